@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.21)
+project(RocprofHarness LANGUAGES CXX)
+
+if(SKBUILD)
+  add_subdirectory(harness/artifacts/perfetto/scanner)
+else()
+  include(cmake/Suite.cmake)
+endif()

@@ -1,0 +1,1 @@
+"""Does the ROCm profiler tell the truth on this machine?"""

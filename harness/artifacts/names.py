@@ -1,0 +1,91 @@
+"""What each profiler version calls things, mapped to the one name that rules use."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from typing import Literal, NamedTuple
+
+SpanKind = Literal["hip", "kernel", "copy", "region"]
+
+
+class Metric(NamedTuple):
+    name: str
+    unit: str
+    """The true unit. The files' labels disagree with each other while the numbers do not."""
+    labels: tuple[str, ...]
+    """Perfetto track names without their GPU, link and `(S)`, then rocpd names without their link."""
+    accumulates: bool = False
+    bits: int = 16
+    """The narrowest field that carries it: all ones in that many bits means "not supported"."""
+
+
+METRICS = (
+    Metric("xgmi.read", "KB", ("XGMI Read Data", "device_xgmi_read_data"), accumulates=True, bits=64),
+    Metric("xgmi.write", "KB", ("XGMI Write Data", "device_xgmi_write_data"), accumulates=True, bits=64),
+    Metric("xgmi.width", "lanes", ("XGMI Link Width", "device_xgmi_link_width")),
+    Metric("xgmi.speed", "Gb/s", ("XGMI Link Speed", "device_xgmi_link_speed")),
+    Metric("pcie.width", "lanes", ("PCIe Link Width", "device_pcie_link_width")),
+    Metric("pcie.speed", "x0.1 GT/s", ("PCIe Link Speed", "device_pcie_link_speed")),
+    Metric("pcie.total", "", ("PCIe Bandwidth Acc", "device_pcie_bandwidth_acc"), accumulates=True, bits=64),
+    Metric("pcie.bandwidth", "", ("PCIe Bandwidth Inst", "device_pcie_bandwidth_inst"), bits=32),
+    Metric("gpu.busy", "%", ("GFX Busy", "Busy", "device_busy_gfx", "device_busy")),
+    Metric("gpu.umc_busy", "%", ("UMC Busy", "UMC Avg. Busy", "device_busy_umc")),
+    Metric("gpu.mm_busy", "%", ("MM Busy", "device_busy_mm")),
+    Metric("gpu.temperature", "°C", ("Temperature", "device_temp")),
+    Metric("gpu.power", "W", ("Current Power", "Avg. Power", "Power", "device_power")),
+    Metric("gpu.memory", "MB", ("Memory Usage", "device_memory_usage"), bits=64),
+    Metric("gpu.vcn", "%", ("VCN Activity", "VCN Busy", "device_vcn_activity")),
+    Metric("gpu.jpeg", "%", ("JPEG Activity", "JPEG Busy", "device_jpeg_activity")),
+    Metric("gpu.sdma", "%", ("SDMA Usage", "device_sdma_usage")),
+    Metric("gpu.gfx_clock", "MHz", ("GFX Clock", "device_gfx_clock")),
+    Metric("gpu.memory_clock", "MHz", ("Memory Clock", "device_mem_clock")),
+)
+BY_NAME = {metric.name: metric for metric in METRICS}
+_BY_LABEL = {label: metric for metric in METRICS for label in metric.labels}
+
+_SHAPES = (
+    r"GPU \[(?P<gpu>\d+)\] (?P<label>.+?)(?: XCP_(?P<part>\d+):)?(?: \[(?:Link )?(?P<link>\d+)\])?(?: \(S\))?",
+    r"GPU (?P<label>.+?)(?: on (?P<link>\d+))? \[(?P<gpu>\d+)\](?: \(S\))?",
+    r"(?P<label>device_[a-z_]+?)(?:(?:_(?P<part>\d+))??_(?:link)?(?P<link>\d+))?",
+)
+_ENGINES_A_PARTITION = 100
+
+_SPAN_KINDS: dict[str, SpanKind] = {
+    **dict.fromkeys(("rocm_hip_api", "rocm_hip", "hip_api", "HIP_RUNTIME_API", "HIP_RUNTIME_API_EXT"), "hip"),
+    **dict.fromkeys(("rocm_kernel_dispatch", "kernel_dispatch", "KERNEL_DISPATCH", "device_hip"), "kernel"),
+    **dict.fromkeys(("rocm_memory_copy", "memory_copy", "MEMORY_COPY"), "copy"),
+}
+
+
+class Identity(NamedTuple):
+    metric: str
+    gpu: int | None
+    link: int | None
+    unit: str
+
+
+@cache
+def identify(name: str, unit: str = "") -> Identity:
+    """What a counter track's or a rocpd counter's name stands for. A rocpd name holds no GPU number."""
+    for shape in _SHAPES:
+        if match := re.fullmatch(shape, name):
+            found = match.groupdict()
+            gpu, part, link = (int(found[key]) if found.get(key) else None for key in ("gpu", "part", "link"))
+            if link is not None and part:
+                link += part * _ENGINES_A_PARTITION
+            if metric := _BY_LABEL.get(found["label"]):
+                return Identity(metric.name, gpu, link, metric.unit)
+            if gpu is not None:
+                return Identity(found["label"], gpu, link, unit)
+    return Identity(name.removesuffix(" (S)"), None, None, unit)
+
+
+def span_kind(category: str) -> SpanKind:
+    return _SPAN_KINDS.get(category, "region")
+
+
+def plain_kernel_name(name: str) -> str:
+    """`void ns::copy<4>(float*) [clone .kd]` as `copy`."""
+    name = name.replace("(anonymous namespace)::", "").removesuffix(".kd")
+    return re.split(r"[<(]", name, maxsplit=1)[0].removesuffix(" [clone .kd]").split(" ")[-1].split("::")[-1]

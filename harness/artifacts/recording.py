@@ -1,0 +1,155 @@
+"""One process's profiler output in one format, as columns that know no format."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.artifacts.names import SpanKind, span_kind
+from harness.artifacts.sql import Sql
+from harness.result import Reason
+
+Format = Literal["perfetto", "rocpd"]
+Ints = NDArray[np.int64]
+Codes = NDArray[np.int32]
+Mask = NDArray[np.bool_]
+Arguments = dict[str, int | float | str | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """The samples of one counter, in time order. A NULL reading is NaN."""
+
+    name: str
+    """As the file spells it."""
+    metric: str
+    """The same in every version and format, such as `xgmi.read`. An unknown counter keeps its name."""
+    gpu: int | None
+    link: int | None
+    """The link or engine."""
+    unit: str
+    times: Ints
+    values: NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Spans:
+    """Regions, API calls, kernels and copies, by start time. Names and categories are indices into `strings`."""
+
+    strings: Sequence[str]
+    """An absent name or category is the empty string."""
+    name: Codes
+    category: Codes
+    start: Ints
+    duration: Ints
+    unclosed: Mask
+    """The span never ends, so its duration means nothing."""
+    depth: Codes
+    lane: Codes
+    """Equal for spans of one track, thread or queue."""
+    id: Codes
+    """The reader's handle for the span's arguments."""
+    _read_arguments: Callable[[Codes], list[Arguments]] = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def __getitem__(self, rows: Mask | NDArray[np.intp] | slice) -> Spans:
+        columns = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return replace(self, **columns)
+
+    def where(
+        self, *, name: Callable[[str], object] | None = None, category: Callable[[str], object] | None = None
+    ) -> Spans:
+        """The spans whose name and category pass these tests."""
+        keep = np.ones(len(self), dtype=bool)
+        for codes, test in ((self.name, name), (self.category, category)):
+            if test:
+                keep &= np.array([bool(test(text)) for text in self.strings], dtype=bool)[codes]
+        return self[keep]
+
+    def count_by(self, column: Literal["name", "category"]) -> dict[str, int]:
+        counts: dict[str, int] = {}
+        tally = np.bincount(getattr(self, column))
+        for code in np.flatnonzero(tally):
+            counts[self.strings[code]] = counts.get(self.strings[code], 0) + int(tally[code])
+        return counts
+
+    def arguments(self) -> list[Arguments]:
+        """Each span's arguments, read from the file on demand. A trace's keys lose their `debug.` prefix."""
+        return self._read_arguments(self.id)
+
+    @classmethod
+    def none(cls) -> Spans:
+        codes, ints = np.empty(0, np.int32), np.empty(0, np.int64)
+        return cls((), codes, codes, ints, ints, np.empty(0, bool), codes, codes, codes, lambda _: [])
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """Something wrong that only the file's reader can see."""
+
+    reason: Reason
+    message: str
+    hint: str | None = None
+    benign: bool = False
+    """Healthy real files have it, so it is worth a warning and no more."""
+
+
+@dataclass(frozen=True)
+class Health:
+    troubles: tuple[Trouble, ...] = ()
+    readable: bool = True
+    """False when nothing at all could be read."""
+    unread: Mapping[str, int] = field(default_factory=dict)
+    """Packets of kinds that the reader does not interpret, by kind."""
+
+
+@dataclass(frozen=True)
+class Agent:
+    """A GPU as a database lists it."""
+
+    index: int
+    arch: str
+    product: str
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    path: Path
+    format: Format
+    health: Health
+    spans: Spans = field(default_factory=Spans.none)
+    series: tuple[Series, ...] = ()
+    agents: tuple[Agent, ...] = ()
+    processes: Mapping[int, str] = field(default_factory=dict)
+    """Names by process id."""
+    writer: str = "unknown"
+    host: str | None = None
+    session: tuple[int, int] | None = None
+    """When the tracing service itself says that it started and stopped."""
+    sql: Sql | None = field(default=None, repr=False)
+
+    def of_kind(self, kind: SpanKind) -> Spans:
+        return self.spans.where(category=lambda category: span_kind(category) == kind)
+
+    @property
+    def hip_calls(self) -> Spans:
+        return self.of_kind("hip")
+
+    @property
+    def kernels(self) -> Spans:
+        return self.of_kind("kernel")
+
+    @property
+    def copies(self) -> Spans:
+        return self.of_kind("copy")
+
+    def metric(self, name: str, gpu: int | None = None) -> list[Series]:
+        """The series of one metric, of one GPU or of all."""
+        return [series for series in self.series if series.metric == name and gpu in (None, series.gpu)]

@@ -1,0 +1,175 @@
+"""What a validation found: plain frozen data that every report is made from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, replace
+from enum import Enum
+from typing import Any
+
+FORMAT = 1
+
+
+class _Word(str, Enum):
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Status(_Word):
+    PASS = "pass"
+    WARN = "warn"
+    FAIL = "fail"
+    SKIP = "skip"
+
+
+class Verdict(_Word):
+    PASS = "pass"
+    FAIL = "fail"
+    SKIP = "skip"
+    ERROR = "error"
+
+
+class Reason(_Word):
+    """Why a check did not pass."""
+
+    MISSING = "missing"
+    NO_SAMPLES = "no-samples"
+    SENTINEL = "sentinel"
+    OUT_OF_RANGE = "out-of-range"
+    FLAT = "flat"
+    DECREASING = "decreasing"
+    GAP = "gap"
+    TRUNCATED = "truncated"
+    CORRUPT = "corrupt"
+    DATA_LOSS = "data-loss"
+    UNCLOSED_SLICE = "unclosed-slice"
+    NEGATIVE_DURATION = "negative-duration"
+    DUPLICATE = "duplicate"
+    ORPHAN = "orphan"
+    MISMATCH = "mismatch"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+    UNFINISHED = "unfinished"
+    LOGGED_ERROR = "logged-error"
+    QUERY_ERROR = "query-error"
+    IDLE = "idle"
+    UNMAPPED = "unmapped"
+    UNSUPPORTED = "unsupported"
+    NOT_APPLICABLE = "not-applicable"
+    NO_GPU = "no-gpu"
+    NO_PROFILER = "no-profiler"
+    NO_TRANSFERS = "no-transfers"
+    WORKLOAD_SKIPPED = "workload-skipped"
+    NOT_STARTED = "not-started"
+    KNOWN_FAILURE = "known-failure"
+    FIXED = "fixed"
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """One finding of one check. A check that fails on two GPUs gives two."""
+
+    id: str
+    status: Status
+    message: str
+    reason: Reason | None = None
+    artifact: str | None = None
+    """The file, relative to the run's folder."""
+    also_in: tuple[str, ...] = ()
+    """The files of other processes that gave the same finding."""
+    hint: str | None = None
+    metric: str | None = None
+    gpu: int | None = None
+    link: int | None = None
+    window: tuple[int, int] | None = None
+    """The bad stretch, in the recording's nanoseconds."""
+    rules: str = ""
+    """The rule set that was asked for."""
+    run: int = 0
+    """Which of `Result.runs` this is about."""
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    """Where checked output came from. What its folder does not record is None."""
+
+    path: str
+    host: str | None = None
+    started: str | None = None
+    profiler_version: str | None = None
+    rocm_version: str | None = None
+    simulated: bool = False
+    repeat: str | None = None
+    """A shell command that does this run again."""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Result:
+    checks: tuple[CheckResult, ...] = ()
+    runs: tuple[RunFacts, ...] = ()
+    errors: tuple[str, ...] = ()
+    """Why the harness could not do all that was asked."""
+    error_code: int = field(default=3, repr=False)
+
+    @property
+    def simulated(self) -> bool:
+        return any(run.simulated for run in self.runs)
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.ERROR if self.errors else verdict_of(self.checks)
+
+    @property
+    def exit_code(self) -> int:
+        return {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.SKIP: 77, Verdict.ERROR: self.error_code}[self.verdict]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "verdict": self.verdict,
+            "exit_code": self.exit_code,
+            "simulated": self.simulated,
+            "errors": self.errors,
+            "runs": [asdict(run) for run in self.runs],
+            "checks": [asdict(check) for check in self.checks],
+        }
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> Result:
+        checks = tuple(
+            CheckResult(
+                **{
+                    **check,
+                    "status": Status(check["status"]),
+                    "reason": check["reason"] and Reason(check["reason"]),
+                    "also_in": tuple(check["also_in"]),
+                    "window": check["window"] and tuple(check["window"]),
+                }
+            )
+            for check in document["checks"]
+        )
+        runs = tuple(RunFacts(**{**run, "notes": tuple(run["notes"])}) for run in document["runs"])
+        errors = tuple(document["errors"])
+        return cls(checks, runs, errors, document["exit_code"] if errors else 3)
+
+    @classmethod
+    def join(cls, results: Iterable[Result]) -> Result:
+        """Several results as one, in order."""
+        checks: list[CheckResult] = []
+        runs: list[RunFacts] = []
+        errors: list[str] = []
+        error_code = 3
+        for result in results:
+            checks += (replace(check, run=check.run + len(runs)) for check in result.checks)
+            runs += result.runs
+            errors += result.errors
+            error_code = min(error_code, result.error_code)
+        return cls(tuple(checks), tuple(runs), tuple(errors), error_code)
+
+
+def verdict_of(checks: Iterable[CheckResult]) -> Verdict:
+    statuses = {check.status for check in checks}
+    if Status.FAIL in statuses:
+        return Verdict.FAIL
+    return Verdict.PASS if statuses - {Status.SKIP} else Verdict.SKIP

@@ -1,0 +1,1 @@
+"""JSON to typed rule sets."""

@@ -1,0 +1,33 @@
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support import BIN, ROOT, SHARED
+
+CACHE = ROOT / ".cache"
+
+
+def pytest_configure():
+    os.environ["XDG_CACHE_HOME"] = str(CACHE)
+    os.environ["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
+    os.environ.pop("GITHUB_STEP_SUMMARY", None)
+
+
+@pytest.fixture(scope="session")
+def oracle():
+    """The path of Perfetto's real trace processor."""
+    setup = SHARED / "tools/oracle/setup.sh"
+    if not setup.exists():
+        pytest.skip("needs the trace processor in ../shared")
+    if not shutil.which("node"):
+        pytest.skip("the trace processor needs node")
+    CACHE.mkdir(exist_ok=True)
+    shell = CACHE / "oracle/trace_processor_shell"
+    with (CACHE / "oracle.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not shell.exists():
+            subprocess.run(["bash", setup, shell.parent], env={**os.environ, "PYTHON": sys.executable}, check=True)
+    return shell
