@@ -1,0 +1,1 @@
+"""Fills a run folder: probe, build, launch. It judges nothing."""

@@ -1,0 +1,50 @@
+"""Where launches keep things."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from harness.errors import HarnessError, UsageError
+
+LOG = "console.log"
+DEFAULT_OUT = Path("harness-runs")
+
+
+def check_out(out: Path | None) -> None:
+    """Refuses an impossible `--out` before any long work."""
+    for path in (out, *out.parents) if out else ():
+        if os.path.lexists(path) and not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where access is denied)
+            raise UsageError(f"--out {out}: {path} is not a folder")
+
+
+def new_run_folder(name: str, out: Path | None, alone: bool) -> Path:
+    """A folder that no other launch has used or will use."""
+    parent = (out or DEFAULT_OUT).absolute()
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        if out and alone and not any(parent.iterdir()):
+            with suppress(FileExistsError):  # another launch was quicker
+                (parent / LOG).touch(exist_ok=False)
+                return parent
+        folder = parent / f"{plain_name(name)}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
+        folder.mkdir()
+    except OSError as error:
+        raise HarnessError(f"{parent}: cannot make a run folder: {error.strerror}; choose another --out") from error
+    return folder
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[^\w.]+", "-", name, flags=re.ASCII).strip("-.")[-80:] or "run"
+
+
+def cache_folder(purpose: str) -> Path:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rocprof-harness", purpose).absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise HarnessError(f"{folder}: {error.strerror}; set XDG_CACHE_HOME to a folder that you can write") from error
+    return folder

@@ -1,0 +1,172 @@
+"""The probe: what a machine has, and what of it a workload could use."""
+
+from __future__ import annotations
+
+import errno
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.artifacts.record import Gpu
+from harness.errors import HarnessError, UsageError
+from harness.launch import masks, smi
+from harness.launch.folders import cache_folder
+from harness.launch.options import LaunchOptions
+from harness.launch.process import Unanswered, ask
+from harness.launch.tools import find_tool
+from harness.launch.topology import SYSFS, Node, Topology, read_topology
+
+_NOT_OURS = (errno.EPERM, errno.EACCES, errno.ENOENT)
+
+
+@dataclass(frozen=True)
+class Machine:
+    root: Path
+    topology: Topology
+    accessible: tuple[Node, ...]
+    """The GPUs whose devices open."""
+    visible: tuple[Node, ...]
+    """Those of them that the masks leave, in HIP's order."""
+    numbers: Mapping[Node, int]
+    """The profiler's number for each GPU."""
+    numbers_known: bool
+    metrics_revisions: Mapping[Node, str | None]
+    no_access: str | None = None
+    """Why no GPU is accessible, and what to do about it."""
+
+    @property
+    def usable_cards(self) -> set[int]:
+        return {node.card for node in self.visible}
+
+    def gpus(self) -> list[Gpu]:
+        return [
+            Gpu(
+                node.pci,
+                node.arch,
+                node.card,
+                index=self.numbers[node] if self.numbers_known else None,
+                usable=node in self.visible,
+                xgmi_peers=list(node.xgmi_peers),
+                metrics_revision=self.metrics_revisions.get(node),
+            )
+            for node in sorted(self.topology.nodes, key=self.numbers.__getitem__)
+        ]
+
+    def only(self, numbers: Sequence[int], asker: str) -> Machine:
+        """The machine with all other GPUs hidden."""
+        choices = {self.numbers[node]: node for node in self.visible}
+        for number in numbers:
+            if number not in choices:
+                state = "is hidden by a mask or cannot be opened" if number in self.numbers.values() else "is not there"
+                usable = ",".join(map(str, sorted(choices)))
+                raise UsageError(f"{asker}: GPU {number} {state}; the usable ones are {usable}")
+        return replace(self, visible=tuple(choices[number] for number in dict.fromkeys(numbers)))
+
+    def mask(self) -> str:
+        """The value of ROCR_VISIBLE_DEVICES that leaves the visible GPUs."""
+        return ",".join(str(self.accessible.index(node)) for node in self.visible)
+
+
+def probe(root: Path, env: Mapping[str, str]) -> Machine:
+    topology = read_topology(root / SYSFS) if os.path.lexists(root / SYSFS) else Topology()
+    accessible, no_access = _accessible(root, topology)
+    numbers = _pci_order(topology)
+    reported = _smi_numbers(root, env, topology)
+    return Machine(
+        root,
+        topology,
+        accessible,
+        masks.visible(accessible, env),
+        reported or numbers,
+        numbers_known=bool(reported) or not topology.denied,
+        metrics_revisions={node: _metrics_revision(root, node) for node in topology.nodes},
+        no_access=no_access,
+    )
+
+
+def saved_machine(folder: Path) -> Machine:
+    """A copy of another machine's topology. This machine's devices and masks say nothing about it."""
+    places = (folder.parent if folder.name == "nodes" else folder, folder / "topology", folder / SYSFS)
+    found = next((place for place in places if (place / "nodes").is_dir()), None)
+    if not found:
+        raise UsageError(f"{folder}: not a KFD topology; expected a copy of /{SYSFS}, with its nodes/ folder")
+    topology = read_topology(found)
+    nodes = topology.nodes
+    no_access = None if nodes else f"{folder} lists no GPU"
+    revisions = {node: _metrics_revision(folder, node) for node in nodes}
+    return Machine(folder, topology, nodes, nodes, _pci_order(topology), True, revisions, no_access)
+
+
+@contextmanager
+def machine_root(options: LaunchOptions) -> Iterator[Path]:
+    """`/`, or for as long as it is needed the root of a simulated machine."""
+    wishes = {"gpus": options.simulate_gpus, "machine": options.simulate_machine, "inject": options.inject}
+    flags = [f"--{name}={value}" for name, value in wishes.items() if value is not None]
+    if not options.simulate:
+        if flags:
+            raise UsageError("--simulate-gpus, --simulate-machine and --inject need --simulate")
+        yield Path("/")
+        return
+    # Not in /tmp, which may forbid programs and which other nodes cannot see.
+    with tempfile.TemporaryDirectory(dir=cache_folder("machines"), ignore_cleanup_errors=True) as root:
+        try:
+            ask([*python_module("harness.simulate"), root, *flags], timeout=120)
+        except Unanswered as error:
+            ending, _, said = str(error).partition(": ")
+            if ending == "exited with 2":
+                raise UsageError(said) from error
+            raise HarnessError(f"making the simulated machine {error}") from error
+        yield Path(root)
+
+
+def python_module(name: str) -> list[str]:
+    """The command that runs one of our modules, even from a folder that has another `harness` in it."""
+    return [sys.executable, "-c", f"import runpy, sys; del sys.path[0]; runpy.run_module({name!r}, None, '__main__')"]
+
+
+def _accessible(root: Path, topology: Topology) -> tuple[tuple[Node, ...], str | None]:
+    ask_for_some = "in Slurm, ask for GPUs with --gpus or --gres; in a container, pass --device /dev/dri"
+    if topology.denied and not topology.nodes:
+        return (), f"this machine's {topology.denied} GPUs are all kept from this job; {ask_for_some}"
+    if not topology.nodes:
+        return (), f"no AMD GPU is listed in /{SYSFS}; use a machine with one and the amdgpu driver, or try --simulate"
+    if refusal := _refusal(root / "dev/kfd"):
+        return (), f"/dev/kfd does not open ({refusal}); join its group, or in a container pass --device /dev/kfd"
+    nodes = tuple(node for node in topology.nodes if not _refusal(root / f"dev/dri/renderD{node.render_minor}"))
+    return nodes, None if nodes else f"no GPU's /dev/dri/renderD* opens; join their group; {ask_for_some}"
+
+
+def _refusal(device: Path) -> str | None:
+    """Why a device is not ours to open. Any other failure is a broken driver, which must not pass for a skip."""
+    try:
+        os.close(os.open(device, os.O_RDWR))
+    except OSError as error:
+        if error.errno not in _NOT_OURS:
+            raise HarnessError(f"{device}: the driver cannot open it: {error.strerror}") from error
+        return error.strerror
+    return None
+
+
+def _pci_order(topology: Topology) -> dict[Node, int]:
+    return {node: number for number, node in enumerate(sorted(topology.nodes, key=lambda node: node.pci))}
+
+
+def _smi_numbers(root: Path, env: Mapping[str, str], topology: Topology) -> dict[Node, int] | None:
+    if topology.nodes and (amd_smi := find_tool("amd-smi", root, env)):
+        with suppress(Unanswered, KeyError):
+            numbers = smi.numbering(amd_smi)
+            if len({node.pci for node in topology.nodes}) == len(topology.nodes):
+                return {node: numbers[node.pci] for node in topology.nodes}
+    return None
+
+
+def _metrics_revision(root: Path, node: Node) -> str | None:
+    """The table starts with its size in two bytes, then its format and content revisions."""
+    with suppress(OSError, IndexError):
+        header = (root / f"sys/class/drm/renderD{node.render_minor}/device/gpu_metrics").read_bytes()
+        return f"{header[2]}.{header[3]}"
+    return None

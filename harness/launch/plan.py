@@ -1,0 +1,100 @@
+"""All that is decided before a launch: whether it can happen here, and with what."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.artifacts.record import Ending
+from harness.errors import UsageError
+from harness.launch import environment, masks
+from harness.launch.capabilities import lacks
+from harness.launch.machine import Machine
+from harness.launch.options import LaunchOptions
+from harness.launch.process import Unanswered, ask
+from harness.launch.tools import LAUNCHER, find_tool, named_launcher, rocm_version
+from harness.result import Reason
+from harness.ruleset.preset import Preset
+
+_VERSION_PATIENCE = 20
+NO_PROFILER = (
+    f"{LAUNCHER} is not on the PATH or in ROCm's folder; install rocprofiler-systems, "
+    "or name it with --launcher, ROCPROFSYS_BUILD_DIR or ROCPROFSYS_INSTALL_DIR"
+)
+
+
+@dataclass(frozen=True)
+class Profiler:
+    launcher: Path | None
+    version: str | None = None
+    rocm: str | None = None
+    trouble: str | None = None
+    """Why a launcher's version is not known."""
+
+    def lacks(self, machine: Machine, simulated: bool) -> dict[str, str]:
+        return lacks(machine, self.version, self.rocm, simulated)
+
+
+def find_launcher(root: Path, options: LaunchOptions, env: Mapping[str, str]) -> Path | None:
+    return named_launcher(options.launcher, {} if options.simulate else env) or find_tool(LAUNCHER, root, env)
+
+
+def identify(launcher: Path | None, root: Path, env: Mapping[str, str], timeout: float | None = None) -> Profiler:
+    rocm = rocm_version(root, env, launcher)
+    if not launcher:
+        return Profiler(None, rocm=rocm)
+    # A wrapper that does not know --version may write its output all the same.
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            answer = ask(
+                [str(launcher), "--version"],
+                timeout=min(timeout or _VERSION_PATIENCE, _VERSION_PATIENCE),
+                env={**env, **environment.output_to(Path(scratch))},
+            )
+        except Unanswered as error:
+            return Profiler(launcher, rocm=rocm, trouble=f"`{launcher} --version` {error}")
+    if found := re.search(r"(?:rocprof\S*(?: version)? v?|\bv|^)(\d+\.\d+(?:\.\d+)?)", answer):
+        return Profiler(launcher, found[1], rocm)
+    return Profiler(launcher, rocm=rocm, trouble=f"`{launcher} --version` printed no version")
+
+
+def chosen_gpus(options: LaunchOptions) -> tuple[tuple[int, ...] | None, str]:
+    """The GPUs that `--gpus` or ctest's resource groups give to this launch, and which of the two did."""
+    if options.gpus is not None:
+        return options.gpus, "--gpus"
+    groups = [
+        value for name, value in sorted(os.environ.items()) if re.fullmatch(r"CTEST_RESOURCE_GROUP_\d+_GPUS", name)
+    ]
+    ids = re.findall(r"id:([^,;]*)", ";".join(groups))
+    if not all(map(str.isdecimal, ids)):
+        raise UsageError(f"ctest's resource spec names the GPUs {', '.join(ids)}; it must give the profiler's numbers")
+    return tuple(map(int, ids)) or None, "ctest's resource spec"
+
+
+def obstacle(
+    preset: Preset, options: LaunchOptions, machine: Machine, launcher: Path | None, env: Mapping[str, str]
+) -> Ending | None:
+    """The skip, where there is a cause for one."""
+    if cause := _too_few_gpus(preset, options, machine, env):
+        advice = "; where the ranks run on other machines, add --force" if options.mpi else ""
+        return Ending("skipped", reason=Reason.NO_GPU.value, message=cause + advice)
+    return None if launcher else Ending("skipped", reason=Reason.NO_PROFILER.value, message=NO_PROFILER)
+
+
+def _too_few_gpus(preset: Preset, options: LaunchOptions, machine: Machine, env: Mapping[str, str]) -> str | None:
+    usable = len(machine.usable_cards)
+    if usable >= preset.min_gpus:
+        return None
+    if machine.no_access:
+        return machine.no_access
+    if not usable:
+        return f"{masks.spelt(env)} leaves none of the {len(machine.accessible)} GPUs; correct it or unset it"
+    if usable == 1 and preset.skip_on and not options.command:
+        return None  # the workload says for itself that it has no partner
+    whole = len({node.card for node in machine.topology.nodes})
+    advice = "use a machine with more" if whole < preset.min_gpus else "widen --gpus, the masks or the job's allocation"
+    return f"it needs {preset.min_gpus} GPUs and can use {usable}; {advice}"

@@ -1,0 +1,158 @@
+"""Child processes that never outlive their time limit, or us."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from harness.artifacts.record import Ending
+
+GRACE = 5
+"""Seconds from SIGINT, on which the profiler still writes its files, to SIGKILL."""
+_MARK = "HARNESS_PROCESS_TREE"
+
+
+def run(
+    command: Sequence[str],
+    log: Path,
+    *,
+    timeout: float,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    errors: Path | None = None,
+    grace: float = GRACE,
+    each_second: Callable[[int], None] = lambda _: None,
+) -> Ending:
+    """Runs a command with both streams added to `log`, then ends whatever it has left running."""
+    mark = os.urandom(8).hex()
+    with log.open("ab") as stdout, (errors or log).open("ab") as stderr:
+        child = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            env={**(os.environ if env is None else env), _MARK: mark},
+            cwd=cwd,
+            start_new_session=True,
+        )
+    top = psutil.Process(child.pid)
+    try:
+        code = _wait(child, timeout, each_second)
+    finally:
+        _end_tree(top, mark, grace)
+        child.poll()
+    if code is None:
+        return Ending("timeout", max(1, round(timeout)))
+    return Ending("signalled", -code) if code < 0 else Ending("exited", code)
+
+
+class Unanswered(Exception):
+    """A tool that was asked something failed. The message says how."""
+
+
+def ask(command: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None) -> str:
+    """What a tool prints on standard output."""
+    with tempfile.TemporaryDirectory() as scratch:
+        answer, errors = Path(scratch, "stdout"), Path(scratch, "stderr")
+        try:
+            ending = run(command, answer, errors=errors, timeout=timeout, env=env, grace=0)
+        except OSError as error:
+            raise Unanswered(f"cannot be run: {error.strerror}") from error
+        if not succeeded(ending):
+            said = last_lines(errors, 1) or last_lines(answer, 1)
+            raise Unanswered(describe(ending) + (f": {said}" if said else ""))
+        return answer.read_text(errors="replace")
+
+
+def succeeded(ending: Ending) -> bool:
+    return (ending.how, ending.code) == ("exited", 0)
+
+
+def describe(ending: Ending) -> str:
+    wording = {"exited": "exited with {}", "signalled": "died of signal {}", "timeout": "did not end within {} s"}
+    return wording[ending.how].format(ending.code)
+
+
+def last_lines(log: Path, count: int) -> str:
+    with log.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 400 * count))
+        lines = file.read(400 * count).decode(errors="replace").splitlines()
+    return "\n".join([line.rstrip() for line in lines if line.strip()][-count:])
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Turns the first request to stop into KeyboardInterrupt. Later ones are dropped, so that cleaning up ends."""
+    stopping = False
+
+    def stop(*_: object) -> None:
+        nonlocal stopping
+        if not stopping:
+            stopping = True
+            raise KeyboardInterrupt
+
+    requests = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        requests.append(signal.SIGHUP)
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, stop) for number in requests if on_main_thread}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _wait(child: subprocess.Popen[bytes], timeout: float, each_second: Callable[[int], None]) -> int | None:
+    start = time.monotonic()
+    while (left := start + timeout - time.monotonic()) > 0:
+        with suppress(subprocess.TimeoutExpired):
+            return child.wait(min(left, 1))
+        each_second(round(time.monotonic() - start))
+    return None
+
+
+def _end_tree(child: psutil.Process, mark: str, grace: float) -> None:
+    tree = _tree(child, mark, set())
+    try:
+        _signal_and_wait(tree, signal.SIGINT, grace)
+    finally:
+        # A second look finds what was started during the grace.
+        if tree:
+            _signal_and_wait(_tree(child, mark, tree), signal.SIGKILL, GRACE)
+
+
+def _tree(child: psutil.Process, mark: str, known: set[psutil.Process]) -> set[psutil.Process]:
+    """A process that has lost its parent still has our session, or failing that our mark in its environment."""
+    tree = set(known)
+    born = child.create_time()
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            if process.create_time() >= born and (os.getsid(pid) == child.pid or process.environ().get(_MARK) == mark):
+                tree |= {process, *process.children(recursive=True)}
+    return set(filter(_alive, tree))
+
+
+def _signal_and_wait(tree: set[psutil.Process], number: int, patience: float) -> None:
+    for process in tree:
+        with suppress(psutil.Error):
+            process.send_signal(number)
+    deadline = time.monotonic() + patience
+    while any(map(_alive, tree)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
+def _alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False

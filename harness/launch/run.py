@@ -1,0 +1,151 @@
+"""One launch, from the probe to a filled run folder."""
+
+from __future__ import annotations
+
+import re
+import socket
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime, timezone
+from importlib.metadata import version
+from pathlib import Path
+
+from harness.artifacts.record import Ending, RunRecord
+from harness.errors import HarnessError, UsageError
+from harness.launch import environment, masks, mpi, process, smi
+from harness.launch.folders import LOG, check_out, new_run_folder
+from harness.launch.machine import Machine, machine_root, probe
+from harness.launch.options import LaunchOptions
+from harness.launch.plan import NO_PROFILER, Profiler, chosen_gpus, find_launcher, identify, obstacle
+from harness.launch.tools import find_tool, require_program
+from harness.launch.workloads import check_workload, workload_command
+from harness.ruleset.preset import Preset
+
+Progress = Callable[[str], None]
+_CONTROL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x1f\x7f-\x9f]")
+
+
+def launch(name: str, preset: Preset, options: LaunchOptions, progress: Progress) -> Path:
+    """Fills and returns a new run folder. KeyboardInterrupt has the folder as its argument, once there is one."""
+    try:
+        with process.interruptible(), machine_root(options) as root:
+            return _Launch(name, preset, options, root, progress).fill_folder()
+    except OSError as error:
+        raise HarnessError(f"{error.filename or name}: {error.strerror}") from error
+
+
+class _Launch:
+    def __init__(self, name: str, preset: Preset, options: LaunchOptions, root: Path, progress: Progress) -> None:
+        self.name, self.preset, self.options = name, preset, options
+        self.say: Progress = lambda text: progress(f"{name}: {text}")
+        self.timeout = options.timeout or preset.timeout
+        self.env = environment.inherited(options)
+        # A wrong call is an error on every machine, so these come before any skip.
+        check_out(options.out)
+        self.launcher = find_launcher(root, options, self.env)
+        self.mpi = [] if options.mpi is None else mpi.parse(options.mpi, self.env)
+        if options.command:
+            require_program(options.command[0], "the command", self.env)
+        else:
+            check_workload(name, preset.workload, options.bin_dir)
+        self.say("probing the machine")
+        self.machine, self.mask = self._choose_gpus(probe(root, self.env))
+
+    def fill_folder(self) -> Path:
+        skip = (
+            None if self.options.force else obstacle(self.preset, self.options, self.machine, self.launcher, self.env)
+        )
+        if skip:
+            record = self._record(identify(None, self.machine.root, self.env))
+            folder = new_run_folder(self.name, self.options.out, self.options.alone)
+            (folder / LOG).touch()
+            replace(record, ending=skip).save(folder)
+            return folder
+        if not self.launcher:
+            raise UsageError(f"--force: there is nothing to launch with: {NO_PROFILER}")
+        profiler = identify(self.launcher, self.machine.root, self.env, self.timeout)
+        record = self._record(profiler)
+        settings = environment.settings(self.preset, self.options, profiler.version, record.lacks) | self.mask
+        program = self.options.command or workload_command(self.preset, self.options, self.machine, self.say)
+        ranks = mpi.count_ranks(self.mpi, self.env, self.timeout) if self.mpi else None
+
+        folder = new_run_folder(self.name, self.options.out, self.options.alone)
+        settings |= environment.output_to(folder)
+        command = [str(self.launcher), "--", *program]
+        record = replace(
+            record,
+            command=mpi.wrap(self.mpi, settings, command) if self.mpi else command,
+            environment=masks.in_force(self.env) | settings,
+            lacks=environment.formats_turned_off(settings) | record.lacks,
+            notes=record.notes + environment.notes_on_what_is_left_out(settings),
+            ranks=ranks,
+        )
+        try:
+            record.save(folder)
+            self._note_driver_totals(record, "before")
+            ending = self._run([record.command], folder, settings)
+            self._note_driver_totals(record, "after")
+            replace(record, ending=ending).save(folder)
+        except KeyboardInterrupt:
+            replace(record, ending=Ending("interrupted")).save(folder)
+            raise KeyboardInterrupt(folder) from None
+        return folder
+
+    def _choose_gpus(self, machine: Machine) -> tuple[Machine, dict[str, str]]:
+        numbers, asker = chosen_gpus(self.options)
+        if numbers is None or not (machine.visible or self.options.force):
+            return machine, {}
+        # The other masks have had their say, and would now count within what ours leaves.
+        self.env = masks.without(self.env)
+        self.options = replace(self.options, env=masks.without(self.options.env))
+        if not machine.visible:
+            return machine, {masks.ROCR: ",".join(map(str, numbers))}
+        machine = machine.only(numbers, asker)
+        return machine, {masks.ROCR: machine.mask()}
+
+    def _record(self, profiler: Profiler) -> RunRecord:
+        versions = {"harness": version("rocprof-harness"), "profiler": profiler.version, "rocm": profiler.rocm}
+        assumption = f"{profiler.trouble}; it is given the settings of version {environment.ASSUMED_VERSION}"
+        return RunRecord(
+            rules=self.name,
+            host=self.env.get("SLURMD_NODENAME") or socket.gethostname(),
+            started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            simulated=self.options.simulate,
+            workload=None if self.options.command else self.preset.workload,
+            repeat=self.options.repeat,
+            notes=[assumption] if profiler.trouble else [],
+            versions={tool: number for tool, number in versions.items() if number},
+            gpus=self.machine.gpus(),
+            lacks=profiler.lacks(self.machine, self.options.simulate),
+            collector=self.options.collector,
+        )
+
+    def _run(self, commands: Sequence[Sequence[str]], folder: Path, settings: Mapping[str, str]) -> Ending:
+        """Runs the commands in turn, within one time limit, until one ends badly."""
+        log = folder / LOG
+        deadline = time.monotonic() + self.timeout
+
+        def each_second(seconds: int) -> None:
+            self.say(f"running, {seconds} s  {_CONTROL_CODES.sub('', process.last_lines(log, 1))[:60]}".rstrip())
+
+        for command in commands:
+            self.say("running")
+            try:
+                left = deadline - time.monotonic()
+                ending = process.run(command, log, timeout=left, env={**self.env, **settings}, each_second=each_second)
+            except OSError as error:
+                if error.filename != command[0]:
+                    raise
+                raise UsageError(f"{command[0]}: cannot be run: {error.strerror}; check its #! line") from error
+            if not process.succeeded(ending):
+                break
+        return replace(ending, code=max(1, round(self.timeout))) if ending.how == "timeout" else ending
+
+    def _note_driver_totals(self, record: RunRecord, when: str) -> None:
+        wanted = self.machine.visible and "xgmi" not in record.lacks and (when == "before" or record.driver_xgmi)
+        if wanted and (amd_smi := find_tool("amd-smi", self.machine.root, self.env)):
+            try:
+                record.driver_xgmi[when] = smi.xgmi_totals(amd_smi)
+            except process.Unanswered as error:
+                record.notes.append(f"the driver's XGMI totals are not known: `amd-smi xgmi --json` {error}")

@@ -1,0 +1,71 @@
+"""Where the ROCm tools are, and which versions."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.errors import UsageError
+
+LAUNCHER = "rocprof-sys-run"
+LAUNCHER_HOMES = ("ROCPROFSYS_BUILD_DIR", "ROCPROFSYS_INSTALL_DIR")
+
+
+def find_tool(name: str, root: Path, env: Mapping[str, str]) -> Path | None:
+    """On the PATH, or in ROCm's own folder. A simulated machine has its own tools and no others."""
+    folders = [root / "bin"] if root != Path("/") else [*os.get_exec_path(env), *(h / "bin" for h in _rocm(root, env))]
+    return _executable(name, os.pathsep.join(map(str, folders)))
+
+
+def named_launcher(flag: Path | None, env: Mapping[str, str]) -> Path | None:
+    """The launcher that the user asked for, if any. Its absence is an error, never a skip."""
+    if flag:
+        return require_program(str(flag), "--launcher", env, beside_us=True)
+    for variable in LAUNCHER_HOMES:
+        if home := env.get(variable):
+            if found := _executable(str(Path(home, "bin", LAUNCHER))) or _executable(str(Path(home, LAUNCHER))):
+                return found
+            raise UsageError(f"{variable}={home}: it holds no bin/{LAUNCHER}; correct the variable or unset it")
+    rocm = env.get("ROCM_PATH")
+    if rocm and not Path(rocm).is_dir() and not find_tool(LAUNCHER, Path("/"), env):
+        raise UsageError(f"ROCM_PATH={rocm}: no such folder; correct the variable or unset it")
+    return None
+
+
+def require_program(name: str, role: str, env: Mapping[str, str], *, beside_us: bool = False) -> Path:
+    """`beside_us` is for a name that has been through Path, which drops a leading `./`."""
+    if found := (beside_us and _executable(str(Path(name).absolute()))) or _executable(name, env.get("PATH")):
+        return found
+    if not os.path.lexists(name):
+        cause = "no such file" if os.sep in name else "not found on the PATH"
+    elif _executable(str(Path(name).absolute())):
+        cause = f"not found on the PATH; for the one in this folder, write ./{name}"
+    else:
+        cause = "not an executable file"
+    raise UsageError(f"{role} {name}: {cause}")
+
+
+def rocm_version(root: Path, env: Mapping[str, str], launcher: Path | None) -> str | None:
+    homes = [launcher.resolve().parent.parent] if launcher else []
+    return next(filter(None, (file_version(home / ".info/version") for home in homes + _rocm(root, env))), None)
+
+
+def file_version(path: Path) -> str | None:
+    try:
+        found = re.match(r"\d+(\.\d+)+", path.read_text(errors="replace"))
+    except OSError:
+        return None
+    return found[0] if found else None
+
+
+def _rocm(root: Path, env: Mapping[str, str]) -> list[Path]:
+    named = env.get("ROCM_PATH")
+    return [Path(named) if named and root == Path("/") else root / "opt/rocm"]
+
+
+def _executable(name: str, path: str | None = None) -> Path | None:
+    found = shutil.which(name, path=path)
+    return Path(found).absolute() if found else None
