@@ -51,10 +51,11 @@ _SHAPES = (
 )
 _ENGINES_A_PARTITION = 100
 
-_SPAN_KINDS: dict[str, SpanKind] = {
+_CATEGORIES: dict[str, SpanKind | Literal["kernel-or-copy"]] = {
     **dict.fromkeys(("rocm_hip_api", "rocm_hip", "hip_api", "HIP_RUNTIME_API", "HIP_RUNTIME_API_EXT"), "hip"),
-    **dict.fromkeys(("rocm_kernel_dispatch", "kernel_dispatch", "KERNEL_DISPATCH", "device_hip"), "kernel"),
+    **dict.fromkeys(("rocm_kernel_dispatch", "kernel_dispatch", "KERNEL_DISPATCH"), "kernel"),
     **dict.fromkeys(("rocm_memory_copy", "memory_copy", "MEMORY_COPY"), "copy"),
+    **dict.fromkeys(("rocm_hip_stream", "device_hip"), "kernel-or-copy"),
 }
 
 
@@ -81,8 +82,17 @@ def identify(name: str, unit: str = "") -> Identity:
     return Identity(name.removesuffix(" (S)"), None, None, unit)
 
 
-def span_kind(category: str) -> SpanKind:
-    return _SPAN_KINDS.get(category, "region")
+def category_kind(category: str) -> SpanKind | Literal["kernel-or-copy"]:
+    return _CATEGORIES.get(category, "region")
+
+
+def is_copy_name(name: str) -> bool:
+    return bool(re.match(r"MEMORY_COPY_|Copy(Host|Device)To(Host|Device)$", name))
+
+
+def only_in_later_versions(name: str) -> bool:
+    """Whether this counter name shows a profiler after 1.4. Those leave out what a GPU does not support."""
+    return bool(re.search(r"^GPU \[\d+\] (UMC Avg\. Busy|(Current|Avg\.) Power)|_link\d+$", name))
 
 
 def plain_kernel_name(name: str) -> str:

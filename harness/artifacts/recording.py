@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.artifacts.names import SpanKind, span_kind
+from harness.artifacts.names import SpanKind, category_kind, is_copy_name
+from harness.artifacts.sentinels import sentinels
 from harness.artifacts.sql import Sql
 from harness.result import Reason
 
@@ -36,6 +38,21 @@ class Series:
     times: Ints
     values: NDArray[np.float64]
 
+    @cached_property
+    def unsupported(self) -> Mask:
+        """Which samples are a "not supported" value."""
+        return sentinels(self.metric, self.values)
+
+    @cached_property
+    def readings(self) -> NDArray[np.float64]:
+        """The values without those, and without NaN."""
+        return self.values[~(self.unsupported | np.isnan(self.values))]
+
+    @property
+    def growth(self) -> float:
+        """Last reading minus first: an accumulator's traffic during the run."""
+        return float(self.readings[-1] - self.readings[0]) if len(self.readings) else 0.0
+
 
 @dataclass(frozen=True, eq=False)
 class Spans:
@@ -60,18 +77,15 @@ class Spans:
         return len(self.start)
 
     def __getitem__(self, rows: Mask | NDArray[np.intp] | slice) -> Spans:
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            rows = np.flatnonzero(rows)
         columns = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         return replace(self, **columns)
 
-    def where(
-        self, *, name: Callable[[str], object] | None = None, category: Callable[[str], object] | None = None
-    ) -> Spans:
-        """The spans whose name and category pass these tests."""
-        keep = np.ones(len(self), dtype=bool)
-        for codes, test in ((self.name, name), (self.category, category)):
-            if test:
-                keep &= np.array([bool(test(text)) for text in self.strings], dtype=bool)[codes]
-        return self[keep]
+    def having(self, column: Literal["name", "category"], test: Callable[[str], object]) -> Mask:
+        """Which spans' name or category passes the test: `spans[spans.having("name", str.isupper)]`."""
+        passes: Mask = np.array([bool(test(text)) for text in self.strings], dtype=bool)
+        return passes.take(getattr(self, column)) if passes.any() else np.zeros(len(self), dtype=bool)
 
     def count_by(self, column: Literal["name", "category"]) -> dict[str, int]:
         counts: dict[str, int] = {}
@@ -133,10 +147,18 @@ class Recording:
     host: str | None = None
     session: tuple[int, int] | None = None
     """When the tracing service itself says that it started and stopped."""
+    omits: frozenset[str] = frozenset()
+    """Metrics and span categories that this writer never stores in this format."""
     sql: Sql | None = field(default=None, repr=False)
 
     def of_kind(self, kind: SpanKind) -> Spans:
-        return self.spans.where(category=lambda category: span_kind(category) == kind)
+        spans = self.spans
+        keep = spans.having("category", lambda category: category_kind(category) == kind)
+        if kind in ("kernel", "copy"):
+            mixed = spans.having("category", lambda category: category_kind(category) == "kernel-or-copy")
+            if mixed.any():
+                keep |= mixed & spans.having("name", lambda name: is_copy_name(name) == (kind == "copy"))
+        return spans[keep]
 
     @property
     def hip_calls(self) -> Spans:

@@ -1,0 +1,36 @@
+"""Tells "not supported" from a reading. Drivers say it with all ones, in the width of the field."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.artifacts.names import BY_NAME
+
+# A profiler may convert the unit before it looks at the value.
+_SCALES = (1, 1e-3, 1e-6, 1 / 1024, 1 / 1024**2, 1e3, 1024)
+
+
+def sentinels(metric: str, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    known = BY_NAME.get(metric)
+    found = np.abs(values) >= 2.0**63
+    if not known:
+        return found
+    found |= (values == -1) & (metric != "gpu.temperature")
+    for bits in (16, 32, 64):
+        all_ones = 2.0**bits - 1
+        if bits >= known.bits:
+            for scale in _SCALES:
+                found |= np.abs(values - all_ones * scale) <= all_ones * scale * 1e-12
+        elif (same := values == all_ones).any() and _stands_out(values, same, known.accumulates, bits):
+            found |= same
+    return found
+
+
+def _stands_out(values: NDArray[np.float64], same: NDArray[np.bool_], accumulates: bool, bits: int) -> bool:
+    """Whether a narrower field's all-ones, which is a legal value in this one, does not fit the other readings."""
+    if not accumulates:
+        return bool(same.all())
+    first, last = np.flatnonzero(same)[[0, -1]]
+    before, after, value = values[:first], values[last + 1 :], values[first]
+    in_order = same[first:last].all() and (before < value).all() and (after > value).all()
+    # A link may well rest at 64 MB after a boot. That one rests at exactly 4 TB is past belief.
+    return not (in_order and (len(after) or bits == 16))

@@ -1,0 +1,1 @@
+"""Results to terminal, JSON, JUnit, HTML and history."""

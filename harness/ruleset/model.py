@@ -1,0 +1,171 @@
+"""A rule set, typed. `rules/schema.json` has one entry for each kind of check here, with the same keys."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from harness.ruleset.preset import Preset
+
+Value = int | float | str
+Comparison = Literal["equals", "not_equals", "greater_than", "greater_than_or_equal", "less_than", "less_than_or_equal"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    id: str
+    description: str = ""
+    requires: str | None = None
+    severity: Literal["fail", "warn"] = "fail"
+    hint: str | None = None
+    format: Literal["perfetto", "rocpd"] | None = None
+    processes: Literal["each", "any", "total"] = "each"
+
+
+@dataclass(frozen=True)
+class Bounds:
+    min: float | None = None
+    max: float | None = None
+
+    def __contains__(self, value: float) -> bool:
+        return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
+
+    def __str__(self) -> str:
+        low, high = (None if bound is None else f"{bound:,.15g}" for bound in (self.min, self.max))
+        if low and high:
+            return low if low == high else f"{low} to {high}"
+        return f"at least {low}" if low else f"at most {high}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricCheck(Check):
+    metric: tuple[str, ...]
+    expect: Literal["present", "between", "grows", "never-decreases", "sampled", "reaches", "rises", "same-links"]
+    each: Literal["gpu", "link", "any"] = "gpu"
+    min: float | None = None
+    max: float | None = None
+    max_rate: float | None = None
+    min_samples: int = 1
+    optional: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrackCheck(Check):
+    track: str
+    expect: Literal["present", "active", "paired"] = "active"
+
+
+@dataclass(frozen=True)
+class Selector:
+    name: str | None = None
+    contains: str | None = None
+    pattern: str | None = None
+    category: tuple[str, ...] = ()
+    kind: Literal["hip", "kernel", "copy", "region"] | None = None
+    depth: int | None = None
+    argument: str | None = None
+
+
+@dataclass(frozen=True)
+class OutlineRow:
+    count: int
+    depth: int
+    name: str | None = None
+    contains: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpanCheck(Check):
+    span: Selector
+    count: Bounds = Bounds(min=1)
+    duration_ns: Bounds | None = None
+    arguments: Mapping[str, Value | Bounds] = field(default_factory=dict)
+    order: tuple[str, ...] = ()
+    outline: tuple[OutlineRow, ...] = ()
+
+
+@dataclass(frozen=True)
+class Query:
+    query: str
+    expected_result: Value
+    comparison: Comparison = "equals"
+    description: str = ""
+    error_message: str = ""
+    requires: str | None = None
+    gpu_category_to_skip: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class SqlCheck(Check):
+    sql: str
+    expected_result: Value
+    comparison: Comparison = "equals"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableCheck(Check):
+    """One entry of upstream's `required_tables`."""
+
+    name: str | None = None
+    name_prefix: str | None = None
+    required_columns: tuple[str, ...] = ()
+    min_rows: int = 1
+    validation_queries: tuple[Query, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class HealthCheck(Check):
+    health: Literal[
+        "complete", "sound", "no-loss", "closed", "ordered", "linked", "unique", "in-time", "supported", "not-empty"
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpusCheck(Check):
+    gpus: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class FilesCheck(Check):
+    files: tuple[Literal["perfetto", "rocpd"], ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaunchCheck(Check):
+    launch: Literal["ending", "log"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgreeCheck(Check):
+    agree: Literal["regions", "kernels", "copies", "samples"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LedgerCheck(Check):
+    ledger: Literal["calls", "kernels", "copies", "traffic"]
+
+
+KINDS: dict[str, type[Check]] = {
+    "metric": MetricCheck,
+    "track": TrackCheck,
+    "span": SpanCheck,
+    "sql": SqlCheck,
+    "health": HealthCheck,
+    "gpus": GpusCheck,
+    "files": FilesCheck,
+    "launch": LaunchCheck,
+    "agree": AgreeCheck,
+    "ledger": LedgerCheck,
+}
+"""The key that tells a check's kind."""
+
+
+@dataclass(frozen=True)
+class RuleSet:
+    name: str
+    checks: tuple[Check, ...]
+    preset: Preset = field(default_factory=Preset)
+    description: str = ""
+    source: str = ""
+    """What to give `--rules` to load it again, from any folder."""

@@ -1,0 +1,154 @@
+"""JSON files as people save them. Whatever is wrong is told with the file, the place and the fix."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from harness.errors import UsageError
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+
+MAX_BYTES = 4_000_000
+MAX_DEPTH = 32
+
+Place = tuple[str | int, ...]
+
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\[\],]|[^\s{}\[\],:"]+')
+_TYPE_NAMES = {
+    "string": "text in double quotes",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+    "array": "a list in [ ]",
+    "object": "an object in { }",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    text: str
+    document: Any
+
+    @classmethod
+    def read(cls, path: Path) -> Source:
+        text = _decoded(path)
+        seen = set()
+        for place, offset in _places(text, path):
+            if place in seen:
+                raise _error_at(path, text, offset, f'"{place[-1]}" is given twice; keep one, or merge the two')
+            seen.add(place)
+        return cls(path, text, json.loads(text))
+
+    def error(self, place: Sequence[str | int], message: str) -> UsageError:
+        offset = dict(_places(self.text, self.path)).get(tuple(place), 0)
+        spelt = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
+        return _error_at(self.path, self.text, offset, f"{spelt}: {message}" if spelt else message)
+
+    def hold_to(self, schema: Path) -> None:
+        """Raises the most telling way in which the document breaks the schema."""
+        from jsonschema import Draft202012Validator
+
+        errors = Draft202012Validator(json.loads(schema.read_bytes())).iter_errors(self.document)
+        # A misspelt key also makes the right one missing: name the cause, not the effect.
+        if error := min(errors, key=lambda error: error.validator != "additionalProperties", default=None):
+            raise self.error(*_explained(error))
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    by_lower = {name.lower(): name for name in known}
+    if close := get_close_matches(word.lower(), by_lower, n=1):
+        return f'did you mean "{by_lower[close[0]]}"?'
+    return "known: " + ", ".join(by_lower.values())
+
+
+def _decoded(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+        if len(raw) > MAX_BYTES:
+            raise UsageError(f"{path}: larger than the limit of {MAX_BYTES // 10**6} MB for a JSON file")
+        text = raw.decode(json.detect_encoding(raw))
+        json.loads(text)
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}: line {line}: not UTF-8 or UTF-16 text; save it as UTF-8") from error
+    except json.JSONDecodeError as error:
+        raise _error_at(path, text, *_syntax_fault(text, error)) from error
+    except (RecursionError, ValueError) as error:
+        raise UsageError(
+            f"{path}: nested deeper than {MAX_DEPTH} levels, or a number of thousands of digits"
+        ) from error
+    return text
+
+
+def _syntax_fault(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
+    before, rest = text[: error.pos].rstrip(), text[error.pos :]
+    if not text.strip():
+        return 0, "the file is empty; it should hold a JSON object"
+    if before.endswith(",") and rest.startswith(("}", "]")):
+        return len(before) - 1, "JSON allows no trailing comma; remove it"
+    if re.match(r",\s*[}\]]", rest):
+        return error.pos, "JSON allows no trailing comma; remove it"
+    if rest.startswith(("//", "/*", "#")):
+        return error.pos, 'JSON has no comments; remove it, or use a "_comment" key'
+    if rest.startswith(("'", "\u201c", "\u201d", "\u2018")):
+        return error.pos, 'JSON needs plain double quotes (")'
+    return error.pos, f"not valid JSON: {error.msg[0].lower()}{error.msg[1:].removesuffix(' at')}"
+
+
+def _places(text: str, path: Path) -> Iterator[tuple[Place, int]]:
+    """Where each key and list item of well-formed JSON starts."""
+    place: list[str | int] = []
+    at_member = False
+    for token in _TOKEN.finditer(text):
+        word = token[0]
+        if word in ("}", "]"):
+            place.pop()
+        elif at_member:
+            place[-1] = place[-1] + 1 if isinstance(place[-1], int) else json.loads(word)
+            yield tuple(place), token.start()
+        if word in ("{", "["):
+            place.append("" if word == "{" else -1)
+        if len(place) > MAX_DEPTH:
+            raise _error_at(path, text, token.start(), f"nested deeper than {MAX_DEPTH} levels")
+        if word in ("NaN", "Infinity", "-Infinity"):
+            raise _error_at(path, text, token.start(), f"{word} is not JSON; give a number")
+        at_member = word in ("{", "[", ",")
+
+
+def _error_at(path: Path, text: str, offset: int, message: str) -> UsageError:
+    line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+    return UsageError(f"{path}: line {line}, column {column}: {message}")
+
+
+def _explained(error: ValidationError) -> tuple[Place, str]:
+    place, value = tuple(error.absolute_path), error.instance
+    schema: Any = error.schema
+    wanted: Any = error.validator_value
+    shown = json.dumps(value, ensure_ascii=False)[:60]
+    if error.validator == "additionalProperties":
+        key = next(key for key in value if key not in schema["properties"])
+        return (*place, key), f"unknown key; {suggestion(key, schema['properties'])}"
+    if "errorMessage" in schema and error.validator != "type":
+        return place, schema["errorMessage"]
+    if error.validator == "required":
+        return place, f'the key "{next(key for key in wanted if key not in value)}" is missing; add it'
+    if error.validator == "enum":
+        return place, f"unknown value {shown}; {suggestion(str(value), map(str, wanted))}"
+    if error.validator == "type":
+        types = [wanted] if isinstance(wanted, str) else wanted
+        quoted = isinstance(value, str) and re.fullmatch(r"-?[\d.]+|true|false", value)
+        fix = "; remove the quotes" if quoted and "array" not in types else ""
+        return place, f"should be {' or '.join(_TYPE_NAMES[name] for name in types)}, not {shown}{fix}"
+    return place, error.message
