@@ -1,0 +1,48 @@
+# The compiler is called directly: CMake's HIP language does not know every layout of ROCm, Debian's for one.
+
+if(HARNESS_BACKEND STREQUAL "amd" AND NOT HARNESS_HIPCC)
+  message(FATAL_ERROR "No hipcc was found. Put it on the PATH, or set ROCM_PATH, HIP_PATH or CMAKE_PREFIX_PATH")
+elseif(HARNESS_BACKEND STREQUAL "nvidia" AND NOT HARNESS_NVCC)
+  message(FATAL_ERROR "No nvcc was found. Put it on the PATH, or set CUDA_PATH")
+endif()
+
+function(gpu_compiler result)
+  string(REPLACE "," ";" targets "${GPU_TARGETS}")
+  if(HARNESS_BACKEND STREQUAL "amd")
+    list(TRANSFORM targets PREPEND --offload-arch=)
+    # Some hipcc versions choose NVIDIA wherever nvcc is on the PATH.
+    set(${result} "${CMAKE_COMMAND}" -E env HIP_PLATFORM=amd "${HARNESS_HIPCC}" ${targets} -Wall -pthread PARENT_SCOPE)
+  else()
+    list(TRANSFORM targets REPLACE "^sm_(.*)" "-gencode=arch=compute_\\1,code=sm_\\1")
+    if(NOT targets)
+      set(targets -arch=native)
+    endif()
+    set(${result} "${HARNESS_NVCC}" ${targets} -x cu "-I${CMAKE_CURRENT_FUNCTION_LIST_DIR}/nvidia" PARENT_SCOPE)
+  endif()
+endfunction()
+
+function(add_workload name)
+  cmake_parse_arguments(PARSE_ARGV 1 extra "" "" "DEFINES;INCLUDES;LIBRARIES")
+  gpu_compiler(compiler)
+  list(TRANSFORM extra_DEFINES PREPEND -D)
+  list(REMOVE_ITEM extra_INCLUDES /usr/include)
+  list(TRANSFORM extra_INCLUDES PREPEND -I)
+  set(link "")
+  foreach(library IN LISTS extra_LIBRARIES)
+    cmake_path(GET library PARENT_PATH folder)
+    cmake_path(GET library FILENAME file)
+    list(APPEND link "-L${folder}" "-l:${file}" -Xlinker "-rpath=${folder}")
+  endforeach()
+
+  set(here "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
+  file(GLOB headers "${here}/../common/*.hpp" "${here}/nvidia/hip/*.h" *.hpp ../*.hpp)
+  set(program "${CMAKE_BINARY_DIR}/${name}/${name}")
+  file(MAKE_DIRECTORY "${CMAKE_BINARY_DIR}/${name}")
+  add_custom_command(OUTPUT "${program}"
+    COMMAND ${compiler} -std=c++17 -O3 ${extra_DEFINES} ${extra_INCLUDES} ${name}.cpp -o "${program}" ${link}
+    DEPENDS ${name}.cpp ${headers}
+    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+    COMMENT "Building ${name} for ${HARNESS_BACKEND}"
+    VERBATIM)
+  add_custom_target(${name} ALL DEPENDS "${program}")
+endfunction()

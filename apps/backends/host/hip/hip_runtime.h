@@ -1,0 +1,124 @@
+// The host back end: the part of HIP that the workloads use, on virtual GPUs.
+//
+// Work is done at once, on the calling thread. It then occupies its stream for the time that a slow link would take,
+// and waiting for the stream sleeps that long. A kernel's threads run one after another, so there is no barrier.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <type_traits>
+
+#define HARNESS_BACKEND_HOST 1
+
+#define __global__
+#define __device__
+#define __host__
+#define __constant__
+#define __shared__ static thread_local
+#define __launch_bounds__(...)
+
+struct dim3 {
+    uint32_t x, y, z;
+    constexpr dim3(uint32_t x = 1, uint32_t y = 1, uint32_t z = 1) : x(x), y(y), z(z) {}
+};
+struct alignas(16) uint4 {
+    uint32_t x, y, z, w;
+};
+inline thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
+inline thread_local int warpSize;
+
+inline uint32_t atomicAdd(uint32_t* total, uint32_t value) { return __atomic_fetch_add(total, value, __ATOMIC_RELAXED); }
+
+enum hipError_t {
+    hipSuccess = 0,
+    hipErrorInvalidValue = 1,
+    hipErrorOutOfMemory = 2,
+    hipErrorInvalidConfiguration = 9,
+    hipErrorNoDevice = 100,
+    hipErrorInvalidDevice = 101,
+    hipErrorInvalidHandle = 400,
+    hipErrorNotReady = 600,
+    hipErrorPeerAccessAlreadyEnabled = 704,
+    hipErrorPeerAccessNotEnabled = 705,
+};
+enum hipMemcpyKind { hipMemcpyHostToDevice = 1, hipMemcpyDeviceToHost = 2, hipMemcpyDeviceToDevice = 3 };
+constexpr unsigned hipHostMallocPortable = 1, hipStreamNonBlocking = 1, hipDeviceMallocFinegrained = 1;
+
+struct hipDeviceProp_t {
+    char name[256], gcnArchName[256];
+    size_t totalGlobalMem;
+    int multiProcessorCount, warpSize, l2CacheSize, integrated;
+};
+using hipStream_t = struct ihipStream_t*;
+using hipEvent_t = struct ihipEvent_t*;
+
+// As in ROCm 6 and later.
+#define hipGetDeviceProperties hipGetDevicePropertiesR0600
+
+hipError_t hipGetLastError();
+const char* hipGetErrorString(hipError_t hipError);
+
+hipError_t hipGetDeviceCount(int* count);
+hipError_t hipSetDevice(int deviceId);
+hipError_t hipGetDeviceProperties(hipDeviceProp_t* prop, int deviceId);
+hipError_t hipDeviceGetPCIBusId(char* pciBusId, int len, int device);
+hipError_t hipDeviceCanAccessPeer(int* canAccessPeer, int deviceId, int peerDeviceId);
+hipError_t hipDeviceEnablePeerAccess(int peerDeviceId, unsigned flags);
+hipError_t hipExtGetLinkTypeAndHopCount(int device1, int device2, uint32_t* linktype, uint32_t* hopcount);
+
+hipError_t hipMalloc(void** ptr, size_t size);
+hipError_t hipExtMallocWithFlags(void** ptr, size_t sizeBytes, unsigned flags);
+hipError_t hipHostMalloc(void** ptr, size_t size, unsigned flags);
+hipError_t hipFree(void* ptr);
+hipError_t hipHostFree(void* ptr);
+hipError_t hipMemGetInfo(size_t* free, size_t* total);
+hipError_t hipMemcpyAsync(void* dst, const void* src, size_t sizeBytes, hipMemcpyKind kind, hipStream_t stream);
+hipError_t hipMemcpyPeerAsync(void* dst, int dstDeviceId, const void* src, int srcDevice, size_t sizeBytes,
+                              hipStream_t stream);
+
+hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags);
+hipError_t hipStreamSynchronize(hipStream_t stream);
+hipError_t hipStreamDestroy(hipStream_t stream);
+hipError_t hipEventCreate(hipEvent_t* event);
+hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream);
+hipError_t hipEventElapsedTime(float* ms, hipEvent_t start, hipEvent_t stop);
+hipError_t hipEventDestroy(hipEvent_t event);
+
+namespace host {
+
+// A kernel is taken to read (through a const pointer) or write all from a pointer argument to its allocation's end.
+struct Access {
+    const void* pointer = nullptr;
+    bool writes = false;
+};
+
+template <class Parameter>
+Access access_through(Parameter argument) {
+    if constexpr (std::is_pointer_v<Parameter>) {
+        return {argument, !std::is_const_v<std::remove_pointer_t<Parameter>>};
+    } else {
+        return {};
+    }
+}
+
+struct Kernel {
+    const char* name;
+    void (*run_thread)(const void* closure);
+    const void* closure;
+};
+
+void launch(Kernel kernel, dim3 grid, dim3 block, hipStream_t stream, std::initializer_list<Access> accesses);
+
+template <class... Parameters>
+void launch(const char* name, void (*kernel)(Parameters...), dim3 grid, dim3 block, hipStream_t stream,
+            std::common_type_t<Parameters>... arguments) {
+    auto thread = [=] { kernel(arguments...); };
+    auto run_thread = [](const void* closure) { (*static_cast<const decltype(thread)*>(closure))(); };
+    launch({name, run_thread, &thread}, grid, block, stream, {access_through(arguments)...});
+}
+
+}  // namespace host
+
+#define hipLaunchKernelGGL(kernel, grid, block, shared_bytes, stream, ...) \
+    ::host::launch(#kernel, kernel, grid, block, stream, __VA_ARGS__)

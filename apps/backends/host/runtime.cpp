@@ -1,0 +1,334 @@
+// The host back end's HIP calls. It refuses what a real runtime would, so that misuse shows without a GPU.
+#include <hip/hip_runtime.h>
+
+#include <cerrno>
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include "call_log.hpp"
+#include "machine.hpp"
+
+using namespace host;
+
+struct ihipStream_t {
+    int device;
+    Nanoseconds busy_until;
+};
+
+struct ihipEvent_t {
+    int device;
+    Nanoseconds time;
+};
+
+#define ARG(name) Argument(#name, name)
+#define TRACE(...) Call call(__func__, {__VA_ARGS__})
+#define REQUIRE(condition, error) \
+    if (!(condition)) return last_error = error
+
+namespace {
+
+constexpr int HOST = -1, MAX_BLOCK_THREADS = 1024;
+constexpr size_t DEVICE_BYTES = size_t{4} << 30;
+constexpr Nanoseconds NANOSECONDS_PER_BYTE = 1;
+constexpr uint32_t LINK_PCIE = 2, LINK_XGMI = 4;
+
+// From some address to the end of its allocation.
+struct Extent {
+    int device;
+    size_t bytes;
+};
+
+const std::vector<Device> devices = visible_devices();
+std::mutex mutex;  // guards the next three
+std::map<uintptr_t, Extent> allocations;
+std::vector<size_t> used_bytes(devices.size());
+std::vector<bool> peer_access(devices.size() * devices.size());
+thread_local int current = 0;
+thread_local hipError_t last_error = hipSuccess;
+
+bool exists(int device) { return device >= 0 && device < static_cast<int>(devices.size()); }
+const char* place(int device) { return device == HOST ? "host" : devices[device].pci.c_str(); }
+int wave_size(int device) { return devices[device].is_rdna() ? 32 : 64; }
+size_t access_index(int device, int peer) { return device * devices.size() + peer; }
+
+bool may_touch(int device) {
+    std::lock_guard<std::mutex> lock(mutex);
+    return device == HOST || device == current || peer_access[access_index(current, device)];
+}
+
+// Empty for memory that the runtime did not allocate.
+Extent extent_of(const void* pointer) {
+    std::lock_guard<std::mutex> lock(mutex);
+    auto address = reinterpret_cast<uintptr_t>(pointer);
+    auto found = allocations.upper_bound(address);
+    if (found == allocations.begin()) return {HOST, 0};
+    --found;
+    uintptr_t end = found->first + found->second.bytes;
+    return address < end ? Extent{found->second.device, end - address} : Extent{HOST, 0};
+}
+
+hipError_t allocate(const Call& call, void** pointer, size_t bytes, int device) {
+    REQUIRE(exists(current), hipErrorNoDevice);
+    std::lock_guard<std::mutex> lock(mutex);
+    REQUIRE(bytes <= DEVICE_BYTES - (device == HOST ? 0 : used_bytes[device]), hipErrorOutOfMemory);
+    REQUIRE(posix_memalign(pointer, 256, bytes) == 0, hipErrorOutOfMemory);
+    allocations[reinterpret_cast<uintptr_t>(*pointer)] = {device, bytes};
+    if (device == HOST) return hipSuccess;
+    used_bytes[device] += bytes;
+    log("allocate", call.so_far(), R"("gpu":"%s","bytes":%zu)", place(device), bytes);
+    return hipSuccess;
+}
+
+hipError_t release(const Call& call, void* pointer, bool on_host) {
+    std::lock_guard<std::mutex> lock(mutex);
+    auto found = allocations.find(reinterpret_cast<uintptr_t>(pointer));
+    REQUIRE(found != allocations.end() && (found->second.device == HOST) == on_host, hipErrorInvalidValue);
+    auto [device, bytes] = found->second;
+    allocations.erase(found);
+    std::free(pointer);
+    if (on_host) return hipSuccess;
+    used_bytes[device] -= bytes;
+    log("allocate", call.so_far(), R"("gpu":"%s","bytes":-%zu)", place(device), bytes);
+    return hipSuccess;
+}
+
+// Queues work that the CPU began at `began` and has just finished.
+Interval occupy(hipStream_t stream, Nanoseconds began, size_t bytes) {
+    Nanoseconds start = std::max(began, stream->busy_until);
+    Nanoseconds on_the_link = static_cast<Nanoseconds>(bytes) * NANOSECONDS_PER_BYTE;
+    stream->busy_until = start + 1 + std::max(now() - began, on_the_link);
+    return {start, stream->busy_until};
+}
+
+hipError_t copy(void* to, const void* from, size_t bytes, hipStream_t stream) {
+    static const bool corrupt = std::getenv("HARNESS_HOST_CORRUPT");  // shows that a workload checks its results
+    Extent source = extent_of(from), destination = extent_of(to);
+    REQUIRE(stream, hipErrorInvalidHandle);
+    for (Extent side : {source, destination}) REQUIRE(side.device == HOST || bytes <= side.bytes, hipErrorInvalidValue);
+    Nanoseconds began = now();
+    std::memcpy(to, from, bytes);
+    if (corrupt && destination.device == HOST)
+        for (size_t index = 0; index < bytes && index < 8; ++index) static_cast<char*>(to)[index] ^= 0x55;
+    log("copy", occupy(stream, began, bytes), R"("tid":%ld,"source":"%s","destination":"%s","bytes":%zu)", thread_id(),
+        place(source.device), place(destination.device), bytes);
+    return hipSuccess;
+}
+
+template <class Visit>
+void for_each_index(dim3& index, dim3 size, Visit visit) {
+    for (index.z = 0; index.z < size.z; ++index.z)
+        for (index.y = 0; index.y < size.y; ++index.y)
+            for (index.x = 0; index.x < size.x; ++index.x) visit();
+}
+
+hipError_t hipLaunchKernel(Kernel kernel, dim3 numBlocks, dim3 dimBlocks, hipStream_t stream,
+                           std::initializer_list<Access> accesses) {
+    TRACE({"function_address", kernel.name}, ARG(numBlocks), ARG(dimBlocks), {"args", kernel.closure},
+          {"sharedMemBytes", 0}, ARG(stream));
+    size_t threads = size_t{dimBlocks.x} * dimBlocks.y * dimBlocks.z, remote_bytes = 0;
+    REQUIRE(stream && stream->device == current, hipErrorInvalidHandle);
+    REQUIRE(threads && threads <= MAX_BLOCK_THREADS && numBlocks.x && numBlocks.y && numBlocks.z,
+            hipErrorInvalidConfiguration);
+    for (const Access& access : accesses) {
+        Extent extent = extent_of(access.pointer);
+        REQUIRE(may_touch(extent.device), hipErrorPeerAccessNotEnabled);
+        if (extent.device != current) remote_bytes += extent.bytes;
+    }
+
+    Nanoseconds began = now();
+    gridDim = numBlocks, blockDim = dimBlocks, warpSize = wave_size(current);
+    for_each_index(blockIdx, gridDim, [&] {
+        for_each_index(threadIdx, blockDim, [&] { kernel.run_thread(kernel.closure); });
+    });
+
+    Interval when = occupy(stream, began, remote_bytes);
+    log("kernel", when, R"("name":"%.*s","tid":%ld,"gpu":"%s","grid":[%u,%u,%u],"workgroup":[%u,%u,%u])",
+        static_cast<int>(std::strcspn(kernel.name, "<")), kernel.name, thread_id(), place(current),
+        gridDim.x * blockDim.x, gridDim.y * blockDim.y, gridDim.z * blockDim.z, blockDim.x, blockDim.y, blockDim.z);
+    for (const Access& access : accesses)
+        if (auto [device, bytes] = extent_of(access.pointer); bytes && device != current)
+            log("traffic", when, R"("source":"%s","destination":"%s","bytes":%zu)",
+                place(access.writes ? current : device), place(access.writes ? device : current), bytes);
+    return hipSuccess;
+}
+
+}  // namespace
+
+void host::launch(Kernel kernel, dim3 grid, dim3 block, hipStream_t stream, std::initializer_list<Access> accesses) {
+    hipLaunchKernel(kernel, grid, block, stream, accesses);
+}
+
+hipError_t hipGetLastError() {
+    TRACE();
+    hipError_t error = last_error;
+    last_error = hipSuccess;
+    return error;
+}
+
+const char* hipGetErrorString(hipError_t hipError) {
+    TRACE({"hipError", static_cast<int>(hipError)});
+    switch (hipError) {
+        case hipSuccess: return "no error";
+        case hipErrorInvalidValue: return "invalid argument";
+        case hipErrorOutOfMemory: return "out of memory";
+        case hipErrorInvalidConfiguration: return "invalid configuration argument";
+        case hipErrorNoDevice: return "no ROCm-capable device is detected";
+        case hipErrorInvalidDevice: return "invalid device ordinal";
+        case hipErrorInvalidHandle: return "invalid resource handle";
+        case hipErrorNotReady: return "device not ready";
+        case hipErrorPeerAccessAlreadyEnabled: return "peer access is already enabled";
+        case hipErrorPeerAccessNotEnabled: return "peer access has not been enabled";
+    }
+    return "unknown error";
+}
+
+hipError_t hipGetDeviceCount(int* count) {
+    TRACE({"count", devices.size()});
+    *count = static_cast<int>(devices.size());
+    REQUIRE(*count > 0, hipErrorNoDevice);
+    return hipSuccess;
+}
+
+hipError_t hipSetDevice(int deviceId) {
+    TRACE(ARG(deviceId));
+    REQUIRE(exists(deviceId), hipErrorInvalidDevice);
+    current = deviceId;
+    return hipSuccess;
+}
+
+hipError_t hipGetDeviceProperties(hipDeviceProp_t* prop, int deviceId) {
+    TRACE(ARG(prop), ARG(deviceId));
+    REQUIRE(exists(deviceId), hipErrorInvalidDevice);
+    *prop = {"Simulated GPU", "", DEVICE_BYTES, 4, wave_size(deviceId), 256 << 10, devices[deviceId].is_consumer_apu()};
+    std::snprintf(prop->gcnArchName, sizeof prop->gcnArchName, "%s", devices[deviceId].architecture.c_str());
+    return hipSuccess;
+}
+
+hipError_t hipDeviceGetPCIBusId(char* pciBusId, int len, int device) {
+    TRACE(ARG(pciBusId), ARG(len), ARG(device));
+    REQUIRE(exists(device), hipErrorInvalidDevice);
+    std::snprintf(pciBusId, len, "%s", place(device));
+    return hipSuccess;
+}
+
+hipError_t hipDeviceCanAccessPeer(int* canAccessPeer, int deviceId, int peerDeviceId) {
+    TRACE(ARG(canAccessPeer), ARG(deviceId), ARG(peerDeviceId));
+    REQUIRE(exists(deviceId) && exists(peerDeviceId), hipErrorInvalidDevice);
+    *canAccessPeer = deviceId != peerDeviceId;
+    return hipSuccess;
+}
+
+hipError_t hipDeviceEnablePeerAccess(int peerDeviceId, unsigned flags) {
+    TRACE(ARG(peerDeviceId), ARG(flags));
+    REQUIRE(exists(peerDeviceId) && peerDeviceId != current, hipErrorInvalidDevice);
+    REQUIRE(!may_touch(peerDeviceId), hipErrorPeerAccessAlreadyEnabled);
+    std::lock_guard<std::mutex> lock(mutex);
+    peer_access[access_index(current, peerDeviceId)] = true;
+    return hipSuccess;
+}
+
+hipError_t hipExtGetLinkTypeAndHopCount(int device1, int device2, uint32_t* linktype, uint32_t* hopcount) {
+    TRACE(ARG(device1), ARG(device2), ARG(linktype), ARG(hopcount));
+    REQUIRE(exists(device1) && exists(device2) && device1 != device2, hipErrorInvalidDevice);
+    bool xgmi = devices[device1].hive != 0 && devices[device1].hive == devices[device2].hive;
+    *linktype = xgmi ? LINK_XGMI : LINK_PCIE;
+    *hopcount = xgmi ? 1 : 2;
+    return hipSuccess;
+}
+
+hipError_t hipMalloc(void** ptr, size_t size) {
+    TRACE(ARG(ptr), ARG(size));
+    return allocate(call, ptr, size, current);
+}
+
+hipError_t hipExtMallocWithFlags(void** ptr, size_t sizeBytes, unsigned flags) {
+    TRACE(ARG(ptr), ARG(sizeBytes), ARG(flags));
+    return allocate(call, ptr, sizeBytes, current);
+}
+
+hipError_t hipHostMalloc(void** ptr, size_t size, unsigned flags) {
+    TRACE(ARG(ptr), ARG(size), ARG(flags));
+    return allocate(call, ptr, size, HOST);
+}
+
+hipError_t hipFree(void* ptr) {
+    TRACE(ARG(ptr));
+    return release(call, ptr, false);
+}
+
+hipError_t hipHostFree(void* ptr) {
+    TRACE(ARG(ptr));
+    return release(call, ptr, true);
+}
+
+hipError_t hipMemGetInfo(size_t* free, size_t* total) {
+    TRACE(ARG(free), ARG(total));
+    REQUIRE(exists(current), hipErrorNoDevice);
+    std::lock_guard<std::mutex> lock(mutex);
+    *total = DEVICE_BYTES;
+    *free = DEVICE_BYTES - used_bytes[current];
+    return hipSuccess;
+}
+
+hipError_t hipMemcpyAsync(void* dst, const void* src, size_t sizeBytes, hipMemcpyKind kind, hipStream_t stream) {
+    TRACE(ARG(dst), ARG(src), ARG(sizeBytes), ARG(kind), ARG(stream));
+    REQUIRE((extent_of(src).device == HOST) == (kind == hipMemcpyHostToDevice), hipErrorInvalidValue);
+    REQUIRE((extent_of(dst).device == HOST) == (kind == hipMemcpyDeviceToHost), hipErrorInvalidValue);
+    return copy(dst, src, sizeBytes, stream);
+}
+
+hipError_t hipMemcpyPeerAsync(void* dst, int dstDeviceId, const void* src, int srcDevice, size_t sizeBytes,
+                              hipStream_t stream) {
+    TRACE(ARG(dst), ARG(dstDeviceId), ARG(src), ARG(srcDevice), ARG(sizeBytes), ARG(stream));
+    REQUIRE(extent_of(dst).device == dstDeviceId && extent_of(src).device == srcDevice, hipErrorInvalidValue);
+    return copy(dst, src, sizeBytes, stream);
+}
+
+hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags) {
+    TRACE(ARG(stream), ARG(flags));
+    REQUIRE(exists(current), hipErrorNoDevice);
+    *stream = new ihipStream_t{current, 0};
+    return hipSuccess;
+}
+
+hipError_t hipStreamSynchronize(hipStream_t stream) {
+    TRACE(ARG(stream));
+    REQUIRE(stream, hipErrorInvalidHandle);
+    timespec until{stream->busy_until / 1'000'000'000, stream->busy_until % 1'000'000'000};
+    while (now() < stream->busy_until) clock_nanosleep(CLOCK_BOOTTIME, TIMER_ABSTIME, &until, nullptr);
+    return hipSuccess;
+}
+
+hipError_t hipStreamDestroy(hipStream_t stream) {
+    TRACE(ARG(stream));
+    delete stream;
+    return hipSuccess;
+}
+
+hipError_t hipEventCreate(hipEvent_t* event) {
+    TRACE(ARG(event));
+    *event = new ihipEvent_t{current, 0};
+    return hipSuccess;
+}
+
+hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
+    TRACE(ARG(event), ARG(stream));
+    REQUIRE(event && stream && event->device == stream->device, hipErrorInvalidHandle);
+    event->time = stream->busy_until = std::max(now(), stream->busy_until);
+    return hipSuccess;
+}
+
+hipError_t hipEventElapsedTime(float* ms, hipEvent_t start, hipEvent_t stop) {
+    TRACE(ARG(ms), ARG(start), ARG(stop));
+    REQUIRE(start && stop && start->time && stop->time, hipErrorInvalidHandle);
+    REQUIRE(stop->time <= now(), hipErrorNotReady);
+    *ms = static_cast<float>(stop->time - start->time) / 1e6f;
+    return hipSuccess;
+}
+
+hipError_t hipEventDestroy(hipEvent_t event) {
+    TRACE(ARG(event));
+    delete event;
+    return hipSuccess;
+}

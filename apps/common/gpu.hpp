@@ -1,0 +1,201 @@
+// GPUs, and the memory, streams and timers on them. Each frees itself and keeps the ledger.
+#pragma once
+
+#include <memory>
+
+#include "calls.hpp"
+
+// Launches a one-dimensional kernel on a workload::Stream.
+#define LAUNCH(stream, kernel, blocks, threads, ...)                                               \
+    do {                                                                                           \
+        (stream).gpu().select();                                                                   \
+        hipLaunchKernelGGL(kernel, dim3(blocks), dim3(threads), 0, (stream).handle(), __VA_ARGS__); \
+        ::workload::ledger.count_call("hipLaunchKernel");                                          \
+        ::workload::check(HIP_TRY(hipGetLastError()), "launching " #kernel);                       \
+        ::workload::ledger.count_kernel(#kernel, (stream).gpu().pci);                              \
+    } while (0)
+
+namespace workload {
+
+// On the host back end a CPU does the GPU's work, so default sizes are small.
+#ifdef HARNESS_BACKEND_HOST
+constexpr bool SIMULATED = true;
+#else
+constexpr bool SIMULATED = false;
+#endif
+
+struct Gpu {
+    int index;
+    std::string pci;
+    hipDeviceProp_t properties;
+
+    static int count() {
+        int found = 0;
+        HIP_CHECK(hipGetDeviceCount(&found));
+        return found;
+    }
+
+    explicit Gpu(int device) : index(device) {
+        char address[32] = {};
+        HIP_CHECK(hipGetDeviceProperties(&properties, index));
+        HIP_CHECK(hipDeviceGetPCIBusId(address, sizeof address, index));
+        for (const char* letter = address; *letter; ++letter) pci += static_cast<char>(std::tolower(*letter));
+    }
+
+    // Without feature flags: gfx90a, not gfx90a:sramecc+:xnack-.
+    std::string architecture() const { return {properties.gcnArchName, std::strcspn(properties.gcnArchName, ":")}; }
+
+    // The partitions of one card differ only in the PCI function.
+    std::string card() const { return pci.substr(0, pci.rfind('.')); }
+
+    void print() const {
+        std::printf("GPU %d: %s (%s) at %s, %d compute units, %.1f GiB\n", index, properties.name,
+                    architecture().c_str(), pci.c_str(), properties.multiProcessorCount,
+                    static_cast<double>(properties.totalGlobalMem) / GiB);
+    }
+
+    // Makes this the calling thread's device.
+    void select() const {
+        static thread_local int selected = -1;
+        if (selected != index) HIP_CHECK(hipSetDevice(index));
+        selected = index;
+    }
+
+    bool can_reach(const Gpu& peer) const {
+        int reachable = 0;
+        HIP_CHECK(hipDeviceCanAccessPeer(&reachable, index, peer.index));
+        return reachable;
+    }
+
+    void enable_access_to(const Gpu& peer) const {
+        select();
+        HIP_CHECK(hipDeviceEnablePeerAccess(peer.index, 0));
+    }
+};
+
+inline std::vector<Gpu> first_gpus(int count) {
+    std::vector<Gpu> gpus;
+    for (int index = 0; index < count; ++index) gpus.emplace_back(index).print();
+    return gpus;
+}
+
+class Buffer {
+  public:
+    static Buffer pinned(size_t bytes) {
+        void* data = nullptr;
+        HIP_CHECK(hipHostMalloc(&data, bytes, hipHostMallocPortable));
+        return {nullptr, bytes, {data, [](void* memory) { HIP_RELEASE(hipHostFree(memory)); }}};
+    }
+
+    static Buffer on(const Gpu& gpu, size_t bytes, bool fine_grained = false) {
+        void* data = nullptr;
+        gpu.select();
+        if (fine_grained) {
+            HIP_CHECK(hipExtMallocWithFlags(&data, bytes, hipDeviceMallocFinegrained));
+        } else {
+            HIP_CHECK(hipMalloc(&data, bytes));
+        }
+        return adopt(gpu, data, bytes);
+    }
+
+    static Buffer adopt(const Gpu& gpu, void* data, size_t bytes) {
+        return {&gpu, bytes, {data, [](void* memory) { HIP_RELEASE(hipFree(memory)); }}};
+    }
+
+    template <class T = char>
+    T* data() const {
+        return static_cast<T*>(memory_.get());
+    }
+    size_t bytes() const { return bytes_; }
+    const Gpu* gpu() const { return gpu_; }
+    std::string place() const { return gpu_ ? gpu_->pci : HOST; }
+
+  private:
+    using Memory = std::unique_ptr<void, void (*)(void*)>;
+    Buffer(const Gpu* gpu, size_t bytes, Memory memory) : gpu_(gpu), bytes_(bytes), memory_(std::move(memory)) {}
+
+    const Gpu* gpu_;
+    size_t bytes_;
+    Memory memory_;
+};
+
+class Stream {
+  public:
+    explicit Stream(const Gpu& gpu) : gpu_(gpu) {
+        gpu.select();
+        HIP_CHECK(hipStreamCreateWithFlags(&handle_, hipStreamNonBlocking));
+    }
+    Stream(const Stream&) = delete;
+    ~Stream() { HIP_RELEASE(hipStreamDestroy(handle_)); }
+
+    const Gpu& gpu() const { return gpu_; }
+    hipStream_t handle() const { return handle_; }
+    void wait() const { HIP_CHECK(hipStreamSynchronize(handle_)); }
+
+    // Queues a copy of as much as both buffers hold.
+    void copy(const Buffer& to, const Buffer& from) const {
+        size_t bytes = to.bytes() < from.bytes() ? to.bytes() : from.bytes();
+        gpu_.select();
+        if (to.gpu() && from.gpu() && to.gpu()->index != from.gpu()->index) {
+            HIP_CHECK(hipMemcpyPeerAsync(to.data(), to.gpu()->index, from.data(), from.gpu()->index, bytes, handle_));
+        } else {
+            hipMemcpyKind kind = !from.gpu() ? hipMemcpyHostToDevice
+                                 : to.gpu()  ? hipMemcpyDeviceToDevice
+                                             : hipMemcpyDeviceToHost;
+            HIP_CHECK(hipMemcpyAsync(to.data(), from.data(), bytes, kind, handle_));
+        }
+        ledger.count_copy(from.place(), to.place(), "runtime", bytes);
+    }
+
+    void copy_and_wait(const Buffer& to, const Buffer& from) const {
+        copy(to, from);
+        wait();
+    }
+
+  private:
+    const Gpu& gpu_;
+    hipStream_t handle_ = nullptr;
+};
+
+// Times work on a stream by the GPU's own clock.
+class Timer {
+  public:
+    explicit Timer(const Stream& stream) : stream_(stream) {
+        stream.gpu().select();
+        HIP_CHECK(hipEventCreate(&start_));
+        HIP_CHECK(hipEventCreate(&stop_));
+    }
+    Timer(const Timer&) = delete;
+    ~Timer() {
+        HIP_RELEASE(hipEventDestroy(start_));
+        HIP_RELEASE(hipEventDestroy(stop_));
+    }
+
+    template <class Work>
+    void around(Work queue_work) const {
+        stream_.gpu().select();
+        HIP_CHECK(hipEventRecord(start_, stream_.handle()));
+        queue_work();
+        HIP_CHECK(hipEventRecord(stop_, stream_.handle()));
+    }
+
+    // Only once the stream has been waited for.
+    double seconds() const {
+        float milliseconds = 0;
+        HIP_CHECK(hipEventElapsedTime(&milliseconds, start_, stop_));
+        return milliseconds / 1e3;
+    }
+
+    template <class Work>
+    double measure(Work queue_work) const {
+        around(queue_work);
+        stream_.wait();
+        return seconds();
+    }
+
+  private:
+    const Stream& stream_;
+    hipEvent_t start_ = nullptr, stop_ = nullptr;
+};
+
+}  // namespace workload

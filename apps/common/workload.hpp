@@ -1,0 +1,91 @@
+// The one header that a workload includes.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <ctime>
+
+#include "gpu.hpp"
+
+namespace workload {
+
+inline double now() {
+    timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+// A profiler's sampling signals cut sleeps short, hence the loop.
+inline void sleep_until(double deadline) {
+    for (double left; (left = deadline - now()) > 0;) usleep(static_cast<useconds_t>(std::min(left, 0.5) * 1e6));
+}
+
+// Bytes or operations, and the time that they took.
+struct Rate {
+    double amount = 0, seconds = 0;
+
+    void add(double more, double taking) {
+        amount += more;
+        seconds += taking;
+    }
+    double giga_per_second() const { return seconds > 0 ? amount / seconds / 1e9 : 0; }
+};
+
+// Test data in which a stale, shifted or misrouted word shows.
+__host__ __device__ inline uint32_t pattern(uint32_t seed, size_t index) {
+    uint32_t mixed = (static_cast<uint32_t>(index) + 1) * 0x9E3779B1u + seed * 0x85EBCA77u;
+    return mixed ^ (mixed >> 15);
+}
+
+template <class T, class Make>
+void fill(const Buffer& pinned, Make value_at) {
+    T* values = pinned.data<T>();
+    for (size_t index = 0, count = pinned.bytes() / sizeof(T); index < count; ++index) values[index] = value_at(index);
+}
+
+inline void fill_pattern(const Buffer& pinned, uint32_t seed) {
+    fill<uint32_t>(pinned, [seed](size_t index) { return pattern(seed, index); });
+}
+
+// Throws Failure at the first value that is not exactly the expected one.
+template <class T, class Make>
+void verify(const std::string& what, const T* values, size_t count, Make expected_at) {
+    for (size_t index = 0; index < count; ++index)
+        if (T expected = expected_at(index); values[index] != expected)
+            throw Failure(format("wrong result in %s at index %zu: expected %.10g, got %.10g", what.c_str(), index,
+                                 static_cast<double>(expected), static_cast<double>(values[index])));
+}
+
+enum ExitCode { PASSED = 0, FAILED = 1, BAD_ARGUMENT = 2, SKIPPED = 77 };
+
+template <class Body>
+ExitCode run_and_report(Body body) {
+    try {
+        body();
+        return release_failed ? FAILED : PASSED;
+    } catch (const BadArgument& error) {
+        std::fprintf(stderr, "Error: %s (see --help)\n", error.what());
+        return BAD_ARGUMENT;
+    } catch (const Skip& reason) {
+        std::puts(reason.what());
+        return SKIPPED;
+    } catch (const std::exception& error) {
+        std::fprintf(stderr, "Error: %s\n", error.what());
+        return FAILED;
+    }
+}
+
+// The whole of main(). The ledger is written after `body` has freed all that it held, so that it misses no call.
+template <class Body>
+int run_workload(const char* name, Body body) {
+    std::setvbuf(stdout, nullptr, _IOLBF, 0);  // whole lines, since the profiler shares this stream
+    ExitCode code = run_and_report(body);
+    if (code == BAD_ARGUMENT) return code;
+    if (Value folder = environment("HARNESS_LEDGER_DIR"))
+        if (run_and_report([&] { ledger.write(folder.text, name, code == PASSED); }) != PASSED) code = FAILED;
+    if (code != SKIPPED)
+        std::printf("Result: %s%s\n", code == PASSED ? "PASSED" : "FAILED", SIMULATED ? " (simulated GPUs)" : "");
+    return code;
+}
+
+}  // namespace workload

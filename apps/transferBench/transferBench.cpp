@@ -1,0 +1,92 @@
+// An all-to-all bandwidth benchmark whose every byte is checked and entered in a ledger.
+#include <functional>
+
+#include "gpu_executor.hpp"
+#include "report.hpp"
+
+using namespace transfer_bench;
+
+namespace {
+
+// One executor's turn. It is set up only then, so that one executor's memory is held at a time.
+struct Pass {
+    const char* name;
+    std::function<Executor*()> set_up;
+};
+
+size_t default_bytes(size_t pairs) {
+    size_t bytes = SIMULATED ? 256 * KiB : 64 * MiB, all_together = 64 * bytes;
+    while (bytes * pairs > all_together) bytes /= 2;
+    return bytes;
+}
+
+std::vector<Pass> plan(const Settings& settings, const std::vector<Pair>& pairs) {
+    auto on_gpus = [&](Engine engine, bool pull) {
+        return [&settings, &pairs, engine, pull] { return new GpuExecutor(settings, pairs, engine, pull); };
+    };
+    std::vector<Pass> passes;
+    if (settings.gfx && settings.push) passes.push_back({"GFX", on_gpus(Engine::GFX, false)});
+    if (settings.gfx && settings.pull) passes.push_back({"GFX (remote read)", on_gpus(Engine::GFX, true)});
+    if (settings.dma) passes.push_back({"DMA", on_gpus(Engine::DMA, !settings.push)});
+    if (settings.cpu) passes.push_back({"CPU", [&] { return new CpuExecutor(settings); }});
+    return passes;
+}
+
+// A timed run has few rounds, with pauses between them: the profiler needs time to take samples, and it loses data
+// when a trace grows huge.
+Measurement measure(const Pass& pass, const Settings& settings, double seconds) {
+    constexpr int TRANSFERS_IN_A_TIMED_RUN = 600;
+    std::unique_ptr<Executor> executor(pass.set_up());
+    int transfers = static_cast<int>(executor->routes.size());
+    int rounds = seconds > 0 ? std::clamp(TRANSFERS_IN_A_TIMED_RUN / transfers, 2, 20) : settings.iterations;
+
+    for (int round = 0; round < settings.warmups; ++round) executor->run_round();
+    for (Route& route : executor->routes) route.rate = {};
+
+    Rate together;
+    double start = now();
+    for (int round = 0; round < rounds; ++round) {
+        sleep_until(start + seconds * (round + 0.5) / rounds);
+        double began = now();
+        executor->run_round();
+        double took = now() - began;
+        together.add(static_cast<double>(settings.bytes) * settings.subiterations * transfers, took);
+        if (settings.show_iterations) std::printf("%s round %d: %.3f ms\n", pass.name, round + 1, took * 1e3);
+    }
+    sleep_until(start + seconds);
+    executor->verify_data();
+    return {pass.name, executor->routes, together};
+}
+
+void run(const Arguments& arguments) {
+    Settings settings(arguments);
+    int visible = Gpu::count();
+    std::vector<Gpu> gpus = first_gpus(environment("NUM_GPU_DEVICES").number(visible, 1, visible));
+
+    std::vector<Pair> pairs;
+    if (settings.gfx || settings.dma) {
+        pairs = connect(gpus, settings);
+        if (pairs.empty())
+            throw Skip("Error: No valid transfers created. No two of these GPUs are linked cards; "
+                       "A2A_LOCAL=1 copies within each GPU.");
+    }
+    if (!settings.bytes) settings.bytes = default_bytes(pairs.size());
+    std::vector<Pass> passes = plan(settings, pairs);
+    if (passes.empty()) throw Skip("Error: No valid transfers created. No executor can run here.");
+
+    std::printf("Running AllToAll benchmark with %zu bytes per transfer (%zu pairs)\n", settings.bytes, pairs.size());
+    if (!settings.hide_settings) settings.print();
+    double seconds_each = std::max(0.0, -1.0 * settings.iterations / passes.size());
+    std::vector<Measurement> measurements;
+    for (const Pass& pass : passes) {
+        measurements.push_back(measure(pass, settings, seconds_each));
+        print_matrix(measurements.back(), settings.csv);
+    }
+    print_summary(measurements);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    return run_workload("transferBench", [&] { run(Arguments(argc, argv, HELP, {{'e', "executors"}}, {"BYTES"})); });
+}
