@@ -1,0 +1,50 @@
+"""`python -m harness.simulate DIR`: fills a folder with a simulated machine's root."""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.simulate import root
+from harness.simulate.machines import MACHINES, MAX_CARDS
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m harness.simulate",
+        description="Fills a folder with a simulated machine: sysfs, device nodes, rocprof-sys-run and amd-smi.",
+        epilog="Example: python -m harness.simulate node --machine mi250x && node/bin/amd-smi list --json",
+    )
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("--gpus", type=int, metavar="N", help="how many cards the workload may use")
+    parser.add_argument("--machine", default="mi300x", metavar="NAME", help="the kind of machine; `help` lists them")
+    parser.add_argument("--inject", metavar="FAULT", help="a fault for the profiler to have; `help` lists them")
+    options = parser.parse_args()
+
+    _choose(parser, "machine", options.machine, {name: machine.description for name, machine in MACHINES.items()})
+    if options.inject is not None:
+        _choose(parser, "fault", options.inject, {"crash": "", "hang": ""})
+    if options.gpus is not None and not 0 <= options.gpus <= MAX_CARDS // (1 + MACHINES[options.machine].shared):
+        parser.exit(2, f"cannot simulate {options.gpus} GPUs: a simulated machine has 0 to {MAX_CARDS} cards in all\n")
+    try:
+        if options.folder.is_dir() and any(options.folder.iterdir()):
+            parser.exit(2, f"{options.folder}: not empty; a simulated machine needs a folder of its own\n")
+        root.create(options.folder, options.machine, options.gpus, options.inject)
+    except OSError as error:
+        parser.exit(3, f"{options.folder}: cannot write: {error.strerror}\n")
+
+
+def _choose(parser: argparse.ArgumentParser, what: str, name: str, known: Mapping[str, str]) -> None:
+    if name == "help":
+        width = max(map(len, known))
+        print("\n".join(f"{name:{width}}  {description}" for name, description in known.items()))
+        parser.exit()
+    if name not in known:
+        guess = "".join(f" Did you mean {close!r}?" for close in difflib.get_close_matches(name, known, n=1))
+        parser.exit(2, f"there is no {what} named {name!r}.{guess} The name `help` lists them all.\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""What the host runtime really did, read from its call log."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from harness.simulate.machines import Gpu, Machine
+
+_LARGEST_KERNEL_COPY = 16 * 1024
+_COPY_KERNEL = "__amd_rocclr_copyBuffer"
+
+
+@dataclass(frozen=True)
+class Event:
+    """A place is a GPU, or None for the host."""
+
+    start: int
+    end: int
+    tid: int
+    name: str = ""
+    args: dict[str, str] = field(default_factory=dict)
+    gpu: Gpu | None = None
+    source: Gpu | None = None
+    destination: Gpu | None = None
+    bytes: int = 0
+    grid: tuple[int, ...] = (1, 1, 1)
+    workgroup: tuple[int, ...] = (1, 1, 1)
+
+
+@dataclass
+class Activity:
+    calls: list[Event] = field(default_factory=list)
+    kernels: list[Event] = field(default_factory=list)
+    copies: list[Event] = field(default_factory=list)
+    """Those that a copy engine made."""
+    traffic: list[Event] = field(default_factory=list)
+    """All bytes that moved, whatever moved them."""
+    allocations: list[Event] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, log: Path, machine: Machine, pid: int) -> Activity:
+        places = {gpu.pci: gpu for gpu in machine.gpus}
+        activity = cls()
+        lists = {
+            "call": activity.calls,
+            "kernel": activity.kernels,
+            "copy": activity.traffic,
+            "traffic": activity.traffic,
+            "allocate": activity.allocations,
+        }
+        # A crash can cut the last line short.
+        lines = log.read_text(errors="replace").split("\n")[:-1]
+        for entry in sorted(map(json.loads, lines), key=lambda entry: entry["start"]):
+            event = _event(entry, places, pid)
+            lists[entry["type"]].append(event)
+            if entry["type"] == "copy":
+                activity._carry_out(event)
+        return activity
+
+    def _carry_out(self, copy: Event) -> None:
+        """HIP leaves small and same-device copies to a kernel of its own."""
+        gpu = copy.source or copy.destination
+        if gpu and (copy.source == copy.destination or copy.bytes <= _LARGEST_KERNEL_COPY):
+            self.kernels.append(replace(copy, name=_COPY_KERNEL, gpu=gpu, grid=(512, 1, 1), workgroup=(512, 1, 1)))
+        elif gpu:
+            self.copies.append(copy)
+
+
+def _event(entry: dict[str, Any], places: dict[str, Gpu], pid: int) -> Event:
+    fields = {key: value for key, value in entry.items() if key in Event.__dataclass_fields__}
+    for place in ("gpu", "source", "destination"):
+        fields[place] = places.get(entry.get(place, ""))
+    return Event(**{"tid": pid, **fields, "end": max(entry["end"], entry["start"] + 1)})

@@ -1,0 +1,49 @@
+"""The simulated driver's running totals of XGMI traffic, which outlive a run."""
+
+from __future__ import annotations
+
+import json
+import os
+import zlib
+from collections import Counter
+from dataclasses import dataclass
+
+from harness.files import write_whole
+from harness.simulate.machines import Gpu
+from harness.simulate.root import Root
+
+LINKS = 8
+"""Link 0 is never wired, as on an MI300X."""
+
+
+def link_to(gpu: Gpu, peer: Gpu) -> int:
+    return 1 + (peer.card - (peer.card > gpu.card)) % (LINKS - 1)
+
+
+@dataclass
+class Driver:
+    root: Root
+    moved: Counter[str]
+    """KB in the runs that have ended, by counter."""
+
+    @classmethod
+    def read(cls, root: Root) -> Driver:
+        moved: Counter[str] = Counter()
+        for run in root.path.glob("var/xgmi/*.json"):
+            moved.update(json.loads(run.read_text()))
+        return cls(root, moved)
+
+    def total(self, gpu: Gpu, metric: str, link: int) -> int:
+        key = _key(gpu, metric, link)
+        since_boot = 700_000_000 + zlib.crc32(key.encode()) % 200_000_000
+        return since_boot + self.moved[key] if link and self.root.machine.hive else 0
+
+    def add(self, moved: dict[tuple[Gpu, str, int], int]) -> None:
+        """Each run leaves a file of its own, so that ranks need no lock."""
+        folder = self.root.path / "var/xgmi"
+        folder.mkdir(parents=True, exist_ok=True)
+        write_whole(folder / f"{os.urandom(8).hex()}.json", json.dumps({_key(*at): kb for at, kb in moved.items()}))
+
+
+def _key(gpu: Gpu, metric: str, link: int) -> str:
+    return f"{gpu.pci} {metric} {link}"

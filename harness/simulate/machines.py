@@ -1,0 +1,134 @@
+"""The machines that can be simulated, each like a kind of real one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+MAX_CARDS = 32
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """One KFD node: a card, or one partition of it."""
+
+    card: int
+    partition: int
+    ours: bool
+    """Its render node opens."""
+
+    @property
+    def bus(self) -> int:
+        return 5 + 7 * self.card
+
+    @property
+    def pci(self) -> str:
+        return f"0000:{self.bus:02x}:00.{self.partition}"
+
+
+@dataclass(frozen=True)
+class Machine:
+    description: str
+    product: str = "MI300X"
+    arch: str = "gfx942"
+    device_id: int = 0x74A1
+    cards: int = 4
+    partitions: int = 1
+    linked: bool = True
+    """The cards form one XGMI hive."""
+    linked_to_cpu: bool = False
+    metrics_revision: tuple[int, int] = (1, 6)
+    unsupported: tuple[str, ...] = ()
+    """Metrics that read all-ones on every card."""
+    power_on_even_dies_only: bool = False
+    shared: bool = False
+    """Between each two of our cards, sysfs shows one that is somebody else's."""
+    reordered: bool = False
+    profiler: str = "1.4.0"
+    rocm: str = "7.2.0"
+
+    @cached_property
+    def nodes(self) -> list[Gpu]:
+        """Every GPU in sysfs, in KFD's order."""
+        cards = list(range(self.cards * (2 if self.shared else 1)))
+        if self.reordered:
+            cards = cards[1::2][::-1] + cards[::2]
+        return [Gpu(card, part, not self.shared or card % 2 == 1) for card in cards for part in range(self.partitions)]
+
+    @cached_property
+    def gpus(self) -> list[Gpu]:
+        """The GPUs that AMD SMI and the profiler see, in their order."""
+        return sorted((gpu for gpu in self.nodes if gpu.ours), key=lambda gpu: gpu.pci)
+
+    @property
+    def hive(self) -> int:
+        return 0xCBAA_D0C5_11E5_0001 if self.linked and len({gpu.card for gpu in self.nodes}) > 1 else 0
+
+    @property
+    def later_profiler(self) -> bool:
+        return self.profiler != "1.4.0"
+
+    def supports(self, gpu: Gpu, metric: str) -> bool:
+        if gpu.partition:
+            return metric in ("gpu.memory", "gpu.sdma")
+        if metric.startswith("xgmi.") or metric in ("pcie.total", "pcie.bandwidth"):
+            return (1, 4) <= self.metrics_revision < (2, 0) and metric not in self.unsupported
+        if metric == "gpu.power" and self.power_on_even_dies_only:
+            return gpu.card % 2 == 0
+        return metric not in self.unsupported
+
+
+_MI300X = Machine("4 MI300X cards joined by XGMI")
+MACHINES = {
+    "mi300x": _MI300X,
+    "mi300x-cpx": replace(
+        _MI300X, description="2 MI300X cards of 8 partitions; only the first has all metrics", cards=2, partitions=8
+    ),
+    "mi300a": Machine(
+        "4 MI300A APUs joined by XGMI, with no PCIe bandwidth",
+        product="MI300A",
+        device_id=0x74A0,
+        linked_to_cpu=True,
+        unsupported=("pcie.total", "pcie.bandwidth"),
+    ),
+    "mi250x": Machine(
+        "8 MI250X dies with XGMI links, no XGMI counters, and power on half of them",
+        product="MI250X",
+        arch="gfx90a",
+        device_id=0x7408,
+        cards=8,
+        linked_to_cpu=True,
+        metrics_revision=(1, 3),
+        power_on_even_dies_only=True,
+    ),
+    "pcie": Machine(
+        "2 Radeon PRO W7800 cards with no XGMI; power reads 65535",
+        product="Radeon PRO W7800",
+        arch="gfx1100",
+        device_id=0x745E,
+        cards=2,
+        linked=False,
+        metrics_revision=(1, 3),
+        unsupported=("gpu.power",),
+    ),
+    "apu": Machine(
+        "a consumer APU",
+        product="Radeon 780M",
+        arch="gfx1103",
+        device_id=0x15BF,
+        cards=1,
+        linked=False,
+        metrics_revision=(2, 1),
+        unsupported=("pcie.width", "pcie.speed"),
+    ),
+    "container": replace(_MI300X, description="a container that sees 8 MI300X cards and may open 4", shared=True),
+    "reordered": replace(
+        _MI300X, description="8 MI300X cards that KFD and HIP list in another order than PCI", cards=8, reordered=True
+    ),
+    "later-profiler": replace(
+        _MI300X,
+        description="mi300x with profiler 1.10: later names, sdma_usage, .pftrace, no legacy mode",
+        profiler="1.10.0",
+        rocm="10.2.0",
+    ),
+}

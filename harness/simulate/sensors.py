@@ -1,0 +1,124 @@
+"""What AMD SMI would have read at given times. Worked out after the run, so that a loaded machine misses no poll."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.simulate.activity import Activity, Event
+from harness.simulate.driver import LINKS, Driver, link_to
+from harness.simulate.machines import Gpu
+
+Floats = NDArray[np.float64]
+Readings = dict[tuple[str, int | None], list[int]]
+"""By metric and link. A metric that the GPU does not support is left out."""
+
+_IDLE_WATTS, _WATTS_A_PERCENT = 135, 5
+_IDLE_DEGREES, _DEGREES_A_PERCENT, _SECONDS_TO_WARM = 44, 0.4, 0.5
+
+
+@dataclass(frozen=True)
+class Sensors:
+    driver: Driver
+    activity: Activity
+    times: list[int]
+
+    def read(self, gpu: Gpu) -> Readings:
+        activity = self.activity
+        busy = self._share(kernel for kernel in activity.kernels if _on(kernel.gpu, gpu))
+        moving = self._share(move for move in activity.traffic if _on(move.source, gpu) or _on(move.destination, gpu))
+        pcie_mb = self._bytes(move for move in activity.traffic if self._crosses_pcie(move, gpu)) / 1e6
+        scalars: dict[str, Floats | int] = {
+            "gpu.busy": busy,
+            "gpu.umc_busy": np.maximum(busy / 3, moving / 2),
+            "gpu.mm_busy": 0,
+            "gpu.temperature": self._temperature(busy),
+            "gpu.power": _IDLE_WATTS + _WATTS_A_PERCENT * busy + moving,
+            "gpu.memory": 298 + self._bytes(block for block in activity.allocations if block.gpu == gpu) / 1e6,
+            "gpu.sdma": self._share(copy for copy in activity.copies if gpu in (copy.source, copy.destination)),
+            "gpu.gfx_clock": np.where(busy > 0, 2100.0, 132.0),
+            "gpu.memory_clock": np.where(busy + moving > 0, 1300.0, 900.0),
+            "xgmi.width": 16,
+            "xgmi.speed": 32,
+            "pcie.width": 16,
+            "pcie.speed": 320,
+            # Polling is itself PCIe traffic, so these two never rest.
+            "pcie.total": 40_000_000 + 1000 * gpu.bus + pcie_mb + 18 * self._seconds,
+            "pcie.bandwidth": 18 + self._rate(pcie_mb),
+        }
+        readings: Readings = {(metric, None): self._whole(values) for metric, values in scalars.items()}
+        for metric in ("xgmi.read", "xgmi.write"):
+            for link in range(LINKS):
+                moved = self._xgmi_kb(gpu, metric, link)
+                readings[metric, link] = self._whole(self.driver.total(gpu, metric, link) + moved)
+        return {key: values for key, values in readings.items() if self.driver.root.machine.supports(gpu, key[0])}
+
+    def xgmi_moved(self) -> dict[tuple[Gpu, str, int], int]:
+        """KB in the whole run, by counter."""
+        return {
+            (gpu, metric, link): self._whole(self._xgmi_kb(gpu, metric, link))[-1]
+            for gpu in self.driver.root.machine.gpus
+            if not gpu.partition
+            for metric in ("xgmi.read", "xgmi.write")
+            for link in range(LINKS)
+        }
+
+    def _xgmi_kb(self, gpu: Gpu, metric: str, link: int) -> Floats:
+        """The source's write counter and the destination's read counter see the same bytes."""
+
+        def counts(move: Event) -> bool:
+            here, there = (move.source, move.destination)[:: 1 if metric == "xgmi.write" else -1]
+            return _on(here, gpu) and there is not None and there.card != gpu.card and link_to(gpu, there) == link
+
+        blind = not self.driver.root.machine.hive or self.driver.root.fault == "driver-counts-nothing"
+        return np.floor(self._bytes(() if blind else filter(counts, self.activity.traffic)) / 1024)
+
+    def _crosses_pcie(self, move: Event, gpu: Gpu) -> bool:
+        by_xgmi = move.source and move.destination and self.driver.root.machine.hive
+        return _on(move.source, gpu) != _on(move.destination, gpu) and not by_xgmi
+
+    @property
+    def _seconds(self) -> Floats:
+        return np.array([(time - self.times[0]) / 1e9 for time in self.times])
+
+    def _so_far(self, amounts: Iterable[tuple[Event, int]]) -> Floats:
+        """The sum at each poll, where each amount comes evenly over its event."""
+        times = np.array(self.times)
+        finished, under_way = np.zeros(len(times) + 1), np.zeros(len(times))
+        for event, amount in amounts:
+            first, last = times.searchsorted((event.start, event.end))
+            finished[last] += amount
+            if first < last:
+                under_way[first:last] += amount * ((times[first:last] - event.start) / (event.end - event.start))
+        under_way += finished.cumsum()[:-1]
+        return under_way
+
+    def _bytes(self, events: Iterable[Event]) -> Floats:
+        return self._so_far((event, event.bytes) for event in events)
+
+    def _rate(self, totals: Floats) -> Floats:
+        return np.concatenate(([0.0], np.diff(totals) / np.diff(self._seconds)))
+
+    def _share(self, events: Iterable[Event]) -> Floats:
+        """The percentage of the time since the last poll that these events took."""
+        seconds = self._so_far((event, event.end - event.start) for event in events) / 1e9
+        return np.clip(100 * self._rate(seconds), 0, 100)
+
+    def _temperature(self, busy: Floats) -> Floats:
+        degrees = [float(_IDLE_DEGREES)]
+        for load, elapsed in zip(busy[1:], np.diff(self._seconds), strict=True):
+            settled = _IDLE_DEGREES + _DEGREES_A_PERCENT * load
+            degrees.append(settled + (degrees[-1] - settled) * np.exp(-elapsed / _SECONDS_TO_WARM))
+        return np.array(degrees)
+
+    def _whole(self, values: Floats | int) -> list[int]:
+        """Rounded up, so that the least work shows."""
+        return list(map(int, np.broadcast_to(np.ceil(np.round(values, 4)), len(self.times)).tolist()))
+
+
+def _on(place: Gpu | None, gpu: Gpu) -> bool:
+    """A card's sensors see the work of all its partitions."""
+    return place is not None and place.card == gpu.card

@@ -1,0 +1,108 @@
+"""The `ROCPROFSYS_*` settings that the stand-in honours, with the real profiler's defaults."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.simulate.dialects import NAMES, Dialect, metrics_of
+from harness.simulate.machines import Machine
+
+_PREFIX = "ROCPROFSYS_"
+_RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
+_NOT_SIMULATED = ("vcn_activity", "jpeg_activity")
+
+
+class BadSetting(Exception):
+    """One that the real profiler dies of."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    machine: Machine
+    values: Mapping[str, str]
+    """The environment, over the configuration file."""
+
+    @classmethod
+    def read(cls, machine: Machine) -> Settings:
+        file = os.environ.get(f"{_PREFIX}CONFIG_FILE", os.path.expanduser("~/.rocprof-sys.cfg"))  # noqa: PTH111
+        text = Path(file).read_text(errors="replace") if Path(file).is_file() else ""
+        return cls(machine, {**dict(re.findall(r"(?m)^\s*(\w+)[ \t]*=[ \t]*(.*?)\s*$", text)), **os.environ})
+
+    def text(self, name: str, default: str = "") -> str:
+        return self.values.get(_PREFIX + name) or default
+
+    def is_on(self, name: str, default: bool = False) -> bool:
+        return self.text(name, str(default)).lower() not in ("off", "false", "no", "n", "f", "0")
+
+    def words(self, name: str, default: str = "") -> list[str]:
+        return re.findall(r"[^\s,;]+", self.text(name, default))
+
+    @property
+    def dialect(self) -> Dialect:
+        return "later" if self.machine.later_profiler else "legacy" if self.is_on("TRACE_LEGACY") else "cached"
+
+    @property
+    def domains(self) -> set[str]:
+        default = "hip_runtime_api,marker_api,kernel_dispatch,memory_copy,scratch_memory"
+        return {"hip_runtime_api" if word == "hip_api" else word for word in self.words("ROCM_DOMAINS", default)}
+
+    def metrics(self) -> list[str]:
+        known = metrics_of(self.dialect)
+        groups = self.words("AMD_SMI_METRICS", "busy,temp,power,mem_usage")
+        for group in groups:
+            if group not in ("all", "none", *_NOT_SIMULATED, *(NAMES[metric].group for metric in known)):
+                raise BadSetting(f"Unsupported amd-smi metric: {group}")
+        if not (self.is_on("USE_AMD_SMI", True) and self.is_on("USE_PROCESS_SAMPLING", True)):
+            return []
+        return [metric for metric in known if "all" in groups or NAMES[metric].group in groups]
+
+    def period(self) -> int:
+        """Nanoseconds between polls."""
+        try:
+            hertz = min(float(self.text("PROCESS_SAMPLING_FREQ", "0")), 1000)
+            return round(1e9 / (hertz if hertz > 0 else min(abs(float(self.text("SAMPLING_FREQ", "300"))), 100)))
+        except (ValueError, ZeroDivisionError) as error:
+            raise BadSetting(f"Bad sampling frequency: {error}") from error
+
+    def sampled_gpus(self) -> list[int]:
+        later = self.machine.later_profiler
+        seen = self._visible() if later else set(range(len(self.machine.gpus)))
+        chosen: set[int] = set()
+        for word in self.words("SAMPLING_GPUS", "all"):
+            if word.lower() in ("all", "on"):
+                chosen |= seen
+            elif span := re.fullmatch(r"(\d+)(?:-(\d+))?", word):
+                # In 1.4 a range leaves out its end.
+                stop = int(span[2]) + later if span[2] else int(span[1]) + 1
+                chosen |= {gpu for gpu in seen if int(span[1]) <= gpu < stop}
+            elif word.lower() not in ("none", "off"):
+                raise BadSetting(f"Invalid GPU specification: {word}")
+        return sorted(chosen)
+
+    def _visible(self) -> set[int]:
+        gpus = [gpu for gpu in self.machine.nodes if gpu.ours]
+        for mask in ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):
+            if mask in self.values:
+                numbered = {str(index): gpu for index, gpu in enumerate(gpus)}
+                gpus = [numbered[word] for word in self.values[mask].split(",") if word in numbered]
+        return set(map(self.machine.gpus.index, gpus))
+
+    def outputs(self, program: str, pid: int) -> tuple[Path | None, Path | None]:
+        """Where the trace and the database go, of those that are wanted."""
+        later = self.machine.later_profiler
+        folder = Path(self.text("OUTPUT_PATH", f"rocprofsys-{program}-output")).absolute()
+        if self.is_on("TIME_OUTPUT", True):
+            folder /= time.strftime("%Y-%m-%d_%H.%M")
+        rank = next((self.values[name] for name in _RANKS if name in self.values), pid)
+        suffix = f"-{rank}" if self.is_on("USE_PID", True) else ""
+        stem = f"{folder}/{self.text('OUTPUT_PREFIX')}"
+        trace = Path(f"{stem}perfetto-trace{suffix}.{'pftrace' if later else 'proto'}")
+        return (
+            trace if self.is_on("TRACE", not later and not self.is_on("PROFILE")) else None,
+            Path(f"{stem}rocpd{suffix}.db") if self.is_on("USE_ROCPD", later) else None,
+        )

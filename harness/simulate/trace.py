@@ -1,0 +1,166 @@
+"""Writes a capture as a Perfetto trace, packet for packet in the real profiler's shapes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
+
+from harness.simulate import dialects
+from harness.simulate.activity import Event
+from harness.simulate.capture import Capture, copy_name, kernel_name
+
+_BOOTTIME = 6
+_SERVICE, _WRITER = 1, 2
+_STATE_CLEARED, _NEEDS_STATE = 1, 2
+_CATEGORIES = ("host", "rocm_hip_api", "rocm_kernel_dispatch", "rocm_memory_copy")
+_BUFFER_KB = 1_024_000
+
+
+def write_trace(capture: Capture, path: Path) -> None:
+    path.write_bytes(_Writer(capture).write())
+
+
+class _Writer:
+    def __init__(self, capture: Capture) -> None:
+        self.capture = capture
+        self.trace = Trace()
+        # Ids are global in a merged trace, so no two processes may share any.
+        self.process = int.from_bytes(os.urandom(4), "big") << 31 | 1 << 63
+        self.tracks: dict[object, int] = {}
+
+    def write(self) -> bytes:
+        lifetime = self.capture.lifetime
+        self._open(lifetime.start)
+        self._slice("host", lifetime, lifetime.name, self._thread(lifetime.tid), {})
+        self._spans()
+        self._counters()
+        self._close(lifetime.end)
+        return bytes(self.trace.SerializeToString())
+
+    def _service(self, **fields: Any) -> None:
+        self.trace.packet.add(trusted_uid=0, trusted_packet_sequence_id=_SERVICE, **fields)
+
+    def _packet(self, timestamp: int, sequence_flags: int = _NEEDS_STATE, **fields: Any) -> Any:
+        return self.trace.packet.add(
+            trusted_packet_sequence_id=_WRITER,
+            timestamp=timestamp,
+            timestamp_clock_id=_BOOTTIME,
+            sequence_flags=sequence_flags,
+            **fields,
+        )
+
+    def _open(self, start: int) -> None:
+        capture, system = self.capture, os.uname()
+        self._service(
+            clock_snapshot={"clocks": [{"clock_id": _BOOTTIME, "timestamp": start}], "primary_trace_clock": _BOOTTIME}
+        )
+        self._service(
+            trace_config={
+                "buffers": [{"size_kb": _BUFFER_KB, "fill_policy": "DISCARD"}],
+                "data_sources": [{"config": {"name": "track_event"}}],
+                "write_into_file": True,
+                "flush_period_ms": 10_000,
+            }
+        )
+        self._service(
+            system_info={
+                "utsname": {"sysname": system.sysname, "release": system.release, "machine": system.machine},
+                "tracing_service_version": f"simulated by rocprof-harness, as rocprof-sys {capture.machine.profiler}",
+            }
+        )
+        self._service(timestamp=start, service_event={"tracing_started": True})
+        self._packet(
+            start,
+            _STATE_CLEARED,
+            previous_packet_dropped=1,
+            first_packet_on_sequence=True,
+            interned_data={"event_categories": [{"iid": iid, "name": name} for iid, name in enumerate(_CATEGORIES, 1)]},
+        )
+        process = {"pid": capture.pid, "cmdline": capture.command, "process_name": capture.command[0]}
+        self._packet(start, track_descriptor={"uuid": self.process, "process": process})
+
+    def _close(self, end: int) -> None:
+        self._service(timestamp=end, service_event={"tracing_disabled": True})
+        self._service(timestamp=end, service_event={"read_tracing_buffers_completed": True})
+        buffer = {"buffer_size": _BUFFER_KB * 1024, "bytes_written": self.trace.ByteSize()}
+        self._service(trace_stats={"buffer_stats": [buffer], "total_buffers": 1, "flushes_failed": 0})
+
+    def _track(self, key: object, **descriptor: Any) -> int:
+        if key not in self.tracks:
+            uuid = self.tracks[key] = self.process + len(self.tracks) + 1
+            described = {"uuid": uuid, "parent_uuid": self.process, **descriptor}
+            self._packet(self.capture.times[0], track_descriptor=described)
+        return self.tracks[key]
+
+    def _thread(self, tid: int) -> int:
+        capture = self.capture
+        # The real 1.4 puts every thread of a cached trace on the main thread's track.
+        tid = capture.pid if capture.dialect == "cached" else tid
+        return self._track(tid, thread={"pid": capture.pid, "tid": tid, "thread_name": capture.lifetime.name})
+
+    def _spans(self) -> None:
+        capture = self.capture
+        cause_key = "stack_id" if capture.dialect == "legacy" else "corr_id"
+        for number, call in enumerate(capture.activity.calls, start=1):
+            self._slice("rocm_hip_api", call, call.name, self._thread(call.tid), {cause_key: number, **call.args})
+        for number, kernel in enumerate(capture.activity.kernels, start=1):
+            agent, queue = capture.agent(kernel.gpu), capture.threads[kernel.tid] + 1
+            name = f"GPU Kernel Dispatch [{agent - 1}] Queue {queue}"
+            arguments: dict[str, int | str] = {
+                "end_ns": kernel.end,
+                cause_key: capture.cause(kernel),
+                "node_id": agent,
+                "queue": queue,
+                "dispatch_id": number,
+                "workgroup_size": "({},{},{})".format(*kernel.workgroup),
+                "grid_size": "({},{},{})".format(*kernel.grid),
+            }
+            self._slice("rocm_kernel_dispatch", kernel, kernel_name(kernel), self._track(name, name=name), arguments)
+        for copy in capture.activity.copies:
+            source, destination = capture.agent(copy.source), capture.agent(copy.destination)
+            name = f"GPU Memory Copy to Agent [{destination}] Thread {capture.threads[copy.tid]}"
+            arguments = {"end_ns": copy.end, cause_key: capture.cause(copy), "dst_agent": destination}
+            track = self._track(name, name=name)
+            self._slice("rocm_memory_copy", copy, copy_name(copy), track, {**arguments, "src_agent": source})
+
+    def _slice(self, category: str, span: Event, name: str, track: int, arguments: Mapping[str, int | str]) -> None:
+        cause = self.capture.cause(span) if category != "host" else 0
+        begin = {
+            "type": TrackEvent.TYPE_SLICE_BEGIN,
+            "track_uuid": track,
+            "name": name,
+            "category_iids": [_CATEGORIES.index(category) + 1],
+            "flow_ids": [self.process + cause] if cause else [],
+            "debug_annotations": [
+                {"name": key, "uint_value" if isinstance(value, int) else "string_value": value}
+                for key, value in {"begin_ns": span.start, **arguments}.items()
+            ],
+        }
+        self._packet(span.start, track_event=begin)
+        self._packet(span.end, track_event={"type": TrackEvent.TYPE_SLICE_END, "track_uuid": track})
+
+    def _counters(self) -> None:
+        capture, dialect = self.capture, self.capture.dialect
+        for gpu, readings in capture.readings.items():
+            series = []
+            for (metric, link), values in readings.items():
+                of_links = not metric.startswith("gpu.")
+                if dialect == "legacy" and of_links and gpu in capture.without_links:
+                    continue
+                name, unit = dialects.track(dialect, metric, gpu, link)
+                track = self._track(name, name=name, counter={"unit_name": unit})
+                if dialect == "cached" and metric == "gpu.memory":
+                    # The real 1.4 turns bytes into megabytes twice.
+                    series.append((track, "double_counter_value", [value / 1e6 for value in values]))
+                else:
+                    whole = of_links == (dialect == "legacy")
+                    series.append((track, "counter_value" if whole else "double_counter_value", list(values)))
+            for poll, time in enumerate(capture.times):
+                for track, field, samples in series:
+                    event = self._packet(time).track_event
+                    event.type, event.track_uuid = TrackEvent.TYPE_COUNTER, track
+                    setattr(event, field, samples[poll])
