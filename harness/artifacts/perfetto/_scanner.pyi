@@ -1,0 +1,65 @@
+"""The C++ scanner. A name, category or unit is an index into `strings()`, where 0 is NULL."""
+
+from collections.abc import Callable
+from typing import TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_PACKET_BYTES: int
+
+class Session:
+    service_version: bytes
+    started: int | None
+    disabled: int | None
+    from_service: bool
+    drained: bool
+    has_stats: bool
+
+class Finding:
+    count: int
+    first: int
+    name: int
+
+class _Slices(TypedDict):
+    ts: NDArray[np.int64]
+    dur: NDArray[np.int64]
+    name: NDArray[np.int32]
+    category: NDArray[np.int32]
+    depth: NDArray[np.int32]
+    track: NDArray[np.int32]
+    parent: NDArray[np.int32]
+
+class Scanner:
+    offset: int
+    cut_bytes: int
+    zero_tail: int
+    damage: str
+    packets: int
+    annotated_begins: int
+    annotated_ends: int
+
+    def __init__(self, inflate: Callable[[bytes], bytes], /) -> None:
+        """`inflate` raises ValueError for bad data, with words that complete "the packet there ..."."""
+    def feed(self, piece: bytes, /) -> bool:
+        """False once the stream is damaged."""
+    def finish(self) -> None: ...
+    def sessions(self) -> list[Session]: ...
+    def findings(self) -> dict[str, Finding]: ...
+    def unread(self) -> dict[int, int]:
+        """Counts by TracePacket field number."""
+    def strings(self) -> list[bytes]: ...
+    def slices(self) -> _Slices: ...
+    def counters(self) -> list[tuple[int, int, NDArray[np.int64], NDArray[np.float64]]]:
+        """Name, unit, times, values."""
+    def tracks(self) -> list[tuple[int, int | None, int | None, int | None, int | None]]:
+        """Name, parent, utid, upid, index into `counters()`."""
+    def threads(self) -> list[tuple[int, int, int]]:
+        """Tid, name, upid."""
+    def processes(self) -> list[tuple[int, int]]:
+        """Pid, name."""
+    def arguments(self, wanted: NDArray[np.bool_], /) -> list[tuple[int, bytes, bytes, str, int | float | bytes]]:
+        """Slice, key, flat key, type, value."""
+    def flows(self) -> list[tuple[int, int]]: ...
+    def stats(self) -> dict[tuple[str, int], int]:
+        """By name and buffer, which is -1 where there is none."""

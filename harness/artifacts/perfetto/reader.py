@@ -1,0 +1,103 @@
+"""A trace file as a Recording."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from harness.artifacts.names import identify
+from harness.artifacts.perfetto._scanner import Scanner
+from harness.artifacts.perfetto.health import health_of
+from harness.artifacts.perfetto.stream import Progress, scan_file
+from harness.artifacts.perfetto.tables import connect, decode
+from harness.artifacts.recording import Arguments, Codes, Recording, Series, Spans
+from harness.artifacts.sql import Sql
+from harness.errors import HarnessError
+
+_ROCPROFV3_CATEGORIES = {"hip_api", "hsa_api", "marker_api", "rccl_api", "kernel_dispatch", "memory_copy"}
+_OMNITRACE_CATEGORIES = {"rocm_hip", "rocm_hsa", "device_hip", "device_hsa"}
+_OMNITRACE_SDK = "v28.0"
+
+
+def read_trace(path: Path, progress: Progress | None = None) -> Recording:
+    """Reads as much as can be read. Bad content is never an exception: it is in the recording's health."""
+    try:
+        scan = scan_file(path, progress)
+    except OSError as error:
+        raise HarnessError(f"{path}: cannot read: {error.strerror}") from error
+    except MemoryError as error:
+        raise HarnessError(f"{path}: not enough memory to read it") from error
+    scanner = scan.scanner
+    strings = [decode(text) for text in scanner.strings()]
+    return Recording(
+        path,
+        "perfetto",
+        health_of(scan, strings),
+        spans=_spans(scanner, strings),
+        series=_series(scanner, strings),
+        processes={pid: strings[name] for pid, name in scanner.processes() if pid},
+        writer=_writer(scanner, strings),
+        session=_session(scanner),
+        sql=Sql(partial(connect, scanner), max(scan.size, scanner.offset)),
+    )
+
+
+def _spans(scanner: Scanner, strings: Sequence[str]) -> Spans:
+    slices = scanner.slices()
+    count = len(slices["ts"])
+
+    def read_arguments(ids: Codes) -> list[Arguments]:
+        wanted = np.zeros(count, dtype=bool)
+        wanted[ids] = True
+        found: dict[int, Arguments] = {}
+        for row, key, _, _, value in scanner.arguments(wanted):
+            found.setdefault(row, {})[decode(key)] = decode(value) if isinstance(value, bytes) else value
+        return [found.get(row, {}) for row in ids.tolist()]
+
+    return Spans(
+        strings,
+        name=slices["name"],
+        category=slices["category"],
+        start=slices["ts"],
+        duration=slices["dur"],
+        unclosed=slices["dur"] == -1,
+        depth=slices["depth"],
+        lane=slices["track"],
+        id=np.arange(count, dtype=np.int32),
+        _read_arguments=read_arguments,
+    )
+
+
+def _series(scanner: Scanner, strings: Sequence[str]) -> tuple[Series, ...]:
+    return tuple(
+        Series(strings[name], *identify(strings[name], strings[unit]), times, values)
+        for name, unit, times, values in scanner.counters()
+    )
+
+
+def _session(scanner: Scanner) -> tuple[int, int] | None:
+    sessions = scanner.sessions()
+    starts = [session.started for session in sessions if session.started is not None]
+    ends = [session.disabled for session in sessions if session.disabled is not None]
+    return (min(starts), max(ends)) if len(starts) == len(ends) == len(sessions) else None
+
+
+def _writer(scanner: Scanner, strings: Sequence[str]) -> str:
+    """A trace does not name its writer, so this goes by each one's habits."""
+    version = re.search(r"v\d+\.\d+", decode(scanner.sessions()[0].service_version))
+    sdk = version[0] if version else None
+    if not _ROCPROFV3_CATEGORIES.isdisjoint(strings):
+        tool = "rocprofv3"
+    elif sdk == _OMNITRACE_SDK or not _OMNITRACE_CATEGORIES.isdisjoint(strings):
+        tool = "omnitrace"
+    elif "host" in strings or any(text.endswith(" (S)") for text in strings):
+        # Only the legacy writer annotates the end of a slice.
+        mode = " legacy" if scanner.annotated_ends else " cached" if scanner.annotated_begins else ""
+        tool = f"rocprof-sys{mode}"
+    else:
+        tool = "unknown"
+    return f"{tool} (Perfetto {sdk})" if sdk else tool

@@ -1,0 +1,111 @@
+#include "clocks.h"
+
+#include <algorithm>
+
+#include "trace.h"
+
+namespace scanner {
+namespace {
+
+constexpr size_t kMaxHops = 4, kMaxClocksInSnapshot = 128;
+
+// Damaged files hold any number, and signed overflow is undefined.
+int64_t wrapping_add(int64_t a, uint64_t b) { return static_cast<int64_t>(static_cast<uint64_t>(a) + b); }
+
+// Where two groups join the same clocks, the trace processor takes the one with the lower FNV-1a hash.
+uint32_t hash_of(const std::vector<uint64_t>& ids) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (uint64_t id : ids)
+    for (int shift = 0; shift < 64; shift += 8) hash = (hash ^ (id >> shift & 0xff)) * 0x100000001b3;
+  return static_cast<uint32_t>(hash);
+}
+
+}  // namespace
+
+bool Clocks::add_snapshot(Bytes snapshot, uint32_t sequence) {
+  if (const uint32_t primary = find(snapshot, 2).u32(); primary && !in_use_) trace_clock_ = primary;
+  std::vector<Id> ids;
+  std::vector<Bytes> readings;
+  for (Fields field(snapshot); field.next();) {
+    if (field.id != 1) continue;
+    const uint32_t clock = find(field.bytes(), 1).u32();
+    if (is_private(clock) && !sequence) throw Damage("has a sequence's clock but no sequence id");
+    if (ids.size() == kMaxClocksInSnapshot) throw Damage("is past the limit of 128 clocks in a snapshot");
+    ids.push_back(id_of(clock, sequence));
+    readings.push_back(field.bytes());
+  }
+
+  paths_.clear();
+  const Group group = hash_of(ids);
+  ++snapshot_count_;
+  for (size_t i = 0; i < ids.size(); ++i)
+    if (!record(ids[i], readings[i], group, snapshot_count_)) return false;
+  for (Id from : ids)
+    for (Id to : ids)
+      if (from != to) clocks_[from].neighbours.emplace(to, group);
+  return true;
+}
+
+bool Clocks::record(Id id, Bytes reading, Group group, uint32_t snapshot) {
+  Clock& clock = clocks_[id];
+  const bool incremental = find(reading, 3).value;
+  const uint64_t multiplier = std::max<uint64_t>(find(reading, 4).value, 1);
+  if (clock.readings.empty()) {
+    if (incremental && !(id >> 32)) return false;
+    clock.incremental = incremental;
+    clock.multiplier = multiplier;
+  }
+  if (clock.incremental != incremental || clock.multiplier != multiplier) return false;
+  if (id == trace_clock_ && multiplier != 1) return false;
+
+  clock.last_ns = static_cast<int64_t>(find(reading, 2).value * multiplier);
+  Readings& readings = clock.readings[group];
+  if (!readings.ns.empty()) {
+    if (readings.snapshots.back() == snapshot) return false;
+    if (clock.last_ns < readings.ns.back()) {
+      if (id == trace_clock_) return false;
+      clock.goes_back = true;
+    }
+  }
+  readings.snapshots.push_back(snapshot);
+  readings.ns.push_back(clock.last_ns);
+  return true;
+}
+
+std::optional<int64_t> Clocks::convert(Id id, int64_t ts) {
+  auto [path, is_new] = paths_.try_emplace(id);
+  if (is_new) path->second = shortest_path(id);
+  if (path->second.empty()) return std::nullopt;
+
+  Clock& clock = clocks_[id];
+  int64_t ns = wrapping_add(clock.incremental ? clock.last_ns : 0, static_cast<uint64_t>(ts) * clock.multiplier);
+  if (clock.incremental) clock.last_ns = ns;
+  for (const auto& [from, to] : path->second) {
+    const size_t after = std::upper_bound(from->ns.begin(), from->ns.end(), ns) - from->ns.begin();
+    const size_t row = after ? after - 1 : 0;
+    const auto twin = std::lower_bound(to->snapshots.begin(), to->snapshots.end(), from->snapshots[row]);
+    if (twin == to->snapshots.end() || *twin != from->snapshots[row]) continue;  // half of a discarded snapshot
+    ns = wrapping_add(ns, static_cast<uint64_t>(to->ns[twin - to->snapshots.begin()]) - from->ns[row]);
+  }
+  return ns;
+}
+
+std::vector<Clocks::Hop> Clocks::shortest_path(Id from) {
+  std::deque<std::pair<Id, std::vector<Hop>>> frontier{{from, {}}};
+  std::set<Id> seen{from};
+  for (; !frontier.empty(); frontier.pop_front()) {
+    const auto& [id, path] = frontier.front();
+    Clock& clock = clocks_[id];
+    if (clock.goes_back || path.size() == kMaxHops) continue;
+    for (const auto& [next, group] : clock.neighbours) {
+      if (!seen.insert(next).second) continue;
+      std::vector<Hop> longer = path;
+      longer.push_back({&clock.readings[group], &clocks_[next].readings[group]});
+      if (next == trace_clock_) return longer;
+      frontier.emplace_back(next, std::move(longer));
+    }
+  }
+  return {};
+}
+
+}  // namespace scanner

@@ -1,0 +1,56 @@
+// Turns timestamps of any clock into trace time, through the snapshots read so far.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "wire.h"
+
+namespace scanner {
+
+class Clocks {
+ public:
+  static bool is_private(uint32_t clock) { return clock >= 64 && clock < 128; }
+
+  // False if the snapshot contradicts earlier ones, and so is discarded.
+  bool add_snapshot(Bytes snapshot, uint32_t sequence);
+
+  std::optional<int64_t> to_trace_time(uint32_t clock, uint32_t sequence, int64_t ts) {
+    in_use_ = true;
+    return clock == trace_clock_ ? ts : convert(id_of(clock, sequence), ts);
+  }
+
+ private:
+  using Id = uint64_t;
+  using Group = uint32_t;  // the snapshots that list the same clocks
+
+  struct Readings {
+    std::vector<uint32_t> snapshots;
+    std::vector<int64_t> ns;
+  };
+  struct Clock {
+    uint64_t multiplier = 1;
+    bool incremental = false, goes_back = false;
+    int64_t last_ns = 0;
+    std::map<Group, Readings> readings;
+    std::set<std::pair<Id, Group>> neighbours;
+  };
+  struct Hop {
+    const Readings *from, *to;
+  };
+
+  static Id id_of(uint32_t clock, uint32_t sequence) { return is_private(clock) ? Id{sequence} << 32 | clock : clock; }
+  bool record(Id id, Bytes reading, Group group, uint32_t snapshot);
+  std::optional<int64_t> convert(Id id, int64_t ts);
+  std::vector<Hop> shortest_path(Id from);
+
+  Id trace_clock_ = 6;  // BOOTTIME
+  bool in_use_ = false;
+  uint32_t snapshot_count_ = 0;
+  std::map<Id, Clock> clocks_;
+  std::map<Id, std::vector<Hop>> paths_;
+};
+
+}  // namespace scanner

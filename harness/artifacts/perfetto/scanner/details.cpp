@@ -1,0 +1,137 @@
+#include "details.h"
+
+#include <array>
+
+namespace scanner {
+namespace {
+
+// The arguments of one slice, from its BEGIN and its END.
+class Arguments {
+ public:
+  Arguments(const Trace& trace, AnnotationErrors& errors) : trace_(trace), errors_(errors) {}
+
+  void add(const Detail& detail) {
+    interned_ = &trace_.interned[detail.interned];
+    for (Fields field(trace_.bytes_of(detail)); field.next();)
+      if (field.id == 4 && !add_named(field.bytes(), "", "", 0)) ++errors_.skipped;
+  }
+
+  std::vector<Argument> rows;
+
+ private:
+  std::optional<Bytes> look_up(const Iids& iids, uint64_t iid) {
+    if (const Text text = iids[iid]) return trace_.annotation_strings[text];
+    ++errors_.unknown_iids;
+    return std::nullopt;
+  }
+
+  bool add_named(Bytes annotation, const std::string& key, const std::string& flat_key, size_t depth) {
+    std::optional<Bytes> name;
+    if (const uint64_t iid = find(annotation, 1).value) name = look_up(interned_->annotation_names, iid);
+    else if (const Field plain = find(annotation, 10); plain.id) name = plain.bytes();
+    if (!name) return false;
+    std::string part(*name);
+    std::replace_if(part.begin(), part.end(), [](char c) { return c == '.' || c == '[' || c == ']'; }, '_');
+    if (depth) part.insert(0, ".");
+    return add_value(annotation, key + part, flat_key + part, depth);
+  }
+
+  bool add_value(Bytes annotation, const std::string& key, const std::string& flat_key, size_t depth) {
+    using Kind = Argument::Kind;
+    if (depth == kMaxAnnotationDepth) return false;
+    std::array<Field, 18> fields;
+    for (Fields field(annotation); field.next();)
+      if (field.id < fields.size()) fields[field.id] = field;
+
+    const auto leaf = [&](Kind kind, decltype(Argument::value) value) {
+      const auto [entry, is_new] = row_of_.try_emplace(key, rows.size());
+      if (is_new) rows.emplace_back();
+      rows[entry->second] = {key, flat_key, kind, value};
+      ++leaves_;
+      return true;
+    };
+    if (fields[2].id) return leaf(Kind::Bool, int64_t{fields[2].value != 0});
+    if (fields[3].id) return leaf(Kind::Uint, fields[3].i64());
+    if (fields[4].id) return leaf(Kind::Int, fields[4].i64());
+    if (fields[5].id) return leaf(Kind::Real, fields[5].real());
+    if (fields[6].id) return leaf(Kind::String, fields[6].bytes());
+    if (fields[17].id) {
+      const auto text = look_up(interned_->annotation_texts, fields[17].value);
+      return text && leaf(Kind::String, *text);
+    }
+    if (fields[7].id) return leaf(Kind::Pointer, fields[7].i64());
+
+    const bool is_dictionary = fields[11].id;
+    for (Fields item(annotation); item.next();) {
+      if (is_dictionary && item.id == 11 && !add_named(item.bytes(), key, flat_key, depth + 1)) return false;
+      if (!is_dictionary && item.id == 12 && !add_item(item.bytes(), key, flat_key, depth + 1)) return false;
+    }
+    if (is_dictionary || fields[12].id) ++leaves_;  // a container takes its place in an array even when it gives no row
+    return true;
+  }
+
+  bool add_item(Bytes item, const std::string& key, const std::string& flat_key, size_t depth) {
+    size_t& length = array_lengths_[key];
+    const size_t leaves = leaves_;
+    const bool sound = add_value(item, key + "[" + std::to_string(length) + "]", flat_key, depth);
+    length += leaves_ > leaves;
+    return sound;
+  }
+
+  const Trace& trace_;
+  AnnotationErrors& errors_;
+  const Interned* interned_ = nullptr;
+  std::map<std::string, size_t> row_of_, array_lengths_;
+  size_t leaves_ = 0;
+};
+
+// The ids in the field that writers use today, or else in its older form.
+std::vector<uint64_t> flow_ids(Bytes event, uint64_t current, uint64_t older) {
+  std::vector<uint64_t> ids, older_ids;
+  for (Fields field(event); field.next();) {
+    if (field.id == current) ids.push_back(field.value);
+    if (field.id == older) older_ids.push_back(field.value);
+  }
+  return ids.empty() ? older_ids : ids;
+}
+
+}  // namespace
+
+AnnotationErrors read_arguments(const Trace& trace, const std::function<bool(uint32_t)>& wanted,
+                                const std::function<void(uint32_t, const std::vector<Argument>&)>& visit) {
+  std::vector<Attachment> chosen;
+  for (const Attachment& attachment : trace.attachments)
+    if (wanted(attachment.slice)) chosen.push_back(attachment);
+  std::stable_sort(chosen.begin(), chosen.end(), [](Attachment a, Attachment b) { return a.slice < b.slice; });
+
+  AnnotationErrors errors;
+  for (auto next = chosen.begin(); next != chosen.end();) {
+    const uint32_t slice = next->slice;
+    Arguments arguments(trace, errors);
+    do arguments.add(trace.details[next++->detail]);
+    while (next != chosen.end() && next->slice == slice && slice != kNone);
+    if (!arguments.rows.empty()) visit(slice, arguments.rows);
+  }
+  return errors;
+}
+
+std::vector<std::pair<uint32_t, uint32_t>> read_flows(const Trace& trace) {
+  std::vector<std::pair<uint32_t, uint32_t>> flows;
+  std::unordered_map<uint64_t, uint32_t> last_carrier;
+  const auto link = [&](uint32_t from, uint32_t to) {
+    if (trace.slices.ts[from] > trace.slices.ts[to]) std::swap(from, to);
+    flows.emplace_back(from, to);
+  };
+  for (const auto& [slice, detail] : trace.attachments) {
+    if (slice == kNone) continue;
+    const Bytes event = trace.bytes_of(trace.details[detail]);
+    for (uint64_t id : flow_ids(event, 47, 36))
+      if (const auto [last, is_new] = last_carrier.try_emplace(id, slice); !is_new)
+        link(std::exchange(last->second, slice), slice);
+    for (uint64_t id : flow_ids(event, 48, 42))
+      if (const auto last = last_carrier.extract(id)) link(last.mapped(), slice);
+  }
+  return flows;
+}
+
+}  // namespace scanner

@@ -1,0 +1,208 @@
+// Pass 1: track events and track descriptors.
+#include "packets.h"
+
+namespace scanner {
+namespace {
+
+constexpr size_t kMaxExtraCounters = 8;
+constexpr uint64_t kTrackEventField = 11;
+
+Event make_event(int64_t ts, Type type, uint32_t origin) {
+  Event event{};
+  event.ts = ts;
+  event.kind = static_cast<uint32_t>(type);
+  event.origin = origin;
+  return event;
+}
+
+}  // namespace
+
+void PacketReader::read_event(Bytes message, int64_t ts, Sequence& sequence) {
+  event_.decode(message);
+  if (!event_.whole) trace_.note("malformed_event", offset_);
+  if (event_.legacy && event_.type == Type::None) {
+    ++trace_.unread[kTrackEventField];
+    return;
+  }
+
+  Event event = make_event(ts, event_.type, origin_of(event_.track_uuid, sequence));
+  const uint32_t interned = queue_.generations[sequence.generation].interned;
+  int misses = 0;
+  event.label = event_.label(trace_.interned[interned], trace_.strings, misses);
+  event.late = misses > 0;
+
+  if (event_.type == Type::Counter) {
+    const auto written = event_.integer ? event_.integer : event_.real;
+    const auto value = written ? counter_value(event.origin, *written, sequence) : std::nullopt;
+    if (!value) return drop_event("sample_without_counter");
+    event.value = *value;
+  }
+  if (event_.has_extras && !read_extras(ts, sequence)) return drop_event("sample_without_counter");
+  if (ts < 0) {
+    trace_.count("trace_sorter_negative_timestamp_dropped");
+    return trace_.note(event_.type == Type::Counter ? "sample_before_zero" : "event_before_zero", offset_);
+  }
+
+  if (event_.has_details || event.late) {
+    trace_.details.push({trace_.detail_bytes.size(), static_cast<uint32_t>(message.size()), sequence.generation});
+    std::copy(message.begin(), message.end(), trace_.detail_bytes.extend(message.size()));
+    event.detail = trace_.details.size();
+    trace_.annotated_begins += event_.type == Type::Begin;
+    trace_.annotated_ends += event_.type == Type::End;
+  }
+  check_pairing(event);
+  queue_.slice_count += event_.type == Type::Begin || event_.type == Type::Instant;
+  queue_.push(event);
+  if (event_.has_extras)
+    for (const Event& extra : extras_) queue_.push(extra);
+}
+
+bool PacketReader::read_extras(int64_t ts, Sequence& sequence) {
+  extras_.clear();
+  for (int list : {0, 1}) {
+    const auto& [own_uuids, values] = event_.extras[list];
+    const auto& uuids = own_uuids.empty() ? sequence.defaults.extra_uuids[list] : own_uuids;
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (i >= uuids.size() || extras_.size() == kMaxExtraCounters) return false;
+      Event extra = make_event(ts, Type::ExtraCounter, origin_of(uuids[i], sequence));
+      const auto value = counter_value(extra.origin, values[i], sequence);
+      if (!value) return false;
+      extra.value = *value;
+      extras_.push_back(extra);
+    }
+  }
+  return true;
+}
+
+std::optional<double> PacketReader::counter_value(uint32_t origin, double value, Sequence& sequence) {
+  const uint32_t index = queue_.origins[origin].descriptor;
+  const Descriptor& descriptor = queue_.descriptors[index];
+  if (!descriptor.is_counter) return std::nullopt;
+  if (descriptor.multiplier > 0) value *= static_cast<double>(descriptor.multiplier);
+  return descriptor.incremental ? sequence.sums[index] += value : value;
+}
+
+void PacketReader::check_pairing(const Event& event) {
+  Origin& origin = queue_.origins[event.origin];
+  if (event.type() == Type::Begin) {
+    ++origin.open;
+    origin.just_begun = true;
+    origin.begin_ts = event.ts;
+    origin.begin_name = event.label.name;
+  } else if (event.type() == Type::End) {
+    if (!origin.open) origin.written_in_pairs = false;
+    else --origin.open;
+    if (origin.written_in_pairs && origin.just_begun && !origin.open && event.ts < origin.begin_ts)
+      trace_.note("end_before_begin", origin.begin_ts, 1, origin.begin_name);
+    origin.just_begun = false;
+  }
+}
+
+void PacketReader::drop_event(Bytes why) {
+  trace_.count("track_event_tokenizer_errors");
+  trace_.note(why, offset_);
+}
+
+void PacketReader::read_descriptor(Bytes message, int64_t ts, Sequence& sequence) {
+  Descriptor descriptor;
+  Field uuid, name, static_name, thread, process, counter, merge_key;
+  for (Fields field(message); field.next();) {
+    switch (field.id) {
+      case 1: uuid = field; break;
+      case 2: name = field; break;
+      case 10: case 13: static_name = field; break;
+      case 3: process = field; break;
+      case 4: thread = field; break;
+      case 8: counter = field; break;
+      case 5: descriptor.parent = descriptor_of(field.value); break;
+      case 9: descriptor.separate = field.value; break;
+      case 15: descriptor.merge = static_cast<Descriptor::Merge>(field.value == 2 || field.value == 3 ? field.value - 1 : 0); break;
+      case 16: merge_key = field; break;
+    }
+  }
+  if (!uuid.id) return trace_.count("track_event_tokenizer_errors");
+  if (name.id || static_name.id) descriptor.name = trace_.strings.intern((name.id ? name : static_name).bytes());
+  if (merge_key.id && descriptor.merge == Descriptor::Merge::ByKey)
+    descriptor.merge_key = trace_.strings.intern(merge_key.bytes());
+
+  if (thread.id || process.id) {
+    const Bytes owner = (thread.id ? thread : process).bytes();
+    const Field pid = find(owner, 1), tid = find(owner, 2);
+    if (!pid.id || (thread.id && !tid.id)) return trace_.count("track_event_tokenizer_errors");
+    const Bytes owner_name = find(owner, thread.id ? 5 : 6).bytes();
+    descriptor.identity = {pid.u32(), std::nullopt, owner_name.empty() ? 0 : trace_.strings.intern(owner_name)};
+    if (thread.id) descriptor.identity.tid = tid.u32();
+    if (thread.id && sequence.valid) queue_.generations[sequence.generation].thread = descriptor.identity;
+  } else if (counter.id) {
+    read_counter_descriptor(counter.bytes(), descriptor);
+  }
+  declare(descriptor_of(uuid.value), descriptor);
+
+  if (ts < 0) return trace_.count("trace_sorter_negative_timestamp_dropped");
+  Event event = make_event(ts, Type::Descriptor, origin_of(uuid.value, sequence));
+  if (descriptor.identity.pid) {
+    queue_.identities.push_back(descriptor.identity);
+    event.detail = queue_.identities.size();
+  }
+  queue_.push(event);
+}
+
+void PacketReader::read_counter_descriptor(Bytes message, Descriptor& descriptor) {
+  Strings& strings = trace_.strings;
+  descriptor.is_counter = true;
+  std::string categories;
+  uint32_t unit = 0;
+  for (Fields field(message); field.next();) {
+    switch (field.id) {
+      case 1: descriptor.counter_type = field.u32(); break;
+      case 2: categories.append(categories.empty() ? "" : ",").append(field.bytes()); break;
+      case 3: unit = field.u32(); break;
+      case 4: descriptor.multiplier = field.i64(); break;
+      case 5: descriptor.incremental = field.value; break;
+      case 6: descriptor.unit = strings.intern(field.bytes()); break;
+    }
+  }
+  if (!categories.empty()) descriptor.counter_categories = strings.intern(categories);
+  if (descriptor.counter_type == 1 || descriptor.counter_type == 2) {
+    unit = descriptor.counter_type;
+    if (!descriptor.name) descriptor.name = strings.intern(unit == 1 ? "thread_time" : "thread_instruction_count");
+  }
+  if (unit >= 1 && unit <= 3) descriptor.unit = strings.intern(unit == 1 ? "ns" : unit == 2 ? "count" : "bytes");
+}
+
+void PacketReader::declare(uint32_t index, const Descriptor& descriptor) {
+  Descriptor& known = queue_.descriptors[index];
+  if ((!index && descriptor.parent) || (known.described && known.essence() != descriptor.essence()))
+    return trace_.count("track_event_tokenizer_errors");
+  if (!known.described) {
+    known = descriptor;
+    known.described = true;
+    if (known.is_counter) {
+      known.counter = trace_.counters.size();
+      trace_.counters.emplace_back().unit = known.unit;
+    }
+  } else if (descriptor.name && (!known.name || known.merge == Descriptor::Merge::Never)) {
+    known.name = descriptor.name;
+  }
+  if (known.is_counter) trace_.counters[known.counter].name = known.name;
+}
+
+uint32_t PacketReader::descriptor_of(uint64_t uuid) {
+  const auto [entry, is_new] = descriptors_.try_emplace(uuid, queue_.descriptors.size());
+  if (is_new) queue_.descriptors.emplace_back();
+  return entry->second;
+}
+
+uint32_t PacketReader::origin_of(std::optional<uint64_t> uuid, Sequence& sequence) {
+  if (!uuid && sequence.defaults.track_uuid.value_or(0) && sequence.default_origin == kNone)
+    sequence.default_origin = origin_of(sequence.defaults.track_uuid, sequence);
+  uint32_t& origin = uuid ? sequence.origins.try_emplace(*uuid, kNone).first->second : sequence.default_origin;
+  if (origin == kNone) {
+    if (queue_.origins.size() == kMaxEvents) throw Damage("is past the limit of 536,870,912 events");
+    origin = queue_.origins.size();
+    queue_.origins.push_back({descriptor_of(uuid.value_or(0)), sequence.generation, uuid.has_value()});
+  }
+  return origin;
+}
+
+}  // namespace scanner

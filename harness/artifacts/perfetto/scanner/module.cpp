@@ -1,0 +1,155 @@
+// The Python binding; ../_scanner.pyi describes it.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "details.h"
+#include "scanner.h"
+
+namespace nb = nanobind;
+using namespace scanner;
+
+namespace {
+
+// Text leaves as bytes, since a trace's need not be UTF-8.
+nb::bytes to_bytes(Bytes text) { return nb::bytes(text.data(), text.size()); }
+
+// A read-only view that keeps the scanner alive.
+template <class As, class T>
+nb::object view(const Column<T>& column, const Scanner& owner) {
+  static_assert(sizeof(As) == sizeof(T));
+  static const T nothing{};
+  const void* data = column.size() ? column.begin() : &nothing;
+  return nb::ndarray<nb::numpy, const As, nb::ndim<1>>(data, {column.size()}, nb::find(owner)).cast();
+}
+
+nb::object nullable(uint32_t index) { return index == kNone ? nb::none() : nb::cast(index); }
+
+template <class Rows, class Convert>
+nb::list list_of(const Rows& rows, Convert convert) {
+  nb::list list;
+  for (const auto& row : rows) list.append(convert(row));
+  return list;
+}
+
+// Python's zlib does the work, so that building needs no zlib headers.
+Inflate through_python(nb::callable inflate) {
+  return [inflate = std::move(inflate)](Bytes deflated) {
+    nb::gil_scoped_acquire held;
+    try {
+      const auto inflated = nb::cast<nb::bytes>(inflate(to_bytes(deflated)));
+      return std::string(inflated.c_str(), inflated.size());
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_ValueError)) throw;
+      throw Damage(nb::str(error.value()).c_str());
+    }
+  };
+}
+
+nb::dict slices(const Scanner& self) {
+  const Slices& slices = self.trace.slices;
+  nb::dict columns;
+  columns["ts"] = view<int64_t>(slices.ts, self);
+  columns["dur"] = view<int64_t>(slices.dur, self);
+  columns["name"] = view<int32_t>(slices.name, self);
+  columns["category"] = view<int32_t>(slices.category, self);
+  columns["depth"] = view<int32_t>(slices.depth, self);
+  columns["track"] = view<int32_t>(slices.track, self);
+  columns["parent"] = view<int32_t>(slices.parent, self);
+  return columns;
+}
+
+nb::list arguments(const Scanner& self, nb::ndarray<const bool, nb::ndim<1>, nb::c_contig> wanted) {
+  static const char* const kinds[] = {"int", "uint", "bool", "pointer", "real", "string"};
+  nb::list rows;
+  read_arguments(
+      self.trace, [&](uint32_t slice) { return slice < wanted.size() && wanted(slice); },
+      [&](uint32_t slice, const std::vector<Argument>& arguments) {
+        for (const auto& [key, flat_key, kind, value] : arguments) {
+          const nb::object item = kind == Argument::Kind::String ? to_bytes(std::get<Bytes>(value))
+                                  : kind == Argument::Kind::Real ? nb::cast(std::get<double>(value))
+                                                                 : nb::cast(std::get<int64_t>(value));
+          rows.append(nb::make_tuple(slice, to_bytes(key), to_bytes(flat_key), kinds[static_cast<int>(kind)], item));
+        }
+      });
+  return rows;
+}
+
+auto stats(const Scanner& self) {
+  auto stats = self.trace.stats;
+  const AnnotationErrors errors = read_arguments(self.trace, [](auto) { return true; }, [](auto, const auto&) {});
+  stats[{"track_event_parser_errors", -1}] += errors.skipped;
+  stats[{"interned_data_tokenizer_errors", -1}] += errors.unknown_iids;
+  return stats;
+}
+
+}  // namespace
+
+NB_MODULE(_scanner, module) {
+  nb::set_leak_warnings(false);  // a recording that is alive at exit is no leak
+  module.attr("MAX_PACKET_BYTES") = kMaxPacketBytes;
+
+  nb::class_<Session>(module, "Session")
+      .def_prop_ro("service_version", [](const Session& self) { return to_bytes(self.service_version); })
+      .def_ro("started", &Session::started)
+      .def_ro("disabled", &Session::disabled)
+      .def_ro("from_service", &Session::from_service)
+      .def_ro("drained", &Session::drained)
+      .def_ro("has_stats", &Session::has_stats);
+
+  nb::class_<Finding>(module, "Finding")
+      .def_ro("count", &Finding::count)
+      .def_ro("first", &Finding::first)
+      .def_ro("name", &Finding::name);
+
+  using Self = const Scanner&;
+  nb::class_<Scanner>(module, "Scanner")
+      .def("__init__", [](Scanner* self, nb::callable inflate) { new (self) Scanner(through_python(inflate)); })
+      .def("feed",
+           [](Scanner& self, nb::bytes piece) {
+             const Bytes bytes(piece.c_str(), piece.size());
+             nb::gil_scoped_release released;
+             return self.feed(bytes);
+           })
+      .def("finish", &Scanner::finish, nb::call_guard<nb::gil_scoped_release>())
+      .def_ro("offset", &Scanner::offset)
+      .def_ro("cut_bytes", &Scanner::cut_bytes)
+      .def_ro("zero_tail", &Scanner::zero_tail)
+      .def_prop_ro("damage", [](Self self) { return Bytes(self.damage); })
+      .def_prop_ro("packets", [](Self self) { return self.trace.packets; })
+      .def_prop_ro("annotated_begins", [](Self self) { return self.trace.annotated_begins; })
+      .def_prop_ro("annotated_ends", [](Self self) { return self.trace.annotated_ends; })
+      .def("sessions", [](Self self) { return self.trace.sessions; })
+      .def("findings", [](Self self) { return self.trace.findings; })
+      .def("unread", [](Self self) { return self.trace.unread; })
+      .def("strings", [](Self self) { return list_of(self.trace.strings, to_bytes); })
+      .def("slices", slices)
+      .def("counters",
+           [](Self self) {
+             return list_of(self.trace.counters, [&](const Counter& row) {
+               return nb::make_tuple(row.name, row.unit, view<int64_t>(row.ts, self), view<double>(row.value, self));
+             });
+           })
+      .def("tracks",
+           [](Self self) {
+             return list_of(self.trace.tracks, [](const Track& row) {
+               return nb::make_tuple(row.name, nullable(row.parent), nullable(row.utid), nullable(row.upid),
+                                     nullable(row.counter));
+             });
+           })
+      .def("threads",
+           [](Self self) {
+             return list_of(self.trace.threads, [](Thread row) { return nb::make_tuple(row.tid, row.name, row.upid); });
+           })
+      .def("processes",
+           [](Self self) {
+             return list_of(self.trace.processes, [](Process row) { return nb::make_tuple(row.pid, row.name); });
+           })
+      .def("arguments", arguments)
+      .def("flows", [](Self self) { return read_flows(self.trace); })
+      .def("stats", stats);
+}

@@ -1,0 +1,185 @@
+#include "packets.h"
+
+namespace scanner {
+namespace {
+
+constexpr uint64_t kStateCleared = 1, kNeedsState = 2;
+
+}  // namespace
+
+struct PacketReader::Packet {
+  std::optional<int64_t> ts;
+  std::optional<uint32_t> clock;
+  uint32_t sequence = 0;
+  uint64_t flags = 0;
+  bool cleared = false, after_gap = false, first = false;
+  std::optional<Bytes> interned, defaults, event, descriptor, snapshot, compressed;
+  Field service, other;
+};
+
+void PacketReader::read(Bytes bytes, uint64_t offset) {
+  offset_ = static_cast<int64_t>(offset);
+  Packet packet;
+  Fields field(bytes);
+  while (field.next()) {
+    switch (field.id) {
+      case 8: packet.ts = field.i64(); break;
+      case 58: packet.clock = field.u32(); break;
+      case 10: packet.sequence = field.u32(); break;
+      case 13: packet.flags = field.value; break;
+      case 41: packet.cleared = field.value; break;
+      case 42: packet.after_gap = field.value; break;
+      case 87: packet.first = field.value; break;
+      case 12: packet.interned = field.bytes(); break;
+      case 59: packet.defaults = field.bytes(); break;
+      case 11: packet.event = field.bytes(); break;
+      case 60: packet.descriptor = field.bytes(); break;
+      case 6: packet.snapshot = field.bytes(); break;
+      case 50: packet.compressed = field.bytes(); break;
+      case 33: case 35: case 36: case 45: case 69: packet.service = field; break;
+      case 3: case 79: case 89: case 98: break;  // ids of the user, process, trace and machine
+      default: packet.other = field;
+    }
+  }
+  if (field.left()) throw Damage("has a field that overruns it or is malformed");
+  if (packet.compressed) return read_compressed(*packet.compressed);
+  packet.cleared |= packet.flags & kStateCleared;
+  dispatch(packet);
+  ++trace_.packets;
+}
+
+void PacketReader::read_compressed(Bytes deflated) {
+  if (inflating_) throw Damage("is compressed twice");
+  const std::string packets = inflate_(deflated);
+  inflating_ = true;
+  Fields field(packets);
+  while (field.next() && field.id == 1 && field.wire == Wire::Sized) read(field.bytes(), offset_);
+  if (field.left()) throw Damage("inflates to something other than whole packets");
+  inflating_ = false;
+}
+
+void PacketReader::dispatch(const Packet& packet) {
+  Sequence& sequence = sequence_of(packet.sequence);
+  note_gap(packet, sequence);
+  if (packet.cleared || packet.after_gap || packet.defaults || packet.interned) update_state(packet, sequence);
+
+  if (packet.snapshot) {
+    if (!clocks_.add_snapshot(*packet.snapshot, packet.sequence)) trace_.count("invalid_clock_snapshots");
+    return;
+  }
+  if (packet.service.id) read_service_packet(packet.service, packet.ts);
+  if (packet.service.id == 69) return;
+  if (packet.other.id && !packet.event && !packet.descriptor) ++trace_.unread[packet.other.id];
+
+  if (packet.flags & kNeedsState) {
+    if (!packet.sequence) throw Damage("needs its sequence's state but has no sequence id");
+    ++sequence.needing_state;
+    if (!sequence.valid) {
+      ++sequence.skipped;
+      trace_.count("tokenizer_skipped_packets");
+      trace_.note("packet_without_state", offset_);
+      return;
+    }
+  }
+
+  const std::optional<int64_t> ts = timestamp_of(packet, sequence);
+  if (!ts) {
+    trace_.count("clock_sync_failure");
+    if (packet.event) trace_.note("event_with_unknown_clock", offset_);
+  } else if (packet.event) {
+    if (packet.sequence && packet.ts) read_event(*packet.event, *ts, sequence);
+    else drop_event("incomplete_event");
+  } else if (packet.descriptor) {
+    read_descriptor(*packet.descriptor, *ts, sequence);
+  } else if (*ts < 0) {
+    trace_.count("trace_sorter_negative_timestamp_dropped");
+  }
+}
+
+PacketReader::Sequence& PacketReader::sequence_of(uint32_t id) {
+  if (last_sequence_.second && last_sequence_.first == id) return *last_sequence_.second;
+  Sequence& sequence = sequences_[id];
+  if (sequence.generation == kNone) start_generation(sequence, 0);
+  last_sequence_ = {id, &sequence};
+  return sequence;
+}
+
+void PacketReader::note_gap(const Packet& packet, Sequence& sequence) {
+  if (packet.after_gap && packet.sequence && sequence.session) {
+    ++sequence.gaps;
+    // Joined traces use the same sequence ids again, and every sequence starts with this flag.
+    const bool starts_anew = packet.first || (packet.cleared && sequence.session != trace_.sessions.size());
+    if (!starts_anew) trace_.note("gap_in_sequence", offset_);
+  }
+  sequence.session = trace_.sessions.size();
+}
+
+void PacketReader::update_state(const Packet& packet, Sequence& sequence) {
+  if (!packet.sequence) {
+    const int ignored = (packet.cleared || packet.after_gap) + packet.defaults.has_value() + packet.interned.has_value();
+    return trace_.count("interned_data_tokenizer_errors", ignored);
+  }
+  if (packet.cleared) {
+    sequence.valid = true;
+    sequence.defaults = {};
+    sequence.sums = decltype(sequence.sums)();
+    start_generation(sequence, 0);
+  } else if (packet.after_gap) {
+    sequence.valid = false;
+  }
+  if (packet.defaults) read_defaults(*packet.defaults, sequence);
+  if (packet.interned && sequence.valid) read_interned(*packet.interned, sequence);
+  else if (packet.interned) trace_.count("tokenizer_skipped_packets");
+}
+
+void PacketReader::start_generation(Sequence& sequence, uint32_t interned) {
+  const Identity thread = sequence.generation == kNone ? Identity{} : queue_.generations[sequence.generation].thread;
+  sequence.generation = queue_.generations.size();
+  queue_.generations.push_back({interned, thread});
+  sequence.origins = decltype(sequence.origins)();  // clear() would wipe every bucket, each time
+  sequence.default_origin = kNone;
+}
+
+void PacketReader::read_defaults(Bytes message, Sequence& sequence) {
+  Defaults defaults;
+  defaults.clock = find(message, 58).u32();
+  for (Fields field(find(message, 11).bytes()); field.next();) {
+    if (field.id == 11) defaults.track_uuid = field.value;
+    if (field.id == 31 || field.id == 45) defaults.extra_uuids[field.id == 45].push_back(field.value);
+  }
+  sequence.defaults = std::move(defaults);
+  start_generation(sequence, queue_.generations[sequence.generation].interned);
+}
+
+void PacketReader::read_interned(Bytes message, Sequence& sequence) {
+  uint32_t& index = queue_.generations[sequence.generation].interned;
+  if (!index) {
+    index = trace_.interned.size();
+    trace_.interned.emplace_back();
+  }
+  Interned& interned = trace_.interned[index];
+  for (Fields field(message); field.next();) {
+    const auto define = [&](Iids& iids, Strings& strings) {
+      if (const Field iid = find(field.bytes(), 1); iid.id)
+        iids.define(iid.value, strings.intern(find(field.bytes(), 2).bytes()));
+      else trace_.count("interned_data_tokenizer_errors");
+    };
+    switch (field.id) {
+      case 1: define(interned.categories, trace_.strings); break;
+      case 2: define(interned.names, trace_.strings); break;
+      case 3: define(interned.annotation_names, trace_.annotation_strings); break;
+      case 29: define(interned.annotation_texts, trace_.annotation_strings); break;
+    }
+  }
+}
+
+std::optional<int64_t> PacketReader::timestamp_of(const Packet& packet, const Sequence& sequence) {
+  if (!packet.ts) return latest_ts_;
+  const uint32_t clock = packet.clock.value_or(sequence.defaults.clock);
+  if (Clocks::is_private(clock) && !packet.sequence) throw Damage("has a sequence's clock but no sequence id");
+  const auto ts = clock ? clocks_.to_trace_time(clock, packet.sequence, *packet.ts) : packet.ts;
+  if (ts) latest_ts_ = std::max(latest_ts_, *ts);
+  return ts;
+}
+
+}  // namespace scanner

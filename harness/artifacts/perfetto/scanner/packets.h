@@ -1,0 +1,84 @@
+// Pass 1, in file order: sequences, clocks, descriptors and counter values.
+#pragma once
+
+#include <functional>
+
+#include "clocks.h"
+#include "queue.h"
+
+namespace scanner {
+
+// Gives the bytes of a zlib stream, or throws Damage.
+using Inflate = std::function<std::string(Bytes)>;
+
+class PacketReader {
+ public:
+  PacketReader(Trace& trace, Queue& queue, Inflate inflate)
+      : trace_(trace), queue_(queue), inflate_(std::move(inflate)) {}
+
+  // Throws Damage for a packet that the trace processor would reject the whole file for.
+  void read(Bytes packet, uint64_t offset);
+
+ private:
+  struct Packet;
+
+  struct Defaults {
+    uint32_t clock = 0;
+    std::optional<uint64_t> track_uuid;
+    std::vector<uint64_t> extra_uuids[2];
+  };
+
+  struct Sequence {
+    bool valid = false;
+    uint32_t generation = kNone;
+    Defaults defaults;
+    std::unordered_map<uint64_t, uint32_t> origins;  // by track uuid
+    uint32_t default_origin = kNone;
+    std::unordered_map<uint32_t, double> sums;  // by descriptor
+    size_t session = 0;                         // of its last packet, from 1
+    int64_t gaps = 0, needing_state = 0, skipped = 0;
+  };
+
+  // packets.cpp
+  void read_compressed(Bytes deflated);
+  void dispatch(const Packet& packet);
+  Sequence& sequence_of(uint32_t id);
+  void note_gap(const Packet& packet, Sequence& sequence);
+  void update_state(const Packet& packet, Sequence& sequence);
+  void start_generation(Sequence& sequence, uint32_t interned);
+  void read_defaults(Bytes message, Sequence& sequence);
+  void read_interned(Bytes message, Sequence& sequence);
+  std::optional<int64_t> timestamp_of(const Packet& packet, const Sequence& sequence);
+
+  // events.cpp
+  void read_event(Bytes message, int64_t ts, Sequence& sequence);
+  bool read_extras(int64_t ts, Sequence& sequence);
+  std::optional<double> counter_value(uint32_t origin, double value, Sequence& sequence);
+  void check_pairing(const Event& event);
+  void drop_event(Bytes why);
+  void read_descriptor(Bytes message, int64_t ts, Sequence& sequence);
+  void read_counter_descriptor(Bytes message, Descriptor& descriptor);
+  void declare(uint32_t index, const Descriptor& descriptor);
+  uint32_t descriptor_of(uint64_t uuid);
+  uint32_t origin_of(std::optional<uint64_t> uuid, Sequence& sequence);
+
+  // service.cpp
+  void read_service_packet(const Field& data, std::optional<int64_t> ts);
+  void read_stats(Bytes message);
+  void report_loss(Bytes stat, int64_t buffer, int64_t value);
+
+  Trace& trace_;
+  Queue& queue_;
+  Inflate inflate_;
+  Clocks clocks_;
+  std::unordered_map<uint32_t, Sequence> sequences_;
+  std::pair<uint32_t, Sequence*> last_sequence_{};
+  std::unordered_map<uint64_t, uint32_t> descriptors_{{0, 0}};
+  std::map<std::pair<Bytes, int64_t>, int64_t> session_losses_;
+  TrackEvent event_{};
+  std::vector<Event> extras_;
+  int64_t latest_ts_ = 0, offset_ = 0;
+  bool inflating_ = false, configured_ = false;
+};
+
+}  // namespace scanner

@@ -1,0 +1,62 @@
+#include "scanner.h"
+
+namespace scanner {
+namespace {
+
+constexpr char kPacketTag = 0x0a;
+
+}  // namespace
+
+bool Scanner::feed(Bytes piece) {
+  if (!damage.empty()) return false;
+  try {
+    carried_.append(piece);
+    carried_.erase(0, read_packets(carried_));
+  } catch (const Damage& error) {
+    damage = error.what();
+  }
+  return damage.empty();
+}
+
+size_t Scanner::read_packets(Bytes bytes) {
+  const uint64_t start = offset;
+  if (!start && !bytes.empty() && bytes[0] != kPacketTag) throw Damage("does not begin as a packet does");
+  while (offset - start < bytes.size()) {
+    const Bytes rest = bytes.substr(offset - start);
+    if (!rest[0]) {
+      const size_t zeros = std::min(rest.find_first_not_of('\0'), rest.size());
+      zero_tail += zeros;
+      offset += zeros;
+      continue;
+    }
+    if (zero_tail) note_zeros();
+
+    Fields record(rest);
+    const bool whole = record.next();
+    if (record.stop() == Fields::Stop::Malformed) throw Damage("does not begin as a packet does");
+    if (record.wire == Wire::Sized && record.value > kMaxPacketBytes) throw Damage("is past the limit of 256 MiB");
+    if (!whole) break;
+    if (record.id == 1 && record.wire == Wire::Sized) packets_.read(record.bytes(), offset);
+    else trace.note("foreign_record", offset);
+    offset += rest.size() - record.left();
+  }
+  return offset - start;
+}
+
+void Scanner::note_zeros() {
+  trace.note(zero_tail == 1 ? "stray_zero" : "hole", offset - zero_tail, zero_tail);
+  zero_tail = 0;
+}
+
+void Scanner::finish() {
+  if (damage.empty() && !carried_.empty()) {
+    if (carried_[0] == kPacketTag) cut_bytes = carried_.size();
+    else damage = "does not begin as a packet does";
+  }
+  if (zero_tail == 1) note_zeros();
+  carried_ = std::string();
+  build_timeline(queue_, trace);
+  queue_ = Queue();
+}
+
+}  // namespace scanner

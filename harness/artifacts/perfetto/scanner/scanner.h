@@ -1,0 +1,32 @@
+// Cuts a stream of bytes, given in pieces of any size, into packets.
+#pragma once
+
+#include "packets.h"
+
+namespace scanner {
+
+class Scanner {
+ public:
+  explicit Scanner(Inflate inflate) : packets_(trace, queue_, std::move(inflate)) {}
+
+  // False once the stream is damaged, after which more bytes are of no use.
+  bool feed(Bytes piece);
+  // Ends the stream and fills the tables. Call it once.
+  void finish();
+
+  Trace trace;
+  uint64_t offset = 0;     // how far the stream could be read
+  std::string damage;      // why no further, if it was not the stream's end
+  uint64_t cut_bytes = 0;  // of a last packet that is incomplete
+  uint64_t zero_tail = 0;  // zero bytes at the end
+
+ private:
+  size_t read_packets(Bytes bytes);
+  void note_zeros();
+
+  Queue queue_;
+  PacketReader packets_;
+  std::string carried_;  // the start of a packet that the next piece continues
+};
+
+}  // namespace scanner

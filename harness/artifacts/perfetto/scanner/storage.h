@@ -1,0 +1,104 @@
+// Containers for millions of rows.
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+#include <deque>
+#include <new>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "wire.h"
+
+namespace scanner {
+
+constexpr uint32_t kNone = UINT32_MAX;
+
+// A vector of plain values that grows by realloc, which moves pages where std::vector would copy them
+// and so hold everything twice.
+template <class T>
+class Column {
+ public:
+  Column() = default;
+  Column(Column&& other) noexcept { swap(other); }
+  Column& operator=(Column&& other) noexcept {
+    swap(other);
+    return *this;
+  }
+  ~Column() { std::free(data_); }
+
+  void reserve(size_t capacity) {
+    if (capacity <= capacity_) return;
+    void* grown = std::realloc(data_, capacity * sizeof(T));
+    if (!grown) throw std::bad_alloc();
+    data_ = static_cast<T*>(grown);
+    capacity_ = capacity;
+  }
+  T* extend(size_t count) {
+    if (size_ + count > capacity_) reserve(std::max(size_ + count, 2 * capacity_));
+    size_ += count;
+    return data_ + size_ - count;
+  }
+  void push(const T& value) { *extend(1) = value; }
+
+  size_t size() const { return size_; }
+  T* begin() const { return data_; }
+  T* end() const { return data_ + size_; }
+  T& operator[](size_t row) const { return data_[row]; }
+
+ private:
+  void swap(Column& other) {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    std::swap(capacity_, other.capacity_);
+  }
+
+  T* data_ = nullptr;
+  size_t size_ = 0, capacity_ = 0;
+};
+
+using Text = uint32_t;  // an index into Strings; 0 is NULL
+
+class Strings {
+ public:
+  Text intern(Bytes text) {
+    if (auto known = index_.find(text); known != index_.end()) return known->second;
+    const auto id = static_cast<Text>(texts_.size());
+    index_.emplace(texts_.emplace_back(text), id);
+    return id;
+  }
+  const std::string& operator[](Text id) const { return texts_[id]; }
+  auto begin() const { return texts_.begin(); }
+  auto end() const { return texts_.end(); }
+
+ private:
+  std::deque<std::string> texts_{1};
+  std::unordered_map<Bytes, Text> index_;
+};
+
+// Interned ids to texts. Writers count up from 1, so the map is for odd ones only.
+class Iids {
+ public:
+  void define(uint64_t iid, Text text) {
+    if ((*this)[iid]) return;
+    if (iid > dense_.size() + 16) {
+      sparse_[iid] = text;
+      return;
+    }
+    dense_.resize(std::max<size_t>(dense_.size(), iid + 1));
+    dense_[iid] = text;
+  }
+  Text operator[](uint64_t iid) const {
+    if (iid < dense_.size() && dense_[iid]) return dense_[iid];
+    const auto found = sparse_.find(iid);
+    return found == sparse_.end() ? 0 : found->second;
+  }
+
+ private:
+  std::vector<Text> dense_;
+  std::unordered_map<uint64_t, Text> sparse_;
+};
+
+}  // namespace scanner

@@ -1,0 +1,163 @@
+// Pass 2, in time order: slices and counter samples.
+#include "tracks.h"
+
+namespace scanner {
+namespace {
+
+class Timeline {
+ public:
+  Timeline(const Queue& queue, Trace& trace) : queue_(queue), trace_(trace), slices_(trace.slices), tracks_(queue, trace) {
+    for (auto* column : {&slices_.ts, &slices_.dur}) column->reserve(queue.slice_count);
+    for (auto* column : {&slices_.name, &slices_.category, &slices_.depth, &slices_.track, &slices_.parent})
+      column->reserve(queue.slice_count);
+  }
+
+  void add(const Event& event) {
+    const Type type = event.type();
+    const Origin& origin = queue_.origins[event.origin];
+    if (type == Type::Descriptor) {
+      if (!tracks_.resolve(origin.descriptor)) trace_.count("track_event_parser_errors");
+      else if (event.detail) tracks_.name(queue_.identities[event.detail - 1]);
+      return;
+    }
+    if (type == Type::ExtraCounter) {
+      if (!dropped_ && tracks_.resolve(origin.descriptor)) sample(event, tracks_.row_for(origin, type, 0));
+      return;
+    }
+
+    dropped_ = false;
+    if (type == Type::None) return drop(event, "event_without_type");
+    const Label label = event.late ? late_label(event) : type == Type::Counter ? Label{} : event.label;
+    if (!tracks_.resolve(origin.descriptor)) return drop(event, "event_without_track");
+    if (type == Type::Unknown) return drop(event, "event_without_type");
+
+    const uint32_t row = tracks_.row_for(origin, type, label.name);
+    if (type == Type::Counter) return sample(event, row);
+    if (row >= lanes_.size()) lanes_.resize(row + 1);
+    pop_closed(lanes_[row].stack, event.ts, type == Type::Instant);
+    if (type == Type::End) end(event, label, row);
+    else begin(event, label, row);
+  }
+
+  // An END that found nothing to close, before a BEGIN that nothing closed, is one slice written backwards.
+  void report_stray_ends() {
+    for (const Lane& lane : lanes_) {
+      if (!lane.stray_ends) continue;
+      const auto reversed = std::find_if(lane.stack.begin(), lane.stack.end(), [&](uint32_t slice) {
+        return slices_.dur[slice] == kUnclosed && slices_.ts[slice] >= lane.first_stray_end;
+      });
+      if (reversed == lane.stack.end()) trace_.note("end_without_begin", lane.first_stray_end, lane.stray_ends);
+      else trace_.note("reversed_slice", slices_.ts[*reversed], lane.stray_ends, slices_.name[*reversed]);
+    }
+  }
+
+ private:
+  using Stack = std::vector<uint32_t>;
+  struct Lane {
+    Stack stack;
+    uint64_t stray_ends = 0;
+    int64_t first_stray_end = 0;
+  };
+
+  void drop(const Event& event, Bytes why) {
+    dropped_ = true;
+    trace_.count("track_event_parser_errors");
+    trace_.note(why, event.ts);
+  }
+
+  Label late_label(const Event& event) {
+    const Detail& detail = trace_.details[event.detail - 1];
+    decoded_.decode(trace_.bytes_of(detail));
+    int misses = 0;
+    const Label label = decoded_.label(trace_.interned[detail.interned], trace_.strings, misses);
+    if (misses) {
+      trace_.count("interned_data_tokenizer_errors", misses);
+      trace_.note("event_with_unknown_string", event.ts);
+    }
+    return label;
+  }
+
+  void sample(const Event& event, uint32_t row) {
+    const uint32_t index = trace_.tracks[row].counter;
+    if (index == kNone) return;
+    trace_.counters[index].ts.push(event.ts);
+    trace_.counters[index].value.push(event.value);
+    attach(event, kNone);
+  }
+
+  void begin(const Event& event, Label label, uint32_t row) {
+    Stack& stack = lanes_[row].stack;
+    const auto slice = static_cast<uint32_t>(slices_.ts.size());
+    const bool too_deep = stack.size() == kMaxSliceDepth;
+    slices_.ts.push(event.ts);
+    slices_.dur.push(event.type() == Type::Instant ? 0 : kUnclosed);
+    slices_.name.push(label.name);
+    slices_.category.push(label.category);
+    slices_.track.push(row);
+    slices_.depth.push(too_deep ? 0 : stack.size());
+    slices_.parent.push(too_deep || stack.empty() ? kNone : stack.back());
+    if (too_deep) return event.type() == Type::Instant ? void() : trace_.note("too_deep", event.ts, 1, label.name);
+    stack.push_back(slice);
+    attach(event, slice);
+  }
+
+  void end(const Event& event, Label label, uint32_t row) {
+    Lane& lane = lanes_[row];
+    const auto match = std::find_if(lane.stack.rbegin(), lane.stack.rend(), [&](uint32_t slice) {
+      return slices_.dur[slice] == kUnclosed && (!label.category || label.category == slices_.category[slice]) &&
+             (!label.name || !slices_.name[slice] || label.name == slices_.name[slice]);
+    });
+    if (match == lane.stack.rend()) {
+      if (!lane.stray_ends++) lane.first_stray_end = event.ts;
+      return;
+    }
+    slices_.dur[*match] = event.ts - slices_.ts[*match];
+    attach(event, *match);
+    if (match == lane.stack.rbegin()) lane.stack.pop_back();
+  }
+
+  void pop_closed(Stack& stack, int64_t now, bool for_instant) {
+    bool open_above = false;
+    for (size_t i = stack.size(); i--;) {
+      const int64_t dur = slices_.dur[stack[i]];
+      if (dur == kUnclosed) {
+        open_above = true;
+        continue;
+      }
+      const int64_t end = slices_.ts[stack[i]] + dur;
+      if (open_above) {
+        if (now <= end) continue;
+        trace_.count("misplaced_end_event");
+        trace_.note("outlives_parent", slices_.ts[stack.back()], stack.size() - i - 1, slices_.name[stack.back()]);
+        for (size_t j = i + 1; j < stack.size(); ++j) slices_.dur[stack[j]] = end - slices_.ts[stack[j]];
+        stack.resize(i);
+        open_above = false;
+      } else if (end < now || (end == now && !(dur == 0 && for_instant))) {
+        stack.pop_back();
+      }
+    }
+  }
+
+  void attach(const Event& event, uint32_t slice) {
+    if (event.detail) trace_.attachments.push({slice, event.detail - 1u});
+  }
+
+  const Queue& queue_;
+  Trace& trace_;
+  Slices& slices_;
+  Tracks tracks_;
+  std::vector<Lane> lanes_;
+  TrackEvent decoded_{};
+  bool dropped_ = false;  // the extra counter values that follow an event share its fate
+};
+
+}  // namespace
+
+void build_timeline(const Queue& queue, Trace& trace) {
+  for (Detail& detail : trace.details) detail.interned = queue.generations[detail.interned].interned;
+  Timeline timeline(queue, trace);
+  queue.in_time_order([&](const Event& event) { timeline.add(event); });
+  timeline.report_stray_ends();
+}
+
+}  // namespace scanner

@@ -1,0 +1,109 @@
+// What a scan leaves behind: the trace processor's tables, and what was wrong with the file.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <stdexcept>
+
+#include "storage.h"
+
+namespace scanner {
+
+constexpr uint64_t kMaxPacketBytes = 256 << 20;
+constexpr size_t kMaxEvents = 1 << 29;
+constexpr size_t kMaxSliceDepth = 512;
+constexpr size_t kMaxTrackAncestors = 100;
+constexpr size_t kMaxAnnotationDepth = 200;
+constexpr int64_t kUnclosed = -1;
+
+// Reading cannot go past this packet. The text completes "the packet there ...".
+struct Damage : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct Slices {
+  Column<int64_t> ts, dur;
+  Column<uint32_t> name, category, depth, track, parent;
+};
+
+struct Track {
+  Text name = 0;
+  uint32_t parent = kNone, utid = kNone, upid = kNone;
+  uint32_t counter = kNone;
+};
+
+struct Counter {
+  Text name = 0, unit = 0;
+  Column<int64_t> ts;
+  Column<double> value;
+};
+
+struct Thread {
+  uint32_t tid, upid;
+  Text name;
+};
+
+struct Process {
+  uint32_t pid;
+  Text name;
+};
+
+struct Interned {
+  Iids categories, names;                  // into Trace::strings
+  Iids annotation_names, annotation_texts;  // into Trace::annotation_strings
+};
+
+// An event with annotations or flows, kept as it was written and decoded on demand.
+struct Detail {
+  uint64_t offset;
+  uint32_t size;
+  uint32_t interned;  // a generation in pass 1, whose interned strings are known only when it ends
+};
+
+struct Attachment {
+  uint32_t slice, detail;  // the slice is kNone for a counter sample
+};
+
+// One tracing session. A file made by joining files has several.
+struct Session {
+  std::string service_version;
+  std::optional<int64_t> started, disabled;
+  bool from_service = false, drained = false, has_stats = false;
+};
+
+// Things of one kind that went wrong, and where the first of them is.
+struct Finding {
+  uint64_t count = 0;
+  int64_t first = 0;  // a byte offset in pass 1, a timestamp in pass 2
+  Text name = 0;
+};
+
+struct Trace {
+  Strings strings, annotation_strings;
+  Slices slices;
+  std::vector<Track> tracks;
+  std::vector<Counter> counters;
+  std::vector<Thread> threads{{0, 0, 0}};
+  std::vector<Process> processes{{0, 0}};
+
+  std::deque<Interned> interned{1};
+  Column<char> detail_bytes;
+  Column<Detail> details;
+  Column<Attachment> attachments;  // in time order
+  uint64_t annotated_begins = 0, annotated_ends = 0;
+
+  std::map<std::pair<Bytes, int64_t>, int64_t> stats;  // by name and buffer, which is -1 where there is none
+  std::map<Bytes, Finding> findings;
+  std::map<uint64_t, uint64_t> unread;  // packets by the field that holds their data
+  std::vector<Session> sessions{1};
+  uint64_t packets = 0;
+
+  void count(Bytes stat, int64_t times = 1) { stats[{stat, -1}] += times; }
+  void note(Bytes kind, int64_t where, uint64_t times = 1, Text name = 0) {
+    Finding& finding = findings.try_emplace(kind, Finding{0, where, name}).first->second;
+    finding.count += std::min(times, UINT64_MAX - finding.count);
+  }
+  Bytes bytes_of(const Detail& detail) const { return {detail_bytes.begin() + detail.offset, detail.size}; }
+};
+
+}  // namespace scanner

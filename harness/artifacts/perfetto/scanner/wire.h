@@ -1,0 +1,106 @@
+// The protobuf wire format. Every length is checked here, and nothing else touches raw bytes.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+namespace scanner {
+
+using Bytes = std::string_view;
+
+enum class Wire : uint8_t { Varint = 0, Fixed64 = 1, Sized = 2, Fixed32 = 5 };
+
+struct Field {
+  uint64_t id = 0;
+  Wire wire = Wire::Varint;
+  uint64_t value = 0;  // of a sized field: its size
+  const char* data = nullptr;
+
+  Bytes bytes() const { return wire == Wire::Sized ? Bytes(data, value) : Bytes(""); }
+  uint32_t u32() const { return static_cast<uint32_t>(value); }
+  int64_t i64() const { return static_cast<int64_t>(value); }
+  double real() const {
+    double number;
+    std::memcpy(&number, &value, sizeof number);
+    return number;
+  }
+};
+
+// The fields of one message: `for (Fields field(bytes); field.next();)`.
+class Fields : public Field {
+ public:
+  enum class Stop { End, Cut, Malformed };
+
+  explicit Fields(Bytes message) : at_(message.data()), end_(at_ + message.size()) {}
+
+  // Steps to the next field. After a field that cannot be read, `left` still includes it.
+  [[gnu::always_inline]] bool next() {
+    if (at_ == end_) return false;
+    const char* at = at_;
+    uint64_t tag;
+    if (!varint(at, tag)) return false;
+    id = tag >> 3;
+    wire = static_cast<Wire>(tag & 7);
+    if (id == 0) return fail(Stop::Malformed);
+    if (wire == Wire::Varint) {
+      if (!varint(at, value)) return false;
+    } else if (wire == Wire::Sized) {
+      if (!varint(at, value)) return false;
+      data = at;
+      if (value > static_cast<uint64_t>(end_ - at)) return fail(Stop::Cut);
+      at += value;
+    } else if (wire == Wire::Fixed64 || wire == Wire::Fixed32) {
+      const int size = wire == Wire::Fixed64 ? 8 : 4;
+      if (end_ - at < size) return fail(Stop::Cut);
+      uint64_t number = 0;
+      for (int i = 0; i < size; ++i) number |= uint64_t{static_cast<uint8_t>(*at++)} << 8 * i;
+      value = number;
+    } else {
+      return fail(Stop::Malformed);
+    }
+    at_ = at;
+    return true;
+  }
+
+  Stop stop() const { return stop_; }
+  size_t left() const { return end_ - at_; }
+
+ private:
+  [[gnu::always_inline]] bool varint(const char*& at, uint64_t& out) {
+    if (at != end_ && !(*at & 0x80)) {
+      out = static_cast<uint8_t>(*at++);
+      return true;
+    }
+    uint64_t number = 0;
+    for (int shift = 0; shift < 64; shift += 7) {
+      if (at == end_) return fail(Stop::Cut);
+      const auto byte = static_cast<uint8_t>(*at++);
+      number |= uint64_t{byte & 0x7fu} << shift;
+      if (byte < 0x80) {
+        out = number;
+        return true;
+      }
+    }
+    return fail(Stop::Malformed);
+  }
+
+  bool fail(Stop why) {
+    stop_ = why;
+    return false;
+  }
+
+  const char* at_;
+  const char* end_;
+  Stop stop_ = Stop::End;
+};
+
+// The last field with this id. Where there is none, its id and value are 0 and it has no bytes.
+inline Field find(Bytes message, uint64_t id) {
+  Field found;
+  for (Fields field(message); field.next();)
+    if (field.id == id) found = field;
+  return found;
+}
+
+}  // namespace scanner
