@@ -25,7 +25,7 @@ def main() -> None:
 
     _choose(parser, "machine", options.machine, {name: machine.description for name, machine in MACHINES.items()})
     if options.inject is not None:
-        _choose(parser, "fault", options.inject, {"crash": "", "hang": ""})
+        _choose(parser, "fault", options.inject, _faults())
     if options.gpus is not None and not 0 <= options.gpus <= MAX_CARDS // (1 + MACHINES[options.machine].shared):
         parser.exit(2, f"cannot simulate {options.gpus} GPUs: a simulated machine has 0 to {MAX_CARDS} cards in all\n")
     try:
@@ -34,6 +34,12 @@ def main() -> None:
         root.create(options.folder, options.machine, options.gpus, options.inject)
     except OSError as error:
         parser.exit(3, f"{options.folder}: cannot write: {error.strerror}\n")
+
+
+def _faults() -> dict[str, str]:
+    from harness.simulate.faults import CATALOGUE
+
+    return {name: fault.summary for name, fault in CATALOGUE.items() if fault.reasons}
 
 
 def _choose(parser: argparse.ArgumentParser, what: str, name: str, known: Mapping[str, str]) -> None:

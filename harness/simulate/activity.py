@@ -13,7 +13,7 @@ _LARGEST_KERNEL_COPY = 16 * 1024
 _COPY_KERNEL = "__amd_rocclr_copyBuffer"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Event:
     """A place is a GPU, or None for the host."""
 
@@ -59,6 +59,11 @@ class Activity:
             if entry["type"] == "copy":
                 activity._carry_out(event)
         return activity
+
+    @property
+    def end(self) -> int:
+        """Work that nobody waited for can end after the program."""
+        return max((event.end for event in self.kernels + self.traffic), default=0)
 
     def _carry_out(self, copy: Event) -> None:
         """HIP leaves small and same-device copies to a kernel of its own."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from pathlib import PurePath
 
 from harness.simulate.activity import Activity, Event
@@ -53,6 +54,17 @@ class Capture:
         """Each thread's number, from 0 for the main one."""
         events = [event for events in vars(self.activity).values() for event in events]
         return {tid: number for number, tid in enumerate(dict.fromkeys([self.pid, *(event.tid for event in events)]))}
+
+    @cached_property
+    def queues(self) -> dict[Event, int]:
+        """The log names no stream, so each kernel and copy takes the first queue that is free."""
+        numbers: dict[Event, int] = {}
+        busy_until: dict[tuple[int, int, int], int] = {}
+        for event in sorted(self.activity.kernels + self.activity.copies, key=lambda event: event.start):
+            place = (self.agent(event.gpu), self.agent(event.destination) if event.gpu is None else 0)
+            number = next(number for number in count(1) if busy_until.get((*place, number), 0) <= event.start)
+            numbers[event], busy_until[(*place, number)] = number, event.end
+        return numbers
 
     def agent(self, place: Gpu | None) -> int:
         """The absolute index: the CPU comes first."""

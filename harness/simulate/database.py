@@ -155,8 +155,7 @@ class _Rows:
         self._add("region", **self._span(lifetime, self._event("host")), name_id=self._string(lifetime.name))
 
     def _lane(self, span: Event) -> dict[str, int]:
-        """The call log names no stream, so each thread has one queue and one stream."""
-        number = self.capture.threads[span.tid] + 1
+        number = self.capture.queues[span]
         for kind in ("queue", "stream"):
             self._once(f"info_{kind}", id=number, **self.owner, name=f"{kind.title()} {number}")
         return {"queue_id": number, "stream_id": number}

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import ctypes
 import os
-import resource
 import signal
-import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from datetime import datetime
 from pathlib import Path
 from typing import NoReturn
 
 from harness.simulate.activity import Activity
+from harness.simulate.console import end_with, say
 from harness.simulate.driver import Driver
 from harness.simulate.root import Root
 from harness.simulate.settings import BadSetting, Settings
@@ -36,11 +34,18 @@ def main(path: str) -> NoReturn:
         log.touch()
         start = _now()
         pid, status = _run(command, root, log)
-        end = _now()
+        now = _now()
         activity = Activity.read(log, root.machine, pid)
     if -status not in (signal.SIGTERM, signal.SIGKILL):
-        _finalize(settings, driver, activity, [*range(start, end, settings.period()), end], command, pid, status)
-    _end_with(status)
+        # Imported only now, so that `--version` is quick.
+        from harness.simulate.finalize import finalize
+        from harness.simulate.sensors import Sensors
+
+        end = max(now, activity.end)
+        finalize(
+            settings, Sensors(driver, activity, [*range(start, end, settings.period()), end]), command, pid, status
+        )
+    end_with(status)
 
 
 def _parse(arguments: list[str], root: Root) -> list[str]:
@@ -60,26 +65,21 @@ def _version(number: str) -> str:
     return f"v{number} (tag: v{number}, simulated by rocprof-harness)"
 
 
-def _say(level: str, text: str) -> None:
-    clock = datetime.now().strftime("%H:%M:%S.%f")[:-3]
-    print(f"[{clock}][P:{os.getpid()} T:{os.getpid()}][simulated][{level}] {text}", flush=True)
-
-
 def _announce(settings: Settings) -> None:
     machine = settings.machine
     print(f"rocprof-sys {_version(machine.profiler)}", file=sys.stderr, flush=True)
     if settings.text("TRACE_LEGACY") and not machine.later_profiler:
-        _say("warning", "# DEPRECATION NOTICE:")
-        _say("warning", "#   ROCPROFSYS_TRACE_LEGACY is deprecated!")
+        say("warning", "# DEPRECATION NOTICE:")
+        say("warning", "#   ROCPROFSYS_TRACE_LEGACY is deprecated!")
     if not machine.gpus:
         print("ROCPROFSYS: ROCPROFSYS_USE_AMD_SMI=false", file=sys.stderr, flush=True)
     if settings.text("ROCM_EVENTS"):
-        _say("info", "A simulated GPU has no hardware counters, so ROCPROFSYS_ROCM_EVENTS records nothing")
+        say("info", "A simulated GPU has no hardware counters, so ROCPROFSYS_ROCM_EVENTS records nothing")
     try:
         settings.metrics(), settings.period(), settings.sampled_gpus()
     except BadSetting as error:
-        _say("critical", str(error))
-        _end_with(-signal.SIGSEGV)
+        say("critical", str(error))
+        end_with(-signal.SIGSEGV)
 
 
 def _now() -> int:
@@ -100,56 +100,3 @@ def _run(command: list[str], root: Root, log: Path) -> tuple[int, int]:
         sys.exit(255)
     signal.signal(signal.SIGINT, lambda number, _: workload.send_signal(number))
     return workload.pid, workload.wait()
-
-
-def _finalize(
-    settings: Settings, driver: Driver, activity: Activity, times: list[int], command: list[str], pid: int, status: int
-) -> None:
-    from harness.simulate.capture import Capture
-    from harness.simulate.database import write_database
-    from harness.simulate.sensors import Sensors
-    from harness.simulate.trace import write_trace
-
-    if -status in (signal.SIGINT, signal.SIGSEGV):
-        print(f"Signal {-status} caught (simulated profiler)\n### ERROR ###", file=sys.stderr, flush=True)
-    _say("info", "Finalizing rocprof-sys...")
-    sensors = Sensors(driver, activity, times)
-    driver.add(sensors.xgmi_moved())
-    printable = [os.fsencode(word).decode(errors="replace") for word in command]
-    capture = Capture.of(settings, sensors, printable, pid)
-    if status:
-        _say("warning", f"Instrumentation bundle on thread 0 with label '{capture.lifetime.name}' was not stopped.")
-    trace, database = settings.outputs(capture.lifetime.name, pid)
-    try:
-        if trace:
-            trace.parent.mkdir(parents=True, exist_ok=True)
-            write_trace(capture, trace)
-            print(f"[rocprofiler-systems][{pid}][perfetto]> Outputting '{trace}'... Done", file=sys.stderr, flush=True)
-        if database:
-            database.parent.mkdir(parents=True, exist_ok=True)
-            write_database(capture, database)
-            _say("info", f"Database: {database}")
-            _say("info", "Rocpd processor finalized successfully")
-    except (OSError, sqlite3.Error) as error:
-        _say("critical", f"database open failed! {error}")
-        _end_with(-signal.SIGABRT)
-    if trace and capture.dialect == "legacy":
-        _merge(trace.parent)
-
-
-def _merge(folder: Path) -> None:
-    traces = sorted(folder.glob("*perfetto-trace-*.proto"))
-    if len(traces) > 1:
-        draft = folder / f".merged.{os.getpid()}"
-        draft.write_bytes(b"".join(map(Path.read_bytes, traces)))
-        draft.replace(folder / "merged.proto")
-
-
-def _end_with(status: int) -> NoReturn:
-    """Exits with this status, or for a negative one dies of that signal."""
-    if status < 0:
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        if -status != signal.SIGKILL:
-            signal.signal(-status, signal.SIG_DFL)
-        signal.raise_signal(-status)
-    sys.exit(status)

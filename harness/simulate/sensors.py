@@ -73,8 +73,8 @@ class Sensors:
             here, there = (move.source, move.destination)[:: 1 if metric == "xgmi.write" else -1]
             return _on(here, gpu) and there is not None and there.card != gpu.card and link_to(gpu, there) == link
 
-        blind = not self.driver.root.machine.hive or self.driver.root.fault == "driver-counts-nothing"
-        return np.floor(self._bytes(() if blind else filter(counts, self.activity.traffic)) / 1024)
+        moves = self.activity.traffic if self.driver.root.machine.hive and link else ()
+        return np.floor(self._bytes(filter(counts, moves)) / 1024)
 
     def _crosses_pcie(self, move: Event, gpu: Gpu) -> bool:
         by_xgmi = move.source and move.destination and self.driver.root.machine.hive

@@ -8,9 +8,13 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness.simulate.dialects import NAMES, Dialect, metrics_of
 from harness.simulate.machines import Machine
+
+if TYPE_CHECKING:
+    from harness.artifacts.recording import Format
 
 _PREFIX = "ROCPROFSYS_"
 _RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
@@ -45,6 +49,10 @@ class Settings:
     @property
     def dialect(self) -> Dialect:
         return "later" if self.machine.later_profiler else "legacy" if self.is_on("TRACE_LEGACY") else "cached"
+
+    @property
+    def rank(self) -> str | None:
+        return next((self.values[name] for name in _RANKS if name in self.values), None)
 
     @property
     def domains(self) -> set[str]:
@@ -92,17 +100,17 @@ class Settings:
                 gpus = [numbered[word] for word in self.values[mask].split(",") if word in numbered]
         return set(map(self.machine.gpus.index, gpus))
 
-    def outputs(self, program: str, pid: int) -> tuple[Path | None, Path | None]:
+    def outputs(self, program: str, pid: int) -> dict[Format, Path]:
         """Where the trace and the database go, of those that are wanted."""
         later = self.machine.later_profiler
         folder = Path(self.text("OUTPUT_PATH", f"rocprofsys-{program}-output")).absolute()
         if self.is_on("TIME_OUTPUT", True):
             folder /= time.strftime("%Y-%m-%d_%H.%M")
-        rank = next((self.values[name] for name in _RANKS if name in self.values), pid)
-        suffix = f"-{rank}" if self.is_on("USE_PID", True) else ""
+        suffix = f"-{self.rank or pid}" if self.is_on("USE_PID", True) else ""
         stem = f"{folder}/{self.text('OUTPUT_PREFIX')}"
-        trace = Path(f"{stem}perfetto-trace{suffix}.{'pftrace' if later else 'proto'}")
-        return (
-            trace if self.is_on("TRACE", not later and not self.is_on("PROFILE")) else None,
-            Path(f"{stem}rocpd{suffix}.db") if self.is_on("USE_ROCPD", later) else None,
-        )
+        files: dict[Format, Path] = {}
+        if self.is_on("TRACE", not later and not self.is_on("PROFILE")):
+            files["perfetto"] = Path(f"{stem}perfetto-trace{suffix}.{'pftrace' if later else 'proto'}")
+        if self.is_on("USE_ROCPD", later):
+            files["rocpd"] = Path(f"{stem}rocpd{suffix}.db")
+        return files

@@ -18,6 +18,7 @@ _SERVICE, _WRITER = 1, 2
 _STATE_CLEARED, _NEEDS_STATE = 1, 2
 _CATEGORIES = ("host", "rocm_hip_api", "rocm_kernel_dispatch", "rocm_memory_copy")
 _BUFFER_KB = 1_024_000
+_SYNCHRONIZATION_MARKER = bytes.fromhex("82477a76b28d42ba81dc33326d57a079")
 
 
 def write_trace(capture: Capture, path: Path) -> None:
@@ -58,6 +59,7 @@ class _Writer:
         self._service(
             clock_snapshot={"clocks": [{"clock_id": _BOOTTIME, "timestamp": start}], "primary_trace_clock": _BOOTTIME}
         )
+        self._service(synchronization_marker=_SYNCHRONIZATION_MARKER)
         self._service(
             trace_config={
                 "buffers": [{"size_kb": _BUFFER_KB, "fill_policy": "DISCARD"}],
@@ -108,7 +110,7 @@ class _Writer:
         for number, call in enumerate(capture.activity.calls, start=1):
             self._slice("rocm_hip_api", call, call.name, self._thread(call.tid), {cause_key: number, **call.args})
         for number, kernel in enumerate(capture.activity.kernels, start=1):
-            agent, queue = capture.agent(kernel.gpu), capture.threads[kernel.tid] + 1
+            agent, queue = capture.agent(kernel.gpu), capture.queues[kernel]
             name = f"GPU Kernel Dispatch [{agent - 1}] Queue {queue}"
             arguments: dict[str, int | str] = {
                 "end_ns": kernel.end,
@@ -124,7 +126,7 @@ class _Writer:
             source, destination = capture.agent(copy.source), capture.agent(copy.destination)
             name = f"GPU Memory Copy to Agent [{destination}] Thread {capture.threads[copy.tid]}"
             arguments = {"end_ns": copy.end, cause_key: capture.cause(copy), "dst_agent": destination}
-            track = self._track(name, name=name)
+            track = self._track((name, capture.queues[copy]), name=name)
             self._slice("rocm_memory_copy", copy, copy_name(copy), track, {**arguments, "src_agent": source})
 
     def _slice(self, category: str, span: Event, name: str, track: int, arguments: Mapping[str, int | str]) -> None:

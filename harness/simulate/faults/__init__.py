@@ -1,0 +1,25 @@
+"""The one catalogue of faults, for `mutate` and for `--inject`."""
+
+from harness.simulate.faults.agreement import AGREEMENT
+from harness.simulate.faults.counters import SAMPLING, SENSORS, XGMI
+from harness.simulate.faults.editor import NotApplicable
+from harness.simulate.faults.files import FILES
+from harness.simulate.faults.launch import LAUNCH
+from harness.simulate.faults.oddities import ODDITIES
+from harness.simulate.faults.spans import CALLS, GPU_WORK
+from harness.simulate.faults.specimen import NOUNS, Fault, Need, Specimen
+
+TOPICS = {
+    "xgmi": XGMI,
+    "sensors": SENSORS,
+    "sampling": SAMPLING,
+    "calls": CALLS,
+    "gpu-work": GPU_WORK,
+    "agreement": AGREEMENT,
+    "files": FILES,
+    "launch": LAUNCH,
+    "healthy": ODDITIES,
+}
+CATALOGUE = {fault.name: fault for faults in TOPICS.values() for fault in faults}
+
+__all__ = ["CATALOGUE", "NOUNS", "TOPICS", "Fault", "Need", "NotApplicable", "Specimen"]

@@ -1,0 +1,111 @@
+"""Faults in one file of the two. Most leave it sound on its own, so that only the other can tell."""
+
+from __future__ import annotations
+
+import struct
+
+from harness.simulate.faults.counter_edits import (
+    DATA,
+    EVERYTHING,
+    FIRST,
+    LAST,
+    READ,
+    WRITE,
+    between,
+    counters,
+    doubled,
+    exchange,
+    frozen,
+    lost,
+    mapped,
+    midway,
+    one_in,
+    retimed,
+    times,
+)
+from harness.simulate.faults.counters import HOUR
+from harness.simulate.faults.editor import Series
+from harness.simulate.faults.files import sql
+from harness.simulate.faults.spans import a_third, dropped, longest, one, renamed, repeated, shifted, shortened, spans
+from harness.simulate.faults.specimen import DATABASE, TRACE, Edit, Fault, Need
+
+_MILLISECOND = 10**6
+_NEXT_GPU = """
+    UPDATE rocpd_kernel_dispatch@ SET agent_id = coalesce(
+        (SELECT min(id) FROM rocpd_info_agent WHERE type = 'GPU' AND id != agent_id), agent_id)
+    WHERE (SELECT count(*) FROM rocpd_info_agent WHERE type = 'GPU') > 1"""
+
+
+def _in_one(name: str, description: str, edit: Edit, other_reasons: str = "") -> Fault:
+    only = DATABASE if name.startswith("db-") else TRACE
+    return Fault(name, description, f"mismatch {other_reasons}", edit, only, Need.BOTH_FORMATS)
+
+
+def _ends_swapped(series: Series, gpus: list[int]) -> tuple[str, int | None, int | None]:
+    swap: dict[int | None, int] = {gpus[0]: gpus[-1], gpus[-1]: gpus[0]}
+    return series.metric, swap.get(series.gpu, series.gpu), series.link
+
+
+def _single_precision(value: float) -> float:
+    return float(struct.unpack("f", struct.pack("f", value))[0])
+
+
+# fmt: off
+AGREEMENT = (
+    _in_one("db-unit-error", "The database's XGMI data is 1024 times the trace's", counters(DATA, times(1024))),
+    _in_one("trace-unit-error", "The trace's XGMI data is a 1000th of the database's", counters(DATA, times(1e-3))),
+    _in_one("db-gpus-swapped", "The database swaps the first and the last GPU", exchange(EVERYTHING, _ends_swapped)),
+    _in_one("db-links-swapped", "The database swaps links 1 and 2",
+            exchange(DATA, lambda s, _: (s.metric, s.gpu, {1: 2, 2: 1}.get(s.link or 0, s.link)))),
+    _in_one("trace-directions-swapped", "The trace swaps read and write",
+            exchange(DATA, lambda s, _: (WRITE if s.metric == READ else READ, s.gpu, s.link))),
+    _in_one("db-single-precision", "The database rounds XGMI data to 32-bit floats",
+            counters(DATA, mapped(_single_precision))),
+    _in_one("db-one-value-off", "One temperature in the database is 1 degree off",
+            counters("gpu.temperature", mapped(lambda value: value + 1), gpu=LAST, when=midway())),
+    _in_one("db-one-gpu-flat", "One GPU's write counters move in the trace alone",
+            counters(WRITE, frozen, gpu=LAST), "flat"),
+    _in_one("trace-one-link-flat", "One link moves in the database alone",
+            counters(DATA, frozen, gpu=FIRST, one_link=True), "flat"),
+    _in_one("db-loses-samples", "The database has no samples", counters(EVERYTHING, lost), "missing no-samples"),
+    _in_one("trace-loses-gpu", "The trace lacks the last GPU, as after a full buffer",
+            counters(EVERYTHING, lost, gpu=LAST), "missing no-samples"),
+    _in_one("db-loses-link", "The database lacks one link", counters(DATA, lost, gpu=LAST, one_link=True), "missing"),
+    _in_one("trace-loses-metric", "The trace lacks temperature", counters("gpu.temperature", lost), "missing"),
+    _in_one("db-loses-polls", "The database lacks one poll in seven", counters(EVERYTHING, lost, when=one_in(7))),
+    _in_one("trace-loses-one-poll", "The trace lacks a poll in the middle",
+            counters(EVERYTHING, lost, gpu=FIRST, when=midway())),
+    _in_one("trace-loses-last-polls", "The trace lacks the last fifth of the polls",
+            counters(EVERYTHING, lost, when=between(0.8, 1)), "gap"),
+    _in_one("db-doubled", "Every sample is in the database twice", counters(EVERYTHING, doubled), "duplicate"),
+    _in_one("trace-one-sample-doubled", "One sample is in the trace twice",
+            counters("gpu.temperature", doubled, gpu=LAST, when=midway()), "duplicate"),
+    _in_one("db-samples-shifted", "The database stamps samples 3 ms late",
+            counters(EVERYTHING, retimed(lambda time: time + 3 * _MILLISECOND))),
+    _in_one("db-of-another-run", "The database is that of a run an hour later", sql(
+            f"UPDATE rocpd_sample@ SET timestamp = timestamp + {HOUR}",
+            *(f'UPDATE rocpd_{table}@ SET start = start + {HOUR}, "end" = "end" + {HOUR}'
+              for table in ("region", "kernel_dispatch", "memory_copy")))),
+    _in_one("db-loses-calls", "The database lacks a third of the HIP calls", spans("hip", dropped, a_third)),
+    _in_one("db-loses-last-call", "The database lacks the last HIP call", spans("hip", dropped, lambda all: all[-1:])),
+    _in_one("trace-loses-call", "The trace lacks one HIP call", spans("hip", dropped, one)),
+    _in_one("db-call-doubled", "One HIP call is in the database twice", spans("hip", repeated, one), "duplicate"),
+    _in_one("db-call-renamed", "One HIP call has another name in the database",
+            spans("hip", renamed("hipDeviceReset"), one)),
+    _in_one("db-calls-shifted", "The database stamps HIP calls 100 ms late", spans("hip", shifted(100 * _MILLISECOND))),
+    _in_one("db-calls-short", "The database's HIP calls last a 1000th as long", spans("hip", shortened)),
+    _in_one("db-loses-arguments", "The database has no arguments of calls", sql("DELETE FROM rocpd_arg@"), "missing"),
+    _in_one("trace-loses-regions", "The trace lacks a third of the program's regions",
+            spans("region", dropped, a_third)),
+    _in_one("db-loses-kernel", "The database lacks one kernel", spans("kernel", dropped, one)),
+    _in_one("trace-loses-kernel", "The trace lacks one kernel", spans("kernel", dropped, one)),
+    _in_one("db-kernel-renamed", "One kernel has another name in the database",
+            spans("kernel", renamed("other()"), one)),
+    _in_one("db-kernel-short", "One kernel lasts a 1000th as long in the database",
+            spans("kernel", shortened, longest)),
+    _in_one("db-kernels-on-wrong-gpu", "The database books kernels to another GPU", sql(_NEXT_GPU)),
+    _in_one("db-loses-copy", "The database lacks one copy", spans("copy", dropped, one)),
+    _in_one("trace-copy-shifted", "The trace stamps one copy 100 ms late",
+            spans("copy", shifted(100 * _MILLISECOND), lambda all: all[-1:])),
+)
+# fmt: on

@@ -1,0 +1,146 @@
+"""The words that counter faults are written in: which series, which polls, and what happens to their samples."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+
+from harness.artifacts.names import BY_NAME
+from harness.simulate.faults.editor import Editor, NotApplicable, Sample, Series
+from harness.simulate.faults.specimen import Edit, Specimen
+
+Change = Callable[[list[Sample]], list[Sample]]
+When = Callable[[int, int], bool]
+"""Given a poll's number and how many there are."""
+
+READ, WRITE, DATA, EVERYTHING = "xgmi.read", "xgmi.write", "xgmi.read xgmi.write", "xgmi.* pcie.* gpu.*"
+HARDWARE = "hardware"
+"""Every counter of a GPU that is not one of AMD SMI's metrics."""
+FIRST, LAST = 0, -1
+_FEWEST_POLLS = 20
+
+
+def counters(
+    metrics: str, change: Change, *, gpu: int | None = None, one_link: bool = False, when: When | None = None
+) -> Edit:
+    """Changes the series that match one of these patterns: on every GPU, or on the first or last that worked."""
+
+    def edit(specimen: Specimen) -> None:
+        candidates = workers(specimen, metrics)
+        if gpu is not None:
+            specimen.gpu = candidates[gpu]
+        found = [select(editor, metrics, specimen.gpu) for editor in specimen.editors]
+        chosen = [series for each in found for series in each]
+        if one_link:
+            link = max(chosen, key=lambda series: series.growth).link
+            chosen = [series for series in chosen if series.link == link]
+        _change(chosen, change, when)
+
+    return edit
+
+
+def _change(chosen: list[Series], change: Change, when: When | None) -> None:
+    # Polls are counted over both files, so that a change lands at the same time in each.
+    times: dict[int | None, set[int]] = {}
+    for series in chosen:
+        times.setdefault(series.gpu, set()).update(sample.time for sample in series.samples)
+    if when:
+        if max(map(len, times.values())) < _FEWEST_POLLS:
+            raise NotApplicable(f"the run has fewer than {_FEWEST_POLLS} polls")
+        times = {gpu: {t for n, t in enumerate(sorted(polls)) if when(n, len(polls))} for gpu, polls in times.items()}
+    for series in chosen:
+        inside = [sample for sample in series.samples if sample.time in times[series.gpu]]
+        outside = [sample for sample in series.samples if sample.time not in times[series.gpu]]
+        series.samples = sorted(outside + (inside and change(inside)), key=lambda sample: sample.time)
+
+
+def select(editor: Editor, metrics: str, gpu: int | None = None) -> list[Series]:
+    def matches(metric: str) -> bool:
+        return any(fnmatchcase(metric if metric in BY_NAME else HARDWARE, pattern) for pattern in metrics.split())
+
+    return [s for s in editor.series if s.gpu is not None and gpu in (None, s.gpu) and s.samples and matches(s.metric)]
+
+
+def workers(specimen: Specimen, metrics: str) -> list[int]:
+    """The GPUs that have readings of these metrics and that moved data, or if none did, that were busy."""
+
+    def gpus(patterns: str, test: Callable[[Series], object]) -> set[int]:
+        found = (series for editor in specimen.editors for series in select(editor, patterns) if test(series))
+        return {series.gpu for series in found if series.gpu is not None}
+
+    live = gpus(metrics, lambda series: series.is_live)
+    if not live:
+        raise NotApplicable(f"the run has no readings of {metrics.replace(' ', ' or ')}")
+    worked = gpus(DATA, lambda series: series.growth) or gpus("gpu.busy", lambda series: series.is_live)
+    return sorted(live & worked or live)
+
+
+def take_values(series: Series, samples: list[Sample]) -> None:
+    """Gives the series the values of these samples, at its own times."""
+    last = len(samples) - 1
+    series.samples = [own._replace(value=samples[min(n, last)].value) for n, own in enumerate(series.samples)]
+
+
+def exchange(metrics: str, partner: Callable[[Series, list[int]], tuple[str, int | None, int | None]]) -> Edit:
+    """Gives each series the values of its partner: a metric, GPU and link, chosen knowing the GPUs that worked."""
+
+    def edit(specimen: Specimen) -> None:
+        gpus = workers(specimen, metrics)
+        for editor in specimen.editors:
+            before = {(series.metric, series.gpu, series.link): series.samples for series in editor.series}
+            for series in select(editor, metrics):
+                take_values(series, before.get(partner(series, gpus), series.samples))
+
+    return edit
+
+
+def between(start: float, end: float) -> When:
+    return lambda poll, polls: start * polls <= poll < end * polls
+
+
+def midway(count: int = 1) -> When:
+    return lambda poll, polls: 0 <= poll - polls // 2 < count
+
+
+def last_poll(poll: int, polls: int) -> bool:
+    return poll == polls - 1
+
+
+def one_in(step: int) -> When:
+    return lambda poll, _: poll % step == step // 2
+
+
+def all_but_one_in(step: int) -> When:
+    return lambda poll, _: poll % step != 0
+
+
+def mapped(function: Callable[[float], float]) -> Change:
+    return lambda samples: [sample._replace(value=function(sample.value)) for sample in samples]
+
+
+def set_to(value: float) -> Change:
+    return mapped(lambda _: value)
+
+
+def times(factor: float) -> Change:
+    return mapped(lambda value: value * factor // 1)
+
+
+def starting_at(value: float) -> Change:
+    return lambda samples: mapped(lambda old: old - samples[0].value + value)(samples)
+
+
+def retimed(function: Callable[[int], int]) -> Change:
+    return lambda samples: [sample._replace(time=function(sample.time)) for sample in samples]
+
+
+def frozen(samples: list[Sample]) -> list[Sample]:
+    return set_to(samples[0].value)(samples)
+
+
+def lost(_: list[Sample]) -> list[Sample]:
+    return []
+
+
+def doubled(samples: list[Sample]) -> list[Sample]:
+    return samples * 2

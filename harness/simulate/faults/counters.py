@@ -1,0 +1,226 @@
+"""Faults in XGMI data, in the other sensors, and in sampling. Each is in both files unless it names one."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+
+from harness.simulate.faults.counter_edits import (
+    DATA,
+    EVERYTHING,
+    FIRST,
+    HARDWARE,
+    LAST,
+    READ,
+    WRITE,
+    Change,
+    When,
+    all_but_one_in,
+    between,
+    counters,
+    doubled,
+    exchange,
+    frozen,
+    last_poll,
+    lost,
+    mapped,
+    midway,
+    retimed,
+    select,
+    set_to,
+    starting_at,
+    take_values,
+    times,
+    workers,
+)
+from harness.simulate.faults.editor import NotApplicable, Sample
+from harness.simulate.faults.specimen import Edit, Fault, Need, Specimen, together
+
+ONES_16, ONES_32, ONES_64 = 2**16 - 1, 2**32 - 1, 2**64 - 1
+HOUR = 3600 * 10**9
+
+_ABSENT = "missing no-samples"
+_NO_NUMBER = "sentinel out-of-range"
+_GAP = "gap no-samples"
+
+
+def _gpu(metrics: str, change: Change, when: When | None = None) -> Edit:
+    return counters(metrics, change, gpu=LAST, when=when)
+
+
+def _link(metrics: str, change: Change, when: When | None = None) -> Edit:
+    return counters(metrics, change, gpu=LAST, one_link=True, when=when)
+
+
+def _falling(samples: list[Sample]) -> list[Sample]:
+    return [sample._replace(value=other.value) for sample, other in zip(samples, reversed(samples), strict=True)]
+
+
+def _dipping(samples: list[Sample]) -> list[Sample]:
+    return [samples[0], *set_to(samples[0].value - 1)(samples[1:])]
+
+
+def _differences(samples: list[Sample]) -> list[Sample]:
+    return [now._replace(value=now.value - before.value) for before, now in pairwise([samples[0], *samples])]
+
+
+def _blind_driver(specimen: Specimen) -> None:
+    specimen.driver_counts_nothing = True
+
+
+def _book_to_an_idle_gpu(specimen: Specimen) -> None:
+    worked = workers(specimen, DATA)
+    specimen.gpu = worked[-1]
+    for editor in specimen.editors:
+        idle = [series.gpu for series in select(editor, DATA) if series.gpu not in worked]
+        if not idle:
+            raise NotApplicable("every GPU with XGMI data moved some")
+        pairs = zip(select(editor, EVERYTHING, specimen.gpu), select(editor, EVERYTHING, idle[0]), strict=False)
+        for used, unused in pairs:
+            samples = used.samples
+            take_values(used, unused.samples)
+            take_values(unused, samples)
+
+
+def _kernels_show_the_load(specimen: Specimen) -> None:
+    if not any(span.kind == "kernel" for editor in specimen.editors for span in editor.spans):
+        raise NotApplicable("it needs traced kernels, to show that there was a load")
+
+
+# fmt: off
+XGMI = (
+    Fault("xgmi-flat", "No XGMI counter moves", "flat", counters(DATA, frozen)),
+    Fault("driver-counts-nothing", "No XGMI counter moves, and amd-smi's totals do not either", "flat",
+          together(counters(DATA, frozen), _blind_driver), needs=Need.DRIVER_TOTALS),
+    Fault("read-flat", "No read counter moves", "flat", counters(READ, frozen)),
+    Fault("write-flat", "No write counter moves", "flat", counters(WRITE, frozen)),
+    Fault("one-gpu-silent", "All readings of one GPU are frozen", "flat", together(
+          _gpu(DATA, frozen), _gpu(EVERYTHING, frozen))),
+    Fault("one-gpu-read-flat", "One GPU's read counters never move", "flat", _gpu(READ, frozen)),
+    Fault("first-gpu-write-flat", "The first GPU's write counters never move", "flat",
+          counters(WRITE, frozen, gpu=FIRST)),
+    Fault("xgmi-zero", "All XGMI data is 0", "flat sentinel", counters(DATA, set_to(0))),
+    Fault("one-gpu-xgmi-zero", "One GPU's XGMI data is 0", "flat sentinel", _gpu(DATA, set_to(0))),
+    Fault("xgmi-absent", "There is link width and speed, and no XGMI data", _ABSENT, counters(DATA, lost)),
+    Fault("write-absent", "There is no write data", _ABSENT, counters(WRITE, lost)),
+    Fault("one-gpu-read-absent", "One GPU has no read data", _ABSENT, _gpu(READ, lost)),
+    Fault("one-gpu-xgmi-absent", "One GPU has every metric but XGMI data", _ABSENT, _gpu(DATA, lost)),
+    Fault("one-link-write-absent", "One link has read data and no write data", f"{_ABSENT} mismatch",
+          _link(WRITE, lost)),
+    Fault("all-ones", "One GPU's read data is 64 ones", "sentinel", _gpu(READ, set_to(ONES_64))),
+    Fault("all-ones-link", "One link's write data is 64 ones", "sentinel", _link(WRITE, set_to(ONES_64))),
+    Fault("all-ones-32", "One link's read data is 32 ones", "sentinel", _link(READ, set_to(ONES_32))),
+    Fault("all-ones-16", "One GPU's read data is 16 ones", "sentinel flat", _gpu(READ, set_to(ONES_16))),
+    Fault("all-ones-scaled", "One link's read data is 64 ones divided by 1024", "sentinel",
+          _link(READ, set_to(ONES_64 / 1024))),
+    Fault("all-ones-once", "One sample is 64 ones", "sentinel", _link(READ, set_to(ONES_64), midway())),
+    Fault("all-ones-32-once", "One sample is 32 ones", "sentinel", _link(READ, set_to(ONES_32), midway())),
+    Fault("all-ones-16-once", "One sample is 16 ones", "sentinel", _link(WRITE, set_to(ONES_16), midway())),
+    Fault("all-ones-at-the-end", "One link's last sample is 64 ones, which looks like growth", "sentinel",
+          _link(WRITE, set_to(ONES_64), last_poll)),
+    Fault("all-ones-32-at-the-end", "One link's last sample is 32 ones", _NO_NUMBER,
+          _link(WRITE, set_to(ONES_32), last_poll)),
+    Fault("nan-once", "One sample is NaN, or NULL in the database", _NO_NUMBER,
+          _link(READ, set_to(math.nan), midway())),
+    Fault("nan-link", "One link's write data is NaN or NULL", f"{_NO_NUMBER} no-samples",
+          _link(WRITE, set_to(math.nan))),
+    Fault("infinite-at-the-end", "One link's last sample is infinite", _NO_NUMBER,
+          _link(READ, set_to(math.inf), last_poll)),
+    Fault("counter-negative", "One link's total is below zero, and grows", "out-of-range",
+          _link(READ, starting_at(-(2**31)))),
+    Fault("counter-leaps", "One link moves a petabyte between two polls", "out-of-range",
+          _link(WRITE, mapped(lambda value: value + 2**40), between(0.5, 1))),
+    Fault("counter-reset", "One link restarts from 0", "decreasing", _link(READ, starting_at(0), between(0.5, 1))),
+    Fault("counter-drops-out", "One link reads 0 for one poll", "decreasing sentinel",
+          _link(WRITE, set_to(0), midway())),
+    Fault("counter-dips", "One link goes back by 1 KB, once", "decreasing", _link(READ, _dipping, midway(2))),
+    Fault("counters-fall", "One GPU's totals run backwards", "decreasing", _gpu(DATA, _falling)),
+    Fault("counters-are-rates", "XGMI data is each poll's increase, not the total", "decreasing",
+          counters(DATA, _differences)),
+    Fault("freezes-half-way", "One GPU's XGMI data stops moving half-way, while its peers go on", "flat gap mismatch",
+          _gpu(DATA, frozen, between(0.5, 1)), warning_is_enough=True),
+    Fault("gpu-repeats-another", "The last GPU's XGMI data is a copy of the first's", "duplicate mismatch",
+          exchange(DATA, lambda s, gpus: (s.metric, gpus[0] if s.gpu == gpus[-1] else s.gpu, s.link)),
+          warning_is_enough=True),
+    Fault("write-repeats-read", "Write data is a copy of read data", "duplicate mismatch",
+          exchange(WRITE, lambda s, _: (READ, s.gpu, s.link)), warning_is_enough=True),
+    Fault("one-link-flat", "A link that carried data never moves", "flat mismatch", _link(DATA, frozen),
+          needs=Need.LEDGER, warning_is_enough=True),
+    Fault("xgmi-in-bytes", "XGMI data is 1024 times too large", "mismatch out-of-range", counters(DATA, times(1024)),
+          needs=Need.LEDGER, warning_is_enough=True),
+    Fault("xgmi-in-megabytes", "XGMI data is 1024 times too small", "mismatch", counters(DATA, times(1 / 1024)),
+          needs=Need.LEDGER, warning_is_enough=True),
+    Fault("wrong-gpu", "One GPU's readings are booked to an idle one", "flat mismatch", _book_to_an_idle_gpu,
+          needs=Need.LEDGER),
+)
+
+SENSORS = (
+    Fault("busy-impossible", "One GPU is 250% busy", "out-of-range", _gpu("gpu.busy", set_to(250))),
+    Fault("busy-over-once", "One GPU is 101% busy for one poll", "out-of-range",
+          counters("gpu.busy", set_to(101), gpu=FIRST, when=midway())),
+    Fault("busy-negative", "One GPU is -5% busy", "out-of-range", _gpu("gpu.busy", set_to(-5))),
+    Fault("busy-nan", "One GPU's load is NaN or NULL for a while", _NO_NUMBER,
+          _gpu("gpu.busy", set_to(math.nan), midway(5))),
+    Fault("memory-busy-impossible", "One GPU's memory controller is 400% busy", "out-of-range",
+          _gpu("gpu.umc_busy", set_to(400))),
+    Fault("temperature-in-millidegrees", "Temperature is 1000 times too large", "out-of-range",
+          counters("gpu.temperature", times(1000))),
+    Fault("temperature-impossible", "One GPU is at -300 °C for one poll", "out-of-range",
+          _gpu("gpu.temperature", set_to(-300), midway())),
+    Fault("power-in-microwatts", "One GPU's power is a million times too large", "out-of-range",
+          _gpu("gpu.power", times(1e6))),
+    Fault("power-all-ones-once", "Power reads 65535 once, among good readings", _NO_NUMBER,
+          _gpu("gpu.power", set_to(ONES_16), midway())),
+    Fault("xgmi-width-impossible", "One GPU's XGMI links are 1000 lanes wide", "out-of-range",
+          _gpu("xgmi.width", set_to(1000))),
+    Fault("xgmi-speed-drops-out", "One GPU's XGMI speed is 0 from half-way, while data moves", _NO_NUMBER,
+          _gpu("xgmi.speed", set_to(0), between(0.5, 1))),
+    Fault("pcie-width-impossible", "One GPU's PCIe link is 255 lanes wide", _NO_NUMBER,
+          _gpu("pcie.width", set_to(255))),
+    Fault("pcie-speed-negative", "One GPU's PCIe speed is below zero", "out-of-range", _gpu("pcie.speed", times(-1))),
+    Fault("pcie-bandwidth-all-ones-once", "PCIe bandwidth reads 64 ones once", _NO_NUMBER,
+          _gpu("pcie.bandwidth", set_to(ONES_64), midway())),
+    Fault("pcie-total-reset", "One GPU's PCIe total restarts from 0", "decreasing",
+          _gpu("pcie.total", starting_at(0), between(0.5, 1))),
+    Fault("pcie-absent", "There is no PCIe metric", f"{_ABSENT} unsupported", counters("pcie.*", lost),
+          warning_is_enough=True),
+    Fault("temperature-absent", "One GPU has no temperature", f"{_ABSENT} unsupported", _gpu("gpu.temperature", lost),
+          warning_is_enough=True),
+    Fault("load-unseen", "One GPU's load and power stay as they were at rest", "flat sentinel out-of-range",
+          together(_kernels_show_the_load, _gpu("gpu.busy gpu.power", frozen)), warning_is_enough=True),
+    Fault("sdma-zero", "SDMA usage is 0 throughout", "flat sentinel out-of-range", counters("gpu.sdma", set_to(0))),
+    Fault("hardware-counters-zero", "Hardware counters are there and all 0", "flat out-of-range mismatch",
+          counters(HARDWARE, set_to(0))),
+)
+
+SAMPLING = (
+    Fault("no-samples", "No GPU was sampled", _ABSENT, counters(EVERYTHING, lost)),
+    Fault("gpu-unsampled", "A GPU that was used has no samples", _ABSENT, _gpu(EVERYTHING, lost)),
+    Fault("first-gpu-unsampled", "The first GPU has no samples", _ABSENT, counters(EVERYTHING, lost, gpu=FIRST)),
+    Fault("one-poll", "One GPU was polled once", f"{_GAP} flat", _gpu(EVERYTHING, lost, lambda poll, _: poll > 0)),
+    Fault("sampling-stops", "Sampling ends a third of the way in", _GAP,
+          counters(EVERYTHING, lost, when=between(1 / 3, 1))),
+    Fault("sampling-starts-late", "Sampling starts half-way", _GAP, counters(EVERYTHING, lost, when=between(0, 0.5))),
+    Fault("sampling-pauses", "There are no samples in the middle 60% of the run", _GAP,
+          counters(EVERYTHING, lost, when=between(0.2, 0.8))),
+    Fault("sampling-slow", "Sampling runs at a tenth of its rate", _GAP,
+          counters(EVERYTHING, lost, when=all_but_one_in(10))),
+    Fault("one-gpu-stops", "One GPU's samples end half-way", _GAP, _gpu(EVERYTHING, lost, between(0.5, 1))),
+    Fault("one-gpu-starts-late", "The first GPU's samples start half-way", _GAP,
+          counters(EVERYTHING, lost, gpu=FIRST, when=between(0, 0.5))),
+    Fault("one-gpu-pauses", "One GPU has no samples in the middle 40% of the run", _GAP,
+          _gpu(EVERYTHING, lost, between(0.3, 0.7))),
+    Fault("one-gpu-slow", "One GPU is polled a fifth as often as the others", _GAP,
+          _gpu(EVERYTHING, lost, all_but_one_in(5))),
+    Fault("one-link-stops", "One link's samples end half-way", _GAP, _link(DATA, lost, between(0.5, 1))),
+    Fault("one-metric-stops", "One GPU's temperature ends half-way", _GAP,
+          _gpu("gpu.temperature", lost, between(0.5, 1))),
+    Fault("samples-doubled", "Every sample is there twice", "duplicate", counters(EVERYTHING, doubled)),
+    Fault("sampler-clock-stuck", "All of one GPU's samples have one time", f"{_GAP} duplicate",
+          _gpu(EVERYTHING, lambda samples: retimed(lambda _: samples[0].time)(samples))),
+    Fault("sampler-clock-ahead", "Samples are stamped an hour after the run", "gap out-of-range",
+          counters(EVERYTHING, retimed(lambda time: time + HOUR))),
+    Fault("sampler-clock-in-microseconds", "Samples are stamped in microseconds", "gap out-of-range",
+          counters(EVERYTHING, retimed(lambda time: time // 1000))),
+)
+# fmt: on

@@ -1,0 +1,78 @@
+"""A profiler's file, opened so that one piece of code can change either format."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+
+class NotApplicable(Exception):
+    """The fault has nothing to change in this run. The message says why."""
+
+
+class Sample(NamedTuple):
+    time: int
+    value: float
+    """NaN stands for NULL."""
+    origin: int
+    """The packet or row that it came from. Two samples with one origin are written twice."""
+
+
+class Span(NamedTuple):
+    kind: str
+    name: str
+    start: int
+    end: int
+    origin: int
+    device: int | None = None
+    """The GPU that a `hipSetDevice` chose."""
+
+
+@dataclass
+class Series:
+    metric: str
+    gpu: int | None
+    link: int | None
+    samples: list[Sample]
+
+    @property
+    def growth(self) -> float:
+        return self.samples[-1].value - self.samples[0].value if self.samples else 0
+
+    @property
+    def is_live(self) -> bool:
+        return any(sample.value not in (0, 65535) for sample in self.samples)
+
+
+Item = TypeVar("Item", Sample, Span)
+
+
+class Editor(ABC):
+    """Change `series` and `spans` as plain lists, then `save`."""
+
+    def __init__(self, path: Path, series: list[Series], spans: list[Span]) -> None:
+        self.path, self.series, self.spans = path, series, spans
+        self._samples_before, self._spans_before = self._samples(), list(spans)
+
+    def save(self) -> None:
+        samples = list(_changes(self._samples_before, self._samples()))
+        spans = list(_changes(self._spans_before, self.spans))
+        if samples or spans:
+            self._write(samples, spans)
+
+    def _samples(self) -> list[Sample]:
+        return [sample for series in self.series for sample in series.samples]
+
+    @abstractmethod
+    def _write(self, samples: list[tuple[Sample, list[Sample]]], spans: list[tuple[Span, list[Span]]]) -> None:
+        """Each pair is what the file holds, and the none, one or more to put in its place."""
+
+
+def _changes(before: Sequence[Item], after: Sequence[Item]) -> Iterator[tuple[Item, list[Item]]]:
+    successors: dict[int, list[Item]] = {item.origin: [] for item in before}
+    for item in after:
+        successors[item.origin].append(item)
+    return ((item, successors[item.origin]) for item in before if successors[item.origin] != [item])

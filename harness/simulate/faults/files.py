@@ -1,0 +1,156 @@
+"""Faults in a file as such: cut, damaged, absent, or with a broken structure."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import TracePacket, TrackEvent
+
+from harness.simulate.faults.database_editor import open_tables
+from harness.simulate.faults.editor import NotApplicable
+from harness.simulate.faults.specimen import DATABASE, TRACE, Edit, Fault, Need, Specimen
+from harness.simulate.faults.trace_editor import Packet, encode, read_packets
+
+_PAGE = 4096
+_DAMAGED = "truncated corrupt"
+_NEEDS_STATE = 2
+
+
+def sql(*statements: str, *, given: str | None = None) -> Edit:
+    """Runs statements on the database, if the given table has rows."""
+
+    def edit(specimen: Specimen) -> None:
+        with open_tables(specimen.files[DATABASE]) as tables:
+            if given and not tables.run(f"SELECT 1 FROM rocpd_{given}@").fetchone():
+                raise NotApplicable(f"the database has no rows in rocpd_{given}")
+            if not sum(tables.run(statement).rowcount for statement in statements):
+                raise NotApplicable("the database has no rows that it would change")
+
+    return edit
+
+
+def _bytes(change: Callable[[bytes], bytes]) -> Edit:
+    return lambda specimen: [path.write_bytes(change(path.read_bytes())) for path in specimen.files.values()]
+
+
+def packets(change: Callable[[list[Packet]], bytes]) -> Edit:
+    return lambda specimen: specimen.files[TRACE].write_bytes(change(read_packets(specimen.files[TRACE])))
+
+
+def remove(specimen: Specimen) -> None:
+    for path in specimen.files.values():
+        path.unlink()
+
+
+def _spliced(extra: bytes) -> Edit:
+    return packets(lambda all: encode(all[: len(all) // 2]) + extra + encode(all[len(all) // 2 :]))
+
+
+def _middle(found: list[Packet], test: Callable[[Packet], object], what: str) -> Packet:
+    passing = list(filter(test, found))
+    if not passing:
+        raise NotApplicable(f"the trace has no {what}")
+    return passing[len(passing) // 2]
+
+
+def _without_one(kind: int) -> Edit:
+    def change(found: list[Packet]) -> bytes:
+        _middle(found, lambda packet: packet.track_event.type == kind, "slices").ClearField("track_event")
+        return encode(found)
+
+    return packets(change)
+
+
+def _without_counter_descriptors(found: list[Packet]) -> bytes:
+    _middle(found, lambda packet: packet.track_event.type == TrackEvent.TYPE_COUNTER, "counters")
+    return encode(packet for packet in found if not packet.track_descriptor.HasField("counter"))
+
+
+def _drop_flagged(found: list[Packet]) -> bytes:
+    packet = _middle(found, lambda packet: packet.sequence_flags == _NEEDS_STATE, "events")
+    packet.previous_packet_dropped = 1
+    return encode(found)
+
+
+def _admitting(**statistics: object) -> Edit:
+    admission = TracePacket(trusted_packet_sequence_id=1, trace_stats=statistics)
+    return packets(lambda found: encode([*found, admission]))
+
+
+def _overwrite_a_table(specimen: Specimen) -> None:
+    path = specimen.files[DATABASE]
+    with open_tables(path) as tables:
+        (page,) = tables.run("SELECT rootpage FROM sqlite_master WHERE name = 'rocpd_event@'").fetchone()
+        (size,) = tables.run("PRAGMA page_size").fetchone()
+    with path.open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"\xa5" * size)
+
+
+def _zero_second_half(data: bytes) -> bytes:
+    return data[: len(data) // 2].ljust(len(data), b"\0")
+
+
+# fmt: off
+FILES = (
+    Fault("no-output", "The run ends well and leaves no file", "missing", remove, needs=Need.LOG),
+    Fault("rank-missing", "A rank leaves no file", "missing", remove, needs=Need.RANKS),
+    Fault("trace-missing", "There is no trace", "missing", remove, TRACE, Need.BOTH_FORMATS),
+    Fault("db-missing", "There is no database", "missing", remove, DATABASE, Need.BOTH_FORMATS),
+    Fault("trace-empty", "The trace has 0 bytes", _DAMAGED, _bytes(lambda _: b""), TRACE),
+    Fault("db-empty", "The database has 0 bytes", _DAMAGED, _bytes(lambda _: b""), DATABASE),
+    Fault("trace-cut", "The trace ends inside a packet", "truncated",
+          packets(lambda all: encode(all[: len(all) * 2 // 3])[:-1]), TRACE),
+    Fault("trace-last-byte-lost", "The trace lacks its last byte", "truncated", _bytes(lambda data: data[:-1]), TRACE),
+    Fault("trace-cut-between-packets", "The trace ends after a whole packet, two thirds in",
+          "truncated mismatch missing gap unclosed-slice",
+          packets(lambda all: encode(all[: len(all) * 2 // 3])), TRACE),
+    Fault("trace-zero-filled", "The trace's second half is zeros", _DAMAGED, _bytes(_zero_second_half), TRACE),
+    Fault("trace-garbage", "The trace has 64 bytes of garbage in the middle", _DAMAGED, _spliced(b"\xff" * 64), TRACE),
+    Fault("trace-stray-byte", "The trace has one zero byte between two packets", "corrupt", _spliced(b"\0"), TRACE,
+          warning_is_enough=True),
+    Fault("trace-written-twice", "The trace holds the whole run twice", "duplicate mismatch",
+          _bytes(lambda data: data * 2), TRACE),
+    Fault("chunks-discarded", "The trace says that its buffer was full", "data-loss",
+          _admitting(buffer_stats=[{"chunks_discarded": 24}]), TRACE),
+    Fault("chunks-overwritten", "The trace says that its ring buffer wrapped", "data-loss",
+          _admitting(buffer_stats=[{"chunks_overwritten": 24}]), TRACE),
+    Fault("writer-lost-packets", "The trace says that a writer ran out of shared memory", "data-loss",
+          _admitting(buffer_stats=[{"trace_writer_packet_loss": 4}]), TRACE),
+    Fault("patches-failed", "The trace says that chunks were read before they were whole", "data-loss",
+          _admitting(buffer_stats=[{"patches_failed": 16}]), TRACE),
+    Fault("packets-dropped", "A packet says that those before it were dropped; the statistics are clean", "data-loss",
+          packets(_drop_flagged), TRACE),
+    Fault("slice-never-ends", "One slice of the trace has no end", "unclosed-slice",
+          _without_one(TrackEvent.TYPE_SLICE_END), TRACE),
+    Fault("slice-never-begins", "One slice of the trace has only an end", "orphan mismatch unclosed-slice data-loss",
+          _without_one(TrackEvent.TYPE_SLICE_BEGIN), TRACE),
+    Fault("counters-undescribed", "The trace has samples on tracks that it never describes",
+          "orphan missing data-loss corrupt", packets(_without_counter_descriptors), TRACE),
+    Fault("db-cut", "The database is cut short", _DAMAGED, _bytes(lambda data: data[: len(data) * 2 // 3]), DATABASE),
+    Fault("db-last-page-lost", "The database lacks its last page", _DAMAGED, _bytes(lambda data: data[:-_PAGE]),
+          DATABASE),
+    Fault("db-zero-filled", "The database's second half is zeros", _DAMAGED, _bytes(_zero_second_half), DATABASE),
+    Fault("db-header-lost", "The database's first bytes are overwritten", _DAMAGED,
+          _bytes(lambda data: bytes(16) + data[16:]), DATABASE),
+    Fault("db-page-overwritten", "One page of the database is garbage", _DAMAGED, _overwrite_a_table, DATABASE),
+    Fault("db-table-missing", "The database has no table of counter values", "missing corrupt",
+          sql("DROP TABLE rocpd_pmc_event@"), DATABASE),
+    Fault("db-orphans", "The events that the samples refer to are gone", "orphan",
+          sql("DELETE FROM rocpd_event@ WHERE id IN (SELECT event_id FROM rocpd_pmc_event)"), DATABASE),
+    Fault("db-values-untimed", "The database has counter values and no times for them", "orphan missing no-samples",
+          sql("DELETE FROM rocpd_sample@", given="pmc_event"), DATABASE),
+    Fault("db-counter-unregistered", "One counter has values and no description", "orphan",
+          sql("DELETE FROM rocpd_info_pmc@ WHERE id = (SELECT max(pmc_id) FROM rocpd_pmc_event)"), DATABASE),
+    Fault("db-no-gpu-agents", "The database lists no GPU", "orphan missing",
+          sql("DELETE FROM rocpd_info_agent@ WHERE type = 'GPU'", given="pmc_event"), DATABASE),
+    Fault("db-no-threads", "The threads that the regions refer to are gone", "orphan",
+          sql("DELETE FROM rocpd_info_thread@", given="region"), DATABASE),
+    Fault("db-name-lost", "The name of one kind of region is gone", "orphan",
+          sql("DELETE FROM rocpd_string@ WHERE id = (SELECT min(name_id) FROM rocpd_region)"), DATABASE),
+    Fault("db-no-kernel-symbols", "The symbols that the kernels refer to are gone", "orphan",
+          sql("DELETE FROM rocpd_info_kernel_symbol@", given="kernel_dispatch"), DATABASE),
+    Fault("db-backwards-calls", "Regions in the database end before they start", "negative-duration",
+          sql('UPDATE rocpd_region@ SET start = "end", "end" = start'), DATABASE),
+)
+# fmt: on

@@ -1,0 +1,135 @@
+"""What healthy runs do that looks like a fault. A rule set that fails one raises false alarms."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import TracePacket
+
+from harness.artifacts.names import identify
+from harness.simulate import dialects
+from harness.simulate.faults.counter_edits import (
+    DATA,
+    EVERYTHING,
+    FIRST,
+    LAST,
+    READ,
+    between,
+    counters,
+    frozen,
+    last_poll,
+    lost,
+    mapped,
+    midway,
+    one_in,
+    select,
+    set_to,
+    starting_at,
+    workers,
+)
+from harness.simulate.faults.counters import ONES_16, ONES_32
+from harness.simulate.faults.database_editor import open_tables
+from harness.simulate.faults.editor import NotApplicable, Sample
+from harness.simulate.faults.files import packets
+from harness.simulate.faults.specimen import DATABASE, TRACE, Edit, Fault, Need, Specimen
+from harness.simulate.faults.trace_editor import Packet, encode, read_packets
+
+_UNKNOWN_FIELD = b"\x0a\x04\xf8\xff\x03\x01"
+
+
+def _healthy(name: str, description: str, edit: Edit, needs: Need | None = None) -> Fault:
+    return Fault(f"ok-{name}", description, "", edit, needs=needs)
+
+
+def _in_trace(name: str, description: str, edit: Edit) -> Fault:
+    return Fault(f"ok-{name}", description, "", edit, TRACE)
+
+
+def _through_32_ones(samples: list[Sample]) -> list[Sample]:
+    values = sorted({sample.value for sample in samples})
+    return mapped(lambda value: value - values[len(values) // 2] + ONES_32)(samples)
+
+
+def _jittered(samples: list[Sample]) -> list[Sample]:
+    shortest = min((later.time - sample.time for sample, later in pairwise(samples)), default=0)
+    return [sample._replace(time=sample.time + shortest * (n * 3 % 5) // 8) for n, sample in enumerate(samples)]
+
+
+def _refreshed_slowly(samples: list[Sample]) -> list[Sample]:
+    return [sample._replace(value=samples[n - n % 3].value) for n, sample in enumerate(samples[:-1])] + samples[-1:]
+
+
+def _only_two_work(specimen: Specimen) -> None:
+    idle = workers(specimen, DATA)[2:]
+    for editor in specimen.editors:
+        editor.spans = [span for span in editor.spans if span.device not in idle]
+        for series in select(editor, EVERYTHING):
+            if series.gpu in idle:
+                series.samples = (set_to(0) if series.metric.endswith("busy") else frozen)(series.samples)
+
+
+def _one_link_unused(specimen: Specimen) -> None:
+    last = workers(specimen, DATA)[-1]
+    if sum(bool(series.growth) for series in select(specimen.editors[0], READ, last)) < 2:
+        raise NotApplicable("the GPU used only one link")
+    counters(DATA, frozen, gpu=LAST, one_link=True)(specimen)
+
+
+def _later_names(specimen: Specimen) -> None:
+    if TRACE in specimen.files:
+        found = read_packets(specimen.files[TRACE])
+        for track in (packet.track_descriptor for packet in found if packet.track_descriptor.HasField("counter")):
+            metric, gpu, link, _ = identify(track.name)
+            if metric in dialects.NAMES and gpu is not None and metric != "gpu.memory":
+                track.name, track.counter.unit_name = dialects.track("later", metric, gpu, link)
+        specimen.files[TRACE].write_bytes(encode(found))
+    if DATABASE in specimen.files:
+        with open_tables(specimen.files[DATABASE]) as tables:
+            for row, name in tables.run("SELECT id, name FROM rocpd_info_pmc").fetchall():
+                metric, _, link, _ = identify(name)
+                if metric in dialects.NAMES:
+                    later = dialects.pmc("later", metric, 0, link)
+                    tables.replace(
+                        "info_pmc", row, [{"name": later.name, "symbol": later.symbol, "units": later.units}]
+                    )
+
+
+def _statistics_mid_run(found: list[Packet]) -> bytes:
+    others = [packet for packet in found if not packet.HasField("trace_stats")]
+    early = TracePacket(trusted_packet_sequence_id=1, trace_stats={"buffer_stats": [{"chunks_written": 1}]})
+    return encode([*others[: len(others) // 2], early, *others[len(others) // 2 :]])
+
+
+# fmt: off
+ODDITIES = (
+    _healthy("power-unsupported", "Power reads 65535 throughout", counters("gpu.power", set_to(ONES_16))),
+    _healthy("power-zero-on-one-die", "One GPU's power reads 0 throughout", counters("gpu.power", set_to(0), gpu=LAST)),
+    _healthy("temperature-unsupported", "One GPU's temperature reads 65535 throughout",
+             counters("gpu.temperature", set_to(ONES_16), gpu=FIRST)),
+    _healthy("pcie-bandwidth-unsupported", "PCIe bandwidth reads 0 throughout",
+             counters("pcie.bandwidth pcie.total", set_to(0))),
+    _healthy("pcie-unsupported", "Every PCIe metric reads 0 throughout", counters("pcie.*", set_to(0))),
+    _healthy("pcie-saves-power", "PCIe runs at 2.5 GT/s until the work starts",
+             counters("pcie.speed", mapped(lambda value: min(value, 25)), when=between(0, 0.1))),
+    _healthy("busy-machine", "One poll in seven is missed", counters(EVERYTHING, lost, when=one_in(7))),
+    _healthy("short-stall", "Four polls in a row are missed", counters(EVERYTHING, lost, when=midway(4))),
+    _healthy("jitter", "Polls come up to half a period late", counters(EVERYTHING, _jittered, when=between(0.1, 0.9))),
+    _healthy("one-poll-fewer", "One GPU misses the last poll", counters(EVERYTHING, lost, gpu=FIRST, when=last_poll)),
+    _healthy("slow-refresh", "The driver refreshes XGMI data every third poll", counters(DATA, _refreshed_slowly)),
+    _healthy("fresh-boot", "One GPU's counters start at exactly 65535 KB",
+             counters(READ, starting_at(ONES_16), gpu=LAST)),
+    _healthy("first-use", "One GPU's counters start at 0", counters(READ, starting_at(0), gpu=FIRST)),
+    _healthy("long-uptime", "Counters start at 100 PB", counters(DATA, mapped(lambda value: value and value + 1e14))),
+    _healthy("passes-32-ones", "One link's total passes through exactly 4294967295",
+             counters(READ, _through_32_ones, gpu=LAST, one_link=True)),
+    _healthy("idle-gpus", "The workload uses two GPUs and leaves the rest idle", _only_two_work, Need.NO_LEDGER),
+    _healthy("unused-link", "One more link carries nothing", _one_link_unused, Need.NO_LEDGER),
+    _healthy("names-later", "Counters have the names of later profiler versions", _later_names),
+    _in_trace("last-poll-in-db-only", "The trace lacks the last poll", counters(EVERYTHING, lost, when=last_poll)),
+    _in_trace("first-poll-in-db-only", "The trace lacks the first poll",
+              counters(EVERYTHING, lost, when=lambda poll, _: poll == 0)),
+    _in_trace("statistics-mid-run", "The trace's only statistics were written mid-run", packets(_statistics_mid_run)),
+    _in_trace("unknown-packet", "The trace has a packet of a kind that is yet to come",
+              packets(lambda found: encode(found[:-1]) + _UNKNOWN_FIELD + encode(found[-1:]))),
+)
+# fmt: on

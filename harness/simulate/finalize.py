@@ -1,0 +1,88 @@
+"""What the stand-in profiler does once the workload has ended: write the files, then commit the injected fault."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sqlite3
+import sys
+from pathlib import Path
+
+from harness.artifacts.recording import Format
+from harness.errors import UsageError
+from harness.simulate.capture import Capture
+from harness.simulate.console import end_with, say
+from harness.simulate.database import write_database
+from harness.simulate.sensors import Sensors
+from harness.simulate.settings import Settings
+from harness.simulate.trace import write_trace
+
+
+def finalize(settings: Settings, sensors: Sensors, command: list[str], pid: int, status: int) -> None:
+    if -status in (signal.SIGINT, signal.SIGSEGV):
+        print(f"Signal {-status} caught (simulated profiler)\n### ERROR ###", file=sys.stderr, flush=True)
+    say("info", "Finalizing rocprof-sys...")
+    capture = Capture.of(settings, sensors, [os.fsencode(word).decode(errors="replace") for word in command], pid)
+    if status:
+        say("warning", f"Instrumentation bundle on thread 0 with label '{capture.lifetime.name}' was not stopped.")
+    files = settings.outputs(capture.lifetime.name, pid)
+    try:
+        _write(capture, files)
+    except (OSError, sqlite3.Error) as error:
+        say("critical", f"database open failed! {error}")
+        end_with(-signal.SIGABRT)
+    if (fault := sensors.driver.root.fault) and not status:
+        _inject(fault, dict(files), settings, sensors)
+    else:
+        sensors.driver.add(sensors.xgmi_moved())
+    if "perfetto" in files and capture.dialect == "legacy":
+        _merge(files["perfetto"].parent)
+
+
+def _write(capture: Capture, files: dict[Format, Path]) -> None:
+    for path in files.values():
+        path.parent.mkdir(parents=True, exist_ok=True)
+    if trace := files.get("perfetto"):
+        write_trace(capture, trace)
+        print(f"[rocprofiler-systems][{capture.pid}][perfetto]> Outputting '{trace}'... Done", file=sys.stderr)
+    if database := files.get("rocpd"):
+        write_database(capture, database)
+        say("info", f"Database: {database}")
+        say("info", "Rocpd processor finalized successfully")
+
+
+def _inject(name: str, files: dict[Format, Path], settings: Settings, sensors: Sensors) -> None:
+    from harness.simulate.faults import CATALOGUE, Need, NotApplicable, Specimen
+
+    ledgers = os.environ.get("HARNESS_LEDGER_DIR")
+    has = {
+        **dict.fromkeys((Need.LOG, Need.RECORD, Need.DRIVER_TOTALS), True),
+        Need.BOTH_FORMATS: len(files) == 2,
+        Need.LEDGER: bool(ledgers and any(Path(ledgers).glob("ledger-*.json"))),
+        Need.RANKS: settings.rank is not None,
+    }
+    specimen = Specimen(files, [need for need in has if has[need]])
+    try:
+        CATALOGUE[name].apply(specimen)
+    except NotApplicable as cause:
+        # A healthy run must not pass for one with the fault.
+        say("critical", f"Cannot inject {name}: {cause}")
+        end_with(UsageError.exit_code)
+    say("info", f"Injected {name}" + ("" if specimen.gpu is None else f" on GPU {specimen.gpu}"))
+    if not specimen.driver_counts_nothing:
+        sensors.driver.add(sensors.xgmi_moved())
+    for line in specimen.log_lines:
+        print(line, flush=True)
+    if ending := specimen.ending:
+        while ending.how == "timeout":
+            say("info", "Hanging until the time limit, which --timeout sets")
+            signal.pause()
+        end_with((ending.code or 0) * (-1 if ending.how == "signalled" else 1))
+
+
+def _merge(folder: Path) -> None:
+    traces = sorted(folder.glob("*perfetto-trace-*.proto"))
+    if len(traces) > 1:
+        draft = folder / f".merged.{os.getpid()}"
+        draft.write_bytes(b"".join(map(Path.read_bytes, traces)))
+        draft.replace(folder / "merged.proto")
