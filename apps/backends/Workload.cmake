@@ -31,3 +31,12 @@ if(HARNESS_BACKEND STREQUAL "host")
 else()
   include("${CMAKE_CURRENT_LIST_DIR}/Gpu.cmake")
 endif()
+
+# Adds every subfolder of the current one that is a CMake project.
+function(add_workload_folders)
+  file(GLOB projects CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */CMakeLists.txt)
+  foreach(project IN LISTS projects)
+    cmake_path(GET project PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()

@@ -74,7 +74,7 @@ class Arguments {
     // Every option takes a value. Prints `help` and exits for -h and --help.
     Arguments(int argc, char** argv, const std::string& help, const std::vector<Option>& options,
               const std::vector<const char*>& positionals = {}) {
-        std::string letters = ":h";
+        std::string letters = "-:h";
         std::vector<option> table{{"help", no_argument, nullptr, 'h'}};
         for (const Option& each : options) {
             letters += {each.letter, ':'};
@@ -82,7 +82,9 @@ class Arguments {
         }
         table.push_back({});
 
-        for (int letter; (letter = getopt_long(argc, argv, letters.c_str(), table.data(), nullptr)) != -1;) {
+        std::vector<const char*> plain;
+        for (int letter; (letter = next_option(argc, argv, letters, table)) != -1;) {
+            if (letter == PLAIN) plain.push_back(optarg);
             if (letter == 'h') {
                 std::fputs(help.c_str(), stdout);
                 std::exit(0);
@@ -93,9 +95,11 @@ class Arguments {
             for (const Option& each : options)
                 if (each.letter == letter) given_[format("--%s", each.name)] = optarg;
         }
-        for (const char* name : positionals)
-            if (optind < argc) given_[name] = argv[optind++];
-        if (optind < argc) throw BadArgument(format("unexpected argument '%s'", argv[optind]));
+        plain.insert(plain.end(), argv + optind, argv + argc);
+        for (size_t index = 0; index < plain.size(); ++index) {
+            if (index == positionals.size()) throw BadArgument(format("unexpected argument '%s'", plain[index]));
+            given_[positionals[index]] = plain[index];
+        }
     }
 
     // By `--name`, or by a positional argument's name.
@@ -105,6 +109,17 @@ class Arguments {
     }
 
   private:
+    static constexpr int PLAIN = 1;  // getopt's answer for an argument that is no option
+
+    // A negative number is no option.
+    static int next_option(int argc, char** argv, const std::string& letters, const std::vector<option>& table) {
+        if (optind < argc && argv[optind][0] == '-' && std::isdigit(argv[optind][1])) {
+            optarg = argv[optind++];
+            return PLAIN;
+        }
+        return getopt_long(argc, argv, letters.c_str(), table.data(), nullptr);
+    }
+
     std::map<std::string, const char*> given_;
 };
 

@@ -6,13 +6,13 @@
 #include "calls.hpp"
 
 // Launches a one-dimensional kernel on a workload::Stream.
-#define LAUNCH(stream, kernel, blocks, threads, ...)                                               \
-    do {                                                                                           \
-        (stream).gpu().select();                                                                   \
+#define LAUNCH(stream, kernel, blocks, threads, ...)                                                \
+    do {                                                                                            \
+        (stream).gpu().select();                                                                    \
         hipLaunchKernelGGL(kernel, dim3(blocks), dim3(threads), 0, (stream).handle(), __VA_ARGS__); \
-        ::workload::ledger.count_call("hipLaunchKernel");                                          \
-        ::workload::check(HIP_TRY(hipGetLastError()), "launching " #kernel);                       \
-        ::workload::ledger.count_kernel(#kernel, (stream).gpu().pci);                              \
+        ::workload::ledger.count_call(WORKLOAD_EXPANDED(hipLaunchKernel));                          \
+        ::workload::check(HIP_TRY(hipGetLastError()), "launching " #kernel);                        \
+        ::workload::ledger.count_kernel(#kernel, (stream).gpu().pci);                               \
     } while (0)
 
 namespace workload {
@@ -48,6 +48,10 @@ struct Gpu {
     // The partitions of one card differ only in the PCI function.
     std::string card() const { return pci.substr(0, pci.rfind('.')); }
 
+    // Its memory is the node's RAM. Not every ROCm calls an MI300A integrated.
+    bool is_apu() const { return properties.integrated || std::strstr(properties.name, "MI300A"); }
+    bool is_consumer_apu() const { return is_apu() && architecture().rfind("gfx94", 0) != 0; }
+
     void print() const {
         std::printf("GPU %d: %s (%s) at %s, %d compute units, %.1f GiB\n", index, properties.name,
                     architecture().c_str(), pci.c_str(), properties.multiProcessorCount,
@@ -77,6 +81,13 @@ inline std::vector<Gpu> first_gpus(int count) {
     std::vector<Gpu> gpus;
     for (int index = 0; index < count; ++index) gpus.emplace_back(index).print();
     return gpus;
+}
+
+inline Gpu chosen_gpu(const Value& device) {
+    device.number(0, 0, 1023);  // a bad argument is reported even where there is no GPU
+    Gpu gpu(device.number(0, 0, Gpu::count() - 1));
+    gpu.print();
+    return gpu;
 }
 
 class Buffer {

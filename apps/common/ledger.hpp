@@ -76,8 +76,8 @@ class Ledger {
 
     // Slurm comes last: mpirun inside a job inherits one SLURM_PROCID for all its ranks.
     static std::string rank() {
-        for (const char* name : {"OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID",
-                                 "SLURM_PROCID"})
+        for (const char* name :
+             {"OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID", "SLURM_PROCID"})
             if (Value value = environment(name); value && std::isdigit(*value.text))
                 return format("%ld", std::atol(value.text));
         return "null";

@@ -32,19 +32,20 @@ struct Rate {
 };
 
 // Test data in which a stale, shifted or misrouted word shows.
-__host__ __device__ inline uint32_t pattern(uint32_t seed, size_t index) {
-    uint32_t mixed = (static_cast<uint32_t>(index) + 1) * 0x9E3779B1u + seed * 0x85EBCA77u;
+__host__ __device__ constexpr uint32_t pattern(uint32_t seed, size_t index) {
+    uint32_t mixed = static_cast<uint32_t>(index + 1 + (index >> 32)) * 0x9E3779B1u + seed * 0x85EBCA77u;
     return mixed ^ (mixed >> 15);
 }
 
-template <class T, class Make>
-void fill(const Buffer& pinned, Make value_at) {
-    T* values = pinned.data<T>();
-    for (size_t index = 0, count = pinned.bytes() / sizeof(T); index < count; ++index) values[index] = value_at(index);
+// New for every buffer, so that what an earlier step left in memory cannot pass for a result.
+inline uint32_t next_seed() {
+    static std::atomic<uint32_t> seed{0};
+    return ++seed;
 }
 
 inline void fill_pattern(const Buffer& pinned, uint32_t seed) {
-    fill<uint32_t>(pinned, [seed](size_t index) { return pattern(seed, index); });
+    uint32_t* words = pinned.data<uint32_t>();
+    for (size_t index = 0, count = pinned.bytes() / 4; index < count; ++index) words[index] = pattern(seed, index);
 }
 
 // Throws Failure at the first value that is not exactly the expected one.
@@ -54,6 +55,10 @@ void verify(const std::string& what, const T* values, size_t count, Make expecte
         if (T expected = expected_at(index); values[index] != expected)
             throw Failure(format("wrong result in %s at index %zu: expected %.10g, got %.10g", what.c_str(), index,
                                  static_cast<double>(expected), static_cast<double>(values[index])));
+}
+
+inline void verify_pattern(const std::string& what, const Buffer& pinned, uint32_t seed) {
+    verify(what, pinned.data<uint32_t>(), pinned.bytes() / 4, [seed](size_t index) { return pattern(seed, index); });
 }
 
 enum ExitCode { PASSED = 0, FAILED = 1, BAD_ARGUMENT = 2, SKIPPED = 77 };

@@ -21,10 +21,15 @@ class Executor {
     std::vector<Route> routes;
 };
 
-// New for every buffer, so that memory left by an earlier executor cannot pass for a result.
-inline uint32_t next_seed() {
-    static uint32_t seed = 0;
-    return ++seed;
+// One round of a transfer within host memory.
+template <class Copy>
+void time_on_cpu(Route& route, const Settings& settings, const char* by, Copy copy) {
+    for (int repeat = 0; repeat < settings.subiterations; ++repeat) {
+        double start = now();
+        copy();
+        route.rate.add(settings.bytes, now() - start);
+        ledger.count_copy(HOST, HOST, by, settings.bytes);
+    }
 }
 
 // The CPU executor. It has one transfer, between two pinned buffers.
@@ -37,18 +42,11 @@ class CpuExecutor : public Executor {
     }
 
     void run_round() override {
-        for (int repeat = 0; repeat < settings_.subiterations; ++repeat) {
-            double start = now();
-            std::memcpy(destination_.data(), source_.data(), settings_.bytes);
-            routes[0].rate.add(settings_.bytes, now() - start);
-            ledger.count_copy(HOST, HOST, "cpu", settings_.bytes);
-        }
+        time_on_cpu(routes[0], settings_, "cpu",
+                    [&] { std::memcpy(destination_.data(), source_.data(), settings_.bytes); });
     }
 
-    void verify_data() override {
-        verify("the CPU's copy", destination_.data<uint32_t>(), settings_.bytes / 4,
-               [&](size_t index) { return pattern(seed_, index); });
-    }
+    void verify_data() override { verify_pattern("the CPU's copy", destination_, seed_); }
 
   private:
     const Settings& settings_;

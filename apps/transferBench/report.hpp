@@ -34,27 +34,30 @@ inline void print_matrix(const Measurement& measurement, bool csv) {
         std::vector<std::string> row(places.size(), "N/A");
         row[0] = places[source];
         for (const Route& route : measurement.routes)
-            if (route.source == row[0]) row[column_of(route.destination)] = format("%.2f", route.rate.giga_per_second());
+            if (route.source == row[0])
+                row[column_of(route.destination)] = format("%.2f", route.rate.giga_per_second());
         print_row(row, csv);
     }
 }
 
-// The closing lines are upstream TransferBench's. They are about the fastest executor.
+inline double sum_of_routes(const Measurement& measurement) {
+    double sum = 0;
+    for (const Route& route : measurement.routes) sum += route.rate.giga_per_second();
+    return sum;
+}
+
+// The closing lines have upstream TransferBench's form, and are about the first executor.
 inline void print_summary(const std::vector<Measurement>& measurements) {
-    const Measurement* fastest = nullptr;
-    double fastest_sum = 0;
-    std::puts("\nSummary:");
-    for (const Measurement& each : measurements) {
-        double sum = 0;
-        for (const Route& route : each.routes) sum += route.rate.giga_per_second();
-        std::printf("  %-18s %4zu transfers, %9.3f GB/s on average, %9.3f GB/s together\n", each.executor.c_str(),
-                    each.routes.size(), sum / each.routes.size(), each.by_cpu_clock.giga_per_second());
-        if (!fastest || sum > fastest_sum) fastest = &each, fastest_sum = sum;
-    }
-    std::printf("\nFastest executor: %s\n", fastest->executor.c_str());
-    std::printf("Average   bandwidth (GPU Timed): %9.3f GB/s\n", fastest_sum / fastest->routes.size());
-    std::printf("Aggregate bandwidth (GPU Timed): %9.3f GB/s\n", fastest_sum);
-    std::printf("Aggregate bandwidth (CPU Timed): %9.3f GB/s\n", fastest->by_cpu_clock.giga_per_second());
+    std::printf("\nSummary, GB/s:\n  %-18s %9s %9s %9s\n", "Executor", "Transfers", "Average", "Together");
+    for (const Measurement& each : measurements)
+        std::printf("  %-18s %9zu %9.2f %9.2f\n", each.executor.c_str(), each.routes.size(),
+                    sum_of_routes(each) / each.routes.size(), each.by_cpu_clock.giga_per_second());
+
+    const Measurement& first = measurements.front();
+    std::printf("\n%s:\n", first.executor.c_str());
+    std::printf("Average   bandwidth (GPU Timed): %9.3f GB/s\n", sum_of_routes(first) / first.routes.size());
+    std::printf("Aggregate bandwidth (GPU Timed): %9.3f GB/s\n", sum_of_routes(first));
+    std::printf("Aggregate bandwidth (CPU Timed): %9.3f GB/s\n", first.by_cpu_clock.giga_per_second());
 }
 
 }  // namespace transfer_bench

@@ -25,6 +25,7 @@ Environment:
   USE_REMOTE_READ     1: the destination does the work; 0: the source (gfx runs both ways, dma from the source)
   USE_DMA_EXEC        without -e, 1: dma alone; 0: gfx alone
   NUM_QUEUE_PAIRS     transfers on each RDMA device; above 0 it adds nic (0, or 1 with -e nic)
+  IB_GID_INDEX        the address to use on RoCE ports (0)
   USE_FINE_GRAIN      1: fine-grained GPU memory (1 where pairs are one hop apart)
   NUM_SUB_EXEC        thread blocks for each transfer (as many as the data fills)
   BLOCK_BYTES         each block's share is a multiple of this (256)
@@ -47,6 +48,7 @@ struct Settings {
     int subiterations = environment("NUM_SUBITERATIONS").number(1, 1, 1'000'000);
     int warmups = environment("NUM_WARMUPS").number(1, 0, 1'000'000);
     int queue_pairs = environment("NUM_QUEUE_PAIRS").number(0, 0, 64);
+    int gid_index = environment("IB_GID_INDEX").number(0, 0, 255);
     int blocks = environment("NUM_SUB_EXEC").number(0, 1, 1 << 20);
     int block_bytes = environment("BLOCK_BYTES").multiple_of(4, 256, 1 << 30);
     int block_size = environment("GFX_BLOCK_SIZE").multiple_of(64, 256, 1024);

@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "gpu_executor.hpp"
+#include "nic_executor.hpp"
 #include "report.hpp"
 
 using namespace transfer_bench;
@@ -29,6 +30,10 @@ std::vector<Pass> plan(const Settings& settings, const std::vector<Pair>& pairs)
     if (settings.gfx && settings.pull) passes.push_back({"GFX (remote read)", on_gpus(Engine::GFX, true)});
     if (settings.dma) passes.push_back({"DMA", on_gpus(Engine::DMA, !settings.push)});
     if (settings.cpu) passes.push_back({"CPU", [&] { return new CpuExecutor(settings); }});
+    if (settings.nic) {
+        if (const char* reason = why_no_rdma()) std::printf("NIC executor left out: %s\n", reason);
+        else passes.push_back({"NIC", [&] { return new_nic_executor(settings); }});
+    }
     return passes;
 }
 
@@ -67,8 +72,9 @@ void run(const Arguments& arguments) {
     if (settings.gfx || settings.dma) {
         pairs = connect(gpus, settings);
         if (pairs.empty())
-            throw Skip("Error: No valid transfers created. No two of these GPUs are linked cards; "
-                       "A2A_LOCAL=1 copies within each GPU.");
+            throw Skip(
+                "Error: No valid transfers created. No two of these GPUs are linked cards; "
+                "A2A_LOCAL=1 copies within each GPU.");
     }
     if (!settings.bytes) settings.bytes = default_bytes(pairs.size());
     std::vector<Pass> passes = plan(settings, pairs);

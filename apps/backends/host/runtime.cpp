@@ -94,10 +94,10 @@ hipError_t release(const Call& call, void* pointer, bool on_host) {
 }
 
 // Queues work that the CPU began at `began` and has just finished.
-Interval occupy(hipStream_t stream, Nanoseconds began, size_t bytes) {
+Interval occupy(hipStream_t stream, Nanoseconds began, size_t bytes, Nanoseconds at_least = 0) {
     Nanoseconds start = std::max(began, stream->busy_until);
     Nanoseconds on_the_link = static_cast<Nanoseconds>(bytes) * NANOSECONDS_PER_BYTE;
-    stream->busy_until = start + 1 + std::max(now() - began, on_the_link);
+    stream->busy_until = start + 1 + std::max(now() - began, on_the_link + at_least);
     return {start, stream->busy_until};
 }
 
@@ -138,11 +138,10 @@ hipError_t hipLaunchKernel(Kernel kernel, dim3 numBlocks, dim3 dimBlocks, hipStr
 
     Nanoseconds began = now();
     gridDim = numBlocks, blockDim = dimBlocks, warpSize = wave_size(current);
-    for_each_index(blockIdx, gridDim, [&] {
-        for_each_index(threadIdx, blockDim, [&] { kernel.run_thread(kernel.closure); });
-    });
+    for_each_index(blockIdx, gridDim,
+                   [&] { for_each_index(threadIdx, blockDim, [&] { kernel.run_thread(kernel.closure); }); });
 
-    Interval when = occupy(stream, began, remote_bytes);
+    Interval when = occupy(stream, began, remote_bytes, least_kernel_nanoseconds);
     log("kernel", when, R"("name":"%.*s","tid":%ld,"gpu":"%s","grid":[%u,%u,%u],"workgroup":[%u,%u,%u])",
         static_cast<int>(std::strcspn(kernel.name, "<")), kernel.name, thread_id(), place(current),
         gridDim.x * blockDim.x, gridDim.y * blockDim.y, gridDim.z * blockDim.z, blockDim.x, blockDim.y, blockDim.z);

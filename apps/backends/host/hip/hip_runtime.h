@@ -28,7 +28,9 @@ struct alignas(16) uint4 {
 inline thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
 inline thread_local int warpSize;
 
-inline uint32_t atomicAdd(uint32_t* total, uint32_t value) { return __atomic_fetch_add(total, value, __ATOMIC_RELAXED); }
+inline uint32_t atomicAdd(uint32_t* total, uint32_t value) {
+    return __atomic_fetch_add(total, value, __ATOMIC_RELAXED);
+}
 
 enum hipError_t {
     hipSuccess = 0,
@@ -107,6 +109,9 @@ struct Kernel {
     void (*run_thread)(const void* closure);
     const void* closure;
 };
+
+// Makes this thread's kernels last at least so long, so that a GPU can be kept busy while the CPU sleeps.
+inline thread_local long long least_kernel_nanoseconds = 0;
 
 void launch(Kernel kernel, dim3 grid, dim3 block, hipStream_t stream, std::initializer_list<Access> accesses);
 

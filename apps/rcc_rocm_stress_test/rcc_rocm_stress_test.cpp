@@ -1,0 +1,110 @@
+// Loads all GPUs at once, and checks that they still compute and copy correctly.
+#include <deque>
+#include <thread>
+
+#include "../common/peers.hpp"
+#include "station.hpp"
+
+// hipblasComputeType_t came with ROCm 6.0, and both kinds of FP8 with 6.3.
+#if defined(HARNESS_BACKEND_HOST) || \
+    (defined(HARNESS_HIPBLAS) && (defined(HARNESS_BACKEND_NVIDIA) || HIP_VERSION >= 60000000))
+#define WITH_GEMM
+#include "gemm.hpp"
+#if defined(HARNESS_HIPBLASLT) && (defined(HARNESS_BACKEND_NVIDIA) || HIP_VERSION >= 60300000)
+#define WITH_FP8
+#include "gemm_fp8.hpp"
+#endif
+#endif
+
+using namespace stress;
+
+namespace {
+
+constexpr const char* HELP = R"(Usage: rcc_rocm_stress_test [-s SIZE] [SECONDS] [GPUS]
+
+Loads all GPUs at once, a thread each: the largest allocation, copies in every direction, and GEMM in FP64, FP32, FP16,
+BF16 and FP8. All results are checked. It idles for half a second first, so that a profiler sees the load begin.
+
+  SECONDS          of GEMM, shared among the precisions (10)
+  GPUS             use the first so many; -1 is all (-1)
+  -s, --size SIZE  of the matrices: a multiple of 16, up to 16384 (8192; 2048 on a consumer APU, 32 on simulated GPUs)
+
+Example: rcc_rocm_stress_test 60 8
+Exit: 0 verified, 1 failed, 2 bad argument
+)";
+
+constexpr double IDLE_SECONDS = 0.5;
+constexpr int LARGEST_MATRIX = 16384;  // so that a sum of products of numbers up to 31 is exact in FP32
+
+// Runs a phase on every GPU at once. All finish, and all are heard, before a failure ends the run.
+template <class Phase>
+void on_all(std::deque<Station>& stations, const char* title, Phase phase) {
+    std::printf("--- %s ---\n", title);
+    std::atomic<int> failures{0};
+    std::vector<std::thread> threads;
+    for (Station& station : stations) {
+        threads.emplace_back([&, own = &station] {
+            try {
+                phase(*own);
+            } catch (const std::exception& error) {
+                std::fprintf(stderr, "Error in thread for Device %d: %s\n", own->gpu.index, error.what());
+                ++failures;
+            }
+        });
+    }
+    for (std::thread& thread : threads) thread.join();
+    if (failures) throw Failure(format("%s failed on %d of %zu GPUs", title, failures.load(), stations.size()));
+}
+
+#ifdef WITH_GEMM
+void test_compute(Station& station, int size, double seconds) {
+    if (!size) size = SIMULATED ? 32 : station.gpu.is_consumer_apu() ? 2048 : 8192;
+#ifdef WITH_FP8
+    double each = seconds / (fp8_of(station.gpu) ? 5 : 4);
+    for (const Precision& precision : PRECISIONS) test_gemm(station, precision, size, each);
+    test_fp8_gemm(station, size, each);
+#else
+    for (const Precision& precision : PRECISIONS) test_gemm(station, precision, size, seconds / 4);
+    station.report("FP8", "left out: built without hipBLASLt of ROCm 6.3 or later");
+#endif
+}
+#else
+void test_compute(Station& station, int, double seconds) {
+    station.report("GEMM", "left out: built without hipBLAS of ROCm 6.0 or later; memory sweeps make the load");
+    size_t bytes = std::min(station.gpu.properties.totalGlobalMem / 8, 2 * GiB);
+    Buffer memory = Buffer::on(station.gpu, bytes);
+    for (double end = now() + seconds; now() < end;) station.exercise(memory);
+}
+#endif
+
+void run(const Arguments& arguments) {
+    int seconds = arguments["SECONDS"].number(10, 1, 1'000'000);
+    int size = arguments["--size"].multiple_of(16, 0, LARGEST_MATRIX);
+    Value wanted = arguments["GPUS"];
+    bool all = wanted.number(-1, -1, 1024) == -1;
+    int visible = Gpu::count();
+    std::vector<Gpu> gpus = first_gpus(all ? visible : wanted.number(visible, 1, visible));
+
+    std::deque<Station> stations;
+    std::vector<const Gpu*> chosen;
+    for (const Gpu& gpu : gpus) chosen.push_back(&stations.emplace_back(gpu).gpu);
+    for (Pair pair : both_ways_enabled(peers_across_cards(chosen)))
+        stations[pair.source->index].peers.push_back(pair.destination);
+
+    sleep_until(now() + IDLE_SECONDS);
+    on_all(stations, "Memory", [](Station& station) { station.test_memory(); });
+    on_all(stations, "Bandwidth", [](Station& station) { station.test_bandwidth(); });
+    on_all(stations, "Compute", [&](Station& station) { test_compute(station, size, seconds); });
+
+    for (const Station& station : stations)
+        std::printf("\nSummary of device %d (%s):\n%s", station.gpu.index, station.gpu.pci.c_str(),
+                    station.summary.c_str());
+    std::puts("\n--- Concurrent Stress Test Finished ---");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    return run_workload("rcc_rocm_stress_test",
+                        [&] { run(Arguments(argc, argv, HELP, {{'s', "size"}}, {"SECONDS", "GPUS"})); });
+}
