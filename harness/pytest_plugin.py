@@ -1,1 +1,274 @@
-"""The pytest plugin."""
+"""The pytest plugin: an item for each check, and the `rocprof` fixture.
+
+Every pytest run in the environment loads this file, so the rest of the harness is imported where it is used.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from harness.artifacts.run import Run
+    from harness.launch.options import LaunchOptions
+    from harness.pipeline import Judging
+    from harness.result import CheckResult, Result
+    from harness.ruleset import RuleSet
+
+_THE_RUN = "run"
+"""The item for all that is found about a run and is no listed check's: a crash, a skip, a site profile's demands."""
+_MARKS_WITH_AN_EFFECT = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("rocprof-harness").addoption
+    add("--harness-rules", action="append", default=[], metavar="SET", help="Add an item for each check of the set.")
+    add("--harness-path", action="append", default=[], metavar="PATH", help="Check this output instead of launching.")
+    add("--harness-out", type=Path, metavar="DIR", help="Where run folders go. Default: pytest's temporary folder.")
+    for flag, metavar, kind in (
+        ("launcher", "PATH", Path),
+        ("bin-dir", "DIR", Path),
+        ("site", "FILE", Path),
+        ("simulate-gpus", "N", int),
+        ("simulate-machine", "NAME", str),
+        ("inject", "FAULT", str),
+    ):
+        add(f"--harness-{flag}", type=kind, metavar=metavar, help=f"As `validate --{flag}`.")
+    for flag in ("simulate", "force", "no-skip", "strict"):
+        add(f"--harness-{flag}", action="store_true", help=f"As `validate --{flag}`.")
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    """A wrong call ends the run here, before pytest-xdist starts its workers."""
+    if session.config.option.harness_rules:
+        from harness.errors import UsageError
+
+        try:
+            _Harness.of(session.config).prepare()
+        except UsageError as error:
+            raise pytest.UsageError(str(error)) from error
+
+
+def pytest_report_header(config: pytest.Config) -> list[str]:
+    return ["rocprof-harness: simulated GPUs and profiler"] if config.option.harness_simulate else []
+
+
+@pytest.hookimpl(tryfirst=True)  # before -k and -m choose
+def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config, items: list[pytest.Item]) -> None:
+    for rules in _Harness.of(config).rule_sets if config.option.harness_rules else ():
+        collector = RuleSetCollector.from_parent(session, name=rules.name, nodeid=rules.name, rules=rules)
+        items += session.genitems(collector)
+
+
+@pytest.fixture
+def rocprof(request: pytest.FixtureRequest, tmp_path: Path) -> Callable[..., Run]:
+    """`rocprof("./app", "arg", rules=..., env=..., timeout=...)` launches a command under the profiler.
+
+    It returns the run, whose `recordings()` the test can assert on. The test skips or fails with the rule set.
+    """
+
+    def profile(
+        *command: str | os.PathLike[str],
+        rules: str | os.PathLike[str] = "integrity",
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> Run:
+        from harness import ruleset
+        from harness.artifacts.run import open_run
+        from harness.result import Verdict
+
+        __tracebackhide__ = True
+        harness = _Harness.of(request.config)
+        options = harness.options(tmp_path)
+        options = replace(options, command=tuple(map(os.fspath, command)), env=env or {}, timeout=timeout)
+        result = harness.launch(ruleset.load([rules]), options)
+        if len(result.runs) > 1:
+            pytest.fail(f"rocprof() makes one launch, but {rules} names {len(result.runs)}")
+        _conclude(result, result.checks, skip=result.verdict is Verdict.SKIP)
+        return open_run(result.runs[0].path)
+
+    return profile
+
+
+class RuleSetCollector(pytest.Collector):
+    def __init__(self, *, rules: RuleSet, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.rules = rules
+        for label in rules.preset.labels:
+            mark = f"label-{label.lstrip('_')}" if label in _MARKS_WITH_AN_EFFECT or label.startswith("_") else label
+            self.config.addinivalue_line("markers", f"{mark}: a label of the rule set {rules.name}")
+            self.add_marker(mark)
+
+    def collect(self) -> Iterator[CheckItem]:
+        for name in dict.fromkeys([_THE_RUN, *(check.id for check in self.rules.checks)]):
+            yield CheckItem.from_parent(self, name=name, rules=self.rules)
+
+
+class CheckItem(pytest.Item):
+    def __init__(self, *, rules: RuleSet, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.rules = rules
+
+    def runtest(self) -> None:
+        from harness.result import Status, Verdict, verdict_of
+
+        result = _Harness.of(self.config).result_of(self.rules)
+        found = [check for check in result.checks if check.rules == self.rules.name]
+        listed = {check.id for check in self.rules.checks}
+        own = [check for check in found if self.name == (check.id if check.id in listed else _THE_RUN)]
+        if self.name == _THE_RUN:
+            skipped = verdict_of(found) is Verdict.SKIP
+            _conclude(result, found if skipped else own, skip=skipped)
+        elif own:
+            _conclude(result, own, skip=verdict_of(own) is Verdict.SKIP)
+        elif any(self.name in run.unapplied for run in result.runs):
+            pytest.skip("it compares with a witness that this output does not include, such as a ledger")
+        else:
+            # The run gave nothing to check. However this item was chosen, it must not hide why.
+            _conclude(result, [check for check in found if check.status is not Status.PASS], skip=True)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"{self.rules.name}: {self.name}"
+
+
+def _conclude(result: Result, checks: Sequence[CheckResult], *, skip: bool) -> None:
+    from harness.report.text import plain
+    from harness.result import Status
+
+    def told(check: CheckResult) -> str:
+        run = result.runs[check.run]
+        lines = [*f"{check.id}: {check.reason}: {check.message}".split("\n")]
+        lines += [f"  hint: {check.hint}"] if check.hint else []
+        lines.append(f"  in {Path(run.path, check.artifact or '') if Path(run.path).is_dir() else run.path}")
+        return "\n".join(map(plain, lines)) + " (simulated)" * run.simulated
+
+    __tracebackhide__ = True
+    if failures := [*result.errors, *(told(check) for check in checks if check.status is Status.FAIL)]:
+        pytest.fail("\n".join(failures), pytrace=False)
+    for check in checks:
+        if check.status is Status.WARN:
+            warnings.warn(pytest.PytestWarning(told(check)), stacklevel=2)
+    if skip:
+        reasons = dict.fromkeys(plain(check.message) for check in checks if check.status is Status.SKIP)
+        raise pytest.skip.Exception("; ".join(reasons) or "nothing was checked", _use_item_location=True)
+
+
+class _Harness:
+    """The command line's wishes, and the launches that they have led to."""
+
+    _KEY: pytest.StashKey[_Harness] = pytest.StashKey()
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.results: dict[str, Result] = {}
+
+    @classmethod
+    def of(cls, config: pytest.Config) -> _Harness:
+        return config.stash.setdefault(cls._KEY, cls(config))
+
+    @cached_property
+    def rule_sets(self) -> list[RuleSet]:
+        from harness import ruleset
+
+        return ruleset.load(self.config.option.harness_rules)
+
+    @cached_property
+    def judging(self) -> Judging:
+        from harness.checks.site import apply_site
+        from harness.pipeline import Judging
+        from harness.ruleset.site import load_site
+
+        option = self.config.option
+        judging = Judging(no_skip=option.harness_no_skip, strict=option.harness_strict)
+        if not option.harness_site:
+            return judging
+        site = load_site(self._path(option.harness_site))
+        return replace(judging, site=lambda run, checks: apply_site(site, run.record, checks))
+
+    @cached_property
+    def shared(self) -> Path:
+        """A folder that all of this session's workers see."""
+        base: Path = self.config._tmp_path_factory.getbasetemp()  # type: ignore[attr-defined]
+        return base.parent if hasattr(self.config, "workerinput") else base
+
+    def prepare(self) -> None:
+        from harness.errors import UsageError
+
+        if not (any(rules.preset.workload for rules in self.rule_sets) or self.config.option.harness_path):
+            raise UsageError("--harness-rules names nothing to launch; give existing output with --harness-path")
+        for path in self.config.option.harness_path:
+            if not self._path(path).exists():
+                raise UsageError(f"--harness-path {path}: no such file or folder")
+        assert self.judging
+
+    def options(self, default_out: Path) -> LaunchOptions:
+        from harness.launch.options import LaunchOptions
+
+        option = self.config.option
+        return LaunchOptions(
+            out=self._path(option.harness_out or default_out),
+            launcher=option.harness_launcher and self._path(option.harness_launcher),
+            bin_dir=option.harness_bin_dir and self._path(option.harness_bin_dir),
+            force=option.harness_force,
+            simulate=option.harness_simulate,
+            simulate_gpus=option.harness_simulate_gpus,
+            simulate_machine=option.harness_simulate_machine,
+            inject=option.harness_inject,
+            alone=False,
+        )
+
+    def launch(self, rule_sets: Sequence[RuleSet], options: LaunchOptions) -> Result:
+        from harness.launch.folders import locked
+        from harness.pipeline import launch_and_check
+
+        with nullcontext() if options.simulate else locked(self.shared / "harness-gpus.lock"):
+            return launch_and_check(rule_sets, options, self.judging)
+
+    def result_of(self, rules: RuleSet) -> Result:
+        """A rule set with no workload of its own checks the launches of the others."""
+        from harness.artifacts.run import open_runs
+        from harness.pipeline import check
+        from harness.result import Result
+
+        if paths := [self._path(path) for path in self.config.option.harness_path]:
+            return self._once("paths", lambda: check(self.rule_sets, open_runs(paths), self.judging))
+        riders = [each for each in self.rule_sets if not each.preset.workload]
+        leaders = [each for each in self.rule_sets if each not in riders and (rules in riders or each == rules)]
+
+        def launched(leader: RuleSet) -> Result:
+            key = str(self.rule_sets.index(leader))
+            return self._once(key, lambda: self.launch([leader, *riders], self.options(self.shared)))
+
+        return Result.join(map(launched, leaders))
+
+    def _once(self, key: str, work: Callable[[], Result]) -> Result:
+        """The first worker to ask does the work. The others wait, and read its result."""
+        from harness.errors import HarnessError
+        from harness.files import write_whole
+        from harness.launch.folders import locked
+        from harness.result import Result
+
+        saved = self.shared / f"harness-{key}.json"
+        if key not in self.results:
+            with locked(saved.with_suffix(".lock")):
+                if not saved.exists():
+                    try:
+                        result = work()
+                    except HarnessError as error:
+                        result = Result(errors=(str(error),))
+                    write_whole(saved, json.dumps(result.to_json()))
+            self.results[key] = Result.from_json(json.loads(saved.read_bytes()))
+        return self.results[key]
+
+    def _path(self, path: str | Path) -> Path:
+        """A test may have changed the working directory."""
+        return self.config.invocation_params.dir / path

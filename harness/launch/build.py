@@ -1,28 +1,27 @@
-"""Builds a workload with CMake, once for each set of sources, compiler, flags and architectures."""
+"""Builds workloads with CMake, once for each set of sources, compiler, flags and architectures."""
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import os
 import platform
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import HarnessError
 from harness.files import shipped
 from harness.launch import process
-from harness.launch.folders import cache_folder
+from harness.launch.folders import cache_folder, locked
 from harness.launch.machine import Machine
 
 _TIME_LIMIT = 1800
 _FLAGS = (
     *("CXX", "CXXFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE", "CMAKE_BUILD_TYPE"),
-    *("ROCM_PATH", "HIP_PATH", "HIPFLAGS", "HIPCC_COMPILE_FLAGS_APPEND", "HIPCC_LINK_FLAGS_APPEND"),
+    *("ROCM_PATH", "HIP_PATH", "HIPCC_COMPILE_FLAGS_APPEND", "HIPCC_LINK_FLAGS_APPEND"),
 )
 
 
@@ -32,87 +31,98 @@ class Target:
     archs: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, machine: Machine, simulate: bool) -> Target:
-        if simulate:
-            return cls("host")
+    def amd(cls, machine: Machine, named: str | None = None) -> Target:
+        """For the architectures that the user names, else for the machine's."""
+        archs = (named or os.environ.get("GPU_TARGETS", "")).replace(";", " ").replace(",", " ").split()
         return cls(
-            "amd", archs_in(os.environ.get("GPU_TARGETS", "")) or tuple(sorted({n.arch for n in machine.visible}))
+            "amd", tuple(sorted(set(archs) or {node.arch for node in machine.visible or machine.topology.nodes}))
         )
 
 
-def archs_in(text: str) -> tuple[str, ...]:
-    return tuple(text.replace(";", " ").replace(",", " ").split())
+HOST = Target("host")
 
 
-def build(workload: str, target: Target, say: Callable[[str], None]) -> Path:
-    """The program, from the cache."""
-    entry = cache_folder("builds") / f"{workload}-{target.backend}-{_key(workload, target)}"
-    program = entry / workload
-    if not program.exists():
-        say(f"building {workload} for {', '.join(target.archs) or target.backend}")
-        with _turn(entry):
-            if not program.exists():
-                _build_and_publish(workload, target, entry)
-    return program
+def projects() -> dict[str, Path]:
+    """The folder of each workload that is compiled."""
+    folders = sorted((path.parent for path in shipped("apps").rglob("CMakeLists.txt")), key=lambda path: path.name)
+    return {folder.name: folder for folder in folders if (folder / f"{folder.name}.cpp").is_file()}
 
 
-def compiler(backend: str) -> Path | None:
-    """The one that the CMake project in apps/ finds."""
-    if backend == "amd":
-        named = [os.environ.get(name, "") for name in ("ROCM_PATH", "HIP_PATH", "CMAKE_PREFIX_PATH")]
-        homes = [*filter(None, os.pathsep.join(named).split(os.pathsep)), "/opt/rocm"]
-        found = shutil.which("hipcc", path=os.pathsep.join([*(f"{home}/bin" for home in homes), *os.get_exec_path()]))
-    else:
-        found = shutil.which("nvcc" if backend == "nvidia" else (os.environ.get("CXX", "").split() or ["c++"])[0])
-    return Path(found) if found else None
+def build(workloads: Sequence[str], target: Target, say: Callable[[str], None]) -> list[Path]:
+    """The programs, from the cache."""
+    cache = cache_folder("builds")
+    programs = {name: cache / f"{name}-{target.backend}-{_key(name, target)}" / name for name in workloads}
+
+    def missing() -> dict[str, Path]:
+        return {name: program for name, program in programs.items() if not program.exists()}
+
+    if wanted := missing():
+        say(f"building {_title(list(wanted), target)}")
+        # The lock only spares doubled work. The rename is what makes the cache safe.
+        with locked(cache / ".lock"):
+            if wanted := missing():
+                _build_and_publish(wanted, target, cache)
+    return [programs[name] for name in workloads]
+
+
+def find_hipcc() -> Path | None:
+    named = os.pathsep.join(os.environ.get(name, "") for name in ("ROCM_PATH", "HIP_PATH", "CMAKE_PREFIX_PATH"))
+    folders = [*(f"{home}/bin" for home in named.split(os.pathsep) if home), *os.get_exec_path(), "/opt/rocm/bin"]
+    found = shutil.which("hipcc", path=os.pathsep.join(folders))
+    return Path(found).absolute() if found else None
+
+
+def _title(workloads: Sequence[str], target: Target) -> str:
+    what = workloads[0] if len(workloads) == 1 else f"{len(workloads)} workloads"
+    return f"{what} for {', '.join(target.archs) or target.backend}"
 
 
 def _key(workload: str, target: Target) -> str:
     apps = shipped("apps")
-    others = {path.parent.name for path in apps.glob("*/CMakeLists.txt")} - {workload, "common", "backends"}
+    others = {folder for name, folder in projects().items() if name != workload}
     digest = hashlib.sha256()
     for source in sorted(filter(Path.is_file, apps.rglob("*"))):
-        name = source.relative_to(apps)
-        if name.parts[0] not in others and "__pycache__" not in name.parts:
-            digest.update(repr((name.as_posix(), source.read_bytes())).encode())
-    # A compiler's wrapper may be the same bytes in every release; its real path and size together are not.
-    tool = compiler(target.backend)
-    identity = tool and (str(tool.resolve()), tool.stat().st_size, int(tool.stat().st_mtime))
+        if source.parent not in others and source.suffix not in (".py", ".pyc"):
+            digest.update(repr((str(source.relative_to(apps)), source.read_bytes())).encode())
+    host_compiler = (os.environ.get("CXX", "").split() or ["c++"])[0]
+    compiler = shutil.which(host_compiler) if target == HOST else find_hipcc()
+    identity = compiler and (os.path.realpath(compiler), Path(compiler).stat().st_size, Path(compiler).stat().st_mtime)
     flags = [os.environ.get(name) for name in _FLAGS]
     digest.update(repr((target, identity, flags, platform.machine(), platform.libc_ver())).encode())
     return digest.hexdigest()[:16]
 
 
-@contextmanager
-def _turn(entry: Path) -> Iterator[None]:
-    """Spares doubled work where the file system has locks. The rename is what makes the cache safe."""
-    with entry.with_name(f".{entry.name}.lock").open("w") as lock:
-        with suppress(OSError):
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+def _build_and_publish(programs: Mapping[str, Path], target: Target, cache: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=cache, prefix=".building-", ignore_cleanup_errors=True) as scratch:
+        tree = Path(scratch, "tree")
+        _compile(list(programs), target, tree, Path(scratch, "build.log"))
+        for name, program in programs.items():
+            draft = Path(scratch, name)
+            draft.mkdir()
+            (tree / name / name).rename(draft / name)
+            try:
+                draft.rename(program.parent)
+            except OSError:
+                if not program.exists():  # otherwise another node was quicker
+                    raise
 
 
-def _build_and_publish(workload: str, target: Target, entry: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=entry.parent, prefix=".building-", ignore_cleanup_errors=True) as scratch:
-        tree, log, draft = Path(scratch, "tree"), Path(scratch, "build.log"), Path(scratch, "draft")
-        cmake = _cmake()
-        configure = [cmake, "-S", str(shipped("apps")), "-B", str(tree), f"-DHARNESS_BACKEND={target.backend}"]
-        configure += [f"-DGPU_TARGETS={';'.join(target.archs)}"] if target.archs else []
-        for command in (configure, [cmake, "--build", str(tree), "--target", workload, "--parallel", "4"]):
-            log.write_bytes(b"")
-            ending = process.run(command, log, timeout=_TIME_LIMIT, grace=0)
-            if not process.succeeded(ending):
-                raise HarnessError(
-                    f"building {workload} for {target.backend} failed: cmake {process.describe(ending)}. "
-                    f"A machine with no compiler can use --bin-dir.\n{process.last_lines(log, 25)}"
-                )
-        draft.mkdir()
-        (tree / workload / workload).rename(draft / workload)
-        try:
-            draft.rename(entry)
-        except OSError:
-            if not (entry / workload).exists():  # otherwise another node was quicker
-                raise
+def _compile(workloads: Sequence[str], target: Target, tree: Path, log: Path) -> None:
+    cmake = _cmake()
+    configure = [cmake, "-S", str(shipped("apps")), "-B", str(tree), f"-DHARNESS_BACKEND={target.backend}"]
+    configure.append(f"-DGPU_TARGETS={';'.join(target.archs)}")
+    if hipcc := find_hipcc():
+        configure.append(f"-DHARNESS_HIPCC={hipcc}")
+    jobs = min(8, len(os.sched_getaffinity(0)))
+    targets = ["all"] if len(workloads) == len(projects()) else workloads  # make takes named targets one at a time
+    for command in (configure, [cmake, "--build", str(tree), "--parallel", str(jobs), "--target", *targets]):
+        log.write_bytes(b"")
+        ending = process.run(command, log, timeout=_TIME_LIMIT, grace=0)
+        if not process.succeeded(ending):
+            raise HarnessError(
+                f"building {_title(workloads, target)} failed: cmake {process.describe(ending)} "
+                f"(--bin-dir takes programs built elsewhere). Its last lines:\n{process.last_lines(log, 25)}"
+            )
 
 
 def _cmake() -> str:

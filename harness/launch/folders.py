@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import re
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness.errors import HarnessError, UsageError
@@ -48,3 +50,12 @@ def cache_folder(purpose: str) -> Path:
     except OSError as error:
         raise HarnessError(f"{folder}: {error.strerror}; set XDG_CACHE_HOME to a folder that you can write") from error
     return folder
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """One process at a time, where the file system has locks."""
+    with path.open("a") as lock:
+        with suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -16,7 +15,7 @@ from harness.errors import HarnessError, UsageError
 from harness.launch import masks, smi
 from harness.launch.folders import cache_folder
 from harness.launch.options import LaunchOptions
-from harness.launch.process import Unanswered, ask
+from harness.launch.process import Unanswered, ask, python_main
 from harness.launch.tools import find_tool
 from harness.launch.topology import SYSFS, Node, Topology, read_topology
 
@@ -32,11 +31,12 @@ class Machine:
     visible: tuple[Node, ...]
     """Those of them that the masks leave, in HIP's order."""
     numbers: Mapping[Node, int]
-    """The profiler's number for each GPU."""
+    """The profiler's number for each GPU that it sees."""
     numbers_known: bool
     metrics_revisions: Mapping[Node, str | None]
     no_access: str | None = None
     """Why no GPU is accessible, and what to do about it."""
+    kfd_refusal: str | None = None
 
     @property
     def usable_cards(self) -> set[int]:
@@ -48,12 +48,12 @@ class Machine:
                 node.pci,
                 node.arch,
                 node.card,
-                index=self.numbers[node] if self.numbers_known else None,
+                index=self.numbers.get(node) if self.numbers_known else None,
                 usable=node in self.visible,
                 xgmi_peers=list(node.xgmi_peers),
                 metrics_revision=self.metrics_revisions.get(node),
             )
-            for node in sorted(self.topology.nodes, key=self.numbers.__getitem__)
+            for node in sorted(self.topology.nodes, key=lambda node: node.pci)
         ]
 
     def only(self, numbers: Sequence[int], asker: str) -> Machine:
@@ -61,7 +61,7 @@ class Machine:
         choices = {self.numbers[node]: node for node in self.visible}
         for number in numbers:
             if number not in choices:
-                state = "is hidden by a mask or cannot be opened" if number in self.numbers.values() else "is not there"
+                state = "is hidden by a mask" if number in self.numbers.values() else "is not there"
                 usable = ",".join(map(str, sorted(choices)))
                 raise UsageError(f"{asker}: GPU {number} {state}; the usable ones are {usable}")
         return replace(self, visible=tuple(choices[number] for number in dict.fromkeys(numbers)))
@@ -73,18 +73,21 @@ class Machine:
 
 def probe(root: Path, env: Mapping[str, str]) -> Machine:
     topology = read_topology(root / SYSFS) if os.path.lexists(root / SYSFS) else Topology()
-    accessible, no_access = _accessible(root, topology)
-    numbers = _pci_order(topology)
-    reported = _smi_numbers(root, env, topology)
+    kfd_refusal = _refusal(root / "dev/kfd")
+    accessible = () if kfd_refusal else tuple(node for node in topology.nodes if not _refusal(_render_node(root, node)))
+    reported = _smi_numbers(root, env, accessible)
+    numbers = reported or _pci_order(accessible or topology.nodes)
     return Machine(
         root,
         topology,
         accessible,
         masks.visible(accessible, env),
-        reported or numbers,
-        numbers_known=bool(reported) or not topology.denied,
+        numbers,
+        # Whether AMD SMI counts GPUs that are not ours depends on how they are kept from us.
+        numbers_known=bool(reported) or (not topology.denied and accessible == topology.nodes),
         metrics_revisions={node: _metrics_revision(root, node) for node in topology.nodes},
-        no_access=no_access,
+        no_access=None if accessible else _why_no_access(topology, kfd_refusal),
+        kfd_refusal=kfd_refusal,
     )
 
 
@@ -98,7 +101,7 @@ def saved_machine(folder: Path) -> Machine:
     nodes = topology.nodes
     no_access = None if nodes else f"{folder} lists no GPU"
     revisions = {node: _metrics_revision(folder, node) for node in nodes}
-    return Machine(folder, topology, nodes, nodes, _pci_order(topology), True, revisions, no_access)
+    return Machine(folder, topology, nodes, nodes, _pci_order(nodes), True, revisions, no_access)
 
 
 @contextmanager
@@ -114,7 +117,7 @@ def machine_root(options: LaunchOptions) -> Iterator[Path]:
     # Not in /tmp, which may forbid programs and which other nodes cannot see.
     with tempfile.TemporaryDirectory(dir=cache_folder("machines"), ignore_cleanup_errors=True) as root:
         try:
-            ask([*python_module("harness.simulate"), root, *flags], timeout=120)
+            ask([*python_main("harness.simulate.__main__"), root, *flags], timeout=120)
         except Unanswered as error:
             ending, _, said = str(error).partition(": ")
             if ending == "exited with 2":
@@ -123,21 +126,19 @@ def machine_root(options: LaunchOptions) -> Iterator[Path]:
         yield Path(root)
 
 
-def python_module(name: str) -> list[str]:
-    """The command that runs one of our modules, even from a folder that has another `harness` in it."""
-    return [sys.executable, "-c", f"import runpy, sys; del sys.path[0]; runpy.run_module({name!r}, None, '__main__')"]
-
-
-def _accessible(root: Path, topology: Topology) -> tuple[tuple[Node, ...], str | None]:
+def _why_no_access(topology: Topology, kfd_refusal: str | None) -> str:
     ask_for_some = "in Slurm, ask for GPUs with --gpus or --gres; in a container, pass --device /dev/dri"
     if topology.denied and not topology.nodes:
-        return (), f"this machine's {topology.denied} GPUs are all kept from this job; {ask_for_some}"
+        return f"this machine's {topology.denied} GPUs are all kept from this job; {ask_for_some}"
     if not topology.nodes:
-        return (), f"no AMD GPU is listed in /{SYSFS}; use a machine with one and the amdgpu driver, or try --simulate"
-    if refusal := _refusal(root / "dev/kfd"):
-        return (), f"/dev/kfd does not open ({refusal}); join its group, or in a container pass --device /dev/kfd"
-    nodes = tuple(node for node in topology.nodes if not _refusal(root / f"dev/dri/renderD{node.render_minor}"))
-    return nodes, None if nodes else f"no GPU's /dev/dri/renderD* opens; join their group; {ask_for_some}"
+        return f"no AMD GPU is listed in /{SYSFS}; use a machine with one and the amdgpu driver, or try --simulate"
+    if kfd_refusal:
+        return f"/dev/kfd does not open ({kfd_refusal}); join its group, or in a container pass --device /dev/kfd"
+    return f"no GPU's /dev/dri/renderD* opens; join their group; {ask_for_some}"
+
+
+def _render_node(root: Path, node: Node) -> Path:
+    return root / f"dev/dri/renderD{node.render_minor}"
 
 
 def _refusal(device: Path) -> str | None:
@@ -151,16 +152,15 @@ def _refusal(device: Path) -> str | None:
     return None
 
 
-def _pci_order(topology: Topology) -> dict[Node, int]:
-    return {node: number for number, node in enumerate(sorted(topology.nodes, key=lambda node: node.pci))}
+def _pci_order(nodes: Sequence[Node]) -> dict[Node, int]:
+    return {node: number for number, node in enumerate(sorted(nodes, key=lambda node: node.pci))}
 
 
-def _smi_numbers(root: Path, env: Mapping[str, str], topology: Topology) -> dict[Node, int] | None:
-    if topology.nodes and (amd_smi := find_tool("amd-smi", root, env)):
+def _smi_numbers(root: Path, env: Mapping[str, str], nodes: Sequence[Node]) -> dict[Node, int] | None:
+    if nodes and len({node.pci for node in nodes}) == len(nodes) and (amd_smi := find_tool("amd-smi", root, env)):
         with suppress(Unanswered, KeyError):
             numbers = smi.numbering(amd_smi)
-            if len({node.pci for node in topology.nodes}) == len(topology.nodes):
-                return {node: numbers[node.pci] for node in topology.nodes}
+            return {node: numbers[node.pci] for node in nodes}
     return None
 
 

@@ -78,14 +78,15 @@ def chosen_gpus(options: LaunchOptions) -> tuple[tuple[int, ...] | None, str]:
 def obstacle(
     preset: Preset, options: LaunchOptions, machine: Machine, launcher: Path | None, env: Mapping[str, str]
 ) -> Ending | None:
-    """The skip, where there is a cause for one."""
-    if cause := _too_few_gpus(preset, options, machine, env):
+    """The skip, where there is a cause for one. A workload that can say that it has no partner is left to say it."""
+    workload_decides = len(machine.usable_cards) == 1 and preset.skip_on and not options.command
+    if not workload_decides and (cause := too_few_gpus(preset, machine, env)):
         advice = "; where the ranks run on other machines, add --force" if options.mpi else ""
         return Ending("skipped", reason=Reason.NO_GPU.value, message=cause + advice)
     return None if launcher else Ending("skipped", reason=Reason.NO_PROFILER.value, message=NO_PROFILER)
 
 
-def _too_few_gpus(preset: Preset, options: LaunchOptions, machine: Machine, env: Mapping[str, str]) -> str | None:
+def too_few_gpus(preset: Preset, machine: Machine, env: Mapping[str, str]) -> str | None:
     usable = len(machine.usable_cards)
     if usable >= preset.min_gpus:
         return None
@@ -93,8 +94,6 @@ def _too_few_gpus(preset: Preset, options: LaunchOptions, machine: Machine, env:
         return machine.no_access
     if not usable:
         return f"{masks.spelt(env)} leaves none of the {len(machine.accessible)} GPUs; correct it or unset it"
-    if usable == 1 and preset.skip_on and not options.command:
-        return None  # the workload says for itself that it has no partner
-    whole = len({node.card for node in machine.topology.nodes})
+    whole = len({node.card for node in machine.topology.nodes}) + machine.topology.denied
     advice = "use a machine with more" if whole < preset.min_gpus else "widen --gpus, the masks or the job's allocation"
     return f"it needs {preset.min_gpus} GPUs and can use {usable}; {advice}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -71,6 +72,15 @@ def ask(command: Sequence[str], *, timeout: float, env: Mapping[str, str] | None
             said = last_lines(errors, 1) or last_lines(answer, 1)
             raise Unanswered(describe(ending) + (f": {said}" if said else ""))
         return answer.read_text(errors="replace")
+
+
+def python_main(module: str) -> list[str]:
+    """The command that calls a module's `main`, even in a folder that has another `harness` in it."""
+    return [
+        sys.executable,
+        "-c",
+        f"import sys; sys.path[:] = filter(None, sys.path); from {module} import main; main()",
+    ]
 
 
 def succeeded(ending: Ending) -> bool:

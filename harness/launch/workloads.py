@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from harness.errors import UsageError
+from harness.errors import HarnessError, UsageError
 from harness.files import shipped
-from harness.launch.build import Target, build
+from harness.launch.build import HOST, Target, build, projects
 from harness.launch.machine import Machine
 from harness.launch.options import LaunchOptions
+from harness.launch.process import interruptible
 from harness.ruleset.preset import Preset
+from harness.ruleset.source import suggestion
 
 
-def compiled_workloads() -> list[str]:
-    return sorted(name for name in _folders() if (shipped("apps") / name / "CMakeLists.txt").is_file())
-
-
-def script_of(workload: str) -> Path | None:
+def scripts() -> dict[str, Path]:
     """A workload in Python is a folder with one script and no CMake project."""
-    if workload not in _folders() or workload in compiled_workloads():
-        return None
-    return next((shipped("apps") / workload).glob("*.py"), None)
+    found = shipped("apps").glob("*/*.py")
+    return {script.parent.name: script for script in found if not (script.parent / "CMakeLists.txt").exists()}
 
 
 def check_workload(rules: str, workload: str | None, bin_dir: Path | None) -> None:
@@ -32,26 +29,28 @@ def check_workload(rules: str, workload: str | None, bin_dir: Path | None) -> No
         raise UsageError(f"{rules} names no workload; give it output to check (PATH) or a program to run (-- COMMAND)")
     if bin_dir and not bin_dir.is_dir():
         raise UsageError(f"--bin-dir {bin_dir}: no such folder")
-    if not (bin_dir or script_of(workload)):
-        require_compiled(workload)
-
-
-def require_compiled(workload: str) -> None:
-    known = compiled_workloads()
-    if workload not in known:
-        near = difflib.get_close_matches(workload, known, n=1)
-        advice = f"did you mean {near[0]}?" if near else f"there are {', '.join(known)}"
-        raise UsageError(f"no workload named {workload} can be built; {advice}")
+    known = [*projects(), *scripts()]
+    if not bin_dir and workload not in known:
+        raise UsageError(f'{rules}: no workload is called "{workload}"; {suggestion(workload, known)}')
 
 
 def workload_command(preset: Preset, options: LaunchOptions, machine: Machine, say: Callable[[str], None]) -> list[str]:
     assert preset.workload
     args = preset.simulated_args if options.simulate and preset.simulated_args is not None else preset.args
-    if script := script_of(preset.workload):
+    if script := scripts().get(preset.workload):
         return [sys.executable, str(script), *args]
     if options.bin_dir:
         return [str(_prebuilt(preset.workload, options.bin_dir)), *args]
-    return [str(build(preset.workload, Target.of(machine, options.simulate), say)), *args]
+    [program] = build([preset.workload], HOST if options.simulate else Target.amd(machine), say)
+    return [str(program), *args]
+
+
+def build_ahead(presets: Iterable[Preset], options: LaunchOptions, say: Callable[[str], None]) -> None:
+    """One build for many simulated launches is much quicker than one each. Each launch reports its own failure."""
+    workloads = sorted({preset.workload for preset in presets if preset.workload} & projects().keys())
+    if len(workloads) > 1 and options.simulate and not (options.command or options.bin_dir):
+        with interruptible(), suppress(HarnessError, OSError):
+            build(workloads, HOST, say)
 
 
 def _prebuilt(workload: str, bin_dir: Path) -> Path:
@@ -59,7 +58,3 @@ def _prebuilt(workload: str, bin_dir: Path) -> Path:
         if program.is_file() and os.access(program, os.X_OK):
             return program.absolute()
     raise UsageError(f"--bin-dir {bin_dir}: it holds no program {workload}; `rocprof-harness build --out DIR` makes it")
-
-
-def _folders() -> set[str]:
-    return {path.name for path in shipped("apps").iterdir()} - {"common", "backends"}

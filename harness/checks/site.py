@@ -1,0 +1,141 @@
+"""Holds a run to a site profile, so that a broken machine cannot skip everything and stay green."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from harness.artifacts.record import FILE_NAME, RunRecord
+from harness.result import CheckResult, Reason, Status, Verdict, verdict_of
+from harness.ruleset.site import KnownFailure, Site
+from harness.ruleset.versions import older
+
+Shortfall = tuple[str, Reason, str, str]
+"""The check's id, the reason, what the profile expects, and what the run saw."""
+
+
+def apply_site(site: Site, record: RunRecord | None, checks: Sequence[CheckResult]) -> list[CheckResult]:
+    """`checks` are all those of one run."""
+    rules = checks[0].rules if checks else ""
+    own = [replace(finding, rules=rules) for finding in _machine_findings(site, record)]
+    if verdict_of(checks) is Verdict.SKIP:  # a sound machine does not make a pass of a run that checked nothing
+        own = [finding for finding in own if finding.status is not Status.PASS]
+    findings = [*(_answer_for_skip(site, record, check) for check in checks), *own]
+    known = [entry for entry in site.known_failures if _on_host(entry, record.host if record else None)]
+    fixed = [replace(_fixed(site, entry), rules=rules) for entry in known if _now_passes(entry, findings)]
+    return [*(_excused(known, finding) for finding in findings), *fixed]
+
+
+def _machine_findings(site: Site, record: RunRecord | None) -> list[CheckResult]:
+    if record is None:
+        message = f"the output has no {FILE_NAME}, so its machine cannot be held to {site.name}"
+        return [CheckResult("site", Status.SKIP, message, Reason.MISSING)]
+    failures = [
+        CheckResult(name, Status.FAIL, f"{site.name} expects {expected}; {seen}", reason, FILE_NAME)
+        for name, reason, expected, seen in (*_hardware_shortfalls(site, record), *_software_shortfalls(site, record))
+    ]
+    return failures or [
+        CheckResult("site", Status.PASS, f"{record.host} has what {site.name} expects", None, FILE_NAME)
+    ]
+
+
+def _hardware_shortfalls(site: Site, record: RunRecord) -> Iterator[Shortfall]:
+    """Counts what the machine lists, not what the run used: `--gpus` and ctest narrow that on purpose."""
+    peers: dict[int, set[int]] = {}
+    for gpu in record.gpus:
+        if site.arch is None or gpu.arch == site.arch.lower():
+            peers.setdefault(gpu.card, set()).update(gpu.xgmi_peers)
+    if len(peers) < _cards_due(site):
+        others = sorted({gpu.arch for gpu in record.gpus if gpu.card not in peers})
+        seen = f"{record.host} has {len(peers)}" + (f", and cards of {', '.join(others)}" if others else "")
+        yield "site-gpus", Reason.MISSING, f"{_cards_due(site)} {site.arch or 'GPU'} cards", seen
+    if short := [f"card {card} has {len(found)}" for card, found in peers.items() if len(found) < site.xgmi_peers]:
+        yield "site-xgmi-peers", Reason.MISSING, f"{site.xgmi_peers} XGMI peers for each card", ", ".join(short)
+
+
+def _software_shortfalls(site: Site, record: RunRecord) -> Iterator[Shortfall]:
+    for tool, title, oldest in (("profiler", "rocprof-sys", site.profiler), ("rocm", "ROCm", site.rocm)):
+        found = record.versions.get(tool)
+        # A launch that was skipped, or that used another collector, never asked the profiler.
+        asked = tool == "rocm" or (record.ending.how != "skipped" and record.collector == "rocprof-sys")
+        if oldest and found and older(found, oldest):
+            yield f"site-{tool}", Reason.OUT_OF_RANGE, f"{title} {oldest} or later", f"{record.host} has {found}"
+        elif oldest and asked and not found:
+            yield f"site-{tool}", Reason.MISSING, f"{title} {oldest} or later", f"{record.host} gave no version"
+    for capability in site.capabilities:
+        on_one_card = capability == "xgmi" and len(_usable_cards(record)) == 1 and _has_links(record)
+        if capability in record.lacks and not on_one_card:
+            yield f"site-{capability}", Reason.UNSUPPORTED, capability, record.lacks[capability]
+
+
+def _answer_for_skip(site: Site, record: RunRecord | None, check: CheckResult) -> CheckResult:
+    if check.status is Status.SKIP and (expected := _contradicted(site, record, check)):
+        return replace(
+            check, status=Status.FAIL, message=f"skipped, but {site.name} expects {expected}: {check.message}"
+        )
+    return check
+
+
+def _contradicted(site: Site, record: RunRecord | None, skip: CheckResult) -> str | None:
+    usable = len(_usable_cards(record)) if record else 0
+    if skip.reason in (Reason.NO_GPU, Reason.NO_TRANSFERS) and record and usable < _cards_due(site):
+        return f"{_cards_due(site)} usable GPUs"
+    if skip.reason is Reason.NO_TRANSFERS and _cards_due(site) > 1:
+        return "GPUs that reach one another"
+    if skip.reason is Reason.NO_PROFILER and (site.profiler or set(site.capabilities) - {"xgmi", "pcie"}):
+        return "the profiler"
+    if skip.reason is Reason.UNSUPPORTED:
+        subject = f"{skip.id} {skip.metric} {skip.message}".lower()
+        causes = record.lacks if record else {}
+        due = (name for name in site.capabilities if causes.get(name, name).lower() in subject)
+        return next(due, None)
+    return None
+
+
+def _cards_due(site: Site) -> int:
+    linked = 2 if "xgmi" in site.capabilities else 0
+    return max(site.gpus, site.xgmi_peers and site.xgmi_peers + 1, linked, 1 if site.arch else 0)
+
+
+def _usable_cards(record: RunRecord) -> set[int]:
+    return {gpu.card for gpu in record.gpus if gpu.usable}
+
+
+def _has_links(record: RunRecord) -> bool:
+    return any(gpu.xgmi_peers for gpu in record.gpus)
+
+
+def _on_host(entry: KnownFailure, host: str | None) -> bool:
+    names = (host, host.partition(".")[0]) if host else ()
+    return entry.host is None or any(_fits(name, entry.host) for name in names)
+
+
+def _is_about(entry: KnownFailure, check: CheckResult) -> bool:
+    return _fits(check.id, entry.check) and _fits(check.rules, entry.rules)
+
+
+def _fits(name: str, pattern: str) -> bool:
+    return name == pattern or fnmatchcase(name.lower(), pattern.lower())
+
+
+def _excused(known: Sequence[KnownFailure], check: CheckResult) -> CheckResult:
+    for entry in known if check.status is Status.FAIL else ():
+        if _is_about(entry, check) and entry.gpu in (None, check.gpu):
+            message = f"known failure ({entry.reason}): {check.message}"
+            return replace(check, status=Status.WARN, reason=Reason.KNOWN_FAILURE, message=message)
+    return check
+
+
+def _now_passes(entry: KnownFailure, checks: Sequence[CheckResult]) -> bool:
+    """It passed, or failed for other GPUs alone. A check that did not run is not known to be fixed."""
+    ran = [check for check in checks if _is_about(entry, check) and check.status is not Status.SKIP]
+    faults = [check for check in ran if check.status is not Status.PASS]
+    return bool(ran) and not any(entry.gpu is None or check.gpu in (None, entry.gpu) for check in faults)
+
+
+def _fixed(site: Site, entry: KnownFailure) -> CheckResult:
+    where = "" if entry.gpu is None else f" for GPU {entry.gpu}"
+    message = f"{entry.check} now passes{where}, but {site.name} lists it as a known failure ({entry.reason})"
+    hint = f"remove the entry from {site.name}, so that the fault cannot come back unseen"
+    return CheckResult("site-known-failures", Status.WARN, message, Reason.FIXED, hint=hint)

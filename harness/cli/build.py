@@ -1,0 +1,66 @@
+"""`rocprof-harness build`"""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+
+import click
+
+from harness import ruleset
+from harness.cli.common import Command
+from harness.errors import UsageError
+from harness.launch.build import HOST, Target, build, projects
+from harness.launch.folders import check_out
+from harness.launch.machine import probe
+from harness.launch.process import interruptible
+from harness.report.text import plain
+from harness.ruleset.source import suggestion
+
+
+@click.command("build", cls=Command)
+@click.argument("workloads", nargs=-1)
+@click.option("--rules", multiple=True, metavar="SET", help="Build this rule set's workload. May be repeated.")
+@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Copy the programs here, for --bin-dir.")
+@click.option("--gpu-targets", metavar="LIST", help="Such as gfx90a,gfx942. Default: GPU_TARGETS, or this machine's.")
+@click.option("--simulate", is_flag=True, help="Build for the CPU, as `validate --simulate` needs.")
+def command(
+    workloads: tuple[str, ...], rules: tuple[str, ...], out: Path | None, gpu_targets: str | None, simulate: bool
+) -> None:
+    """Build workloads ahead of a launch, or for nodes that have no compiler.
+
+    With no WORKLOADS and no --rules it builds them all. It prints each program's path.
+
+    \b
+    Example:
+      rocprof-harness build --gpu-targets gfx942 --out programs
+      validate --rules gpu-connect --bin-dir programs
+    """
+    check_out(out)
+    names = _chosen(workloads, rules)
+    target = HOST if simulate else Target.amd(probe(Path("/"), os.environ), gpu_targets)
+    if not simulate and not target.archs:
+        raise UsageError("this machine has no AMD GPU to build for; name one, as in --gpu-targets gfx942")
+    with interruptible():
+        programs = build(names, target, lambda text: click.echo(text, err=True))
+    for program in programs:
+        click.echo(plain(str(_copy(program, out / program.name) if out else program)))
+
+
+def _chosen(workloads: tuple[str, ...], rules: tuple[str, ...]) -> list[str]:
+    known = projects()
+    for name in workloads:
+        if name not in known:
+            raise UsageError(f'no compiled workload is called "{name}"; {suggestion(name, known)}')
+    wanted = {*workloads, *(rule_set.preset.workload for rule_set in ruleset.load(rules))}
+    if chosen := [name for name in known if name in wanted or not wanted]:
+        return chosen
+    raise UsageError(f"{', '.join(rules)}: no workload there is compiled")
+
+
+def _copy(program: Path, folder: Path) -> Path:
+    """By a rename, since a node may be running the copy that is there."""
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = Path(shutil.copy(program, folder / f".{program.name}.{os.getpid()}"))
+    return draft.replace(folder / program.name)

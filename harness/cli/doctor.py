@@ -1,0 +1,154 @@
+"""`rocprof-harness doctor`"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from harness import ruleset
+from harness.cli.common import Command
+from harness.errors import UsageError
+from harness.files import write_whole
+from harness.launch.diagnosis import Document, ctest_spec, diagnose, diagnose_saved, first_profile
+from harness.launch.options import LaunchOptions
+from harness.report.text import plain
+
+_PATH = click.Path(path_type=Path)
+
+
+@click.command("doctor", cls=Command)
+@click.option("--rules", multiple=True, metavar="SET", help="Judge this rule set. Default: all that are built in.")
+@click.option("--kfd", type=_PATH, metavar="DIR", help="Read a copy of /sys/class/kfd/kfd/topology instead.")
+@click.option("--launcher", type=_PATH, metavar="PATH", help="The rocprof-sys-run to look at.")
+@click.option("--json", "json_to", is_flag=False, flag_value="-", metavar="[FILE]", help="Give the findings as JSON.")
+@click.option("--write-site", type=_PATH, metavar="FILE", help="Write a first site profile, for `validate --site`.")
+@click.option("--write-ctest-spec", type=_PATH, metavar="FILE", help="Write the GPUs as a ctest resource spec.")
+@click.option("--simulate", is_flag=True, help="Look at a simulated machine.")
+@click.option("--simulate-gpus", type=int, metavar="N", help="How many cards it has.")
+@click.option("--simulate-machine", metavar="NAME", help="What kind it is.")
+def command(
+    rules: tuple[str, ...],
+    kfd: Path | None,
+    launcher: Path | None,
+    json_to: str | None,
+    write_site: Path | None,
+    write_ctest_spec: Path | None,
+    simulate: bool,
+    simulate_gpus: int | None,
+    simulate_machine: str | None,
+) -> None:
+    """Show this machine's GPUs and tools, and which rule sets can run.
+
+    \b
+    Example:
+      rocprof-harness doctor --write-site mi300x.json
+    """
+    options = LaunchOptions(
+        launcher=launcher, simulate=simulate, simulate_gpus=simulate_gpus, simulate_machine=simulate_machine
+    )
+    if kfd and options != LaunchOptions():
+        raise UsageError("--kfd describes another machine, so it goes with neither --simulate nor --launcher")
+    if write_site and os.path.lexists(write_site):
+        raise UsageError(f"{write_site} exists and may list known failures; choose another name, or remove it")
+    rule_sets = ruleset.load(rules or ruleset.built_in())
+    found = diagnose_saved(rule_sets, kfd) if kfd else diagnose(rule_sets, options)
+    if json_to == "-":
+        click.echo(json.dumps(found, indent=1))
+    else:
+        click.echo("\n".join(map(plain, _lines(found))))
+        _write(Path(json_to) if json_to else None, found)
+    _write(write_ctest_spec, ctest_spec(found))
+    _write(write_site, first_profile(found))
+    if write_site and not first_profile(found)["gpus"]:
+        click.echo("warning: with no GPU here, that profile demands none; write it on a healthy node", err=True)
+
+
+def _write(path: Path | None, document: Document) -> None:
+    if path:
+        write_whole(path, json.dumps(document, indent=2) + "\n")
+        click.echo(plain(f"wrote {path}"), err=True)
+
+
+def _lines(found: Document) -> Iterator[str]:
+    yield from _gpu_lines(found)
+    if "tools" in found:
+        yield from ("", "Access", *_table(_access_rows(found)))
+        yield from ("", "Tools", *_table([(name, _tool(tool)) for name, tool in found["tools"].items()]))
+    yield from ("", "Rule sets" if "tools" in found else "Rule sets, by the GPUs alone")
+    groups: dict[str, list[str]] = {}
+    for entry in found["rule_sets"]:
+        groups.setdefault(_outlook(entry), []).append(entry["name"])
+    for outlook, names in groups.items():
+        yield from (
+            click.wrap_text(", ".join(names), 110, "  ", "  ").splitlines() if len(names) > 1 else [f"  {names[0]}"]
+        )
+        yield f"      {outlook}"
+
+
+def _gpu_lines(found: Document) -> Iterator[str]:
+    gpus, cards = found["gpus"], found["cards"]
+    title = "Simulated GPUs" if found.get("simulated") else "GPUs"
+    title += f" in {found['saved_topology']}" if "saved_topology" in found else ""
+    count = f"{cards} card{'s' * (cards != 1)}" if cards else "none"
+    count += f" in {len(gpus)} partitions" if len(gpus) > cards else ""
+    count += f", and {found['denied']} more that are kept from this job" if found["denied"] else ""
+    yield f"{title}: {count}"
+    rows = [("card", "GPU", "arch", "PCI", "partitions", "APU", "XGMI to cards", "metrics", "HIP device")]
+    for card in range(cards):
+        parts = sorted((gpu for gpu in gpus if gpu["card"] == card), key=lambda gpu: gpu["pci"])
+        first = parts[0]
+        rows.append(
+            (
+                str(card),
+                _ranges([gpu["index"] for gpu in parts if gpu["index"] is not None]) or "-",
+                first["arch"],
+                first["pci"],
+                str(len(parts)),
+                "yes" if first["apu"] else "no",
+                _ranges([peer for gpu in parts for peer in gpu["xgmi_peers"]]) or "none",
+                first["metrics_revision"] or "-",
+                _ranges([gpu["hip_index"] for gpu in parts if gpu["visible"]])
+                or ("hidden by a mask" if first["accessible"] else "does not open"),
+            )
+        )
+    yield from _table(rows) if cards else ()
+
+
+def _access_rows(found: Document) -> list[tuple[str, str]]:
+    runtime, masks = found["runtime"], " ".join(f"{name}={mask}" for name, mask in found["masks"].items())
+    visible, accessible = (sum(gpu[state] for gpu in found["gpus"]) for state in ("visible", "accessible"))
+    agreement = "" if runtime["disagreements"] else ", as sysfs says"
+    return [
+        ("/dev/kfd", "opens" if found["kfd"]["opens"] else f"does not open: {found['kfd']['cause']}"),
+        ("masks", f"{masks} leaves {visible} of {accessible} GPUs" if masks else "none"),
+        ("HIP runtime", runtime["trouble"] or f"sees {len(runtime['gpus'])} GPUs{agreement}"),
+        *(("disagreement", text) for text in runtime["disagreements"]),
+    ]
+
+
+def _tool(tool: Document) -> str:
+    return "  ".join(filter(None, (tool["version"], tool.get("trouble") or tool["path"]))) or "not found"
+
+
+def _outlook(entry: Document) -> str:
+    if not entry["launches"]:
+        return "can check existing output, or run a command of yours"
+    if not entry["can_run"]:
+        return f"cannot run: {entry['why_not']}"
+    return "can run" + "".join(f"; its {name} checks skip: {cause}" for name, cause in entry["skips"].items())
+
+
+def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _ranges(numbers: Sequence[int]) -> str:
+    """0,1,2,5 as `0-2,5`."""
+    starts = sorted({number for number in numbers if number - 1 not in numbers})
+    ends = sorted({number for number in numbers if number + 1 not in numbers})
+    return ",".join(str(start) if start == end else f"{start}-{end}" for start, end in zip(starts, ends, strict=True))

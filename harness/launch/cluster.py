@@ -1,0 +1,95 @@
+"""Slurm's own commands, as functions."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.errors import HarnessError, UsageError
+from harness.launch.process import Unanswered, ask
+from harness.launch.tools import require_program
+
+_PATIENCE = 120
+_OUT_OF_SERVICE = re.compile(r"down|drain|fail|inval|future|unknown|no_respond|.*\*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ClusterNode:
+    name: str
+    partition: str
+    gpus: int
+    trouble: str | None
+    """Why it takes no job."""
+
+
+@dataclass(frozen=True)
+class JobState:
+    state: str
+    reason: str
+
+
+def find_nodes(nodes: str | None, partition: str | None) -> list[ClusterNode]:
+    if not nodes and not partition:
+        raise UsageError("--slurm needs --nodes LIST or --partition NAME")
+    for program in ("sinfo", "scontrol", "sbatch", "squeue", "scancel"):
+        require_program(program, "--slurm:", os.environ)
+    try:
+        known = node_states(partition)
+        names = _ask("scontrol", "show", "hostnames", nodes).split() if nodes else list(known)
+    except Unanswered as error:
+        raise HarnessError(f"Slurm does not answer: {error}") from error
+    if partition and not known:
+        raise UsageError(f"--partition {partition}: Slurm has no node in a partition of that name")
+    if unknown := [name for name in names if name not in known] or ([] if names else [str(nodes)]):
+        where = f"the partition {partition}" if partition else "Slurm"
+        raise UsageError(f"--nodes {nodes}: {where} has no node {', '.join(unknown[:8])}")
+    return [known[name] for name in dict.fromkeys(names)]
+
+
+def node_states(partition: str | None) -> dict[str, ClusterNode]:
+    """A node in several partitions is given in the default one, if it is there."""
+    scope = f"--partition={partition}" if partition else "--all"
+    rows = [line.split("|", 4) for line in _ask("sinfo", "-hN", scope, "-o", "%N|%P|%T|%G|%E").splitlines()]
+    found: dict[str, ClusterNode] = {}
+    for name, home, state, gres, reason in (row for row in rows if len(row) == 5):
+        gpus = sum(map(int, re.findall(r"(?:^|,)gpu(?::[^:,(]+)*?:(\d+)(?=[(,]|$)", gres)))
+        state = state.replace("*", "*, not responding")
+        trouble = f"{name} is {state.replace('*', '')} ({reason})" if _OUT_OF_SERVICE.match(state) else None
+        if name not in found or home.endswith("*"):
+            found[name] = ClusterNode(name, home.rstrip("*"), gpus, trouble and trouble.removesuffix(" (none)"))
+    return found
+
+
+def submit(node: ClusterNode, name: str, command: Sequence[str], log: Path, options: Sequence[str]) -> str:
+    """The job's id. The user's options come after our wishes, which they override, and before our needs."""
+    wishes = [f"--partition={node.partition}", "--exclusive", "--no-requeue", "--export=ALL"]
+    output = str(log).replace("%", "%%")
+    needs = ["--parsable", f"--job-name={name}", "--nodes=1", f"--nodelist={node.name}", f"--output={output}"]
+    answer = _ask("sbatch", *wishes, *options, *needs, f"--wrap=exec {shlex.join(command)}")
+    if job := re.search(r"^(\d+)(;|$)", answer, re.MULTILINE):
+        return job[1]
+    raise Unanswered(f"sbatch printed no job id: {answer.strip()}")
+
+
+def job_states(name: str) -> dict[str, JobState]:
+    """By id. Slurm forgets a job some minutes after its end."""
+    lines = _ask("squeue", "-h", "--all", "--states=all", f"--name={name}", "-o", "%i|%T|%r").splitlines()
+    return {row[0]: JobState(*row[1:]) for row in (line.split("|", 2) for line in lines) if len(row) == 3}
+
+
+def cancel(name: str, *ids: str) -> None:
+    """The name is ours alone, so it also finds a job whose id had not reached us yet."""
+    _ask("scancel", f"--name={name}", f"--user={os.getuid()}", *ids)
+
+
+def _ask(*command: str) -> str:
+    # These variables filter and reformat what the commands print.
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("SINFO_", "SQUEUE_", "SCANCEL_"))}
+    try:
+        return ask(command, timeout=_PATIENCE, env=env)
+    except Unanswered as error:
+        raise Unanswered(f"{command[0]} {error}") from error

@@ -1,0 +1,141 @@
+"""What `doctor` finds, as the JSON document that its text is made from."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from harness.launch import environment, masks
+from harness.launch.build import find_hipcc, projects
+from harness.launch.machine import Machine, machine_root, probe, saved_machine
+from harness.launch.options import LaunchOptions
+from harness.launch.plan import NO_PROFILER, Profiler, find_launcher, identify, too_few_gpus
+from harness.launch.process import Unanswered, ask, interruptible
+from harness.launch.runtime import Runtime, ask_runtime, disagreements
+from harness.launch.tools import LAUNCHER, find_tool
+from harness.ruleset import RuleSet
+
+FORMAT = 1
+Document = dict[str, Any]
+_NO_HIPCC = "no hipcc is found to build the workload; set ROCM_PATH, or build elsewhere and pass --bin-dir"
+
+
+def diagnose(rule_sets: Sequence[RuleSet], options: LaunchOptions) -> Document:
+    env = environment.inherited(options)
+    with interruptible(), machine_root(options) as root:
+        machine = probe(root, env)
+        profiler = identify(find_launcher(root, options, env), root, env)
+        runtime = Runtime(None, "not asked: the machine is simulated") if options.simulate else ask_runtime(env)
+        hipcc, amd_smi = find_hipcc(), find_tool("amd-smi", root, env)
+        lacks = profiler.lacks(machine, options.simulate)
+
+        def no_tool(rule_set: RuleSet) -> str | None:
+            needs_hipcc = rule_set.preset.workload in projects() and not options.simulate
+            return NO_PROFILER if not profiler.launcher else _NO_HIPCC if needs_hipcc and not hipcc else None
+
+        return _document(machine, lacks) | {
+            "simulated": options.simulate,
+            "kfd": {"opens": machine.kfd_refusal is None, "cause": machine.kfd_refusal},
+            "masks": masks.in_force(env),
+            "tools": {
+                "ROCm": _tool(None, profiler.rocm),
+                "hipcc": _tool(hipcc, _hipcc_version(hipcc, env) if hipcc else None),
+                LAUNCHER: _tool(profiler.launcher, profiler.version) | {"trouble": profiler.trouble},
+                "amd-smi": _tool(amd_smi, None),
+            },
+            "runtime": {**vars(runtime), "disagreements": disagreements(runtime, machine)},
+            "rule_sets": [
+                _outlook(each, too_few_gpus(each.preset, machine, env) or no_tool(each), lacks) for each in rule_sets
+            ],
+        }
+
+
+def diagnose_saved(rule_sets: Sequence[RuleSet], folder: Path) -> Document:
+    """Only the GPUs are known, so the rule sets are judged by those alone."""
+    machine = saved_machine(folder)
+    lacks = Profiler(None).lacks(machine, simulated=False)
+    outlooks = [_outlook(each, too_few_gpus(each.preset, machine, {}), lacks) for each in rule_sets]
+    return _document(machine, lacks) | {"saved_topology": str(folder), "rule_sets": outlooks}
+
+
+def first_profile(found: Document) -> Document:
+    """A site profile that demands what this machine has now."""
+    gpus = [gpu for gpu in found["gpus"] if gpu["accessible"]]
+    archs = {gpu["arch"] for gpu in gpus}
+    tools = found.get("tools", {})
+    profile = {
+        "format": 1,
+        "gpus": len({gpu["card"] for gpu in gpus}),
+        "arch": archs.pop() if len(archs) == 1 else None,
+        "xgmi_peers": min((len(gpu["xgmi_peers"]) for gpu in gpus), default=0),
+        "profiler": tools.get(LAUNCHER, {}).get("version"),
+        "rocm": tools.get("ROCm", {}).get("version"),
+        "capabilities": [
+            name
+            for name in (
+                ("xgmi", "pcie", "perfetto", "rocpd", "sdma_usage", "hardware_counters") if tools else ["xgmi"]
+            )
+            if gpus and name not in found["lacks"]
+        ],
+        "known_failures": [],
+    }
+    return {key: value for key, value in profile.items() if value is not None}
+
+
+def ctest_spec(found: Document) -> Document:
+    """One GPU of each usable card, so that no two tests share a card."""
+    usable = sorted((gpu for gpu in found["gpus"] if gpu["visible"]), key=lambda gpu: gpu["index"], reverse=True)
+    numbers = sorted({gpu["card"]: gpu["index"] for gpu in usable}.values())
+    return {"version": {"major": 1, "minor": 0}, "local": [{"gpus": [{"id": str(n), "slots": 1} for n in numbers]}]}
+
+
+def _document(machine: Machine, lacks: Mapping[str, str]) -> Document:
+    nodes = machine.topology.nodes
+    gpus = [
+        {
+            "node": node.number,
+            "index": machine.numbers.get(node),
+            "arch": node.arch,
+            "pci": node.pci,
+            "card": node.card,
+            "partitions": sum(other.card == node.card for other in nodes),
+            "apu": node.apu,
+            "uuid": node.uuid,
+            "xgmi_peers": list(node.xgmi_peers),
+            "metrics_revision": machine.metrics_revisions[node],
+            "accessible": node in machine.accessible,
+            "visible": node in machine.visible,
+            "hip_index": machine.visible.index(node) if node in machine.visible else None,
+        }
+        for node in nodes
+    ]
+    cards = len({node.card for node in nodes})
+    return {"format": FORMAT, "gpus": gpus, "cards": cards, "denied": machine.topology.denied, "lacks": dict(lacks)}
+
+
+def _outlook(rule_set: RuleSet, obstacle: str | None, lacks: Mapping[str, str]) -> Document:
+    launches = rule_set.preset.workload is not None
+    required = {check.requires or check.format for check in rule_set.checks}
+    skipped = {capability: cause for capability, cause in lacks.items() if capability in required}
+    return {
+        "name": rule_set.name,
+        "launches": launches,
+        "can_run": not (launches and obstacle),
+        "why_not": obstacle if launches else None,
+        "skips": skipped if launches else {},
+    }
+
+
+def _tool(path: Path | None, version: str | None) -> Document:
+    return {"path": path and str(path), "version": version}
+
+
+def _hipcc_version(hipcc: Path, env: Mapping[str, str]) -> str | None:
+    try:
+        answer = ask([str(hipcc), "--version"], timeout=30, env={**env, "HIP_PLATFORM": "amd"})
+    except Unanswered:
+        return None
+    found = re.search(r"HIP version: *(\d+(\.\d+)+)", answer)
+    return found[1] if found else None

@@ -1,0 +1,57 @@
+"""What the HIP runtime itself sees. It is asked in a child process, since a sick driver hangs or kills its caller."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+from harness.launch.machine import Machine
+from harness.launch.process import Unanswered, ask, python_main
+
+PATIENCE = 30
+_NO_DEVICE = 100
+
+
+@dataclass(frozen=True)
+class Runtime:
+    gpus: list[str] | None
+    """PCI addresses in HIP's order. None where there is no answer."""
+    trouble: str | None = None
+
+
+def ask_runtime(env: Mapping[str, str]) -> Runtime:
+    if not find_spec("hip"):
+        return Runtime(None, "not asked: hip-python is not installed (the extra `hip` brings it)")
+    try:
+        answer = ask(python_main(__name__), timeout=PATIENCE, env=env)
+        return Runtime(json.loads(answer.strip().rpartition("\n")[2]))  # the runtime may print first
+    except (Unanswered, ValueError) as error:
+        return Runtime(None, f"no answer: the process that asked {error}")
+
+
+def disagreements(runtime: Runtime, machine: Machine) -> list[str]:
+    if runtime.gpus is None:
+        return []
+    expected = [node.pci for node in machine.visible]
+    found = [f"sysfs says that {pci} is usable, but HIP does not see it" for pci in expected if pci not in runtime.gpus]
+    found += [f"HIP sees {pci}, which sysfs does not show as usable" for pci in runtime.gpus if pci not in expected]
+    if not found and runtime.gpus != expected:
+        return [f"HIP's order is {', '.join(runtime.gpus)}; sysfs and the masks give {', '.join(expected)}"]
+    return found
+
+
+def main() -> None:
+    from hip import hip
+
+    def checked(status: Any, value: Any) -> Any:
+        if int(status):
+            raise SystemExit(f"HIP returned {getattr(status, 'name', status)}")
+        return value
+
+    status, count = hip.hipGetDeviceCount()
+    devices = range(0 if int(status) == _NO_DEVICE else checked(status, count))
+    addresses = [bytes(checked(*hip.hipDeviceGetPCIBusId(32, device))) for device in devices]
+    print(json.dumps([address.partition(b"\0")[0].decode().lower() for address in addresses]))

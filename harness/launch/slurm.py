@@ -1,0 +1,192 @@
+"""The same validation on many nodes: one exclusive Slurm job on each, and one result."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shlex
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.artifacts.run import open_run
+from harness.errors import HarnessError, UsageError
+from harness.launch import cluster
+from harness.launch.cluster import ClusterNode, JobState
+from harness.launch.folders import check_out, new_run_folder
+from harness.launch.process import Unanswered, interruptible, last_lines, python_main
+from harness.result import CheckResult, Reason, Result, RunFacts, Status
+
+QUEUE_TIMEOUT = 3600
+"""Seconds that a job may wait for its node."""
+_SILENCE = 300
+"""Seconds that Slurm may fail to answer."""
+_FILE_LAG = 30
+"""Seconds that a network file system may take to show a job's result."""
+_RAN_TO_ITS_END = ("COMPLETED", "FAILED", "FORGOTTEN")
+_ENDED = (*_RAN_TO_ITS_END, "CANCELLED", "TIMEOUT", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "BOOT_FAIL", "DEADLINE")
+_HOPELESS = re.compile(r"Partition|BadConstraints|Invalid|JobHeldAdmin|DependencyNever|.*PerJob|launch.failed")
+_ASKS_FOR_GPUS = re.compile(r"--gres|--gpus|-G")
+
+
+@dataclass
+class _Job:
+    node: ClusterNode
+    folder: Path
+    id: str | None = None
+    state: str = "PENDING"
+    failure: str | None = None
+    """Why there is no result to read."""
+
+    @property
+    def active(self) -> bool:
+        return not self.failure and self.state not in _ENDED
+
+
+def run_on_nodes(
+    arguments: Sequence[str],
+    rule_names: Sequence[str],
+    *,
+    nodes: str | None,
+    partition: str | None,
+    sbatch_options: Sequence[str],
+    out: Path | None,
+    simulate: bool,
+    progress: Callable[[str], None],
+    queue_timeout: float = QUEUE_TIMEOUT,
+) -> Result:
+    """`arguments` are those of `validate` for each job, without `--out` and `--json`."""
+    check_out(out)
+    options = _words(sbatch_options)
+    with interruptible():
+        found = cluster.find_nodes(nodes, partition)
+        folder = new_run_folder("slurm", out, alone=False)
+        name = f"rocprof-harness-{os.urandom(6).hex()}"
+        jobs = [_Job(node, folder / node.name, failure=node.trouble) for node in found]
+        try:
+            for job in filter(lambda job: job.active, jobs):
+                progress(f"Slurm: submitting to {job.node.name}")
+                _submit(job, name, arguments, options if simulate else _with_gpus(job.node, options))
+            _wait(jobs, name, partition, queue_timeout, progress)
+        except BaseException as error:
+            _cancel_all(name)
+            raise KeyboardInterrupt(folder) if isinstance(error, KeyboardInterrupt) else error from None
+        return Result.join(_result(job, rule_names, simulate) for job in jobs)
+
+
+def _words(options: Sequence[str]) -> list[str]:
+    """Each is one option: `--time=10`, or `-t 10` in one piece."""
+    try:
+        return [word for text in options for word in ([text] if re.match(r"--[\w-]+=", text) else shlex.split(text))]
+    except ValueError as error:
+        raise UsageError(f"--sbatch: {str(error).lower()}") from error
+
+
+def _with_gpus(node: ClusterNode, options: list[str]) -> list[str]:
+    return (
+        [f"--gres=gpu:{node.gpus}", *options] if node.gpus and not any(map(_ASKS_FOR_GPUS.match, options)) else options
+    )
+
+
+def _submit(job: _Job, name: str, arguments: Sequence[str], options: Sequence[str]) -> None:
+    job.folder.mkdir()
+    own = ["--out", str(job.folder), "--json", str(job.folder / "job.json")]
+    try:
+        command = [*python_main("harness.cli.validate"), *own, *arguments]
+        job.id = cluster.submit(job.node, name, command, job.folder / "job.log", options)
+    except Unanswered as error:
+        job.failure = f"Slurm refused the job for {job.node.name}: {error}"
+
+
+def _wait(
+    jobs: Sequence[_Job], name: str, partition: str | None, queue_timeout: float, progress: Callable[[str], None]
+) -> None:
+    start = answered = time.monotonic()
+    while active := [job for job in jobs if job.active]:
+        tally = Counter(job.state.lower() if job.active else "done" for job in jobs)
+        progress("Slurm: " + ", ".join(f"{count} {state}" for state, count in sorted(tally.items())))
+        time.sleep(min(15, 0.5 + (time.monotonic() - start) / 20))  # ever more gently on the controller
+        try:
+            states, nodes = cluster.job_states(name), cluster.node_states(partition)
+            for job in active:
+                now = states.get(str(job.id), JobState("FORGOTTEN", ""))
+                job.state = now.state
+                late = queue_timeout if time.monotonic() - start > queue_timeout else None
+                if cause := _will_not_start(now, nodes.get(job.node.name), late):
+                    cluster.cancel(name, str(job.id))
+                    job.failure = f"job {job.id} for {job.node.name} never started and was cancelled: {cause}"
+            answered = time.monotonic()
+        except Unanswered as error:
+            if time.monotonic() - answered > _SILENCE:
+                raise HarnessError(f"Slurm has not answered for {_SILENCE} s: {error}") from error
+
+
+def _will_not_start(job: JobState, node: ClusterNode | None, waited: float | None) -> str | None:
+    if job.state != "PENDING":
+        return None
+    if node and node.trouble:
+        return node.trouble
+    if _HOPELESS.match(job.reason):
+        return f"Slurm's reason is {job.reason}"
+    return None if waited is None else f"it waited {waited:g} s (--queue-timeout); Slurm's reason is {job.reason}"
+
+
+def _cancel_all(name: str) -> None:
+    try:
+        cluster.cancel(name)
+    except Unanswered as error:
+        raise HarnessError(f"our jobs may still run ({error}); end them with `scancel --name={name}`") from error
+
+
+def _result(job: _Job, rule_names: Sequence[str], simulate: bool) -> Result:
+    result = None if job.failure or job.state not in _RAN_TO_ITS_END else _read_result(job)
+    if result is None:
+        return _never_ran(job, rule_names, simulate)
+    node = job.node.name
+    return replace(
+        result,
+        checks=tuple(_answer_for_no_gpu(job, check, result.runs[check.run]) for check in result.checks),
+        runs=tuple(replace(run, host=node) for run in result.runs),
+        errors=tuple(f"{node}: {error}" for error in result.errors),
+    )
+
+
+def _read_result(job: _Job) -> Result | None:
+    deadline = time.monotonic() + _FILE_LAG
+    while True:
+        with suppress(OSError, ValueError):
+            list(job.folder.iterdir())  # makes NFS look again
+            return Result.from_json(json.loads((job.folder / "job.json").read_bytes()))
+        if job.state != "COMPLETED" or time.monotonic() > deadline:
+            return None
+        time.sleep(1)
+
+
+def _never_ran(job: _Job, rule_names: Sequence[str], simulate: bool) -> Result:
+    log, hint = job.folder / "job.log", None
+    message = job.failure or f"job {job.id} on {job.node.name} ended as {job.state} and gave no result"
+    if not job.failure and log.exists():
+        message += f"; job.log ends: {' | '.join(last_lines(log, 3).splitlines())}"
+    elif not job.failure and job.state in _RAN_TO_ITS_END:
+        hint = "the node must see the --out folder and the harness's installation, at the same paths"
+    return Result.join(
+        Result(
+            (CheckResult("slurm-job", Status.FAIL, message, Reason.NOT_STARTED, hint=hint, rules=rules),),
+            (RunFacts(str(job.folder), job.node.name, simulated=simulate),),
+        )
+        for rules in rule_names
+    )
+
+
+def _answer_for_no_gpu(job: _Job, check: CheckResult, run: RunFacts) -> CheckResult:
+    """A node with fewer GPUs than one rule set needs may skip it. A job with none at all has tested nothing."""
+    if check.status is not Status.SKIP or check.reason is not Reason.NO_GPU:
+        return check
+    record = open_run(run.path).record
+    if record and any(gpu.usable for gpu in record.gpus):
+        return check
+    return replace(check, status=Status.FAIL, message=f"job {job.id} on {job.node.name} got no GPU: {check.message}")
