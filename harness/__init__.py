@@ -1,1 +1,30 @@
-"""Does the ROCm profiler tell the truth on this machine?"""
+"""Does the ROCm profiler tell the truth on this machine?
+
+These names are the public API. They load on first use, so that the pytest plugin costs other projects nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from harness.artifacts.run import open_run
+    from harness.errors import HarnessError, UsageError
+    from harness.pipeline import validate
+    from harness.result import Result, Status
+
+__all__ = ["HarnessError", "Result", "Status", "UsageError", "open_run", "validate"]
+
+_HOMES = {
+    "HarnessError": "errors",
+    "UsageError": "errors",
+    "Result": "result",
+    "Status": "result",
+    "open_run": "artifacts.run",
+    "validate": "pipeline",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'harness' has no attribute {name!r}")
+    return getattr(import_module(f"harness.{_HOMES[name]}"), name)

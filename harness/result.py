@@ -55,6 +55,7 @@ class Reason(_Word):
     IDLE = "idle"
     UNMAPPED = "unmapped"
     UNSUPPORTED = "unsupported"
+    EXCLUDED = "excluded"
     NOT_APPLICABLE = "not-applicable"
     NO_GPU = "no-gpu"
     NO_PROFILER = "no-profiler"
@@ -102,6 +103,8 @@ class RunFacts:
     repeat: str | None = None
     """A shell command that does this run again."""
     notes: tuple[str, ...] = ()
+    unapplied: tuple[str, ...] = ()
+    """The checks that compare with a witness which this output does not include, such as a ledger."""
 
 
 @dataclass(frozen=True)
@@ -149,7 +152,10 @@ class Result:
             )
             for check in document["checks"]
         )
-        runs = tuple(RunFacts(**{**run, "notes": tuple(run["notes"])}) for run in document["runs"])
+        runs = tuple(
+            RunFacts(**{**run, "notes": tuple(run["notes"]), "unapplied": tuple(run["unapplied"])})
+            for run in document["runs"]
+        )
         errors = tuple(document["errors"])
         return cls(checks, runs, errors, document["exit_code"] if errors else 3)
 

@@ -20,7 +20,7 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the referen
 def run(command, *arguments, **options):
     """Runs one of the installed commands, as a user would."""
     done = subprocess.run([BIN / command, *map(str, arguments)], capture_output=True, text=True, **options)
-    assert "Traceback" not in done.stderr, done.stderr
+    assert "Traceback" not in done.stderr and "internal error" not in done.stderr, done.stderr
     return done
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 FORMAT = 1
 HOST = "host"
@@ -39,8 +39,3 @@ class Ledger:
     copies: list[Copies]
     libraries: list[str]
     """Libraries that make HIP calls and launch kernels of their own, so that the counts are lower bounds."""
-
-    @classmethod
-    def from_json(cls, document: dict[str, Any]) -> Ledger:
-        fields = {key: value for key, value in document.items() if key != "format"}
-        return cls(**{**fields, "copies": [Copies(**copies) for copies in fields["copies"]]})

@@ -8,9 +8,13 @@ from typing import Literal, NamedTuple
 
 SpanKind = Literal["hip", "kernel", "copy", "region"]
 
+SIMULATED = "simulated"
+"""The stand-in profiler signs its files with this word, which then shows in `Recording.writer`."""
+
 
 class Metric(NamedTuple):
     name: str
+    title: str
     unit: str
     """The true unit. The files' labels disagree with each other while the numbers do not."""
     labels: tuple[str, ...]
@@ -21,25 +25,32 @@ class Metric(NamedTuple):
 
 
 METRICS = (
-    Metric("xgmi.read", "KB", ("XGMI Read Data", "device_xgmi_read_data"), accumulates=True, bits=64),
-    Metric("xgmi.write", "KB", ("XGMI Write Data", "device_xgmi_write_data"), accumulates=True, bits=64),
-    Metric("xgmi.width", "lanes", ("XGMI Link Width", "device_xgmi_link_width")),
-    Metric("xgmi.speed", "Gb/s", ("XGMI Link Speed", "device_xgmi_link_speed")),
-    Metric("pcie.width", "lanes", ("PCIe Link Width", "device_pcie_link_width")),
-    Metric("pcie.speed", "x0.1 GT/s", ("PCIe Link Speed", "device_pcie_link_speed")),
-    Metric("pcie.total", "", ("PCIe Bandwidth Acc", "device_pcie_bandwidth_acc"), accumulates=True, bits=64),
-    Metric("pcie.bandwidth", "", ("PCIe Bandwidth Inst", "device_pcie_bandwidth_inst"), bits=32),
-    Metric("gpu.busy", "%", ("GFX Busy", "Busy", "device_busy_gfx", "device_busy")),
-    Metric("gpu.umc_busy", "%", ("UMC Busy", "UMC Avg. Busy", "device_busy_umc")),
-    Metric("gpu.mm_busy", "%", ("MM Busy", "device_busy_mm")),
-    Metric("gpu.temperature", "°C", ("Temperature", "device_temp")),
-    Metric("gpu.power", "W", ("Current Power", "Avg. Power", "Power", "device_power")),
-    Metric("gpu.memory", "MB", ("Memory Usage", "device_memory_usage"), bits=64),
-    Metric("gpu.vcn", "%", ("VCN Activity", "VCN Busy", "device_vcn_activity")),
-    Metric("gpu.jpeg", "%", ("JPEG Activity", "JPEG Busy", "device_jpeg_activity")),
-    Metric("gpu.sdma", "%", ("SDMA Usage", "device_sdma_usage")),
-    Metric("gpu.gfx_clock", "MHz", ("GFX Clock", "device_gfx_clock")),
-    Metric("gpu.memory_clock", "MHz", ("Memory Clock", "device_mem_clock")),
+    Metric("xgmi.read", "XGMI read", "KB", ("XGMI Read Data", "device_xgmi_read_data"), accumulates=True, bits=64),
+    Metric("xgmi.write", "XGMI write", "KB", ("XGMI Write Data", "device_xgmi_write_data"), accumulates=True, bits=64),
+    Metric("xgmi.width", "XGMI link width", "lanes", ("XGMI Link Width", "device_xgmi_link_width")),
+    Metric("xgmi.speed", "XGMI link speed", "Gb/s", ("XGMI Link Speed", "device_xgmi_link_speed")),
+    Metric("pcie.width", "PCIe link width", "lanes", ("PCIe Link Width", "device_pcie_link_width")),
+    Metric("pcie.speed", "PCIe link speed", "x0.1 GT/s", ("PCIe Link Speed", "device_pcie_link_speed")),
+    Metric(
+        "pcie.total",
+        "PCIe bandwidth total",
+        "",
+        ("PCIe Bandwidth Acc", "device_pcie_bandwidth_acc"),
+        accumulates=True,
+        bits=64,
+    ),
+    Metric("pcie.bandwidth", "PCIe bandwidth", "", ("PCIe Bandwidth Inst", "device_pcie_bandwidth_inst"), bits=32),
+    Metric("gpu.busy", "busy", "%", ("GFX Busy", "Busy", "device_busy_gfx", "device_busy")),
+    Metric("gpu.umc_busy", "UMC busy", "%", ("UMC Busy", "UMC Avg. Busy", "device_busy_umc")),
+    Metric("gpu.mm_busy", "MM busy", "%", ("MM Busy", "device_busy_mm")),
+    Metric("gpu.temperature", "temperature", "°C", ("Temperature", "device_temp")),
+    Metric("gpu.power", "power", "W", ("Current Power", "Avg. Power", "Power", "device_power")),
+    Metric("gpu.memory", "memory use", "MB", ("Memory Usage", "device_memory_usage"), bits=64),
+    Metric("gpu.vcn", "VCN activity", "%", ("VCN Activity", "VCN Busy", "device_vcn_activity")),
+    Metric("gpu.jpeg", "JPEG activity", "%", ("JPEG Activity", "JPEG Busy", "device_jpeg_activity")),
+    Metric("gpu.sdma", "SDMA usage", "%", ("SDMA Usage", "device_sdma_usage")),
+    Metric("gpu.gfx_clock", "GFX clock", "MHz", ("GFX Clock", "device_gfx_clock")),
+    Metric("gpu.memory_clock", "memory clock", "MHz", ("Memory Clock", "device_mem_clock")),
 )
 BY_NAME = {metric.name: metric for metric in METRICS}
 _BY_LABEL = {label: metric for metric in METRICS for label in metric.labels}
@@ -80,6 +91,18 @@ def identify(name: str, unit: str = "") -> Identity:
             if gpu is not None:
                 return Identity(found["label"], gpu, link, unit)
     return Identity(name.removesuffix(" (S)"), None, None, unit)
+
+
+def title(metric: str) -> str:
+    """A metric's name in a sentence."""
+    return BY_NAME[metric].title if metric in BY_NAME else metric
+
+
+def spellings(name: str) -> list[str]:
+    """A counter track's name, and that name with each other version's label for its metric."""
+    labels = BY_NAME[metric].labels if (metric := identify(name).metric) in BY_NAME else ()
+    own = max((label for label in labels if label in name), key=len, default=None)
+    return [name, *(name.replace(own, label) for label in labels if own and not label.startswith("device_"))]
 
 
 def category_kind(category: str) -> SpanKind | Literal["kernel-or-copy"]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from harness.files import write_whole
 
@@ -70,9 +70,3 @@ class RunRecord:
 
     def save(self, folder: Path) -> None:
         write_whole(folder / FILE_NAME, json.dumps({"format": FORMAT, **asdict(self)}, indent=1) + "\n")
-
-    @classmethod
-    def from_json(cls, document: dict[str, Any]) -> RunRecord:
-        fields = {key: value for key, value in document.items() if key != "format"}
-        gpus = [Gpu(**gpu) for gpu in fields.get("gpus", ())]
-        return cls(**{**fields, "ending": Ending(**fields["ending"]), "gpus": gpus})

@@ -1,6 +1,5 @@
 """What every command does alike."""
 
-import sqlite3
 import sys
 from typing import Any
 
@@ -25,9 +24,9 @@ class Command(click.Command):
                 stream.reconfigure(errors="backslashreplace")  # an ASCII terminal must not cost the verdict
         try:
             return super().invoke(context)
-        except BrokenPipeError:
+        except (BrokenPipeError, click.ClickException, click.Abort, click.exceptions.Exit):
             raise
-        except (HarnessError, OSError, MemoryError, sqlite3.Error) as error:
+        except Exception as error:  # Python's own exit status, 1, would read as a failed check
             complain(describe(error))
             context.exit(getattr(error, "exit_code", HarnessError.exit_code))
         except KeyboardInterrupt as interrupt:
@@ -38,7 +37,12 @@ class Command(click.Command):
 def describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    return str(error) or "out of memory"
+    if isinstance(error, HarnessError | OSError | MemoryError):
+        return str(error) or "out of memory"
+    import traceback
+
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"internal error at {place.filename}:{place.lineno}: {error!r}"
 
 
 def complain(message: str) -> None:

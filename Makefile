@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+SCANNER := $(wildcard harness/artifacts/perfetto/scanner/*.* harness/artifacts/perfetto/scanner/*/*.*)
+FUZZ_SECONDS ?= 60
+
+.PHONY: demo test test-slow lint bench fuzz clean
+
+demo: $(READY)
+	@echo "== Output of the real profiler, written from mock GPU readings"
+	$(BIN)/validate --rules gpu-connect traces/gpu-connect-legacy
+	@echo
+	@echo "== Build, launch and check on a simulated machine"
+	$(BIN)/validate --rules gpu-connect --simulate
+
+test: $(READY)
+	$(BIN)/python -m pytest -q -n auto -m "not slow" -rsfE
+
+test-slow: $(READY)
+	$(BIN)/python -m pytest -q -n auto --dist loadfile -m slow -rsfE
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: $(READY)
+	$(BIN)/python benchmarks/run.py
+
+fuzz:
+	bash tests/perfetto/fuzz/run.sh $(FUZZ_SECONDS)
+
+clean:
+	rm -rf .venv .cache build
+
+$(READY): pyproject.toml $(SCANNER)
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	touch $@

@@ -1,0 +1,19 @@
+"""`console.log`: what the launcher and the workload printed."""
+
+import json
+import re
+from pathlib import Path
+
+FILE_NAME = "console.log"
+BYTES_AT_EACH_END = 32_000_000
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+
+
+def read_log(path: Path) -> list[str]:
+    """Its lines, without colour codes. Of a huge one, the start and the end."""
+    with path.open("rb") as file:
+        raw = file.read(BYTES_AT_EACH_END)
+        file.seek(max(len(raw), path.stat().st_size - BYTES_AT_EACH_END))
+        raw += file.read()
+    return _COLOUR.sub("", raw.decode(json.detect_encoding(raw), errors="replace")).splitlines()

@@ -1,0 +1,108 @@
+"""A rocpd database as a recording. What is wrong with the file goes into its health."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from harness.artifacts.names import SIMULATED
+from harness.artifacts.recording import Agent, Health, Ints, Recording, Trouble
+from harness.artifacts.rocpd.file import DatabaseFile
+from harness.artifacts.rocpd.references import REFERENCES, orphans
+from harness.artifacts.rocpd.series import read_series
+from harness.artifacts.rocpd.spans import TABLES as SPAN_TABLES
+from harness.artifacts.rocpd.spans import read_spans
+from harness.artifacts.rocpd.tables import Tables
+from harness.artifacts.sql import Sql, quoted
+from harness.result import Reason
+
+_FURTHER_COLUMNS = {**dict.fromkeys(SPAN_TABLES, ("start", "end")), "sample": ("timestamp",), "event": ("id",)}
+_SCANNED_WHOLE = ("rocpd_pmc_event", "rocpd_sample")
+_EARLY_WRITER_OMITS = frozenset({"gpu.busy", "gpu.umc_busy", "host", "numa", "pthread"})
+
+
+def what_else(path: Path) -> str | None:
+    """What a sound SQLite file seems to be, if it is not rocpd."""
+    try:
+        tables = Tables(DatabaseFile(path))
+    except sqlite3.Error:
+        return None
+    if tables.suffixes:
+        return None
+    if {"rocpd_op", "rocpd_api"} <= set(tables.names):
+        return "a database of rocmProfileData (rpd), not of the rocpd schema"
+    listed = f"tables {', '.join(tables.names[:6])}" if tables.names else "no tables"
+    if {"HSA", "HIP", "KERN", "COPY", "OPS"} & set(tables.names):
+        return f"a database of the first rocprof ({listed}), not rocpd"
+    return f"a SQLite database with {listed}, not rocpd"
+
+
+def read_database(path: Path, *, columns: bool = True) -> Recording:
+    """Without `columns`, no span or series is read: enough for SQL, and immediate."""
+    try:
+        file = DatabaseFile(path)
+        if cut := file.cut_short():
+            return Recording(path, "rocpd", Health((cut,), readable=False))
+        tables = Tables(file)
+        recording = replace(_outline(path, tables), sql=Sql(file.connect, path.stat().st_size))
+        return _with_columns(recording, tables) if columns else recording
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+        trouble = Trouble(Reason.CORRUPT, f"the database cannot be read: {error}")
+        return Recording(path, "rocpd", Health((trouble,), readable=False))
+
+
+def _outline(path: Path, tables: Tables) -> Recording:
+    metadata = dict(tables.rows("metadata", "tag", "CAST(value AS TEXT)"))
+    guid = metadata.get("guid") or ""
+    early = guid == "{{guid}}"
+    writer = "rocprofv3" if "-" in guid else "rocprof-sys before 1.4" if early else "rocprof-sys"
+    described = ("type_index", "ifnull(name, '')", "ifnull(product_name, '')")
+    gpus = tables.rows("info_agent", *described, where="type = 'GPU' AND typeof(type_index) = 'integer'")
+    agents = tuple(Agent(*row) for row in sorted(set(gpus)))
+    simulated = f", {SIMULATED}" if any(SIMULATED in agent.product.lower() for agent in agents) else ""
+    return Recording(
+        path,
+        "rocpd",
+        Health(),
+        agents=agents,
+        processes=dict(tables.rows("info_process", "+pid", "ifnull(command, '')")),
+        writer=f"{writer}, schema {metadata.get('schema_version', 'unknown')}{simulated}",
+        host=next((host for (host,) in tables.rows("info_node", "hostname")), None),
+        omits=_EARLY_WRITER_OMITS if early else frozenset(),
+    )
+
+
+def _with_columns(recording: Recording, tables: Tables) -> Recording:
+    def load(table: str) -> dict[str, Ints]:
+        return tables.integers(table, *REFERENCES[table], *_FURTHER_COLUMNS.get(table, ()))
+
+    with ThreadPoolExecutor(1) as aside:
+        counter_values = aside.submit(tables.with_reals, "pmc_event", "value", *REFERENCES["pmc_event"])
+        troubles = list(_damage(tables))
+        loaded = {table: load(table) for table in REFERENCES if table != "pmc_event"}
+        values, loaded["pmc_event"] = counter_values.result()
+    series, timing = read_series(tables, loaded, values)
+    troubles += (*orphans(tables, loaded), *timing, *_copies_to_self(loaded["memory_copy"]))
+    return replace(recording, spans=read_spans(tables, loaded), series=series, health=Health(tuple(troubles)))
+
+
+def _damage(tables: Tables) -> Iterator[Trouble]:
+    if absent := [f"rocpd_{table}" for table in REFERENCES if not tables.has(table)]:
+        yield Trouble(Reason.MISSING, f"the database lacks the table {', '.join(absent)}")
+    if sqlite3.sqlite_version_info < (3, 33):  # cannot check one table at a time
+        checks = ["PRAGMA quick_check(1)"]
+    else:
+        checks = [f"PRAGMA quick_check({quoted(name)})" for name in tables.names if not name.startswith(_SCANNED_WHOLE)]
+    for check in checks:
+        if (finding := tables.ask(check)[0][0]) != "ok":
+            yield Trouble(Reason.CORRUPT, f"SQLite finds damage: {finding.splitlines()[-1]}")
+            return
+
+
+def _copies_to_self(copies: dict[str, Ints]) -> Iterator[Trouble]:
+    if len(copies["start"]) and (copies["src_agent_id"] == copies["dst_agent_id"]).all():
+        message = f"all {len(copies['start']):,} copies name one agent as both source and destination"
+        yield Trouble(Reason.MISMATCH, message, "rocprof-sys is known to write them so", benign=True)

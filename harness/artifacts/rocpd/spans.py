@@ -1,0 +1,88 @@
+"""Regions, kernel dispatches and memory copies, as one set of spans."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+
+from harness.artifacts.recording import Arguments, Codes, Ints, Spans
+from harness.artifacts.rocpd.tables import NULL, Tables, look_up
+
+TABLES = ("region", "kernel_dispatch", "memory_copy")
+_FIELDS = {
+    "kernel_dispatch": {
+        "agent": "agent_id",
+        "grid_size": "grid_size_x * grid_size_y * grid_size_z",
+        "workgroup_size": "workgroup_size_x * workgroup_size_y * workgroup_size_z",
+    },
+    "memory_copy": {"src_agent": "src_agent_id", "dst_agent": "dst_agent_id", "copy_bytes": "size"},
+}
+
+
+def read_spans(tables: Tables, loaded: dict[str, dict[str, Ints]]) -> Spans:
+    codes = {"": 0, "kernel_dispatch": 1, "memory_copy": 2}
+
+    def coded(table: str, text: str) -> tuple[Ints, Ints]:
+        rows = tables.rows(table, "id", f"CAST(ifnull({text}, '') AS TEXT)")
+        pairs = np.array([(row_id, codes.setdefault(text, len(codes))) for row_id, text in rows], np.int64)
+        return pairs.reshape(-1, 2)[:, 0], pairs.reshape(-1, 2)[:, 1]
+
+    def joined(column: str) -> Ints:
+        return np.concatenate([loaded[table][column] for table in TABLES])
+
+    regions, kernels, copies = (loaded[table] for table in TABLES)
+    strings, symbols = coded("string", "string"), coded("info_kernel_symbol", "ifnull(display_name, kernel_name)")
+    named = ((strings, regions["name_id"]), (symbols, kernels["kernel_id"]), (strings, copies["name_id"]))
+    name = np.concatenate([look_up(*table, ids, 0) for table, ids in named])
+    source = np.repeat(np.arange(len(TABLES)), [len(loaded[table]["start"]) for table in TABLES])
+    event, start, end = joined("event_id"), joined("start"), joined("end")
+    category = look_up(*strings, look_up(loaded["event"]["id"], loaded["event"]["category_id"], event), 0)
+    category = np.where((category == 0) & (source > 0), source, category)
+    queues = kernels["queue_id"] * 1024 + kernels["agent_id"]
+    owner = np.concatenate([regions["tid"], queues, copies["tid"] * 1024 + copies["dst_agent_id"]])
+    lane = np.unique(owner * len(TABLES) + source, return_inverse=True)[1]
+
+    order = np.lexsort((-end, start))
+    return Spans(
+        list(codes),
+        name[order].astype(np.int32),
+        category[order].astype(np.int32),
+        start[order],
+        (end - start)[order],
+        (end == NULL)[order],
+        _depths(start[order], end[order], lane[order]),
+        lane[order].astype(np.int32),
+        order.astype(np.int32),
+        partial(_arguments, tables, event),
+    )
+
+
+def _depths(start: Ints, end: Ints, lane: Ints) -> Codes:
+    """How many earlier spans of its lane are still open when each one starts."""
+    depth = np.zeros(len(start), np.int32)
+    by_lane = np.argsort(lane, kind="stable")
+    for rows in np.split(by_lane, np.flatnonzero(np.diff(lane[by_lane])) + 1):
+        lasting = end[rows] > start[rows]
+        begun = np.cumsum(lasting) - lasting
+        depth[rows] = begun - np.searchsorted(np.sort(end[rows][lasting]), start[rows], side="right")
+    return depth
+
+
+def _arguments(tables: Tables, events: Ints, ids: Codes) -> list[Arguments]:
+    if not len(ids):
+        return []
+    by_event: dict[int, Arguments] = defaultdict(dict)
+    for event, name, value in tables.rows("arg", "event_id", "name", "value"):
+        by_event[event][name] = value
+    agents = dict(tables.rows("info_agent", "id", "absolute_index"))
+    own = [
+        {name: agents.get(value) if "agent" in name else value for name, value in zip(fields, row, strict=True)}
+        for table, fields in _FIELDS.items()
+        for row in tables.rows(table, *fields.values())
+    ]
+    regions = len(events) - len(own)
+    return [
+        {**by_event.get(int(events[row]), {}), **(own[row - regions] if row >= regions else {})} for row in ids.tolist()
+    ]

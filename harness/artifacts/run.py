@@ -1,0 +1,142 @@
+"""A run: the profiler's files, and what lies beside them."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from harness.artifacts import discovery, ledger, log, record
+from harness.artifacts.discovery import Artifact, Process
+from harness.artifacts.ledger import Ledger
+from harness.artifacts.record import RunRecord
+from harness.artifacts.recording import Recording
+from harness.artifacts.typed import from_json
+from harness.errors import UsageError
+
+T = TypeVar("T")
+
+_FOLDERS_BELOW_A_RECORD = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    path: Path
+    """The folder, or the one file, that was opened."""
+    folder: Path
+    processes: tuple[Process, ...]
+    whole: bool
+    """A folder was opened, so whatever is absent from it is missing. False for single files."""
+    record: RunRecord | None = None
+    ledgers: tuple[Ledger, ...] = ()
+    log: list[str] | None = None
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """The run's environment, from `run.json` or else from the profiler's own metadata."""
+    profiler_version: str | None = None
+    damaged: Mapping[Path, str] = field(default_factory=dict)
+    """Records and ledgers that cannot be read, each with the cause."""
+
+    def recordings(self) -> Iterator[Recording]:
+        """One for each process and format. Each is read when its turn comes."""
+        return (artifact.read() for process in self.processes for artifact in process)
+
+    def name_of(self, path: Path) -> str:
+        return path.relative_to(self.folder).as_posix()
+
+
+def open_run(path: str | os.PathLike[str]) -> Run:
+    """Opens a run folder, a trace or a rocpd database. Nothing is written."""
+    run, *others = open_runs([path])
+    if others and run.path != Path(path):
+        raise UsageError(f"{path}: holds {len(others) + 1} runs; name one, such as {run.path}")
+    return run
+
+
+def open_runs(paths: Iterable[str | os.PathLike[str]]) -> list[Run]:
+    """Every run in these folders. Files of one folder that are named one by one make one run."""
+    runs: list[Run] = []
+    loose: dict[Path, list[Artifact]] = {}
+    for given in dict.fromkeys(paths):
+        if not os.path.exists(given):  # noqa: PTH110 (Path would take "" for ".")
+            raise UsageError(f"{given}: no such file or folder")
+        if (path := Path(given)).is_dir():
+            runs += _whole_runs(path)
+        else:
+            loose.setdefault(path.parent, []).append(discovery.artifact_at(path))
+    for folder, artifacts in loose.items():
+        path = artifacts[0].path if len(artifacts) == 1 else folder
+        runs.append(_run(path, folder, artifacts, _beside(folder), whole=False))
+    return runs
+
+
+def _whole_runs(top: Path) -> list[Run]:
+    runs = [
+        _run(folder, folder, discovery.artifacts_among(files), files, whole=True)
+        for folder, files in discovery.run_folders(top).items()
+    ]
+    outer, *inner = runs
+    return runs if outer.processes or outer.record or outer.damaged or outer.log is not None or not inner else inner
+
+
+def _beside(folder: Path) -> list[Path]:
+    """What can tell a single file's circumstances: its own folder, and the run folder around it."""
+    above = folder.absolute().parents[: _FOLDERS_BELOW_A_RECORD - 1]
+    home = next((home for home in (folder, *above) if os.path.isfile(home / record.FILE_NAME)), folder)  # noqa: PTH113
+    return sorted({*folder.glob("*.json"), *home.glob("*.json")})
+
+
+def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path], *, whole: bool) -> Run:
+    damaged: dict[Path, str] = {}
+
+    def named(pattern: str) -> list[Path]:
+        return [file for file in files if re.fullmatch(pattern, file.name, re.IGNORECASE)]
+
+    def stored(pattern: str, version: int, build: Callable[[Any], T]) -> Iterator[T]:
+        for file in named(pattern):
+            try:
+                yield build(_document(file, version))
+            except (OSError, ValueError, RecursionError) as error:
+                damaged[file] = str(error)
+
+    facts = next(stored(r"run\.json", record.FORMAT, lambda document: from_json(RunRecord, document)), None)
+    ledgers = tuple(stored(r"ledger-.*\.json", ledger.FORMAT, lambda document: from_json(Ledger, document)))
+    logs = named(r"console\.log")
+    settings, version = _metadata(named(r"metadata(-.*)?\.json"))
+    return Run(
+        path,
+        folder,
+        tuple(discovery.by_process(artifacts)),
+        whole,
+        facts,
+        ledgers,
+        log.read_log(logs[0]) if logs else None,
+        {**settings, **facts.environment} if facts else settings,
+        facts.versions.get("profiler", version) if facts else version,
+        damaged if whole else {},
+    )
+
+
+def _document(path: Path, version: int) -> Any:
+    document = json.loads(path.read_bytes())
+    written = document.get("format") if isinstance(document, dict) else None
+    if not isinstance(written, int):
+        raise ValueError('it has no "format" number')
+    if written > version:
+        raise UsageError(f"{path}: format {written} is newer than this release reads; upgrade rocprof-harness")
+    return document
+
+
+def _metadata(files: list[Path]) -> tuple[dict[str, str], str | None]:
+    """The profiler's own account of its settings. It is optional, so one of an unknown shape is passed over."""
+    try:
+        [document] = json.loads(files[0].read_bytes()).values()
+        document = document.get("metadata", document)
+        settings = {entry["key"]: str(entry["value"]) for entry in document["environment"]}
+        settings |= {name: str(entry["value"]) for name, entry in document["settings"].items() if name.isupper()}
+        return settings, document["info"].get("ROCPROFSYS_VERSION")
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return {}, None

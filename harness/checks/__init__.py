@@ -1,0 +1,1 @@
+"""(rule, recording) to findings. Knows no file format and starts no process."""

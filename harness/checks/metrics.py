@@ -1,0 +1,132 @@
+"""Checks on metrics: which series a rule is about, and whether they are there at all."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from harness.artifacts.names import BY_NAME, title
+from harness.artifacts.recording import Recording, Series
+from harness.checks import readings
+from harness.checks.finding import Findings, counted, failed, faults_or, listed, warned
+from harness.checks.ledger import drivers_word
+from harness.checks.sampling import check_sampling
+from harness.checks.scope import Scope
+from harness.result import CheckResult, Reason
+from harness.ruleset.model import MetricCheck
+from harness.ruleset.source import suggestion
+
+_HOLD_ON_IDLE_GPUS = ("between", "never-decreases")
+
+
+def check_metric(rule: MetricCheck, recording: Recording, scope: Scope) -> Findings:
+    metrics = _named(rule, recording)
+    if not any(recording.metric(metric) for metric in metrics) and not _may_all_be_absent(rule, recording, scope):
+        yield _none_recorded(rule, recording, scope)
+        return
+    if rule.expect == "sampled":
+        yield from check_sampling(
+            [s for m in metrics for gpu in judged_gpus(m, recording, scope) for s in recording.metric(m, gpu)],
+            recording,
+            scope,
+        )
+        return
+    if rule.expect == "same-links":
+        yield from faults_or(_unpaired_links(metrics, recording), f"{listed(map(title, metrics))} have the same links")
+        return
+    faults = [fault for metric in metrics for fault in _faults(rule, metric, recording, scope)]
+    judged = [s for m in metrics for gpu in judged_gpus(m, recording, scope) for s in recording.metric(m, gpu)]
+    yield from faults_or(faults, "" if faults else readings.summary(rule, judged))
+
+
+def judged_gpus(metric: str, recording: Recording, scope: Scope) -> Sequence[int | None]:
+    """The GPUs that took part; all that have the metric where none did. None stands for a metric of no GPU."""
+    exempt = scope.participants.unlinked if metric.startswith("xgmi.") else ()
+    having = {series.gpu for series in recording.metric(metric)}
+    if having == {None} and metric not in BY_NAME:
+        return [None]
+    return [gpu for gpu in scope.participants.gpus if gpu not in exempt] or sorted(having, key=str)
+
+
+def _named(rule: MetricCheck, recording: Recording) -> list[str]:
+    """A plain name counts whether or not it was recorded. A pattern stands for what was."""
+    present = dict.fromkeys(series.metric for series in recording.series)
+    matches = (
+        [name for name in present if fnmatchcase(name, wanted)] if "*" in wanted else [wanted] for wanted in rule.metric
+    )
+    return list(dict.fromkeys(name for names in matches for name in names))
+
+
+def _faults(rule: MetricCheck, metric: str, recording: Recording, scope: Scope) -> list[CheckResult]:
+    def on(gpu: int | None, faults: Findings) -> list[CheckResult]:
+        label = "" if gpu is None else f"GPU {gpu}: "
+        return [replace(fault, message=label + fault.message, metric=metric, gpu=gpu) for fault in faults]
+
+    gpus = judged_gpus(metric, recording, scope)
+    if not gpus:
+        return [_none_recorded(replace(rule, metric=(metric,)), recording, scope)]
+    by_gpu = [on(gpu, _judge(rule, metric, gpu, recording, scope)) for gpu in gpus]
+    if rule.each == "any" and not all(by_gpu):
+        return []
+    faults = [fault for own in by_gpu for fault in own]
+    if rule.expect in _HOLD_ON_IDLE_GPUS and rule.each != "any":
+        for gpu in sorted({series.gpu for series in recording.metric(metric) if series.gpu is not None} - set(gpus)):
+            supported = [series for series in recording.metric(metric, gpu) if series.readings.any()]
+            faults += on(gpu, readings.judge(rule, supported)) if supported else ()
+    return faults
+
+
+def _judge(rule: MetricCheck, metric: str, gpu: int | None, recording: Recording, scope: Scope) -> Findings:
+    series = recording.metric(metric, gpu)
+    if not series:
+        if rule.optional and _may_be_left_out(metric, gpu, recording, scope):
+            yield warned(Reason.MISSING, f"{title(metric)} is not recorded; the GPU may not support it")
+        else:
+            yield failed(Reason.MISSING, f"{title(metric)} is not recorded; each GPU that took part should have it")
+    elif rule.optional and (never := readings.never_supported(series)):
+        yield warned(Reason.SENTINEL, f"{title(metric)} reads {never} throughout; the GPU may not support it")
+    else:
+        for fault in readings.judge(rule, series):
+            blame = drivers_word(scope.run, metric, gpu) if fault.reason == Reason.FLAT else None
+            yield replace(fault, message=f"{fault.message}. {blame}") if blame else fault
+
+
+def _may_be_left_out(metric: str, gpu: int | None, recording: Recording, scope: Scope) -> bool:
+    """Even version 1.4 writes no XGMI or PCIe track for a GPU that supports none of them."""
+    own = {series.metric for series in recording.series if series.gpu == gpu}
+    links = ("xgmi.", "pcie.")
+    no_link_metric = metric.startswith(links) and not any(name.startswith(links) for name in own)
+    return bool(own) and (scope.leaves_out_unsupported or no_link_metric or metric in recording.omits)
+
+
+def _may_all_be_absent(rule: MetricCheck, recording: Recording, scope: Scope) -> bool:
+    sampled = any(series.gpu in scope.participants.gpus for series in recording.series)
+    return sampled and rule.expect not in ("sampled", "same-links") and not any("*" in name for name in rule.metric)
+
+
+def _none_recorded(rule: MetricCheck, recording: Recording, scope: Scope) -> CheckResult:
+    if all(name.startswith(("gpu.", "xgmi.", "pcie.")) for name in rule.metric) and not any(
+        series.gpu is not None for series in recording.series
+    ):
+        hint = "the profiler found no GPU, or ROCPROFSYS_USE_AMD_SMI or ROCPROFSYS_USE_PROCESS_SAMPLING is off"
+        if any("ROCPROFSYS_USE_AMD_SMI=false" in line for line in scope.run.log or ()):
+            hint = "the log says that the profiler found no GPU"
+        return failed(Reason.MISSING, "no GPU counter of any kind is recorded", hint=hint)
+    present = sorted({series.metric for series in recording.series})
+    unknown = [name for name in rule.metric if name not in BY_NAME]
+    close = f"; {suggestion(unknown[0], present[:40])}" if unknown and present else ""
+    return failed(Reason.MISSING, f"{listed(map(title, rule.metric))} is not recorded for any GPU{close}")
+
+
+def _unpaired_links(metrics: list[str], recording: Recording) -> Findings:
+    links = {m: {(series.gpu, series.link) for series in recording.metric(m) if len(series.times)} for m in metrics}
+    every = set().union(*links.values())
+    for metric, own in links.items():
+        for gpu in sorted({gpu for gpu, _ in every - own}, key=str):
+            absent = sorted(link or 0 for owner, link in every - own if owner == gpu)
+            others = listed(title(other) for other in metrics if other != metric)
+            message = (
+                f"GPU {gpu}: {counted(len(absent), 'link')} ({listed(absent, 8)}) with {others} and no {title(metric)}"
+            )
+            yield failed(Reason.MISSING, message, metric=metric, gpu=gpu, link=absent[0])

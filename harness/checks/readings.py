@@ -1,0 +1,155 @@
+"""What one GPU's readings of one metric must be like. Each expectation gives the first fault that it finds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from harness.artifacts.names import title
+from harness.artifacts.recording import Mask, Series
+from harness.checks.finding import Findings, counted, failed, listed, number
+from harness.result import CheckResult, Reason
+from harness.ruleset.model import Bounds, MetricCheck
+
+_STALE_SECONDS = 0.1
+"""A reading may be this old, so a rate is never taken over less."""
+
+
+def judge(rule: MetricCheck, series: Sequence[Series]) -> Findings:
+    for links in [[one] for one in series] if rule.each == "link" else [series]:
+        if fault := _unusable(rule, links) or _EXPECTATIONS[rule.expect](rule, links):
+            yield fault
+
+
+def never_supported(series: Sequence[Series]) -> str | None:
+    """What stands in for every reading, if anything does."""
+    if all(len(one.values) and (one.unsupported | (one.values == 0)).all() for one in series):
+        return number(series[0].values[np.abs(series[0].values).argmax()])
+    return None
+
+
+def summary(rule: MetricCheck, series: Sequence[Series]) -> str:
+    """What a passing check saw."""
+    series = [one for one in series if len(one.readings)]
+    names, unit = listed(dict.fromkeys(title(one.metric) for one in series)), series[0].unit
+    gpus = {one.gpu for one in series}
+    where = "" if gpus == {None} else f" on {counted(len(gpus), 'GPU')}"
+    if rule.expect == "present":
+        return f"{names}: at least {counted(min(len(one.values) for one in series), 'sample')}{where}"
+    if rule.expect == "never-decreases":
+        return f"{names}: {len(series)} series{where}, and none falls"
+    if rule.expect == "grows":
+        totals = [sum(one.growth for one in series if one.gpu == gpu) for gpu in gpus]
+        return f"{names} grew by {_span(min(totals), max(totals), unit)}{where}"
+    low, high = min(one.readings.min() for one in series), max(one.readings.max() for one in series)
+    return f"{names}: {_span(low, high, unit)}{where}"
+
+
+def _span(low: float, high: float, unit: str) -> str:
+    return number(low, unit) if low == high else f"{number(low)} to {number(high, unit)}"
+
+
+def _name(series: Series) -> str:
+    return title(series.metric) + ("" if series.link is None else f" on link {series.link}")
+
+
+def _at(series: Series, bad: Mask, reason: Reason, message: str) -> CheckResult:
+    first, last = series.times[bad][[0, -1]].tolist()
+    return failed(reason, f"{_name(series)} {message}", link=series.link, window=(first, last))
+
+
+def _in_samples(series: Series, bad: Mask) -> str:
+    return f"in {np.count_nonzero(bad):,} of {counted(len(bad), 'sample')}"
+
+
+def _unusable(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None:
+    needed = max(rule.min_samples, 2 if rule.expect in ("grows", "rises") else 1)
+    for one in series:
+        if one.unsupported.any():
+            value = number(one.values[one.unsupported][0])
+            message = f'reads {value}, which means "not supported", {_in_samples(one, one.unsupported)}'
+            return _at(one, one.unsupported, Reason.SENTINEL, message)
+        if (blank := np.isnan(one.values)).any():
+            reason = Reason.OUT_OF_RANGE if rule.expect == "between" else Reason.SENTINEL
+            return _at(one, blank, reason, f"is NULL or NaN {_in_samples(one, blank)}; expected a number")
+        if len(one.values) < needed:
+            message = f"{_name(one)} has {counted(len(one.values), 'sample')}; expected at least {needed:,}"
+            return failed(Reason.NO_SAMPLES, message, link=one.link)
+    return None
+
+
+def _between(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None:
+    low, high = -np.inf if rule.min is None else rule.min, np.inf if rule.max is None else rule.max
+    for one in series:
+        if (bad := (one.values < low) | (one.values > high)).any():
+            seen = f"reads {number(one.values[bad][0], one.unit)} {_in_samples(one, bad)}"
+            return _at(one, bad, Reason.OUT_OF_RANGE, f"{seen}; expected {Bounds(rule.min, rule.max)}")
+        if rule.max_rate:
+            rates = np.diff(one.values) / np.maximum(np.diff(one.times) / 1e9, _STALE_SECONDS)
+            if (bad := rates > rule.max_rate).any():
+                seen = f"jumps by {number(np.diff(one.values)[bad][0], one.unit)} between two samples"
+                expected = f"expected at most {number(rule.max_rate, one.unit)} a second"
+                return _at(one, _both_ends(bad), Reason.OUT_OF_RANGE, f"{seen}; {expected}")
+    return None
+
+
+def _never_decreases(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None:
+    for one in series:
+        if (falls := np.diff(one.values) < 0).any():
+            at = int(falls.argmax())
+            seen = f"fell from {number(one.values[at])} to {number(one.values[at + 1], one.unit)} at sample {at + 2}"
+            fault = _at(one, _both_ends(falls), Reason.DECREASING, f"{seen}; a running total never falls")
+            return replace(fault, hint="a GPU reset, or a link that dropped out and renumbered the others, looks so")
+    return None
+
+
+def _both_ends(steps: Mask) -> Mask:
+    return np.append(steps, False) | np.append(False, steps)
+
+
+def _grows(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None:
+    """An unused link on a GPU whose other links move is normal."""
+    if fall := _never_decreases(rule, series):
+        return fall
+    first, growth = series[0], sum(one.growth for one in series)
+    if growth > 0 and growth >= (rule.min or 0):
+        return None
+    name = _name(first) if len(series) == 1 else title(first.metric)
+    if growth:
+        seen = f"{name} grew by {number(growth, first.unit)}; it should grow by at least {number(rule.min or 0)}"
+    elif {one.values[0] for one in series} - {0} == {2**16 - 1}:
+        return failed(Reason.SENTINEL, f'{name} reads 65,535, which means "not supported", throughout')
+    else:
+        links = f" on all {len(series)} links" if len(series) > 1 else ""
+        level = number(sum(one.values[0] for one in series), first.unit) + (" in all" if links else "")
+        seen = f"{name} stayed flat{links}, at {level}, over {counted(len(first.values), 'sample')}; it should grow"
+    link = first.link if len(series) == 1 else None
+    return failed(Reason.FLAT, seen, link=link, window=(int(first.times[0]), int(first.times[-1])))
+
+
+def _reaches(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None:
+    best = max(series, key=lambda one: one.values.max())
+    if (peak := best.values.max()) >= (rule.min or 0):
+        return None
+    message = f"peaks at {number(peak, best.unit)}; it should reach {number(rule.min or 0)}"
+    return _at(best, ~best.unsupported, Reason.OUT_OF_RANGE if np.ptp(best.values) else Reason.FLAT, message)
+
+
+def _rises(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None:
+    best = max(series, key=lambda one: np.ptp(one.values))
+    if np.ptp(best.values) >= (rule.min or 0):
+        return None
+    seen = f"stays within {_span(best.values.min(), best.values.max(), best.unit)}"
+    return _at(best, ~best.unsupported, Reason.FLAT, f"{seen}; it should vary by at least {number(rule.min or 0)}")
+
+
+_EXPECTATIONS: dict[str, Callable[[MetricCheck, Sequence[Series]], CheckResult | None]] = {
+    "present": lambda rule, series: None,
+    "between": _between,
+    "never-decreases": _never_decreases,
+    "grows": _grows,
+    "reaches": _reaches,
+    "rises": _rises,
+}

@@ -1,0 +1,99 @@
+"""Sampling covers the whole run at about its rate, with room for a busy machine."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from harness.artifacts.names import title
+from harness.artifacts.recording import Recording, Series
+from harness.checks.finding import Findings, counted, failed, faults_or, seconds, warned
+from harness.checks.scope import Scope
+from harness.checks.timeline import main_region
+from harness.result import CheckResult, Reason
+
+MISSED_POLLS = 8
+"""A silence is a gap only when it is longer than this many polls, and than the lesser of the next two."""
+SHARE_OF_RUN = 0.2
+LONGEST_SILENCE_NS = 2e9
+SHARE_OF_RATE = 0.25
+"""The profiler sleeps a whole period after each poll, and polling many GPUs takes time."""
+PLENTY_OF_SAMPLES = 30
+
+
+@dataclass(frozen=True)
+class _Expected:
+    run: tuple[int, int]
+    work: tuple[int, int]
+    """From the end of the first HIP call to the start of the last. Sampling may begin only once HIP has."""
+    frequency: float | None
+    frequency_is_known: bool
+
+
+def check_sampling(series: Sequence[Series], recording: Recording, scope: Scope) -> Findings:
+    if not (sampled := [one for one in series if len(one.times)]):
+        yield failed(Reason.NO_SAMPLES, "no GPU that took part has a sample")
+        return
+    expected = _expected(sampled, recording, scope)
+    faults: dict[int | None, CheckResult] = {}
+    for one in series:
+        if one.gpu not in faults and (fault := _fault(one, expected)):
+            alone = any(other.gpu == one.gpu and len(other.times) > len(one.times) + 1 for other in series)
+            what = f"sampling of {title(one.metric)}" if alone else "sampling"
+            message = ("" if one.gpu is None else f"GPU {one.gpu}: ") + f"{what} {fault.message}"
+            faults[one.gpu] = replace(fault, message=message, metric=one.metric, gpu=one.gpu, link=one.link)
+    fewest = min(sampled, key=lambda one: len(one.times))
+    yield from faults_or(faults.values(), f"{counted(len(fewest.times), 'sample')} at {_rate(fewest):.0f} Hz, no gap")
+
+
+def _expected(series: Sequence[Series], recording: Recording, scope: Scope) -> _Expected:
+    first, last = min(int(one.times[0]) for one in series), max(int(one.times[-1]) for one in series)
+    calls = recording.hip_calls
+    run = main_region(recording.spans)
+    work = (int(calls.start[0] + calls.duration[0]), int(calls.start[-1])) if len(calls) else run or (first, last)
+    work = min(work[0], first), max(work[1], last)
+    known = _hertz(scope.setting("PROCESS_SAMPLING_FREQ"))
+    unrecorded = scope.setting("PROCESS_SAMPLING_FREQ") is None
+    assumed = _hertz(scope.preset_setting("PROCESS_SAMPLING_FREQ")) if unrecorded else None
+    return _Expected(run or work, work, known or assumed, bool(known))
+
+
+def _hertz(setting: str | None) -> float | None:
+    try:
+        return min(float(setting or 0), 1000) or None
+    except ValueError:
+        return None
+
+
+def _rate(series: Series) -> float:
+    return (len(series.times) - 1) * 1e9 / max(int(series.times[-1] - series.times[0]), 1)
+
+
+def _fault(series: Series, expected: _Expected) -> CheckResult | None:
+    times = series.times
+    if len(times) < 2:
+        return failed(Reason.NO_SAMPLES, f"gave {counted(len(times), 'sample')}; expected a steady stream")
+    steps = np.diff(times)
+    period = max(float(np.quantile(steps, 0.5, method="lower")), 1e9 / (expected.frequency or np.inf))
+    (start, end), first, last = expected.run, int(times[0]), int(times[-1])
+    allowed = max(MISSED_POLLS * period, min(SHARE_OF_RUN * (end - start), LONGEST_SILENCE_NS))
+    cadence = f"of a {seconds(end - start)} run; expected a sample about every {seconds(period)}"
+    if end - last > allowed and expected.work[1] - last > 2 * period:
+        hint = "a fork, a driver error or ROCPROFSYS_PROCESS_SAMPLING_DURATION can stop the sampler"
+        return failed(
+            Reason.GAP, f"stopped {seconds(end - last)} before the end {cadence}", window=(last, end), hint=hint
+        )
+    if first - start > allowed and first - expected.work[0] > 2 * period:
+        return failed(Reason.GAP, f"started {seconds(first - start)} after the start {cadence}", window=(start, first))
+    if steps.max() > allowed:
+        at = int(steps.argmax())
+        window = int(times[at]), int(times[at + 1])
+        return failed(Reason.GAP, f"paused for {seconds(steps[at])} {cadence}", window=window)
+    if expected.frequency and _rate(series) < SHARE_OF_RATE * min(expected.frequency, 100):
+        # A file on its own may simply have been recorded at another frequency than the preset's.
+        report = failed if expected.frequency_is_known or len(times) < PLENTY_OF_SAMPLES else warned
+        seen = f"ran at {_rate(series):.1f} Hz ({counted(len(times), 'sample')})"
+        return report(Reason.GAP, f"{seen}; expected about {expected.frequency:g} Hz", window=(first, last))
+    return None

@@ -1,0 +1,87 @@
+"""What a check may know beside the recording that it judges. All of it comes from the run itself."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from harness.artifacts.ledger import Ledger
+from harness.artifacts.names import only_in_later_versions
+from harness.artifacts.recording import Format, Recording
+from harness.artifacts.run import Run
+from harness.checks.participants import Participants, participants
+from harness.ruleset.preset import Preset
+
+FORMAT_NAMES: dict[Format, str] = {"perfetto": "Perfetto trace", "rocpd": "rocpd database"}
+
+# Before the MI300 there are links but no counters. Radeon cards and consumer APUs have no links.
+_NO_XGMI_COUNTERS = re.compile(r"gfx(8..|90.|1[01]..|120.)")
+
+
+@dataclass(frozen=True)
+class Told:
+    """What the caller knows about a run that its files do not say."""
+
+    gpus: tuple[int, ...] | None = None
+    gpu_categories: tuple[str, ...] = ()
+    lacks: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """A run, and the recordings of one of its processes."""
+
+    run: Run
+    preset: Preset
+    told: Told
+    recordings: tuple[Recording, ...] = ()
+
+    def lacks(self, capability: str | None) -> str | None:
+        """Why the run had no such capability. None where it had, or where that cannot be decided."""
+        return self._lacks.get(capability or "")
+
+    def setting(self, name: str) -> str | None:
+        return self.run.settings.get(f"ROCPROFSYS_{name}")
+
+    def preset_setting(self, name: str) -> str | None:
+        return next((entry.value for entry in self.preset.env if entry.name == f"ROCPROFSYS_{name}"), None)
+
+    @cached_property
+    def ledger(self) -> Ledger | None:
+        pids = {pid for recording in self.recordings for pid in recording.processes}
+        own = [ledger for ledger in self.run.ledgers if ledger.pid in pids]
+        if len(own) > 1:  # process ids repeat across nodes
+            own = [ledger for ledger in own if ledger.host in {recording.host for recording in self.recordings}]
+        if not own and len(self.run.ledgers) == len(self.run.processes) == 1:
+            own = list(self.run.ledgers)
+        return own[0] if own else None
+
+    @cached_property
+    def host_ledgers(self) -> list[Ledger]:
+        """Counters belong to a machine's GPUs, so they show the work of every process on it."""
+        return [ledger for ledger in self.run.ledgers if not self.ledger or ledger.host == self.ledger.host]
+
+    @cached_property
+    def participants(self) -> Participants:
+        return participants(self.run, self.recordings, self.host_ledgers, self.told.gpus)
+
+    @cached_property
+    def leaves_out_unsupported(self) -> bool:
+        """Version 1.4 writes a placeholder for what a GPU does not support. Others may write nothing."""
+        if self.run.profiler_version:
+            return not re.match(r"1\.4\b", self.run.profiler_version)
+        return any(only_in_later_versions(s.name) for recording in self.recordings for s in recording.series)
+
+    @cached_property
+    def _lacks(self) -> dict[str, str]:
+        lacks = dict(self.told.lacks)
+        record = self.run.record
+        archs = {agent.arch for recording in self.recordings for agent in recording.agents}
+        unprobed = not (record and record.gpus)
+        if unprobed and archs and all(_NO_XGMI_COUNTERS.fullmatch(arch.split(":")[0]) for arch in archs):
+            lacks["xgmi"] = f"{', '.join(sorted(archs))} GPUs have no XGMI counters"
+        if any(series.readings.any() for recording in self.recordings for series in recording.metric("xgmi.read")):
+            lacks.pop("xgmi", None)  # readings beat a guess
+        return {**lacks, **(record.lacks if record else {})}

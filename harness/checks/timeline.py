@@ -1,0 +1,58 @@
+"""When a run took place, and what lies far outside it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from harness.artifacts.recording import Ints, Recording, Spans
+from harness.checks.finding import Findings, failed, seconds
+from harness.result import Reason
+
+_SECOND = 10**9
+
+
+def main_region(spans: Spans) -> tuple[int, int] | None:
+    """The `host` region that rocprof-sys puts around the whole program, or around each of several."""
+    outermost = spans[
+        spans.having("category", lambda category: category == "host") & ~spans.unclosed & (spans.depth == 0)
+    ]
+    if not len(outermost):
+        return None
+    longest = outermost[outermost.duration >= outermost.duration.max() // 2]
+    start, end = int(longest.start.min(initial=2**62)), int((longest.start + longest.duration).max(initial=0))
+    return (start, end) if start <= spans.start[len(spans) // 2] <= end else None
+
+
+def far_outside(recording: Recording) -> Findings:
+    spans = recording.spans
+    events: list[tuple[str, Ints]] = [(f"samples of {series.name}", series.times) for series in recording.series]
+    if run := main_region(spans):
+        margin = max(run[1] - run[0], 2 * _SECOND)
+    elif len(
+        middle := spans.start if len(spans) else max((times for _, times in events), key=len, default=spans.start)
+    ):
+        # Nothing marks the run, and a program may do anything between bursts of traced work: be generous.
+        run = int(middle[len(middle) // 10]), int(middle[-1 - len(middle) // 10])
+        margin = max(300 * (run[1] - run[0]), 1800 * _SECOND)
+    else:
+        return
+    events = [("span starts", spans.start), ("span ends", (spans.start + spans.duration)[~spans.unclosed]), *events]
+    for what, times in events:
+        if fault := _stray(what, times, run, margin, "the run"):
+            yield failed(Reason.OUT_OF_RANGE, fault)
+            return
+    on_device = np.concatenate([recording.kernels.start, recording.copies.start])
+    if len(on_device) and len(calls := recording.hip_calls):
+        issued = int(calls.start[0]), int((calls.start + calls.duration).max())
+        margin = max(issued[1] - issued[0], 10 * _SECOND)
+        if fault := _stray("kernels and copies", on_device, issued, margin, "the HIP calls"):
+            yield failed(Reason.OUT_OF_RANGE, fault)
+
+
+def _stray(what: str, times: Ints, run: tuple[int, int], margin: int, name: str) -> str | None:
+    if not len(times) or run[0] - margin <= int(times.min()) <= int(times.max()) <= run[1] + margin:
+        return None
+    strays = times[(times < float(run[0] - margin)) | (times > float(run[1] + margin))]
+    time = int(strays[0]) if len(strays) else int(times.max())
+    where = f"{seconds(run[0] - time)} before" if time < run[0] else f"{seconds(time - run[1])} after"
+    return f"{len(strays):,} of {len(times):,} {what} lie far outside {name}: the first, at {time} ns, is {where}"

@@ -1,0 +1,105 @@
+"""The flags of `validate`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_PATH = click.Path(path_type=Path, readable=False)
+
+
+def _gpus(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
+    if text is None:
+        return None
+    gpus: list[int] = []
+    for part in text.split(","):
+        if not (match := re.fullmatch(r"\s*(\d{1,4})(?:-(\d{1,4}))?\s*", part)) or int(match[2] or 9999) < int(
+            match[1]
+        ):
+            raise click.BadParameter(f"{text!r} is no list of GPU numbers, such as 0,1 or 0-3")
+        gpus += range(int(match[1]), int(match[2] or match[1]) + 1)
+    return tuple(dict.fromkeys(gpus))
+
+
+def _variables(_: click.Context, __: click.Parameter, settings: tuple[str, ...]) -> dict[str, str]:
+    for setting in settings:
+        if not re.match(r"[A-Za-z_]\w*=", setting):
+            raise click.BadParameter(f"{setting!r} is not NAME=VALUE")
+    return dict(setting.split("=", 1) for setting in settings)
+
+
+def _flag(name: str, help: str) -> Callable[[F], F]:
+    return click.option(name, is_flag=True, help=help)
+
+
+def _path(name: str, metavar: str, help: str) -> Callable[[F], F]:
+    return click.option(name, type=_PATH, metavar=metavar, help=help)
+
+
+_OPTIONS: tuple[Callable[[Any], Any], ...] = (
+    click.option(
+        "--rules",
+        metavar="SET",
+        multiple=True,
+        required=True,
+        help="A built-in rule set, a pattern such as 'counters/*', all, a file or a folder. May be repeated.",
+    ),
+    click.option(
+        "--gpus",
+        metavar="LIST",
+        callback=_gpus,
+        help="The GPUs to use, or that took part in existing output, in the profiler's numbering: 0,1 or 0-3.",
+    ),
+    _flag("--no-skip", "A skip is a failure."),
+    _flag("--strict", "A warning is a failure."),
+    _path("--site", "FILE", "What this kind of machine must have, and its known failures."),
+    click.option(
+        "--gpu-category-to-skip",
+        type=click.Choice(["instinct", "radeon", "apu"], case_sensitive=False),
+        multiple=True,
+        help="Skip the upstream queries that are tagged with this. May be repeated.",
+    ),
+    _path("--json", "FILE|-", "Write the result as JSON. With -, standard output holds the JSON alone."),
+    _path("--junit", "FILE", "Write JUnit XML."),
+    _path("--html", "FILE", "Write one self-contained page, with plots."),
+    _path("--history", "DB", "Add the result to a SQLite file, for 'rocprof-harness history'."),
+    _path("--out", "DIR", "The run folder if new or empty, else where one is made.  [default: in ./harness-runs]"),
+    _path("--launcher", "PATH", "The rocprof-sys-run to use."),
+    _path("--bin-dir", "DIR", "Workloads made by 'rocprof-harness build', for a node with no compiler."),
+    click.option(
+        "--timeout",
+        type=click.FloatRange(0, 1e7, min_open=True),
+        metavar="SECONDS",
+        help="Stop the workload after this long.  [default: the rule set's]",
+    ),
+    click.option("--env", metavar="NAME=VALUE", multiple=True, callback=_variables, help="Set on top of the preset."),
+    _flag("--force", "Launch whatever the probe says."),
+    click.option(
+        "--collector",
+        type=click.Choice(["rocprof-sys", "rocprofv3", "rocprof", "perf"]),
+        default="rocprof-sys",
+        help="What reads the hardware counters of the counters/* rule sets.  [default: rocprof-sys]",
+    ),
+    click.option("--mpi", metavar="COMMAND", help="Launch inside this command, such as 'srun -n 8'."),
+    _flag("--slurm", "Run one exclusive job on each node of --nodes or --partition."),
+    click.option("--nodes", metavar="LIST", help="Slurm nodes, such as 'gpu[01-08]'."),
+    click.option("--partition", metavar="NAME", help="A Slurm partition."),
+    click.option("--sbatch", metavar="OPTION", multiple=True, help="Pass to sbatch, as in --sbatch=--account=ci."),
+    _flag("--simulate", "Run on virtual GPUs under a stand-in profiler. No evidence about the real one."),
+    click.option("--simulate-gpus", type=click.IntRange(0), metavar="N", help="How many.  [default: 4]"),
+    click.option("--simulate-machine", metavar="NAME", help="The machine to imitate; 'help' lists them."),
+    click.option("--inject", metavar="FAULT", help="Make the stand-in commit a fault; 'help' lists them."),
+    click.argument("paths", metavar="[PATH]... [-- COMMAND...]", nargs=-1),
+)
+
+
+def validate_options(command: F) -> F:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command

@@ -1,0 +1,138 @@
+"""`validate`: launch or open, check, report."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from harness import pipeline, ruleset
+from harness.artifacts.run import open_runs
+from harness.checks.scope import Told
+from harness.cli.common import Command, complain, describe
+from harness.cli.options import validate_options
+from harness.errors import HarnessError, UsageError
+from harness.launch.options import LaunchOptions
+from harness.report import terminal
+from harness.report.outputs import Outputs, as_json, write_reports
+from harness.report.progress import Waiting
+from harness.result import Result
+from harness.ruleset import RuleSet
+from harness.ruleset.site import load_site
+
+_LAUNCH_FLAGS = [field.name for field in fields(LaunchOptions) if field.name not in ("repeat", "alone")]
+_REPEATED_IN_JOBS = (
+    *("gpus", "no_skip", "strict", "site", "gpu_category_to_skip", "launcher", "bin_dir", "timeout", "env", "force"),
+    *("collector", "mpi", "simulate", "simulate_gpus", "simulate_machine", "inject"),
+)
+
+
+class _WithUsersCommand(Command):
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+        """click drops the `--`, which is all that tells a command from a path."""
+        end = arguments.index("--") if "--" in arguments else len(arguments)
+        if arguments[end:] == ["--"]:
+            context.fail("no command follows the --")
+        rest = super().parse_args(context, arguments[:end])
+        context.params["command"] = tuple(arguments[end + 1 :])
+        return rest
+
+
+@click.command("validate", cls=_WithUsersCommand)
+@validate_options
+def command(**flags: Any) -> None:
+    """Check a profiler's output against rules. With no PATH, build and launch a workload first.
+
+    \b
+    Examples:
+      validate --rules gpu-connect                  build, launch under rocprof-sys-run, check
+      validate --rules gpu-connect --simulate       the same with no GPU
+      validate --rules gpu-connect RUN              check a folder, a trace or a database
+      validate --rules integrity -- ./app --size 8  launch your own program
+
+    Exit: 0 passed, 1 failed, 2 wrong call, 3 the harness could not work, 77 all skipped, 130 interrupted.
+    """
+    for flag, listing in (("inject", "--inject"), ("simulate_machine", "--machine")):
+        if flags[flag] == "help":
+            import subprocess
+
+            sys.exit(subprocess.call([sys.executable, "-m", "harness.simulate", ".", listing, "help"]))
+    json_alone = flags["json"] == Path("-")
+    outputs = Outputs(None if json_alone else flags["json"], flags["junit"], flags["html"], flags["history"])
+    try:
+        with Waiting() as waiting:
+            result = _result(flags, waiting)
+    except Exception as error:  # reports are written for an error too
+        result = Result(errors=(describe(error),), error_code=getattr(error, "exit_code", HarnessError.exit_code))
+    unwritten = write_reports(result, outputs)
+    if result.checks:
+        terminal.show(result, err=json_alone)
+    result = replace(result, errors=(*result.errors, *unwritten))
+    if json_alone:
+        click.echo(as_json(result), nl=False)
+    for error_message in result.errors:
+        complain(error_message)
+    sys.exit(result.exit_code)
+
+
+main = command
+
+
+def _result(flags: dict[str, Any], waiting: Waiting) -> Result:
+    rule_sets = ruleset.load(flags["rules"])
+    told = Told(flags["gpus"], flags["gpu_category_to_skip"])
+    judging = pipeline.Judging(told, flags["no_skip"], flags["strict"], flags["site"] and load_site(flags["site"]))
+    if flags["paths"]:
+        if flags["command"] or flags["slurm"]:
+            raise UsageError("give either existing output to check, or something to launch, not both")
+        if flags["inject"]:
+            click.echo("note: --inject changes nothing in existing output; see 'rocprof-harness mutate'", err=True)
+        return pipeline.check(rule_sets, open_runs(flags["paths"]), judging, waiting.read)
+    arguments = _arguments(flags)
+    if flags["slurm"]:
+        return _on_slurm(flags, arguments, rule_sets, waiting)
+    if flags["nodes"] or flags["partition"] or flags["sbatch"]:
+        raise UsageError("--nodes, --partition and --sbatch go with --slurm")
+    options = LaunchOptions(**{name: flags[name] for name in _LAUNCH_FLAGS}, repeat=shlex.join(arguments))
+    return pipeline.launch_and_check(rule_sets, options, judging, waiting.say)
+
+
+def _arguments(flags: dict[str, Any]) -> list[str]:
+    """The flags, but for `--rules`, that do this launch again, from any folder."""
+    words = []
+    for name in _REPEATED_IN_JOBS:
+        flag, value = f"--{name.replace('_', '-')}", flags[name]
+        if value is True:
+            words.append(flag)
+        elif name == "env":
+            words += (word for key, text in value.items() for word in (flag, f"{key}={text}"))
+        elif name == "gpu_category_to_skip":
+            words += (word for category in value for word in (flag, category))
+        elif value is not None and value is not False and (name, value) != ("collector", LaunchOptions.collector):
+            words += (flag, _spelt(value))
+    return words + (["--", *flags["command"]] if flags["command"] else [])
+
+
+def _spelt(value: object) -> str:
+    if isinstance(value, Path) and value.exists():
+        return str(value.absolute())
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+
+def _on_slurm(flags: dict[str, Any], arguments: list[str], rule_sets: list[RuleSet], waiting: Waiting) -> Result:
+    from harness.launch.slurm import run_on_nodes
+
+    return run_on_nodes(
+        [*pipeline.rules_flags(rule_sets), *arguments],
+        [first.name for first, *_ in pipeline.launches(rule_sets, flags["command"])],
+        nodes=flags["nodes"],
+        partition=flags["partition"],
+        sbatch_options=flags["sbatch"],
+        out=flags["out"],
+        simulate=flags["simulate"],
+        progress=waiting.say,
+    )
