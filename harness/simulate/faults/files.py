@@ -16,7 +16,7 @@ _DAMAGED = "truncated corrupt"
 _NEEDS_STATE = 2
 
 
-def sql(*statements: str, *, given: str | None = None) -> Edit:
+def sql(*statements: str, given: str | None = None) -> Edit:
     """Runs statements on the database, if the given table has rows."""
 
     def edit(specimen: Specimen) -> None:

@@ -1,0 +1,128 @@
+"""`rocprof-harness mutate`: can these rules fail?"""
+
+from __future__ import annotations
+
+import difflib
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from harness.cli.common import Command
+from harness.errors import UsageError
+from harness.files import write_whole
+from harness.report.text import plain
+
+if TYPE_CHECKING:
+    from harness.simulate.score import Score, Trial
+
+
+def _list(context: click.Context, _: click.Parameter, asked: bool) -> None:
+    if asked:
+        from harness.simulate.faults import CATALOGUE, TOPICS
+
+        width = max(map(len, CATALOGUE))
+        for topic, faults in TOPICS.items():
+            click.echo("\n".join([topic, *(f"  {fault.name:{width}}  {fault.summary}" for fault in faults)]))
+        context.exit()
+
+
+@click.command(cls=Command)
+@click.option("--rules", "names", metavar="SET", multiple=True, required=True, help="The rule set to test; repeatable.")
+@click.option("--only", metavar="WHAT", multiple=True, help="Only this topic, fault or pattern of names; repeatable.")
+@click.option("--json", "json_file", metavar="FILE|-", help="Write the score as JSON.")
+@click.option("--list", is_flag=True, is_eager=True, expose_value=False, callback=_list, help="List the faults.")
+@click.argument("run", type=click.Path(path_type=Path, readable=False))
+def command(names: Sequence[str], only: Sequence[str], json_file: str | None, run: Path) -> None:
+    """Test a rule set: put faults into copies of a healthy RUN, and see which check catches each.
+
+    RUN is a run folder, a trace or a rocpd database, and is not changed. Exits 1 when a fault survives, and 2 when
+    RUN does not pass as it is.
+
+    \b
+    Examples:
+      rocprof-harness mutate --rules gpu-connect traces/gpu-connect-legacy
+      rocprof-harness mutate --rules my-rules.json --only xgmi --only 'db-*' my-run
+    """
+    from harness.ruleset import load
+    from harness.simulate.mutation import mutate
+
+    rules, faults = load(names), _choose(only)
+    if json_file not in (None, "-") and (Path(str(json_file)).is_dir() or not Path(str(json_file)).parent.is_dir()):
+        raise UsageError(f"--json {json_file}: not a file in a folder that exists")
+
+    def progress(done: int) -> None:
+        if sys.stderr.isatty():
+            click.echo(
+                "\r\x1b[K" + (f"fault {done} of {len(faults)}" if done < len(faults) else ""), nl=False, err=True
+            )
+
+    score = mutate(rules, run, faults, progress)
+    document = json.dumps(score.to_json(), indent=1) + "\n"
+    click.echo(document if json_file == "-" else "".join(f"{plain(line)}\n" for line in _report(score)), nl=False)
+    if json_file and json_file != "-":
+        write_whole(Path(json_file), document)
+    sys.exit(score.exit_code)
+
+
+def _choose(wishes: Sequence[str]) -> list[str]:
+    from harness.simulate.faults import CATALOGUE, TOPICS
+
+    chosen: set[str] = set()
+    for wish in wishes or TOPICS:
+        found = [fault.name for fault in TOPICS.get(wish, ())] or [n for n in CATALOGUE if fnmatchcase(n, wish)]
+        if not found:
+            guess = "".join(f"try {close}, or " for close in difflib.get_close_matches(wish, [*TOPICS, *CATALOGUE], 1))
+            raise UsageError(f"--only {wish}: no such topic or fault; {guess}see --list")
+        chosen.update(found)
+    return [name for name in CATALOGUE if name in chosen]
+
+
+def _report(score: Score) -> Iterator[str]:
+    from harness.simulate.faults import CATALOGUE
+    from harness.simulate.score import SURVIVING, Outcome
+
+    caught, survivors = score.having(Outcome.CAUGHT), score.having(*SURVIVING)
+    alarms, idle = score.having(Outcome.FALSE_ALARM), score.having(Outcome.NOT_APPLICABLE)
+    yield f"{score.run} passes unchanged" + (" (simulated)" if score.healthy.simulated else "")
+    width = max(len(trial.fault) for trial in score.trials)
+    for topic, trials in groupby(caught, key=lambda trial: trial.topic):
+        yield from ("", f"Caught: {topic}")
+        yield from (f"  {trial.fault:{width}}  {_catchers(trial)}" for trial in trials)
+    if idle:
+        yield from ("", "Not applicable to this run")
+        for cause, trials in groupby(sorted(idle, key=lambda trial: trial.message), key=lambda trial: trial.message):
+            yield f"  {cause}: {', '.join(trial.fault for trial in trials)}"
+    for title, checks in (("never fired", score.never_fired), ("this run gives nothing to do", score.never_ran)):
+        if checks:
+            yield from ("", f"Checks that {title}", *(f"  {check}" for check in checks))
+    for title, outcome in (
+        ("False alarms: healthy runs that fail", Outcome.FALSE_ALARM),
+        ("Survived in a file that the rules never look at", Outcome.UNWATCHED),
+        ("Survived: the run fails, but not for a fitting reason", Outcome.MISJUDGED),
+        ("Survived", Outcome.SURVIVED),
+    ):
+        if score.having(outcome):
+            yield from ("", title)
+        for trial in score.having(outcome):
+            yield f"  {trial.fault:{width}}  {CATALOGUE[trial.fault].description}"
+            yield f"  {'':{width}}    {trial.message}"
+    healthy = len(alarms) + len(score.having(Outcome.PASSED))
+    yield ""
+    yield (
+        f"{len(caught)} of {len(caught) + len(survivors)} faults caught, {len(survivors)} survived"
+        + (f"; {healthy - len(alarms)} of {healthy} healthy oddities passed" if healthy else "")
+        + (f"; {len(idle)} not applicable" if idle else "")
+    )
+
+
+def _catchers(trial: Trial) -> str:
+    first, others = trial.caught_by[0], len({check.id for check in trial.caught_by}) - 1
+    where = "" if trial.gpu is None else f", GPU {trial.gpu}"
+    warned = ", a warning" if first.status == "warn" else ""
+    return f"{first.id} ({first.reason}{where}{warned})" + (f" and {others} more" if others else "")

@@ -1,0 +1,116 @@
+"""Tests a rule set: gives copies of a healthy run one fault each, and sees which check catches it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from harness import pipeline
+from harness.artifacts import log
+from harness.artifacts.run import Run, open_run
+from harness.errors import HarnessError, UsageError
+from harness.result import Result, Status, Verdict
+from harness.ruleset import RuleSet
+from harness.simulate.faults import CATALOGUE, Need, NotApplicable, Specimen
+from harness.simulate.score import Judge, Outcome, Score, Trial
+
+_MOST_WORKERS = 8
+_BYTES_IN_FLIGHT = 100 * 1024**2
+"""An open file takes some twenty times its size in memory."""
+
+
+def mutate(rules: Sequence[RuleSet], path: Path, faults: Sequence[str], progress: Callable[[int], None]) -> Score:
+    run = open_run(path)
+    if not run.processes:
+        raise UsageError(f"{path}: holds no trace and no database; mutate needs the output of a healthy run")
+    with _copy_of(run) as unchanged:
+        healthy = _validate(rules, unchanged)
+    _require_a_pass(healthy, path)
+    judge = Judge(rules, healthy)
+
+    size = sum(artifact.path.stat().st_size for artifact in max(run.processes, key=len))
+    workers = max(1, min(len(os.sched_getaffinity(0)), _MOST_WORKERS, _BYTES_IN_FLIGHT // (size + 1)))
+    pool = ProcessPoolExecutor(workers, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
+    trials: list[Trial] = []
+    try:
+        for trial in pool.map(partial(_try, judge, run), faults):
+            trials.append(trial)
+            progress(len(trials))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return Score(str(path), healthy, tuple(trials))
+
+
+def _validate(rules: Sequence[RuleSet], path: Path) -> Result:
+    return pipeline.check(rules, [open_run(path)], pipeline.Judging())
+
+
+def _require_a_pass(result: Result, path: Path) -> None:
+    if result.errors:
+        raise (UsageError if result.exit_code == UsageError.exit_code else HarnessError)("\n".join(result.errors))
+    if result.verdict != Verdict.PASS:
+        first = min(result.checks, key=lambda check: check.status != Status.FAIL)
+        raise UsageError(
+            f"{path}: the unchanged run must pass first, and its verdict is {result.verdict}: "
+            f"{first.id}: {first.message}"
+        )
+
+
+def _try(judge: Judge, original: Run, name: str) -> Trial:
+    fault = CATALOGUE[name]
+    with _copy_of(original) as path:
+        run = open_run(path)
+        # One process alone gets the fault, and the healthy ones must not hide it.
+        process = max(reversed(run.processes), key=len)
+        specimen = Specimen({artifact.format: artifact.path for artifact in process}, _what_it_has(run, len(process)))
+        try:
+            changed = fault.apply(specimen)
+        except NotApplicable as cause:
+            return Trial(name, Outcome.NOT_APPLICABLE, str(cause))
+        _record(specimen, run)
+        return judge.judge(fault, specimen.gpu, changed, _validate(judge.rules, path))
+
+
+@contextmanager
+def _copy_of(run: Run) -> Iterator[Path]:
+    """Contents only, since the original may be read-only. A single file brings the records that lie beside it."""
+    with tempfile.TemporaryDirectory(prefix="rocprof-harness-mutate-") as scratch:
+        beside = [*run.folder.glob("*.json"), *run.folder.glob("*-wal")]
+        for file in filter(Path.is_file, list(run.folder.rglob("*")) if run.whole else [run.path, *beside]):
+            copy = scratch / file.relative_to(run.folder)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+        yield scratch / run.path.relative_to(run.folder)
+
+
+def _what_it_has(run: Run, formats: int) -> list[Need]:
+    record = run.record if run.whole else None
+    has = {
+        Need.BOTH_FORMATS: formats == 2,
+        Need.LEDGER: run.ledgers,
+        Need.NO_LEDGER: not run.ledgers,
+        Need.LOG: run.log is not None,
+        Need.RECORD: record,
+        Need.DRIVER_TOTALS: record and "after" in record.driver_xgmi,
+        Need.RANKS: record and record.ranks,
+    }
+    return [need for need in has if has[need]]
+
+
+def _record(specimen: Specimen, run: Run) -> None:
+    if specimen.log_lines:
+        with (run.folder / log.FILE_NAME).open("a") as console:
+            print("", *specimen.log_lines, sep="\n", file=console)
+    if run.record and specimen.ending:
+        replace(run.record, ending=specimen.ending).save(run.folder)
+    if run.record and specimen.driver_counts_nothing:
+        before = run.record.driver_xgmi["before"]
+        replace(run.record, driver_xgmi={"before": before, "after": before}).save(run.folder)

@@ -1,0 +1,146 @@
+"""Whether a rule set caught a fault, and its score over all of them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from enum import Enum
+from typing import Any
+
+from harness.result import CheckResult, Result, Status
+from harness.ruleset import RuleSet
+from harness.ruleset.model import Check, LaunchCheck, TableCheck, TrackCheck
+from harness.simulate.faults import CATALOGUE, NOUNS, TOPICS, Fault
+
+FORMAT = 1
+_TOPIC_OF = {fault.name: topic for topic, faults in TOPICS.items() for fault in faults}
+
+
+class Outcome(str, Enum):
+    CAUGHT = "caught"
+    SURVIVED = "survived"
+    MISJUDGED = "misjudged"
+    """The run failed, but not for a fitting reason, or not on the right GPU."""
+    UNWATCHED = "unwatched"
+    """No check reads the part of the run that has the fault."""
+    NOT_APPLICABLE = "not-applicable"
+    PASSED = "passed"
+    """This and the next are for healthy oddities."""
+    FALSE_ALARM = "false-alarm"
+
+
+SURVIVING = (Outcome.SURVIVED, Outcome.MISJUDGED, Outcome.UNWATCHED)
+
+
+@dataclass(frozen=True)
+class Trial:
+    fault: str
+    outcome: Outcome
+    message: str = ""
+    gpu: int | None = None
+    caught_by: tuple[CheckResult, ...] = ()
+    fired: tuple[str, ...] = ()
+    """Every check that found something new, fitting or not."""
+
+    @property
+    def topic(self) -> str:
+        return _TOPIC_OF[self.fault]
+
+
+@dataclass(frozen=True)
+class Judge:
+    rules: Sequence[RuleSet]
+    healthy: Result
+
+    def judge(self, fault: Fault, gpu: int | None, changed: set[str], result: Result) -> Trial:
+        known = set(map(_identity, self.healthy.checks))
+        news = [c for c in result.checks if c.status in (Status.FAIL, Status.WARN) and _identity(c) not in known]
+        failures = [check for check in news if check.status == Status.FAIL]
+        fired = tuple(dict.fromkeys(check.id for check in news))
+        said = [*result.errors, *map(_quoted, failures)]
+        if not fault.reasons:
+            return Trial(fault.name, Outcome.FALSE_ALARM, said[0], gpu) if said else Trial(fault.name, Outcome.PASSED)
+
+        candidates = failures + [check for check in news if check.status == Status.WARN and fault.warning_is_enough]
+        if fitting := tuple(c for c in candidates if c.reason in fault.reasons.split() and gpu in (None, c.gpu)):
+            return Trial(fault.name, Outcome.CAUGHT, fitting[0].message, gpu, fitting, fired)
+        wanted = " or ".join(fault.reasons.split()) + ("" if gpu is None else f" on GPU {gpu}")
+        if said:
+            return Trial(fault.name, Outcome.MISJUDGED, f"expected {wanted}; got {said[0]}", gpu, fired=fired)
+        if not changed & {part for rules in self.rules for check in rules.checks for part in _parts_read(check)}:
+            unread = " or the ".join(NOUNS[part] for part in sorted(changed))
+            return Trial(fault.name, Outcome.UNWATCHED, f"no check reads the {unread}", gpu)
+        seen = f"only a warning from {_quoted(news[0])}" if news else "no check noticed"
+        return Trial(fault.name, Outcome.SURVIVED, f"expected {wanted}; {seen}", gpu, fired=fired)
+
+
+def _identity(check: CheckResult) -> object:
+    return check.rules, check.id, check.status, check.reason, check.metric, check.gpu
+
+
+def _quoted(check: CheckResult) -> str:
+    return f"{check.id} ({check.reason}): {check.message}"
+
+
+def _parts_read(check: Check) -> Iterator[str]:
+    if isinstance(check, LaunchCheck):
+        yield "launch"
+    elif isinstance(check, TableCheck | TrackCheck):
+        yield "rocpd" if isinstance(check, TableCheck) else "perfetto"
+    else:
+        yield from (part for part in ("perfetto", "rocpd") if check.format in (None, part))
+
+
+@dataclass(frozen=True)
+class Score:
+    run: str
+    healthy: Result
+    trials: tuple[Trial, ...]
+
+    def having(self, *outcomes: Outcome) -> list[Trial]:
+        return [trial for trial in self.trials if trial.outcome in outcomes]
+
+    @property
+    def never_fired(self) -> list[str]:
+        """Checks that ran on the healthy run, and that no fault made fail or warn."""
+        fired = {check for trial in self.trials for check in trial.fired}
+        ran = dict.fromkeys(check.id for check in self.healthy.checks if check.status != Status.SKIP)
+        return [check for check in ran if check not in fired]
+
+    @property
+    def never_ran(self) -> list[str]:
+        """Checks that this run gives nothing to do."""
+        ran = {check.id for check in self.healthy.checks if check.status != Status.SKIP}
+        ran |= {check for trial in self.trials for check in trial.fired}
+        return list(dict.fromkeys(check.id for check in self.healthy.checks if check.id not in ran))
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.having(*SURVIVING) else 77 if self.having(Outcome.NOT_APPLICABLE) == list(self.trials) else 0
+
+    def to_json(self) -> dict[str, Any]:
+        counts = Counter(trial.outcome for trial in self.trials)
+        return {
+            "format": FORMAT,
+            "exit_code": self.exit_code,
+            "run": self.run,
+            "simulated": self.healthy.simulated,
+            "counts": {outcome.value: counts[outcome] for outcome in Outcome},
+            "survivors": [trial.fault for trial in self.having(*SURVIVING)],
+            "never_fired": self.never_fired,
+            "never_ran": self.never_ran,
+            "faults": [
+                {
+                    "name": trial.fault,
+                    "topic": trial.topic,
+                    "description": CATALOGUE[trial.fault].description,
+                    "reasons": CATALOGUE[trial.fault].reasons.split(),
+                    "gpu": trial.gpu,
+                    "outcome": trial.outcome,
+                    "message": trial.message,
+                    "caught_by": [asdict(check) for check in trial.caught_by],
+                }
+                for trial in self.trials
+            ],
+        }
