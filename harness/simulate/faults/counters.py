@@ -94,8 +94,7 @@ XGMI = (
           together(counters(DATA, frozen), _blind_driver), needs=Need.DRIVER_TOTALS),
     Fault("read-flat", "No read counter moves", "flat", counters(READ, frozen)),
     Fault("write-flat", "No write counter moves", "flat", counters(WRITE, frozen)),
-    Fault("one-gpu-silent", "All readings of one GPU are frozen", "flat", together(
-          _gpu(DATA, frozen), _gpu(EVERYTHING, frozen))),
+    Fault("one-gpu-silent", "All readings of one GPU are frozen", "flat", _gpu(EVERYTHING, frozen)),
     Fault("one-gpu-read-flat", "One GPU's read counters never move", "flat", _gpu(READ, frozen)),
     Fault("first-gpu-write-flat", "The first GPU's write counters never move", "flat",
           counters(WRITE, frozen, gpu=FIRST)),
