@@ -4,7 +4,7 @@ READY := .venv/ready
 SCANNER := $(wildcard harness/artifacts/perfetto/scanner/*.* harness/artifacts/perfetto/scanner/*/*.*)
 FUZZ_SECONDS ?= 60
 
-.PHONY: demo test test-slow lint bench fuzz clean
+.PHONY: .venv demo test test-slow lint bench fuzz clean
 
 demo: $(READY)
 	@echo "== Output of the real profiler, written from mock GPU readings"
@@ -30,6 +30,8 @@ bench: $(READY)
 
 fuzz:
 	bash tests/perfetto/fuzz/run.sh $(FUZZ_SECONDS)
+
+.venv: $(READY)
 
 clean:
 	rm -rf .venv .cache build

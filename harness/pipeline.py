@@ -21,7 +21,7 @@ from harness.errors import HarnessError, UsageError
 from harness.files import write_whole
 from harness.launch.options import LaunchOptions
 from harness.report.outputs import as_json
-from harness.result import CheckResult, Result, RunFacts, Status
+from harness.result import CheckResult, Reason, Result, RunFacts, Status
 from harness.ruleset import RuleSet
 from harness.ruleset.site import Site
 
@@ -72,14 +72,17 @@ def launch_and_check(
 ) -> Result:
     """`options.repeat` holds the flags that follow `--rules` in a command that does it again."""
     from harness.launch.run import launch
+    from harness.launch.workloads import build_ahead
 
     results = []
     planned = launches(rule_sets, options.command)
+    options = replace(options, alone=options.alone and len(planned) == 1)
+    build_ahead([first.preset for first, *_ in planned], options, status)
     for together in planned:
         first = together[0]
         repeat = f"validate {shlex.join(rules_flags(together))} {options.repeat or ''}".rstrip()
         try:
-            folder = launch(first.name, first.preset, replace(options, alone=len(planned) == 1, repeat=repeat), status)
+            folder = launch(first.name, first.preset, replace(options, repeat=repeat), status)
             result = check(together, open_runs([folder])[:1], judging)
             write_whole(folder / RESULT_FILE, as_json(result))
         except UsageError:
@@ -147,7 +150,7 @@ def rules_flags(rule_sets: Sequence[RuleSet]) -> list[str]:
 def _hardened(result: CheckResult, judging: Judging) -> CheckResult:
     if judging.no_skip and result.status == Status.SKIP:
         return replace(result, status=Status.FAIL, hint="--no-skip makes this skip a failure")
-    if judging.strict and result.status == Status.WARN:
+    if judging.strict and result.status == Status.WARN and result.reason != Reason.KNOWN_FAILURE:
         return replace(result, status=Status.FAIL, hint=result.hint or "--strict makes this warning a failure")
     return result
 

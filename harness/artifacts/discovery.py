@@ -96,7 +96,7 @@ def _paired(artifacts: list[Artifact]) -> Iterator[Process]:
         yield traces[0], databases[0]
         return
     # Names first. A trace named by its rank and a database named by its process id match only by content.
-    for keys in (lambda artifact: {artifact.number}, lambda artifact: set(artifact.read(columns=False).processes)):
+    for keys in (_named_process, _recorded_processes):
         unpaired = {database: keys(database) for database in databases} if traces else {}
         for trace in list(traces):
             own = keys(trace) if databases else set()
@@ -105,6 +105,14 @@ def _paired(artifacts: list[Artifact]) -> Iterator[Process]:
                 databases.remove(match)
                 yield trace, match
     yield from ((artifact,) for artifact in (*traces, *databases))
+
+
+def _named_process(artifact: Artifact) -> set[int | None]:
+    return {artifact.number}
+
+
+def _recorded_processes(artifact: Artifact) -> set[int | None]:
+    return set(artifact.read(columns=False).processes)
 
 
 def _sniff(path: Path, *, named: bool) -> Artifact | str:

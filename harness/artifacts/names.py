@@ -22,6 +22,8 @@ class Metric(NamedTuple):
     accumulates: bool = False
     bits: int = 16
     """The narrowest field that carries it: all ones in that many bits means "not supported"."""
+    may_rest: bool = False
+    """Zero throughout is an engine with nothing to do, and no sign that the GPU lacks the metric."""
 
 
 METRICS = (
@@ -41,14 +43,14 @@ METRICS = (
     ),
     Metric("pcie.bandwidth", "PCIe bandwidth", "", ("PCIe Bandwidth Inst", "device_pcie_bandwidth_inst"), bits=32),
     Metric("gpu.busy", "busy", "%", ("GFX Busy", "Busy", "device_busy_gfx", "device_busy")),
-    Metric("gpu.umc_busy", "UMC busy", "%", ("UMC Busy", "UMC Avg. Busy", "device_busy_umc")),
-    Metric("gpu.mm_busy", "MM busy", "%", ("MM Busy", "device_busy_mm")),
+    Metric("gpu.umc_busy", "UMC busy", "%", ("UMC Busy", "UMC Avg. Busy", "device_busy_umc"), may_rest=True),
+    Metric("gpu.mm_busy", "MM busy", "%", ("MM Busy", "device_busy_mm"), may_rest=True),
     Metric("gpu.temperature", "temperature", "°C", ("Temperature", "device_temp")),
     Metric("gpu.power", "power", "W", ("Current Power", "Avg. Power", "Power", "device_power")),
     Metric("gpu.memory", "memory use", "MB", ("Memory Usage", "device_memory_usage"), bits=64),
-    Metric("gpu.vcn", "VCN activity", "%", ("VCN Activity", "VCN Busy", "device_vcn_activity")),
-    Metric("gpu.jpeg", "JPEG activity", "%", ("JPEG Activity", "JPEG Busy", "device_jpeg_activity")),
-    Metric("gpu.sdma", "SDMA usage", "%", ("SDMA Usage", "device_sdma_usage")),
+    Metric("gpu.vcn", "VCN activity", "%", ("VCN Activity", "VCN Busy", "device_vcn_activity"), may_rest=True),
+    Metric("gpu.jpeg", "JPEG activity", "%", ("JPEG Activity", "JPEG Busy", "device_jpeg_activity"), may_rest=True),
+    Metric("gpu.sdma", "SDMA usage", "%", ("SDMA Usage", "device_sdma_usage"), may_rest=True),
     Metric("gpu.gfx_clock", "GFX clock", "MHz", ("GFX Clock", "device_gfx_clock")),
     Metric("gpu.memory_clock", "memory clock", "MHz", ("Memory Clock", "device_mem_clock")),
 )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,7 +79,9 @@ class Spans:
     def __getitem__(self, rows: Mask | NDArray[np.intp] | slice) -> Spans:
         if isinstance(rows, np.ndarray) and rows.dtype == bool:
             rows = np.flatnonzero(rows)
-        columns = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        columns: dict[str, Any] = {
+            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
         return replace(self, **columns)
 
     def having(self, column: Literal["name", "category"], test: Callable[[str], object]) -> Mask:
@@ -90,7 +92,7 @@ class Spans:
     def count_by(self, column: Literal["name", "category"]) -> dict[str, int]:
         counts: dict[str, int] = {}
         tally = np.bincount(getattr(self, column))
-        for code in np.flatnonzero(tally):
+        for code in np.flatnonzero(tally).tolist():
             counts[self.strings[code]] = counts.get(self.strings[code], 0) + int(tally[code])
         return counts
 

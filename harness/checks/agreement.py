@@ -23,6 +23,7 @@ WORST_SKEW_NS = 100_000_000
 """The thread may lose its core in between."""
 
 _KNOWN_TO_BE_IN_BOTH = ("user", "host", "timer_sampling", "rocm_marker_api", "python")
+_KERNELS_TO_LOOK_AT = 2000
 _MEMORY_DIVIDED_TWICE = 1e6
 
 
@@ -40,6 +41,7 @@ def check_agreement(rule: AgreeCheck, scope: Scope) -> Findings:
         kind = "kernel" if rule.agree == "kernels" else "copy"
         sides = (trace.kernels, database.kernels) if kind == "kernel" else (trace.copies, database.copies)
         fault = _differing_counts(kind, *map(_counts, sides)) or _differing_times(kind, *sides, exact=True)
+        fault = fault or (_differing_gpus(*sides) if kind == "kernel" else None)
         yield from faults_or([fault] if fault else [], f"both files have the same {counted(len(sides[1]), kind)}")
 
 
@@ -59,7 +61,7 @@ def _regions(trace: Recording, database: Recording) -> Findings:
     sides = trace.of_kind("region"), database.of_kind("region")
     for category in sorted({*sides[0].count_by("category"), *sides[1].count_by("category")} - database.omits):
         traced, stored = (side[side.having("category", category.__eq__)] for side in sides)
-        if len(traced) and len(stored) or category in _KNOWN_TO_BE_IN_BOTH:
+        if (len(traced) and len(stored)) or category in _KNOWN_TO_BE_IN_BOTH:
             groups[f"{category} region"] = traced, stored
         else:
             only = (
@@ -88,8 +90,8 @@ def _outermost(spans: Spans) -> int:
     count = 0
     for lane in np.unique(spans.lane):
         own = spans[spans.lane == lane]
-        count += 1 + np.count_nonzero(own.start[1:] >= np.maximum.accumulate(own.start + own.duration)[:-1])
-    return int(count)
+        count += 1 + int(np.sum(own.start[1:] >= np.maximum.accumulate(own.start + own.duration)[:-1]))
+    return count
 
 
 def _differing_counts(noun: str, traced: Counter[str], stored: Counter[str]) -> CheckResult | None:
@@ -118,6 +120,21 @@ def _differing_times(
             seen = f"{edge}s at {first[at]} ns in the trace and at {second[at]} ns in the database"
             return failed(Reason.MISMATCH, f"the {noun} {list(names)[codes[at]]} {seen}, {seconds(apart[at])} apart")
     return None
+
+
+def _differing_gpus(traced: Spans, stored: Spans) -> CheckResult | None:
+    """Writers number agents in their own ways, but kernels that share a GPU in one file must in the other."""
+    alone = np.flatnonzero((np.diff(traced.start, prepend=-1) != 0) & (np.diff(traced.start, append=-1) != 0))
+    some = alone[:: len(alone) // _KERNELS_TO_LOOK_AT + 1]
+    pairs = {
+        (first.get("node_id", first.get("agent")), second.get("agent"))
+        for first, second in zip(traced[some].arguments(), stored[some].arguments(), strict=True)
+    }
+    gpus = [{pair[side] for pair in pairs} for side in (0, 1)]
+    if None in gpus[0] or len(pairs) == len(gpus[0]) == len(gpus[1]):
+        return None
+    seen = listed(sorted(f"{first} as {second}" for first, second in pairs), 8)
+    return failed(Reason.MISMATCH, f"kernels are booked to other GPUs: the database has the trace's agent {seen}")
 
 
 def _by_name(spans: Spans, names: dict[str, int], edge: str, on_device: bool) -> tuple[Ints, Ints]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from harness.artifacts.names import BY_NAME, category_kind, title
-from harness.artifacts.recording import Mask, Recording, Spans
+from harness.artifacts.recording import Mask, Recording, Series, Spans
 from harness.checks.finding import Findings, counted, failed, faults_or, listed, number, warned
 from harness.checks.scope import Scope
 from harness.checks.timeline import far_outside
@@ -53,6 +53,13 @@ def _unclosed(recording: Recording) -> Findings:
         yield failed(Reason.UNCLOSED_SLICE, message, hint=hint if recording.format == "perfetto" else None)
 
 
+def _nameless(recording: Recording) -> Findings:
+    nameless = recording.spans[recording.spans.having("name", lambda name: not name)]
+    if len(calls := nameless[nameless.having("category", lambda category: category_kind(category) != "region")]):
+        message = f"{len(calls):,} kernels, copies or HIP calls have no name; the first is at {calls.start[0]} ns"
+        yield failed(Reason.MISSING, message)
+
+
 def _backwards(recording: Recording) -> Findings:
     spans = recording.spans
     if count := np.count_nonzero(bad := (spans.duration < 0) & ~spans.unclosed):
@@ -81,6 +88,20 @@ def _duplicates(recording: Recording) -> Findings:
             f"{sum(repeats.values()):,} samples in {len(doubled):,} series repeat a timestamp, the first in {where}"
         )
         yield failed(Reason.DUPLICATE, message, metric=first.metric, gpu=first.gpu)
+    yield from _twin_series(recording)
+
+
+def _twin_series(recording: Recording) -> Findings:
+    """Two running totals that start above zero and move are never equal throughout by chance."""
+    seen: dict[tuple[float, float, float], Series] = {}
+    for series in (*recording.metric("xgmi.read"), *recording.metric("xgmi.write")):
+        if series.growth and series.readings[0] > 2**20:
+            twin = seen.setdefault((series.readings[0], series.readings[-1], series.readings.sum()), series)
+            if (twin.gpu, twin.metric, twin.link) != (series.gpu, series.metric, series.link):
+                first, second = (f"{title(s.metric)} on link {s.link} of GPU {s.gpu}" for s in (series, twin))
+                message = f"{first} has the very readings of {second}"
+                yield warned(Reason.DUPLICATE, message, metric=series.metric, gpu=series.gpu, link=series.link)
+                return
 
 
 def _sentinels(recording: Recording) -> Findings:
@@ -104,7 +125,7 @@ def _nothing_further(recording: Recording) -> Findings:
 
 _SIDES: dict[str, tuple[Callable[[Recording], Findings], str]] = {
     "complete": (_nothing_further, "not cut off"),
-    "sound": (_nothing_further, "no damage"),
+    "sound": (_nameless, "no damage"),
     "no-loss": (_nothing_further, "no loss is recorded"),
     "closed": (_unclosed, "every span ends"),
     "ordered": (_backwards, "no span ends before it starts"),

@@ -1,4 +1,4 @@
-"""The profiler's record against the truth: the workload's ledger, and the driver's own totals."""
+"""The profiler's record of calls, kernels and copies against the truth: the workload's ledger."""
 
 from __future__ import annotations
 
@@ -9,15 +9,11 @@ from collections.abc import Callable
 from harness.artifacts.ledger import HOST, Ledger
 from harness.artifacts.names import plain_kernel_name
 from harness.artifacts.recording import Recording, Spans
-from harness.artifacts.run import Run
-from harness.checks.finding import Findings, counted, failed, faults_or, listed, number, warned
-from harness.checks.participants import NOISE_KB, card_of, traffic
+from harness.checks.finding import Findings, counted, failed, faults_or, listed, warned
 from harness.checks.scope import Scope
+from harness.checks.traffic import check_traffic
 from harness.result import Reason
 from harness.ruleset.model import LedgerCheck
-
-SIZE_FACTOR = 16
-"""Link growth may be this far from the bytes sent: room for overhead and other jobs, none for a factor of 1024."""
 
 _DEFAULT_DOMAINS = "hip_runtime_api,marker_api,kernel_dispatch,memory_copy,scratch_memory"
 _DOMAINS = {"calls": "hip_runtime_api|hip_api", "kernels": "kernel_dispatch", "copies": "memory_copy"}
@@ -28,7 +24,7 @@ def check_ledger(rule: LedgerCheck, recording: Recording, scope: Scope) -> Findi
     if not (scope.run.whole and (ledger := scope.ledger)):
         return
     if rule.ledger == "traffic":
-        yield from _traffic(recording, scope)
+        yield from check_traffic(recording, scope)
     elif not _traced(rule.ledger, scope):
         return
     elif rule.ledger == "calls":
@@ -37,20 +33,6 @@ def check_ledger(rule: LedgerCheck, recording: Recording, scope: Scope) -> Findi
         yield from _same_counts("kernel launch", ledger.kernels, recording.kernels, plain_kernel_name, ledger)
     else:
         yield from _copies(ledger, recording, scope)
-
-
-def drivers_word(run: Run, metric: str, gpu: int | None) -> str | None:
-    """Who is at fault for a flat XGMI counter, where `amd-smi` was asked before and after the launch."""
-    if not run.record or metric not in ("xgmi.read", "xgmi.write"):
-        return None
-    pci = next((card.pci for card in run.record.gpus if card.index == gpu), "")
-    way = metric.removeprefix("xgmi.")
-    before, after = (run.record.driver_xgmi.get(when, {}).get(pci, {}).get(way) for when in ("before", "after"))
-    if before is None or after is None:
-        return None
-    if after - before > NOISE_KB:
-        return f"The driver counted {number(after - before, 'KB')} meanwhile, so the profiler lost it"
-    return "The driver counted no traffic either, so the profiler is not at fault"
 
 
 def _traced(what: str, scope: Scope) -> bool:
@@ -112,28 +94,3 @@ def _copies(ledger: Ledger, recording: Recording, scope: Scope) -> Findings:
         elif None not in sizes and (total > size or (len(recorded) == expected and total != size)):
             doubts.append(f"{counted(total, 'byte')} copied {way}, for {size:,} in the ledger")
     yield from faults_or((warned(Reason.MISMATCH, doubt) for doubt in doubts), f"{seen}, for {count:,} in the ledger")
-
-
-def _traffic(recording: Recording, scope: Scope) -> Findings:
-    """Each GPU's links grew by about the bytes that it sent and received, and no other GPU's did."""
-    machine = scope.run.record.gpus if scope.run.record else []
-    sent: dict[int | None, float] = {
-        card.index: 0 for gpu in machine if gpu.usable and (card := card_of(machine, gpu.pci))
-    }
-    for copies in (copies for ledger in scope.host_ledgers for copies in ledger.copies):
-        ends = card_of(machine, copies.source), card_of(machine, copies.destination)
-        if ends[0] and ends[1] and ends[1].card in ends[0].xgmi_peers:
-            for end in filter(None, ends):
-                sent[end.index] = sent.get(end.index, 0) + copies.bytes / 1024
-        elif not machine and HOST not in (copies.source, copies.destination) and copies.source != copies.destination:
-            sent[None] = sent.get(None, 0) + 2 * copies.bytes / 1024
-    faults = []
-    for gpu, size in sent.items():
-        grew = traffic([series for series in recording.series if gpu in (None, series.gpu)])
-        if not size / SIZE_FACTOR <= grew <= size * SIZE_FACTOR + NOISE_KB:
-            seen = f"XGMI links grew by {number(grew, 'KB')}, for {number(round(size), 'KB')} in the ledger"
-            hint = "another job may be using the links" if grew > size else None
-            faults.append(failed(Reason.MISMATCH, seen if gpu is None else f"GPU {gpu}: {seen}", gpu=gpu, hint=hint))
-    yield from faults_or(
-        faults, f"links grew by about the {number(round(sum(sent.values()) / 2), 'KB')} that were sent"
-    )

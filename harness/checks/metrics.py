@@ -7,12 +7,13 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from harness.artifacts.names import BY_NAME, title
-from harness.artifacts.recording import Recording, Series
+from harness.artifacts.recording import Recording
 from harness.checks import readings
-from harness.checks.finding import Findings, counted, failed, faults_or, listed, warned
-from harness.checks.ledger import drivers_word
-from harness.checks.sampling import check_sampling
+from harness.checks.finding import Findings, counted, failed, faults_or, listed, passed, warned
+from harness.checks.sampling import NEVER_SAMPLED, check_sampling
 from harness.checks.scope import Scope
+from harness.checks.stalls import stalls
+from harness.checks.traffic import drivers_word
 from harness.result import CheckResult, Reason
 from harness.ruleset.model import MetricCheck
 from harness.ruleset.source import suggestion
@@ -25,22 +26,19 @@ def check_metric(rule: MetricCheck, recording: Recording, scope: Scope) -> Findi
     if not any(recording.metric(metric) for metric in metrics) and not _may_all_be_absent(rule, recording, scope):
         yield _none_recorded(rule, recording, scope)
         return
+    judged = [s for m in metrics for gpu in _judged_gpus(m, recording, scope) for s in recording.metric(m, gpu)]
     if rule.expect == "sampled":
-        yield from check_sampling(
-            [s for m in metrics for gpu in judged_gpus(m, recording, scope) for s in recording.metric(m, gpu)],
-            recording,
-            scope,
-        )
-        return
-    if rule.expect == "same-links":
+        yield from check_sampling(judged, recording, scope)
+    elif rule.expect == "same-links":
         yield from faults_or(_unpaired_links(metrics, recording), f"{listed(map(title, metrics))} have the same links")
-        return
-    faults = [fault for metric in metrics for fault in _faults(rule, metric, recording, scope)]
-    judged = [s for m in metrics for gpu in judged_gpus(m, recording, scope) for s in recording.metric(m, gpu)]
-    yield from faults_or(faults, "" if faults else readings.summary(rule, judged))
+    else:
+        faults = [fault for metric in metrics for fault in _faults(rule, metric, recording, scope)]
+        if not faults and rule.expect == "grows" and rule.each == "gpu":
+            faults = [fault for metric in metrics for fault in stalls([s for s in judged if s.metric == metric])]
+        yield from faults or [passed(readings.summary(rule, judged))]
 
 
-def judged_gpus(metric: str, recording: Recording, scope: Scope) -> Sequence[int | None]:
+def _judged_gpus(metric: str, recording: Recording, scope: Scope) -> Sequence[int | None]:
     """The GPUs that took part; all that have the metric where none did. None stands for a metric of no GPU."""
     exempt = scope.participants.unlinked if metric.startswith("xgmi.") else ()
     having = {series.gpu for series in recording.metric(metric)}
@@ -63,7 +61,7 @@ def _faults(rule: MetricCheck, metric: str, recording: Recording, scope: Scope) 
         label = "" if gpu is None else f"GPU {gpu}: "
         return [replace(fault, message=label + fault.message, metric=metric, gpu=gpu) for fault in faults]
 
-    gpus = judged_gpus(metric, recording, scope)
+    gpus = _judged_gpus(metric, recording, scope)
     if not gpus:
         return [_none_recorded(replace(rule, metric=(metric,)), recording, scope)]
     by_gpu = [on(gpu, _judge(rule, metric, gpu, recording, scope)) for gpu in gpus]
@@ -79,11 +77,14 @@ def _faults(rule: MetricCheck, metric: str, recording: Recording, scope: Scope) 
 
 def _judge(rule: MetricCheck, metric: str, gpu: int | None, recording: Recording, scope: Scope) -> Findings:
     series = recording.metric(metric, gpu)
-    if not series:
+    if gpu is not None and not any(len(one.values) for one in recording.series if one.gpu == gpu):
+        yield failed(Reason.NO_SAMPLES if series else Reason.MISSING, NEVER_SAMPLED)
+    elif not any(len(one.values) for one in series):
+        reason, seen = (Reason.NO_SAMPLES, "has no samples") if series else (Reason.MISSING, "is not recorded")
         if rule.optional and _may_be_left_out(metric, gpu, recording, scope):
-            yield warned(Reason.MISSING, f"{title(metric)} is not recorded; the GPU may not support it")
+            yield warned(reason, f"{title(metric)} {seen}; the GPU may not support it")
         else:
-            yield failed(Reason.MISSING, f"{title(metric)} is not recorded; each GPU that took part should have it")
+            yield failed(reason, f"{title(metric)} {seen}; each GPU that took part should have it")
     elif rule.optional and (never := readings.never_supported(series)):
         yield warned(Reason.SENTINEL, f"{title(metric)} reads {never} throughout; the GPU may not support it")
     else:
@@ -94,10 +95,10 @@ def _judge(rule: MetricCheck, metric: str, gpu: int | None, recording: Recording
 
 def _may_be_left_out(metric: str, gpu: int | None, recording: Recording, scope: Scope) -> bool:
     """Even version 1.4 writes no XGMI or PCIe track for a GPU that supports none of them."""
-    own = {series.metric for series in recording.series if series.gpu == gpu}
+    own = {series.metric for series in recording.series if series.gpu == gpu and len(series.values)}
     links = ("xgmi.", "pcie.")
     no_link_metric = metric.startswith(links) and not any(name.startswith(links) for name in own)
-    return bool(own) and (scope.leaves_out_unsupported or no_link_metric or metric in recording.omits)
+    return scope.leaves_out_unsupported or no_link_metric or metric in recording.omits
 
 
 def _may_all_be_absent(rule: MetricCheck, recording: Recording, scope: Scope) -> bool:

@@ -86,7 +86,9 @@ def _inferred(run: Run, recordings: Sequence[Recording], machine: Sequence[Gpu])
         took_part = sorted(active | chosen | unknown)
     doubt = None
     if idle := sorted(set(series) - set(took_part)):
-        message = f"GPU {listed(idle, 8)} taken as idle, and not judged: never busy, never chosen, no link moved"
+        message = (
+            f"{listed((f'GPU {gpu}' for gpu in idle), 8)}: idle, so not judged (never busy or chosen, no link moved)"
+        )
         doubt = warned(Reason.IDLE, message, hint="name the GPUs that took part with --gpus")
     return Participants(tuple(sorted(took_part)), "by their activity and hipSetDevice", doubt)
 

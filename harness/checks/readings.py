@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from harness.artifacts.names import title
+from harness.artifacts.names import BY_NAME, title
 from harness.artifacts.recording import Mask, Series
 from harness.checks.finding import Findings, counted, failed, listed, number
 from harness.result import CheckResult, Reason
@@ -25,9 +25,11 @@ def judge(rule: MetricCheck, series: Sequence[Series]) -> Findings:
 
 def never_supported(series: Sequence[Series]) -> str | None:
     """What stands in for every reading, if anything does."""
-    if all(len(one.values) and (one.unsupported | (one.values == 0)).all() for one in series):
-        return number(series[0].values[np.abs(series[0].values).argmax()])
-    return None
+    values = np.concatenate([one.values for one in series])
+    if not all((one.unsupported | (one.values == 0)).all() for one in series):
+        return None
+    resting = not values.any() and series[0].metric in BY_NAME and BY_NAME[series[0].metric].may_rest
+    return None if resting else number(values[np.abs(values).argmax()])
 
 
 def summary(rule: MetricCheck, series: Sequence[Series]) -> str:
@@ -106,7 +108,7 @@ def _never_decreases(rule: MetricCheck, series: Sequence[Series]) -> CheckResult
 
 
 def _both_ends(steps: Mask) -> Mask:
-    return np.append(steps, False) | np.append(False, steps)
+    return np.logical_or(np.append(steps, False), np.append(False, steps))
 
 
 def _grows(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None:

@@ -21,6 +21,7 @@ LONGEST_SILENCE_NS = 2e9
 SHARE_OF_RATE = 0.25
 """The profiler sleeps a whole period after each poll, and polling many GPUs takes time."""
 PLENTY_OF_SAMPLES = 30
+NEVER_SAMPLED = "it took part and has no sample of any metric"
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,10 @@ def check_sampling(series: Sequence[Series], recording: Recording, scope: Scope)
         return
     expected = _expected(sampled, recording, scope)
     faults: dict[int | None, CheckResult] = {}
-    for one in series:
+    if gpus := {one.gpu for one in sampled} - {None}:
+        for gpu in sorted(set(scope.participants.gpus) - scope.participants.unlinked - gpus):
+            faults[gpu] = failed(Reason.NO_SAMPLES, f"GPU {gpu}: {NEVER_SAMPLED}", gpu=gpu)
+    for one in sampled:
         if one.gpu not in faults and (fault := _fault(one, expected)):
             alone = any(other.gpu == one.gpu and len(other.times) > len(one.times) + 1 for other in series)
             what = f"sampling of {title(one.metric)}" if alone else "sampling"

@@ -9,6 +9,7 @@ from harness.errors import HarnessError
 from harness.report.text import plain
 
 INTERRUPTED = 130
+HELP_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 
 
 class Command(click.Command):
@@ -16,7 +17,7 @@ class Command(click.Command):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self.context_settings |= {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+        self.context_settings.update(HELP_SETTINGS)
 
     def invoke(self, context: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):

@@ -4,6 +4,7 @@ from importlib import import_module
 
 import click
 
+from harness.cli.common import HELP_SETTINGS
 from harness.files import shipped
 
 COMMANDS = ("validate", "build", "list", "doctor", "inspect", "query", "mutate", "compare", "history", "init")
@@ -23,7 +24,7 @@ def _print_cmake_dir(context: click.Context, _: click.Parameter, asked: bool) ->
         context.exit()
 
 
-@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=LazyGroup, context_settings=HELP_SETTINGS)
 @click.version_option(package_name="rocprof-harness")
 @click.option(
     "--cmake-dir",

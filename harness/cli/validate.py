@@ -135,4 +135,5 @@ def _on_slurm(flags: dict[str, Any], arguments: list[str], rule_sets: list[RuleS
         out=flags["out"],
         simulate=flags["simulate"],
         progress=waiting.say,
+        queue_timeout=flags["queue_timeout"],
     )

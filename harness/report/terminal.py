@@ -6,6 +6,7 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import click
 
@@ -48,7 +49,11 @@ def _lines(result: Result) -> Iterator[str]:
 def _heading(rules: str, run: RunFacts) -> str:
     facts = [run.host, run.profiler_version and f"profiler {run.profiler_version}", run.simulated and "simulated"]
     known = ", ".join(str(fact) for fact in facts if fact)
-    return click.style(plain(f"{rules} on {run.path}"), bold=True) + (plain(f" ({known})") if known else "")
+    return click.style(plain(f"{rules} on {_short(run.path)}"), bold=True) + (plain(f" ({known})") if known else "")
+
+
+def _short(path: str) -> str:
+    return path.removeprefix(f"{Path.cwd()}/")
 
 
 def _label(word: str, width: int = 4) -> str:
@@ -93,7 +98,7 @@ def _told(block: Sequence[Story]) -> Iterator[str]:
 def _overview(result: Result, groups: dict[tuple[int, str], list[CheckResult]]) -> Iterator[str]:
     width = max(len(rules) for _, rules in groups)
     for (run, rules), checks in groups.items():
-        where = click.style(plain(result.runs[run].path), dim=True)
+        where = click.style(plain(_short(result.runs[run].path)), dim=True)
         yield f"  {_label(verdict_of(checks))}  {plain(rules):{width}}  {tally(checks)}  {where}"
     yield ""
 

@@ -55,7 +55,7 @@ def read_spans(tables: Tables, loaded: dict[str, dict[str, Ints]]) -> Spans:
         _depths(start[order], end[order], lane[order]),
         lane[order].astype(np.int32),
         order.astype(np.int32),
-        partial(_arguments, tables, event),
+        partial(_arguments, tables, event, len(regions["start"])),
     )
 
 
@@ -65,24 +65,27 @@ def _depths(start: Ints, end: Ints, lane: Ints) -> Codes:
     by_lane = np.argsort(lane, kind="stable")
     for rows in np.split(by_lane, np.flatnonzero(np.diff(lane[by_lane])) + 1):
         lasting = end[rows] > start[rows]
-        begun = np.cumsum(lasting) - lasting
+        begun: Ints = np.cumsum(lasting) - lasting
         depth[rows] = begun - np.searchsorted(np.sort(end[rows][lasting]), start[rows], side="right")
     return depth
 
 
-def _arguments(tables: Tables, events: Ints, ids: Codes) -> list[Arguments]:
-    if not len(ids):
-        return []
+def _arguments(tables: Tables, events: Ints, regions: int, ids: Codes) -> list[Arguments]:
+    """A kernel's or a copy's own columns count as arguments, under the names that traces give them."""
+    wanted = events[ids].tolist()
+    few = len(wanted) < 10_000 and len(tables.suffixes) == 1
+    where = f"event_id IN ({', '.join(map(str, wanted))})" if few else "1"
     by_event: dict[int, Arguments] = defaultdict(dict)
-    for event, name, value in tables.rows("arg", "event_id", "name", "value"):
+    for event, name, value in tables.rows("arg", "event_id", "name", "value", where=where):
         by_event[event][name] = value
-    agents = dict(tables.rows("info_agent", "id", "absolute_index"))
-    own = [
-        {name: agents.get(value) if "agent" in name else value for name, value in zip(fields, row, strict=True)}
-        for table, fields in _FIELDS.items()
-        for row in tables.rows(table, *fields.values())
-    ]
-    regions = len(events) - len(own)
-    return [
-        {**by_event.get(int(events[row]), {}), **(own[row - regions] if row >= regions else {})} for row in ids.tolist()
-    ]
+    arguments = [dict(by_event.get(event, {})) for event in wanted]
+    agents = dict(tables.rows("info_agent", "id", "logical_index"))
+    first = regions
+    for table, fields in _FIELDS.items() if (ids >= regions).any() else ():
+        columns = tables.integers(table, *fields.values())
+        rows = len(columns[next(iter(columns))])
+        for place in np.flatnonzero((ids >= first) & (ids < first + rows)):
+            values = {name: int(columns[column][ids[place] - first]) for name, column in fields.items()}
+            arguments[place] |= {name: agents.get(v) if "agent" in name else v for name, v in values.items()}
+        first += rows
+    return arguments
