@@ -36,6 +36,7 @@ class Scanner:
     zero_tail: int
     damage: str
     packets: int
+    preamble_packets: int
     annotated_begins: int
     annotated_ends: int
 

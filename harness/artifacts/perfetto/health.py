@@ -80,7 +80,7 @@ _KINDS = {
 
 def health_of(scan: Scan, strings: Sequence[str]) -> Health:
     scanner = scan.scanner
-    troubles = (*_ending(scan), *_findings(scanner, strings))
+    troubles = (*_ending(scan), *_cut_members(scanner.sessions()), *_findings(scanner, strings))
     return Health(troubles, readable=scanner.packets > 0, unread=_unread(scanner))
 
 
@@ -91,7 +91,6 @@ def _ending(scan: Scan) -> Iterator[Trouble]:
     where = f"byte {offset:,}{' of the inflated data' * scan.gzipped}"
     share = "" if scan.gzipped or not scan.size else f" ({offset * 100 // max(scan.size, offset)}% of the file)"
     readable = f"{_count(scanner.packets, 'packet')}{share} could be read"
-    sessions = scanner.sessions()
 
     if not scan.size and not offset:
         yield Trouble(Reason.TRUNCATED, "the file is empty", "The profiler writes its trace when the program ends.")
@@ -99,24 +98,31 @@ def _ending(scan: Scan) -> Iterator[Trouble]:
         yield Trouble(Reason.CORRUPT, f"damaged at {where}: the packet there {scanner.damage}; {readable}")
     elif scan.gzip_damage:
         yield Trouble(Reason.CORRUPT, f"the gzip data {scan.gzip_damage}, after {where}; {readable}")
-    elif scanner.cut_bytes:
-        ends = f"ends {_count(scanner.cut_bytes, 'byte')} into the packet at {where}"
-        yield Trouble(Reason.TRUNCATED, f"cut off: the file {ends}; {readable}", _CUT)
-    elif scan.gzip_cut:
-        yield Trouble(Reason.TRUNCATED, f"cut off: the gzip data ends early, after {where}; {readable}", _CUT)
-    elif scanner.zero_tail:
-        zeros = f"the file ends in {scanner.zero_tail:,} zero bytes, from {where}"
-        yield Trouble(Reason.TRUNCATED, f"{zeros}; {readable}", _CUT, benign=all(map(_is_complete, sessions)))
-    elif not scanner.packets:
-        yield Trouble(Reason.TRUNCATED, "the file holds no packet")
-    elif _is_unfinished(sessions[-1]):
-        ends = f"ends at {where}, before the tracing service's closing packets"
-        yield Trouble(Reason.TRUNCATED, f"cut off: the file {ends}; {readable}", _CUT)
+    elif how := _how_cut(scan):
+        only_padded = not scan.gzip_cut and scanner.zero_tail > 0 and _is_complete(scanner.sessions()[-1])
+        yield Trouble(Reason.TRUNCATED, f"{how.format(where)}; {readable}", _CUT, benign=only_padded)
 
+
+def _how_cut(scan: Scan) -> str | None:
+    scanner = scan.scanner
+    if scanner.cut_bytes:
+        return f"cut off {_count(scanner.cut_bytes, 'byte')} into the packet at {{}}"
+    if scan.gzip_cut:
+        return "the gzip data is cut off after {}"
+    if scanner.zero_tail:
+        return f"the file ends in {scanner.zero_tail:,} zero bytes, from {{}}"
+    if scanner.packets == scanner.preamble_packets:
+        return "cut off at {}, before anything was recorded"
+    if _is_unfinished(scanner.sessions()[-1]):
+        return "cut off at {}, before the tracing service's closing packets"
+    return None
+
+
+def _cut_members(sessions: list[Session]) -> Iterator[Trouble]:
     for number, session in enumerate(sessions[:-1], 1):
         if _is_unfinished(session):
             which = f"trace {number} of the {len(sessions)} joined in this file"
-            yield Trouble(Reason.TRUNCATED, f"cut off: {which} lacks the tracing service's closing packets", _CUT)
+            yield Trouble(Reason.TRUNCATED, f"{which} is cut off before the tracing service's closing packets", _CUT)
 
 
 def _is_complete(session: Session) -> bool:

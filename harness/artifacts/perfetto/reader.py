@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.artifacts.names import identify
+from harness.artifacts.names import SIMULATED, identify
 from harness.artifacts.perfetto._scanner import Scanner
 from harness.artifacts.perfetto.health import health_of
 from harness.artifacts.perfetto.stream import Progress, scan_file
@@ -88,7 +88,8 @@ def _session(scanner: Scanner) -> tuple[int, int] | None:
 
 def _writer(scanner: Scanner, strings: Sequence[str]) -> str:
     """A trace does not name its writer, so this goes by each one's habits."""
-    version = re.search(r"v\d+\.\d+", decode(scanner.sessions()[0].service_version))
+    services = " ".join(decode(session.service_version) for session in scanner.sessions())
+    version = re.search(r"v\d+\.\d+", services)
     sdk = version[0] if version else None
     if not _ROCPROFV3_CATEGORIES.isdisjoint(strings):
         tool = "rocprofv3"
@@ -100,4 +101,6 @@ def _writer(scanner: Scanner, strings: Sequence[str]) -> str:
         tool = f"rocprof-sys{mode}"
     else:
         tool = "unknown"
+    if SIMULATED in services:
+        return f"{tool} ({SIMULATED})"
     return f"{tool} (Perfetto {sdk})" if sdk else tool

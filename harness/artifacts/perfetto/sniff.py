@@ -23,20 +23,10 @@ def looks_like_trace(head: bytes) -> bool:
             return False
     if not head.startswith(b"\n"):
         return False
-    # A packet's tag is a newline. Text has no control characters, while a trace soon has a small number.
+    begins_packet = bool(_FIRST_PACKET.match(head))
+    # A packet's tag is a newline. Text has no control characters, while a trace has one within its first few bytes.
     if not _CONTROL_CHARACTER.search(head):
-        return len(head) < 32 and not head.isspace() and not _is_printable(head[1:]) and _begins_packet(head)
+        return begins_packet and len(head) <= (6 if head.isascii() else 32) and not head[1:].isspace()
     scanner = Scanner(lambda _: b"")
     scanner.feed(head)
-    return scanner.packets > 0 or _begins_packet(head)
-
-
-def _begins_packet(head: bytes) -> bool:
-    return bool(_FIRST_PACKET.match(head))
-
-
-def _is_printable(data: bytes) -> bool:
-    try:
-        return len(data) > 1 and "".join(data.decode().split()).isprintable()
-    except UnicodeDecodeError:
-        return False
+    return begins_packet or scanner.packets > 0

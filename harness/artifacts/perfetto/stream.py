@@ -58,6 +58,8 @@ class _Inflater:
         for piece in pieces:
             while piece:
                 if stream.eof:
+                    if not (piece := piece.lstrip(b"\0")):  # padding, which gzip allows
+                        break
                     stream = zlib.decompressobj(GZIP_WINDOW)
                 yield self.spend(stream.decompress(piece, _PIECE_BYTES))
                 piece = stream.unused_data if stream.eof else stream.unconsumed_tail

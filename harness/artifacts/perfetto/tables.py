@@ -135,7 +135,7 @@ class _Table(NamedTuple):
 
 _ID = "id INTEGER PRIMARY KEY"
 _TRACK = f"{_ID}, name TEXT, parent_id INT"
-TABLES = {
+_TABLES = {
     "slice": _Table(
         f"{_ID}, ts INT, dur INT, track_id INT, category TEXT, name TEXT, depth INT, parent_id INT, arg_set_id INT",
         _Source.slice,
@@ -162,10 +162,12 @@ def connect(scanner: Scanner, statement: str) -> sqlite3.Connection:
     connection = sqlite3.connect(":memory:")
     connection.text_factory = decode
     source, words = _Source(scanner), set(re.findall(r"\w+", statement.lower()))
-    for name, table in TABLES.items():
+    for name, table in _TABLES.items():
         connection.execute(f"CREATE TABLE {name} ({table.columns})")
         if name in words:
             values = ("CAST(? AS TEXT)" if column.endswith("TEXT") else "?" for column in table.columns.split(","))
             connection.executemany(f"INSERT INTO {name} VALUES ({', '.join(values)})", table.rows(source))
+    connection.execute("CREATE INDEX counter_by_track ON counter (track_id)")
+    connection.execute("CREATE INDEX args_by_set ON args (arg_set_id)")
     connection.commit()
     return connection

@@ -7,7 +7,7 @@
 namespace scanner {
 namespace {
 
-constexpr size_t kMaxHops = 4, kMaxClocksInSnapshot = 128;
+constexpr size_t kMaxHops = 4, kMaxClocksInSnapshot = 32;
 
 // Damaged files hold any number, and signed overflow is undefined.
 int64_t wrapping_add(int64_t a, uint64_t b) { return static_cast<int64_t>(static_cast<uint64_t>(a) + b); }
@@ -30,7 +30,7 @@ bool Clocks::add_snapshot(Bytes snapshot, uint32_t sequence) {
     if (field.id != 1) continue;
     const uint32_t clock = find(field.bytes(), 1).u32();
     if (is_private(clock) && !sequence) throw Damage("has a sequence's clock but no sequence id");
-    if (ids.size() == kMaxClocksInSnapshot) throw Damage("is past the limit of 128 clocks in a snapshot");
+    if (ids.size() == kMaxClocksInSnapshot) throw Damage("is past the limit of 32 clocks in a snapshot");
     ids.push_back(id_of(clock, sequence));
     readings.push_back(field.bytes());
   }
@@ -75,9 +75,12 @@ bool Clocks::record(Id id, Bytes reading, Group group, uint32_t snapshot) {
 std::optional<int64_t> Clocks::convert(Id id, int64_t ts) {
   auto [path, is_new] = paths_.try_emplace(id);
   if (is_new) path->second = shortest_path(id);
-  if (path->second.empty()) return std::nullopt;
-
   Clock& clock = clocks_[id];
+  if (path->second.empty()) {
+    ++clock.failures;
+    return std::nullopt;
+  }
+
   int64_t ns = wrapping_add(clock.incremental ? clock.last_ns : 0, static_cast<uint64_t>(ts) * clock.multiplier);
   if (clock.incremental) clock.last_ns = ns;
   for (const auto& [from, to] : path->second) {
@@ -88,6 +91,13 @@ std::optional<int64_t> Clocks::convert(Id id, int64_t ts) {
     ns = wrapping_add(ns, static_cast<uint64_t>(to->ns[twin - to->snapshots.begin()]) - from->ns[row]);
   }
   return ns;
+}
+
+int64_t Clocks::failures() {
+  int64_t count = 0;
+  for (const auto& [id, clock] : clocks_)
+    if (clock.failures && shortest_path(id).empty()) count += clock.failures;
+  return count;
 }
 
 std::vector<Clocks::Hop> Clocks::shortest_path(Id from) {

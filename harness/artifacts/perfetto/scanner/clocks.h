@@ -22,6 +22,9 @@ class Clocks {
     return clock == trace_clock_ ? ts : convert(id_of(clock, sequence), ts);
   }
 
+  // How many conversions failed, and would fail still. The trace processor counts no others, though it loses them too.
+  int64_t failures();
+
  private:
   using Id = uint64_t;
   using Group = uint32_t;  // the snapshots that list the same clocks
@@ -33,7 +36,7 @@ class Clocks {
   struct Clock {
     uint64_t multiplier = 1;
     bool incremental = false, goes_back = false;
-    int64_t last_ns = 0;
+    int64_t last_ns = 0, failures = 0;
     std::map<Group, Readings> readings;
     std::set<std::pair<Id, Group>> neighbours;
   };

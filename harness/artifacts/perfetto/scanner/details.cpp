@@ -11,7 +11,7 @@ class Arguments {
   Arguments(const Trace& trace, AnnotationErrors& errors) : trace_(trace), errors_(errors) {}
 
   void add(const Detail& detail) {
-    interned_ = &trace_.interned[detail.interned];
+    generation_ = detail.generation;
     for (Fields field(trace_.bytes_of(detail)); field.next();)
       if (field.id == 4 && !add_named(field.bytes(), "", "", 0)) ++errors_.skipped;
   }
@@ -19,15 +19,15 @@ class Arguments {
   std::vector<Argument> rows;
 
  private:
-  std::optional<Bytes> look_up(const Iids& iids, uint64_t iid) {
-    if (const Text text = iids[iid]) return trace_.annotation_strings[text];
+  std::optional<Bytes> look_up(Iids Interned::*iids, uint64_t iid) {
+    if (const Text text = (trace_.interned_in(generation_).*iids).get(iid, generation_)) return trace_.annotation_strings[text];
     ++errors_.unknown_iids;
     return std::nullopt;
   }
 
   bool add_named(Bytes annotation, const std::string& key, const std::string& flat_key, size_t depth) {
     std::optional<Bytes> name;
-    if (const uint64_t iid = find(annotation, 1).value) name = look_up(interned_->annotation_names, iid);
+    if (const uint64_t iid = find(annotation, 1).value) name = look_up(&Interned::annotation_names, iid);
     else if (const Field plain = find(annotation, 10); plain.id) name = plain.bytes();
     if (!name) return false;
     std::string part(*name);
@@ -56,7 +56,7 @@ class Arguments {
     if (fields[5].id) return leaf(Kind::Real, fields[5].real());
     if (fields[6].id) return leaf(Kind::String, fields[6].bytes());
     if (fields[17].id) {
-      const auto text = look_up(interned_->annotation_texts, fields[17].value);
+      const auto text = look_up(&Interned::annotation_texts, fields[17].value);
       return text && leaf(Kind::String, *text);
     }
     if (fields[7].id) return leaf(Kind::Pointer, fields[7].i64());
@@ -66,21 +66,21 @@ class Arguments {
       if (is_dictionary && item.id == 11 && !add_named(item.bytes(), key, flat_key, depth + 1)) return false;
       if (!is_dictionary && item.id == 12 && !add_item(item.bytes(), key, flat_key, depth + 1)) return false;
     }
-    if (is_dictionary || fields[12].id) ++leaves_;  // a container takes its place in an array even when it gives no row
+    leaves_ += is_dictionary;  // it takes its place in an array even when it gives no row
     return true;
   }
 
   bool add_item(Bytes item, const std::string& key, const std::string& flat_key, size_t depth) {
     size_t& length = array_lengths_[key];
     const size_t leaves = leaves_;
-    const bool sound = add_value(item, key + "[" + std::to_string(length) + "]", flat_key, depth);
+    if (!add_value(item, key + "[" + std::to_string(length) + "]", flat_key, depth)) return false;
     length += leaves_ > leaves;
-    return sound;
+    return true;
   }
 
   const Trace& trace_;
   AnnotationErrors& errors_;
-  const Interned* interned_ = nullptr;
+  uint32_t generation_ = 0;
   std::map<std::string, size_t> row_of_, array_lengths_;
   size_t leaves_ = 0;
 };

@@ -5,7 +5,7 @@
 
 namespace scanner {
 
-enum class Type : uint32_t { None, Begin, End, Instant, Counter, ExtraCounter, Descriptor, Unknown };
+enum class Type : uint32_t { None, Begin, End, Instant, Counter, ExtraCounter, Unknown };
 
 struct Label {
   Text name, category;
@@ -61,16 +61,18 @@ struct TrackEvent {
   }
 
   // Adds to `misses` for each interned id that is not defined.
-  Label label(const Interned& interned, Strings& strings, int& misses) const {
+  Label label(Trace& trace, uint32_t generation, int& misses) const {
+    const Interned& interned = trace.interned_in(generation);
+    Strings& strings = trace.strings;
     Label label{};
     if (name_iid) {
-      label.name = interned.names[name_iid];
+      label.name = interned.names.get(name_iid, generation);
       misses += !label.name;
     } else if (name) {
       label.name = strings.intern(*name);
     }
     if (category_iids.size() == 1 && categories.empty()) {
-      label.category = interned.categories[category_iids[0]];
+      label.category = interned.categories.get(category_iids[0], generation);
       if (!label.category) {
         ++misses;
         label.category = strings.intern("unknown(" + std::to_string(category_iids[0]) + ")");
@@ -78,7 +80,7 @@ struct TrackEvent {
     } else if (category_iids.empty() && categories.size() == 1) {
       label.category = strings.intern(categories[0]);
     } else if (!category_iids.empty() || !categories.empty()) {
-      label.category = joined_categories(interned, strings, misses);
+      label.category = joined_categories(trace, generation, misses);
     }
     return label;
   }
@@ -91,17 +93,17 @@ struct TrackEvent {
     return extras[list];
   }
 
-  Text joined_categories(const Interned& interned, Strings& strings, int& misses) const {
+  Text joined_categories(Trace& trace, uint32_t generation, int& misses) const {
     std::string joined;
     const auto add = [&](Bytes category) {
       if (joined.size() < kMaxCategoryBytes) joined.append(joined.empty() ? "" : ",").append(category);
     };
     for (uint64_t iid : category_iids) {
-      if (const Text text = interned.categories[iid]) add(strings[text]);
+      if (const Text text = trace.interned_in(generation).categories.get(iid, generation)) add(trace.strings[text]);
       else ++misses;
     }
     for (Bytes category : categories) add(category);
-    return joined.empty() ? 0 : strings.intern(joined);
+    return joined.empty() ? 0 : trace.strings.intern(joined);
   }
 };
 

@@ -26,9 +26,8 @@ void PacketReader::read_event(Bytes message, int64_t ts, Sequence& sequence) {
   }
 
   Event event = make_event(ts, event_.type, origin_of(event_.track_uuid, sequence));
-  const uint32_t interned = queue_.generations[sequence.generation].interned;
   int misses = 0;
-  event.label = event_.label(trace_.interned[interned], trace_.strings, misses);
+  event.label = event_.label(trace_, sequence.generation, misses);
   event.late = misses > 0;
 
   if (event_.type == Type::Counter) {
@@ -67,7 +66,8 @@ bool PacketReader::read_extras(int64_t ts, Sequence& sequence) {
       Event extra = make_event(ts, Type::ExtraCounter, origin_of(uuids[i], sequence));
       const auto value = counter_value(extra.origin, values[i], sequence);
       if (!value) return false;
-      extra.value = *value;
+      // The trace processor takes a zero for the end of the list, and reads the rest as zeros too.
+      extra.value = extras_.empty() || extras_.back().value != 0 ? *value : 0;
       extras_.push_back(extra);
     }
   }
@@ -82,20 +82,19 @@ std::optional<double> PacketReader::counter_value(uint32_t origin, double value,
   return descriptor.incremental ? sequence.sums[index] += value : value;
 }
 
+// Sorting hides an END that is earlier than its BEGIN: it closes the parent, whose END then closes the slice.
 void PacketReader::check_pairing(const Event& event) {
   Origin& origin = queue_.origins[event.origin];
-  if (event.type() == Type::Begin) {
-    ++origin.open;
-    origin.just_begun = true;
-    origin.begin_ts = event.ts;
-    origin.begin_name = event.label.name;
-  } else if (event.type() == Type::End) {
-    if (!origin.open) origin.written_in_pairs = false;
-    else --origin.open;
-    if (origin.written_in_pairs && origin.just_begun && !origin.open && event.ts < origin.begin_ts)
-      trace_.note("end_before_begin", origin.begin_ts, 1, origin.begin_name);
-    origin.just_begun = false;
-  }
+  if (!origin.written_in_pairs) return;
+  if (event.type() == Type::Begin) origin.begins.emplace_back(event.ts, event.label.name);
+  if (event.type() != Type::End) return;
+  origin.written_in_pairs = !origin.begins.empty();
+  if (!origin.written_in_pairs) return;
+  const auto [begin, name] = origin.begins.back();
+  origin.begins.pop_back();
+  // A profiler writes its pairs nested. A converter may well write all BEGINs first.
+  const bool is_pair = origin.begins.empty() || trace_.sessions.back().from_service;
+  if (is_pair && event.ts < begin) trace_.note("end_before_begin", begin, 1, name);
 }
 
 void PacketReader::drop_event(Bytes why) {
@@ -132,19 +131,13 @@ void PacketReader::read_descriptor(Bytes message, int64_t ts, Sequence& sequence
     const Bytes owner_name = find(owner, thread.id ? 5 : 6).bytes();
     descriptor.identity = {pid.u32(), std::nullopt, owner_name.empty() ? 0 : trace_.strings.intern(owner_name)};
     if (thread.id) descriptor.identity.tid = tid.u32();
-    if (thread.id && sequence.valid) queue_.generations[sequence.generation].thread = descriptor.identity;
+    if (thread.id && sequence.valid) trace_.generations[sequence.generation].thread = descriptor.identity;
   } else if (counter.id) {
     read_counter_descriptor(counter.bytes(), descriptor);
   }
-  declare(descriptor_of(uuid.value), descriptor);
-
-  if (ts < 0) return trace_.count("trace_sorter_negative_timestamp_dropped");
-  Event event = make_event(ts, Type::Descriptor, origin_of(uuid.value, sequence));
-  if (descriptor.identity.pid) {
-    queue_.identities.push_back(descriptor.identity);
-    event.detail = queue_.identities.size();
-  }
-  queue_.push(event);
+  const uint32_t index = descriptor_of(uuid.value);
+  declare(index, descriptor);
+  enqueue({ts, index, descriptor.identity});
 }
 
 void PacketReader::read_counter_descriptor(Bytes message, Descriptor& descriptor) {

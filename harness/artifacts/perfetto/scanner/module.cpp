@@ -121,6 +121,7 @@ NB_MODULE(_scanner, module) {
       .def_ro("zero_tail", &Scanner::zero_tail)
       .def_prop_ro("damage", [](Self self) { return Bytes(self.damage); })
       .def_prop_ro("packets", [](Self self) { return self.trace.packets; })
+      .def_prop_ro("preamble_packets", [](Self self) { return self.trace.preamble_packets; })
       .def_prop_ro("annotated_begins", [](Self self) { return self.trace.annotated_begins; })
       .def_prop_ro("annotated_ends", [](Self self) { return self.trace.annotated_ends; })
       .def("sessions", [](Self self) { return self.trace.sessions; })

@@ -36,7 +36,7 @@ void PacketReader::read(Bytes bytes, uint64_t offset) {
       case 60: packet.descriptor = field.bytes(); break;
       case 6: packet.snapshot = field.bytes(); break;
       case 50: packet.compressed = field.bytes(); break;
-      case 33: case 35: case 36: case 45: case 69: packet.service = field; break;
+      case kConfig: case kStats: case kSyncMarker: case kSystemInfo: case kServiceEvent: packet.service = field; break;
       case 3: case 79: case 89: case 98: break;  // ids of the user, process, trace and machine
       default: packet.other = field;
     }
@@ -53,8 +53,9 @@ void PacketReader::read_compressed(Bytes deflated) {
   const std::string packets = inflate_(deflated);
   inflating_ = true;
   Fields field(packets);
-  while (field.next() && field.id == 1 && field.wire == Wire::Sized) read(field.bytes(), offset_);
-  if (field.left()) throw Damage("inflates to something other than whole packets");
+  bool only_packets = true;
+  while (field.next() && (only_packets = field.id == 1 && field.wire == Wire::Sized)) read(field.bytes(), offset_);
+  if (field.left() || !only_packets) throw Damage("inflates to something other than whole packets");
   inflating_ = false;
 }
 
@@ -63,12 +64,13 @@ void PacketReader::dispatch(const Packet& packet) {
   note_gap(packet, sequence);
   if (packet.cleared || packet.after_gap || packet.defaults || packet.interned) update_state(packet, sequence);
 
+  trace_.preamble_packets += packet.snapshot || packet.service.id == kSyncMarker;
   if (packet.snapshot) {
     if (!clocks_.add_snapshot(*packet.snapshot, packet.sequence)) trace_.count("invalid_clock_snapshots");
     return;
   }
   if (packet.service.id) read_service_packet(packet.service, packet.ts);
-  if (packet.service.id == 69) return;
+  if (packet.service.id == kServiceEvent) return;
   if (packet.other.id && !packet.event && !packet.descriptor) ++trace_.unread[packet.other.id];
 
   if (packet.flags & kNeedsState) {
@@ -84,16 +86,21 @@ void PacketReader::dispatch(const Packet& packet) {
 
   const std::optional<int64_t> ts = timestamp_of(packet, sequence);
   if (!ts) {
-    trace_.count("clock_sync_failure");
     if (packet.event) trace_.note("event_with_unknown_clock", offset_);
   } else if (packet.event) {
     if (packet.sequence && packet.ts) read_event(*packet.event, *ts, sequence);
     else drop_event("incomplete_event");
   } else if (packet.descriptor) {
     read_descriptor(*packet.descriptor, *ts, sequence);
-  } else if (*ts < 0) {
-    trace_.count("trace_sorter_negative_timestamp_dropped");
+  } else {
+    enqueue({*ts});
   }
+}
+
+void PacketReader::enqueue(const OtherPacket& packet) {
+  if (packet.ts < 0) return trace_.count("trace_sorter_negative_timestamp_dropped");
+  const bool adds_nothing = packet.descriptor == kNone && !queue_.others.empty() && queue_.others.back().ts == packet.ts;
+  if (!adds_nothing) queue_.others.push_back(packet);
 }
 
 PacketReader::Sequence& PacketReader::sequence_of(uint32_t id) {
@@ -122,7 +129,6 @@ void PacketReader::update_state(const Packet& packet, Sequence& sequence) {
   if (packet.cleared) {
     sequence.valid = true;
     sequence.defaults = {};
-    sequence.sums = decltype(sequence.sums)();
     start_generation(sequence, 0);
   } else if (packet.after_gap) {
     sequence.valid = false;
@@ -133,10 +139,11 @@ void PacketReader::update_state(const Packet& packet, Sequence& sequence) {
 }
 
 void PacketReader::start_generation(Sequence& sequence, uint32_t interned) {
-  const Identity thread = sequence.generation == kNone ? Identity{} : queue_.generations[sequence.generation].thread;
-  sequence.generation = queue_.generations.size();
-  queue_.generations.push_back({interned, thread});
+  const Identity thread = sequence.generation == kNone ? Identity{} : trace_.generations[sequence.generation].thread;
+  sequence.generation = trace_.generations.size();
+  trace_.generations.push_back({interned, thread});
   sequence.origins = decltype(sequence.origins)();  // clear() would wipe every bucket, each time
+  sequence.sums = decltype(sequence.sums)();
   sequence.default_origin = kNone;
 }
 
@@ -148,11 +155,11 @@ void PacketReader::read_defaults(Bytes message, Sequence& sequence) {
     if (field.id == 31 || field.id == 45) defaults.extra_uuids[field.id == 45].push_back(field.value);
   }
   sequence.defaults = std::move(defaults);
-  start_generation(sequence, queue_.generations[sequence.generation].interned);
+  start_generation(sequence, trace_.generations[sequence.generation].interned);
 }
 
 void PacketReader::read_interned(Bytes message, Sequence& sequence) {
-  uint32_t& index = queue_.generations[sequence.generation].interned;
+  uint32_t& index = trace_.generations[sequence.generation].interned;
   if (!index) {
     index = trace_.interned.size();
     trace_.interned.emplace_back();
@@ -161,7 +168,7 @@ void PacketReader::read_interned(Bytes message, Sequence& sequence) {
   for (Fields field(message); field.next();) {
     const auto define = [&](Iids& iids, Strings& strings) {
       if (const Field iid = find(field.bytes(), 1); iid.id)
-        iids.define(iid.value, strings.intern(find(field.bytes(), 2).bytes()));
+        iids.define(iid.value, strings.intern(find(field.bytes(), 2).bytes()), sequence.generation);
       else trace_.count("interned_data_tokenizer_errors");
     };
     switch (field.id) {

@@ -18,9 +18,11 @@ class PacketReader {
 
   // Throws Damage for a packet that the trace processor would reject the whole file for.
   void read(Bytes packet, uint64_t offset);
+  void finish() { trace_.count("clock_sync_failure", clocks_.failures()); }
 
  private:
   struct Packet;
+  enum : uint64_t { kConfig = 33, kStats = 35, kSyncMarker = 36, kSystemInfo = 45, kServiceEvent = 69 };
 
   struct Defaults {
     uint32_t clock = 0;
@@ -42,6 +44,7 @@ class PacketReader {
   // packets.cpp
   void read_compressed(Bytes deflated);
   void dispatch(const Packet& packet);
+  void enqueue(const OtherPacket& packet);
   Sequence& sequence_of(uint32_t id);
   void note_gap(const Packet& packet, Sequence& sequence);
   void update_state(const Packet& packet, Sequence& sequence);
@@ -78,7 +81,8 @@ class PacketReader {
   TrackEvent event_{};
   std::vector<Event> extras_;
   int64_t latest_ts_ = 0, offset_ = 0;
-  bool inflating_ = false, configured_ = false;
+  std::optional<uint64_t> last_marker_;  // how many packets had been read after it
+  bool inflating_ = false;
 };
 
 }  // namespace scanner

@@ -15,18 +15,12 @@ struct Event {
   };
   uint32_t origin : 29;  // into Queue::origins
   uint32_t kind : 3;
-  uint32_t detail : 31;  // 0 for none, else one more than an index into Trace::details or Queue::identities
+  uint32_t detail : 31;  // 0 for none, else one more than an index into Trace::details
   uint32_t late : 1;     // it names an interned id that may yet be defined
 
   Type type() const { return static_cast<Type>(kind); }
 };
 static_assert(sizeof(Event) == 24);
-
-// The thread or process that a descriptor stands for.
-struct Identity {
-  std::optional<uint32_t> pid, tid;
-  Text name = 0;
-};
 
 struct Descriptor {
   enum class Merge { ByName, Never, ByKey };
@@ -47,22 +41,19 @@ struct Descriptor {
   }
 };
 
-// A stretch of one sequence between changes of its defaults or clearings of its state.
-struct Generation {
-  uint32_t interned = 0;
-  Identity thread;
-};
-
 // The track that events name, and the state that they were written under.
 struct Origin {
   uint32_t descriptor, generation;
   bool names_track;
+  bool written_in_pairs = true;                    // no END has come before its BEGIN in the file
+  std::vector<std::pair<int64_t, Text>> begins{};  // the times and names of those still open, in file order
+};
 
-  // Pairs as the writer made them. Sorting would turn an END that precedes its BEGIN into another slice's.
-  bool written_in_pairs = true, just_begun = false;
-  uint32_t open = 0;
-  int64_t begin_ts = 0;
-  Text begin_name = 0;
+// A packet that is no event. One without a descriptor still decides the order of ties.
+struct OtherPacket {
+  int64_t ts;
+  uint32_t descriptor = kNone;
+  Identity identity{};
 };
 
 struct Queue {
@@ -70,8 +61,7 @@ struct Queue {
   std::vector<uint32_t> runs;  // where each stretch of rising timestamps starts
   size_t slice_count = 0;
   std::vector<Descriptor> descriptors{1};
-  std::vector<Identity> identities;
-  std::vector<Generation> generations;
+  std::vector<OtherPacket> others;
   std::vector<Origin> origins;
 
   void push(const Event& event) {
@@ -120,6 +110,6 @@ struct Queue {
 };
 
 // Pass 2: fills the tables.
-void build_timeline(const Queue& queue, Trace& trace);
+void build_timeline(Queue& queue, Trace& trace);
 
 }  // namespace scanner

@@ -55,6 +55,7 @@ void Scanner::finish() {
   }
   if (zero_tail == 1) note_zeros();
   carried_ = std::string();
+  packets_.finish();
   build_timeline(queue_, trace);
   queue_ = Queue();
 }

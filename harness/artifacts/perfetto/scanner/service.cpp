@@ -4,8 +4,6 @@
 namespace scanner {
 namespace {
 
-enum : uint64_t { kConfig = 33, kStats = 35, kSyncMarker = 36, kSystemInfo = 45, kServiceEvent = 69 };
-
 constexpr std::pair<uint64_t, Bytes> kBufferLosses[] = {
     {3, "traced_buf_chunks_overwritten"}, {6, "traced_buf_patches_failed"},
     {9, "traced_buf_abi_violations"},     {18, "traced_buf_chunks_discarded"},
@@ -15,14 +13,17 @@ constexpr std::pair<uint64_t, Bytes> kBufferLosses[] = {
 }  // namespace
 
 void PacketReader::read_service_packet(const Field& data, std::optional<int64_t> ts) {
-  // The service repeats its marker during a long session, but writes its configuration once.
-  if (data.id == kConfig && std::exchange(configured_, true)) {
-    const bool from_service = trace_.sessions.back().from_service;
-    trace_.sessions.emplace_back().from_service = from_service;
+  // The service opens each session with clock snapshots, a marker and the configuration, in that order.
+  if (data.id == kConfig && trace_.sessions.back().has_config) {
+    trace_.sessions.emplace_back();
     session_losses_.clear();
   }
   Session& session = trace_.sessions.back();
-  if (data.id == kSyncMarker) session.from_service = true;
+  if (data.id == kConfig) {
+    session.has_config = true;
+    session.from_service = last_marker_ == trace_.packets;
+  }
+  if (data.id == kSyncMarker) last_marker_ = trace_.packets + 1;
   if (data.id == kSystemInfo) session.service_version = find(data.bytes(), 4).bytes();
   if (data.id == kStats) {
     session.has_stats = true;

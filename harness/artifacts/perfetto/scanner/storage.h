@@ -81,24 +81,30 @@ class Strings {
 // Interned ids to texts. Writers count up from 1, so the map is for odd ones only.
 class Iids {
  public:
-  void define(uint64_t iid, Text text) {
-    if ((*this)[iid]) return;
+  void define(uint64_t iid, Text text, uint32_t generation) {
+    if (get(iid, generation)) return;
     if (iid > dense_.size() + 16) {
-      sparse_[iid] = text;
+      sparse_[iid] = {text, generation};
       return;
     }
     dense_.resize(std::max<size_t>(dense_.size(), iid + 1));
-    dense_[iid] = text;
+    dense_[iid] = {text, generation};
   }
-  Text operator[](uint64_t iid) const {
-    if (iid < dense_.size() && dense_[iid]) return dense_[iid];
-    const auto found = sparse_.find(iid);
-    return found == sparse_.end() ? 0 : found->second;
+  // An event sees what its own generation and earlier ones define, even after it in the file.
+  Text get(uint64_t iid, uint32_t generation) const {
+    Entry entry = iid < dense_.size() ? dense_[iid] : Entry{};
+    if (!entry.text)
+      if (const auto found = sparse_.find(iid); found != sparse_.end()) entry = found->second;
+    return entry.generation <= generation ? entry.text : 0;
   }
 
  private:
-  std::vector<Text> dense_;
-  std::unordered_map<uint64_t, Text> sparse_;
+  struct Entry {
+    Text text;
+    uint32_t generation;
+  };
+  std::vector<Entry> dense_;
+  std::unordered_map<uint64_t, Entry> sparse_;
 };
 
 }  // namespace scanner

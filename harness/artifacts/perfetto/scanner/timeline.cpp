@@ -12,14 +12,15 @@ class Timeline {
       column->reserve(queue.slice_count);
   }
 
+  void add(const OtherPacket& packet) {
+    if (packet.descriptor == kNone) return;
+    if (!tracks_.resolve(packet.descriptor)) trace_.count("track_event_parser_errors");
+    else if (packet.identity.pid) tracks_.name(packet.identity);
+  }
+
   void add(const Event& event) {
     const Type type = event.type();
     const Origin& origin = queue_.origins[event.origin];
-    if (type == Type::Descriptor) {
-      if (!tracks_.resolve(origin.descriptor)) trace_.count("track_event_parser_errors");
-      else if (event.detail) tracks_.name(queue_.identities[event.detail - 1]);
-      return;
-    }
     if (type == Type::ExtraCounter) {
       if (!dropped_ && tracks_.resolve(origin.descriptor)) sample(event, tracks_.row_for(origin, type, 0));
       return;
@@ -69,7 +70,7 @@ class Timeline {
     const Detail& detail = trace_.details[event.detail - 1];
     decoded_.decode(trace_.bytes_of(detail));
     int misses = 0;
-    const Label label = decoded_.label(trace_.interned[detail.interned], trace_.strings, misses);
+    const Label label = decoded_.label(trace_, detail.generation, misses);
     if (misses) {
       trace_.count("interned_data_tokenizer_errors", misses);
       trace_.note("event_with_unknown_string", event.ts);
@@ -153,10 +154,20 @@ class Timeline {
 
 }  // namespace
 
-void build_timeline(const Queue& queue, Trace& trace) {
-  for (Detail& detail : trace.details) detail.interned = queue.generations[detail.interned].interned;
+void build_timeline(Queue& queue, Trace& trace) {
   Timeline timeline(queue, trace);
-  queue.in_time_order([&](const Event& event) { timeline.add(event); });
+  std::stable_sort(queue.others.begin(), queue.others.end(), [](auto& a, auto& b) { return a.ts < b.ts; });
+
+  // Events and other packets take turns. On a tie the kind whose turn it is goes on, and events do not start.
+  auto other = queue.others.begin();
+  bool started = false;
+  queue.in_time_order([&](const Event& event) {
+    if (other != queue.others.end() && (other->ts < event.ts || !started))
+      while (other != queue.others.end() && other->ts <= event.ts) timeline.add(*other++);
+    started = true;
+    timeline.add(event);
+  });
+  while (other != queue.others.end()) timeline.add(*other++);
   timeline.report_stray_ends();
 }
 

@@ -53,11 +53,22 @@ struct Interned {
   Iids annotation_names, annotation_texts;  // into Trace::annotation_strings
 };
 
+// The thread or process that a descriptor stands for.
+struct Identity {
+  std::optional<uint32_t> pid, tid;
+  Text name = 0;
+};
+
+// A stretch of one sequence between changes of its defaults or clearings of its state.
+struct Generation {
+  uint32_t interned = 0;
+  Identity thread;
+};
+
 // An event with annotations or flows, kept as it was written and decoded on demand.
 struct Detail {
   uint64_t offset;
-  uint32_t size;
-  uint32_t interned;  // a generation in pass 1, whose interned strings are known only when it ends
+  uint32_t size, generation;
 };
 
 struct Attachment {
@@ -68,7 +79,7 @@ struct Attachment {
 struct Session {
   std::string service_version;
   std::optional<int64_t> started, disabled;
-  bool from_service = false, drained = false, has_stats = false;
+  bool has_config = false, from_service = false, drained = false, has_stats = false;
 };
 
 // Things of one kind that went wrong, and where the first of them is.
@@ -86,6 +97,7 @@ struct Trace {
   std::vector<Thread> threads{{0, 0, 0}};
   std::vector<Process> processes{{0, 0}};
 
+  std::vector<Generation> generations;
   std::deque<Interned> interned{1};
   Column<char> detail_bytes;
   Column<Detail> details;
@@ -96,13 +108,14 @@ struct Trace {
   std::map<Bytes, Finding> findings;
   std::map<uint64_t, uint64_t> unread;  // packets by the field that holds their data
   std::vector<Session> sessions{1};
-  uint64_t packets = 0;
+  uint64_t packets = 0, preamble_packets = 0;  // the latter are clock snapshots and markers
 
   void count(Bytes stat, int64_t times = 1) { stats[{stat, -1}] += times; }
   void note(Bytes kind, int64_t where, uint64_t times = 1, Text name = 0) {
     Finding& finding = findings.try_emplace(kind, Finding{0, where, name}).first->second;
     finding.count += std::min(times, UINT64_MAX - finding.count);
   }
+  const Interned& interned_in(uint32_t generation) const { return interned[generations[generation].interned]; }
   Bytes bytes_of(const Detail& detail) const { return {detail_bytes.begin() + detail.offset, detail.size}; }
 };
 

@@ -9,17 +9,18 @@ bool Tracks::resolve_first(uint32_t index) {
   const Descriptor& descriptor = queue_.descriptors[index];
   if (descriptor.parent) resolve(descriptor.parent);
 
-  // A second descriptor for one thread or process means that its id was used again.
+  // A second descriptor for one thread or process means that its id was used again. As in the trace processor, the new
+  // row does not count as described, so a third descriptor joins it.
   const auto [pid, tid, name] = descriptor.identity;
   if (tid) {
-    if (described_threads_.count(thread_of(*pid, *tid))) utids_.erase({*tid, process_of(*pid)});
-    described_threads_.insert(state.track.utid = thread_of(*pid, *tid));
+    if (!described_threads_.insert(thread_of(*pid, *tid)).second) utids_.erase({*tid, process_of(*pid)});
+    state.track.utid = thread_of(*pid, *tid);
   } else if (pid) {
-    if (described_processes_.count(process_of(*pid))) {
+    if (!described_processes_.insert(process_of(*pid)).second) {
       upids_.erase(*pid);
       utids_.erase(utids_.lower_bound({*pid, 0}), utids_.upper_bound({*pid, kNone}));
     }
-    described_processes_.insert(state.track.upid = process_of(*pid));
+    state.track.upid = process_of(*pid);
   } else if (descriptor.parent) {
     state.track.utid = states_[descriptor.parent].track.utid;
     state.track.upid = states_[descriptor.parent].track.upid;
@@ -49,7 +50,7 @@ void Tracks::name(const Identity& identity) {
 uint32_t Tracks::row_for(const Origin& origin, Type type, Text event_name) {
   State& state = states_[origin.descriptor];
   if (state.track.utid == kNone && type != Type::ExtraCounter && (origin.descriptor || !origin.names_track)) {
-    if (const Identity& writer = queue_.generations[origin.generation].thread; writer.tid) {
+    if (const Identity& writer = trace_.generations[origin.generation].thread; writer.tid) {
       const uint32_t utid = thread_of(*writer.pid, *writer.tid);
       if (!origin.descriptor) return thread_row(utid);
     }

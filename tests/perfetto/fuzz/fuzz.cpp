@@ -1,0 +1,37 @@
+// libFuzzer's entry: no input may crash the scanner, and how it is cut into pieces may not change the result.
+#include <cstdlib>
+
+#include "details.h"
+#include "scanner.h"
+
+using namespace scanner;
+
+namespace {
+
+auto scan(Bytes input, size_t piece) {
+  // "Compressed" packets hold plain ones here, so that mutations reach them.
+  Scanner scanner([](Bytes deflated) { return std::string(deflated); });
+  for (size_t at = 0; at < input.size() && scanner.feed(input.substr(at, piece)); at += piece) {
+  }
+  scanner.finish();
+
+  const Trace& trace = scanner.trace;
+  const Slices& slices = trace.slices;
+  for (size_t row = 0; row < slices.ts.size(); ++row) {
+    const bool in_order = !row || slices.ts[row - 1] <= slices.ts[row];
+    const bool after_parent = slices.parent[row] == kNone || slices.parent[row] < row;
+    if (!in_order || !after_parent || slices.dur[row] < kUnclosed || slices.track[row] >= trace.tracks.size()) std::abort();
+  }
+  size_t arguments = 0;
+  read_arguments(trace, [](auto) { return true; }, [&](auto, const auto& rows) { arguments += rows.size(); });
+  return std::tuple(scanner.offset, scanner.damage, scanner.cut_bytes, scanner.zero_tail, trace.packets, trace.stats,
+                    slices.ts.size(), arguments, read_flows(trace));
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const Bytes input(reinterpret_cast<const char*>(data), size);
+  if (scan(input, size) != scan(input, 1 + size % 61)) std::abort();
+  return 0;
+}
