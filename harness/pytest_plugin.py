@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -24,8 +25,8 @@ if TYPE_CHECKING:
     from harness.result import CheckResult, Result
     from harness.ruleset import RuleSet
 
-_THE_RUN = "run"
-"""The item for all that is found about a run and is no listed check's: a crash, a skip, a site profile's demands."""
+_LAUNCH = "launch"
+"""Every rule set has this item. It also takes the findings that are no listed check's, such as a site profile's."""
 _MARKS_WITH_AN_EFFECT = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings")
 
 
@@ -89,7 +90,7 @@ def rocprof(request: pytest.FixtureRequest, tmp_path: Path) -> Callable[..., Run
         __tracebackhide__ = True
         harness = _Harness.of(request.config)
         options = harness.options(tmp_path)
-        options = replace(options, command=tuple(map(os.fspath, command)), env=env or {}, timeout=timeout)
+        options = replace(options, command=tuple(os.fspath(word) for word in command), env=env or {}, timeout=timeout)
         result = harness.launch(ruleset.load([rules]), options)
         if len(result.runs) > 1:
             pytest.fail(f"rocprof() makes one launch, but {rules} names {len(result.runs)}")
@@ -109,7 +110,7 @@ class RuleSetCollector(pytest.Collector):
             self.add_marker(mark)
 
     def collect(self) -> Iterator[CheckItem]:
-        for name in dict.fromkeys([_THE_RUN, *(check.id for check in self.rules.checks)]):
+        for name in dict.fromkeys([_LAUNCH, *(check.id for check in self.rules.checks)]):
             yield CheckItem.from_parent(self, name=name, rules=self.rules)
 
 
@@ -124,8 +125,8 @@ class CheckItem(pytest.Item):
         result = _Harness.of(self.config).result_of(self.rules)
         found = [check for check in result.checks if check.rules == self.rules.name]
         listed = {check.id for check in self.rules.checks}
-        own = [check for check in found if self.name == (check.id if check.id in listed else _THE_RUN)]
-        if self.name == _THE_RUN:
+        own = [check for check in found if self.name == (check.id if check.id in listed else _LAUNCH)]
+        if self.name == _LAUNCH:
             skipped = verdict_of(found) is Verdict.SKIP
             _conclude(result, found if skipped else own, skip=skipped)
         elif own:
@@ -183,16 +184,12 @@ class _Harness:
 
     @cached_property
     def judging(self) -> Judging:
-        from harness.checks.site import apply_site
         from harness.pipeline import Judging
         from harness.ruleset.site import load_site
 
         option = self.config.option
-        judging = Judging(no_skip=option.harness_no_skip, strict=option.harness_strict)
-        if not option.harness_site:
-            return judging
-        site = load_site(self._path(option.harness_site))
-        return replace(judging, site=lambda run, checks: apply_site(site, run.record, checks))
+        site = option.harness_site and load_site(self._path(option.harness_site))
+        return Judging(no_skip=option.harness_no_skip, strict=option.harness_strict, site=site)
 
     @cached_property
     def shared(self) -> Path:
@@ -265,6 +262,8 @@ class _Harness:
                         result = work()
                     except HarnessError as error:
                         result = Result(errors=(str(error),))
+                    except Exception:  # or every item would launch again
+                        result = Result(errors=(traceback.format_exc(),))
                     write_whole(saved, json.dumps(result.to_json()))
             self.results[key] = Result.from_json(json.loads(saved.read_bytes()))
         return self.results[key]
