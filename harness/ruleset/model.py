@@ -146,6 +146,31 @@ class LedgerCheck(Check):
     ledger: Literal["calls", "kernels", "copies", "traffic"]
 
 
+@dataclass(frozen=True, kw_only=True)
+class CounterCheck(Check):
+    """A hardware counter, launch by launch: against a control kernel, as an exact figure, or just counting."""
+
+    counter: str | tuple[str, ...]
+    out_of: tuple[str, ...] = ()
+    kernel: str | None = None
+    control: str | None = None
+    min_ratio: float = 1
+    control_may_be_zero: bool = False
+    per_launch: float | Mapping[str, float] | None = None
+
+    @property
+    def summed(self) -> tuple[str, ...]:
+        return (self.counter,) if isinstance(self.counter, str) else self.counter
+
+    @property
+    def counters(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.summed, *self.out_of)))
+
+    @property
+    def kernels(self) -> tuple[str, ...]:
+        return tuple(name for name in (self.kernel, self.control) if name)
+
+
 KINDS: dict[str, type[Check]] = {
     "metric": MetricCheck,
     "track": TrackCheck,
@@ -157,6 +182,7 @@ KINDS: dict[str, type[Check]] = {
     "launch": LaunchCheck,
     "agree": AgreeCheck,
     "ledger": LedgerCheck,
+    "counter": CounterCheck,
 }
 """The key that tells a check's kind."""
 
