@@ -1,7 +1,7 @@
 // The host back end's HIP calls. It refuses what a real runtime would, so that misuse shows without a GPU.
 #include <hip/hip_runtime.h>
 
-#include <cerrno>
+#include <atomic>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -101,15 +101,22 @@ Interval occupy(hipStream_t stream, Nanoseconds began, size_t bytes, Nanoseconds
     return {start, stream->busy_until};
 }
 
+// HARNESS_HOST_CORRUPT=N damages the N-th copy to the host and all later ones, to show that a workload checks its
+// results.
+void corrupt_if_asked(void* data, size_t bytes) {
+    static const char* const first = std::getenv("HARNESS_HOST_CORRUPT");
+    static std::atomic<long> copies{0};
+    if (!first || ++copies < std::atol(first)) return;
+    for (size_t index = 0; index < bytes && index < 8; ++index) static_cast<char*>(data)[index] ^= 0x55;
+}
+
 hipError_t copy(void* to, const void* from, size_t bytes, hipStream_t stream) {
-    static const bool corrupt = std::getenv("HARNESS_HOST_CORRUPT");  // shows that a workload checks its results
     Extent source = extent_of(from), destination = extent_of(to);
     REQUIRE(stream, hipErrorInvalidHandle);
     for (Extent side : {source, destination}) REQUIRE(side.device == HOST || bytes <= side.bytes, hipErrorInvalidValue);
     Nanoseconds began = now();
     std::memcpy(to, from, bytes);
-    if (corrupt && destination.device == HOST)
-        for (size_t index = 0; index < bytes && index < 8; ++index) static_cast<char*>(to)[index] ^= 0x55;
+    if (destination.device == HOST) corrupt_if_asked(to, bytes);
     log("copy", occupy(stream, began, bytes), R"("tid":%ld,"source":"%s","destination":"%s","bytes":%zu)", thread_id(),
         place(source.device), place(destination.device), bytes);
     return hipSuccess;

@@ -24,9 +24,9 @@
 #define hipDeviceEnablePeerAccess cudaDeviceEnablePeerAccess
 
 // CUDA tells no hop counts. Every peer counts as a neighbour.
-#define hipExtGetLinkTypeAndHopCount(device1, device2, type, hops)                                  \
-    cudaDeviceGetP2PAttribute(reinterpret_cast<int*>(hops), cudaDevP2PAttrAccessSupported, device1, \
-                              (*(type) = 0, device2))
+#define hipExtGetLinkTypeAndHopCount(device, peer, type, hops)                                                        \
+    cudaDeviceGetP2PAttribute((static_cast<void>(type), reinterpret_cast<int*>(hops)), cudaDevP2PAttrAccessSupported, \
+                              device, peer)
 
 #define hipMalloc cudaMalloc
 #define hipFree cudaFree

@@ -1,0 +1,115 @@
+#!/usr/bin/env python3
+"""Builds the workloads for an NVIDIA GPU, runs them, and prints the two tables of docs/workloads.md.
+
+It needs nvcc, cuBLAS, ncu, CMake and a GPU with FP8. It exits 1 if a workload fails or a figure misses its target.
+Example: benchmarks/nvidia/measure.py --build build/nvidia
+"""
+
+import argparse
+import csv
+import os
+import re
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+APPS = HERE.parent.parent / "apps"
+REPEATS = 3
+
+# The counterpart of each workload's AMD counter, and how many times the control's count the kernel's must be.
+CONTRASTS = {
+    "valu_heavy": ("smsp__inst_executed_pipe_fma.sum", 10),
+    "salu_heavy": ("smsp__inst_executed_pipe_uniform.sum", 4),
+    "lds_basic": ("smsp__inst_executed_op_shared_ld.sum", 10),
+    "lds_conflicts": ("l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum", 10),
+    "smem": ("smsp__inst_executed_pipe_uniform.sum", 10),  # its scalar loads have no counter of their own
+    "flat_memory": ("smsp__inst_executed_op_generic_ld.sum", 10),
+    "buffer_read": ("smsp__inst_executed_op_global_ld.sum", 10),
+    "buffer_write": ("lts__t_sectors_op_write.sum", 10),
+    "mem_sizes": ("lts__t_requests_srcunit_tex_op_read.sum", 1.5),
+    "cache_hit": ("lts__t_sector_hit_rate.pct", 1.3),
+    "cache_miss": ("lts__t_sectors_lookup_miss.sum", 4),
+    "wave_modes": ("smsp__warps_launched.sum", 8),
+    "waits_stalls": ("smsp__warps_issue_stalled_long_scoreboard.sum", 4),
+    "basic_activity": ("sm__cycles_active.sum", 4),
+}
+
+
+def run(*command, **environment):
+    done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, **environment})
+    if done.returncode:
+        sys.exit(f"{' '.join(map(str, command))} exited {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def figures(pattern, output):
+    return {name: float(value) for name, value in re.findall(pattern, output)}
+
+
+def measure_speeds(build):
+    """One round: {row: (the workload's figure, the bare loop's, the least share)}."""
+    bare = figures(r"(\w+): (\S+)", run(build / "bare"))
+    copies = figures(r"Average (\w+): (\S+)", run(build / "sdma-test/sdma-test"))
+    local = {"A2A_LOCAL": "1", "NUM_GPU_DEVICES": "1", "NUM_ITERATIONS": "20", "NUM_SUBITERATIONS": "10"}
+    executors = figures(r"  (GFX) +1 +(\S+)", run(build / "transferBench/transferBench", "512M", **local))
+    gemms = figures(
+        r"\((\w+)\): Performance: (\S+)", run(build / "rcc_rocm_stress_test/rcc_rocm_stress_test", "10", "1")
+    )
+    return {
+        **{f"sdma-test {leg}, GB/s": (copies[leg], bare[leg], 0.9) for leg in ("H2D", "D2D", "D2H")},
+        "transferBench GFX, local, GB/s": (executors["GFX"], bare["cudaMemcpy"], 0.85),
+        **{f"{kind} GEMM, GFLOPS": (gemms[kind], bare[kind], 0.9) for kind in ("FP64", "FP32", "FP16", "BF16", "FP8")},
+    }
+
+
+def print_speeds(build):
+    print("\n| Median of three | Workload | Bare loop | Share | Target |\n|---|--:|--:|--:|--:|")
+    rounds = [measure_speeds(build) for _ in range(REPEATS)]
+    met = []
+    for row in rounds[0]:
+        ours, bare, target = map(statistics.median, zip(*(each[row] for each in rounds), strict=True))
+        met.append(ours >= target * bare)
+        print(f"| {row} | {ours:,.1f} | {bare:,.1f} | {ours / bare:.0%} | {target:.0%}{'' if met[-1] else ' MISSED'} |")
+    return all(met)
+
+
+def count(program, metric):
+    """The metric's mean over the launches of the kernel, and of its control."""
+    output = run("ncu", "--csv", "--clock-control", "none", "--print-units", "base", "--metrics", metric, program)
+    rows = list(csv.DictReader(line for line in output.splitlines() if line.startswith('"')))
+    return [
+        statistics.mean(
+            float(row["Metric Value"].replace(",", "")) for row in rows if row["Kernel Name"].startswith(kernel)
+        )
+        for kernel in (f"{program.name}_kernel", f"{program.name}_control")
+    ]
+
+
+def print_contrasts(build):
+    print("\n| Workload | ncu metric, for one launch | Kernel | Control | Target |\n|---|---|--:|--:|--:|")
+    met = []
+    for name, (metric, factor) in CONTRASTS.items():
+        kernel, control = count(build / name / name, metric)
+        met.append(kernel > 0 and kernel >= factor * control)
+        print(f"| `{name}` | `{metric}` | {kernel:,.0f} | {control:,.0f} | {factor}x{'' if met[-1] else ' MISSED'} |")
+    return all(met)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--build", type=Path, default=Path("build/nvidia"), help="the build folder (%(default)s)")
+    build = parser.parse_args().build.resolve()
+
+    print(run("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader").strip())
+    print(re.search(r"release .*", run("nvcc", "--version"))[0])
+    run("cmake", "-S", APPS, "-B", build, "-DHARNESS_BACKEND=nvidia")
+    run("cmake", "--build", build, "--parallel", str(os.cpu_count()))
+    run("nvcc", "-O3", "-arch=native", HERE / "bare.cu", "-o", build / "bare", "-lcublas", "-lcublasLt")
+    print("Counter workloads:", run(APPS / "counters/run_all_tests.sh", build).splitlines()[-1], flush=True)
+    return 0 if all([print_speeds(build), print_contrasts(build)]) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

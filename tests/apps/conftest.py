@@ -1,0 +1,72 @@
+import json
+import os
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from harness.artifacts.ledger import Ledger
+from harness.artifacts.typed import from_json
+from harness.launch.build import HOST, build, projects
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+    ledger: Ledger | None
+    log: list[dict]
+
+    def logged(self, kind):
+        return [entry for entry in self.log if entry["type"] == kind]
+
+
+@pytest.fixture(scope="session")
+def programs():
+    """Every compiled workload by name, built for the host back end."""
+    names = list(projects())
+    return dict(zip(names, build(names, HOST, print), strict=True))
+
+
+@pytest.fixture
+def run_program(tmp_path):
+    """Runs a command with no settings but those given, and collects its ledger and the runtime's call log."""
+
+    def run(*command, **settings):
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        calls = folder / "calls.jsonl"
+        inherited = {name: os.environ[name] for name in ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH") if name in os.environ}
+        environment = {**inherited, "HARNESS_LEDGER_DIR": folder, "HARNESS_HOST_CALLS": calls, **settings}
+        environment = {name: str(value) for name, value in environment.items()}
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=environment, timeout=300)
+        ledger = None
+        for file in set(folder.iterdir()) - {calls}:
+            document = json.loads(file.read_text())
+            assert (file.name, document["format"]) == (f"ledger-{document['host']}-{document['pid']}.json", 1)
+            ledger = from_json(Ledger, document)
+        log = list(map(json.loads, calls.read_text().splitlines())) if calls.exists() else []
+        return Outcome(done.returncode, done.stdout, done.stderr, ledger, log)
+
+    return run
+
+
+@pytest.fixture
+def workload(programs, run_program):
+    return lambda name, *arguments, **settings: run_program(programs[name], *arguments, **settings)
+
+
+@pytest.fixture
+def mock_library(tmp_path):
+    """Compiles one of the mocks beside this file into a shared library."""
+
+    def compile_mock(source, name):
+        library = tmp_path / "lib" / name
+        library.parent.mkdir(exist_ok=True)
+        command = ["c++", "-std=c++17", "-shared", "-fPIC", Path(__file__).with_name(source), "-o", library]
+        subprocess.run(command, check=True)
+        return library
+
+    return compile_mock
