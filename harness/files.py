@@ -1,7 +1,6 @@
 """File plumbing that every layer needs."""
 
 import os
-
 from pathlib import Path
 
 from harness.errors import HarnessError

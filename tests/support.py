@@ -1,9 +1,12 @@
 """Paths and helpers that tests share."""
 
 import json
+import re
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -36,3 +39,32 @@ def writable_copy(source, destination):
     for folder in [destination, *filter(Path.is_dir, destination.rglob("*"))]:
         folder.chmod(0o755)
     return destination
+
+
+def recorded_copy(tmp_path, name="gpu-connect-legacy"):
+    """A writable copy of one of the recordings in traces/."""
+    return writable_copy(TRACES / name, tmp_path / name)
+
+
+def edit_database(path, script):
+    """Runs SQL on a rocpd file. `{region}` and the like stand for the suffixed tables."""
+    with closing(sqlite3.connect(path)) as connection:
+        [(suffix,)] = connection.execute("SELECT value FROM rocpd_metadata WHERE tag = 'uuid'")
+        connection.executescript(re.sub(r"\{(\w+)\}", rf"`rocpd_\1{suffix}`", script))
+    return path
+
+
+def findings(result, status):
+    """The id and reason of each finding with this status."""
+    return {(check.id, check.reason) for check in result.checks if check.status == status}
+
+
+def said(result, status="fail"):
+    return "\n".join(check.message for check in result.checks if check.status == status)
+
+
+def rule_file(tmp_path, *checks, **parts):
+    path = tmp_path / "rules.json"
+    numbered = [{"id": f"c{number}", **check} for number, check in enumerate(checks)]
+    path.write_text(json.dumps({**({"checks": numbered} if checks else {}), **parts}))
+    return path

@@ -22,9 +22,11 @@ _HOLD_ON_IDLE_GPUS = ("between", "never-decreases")
 
 
 def check_metric(rule: MetricCheck, recording: Recording, scope: Scope) -> Findings:
-    metrics = _named(rule, recording)
-    if not any(recording.metric(metric) for metric in metrics) and not _may_all_be_absent(rule, recording, scope):
-        yield _none_recorded(rule, recording, scope)
+    matches = _matches(rule, recording, scope)
+    absent = tuple(wanted for wanted, names in matches.items() if not names and not (rule.optional and "*" in wanted))
+    metrics = list(dict.fromkeys(name for names in matches.values() for name in names))
+    if absent or not metrics:
+        yield _none_recorded(absent or rule.metric, recording, scope)
         return
     judged = [s for m in metrics for gpu in _judged_gpus(m, recording, scope) for s in recording.metric(m, gpu)]
     if rule.expect == "sampled":
@@ -47,13 +49,17 @@ def _judged_gpus(metric: str, recording: Recording, scope: Scope) -> Sequence[in
     return [gpu for gpu in scope.participants.gpus if gpu not in exempt] or sorted(having, key=str)
 
 
-def _named(rule: MetricCheck, recording: Recording) -> list[str]:
-    """A plain name counts whether or not it was recorded. A pattern stands for what was."""
+def _matches(rule: MetricCheck, recording: Recording, scope: Scope) -> dict[str, list[str]]:
+    """The metrics that each name or pattern stands for. A known one that is absent is then judged GPU by GPU."""
     present = dict.fromkeys(series.metric for series in recording.series)
-    matches = (
-        [name for name in present if fnmatchcase(name, wanted)] if "*" in wanted else [wanted] for wanted in rule.metric
-    )
-    return list(dict.fromkeys(name for names in matches for name in names))
+    sampled = any(series.gpu in scope.participants.gpus for series in recording.series)
+    by_gpu = BY_NAME if sampled and rule.expect not in ("sampled", "same-links") else {}
+    return {
+        wanted: [name for name in present if fnmatchcase(name, wanted)]
+        if "*" in wanted
+        else [wanted] * (wanted in present or wanted in by_gpu)
+        for wanted in rule.metric
+    }
 
 
 def _faults(rule: MetricCheck, metric: str, recording: Recording, scope: Scope) -> list[CheckResult]:
@@ -61,9 +67,8 @@ def _faults(rule: MetricCheck, metric: str, recording: Recording, scope: Scope) 
         label = "" if gpu is None else f"GPU {gpu}: "
         return [replace(fault, message=label + fault.message, metric=metric, gpu=gpu) for fault in faults]
 
-    gpus = _judged_gpus(metric, recording, scope)
-    if not gpus:
-        return [_none_recorded(replace(rule, metric=(metric,)), recording, scope)]
+    if not (gpus := _judged_gpus(metric, recording, scope)):
+        return [_none_recorded((metric,), recording, scope)]
     by_gpu = [on(gpu, _judge(rule, metric, gpu, recording, scope)) for gpu in gpus]
     if rule.each == "any" and not all(by_gpu):
         return []
@@ -101,13 +106,8 @@ def _may_be_left_out(metric: str, gpu: int | None, recording: Recording, scope: 
     return scope.leaves_out_unsupported or no_link_metric or metric in recording.omits
 
 
-def _may_all_be_absent(rule: MetricCheck, recording: Recording, scope: Scope) -> bool:
-    sampled = any(series.gpu in scope.participants.gpus for series in recording.series)
-    return sampled and rule.expect not in ("sampled", "same-links") and not any("*" in name for name in rule.metric)
-
-
-def _none_recorded(rule: MetricCheck, recording: Recording, scope: Scope) -> CheckResult:
-    if all(name.startswith(("gpu.", "xgmi.", "pcie.")) for name in rule.metric) and not any(
+def _none_recorded(wanted: Sequence[str], recording: Recording, scope: Scope) -> CheckResult:
+    if all(name.startswith(("gpu.", "xgmi.", "pcie.")) for name in wanted) and not any(
         series.gpu is not None for series in recording.series
     ):
         hint = "the profiler found no GPU, or ROCPROFSYS_USE_AMD_SMI or ROCPROFSYS_USE_PROCESS_SAMPLING is off"
@@ -115,9 +115,9 @@ def _none_recorded(rule: MetricCheck, recording: Recording, scope: Scope) -> Che
             hint = "the log says that the profiler found no GPU"
         return failed(Reason.MISSING, "no GPU counter of any kind is recorded", hint=hint)
     present = sorted({series.metric for series in recording.series})
-    unknown = [name for name in rule.metric if name not in BY_NAME]
+    unknown = [name for name in wanted if name not in BY_NAME]
     close = f"; {suggestion(unknown[0], present[:40])}" if unknown and present else ""
-    return failed(Reason.MISSING, f"{listed(map(title, rule.metric))} is not recorded for any GPU{close}")
+    return failed(Reason.MISSING, f"{listed(map(title, wanted))} is not recorded for any GPU{close}")
 
 
 def _unpaired_links(metrics: list[str], recording: Recording) -> Findings:

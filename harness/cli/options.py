@@ -34,6 +34,12 @@ def _variables(_: click.Context, __: click.Parameter, settings: tuple[str, ...])
     return dict(setting.split("=", 1) for setting in settings)
 
 
+def _seconds(_: click.Context, __: click.Parameter, seconds: float | None) -> float | None:
+    if seconds is not None and not 0 < seconds < 1e9:
+        raise click.BadParameter(f"{seconds:g} is no time limit; give seconds, above 0")
+    return seconds
+
+
 def _flag(name: str, help: str) -> Callable[[F], F]:
     return click.option(name, is_flag=True, help=help)
 
@@ -74,7 +80,8 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
     _path("--bin-dir", "DIR", "Workloads made by 'rocprof-harness build', for a node with no compiler."),
     click.option(
         "--timeout",
-        type=click.FloatRange(0, 1e7, min_open=True),
+        type=float,
+        callback=_seconds,
         metavar="SECONDS",
         help="Stop the workload after this long.  [default: the rule set's]",
     ),
@@ -93,7 +100,8 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
     click.option("--sbatch", metavar="OPTION", multiple=True, help="Pass to sbatch, as in --sbatch=--account=ci."),
     click.option(
         "--queue-timeout",
-        type=click.FloatRange(0, min_open=True),
+        type=float,
+        callback=_seconds,
         default=3600,
         show_default=True,
         metavar="SECONDS",
