@@ -20,14 +20,17 @@ from harness.errors import HarnessError, UsageError
 from harness.result import Result, Status, Verdict
 from harness.ruleset import RuleSet
 from harness.simulate.faults import CATALOGUE, Need, NotApplicable, Specimen
-from harness.simulate.score import Judge, Outcome, Score, Trial
+from harness.simulate.score import SURVIVING, Judge, Outcome, Score, Trial
 
 _MOST_WORKERS = 8
 _BYTES_IN_FLIGHT = 100 * 1024**2
 """An open file takes some twenty times its size in memory."""
 
 
-def mutate(rules: Sequence[RuleSet], path: Path, faults: Sequence[str], progress: Callable[[int], None]) -> Score:
+def mutate(
+    rules: Sequence[RuleSet], path: Path, faults: Sequence[str], keep: Path | None, progress: Callable[[int], None]
+) -> Score:
+    """`keep` gets a folder for each survivor and false alarm."""
     run = open_run(path)
     if not run.processes:
         raise UsageError(f"{path}: holds no trace and no database; mutate needs the output of a healthy run")
@@ -41,7 +44,7 @@ def mutate(rules: Sequence[RuleSet], path: Path, faults: Sequence[str], progress
     pool = ProcessPoolExecutor(workers, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
     trials: list[Trial] = []
     try:
-        for trial in pool.map(partial(_try, judge, run), faults):
+        for trial in pool.map(partial(_try, judge, run, keep), faults):
             trials.append(trial)
             progress(len(trials))
     finally:
@@ -64,7 +67,7 @@ def _require_a_pass(result: Result, path: Path) -> None:
         )
 
 
-def _try(judge: Judge, original: Run, name: str) -> Trial:
+def _try(judge: Judge, original: Run, keep: Path | None, name: str) -> Trial:
     fault = CATALOGUE[name]
     with _copy_of(original) as path:
         run = open_run(path)
@@ -76,7 +79,10 @@ def _try(judge: Judge, original: Run, name: str) -> Trial:
         except NotApplicable as cause:
             return Trial(name, Outcome.NOT_APPLICABLE, str(cause))
         _record(specimen, run)
-        return judge.judge(fault, specimen.gpu, changed, _validate(judge.rules, path))
+        trial = judge.judge(fault, specimen.gpu, changed, _validate(judge.rules, path))
+        if keep and trial.outcome in (*SURVIVING, Outcome.FALSE_ALARM):
+            shutil.copytree(run.folder, keep / name)
+        return trial
 
 
 @contextmanager

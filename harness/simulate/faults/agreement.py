@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 
 from harness.simulate.faults.counter_edits import (
@@ -21,6 +22,7 @@ from harness.simulate.faults.counter_edits import (
     midway,
     one_in,
     retimed,
+    set_to,
     times,
 )
 from harness.simulate.faults.counters import HOUR
@@ -67,6 +69,10 @@ AGREEMENT = (
             counters(WRITE, frozen, gpu=LAST), "flat"),
     _in_one("trace-one-link-flat", "One link moves in the database alone",
             counters(DATA, frozen, gpu=FIRST, one_link=True), "flat"),
+    _in_one("db-values-null", "Every value in the database is NULL", counters(EVERYTHING, set_to(math.nan)),
+            "sentinel out-of-range no-samples"),
+    _in_one("trace-one-sample-nan", "One sample is NaN in the trace alone",
+            counters(READ, set_to(math.nan), gpu=LAST, one_link=True, when=midway()), "sentinel out-of-range"),
     _in_one("db-loses-samples", "The database has no samples", counters(EVERYTHING, lost), "missing no-samples"),
     _in_one("trace-loses-gpu", "The trace lacks the last GPU, as after a full buffer",
             counters(EVERYTHING, lost, gpu=LAST), "missing no-samples"),
@@ -94,8 +100,10 @@ AGREEMENT = (
             spans("hip", renamed("hipDeviceReset"), one)),
     _in_one("db-calls-shifted", "The database stamps HIP calls 100 ms late", spans("hip", shifted(100 * _MILLISECOND))),
     _in_one("db-calls-short", "The database's HIP calls last a 1000th as long", spans("hip", shortened)),
+    _in_one("db-calls-uncategorised", "The database's regions have no category", sql(
+            "UPDATE rocpd_event@ SET category_id = NULL WHERE id IN (SELECT event_id FROM rocpd_region)"), "missing"),
     _in_one("db-loses-arguments", "The database has no arguments of calls", sql("DELETE FROM rocpd_arg@"), "missing"),
-    _in_one("trace-loses-regions", "The trace lacks a third of the program's regions",
+    _in_one("db-loses-regions", "The database lacks a third of the program's regions",
             spans("region", dropped, a_third)),
     _in_one("db-loses-kernel", "The database lacks one kernel", spans("kernel", dropped, one)),
     _in_one("trace-loses-kernel", "The trace lacks one kernel", spans("kernel", dropped, one)),

@@ -18,6 +18,7 @@ HARDWARE = "hardware"
 """Every counter of a GPU that is not one of AMD SMI's metrics."""
 FIRST, LAST = 0, -1
 _FEWEST_POLLS = 20
+_NOUNS = {DATA: "XGMI data", EVERYTHING: "any GPU", HARDWARE: "hardware counters"}
 
 
 def counters(
@@ -70,9 +71,17 @@ def workers(specimen: Specimen, metrics: str) -> list[int]:
 
     live = gpus(metrics, lambda series: series.is_live)
     if not live:
-        raise NotApplicable(f"the run has no readings of {metrics.replace(' ', ' or ')}")
+        raise NotApplicable(f"the run has no readings of {_NOUNS.get(metrics, metrics.replace(' ', ' or '))}")
     worked = gpus(DATA, lambda series: series.growth) or gpus("gpu.busy", lambda series: series.is_live)
     return sorted(live & worked or live)
+
+
+def idle_gpu(specimen: Specimen) -> int | None:
+    worked = workers(specimen, DATA)
+    for series in select(specimen.editors[0], DATA):
+        if series.gpu not in worked:
+            return series.gpu
+    raise NotApplicable("every GPU with XGMI data moved some")
 
 
 def take_values(series: Series, samples: list[Sample]) -> None:

@@ -21,6 +21,7 @@ from harness.simulate.faults.counter_edits import (
     doubled,
     exchange,
     frozen,
+    idle_gpu,
     last_poll,
     lost,
     mapped,
@@ -34,7 +35,8 @@ from harness.simulate.faults.counter_edits import (
     workers,
 )
 from harness.simulate.faults.editor import NotApplicable, Sample
-from harness.simulate.faults.specimen import Edit, Fault, Need, Specimen, together
+from harness.simulate.faults.files import sql
+from harness.simulate.faults.specimen import DATABASE, Edit, Fault, Need, Specimen, together
 
 ONES_16, ONES_32, ONES_64 = 2**16 - 1, 2**32 - 1, 2**64 - 1
 HOUR = 3600 * 10**9
@@ -64,22 +66,38 @@ def _differences(samples: list[Sample]) -> list[Sample]:
     return [now._replace(value=now.value - before.value) for before, now in pairwise([samples[0], *samples])]
 
 
+def _chatter(samples: list[Sample]) -> list[Sample]:
+    first = samples[0].value
+    return mapped(lambda value: min(value, first + 2))(samples)
+
+
 def _blind_driver(specimen: Specimen) -> None:
     specimen.driver_counts_nothing = True
 
 
+def _freeze_all_but_the_first(specimen: Specimen) -> None:
+    others = workers(specimen, DATA)[1:]
+    for series in (series for editor in specimen.editors for series in select(editor, DATA) if series.gpu in others):
+        series.samples = frozen(series.samples)
+
+
 def _book_to_an_idle_gpu(specimen: Specimen) -> None:
-    worked = workers(specimen, DATA)
-    specimen.gpu = worked[-1]
+    specimen.gpu, idle = workers(specimen, DATA)[-1], idle_gpu(specimen)
     for editor in specimen.editors:
-        idle = [series.gpu for series in select(editor, DATA) if series.gpu not in worked]
-        if not idle:
-            raise NotApplicable("every GPU with XGMI data moved some")
-        pairs = zip(select(editor, EVERYTHING, specimen.gpu), select(editor, EVERYTHING, idle[0]), strict=False)
+        pairs = zip(select(editor, EVERYTHING, specimen.gpu), select(editor, EVERYTHING, idle), strict=False)
         for used, unused in pairs:
             samples = used.samples
             take_values(used, unused.samples)
             take_values(unused, samples)
+
+
+def _forget_the_gpu(specimen: Specimen) -> None:
+    if DATABASE in specimen.files:
+        agent = f"SELECT id FROM rocpd_info_agent WHERE type = 'GPU' AND type_index = {specimen.gpu}"
+        sql(
+            f"DELETE FROM rocpd_info_pmc@ WHERE agent_id IN ({agent})",
+            f"DELETE FROM rocpd_info_agent@ WHERE id IN ({agent})",
+        )(specimen)
 
 
 def _kernels_show_the_load(specimen: Specimen) -> None:
@@ -98,6 +116,7 @@ XGMI = (
     Fault("one-gpu-read-flat", "One GPU's read counters never move", "flat", _gpu(READ, frozen)),
     Fault("first-gpu-write-flat", "The first GPU's write counters never move", "flat",
           counters(WRITE, frozen, gpu=FIRST)),
+    Fault("only-one-gpu-moves", "XGMI data moves on the first GPU alone", "flat", _freeze_all_but_the_first),
     Fault("xgmi-zero", "All XGMI data is 0", "flat sentinel", counters(DATA, set_to(0))),
     Fault("one-gpu-xgmi-zero", "One GPU's XGMI data is 0", "flat sentinel", _gpu(DATA, set_to(0))),
     Fault("xgmi-absent", "There is link width and speed, and no XGMI data", _ABSENT, counters(DATA, lost)),
@@ -145,6 +164,8 @@ XGMI = (
           exchange(WRITE, lambda s, _: (READ, s.gpu, s.link)), warning_is_enough=True),
     Fault("one-link-flat", "A link that carried data never moves", "flat mismatch", _link(DATA, frozen),
           needs=Need.LEDGER, warning_is_enough=True),
+    Fault("only-chatter", "One GPU's links show a few KB, as idle ones do, and none of its transfers", "flat mismatch",
+          _gpu(DATA, _chatter), needs=Need.LEDGER, warning_is_enough=True),
     Fault("xgmi-in-bytes", "XGMI data is 1024 times too large", "mismatch out-of-range", counters(DATA, times(1024)),
           needs=Need.LEDGER, warning_is_enough=True),
     Fault("xgmi-in-megabytes", "XGMI data is 1024 times too small", "mismatch", counters(DATA, times(1 / 1024)),
@@ -196,6 +217,8 @@ SAMPLING = (
     Fault("no-samples", "No GPU was sampled", _ABSENT, counters(EVERYTHING, lost)),
     Fault("gpu-unsampled", "A GPU that was used has no samples", _ABSENT, _gpu(EVERYTHING, lost)),
     Fault("first-gpu-unsampled", "The first GPU has no samples", _ABSENT, counters(EVERYTHING, lost, gpu=FIRST)),
+    Fault("gpu-unknown", "A GPU that was used has no samples, and no agent in the database", _ABSENT,
+          together(_gpu(EVERYTHING, lost), _forget_the_gpu)),
     Fault("one-poll", "One GPU was polled once", f"{_GAP} flat", _gpu(EVERYTHING, lost, lambda poll, _: poll > 0)),
     Fault("sampling-stops", "Sampling ends a third of the way in", _GAP,
           counters(EVERYTHING, lost, when=between(1 / 3, 1))),

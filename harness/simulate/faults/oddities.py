@@ -14,9 +14,11 @@ from harness.simulate.faults.counter_edits import (
     FIRST,
     LAST,
     READ,
+    Change,
     between,
     counters,
     frozen,
+    idle_gpu,
     last_poll,
     lost,
     mapped,
@@ -30,8 +32,8 @@ from harness.simulate.faults.counter_edits import (
 from harness.simulate.faults.counters import ONES_16, ONES_32
 from harness.simulate.faults.database_editor import open_tables
 from harness.simulate.faults.editor import NotApplicable, Sample
-from harness.simulate.faults.files import packets
-from harness.simulate.faults.specimen import DATABASE, TRACE, Edit, Fault, Need, Specimen
+from harness.simulate.faults.files import packets, sql
+from harness.simulate.faults.specimen import DATABASE, TRACE, Edit, Fault, Need, Specimen, together
 from harness.simulate.faults.trace_editor import Packet, encode, read_packets
 
 _UNKNOWN_FIELD = b"\x0a\x04\xf8\xff\x03\x01"
@@ -68,11 +70,38 @@ def _only_two_work(specimen: Specimen) -> None:
                 series.samples = (set_to(0) if series.metric.endswith("busy") else frozen)(series.samples)
 
 
-def _one_link_unused(specimen: Specimen) -> None:
+def _has_other_links(specimen: Specimen) -> None:
     last = workers(specimen, DATA)[-1]
-    if sum(bool(series.growth) for series in select(specimen.editors[0], READ, last)) < 2:
+    if any(sum(bool(s.growth) for s in select(specimen.editors[0], way, last)) < 2 for way in DATA.split()):
         raise NotApplicable("the GPU used only one link")
-    counters(DATA, frozen, gpu=LAST, one_link=True)(specimen)
+
+
+def _one_link(metrics: str, change: Change) -> Edit:
+    return together(_has_other_links, counters(metrics, change, gpu=LAST, one_link=True))
+
+
+def _another_job(specimen: Specimen) -> None:
+    idle = idle_gpu(specimen)
+    for series in (series for editor in specimen.editors for series in select(editor, DATA, idle) if series.is_live):
+        series.samples = [sample._replace(value=sample.value + sample.time // 10**6) for sample in series.samples]
+
+
+def _calls_timed_apart(specimen: Specimen) -> None:
+    if not (TRACE in specimen.files and b"stack_id" in specimen.files[TRACE].read_bytes()):
+        raise NotApplicable("only a legacy trace takes its own times")
+    sql('UPDATE rocpd_region@ SET start = start + 500000, "end" = "end" + 500000')(specimen)
+
+
+def _an_event_for_each_value(specimen: Specimen) -> None:
+    nth = "row_number() OVER (PARTITION BY event_id ORDER BY id) - 1"
+    with open_tables(specimen.files[DATABASE]) as tables:
+        values = tables.run(f"SELECT event_id, {nth}, id FROM rocpd_pmc_event").fetchall()
+        samples = {(event, n): row for event, n, row in tables.run(f"SELECT event_id, {nth}, id FROM rocpd_sample")}
+        for event, n, row in values:
+            if n and (event, n) in samples:
+                own: dict[str, object] = {"event_id": tables.clone("event", event)}
+                tables.replace("pmc_event", row, [own])
+                tables.replace("sample", samples[event, n], [own])
 
 
 def _later_names(specimen: Specimen) -> None:
@@ -123,7 +152,18 @@ ODDITIES = (
     _healthy("passes-32-ones", "One link's total passes through exactly 4294967295",
              counters(READ, _through_32_ones, gpu=LAST, one_link=True)),
     _healthy("idle-gpus", "The workload uses two GPUs and leaves the rest idle", _only_two_work, Need.NO_LEDGER),
-    _healthy("unused-link", "One more link carries nothing", _one_link_unused, Need.NO_LEDGER),
+    _healthy("unused-link", "One more link carries nothing", _one_link(DATA, frozen), Need.NO_LEDGER),
+    _healthy("one-way-link", "One link only sends", _one_link(READ, frozen), Need.NO_LEDGER),
+    _healthy("fewer-links", "One GPU has a link fewer than the others", _one_link(DATA, lost), Need.NO_LEDGER),
+    _healthy("another-job", "Another job moves data on a GPU that is not ours", _another_job, Need.LEDGER),
+    _healthy("copy-engines-only", "No GPU is ever busy, since copy engines do the work",
+             counters("gpu.busy", set_to(0)), Need.NO_LEDGER),
+    _healthy("calls-timed-apart", "The database stamps calls 0.5 ms later than a legacy trace", _calls_timed_apart,
+             Need.BOTH_FORMATS),
+    Fault("ok-event-for-each-value", "The database has an event for each value, not for each poll", "",
+          _an_event_for_each_value, DATABASE),
+    _healthy("later-leaves-out-power", "A later profiler version leaves out one GPU's unsupported power",
+             together(_later_names, counters("gpu.power", lost, gpu=LAST))),
     _healthy("names-later", "Counters have the names of later profiler versions", _later_names),
     _in_trace("last-poll-in-db-only", "The trace lacks the last poll", counters(EVERYTHING, lost, when=last_poll)),
     _in_trace("first-poll-in-db-only", "The trace lacks the first poll",
