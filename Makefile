@@ -4,6 +4,9 @@ READY := .venv/ready
 SCANNER := $(wildcard harness/artifacts/perfetto/scanner/*.* harness/artifacts/perfetto/scanner/*/*.*)
 FUZZ_SECONDS ?= 60
 
+# Every test starts the commands anew, and would compile them anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: .venv demo test test-slow lint bench fuzz clean
 
 demo: $(READY)
@@ -39,4 +42,5 @@ clean:
 $(READY): pyproject.toml $(SCANNER)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	$(BIN)/python -m compileall -q harness
 	touch $@

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,8 @@ class Series:
     unit: str
     times: Ints
     values: NDArray[np.float64]
+    stated_unit: str = ""
+    """As the file spells it, which is often wrong."""
 
     @cached_property
     def unsupported(self) -> Mask:
@@ -46,7 +48,8 @@ class Series:
     @cached_property
     def readings(self) -> NDArray[np.float64]:
         """The values without those, and without NaN."""
-        return self.values[~(self.unsupported | np.isnan(self.values))]
+        blank = self.unsupported | np.isnan(self.values)
+        return self.values[~blank] if blank.any() else self.values
 
     @property
     def growth(self) -> float:
@@ -86,8 +89,10 @@ class Spans:
 
     def having(self, column: Literal["name", "category"], test: Callable[[str], object]) -> Mask:
         """Which spans' name or category passes the test: `spans[spans.having("name", str.isupper)]`."""
-        passes: Mask = np.array([bool(test(text)) for text in self.strings], dtype=bool)
-        return passes.take(getattr(self, column)) if passes.any() else np.zeros(len(self), dtype=bool)
+        codes, passes = getattr(self, column), np.zeros(len(self.strings), dtype=bool)
+        for code in range(len(passes)) if len(passes) < 1000 else np.flatnonzero(np.bincount(codes)).tolist():
+            passes[code] = bool(test(self.strings[code]))
+        return cast(Mask, passes[codes]) if passes.any() else np.zeros(len(self), dtype=bool)
 
     def count_by(self, column: Literal["name", "category"]) -> dict[str, int]:
         counts: dict[str, int] = {}
@@ -176,4 +181,11 @@ class Recording:
 
     def metric(self, name: str, gpu: int | None = None) -> list[Series]:
         """The series of one metric, of one GPU or of all."""
-        return [series for series in self.series if series.metric == name and gpu in (None, series.gpu)]
+        return [series for series in self._by_metric.get(name, ()) if gpu in (None, series.gpu)]
+
+    @cached_property
+    def _by_metric(self) -> dict[str, list[Series]]:
+        by_metric: dict[str, list[Series]] = {}
+        for series in self.series:
+            by_metric.setdefault(series.metric, []).append(series)
+        return by_metric

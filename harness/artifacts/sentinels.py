@@ -15,12 +15,17 @@ def sentinels(metric: str, values: NDArray[np.float64]) -> NDArray[np.bool_]:
     if not known:
         return found
     found |= (values == -1) & (metric != "gpu.temperature")
+    low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
     for bits in (16, 32, 64):
         all_ones = 2.0**bits - 1
         if bits >= known.bits:
-            for scale in _SCALES:
-                found |= np.abs(values - all_ones * scale) <= all_ones * scale * 1e-12
-        elif (same := values == all_ones).any() and _stands_out(values, same, known.accumulates, bits):
+            for scaled in (all_ones * scale for scale in _SCALES if low * 0.99 <= all_ones * scale <= high * 1.01):
+                found |= np.abs(values - scaled) <= scaled * 1e-12
+        elif (
+            low <= all_ones <= high
+            and (same := values == all_ones).any()
+            and _stands_out(values, same, known.accumulates, bits)
+        ):
             found |= same
     return found
 

@@ -83,12 +83,12 @@ def _threads(recording: Recording) -> int:
     def on_a_thread(category: str) -> bool:
         return category_kind(category) in ("hip", "region") and "sampling" not in category
 
-    return len(np.unique(recording.spans.lane[recording.spans.having("category", on_a_thread)]))
+    return int(np.count_nonzero(np.bincount(recording.spans.lane[recording.spans.having("category", on_a_thread)])))
 
 
 def _outermost(spans: Spans) -> int:
     count = 0
-    for lane in np.unique(spans.lane):
+    for lane in np.flatnonzero(np.bincount(spans.lane)):
         own = spans[spans.lane == lane]
         count += 1 + int(np.sum(own.start[1:] >= np.maximum.accumulate(own.start + own.duration)[:-1]))
     return count
@@ -115,7 +115,7 @@ def _differing_times(
         (codes, first), (_, second) = (_by_name(side, names, edge, exact) for side in (traced, stored))
         apart = np.abs(first - second)
         limit = SAME_CLOCK_READING_NS if exact else TYPICAL_SKEW_NS if noun == "HIP call" else WORST_SKEW_NS
-        if len(apart) and (apart.max() > limit or (len(apart) > 10 and np.median(apart) > TYPICAL_SKEW_NS)):
+        if len(apart) and (apart.max() > limit or (len(apart) > 10 and np.mean(apart > TYPICAL_SKEW_NS) > 0.5)):
             at = int(apart.argmax())
             seen = f"{edge}s at {first[at]} ns in the trace and at {second[at]} ns in the database"
             return failed(Reason.MISMATCH, f"the {noun} {list(names)[codes[at]]} {seen}, {seconds(apart[at])} apart")
@@ -172,6 +172,8 @@ def _samples(trace: Recording, database: Recording) -> Findings:
 
 
 def _differing_samples(traced: Series, stored: Series, run: tuple[int, int] | None) -> str | None:
+    if np.array_equal(traced.times, stored.times) and np.array_equal(traced.values, stored.values):
+        return None
     _, in_trace, in_database = np.intersect1d(traced.times, stored.times, return_indices=True)
     counts = f"has {counted(len(traced.times), 'sample')} in the trace and {len(stored.times):,} in the database"
     if not len(in_trace):

@@ -13,6 +13,7 @@ from harness.checks.files import absent_format, no_output
 from harness.checks.finding import Findings, failed, skipped
 from harness.checks.launch import skip_of
 from harness.checks.scope import FORMAT_NAMES, Scope
+from harness.checks.sql import ask_ahead
 from harness.result import CheckResult, Reason, Status
 from harness.ruleset.model import Check, FilesCheck, HealthCheck, LaunchCheck, RuleSet, SqlCheck, TableCheck
 
@@ -53,6 +54,8 @@ def instead_of_checking(scope: Scope) -> list[CheckResult]:
 def check_process(rules: RuleSet, scope: Scope) -> Partial:
     partial = Partial()
     readable = replace(scope, recordings=tuple(r for r in scope.recordings if r.health.readable))
+    for recording in readable.recordings:
+        ask_ahead(rules.checks, recording, readable)
     for place, check in enumerate(_with_guards(rules)):
         if type(check) in kinds.OF_A_PROCESS and readable.recordings:
             findings = _unless_lacking(check, readable) or kinds.OF_A_PROCESS[type(check)](check, readable)

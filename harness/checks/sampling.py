@@ -80,7 +80,7 @@ def _fault(series: Series, expected: _Expected) -> CheckResult | None:
     if len(times) < 2:
         return failed(Reason.NO_SAMPLES, f"gave {counted(len(times), 'sample')}; expected a steady stream")
     steps = np.diff(times)
-    period = max(float(np.quantile(steps, 0.5, method="lower")), 1e9 / (expected.frequency or np.inf))
+    period = max(float(np.sort(steps)[(len(steps) - 1) // 2]), 1e9 / (expected.frequency or np.inf))
     (start, end), first, last = expected.run, int(times[0]), int(times[-1])
     allowed = max(MISSED_POLLS * period, min(SHARE_OF_RUN * (end - start), LONGEST_SILENCE_NS))
     cadence = f"of a {seconds(end - start)} run; expected a sample about every {seconds(period)}"

@@ -62,7 +62,14 @@ def command(**flags: Any) -> None:
 
             sys.exit(subprocess.call([sys.executable, "-m", "harness.simulate", ".", listing, "help"]))
     json_alone = flags["json"] == Path("-")
-    outputs = Outputs(None if json_alone else flags["json"], flags["junit"], flags["html"], flags["history"])
+    outputs = Outputs(
+        None if json_alone else flags["json"],
+        flags["junit"],
+        flags["html"],
+        flags["history"],
+        inputs=tuple(map(Path, filter(None, (*flags["paths"], *flags["rules"], flags["site"])))),
+        command=shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
+    )
     try:
         with Waiting() as waiting:
             result = _result(flags, waiting)
@@ -70,7 +77,7 @@ def command(**flags: Any) -> None:
         result = Result(errors=(describe(error),), error_code=getattr(error, "exit_code", HarnessError.exit_code))
     unwritten = write_reports(result, outputs)
     if result.checks:
-        terminal.show(result, err=json_alone)
+        terminal.show(result, err=json_alone or outputs.takes_stdout)
     result = replace(result, errors=(*result.errors, *unwritten))
     if json_alone:
         click.echo(as_json(result), nl=False)

@@ -26,7 +26,7 @@ class DatabaseFile:
             self._path = self._settled_copy(sidecars)
 
     def connect(self, statement: str = "") -> sqlite3.Connection:
-        connection = sqlite3.connect(f"{self._path.as_uri()}?immutable=1", uri=True)
+        connection = sqlite3.connect(f"{self._path.as_uri()}?immutable=1", uri=True, check_same_thread=False)
         connection.text_factory = lambda raw: raw.decode(errors="replace")
         return connection
 

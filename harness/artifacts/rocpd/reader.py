@@ -47,14 +47,21 @@ def read_database(path: Path, *, columns: bool = True) -> Recording:
         if cut := file.cut_short():
             return Recording(path, "rocpd", Health((cut,), readable=False))
         tables = Tables(file)
-        recording = replace(_outline(path, tables), sql=Sql(file.connect, path.stat().st_size))
-        return _with_columns(recording, tables) if columns else recording
+        recording = Recording(path, "rocpd", Health(), sql=Sql(file.connect, path.stat().st_size))
+        try:
+            recording = _with_outline(recording, tables)
+            return _with_columns(recording, tables) if columns else recording
+        except sqlite3.OperationalError as error:
+            if "no such column" not in str(error):
+                raise
+            trouble = Trouble(Reason.MISSING, f"the database does not have the rocpd schema: {error}")
+            return replace(recording, health=Health((trouble,) if columns else ()))
     except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
         trouble = Trouble(Reason.CORRUPT, f"the database cannot be read: {error}")
         return Recording(path, "rocpd", Health((trouble,), readable=False))
 
 
-def _outline(path: Path, tables: Tables) -> Recording:
+def _with_outline(recording: Recording, tables: Tables) -> Recording:
     metadata = dict(tables.rows("metadata", "tag", "CAST(value AS TEXT)"))
     guid = metadata.get("guid") or ""
     early = guid == "{{guid}}"
@@ -63,10 +70,8 @@ def _outline(path: Path, tables: Tables) -> Recording:
     gpus = tables.rows("info_agent", *described, where="type = 'GPU' AND typeof(type_index) = 'integer'")
     agents = tuple(Agent(*row) for row in sorted(set(gpus)))
     simulated = f", {SIMULATED}" if any(SIMULATED in agent.product.lower() for agent in agents) else ""
-    return Recording(
-        path,
-        "rocpd",
-        Health(),
+    return replace(
+        recording,
         agents=agents,
         processes=dict(tables.rows("info_process", "+pid", "ifnull(command, '')")),
         writer=f"{writer}, schema {metadata.get('schema_version', 'unknown')}{simulated}",

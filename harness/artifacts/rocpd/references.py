@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from harness.artifacts.recording import Ints, Trouble
-from harness.artifacts.rocpd.tables import NULL, Tables
+from harness.artifacts.rocpd.tables import NULL, Tables, among
 from harness.result import Reason
 
 _OF_A_SPAN = {"event_id": "event", "pid": "info_process", "tid": "info_thread"}
@@ -36,7 +34,7 @@ def orphans(tables: Tables, loaded: dict[str, dict[str, Ints]]) -> list[Trouble]
     for table, references in REFERENCES.items():
         for column, target in references.items():
             values = loaded[table][column]
-            if len(lost := values[~np.isin(values, ids[target]) & (values != NULL)]):
+            if len(lost := values[~among(ids[target], values) & (values != NULL)]):
                 message = (
                     f"{len(lost):,} of {len(values):,} rows of rocpd_{table} refer by {column} to rows that "
                     f"rocpd_{target} lacks, the first to id {lost[0]}"

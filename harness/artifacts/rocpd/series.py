@@ -25,11 +25,13 @@ def read_series(
     order = usable[np.argsort(counter[usable].astype(np.min_scalar_type(len(counters))), kind="stable")]
     ends = np.cumsum(np.bincount(counter[usable], minlength=len(counters)))
     series = []
-    for (_, name, unit, agent), rows in zip(counters, np.split(order, ends), strict=False):
+    for (_, name, label, agent), rows in zip(counters, np.split(order, ends), strict=False):
         if len(rows):
             in_time = rows[np.argsort(times[rows], kind="stable")]
-            metric, _, link, unit = identify(name or "", unit)
-            series.append(Series(name, metric, gpus.get(agent), link, unit, times[in_time], values[in_time]))
+            metric, _, link, unit = identify(name or "", label)
+            series.append(
+                Series(name or "", metric, gpus.get(agent), link, unit, times[in_time], values[in_time], label)
+            )
     return tuple(series), troubles
 
 

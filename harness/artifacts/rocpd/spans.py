@@ -45,10 +45,13 @@ def read_spans(tables: Tables, loaded: dict[str, dict[str, Ints]]) -> Spans:
     lane = np.unique(owner * len(TABLES) + source, return_inverse=True)[1]
 
     order = np.lexsort((-end, start))
+    used, recoded = np.unique([name[order], category[order]], return_inverse=True)  # most strings name tracks
+    texts = list(codes)
+    names, categories = recoded.reshape(2, -1).astype(np.int32)
     return Spans(
-        list(codes),
-        name[order].astype(np.int32),
-        category[order].astype(np.int32),
+        [texts[code] for code in used],
+        names,
+        categories,
         start[order],
         (end - start)[order],
         (end == NULL)[order],

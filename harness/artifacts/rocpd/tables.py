@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import sqlite3
+import threading
+import weakref
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -28,13 +30,16 @@ class Tables:
 
     def __init__(self, file: DatabaseFile) -> None:
         self._file = file
+        self._connections: dict[int, sqlite3.Connection] = {}
         self.names = [name for (name,) in self.ask("SELECT name FROM sqlite_master WHERE type = 'table'")]
         matches = filter(None, map(_TABLE.fullmatch, self.names))
         self.suffixes = sorted({match[1] or match[2] or "" for match in matches})
 
     def ask(self, statement: str) -> list[Any]:
-        with closing(self._file.connect()) as connection:
-            return connection.execute(statement).fetchall()
+        if (thread := threading.get_ident()) not in self._connections:
+            self._connections[thread] = connection = self._file.connect()
+            weakref.finalize(self, connection.close)
+        return self._connections[thread].execute(statement).fetchall()
 
     def has(self, table: str) -> bool:
         return all(f"rocpd_{table}{suffix}" in self.names for suffix in self.suffixes)
@@ -82,12 +87,24 @@ class Tables:
             yield from (f"rowid BETWEEN {start} AND {start + step - 1}" for start in range(low, last + 1, step))
 
 
+def among(ids: Ints, wanted: Ints) -> Mask:
+    """Whether each wanted id is there."""
+    if len(ids) and int(ids[-1]) - int(ids[0]) == len(ids) - 1 and (np.diff(ids) > 0).all():  # as writers number them
+        return np.logical_and(wanted >= ids[0], wanted <= ids[-1])
+    return find(ids, wanted)[1]
+
+
 def find(ids: Ints, wanted: Ints) -> tuple[NDArray[np.intp], Mask]:
     """For each wanted id: its row among `ids`, and whether it is there at all."""
     if not len(ids):
         return np.zeros(len(wanted), np.intp), np.zeros(len(wanted), bool)
-    order = np.argsort(ids, kind="stable")
-    rows = order[np.searchsorted(ids[order], wanted).clip(max=len(ids) - 1)]
+    if ids.min() >= 0 and ids.max() < len(wanted):  # a table of rows by id is then cheaper than searching
+        by_id = np.zeros(ids.max() + 1, np.intp)
+        by_id[ids] = np.arange(len(ids))
+        rows = by_id.take(wanted, mode="clip")
+    else:
+        order = np.argsort(ids, kind="stable")
+        rows = order.take(np.searchsorted(ids[order], wanted), mode="clip")
     return rows, ids[rows] == wanted
 
 
