@@ -8,10 +8,10 @@ import sqlite3
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from harness.errors import UsageError
@@ -21,6 +21,7 @@ BASE_SECONDS = 20
 BYTES_AN_EXTRA_SECOND = 5_000_000
 MAX_ROWS = 1_000_000
 MAX_BYTES = 256_000_000
+MAX_VALUE_BYTES = 16_000_000
 
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE}
 _PRAGMAS_ON_A_NAME = re.compile(
@@ -31,10 +32,11 @@ _PRAGMAS_TO_READ = re.compile(
     r"|(database|collation|function)_list"
 )
 _WRITING = re.compile(
-    r"\s*(insert|replace|update|delete|create|drop|alter|attach|detach|vacuum|reindex|analyze)\b", re.IGNORECASE
+    r"(^|;)\s*(insert|replace|update|delete|create|drop|alter|attach|detach|vacuum|reindex|analyze)\b", re.IGNORECASE
 )
 _QUOTED_OR_COMMENT = re.compile(
-    r"""'[^']*'|`[^`]*`|\[[^\]]*\]|(?P<comment>--[^\n]*|/\*.*?\*/)|"(?P<name>(?:[^"]|"")*)" """, re.DOTALL | re.VERBOSE
+    r"""'[^']*'|`[^`]*`|\[[^\]]*\]|(?P<comment>--[^\n]*|/\*.*?(?:\*/|\Z))|"(?P<name>(?:[^"]|"")*)" """,
+    re.DOTALL | re.VERBOSE,
 )
 
 
@@ -55,43 +57,47 @@ class Refused(UsageError):
     """The statement does more than read."""
 
 
+Answer = Table | QueryError | Refused
+
+
 @dataclass(frozen=True)
 class Sql:
     connect: Callable[[str], sqlite3.Connection]
     """Gives a new connection, which holds at least the tables that this statement reads."""
     size: int = 0
     """Of the file, in bytes: a larger one earns more time."""
+    _answers: dict[str, Answer] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def query(self, statement: str, cancel: threading.Event | None = None) -> Table:
-        statement = _QUOTED_OR_COMMENT.sub(_strictly_quoted, statement)
         refusal = Refused(f"SQL may only read, so this is refused: {statement.strip()}")
-        if _WRITING.match(statement):  # SQLite finds fault with some of these before it asks the authorizer
+        if _WRITING.search(_QUOTED_OR_COMMENT.sub(" ", statement)):  # SQLite faults some before it asks the authorizer
             raise refusal
+        strict = _QUOTED_OR_COMMENT.sub(_strictly_quoted, statement)
         try:
-            with closing(self.connect(statement)) as connection:
-                return self._bounded(connection, statement, cancel)
+            with closing(self.connect(strict)) as connection:
+                return self._bounded(connection, strict, cancel)
         except (sqlite3.Error, sqlite3.Warning, ValueError) as error:
             if re.search("not authorized|authorization denied|is a view|readonly database", str(error)):
                 raise refusal from error
-            damaged = re.search("disk image is malformed|not a database", str(error))
-            raise QueryError(str(error), Reason.CORRUPT if damaged else Reason.QUERY_ERROR) from error
+            raise _explained(str(error), statement) from error
 
-    def side_by_side(self, statements: Sequence[str]) -> dict[str, Table | QueryError]:
-        """Each distinct statement's answer, or why there is none."""
+    def side_by_side(self, statements: Iterable[str]) -> Mapping[str, Answer]:
+        """Each statement's answer, or why there is none. One that was asked before does not run again."""
         cancel = threading.Event()
 
-        def answer(statement: str) -> Table | QueryError:
+        def answer(statement: str) -> Answer:
             try:
                 return self.query(statement, cancel)
-            except QueryError as error:
+            except (QueryError, Refused) as error:
                 return error
 
-        distinct = list(dict.fromkeys(statements))
+        new = [statement for statement in dict.fromkeys(statements) if statement not in self._answers]
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             try:
-                return dict(zip(distinct, pool.map(answer, distinct), strict=True))
+                self._answers.update(zip(new, pool.map(answer, new), strict=True))
             finally:
                 cancel.set()
+        return self._answers
 
     def _bounded(self, connection: sqlite3.Connection, statement: str, cancel: threading.Event | None) -> Table:
         seconds = BASE_SECONDS + self.size // BYTES_AN_EXTRA_SECOND
@@ -103,7 +109,7 @@ class Sql:
             lambda: time.monotonic() > deadline or bool(cancel and cancel.is_set()), 100_000
         )
         if sys.version_info >= (3, 11):
-            connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BYTES)
+            connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
         try:
             return _fetch(connection.execute(statement))
         except sqlite3.OperationalError as error:
@@ -116,6 +122,16 @@ class Sql:
 
 def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
+
+
+def _explained(cause: str, statement: str) -> QueryError:
+    if re.search("disk image is malformed|not a database", cause):
+        return QueryError(cause, Reason.CORRUPT)
+    if "string or blob too big" in cause:
+        return QueryError(f"a value is over the limit of {MAX_VALUE_BYTES // 10**6} MB")
+    if f'"{cause.removeprefix("no such column: ")}"' in statement:
+        return QueryError(f"{cause} (double quotes make a name; text takes single quotes)")
+    return QueryError(cause)
 
 
 def _strictly_quoted(token: re.Match[str]) -> str:

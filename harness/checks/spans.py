@@ -15,17 +15,25 @@ from harness.ruleset.model import Bounds, Selector, SpanCheck, Value
 from harness.ruleset.source import suggestion
 
 _NOUNS = {"hip": "HIP call", "kernel": "kernel", "copy": "copy", "region": "region", None: "span"}
+_WHOLE_NAMES = 'a name must match whole; for a part, use "contains" in a rule, or -s in place of -l'
 
 
 def check_spans(rule: SpanCheck, recording: Recording, scope: Scope) -> Findings:
     spans = select(rule.span, recording)
+    faults = list(uncountable(recording)) if rule.count.max is not None or rule.outline else []
     if rule.processes != "total" and len(spans) not in rule.count:
-        yield from judge_count(rule, len(spans), recording)
+        yield from (*judge_count(rule, len(spans), recording), *faults)
         return
-    faults = [*_unclosed(spans), *_durations(rule, spans), *_arguments(rule, spans)]
-    if len(spans):
+    faults += (*_broken(_asked_for(rule, spans)), *_durations(rule, spans), *_arguments(rule, spans))
+    if len(spans) or rule.processes != "total":
         faults += (*_order(rule, spans), *_outline(rule, spans))
     yield from faults_or(faults, _described(rule.span, len(spans)))
+
+
+def uncountable(recording: Recording) -> Findings:
+    """What was lost may be just what would have broken a count."""
+    if any(trouble.reason == Reason.DATA_LOSS and not trouble.benign for trouble in recording.health.troubles):
+        yield failed(Reason.DATA_LOSS, "the trace records that it lost packets, so no count in it can be trusted")
 
 
 def count_spans(rule: SpanCheck, recording: Recording) -> float:
@@ -94,17 +102,32 @@ def _nearest(selector: Selector, spans: Spans) -> str | None:
     return None
 
 
-def _unclosed(spans: Spans) -> Findings:
+def _asked_for(rule: SpanCheck, spans: Spans) -> Spans:
+    """An outline says nothing of the rows after its last."""
+    if not rule.outline:
+        return spans
+    keep = np.zeros(len(spans), bool)
+    for name, _, depth in outline(spans)[: len(rule.outline)]:
+        keep |= spans.having("name", name.__eq__) & (spans.depth == depth)
+    return spans[keep]
+
+
+def _broken(spans: Spans) -> Findings:
     if len(open_ := spans[spans.unclosed]):
-        name = open_.strings[open_.name[0]]
-        yield failed(Reason.UNCLOSED_SLICE, f'"{name}" begins at {open_.start[0]} ns and never ends')
+        yield failed(Reason.UNCLOSED_SLICE, f"{_first(open_)} begins and never ends")
+    if len(backwards := spans[(spans.duration < 0) & ~spans.unclosed]):
+        yield failed(Reason.NEGATIVE_DURATION, f"{_first(backwards)} ends before it starts")
+
+
+def _first(spans: Spans) -> str:
+    return f'"{spans.strings[spans.name[0]]}" at {spans.start[0]} ns'
 
 
 def _durations(rule: SpanCheck, spans: Spans) -> Findings:
     if bounds := rule.duration_ns:
         low, high = -np.inf if bounds.min is None else bounds.min, np.inf if bounds.max is None else bounds.max
-        if len(bad := spans[((spans.duration < low) | (spans.duration > high)) & ~spans.unclosed]):
-            first = f'"{bad.strings[bad.name[0]]}" at {bad.start[0]} ns lasts {number(bad.duration[0], "ns")}'
+        if len(bad := spans[((spans.duration < low) | (spans.duration > high)) & (spans.duration >= 0)]):
+            first = f"{_first(bad)} lasts {number(bad.duration[0], 'ns')}"
             yield failed(Reason.OUT_OF_RANGE, f"{first}; expected {bounds}. {len(bad):,} of {len(spans):,} are off")
 
 
@@ -113,9 +136,8 @@ def _arguments(rule: SpanCheck, spans: Spans) -> Findings:
     for name, wanted in rule.arguments.items():
         if bad := [row for row, own in enumerate(arguments) if not _fits(own.get(name), wanted)]:
             seen = arguments[bad[0]].get(name)
-            first = f'"{spans.strings[spans.name[bad[0]]]}" at {spans.start[bad[0]]} ns'
             has = f'has no argument "{name}"' if seen is None else f"has {name} = {seen}"
-            message = f"{first} {has}; expected {wanted}. {len(bad):,} of {len(spans):,} are off"
+            message = f"{_first(spans[bad[0] :])} {has}; expected {wanted}. {len(bad):,} of {len(spans):,} are off"
             yield failed(Reason.MISSING if seen is None else Reason.OUT_OF_RANGE, message)
 
 
@@ -124,9 +146,17 @@ def _fits(seen: Value | None, wanted: Value | Bounds) -> bool:
     if seen is None or isinstance(wanted, str):
         return seen is not None and str(seen) == wanted
     try:
-        return float(seen) in wanted if isinstance(wanted, Bounds) else float(seen) == wanted
+        value = _as_number(seen) if isinstance(seen, str) else seen
     except ValueError:
         return False
+    return value in wanted if isinstance(wanted, Bounds) else value == wanted
+
+
+def _as_number(text: str) -> float:
+    try:
+        return int(text, 0)  # an address is in hex, and too long for a float
+    except ValueError:
+        return float(text)
 
 
 def _order(rule: SpanCheck, spans: Spans) -> Findings:
@@ -151,5 +181,6 @@ def _outline(rule: SpanCheck, spans: Spans) -> Findings:
         named = wanted.name in (None, name) and (wanted.contains or "") in name
         if not named or (count, depth) != (wanted.count, wanted.depth):
             seen = f'"{name}", {counted(count, "time")} at depth {depth}'
-            yield failed(Reason.MISMATCH, f"row {position} of the outline is {seen}; {expected}")
+            hint = _WHOLE_NAMES if not named and wanted.name and wanted.name in name else None
+            yield failed(Reason.MISMATCH, f"row {position} of the outline is {seen}; {expected}", hint=hint)
             return

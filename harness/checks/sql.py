@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from harness.artifacts.recording import Recording
-from harness.artifacts.sql import QueryError, Refused, Sql, Table, quoted
+from harness.artifacts.sql import QueryError, Refused, Table, quoted
 from harness.checks.finding import Findings, counted, failed, listed, passed, skipped
 from harness.checks.scope import Scope
 from harness.errors import UsageError
@@ -23,10 +24,22 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "less_than": operator.lt,
     "less_than_or_equal": operator.le,
 }
+_SCHEMA = "SELECT name, type, sql FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY length(name), name"
+_PLAIN_VIEW = re.compile(r"""CREATE VIEW [`"]?\w+[`"]?\s+AS\s+SELECT\s+\*\s+FROM\s+[`"]?(\w+)[`"]?\s*""", re.IGNORECASE)
+_AS_A_SOURCE = re.compile(r"\b(from|join)\s+\{table_name\}(?![\w.])", re.IGNORECASE)
+_NEVER_IN_A_VIEW = re.compile(r"rowid|\boid\b|indexed", re.IGNORECASE)
+
+
+def ask_ahead(rules: Iterable[Check], recording: Recording, scope: Scope) -> None:
+    """Runs the queries of all these rules side by side, so that each check finds its answers waiting."""
+    if recording.sql:
+        queried = (rule for rule in rules if isinstance(rule, SqlCheck | TableCheck))
+        due = [rule for rule in queried if rule.format == recording.format and not scope.lacks(rule.requires)]
+        recording.sql.side_by_side(statement for rule in due for statement in _statements(rule, recording, scope))
 
 
 def check_sql(rule: SqlCheck, recording: Recording, scope: Scope) -> Findings:
-    answer = _ask(rule, recording, [rule.sql])[rule.sql]
+    answer = _answer(rule, recording, rule.sql)
     if rule.processes == "total" and isinstance(_value(answer), int | float):
         yield passed("counted")
     else:
@@ -34,7 +47,7 @@ def check_sql(rule: SqlCheck, recording: Recording, scope: Scope) -> Findings:
 
 
 def sql_amount(rule: SqlCheck, recording: Recording) -> float:
-    value = _value(_ask(rule, recording, [rule.sql])[rule.sql])
+    value = _value(_answer(rule, recording, rule.sql))
     return value if isinstance(value, int | float) else 0
 
 
@@ -43,57 +56,66 @@ def judge_sum(rule: SqlCheck, total: float) -> Findings:
 
 
 def check_table(rule: TableCheck, recording: Recording, scope: Scope) -> Findings:
-    try:
-        names = [name for (name,) in _sql(recording).query(_TABLES_AND_VIEWS).rows]
-    except QueryError as error:
-        yield failed(error.reason, f"the tables cannot be listed: {error}")
+    schema = _answer(rule, recording, _SCHEMA)
+    if isinstance(schema, QueryError):
+        yield failed(schema.reason, f"the tables cannot be listed: {schema}")
         return
-    matches = [name for name in names if (name == rule.name if rule.name else name.startswith(rule.name_prefix or ""))]
-    if not matches:
-        close = suggestion(rule.name or rule.name_prefix or "", names)
+    if not (matches := _matches(rule, schema)):
+        close = suggestion(rule.name or rule.name_prefix or "", (name for name, _, _ in schema.rows))
         what = f"is named '{rule.name}'" if rule.name else f"starts with '{rule.name_prefix}'"
         yield failed(Reason.MISSING, f"no table or view {what}", hint=close if close.endswith("?") else None)
-        return
-    to_run = [query for query in rule.validation_queries if not _skip(query, scope)]
-    statements = [statement for name in matches for statement in _shape_statements(rule, name)]
-    answers = _ask(rule, recording, statements + [_on(query, name) for name in matches for query in to_run])
-    for name in matches:
-        if fault := _misshapen(rule, name, *(answers[statement] for statement in _shape_statements(rule, name))):
+    for name, source in matches.items():
+        if fault := _misshapen(rule, name, *(_answer(rule, recording, asked) for asked in _shape(rule, name))):
             yield fault
             continue
         yield passed(f"'{name}' has its columns and at least {counted(rule.min_rows, 'row')}")
         for query in rule.validation_queries:
-            yield _skip(query, scope) or _judged(query, answers[_on(query, name)], name)
+            yield _skip(query, scope) or _judged(query, _answer(rule, recording, _on(query, name, source)), name)
 
 
-_TABLES_AND_VIEWS = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY length(name)"
+def _statements(rule: SqlCheck | TableCheck, recording: Recording, scope: Scope) -> Iterator[str]:
+    if isinstance(rule, SqlCheck):
+        yield rule.sql
+    elif isinstance(schema := _answer(rule, recording, _SCHEMA), Table):
+        for name, source in _matches(rule, schema).items():
+            yield from _shape(rule, name)
+            yield from (_on(query, name, source) for query in rule.validation_queries if not _skip(query, scope))
 
 
-def _sql(recording: Recording) -> Sql:
+def _answer(rule: Check, recording: Recording, statement: str) -> Table | QueryError:
     assert recording.sql, "every readable recording answers SQL"
-    return recording.sql
-
-
-def _ask(rule: Check, recording: Recording, statements: list[str]) -> dict[str, Table | QueryError]:
-    try:
-        return _sql(recording).side_by_side(statements)
-    except Refused as error:
-        raise UsageError(f'rule "{rule.id}": {error}') from error
+    answer = recording.sql.side_by_side([statement])[statement]
+    if isinstance(answer, Refused):
+        raise UsageError(f'rule "{rule.id}": {answer}')
+    return answer
 
 
 def _as_query(rule: SqlCheck) -> Query:
     return Query(rule.sql, rule.expected_result, rule.comparison, rule.description, rule.description)
 
 
-def _on(query: Query, table: str) -> str:
-    """An odd name from the database stays a name, unless the rule already quotes it."""
-    plain = table.isidentifier() or any(f"{mark}{{table_name}}" in query.query for mark in "'\"`[")
-    return query.query.replace("{table_name}", table if plain else quoted(table))
+def _matches(rule: TableCheck, schema: Table) -> dict[str, str]:
+    """Each name that the rule is about, with the table that holds the very same rows: itself, but for a plain view."""
+    tables = {name for name, kind, _ in schema.rows if kind == "table"}
+    return {
+        name: view[1] if (view := _PLAIN_VIEW.fullmatch(text or "")) and view[1] in tables else name
+        for name, _, text in schema.rows
+        if (name == rule.name if rule.name else name.startswith(rule.name_prefix or ""))
+    }
 
 
-def _shape_statements(rule: TableCheck, name: str) -> tuple[str, str]:
+def _on(query: Query, name: str, source: str) -> str:
+    """A query that cannot tell a plain view from its table is put to the table, so that it runs once for both."""
+    if not _NEVER_IN_A_VIEW.search(query.query) and name not in query.query:
+        name = name if "{table_name}" in _AS_A_SOURCE.sub("", query.query) else source
+    # An odd name from the database stays a name, unless the rule already quotes it.
+    plain = name.isidentifier() or any(f"{mark}{{table_name}}" in query.query for mark in "'\"`[")
+    return query.query.replace("{table_name}", name if plain else quoted(name))
+
+
+def _shape(rule: TableCheck, name: str) -> tuple[str, str]:
     """Counting stops at `min_rows`: some views take seconds to count whole."""
-    rows = f"SELECT COUNT(*) FROM (SELECT 1 FROM {quoted(name)} LIMIT {int(rule.min_rows)})"
+    rows = f"SELECT COUNT(*) FROM (SELECT 1 FROM {quoted(name)} LIMIT {min(int(rule.min_rows), 2**62)})"
     return f"SELECT * FROM {quoted(name)} LIMIT 0", rows
 
 
@@ -141,9 +163,10 @@ def _judged(query: Query, answer: Table | QueryError, table: str | None = None) 
     if not values or None in values:
         return fault(Reason.MISSING, "NULL" if values else "no row")
     if any(isinstance(v, bytes) or isinstance(v, str) != isinstance(expected, str) for v in values):
-        return fault(Reason.QUERY_ERROR, f"{values[0]!r:.80}, of another type; a quoted number is text, not a number")
+        fix = "remove the quotes from" if isinstance(expected, str) else "CAST the query's value, or put quotes around"
+        return fault(Reason.QUERY_ERROR, f'{values[0]!r:.80}, of another type; {fix} "expected_result"')
     # Upstream reads the first row alone. Further rows that agree with it change nothing.
-    seen = listed((f"{value!r:.80}" for value in values)) + (f" in {len(values):,} rows" if len(values) > 1 else "")
+    seen = listed(f"{value!r:.80}" for value in values) + (f" in {len(values):,} rows" if len(values) > 1 else "")
     if not all(_COMPARISONS[query.comparison](value, expected) for value in values):
         return fault(Reason.MISSING if values == [0] else Reason.OUT_OF_RANGE, seen)
     return passed(f"{query.description or query.query}: {seen}")

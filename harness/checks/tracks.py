@@ -5,50 +5,59 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+import numpy as np
+
 from harness.artifacts.names import BY_NAME, spellings, title
 from harness.artifacts.recording import Recording, Series
 from harness.checks import readings
 from harness.checks.finding import Findings, counted, failed, listed, number, passed, warned
 from harness.checks.scope import Scope
-from harness.result import Reason, Status
+from harness.checks.spans import uncountable
+from harness.result import CheckResult, Reason, Status
 from harness.ruleset.model import MetricCheck, TrackCheck
 
 
 def check_tracks(rule: TrackCheck, recording: Recording, scope: Scope) -> Findings:
     if not (tracks := matching(rule.track, recording)):
-        loose = re.compile(".".join(map(re.escape, re.split("_|%", rule.track))), re.IGNORECASE)
+        loose = _pattern(rule.track.replace("_", "%"))
         close = [series.name for series in recording.series if loose.search(series.name)]
-        hint = f"_ and % are no wildcards here; as such they would have matched {listed(close)}" if close else None
-        yield failed(Reason.MISSING, f'no counter track\'s name holds "{rule.track}"', hint=hint)
+        hint = f"_ is no wildcard here; as one it would have matched {listed(close)}" if close else None
+        message = f"Counter {rule.track} is not found in the traces: no track's name holds it"
+        yield failed(Reason.MISSING, message, hint=hint)
         return
+    faults: list[CheckResult] = []
     if rule.expect == "active":
-        faults = list(_inactive(rule, tracks, recording, scope))
-    else:
-        faults = list(_unpaired(tracks)) if rule.expect == "paired" else []
+        faults += _inactive(rule, tracks, recording, scope)
+    elif rule.expect == "paired":
+        faults += (*_unpaired(tracks), *uncountable(recording))
     yield from faults
     if all(fault.status != Status.FAIL for fault in faults):
         yield passed(f'"{rule.track}" matched {counted(len(tracks), "track")}: {listed(one.name for one in tracks)}')
 
 
 def matching(text: str, recording: Recording) -> list[Series]:
-    """In any letter case, and under any profiler version's name for the same metric."""
-    return [one for one in recording.series if any(text.lower() in name.lower() for name in spellings(one.name))]
+    """In any letter case, and under any profiler version's name for the same metric. `%` stands for any text."""
+    pattern = _pattern(text)
+    return [one for one in recording.series if any(map(pattern.search, spellings(one.name)))]
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    return re.compile(".*".join(re.escape(part) for part in text.split("%") if part), re.IGNORECASE)
 
 
 def _inactive(rule: TrackCheck, tracks: list[Series], recording: Recording, scope: Scope) -> Findings:
     totals = [one for one in tracks if one.metric in BY_NAME and BY_NAME[one.metric].accumulates]
     for metric in dict.fromkeys(one.metric for one in totals):
         yield from _not_growing([one for one in totals if one.metric == metric], recording, scope)
-    if totals:
-        return
-    if not any(len(one.values) for one in tracks):
-        yield failed(Reason.NO_SAMPLES, f"{listed(one.name for one in tracks)}: no samples")
-        return
     total = sum(float(one.readings.sum()) for one in tracks)
-    if unsupported := [one for one in tracks if len(one.readings) < len(one.values)]:
-        message = f'{listed(one.name for one in unsupported)}: "not supported" or NaN stands as a reading'
+    if unsupported := [one for one in tracks if len(one.readings) < len(one.values) and one not in totals]:
+        values = unsupported[0].values
+        value = number(values[~np.isin(values, unsupported[0].readings)][0])
+        message = f'{listed(one.name for one in unsupported)}: {value}, which means "not supported", is no reading'
         yield (warned if total > 0 else failed)(Reason.SENTINEL, message)
-    elif total <= 0:
+    elif not totals and not any(len(one.values) for one in tracks):
+        yield failed(Reason.NO_SAMPLES, f"{listed(one.name for one in tracks)}: no samples")
+    elif not totals and total <= 0:
         seen = f'the samples of {counted(len(tracks), "track")} named "{rule.track}" add up to {number(total)}'
         yield failed(Reason.FLAT, f"{seen}; expected more than 0")
 
@@ -56,17 +65,28 @@ def _inactive(rule: TrackCheck, tracks: list[Series], recording: Recording, scop
 def _not_growing(tracks: list[Series], recording: Recording, scope: Scope) -> Findings:
     """A running total shows traffic by growing, on each GPU that took part."""
     metric = tracks[0].metric
-    matched = {one.gpu for one in tracks}
-    narrowed = {one.gpu for one in recording.metric(metric)} - matched
-    took_part = set(scope.participants.gpus) - scope.participants.unlinked
-    gpus = (matched & took_part if narrowed else took_part) or matched
-    if metric.startswith("xgmi.") and not narrowed and len(gpus) < 2:
-        gpus = matched  # traffic has two ends, so the others cannot all have been idle
+    gpus = _must_grow(tracks, recording, scope)
+    if {one.gpu for one in tracks} - gpus and scope.participants.doubt:
+        yield replace(scope.participants.doubt, hint=None)
     for gpu in sorted(gpus, key=str):
         own = [one for one in tracks if one.gpu == gpu]
         absent = [failed(Reason.MISSING, f"{title(metric)} is not recorded, although the GPU took part")]
         for fault in readings.judge(MetricCheck(id="", metric=(metric,), expect="grows"), own) if own else absent:
-            yield replace(fault, message=f"GPU {gpu}: {fault.message}", metric=metric, gpu=gpu)
+            label = "" if gpu is None else f"GPU {gpu}: "
+            yield replace(fault, message=label + fault.message, metric=metric, gpu=gpu)
+
+
+def _must_grow(tracks: list[Series], recording: Recording, scope: Scope) -> set[int | None]:
+    metric, matched = tracks[0].metric, {one.gpu for one in tracks}
+    over_xgmi = metric.startswith("xgmi.")
+    exempt = scope.participants.unlinked if over_xgmi else ()
+    took_part: set[int | None] = {gpu for gpu in scope.participants.gpus if gpu not in exempt}
+    if re.match(r"\d", scope.setting("SAMPLING_GPUS") or ""):  # the user chose not to sample the others
+        took_part &= {one.gpu for one in recording.series}
+    if matched == {None} or matched != {one.gpu for one in recording.metric(metric)}:  # the name picks out some GPUs
+        return matched & took_part or matched
+    # XGMI traffic has two ends, so the others cannot all have been idle.
+    return took_part if len(took_part) >= (2 if over_xgmi else 1) else took_part | matched
 
 
 def _unpaired(tracks: list[Series]) -> Findings:

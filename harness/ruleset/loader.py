@@ -77,6 +77,8 @@ def _sources(path: Path, chain: tuple[Path, ...], done: set[Path]) -> Iterator[S
         source = Source.read(file)
         if not real.is_relative_to(_BUILT_IN):  # the tests hold those to the schema, which is slow to load
             source.hold_to(_BUILT_IN / "schema.json")
+        if not source.document.keys() & {"checks", "required_tables", "include", "run"}:
+            raise source.error((), 'the file has no check, so it could never fail; add "checks" or "required_tables"')
         for index, name in enumerate(source.document.get("include", ())):
             for included in _included(source, index, name, (*chain, real)):
                 yield from _sources(included, (*chain, real), done)

@@ -9,9 +9,10 @@ from typing import Any
 
 from harness.ruleset.model import KINDS, Bounds, Check, OutlineRow, Query, Selector, TableCheck
 from harness.ruleset.preset import Preset, Setting
-from harness.ruleset.source import Place, Source
+from harness.ruleset.source import QUOTED_NUMBER, Place, Source
 
 _REMARKS = ("_comment", "commit")
+_GIVES_A_NUMBER = re.compile(r"\s*select\s+(\d|(count|sum|avg|total|round|length|exists)\s*\()", re.IGNORECASE)
 
 
 def checks_in(source: Source) -> Iterator[tuple[Place, Check]]:
@@ -61,6 +62,8 @@ def _check(source: Source, place: Place, entry: dict[str, Any]) -> Check:
         fields |= _span_fields(source, place, fields)
     elif kind == "sql":
         _vet_expected(source, place, entry)
+    elif kind == "track" and not entry["track"].strip("% "):
+        raise source.error((*place, "track"), "this matches every track; give a part of a name")
     return KINDS[kind](**fields)
 
 
@@ -93,14 +96,15 @@ def _query(source: Source, place: Place, entry: dict[str, Any]) -> Query:
 
 
 def _vet_expected(source: Source, place: Place, entry: dict[str, Any]) -> None:
-    expected = entry["expected_result"]
-    ordered = "equals" not in entry.get("comparison", "equals")
-    if ordered and isinstance(expected, str) and re.fullmatch(r"-?\d+(\.\d+)?", expected):
+    expected, statement = entry["expected_result"], entry.get("sql") or entry["query"]
+    # Some columns do hold numbers as text, so only a query that plainly gives a number is caught this early.
+    of_numbers = "equals" not in entry.get("comparison", "equals") or _GIVES_A_NUMBER.match(statement)
+    if of_numbers and isinstance(expected, str) and QUOTED_NUMBER.fullmatch(expected):
         raise source.error((*place, "expected_result"), f'"{expected}" is text, not a number; remove the quotes')
 
 
 def _vet_pattern(source: Source, place: Place, pattern: str) -> None:
     try:
         re.compile(pattern)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise source.error(place, f"not a regular expression: {error}; put \\\\ before a literal ( [ * or +") from error

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 4_000_000
 MAX_DEPTH = 32
+QUOTED_NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 
 Place = tuple[str | int, ...]
 
@@ -133,7 +134,8 @@ def _error_at(path: Path, text: str, offset: int, message: str) -> UsageError:
 
 
 def _explained(error: ValidationError) -> tuple[Place, str]:
-    place, value = tuple(error.absolute_path), error.instance
+    place = tuple(error.absolute_path)
+    value: Any = error.instance
     schema: Any = error.schema
     wanted: Any = error.validator_value
     shown = json.dumps(value, ensure_ascii=False)[:60]
@@ -148,7 +150,7 @@ def _explained(error: ValidationError) -> tuple[Place, str]:
         return place, f"unknown value {shown}; {suggestion(str(value), map(str, wanted))}"
     if error.validator == "type":
         types = [wanted] if isinstance(wanted, str) else wanted
-        quoted = isinstance(value, str) and re.fullmatch(r"-?[\d.]+|true|false", value)
+        quoted = isinstance(value, str) and (QUOTED_NUMBER.fullmatch(value) or value in ("true", "false"))
         fix = "; remove the quotes" if quoted and "array" not in types else ""
         return place, f"should be {' or '.join(_TYPE_NAMES[name] for name in types)}, not {shown}{fix}"
     return place, error.message

@@ -1,0 +1,87 @@
+"""`validate-rocpd`: upstream's flags, exit codes and closing lines."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness import ruleset
+from harness.artifacts.rocpd import read_database
+from harness.checks import engine
+from harness.checks.scope import Told
+from harness.compat.common import check, exit_with, is_file, run_of, say, show
+from harness.compat.requires import lacks_here
+from harness.errors import UsageError
+from harness.result import Status, Verdict
+from harness.ruleset import RuleSet
+
+NO_DATABASE_GIVEN = 64
+CHECK_FAILED = 65
+
+_DEFAULT_RULES = Path(__file__).with_name("default-rules.json")
+_MARKS = {Status.PASS: "✅ ", Status.SKIP: "Skipped: ", Status.WARN: "Warning: ", Status.FAIL: "❌ ERROR: "}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    exit_with(lambda: _validate(arguments))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="validate-rocpd",
+        description="Check a rocpd database against rule files. It stands in for upstream's validate-rocpd.py.",
+        epilog="Example:\n  validate-rocpd -db rocpd.db -r validation-rules.json amd-smi-rules.json\n\n"
+        "Exit: 0 passed, 65 a check failed, 1 the rules or the database cannot be used, 64 no -db, 2 bad flag.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("-db", "--database", type=Path, metavar="PATH", help="the database; it is only read")
+    add(
+        "-r",
+        "--validation-rules",
+        nargs="+",
+        action="extend",
+        metavar="PATH",
+        help="rule files; by default, kernels and regions must be there and sound",
+    )
+    add(
+        "--gpu-category-to-skip",
+        nargs="*",
+        action="extend",
+        default=[],
+        type=str.lower,
+        choices=("instinct", "radeon", "apu"),
+        help="skip the queries that are tagged with one of these",
+    )
+    return parser
+
+
+def _validate(arguments: Sequence[str] | None) -> int:
+    parser = _parser()
+    flags = parser.parse_args(arguments)
+    if not (path := flags.database):
+        say(["No database is given: -db PATH is required", *parser.format_help().splitlines()])
+        return NO_DATABASE_GIVEN
+    try:
+        rule_sets = ruleset.load(flags.validation_rules or [_DEFAULT_RULES])
+    except UsageError as error:
+        say([f"Error: {error}", "❌ No validation rules loaded. Exiting."])
+        return 1
+    if not is_file(path):
+        say([f"❌ Error: Database file '{path}' not found"])
+        return 1
+    rules = RuleSet("the given rules", tuple(rule for given in rule_sets for rule in given.checks))
+    recording = read_database(path, columns=engine.needs_columns(rules))
+    if not recording.health.readable and path.stat().st_size:  # upstream takes an empty file for a failed check
+        say([f"SQLite error: {path}: {recording.health.troubles[0].message}"])
+        return 1
+    run = run_of(recording)
+    told = Told(gpu_categories=tuple(flags.gpu_category_to_skip), lacks=lacks_here(rules, run, recording))
+    result = check(rules, run, told)
+    show(result, _MARKS)
+    if result.verdict == Verdict.FAIL:
+        say([f"❌ Failure validating {path}"])
+        return CHECK_FAILED
+    say([f"✅ {path} validated" if result.verdict == Verdict.PASS else f"Every rule was skipped for {path}"])
+    return result.exit_code
