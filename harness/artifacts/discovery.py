@@ -36,6 +36,10 @@ class Artifact:
         match = re.search(r"\d+", self.path.name)
         return int(match[0]) if match else None
 
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size
+
     def read(self, progress: Progress | None = None, *, columns: bool = True) -> Recording:
         if self.format == "perfetto":
             return read_trace(self.path, progress)

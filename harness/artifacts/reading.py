@@ -25,7 +25,7 @@ def each_process(
     columns: bool = True,
 ) -> list[T]:
     """Each process's recordings are reduced, and let go, before the next ones load. Progress runs from 0 to 1."""
-    sizes = {artifact: artifact.path.stat().st_size for process in processes for artifact in process}
+    sizes = {artifact: artifact.size for process in processes for artifact in process}
     done = dict.fromkeys(sizes, 0)
 
     def read(artifact: Artifact) -> Recording:

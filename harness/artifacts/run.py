@@ -39,6 +39,8 @@ class Run:
     profiler_version: str | None = None
     damaged: Mapping[Path, str] = field(default_factory=dict)
     """Records and ledgers that cannot be read, each with the cause."""
+    merged: tuple[Artifact, ...] = ()
+    """Each `merged.proto`. It is among `processes` only where its ranks' own traces are absent."""
 
     def recordings(self) -> Iterator[Recording]:
         """One for each process and format. Each is read when its turn comes."""
@@ -117,6 +119,7 @@ def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path],
         {**settings, **facts.environment} if facts else settings,
         facts.versions.get("profiler", version) if facts else version,
         damaged if whole else {},
+        tuple(filter(discovery.is_merged, artifacts)),
     )
 
 

@@ -73,7 +73,11 @@ def _regions(trace: Recording, database: Recording) -> Findings:
     for noun, (traced, stored) in groups.items():
         expected, seen = _counts(traced), _counts(stored)
         for name in expected - seen:  # the database keeps one of a region that is nested in itself
-            if noun != "HIP call" and seen[name] >= _outermost(traced[traced.having("name", name.__eq__)]):
+            if (
+                noun != "HIP call"
+                and ends_are_right
+                and seen[name] >= _outermost(traced[traced.having("name", name.__eq__)])
+            ):
                 expected[name] = seen[name]
         if fault := _differing_counts(noun, expected, seen) or _differing_times(noun, traced, stored, ends_are_right):
             yield fault
@@ -90,7 +94,8 @@ def _outermost(spans: Spans) -> int:
     count = 0
     for lane in np.flatnonzero(np.bincount(spans.lane)):
         own = spans[spans.lane == lane]
-        count += 1 + int(np.sum(own.start[1:] >= np.maximum.accumulate(own.start + own.duration)[:-1]))
+        after_the_last = own.start[1:] >= np.maximum.accumulate(own.start + own.duration)[:-1]
+        count += 1 + int(np.sum(after_the_last | (np.diff(own.start) == 0)))  # a twin is no recursion
     return count
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from harness.artifacts.discovery import is_merged
 from harness.artifacts.recording import Format
-from harness.checks.finding import Findings, counted, failed, faults_or, listed, skipped
+from harness.artifacts.run import Run
+from harness.checks.finding import Findings, counted, failed, faults_or, listed, skipped, warned
 from harness.checks.launch import last_lines
 from harness.checks.scope import FORMAT_NAMES, Scope
 from harness.result import CheckResult, Reason
@@ -17,16 +17,15 @@ def check_files(rule: FilesCheck, scope: Scope) -> Findings:
     run = scope.run
     if not run.whole or not run.processes:
         return
-    faults = list(_absent_processes(scope))
+    faults = [*_absent_processes(scope), *_merged_from_others(run)]
     present = {artifact.format for process in run.processes for artifact in process}
     asked = {format for format in _SWITCHES if run.record and _is_on(scope.setting(_SWITCHES[format]))}
-    merged = any(is_merged(artifact) for process in run.processes for artifact in process)
     for format in (format for format in FORMAT_NAMES if format in {*rule.files, *present, *asked}):
         lacking = [process[0] for process in run.processes if format not in {artifact.format for artifact in process}]
         if format not in present:
             absence = absent_format(format, scope)
             faults += [absence] if format in rule.files or not scope.lacks(format) else []
-        elif lacking and not merged:
+        elif lacking and not _merged_stands_in(run):
             names = listed(run.name_of(artifact.path) for artifact in lacking)
             share = f"{len(lacking)} of {counted(len(run.processes), 'process')}"
             faults.append(failed(Reason.MISSING, f"{share} left no {FORMAT_NAMES[format]}, only {names}"))
@@ -53,8 +52,24 @@ def _is_on(setting: str | None) -> bool:
     return (setting or "").lower() in ("on", "true", "1", "yes")
 
 
+def _merged_stands_in(run: Run) -> bool:
+    return any(process[0] in run.merged for process in run.processes)
+
+
+def _merged_from_others(run: Run) -> Findings:
+    """The merge joins the ranks' traces end to end, so the sizes add up."""
+    for merged in () if _merged_stands_in(run) else run.merged:
+        beside = (p[0] for p in run.processes if p[0].format == "perfetto" and p[0].path.parent == merged.path.parent)
+        if (parts := sum(trace.size for trace in beside)) != merged.size:
+            cause = "a rank's own trace is missing" if merged.size > parts else "the merge missed a rank"
+            message = f"it has {merged.size:,} bytes and the traces beside it {parts:,}: perhaps {cause}"
+            yield warned(Reason.MISMATCH, message, artifact=run.name_of(merged.path))
+
+
 def _absent_processes(scope: Scope) -> Findings:
     run, found = scope.run, len(scope.run.processes)
+    if found > 1 and _merged_stands_in(run):
+        found -= 1
     expected = max(len(run.ledgers), (run.record and run.record.ranks) or 0)
     numbers = {number for process in run.processes for artifact in process if (number := artifact.number) is not None}
     ranks = {number for number in numbers if number < 2 * max(found, expected)}

@@ -157,3 +157,18 @@ def test_real_logs(tmp_path, log, status):
     folder = writable_copy(DATA / "real/mi250x-pmc", tmp_path / "run")
     (folder / "console.log").write_bytes((DATA / f"real/logs/{log}.log").read_bytes())
     assert {check.status for check in validate("integrity", folder).checks if check.id == "log"} == {status}
+
+
+def test_merged_trace_shows_that_a_process_is_gone(tmp_path):
+    folder = writable_copy(DATA / "recorded/two-processes", tmp_path / "run")
+    assert validate("integrity", folder, strict=True).verdict == "pass"
+    (folder / "perfetto-trace-7.proto").unlink()
+    (folder / "rocpd-7.db").unlink()
+    assert findings(validate("integrity", folder), "warn") == {("every-process", "mismatch")}
+
+
+@pytest.mark.parametrize("name", ["clean-legacy", "clean-cached"])
+def test_a_region_that_the_database_lacks_is_not_taken_for_recursion(tmp_path, name):
+    folder = writable_copy(DATA / "recorded" / name, tmp_path / "run")
+    edit_database(folder / "rocpd.db", "DELETE FROM {region} WHERE id = 100")
+    assert findings(validate("integrity", folder), "fail") == {("regions-agree", "mismatch")}
