@@ -14,6 +14,8 @@ from harness.launch.process import Unanswered, ask
 from harness.launch.tools import require_program
 
 _PATIENCE = 120
+_NOT_PASSED_ON = ("SINFO_", "SQUEUE_", "SCANCEL_", "GITHUB_STEP_SUMMARY")
+"""The first three filter and reformat what the commands print. The summary is the submitter's to write."""
 _OUT_OF_SERVICE = re.compile(r"down|drain|fail|inval|future|unknown|no_respond|.*\*", re.IGNORECASE)
 
 
@@ -87,8 +89,7 @@ def cancel(name: str, *ids: str) -> None:
 
 
 def _ask(*command: str) -> str:
-    # These variables filter and reformat what the commands print.
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("SINFO_", "SQUEUE_", "SCANCEL_"))}
+    env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_PASSED_ON)}
     try:
         return ask(command, timeout=_PATIENCE, env=env)
     except Unanswered as error:
