@@ -141,7 +141,9 @@ def _place_among_gpus(machine: Machine, node: Node) -> int:
 
 def _obstacle(collection: Collection, node: Node | None) -> Ending | None:
     if collection.collector != ROCPROF_SYS and not collection.tool:
-        message = f"{collection.collector} is not on the PATH or in ROCm's folder; install it, or name it with --launcher"
+        message = (
+            f"{collection.collector} is not on the PATH or in ROCm's folder; install it, or name it with --launcher"
+        )
         return Ending("skipped", reason=Reason.NO_PROFILER.value, message=message)
     if collection.collector == "rocprof" and node and not node.arch.startswith(_FIRST_ROCPROF_SUPPORTS):
         message = f"the first rocprof does not support {node.arch}; use --collector rocprofv3"

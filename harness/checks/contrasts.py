@@ -1,0 +1,111 @@
+"""What a hardware counter's values must be: far above a control's, an exact figure, or at least not zero."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.artifacts.counters.counts import Counts
+from harness.checks.finding import counted, failed, listed, number, passed
+from harness.result import CheckResult, Reason
+from harness.ruleset.model import CounterCheck
+
+SET_UP_SHARE = 0.1
+"""A whole process's count also holds the runtime's own copy kernels. They may add this much to an exact figure."""
+
+_ZERO_HINT = (
+    "counters read zero without CAP_PERFMON, and on RDNA 3 and 4 at the performance level auto: "
+    "write profile_standard to /sys/class/drm/card*/device/power_dpm_force_performance_level"
+)
+
+Values = NDArray[np.float64]
+
+
+def judge(
+    rule: CounterCheck, kernels: Sequence[str], counts: Counts, wave_sizes: set[int | None], launches_a_value: int
+) -> CheckResult:
+    """Every launch of these kernels has a value of each of the rule's counters."""
+    name = _spelt(rule.summed, counts)
+    for kernel in kernels:
+        if fault := _zero(rule, kernel, counts):
+            return fault
+    if rule.control:
+        return _contrast(rule, counts)
+    if rule.kernel and rule.per_launch:
+        figures = _figures(rule.per_launch, wave_sizes)
+        return _exact(name, rule.kernel, _sum(rule.summed, rule.kernel, counts), figures, counts, launches_a_value)
+    values = np.concatenate([_sum(rule.summed, kernel, counts) for kernel in kernels])
+    where = f"{counted(len(values), 'launch')} of {listed(kernels)}"
+    return passed(f"{name} counts {number(values.min())} to {number(values.max())} in {where}")
+
+
+def _spelt(counters: Sequence[str], counts: Counts) -> str:
+    return " + ".join(counts.spelling(counter) or counter for counter in counters)
+
+
+def _sum(counters: Sequence[str], kernel: str, counts: Counts) -> Values:
+    columns = [counts.of(kernel, counts.spelling(counter) or counter) for counter in counters]
+    return np.array([sum(launch) for launch in zip(*columns, strict=False)])
+
+
+def _zero(rule: CounterCheck, kernel: str, counts: Counts) -> CheckResult | None:
+    """A control that reads zero would make any ratio good, so the rule must allow it."""
+    excused = kernel == rule.control and rule.control_may_be_zero
+    dead = ([counter] for counter in rule.counters if not any(_sum([counter], k, counts).any() for k in rule.kernels))
+    for counters in filter(None, (() if excused else rule.summed, rule.out_of, *(dead if rule.control else ()))):
+        if zeros := np.count_nonzero((values := _sum(counters, kernel, counts)) == 0):
+            share = "" if counts.whole_process else f"{zeros:,} of {counted(len(values), 'launch')} of "
+            message = f"{_spelt(counters, counts)} reads 0 for {share}{kernel}; it should count"
+            return failed(Reason.FLAT, message, hint=_ZERO_HINT if zeros == len(values) else None)
+    return None
+
+
+def _contrast(rule: CounterCheck, counts: Counts) -> CheckResult:
+    """Medians, since a first launch meets cold caches. Yet no launch may look like the other kernel's."""
+    stressed, control = (_measure(rule, kernel, counts) for kernel in rule.kernels)
+    high, low = float(np.median(stressed)), float(np.median(control))
+    name = _spelt(rule.summed, counts) + (f", as a share of {_spelt(rule.out_of, counts)}," if rule.out_of else "")
+
+    def shown(value: float) -> str:
+        return f"{value:.1%}" if rule.out_of else number(round(value))
+
+    ratio = f", {number(round(high / low, 2))} times as much" if low else ""
+    seen = f"{name} is {shown(high)} for {rule.kernel} against {shown(low)} for {rule.control}{ratio}"
+    if high < rule.min_ratio * low:
+        return failed(Reason.OUT_OF_RANGE, f"{seen}; expected at least {number(rule.min_ratio)} times")
+    strays = [(rule.kernel, value) for value in stressed if value <= low]
+    strays += [(rule.control, value) for value in control if value >= high]
+    if strays:
+        message = f"{seen}, but a launch of {strays[0][0]} reads {shown(strays[0][1])}, as the other kernel would"
+        return failed(Reason.MISMATCH, message, hint="values may be booked to the wrong launch")
+    return passed(seen)
+
+
+def _measure(rule: CounterCheck, kernel: str, counts: Counts) -> Values:
+    values = _sum(rule.summed, kernel, counts)
+    if not rule.out_of:
+        return values
+    return np.array([part / whole for part, whole in zip(values, _sum(rule.out_of, kernel, counts), strict=False)])
+
+
+def _figures(per_launch: float | Mapping[str, float], wave_sizes: set[int | None]) -> list[float]:
+    """Where the wave size is not known, either figure will do."""
+    if not isinstance(per_launch, Mapping):
+        return [per_launch]
+    sizes = (32, 64) if None in wave_sizes or not wave_sizes else wave_sizes
+    return sorted({per_launch[f"wave{size}"] for size in sizes})
+
+
+def _exact(name: str, kernel: str, values: Values, figures: list[float], counts: Counts, launches: int) -> CheckResult:
+    if not launches:
+        return failed(Reason.MISSING, f"perf counts a whole process, and no ledger says how often it launched {kernel}")
+    values, slack = values / launches, SET_UP_SHARE if counts.whole_process else 0
+    off = min((values[(values < figure) | (values > figure * (1 + slack))] for figure in figures), key=len)
+    expected = " or ".join(map(number, figures)) + (f", and at most {slack:.0%} more for set-up" if slack else "")
+    total = len(values) * launches
+    if len(off):
+        seen = f"{name} is {number(off[0])} a launch in {len(off) * launches:,} of {counted(total, 'launch')}"
+        return failed(Reason.MISMATCH, f"{seen} of {kernel}; expected {expected}")
+    return passed(f"{name} is {number(values[0])} a launch in {counted(total, 'launch')} of {kernel}")
