@@ -15,7 +15,7 @@ import click
 
 from harness.cli.common import Command
 from harness.errors import UsageError
-from harness.files import write_whole
+from harness.report import destination
 from harness.report.text import plain
 
 if TYPE_CHECKING:
@@ -35,11 +35,11 @@ def _list(context: click.Context, _: click.Parameter, asked: bool) -> None:
 @click.command(cls=Command)
 @click.option("--rules", "names", metavar="SET", multiple=True, required=True, help="The rule set to test; repeatable.")
 @click.option("--only", metavar="WHAT", multiple=True, help="Only this topic, fault or pattern of names; repeatable.")
-@click.option("--json", "json_file", metavar="FILE|-", help="Write the score as JSON.")
+@click.option("--json", "json_file", metavar="FILE|-", type=Path, help="Write the score as JSON.")
 @click.option("--keep", metavar="DIR", type=Path, help="A new folder for the files of survivors and false alarms.")
 @click.option("--list", is_flag=True, is_eager=True, expose_value=False, callback=_list, help="List the faults.")
 @click.argument("run", type=click.Path(path_type=Path, readable=False))
-def command(names: Sequence[str], only: Sequence[str], json_file: str | None, keep: Path | None, run: Path) -> None:
+def command(names: Sequence[str], only: Sequence[str], json_file: Path | None, keep: Path | None, run: Path) -> None:
     """Test a rule set: put faults into copies of a healthy RUN, and see which check catches each.
 
     RUN is a run folder, a trace or a rocpd database, and is not changed. Exits 1 when a fault survives, and 2 when
@@ -54,8 +54,7 @@ def command(names: Sequence[str], only: Sequence[str], json_file: str | None, ke
     from harness.simulate.mutation import mutate
 
     rules, faults = load(names), _choose(only)
-    target = None if json_file in (None, "-") else Path(str(json_file))
-    _check_outputs(run, target, keep)
+    _check_outputs(run, json_file, keep)
 
     def progress(done: int) -> None:
         if sys.stderr.isatty():
@@ -64,21 +63,24 @@ def command(names: Sequence[str], only: Sequence[str], json_file: str | None, ke
             )
 
     score = mutate(rules, run, faults, keep, progress)
-    document = json.dumps(score.to_json(), indent=1) + "\n"
-    click.echo(document if json_file == "-" else "".join(f"{plain(line)}\n" for line in _report(score)), nl=False)
-    if target:
-        write_whole(target, document)
+    if not json_file or destination.stream_of(json_file) != destination.STDOUT:
+        click.echo("\n".join(map(plain, _report(score))))
+    if json_file:
+        destination.write(json_file, json.dumps(score.to_json(), indent=1) + "\n")
     sys.exit(score.exit_code)
 
 
 def _check_outputs(run: Path, json_file: Path | None, keep: Path | None) -> None:
-    if json_file and (json_file.is_dir() or not json_file.parent.is_dir()):
-        raise UsageError(f"--json {json_file}: not a file in a folder that exists")
+    """Before the work, which can take minutes."""
+    if json_file:
+        if json_file.is_dir() or not json_file.parent.is_dir():
+            raise UsageError(f"--json {json_file}: not a file in a folder that exists")
+        destination.spare_inputs(json_file, [run])
+        destination.spare_data(json_file)
     if keep and keep.exists() and (not keep.is_dir() or any(keep.iterdir())):
         raise UsageError(f"--keep {keep}: already holds something; name a new folder")
-    for flag, path in (("--json", json_file), ("--keep", keep)):
-        if path and path.resolve().is_relative_to(run.resolve()):
-            raise UsageError(f"{flag} {path}: would change the run; name a place outside {run}")
+    if keep and keep.resolve().is_relative_to(run.resolve()):
+        raise UsageError(f"--keep {keep}: would change the run; name a place outside {run}")
 
 
 def _choose(wishes: Sequence[str]) -> list[str]:

@@ -53,7 +53,10 @@ def mutate(
 
 
 def _validate(rules: Sequence[RuleSet], path: Path) -> Result:
-    return pipeline.check(rules, [open_run(path)], pipeline.Judging())
+    try:
+        return pipeline.check(rules, [open_run(path)], pipeline.Judging())
+    except UsageError as error:  # a fault can leave a file that is no longer taken for the profiler's
+        return Result(errors=(str(error),), error_code=error.exit_code)
 
 
 def _require_a_pass(result: Result, path: Path) -> None:

@@ -67,7 +67,7 @@ def test_names_and_tables_are_those_of_the_real_profiler(node, mode, legacy):
     ]
 
 
-@pytest.mark.parametrize("machine", ["mi300x", "later-profiler"])
+@pytest.mark.parametrize("machine", ["mi300x", pytest.param("later-profiler", marks=pytest.mark.slow)])
 def test_the_trace_processor_loads_everything_with_no_error(node, oracle, machine):
     node = node(machine)
     node.profile(ROCM_DOMAINS=ALL_DOMAINS)
