@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness.errors import HarnessError
-from harness.files import write_whole
+from harness.report import destination
 from harness.result import Result
+
+if TYPE_CHECKING:
+    from harness.report.trends import CheckKey
 
 
 @dataclass(frozen=True)
@@ -17,6 +24,15 @@ class Outputs:
     junit: Path | None = None
     html: Path | None = None
     history: Path | None = None
+    inputs: tuple[Path, ...] = ()
+    """The files and folders that the call named. No report replaces them."""
+    command: str | None = None
+    """The call itself, for a run that does not record how to repeat it."""
+
+    @property
+    def takes_stdout(self) -> bool:
+        paths = (path for path in (self.json, self.junit, self.html) if path and path != Path(os.devnull))
+        return any(destination.stream_of(path) == destination.STDOUT for path in paths)
 
 
 def as_json(result: Result) -> str:
@@ -25,9 +41,61 @@ def as_json(result: Result) -> str:
 
 def write_reports(result: Result, outputs: Outputs) -> list[str]:
     """Tries every one, and gives the message of each that could not be written."""
+    unwritten: list[str] = []
+    inputs = [*outputs.inputs, *(Path(run.path) for run in result.runs)]
+    written: list[Path] = []
+    since: dict[CheckKey, str] = {}
+
+    def write(path: Path, text: str, *, append: bool = False) -> None:
+        destination.spare_inputs(path, inputs)
+        destination.spare_data(path)
+        if path.is_file() and not destination.stream_of(path) and any(map(path.samefile, written)):
+            raise HarnessError(f"{path}: cannot write two reports to one file")
+        destination.write(path, text, append=append)
+        written.extend([path] if path.is_file() else [])
+
+    if outputs.json:
+        with _noting_failure(outputs.json, unwritten):
+            write(outputs.json, as_json(result))
+    if outputs.junit:
+        with _noting_failure(outputs.junit, unwritten):
+            from harness.report.junit import as_junit
+
+            write(outputs.junit, as_junit(result))
+    if outputs.history:
+        with _noting_failure(outputs.history, unwritten):
+            since = _add_to_history(outputs.history, result, inputs)
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with _noting_failure(f"GITHUB_STEP_SUMMARY={summary}", unwritten):
+            from harness.report.markdown import as_markdown
+
+            write(Path(summary), as_markdown(result, since), append=True)
+    if outputs.html:  # last, since it reads the runs again
+        with _noting_failure(outputs.html, unwritten):
+            from harness.report.page import as_html
+
+            write(outputs.html, as_html(result, since, outputs.command))
+    return unwritten
+
+
+def _add_to_history(path: Path, result: Result, inputs: list[Path]) -> dict[CheckKey, str]:
+    from harness.report.history import opened
+    from harness.report.trends import failing_since
+
+    if not (path.is_file() and path.stat().st_size):  # one with content must show by it that it is a history
+        destination.spare_inputs(path, inputs)
+    with opened(path, writing=True) as history:
+        history.add(result)
+    with opened(path) as history:
+        return failing_since(history, result)
+
+
+@contextmanager
+def _noting_failure(place: Path | str, unwritten: list[str]) -> Iterator[None]:
+    """Whatever stops one report must cost neither the others nor the verdict."""
     try:
-        if outputs.json:
-            write_whole(outputs.json, as_json(result))
+        yield
     except HarnessError as error:
-        return [str(error)]
-    return []
+        unwritten.append(str(error))
+    except Exception as error:
+        unwritten.append(f"{place}: cannot write: {getattr(error, 'strerror', None) or repr(error)}")

@@ -1,0 +1,150 @@
+"""How one run's files differ from another's. Metrics match by their common name, whatever their tracks are called."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from statistics import median
+from typing import Literal, NamedTuple
+
+from harness.artifacts.names import BY_NAME, category_kind, plain_kernel_name
+from harness.baseline.inventory import Contents, Place, Readings, is_sampled
+from harness.checks.finding import counted, listed, number
+from harness.checks.participants import NOISE_KB
+
+DRIFT = 1.25
+"""Rates and sample counts differ by less than this factor from one healthy run to the next."""
+OTHER_SCALE = 8
+"""Readings that are this many times larger or smaller may be in another unit."""
+
+_MOST_NAMES = 8
+_NOUNS = {"copy": "copy", "hip": "HIP call", "region": "region"}
+
+Way = Literal["lost", "appeared", "changed"]
+
+
+class Difference(NamedTuple):
+    way: Way
+    what: str
+    """A kind of thing, such as `metric`."""
+    name: str
+    detail: str = ""
+
+
+def differences(old: Contents, new: Contents, *, same_format: bool) -> Iterator[Difference]:
+    """Across formats, only GPU metrics compare: the others have unrelated names and units."""
+    if old.processes != new.processes:
+        yield Difference("changed", "processes", "", f"{old.processes:,} to {new.processes:,}")
+    yield from (Difference("lost", *absent) for absent in _absent(old, new, "NEW", same_format))
+    yield from (Difference("appeared", *absent) for absent in _absent(new, old, "OLD", same_format))
+    yield from _span_counts(old, new)
+    for metric in sorted(old.metrics.keys() & new.metrics.keys()):
+        for detail in _metric_changes(metric, old.metrics[metric], new.metrics[metric], same_format):
+            yield Difference("changed", "metric", metric, detail)
+
+
+def _absent(one: Contents, other: Contents, side: str, same_format: bool) -> Iterator[tuple[str, str, str]]:
+    """What the first has and the second, which `side` names, lacks."""
+    omitted = set() if same_format else other.omits
+    yield from (("GPU", str(gpu), "") for gpu in sorted(one.gpus - other.gpus))
+    for metric in sorted(one.metrics.keys() - omitted):
+        if metric not in other.metrics:
+            if same_format or metric in BY_NAME:
+                yield "metric", metric, ""
+            continue
+        ours, theirs = one.metrics[metric], other.metrics[metric]
+        if gone := {place for place in ours.keys() - theirs.keys() if place[0] is None or place[0] in other.gpus}:
+            yield "metric", metric, _where(gone, ours)
+        if zeroed := {place for place in ours.keys() & theirs.keys() if _is_placeholder(theirs[place], ours[place])}:
+            yield "metric", metric, f"{_where(zeroed, ours)} (nothing but 0 in {side})".strip()
+    kernels = _kernels(one)
+    for kernel in sorted(kernels.keys() - _kernels(other).keys()):
+        yield "kernel", kernel, counted(kernels[kernel], "launch")
+    renamed = {category_kind(category) for category in other.categories.keys() - one.categories.keys()} - {"region"}
+    for category in sorted(one.categories.keys() - other.categories.keys() - omitted):
+        kind = category_kind(category)
+        # A trace also shows kernels and copies on their streams, which a database has no category for.
+        shown_otherwise = kind == "kernel-or-copy" and not same_format and _has_device_work(other)
+        if kind not in renamed and not shown_otherwise:
+            yield "category", category or "(none)", counted(one.categories[category], "span")
+
+
+def _is_placeholder(readings: Readings, otherwise: Readings) -> bool:
+    """The profiler writes zeros for what it cannot read."""
+    return not readings.nonzero and otherwise.nonzero == otherwise.readings
+
+
+def _has_device_work(contents: Contents) -> bool:
+    return bool(contents.names["kernel"] or contents.names["copy"])
+
+
+def _kernels(contents: Contents) -> Counter[str]:
+    """By plain name, since compilers and profilers spell the rest differently."""
+    kernels: Counter[str] = Counter()
+    for name, count in contents.names["kernel"].items():
+        kernels[plain_kernel_name(name) or name] += count
+    return kernels
+
+
+def _span_counts(old: Contents, new: Contents) -> Iterator[Difference]:
+    for what, before, after in (("category", old.categories, new.categories), ("kernel", _kernels(old), _kernels(new))):
+        for name in sorted(before.keys() & after.keys()):
+            if _apart(before[name], after[name], DRIFT if what == "category" and is_sampled(name) else 1):
+                yield Difference("changed", what, name, f"count {before[name]:,} to {after[name]:,}")
+    for kind, noun in _NOUNS.items():
+        before, after = old.names[kind], new.names[kind]
+        changed = [name for name, _ in ((before - after) + (after - before)).most_common()] if before and after else []
+        for name in changed[:_MOST_NAMES]:
+            yield Difference("changed", noun, name, f"count {before[name]:,} to {after[name]:,}")
+        if more := changed[_MOST_NAMES:]:
+            yield Difference("changed", noun, f"and {len(more):,} more")
+
+
+def _metric_changes(
+    metric: str, old: Mapping[Place, Readings], new: Mapping[Place, Readings], same_format: bool
+) -> Iterator[str]:
+    pairs = {place: (old[place], new[place]) for place in old.keys() & new.keys()}
+    if not pairs:
+        return
+
+    def typical(measure: Callable[[Readings], float]) -> tuple[float, float]:
+        return median(measure(one) for one, _ in pairs.values()), median(measure(one) for _, one in pairs.values())
+
+    if same_format:
+        for units in sorted({(one.unit, other.unit) for one, other in pairs.values() if one.unit != other.unit}):
+            yield "unit {} to {}".format(*(f'"{unit}"' if unit else "none" for unit in units))
+    if _apart(*(rates := typical(lambda one: one.hertz)), DRIFT):
+        yield "rate {:,.0f} Hz to {:,.0f} Hz".format(*rates)
+    elif _apart(*(samples := typical(lambda one: one.samples)), DRIFT):
+        yield "samples a series {:,.0f} to {:,.0f}".format(*samples)
+
+    accumulates = metric in BY_NAME and BY_NAME[metric].accumulates
+    sizes = {
+        place: [one.growth * (one.growth > NOISE_KB) if accumulates else max(one.high, -one.low) for one in pair]
+        for place, pair in pairs.items()
+        if not (_is_placeholder(*pair) or _is_placeholder(*reversed(pair)))
+    }
+    stopped, started = ("no longer grows", "now grows") if accumulates else ("now reads only 0", "no longer reads 0")
+    for words, side in ((stopped, 1), (started, 0)):
+        if places := {place for place, size in sizes.items() if size[1 - side] and not size[side]}:
+            yield f"{words} {_where(places, {place for place, size in sizes.items() if any(size)})}".rstrip()
+    if scaled := {place: size for place, size in sizes.items() if all(size) and _apart(size[0], size[1], OTHER_SCALE)}:
+        before, after = scaled[min(scaled, key=str)]
+        where = _where(scaled, {place for place, size in sizes.items() if all(size)})
+        yield f"{'growth' if accumulates else 'peak'} {number(before)} to {number(after)} {where}".rstrip()
+
+
+def _apart(one: float, other: float, factor: float) -> bool:
+    return max(one, other) > factor * min(one, other)
+
+
+def _where(places: Iterable[Place], among: Iterable[Place]) -> str:
+    """`on GPU 1, 2 (link 3)`. A GPU's links are named unless they are all that it has."""
+    links: dict[int | None, set[int | None]] = defaultdict(set)
+    for gpu, link in places:
+        links[gpu].add(link)
+    words = []
+    for gpu in sorted(links.keys() - {None}, key=lambda gpu: gpu or 0):
+        whole = links[gpu] == {link for owner, link in among if owner == gpu}
+        words.append(str(gpu) if whole else f"{gpu} (link {listed(sorted(links[gpu], key=str), 8)})")
+    return f"on GPU {listed(words, 8)}" if words else ""

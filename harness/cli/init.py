@@ -1,0 +1,35 @@
+"""`rocprof-harness init`."""
+
+import sys
+
+import click
+
+from harness.cli.common import Command, complain
+from harness.report.summary import stories
+from harness.report.text import plain
+
+
+@click.command("init", cls=Command)
+@click.argument("run")
+def command(run: str) -> None:
+    """Print a first rule file: the kernels, spans and metrics of a RUN that you trust, with tolerant bounds.
+
+    RUN is a run folder, a trace or a rocpd database. Exits 1, and prints no rules, when it fails the integrity checks.
+
+    \b
+    Example:
+      rocprof-harness init good-run > my-rules.json
+      rocprof-harness mutate --rules my-rules.json good-run
+    """
+    from harness.artifacts.run import open_run
+    from harness.baseline.starter import Untrustworthy, starter_rules
+
+    try:
+        text, left_out = starter_rules(open_run(run))
+    except Untrustworthy as refusal:
+        found = (f"  {', '.join(story.ids)} [{story.reason}]: {story.message}" for story in stories(refusal.failures))
+        complain("\n".join([f"{run}: not a sound run, so no rules are drawn from it", *found]))
+        sys.exit(1)
+    for story in stories(left_out):
+        click.echo(plain(f"warning: left out {', '.join(story.ids)}, which this run fails: {story.message}"), err=True)
+    click.echo(text, nl=False)

@@ -1,0 +1,92 @@
+"""Where a report may go, and how it gets there."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from harness.artifacts import discovery, rocpd
+from harness.errors import HarnessError, UsageError
+from harness.files import write_whole
+
+STDOUT, STDERR = 1, 2
+
+_A_REPORT = re.compile(rb'\{\s*"format": \d+,\s*"verdict"|<\?xml[^>]*>\s*<testsuites|<!doctype html>')
+_PART_OF_A_RUN = re.compile(r"run\.json|console\.log|(ledger-.*|metadata(-.*)?)\.json|.*\.db-(wal|shm|journal)", re.I)
+_RULE_KEYS = {"checks", "include", "required_tables", "run"}
+_LARGEST_RULE_FILE = 16_000_000
+
+
+def stream_of(path: Path) -> int | None:
+    """Our own output stream that the path stands for, such as `-` or `/dev/stdout`."""
+    if path == Path("-"):
+        return STDOUT
+    for descriptor in (STDOUT, STDERR):
+        with suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
+def write(path: Path, text: str, *, append: bool = False) -> None:
+    """A file is replaced whole. A stream, a pipe or a device stays what it is, and takes the text in one piece."""
+    descriptor = stream_of(path)
+    if descriptor or append or re.fullmatch(r"/(dev|proc/\w+)/fd", str(path.parent)) or _is_special(path):
+        sys.stdout.flush()
+        with os.fdopen(descriptor, "wb", closefd=False) if descriptor else path.open("ab") as stream:
+            stream.write(text.encode())
+    elif path.exists() and not os.access(path, os.W_OK):
+        raise HarnessError(f"{path}: cannot write: the file is read-only")
+    else:
+        write_whole(path.resolve() if path.is_symlink() else path, text)
+
+
+def spare_inputs(path: Path, inputs: Collection[Path]) -> None:
+    """Refuses a path that is one of the inputs, or that the checking of a folder among them reads."""
+    real, places = path.resolve(), [place.resolve() for place in inputs]
+    named = real.is_file() and any(place.is_file() and real.samefile(place) for place in places)
+    within = any(map(real.is_relative_to, places)) and (_PART_OF_A_RUN.fullmatch(real.name) or _is_artifact(real))
+    if named or (within and not _A_REPORT.match(_head(real))):
+        raise HarnessError(f"{path}: cannot write a report there: it is one of the run's inputs")
+
+
+def spare_data(path: Path) -> None:
+    """Refuses to replace what cannot be an earlier report and is dear: a database, a trace or a rule file."""
+    head = _head(path)
+    if head and not _A_REPORT.match(head):
+        is_database = head.startswith(rocpd.MAGIC)
+        kind = "a database" if is_database else "profiler output" if _is_artifact(path) else None
+        if kind or _is_rule_file(path):
+            raise HarnessError(f"{path}: cannot write a report there: it is {kind or 'a rule file'}")
+
+
+def _is_special(path: Path) -> bool:
+    return path.exists() and not path.is_file()
+
+
+def _head(path: Path) -> bytes:
+    if stream_of(path) or not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(100)
+
+
+def _is_artifact(path: Path) -> bool:
+    try:
+        return bool(discovery.artifacts_among([path]))
+    except UsageError:  # the output of another of AMD's profilers
+        return True
+
+
+def _is_rule_file(path: Path) -> bool:
+    """Includes are not among the named inputs."""
+    try:
+        document = json.loads(path.read_bytes()) if path.stat().st_size < _LARGEST_RULE_FILE else None
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(document, dict) and "verdict" not in document and bool(_RULE_KEYS & document.keys())

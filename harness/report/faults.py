@@ -1,0 +1,78 @@
+"""What did not pass, worst first, in the blocks that the page and the Markdown summary both show."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from harness.report.summary import Story, stories
+from harness.result import CheckResult, Reason, Result, RunFacts, Status, Verdict, verdict_of
+
+MARKS = {"pass": "✓", "warn": "▲", "skip": "○", "fail": "✕", "error": "✕"}
+
+_ORDER = (Status.FAIL, Status.WARN, Status.SKIP)
+
+
+@dataclass(frozen=True, eq=False)
+class Fault:
+    """The findings of some checks of one rule set on one run, for one reason."""
+
+    status: Status
+    reason: Reason | None
+    ids: tuple[str, ...]
+    rules: str
+    run: int
+    stories: list[Story]
+    findings: list[CheckResult]
+
+    @property
+    def files(self) -> list[str]:
+        return list(dict.fromkeys(file for story in self.stories for file in story.files))
+
+    @property
+    def hints(self) -> list[str]:
+        return list(dict.fromkeys(story.hint for story in self.stories if story.hint))
+
+
+def by_rule_set(checks: Iterable[CheckResult]) -> dict[tuple[int, str], list[CheckResult]]:
+    """Keyed by run and rule set."""
+    groups = defaultdict(list)
+    for check in checks:
+        groups[check.run, check.rules].append(check)
+    return groups
+
+
+def faults(result: Result) -> list[Fault]:
+    found = []
+    for (run, rules), checks in by_rule_set(result.checks).items():
+        blocks: dict[tuple[Status, Reason | None, tuple[str, ...]], list[Story]] = defaultdict(list)
+        for story in stories(check for check in checks if check.status != Status.PASS):
+            blocks[story.status, story.reason, story.ids].append(story)
+        for (status, reason, ids), told in blocks.items():
+            own = [check for check in checks if (check.status, check.reason) == (status, reason) and check.id in ids]
+            found.append(Fault(status, reason, ids, rules, run, told, own))
+    return sorted(found, key=lambda fault: _ORDER.index(fault.status))
+
+
+def grid(result: Result) -> dict[str, dict[str, Verdict | None]]:
+    """Node by rule set. Empty where there is only one of each."""
+    cells = defaultdict(list)
+    for check in result.checks:
+        cells[result.runs[check.run].host or "unknown host", check.rules].append(check)
+    if len(cells) < 2:
+        return {}
+    columns = dict.fromkeys(rules for _, rules in cells)
+    return {
+        host: {rules: verdict_of(cells[host, rules]) if (host, rules) in cells else None for rules in columns}
+        for host in dict.fromkeys(host for host, _ in cells)
+    }
+
+
+def whereabouts(run: RunFacts) -> list[str]:
+    profiler, rocm = run.profiler_version and f"profiler {run.profiler_version}", run.rocm_version
+    return [fact for fact in (run.host, profiler, rocm and f"ROCm {rocm}", run.simulated and "simulated") if fact]
+
+
+def shortened(text: str, most: int = 1000) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"

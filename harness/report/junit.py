@@ -1,0 +1,77 @@
+"""JUnit XML: a suite for each rule set on each run, and a case for each check."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from harness.report.faults import by_rule_set
+from harness.report.summary import SIMULATED_NOTICE, by_check, status_of, stories
+from harness.report.text import plain
+from harness.result import CheckResult, Result, RunFacts, Status
+
+_NAME = "rocprof-harness"
+_TAGS = {Status.FAIL: "failure", Status.SKIP: "skipped"}
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def as_junit(result: Result) -> str:
+    root = Element("testsuites", name=_NAME)
+    several_hosts = len({run.host for run in result.runs}) > 1
+    taken: Counter[str] = Counter()
+    for (index, rules), checks in by_rule_set(result.checks).items():
+        run = result.runs[index]
+        # Servers follow a case from build to build by its names, and GitLab drops one whose names are taken.
+        name = plain(rules + f" on {run.host}" * bool(several_hosts and run.host) + " (simulated)" * run.simulated)
+        taken[name] += 1
+        root.append(_suite(name if taken[name] == 1 else f"{name} #{taken[name]}", run, checks))
+    if result.errors:
+        suite = SubElement(root, "testsuite", name=_NAME)
+        case = SubElement(suite, "testcase", classname=_NAME, name="harness")
+        error = SubElement(case, "error", message=plain(result.errors[0]), type=f"exit {result.exit_code}")
+        error.text = _text(result.errors)
+    for element in (root, *root):
+        element.attrib |= {name: str(len(list(element.iter(tag)))) for name, tag in _COUNTED.items()}
+    del root.attrib["skipped"]  # Jenkins' schema has it only on a suite
+    for element in (*root, *root.iter("testcase")):
+        element.set("time", "0")  # some readers require it, and checks are not timed one by one
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _suite(name: str, run: RunFacts, checks: Sequence[CheckResult]) -> Element:
+    suite = Element("testsuite", name=name)
+    if run.host:
+        suite.set("hostname", plain(run.host))
+    properties = SubElement(suite, "properties")
+    for key in ("path", "started", "profiler_version", "rocm_version", "simulated", "repeat"):
+        if value := getattr(run, key):
+            SubElement(properties, "property", name=key, value="true" if value is True else plain(value))
+    for findings in by_check(checks).values():
+        case = SubElement(suite, "testcase", classname=name, name=plain(findings[0].id))
+        status = status_of(findings)
+        if status in _TAGS:
+            worst = [finding for finding in findings if finding.status == status]
+            first = stories(worst)[0]
+            outcome = SubElement(case, _TAGS[status], message=plain(first.message.partition("\n")[0]))
+            outcome.text = _text([*_told(worst), f"run: {run.path}", *[f"repeat: {run.repeat}"] * bool(run.repeat)])
+            if status == Status.FAIL:
+                outcome.set("type", str(first.reason))
+        others = [finding for finding in findings if finding.status != status or status not in _TAGS]
+        if output := [*_told(others), *[SIMULATED_NOTICE] * run.simulated]:
+            SubElement(case, "system-out").text = _text(output)
+    return suite
+
+
+def _told(findings: Iterable[CheckResult]) -> Iterator[str]:
+    for story in stories(findings):
+        yield f"{story.status}{f' [{story.reason}]' if story.reason else ''}: {story.message}"
+        if story.files:
+            yield f"  in {', '.join(story.files)}"
+        if story.hint:
+            yield f"  hint: {story.hint}"
+
+
+def _text(paragraphs: Iterable[str]) -> str:
+    return "\n".join(plain(line) for paragraph in paragraphs for line in paragraph.split("\n"))

@@ -1,0 +1,72 @@
+"""The summary of a GitHub Actions step."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from harness.report.faults import MARKS, Fault, by_rule_set, faults, grid, shortened, whereabouts
+from harness.report.summary import SIMULATED_NOTICE, headline
+from harness.report.text import plain
+from harness.report.trends import CheckKey
+from harness.result import Result
+
+MOST_ROWS = 40
+"""GitHub drops a step's whole summary once it passes 1 MiB, and every test of a ctest run adds to it."""
+_MOST_STORIES = 4
+
+
+def as_markdown(result: Result, since: Mapping[CheckKey, str]) -> str:
+    return "\n\n".join(_paragraphs(result, since)) + "\n\n"
+
+
+def _paragraphs(result: Result, since: Mapping[CheckKey, str]) -> Iterator[str]:
+    yield f"### {MARKS[result.verdict]} {headline(result)}"
+    if result.simulated:
+        yield f"> {SIMULATED_NOTICE}"
+    yield from (f"Error: {_literal(error)}" for error in result.errors[:MOST_ROWS])
+    groups = by_rule_set(result.checks)
+    if nodes := grid(result):
+        rows = (
+            [_literal(host), *(f"{MARKS[v]} {v}" if v else "" for v in row.values())] for host, row in nodes.items()
+        )
+        yield _table(["Node", *map(_literal, next(iter(nodes.values())))], rows)
+    elif groups:
+        index, rules = next(iter(groups))
+        place = _literal(result.runs[index].path) if len(groups) == 1 else f"{len(groups)} runs"
+        yield " · ".join([f"{_literal(rules)} on {place}", *map(_literal, whereabouts(result.runs[index]))])
+    if found := faults(result):
+        rows = (_row(fault, result, since, placed=len(groups) > 1) for fault in found[:MOST_ROWS])
+        yield _table(["Status", "Check", "What was seen"], rows)
+    if len(found) > MOST_ROWS:
+        yield f"And {len(found) - MOST_ROWS:,} more; `--json` has them all."
+    if len(result.runs) == 1 and found and result.runs[0].repeat:
+        yield f"Repeat: {_literal(result.runs[0].repeat)}"
+
+
+def _row(fault: Fault, result: Result, since: Mapping[CheckKey, str], *, placed: bool) -> list[str]:
+    run = result.runs[fault.run]
+    check = _literal(", ".join(fault.ids))
+    if placed:
+        check += f"<br>{_literal(fault.rules)} on {_literal(run.host or run.path)}"
+    lines = [_literal(story.message.replace("\n", " ")) for story in fault.stories[:_MOST_STORIES]]
+    if len(fault.stories) > _MOST_STORIES:
+        lines.append(f"and {len(fault.stories) - _MOST_STORIES:,} more like these")
+    lines += (f"hint: {_literal(hint)}" for hint in fault.hints[:_MOST_STORIES])
+    if fault.status == "fail" and (past := since.get((fault.run, fault.rules, fault.ids[0]))):
+        lines.append(_literal(past))
+    status = f"{MARKS[fault.status]} {fault.status} ({fault.reason})"
+    return [status, check, "<br>".join(lines)]
+
+
+def _table(heads: list[str], rows: Iterable[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (heads, ["---"] * len(heads), *rows))
+
+
+def _literal(text: str) -> str:
+    """Escaped where Markdown or HTML could act on it. GitHub makes links and emoji even of escaped text."""
+    text = shortened(plain(text), 400)
+    if re.search(r"://|www\.|@|:[\w+-]+:|#\d|\$", text):
+        fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+        return f"{fence} {text.replace('|', '¦')} {fence}"  # a bar would end the table's cell even here
+    return re.sub(r"[\\`*_\[\]<>&|~#]|^[-+]|(?<=^\d)[.)]", r"\\\g<0>", text)

@@ -1,0 +1,190 @@
+"""What the page shows of a run beyond its result. The files are read again, one process at a time."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from harness.artifacts.discovery import Process
+from harness.artifacts.ledger import HOST, Ledger
+from harness.artifacts.names import BY_NAME, title
+from harness.artifacts.record import RunRecord
+from harness.artifacts.recording import Format, Recording
+from harness.artifacts.run import Run, open_run
+from harness.errors import HarnessError
+from harness.report.faults import Fault
+from harness.report.page.plot import Plot, plot
+from harness.report.summary import status_of
+from harness.result import CheckResult, RunFacts, Status
+
+LOG_LINES = 15
+
+_XGMI = ("xgmi.read", "xgmi.write")
+_MOST_GPUS, _MOST_LINKS = 16, 16
+_RUNTIMES_OWN = "__amd_rocclr_"
+_COMPARED_BY = {
+    "HIP calls": ("calls-match-ledger", "regions-agree"),
+    "Kernel launches": ("kernels-match-ledger", "kernels-agree"),
+    "Copies": ("copies-match-ledger", "copies-agree"),
+    "Other regions": ("regions-agree",),
+    "GPU samples": ("samples-agree",),
+    "Between GPUs, KB": ("xgmi-matches-ledger", "samples-agree"),
+}
+"""The page judges nothing itself: beside the counts it shows what these built-in checks found."""
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    title: str
+    links: list[int | None]
+    rows: dict[int | None, list[float | None]]
+    """KB by GPU, in the order of the links. None where there is no reading."""
+    troubled: set[int | None]
+
+    @property
+    def highest(self) -> float:
+        return max(abs(cell or 0) for row in self.rows.values() for cell in row) or 1
+
+
+@dataclass(frozen=True)
+class Witnesses:
+    what: str
+    counts: list[float | None]
+    """Of the ledger, the trace and the database."""
+    checks: dict[str, Status]
+
+
+@dataclass
+class Evidence:
+    trouble: str | None = None
+    """Why the run's files could not be read again."""
+    record: RunRecord | None = None
+    plots: dict[Fault, list[Plot]] = field(default_factory=lambda: defaultdict(list))
+    heat_maps: list[HeatMap] = field(default_factory=list)
+    heat_file: str = ""
+    witnesses: list[Witnesses] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+    """Each with its writer."""
+    gpus: dict[int, str] = field(default_factory=dict)
+    log: list[str] = field(default_factory=list)
+
+    @property
+    def has_ledger(self) -> bool:
+        return any(row.counts[0] is not None for row in self.witnesses)
+
+    @property
+    def gpu_models(self) -> str:
+        models = Counter(self.gpus.values())
+        return ", ".join(f"{count} \N{MULTIPLICATION SIGN} {model or 'GPU'}" for model, count in models.items())
+
+
+def gather(facts: RunFacts, checks: Sequence[CheckResult], plots: Sequence[tuple[Fault, str]]) -> Evidence:
+    """`plots` names the metrics to draw for each fault."""
+    evidence = Evidence()
+    try:
+        _read(evidence, open_run(facts.path), checks, plots)
+    except (HarnessError, OSError) as error:
+        evidence.trouble = str(error)
+    return evidence
+
+
+def _read(evidence: Evidence, run: Run, checks: Sequence[CheckResult], plots: Sequence[tuple[Fault, str]]) -> None:
+    evidence.record = run.record
+    evidence.log = [line for line in (run.log or [])[-40 * LOG_LINES :] if line.strip()][-LOG_LINES:]
+    evidence.gpus = {gpu.index: gpu.arch for gpu in run.record.gpus if gpu.index is not None} if run.record else {}
+    counts: dict[Format, Counter[str]] = defaultdict(Counter)
+    traffic: dict[Format, float] = defaultdict(float)
+    faulty = [check for check in checks if check.status in (Status.FAIL, Status.WARN)]
+    shows_xgmi_fault = next((check.artifact for check in faulty if check.metric in _XGMI), None)
+    for process in _checked(run, checks):
+        recordings = {run.name_of(artifact.path): artifact.read() for artifact in process}
+        for name, recording in recordings.items():
+            evidence.files[name] = recording.writer if recording.health.readable else "unreadable"
+            evidence.gpus |= {agent.index: f"{agent.product} {agent.arch}".strip() for agent in recording.agents}
+            if recording.health.readable:
+                counts[recording.format].update(_recorded(recording))
+                # Every process of a host samples the same links, and what one GPU writes another reads.
+                moved = sum(series.growth for metric in _XGMI for series in recording.metric(metric)) / 2
+                traffic[recording.format] = max(traffic[recording.format], moved)
+            if (name == shows_xgmi_fault or not evidence.heat_maps) and (maps := _heat_maps(recording, faulty)):
+                evidence.heat_maps, evidence.heat_file = maps, name
+        _draw(evidence, recordings, faulty, plots)
+    for format, moved in traffic.items():
+        counts[format]["Between GPUs, KB"] = round(moved) if abs(moved) < 1e18 else 0
+    evidence.witnesses = _witnesses([_in_ledgers(run.ledgers), counts.get("perfetto"), counts.get("rocpd")], checks)
+
+
+def _checked(run: Run, checks: Sequence[CheckResult]) -> list[Process]:
+    """A folder's path also stands for some of its files that were named one by one."""
+    named = {file for check in checks for file in (check.artifact, *check.also_in)}
+    processes = [process for process in run.processes if named & {run.name_of(one.path) for one in process}]
+    return processes or list(run.processes)
+
+
+def _draw(
+    evidence: Evidence,
+    recordings: dict[str, Recording],
+    faulty: Sequence[CheckResult],
+    plots: Sequence[tuple[Fault, str]],
+) -> None:
+    for fault, metric in plots:
+        findings = [finding for finding in fault.findings if finding.metric == metric]
+        if (name := findings[0].artifact or "") in recordings:
+            here = [finding for finding in findings if name in (finding.artifact, *finding.also_in)]
+            troubled = {check.gpu for check in faulty if check.metric == metric}
+            other = next((recording for own, recording in recordings.items() if own != name), None)
+            if drawn := plot(here, troubled, recordings[name], name, other):
+                evidence.plots[fault].append(drawn)
+
+
+def _heat_maps(recording: Recording, faulty: Sequence[CheckResult]) -> list[HeatMap]:
+    gpus = sorted({series.gpu for series in recording.series if series.gpu is not None})
+    maps = []
+    for metric in _XGMI:
+        if growth := {(one.gpu, one.link): one.growth for one in recording.metric(metric) if len(one.readings)}:
+            troubled = {check.gpu for check in faulty if check.metric == metric and check.status == Status.FAIL}
+            shown = [gpu for gpu in gpus if gpu in troubled or any(gpu == own for own, _ in growth)]
+            shown = sorted(sorted(shown, key=lambda gpu: gpu not in troubled)[:_MOST_GPUS])
+            links = sorted({link for _, link in growth}, key=lambda link: link or 0)[:_MOST_LINKS]
+            rows: dict[int | None, list[float | None]] = {
+                gpu: [growth.get((gpu, link)) for link in links] for gpu in shown
+            }
+            maps += [HeatMap(title(metric), links, rows, troubled)] if rows else []
+    return maps
+
+
+def _recorded(recording: Recording) -> dict[str, int]:
+    """HIP carries out some copies with kernels of its own."""
+    kernels = recording.kernels.count_by("name")
+    return {
+        "HIP calls": len(recording.hip_calls),
+        "Kernel launches": sum(n for name, n in kernels.items() if not name.startswith(_RUNTIMES_OWN)),
+        "Copies": len(recording.copies)
+        + sum(n for name, n in kernels.items() if name.startswith(f"{_RUNTIMES_OWN}copy")),
+        "Other regions": len(recording.of_kind("region")),
+        "GPU samples": sum(len(series.times) for series in recording.series if series.metric in BY_NAME),
+    }
+
+
+def _in_ledgers(ledgers: Sequence[Ledger]) -> dict[str, int] | None:
+    if not ledgers:
+        return None
+    copies = [copies for ledger in ledgers for copies in ledger.copies]
+    between = [one for one in copies if HOST not in (one.source, one.destination) and one.source != one.destination]
+    return {
+        "HIP calls": sum(sum(ledger.calls.values()) for ledger in ledgers),
+        "Kernel launches": sum(sum(ledger.kernels.values()) for ledger in ledgers),
+        "Copies": sum(one.count for one in copies if one.by == "runtime" and {one.source, one.destination} != {HOST}),
+        "Between GPUs, KB": round(sum(one.bytes for one in between) / 1024),
+    }
+
+
+def _witnesses(sides: Sequence[dict[str, int] | None], checks: Sequence[CheckResult]) -> list[Witnesses]:
+    by_id = {id: status_of(own) for id, own in groupby(sorted(checks, key=lambda c: c.id), key=lambda c: c.id)}
+    rows = (
+        Witnesses(what, [side.get(what) if side else None for side in sides], {i: by_id[i] for i in ids if i in by_id})
+        for what, ids in _COMPARED_BY.items()
+    )
+    return [row for row in rows if any(row.counts)]

@@ -1,0 +1,136 @@
+"""Chooses what goes on the page, within limits that keep it small for any result, and fills the template."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from markupsafe import Markup
+
+from harness.report import summary
+from harness.report.faults import MARKS, Fault, by_rule_set, faults, grid, shortened, whereabouts
+from harness.report.page import plot
+from harness.report.page.evidence import Evidence, gather
+from harness.report.text import plain
+from harness.report.trends import CheckKey
+from harness.result import CheckResult, Result, RunFacts, Status, Verdict, verdict_of
+
+MOST_FAULTS = 60
+MOST_PLOTS = 36
+MOST_RUNS_IN_FULL = 8
+MOST_ROWS = 1000
+
+_PLOTS_A_FAULT = 2
+_MOST_NAMES = 4
+
+
+@dataclass(frozen=True)
+class _Section:
+    """One run."""
+
+    index: int
+    facts: RunFacts
+    checks: list[CheckResult]
+    evidence: Evidence
+
+
+def as_html(result: Result, since: Mapping[CheckKey, str], command: str | None) -> str:
+    found = faults(result)
+    shown = found[:MOST_FAULTS]
+    plots = _plots(shown)
+    checks: dict[int, list[CheckResult]] = {index: [] for index in range(len(result.runs))}
+    for check in result.checks:
+        checks[check.run].append(check)
+    in_full = list(dict.fromkeys([*(fault.run for fault in found), *checks]))[:MOST_RUNS_IN_FULL]
+    with np.errstate(all="ignore"):  # a damaged file can hold any number
+        evidence = {
+            run: gather(result.runs[run], checks[run], [(fault, metric) for fault, metric in plots if fault.run == run])
+            for run in dict.fromkeys([*in_full, *(fault.run for fault, _ in plots)])
+        }
+    return (
+        _environment()
+        .get_template("page.html")
+        .render(
+            result=result,
+            lead=_lead(result),
+            faults=shown,
+            faults_left_out=len(found) - len(shown),
+            plots={fault: drawn for own in evidence.values() for fault, drawn in own.plots.items()},
+            since=since,
+            grid=grid(result),
+            groups=by_rule_set(result.checks),
+            sections=[_Section(run, result.runs[run], checks[run], evidence[run]) for run in in_full],
+            command=command,
+        )
+    )
+
+
+def _plots(shown: Sequence[Fault]) -> list[tuple[Fault, str]]:
+    """Each fault gets its first plot before any gets a second."""
+    metrics = {fault: list(dict.fromkeys(filter(None, (f.metric for f in fault.findings)))) for fault in shown}
+    turns = ((fault, own[turn]) for turn in range(_PLOTS_A_FAULT) for fault, own in metrics.items() if own[turn:])
+    return list(turns)[:MOST_PLOTS]
+
+
+def _lead(result: Result) -> str:
+    """The page's one sentence."""
+    if result.verdict == Verdict.ERROR:
+        return "The harness could not do all that was asked"
+    if result.verdict == Verdict.SKIP:
+        return "Nothing was checked"
+    failed = [check for check in result.checks if check.status == Status.FAIL]
+    if not failed:
+        return "No check failed"
+    count = len(summary.by_check(failed))
+    sentence = f"{count:,} check{'s' * (count > 1)} failed"
+    hosts = dict.fromkeys(result.runs[check.run].host or "an unknown host" for check in failed)
+    if len(hosts) == 1 and (gpus := sorted({check.gpu for check in failed if check.gpu is not None})):
+        some = any(check.gpu is None for check in failed)
+        sentence += f"{', some' * some} on GPU {_few(list(map(str, gpus)))}"
+        if len(places := {(check.gpu, check.link) for check in failed}) == 1 and failed[0].link is not None:
+            sentence += f", link {places.pop()[1]}"
+    if len({run.host for run in result.runs}) > 1:
+        sentence += f" {'of' if ' on GPU' in sentence else 'on'} {_few(list(hosts))}"
+    return sentence
+
+
+def _few(names: list[str]) -> str:
+    if len(names) > _MOST_NAMES:
+        return f"{', '.join(names[: _MOST_NAMES - 1])} and {len(names) - _MOST_NAMES + 1} more"
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+
+
+def _size(kilobytes: float) -> str:
+    unit, scale = plot.larger_unit(abs(kilobytes))
+    return f"{kilobytes / scale:.3g} {unit}" if kilobytes else "0"
+
+
+def _as_text(value: object) -> object:
+    """Applied to all that the template prints, before it is escaped."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return "\n".join(plain(line) for line in shortened(str(value), 4000).split("\n"))
+    return value
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"size": _size, "shortened": shortened, "number": "{:,}".format}
+    environment.globals |= {
+        "MARKS": MARKS,
+        "MOST_ROWS": MOST_ROWS,
+        "frame": plot,
+        "summary": summary,
+        "verdict_of": verdict_of,
+        "whereabouts": whereabouts,
+    }
+    return environment
