@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -83,9 +84,7 @@ def _lines(found: Document) -> Iterator[str]:
     for entry in found["rule_sets"]:
         groups.setdefault(_outlook(entry), []).append(entry["name"])
     for outlook, names in groups.items():
-        yield from (
-            click.wrap_text(", ".join(names), 110, "  ", "  ").splitlines() if len(names) > 1 else [f"  {names[0]}"]
-        )
+        yield from (f"  {line}" for line in textwrap.wrap(", ".join(names), 108, break_on_hyphens=False))
         yield f"      {outlook}"
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,12 @@ from harness.launch.plan import NO_PROFILER, Profiler, find_launcher, identify, 
 from harness.launch.process import Unanswered, ask, interruptible
 from harness.launch.runtime import Runtime, ask_runtime, disagreements
 from harness.launch.tools import LAUNCHER, find_tool
+from harness.launch.workloads import scripts
 from harness.ruleset import RuleSet
+from harness.ruleset.preset import Preset
 
 FORMAT = 1
 Document = dict[str, Any]
-_NO_HIPCC = "no hipcc is found to build the workload; set ROCM_PATH, or build elsewhere and pass --bin-dir"
 
 
 def diagnose(rule_sets: Sequence[RuleSet], options: LaunchOptions) -> Document:
@@ -31,9 +33,10 @@ def diagnose(rule_sets: Sequence[RuleSet], options: LaunchOptions) -> Document:
         hipcc, amd_smi = find_hipcc(), find_tool("amd-smi", root, env)
         lacks = profiler.lacks(machine, options.simulate)
 
-        def no_tool(rule_set: RuleSet) -> str | None:
-            needs_hipcc = rule_set.preset.workload in projects() and not options.simulate
-            return NO_PROFILER if not profiler.launcher else _NO_HIPCC if needs_hipcc and not hipcc else None
+        def obstacle(preset: Preset) -> str | None:
+            no_profiler = None if profiler.launcher else NO_PROFILER
+            no_tool = None if options.simulate else _tool_missing_for(preset.workload, hipcc)
+            return too_few_gpus(preset, machine, env) or no_profiler or no_tool
 
         return _document(machine, lacks) | {
             "simulated": options.simulate,
@@ -46,9 +49,7 @@ def diagnose(rule_sets: Sequence[RuleSet], options: LaunchOptions) -> Document:
                 "amd-smi": _tool(amd_smi, None),
             },
             "runtime": {**vars(runtime), "disagreements": disagreements(runtime, machine)},
-            "rule_sets": [
-                _outlook(each, too_few_gpus(each.preset, machine, env) or no_tool(each), lacks) for each in rule_sets
-            ],
+            "rule_sets": [_outlook(each, obstacle(each.preset), lacks) for each in rule_sets],
         }
 
 
@@ -126,6 +127,14 @@ def _outlook(rule_set: RuleSet, obstacle: str | None, lacks: Mapping[str, str]) 
         "why_not": obstacle if launches else None,
         "skips": skipped if launches else {},
     }
+
+
+def _tool_missing_for(workload: str | None, hipcc: Path | None) -> str | None:
+    if workload in projects() and not hipcc:
+        return "no hipcc is found to build the workload; set ROCM_PATH, or build elsewhere and pass --bin-dir"
+    if workload in scripts() and not find_spec("hip"):
+        return "hip-python is not installed; the extra `hip` brings it"
+    return None
 
 
 def _tool(path: Path | None, version: str | None) -> Document:
