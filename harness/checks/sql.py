@@ -39,7 +39,7 @@ def ask_ahead(rules: Iterable[Check], recording: Recording, scope: Scope) -> Non
 
 
 def check_sql(rule: SqlCheck, recording: Recording, scope: Scope) -> Findings:
-    answer = _answer(rule, recording, rule.sql)
+    answer = _answer(recording, rule.sql, rule.written_at)
     if rule.processes == "total" and isinstance(_value(answer), int | float):
         yield passed("counted")
     else:
@@ -47,7 +47,7 @@ def check_sql(rule: SqlCheck, recording: Recording, scope: Scope) -> Findings:
 
 
 def sql_amount(rule: SqlCheck, recording: Recording) -> float:
-    value = _value(_answer(rule, recording, rule.sql))
+    value = _value(_answer(recording, rule.sql, rule.written_at))
     return value if isinstance(value, int | float) else 0
 
 
@@ -56,7 +56,7 @@ def judge_sum(rule: SqlCheck, total: float) -> Findings:
 
 
 def check_table(rule: TableCheck, recording: Recording, scope: Scope) -> Findings:
-    schema = _answer(rule, recording, _SCHEMA)
+    schema = _answer(recording, _SCHEMA)
     if isinstance(schema, QueryError):
         yield failed(schema.reason, f"the tables cannot be listed: {schema}")
         return
@@ -65,33 +65,37 @@ def check_table(rule: TableCheck, recording: Recording, scope: Scope) -> Finding
         what = f"is named '{rule.name}'" if rule.name else f"starts with '{rule.name_prefix}'"
         yield failed(Reason.MISSING, f"no table or view {what}", hint=close if close.endswith("?") else None)
     for name, source in matches.items():
-        if fault := _misshapen(rule, name, *(_answer(rule, recording, asked) for asked in _shape(rule, name))):
+        if fault := _misshapen(rule, name, *(_answer(recording, asked) for asked in _shape(rule, name))):
             yield fault
             continue
         yield passed(f"'{name}' has its columns and at least {counted(rule.min_rows, 'row')}")
         for query in rule.validation_queries:
-            yield _skip(query, scope) or _judged(query, _answer(rule, recording, _on(query, name, source)), name)
+            yield _skip(query, scope) or _judged(
+                query, _answer(recording, _on(query, name, source), query.written_at), name
+            )
 
 
 def _statements(rule: SqlCheck | TableCheck, recording: Recording, scope: Scope) -> Iterator[str]:
     if isinstance(rule, SqlCheck):
         yield rule.sql
-    elif isinstance(schema := _answer(rule, recording, _SCHEMA), Table):
+    elif isinstance(schema := _answer(recording, _SCHEMA), Table):
         for name, source in _matches(rule, schema).items():
             yield from _shape(rule, name)
             yield from (_on(query, name, source) for query in rule.validation_queries if not _skip(query, scope))
 
 
-def _answer(rule: Check, recording: Recording, statement: str) -> Table | QueryError:
+def _answer(recording: Recording, statement: str, written_at: str = "") -> Table | QueryError:
     assert recording.sql, "every readable recording answers SQL"
     answer = recording.sql.side_by_side([statement])[statement]
     if isinstance(answer, Refused):
-        raise UsageError(f'rule "{rule.id}": {answer}')
+        raise UsageError(f"{written_at}: {answer}")
     return answer
 
 
 def _as_query(rule: SqlCheck) -> Query:
-    return Query(rule.sql, rule.expected_result, rule.comparison, rule.description, rule.description)
+    return Query(
+        rule.sql, rule.expected_result, rule.comparison, rule.description, rule.description, written_at=rule.written_at
+    )
 
 
 def _matches(rule: TableCheck, schema: Table) -> dict[str, str]:
@@ -155,7 +159,8 @@ def _judged(query: Query, answer: Table | QueryError, table: str | None = None) 
 
     def fault(reason: Reason, seen: str) -> CheckResult:
         what = query.error_message or query.query
-        return failed(reason, f"{what}{where}. Expected: {query.comparison} {expected!r}, Got: {seen}")
+        hint = f"the rule is in {query.written_at}" if reason in (Reason.QUERY_ERROR, Reason.TIMEOUT) else None
+        return failed(reason, f"{what}{where}. Expected: {query.comparison} {expected!r}, Got: {seen}", hint=hint)
 
     if isinstance(answer, QueryError):
         return fault(answer.reason, f"no answer: {answer}")

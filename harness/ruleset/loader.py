@@ -32,7 +32,8 @@ def load(names: Iterable[str | os.PathLike[str]]) -> list[RuleSet]:
 
 def _find(name: str, beside: Path) -> list[Path]:
     """A built-in name comes first, so that a stray folder of that name cannot stand in for it."""
-    known, wanted = built_in(), name.lower()
+    wanted = name.lower()
+    known = [] if wanted.endswith(".json") else built_in()
     if wanted in known:
         return [_BUILT_IN / wanted]
     if wanted == "all":

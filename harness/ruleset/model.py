@@ -94,6 +94,8 @@ class Query:
     error_message: str = ""
     requires: str | None = None
     gpu_category_to_skip: tuple[str, ...] = ()
+    written_at: str = ""
+    """The file and line, for faults of the query itself. No key of the format."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +103,7 @@ class SqlCheck(Check):
     sql: str
     expected_result: Value
     comparison: Comparison = "equals"
+    written_at: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -62,6 +62,7 @@ def _check(source: Source, place: Place, entry: dict[str, Any]) -> Check:
         fields |= _span_fields(source, place, fields)
     elif kind == "sql":
         _vet_expected(source, place, entry)
+        fields["written_at"] = source.where(place)
     elif kind == "track" and not entry["track"].strip("% "):
         raise source.error((*place, "track"), "this matches every track; give a part of a name")
     return KINDS[kind](**fields)
@@ -92,7 +93,7 @@ def _query(source: Source, place: Place, entry: dict[str, Any]) -> Query:
     _vet_expected(source, place, entry)
     if entry.get("comparison") == "less_then_or_equal":  # an early upstream spelling
         entry = {**entry, "comparison": "less_than_or_equal"}
-    return Query(**_fields(entry))
+    return Query(**_fields(entry), written_at=source.where(place))
 
 
 def _vet_expected(source: Source, place: Place, entry: dict[str, Any]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,21 +36,24 @@ class Source:
     path: Path
     text: str
     document: Any
+    offsets: Mapping[Place, int]
 
     @classmethod
     def read(cls, path: Path) -> Source:
         text = _decoded(path)
-        seen = set()
+        offsets: dict[Place, int] = {}
         for place, offset in _places(text, path):
-            if place in seen:
+            if place in offsets:
                 raise _error_at(path, text, offset, f'"{place[-1]}" is given twice; keep one, or merge the two')
-            seen.add(place)
-        return cls(path, text, json.loads(text))
+            offsets[place] = offset
+        return cls(path, text, json.loads(text), offsets)
+
+    def where(self, place: Sequence[str | int]) -> str:
+        return _where(self.path, self.text, self.offsets.get(tuple(place), 0))
 
     def error(self, place: Sequence[str | int], message: str) -> UsageError:
-        offset = dict(_places(self.text, self.path)).get(tuple(place), 0)
         spelt = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
-        return _error_at(self.path, self.text, offset, f"{spelt}: {message}" if spelt else message)
+        return UsageError(": ".join(filter(None, (self.where(place), spelt, message))))
 
     def hold_to(self, schema: Path) -> None:
         """Raises the most telling way in which the document breaks the schema."""
@@ -128,9 +131,13 @@ def _places(text: str, path: Path) -> Iterator[tuple[Place, int]]:
         at_member = word in ("{", "[", ",")
 
 
-def _error_at(path: Path, text: str, offset: int, message: str) -> UsageError:
+def _where(path: Path, text: str, offset: int) -> str:
     line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
-    return UsageError(f"{path}: line {line}, column {column}: {message}")
+    return f"{path}: line {line}, column {column}"
+
+
+def _error_at(path: Path, text: str, offset: int, message: str) -> UsageError:
+    return UsageError(f"{_where(path, text, offset)}: {message}")
 
 
 def _explained(error: ValidationError) -> tuple[Place, str]:
