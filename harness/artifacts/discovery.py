@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.artifacts import record, rocpd
+from harness.artifacts.counters.files import holds_counters
 from harness.artifacts.log import FILE_NAME as LOG_NAME
 from harness.artifacts.perfetto import looks_like_trace, read_trace
 from harness.artifacts.recording import Format, Recording
@@ -71,10 +72,11 @@ def run_folders(top: Path) -> dict[Path, list[Path]]:
     return runs
 
 
-def artifacts_among(files: Iterable[Path]) -> list[Artifact]:
+def artifacts_among(files: Sequence[Path]) -> list[Artifact]:
     sniffed = {path: _sniff(path, named=False) for path in files if not _NO_ARTIFACT.fullmatch(path.name)}
     artifacts = [found for found in sniffed.values() if isinstance(found, Artifact)]
-    if not artifacts:
+    # The first rocprof leaves its own kind of database beside its counters.
+    if not artifacts and not any(path.name == record.FILE_NAME or holds_counters(path) for path in files):
         for path, found in sniffed.items():
             if "rocprof" in str(found) or "rocmProfileData" in str(found):
                 raise UsageError(f"{path}: {found}")

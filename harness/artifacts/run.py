@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from harness.artifacts import discovery, ledger, log, record
+from harness.artifacts.counters.files import holds_counters
 from harness.artifacts.discovery import Artifact, Process
 from harness.artifacts.ledger import Ledger
 from harness.artifacts.record import RunRecord
@@ -39,6 +40,8 @@ class Run:
     profiler_version: str | None = None
     damaged: Mapping[Path, str] = field(default_factory=dict)
     """Records and ledgers that cannot be read, each with the cause."""
+    counter_files: tuple[Path, ...] = ()
+    """From the collectors other than rocprof-sys."""
     merged: tuple[Artifact, ...] = ()
     """Each `merged.proto`. It is among `processes` only where its ranks' own traces are absent."""
 
@@ -61,17 +64,18 @@ def open_run(path: str | os.PathLike[str]) -> Run:
 def open_runs(paths: Iterable[str | os.PathLike[str]]) -> list[Run]:
     """Every run in these folders. Files of one folder that are named one by one make one run."""
     runs: list[Run] = []
-    loose: dict[Path, list[Artifact]] = {}
+    loose: dict[Path, list[Path]] = {}
     for given in dict.fromkeys(paths):
         if not os.path.exists(given):  # noqa: PTH110 (Path would take "" for ".")
             raise UsageError(f"{given}: no such file or folder")
         if (path := Path(given)).is_dir():
             runs += _whole_runs(path)
         else:
-            loose.setdefault(path.parent, []).append(discovery.artifact_at(path))
-    for folder, artifacts in loose.items():
-        path = artifacts[0].path if len(artifacts) == 1 else folder
-        runs.append(_run(path, folder, artifacts, _beside(folder), whole=False))
+            loose.setdefault(path.parent, []).append(path)
+    for folder, files in loose.items():
+        artifacts = [discovery.artifact_at(file) for file in files if not holds_counters(file)]
+        path = files[0] if len(files) == 1 else folder
+        runs.append(_run(path, folder, artifacts, [*_beside(folder), *filter(holds_counters, files)], whole=False))
     return runs
 
 
@@ -119,6 +123,7 @@ def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path],
         {**settings, **facts.environment} if facts else settings,
         facts.versions.get("profiler", version) if facts else version,
         damaged if whole else {},
+        tuple(filter(holds_counters, files)),
         tuple(filter(discovery.is_merged, artifacts)),
     )
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from harness.artifacts.recording import Format, Recording
 from harness.checks import kinds
+from harness.checks.counters import may_lack_recordings, unless_all_skipped
 from harness.checks.files import absent_format, no_output
 from harness.checks.finding import Findings, failed, skipped
 from harness.checks.launch import skip_of
@@ -44,8 +45,7 @@ def instead_of_checking(scope: Scope) -> list[CheckResult]:
     """The whole answer for a run that was skipped or left nothing: the earliest cause, once."""
     if skip := skip_of(scope):
         return [replace(skip, id="launch")]
-    record = scope.run.record
-    if scope.run.processes or (record and record.collector != "rocprof-sys"):
+    if scope.run.processes or may_lack_recordings(scope):
         return []
     causes = [fault for guard in _GUARDS[:2] for fault in _of_the_run(guard, scope) if fault.status != Status.PASS]
     return [*causes, replace(no_output(scope), id="every-process")]
@@ -78,12 +78,11 @@ def conclude(rules: RuleSet, scope: Scope, partials: Sequence[Partial]) -> tuple
     unapplied = []
     present = {artifact.format for process in scope.run.processes for artifact in process}
     for place, check in enumerate(_with_guards(rules)):
-        if type(check) in kinds.OF_A_RUN:
-            found = _of_the_run(check, scope)
-        elif check.format and check.format not in present and scope.run.whole:
+        found = _of_the_run(check, scope) if type(check) in kinds.OF_A_RUN else []
+        if check.format and check.format not in present and scope.run.whole:
             found = _signed([absent_format(check.format, scope)], check, scope)
         else:
-            found = [
+            found += [
                 result
                 for format in (None, *FORMAT_NAMES)
                 for result in _joined(check, (place, format), partials, scope)
@@ -96,7 +95,7 @@ def conclude(rules: RuleSet, scope: Scope, partials: Sequence[Partial]) -> tuple
     if len(unapplied) == len(rules.checks) and all(result.status != Status.FAIL for result in results):
         message = f"none of the checks of {rules.name} applies to {scope.run.path}, so nothing was checked"
         results.append(replace(failed(Reason.MISSING, message), id="something-checked"))
-    return results, unapplied
+    return unless_all_skipped(rules, scope, results), unapplied
 
 
 def _with_guards(rules: RuleSet) -> list[Check]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from harness.artifacts.recording import Recording
-from harness.checks import agreement, files, gpus, health, launch, ledger, metrics, spans, sql, tracks
+from harness.checks import agreement, counters, files, gpus, health, launch, ledger, metrics, spans, sql, tracks
 from harness.checks.finding import Findings
 from harness.checks.scope import Scope
 from harness.ruleset import model
@@ -21,10 +21,12 @@ OF_A_RECORDING: dict[type[model.Check], Callable[[Any, Recording, Scope], Findin
 OF_A_PROCESS: dict[type[model.Check], Callable[[Any, Scope], Findings]] = {
     model.GpusCheck: gpus.check_gpus,
     model.AgreeCheck: agreement.check_agreement,
+    model.CounterCheck: counters.check_recordings,
 }
 OF_A_RUN: dict[type[model.Check], Callable[[Any, Scope], Findings]] = {
     model.LaunchCheck: launch.check_launch,
     model.FilesCheck: files.check_files,
+    model.CounterCheck: counters.check_files,
 }
 IN_TOTAL: dict[type[model.Check], tuple[Callable[[Any, Recording], float], Callable[[Any, float], Findings]]] = {
     model.SpanCheck: (spans.count_spans, spans.judge_count),

@@ -99,11 +99,11 @@ def _judge(rule: MetricCheck, metric: str, gpu: int | None, recording: Recording
 
 
 def _may_be_left_out(metric: str, gpu: int | None, recording: Recording, scope: Scope) -> bool:
-    """Even version 1.4 writes no XGMI or PCIe track for a GPU that supports none of them."""
-    own = {series.metric for series in recording.series if series.gpu == gpu and len(series.values)}
-    links = ("xgmi.", "pcie.")
-    no_link_metric = metric.startswith(links) and not any(name.startswith(links) for name in own)
-    return scope.leaves_out_unsupported or no_link_metric or metric in recording.omits
+    """Version 1.4 leaves out only whole groups: link metrics where a GPU supports none, others if not asked for."""
+    group = ("gpu.",) if metric.startswith("gpu.") else ("xgmi.", "pcie.")
+    whole_group = not any(s.gpu == gpu and s.metric.startswith(group) and len(s.values) for s in recording.series)
+    excused = whole_group and not (group == ("gpu.",) and scope.setting("AMD_SMI_METRICS"))
+    return excused or scope.leaves_out_unsupported or metric in recording.omits
 
 
 def _none_recorded(wanted: Sequence[str], recording: Recording, scope: Scope) -> CheckResult:

@@ -13,6 +13,7 @@ from harness.artifacts.recording import Format, Recording
 from harness.artifacts.run import Run
 from harness.checks.participants import Participants, participants
 from harness.ruleset.preset import Preset
+from harness.ruleset.versions import older
 
 FORMAT_NAMES: dict[Format, str] = {"perfetto": "Perfetto trace", "rocpd": "rocpd database"}
 
@@ -84,4 +85,6 @@ class Scope:
             lacks["xgmi"] = f"{', '.join(sorted(archs))} GPUs have no XGMI counters"
         if any(series.readings.any() for recording in self.recordings for series in recording.metric("xgmi.read")):
             lacks.pop("xgmi", None)  # readings beat a guess
+        if not record and (version := self.run.profiler_version) and older(version, "1.5"):
+            lacks["sdma_usage"] = f"rocprof-sys {version} does not collect it; that begins with 1.5"
         return {**lacks, **(record.lacks if record else {})}

@@ -37,3 +37,7 @@ class Preset:
     """Regular expressions for a line of the log. So are the next two."""
     fail_on: tuple[str, ...] = ()
     must_print: tuple[str, ...] = ()
+    counters: tuple[str, ...] = ()
+    """What the counter checks need from the chosen collector. Empty where `env` names rocprof-sys's events itself."""
+    kernels: tuple[str, ...] = ()
+    """The kernels that those checks name."""

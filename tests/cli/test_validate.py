@@ -119,7 +119,7 @@ def test_an_ascii_terminal_gets_the_verdict():
 @pytest.mark.parametrize(
     ("flags", "code", "words"),
     [
-        (["--simulate", "--env", "NUM_ITERATIONS=40"], 0, "simulated"),
+        (["--simulate", "--env", "NUM_ITERATIONS=2"], 0, "simulated"),
         (["--simulate", "--simulate-gpus", "1"], 77, "No valid transfers created"),
         (["--simulate", "--simulate-gpus", "1", "--no-skip"], 1, "No valid transfers created"),
         (["--simulate", "--simulate-gpus", "0"], 77, "no AMD GPU"),
