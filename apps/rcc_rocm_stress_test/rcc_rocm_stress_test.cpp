@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "../common/peers.hpp"
-#include "station.hpp"
+#include "product.hpp"
 
 // hipblasComputeType_t came with ROCm 6.0, and both kinds of FP8 with 6.3.
 #if defined(HARNESS_BACKEND_HOST) || \

@@ -83,6 +83,7 @@ void run(const Arguments& arguments) {
     std::printf("Running AllToAll benchmark with %zu bytes per transfer (%zu pairs)\n", settings.bytes, pairs.size());
     if (!settings.hide_settings) settings.print();
     double seconds_each = std::max(0.0, -1.0 * settings.iterations / passes.size());
+    if (seconds_each > 0) std::puts("The GPUs rest between rounds. For peak figures set NUM_ITERATIONS to a count.");
     std::vector<Measurement> measurements;
     for (const Pass& pass : passes) {
         measurements.push_back(measure(pass, settings, seconds_each));

@@ -24,7 +24,7 @@ CONTRASTS = {
     "salu_heavy": ("smsp__inst_executed_pipe_uniform.sum", 4),
     "lds_basic": ("smsp__inst_executed_op_shared_ld.sum", 10),
     "lds_conflicts": ("l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum", 10),
-    "smem": ("smsp__inst_executed_pipe_uniform.sum", 10),  # its scalar loads have no counter of their own
+    "smem": ("smsp__inst_executed_pipe_uniform.sum", 10),  # loose: it also counts address arithmetic
     "flat_memory": ("smsp__inst_executed_op_generic_ld.sum", 10),
     "buffer_read": ("smsp__inst_executed_op_global_ld.sum", 10),
     "buffer_write": ("lts__t_sectors_op_write.sum", 10),
