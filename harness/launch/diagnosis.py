@@ -8,7 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from harness.launch import environment, masks
+from harness.artifacts.record import Ending
+from harness.launch import collectors, environment, masks
 from harness.launch.build import find_hipcc, projects
 from harness.launch.machine import Machine, machine_root, probe, saved_machine
 from harness.launch.options import LaunchOptions
@@ -36,7 +37,8 @@ def diagnose(rule_sets: Sequence[RuleSet], options: LaunchOptions) -> Document:
         def obstacle(preset: Preset) -> str | None:
             no_profiler = None if profiler.launcher else NO_PROFILER
             no_tool = None if options.simulate else _tool_missing_for(preset.workload, hipcc)
-            return too_few_gpus(preset, machine, env) or no_profiler or no_tool
+            no_counter = (collectors.choose(preset, options, machine, env).skip or Ending()).message
+            return too_few_gpus(preset, machine, env) or no_profiler or no_tool or no_counter
 
         return _document(machine, lacks) | {
             "simulated": options.simulate,

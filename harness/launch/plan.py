@@ -13,6 +13,7 @@ from harness.artifacts.record import Ending
 from harness.errors import UsageError
 from harness.launch import environment, masks
 from harness.launch.capabilities import lacks
+from harness.launch.collectors import Collection
 from harness.launch.machine import Machine
 from harness.launch.options import LaunchOptions
 from harness.launch.process import Unanswered, ask
@@ -76,13 +77,20 @@ def chosen_gpus(options: LaunchOptions) -> tuple[tuple[int, ...] | None, str]:
 
 
 def obstacle(
-    preset: Preset, options: LaunchOptions, machine: Machine, launcher: Path | None, env: Mapping[str, str]
+    preset: Preset,
+    options: LaunchOptions,
+    machine: Machine,
+    launcher: Path | None,
+    env: Mapping[str, str],
+    collection: Collection | None = None,
 ) -> Ending | None:
     """The skip, where there is a cause for one. A workload that can say that it has no partner is left to say it."""
     workload_decides = len(machine.usable_cards) == 1 and preset.skip_on and not options.command
     if not workload_decides and (cause := too_few_gpus(preset, machine, env)):
         advice = "; where the ranks run on other machines, add --force" if options.mpi else ""
         return Ending("skipped", reason=Reason.NO_GPU.value, message=cause + advice)
+    if collection and collection.skip:
+        return collection.skip
     return None if launcher else Ending("skipped", reason=Reason.NO_PROFILER.value, message=NO_PROFILER)
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from harness.artifacts.record import Ending, RunRecord
 from harness.errors import HarnessError, UsageError
-from harness.launch import environment, masks, mpi, process, smi
+from harness.launch import collectors, environment, masks, mpi, process, smi
 from harness.launch.folders import LOG, check_out, new_run_folder
 from harness.launch.machine import Machine, machine_root, probe
 from harness.launch.options import LaunchOptions
@@ -51,31 +51,37 @@ class _Launch:
             check_workload(name, preset.workload, options.bin_dir)
         self.say("probing the machine")
         self.machine, self.mask = self._choose_gpus(probe(root, self.env))
+        self.collection = collectors.choose(preset, self.options, self.machine, self.env)
+        self.by_profiler = self.collection.collector == collectors.ROCPROF_SYS
+        if not self.by_profiler:
+            self.launcher = self.collection.tool
 
     def fill_folder(self) -> Path:
-        skip = (
-            None if self.options.force else obstacle(self.preset, self.options, self.machine, self.launcher, self.env)
-        )
-        if skip:
+        skip = obstacle(self.preset, self.options, self.machine, self.launcher, self.env, self.collection)
+        if skip and not self.options.force:
             record = self._record(identify(None, self.machine.root, self.env))
             folder = new_run_folder(self.name, self.options.out, self.options.alone)
             (folder / LOG).touch()
             replace(record, ending=skip).save(folder)
             return folder
         if not self.launcher:
-            raise UsageError(f"--force: there is nothing to launch with: {NO_PROFILER}")
-        profiler = identify(self.launcher, self.machine.root, self.env, self.timeout)
+            cause = NO_PROFILER if self.by_profiler else f"{self.collection.collector} is not installed"
+            raise UsageError(f"--force: there is nothing to launch with: {cause}")
+        profiler = identify(self.launcher if self.by_profiler else None, self.machine.root, self.env, self.timeout)
         record = self._record(profiler)
-        settings = environment.settings(self.preset, self.options, profiler.version, record.lacks) | self.mask
+        settings = environment.settings(self.preset, self.options, profiler.version, record.lacks)
+        settings = self.collection.settings | settings | self.mask
         program = self.options.command or workload_command(self.preset, self.options, self.machine, self.say)
         ranks = mpi.count_ranks(self.mpi, self.env, self.timeout) if self.mpi else None
 
         folder = new_run_folder(self.name, self.options.out, self.options.alone)
         settings |= environment.output_to(folder)
         command = [str(self.launcher), "--", *program]
+        command = mpi.wrap(self.mpi, settings, command) if self.mpi else command
+        commands = [command] if self.by_profiler else self.collection.commands(program, folder)
         record = replace(
             record,
-            command=mpi.wrap(self.mpi, settings, command) if self.mpi else command,
+            command=commands[0],
             environment=masks.in_force(self.env) | settings,
             lacks=environment.formats_turned_off(settings) | record.lacks,
             notes=record.notes + environment.notes_on_what_is_left_out(settings),
@@ -84,7 +90,7 @@ class _Launch:
         try:
             record.save(folder)
             self._note_driver_totals(record, "before")
-            ending = self._run([record.command], folder, settings)
+            ending = self._run(commands, folder, settings)
             self._note_driver_totals(record, "after")
             replace(record, ending=ending).save(folder)
         except KeyboardInterrupt:
@@ -117,8 +123,8 @@ class _Launch:
             notes=[assumption] if profiler.trouble else [],
             versions={tool: number for tool, number in versions.items() if number},
             gpus=self.machine.gpus(),
-            lacks=profiler.lacks(self.machine, self.options.simulate),
-            collector=self.options.collector,
+            lacks=profiler.lacks(self.machine, self.options.simulate) | dict(self.collection.lacks),
+            collector=self.collection.collector,
         )
 
     def _run(self, commands: Sequence[Sequence[str]], folder: Path, settings: Mapping[str, str]) -> Ending:
