@@ -38,7 +38,7 @@ def judge(
         return _exact(name, rule.kernel, _sum(rule.summed, rule.kernel, counts), figures, counts, launches_a_value)
     values = np.concatenate([_sum(rule.summed, kernel, counts) for kernel in kernels])
     where = f"{counted(len(values), 'launch')} of {listed(kernels)}"
-    return passed(f"{name} counts {number(values.min())} to {number(values.max())} in {where}")
+    return passed(f"{name} counts {' to '.join(dict.fromkeys(map(number, (values.min(), values.max()))))} in {where}")
 
 
 def _spelt(counters: Sequence[str], counts: Counts) -> str:
@@ -53,8 +53,9 @@ def _sum(counters: Sequence[str], kernel: str, counts: Counts) -> Values:
 def _zero(rule: CounterCheck, kernel: str, counts: Counts) -> CheckResult | None:
     """A control that reads zero would make any ratio good, so the rule must allow it."""
     excused = kernel == rule.control and rule.control_may_be_zero
-    dead = ([counter] for counter in rule.counters if not any(_sum([counter], k, counts).any() for k in rule.kernels))
-    for counters in filter(None, (() if excused else rule.summed, rule.out_of, *(dead if rule.control else ()))):
+    kernels = rule.kernels or (kernel,)
+    dead = [(name,) for name in rule.counters if not any(_sum([name], own, counts).any() for own in kernels)]
+    for counters in filter(None, (*dead, () if excused else rule.summed, rule.out_of)):
         if zeros := np.count_nonzero((values := _sum(counters, kernel, counts)) == 0):
             share = "" if counts.whole_process else f"{zeros:,} of {counted(len(values), 'launch')} of "
             message = f"{_spelt(counters, counts)} reads 0 for {share}{kernel}; it should count"

@@ -27,14 +27,15 @@ def check_recordings(rule: CounterCheck, scope: Scope) -> Findings:
     if not cause and any(SIMULATED in recording.writer for recording in scope.recordings):
         cause = "a simulated GPU has no hardware counters"
     if cause:
-        yield skipped(Reason.UNSUPPORTED, f"{listed(rule.summed)} is not checked: {cause}")
+        yield skipped(Reason.UNSUPPORTED, f"{' + '.join(rule.summed)} is not checked: {cause}")
         return
     sides = [in_recording(recording, rule.counters) for recording in scope.recordings]
     archs = _architectures(scope, sides)
     findings = [_signed(_judged(rule, counts, archs, scope), counts, scope) for counts in sides]
-    if len(sides) == 2 and all(finding.status == Status.PASS for finding in findings):
+    statuses = {finding.status for finding in findings}
+    if len(sides) == 2 and statuses == {Status.PASS}:
         findings = _disagreement(*sides) or findings
-    yield from findings
+    yield from findings[:1] if statuses == {Status.SKIP} else findings
 
 
 def check_files(rule: CounterCheck, scope: Scope) -> Findings:
@@ -93,7 +94,7 @@ def _judged(rule: CounterCheck, counts: Counts, archs: set[str], scope: Scope) -
             return skipped(Reason.UNSUPPORTED, cause)
     kernels = rule.kernels or tuple(counts.launches)
     if not kernels and scope.ledger and not scope.ledger.kernels:
-        return skipped(Reason.NOT_APPLICABLE, f"no kernel ran, so {listed(rule.summed)} had nothing to count")
+        return skipped(Reason.NOT_APPLICABLE, f"no kernel ran, so {' + '.join(rule.summed)} had nothing to count")
     if fault := _no_launch(kernels, counts) or next(_bad_values(rule, kernels, counts, archs), None):
         return fault
     made = _launches_made(rule.kernel, scope) if counts.whole_process else 1

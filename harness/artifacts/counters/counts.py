@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from harness.artifacts.counters.families import spellings
-from harness.artifacts.names import BY_NAME, plain_kernel_name
-from harness.artifacts.recording import Recording
+from harness.artifacts.names import plain_kernel_name
+from harness.artifacts.recording import Recording, Series, Spans
 
 
 @dataclass
@@ -50,11 +50,19 @@ def in_recording(recording: Recording, counters: Iterable[str]) -> Counts:
     wanted = {name.upper() for counter in counters for name in spellings(counter)}
     sums: dict[tuple[str, int], float] = defaultdict(float)
     for series in recording.series if names else ():
-        if series.metric.upper() in wanted and series.metric not in BY_NAME:
-            launch = kernels.start.searchsorted(series.times, side="right") - 1
-            during = (launch >= 0) & (series.times < (kernels.start + kernels.duration.clip(min=1))[launch])
-            for row, value in zip(launch[during].tolist(), series.values[during].tolist(), strict=True):
+        if series.metric.upper() in wanted:
+            for row, value in _by_launch(series, kernels):
                 sums[series.metric, row] += value
     for (counter, row), value in sorted(sums.items()):
         counts.add(names[row], counter, value)
     return counts
+
+
+def _by_launch(series: Series, kernels: Spans) -> Iterable[tuple[int, float]]:
+    ends = kernels.start + kernels.duration.clip(min=1)
+    launch = kernels.start.searchsorted(series.times, side="right") - 1
+    during = (launch >= 0) & (series.times < ends[launch])
+    # The zero that ends one launch is no value of another that is running by then.
+    closing = np.flatnonzero((series.values == 0) & np.isin(series.times, ends))
+    during[closing[np.unique(series.times[closing], return_index=True)[1]]] = False
+    return zip(launch[during].tolist(), series.values[during].tolist(), strict=True)
