@@ -74,7 +74,7 @@ def _spans(scanner: Scanner, strings: Sequence[str]) -> Spans:
 
 def _series(scanner: Scanner, strings: Sequence[str]) -> tuple[Series, ...]:
     return tuple(
-        Series(strings[name], *identify(strings[name], strings[unit]), times, values)
+        Series(strings[name], *identify(strings[name], strings[unit]), times, values, strings[unit])
         for name, unit, times, values in scanner.counters()
     )
 

@@ -22,16 +22,20 @@ uint32_t hash_of(const std::vector<uint64_t>& ids) {
 
 }  // namespace
 
+Clocks::Id Clocks::id_of(uint32_t clock, uint32_t sequence) {
+  if (clock < 64 || clock >= 128) return clock;
+  if (!sequence) throw Damage("has a sequence's own clock but no sequence id");
+  return Id{sequence} << 32 | clock;
+}
+
 bool Clocks::add_snapshot(Bytes snapshot, uint32_t sequence) {
   if (const uint32_t primary = find(snapshot, 2).u32(); primary && !in_use_) trace_clock_ = primary;
   std::vector<Id> ids;
   std::vector<Bytes> readings;
   for (Fields field(snapshot); field.next();) {
     if (field.id != 1) continue;
-    const uint32_t clock = find(field.bytes(), 1).u32();
-    if (is_private(clock) && !sequence) throw Damage("has a sequence's clock but no sequence id");
     if (ids.size() == kMaxClocksInSnapshot) throw Damage("is past the limit of 32 clocks in a snapshot");
-    ids.push_back(id_of(clock, sequence));
+    ids.push_back(id_of(find(field.bytes(), 1).u32(), sequence));
     readings.push_back(field.bytes());
   }
 
@@ -72,13 +76,13 @@ bool Clocks::record(Id id, Bytes reading, Group group, uint32_t snapshot) {
   return true;
 }
 
-std::optional<int64_t> Clocks::convert(Id id, int64_t ts) {
+bool Clocks::convert(Id id, int64_t& ts) {
   auto [path, is_new] = paths_.try_emplace(id);
   if (is_new) path->second = shortest_path(id);
   Clock& clock = clocks_[id];
   if (path->second.empty()) {
     ++clock.failures;
-    return std::nullopt;
+    return false;
   }
 
   int64_t ns = wrapping_add(clock.incremental ? clock.last_ns : 0, static_cast<uint64_t>(ts) * clock.multiplier);
@@ -90,7 +94,8 @@ std::optional<int64_t> Clocks::convert(Id id, int64_t ts) {
     if (twin == to->snapshots.end() || *twin != from->snapshots[row]) continue;  // half of a discarded snapshot
     ns = wrapping_add(ns, static_cast<uint64_t>(to->ns[twin - to->snapshots.begin()]) - from->ns[row]);
   }
-  return ns;
+  ts = ns;
+  return true;
 }
 
 int64_t Clocks::failures() {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <set>
 #include <vector>
 
@@ -12,14 +11,13 @@ namespace scanner {
 
 class Clocks {
  public:
-  static bool is_private(uint32_t clock) { return clock >= 64 && clock < 128; }
-
   // False if the snapshot contradicts earlier ones, and so is discarded.
   bool add_snapshot(Bytes snapshot, uint32_t sequence);
 
-  std::optional<int64_t> to_trace_time(uint32_t clock, uint32_t sequence, int64_t ts) {
+  // False if no chain of snapshots leads from this clock to the trace's.
+  bool to_trace_time(uint32_t clock, uint32_t sequence, int64_t& ts) {
     in_use_ = true;
-    return clock == trace_clock_ ? ts : convert(id_of(clock, sequence), ts);
+    return clock == trace_clock_ || convert(id_of(clock, sequence), ts);
   }
 
   // How many conversions failed, and would fail still. The trace processor counts no others, though it loses them too.
@@ -44,9 +42,9 @@ class Clocks {
     const Readings *from, *to;
   };
 
-  static Id id_of(uint32_t clock, uint32_t sequence) { return is_private(clock) ? Id{sequence} << 32 | clock : clock; }
+  static Id id_of(uint32_t clock, uint32_t sequence);
   bool record(Id id, Bytes reading, Group group, uint32_t snapshot);
-  std::optional<int64_t> convert(Id id, int64_t ts);
+  bool convert(Id id, int64_t& ts);
   std::vector<Hop> shortest_path(Id from);
 
   Id trace_clock_ = 6;  // BOOTTIME

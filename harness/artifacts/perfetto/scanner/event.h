@@ -29,7 +29,7 @@ struct TrackEvent {
   bool has_extras, has_details, legacy, whole;
 
   // One object decodes every event, so that the vectors keep their memory.
-  void decode(Bytes message) {
+  [[gnu::always_inline]] void decode(Bytes message) {
     type = Type::None;
     name_iid = 0;
     track_uuid.reset(), name.reset(), integer.reset(), real.reset();
@@ -61,7 +61,7 @@ struct TrackEvent {
   }
 
   // Adds to `misses` for each interned id that is not defined.
-  Label label(Trace& trace, uint32_t generation, int& misses) const {
+  [[gnu::always_inline]] Label label(Trace& trace, uint32_t generation, int& misses) const {
     const Interned& interned = trace.interned_in(generation);
     Strings& strings = trace.strings;
     Label label{};

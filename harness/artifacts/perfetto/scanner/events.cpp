@@ -5,15 +5,6 @@ namespace scanner {
 namespace {
 
 constexpr size_t kMaxExtraCounters = 8;
-constexpr uint64_t kTrackEventField = 11;
-
-Event make_event(int64_t ts, Type type, uint32_t origin) {
-  Event event{};
-  event.ts = ts;
-  event.kind = static_cast<uint32_t>(type);
-  event.origin = origin;
-  return event;
-}
 
 }  // namespace
 
@@ -21,80 +12,85 @@ void PacketReader::read_event(Bytes message, int64_t ts, Sequence& sequence) {
   event_.decode(message);
   if (!event_.whole) trace_.note("malformed_event", offset_);
   if (event_.legacy && event_.type == Type::None) {
-    ++trace_.unread[kTrackEventField];
+    ++trace_.unread[kEvent];
     return;
   }
 
-  Event event = make_event(ts, event_.type, origin_of(event_.track_uuid, sequence));
+  const Type type = event_.type;
+  const bool by_default = !event_.track_uuid && sequence.default_origin != kNone;
+  const uint32_t origin = by_default ? sequence.default_origin : origin_of(event_.track_uuid, sequence);
   int misses = 0;
-  event.label = event_.label(trace_, sequence.generation, misses);
-  event.late = misses > 0;
+  const Label label = event_.label(trace_, sequence.generation, misses);
 
-  if (event_.type == Type::Counter) {
-    const auto written = event_.integer ? event_.integer : event_.real;
-    const auto value = written ? counter_value(event.origin, *written, sequence) : std::nullopt;
-    if (!value) return drop_event("sample_without_counter");
-    event.value = *value;
+  double value = 0;
+  if (type == Type::Counter) {
+    value = event_.integer ? *event_.integer : event_.real.value_or(0);
+    if (!(event_.integer || event_.real) || !make_absolute(value, origin, sequence))
+      return drop_event("sample_without_counter");
   }
-  if (event_.has_extras && !read_extras(ts, sequence)) return drop_event("sample_without_counter");
+  if (event_.has_extras && !read_extras(sequence)) return drop_event("sample_without_counter");
   if (ts < 0) {
     trace_.count("trace_sorter_negative_timestamp_dropped");
-    return trace_.note(event_.type == Type::Counter ? "sample_before_zero" : "event_before_zero", offset_);
+    return trace_.note(type == Type::Counter ? "sample_before_zero" : "event_before_zero", offset_);
   }
 
-  if (event_.has_details || event.late) {
+  uint32_t detail = 0;
+  if (event_.has_details || misses) {
     trace_.details.push({trace_.detail_bytes.size(), static_cast<uint32_t>(message.size()), sequence.generation});
     std::copy(message.begin(), message.end(), trace_.detail_bytes.extend(message.size()));
-    event.detail = trace_.details.size();
-    trace_.annotated_begins += event_.type == Type::Begin;
-    trace_.annotated_ends += event_.type == Type::End;
+    detail = trace_.details.size();
+    trace_.annotated_begins += type == Type::Begin;
+    trace_.annotated_ends += type == Type::End;
   }
-  check_pairing(event);
-  queue_.slice_count += event_.type == Type::Begin || event_.type == Type::Instant;
-  queue_.push(event);
+  Event& event = queue_.add(ts, type, origin, detail, misses);
+  if (type == Type::Counter) event.value = value;
+  else event.label = label;
+
+  queue_.slice_count += type == Type::Begin || type == Type::Instant;
+  check_pairing(queue_.origins[origin], type, ts, label.name);
   if (event_.has_extras)
-    for (const Event& extra : extras_) queue_.push(extra);
+    for (const auto& [counter, extra] : extras_) queue_.add(ts, Type::ExtraCounter, counter).value = extra;
 }
 
-bool PacketReader::read_extras(int64_t ts, Sequence& sequence) {
+bool PacketReader::read_extras(Sequence& sequence) {
   extras_.clear();
   for (int list : {0, 1}) {
     const auto& [own_uuids, values] = event_.extras[list];
     const auto& uuids = own_uuids.empty() ? sequence.defaults.extra_uuids[list] : own_uuids;
     for (size_t i = 0; i < values.size(); ++i) {
       if (i >= uuids.size() || extras_.size() == kMaxExtraCounters) return false;
-      Event extra = make_event(ts, Type::ExtraCounter, origin_of(uuids[i], sequence));
-      const auto value = counter_value(extra.origin, values[i], sequence);
-      if (!value) return false;
+      const uint32_t origin = origin_of(uuids[i], sequence);
+      double value = values[i];
+      if (!make_absolute(value, origin, sequence)) return false;
       // The trace processor takes a zero for the end of the list, and reads the rest as zeros too.
-      extra.value = extras_.empty() || extras_.back().value != 0 ? *value : 0;
-      extras_.push_back(extra);
+      extras_.emplace_back(origin, extras_.empty() || extras_.back().second != 0 ? value : 0);
     }
   }
   return true;
 }
 
-std::optional<double> PacketReader::counter_value(uint32_t origin, double value, Sequence& sequence) {
+// False if the track is not a counter.
+bool PacketReader::make_absolute(double& value, uint32_t origin, Sequence& sequence) {
   const uint32_t index = queue_.origins[origin].descriptor;
   const Descriptor& descriptor = queue_.descriptors[index];
-  if (!descriptor.is_counter) return std::nullopt;
+  if (!descriptor.is_counter) return false;
   if (descriptor.multiplier > 0) value *= static_cast<double>(descriptor.multiplier);
-  return descriptor.incremental ? sequence.sums[index] += value : value;
+  if (descriptor.incremental) value = sequence.sums[index] += value;
+  return true;
 }
 
 // Sorting hides an END that is earlier than its BEGIN: it closes the parent, whose END then closes the slice.
-void PacketReader::check_pairing(const Event& event) {
-  Origin& origin = queue_.origins[event.origin];
+[[gnu::always_inline]] inline void PacketReader::check_pairing(Origin& origin, Type type, int64_t ts, Text name) {
   if (!origin.written_in_pairs) return;
-  if (event.type() == Type::Begin) origin.begins.emplace_back(event.ts, event.label.name);
-  if (event.type() != Type::End) return;
+  if (type == Type::Begin) origin.begins.emplace_back(ts, name);
+  if (type != Type::End) return;
   origin.written_in_pairs = !origin.begins.empty();
   if (!origin.written_in_pairs) return;
-  const auto [begin, name] = origin.begins.back();
+  const auto [begin, begun] = origin.begins.back();
   origin.begins.pop_back();
   // A profiler writes its pairs nested. A converter may well write all BEGINs first.
   const bool is_pair = origin.begins.empty() || trace_.sessions.back().from_service;
-  if (is_pair && event.ts < begin) trace_.note("end_before_begin", begin, 1, name);
+  if (is_pair && ts < begin) trace_.note("end_before_begin", begin, 1, begun);
 }
 
 void PacketReader::drop_event(Bytes why) {

@@ -8,42 +8,42 @@ constexpr uint64_t kStateCleared = 1, kNeedsState = 2;
 }  // namespace
 
 struct PacketReader::Packet {
-  std::optional<int64_t> ts;
-  std::optional<uint32_t> clock;
-  uint32_t sequence = 0;
-  uint64_t flags = 0;
-  bool cleared = false, after_gap = false, first = false;
-  std::optional<Bytes> interned, defaults, event, descriptor, snapshot, compressed;
-  Field service, other;
+  // Small enough to be cleared with a few stores, which matters at millions of packets a second.
+  int64_t ts = 0;
+  uint32_t clock = 0, sequence = 0;
+  bool has_ts = false, has_clock = false, cleared = false, needs_state = false, after_gap = false, first = false;
+  Bytes interned, defaults;  // with null data where absent
+  uint64_t kind = 0;         // the field that holds the packet's data, if any
+  Bytes data;
 };
 
 void PacketReader::read(Bytes bytes, uint64_t offset) {
   offset_ = static_cast<int64_t>(offset);
   Packet packet;
+  uint64_t unknown = 0;
   Fields field(bytes);
   while (field.next()) {
     switch (field.id) {
-      case 8: packet.ts = field.i64(); break;
-      case 58: packet.clock = field.u32(); break;
+      case 8: packet.ts = field.i64(), packet.has_ts = true; break;
+      case 58: packet.clock = field.u32(), packet.has_clock = true; break;
       case 10: packet.sequence = field.u32(); break;
-      case 13: packet.flags = field.value; break;
-      case 41: packet.cleared = field.value; break;
+      case 13: packet.cleared |= field.value & kStateCleared, packet.needs_state = field.value & kNeedsState; break;
+      case 41: packet.cleared |= field.value != 0; break;
       case 42: packet.after_gap = field.value; break;
       case 87: packet.first = field.value; break;
       case 12: packet.interned = field.bytes(); break;
       case 59: packet.defaults = field.bytes(); break;
-      case 11: packet.event = field.bytes(); break;
-      case 60: packet.descriptor = field.bytes(); break;
-      case 6: packet.snapshot = field.bytes(); break;
-      case 50: packet.compressed = field.bytes(); break;
-      case kConfig: case kStats: case kSyncMarker: case kSystemInfo: case kServiceEvent: packet.service = field; break;
       case 3: case 79: case 89: case 98: break;  // ids of the user, process, trace and machine
-      default: packet.other = field;
+      case kEvent: case kDescriptor: case kSnapshot: case kCompressed:
+      case kConfig: case kStats: case kSyncMarker: case kSystemInfo: case kServiceEvent:
+        packet.kind = field.id, packet.data = field.bytes();
+        break;
+      default: unknown = field.id;
     }
   }
   if (field.left()) throw Damage("has a field that overruns it or is malformed");
-  if (packet.compressed) return read_compressed(*packet.compressed);
-  packet.cleared |= packet.flags & kStateCleared;
+  if (packet.kind == kCompressed) return read_compressed(packet.data);
+  if (!packet.kind && unknown) ++trace_.unread[unknown];
   dispatch(packet);
   ++trace_.packets;
 }
@@ -59,21 +59,23 @@ void PacketReader::read_compressed(Bytes deflated) {
   inflating_ = false;
 }
 
-void PacketReader::dispatch(const Packet& packet) {
+[[gnu::always_inline]] inline void PacketReader::dispatch(const Packet& packet) {
   Sequence& sequence = sequence_of(packet.sequence);
   note_gap(packet, sequence);
-  if (packet.cleared || packet.after_gap || packet.defaults || packet.interned) update_state(packet, sequence);
+  if (packet.cleared || packet.after_gap || packet.defaults.data() || packet.interned.data())
+    update_state(packet, sequence);
 
-  trace_.preamble_packets += packet.snapshot || packet.service.id == kSyncMarker;
-  if (packet.snapshot) {
-    if (!clocks_.add_snapshot(*packet.snapshot, packet.sequence)) trace_.count("invalid_clock_snapshots");
-    return;
+  if (packet.kind != kEvent) {
+    trace_.preamble_packets += packet.kind == kSnapshot || packet.kind == kSyncMarker;
+    if (packet.kind == kSnapshot) {
+      if (!clocks_.add_snapshot(packet.data, packet.sequence)) trace_.count("invalid_clock_snapshots");
+      return;
+    }
+    read_service_packet(packet.kind, packet.data, packet.ts);
+    if (packet.kind == kServiceEvent) return;
   }
-  if (packet.service.id) read_service_packet(packet.service, packet.ts);
-  if (packet.service.id == kServiceEvent) return;
-  if (packet.other.id && !packet.event && !packet.descriptor) ++trace_.unread[packet.other.id];
 
-  if (packet.flags & kNeedsState) {
+  if (packet.needs_state) {
     if (!packet.sequence) throw Damage("needs its sequence's state but has no sequence id");
     ++sequence.needing_state;
     if (!sequence.valid) {
@@ -84,17 +86,18 @@ void PacketReader::dispatch(const Packet& packet) {
     }
   }
 
-  const std::optional<int64_t> ts = timestamp_of(packet, sequence);
-  if (!ts) {
-    if (packet.event) trace_.note("event_with_unknown_clock", offset_);
-  } else if (packet.event) {
-    if (packet.sequence && packet.ts) read_event(*packet.event, *ts, sequence);
-    else drop_event("incomplete_event");
-  } else if (packet.descriptor) {
-    read_descriptor(*packet.descriptor, *ts, sequence);
-  } else {
-    enqueue({*ts});
+  int64_t ts = packet.has_ts ? packet.ts : latest_ts_;
+  const uint32_t clock = packet.has_clock ? packet.clock : sequence.defaults.clock;
+  if (packet.has_ts && clock && !clocks_.to_trace_time(clock, packet.sequence, ts)) {
+    if (packet.kind == kEvent) trace_.note("event_with_unknown_clock", offset_);
+    return;
   }
+  latest_ts_ = std::max(latest_ts_, ts);
+
+  if (packet.kind == kDescriptor) read_descriptor(packet.data, ts, sequence);
+  else if (packet.kind != kEvent) enqueue({ts});
+  else if (packet.sequence && packet.has_ts) read_event(packet.data, ts, sequence);
+  else drop_event("incomplete_event");
 }
 
 void PacketReader::enqueue(const OtherPacket& packet) {
@@ -103,7 +106,7 @@ void PacketReader::enqueue(const OtherPacket& packet) {
   if (!adds_nothing) queue_.others.push_back(packet);
 }
 
-PacketReader::Sequence& PacketReader::sequence_of(uint32_t id) {
+[[gnu::always_inline]] inline PacketReader::Sequence& PacketReader::sequence_of(uint32_t id) {
   if (last_sequence_.second && last_sequence_.first == id) return *last_sequence_.second;
   Sequence& sequence = sequences_[id];
   if (sequence.generation == kNone) start_generation(sequence, 0);
@@ -111,7 +114,7 @@ PacketReader::Sequence& PacketReader::sequence_of(uint32_t id) {
   return sequence;
 }
 
-void PacketReader::note_gap(const Packet& packet, Sequence& sequence) {
+[[gnu::always_inline]] inline void PacketReader::note_gap(const Packet& packet, Sequence& sequence) {
   if (packet.after_gap && packet.sequence && sequence.session) {
     ++sequence.gaps;
     // Joined traces use the same sequence ids again, and every sequence starts with this flag.
@@ -123,7 +126,7 @@ void PacketReader::note_gap(const Packet& packet, Sequence& sequence) {
 
 void PacketReader::update_state(const Packet& packet, Sequence& sequence) {
   if (!packet.sequence) {
-    const int ignored = (packet.cleared || packet.after_gap) + packet.defaults.has_value() + packet.interned.has_value();
+    const int ignored = (packet.cleared || packet.after_gap) + !!packet.defaults.data() + !!packet.interned.data();
     return trace_.count("interned_data_tokenizer_errors", ignored);
   }
   if (packet.cleared) {
@@ -133,9 +136,10 @@ void PacketReader::update_state(const Packet& packet, Sequence& sequence) {
   } else if (packet.after_gap) {
     sequence.valid = false;
   }
-  if (packet.defaults) read_defaults(*packet.defaults, sequence);
-  if (packet.interned && sequence.valid) read_interned(*packet.interned, sequence);
-  else if (packet.interned) trace_.count("tokenizer_skipped_packets");
+  if (packet.defaults.data()) read_defaults(packet.defaults, sequence);
+  if (!packet.interned.data()) return;
+  if (sequence.valid) read_interned(packet.interned, sequence);
+  else trace_.count("tokenizer_skipped_packets");
 }
 
 void PacketReader::start_generation(Sequence& sequence, uint32_t interned) {
@@ -178,15 +182,6 @@ void PacketReader::read_interned(Bytes message, Sequence& sequence) {
       case 29: define(interned.annotation_texts, trace_.annotation_strings); break;
     }
   }
-}
-
-std::optional<int64_t> PacketReader::timestamp_of(const Packet& packet, const Sequence& sequence) {
-  if (!packet.ts) return latest_ts_;
-  const uint32_t clock = packet.clock.value_or(sequence.defaults.clock);
-  if (Clocks::is_private(clock) && !packet.sequence) throw Damage("has a sequence's clock but no sequence id");
-  const auto ts = clock ? clocks_.to_trace_time(clock, packet.sequence, *packet.ts) : packet.ts;
-  if (ts) latest_ts_ = std::max(latest_ts_, *ts);
-  return ts;
 }
 
 }  // namespace scanner

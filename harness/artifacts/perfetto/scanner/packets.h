@@ -22,7 +22,10 @@ class PacketReader {
 
  private:
   struct Packet;
-  enum : uint64_t { kConfig = 33, kStats = 35, kSyncMarker = 36, kSystemInfo = 45, kServiceEvent = 69 };
+  enum : uint64_t {  // the fields of TracePacket that hold data which is read
+    kSnapshot = 6, kEvent = 11, kConfig = 33, kStats = 35, kSyncMarker = 36,
+    kSystemInfo = 45, kCompressed = 50, kDescriptor = 60, kServiceEvent = 69,
+  };
 
   struct Defaults {
     uint32_t clock = 0;
@@ -51,13 +54,12 @@ class PacketReader {
   void start_generation(Sequence& sequence, uint32_t interned);
   void read_defaults(Bytes message, Sequence& sequence);
   void read_interned(Bytes message, Sequence& sequence);
-  std::optional<int64_t> timestamp_of(const Packet& packet, const Sequence& sequence);
 
   // events.cpp
   void read_event(Bytes message, int64_t ts, Sequence& sequence);
-  bool read_extras(int64_t ts, Sequence& sequence);
-  std::optional<double> counter_value(uint32_t origin, double value, Sequence& sequence);
-  void check_pairing(const Event& event);
+  bool read_extras(Sequence& sequence);
+  bool make_absolute(double& value, uint32_t origin, Sequence& sequence);
+  void check_pairing(Origin& origin, Type type, int64_t ts, Text name);
   void drop_event(Bytes why);
   void read_descriptor(Bytes message, int64_t ts, Sequence& sequence);
   void read_counter_descriptor(Bytes message, Descriptor& descriptor);
@@ -66,7 +68,7 @@ class PacketReader {
   uint32_t origin_of(std::optional<uint64_t> uuid, Sequence& sequence);
 
   // service.cpp
-  void read_service_packet(const Field& data, std::optional<int64_t> ts);
+  void read_service_packet(uint64_t kind, Bytes data, int64_t ts);
   void read_stats(Bytes message);
   void report_loss(Bytes stat, int64_t buffer, int64_t value);
 
@@ -79,7 +81,7 @@ class PacketReader {
   std::unordered_map<uint64_t, uint32_t> descriptors_{{0, 0}};
   std::map<std::pair<Bytes, int64_t>, int64_t> session_losses_;
   TrackEvent event_{};
-  std::vector<Event> extras_;
+  std::vector<std::pair<uint32_t, double>> extras_;  // origins and values
   int64_t latest_ts_ = 0, offset_ = 0;
   std::optional<uint64_t> last_marker_;  // how many packets had been read after it
   bool inflating_ = false;

@@ -13,10 +13,10 @@ struct Event {
     Label label;
     double value;
   };
-  uint32_t origin : 29;  // into Queue::origins
-  uint32_t kind : 3;
-  uint32_t detail : 31;  // 0 for none, else one more than an index into Trace::details
-  uint32_t late : 1;     // it names an interned id that may yet be defined
+  uint64_t origin : 29;  // into Queue::origins
+  uint64_t kind : 3;
+  uint64_t detail : 31;  // 0 for none, else one more than an index into Trace::details
+  uint64_t late : 1;     // it names an interned id that may yet be defined
 
   Type type() const { return static_cast<Type>(kind); }
 };
@@ -64,48 +64,11 @@ struct Queue {
   std::vector<OtherPacket> others;
   std::vector<Origin> origins;
 
-  void push(const Event& event) {
+  // The caller fills in the rest where it lies: copying a struct that was just written stalls the processor.
+  Event& add(int64_t ts, Type type, uint32_t origin, uint32_t detail = 0, bool late = false) {
     if (events.size() == kMaxEvents) throw Damage("is past the limit of 536,870,912 events");
-    if (!events.size() || event.ts < events[events.size() - 1].ts) runs.push_back(events.size());
-    events.push(event);
-  }
-
-  // Visits the events by timestamp, and ties in file order. Only runs that overlap in time are merged.
-  template <class Visit>
-  void in_time_order(Visit visit) const {
-    struct Run {
-      int64_t ts;
-      uint32_t at, end;
-      bool operator<(const Run& other) const { return ts != other.ts ? ts < other.ts : at < other.at; }
-    };
-    std::vector<Run> waiting, heap;
-    waiting.reserve(runs.size());
-    for (size_t i = 0; i < runs.size(); ++i)
-      waiting.push_back({events[runs[i]].ts, runs[i], i + 1 < runs.size() ? runs[i + 1] : uint32_t(events.size())});
-    std::stable_sort(waiting.begin(), waiting.end());
-
-    for (auto next = waiting.begin(); next != waiting.end() || !heap.empty();) {
-      if (next != waiting.end() && (heap.empty() || *next < heap[0])) {
-        heap.push_back(*next++);
-        std::push_heap(heap.begin(), heap.end(), [](const Run& a, const Run& b) { return b < a; });
-      }
-      Run run = heap[0];
-      visit(events[run.at++]);
-      if (run.at < run.end) {
-        run.ts = events[run.at].ts;
-      } else {
-        run = heap.back();
-        heap.pop_back();
-        if (heap.empty()) continue;
-      }
-      size_t hole = 0;
-      for (size_t child; (child = 2 * hole + 1) < heap.size(); hole = child) {
-        child += child + 1 < heap.size() && heap[child + 1] < heap[child];
-        if (run < heap[child]) break;
-        heap[hole] = heap[child];
-      }
-      heap[hole] = run;
-    }
+    if (!events.size() || ts < events[events.size() - 1].ts) runs.push_back(events.size());
+    return *new (events.extend(1)) Event{ts, {}, origin, static_cast<uint32_t>(type), detail, late};
   }
 };
 

@@ -12,27 +12,27 @@ constexpr std::pair<uint64_t, Bytes> kBufferLosses[] = {
 
 }  // namespace
 
-void PacketReader::read_service_packet(const Field& data, std::optional<int64_t> ts) {
+void PacketReader::read_service_packet(uint64_t kind, Bytes data, int64_t ts) {
   // The service opens each session with clock snapshots, a marker and the configuration, in that order.
-  if (data.id == kConfig && trace_.sessions.back().has_config) {
+  if (kind == kConfig && trace_.sessions.back().has_config) {
     trace_.sessions.emplace_back();
     session_losses_.clear();
   }
   Session& session = trace_.sessions.back();
-  if (data.id == kConfig) {
+  if (kind == kConfig) {
     session.has_config = true;
     session.from_service = last_marker_ == trace_.packets;
   }
-  if (data.id == kSyncMarker) last_marker_ = trace_.packets + 1;
-  if (data.id == kSystemInfo) session.service_version = find(data.bytes(), 4).bytes();
-  if (data.id == kStats) {
+  if (kind == kSyncMarker) last_marker_ = trace_.packets + 1;
+  if (kind == kSystemInfo) session.service_version = find(data, 4).bytes();
+  if (kind == kStats) {
     session.has_stats = true;
-    read_stats(data.bytes());
+    read_stats(data);
   }
-  if (data.id == kServiceEvent) {
-    if (find(data.bytes(), 2).value) session.started = ts;
-    if (find(data.bytes(), 5).value) session.disabled = ts;
-    if (find(data.bytes(), 4).value && session.disabled) session.drained = true;
+  if (kind == kServiceEvent) {
+    if (find(data, 2).value) session.started = ts;
+    if (find(data, 5).value) session.disabled = ts;
+    if (find(data, 4).value && session.disabled) session.drained = true;
   }
 }
 

@@ -1,4 +1,5 @@
 // Pass 2, in time order: slices and counter samples.
+#include "order.h"
 #include "tracks.h"
 
 namespace scanner {
@@ -35,7 +36,7 @@ class Timeline {
     const uint32_t row = tracks_.row_for(origin, type, label.name);
     if (type == Type::Counter) return sample(event, row);
     if (row >= lanes_.size()) lanes_.resize(row + 1);
-    pop_closed(lanes_[row].stack, event.ts, type == Type::Instant);
+    if (lanes_[row].holds_closed) pop_closed(lanes_[row], event.ts, type == Type::Instant);
     if (type == Type::End) end(event, label, row);
     else begin(event, label, row);
   }
@@ -56,7 +57,8 @@ class Timeline {
   using Stack = std::vector<uint32_t>;
   struct Lane {
     Stack stack;
-    uint64_t stray_ends = 0;
+    bool holds_closed = false;
+    uint32_t stray_ends = 0;
     int64_t first_stray_end = 0;
   };
 
@@ -99,15 +101,18 @@ class Timeline {
     slices_.parent.push(too_deep || stack.empty() ? kNone : stack.back());
     if (too_deep) return event.type() == Type::Instant ? void() : trace_.note("too_deep", event.ts, 1, label.name);
     stack.push_back(slice);
+    lanes_[row].holds_closed |= event.type() == Type::Instant;
     attach(event, slice);
   }
 
   void end(const Event& event, Label label, uint32_t row) {
     Lane& lane = lanes_[row];
-    const auto match = std::find_if(lane.stack.rbegin(), lane.stack.rend(), [&](uint32_t slice) {
+    const auto closes = [&](uint32_t slice) {
       return slices_.dur[slice] == kUnclosed && (!label.category || label.category == slices_.category[slice]) &&
              (!label.name || !slices_.name[slice] || label.name == slices_.name[slice]);
-    });
+    };
+    auto match = lane.stack.rbegin();
+    while (match != lane.stack.rend() && !closes(*match)) ++match;
     if (match == lane.stack.rend()) {
       if (!lane.stray_ends++) lane.first_stray_end = event.ts;
       return;
@@ -115,9 +120,11 @@ class Timeline {
     slices_.dur[*match] = event.ts - slices_.ts[*match];
     attach(event, *match);
     if (match == lane.stack.rbegin()) lane.stack.pop_back();
+    else lane.holds_closed = true;
   }
 
-  void pop_closed(Stack& stack, int64_t now, bool for_instant) {
+  void pop_closed(Lane& lane, int64_t now, bool for_instant) {
+    Stack& stack = lane.stack;
     bool open_above = false;
     for (size_t i = stack.size(); i--;) {
       const int64_t dur = slices_.dur[stack[i]];
@@ -137,10 +144,11 @@ class Timeline {
         stack.pop_back();
       }
     }
+    lane.holds_closed = !std::all_of(stack.begin(), stack.end(), [&](uint32_t s) { return slices_.dur[s] == kUnclosed; });
   }
 
   void attach(const Event& event, uint32_t slice) {
-    if (event.detail) trace_.attachments.push({slice, event.detail - 1u});
+    if (event.detail) trace_.attachments.push({slice, static_cast<uint32_t>(event.detail - 1)});
   }
 
   const Queue& queue_;
@@ -161,7 +169,7 @@ void build_timeline(Queue& queue, Trace& trace) {
   // Events and other packets take turns. On a tie the kind whose turn it is goes on, and events do not start.
   auto other = queue.others.begin();
   bool started = false;
-  queue.in_time_order([&](const Event& event) {
+  TimeOrder(queue).for_each([&](const Event& event) {
     if (other != queue.others.end() && (other->ts < event.ts || !started))
       while (other != queue.others.end() && other->ts <= event.ts) timeline.add(*other++);
     started = true;

@@ -98,7 +98,7 @@ struct Trace {
   std::vector<Process> processes{{0, 0}};
 
   std::vector<Generation> generations;
-  std::deque<Interned> interned{1};
+  std::vector<Interned> interned{1};
   Column<char> detail_bytes;
   Column<Detail> details;
   Column<Attachment> attachments;  // in time order

@@ -47,7 +47,7 @@ void Tracks::name(const Identity& identity) {
   }
 }
 
-uint32_t Tracks::row_for(const Origin& origin, Type type, Text event_name) {
+uint32_t Tracks::find_row(const Origin& origin, Type type, Text event_name) {
   State& state = states_[origin.descriptor];
   if (state.track.utid == kNone && type != Type::ExtraCounter && (origin.descriptor || !origin.names_track)) {
     if (const Identity& writer = trace_.generations[origin.generation].thread; writer.tid) {

@@ -16,7 +16,10 @@ class Tracks {
   void name(const Identity& identity);
 
   // The row for an event from a resolved origin.
-  uint32_t row_for(const Origin& origin, Type type, Text event_name);
+  uint32_t row_for(const Origin& origin, Type type, Text event_name) {
+    const State& state = states_[origin.descriptor];
+    return state.row != kNone && state.track.utid != kNone ? state.row : find_row(origin, type, event_name);
+  }
 
  private:
   struct State {
@@ -34,6 +37,7 @@ class Tracks {
   };
 
   bool resolve_first(uint32_t descriptor);
+  uint32_t find_row(const Origin& origin, Type type, Text event_name);
   bool has_sound_ancestry(uint32_t descriptor) const;
   void place(uint32_t descriptor, Text event_name);
   uint32_t row_as_parent(uint32_t descriptor);

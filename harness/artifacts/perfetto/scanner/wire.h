@@ -42,7 +42,7 @@ class Fields : public Field {
     if (!varint(at, tag)) return false;
     id = tag >> 3;
     wire = static_cast<Wire>(tag & 7);
-    if (id == 0) return fail(Stop::Malformed);
+    if (tag < 8) return fail(Stop::Malformed);
     if (wire == Wire::Varint) {
       if (!varint(at, value)) return false;
     } else if (wire == Wire::Sized) {
@@ -53,9 +53,8 @@ class Fields : public Field {
     } else if (wire == Wire::Fixed64 || wire == Wire::Fixed32) {
       const int size = wire == Wire::Fixed64 ? 8 : 4;
       if (end_ - at < size) return fail(Stop::Cut);
-      uint64_t number = 0;
-      for (int i = 0; i < size; ++i) number |= uint64_t{static_cast<uint8_t>(*at++)} << 8 * i;
-      value = number;
+      value = wire == Wire::Fixed64 ? little_endian(at, 8) : little_endian(at, 4);
+      at += size;
     } else {
       return fail(Stop::Malformed);
     }
@@ -67,25 +66,40 @@ class Fields : public Field {
   size_t left() const { return end_ - at_; }
 
  private:
+  static uint64_t little_endian(const char* at, size_t size) {
+    static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+    uint64_t number = 0;
+    std::memcpy(&number, at, size);
+    return number;
+  }
+
   [[gnu::always_inline]] bool varint(const char*& at, uint64_t& out) {
-    if (at != end_ && !(*at & 0x80)) {
+    if (at != end_ && __builtin_expect(!(*at & 0x80), 1)) {
       out = static_cast<uint8_t>(*at++);
       return true;
     }
-    uint64_t number = 0;
+    if (end_ - at >= 8) {  // a timestamp's bytes, all at once
+      uint64_t bits = little_endian(at, 8);
+      if (const uint64_t ends = ~bits & 0x8080808080808080) {
+        bits &= (ends ^ (ends - 1)) & 0x7f7f7f7f7f7f7f7f;
+        bits = (bits & 0x007f007f007f007f) | (bits & 0x7f007f007f007f00) >> 1;
+        bits = (bits & 0x00003fff00003fff) | (bits & 0x3fff00003fff0000) >> 2;
+        out = (bits & 0x000000000fffffff) | (bits & 0x0fffffff00000000) >> 4;
+        at += __builtin_ctzll(ends) / 8 + 1;
+        return true;
+      }
+    }
+    out = 0;
     for (int shift = 0; shift < 64; shift += 7) {
       if (at == end_) return fail(Stop::Cut);
       const auto byte = static_cast<uint8_t>(*at++);
-      number |= uint64_t{byte & 0x7fu} << shift;
-      if (byte < 0x80) {
-        out = number;
-        return true;
-      }
+      out |= uint64_t{byte & 0x7fu} << shift;
+      if (byte < 0x80) return true;
     }
     return fail(Stop::Malformed);
   }
 
-  bool fail(Stop why) {
+  [[gnu::always_inline]] bool fail(Stop why) {
     stop_ = why;
     return false;
   }
