@@ -128,7 +128,7 @@ def _misshapen(rule: TableCheck, name: str, header: Table | QueryError, rows: Ta
         error = next(answer for answer in (header, rows) if isinstance(answer, QueryError))
         return failed(error.reason, f"'{name}' cannot be read: {error}")
     if absent := [column for column in rule.required_columns if column not in header.columns]:
-        return failed(Reason.MISSING, f"'{name}' lacks the column {listed(absent, 8)}")
+        return failed(Reason.MISSING, f"'{name}' lacks the column {listed(map(repr, absent), 8)}")
     if (count := rows.rows[0][0]) < rule.min_rows:
         message = f"'{name}' has {counted(count, 'row')}; expected at least {rule.min_rows:,}"
         return failed(Reason.OUT_OF_RANGE if count else Reason.MISSING, message)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.errors import UsageError
 from harness.files import shipped
-from harness.ruleset.model import Check, RuleSet, TableCheck
+from harness.ruleset.model import Check, CounterCheck, RuleSet, TableCheck
 from harness.ruleset.parse import checks_in, overlaid
 from harness.ruleset.preset import Preset
 from harness.ruleset.source import Source, suggestion
@@ -66,7 +66,16 @@ def _rule_set(path: Path) -> RuleSet:
         name = origin = real.relative_to(_BUILT_IN).as_posix()
     else:
         name, origin = real.name if real.is_dir() else real.stem, str(real)
-    return RuleSet(name, tuple(checks.values()), preset, description, origin)
+    return RuleSet(name, tuple(checks.values()), _with_counters(preset, checks.values()), description, origin)
+
+
+def _with_counters(preset: Preset, checks: Iterable[Check]) -> Preset:
+    if any(setting.name == "ROCPROFSYS_ROCM_EVENTS" for setting in preset.env):
+        return preset
+    own = [check for check in checks if isinstance(check, CounterCheck)]
+    counters = dict.fromkeys(name for check in own for name in check.counters)
+    kernels = dict.fromkeys(name for check in own for name in check.kernels)
+    return replace(preset, counters=tuple(counters), kernels=tuple(kernels))
 
 
 def _sources(path: Path, chain: tuple[Path, ...], done: set[Path]) -> Iterator[Source]:

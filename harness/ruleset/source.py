@@ -108,7 +108,8 @@ def _syntax_fault(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
         return error.pos, 'JSON has no comments; remove it, or use a "_comment" key'
     if rest.startswith(("'", "\u201c", "\u201d", "\u2018")):
         return error.pos, 'JSON needs plain double quotes (")'
-    return error.pos, f"not valid JSON: {error.msg[0].lower()}{error.msg[1:].removesuffix(' at')}"
+    found = repr(rest[:20].splitlines()[0]) if rest else "the end of the file"
+    return error.pos, f"not valid JSON: {error.msg[0].lower()}{error.msg[1:].removesuffix(' at')} at {found}"
 
 
 def _places(text: str, path: Path) -> Iterator[tuple[Place, int]]:

@@ -9,6 +9,7 @@ import pytest
 from compat.samples import (
     ALL_ONES,
     CACHED_NAME,
+    START,
     Slice,
     growing,
     query,
@@ -146,6 +147,7 @@ def test_an_ordering_on_null_is_a_failed_check(ask):
 _SET = "UPDATE rocpd_pmc_event@ SET value = "
 _OF_TOTALS = " WHERE pmc_id IN (SELECT id FROM rocpd_info_pmc WHERE name GLOB '*_data_*' OR name GLOB '*_acc')"
 _OF_GPU_0 = "(SELECT id FROM rocpd_info_pmc WHERE agent_id = 1)"
+_TENFOLD_FASTER = f"UPDATE rocpd_region@ SET start = (start + 9 * {START}) / 10, end = (end + 9 * {START}) / 10"
 D_ROWS = {
     "D1": ([_SET + "0"], {}, "flat"),
     "D2": ([_SET + "NULL"], {}, "sentinel"),
@@ -160,7 +162,7 @@ D_ROWS = {
         {"gpus": 8},
         "flat",
     ),
-    "D6": ([], {"gpus": 8, "polls": 13}, "gap"),
+    "D6": ([_TENFOLD_FASTER], {"gpus": 8, "polls": 13}, "no-samples"),
     "D7": (["DELETE FROM rocpd_sample@"], {}, "orphan"),
     "D8": (["DELETE FROM rocpd_event@ WHERE id IN (SELECT event_id FROM rocpd_pmc_event)"], {}, "orphan"),
     "D9": (["UPDATE rocpd_region@ SET end = start - 5"], {}, "negative-duration"),

@@ -1,10 +1,15 @@
+import csv
 import shlex
+import subprocess
 
 import pytest
 from compat.samples import Slice, growing, validate_trace, write_trace, xgmi_tracks
 from support import DATA, TRACES, needs_shared, run
 
 XGMI = ("--counter-names", "XGMI Read Data", "XGMI Write Data")
+OUTLINE = """SELECT name, COUNT(*), depth FROM slice JOIN (SELECT name, MIN(id) AS first FROM slice GROUP BY name)
+    USING (name) GROUP BY name, depth ORDER BY first, MIN(id)"""
+KEYS = "SELECT substr(key, 7), COUNT(*) FROM slice JOIN args USING (arg_set_id) WHERE key GLOB 'debug.*' GROUP BY key"
 SLICES = [
     Slice("main", 0, 100),
     Slice("outer", 10, 40, arguments={"cpu": 5, "perf::CLOCK": 1}),
@@ -176,3 +181,20 @@ def test_the_real_recordings(case, code):
 def test_other_recordings(trace, flags, code):
     outcome = validate_trace(DATA / "recorded" / trace, *shlex.split(flags))
     assert outcome.code == code, outcome.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "trace", ["real/w7800-transpose/perfetto-trace-3638851.proto", "recorded/fork/perfetto-trace.proto"]
+)
+def test_labels_and_keys_as_the_trace_processor_counts_them(oracle, tmp_path, trace):
+    def rows(statement):
+        (file := tmp_path / "query.sql").write_text(statement)
+        done = subprocess.run([oracle, "-q", file, DATA / trace], capture_output=True, text=True, check=True)
+        return list(csv.reader(done.stdout.strip().splitlines()))[1:]
+
+    names, counts, depths = zip(*rows(OUTLINE), strict=True)
+    keys, key_counts = zip(*rows(KEYS), strict=True)
+    flags = ["-l", *names, "-c", *counts, "-d", *depths, "--key-names", *keys, "--key-counts", *key_counts]
+    outcome = validate_trace(DATA / trace, *flags)
+    assert outcome.code == 0, outcome.text

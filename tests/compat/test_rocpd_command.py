@@ -71,7 +71,7 @@ def test_any_sqlite_file_is_checked_as_the_rules_say(ask, tmp_path, table):
     with closing(sqlite3.connect(other := tmp_path / "other.sqlite")) as connection:
         connection.execute(f"CREATE TABLE `{table}` AS SELECT 7 AS id")
     assert ask(query("SELECT id FROM {table_name}", 7), name=table, on=other).code == 0
-    assert "lacks the column name" in ask(name=table, required_columns=["id", "name"], on=other).text
+    assert "lacks the column 'name'" in ask(name=table, required_columns=["id", "name"], on=other).text
 
 
 @pytest.mark.parametrize("comparison", COMPARISONS)
@@ -165,7 +165,7 @@ def test_every_upstream_file_gives_the_plain_loops_verdict_and_changes_nothing(p
     before = path.read_bytes(), sorted(path.parent.iterdir())
     for rules in sorted(UPSTREAM.rglob("*.json")):
         outcome = validate_rocpd("-db", path, "-r", rules)
-        assert outcome.code == (0 if holds(rules, path) else 65) or "Skipped: " in outcome.text, rules
+        assert outcome.code == (0 if holds(rules, path) else 65), rules
     assert (path.read_bytes(), sorted(path.parent.iterdir())) == before
 
 

@@ -80,6 +80,8 @@ def test_encodings_and_line_ends(write, encoding, newline):
         ('"span": {"name": "内側"}, "count": 3', '"track": "%"', "this matches every track"),
         ('"$schema": "../schema.json"', '"format": 2', "upgrade rocprof-harness"),
         (CLEAN, "", "the file is empty"),
+        (CLEAN, f"```json\n{CLEAN}```", "line 1, column 1: not valid JSON: expecting value at '```json'"),
+        (CLEAN, CLEAN[:-3], "at the end of the file"),
         (CLEAN, "[]", "should be an object"),
         (CLEAN, '{"description": "x"}', "has no check"),
         (CLEAN, '{"run": {"timeout": 5}}', "has no check"),

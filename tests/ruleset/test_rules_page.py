@@ -1,0 +1,55 @@
+"""docs/rules.md leaves nothing out, and its examples pass."""
+
+import json
+import re
+
+import pytest
+from support import ROOT, TRACES, validate_json
+
+import harness
+from harness.artifacts.names import BY_NAME
+
+PAGE = (ROOT / "docs/rules.md").read_text(encoding="utf-8")
+EXAMPLES = re.findall(r"```json\n(.*?)```", PAGE, re.DOTALL)
+SCHEMA = json.loads((ROOT / "rules/schema.json").read_bytes())
+# Hardware counters have a page of their own, and "check" only tells the kinds apart.
+OWN = {
+    **SCHEMA,
+    "$defs": {name: part for name, part in SCHEMA["$defs"].items() if name not in ("counter-check", "check")},
+}
+
+
+def found(keyword, node):
+    """What the schema lists under this keyword, at any depth."""
+    if isinstance(node, dict):
+        return {*node.get(keyword, ()), *found(keyword, list(node.values()))}
+    return {name for part in node for name in found(keyword, part)} if isinstance(node, list) else set()
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
+def test_each_example_passes(tmp_path, example):
+    (rules := tmp_path / "rules.json").write_text(example, encoding="utf-8")
+    result = harness.validate(rules, TRACES / "gpu-connect-legacy")
+    assert result.checks
+    assert [check for check in result.checks if check.status != "pass"] == []
+
+
+@pytest.mark.slow
+def test_the_launch_example_launches(tmp_path):
+    (rules := tmp_path / "rules.json").write_text(next(text for text in EXAMPLES if '"run"' in text), encoding="utf-8")
+    code, result = validate_json("--rules", rules, "--simulate", "--out", tmp_path / "runs")
+    assert (code, result["simulated"]) == (0, True)
+
+
+def test_each_key_is_in_an_example():
+    assert found("properties", OWN) - set(re.findall(r'"([^"]+)":', "".join(EXAMPLES))) == set()
+
+
+def test_each_key_value_and_metric_is_explained():
+    explained = set(re.findall(r"`([^`]+)`", re.sub(r"```.*?```", "", PAGE, flags=re.DOTALL)))
+    assert {*found("properties", OWN), *found("enum", OWN), *BY_NAME} - explained == set()
+
+
+def test_the_counters_page_has_the_keys_of_its_check():
+    words = set(re.findall(r"\w+", (ROOT / "docs/counters.md").read_text(encoding="utf-8")))
+    assert found("properties", SCHEMA["$defs"]["counter-check"]) - found("properties", OWN) - words == set()
