@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from harness.report.summary import Story, stories
+from harness.report.summary import Story, by_check, stories
 from harness.result import CheckResult, Reason, Result, RunFacts, Status, Verdict, verdict_of
 
 MARKS = {"pass": "✓", "warn": "▲", "skip": "○", "fail": "✕", "error": "✕"}
@@ -49,8 +49,9 @@ def faults(result: Result) -> list[Fault]:
         blocks: dict[tuple[Status, Reason | None, tuple[str, ...]], list[Story]] = defaultdict(list)
         for story in stories(check for check in checks if check.status != Status.PASS):
             blocks[story.status, story.reason, story.ids].append(story)
+        by_id = by_check(checks)
         for (status, reason, ids), told in blocks.items():
-            own = [check for check in checks if (check.status, check.reason) == (status, reason) and check.id in ids]
+            own = [one for id in ids for one in by_id[run, rules, id] if (one.status, one.reason) == (status, reason)]
             found.append(Fault(status, reason, ids, rules, run, told, own))
     return sorted(found, key=lambda fault: _ORDER.index(fault.status))
 
@@ -67,6 +68,12 @@ def grid(result: Result) -> dict[str, dict[str, Verdict | None]]:
         host: {rules: verdict_of(cells[host, rules]) if (host, rules) in cells else None for rules in columns}
         for host in dict.fromkeys(host for host, _ in cells)
     }
+
+
+def place(result: Result, run: int) -> str:
+    """What tells a run from the result's others."""
+    several_hosts = len({facts.host for facts in result.runs}) > 1
+    return (several_hosts and result.runs[run].host) or result.runs[run].path
 
 
 def whereabouts(run: RunFacts) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from harness.report.faults import MARKS, Fault, by_rule_set, faults, grid, shortened, whereabouts
+from harness.report.faults import MARKS, Fault, by_rule_set, faults, grid, place, shortened, whereabouts
 from harness.report.summary import SIMULATED_NOTICE, headline
 from harness.report.text import plain
 from harness.report.trends import CheckKey
@@ -17,7 +17,7 @@ _MOST_STORIES = 4
 
 
 def as_markdown(result: Result, since: Mapping[CheckKey, str]) -> str:
-    return "\n\n".join(_paragraphs(result, since)) + "\n\n"
+    return "".join(f"\n{paragraph}\n" for paragraph in _paragraphs(result, since))
 
 
 def _paragraphs(result: Result, since: Mapping[CheckKey, str]) -> Iterator[str]:
@@ -33,22 +33,21 @@ def _paragraphs(result: Result, since: Mapping[CheckKey, str]) -> Iterator[str]:
         yield _table(["Node", *map(_literal, next(iter(nodes.values())))], rows)
     elif groups:
         index, rules = next(iter(groups))
-        place = _literal(result.runs[index].path) if len(groups) == 1 else f"{len(groups)} runs"
-        yield " · ".join([f"{_literal(rules)} on {place}", *map(_literal, whereabouts(result.runs[index]))])
+        where = _literal(result.runs[index].path) if len(groups) == 1 else f"{len(groups)} runs"
+        yield " · ".join([f"Rule set {_literal(rules)} on {where}", *map(_literal, whereabouts(result.runs[index]))])
     if found := faults(result):
         rows = (_row(fault, result, since, placed=len(groups) > 1) for fault in found[:MOST_ROWS])
         yield _table(["Status", "Check", "What was seen"], rows)
     if len(found) > MOST_ROWS:
         yield f"And {len(found) - MOST_ROWS:,} more; `--json` has them all."
     if len(result.runs) == 1 and found and result.runs[0].repeat:
-        yield f"Repeat: {_literal(result.runs[0].repeat)}"
+        yield f"Repeat the run:\n\n    {plain(result.runs[0].repeat)}"
 
 
 def _row(fault: Fault, result: Result, since: Mapping[CheckKey, str], *, placed: bool) -> list[str]:
-    run = result.runs[fault.run]
     check = _literal(", ".join(fault.ids))
     if placed:
-        check += f"<br>{_literal(fault.rules)} on {_literal(run.host or run.path)}"
+        check += f"<br>{_literal(fault.rules)} on {_literal(place(result, fault.run))}"
     lines = [_literal(story.message.replace("\n", " ")) for story in fault.stories[:_MOST_STORIES]]
     if len(fault.stories) > _MOST_STORIES:
         lines.append(f"and {len(fault.stories) - _MOST_STORIES:,} more like these")
@@ -60,7 +59,8 @@ def _row(fault: Fault, result: Result, since: Mapping[CheckKey, str], *, placed:
 
 
 def _table(heads: list[str], rows: Iterable[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (heads, ["---"] * len(heads), *rows))
+    cells = ([cell.replace("|", r"\|") for cell in row] for row in (heads, ["---"] * len(heads), *rows))
+    return "\n".join(f"| {' | '.join(row)} |" for row in cells)
 
 
 def _literal(text: str) -> str:
@@ -68,5 +68,5 @@ def _literal(text: str) -> str:
     text = shortened(plain(text), 400)
     if re.search(r"://|www\.|@|:[\w+-]+:|#\d|\$", text):
         fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-        return f"{fence} {text.replace('|', '¦')} {fence}"  # a bar would end the table's cell even here
-    return re.sub(r"[\\`*_\[\]<>&|~#]|^[-+]|(?<=^\d)[.)]", r"\\\g<0>", text)
+        return f"{fence} {text} {fence}"
+    return re.sub(r"[\\`*_\[\]<>&~#]", r"\\\g<0>", text)

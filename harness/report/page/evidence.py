@@ -41,11 +41,12 @@ class HeatMap:
     links: list[int | None]
     rows: dict[int | None, list[float | None]]
     """KB by GPU, in the order of the links. None where there is no reading."""
-    troubled: set[int | None]
+    troubled: dict[int | None, set[int | None]]
+    """The links that a check failed on, by GPU. None stands for all."""
 
     @property
     def highest(self) -> float:
-        return max(abs(cell or 0) for row in self.rows.values() for cell in row) or 1
+        return max(1, *(cell or 0 for row in self.rows.values() for cell in row))
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Witnesses:
     counts: list[float | None]
     """Of the ledger, the trace and the database."""
     checks: dict[str, Status]
+    traced: bool
+    """False where the profiler was not asked to record it."""
 
 
 @dataclass
@@ -84,13 +87,16 @@ def gather(facts: RunFacts, checks: Sequence[CheckResult], plots: Sequence[tuple
     """`plots` names the metrics to draw for each fault."""
     evidence = Evidence()
     try:
-        _read(evidence, open_run(facts.path), checks, plots)
+        _read(evidence, facts, checks, plots)
     except (HarnessError, OSError) as error:
         evidence.trouble = str(error)
     return evidence
 
 
-def _read(evidence: Evidence, run: Run, checks: Sequence[CheckResult], plots: Sequence[tuple[Fault, str]]) -> None:
+def _read(
+    evidence: Evidence, facts: RunFacts, checks: Sequence[CheckResult], plots: Sequence[tuple[Fault, str]]
+) -> None:
+    run = open_run(facts.path)
     evidence.record = run.record
     evidence.log = [line for line in (run.log or [])[-40 * LOG_LINES :] if line.strip()][-LOG_LINES:]
     evidence.gpus = {gpu.index: gpu.arch for gpu in run.record.gpus if gpu.index is not None} if run.record else {}
@@ -113,7 +119,8 @@ def _read(evidence: Evidence, run: Run, checks: Sequence[CheckResult], plots: Se
         _draw(evidence, recordings, faulty, plots)
     for format, moved in traffic.items():
         counts[format]["Between GPUs, KB"] = round(moved) if abs(moved) < 1e18 else 0
-    evidence.witnesses = _witnesses([_in_ledgers(run.ledgers), counts.get("perfetto"), counts.get("rocpd")], checks)
+    sides = _in_ledgers(run.ledgers), counts.get("perfetto"), counts.get("rocpd")
+    evidence.witnesses = _witnesses(sides, checks, facts.unapplied)
 
 
 def _checked(run: Run, checks: Sequence[CheckResult]) -> list[Process]:
@@ -144,7 +151,8 @@ def _heat_maps(recording: Recording, faulty: Sequence[CheckResult]) -> list[Heat
     maps = []
     for metric in _XGMI:
         if growth := {(one.gpu, one.link): one.growth for one in recording.metric(metric) if len(one.readings)}:
-            troubled = {check.gpu for check in faulty if check.metric == metric and check.status == Status.FAIL}
+            failed = [check for check in faulty if check.metric == metric and check.status == Status.FAIL]
+            troubled = {check.gpu: {own.link for own in failed if own.gpu == check.gpu} for check in failed}
             shown = [gpu for gpu in gpus if gpu in troubled or any(gpu == own for own, _ in growth)]
             shown = sorted(sorted(shown, key=lambda gpu: gpu not in troubled)[:_MOST_GPUS])
             links = sorted({link for _, link in growth}, key=lambda link: link or 0)[:_MOST_LINKS]
@@ -181,10 +189,14 @@ def _in_ledgers(ledgers: Sequence[Ledger]) -> dict[str, int] | None:
     }
 
 
-def _witnesses(sides: Sequence[dict[str, int] | None], checks: Sequence[CheckResult]) -> list[Witnesses]:
+def _witnesses(
+    sides: Sequence[dict[str, int] | None], checks: Sequence[CheckResult], unapplied: Sequence[str]
+) -> list[Witnesses]:
     by_id = {id: status_of(own) for id, own in groupby(sorted(checks, key=lambda c: c.id), key=lambda c: c.id)}
-    rows = (
-        Witnesses(what, [side.get(what) if side else None for side in sides], {i: by_id[i] for i in ids if i in by_id})
-        for what, ids in _COMPARED_BY.items()
-    )
-    return [row for row in rows if any(row.counts)]
+    rows = []
+    for what, ids in _COMPARED_BY.items():
+        in_ledger, *recorded = counts = [side.get(what) if side else None for side in sides]
+        untraced = in_ledger and not any(recorded) and ids[0] in unapplied
+        if any(counts):
+            rows.append(Witnesses(what, list(counts), {id: by_id[id] for id in ids if id in by_id}, not untraced))
+    return rows

@@ -66,10 +66,13 @@ def plot(
     """The findings share a metric. `other` is the same process's other file, which a mismatch is with."""
     first = findings[0]
     metric = first.metric or ""
-    places = list(dict.fromkeys((finding.gpu, finding.link) for finding in findings))[:MOST_LINES_A_ROLE]
-    others = sorted({series.gpu for series in recording.metric(metric) if series.gpu is not None} - troubled)
-    curves = [_curve(recording, metric, gpu, first.link, "healthy") for gpu in others[:MOST_LINES_A_ROLE]]
-    curves += (_curve(recording, metric, gpu, link, "bad", first.link) for gpu, link in places)
+    having = {series.gpu for series in recording.metric(metric)}
+    places = [(finding.gpu, finding.link if finding.gpu in having else None) for finding in findings]
+    places = list(dict.fromkeys(places))[:MOST_LINES_A_ROLE]
+    usual_link = places[0][1]
+    others = sorted(gpu for gpu in having - troubled if gpu is not None)
+    curves = [_curve(recording, metric, gpu, usual_link, "healthy") for gpu in others[:MOST_LINES_A_ROLE]]
+    curves += (_curve(recording, metric, gpu, link, "bad", usual_link) for gpu, link in places)
     if other and first.reason == Reason.MISMATCH:
         curves.append(_curve(other, metric, *places[0], "witness"))
     drawn = [curve for curve in curves if len(curve.times) or len(curve.unsupported)]
@@ -108,14 +111,14 @@ def plot(
     ends = [(height, curve.label, curve.role) for height, curve in zip(heights, drawn, strict=True)]
     seconds = (np.array(windows, float) - start) / 1e9
     return Plot(
-        _caption(series, first.link, unit),
+        _caption(series, usual_link, unit) + f", in {file}" * any(curve.role == "witness" for curve in drawn),
         file,
         lines,
         _spread(ends),
         [(at, f"{value:g} s") for at, value in x.ticks(5)],
         [(at, _compact(value)) for at, value in replace(y, low=y.low / scale, high=y.high / scale).ticks(5)],
         _joined([(min(left, RIGHT - 4), max(right, left + 4)) for left, right in x.place(seconds).tolist()]),
-        f"{seconds.min():.2f} s to {seconds.max():.2f} s" if windows else "",
+        " to ".join(dict.fromkeys(f"{edge:.2f} s" for edge in _extent([seconds]))) if windows else "",
         [curve.label for curve in curves if curve.role == "bad" and not len(curve.times) + len(curve.unsupported)],
     )
 
@@ -246,12 +249,17 @@ def _spread(ends: list[tuple[float, str, Role]]) -> list[tuple[float, str, Role]
     for row in reversed(range(len(heights))):
         heights[row] = min(heights[row], heights[row + 1] - _LABEL_HEIGHT if heights[row + 1 :] else BOTTOM)
     return [
-        (round(height, 1), _together(names), role) for height, (_, names, role) in zip(heights, groups, strict=True)
+        (round(height, 1), _together(names, role), role)
+        for height, (_, names, role) in zip(heights, groups, strict=True)
     ]
 
 
-def _together(names: list[str]) -> str:
+def _together(names: list[str], role: Role) -> str:
     if len(names) == 1:
         return names[0]
     numbers = sorted(int(name.removeprefix("GPU ")) for name in names)
-    return f"GPU {', '.join(map(str, numbers))}" if len(names) <= 3 else f"{len(names)} GPUs"
+    return (
+        f"GPU {', '.join(map(str, numbers))}"
+        if len(names) <= 3
+        else f"{len(names)} {'GPUs' if role == 'bad' else 'others'}"
+    )

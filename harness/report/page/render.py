@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,12 +12,12 @@ import numpy as np
 from markupsafe import Markup
 
 from harness.report import summary
-from harness.report.faults import MARKS, Fault, by_rule_set, faults, grid, shortened, whereabouts
+from harness.report.faults import MARKS, Fault, by_rule_set, faults, grid, place, shortened, whereabouts
 from harness.report.page import plot
 from harness.report.page.evidence import Evidence, gather
 from harness.report.text import plain
 from harness.report.trends import CheckKey
-from harness.result import CheckResult, Result, RunFacts, Status, Verdict, verdict_of
+from harness.result import CheckResult, Reason, Result, RunFacts, Status, Verdict, verdict_of
 
 MOST_FAULTS = 60
 MOST_PLOTS = 36
@@ -71,6 +72,7 @@ def as_html(result: Result, since: Mapping[CheckKey, str], command: str | None) 
 def _plots(shown: Sequence[Fault]) -> list[tuple[Fault, str]]:
     """Each fault gets its first plot before any gets a second."""
     metrics = {fault: list(dict.fromkeys(filter(None, (f.metric for f in fault.findings)))) for fault in shown}
+    metrics |= {fault: own[:1] for fault, own in metrics.items() if fault.reason == Reason.GAP}  # all share the gap
     turns = ((fault, own[turn]) for turn in range(_PLOTS_A_FAULT) for fault, own in metrics.items() if own[turn:])
     return list(turns)[:MOST_PLOTS]
 
@@ -124,11 +126,12 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"size": _size, "shortened": shortened, "number": "{:,}".format}
+    environment.filters |= {"size": _size, "shortened": shortened, "shell": shlex.join, "number": "{:,}".format}
     environment.globals |= {
         "MARKS": MARKS,
         "MOST_ROWS": MOST_ROWS,
         "frame": plot,
+        "place": place,
         "summary": summary,
         "verdict_of": verdict_of,
         "whereabouts": whereabouts,
