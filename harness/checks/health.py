@@ -125,11 +125,11 @@ def _nothing_further(recording: Recording) -> Findings:
 
 _SIDES: dict[str, tuple[Callable[[Recording], Findings], str]] = {
     "complete": (_nothing_further, "not cut off"),
-    "sound": (_nameless, "no damage"),
+    "sound": (_nothing_further, "no damage"),
     "no-loss": (_nothing_further, "no loss is recorded"),
     "closed": (_unclosed, "every span ends"),
     "ordered": (_backwards, "no span ends before it starts"),
-    "linked": (_nothing_further, "every reference leads somewhere"),
+    "linked": (_nameless, "every reference leads somewhere"),
     "unique": (_duplicates, "no kernel, copy, call or sample is there twice"),
     "in-time": (far_outside, "no timestamp is far outside the run"),
     "supported": (_sentinels, 'no "not supported" value'),

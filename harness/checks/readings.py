@@ -108,7 +108,8 @@ def _never_decreases(rule: MetricCheck, series: Sequence[Series]) -> CheckResult
 
 
 def _both_ends(steps: Mask) -> Mask:
-    return np.logical_or(np.append(steps, False), np.append(False, steps))
+    ends: Mask = np.append(steps, False) | np.append(False, steps)
+    return ends
 
 
 def _grows(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
 
-from harness.report.summary import SIMULATED_NOTICE, Story, by_check, headline, status_of, stories, tally
+from harness.report.faults import Fault, by_rule_set, faults, grid, whereabouts
+from harness.report.summary import SIMULATED_NOTICE, by_check, headline, status_of, tally
 from harness.report.text import plain
 from harness.result import CheckResult, Result, RunFacts, Status, verdict_of
 
@@ -18,6 +18,7 @@ MOST_RUNS_IN_FULL = 2
 MOST_LINES_A_FAULT = 8
 
 _COLOURS = {"pass": "green", "warn": "yellow", "skip": "cyan", "fail": "red", "error": "red"}
+_WORST_LAST = (Status.SKIP, Status.WARN, Status.FAIL)
 
 
 def show(result: Result, *, err: bool = False) -> None:
@@ -26,29 +27,27 @@ def show(result: Result, *, err: bool = False) -> None:
 
 
 def _lines(result: Result) -> Iterator[str]:
-    groups: dict[tuple[int, str], list[CheckResult]] = defaultdict(list)
-    for check in result.checks:
-        groups[check.run, check.rules].append(check)
+    groups, found = by_rule_set(result.checks), sorted(faults(result), key=lambda f: _WORST_LAST.index(f.status))
     in_full = len(groups) <= MOST_RUNS_IN_FULL
     if not in_full:
-        yield from _overview(result, groups)
-    for (run, rules), checks in groups.items():
-        if in_full or any(check.status != Status.PASS for check in checks):
+        yield from _overview(result)
+    for run, rules in sorted(groups, key=lambda key: verdict_of(groups[key]) == "fail"):
+        own = [fault for fault in found if (fault.run, fault.rules) == (run, rules)]
+        if in_full or own:
             yield _heading(rules, result.runs[run])
             yield from (f"  note  {plain(note)}" for note in result.runs[run].notes)
-            yield from _passes(checks, result.runs[run]) if in_full else ()
-            yield from _faults(checks)
+            yield from _passes(groups[run, rules], result.runs[run]) if in_full else ()
+            yield from (line for fault in own for line in _fault(fault))
             yield ""
-    if len({run.host for run in result.runs}) > 1:
-        yield from _grid(result, groups)
+    if len({run.host for run in result.runs} - {None}) > 1:
+        yield from _grid(result)
     if result.simulated:
         yield click.style(SIMULATED_NOTICE, dim=True)
     yield click.style(headline(result), fg=_COLOURS[result.verdict], bold=True)
 
 
 def _heading(rules: str, run: RunFacts) -> str:
-    facts = [run.host, run.profiler_version and f"profiler {run.profiler_version}", run.simulated and "simulated"]
-    known = ", ".join(str(fact) for fact in facts if fact)
+    known = ", ".join(whereabouts(run))
     return click.style(plain(f"{rules} on {_short(run.path)}"), bold=True) + (plain(f" ({known})") if known else "")
 
 
@@ -72,46 +71,38 @@ def _passes(checks: Sequence[CheckResult], run: RunFacts) -> Iterator[str]:
         yield click.style(plain(f"  n/a   {', '.join(unapplied)}: nothing here for these to look at"), dim=True)
 
 
-def _faults(checks: Sequence[CheckResult]) -> Iterator[str]:
-    for status in (Status.SKIP, Status.WARN, Status.FAIL):
-        blocks: dict[object, list[Story]] = defaultdict(list)
-        for story in stories(check for check in checks if check.status == status):
-            blocks[story.ids, story.reason].append(story)
-        for block in blocks.values():
-            yield f"  {_label(status)}  {plain(', '.join(block[0].ids))} [{block[0].reason}]"
-            yield from (f"        {plain(line)}" for line in _told(block))
+def _fault(fault: Fault) -> Iterator[str]:
+    yield f"  {_label(fault.status)}  {plain(', '.join(fault.ids))} [{fault.reason}]"
+    yield from (f"        {plain(line)}" for line in _told(fault))
 
 
-def _told(block: Sequence[Story]) -> Iterator[str]:
-    shown = block if block[0].status == Status.SKIP else block[:MOST_LINES_A_FAULT]
+def _told(fault: Fault) -> Iterator[str]:
+    shown = fault.stories if fault.status == Status.SKIP else fault.stories[:MOST_LINES_A_FAULT]
     for story, following in zip(shown, [*shown[1:], None], strict=True):
         first, *log = story.message.split("\n| ")
         yield from (first, *(f"| {line}" for line in log))
         if story.files and story.status != Status.SKIP and not (following and following.files == story.files):
             more = f" and {len(story.files) - 3} more files" if len(story.files) > 3 else ""
             yield f"  in {', '.join(story.files[:3])}{more}"
-    if len(block) > len(shown):
-        yield f"and {len(block) - len(shown)} more like these; --json has them all"
-    yield from (f"  hint: {hint}" for hint in dict.fromkeys(story.hint for story in block) if hint)
+    if len(fault.stories) > len(shown):
+        yield f"and {len(fault.stories) - len(shown)} more like these; --json has them all"
+    yield from (f"  hint: {hint}" for hint in fault.hints)
 
 
-def _overview(result: Result, groups: dict[tuple[int, str], list[CheckResult]]) -> Iterator[str]:
+def _overview(result: Result) -> Iterator[str]:
+    groups = by_rule_set(result.checks)
     width = max(len(rules) for _, rules in groups)
     for (run, rules), checks in groups.items():
         where = click.style(plain(_short(result.runs[run].path)), dim=True)
-        yield f"  {_label(verdict_of(checks))}  {plain(rules):{width}}  {tally(checks)}  {where}"
+        yield f"  {_label(verdict_of(checks))}  {plain(rules):{width}}  {tally(checks):32}  {where}"
     yield ""
 
 
-def _grid(result: Result, groups: dict[tuple[int, str], list[CheckResult]]) -> Iterator[str]:
-    """Node by rule set."""
-    cells: dict[str, dict[str, list[CheckResult]]] = defaultdict(lambda: defaultdict(list))
-    for (run, rules), checks in groups.items():
-        cells[plain(result.runs[run].host or "?")][plain(rules)] += checks
-    columns = {rules: max(len(rules), 4) for row in cells.values() for rules in row}
-    width = max(map(len, ["node", *cells]))
-    yield "  ".join(["node".ljust(width), *(rules.ljust(size) for rules, size in columns.items())]).rstrip()
-    for host, row in cells.items():
-        verdicts = (_label(verdict_of(row[rules]) if rules in row else "-", size) for rules, size in columns.items())
-        yield "  ".join([host.ljust(width), *verdicts])
+def _grid(result: Result) -> Iterator[str]:
+    rows = {plain(host): row for host, row in grid(result).items()}
+    columns = {rules: max(len(plain(rules)), 4) for row in rows.values() for rules in row}
+    width = max(map(len, ["node", *rows]))
+    yield "  ".join(["node".ljust(width), *(plain(rules).ljust(size) for rules, size in columns.items())]).rstrip()
+    for host, row in rows.items():
+        yield "  ".join([host.ljust(width), *(_label(row[rules] or "-", size) for rules, size in columns.items())])
     yield ""

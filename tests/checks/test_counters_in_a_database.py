@@ -83,7 +83,7 @@ FAULTS = {
     "no HIP calls": ("DELETE FROM {region} WHERE id <= 180", "hip-calls", "missing", None),
     "instant calls": ("UPDATE {region} SET `end` = start WHERE id = 5", "hip-calls", "out-of-range", None),
     "backwards": ("UPDATE {region} SET `end` = start - 1 WHERE id = 5", "ends-after-starts", "negative-duration", None),
-    "nameless": ("UPDATE {string} SET string = '' WHERE string = 'hipSetDevice'", "sound", "missing", None),
+    "nameless": ("UPDATE {string} SET string = '' WHERE string = 'hipSetDevice'", "no-orphans", "missing", None),
     "untimed": ("DELETE FROM {sample}", "no-orphans", "orphan", None),
     "far off": (
         "UPDATE {sample} SET timestamp = timestamp + 6e10 WHERE id = 4968",

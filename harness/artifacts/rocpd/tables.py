@@ -90,7 +90,8 @@ class Tables:
 def among(ids: Ints, wanted: Ints) -> Mask:
     """Whether each wanted id is there."""
     if len(ids) and int(ids[-1]) - int(ids[0]) == len(ids) - 1 and (np.diff(ids) > 0).all():  # as writers number them
-        return np.logical_and(wanted >= ids[0], wanted <= ids[-1])
+        inside: Mask = (wanted >= ids[0]) & (wanted <= ids[-1])
+        return inside
     return find(ids, wanted)[1]
 
 
