@@ -177,10 +177,22 @@ class _Harness:
         return config.stash.setdefault(cls._KEY, cls(config))
 
     @cached_property
-    def rule_sets(self) -> list[RuleSet]:
+    def planned(self) -> list[list[RuleSet]]:
+        """The rule sets of each launch. Existing output is checked by all at once."""
         from harness import ruleset
+        from harness.errors import UsageError
+        from harness.pipeline import launches
 
-        return ruleset.load(self.config.option.harness_rules)
+        rule_sets = ruleset.load(self.config.option.harness_rules)
+        if self.config.option.harness_path:
+            return [rule_sets]
+        if not any(rules.preset.workload for rules in rule_sets):
+            raise UsageError("--harness-rules names nothing to launch; give existing output with --harness-path")
+        return launches(rule_sets, ())
+
+    @property
+    def rule_sets(self) -> list[RuleSet]:
+        return list({rules.source: rules for together in self.planned for rules in together}.values())
 
     @cached_property
     def judging(self) -> Judging:
@@ -200,12 +212,10 @@ class _Harness:
     def prepare(self) -> None:
         from harness.errors import UsageError
 
-        if not (any(rules.preset.workload for rules in self.rule_sets) or self.config.option.harness_path):
-            raise UsageError("--harness-rules names nothing to launch; give existing output with --harness-path")
         for path in self.config.option.harness_path:
             if not self._path(path).exists():
                 raise UsageError(f"--harness-path {path}: no such file or folder")
-        assert self.judging
+        _ = self.planned, self.judging
 
     def options(self, default_out: Path) -> LaunchOptions:
         from harness.launch.options import LaunchOptions
@@ -238,14 +248,11 @@ class _Harness:
 
         if paths := [self._path(path) for path in self.config.option.harness_path]:
             return self._once("paths", lambda: check(self.rule_sets, open_runs(paths), self.judging))
-        riders = [each for each in self.rule_sets if not each.preset.workload]
-        leaders = [each for each in self.rule_sets if each not in riders and (rules in riders or each == rules)]
 
-        def launched(leader: RuleSet) -> Result:
-            key = str(self.rule_sets.index(leader))
-            return self._once(key, lambda: self.launch([leader, *riders], self.options(self.shared)))
+        def launched(number: int) -> Result:
+            return self._once(str(number), lambda: self.launch(self.planned[number], self.options(self.shared)))
 
-        return Result.join(map(launched, leaders))
+        return Result.join(launched(number) for number, together in enumerate(self.planned) if rules in together)
 
     def _once(self, key: str, work: Callable[[], Result]) -> Result:
         """The first worker to ask does the work. The others wait, and read its result."""

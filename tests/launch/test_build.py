@@ -64,6 +64,7 @@ def test_builds_that_race_without_locks_both_end_well(source, monkeypatch):
     assert (first, first.read_text()) == (second, "for \n")
 
 
+@pytest.mark.slow
 def test_what_build_copies_is_what_bin_dir_takes(launched):
     done = run("rocprof-harness", "build", "--simulate", "--rules", "gpu-connect", "--out", "my programs")
     program = Path(done.stdout.strip()).absolute()

@@ -121,6 +121,7 @@ def test_a_known_failure_from_a_file_as_windows_saves_it():
     assert {check["gpu"] for check in result["checks"] if check["reason"] == "known-failure"} == {2}
 
 
+@pytest.mark.slow
 def test_doctors_profile_passes_its_own_machine_and_fails_a_broken_one():
     assert run("rocprof-harness", "doctor", "--simulate", "--write-site", "site.json").returncode == 0
     flags = ("--rules", "integrity", "--simulate", "--site", "site.json")

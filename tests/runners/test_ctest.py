@@ -55,6 +55,7 @@ def test_each_rule_set_with_a_workload_is_one_test(home):
 
 
 @pytest.mark.parametrize("ctest", ["ctest", *filter(None, [SYSTEM_CTEST])])
+@pytest.mark.slow
 def test_no_test_asks_for_more_gpus_than_the_spec_has(home, ctest):
     tests = "".join(
         f"rocprof_harness_add_test(NAME {name} COMMAND true RULES integrity GPUS {gpus})\n"

@@ -53,6 +53,7 @@ def test_each_check_is_an_item_with_our_message(pytest_in):
     assert "xgmi-read-grows: flat: GPU 2" in output
 
 
+@pytest.mark.slow
 def test_workers_share_one_launch_and_labels_are_markers(pytest_in, quick, home):
     code, output = pytest_in(*quick, "-n2", "-m", "mine", "--strict-markers")
     assert (code, (home / "launches").read_text()) == (0, "\n"), output
@@ -74,10 +75,20 @@ def test_a_skip_is_a_real_skip_with_its_reason(pytest_in, quick, flags, expected
     assert "no AMD GPU" in output
 
 
+@pytest.mark.slow
 def test_an_item_chosen_alone_does_not_hide_a_run_that_left_nothing(pytest_in, quick):
     code, output = pytest_in(*quick, "--harness-inject=no-output", "-k", "warm")
     assert code == 1
     assert "1 failed" in output
+
+
+@pytest.mark.slow
+def test_a_rule_set_with_no_workload_checks_the_others_launch(pytest_in, quick, home):
+    cold = {"id": "cold", "metric": "gpu.temperature", "expect": "between", "max": 1}
+    (home / "cold.json").write_text(json.dumps({"checks": [cold]}))
+    _, output = pytest_in(*quick, "--harness-rules=cold.json")
+    assert "cold::cold FAILED" in output
+    assert (home / "launches").read_text() == "\n"
 
 
 def test_a_misspelt_rule_set_is_a_usage_error(pytest_in):
@@ -94,6 +105,7 @@ def test_a_misspelt_rule_set_is_a_usage_error(pytest_in):
         ("--harness-inject=crash", "1 failed"),
     ],
 )
+@pytest.mark.slow
 def test_the_fixture_in_the_example(pytest_in, home, flag, outcome):
     shutil.copy(ROOT / "examples/pytest/test_app.py", home)
     assert outcome in pytest_in("--harness-simulate", flag)[1]

@@ -31,7 +31,7 @@ def test_the_simulated_suite_passes_on_both_nodes(cluster, home):
     listed = json.loads(run("rocprof-harness", "list", "--json").stdout)["rule_sets"]
     ran = {(result["runs"][check["run"]]["host"], check["rules"]) for check in result["checks"]}
     assert (code, failures(result), result["simulated"]) == (0, {}, True)
-    assert ran == {(node, rule_set["name"]) for node in ("n1", "n2") for rule_set in listed}
+    assert ran == {(node, rule_set["name"]) for node in ("n1", "n2") for rule_set in listed if rule_set["workload"]}
     assert len(list(home.glob("100%j of it/slurm-*/n?/job.log"))) == 2
 
 
