@@ -20,6 +20,8 @@ from harness.simulate.settings import BadSetting, Settings
 
 _USAGE = "Usage: rocprof-sys-run <OPTIONS> -- <COMMAND> <ARGS>"
 _PR_SET_PDEATHSIG = 1
+_SHORTEST_RUN = 600_000_000
+"""Nanoseconds. A real HIP runtime takes a while to start and stop, and the sampler runs meanwhile."""
 
 
 def main(path: str) -> NoReturn:
@@ -42,6 +44,8 @@ def main(path: str) -> NoReturn:
         from harness.simulate.sensors import Sensors
 
         end = max(now, activity.end)
+        rest = max(0, _SHORTEST_RUN - (end - start)) // 2
+        start, end = start - rest, end + rest
         finalize(
             settings, Sensors(driver, activity, [*range(start, end, settings.period()), end]), command, pid, status
         )

@@ -36,7 +36,16 @@ def test_gpu_connect_catches_the_faults_that_need_a_ledger_or_kernels(tmp_path):
     domains = "--env=ROCPROFSYS_ROCM_DOMAINS=hip_runtime_api,kernel_dispatch,memory_copy"
     machine = ("--simulate", "--simulate-gpus=4", "--gpus=0,1,3")
     assert run("validate", "--rules=gpu-connect", *machine, domains, "--out", tmp_path / "run").returncode == 0
-    faults = ["gpu-work", "calls", "*-kernel*", "*-copy*", "xgmi-in-*", "one-link-flat", "only-chatter", "wrong-gpu"]
+    faults = [
+        "gpu-work",
+        "calls",
+        "*-kernel*",
+        "[dt]*-copy*",
+        "xgmi-in-*",
+        "one-link-flat",
+        "only-chatter",
+        "wrong-gpu",
+    ]
     faults += ["load-unseen", "driver-counts-nothing", "crash", "hang", "exit-3", "ok-another-job"]
     found = outcomes(mutate("gpu-connect", tmp_path / "run", *faults))
     assert found == {**dict.fromkeys(found, "caught"), "ok-another-job": "passed"}

@@ -124,6 +124,12 @@ def test_sensors_respond_on_the_gpu_that_worked(node):
     assert times[:-1] == list(range(times[0], times[-1], 10_000_000))
 
 
+def test_the_shortest_run_still_gets_the_polls_of_a_real_start_up(node):
+    node = node(gpus=1)
+    assert node.run("--", "true")[0] == 0
+    assert len(node.readings("device_temp")[0, "device_temp"]) >= 0.5 * 50
+
+
 def test_domains_choose_what_is_recorded(node):
     node = node(gpus=2)
     node.profile(ROCM_DOMAINS="kernel_dispatch,memory_copy,memory_allocation", SAMPLING_GPUS="0-1")

@@ -100,9 +100,10 @@ def _forget_the_gpu(specimen: Specimen) -> None:
         )(specimen)
 
 
-def _kernels_show_the_load(specimen: Specimen) -> None:
-    if not any(span.kind == "kernel" for editor in specimen.editors for span in editor.spans):
-        raise NotApplicable("it needs traced kernels, to show that there was a load")
+def _load_is_known(specimen: Specimen) -> None:
+    traced = any(span.kind == "kernel" for editor in specimen.editors for span in editor.spans)
+    if not traced and Need.LEDGER not in specimen.has:
+        raise NotApplicable("it needs traced kernels or a ledger, to show that there was a load")
 
 
 # fmt: off
@@ -207,7 +208,7 @@ SENSORS = (
     Fault("temperature-absent", "One GPU has no temperature", f"{_ABSENT} unsupported", _gpu("gpu.temperature", lost),
           warning_is_enough=True),
     Fault("load-unseen", "One GPU's load and power stay as they were at rest", "flat sentinel out-of-range",
-          together(_kernels_show_the_load, _gpu("gpu.busy gpu.power", frozen)), warning_is_enough=True),
+          together(_load_is_known, _gpu("gpu.busy gpu.power", frozen)), warning_is_enough=True),
     Fault("sdma-zero", "SDMA usage is 0 throughout", "flat sentinel out-of-range", counters("gpu.sdma", set_to(0))),
     Fault("hardware-counters-zero", "Hardware counters are there and all 0", "flat out-of-range mismatch",
           counters(HARDWARE, set_to(0))),
