@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import json
 import sys
+import textwrap
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import groupby
@@ -102,7 +103,7 @@ def _report(score: Score) -> Iterator[str]:
 
     caught, survivors = score.having(Outcome.CAUGHT), score.having(*SURVIVING)
     alarms, idle = score.having(Outcome.FALSE_ALARM), score.having(Outcome.NOT_APPLICABLE)
-    yield f"{score.run} passes unchanged" + (" (simulated)" if score.healthy.simulated else "")
+    yield f"{score.path} passes unchanged" + (" (simulated)" if score.healthy.simulated else "")
     width = max(len(trial.fault) for trial in score.trials)
     for topic, trials in groupby(caught, key=lambda trial: trial.topic):
         yield from ("", f"Caught: {topic}")
@@ -110,10 +111,10 @@ def _report(score: Score) -> Iterator[str]:
     if idle:
         yield from ("", "Not applicable to this run")
         for cause, trials in groupby(sorted(idle, key=lambda trial: trial.message), key=lambda trial: trial.message):
-            yield f"  {cause}: {', '.join(trial.fault for trial in trials)}"
+            yield from _wrapped(f"{cause}: {', '.join(trial.fault for trial in trials)}")
     for title, checks in (("never fired", score.never_fired), ("this run gives nothing to do", score.never_ran)):
         if checks:
-            yield from ("", f"Checks that {title}", *(f"  {check}" for check in checks))
+            yield from ("", f"Checks that {title}", *_wrapped(", ".join(checks)))
     for title, outcome in (
         ("False alarms: healthy runs that fail", Outcome.FALSE_ALARM),
         ("Survived in a file that the rules never look at", Outcome.UNWATCHED),
@@ -132,6 +133,10 @@ def _report(score: Score) -> Iterator[str]:
         + (f"; {healthy - len(alarms)} of {healthy} healthy oddities passed" if healthy else "")
         + (f"; {len(idle)} not applicable" if idle else "")
     )
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, 110, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False)
 
 
 def _catchers(trial: Trial) -> str:

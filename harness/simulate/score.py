@@ -94,7 +94,7 @@ def _parts_read(check: Check) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class Score:
-    run: str
+    path: str
     healthy: Result
     trials: tuple[Trial, ...]
 
@@ -124,7 +124,7 @@ class Score:
         return {
             "format": FORMAT,
             "exit_code": self.exit_code,
-            "run": self.run,
+            "path": self.path,
             "simulated": self.healthy.simulated,
             "counts": {outcome.value: counts[outcome] for outcome in Outcome},
             "survivors": [trial.fault for trial in self.having(*SURVIVING)],

@@ -106,8 +106,11 @@ def test_one_file_alone(file, other):
     assert score["exit_code"] == 0
 
 
-def test_nothing_to_try_is_no_pass():
-    assert mutate("gpu-connect", LEGACY, "kernel-doubled")["exit_code"] == 77
+def test_nothing_to_try_is_no_pass_and_a_score_replaces_the_last(tmp_path):
+    for _ in range(2):
+        flags = ("--rules=gpu-connect", "--only=kernel-doubled", "--json", tmp_path / "score.json")
+        assert run("rocprof-harness", "mutate", *flags, LEGACY).returncode == 77
+    assert json.loads((tmp_path / "score.json").read_text())["counts"]["not-applicable"] == 1
 
 
 @needs_shared
