@@ -31,6 +31,10 @@ class Readings:
     growth: float = 0
     hertz: float = 0
 
+    @property
+    def has_blanks(self) -> bool:
+        return self.readings < self.samples
+
     def add(self, series: Series) -> None:
         values = series.readings[np.isfinite(series.readings)]
         self.unit = self.unit or series.stated_unit

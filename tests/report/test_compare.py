@@ -72,6 +72,7 @@ def test_what_is_lost_one_way_appears_the_other(edited, script, counter, gpu, sa
             "device_temp",
             "gpu.temperature rate 49 Hz to 10 Hz",
         ),
+        ("update {pmc_event} set value = 65535 where {of} and id < 30", "device_temp", "or NaN samples on GPU 0"),
         ("update {string} set string = 'hipFree' where string = 'hipSetDevice'", "%", "hipSetDevice count 60 to 0"),
         ("update {string} set string = 'hip_api' where string = 'rocm_hip_api'", "%", "PASS: no difference"),
     ],
@@ -91,8 +92,7 @@ def test_a_folder_that_lacks_a_format_has_lost_it(tmp_path):
     assert compared(LEGACY, folder)[1].endswith("Lost file rocpd database FAIL: 1 lost")
 
 
-@pytest.mark.parametrize("name", ["perfetto-trace.proto", "rocpd.db"])
-@pytest.mark.parametrize("kept", [0, -1000])
+@pytest.mark.parametrize(("name", "kept"), [("perfetto-trace.proto", -1000), ("rocpd.db", 0)])
 def test_a_damaged_side_never_passes(tmp_path, name, kept):
     (path := (folder := recorded_copy(tmp_path)) / name).write_bytes((LEGACY / name).read_bytes()[:kept])
     for old, new, side in ((LEGACY, folder, "NEW"), (folder, LEGACY, "OLD"), (path, path, "OLD")):

@@ -151,6 +151,7 @@ def test_a_damaged_history_is_named(database, add):
         shown(database)
 
 
+@pytest.mark.slow
 def test_the_command(database):
     for name in ("gpu-connect-legacy", "gpu-connect-one-gpu-silent"):
         run("validate", "--rules", "gpu-connect", TRACES / name, "--history", database)

@@ -57,6 +57,7 @@ def test_the_bounds_are_tolerant():
     assert done.returncode == 0 and checks["hipMemcpyAsync"]["count"] == {"min": 60 * 0.75, "max": 60 * 1.5}
 
 
+@pytest.mark.slow
 def test_a_check_that_the_run_fails_is_left_out_aloud(tmp_path):
     done = run("rocprof-harness", "init", SILENT)
     (rules := tmp_path / "rules.json").write_text(done.stdout)
@@ -64,6 +65,7 @@ def test_a_check_that_the_run_fails_is_left_out_aloud(tmp_path):
     assert validate(rules, SILENT).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_no_rules_are_drawn_from_a_damaged_or_empty_run(tmp_path):
     (trace := recorded_copy(tmp_path) / "perfetto-trace.proto").write_bytes(
         (LEGACY / "perfetto-trace.proto").read_bytes()[:-9]

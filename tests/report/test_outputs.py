@@ -65,6 +65,7 @@ def test_a_wrong_call_still_gives_every_report(tmp_path):
     assert all(b"no-such-set" in (tmp_path / kind).read_bytes() for kind in KINDS)
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_earlier_report_whole(tmp_path):
     (page := tmp_path / "page.html").write_text("earlier")
     command = ['ulimit -f 8; exec "$@"', "sh", BIN / "validate", "--rules", "gpu-connect", SILENT, "--html", page]
@@ -131,6 +132,7 @@ def test_standard_output_holds_the_report_alone():
     assert json.loads(done.stdout)["verdict"] == "fail" and "FAIL:" in done.stderr
 
 
+@pytest.mark.slow
 def test_standard_output_that_is_a_log_file_is_added_to(tmp_path):
     with (log := tmp_path / "log").open("w") as file:
         print("earlier", file=file, flush=True)

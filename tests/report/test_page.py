@@ -59,6 +59,7 @@ def test_a_pause_lifts_the_line_and_is_marked(edited):
     assert width == pytest.approx((plot.RIGHT - plot.LEFT) * 21 / 45, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", ["9e999", "-9e999", "1.7e308", "-1.7e308", "1e-320", "null", "18446744073709551615"])
 @pytest.mark.parametrize("which", ["", "and id % 5 = 0"])
 def test_any_reading_can_be_drawn(edited, value, which):

@@ -89,6 +89,7 @@ def test_history(tmp_path, name, shown):
     assert printable(text) and text.count(shown) == 6
 
 
+@pytest.mark.slow
 def test_names_in_a_real_file_reach_every_command_as_text(tmp_path, edited):
     name = "<script>alert(1)</script>\x1b[2J[bold]"
     shown = r"<script>alert(1)</script>\x1b[2J[bold]"
