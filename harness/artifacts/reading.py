@@ -26,12 +26,12 @@ def each_process(
 ) -> list[T]:
     """Each process's recordings are reduced, and let go, before the next ones load. Progress runs from 0 to 1."""
     sizes = {artifact: artifact.size for process in processes for artifact in process}
-    done = dict.fromkeys(sizes, 0)
+    done, total = dict.fromkeys(sizes, 0), max(sum(sizes.values()), 1)
 
     def read(artifact: Artifact) -> Recording:
         def advance(bytes_read: int, _: int = 0) -> None:
             done[artifact] = min(bytes_read, sizes[artifact])
-            progress(sum(done.values()) / max(sum(sizes.values()), 1))
+            progress(sum(done.values()) / total)
 
         recording = artifact.read(advance, columns=columns)
         advance(sizes[artifact])
