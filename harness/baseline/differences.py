@@ -117,6 +117,10 @@ def _metric_changes(
         yield "rate {:,.0f} Hz to {:,.0f} Hz".format(*rates)
     elif _apart(*(samples := typical(lambda one: one.samples)), DRIFT):
         yield "samples a series {:,.0f} to {:,.0f}".format(*samples)
+    yield from _value_changes(metric, pairs)
+
+
+def _value_changes(metric: str, pairs: Mapping[Place, tuple[Readings, Readings]]) -> Iterator[str]:
     if blank := {place for place, (one, other) in pairs.items() if other.has_blanks and not one.has_blanks}:
         yield f'now has "not supported" or NaN samples {_where(blank, pairs)}'.rstrip()
 
