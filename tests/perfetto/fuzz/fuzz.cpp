@@ -20,7 +20,8 @@ auto scan(Bytes input, size_t piece) {
   for (size_t row = 0; row < slices.ts.size(); ++row) {
     const bool in_order = !row || slices.ts[row - 1] <= slices.ts[row];
     const bool after_parent = slices.parent[row] == kNone || slices.parent[row] < row;
-    if (!in_order || !after_parent || slices.dur[row] < kUnclosed || slices.track[row] >= trace.tracks.size()) std::abort();
+    const bool has_track = slices.track[row] < trace.tracks.size();
+    if (!in_order || !after_parent || slices.dur[row] < kUnclosed || !has_track) std::abort();
   }
   size_t arguments = 0;
   read_arguments(trace, [](auto) { return true; }, [&](auto, const auto& rows) { arguments += rows.size(); });

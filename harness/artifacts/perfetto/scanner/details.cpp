@@ -20,7 +20,8 @@ class Arguments {
 
  private:
   std::optional<Bytes> look_up(Iids Interned::*iids, uint64_t iid) {
-    if (const Text text = (trace_.interned_in(generation_).*iids).get(iid, generation_)) return trace_.annotation_strings[text];
+    const Text text = (trace_.interned_in(generation_).*iids).get(iid, generation_);
+    if (text) return trace_.annotation_strings[text];
     ++errors_.unknown_iids;
     return std::nullopt;
   }

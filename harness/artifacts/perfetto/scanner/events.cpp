@@ -111,13 +111,13 @@ void PacketReader::read_descriptor(Bytes message, int64_t ts, Sequence& sequence
       case 8: counter = field; break;
       case 5: descriptor.parent = descriptor_of(field.value); break;
       case 9: descriptor.separate = field.value; break;
-      case 15: descriptor.merge = static_cast<Descriptor::Merge>(field.value == 2 || field.value == 3 ? field.value - 1 : 0); break;
+      case 15: descriptor.merge = field.value == 2 ? Merge::Never : field.value == 3 ? Merge::ByKey : Merge{}; break;
       case 16: merge_key = field; break;
     }
   }
   if (!uuid.id) return trace_.count("track_event_tokenizer_errors");
   if (name.id || static_name.id) descriptor.name = trace_.strings.intern((name.id ? name : static_name).bytes());
-  if (merge_key.id && descriptor.merge == Descriptor::Merge::ByKey)
+  if (merge_key.id && descriptor.merge == Merge::ByKey)
     descriptor.merge_key = trace_.strings.intern(merge_key.bytes());
 
   if (thread.id || process.id) {
@@ -170,7 +170,7 @@ void PacketReader::declare(uint32_t index, const Descriptor& descriptor) {
       known.counter = trace_.counters.size();
       trace_.counters.emplace_back().unit = known.unit;
     }
-  } else if (descriptor.name && (!known.name || known.merge == Descriptor::Merge::Never)) {
+  } else if (descriptor.name && (!known.name || known.merge == Merge::Never)) {
     known.name = descriptor.name;
   }
   if (known.is_counter) trace_.counters[known.counter].name = known.name;

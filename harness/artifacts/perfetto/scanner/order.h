@@ -20,11 +20,12 @@ class TimeOrder {
   // In a large trace another thread merges the next batch while this one visits the last.
   template <class Visit>
   void for_each(Visit visit) {
-    for (Batch batch = next_batch(); !batch.empty();) {
+    alignas(64) Batch batch, next;  // on cache lines of their own
+    for (fill(batch); !batch.empty(); batch.swap(next)) {
       const auto when = batch.size() == kBatchSize ? std::launch::async | std::launch::deferred : std::launch::deferred;
-      auto next = std::async(when, &TimeOrder::next_batch, this);
+      auto filling = std::async(when, [&] { fill(next); });
       for (const Event& event : batch) visit(event);
-      batch = next.get();
+      filling.get();
     }
   }
 
@@ -36,8 +37,8 @@ class TimeOrder {
   using Batch = std::vector<Event>;
   static constexpr size_t kBatchSize = 1 << 16;
 
-  Batch next_batch() {
-    Batch batch;
+  void fill(Batch& batch) {
+    batch.clear();
     batch.reserve(kBatchSize);
     while (batch.size() < kBatchSize && (count_ || !waiting_.empty())) {
       if (!waiting_.empty() && (!count_ || waiting_.back() < heap_[1])) admit();
@@ -47,7 +48,6 @@ class TimeOrder {
       if (at + 1 < end) sink(key(at + 1, end));
       else sink(std::exchange(heap_[count_--], kNever));
     }
-    return batch;
   }
 
   Key key(uint64_t at, uint64_t end) const { return Key(events_[at].ts) << 64 | at << 32 | end; }
@@ -75,7 +75,7 @@ class TimeOrder {
   }
 
   const Event* events_;
-  std::vector<Key> waiting_;            // the earliest is last
+  std::vector<Key> waiting_;                             // the earliest is last
   std::vector<Key> heap_ = std::vector<Key>(4, kNever);  // from index 1
   size_t count_ = 0;
 };

@@ -102,8 +102,8 @@ void PacketReader::read_compressed(Bytes deflated) {
 
 void PacketReader::enqueue(const OtherPacket& packet) {
   if (packet.ts < 0) return trace_.count("trace_sorter_negative_timestamp_dropped");
-  const bool adds_nothing = packet.descriptor == kNone && !queue_.others.empty() && queue_.others.back().ts == packet.ts;
-  if (!adds_nothing) queue_.others.push_back(packet);
+  const bool same_time = !queue_.others.empty() && queue_.others.back().ts == packet.ts;
+  if (packet.descriptor != kNone || !same_time) queue_.others.push_back(packet);
 }
 
 [[gnu::always_inline]] inline PacketReader::Sequence& PacketReader::sequence_of(uint32_t id) {

@@ -22,9 +22,9 @@ struct Event {
 };
 static_assert(sizeof(Event) == 24);
 
-struct Descriptor {
-  enum class Merge { ByName, Never, ByKey };
+enum class Merge { ByName, Never, ByKey };  // which sibling tracks share rows
 
+struct Descriptor {
   bool described = false;
   Text name = 0, unit = 0, merge_key = 0, counter_categories = 0;
   uint32_t parent = 0;  // into Queue::descriptors, whose first is the default track

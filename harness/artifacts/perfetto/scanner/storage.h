@@ -1,9 +1,6 @@
 // Containers for millions of rows.
 #pragma once
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <deque>
@@ -18,15 +15,6 @@
 namespace scanner {
 
 constexpr uint32_t kNone = UINT32_MAX;
-
-// Faulting in small pages takes a quarter of a large scan. This is a hint, so it may fail.
-inline void prefer_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] size_t size) {
-#ifdef MADV_HUGEPAGE
-  if (size < 4 << 20) return;
-  const size_t lead = reinterpret_cast<uintptr_t>(block) % getpagesize();
-  madvise(static_cast<char*>(block) - lead, lead + size, MADV_HUGEPAGE);
-#endif
-}
 
 // A vector of plain values that grows by realloc, which moves pages where std::vector would copy them
 // and so hold everything twice.
@@ -47,7 +35,6 @@ class Column {
     if (!grown) throw std::bad_alloc();
     data_ = static_cast<T*>(grown);
     capacity_ = capacity;
-    prefer_huge_pages(grown, capacity * sizeof(T));
   }
   T* extend(size_t count) {
     if (size_ + count > capacity_) reserve(std::max(size_ + count, 2 * capacity_));

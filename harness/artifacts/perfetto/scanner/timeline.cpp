@@ -7,7 +7,8 @@ namespace {
 
 class Timeline {
  public:
-  Timeline(const Queue& queue, Trace& trace) : queue_(queue), trace_(trace), slices_(trace.slices), tracks_(queue, trace) {
+  Timeline(const Queue& queue, Trace& trace)
+      : queue_(queue), trace_(trace), slices_(trace.slices), tracks_(queue, trace) {
     for (auto* column : {&slices_.ts, &slices_.dur}) column->reserve(queue.slice_count);
     for (auto* column : {&slices_.name, &slices_.category, &slices_.depth, &slices_.track, &slices_.parent})
       column->reserve(queue.slice_count);
@@ -144,7 +145,8 @@ class Timeline {
         stack.pop_back();
       }
     }
-    lane.holds_closed = !std::all_of(stack.begin(), stack.end(), [&](uint32_t s) { return slices_.dur[s] == kUnclosed; });
+    const auto is_closed = [&](uint32_t slice) { return slices_.dur[slice] != kUnclosed; };
+    lane.holds_closed = std::any_of(stack.begin(), stack.end(), is_closed);
   }
 
   void attach(const Event& event, uint32_t slice) {

@@ -74,11 +74,12 @@ void Tracks::place(uint32_t index, Text event_name) {
 
   if (descriptor.identity.tid && !descriptor.separate) {
     state.row = thread_row(track.utid);
-  } else if (state.is_root || descriptor.is_counter || descriptor.merge == Descriptor::Merge::Never) {
+  } else if (state.is_root || descriptor.is_counter || descriptor.merge == Merge::Never) {
     state.row = add_row(track);
   } else {
-    const Text key = descriptor.merge == Descriptor::Merge::ByKey ? descriptor.merge_key : track.name;
-    const auto [entry, is_new] = siblings_by_key_.try_emplace({descriptor.parent, descriptor.merge, key}, siblings_.size());
+    const Text key = descriptor.merge == Merge::ByKey ? descriptor.merge_key : track.name;
+    const auto [entry, is_new] =
+        siblings_by_key_.try_emplace({descriptor.parent, descriptor.merge, key}, siblings_.size());
     if (is_new) siblings_.emplace_back();
     state.siblings = entry->second;
   }

@@ -51,7 +51,7 @@ class Tracks {
   Trace& trace_;
   std::vector<State> states_;
   std::vector<Siblings> siblings_;
-  std::map<std::tuple<uint32_t, Descriptor::Merge, Text>, uint32_t> siblings_by_key_;
+  std::map<std::tuple<uint32_t, Merge, Text>, uint32_t> siblings_by_key_;
   std::unordered_map<uint32_t, uint32_t> upids_{{0, 0}}, thread_rows_;
   std::map<std::pair<uint32_t, uint32_t>, uint32_t> utids_{{{0, 0}, 0}};  // by tid and upid
   std::set<uint32_t> described_threads_, described_processes_;

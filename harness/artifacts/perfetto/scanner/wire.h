@@ -37,6 +37,18 @@ class Fields : public Field {
   // Steps to the next field. After a field that cannot be read, `left` still includes it.
   [[gnu::always_inline]] bool next() {
     if (at_ == end_) return false;
+    // Most fields are a one-byte tag and then a one-byte number or size.
+    const uint64_t pair = left() < 2 ? 0 : little_endian(at_, 2);
+    if (__builtin_expect(!(pair & 0x8085) && pair & 0x78, 1)) {
+      id = pair >> 3 & 15;
+      wire = static_cast<Wire>(pair & 2);
+      value = pair >> 8;
+      data = at_ + 2;
+      const size_t size = wire == Wire::Sized ? value : 0;
+      if (size > left() - 2) return fail(Stop::Cut);
+      at_ = data + size;
+      return true;
+    }
     const char* at = at_;
     uint64_t tag;
     if (!varint(at, tag)) return false;
