@@ -71,10 +71,10 @@ def test_columns_outlive_their_recording(read):
     assert starts.tolist() == list(range(50_000))
 
 
-def test_tables_of_many_rows(read):
+def test_many_rows_from_writers_that_take_turns(read):
     count = 70_000
     notes = [{"name": "n", "int_value": 2}]
-    events = (event(INSTANT, time, debug_annotations=notes) for time in range(count))
+    events = (event(INSTANT, time, debug_annotations=notes) for turn in range(7) for time in range(turn, count, 7))
     statement = "SELECT COUNT(*), SUM(int_value), SUM(ts = id) FROM slice JOIN args USING (arg_set_id)"
     assert read(trace(*events)).sql.query(statement).rows == [(count, 2 * count, count)]
 
