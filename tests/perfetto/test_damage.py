@@ -51,7 +51,7 @@ def test_a_cut_trace_among_joined_ones(read):
     assert faults(read(REAL + REAL[:MIDDLE])) >= {"truncated"}
 
 
-@pytest.mark.parametrize("data", [b"", b"\n", b"\0" * 100, b"text", gzip.compress(b""), b"\x1f\x8b"])
+@pytest.mark.parametrize("data", [b"", b"\n", b"\0" * 100, b"text", gzip.compress(b"", mtime=0), b"\x1f\x8b"])
 def test_nothing_readable(data, read):
     recording = read(data)
     assert not recording.health.readable
