@@ -83,7 +83,7 @@ def launch_and_check(
         repeat = f"validate {shlex.join(rules_flags(together))} {options.repeat or ''}".rstrip()
         try:
             folder = launch(first.name, first.preset, replace(options, repeat=repeat), status)
-            result = check(together, open_runs([folder])[:1], judging)
+            result = check(together, open_runs([folder]), judging)
             write_whole(folder / RESULT_FILE, as_json(result))
         except UsageError:
             raise

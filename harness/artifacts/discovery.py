@@ -60,13 +60,16 @@ def artifact_at(path: Path) -> Artifact:
 
 
 def run_folders(top: Path) -> dict[Path, list[Path]]:
-    """The files under `top`, by the run that they belong to: the nearest folder with a record or a log."""
+    """The files under `top`, by the run that they belong to: the nearest folder with a record, else with a log."""
     runs: dict[Path, list[Path]] = {}
-    owners = {top.parent: top}
+    owners, launches = {top.parent: top}, set()
     for name, folders, files in os.walk(top, onerror=_unreadable):
         folder = Path(name)
         folders[:] = sorted(child for child in folders if not child.startswith("."))
-        marked = {record.FILE_NAME, LOG_NAME} & {file.lower() for file in files}
+        names = {file.lower() for file in files}
+        if record.FILE_NAME in names:
+            launches.add(folder)
+        marked = folder in launches or (LOG_NAME in names and owners[folder.parent] not in launches)
         owner = owners[folder] = folder if marked or folder == top else owners[folder.parent]
         runs.setdefault(owner, []).extend(folder / file for file in sorted(files, key=_naturally))
     return runs
@@ -98,6 +101,9 @@ def _paired(artifacts: list[Artifact]) -> Iterator[Process]:
     traces = [artifact for artifact in artifacts if artifact.format == "perfetto"]
     databases = [artifact for artifact in artifacts if artifact.format == "rocpd"]
     traces = [trace for trace in traces if not is_merged(trace)] or traces
+    if len(databases) > 1 and all(map(is_merged, traces)):  # it holds more than any one of them
+        yield from ((artifact,) for artifact in artifacts)
+        return
     if len(traces) == len(databases) == 1 and None in (traces[0].number, databases[0].number):
         yield traces[0], databases[0]
         return

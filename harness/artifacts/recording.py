@@ -47,8 +47,8 @@ class Series:
 
     @cached_property
     def readings(self) -> NDArray[np.float64]:
-        """The values without those, and without NaN."""
-        blank = self.unsupported | np.isnan(self.values)
+        """The values without those, and without NaN and infinities."""
+        blank = self.unsupported | ~np.isfinite(self.values)
         return self.values[~blank] if blank.any() else self.values
 
     @property

@@ -44,6 +44,8 @@ class Run:
     """From the collectors other than rocprof-sys."""
     merged: tuple[Artifact, ...] = ()
     """Each `merged.proto`. It is among `processes` only where its ranks' own traces are absent."""
+    described: tuple[Path, ...] = ()
+    """Each `metadata*.json`: the profiler writes one for each process."""
 
     def recordings(self) -> Iterator[Recording]:
         """One for each process and format. Each is read when its turn comes."""
@@ -111,7 +113,8 @@ def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path],
     facts = next(stored(r"run\.json", record.FORMAT, lambda document: from_json(RunRecord, document)), None)
     ledgers = tuple(stored(r"ledger-.*\.json", ledger.FORMAT, lambda document: from_json(Ledger, document)))
     logs = named(r"console\.log")
-    settings, version = _metadata(named(r"metadata(-.*)?\.json"))
+    described = tuple(named(r"metadata(-.*)?\.json"))
+    settings, version = _metadata(described)
     return Run(
         path,
         folder,
@@ -125,6 +128,7 @@ def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path],
         damaged if whole else {},
         tuple(filter(holds_counters, files)),
         tuple(filter(discovery.is_merged, artifacts)),
+        described,
     )
 
 
@@ -138,7 +142,7 @@ def _document(path: Path, version: int) -> Any:
     return document
 
 
-def _metadata(files: list[Path]) -> tuple[dict[str, str], str | None]:
+def _metadata(files: tuple[Path, ...]) -> tuple[dict[str, str], str | None]:
     """The profiler's own account of its settings. It is optional, so one of an unknown shape is passed over."""
     try:
         [document] = json.loads(files[0].read_bytes()).values()

@@ -1,5 +1,7 @@
 """Tells "not supported" from a reading. Drivers say it with all ones, in the width of the field."""
 
+from itertools import product
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,22 +13,15 @@ _SCALES = (1, 1e-3, 1e-6, 1 / 1024, 1 / 1024**2, 1e3, 1024)
 
 def sentinels(metric: str, values: NDArray[np.float64]) -> NDArray[np.bool_]:
     known = BY_NAME.get(metric)
-    found = np.abs(values) >= 2.0**63
+    found = (np.abs(values) >= 2.0**63) & np.isfinite(values)
     if not known:
         return found
     found |= (values == -1) & (metric != "gpu.temperature")
     low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
-    for bits in (16, 32, 64):
-        all_ones = 2.0**bits - 1
-        if bits >= known.bits:
-            for scaled in (all_ones * scale for scale in _SCALES if low * 0.99 <= all_ones * scale <= high * 1.01):
-                found |= np.abs(values - scaled) <= scaled * 1e-12
-        elif (
-            low <= all_ones <= high
-            and (same := values == all_ones).any()
-            and _stands_out(values, same, known.accumulates, bits)
-        ):
-            found |= same
+    for bits, scale in product((16, 32, 64), _SCALES):
+        all_ones = (2.0**bits - 1) * scale
+        if low * 0.99 <= all_ones <= high * 1.01 and (same := np.abs(values - all_ones) <= all_ones * 1e-12).any():
+            found |= same & (bits >= known.bits or _stands_out(values, same, known.accumulates, bits))
     return found
 
 

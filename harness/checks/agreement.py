@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 
-from harness.artifacts.names import BY_NAME, category_kind, title
-from harness.artifacts.recording import Ints, Recording, Series, Spans
-from harness.checks.finding import Findings, counted, failed, faults_or, listed, number, seconds, warned
+from harness.artifacts.names import BY_NAME, category_kind
+from harness.artifacts.recording import Ints, Recording, Spans
+from harness.checks.finding import Findings, counted, failed, faults_or, listed, seconds, warned
+from harness.checks.sample_agreement import differing_series
 from harness.checks.scope import Scope
-from harness.checks.timeline import main_region
 from harness.result import CheckResult, Reason
 from harness.ruleset.model import AgreeCheck
 
@@ -23,8 +24,8 @@ WORST_SKEW_NS = 100_000_000
 """The thread may lose its core in between."""
 
 _KNOWN_TO_BE_IN_BOTH = ("user", "host", "timer_sampling", "rocm_marker_api", "python")
-_KERNELS_TO_LOOK_AT = 2000
-_MEMORY_DIVIDED_TWICE = 1e6
+_SPANS_TO_LOOK_INTO = 2000
+_NUMBERED_BY_EACH_WRITER = {"src_agent", "dst_agent"}
 
 
 def check_agreement(rule: AgreeCheck, scope: Scope) -> Findings:
@@ -33,7 +34,9 @@ def check_agreement(rule: AgreeCheck, scope: Scope) -> Findings:
     trace, database = scope.recordings
     if rule.agree == "samples":
         count = sum(len(series.times) for series in database.series if series.metric in BY_NAME)
-        yield from faults_or(_samples(trace, database), f"both files have the same {counted(count, 'GPU sample')}")
+        yield from faults_or(
+            differing_series(trace, database), f"both files have the same {counted(count, 'GPU sample')}"
+        )
     elif rule.agree == "regions":
         count = len(database.hip_calls) + len(database.of_kind("region"))
         yield from faults_or(_regions(trace, database), f"both files have the same {counted(count, 'region')}")
@@ -41,7 +44,7 @@ def check_agreement(rule: AgreeCheck, scope: Scope) -> Findings:
         kind = "kernel" if rule.agree == "kernels" else "copy"
         sides = (trace.kernels, database.kernels) if kind == "kernel" else (trace.copies, database.copies)
         fault = _differing_counts(kind, *map(_counts, sides)) or _differing_times(kind, *sides, exact=True)
-        fault = fault or (_differing_gpus(*sides) if kind == "kernel" else None)
+        fault = fault or _differing_values(kind, *sides)
         yield from faults_or([fault] if fault else [], f"both files have the same {counted(len(sides[1]), kind)}")
 
 
@@ -79,7 +82,8 @@ def _regions(trace: Recording, database: Recording) -> Findings:
                 and seen[name] >= _outermost(traced[traced.having("name", name.__eq__)])
             ):
                 expected[name] = seen[name]
-        if fault := _differing_counts(noun, expected, seen) or _differing_times(noun, traced, stored, ends_are_right):
+        fault = _differing_counts(noun, expected, seen) or _differing_times(noun, traced, stored, ends_are_right)
+        if fault := fault or (_differing_values(noun, traced, stored) if noun == "HIP call" else None):
             yield fault
 
 
@@ -115,31 +119,53 @@ def _differing_times(
 ) -> CheckResult | None:
     both = _counts(traced), _counts(stored)
     names = {name: code for code, name in enumerate(n for n in both[0] if both[0][n] == both[1][n])}
-    edges = ["start", "end"] if ends_are_right and not traced.unclosed.any() else ["start"]
-    for edge in edges:
+    limit = SAME_CLOCK_READING_NS if exact else TYPICAL_SKEW_NS if noun == "HIP call" else WORST_SKEW_NS
+    for edge in ["start", "end"] if ends_are_right and not traced.unclosed.any() else ["start"]:
         (codes, first), (_, second) = (_by_name(side, names, edge, exact) for side in (traced, stored))
         apart = np.abs(first - second)
-        limit = SAME_CLOCK_READING_NS if exact else TYPICAL_SKEW_NS if noun == "HIP call" else WORST_SKEW_NS
         if len(apart) and (apart.max() > limit or (len(apart) > 10 and np.mean(apart > TYPICAL_SKEW_NS) > 0.5)):
             at = int(apart.argmax())
             seen = f"{edge}s at {first[at]} ns in the trace and at {second[at]} ns in the database"
             return failed(Reason.MISMATCH, f"the {noun} {list(names)[codes[at]]} {seen}, {seconds(apart[at])} apart")
+        if noun == "HIP call" and not apart.any():  # both files took the starts from one reading, so the ends too
+            limit = SAME_CLOCK_READING_NS
     return None
 
 
-def _differing_gpus(traced: Spans, stored: Spans) -> CheckResult | None:
-    """Writers number agents in their own ways, but kernels that share a GPU in one file must in the other."""
-    alone = np.flatnonzero((np.diff(traced.start, prepend=-1) != 0) & (np.diff(traced.start, append=-1) != 0))
-    some = alone[:: len(alone) // _KERNELS_TO_LOOK_AT + 1]
-    pairs = {
-        (first.get("node_id", first.get("agent")), second.get("agent"))
-        for first, second in zip(traced[some].arguments(), stored[some].arguments(), strict=True)
-    }
-    gpus = [{pair[side] for pair in pairs} for side in (0, 1)]
-    if None in gpus[0] or len(pairs) == len(gpus[0]) == len(gpus[1]):
+def _differing_values(noun: str, traced: Spans, stored: Spans) -> CheckResult | None:
+    """Whole-number arguments that both files have, and a kernel's GPU, of spans spread over the run."""
+    shared, in_trace, in_database = np.intersect1d(_untied(traced), _untied(stored), return_indices=True)
+    rows = np.flatnonzero(shared >= 0)[:: len(shared) // _SPANS_TO_LOOK_INTO + 1]
+    traced, stored = traced[in_trace[rows]], stored[in_database[rows]]
+    gpus = set()
+    for row, (first, second) in enumerate(zip(traced.arguments(), stored.arguments(), strict=True)):
+        what = f"the {noun} {traced.strings[traced.name[row]]} at {traced.start[row]} ns"
+        for key in sorted(first.keys() & second.keys() - _NUMBERED_BY_EACH_WRITER):
+            if None not in (values := (_whole(first[key]), _whole(second[key]))) and values[0] != values[1]:
+                return failed(
+                    Reason.MISMATCH, f"{what} has {key} {first[key]} in the trace and {second[key]} in the database"
+                )
+        if noun == "kernel" and second.get("gpu") is None:
+            return failed(Reason.MISMATCH, f"{what} is booked to no GPU in the database")
+        gpus.add((first.get("node_id", first.get("agent")), second.get("gpu")))
+    # Kernels that share a GPU in one file must share one in the other.
+    sides = [{pair[side] for pair in gpus} for side in (0, 1)]
+    if noun != "kernel" or None in sides[0] or len(gpus) == len(sides[0]) == len(sides[1]):
         return None
-    seen = listed(sorted(f"{first} as {second}" for first, second in pairs), 8)
-    return failed(Reason.MISMATCH, f"kernels are booked to other GPUs: the database has the trace's agent {seen}")
+    seen = listed(sorted(f"agent {first} as GPU {second}" for first, second in gpus), 8)
+    return failed(Reason.MISMATCH, f"kernels are booked to other GPUs: the database has the trace's {seen}")
+
+
+def _untied(spans: Spans) -> Ints:
+    """The starts that tell one span from all others; -1 for the rest."""
+    tied = np.diff(spans.start) == 0
+    return np.where(np.append(tied, False)[: len(spans)] | np.append(False, tied)[: len(spans)], -1, spans.start)
+
+
+def _whole(value: object) -> int | None:
+    """A whole number, or the product of sizes such as `(32,32,1)`."""
+    match = re.fullmatch(r"\(?(\d{1,18}(,\d{1,18})*)\)?", str(value))
+    return math.prod(map(int, match[1].split(","))) if match else None
 
 
 def _by_name(spans: Spans, names: dict[str, int], edge: str, on_device: bool) -> tuple[Ints, Ints]:
@@ -149,54 +175,3 @@ def _by_name(spans: Spans, names: dict[str, int], edge: str, on_device: bool) ->
     codes = codes[codes >= 0]
     order = np.argsort(times) if on_device and edge == "end" else np.lexsort((times, codes))
     return codes[order], times[order]
-
-
-def _samples(trace: Recording, database: Recording) -> Findings:
-    """GPU metrics alone: the two formats give CPU counters other names and units."""
-    traced, stored = (
-        {(s.gpu, s.metric, s.link): s for s in side.series if s.metric in BY_NAME and len(s.times)}
-        for side in (trace, database)
-    )
-    run = main_region(database.spans)
-    faults: dict[int | None, list[CheckResult]] = {}
-    for key in {**traced, **stored}:
-        gpu, metric, link = key
-        name = f"GPU {gpu}: {title(metric)}" + ("" if link is None else f" on link {link}")
-        if key in traced and key in stored:
-            difference = _differing_samples(traced[key], stored[key], run)
-        elif key in traced:
-            difference = None if metric in database.omits else "is in the trace, and the database lacks it"
-        else:  # a legacy trace has no link tracks for a GPU that supports none; the database holds zeros
-            placeholder = not stored[key].readings.any() and not any(k[0] == gpu and k[1][:4] != "gpu." for k in traced)
-            difference = None if placeholder and metric[:4] != "gpu." else "is in the database, and the trace lacks it"
-        if difference:
-            fault = failed(Reason.MISMATCH, f"{name} {difference}", metric=metric, gpu=gpu, link=link)
-            faults.setdefault(gpu, []).append(fault)
-    for first, *others in faults.values():
-        yield replace(first, message=f"{first.message}; {len(others)} more series differ") if others else first
-
-
-def _differing_samples(traced: Series, stored: Series, run: tuple[int, int] | None) -> str | None:
-    if np.array_equal(traced.times, stored.times) and np.array_equal(traced.values, stored.values):
-        return None
-    _, in_trace, in_database = np.intersect1d(traced.times, stored.times, return_indices=True)
-    counts = f"has {counted(len(traced.times), 'sample')} in the trace and {len(stored.times):,} in the database"
-    if not len(in_trace):
-        return f"{counts}, at other times: the first are {seconds(abs(int(traced.times[0] - stored.times[0])))} apart"
-    for series, shared, other in ((stored, in_database, "trace"), (traced, in_trace, "database")):
-        alone = np.ones(len(series.times), bool)
-        alone[shared] = alone[[0, -1]] = False  # a poll at either end may have reached one file only
-        if run and other == "trace":  # a legacy trace keeps only the polls within the main thread's life
-            alone &= (series.times >= run[0]) & (series.times <= run[1])
-        if alone.any():
-            return f"{counts}: the {other} lacks {np.count_nonzero(alone):,}, the first at {series.times[alone][0]} ns"
-    first, second = traced.values[in_trace], stored.values[in_database]
-    same = np.isclose(first, second, rtol=1e-13, atol=0, equal_nan=True)
-    same |= traced.unsupported[in_trace] & stored.unsupported[in_database]
-    if traced.metric == "gpu.memory":
-        same |= np.isclose(first * _MEMORY_DIVIDED_TWICE, second, rtol=1e-6) | (np.abs(first - second) < 1)
-    if same.all():
-        return None
-    at = int(same.argmin())
-    values = f"reads {number(first[at])} in the trace and {number(second[at])} in the database"
-    return f"{values} at {traced.times[in_trace][at]} ns ({np.count_nonzero(~same):,} of {len(same):,} samples differ)"

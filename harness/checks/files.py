@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from harness.artifacts.recording import Format
 from harness.artifacts.run import Run
 from harness.checks.finding import Findings, counted, failed, faults_or, listed, skipped, warned
@@ -17,7 +19,7 @@ def check_files(rule: FilesCheck, scope: Scope) -> Findings:
     run = scope.run
     if not run.whole or not run.processes:
         return
-    faults = [*_absent_processes(scope), *_merged_from_others(run)]
+    faults = [*_absent_processes(scope), *_described_and_absent(run), *_merged_from_others(run)]
     present = {artifact.format for process in run.processes for artifact in process}
     asked = {format for format in _SWITCHES if run.record and _is_on(scope.setting(_SWITCHES[format]))}
     for format in (format for format in FORMAT_NAMES if format in {*rule.files, *present, *asked}):
@@ -54,6 +56,20 @@ def _is_on(setting: str | None) -> bool:
 
 def _merged_stands_in(run: Run) -> bool:
     return any(process[0] in run.merged for process in run.processes)
+
+
+def _described_and_absent(run: Run) -> Findings:
+    numbers = {(artifact.path.parent, artifact.number) for process in run.processes for artifact in process}
+    described = {
+        (file.parent, int(match[0])): file for file in run.described if (match := re.search(r"\d+", file.name))
+    }
+    if numbers & described.keys() and (absent := [file for key, file in described.items() if key not in numbers]):
+        message = (
+            f"{counted(len(absent), 'process')} left no trace or database, only {listed(map(run.name_of, absent))}"
+        )
+        yield failed(Reason.MISSING, message)
+    elif len(run.processes) > 1 and {number for _, number in numbers} == set(range(1, len(run.processes) + 1)):
+        yield warned(Reason.MISSING, "the files are numbered from 1; if those are ranks, rank 0 left no output")
 
 
 def _merged_from_others(run: Run) -> Findings:

@@ -107,7 +107,7 @@ def _twin_series(recording: Recording) -> Findings:
 def _sentinels(recording: Recording) -> Findings:
     found = {(s.gpu, s.metric): s for s in reversed(recording.series) if len(s.readings) < len(s.values)}
     for series in reversed(found.values()):
-        bad = series.values[series.unsupported | np.isnan(series.values)]
+        bad = series.values[series.unsupported | ~np.isfinite(series.values)]
         label = "" if series.gpu is None else f"GPU {series.gpu}: "
         seen = f'reads {number(bad[0])}, which means "not supported", in {len(bad):,} of {len(series.values):,} samples'
         yield failed(Reason.SENTINEL, f"{label}{title(series.metric)} {seen}", metric=series.metric, gpu=series.gpu)

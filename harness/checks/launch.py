@@ -6,6 +6,7 @@ import re
 import signal
 from collections.abc import Iterable
 
+from harness.artifacts.record import Ending
 from harness.artifacts.run import Run
 from harness.checks.finding import Findings, failed, faults_or, skipped, warned
 from harness.checks.scope import Scope
@@ -26,6 +27,9 @@ _TROUBLE_LINES: tuple[tuple[str, Status, Reason, str | None], ...] = (
     ("Error reading configuration file", _FAIL, _ERROR, "check ROCPROFSYS_CONFIG_FILE"),
     (r"Signal \d+ caught|### ERROR ###|address of faulting memory reference", _FAIL, _CRASH, None),
     (r"terminate called after throwing|calling abort\.\. in |Memory access fault by GPU", _FAIL, _CRASH, None),
+    (r"Segmentation fault( \(core dumped\))?$|Encountered HIP error", _FAIL, _CRASH, None),
+    # Upstream's workloads print these and exit with 0.
+    ("Unexpected mismatch at index|^(Result|Data verification): FAILED|^Error in .*thread", _FAIL, _ERROR, None),
     (_EXIT_STATUS, _FAIL, _CRASH, None),
     (r"unknown-hash=|\]\[(critical|error)\]", _FAIL, _ERROR, None),
     ("Operation not permitted", _WARN, _ERROR, "counters read zero without CAP_PERFMON; see perf_event_paranoid"),
@@ -42,8 +46,10 @@ def check_launch(rule: LaunchCheck, scope: Scope) -> Findings:
         return
     if rule.launch == "log" and run.log is not None:
         yield from faults_or(_log_troubles(run.log, scope), f"no trouble in {len(run.log):,} lines")
-    elif rule.launch == "ending" and (run.record or run.damaged):
-        yield from faults_or(_bad_ending(run), "the workload exited with status 0")
+    elif rule.launch == "ending" and (run.record or run.damaged or run.ledgers):
+        yield from faults_or(
+            _bad_ending(run), "the workload exited with status 0" if run.record else "the workload verified its results"
+        )
 
 
 def skip_of(scope: Scope) -> CheckResult | None:
@@ -57,7 +63,7 @@ def skip_of(scope: Scope) -> CheckResult | None:
     log = scope.run.log or []
     line = _first_match(scope.preset.skip_on, log)
     fatal = (pattern for pattern, status, _, _ in _TROUBLE_LINES if status == _FAIL and pattern != _EXIT_STATUS)
-    if line is None or (record and record.ending.how != "exited") or _first_match(fatal, log):
+    if line is None or (record and not _ordinary(record.ending)) or _first_match(fatal, log):
         return None
     cards = {gpu.card: gpu for gpu in record.gpus if gpu.usable} if record else {}
     linked = [gpu for gpu in cards.values() if cards.keys() & set(gpu.xgmi_peers)]
@@ -69,6 +75,11 @@ def skip_of(scope: Scope) -> CheckResult | None:
     return skipped(Reason.NO_TRANSFERS, line)
 
 
+def _ordinary(ending: Ending) -> bool:
+    """A shell or an MPI launcher passes a signal on as 128 plus its number."""
+    return ending.how == "exited" and ending.code not in range(129, 160)
+
+
 def last_lines(run: Run) -> str:
     lines = [line.strip()[:200] for line in (run.log or [])[-50 * LAST_LINES :] if line.strip()][-LAST_LINES:]
     return "\n| ".join(["; the log ends:", *lines]) if lines else ""
@@ -77,9 +88,7 @@ def last_lines(run: Run) -> str:
 def _bad_ending(run: Run) -> Findings:
     for path, cause in run.damaged.items():
         yield failed(Reason.CORRUPT, f"cannot be read: {cause}", artifact=run.name_of(path))
-    if not run.record:
-        return
-    how, code = run.record.ending.how, run.record.ending.code
+    how, code = (run.record.ending.how, run.record.ending.code) if run.record else ("exited", 0)
     if how == "timeout":
         message = f"the run was stopped at its time limit of {code} s{last_lines(run)}"
         yield failed(Reason.TIMEOUT, message, hint="--timeout gives it longer; writing a large trace can take minutes")

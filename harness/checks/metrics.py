@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from harness.artifacts.names import BY_NAME, title
-from harness.artifacts.recording import Recording
+from harness.artifacts.names import BY_NAME, only_in_later_versions, title
+from harness.artifacts.recording import Recording, Series
 from harness.checks import readings
 from harness.checks.finding import Findings, counted, failed, faults_or, listed, passed, warned
+from harness.checks.growth import weak_growth
 from harness.checks.sampling import NEVER_SAMPLED, check_sampling
 from harness.checks.scope import Scope
-from harness.checks.stalls import stalls
 from harness.checks.traffic import drivers_word
 from harness.result import CheckResult, Reason
 from harness.ruleset.model import MetricCheck
@@ -36,7 +37,8 @@ def check_metric(rule: MetricCheck, recording: Recording, scope: Scope) -> Findi
     else:
         faults = [fault for metric in metrics for fault in _faults(rule, metric, recording, scope)]
         if not faults and rule.expect == "grows" and rule.each == "gpu":
-            faults = [fault for metric in metrics for fault in stalls([s for s in judged if s.metric == metric])]
+            for metric in (metric for metric in metrics if metric.startswith("xgmi.")):
+                faults += weak_growth([series for series in judged if series.metric == metric], recording)
         yield from faults or [passed(readings.summary(rule, judged))]
 
 
@@ -75,9 +77,19 @@ def _faults(rule: MetricCheck, metric: str, recording: Recording, scope: Scope) 
     faults = [fault for own in by_gpu for fault in own]
     if rule.expect in _HOLD_ON_IDLE_GPUS and rule.each != "any":
         for gpu in sorted({series.gpu for series in recording.metric(metric) if series.gpu is not None} - set(gpus)):
-            supported = [series for series in recording.metric(metric, gpu) if series.readings.any()]
+            supported = [
+                _while_awake(series) if rule.optional else series
+                for series in recording.metric(metric, gpu)
+                if series.readings.any()
+            ]
             faults += on(gpu, readings.judge(rule, supported)) if supported else ()
     return faults
+
+
+def _while_awake(series: Series) -> Series:
+    """An idle GPU may be asleep for a while, and then gives no readings."""
+    awake = ~series.unsupported & (series.values != 0)
+    return replace(series, times=series.times[awake], values=series.values[awake])
 
 
 def _judge(rule: MetricCheck, metric: str, gpu: int | None, recording: Recording, scope: Scope) -> Findings:
@@ -99,11 +111,16 @@ def _judge(rule: MetricCheck, metric: str, gpu: int | None, recording: Recording
 
 
 def _may_be_left_out(metric: str, gpu: int | None, recording: Recording, scope: Scope) -> bool:
-    """Version 1.4 leaves out only whole groups: link metrics where a GPU supports none, others if not asked for."""
-    group = ("gpu.",) if metric.startswith("gpu.") else ("xgmi.", "pcie.")
-    whole_group = not any(s.gpu == gpu and s.metric.startswith(group) and len(s.values) for s in recording.series)
-    excused = whole_group and not (group == ("gpu.",) and scope.setting("AMD_SMI_METRICS"))
-    return excused or scope.leaves_out_unsupported or metric in recording.omits
+    """Later versions leave out what a GPU does not support. 1.4 does so only where it supports no link metric."""
+    groups = {one.metric.partition(".")[0] for one in recording.series if one.gpu == gpu and len(one.values)}
+    group = metric.partition(".")[0]
+    if metric in recording.omits or (group in ("xgmi", "pcie") and not groups & {"xgmi", "pcie"}):
+        return True
+    if version := scope.run.profiler_version:
+        return not re.match(r"1\.4\b", version)
+    # With the version unknown, one absence is past excuse: every card with XGMI counters reports its PCIe link.
+    later = any(only_in_later_versions(one.name) for side in scope.recordings for one in side.series)
+    return later or group != "pcie" or group in groups
 
 
 def _none_recorded(wanted: Sequence[str], recording: Recording, scope: Scope) -> CheckResult:

@@ -14,6 +14,8 @@ from harness.result import CheckResult, Reason
 
 NOISE_KB = 1024
 """An idle link still ticks by a few KB."""
+NOISE_PERCENT = 2
+"""Monitoring and a display keep an idle GPU this busy."""
 
 _MASKS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
@@ -80,6 +82,9 @@ def _inferred(run: Run, recordings: Sequence[Recording], machine: Sequence[Gpu])
         took_part = _ranked(series)[: max(count, len(active & set(series)))]
     elif chosen and any(run.settings.get(mask) for mask in _MASKS):
         return _most_active(recordings, max(len(chosen), len(active)), "a device mask renumbered the GPUs")
+    elif chosen != active and len(chosen) == len(active) and chosen == set(range(len(chosen))):
+        why = f"HIP's devices {listed(sorted(chosen), 8)} are not the GPUs that were active, as under a device mask"
+        return _most_active(recordings, len(chosen), why)
     else:
         # With no busy reading and no hipSetDevice to go by, a sampled GPU is not plainly idle.
         unknown = {gpu for gpu, own in series.items() if own and not chosen and not _has_busy(own)}
@@ -120,7 +125,7 @@ def _has_busy(series: Sequence[Series]) -> bool:
 
 
 def _was_busy(series: Sequence[Series]) -> bool:
-    return any(one.metric == "gpu.busy" and one.readings.any() for one in series)
+    return any(one.metric == "gpu.busy" and one.readings.max(initial=0) > NOISE_PERCENT for one in series)
 
 
 def _chosen_devices(recordings: Sequence[Recording]) -> set[int]:

@@ -73,9 +73,9 @@ def _unusable(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None
             value = number(one.values[one.unsupported][0])
             message = f'reads {value}, which means "not supported", {_in_samples(one, one.unsupported)}'
             return _at(one, one.unsupported, Reason.SENTINEL, message)
-        if (blank := np.isnan(one.values)).any():
+        if (blank := ~np.isfinite(one.values)).any():
             reason = Reason.OUT_OF_RANGE if rule.expect == "between" else Reason.SENTINEL
-            return _at(one, blank, reason, f"is NULL or NaN {_in_samples(one, blank)}; expected a number")
+            return _at(one, blank, reason, f"is NULL, NaN or infinite {_in_samples(one, blank)}; expected a number")
         if len(one.values) < needed:
             message = f"{_name(one)} has {counted(len(one.values), 'sample')}; expected at least {needed:,}"
             return failed(Reason.NO_SAMPLES, message, link=one.link)

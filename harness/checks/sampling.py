@@ -18,6 +18,9 @@ MISSED_POLLS = 8
 """A silence is a gap only when it is longer than this many polls, and than the lesser of the next two."""
 SHARE_OF_RUN = 0.2
 LONGEST_SILENCE_NS = 2e9
+SHORT_PAUSE_POLLS = 5
+SHARE_IN_PAUSES = 0.35
+"""Pauses too short to be a gap each may add up to this much of the run."""
 SHARE_OF_RATE = 0.25
 """The profiler sleeps a whole period after each poll, and polling many GPUs takes time."""
 PLENTY_OF_SAMPLES = 30
@@ -95,6 +98,10 @@ def _fault(series: Series, expected: _Expected) -> CheckResult | None:
         at = int(steps.argmax())
         window = int(times[at]), int(times[at + 1])
         return failed(Reason.GAP, f"paused for {seconds(steps[at])} {cadence}", window=window)
+    if (lost := steps[steps > SHORT_PAUSE_POLLS * period]).sum() > max(allowed, SHARE_IN_PAUSES * (last - first)):
+        return failed(
+            Reason.GAP, f"paused {len(lost)} times, for {seconds(lost.sum())} {cadence}", window=(first, last)
+        )
     if expected.frequency and _rate(series) < SHARE_OF_RATE * min(expected.frequency, 100):
         # A file on its own may simply have been recorded at another frequency than the preset's.
         report = failed if expected.frequency_is_known or len(times) < PLENTY_OF_SAMPLES else warned

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from harness.artifacts.ledger import Ledger
-from harness.artifacts.names import only_in_later_versions
 from harness.artifacts.recording import Format, Recording
 from harness.artifacts.run import Run
-from harness.checks.participants import Participants, participants
+from harness.checks.participants import NOISE_KB, Participants, participants, traffic
 from harness.ruleset.preset import Preset
 from harness.ruleset.versions import older
 
@@ -69,13 +68,6 @@ class Scope:
         return participants(self.run, self.recordings, self.host_ledgers, self.told.gpus)
 
     @cached_property
-    def leaves_out_unsupported(self) -> bool:
-        """Version 1.4 writes a placeholder for what a GPU does not support. Others may write nothing."""
-        if self.run.profiler_version:
-            return not re.match(r"1\.4\b", self.run.profiler_version)
-        return any(only_in_later_versions(s.name) for recording in self.recordings for s in recording.series)
-
-    @cached_property
     def _lacks(self) -> dict[str, str]:
         lacks = dict(self.told.lacks)
         record = self.run.record
@@ -87,4 +79,11 @@ class Scope:
             lacks.pop("xgmi", None)  # readings beat a guess
         if not record and (version := self.run.profiler_version) and older(version, "1.5"):
             lacks["sdma_usage"] = f"rocprof-sys {version} does not collect it; that begins with 1.5"
-        return {**lacks, **(record.lacks if record else {})}
+        lacks |= record.lacks if record else {}
+        if "xgmi" in lacks and self._links_moved():
+            del lacks["xgmi"]  # and traffic beats even the probe
+        return lacks
+
+    def _links_moved(self) -> bool:
+        totals = [one for side in self.recordings for one in side.metric("xgmi.read") if traffic([one]) > NOISE_KB]
+        return bool(totals) and len({one.gpu for one in totals} & set(self.participants.gpus)) > 1

@@ -47,6 +47,8 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 def _inactive(rule: TrackCheck, tracks: list[Series], recording: Recording, scope: Scope) -> Findings:
     totals = [one for one in tracks if one.metric in BY_NAME and BY_NAME[one.metric].accumulates]
+    if len({one.metric for one in tracks}) > 1:  # healthy cards lack the PCIe total, and it was not asked for by name
+        totals = [one for one in totals if one.metric != "pcie.total" or one.readings.any()]
     for metric in dict.fromkeys(one.metric for one in totals):
         yield from _not_growing([one for one in totals if one.metric == metric], recording, scope)
     total = sum(float(one.readings.sum()) for one in tracks)

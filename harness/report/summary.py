@@ -12,6 +12,7 @@ from harness.result import CheckResult, Reason, Result, Status
 SIMULATED_NOTICE = "simulated: a stand-in wrote this output, so it is no evidence about the real profiler or any GPU"
 
 _WORST_FIRST = (Status.FAIL, Status.WARN, Status.PASS, Status.SKIP)
+_TABLE_SUFFIX = re.compile(r"_[0-9a-f_]{32,}")  # a rule by prefix finds one fault in a table and in its view
 _WORDS = {Status.PASS: "passed", Status.WARN: "warned", Status.SKIP: "skipped", Status.FAIL: "failed"}
 
 
@@ -52,7 +53,7 @@ def headline(result: Result) -> str:
 def stories(findings: Iterable[CheckResult]) -> list[Story]:
     alike: dict[object, list[CheckResult]] = defaultdict(list)
     for finding in findings:
-        alike[finding.status, finding.reason, _without_gpu(finding)].append(finding)
+        alike[finding.status, finding.reason, _TABLE_SUFFIX.sub("", _without_gpu(finding))].append(finding)
     return [_story(same) for same in alike.values()]
 
 

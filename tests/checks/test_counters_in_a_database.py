@@ -71,7 +71,11 @@ FAULTS = {
     "busy": (setting(101, f"{of('busy_gfx', 1)} AND {ONCE}"), "busy-in-range", "out-of-range", 1),
     "hot": (setting(45000, of("temp", 1)), "temperature", "out-of-range", 1),
     "power once": (setting(65535, f"{of('power', 1)} AND {ONCE}"), "power", "sentinel", 1),
-    "power absent in 1.4": (dropping(of("power", 1)), "power", "missing", 1),
+    "no PCIe beside XGMI": (dropping(of("pcie_*", 1)), "pcie-width", "missing", 1),
+    "infinite": (setting("9e999", of("power", 1)), "power", "out-of-range", 1),
+    "sensor dies": (setting(0, f"{of('temp', 1)} AND {between(500, 999)}"), "temperature", "out-of-range", 1),
+    "32-bit scaled": (setting((2**32 - 1) * 1024, READ_3), "xgmi-read-present", "sentinel", 3),
+    "many pauses": (dropping("(id - 1) / 108 % 12 BETWEEN 3 AND 8"), "sampling-steady", "gap", 0),
     "XGMI width": (setting(1000, of("xgmi_link_width", 1)), "xgmi-width", "out-of-range", 1),
     "XGMI link down": (setting(0, f"{of('xgmi_link_speed', 1)} AND {ONCE}"), "xgmi-speed", "out-of-range", 1),
     "PCIe width": (setting(64, of("pcie_link_width", 1)), "pcie-width", "out-of-range", 1),
@@ -127,12 +131,29 @@ HEALTHY = {
     "scaled sentinel": (setting(65.535, of("temp", 1)), {("temperature", "sentinel"), ("no-sentinels", "sentinel")}),
     "no PCIe width": (setting(0, of("pcie_link_width")), {("pcie-width", "sentinel")}),
     "idle GPU": (IDLE_3 + NEVER_CHOOSE_3, {("two-gpus", "idle")}),
-    "later version leaves power out": (
-        dropping(of("power")) + "UPDATE {info_pmc} SET name = replace(name, 'data_', 'data_link')",
-        {("power", "missing")},
+    "power left out": (dropping(of("power")), {("power", "missing")}),
+    "later version leaves PCIe out": (
+        dropping(of("pcie_*")) + "UPDATE {info_pmc} SET name = replace(name, 'data_', 'data_link')",
+        {(f"pcie-{name}", "missing") for name in ("width", "speed", "bandwidth", "total")},
+    ),
+    "idle GPU, watched and dozing": (
+        IDLE_3
+        + NEVER_CHOOSE_3
+        + setting(1, f"{of('busy_gfx', 3)} AND {ONCE}")
+        + setting(0, f"{of('pcie_link_width', 3)} AND {ONCE}"),
+        {("two-gpus", "idle")},
+    ),
+    "a mask hid GPU 0": (
+        setting(0, of("busy_gfx", 0)) + setting(7e8, of("xgmi_*_data_*", 0)) + NEVER_CHOOSE_3,
+        {("two-gpus", "unmapped")},
+    ),
+    "only ticks": (setting("7e8 + pmc_id + event_id / 8", of("xgmi_read_data_*", 3)), {("xgmi-read-grows", "flat")}),
+    "all freeze": (
+        setting("7e8 + pmc_id + 1e4 * min(event_id, 90)", of("xgmi_read_data_*")),
+        {("xgmi-read-grows", "flat")},
     ),
     "stops growing": (
-        setting("7e8 + pmc_id + min(event_id, 90)", of("xgmi_read_data_*", 3)),
+        setting("7e8 + pmc_id + 1e4 * min(event_id, 90)", of("xgmi_read_data_*", 3)),
         {("xgmi-read-grows", "flat")},
     ),
     "write repeats read": (

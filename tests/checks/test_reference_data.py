@@ -111,6 +111,7 @@ def test_the_w7800_pair_agrees():
         ("DELETE FROM {kernel_dispatch} WHERE id = 500", "kernels-agree", "mismatch"),
         ("UPDATE {kernel_dispatch} SET `end` = `end` + 5000 WHERE id = 500", "kernels-agree", "mismatch"),
         ("UPDATE {kernel_dispatch} SET agent_id = 1 WHERE id > 500", "kernels-agree", "mismatch"),
+        ("UPDATE {kernel_dispatch} SET grid_size_x = 1", "kernels-agree", "mismatch"),
         ("DELETE FROM {memory_copy} WHERE id = 7", "copies-agree", "mismatch"),
         (
             "UPDATE {kernel_dispatch} SET start = start + 6e10, `end` = `end` + 6e10 WHERE id = 9",
@@ -164,7 +165,16 @@ def test_merged_trace_shows_that_a_process_is_gone(tmp_path):
     assert validate("integrity", folder, strict=True).verdict == "pass"
     (folder / "perfetto-trace-7.proto").unlink()
     (folder / "rocpd-7.db").unlink()
-    assert findings(validate("integrity", folder), "warn") == {("every-process", "mismatch")}
+    result = validate("integrity", folder)
+    assert findings(result, "warn") == {("every-process", "mismatch")}
+    assert "only metadata-7.json" in said(result)
+
+
+def test_merged_trace_alone_is_not_held_to_one_ranks_database(tmp_path):
+    folder = writable_copy(DATA / "recorded/two-processes", tmp_path / "run")
+    for trace in folder.glob("perfetto-trace-*"):
+        trace.unlink()
+    assert validate("integrity", folder).verdict == "pass"
 
 
 @pytest.mark.parametrize("name", ["clean-legacy", "clean-cached"])

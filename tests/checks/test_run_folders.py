@@ -97,6 +97,9 @@ def test_records_and_logs_as_editors_save_them(folder, encoding):
         ("terminate called after throwing an instance of 'std::runtime_error'", "fail"),
         ("Insert sample failed", "fail"),
         ("app: error while loading shared libraries: libamdhip64.so.7", "fail"),
+        ("Transfer 3: Unexpected mismatch at index 7", "fail"),
+        ("Data verification: FAILED", "fail"),
+        ("Segmentation fault (core dumped)", "fail"),
         ("perf_event_open: Operation not permitted", "warn"),
         ("Maximum error (infinity norm) is: 2.28882e-05", "pass"),
         ("Exit code: 0", "pass"),
@@ -126,6 +129,7 @@ def test_a_rule_sets_own_fail_pattern(folder, tmp_path):
         (replace(RECORD, gpus=[GPUS[0], replace(GPUS[1], usable=False)]), "skip"),
         (replace(RECORD, gpus=GPUS[:1], ending=Ending("signalled", 11)), "fail"),
         (replace(RECORD, gpus=GPUS[:1], ending=Ending()), "fail"),
+        (replace(RECORD, gpus=GPUS[:1], ending=Ending("exited", 139)), "fail"),
         (RECORD, "fail"),
     ],
 )
@@ -152,8 +156,8 @@ def test_rules_that_apply_to_nothing_do_not_pass(folder, tmp_path):
 
 
 def test_only_skips_exit_77(folder, tmp_path):
-    rules = rule_file(tmp_path, {"metric": "xgmi.read", "expect": "grows", "requires": "xgmi"})
-    assert validate(rules, furnish(folder, replace(RECORD, lacks={"xgmi": "no links"}))).exit_code == 77
+    rules = rule_file(tmp_path, {"metric": "gpu.sdma", "expect": "present", "requires": "sdma_usage"})
+    assert validate(rules, furnish(folder, replace(RECORD, lacks={"sdma_usage": "an old driver"}))).exit_code == 77
 
 
 @pytest.mark.parametrize("calls", [{"hipSetDevice": 61}, {"hipSetDevice": 59}, {"hipFree": 1}])
@@ -226,6 +230,8 @@ def test_the_driver_says_who_is_at_fault(silent, after, words):
     [
         ("DELETE FROM {region} WHERE id = 2", "regions-agree", "the database lacks 1 of hipMemcpyAsync"),
         ("UPDATE {region} SET start = start + 5e6, `end` = `end` + 5e6", "regions-agree", "5 ms apart"),
+        ("UPDATE {region} SET `end` = start + 1 WHERE id = 2", "regions-agree", "hipMemcpyAsync ends at"),
+        ("UPDATE {arg} SET value = '7' WHERE name = 'sizeBytes'", "regions-agree", "sizeBytes 268435456 in the trace"),
         ("UPDATE {pmc_event} SET value = value + 1 WHERE id = 2000", "samples-agree", "1 of 46 samples differ"),
         (
             "DELETE FROM {pmc_event} WHERE event_id = 50; DELETE FROM {sample} WHERE event_id = 50",
@@ -274,3 +280,32 @@ def test_a_rank_with_no_output_or_half_of_it(folder, tmp_path):
     assert "none from rank 2, 4" in said(validate("integrity", many))
     (many / "rocpd-1.db").unlink()
     assert "left no rocpd database, only perfetto-trace-1.proto" in said(validate("integrity", many))
+
+
+def test_files_numbered_from_one_warn_of_rank_zero(folder, tmp_path):
+    assert "rank 0" in said(validate("integrity", ranks(folder, tmp_path / "mpi", (1, 2))), "warn")
+
+
+def test_version_1_4_never_leaves_a_metric_out(folder):
+    edit_database(folder / "rocpd.db", "UPDATE {info_pmc} SET name = 'other' WHERE name = 'device_power'")
+    for version, status in (("1.4.0", "fail"), ("1.9.0", "warn")):
+        replace(RECORD, versions={"profiler": version}).save(folder)
+        assert ("power", "missing") in findings(validate("gpu-connect", folder / "rocpd.db"), status)
+
+
+def test_traffic_overrules_a_recorded_lack(silent):
+    result = validate("gpu-connect", furnish(silent, replace(RECORD, lacks={"xgmi": "an old driver"})))
+    assert ("xgmi-read-grows", "flat") in findings(result, "fail")
+
+
+def test_growth_far_under_the_drivers_warns(folder):
+    totals = {when: {PCI[1]: {"read": total}} for when, total in (("before", 0), ("after", 14 * 15_728_640))}
+    warnings = said(validate("gpu-connect", furnish(folder, replace(RECORD, driver_xgmi=totals))), "warn")
+    assert "GPU 1: XGMI read grew by" in warnings
+    assert "the driver counted 220,200,960 KB" in warnings
+
+
+def test_a_log_below_a_record_starts_no_run_of_its_own(folder, silent):
+    shutil.move(silent, furnish(folder) / "2026-01-01_10.00")
+    result = validate("gpu-connect", folder)
+    assert (len(result.runs), result.verdict) == (1, "fail")

@@ -13,7 +13,7 @@ from harness.artifacts.rocpd.tables import NULL, Tables, look_up
 TABLES = ("region", "kernel_dispatch", "memory_copy")
 _FIELDS = {
     "kernel_dispatch": {
-        "agent": "agent_id",
+        "gpu": "agent_id",
         "grid_size": "grid_size_x * grid_size_y * grid_size_z",
         "workgroup_size": "workgroup_size_x * workgroup_size_y * workgroup_size_z",
     },
@@ -74,7 +74,7 @@ def _depths(start: Ints, end: Ints, lane: Ints) -> Codes:
 
 
 def _arguments(tables: Tables, events: Ints, regions: int, ids: Codes) -> list[Arguments]:
-    """A kernel's or a copy's own columns count as arguments, under the names that traces give them."""
+    """A kernel's or a copy's own columns count as arguments."""
     wanted = events[ids].tolist()
     few = len(wanted) < 10_000 and len(tables.suffixes) == 1
     where = f"event_id IN ({', '.join(map(str, wanted))})" if few else "1"
@@ -83,12 +83,14 @@ def _arguments(tables: Tables, events: Ints, regions: int, ids: Codes) -> list[A
         by_event[event][name] = value
     arguments = [dict(by_event.get(event, {})) for event in wanted]
     agents = dict(tables.rows("info_agent", "id", "logical_index"))
+    gpus = dict(tables.rows("info_agent", "id", "type_index", where="type = 'GPU'"))
+    numbering = {"gpu": gpus, "src_agent": agents, "dst_agent": agents}
     first = regions
     for table, fields in _FIELDS.items() if (ids >= regions).any() else ():
         columns = tables.integers(table, *fields.values())
         rows = len(columns[next(iter(columns))])
         for place in np.flatnonzero((ids >= first) & (ids < first + rows)):
             values = {name: int(columns[column][ids[place] - first]) for name, column in fields.items()}
-            arguments[place] |= {name: agents.get(v) if "agent" in name else v for name, v in values.items()}
+            arguments[place] |= {name: numbering[name].get(v) if name in numbering else v for name, v in values.items()}
         first += rows
     return arguments
