@@ -19,7 +19,7 @@ from harness.artifacts.sql import quoted
 NULL = np.iinfo(np.int64).min + 1
 """Stands for NULL in a column of integers."""
 
-_ROWS_AT_ONCE = 1_000_000
+_ROWS_AT_ONCE = 200_000
 _IDS_A_PART = 1 << 48
 _CORE = ("string", "region", "event", "pmc_event", "info_agent", "kernel_dispatch")
 _TABLE = re.compile(rf"rocpd_(?:{'|'.join(_CORE)})((?:_[0-9a-f][0-9a-f_-]*)?)|rocpd_string(_.+)", re.IGNORECASE)

@@ -1,6 +1,9 @@
 // Containers for millions of rows.
 #pragma once
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <deque>
@@ -15,6 +18,13 @@
 namespace scanner {
 
 constexpr uint32_t kNone = UINT32_MAX;
+
+// Only a hint. Faulting in a large column 4 KiB at a time takes a fifth of a scan.
+inline void prefer_huge_pages(void* data, size_t bytes) {
+  if (bytes < (4 << 20)) return;
+  const size_t into_page = reinterpret_cast<uintptr_t>(data) % sysconf(_SC_PAGESIZE);
+  madvise(static_cast<char*>(data) - into_page, bytes + into_page, MADV_HUGEPAGE);
+}
 
 // A vector of plain values that grows by realloc, which moves pages where std::vector would copy them
 // and so hold everything twice.
@@ -35,6 +45,7 @@ class Column {
     if (!grown) throw std::bad_alloc();
     data_ = static_cast<T*>(grown);
     capacity_ = capacity;
+    prefer_huge_pages(grown, capacity * sizeof(T));
   }
   T* extend(size_t count) {
     if (size_ + count > capacity_) reserve(std::max(size_ + count, 2 * capacity_));
