@@ -47,7 +47,7 @@ def validate(
     rules: Location | Iterable[Location],
     paths: Location | Iterable[Location] = (),
     *,
-    command: Sequence[str] = (),
+    command: Location | Iterable[Location] = (),
     gpus: Iterable[int] | None = None,
     simulate: bool = False,
     out: Location | None = None,
@@ -59,11 +59,18 @@ def validate(
     Raises `UsageError` for a wrong call.
     """
     rule_sets = ruleset.load(_several(rules))
+    if not rule_sets:
+        raise UsageError("no rule set was named")
     told = Told(gpus=None if gpus is None else tuple(gpus))
     judging = Judging(told, no_skip, strict)
     if existing := _several(paths):
         return check(rule_sets, open_runs(existing), judging)
-    options = LaunchOptions(command=tuple(command), gpus=told.gpus, simulate=simulate, out=Path(out) if out else None)
+    options = LaunchOptions(
+        command=tuple(os.fspath(word) for word in _several(command)),
+        gpus=told.gpus,
+        simulate=simulate,
+        out=Path(out) if out else None,
+    )
     return launch_and_check(rule_sets, options, judging)
 
 
@@ -127,7 +134,7 @@ def _check_run(rule_sets: Sequence[RuleSet], run: Run, judging: Judging, progres
     for index, (rules, scope) in enumerate(zip(rule_sets, scopes, strict=True)):
         found, unapplied = (early, []) if early else engine.conclude(rules, scope, [own[index] for own in reduced])
         found = [replace(result, rules=rules.name) for result in found]
-        checks += apply_site(judging.site, run.record, found) if judging.site else found
+        checks += apply_site(judging.site, run.record, found, facts.host) if judging.site else found
         facts = replace(facts, unapplied=tuple(dict.fromkeys((*facts.unapplied, *unapplied))))
     return Result(tuple(_hardened(result, judging) for result in checks), (facts,))
 

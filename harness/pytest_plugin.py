@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _LAUNCH = "launch"
 """Every rule set has this item. It also takes the findings that are no listed check's, such as a site profile's."""
+_SIMULATED = ("rocprof-harness", "simulated")
 _MARKS_WITH_AN_EFFECT = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings")
 
 
@@ -59,8 +60,15 @@ def pytest_sessionstart(session: pytest.Session) -> None:
             raise pytest.UsageError(str(error)) from error
 
 
-def pytest_report_header(config: pytest.Config) -> list[str]:
-    return ["rocprof-harness: simulated GPUs and profiler"] if config.option.harness_simulate else []
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+    if not (config.option.harness_simulate or config.option.harness_rules):
+        return
+    from harness.report.summary import SIMULATED_NOTICE
+
+    reports = (report for outcome in terminalreporter.stats.values() for report in outcome)
+    marks = (tuple(mark) for report in reports for mark in getattr(report, "user_properties", ()))
+    if config.option.harness_simulate or _SIMULATED in marks:
+        terminalreporter.write_line(f"rocprof-harness: {SIMULATED_NOTICE}")
 
 
 @pytest.hookimpl(tryfirst=True)  # before -k and -m choose
@@ -110,28 +118,31 @@ class RuleSetCollector(pytest.Collector):
             self.add_marker(mark)
 
     def collect(self) -> Iterator[CheckItem]:
+        from harness.report.text import plain
+
         for name in dict.fromkeys([_LAUNCH, *(check.id for check in self.rules.checks)]):
-            yield CheckItem.from_parent(self, name=name, rules=self.rules)
+            yield CheckItem.from_parent(self, name=plain(name), rules=self.rules, check=name)
 
 
 class CheckItem(pytest.Item):
-    def __init__(self, *, rules: RuleSet, **arguments: Any) -> None:
+    def __init__(self, *, rules: RuleSet, check: str, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self.rules = rules
+        self.rules, self.check = rules, check
 
     def runtest(self) -> None:
         from harness.result import Status, Verdict, verdict_of
 
         result = _Harness.of(self.config).result_of(self.rules)
+        self.user_properties += [_SIMULATED] * result.simulated
         found = [check for check in result.checks if check.rules == self.rules.name]
         listed = {check.id for check in self.rules.checks}
-        own = [check for check in found if self.name == (check.id if check.id in listed else _LAUNCH)]
-        if self.name == _LAUNCH:
+        own = [check for check in found if self.check == (check.id if check.id in listed else _LAUNCH)]
+        if self.check == _LAUNCH:
             skipped = verdict_of(found) is Verdict.SKIP
             _conclude(result, found if skipped else own, skip=skipped)
         elif own:
             _conclude(result, own, skip=verdict_of(own) is Verdict.SKIP)
-        elif any(self.name in run.unapplied for run in result.runs):
+        elif any(self.check in run.unapplied for run in result.runs):
             pytest.skip("it compares with a witness that this output does not include, such as a ledger")
         else:
             # The run gave nothing to check. However this item was chosen, it must not hide why.

@@ -69,6 +69,8 @@ class Sql:
     _answers: dict[str, Answer] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def query(self, statement: str, cancel: threading.Event | None = None) -> Table:
+        if re.search("[\ud800-\udfff]", statement):
+            raise QueryError("the statement is not valid UTF-8")
         refusal = Refused(f"SQL may only read, so this is refused: {statement.strip()}")
         if _WRITING.search(_QUOTED_OR_COMMENT.sub(" ", statement)):  # SQLite faults some before it asks the authorizer
             raise refusal

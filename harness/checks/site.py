@@ -15,16 +15,20 @@ Shortfall = tuple[str, Reason, str, str]
 """The check's id, the reason, what the profile expects, and what the run saw."""
 
 
-def apply_site(site: Site, record: RunRecord | None, checks: Sequence[CheckResult]) -> list[CheckResult]:
-    """`checks` are all those of one run."""
+def apply_site(
+    site: Site, record: RunRecord | None, checks: Sequence[CheckResult], host: str | None = None
+) -> list[CheckResult]:
+    """`checks` are those of one rule set on one run. `host` is what the files say, where there is no record."""
     rules = checks[0].rules if checks else ""
     own = [replace(finding, rules=rules) for finding in _machine_findings(site, record)]
     if verdict_of(checks) is Verdict.SKIP:  # a sound machine does not make a pass of a run that checked nothing
         own = [finding for finding in own if finding.status is not Status.PASS]
     findings = [*(_answer_for_skip(site, record, check) for check in checks), *own]
-    known = [entry for entry in site.known_failures if _on_host(entry, record.host if record else None)]
+    known = [entry for entry in site.known_failures if _on_host(entry, record.host if record else host)]
     fixed = [replace(_fixed(site, entry), rules=rules) for entry in known if _now_passes(entry, findings)]
-    return [*(_excused(known, finding) for finding in findings), *fixed]
+    # Excuses alone do not make a pass.
+    lenient = Status.WARN if any(check.status is Status.PASS for check in checks) else Status.SKIP
+    return [*(_excused(known, finding, lenient) for finding in findings), *fixed]
 
 
 def _machine_findings(site: Site, record: RunRecord | None) -> list[CheckResult]:
@@ -112,18 +116,22 @@ def _on_host(entry: KnownFailure, host: str | None) -> bool:
 
 
 def _is_about(entry: KnownFailure, check: CheckResult) -> bool:
-    return _fits(check.id, entry.check) and _fits(check.rules, entry.rules)
+    """A pattern never stands for the launch or the profile's own demands: those are excused only by name."""
+    by_name_only = check.id == "launch" or check.id.startswith("site-")
+    return (check.id == entry.check if by_name_only else _fits(check.id, entry.check)) and _fits(
+        check.rules, entry.rules
+    )
 
 
 def _fits(name: str, pattern: str) -> bool:
     return name == pattern or fnmatchcase(name.lower(), pattern.lower())
 
 
-def _excused(known: Sequence[KnownFailure], check: CheckResult) -> CheckResult:
+def _excused(known: Sequence[KnownFailure], check: CheckResult, status: Status) -> CheckResult:
     for entry in known if check.status is Status.FAIL else ():
         if _is_about(entry, check) and entry.gpu in (None, check.gpu):
             message = f"known failure ({entry.reason}): {check.message}"
-            return replace(check, status=Status.WARN, reason=Reason.KNOWN_FAILURE, message=message)
+            return replace(check, status=status, reason=Reason.KNOWN_FAILURE, message=message)
     return check
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
+from harness.cli.entry import INTERRUPTED
 from harness.errors import HarnessError
 from harness.report.text import plain
 
-INTERRUPTED = 130
 HELP_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 
 
@@ -27,15 +27,20 @@ class Command(click.Command):
             return super().invoke(context)
         except (BrokenPipeError, click.ClickException, click.Abort, click.exceptions.Exit):
             raise
-        except Exception as error:  # Python's own exit status, 1, would read as a failed check
+        except (Exception, KeyboardInterrupt) as error:  # Python's own exit status, 1, would read as a failed check
             complain(describe(error))
-            context.exit(getattr(error, "exit_code", HarnessError.exit_code))
-        except KeyboardInterrupt as interrupt:
-            complain("interrupted" + "".join(f"; the run's folder is kept: {folder}" for folder in interrupt.args))
-            context.exit(INTERRUPTED)
+            context.exit(exit_code_of(error))
+
+
+def exit_code_of(error: BaseException) -> int:
+    if isinstance(error, KeyboardInterrupt):
+        return INTERRUPTED
+    return error.exit_code if isinstance(error, HarnessError) else HarnessError.exit_code
 
 
 def describe(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "interrupted" + "".join(f"; the run's folder is kept: {folder}" for folder in error.args)
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, HarnessError | OSError | MemoryError):

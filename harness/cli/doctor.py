@@ -16,6 +16,7 @@ from harness.errors import UsageError
 from harness.files import write_whole
 from harness.launch.diagnosis import Document, ctest_spec, diagnose, diagnose_saved, first_profile
 from harness.launch.options import LaunchOptions
+from harness.report.destination import spare_data
 from harness.report.text import plain
 
 _PATH = click.Path(path_type=Path)
@@ -55,6 +56,8 @@ def command(
         raise UsageError("--kfd describes another machine, so it goes with neither --simulate nor --launcher")
     if write_site and os.path.lexists(write_site):
         raise UsageError(f"{write_site} exists and may list known failures; choose another name, or remove it")
+    for path in filter(None, (write_ctest_spec, json_to)):
+        spare_data(Path(path))
     rule_sets = ruleset.load(rules or ruleset.built_in())
     found = diagnose_saved(rule_sets, kfd) if kfd else diagnose(rule_sets, options)
     if json_to == "-":

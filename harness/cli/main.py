@@ -5,6 +5,7 @@ from importlib import import_module
 import click
 
 from harness.cli.common import HELP_SETTINGS
+from harness.cli.entry import INTERRUPTED
 from harness.files import shipped
 
 COMMANDS = ("validate", "build", "list", "doctor", "inspect", "query", "mutate", "compare", "history", "init")
@@ -15,7 +16,10 @@ class LazyGroup(click.Group):
         return list(COMMANDS)
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
-        return import_module(f"harness.cli.{name}").command if name in COMMANDS else None
+        try:
+            return import_module(f"harness.cli.{name}").command if name in COMMANDS else None
+        except KeyboardInterrupt:  # click would make it exit 1
+            context.exit(INTERRUPTED)
 
 
 def _print_cmake_dir(context: click.Context, _: click.Parameter, asked: bool) -> None:

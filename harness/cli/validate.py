@@ -13,9 +13,9 @@ import click
 from harness import pipeline, ruleset
 from harness.artifacts.run import open_runs
 from harness.checks.scope import Told
-from harness.cli.common import Command, complain, describe
+from harness.cli.common import Command, complain, describe, exit_code_of
 from harness.cli.options import validate_options
-from harness.errors import HarnessError, UsageError
+from harness.errors import UsageError
 from harness.launch.options import LaunchOptions
 from harness.report import terminal
 from harness.report.outputs import Outputs, as_json, write_reports
@@ -62,6 +62,8 @@ def command(**flags: Any) -> None:
 
             sys.exit(subprocess.call([sys.executable, "-m", "harness.simulate", ".", listing, "help"]))
     json_alone = flags["json"] == Path("-")
+    if flags["history"] == Path("-") or [flags[name] for name in ("json", "junit", "html")].count(Path("-")) > 1:
+        raise UsageError("standard output takes one of --json, --junit and --html, and --history needs a file")
     outputs = Outputs(
         None if json_alone else flags["json"],
         flags["junit"],
@@ -73,8 +75,8 @@ def command(**flags: Any) -> None:
     try:
         with Waiting() as waiting:
             result = _result(flags, waiting)
-    except Exception as error:  # reports are written for an error too
-        result = Result(errors=(describe(error),), error_code=getattr(error, "exit_code", HarnessError.exit_code))
+    except (Exception, KeyboardInterrupt) as error:  # or an earlier run's green report would stay
+        result = Result(errors=(describe(error),), error_code=exit_code_of(error))
     unwritten = write_reports(result, outputs)
     if result.checks:
         terminal.show(result, err=json_alone or outputs.takes_stdout)
@@ -96,8 +98,9 @@ def _result(flags: dict[str, Any], waiting: Waiting) -> Result:
     if flags["paths"]:
         if flags["command"] or flags["slurm"]:
             raise UsageError("give either existing output to check, or something to launch, not both")
-        if flags["inject"]:
-            click.echo("note: --inject changes nothing in existing output; see 'rocprof-harness mutate'", err=True)
+        if unused := [name for name in _LAUNCH_FLAGS if name != "gpus" and _is_given(name)]:
+            names = ", ".join(f"--{name.replace('_', '-')}" for name in unused)
+            click.echo(f"note: nothing is launched for existing output, so these have no effect: {names}", err=True)
         return pipeline.check(rule_sets, open_runs(flags["paths"]), judging, waiting.read)
     arguments = _arguments(flags)
     if flags["slurm"]:
@@ -106,6 +109,10 @@ def _result(flags: dict[str, Any], waiting: Waiting) -> Result:
         raise UsageError("--nodes, --partition and --sbatch go with --slurm")
     options = LaunchOptions(**{name: flags[name] for name in _LAUNCH_FLAGS}, repeat=shlex.join(arguments))
     return pipeline.launch_and_check(rule_sets, options, judging, waiting.say)
+
+
+def _is_given(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
 
 
 def _arguments(flags: dict[str, Any]) -> list[str]:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import fcntl
 import os
 import re
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from harness.errors import HarnessError, UsageError
@@ -44,12 +46,21 @@ def plain_name(name: str) -> str:
 
 
 def cache_folder(purpose: str) -> Path:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rocprof-harness", purpose).absolute()
+    """With no home that can be written, as in many containers, a folder that lasts as long as this process."""
+    chosen = os.environ.get("XDG_CACHE_HOME")
     try:
+        folder = Path(chosen or Path.home() / ".cache", "rocprof-harness", purpose).absolute()
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise HarnessError(f"{folder}: {error.strerror}; set XDG_CACHE_HOME to a folder that you can write") from error
+    except (OSError, RuntimeError) as error:
+        if chosen:
+            raise HarnessError(f"{chosen}: cannot be written; set XDG_CACHE_HOME to a folder that can") from error
+        (folder := Path(_passing_cache().name, purpose)).mkdir(exist_ok=True)
     return folder
+
+
+@cache
+def _passing_cache() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="rocprof-harness-")
 
 
 @contextmanager

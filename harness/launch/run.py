@@ -84,7 +84,7 @@ class _Launch:
             command=commands[0],
             environment=masks.in_force(self.env) | settings,
             lacks=environment.formats_turned_off(settings) | record.lacks,
-            notes=record.notes + environment.notes_on_what_is_left_out(settings),
+            notes=record.notes + environment.notes_on_what_is_left_out(settings) + self._unused_collector(),
             ranks=ranks,
         )
         try:
@@ -97,6 +97,14 @@ class _Launch:
             replace(record, ending=Ending("interrupted")).save(folder)
             raise KeyboardInterrupt(folder) from None
         return folder
+
+    def _unused_collector(self) -> list[str]:
+        if (asked := self.options.collector) == self.collection.collector:
+            return []
+        why = (
+            "a simulated machine has only its stand-in" if self.options.simulate else "these rules compare no counters"
+        )
+        return [f"--collector {asked} is not used: {why}"]
 
     def _choose_gpus(self, machine: Machine) -> tuple[Machine, dict[str, str]]:
         numbers, asker = chosen_gpus(self.options)

@@ -18,7 +18,7 @@ STDOUT, STDERR = 1, 2
 
 _A_REPORT = re.compile(rb'\{\s*"format": \d+,\s*"verdict"|<\?xml[^>]*>\s*<testsuites|<!doctype html>')
 _PART_OF_A_RUN = re.compile(r"run\.json|console\.log|(ledger-.*|metadata(-.*)?)\.json|.*\.db-(wal|shm|journal)", re.I)
-_RULE_KEYS = {"checks", "include", "required_tables", "run"}
+_RULE_KEYS = {"checks", "include", "required_tables", "run", "known_failures"}
 _LARGEST_RULE_FILE = 16_000_000
 
 
@@ -62,7 +62,7 @@ def spare_data(path: Path) -> None:
         is_database = head.startswith(rocpd.MAGIC)
         kind = "a database" if is_database else "profiler output" if _is_artifact(path) else None
         if kind or _is_rule_file(path):
-            raise HarnessError(f"{path}: cannot write a report there: it is {kind or 'a rule file'}")
+            raise HarnessError(f"{path}: cannot write a report there: it is {kind or 'a rule file or a site profile'}")
 
 
 def _is_special(path: Path) -> bool:

@@ -40,7 +40,8 @@ def write_database(capture: Capture, path: Path) -> None:
             connection.executemany(insert, tables.rows[table])
         connection.commit()
         path.unlink(missing_ok=True)
-        database.execute("VACUUM INTO ?", [str(path)])
+        with closing(sqlite3.connect(path)) as file:
+            connection.backup(file)
 
 
 class _Rows:

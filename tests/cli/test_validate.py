@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import subprocess
+import time
 
 import pytest
 from click.testing import CliRunner
@@ -90,6 +91,7 @@ def test_files_that_are_no_recording(tmp_path, name, content, code, words):
         (["--rules", "gpu-connect", "--env", "ON"], "NAME=VALUE"),
         (["--rules", "gpu-connect", "--nodes", "a"], "go with --slurm"),
         (["--rules", "gpu-connect", "--timeout", "nan"], "--timeout"),
+        (["--rules", "integrity", HEALTHY, "--json", "-", "--junit", "-"], "standard output takes one"),
     ],
 )
 def test_wrong_calls(arguments, words):
@@ -137,3 +139,44 @@ def test_a_launch_and_its_folder_give_one_verdict(tmp_path, flags, code, words):
 @pytest.mark.parametrize("command", ["", *COMMANDS])
 def test_each_help_has_an_example(command):
     assert "Example" in CliRunner().invoke(main, [*command.split(), "--help"]).output
+
+
+def test_an_interrupt_replaces_an_earlier_green_report(tmp_path):
+    report, started = tmp_path / "result.json", tmp_path / "started"
+    assert run("validate", "--rules", "integrity", HEALTHY, "--json", report).returncode == 0
+    launch = ["--simulate", "--out", tmp_path / "run", "--", "sh", "-c", 'touch "$0"; exec sleep 100', started]
+    with subprocess.Popen([BIN / "validate", "--rules", "integrity", "--json", report, *launch]) as process:
+        while not started.exists() and process.poll() is None:
+            time.sleep(0.05)
+        process.terminate()
+    assert (process.returncode, json.loads(report.read_text())["verdict"]) == (130, "error")
+
+
+def test_launch_flags_beside_a_path_are_said_to_do_nothing():
+    done = invoke("--rules", "integrity", HEALTHY, "--simulate", "--inject", "crash")
+    assert "no effect: --simulate, --inject" in done.stderr
+
+
+def test_a_simulation_needs_no_home(tmp_path):
+    environment = {"PATH": os.environ["PATH"], "HOME": os.devnull}
+    assert (
+        run("validate", "--rules", "integrity", "--simulate", "--", "true", env=environment, cwd=tmp_path).returncode
+        == 0
+    )
+
+
+@pytest.mark.parametrize(
+    ("profile", "path", "code"),
+    [
+        ({"known_failures": [{"check": "xgmi-*-grows", "host": "node01", "reason": "frozen"}]}, SILENT, 0),
+        ({"known_failures": [{"check": "xgmi-*-grows", "host": "node02", "reason": "frozen"}]}, SILENT, 1),
+        ({"known_failures": [{"check": "complete", "reason": "empty"}]}, "rocpd.db", 77),
+        ({"gpus": 8, "known_failures": [{"check": "*", "reason": "anything"}]}, "--simulate-gpus=0", 1),
+    ],
+)
+def test_known_failures_excuse_no_more_than_they_name(tmp_path, profile, path, code):
+    (tmp_path / "site.json").write_text(json.dumps(profile))
+    (tmp_path / "rocpd.db").touch()
+    assert (
+        run("validate", "--rules=gpu-connect", "--site=site.json", "--simulate", path, cwd=tmp_path).returncode == code
+    )

@@ -83,7 +83,9 @@ def test_any_other_skip_stays_one_and_never_becomes_a_pass(site, record, check):
 )
 def test_a_known_failure_excuses_only_what_it_names(limits, excused):
     site = replace(SITE, known_failures=(KnownFailure("grows", "a bad link", **limits),))
-    first, second, *_ = apply_site(site, HEALTHY, [FLAT, replace(FLAT, id="another")])
+    first, second, *_ = apply_site(
+        site, HEALTHY, [FLAT, replace(FLAT, id="another"), replace(FLAT, id="fine", status=Status.PASS)]
+    )
     assert (first.reason is Reason.KNOWN_FAILURE, "a bad link" in first.message) == (excused, excused)
     assert (first.status, second.status) == (Status.WARN if excused else Status.FAIL, Status.FAIL)
 

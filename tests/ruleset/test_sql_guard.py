@@ -71,7 +71,7 @@ def test_reading_is_left_alone(database, statement, value):
         ('SELECT a FROM t WHERE "b c" = "x"', "no such column: x .* text takes single quotes"),
         ("SELECT 1; SELECT 2", "one statement"),
         ("SELECT '\0'", "null character"),
-        ("SELECT '\ud800'", "surrogates"),
+        ("SELECT '\ud800'", "not valid UTF-8"),
         (ENDLESS + "SELECT i FROM n", "over the limit of 50 rows"),
         (ENDLESS + "SELECT zeroblob(900000) FROM n", "or 2 MB"),
     ],
