@@ -92,7 +92,12 @@ class Spans:
         codes, passes = getattr(self, column), np.zeros(len(self.strings), dtype=bool)
         for code in range(len(passes)) if len(passes) < 1000 else np.flatnonzero(np.bincount(codes)).tolist():
             passes[code] = bool(test(self.strings[code]))
-        return cast(Mask, passes[codes]) if passes.any() else np.zeros(len(self), dtype=bool)
+        if len(passing := np.flatnonzero(passes).tolist()) > 3:
+            return cast(Mask, passes[codes])
+        found = np.zeros(len(self), dtype=bool)
+        for code in passing:  # a few comparisons are quicker than a look-up
+            found |= codes == code
+        return found
 
     def count_by(self, column: Literal["name", "category"]) -> dict[str, int]:
         counts: dict[str, int] = {}

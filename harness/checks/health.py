@@ -69,8 +69,9 @@ def _backwards(recording: Recording) -> Findings:
 
 def _duplicates(recording: Recording) -> Findings:
     spans = recording.spans
-    tied = np.append(spans.start[1:] == spans.start[:-1], False)[: len(spans)]
-    twins = spans[tied | np.roll(tied, 1)]
+    tied = np.zeros(len(spans) + 1, dtype=bool)
+    np.equal(spans.start[1:], spans.start[:-1], out=tied[1:-1])
+    twins = spans[tied[1:] | tied[:-1]]
     # Sampled call stacks rightly repeat a frame with the same times.
     twins = twins[twins.having("category", lambda category: category_kind(category) != "region") & (twins.duration > 0)]
     repeat = np.ones(len(twins), bool)

@@ -14,10 +14,11 @@ _SECOND = 10**9
 def main_region(spans: Spans) -> tuple[int, int] | None:
     """The `host` region that rocprof-sys puts around the whole program, or around each of several."""
     outermost = spans.having("category", lambda category: category == "host") & (spans.depth == 0) & ~spans.unclosed
-    longest = int(spans.duration.max(where=outermost, initial=0))
-    if not longest:
+    rows = np.flatnonzero(outermost)
+    lengths = spans.duration[rows]
+    if (longest := int(lengths.max(initial=0))) <= 0:
         return None
-    rows = np.flatnonzero(outermost & (spans.duration >= longest // 2))
+    rows = rows[lengths >= longest // 2]
     start, end = int(spans.start[rows[0]]), int((spans.start[rows] + spans.duration[rows]).max())
     return (start, end) if start <= spans.start[len(spans) // 2] <= end else None
 
@@ -35,9 +36,10 @@ def far_outside(recording: Recording) -> Findings:
         margin = max(300 * (run[1] - run[0]), 1800 * _SECOND)
     else:
         return
-    events = [("span starts", spans.start), *events]
+    if len(spans) and not run[0] - margin <= spans.start[0] <= spans.start[-1] <= run[1] + margin:
+        events.insert(0, ("span starts", spans.start))
     if len(spans) and int(spans.start[-1]) + int(spans.duration.max()) > run[1] + margin:
-        events.insert(1, ("span ends", (spans.start + spans.duration)[~spans.unclosed]))
+        events.append(("span ends", (spans.start + spans.duration)[~spans.unclosed]))
     for what, times in events:
         if fault := _stray(what, times, run, margin, "the run"):
             yield failed(Reason.OUT_OF_RANGE, fault)

@@ -56,8 +56,6 @@ def command(
         raise UsageError("--kfd describes another machine, so it goes with neither --simulate nor --launcher")
     if write_site and os.path.lexists(write_site):
         raise UsageError(f"{write_site} exists and may list known failures; choose another name, or remove it")
-    for path in filter(None, (write_ctest_spec, json_to)):
-        spare_data(Path(path))
     rule_sets = ruleset.load(rules or ruleset.built_in())
     found = diagnose_saved(rule_sets, kfd) if kfd else diagnose(rule_sets, options)
     if json_to == "-":
@@ -73,6 +71,7 @@ def command(
 
 def _write(path: Path | None, document: Document) -> None:
     if path:
+        spare_data(path)
         write_whole(path, json.dumps(document, indent=2) + "\n")
         click.echo(plain(f"wrote {path}"), err=True)
 

@@ -14,6 +14,8 @@ Comparison = Literal["equals", "not_equals", "greater_than", "greater_than_or_eq
 
 @dataclass(frozen=True, kw_only=True)
 class Check:
+    """What every kind of check has."""
+
     id: str
     description: str = ""
     requires: str | None = None
@@ -25,6 +27,8 @@ class Check:
 
 @dataclass(frozen=True)
 class Bounds:
+    """Both ends are included."""
+
     min: float | None = None
     max: float | None = None
 
@@ -40,6 +44,8 @@ class Bounds:
 
 @dataclass(frozen=True, kw_only=True)
 class MetricCheck(Check):
+    """On a metric's readings, GPU by GPU."""
+
     metric: tuple[str, ...]
     expect: Literal["present", "between", "grows", "never-decreases", "sampled", "reaches", "rises", "same-links"]
     each: Literal["gpu", "link", "any"] = "gpu"
@@ -52,12 +58,16 @@ class MetricCheck(Check):
 
 @dataclass(frozen=True, kw_only=True)
 class TrackCheck(Check):
+    """On counter tracks, by a part of their name."""
+
     track: str
     expect: Literal["present", "active", "paired"] = "active"
 
 
 @dataclass(frozen=True)
 class Selector:
+    """Which spans a check is about."""
+
     name: str | None = None
     contains: str | None = None
     pattern: str | None = None
@@ -69,6 +79,8 @@ class Selector:
 
 @dataclass(frozen=True)
 class OutlineRow:
+    """One name at one depth."""
+
     count: int
     depth: int
     name: str | None = None
@@ -77,6 +89,8 @@ class OutlineRow:
 
 @dataclass(frozen=True, kw_only=True)
 class SpanCheck(Check):
+    """On regions, calls, kernels and copies."""
+
     span: Selector
     count: Bounds = Bounds(min=1)
     duration_ns: Bounds | None = None
@@ -87,6 +101,8 @@ class SpanCheck(Check):
 
 @dataclass(frozen=True)
 class Query:
+    """One of a table rule's `validation_queries`."""
+
     query: str
     expected_result: Value
     comparison: Comparison = "equals"
@@ -100,6 +116,8 @@ class Query:
 
 @dataclass(frozen=True, kw_only=True)
 class SqlCheck(Check):
+    """On the one value that a statement gives."""
+
     sql: str
     expected_result: Value
     comparison: Comparison = "equals"
@@ -119,6 +137,8 @@ class TableCheck(Check):
 
 @dataclass(frozen=True, kw_only=True)
 class HealthCheck(Check):
+    """On one side of a file's soundness."""
+
     health: Literal[
         "complete", "sound", "no-loss", "closed", "ordered", "linked", "unique", "in-time", "supported", "not-empty"
     ]
@@ -126,26 +146,36 @@ class HealthCheck(Check):
 
 @dataclass(frozen=True, kw_only=True)
 class GpusCheck(Check):
+    """At least so many GPUs took part."""
+
     gpus: int
 
 
 @dataclass(frozen=True, kw_only=True)
 class FilesCheck(Check):
+    """Every process left these formats."""
+
     files: tuple[Literal["perfetto", "rocpd"], ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class LaunchCheck(Check):
+    """On how the launch ended, or on its log."""
+
     launch: Literal["ending", "log"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class AgreeCheck(Check):
+    """Trace against database."""
+
     agree: Literal["regions", "kernels", "copies", "samples"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class LedgerCheck(Check):
+    """Profiler against ledger."""
+
     ledger: Literal["calls", "kernels", "copies", "traffic"]
 
 
@@ -192,6 +222,8 @@ KINDS: dict[str, type[Check]] = {
 
 @dataclass(frozen=True)
 class RuleSet:
+    """A folder or a file, with all that it includes."""
+
     name: str
     checks: tuple[Check, ...]
     preset: Preset = field(default_factory=Preset)
