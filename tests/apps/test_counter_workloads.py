@@ -4,6 +4,8 @@ import subprocess
 import pytest
 from support import ROOT
 
+pytestmark = pytest.mark.slow
+
 COUNTERS = ROOT / "apps/counters"
 NAMES = sorted(project.parent.name for project in COUNTERS.glob("*/CMakeLists.txt"))
 

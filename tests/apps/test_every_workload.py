@@ -6,6 +6,8 @@ import pytest
 
 from harness.launch.build import projects
 
+pytestmark = pytest.mark.slow
+
 NAMES = list(projects())
 STRESS = "rcc_rocm_stress_test"
 

@@ -9,6 +9,8 @@ from collections import Counter
 import pytest
 from support import ROOT
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = ROOT / "apps/hip-python/hip-python.py"
 GPU = "0000:c1:00.0"
 

@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 GPU = "0000:26:00.0"
 STRESS = "rcc_rocm_stress_test"
 

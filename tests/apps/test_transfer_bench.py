@@ -4,6 +4,8 @@ from itertools import permutations
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 NO_TRANSFERS = "Error: No valid transfers created"
 
 

@@ -27,6 +27,7 @@ def clone(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", COMMANDS)
 def test_command(clone, line):
     done = run(*shlex.split(line, comments=True), cwd=clone)

@@ -155,7 +155,8 @@ def test_among_unlike_gpus_the_events_are_for_the_workloads_alone(bench):
 
 
 def test_the_first_rocprof_skips_on_rdna(bench):
-    assert "does not support gfx1100" in bench("pcie").collection("counters/smem", collector="rocprof").skip.message
+    collection = bench("pcie").collection("counters/smem", collector="rocprof", out=Path("/runs"))
+    assert "does not support gfx1100" in collection.skip.message
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,8 @@ from support import validate_json
 from harness import ruleset
 from harness.launch.workloads import projects, scripts
 
+pytestmark = pytest.mark.slow
+
 simulates = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 
 
@@ -35,7 +37,6 @@ def test_every_workload_has_a_rule_set():
 
 
 @simulates
-@pytest.mark.slow
 def test_all_rule_sets_pass_from_a_cold_cache(simulate, tmp_path):
     code, result = simulate("all", env={**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache")})
     assert code == 0, with_status(result, "fail")
@@ -70,7 +71,6 @@ def test_sdma_usage_shows_on_a_later_profiler(simulate):
 
 
 @simulates
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rules", "fault", "caught_by"),
     [
@@ -91,7 +91,6 @@ def test_a_fault_fails_the_checks_that_are_about_it(simulate, rules, fault, caug
 
 
 @simulates
-@pytest.mark.slow
 def test_transferbench_needs_its_allocations(simulate):
     domains = "ROCPROFSYS_ROCM_DOMAINS=hip_runtime_api,kernel_dispatch,memory_copy"
     code, result = simulate("transferbench", "--simulate-gpus", 1, "--env", domains)
@@ -99,7 +98,6 @@ def test_transferbench_needs_its_allocations(simulate):
 
 
 @simulates
-@pytest.mark.slow
 @pytest.mark.parametrize("machine", ["pcie", "mi250x"])
 def test_a_card_without_power_readings_is_a_warning(simulate, machine):
     code, result = simulate("stress", "--simulate-machine", machine)

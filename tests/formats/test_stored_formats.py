@@ -44,4 +44,4 @@ def test_site_profile():
 def test_history(tmp_path):
     history = shutil.copy(STORED / "history.db", tmp_path)
     assert run("validate", "--rules", "integrity", TRACES / "gpu-connect-legacy", "--history", history).returncode == 0
-    assert "GPU 2" in run("rocprof-harness", "history", history).stdout
+    assert "xgmi-write-grows" in run("rocprof-harness", "history", history).stdout

@@ -11,6 +11,8 @@ from support import DATA, needs_shared, run, validate_json
 
 from harness.simulate.machines import MACHINES
 
+pytestmark = pytest.mark.slow
+
 MASK = {"ROCR_VISIBLE_DEVICES": "6,1,3,4"}
 """KFD lists the reordered machine's cards as 7, 5, 3, 1, 0, 2, 4, 6, so this leaves 4, 5, 1 and 0."""
 
@@ -37,7 +39,6 @@ def simulate(*arguments):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("machine", MACHINES)
 def test_a_healthy_machine_never_fails(launch, machine):
     status, checks = launch("--simulate-machine", machine, mask=MASK if machine == "reordered" else None)
@@ -49,7 +50,6 @@ def test_a_healthy_machine_never_fails(launch, machine):
         assert "GPU 7" in " ".join(check["message"] for check in having(checks, "warn") if check["id"] == "power")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("machine", "mask", "silent"),
     [("mi300x-cpx", None, 8), ("reordered", MASK, 5), ("container", None, 3), ("later-profiler", None, 3)],
@@ -60,14 +60,12 @@ def test_a_silent_gpu_is_named(launch, machine, mask, silent):
     assert {(check["reason"], check["gpu"]) for check in having(checks, "fail")} == {("flat", silent)}
 
 
-@pytest.mark.slow
 def test_without_xgmi_counters_a_silent_gpu_leaves_the_xgmi_checks_skipped(launch):
     status, checks = launch("--simulate-machine=mi250x", "--inject=one-gpu-silent")
     assert status == 0
     assert {check["status"] for check in checks if check["id"].startswith("xgmi-")} == {"skip"}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "driver_counted"), [("xgmi-flat", True), ("driver-counts-nothing", False)])
 def test_a_flat_counter_says_who_is_at_fault(launch, tmp_path, fault, driver_counted):
     status, checks = launch("--simulate-gpus=2", "--inject", fault)
@@ -76,7 +74,6 @@ def test_a_flat_counter_says_who_is_at_fault(launch, tmp_path, fault, driver_cou
     assert {"profiler lost" in check["message"] for check in having(checks, "fail")} == {driver_counted}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "reason", "limit"), [("crash", "crashed", 300), ("hang", "timeout", 8)])
 def test_a_bad_ending_fails(launch, fault, reason, limit):
     status, checks = launch("--simulate-gpus=2", "--inject", fault, "--timeout", limit)
@@ -84,7 +81,6 @@ def test_a_bad_ending_fails(launch, fault, reason, limit):
     assert reason in {check["reason"] for check in having(checks, "fail")}
 
 
-@pytest.mark.slow
 def test_runs_pass_on_a_busy_machine():
     done = subprocess.run([sys.executable, Path(__file__).with_name("under_load.py"), "2"], capture_output=True)
     assert done.returncode == 0, done.stdout

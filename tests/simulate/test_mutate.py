@@ -3,6 +3,8 @@ import json
 import pytest
 from support import DATA, TRACES, needs_shared, run
 
+pytestmark = pytest.mark.slow
+
 LEGACY = TRACES / "gpu-connect-legacy"
 
 
@@ -22,7 +24,6 @@ def rule_file(folder, *checks):
     return folder / "rules.json"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("recording", ["gpu-connect-legacy", "gpu-connect-cached"])
 def test_gpu_connect_catches_every_fault_and_raises_no_false_alarm(recording):
     score = mutate("gpu-connect", TRACES / recording)
@@ -31,7 +32,6 @@ def test_gpu_connect_catches_every_fault_and_raises_no_false_alarm(recording):
     assert score["counts"]["caught"] >= 150
 
 
-@pytest.mark.slow
 def test_gpu_connect_catches_the_faults_that_need_a_ledger_or_kernels(tmp_path):
     domains = "--env=ROCPROFSYS_ROCM_DOMAINS=hip_runtime_api,kernel_dispatch,memory_copy"
     machine = ("--simulate", "--simulate-gpus=4", "--gpus=0,1,3")
@@ -119,7 +119,6 @@ def test_upstreams_rules_never_look_at_a_value_or_at_the_trace():
     assert outcomes(mutate(DATA / "upstream-rules/gpu-connect", LEGACY, *expected)) == expected
 
 
-@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize(
     ("path", "faults"),
