@@ -20,8 +20,8 @@ import pytest
 
 if TYPE_CHECKING:
     from harness.artifacts.run import Run
+    from harness.checks.judging import Judging
     from harness.launch.options import LaunchOptions
-    from harness.pipeline import Judging
     from harness.result import CheckResult, Result
     from harness.ruleset import RuleSet
 
@@ -192,7 +192,7 @@ class _Harness:
         """The rule sets of each launch. Existing output is checked by all at once."""
         from harness import ruleset
         from harness.errors import UsageError
-        from harness.pipeline import launches
+        from harness.ruleset.launches import launches
 
         rule_sets = ruleset.load(self.config.option.harness_rules)
         if self.config.option.harness_path:
@@ -207,7 +207,7 @@ class _Harness:
 
     @cached_property
     def judging(self) -> Judging:
-        from harness.pipeline import Judging
+        from harness.checks.judging import Judging
         from harness.ruleset.site import load_site
 
         option = self.config.option

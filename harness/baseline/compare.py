@@ -13,6 +13,7 @@ from harness.artifacts.run import Run
 from harness.baseline.differences import Difference, Way, differences
 from harness.baseline.inventory import Inventory, take_inventory
 from harness.checks.finding import counted, listed
+from harness.checks.judging import Judging
 from harness.checks.scope import FORMAT_NAMES
 from harness.errors import UsageError
 from harness.report.summary import SIMULATED_NOTICE, status_of, stories
@@ -96,7 +97,7 @@ def compare(old_run: Run, new_run: Run, rules: Sequence[RuleSet]) -> Comparison:
     flaws = [(status, f"{side} {text}") for side, run in sides.items() for status, text in _flaws(run)]
     damage = [text for status, text in flaws if status != Status.WARN]
     notes = [text for status, text in flaws if status == Status.WARN]
-    results = [pipeline.check(rules, [run], pipeline.Judging()) for run in sides.values() if rules]
+    results = [pipeline.check(rules, [run], Judging()) for run in sides.values() if rules]
     for side, run in () if rules else sides.items():
         try:
             results += filter(None, [_stored_result(run)])
@@ -114,7 +115,7 @@ def compare(old_run: Run, new_run: Run, rules: Sequence[RuleSet]) -> Comparison:
 
 def _flaws(run: Run) -> Iterator[tuple[Status, str]]:
     """What the integrity checks find, short of witnesses that disagree: that shows among the differences."""
-    checks = pipeline.check(ruleset.load(["integrity"]), [run], pipeline.Judging()).checks
+    checks = pipeline.check(ruleset.load(["integrity"]), [run], Judging()).checks
     wanting = (Status.FAIL, Status.WARN) if run.processes else (Status.FAIL, Status.SKIP)
     for story in stories(check for check in checks if check.status in wanting and check.reason != Reason.MISMATCH):
         yield story.status, f"{listed(story.files) or 'run'} [{story.reason}]: {_first_line(story.message)}"

@@ -16,6 +16,7 @@ from harness.artifacts.names import BY_NAME, category_kind, plain_kernel_name
 from harness.artifacts.recording import Format
 from harness.artifacts.run import Run
 from harness.baseline.inventory import Inventory, Readings, is_sampled, take_inventory
+from harness.checks.judging import Judging
 from harness.checks.participants import NOISE_KB
 from harness.result import CheckResult, Status
 
@@ -54,7 +55,7 @@ def starter_rules(run: Run) -> tuple[str, list[CheckResult]]:
 def _failures(text: str, run: Run) -> list[CheckResult]:
     with TemporaryDirectory() as folder:
         (path := Path(folder, "rules.json")).write_text(text)
-        result = pipeline.check(ruleset.load([path]), [run], pipeline.Judging())
+        result = pipeline.check(ruleset.load([path]), [run], Judging())
     wanting = (Status.FAIL,) if run.processes else (Status.FAIL, Status.SKIP)
     return [check for check in result.checks if check.status in wanting]
 

@@ -12,6 +12,7 @@ import click
 
 from harness import pipeline, ruleset
 from harness.artifacts.run import open_runs
+from harness.checks.judging import Judging
 from harness.checks.scope import Told
 from harness.cli.common import Command, complain, describe, exit_code_of
 from harness.cli.options import validate_options
@@ -22,6 +23,7 @@ from harness.report.outputs import Outputs, as_json, write_reports
 from harness.report.progress import Waiting
 from harness.result import Result
 from harness.ruleset import RuleSet
+from harness.ruleset.launches import launches, rules_flags
 from harness.ruleset.site import load_site
 
 _LAUNCH_FLAGS = [field.name for field in fields(LaunchOptions) if field.name not in ("repeat", "alone")]
@@ -94,7 +96,7 @@ main = command
 def _result(flags: dict[str, Any], waiting: Waiting) -> Result:
     rule_sets = ruleset.load(flags["rules"])
     told = Told(flags["gpus"], flags["gpu_category_to_skip"])
-    judging = pipeline.Judging(told, flags["no_skip"], flags["strict"], flags["site"] and load_site(flags["site"]))
+    judging = Judging(told, flags["no_skip"], flags["strict"], flags["site"] and load_site(flags["site"]))
     if flags["paths"]:
         if flags["command"] or flags["slurm"]:
             raise UsageError("give either existing output to check, or something to launch, not both")
@@ -141,8 +143,8 @@ def _on_slurm(flags: dict[str, Any], arguments: list[str], rule_sets: list[RuleS
     from harness.launch.slurm import run_on_nodes
 
     return run_on_nodes(
-        [*pipeline.rules_flags(rule_sets), *arguments],
-        [first.name for first, *_ in pipeline.launches(rule_sets, flags["command"])],
+        [*rules_flags(rule_sets), *arguments],
+        [first.name for first, *_ in launches(rule_sets, flags["command"])],
         nodes=flags["nodes"],
         partition=flags["partition"],
         sbatch_options=flags["sbatch"],

@@ -13,6 +13,7 @@ from harness import pipeline
 from harness.artifacts.discovery import Artifact, Progress
 from harness.artifacts.recording import Recording
 from harness.artifacts.run import Run, open_run
+from harness.checks.judging import Judging
 from harness.checks.scope import Told
 from harness.errors import HarnessError, UsageError
 from harness.report.summary import SIMULATED_NOTICE
@@ -42,7 +43,7 @@ def run_of(recording: Recording) -> Run:
 
 
 def check(rules: RuleSet, run: Run, told: Told) -> Result:
-    return pipeline.check([rules], [run], pipeline.Judging(told))
+    return pipeline.check([rules], [run], Judging(told))
 
 
 def is_file(path: Path) -> bool:

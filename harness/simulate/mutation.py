@@ -16,6 +16,7 @@ from pathlib import Path
 from harness import pipeline
 from harness.artifacts import log
 from harness.artifacts.run import Run, open_run
+from harness.checks.judging import Judging
 from harness.errors import HarnessError, UsageError
 from harness.result import Result, Status, Verdict
 from harness.ruleset import RuleSet
@@ -54,7 +55,7 @@ def mutate(
 
 def _validate(rules: Sequence[RuleSet], path: Path) -> Result:
     try:
-        return pipeline.check(rules, [open_run(path)], pipeline.Judging())
+        return pipeline.check(rules, [open_run(path)], Judging())
     except UsageError as error:  # a fault can leave a file that is no longer taken for the profiler's
         return Result(errors=(str(error),), error_code=error.exit_code)
 

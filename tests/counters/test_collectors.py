@@ -10,6 +10,7 @@ import pytest
 from counter_figures import ARCHS, figures
 
 from harness import pipeline, ruleset
+from harness.checks.judging import Judging
 from harness.errors import UsageError
 from harness.launch import collectors
 from harness.launch.machine import probe
@@ -51,7 +52,7 @@ class Bench:
         env = {"FAKE_ARCH": probe(self.root, {}).visible[0].arch, "FAKE_FAULT": fault}
         options = {"out": self.folder / "out", "bin_dir": self.folder / "programs", "env": env, **options}
         rules = ruleset.load([f"counters/{workload}", *riders])
-        return pipeline.launch_and_check(rules, LaunchOptions(collector=collector, **options), pipeline.Judging())
+        return pipeline.launch_and_check(rules, LaunchOptions(collector=collector, **options), Judging())
 
     def collection(self, rules, **options):
         [loaded] = ruleset.load([rules])
