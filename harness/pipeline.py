@@ -18,7 +18,7 @@ from harness.launch.options import LaunchOptions
 from harness.report.outputs import as_json
 from harness.result import Result
 from harness.ruleset import RuleSet
-from harness.ruleset.launches import launches, rules_flags
+from harness.ruleset.launches import launches, rules_flags, with_riders
 
 Location = str | os.PathLike[str]
 RESULT_FILE = "result.json"
@@ -95,8 +95,10 @@ def check(
 
     def meant_for(run: Run) -> list[RuleSet]:
         """Among the folders of several launches, each rule set goes back to its own."""
-        own = run.record.rules if run.record and run.record.rules in launched else None
-        return [rules for rules in rule_sets if not own or rules.name == own or rules.name not in launched]
+        own = [rules for rules in rule_sets if run.record and rules.name == run.record.rules]
+        if len(launched) < 2 or len(own) != 1:
+            return list(rule_sets)
+        return with_riders(own[0], [rules for rules in rule_sets if rules.name not in launched])
 
     return Result.join(check_run(meant_for(run), run, judging, progress) for run in runs)
 

@@ -9,11 +9,7 @@ from harness.ruleset.model import RuleSet
 def launches(rule_sets: Sequence[RuleSet], command: Sequence[str]) -> list[list[RuleSet]]:
     """A launch for each rule set that has something to run. The others check every one of those launches."""
     riders = [rules for rules in rule_sets if not (rules.preset.workload or (command and rules.preset.env))]
-    if planned := [
-        [rules, *(rider for rider in riders if not _includes(rules, rider))]
-        for rules in rule_sets
-        if rules not in riders
-    ]:
+    if planned := [with_riders(rules, riders) for rules in rule_sets if rules not in riders]:
         return planned
     if not command:
         names = ", ".join(rules.name for rules in rule_sets)
@@ -21,8 +17,9 @@ def launches(rule_sets: Sequence[RuleSet], command: Sequence[str]) -> list[list[
     return [riders]
 
 
-def _includes(rules: RuleSet, other: RuleSet) -> bool:
-    return all(check in rules.checks for check in other.checks)
+def with_riders(rules: RuleSet, riders: Sequence[RuleSet]) -> list[RuleSet]:
+    """A rule set, and those of the others that it does not already include."""
+    return [rules, *(rider for rider in riders if not all(check in rules.checks for check in rider.checks))]
 
 
 def rules_flags(rule_sets: Sequence[RuleSet]) -> list[str]:

@@ -41,7 +41,7 @@ def test_all_rule_sets_pass_from_a_cold_cache(simulate, tmp_path):
     code, result = simulate("all", env={**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache")})
     assert code == 0, with_status(result, "fail")
     passed = {check["rules"] for check in result["checks"] if check["status"] == "pass"}
-    assert passed == set(ruleset.built_in()) - {"hip-python"}
+    assert passed == set(ruleset.built_in()) - {"hip-python", "integrity"}  # every other set includes integrity
 
 
 @simulates
@@ -108,3 +108,11 @@ def test_a_card_without_power_readings_is_a_warning(simulate, machine):
 def test_the_python_workload_skips_without_a_hip_runtime(simulate):
     code, result = simulate("hip-python")
     assert code == 77 and "no HIP runtime" in result["checks"][0]["message"]
+
+
+@simulates
+def test_the_folders_of_several_launches_go_back_to_their_own_rule_sets(tmp_path):
+    rules = ["--rules", "counters/smem", "--rules", "counters/wave_modes", "--rules", "integrity"]
+    launched, again = validate_json(*rules, "--simulate", "--out", tmp_path), validate_json(*rules, tmp_path)
+    assert launched[0] == again[0] == 0
+    assert launched[1]["checks"] == again[1]["checks"]

@@ -109,5 +109,5 @@ def _damage(tables: Tables) -> Iterator[Trouble]:
 
 def _copies_to_self(copies: dict[str, Ints]) -> Iterator[Trouble]:
     if len(copies["start"]) and (copies["src_agent_id"] == copies["dst_agent_id"]).all():
-        message = f"all {len(copies['start']):,} copies name one agent as both source and destination"
+        message = f"every copy ({len(copies['start']):,} in all) names one agent as both source and destination"
         yield Trouble(Reason.MISMATCH, message, "rocprof-sys is known to write them so", benign=True)
