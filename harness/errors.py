@@ -1,5 +1,8 @@
 """What stops the harness, as opposed to what fails a check. Each message names the file and the cause."""
 
+INTERRUPTED = 130
+"""The exit code after Ctrl-C."""
+
 
 class HarnessError(Exception):
     """The harness could not work: the build failed, the disk is full."""

@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from harness.cli.entry import INTERRUPTED
-from harness.errors import HarnessError
+from harness.errors import INTERRUPTED, HarnessError
 from harness.report.text import plain
 
 HELP_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}

@@ -4,7 +4,7 @@ import gc
 import sys
 from importlib import import_module
 
-INTERRUPTED = 130
+from harness.errors import INTERRUPTED
 
 
 def validate() -> None:

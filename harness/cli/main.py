@@ -5,7 +5,7 @@ from importlib import import_module
 import click
 
 from harness.cli.common import HELP_SETTINGS
-from harness.cli.entry import INTERRUPTED
+from harness.errors import INTERRUPTED
 from harness.files import shipped
 
 COMMANDS = ("validate", "build", "list", "doctor", "inspect", "query", "mutate", "compare", "history", "init")

@@ -15,13 +15,11 @@ from harness.artifacts.recording import Recording
 from harness.artifacts.run import Run, open_run
 from harness.checks.judging import Judging
 from harness.checks.scope import Told
-from harness.errors import HarnessError, UsageError
+from harness.errors import INTERRUPTED, HarnessError, UsageError
 from harness.report.summary import SIMULATED_NOTICE
 from harness.report.text import plain
 from harness.result import Result, Status
 from harness.ruleset import RuleSet
-
-INTERRUPTED = 130
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+from harness.artifacts.log import FILE_NAME as LOG
 from harness.errors import HarnessError, UsageError
 
-LOG = "console.log"
 DEFAULT_OUT = Path("harness-runs")
 
 

@@ -11,10 +11,11 @@ from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
 
+from harness.artifacts.log import FILE_NAME as LOG
 from harness.artifacts.record import Ending, RunRecord
 from harness.errors import HarnessError, UsageError
 from harness.launch import collectors, environment, masks, mpi, process, smi
-from harness.launch.folders import LOG, check_out, new_run_folder
+from harness.launch.folders import check_out, new_run_folder
 from harness.launch.machine import Machine, machine_root, probe
 from harness.launch.options import LaunchOptions
 from harness.launch.plan import NO_PROFILER, Profiler, chosen_gpus, find_launcher, identify, obstacle
