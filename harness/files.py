@@ -12,6 +12,11 @@ def shipped(folder: str) -> Path:
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
 
+def as_text(raw: bytes) -> str:
+    """What programs printed. A log that was cut while open begins with NUL bytes, which are no text."""
+    return raw.replace(b"\0", b"").decode("utf-8-sig", errors="ignore")
+
+
 def write_whole(path: Path, text: str) -> None:
     """Writes all of the text or none of it."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")

@@ -45,7 +45,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         ("inject", "FAULT", str),
     ):
         add(f"--harness-{flag}", type=kind, metavar=metavar, help=f"As `validate --{flag}`.")
-    for flag in ("simulate", "force", "no-skip", "strict"):
+    for flag in ("simulate", "force", "no-skip", "strict", "allow-known-defects"):
         add(f"--harness-{flag}", action="store_true", help=f"As `validate --{flag}`.")
 
 
@@ -63,12 +63,14 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
     if not (config.option.harness_simulate or config.option.harness_rules):
         return
-    from harness.report.summary import SIMULATED_NOTICE
+    from harness.report.summary import SIMULATED_NOTICE, VIRTUAL_NOTICE
 
     reports = (report for outcome in terminalreporter.stats.values() for report in outcome)
     marks = (tuple(mark) for report in reports for mark in getattr(report, "user_properties", ()))
     if config.option.harness_simulate or _SIMULATED in marks:
-        terminalreporter.write_line(f"rocprof-harness: {SIMULATED_NOTICE}")
+        terminalreporter.write_line(
+            f"rocprof-harness: {VIRTUAL_NOTICE if config.option.harness_launcher else SIMULATED_NOTICE}"
+        )
 
 
 @pytest.hookimpl(tryfirst=True)  # before -k and -m choose
@@ -143,7 +145,7 @@ class CheckItem(pytest.Item):
         elif own:
             _conclude(result, own, skip=verdict_of(own) is Verdict.SKIP)
         elif any(self.check in run.unapplied for run in result.runs):
-            pytest.skip("it compares with a witness that this output does not include, such as a ledger")
+            pytest.skip("this output gives it nothing to look at, such as a ledger to compare with")
         else:
             # The run gave nothing to check. However this item was chosen, it must not hide why.
             _conclude(result, [check for check in found if check.status is not Status.PASS], skip=True)
@@ -212,7 +214,12 @@ class _Harness:
 
         option = self.config.option
         site = option.harness_site and load_site(self._path(option.harness_site))
-        return Judging(no_skip=option.harness_no_skip, strict=option.harness_strict, site=site)
+        return Judging(
+            no_skip=option.harness_no_skip,
+            strict=option.harness_strict,
+            site=site,
+            allow_known_defects=option.harness_allow_known_defects,
+        )
 
     @cached_property
     def shared(self) -> Path:

@@ -64,6 +64,7 @@ class Reason(_Word):
     NOT_STARTED = "not-started"
     KNOWN_FAILURE = "known-failure"
     FIXED = "fixed"
+    KNOWN_DEFECT = "known-defect"
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,12 @@ class CheckResult:
     """The rule set that was asked for."""
     run: int = 0
     """Which of `Result.runs` this is about."""
+    peer: int | None = None
+    """The GPU at the link's other end."""
+    capability: str | None = None
+    """What the run lacked, for a check that skips for want of it."""
+    defect: str | None = None
+    """The id of the known defect that explains it."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +112,8 @@ class RunFacts:
     notes: tuple[str, ...] = ()
     unapplied: tuple[str, ...] = ()
     """The checks that compare with a witness which this output does not include, such as a ledger."""
+    virtual_gpus: bool = False
+    """The machine was simulated, and the profiler was real."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +123,10 @@ class Result:
     errors: tuple[str, ...] = ()
     """Why the harness could not do all that was asked."""
     error_code: int = field(default=3, repr=False)
+
+    def __bool__(self) -> bool:
+        """So that `assert validate(...)` holds for a pass alone."""
+        return self.verdict is Verdict.PASS
 
     @property
     def simulated(self) -> bool:

@@ -10,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 
 ROOT = Path(__file__).resolve().parent.parent
 TRACES = ROOT / "traces"
@@ -52,6 +53,21 @@ def edit_database(path, script):
         [(suffix,)] = connection.execute("SELECT value FROM rocpd_metadata WHERE tag = 'uuid'")
         connection.executescript(re.sub(r"\{(\w+)\}", rf"`rocpd_\1{suffix}`", script))
     return path
+
+
+def as_rank(source, folder, rank, prefix=""):
+    """Copies a recording as another process's: that many microseconds later."""
+    shift = 1000 * rank
+    trace = Trace.FromString((source / "perfetto-trace.proto").read_bytes())
+    for packet in trace.packet:
+        if packet.HasField("track_event"):
+            packet.timestamp += shift
+    (folder / f"{prefix}perfetto-trace-{rank}.proto").write_bytes(trace.SerializeToString())
+    edit_database(
+        shutil.copyfile(source / "rocpd.db", folder / f"{prefix}rocpd-{rank}.db"),
+        f"UPDATE {{region}} SET start = start + {shift}, `end` = `end` + {shift};"
+        f"UPDATE {{sample}} SET timestamp = timestamp + {shift}",
+    )
 
 
 def findings(result, status):

@@ -16,6 +16,6 @@ rocprof_harness_add_test(
   NAME app-is-recorded
   COMMAND app 300
   RULES rules.json
-  ENVIRONMENT ROCPROFSYS_PROCESS_SAMPLING_FREQ=100
+  ENVIRONMENT ROCPROFSYS_SAMPLING_FREQ=100
   LABELS profiler
   OPTIONS ${options})

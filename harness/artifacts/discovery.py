@@ -19,10 +19,11 @@ from harness.errors import UsageError
 Progress = Callable[[int, int], None]
 
 _NAMED: dict[Format, re.Pattern[str]] = {
-    "perfetto": re.compile(r"(perfetto-trace.*\.proto|merged\.proto|.*\.pftrace|.*\.perfetto-trace)(\.gz)?", re.I),
-    "rocpd": re.compile(r"(rocpd.*|.*_results)\.db", re.I),
+    "perfetto": re.compile(r"(.*perfetto-trace.*\.proto|merged\.proto|.*\.pftrace|.*\.perfetto-trace)(\.gz)?", re.I),
+    "rocpd": re.compile(r"(.*rocpd.*|.*_results)\.db", re.I),
 }
 _ENDINGS: dict[str, Format] = {".proto": "perfetto", ".db": "rocpd"}
+_NUMBERED = re.compile(r"(?:perfetto-trace|rocpd|metadata)[-_](\d+)|(\d+)_results|(?:^|[-_]|rank|pid)(\d+)\.", re.I)
 _NO_ARTIFACT = re.compile(r"\..*|.*(\.(json|txt|log|csv|xml|html|md|bak|orig|old|bin)|~|-wal|-shm|-journal)", re.I)
 
 
@@ -33,9 +34,7 @@ class Artifact:
 
     @property
     def number(self) -> int | None:
-        """The process id or rank in its name."""
-        match = re.search(r"\d+", self.path.name)
-        return int(match[0]) if match else None
+        return number_in(self.path)
 
     @property
     def size(self) -> int:
@@ -49,6 +48,12 @@ class Artifact:
 
 Process = tuple[Artifact, ...]
 """One process's files: a trace, a database, or both in that order."""
+
+
+def number_in(path: Path) -> int | None:
+    """The process id or rank in a file's name. A number in the user's prefix, as in `mi300x-rocpd.db`, is neither."""
+    numbers = ["".join(groups) for groups in _NUMBERED.findall(path.name)]
+    return int(numbers[-1]) if numbers else None
 
 
 def artifact_at(path: Path) -> Artifact:
@@ -108,7 +113,7 @@ def _paired(artifacts: list[Artifact]) -> Iterator[Process]:
         yield traces[0], databases[0]
         return
     # Names first. A trace named by its rank and a database named by its process id match only by content.
-    for keys in (_named_process, _recorded_processes):
+    for keys in (_rest_of_name, _named_process, _recorded_processes):
         unpaired = {database: keys(database) for database in databases} if traces else {}
         for trace in list(traces):
             own = keys(trace) if databases else set()
@@ -119,11 +124,15 @@ def _paired(artifacts: list[Artifact]) -> Iterator[Process]:
     yield from ((artifact,) for artifact in (*traces, *databases))
 
 
-def _named_process(artifact: Artifact) -> set[int | None]:
-    return {artifact.number}
+def _rest_of_name(artifact: Artifact) -> set[object]:
+    return {re.sub(r"perfetto-trace|rocpd|\.(proto|pftrace|db|gz)", "", artifact.path.name)}
 
 
-def _recorded_processes(artifact: Artifact) -> set[int | None]:
+def _named_process(artifact: Artifact) -> set[object]:
+    return set() if artifact.number is None else {artifact.number}
+
+
+def _recorded_processes(artifact: Artifact) -> set[object]:
     return set(artifact.read(columns=False).processes)
 
 

@@ -1,8 +1,9 @@
 """`console.log`: what the launcher and the workload printed."""
 
-import json
 import re
 from pathlib import Path
+
+from harness.files import as_text
 
 FILE_NAME = "console.log"
 BYTES_AT_EACH_END = 32_000_000
@@ -16,4 +17,4 @@ def read_log(path: Path) -> list[str]:
         raw = file.read(BYTES_AT_EACH_END)
         file.seek(max(len(raw), path.stat().st_size - BYTES_AT_EACH_END))
         raw += file.read()
-    return _COLOUR.sub("", raw.decode(json.detect_encoding(raw), errors="replace")).splitlines()
+    return _COLOUR.sub("", as_text(raw)).splitlines()

@@ -10,6 +10,9 @@ SpanKind = Literal["hip", "kernel", "copy", "region"]
 
 SIMULATED = "simulated"
 """The stand-in profiler signs its files with this word, which then shows in `Recording.writer`."""
+ALLOCATIONS = "rocm_memory_allocate"
+"""Their category in a trace."""
+XGMI_TOTALS = ("xgmi.read", "xgmi.write")
 
 
 class Metric(NamedTuple):
@@ -19,6 +22,8 @@ class Metric(NamedTuple):
     """The true unit. The files' labels disagree with each other while the numbers do not."""
     labels: tuple[str, ...]
     """Perfetto track names without their GPU, link and `(S)`, then rocpd names without their link."""
+    possible: tuple[float, float]
+    """What any GPU could read, with wide margins."""
     accumulates: bool = False
     bits: int = 16
     """The narrowest field that carries it: all ones in that many bits means "not supported"."""
@@ -26,34 +31,37 @@ class Metric(NamedTuple):
     """Zero throughout is an engine with nothing to do, and no sign that the GPU lacks the metric."""
 
 
+_PERCENT, _TOTAL, _MEGAHERTZ = (0, 100), (0, 2.0**63), (0, 20_000)
+
+# fmt: off
 METRICS = (
-    Metric("xgmi.read", "XGMI read", "KB", ("XGMI Read Data", "device_xgmi_read_data"), accumulates=True, bits=64),
-    Metric("xgmi.write", "XGMI write", "KB", ("XGMI Write Data", "device_xgmi_write_data"), accumulates=True, bits=64),
-    Metric("xgmi.width", "XGMI link width", "lanes", ("XGMI Link Width", "device_xgmi_link_width")),
-    Metric("xgmi.speed", "XGMI link speed", "Gb/s", ("XGMI Link Speed", "device_xgmi_link_speed")),
-    Metric("pcie.width", "PCIe link width", "lanes", ("PCIe Link Width", "device_pcie_link_width")),
-    Metric("pcie.speed", "PCIe link speed", "x0.1 GT/s", ("PCIe Link Speed", "device_pcie_link_speed")),
-    Metric(
-        "pcie.total",
-        "PCIe bandwidth total",
-        "",
-        ("PCIe Bandwidth Acc", "device_pcie_bandwidth_acc"),
-        accumulates=True,
-        bits=64,
-    ),
-    Metric("pcie.bandwidth", "PCIe bandwidth", "", ("PCIe Bandwidth Inst", "device_pcie_bandwidth_inst"), bits=32),
-    Metric("gpu.busy", "busy", "%", ("GFX Busy", "Busy", "device_busy_gfx", "device_busy")),
-    Metric("gpu.umc_busy", "UMC busy", "%", ("UMC Busy", "UMC Avg. Busy", "device_busy_umc"), may_rest=True),
-    Metric("gpu.mm_busy", "MM busy", "%", ("MM Busy", "device_busy_mm"), may_rest=True),
-    Metric("gpu.temperature", "temperature", "°C", ("Temperature", "device_temp")),
-    Metric("gpu.power", "power", "W", ("Current Power", "Avg. Power", "Power", "device_power")),
-    Metric("gpu.memory", "memory use", "MB", ("Memory Usage", "device_memory_usage"), bits=64),
-    Metric("gpu.vcn", "VCN activity", "%", ("VCN Activity", "VCN Busy", "device_vcn_activity"), may_rest=True),
-    Metric("gpu.jpeg", "JPEG activity", "%", ("JPEG Activity", "JPEG Busy", "device_jpeg_activity"), may_rest=True),
-    Metric("gpu.sdma", "SDMA usage", "%", ("SDMA Usage", "device_sdma_usage"), may_rest=True),
-    Metric("gpu.gfx_clock", "GFX clock", "MHz", ("GFX Clock", "device_gfx_clock")),
-    Metric("gpu.memory_clock", "memory clock", "MHz", ("Memory Clock", "device_mem_clock")),
+    Metric("xgmi.read", "XGMI read", "KB", ("XGMI Read Data", "device_xgmi_read_data"), _TOTAL,
+           accumulates=True, bits=64),
+    Metric("xgmi.write", "XGMI write", "KB", ("XGMI Write Data", "device_xgmi_write_data"), _TOTAL,
+           accumulates=True, bits=64),
+    Metric("xgmi.width", "XGMI link width", "lanes", ("XGMI Link Width", "device_xgmi_link_width"), (0, 64)),
+    Metric("xgmi.speed", "XGMI link speed", "Gb/s", ("XGMI Link Speed", "device_xgmi_link_speed"), (0, 1000)),
+    Metric("pcie.width", "PCIe link width", "lanes", ("PCIe Link Width", "device_pcie_link_width"), (0, 32)),
+    Metric("pcie.speed", "PCIe link speed", "x0.1 GT/s", ("PCIe Link Speed", "device_pcie_link_speed"), (0, 2560)),
+    Metric("pcie.total", "PCIe bandwidth total", "", ("PCIe Bandwidth Acc", "device_pcie_bandwidth_acc"), _TOTAL,
+           accumulates=True, bits=64),
+    Metric("pcie.bandwidth", "PCIe bandwidth", "", ("PCIe Bandwidth Inst", "device_pcie_bandwidth_inst"), (0, 1e12),
+           bits=32),
+    Metric("gpu.busy", "busy", "%", ("GFX Busy", "Busy", "device_busy_gfx", "device_busy"), _PERCENT),
+    Metric("gpu.umc_busy", "UMC busy", "%", ("UMC Busy", "UMC Avg. Busy", "device_busy_umc"), _PERCENT, may_rest=True),
+    Metric("gpu.mm_busy", "MM busy", "%", ("MM Busy", "device_busy_mm"), _PERCENT, may_rest=True),
+    Metric("gpu.temperature", "temperature", "°C", ("Temperature", "device_temp"), (-60, 150)),
+    Metric("gpu.power", "power", "W", ("Current Power", "Avg. Power", "Power", "device_power"), (0, 5000)),
+    Metric("gpu.memory", "memory use", "MB", ("Memory Usage", "device_memory_usage"), (0, 4e6), bits=64),
+    Metric("gpu.vcn", "VCN activity", "%", ("VCN Activity", "VCN Busy", "device_vcn_activity"), _PERCENT,
+           may_rest=True),
+    Metric("gpu.jpeg", "JPEG activity", "%", ("JPEG Activity", "JPEG Busy", "device_jpeg_activity"), _PERCENT,
+           may_rest=True),
+    Metric("gpu.sdma", "SDMA usage", "%", ("SDMA Usage", "device_sdma_usage"), _PERCENT, may_rest=True),
+    Metric("gpu.gfx_clock", "GFX clock", "MHz", ("GFX Clock", "device_gfx_clock"), _MEGAHERTZ),
+    Metric("gpu.memory_clock", "memory clock", "MHz", ("Memory Clock", "device_mem_clock"), _MEGAHERTZ),
 )
+# fmt: on
 BY_NAME = {metric.name: metric for metric in METRICS}
 _BY_LABEL = {label: metric for metric in METRICS for label in metric.labels}
 
@@ -109,6 +117,11 @@ def spellings(name: str) -> list[str]:
 
 def category_kind(category: str) -> SpanKind | Literal["kernel-or-copy"]:
     return _CATEGORIES.get(category, "region")
+
+
+def is_host_category(category: str) -> bool:
+    """The profiler's own wrappers record these, and not rocprofiler-sdk or the sampler."""
+    return category == "rocm_ompt_api" or not (category.startswith("rocm_") or "sampling" in category)
 
 
 def is_copy_name(name: str) -> bool:

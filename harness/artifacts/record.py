@@ -43,6 +43,17 @@ class Ending:
 
 
 @dataclass(frozen=True)
+class Child:
+    """A process that was seen below the launcher."""
+
+    pid: int
+    parent: int
+    program: str
+    seconds: float
+    """How long it was seen to live."""
+
+
+@dataclass(frozen=True)
 class RunRecord:
     rules: str
     host: str
@@ -67,6 +78,12 @@ class RunRecord:
     collector: str = "rocprof-sys"
     driver_xgmi: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
     """`amd-smi`'s totals in KB: `before` or `after`, then the PCI address, then `read` or `write`."""
+    driver_links: dict[str, dict[str, dict[str, dict[str, int]]]] = field(default_factory=dict)
+    """The same totals for single links: the peer's PCI address comes before `read` or `write`."""
+    virtual_gpus: bool = False
+    """The machine was simulated, and the profiler was real."""
+    program_kind: Literal["binary", "script", "static"] = "binary"
+    children: list[Child] = field(default_factory=list)
 
     def save(self, folder: Path) -> None:
         write_whole(folder / FILE_NAME, json.dumps({"format": FORMAT, **asdict(self)}, indent=1) + "\n")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -125,6 +125,8 @@ class Trouble:
     hint: str | None = None
     benign: bool = False
     """Healthy real files have it, so it is worth a warning and no more."""
+    defect: str | None = None
+    """The known defect that looks like this, in the versions that have it."""
 
 
 @dataclass(frozen=True)
@@ -157,11 +159,18 @@ class Recording:
     """Names by process id."""
     writer: str = "unknown"
     host: str | None = None
-    session: tuple[int, int] | None = None
-    """When the tracing service itself says that it started and stopped."""
+    tool: str = "rocprof-sys"
+    likely_version: str | None = None
+    """Where the file's own habits point to one."""
+    mode: Literal["legacy", "cached"] | None = None
+    """How rocprof-sys wrote a trace, where it shows."""
+    allocations: int = 0
+    """On GPUs. A trace has them as regions too."""
     omits: frozenset[str] = frozenset()
     """Metrics and span categories that this writer never stores in this format."""
     sql: Sql | None = field(default=None, repr=False)
+    find_damage: Callable[[], Iterable[Trouble]] = field(default=tuple, repr=False)
+    """Goes through the parts of the file that were not read."""
 
     def of_kind(self, kind: SpanKind) -> Spans:
         spans = self.spans

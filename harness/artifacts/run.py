@@ -94,7 +94,7 @@ def _beside(folder: Path) -> list[Path]:
     """What can tell a single file's circumstances: its own folder, and the run folder around it."""
     above = folder.absolute().parents[: _FOLDERS_BELOW_A_RECORD - 1]
     home = next((home for home in (folder, *above) if os.path.isfile(home / record.FILE_NAME)), folder)  # noqa: PTH113
-    return sorted({*folder.glob("*.json"), *home.glob("*.json")})
+    return sorted({*folder.glob("*.json"), *home.glob("*.json"), *home.glob(log.FILE_NAME)})
 
 
 def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path], *, whole: bool) -> Run:
@@ -125,7 +125,7 @@ def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path],
         log.read_log(logs[0]) if logs else None,
         {**settings, **facts.environment} if facts else settings,
         facts.versions.get("profiler", version) if facts else version,
-        damaged if whole else {},
+        damaged,
         tuple(filter(holds_counters, files)),
         tuple(filter(discovery.is_merged, artifacts)),
         described,

@@ -16,7 +16,7 @@ from harness.checks.finding import counted, listed
 from harness.checks.judging import Judging
 from harness.checks.scope import FORMAT_NAMES
 from harness.errors import UsageError
-from harness.report.summary import SIMULATED_NOTICE, status_of, stories
+from harness.report.summary import SIMULATED_NOTICE, VIRTUAL_NOTICE, status_of, stories
 from harness.report.table import Rows, aligned
 from harness.report.text import plain
 from harness.result import FORMAT, CheckResult, Reason, Result, Status
@@ -25,6 +25,7 @@ from harness.ruleset import RuleSet
 _TITLES: dict[Way, str] = {"changed": "Changed", "appeared": "Appeared", "lost": "Lost"}
 _SIDES: dict[Format, str] = {"perfetto": "trace", "rocpd": "database"}
 _NAMES_A_LINE = 70
+_NO_DAMAGE = (Reason.MISMATCH, Reason.KNOWN_DEFECT)
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ class Comparison:
                 yield from ("", title, *(f"  {line}" for line in aligned(rows)))
         yield ""
         if self.old.simulated or self.new.simulated:
-            yield SIMULATED_NOTICE
+            sides = [side.run.record for side in (self.old, self.new) if side.simulated]
+            yield VIRTUAL_NOTICE if all(record and record.virtual_gpus for record in sides) else SIMULATED_NOTICE
         others = sum(difference.way != "lost" for difference in self.differences) + len(self.verdicts)
         if self.objections:
             yield f"FAIL: {', '.join(self.objections)}"
@@ -100,7 +102,8 @@ def compare(old_run: Run, new_run: Run, rules: Sequence[RuleSet]) -> Comparison:
     results = [pipeline.check(rules, [run], Judging()) for run in sides.values() if rules]
     for side, run in () if rules else sides.items():
         try:
-            results += filter(None, [_stored_result(run)])
+            if (stored := _stored_result(run)) is not None:
+                results.append(stored)
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             damage.append(f"{side} {pipeline.RESULT_FILE} [{Reason.CORRUPT}]: not a result: {error}")
     verdicts = []
@@ -117,7 +120,7 @@ def _flaws(run: Run) -> Iterator[tuple[Status, str]]:
     """What the integrity checks find, short of witnesses that disagree: that shows among the differences."""
     checks = pipeline.check(ruleset.load(["integrity"]), [run], Judging()).checks
     wanting = (Status.FAIL, Status.WARN) if run.processes else (Status.FAIL, Status.SKIP)
-    for story in stories(check for check in checks if check.status in wanting and check.reason != Reason.MISMATCH):
+    for story in stories(check for check in checks if check.status in wanting and check.reason not in _NO_DAMAGE):
         yield story.status, f"{listed(story.files) or 'run'} [{story.reason}]: {_first_line(story.message)}"
 
 

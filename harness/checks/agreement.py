@@ -8,7 +8,7 @@ from collections import Counter
 
 import numpy as np
 
-from harness.artifacts.names import BY_NAME, category_kind
+from harness.artifacts.names import ALLOCATIONS, BY_NAME, category_kind, is_host_category
 from harness.artifacts.recording import Ints, Recording, Spans
 from harness.checks.finding import Findings, counted, failed, faults_or, listed, seconds, warned
 from harness.checks.sample_agreement import differing_series
@@ -23,29 +23,29 @@ TYPICAL_SKEW_NS = 2_000_000
 WORST_SKEW_NS = 100_000_000
 """The thread may lose its core in between."""
 
-_KNOWN_TO_BE_IN_BOTH = ("user", "host", "timer_sampling", "rocm_marker_api", "python")
+_KNOWN_TO_BE_IN_BOTH = ("user", "host", "timer_sampling", "rocm_marker_api", "python", "mpi", "pthread")
+_SAMPLES_FRAME = re.compile(r"samples \[rocprof-sys\]$")
 _SPANS_TO_LOOK_INTO = 2000
 _NUMBERED_BY_EACH_WRITER = {"src_agent", "dst_agent"}
 
 
 def check_agreement(rule: AgreeCheck, scope: Scope) -> Findings:
-    if len(scope.recordings) != 2:
+    trace, database = scope.recording("perfetto"), scope.recording("rocpd")
+    if not (trace and database):
         return
-    trace, database = scope.recordings
     if rule.agree == "samples":
-        count = sum(len(series.times) for series in database.series if series.metric in BY_NAME)
-        yield from faults_or(
-            differing_series(trace, database), f"both files have the same {counted(count, 'GPU sample')}"
-        )
+        noun, count = "GPU sample", sum(len(series.times) for series in database.series if series.metric in BY_NAME)
+        faults = list(differing_series(trace, database, scope))
     elif rule.agree == "regions":
-        count = len(database.hip_calls) + len(database.of_kind("region"))
-        yield from faults_or(_regions(trace, database), f"both files have the same {counted(count, 'region')}")
+        noun, count = "region", len(database.hip_calls) + len(database.of_kind("region"))
+        faults = list(_regions(trace, database, scope))
     else:
-        kind = "kernel" if rule.agree == "kernels" else "copy"
-        sides = (trace.kernels, database.kernels) if kind == "kernel" else (trace.copies, database.copies)
-        fault = _differing_counts(kind, *map(_counts, sides)) or _differing_times(kind, *sides, exact=True)
-        fault = fault or _differing_values(kind, *sides)
-        yield from faults_or([fault] if fault else [], f"both files have the same {counted(len(sides[1]), kind)}")
+        noun = "kernel" if rule.agree == "kernels" else "copy"
+        sides = (trace.kernels, database.kernels) if noun == "kernel" else (trace.copies, database.copies)
+        fault = _differing_counts(noun, *map(_counts, sides)) or _differing_times(noun, *sides, exact=True)
+        fault = fault or _differing_values(noun, *sides)
+        count, faults = len(sides[1]), [fault] if fault else []
+    yield from faults_or(faults, f"both files have the same {counted(count, noun)}" if count else None)
 
 
 def _plain(name: str) -> str:
@@ -59,42 +59,70 @@ def _counts(spans: Spans) -> Counter[str]:
     return counts
 
 
-def _regions(trace: Recording, database: Recording) -> Findings:
+def _regions(trace: Recording, database: Recording, scope: Scope) -> Findings:
     groups = {"HIP call": (trace.hip_calls, database.hip_calls)}
-    sides = trace.of_kind("region"), database.of_kind("region")
-    for category in sorted({*sides[0].count_by("category"), *sides[1].count_by("category")} - database.omits):
+    sides = comparable_regions(trace), comparable_regions(database)
+    lost = []
+    for category in sorted({*sides[0].count_by("category"), *sides[1].count_by("category")}):
         traced, stored = (side[side.having("category", category.__eq__)] for side in sides)
-        if (len(traced) and len(stored)) or category in _KNOWN_TO_BE_IN_BOTH:
+        if not len(stored) and is_host_category(category) and scope.may_have("database-lacks-regions"):
+            lost.append(f"{len(traced):,} of category {category}")
+        elif (len(traced) and len(stored)) or category in _KNOWN_TO_BE_IN_BOTH:
             groups[f"{category} region"] = traced, stored
         else:
             only = (
                 f"only the {'trace' if len(traced) else 'database'} has {counted(len(traced) + len(stored), 'region')}"
             )
             yield warned(Reason.MISMATCH, f"{only} of category {category}; its writer may not store them in both")
-    # A cached trace puts all threads on one track, and then pairs their ends wrongly.
-    ends_are_right = _threads(trace) >= _threads(database)
+    if lost:
+        yield scope.excuse("database-lacks-regions", failed(Reason.MISMATCH, f"only the trace has {listed(lost)}"))
+    if (trace.allocations or trace.mode == "cached") and trace.allocations != database.allocations:
+        seen = f"the trace has {counted(trace.allocations, 'allocation')} and the database {database.allocations:,}"
+        yield failed(Reason.MISMATCH, seen)
+    lanes = threads(trace), threads(database)
+    ends_are_right = lanes[0] >= lanes[1]
+    if not ends_are_right:
+        fault = failed(
+            Reason.MISMATCH, f"the trace has regions on {counted(lanes[0], 'thread')} and the database on {lanes[1]:,}"
+        )
+        yield scope.excuse("threads-on-one-track" if trace.mode != "legacy" else None, fault)
     for noun, (traced, stored) in groups.items():
-        expected, seen = _counts(traced), _counts(stored)
-        for name in expected - seen:  # the database keeps one of a region that is nested in itself
-            if (
-                noun != "HIP call"
-                and ends_are_right
-                and seen[name] >= _outermost(traced[traced.having("name", name.__eq__)])
-            ):
-                expected[name] = seen[name]
-        fault = _differing_counts(noun, expected, seen) or _differing_times(noun, traced, stored, ends_are_right)
-        if fault := fault or (_differing_values(noun, traced, stored) if noun == "HIP call" else None):
-            yield fault
+        yield from _same_regions(noun, traced, stored, ends_are_right, scope)
 
 
-def _threads(recording: Recording) -> int:
+def comparable_regions(recording: Recording) -> Spans:
+    """Without allocations, which the database has in a table of their own, and the frame around a trace's samples."""
+    regions = recording.of_kind("region")
+    trace_only = regions.having("category", ALLOCATIONS.__eq__) | regions.having("name", _SAMPLES_FRAME.search)
+    return regions[~trace_only]
+
+
+def _same_regions(noun: str, traced: Spans, stored: Spans, ends_are_right: bool, scope: Scope) -> Findings:
+    expected, seen = _counts(traced), _counts(stored)
+    recursive = []
+    for name in expected - seen:
+        own = traced[traced.having("name", name.__eq__)]
+        if noun != "HIP call" and ends_are_right and seen[name] >= outermost(own):
+            recursive.append(f"{seen[name]:,} of {expected[name]:,} of {name}")
+            expected[name] = seen[name]
+        elif seen[name] >= np.count_nonzero(~own.unclosed):  # the check of open spans judges the rest
+            expected[name] = seen[name]
+    if recursive:
+        yield scope.excuse("recursion-stored-once", failed(Reason.MISMATCH, f"the database has {listed(recursive, 3)}"))
+    fault = _differing_counts(noun, expected, seen) or _differing_times(noun, traced, stored, ends_are_right)
+    if fault := fault or (_differing_values(noun, traced, stored) if noun == "HIP call" else None):
+        yield fault
+
+
+def threads(recording: Recording) -> int:
     def on_a_thread(category: str) -> bool:
-        return category_kind(category) in ("hip", "region") and "sampling" not in category
+        on_own_track = "sampling" in category or category in (ALLOCATIONS, "rocm_scratch_memory")
+        return category_kind(category) in ("hip", "region") and not on_own_track
 
     return int(np.count_nonzero(np.bincount(recording.spans.lane[recording.spans.having("category", on_a_thread)])))
 
 
-def _outermost(spans: Spans) -> int:
+def outermost(spans: Spans) -> int:
     count = 0
     for lane in np.flatnonzero(np.bincount(spans.lane)):
         own = spans[spans.lane == lane]

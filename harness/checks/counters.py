@@ -13,7 +13,7 @@ from harness.artifacts.counters.files import Damaged, read_counts
 from harness.artifacts.names import SIMULATED
 from harness.checks import contrasts
 from harness.checks.finding import Findings, counted, failed, listed, number, skipped
-from harness.checks.launch import last_lines
+from harness.checks.log import last_lines
 from harness.checks.scope import Scope
 from harness.result import CheckResult, Reason, Status
 from harness.ruleset.model import CounterCheck, RuleSet
@@ -27,14 +27,16 @@ def check_recordings(rule: CounterCheck, scope: Scope) -> Findings:
     if not cause and any(SIMULATED in recording.writer for recording in scope.recordings):
         cause = "a simulated GPU has no hardware counters"
     if cause:
-        yield skipped(Reason.UNSUPPORTED, f"{' + '.join(rule.summed)} is not checked: {cause}")
+        yield skipped(Reason.UNSUPPORTED, f"{' + '.join(rule.summed)} is not checked: {cause}", capability=CAPABILITY)
         return
     sides = [in_recording(recording, rule.counters) for recording in scope.recordings]
     archs = _architectures(scope, sides)
     findings = [_signed(_judged(rule, counts, archs, scope), counts, scope) for counts in sides]
+    if len(sides) == 2 and findings[0].status == Status.PASS and findings[1].reason == Reason.MISSING:
+        findings[1] = scope.blame(_lost_to(rule, scope), findings[1])
     statuses = {finding.status for finding in findings}
     if len(sides) == 2 and statuses == {Status.PASS}:
-        findings = _disagreement(*sides) or findings
+        findings = _disagreement(sides[0], sides[1], scope) or findings
     yield from findings[:1] if statuses == {Status.SKIP} else findings
 
 
@@ -72,6 +74,17 @@ def unless_all_skipped(rules: RuleSet, scope: Scope, results: list[CheckResult])
     return [result for result in results if result.status in (Status.SKIP, Status.FAIL)]
 
 
+def _lost_to(rule: CounterCheck, scope: Scope) -> str | None:
+    """The known defect that leaves the database without values that the trace has."""
+    names = {name.upper() for counter in rule.counters for name in families.spellings(counter)}
+    traced, stored = ({one.gpu for one in side.series if one.metric.upper() in names} for side in scope.recordings)
+    products = {agent.index: agent.product for agent in scope.recordings[1].agents}
+    firsts = {min(gpu for gpu in products if products[gpu] == product) for product in products.values()}
+    if not stored and scope.may_have("database-lacks-counters"):
+        return "database-lacks-counters"
+    return "identical-gpus-lose-counters" if traced - stored and not (traced - stored) & firsts else None
+
+
 def _signed(finding: CheckResult, counts: Counts, scope: Scope) -> CheckResult:
     first, *others = map(scope.run.name_of, counts.paths)
     return replace(finding, artifact=first, also_in=tuple(others))
@@ -91,7 +104,7 @@ def _architectures(scope: Scope, sides: Sequence[Counts]) -> set[str]:
 def _judged(rule: CounterCheck, counts: Counts, archs: set[str], scope: Scope) -> CheckResult:
     for counter in rule.counters:
         if not counts.spelling(counter) and (cause := scope.lacks(counter) or _absence(counter, archs)):
-            return skipped(Reason.UNSUPPORTED, cause)
+            return skipped(Reason.UNSUPPORTED, cause, capability=counter)
     kernels = rule.kernels or tuple(counts.launches)
     if not kernels and scope.ledger and not scope.ledger.kernels:
         return skipped(Reason.NOT_APPLICABLE, f"no kernel ran, so {' + '.join(rule.summed)} had nothing to count")
@@ -149,11 +162,14 @@ def _unlike_the_ledger(rule: CounterCheck, counts: Counts, scope: Scope) -> Chec
     return None
 
 
-def _disagreement(trace: Counts, database: Counts) -> list[CheckResult]:
-    """The database drops a value's fraction."""
+def _disagreement(trace: Counts, database: Counts, scope: Scope) -> list[CheckResult]:
+    fractions = []
     for kernel, counter in sorted(trace.values.keys() & database.values.keys()):
         for first, second in zip(trace.of(kernel, counter), database.of(kernel, counter), strict=False):
-            if abs(first - second) >= 1:
+            if first != second:
                 seen = f"{number(first)} in the trace and {number(second)} in the database"
-                return [failed(Reason.MISMATCH, f"for one launch of {kernel}, {counter} reads {seen}")]
-    return []
+                fault = failed(Reason.MISMATCH, f"for one launch of {kernel}, {counter} reads {seen}")
+                if abs(first - second) >= 1:
+                    return [fault]
+                fractions.append(fault)
+    return [scope.excuse("counter-fraction-dropped", fault) for fault in fractions[:1]]

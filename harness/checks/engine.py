@@ -15,6 +15,7 @@ from harness.checks.finding import Findings, failed, skipped
 from harness.checks.launch import skip_of
 from harness.checks.scope import FORMAT_NAMES, Scope
 from harness.checks.sql import ask_ahead
+from harness.profiler.versions import missing_capabilities
 from harness.result import CheckResult, Reason, Status
 from harness.ruleset.model import Check, FilesCheck, HealthCheck, LaunchCheck, RuleSet, SqlCheck, TableCheck
 
@@ -47,8 +48,8 @@ def instead_of_checking(scope: Scope) -> list[CheckResult]:
         return [replace(skip, id="launch")]
     if scope.run.processes or may_lack_recordings(scope):
         return []
-    causes = [fault for guard in _GUARDS[:2] for fault in _of_the_run(guard, scope) if fault.status != Status.PASS]
-    return [*causes, replace(no_output(scope), id="every-process")]
+    causes = [fault for guard in _GUARDS[:2] for fault in _of_the_run(guard, scope) if fault.status == Status.FAIL]
+    return causes[:1] or [replace(no_output(scope), id="every-process")]
 
 
 def check_process(rules: RuleSet, scope: Scope) -> Partial:
@@ -95,7 +96,20 @@ def conclude(rules: RuleSet, scope: Scope, partials: Sequence[Partial]) -> tuple
     if len(unapplied) == len(rules.checks) and all(result.status != Status.FAIL for result in results):
         message = f"none of the checks of {rules.name} applies to {scope.run.path}, so nothing was checked"
         results.append(replace(failed(Reason.MISSING, message), id="something-checked"))
-    return unless_all_skipped(rules, scope, results), unapplied
+    return _unless_too_old(rules, scope, unless_all_skipped(rules, scope, results)), unapplied
+
+
+def _unless_too_old(rules: RuleSet, scope: Scope, results: list[CheckResult]) -> list[CheckResult]:
+    """Sound files do not pass a rule set whose subject this profiler cannot record."""
+    missing = missing_capabilities(scope.run.profiler_version) if scope.run.profiler_version else {}
+    skipped_for = {result.capability for result in results if result.status == Status.SKIP}
+    if not skipped_for & missing.keys() & set(rules.about):
+        return results
+    return [result for result in results if result.status in (Status.SKIP, Status.FAIL)]
+
+
+def guard_ids() -> list[str]:
+    return [guard.id for guard in _GUARDS]
 
 
 def _with_guards(rules: RuleSet) -> list[Check]:
@@ -112,7 +126,11 @@ def _of_the_run(check: Check, scope: Scope) -> list[CheckResult]:
 
 def _unless_lacking(check: Check, scope: Scope) -> list[CheckResult]:
     cause = scope.lacks(check.requires)
-    return [skipped(Reason.UNSUPPORTED, f"needs {check.requires}, and {cause}")] if cause else []
+    return (
+        [skipped(Reason.UNSUPPORTED, f"needs {check.requires}, and {cause}", capability=check.requires)]
+        if cause
+        else []
+    )
 
 
 def _signed(

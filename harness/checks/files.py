@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-import re
-
+from harness.artifacts.discovery import number_in
 from harness.artifacts.recording import Format
 from harness.artifacts.run import Run
 from harness.checks.finding import Findings, counted, failed, faults_or, listed, skipped, warned
-from harness.checks.launch import last_lines
+from harness.checks.log import last_lines
+from harness.checks.program import why_no_files
 from harness.checks.scope import FORMAT_NAMES, Scope
+from harness.profiler.settings import FORMAT_SWITCHES, is_on
 from harness.result import CheckResult, Reason
 from harness.ruleset.model import FilesCheck
-
-_SWITCHES: dict[Format, str] = {"perfetto": "TRACE", "rocpd": "USE_ROCPD"}
 
 
 def check_files(rule: FilesCheck, scope: Scope) -> Findings:
     run = scope.run
+    faults = [*_copied_processes(scope), *_strange_ledgers(scope)]
     if not run.whole or not run.processes:
+        yield from faults
         return
-    faults = [*_absent_processes(scope), *_described_and_absent(run), *_merged_from_others(run)]
+    faults += (*_absent_processes(scope), *_described_and_absent(run), *_merged_from_others(scope))
     present = {artifact.format for process in run.processes for artifact in process}
-    asked = {format for format in _SWITCHES if run.record and _is_on(scope.setting(_SWITCHES[format]))}
+    by_profiler = run.record and run.record.collector == "rocprof-sys"
+    asked = {format for format, switch in FORMAT_SWITCHES.items() if by_profiler and is_on(run.settings.get(switch))}
     for format in (format for format in FORMAT_NAMES if format in {*rule.files, *present, *asked}):
         lacking = [process[0] for process in run.processes if format not in {artifact.format for artifact in process}]
         if format not in present:
@@ -37,21 +39,39 @@ def check_files(rule: FilesCheck, scope: Scope) -> Findings:
 
 def absent_format(format: Format, scope: Scope) -> CheckResult:
     if cause := scope.lacks(format):
-        return skipped(Reason.UNSUPPORTED, f"there is no {FORMAT_NAMES[format]}: {cause}")
-    hint = f"the profiler writes one with ROCPROFSYS_{_SWITCHES[format]}=ON; to check one file alone, name that file"
+        return skipped(Reason.UNSUPPORTED, f"there is no {FORMAT_NAMES[format]}: {cause}", capability=format)
+    hint = f"the profiler writes one with {FORMAT_SWITCHES[format]}=ON; to check one file alone, name that file"
     return failed(Reason.MISSING, f"the folder holds no {FORMAT_NAMES[format]}", hint=hint)
 
 
 def no_output(scope: Scope) -> CheckResult:
-    log, hint = scope.run.log, None
-    if log and not any("Finalizing rocprof-sys" in line for line in log):
-        hint = "the profiler never began to write: SIGTERM, SIGKILL, _exit() or a shell around the program does that"
     message = f"no Perfetto trace and no rocpd database in {scope.run.path}{last_lines(scope.run)}"
-    return failed(Reason.MISSING, message, hint=hint)
+    return failed(Reason.MISSING, message, hint=why_no_files(scope.run))
 
 
-def _is_on(setting: str | None) -> bool:
-    return (setting or "").lower() in ("on", "true", "1", "yes")
+def _copied_processes(scope: Scope) -> Findings:
+    owners: dict[object, str] = {}
+    for outline in scope.outlines:
+        for fingerprint in outline.fingerprints if not _merged_stands_in(scope.run) else ():
+            if (first := owners.setdefault(fingerprint, outline.file)) != outline.file:
+                message = f"the process of {outline.file} has the very events of {first}; each should have its own"
+                yield failed(Reason.DUPLICATE, message, artifact=outline.file)
+                return
+
+
+def _strange_ledgers(scope: Scope) -> Findings:
+    """A ledger that is no recording's would turn its checks off. One ledger beside one process is taken for its own."""
+    run = scope.run
+    recorded = {pid for outline in scope.outlines for pid in outline.programs}
+    if not run.ledgers or not scope.outlines or len(run.ledgers) == len(run.processes) == 1:
+        return
+    strange = [ledger.pid for ledger in run.ledgers if ledger.pid not in recorded]
+    with_calls = any(outline.hip_calls for outline in scope.outlines)
+    if (run.whole and strange and len(run.ledgers) <= len(run.processes)) or (
+        with_calls and len(strange) == len(run.ledgers)
+    ):
+        seen = f"the ledger of process {listed(strange)} matches no recording; those are of {listed(sorted(recorded))}"
+        yield failed(Reason.MISMATCH, seen)
 
 
 def _merged_stands_in(run: Run) -> bool:
@@ -60,9 +80,7 @@ def _merged_stands_in(run: Run) -> bool:
 
 def _described_and_absent(run: Run) -> Findings:
     numbers = {(artifact.path.parent, artifact.number) for process in run.processes for artifact in process}
-    described = {
-        (file.parent, int(match[0])): file for file in run.described if (match := re.search(r"\d+", file.name))
-    }
+    described = {(file.parent, number): file for file in run.described if (number := number_in(file)) is not None}
     if numbers & described.keys() and (absent := [file for key, file in described.items() if key not in numbers]):
         message = (
             f"{counted(len(absent), 'process')} left no trace or database, only {listed(map(run.name_of, absent))}"
@@ -72,14 +90,17 @@ def _described_and_absent(run: Run) -> Findings:
         yield warned(Reason.MISSING, "the files are numbered from 1; if those are ranks, rank 0 left no output")
 
 
-def _merged_from_others(run: Run) -> Findings:
+def _merged_from_others(scope: Scope) -> Findings:
     """The merge joins the ranks' traces end to end, so the sizes add up."""
+    run = scope.run
+    cached = run.settings and not is_on(scope.setting("TRACE_LEGACY"))
     for merged in () if _merged_stands_in(run) else run.merged:
         beside = (p[0] for p in run.processes if p[0].format == "perfetto" and p[0].path.parent == merged.path.parent)
         if (parts := sum(trace.size for trace in beside)) != merged.size:
             cause = "a rank's own trace is missing" if merged.size > parts else "the merge missed a rank"
             message = f"it has {merged.size:,} bytes and the traces beside it {parts:,}: perhaps {cause}"
-            yield warned(Reason.MISMATCH, message, artifact=run.name_of(merged.path))
+            doubt = warned(Reason.MISMATCH, message, artifact=run.name_of(merged.path))
+            yield scope.excuse("cached-merge-broken" if cached else None, doubt)
 
 
 def _absent_processes(scope: Scope) -> Findings:

@@ -20,12 +20,13 @@ def warned(reason: Reason, message: str, **where: Any) -> CheckResult:
     return CheckResult("", Status.WARN, message, reason, **where)
 
 
-def skipped(reason: Reason, message: str) -> CheckResult:
-    return CheckResult("", Status.SKIP, message, reason)
+def skipped(reason: Reason, message: str, **where: Any) -> CheckResult:
+    return CheckResult("", Status.SKIP, message, reason, **where)
 
 
-def faults_or(faults: Iterable[CheckResult], otherwise: str) -> Findings:
-    yield from list(faults) or [passed(otherwise)]
+def faults_or(faults: Iterable[CheckResult], otherwise: str | None) -> Findings:
+    """With nothing to say of a pass, the check looked at nothing and is not applied."""
+    yield from list(faults) or ([passed(otherwise)] if otherwise else [])
 
 
 def number(value: float, unit: str = "") -> str:

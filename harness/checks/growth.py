@@ -1,4 +1,4 @@
-"""XGMI totals that grow, but not as traffic does. Only warnings: the workload may really have been so."""
+"""Running totals that grow, or should, but not as traffic does."""
 
 from __future__ import annotations
 
@@ -6,10 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from harness.artifacts.names import title
+from harness.artifacts.names import XGMI_TOTALS, title
 from harness.artifacts.recording import Recording, Series
-from harness.checks.finding import Findings, number, seconds, warned
+from harness.checks.finding import Findings, counted, failed, faults_or, number, seconds, warned
 from harness.checks.participants import NOISE_KB
+from harness.checks.scope import Scope
+from harness.checks.traffic import LEDGER_FACTOR
+from harness.checks.witnesses import exchanges, own_ledgers, pcie_kilobytes
 from harness.result import Reason
 
 SHARE_OF_TRAFFIC = 0.3
@@ -17,20 +20,59 @@ POLLS = 4
 BUSY_PERCENT = 50
 
 
-def weak_growth(series: Sequence[Series], recording: Recording) -> Findings:
-    """`series` are those of one metric, on the GPUs that took part."""
-    metric, moving = series[0].metric, _moving(series)
-    period = float(np.diff(series[0].times).mean())
-    for gpu, (start, stop) in moving.items():
-        growth = sum(one.growth for one in series if one.gpu == gpu)
-        others = min((last for other, (_, last) in moving.items() if other != gpu), default=stop)
-        end, what = max((others, "that of any other GPU"), (_copying_until(gpu, recording), "its copies ended"))
-        if growth <= NOISE_KB:
-            message = f"GPU {gpu}: {title(metric)} grew by only {number(growth, 'KB')}, as an idle link's may"
-            yield warned(Reason.FLAT, message, metric=metric, gpu=gpu)
-        elif end - stop > max(SHARE_OF_TRAFFIC * (end - start), POLLS * period):
-            message = f"GPU {gpu}: {title(metric)} stopped growing {seconds(end - stop)} before {what}"
-            yield warned(Reason.FLAT, message, metric=metric, gpu=gpu, window=(stop, end))
+def chatter(gpu: int | None, scope: Scope, *, one_link: bool) -> float:
+    """The KB up to which growth shows no traffic. A ledger that tells of tiny transfers lowers it."""
+    if due := [exchange.least for _, exchange in exchanges(scope, gpu, own_ledgers(scope)) or ()]:
+        return min(NOISE_KB, (min(due) if one_link else sum(due)) // LEDGER_FACTOR)
+    return NOISE_KB
+
+
+def used_slots(links: Sequence[Series], recording: Recording, scope: Scope) -> Sequence[Series]:
+    """Without the slots that are not wired, and those that lead to GPUs which the ledger says were not used."""
+    totals = [link for metric in XGMI_TOTALS for link in recording.metric(metric, links[0].gpu)]
+    used = {link.link for link in totals if link.values.any()}
+    least = chatter(links[0].gpu, scope, one_link=True)
+    moving = {link.link for link in totals if link.growth > least}
+    if (peers := exchanges(scope, links[0].gpu, own_ledgers(scope))) and len(moving) >= len(peers):
+        used = moving
+    return [link for link in links if link.link in used] or links
+
+
+def check_steady_growth(series: Sequence[Series], recording: Recording) -> Findings:
+    """No total stops long before the others, or while its GPU still copies."""
+    faults = []
+    rising: set[int | None] = set()
+    for metric in dict.fromkeys(one.metric for one in series):
+        own = [one for one in series if one.metric == metric]
+        moving = _moving(own)
+        rising |= moving.keys()
+        for gpu, (start, stop) in moving.items():
+            period = float(np.diff(max((one.times for one in own), key=len)).mean())
+            others = min((last for other, (_, last) in moving.items() if other != gpu), default=stop)
+            end, what = max((others, "that of any other GPU"), (_copying_until(gpu, recording), "its copies ended"))
+            if end - stop > max(SHARE_OF_TRAFFIC * (end - start), POLLS * period):
+                message = f"GPU {gpu}: {title(metric)} stopped growing {seconds(end - stop)} before {what}"
+                faults.append(failed(Reason.FLAT, message, metric=metric, gpu=gpu, window=(stop, end)))
+    yield from faults_or(faults, f"no total stops early on {counted(len(rising), 'GPU')}" if rising else None)
+
+
+def check_pcie_total(series: Sequence[Series], recording: Recording, scope: Scope) -> Findings:
+    """The total adds up the bandwidth, so it cannot rest while that moves. Small transfers may round to nothing."""
+    faults, growing = [], 0
+    for total in (one for one in series if len(one.readings) > 1 and one.readings.any()):
+        seen = f"GPU {total.gpu}: {title(total.metric)} stands at {number(total.readings[0])}"
+        where = {"metric": total.metric, "gpu": total.gpu}
+        bandwidths = [one.readings[1:] for one in recording.metric("pcie.bandwidth", total.gpu)]
+        if np.ptp(total.readings):
+            growing += 1
+        elif varying := [bandwidth for bandwidth in bandwidths if len(bandwidth) and np.ptp(bandwidth)]:
+            message = f"{seen}, while the bandwidth reaches {number(varying[0].max())}; it should grow"
+            faults.append(failed(Reason.FLAT, message, **where))
+        elif kilobytes := pcie_kilobytes(scope, total.gpu):
+            faults.append(warned(Reason.FLAT, f"{seen}, while the ledger has {number(kilobytes, 'KB')} cross", **where))
+        elif any(bandwidth.any() for bandwidth in bandwidths):
+            faults.append(warned(Reason.FLAT, f"{seen}, while the bandwidth is above 0", **where))
+    yield from faults_or(faults, f"the total grows on {counted(growing, 'GPU')}" if growing else None)
 
 
 def _moving(series: Sequence[Series]) -> dict[int | None, tuple[int, int]]:

@@ -11,8 +11,9 @@ from harness.artifacts.recording import Mask, Recording, Series, Spans
 from harness.checks.finding import Findings, counted, failed, faults_or, listed, number, warned
 from harness.checks.scope import Scope
 from harness.checks.timeline import far_outside
+from harness.checks.window import left_open
 from harness.result import Reason
-from harness.ruleset.model import HealthCheck
+from harness.ruleset.model import Bounds, HealthCheck
 
 _REPORTED_BY = {
     Reason.TRUNCATED: "complete",
@@ -26,9 +27,12 @@ _REPORTED_BY = {
 
 
 def check_health(rule: HealthCheck, recording: Recording, scope: Scope) -> Findings:
+    troubles = [*recording.health.troubles, *(recording.find_damage() if rule.health == "sound" else ())]
     faults = [
-        (warned if trouble.benign else failed)(trouble.reason, trouble.message, hint=trouble.hint)
-        for trouble in recording.health.troubles
+        scope.excuse(
+            trouble.defect, (warned if trouble.benign else failed)(trouble.reason, trouble.message, hint=trouble.hint)
+        )
+        for trouble in troubles
         if _REPORTED_BY.get(trouble.reason, "sound") == rule.health
     ]
     if not recording.health.readable:
@@ -37,7 +41,20 @@ def check_health(rule: HealthCheck, recording: Recording, scope: Scope) -> Findi
     look, otherwise = _SIDES[rule.health]
     samples = sum(len(series.times) for series in recording.series)
     content = f"{counted(len(recording.spans), 'span')} and {counted(samples, 'sample')}"
-    yield from faults_or([*faults, *look(recording)], otherwise.format(content=content))
+    success = otherwise.format(content=content) if _has_subject(rule, recording) else None
+    yield from faults_or([*faults, *look(recording, scope)], success)
+
+
+def _has_subject(rule: HealthCheck, recording: Recording) -> bool:
+    if rule.health in ("closed", "ordered"):
+        return bool(len(recording.spans))
+    if rule.health in ("linked", "unique", "in-time"):
+        return bool(len(recording.spans) or recording.series)
+    if rule.health == "possible":
+        return any(len(series.readings) for series in recording.series if series.metric in BY_NAME)
+    if rule.health == "supported":
+        return any(len(series.values) for series in recording.series)
+    return rule.health != "no-loss" or recording.format == "perfetto"
 
 
 def _first(spans: Spans, rows: Mask) -> str:
@@ -45,29 +62,30 @@ def _first(spans: Spans, rows: Mask) -> str:
     return f'the first is "{spans.strings[spans.name[row]]}" at {spans.start[row]} ns'
 
 
-def _unclosed(recording: Recording) -> Findings:
+def _unclosed(recording: Recording, scope: Scope) -> Findings:
     spans = recording.spans
     if count := np.count_nonzero(spans.unclosed):
         message = f"{count:,} of {counted(len(spans), 'span')} begin and never end; {_first(spans, spans.unclosed)}"
         hint = "a full buffer drops the ends unseen: raise ROCPROFSYS_PERFETTO_BUFFER_SIZE_KB"
-        yield failed(Reason.UNCLOSED_SLICE, message, hint=hint if recording.format == "perfetto" else None)
+        fault = failed(Reason.UNCLOSED_SLICE, message, hint=hint if recording.format == "perfetto" else None)
+        yield scope.excuse("regions-left-open" if left_open(recording, scope) else None, fault)
 
 
-def _nameless(recording: Recording) -> Findings:
+def _nameless(recording: Recording, scope: Scope) -> Findings:
     nameless = recording.spans[recording.spans.having("name", lambda name: not name)]
     if len(calls := nameless[nameless.having("category", lambda category: category_kind(category) != "region")]):
         message = f"{len(calls):,} kernels, copies or HIP calls have no name; the first is at {calls.start[0]} ns"
         yield failed(Reason.MISSING, message)
 
 
-def _backwards(recording: Recording) -> Findings:
+def _backwards(recording: Recording, scope: Scope) -> Findings:
     spans = recording.spans
     if count := np.count_nonzero(bad := (spans.duration < 0) & ~spans.unclosed):
         message = f"{count:,} of {counted(len(spans), 'span')} end before they start; {_first(spans, bad)}"
         yield failed(Reason.NEGATIVE_DURATION, message)
 
 
-def _duplicates(recording: Recording) -> Findings:
+def _duplicates(recording: Recording, scope: Scope) -> Findings:
     spans = recording.spans
     tied = np.zeros(len(spans) + 1, dtype=bool)
     np.equal(spans.start[1:], spans.start[:-1], out=tied[1:-1])
@@ -93,19 +111,20 @@ def _duplicates(recording: Recording) -> Findings:
 
 
 def _twin_series(recording: Recording) -> Findings:
-    """Two running totals that start above zero and move are never equal throughout by chance."""
+    """Two running totals that start above zero and move are equal throughout only under perfectly even traffic."""
     seen: dict[tuple[float, float, float], Series] = {}
     for series in (*recording.metric("xgmi.read"), *recording.metric("xgmi.write")):
         if series.growth and series.readings[0] > 2**20:
             twin = seen.setdefault((series.readings[0], series.readings[-1], series.readings.sum()), series)
-            if (twin.gpu, twin.metric, twin.link) != (series.gpu, series.metric, series.link):
+            two_ends_of_a_link = twin.gpu != series.gpu and twin.metric != series.metric
+            if twin is not series and not two_ends_of_a_link:
                 first, second = (f"{title(s.metric)} on link {s.link} of GPU {s.gpu}" for s in (series, twin))
                 message = f"{first} has the very readings of {second}"
                 yield warned(Reason.DUPLICATE, message, metric=series.metric, gpu=series.gpu, link=series.link)
                 return
 
 
-def _sentinels(recording: Recording) -> Findings:
+def _sentinels(recording: Recording, scope: Scope) -> Findings:
     found = {(s.gpu, s.metric): s for s in reversed(recording.series) if len(s.readings) < len(s.values)}
     for series in reversed(found.values()):
         bad = series.values[series.unsupported | ~np.isfinite(series.values)]
@@ -114,17 +133,33 @@ def _sentinels(recording: Recording) -> Findings:
         yield failed(Reason.SENTINEL, f"{label}{title(series.metric)} {seen}", metric=series.metric, gpu=series.gpu)
 
 
-def _empty(recording: Recording) -> Findings:
+def _impossible(recording: Recording, scope: Scope) -> Findings:
+    faults = {}
+    for series in (series for series in recording.series if series.metric in BY_NAME):
+        low, high = BY_NAME[series.metric].possible
+        bad = ~((series.values >= low) & (series.values <= high)) & ~series.unsupported
+        if bad.any() and (series.gpu, series.metric) not in faults:
+            value = series.values[bad][0]
+            seen = f"reads {number(value, series.unit)} in {np.count_nonzero(bad):,} of {counted(len(bad), 'sample')}"
+            message = f"GPU {series.gpu}: {title(series.metric)} {seen}; expected {Bounds(low, high)}"
+            window = int(series.times[bad][0]), int(series.times[bad][-1])
+            faults[series.gpu, series.metric] = failed(
+                Reason.OUT_OF_RANGE, message, metric=series.metric, gpu=series.gpu, link=series.link, window=window
+            )
+    yield from faults.values()
+
+
+def _empty(recording: Recording, scope: Scope) -> Findings:
     if not len(recording.spans):
         counters = listed(dict.fromkeys(series.metric for series in recording.series), 2) or "no counter either"
         yield failed(Reason.MISSING, f"no region, call or kernel was traced; the file holds {counters}")
 
 
-def _nothing_further(recording: Recording) -> Findings:
+def _nothing_further(recording: Recording, scope: Scope) -> Findings:
     yield from ()
 
 
-_SIDES: dict[str, tuple[Callable[[Recording], Findings], str]] = {
+_SIDES: dict[str, tuple[Callable[[Recording, Scope], Findings], str]] = {
     "complete": (_nothing_further, "not cut off"),
     "sound": (_nothing_further, "no damage"),
     "no-loss": (_nothing_further, "no loss is recorded"),
@@ -132,7 +167,8 @@ _SIDES: dict[str, tuple[Callable[[Recording], Findings], str]] = {
     "ordered": (_backwards, "no span ends before it starts"),
     "linked": (_nameless, "every reference leads somewhere"),
     "unique": (_duplicates, "no kernel, copy, call or sample is there twice"),
-    "in-time": (far_outside, "no timestamp is far outside the run"),
+    "in-time": (lambda recording, _: far_outside(recording), "no timestamp is far outside the run"),
     "supported": (_sentinels, 'no "not supported" value'),
+    "possible": (_impossible, "every reading is one that a GPU could give"),
     "not-empty": (_empty, "{content}"),
 }

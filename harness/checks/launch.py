@@ -2,68 +2,45 @@
 
 from __future__ import annotations
 
-import re
 import signal
-from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import PurePath
 
 from harness.artifacts.record import Ending
-from harness.artifacts.run import Run
 from harness.checks.finding import Findings, failed, faults_or, skipped, warned
+from harness.checks.log import Pattern, first_match, known_patterns, last_lines, matches, own_lines
+from harness.checks.program import check_program
 from harness.checks.scope import Scope
-from harness.result import CheckResult, Reason, Status
+from harness.result import CheckResult, Reason
 from harness.ruleset.model import LaunchCheck
-
-LAST_LINES = 5
-
-_CRASH, _ERROR, _FAIL, _WARN = Reason.CRASHED, Reason.LOGGED_ERROR, Status.FAIL, Status.WARN
-_EXIT_STATUS = "exiting with non-zero exit code|Exit code: [1-9]"
-_PATH_HINT = "add ROCm's lib folder to LD_LIBRARY_PATH"
-_TROUBLE_LINES: tuple[tuple[str, Status, Reason, str | None], ...] = (
-    ("Unsupported amd-smi metric", _FAIL, _CRASH, "this version does not know that name in ROCPROFSYS_AMD_SMI_METRICS"),
-    ("database open failed", _FAIL, _CRASH, "ROCPROFSYS_OUTPUT_PATH must be an absolute path that can be written"),
-    ("Unrecognized command line option", _FAIL, _CRASH, "rocprof-sys-run takes settings from the environment, not -e"),
-    ("error while loading shared libraries", _FAIL, _CRASH, _PATH_HINT),
-    ("PMC Info not registered|Insert sample failed", _FAIL, _ERROR, "the database lacks samples that were collected"),
-    ("Error reading configuration file", _FAIL, _ERROR, "check ROCPROFSYS_CONFIG_FILE"),
-    (r"Signal \d+ caught|### ERROR ###|address of faulting memory reference", _FAIL, _CRASH, None),
-    (r"terminate called after throwing|calling abort\.\. in |Memory access fault by GPU", _FAIL, _CRASH, None),
-    (r"Segmentation fault( \(core dumped\))?$|Encountered HIP error", _FAIL, _CRASH, None),
-    # Upstream's workloads print these and exit with 0.
-    ("Unexpected mismatch at index|^(Result|Data verification): FAILED|^Error in .*thread", _FAIL, _ERROR, None),
-    (_EXIT_STATUS, _FAIL, _CRASH, None),
-    (r"unknown-hash=|\]\[(critical|error)\]", _FAIL, _ERROR, None),
-    ("Operation not permitted", _WARN, _ERROR, "counters read zero without CAP_PERFMON; see perf_event_paranoid"),
-    ("cannot open shared object file", _WARN, _ERROR, _PATH_HINT),
-    (r"\[rocprof-sys\].* Exception: ", _WARN, _ERROR, "the profiler went on, but may have stopped sampling GPUs"),
-    ("was not stopped", _WARN, _ERROR, "the program left by exit() or abort(), or a region was never popped"),
-)
-_NO_GPU_LINE = ("ROCPROFSYS_USE_AMD_SMI=false|No ROCm devices were found", _WARN, _ERROR, "the profiler found no GPU")
 
 
 def check_launch(rule: LaunchCheck, scope: Scope) -> Findings:
     run = scope.run
-    if not run.whole:
-        return
-    if rule.launch == "log" and run.log is not None:
-        yield from faults_or(_log_troubles(run.log, scope), f"no trouble in {len(run.log):,} lines")
-    elif rule.launch == "ending" and (run.record or run.damaged or run.ledgers):
-        yield from faults_or(
-            _bad_ending(run), "the workload exited with status 0" if run.record else "the workload verified its results"
-        )
+    if rule.launch == "program":
+        yield from check_program(scope)
+    elif rule.launch == "log":
+        faults = [*_log_troubles(scope), *_unprinted(scope)]
+        yield from faults_or(faults, f"no trouble in {len(run.log):,} lines" if run.log else None)
+    elif run.record or run.damaged or run.ledgers:
+        success = "the workload exited with status 0" if run.record else "the workload verified its results"
+        yield from faults_or(_bad_ending(scope), success)
 
 
 def skip_of(scope: Scope) -> CheckResult | None:
     """The one result of a run that had nothing to record. It is a failure where the machine says otherwise."""
     record = scope.run.record
-    if not scope.run.whole or scope.run.damaged:
+    if scope.run.damaged:
         return None
-    if record and record.ending.how == "skipped":
+    if record and record.ending.how == "skipped" and scope.run.whole:
         reason = next((reason for reason in Reason if reason == record.ending.reason), Reason.UNSUPPORTED)
-        return skipped(reason, record.ending.message or "the launch was skipped")
+        message = record.ending.message or "the launch was skipped"
+        capability = next((name for name, cause in record.lacks.items() if cause in message), None)
+        return skipped(reason, message, capability=capability)
     log = scope.run.log or []
-    line = _first_match(scope.preset.skip_on, log)
-    fatal = (pattern for pattern, status, _, _ in _TROUBLE_LINES if status == _FAIL and pattern != _EXIT_STATUS)
-    if line is None or (record and not _ordinary(record.ending)) or _first_match(fatal, log):
+    line = first_match(scope.preset.skip_on, log)
+    fatal = (known.pattern for known in known_patterns() if known.level == "fail" and not known.exit_status)
+    if line is None or (record and not _ordinary(record.ending)) or first_match(fatal, log):
         return None
     cards = {gpu.card: gpu for gpu in record.gpus if gpu.usable} if record else {}
     linked = [gpu for gpu in cards.values() if cards.keys() & set(gpu.xgmi_peers)]
@@ -80,53 +57,76 @@ def _ordinary(ending: Ending) -> bool:
     return ending.how == "exited" and ending.code not in range(129, 160)
 
 
-def last_lines(run: Run) -> str:
-    lines = [line.strip()[:200] for line in (run.log or [])[-50 * LAST_LINES :] if line.strip()][-LAST_LINES:]
-    return "\n| ".join(["; the log ends:", *lines]) if lines else ""
-
-
-def _bad_ending(run: Run) -> Findings:
+def _bad_ending(scope: Scope) -> Findings:
+    run = scope.run
     for path, cause in run.damaged.items():
         yield failed(Reason.CORRUPT, f"cannot be read: {cause}", artifact=run.name_of(path))
-    how, code = (run.record.ending.how, run.record.ending.code) if run.record else ("exited", 0)
-    if how == "timeout":
-        message = f"the run was stopped at its time limit of {code} s{last_lines(run)}"
-        yield failed(Reason.TIMEOUT, message, hint="--timeout gives it longer; writing a large trace can take minutes")
-    elif how == "signalled":
-        name = next((known.name for known in signal.Signals if known == code), f"signal {code}")
-        yield failed(Reason.CRASHED, f"the workload was killed by {name}{last_lines(run)}")
-    elif how == "exited" and code != 0:
-        hint = "rocprof-sys-run exits so, without a word, when it cannot start the command" if code == 255 else None
-        yield failed(Reason.CRASHED, f"the workload exited with status {code}; expected 0{last_lines(run)}", hint=hint)
-    elif how != "exited":
-        cause = "was interrupted" if how == "interrupted" else "never finished: it is still going, or was killed"
-        yield failed(Reason.UNFINISHED, f"the launch {cause}{last_lines(run)}")
+    if failure := _failure_with_cause(scope):
+        yield failure
     elif unverified := [ledger for ledger in run.ledgers if not ledger.verified]:
-        yield failed(
-            Reason.CRASHED, f"the ledger of process {unverified[0].pid} says that its results were not verified"
+        message = f"the ledger of process {unverified[0].pid} says that its results were not verified"
+        yield failed(Reason.CRASHED, message)
+
+
+def _failure_with_cause(scope: Scope) -> CheckResult | None:
+    """The profiler's own account comes first. Only where it gives none is the log's end worth showing."""
+    run = scope.run
+    if not (run.record and (failure := _failure(run.record.ending))):
+        return None
+    causes = (known for known in known_patterns() if known.level != "warn" and not known.defect)
+    for line, pattern in matches(causes, own_lines(run)):
+        message = f"the log says: {line[:300]}; then {failure.message}"
+        return replace(failure, message=message, hint=pattern.hint or failure.hint)
+    return replace(failure, message=failure.message + last_lines(run))
+
+
+def _failure(ending: Ending) -> CheckResult | None:
+    how, code = ending.how, ending.code
+    if how == "timeout":
+        message = f"the run was stopped at its time limit of {code} s"
+        return failed(Reason.TIMEOUT, message, hint="--timeout gives it longer; writing a large trace can take minutes")
+    if how == "signalled":
+        name = next((known.name for known in signal.Signals if known == code), f"signal {code}")
+        return failed(Reason.CRASHED, f"the workload was killed by {name}")
+    if how == "exited":
+        hint = "rocprof-sys-run exits so, without a word, when it cannot start the command" if code == 255 else None
+        return (
+            failed(Reason.CRASHED, f"the workload exited with status {code}; expected 0", hint=hint) if code else None
         )
+    cause = "was interrupted" if how == "interrupted" else "never finished: it is still going, or was killed"
+    return failed(Reason.UNFINISHED, f"the launch {cause}")
 
 
-def _log_troubles(log: list[str], scope: Scope) -> Findings:
-    known = [*_TROUBLE_LINES, *((pattern, _FAIL, _ERROR, None) for pattern in scope.preset.fail_on)]
-    if scope.preset.workload:
-        known.append(_NO_GPU_LINE)
-    troubles = [(line, entry) for entry in known if (line := _first_match([entry[0]], log))]
-    fatal = [(line, entry) for line, entry in troubles if entry[1] == _FAIL]
-    for line, (_, _, reason, hint) in fatal[:1] or troubles:  # one crash prints several such lines
-        message = f"the log says: {line[:300]}"
-        yield (
-            failed(reason, message + last_lines(scope.run), hint=hint) if fatal else warned(reason, message, hint=hint)
-        )
-    record = scope.run.record
-    if record and record.workload and record.workload == scope.preset.workload and record.ending.code == 0:
-        for pattern in scope.preset.must_print:
-            if not _first_match([pattern], log):
-                yield failed(Reason.MISSING, f"no line of the log matches /{pattern}/{last_lines(scope.run)}")
+def _log_troubles(scope: Scope) -> Findings:
+    patterns = [known for known in known_patterns() if scope.preset.workload or not known.needs_gpu]
+    if scope.run.processes:
+        patterns = [known for known in patterns if known.level != "cause"]
+    failures, warnings = [], []
+    for line, pattern in matches([*patterns, *map(Pattern, scope.preset.fail_on)], own_lines(scope.run)):
+        report = warned if pattern.level == "warn" else failed
+        finding = report(pattern.reason, f"the log says: {line[:300]}", hint=pattern.hint)
+        if pattern.level == "warn" or (pattern.defect and scope.may_have(pattern.defect)):
+            warnings.append(scope.excuse(pattern.defect, finding))
+        else:
+            failures.append(finding)
+    ending = _failure_with_cause(scope)
+    if failures:  # one crash prints several such lines, and the ending may have told of it already
+        yield ending if ending and ending.message.startswith(failures[0].message) else failures[0]
+    elif not ending:
+        yield from warnings
 
 
-def _first_match(patterns: Iterable[str], log: list[str]) -> str | None:
-    for pattern in patterns:
-        if line := next(filter(re.compile(pattern).search, log), None):
-            return line.strip()
-    return None
+def _unprinted(scope: Scope) -> Findings:
+    """The lines are due, unless the rule set names a workload and another program ran in its place."""
+    run, workload = scope.run, scope.preset.workload
+    recorded = {PurePath(program).name for outline in scope.outlines for program in outline.programs.values()}
+    ran = [run.record.workload] if run.record else recorded
+    if (workload and workload not in ran) or (run.record and _failure(run.record.ending)):
+        return
+    if run.log is None and (workload or not run.whole):
+        return
+    for pattern in scope.preset.must_print:
+        if run.log is None:
+            yield failed(Reason.MISSING, f"there is no console.log, in which a line should match /{pattern}/")
+        elif not first_match([pattern], run.log):
+            yield failed(Reason.MISSING, f"no line of the log matches /{pattern}/{last_lines(run)}")

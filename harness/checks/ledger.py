@@ -12,20 +12,18 @@ from harness.artifacts.recording import Recording, Spans
 from harness.checks.finding import Findings, counted, failed, faults_or, listed, warned
 from harness.checks.scope import Scope
 from harness.checks.traffic import check_traffic
+from harness.profiler.settings import DEFAULT_DOMAINS
 from harness.result import Reason
 from harness.ruleset.model import LedgerCheck
 
-_DEFAULT_DOMAINS = "hip_runtime_api,marker_api,kernel_dispatch,memory_copy,scratch_memory"
 _DOMAINS = {"calls": "hip_runtime_api|hip_api", "kernels": "kernel_dispatch", "copies": "memory_copy"}
 _RUNTIMES_OWN = "__amd_rocclr_"
 
 
 def check_ledger(rule: LedgerCheck, recording: Recording, scope: Scope) -> Findings:
-    if not (scope.run.whole and (ledger := scope.ledger)):
-        return
     if rule.ledger == "traffic":
         yield from check_traffic(recording, scope)
-    elif not _traced(rule.ledger, scope):
+    elif not (ledger := scope.ledger) or not _traced(rule.ledger, scope):
         return
     elif rule.ledger == "calls":
         yield from _same_counts("HIP call", ledger.calls, recording.hip_calls, _plain_call_name, ledger)
@@ -36,7 +34,7 @@ def check_ledger(rule: LedgerCheck, recording: Recording, scope: Scope) -> Findi
 
 
 def _traced(what: str, scope: Scope) -> bool:
-    domains = scope.setting("ROCM_DOMAINS") or scope.preset_setting("ROCM_DOMAINS") or _DEFAULT_DOMAINS
+    domains = scope.setting("ROCM_DOMAINS") or scope.preset_setting("ROCM_DOMAINS") or DEFAULT_DOMAINS
     return bool(re.search(_DOMAINS[what], domains.lower()))
 
 
@@ -57,7 +55,7 @@ def _same_counts(
     details = listed((f"{name} {seen[name]:,} for {made[name]:,}" for name in wrong), 3)
     message = f"{counted(seen.total(), noun)} recorded for {made.total():,} in the ledger: {details}"
     faults = [failed(Reason.MISMATCH, message)] if wrong else []
-    yield from faults_or(faults, f"all {counted(made.total(), noun)} of the ledger, by name")
+    yield from faults_or(faults, f"all {counted(made.total(), noun)} of the ledger, by name" if made else None)
 
 
 def _direction(source: str, destination: str) -> str:
@@ -81,7 +79,7 @@ def _copies(ledger: Ledger, recording: Recording, scope: Scope) -> Findings:
         else:
             yield warned(Reason.MISMATCH, message, hint="trace kernel_dispatch too: HIP does some copies with kernels")
         return
-    doubts = []
+    wrong = []
     for direction in ("HOST_TO_DEVICE", "DEVICE_TO_HOST", "DEVICE_TO_DEVICE") if not ledger.libraries else ():
         own = [copies for copies in made if _direction(copies.source, copies.destination) == direction]
         expected, size = sum(copies.count for copies in own), sum(copies.bytes for copies in own)
@@ -90,7 +88,8 @@ def _copies(ledger: Ledger, recording: Recording, scope: Scope) -> Findings:
         total = sum(size for size in sizes if isinstance(size, int))
         way = direction.lower().replace("_", " ")
         if len(recorded) > expected or len(recorded) + by_kernel < expected:
-            doubts.append(f"{counted(len(recorded), 'copy')} {way}, for {expected:,} in the ledger")
+            wrong.append(f"{counted(len(recorded), 'copy')} {way}, for {expected:,} in the ledger")
         elif None not in sizes and (total > size or (len(recorded) == expected and total != size)):
-            doubts.append(f"{counted(total, 'byte')} copied {way}, for {size:,} in the ledger")
-    yield from faults_or((warned(Reason.MISMATCH, doubt) for doubt in doubts), f"{seen}, for {count:,} in the ledger")
+            wrong.append(f"{counted(total, 'byte')} copied {way}, for {size:,} in the ledger")
+    faults = (failed(Reason.MISMATCH, fault) for fault in wrong)
+    yield from faults_or(faults, f"{seen}, for {count:,} in the ledger" if count else None)

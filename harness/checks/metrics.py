@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from harness.artifacts.names import BY_NAME, only_in_later_versions, title
+from harness.artifacts.names import BY_NAME, XGMI_TOTALS, title
 from harness.artifacts.recording import Recording, Series
-from harness.checks import readings
-from harness.checks.finding import Findings, counted, failed, faults_or, listed, passed, warned
-from harness.checks.growth import weak_growth
-from harness.checks.sampling import NEVER_SAMPLED, check_sampling
+from harness.checks import growth, readings
+from harness.checks.finding import Findings, counted, failed, faults_or, listed, number, passed, warned
+from harness.checks.sampling import check_sampling, never_sampled
 from harness.checks.scope import Scope
-from harness.checks.traffic import drivers_word
+from harness.checks.traffic import absent_links
+from harness.checks.witnesses import drivers_word
+from harness.profiler.versions import has
 from harness.result import CheckResult, Reason
 from harness.ruleset.model import MetricCheck
 from harness.ruleset.source import suggestion
@@ -27,19 +27,35 @@ def check_metric(rule: MetricCheck, recording: Recording, scope: Scope) -> Findi
     absent = tuple(wanted for wanted, names in matches.items() if not names and not (rule.optional and "*" in wanted))
     metrics = list(dict.fromkeys(name for names in matches.values() for name in names))
     if absent or not metrics:
-        yield _none_recorded(absent or rule.metric, recording, scope)
+        fault = _none_recorded(absent or rule.metric, recording, scope)
+        yield scope.blame(lost_to((absent or rule.metric)[0], recording), fault)
         return
     judged = [s for m in metrics for gpu in _judged_gpus(m, recording, scope) for s in recording.metric(m, gpu)]
     if rule.expect == "sampled":
         yield from check_sampling(judged, recording, scope)
     elif rule.expect == "same-links":
         yield from faults_or(_unpaired_links(metrics, recording), f"{listed(map(title, metrics))} have the same links")
+    elif rule.expect == "keeps-growing":
+        yield from growth.check_steady_growth(judged, recording)
+    elif rule.expect == "follows-traffic":
+        yield from growth.check_pcie_total(judged, recording, scope)
+    elif rule.expect == "usable":
+        yield from _usable(judged)
     else:
         faults = [fault for metric in metrics for fault in _faults(rule, metric, recording, scope)]
-        if not faults and rule.expect == "grows" and rule.each == "gpu":
-            for metric in (metric for metric in metrics if metric.startswith("xgmi.")):
-                faults += weak_growth([series for series in judged if series.metric == metric], recording)
         yield from faults or [passed(readings.summary(rule, judged))]
+
+
+def _usable(series: Sequence[Series]) -> Findings:
+    """Any one metric may be one that the card lacks, but not all of them."""
+    faults = []
+    gpus = dict.fromkeys(one.gpu for one in series)
+    for gpu in gpus:
+        own = [one for one in series if one.gpu == gpu]
+        if not any(one.readings.any() for one in own):
+            seen = f'all {len({one.metric for one in own})} metrics read 0 or "not supported" throughout'
+            faults.append(failed(Reason.SENTINEL, f"GPU {gpu}: {seen}; expected a reading of at least one", gpu=gpu))
+    yield from faults_or(faults, f"there are readings from {counted(len(gpus), 'GPU')}" if gpus else None)
 
 
 def _judged_gpus(metric: str, recording: Recording, scope: Scope) -> Sequence[int | None]:
@@ -75,6 +91,9 @@ def _faults(rule: MetricCheck, metric: str, recording: Recording, scope: Scope) 
     if rule.each == "any" and not all(by_gpu):
         return []
     faults = [fault for own in by_gpu for fault in own]
+    if metric == "gpu.memory" and rule.expect != "present" and not rule.optional and _is_scaled(recording, scope):
+        fault = failed(Reason.OUT_OF_RANGE, f"{title(metric)} cannot be judged in this trace", metric=metric)
+        return [scope.blame("memory-use-scaled", fault)]
     if rule.expect in _HOLD_ON_IDLE_GPUS and rule.each != "any":
         for gpu in sorted({series.gpu for series in recording.metric(metric) if series.gpu is not None} - set(gpus)):
             supported = [
@@ -92,35 +111,60 @@ def _while_awake(series: Series) -> Series:
     return replace(series, times=series.times[awake], values=series.values[awake])
 
 
+def _is_scaled(recording: Recording, scope: Scope) -> bool:
+    """No GPU has under 1 MB in use."""
+    highest = max((series.readings.max(initial=0) for series in recording.metric("gpu.memory")), default=0)
+    return recording.mode == "cached" and 0 < highest < 1 and scope.may_have("memory-use-scaled")
+
+
 def _judge(rule: MetricCheck, metric: str, gpu: int | None, recording: Recording, scope: Scope) -> Findings:
     series = recording.metric(metric, gpu)
     if gpu is not None and not any(len(one.values) for one in recording.series if one.gpu == gpu):
-        yield failed(Reason.NO_SAMPLES if series else Reason.MISSING, NEVER_SAMPLED)
+        yield never_sampled(gpu, Reason.NO_SAMPLES if series else Reason.MISSING, scope)
     elif not any(len(one.values) for one in series):
         reason, seen = (Reason.NO_SAMPLES, "has no samples") if series else (Reason.MISSING, "is not recorded")
+        defect = lost_to(metric, recording)
         if rule.optional and _may_be_left_out(metric, gpu, recording, scope):
-            yield warned(reason, f"{title(metric)} {seen}; the GPU may not support it")
+            yield scope.excuse(defect, warned(reason, f"{title(metric)} {seen}; the GPU may not support it"))
         else:
-            yield failed(reason, f"{title(metric)} {seen}; each GPU that took part should have it")
+            yield scope.blame(defect, failed(reason, f"{title(metric)} {seen}; each GPU that took part should have it"))
     elif rule.optional and (never := readings.never_supported(series)):
         yield warned(Reason.SENTINEL, f"{title(metric)} reads {never} throughout; the GPU may not support it")
+    elif rule.expect == "grows" and metric in XGMI_TOTALS:
+        yield from _link_growth(rule, series, recording, scope)
     else:
-        for fault in readings.judge(rule, series):
-            blame = drivers_word(scope.run, metric, gpu) if fault.reason == Reason.FLAT else None
-            yield replace(fault, message=f"{fault.message}. {blame}") if blame else fault
+        yield from readings.judge(rule, series)
+
+
+def _link_growth(rule: MetricCheck, links: Sequence[Series], recording: Recording, scope: Scope) -> Findings:
+    """An idle link still ticks, so growth counts only above that, unless the rule has a `min` of its own."""
+    metric, gpu, one_link = links[0].metric, links[0].gpu, rule.each == "link"
+    chatter = growth.chatter(gpu, scope, one_link=one_link) if rule.min is None else 0
+    for together in [[link] for link in growth.used_slots(links, recording, scope)] if one_link else [links]:
+        fault = next(readings.judge(rule, together), None)
+        if not fault and (grew := sum(link.growth for link in together)) <= chatter:
+            link = together[0].link if one_link else None
+            name = title(metric) if link is None else f"{title(metric)} on link {link}"
+            seen = f"{name} grew by only {number(grew, 'KB')}, as an idle link does"
+            hint = 'for a program that sends this little, give the check a "min"'
+            fault = failed(Reason.FLAT, f"{seen}; expected over {number(chatter, 'KB')}", link=link, hint=hint)
+        if fault and fault.reason == Reason.FLAT and not one_link:
+            yield replace(fault, message=fault.message + drivers_word(scope.run, metric, gpu))
+        elif fault:
+            yield fault
+
+
+def lost_to(metric: str, recording: Recording) -> str | None:
+    """The known defect that would leave this metric out."""
+    if metric in XGMI_TOTALS:
+        return absent_links(recording)
+    return "database-lacks-busy" if metric in recording.omits else None
 
 
 def _may_be_left_out(metric: str, gpu: int | None, recording: Recording, scope: Scope) -> bool:
-    """Later versions leave out what a GPU does not support. 1.4 does so only where it supports no link metric."""
-    groups = {one.metric.partition(".")[0] for one in recording.series if one.gpu == gpu and len(one.values)}
-    group = metric.partition(".")[0]
-    if metric in recording.omits or (group in ("xgmi", "pcie") and not groups & {"xgmi", "pcie"}):
-        return True
-    if version := scope.run.profiler_version:
-        return not re.match(r"1\.4\b", version)
-    # With the version unknown, one absence is past excuse: every card with XGMI counters reports its PCIe link.
-    later = any(only_in_later_versions(one.name) for side in scope.recordings for one in side.series)
-    return later or group != "pcie" or group in groups
+    """Every version leaves out a sensor that AMD SMI refuses. 1.4 gives all link metrics, or none of them."""
+    has_link_metrics = any(one.gpu == gpu and one.metric.startswith(("xgmi.", "pcie.")) for one in recording.series)
+    return metric.startswith("gpu.") or not has_link_metrics or has(scope.version, "omits_unsupported_metrics")
 
 
 def _none_recorded(wanted: Sequence[str], recording: Recording, scope: Scope) -> CheckResult:

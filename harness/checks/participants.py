@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from harness.artifacts.ledger import Ledger
 from harness.artifacts.record import Gpu
 from harness.artifacts.recording import Recording, Series
@@ -16,6 +19,7 @@ NOISE_KB = 1024
 """An idle link still ticks by a few KB."""
 NOISE_PERCENT = 2
 """Monitoring and a display keep an idle GPU this busy."""
+NOISE_WATTS = 10
 
 _MASKS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
@@ -72,7 +76,7 @@ def _mapped(cards: Sequence[Gpu], source: str) -> Participants:
 
 def _inferred(run: Run, recordings: Sequence[Recording], machine: Sequence[Gpu]) -> Participants:
     series = _series_by_gpu(recordings)
-    chosen = _chosen_devices(recordings)
+    chosen = chosen_devices(recordings)
     active = {gpu for gpu, own in series.items() if _was_busy(own) or traffic(own) > NOISE_KB}
     if machine:  # HIP numbers what it can see, in its own order: its numbers give only a count of cards
         visible = [gpu for gpu in machine if gpu.usable]
@@ -125,10 +129,18 @@ def _has_busy(series: Sequence[Series]) -> bool:
 
 
 def _was_busy(series: Sequence[Series]) -> bool:
-    return any(one.metric == "gpu.busy" and one.readings.max(initial=0) > NOISE_PERCENT for one in series)
+    loads = [one.readings for one in series if one.metric == "gpu.busy" and len(one.readings)]
+    return any(load.max() > NOISE_PERCENT and not _is_stuck(load, series) for load in loads)
 
 
-def _chosen_devices(recordings: Sequence[Recording]) -> set[int]:
+def _is_stuck(load: NDArray[np.float64], series: Sequence[Series]) -> bool:
+    """An idle card can read 100% throughout, or from the moment that HIP opens it. Its power then tells."""
+    powers = [one.readings for one in series if one.metric == "gpu.power" and one.readings.any()]
+    at_rest = bool(powers) and all(np.ptp(power) < NOISE_WATTS for power in powers)
+    return bool((load == 100).all() or (at_rest and (load[load.argmax() :] == 100).all()))
+
+
+def chosen_devices(recordings: Sequence[Recording]) -> set[int]:
     chosen = set()
     for recording in recordings:
         calls = recording.spans[recording.spans.having("name", lambda name: name == "hipSetDevice")]

@@ -6,42 +6,57 @@ from dataclasses import replace
 
 import numpy as np
 
-from harness.artifacts.names import BY_NAME, title
+from harness.artifacts.names import BY_NAME, XGMI_TOTALS, title
 from harness.artifacts.recording import Recording, Series
 from harness.checks.finding import Findings, counted, failed, number, seconds
+from harness.checks.metrics import lost_to
+from harness.checks.scope import Scope
 from harness.checks.timeline import main_region
 from harness.result import CheckResult, Reason
 
 _MEMORY_DIVIDED_TWICE = 1e6
 
 
-def differing_series(trace: Recording, database: Recording) -> Findings:
+def differing_series(trace: Recording, database: Recording, scope: Scope) -> Findings:
     """GPU metrics alone: the two formats give CPU counters other names and units."""
     traced, stored = (
         {(s.gpu, s.metric, s.link): s for s in side.series if s.metric in BY_NAME and len(s.times)}
         for side in (trace, database)
     )
     run = main_region(database.spans)
-    faults: dict[int | None, list[CheckResult]] = {}
+    faults: dict[object, list[CheckResult]] = {}
     for key in {**traced, **stored}:
         gpu, metric, link = key
-        name = f"GPU {gpu}: {title(metric)}" + ("" if link is None else f" on link {link}")
         if key in traced and key in stored:
             difference = _differing_samples(traced[key], stored[key], run)
+            scaled = difference and metric == "gpu.memory" and _is_a_millionth(traced[key], stored[key], run)
+            defect = "memory-use-scaled" if scaled and trace.mode != "legacy" else None
         elif key in traced:
-            difference = None if metric in database.omits else "is in the trace, and the database lacks it"
-        else:  # a legacy trace has no link tracks for a GPU that supports none; the database holds zeros
-            placeholder = not stored[key].readings.any() and not any(
-                k[0] == gpu and not k[1].startswith("gpu.") for k in traced
-            )
-            difference = (
-                None if placeholder and not metric.startswith("gpu.") else "is in the database, and the trace lacks it"
-            )
+            difference, defect = "is in the trace, and the database lacks it", lost_to(metric, database)
+        elif _is_placeholder(stored[key], trace):
+            continue
+        else:
+            difference, defect = "is in the database, and the trace lacks it", None
         if difference:
+            name = f"GPU {gpu}: {title(metric)}" + ("" if link is None else f" on link {link}")
             fault = failed(Reason.MISMATCH, f"{name} {difference}", metric=metric, gpu=gpu, link=link)
-            faults.setdefault(gpu, []).append(fault)
-    for first, *others in faults.values():
-        yield replace(first, message=f"{first.message}; {len(others)} more series differ") if others else first
+            known = defect if defect and scope.may_have(defect) else None
+            faults.setdefault(known or gpu, []).append(fault)
+    for cause, (first, *others) in faults.items():
+        fault = replace(first, message=f"{first.message}; {len(others)} more series differ") if others else first
+        yield scope.excuse(cause, fault) if isinstance(cause, str) else fault
+    if any(one.stated_unit == "bytes" for metric in XGMI_TOTALS for one in trace.metric(metric)):
+        message = "XGMI data is labelled bytes in the trace and KB in the database"
+        yield scope.excuse("xgmi-labelled-bytes", failed(Reason.MISMATCH, message))
+
+
+def _is_placeholder(stored: Series, trace: Recording) -> bool:
+    """A legacy trace has no track for a link metric that is not supported, where the database holds zeros."""
+    return trace.mode != "cached" and not stored.metric.startswith("gpu.") and not stored.readings.any()
+
+
+def _is_a_millionth(traced: Series, stored: Series, run: tuple[int, int] | None) -> bool:
+    return not _differing_samples(replace(traced, values=traced.values * _MEMORY_DIVIDED_TWICE), stored, run)
 
 
 def _differing_samples(traced: Series, stored: Series, run: tuple[int, int] | None) -> str | None:
@@ -62,7 +77,7 @@ def _differing_samples(traced: Series, stored: Series, run: tuple[int, int] | No
     same = np.isclose(first, second, rtol=1e-13, atol=0, equal_nan=True)
     same |= traced.unsupported[in_trace] & stored.unsupported[in_database]
     if traced.metric == "gpu.memory":
-        same |= np.isclose(first * _MEMORY_DIVIDED_TWICE, second, rtol=1e-6) | (np.abs(first - second) < 1)
+        same |= np.abs(first - second) < 1  # the database holds whole MB
     if same.all():
         return None
     at = int(same.argmin())

@@ -12,6 +12,7 @@ from harness.artifacts.recording import Recording, Series
 from harness.checks.finding import Findings, counted, failed, faults_or, seconds, warned
 from harness.checks.scope import Scope
 from harness.checks.timeline import main_region
+from harness.profiler.settings import words
 from harness.result import CheckResult, Reason
 
 MISSED_POLLS = 8
@@ -24,7 +25,6 @@ SHARE_IN_PAUSES = 0.35
 SHARE_OF_RATE = 0.25
 """The profiler sleeps a whole period after each poll, and polling many GPUs takes time."""
 PLENTY_OF_SAMPLES = 30
-NEVER_SAMPLED = "it took part and has no sample of any metric"
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ def check_sampling(series: Sequence[Series], recording: Recording, scope: Scope)
     faults: dict[int | None, CheckResult] = {}
     if gpus := {one.gpu for one in sampled} - {None}:
         for gpu in sorted(set(scope.participants.gpus) - scope.participants.unlinked - gpus):
-            faults[gpu] = failed(Reason.NO_SAMPLES, f"GPU {gpu}: {NEVER_SAMPLED}", gpu=gpu)
+            never = never_sampled(gpu, Reason.NO_SAMPLES, scope)
+            faults[gpu] = replace(never, message=f"GPU {gpu}: {never.message}", gpu=gpu)
     for one in sampled:
         if one.gpu not in faults and (fault := _fault(one, expected)):
             alone = any(other.gpu == one.gpu and len(other.times) > len(one.times) + 1 for other in series)
@@ -53,6 +54,12 @@ def check_sampling(series: Sequence[Series], recording: Recording, scope: Scope)
             faults[one.gpu] = replace(fault, message=message, metric=one.metric, gpu=one.gpu, link=one.link)
     fewest = min(sampled, key=lambda one: len(one.times))
     yield from faults_or(faults.values(), f"{counted(len(fewest.times), 'sample')} at {_rate(fewest):.0f} Hz, no gap")
+
+
+def never_sampled(gpu: int, reason: Reason, scope: Scope) -> CheckResult:
+    ends_a_range = any(word.endswith(f"-{gpu}") for word in words(scope.setting("SAMPLING_GPUS") or ""))
+    fault = failed(reason, "it took part and has no sample of any metric")
+    return scope.blame("gpu-range-excludes-end" if ends_a_range else None, fault)
 
 
 def _expected(series: Sequence[Series], recording: Recording, scope: Scope) -> _Expected:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from harness.artifacts.ledger import Ledger
+from harness.artifacts.names import only_in_later_versions
 from harness.artifacts.recording import Format, Recording
 from harness.artifacts.run import Run
+from harness.checks.outline import Outline
 from harness.checks.participants import NOISE_KB, Participants, participants, traffic
+from harness.profiler.defects import DEFECTS
+from harness.profiler.versions import ASSUMED_VERSION, first_with, missing_capabilities
+from harness.result import CheckResult, Reason, Status
 from harness.ruleset.preset import Preset
-from harness.ruleset.versions import older
 
 FORMAT_NAMES: dict[Format, str] = {"perfetto": "Perfetto trace", "rocpd": "rocpd database"}
 
@@ -37,6 +41,8 @@ class Scope:
     preset: Preset
     told: Told
     recordings: tuple[Recording, ...] = ()
+    outlines: tuple[Outline, ...] = ()
+    """Of every process, once all have been read."""
 
     def lacks(self, capability: str | None) -> str | None:
         """Why the run had no such capability. None where it had, or where that cannot be decided."""
@@ -68,6 +74,34 @@ class Scope:
         return participants(self.run, self.recordings, self.host_ledgers, self.told.gpus)
 
     @cached_property
+    def version(self) -> str:
+        """The profiler's. Where the run does not record it, the one that the files point to."""
+        hints = [recording.likely_version for recording in self.recordings]
+        if any(only_in_later_versions(one.name) for recording in self.recordings for one in recording.series):
+            hints.append(first_with("later_labels").version)
+        return self.run.profiler_version or next(filter(None, hints), ASSUMED_VERSION)
+
+    def may_have(self, defect: str) -> bool:
+        tool = self.recordings[0].tool if self.recordings else "rocprof-sys"
+        return DEFECTS[defect].affects(tool, self.version)
+
+    def blame(self, defect: str | None, fault: CheckResult) -> CheckResult:
+        """Names the defect as the fault's cause, if this profiler has it. A failure stays one."""
+        if defect is None or not self.may_have(defect):
+            return fault
+        known = DEFECTS[defect]
+        message = f"{fault.message}. Known defect {defect}: {known.summary}"
+        return replace(fault, message=message, defect=defect, hint=known.workaround)
+
+    def excuse(self, defect: str | None, fault: CheckResult) -> CheckResult:
+        """For the checks that hold for any run: a known defect is not what their rule set is about."""
+        blamed = self.blame(defect, fault)
+        return replace(blamed, status=Status.WARN, reason=Reason.KNOWN_DEFECT) if blamed.defect else fault
+
+    def recording(self, format: Format) -> Recording | None:
+        return next((recording for recording in self.recordings if recording.format == format), None)
+
+    @cached_property
     def _lacks(self) -> dict[str, str]:
         lacks = dict(self.told.lacks)
         record = self.run.record
@@ -75,13 +109,17 @@ class Scope:
         unprobed = not (record and record.gpus)
         if unprobed and archs and all(_NO_XGMI_COUNTERS.fullmatch(arch.split(":")[0]) for arch in archs):
             lacks["xgmi"] = f"{', '.join(sorted(archs))} GPUs have no XGMI counters"
-        if any(series.readings.any() for recording in self.recordings for series in recording.metric("xgmi.read")):
-            lacks.pop("xgmi", None)  # readings beat a guess
-        if not record and (version := self.run.profiler_version) and older(version, "1.5"):
-            lacks["sdma_usage"] = f"rocprof-sys {version} does not collect it; that begins with 1.5"
+        if self.run.profiler_version:
+            lacks |= missing_capabilities(self.run.profiler_version)
+        # Readings beat a guess: a build between two releases has the older one's number.
+        for capability, metric in (("xgmi", "xgmi.read"), ("pcie", "pcie.width")):
+            if any(series.readings.any() for recording in self.recordings for series in recording.metric(metric)):
+                lacks.pop(capability, None)
         lacks |= record.lacks if record else {}
         if "xgmi" in lacks and self._links_moved():
             del lacks["xgmi"]  # and traffic beats even the probe
+        if any(artifact.format == "rocpd" for process in self.run.processes for artifact in process):
+            lacks.pop("rocpd", None)
         return lacks
 
     def _links_moved(self) -> bool:

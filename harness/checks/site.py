@@ -2,17 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from harness.artifacts.record import FILE_NAME, RunRecord
+from harness.profiler.versions import CAPABILITIES, older
 from harness.result import CheckResult, Reason, Status, Verdict, verdict_of
 from harness.ruleset.site import KnownFailure, Site
-from harness.ruleset.versions import older
+from harness.ruleset.source import suggestion
 
 Shortfall = tuple[str, Reason, str, str]
 """The check's id, the reason, what the profile expects, and what the run saw."""
+
+_OWN_IDS = {
+    *("launch", "site", "site-gpus", "site-xgmi-peers", "site-profiler", "site-rocm", "site-known-failures"),
+    *(f"site-{capability}" for capability in CAPABILITIES),
+}
+
+
+def unknown_entries(site: Site, check_ids: Mapping[str, Collection[str]]) -> list[CheckResult]:
+    """Known failures that name no check of the rule sets that they are for. `check_ids` go by rule set."""
+    warnings = []
+    for entry in site.known_failures:
+        ids = {id for rules, own in check_ids.items() if _fits(rules, entry.rules) for id in own}
+        if ids and entry.check not in _OWN_IDS and not any(_fits(id, entry.check) for id in ids):
+            close = suggestion(entry.check, ids)
+            hint = close if close.endswith("?") else 'if it is of another rule set, name that one in "rules"'
+            message = f'{site.name} lists a known failure of "{entry.check}", and no check has that id'
+            warnings.append(CheckResult("site-known-failures", Status.WARN, message, Reason.MISSING, hint=hint))
+    return warnings
 
 
 def apply_site(
@@ -34,7 +53,8 @@ def apply_site(
 def _machine_findings(site: Site, record: RunRecord | None) -> list[CheckResult]:
     if record is None:
         message = f"the output has no {FILE_NAME}, so its machine cannot be held to {site.name}"
-        return [CheckResult("site", Status.SKIP, message, Reason.MISSING)]
+        demands = _cards_due(site) or site.profiler or site.rocm or site.capabilities
+        return [CheckResult("site", Status.FAIL, message, Reason.MISSING)] if demands else []
     failures = [
         CheckResult(name, Status.FAIL, f"{site.name} expects {expected}; {seen}", reason, FILE_NAME)
         for name, reason, expected, seen in (*_hardware_shortfalls(site, record), *_software_shortfalls(site, record))
@@ -89,12 +109,7 @@ def _contradicted(site: Site, record: RunRecord | None, skip: CheckResult) -> st
         return "GPUs that reach one another"
     if skip.reason is Reason.NO_PROFILER and (site.profiler or set(site.capabilities) - {"xgmi", "pcie"}):
         return "the profiler"
-    if skip.reason is Reason.UNSUPPORTED:
-        subject = f"{skip.id} {skip.metric} {skip.message}".lower()
-        causes = record.lacks if record else {}
-        due = (name for name in site.capabilities if causes.get(name, name).lower() in subject)
-        return next(due, None)
-    return None
+    return skip.capability if skip.capability in site.capabilities else None
 
 
 def _cards_due(site: Site) -> int:
@@ -117,7 +132,7 @@ def _on_host(entry: KnownFailure, host: str | None) -> bool:
 
 def _is_about(entry: KnownFailure, check: CheckResult) -> bool:
     """A pattern never stands for the launch or the profile's own demands: those are excused only by name."""
-    by_name_only = check.id == "launch" or check.id.startswith("site-")
+    by_name_only = check.id in _OWN_IDS
     return (check.id == entry.check if by_name_only else _fits(check.id, entry.check)) and _fits(
         check.rules, entry.rules
     )

@@ -7,7 +7,9 @@ from itertools import pairwise, zip_longest
 
 import numpy as np
 
+from harness.artifacts.names import is_host_category, plain_kernel_name
 from harness.artifacts.recording import Recording, Spans
+from harness.checks.agreement import outermost, threads
 from harness.checks.finding import Findings, counted, failed, faults_or, listed, number
 from harness.checks.scope import Scope
 from harness.result import Reason
@@ -19,6 +21,11 @@ _WHOLE_NAMES = 'a name must match whole; for a part, use "contains" in a rule, o
 
 
 def check_spans(rule: SpanCheck, recording: Recording, scope: Scope) -> Findings:
+    for finding in _judge(rule, recording):
+        yield scope.blame(_explaining_defect(rule, recording, scope), finding) if finding.reason else finding
+
+
+def _judge(rule: SpanCheck, recording: Recording) -> Findings:
     spans = select(rule.span, recording)
     faults = list(uncountable(recording)) if rule.count.max is not None or rule.outline else []
     if rule.processes != "total" and len(spans) not in rule.count:
@@ -44,7 +51,7 @@ def judge_count(rule: SpanCheck, count: float, recording: Recording | None = Non
     faults = []
     if count not in rule.count:
         message = f"{_described(rule.span, count)}; expected {rule.count}"
-        hint = _nearest(rule.span, recording.spans) if recording and not count else None
+        hint = _nearest(rule.span, recording) if recording and not count else None
         faults.append(failed(Reason.OUT_OF_RANGE if count else Reason.MISSING, message, hint=hint))
     return faults_or(faults, _described(rule.span, count))
 
@@ -92,14 +99,37 @@ def _described(selector: Selector, count: float) -> str:
     return " ".join((counted(count, _NOUNS[selector.kind]), *said))
 
 
-def _nearest(selector: Selector, spans: Spans) -> str | None:
-    categories, names = spans.count_by("category"), spans.count_by("name")
-    if selector.category and not set(selector.category) & set(categories):
-        return f"the file's categories are {listed(categories, 8)}" if categories else None
-    if (wanted := selector.name or selector.contains) and wanted not in names and names:
-        close = suggestion(wanted, names)
-        return close if close.endswith("?") else f"the file's names include {listed(names)}"
-    return None
+def _nearest(selector: Selector, recording: Recording) -> str | None:
+    spans = recording.of_kind(selector.kind) if selector.kind else recording.spans
+    categories, nouns = spans.count_by("category"), counted(2, _NOUNS[selector.kind]).removeprefix("2 ")
+    if selector.category:
+        if not set(selector.category) & set(categories):
+            return f"the file's categories are {listed(categories, 8)}" if categories else None
+        spans = spans[spans.having("category", selector.category.__contains__)]
+    names = spans.count_by("name")
+    wanted = selector.name or selector.contains or selector.pattern
+    if not wanted or wanted in names or not names:
+        return None
+    # A kernel's whole name holds its parameters, which a misspelt part of it is nothing like.
+    close = suggestion(wanted, [*names, *(map(plain_kernel_name, names) if not selector.name else ())])
+    return close if close.endswith("?") else f"the file's {nouns} include {listed(names)}"
+
+
+def _explaining_defect(rule: SpanCheck, recording: Recording, scope: Scope) -> str | None:
+    """The known defect that would make this rule fail on a healthy run, as the other file shows."""
+    trace, database = scope.recording("perfetto"), scope.recording("rocpd")
+    if not (trace and database):
+        return None
+    if recording is trace:
+        times_matter = rule.duration_ns or rule.outline or rule.span.depth is not None
+        threads_merged = trace.mode == "cached" and threads(trace) < threads(database)
+        return "threads-on-one-track" if times_matter and threads_merged else None
+    traced, stored = select(rule.span, trace), select(rule.span, database)
+    if len(traced) <= len(stored) or not traced.having("category", is_host_category).all():
+        return None
+    if not len(stored):
+        return "database-lacks-regions"
+    return "recursion-stored-once" if len(stored) >= outermost(traced) else None
 
 
 def _asked_for(rule: SpanCheck, spans: Spans) -> Spans:

@@ -23,6 +23,7 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "greater_than_or_equal": operator.ge,
     "less_than": operator.lt,
     "less_than_or_equal": operator.le,
+    "between_inclusive": operator.ge,
 }
 _SCHEMA = "SELECT name, type, sql FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY length(name), name"
 _PLAIN_VIEW = re.compile(r"""CREATE VIEW [`"]?\w+[`"]?\s+AS\s+SELECT\s+\*\s+FROM\s+[`"]?(\w+)[`"]?\s*""", re.IGNORECASE)
@@ -94,7 +95,13 @@ def _answer(recording: Recording, statement: str, written_at: str = "") -> Table
 
 def _as_query(rule: SqlCheck) -> Query:
     return Query(
-        rule.sql, rule.expected_result, rule.comparison, rule.description, rule.description, written_at=rule.written_at
+        rule.sql,
+        rule.expected_result,
+        rule.comparison,
+        rule.description,
+        rule.description,
+        written_at=rule.written_at,
+        expected_result_max=rule.expected_result_max,
     )
 
 
@@ -138,7 +145,7 @@ def _misshapen(rule: TableCheck, name: str, header: Table | QueryError, rows: Ta
 def _skip(query: Query, scope: Scope) -> CheckResult | None:
     what = query.description or query.query
     if cause := scope.lacks(query.requires):
-        return skipped(Reason.UNSUPPORTED, f"{what}: needs {query.requires}, and {cause}")
+        return skipped(Reason.UNSUPPORTED, f"{what}: needs {query.requires}, and {cause}", capability=query.requires)
     if categories := set(query.gpu_category_to_skip) & set(scope.told.gpu_categories):
         return skipped(Reason.EXCLUDED, f"{what}: left out by --gpu-category-to-skip {listed(sorted(categories))}")
     return None
@@ -155,12 +162,13 @@ def _value(answer: Table | QueryError) -> Any:
 
 def _judged(query: Query, answer: Table | QueryError, table: str | None = None) -> CheckResult:
     where = f" (Table: '{table}')" if table else ""
-    expected = query.expected_result
+    expected, most = query.expected_result, query.expected_result_max
+    wanted = f"{query.comparison} {expected!r}" + ("" if most is None else f" and {most!r}")
 
     def fault(reason: Reason, seen: str) -> CheckResult:
         what = query.error_message or query.query
         hint = f"the rule is in {query.written_at}" if reason in (Reason.QUERY_ERROR, Reason.TIMEOUT) else None
-        return failed(reason, f"{what}{where}. Expected: {query.comparison} {expected!r}, Got: {seen}", hint=hint)
+        return failed(reason, f"{what}{where}. Expected: {wanted}, Got: {seen}", hint=hint)
 
     if isinstance(answer, QueryError):
         return fault(answer.reason, f"no answer: {answer}")
@@ -172,6 +180,6 @@ def _judged(query: Query, answer: Table | QueryError, table: str | None = None) 
         return fault(Reason.QUERY_ERROR, f'{values[0]!r:.80}, of another type; {fix} "expected_result"')
     # Upstream reads the first row alone. Further rows that agree with it change nothing.
     seen = listed(f"{value!r:.80}" for value in values) + (f" in {len(values):,} rows" if len(values) > 1 else "")
-    if not all(_COMPARISONS[query.comparison](value, expected) for value in values):
+    if not all(_COMPARISONS[query.comparison](value, expected) and (most is None or value <= most) for value in values):
         return fault(Reason.MISSING if values == [0] else Reason.OUT_OF_RANGE, seen)
     return passed(f"{query.description or query.query}: {seen}")

@@ -30,6 +30,8 @@ def check_tracks(rule: TrackCheck, recording: Recording, scope: Scope) -> Findin
         faults += _inactive(rule, tracks, recording, scope)
     elif rule.expect == "paired":
         faults += (*_unpaired(tracks), *uncountable(recording))
+        if not faults and not any(len(one.values) for one in tracks):
+            return
     yield from faults
     if all(fault.status != Status.FAIL for fault in faults):
         yield passed(f'"{rule.track}" matched {counted(len(tracks), "track")}: {listed(one.name for one in tracks)}')

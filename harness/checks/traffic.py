@@ -2,82 +2,129 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 
-from harness.artifacts.ledger import HOST
-from harness.artifacts.names import title
+from harness.artifacts.names import XGMI_TOTALS, title
 from harness.artifacts.recording import Recording, Series
-from harness.artifacts.run import Run
-from harness.checks.finding import Findings, counted, failed, faults_or, number
-from harness.checks.participants import NOISE_KB, card_of, traffic
+from harness.checks.finding import Findings, counted, failed, faults_or, listed, number, warned
+from harness.checks.participants import NOISE_KB
 from harness.checks.scope import Scope
-from harness.result import Reason
+from harness.checks.witnesses import Exchange, by_driver, driver_readings, drivers_word, exchanges, own_ledgers
+from harness.result import CheckResult, Reason
 
-SIZE_FACTOR = 16
-"""Link growth may be this far from the bytes sent: room for overhead and other jobs, none for a factor of 1024."""
-SHARE_OF_DRIVERS = 0.75
-"""The driver is asked outside the sampled stretch, so it counts a little more."""
-
-_TOTALS = ("xgmi.read", "xgmi.write")
+LEDGER_FACTOR = 16
+"""Growth may be this far from the ledger's bytes: room for overhead and caches, none for a factor of 1024."""
+SHARE_OF_BOTH = 0.6
+"""Where ledger and driver both say more, growth under this share of the lesser is wrong."""
+DRIVER_SLACK = 0.05
+"""The driver is asked before and after the sampled stretch, so only its rounding can leave it the smaller."""
 
 
 def check_traffic(recording: Recording, scope: Scope) -> Findings:
-    """Each GPU's links grew by about the bytes that it exchanged, and no other GPU's did."""
-    due = _kilobytes_by_peer(scope)
-    faults = (
-        failed(Reason.MISMATCH, seen if gpu is None else f"GPU {gpu}: {seen}", metric=metric, gpu=gpu)
-        for gpu, peers in due.items()
-        for metric in _TOTALS
-        if (seen := _unlike(recording.metric(metric, gpu), metric, peers, _by_driver(scope.run, metric, gpu)))
+    """Each GPU's links grew by about the bytes that it exchanged, and by no more than the driver counted."""
+    faults, witnesses, growth = [], set(), 0.0
+    for gpu in sorted(
+        {series.gpu for series in recording.series if series.gpu is not None} | {*scope.participants.gpus}
+    ):
+        peers = exchanges(scope, gpu, own_ledgers(scope))
+        for metric in XGMI_TOTALS:
+            links, driver = recording.metric(metric, gpu), by_driver(scope.run, metric, gpu)
+            if not peers and not any(len(link.readings) for link in links):
+                continue
+            witnesses |= {name for name, said in (("ledger", peers), ("driver", driver)) if said is not None}
+            growth += sum(link.growth for link in links) / 2
+            if fault := _fault(metric, gpu, peers, recording, scope):
+                faults.append(replace(fault, message=f"GPU {gpu}: {fault.message}", metric=metric, gpu=gpu))
+    agreement = (
+        f"links carried {number(round(growth), 'KB')}, as the {' and the '.join(sorted(witnesses))} would have it"
     )
-    sent = sum(peers.total() for peers in due.values()) // 2
-    yield from faults_or(faults, f"links grew by about the {number(sent, 'KB')} that were sent")
+    yield from faults_or(faults, agreement if witnesses and growth else None)
 
 
-def drivers_word(run: Run, metric: str, gpu: int | None) -> str | None:
-    """Who is at fault for a flat XGMI counter."""
-    if (counted_by_driver := _by_driver(run, metric, gpu)) is None:
-        return None
-    if counted_by_driver > NOISE_KB:
-        return f"The driver counted {number(counted_by_driver, 'KB')} meanwhile, so the profiler lost it"
-    return "The driver counted no traffic either, so the profiler is not at fault"
+def _fault(
+    metric: str, gpu: int, peers: list[tuple[int | None, Exchange]] | None, recording: Recording, scope: Scope
+) -> CheckResult | None:
+    links, driver = recording.metric(metric, gpu), by_driver(scope.run, metric, gpu)
+    growth, due = sum(link.growth for link in links), sum(exchange.least for _, exchange in peers or ())
+    if fault := _wrong(title(metric), growth, due, driver):
+        if not links:
+            return scope.blame(absent_links(recording), replace(fault, reason=Reason.MISSING))
+        blame = drivers_word(scope.run, metric, gpu) if fault.reason == Reason.FLAT else ""
+        return replace(fault, message=fault.message + blame)
+    used = [(peer, exchange.least) for peer, exchange in peers or () if exchange.least > NOISE_KB]
+    return (
+        _wrong_link(links, used, scope)
+        or _too_few_links(links, used, recording)
+        or _doubt(metric, gpu, growth, driver, scope)
+    )
 
 
-def _unlike(series: list[Series], metric: str, peers: Counter[int | None], by_driver: int | None) -> str | None:
-    """Which end of a transfer counts it as read or written is not known, so each direction is held to half of all."""
-    size, grew = peers.total() // 2, traffic(series)
-    seen = f"{title(metric)} grew by {number(grew, 'KB')}"
-    if not size / SIZE_FACTOR <= grew <= size * SIZE_FACTOR + NOISE_KB:
-        other_job = "; another job may be using the links" if grew > size else ""
-        return f"{seen}, for {number(size, 'KB')} in the ledger{other_job}"
-    if (links := len({one.link for one in series if one.growth})) < len(+peers):
-        return f"{title(metric)} moved on {counted(links, 'link')}, for {counted(len(+peers), 'peer')} in the ledger"
-    if by_driver and size and grew < SHARE_OF_DRIVERS * by_driver - NOISE_KB:
-        return f"{seen}, and the driver counted {number(by_driver, 'KB')}"
+def absent_links(recording: Recording) -> str | None:
+    """The known defect, where the database has no XGMI data at all."""
+    has_totals = any(series.link is not None for metric in XGMI_TOTALS for series in recording.metric(metric))
+    return "database-lacks-xgmi-links" if recording.format == "rocpd" and not has_totals else None
+
+
+def _wrong(what: str, growth: float, due: int, driver: int | None) -> CheckResult | None:
+    """Another job on the links can only add to the profiler's count and to the driver's."""
+    seen = f"{what} grew by {number(growth, 'KB')}"
+    if driver is not None and growth > driver * (1 + DRIVER_SLACK) + NOISE_KB:
+        return failed(Reason.MISMATCH, f"{seen}; the driver counted only {number(driver, 'KB')}, in a longer time")
+    reason = Reason.FLAT if growth <= NOISE_KB else Reason.MISMATCH
+    if growth < due // LEDGER_FACTOR:
+        return failed(reason, f"{seen}, for {number(due, 'KB')} in the ledger")
+    if driver is not None and growth < SHARE_OF_BOTH * min(due, driver) - NOISE_KB:
+        return failed(reason, f"{seen}, for {number(due, 'KB')} in the ledger and {number(driver, 'KB')} by the driver")
     return None
 
 
-def _by_driver(run: Run, metric: str, gpu: int | None) -> int | None:
-    """The KB that `amd-smi` counted, where it was asked before and after the launch."""
-    if not run.record or metric not in _TOTALS:
+def _wrong_link(links: Sequence[Series], used: list[tuple[int | None, int]], scope: Scope) -> CheckResult | None:
+    """The driver names a link by its peer, and the profiler by a slot. The totals since boot tell which is which."""
+    for peer, due in used:
+        if readings := driver_readings(scope.run, links[0].metric, links[0].gpu, peer):
+            before, after = readings
+            slots = [link for link in links if len(link.readings) and before <= link.readings[0] <= after]
+            if len(slots) == 1 and before:
+                what = f"{title(slots[0].metric)} on link {slots[0].link}, to GPU {peer},"
+                if fault := _wrong(what, slots[0].growth, due, after - before):
+                    return replace(fault, link=slots[0].link, peer=peer)
+    return None
+
+
+def _too_few_links(
+    links: Sequence[Series], used: list[tuple[int | None, int]], recording: Recording
+) -> CheckResult | None:
+    if not used:
         return None
-    pci = next((card.pci for card in run.record.gpus if card.index == gpu), "")
-    way = metric.removeprefix("xgmi.")
-    before, after = (run.record.driver_xgmi.get(when, {}).get(pci, {}).get(way) for when in ("before", "after"))
-    return None if before is None or after is None else after - before
+    least = min(due for _, due in used) // LEDGER_FACTOR
+    still = [link for link in links if link.growth < least]
+    wired = [link for link in links if link.readings.any()]
+    # With no map of the machine, some peers may have been reached over PCIe.
+    expected = len(used) if used[0][0] is not None else min(len(used), len(wired))
+    if (moving := len(links) - len(still)) >= expected:
+        return None
+    first = links[0]
+    totals = [link for metric in XGMI_TOTALS for link in recording.metric(metric, first.gpu)]
+    moving_either_way = {link.link for link in totals if link.growth >= least}
+    suspects = [link.link for link in still if link.link in moving_either_way]
+    suspects = suspects or [link.link for link in still if link in wired]
+    seen = f"{title(first.metric)} moved on {counted(moving, 'link')}, for {counted(len(used), 'peer')} in the ledger"
+    if len(suspects) == 1:
+        return failed(Reason.FLAT, f"{seen}: link {suspects[0]} stayed flat", link=suspects[0])
+    return failed(Reason.FLAT, f"{seen}: links {listed(suspects, 8)} stayed flat" if suspects else seen)
 
 
-def _kilobytes_by_peer(scope: Scope) -> dict[int | None, Counter[int | None]]:
-    """What each GPU exchanged with each other one. With no map of the machine, all of it goes under None."""
-    machine = scope.run.record.gpus if scope.run.record else []
-    cards = {gpu.pci: card_of(machine, gpu.pci) for gpu in machine}
-    due: dict[int | None, Counter[int | None]] = defaultdict(Counter)
-    due.update({card.index: Counter() for gpu in machine if gpu.usable and (card := cards[gpu.pci])})
-    for copies in (copies for ledger in scope.host_ledgers for copies in ledger.copies):
-        source, destination = cards.get(copies.source.lower()), cards.get(copies.destination.lower())
-        if source and destination and destination.card in source.xgmi_peers:
-            due[source.index][destination.index] += copies.bytes // 1024
-            due[destination.index][source.index] += copies.bytes // 1024
-        elif not (source and destination) and len({copies.source, copies.destination} - {HOST}) == 2:
-            due[None][None] += 2 * copies.bytes // 1024
-    return {None: due[None]} if None in due else due
+def _doubt(metric: str, gpu: int, growth: float, driver: int | None, scope: Scope) -> CheckResult | None:
+    """What another job on the same links would give, and so would a wrong count."""
+    seen = f"{title(metric)} grew by {number(growth, 'KB')}"
+    if driver is not None:
+        if growth < SHARE_OF_BOTH * driver - NOISE_KB and len(scope.run.processes) == 1:
+            message = f"{seen}, and the driver counted {number(driver, 'KB')}; another job may have used the links"
+            return warned(Reason.MISMATCH, message)
+    elif (peers := exchanges(scope, gpu, scope.host_ledgers)) is not None:
+        most = sum(exchange.sent + exchange.received for _, exchange in peers) // 2
+        if growth > most * LEDGER_FACTOR + NOISE_KB:
+            message = f"{seen}, for {number(most, 'KB')} in the ledger; another job may be using the links"
+            return warned(Reason.MISMATCH, message)
+    return None

@@ -11,10 +11,10 @@ import click
 from harness import ruleset
 from harness.cli.common import Command
 from harness.errors import UsageError
+from harness.interrupts import interruptible
 from harness.launch.build import HOST, Target, build, projects
 from harness.launch.folders import check_out
 from harness.launch.machine import probe
-from harness.launch.process import interruptible
 from harness.report.text import plain
 from harness.ruleset.source import suggestion
 

@@ -1,6 +1,5 @@
 """What every command does alike."""
 
-import sys
 from typing import Any
 
 import click
@@ -19,12 +18,9 @@ class Command(click.Command):
         self.context_settings.update(HELP_SETTINGS)
 
     def invoke(self, context: click.Context) -> Any:
-        for stream in (sys.stdout, sys.stderr):
-            if hasattr(stream, "reconfigure"):
-                stream.reconfigure(errors="backslashreplace")  # an ASCII terminal must not cost the verdict
         try:
             return super().invoke(context)
-        except (BrokenPipeError, click.ClickException, click.Abort, click.exceptions.Exit):
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
             raise
         except (Exception, KeyboardInterrupt) as error:  # Python's own exit status, 1, would read as a failed check
             complain(describe(error))

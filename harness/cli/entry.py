@@ -1,24 +1,54 @@
 """The installed commands. They import the rest themselves, so that Ctrl-C during start-up ends quietly too."""
 
 import gc
+import io
+import os
 import sys
 from importlib import import_module
+from typing import Any
 
 from harness.errors import INTERRUPTED
 
 
 def validate() -> None:
-    _run("validate", "command")
+    _run("cli.validate", "command")
 
 
 def rocprof_harness() -> None:
-    _run("main", "main")
+    _run("cli.main", "main")
+
+
+def validate_rocpd() -> None:
+    _run("compat.rocpd", "main")
+
+
+def validate_perfetto_proto() -> None:
+    _run("compat.perfetto", "main")
+
+
+class _Output(io.FileIO):
+    """A reader that has gone away, as after `| head`, must not change the exit code."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def _stream(original: Any, descriptor: int) -> io.TextIOWrapper:
+    if original is None:  # closed, as by `>&-`; the next file to be opened would take its place
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+    buffer = io.BufferedWriter(_Output(descriptor, "w", closefd=False))
+    # An ASCII terminal must not cost the verdict.
+    return io.TextIOWrapper(buffer, original and original.encoding, "backslashreplace", line_buffering=True)
 
 
 def _run(module: str, command: str) -> None:
     try:
+        sys.stdout, sys.stderr = _stream(sys.stdout, 1), _stream(sys.stderr, 2)
         gc.disable()  # imports make no garbage, and sweeping what they do make takes a tenth of the start-up
-        main = getattr(import_module(f"harness.cli.{module}"), command)
+        main = getattr(import_module(f"harness.{module}"), command)
         gc.freeze()
         gc.enable()
         main()

@@ -48,7 +48,7 @@ def _entry(rule_set: ruleset.RuleSet) -> dict[str, Any]:
         "workload": preset.workload,
         "test_name": preset.test_name or rule_set.name,
         "labels": preset.labels,
-        "min_gpus": preset.min_gpus,
+        "min_gpus": preset.gpus_needed,
         "all_gpus": preset.all_gpus,
         "capabilities": sorted({check.requires for check in rule_set.checks if check.requires}),
         "timeout": preset.timeout,

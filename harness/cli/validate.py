@@ -17,9 +17,10 @@ from harness.checks.scope import Told
 from harness.cli.common import Command, complain, describe, exit_code_of
 from harness.cli.options import validate_options
 from harness.errors import UsageError
+from harness.interrupts import interruptible
 from harness.launch.options import LaunchOptions
 from harness.report import terminal
-from harness.report.outputs import Outputs, as_json, write_reports
+from harness.report.outputs import Outputs, as_json, withdraw_reports, write_reports
 from harness.report.progress import Waiting
 from harness.result import Result
 from harness.ruleset import RuleSet
@@ -29,7 +30,7 @@ from harness.ruleset.site import load_site
 _LAUNCH_FLAGS = [field.name for field in fields(LaunchOptions) if field.name not in ("repeat", "alone")]
 _REPEATED_IN_JOBS = (
     *("gpus", "no_skip", "strict", "site", "gpu_category_to_skip", "launcher", "bin_dir", "timeout", "env", "force"),
-    *("collector", "mpi", "simulate", "simulate_gpus", "simulate_machine", "inject"),
+    *("allow_known_defects", "collector", "mpi", "simulate", "simulate_gpus", "simulate_machine", "inject"),
 )
 
 
@@ -75,7 +76,8 @@ def command(**flags: Any) -> None:
         command=shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
     )
     try:
-        with Waiting() as waiting:
+        with interruptible(), Waiting() as waiting:
+            withdraw_reports(outputs)
             result = _result(flags, waiting)
     except (Exception, KeyboardInterrupt) as error:  # or an earlier run's green report would stay
         result = Result(errors=(describe(error),), error_code=exit_code_of(error))
@@ -96,7 +98,8 @@ main = command
 def _result(flags: dict[str, Any], waiting: Waiting) -> Result:
     rule_sets = ruleset.load(flags["rules"])
     told = Told(flags["gpus"], flags["gpu_category_to_skip"])
-    judging = Judging(told, flags["no_skip"], flags["strict"], flags["site"] and load_site(flags["site"]))
+    site = flags["site"] and load_site(flags["site"])
+    judging = Judging(told, flags["no_skip"], flags["strict"], site, flags["allow_known_defects"])
     if flags["paths"]:
         if flags["command"] or flags["slurm"]:
             raise UsageError("give either existing output to check, or something to launch, not both")

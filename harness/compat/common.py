@@ -16,7 +16,7 @@ from harness.artifacts.run import Run, open_run
 from harness.checks.judging import Judging
 from harness.checks.scope import Told
 from harness.errors import INTERRUPTED, HarnessError, UsageError
-from harness.report.summary import SIMULATED_NOTICE
+from harness.report.summary import simulation_notice
 from harness.report.text import plain
 from harness.result import Result, Status
 from harness.ruleset import RuleSet
@@ -55,20 +55,15 @@ def show(result: Result, marks: Mapping[Status, str]) -> None:
             what, expected, seen = message.rpartition(". Expected: ")
             say([f"{marks[status]}{what}", f"   Expected: {seen}"] if expected else [marks[status] + message])
             say([f"   hint: {hint}"] if hint else [])
-    say([SIMULATED_NOTICE] if result.simulated else [])
+    say([simulation_notice(result.runs)] if result.simulated else [])
 
 
 def say(lines: Iterable[str]) -> None:
     for line in lines:
-        try:
-            print(plain(line))
-        except BrokenPipeError:  # `| head` must not cost the verdict
-            _stop_printing()
+        print(plain(line))
 
 
 def exit_with(command: Callable[[], int]) -> NoReturn:
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         sys.exit(command())
     except (HarnessError, OSError, MemoryError) as error:
@@ -76,7 +71,3 @@ def exit_with(command: Callable[[], int]) -> NoReturn:
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
-
-
-def _stop_printing() -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

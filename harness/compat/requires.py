@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -12,8 +11,6 @@ from typing import Any, NamedTuple
 from harness.artifacts.recording import Recording
 from harness.artifacts.run import Run
 from harness.ruleset.model import RuleSet, TableCheck
-
-PATIENCE = 30
 
 
 class _Question(NamedTuple):
@@ -57,13 +54,14 @@ def lacks_here(rules: RuleSet, run: Run, recording: Recording) -> dict[str, str]
 
 
 def _amd_smi(command: str) -> Any:
-    from harness.launch.process import Unanswered, ask
+    from harness.launch.process import Unanswered
+    from harness.launch.smi import query
     from harness.launch.tools import find_tool
 
     tool = find_tool("amd-smi", Path("/"), os.environ)
     try:
-        return tool and json.loads(ask([str(tool), *command.split(), "--json"], timeout=PATIENCE))
-    except (Unanswered, ValueError):
+        return tool and query(tool, command)
+    except Unanswered:
         return None
 
 

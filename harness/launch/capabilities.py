@@ -4,29 +4,20 @@ from __future__ import annotations
 
 from harness.launch.machine import Machine
 from harness.launch.tools import file_version
-from harness.ruleset.versions import older
+from harness.profiler.versions import missing_capabilities, older
 
 _WITHOUT_XGMI_COUNTERS = {"gfx906", "gfx908", "gfx90a"}
-_FIRST_PROFILER_WITH = {"xgmi": "1.3", "pcie": "1.3", "sdma_usage": "1.5"}
 _FIRST_DRIVER_WITH_SDMA_USAGE = "6.19.14"
 
 
-def lacks(machine: Machine, profiler: str | None, rocm: str | None, simulated: bool) -> dict[str, str]:
-    found = {
-        capability: f"rocprof-sys {profiler} does not collect {capability}; that begins with {first}"
-        for capability, first in _FIRST_PROFILER_WITH.items()
-        if profiler and older(profiler, first)
-    }
-    if cause := no_xgmi(machine):
-        found["xgmi"] = cause
-    if rocm and older(rocm, "7.0"):
-        found["rocpd"] = f"ROCm {rocm} writes no rocpd database; that begins with 7.0"
+def lacks(machine: Machine, profiler: str | None, simulated: bool) -> dict[str, str]:
+    found = {"xgmi": cause} if (cause := no_xgmi(machine)) else {}
     driver = file_version(machine.root / "sys/module/amdgpu/version")
     if driver and older(driver, _FIRST_DRIVER_WITH_SDMA_USAGE):
         found["sdma_usage"] = f"amdgpu {driver} reports no SDMA usage; that begins with {_FIRST_DRIVER_WITH_SDMA_USAGE}"
     if simulated:
         found["hardware_counters"] = "a simulated GPU has no hardware counters"
-    return found
+    return found | (missing_capabilities(profiler) if profiler else {})
 
 
 def no_xgmi(machine: Machine) -> str | None:

@@ -16,6 +16,7 @@ from harness.launch.machine import Machine
 from harness.launch.options import LaunchOptions
 from harness.launch.tools import find_tool, require_program
 from harness.launch.topology import SYSFS, Node
+from harness.profiler.versions import older
 from harness.result import Reason
 from harness.ruleset.preset import Preset
 
@@ -23,6 +24,7 @@ ROCPROF_SYS = "rocprof-sys"
 PERF_LAUNCHES = 100
 """perf counts a whole process, so the kernel must far outweigh the set-up."""
 
+_ROCM_THAT_DEPRECATES_CSV = "10.2"
 _PMU_FOLDER = "sys/bus/event_source/devices"
 _FIRST_ROCPROF_SUPPORTS = ("gfx8", "gfx90", "gfx94")
 
@@ -48,7 +50,7 @@ class Collection:
         asks = self.collector == ROCPROF_SYS and self.events
         return {"ROCPROFSYS_ROCM_EVENTS": ",".join(self.events)} if asks else {}
 
-    def commands(self, program: Sequence[str], folder: Path) -> list[list[str]]:
+    def commands(self, program: Sequence[str], folder: Path, rocm: str | None) -> list[list[str]]:
         """For a collector other than rocprof-sys. Writes its input file, if it reads one."""
         tool = str(self.tool)
         if self.collector == "perf":
@@ -60,7 +62,8 @@ class Collection:
         wanted = folder / "counters.txt"
         wanted.write_text(f"pmc: {' '.join(self.events)}\n")
         if self.collector == "rocprofv3":
-            return [[tool, "-i", str(wanted), "--output-format", "csv", "-d", str(folder), "--", *program]]
+            output = "rocpd" if rocm and not older(rocm, _ROCM_THAT_DEPRECATES_CSV) else "csv"
+            return [[tool, "-i", str(wanted), "--output-format", output, "-d", str(folder), "--", *program]]
         return [[tool, "-i", str(wanted), "-o", str(folder / "rocprof.csv"), "--stats", *program]]
 
 

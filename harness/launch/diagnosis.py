@@ -9,17 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from harness.artifacts.record import Ending
+from harness.interrupts import interruptible
 from harness.launch import collectors, environment, masks
 from harness.launch.build import find_hipcc, projects
-from harness.launch.machine import Machine, machine_root, probe, saved_machine
+from harness.launch.machine import Machine, probe, saved_machine
 from harness.launch.options import LaunchOptions
 from harness.launch.plan import NO_PROFILER, Profiler, find_launcher, identify, too_few_gpus
-from harness.launch.process import Unanswered, ask, interruptible
+from harness.launch.process import Unanswered, ask
 from harness.launch.runtime import Runtime, ask_runtime, disagreements
+from harness.launch.simulation import machine_root
 from harness.launch.tools import LAUNCHER, find_tool
 from harness.launch.workloads import scripts
 from harness.ruleset import RuleSet
-from harness.ruleset.preset import Preset
 
 FORMAT = 1
 Document = dict[str, Any]
@@ -34,11 +35,18 @@ def diagnose(rule_sets: Sequence[RuleSet], options: LaunchOptions) -> Document:
         hipcc, amd_smi = find_hipcc(), find_tool("amd-smi", root, env)
         lacks = profiler.lacks(machine, options.simulate)
 
-        def obstacle(preset: Preset) -> str | None:
+        def obstacle(rules: RuleSet) -> str | None:
+            preset = rules.preset
             no_profiler = None if profiler.launcher else NO_PROFILER
             no_tool = None if options.simulate else _tool_missing_for(preset.workload, hipcc)
             no_counter = (collectors.choose(preset, options, machine, env).skip or Ending()).message
-            return too_few_gpus(preset, machine, env) or no_profiler or no_tool or no_counter
+            return (
+                too_few_gpus(preset, machine, env)
+                or no_profiler
+                or profiler.too_old_for(rules.about)
+                or no_tool
+                or no_counter
+            )
 
         return _document(machine, lacks) | {
             "simulated": options.simulate,
@@ -51,7 +59,7 @@ def diagnose(rule_sets: Sequence[RuleSet], options: LaunchOptions) -> Document:
                 "amd-smi": _tool(amd_smi, None),
             },
             "runtime": {**vars(runtime), "disagreements": disagreements(runtime, machine)},
-            "rule_sets": [_outlook(each, obstacle(each.preset), lacks) for each in rule_sets],
+            "rule_sets": [_outlook(each, obstacle(each), lacks) for each in rule_sets],
         }
 
 

@@ -10,18 +10,16 @@ from harness.errors import UsageError
 from harness.launch import masks
 from harness.launch.options import LaunchOptions
 from harness.launch.tools import LAUNCHER_HOMES
+from harness.profiler.settings import FORMAT_SWITCHES, is_on, known_to
+from harness.profiler.versions import ASSUMED_VERSION, older
 from harness.ruleset.preset import Preset, Setting
-from harness.ruleset.versions import older
 
-ASSUMED_VERSION = "1.4.0"
-"""For a launcher that does not say. It is the version whose behaviour has been observed."""
 _OUTPUT = ("ROCPROFSYS_OUTPUT_PATH", "HARNESS_LEDGER_DIR")
-_FORMAT_SWITCHES = {"perfetto": "ROCPROFSYS_TRACE", "rocpd": "ROCPROFSYS_USE_ROCPD"}
 _BASE = (
     Setting("ROCPROFSYS_CONFIG_FILE", ""),
     Setting("ROCPROFSYS_CI", "ON"),
     Setting("ROCPROFSYS_TRACE", "ON"),
-    Setting("ROCPROFSYS_USE_ROCPD", "ON", requires="rocpd"),
+    Setting("ROCPROFSYS_USE_ROCPD", "ON"),
     Setting("ROCPROFSYS_PROFILE", "ON"),
     Setting("ROCPROFSYS_USE_SAMPLING", "ON"),
     Setting("ROCPROFSYS_USE_PROCESS_SAMPLING", "ON"),
@@ -48,16 +46,16 @@ def inherited(options: LaunchOptions) -> dict[str, str]:
 def settings(preset: Preset, options: LaunchOptions, version: str | None, lacks: Collection[str]) -> dict[str, str]:
     """The base, then the preset, then `--env`."""
     version = version or ASSUMED_VERSION
+    # Ranks, and a program's children, would otherwise write one file.
+    own_files = [Setting("ROCPROFSYS_USE_PID", "ON")] if options.mpi or options.command else []
     chosen = {
         setting.name: setting.value
-        for setting in (*_BASE, *preset.env)
+        for setting in (*_BASE, *preset.env, *own_files)
         if setting.requires not in lacks
         and not (setting.since and older(version, setting.since))
         and not (setting.before and not older(version, setting.before))
     }
-    if options.mpi:
-        chosen["ROCPROFSYS_USE_PID"] = "ON"
-    return {**chosen, **options.env}
+    return {**known_to(version, chosen), **options.env}
 
 
 def output_to(folder: Path) -> dict[str, str]:
@@ -67,8 +65,8 @@ def output_to(folder: Path) -> dict[str, str]:
 def formats_turned_off(chosen: Mapping[str, str]) -> dict[str, str]:
     return {
         capability: f"the launch set {name}={chosen[name]}"
-        for capability, name in _FORMAT_SWITCHES.items()
-        if chosen.get(name, "").lower() in ("off", "false", "no", "n", "f", "0")
+        for capability, name in FORMAT_SWITCHES.items()
+        if not is_on(chosen.get(name), default=True)
     }
 
 

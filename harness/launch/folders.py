@@ -17,6 +17,8 @@ from harness.errors import HarnessError, UsageError
 
 DEFAULT_OUT = Path("harness-runs")
 
+_REWRITTEN = re.compile(r"[^\x20-\x7e]|[%{$]")
+
 
 def check_out(out: Path | None) -> None:
     """Refuses an impossible `--out` before any long work."""
@@ -39,6 +41,21 @@ def new_run_folder(name: str, out: Path | None, alone: bool) -> Path:
     except OSError as error:
         raise HarnessError(f"{parent}: cannot make a run folder: {error.strerror}; choose another --out") from error
     return folder
+
+
+@contextmanager
+def plain_path(folder: Path) -> Iterator[Path]:
+    """A path to the folder that the profiler takes as it is. It drops what is not ASCII, and expands `%p`."""
+    if not _REWRITTEN.search(str(folder)):
+        yield folder
+        return
+    # The cache comes first, since other nodes may see it.
+    places = (str(cache_folder("links")), tempfile.gettempdir(), "/tmp")
+    place = next(place for place in places if not _REWRITTEN.search(place))
+    with tempfile.TemporaryDirectory(dir=place, prefix="rocprof-harness-") as scratch:
+        link = Path(scratch, "run")
+        link.symlink_to(folder)
+        yield link
 
 
 def plain_name(name: str) -> str:

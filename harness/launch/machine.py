@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import errno
 import os
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.artifacts.record import Gpu
 from harness.errors import HarnessError, UsageError
 from harness.launch import masks, smi
-from harness.launch.folders import cache_folder
-from harness.launch.options import LaunchOptions
-from harness.launch.process import Unanswered, ask, python_main
+from harness.launch.process import Unanswered
 from harness.launch.tools import find_tool
 from harness.launch.topology import SYSFS, Node, Topology, read_topology
 
@@ -66,6 +64,13 @@ class Machine:
                 raise UsageError(f"{asker}: GPU {number} {state}; the usable ones are {usable}")
         return replace(self, visible=tuple(choices[number] for number in dict.fromkeys(numbers)))
 
+    def code_archs(self, env: Mapping[str, str]) -> set[str]:
+        """What to compile for. The runtime loads code for the override, whatever the GPU is."""
+        if override := re.fullmatch(r"(\d+)\.(\d+)\.(\d+)", env.get("HSA_OVERRIDE_GFX_VERSION", "")):
+            major, minor, stepping = map(int, override.groups())
+            return {f"gfx{major}{minor:x}{stepping:x}"}
+        return {node.arch for node in self.visible or self.topology.nodes}
+
     def mask(self) -> str:
         """The value of ROCR_VISIBLE_DEVICES that leaves the visible GPUs."""
         return ",".join(str(self.accessible.index(node)) for node in self.visible)
@@ -102,28 +107,6 @@ def saved_machine(folder: Path) -> Machine:
     no_access = None if nodes else f"{folder} lists no GPU"
     revisions = {node: _metrics_revision(folder, node) for node in nodes}
     return Machine(folder, topology, nodes, nodes, _pci_order(nodes), True, revisions, no_access)
-
-
-@contextmanager
-def machine_root(options: LaunchOptions) -> Iterator[Path]:
-    """`/`, or for as long as it is needed the root of a simulated machine."""
-    wishes = {"gpus": options.simulate_gpus, "machine": options.simulate_machine, "inject": options.inject}
-    flags = [f"--{name}={value}" for name, value in wishes.items() if value is not None]
-    if not options.simulate:
-        if flags:
-            raise UsageError("--simulate-gpus, --simulate-machine and --inject need --simulate")
-        yield Path("/")
-        return
-    # Not in /tmp, which may forbid programs and which other nodes cannot see.
-    with tempfile.TemporaryDirectory(dir=cache_folder("machines"), ignore_cleanup_errors=True) as root:
-        try:
-            ask([*python_main("harness.simulate.__main__"), root, *flags], timeout=120)
-        except Unanswered as error:
-            ending, _, said = str(error).partition(": ")
-            if ending == "exited with 2":
-                raise UsageError(said) from error
-            raise HarnessError(f"making the simulated machine {error}") from error
-        yield Path(root)
 
 
 def _why_no_access(topology: Topology, kfd_refusal: str | None) -> str:

@@ -10,8 +10,10 @@ ROCR, HIP, CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_D
 
 
 def in_force(env: Mapping[str, str]) -> dict[str, str]:
-    """In the order in which they apply. HIP reads the CUDA variable only when its own is not set."""
-    return {name: env[name] for name in (ROCR, HIP if HIP in env else CUDA) if name in env}
+    """In the order in which they apply. HIP reads the CUDA variable only when its own is empty."""
+    masks = {ROCR: env[ROCR]} if ROCR in env else {}
+    hip = HIP if env.get(HIP) else CUDA
+    return {**masks, hip: env[hip]} if env.get(hip) else masks
 
 
 def without(env: Mapping[str, str]) -> dict[str, str]:
@@ -19,8 +21,8 @@ def without(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def visible(nodes: Sequence[Node], env: Mapping[str, str]) -> tuple[Node, ...]:
-    for mask in in_force(env).values():
-        nodes = _apply(mask, nodes)
+    for name, mask in in_force(env).items():
+        nodes = _apply_rocr(mask, nodes) if name == ROCR else _apply_hip(mask, nodes)
     return tuple(nodes)
 
 
@@ -28,7 +30,22 @@ def spelt(env: Mapping[str, str]) -> str:
     return " and ".join(f"{name}={mask!r}" for name, mask in in_force(env).items())
 
 
-def _apply(mask: str, nodes: Sequence[Node]) -> list[Node]:
+def _apply_hip(mask: str, nodes: Sequence[Node]) -> list[Node]:
+    """A repeated entry is skipped. A bad one ends the list, and so does a space."""
+    left: list[Node] = []
+    for entry in mask.split(","):
+        if "GPU-" in entry:
+            named = [node for node in nodes if entry in (node.uuid or "")]
+        else:
+            named = [node for position, node in enumerate(nodes) if entry == str(position)]
+        if not named:
+            break
+        if named[0] not in left:
+            left.append(named[0])
+    return left
+
+
+def _apply_rocr(mask: str, nodes: Sequence[Node]) -> list[Node]:
     left: list[Node] = []
     for entry in map(str.strip, mask.upper().split(",")):
         if entry.startswith("GPU-"):

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.artifacts.names import SIMULATED
 from harness.artifacts.record import Ending
 from harness.errors import UsageError
 from harness.launch import environment, masks
@@ -18,6 +19,7 @@ from harness.launch.machine import Machine
 from harness.launch.options import LaunchOptions
 from harness.launch.process import Unanswered, ask
 from harness.launch.tools import LAUNCHER, find_tool, named_launcher, rocm_version
+from harness.profiler.versions import missing_capabilities
 from harness.result import Reason
 from harness.ruleset.preset import Preset
 
@@ -35,9 +37,14 @@ class Profiler:
     rocm: str | None = None
     trouble: str | None = None
     """Why a launcher's version is not known."""
+    stand_in: bool = False
 
     def lacks(self, machine: Machine, simulated: bool) -> dict[str, str]:
-        return lacks(machine, self.version, self.rocm, simulated)
+        return lacks(machine, self.version, simulated)
+
+    def too_old_for(self, capabilities: Sequence[str]) -> str | None:
+        missing = missing_capabilities(self.version) if self.version else {}
+        return next((missing[name] for name in capabilities if name in missing), None)
 
 
 def find_launcher(root: Path, options: LaunchOptions, env: Mapping[str, str]) -> Path | None:
@@ -59,7 +66,7 @@ def identify(launcher: Path | None, root: Path, env: Mapping[str, str], timeout:
         except Unanswered as error:
             return Profiler(launcher, rocm=rocm, trouble=f"`{launcher} --version` {error}")
     if found := re.search(r"(?:rocprof\S*(?: version)? v?|\bv|^)(\d+\.\d+(?:\.\d+)?)", answer):
-        return Profiler(launcher, found[1], rocm)
+        return Profiler(launcher, found[1], rocm, stand_in=SIMULATED in answer)
     return Profiler(launcher, rocm=rocm, trouble=f"`{launcher} --version` printed no version")
 
 
@@ -96,12 +103,14 @@ def obstacle(
 
 def too_few_gpus(preset: Preset, machine: Machine, env: Mapping[str, str]) -> str | None:
     usable = len(machine.usable_cards)
-    if usable >= preset.min_gpus:
+    if usable >= preset.gpus_needed:
         return None
     if machine.no_access:
         return machine.no_access
     if not usable:
         return f"{masks.spelt(env)} leaves none of the {len(machine.accessible)} GPUs; correct it or unset it"
     whole = len({node.card for node in machine.topology.nodes}) + machine.topology.denied
-    advice = "use a machine with more" if whole < preset.min_gpus else "widen --gpus, the masks or the job's allocation"
-    return f"it needs {preset.min_gpus} GPUs and can use {usable}; {advice}"
+    advice = (
+        "use a machine with more" if whole < preset.gpus_needed else "widen --gpus, the masks or the job's allocation"
+    )
+    return f"it needs {preset.gpus_needed} GPUs and can use {usable}; {advice}"

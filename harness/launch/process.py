@@ -7,10 +7,9 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -19,6 +18,8 @@ from harness.artifacts.record import Ending
 
 GRACE = 5
 """Seconds from SIGINT, on which the profiler still writes its files, to SIGKILL."""
+LONGEST_WRITING = 120
+"""After a time-out, the seconds for which a profiler that is still writing its files is left to."""
 _MARK = "HARNESS_PROCESS_TREE"
 
 
@@ -31,7 +32,8 @@ def run(
     cwd: Path | None = None,
     errors: Path | None = None,
     grace: float = GRACE,
-    each_second: Callable[[int], None] = lambda _: None,
+    watch: Callable[[psutil.Process, float], None] = lambda *_: None,
+    writing: Callable[[set[psutil.Process]], bool] = lambda _: False,
 ) -> Ending:
     """Runs a command with both streams added to `log`, then ends whatever it has left running."""
     mark = os.urandom(8).hex()
@@ -46,10 +48,12 @@ def run(
             start_new_session=True,
         )
     top = psutil.Process(child.pid)
+    timed_out = False
     try:
-        code = _wait(child, timeout, each_second)
+        code = _wait(child, timeout, lambda seconds: watch(top, seconds))
+        timed_out = code is None
     finally:
-        _end_tree(top, mark, grace)
+        _end_tree(top, mark, grace, writing if timed_out else lambda _: False)
         child.poll()
     if code is None:
         return Ending("timeout", max(1, round(timeout)))
@@ -58,6 +62,10 @@ def run(
 
 class Unanswered(Exception):
     """A tool that was asked something failed. The message says how."""
+
+    def __init__(self, how: str, last_line: str = "", status: int | None = None) -> None:
+        super().__init__(f"{how}: {last_line}" if last_line else how)
+        self.last_line, self.status = last_line, status
 
 
 def ask(command: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None) -> str:
@@ -70,7 +78,7 @@ def ask(command: Sequence[str], *, timeout: float, env: Mapping[str, str] | None
             raise Unanswered(f"cannot be run: {error.strerror}") from error
         if not succeeded(ending):
             said = last_lines(errors, 1) or last_lines(answer, 1)
-            raise Unanswered(describe(ending) + (f": {said}" if said else ""))
+            raise Unanswered(describe(ending), said, ending.code if ending.how == "exited" else None)
         return answer.read_text(errors="replace")
 
 
@@ -99,42 +107,23 @@ def last_lines(log: Path, count: int) -> str:
     return "\n".join([line.rstrip() for line in lines if line.strip()][-count:])
 
 
-@contextmanager
-def interruptible() -> Iterator[None]:
-    """Turns the first request to stop into KeyboardInterrupt. Later ones are dropped, so that cleaning up ends."""
-    stopping = False
-
-    def stop(*_: object) -> None:
-        nonlocal stopping
-        if not stopping:
-            stopping = True
-            raise KeyboardInterrupt
-
-    requests = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
-        requests.append(signal.SIGHUP)
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, stop) for number in requests if on_main_thread}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def _wait(child: subprocess.Popen[bytes], timeout: float, each_second: Callable[[int], None]) -> int | None:
+def _wait(child: subprocess.Popen[bytes], timeout: float, watch: Callable[[float], None]) -> int | None:
+    """Looks often at first, so that a short program's children are seen too."""
     start = time.monotonic()
-    while (left := start + timeout - time.monotonic()) > 0:
+    while (elapsed := time.monotonic() - start) < timeout:
         with suppress(subprocess.TimeoutExpired):
-            return child.wait(min(left, 1))
-        each_second(round(time.monotonic() - start))
+            return child.wait(min(timeout - elapsed, 0.005 + elapsed / 50, 1))
+        watch(time.monotonic() - start)
     return None
 
 
-def _end_tree(child: psutil.Process, mark: str, grace: float) -> None:
+def _end_tree(child: psutil.Process, mark: str, grace: float, writing: Callable[[set[psutil.Process]], bool]) -> None:
     tree = _tree(child, mark, set())
     try:
         _signal_and_wait(tree, signal.SIGINT, grace)
+        deadline = time.monotonic() + LONGEST_WRITING
+        while time.monotonic() < deadline and any(map(_alive, tree)) and writing(tree):
+            time.sleep(0.1)
     finally:
         # A second look finds what was started during the grace.
         if tree:

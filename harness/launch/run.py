@@ -5,40 +5,52 @@ from __future__ import annotations
 import re
 import socket
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
 
+import psutil
+
 from harness.artifacts.log import FILE_NAME as LOG
 from harness.artifacts.record import Ending, RunRecord
 from harness.errors import HarnessError, UsageError
-from harness.launch import collectors, environment, masks, mpi, process, smi
-from harness.launch.folders import check_out, new_run_folder
-from harness.launch.machine import Machine, machine_root, probe
+from harness.interrupts import interruptible
+from harness.launch import collectors, environment, masks, mpi, process, simulation, smi
+from harness.launch.build import build_virtual_gpus, missing_rocm_headers
+from harness.launch.folders import check_out, new_run_folder, plain_path
+from harness.launch.machine import Machine, probe
 from harness.launch.options import LaunchOptions
 from harness.launch.plan import NO_PROFILER, Profiler, chosen_gpus, find_launcher, identify, obstacle
+from harness.launch.program import Family, kind_of
 from harness.launch.tools import find_tool, require_program
 from harness.launch.workloads import check_workload, workload_command
+from harness.launch.writing import Writing
+from harness.profiler.versions import ASSUMED_VERSION
+from harness.result import Reason
 from harness.ruleset.preset import Preset
 
 Progress = Callable[[str], None]
 _CONTROL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x1f\x7f-\x9f]")
 
 
-def launch(name: str, preset: Preset, options: LaunchOptions, progress: Progress) -> Path:
+def launch(name: str, preset: Preset, options: LaunchOptions, progress: Progress, about: Sequence[str] = ()) -> Path:
     """Fills and returns a new run folder. KeyboardInterrupt has the folder as its argument, once there is one."""
     try:
-        with process.interruptible(), machine_root(options) as root:
-            return _Launch(name, preset, options, root, progress).fill_folder()
+        with interruptible(), simulation.machine_root(options) as root:
+            return _Launch(name, preset, options, root, progress, about).fill_folder()
     except OSError as error:
         raise HarnessError(f"{error.filename or name}: {error.strerror}") from error
 
 
 class _Launch:
-    def __init__(self, name: str, preset: Preset, options: LaunchOptions, root: Path, progress: Progress) -> None:
+    def __init__(
+        self, name: str, preset: Preset, options: LaunchOptions, root: Path, progress: Progress, about: Sequence[str]
+    ) -> None:
         self.name, self.preset, self.options = name, preset, options
+        self.about, self.family = about, Family()
         self.say: Progress = lambda text: progress(f"{name}: {text}")
         self.timeout = options.timeout or preset.timeout
         self.env = environment.inherited(options)
@@ -60,44 +72,60 @@ class _Launch:
     def fill_folder(self) -> Path:
         skip = obstacle(self.preset, self.options, self.machine, self.launcher, self.env, self.collection)
         if skip and not self.options.force:
-            record = self._record(identify(None, self.machine.root, self.env))
-            folder = new_run_folder(self.name, self.options.out, self.options.alone)
-            (folder / LOG).touch()
-            replace(record, ending=skip).save(folder)
-            return folder
+            return self._skip(skip, identify(None, self.machine.root, self.env))
         if not self.launcher:
             cause = NO_PROFILER if self.by_profiler else f"{self.collection.collector} is not installed"
             raise UsageError(f"--force: there is nothing to launch with: {cause}")
         profiler = identify(self.launcher if self.by_profiler else None, self.machine.root, self.env, self.timeout)
+        if (too_old := profiler.too_old_for(self.about)) and not self.options.force:
+            return self._skip(Ending("skipped", reason=Reason.UNSUPPORTED.value, message=too_old), profiler)
         record = self._record(profiler)
         settings = environment.settings(self.preset, self.options, profiler.version, record.lacks)
         settings = self.collection.settings | settings | self.mask
+        if virtual_gpus := self._virtual_gpus(profiler, record):
+            settings |= virtual_gpus
         program = self.options.command or workload_command(self.preset, self.options, self.machine, self.say)
-        ranks = mpi.count_ranks(self.mpi, self.env, self.timeout) if self.mpi else None
-
-        folder = new_run_folder(self.name, self.options.out, self.options.alone)
-        settings |= environment.output_to(folder)
-        command = [str(self.launcher), "--", *program]
-        command = mpi.wrap(self.mpi, settings, command) if self.mpi else command
-        commands = [command] if self.by_profiler else self.collection.commands(program, folder)
         record = replace(
             record,
-            command=commands[0],
-            environment=masks.in_force(self.env) | settings,
             lacks=environment.formats_turned_off(settings) | record.lacks,
             notes=record.notes + environment.notes_on_what_is_left_out(settings) + self._unused_collector(),
-            ranks=ranks,
+            ranks=mpi.count_ranks(self.mpi, self.env, self.timeout) if self.mpi else None,
+            virtual_gpus=bool(virtual_gpus),
+            program_kind=kind_of(require_program(program[0], "the command", self.env)),
         )
-        try:
-            record.save(folder)
-            self._note_driver_totals(record, "before")
-            ending = self._run(commands, folder, settings)
-            self._note_driver_totals(record, "after")
-            replace(record, ending=ending).save(folder)
-        except KeyboardInterrupt:
-            replace(record, ending=Ending("interrupted")).save(folder)
-            raise KeyboardInterrupt(folder) from None
+        folder = new_run_folder(self.name, self.options.out, self.options.alone)
+        with plain_path(folder) as output:
+            settings |= environment.output_to(output)
+            command = [str(self.launcher), "--", *program]
+            command = mpi.wrap(self.mpi, settings, command) if self.mpi else command
+            commands = [command] if self.by_profiler else self.collection.commands(program, output, profiler.rocm)
+            record = replace(record, command=commands[0], environment=masks.in_force(self.env) | settings)
+            try:
+                record.save(folder)
+                self._note_driver_totals(record, "before")
+                ending = self._run(commands, folder, settings)
+                self._note_driver_totals(record, "after")
+                replace(record, ending=ending, children=self.family.children).save(folder)
+            except KeyboardInterrupt:
+                replace(record, ending=Ending("interrupted")).save(folder)
+                raise KeyboardInterrupt(folder) from None
         return folder
+
+    def _skip(self, ending: Ending, profiler: Profiler) -> Path:
+        folder = new_run_folder(self.name, self.options.out, self.options.alone)
+        (folder / LOG).touch()
+        replace(self._record(profiler), ending=ending).save(folder)
+        return folder
+
+    def _virtual_gpus(self, profiler: Profiler, record: RunRecord) -> dict[str, str]:
+        if not (self.options.simulate and self.options.launcher and profiler.launcher) or profiler.stand_in:
+            return {}
+        # A script may be a stand-in of the user's own, which has no use for the library.
+        if kind_of(profiler.launcher) == "script" and (cause := missing_rocm_headers(self.env)):
+            record.notes.append(f"the launcher was given no virtual GPUs: {cause}")
+            return {}
+        build_virtual_gpus(self.env, self.say)
+        return simulation.virtual_gpus(self.machine, self.env)
 
     def _unused_collector(self) -> list[str]:
         if (asked := self.options.collector) == self.collection.collector:
@@ -121,7 +149,7 @@ class _Launch:
 
     def _record(self, profiler: Profiler) -> RunRecord:
         versions = {"harness": version("rocprof-harness"), "profiler": profiler.version, "rocm": profiler.rocm}
-        assumption = f"{profiler.trouble}; it is given the settings of version {environment.ASSUMED_VERSION}"
+        assumption = f"{profiler.trouble}; it is given the settings of version {ASSUMED_VERSION}"
         return RunRecord(
             rules=self.name,
             host=self.env.get("SLURMD_NODENAME") or socket.gethostname(),
@@ -141,14 +169,18 @@ class _Launch:
         log = folder / LOG
         deadline = time.monotonic() + self.timeout
 
-        def each_second(seconds: int) -> None:
-            self.say(f"running, {seconds} s  {_CONTROL_CODES.sub('', process.last_lines(log, 1))[:60]}".rstrip())
+        def watch(launcher: psutil.Process, seconds: float) -> None:
+            if self.options.command:
+                self.family.look(launcher)
+            self.say(f"running, {seconds:.0f} s  {_CONTROL_CODES.sub('', process.last_lines(log, 1))[:60]}".rstrip())
 
         for command in commands:
             self.say("running")
             try:
                 left = deadline - time.monotonic()
-                ending = process.run(command, log, timeout=left, env={**self.env, **settings}, each_second=each_second)
+                ending = process.run(
+                    command, log, timeout=left, env={**self.env, **settings}, watch=watch, writing=Writing(folder)
+                )
             except OSError as error:
                 if error.filename != command[0]:
                     raise
@@ -161,6 +193,14 @@ class _Launch:
         wanted = self.machine.visible and "xgmi" not in record.lacks and (when == "before" or record.driver_xgmi)
         if wanted and (amd_smi := find_tool("amd-smi", self.machine.root, self.env)):
             try:
-                record.driver_xgmi[when] = smi.xgmi_totals(amd_smi)
+                links = record.driver_links[when] = smi.xgmi_links(amd_smi)
+                record.driver_xgmi[when] = {pci: _summed(peers.values()) for pci, peers in links.items()}
             except process.Unanswered as error:
                 record.notes.append(f"the driver's XGMI totals are not known: `amd-smi xgmi --json` {error}")
+
+
+def _summed(links: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    totals: Counter[str] = Counter()
+    for link in links:
+        totals.update(link)
+    return dict(totals)

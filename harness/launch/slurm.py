@@ -15,10 +15,11 @@ from pathlib import Path
 
 from harness.artifacts.run import open_run
 from harness.errors import HarnessError, UsageError
+from harness.interrupts import interruptible
 from harness.launch import cluster
 from harness.launch.cluster import ClusterNode, JobState
 from harness.launch.folders import check_out, new_run_folder
-from harness.launch.process import Unanswered, interruptible, last_lines, python_main
+from harness.launch.process import Unanswered, last_lines, python_main
 from harness.result import CheckResult, Reason, Result, RunFacts, Status
 
 QUEUE_TIMEOUT = 3600

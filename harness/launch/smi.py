@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,27 +16,29 @@ _KB = {"B": 1 / 1024, "KB": 1, "MB": 1024, "GB": 1024**2, "TB": 1024**3}
 
 def numbering(amd_smi: Path) -> dict[str, int]:
     """AMD SMI's number for each PCI address, which is also the profiler's."""
-    gpus = _entries(_query(amd_smi, "list"), "gpu")
+    gpus = _entries(query(amd_smi, "list"), "gpu")
     return {gpu["bdf"].lower(): gpu["gpu"] for gpu in gpus if isinstance(gpu["gpu"], int)}
 
 
-def xgmi_totals(amd_smi: Path) -> dict[str, dict[str, int]]:
-    """The KB that each GPU has read and written over all of its links. One with no counters is left out."""
-    totals: dict[str, dict[str, int]] = {}
-    gpus = list(_entries(_query(amd_smi, "xgmi"), "link_metrics"))
+def xgmi_links(amd_smi: Path) -> dict[str, dict[str, dict[str, int]]]:
+    """The KB that each GPU has read and written, by its peer. One with no counters is left out."""
+    found: dict[str, dict[str, dict[str, int]]] = {}
+    gpus = list(_entries(query(amd_smi, "xgmi"), "link_metrics"))
     if not gpus:
         raise Unanswered("listed no GPU")
     for gpu in gpus:
         for direction in ("read", "write"):
-            amounts = [_kilobytes(link[direction]) for link in _entries(gpu["link_metrics"], direction)]
-            if counted := [amount for amount in amounts if amount is not None]:
-                totals.setdefault(gpu["bdf"].lower(), {})[direction] = sum(counted)
-    return totals
+            for link in _entries(gpu["link_metrics"], direction):
+                if (amount := _kilobytes(link[direction])) is not None:
+                    totals = found.setdefault(gpu["bdf"].lower(), {}).setdefault(link["bdf"].lower(), {})
+                    totals[direction] = totals.get(direction, 0) + amount
+    return found
 
 
-def _query(amd_smi: Path, subject: str) -> Any:
-    try:
-        return json.loads(ask([str(amd_smi), subject, "--json"], timeout=_PATIENCE))
+def query(amd_smi: Path, subject: str) -> Any:
+    answer = ask([str(amd_smi), *subject.split(), "--json"], timeout=_PATIENCE)
+    try:  # a banner about permissions may come first
+        return json.loads(re.sub(r"(?sm)\A.*?^(?=[\[{]\s*[\[{\"\]}])", "", answer))
     except ValueError as error:
         raise Unanswered(f"did not print JSON: {error}") from error
 

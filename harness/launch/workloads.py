@@ -10,10 +10,10 @@ from pathlib import Path
 
 from harness.errors import HarnessError, UsageError
 from harness.files import shipped
+from harness.interrupts import interruptible
 from harness.launch.build import HOST, Target, build, projects
 from harness.launch.machine import Machine
 from harness.launch.options import LaunchOptions
-from harness.launch.process import interruptible
 from harness.ruleset.preset import Preset
 from harness.ruleset.source import suggestion
 

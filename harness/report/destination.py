@@ -36,14 +36,22 @@ def stream_of(path: Path) -> int | None:
 def write(path: Path, text: str, *, append: bool = False) -> None:
     """A file is replaced whole. A stream, a pipe or a device stays what it is, and takes the text in one piece."""
     descriptor = stream_of(path)
-    if descriptor or append or re.fullmatch(r"/(dev|proc/\w+)/fd", str(path.parent)) or _is_special(path):
-        sys.stdout.flush()
-        with os.fdopen(descriptor, "wb", closefd=False) if descriptor else path.open("ab") as stream:
+    if descriptor:
+        own = sys.stdout if descriptor == STDOUT else sys.stderr
+        own.flush()
+        own.buffer.write(text.encode())
+        own.flush()
+    elif append or re.fullmatch(r"/(dev|proc/\w+)/fd", str(path.parent)) or _is_special(path):
+        with path.open("ab") as stream:
             stream.write(text.encode())
     elif path.exists() and not os.access(path, os.W_OK):
         raise HarnessError(f"{path}: cannot write: the file is read-only")
     else:
         write_whole(path.resolve() if path.is_symlink() else path, text)
+
+
+def holds_a_report(path: Path) -> bool:
+    return os.access(path, os.R_OK) and path.parent.name != "fd" and bool(_A_REPORT.match(_head(path)))
 
 
 def spare_inputs(path: Path, inputs: Collection[Path]) -> None:

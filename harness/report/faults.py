@@ -78,7 +78,8 @@ def place(result: Result, run: int) -> str:
 
 def whereabouts(run: RunFacts) -> list[str]:
     profiler, rocm = run.profiler_version and f"profiler {run.profiler_version}", run.rocm_version
-    return [fact for fact in (run.host, profiler, rocm and f"ROCm {rocm}", run.simulated and "simulated") if fact]
+    simulation = "real profiler, virtual GPUs" if run.virtual_gpus else run.simulated and "simulated"
+    return [fact for fact in (run.host, profiler, rocm and f"ROCm {rocm}", simulation) if fact]
 
 
 def shortened(text: str, most: int = 1000) -> str:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 FORMAT = 1
 APPLICATION_ID = b"rphh"
 PATIENCE_SECONDS = 300
+UNAPPLIED = "n/a"
+"""The status of a check that had nothing to look at."""
 
 _RUN_TEXTS = ("path", "host", "profiler_version", "rocm_version")
 _TABLES: dict[str, dict[str, Any]] = {
@@ -70,6 +72,14 @@ class History:
             story = stories(finding for finding in findings if finding.status == status)[0]
             told = {"reason": str(story.reason), "message": plain(story.message)} if story.reason else {}
             rows.append({"run": runs[run], "rules": plain(rules), "id": plain(check), "status": str(status), **told})
+        for run, rules in dict.fromkeys((check.run, check.rules) for check in result.checks):
+            facts = result.runs[run]
+            spoken = {check.id for check in result.checks if (check.run, check.rules) == (run, rules)}
+            unapplied = {*facts.unapplied, *([] if facts.started else ["launch"])} - spoken
+            rows += (
+                {"run": runs[run], "rules": plain(rules), "id": plain(id), "status": UNAPPLIED}
+                for id in sorted(unapplied)
+            )
         database.table("checks").insert_all(rows)
 
     def entries(self, rules: str | None = None, host: str | None = None) -> list[Entry]:

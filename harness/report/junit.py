@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harness.report.faults import by_rule_set
-from harness.report.summary import SIMULATED_NOTICE, by_check, status_of, stories
+from harness.report.summary import by_check, simulation_notice, status_of, stories
 from harness.report.text import plain
 from harness.result import CheckResult, Result, RunFacts, Status
 
@@ -59,7 +59,7 @@ def _suite(name: str, run: RunFacts, checks: Sequence[CheckResult]) -> Element:
             if status == Status.FAIL:
                 outcome.set("type", str(first.reason))
         others = [finding for finding in findings if finding.status != status or status not in _TAGS]
-        if output := [*_told(others), *[SIMULATED_NOTICE] * run.simulated]:
+        if output := [*_told(others), *[simulation_notice([run])] * run.simulated]:
             SubElement(case, "system-out").text = _text(output)
     return suite
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from harness.report.faults import MARKS, Fault, by_rule_set, faults, grid, place, shortened, whereabouts
-from harness.report.summary import SIMULATED_NOTICE, headline
+from harness.report.summary import headline, simulation_notice
 from harness.report.text import plain
 from harness.report.trends import CheckKey
 from harness.result import Result
@@ -23,7 +23,7 @@ def as_markdown(result: Result, since: Mapping[CheckKey, str]) -> str:
 def _paragraphs(result: Result, since: Mapping[CheckKey, str]) -> Iterator[str]:
     yield f"### {MARKS[result.verdict]} {headline(result)}"
     if result.simulated:
-        yield f"> {SIMULATED_NOTICE}"
+        yield f"> {simulation_notice(result.runs)}"
     yield from (f"Error: {_literal(error)}" for error in result.errors[:MOST_ROWS])
     groups = by_rule_set(result.checks)
     if nodes := grid(result):

@@ -39,7 +39,15 @@ def as_json(result: Result) -> str:
     return json.dumps(result.to_json(), indent=1) + "\n"
 
 
-def write_reports(result: Result, outputs: Outputs) -> list[str]:
+def withdraw_reports(outputs: Outputs) -> None:
+    """Replaces earlier reports before the work, so that a call which is killed leaves no old pass behind."""
+    unfinished = Result(errors=("the call did not finish",))
+    for name in ("json", "junit", "html"):
+        if (path := getattr(outputs, name)) and destination.holds_a_report(path):
+            write_reports(unfinished, Outputs(**{name: path}, inputs=outputs.inputs), step_summary=False)
+
+
+def write_reports(result: Result, outputs: Outputs, *, step_summary: bool = True) -> list[str]:
     """Tries every one, and gives the message of each that could not be written."""
     unwritten: list[str] = []
     inputs = [*outputs.inputs, *(Path(run.path) for run in result.runs)]
@@ -65,7 +73,7 @@ def write_reports(result: Result, outputs: Outputs) -> list[str]:
     if outputs.history:
         with _noting_failure(outputs.history, unwritten):
             since = _add_to_history(outputs.history, result, inputs)
-    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+    if step_summary and (summary := os.environ.get("GITHUB_STEP_SUMMARY")):
         with _noting_failure(f"GITHUB_STEP_SUMMARY={summary}", unwritten):
             from harness.report.markdown import as_markdown
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from harness.result import CheckResult, Reason, Result, Status
+from harness.profiler.versions import CAPABILITIES
+from harness.result import CheckResult, Reason, Result, RunFacts, Status
 
 SIMULATED_NOTICE = "simulated: a stand-in wrote this output, so it is no evidence about the real profiler or any GPU"
+VIRTUAL_NOTICE = "simulated: real profiler, virtual GPUs; this output is no evidence about any real GPU or driver"
 
 _WORST_FIRST = (Status.FAIL, Status.WARN, Status.PASS, Status.SKIP)
 _TABLE_SUFFIX = re.compile(r"_[0-9a-f_]{32,}")  # a rule by prefix finds one fault in a table and in its view
@@ -47,7 +49,22 @@ def tally(checks: Iterable[CheckResult]) -> str:
 
 
 def headline(result: Result) -> str:
-    return f"{result.verdict.upper()}: {tally(result.checks)}{' (simulated)' if result.simulated else ''}"
+    line = f"{result.verdict.upper()}: {tally(result.checks)}"
+    if result.simulated:
+        line += " (simulated: real profiler, virtual GPUs)" if _all_virtual(result.runs) else " (simulated)"
+    if lacking := dict.fromkeys(
+        check.capability for check in result.checks if check.status is Status.SKIP and check.capability
+    ):
+        line += f"; not checked: {', '.join(CAPABILITIES.get(name, name) for name in lacking)}"
+    return line
+
+
+def simulation_notice(runs: Sequence[RunFacts]) -> str:
+    return VIRTUAL_NOTICE if _all_virtual(runs) else SIMULATED_NOTICE
+
+
+def _all_virtual(runs: Sequence[RunFacts]) -> bool:
+    return all(run.virtual_gpus for run in runs if run.simulated)
 
 
 def stories(findings: Iterable[CheckResult]) -> list[Story]:

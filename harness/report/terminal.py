@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from harness.report.faults import Fault, by_rule_set, faults, grid, whereabouts
-from harness.report.summary import SIMULATED_NOTICE, by_check, headline, status_of, tally
+from harness.report.summary import by_check, headline, simulation_notice, status_of, tally
 from harness.report.text import plain
 from harness.result import CheckResult, Result, RunFacts, Status, verdict_of
 
@@ -42,7 +42,7 @@ def _lines(result: Result) -> Iterator[str]:
     if len({run.host for run in result.runs} - {None}) > 1:
         yield from _grid(result)
     if result.simulated:
-        yield click.style(SIMULATED_NOTICE, dim=True)
+        yield click.style(simulation_notice(result.runs), dim=True)
     yield click.style(headline(result), fg=_COLOURS[result.verdict], bold=True)
 
 

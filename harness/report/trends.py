@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise, takewhile
 
-from harness.report.history import Entry, History
+from harness.report.history import UNAPPLIED, Entry, History
 from harness.report.table import aligned
 from harness.report.text import plain
 from harness.result import Result, Status
@@ -15,7 +16,10 @@ from harness.result import Result, Status
 CheckKey = tuple[int, str, str]
 """Run, rule set and id."""
 
-_SIGNS = {"pass": ".", "warn": "w", "fail": "F", "skip": "s"}
+_SIGNS = {"pass": ".", "warn": "w", "fail": "F", "skip": "s", UNAPPLIED: "-"}
+_SILENT_WHEN_PASSING = re.compile(
+    r"launch|log|every-process|complete|sound|no-data-loss|something-checked|slurm-job|site.*"
+)
 _RECENT = 20
 
 
@@ -27,7 +31,7 @@ class Trend:
 
     @property
     def judged(self) -> list[Entry]:
-        return [entry for entry in self.entries if entry.status != Status.SKIP]
+        return [entry for entry in self.entries if entry.status not in (Status.SKIP, UNAPPLIED)]
 
     @property
     def failures(self) -> list[Entry]:
@@ -45,6 +49,12 @@ class Trend:
     @property
     def flips(self) -> int:
         return sum(one != other for one, other in pairwise(entry.status == Status.FAIL for entry in self.judged))
+
+    @property
+    def state(self) -> str:
+        if self.streak:
+            return "failing"
+        return "passing" if self.entries[-1] is self.judged[-1] else "not run"
 
     @property
     def recent(self) -> str:
@@ -65,18 +75,18 @@ def trends(entries: Iterable[Entry]) -> list[Trend]:
         for entry in of_run:
             by_rules[entry.simulated, entry.host, entry.rules].append(entry)
         for key, together in by_rules.items():
-            for entry in (*together, *_unspoken_passes(series[key], together)):
+            for entry in (*together, *_unspoken(series[key], together)):
                 series[key][entry.id].append(entry)
     return [Trend(own) for checks in series.values() for own in checks.values()]
 
 
-def _unspoken_passes(earlier: dict[str, list[Entry]], run: Sequence[Entry]) -> list[Entry]:
-    """Some checks, such as `slurm-job`, appear only when they do not pass. A run that got further clears them."""
-    if all(entry.status not in (Status.PASS, Status.WARN) for entry in run):
-        return []
+def _unspoken(earlier: dict[str, list[Entry]], run: Sequence[Entry]) -> list[Entry]:
+    """Some checks, such as `slurm-job`, appear only when they do not pass. Any other that is absent did not run."""
+    got_further = any(entry.status in (Status.PASS, Status.WARN) for entry in run)
     present = {entry.id for entry in run}
-    absent = (id for id, own in earlier.items() if id not in present and any(entry.reason for entry in own))
-    return [replace(run[0], id=id, status=Status.PASS, reason=None, message=None) for id in absent]
+    absent = [id for id, own in earlier.items() if id not in present and any(entry.reason for entry in own)]
+    statuses = {id: Status.PASS if got_further and _SILENT_WHEN_PASSING.fullmatch(id) else UNAPPLIED for id in absent}
+    return [replace(run[0], id=id, status=status, reason=None, message=None) for id, status in statuses.items()]
 
 
 def failing_since(history: History, result: Result) -> dict[CheckKey, str]:
@@ -121,7 +131,7 @@ def _sections(found: Sequence[Trend]) -> Iterator[str]:
     ]
     yield from _section("Failing", ["Host", "Since", "Profiler", "Runs", "Last passed", "Reason"], failing)
     earlier = [
-        [*_named(trend), *_when(trend.failures[0]), len(trend.failures), "failing" if trend.streak else "passing"]
+        [*_named(trend), *_when(trend.failures[0]), len(trend.failures), trend.state]
         for trend in found
         if len(trend.failures) > len(trend.streak)
     ]
@@ -135,7 +145,9 @@ def _only_skipped(found: Sequence[Trend]) -> Iterator[list[object]]:
     """On every host: one that lacks some hardware is no hole in the coverage while another has it."""
     by_check: dict[tuple[str, str], list[Entry]] = defaultdict(list)
     for trend in found:
-        by_check[trend.entries[0].rules, trend.entries[0].id] += trend.entries
+        for entry in trend.entries:
+            if entry.status != UNAPPLIED:
+                by_check[entry.rules, entry.id].append(entry)
     for key, own in by_check.items():
         if all(entry.status == Status.SKIP for entry in own):
             last = max(own, key=lambda entry: entry.time)

@@ -26,8 +26,10 @@ def built_in() -> list[str]:
 
 def load(names: Iterable[str | os.PathLike[str]]) -> list[RuleSet]:
     """Each is a built-in name, a pattern of such names, `all`, a file or a folder."""
-    paths = {path.resolve(): path for name in names for path in _find(os.fspath(name), Path())}
-    return [_rule_set(path) for path in paths.values()]
+    found = [_find(os.fspath(name), Path()) for name in names]
+    paths = {path.resolve(): path for matches in found for path in matches}
+    named = {matches[0].resolve() for matches in found if len(matches) == 1}
+    return [replace(_rule_set(path), by_pattern=real not in named) for real, path in paths.items()]
 
 
 def _find(name: str, beside: Path) -> list[Path]:
@@ -50,9 +52,11 @@ def _find(name: str, beside: Path) -> list[Path]:
 def _rule_set(path: Path) -> RuleSet:
     checks: dict[str, Check] = {}
     preset, description = Preset(), ""
+    about: tuple[str, ...] = ()
     for source in _sources(path, (), set()):
         preset = overlaid(preset, source)
         description = source.document.get("description", description)
+        about = tuple(source.document.get("about", about))
         for place, check in checks_in(source):
             if isinstance(check, TableCheck) and check.id in checks:  # two files of one name
                 check = replace(check, id=f"{check.id}:{len(checks)}")
@@ -66,7 +70,7 @@ def _rule_set(path: Path) -> RuleSet:
         name = origin = real.relative_to(_BUILT_IN).as_posix()
     else:
         name, origin = real.name if real.is_dir() else real.stem, str(real)
-    return RuleSet(name, tuple(checks.values()), _with_counters(preset, checks.values()), description, origin)
+    return RuleSet(name, tuple(checks.values()), _with_counters(preset, checks.values()), description, origin, about)
 
 
 def _with_counters(preset: Preset, checks: Iterable[Check]) -> Preset:

@@ -9,7 +9,15 @@ from typing import Literal
 from harness.ruleset.preset import Preset
 
 Value = int | float | str
-Comparison = Literal["equals", "not_equals", "greater_than", "greater_than_or_equal", "less_than", "less_than_or_equal"]
+Comparison = Literal[
+    "equals",
+    "not_equals",
+    "greater_than",
+    "greater_than_or_equal",
+    "less_than",
+    "less_than_or_equal",
+    "between_inclusive",
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +55,19 @@ class MetricCheck(Check):
     """On a metric's readings, GPU by GPU."""
 
     metric: tuple[str, ...]
-    expect: Literal["present", "between", "grows", "never-decreases", "sampled", "reaches", "rises", "same-links"]
+    expect: Literal[
+        "present",
+        "between",
+        "grows",
+        "keeps-growing",
+        "follows-traffic",
+        "never-decreases",
+        "sampled",
+        "reaches",
+        "rises",
+        "same-links",
+        "usable",
+    ]
     each: Literal["gpu", "link", "any"] = "gpu"
     min: float | None = None
     max: float | None = None
@@ -112,6 +132,7 @@ class Query:
     gpu_category_to_skip: tuple[str, ...] = ()
     written_at: str = ""
     """The file and line, for faults of the query itself. No key of the format."""
+    expected_result_max: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +142,7 @@ class SqlCheck(Check):
     sql: str
     expected_result: Value
     comparison: Comparison = "equals"
+    expected_result_max: float | None = None
     written_at: str = ""
 
 
@@ -140,7 +162,17 @@ class HealthCheck(Check):
     """On one side of a file's soundness."""
 
     health: Literal[
-        "complete", "sound", "no-loss", "closed", "ordered", "linked", "unique", "in-time", "supported", "not-empty"
+        "complete",
+        "sound",
+        "no-loss",
+        "closed",
+        "ordered",
+        "linked",
+        "unique",
+        "in-time",
+        "supported",
+        "possible",
+        "not-empty",
     ]
 
 
@@ -160,9 +192,9 @@ class FilesCheck(Check):
 
 @dataclass(frozen=True, kw_only=True)
 class LaunchCheck(Check):
-    """On how the launch ended, or on its log."""
+    """On how the launch ended, on its log, or on which program it recorded."""
 
-    launch: Literal["ending", "log"]
+    launch: Literal["ending", "log", "program"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -230,3 +262,7 @@ class RuleSet:
     description: str = ""
     source: str = ""
     """What to give `--rules` to load it again, from any folder."""
+    about: tuple[str, ...] = ()
+    """The capabilities without which a profiler is not worth launching for it."""
+    by_pattern: bool = False
+    """It was not asked for by its name."""

@@ -60,6 +60,8 @@ def _check(source: Source, place: Place, entry: dict[str, Any]) -> Check:
         _bounds(source, place, entry)
     elif kind == "span":
         fields |= _span_fields(source, place, fields)
+        if "count" in fields:
+            fields["count"] = _at_least_one(fields["count"])
     elif kind == "sql":
         _vet_expected(source, place, entry)
         fields["written_at"] = source.where(place)
@@ -82,6 +84,11 @@ def _span_fields(source: Source, place: Place, fields: dict[str, Any]) -> dict[s
     }
 
 
+def _at_least_one(count: Bounds) -> Bounds:
+    """An upper bound alone would pass a misspelt name."""
+    return replace(count, min=1) if count.min is None and count.max is not None and count.max >= 1 else count
+
+
 def _bounds(source: Source, place: Place, value: dict[str, Any] | float) -> Bounds:
     bounds = Bounds(value.get("min"), value.get("max")) if isinstance(value, dict) else Bounds(value, value)
     if bounds.min is not None and bounds.max is not None and bounds.min > bounds.max:
@@ -98,6 +105,8 @@ def _query(source: Source, place: Place, entry: dict[str, Any]) -> Query:
 
 def _vet_expected(source: Source, place: Place, entry: dict[str, Any]) -> None:
     expected, statement = entry["expected_result"], entry.get("sql") or entry["query"]
+    if "expected_result_max" in entry and isinstance(expected, int | float) and expected > entry["expected_result_max"]:
+        raise source.error((*place, "expected_result"), 'it is above "expected_result_max", so nothing can pass')
     # Some columns do hold numbers as text, so only a query that plainly gives a number is caught this early.
     of_numbers = "equals" not in entry.get("comparison", "equals") or _GIVES_A_NUMBER.match(statement)
     if of_numbers and isinstance(expected, str) and QUOTED_NUMBER.fullmatch(expected):

@@ -29,7 +29,7 @@ class Preset:
     labels: tuple[str, ...] = ()
     test_name: str | None = None
     """Its name in ctest, if not the rule set's."""
-    min_gpus: int = 1
+    min_gpus: int | None = None
     all_gpus: bool = False
     """The workload uses every GPU that it can see."""
     timeout: float = 300
@@ -41,3 +41,10 @@ class Preset:
     """What the counter checks need from the chosen collector. Empty where `env` names rocprof-sys's events itself."""
     kernels: tuple[str, ...] = ()
     """The kernels that those checks name."""
+
+    @property
+    def gpus_needed(self) -> int:
+        """The built-in workloads all use a GPU. A program of the user's may not."""
+        if self.min_gpus is not None:
+            return self.min_gpus
+        return 1 if self.workload or self.counters else 0

@@ -38,8 +38,9 @@ def main() -> None:
 
 def _faults() -> dict[str, str]:
     from harness.simulate.faults import CATALOGUE
+    from harness.simulate.virtual_gpus import FAULTS
 
-    return {name: fault.summary for name, fault in CATALOGUE.items() if fault.reasons}
+    return FAULTS | {name: fault.summary for name, fault in CATALOGUE.items() if fault.reasons}
 
 
 def _choose(parser: argparse.ArgumentParser, what: str, name: str, known: Mapping[str, str]) -> None:

@@ -39,26 +39,28 @@ class Activity:
     traffic: list[Event] = field(default_factory=list)
     """All bytes that moved, whatever moved them."""
     allocations: list[Event] = field(default_factory=list)
+    program: str = ""
 
     @classmethod
-    def read(cls, log: Path, machine: Machine, pid: int) -> Activity:
+    def by_process(cls, log: Path, machine: Machine, pid: int) -> dict[int, Activity]:
+        """The launched process, then each other one that used HIP."""
         places = {gpu.pci: gpu for gpu in machine.gpus}
-        activity = cls()
-        lists = {
-            "call": activity.calls,
-            "kernel": activity.kernels,
-            "copy": activity.traffic,
-            "traffic": activity.traffic,
-            "allocate": activity.allocations,
-        }
+        activities = {pid: cls()}
         # A crash can cut the last line short.
         lines = log.read_text(errors="replace").split("\n")[:-1]
         for entry in sorted(map(json.loads, lines), key=lambda entry: entry["start"]):
-            event = _event(entry, places, pid)
-            lists[entry["type"]].append(event)
-            if entry["type"] == "copy":
-                activity._carry_out(event)
-        return activity
+            owner = entry.get("pid", pid)
+            activities.setdefault(owner, cls())._add(entry["type"], _event(entry, places, owner))
+        return activities
+
+    def _add(self, kind: str, event: Event) -> None:
+        if kind == "process":
+            self.program = event.name
+            return
+        lists = {"call": self.calls, "kernel": self.kernels, "allocate": self.allocations}
+        lists.get(kind, self.traffic).append(event)
+        if kind == "copy":
+            self._carry_out(event)
 
     @property
     def end(self) -> int:

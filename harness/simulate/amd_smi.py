@@ -40,7 +40,7 @@ def _version(root: Root) -> object:
     return [
         {
             "tool": "AMDSMI Tool (simulated)",
-            "amdsmi_library_version": "26.3.0" if root.machine.later_profiler else "26.2.1",
+            "amdsmi_library_version": "26.3.0" if root.machine.profiler_has("sdma_usage") else "26.2.1",
             "rocm_version": root.machine.rocm,
             "amdgpu_version": (root.path / "sys/module/amdgpu/version").read_text().strip(),
         }

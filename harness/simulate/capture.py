@@ -6,8 +6,8 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
-from pathlib import PurePath
 
+from harness.profiler.defects import DEFECTS
 from harness.simulate.activity import Activity, Event
 from harness.simulate.dialects import Dialect
 from harness.simulate.machines import Gpu, Machine
@@ -24,35 +24,63 @@ class Capture:
     command: list[str]
     pid: int
     activity: Activity
+    lifetime: Event
+    is_child: bool
+    """The profiler came with HIP, so there is no region around the program."""
+    stopped: int | None
+    """When tracing stopped, if before the end."""
     times: list[int]
-    """Of the polls. The first and the last are the run's start and end."""
+    """Of the polls."""
     readings: dict[int, Readings]
     """By GPU number."""
     without_links: set[int]
     """The GPUs with no XGMI or PCIe field at all, for which a legacy trace leaves out the zeros."""
 
     @classmethod
-    def of(cls, settings: Settings, sensors: Sensors, command: list[str], pid: int) -> Capture:
-        machine, done, domains, metrics = settings.machine, sensors.activity, settings.domains, settings.metrics()
-        traced = Activity(
-            calls=done.calls if "hip_runtime_api" in domains else [],
-            kernels=done.kernels if "kernel_dispatch" in domains else [],
-            copies=done.copies if "memory_copy" in domains else [],
-            allocations=done.allocations if "memory_allocation" in domains else [],
+    def of(
+        cls, settings: Settings, sensors: Sensors, command: list[str], lifetime: Event, *, is_child: bool
+    ) -> Capture:
+        machine, done, metrics = settings.machine, sensors.activity, settings.metrics()
+        limit = lifetime.start + round(settings.seconds("TRACE_DURATION") * 1e9)
+        stopped = limit if lifetime.start < limit < lifetime.end else None
+
+        def traced(domain: str, events: list[Event]) -> list[Event]:
+            return [event for event in events if domain in settings.domains and not (stopped and event.end > stopped)]
+
+        activity = Activity(
+            calls=traced("hip_runtime_api", done.calls),
+            kernels=traced("kernel_dispatch", done.kernels),
+            copies=traced("memory_copy", done.copies),
+            allocations=traced("memory_allocation", done.allocations),
         )
-        read = {index: sensors.read(machine.gpus[index]) for index in settings.sampled_gpus() if metrics}
+        sampled = settings.sampled_gpus() if metrics and done.calls and not is_child else []  # once HIP has started
+        if sensors.driver.root.fault == "power-unsupported":
+            metrics = [metric for metric in metrics if metric != "gpu.power"]
+        read = {index: sensors.read(machine.gpus[index]) for index in sampled}
         kept = {index: _kept(readings, metrics, machine, len(sensors.times)) for index, readings in read.items()}
         without_links = {index for index in read if all(metric.startswith("gpu.") for metric, _ in read[index])}
-        return cls(machine, settings.dialect, command, pid, traced, sensors.times, kept, without_links)
+        return cls(
+            machine,
+            settings.dialect,
+            command,
+            lifetime.tid,
+            activity,
+            lifetime,
+            is_child,
+            stopped,
+            sensors.times,
+            kept,
+            without_links,
+        )
 
-    @property
-    def lifetime(self) -> Event:
-        return Event(self.times[0], self.times[-1], self.pid, PurePath(self.command[0]).name)
+    def has_defect(self, defect: str) -> bool:
+        return DEFECTS[defect].affects("rocprof-sys", self.machine.profiler)
 
     @cached_property
     def threads(self) -> dict[int, int]:
         """Each thread's number, from 0 for the main one."""
-        events = [event for events in vars(self.activity).values() for event in events]
+        activity = self.activity
+        events = activity.calls + activity.kernels + activity.copies + activity.allocations
         return {tid: number for number, tid in enumerate(dict.fromkeys([self.pid, *(event.tid for event in events)]))}
 
     @cached_property
@@ -99,7 +127,11 @@ def _kept(readings: Readings, metrics: list[str], machine: Machine, polls: int) 
     kept: Readings = {}
     for metric in metrics:
         found = {key: values for key, values in readings.items() if key[0] == metric}
-        if not found and not machine.later_profiler and metric not in ("xgmi.read", "xgmi.write"):
+        if (
+            not found
+            and not machine.profiler_has("omits_unsupported_metrics")
+            and metric not in ("xgmi.read", "xgmi.write")
+        ):
             found = {(metric, None): [_ALL_ONES if metric.startswith("gpu.") else 0] * polls}
         kept |= found
     return kept

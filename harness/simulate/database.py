@@ -119,7 +119,10 @@ class _Rows:
     def _samples(self) -> None:
         capture = self.capture
         for gpu, readings in capture.readings.items():
-            series = [(*self._describe(gpu, *key), values) for key, values in readings.items()]
+            # Nobody knows which version brought this defect, so only the last one that has it shows it here.
+            loses_links = capture.machine.profiler.startswith("1.8.")
+            kept = {key: values for key, values in readings.items() if key[1] is None or not loses_links}
+            series = [(*self._describe(gpu, *key), values) for key, values in kept.items()]
             for poll, time in enumerate(capture.times if series else ()):
                 event = self._event("amd_smi")
                 for pmc, track, values in series:
@@ -127,7 +130,9 @@ class _Rows:
                     self._add("sample", track_id=track, timestamp=time, event_id=event)
 
     def _describe(self, gpu: int, metric: str, link: int | None) -> tuple[int, int]:
-        names = dialects.pmc(self.capture.dialect, metric, gpu, link)
+        names = dialects.pmc(
+            "later" if self.capture.machine.profiler_has("later_labels") else "cached", metric, gpu, link
+        )
         pmc = self._add(
             "info_pmc",
             **self.owner,
@@ -153,7 +158,8 @@ class _Rows:
                 kind = _ARGUMENT_TYPES.get(name, "int")
                 self._add("arg", event_id=event, position=position, type=kind, name=name, value=value)
         lifetime = self.capture.lifetime
-        self._add("region", **self._span(lifetime, self._event("host")), name_id=self._string(lifetime.name))
+        if not (self.capture.is_child or self.capture.has_defect("database-lacks-regions")):
+            self._add("region", **self._span(lifetime, self._event("host")), name_id=self._string(lifetime.name))
 
     def _lane(self, span: Event) -> dict[str, int]:
         number = self.capture.queues[span]
@@ -190,8 +196,7 @@ class _Rows:
         capture = self.capture
         for copy in capture.activity.copies:
             name = self._string(copy_name(copy))
-            # Real databases of 1.4 and before give a copy's destination as its source too.
-            source = copy.source if capture.machine.later_profiler else copy.destination
+            source = copy.destination if capture.has_defect("copy-agents-equal") else copy.source
             self._add(
                 "memory_copy",
                 **self._span(copy, self._event("rocm_memory_copy", capture.cause(copy))),

@@ -54,13 +54,9 @@ NAMES = {
 # fmt: on
 
 
-def metrics_of(dialect: Dialect) -> list[str]:
-    return [metric for metric, names in NAMES.items() if getattr(names, dialect)]
-
-
 def track(dialect: Dialect, metric: str, gpu: int, link: int | None) -> tuple[str, str]:
-    """A counter track's name and unit."""
-    label, unit = getattr(NAMES[metric], dialect).split("|")
+    """A counter track's name and unit. A legacy trace gives a newer metric its later label."""
+    label, unit = (getattr(NAMES[metric], dialect) or NAMES[metric].later).split("|")
     if link is not None:
         return f"GPU [{gpu}] {label} [{link:0{1 if dialect == 'cached' else 2}}] (S)", unit
     return (f"GPU {label} [{gpu}] (S)" if dialect == "legacy" else f"GPU [{gpu}] {label} (S)"), unit

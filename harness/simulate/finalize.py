@@ -6,37 +6,62 @@ import os
 import signal
 import sqlite3
 import sys
-from pathlib import Path
+from dataclasses import replace
+from pathlib import Path, PurePath
 
 from harness.artifacts.recording import Format
 from harness.errors import UsageError
+from harness.simulate.activity import Activity, Event
 from harness.simulate.capture import Capture
 from harness.simulate.console import end_with, say
 from harness.simulate.database import write_database
+from harness.simulate.driver import Driver
 from harness.simulate.sensors import Sensors
 from harness.simulate.settings import Settings
 from harness.simulate.trace import write_trace
 
+_SHORTEST_HIP_RUN = 600_000_000
 
-def finalize(settings: Settings, sensors: Sensors, command: list[str], pid: int, status: int) -> None:
+
+def finalize(
+    settings: Settings,
+    driver: Driver,
+    activities: dict[int, Activity],
+    command: list[str],
+    lifetime: Event,
+    status: int,
+) -> None:
+    """`lifetime` is that of the launched process, whose id is its `tid`."""
     if -status in (signal.SIGINT, signal.SIGSEGV):
         print(f"Signal {-status} caught (simulated profiler)\n### ERROR ###", file=sys.stderr, flush=True)
     say("info", "Finalizing rocprof-sys...")
-    capture = Capture.of(settings, sensors, [os.fsencode(word).decode(errors="replace") for word in command], pid)
     if status:
-        say("warning", f"Instrumentation bundle on thread 0 with label '{capture.lifetime.name}' was not stopped.")
-    files = settings.outputs(capture.lifetime.name, pid)
-    try:
-        _write(capture, files)
-    except (OSError, sqlite3.Error) as error:
-        say("critical", f"database open failed! {error}")
-        end_with(-signal.SIGABRT)
-    if (fault := sensors.driver.root.fault) and not status:
-        _inject(fault, dict(files), settings, sensors)
-    else:
-        sensors.driver.add(sensors.xgmi_moved())
-    if "perfetto" in files and capture.dialect == "legacy":
-        _merge(files["perfetto"].parent)
+        say("warning", f"Instrumentation bundle on thread 0 with label '{lifetime.name}' was not stopped.")
+    words = [os.fsencode(word).decode(errors="replace") for word in command]
+    for pid, activity in activities.items():
+        is_child = pid != lifetime.tid
+        own = _with_start_up(replace(lifetime, tid=pid, name=PurePath(words[0]).name), activity)
+        sensors = Sensors(driver, activity, [*range(own.start, own.end, settings.period()), own.end])
+        capture = Capture.of(settings, sensors, [activity.program] if is_child else words, own, is_child=is_child)
+        files = settings.outputs(capture.lifetime.name, pid, child=is_child)
+        try:
+            _write(capture, files)
+        except (OSError, sqlite3.Error) as error:
+            say("critical", f"database open failed! {error}")
+            end_with(-signal.SIGABRT)
+        if (fault := driver.root.fault) and fault != "power-unsupported" and not status and not is_child:
+            _inject(fault, dict(files), settings, sensors)
+        else:
+            driver.add(sensors.xgmi_moved())
+        if "perfetto" in files and capture.dialect == "legacy":
+            _merge(files["perfetto"].parent)
+
+
+def _with_start_up(lifetime: Event, activity: Activity) -> Event:
+    """A real HIP runtime takes a while to start and stop, and the sampler runs meanwhile."""
+    end = max(lifetime.end, activity.end)
+    rest = max(0, _SHORTEST_HIP_RUN - (end - lifetime.start)) // 2 if activity.calls else 0
+    return replace(lifetime, start=lifetime.start - rest, end=end + rest)
 
 
 def _write(capture: Capture, files: dict[Format, Path]) -> None:

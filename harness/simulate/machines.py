@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from harness.profiler.versions import RELEASES, Release, has
+
 MAX_CARDS = 32
 
 
@@ -45,7 +47,7 @@ class Machine:
     """Between each two of our cards, sysfs shows one that is somebody else's."""
     reordered: bool = False
     profiler: str = "1.4.0"
-    rocm: str = "7.2.0"
+    rocm: str = "7.11.0"
 
     @cached_property
     def nodes(self) -> list[Gpu]:
@@ -64,9 +66,8 @@ class Machine:
     def hive(self) -> int:
         return 0xCBAA_D0C5_11E5_0001 if self.linked and len({gpu.card for gpu in self.nodes}) > 1 else 0
 
-    @property
-    def later_profiler(self) -> bool:
-        return self.profiler != "1.4.0"
+    def profiler_has(self, feature: str) -> bool:
+        return has(self.profiler, feature)
 
     def supports(self, gpu: Gpu, metric: str) -> bool:
         if gpu.partition:
@@ -79,6 +80,15 @@ class Machine:
 
 
 _MI300X = Machine("4 MI300X cards joined by XGMI")
+
+
+def _with_release(release: Release) -> Machine:
+    profiler, rocm = (".".join([*number.split("."), "0"][:3]) for number in (release.version, release.rocm))
+    return replace(
+        _MI300X, description=f"mi300x with profiler {profiler}, of ROCm {rocm}", profiler=profiler, rocm=rocm
+    )
+
+
 MACHINES = {
     "mi300x": _MI300X,
     "mi300x-cpx": replace(
@@ -125,10 +135,6 @@ MACHINES = {
     "reordered": replace(
         _MI300X, description="8 MI300X cards that KFD and HIP list in another order than PCI", cards=8, reordered=True
     ),
-    "later-profiler": replace(
-        _MI300X,
-        description="mi300x with profiler 1.10: later names, sdma_usage, .pftrace, no legacy mode",
-        profiler="1.10.0",
-        rocm="10.2.0",
-    ),
+    **{f"profiler-{release.version}": _with_release(release) for release in RELEASES},
+    "later-profiler": _with_release(RELEASES[-1]),
 }

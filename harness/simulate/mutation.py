@@ -123,4 +123,4 @@ def _record(specimen: Specimen, run: Run) -> None:
         replace(run.record, ending=specimen.ending).save(run.folder)
     if run.record and specimen.driver_counts_nothing:
         before = run.record.driver_xgmi["before"]
-        replace(run.record, driver_xgmi={"before": before, "after": before}).save(run.folder)
+        replace(run.record, driver_xgmi={"before": before, "after": before}, driver_links={}).save(run.folder)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +13,9 @@ import time
 from pathlib import Path
 from typing import NoReturn
 
-from harness.simulate.activity import Activity
+from harness.launch.program import kind_of
+from harness.profiler.wrappers import leaves_no_files
+from harness.simulate.activity import Activity, Event
 from harness.simulate.console import end_with, say
 from harness.simulate.driver import Driver
 from harness.simulate.root import Root
@@ -20,8 +23,6 @@ from harness.simulate.settings import BadSetting, Settings
 
 _USAGE = "Usage: rocprof-sys-run <OPTIONS> -- <COMMAND> <ARGS>"
 _PR_SET_PDEATHSIG = 1
-_SHORTEST_RUN = 600_000_000
-"""Nanoseconds. A real HIP runtime takes a while to start and stop, and the sampler runs meanwhile."""
 
 
 def main(path: str) -> NoReturn:
@@ -36,20 +37,21 @@ def main(path: str) -> NoReturn:
         log.touch()
         start = _now()
         pid, status = _run(command, root, log)
-        now = _now()
-        activity = Activity.read(log, root.machine, pid)
-    if -status not in (signal.SIGTERM, signal.SIGKILL):
-        # Imported only now, so that `--version` is quick.
-        from harness.simulate.finalize import finalize
-        from harness.simulate.sensors import Sensors
+        lifetime = Event(start, _now(), pid, Path(command[0]).name)
+        activities = Activity.by_process(log, root.machine, pid)
+    if -status not in (signal.SIGTERM, signal.SIGKILL) and _is_recorded(command[0]):
+        from harness.simulate.finalize import finalize  # only now, so that `--version` is quick
 
-        end = max(now, activity.end)
-        rest = max(0, _SHORTEST_RUN - (end - start)) // 2
-        start, end = start - rest, end + rest
-        finalize(
-            settings, Sensors(driver, activity, [*range(start, end, settings.period()), end]), command, pid, status
-        )
+        finalize(settings, driver, activities, command, lifetime, status)
     end_with(status)
+
+
+def _is_recorded(program: str) -> bool:
+    """The real one cannot be loaded into a static program, and is lost where a shell or `env` starts another."""
+    path = Path(shutil.which(program) or program)
+    if (kind := kind_of(path)) == "script":
+        program = os.fsdecode(path.read_bytes()[2:].split()[0])
+    return kind != "static" and not leaves_no_files(program)
 
 
 def _parse(arguments: list[str], root: Root) -> list[str]:
@@ -72,7 +74,7 @@ def _version(number: str) -> str:
 def _announce(settings: Settings) -> None:
     machine = settings.machine
     print(f"rocprof-sys {_version(machine.profiler)}", file=sys.stderr, flush=True)
-    if settings.text("TRACE_LEGACY") and not machine.later_profiler:
+    if settings.text("TRACE_LEGACY") and machine.profiler_has("ROCPROFSYS_TRACE_LEGACY"):
         say("warning", "# DEPRECATION NOTICE:")
         say("warning", "#   ROCPROFSYS_TRACE_LEGACY is deprecated!")
     if not machine.gpus:
@@ -80,7 +82,7 @@ def _announce(settings: Settings) -> None:
     if settings.text("ROCM_EVENTS"):
         say("info", "A simulated GPU has no hardware counters, so ROCPROFSYS_ROCM_EVENTS records nothing")
     try:
-        settings.metrics(), settings.period(), settings.sampled_gpus()
+        settings.metrics(), settings.period(), settings.sampled_gpus(), settings.seconds("TRACE_DURATION")
     except BadSetting as error:
         say("critical", str(error))
         end_with(-signal.SIGSEGV)

@@ -34,7 +34,7 @@ def create(path: Path, name: str, cards: int | None = None, fault: str | None = 
     _write(path / _DESCRIPTION, json.dumps({"format": 1, "machine": name, "cards": cards, "fault": fault}))
     root = Root.open(path)
     _write(path / "opt/rocm/.info/version", f"{root.machine.rocm}\n")
-    _write(path / "sys/module/amdgpu/version", "6.19.14\n" if root.machine.later_profiler else "6.16.13\n")
+    _write(path / "sys/module/amdgpu/version", "6.19.14\n" if root.machine.profiler_has("sdma_usage") else "6.16.13\n")
     _write(path / "dev/kfd", "")
     _write_topology(path, root.machine)
     for program, module in _PROGRAMS.items():

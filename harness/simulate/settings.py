@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.simulate.dialects import NAMES, Dialect, metrics_of
+from harness.profiler.settings import DEFAULT_DOMAINS, is_on, words
+from harness.simulate.dialects import NAMES, Dialect
 from harness.simulate.machines import Machine
 
 if TYPE_CHECKING:
@@ -41,14 +42,24 @@ class Settings:
         return self.values.get(_PREFIX + name) or default
 
     def is_on(self, name: str, default: bool = False) -> bool:
-        return self.text(name, str(default)).lower() not in ("off", "false", "no", "n", "f", "0")
+        return is_on(self.text(name), default)
 
     def words(self, name: str, default: str = "") -> list[str]:
-        return re.findall(r"[^\s,;]+", self.text(name, default))
+        return words(self.text(name, default))
 
     @property
     def dialect(self) -> Dialect:
-        return "later" if self.machine.later_profiler else "legacy" if self.is_on("TRACE_LEGACY") else "cached"
+        """Of the trace."""
+        has = self.machine.profiler_has
+        if has("legacy_trace") and (self.is_on("TRACE_LEGACY") or not has("cached_trace")):
+            return "legacy"
+        return "later" if has("later_labels") else "cached"
+
+    def seconds(self, name: str) -> float:
+        try:
+            return float(self.text(name, "0"))
+        except ValueError as error:
+            raise BadSetting(f"Bad {name}: {error}") from error
 
     @property
     def rank(self) -> str | None:
@@ -56,15 +67,19 @@ class Settings:
 
     @property
     def domains(self) -> set[str]:
-        default = "hip_runtime_api,marker_api,kernel_dispatch,memory_copy,scratch_memory"
-        return {"hip_runtime_api" if word == "hip_api" else word for word in self.words("ROCM_DOMAINS", default)}
+        return {
+            "hip_runtime_api" if word == "hip_api" else word for word in self.words("ROCM_DOMAINS", DEFAULT_DOMAINS)
+        }
 
     def metrics(self) -> list[str]:
-        known = metrics_of(self.dialect)
+        has = self.machine.profiler_has
+        known = [metric for metric, names in NAMES.items() if has(names.group)]
+        if not has("busy_by_engine"):
+            known = [metric for metric in known if not metric.endswith("_busy")]
         groups = self.words("AMD_SMI_METRICS", "busy,temp,power,mem_usage")
         for group in groups:
             if group not in ("all", "none", *_NOT_SIMULATED, *(NAMES[metric].group for metric in known)):
-                raise BadSetting(f"Unsupported amd-smi metric: {group}")
+                raise BadSetting(f"{'Unsupported' if has('cached_trace') else 'unsupported'} amd-smi metric: {group}")
         if not (self.is_on("USE_AMD_SMI", True) and self.is_on("USE_PROCESS_SAMPLING", True)):
             return []
         return [metric for metric in known if "all" in groups or NAMES[metric].group in groups]
@@ -78,15 +93,14 @@ class Settings:
             raise BadSetting(f"Bad sampling frequency: {error}") from error
 
     def sampled_gpus(self) -> list[int]:
-        later = self.machine.later_profiler
-        seen = self._visible() if later else set(range(len(self.machine.gpus)))
+        visible_only = self.machine.profiler_has("samples_visible_gpus_only")
+        seen = self._visible() if visible_only else set(range(len(self.machine.gpus)))
         chosen: set[int] = set()
         for word in self.words("SAMPLING_GPUS", "all"):
             if word.lower() in ("all", "on"):
                 chosen |= seen
             elif span := re.fullmatch(r"(\d+)(?:-(\d+))?", word):
-                # In 1.4 a range leaves out its end.
-                stop = int(span[2]) + later if span[2] else int(span[1]) + 1
+                stop = int(span[2]) if span[2] else int(span[1]) + 1  # a range leaves out its end
                 chosen |= {gpu for gpu in seen if int(span[1]) <= gpu < stop}
             elif word.lower() not in ("none", "off"):
                 raise BadSetting(f"Invalid GPU specification: {word}")
@@ -100,17 +114,20 @@ class Settings:
                 gpus = [numbered[word] for word in self.values[mask].split(",") if word in numbered]
         return set(map(self.machine.gpus.index, gpus))
 
-    def outputs(self, program: str, pid: int) -> dict[Format, Path]:
-        """Where the trace and the database go, of those that are wanted."""
-        later = self.machine.later_profiler
-        folder = Path(self.text("OUTPUT_PATH", f"rocprofsys-{program}-output")).absolute()
+    def outputs(self, program: str, pid: int, *, child: bool = False) -> dict[Format, Path]:
+        """Where the trace and the database go, of those that are wanted. A child's trace always has its number."""
+        has = self.machine.profiler_has
+        path = self.text("OUTPUT_PATH", f"rocprofsys-{program}-output").replace("%p", str(pid))
+        folder = Path(path.encode("ascii", "ignore").decode()).absolute()
         if self.is_on("TIME_OUTPUT", True):
             folder /= time.strftime("%Y-%m-%d_%H.%M")
-        suffix = f"-{self.rank or pid}" if self.is_on("USE_PID", True) else ""
+        number = f"-{pid if child else self.rank or pid}"
+        suffix = number if self.is_on("USE_PID", True) else ""
         stem = f"{folder}/{self.text('OUTPUT_PREFIX')}"
         files: dict[Format, Path] = {}
-        if self.is_on("TRACE", not later and not self.is_on("PROFILE")):
-            files["perfetto"] = Path(f"{stem}perfetto-trace{suffix}.{'pftrace' if later else 'proto'}")
-        if self.is_on("USE_ROCPD", later):
+        if self.is_on("TRACE", not has("rocpd_by_default") and not self.is_on("PROFILE")):
+            extension = "pftrace" if has("pftrace_extension") else "proto"
+            files["perfetto"] = Path(f"{stem}perfetto-trace{number if child else suffix}.{extension}")
+        if has("rocpd") and self.is_on("USE_ROCPD", has("rocpd_by_default")):
             files["rocpd"] = Path(f"{stem}rocpd{suffix}.db")
         return files

@@ -16,7 +16,7 @@ from harness.simulate.capture import Capture, copy_name, kernel_name
 _BOOTTIME = 6
 _SERVICE, _WRITER = 1, 2
 _STATE_CLEARED, _NEEDS_STATE = 1, 2
-_CATEGORIES = ("host", "rocm_hip_api", "rocm_kernel_dispatch", "rocm_memory_copy")
+_CATEGORIES = ("host", "rocm_hip_api", "rocm_kernel_dispatch", "rocm_memory_copy", "rocm_memory_allocate")
 _BUFFER_KB = 1_024_000
 _SYNCHRONIZATION_MARKER = bytes.fromhex("82477a76b28d42ba81dc33326d57a079")
 
@@ -36,7 +36,8 @@ class _Writer:
     def write(self) -> bytes:
         lifetime = self.capture.lifetime
         self._open(lifetime.start)
-        self._slice("host", lifetime, lifetime.name, self._thread(lifetime.tid), {})
+        if not self.capture.is_child:
+            self._slice("host", lifetime, lifetime.name, self._thread(lifetime.tid), {})
         self._spans()
         self._counters()
         self._close(lifetime.end)
@@ -95,13 +96,13 @@ class _Writer:
         if key not in self.tracks:
             uuid = self.tracks[key] = self.process + len(self.tracks) + 1
             described = {"uuid": uuid, "parent_uuid": self.process, **descriptor}
-            self._packet(self.capture.times[0], track_descriptor=described)
+            self._packet(self.capture.lifetime.start, track_descriptor=described)
         return self.tracks[key]
 
     def _thread(self, tid: int) -> int:
         capture = self.capture
-        # The real 1.4 puts every thread of a cached trace on the main thread's track.
-        tid = capture.pid if capture.dialect == "cached" else tid
+        if capture.dialect != "legacy" and capture.has_defect("threads-on-one-track"):
+            tid = capture.pid
         return self._track(tid, thread={"pid": capture.pid, "tid": tid, "thread_name": capture.lifetime.name})
 
     def _spans(self) -> None:
@@ -128,6 +129,17 @@ class _Writer:
             arguments = {"end_ns": copy.end, cause_key: capture.cause(copy), "dst_agent": destination}
             track = self._track((name, capture.queues[copy]), name=name)
             self._slice("rocm_memory_copy", copy, copy_name(copy), track, {**arguments, "src_agent": source})
+        for block in capture.activity.allocations if capture.dialect != "legacy" else ():
+            agent = capture.agent(block.gpu)
+            name = f"GPU Memory Allocation to Agent [{agent}] Thread {capture.threads[block.tid]}"
+            arguments = {
+                "end_ns": block.end,
+                cause_key: capture.cause(block),
+                "bytes": max(block.bytes, 0),
+                "agent_id": agent,
+            }
+            operation = "ALLOCATE" if block.bytes > 0 else "FREE"
+            self._slice("rocm_memory_allocate", block, operation, self._track(name, name=name), arguments)
 
     def _slice(self, category: str, span: Event, name: str, track: int, arguments: Mapping[str, int | str]) -> None:
         cause = self.capture.cause(span) if category != "host" else 0
@@ -143,26 +155,41 @@ class _Writer:
             ],
         }
         self._packet(span.start, track_event=begin)
-        self._packet(span.end, track_event={"type": TrackEvent.TYPE_SLICE_END, "track_uuid": track})
+        end: dict[str, object] = {"type": TrackEvent.TYPE_SLICE_END, "track_uuid": track}
+        if self.capture.dialect == "legacy":
+            end["debug_annotations"] = [{"name": "end_ns", "uint_value": span.end}]
+            if (
+                (stopped := self.capture.stopped)
+                and span.end > stopped
+                and self.capture.has_defect("regions-left-open")
+            ):
+                return
+        self._packet(span.end, track_event=end)
 
     def _counters(self) -> None:
         capture, dialect = self.capture, self.capture.dialect
+        omits_zeros = dialect == "legacy" and capture.machine.profiler_has("legacy_omits_zeros")
         for gpu, readings in capture.readings.items():
             series = []
             for (metric, link), values in readings.items():
                 of_links = not metric.startswith("gpu.")
-                if dialect == "legacy" and of_links and gpu in capture.without_links:
+                if (
+                    dialect == "legacy"
+                    and of_links
+                    and (gpu in capture.without_links or (omits_zeros and not any(values)))
+                ):
                     continue
                 name, unit = dialects.track(dialect, metric, gpu, link)
                 track = self._track(name, name=name, counter={"unit_name": unit})
-                if dialect == "cached" and metric == "gpu.memory":
-                    # The real 1.4 turns bytes into megabytes twice.
+                if dialect == "cached" and metric == "gpu.memory":  # the defect memory-use-scaled
                     series.append((track, "double_counter_value", [value / 1e6 for value in values]))
                 else:
                     whole = of_links == (dialect == "legacy")
                     series.append((track, "counter_value" if whole else "double_counter_value", list(values)))
             for poll, time in enumerate(capture.times):
                 for track, field, samples in series:
+                    if field == "counter_value" and omits_zeros and not samples[poll]:
+                        continue
                     event = self._packet(time).track_event
                     event.type, event.track_uuid = TrackEvent.TYPE_COUNTER, track
                     setattr(event, field, samples[poll])

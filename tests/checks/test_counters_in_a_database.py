@@ -147,14 +147,13 @@ HEALTHY = {
         setting(0, of("busy_gfx", 0)) + setting(7e8, of("xgmi_*_data_*", 0)) + NEVER_CHOOSE_3,
         {("two-gpus", "unmapped")},
     ),
-    "only ticks": (setting("7e8 + pmc_id + event_id / 8", of("xgmi_read_data_*", 3)), {("xgmi-read-grows", "flat")}),
     "all freeze": (
         setting("7e8 + pmc_id + 1e4 * min(event_id, 90)", of("xgmi_read_data_*")),
-        {("xgmi-read-grows", "flat")},
+        {("xgmi-keeps-growing", "flat")},
     ),
     "stops growing": (
         setting("7e8 + pmc_id + 1e4 * min(event_id, 90)", of("xgmi_read_data_*", 3)),
-        {("xgmi-read-grows", "flat")},
+        {("xgmi-keeps-growing", "flat")},
     ),
     "write repeats read": (
         "UPDATE {pmc_event} AS e SET value = 7e8 + event_id WHERE " + of("xgmi_*_data_1", 3),
@@ -199,7 +198,8 @@ def test_readings_are_judged_whatever_the_architecture(check):
         ({"metric": "gpu.mm_busy", "expect": "reaches", "min": 1}, "flat"),
         ({"metric": "gpu.power", "expect": "rises", "min": 200}, None),
         ({"metric": "gpu.power", "expect": "rises", "min": 300}, "flat"),
-        ({"metric": "xgmi.read", "expect": "grows", "each": "link"}, "flat"),
+        ({"metric": "xgmi.read", "expect": "grows", "each": "link"}, None),
+        ({"metric": "xgmi.read", "expect": "grows", "each": "link", "min": 2 * 15_728_640}, "flat"),
         ({"metric": "xgmi.read", "expect": "grows", "min": 7 * 15_728_640}, None),
         ({"metric": "xgmi.read", "expect": "grows", "min": 8 * 15_728_640}, "flat"),
         ({"metric": "xgmi.read", "expect": "present", "min_samples": 47}, "no-samples"),

@@ -60,13 +60,13 @@ def test_integrity_on_recorded_folders():
     ("pattern", "warnings"),
     [
         ("w7800-transpose/*.proto", {"sentinel"}),
-        ("w7800-transpose/*.db", {"sentinel", "mismatch"}),
-        ("mi308x-transpose/*.db", {"mismatch"}),
+        ("w7800-transpose/*.db", {"sentinel", "known-defect"}),
+        ("mi308x-transpose/*.db", {"known-defect"}),
         ("w7800-api-only/*.db", set()),
         ("no-slices/*.proto", {"missing"}),
         ("mi250x-pmc/*.proto", set()),
-        ("omnitrace-loads/*.proto", {"corrupt"}),
-        ("omnitrace-rejected/*.proto", {"corrupt"}),
+        ("omnitrace-loads/*.proto", {"known-defect"}),
+        ("omnitrace-rejected/*.proto", {"known-defect"}),
         ("rocprofv3-gfx1035/*.pftrace", set()),
     ],
 )

@@ -1,46 +1,15 @@
 """A recording of the real profiler, with a record, a ledger and a log written around it."""
 
-import json
 import shutil
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import pytest
-from support import edit_database, findings, recorded_copy, rule_file, said
+from support import as_rank, edit_database, findings, rule_file, said
+from witnesses import CALLS, GPUS, NO_TRANSFERS, PCI, RECORD, SENT, all_to_all, furnish
 
 from harness import UsageError, validate
-from harness.artifacts.ledger import Copies, Ledger
-from harness.artifacts.record import Ending, Gpu, RunRecord
-
-PCI = [f"0000:{bus:02x}:00.0" for bus in (0x05, 0x27, 0x47, 0x65)]
-GPUS = [Gpu(pci, "gfx942", card, card, xgmi_peers=[*({0, 1, 2, 3} - {card})]) for card, pci in enumerate(PCI)]
-RECORD = RunRecord("gpu-connect", "node01", "2026-01-01T00:00:00", Ending("exited", 0), gpus=GPUS)
-CALLS = {"hipSetDevice": 60, "hipMemcpyAsync": 60, "hipStreamSynchronize": 60}
-SENT = 7 * 15_728_640 * 1024 // 3
-NO_TRANSFERS = "Error: No valid transfers created. Check GPU count\n"
-
-
-def all_to_all(size=SENT, gpus=PCI):
-    return [Copies(a, b, "kernel", 60, size) for a in gpus for b in gpus if a != b]
-
-
-def furnish(folder, record=RECORD, log=None, **ledger):
-    if record:
-        record.save(folder)
-    truth = replace(Ledger("transferBench", "node01", 5, None, True, PCI, CALLS, {}, all_to_all(), []), **ledger)
-    (folder / "ledger-node01-5.json").write_text(json.dumps({"format": 1, **asdict(truth)}))
-    if log is not None:
-        (folder / "console.log").write_text(log)
-    return folder
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return recorded_copy(tmp_path)
-
-
-@pytest.fixture
-def silent(tmp_path):
-    return recorded_copy(tmp_path, "gpu-connect-one-gpu-silent")
+from harness.artifacts.ledger import Copies
+from harness.artifacts.record import Ending, Gpu
 
 
 def test_a_whole_run_passes_with_no_warning(folder):
@@ -187,11 +156,11 @@ def test_unverified_results_fail(folder):
     }
 
 
-@pytest.mark.parametrize("size", [SENT * 1024, SENT // 1024])
-def test_a_unit_error_warns(folder, size):
+@pytest.mark.parametrize(("size", "status"), [(SENT * 1024, "fail"), (SENT * 17, "fail"), (SENT // 1024, "warn")])
+def test_growth_far_under_the_ledger_fails_and_far_over_it_may_be_another_job(folder, size, status):
     result = validate("gpu-connect", furnish(folder, copies=all_to_all(size)))
-    assert result.verdict == "pass"
-    assert findings(result, "warn") == {("xgmi-matches-ledger", "mismatch")}
+    assert result.verdict == ("fail" if status == "fail" else "pass")
+    assert findings(result, status) == {("xgmi-matches-ledger", "mismatch")}
 
 
 def test_the_ledger_names_gpus_by_pci_address(silent):
@@ -253,10 +222,9 @@ def test_region_times_that_were_taken_separately_agree(folder):
 
 
 def ranks(source, folder, numbers):
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     for rank in numbers:
-        shutil.copy(source / "perfetto-trace.proto", folder / f"perfetto-trace-{rank}.proto")
-        shutil.copy(source / "rocpd.db", folder / f"rocpd-{rank}.db")
+        as_rank(source, folder, rank)
     return folder
 
 
@@ -269,8 +237,9 @@ def test_ranks_that_fail_alike_give_one_finding(silent, tmp_path):
 
 def test_one_bad_rank_is_not_averaged_away(folder, silent, tmp_path):
     many = ranks(folder, tmp_path / "mpi", range(3))
-    shutil.copy(silent / "rocpd.db", many / "rocpd-1.db")
-    assert {c.artifact for c in validate("gpu-connect", many).checks if c.status == "fail"} == {"rocpd-1.db"}
+    ranks(silent, many, [1])
+    failing = {check.artifact for check in validate("gpu-connect", many).checks if check.status == "fail"}
+    assert failing == {"perfetto-trace-1.proto", "rocpd-1.db"}
 
 
 def test_a_rank_with_no_output_or_half_of_it(folder, tmp_path):
@@ -286,11 +255,11 @@ def test_files_numbered_from_one_warn_of_rank_zero(folder, tmp_path):
     assert "rank 0" in said(validate("integrity", ranks(folder, tmp_path / "mpi", (1, 2))), "warn")
 
 
-def test_version_1_4_never_leaves_a_metric_out(folder):
-    edit_database(folder / "rocpd.db", "UPDATE {info_pmc} SET name = 'other' WHERE name = 'device_power'")
+def test_version_1_4_never_leaves_out_a_single_link_metric(folder):
+    edit_database(folder / "rocpd.db", "UPDATE {info_pmc} SET name = 'other' WHERE name = 'device_pcie_link_width'")
     for version, status in (("1.4.0", "fail"), ("1.9.0", "warn")):
         replace(RECORD, versions={"profiler": version}).save(folder)
-        assert ("power", "missing") in findings(validate("gpu-connect", folder / "rocpd.db"), status)
+        assert ("pcie-width", "missing") in findings(validate("gpu-connect", folder / "rocpd.db"), status)
 
 
 def test_traffic_overrules_a_recorded_lack(silent):

@@ -6,7 +6,7 @@ import os
 import pytest
 from compat.samples import query, write_database
 
-from harness.artifacts.record import Gpu, RunRecord
+from harness.artifacts.record import Ending, Gpu, RunRecord
 
 HERE = os.uname().nodename
 READING = {"value": 0, "unit": "%"}
@@ -86,7 +86,9 @@ def test_amd_smi_is_not_asked_about_another_host(amd_smi, failing):
 @pytest.mark.parametrize(("lacks", "answer", "code"), [({"xgmi": "one card"}, LINKED, 0), ({}, PCIE_ONLY, 65)])
 def test_the_record_comes_before_amd_smi(amd_smi, failing, tmp_path, lacks, answer, code):
     calls = amd_smi(answer)
-    RunRecord("rules", HERE, "", gpus=[Gpu("0000:05:00.0", "gfx942", 0, 0)], lacks=lacks).save(tmp_path)
+    RunRecord("rules", HERE, "", Ending("exited", 0), gpus=[Gpu("0000:05:00.0", "gfx942", 0, 0)], lacks=lacks).save(
+        tmp_path
+    )
     outcome = failing("xgmi")
     assert outcome.code == code
     assert ("needs xgmi, and one card" in outcome.text) == bool(lacks)

@@ -35,7 +35,7 @@ class Bench:
         fake = shlex.join([sys.executable, str(Path(__file__).with_name("fake_collector.py"))])
         for tool in TOOLS.values():
             script(self.root / "bin" / tool, f'exec {fake} {tool} "$@"')
-        monkeypatch.setattr("harness.launch.run.machine_root", lambda _: nullcontext(self.root))
+        monkeypatch.setattr("harness.launch.simulation.machine_root", lambda _: nullcontext(self.root))
 
     def add_pmu(self, *events, name="amdgpu_pmu"):
         (folder := self.root / "sys/bus/event_source/devices" / name / "events").mkdir(parents=True)

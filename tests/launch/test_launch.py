@@ -53,13 +53,11 @@ def test_a_setting_is_for_its_versions_alone(launched, launcher, version, kept):
     assert ("B" in environment(log)) == (version in ("1.9.1", "1.10.0"))
 
 
-def test_before_rocm_7_there_is_no_database(launched, launcher):
-    info = launcher().parent.parent / ".info"
-    info.mkdir()
-    (info / "version").write_text("6.4.1-83\n")
-    _, record, log = launched("env")
-    assert "ROCm 6.4.1" in record["lacks"]["rocpd"]
-    assert "ROCPROFSYS_USE_ROCPD" not in environment(log)
+@pytest.mark.parametrize(("version", "database"), [("1.1.1", False), ("1.2.0", True)])
+def test_the_database_begins_with_profiler_1_2(launched, launcher, version, database):
+    _, record, log = launched("env", launcher=launcher(version))
+    assert ("ROCPROFSYS_USE_ROCPD" in environment(log)) == database
+    assert ("ROCm 7.1 or later" in record["lacks"].get("rocpd", "")) != database
 
 
 def test_a_format_that_the_user_turns_off_is_on_record(launched):

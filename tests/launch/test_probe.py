@@ -75,7 +75,7 @@ def test_partitions_with_ids_of_their_own_are_still_one_card():
 )
 def test_xgmi_needs_links_and_counters(kind, cause):
     machine = probe(root_of(kind), {})
-    found = lacks(machine, "1.4.0", "7.2.0", simulated=False).get("xgmi")
+    found = lacks(machine, "1.4.0", simulated=False).get("xgmi")
     assert found is None if cause is None else cause in found
     assert machine.visible[0].apu == (kind in ("mi300a", "apu"))
 
@@ -84,7 +84,7 @@ def test_an_unreadable_metrics_table_is_not_a_lack():
     root = root_of()
     for table in root.glob("sys/class/drm/*/device/gpu_metrics"):
         table.write_bytes(b"")
-    assert "xgmi" not in lacks(probe(root, {}), "1.4.0", "7.2.0", simulated=False)
+    assert "xgmi" not in lacks(probe(root, {}), "1.4.0", simulated=False)
 
 
 @pytest.mark.parametrize(
@@ -95,6 +95,9 @@ def test_an_unreadable_metrics_table_is_not_a_lack():
         ({"ROCR": "2,9,0"}, [2]),
         ({"ROCR": "1,1,0"}, [1]),
         ({"ROCR": "GPU-f60a51a10000000c,0"}, [1, 0]),
+        ({"HIP": "0,0,1"}, [0, 1]),
+        ({"HIP": "0, 1"}, [0]),
+        ({"HIP": "", "CUDA": "2"}, [2]),
         ({"CUDA": "3"}, [3]),
         ({"CUDA": "3", "HIP": "2"}, [2]),
     ],
@@ -136,10 +139,10 @@ def test_a_probe_that_broke_is_an_error(damage):
 
 def test_each_obstacle_says_what_to_do():
     root = root_of()
-    skip = obstacle(Preset(), LaunchOptions(), probe(root, {}), None, {})
+    skip = obstacle(Preset(min_gpus=1), LaunchOptions(), probe(root, {}), None, {})
     assert (skip.reason, "--launcher" in skip.message) == ("no-profiler", True)
     (root / "dev/kfd").unlink()
-    skip = obstacle(Preset(), LaunchOptions(), probe(root, {}), None, {})
+    skip = obstacle(Preset(min_gpus=1), LaunchOptions(), probe(root, {}), None, {})
     assert (skip.reason, "--device /dev/kfd" in skip.message) == ("no-gpu", True)
 
 
@@ -148,13 +151,13 @@ def test_the_drivers_totals_add_up_links(script, wrap):
     amounts = ["N/A", {"value": 5, "unit": "KB"}, {"value": 2, "unit": "MB"}, {"value": 2**64 - 1, "unit": "KB"}]
     links = [{"bdf": "peer", "read": amount, "write": "N/A"} for amount in amounts]
     answer = json.dumps(wrap([{"gpu": 0, "bdf": "0000:0C:00.0", "link_metrics": {"links": links}}]))
-    assert smi.xgmi_totals(script("amd-smi", f"echo '{answer}'")) == {"0000:0c:00.0": {"read": 2053}}
+    assert smi.xgmi_links(script("amd-smi", f"echo '{answer}'")) == {"0000:0c:00.0": {"peer": {"read": 2053}}}
 
 
 @pytest.mark.parametrize("body", ["echo ERROR", "exit 1", "echo []"])
 def test_a_broken_amd_smi_gives_no_totals(script, body):
     with pytest.raises(Unanswered):
-        smi.xgmi_totals(script("amd-smi", body))
+        smi.xgmi_links(script("amd-smi", body))
 
 
 HIP_PYTHON = """
@@ -201,3 +204,14 @@ def test_the_ctest_spec_has_one_gpu_of_each_card():
 def test_a_folder_that_is_no_topology_is_refused():
     done = run("rocprof-harness", "doctor", "--kfd", ".")
     assert (done.returncode, "not a KFD topology" in done.stderr) == (2, True)
+
+
+def test_a_banner_before_the_json_of_amd_smi_is_passed_over(script):
+    banner = "Permission needed to access required GPU device node(s):\n[x] /dev/dri/card0: Permission denied\n"
+    tool = script("amd-smi", f"echo '{banner}'; echo '{json.dumps([{'gpu': 3, 'bdf': '0000:0C:00.0'}], indent=4)}'")
+    assert smi.numbering(tool) == {"0000:0c:00.0": 3}
+
+
+@pytest.mark.parametrize(("override", "arch"), [("10.3.0", "gfx1030"), ("9.0.10", "gfx90a"), ("", "gfx942")])
+def test_code_is_built_for_the_architecture_that_the_runtime_will_load(override, arch):
+    assert probe(root_of(), {}).code_archs({"HSA_OVERRIDE_GFX_VERSION": override}) == {arch}

@@ -51,8 +51,7 @@ def test_the_machine_is_held_to_the_profile(change, failures):
         (replace(HEALTHY, gpus=[replace(gpu, usable=False) for gpu in GPUS]), skip(Reason.NO_GPU)),
         (HEALTHY, skip(Reason.NO_PROFILER)),
         (HEALTHY, skip(Reason.NO_TRANSFERS)),
-        (None, skip(Reason.NO_TRANSFERS)),
-        (None, skip(Reason.UNSUPPORTED, "needs xgmi, and gfx90a has no counters")),
+        (HEALTHY, replace(skip(Reason.UNSUPPORTED), capability="xgmi")),
     ],
 )
 def test_a_skip_that_contradicts_the_profile_fails(record, check):
@@ -64,6 +63,7 @@ def test_a_skip_that_contradicts_the_profile_fails(record, check):
     [
         (SITE, HEALTHY, skip(Reason.NO_GPU, "it needs 8")),
         (SITE, replace(HEALTHY, lacks={"sdma_usage": "old"}), skip(Reason.UNSUPPORTED, "needs sdma_usage, and old")),
+        (SITE, HEALTHY, replace(skip(Reason.UNSUPPORTED, "xgmi"), id="xgmi-and-sdma", capability="sdma_usage")),
         (Site("desk.json", gpus=1), replace(HEALTHY, gpus=GPUS[:1]), skip(Reason.NO_TRANSFERS)),
     ],
 )

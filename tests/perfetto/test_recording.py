@@ -21,7 +21,6 @@ def test_a_real_recording(mode, samples):
         (link, samples) for link in range(8)
     ]
     assert list(recording.processes.values()) == ["./workload"]
-    assert recording.session[0] < recording.session[1]
 
 
 @needs_shared

@@ -106,7 +106,9 @@ def test_16_writers_at_once_lose_nothing(database, made):
     for writer in writers:
         writer.join()
     assert [writer.exitcode for writer in writers] == [0] * 16
-    assert [ask(database, f"select count(*) from {table}") for table in ("results", "runs", "checks")] == [48, 48, 96]
+    assert [
+        ask(database, f"select count(*) from {table}") for table in ("results", "runs", "checks where id != 'launch'")
+    ] == [48, 48, 96]
     assert ask(database, "select count(distinct host) from runs") == 16
     assert ask(database, "pragma journal_mode") == "delete" and ask(database, "pragma user_version") == 1
 

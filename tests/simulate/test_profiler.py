@@ -126,7 +126,7 @@ def test_sensors_respond_on_the_gpu_that_worked(node):
 
 def test_the_shortest_run_still_gets_the_polls_of_a_real_start_up(node):
     node = node(gpus=1)
-    assert node.run("--", "true")[0] == 0
+    node.profile(0)
     assert len(node.readings("device_temp")[0, "device_temp"]) >= 0.5 * 50
 
 

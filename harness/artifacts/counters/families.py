@@ -11,6 +11,8 @@ from typing import Any
 
 def spellings(counter: str, arch: str | None = None) -> list[str]:
     """The counter's names on this architecture, or on any. Empty where it has none."""
+    if arch and _has_no_counters(arch):
+        return []
     by_families = _table()["counters"].get(counter.upper())
     if by_families is None:
         return [counter]
@@ -22,13 +24,19 @@ def absence(counter: str, arch: str) -> str | None:
     """Why this architecture has no such counter."""
     if spellings(counter, arch):
         return None
-    return f"{arch} has no {counter} counter" if _family(arch) else f"the name of {counter} on {arch} is not known"
+    if _family(arch) or _has_no_counters(arch):
+        return f"{arch} has no {counter} counter"
+    return f"the name of {counter} on {arch} is not known"
 
 
 def wave_size(arch: str) -> int | None:
     """The one that HIP compiles for."""
     family = _family(arch)
     return int(_table()["families"][family]["wave_size"]) if family else None
+
+
+def _has_no_counters(arch: str) -> bool:
+    return bool(re.match(_table()["without_counters"], arch))
 
 
 def _family(arch: str) -> str | None:

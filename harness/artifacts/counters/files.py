@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from harness.artifacts.counters.counts import Counts
 from harness.artifacts.names import plain_kernel_name
+from harness.files import as_text
 from harness.result import Reason
 
 PMUS = ("amdgpu_pmu", "amd_gpu")
@@ -41,7 +41,7 @@ def holds_counters(path: Path) -> bool:
         return False
     try:
         with path.open("rb") as file:
-            head = _text(file.read(8192))
+            head = as_text(file.read(8192))
     except OSError:
         head = ""
     if _PERF_FILE.fullmatch(path.name):
@@ -72,7 +72,7 @@ def _add_perf(counts: Counts, path: Path, kernel: str) -> None:
     counts.whole_process = True
     counts.launches[kernel] = 1
     totals: dict[str, float] = defaultdict(float)
-    for line in _text(path.read_bytes()).splitlines():
+    for line in as_text(path.read_bytes()).splitlines():
         if found := _PERF_LINE.match(line[:400]):
             totals[found["event"]] += float(re.sub(r"\D", "", found["count"]))
     for event, total in totals.items():
@@ -100,7 +100,7 @@ def _add_dispatches(counts: Counts, path: Path) -> None:
 
 
 def _rows(path: Path) -> Iterator[Row]:
-    lines = [line for line in csv.reader(_text(path.read_bytes()).splitlines()) if line]
+    lines = [line for line in csv.reader(as_text(path.read_bytes()).splitlines()) if line]
     if not lines:
         raise Damaged(path, Reason.TRUNCATED, "is empty")
     header, *rows = lines
@@ -109,7 +109,3 @@ def _rows(path: Path) -> Iterator[Row]:
             reason = Reason.TRUNCATED if number == len(rows) and len(row) < len(header) else Reason.CORRUPT
             raise Damaged(path, reason, f"row {number:,} has {len(row)} fields; the header has {len(header)}")
         yield dict(zip(header, row, strict=True))
-
-
-def _text(raw: bytes) -> str:
-    return raw.decode(json.detect_encoding(raw), errors="replace")

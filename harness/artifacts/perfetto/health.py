@@ -24,6 +24,7 @@ class _Kind(NamedTuple):
     """With `{count}` for so many of the noun, `{first}` and `{name}`."""
     hint: str | None = None
     benign: bool = False
+    defect: str | None = None
 
 
 def _reported(noun: str, what: str, hint: str) -> _Kind:
@@ -70,11 +71,15 @@ _KINDS = {
     "outlives_parent": _Kind(
         Reason.UNCLOSED_SLICE, "slice", "{count} still open when the parent ended; the first is {name} at {first} ns"
     ),
-    "stray_zero": _Kind(Reason.CORRUPT, "stray zero byte", "stepped over {count}, at byte {first}", benign=True),
+    "stray_zero": _Kind(
+        Reason.CORRUPT, "stray zero byte", "stepped over {count}, at byte {first}", benign=True, defect="stray-byte"
+    ),
     "foreign_record": _Kind(
         Reason.CORRUPT, "record", "stepped over {count} other than packets; the first is at byte {first}", benign=True
     ),
-    "sample_before_zero": _dropped("counter sample", "because of a timestamp below zero")._replace(benign=True),
+    "sample_before_zero": _dropped("counter sample", "because of a timestamp below zero")._replace(
+        benign=True, defect="sample-before-zero"
+    ),
 }
 
 
@@ -142,7 +147,14 @@ def _findings(scanner: Scanner, strings: Sequence[str]) -> Iterator[Trouble]:
         if finding := findings.get(key):
             name = strings[finding.name] or "an unnamed one"
             message = kind.message.format(count=_count(finding.count, kind.noun), first=f"{finding.first:,}", name=name)
-            yield Trouble(kind.reason, message, kind.hint, kind.benign)
+            defect = "mpi-extra-end" if _is_extra_end_of_mpi(key, finding.count, scanner, strings) else kind.defect
+            yield Trouble(kind.reason, message, kind.hint, kind.benign, defect)
+
+
+def _is_extra_end_of_mpi(key: str, count: int, scanner: Scanner, strings: Sequence[str]) -> bool:
+    """A joined trace has one for each rank."""
+    of_mpi = scanner.annotated_ends and any(text.startswith(("MPI_Init", "PMPI_Init")) for text in strings)
+    return bool(key == "end_without_begin" and of_mpi and count <= len(scanner.sessions()))
 
 
 def _unread(scanner: Scanner) -> dict[str, int]:

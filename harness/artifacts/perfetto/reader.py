@@ -6,10 +6,11 @@ import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
-from harness.artifacts.names import SIMULATED, identify
+from harness.artifacts.names import ALLOCATIONS, SIMULATED, identify
 from harness.artifacts.perfetto._scanner import Scanner
 from harness.artifacts.perfetto.health import health_of
 from harness.artifacts.perfetto.stream import Progress, scan_file
@@ -33,15 +34,18 @@ def read_trace(path: Path, progress: Progress | None = None) -> Recording:
         raise HarnessError(f"{path}: not enough memory to read it") from error
     scanner = scan.scanner
     strings = [decode(text) for text in scanner.strings()]
+    spans, (tool, mode, writer) = _spans(scanner, strings), _writer(scanner, strings)
     return Recording(
         path,
         "perfetto",
         health_of(scan, strings),
-        spans=_spans(scanner, strings),
+        spans=spans,
         series=_series(scanner, strings),
         processes={pid: strings[name] for pid, name in scanner.processes() if pid},
-        writer=_writer(scanner, strings),
-        session=_session(scanner),
+        writer=writer,
+        tool=tool or "rocprof-sys",
+        mode=mode,
+        allocations=int(spans.having("category", ALLOCATIONS.__eq__).sum()) if ALLOCATIONS in strings else 0,
         sql=Sql(partial(connect, scanner), max(scan.size, scanner.offset)),
     )
 
@@ -79,28 +83,24 @@ def _series(scanner: Scanner, strings: Sequence[str]) -> tuple[Series, ...]:
     )
 
 
-def _session(scanner: Scanner) -> tuple[int, int] | None:
-    sessions = scanner.sessions()
-    starts = [session.started for session in sessions if session.started is not None]
-    ends = [session.disabled for session in sessions if session.disabled is not None]
-    return (min(starts), max(ends)) if len(starts) == len(ends) == len(sessions) else None
-
-
-def _writer(scanner: Scanner, strings: Sequence[str]) -> str:
-    """A trace does not name its writer, so this goes by each one's habits."""
+def _writer(scanner: Scanner, strings: Sequence[str]) -> tuple[str | None, Literal["legacy", "cached"] | None, str]:
+    """The tool, its mode, and both in words. A trace does not name its writer, so this goes by each one's habits."""
     services = " ".join(decode(session.service_version) for session in scanner.sessions())
     version = re.search(r"v\d+\.\d+", services)
     sdk = version[0] if version else None
+    tool = None
+    mode: Literal["legacy", "cached"] | None = None
     if not _ROCPROFV3_CATEGORIES.isdisjoint(strings):
         tool = "rocprofv3"
     elif sdk == _OMNITRACE_SDK or not _OMNITRACE_CATEGORIES.isdisjoint(strings):
         tool = "omnitrace"
-    elif "host" in strings or any(text.endswith(" (S)") for text in strings):
-        # Only the legacy writer annotates the end of a slice.
-        mode = " legacy" if scanner.annotated_ends else " cached" if scanner.annotated_begins else ""
-        tool = f"rocprof-sys{mode}"
-    else:
-        tool = "unknown"
+    elif "host" in strings or "rocm_hip_api" in strings or any(text.endswith(" (S)") for text in strings):
+        tool = "rocprof-sys"
+        if scanner.annotated_ends:  # only the legacy writer does that
+            mode = "legacy"
+        elif scanner.annotated_begins:
+            mode = "cached"
+    words = f"{tool} {mode}" if mode else tool or "unknown"
     if SIMULATED in services:
-        return f"{tool} ({SIMULATED})"
-    return f"{tool} (Perfetto {sdk})" if sdk else tool
+        return tool, mode, f"{words} ({SIMULATED})"
+    return tool, mode, f"{words} (Perfetto {sdk})" if sdk else words

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from harness.artifacts.names import SIMULATED
 from harness.artifacts.recording import Agent, Health, Ints, Recording, Trouble
@@ -15,7 +18,7 @@ from harness.artifacts.rocpd.references import REFERENCES, orphans
 from harness.artifacts.rocpd.series import read_series
 from harness.artifacts.rocpd.spans import TABLES as SPAN_TABLES
 from harness.artifacts.rocpd.spans import read_spans
-from harness.artifacts.rocpd.tables import Tables
+from harness.artifacts.rocpd.tables import NULL, Tables
 from harness.artifacts.sql import Sql, quoted
 from harness.result import Reason
 
@@ -48,6 +51,8 @@ def read_database(path: Path, *, columns: bool = True) -> Recording:
             return Recording(path, "rocpd", Health((cut,), readable=False))
         tables = Tables(file)
         recording = Recording(path, "rocpd", Health(), sql=Sql(file.connect, path.stat().st_size))
+        if not columns:
+            recording = replace(recording, find_damage=partial(_damage, tables, tables.names))
         try:
             recording = _with_outline(recording, tables)
             return _with_columns(recording, tables) if columns else recording
@@ -65,7 +70,8 @@ def _with_outline(recording: Recording, tables: Tables) -> Recording:
     metadata = dict(tables.rows("metadata", "tag", "CAST(value AS TEXT)"))
     guid = metadata.get("guid") or ""
     early = guid == "{{guid}}"
-    writer = "rocprofv3" if "-" in guid else "rocprof-sys before 1.4" if early else "rocprof-sys"
+    tool = "rocprofv3" if "-" in guid else "rocprof-sys"
+    writer = f"{tool} before 1.2" if early else tool
     described = ("type_index", "ifnull(name, '')", "ifnull(product_name, '')")
     gpus = tables.rows("info_agent", *described, where="type = 'GPU' AND typeof(type_index) = 'integer'")
     agents = tuple(Agent(*row) for row in sorted(set(gpus)))
@@ -76,6 +82,8 @@ def _with_outline(recording: Recording, tables: Tables) -> Recording:
         processes=dict(tables.rows("info_process", "+pid", "ifnull(command, '')")),
         writer=f"{writer}, schema {metadata.get('schema_version', 'unknown')}{simulated}",
         host=next((host for (host,) in tables.rows("info_node", "hostname")), None),
+        tool=tool,
+        likely_version="1.1" if early else None,
         omits=_EARLY_WRITER_OMITS if early else frozenset(),
     )
 
@@ -86,28 +94,46 @@ def _with_columns(recording: Recording, tables: Tables) -> Recording:
 
     with ThreadPoolExecutor(1) as aside:
         counter_values = aside.submit(tables.with_reals, "pmc_event", "value", *REFERENCES["pmc_event"])
-        troubles = list(_damage(tables))
+        unscanned = [name for name in tables.names if not name.startswith(_SCANNED_WHOLE)]
+        troubles = [*_absent_tables(tables), *_damage(tables, unscanned)]
         loaded = {table: load(table) for table in REFERENCES if table != "pmc_event"}
         values, loaded["pmc_event"] = counter_values.result()
     series, timing = read_series(tables, loaded, values)
-    troubles += (*orphans(tables, loaded), *timing, *_copies_to_self(loaded["memory_copy"]))
-    return replace(recording, spans=read_spans(tables, loaded), series=series, health=Health(tuple(troubles)))
+    troubles += (*orphans(tables, loaded), *timing, *_copies_to_self(tables, loaded["memory_copy"]))
+    return replace(
+        recording,
+        spans=read_spans(tables, loaded),
+        series=series,
+        health=Health(tuple(troubles)),
+        allocations=_allocations(tables),
+    )
 
 
-def _damage(tables: Tables) -> Iterator[Trouble]:
+def _allocations(tables: Tables) -> int:
+    return len(tables.rows("memory_allocate", "1", where="agent_id IS NOT NULL AND level IS NOT 'SCRATCH'"))
+
+
+def _absent_tables(tables: Tables) -> Iterator[Trouble]:
     if absent := [f"rocpd_{table}" for table in REFERENCES if not tables.has(table)]:
         yield Trouble(Reason.MISSING, f"the database lacks the table {', '.join(absent)}")
-    if sqlite3.sqlite_version_info < (3, 33):  # cannot check one table at a time
-        checks = ["PRAGMA quick_check(1)"]
-    else:
-        checks = [f"PRAGMA quick_check({quoted(name)})" for name in tables.names if not name.startswith(_SCANNED_WHOLE)]
-    for check in checks:
-        if (finding := tables.ask(check)[0][0]) != "ok":
+
+
+def _damage(tables: Tables, names: Sequence[str]) -> Iterator[Trouble]:
+    one_at_a_time = sqlite3.sqlite_version_info >= (3, 33) and len(names) < len(tables.names)
+    for target in map(quoted, names) if one_at_a_time else ["1"]:
+        try:
+            finding = tables.ask(f"PRAGMA quick_check({target})")[0][0]
+        except sqlite3.DatabaseError as error:
+            finding = str(error)
+        if finding != "ok":
             yield Trouble(Reason.CORRUPT, f"SQLite finds damage: {finding.splitlines()[-1]}")
             return
 
 
-def _copies_to_self(copies: dict[str, Ints]) -> Iterator[Trouble]:
-    if len(copies["start"]) and (copies["src_agent_id"] == copies["dst_agent_id"]).all():
-        message = f"every copy ({len(copies['start']):,} in all) names one agent as both source and destination"
-        yield Trouble(Reason.MISMATCH, message, "rocprof-sys is known to write them so", benign=True)
+def _copies_to_self(tables: Tables, copies: dict[str, Ints]) -> Iterator[Trouble]:
+    names = tables.rows("string", "id", where="string IN ('MEMORY_COPY_HOST_TO_DEVICE', 'MEMORY_COPY_DEVICE_TO_HOST')")
+    with_host = np.isin(copies["name_id"], names)
+    to_self = (copies["src_agent_id"] == copies["dst_agent_id"]) & (copies["src_agent_id"] != NULL)
+    if wrong := np.count_nonzero(with_host & to_self):
+        message = f"{wrong:,} copies between the host and a GPU name one agent as both source and destination"
+        yield Trouble(Reason.MISMATCH, message, defect="copy-agents-equal")

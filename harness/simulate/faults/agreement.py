@@ -112,6 +112,7 @@ AGREEMENT = (
     _in_one("db-kernel-short", "One kernel lasts a 1000th as long in the database",
             spans("kernel", shortened, longest)),
     _in_one("db-kernels-on-wrong-gpu", "The database books kernels to another GPU", sql(_NEXT_GPU)),
+    _in_one("db-loses-allocations", "The database lacks the allocations", sql("DELETE FROM rocpd_memory_allocate@")),
     _in_one("db-loses-copy", "The database lacks one copy", spans("copy", dropped, one)),
     _in_one("trace-copy-shifted", "The trace stamps one copy 100 ms late",
             spans("copy", shifted(100 * _MILLISECOND), lambda all: all[-1:])),

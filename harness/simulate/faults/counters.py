@@ -71,6 +71,10 @@ def _chatter(samples: list[Sample]) -> list[Sample]:
     return mapped(lambda value: min(value, first + 2))(samples)
 
 
+def _growing(factor: float) -> Change:
+    return lambda samples: mapped(lambda value: samples[0].value + (value - samples[0].value) * factor // 1)(samples)
+
+
 def _blind_driver(specimen: Specimen) -> None:
     specimen.driver_counts_nothing = True
 
@@ -164,13 +168,21 @@ XGMI = (
     Fault("write-repeats-read", "Write data is a copy of read data", "duplicate mismatch",
           exchange(WRITE, lambda s, _: (READ, s.gpu, s.link)), warning_is_enough=True),
     Fault("one-link-flat", "A link that carried data never moves", "flat mismatch", _link(DATA, frozen),
-          needs=Need.LEDGER, warning_is_enough=True),
+          needs=Need.LEDGER),
+    Fault("one-link-read-flat", "A link that carried data both ways shows none read", "flat mismatch",
+          _link(READ, frozen), needs=Need.LEDGER),
+    Fault("one-link-undercounts", "One link shows a third of what it carried", "mismatch", _link(DATA, _growing(1 / 3)),
+          needs=Need.DRIVER_TOTALS),
     Fault("only-chatter", "One GPU's links show a few KB, as idle ones do, and none of its transfers", "flat mismatch",
-          _gpu(DATA, _chatter), needs=Need.LEDGER, warning_is_enough=True),
+          _gpu(DATA, _chatter)),
     Fault("xgmi-in-bytes", "XGMI data is 1024 times too large", "mismatch out-of-range", counters(DATA, times(1024)),
-          needs=Need.LEDGER, warning_is_enough=True),
-    Fault("xgmi-in-megabytes", "XGMI data is 1024 times too small", "mismatch", counters(DATA, times(1 / 1024)),
-          needs=Need.LEDGER, warning_is_enough=True),
+          needs=Need.DRIVER_TOTALS),
+    Fault("xgmi-in-megabytes", "XGMI data is 1024 times too small", "mismatch flat", counters(DATA, times(1 / 1024)),
+          needs=Need.LEDGER),
+    Fault("xgmi-doubled", "XGMI data grows by twice what the driver counted", "mismatch", counters(DATA, _growing(2)),
+          needs=Need.DRIVER_TOTALS),
+    Fault("xgmi-halved", "One GPU's XGMI data grows by half of what ledger and driver say", "mismatch",
+          _gpu(DATA, _growing(0.5)), needs=Need.DRIVER_TOTALS),
     Fault("wrong-gpu", "One GPU's readings are booked to an idle one", "flat mismatch", _book_to_an_idle_gpu,
           needs=Need.LEDGER),
 )
@@ -203,6 +215,11 @@ SENSORS = (
           _gpu("pcie.bandwidth", set_to(ONES_64), midway())),
     Fault("pcie-total-reset", "One GPU's PCIe total restarts from 0", "decreasing",
           _gpu("pcie.total", starting_at(0), between(0.5, 1))),
+    Fault("pcie-total-stands", "One GPU's PCIe total stands still while its bandwidth moves", "flat",
+          _gpu("pcie.total", frozen)),
+    Fault("memory-impossible", "One GPU has petabytes of memory in use", "out-of-range",
+          _gpu("gpu.memory", set_to(3e9))),
+    Fault("all-readings-zero", "Every reading of every GPU is 0", "flat sentinel", counters(EVERYTHING, set_to(0))),
     Fault("pcie-absent", "There is no PCIe metric", f"{_ABSENT} unsupported", counters("pcie.*", lost),
           warning_is_enough=True),
     Fault("temperature-absent", "One GPU has no temperature", f"{_ABSENT} unsupported", _gpu("gpu.temperature", lost),

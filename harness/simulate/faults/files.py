@@ -150,6 +150,8 @@ FILES = (
           sql("DELETE FROM rocpd_string@ WHERE id = (SELECT min(name_id) FROM rocpd_region)"), DATABASE),
     Fault("db-no-kernel-symbols", "The symbols that the kernels refer to are gone", "orphan",
           sql("DELETE FROM rocpd_info_kernel_symbol@", given="kernel_dispatch"), DATABASE),
+    Fault("db-copies-to-self", "The database names one agent as both ends of every copy", "mismatch",
+          sql("UPDATE rocpd_memory_copy@ SET src_agent_id = dst_agent_id"), DATABASE),
     Fault("db-backwards-calls", "Regions in the database end before they start", "negative-duration",
           sql('UPDATE rocpd_region@ SET start = "end", "end" = start'), DATABASE),
 )

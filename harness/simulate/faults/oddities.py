@@ -70,6 +70,25 @@ def _only_two_work(specimen: Specimen) -> None:
                 series.samples = (set_to(0) if series.metric.endswith("busy") else frozen)(series.samples)
 
 
+def _idle_at_full_load(specimen: Specimen) -> None:
+    idle = workers(specimen, DATA)[2:]
+    _only_two_work(specimen)
+    for series in (
+        series for editor in specimen.editors for series in select(editor, "gpu.busy") if series.gpu in idle
+    ):
+        series.samples = set_to(100)(series.samples)
+
+
+def _without_zeros(specimen: Specimen) -> None:
+    if b"stack_id" not in specimen.files[TRACE].read_bytes():
+        raise NotApplicable("only a legacy trace leaves them out")
+    counters("xgmi.* pcie.*", lambda samples: [sample for sample in samples if sample.value])(specimen)
+
+
+def _prints(line: str) -> Edit:
+    return lambda specimen: specimen.log_lines.append(line)
+
+
 def _has_other_links(specimen: Specimen) -> None:
     last = workers(specimen, DATA)[-1]
     if any(sum(bool(s.growth) for s in select(specimen.editors[0], way, last)) < 2 for way in DATA.split()):
@@ -152,6 +171,8 @@ ODDITIES = (
     _healthy("passes-32-ones", "One link's total passes through exactly 4294967295",
              counters(READ, _through_32_ones, gpu=LAST, one_link=True)),
     _healthy("idle-gpus", "The workload uses two GPUs and leaves the rest idle", _only_two_work, Need.NO_LEDGER),
+    _healthy("idle-at-full-load", "Two idle GPUs read 100% busy", _idle_at_full_load, Need.NO_LEDGER),
+    _healthy("own-error-line", "The program logs its own error", _prints("[myapp][error] Exit code: 1"), Need.LOG),
     _healthy("unused-link", "One more link carries nothing", _one_link(DATA, frozen), Need.NO_LEDGER),
     _healthy("one-way-link", "One link only sends", _one_link(READ, frozen), Need.NO_LEDGER),
     _healthy("fewer-links", "One GPU has a link fewer than the others", _one_link(DATA, lost), Need.NO_LEDGER),
@@ -165,6 +186,7 @@ ODDITIES = (
     _healthy("later-leaves-out-power", "A later profiler version leaves out one GPU's unsupported power",
              together(_later_names, counters("gpu.power", lost, gpu=LAST))),
     _healthy("names-later", "Counters have the names of later profiler versions", _later_names),
+    _in_trace("zeros-left-out", "A legacy trace has no XGMI or PCIe reading of 0, as from 1.6", _without_zeros),
     _in_trace("last-poll-in-db-only", "The trace lacks the last poll", counters(EVERYTHING, lost, when=last_poll)),
     _in_trace("first-poll-in-db-only", "The trace lacks the first poll",
               counters(EVERYTHING, lost, when=lambda poll, _: poll == 0)),

@@ -105,6 +105,6 @@ GPU_WORK = (
     Fault("copy-lost", "One copy was not recorded", "mismatch", spans("copy", dropped, one), needs=Need.LEDGER),
     Fault("copy-doubled", "One copy is there twice", "duplicate", spans("copy", repeated, one)),
     Fault("copy-sizes-wrong", "The database gives copies in KB, not bytes", "mismatch",
-          sql("UPDATE rocpd_memory_copy@ SET size = size / 1024"), DATABASE, Need.LEDGER, warning_is_enough=True),
+          sql("UPDATE rocpd_memory_copy@ SET size = size / 1024"), DATABASE, Need.LEDGER),
 )
 # fmt: on

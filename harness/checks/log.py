@@ -1,0 +1,65 @@
+"""What the log says went wrong. The lines to look for are in `rules/log-patterns.json`."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+from harness.artifacts.run import Run
+from harness.files import shipped
+from harness.result import Reason
+
+LAST_LINES = 5
+
+_OUR_INTERRUPT = re.compile(r"Signal 2 caught|### ERROR ###.*signal=2\b")
+
+
+@dataclass(frozen=True)
+class Pattern:
+    pattern: str
+    level: Literal["fail", "warn", "cause"] = "fail"
+    reason: Reason = Reason.LOGGED_ERROR
+    hint: str | None = None
+    defect: str | None = None
+    needs_gpu: bool = False
+    """It is no trouble for a program that uses none."""
+    exit_status: bool = False
+    """It only repeats the exit status, which a workload that skips may choose."""
+
+
+@cache
+def known_patterns() -> list[Pattern]:
+    entries = json.loads((shipped("rules") / "log-patterns.json").read_bytes())["patterns"]
+    for entry in entries:
+        entry.pop("_comment", None)
+    return [Pattern(**{**entry, "reason": Reason(entry["reason"])}) for entry in entries]
+
+
+def own_lines(run: Run) -> list[str]:
+    """Up to the SIGINT with which the harness ended the run. The profiler takes that for a crash."""
+    log = run.log or []
+    if run.record and run.record.ending.how in ("timeout", "interrupted"):
+        return log[: next((number for number, line in enumerate(log) if _OUR_INTERRUPT.search(line)), None)]
+    return log
+
+
+def matches(patterns: Iterable[Pattern], log: list[str]) -> Iterator[tuple[str, Pattern]]:
+    """Each pattern's first line. A line belongs to the first pattern that it matches."""
+    for pattern in patterns:
+        search = re.compile(pattern.pattern).search
+        if line := next(filter(search, log), None):
+            yield line.strip(), pattern
+            log = [other for other in log if not search(other)]
+
+
+def first_match(patterns: Iterable[str], log: list[str]) -> str | None:
+    return next((line for line, _ in matches(map(Pattern, patterns), log)), None)
+
+
+def last_lines(run: Run) -> str:
+    lines = [line.strip()[:200] for line in own_lines(run)[-50 * LAST_LINES :] if line.strip()][-LAST_LINES:]
+    return "\n| ".join(["; the log ends:", *lines]) if lines else ""

@@ -1,0 +1,90 @@
+"""The program that did the work is the one that was recorded."""
+
+from __future__ import annotations
+
+import re
+from pathlib import PurePath
+
+from harness.artifacts.record import Child
+from harness.artifacts.run import Run
+from harness.checks.finding import Findings, counted, failed, listed, passed
+from harness.checks.outline import Outline
+from harness.checks.scope import Scope
+from harness.profiler import wrappers
+from harness.result import Reason
+
+SHARE_OF_RUN = 0.25
+"""Children that lived this much of a run, in which their parent recorded nothing, did its work."""
+
+_FORK = re.compile(r"fork\(\) called on PID (\d+) created PID (\d+)")
+
+
+def check_program(scope: Scope) -> Findings:
+    programs = {pid: name for outline in scope.outlines for pid, name in outline.programs.items()}
+    if not programs:
+        return
+    unrecorded = _unrecorded_children(scope.run, set(programs))
+    recorded_nothing = all(outline.only_lifetime for outline in scope.outlines)
+    for outline in scope.outlines if recorded_nothing else ():
+        for pid, program in outline.programs.items():
+            children = [child for child in unrecorded if child.parent == pid]
+            if _left_the_work(program, children, outline, alone=len(programs) == 1):
+                name, worker = PurePath(program).name, _names(children, scope.run, program)
+                message = f"only {name} was recorded; {worker}, which it started to do the work, went unrecorded"
+                yield failed(Reason.MISSING, message, hint=wrappers.how_to_launch(program), artifact=outline.file)
+                return
+    if unrecorded:
+        message = f"{counted(len(unrecorded), 'child process')} went unrecorded: {_names(unrecorded, scope.run, '')}"
+        yield scope.excuse("children-unrecorded", failed(Reason.MISSING, message))
+    else:
+        yield passed(
+            f"recorded {listed(dict.fromkeys(PurePath(name).name or 'a process' for name in programs.values()))}"
+        )
+
+
+def why_no_files(run: Run) -> str | None:
+    """A hint for a program that ran to its end and left nothing."""
+    program = next(iter(_command(run)), "")
+    if run.record and run.record.program_kind == "static":
+        return f"{program} is linked statically, so the profiler cannot be loaded into it; link it dynamically"
+    if run.record and run.record.program_kind == "script":
+        cure = "put the program that it starts after the --, or for Python write `python3 SCRIPT`"
+        return f"{program} is a script, and the profiler does not follow a shell or env into it; {cure}"
+    if wrappers.leaves_no_files(program):
+        return f"the profiler does not follow {program} into another program; {wrappers.how_to_launch(program)}"
+    if run.log and not any("Finalizing rocprof-sys" in line for line in run.log):
+        return "the profiler never began to write: SIGTERM, SIGKILL, _exit() or a shell around the program does that"
+    return None
+
+
+def _left_the_work(program: str, children: list[Child], outline: Outline, *, alone: bool) -> bool:
+    if wrappers.is_wrapper(program):
+        return alone or bool(children)
+    if wrappers.is_interpreter(program) and any(not child.seconds for child in children):
+        return True  # nothing says how long they ran
+    return sum(child.seconds for child in children) > SHARE_OF_RUN * outline.seconds > 0
+
+
+def _unrecorded_children(run: Run, recorded: set[int]) -> list[Child]:
+    """Those of a recorded process that neither left files nor started a process that did."""
+    forks = filter(None, (_FORK.search(line) for line in run.log or () if "fork()" in line))
+    children = {int(fork[2]): Child(int(fork[2]), int(fork[1]), "", 0) for fork in forks}
+    children |= {child.pid: child for child in run.record.children} if run.record else {}
+    accounted = set(recorded)
+    while parents := {children[pid].parent for pid in accounted & children.keys()} - accounted:
+        accounted |= parents
+    return [child for child in children.values() if child.parent in recorded and child.pid not in accounted]
+
+
+def _names(children: list[Child], run: Run, wrapper: str) -> str:
+    if named := [child.program for child in children if child.program]:
+        return listed(dict.fromkeys(named))
+    if wrappers.is_wrapper(wrapper) and (arguments := _command(run)[1:]):
+        return next((word for word in arguments if not re.match(r"[-\d]|\w+=|[A-Z]+$", word)), arguments[-1])
+    return listed(f"process {child.pid}" for child in children) or "the program"
+
+
+def _command(run: Run) -> list[str]:
+    """What followed the launcher."""
+    command = run.record.command if run.record else []
+    return command[command.index("--") + 1 :] if "--" in command else []

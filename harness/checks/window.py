@@ -1,0 +1,34 @@
+"""Regions that were still running when tracing stopped. They stay open, and nothing was lost."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from harness.artifacts.names import is_host_category
+from harness.artifacts.recording import Recording
+from harness.checks.scope import Scope
+from harness.checks.timeline import main_region
+
+
+def left_open(trace: Recording, scope: Scope) -> bool:
+    """Whether all open spans are such: tracing had a time limit, or their threads outlived the main one."""
+    spans = trace.spans
+    still_open = spans[spans.unclosed]
+    if trace.format != "perfetto" or any(not trouble.benign for trouble in trace.health.troubles):
+        return False
+    if (scope.setting("TRACE_DURATION") or "").strip("0.") or scope.setting("TRACE_PERIODS"):
+        return True
+    if not (run := main_region(spans)) or not still_open.having("category", is_host_category).all():
+        return False
+    main_lane = spans.lane[spans.start == run[0]]
+    return not np.isin(still_open.lane, main_lane).any() and not _closed_in_database(trace, scope, run[1])
+
+
+def _closed_in_database(trace: Recording, scope: Scope, end: int) -> bool:
+    """Whether the database shows that every region of some open one's name ended in good time."""
+    database = scope.recording("rocpd")
+    if not database:
+        return False
+    ended = database.spans[database.spans.start + database.spans.duration < end].count_by("name")
+    begun = trace.spans.count_by("name")
+    return any(ended.get(name, 0) >= begun[name] for name in trace.spans[trace.spans.unclosed].count_by("name"))

@@ -1,0 +1,107 @@
+"""What the ledger and the driver say crossed each link."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.artifacts.ledger import HOST, Ledger
+from harness.artifacts.names import XGMI_TOTALS
+from harness.artifacts.record import Gpu
+from harness.artifacts.run import Run
+from harness.checks.finding import number
+from harness.checks.participants import NOISE_KB, card_of
+from harness.checks.scope import Scope
+
+
+@dataclass
+class Exchange:
+    """KB between a GPU and one peer."""
+
+    sent: int = 0
+    received: int = 0
+
+    @property
+    def least(self) -> int:
+        """Which end counts a transfer as read or as written is not known, but each direction has this much."""
+        return min(self.sent, self.received)
+
+
+def exchanges(scope: Scope, gpu: int | None, ledgers: Sequence[Ledger]) -> list[tuple[int | None, Exchange]] | None:
+    """With each peer over XGMI. Where nothing maps the ledger's GPUs, those of the quietest one stand for each."""
+    if not ledgers:
+        return None
+    machine = scope.run.record.gpus if scope.run.record else []
+    cards = {one.pci: card_of(machine, one.pci) for one in machine}
+    by_pci = _by_pci(ledgers, cards)
+    numbers = {pci: card.index for pci, card in cards.items() if card and card.index is not None}
+    if by_pci.keys() <= numbers.keys():
+        own = next((peers for pci, peers in by_pci.items() if numbers[pci] == gpu), {})
+        return [(numbers[peer], exchange) for peer, exchange in own.items()]
+    if gpu not in scope.participants.gpus:
+        return []
+    quietest = min(by_pci.values(), key=lambda peers: sum(exchange.least for exchange in peers.values()))
+    return [(None, exchange) for exchange in quietest.values()]
+
+
+def own_ledgers(scope: Scope) -> list[Ledger]:
+    """A process samples only while it lives, so it need show no more than its own traffic."""
+    return [scope.ledger] if scope.ledger else []
+
+
+def _by_pci(ledgers: Sequence[Ledger], cards: dict[str, Gpu | None]) -> dict[str, dict[str, Exchange]]:
+    by_pci: dict[str, dict[str, Exchange]] = defaultdict(lambda: defaultdict(Exchange))
+    for copies in (copies for ledger in ledgers for copies in ledger.copies):
+        source, destination = copies.source.lower(), copies.destination.lower()
+        if (first := cards.get(source)) and (second := cards.get(destination)):
+            if second.card not in first.xgmi_peers:
+                continue
+            source, destination = first.pci, second.pci
+        if HOST not in (source, destination) and source.rpartition(".")[0] != destination.rpartition(".")[0]:
+            by_pci[source][destination].sent += copies.bytes // 1024
+            by_pci[destination][source].received += copies.bytes // 1024
+    return by_pci
+
+
+def pcie_kilobytes(scope: Scope, gpu: int | None) -> int:
+    """What the ledger says went between this GPU and the host, or a peer that it has no link to."""
+    machine = scope.run.record.gpus if scope.run.record else []
+    total = 0
+    for copies in scope.ledger.copies if scope.ledger else ():
+        ends = [card_of(machine, place) for place in (copies.source, copies.destination)]
+        for here, there in (ends, ends[::-1]):
+            if here and here.index == gpu and not (there and there.card in (here.card, *here.xgmi_peers)):
+                total += copies.bytes // 1024
+    return total
+
+
+def by_driver(run: Run, metric: str, gpu: int | None) -> int | None:
+    """The KB that `amd-smi` counted, where it was asked before and after the launch."""
+    if not run.record or metric not in XGMI_TOTALS:
+        return None
+    pci, way = _pci(run, gpu), metric.removeprefix("xgmi.")
+    before, after = (run.record.driver_xgmi.get(when, {}).get(pci, {}).get(way) for when in ("before", "after"))
+    return None if before is None or after is None or after < before else after - before
+
+
+def driver_readings(run: Run, metric: str, gpu: int | None, peer: int | None) -> tuple[int, int] | None:
+    """The total of one link, before and after the launch."""
+    if not run.record or peer is None:
+        return None
+    links = (run.record.driver_links.get(when, {}).get(_pci(run, gpu), {}) for when in ("before", "after"))
+    before, after = (own.get(_pci(run, peer), {}).get(metric.removeprefix("xgmi.")) for own in links)
+    return None if before is None or after is None or after < before else (before, after)
+
+
+def drivers_word(run: Run, metric: str, gpu: int | None) -> str:
+    """Who is at fault for a flat XGMI counter, as a sentence to add."""
+    if (counted := by_driver(run, metric, gpu)) is None:
+        return ""
+    if counted > NOISE_KB:
+        return f". The driver counted {number(counted, 'KB')} meanwhile, so the profiler lost it"
+    return ". The driver counted no traffic either, so the profiler is not at fault"
+
+
+def _pci(run: Run, gpu: int | None) -> str:
+    return next((card.pci for card in run.record.gpus if card.index == gpu), "") if run.record else ""

@@ -1,0 +1,53 @@
+"""What kind of file the user's program is, and which processes it starts."""
+
+from __future__ import annotations
+
+import struct
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import psutil
+
+from harness.artifacts.record import Child
+
+MOST_CHILDREN = 1000
+
+_PT_INTERP = 3
+
+
+def kind_of(program: Path) -> Literal["binary", "script", "static"]:
+    with suppress(OSError, struct.error), program.open("rb") as file:  # a program need not be readable
+        header = file.read(64)
+        if header.startswith(b"#!"):
+            return "script"
+        offset, size, count = struct.unpack_from("<32xQ14xHH", header)
+        file.seek(offset)
+        if all(struct.unpack_from("<I", file.read(size))[0] != _PT_INTERP for _ in range(count)):
+            return "static"
+    return "binary"
+
+
+class Family:
+    """The processes below the launcher. The profiler says nothing of those that it does not record."""
+
+    def __init__(self) -> None:
+        self._seen: dict[int, Child] = {}
+        self._first_seen: dict[int, float] = {}
+
+    @property
+    def children(self) -> list[Child]:
+        """Without the profiler's own helpers."""
+        return [child for child in self._seen.values() if not child.program.startswith("rocprof-sys-")]
+
+    def look(self, launcher: psutil.Process) -> None:
+        with suppress(psutil.Error):
+            for process in launcher.children(recursive=True):
+                if process.pid in self._seen or len(self._seen) < MOST_CHILDREN:
+                    self._note(process)
+
+    def _note(self, process: psutil.Process) -> None:
+        with suppress(psutil.Error):
+            seconds = time.monotonic() - self._first_seen.setdefault(process.pid, time.monotonic())
+            self._seen[process.pid] = Child(process.pid, process.ppid(), process.name(), round(seconds, 3) or 0.001)

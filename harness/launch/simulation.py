@@ -1,0 +1,47 @@
+"""Asks `harness.simulate`, as a process, for a machine to launch on. Nothing that launches or checks imports it."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness.errors import HarnessError, UsageError
+from harness.launch import process
+from harness.launch.folders import cache_folder
+from harness.launch.machine import Machine
+from harness.launch.options import LaunchOptions
+
+
+@contextmanager
+def machine_root(options: LaunchOptions) -> Iterator[Path]:
+    """`/`, or for as long as it is needed the root of a simulated machine."""
+    wishes = {"gpus": options.simulate_gpus, "machine": options.simulate_machine, "inject": options.inject}
+    flags = [f"--{name}={value}" for name, value in wishes.items() if value is not None]
+    if not options.simulate:
+        if flags:
+            raise UsageError("--simulate-gpus, --simulate-machine and --inject need --simulate")
+        yield Path("/")
+        return
+    # Not in /tmp, which may forbid programs and which other nodes cannot see.
+    with tempfile.TemporaryDirectory(dir=cache_folder("machines"), ignore_cleanup_errors=True) as root:
+        _ask("__main__", [root, *flags], "making the simulated machine")
+        yield Path(root)
+
+
+def virtual_gpus(machine: Machine, env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that put this machine's GPUs under a real profiler. The library must have been built."""
+    arguments = [str(machine.root), *(node.pci for node in machine.visible)]
+    variables: dict[str, str] = json.loads(_ask("virtual_gpus", arguments, "making the virtual GPUs", env))
+    return variables
+
+
+def _ask(module: str, arguments: list[str], task: str, env: Mapping[str, str] | None = None) -> str:
+    try:
+        return process.ask([*process.python_main(f"harness.simulate.{module}"), *arguments], timeout=120, env=env)
+    except process.Unanswered as error:
+        if error.status == UsageError.exit_code:
+            raise UsageError(error.last_line) from error
+        raise HarnessError(f"{task} {error}") from error

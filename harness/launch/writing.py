@@ -1,0 +1,46 @@
+"""Tells a profiler that is writing its files after SIGINT from one that hangs, or a program that goes on."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from harness.artifacts.log import FILE_NAME as LOG
+from harness.artifacts.log import read_log
+from harness.launch.process import GRACE
+
+STALL = 20
+"""Seconds without CPU time or a write, after which a profiler that has begun to finalize is taken to hang."""
+
+
+class Writing:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._finalizing = False
+        self._state: tuple[float, float] = (0, 0)
+        self._changed = 0.0
+
+    def __call__(self, processes: set[psutil.Process]) -> bool:
+        last_write = self._last_write()
+        self._finalizing = self._finalizing or any(
+            "Finalizing rocprof-sys" in line for line in read_log(self._folder / LOG)
+        )
+        if not self._finalizing:
+            return time.time() - last_write < GRACE / 2
+        if (state := (last_write, sum(map(_cpu_seconds, processes)) // 1)) != self._state:
+            self._state, self._changed = state, time.monotonic()
+        return time.monotonic() - self._changed < STALL
+
+    def _last_write(self) -> float:
+        with suppress(OSError):  # a file may be renamed meanwhile
+            return max((file.stat().st_mtime for file in self._folder.rglob("*") if file.name != LOG), default=0)
+        return time.time()
+
+
+def _cpu_seconds(process: psutil.Process) -> float:
+    with suppress(psutil.Error):
+        return sum(process.cpu_times()[:2])
+    return 0

@@ -1,0 +1,1 @@
+"""All that is known of the profiler: its versions, defects, settings, tools and file formats."""

@@ -1,0 +1,185 @@
+"""The profiler's known defects. `python -m harness.profiler.defects` prints their page of the manual."""
+
+from dataclasses import dataclass
+
+from harness.profiler.versions import older
+
+
+@dataclass(frozen=True, kw_only=True)
+class Defect:
+    id: str
+    summary: str
+    evidence: str
+    since: str | None = None
+    fixed: str | None = None
+    """The first version that is known not to have it."""
+    tool: str = "rocprof-sys"
+    workaround: str | None = None
+
+    def affects(self, tool: str, version: str) -> bool:
+        too_early = self.since and older(version, self.since)
+        mended = self.fixed and not older(version, self.fixed)
+        return tool == self.tool and not too_early and not mended
+
+    @property
+    def versions(self) -> str:
+        if self.since and self.fixed:
+            return f"{self.tool} from {self.since}, fixed in {self.fixed}"
+        if self.fixed:
+            return f"{self.tool} before {self.fixed}"
+        return f"{self.tool} from {self.since}" if self.since else self.tool
+
+
+_USE_LEGACY = "ROCPROFSYS_TRACE_LEGACY=ON avoids it, and the database is right"
+
+_ROWS = (
+    Defect(
+        id="threads-on-one-track",
+        since="1.4",
+        summary="a cached trace puts all threads on one track, so overlapping regions get wrong ends and depths",
+        evidence="Seen with 1.4.0. `perfetto_processor.cpp` writes each region to the track of the finishing thread",
+        workaround=_USE_LEGACY,
+    ),
+    Defect(
+        id="memory-use-scaled",
+        since="1.4",
+        summary="a cached trace shows a millionth of a GPU's memory use",
+        evidence="Seen with 1.4.0. `amd_smi.cpp:703` and `perfetto_processor.cpp:1059` both turn bytes into MB",
+        workaround=_USE_LEGACY,
+    ),
+    Defect(
+        id="xgmi-labelled-bytes",
+        since="1.4",
+        summary="a cached trace labels XGMI data as bytes, though the numbers are KB",
+        evidence="Seen with 1.4.0: the database has the same numbers, labelled KB, as the driver gives them",
+        workaround=_USE_LEGACY,
+    ),
+    Defect(
+        id="recursion-stored-once",
+        since="1.2.1",
+        summary="the database and a cached trace keep one of a region that is nested in itself",
+        evidence="Seen with 1.4.0. `category_region.hpp:93` keeps one start time for each name",
+        workaround="the legacy trace has them all",
+    ),
+    Defect(
+        id="identical-gpus-lose-counters",
+        since="1.2.1",
+        summary="of several GPUs of one model, the database keeps the hardware counters of the first alone",
+        evidence="Seen with 1.4.0. `rocpd_processor.cpp:345` looks a GPU up by the id of its model",
+        workaround="the trace has them all; or use one GPU, with --gpus 0",
+    ),
+    Defect(
+        id="counter-fraction-dropped",
+        since="1.2.1",
+        summary="the database drops the fraction of a hardware counter's value",
+        evidence="Read in the source of 1.4.0: `counters.cpp:124` holds the value in an integer",
+    ),
+    Defect(
+        id="mpi-extra-end",
+        summary="the legacy trace of an MPI rank ends its main region twice",
+        evidence="Seen with 1.4.0 and Open MPI",
+    ),
+    Defect(
+        id="children-unrecorded",
+        summary="a child process is recorded only if it is a new program that starts HIP",
+        evidence="Seen with 1.4.0. `fork_gotcha.cpp` ends profiling in the child, and takes itself out of `LD_PRELOAD`",
+        workaround="launch the child's program itself",
+    ),
+    Defect(
+        id="regions-left-open",
+        fixed="1.7",
+        summary="a region that is running when tracing stops never ends in the trace",
+        evidence="Seen with 1.4.0, under `ROCPROFSYS_TRACE_DURATION` and with a detached thread. 1.7's changelog",
+    ),
+    Defect(
+        id="gpu-range-excludes-end",
+        summary="a range in ROCPROFSYS_SAMPLING_GPUS leaves out its last GPU",
+        evidence="Seen with 1.4.0: `0-3` samples three GPUs. `amd_smi.cpp:1198`",
+        workaround="list the GPUs, as in 0,1,2,3",
+    ),
+    Defect(
+        id="output-path-rewritten",
+        summary="the output path loses every character that is not ASCII",
+        evidence="Seen with 1.4.0. A launch gives the profiler a link with a plain name, so no check meets it",
+    ),
+    Defect(
+        id="cached-merge-broken",
+        since="1.4",
+        fixed="1.5",
+        summary="the ranks' cached traces are not merged rightly",
+        evidence="The profiler's changelog",
+        workaround="open each rank's own trace",
+    ),
+    Defect(
+        id="database-lacks-xgmi-links",
+        since="1.5",
+        fixed="1.9",
+        summary="the database has no XGMI data for single links",
+        evidence="The changelog of 1.9. The version that brought it is not known; 1.4.0 was seen to be right",
+        workaround="check the trace alone",
+    ),
+    Defect(
+        id="database-lacks-regions",
+        fixed="1.2.1",
+        summary="the database has no host, MPI, OpenMP or VA-API regions",
+        evidence="The changelog of 1.2.1, and public databases from a W7800 and an MI308X",
+    ),
+    Defect(
+        id="database-lacks-counters",
+        fixed="1.2.1",
+        summary="the database has no hardware counters",
+        evidence="The changelog of 1.2.1",
+    ),
+    Defect(
+        id="database-lacks-busy",
+        fixed="1.2.0",
+        summary="the database lacks the GFX and UMC load",
+        evidence="A public database from a W7800, written by a build between 1.1 and 1.2",
+    ),
+    Defect(
+        id="copy-agents-equal",
+        fixed="1.4",
+        summary="the database names one agent as both ends of every copy",
+        evidence="Public databases from a W7800 and an MI308X, written before 1.2; 1.4.0 was seen to be right",
+    ),
+    Defect(
+        id="python-database-crash",
+        since="1.2.0",
+        fixed="1.3",
+        summary="rocprof-sys-python crashes when it is asked for a database",
+        evidence="The changelog of 1.3. No built-in rule set uses that tool",
+    ),
+    Defect(
+        id="roctx-range-split",
+        since="1.1",
+        fixed="1.1.1",
+        summary="a ROCTx range shows as two events",
+        evidence="The changelog of 1.1.1. No built-in rule set counts ranges",
+    ),
+    Defect(
+        id="stray-byte",
+        tool="omnitrace",
+        summary="the trace has a zero byte between two packets, for which Perfetto may reject it",
+        evidence="Two public traces of omnitrace 1.11.2",
+    ),
+    Defect(
+        id="sample-before-zero",
+        tool="rocprofv3",
+        summary="some counter samples have a time below zero, and Perfetto drops them",
+        evidence="Public traces",
+    ),
+)
+DEFECTS = {defect.id: defect for defect in _ROWS}
+
+
+def table() -> str:
+    """The rows as Markdown."""
+    lines = ["| Id | Versions | What goes wrong | Evidence |", "|---|---|---|---|"]
+    for defect in _ROWS:
+        summary = defect.summary[0].upper() + defect.summary[1:]
+        lines.append(f"| `{defect.id}` | {defect.versions} | {summary} | {defect.evidence} |")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(table())

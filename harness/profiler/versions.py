@@ -1,0 +1,77 @@
+"""The releases of rocprofiler-systems, and what each one can do. Only 1.4.0 has been run."""
+
+import re
+from dataclasses import dataclass
+from itertools import zip_longest
+
+ASSUMED_VERSION = "1.4.0"
+"""Stands in where neither the launcher nor the files give a version."""
+
+
+@dataclass(frozen=True)
+class Release:
+    """A feature is a capability that rules can require, a setting's name, or a habit of the profiler."""
+
+    version: str
+    rocm: str
+    brings: tuple[str, ...] = ()
+    drops: tuple[str, ...] = ()
+
+
+RELEASES = (
+    Release("1.0", "6.4", brings=("legacy_trace",)),
+    Release("1.1", "7.0", brings=("ROCPROFSYS_AMD_SMI_METRICS", "vcn_activity", "jpeg_activity", "busy_by_engine")),
+    Release("1.2.0", "7.1", brings=("rocpd", "ROCPROFSYS_USE_ROCPD")),
+    Release("1.2.1", "7.1.1"),
+    Release("1.3", "7.2", brings=("ROCPROFSYS_PERFETTO_FLUSH_PERIOD_MS",)),
+    Release("1.4", "7.11", brings=("xgmi", "pcie", "cached_trace", "ROCPROFSYS_TRACE_LEGACY")),
+    Release("1.5", "7.12", brings=("sdma_usage", "later_labels", "omits_unsupported_metrics")),
+    Release("1.6", "7.13", brings=("legacy_omits_zeros",)),
+    Release("1.7", "7.14", brings=("gfx_clock", "mem_clock")),
+    Release("1.8", "10.0"),
+    Release("1.9", "10.1", brings=("rocpd_by_default", "pftrace_extension", "samples_visible_gpus_only")),
+    Release("1.10", "10.2", drops=("legacy_trace", "ROCPROFSYS_TRACE_LEGACY")),
+)
+
+CAPABILITIES = {
+    "xgmi": "XGMI",
+    "pcie": "PCIe",
+    "rocpd": "the database",
+    "perfetto": "the trace",
+    "sdma_usage": "SDMA usage",
+    "hardware_counters": "hardware counters",
+    "vcn_activity": "VCN activity",
+    "jpeg_activity": "JPEG activity",
+    "gfx_clock": "the GFX clock",
+    "mem_clock": "the memory clock",
+}
+"""Those that a run's own record can decide, each with its name in a sentence."""
+
+
+def older(version: str, than: str) -> bool:
+    """1.9 is older than 1.10, and 1.4 is the same as 1.4.0."""
+    left, right = ([int(part) for part in re.findall(r"\d+", text)] for text in (version, than))
+    return next((ours < theirs for ours, theirs in zip_longest(left, right, fillvalue=0) if ours != theirs), False)
+
+
+def first_with(feature: str) -> Release:
+    """Whatever the table does not name has been there from the start."""
+    return next((release for release in RELEASES if feature in release.brings), RELEASES[0])
+
+
+def has(version: str, feature: str) -> bool:
+    if any(feature in release.drops and not older(version, release.version) for release in RELEASES):
+        return False
+    first = first_with(feature)
+    return first is RELEASES[0] or not older(version, first.version)
+
+
+def missing_capabilities(version: str) -> dict[str, str]:
+    """What this version cannot record, each with the release that can."""
+    missing = {}
+    for capability, title in CAPABILITIES.items():
+        if not has(version, capability):
+            first = first_with(capability)
+            needed = f"that needs version {first.version}, in ROCm {first.rocm} or later"
+            missing[capability] = f"rocprof-sys {version} lacks {title}; {needed}"
+    return missing

@@ -1,0 +1,34 @@
+"""Programs that only start another. The profiler records them, or nothing, in the other's place."""
+
+import re
+from pathlib import PurePath
+
+_PARENTS = re.compile(r"timeout|time|xargs|make|strace|flock|watch|mpirun.*|mpiexec.*|orterun|prterun|srun")
+_LEAVE_NO_FILES = re.compile(r"(ba|da|z|k|c|tc)?sh|env|taskset|numactl|nice|ionice|chrt|nohup|setsid|stdbuf|setarch")
+_INTERPRETERS = re.compile(r"(python|pypy|perl|ruby|node|julia)[\d.]*|Rscript")
+
+
+def is_wrapper(program: str) -> bool:
+    return bool(_PARENTS.fullmatch(PurePath(program).name)) or leaves_no_files(program)
+
+
+def leaves_no_files(program: str) -> bool:
+    """It becomes the other program, or ends by `_exit()`, so the profiler never gets to write."""
+    return bool(_LEAVE_NO_FILES.fullmatch(PurePath(program).name))
+
+
+def is_interpreter(program: str) -> bool:
+    return bool(_INTERPRETERS.fullmatch(PurePath(program).name))
+
+
+def how_to_launch(wrapper: str) -> str:
+    name = PurePath(wrapper).name
+    if name.startswith(("mpi", "orterun", "prterun", "srun")):
+        return f"give `{name}` and its flags to --mpi, and put the program alone after the --"
+    if name == "timeout":
+        return "put the program itself after the --, and use --timeout for the time limit"
+    if name == "env":
+        return "put the program itself after the --, and use --env for its variables"
+    if is_wrapper(name) and not name.endswith("sh"):
+        return f"put the program itself after the --, and `{name}` in front of `validate`"
+    return "put the program itself after the --, with --env for the variables that it needs"
