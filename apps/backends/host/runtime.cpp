@@ -6,8 +6,8 @@
 #include <map>
 #include <mutex>
 
-#include "call_log.hpp"
 #include "machine.hpp"
+#include "tracing.hpp"
 
 using namespace host;
 
@@ -21,8 +21,8 @@ struct ihipEvent_t {
     Nanoseconds time;
 };
 
-#define ARG(name) Argument(#name, name)
-#define TRACE(...) Call call(__func__, {__VA_ARGS__})
+#define ARG(name) argument(#name, name)
+#define TRACE(...) TracedCall call(__func__, {__VA_ARGS__})
 #define REQUIRE(condition, error) \
     if (!(condition)) return last_error = error
 
@@ -48,7 +48,7 @@ thread_local int current = 0;
 thread_local hipError_t last_error = hipSuccess;
 
 bool exists(int device) { return device >= 0 && device < static_cast<int>(devices.size()); }
-const char* place(int device) { return device == HOST ? "host" : devices[device].pci.c_str(); }
+const char* place(int device) { return device == HOST ? HOST_PLACE : devices[device].pci.c_str(); }
 int wave_size(int device) { return devices[device].is_rdna() ? 32 : 64; }
 size_t access_index(int device, int peer) { return device * devices.size() + peer; }
 
@@ -68,28 +68,26 @@ Extent extent_of(const void* pointer) {
     return address < end ? Extent{found->second.device, end - address} : Extent{HOST, 0};
 }
 
-hipError_t allocate(const Call& call, void** pointer, size_t bytes, int device) {
+hipError_t allocate(const TracedCall& call, void** pointer, size_t bytes, int device) {
     REQUIRE(exists(current), hipErrorNoDevice);
     std::lock_guard<std::mutex> lock(mutex);
     REQUIRE(bytes <= DEVICE_BYTES - (device == HOST ? 0 : used_bytes[device]), hipErrorOutOfMemory);
     REQUIRE(posix_memalign(pointer, 256, bytes) == 0, hipErrorOutOfMemory);
     allocations[reinterpret_cast<uintptr_t>(*pointer)] = {device, bytes};
-    if (device == HOST) return hipSuccess;
-    used_bytes[device] += bytes;
-    log("allocate", call.so_far(), R"("gpu":"%s","bytes":%zu)", place(device), bytes);
+    if (device != HOST) used_bytes[device] += bytes;
+    for (Observer* observer : observers()) observer->allocate({call.so_far(), place(device), *pointer, bytes});
     return hipSuccess;
 }
 
-hipError_t release(const Call& call, void* pointer, bool on_host) {
+hipError_t release(const TracedCall& call, void* pointer, bool on_host) {
     std::lock_guard<std::mutex> lock(mutex);
     auto found = allocations.find(reinterpret_cast<uintptr_t>(pointer));
     REQUIRE(found != allocations.end() && (found->second.device == HOST) == on_host, hipErrorInvalidValue);
     auto [device, bytes] = found->second;
     allocations.erase(found);
+    if (!on_host) used_bytes[device] -= bytes;
+    for (Observer* observer : observers()) observer->release({call.so_far(), place(device), pointer, bytes});
     std::free(pointer);
-    if (on_host) return hipSuccess;
-    used_bytes[device] -= bytes;
-    log("allocate", call.so_far(), R"("gpu":"%s","bytes":-%zu)", place(device), bytes);
     return hipSuccess;
 }
 
@@ -117,8 +115,8 @@ hipError_t copy(void* to, const void* from, size_t bytes, hipStream_t stream) {
     Nanoseconds began = now();
     std::memcpy(to, from, bytes);
     if (destination.device == HOST) corrupt_if_asked(to, bytes);
-    log("copy", occupy(stream, began, bytes), R"("tid":%ld,"source":"%s","destination":"%s","bytes":%zu)", thread_id(),
-        place(source.device), place(destination.device), bytes);
+    Transfer transfer{occupy(stream, began, bytes), place(source.device), place(destination.device), bytes};
+    for (Observer* observer : observers()) observer->copy(transfer, from, to);
     return hipSuccess;
 }
 
@@ -131,8 +129,9 @@ void for_each_index(dim3& index, dim3 size, Visit visit) {
 
 hipError_t hipLaunchKernel(Kernel kernel, dim3 numBlocks, dim3 dimBlocks, hipStream_t stream,
                            std::initializer_list<Access> accesses) {
-    TRACE({"function_address", kernel.name}, ARG(numBlocks), ARG(dimBlocks), {"args", kernel.closure},
-          {"sharedMemBytes", 0}, ARG(stream));
+    const void *function_address = kernel.name, *args = kernel.closure;
+    size_t sharedMemBytes = 0;
+    TRACE(ARG(function_address), ARG(numBlocks), ARG(dimBlocks), ARG(args), ARG(sharedMemBytes), ARG(stream));
     size_t threads = size_t{dimBlocks.x} * dimBlocks.y * dimBlocks.z, remote_bytes = 0;
     REQUIRE(stream && stream->device == current, hipErrorInvalidHandle);
     REQUIRE(threads && threads <= MAX_BLOCK_THREADS && numBlocks.x && numBlocks.y && numBlocks.z,
@@ -149,13 +148,17 @@ hipError_t hipLaunchKernel(Kernel kernel, dim3 numBlocks, dim3 dimBlocks, hipStr
                    [&] { for_each_index(threadIdx, blockDim, [&] { kernel.run_thread(kernel.closure); }); });
 
     Interval when = occupy(stream, began, remote_bytes, least_kernel_nanoseconds);
-    log("kernel", when, R"("name":"%.*s","tid":%ld,"gpu":"%s","grid":[%u,%u,%u],"workgroup":[%u,%u,%u])",
-        static_cast<int>(std::strcspn(kernel.name, "<")), kernel.name, thread_id(), place(current),
-        gridDim.x * blockDim.x, gridDim.y * blockDim.y, gridDim.z * blockDim.z, blockDim.x, blockDim.y, blockDim.z);
-    for (const Access& access : accesses)
-        if (auto [device, bytes] = extent_of(access.pointer); bytes && device != current)
-            log("traffic", when, R"("source":"%s","destination":"%s","bytes":%zu)",
-                place(access.writes ? current : device), place(access.writes ? device : current), bytes);
+    std::string name(kernel.name, std::strcspn(kernel.name, "<"));
+    Size workgroup{blockDim.x, blockDim.y, blockDim.z};
+    Size grid{gridDim.x * blockDim.x, gridDim.y * blockDim.y, gridDim.z * blockDim.z};
+    for (Observer* observer : observers()) observer->dispatch({when, name, place(current), grid, workgroup});
+    for (const Access& access : accesses) {
+        auto [device, bytes] = extent_of(access.pointer);
+        if (!bytes || device == current) continue;
+        Transfer traffic{when, place(device), place(current), bytes};
+        if (access.writes) std::swap(traffic.source, traffic.destination);
+        for (Observer* observer : observers()) observer->traffic(traffic);
+    }
     return hipSuccess;
 }
 
@@ -173,7 +176,7 @@ hipError_t hipGetLastError() {
 }
 
 const char* hipGetErrorString(hipError_t hipError) {
-    TRACE({"hipError", static_cast<int>(hipError)});
+    TRACE(ARG(hipError));
     switch (hipError) {
         case hipSuccess: return "no error";
         case hipErrorInvalidValue: return "invalid argument";
@@ -190,7 +193,7 @@ const char* hipGetErrorString(hipError_t hipError) {
 }
 
 hipError_t hipGetDeviceCount(int* count) {
-    TRACE({"count", devices.size()});
+    TRACE(ARG(count));
     *count = static_cast<int>(devices.size());
     REQUIRE(*count > 0, hipErrorNoDevice);
     return hipSuccess;
@@ -301,8 +304,7 @@ hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags) {
 hipError_t hipStreamSynchronize(hipStream_t stream) {
     TRACE(ARG(stream));
     REQUIRE(stream, hipErrorInvalidHandle);
-    timespec until{stream->busy_until / 1'000'000'000, stream->busy_until % 1'000'000'000};
-    while (now() < stream->busy_until) clock_nanosleep(CLOCK_BOOTTIME, TIMER_ABSTIME, &until, nullptr);
+    wait_until(stream->busy_until);
     return hipSuccess;
 }
 
