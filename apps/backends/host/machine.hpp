@@ -1,8 +1,10 @@
 // The virtual GPUs that this process can see.
 #pragma once
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <string>
 #include <vector>
 
@@ -37,11 +39,13 @@ inline std::vector<Device> installed_devices() {
     for (const std::string& entry : split(text, ';')) {
         char pci[32], architecture[32];
         int hive, length = 0;
-        std::sscanf(entry.c_str(), "%31[0-9a-fA-F:.],%31[0-9a-z],%d%n", pci, architecture, &hive, &length);
+        std::sscanf(entry.c_str(), "%31[0-9a-fA-F:.-],%31[0-9a-z],%d%n", pci, architecture, &hive, &length);
         if (length == 0 || entry[length]) {
             std::fprintf(stderr, "Error: HARNESS_HOST_DEVICES wants PCI,ARCH,HIVE, not '%s'\n", entry.c_str());
             std::exit(2);
         }
+        // rocprof-sys-run takes every variable for a list joined by colons and drops its repeats, so dashes do as well.
+        std::replace(pci, pci + std::strlen(pci), '-', ':');
         devices.push_back({pci, architecture, hive});
     }
     return devices;
