@@ -1,4 +1,4 @@
-"""Builds workloads with CMake, once for each set of sources, compiler, flags and architectures."""
+"""Builds workloads and the library of virtual GPUs, once for each set of sources, compiler, flags and targets."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from harness.errors import HarnessError
@@ -23,6 +24,14 @@ _FLAGS = (
     *("CXX", "CXXFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE", "CMAKE_BUILD_TYPE"),
     *("ROCM_PATH", "HIP_PATH", "HIPCC_COMPILE_FLAGS_APPEND", "HIPCC_LINK_FLAGS_APPEND"),
 )
+_VIRTUAL_GPUS = "the library of virtual GPUs"
+_ROCM_HEADERS = {
+    "rocprofiler-sdk/version.h": "rocprofiler-sdk",
+    "rocprofiler-sdk/cxx/enum_string.hpp": "rocprofiler-sdk",
+    "amd_smi/amdsmi.h": "AMD SMI",
+    "hip/hip_version.h": "HIP",
+    "hsa/hsa.h": "HSA",
+}
 
 
 @dataclass(frozen=True)
@@ -61,8 +70,29 @@ def build(workloads: Sequence[str], target: Target, say: Callable[[str], None]) 
         # The lock only spares doubled work. The rename is what makes the cache safe.
         with locked(cache / ".lock"):
             if wanted := missing():
-                _build_and_publish(wanted, target, cache)
+                _build_and_publish(wanted, cache, partial(_compile, list(wanted), target))
     return [programs[name] for name in workloads]
+
+
+def build_virtual_gpus(say: Callable[[str], None]) -> Path:
+    """The library that stands for rocprofiler-sdk and AMD SMI under the real profiler, from the cache."""
+    rocm = Path(os.environ.get("ROCM_PATH") or "/opt/rocm").absolute()
+    headers = {rocm / "include" / header: part for header, part in _ROCM_HEADERS.items()}
+    if absent := [header for header in headers if not header.is_file()]:
+        parts = ", ".join(dict.fromkeys(headers[header] for header in absent))
+        raise HarnessError(
+            f"{_VIRTUAL_GPUS} needs ROCm's headers, and {rocm} lacks those of {parts} (there is no {absent[0]}); "
+            "set ROCM_PATH to the ROCm that the profiler was built with"
+        )
+    cache = cache_folder("builds")
+    key = _key(None, HOST, [header.read_bytes() for header in headers])
+    library = cache / f"virtual_gpus-{key}" / "libvirtual_gpus.so"
+    if not library.exists():
+        say(f"building {_VIRTUAL_GPUS}")
+        with locked(cache / ".lock"):
+            if not library.exists():
+                _build_and_publish({"virtual_gpus": library}, cache, partial(_compile_virtual_gpus, rocm))
+    return library
 
 
 def find_hipcc() -> Path | None:
@@ -77,7 +107,7 @@ def _title(workloads: Sequence[str], target: Target) -> str:
     return f"{what} for {', '.join(target.archs) or target.backend}"
 
 
-def _key(workload: str, target: Target) -> str:
+def _key(workload: str | None, target: Target, headers: Sequence[bytes] = ()) -> str:
     apps = shipped("apps")
     others = {folder for name, folder in projects().items() if name != workload}
     digest = hashlib.sha256()
@@ -88,40 +118,51 @@ def _key(workload: str, target: Target) -> str:
     compiler = shutil.which(host_compiler) if target == HOST else find_hipcc()
     identity = compiler and (os.path.realpath(compiler), Path(compiler).stat().st_size, Path(compiler).stat().st_mtime)
     flags = [os.environ.get(name) for name in _FLAGS]
-    digest.update(repr((target, identity, flags, platform.machine(), platform.libc_ver())).encode())
+    digest.update(repr((target, identity, flags, headers, platform.machine(), platform.libc_ver())).encode())
     return digest.hexdigest()[:16]
 
 
-def _build_and_publish(programs: Mapping[str, Path], target: Target, cache: Path) -> None:
+def _build_and_publish(products: Mapping[str, Path], cache: Path, compile_in: Callable[[Path], None]) -> None:
+    """Each product is built in the folder of its name, at the top of the build tree."""
     with tempfile.TemporaryDirectory(dir=cache, prefix=".building-", ignore_cleanup_errors=True) as scratch:
         tree = Path(scratch, "tree")
-        _compile(list(programs), target, tree, Path(scratch, "build.log"))
-        for name, program in programs.items():
+        compile_in(tree)
+        for name, product in products.items():
             draft = Path(scratch, name)
             draft.mkdir()
-            (tree / name / name).rename(draft / name)
+            (tree / name / product.name).rename(draft / product.name)
             try:
-                draft.rename(program.parent)
+                draft.rename(product.parent)
             except OSError:
-                if not program.exists():  # otherwise another node was quicker
+                if not product.exists():  # otherwise another node was quicker
                     raise
 
 
-def _compile(workloads: Sequence[str], target: Target, tree: Path, log: Path) -> None:
-    cmake = _cmake()
-    configure = [cmake, "-S", str(shipped("apps")), "-B", str(tree), f"-DHARNESS_BACKEND={target.backend}"]
-    configure.append(f"-DGPU_TARGETS={';'.join(target.archs)}")
+def _compile(workloads: Sequence[str], target: Target, tree: Path) -> None:
+    options = [f"-DHARNESS_BACKEND={target.backend}", f"-DGPU_TARGETS={';'.join(target.archs)}"]
     if hipcc := find_hipcc():
-        configure.append(f"-DHARNESS_HIPCC={hipcc}")
-    jobs = min(8, len(os.sched_getaffinity(0)))
+        options.append(f"-DHARNESS_HIPCC={hipcc}")
     targets = ["all"] if len(workloads) == len(projects()) else workloads  # make takes named targets one at a time
+    hint = "--bin-dir takes programs built elsewhere"
+    _run_cmake(shipped("apps"), tree, options, targets, _title(workloads, target), hint)
+
+
+def _compile_virtual_gpus(rocm: Path, tree: Path) -> None:
+    source = shipped("apps") / "backends/virtual"
+    _run_cmake(source, tree, [f"-DROCM_PATH={rocm}"], ["all"], _VIRTUAL_GPUS, f"with the headers of {rocm}")
+
+
+def _run_cmake(source: Path, tree: Path, options: Sequence[str], targets: Sequence[str], title: str, hint: str) -> None:
+    cmake, log = _cmake(), tree.with_name("build.log")
+    jobs = min(8, len(os.sched_getaffinity(0)))
+    configure = [cmake, "-S", str(source), "-B", str(tree), *options]
     for command in (configure, [cmake, "--build", str(tree), "--parallel", str(jobs), "--target", *targets]):
         log.write_bytes(b"")
         ending = process.run(command, log, timeout=_TIME_LIMIT, grace=0)
         if not process.succeeded(ending):
             raise HarnessError(
-                f"building {_title(workloads, target)} failed: cmake {process.describe(ending)} "
-                f"(--bin-dir takes programs built elsewhere). Its last lines:\n{process.last_lines(log, 25)}"
+                f"building {title} failed: cmake {process.describe(ending)} ({hint}). "
+                f"Its last lines:\n{process.last_lines(log, 25)}"
             )
 
 

@@ -1,0 +1,150 @@
+#include "driver.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <fstream>
+#include <iomanip>
+#include <random>
+#include <utility>
+
+namespace virtual_gpus {
+namespace {
+
+constexpr double KB = 1024, MB = 1e6, SECOND = 1e9;
+
+// Ranks on several nodes share the folder, so a process id would not do.
+std::string new_totals_file() {
+    std::random_device random;
+    return machine().text("xgmi_totals") + "/" + std::to_string(random()) + "-" + std::to_string(random());
+}
+
+// Each file is one JSON object of names and whole numbers.
+std::map<std::string, uint64_t> read_totals_files() {
+    std::map<std::string, uint64_t> sums;
+    std::error_code absent;
+    for (const auto& entry : std::filesystem::directory_iterator(machine().text("xgmi_totals"), absent)) {
+        if (entry.path().extension() != ".json") continue;
+        std::ifstream file(entry.path());
+        char punctuation;
+        std::string name;
+        for (uint64_t kb; file >> punctuation >> std::quoted(name) >> punctuation >> kb;) sums[name] += kb;
+    }
+    return sums;
+}
+
+}  // namespace
+
+void Total::add(host::Interval when, double amount) {
+    under_way_.insert({when.end, {when.start, amount}});
+    in_the_end_ += amount;
+    at(host::now());  // so that nothing piles up where nobody polls
+}
+
+double Total::at(host::Nanoseconds time) {
+    while (!under_way_.empty() && under_way_.begin()->first <= time) {
+        finished_ += under_way_.begin()->second.second;
+        under_way_.erase(under_way_.begin());
+    }
+    double sum = finished_;
+    for (const auto& [end, rest] : under_way_) {
+        auto [start, amount] = rest;
+        if (start < time) sum += amount * static_cast<double>(time - start) / static_cast<double>(end - start);
+    }
+    return sum;
+}
+
+Driver::Driver() : process_(getpid()), saved_as_(new_totals_file()), earlier_kb_(read_totals_files()) {}
+
+void Driver::run_kernel(const Gpu& gpu, host::Interval when) {
+    std::lock_guard<std::mutex> lock(mutex_);
+    cards_[gpu.card].computing.add(when, when.end - when.start);
+}
+
+void Driver::move(const host::Transfer& transfer) {
+    const Gpu *source = machine().gpu_at(transfer.source), *destination = machine().gpu_at(transfer.destination);
+    const host::Interval when = transfer.when;
+    std::lock_guard<std::mutex> lock(mutex_);
+    if (source && destination && source->card == destination->card) {
+        cards_[source->card].moving.add(when, when.end - when.start);
+        return;
+    }
+    bool by_xgmi = source && destination && machine().number("hive") != 0;
+    for (const Gpu* end : {source, destination}) {
+        if (!end) continue;
+        cards_[end->card].moving.add(when, when.end - when.start);
+        if (!by_xgmi) cards_[end->card].pcie_bytes.add(when, transfer.bytes);
+    }
+    if (by_xgmi && machine().number("counts_xgmi")) {
+        count_xgmi(*source, "xgmi.write.", *destination, transfer);
+        count_xgmi(*destination, "xgmi.read.", *source, transfer);
+    }
+}
+
+void Driver::count_xgmi(const Gpu& gpu, const char* metric, const Gpu& peer, const host::Transfer& transfer) {
+    const std::string& link = gpu.text("link_to_card." + std::to_string(peer.card));
+    cards_[gpu.card].xgmi_bytes[metric + link].add(transfer.when, transfer.bytes);
+}
+
+void Driver::use_memory(const Gpu& gpu, double bytes) {
+    std::lock_guard<std::mutex> lock(mutex_);
+    used_bytes_[gpu.index] += bytes;
+}
+
+std::optional<uint64_t> Driver::read(const Gpu& gpu, const std::string& metric) {
+    if (!gpu.has("idle." + metric)) return std::nullopt;
+    double value = gpu.number("idle." + metric);
+    std::lock_guard<std::mutex> lock(mutex_);
+    if (gpu.has("counter." + metric)) value += earlier_kb_[gpu.text("counter." + metric)];
+    if (!gpu.number("silent")) value += above_idle(gpu, metric);
+    return static_cast<uint64_t>(std::ceil(value));  // rounded up, so that the least work shows
+}
+
+double Driver::above_idle(const Gpu& gpu, const std::string& metric) {
+    Card& card = cards_[gpu.card];
+    host::Nanoseconds time = host::now();
+    if (gpu.has("counter." + metric)) return std::floor(card.xgmi_bytes[metric].at(time) / KB);
+    if (metric == "gpu.memory") return used_bytes_[gpu.index] / MB;
+
+    Poll poll{time, card.computing.at(time), card.moving.at(time), card.pcie_bytes.at(time)};
+    if (metric == "pcie.total")
+        return poll.pcie_bytes / MB + gpu.number("idle.pcie.bandwidth") * ((time - started_) / SECOND);
+
+    // The rest are averages over the time since they were last read.
+    Poll& stored = last_polls_.try_emplace({gpu.index, metric}, Poll{started_, 0, 0, 0}).first->second;
+    Poll last = std::exchange(stored, poll);
+    double elapsed = std::max(1LL, time - last.time);
+    if (metric == "pcie.bandwidth") return (poll.pcie_bytes - last.pcie_bytes) / MB / (elapsed / SECOND);
+
+    auto rise = [&](const char* load, double nanoseconds) {
+        double at_full_load = gpu.number(load + metric), idle = gpu.number("idle." + metric);
+        return (at_full_load - idle) * std::clamp(nanoseconds / elapsed, 0.0, 1.0);
+    };
+    return rise("computing.", poll.computing - last.computing) + rise("moving.", poll.moving - last.moving);
+}
+
+void Driver::save() {
+    if (getpid() != process_) return;  // a forked child holds a stale copy of its parent's totals
+    std::lock_guard<std::mutex> lock(mutex_);
+    std::string members;
+    for (const Gpu& gpu : machine().gpus) {
+        for (const auto& [metric, bytes] : cards_[gpu.card].xgmi_bytes) {
+            if (!gpu.has("counter." + metric)) continue;
+            auto kb = static_cast<uint64_t>(bytes.in_the_end() / KB);
+            members += (members.empty() ? "\"" : ", \"") + gpu.text("counter." + metric) + "\": " + std::to_string(kb);
+        }
+    }
+    std::ofstream draft(saved_as_);
+    draft << '{' << members << '}';
+    draft.close();
+    if (!draft || std::rename(saved_as_.c_str(), (saved_as_ + ".json").c_str()) != 0) fail("cannot write " + saved_as_);
+}
+
+Driver& driver() {
+    static Driver* const only = new Driver;
+    return *only;
+}
+
+}  // namespace virtual_gpus

@@ -1,0 +1,48 @@
+// The simulated machine, as harness/simulate/virtual_gpus.py describes it in the folder HARNESS_VIRTUAL_GPUS.
+//
+// Nothing in this library is ever destroyed: the profiler calls it from its own destructors, and keeps its strings.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace virtual_gpus {
+
+[[noreturn]] void fail(const std::string& message);
+
+// A file of "name value" lines, like those of KFD's topology.
+class Properties {
+  public:
+    explicit Properties(const std::string& path);
+
+    bool has(const std::string& name) const { return values_.count(name) != 0; }
+    const std::string& text(const std::string& name) const;
+    uint64_t number(const std::string& name) const { return std::stoull(text(name)); }
+
+  private:
+    std::string path_;
+    std::map<std::string, std::string> values_;
+};
+
+// A card, or one partition of it.
+struct Gpu : Properties {
+    Gpu(const std::string& path, size_t index) : Properties(path), index(index), card(number("card")) {}
+
+    size_t index;  // in AMD SMI's order
+    size_t card;
+};
+
+struct Machine : Properties {
+    explicit Machine(const std::string& folder);
+
+    // Null for the host.
+    const Gpu* gpu_at(const std::string& place) const;
+
+    std::vector<Gpu> gpus;
+};
+
+const Machine& machine();
+
+}  // namespace virtual_gpus
