@@ -1,0 +1,109 @@
+"""Puts a simulated machine under the real profiler, through the library in `apps/backends/virtual`."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+
+from harness.errors import HarnessError, UsageError
+from harness.launch.build import build_virtual_gpus
+from harness.simulate.activity import _COPY_KERNEL, _LARGEST_KERNEL_COPY, Activity, Event
+from harness.simulate.driver import Driver, _key, link_to
+from harness.simulate.machines import Gpu
+from harness.simulate.root import Root
+from harness.simulate.sensors import Sensors
+
+FAULTS = {
+    "driver-counts-nothing": "No XGMI counter moves, and amd-smi's totals do not either",
+    "one-gpu-silent": "All readings of one GPU are frozen",
+    "power-unsupported": 'AMD SMI answers "not supported" for power',
+}
+"""What can be wrong with the machine. The profiler's own faults cannot be injected into the real one."""
+
+_TIME_TO_SETTLE = 60 * 10**9
+"""Nanoseconds."""
+
+
+def environment(
+    root: Root, inherited: Mapping[str, str], say: Callable[[str], None], visible: Collection[str] = ()
+) -> dict[str, str]:
+    """The variables to add to `inherited`, so that the real profiler sees the machine of `root`, with its fault.
+
+    `visible` has the PCI addresses of the GPUs that the workload may use, if not all. A silent GPU is the last of them.
+    """
+    if root.fault and root.fault not in FAULTS:
+        raise UsageError(f"--inject {root.fault}: under the real profiler, the faults are {', '.join(FAULTS)}")
+    library = build_virtual_gpus(say)
+    if set(":;") & set(str(library.parent)):
+        raise HarnessError(f"{library}: cannot be preloaded from a path with : or ; in it; set XDG_CACHE_HOME")
+    machine = root.machine
+    devices = (f"{gpu.pci},{machine.arch},{int(bool(machine.hive))}" for gpu in machine.nodes if gpu.ours)
+    return {
+        # A preloaded library's functions come before those of ROCm's libraries, whatever RPATH the profiler has.
+        # LD_PRELOAD cannot hold a path with a space, so the folder is given apart.
+        "LD_PRELOAD": _prepend(library.name, inherited.get("LD_PRELOAD")),
+        "LD_LIBRARY_PATH": _prepend(str(library.parent), inherited.get("LD_LIBRARY_PATH")),
+        # The profiler opens HIP's library as it starts, and warns where there is none.
+        "ROCPROFSYS_ROCTRACER_LIBAMDHIP64": str(library),
+        # The launcher would drop repeated parts of a value with colons.
+        "HARNESS_HOST_DEVICES": ";".join(devices).replace(":", "-"),
+        "HARNESS_VIRTUAL_GPUS": str(_describe(root, visible)),
+    }
+
+
+def _prepend(first: str, rest: str | None) -> str:
+    return f"{first}:{rest}" if rest else first
+
+
+def _describe(root: Root, visible: Collection[str]) -> Path:
+    """Writes the files that the library reads, and returns their folder."""
+    machine, path = root.machine, root.path.resolve()
+    folder, totals = path / "var/virtual-gpus", path / "var/xgmi"
+    folder.mkdir(parents=True, exist_ok=True)
+    totals.mkdir(exist_ok=True)
+    whole_machine = {
+        "gpus": len(machine.gpus),
+        "arch": machine.arch,
+        "product": f"Simulated {machine.product}",
+        "hive": machine.hive,
+        "topology": path / "sys/class/kfd/kfd/topology/nodes",
+        "xgmi_totals": totals,
+        "copy_kernel": _COPY_KERNEL,
+        "largest_kernel_copy": _LARGEST_KERNEL_COPY,
+        "counts_xgmi": int(root.fault != "driver-counts-nothing"),
+        "supports_power": int(root.fault != "power-unsupported"),
+    }
+    _write_properties(folder / "machine", whole_machine)
+    last_card = max((gpu.card for gpu in machine.gpus if not visible or gpu.pci in visible), default=None)
+    for index, gpu in enumerate(machine.gpus):
+        one_gpu = {
+            "pci": gpu.pci,
+            "card": gpu.card,
+            "node": machine.nodes.index(gpu) + 1,
+            "silent": int(root.fault == "one-gpu-silent" and gpu.card == last_card),
+            **{f"link_to_card.{peer.card}": link_to(gpu, peer) for peer in machine.gpus if peer.card != gpu.card},
+            **_readings(root, gpu),
+        }
+        _write_properties(folder / f"gpu{index}", one_gpu)
+    return folder
+
+
+def _readings(root: Root, gpu: Gpu) -> dict[str, object]:
+    """What the stand-in's sensors read at rest and under each full load. The library interpolates between them."""
+    since_boot = Driver(root, Counter())  # the library adds the runs that have ended
+    throughout = Event(0, _TIME_TO_SETTLE, tid=0, gpu=gpu, source=gpu, destination=gpu)
+    loads = {"idle": Activity(), "computing": Activity(kernels=[throughout]), "moving": Activity(traffic=[throughout])}
+    found: dict[str, object] = {}
+    for load, activity in loads.items():
+        for (metric, link), (first, last) in Sensors(since_boot, activity, [0, _TIME_TO_SETTLE]).read(gpu).items():
+            name = metric if link is None else f"{metric}.{link}"
+            found[f"{load}.{name}"] = first if load == "idle" else last
+            if link is not None:
+                found[f"counter.{name}"] = _key(gpu, metric, link)
+    return found
+
+
+def _write_properties(path: Path, properties: Mapping[str, object]) -> None:
+    path.write_bytes(os.fsencode("".join(f"{name} {value}\n" for name, value in properties.items())))
