@@ -9,8 +9,8 @@ from typing import Any
 
 from harness.simulate.machines import Gpu, Machine
 
-_LARGEST_KERNEL_COPY = 16 * 1024
-_COPY_KERNEL = "__amd_rocclr_copyBuffer"
+LARGEST_KERNEL_COPY = 16 * 1024
+COPY_KERNEL = "__amd_rocclr_copyBuffer"
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +70,8 @@ class Activity:
     def _carry_out(self, copy: Event) -> None:
         """HIP leaves small and same-device copies to a kernel of its own."""
         gpu = copy.source or copy.destination
-        if gpu and (copy.source == copy.destination or copy.bytes <= _LARGEST_KERNEL_COPY):
-            self.kernels.append(replace(copy, name=_COPY_KERNEL, gpu=gpu, grid=(512, 1, 1), workgroup=(512, 1, 1)))
+        if gpu and (copy.source == copy.destination or copy.bytes <= LARGEST_KERNEL_COPY):
+            self.kernels.append(replace(copy, name=COPY_KERNEL, gpu=gpu, grid=(512, 1, 1), workgroup=(512, 1, 1)))
         elif gpu:
             self.copies.append(copy)
 

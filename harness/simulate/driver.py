@@ -34,7 +34,7 @@ class Driver:
         return cls(root, moved)
 
     def total(self, gpu: Gpu, metric: str, link: int) -> int:
-        key = _key(gpu, metric, link)
+        key = counter_key(gpu, metric, link)
         since_boot = 700_000_000 + zlib.crc32(key.encode()) % 200_000_000
         return since_boot + self.moved[key] if link and self.root.machine.hive else 0
 
@@ -42,8 +42,10 @@ class Driver:
         """Each run leaves a file of its own, so that ranks need no lock."""
         folder = self.root.path / "var/xgmi"
         folder.mkdir(parents=True, exist_ok=True)
-        write_whole(folder / f"{os.urandom(8).hex()}.json", json.dumps({_key(*at): kb for at, kb in moved.items()}))
+        write_whole(
+            folder / f"{os.urandom(8).hex()}.json", json.dumps({counter_key(*at): kb for at, kb in moved.items()})
+        )
 
 
-def _key(gpu: Gpu, metric: str, link: int) -> str:
+def counter_key(gpu: Gpu, metric: str, link: int) -> str:
     return f"{gpu.pci} {metric} {link}"

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import os
+import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from harness.errors import HarnessError, UsageError
 from harness.launch.build import build_virtual_gpus
-from harness.simulate.activity import _COPY_KERNEL, _LARGEST_KERNEL_COPY, Activity, Event
-from harness.simulate.driver import Driver, _key, link_to
+from harness.simulate.activity import COPY_KERNEL, LARGEST_KERNEL_COPY, Activity, Event
+from harness.simulate.driver import Driver, counter_key, link_to
 from harness.simulate.machines import Gpu
 from harness.simulate.root import Root
 from harness.simulate.sensors import Sensors
@@ -26,16 +28,24 @@ _TIME_TO_SETTLE = 60 * 10**9
 """Nanoseconds."""
 
 
-def environment(
-    root: Root, inherited: Mapping[str, str], say: Callable[[str], None], visible: Collection[str] = ()
-) -> dict[str, str]:
+def main() -> None:
+    """Takes a machine's root and the PCI addresses of the visible GPUs, and prints the variables as JSON."""
+    root, *visible = sys.argv[1:]
+    try:
+        print(json.dumps(environment(Root.open(Path(root)), os.environ, visible)))
+    except HarnessError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_code)
+
+
+def environment(root: Root, inherited: Mapping[str, str], visible: Collection[str]) -> dict[str, str]:
     """The variables to add to `inherited`, so that the real profiler sees the machine of `root`, with its fault.
 
     `visible` has the PCI addresses of the GPUs that the workload may use, if not all. A silent GPU is the last of them.
     """
     if root.fault and root.fault not in FAULTS:
         raise UsageError(f"--inject {root.fault}: under the real profiler, the faults are {', '.join(FAULTS)}")
-    library = build_virtual_gpus(inherited, say)
+    library = build_virtual_gpus(say)
     if set(":;") & set(str(library.parent)):
         raise HarnessError(f"{library}: cannot be preloaded from a path with : or ; in it; set XDG_CACHE_HOME")
     machine = root.machine
@@ -45,7 +55,10 @@ def environment(
         # LD_PRELOAD cannot hold a path with a space, so the folder is given apart.
         "LD_PRELOAD": _prepend(library.name, inherited.get("LD_PRELOAD")),
         "LD_LIBRARY_PATH": _prepend(str(library.parent), inherited.get("LD_LIBRARY_PATH")),
-        "HARNESS_HOST_DEVICES": ";".join(devices),
+        # The profiler opens HIP's library as it starts, and warns where there is none.
+        "ROCPROFSYS_ROCTRACER_LIBAMDHIP64": str(library),
+        # The launcher would drop repeated parts of a value with colons.
+        "HARNESS_HOST_DEVICES": ";".join(devices).replace(":", "-"),
         "HARNESS_VIRTUAL_GPUS": str(_describe(root, visible)),
     }
 
@@ -67,8 +80,8 @@ def _describe(root: Root, visible: Collection[str]) -> Path:
         "hive": machine.hive,
         "topology": path / "sys/class/kfd/kfd/topology/nodes",
         "xgmi_totals": totals,
-        "copy_kernel": _COPY_KERNEL,
-        "largest_kernel_copy": _LARGEST_KERNEL_COPY,
+        "copy_kernel": COPY_KERNEL,
+        "largest_kernel_copy": LARGEST_KERNEL_COPY,
         "counts_xgmi": int(root.fault != "driver-counts-nothing"),
         "supports_power": int(root.fault != "power-unsupported"),
     }
@@ -98,7 +111,7 @@ def _readings(root: Root, gpu: Gpu) -> dict[str, object]:
             name = metric if link is None else f"{metric}.{link}"
             found[f"{load}.{name}"] = first if load == "idle" else last
             if link is not None:
-                found[f"counter.{name}"] = _key(gpu, metric, link)
+                found[f"counter.{name}"] = counter_key(gpu, metric, link)
     return found
 
 

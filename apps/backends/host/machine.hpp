@@ -1,8 +1,10 @@
 // The virtual GPUs that this process can see.
 #pragma once
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <string>
 #include <vector>
 
@@ -37,25 +39,31 @@ inline std::vector<Device> installed_devices() {
     for (const std::string& entry : split(text, ';')) {
         char pci[32], architecture[32];
         int hive, length = 0;
-        std::sscanf(entry.c_str(), "%31[0-9a-fA-F:.],%31[0-9a-z],%d%n", pci, architecture, &hive, &length);
+        std::sscanf(entry.c_str(), "%31[0-9a-fA-F:.-],%31[0-9a-z],%d%n", pci, architecture, &hive, &length);
         if (length == 0 || entry[length]) {
             std::fprintf(stderr, "Error: HARNESS_HOST_DEVICES wants PCI,ARCH,HIVE, not '%s'\n", entry.c_str());
             std::exit(2);
         }
+        // rocprof-sys-run takes every variable for a list joined by colons and drops its repeats, so dashes do as well.
+        std::replace(pci, pci + std::strlen(pci), '-', ':');
         devices.push_back({pci, architecture, hive});
     }
     return devices;
 }
 
-// A mask filters and reorders. An entry that is out of range or repeated ends it.
-inline std::vector<Device> masked(const std::vector<Device>& devices, const char* mask) {
+enum class Mask { ROCR, HIP };
+
+// A mask filters and reorders. An entry that is out of range ends it. So does a repeat in ROCr's, and a space in HIP's.
+inline std::vector<Device> masked(const std::vector<Device>& devices, const char* mask, Mask kind) {
     if (!mask) return devices;
     std::vector<Device> visible;
     std::vector<bool> taken(devices.size());
     for (const std::string& entry : split(mask, ',')) {
         char* end;
         size_t index = std::strtoul(entry.c_str(), &end, 10);
-        if (entry.empty() || *end || index >= devices.size() || taken[index]) break;
+        if (entry.empty() || *end || index >= devices.size()) break;
+        if (kind == Mask::HIP ? entry.front() == ' ' : taken[index]) break;
+        if (taken[index]) continue;
         taken[index] = true;
         visible.push_back(devices[index]);
     }
@@ -66,7 +74,7 @@ inline std::vector<Device> visible_devices() {
     const char* hip_mask = nullptr;
     for (const char* name : {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"})
         if (const char* mask = std::getenv(name); mask && *mask) hip_mask = mask;
-    return masked(masked(installed_devices(), std::getenv("ROCR_VISIBLE_DEVICES")), hip_mask);
+    return masked(masked(installed_devices(), std::getenv("ROCR_VISIBLE_DEVICES"), Mask::ROCR), hip_mask, Mask::HIP);
 }
 
 }  // namespace host
