@@ -7,7 +7,7 @@ FUZZ_SECONDS ?= 60
 # Every test starts the commands anew, and would compile them anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: .venv demo test test-slow lint bench fuzz clean
+.PHONY: .venv demo test test-slow test-real lint bench fuzz clean
 
 demo: $(READY)
 	@echo "== Output of the real profiler, written from mock GPU readings"
@@ -17,10 +17,13 @@ demo: $(READY)
 	$(BIN)/validate --rules gpu-connect --simulate
 
 test: $(READY)
-	$(BIN)/python -m pytest -q -n auto -m "not slow" -rsfE
+	$(BIN)/python -m pytest -q -n auto -m "not slow and not real" -rsfE
 
 test-slow: $(READY)
 	$(BIN)/python -m pytest -q -n auto --dist loadfile -m slow -rsfE
+
+test-real: $(READY)
+	$(BIN)/python -m pytest -q -m real -rsfE
 
 lint: $(READY)
 	$(BIN)/ruff check

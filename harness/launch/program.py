@@ -11,6 +11,7 @@ from typing import Literal
 import psutil
 
 from harness.artifacts.record import Child
+from harness.profiler.wrappers import is_profilers_helper
 
 MOST_CHILDREN = 1000
 
@@ -35,11 +36,12 @@ class Family:
     def __init__(self) -> None:
         self._seen: dict[int, Child] = {}
         self._first_seen: dict[int, float] = {}
+        self._helpers: set[int] = set()
 
     @property
     def children(self) -> list[Child]:
         """Without the profiler's own helpers."""
-        return [child for child in self._seen.values() if not child.program.startswith("rocprof-sys-")]
+        return [child for child in self._seen.values() if child.pid not in self._helpers]
 
     def look(self, launcher: psutil.Process) -> None:
         with suppress(psutil.Error):
@@ -49,5 +51,7 @@ class Family:
 
     def _note(self, process: psutil.Process) -> None:
         with suppress(psutil.Error):
+            if is_profilers_helper(" ".join(process.cmdline())):
+                self._helpers.add(process.pid)
             seconds = time.monotonic() - self._first_seen.setdefault(process.pid, time.monotonic())
             self._seen[process.pid] = Child(process.pid, process.ppid(), process.name(), round(seconds, 3) or 0.001)

@@ -21,6 +21,11 @@ def is_interpreter(program: str) -> bool:
     return bool(_INTERPRETERS.fullmatch(PurePath(program).name))
 
 
+def is_profilers_helper(command_line: str) -> bool:
+    """The profiler asks Python where PyTorch is, and merges traces with a script."""
+    return "import torch; print(torch.__path__[0])" in command_line or "rocprof-sys-merge-output.sh" in command_line
+
+
 def how_to_launch(wrapper: str) -> str:
     name = PurePath(wrapper).name
     if name.startswith(("mpi", "orterun", "prterun", "srun")):

@@ -45,7 +45,7 @@ def environment(root: Root, inherited: Mapping[str, str], visible: Collection[st
     """
     if root.fault and root.fault not in FAULTS:
         raise UsageError(f"--inject {root.fault}: under the real profiler, the faults are {', '.join(FAULTS)}")
-    library = build_virtual_gpus(say)
+    library = build_virtual_gpus(inherited, say=lambda _: None)
     if set(":;") & set(str(library.parent)):
         raise HarnessError(f"{library}: cannot be preloaded from a path with : or ; in it; set XDG_CACHE_HOME")
     machine = root.machine

@@ -123,7 +123,7 @@ def test_perf_hides_a_killed_workload_and_the_ledger_does_not(bench):
 
 def test_perf_is_given_the_gpus_place_among_all_that_the_driver_has(bench):
     (machine := bench("container")).add_pmu("sq_insts_smem")
-    first, second = machine.collection("counters/smem", collector="perf").commands(["smem"], Path("run"))
+    first, second = machine.collection("counters/smem", collector="perf").commands(["smem"], Path("run"), None)
     assert shlex.join(first[1:]) == (
         "stat -x , -C 1 -e amdgpu_pmu/sq_insts_smem/ -o run/perf-smem_kernel.csv -- smem --only kernel --launches 100"
     )

@@ -39,7 +39,25 @@ def simulate(*arguments):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("machine", MACHINES)
+TOO_OLD = [f"profiler-{version}" for version in ("1.0", "1.1", "1.2.0", "1.2.1", "1.3")]
+
+
+@pytest.mark.parametrize("machine", TOO_OLD)
+def test_a_profiler_without_xgmi_skips_gpu_connect_and_passes_what_it_can(launch, tmp_path, machine):
+    status, [skip] = launch("--simulate-machine", machine)
+    assert (status, "ROCm 7.11" in skip["message"]) == (77, True)
+    status, result = validate_json(
+        "--rules=sdma", "--simulate", "--simulate-machine", machine, "--strict", cwd=tmp_path
+    )
+    assert (status, having(result["checks"], "fail")) == (0, [])
+
+
+def test_a_known_defect_that_loses_the_links_fails_by_name(launch):
+    status, checks = launch("--simulate-machine=profiler-1.8")
+    assert (status, {check["defect"] for check in having(checks, "fail")}) == (1, {"database-lacks-xgmi-links"})
+
+
+@pytest.mark.parametrize("machine", [name for name in MACHINES if name not in (*TOO_OLD, "profiler-1.8")])
 def test_a_healthy_machine_never_fails(launch, machine):
     status, checks = launch("--simulate-machine", machine, mask=MASK if machine == "reordered" else None)
     assert (status, having(checks, "fail")) == (77 if machine == "apu" else 0, [])
