@@ -97,7 +97,9 @@ def _too_few_links(
 ) -> CheckResult | None:
     if not used:
         return None
-    least = min(due for _, due in used) // LEDGER_FACTOR
+    busy = sum(link.growth > NOISE_KB for link in links)
+    links_to_a_peer = max(1, busy / len(used))
+    least = min(due for _, due in used) // LEDGER_FACTOR // links_to_a_peer
     still = [link for link in links if link.growth < least]
     wired = [link for link in links if link.readings.any()]
     # With no map of the machine, some peers may have been reached over PCIe.
