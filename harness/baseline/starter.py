@@ -96,7 +96,7 @@ def _whole_run(inventory: Inventory) -> Iterator[Check]:
     if active:
         yield {"id": "gpus", "gpus": len(active), "processes": "any"}
     if inventory.run.ledgers and any("xgmi.read" in contents.metrics for contents in inventory.formats.values()):
-        yield {"id": "xgmi-matches-ledger", "ledger": "traffic", "severity": "warn"}
+        yield {"id": "xgmi-matches-ledger", "ledger": "traffic"}
 
 
 def _spans(inventory: Inventory) -> Iterator[Check]:
@@ -141,6 +141,8 @@ def _metrics(inventory: Inventory) -> Iterator[Check]:
     polled = []
     for metric in sorted({name for contents in inventory.formats.values() for name in contents.metrics if name}):
         having = {format: own for format, own in inventory.formats.items() if metric in own.metrics}
+        if metric == "gpu.memory" and "rocpd" in having:  # a cached trace scales it wrongly
+            having = {"rocpd": having["rocpd"]}
         scope = _only_in(list(having), inventory)
         if any(own.processes_with[metric] < own.processes for own in having.values()):
             scope["processes"] = "any"

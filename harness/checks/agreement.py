@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
 from harness.artifacts.names import ALLOCATIONS, BY_NAME, category_kind, is_host_category
-from harness.artifacts.recording import Ints, Recording, Spans
+from harness.artifacts.recording import Ints, Mask, Recording, Spans
 from harness.checks.finding import Findings, counted, failed, faults_or, listed, seconds, warned
 from harness.checks.sample_agreement import differing_series
 from harness.checks.scope import Scope
+from harness.checks.window import is_partial
 from harness.result import CheckResult, Reason
 from harness.ruleset.model import AgreeCheck
 
@@ -33,6 +35,8 @@ def check_agreement(rule: AgreeCheck, scope: Scope) -> Findings:
     trace, database = scope.recording("perfetto"), scope.recording("rocpd")
     if not (trace and database):
         return
+    if is_partial(trace, scope):
+        database = _while_traced(database, trace)
     if rule.agree == "samples":
         noun, count = "GPU sample", sum(len(series.times) for series in database.series if series.metric in BY_NAME)
         faults = list(differing_series(trace, database, scope))
@@ -46,6 +50,21 @@ def check_agreement(rule: AgreeCheck, scope: Scope) -> Findings:
         fault = fault or _differing_values(noun, *sides)
         count, faults = len(sides[1]), [fault] if fault else []
     yield from faults_or(faults, f"both files have the same {counted(count, noun)}" if count else None)
+
+
+def _while_traced(database: Recording, trace: Recording) -> Recording:
+    """With only as many spans of each name as the trace has: those nearest to its first."""
+    spans, keep = database.spans, np.zeros(len(database.spans), bool)
+    for name, count in _counts(trace.spans).items():
+        first = trace.spans.start[_named(trace.spans, name)][0]
+        rows = np.flatnonzero(_named(spans, name))
+        nearest = int(np.abs(spans.start[rows] - first).argmin()) if len(rows) else 0
+        keep[rows[min(nearest, max(len(rows) - count, 0)) :][:count]] = True
+    return replace(database, spans=spans[keep], allocations=min(database.allocations, trace.allocations))
+
+
+def _named(spans: Spans, name: str) -> Mask:
+    return spans.having("name", lambda own: _plain(own) == name)
 
 
 def _plain(name: str) -> str:

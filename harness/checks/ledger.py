@@ -12,6 +12,7 @@ from harness.artifacts.recording import Recording, Spans
 from harness.checks.finding import Findings, counted, failed, faults_or, listed, warned
 from harness.checks.scope import Scope
 from harness.checks.traffic import check_traffic
+from harness.checks.window import is_partial
 from harness.profiler.settings import DEFAULT_DOMAINS
 from harness.result import Reason
 from harness.ruleset.model import LedgerCheck
@@ -23,7 +24,7 @@ _RUNTIMES_OWN = "__amd_rocclr_"
 def check_ledger(rule: LedgerCheck, recording: Recording, scope: Scope) -> Findings:
     if rule.ledger == "traffic":
         yield from check_traffic(recording, scope)
-    elif not (ledger := scope.ledger) or not _traced(rule.ledger, scope):
+    elif not (ledger := scope.ledger) or not _traced(rule.ledger, scope) or is_partial(recording, scope):
         return
     elif rule.ledger == "calls":
         yield from _same_counts("HIP call", ledger.calls, recording.hip_calls, _plain_call_name, ledger)

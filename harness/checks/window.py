@@ -1,4 +1,4 @@
-"""Regions that were still running when tracing stopped. They stay open, and nothing was lost."""
+"""Tracing that covers only a part of a run. What it leaves out or leaves open is no loss."""
 
 from __future__ import annotations
 
@@ -10,13 +10,23 @@ from harness.checks.scope import Scope
 from harness.checks.timeline import main_region
 
 
+def is_partial(recording: Recording, scope: Scope) -> bool:
+    """A limit on tracing cuts a legacy trace short. The database and a cached trace keep the whole run."""
+    return recording.format == "perfetto" and recording.mode != "cached" and _is_time_limited(scope)
+
+
+def _is_time_limited(scope: Scope) -> bool:
+    limits = (scope.setting(name) or "" for name in ("TRACE_DELAY", "TRACE_DURATION", "TRACE_PERIODS"))
+    return any(limit.strip("0.") for limit in limits)
+
+
 def left_open(trace: Recording, scope: Scope) -> bool:
     """Whether all open spans are such: tracing had a time limit, or their threads outlived the main one."""
     spans = trace.spans
     still_open = spans[spans.unclosed]
     if trace.format != "perfetto" or any(not trouble.benign for trouble in trace.health.troubles):
         return False
-    if (scope.setting("TRACE_DURATION") or "").strip("0.") or scope.setting("TRACE_PERIODS"):
+    if _is_time_limited(scope):
         return True
     if not (run := main_region(spans)) or not still_open.having("category", is_host_category).all():
         return False

@@ -28,7 +28,7 @@ class Capture:
     is_child: bool
     """The profiler came with HIP, so there is no region around the program."""
     stopped: int | None
-    """When tracing stopped, if before the end."""
+    """When a legacy trace stopped, if before the end. The database has the whole run all the same."""
     times: list[int]
     """Of the polls."""
     readings: dict[int, Readings]
@@ -42,10 +42,10 @@ class Capture:
     ) -> Capture:
         machine, done, metrics = settings.machine, sensors.activity, settings.metrics()
         limit = lifetime.start + round(settings.seconds("TRACE_DURATION") * 1e9)
-        stopped = limit if lifetime.start < limit < lifetime.end else None
+        stopped = limit if settings.dialect == "legacy" and lifetime.start < limit < lifetime.end else None
 
         def traced(domain: str, events: list[Event]) -> list[Event]:
-            return [event for event in events if domain in settings.domains and not (stopped and event.end > stopped)]
+            return events if domain in settings.domains else []
 
         activity = Activity(
             calls=traced("hip_runtime_api", done.calls),

@@ -142,6 +142,9 @@ class _Writer:
             self._slice("rocm_memory_allocate", block, operation, self._track(name, name=name), arguments)
 
     def _slice(self, category: str, span: Event, name: str, track: int, arguments: Mapping[str, int | str]) -> None:
+        stopped = self.capture.stopped or span.end
+        if category != "host" and span.end > stopped:
+            return
         cause = self.capture.cause(span) if category != "host" else 0
         begin = {
             "type": TrackEvent.TYPE_SLICE_BEGIN,
@@ -158,11 +161,7 @@ class _Writer:
         end: dict[str, object] = {"type": TrackEvent.TYPE_SLICE_END, "track_uuid": track}
         if self.capture.dialect == "legacy":
             end["debug_annotations"] = [{"name": "end_ns", "uint_value": span.end}]
-            if (
-                (stopped := self.capture.stopped)
-                and span.end > stopped
-                and self.capture.has_defect("regions-left-open")
-            ):
+            if span.end > stopped and self.capture.has_defect("regions-left-open"):
                 return
         self._packet(span.end, track_event=end)
 
