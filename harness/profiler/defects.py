@@ -81,7 +81,7 @@ _ROWS = (
     ),
     Defect(
         id="children-unrecorded",
-        summary="a child process is recorded only if it is a new program that starts HIP",
+        summary="a child process is recorded only if it starts HIP, and not if its parent made it with fork()",
         evidence="Seen with 1.4.0. `fork_gotcha.cpp` ends profiling in the child, and takes itself out of `LD_PRELOAD`",
         workaround="launch the child's program itself",
     ),
@@ -101,6 +101,21 @@ _ROWS = (
         id="output-path-rewritten",
         summary="the output path loses every character that is not ASCII",
         evidence="Seen with 1.4.0. A launch gives the profiler a link with a plain name, so no check meets it",
+    ),
+    Defect(
+        id="variables-rewritten",
+        summary="the launcher splits every variable at its colons, and drops the parts that repeat",
+        evidence="Seen with 1.4.0. `environment.hpp:498`. No built-in rule set has such a variable",
+    ),
+    Defect(
+        id="frees-not-stored",
+        summary="neither file has the frees of GPU memory",
+        evidence="Seen with 1.4.0. `rocpd_processor.cpp:234`. No built-in rule set counts frees",
+    ),
+    Defect(
+        id="samples-in-another-order",
+        summary="where KFD and AMD SMI order the GPUs differently, a GPU's kernels and samples get different numbers",
+        evidence="Seen with 1.4.0 on virtual GPUs. `rocpd_processor.cpp:369`. No check joins kernels to samples",
     ),
     Defect(
         id="cached-merge-broken",
