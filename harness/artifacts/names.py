@@ -25,6 +25,8 @@ class Metric(NamedTuple):
     possible: tuple[float, float]
     """What any GPU could read, with wide margins."""
     accumulates: bool = False
+    max_rate: float = 0
+    """The most that a running total could grow in a second, with wide margins."""
     bits: int = 16
     """The narrowest field that carries it: all ones in that many bits means "not supported"."""
     may_rest: bool = False
@@ -36,15 +38,15 @@ _PERCENT, _TOTAL, _MEGAHERTZ = (0, 100), (0, 2.0**63), (0, 20_000)
 # fmt: off
 METRICS = (
     Metric("xgmi.read", "XGMI read", "KB", ("XGMI Read Data", "device_xgmi_read_data"), _TOTAL,
-           accumulates=True, bits=64),
+           accumulates=True, max_rate=1e11, bits=64),
     Metric("xgmi.write", "XGMI write", "KB", ("XGMI Write Data", "device_xgmi_write_data"), _TOTAL,
-           accumulates=True, bits=64),
+           accumulates=True, max_rate=1e11, bits=64),
     Metric("xgmi.width", "XGMI link width", "lanes", ("XGMI Link Width", "device_xgmi_link_width"), (0, 64)),
     Metric("xgmi.speed", "XGMI link speed", "Gb/s", ("XGMI Link Speed", "device_xgmi_link_speed"), (0, 1000)),
     Metric("pcie.width", "PCIe link width", "lanes", ("PCIe Link Width", "device_pcie_link_width"), (0, 32)),
     Metric("pcie.speed", "PCIe link speed", "x0.1 GT/s", ("PCIe Link Speed", "device_pcie_link_speed"), (0, 2560)),
     Metric("pcie.total", "PCIe bandwidth total", "", ("PCIe Bandwidth Acc", "device_pcie_bandwidth_acc"), _TOTAL,
-           accumulates=True, bits=64),
+           accumulates=True, max_rate=1e15, bits=64),
     Metric("pcie.bandwidth", "PCIe bandwidth", "", ("PCIe Bandwidth Inst", "device_pcie_bandwidth_inst"), (0, 1e12),
            bits=32),
     Metric("gpu.busy", "busy", "%", ("GFX Busy", "Busy", "device_busy_gfx", "device_busy"), _PERCENT),

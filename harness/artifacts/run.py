@@ -52,7 +52,7 @@ class Run:
         return (artifact.read() for process in self.processes for artifact in process)
 
     def name_of(self, path: Path) -> str:
-        return path.relative_to(self.folder).as_posix()
+        return os.path.relpath(path, self.folder)
 
 
 def open_run(path: str | os.PathLike[str]) -> Run:
@@ -77,24 +77,45 @@ def open_runs(paths: Iterable[str | os.PathLike[str]]) -> list[Run]:
     for folder, files in loose.items():
         artifacts = [discovery.artifact_at(file) for file in files if not holds_counters(file)]
         path = files[0] if len(files) == 1 else folder
-        runs.append(_run(path, folder, artifacts, [*_beside(folder), *filter(holds_counters, files)], whole=False))
+        runs.append(_run(path, folder, artifacts, [*_beside(files[0]), *filter(holds_counters, files)], whole=False))
     return runs
 
 
 def _whole_runs(top: Path) -> list[Run]:
+    folders = discovery.run_folders(top)
+    if (home := _home(top)) != top:
+        folders[top] += _witnesses_in(home)
     runs = [
-        _run(folder, folder, discovery.artifacts_among(files), files, whole=True)
-        for folder, files in discovery.run_folders(top).items()
+        _run(folder, folder, discovery.artifacts_among(files), files, whole=True) for folder, files in folders.items()
     ]
     outer, *inner = runs
     return runs if outer.processes or outer.record or outer.damaged or outer.log is not None or not inner else inner
 
 
-def _beside(folder: Path) -> list[Path]:
-    """What can tell a single file's circumstances: its own folder, and the run folder around it."""
-    above = folder.absolute().parents[: _FOLDERS_BELOW_A_RECORD - 1]
-    home = next((home for home in (folder, *above) if os.path.isfile(home / record.FILE_NAME)), folder)  # noqa: PTH113
-    return sorted({*folder.glob("*.json"), *home.glob("*.json"), *home.glob(log.FILE_NAME)})
+def _beside(file: Path) -> list[Path]:
+    """What can tell a single file's circumstances: its own folder, and the run folder that it lies in or links to."""
+    home = _home(file.parent)
+    if file.is_symlink() and not _has(home, record.FILE_NAME):
+        home = _home(file.resolve().parent)
+    return sorted({*file.parent.glob("*.json"), *_witnesses_in(home)})
+
+
+def _home(folder: Path) -> Path:
+    """The folder of the launch that this one is part of. Far above, a `run.json` alone may be another program's."""
+    if _has(folder, record.FILE_NAME):
+        return folder
+    for distance, above in enumerate(folder.resolve().parents, start=1):
+        if _has(above, record.FILE_NAME) and (distance < _FOLDERS_BELOW_A_RECORD or _has(above, log.FILE_NAME)):
+            return above
+    return folder
+
+
+def _has(folder: Path, name: str) -> bool:
+    return os.path.isfile(folder / name)  # noqa: PTH113 (Path.is_file raises where access is denied)
+
+
+def _witnesses_in(folder: Path) -> list[Path]:
+    return sorted([*folder.glob("*.json"), *folder.glob(log.FILE_NAME)])
 
 
 def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path], *, whole: bool) -> Run:

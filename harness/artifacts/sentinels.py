@@ -13,9 +13,9 @@ _SCALES = (1, 1e-3, 1e-6, 1 / 1024, 1 / 1024**2, 1e3, 1024)
 
 def sentinels(metric: str, values: NDArray[np.float64]) -> NDArray[np.bool_]:
     known = BY_NAME.get(metric)
-    found = (np.abs(values) >= 2.0**63) & np.isfinite(values)
     if not known:
-        return found
+        return (np.abs(values) >= 2.0**63) & np.isfinite(values)
+    found: NDArray[np.bool_] = np.abs(values) == 2.0**63
     found |= (values == -1) & (metric != "gpu.temperature")
     low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
     for bits, scale in product((16, 32, 64), _SCALES):

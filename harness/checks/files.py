@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from harness.artifacts.discovery import number_in
+import re
+
+from harness.artifacts.discovery import Artifact, number_in
 from harness.artifacts.recording import Format
 from harness.artifacts.run import Run
 from harness.checks.finding import Findings, counted, failed, faults_or, listed, skipped, warned
@@ -12,6 +14,8 @@ from harness.checks.scope import FORMAT_NAMES, Scope
 from harness.profiler.settings import FORMAT_SWITCHES, is_on
 from harness.result import CheckResult, Reason
 from harness.ruleset.model import FilesCheck
+
+_LOWEST_USUAL_PID = 256
 
 
 def check_files(rule: FilesCheck, scope: Scope) -> Findings:
@@ -63,6 +67,9 @@ def _strange_ledgers(scope: Scope) -> Findings:
     """A ledger that is no recording's would turn its checks off. One ledger beside one process is taken for its own."""
     run = scope.run
     recorded = {pid for outline in scope.outlines for pid in outline.programs}
+    workload = run.record.workload if run.record else None
+    if workload and (others := {ledger.workload for ledger in run.ledgers} - {workload}):
+        yield failed(Reason.MISMATCH, f"a ledger is of {listed(sorted(others))}, and the launch ran {workload}")
     if not run.ledgers or not scope.outlines or len(run.ledgers) == len(run.processes) == 1:
         return
     strange = [ledger.pid for ledger in run.ledgers if ledger.pid not in recorded]
@@ -103,13 +110,19 @@ def _merged_from_others(scope: Scope) -> Findings:
             yield scope.excuse("cached-merge-broken" if cached else None, doubt)
 
 
+def _rank(artifact: Artifact) -> int | None:
+    """The number in its folder's name, as in `rank2/`, or else in its own."""
+    folder = re.fullmatch(r"rank[-_.]?(\d+)", artifact.path.parent.name, re.IGNORECASE)
+    return int(folder[1]) if folder else artifact.number
+
+
 def _absent_processes(scope: Scope) -> Findings:
     run, found = scope.run, len(scope.run.processes)
     if found > 1 and _merged_stands_in(run):
         found -= 1
     expected = max(len(run.ledgers), (run.record and run.record.ranks) or 0)
-    numbers = {number for process in run.processes for artifact in process if (number := artifact.number) is not None}
-    ranks = {number for number in numbers if number < 2 * max(found, expected)}
+    numbers = {number for process in run.processes for artifact in process if (number := _rank(artifact)) is not None}
+    ranks = {number for number in numbers if number < max(2 * found, 2 * expected, _LOWEST_USUAL_PID)}
     # Process ids never start at 0, so files that do are numbered by rank, and a hole is a rank with no output.
     holes = sorted(set(range(max(expected, max(ranks) + 1))) - ranks) if 0 in ranks else []
     if found < expected or (holes and len(ranks) == found):

@@ -63,7 +63,12 @@ def check_pcie_total(series: Sequence[Series], recording: Recording, scope: Scop
         seen = f"GPU {total.gpu}: {title(total.metric)} stands at {number(total.readings[0])}"
         where = {"metric": total.metric, "gpu": total.gpu}
         bandwidths = [one.readings[1:] for one in recording.metric("pcie.bandwidth", total.gpu)]
-        if np.ptp(total.readings):
+        if stall := _stall(total, recording):
+            message = f"GPU {total.gpu}: {title(total.metric)} stands still for {seconds(stall[1] - stall[0])}"
+            faults.append(
+                failed(Reason.FLAT, f"{message}, while the bandwidth changes; it should grow", window=stall, **where)
+            )
+        elif np.ptp(total.readings):
             growing += 1
         elif varying := [bandwidth for bandwidth in bandwidths if len(bandwidth) and np.ptp(bandwidth)]:
             message = f"{seen}, while the bandwidth reaches {number(varying[0].max())}; it should grow"
@@ -73,6 +78,19 @@ def check_pcie_total(series: Sequence[Series], recording: Recording, scope: Scop
         elif any(bandwidth.any() for bandwidth in bandwidths):
             faults.append(warned(Reason.FLAT, f"{seen}, while the bandwidth is above 0", **where))
     yield from faults_or(faults, f"the total grows on {counted(growing, 'GPU')}" if growing else None)
+
+
+def _stall(total: Series, recording: Recording) -> tuple[int, int] | None:
+    """A stretch between two rises of the total, or after the last, that holds many of the bandwidth's changes."""
+    rises = total.times[1:][np.diff(total.values) != 0]
+    for bandwidth in recording.metric("pcie.bandwidth", total.gpu):
+        changes = bandwidth.times[1:][np.diff(bandwidth.values) != 0]
+        stretch = np.searchsorted(rises, changes)
+        if len(rises) and len(changes):
+            during = changes[stretch == np.bincount(stretch).argmax()]
+            if len(during) > max(2 * POLLS, SHARE_OF_TRAFFIC * len(changes)):
+                return int(during[0]), int(during[-1])
+    return None
 
 
 def _moving(series: Sequence[Series]) -> dict[int | None, tuple[int, int]]:

@@ -12,8 +12,10 @@ from harness.checks.finding import Findings, counted, failed, faults_or, listed,
 from harness.checks.scope import Scope
 from harness.checks.timeline import far_outside
 from harness.checks.window import left_open
-from harness.result import Reason
+from harness.result import CheckResult, Reason
 from harness.ruleset.model import Bounds, HealthCheck
+
+MOST_RESETS = 2
 
 _REPORTED_BY = {
     Reason.TRUNCATED: "complete",
@@ -146,7 +148,25 @@ def _impossible(recording: Recording, scope: Scope) -> Findings:
             faults[series.gpu, series.metric] = failed(
                 Reason.OUT_OF_RANGE, message, metric=series.metric, gpu=series.gpu, link=series.link, window=window
             )
+        elif BY_NAME[series.metric].accumulates and (fault := _impossible_steps(series)):
+            faults.setdefault((series.gpu, series.metric), fault)
     yield from faults.values()
+
+
+def _impossible_steps(total: Series) -> CheckResult | None:
+    """A reset of the GPU makes a running total fall once. Nothing makes it fall again and again, or leap."""
+    usable = ~total.unsupported & np.isfinite(total.values)
+    steps, intervals = np.diff(total.values[usable]), np.diff(total.times[usable]) / 1e9
+    name, where = (
+        f"GPU {total.gpu}: {title(total.metric)}",
+        {"metric": total.metric, "gpu": total.gpu, "link": total.link},
+    )
+    if (falls := np.count_nonzero(steps < 0)) > MOST_RESETS:
+        return failed(Reason.DECREASING, f"{name} falls {falls:,} times; a running total only grows", **where)
+    if (leaps := steps > BY_NAME[total.metric].max_rate * np.maximum(intervals, 0.1)).any():
+        seen = f"{name} leaps by {number(steps[leaps][0], total.unit)} between two samples"
+        return failed(Reason.OUT_OF_RANGE, f"{seen}; no link carries so much", **where)
+    return None
 
 
 def _empty(recording: Recording, scope: Scope) -> Findings:

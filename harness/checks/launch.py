@@ -123,7 +123,7 @@ def _unprinted(scope: Scope) -> Findings:
     ran = [run.record.workload] if run.record else recorded
     if (workload and workload not in ran) or (run.record and _failure(run.record.ending)):
         return
-    if run.log is None and (workload or not run.whole):
+    if run.log is None and (not run.whole or (workload and not run.record)):
         return
     for pattern in scope.preset.must_print:
         if run.log is None:

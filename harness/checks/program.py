@@ -27,7 +27,7 @@ def check_program(scope: Scope) -> Findings:
     recorded_nothing = all(outline.only_lifetime for outline in scope.outlines)
     for outline in scope.outlines if recorded_nothing else ():
         for pid, program in outline.programs.items():
-            children = [child for child in unrecorded if child.parent == pid]
+            children = [child for child in unrecorded if child.parent == pid and _may_work(child, scope.run)]
             if _left_the_work(program, children, outline, alone=len(programs) == 1):
                 name, worker = PurePath(program).name, _names(children, scope.run, program)
                 message = f"only {name} was recorded; {worker}, which it started to do the work, went unrecorded"
@@ -60,9 +60,17 @@ def why_no_files(run: Run) -> str | None:
 def _left_the_work(program: str, children: list[Child], outline: Outline, *, alone: bool) -> bool:
     if wrappers.is_wrapper(program):
         return alone or bool(children)
-    if wrappers.is_interpreter(program) and any(not child.seconds for child in children):
-        return True  # nothing says how long they ran
+    if wrappers.is_interpreter(program):
+        return bool(children)
     return sum(child.seconds for child in children) > SHARE_OF_RUN * outline.seconds > 0
+
+
+def _may_work(child: Child, run: Run) -> bool:
+    """A shell does what its own children do."""
+    below = [one for one in run.record.children if one.parent == child.pid] if run.record else []
+    if below and wrappers.is_wrapper(child.program):
+        return any(not wrappers.is_utility(one.program) for one in below)
+    return not wrappers.is_utility(child.program)
 
 
 def _unrecorded_children(run: Run, recorded: set[int]) -> list[Child]:

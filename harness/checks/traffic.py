@@ -19,6 +19,8 @@ SHARE_OF_BOTH = 0.6
 """Where ledger and driver both say more, growth under this share of the lesser is wrong."""
 DRIVER_SLACK = 0.05
 """The driver is asked before and after the sampled stretch, so only its rounding can leave it the smaller."""
+LEVEL_SLACK = 0.001
+"""`amd-smi` may round a total to a larger unit."""
 
 
 def check_traffic(recording: Recording, scope: Scope) -> Findings:
@@ -55,7 +57,8 @@ def _fault(
     used = [(peer, exchange.least) for peer, exchange in peers or () if exchange.least > NOISE_KB]
     return (
         _wrong_link(links, used, scope)
-        or _too_few_links(links, used, recording)
+        or _too_few_links(links, used, driver, recording)
+        or _one_way_link(links, recording, bool(peers) and len(used) == len(peers or ()))
         or _doubt(metric, gpu, growth, driver, scope)
     )
 
@@ -85,6 +88,10 @@ def _wrong_link(links: Sequence[Series], used: list[tuple[int | None, int]], sco
         if readings := driver_readings(scope.run, links[0].metric, links[0].gpu, peer):
             before, after = readings
             slots = [link for link in links if len(link.readings) and before <= link.readings[0] <= after]
+            near = before * (1 - LEVEL_SLACK) - NOISE_KB, after * (1 + LEVEL_SLACK) + NOISE_KB
+            if not any(len(link.readings) and near[0] <= link.readings[0] <= near[1] for link in links):
+                seen = f"no link's {title(links[0].metric)} starts near {number(before, 'KB')}"
+                return failed(Reason.MISMATCH, f"{seen}, the driver's total for the link to GPU {peer}", peer=peer)
             if len(slots) == 1 and before:
                 what = f"{title(slots[0].metric)} on link {slots[0].link}, to GPU {peer},"
                 if fault := _wrong(what, slots[0].growth, due, after - before):
@@ -93,13 +100,15 @@ def _wrong_link(links: Sequence[Series], used: list[tuple[int | None, int]], sco
 
 
 def _too_few_links(
-    links: Sequence[Series], used: list[tuple[int | None, int]], recording: Recording
+    links: Sequence[Series], used: list[tuple[int | None, int]], driver: int | None, recording: Recording
 ) -> CheckResult | None:
     if not used:
         return None
     busy = sum(link.growth > NOISE_KB for link in links)
     links_to_a_peer = max(1, busy / len(used))
-    least = min(due for _, due in used) // LEDGER_FACTOR // links_to_a_peer
+    confirmed = driver is not None and driver >= sum(due for _, due in used) * (1 - DRIVER_SLACK)
+    share = SHARE_OF_BOTH / 2 if confirmed else 1 / LEDGER_FACTOR
+    least = min(due for _, due in used) * share // links_to_a_peer
     still = [link for link in links if link.growth < least]
     wired = [link for link in links if link.readings.any()]
     # With no map of the machine, some peers may have been reached over PCIe.
@@ -115,6 +124,20 @@ def _too_few_links(
     if len(suspects) == 1:
         return failed(Reason.FLAT, f"{seen}: link {suspects[0]} stayed flat", link=suspects[0])
     return failed(Reason.FLAT, f"{seen}: links {listed(suspects, 8)} stayed flat" if suspects else seen)
+
+
+def _one_way_link(links: Sequence[Series], recording: Recording, both_ways: bool) -> CheckResult | None:
+    """A link that is still in one direction alone. Only the ledger can say that data went both ways."""
+    for link in links:
+        [other] = set(XGMI_TOTALS) - {link.metric}
+        opposite = sum(one.growth for one in recording.metric(other, link.gpu) if one.link == link.link)
+        if not link.growth and opposite > 4 * NOISE_KB and any(one.growth for one in links):
+            grew = f"{title(other)} grew by {number(opposite, 'KB')}"
+            seen = f"{title(link.metric)} stayed flat on link {link.link}, while {grew}"
+            if both_ways:
+                return failed(Reason.FLAT, f"{seen}; the ledger has data go both ways", link=link.link)
+            return warned(Reason.FLAT, f"{seen}; data may have gone one way only", link=link.link)
+    return None
 
 
 def _doubt(metric: str, gpu: int, growth: float, driver: int | None, scope: Scope) -> CheckResult | None:

@@ -143,7 +143,7 @@ def _tree(child: psutil.Process, mark: str, known: set[psutil.Process]) -> set[p
 
 
 def _signal_and_wait(tree: set[psutil.Process], number: int, patience: float) -> None:
-    for process in tree:
+    for process in sorted(tree, key=lambda process: process.pid):  # parents first, or a shell would go on
         with suppress(psutil.Error):
             process.send_signal(number)
     deadline = time.monotonic() + patience

@@ -35,7 +35,7 @@ class Family:
 
     def __init__(self) -> None:
         self._seen: dict[int, Child] = {}
-        self._first_seen: dict[int, float] = {}
+        self._last_look = time.monotonic()
         self._helpers: set[int] = set()
 
     @property
@@ -44,14 +44,16 @@ class Family:
         return [child for child in self._seen.values() if child.pid not in self._helpers]
 
     def look(self, launcher: psutil.Process) -> None:
+        interval, self._last_look = min(time.monotonic() - self._last_look, 1), time.monotonic()
         with suppress(psutil.Error):
             for process in launcher.children(recursive=True):
                 if process.pid in self._seen or len(self._seen) < MOST_CHILDREN:
-                    self._note(process)
+                    self._note(process, interval)
 
-    def _note(self, process: psutil.Process) -> None:
+    def _note(self, process: psutil.Process, interval: float) -> None:
+        """Each sighting counts for the time since the last look, which is right on average for brief children too."""
         with suppress(psutil.Error):
             if is_profilers_helper(" ".join(process.cmdline())):
                 self._helpers.add(process.pid)
-            seconds = time.monotonic() - self._first_seen.setdefault(process.pid, time.monotonic())
-            self._seen[process.pid] = Child(process.pid, process.ppid(), process.name(), round(seconds, 3) or 0.001)
+            seconds = interval + (self._seen[process.pid].seconds if process.pid in self._seen else 0)
+            self._seen[process.pid] = Child(process.pid, process.ppid(), process.name(), round(seconds, 3))

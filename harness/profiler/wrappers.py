@@ -6,6 +6,14 @@ from pathlib import PurePath
 _PARENTS = re.compile(r"timeout|time|xargs|make|strace|flock|watch|mpirun.*|mpiexec.*|orterun|prterun|srun")
 _LEAVE_NO_FILES = re.compile(r"(ba|da|z|k|c|tc)?sh|env|taskset|numactl|nice|ionice|chrt|nohup|setsid|stdbuf|setarch")
 _INTERPRETERS = re.compile(r"(python|pypy|perl|ruby|node|julia)[\d.]*|Rscript")
+_UTILITIES = re.compile(
+    r"sleep|uname|which|cat|ls|git|hostname|lscpu|nproc|file|ldconfig.*|rocminfo|(rocm|amd|nvidia)-smi|rocm_agent_enum.*"
+)
+
+
+def is_utility(program: str) -> bool:
+    """Programs that one starts in passing, and that do none of its work."""
+    return bool(_UTILITIES.fullmatch(program))
 
 
 def is_wrapper(program: str) -> bool:

@@ -156,3 +156,30 @@ def test_the_reference_cases(tmp_path):
         result = validate(case["rules"], tmp_path / case["name"])
         assert result.verdict == case["verdict"], case
         assert not case["reasons"] or {reason for _, reason in findings(result, "fail")} & {*case["reasons"]}, case
+
+
+def test_links_that_do_not_start_where_the_drivers_do(folder):
+    furnish(folder, with_driver())
+    shift = f"UPDATE {{pmc_event}} SET value = value + 1e12 WHERE pmc_id IN ({series_ids('xgmi_read_data_[1-7]', 1)})"
+    [failure] = failures(edit_database(folder / "rocpd.db", shift))
+    assert (failure.id, failure.reason, failure.gpu) == ("xgmi-matches-ledger", "mismatch", 1)
+
+
+def test_one_weak_link_fails_where_the_drivers_total_bears_the_ledger_out(folder):
+    furnish(folder, replace(with_driver(), driver_links={}), copies=all_to_all(LINK * 1024))
+    scale(folder, "xgmi_*_data_[4-7]", 0)
+    [failure] = failures(scale(folder, "xgmi_read_data_2", 1 / 14, gpu=1))
+    assert (failure.gpu, failure.link) == (1, 2)
+
+
+def test_a_link_that_moves_one_way_only(folder):
+    database = scale(folder, "xgmi_read_data_5", 0, gpu=1)
+    assert "stayed flat on link 5" in said(validate("gpu-connect", database), "warn")
+    furnish(folder)
+    assert [(check.gpu, check.link) for check in failures(database)] == [(1, 5)]
+
+
+@pytest.mark.parametrize(("factor", "reason"), [(-0.001, "decreasing"), (1e9, "out-of-range")])
+def test_an_impossible_total_fails_integrity(folder, factor, reason):
+    [failure] = failures(scale(folder, "xgmi_read_data_1", factor, gpu=0), "integrity")
+    assert (failure.id, failure.reason) == ("readings-possible", reason)

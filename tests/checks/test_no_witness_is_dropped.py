@@ -177,3 +177,47 @@ def test_between_inclusive(tmp_path, low, high, verdict):
     }
     rules = rule_file(tmp_path, required_tables=[{"name": "rocpd_region", "validation_queries": [query]}])
     assert validate(rules, LEGACY).verdict == verdict
+
+
+def test_a_crash_is_found_from_a_subfolder_a_deep_file_and_a_link(folder, tmp_path):
+    furnish(folder, replace(RECORD, ending=Ending("signalled", 11)), log="")
+    (deep := folder / "a/b/c").mkdir(parents=True)
+    for name in ("rocpd.db", "perfetto-trace.proto"):
+        (folder / name).rename(deep / name)
+    (link := tmp_path / "link.db").symlink_to(deep / "rocpd.db")
+    for path in (folder / "a", deep / "rocpd.db", link):
+        assert findings(validate("integrity", path), "fail") == {("launch", "crashed")}
+
+
+def test_a_launch_of_a_workload_needs_its_log_and_its_own_ledger(folder):
+    furnish(folder, replace(RECORD, workload="transferBench"), workload="sdma-test")
+    assert findings(validate("gpu-connect", folder), "fail") == {("log", "missing"), ("every-process", "mismatch")}
+
+
+def test_ranks_that_are_far_apart_or_in_folders(tmp_path):
+    for rank in (0, 9):
+        as_rank(LEGACY, tmp_path, rank)
+    assert "none from rank 1, 2" in said(validate("integrity", tmp_path))
+    for rank in (0, 9):
+        (own := tmp_path / f"rank{rank}").mkdir()
+        for file in tmp_path.glob(f"*-{rank}.*"):
+            file.rename(own / file.name.replace(f"-{rank}", ""))
+    assert "none from rank 1, 2" in said(validate("integrity", tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("line", "verdict"),
+    [
+        ("mpirun noticed that process rank 1 with PID 0 on node a exited on signal 11 (Segmentation fault).", "fail"),
+        ("srun: error: gpu01: task 0: Segmentation fault", "fail"),
+        ("Aborted (core dumped)", "fail"),
+        ("run.sh: line 3: 4242 Bus error      ./app", "fail"),
+        ("terminate called without an active exception", "fail"),
+        ("HW Exception by GPU node-2 (Agent handle: 0x1) reason :GPU Hang", "fail"),
+        ("Error in worker thread: 0.0001 (tolerance 0.01)", "pass"),
+        ("Result: FAILED 0, PASSED 12", "pass"),
+    ],
+)
+def test_a_crash_that_only_the_log_tells_of(folder, line, verdict):
+    (folder / "console.log").write_text(line)
+    assert validate("integrity", folder).verdict == verdict

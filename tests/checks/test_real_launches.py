@@ -112,14 +112,17 @@ def test_a_wrapper_alone_fails_and_names_the_program(launches):
     assert "--timeout" in failure.hint
 
 
-@pytest.mark.parametrize(("seconds", "status", "reason"), [(2.0, "fail", "missing"), (0.01, "warn", "known-defect")])
-def test_a_driver_fails_where_its_unrecorded_child_did_the_work(changed, seconds, status, reason):
-    folder = changed("child-process-pid", children=[Child(3579, 3572, "solver", seconds)])
+@pytest.mark.parametrize(
+    ("name", "seconds", "status", "reason"),
+    [("solver", 2.0, "fail", "missing"), ("solver", 0.01, "fail", "missing"), ("sleep", 2.0, "warn", "known-defect")],
+)
+def test_a_driver_fails_where_its_unrecorded_child_did_the_work(changed, name, seconds, status, reason):
+    folder = changed("child-process-pid", children=[Child(3579, 3572, name, seconds)])
     for file in folder.glob("*3579*"):
         file.unlink()
     result = validate("integrity", folder)
     assert findings(result, status) == {("program-recorded", reason)}
-    assert "solver" in said(result, status)
+    assert name in said(result, status)
 
 
 def test_a_parent_and_child_that_shared_a_database_fail(launches):
