@@ -124,3 +124,6 @@ def _record(specimen: Specimen, run: Run) -> None:
     if run.record and specimen.driver_counts_nothing:
         before = run.record.driver_xgmi["before"]
         replace(run.record, driver_xgmi={"before": before, "after": before}, driver_links={}).save(run.folder)
+    if run.record and specimen.driver_counts_more and "after" in (totals := run.record.driver_xgmi):
+        after = {pci: {way: kb + 2**20 for way, kb in own.items()} for pci, own in totals["after"].items()}
+        replace(run.record, driver_xgmi={**totals, "after": after}, driver_links={}).save(run.folder)

@@ -78,7 +78,8 @@ def test_pairs_follow_the_links(bench, hives, settings, gpus, pairs):
         {"HARNESS_HOST_DEVICES": machine([1], partitions=8)},
         {"HARNESS_HOST_DEVICES": machine([0, 0]), "A2A_DIRECT": 1},
         {"HARNESS_HOST_DEVICES": machine([0], arch="gfx1035"), "A2A_LOCAL": 1},
-        {"HIP_VISIBLE_DEVICES": "0,0,1"},
+        {"HIP_VISIBLE_DEVICES": "0, 1"},
+        {"ROCR_VISIBLE_DEVICES": "0,0,1"},
         {"ROCR_VISIBLE_DEVICES": "0,9,1"},
     ],
 )

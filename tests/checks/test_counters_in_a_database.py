@@ -121,10 +121,11 @@ def test_fault(check, script, id, reason, gpu):
     assert (id, reason, gpu) in {(c.id, c.reason, c.gpu) for c in result.checks if c.status == "fail"}, said(result)
 
 
+ONE_WAY = {("xgmi-matches-ledger", "flat")}
 HEALTHY = {
-    "unused link": (setting(7e8, READ_3), set()),
+    "unused link": (setting(7e8, READ_3), ONE_WAY),
     "fresh boot": (setting(f"value - (SELECT min(value) FROM {{pmc_event}} WHERE {READ_3}) + 65535", READ_3), set()),
-    "link at rest on 65535": (setting(65535, READ_3), set()),
+    "link at rest on 65535": (setting(65535, READ_3), ONE_WAY),
     "four polls missed": (dropping(between(400, 480)), set()),
     "half the rate": (dropping("(id - 1) / 108 % 2"), set()),
     "no power": (setting(65535, of("power", 1)), {("power", "sentinel"), ("no-sentinels", "sentinel")}),
@@ -149,11 +150,11 @@ HEALTHY = {
     ),
     "all freeze": (
         setting("7e8 + pmc_id + 1e4 * min(event_id, 90)", of("xgmi_read_data_*")),
-        {("xgmi-keeps-growing", "flat")},
+        {("xgmi-keeps-growing", "flat"), *ONE_WAY},
     ),
     "stops growing": (
         setting("7e8 + pmc_id + 1e4 * min(event_id, 90)", of("xgmi_read_data_*", 3)),
-        {("xgmi-keeps-growing", "flat")},
+        {("xgmi-keeps-growing", "flat"), *ONE_WAY},
     ),
     "write repeats read": (
         "UPDATE {pmc_event} AS e SET value = 7e8 + event_id WHERE " + of("xgmi_*_data_1", 3),

@@ -98,10 +98,13 @@ def test_a_wrong_call_stops_the_configuration(home, arguments, message):
 @pytest.mark.slow
 def test_parallel_tests_get_different_gpus_and_one_that_needs_more_skips(home):
     # Each waits for the other, so the two must run at once.
-    (home / "meet.sh").write_text('echo $ROCR_VISIBLE_DEVICES > "$1"\nuntil [ -s "$2" ]; do sleep 0.1; done\n')
+    (home / "meet.py").write_text(
+        "import os, sys, time\nprint(os.environ['ROCR_VISIBLE_DEVICES'], file=open(sys.argv[1], 'w'))\n"
+        "while not os.path.exists(sys.argv[2]):\n    time.sleep(0.1)\n"
+    )
     (home / "eight.json").write_text('{"include": ["integrity"], "run": {"min_gpus": 8, "env": {"A": "1"}}}')
     add = "rocprof_harness_add_test(NAME {} RULES {} COMMAND {} OPTIONS --simulate TIMEOUT 100)\n".format
-    tests = [add("a", "integrity", "sh ../meet.sh a b"), add("b", "integrity", "sh ../meet.sh b a")]
+    tests = [add("a", "integrity", "python3 ../meet.py a b"), add("b", "integrity", "python3 ../meet.py b a")]
     project(home, "".join([*tests, add("eight", "eight.json", "true")]))
     done = tool("ctest", "--test-dir", home / "build", "-j2", "--resource-spec-file", write_spec(home / "spec.json", 4))
     assert (home / "build/a").read_text() != (home / "build/b").read_text()

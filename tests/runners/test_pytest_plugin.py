@@ -13,8 +13,8 @@ from harness.artifacts.ledger import Ledger
 QUICK = {
     "run": {"workload": "quick", "labels": ["mine", "skip"]},
     "checks": [
-        {"id": "busy", "metric": "gpu.busy", "expect": "present"},
-        {"id": "warm", "metric": "gpu.temperature", "expect": "between", "min": 0, "max": 130},
+        {"id": "busy", "span": {"category": "host"}},
+        {"id": "warm", "span": {"category": "host"}, "duration_ns": {"min": 1}},
     ],
 }
 
@@ -34,7 +34,8 @@ def quick(home):
     """The flags for a rule set whose workload is a script that counts its launches."""
     (home / "quick.json").write_text(json.dumps(QUICK))
     (home / "quick").write_text(
-        '#!/bin/sh\nsleep 0.2; echo >> launches\ncp ledger-* "$HARNESS_LEDGER_DIR"\nexit "$(cat status)"\n'
+        f"#!{sys.executable}\nimport os, shutil, sys\nprint(file=open('launches', 'a'))\n"
+        "shutil.copy('ledger-host-1.json', os.environ['HARNESS_LEDGER_DIR'])\nsys.exit(int(open('status').read()))\n"
     )
     ledger = Ledger("quick", "host", 1, None, True, [], {}, {}, [], [])
     (home / "ledger-host-1.json").write_text(json.dumps({"format": 1, **asdict(ledger)}))
@@ -84,7 +85,7 @@ def test_an_item_chosen_alone_does_not_hide_a_run_that_left_nothing(pytest_in, q
 
 @pytest.mark.slow
 def test_a_rule_set_with_no_workload_checks_the_others_launch(pytest_in, quick, home):
-    cold = {"id": "cold", "metric": "gpu.temperature", "expect": "between", "max": 1}
+    cold = {"id": "cold", "span": {"category": "host"}, "duration_ns": {"max": 1}}
     (home / "cold.json").write_text(json.dumps({"checks": [cold]}))
     _, output = pytest_in(*quick, "--harness-rules=cold.json")
     assert "cold::cold FAILED" in output
@@ -101,7 +102,7 @@ def test_a_misspelt_rule_set_is_a_usage_error(pytest_in):
     ("flag", "outcome"),
     [
         ("--harness-strict", "1 passed"),
-        ("--harness-simulate-gpus=0", "1 skipped"),
+        ("--harness-simulate-gpus=0", "1 passed"),
         ("--harness-inject=crash", "1 failed"),
     ],
 )

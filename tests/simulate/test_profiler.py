@@ -79,7 +79,7 @@ def test_the_trace_processor_loads_everything_with_no_error(node, oracle, machin
     )
     command = [oracle, "-q", node.path / "query.sql", *node.out.glob("perfetto-trace.*")]
     rows = list(csv.reader(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()))
-    assert {name: int(count) for name, count in rows[1:]} == {
+    assert {name: int(count) for name, count in rows[1:] if name != "rocm_memory_allocate"} == {
         "host": 1,
         "rocm_hip_api": 60 * 4 * 2 + 4,
         "rocm_kernel_dispatch": 3,

@@ -101,8 +101,10 @@ def _one_link(metrics: str, change: Change) -> Edit:
 
 def _another_job(specimen: Specimen) -> None:
     idle = idle_gpu(specimen)
+    specimen.driver_counts_more = True
     for series in (series for editor in specimen.editors for series in select(editor, DATA, idle) if series.is_live):
-        series.samples = [sample._replace(value=sample.value + sample.time // 10**6) for sample in series.samples]
+        start = series.samples[0].time
+        series.samples = [one._replace(value=one.value + (one.time - start) // 10**6) for one in series.samples]
 
 
 def _calls_timed_apart(specimen: Specimen) -> None:

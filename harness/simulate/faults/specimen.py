@@ -43,6 +43,7 @@ class Specimen:
     log_lines: list[str] = field(default_factory=list)
     ending: Ending | None = None
     driver_counts_nothing: bool = False
+    driver_counts_more: bool = False
 
     @cached_property
     def editors(self) -> list[Editor]:
