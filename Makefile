@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
-SCANNER := $(wildcard harness/artifacts/perfetto/scanner/*.* harness/artifacts/perfetto/scanner/*/*.*)
+SCANNER := $(wildcard harness/profiler/formats/perfetto/scanner/*.* harness/artifacts/perfetto/scanner/*/*.*)
 FUZZ_SECONDS ?= 60
 
 # Every test starts the commands anew, and would compile them anew.

@@ -7,10 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from harness.artifacts.run import open_run
     from harness.errors import HarnessError, UsageError
     from harness.pipeline import validate
     from harness.result import Result, Status
+    from harness.run.run import open_run
 
 __all__ = ["HarnessError", "Result", "Status", "UsageError", "open_run", "validate"]
 
@@ -19,7 +19,7 @@ _HOMES = {
     "UsageError": "errors",
     "Result": "result",
     "Status": "result",
-    "open_run": "artifacts.run",
+    "open_run": "run.run",
     "validate": "pipeline",
 }
 

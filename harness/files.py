@@ -1,7 +1,9 @@
 """File plumbing that every layer needs."""
 
+import json
 import os
 from pathlib import Path
+from typing import Any
 
 from harness.errors import HarnessError
 
@@ -10,6 +12,11 @@ def shipped(folder: str) -> Path:
     """One of the top-level folders that travel in the wheel: `rules`, `apps` or `cmake`."""
     package = Path(__file__).parent
     return package / folder if (package / folder).is_dir() else package.parent / folder
+
+
+def shipped_json(name: str) -> Any:
+    """One of the files in `rules/` that hold for every rule set."""
+    return json.loads((shipped("rules") / name).read_bytes())
 
 
 def as_text(raw: bytes) -> str:

@@ -1,26 +1,26 @@
 """The one flow: rule set, launch, run folder, recordings, checks, result."""
 
-from __future__ import annotations
-
 import os
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from harness import ruleset
-from harness.artifacts.run import Run, open_run, open_runs
 from harness.checks import engine
-from harness.checks.judging import Judging, check_run
-from harness.checks.scope import Told
+from harness.checks.check import RuleSet
+from harness.checks.policy import Policy, check_run
 from harness.checks.site import unknown_entries
 from harness.errors import HarnessError, UsageError
 from harness.files import write_whole
-from harness.launch.options import LaunchOptions
+from harness.options import Options
+from harness.profiler.format import formats
 from harness.report.outputs import as_json
 from harness.result import Result, Status, Verdict
-from harness.ruleset import RuleSet
-from harness.ruleset.launches import launches, rules_flags, with_riders
+from harness.ruleset.launches import launches, rules_flags, with_extras
+from harness.ruleset.site import load_site
+from harness.run.facts import Overrides
+from harness.run.run import Run, open_run, open_runs
 
 Location = str | os.PathLike[str]
 RESULT_FILE = "result.json"
@@ -41,6 +41,10 @@ def validate(
     no_skip: bool = False,
     strict: bool = False,
     allow_known_defects: bool = False,
+    timeout: float | None = None,
+    env: Mapping[str, str] | None = None,
+    launcher: Location | None = None,
+    site: Location | None = None,
 ) -> Result:
     """Checks existing output or, given no path, launches first. The arguments are those of the `validate` command.
 
@@ -49,38 +53,48 @@ def validate(
     rule_sets = ruleset.load(_several(rules))
     if not rule_sets:
         raise UsageError("no rule set was named")
-    told = Told(gpus=None if gpus is None else tuple(gpus))
-    judging = Judging(told, no_skip, strict, allow_known_defects=allow_known_defects)
-    if existing := _several(paths):
-        if _several(command):
-            raise UsageError("give either existing output to check, or something to launch, not both")
-        return check(rule_sets, open_runs(existing), judging)
-    options = LaunchOptions(
+    options = Options(
         command=tuple(os.fspath(word) for word in _several(command)),
-        gpus=told.gpus,
+        gpus=None if gpus is None else tuple(gpus),
         simulate=simulate,
         out=Path(out) if out else None,
+        no_skip=no_skip,
+        strict=strict,
+        allow_known_defects=allow_known_defects,
+        timeout=timeout,
+        env=env or {},
+        launcher=Path(launcher) if launcher else None,
+        site=Path(site) if site else None,
     )
-    return launch_and_check(rule_sets, options, judging)
+    if not (existing := _several(paths)):
+        return launch_and_check(rule_sets, options)
+    if options.command:
+        raise UsageError("give either existing output to check, or something to launch, not both")
+    return check(rule_sets, open_runs(existing), policy_of(options))
 
 
-def launch_and_check(
-    rule_sets: Sequence[RuleSet], options: LaunchOptions, judging: Judging, status: Callable[[str], None] = _silent
-) -> Result:
-    """`options.repeat` holds the flags that follow `--rules` in a command that does it again."""
+def policy_of(options: Options) -> Policy:
+    """Reads the site profile, so that a wrong one is told before any launch."""
+    site = load_site(options.site) if options.site else None
+    overrides = Overrides(options.gpus, options.gpu_category_to_skip)
+    return Policy(overrides, options.no_skip, options.strict, site, options.allow_known_defects)
+
+
+def launch_and_check(rule_sets: Sequence[RuleSet], options: Options, status: Callable[[str], None] = _silent) -> Result:
+    """Makes each launch that the rule sets need, checks its folder, and leaves the result there too."""
     from harness.launch.run import launch
     from harness.launch.workloads import build_ahead
 
-    results = []
+    results, policy = [], policy_of(options)
     planned = launches(rule_sets, options.command)
     options = replace(options, alone=options.alone and len(planned) == 1)
     build_ahead([first.preset for first, *_ in planned], options, status)
     for together in planned:
         first = together[0]
-        repeat = f"validate {shlex.join(rules_flags(together))} {options.repeat or ''}".rstrip()
+        repeat = shlex.join(["validate", *rules_flags(together), *options.flags()])
         try:
-            folder = launch(first.name, first.preset, replace(options, repeat=repeat), status, first.about)
-            result = check(together, [open_run(folder)], judging)  # another launch may be inside it
+            folder = launch(first.name, first.preset, options, status, first.about, repeat)
+            result = check(together, [open_run(folder)], policy)  # another launch may be inside it
             write_whole(folder / RESULT_FILE, as_json(result))
         except UsageError:
             raise
@@ -93,16 +107,17 @@ def launch_and_check(
 def check(
     rule_sets: Sequence[RuleSet],
     runs: Sequence[Run],
-    judging: Judging,
+    policy: Policy,
     progress: Callable[[float], None] = _silent,
 ) -> Result:
+    """Applies the rule sets to runs that exist."""
     for run in runs:
-        if run.counter_files and not (run.whole or run.processes or any(rules.preset.counters for rules in rule_sets)):
+        if run.other_files and not (run.whole or run.processes or any(rules.preset.counters for rules in rule_sets)):
             expected = "expected a Perfetto trace or a rocpd database, since these rules judge no counters"
-            raise UsageError(f"{run.counter_files[0]}: a text file of hardware counters; {expected}")
+            raise UsageError(f"{run.other_files[0].path}: a {formats()[run.other_files[0].format].title}; {expected}")
     launched = {run.record.rules for run in runs if run.record}
-    results = [check_run(_meant_for(run, rule_sets, launched), run, judging, progress) for run in runs]
-    return _with_site_warnings(Result.join(results), rule_sets, judging)
+    results = [check_run(_meant_for(run, rule_sets, launched), run, policy, progress) for run in runs]
+    return _with_site_warnings(Result.join(results), rule_sets, policy)
 
 
 def _meant_for(run: Run, rule_sets: Sequence[RuleSet], launched: set[str]) -> list[RuleSet]:
@@ -115,17 +130,17 @@ def _meant_for(run: Run, rule_sets: Sequence[RuleSet], launched: set[str]) -> li
         for rules in rule_sets
         if rules not in own and not (rules.preset.workload and (rules.by_pattern or rules.name in launched))
     ]
-    return (with_riders(own[0], [*own[1:], *others]) if own else others) or list(rule_sets)
+    return (with_extras(own[0], [*own[1:], *others]) if own else others) or list(rule_sets)
 
 
-def _with_site_warnings(result: Result, rule_sets: Sequence[RuleSet], judging: Judging) -> Result:
-    if not (judging.site and judging.site.known_failures and result.checks):
+def _with_site_warnings(result: Result, rule_sets: Sequence[RuleSet], policy: Policy) -> Result:
+    if not (policy.site and policy.site.known_failures and result.checks):
         return result
-    everywhere = [*engine.guard_ids(), "something-checked", "slurm-job"]
+    everywhere = [*engine.guards(), "something-checked", "slurm-job"]
     known = [*ruleset.load(["all"]), *rule_sets]
     ids = {rules.name: [*everywhere, *(check.id for check in rules.checks)] for rules in known}
-    status = Status.FAIL if judging.strict else Status.SKIP if result.verdict is Verdict.SKIP else Status.WARN
-    warnings = (replace(one, status=status, rules=result.checks[0].rules) for one in unknown_entries(judging.site, ids))
+    status = Status.FAIL if policy.strict else Status.SKIP if result.verdict is Verdict.SKIP else Status.WARN
+    warnings = (replace(one, status=status, rules=result.checks[0].rules) for one in unknown_entries(policy.site, ids))
     return replace(result, checks=(*result.checks, *warnings))
 
 

@@ -19,11 +19,11 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from harness.artifacts.run import Run
-    from harness.checks.judging import Judging
-    from harness.launch.options import LaunchOptions
-    from harness.result import CheckResult, Result
-    from harness.ruleset import RuleSet
+    from harness.checks.check import RuleSet
+    from harness.checks.policy import Policy
+    from harness.options import Options
+    from harness.result import Finding, Result
+    from harness.run.run import Run
 
 _LAUNCH = "launch"
 """Every rule set has this item. It also takes the findings that are no listed check's, such as a site profile's."""
@@ -75,7 +75,9 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
 
 @pytest.hookimpl(tryfirst=True)  # before -k and -m choose
 def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config, items: list[pytest.Item]) -> None:
-    for rules in _Harness.of(config).rule_sets if config.option.harness_rules else ():
+    if not config.option.harness_rules:
+        return
+    for rules in _Harness.of(config).rule_sets:
         collector = RuleSetCollector.from_parent(session, name=rules.name, nodeid=rules.name, rules=rules)
         items += session.genitems(collector)
 
@@ -94,8 +96,8 @@ def rocprof(request: pytest.FixtureRequest, tmp_path: Path) -> Callable[..., Run
         timeout: float | None = None,
     ) -> Run:
         from harness import ruleset
-        from harness.artifacts.run import open_run
         from harness.result import Verdict
+        from harness.run.run import open_run
 
         __tracebackhide__ = True
         harness = _Harness.of(request.config)
@@ -120,7 +122,7 @@ class RuleSetCollector(pytest.Collector):
             self.add_marker(mark)
 
     def collect(self) -> Iterator[CheckItem]:
-        from harness.report.text import plain
+        from harness.text import plain
 
         for name in dict.fromkeys([_LAUNCH, *(check.id for check in self.rules.checks)]):
             yield CheckItem.from_parent(self, name=plain(name), rules=self.rules, check=name)
@@ -135,7 +137,8 @@ class CheckItem(pytest.Item):
         from harness.result import Status, Verdict, verdict_of
 
         result = _Harness.of(self.config).result_of(self.rules)
-        self.user_properties += [_SIMULATED] * result.simulated
+        if result.simulated:
+            self.user_properties.append(_SIMULATED)
         found = [check for check in result.checks if check.rules == self.rules.name]
         listed = {check.id for check in self.rules.checks}
         own = [check for check in found if self.check == (check.id if check.id in listed else _LAUNCH)]
@@ -154,23 +157,23 @@ class CheckItem(pytest.Item):
         return self.path, 0, f"{self.rules.name}: {self.name}"
 
 
-def _conclude(result: Result, checks: Sequence[CheckResult], *, skip: bool) -> None:
-    from harness.report.text import plain
+def _conclude(result: Result, checks: Sequence[Finding], *, skip: bool) -> None:
     from harness.result import Status
+    from harness.text import plain
 
-    def told(check: CheckResult) -> str:
+    def described(check: Finding) -> str:
         run = result.runs[check.run]
-        lines = [*f"{check.id}: {check.reason}: {check.message}".split("\n")]
+        lines = f"{check.id}: {check.reason}: {check.message}".split("\n")
         lines += [f"  hint: {check.hint}"] if check.hint else []
         lines.append(f"  in {Path(run.path, check.artifact or '') if Path(run.path).is_dir() else run.path}")
-        return "\n".join(map(plain, lines)) + " (simulated)" * run.simulated
+        return "\n".join(map(plain, lines)) + (" (simulated)" if run.simulated else "")
 
     __tracebackhide__ = True
-    if failures := [*result.errors, *(told(check) for check in checks if check.status is Status.FAIL)]:
+    if failures := [*result.errors, *(described(check) for check in checks if check.status is Status.FAIL)]:
         pytest.fail("\n".join(failures), pytrace=False)
     for check in checks:
         if check.status is Status.WARN:
-            warnings.warn(pytest.PytestWarning(told(check)), stacklevel=2)
+            warnings.warn(pytest.PytestWarning(described(check)), stacklevel=2)
     if skip:
         reasons = dict.fromkeys(plain(check.message) for check in checks if check.status is Status.SKIP)
         raise pytest.skip.Exception("; ".join(reasons) or "nothing was checked", _use_item_location=True)
@@ -208,18 +211,10 @@ class _Harness:
         return list({rules.source: rules for together in self.planned for rules in together}.values())
 
     @cached_property
-    def judging(self) -> Judging:
-        from harness.checks.judging import Judging
-        from harness.ruleset.site import load_site
+    def policy(self) -> Policy:
+        from harness.pipeline import policy_of
 
-        option = self.config.option
-        site = option.harness_site and load_site(self._path(option.harness_site))
-        return Judging(
-            no_skip=option.harness_no_skip,
-            strict=option.harness_strict,
-            site=site,
-            allow_known_defects=option.harness_allow_known_defects,
-        )
+        return policy_of(self.options(Path()))
 
     @cached_property
     def shared(self) -> Path:
@@ -233,39 +228,32 @@ class _Harness:
         for path in self.config.option.harness_path:
             if not self._path(path).exists():
                 raise UsageError(f"--harness-path {path}: no such file or folder")
-        _ = self.planned, self.judging
+        _ = self.planned, self.policy
 
-    def options(self, default_out: Path) -> LaunchOptions:
-        from harness.launch.options import LaunchOptions
+    def options(self, default_out: Path) -> Options:
+        from harness.options import Options
 
-        option = self.config.option
-        return LaunchOptions(
-            out=self._path(option.harness_out or default_out),
-            launcher=option.harness_launcher and self._path(option.harness_launcher),
-            bin_dir=option.harness_bin_dir and self._path(option.harness_bin_dir),
-            force=option.harness_force,
-            simulate=option.harness_simulate,
-            simulate_gpus=option.harness_simulate_gpus,
-            simulate_machine=option.harness_simulate_machine,
-            inject=option.harness_inject,
-            alone=False,
-        )
+        flags = vars(self.config.option).items()
+        given = {name.removeprefix("harness_"): value for name, value in flags if name.startswith("harness_")}
+        given["out"] = given["out"] or default_out
+        paths = {name: self._path(value) for name, value in given.items() if isinstance(value, Path)}
+        return Options.of({**given, **paths, "alone": False})
 
-    def launch(self, rule_sets: Sequence[RuleSet], options: LaunchOptions) -> Result:
+    def launch(self, rule_sets: Sequence[RuleSet], options: Options) -> Result:
         from harness.launch.folders import locked
         from harness.pipeline import launch_and_check
 
         with nullcontext() if options.simulate else locked(self.shared / "harness-gpus.lock"):
-            return launch_and_check(rule_sets, options, self.judging)
+            return launch_and_check(rule_sets, options)
 
     def result_of(self, rules: RuleSet) -> Result:
         """A rule set with no workload of its own checks the launches of the others."""
-        from harness.artifacts.run import open_runs
         from harness.pipeline import check
         from harness.result import Result
+        from harness.run.run import open_runs
 
         if paths := [self._path(path) for path in self.config.option.harness_path]:
-            return self._once("paths", lambda: check(self.rule_sets, open_runs(paths), self.judging))
+            return self._once("paths", lambda: check(self.rule_sets, open_runs(paths), self.policy))
 
         def launched(number: int) -> Result:
             return self._once(str(number), lambda: self.launch(self.planned[number], self.options(self.shared)))

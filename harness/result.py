@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from enum import Enum
 from typing import Any
+
+from harness.stored import from_json
 
 FORMAT = 1
 
@@ -68,12 +70,13 @@ class Reason(_Word):
 
 
 @dataclass(frozen=True)
-class CheckResult:
+class Finding:
     """One finding of one check. A check that fails on two GPUs gives two."""
 
     id: str
     status: Status
-    message: str
+    text: str
+    """What was seen. `message` adds the GPU, the comparison and the log's end."""
     reason: Reason | None = None
     artifact: str | None = None
     """The file, relative to the run's folder."""
@@ -95,10 +98,31 @@ class CheckResult:
     """What the run lacked, for a check that skips for want of it."""
     defect: str | None = None
     """The id of the known defect that explains it."""
+    subject: str | None = None
+    """What it is about, within the check. Findings of one subject are alike, whatever their figures."""
+    expected: str | None = None
+    seen: str | None = None
+    """With `expected`, the two sides of a query's comparison."""
+    log_tail: tuple[str, ...] = ()
+    message: str = field(init=False, default="")
+
+    def __post_init__(self) -> None:
+        label = "" if self.gpu is None else f"GPU {self.gpu}: "
+        object.__setattr__(self, "message", "\n| ".join([label + self.sentence, *self.log_tail]))
+
+    @property
+    def sentence(self) -> str:
+        """The message without its GPU and the log's lines."""
+        comparison = "" if self.expected is None else f". Expected: {self.expected}, Got: {self.seen}"
+        return self.text + comparison + ("; the log ends:" if self.log_tail else "")
+
+    @property
+    def benign(self) -> bool:
+        return self.status is not Status.FAIL
 
 
 @dataclass(frozen=True)
-class RunFacts:
+class RunInfo:
     """Where checked output came from. What its folder does not record is None."""
 
     path: str
@@ -118,8 +142,8 @@ class RunFacts:
 
 @dataclass(frozen=True)
 class Result:
-    checks: tuple[CheckResult, ...] = ()
-    runs: tuple[RunFacts, ...] = ()
+    checks: tuple[Finding, ...] = ()
+    runs: tuple[RunInfo, ...] = ()
     errors: tuple[str, ...] = ()
     """Why the harness could not do all that was asked."""
     error_code: int = field(default=3, repr=False)
@@ -153,30 +177,16 @@ class Result:
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Result:
-        checks = tuple(
-            CheckResult(
-                **{
-                    **check,
-                    "status": Status(check["status"]),
-                    "reason": check["reason"] and Reason(check["reason"]),
-                    "also_in": tuple(check["also_in"]),
-                    "window": check["window"] and tuple(check["window"]),
-                }
-            )
-            for check in document["checks"]
-        )
-        runs = tuple(
-            RunFacts(**{**run, "notes": tuple(run["notes"]), "unapplied": tuple(run["unapplied"])})
-            for run in document["runs"]
-        )
-        errors = tuple(document["errors"])
-        return cls(checks, runs, errors, document["exit_code"] if errors else 3)
+        for check in document["checks"]:  # the first results had the whole message and none of its parts
+            check.setdefault("text", check["message"].removeprefix(f"GPU {check['gpu']}: "))
+        result = from_json(cls, document)
+        return replace(result, error_code=document["exit_code"]) if result.errors else result
 
     @classmethod
     def join(cls, results: Iterable[Result]) -> Result:
         """Several results as one, in order."""
-        checks: list[CheckResult] = []
-        runs: list[RunFacts] = []
+        checks: list[Finding] = []
+        runs: list[RunInfo] = []
         errors: list[str] = []
         error_code = 3
         for result in results:
@@ -187,8 +197,32 @@ class Result:
         return cls(tuple(checks), tuple(runs), tuple(errors), error_code)
 
 
-def verdict_of(checks: Iterable[CheckResult]) -> Verdict:
+def verdict_of(checks: Iterable[Finding]) -> Verdict:
     statuses = {check.status for check in checks}
     if Status.FAIL in statuses:
         return Verdict.FAIL
     return Verdict.PASS if statuses - {Status.SKIP} else Verdict.SKIP
+
+
+Findings = Iterator[Finding]
+
+
+def passed(text: str, **where: Any) -> Finding:
+    return Finding("", Status.PASS, text, **where)
+
+
+def failed(reason: Reason, text: str, **where: Any) -> Finding:
+    return Finding("", Status.FAIL, text, reason, **where)
+
+
+def warned(reason: Reason, text: str, **where: Any) -> Finding:
+    return Finding("", Status.WARN, text, reason, **where)
+
+
+def skipped(reason: Reason, text: str, **where: Any) -> Finding:
+    return Finding("", Status.SKIP, text, reason, **where)
+
+
+def or_pass(failures: Iterable[Finding], otherwise: str | None) -> Findings:
+    """With nothing to say of a pass, the check looked at nothing and is not applied."""
+    yield from list(failures) or ([passed(otherwise)] if otherwise else [])

@@ -3,8 +3,8 @@
 import json
 from dataclasses import asdict, replace
 
-from harness.artifacts.ledger import Copies, Ledger
-from harness.artifacts.record import Ending, Gpu, RunRecord
+from harness.run.ledger import Copies, Ledger
+from harness.run.record import Ending, Gpu, RunRecord
 
 PCI = [f"0000:{bus:02x}:00.0" for bus in (0x05, 0x27, 0x47, 0x65)]
 GPUS = [Gpu(pci, "gfx942", card, card, xgmi_peers=[*({0, 1, 2, 3} - {card})]) for card, pci in enumerate(PCI)]

@@ -1,29 +1,23 @@
 """Two runs side by side, as after a ROCm upgrade."""
 
-from __future__ import annotations
-
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from harness import pipeline, ruleset
-from harness.artifacts.recording import Format
-from harness.artifacts.run import Run
 from harness.baseline.differences import Difference, Way, differences
-from harness.baseline.inventory import Inventory, take_inventory
-from harness.checks.finding import counted, listed
-from harness.checks.judging import Judging
-from harness.checks.scope import FORMAT_NAMES
-from harness.errors import UsageError
-from harness.report.summary import SIMULATED_NOTICE, VIRTUAL_NOTICE, status_of, stories
+from harness.checks.check import RuleSet
+from harness.checks.policy import Policy
+from harness.profiler.format import formats, process_formats
+from harness.report.summary import SIMULATED_NOTICE, VIRTUAL_NOTICE, merged, status_of
 from harness.report.table import Rows, aligned
-from harness.report.text import plain
-from harness.result import FORMAT, CheckResult, Reason, Result, Status
-from harness.ruleset import RuleSet
+from harness.result import FORMAT, Finding, Reason, Result, Status
+from harness.run.run import Run
+from harness.run.summary import Summary, summarize
+from harness.stored import read_stored
+from harness.text import counted, listed, plain
 
 _TITLES: dict[Way, str] = {"changed": "Changed", "appeared": "Appeared", "lost": "Lost"}
-_SIDES: dict[Format, str] = {"perfetto": "trace", "rocpd": "database"}
 _NAMES_A_LINE = 70
 _NO_DAMAGE = (Reason.MISMATCH, Reason.KNOWN_DEFECT)
 
@@ -39,8 +33,8 @@ class VerdictChange:
 
 @dataclass(frozen=True)
 class Comparison:
-    old: Inventory
-    new: Inventory
+    old: Summary
+    new: Summary
     damage: list[str]
     differences: dict[Difference, str]
     """Each with the file that alone shows it, if only one does."""
@@ -52,11 +46,12 @@ class Comparison:
         """Why NEW cannot be said to be as good as OLD."""
         lost = sum(difference.way == "lost" for difference in self.differences)
         failing = sum(change.new == Status.FAIL for change in self.verdicts)
-        return [
-            *["a side is damaged"] * bool(self.damage),
-            *[f"{lost:,} lost"] * bool(lost),
-            *[f"{counted(failing, 'check')} newly failing"] * bool(failing),
-        ]
+        objections = ["a side is damaged"] if self.damage else []
+        if lost:
+            objections.append(f"{lost:,} lost")
+        if failing:
+            objections.append(f"{counted(failing, 'check')} newly failing")
+        return objections
 
     def lines(self) -> Iterator[str]:
         yield from aligned([("OLD", _described(self.old)), ("NEW", _described(self.new))])
@@ -66,7 +61,7 @@ class Comparison:
         sections |= {"Verdicts": verdicts, "Damaged": [(line,) for line in self.damage]}
         for title, rows in sections.items():
             if rows:
-                yield from ("", title, *(f"  {line}" for line in aligned(rows)))
+                yield from ("", title, *aligned(rows, indent="  "))
         yield ""
         if self.old.simulated or self.new.simulated:
             sides = [side.run.record for side in (self.old, self.new) if side.simulated]
@@ -94,18 +89,20 @@ class Comparison:
 
 
 def compare(old_run: Run, new_run: Run, rules: Sequence[RuleSet]) -> Comparison:
-    old, new = take_inventory(old_run), take_inventory(new_run)
+    old, new = summarize(old_run), summarize(new_run)
     sides = {"OLD": old_run, "NEW": new_run}
     flaws = [(status, f"{side} {text}") for side, run in sides.items() for status, text in _flaws(run)]
     damage = [text for status, text in flaws if status != Status.WARN]
     notes = [text for status, text in flaws if status == Status.WARN]
-    results = [pipeline.check(rules, [run], Judging()) for run in sides.values() if rules]
-    for side, run in () if rules else sides.items():
+    results = []
+    for side, run in sides.items():
         try:
-            if (stored := _stored_result(run)) is not None:
-                results.append(stored)
+            result = pipeline.check(rules, [run], Policy()) if rules else _stored_result(run)
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             damage.append(f"{side} {pipeline.RESULT_FILE} [{Reason.CORRUPT}]: not a result: {error}")
+        else:
+            if result is not None:
+                results.append(result)
     verdicts = []
     if len(results) == 2:
         verdicts = list(_verdict_changes(results[0], results[1]))
@@ -118,23 +115,23 @@ def compare(old_run: Run, new_run: Run, rules: Sequence[RuleSet]) -> Comparison:
 
 def _flaws(run: Run) -> Iterator[tuple[Status, str]]:
     """What the integrity checks find, short of witnesses that disagree: that shows among the differences."""
-    checks = pipeline.check(ruleset.load(["integrity"]), [run], Judging()).checks
+    checks = pipeline.check(ruleset.load(["integrity"]), [run], Policy()).checks
     wanting = (Status.FAIL, Status.WARN) if run.processes else (Status.FAIL, Status.SKIP)
-    for story in stories(check for check in checks if check.status in wanting and check.reason not in _NO_DAMAGE):
-        yield story.status, f"{listed(story.files) or 'run'} [{story.reason}]: {_first_line(story.message)}"
+    for one in merged(check for check in checks if check.status in wanting and check.reason not in _NO_DAMAGE):
+        yield one.status, f"{listed(one.files) or 'run'} [{one.reason}]: {one.sentence}"
 
 
-def _differences(old: Inventory, new: Inventory) -> dict[Difference, str]:
-    shared = [format for format in _SIDES if format in old.formats and format in new.formats]
+def _differences(old: Summary, new: Summary) -> dict[Difference, str]:
+    shared = [format for format in process_formats() if format in old.formats and format in new.formats]
     pairs = [(format, format) for format in shared] or list(zip(old.formats, new.formats, strict=False))
-    seen: dict[Difference, list[Format]] = defaultdict(list)
+    seen: dict[Difference, list[str]] = defaultdict(list)
     for before, after in pairs:
         for difference in differences(old.formats[before], new.formats[after], same_format=before == after):
             seen[difference].append(after)
-    found = {one: f"(in the {_SIDES[own[0]]})" if len(own) < len(pairs) else "" for one, own in seen.items()}
+    found = {one: f"(in the {formats()[own[0]].noun})" if len(own) < len(pairs) else "" for one, own in seen.items()}
     if old.run.whole and new.run.whole:
         for format in sorted(old.formats.keys() ^ new.formats.keys()):
-            found[Difference("lost" if format in old.formats else "appeared", "file", FORMAT_NAMES[format])] = ""
+            found[Difference("lost" if format in old.formats else "appeared", "file", formats()[format].title)] = ""
     return found
 
 
@@ -142,14 +139,11 @@ def _stored_result(run: Run) -> Result | None:
     path = run.folder / pipeline.RESULT_FILE
     if not (run.whole and path.is_file()):
         return None
-    document = json.loads(path.read_bytes())
-    if document["format"] > FORMAT:
-        raise UsageError(f"{path}: format {document['format']} is newer than this release reads; give --rules")
-    return Result.from_json(document)
+    return Result.from_json(read_stored(path, FORMAT))
 
 
 def _verdict_changes(old: Result, new: Result) -> Iterator[VerdictChange]:
-    sides: list[dict[tuple[str, str], list[CheckResult]]] = [defaultdict(list), defaultdict(list)]
+    sides: list[dict[tuple[str, str], list[Finding]]] = [defaultdict(list), defaultdict(list)]
     for side, result in zip(sides, (old, new), strict=True):
         for check in result.checks:
             side[check.rules, check.id].append(check)
@@ -157,18 +151,14 @@ def _verdict_changes(old: Result, new: Result) -> Iterator[VerdictChange]:
     for key in dict.fromkeys([*sides[0], *sides[1]]):
         before, after = (status_of(side[key]) if key in side else None for side in sides)
         if before != after:
-            told = stories(check for check in sides[1].get(key, ()) if check.status == after != Status.PASS)
+            told = merged(check for check in sides[1].get(key, ()) if check.status == after != Status.PASS)
             name = ": ".join(key) if several else key[1]
-            yield VerdictChange(name, before, after, _first_line(told[0].message) if told else "")
+            yield VerdictChange(name, before, after, told[0].sentence if told else "")
 
 
-def _first_line(message: str) -> str:
-    return message.partition("\n")[0].removesuffix("; the log ends:")
-
-
-def _described(inventory: Inventory) -> str:
-    run = inventory.run
+def _described(summary: Summary) -> str:
+    run = summary.run
     rocm = run.record.versions.get("rocm") if run.record else None
     facts = (run.profiler_version and f"profiler {run.profiler_version}", rocm and f"ROCm {rocm}")
-    known = ", ".join(filter(None, (*facts, "simulated" * inventory.simulated)))
+    known = ", ".join(filter(None, (*facts, "simulated" if summary.simulated else None)))
     return f"{run.path} ({known})" if known else str(run.path)

@@ -1,16 +1,15 @@
 """How one run's files differ from another's. Metrics match by their common name, whatever their tracks are called."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from statistics import median
 from typing import Literal, NamedTuple
 
-from harness.artifacts.names import BY_NAME, category_kind, plain_kernel_name
-from harness.baseline.inventory import Contents, Place, Readings, is_sampled
-from harness.checks.finding import counted, listed, number
-from harness.checks.participants import NOISE_KB
+from harness.profiler.metrics import BY_NAME
+from harness.profiler.names import category_kind, is_sampled, plain_kernel_name
+from harness.run.participants import NOISE_KB
+from harness.run.summary import Contents, Place, Readings
+from harness.text import counted, listed, number
 
 DRIFT = 1.25
 """Rates and sample counts differ by less than this factor from one healthy run to the next."""
@@ -111,8 +110,9 @@ def _metric_changes(
         return median(measure(one) for one, _ in pairs.values()), median(measure(one) for _, one in pairs.values())
 
     if same_format:
-        for units in sorted({(one.unit, other.unit) for one, other in pairs.values() if one.unit != other.unit}):
-            yield "unit {} to {}".format(*(f'"{unit}"' if unit else "none" for unit in units))
+        for units in sorted({(one.stated_unit, other.stated_unit) for one, other in pairs.values()}):
+            if units[0] != units[1]:
+                yield "unit {} to {}".format(*(f'"{unit}"' if unit else "none" for unit in units))
     if _apart(*(rates := typical(lambda one: one.hertz)), DRIFT):
         yield "rate {:,.0f} Hz to {:,.0f} Hz".format(*rates)
     elif _apart(*(samples := typical(lambda one: one.samples)), DRIFT):
@@ -126,7 +126,7 @@ def _value_changes(metric: str, pairs: Mapping[Place, tuple[Readings, Readings]]
 
     accumulates = metric in BY_NAME and BY_NAME[metric].accumulates
     sizes = {
-        place: [one.growth * (one.growth > NOISE_KB) if accumulates else max(one.high, -one.low) for one in pair]
+        place: [_size(one, accumulates) for one in pair]
         for place, pair in pairs.items()
         if not (_is_placeholder(*pair) or _is_placeholder(*reversed(pair)))
     }
@@ -138,6 +138,12 @@ def _value_changes(metric: str, pairs: Mapping[Place, tuple[Readings, Readings]]
         before, after = scaled[min(scaled, key=str)]
         where = _where(scaled, {place for place, size in sizes.items() if all(size)})
         yield f"{'growth' if accumulates else 'peak'} {number(before)} to {number(after)} {where}".rstrip()
+
+
+def _size(readings: Readings, accumulates: bool) -> float:
+    if accumulates:
+        return readings.growth if readings.growth > NOISE_KB else 0
+    return max(readings.high, -readings.low)
 
 
 def _apart(one: float, other: float, factor: float) -> bool:

@@ -1,7 +1,5 @@
 """A first rule file, drawn from a run that the user trusts."""
 
-from __future__ import annotations
-
 import json
 import math
 import re
@@ -12,13 +10,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from harness import pipeline, ruleset
-from harness.artifacts.names import BY_NAME, category_kind, plain_kernel_name
-from harness.artifacts.recording import Format
-from harness.artifacts.run import Run
-from harness.baseline.inventory import Inventory, Readings, is_sampled, take_inventory
-from harness.checks.judging import Judging
-from harness.checks.participants import NOISE_KB
-from harness.result import CheckResult, Status
+from harness.checks.policy import Policy
+from harness.profiler.metrics import BY_NAME
+from harness.profiler.names import category_kind, is_sampled, plain_kernel_name
+from harness.result import Finding, Status
+from harness.run.participants import NOISE_KB
+from harness.run.run import Run
+from harness.run.summary import Readings, Summary, summarize
 
 Check = dict[str, Any]
 
@@ -37,14 +35,14 @@ _BY_CHANCE = re.compile(r"__amd_rocclr_|hip\w*Query|pthread_")
 class Untrustworthy(Exception):
     """The run fails checks that any sound run passes."""
 
-    def __init__(self, failures: Sequence[CheckResult]) -> None:
+    def __init__(self, failures: Sequence[Finding]) -> None:
         self.failures = failures
 
 
-def starter_rules(run: Run) -> tuple[str, list[CheckResult]]:
+def starter_rules(run: Run) -> tuple[str, list[Finding]]:
     """The file's text, which the run passes, and the failures of the checks that had to be left out."""
-    inventory = take_inventory(run)
-    checks = _with_unique_ids([*_whole_run(inventory), *_spans(inventory), *_metrics(inventory)])
+    summary = summarize(run)
+    checks = _with_unique_ids([*_whole_run(summary), *_spans(summary), *_metrics(summary)])
     failures = _failures(_text(run, checks), run)
     failed = {failure.id for failure in failures}
     if basic := [failure for failure in failures if failure.id not in {check["id"] for check in checks}]:
@@ -52,10 +50,10 @@ def starter_rules(run: Run) -> tuple[str, list[CheckResult]]:
     return _text(run, [check for check in checks if check["id"] not in failed]), failures
 
 
-def _failures(text: str, run: Run) -> list[CheckResult]:
+def _failures(text: str, run: Run) -> list[Finding]:
     with TemporaryDirectory() as folder:
         (path := Path(folder, "rules.json")).write_text(text)
-        result = pipeline.check(ruleset.load([path]), [run], Judging())
+        result = pipeline.check(ruleset.load([path]), [run], Policy())
     wanting = (Status.FAIL,) if run.processes else (Status.FAIL, Status.SKIP)
     return [check for check in result.checks if check.status in wanting]
 
@@ -83,30 +81,30 @@ def _with_unique_ids(checks: Iterable[Check]) -> list[Check]:
     return named
 
 
-def _whole_run(inventory: Inventory) -> Iterator[Check]:
-    if inventory.run.whole and inventory.formats:
-        yield {"id": "formats", "files": list(inventory.formats)}
+def _whole_run(summary: Summary) -> Iterator[Check]:
+    if summary.run.whole and summary.formats:
+        yield {"id": "formats", "files": list(summary.formats)}
     active = {
         gpu
-        for contents in inventory.formats.values()
+        for contents in summary.formats.values()
         for metric, places in contents.metrics.items()
         for (gpu, _), one in places.items()
         if _is_busy(metric, one) or _carries_traffic(metric, one)
     }
     if active:
         yield {"id": "gpus", "gpus": len(active), "processes": "any"}
-    if inventory.run.ledgers and any("xgmi.read" in contents.metrics for contents in inventory.formats.values()):
+    if summary.run.ledgers and any("xgmi.read" in contents.metrics for contents in summary.formats.values()):
         yield {"id": "xgmi-matches-ledger", "ledger": "traffic"}
 
 
-def _spans(inventory: Inventory) -> Iterator[Check]:
-    formats = inventory.formats
+def _spans(summary: Summary) -> Iterator[Check]:
+    formats = summary.formats
     every = {name for contents in formats.values() for name in contents.categories}
     categories = sorted(name for name in every if name and category_kind(name) == "region")
     for category in categories:
         counts = {format: contents.categories[category] for format, contents in formats.items()}
         steady = not is_sampled(category) and category != "pthread"
-        yield _span_check(f"category-{category}", {"category": category}, counts, steady, inventory)
+        yield _span_check(f"category-{category}", {"category": category}, counts, steady, summary)
     # A function's name may stand for a region and for any number of sampled frames.
     unsampled = (
         {"category": [name for name in categories if not is_sampled(name)]} if any(map(is_sampled, every)) else {}
@@ -117,33 +115,33 @@ def _spans(inventory: Inventory) -> Iterator[Check]:
         if len(chosen) > MOST_NAMES and kind != "region":
             counts = {format: contents.names[kind].total() for format, contents in formats.items()}
             steady = len(chosen) == len(names)
-            yield _span_check(f"every-{kind}", {"kind": kind}, counts, steady, inventory)
+            yield _span_check(f"every-{kind}", {"kind": kind}, counts, steady, summary)
         for name in chosen[:MOST_NAMES]:
             counts = {format: contents.names[kind][name] for format, contents in formats.items()}
             short = plain_kernel_name(name) if kind == "kernel" else name.removeprefix("MEMORY_COPY_")
             span = {"kind": kind, "name": name, **(unsampled if kind == "region" else {})}
-            yield _span_check(short if kind == "hip" else f"{kind}-{short}", span, counts, True, inventory)
+            yield _span_check(short if kind == "hip" else f"{kind}-{short}", span, counts, True, summary)
 
 
-def _span_check(id: str, span: Check, counts: dict[Format, int], steady: bool, inventory: Inventory) -> Check:
+def _span_check(id: str, span: Check, counts: dict[str, int], steady: bool, summary: Summary) -> Check:
     seen = {format: count for format, count in counts.items() if count}
     bounds = {"min": math.ceil(FEWER * min(seen.values())), "max": math.ceil(MORE * max(seen.values()))}
-    check = {"id": id, "span": span, "count": bounds if steady else {"min": 1}, **_only_in(list(seen), inventory)}
-    return check | ({"processes": "total"} if len(inventory.run.processes) > 1 else {})
+    check = {"id": id, "span": span, "count": bounds if steady else {"min": 1}, **_only_in(list(seen), summary)}
+    return check | ({"processes": "total"} if len(summary.run.processes) > 1 else {})
 
 
-def _only_in(formats: Sequence[Format], inventory: Inventory) -> Check:
-    return {"format": formats[0]} if len(formats) < len(inventory.formats) else {}
+def _only_in(formats: Sequence[str], summary: Summary) -> Check:
+    return {"format": formats[0]} if len(formats) < len(summary.formats) else {}
 
 
-def _metrics(inventory: Inventory) -> Iterator[Check]:
+def _metrics(summary: Summary) -> Iterator[Check]:
     others: dict[str, list[str]] = defaultdict(list)
     polled = []
-    for metric in sorted({name for contents in inventory.formats.values() for name in contents.metrics if name}):
-        having = {format: own for format, own in inventory.formats.items() if metric in own.metrics}
+    for metric in sorted({name for contents in summary.formats.values() for name in contents.metrics if name}):
+        having = {format: own for format, own in summary.formats.items() if metric in own.metrics}
         if metric == "gpu.memory" and "rocpd" in having:  # a cached trace scales it wrongly
             having = {"rocpd": having["rocpd"]}
-        scope = _only_in(list(having), inventory)
+        scope = _only_in(list(having), summary)
         if any(own.processes_with[metric] < own.processes for own in having.values()):
             scope["processes"] = "any"
         if metric in BY_NAME:

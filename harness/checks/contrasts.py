@@ -1,19 +1,14 @@
 """What a hardware counter's values must be: far above a control's, an exact figure, or at least not zero."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.artifacts.counters.counts import Counts
-from harness.checks.finding import counted, failed, listed, number, passed
-from harness.result import CheckResult, Reason
-from harness.ruleset.model import CounterCheck
-
-SET_UP_SHARE = 0.1
-"""A whole process's count also holds the runtime's own copy kernels. They may add this much to an exact figure."""
+from harness.profiler.counts import Counts
+from harness.result import Finding, Reason, failed, passed
+from harness.text import counted, listed, number
 
 _ZERO_HINT = (
     "counters read zero without CAP_PERFMON, and on RDNA 3 and 4 at the performance level auto: "
@@ -23,19 +18,44 @@ _ZERO_HINT = (
 Values = NDArray[np.float64]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Contrast:
+    counter: str | tuple[str, ...]
+    out_of: tuple[str, ...] = ()
+    kernel: str | None = None
+    control: str | None = None
+    min_ratio: float = 1
+    control_may_be_zero: bool = False
+    per_launch: float | Mapping[str, float] | None = None
+    set_up_share: float = 0.1
+    """A whole process's count also holds the runtime's own copy kernels. They may add this much to an exact figure."""
+
+    @property
+    def summed(self) -> tuple[str, ...]:
+        return (self.counter,) if isinstance(self.counter, str) else self.counter
+
+    @property
+    def counters(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.summed, *self.out_of)))
+
+    @property
+    def kernels(self) -> tuple[str, ...]:
+        return tuple(name for name in (self.kernel, self.control) if name)
+
+
 def judge(
-    rule: CounterCheck, kernels: Sequence[str], counts: Counts, wave_sizes: set[int | None], launches_a_value: int
-) -> CheckResult:
+    rule: Contrast, kernels: Sequence[str], counts: Counts, wave_sizes: set[int | None], launches_a_value: int
+) -> Finding:
     """Every launch of these kernels has a value of each of the rule's counters."""
     name = _spelt(rule.summed, counts)
     for kernel in kernels:
-        if fault := _zero(rule, kernel, counts):
-            return fault
+        if failure := _zero(rule, kernel, counts):
+            return failure
     if rule.control:
         return _contrast(rule, counts)
     if rule.kernel and rule.per_launch:
         figures = _figures(rule.per_launch, wave_sizes)
-        return _exact(name, rule.kernel, _sum(rule.summed, rule.kernel, counts), figures, counts, launches_a_value)
+        return _exact(rule, rule.kernel, figures, counts, launches_a_value)
     values = np.concatenate([_sum(rule.summed, kernel, counts) for kernel in kernels])
     where = f"{counted(len(values), 'launch')} of {listed(kernels)}"
     return passed(f"{name} counts {' to '.join(dict.fromkeys(map(number, (values.min(), values.max()))))} in {where}")
@@ -50,7 +70,7 @@ def _sum(counters: Sequence[str], kernel: str, counts: Counts) -> Values:
     return np.array([sum(launch) for launch in zip(*columns, strict=False)])
 
 
-def _zero(rule: CounterCheck, kernel: str, counts: Counts) -> CheckResult | None:
+def _zero(rule: Contrast, kernel: str, counts: Counts) -> Finding | None:
     """A control that reads zero would make any ratio good, so the rule must allow it."""
     excused = kernel == rule.control and rule.control_may_be_zero
     kernels = rule.kernels or (kernel,)
@@ -63,7 +83,7 @@ def _zero(rule: CounterCheck, kernel: str, counts: Counts) -> CheckResult | None
     return None
 
 
-def _contrast(rule: CounterCheck, counts: Counts) -> CheckResult:
+def _contrast(rule: Contrast, counts: Counts) -> Finding:
     """Medians, since a first launch meets cold caches. Yet no launch may look like the other kernel's."""
     stressed, control = (_measure(rule, kernel, counts) for kernel in rule.kernels)
     high, low = float(np.median(stressed)), float(np.median(control))
@@ -84,7 +104,7 @@ def _contrast(rule: CounterCheck, counts: Counts) -> CheckResult:
     return passed(seen)
 
 
-def _measure(rule: CounterCheck, kernel: str, counts: Counts) -> Values:
+def _measure(rule: Contrast, kernel: str, counts: Counts) -> Values:
     values = _sum(rule.summed, kernel, counts)
     if not rule.out_of:
         return values
@@ -99,10 +119,11 @@ def _figures(per_launch: float | Mapping[str, float], wave_sizes: set[int | None
     return sorted({per_launch[f"wave{size}"] for size in sizes})
 
 
-def _exact(name: str, kernel: str, values: Values, figures: list[float], counts: Counts, launches: int) -> CheckResult:
+def _exact(rule: Contrast, kernel: str, figures: list[float], counts: Counts, launches: int) -> Finding:
     if not launches:
         return failed(Reason.MISSING, f"perf counts a whole process, and no ledger says how often it launched {kernel}")
-    values, slack = values / launches, SET_UP_SHARE if counts.whole_process else 0
+    name, values = _spelt(rule.summed, counts), _sum(rule.summed, kernel, counts) / launches
+    slack = rule.set_up_share if counts.whole_process else 0
     off = min((values[(values < figure) | (values > figure * (1 + slack))] for figure in figures), key=len)
     expected = " or ".join(map(number, figures)) + (f", and at most {slack:.0%} more for set-up" if slack else "")
     total = len(values) * launches

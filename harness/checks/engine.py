@@ -1,115 +1,128 @@
 """Applies a rule set to a run, one process at a time."""
 
-from __future__ import annotations
-
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
-from harness.artifacts.recording import Format, Recording
-from harness.checks import kinds
-from harness.checks.counters import may_lack_recordings, unless_all_skipped
-from harness.checks.files import absent_format, no_output
-from harness.checks.finding import Findings, failed, skipped
-from harness.checks.launch import skip_of
-from harness.checks.scope import FORMAT_NAMES, Scope
-from harness.checks.sql import ask_ahead
+from harness.checks.check import Check, ProcessCheck, RecordingCheck, RuleSet, RunCheck, check_from
+from harness.checks.kinds.counter import CounterCheck
+from harness.checks.kinds.files import absent_format, no_output
+from harness.checks.kinds.launch import skip_of
+from harness.files import shipped_json
+from harness.profiler.format import process_formats
+from harness.profiler.recording import Recording
 from harness.profiler.versions import missing_capabilities
-from harness.result import CheckResult, Reason, Status
-from harness.ruleset.model import Check, FilesCheck, HealthCheck, LaunchCheck, RuleSet, SqlCheck, TableCheck
-
-_GUARDS = (
-    LaunchCheck(id="launch", launch="ending"),
-    LaunchCheck(id="log", launch="log"),
-    FilesCheck(id="every-process", files=()),
-    HealthCheck(id="complete", health="complete"),
-    HealthCheck(id="sound", health="sound"),
-    HealthCheck(id="no-data-loss", health="no-loss", severity="warn"),
-)
-"""No rule set passes a crashed launch or a damaged file. These join each one, and speak only of faults."""
+from harness.result import Finding, Findings, Reason, Status, failed, skipped
+from harness.run.facts import Facts
 
 
 @dataclass
 class Partial:
     """What is kept of a process once its recordings are let go. Keyed by a check's place and the format."""
 
-    findings: dict[tuple[int, Format | None], list[CheckResult]] = field(default_factory=dict)
-    amounts: dict[tuple[int, Format | None], float] = field(default_factory=dict)
+    findings: dict[tuple[int, str | None], list[Finding]] = field(default_factory=dict)
+    amounts: dict[tuple[int, str | None], float] = field(default_factory=dict)
+
+
+@cache
+def guards() -> dict[str, Check]:
+    """The checks that join every rule set."""
+    return {entry["id"]: check_from(entry) for entry in shipped_json("guards.json")["checks"]}
 
 
 def needs_columns(rules: RuleSet) -> bool:
-    return not all(isinstance(check, SqlCheck | TableCheck) for check in rules.checks)
+    return any(check.needs_columns for check in rules.checks)
 
 
-def instead_of_checking(scope: Scope) -> list[CheckResult]:
+def instead_of_checking(facts: Facts) -> list[Finding]:
     """The whole answer for a run that was skipped or left nothing: the earliest cause, once."""
-    if skip := skip_of(scope):
+    if skip := skip_of(facts):
         return [replace(skip, id="launch")]
-    if scope.run.processes or may_lack_recordings(scope):
+    if facts.run.processes or _other_files_will_do(facts):
         return []
-    causes = [fault for guard in _GUARDS[:2] for fault in _of_the_run(guard, scope) if fault.status == Status.FAIL]
-    return causes[:1] or [replace(no_output(scope), id="every-process")]
+    for name in ("launch", "log"):
+        for finding in _of_the_run(guards()[name], facts):
+            if finding.status == Status.FAIL:
+                return [finding]
+    return [replace(no_output(facts), id="every-process")]
 
 
-def check_process(rules: RuleSet, scope: Scope) -> Partial:
+def _other_files_will_do(facts: Facts) -> bool:
+    """Another collector's do for rules about counters, and for those that have no launch of their own."""
+    if facts.preset.counters:
+        return bool(facts.run.other_files) or not facts.run.by_profiler
+    return not facts.run.by_profiler and not facts.preset.workload
+
+
+def check_process(rules: RuleSet, facts: Facts) -> Partial:
+    """Applies the checks that look at one process, or at each of its files."""
     partial = Partial()
-    readable = replace(scope, recordings=tuple(r for r in scope.recordings if r.health.readable))
+    readable = replace(facts, recordings=tuple(one for one in facts.recordings if one.health.readable))
     for recording in readable.recordings:
-        ask_ahead(rules.checks, recording, readable)
+        _ask_ahead(rules.checks, recording, readable)
     for place, check in enumerate(_with_guards(rules)):
-        if type(check) in kinds.OF_A_PROCESS and readable.recordings:
-            findings = _unless_lacking(check, readable) or kinds.OF_A_PROCESS[type(check)](check, readable)
-            partial.findings[place, None] = _signed(findings, check, scope, readable.recordings[-1])
-        for recording in scope.recordings if type(check) in kinds.OF_A_RECORDING else ():
-            if check.format in (None, recording.format) and (
-                recording.health.readable or isinstance(check, HealthCheck)
-            ):
-                skip = _unless_lacking(check, readable)
-                findings = skip or kinds.OF_A_RECORDING[type(check)](check, recording, readable)
-                partial.findings[place, recording.format] = _signed(findings, check, scope, recording)
+        skip = _unless_lacking(check, readable)
+        if isinstance(check, ProcessCheck) and readable.recordings:
+            findings = skip or check.of_process(readable)
+            partial.findings[place, None] = _attributed(findings, check, facts, readable.recordings[-1])
+        for recording in facts.recordings:
+            if isinstance(check, RecordingCheck) and _looks_at(check, recording):
+                findings = skip or check.of_recording(recording, readable)
+                partial.findings[place, recording.format] = _attributed(findings, check, facts, recording)
                 if check.processes == "total" and not skip:
-                    partial.amounts[place, recording.format] = kinds.IN_TOTAL[type(check)][0](check, recording)
+                    partial.amounts[place, recording.format] = check.amount(recording)
     return partial
 
 
-def conclude(rules: RuleSet, scope: Scope, partials: Sequence[Partial]) -> tuple[list[CheckResult], list[str]]:
+def _looks_at(check: RecordingCheck, recording: Recording) -> bool:
+    return check.format in (None, recording.format) and (recording.health.readable or check.reads_damaged_files)
+
+
+def _ask_ahead(checks: Iterable[Check], recording: Recording, facts: Facts) -> None:
+    """Runs all checks' queries side by side, so that each finds its answers waiting."""
+    statements: list[str] = []
+    for check in checks:
+        if isinstance(check, RecordingCheck) and _looks_at(check, recording) and not facts.lacks(check.requires):
+            statements += check.statements(recording, facts)
+    if recording.sql and statements:
+        recording.sql.side_by_side(statements)
+
+
+def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple[list[Finding], list[str]]:
     """The run's results, and the ids of the checks that had nothing to look at, such as a ledger."""
-    results: list[CheckResult] = []
+    results: list[Finding] = []
     unapplied = []
-    present = {artifact.format for process in scope.run.processes for artifact in process}
+    present = {artifact.format for process in facts.run.processes for artifact in process}
     for place, check in enumerate(_with_guards(rules)):
-        found = _of_the_run(check, scope) if type(check) in kinds.OF_A_RUN else []
-        if check.format and check.format not in present and scope.run.whole:
-            found = _signed([absent_format(check.format, scope)], check, scope)
+        found = _of_the_run(check, facts)
+        if check.format and check.format not in present and facts.run.whole:
+            found = _attributed([absent_format(check.format, facts)], check, facts)
         else:
-            found += [
-                result
-                for format in (None, *FORMAT_NAMES)
-                for result in _joined(check, (place, format), partials, scope)
-            ]
+            for format in (None, *process_formats()):
+                found += _joined(check, (place, format), partials, facts)
         if check not in rules.checks:
             found = [result for result in found if result.status != Status.PASS]
         elif not found:
             unapplied.append(check.id)
         results += found
     if len(unapplied) == len(rules.checks) and all(result.status != Status.FAIL for result in results):
-        message = f"none of the checks of {rules.name} applies to {scope.run.path}, so nothing was checked"
+        message = f"none of the checks of {rules.name} applies to {facts.run.path}, so nothing was checked"
         results.append(replace(failed(Reason.MISSING, message), id="something-checked"))
-    return _unless_too_old(rules, scope, unless_all_skipped(rules, scope, results)), unapplied
+    if _subject_was_skipped(rules, facts, results):
+        results = [result for result in results if result.status in (Status.SKIP, Status.FAIL)]
+    return results, unapplied
 
 
-def _unless_too_old(rules: RuleSet, scope: Scope, results: list[CheckResult]) -> list[CheckResult]:
-    """Sound files do not pass a rule set whose subject this profiler cannot record."""
-    missing = missing_capabilities(scope.run.profiler_version) if scope.run.profiler_version else {}
+def _subject_was_skipped(rules: RuleSet, facts: Facts, results: list[Finding]) -> bool:
+    """Sound files do not pass a rule set whose subject could not be recorded. A simulation promises no counters."""
     skipped_for = {result.capability for result in results if result.status == Status.SKIP}
-    if not skipped_for & missing.keys() & set(rules.about):
-        return results
-    return [result for result in results if result.status in (Status.SKIP, Status.FAIL)]
-
-
-def guard_ids() -> list[str]:
-    return [guard.id for guard in _GUARDS]
+    if skipped_for & missing_capabilities(facts.run.profiler_version).keys() & set(rules.about):
+        return True
+    if not rules.preset.counters or (facts.run.record and facts.run.record.simulated):
+        return False
+    ids = {check.id for check in rules.checks if isinstance(check, CounterCheck)}
+    return all(result.status == Status.SKIP for result in results if result.id in ids)
 
 
 def _with_guards(rules: RuleSet) -> list[Check]:
@@ -117,26 +130,28 @@ def _with_guards(rules: RuleSet) -> list[Check]:
         return replace(check, id="", description="", hint=None)
 
     own = [bare(check) for check in rules.checks]
-    return [*(g for g in _GUARDS if bare(g) not in own and replace(bare(g), severity="fail") not in own), *rules.checks]
+    absent = [
+        one for one in guards().values() if bare(one) not in own and replace(bare(one), severity="fail") not in own
+    ]
+    return [*absent, *rules.checks]
 
 
-def _of_the_run(check: Check, scope: Scope) -> list[CheckResult]:
-    return _signed(_unless_lacking(check, scope) or kinds.OF_A_RUN[type(check)](check, scope), check, scope)
+def _of_the_run(check: Check, facts: Facts) -> list[Finding]:
+    if not isinstance(check, RunCheck):
+        return []
+    return _attributed(_unless_lacking(check, facts) or check.of_run(facts), check, facts)
 
 
-def _unless_lacking(check: Check, scope: Scope) -> list[CheckResult]:
-    cause = scope.lacks(check.requires)
-    return (
-        [skipped(Reason.UNSUPPORTED, f"needs {check.requires}, and {cause}", capability=check.requires)]
-        if cause
-        else []
-    )
+def _unless_lacking(check: Check, facts: Facts) -> list[Finding]:
+    if cause := facts.lacks(check.requires):
+        return [skipped(Reason.UNSUPPORTED, f"needs {check.requires}, and {cause}", capability=check.requires)]
+    return []
 
 
-def _signed(
-    findings: Iterable[CheckResult], check: Check, scope: Scope, recording: Recording | None = None
-) -> list[CheckResult]:
-    artifact = scope.run.name_of(recording.path) if recording else None
+def _attributed(
+    findings: Iterable[Finding], check: Check, facts: Facts, recording: Recording | None = None
+) -> list[Finding]:
+    artifact = facts.run.name_of(recording.path) if recording else None
     return [
         replace(
             finding,
@@ -149,34 +164,37 @@ def _signed(
     ]
 
 
-def _joined(
-    check: Check, key: tuple[int, Format | None], partials: Sequence[Partial], scope: Scope
-) -> list[CheckResult]:
+def _joined(check: Check, key: tuple[int, str | None], partials: Sequence[Partial], facts: Facts) -> list[Finding]:
     by_process = [partial.findings[key] for partial in partials if partial.findings.get(key)]
     if check.processes == "any":
         by_process = [own for own in by_process if all(r.status == Status.PASS for r in own)][:1] or by_process
-    elif amounts := [partial.amounts[key] for partial in partials if key in partial.amounts]:
+    elif isinstance(check, RecordingCheck) and (
+        amounts := [one.amounts[key] for one in partials if key in one.amounts]
+    ):
         files = [own[0].artifact or "" for own in by_process]
-        total = _signed(kinds.IN_TOTAL[type(check)][1](check, sum(amounts)), check, scope)
+        total = _attributed(check.of_total(sum(amounts)), check, facts)
         by_process = [[result for result in own if result.status != Status.PASS] for own in by_process]
         by_process.append(
-            [replace(r, message=f"in total, {r.message}", artifact=files[0], also_in=tuple(files[1:])) for r in total]
+            [replace(r, text=f"in total, {r.text}", artifact=files[0], also_in=tuple(files[1:])) for r in total]
         )
     return list(_once_each(by_process))
 
 
-def _once_each(by_process: list[list[CheckResult]]) -> Findings:
+def _once_each(by_process: list[list[Finding]]) -> Findings:
     """Ranks that fail alike give one result. Their figures differ, so the first one's message stands for all."""
-    alike: dict[object, list[CheckResult]] = defaultdict(list)
+    alike: dict[object, list[Finding]] = defaultdict(list)
     for own in by_process:
         seen: dict[object, int] = defaultdict(int)
         for result in own:
-            kind = result.status, result.reason, result.metric, result.gpu, result.link, _wording(result.message)
+            kind = result.status, result.reason, result.metric, result.gpu, result.link, _gist(result)
             seen[kind] += 1
             alike[kind, seen[kind]].append(result)
     for first, *others in alike.values():
         yield replace(first, also_in=(*first.also_in, *(other.artifact or "" for other in others)))
 
 
-def _wording(message: str) -> str:
-    return re.sub(r"_[0-9a-f_]{32,}|\d[\d,.]*", "", message)
+def _gist(finding: Finding) -> str | None:
+    """Findings with no field to tell what they are about are alike only if they say the same."""
+    if finding.subject or finding.metric or finding.defect or finding.status == Status.PASS:
+        return finding.subject or finding.defect
+    return finding.text

@@ -1,46 +1,43 @@
 """Running totals that grow, or should, but not as traffic does."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
 
-from harness.artifacts.names import XGMI_TOTALS, title
-from harness.artifacts.recording import Recording, Series
-from harness.checks.finding import Findings, counted, failed, faults_or, number, seconds, warned
-from harness.checks.participants import NOISE_KB
-from harness.checks.scope import Scope
-from harness.checks.traffic import LEDGER_FACTOR
+from harness.checks.traffic import TrafficLimits
 from harness.checks.witnesses import exchanges, own_ledgers, pcie_kilobytes
-from harness.result import Reason
+from harness.profiler.metrics import XGMI_TOTALS, title
+from harness.profiler.recording import Recording, Series
+from harness.result import Findings, Reason, failed, or_pass, warned
+from harness.run.facts import Facts
+from harness.run.participants import NOISE_KB
+from harness.text import counted, number, seconds
 
-SHARE_OF_TRAFFIC = 0.3
 POLLS = 4
 BUSY_PERCENT = 50
 
 
-def chatter(gpu: int | None, scope: Scope, *, one_link: bool) -> float:
+def chatter(gpu: int | None, facts: Facts, *, one_link: bool) -> float:
     """The KB up to which growth shows no traffic. A ledger that tells of tiny transfers lowers it."""
-    if due := [exchange.least for _, exchange in exchanges(scope, gpu, own_ledgers(scope)) or ()]:
-        return min(NOISE_KB, (min(due) if one_link else sum(due)) // LEDGER_FACTOR)
+    if due := [exchange.least for _, exchange in exchanges(facts, gpu, own_ledgers(facts)) or ()]:
+        return min(NOISE_KB, (min(due) if one_link else sum(due)) // TrafficLimits.ledger_factor)
     return NOISE_KB
 
 
-def used_slots(links: Sequence[Series], recording: Recording, scope: Scope) -> Sequence[Series]:
+def used_slots(links: Sequence[Series], recording: Recording, facts: Facts) -> Sequence[Series]:
     """Without the slots that are not wired, and those that lead to GPUs which the ledger says were not used."""
     totals = [link for metric in XGMI_TOTALS for link in recording.metric(metric, links[0].gpu)]
     used = {link.link for link in totals if link.values.any()}
-    least = chatter(links[0].gpu, scope, one_link=True)
+    least = chatter(links[0].gpu, facts, one_link=True)
     moving = {link.link for link in totals if link.growth > least}
-    if (peers := exchanges(scope, links[0].gpu, own_ledgers(scope))) and len(moving) >= len(peers):
+    if (peers := exchanges(facts, links[0].gpu, own_ledgers(facts))) and len(moving) >= len(peers):
         used = moving
     return [link for link in links if link.link in used] or links
 
 
-def check_steady_growth(series: Sequence[Series], recording: Recording) -> Findings:
+def check_steady_growth(series: Sequence[Series], recording: Recording, stall_share: float) -> Findings:
     """No total stops long before the others, or while its GPU still copies."""
-    faults = []
+    failures = []
     rising: set[int | None] = set()
     for metric in dict.fromkeys(one.metric for one in series):
         own = [one for one in series if one.metric == metric]
@@ -50,37 +47,39 @@ def check_steady_growth(series: Sequence[Series], recording: Recording) -> Findi
             period = float(np.diff(max((one.times for one in own), key=len)).mean())
             others = min((last for other, (_, last) in moving.items() if other != gpu), default=stop)
             end, what = max((others, "that of any other GPU"), (_copying_until(gpu, recording), "its copies ended"))
-            if end - stop > max(SHARE_OF_TRAFFIC * (end - start), POLLS * period):
-                message = f"GPU {gpu}: {title(metric)} stopped growing {seconds(end - stop)} before {what}"
-                faults.append(failed(Reason.FLAT, message, metric=metric, gpu=gpu, window=(stop, end)))
-    yield from faults_or(faults, f"no total stops early on {counted(len(rising), 'GPU')}" if rising else None)
+            if end - stop > max(stall_share * (end - start), POLLS * period):
+                message = f"{title(metric)} stopped growing {seconds(end - stop)} before {what}"
+                failures.append(failed(Reason.FLAT, message, metric=metric, gpu=gpu, window=(stop, end)))
+    yield from or_pass(failures, f"no total stops early on {counted(len(rising), 'GPU')}" if rising else None)
 
 
-def check_pcie_total(series: Sequence[Series], recording: Recording, scope: Scope) -> Findings:
+def check_pcie_total(series: Sequence[Series], recording: Recording, facts: Facts, stall_share: float) -> Findings:
     """The total adds up the bandwidth, so it cannot rest while that moves. Small transfers may round to nothing."""
-    faults, growing = [], 0
+    failures, growing = [], 0
     for total in (one for one in series if len(one.readings) > 1 and one.readings.any()):
-        seen = f"GPU {total.gpu}: {title(total.metric)} stands at {number(total.readings[0])}"
+        seen = f"{title(total.metric)} stands at {number(total.readings[0])}"
         where = {"metric": total.metric, "gpu": total.gpu}
         bandwidths = [one.readings[1:] for one in recording.metric("pcie.bandwidth", total.gpu)]
-        if stall := _stall(total, recording):
-            message = f"GPU {total.gpu}: {title(total.metric)} stands still for {seconds(stall[1] - stall[0])}"
-            faults.append(
+        if stall := _stall(total, recording, stall_share):
+            message = f"{title(total.metric)} stands still for {seconds(stall[1] - stall[0])}"
+            failures.append(
                 failed(Reason.FLAT, f"{message}, while the bandwidth changes; it should grow", window=stall, **where)
             )
         elif np.ptp(total.readings):
             growing += 1
         elif varying := [bandwidth for bandwidth in bandwidths if len(bandwidth) and np.ptp(bandwidth)]:
             message = f"{seen}, while the bandwidth reaches {number(varying[0].max())}; it should grow"
-            faults.append(failed(Reason.FLAT, message, **where))
-        elif kilobytes := pcie_kilobytes(scope, total.gpu):
-            faults.append(warned(Reason.FLAT, f"{seen}, while the ledger has {number(kilobytes, 'KB')} cross", **where))
+            failures.append(failed(Reason.FLAT, message, **where))
+        elif kilobytes := pcie_kilobytes(facts, total.gpu):
+            failures.append(
+                warned(Reason.FLAT, f"{seen}, while the ledger has {number(kilobytes, 'KB')} cross", **where)
+            )
         elif any(bandwidth.any() for bandwidth in bandwidths):
-            faults.append(warned(Reason.FLAT, f"{seen}, while the bandwidth is above 0", **where))
-    yield from faults_or(faults, f"the total grows on {counted(growing, 'GPU')}" if growing else None)
+            failures.append(warned(Reason.FLAT, f"{seen}, while the bandwidth is above 0", **where))
+    yield from or_pass(failures, f"the total grows on {counted(growing, 'GPU')}" if growing else None)
 
 
-def _stall(total: Series, recording: Recording) -> tuple[int, int] | None:
+def _stall(total: Series, recording: Recording, share: float) -> tuple[int, int] | None:
     """A stretch between two rises of the total, or after the last, that holds many of the bandwidth's changes."""
     rises = total.times[1:][np.diff(total.values) != 0]
     for bandwidth in recording.metric("pcie.bandwidth", total.gpu):
@@ -88,7 +87,7 @@ def _stall(total: Series, recording: Recording) -> tuple[int, int] | None:
         stretch = np.searchsorted(rises, changes)
         if len(rises) and len(changes):
             during = changes[stretch == np.bincount(stretch).argmax()]
-            if len(during) > max(2 * POLLS, SHARE_OF_TRAFFIC * len(changes)):
+            if len(during) > max(2 * POLLS, share * len(changes)):
                 return int(during[0]), int(during[-1])
     return None
 

@@ -1,17 +1,15 @@
 """What the log says went wrong. The lines to look for are in `rules/log-patterns.json`."""
 
-from __future__ import annotations
-
-import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from harness.artifacts.run import Run
-from harness.files import shipped
+from harness.files import shipped_json
 from harness.result import Reason
+from harness.run.run import Run
+from harness.stored import from_json
 
 LAST_LINES = 5
 
@@ -33,10 +31,7 @@ class Pattern:
 
 @cache
 def known_patterns() -> list[Pattern]:
-    entries = json.loads((shipped("rules") / "log-patterns.json").read_bytes())["patterns"]
-    for entry in entries:
-        entry.pop("_comment", None)
-    return [Pattern(**{**entry, "reason": Reason(entry["reason"])}) for entry in entries]
+    return from_json(list[Pattern], shipped_json("log-patterns.json")["patterns"])
 
 
 def own_lines(run: Run) -> list[str]:
@@ -60,6 +55,5 @@ def first_match(patterns: Iterable[str], log: list[str]) -> str | None:
     return next((line for line, _ in matches(map(Pattern, patterns), log)), None)
 
 
-def last_lines(run: Run) -> str:
-    lines = [line.strip()[:200] for line in own_lines(run)[-50 * LAST_LINES :] if line.strip()][-LAST_LINES:]
-    return "\n| ".join(["; the log ends:", *lines]) if lines else ""
+def last_lines(run: Run) -> tuple[str, ...]:
+    return tuple([line.strip()[:200] for line in own_lines(run)[-50 * LAST_LINES :] if line.strip()][-LAST_LINES:])

@@ -1,41 +1,37 @@
 """The program that did the work is the one that was recorded."""
 
-from __future__ import annotations
-
 import re
 from pathlib import PurePath
 
-from harness.artifacts.record import Child
-from harness.artifacts.run import Run
-from harness.checks.finding import Findings, counted, failed, listed, passed
-from harness.checks.outline import Outline
-from harness.checks.scope import Scope
 from harness.profiler import wrappers
-from harness.result import Reason
-
-SHARE_OF_RUN = 0.25
-"""Children that lived this much of a run, in which their parent recorded nothing, did its work."""
+from harness.result import Findings, Reason, failed, passed
+from harness.run.facts import Facts
+from harness.run.record import Child
+from harness.run.run import Run
+from harness.text import counted, listed
 
 _FORK = re.compile(r"fork\(\) called on PID (\d+) created PID (\d+)")
 
 
-def check_program(scope: Scope) -> Findings:
-    programs = {pid: name for outline in scope.outlines for pid, name in outline.programs.items()}
+def check_program(facts: Facts, max_child_share: float) -> Findings:
+    programs = {pid: name for outline in facts.outlines for pid, name in outline.programs.items()}
     if not programs:
         return
-    unrecorded = _unrecorded_children(scope.run, set(programs))
-    recorded_nothing = all(outline.only_lifetime for outline in scope.outlines)
-    for outline in scope.outlines if recorded_nothing else ():
+    unrecorded = _unrecorded_children(facts.run, set(programs))
+    recorded_nothing = all(outline.only_lifetime for outline in facts.outlines)
+    for outline in facts.outlines:
         for pid, program in outline.programs.items():
-            children = [child for child in unrecorded if child.parent == pid and _may_work(child, scope.run)]
-            if _left_the_work(program, children, outline, alone=len(programs) == 1):
-                name, worker = PurePath(program).name, _names(children, scope.run, program)
+            children = [child for child in unrecorded if child.parent == pid and _may_work(child, facts.run)]
+            if recorded_nothing and _left_the_work(
+                program, children, max_child_share * outline.seconds, alone=len(programs) == 1
+            ):
+                name, worker = PurePath(program).name, _names(children, facts.run, program)
                 message = f"only {name} was recorded; {worker}, which it started to do the work, went unrecorded"
                 yield failed(Reason.MISSING, message, hint=wrappers.how_to_launch(program), artifact=outline.file)
                 return
     if unrecorded:
-        message = f"{counted(len(unrecorded), 'child process')} went unrecorded: {_names(unrecorded, scope.run, '')}"
-        yield scope.excuse("children-unrecorded", failed(Reason.MISSING, message))
+        message = f"{counted(len(unrecorded), 'child process')} went unrecorded: {_names(unrecorded, facts.run, '')}"
+        yield facts.excuse("children-unrecorded", failed(Reason.MISSING, message))
     else:
         yield passed(
             f"recorded {listed(dict.fromkeys(PurePath(name).name or 'a process' for name in programs.values()))}"
@@ -57,12 +53,12 @@ def why_no_files(run: Run) -> str | None:
     return None
 
 
-def _left_the_work(program: str, children: list[Child], outline: Outline, *, alone: bool) -> bool:
+def _left_the_work(program: str, children: list[Child], seconds: float, *, alone: bool) -> bool:
     if wrappers.is_wrapper(program):
         return alone or bool(children)
     if wrappers.is_interpreter(program):
         return bool(children)
-    return sum(child.seconds for child in children) > SHARE_OF_RUN * outline.seconds > 0
+    return sum(child.seconds for child in children) > seconds > 0
 
 
 def _may_work(child: Child, run: Run) -> bool:

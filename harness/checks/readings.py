@@ -1,26 +1,35 @@
 """What one GPU's readings of one metric must be like. Each expectation gives the first fault that it finds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
-from harness.artifacts.names import BY_NAME, title
-from harness.artifacts.recording import Mask, Series
-from harness.checks.finding import Findings, counted, failed, listed, number
-from harness.result import CheckResult, Reason
-from harness.ruleset.model import Bounds, MetricCheck
+from harness.checks.check import Bounds
+from harness.profiler.metrics import BY_NAME, title
+from harness.profiler.recording import Mask, Series
+from harness.result import Finding, Findings, Reason, failed
+from harness.text import counted, listed, number
 
 _STALE_SECONDS = 0.1
 """A reading may be this old, so a rate is never taken over less."""
 
 
-def judge(rule: MetricCheck, series: Sequence[Series]) -> Findings:
+@dataclass(frozen=True, kw_only=True)
+class Expectation:
+    expect: str
+    each: Literal["gpu", "link", "any"] = "gpu"
+    min: float | None = None
+    max: float | None = None
+    max_rate: float | None = None
+    min_samples: int = 1
+
+
+def judge(rule: Expectation, series: Sequence[Series]) -> Findings:
     for links in [[one] for one in series] if rule.each == "link" else [series]:
-        if fault := _unusable(rule, links) or _EXPECTATIONS[rule.expect](rule, links):
-            yield fault
+        if failure := _unusable(rule, links) or _EXPECTATIONS[rule.expect](rule, links):
+            yield failure
 
 
 def never_supported(series: Sequence[Series]) -> str | None:
@@ -32,7 +41,7 @@ def never_supported(series: Sequence[Series]) -> str | None:
     return None if resting else number(values[np.abs(values).argmax()])
 
 
-def summary(rule: MetricCheck, series: Sequence[Series]) -> str:
+def summary(rule: Expectation, series: Sequence[Series]) -> str:
     """What a passing check saw."""
     series = [one for one in series if len(one.readings)]
     names, unit = listed(dict.fromkeys(title(one.metric) for one in series)), series[0].unit
@@ -57,7 +66,7 @@ def _name(series: Series) -> str:
     return title(series.metric) + ("" if series.link is None else f" on link {series.link}")
 
 
-def _at(series: Series, bad: Mask, reason: Reason, message: str) -> CheckResult:
+def _at(series: Series, bad: Mask, reason: Reason, message: str) -> Finding:
     first, last = series.times[bad][[0, -1]].tolist()
     return failed(reason, f"{_name(series)} {message}", link=series.link, window=(first, last))
 
@@ -66,7 +75,7 @@ def _in_samples(series: Series, bad: Mask) -> str:
     return f"in {np.count_nonzero(bad):,} of {counted(len(bad), 'sample')}"
 
 
-def _unusable(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None:
+def _unusable(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     needed = max(rule.min_samples, 2 if rule.expect in ("grows", "rises") else 1)
     for one in series:
         if one.unsupported.any():
@@ -82,7 +91,7 @@ def _unusable(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None
     return None
 
 
-def _between(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None:
+def _between(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     low, high = -np.inf if rule.min is None else rule.min, np.inf if rule.max is None else rule.max
     for one in series:
         if (bad := (one.values < low) | (one.values > high)).any():
@@ -97,13 +106,13 @@ def _between(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None:
     return None
 
 
-def _never_decreases(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None:
+def _never_decreases(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     for one in series:
         if (falls := np.diff(one.values) < 0).any():
             at = int(falls.argmax())
             seen = f"fell from {number(one.values[at])} to {number(one.values[at + 1], one.unit)} at sample {at + 2}"
-            fault = _at(one, _both_ends(falls), Reason.DECREASING, f"{seen}; a running total never falls")
-            return replace(fault, hint="a GPU reset, or a link that dropped out and renumbered the others, looks so")
+            failure = _at(one, _both_ends(falls), Reason.DECREASING, f"{seen}; a running total never falls")
+            return replace(failure, hint="a GPU reset, or a link that dropped out and renumbered the others, looks so")
     return None
 
 
@@ -112,7 +121,7 @@ def _both_ends(steps: Mask) -> Mask:
     return ends
 
 
-def _grows(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None:
+def _grows(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     """An unused link on a GPU whose other links move is normal."""
     if fall := _never_decreases(rule, series):
         return fall
@@ -132,7 +141,7 @@ def _grows(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None:
     return failed(Reason.FLAT, seen, link=link, window=(int(first.times[0]), int(first.times[-1])))
 
 
-def _reaches(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None:
+def _reaches(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     best = max(series, key=lambda one: one.values.max())
     if (peak := best.values.max()) >= (rule.min or 0):
         return None
@@ -140,7 +149,7 @@ def _reaches(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None:
     return _at(best, ~best.unsupported, Reason.OUT_OF_RANGE if np.ptp(best.values) else Reason.FLAT, message)
 
 
-def _rises(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None:
+def _rises(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     best = max(series, key=lambda one: np.ptp(one.values))
     if np.ptp(best.values) >= (rule.min or 0):
         return None
@@ -148,7 +157,7 @@ def _rises(rule: MetricCheck, series: Sequence[Series]) -> CheckResult | None:
     return _at(best, ~best.unsupported, Reason.FLAT, f"{seen}; it should vary by at least {number(rule.min or 0)}")
 
 
-_EXPECTATIONS: dict[str, Callable[[MetricCheck, Sequence[Series]], CheckResult | None]] = {
+_EXPECTATIONS: dict[str, Callable[[Expectation, Sequence[Series]], Finding | None]] = {
     "present": lambda rule, series: None,
     "between": _between,
     "never-decreases": _never_decreases,

@@ -1,30 +1,27 @@
 """A process's trace and its database hold the same GPU samples."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
 
-from harness.artifacts.names import BY_NAME, XGMI_TOTALS, title
-from harness.artifacts.recording import Recording, Series
-from harness.checks.finding import Findings, counted, failed, number, seconds
-from harness.checks.metrics import lost_to
-from harness.checks.scope import Scope
-from harness.checks.timeline import main_region
-from harness.result import CheckResult, Reason
+from harness.checks.traffic import lost_to
+from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, title
+from harness.profiler.recording import Recording, Series, main_region
+from harness.result import Finding, Findings, Reason, failed
+from harness.run.facts import Facts
+from harness.text import counted, number, seconds
 
 _MEMORY_DIVIDED_TWICE = 1e6
 
 
-def differing_series(trace: Recording, database: Recording, scope: Scope) -> Findings:
+def differing_series(trace: Recording, database: Recording, facts: Facts) -> Findings:
     """GPU metrics alone: the two formats give CPU counters other names and units."""
     traced, stored = (
         {(s.gpu, s.metric, s.link): s for s in side.series if s.metric in BY_NAME and len(s.times)}
         for side in (trace, database)
     )
     run = main_region(database.spans)
-    faults: dict[object, list[CheckResult]] = {}
+    failures: dict[object, list[Finding]] = {}
     for key in {**traced, **stored}:
         gpu, metric, link = key
         if key in traced and key in stored:
@@ -38,16 +35,16 @@ def differing_series(trace: Recording, database: Recording, scope: Scope) -> Fin
         else:
             difference, defect = "is in the database, and the trace lacks it", None
         if difference:
-            name = f"GPU {gpu}: {title(metric)}" + ("" if link is None else f" on link {link}")
-            fault = failed(Reason.MISMATCH, f"{name} {difference}", metric=metric, gpu=gpu, link=link)
-            known = defect if defect and scope.may_have(defect) else None
-            faults.setdefault(known or gpu, []).append(fault)
-    for cause, (first, *others) in faults.items():
-        fault = replace(first, message=f"{first.message}; {len(others)} more series differ") if others else first
-        yield scope.excuse(cause, fault) if isinstance(cause, str) else fault
+            name = f"{title(metric)}" + ("" if link is None else f" on link {link}")
+            failure = failed(Reason.MISMATCH, f"{name} {difference}", metric=metric, gpu=gpu, link=link)
+            known = defect if defect and facts.may_have(defect) else None
+            failures.setdefault(known or gpu, []).append(failure)
+    for cause, (first, *others) in failures.items():
+        failure = replace(first, text=f"{first.text}; {len(others)} more series differ") if others else first
+        yield facts.excuse(cause, failure) if isinstance(cause, str) else failure
     if any(one.stated_unit == "bytes" for metric in XGMI_TOTALS for one in trace.metric(metric)):
         message = "XGMI data is labelled bytes in the trace and KB in the database"
-        yield scope.excuse("xgmi-labelled-bytes", failed(Reason.MISMATCH, message))
+        yield facts.excuse("xgmi-labelled-bytes", failed(Reason.MISMATCH, message))
 
 
 def _is_placeholder(stored: Series, trace: Recording) -> bool:

@@ -1,30 +1,31 @@
 """Sampling covers the whole run at about its rate, with room for a busy machine."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from harness.artifacts.names import title
-from harness.artifacts.recording import Recording, Series
-from harness.checks.finding import Findings, counted, failed, faults_or, seconds, warned
-from harness.checks.scope import Scope
-from harness.checks.timeline import main_region
+from harness.profiler.metrics import title
+from harness.profiler.recording import Recording, Series, main_region
 from harness.profiler.settings import words
-from harness.result import CheckResult, Reason
+from harness.result import Finding, Findings, Reason, failed, or_pass, warned
+from harness.run.facts import Facts
+from harness.text import counted, seconds
 
-MISSED_POLLS = 8
-"""A silence is a gap only when it is longer than this many polls, and than the lesser of the next two."""
-SHARE_OF_RUN = 0.2
-LONGEST_SILENCE_NS = 2e9
 SHORT_PAUSE_POLLS = 5
-SHARE_IN_PAUSES = 0.35
-"""Pauses too short to be a gap each may add up to this much of the run."""
-SHARE_OF_RATE = 0.25
-"""The profiler sleeps a whole period after each poll, and polling many GPUs takes time."""
 PLENTY_OF_SAMPLES = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class SamplingLimits:
+    max_gap_polls: float = 8
+    """A silence is a gap only when it is longer than this, and than the lesser of the next two."""
+    max_gap_share: float = 0.2
+    max_gap_seconds: float = 2
+    max_paused_share: float = 0.35
+    """Pauses too short to be a gap each may add up to this much of the run."""
+    min_rate_share: float = 0.25
+    """The profiler sleeps a whole period after each poll, and polling many GPUs takes time."""
 
 
 @dataclass(frozen=True)
@@ -36,41 +37,40 @@ class _Expected:
     frequency_is_known: bool
 
 
-def check_sampling(series: Sequence[Series], recording: Recording, scope: Scope) -> Findings:
+def check_sampling(limits: SamplingLimits, series: Sequence[Series], recording: Recording, facts: Facts) -> Findings:
     if not (sampled := [one for one in series if len(one.times)]):
         yield failed(Reason.NO_SAMPLES, "no GPU that took part has a sample")
         return
-    expected = _expected(sampled, recording, scope)
-    faults: dict[int | None, CheckResult] = {}
+    expected = _expected(sampled, recording, facts)
+    failures: dict[int | None, Finding] = {}
     if gpus := {one.gpu for one in sampled} - {None}:
-        for gpu in sorted(set(scope.participants.gpus) - scope.participants.unlinked - gpus):
-            never = never_sampled(gpu, Reason.NO_SAMPLES, scope)
-            faults[gpu] = replace(never, message=f"GPU {gpu}: {never.message}", gpu=gpu)
+        for gpu in sorted(set(facts.participants.gpus) - facts.participants.unlinked - gpus):
+            failures[gpu] = replace(never_sampled(gpu, Reason.NO_SAMPLES, facts), gpu=gpu)
     for one in sampled:
-        if one.gpu not in faults and (fault := _fault(one, expected)):
+        if one.gpu not in failures and (failure := _failure_of(limits, one, expected)):
             alone = any(other.gpu == one.gpu and len(other.times) > len(one.times) + 1 for other in series)
             what = f"sampling of {title(one.metric)}" if alone else "sampling"
-            message = ("" if one.gpu is None else f"GPU {one.gpu}: ") + f"{what} {fault.message}"
-            faults[one.gpu] = replace(fault, message=message, metric=one.metric, gpu=one.gpu, link=one.link)
+            message = f"{what} {failure.text}"
+            failures[one.gpu] = replace(failure, text=message, metric=one.metric, gpu=one.gpu, link=one.link)
     fewest = min(sampled, key=lambda one: len(one.times))
-    yield from faults_or(faults.values(), f"{counted(len(fewest.times), 'sample')} at {_rate(fewest):.0f} Hz, no gap")
+    yield from or_pass(failures.values(), f"{counted(len(fewest.times), 'sample')} at {_rate(fewest):.0f} Hz, no gap")
 
 
-def never_sampled(gpu: int, reason: Reason, scope: Scope) -> CheckResult:
-    ends_a_range = any(word.endswith(f"-{gpu}") for word in words(scope.setting("SAMPLING_GPUS") or ""))
-    fault = failed(reason, "it took part and has no sample of any metric")
-    return scope.blame("gpu-range-excludes-end" if ends_a_range else None, fault)
+def never_sampled(gpu: int, reason: Reason, facts: Facts) -> Finding:
+    ends_a_range = any(word.endswith(f"-{gpu}") for word in words(facts.setting("SAMPLING_GPUS") or ""))
+    failure = failed(reason, "it took part and has no sample of any metric")
+    return facts.blame("gpu-range-excludes-end" if ends_a_range else None, failure)
 
 
-def _expected(series: Sequence[Series], recording: Recording, scope: Scope) -> _Expected:
+def _expected(series: Sequence[Series], recording: Recording, facts: Facts) -> _Expected:
     first, last = min(int(one.times[0]) for one in series), max(int(one.times[-1]) for one in series)
     calls = recording.hip_calls
     run = main_region(recording.spans)
     work = (int(calls.start[0] + calls.duration[0]), int(calls.start[-1])) if len(calls) else run or (first, last)
     work = min(work[0], first), max(work[1], last)
-    known = _hertz(scope.setting("PROCESS_SAMPLING_FREQ"))
-    unrecorded = scope.setting("PROCESS_SAMPLING_FREQ") is None
-    assumed = _hertz(scope.preset_setting("PROCESS_SAMPLING_FREQ")) if unrecorded else None
+    known = _hertz(facts.setting("PROCESS_SAMPLING_FREQ"))
+    unrecorded = facts.setting("PROCESS_SAMPLING_FREQ") is None
+    assumed = _hertz(facts.preset_setting("PROCESS_SAMPLING_FREQ")) if unrecorded else None
     return _Expected(run or work, work, known or assumed, bool(known))
 
 
@@ -85,14 +85,16 @@ def _rate(series: Series) -> float:
     return (len(series.times) - 1) * 1e9 / max(int(series.times[-1] - series.times[0]), 1)
 
 
-def _fault(series: Series, expected: _Expected) -> CheckResult | None:
+def _failure_of(limits: SamplingLimits, series: Series, expected: _Expected) -> Finding | None:
     times = series.times
     if len(times) < 2:
         return failed(Reason.NO_SAMPLES, f"gave {counted(len(times), 'sample')}; expected a steady stream")
     steps = np.diff(times)
     period = max(float(np.sort(steps)[(len(steps) - 1) // 2]), 1e9 / (expected.frequency or np.inf))
     (start, end), first, last = expected.run, int(times[0]), int(times[-1])
-    allowed = max(MISSED_POLLS * period, min(SHARE_OF_RUN * (end - start), LONGEST_SILENCE_NS))
+    allowed = max(
+        limits.max_gap_polls * period, min(limits.max_gap_share * (end - start), limits.max_gap_seconds * 1e9)
+    )
     cadence = f"of a {seconds(end - start)} run; expected a sample about every {seconds(period)}"
     if end - last > allowed and expected.work[1] - last > 2 * period:
         hint = "a fork, a driver error or ROCPROFSYS_PROCESS_SAMPLING_DURATION can stop the sampler"
@@ -105,11 +107,13 @@ def _fault(series: Series, expected: _Expected) -> CheckResult | None:
         at = int(steps.argmax())
         window = int(times[at]), int(times[at + 1])
         return failed(Reason.GAP, f"paused for {seconds(steps[at])} {cadence}", window=window)
-    if (lost := steps[steps > SHORT_PAUSE_POLLS * period]).sum() > max(allowed, SHARE_IN_PAUSES * (last - first)):
+    if (lost := steps[steps > SHORT_PAUSE_POLLS * period]).sum() > max(
+        allowed, limits.max_paused_share * (last - first)
+    ):
         return failed(
             Reason.GAP, f"paused {len(lost)} times, for {seconds(lost.sum())} {cadence}", window=(first, last)
         )
-    if expected.frequency and _rate(series) < SHARE_OF_RATE * min(expected.frequency, 100):
+    if expected.frequency and _rate(series) < limits.min_rate_share * min(expected.frequency, 100):
         # A file on its own may simply have been recorded at another frequency than the preset's.
         report = failed if expected.frequency_is_known or len(times) < PLENTY_OF_SAMPLES else warned
         seen = f"ran at {_rate(series):.1f} Hz ({counted(len(times), 'sample')})"

@@ -1,19 +1,14 @@
 """Holds a run to a site profile, so that a broken machine cannot skip everything and stay green."""
 
-from __future__ import annotations
-
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from harness.artifacts.record import FILE_NAME, RunRecord
+from harness.profiler.tool import profiler_modes
 from harness.profiler.versions import CAPABILITIES, older
-from harness.result import CheckResult, Reason, Status, Verdict, verdict_of
-from harness.ruleset.site import KnownFailure, Site
-from harness.ruleset.source import suggestion
-
-Shortfall = tuple[str, Reason, str, str]
-"""The check's id, the reason, what the profile expects, and what the run saw."""
+from harness.result import Finding, Findings, Reason, Status, Verdict, verdict_of
+from harness.run.record import FILE_NAME, RunRecord
+from harness.text import did_you_mean
 
 _OWN_IDS = {
     *("launch", "site", "site-gpus", "site-xgmi-peers", "site-profiler", "site-rocm", "site-known-failures"),
@@ -21,22 +16,42 @@ _OWN_IDS = {
 }
 
 
-def unknown_entries(site: Site, check_ids: Mapping[str, Collection[str]]) -> list[CheckResult]:
+@dataclass(frozen=True)
+class KnownFailure:
+    check: str
+    reason: str
+    rules: str = "*"
+    host: str | None = None
+    gpu: int | None = None
+
+
+@dataclass(frozen=True)
+class Site:
+    name: str
+    gpus: int = 0
+    arch: str | None = None
+    xgmi_peers: int = 0
+    profiler: str | None = None
+    rocm: str | None = None
+    capabilities: tuple[str, ...] = ()
+    known_failures: tuple[KnownFailure, ...] = ()
+
+
+def unknown_entries(site: Site, check_ids: Mapping[str, Collection[str]]) -> list[Finding]:
     """Known failures that name no check of the rule sets that they are for. `check_ids` go by rule set."""
     warnings = []
     for entry in site.known_failures:
         ids = {id for rules, own in check_ids.items() if _fits(rules, entry.rules) for id in own}
         if ids and entry.check not in _OWN_IDS and not any(_fits(id, entry.check) for id in ids):
-            close = suggestion(entry.check, ids)
-            hint = close if close.endswith("?") else 'if it is of another rule set, name that one in "rules"'
+            hint = did_you_mean(entry.check, ids) or 'if it is of another rule set, name that one in "rules"'
             message = f'{site.name} lists a known failure of "{entry.check}", and no check has that id'
-            warnings.append(CheckResult("site-known-failures", Status.WARN, message, Reason.MISSING, hint=hint))
+            warnings.append(Finding("site-known-failures", Status.WARN, message, Reason.MISSING, hint=hint))
     return warnings
 
 
 def apply_site(
-    site: Site, record: RunRecord | None, checks: Sequence[CheckResult], host: str | None = None
-) -> list[CheckResult]:
+    site: Site, record: RunRecord | None, checks: Sequence[Finding], host: str | None = None
+) -> list[Finding]:
     """`checks` are those of one rule set on one run. `host` is what the files say, where there is no record."""
     rules = checks[0].rules if checks else ""
     own = [replace(finding, rules=rules) for finding in _machine_findings(site, record)]
@@ -50,21 +65,20 @@ def apply_site(
     return [*(_excused(known, finding, lenient) for finding in findings), *fixed]
 
 
-def _machine_findings(site: Site, record: RunRecord | None) -> list[CheckResult]:
+def _machine_findings(site: Site, record: RunRecord | None) -> list[Finding]:
     if record is None:
         message = f"the output has no {FILE_NAME}, so its machine cannot be held to {site.name}"
         demands = _cards_due(site) or site.profiler or site.rocm or site.capabilities
-        return [CheckResult("site", Status.FAIL, message, Reason.MISSING)] if demands else []
-    failures = [
-        CheckResult(name, Status.FAIL, f"{site.name} expects {expected}; {seen}", reason, FILE_NAME)
-        for name, reason, expected, seen in (*_hardware_shortfalls(site, record), *_software_shortfalls(site, record))
-    ]
-    return failures or [
-        CheckResult("site", Status.PASS, f"{record.host} has what {site.name} expects", None, FILE_NAME)
-    ]
+        return [Finding("site", Status.FAIL, message, Reason.MISSING)] if demands else []
+    failures = [*_hardware_findings(site, record), *_software_findings(site, record)]
+    return failures or [Finding("site", Status.PASS, f"{record.host} has what {site.name} expects", None, FILE_NAME)]
 
 
-def _hardware_shortfalls(site: Site, record: RunRecord) -> Iterator[Shortfall]:
+def _unmet(site: Site, id: str, reason: Reason, expected: str, seen: str) -> Finding:
+    return Finding(id, Status.FAIL, f"{site.name} expects {expected}; {seen}", reason, FILE_NAME)
+
+
+def _hardware_findings(site: Site, record: RunRecord) -> Findings:
     """Counts what the machine lists, not what the run used: `--gpus` and ctest narrow that on purpose."""
     peers: dict[int, set[int]] = {}
     for gpu in record.gpus:
@@ -73,35 +87,39 @@ def _hardware_shortfalls(site: Site, record: RunRecord) -> Iterator[Shortfall]:
     if len(peers) < _cards_due(site):
         others = sorted({gpu.arch for gpu in record.gpus if gpu.card not in peers})
         seen = f"{record.host} has {len(peers)}" + (f", and cards of {', '.join(others)}" if others else "")
-        yield "site-gpus", Reason.MISSING, f"{_cards_due(site)} {site.arch or 'GPU'} cards", seen
+        yield _unmet(site, "site-gpus", Reason.MISSING, f"{_cards_due(site)} {site.arch or 'GPU'} cards", seen)
     if short := [f"card {card} has {len(found)}" for card, found in peers.items() if len(found) < site.xgmi_peers]:
-        yield "site-xgmi-peers", Reason.MISSING, f"{site.xgmi_peers} XGMI peers for each card", ", ".join(short)
+        yield _unmet(
+            site, "site-xgmi-peers", Reason.MISSING, f"{site.xgmi_peers} XGMI peers for each card", ", ".join(short)
+        )
 
 
-def _software_shortfalls(site: Site, record: RunRecord) -> Iterator[Shortfall]:
+def _software_findings(site: Site, record: RunRecord) -> Findings:
     for tool, title, oldest in (("profiler", "rocprof-sys", site.profiler), ("rocm", "ROCm", site.rocm)):
         found = record.versions.get(tool)
         # A launch that was skipped, or that used another collector, never asked the profiler.
-        asked = tool == "rocm" or (record.ending.how != "skipped" and record.collector == "rocprof-sys")
+        asked = tool == "rocm" or (record.ending.how != "skipped" and record.collector in profiler_modes())
         if oldest and found and older(found, oldest):
-            yield f"site-{tool}", Reason.OUT_OF_RANGE, f"{title} {oldest} or later", f"{record.host} has {found}"
+            yield _unmet(
+                site, f"site-{tool}", Reason.OUT_OF_RANGE, f"{title} {oldest} or later", f"{record.host} has {found}"
+            )
         elif oldest and asked and not found:
-            yield f"site-{tool}", Reason.MISSING, f"{title} {oldest} or later", f"{record.host} gave no version"
+            yield _unmet(
+                site, f"site-{tool}", Reason.MISSING, f"{title} {oldest} or later", f"{record.host} gave no version"
+            )
     for capability in site.capabilities:
         on_one_card = capability == "xgmi" and len(_usable_cards(record)) == 1 and _has_links(record)
         if capability in record.lacks and not on_one_card:
-            yield f"site-{capability}", Reason.UNSUPPORTED, capability, record.lacks[capability]
+            yield _unmet(site, f"site-{capability}", Reason.UNSUPPORTED, capability, record.lacks[capability])
 
 
-def _answer_for_skip(site: Site, record: RunRecord | None, check: CheckResult) -> CheckResult:
+def _answer_for_skip(site: Site, record: RunRecord | None, check: Finding) -> Finding:
     if check.status is Status.SKIP and (expected := _contradicted(site, record, check)):
-        return replace(
-            check, status=Status.FAIL, message=f"skipped, but {site.name} expects {expected}: {check.message}"
-        )
+        return replace(check, status=Status.FAIL, text=f"skipped, but {site.name} expects {expected}: {check.text}")
     return check
 
 
-def _contradicted(site: Site, record: RunRecord | None, skip: CheckResult) -> str | None:
+def _contradicted(site: Site, record: RunRecord | None, skip: Finding) -> str | None:
     usable = len(_usable_cards(record)) if record else 0
     if skip.reason in (Reason.NO_GPU, Reason.NO_TRANSFERS) and record and usable < _cards_due(site):
         return f"{_cards_due(site)} usable GPUs"
@@ -130,7 +148,7 @@ def _on_host(entry: KnownFailure, host: str | None) -> bool:
     return entry.host is None or any(_fits(name, entry.host) for name in names)
 
 
-def _is_about(entry: KnownFailure, check: CheckResult) -> bool:
+def _is_about(entry: KnownFailure, check: Finding) -> bool:
     """A pattern never stands for the launch or the profile's own demands: those are excused only by name."""
     by_name_only = check.id in _OWN_IDS
     return (check.id == entry.check if by_name_only else _fits(check.id, entry.check)) and _fits(
@@ -142,23 +160,23 @@ def _fits(name: str, pattern: str) -> bool:
     return name == pattern or fnmatchcase(name.lower(), pattern.lower())
 
 
-def _excused(known: Sequence[KnownFailure], check: CheckResult, status: Status) -> CheckResult:
-    for entry in known if check.status is Status.FAIL else ():
-        if _is_about(entry, check) and entry.gpu in (None, check.gpu):
-            message = f"known failure ({entry.reason}): {check.message}"
-            return replace(check, status=status, reason=Reason.KNOWN_FAILURE, message=message)
+def _excused(known: Sequence[KnownFailure], check: Finding, status: Status) -> Finding:
+    for entry in known:
+        if check.status is Status.FAIL and _is_about(entry, check) and entry.gpu in (None, check.gpu):
+            message = f"known failure ({entry.reason}): {check.text}"
+            return replace(check, status=status, reason=Reason.KNOWN_FAILURE, text=message)
     return check
 
 
-def _now_passes(entry: KnownFailure, checks: Sequence[CheckResult]) -> bool:
+def _now_passes(entry: KnownFailure, checks: Sequence[Finding]) -> bool:
     """It passed, or failed for other GPUs alone. A check that did not run is not known to be fixed."""
     ran = [check for check in checks if _is_about(entry, check) and check.status is not Status.SKIP]
-    faults = [check for check in ran if check.status is not Status.PASS]
-    return bool(ran) and not any(entry.gpu is None or check.gpu in (None, entry.gpu) for check in faults)
+    failures = [check for check in ran if check.status is not Status.PASS]
+    return bool(ran) and not any(entry.gpu is None or check.gpu in (None, entry.gpu) for check in failures)
 
 
-def _fixed(site: Site, entry: KnownFailure) -> CheckResult:
+def _fixed(site: Site, entry: KnownFailure) -> Finding:
     where = "" if entry.gpu is None else f" for GPU {entry.gpu}"
     message = f"{entry.check} now passes{where}, but {site.name} lists it as a known failure ({entry.reason})"
     hint = f"remove the entry from {site.name}, so that the fault cannot come back unseen"
-    return CheckResult("site-known-failures", Status.WARN, message, Reason.FIXED, hint=hint)
+    return Finding("site-known-failures", Status.WARN, message, Reason.FIXED, hint=hint)

@@ -1,26 +1,12 @@
 """When a run took place, and what lies far outside it."""
 
-from __future__ import annotations
-
 import numpy as np
 
-from harness.artifacts.recording import Ints, Recording, Spans
-from harness.checks.finding import Findings, failed, seconds
-from harness.result import Reason
+from harness.profiler.recording import Ints, Recording, main_region
+from harness.result import Findings, Reason, failed
+from harness.text import seconds
 
 _SECOND = 10**9
-
-
-def main_region(spans: Spans) -> tuple[int, int] | None:
-    """The `host` region that rocprof-sys puts around the whole program, or around each of several."""
-    outermost = spans.having("category", lambda category: category == "host") & (spans.depth == 0) & ~spans.unclosed
-    rows = np.flatnonzero(outermost)
-    lengths = spans.duration[rows]
-    if (longest := int(lengths.max(initial=0))) <= 0:
-        return None
-    rows = rows[lengths >= longest // 2]
-    start, end = int(spans.start[rows[0]]), int((spans.start[rows] + spans.duration[rows]).max())
-    return (start, end) if start <= spans.start[len(spans) // 2] <= end else None
 
 
 def far_outside(recording: Recording) -> Findings:
@@ -41,15 +27,15 @@ def far_outside(recording: Recording) -> Findings:
     if len(spans) and int(spans.start[-1]) + int(spans.duration.max()) > run[1] + margin:
         events.append(("span ends", (spans.start + spans.duration)[~spans.unclosed]))
     for what, times in events:
-        if fault := _stray(what, times, run, margin, "the run"):
-            yield failed(Reason.OUT_OF_RANGE, fault)
+        if failure := _stray(what, times, run, margin, "the run"):
+            yield failed(Reason.OUT_OF_RANGE, failure)
             return
     on_device = np.concatenate([recording.kernels.start, recording.copies.start])
     if len(on_device) and len(calls := recording.hip_calls):
         issued = int(calls.start[0]), int((calls.start + calls.duration).max())
         margin = max(issued[1] - issued[0], 10 * _SECOND)
-        if fault := _stray("kernels and copies", on_device, issued, margin, "the HIP calls"):
-            yield failed(Reason.OUT_OF_RANGE, fault)
+        if failure := _stray("kernels and copies", on_device, issued, margin, "the HIP calls"):
+            yield failed(Reason.OUT_OF_RANGE, failure)
 
 
 def _stray(what: str, times: Ints, run: tuple[int, int], margin: int, name: str) -> str | None:

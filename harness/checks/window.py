@@ -1,42 +1,39 @@
 """Tracing that covers only a part of a run. What it leaves out or leaves open is no loss."""
 
-from __future__ import annotations
-
 import numpy as np
 
-from harness.artifacts.names import is_host_category
-from harness.artifacts.recording import Recording
-from harness.checks.scope import Scope
-from harness.checks.timeline import main_region
+from harness.profiler.names import is_host_category
+from harness.profiler.recording import Recording, main_region
+from harness.run.facts import Facts
 
 
-def is_partial(recording: Recording, scope: Scope) -> bool:
+def is_partial(recording: Recording, facts: Facts) -> bool:
     """A limit on tracing cuts a legacy trace short. The database and a cached trace keep the whole run."""
-    return recording.format == "perfetto" and recording.mode != "cached" and _is_time_limited(scope)
+    return recording.format == "perfetto" and recording.mode != "cached" and _is_time_limited(facts)
 
 
-def _is_time_limited(scope: Scope) -> bool:
-    limits = (scope.setting(name) or "" for name in ("TRACE_DELAY", "TRACE_DURATION", "TRACE_PERIODS"))
+def _is_time_limited(facts: Facts) -> bool:
+    limits = (facts.setting(name) or "" for name in ("TRACE_DELAY", "TRACE_DURATION", "TRACE_PERIODS"))
     return any(limit.strip("0.") for limit in limits)
 
 
-def left_open(trace: Recording, scope: Scope) -> bool:
+def left_open(trace: Recording, facts: Facts) -> bool:
     """Whether all open spans are such: tracing had a time limit, or their threads outlived the main one."""
     spans = trace.spans
     still_open = spans[spans.unclosed]
     if trace.format != "perfetto" or any(not trouble.benign for trouble in trace.health.troubles):
         return False
-    if _is_time_limited(scope):
+    if _is_time_limited(facts):
         return True
     if not (run := main_region(spans)) or not still_open.having("category", is_host_category).all():
         return False
     main_lane = spans.lane[spans.start == run[0]]
-    return not np.isin(still_open.lane, main_lane).any() and not _closed_in_database(trace, scope, run[1])
+    return not np.isin(still_open.lane, main_lane).any() and not _closed_in_database(trace, facts, run[1])
 
 
-def _closed_in_database(trace: Recording, scope: Scope, end: int) -> bool:
+def _closed_in_database(trace: Recording, facts: Facts, end: int) -> bool:
     """Whether the database shows that every region of some open one's name ended in good time."""
-    database = scope.recording("rocpd")
+    database = facts.recording("rocpd")
     if not database:
         return False
     ended = database.spans[database.spans.start + database.spans.duration < end].count_by("name")

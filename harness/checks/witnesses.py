@@ -1,18 +1,16 @@
 """What the ledger and the driver say crossed each link."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.artifacts.ledger import HOST, Ledger
-from harness.artifacts.names import XGMI_TOTALS
-from harness.artifacts.record import Gpu
-from harness.artifacts.run import Run
-from harness.checks.finding import number
-from harness.checks.participants import NOISE_KB, card_of
-from harness.checks.scope import Scope
+from harness.profiler.metrics import XGMI_TOTALS
+from harness.run.facts import Facts
+from harness.run.ledger import HOST, Ledger
+from harness.run.participants import NOISE_KB, card_of
+from harness.run.record import Gpu
+from harness.run.run import Run
+from harness.text import number
 
 
 @dataclass
@@ -28,26 +26,26 @@ class Exchange:
         return min(self.sent, self.received)
 
 
-def exchanges(scope: Scope, gpu: int | None, ledgers: Sequence[Ledger]) -> list[tuple[int | None, Exchange]] | None:
+def exchanges(facts: Facts, gpu: int | None, ledgers: Sequence[Ledger]) -> list[tuple[int | None, Exchange]] | None:
     """With each peer over XGMI. Where nothing maps the ledger's GPUs, those of the quietest one stand for each."""
     if not ledgers:
         return None
-    machine = scope.run.record.gpus if scope.run.record else []
+    machine = facts.run.record.gpus if facts.run.record else []
     cards = {one.pci: card_of(machine, one.pci) for one in machine}
     by_pci = _by_pci(ledgers, cards)
     numbers = {pci: card.index for pci, card in cards.items() if card and card.index is not None}
     if by_pci.keys() <= numbers.keys():
         own = next((peers for pci, peers in by_pci.items() if numbers[pci] == gpu), {})
         return [(numbers[peer], exchange) for peer, exchange in own.items()]
-    if gpu not in scope.participants.gpus:
+    if gpu not in facts.participants.gpus:
         return []
     quietest = min(by_pci.values(), key=lambda peers: sum(exchange.least for exchange in peers.values()))
     return [(None, exchange) for exchange in quietest.values()]
 
 
-def own_ledgers(scope: Scope) -> list[Ledger]:
+def own_ledgers(facts: Facts) -> list[Ledger]:
     """A process samples only while it lives, so it need show no more than its own traffic."""
-    return [scope.ledger] if scope.ledger else []
+    return [facts.ledger] if facts.ledger else []
 
 
 def _by_pci(ledgers: Sequence[Ledger], cards: dict[str, Gpu | None]) -> dict[str, dict[str, Exchange]]:
@@ -64,11 +62,12 @@ def _by_pci(ledgers: Sequence[Ledger], cards: dict[str, Gpu | None]) -> dict[str
     return by_pci
 
 
-def pcie_kilobytes(scope: Scope, gpu: int | None) -> int:
+def pcie_kilobytes(facts: Facts, gpu: int | None) -> int:
     """What the ledger says went between this GPU and the host, or a peer that it has no link to."""
-    machine = scope.run.record.gpus if scope.run.record else []
-    total = 0
-    for copies in scope.ledger.copies if scope.ledger else ():
+    if not (facts.run.record and facts.ledger):
+        return 0
+    machine, total = facts.run.record.gpus, 0
+    for copies in facts.ledger.copies:
         ends = [card_of(machine, place) for place in (copies.source, copies.destination)]
         for here, there in (ends, ends[::-1]):
             if here and here.index == gpu and not (there and there.card in (here.card, *here.xgmi_peers)):

@@ -1,7 +1,5 @@
 """`rocprof-harness build`"""
 
-from __future__ import annotations
-
 import os
 import shutil
 from pathlib import Path
@@ -15,8 +13,7 @@ from harness.interrupts import interruptible
 from harness.launch.build import HOST, Target, build, projects
 from harness.launch.folders import check_out
 from harness.launch.machine import probe
-from harness.report.text import plain
-from harness.ruleset.source import suggestion
+from harness.text import plain, suggestion
 
 
 @click.command("build", cls=Command)

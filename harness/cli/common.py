@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from harness.errors import INTERRUPTED, HarnessError
-from harness.report.text import plain
+from harness.text import plain
 
 HELP_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 

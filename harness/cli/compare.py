@@ -28,8 +28,8 @@ def command(rules: Sequence[str], old: str, new: str) -> None:
       rocprof-harness compare --rules gpu-connect run-on-rocm-7.1 run-on-rocm-7.2
     """
     from harness import ruleset
-    from harness.artifacts.run import open_run
     from harness.baseline.compare import compare
+    from harness.run.run import open_run
 
     comparison = compare(open_run(old), open_run(new), ruleset.load(rules))
     click.echo("\n".join(comparison.lines()))

@@ -1,11 +1,9 @@
 """`rocprof-harness doctor`"""
 
-from __future__ import annotations
-
 import json
 import os
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -15,9 +13,10 @@ from harness.cli.common import Command
 from harness.errors import UsageError
 from harness.files import write_whole
 from harness.launch.diagnosis import Document, ctest_spec, diagnose, diagnose_saved, first_profile
-from harness.launch.options import LaunchOptions
-from harness.report.destination import spare_data
-from harness.report.text import plain
+from harness.options import Options
+from harness.report.destination import refuse_to_overwrite_data
+from harness.report.table import aligned
+from harness.text import counted, plain, ranges
 
 _PATH = click.Path(path_type=Path)
 
@@ -49,10 +48,10 @@ def command(
     Example:
       rocprof-harness doctor --write-site mi300x.json
     """
-    options = LaunchOptions(
+    options = Options(
         launcher=launcher, simulate=simulate, simulate_gpus=simulate_gpus, simulate_machine=simulate_machine
     )
-    if kfd and options != LaunchOptions():
+    if kfd and options != Options():
         raise UsageError("--kfd describes another machine, so it goes with neither --simulate nor --launcher")
     if write_site and os.path.lexists(write_site):
         raise UsageError(f"{write_site} exists and may list known failures; choose another name, or remove it")
@@ -71,7 +70,7 @@ def command(
 
 def _write(path: Path | None, document: Document) -> None:
     if path:
-        spare_data(path)
+        refuse_to_overwrite_data(path)
         write_whole(path, json.dumps(document, indent=2) + "\n")
         click.echo(plain(f"wrote {path}"), err=True)
 
@@ -79,8 +78,8 @@ def _write(path: Path | None, document: Document) -> None:
 def _lines(found: Document) -> Iterator[str]:
     yield from _gpu_lines(found)
     if "tools" in found:
-        yield from ("", "Access", *_table(_access_rows(found)))
-        yield from ("", "Tools", *_table([(name, _tool(tool)) for name, tool in found["tools"].items()]))
+        yield from ("", "Access", *aligned(_access_rows(found), indent="  "))
+        yield from ("", "Tools", *aligned([(name, _tool(tool)) for name, tool in found["tools"].items()], indent="  "))
     yield from ("", "Rule sets" if "tools" in found else "Rule sets, by the GPUs alone")
     groups: dict[str, list[str]] = {}
     for entry in found["rule_sets"]:
@@ -94,7 +93,7 @@ def _gpu_lines(found: Document) -> Iterator[str]:
     gpus, cards = found["gpus"], found["cards"]
     title = "Simulated GPUs" if found.get("simulated") else "GPUs"
     title += f" in {found['saved_topology']}" if "saved_topology" in found else ""
-    count = f"{cards} card{'s' * (cards != 1)}" if cards else "none"
+    count = counted(cards, "card") if cards else "none"
     count += f" in {len(gpus)} partitions" if len(gpus) > cards else ""
     count += f", and {found['denied']} more that are kept from this job" if found["denied"] else ""
     yield f"{title}: {count}"
@@ -105,18 +104,19 @@ def _gpu_lines(found: Document) -> Iterator[str]:
         rows.append(
             (
                 str(card),
-                _ranges([gpu["index"] for gpu in parts if gpu["index"] is not None]) or "-",
+                ranges([gpu["index"] for gpu in parts if gpu["index"] is not None]) or "-",
                 first["arch"],
                 first["pci"],
                 str(len(parts)),
                 "yes" if first["apu"] else "no",
-                _ranges([peer for gpu in parts for peer in gpu["xgmi_peers"]]) or "none",
+                ranges([peer for gpu in parts for peer in gpu["xgmi_peers"]]) or "none",
                 first["metrics_revision"] or "-",
-                _ranges([gpu["hip_index"] for gpu in parts if gpu["visible"]])
+                ranges([gpu["hip_index"] for gpu in parts if gpu["visible"]])
                 or ("hidden by a mask" if first["accessible"] else "does not open"),
             )
         )
-    yield from _table(rows) if cards else ()
+    if cards:
+        yield from aligned(rows, indent="  ")
 
 
 def _access_rows(found: Document) -> list[tuple[str, str]]:
@@ -141,15 +141,3 @@ def _outlook(entry: Document) -> str:
     if not entry["can_run"]:
         return f"cannot run: {entry['why_not']}"
     return "can run" + "".join(f"; its {name} checks skip: {cause}" for name, cause in entry["skips"].items())
-
-
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
-def _ranges(numbers: Sequence[int]) -> str:
-    """0,1,2,5 as `0-2,5`."""
-    starts = sorted({number for number in numbers if number - 1 not in numbers})
-    ends = sorted({number for number in numbers if number + 1 not in numbers})
-    return ",".join(str(start) if start == end else f"{start}-{end}" for start, end in zip(starts, ends, strict=True))

@@ -5,8 +5,8 @@ import sys
 import click
 
 from harness.cli.common import Command, complain
-from harness.report.summary import stories
-from harness.report.text import plain
+from harness.report.summary import merged
+from harness.text import plain
 
 
 @click.command("init", cls=Command)
@@ -21,15 +21,15 @@ def command(run: str) -> None:
       rocprof-harness init good-run > my-rules.json
       rocprof-harness mutate --rules my-rules.json good-run
     """
-    from harness.artifacts.run import open_run
     from harness.baseline.starter import Untrustworthy, starter_rules
+    from harness.run.run import open_run
 
     try:
         text, left_out = starter_rules(open_run(run))
     except Untrustworthy as refusal:
-        found = (f"  {', '.join(story.ids)} [{story.reason}]: {story.message}" for story in stories(refusal.failures))
+        found = (f"  {', '.join(one.ids)} [{one.reason}]: {one.message}" for one in merged(refusal.failures))
         complain("\n".join([f"{run}: not a sound run, so no rules are drawn from it", *found]))
         sys.exit(1)
-    for story in stories(left_out):
-        click.echo(plain(f"warning: left out {', '.join(story.ids)}, which this run fails: {story.message}"), err=True)
+    for one in merged(left_out):
+        click.echo(plain(f"warning: left out {', '.join(one.ids)}, which this run fails: {one.message}"), err=True)
     click.echo(text, nl=False)

@@ -6,6 +6,7 @@ import sys
 import click
 
 from harness.cli.common import Command
+from harness.run.summary import summarize
 
 
 @click.command("inspect", cls=Command)
@@ -22,12 +23,15 @@ def command(path: str, everything: bool) -> None:
     Example:
       rocprof-harness inspect rocprofsys-transferBench-output
     """
-    from harness.artifacts.run import open_runs
     from harness.report.overview import Overview
+    from harness.run.run import open_runs
 
     readable = False
     for number, run in enumerate(open_runs([path])):
-        overview = Overview(run, everything=everything)
-        readable |= overview.readable
-        click.echo("\n" * (number > 0) + "\n".join(overview.lines(shutil.get_terminal_size((120, 50)).columns)))
+        summary = summarize(run)
+        overview = Overview(summary, everything=everything)
+        readable |= bool(summary.formats)
+        if number:
+            click.echo()
+        click.echo("\n".join(overview.lines(shutil.get_terminal_size((120, 50)).columns)))
     sys.exit(0 if readable else 1)

@@ -1,15 +1,15 @@
 """`rocprof-harness list`"""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 
 import click
 
 from harness import ruleset
+from harness.checks.check import RuleSet
 from harness.cli.common import Command
-from harness.report.text import plain
+from harness.report.table import aligned
+from harness.text import counted
 
 FORMAT = 1
 
@@ -30,15 +30,16 @@ def command(sets: tuple[str, ...], as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps({"format": FORMAT, "rule_sets": entries}, indent=1))
         return
-    width = max(len(entry["name"]) for entry in entries)
+    rows = []
     for entry in entries:
-        facts = [f"{entry['checks']} check{'s' * (entry['checks'] != 1)}", _needs(entry)]
-        facts += [f"labels {', '.join(entry['labels'])}"] if entry["labels"] else []
-        for name, line in ((entry["name"], entry["description"]), ("", "; ".join(facts))):
-            click.echo(plain(f"{name:{width}}  {line}".rstrip()))
+        facts = [counted(entry["checks"], "check"), _needs(entry)]
+        if entry["labels"]:
+            facts.append(f"labels {', '.join(entry['labels'])}")
+        rows += [(entry["name"], entry["description"]), ("", "; ".join(facts))]
+    click.echo("\n".join(aligned(rows)))
 
 
-def _entry(rule_set: ruleset.RuleSet) -> dict[str, Any]:
+def _entry(rule_set: RuleSet) -> dict[str, Any]:
     preset = rule_set.preset
     return {
         "name": rule_set.name,
@@ -58,5 +59,5 @@ def _entry(rule_set: ruleset.RuleSet) -> dict[str, Any]:
 def _needs(entry: dict[str, Any]) -> str:
     if not entry["workload"]:
         return "needs output to check, or a command to run"
-    gpus = f"{entry['min_gpus']} GPU{'s' * (entry['min_gpus'] != 1)}{' or more' * entry['all_gpus']}"
+    gpus = counted(entry["min_gpus"], "GPU") + (" or more" if entry["all_gpus"] else "")
     return f"needs {', '.join([gpus, *entry['capabilities']])}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 import sys
 import textwrap
@@ -17,7 +16,9 @@ import click
 from harness.cli.common import Command
 from harness.errors import UsageError
 from harness.report import destination
-from harness.report.text import plain
+from harness.report.progress import Waiting
+from harness.report.table import aligned
+from harness.text import did_you_mean, plain
 
 if TYPE_CHECKING:
     from harness.simulate.score import Score, Trial
@@ -25,11 +26,10 @@ if TYPE_CHECKING:
 
 def _list(context: click.Context, _: click.Parameter, asked: bool) -> None:
     if asked:
-        from harness.simulate.faults import CATALOGUE, TOPICS
+        from harness.simulate.faults import TOPICS
 
-        width = max(map(len, CATALOGUE))
         for topic, faults in TOPICS.items():
-            click.echo("\n".join([topic, *(f"  {fault.name:{width}}  {fault.summary}" for fault in faults)]))
+            click.echo("\n".join([topic, *aligned([(fault.name, fault.summary) for fault in faults], indent="  ")]))
         context.exit()
 
 
@@ -57,13 +57,8 @@ def command(names: Sequence[str], only: Sequence[str], json_file: Path | None, k
     rules, faults = load(names), _choose(only)
     _check_outputs(run, json_file, keep)
 
-    def progress(done: int) -> None:
-        if sys.stderr.isatty():
-            click.echo(
-                "\r\x1b[K" + (f"fault {done} of {len(faults)}" if done < len(faults) else ""), nl=False, err=True
-            )
-
-    score = mutate(rules, run, faults, keep, progress)
+    with Waiting() as waiting:
+        score = mutate(rules, run, faults, keep, lambda done: waiting.say(f"fault {done} of {len(faults)}"))
     if not json_file or destination.stream_of(json_file) != destination.STDOUT:
         click.echo("\n".join(map(plain, _report(score))))
     if json_file:
@@ -76,8 +71,8 @@ def _check_outputs(run: Path, json_file: Path | None, keep: Path | None) -> None
     if json_file:
         if json_file.is_dir() or not json_file.parent.is_dir():
             raise UsageError(f"--json {json_file}: not a file in a folder that exists")
-        destination.spare_inputs(json_file, [run])
-        destination.spare_data(json_file)
+        destination.refuse_to_overwrite_inputs(json_file, [run])
+        destination.refuse_to_overwrite_data(json_file)
     if keep and keep.exists() and (not keep.is_dir() or any(keep.iterdir())):
         raise UsageError(f"--keep {keep}: already holds something; name a new folder")
     if keep and keep.resolve().is_relative_to(run.resolve()):
@@ -91,8 +86,8 @@ def _choose(wishes: Sequence[str]) -> list[str]:
     for wish in wishes or TOPICS:
         found = [fault.name for fault in TOPICS.get(wish, ())] or [n for n in CATALOGUE if fnmatchcase(n, wish)]
         if not found:
-            guess = "".join(f"try {close}, or " for close in difflib.get_close_matches(wish, [*TOPICS, *CATALOGUE], 1))
-            raise UsageError(f"--only {wish}: no such topic or fault; {guess}see --list")
+            guess = did_you_mean(wish, [*TOPICS, *CATALOGUE]) or "see --list"
+            raise UsageError(f"--only {wish}: no such topic or fault; {guess}")
         chosen.update(found)
     return [name for name in CATALOGUE if name in chosen]
 
@@ -104,10 +99,9 @@ def _report(score: Score) -> Iterator[str]:
     caught, survivors = score.having(Outcome.CAUGHT), score.having(*SURVIVING)
     alarms, idle = score.having(Outcome.FALSE_ALARM), score.having(Outcome.NOT_APPLICABLE)
     yield f"{score.path} passes unchanged" + (" (simulated)" if score.healthy.simulated else "")
-    width = max(len(trial.fault) for trial in score.trials)
     for topic, trials in groupby(caught, key=lambda trial: trial.topic):
         yield from ("", f"Caught: {topic}")
-        yield from (f"  {trial.fault:{width}}  {_catchers(trial)}" for trial in trials)
+        yield from aligned([(trial.fault, _catchers(trial)) for trial in trials], indent="  ")
     if idle:
         yield from ("", "Not applicable to this run")
         for cause, trials in groupby(sorted(idle, key=lambda trial: trial.message), key=lambda trial: trial.message):
@@ -121,11 +115,11 @@ def _report(score: Score) -> Iterator[str]:
         ("Survived: the run fails, but not for a fitting reason", Outcome.MISJUDGED),
         ("Survived", Outcome.SURVIVED),
     ):
-        if score.having(outcome):
-            yield from ("", title)
+        rows = []
         for trial in score.having(outcome):
-            yield f"  {trial.fault:{width}}  {CATALOGUE[trial.fault].description}"
-            yield f"  {'':{width}}    {trial.message}"
+            rows += [(trial.fault, CATALOGUE[trial.fault].description), ("", f"  {trial.message}")]
+        if rows:
+            yield from ("", title, *aligned(rows, indent="  "))
     healthy = len(alarms) + len(score.having(Outcome.PASSED))
     yield ""
     yield (

@@ -1,13 +1,13 @@
 """The flags of `validate`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+
+from harness.profiler.tool import DEFAULT_TOOL, tools
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -90,8 +90,8 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
     _flag("--force", "Launch whatever the probe says."),
     click.option(
         "--collector",
-        type=click.Choice(["rocprof-sys", "rocprofv3", "rocprof", "perf"]),
-        default="rocprof-sys",
+        type=click.Choice(list(tools())),
+        default=DEFAULT_TOOL,
         help="What reads the hardware counters of the counters/* rule sets.  [default: rocprof-sys]",
     ),
     click.option("--mpi", metavar="COMMAND", help="Launch inside this command, such as 'srun -n 8'."),

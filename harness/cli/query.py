@@ -7,8 +7,8 @@ import click
 
 from harness.cli.common import Command, complain
 from harness.errors import UsageError
-from harness.report.text import plain
 from harness.result import Reason
+from harness.text import plain
 
 
 @click.command("query", cls=Command)
@@ -26,9 +26,9 @@ def command(file: Path, sql: str, as_csv: bool, as_json: bool) -> None:
     Example:
       rocprof-harness query perfetto-trace.proto "SELECT name, COUNT(*), SUM(dur) FROM slice GROUP BY name"
     """
-    from harness.artifacts.discovery import artifact_at
-    from harness.artifacts.sql import QueryError
+    from harness.profiler.sql import QueryError
     from harness.report import table
+    from harness.run.discovery import artifact_at
 
     if as_csv and as_json:
         raise UsageError("give --csv or --json, not both")
@@ -42,8 +42,7 @@ def command(file: Path, sql: str, as_csv: bool, as_json: bool) -> None:
     try:
         columns, rows = recording.sql.query(sql)
     except QueryError as error:
-        listing = "\nTo list the tables and their columns: SELECT sql FROM sqlite_master WHERE type != 'index'"
-        complain(f"{file}: {error}{listing * str(error).startswith(('no such table', 'no such column'))}")
+        complain(f"{file}: {error}\n{error.hint}" if error.hint else f"{file}: {error}")
         sys.exit(1 if error.reason is Reason.CORRUPT else error.exit_code)
     if not columns:
         raise UsageError("the SQL holds no statement")

@@ -1,36 +1,29 @@
 """`validate`: launch or open, check, report."""
 
-from __future__ import annotations
-
 import shlex
 import sys
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from harness import pipeline, ruleset
-from harness.artifacts.run import open_runs
-from harness.checks.judging import Judging
-from harness.checks.scope import Told
 from harness.cli.common import Command, complain, describe, exit_code_of
 from harness.cli.options import validate_options
 from harness.errors import UsageError
 from harness.interrupts import interruptible
-from harness.launch.options import LaunchOptions
+from harness.options import Options
 from harness.report import terminal
 from harness.report.outputs import Outputs, as_json, withdraw_reports, write_reports
 from harness.report.progress import Waiting
 from harness.result import Result
-from harness.ruleset import RuleSet
 from harness.ruleset.launches import launches, rules_flags
-from harness.ruleset.site import load_site
+from harness.run.run import open_runs
 
-_LAUNCH_FLAGS = [field.name for field in fields(LaunchOptions) if field.name not in ("repeat", "alone")]
-_REPEATED_IN_JOBS = (
-    *("gpus", "no_skip", "strict", "site", "gpu_category_to_skip", "launcher", "bin_dir", "timeout", "env", "force"),
-    *("allow_known_defects", "collector", "mpi", "simulate", "simulate_gpus", "simulate_machine", "inject"),
+_LAUNCH_FLAGS = (
+    *("out", "launcher", "bin_dir", "timeout", "env", "force", "mpi", "collector"),
+    *("simulate", "simulate_gpus", "simulate_machine", "inject"),
 )
 
 
@@ -97,62 +90,25 @@ main = command
 
 def _result(flags: dict[str, Any], waiting: Waiting) -> Result:
     rule_sets = ruleset.load(flags["rules"])
-    told = Told(flags["gpus"], flags["gpu_category_to_skip"])
-    site = flags["site"] and load_site(flags["site"])
-    judging = Judging(told, flags["no_skip"], flags["strict"], site, flags["allow_known_defects"])
+    options = Options.of(flags)
+    policy = pipeline.policy_of(options)
     if flags["paths"]:
         if flags["command"] or flags["slurm"]:
             raise UsageError("give either existing output to check, or something to launch, not both")
-        if unused := [name for name in _LAUNCH_FLAGS if name != "gpus" and _is_given(name)]:
+        if unused := [name for name in _LAUNCH_FLAGS if _is_given(name)]:
             names = ", ".join(f"--{name.replace('_', '-')}" for name in unused)
             click.echo(f"note: nothing is launched for existing output, so these have no effect: {names}", err=True)
-        return pipeline.check(rule_sets, open_runs(flags["paths"]), judging, waiting.read)
-    arguments = _arguments(flags)
+        return pipeline.check(rule_sets, open_runs(flags["paths"]), policy, waiting.read)
     if flags["slurm"]:
-        return _on_slurm(flags, arguments, rule_sets, waiting)
+        from harness.launch.slurm import Jobs, run_on_nodes
+
+        jobs = Jobs(flags["nodes"], flags["partition"], flags["sbatch"], flags["queue_timeout"])
+        launched = [first.name for first, *_ in launches(rule_sets, options.command)]
+        return run_on_nodes(rules_flags(rule_sets), launched, options, jobs, waiting.say)
     if flags["nodes"] or flags["partition"] or flags["sbatch"]:
         raise UsageError("--nodes, --partition and --sbatch go with --slurm")
-    options = LaunchOptions(**{name: flags[name] for name in _LAUNCH_FLAGS}, repeat=shlex.join(arguments))
-    return pipeline.launch_and_check(rule_sets, options, judging, waiting.say)
+    return pipeline.launch_and_check(rule_sets, options, waiting.say)
 
 
 def _is_given(name: str) -> bool:
     return click.get_current_context().get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
-
-
-def _arguments(flags: dict[str, Any]) -> list[str]:
-    """The flags, but for `--rules`, that do this launch again, from any folder."""
-    words = []
-    for name in _REPEATED_IN_JOBS:
-        flag, value = f"--{name.replace('_', '-')}", flags[name]
-        if value is True:
-            words.append(flag)
-        elif name == "env":
-            words += (word for key, text in value.items() for word in (flag, f"{key}={text}"))
-        elif name == "gpu_category_to_skip":
-            words += (word for category in value for word in (flag, category))
-        elif value is not None and value is not False and (name, value) != ("collector", LaunchOptions.collector):
-            words += (flag, _spelt(value))
-    return words + (["--", *flags["command"]] if flags["command"] else [])
-
-
-def _spelt(value: object) -> str:
-    if isinstance(value, Path) and value.exists():
-        return str(value.absolute())
-    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
-
-
-def _on_slurm(flags: dict[str, Any], arguments: list[str], rule_sets: list[RuleSet], waiting: Waiting) -> Result:
-    from harness.launch.slurm import run_on_nodes
-
-    return run_on_nodes(
-        [*rules_flags(rule_sets), *arguments],
-        [first.name for first, *_ in launches(rule_sets, flags["command"])],
-        nodes=flags["nodes"],
-        partition=flags["partition"],
-        sbatch_options=flags["sbatch"],
-        out=flags["out"],
-        simulate=flags["simulate"],
-        progress=waiting.say,
-        queue_timeout=flags["queue_timeout"],
-    )

@@ -1,25 +1,24 @@
 """What the two commands do alike: read one file, check it, and print in upstream's manner."""
 
-from __future__ import annotations
-
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
 
 from harness import pipeline
-from harness.artifacts.discovery import Artifact, Progress
-from harness.artifacts.recording import Recording
-from harness.artifacts.run import Run, open_run
-from harness.checks.judging import Judging
-from harness.checks.scope import Told
+from harness.checks.check import RuleSet
+from harness.checks.policy import Policy
 from harness.errors import INTERRUPTED, HarnessError, UsageError
+from harness.profiler.format import Progress
+from harness.profiler.recording import Recording
 from harness.report.summary import simulation_notice
-from harness.report.text import plain
-from harness.result import Result, Status
-from harness.ruleset import RuleSet
+from harness.result import Finding, Result, Status
+from harness.run.discovery import Artifact
+from harness.run.facts import Overrides
+from harness.run.run import Run, open_run
+from harness.text import plain
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,8 @@ def run_of(recording: Recording) -> Run:
     return replace(run, processes=((_AlreadyRead(path, recording.format, recording),),))
 
 
-def check(rules: RuleSet, run: Run, told: Told) -> Result:
-    return pipeline.check([rules], [run], Judging(told))
+def check(rules: RuleSet, run: Run, overrides: Overrides) -> Result:
+    return pipeline.check([rules], [run], Policy(overrides))
 
 
 def is_file(path: Path) -> bool:
@@ -51,11 +50,20 @@ def is_file(path: Path) -> bool:
 def show(result: Result, marks: Mapping[Status, str]) -> None:
     """A line for each finding, failures last."""
     for status in (Status.PASS, Status.SKIP, Status.WARN, Status.FAIL):
-        for message, hint in dict.fromkeys((c.message, c.hint) for c in result.checks if c.status == status):
-            what, expected, seen = message.rpartition(". Expected: ")
-            say([f"{marks[status]}{what}", f"   Expected: {seen}"] if expected else [marks[status] + message])
-            say([f"   hint: {hint}"] if hint else [])
-    say([simulation_notice(result.runs)] if result.simulated else [])
+        said = dict.fromkeys(tuple(_lines(one, marks[status])) for one in result.checks if one.status == status)
+        say(line for lines in said for line in lines)
+    if result.simulated:
+        say([simulation_notice(result.runs)])
+
+
+def _lines(finding: Finding, mark: str) -> Iterator[str]:
+    if finding.expected is None:
+        yield mark + finding.message
+    else:
+        yield mark + finding.text
+        yield f"   Expected: {finding.expected}, Got: {finding.seen}"
+    if finding.hint:
+        yield f"   hint: {finding.hint}"
 
 
 def say(lines: Iterable[str]) -> None:

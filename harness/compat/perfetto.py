@@ -1,20 +1,21 @@
 """`validate-perfetto-proto`: upstream's flags, exit codes and closing lines."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from harness.artifacts.perfetto import read_trace
-from harness.artifacts.recording import Recording
-from harness.checks import spans, tracks
-from harness.checks.finding import counted, number
-from harness.checks.scope import Told
+from harness.checks.check import Bounds, Check, RuleSet
+from harness.checks.kinds.health import HealthCheck
+from harness.checks.kinds.span import OutlineRow, SpanCheck, outline
+from harness.checks.kinds.track import TrackCheck, matching
+from harness.checks.selector import Selector, select
 from harness.compat.common import check, exit_with, is_file, run_of, say, show
 from harness.errors import UsageError
+from harness.profiler.formats.perfetto.reader import read_trace
+from harness.profiler.recording import Recording
 from harness.result import Status, Verdict
-from harness.ruleset.model import Bounds, Check, HealthCheck, OutlineRow, RuleSet, Selector, SpanCheck, TrackCheck
+from harness.run.facts import Overrides
+from harness.text import counted, number
 
 _MARKS = {Status.PASS: "Pass: ", Status.SKIP: "Skipped: ", Status.WARN: "Warning: ", Status.FAIL: "Fail: "}
 _WARNINGS = (
@@ -92,7 +93,7 @@ def _validate(flags: argparse.Namespace) -> int:
     recording = read_trace(path)
     say(_listing(flags, recording) if flags.print else ())
     rules = RuleSet("the flags", (*asked, *_something_there(flags, recording, bool(asked)), *_WARNINGS))
-    result = check(rules, run_of(recording), Told())
+    result = check(rules, run_of(recording), Overrides())
     show(result, _MARKS)
     passed = result.verdict == Verdict.PASS
     say([f"{flags.input} validated" if passed else f"Failure validating {flags.input}"])
@@ -144,15 +145,16 @@ def _something_there(flags: argparse.Namespace, recording: Recording, asked: boo
 
 def _listing(flags: argparse.Namespace, recording: Recording) -> Iterator[str]:
     yield f"Printing Perfetto Data {list(flags.categories)}"
-    for name, count, depth in spans.outline(spans.select(Selector(category=flags.categories), recording)):
-        yield f"| {'  ' * (depth - 1) + '|_' * (depth > 0) + name:40} | {count:6} | {depth:6} |"
+    for name, count, depth in outline(select(Selector(category=flags.categories), recording)):
+        indent = "  " * (depth - 1) + "|_" if depth else ""
+        yield f"| {indent + name:40} | {count:6} | {depth:6} |"
     for key in flags.key_names:
-        having = spans.select(Selector(argument=key), recording)
+        having = select(Selector(argument=key), recording)
         for row, arguments in enumerate(having.arguments()):
             yield f"  {having.strings[having.name[row]]} at {having.start[row]} ns: {key} = {arguments[key]}"
         yield f"Number of entries with {key} = {len(having)}"
     for name in flags.counter_names:
-        matched = tracks.matching(name, recording)
+        matched = matching(name, recording)
         for track in matched:
             ends = f", from {number(track.values[0])} to {number(track.values[-1])}" if len(track.values) else ""
             yield f"  {track.name}: {counted(len(track.values), 'sample')}{ends}"

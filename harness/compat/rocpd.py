@@ -1,20 +1,18 @@
 """`validate-rocpd`: upstream's flags, exit codes and closing lines."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
 from harness import ruleset
-from harness.artifacts.rocpd import read_database
 from harness.checks import engine
-from harness.checks.scope import Told
+from harness.checks.check import RuleSet
 from harness.compat.common import check, exit_with, is_file, run_of, say, show
 from harness.compat.requires import lacks_here
 from harness.errors import UsageError
+from harness.profiler.formats.rocpd.reader import read_database
 from harness.result import Status, Verdict
-from harness.ruleset import RuleSet
+from harness.run.facts import Overrides
 
 NO_DATABASE_GIVEN = 64
 CHECK_FAILED = 65
@@ -77,8 +75,8 @@ def _validate(arguments: Sequence[str] | None) -> int:
         say([f"SQLite error: {path}: {recording.health.troubles[0].message}"])
         return 1
     run = run_of(recording)
-    told = Told(gpu_categories=tuple(flags.gpu_category_to_skip), lacks=lacks_here(rules, run, recording))
-    result = check(rules, run, told)
+    overrides = Overrides(gpu_categories=tuple(flags.gpu_category_to_skip), lacks=lacks_here(rules, run, recording))
+    result = check(rules, run, overrides)
     show(result, _MARKS)
     if result.verdict == Verdict.FAIL:
         say([f"❌ Failure validating {path}"])

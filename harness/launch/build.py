@@ -8,11 +8,11 @@ import platform
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from cmake import CMAKE_BIN_DIR
 from harness.errors import HarnessError
 from harness.files import shipped
 from harness.launch import process
@@ -165,7 +165,7 @@ def _compile_virtual_gpus(rocm: Path, tree: Path) -> None:
 
 
 def _run_cmake(source: Path, tree: Path, options: Sequence[str], targets: Sequence[str], title: str, hint: str) -> None:
-    cmake, log = _cmake(), tree.with_name("build.log")
+    cmake, log = str(Path(CMAKE_BIN_DIR, "cmake")), tree.with_name("build.log")
     jobs = min(8, len(os.sched_getaffinity(0)))
     configure = [cmake, "-S", str(source), "-B", str(tree), *options]
     for command in (configure, [cmake, "--build", str(tree), "--parallel", str(jobs), "--target", *targets]):
@@ -176,15 +176,3 @@ def _run_cmake(source: Path, tree: Path, options: Sequence[str], targets: Sequen
                 f"building {title} failed: cmake {process.describe(ending)} ({hint}). "
                 f"Its last lines:\n{process.last_lines(log, 25)}"
             )
-
-
-def _cmake() -> str:
-    """The one that was installed with the harness is new enough, whatever the machine has."""
-    with suppress(ImportError):
-        from cmake import CMAKE_BIN_DIR
-
-        if own := shutil.which("cmake", path=CMAKE_BIN_DIR):
-            return own
-    if found := shutil.which("cmake"):
-        return found
-    raise HarnessError("cmake is not installed; `pip install cmake` brings it")

@@ -1,7 +1,5 @@
 """Slurm's own commands, as functions."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex
@@ -13,7 +11,7 @@ from harness.errors import HarnessError, UsageError
 from harness.launch.process import Unanswered, ask
 from harness.launch.tools import require_program
 
-_PATIENCE = 120
+_TIMEOUT = 120
 _NOT_PASSED_ON = ("SINFO_", "SQUEUE_", "SCANCEL_", "GITHUB_STEP_SUMMARY")
 """The first three filter and reformat what the commands print. The summary is the submitter's to write."""
 _OUT_OF_SERVICE = re.compile(r"down|drain|fail|inval|future|unknown|no_respond|.*\*", re.IGNORECASE)
@@ -91,6 +89,6 @@ def cancel(name: str, *ids: str) -> None:
 def _ask(*command: str) -> str:
     env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_PASSED_ON)}
     try:
-        return ask(command, timeout=_PATIENCE, env=env)
+        return ask(command, timeout=_TIMEOUT, env=env)
     except Unanswered as error:
         raise Unanswered(f"{command[0]} {error}") from error

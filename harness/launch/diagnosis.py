@@ -1,32 +1,30 @@
 """What `doctor` finds, as the JSON document that its text is made from."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from harness.artifacts.record import Ending
+from harness.checks.check import RuleSet
 from harness.interrupts import interruptible
 from harness.launch import collectors, environment, masks
 from harness.launch.build import find_hipcc, projects
 from harness.launch.machine import Machine, probe, saved_machine
-from harness.launch.options import LaunchOptions
 from harness.launch.plan import NO_PROFILER, Profiler, find_launcher, identify, too_few_gpus
 from harness.launch.process import Unanswered, ask
 from harness.launch.runtime import Runtime, ask_runtime, disagreements
 from harness.launch.simulation import machine_root
 from harness.launch.tools import LAUNCHER, find_tool
 from harness.launch.workloads import scripts
-from harness.ruleset import RuleSet
+from harness.options import Options
+from harness.run.record import Ending
 
 FORMAT = 1
 Document = dict[str, Any]
 
 
-def diagnose(rule_sets: Sequence[RuleSet], options: LaunchOptions) -> Document:
+def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
     env = environment.inherited(options)
     with interruptible(), machine_root(options) as root:
         machine = probe(root, env)
@@ -43,7 +41,7 @@ def diagnose(rule_sets: Sequence[RuleSet], options: LaunchOptions) -> Document:
             return (
                 too_few_gpus(preset, machine, env)
                 or no_profiler
-                or profiler.too_old_for(rules.about)
+                or (profiler.too_old_for(rules.about) or Ending()).message
                 or no_tool
                 or no_counter
             )

@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from harness.artifacts.log import FILE_NAME as LOG
 from harness.errors import HarnessError, UsageError
+from harness.run.log import FILE_NAME as LOG
 
 DEFAULT_OUT = Path("harness-runs")
 
@@ -22,7 +22,9 @@ _REWRITTEN = re.compile(r"[^\x20-\x7e]|[%{$]")
 
 def check_out(out: Path | None) -> None:
     """Refuses an impossible `--out` before any long work."""
-    for path in (out, *out.parents) if out else ():
+    if not out:
+        return
+    for path in (out, *out.parents):
         if os.path.lexists(path) and not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where access is denied)
             raise UsageError(f"--out {out}: {path} is not a folder")
 

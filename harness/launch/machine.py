@@ -10,12 +10,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.artifacts.record import Gpu
 from harness.errors import HarnessError, UsageError
 from harness.launch import masks, smi
 from harness.launch.process import Unanswered
 from harness.launch.tools import find_tool
 from harness.launch.topology import SYSFS, Node, Topology, read_topology
+from harness.run.record import Gpu
 
 _NOT_OURS = (errno.EPERM, errno.EACCES, errno.ENOENT)
 

@@ -1,7 +1,5 @@
 """The variables that hide GPUs from a program, read as the ROCm and HIP runtimes read them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from harness.launch.topology import Node

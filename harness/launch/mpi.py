@@ -1,7 +1,5 @@
 """The user's MPI command, which goes around the launcher."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """All that is decided before a launch: whether it can happen here, and with what."""
 
-from __future__ import annotations
-
 import os
 import re
 import tempfile
@@ -9,21 +7,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.artifacts.names import SIMULATED
-from harness.artifacts.record import Ending
 from harness.errors import UsageError
 from harness.launch import environment, masks
-from harness.launch.capabilities import lacks
 from harness.launch.collectors import Collection
 from harness.launch.machine import Machine
-from harness.launch.options import LaunchOptions
 from harness.launch.process import Unanswered, ask
-from harness.launch.tools import LAUNCHER, find_tool, named_launcher, rocm_version
+from harness.launch.tools import LAUNCHER, file_version, find_tool, named_launcher, rocm_version
+from harness.options import Options
+from harness.profiler.names import SIMULATED
+from harness.profiler.preset import Preset
 from harness.profiler.versions import missing_capabilities
 from harness.result import Reason
-from harness.ruleset.preset import Preset
+from harness.run.lacks import before_launch
+from harness.run.record import Ending
 
-_VERSION_PATIENCE = 20
+_VERSION_TIMEOUT = 20
 NO_PROFILER = (
     f"{LAUNCHER} is not on the PATH or in ROCm's folder; install rocprofiler-systems, "
     "or name it with --launcher, ROCPROFSYS_BUILD_DIR or ROCPROFSYS_INSTALL_DIR"
@@ -40,14 +38,17 @@ class Profiler:
     stand_in: bool = False
 
     def lacks(self, machine: Machine, simulated: bool) -> dict[str, str]:
-        return lacks(machine, self.version, simulated)
+        driver = file_version(machine.root / "sys/module/amdgpu/version")
+        return before_launch(machine.gpus(), self.version, driver, simulated)
 
-    def too_old_for(self, capabilities: Sequence[str]) -> str | None:
-        missing = missing_capabilities(self.version) if self.version else {}
-        return next((missing[name] for name in capabilities if name in missing), None)
+    def too_old_for(self, capabilities: Sequence[str]) -> Ending | None:
+        for name, cause in missing_capabilities(self.version).items():
+            if name in capabilities:
+                return Ending("skipped", reason=Reason.UNSUPPORTED.value, message=cause, capability=name)
+        return None
 
 
-def find_launcher(root: Path, options: LaunchOptions, env: Mapping[str, str]) -> Path | None:
+def find_launcher(root: Path, options: Options, env: Mapping[str, str]) -> Path | None:
     return named_launcher(options.launcher, {} if options.simulate else env) or find_tool(LAUNCHER, root, env)
 
 
@@ -60,7 +61,7 @@ def identify(launcher: Path | None, root: Path, env: Mapping[str, str], timeout:
         try:
             answer = ask(
                 [str(launcher), "--version"],
-                timeout=min(timeout or _VERSION_PATIENCE, _VERSION_PATIENCE),
+                timeout=min(timeout or _VERSION_TIMEOUT, _VERSION_TIMEOUT),
                 env={**env, **environment.output_to(Path(scratch))},
             )
         except Unanswered as error:
@@ -70,7 +71,7 @@ def identify(launcher: Path | None, root: Path, env: Mapping[str, str], timeout:
     return Profiler(launcher, rocm=rocm, trouble=f"`{launcher} --version` printed no version")
 
 
-def chosen_gpus(options: LaunchOptions) -> tuple[tuple[int, ...] | None, str]:
+def chosen_gpus(options: Options) -> tuple[tuple[int, ...] | None, str]:
     """The GPUs that `--gpus` or ctest's resource groups give to this launch, and which of the two did."""
     if options.gpus is not None:
         return options.gpus, "--gpus"
@@ -85,7 +86,7 @@ def chosen_gpus(options: LaunchOptions) -> tuple[tuple[int, ...] | None, str]:
 
 def obstacle(
     preset: Preset,
-    options: LaunchOptions,
+    options: Options,
     machine: Machine,
     launcher: Path | None,
     env: Mapping[str, str],

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from harness.artifacts.record import Ending
+from harness.run.record import Ending
 
 GRACE = 5
 """Seconds from SIGINT, on which the profiler still writes its files, to SIGKILL."""
@@ -142,11 +142,11 @@ def _tree(child: psutil.Process, mark: str, known: set[psutil.Process]) -> set[p
     return set(filter(_alive, tree))
 
 
-def _signal_and_wait(tree: set[psutil.Process], number: int, patience: float) -> None:
+def _signal_and_wait(tree: set[psutil.Process], number: int, timeout: float) -> None:
     for process in sorted(tree, key=lambda process: process.pid):  # parents first, or a shell would go on
         with suppress(psutil.Error):
             process.send_signal(number)
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while any(map(_alive, tree)) and time.monotonic() < deadline:
         time.sleep(0.02)
 

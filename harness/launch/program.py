@@ -1,7 +1,5 @@
 """What kind of file the user's program is, and which processes it starts."""
 
-from __future__ import annotations
-
 import struct
 import time
 from contextlib import suppress
@@ -10,8 +8,8 @@ from typing import Literal
 
 import psutil
 
-from harness.artifacts.record import Child
 from harness.profiler.wrappers import is_profilers_helper
+from harness.run.record import Child
 
 MOST_CHILDREN = 1000
 

@@ -1,7 +1,5 @@
 """One launch, from the probe to a filled run folder."""
 
-from __future__ import annotations
-
 import re
 import socket
 import time
@@ -14,44 +12,54 @@ from pathlib import Path
 
 import psutil
 
-from harness.artifacts.log import FILE_NAME as LOG
-from harness.artifacts.record import Ending, RunRecord
 from harness.errors import HarnessError, UsageError
 from harness.interrupts import interruptible
 from harness.launch import collectors, environment, masks, mpi, process, simulation, smi
 from harness.launch.build import build_virtual_gpus, missing_rocm_headers
 from harness.launch.folders import check_out, new_run_folder, plain_path
 from harness.launch.machine import Machine, probe
-from harness.launch.options import LaunchOptions
 from harness.launch.plan import NO_PROFILER, Profiler, chosen_gpus, find_launcher, identify, obstacle
 from harness.launch.program import Family, kind_of
 from harness.launch.tools import find_tool, require_program
 from harness.launch.workloads import check_workload, workload_command
 from harness.launch.writing import Writing
+from harness.options import Options
+from harness.profiler.preset import Preset
+from harness.profiler.tool import Request
 from harness.profiler.versions import ASSUMED_VERSION
-from harness.result import Reason
-from harness.ruleset.preset import Preset
+from harness.run.lacks import formats_turned_off
+from harness.run.log import FILE_NAME as LOG
+from harness.run.record import Ending, RunRecord
 
-Progress = Callable[[str], None]
+Say = Callable[[str], None]
 _CONTROL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x1f\x7f-\x9f]")
 
 
-def launch(name: str, preset: Preset, options: LaunchOptions, progress: Progress, about: Sequence[str] = ()) -> Path:
+def launch(
+    name: str, preset: Preset, options: Options, progress: Say, about: Sequence[str] = (), repeat: str | None = None
+) -> Path:
     """Fills and returns a new run folder. KeyboardInterrupt has the folder as its argument, once there is one."""
     try:
         with interruptible(), simulation.machine_root(options) as root:
-            return _Launch(name, preset, options, root, progress, about).fill_folder()
+            return _Launch(name, preset, options, root, progress, about, repeat).fill_folder()
     except OSError as error:
         raise HarnessError(f"{error.filename or name}: {error.strerror}") from error
 
 
 class _Launch:
     def __init__(
-        self, name: str, preset: Preset, options: LaunchOptions, root: Path, progress: Progress, about: Sequence[str]
+        self,
+        name: str,
+        preset: Preset,
+        options: Options,
+        root: Path,
+        progress: Say,
+        about: Sequence[str],
+        repeat: str | None,
     ) -> None:
         self.name, self.preset, self.options = name, preset, options
-        self.about, self.family = about, Family()
-        self.say: Progress = lambda text: progress(f"{name}: {text}")
+        self.about, self.repeat, self.family = about, repeat, Family()
+        self.say: Say = lambda text: progress(f"{name}: {text}")
         self.timeout = options.timeout or preset.timeout
         self.env = environment.inherited(options)
         # A wrong call is an error on every machine, so these come before any skip.
@@ -65,29 +73,29 @@ class _Launch:
         self.say("probing the machine")
         self.machine, self.mask = self._choose_gpus(probe(root, self.env))
         self.collection = collectors.choose(preset, self.options, self.machine, self.env)
-        self.by_profiler = self.collection.collector == collectors.ROCPROF_SYS
-        if not self.by_profiler:
-            self.launcher = self.collection.tool
+        self.tool = self.collection.tool
+        if not self.tool.is_profiler:
+            self.launcher = self.collection.executable
 
     def fill_folder(self) -> Path:
         skip = obstacle(self.preset, self.options, self.machine, self.launcher, self.env, self.collection)
         if skip and not self.options.force:
             return self._skip(skip, identify(None, self.machine.root, self.env))
         if not self.launcher:
-            cause = NO_PROFILER if self.by_profiler else f"{self.collection.collector} is not installed"
+            cause = NO_PROFILER if self.tool.is_profiler else f"{self.tool.name} is not installed"
             raise UsageError(f"--force: there is nothing to launch with: {cause}")
-        profiler = identify(self.launcher if self.by_profiler else None, self.machine.root, self.env, self.timeout)
+        profiler = identify(self.launcher if self.tool.is_profiler else None, self.machine.root, self.env, self.timeout)
         if (too_old := profiler.too_old_for(self.about)) and not self.options.force:
-            return self._skip(Ending("skipped", reason=Reason.UNSUPPORTED.value, message=too_old), profiler)
+            return self._skip(too_old, profiler)
         record = self._record(profiler)
         settings = environment.settings(self.preset, self.options, profiler.version, record.lacks)
-        settings = self.collection.settings | settings | self.mask
+        settings = self.tool.settings(self.collection.events) | settings | self.mask
         if virtual_gpus := self._virtual_gpus(profiler, record):
             settings |= virtual_gpus
         program = self.options.command or workload_command(self.preset, self.options, self.machine, self.say)
         record = replace(
             record,
-            lacks=environment.formats_turned_off(settings) | record.lacks,
+            lacks=formats_turned_off(settings) | record.lacks,
             notes=record.notes + environment.notes_on_what_is_left_out(settings) + self._unused_collector(),
             ranks=mpi.count_ranks(self.mpi, self.env, self.timeout) if self.mpi else None,
             virtual_gpus=bool(virtual_gpus),
@@ -96,9 +104,12 @@ class _Launch:
         folder = new_run_folder(self.name, self.options.out, self.options.alone)
         with plain_path(folder) as output:
             settings |= environment.output_to(output)
-            command = [str(self.launcher), "--", *program]
-            command = mpi.wrap(self.mpi, settings, command) if self.mpi else command
-            commands = [command] if self.by_profiler else self.collection.commands(program, output, profiler.rocm)
+            device, events = self.collection.device, self.collection.events
+            commands = self.tool.steps(
+                Request(self.launcher, program, self.preset, output, device, events, profiler.rocm)
+            )
+            if self.mpi:
+                commands = [mpi.wrap(self.mpi, settings, command) for command in commands]
             record = replace(record, command=commands[0], environment=masks.in_force(self.env) | settings)
             try:
                 record.save(folder)
@@ -128,7 +139,7 @@ class _Launch:
         return simulation.virtual_gpus(self.machine, self.env)
 
     def _unused_collector(self) -> list[str]:
-        if (asked := self.options.collector) == self.collection.collector:
+        if (asked := self.options.collector) == self.tool.name:
             return []
         why = (
             "a simulated machine has only its stand-in" if self.options.simulate else "these rules compare no counters"
@@ -156,12 +167,12 @@ class _Launch:
             started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
             simulated=self.options.simulate,
             workload=None if self.options.command else self.preset.workload,
-            repeat=self.options.repeat,
+            repeat=self.repeat,
             notes=[assumption] if profiler.trouble else [],
             versions={tool: number for tool, number in versions.items() if number},
             gpus=self.machine.gpus(),
             lacks=profiler.lacks(self.machine, self.options.simulate) | dict(self.collection.lacks),
-            collector=self.collection.collector,
+            collector=self.tool.name,
         )
 
     def _run(self, commands: Sequence[Sequence[str]], folder: Path, settings: Mapping[str, str]) -> Ending:

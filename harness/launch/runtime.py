@@ -1,7 +1,5 @@
 """What the HIP runtime itself sees. It is asked in a child process, since a sick driver hangs or kills its caller."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +9,7 @@ from typing import Any
 from harness.launch.machine import Machine
 from harness.launch.process import Unanswered, ask, python_main
 
-PATIENCE = 30
+TIMEOUT = 30
 _NO_DEVICE = 100
 
 
@@ -26,7 +24,7 @@ def ask_runtime(env: Mapping[str, str]) -> Runtime:
     if not find_spec("hip"):
         return Runtime(None, "not asked: hip-python is not installed (the extra `hip` brings it)")
     try:
-        answer = ask(python_main(__name__), timeout=PATIENCE, env=env)
+        answer = ask(python_main(__name__), timeout=TIMEOUT, env=env)
         return Runtime(json.loads(answer.strip().rpartition("\n")[2]))  # the runtime may print first
     except (Unanswered, ValueError) as error:
         return Runtime(None, f"no answer: the process that asked {error}")

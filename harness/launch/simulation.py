@@ -1,7 +1,5 @@
 """Asks `harness.simulate`, as a process, for a machine to launch on. Nothing that launches or checks imports it."""
 
-from __future__ import annotations
-
 import json
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -12,11 +10,11 @@ from harness.errors import HarnessError, UsageError
 from harness.launch import process
 from harness.launch.folders import cache_folder
 from harness.launch.machine import Machine
-from harness.launch.options import LaunchOptions
+from harness.options import Options
 
 
 @contextmanager
-def machine_root(options: LaunchOptions) -> Iterator[Path]:
+def machine_root(options: Options) -> Iterator[Path]:
     """`/`, or for as long as it is needed the root of a simulated machine."""
     wishes = {"gpus": options.simulate_gpus, "machine": options.simulate_machine, "inject": options.inject}
     flags = [f"--{name}={value}" for name, value in wishes.items() if value is not None]

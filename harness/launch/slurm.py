@@ -1,7 +1,5 @@
 """The same validation on many nodes: one exclusive Slurm job on each, and one result."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -13,17 +11,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.artifacts.run import open_run
 from harness.errors import HarnessError, UsageError
 from harness.interrupts import interruptible
 from harness.launch import cluster
 from harness.launch.cluster import ClusterNode, JobState
 from harness.launch.folders import check_out, new_run_folder
 from harness.launch.process import Unanswered, last_lines, python_main
-from harness.result import CheckResult, Reason, Result, RunFacts, Status
+from harness.options import Options
+from harness.result import Finding, Reason, Result, RunInfo, Status
+from harness.run.run import open_run
 
-QUEUE_TIMEOUT = 3600
-"""Seconds that a job may wait for its node."""
 _SILENCE = 300
 """Seconds that Slurm may fail to answer."""
 _FILE_LAG = 30
@@ -48,35 +45,40 @@ class _Job:
         return not self.failure and self.state not in _ENDED
 
 
+@dataclass(frozen=True)
+class Jobs:
+    """Where the jobs go."""
+
+    nodes: str | None
+    partition: str | None
+    sbatch: Sequence[str]
+    queue_timeout: float
+
+
 def run_on_nodes(
-    arguments: Sequence[str],
+    rules_flags: Sequence[str],
     rule_names: Sequence[str],
-    *,
-    nodes: str | None,
-    partition: str | None,
-    sbatch_options: Sequence[str],
-    out: Path | None,
-    simulate: bool,
+    options: Options,
+    where: Jobs,
     progress: Callable[[str], None],
-    queue_timeout: float = QUEUE_TIMEOUT,
 ) -> Result:
-    """`arguments` are those of `validate` for each job, without `--out` and `--json`."""
-    check_out(out)
-    options = _words(sbatch_options)
+    """Submits `validate` to each node, waits, and joins the results."""
+    check_out(options.out)
+    arguments, sbatch = [*rules_flags, *options.flags()], _words(where.sbatch)
     with interruptible():
-        found = cluster.find_nodes(nodes, partition)
-        folder = new_run_folder("slurm", out, alone=False)
+        found = cluster.find_nodes(where.nodes, where.partition)
+        folder = new_run_folder("slurm", options.out, alone=False)
         name = f"rocprof-harness-{os.urandom(6).hex()}"
         jobs = [_Job(node, folder / node.name, failure=node.trouble) for node in found]
         try:
             for job in filter(lambda job: job.active, jobs):
                 progress(f"Slurm: submitting to {job.node.name}")
-                _submit(job, name, arguments, options if simulate else _with_gpus(job.node, options))
-            _wait(jobs, name, partition, queue_timeout, progress)
+                _submit(job, name, arguments, sbatch if options.simulate else _with_gpus(job.node, sbatch))
+            _wait(jobs, name, where.partition, where.queue_timeout, progress)
         except BaseException as error:
             _cancel_all(name)
             raise KeyboardInterrupt(folder) if isinstance(error, KeyboardInterrupt) else error from None
-        return Result.join(_result(job, rule_names, simulate) for job in jobs)
+        return Result.join(_result(job, rule_names, options.simulate) for job in jobs)
 
 
 def _words(options: Sequence[str]) -> list[str]:
@@ -176,18 +178,18 @@ def _never_ran(job: _Job, rule_names: Sequence[str], simulate: bool) -> Result:
         hint = "the node must see the --out folder and the harness's installation, at the same paths"
     return Result.join(
         Result(
-            (CheckResult("slurm-job", Status.FAIL, message, Reason.NOT_STARTED, hint=hint, rules=rules),),
-            (RunFacts(str(job.folder), job.node.name, simulated=simulate),),
+            (Finding("slurm-job", Status.FAIL, message, Reason.NOT_STARTED, hint=hint, rules=rules),),
+            (RunInfo(str(job.folder), job.node.name, simulated=simulate),),
         )
         for rules in rule_names
     )
 
 
-def _answer_for_no_gpu(job: _Job, check: CheckResult, run: RunFacts) -> CheckResult:
+def _answer_for_no_gpu(job: _Job, check: Finding, run: RunInfo) -> Finding:
     """A node with fewer GPUs than one rule set needs may skip it. A job with none at all has tested nothing."""
     if check.status is not Status.SKIP or check.reason is not Reason.NO_GPU:
         return check
     record = open_run(run.path).record
     if record and any(gpu.usable for gpu in record.gpus):
         return check
-    return replace(check, status=Status.FAIL, message=f"job {job.id} on {job.node.name} got no GPU: {check.message}")
+    return replace(check, status=Status.FAIL, text=f"job {job.id} on {job.node.name} got no GPU: {check.text}")

@@ -1,17 +1,39 @@
 """What the driver says through `amd-smi`: a witness that does not depend on the profiler."""
 
-from __future__ import annotations
-
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.launch.process import Unanswered, ask
 
-_PATIENCE = 30
+_TIMEOUT = 30
 _KB = {"B": 1 / 1024, "KB": 1, "MB": 1024, "GB": 1024**2, "TB": 1024**3}
+
+
+class _Question(NamedTuple):
+    command: str
+    fields: str
+    """A regular expression for the keys that hold the readings."""
+
+
+_USAGE, _TEMPERATURE, _CLOCK = "metric -u", "metric -t", "metric -c"
+_QUESTIONS = {
+    "xgmi": _Question("xgmi", "bit_rate|max_bandwidth|read|write"),
+    "pcie": _Question("metric -P", "width|speed|bandwidth"),
+    "busy": _Question(_USAGE, "(gfx|umc|mm)_activity"),
+    **{name: _Question(_USAGE, name) for name in ("gfx_activity", "umc_activity", "mm_activity")},
+    **{f"{engine}_busy": _Question(_USAGE, f"{engine}_busy") for engine in ("vcn", "jpeg")},
+    **{f"{engine}_activity": _Question(_USAGE, f"{engine}_(activity|busy)") for engine in ("vcn", "jpeg")},
+    "temp": _Question(_TEMPERATURE, "hotspot|edge"),
+    **{f"{sensor}_temperature": _Question(_TEMPERATURE, sensor) for sensor in ("hotspot", "edge")},
+    **dict.fromkeys(("power", "current_socket_power"), _Question("metric -p", r"(\w+_)?socket_power")),
+    **{f"{unit}_clock": _Question(_CLOCK, rf"{unit}_\d+") for unit in ("gfx", "mem")},
+    "mem_usage": _Question("monitor", "vram_used"),
+}
+_SECTIONS = "link_metrics|pcie|usage|temperature|power|clock"
 
 
 def numbering(amd_smi: Path) -> dict[str, int]:
@@ -36,7 +58,7 @@ def xgmi_links(amd_smi: Path) -> dict[str, dict[str, dict[str, int]]]:
 
 
 def query(amd_smi: Path, subject: str) -> Any:
-    answer = ask([str(amd_smi), *subject.split(), "--json"], timeout=_PATIENCE)
+    answer = ask([str(amd_smi), *subject.split(), "--json"], timeout=_TIMEOUT)
     try:  # a banner about permissions may come first
         return json.loads(re.sub(r"(?sm)\A.*?^(?=[\[{]\s*[\[{\"\]}])", "", answer))
     except ValueError as error:
@@ -57,3 +79,38 @@ def _kilobytes(amount: Any) -> int | None:
     if isinstance(value, int | float) and 0 <= value < 2**63 and unit in _KB:  # all-ones is "not supported"
         return round(value * _KB[unit])
     return None
+
+
+def not_shown(amd_smi: Path, capabilities: Collection[str]) -> dict[str, str]:
+    """Those that no GPU has a reading of, each with the command that shows so. Only a plain "N/A" counts."""
+    questions = {name: question for name, question in _QUESTIONS.items() if name in capabilities}
+    answers = {}
+    for command in {question.command for question in questions.values()}:
+        with suppress(Unanswered):
+            answers[command] = query(amd_smi, command)
+    return {
+        name: command
+        for name, (command, keys) in questions.items()
+        if set(_shown(answers.get(command), keys)) == {False}
+    }
+
+
+def _shown(document: Any, fields: str) -> Iterator[bool]:
+    """For each such field of each GPU, whether it has a reading. Versions differ in what they wrap them in."""
+    if isinstance(document, list):
+        for part in document:
+            yield from _shown(part, fields)
+    elif isinstance(document, dict) and document.get("link_type") == "PCIE":
+        yield False
+    elif isinstance(document, dict):
+        for key, value in document.items():
+            if re.fullmatch(fields, key) or (value == "N/A" and re.fullmatch(_SECTIONS, key)):
+                yield _has_reading(value)
+            else:
+                yield from _shown(value, fields)
+
+
+def _has_reading(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(_has_reading(part) for key, part in value.items() if key != "unit")
+    return any(map(_has_reading, value)) if isinstance(value, list) else value != "N/A"

@@ -1,7 +1,5 @@
 """The GPUs that the kernel's KFD driver describes in sysfs."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 

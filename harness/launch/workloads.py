@@ -1,7 +1,5 @@
 """The built-in workloads, and the command that runs one."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -13,9 +11,9 @@ from harness.files import shipped
 from harness.interrupts import interruptible
 from harness.launch.build import HOST, Target, build, projects
 from harness.launch.machine import Machine
-from harness.launch.options import LaunchOptions
-from harness.ruleset.preset import Preset
-from harness.ruleset.source import suggestion
+from harness.options import Options
+from harness.profiler.preset import Preset
+from harness.text import suggestion
 
 
 def scripts() -> dict[str, Path]:
@@ -34,7 +32,7 @@ def check_workload(rules: str, workload: str | None, bin_dir: Path | None) -> No
         raise UsageError(f'{rules}: no workload is called "{workload}"; {suggestion(workload, known)}')
 
 
-def workload_command(preset: Preset, options: LaunchOptions, machine: Machine, say: Callable[[str], None]) -> list[str]:
+def workload_command(preset: Preset, options: Options, machine: Machine, say: Callable[[str], None]) -> list[str]:
     assert preset.workload
     args = preset.simulated_args if options.simulate and preset.simulated_args is not None else preset.args
     if script := scripts().get(preset.workload):
@@ -45,7 +43,7 @@ def workload_command(preset: Preset, options: LaunchOptions, machine: Machine, s
     return [str(program), *args]
 
 
-def build_ahead(presets: Iterable[Preset], options: LaunchOptions, say: Callable[[str], None]) -> None:
+def build_ahead(presets: Iterable[Preset], options: Options, say: Callable[[str], None]) -> None:
     """One build for many simulated launches is much quicker than one each. Each launch reports its own failure."""
     workloads = sorted({preset.workload for preset in presets if preset.workload} & projects().keys())
     if len(workloads) > 1 and options.simulate and not (options.command or options.bin_dir):

@@ -1,16 +1,14 @@
 """Tells a profiler that is writing its files after SIGINT from one that hangs, or a program that goes on."""
 
-from __future__ import annotations
-
 import time
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-from harness.artifacts.log import FILE_NAME as LOG
-from harness.artifacts.log import read_log
 from harness.launch.process import GRACE
+from harness.run.log import FILE_NAME as LOG
+from harness.run.log import read_log
 
 STALL = 20
 """Seconds without CPU time or a write, after which a profiler that has begun to finalize is taken to hang."""

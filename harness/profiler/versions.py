@@ -66,11 +66,11 @@ def has(version: str, feature: str) -> bool:
     return first is RELEASES[0] or not older(version, first.version)
 
 
-def missing_capabilities(version: str) -> dict[str, str]:
+def missing_capabilities(version: str | None) -> dict[str, str]:
     """What this version cannot record, each with the release that can."""
     missing = {}
     for capability, title in CAPABILITIES.items():
-        if not has(version, capability):
+        if version and not has(version, capability):
             first = first_with(capability)
             needed = f"that needs version {first.version}, in ROCm {first.rocm} or later"
             missing[capability] = f"rocprof-sys {version} lacks {title}; {needed}"

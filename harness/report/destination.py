@@ -1,7 +1,5 @@
 """Where a report may go, and how it gets there."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -10,9 +8,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from harness.artifacts import discovery, rocpd
 from harness.errors import HarnessError, UsageError
 from harness.files import write_whole
+from harness.profiler.formats.rocpd.file import MAGIC
+from harness.run import discovery
 
 STDOUT, STDERR = 1, 2
 
@@ -54,7 +53,7 @@ def holds_a_report(path: Path) -> bool:
     return os.access(path, os.R_OK) and path.parent.name != "fd" and bool(_A_REPORT.match(_head(path)))
 
 
-def spare_inputs(path: Path, inputs: Collection[Path]) -> None:
+def refuse_to_overwrite_inputs(path: Path, inputs: Collection[Path]) -> None:
     """Refuses a path that is one of the inputs, or that the checking of a folder among them reads."""
     real, places = path.resolve(), [place.resolve() for place in inputs]
     named = real.is_file() and any(place.is_file() and real.samefile(place) for place in places)
@@ -63,11 +62,11 @@ def spare_inputs(path: Path, inputs: Collection[Path]) -> None:
         raise HarnessError(f"{path}: cannot write a report there: it is one of the run's inputs")
 
 
-def spare_data(path: Path) -> None:
+def refuse_to_overwrite_data(path: Path) -> None:
     """Refuses to replace what cannot be an earlier report and is dear: a database, a trace or a rule file."""
     head = _head(path)
     if head and not _A_REPORT.match(head):
-        is_database = head.startswith(rocpd.MAGIC)
+        is_database = head.startswith(MAGIC)
         kind = "a database" if is_database else "profiler output" if _is_artifact(path) else None
         if kind or _is_rule_file(path):
             raise HarnessError(f"{path}: cannot write a report there: it is {kind or 'a rule file or a site profile'}")

@@ -11,16 +11,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.errors import HarnessError, UsageError
-from harness.report.summary import by_check, status_of, stories
-from harness.report.text import plain
-from harness.result import Result, RunFacts
+from harness.report.summary import by_check, merged, status_of
+from harness.result import Result, RunInfo
+from harness.text import plain
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
 FORMAT = 1
 APPLICATION_ID = b"rphh"
-PATIENCE_SECONDS = 300
+LOCK_TIMEOUT = 300
 UNAPPLIED = "n/a"
 """The status of a check that had nothing to look at."""
 
@@ -69,9 +69,9 @@ class History:
         rows = []
         for (run, rules, check), findings in by_check(result.checks).items():
             status = status_of(findings)
-            story = stories(finding for finding in findings if finding.status == status)[0]
-            told = {"reason": str(story.reason), "message": plain(story.message)} if story.reason else {}
-            rows.append({"run": runs[run], "rules": plain(rules), "id": plain(check), "status": str(status), **told})
+            one = merged(finding for finding in findings if finding.status == status)[0]
+            alike = {"reason": str(one.reason), "message": plain(one.message)} if one.reason else {}
+            rows.append({"run": runs[run], "rules": plain(rules), "id": plain(check), "status": str(status), **alike})
         for run, rules in dict.fromkeys((check.run, check.rules) for check in result.checks):
             facts = result.runs[run]
             spoken = {check.id for check in result.checks if (check.run, check.rules) == (run, rules)}
@@ -111,7 +111,7 @@ def opened(path: Path, *, writing: bool = False) -> Iterator[History]:
     # A reader needs `rw` too, to roll back what a killed writer left. It still opens a read-only file.
     address = f"{path.absolute().as_uri()}?mode={'rwc' if writing else 'rw'}"
     try:
-        with closing(sqlite3.connect(address, uri=True, timeout=PATIENCE_SECONDS, isolation_level=None)) as connection:
+        with closing(sqlite3.connect(address, uri=True, timeout=LOCK_TIMEOUT, isolation_level=None)) as connection:
             database = Database(connection, execute_plugins=False)
             if writing:
                 connection.execute("pragma journal_mode = delete")
@@ -139,7 +139,7 @@ def _refuse_other_files(path: Path, writing: bool) -> None:
         raise UsageError(f"{path}: not a history file of rocprof-harness, so it is left as it is")
 
 
-def _run(run: RunFacts, now: datetime) -> dict[str, object]:
+def _run(run: RunInfo, now: datetime) -> dict[str, object]:
     try:
         time = _utc(datetime.fromisoformat((run.started or "").replace("Z", "+00:00")))
     except (ValueError, OverflowError):

@@ -1,15 +1,13 @@
 """JUnit XML: a suite for each rule set on each run, and a case for each check."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from harness.report.faults import by_rule_set
-from harness.report.summary import by_check, simulation_notice, status_of, stories
-from harness.report.text import plain
-from harness.result import CheckResult, Result, RunFacts, Status
+from harness.report.problems import by_rule_set
+from harness.report.summary import by_check, merged, simulation_notice, status_of
+from harness.result import Finding, Result, RunInfo, Status
+from harness.text import plain
 
 _NAME = "rocprof-harness"
 _TAGS = {Status.FAIL: "failure", Status.SKIP: "skipped"}
@@ -23,7 +21,9 @@ def as_junit(result: Result) -> str:
     for (index, rules), checks in by_rule_set(result.checks).items():
         run = result.runs[index]
         # Servers follow a case from build to build by its names, and GitLab drops one whose names are taken.
-        name = plain(rules + f" on {run.host}" * bool(several_hosts and run.host) + " (simulated)" * run.simulated)
+        name = plain(f"{rules} on {run.host}" if several_hosts and run.host else rules)
+        if run.simulated:
+            name += " (simulated)"
         taken[name] += 1
         root.append(_suite(name if taken[name] == 1 else f"{name} #{taken[name]}", run, checks))
     if result.errors:
@@ -40,7 +40,7 @@ def as_junit(result: Result) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _suite(name: str, run: RunFacts, checks: Sequence[CheckResult]) -> Element:
+def _suite(name: str, run: RunInfo, checks: Sequence[Finding]) -> Element:
     suite = Element("testsuite", name=name)
     if run.host:
         suite.set("hostname", plain(run.host))
@@ -53,24 +53,26 @@ def _suite(name: str, run: RunFacts, checks: Sequence[CheckResult]) -> Element:
         status = status_of(findings)
         if status in _TAGS:
             worst = [finding for finding in findings if finding.status == status]
-            first = stories(worst)[0]
-            outcome = SubElement(case, _TAGS[status], message=plain(first.message.partition("\n")[0]))
-            outcome.text = _text([*_told(worst), f"run: {run.path}", *[f"repeat: {run.repeat}"] * bool(run.repeat)])
+            first = merged(worst)[0]
+            outcome = SubElement(case, _TAGS[status], message=plain(first.sentence))
+            repeat = [f"repeat: {run.repeat}"] if run.repeat else []
+            outcome.text = _text([*_details(worst), f"run: {run.path}", *repeat])
             if status == Status.FAIL:
                 outcome.set("type", str(first.reason))
         others = [finding for finding in findings if finding.status != status or status not in _TAGS]
-        if output := [*_told(others), *[simulation_notice([run])] * run.simulated]:
+        notice = [simulation_notice([run])] if run.simulated else []
+        if output := [*_details(others), *notice]:
             SubElement(case, "system-out").text = _text(output)
     return suite
 
 
-def _told(findings: Iterable[CheckResult]) -> Iterator[str]:
-    for story in stories(findings):
-        yield f"{story.status}{f' [{story.reason}]' if story.reason else ''}: {story.message}"
-        if story.files:
-            yield f"  in {', '.join(story.files)}"
-        if story.hint:
-            yield f"  hint: {story.hint}"
+def _details(findings: Iterable[Finding]) -> Iterator[str]:
+    for one in merged(findings):
+        yield f"{one.status}{f' [{one.reason}]' if one.reason else ''}: {one.message}"
+        if one.files:
+            yield f"  in {', '.join(one.files)}"
+        if one.hint:
+            yield f"  hint: {one.hint}"
 
 
 def _text(paragraphs: Iterable[str]) -> str:

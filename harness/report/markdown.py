@@ -1,19 +1,17 @@
 """The summary of a GitHub Actions step."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from harness.report.faults import MARKS, Fault, by_rule_set, faults, grid, place, shortened, whereabouts
+from harness.report.problems import MARKS, Problem, by_rule_set, grid, place, problems, shortened, whereabouts
 from harness.report.summary import headline, simulation_notice
-from harness.report.text import plain
 from harness.report.trends import CheckKey
 from harness.result import Result
+from harness.text import plain
 
 MOST_ROWS = 40
 """GitHub drops a step's whole summary once it passes 1 MiB, and every test of a ctest run adds to it."""
-_MOST_STORIES = 4
+_MOST_LINES = 4
 
 
 def as_markdown(result: Result, since: Mapping[CheckKey, str]) -> str:
@@ -35,8 +33,8 @@ def _paragraphs(result: Result, since: Mapping[CheckKey, str]) -> Iterator[str]:
         index, rules = next(iter(groups))
         where = _literal(result.runs[index].path) if len(groups) == 1 else f"{len(groups)} runs"
         yield " · ".join([f"Rule set {_literal(rules)} on {where}", *map(_literal, whereabouts(result.runs[index]))])
-    if found := faults(result):
-        rows = (_row(fault, result, since, placed=len(groups) > 1) for fault in found[:MOST_ROWS])
+    if found := problems(result):
+        rows = (_row(problem, result, since, placed=len(groups) > 1) for problem in found[:MOST_ROWS])
         yield _table(["Status", "Check", "What was seen"], rows)
     if len(found) > MOST_ROWS:
         yield f"And {len(found) - MOST_ROWS:,} more; `--json` has them all."
@@ -44,17 +42,17 @@ def _paragraphs(result: Result, since: Mapping[CheckKey, str]) -> Iterator[str]:
         yield f"Repeat the run:\n\n    {plain(result.runs[0].repeat)}"
 
 
-def _row(fault: Fault, result: Result, since: Mapping[CheckKey, str], *, placed: bool) -> list[str]:
-    check = _literal(", ".join(fault.ids))
+def _row(problem: Problem, result: Result, since: Mapping[CheckKey, str], *, placed: bool) -> list[str]:
+    check = _literal(", ".join(problem.ids))
     if placed:
-        check += f"<br>{_literal(fault.rules)} on {_literal(place(result, fault.run))}"
-    lines = [_literal(story.message.replace("\n", " ")) for story in fault.stories[:_MOST_STORIES]]
-    if len(fault.stories) > _MOST_STORIES:
-        lines.append(f"and {len(fault.stories) - _MOST_STORIES:,} more like these")
-    lines += (f"hint: {_literal(hint)}" for hint in fault.hints[:_MOST_STORIES])
-    if fault.status == "fail" and (past := since.get((fault.run, fault.rules, fault.ids[0]))):
+        check += f"<br>{_literal(problem.rules)} on {_literal(place(result, problem.run))}"
+    lines = [_literal(one.message.replace("\n", " ")) for one in problem.merged[:_MOST_LINES]]
+    if len(problem.merged) > _MOST_LINES:
+        lines.append(f"and {len(problem.merged) - _MOST_LINES:,} more like these")
+    lines += (f"hint: {_literal(hint)}" for hint in problem.hints[:_MOST_LINES])
+    if problem.status == "fail" and (past := since.get((problem.run, problem.rules, problem.ids[0]))):
         lines.append(_literal(past))
-    status = f"{MARKS[fault.status]} {fault.status} ({fault.reason})"
+    status = f"{MARKS[problem.status]} {problem.status} ({problem.reason})"
     return [status, check, "<br>".join(lines)]
 
 

@@ -55,8 +55,8 @@ def write_reports(result: Result, outputs: Outputs, *, step_summary: bool = True
     since: dict[CheckKey, str] = {}
 
     def write(path: Path, text: str, *, append: bool = False) -> None:
-        destination.spare_inputs(path, inputs)
-        destination.spare_data(path)
+        destination.refuse_to_overwrite_inputs(path, inputs)
+        destination.refuse_to_overwrite_data(path)
         if path.is_file() and not destination.stream_of(path) and any(map(path.samefile, written)):
             raise HarnessError(f"{path}: cannot write two reports to one file")
         destination.write(path, text, append=append)
@@ -91,7 +91,7 @@ def _add_to_history(path: Path, result: Result, inputs: list[Path]) -> dict[Chec
     from harness.report.trends import failing_since
 
     if not (path.is_file() and path.stat().st_size):  # one with content must show by it that it is a history
-        destination.spare_inputs(path, inputs)
+        destination.refuse_to_overwrite_inputs(path, inputs)
     with opened(path, writing=True) as history:
         history.add(result)
     with opened(path) as history:

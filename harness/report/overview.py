@@ -1,187 +1,94 @@
 """What is in a run, on one screen."""
 
-from __future__ import annotations
-
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import groupby
+from statistics import median
 from typing import TypeVar
 
-import numpy as np
-
-from harness.artifacts.names import BY_NAME
-from harness.artifacts.recording import Format, Recording, Series
-from harness.artifacts.run import Run
-from harness.report.table import Rows, aligned
-from harness.report.text import plain
+from harness.profiler.format import formats, process_formats
+from harness.profiler.metrics import BY_NAME
+from harness.report.table import aligned
+from harness.run.summary import Readings, Summary
+from harness.text import listed, plain, ranges
 
 T = TypeVar("T")
 
-_FORMATS: dict[Format, str] = {"perfetto": "In trace", "rocpd": "In database"}
 _MOST_FILES, _MOST_CATEGORIES, _MOST_METRICS, _MOST_TROUBLES = 4, 8, 20, 6
 _INDEX = re.compile(r"\[\d+\]")
 
 
-@dataclass
-class _Spans:
-    counts: Counter[Format] = field(default_factory=Counter)
-    names: Counter[str] = field(default_factory=Counter)
-
-
-@dataclass
-class _Metric:
-    """All series of one metric, or of metrics that differ in an index alone."""
-
-    names: set[str] = field(default_factory=set)
-    gpus: set[int] = field(default_factory=set)
-    links: set[int] = field(default_factory=set)
-    counts: Counter[Format] = field(default_factory=Counter)
-    rates: list[float] = field(default_factory=list)
-    unit: str = ""
-    low: float = math.inf
-    high: float = -math.inf
-    unsupported: int = 0
-
-    def add(self, series: Series, format: Format) -> None:
-        self.names.add(series.metric)
-        self.gpus |= {series.gpu} if series.gpu is not None else set()
-        self.links |= {series.link} if series.link is not None else set()
-        self.counts[format] += len(series.times)
-        self.unit = self.unit or series.unit
-        self.unsupported += int(series.unsupported.sum())
-        self.low = float(series.readings.min(initial=self.low))
-        self.high = float(series.readings.max(initial=self.high))
-        if len(series.times) and (nanoseconds := int(series.times[-1]) - int(series.times[0])):
-            self.rates.append((len(series.times) - 1) * 1e9 / nanoseconds)
-
-    def name(self) -> str:
-        first = min(self.names)
-        if len(self.names) == 1:
-            return first
-        columns = zip(*(_INDEX.findall(name) for name in self.names), strict=True)
-        indices = (_ranges(int(index[1:-1]) for index in column) for column in columns)
-        return _INDEX.sub(lambda _: f"[{next(indices)}]", first)
-
-    def range(self) -> str:
-        if self.low > self.high:
-            return "not supported" if self.unsupported else "no readings"
-        values = " to ".join(dict.fromkeys(map(_number, (self.low, self.high))))
-        return f"{values} {self.unit}".rstrip() + f"; {self.unsupported:,} not supported" * bool(self.unsupported)
-
-
 class Overview:
-    """Reads a run's files one at a time, and keeps only their totals."""
-
-    def __init__(self, run: Run, *, everything: bool = False) -> None:
-        self.readable = False
-        self._run, self._everything = run, everything
-        self._files: list[tuple[str, str, str]] = []
-        self._formats: set[Format] = set()
-        self._times: list[int] = []
-        self._processes: dict[int, str] = {}
-        self._gpus: dict[int, str] = {}
-        self._spans: dict[tuple[str, ...], _Spans] = defaultdict(_Spans)
-        self._metrics: dict[tuple[str, ...], _Metric] = defaultdict(_Metric)
-        self._troubles = [f"{run.name_of(path)}: {cause}" for path, cause in run.damaged.items()]
-        for recording in run.recordings():
-            self._add(recording)
+    def __init__(self, summary: Summary, *, everything: bool = False) -> None:
+        self._summary, self._everything = summary, everything
+        self._heads = [f"In {formats()[name].noun}" for name in sorted(summary.formats)]
+        self._sides = [summary.formats[name] for name in sorted(summary.formats)]
 
     def lines(self, width: int) -> Iterator[str]:
-        if not self._files:
-            yield plain(f"{self._run.path}: holds no Perfetto trace and no rocpd database")
+        if not self._summary.files:
+            absent = " and ".join(f"no {format.title}" for format in process_formats().values())
+            yield plain(f"{self._summary.run.path}: holds {absent}")
             return
         yield from aligned(list(self._facts(width)))
-        formats = [format for format in _FORMATS if format in self._formats]
-        for section in (self._span_lines(formats, width), self._metric_lines(formats), self._health_lines()):
+        for section in (self._span_lines(width), self._metric_lines(), self._health_lines()):
             yield ""
             yield from section
 
-    def _add(self, recording: Recording) -> None:
-        name = self._run.name_of(recording.path)
-        self.readable |= recording.health.readable
-        self._files.append((name, _size(recording.path.stat().st_size), recording.writer))
-        self._formats.add(recording.format)
-        self._processes |= {pid: self._processes.get(pid) or name for pid, name in recording.processes.items()}
-        self._gpus |= {agent.index: f"{agent.product} {agent.arch}".strip() for agent in recording.agents}
-        self._troubles += (f"{name}: {trouble}" for trouble in _troubles(recording))
-        self._add_spans(recording)
-        for series in recording.series:
-            key = (series.metric, series.name) if self._everything else (_INDEX.sub("[0]", series.metric),)
-            self._metrics[key].add(series, recording.format)
-            self._times += (*series.times[:1].tolist(), *series.times[-1:].tolist())
-            if series.gpu is not None:
-                self._gpus.setdefault(series.gpu, "")
-
-    def _add_spans(self, recording: Recording) -> None:
-        spans = recording.spans
-        if not len(spans):
-            return
-        self._times += int(spans.start.min()), int((spans.start + spans.duration * ~spans.unclosed).max())
-        pairs, counts = np.unique(spans.category.astype(np.int64) << 32 | spans.name, return_counts=True)
-        for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
-            category, name = spans.strings[pair >> 32], spans.strings[pair & 0xFFFFFFFF]
-            totals = self._spans[(category, name) if self._everything else (category,)]
-            totals.counts[recording.format] += count
-            totals.names[name] += count
-
     def _facts(self, width: int) -> Iterator[tuple[str, str]]:
-        run, room = self._run, width - len("Processes  ")
-        simulated = run.record and run.record.simulated
-        yield "Run", f"{run.path}{' (simulated)' if simulated else ''}"
-        files, more = self._some(self._files, _MOST_FILES)
+        summary, run, room = self._summary, self._summary.run, width - len("Processes  ")
+        yield "Run", f"{run.path}{' (simulated)' if summary.simulated else ''}"
+        files, more = self._some(
+            [(name, _size(one.size), one.writer) for name, one in summary.files.items()], _MOST_FILES
+        )
         for number, line in enumerate([*aligned(files, right=[1]), *more]):
             yield "" if number else "Files", line
         if run.profiler_version:
             yield "Profiler", run.profiler_version
-        if self._times:
-            yield "Duration", f"{(max(self._times) - min(self._times)) / 1e9:,.3f} s"
-        processes = [f"{pid} {name}".strip() for pid, name in sorted(self._processes.items())]
+        if summary.times:
+            yield "Duration", f"{(max(summary.times) - min(summary.times)) / 1e9:,.3f} s"
+        processes = [f"{pid} {name}".strip() for pid, name in sorted(summary.processes.items())]
         yield "Processes", self._listed(processes, room) or "none named"
-        models = groupby(sorted(self._gpus), key=self._gpus.__getitem__)
-        yield "GPUs", ", ".join(f"{_ranges(gpus)} {model}".strip() for model, gpus in models) or "none named"
+        models = groupby(sorted(summary.gpus), key=summary.gpus.__getitem__)
+        yield "GPUs", ", ".join(f"{ranges(gpus)} {model}".strip() for model, gpus in models) or "none named"
 
-    def _span_lines(self, formats: list[Format], width: int) -> Iterable[str]:
-        if not self._spans:
+    def _span_lines(self, width: int) -> Iterable[str]:
+        """A row for each category, or for each name in it."""
+        counts: dict[tuple[str, ...], list[int]] = defaultdict(lambda: [0] * len(self._sides))
+        names: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+        for column, side in enumerate(self._sides):
+            for category, by_name in side.spans.items():
+                for name, count in by_name.items():
+                    key: tuple[str, ...] = (category, name) if self._everything else (category,)
+                    counts[key][column] += count
+                    names[key][name] += count
+        if not counts:
             return ["No spans"]
-        entries, more = self._some(
-            sorted(self._spans.items(), key=lambda entry: (-entry[1].counts.total(), entry[0])), _MOST_CATEGORIES
-        )
-        rows = [["Category", *map(_FORMATS.__getitem__, formats)]]
-        rows += ([key[0] or "(none)", *_counts(totals.counts, formats)] for key, totals in entries)
+        keys, more = self._some(sorted(counts, key=lambda key: (-sum(counts[key]), key)), _MOST_CATEGORIES)
+        rows = [["Category", *self._heads]]
+        rows += ([key[0] or "(none)", *(f"{count:,}" if count else "-" for count in counts[key])] for key in keys)
+        numbers = range(1, len(rows[0]))
         room = width - len(next(aligned(rows, range(len(rows[0]))))) - 2
-        names = ([name or "(none)" for name, _ in totals.names.most_common()] for _, totals in entries)
-        last = ["Span names", *(self._listed(commonest, room) for commonest in names)]
-        return [*aligned([[*row, cell] for row, cell in zip(rows, last, strict=True)], range(1, len(rows[0]))), *more]
+        rows[0].append("Span names")
+        for row, key in zip(rows[1:], keys, strict=True):
+            row.append(self._listed([name or "(none)" for name, _ in names[key].most_common()], room))
+        return [*aligned(rows, numbers), *more]
 
-    def _metric_lines(self, formats: list[Format]) -> Iterable[str]:
-        if not self._metrics:
+    def _metric_lines(self) -> Iterable[str]:
+        """A row for each metric, with those that differ in an index alone, or for each name in the file."""
+        groups: dict[tuple[str, ...], list[list[Readings]]] = defaultdict(lambda: [[] for _ in self._sides])
+        for column, side in enumerate(self._sides):
+            for (name, _, _), one in side.series.items():
+                groups[(one.metric, name) if self._everything else (_INDEX.sub("[0]", one.metric),)][column].append(one)
+        if not groups:
             return ["No counters"]
-        entries, more = self._some(
-            sorted(self._metrics.items(), key=lambda entry: (entry[0][0] not in BY_NAME, entry[0])), _MOST_METRICS
-        )
-        heads = ["Metric", *["Name in the file"] * self._everything, "GPUs", "Links"]
-        rows: Rows = [
-            [*heads, *map(_FORMATS.__getitem__, formats), "Rate", "Range"],
-            *(
-                [
-                    metric.name() or "(none)",
-                    *key[1:],
-                    _ranges(metric.gpus),
-                    _ranges(metric.links),
-                    *_counts(metric.counts, formats),
-                    f"{_number(round(float(np.median(metric.rates)), 1))} Hz" if metric.rates else "",
-                    metric.range(),
-                ]
-                for key, metric in entries
-            ),
-        ]
+        keys, more = self._some(sorted(groups, key=lambda key: (key[0] not in BY_NAME, key)), _MOST_METRICS)
+        heads = ["Metric", "Name in the file", "GPUs", "Links"] if self._everything else ["Metric", "GPUs", "Links"]
+        rows = [[*heads, *self._heads, "Rate", "Range"], *(_metric_row(groups[key], key[1:]) for key in keys)]
         return [*aligned(rows, range(len(heads), len(rows[0]) - 1)), *more]
 
     def _health_lines(self) -> Iterable[str]:
-        troubles, more = self._some(self._troubles, _MOST_TROUBLES)
+        troubles, more = self._some(list(_troubles(self._summary)), _MOST_TROUBLES)
         lines = [*troubles, *more] or ["no truncation, damage, recorded loss or unclosed span"]
         return aligned([("" if number else "Health", line) for number, line in enumerate(lines)])
 
@@ -199,27 +106,49 @@ class Overview:
         shown = [items[0] if len(items[0]) <= room else items[0][: room - 3] + "..."]
         while len(shown) < len(items) and len(", ".join(items[: len(shown) + 1])) <= room:
             shown.append(items[len(shown)])
-        return ", ".join(shown) + f" and {len(items) - len(shown):,} more" * (len(shown) < len(items))
+        return listed([*shown, *items[len(shown) :]], len(shown))
 
 
-def _troubles(recording: Recording) -> Iterator[str]:
-    for trouble in recording.health.troubles:
-        yield f"{'warning' if trouble.benign else trouble.reason}: {trouble.message}"
-    if unclosed := int(recording.spans.unclosed.sum()):
-        yield f"unclosed-slice: {unclosed:,} of {len(recording.spans):,} spans never end"
-    if unread := recording.health.unread:
-        yield "packets of kinds that are not read: " + ", ".join(f"{count:,} {kind}" for kind, count in unread.items())
+def _metric_row(sides: Sequence[Sequence[Readings]], names_in_file: Sequence[str]) -> list[str]:
+    series = [one for side in sides for one in side]
+    rates = [one.hertz for one in series if one.hertz]
+    return [
+        _joint_name({one.metric for one in series}) or "(none)",
+        *names_in_file,
+        ranges(one.gpu for one in series if one.gpu is not None),
+        ranges(one.link for one in series if one.link is not None),
+        *(f"{sum(one.samples for one in side):,}" if side else "-" for side in sides),
+        f"{_number(round(median(rates), 1))} Hz" if rates else "",
+        _range(series),
+    ]
 
 
-def _counts(counts: Counter[Format], formats: list[Format]) -> list[str]:
-    return [f"{counts[format]:,}" if format in counts else "-" for format in formats]
+def _joint_name(names: set[str]) -> str:
+    """`CPU [0]` and `CPU [1]` as `CPU [0-1]`."""
+    columns = zip(*(_INDEX.findall(name) for name in names), strict=True)
+    indices = (ranges(int(index[1:-1]) for index in column) for column in columns)
+    return _INDEX.sub(lambda _: f"[{next(indices)}]", min(names))
 
 
-def _ranges(numbers: Iterable[int]) -> str:
-    """`0-3,7`."""
-    runs = groupby(enumerate(sorted(set(numbers))), key=lambda entry: entry[1] - entry[0])
-    stretches = ([number for _, number in run] for _, run in runs)
-    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in stretches)
+def _range(series: Sequence[Readings]) -> str:
+    low, high = min(one.low for one in series), max(one.high for one in series)
+    unsupported = sum(one.unsupported for one in series)
+    if low > high:
+        return "not supported" if unsupported else "no readings"
+    values = f"{' to '.join(dict.fromkeys(map(_number, (low, high))))} {max(one.unit for one in series)}".rstrip()
+    return f"{values}; {unsupported:,} not supported" if unsupported else values
+
+
+def _troubles(summary: Summary) -> Iterator[str]:
+    for path, cause in summary.run.damaged.items():
+        yield f"{summary.run.name_of(path)}: {cause}"
+    for name, file in summary.files.items():
+        for trouble in file.health.troubles:
+            yield f"{name}: {'warning' if trouble.benign else trouble.reason}: {trouble.message}"
+        if file.unclosed:
+            yield f"{name}: unclosed-slice: {file.unclosed:,} of {file.spans:,} spans never end"
+        if unread := [f"{count:,} {kind}" for kind, count in file.health.unread.items()]:
+            yield f"{name}: packets of kinds that are not read: {', '.join(unread)}"
 
 
 def _number(value: float) -> str:

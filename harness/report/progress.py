@@ -7,12 +7,12 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from harness.report.text import plain
+from harness.text import plain
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-PATIENCE_SECONDS = 0.4
+QUIET_SECONDS = 0.4
 
 
 class Waiting:
@@ -32,7 +32,7 @@ class Waiting:
         self._update(text, None)
 
     def read(self, share: float) -> None:
-        if time.monotonic() - self._since > PATIENCE_SECONDS:
+        if time.monotonic() - self._since > QUIET_SECONDS:
             self._update("reading", share)
 
     def _update(self, text: str, share: float | None) -> None:

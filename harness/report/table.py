@@ -1,27 +1,27 @@
 """Rows of values as aligned text, CSV or JSON."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
-from harness.report.text import plain
+from harness.text import plain
 
 Rows = Sequence[Sequence[object]]
 
 _WIDEST_PADDING = 100
 
 
-def aligned(rows: Rows, right: Collection[int] = ()) -> Iterator[str]:
+def aligned(
+    rows: Rows, right: Collection[int] = (), *, indent: str = "", style: Callable[[str], str] = str
+) -> Iterator[str]:
     """Lines that are safe for a terminal. No cell is ever cut; `right` lists the columns of numbers."""
     cells = [[plain(_text(value, "NULL")) for value in row] for row in rows]
     widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in zip(*cells, strict=True)]
     for row in cells:
         padded = (cell.rjust(widths[i]) if i in right else cell.ljust(widths[i]) for i, cell in enumerate(row))
-        yield "  ".join(padded).rstrip()
+        yield indent + "  ".join(map(style, padded)).rstrip()
 
 
 def as_table(columns: Sequence[str], rows: Rows) -> str:

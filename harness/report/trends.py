@@ -1,7 +1,5 @@
 """What a history says of each check: since when it fails, whether it flips, and whether it has ever run."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,8 +8,8 @@ from itertools import groupby, pairwise, takewhile
 
 from harness.report.history import UNAPPLIED, Entry, History
 from harness.report.table import aligned
-from harness.report.text import plain
 from harness.result import Result, Status
+from harness.text import plain
 
 CheckKey = tuple[int, str, str]
 """Run, rule set and id."""
@@ -157,7 +155,7 @@ def _only_skipped(found: Sequence[Trend]) -> Iterator[list[object]]:
 def _section(title: str, heads: list[str], rows: Sequence[Sequence[object]]) -> Iterator[str]:
     if rows:
         yield from ("", f"  {title}")
-        yield from (f"    {line}" for line in aligned([["Rule set", "Check", *heads], *rows]))
+        yield from aligned([["Rule set", "Check", *heads], *rows], indent="    ")
 
 
 def _named(trend: Trend) -> list[str]:
@@ -166,10 +164,8 @@ def _named(trend: Trend) -> list[str]:
 
 
 def _when(entry: Entry) -> list[str]:
-    return [
-        entry.time[:16],
-        (entry.profiler_version or "unknown") + f", ROCm {entry.rocm_version}" * bool(entry.rocm_version),
-    ]
+    rocm = f", ROCm {entry.rocm_version}" if entry.rocm_version else ""
+    return [entry.time[:16], (entry.profiler_version or "unknown") + rocm]
 
 
 def _stamp(entry: Entry) -> str:

@@ -1,19 +1,20 @@
 """Finds rule sets by name, pattern, file or folder, and joins their files and includes."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
+from harness.checks.check import Check, RuleSet
+from harness.checks.kinds.counter import CounterCheck
+from harness.checks.kinds.table import TableCheck
 from harness.errors import UsageError
 from harness.files import shipped
-from harness.ruleset.model import Check, CounterCheck, RuleSet, TableCheck
-from harness.ruleset.parse import checks_in, overlaid
-from harness.ruleset.preset import Preset
-from harness.ruleset.source import Source, suggestion
+from harness.profiler.preset import Preset
+from harness.ruleset.parse import checks_in, overlaid, with_thresholds
+from harness.ruleset.source import Source
+from harness.text import suggestion
 
 MAX_INCLUDE_DEPTH = 32
 _BUILT_IN = shipped("rules").resolve()
@@ -63,6 +64,7 @@ def _rule_set(path: Path) -> RuleSet:
             if check.id in checks:
                 raise source.error(place, f'another check already has the id "{check.id}"; rename one')
             checks[check.id] = check
+        checks = with_thresholds(checks, source)
     if not checks:
         raise UsageError(f'{path}: the rule set has no check, so it could never fail; add "checks" or "include"')
     real = path.resolve()

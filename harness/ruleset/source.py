@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.errors import UsageError
+from harness.text import QUOTED_NUMBER, suggestion
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
 
 MAX_BYTES = 4_000_000
 MAX_DEPTH = 32
-QUOTED_NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 
 Place = tuple[str | int, ...]
 
@@ -63,15 +63,6 @@ class Source:
         # A misspelt key also makes the right one missing: name the cause, not the effect.
         if error := min(errors, key=lambda error: error.validator != "additionalProperties", default=None):
             raise self.error(*_explained(error))
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    from difflib import get_close_matches
-
-    by_lower = {name.lower(): name for name in known}
-    if close := get_close_matches(word.lower(), by_lower, n=1):
-        return f'did you mean "{by_lower[close[0]]}"?'
-    return "known: " + ", ".join(by_lower.values())
 
 
 def _decoded(path: Path) -> str:

@@ -1,14 +1,13 @@
 """`python -m harness.simulate DIR`: fills a folder with a simulated machine's root."""
 
-from __future__ import annotations
-
 import argparse
-import difflib
 from collections.abc import Mapping
 from pathlib import Path
 
+from harness.report.table import aligned
 from harness.simulate import root
 from harness.simulate.machines import MACHINES, MAX_CARDS
+from harness.text import did_you_mean
 
 
 def main() -> None:
@@ -45,12 +44,11 @@ def _faults() -> dict[str, str]:
 
 def _choose(parser: argparse.ArgumentParser, what: str, name: str, known: Mapping[str, str]) -> None:
     if name == "help":
-        width = max(map(len, known))
-        print("\n".join(f"{name:{width}}  {description}" for name, description in known.items()))
+        print("\n".join(aligned(list(known.items()))))
         parser.exit()
     if name not in known:
-        guess = "".join(f" Did you mean {close!r}?" for close in difflib.get_close_matches(name, known, n=1))
-        parser.exit(2, f"there is no {what} named {name!r}.{guess} The name `help` lists them all.\n")
+        guess = did_you_mean(name, known) or "the name `help` lists them all"
+        parser.exit(2, f"there is no {what} named {name!r}; {guess}\n")
 
 
 if __name__ == "__main__":

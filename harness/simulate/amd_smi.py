@@ -1,7 +1,5 @@
 """The stand-in for `amd-smi list`, `xgmi` and `version`, each with `--json`."""
 
-from __future__ import annotations
-
 import json
 import sys
 import uuid

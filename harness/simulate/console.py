@@ -1,7 +1,5 @@
 """How the stand-in profiler speaks, and how it ends."""
 
-from __future__ import annotations
-
 import os
 import resource
 import signal

@@ -1,7 +1,5 @@
 """Writes a capture as a rocpd database, row for row in the real profiler's shapes."""
 
-from __future__ import annotations
-
 import os
 import sqlite3
 import zlib

@@ -1,7 +1,5 @@
 """What each profiler version calls its metrics. Kept apart from the readers' table, so that each tests the other."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 Dialect = Literal["legacy", "cached", "later"]

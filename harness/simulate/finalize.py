@@ -1,7 +1,5 @@
 """What the stand-in profiler does once the workload has ended: write the files, then commit the injected fault."""
 
-from __future__ import annotations
-
 import os
 import signal
 import sqlite3
@@ -9,7 +7,6 @@ import sys
 from dataclasses import replace
 from pathlib import Path, PurePath
 
-from harness.artifacts.recording import Format
 from harness.errors import UsageError
 from harness.simulate.activity import Activity, Event
 from harness.simulate.capture import Capture
@@ -64,7 +61,7 @@ def _with_start_up(lifetime: Event, activity: Activity) -> Event:
     return replace(lifetime, start=lifetime.start - rest, end=end + rest)
 
 
-def _write(capture: Capture, files: dict[Format, Path]) -> None:
+def _write(capture: Capture, files: dict[str, Path]) -> None:
     for path in files.values():
         path.parent.mkdir(parents=True, exist_ok=True)
     if trace := files.get("perfetto"):
@@ -76,7 +73,7 @@ def _write(capture: Capture, files: dict[Format, Path]) -> None:
         say("info", "Rocpd processor finalized successfully")
 
 
-def _inject(name: str, files: dict[Format, Path], settings: Settings, sensors: Sensors) -> None:
+def _inject(name: str, files: dict[str, Path], settings: Settings, sensors: Sensors) -> None:
     from harness.simulate.faults import CATALOGUE, Need, NotApplicable, Specimen
 
     ledgers = os.environ.get("HARNESS_LEDGER_DIR")

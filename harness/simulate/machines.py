@@ -1,7 +1,5 @@
 """The machines that can be simulated, each like a kind of real one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Tests a rule set: gives copies of a healthy run one fault each, and sees which check catches it."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import signal
@@ -14,12 +12,12 @@ from functools import partial
 from pathlib import Path
 
 from harness import pipeline
-from harness.artifacts import log
-from harness.artifacts.run import Run, open_run
-from harness.checks.judging import Judging
+from harness.checks.check import RuleSet
+from harness.checks.policy import Policy
 from harness.errors import HarnessError, UsageError
 from harness.result import Result, Status, Verdict
-from harness.ruleset import RuleSet
+from harness.run import log
+from harness.run.run import Run, open_run
 from harness.simulate.faults import CATALOGUE, Need, NotApplicable, Specimen
 from harness.simulate.score import SURVIVING, Judge, Outcome, Score, Trial
 
@@ -55,7 +53,7 @@ def mutate(
 
 def _validate(rules: Sequence[RuleSet], path: Path) -> Result:
     try:
-        return pipeline.check(rules, [open_run(path)], Judging())
+        return pipeline.check(rules, [open_run(path)], Policy())
     except UsageError as error:  # a fault can leave a file that is no longer taken for the profiler's
         return Result(errors=(str(error),), error_code=error.exit_code)
 

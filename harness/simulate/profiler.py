@@ -1,7 +1,5 @@
 """The stand-in for `rocprof-sys-run`: runs a program that was built for `host`, and writes what its runtime did."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import shutil

@@ -1,16 +1,16 @@
 """Whether a rule set caught a fault, and its score over all of them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from enum import Enum
 from typing import Any
 
-from harness.result import CheckResult, Result, Status
-from harness.ruleset import RuleSet
-from harness.ruleset.model import Check, LaunchCheck, TableCheck, TrackCheck
+from harness.checks.check import Check, RuleSet
+from harness.checks.kinds.launch import LaunchCheck
+from harness.checks.kinds.table import TableCheck
+from harness.checks.kinds.track import TrackCheck
+from harness.result import Finding, Result, Status
 from harness.simulate.faults import CATALOGUE, NOUNS, TOPICS, Fault
 
 FORMAT = 1
@@ -39,7 +39,7 @@ class Trial:
     outcome: Outcome
     message: str = ""
     gpu: int | None = None
-    caught_by: tuple[CheckResult, ...] = ()
+    caught_by: tuple[Finding, ...] = ()
     fired: tuple[str, ...] = ()
     """Every check that found something new, fitting or not."""
 
@@ -75,11 +75,11 @@ class Judge:
         return Trial(fault.name, Outcome.SURVIVED, f"expected {wanted}; {seen}", gpu, fired=fired)
 
 
-def _identity(check: CheckResult) -> object:
+def _identity(check: Finding) -> object:
     return check.rules, check.id, check.status, check.reason, check.metric, check.gpu
 
 
-def _quoted(check: CheckResult) -> str:
+def _quoted(check: Finding) -> str:
     return f"{check.id} ({check.reason}): {check.message}"
 
 

@@ -1,7 +1,5 @@
 """What AMD SMI would have read at given times. Worked out after the run, so that a loaded machine misses no poll."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 

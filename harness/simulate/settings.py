@@ -8,14 +8,10 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from harness.profiler.settings import DEFAULT_DOMAINS, is_on, words
 from harness.simulate.dialects import NAMES, Dialect
 from harness.simulate.machines import Machine
-
-if TYPE_CHECKING:
-    from harness.artifacts.recording import Format
 
 _PREFIX = "ROCPROFSYS_"
 _RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
@@ -114,7 +110,7 @@ class Settings:
                 gpus = [numbered[word] for word in self.values[mask].split(",") if word in numbered]
         return set(map(self.machine.gpus.index, gpus))
 
-    def outputs(self, program: str, pid: int, *, child: bool = False) -> dict[Format, Path]:
+    def outputs(self, program: str, pid: int, *, child: bool = False) -> dict[str, Path]:
         """Where the trace and the database go, of those that are wanted. A child's trace always has its number."""
         has = self.machine.profiler_has
         path = self.text("OUTPUT_PATH", f"rocprofsys-{program}-output").replace("%p", str(pid))
@@ -124,7 +120,7 @@ class Settings:
         number = f"-{pid if child else self.rank or pid}"
         suffix = number if self.is_on("USE_PID", True) else ""
         stem = f"{folder}/{self.text('OUTPUT_PREFIX')}"
-        files: dict[Format, Path] = {}
+        files: dict[str, Path] = {}
         if self.is_on("TRACE", not has("rocpd_by_default") and not self.is_on("PROFILE")):
             extension = "pftrace" if has("pftrace_extension") else "proto"
             files["perfetto"] = Path(f"{stem}perfetto-trace{number if child else suffix}.{extension}")

@@ -1,7 +1,5 @@
 """Writes a capture as a Perfetto trace, packet for packet in the real profiler's shapes."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -129,7 +127,9 @@ class _Writer:
             arguments = {"end_ns": copy.end, cause_key: capture.cause(copy), "dst_agent": destination}
             track = self._track((name, capture.queues[copy]), name=name)
             self._slice("rocm_memory_copy", copy, copy_name(copy), track, {**arguments, "src_agent": source})
-        for block in capture.activity.allocations if capture.dialect != "legacy" else ():
+        if capture.dialect == "legacy":
+            return
+        for block in capture.activity.allocations:
             agent = capture.agent(block.gpu)
             name = f"GPU Memory Allocation to Agent [{agent}] Thread {capture.threads[block.tid]}"
             arguments = {

@@ -1,7 +1,5 @@
 """Puts a simulated machine under the real profiler, through the library in `apps/backends/virtual`."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.artifacts.ledger import Ledger
-from harness.artifacts.typed import from_json
 from harness.launch.build import HOST, build, projects
+from harness.run.ledger import Ledger
+from harness.stored import from_json
 
 
 @dataclass

@@ -10,7 +10,7 @@ from support import SHARED, TRACES, edit_database, findings, needs_shared, rule_
 from witnesses import GPUS, PCI, RECORD, all_to_all, furnish
 
 from harness import open_run, validate
-from harness.artifacts.ledger import Copies
+from harness.run.ledger import Copies
 
 LINK = 15_728_640
 

@@ -9,7 +9,7 @@ from support import TRACES, as_rank, edit_database, findings, rule_file, run, sa
 from witnesses import CALLS, RECORD, furnish
 
 from harness import UsageError, validate
-from harness.artifacts.record import Ending
+from harness.run.record import Ending
 
 LEGACY = TRACES / "gpu-connect-legacy"
 ANY_CALL = {"span": {"kind": "hip"}}

@@ -7,7 +7,7 @@ import pytest
 from support import TRACES, edit_database, findings, run, said, writable_copy
 
 from harness import open_run, validate
-from harness.artifacts.record import Child, Ending
+from harness.run.record import Child, Ending
 
 
 @pytest.fixture(scope="module")

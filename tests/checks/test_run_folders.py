@@ -8,8 +8,8 @@ from support import as_rank, edit_database, findings, rule_file, said
 from witnesses import CALLS, GPUS, NO_TRANSFERS, PCI, RECORD, SENT, all_to_all, furnish
 
 from harness import UsageError, validate
-from harness.artifacts.ledger import Copies
-from harness.artifacts.record import Ending, Gpu
+from harness.run.ledger import Copies
+from harness.run.record import Ending, Gpu
 
 
 def test_a_whole_run_passes_with_no_warning(folder):

@@ -6,7 +6,7 @@ import os
 import pytest
 from compat.samples import query, write_database
 
-from harness.artifacts.record import Ending, Gpu, RunRecord
+from harness.run.record import Ending, Gpu, RunRecord
 
 HERE = os.uname().nodename
 READING = {"value": 0, "unit": "%"}

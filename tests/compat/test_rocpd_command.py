@@ -9,7 +9,7 @@ import pytest
 from compat.samples import query, validate_rocpd, write_database, write_rules
 from support import DATA, TRACES, needs_shared, run
 
-from harness.artifacts.sql import Sql
+from harness.profiler.sql import Sql
 
 UPSTREAM = DATA / "upstream-rules"
 COMPARISONS = {

@@ -10,12 +10,12 @@ import pytest
 from counter_figures import ARCHS, figures
 
 from harness import pipeline, ruleset
-from harness.checks.judging import Judging
 from harness.errors import UsageError
 from harness.launch import collectors
 from harness.launch.machine import probe
-from harness.launch.options import LaunchOptions
 from harness.launch.topology import SYSFS
+from harness.options import Options
+from harness.profiler.tool import Request
 from harness.simulate import root
 
 TOOLS = {"rocprof-sys": "rocprof-sys-run", "rocprofv3": "rocprofv3", "rocprof": "rocprof", "perf": "perf"}
@@ -47,16 +47,16 @@ class Bench:
             properties = self.root / SYSFS / f"nodes/{node.number}/properties"
             properties.write_text(f"{properties.read_text()}gfx_target_version {version}\n")
 
-    def validate(self, workload, collector, *riders, fault="", **options):
+    def validate(self, workload, collector, *extras, fault="", **options):
         script(self.folder / "programs" / workload, "echo Result: PASSED")
         env = {"FAKE_ARCH": probe(self.root, {}).visible[0].arch, "FAKE_FAULT": fault}
         options = {"out": self.folder / "out", "bin_dir": self.folder / "programs", "env": env, **options}
-        rules = ruleset.load([f"counters/{workload}", *riders])
-        return pipeline.launch_and_check(rules, LaunchOptions(collector=collector, **options), Judging())
+        rules = ruleset.load([f"counters/{workload}", *extras])
+        return pipeline.launch_and_check(rules, Options(collector=collector, **options))
 
     def collection(self, rules, **options):
         [loaded] = ruleset.load([rules])
-        return collectors.choose(loaded.preset, LaunchOptions(**options), probe(self.root, {}), {})
+        return collectors.choose(loaded.preset, Options(**options), probe(self.root, {}), {})
 
 
 @pytest.fixture
@@ -123,7 +123,9 @@ def test_perf_hides_a_killed_workload_and_the_ledger_does_not(bench):
 
 def test_perf_is_given_the_gpus_place_among_all_that_the_driver_has(bench):
     (machine := bench("container")).add_pmu("sq_insts_smem")
-    first, second = machine.collection("counters/smem", collector="perf").commands(["smem"], Path("run"), None)
+    chosen, [rules] = machine.collection("counters/smem", collector="perf"), ruleset.load(["counters/smem"])
+    request = Request(chosen.executable, ["smem"], rules.preset, Path("run"), chosen.device, chosen.events, None)
+    first, second = chosen.tool.steps(request)
     assert shlex.join(first[1:]) == (
         "stat -x , -C 1 -e amdgpu_pmu/sq_insts_smem/ -o run/perf-smem_kernel.csv -- smem --only kernel --launches 100"
     )
@@ -135,7 +137,7 @@ def test_each_family_is_asked_for_its_own_names(bench, arch, version):
     (machine := bench()).make_into(version)
     probed = probe(machine.root, {})
     for rules in ruleset.load(["counters/*"]):
-        events = collectors.choose(rules.preset, LaunchOptions(), probed, {}).settings["ROCPROFSYS_ROCM_EVENTS"]
+        events = collectors.choose(rules.preset, Options(), probed, {}).settings["ROCPROFSYS_ROCM_EVENTS"]
         assert sorted(events.split(",")) == sorted(figures(rules.preset.workload, arch))
 
 
@@ -170,4 +172,5 @@ def test_what_the_first_rocprof_cannot_do_is_a_wrong_call(bench, options):
 
 @pytest.mark.parametrize("rules", ["gpu-connect", "sdma", "transferbench"])
 def test_other_rule_sets_stay_with_rocprof_sys(bench, rules):
-    assert bench().collection(rules, collector="perf") == collectors.Collection("rocprof-sys")
+    chosen = bench().collection(rules, collector="perf")
+    assert (chosen.tool.name, chosen.events, chosen.skip) == ("rocprof-sys", (), None)

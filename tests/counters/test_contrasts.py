@@ -11,9 +11,9 @@ from support import DATA, ROOT, needs_shared, validate_json
 
 import harness
 from harness import ruleset
-from harness.artifacts.counters.families import spellings
+from harness.checks.kinds.counter import CounterCheck
 from harness.errors import UsageError
-from harness.ruleset.model import CounterCheck
+from harness.profiler.families import spellings
 
 WORKLOADS = sorted(folder.name for folder in (ROOT / "apps/counters").iterdir() if folder.is_dir())
 EVERY_COLLECTOR = pytest.mark.parametrize("collector", WRITERS)

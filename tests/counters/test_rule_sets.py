@@ -9,7 +9,8 @@ import pytest
 from support import validate_json
 
 from harness import ruleset
-from harness.launch.workloads import projects, scripts
+from harness.launch.build import projects
+from harness.launch.workloads import scripts
 
 pytestmark = pytest.mark.slow
 

@@ -3,9 +3,9 @@ import os
 
 import pytest
 
-from harness.launch.options import LaunchOptions
 from harness.launch.run import launch
-from harness.ruleset.preset import Preset
+from harness.options import Options
+from harness.profiler.preset import Preset
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +48,7 @@ def launched(launcher):
         if "launcher" not in options:
             options["launcher"] = launcher()
         options = {"command": ("sh", "-c", shell), "force": True, **options}
-        folder = launch("some/rules", preset or Preset(), LaunchOptions(**options), lambda _: None)
+        folder = launch("some/rules", preset or Preset(), Options(**options), lambda _: None)
         return folder, json.loads((folder / "run.json").read_text()), (folder / "console.log").read_text()
 
     return go

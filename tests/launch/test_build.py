@@ -9,7 +9,7 @@ from support import run
 from harness.errors import HarnessError
 from harness.launch import build as builder
 from harness.launch.build import HOST, Target, build
-from harness.ruleset.preset import Preset
+from harness.profiler.preset import Preset
 
 PROJECT = """cmake_minimum_required(VERSION 3.21)
 project(Apps NONE)

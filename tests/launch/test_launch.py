@@ -10,7 +10,7 @@ from support import BIN
 
 from harness.errors import UsageError
 from harness.launch import mpi, process
-from harness.ruleset.preset import Preset, Setting
+from harness.profiler.preset import Preset, Setting
 
 
 def environment(log):

@@ -9,14 +9,13 @@ from support import DATA, needs_shared, run
 
 from harness.errors import HarnessError
 from harness.launch import smi
-from harness.launch.capabilities import lacks
 from harness.launch.machine import probe
-from harness.launch.options import LaunchOptions
-from harness.launch.plan import obstacle
+from harness.launch.plan import Profiler, obstacle
 from harness.launch.process import Unanswered
 from harness.launch.runtime import Runtime, ask_runtime, disagreements
 from harness.launch.topology import SYSFS
-from harness.ruleset.preset import Preset
+from harness.options import Options
+from harness.profiler.preset import Preset
 from harness.simulate.root import create
 
 
@@ -75,7 +74,7 @@ def test_partitions_with_ids_of_their_own_are_still_one_card():
 )
 def test_xgmi_needs_links_and_counters(kind, cause):
     machine = probe(root_of(kind), {})
-    found = lacks(machine, "1.4.0", simulated=False).get("xgmi")
+    found = Profiler(None, "1.4.0").lacks(machine, simulated=False).get("xgmi")
     assert found is None if cause is None else cause in found
     assert machine.visible[0].apu == (kind in ("mi300a", "apu"))
 
@@ -84,7 +83,7 @@ def test_an_unreadable_metrics_table_is_not_a_lack():
     root = root_of()
     for table in root.glob("sys/class/drm/*/device/gpu_metrics"):
         table.write_bytes(b"")
-    assert "xgmi" not in lacks(probe(root, {}), "1.4.0", simulated=False)
+    assert "xgmi" not in Profiler(None, "1.4.0").lacks(probe(root, {}), simulated=False)
 
 
 @pytest.mark.parametrize(
@@ -139,10 +138,10 @@ def test_a_probe_that_broke_is_an_error(damage):
 
 def test_each_obstacle_says_what_to_do():
     root = root_of()
-    skip = obstacle(Preset(min_gpus=1), LaunchOptions(), probe(root, {}), None, {})
+    skip = obstacle(Preset(min_gpus=1), Options(), probe(root, {}), None, {})
     assert (skip.reason, "--launcher" in skip.message) == ("no-profiler", True)
     (root / "dev/kfd").unlink()
-    skip = obstacle(Preset(min_gpus=1), LaunchOptions(), probe(root, {}), None, {})
+    skip = obstacle(Preset(min_gpus=1), Options(), probe(root, {}), None, {})
     assert (skip.reason, "--device /dev/kfd" in skip.message) == ("no-gpu", True)
 
 

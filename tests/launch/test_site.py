@@ -5,18 +5,18 @@ from pathlib import Path
 import pytest
 from support import TRACES, run, validate_json
 
-from harness.artifacts.record import Ending, Gpu, RunRecord
-from harness.checks.site import apply_site
+from harness.checks.site import KnownFailure, Site, apply_site
 from harness.errors import UsageError
-from harness.result import CheckResult, Reason, Status, Verdict, verdict_of
-from harness.ruleset.site import KnownFailure, Site, load_site
+from harness.result import Finding, Reason, Status, Verdict, verdict_of
+from harness.ruleset.site import load_site
+from harness.run.record import Ending, Gpu, RunRecord
 
 SITE = Site("site.json", 2, "gfx942", 1, "1.4", "7.0", ("xgmi", "rocpd"))
 GPUS = [Gpu(f"0000:0{card}:00.0", "gfx942", card, card, xgmi_peers=[1 - card]) for card in (0, 1)]
 VERSIONS = {"profiler": "1.10.0", "rocm": "7.2.0"}
 HEALTHY = RunRecord("rules", "gpu07.example", "", Ending("exited", 0), versions=VERSIONS, gpus=GPUS)
-PASSED = CheckResult("grows", Status.PASS, "fine", rules="rules")
-FLAT = CheckResult("grows", Status.FAIL, "GPU 1 is flat", Reason.FLAT, gpu=1, rules="rules")
+PASSED = Finding("grows", Status.PASS, "fine", rules="rules")
+FLAT = Finding("grows", Status.FAIL, "GPU 1 is flat", Reason.FLAT, gpu=1, rules="rules")
 
 
 def failed(site, record, *checks):
@@ -24,7 +24,7 @@ def failed(site, record, *checks):
 
 
 def skip(reason, message="why"):
-    return CheckResult("launch", Status.SKIP, message, reason, rules="rules")
+    return Finding("launch", Status.SKIP, message, reason, rules="rules")
 
 
 @pytest.mark.parametrize(

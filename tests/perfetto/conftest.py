@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.artifacts.perfetto import read_trace
+from harness.profiler.formats.perfetto.reader import read_trace
 
 sys.path.insert(0, str(Path(__file__).parent))  # `tests/perfetto` cannot be a package: the library has that name
 

@@ -8,8 +8,9 @@ import pytest
 from support import DATA, needs_shared
 from trace_bytes import BEGIN, END, INSTANT, REAL, boundaries, compressed, event, faults, trace
 
-from harness.artifacts.perfetto import looks_like_trace, read_trace
 from harness.errors import HarnessError
+from harness.profiler.formats.perfetto.reader import read_trace
+from harness.profiler.formats.perfetto.sniff import looks_like_trace
 
 EDGES = boundaries(REAL)
 MIDDLE = EDGES[100]

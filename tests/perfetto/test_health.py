@@ -5,7 +5,7 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 from support import DATA, needs_shared
 from trace_bytes import BEGIN, CLEARED, COUNTER, END, INSTANT, NEEDS_STATE, REAL, event, faults, packet, trace
 
-from harness.artifacts.perfetto import read_trace
+from harness.profiler.formats.perfetto.reader import read_trace
 
 LOSSY = {"tiny-buffer-discard", "tiny-buffer-ring", "writer-drop"}
 START = packet(sequence_flags=CLEARED, previous_packet_dropped=1)

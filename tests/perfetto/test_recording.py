@@ -8,7 +8,7 @@ import pytest
 from support import DATA, TRACES, needs_shared
 from trace_bytes import BEGIN, COUNTER, END, INSTANT, REAL, event, packet, trace
 
-from harness.artifacts.perfetto import read_trace
+from harness.profiler.formats.perfetto.reader import read_trace
 
 
 @pytest.mark.parametrize(("mode", "samples"), [("legacy", 46), ("cached", 45)])
@@ -98,7 +98,7 @@ def test_progress_rises_to_the_size_of_the_file(tmp_path):
 
 def test_reading_does_not_pay_for_importing_protobuf():
     code = (
-        "import sys, pathlib; from harness.artifacts.perfetto import read_trace;"
+        "import sys, pathlib; from harness.profiler.formats.perfetto.reader import read_trace;"
         "read_trace(pathlib.Path(sys.argv[1])); sys.exit('google.protobuf' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, TRACES / "gpu-connect-legacy/perfetto-trace.proto"], check=True)

@@ -5,7 +5,7 @@ import pytest
 from support import TRACES, edit_database, recorded_copy
 
 from harness import validate
-from harness.result import CheckResult, Reason, Result, RunFacts, Status
+from harness.result import Finding, Reason, Result, RunInfo, Status
 
 
 @pytest.fixture(scope="session")
@@ -26,10 +26,10 @@ def made():
     def make(*, rules="set", message="seen", host="node", path="no such run", facts=None, **statuses):
         reasons = {"pass": None, "skip": Reason.UNSUPPORTED}
         checks = tuple(
-            CheckResult(id, Status(status), message, reasons.get(status, Reason.FLAT), rules=rules)
+            Finding(id, Status(status), message, reasons.get(status, Reason.FLAT), rules=rules)
             for id, status in statuses.items()
         )
-        return Result(checks, (RunFacts(str(path), host, **(facts or {})),))
+        return Result(checks, (RunInfo(str(path), host, **(facts or {})),))
 
     return make
 

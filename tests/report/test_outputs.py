@@ -14,7 +14,7 @@ import pytest
 from support import BIN, TRACES, recorded_copy, rule_file, run
 
 from harness.report.outputs import Outputs, as_json, write_reports
-from harness.result import CheckResult, Result, RunFacts
+from harness.result import Finding, Result, RunInfo
 
 SILENT = TRACES / "gpu-connect-one-gpu-silent"
 SCHEMA = json.loads((files("harness.report") / "result.schema.json").read_text())
@@ -33,7 +33,7 @@ def test_results_fit_the_schema(healthy, silent, made):
 
 def test_the_schema_names_every_key(silent):
     assert set(SCHEMA["required"]) == set(SCHEMA["properties"]) == set(silent.to_json())
-    for name, kind in (("run", RunFacts), ("finding", CheckResult)):
+    for name, kind in (("run", RunInfo), ("finding", Finding)):
         assert set(SCHEMA["$defs"][name]["properties"]) == {field.name for field in fields(kind)}
 
 

@@ -11,7 +11,7 @@ from harness.report import history, trends
 from harness.report.junit import as_junit
 from harness.report.markdown import as_markdown
 from harness.report.page import as_html
-from harness.result import CheckResult, Reason, Result, RunFacts, Status
+from harness.result import Finding, Reason, Result, RunInfo, Status
 
 SHOWN = {
     **{
@@ -47,9 +47,9 @@ class Parsed(HTMLParser):
 
 
 def everywhere(name):
-    check = CheckResult(name, Status.FAIL, name, Reason.FLAT, name, hint=name, metric=name, rules=name)
-    facts = RunFacts("absent " + name.replace("\0", ""), name, name, name, name, repeat=name, notes=(name,))
-    other = Result((CheckResult("a", Status.PASS, name, rules=name),), (RunFacts("absent", "other"),))
+    check = Finding(name, Status.FAIL, name, Reason.FLAT, name, hint=name, metric=name, rules=name)
+    facts = RunInfo("absent " + name.replace("\0", ""), name, name, name, name, repeat=name, notes=(name,))
+    other = Result((Finding("a", Status.PASS, name, rules=name),), (RunInfo("absent", "other"),))
     return Result.join([Result((check,), (facts,), (name,)), other])
 
 

@@ -8,8 +8,11 @@ import pytest
 from support import DATA, ROOT, needs_shared, run
 
 from harness import ruleset
+from harness.checks.check import Bounds, kinds
+from harness.checks.kinds.span import SpanCheck
+from harness.checks.selector import Selector
 from harness.errors import UsageError
-from harness.ruleset import loader, model, source
+from harness.ruleset import loader, source
 from harness.ruleset.source import Source
 
 SCHEMA = ROOT / "rules/schema.json"
@@ -50,7 +53,7 @@ def checks(*ids, **more):
 def test_encodings_and_line_ends(write, encoding, newline):
     [rules] = ruleset.load([write(CLEAN.replace("\n", newline).encode(encoding))])
     assert rules.description == "Größe ≤ 5 µs"
-    assert rules.checks == (model.SpanCheck(id="größe", span=model.Selector("内側"), count=model.Bounds(3, 3)),)
+    assert rules.checks == (SpanCheck(id="größe", span=Selector("内側"), count=Bounds(3, 3)),)
 
 
 @pytest.mark.parametrize(
@@ -168,10 +171,10 @@ def test_built_in_files_fit_the_schema(path):
     assert Source.read(path).hold_to(SCHEMA) is None
 
 
-@pytest.mark.parametrize("kind", model.KINDS)
+@pytest.mark.parametrize("kind", kinds())
 def test_the_model_has_each_key_of_the_schema(kind):
     keys = json.loads(SCHEMA.read_bytes())["$defs"][f"{kind}-check"]["properties"].keys() - {"_comment"}
-    assert keys <= {field.name for field in dataclasses.fields(model.KINDS[kind])}
+    assert keys <= {field.name for field in dataclasses.fields(kinds()[kind])}
 
 
 @needs_shared

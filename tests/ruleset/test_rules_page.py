@@ -7,7 +7,7 @@ import pytest
 from support import ROOT, TRACES, validate_json
 
 import harness
-from harness.artifacts.names import BY_NAME
+from harness.profiler.metrics import BY_NAME
 
 PAGE = (ROOT / "docs/rules.md").read_text(encoding="utf-8")
 EXAMPLES = re.findall(r"```json\n(.*?)```", PAGE, re.DOTALL)

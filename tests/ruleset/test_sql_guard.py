@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from harness.artifacts import sql
-from harness.artifacts.sql import QueryError, Refused, Sql
+from harness.profiler import sql
+from harness.profiler.sql import QueryError, Refused, Sql
 
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
 

@@ -8,7 +8,7 @@ import pytest
 from support import ROOT, TRACES
 
 from harness import ruleset
-from harness.artifacts.ledger import Ledger
+from harness.run.ledger import Ledger
 
 QUICK = {
     "run": {"workload": "quick", "labels": ["mine", "skip"]},

@@ -1,29 +1,27 @@
 """What the page shows of a run beyond its result. The files are read again, one process at a time."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from harness.artifacts.discovery import Process
-from harness.artifacts.ledger import HOST, Ledger
-from harness.artifacts.names import BY_NAME, title
-from harness.artifacts.record import RunRecord
-from harness.artifacts.recording import Format, Recording
-from harness.artifacts.run import Run, open_run
 from harness.errors import HarnessError
-from harness.report.faults import Fault
+from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, title
+from harness.profiler.names import RUNTIMES_OWN
+from harness.profiler.recording import Recording
 from harness.report.page.plot import Plot, plot
+from harness.report.problems import Problem
 from harness.report.summary import status_of
-from harness.result import CheckResult, RunFacts, Status
+from harness.result import Finding, RunInfo, Status
+from harness.run.discovery import Process
+from harness.run.ledger import HOST, Ledger
+from harness.run.record import RunRecord
+from harness.run.run import Run, open_run
+from harness.run.summary import Contents, Summary
 
 LOG_LINES = 15
 
-_XGMI = ("xgmi.read", "xgmi.write")
 _MOST_GPUS, _MOST_LINKS = 16, 16
-_RUNTIMES_OWN = "__amd_rocclr_"
 _COMPARED_BY = {
     "HIP calls": ("calls-match-ledger", "regions-agree"),
     "Kernel launches": ("kernels-match-ledger", "kernels-agree"),
@@ -64,7 +62,7 @@ class Evidence:
     trouble: str | None = None
     """Why the run's files could not be read again."""
     record: RunRecord | None = None
-    plots: dict[Fault, list[Plot]] = field(default_factory=lambda: defaultdict(list))
+    plots: dict[Problem, list[Plot]] = field(default_factory=lambda: defaultdict(list))
     heat_maps: list[HeatMap] = field(default_factory=list)
     heat_file: str = ""
     witnesses: list[Witnesses] = field(default_factory=list)
@@ -83,7 +81,7 @@ class Evidence:
         return ", ".join(f"{count} \N{MULTIPLICATION SIGN} {model or 'GPU'}" for model, count in models.items())
 
 
-def gather(facts: RunFacts, checks: Sequence[CheckResult], plots: Sequence[tuple[Fault, str]]) -> Evidence:
+def gather(facts: RunInfo, checks: Sequence[Finding], plots: Sequence[tuple[Problem, str]]) -> Evidence:
     """`plots` names the metrics to draw for each fault."""
     evidence = Evidence()
     try:
@@ -93,37 +91,29 @@ def gather(facts: RunFacts, checks: Sequence[CheckResult], plots: Sequence[tuple
     return evidence
 
 
-def _read(
-    evidence: Evidence, facts: RunFacts, checks: Sequence[CheckResult], plots: Sequence[tuple[Fault, str]]
-) -> None:
+def _read(evidence: Evidence, facts: RunInfo, checks: Sequence[Finding], plots: Sequence[tuple[Problem, str]]) -> None:
     run = open_run(facts.path)
     evidence.record = run.record
     evidence.log = [line for line in (run.log or [])[-40 * LOG_LINES :] if line.strip()][-LOG_LINES:]
-    evidence.gpus = {gpu.index: gpu.arch for gpu in run.record.gpus if gpu.index is not None} if run.record else {}
-    counts: dict[Format, Counter[str]] = defaultdict(Counter)
-    traffic: dict[Format, float] = defaultdict(float)
+    summary = Summary(run)
     faulty = [check for check in checks if check.status in (Status.FAIL, Status.WARN)]
-    shows_xgmi_fault = next((check.artifact for check in faulty if check.metric in _XGMI), None)
+    shows_xgmi_fault = next((check.artifact for check in faulty if check.metric in XGMI_TOTALS), None)
     for process in _checked(run, checks):
         recordings = {run.name_of(artifact.path): artifact.read() for artifact in process}
         for name, recording in recordings.items():
-            evidence.files[name] = recording.writer if recording.health.readable else "unreadable"
-            evidence.gpus |= {agent.index: f"{agent.product} {agent.arch}".strip() for agent in recording.agents}
-            if recording.health.readable:
-                counts[recording.format].update(_recorded(recording))
-                # Every process of a host samples the same links, and what one GPU writes another reads.
-                moved = sum(series.growth for metric in _XGMI for series in recording.metric(metric)) / 2
-                traffic[recording.format] = max(traffic[recording.format], moved)
+            summary.add(recording)
             if (name == shows_xgmi_fault or not evidence.heat_maps) and (maps := _heat_maps(recording, faulty)):
                 evidence.heat_maps, evidence.heat_file = maps, name
         _draw(evidence, recordings, faulty, plots)
-    for format, moved in traffic.items():
-        counts[format]["Between GPUs, KB"] = round(moved) if abs(moved) < 1e18 else 0
+    evidence.files = {name: one.writer if one.health.readable else "unreadable" for name, one in summary.files.items()}
+    probed = {gpu.index: gpu.arch for gpu in run.record.gpus if gpu.index is not None} if run.record else {}
+    evidence.gpus = probed | {gpu: model for gpu, model in summary.gpus.items() if model}
+    counts = {format: _recorded(contents) for format, contents in summary.formats.items()}
     sides = _in_ledgers(run.ledgers), counts.get("perfetto"), counts.get("rocpd")
     evidence.witnesses = _witnesses(sides, checks, facts.unapplied)
 
 
-def _checked(run: Run, checks: Sequence[CheckResult]) -> list[Process]:
+def _checked(run: Run, checks: Sequence[Finding]) -> list[Process]:
     """A folder's path also stands for some of its files that were named one by one."""
     named = {file for check in checks for file in (check.artifact, *check.also_in)}
     processes = [process for process in run.processes if named & {run.name_of(one.path) for one in process}]
@@ -133,23 +123,23 @@ def _checked(run: Run, checks: Sequence[CheckResult]) -> list[Process]:
 def _draw(
     evidence: Evidence,
     recordings: dict[str, Recording],
-    faulty: Sequence[CheckResult],
-    plots: Sequence[tuple[Fault, str]],
+    faulty: Sequence[Finding],
+    plots: Sequence[tuple[Problem, str]],
 ) -> None:
-    for fault, metric in plots:
-        findings = [finding for finding in fault.findings if finding.metric == metric]
+    for problem, metric in plots:
+        findings = [finding for finding in problem.findings if finding.metric == metric]
         if (name := findings[0].artifact or "") in recordings:
             here = [finding for finding in findings if name in (finding.artifact, *finding.also_in)]
             troubled = {check.gpu for check in faulty if check.metric == metric}
             other = next((recording for own, recording in recordings.items() if own != name), None)
             if drawn := plot(here, troubled, recordings[name], name, other):
-                evidence.plots[fault].append(drawn)
+                evidence.plots[problem].append(drawn)
 
 
-def _heat_maps(recording: Recording, faulty: Sequence[CheckResult]) -> list[HeatMap]:
+def _heat_maps(recording: Recording, faulty: Sequence[Finding]) -> list[HeatMap]:
     gpus = sorted({series.gpu for series in recording.series if series.gpu is not None})
     maps = []
-    for metric in _XGMI:
+    for metric in XGMI_TOTALS:
         if growth := {(one.gpu, one.link): one.growth for one in recording.metric(metric) if len(one.readings)}:
             failed = [check for check in faulty if check.metric == metric and check.status == Status.FAIL]
             troubled = {check.gpu: {own.link for own in failed if own.gpu == check.gpu} for check in failed}
@@ -163,16 +153,18 @@ def _heat_maps(recording: Recording, faulty: Sequence[CheckResult]) -> list[Heat
     return maps
 
 
-def _recorded(recording: Recording) -> dict[str, int]:
+def _recorded(contents: Contents) -> dict[str, int]:
     """HIP carries out some copies with kernels of its own."""
-    kernels = recording.kernels.count_by("name")
+    kernels, series = contents.names["kernel"], contents.series.values()
+    copy_kernels = sum(n for name, n in kernels.items() if name.startswith(f"{RUNTIMES_OWN}copy"))
+    moved = sum(one.growth for one in series if one.metric in XGMI_TOTALS) / 2  # what one GPU writes, another reads
     return {
-        "HIP calls": len(recording.hip_calls),
-        "Kernel launches": sum(n for name, n in kernels.items() if not name.startswith(_RUNTIMES_OWN)),
-        "Copies": len(recording.copies)
-        + sum(n for name, n in kernels.items() if name.startswith(f"{_RUNTIMES_OWN}copy")),
-        "Other regions": len(recording.of_kind("region")),
-        "GPU samples": sum(len(series.times) for series in recording.series if series.metric in BY_NAME),
+        "HIP calls": contents.names["hip"].total(),
+        "Kernel launches": sum(n for name, n in kernels.items() if not name.startswith(RUNTIMES_OWN)),
+        "Copies": contents.names["copy"].total() + copy_kernels,
+        "Other regions": contents.names["region"].total(),
+        "GPU samples": sum(one.samples for one in series if one.metric in BY_NAME),
+        "Between GPUs, KB": round(moved) if moved < 1e18 else 0,
     }
 
 
@@ -190,7 +182,7 @@ def _in_ledgers(ledgers: Sequence[Ledger]) -> dict[str, int] | None:
 
 
 def _witnesses(
-    sides: Sequence[dict[str, int] | None], checks: Sequence[CheckResult], unapplied: Sequence[str]
+    sides: Sequence[dict[str, int] | None], checks: Sequence[Finding], unapplied: Sequence[str]
 ) -> list[Witnesses]:
     by_id = {id: status_of(own) for id, own in groupby(sorted(checks, key=lambda c: c.id), key=lambda c: c.id)}
     rows = []

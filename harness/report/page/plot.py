@@ -1,7 +1,5 @@
 """A counter's plot as coordinates, which the template turns into SVG."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.artifacts.names import BY_NAME, title
-from harness.artifacts.recording import Recording, Series
-from harness.result import CheckResult, Reason
+from harness.profiler.metrics import BY_NAME, title
+from harness.profiler.recording import Recording, Series
+from harness.result import Finding, Reason
 
 Floats = NDArray[Any]
 Role = Literal["healthy", "bad", "witness"]
@@ -61,7 +59,7 @@ class Plot:
 
 
 def plot(
-    findings: Sequence[CheckResult], troubled: set[int | None], recording: Recording, file: str, other: Recording | None
+    findings: Sequence[Finding], troubled: set[int | None], recording: Recording, file: str, other: Recording | None
 ) -> Plot | None:
     """The findings share a metric. `other` is the same process's other file, which a mismatch is with."""
     first = findings[0]
@@ -111,7 +109,8 @@ def plot(
     ends = [(height, curve.label, curve.role) for height, curve in zip(heights, drawn, strict=True)]
     seconds = (np.array(windows, float) - start) / 1e9
     return Plot(
-        _caption(series, usual_link, unit) + f", in {file}" * any(curve.role == "witness" for curve in drawn),
+        _caption(series, usual_link, unit)
+        + (f", in {file}" if any(curve.role == "witness" for curve in drawn) else ""),
         file,
         lines,
         _spread(ends),

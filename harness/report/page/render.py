@@ -1,7 +1,5 @@
 """Chooses what goes on the page, within limits that keep it small for any result, and fills the template."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,19 +10,19 @@ import numpy as np
 from markupsafe import Markup
 
 from harness.report import summary
-from harness.report.faults import MARKS, Fault, by_rule_set, faults, grid, place, shortened, whereabouts
 from harness.report.page import plot
 from harness.report.page.evidence import Evidence, gather
-from harness.report.text import plain
+from harness.report.problems import MARKS, Problem, by_rule_set, grid, place, problems, shortened, whereabouts
 from harness.report.trends import CheckKey
-from harness.result import CheckResult, Reason, Result, RunFacts, Status, Verdict, verdict_of
+from harness.result import Finding, Reason, Result, RunInfo, Status, Verdict, verdict_of
+from harness.text import counted, plain
 
-MOST_FAULTS = 60
+MOST_PROBLEMS = 60
 MOST_PLOTS = 36
 MOST_RUNS_IN_FULL = 8
 MOST_ROWS = 1000
 
-_PLOTS_A_FAULT = 2
+_PLOTS_A_PROBLEM = 2
 _MOST_NAMES = 4
 
 
@@ -33,23 +31,25 @@ class _Section:
     """One run."""
 
     index: int
-    facts: RunFacts
-    checks: list[CheckResult]
+    facts: RunInfo
+    checks: list[Finding]
     evidence: Evidence
 
 
 def as_html(result: Result, since: Mapping[CheckKey, str], command: str | None) -> str:
-    found = faults(result)
-    shown = found[:MOST_FAULTS]
+    found = problems(result)
+    shown = found[:MOST_PROBLEMS]
     plots = _plots(shown)
-    checks: dict[int, list[CheckResult]] = {index: [] for index in range(len(result.runs))}
+    checks: dict[int, list[Finding]] = {index: [] for index in range(len(result.runs))}
     for check in result.checks:
         checks[check.run].append(check)
-    in_full = list(dict.fromkeys([*(fault.run for fault in found), *checks]))[:MOST_RUNS_IN_FULL]
+    in_full = list(dict.fromkeys([*(problem.run for problem in found), *checks]))[:MOST_RUNS_IN_FULL]
     with np.errstate(all="ignore"):  # a damaged file can hold any number
         evidence = {
-            run: gather(result.runs[run], checks[run], [(fault, metric) for fault, metric in plots if fault.run == run])
-            for run in dict.fromkeys([*in_full, *(fault.run for fault, _ in plots)])
+            run: gather(
+                result.runs[run], checks[run], [(problem, metric) for problem, metric in plots if problem.run == run]
+            )
+            for run in dict.fromkeys([*in_full, *(problem.run for problem, _ in plots)])
         }
     return (
         _environment()
@@ -57,9 +57,9 @@ def as_html(result: Result, since: Mapping[CheckKey, str], command: str | None) 
         .render(
             result=result,
             lead=_lead(result),
-            faults=shown,
-            faults_left_out=len(found) - len(shown),
-            plots={fault: drawn for own in evidence.values() for fault, drawn in own.plots.items()},
+            problems=shown,
+            problems_left_out=len(found) - len(shown),
+            plots={problem: drawn for own in evidence.values() for problem, drawn in own.plots.items()},
             since=since,
             grid=grid(result),
             groups=by_rule_set(result.checks),
@@ -69,11 +69,13 @@ def as_html(result: Result, since: Mapping[CheckKey, str], command: str | None) 
     )
 
 
-def _plots(shown: Sequence[Fault]) -> list[tuple[Fault, str]]:
+def _plots(shown: Sequence[Problem]) -> list[tuple[Problem, str]]:
     """Each fault gets its first plot before any gets a second."""
-    metrics = {fault: list(dict.fromkeys(filter(None, (f.metric for f in fault.findings)))) for fault in shown}
-    metrics |= {fault: own[:1] for fault, own in metrics.items() if fault.reason == Reason.GAP}  # all share the gap
-    turns = ((fault, own[turn]) for turn in range(_PLOTS_A_FAULT) for fault, own in metrics.items() if own[turn:])
+    metrics = {problem: list(dict.fromkeys(filter(None, (f.metric for f in problem.findings)))) for problem in shown}
+    metrics |= {
+        problem: own[:1] for problem, own in metrics.items() if problem.reason == Reason.GAP
+    }  # all share the gap
+    turns = ((problem, own[turn]) for turn in range(_PLOTS_A_PROBLEM) for problem, own in metrics.items() if own[turn:])
     return list(turns)[:MOST_PLOTS]
 
 
@@ -87,11 +89,11 @@ def _lead(result: Result) -> str:
     if not failed:
         return "No check failed"
     count = len(summary.by_check(failed))
-    sentence = f"{count:,} check{'s' * (count > 1)} failed"
+    sentence = f"{counted(count, 'check')} failed"
     hosts = dict.fromkeys(result.runs[check.run].host or "an unknown host" for check in failed)
     if len(hosts) == 1 and (gpus := sorted({check.gpu for check in failed if check.gpu is not None})):
-        some = any(check.gpu is None for check in failed)
-        sentence += f"{', some' * some} on GPU {_few(list(map(str, gpus)))}"
+        some = ", some" if any(check.gpu is None for check in failed) else ""
+        sentence += f"{some} on GPU {_few(list(map(str, gpus)))}"
         if len(places := {(check.gpu, check.link) for check in failed}) == 1 and failed[0].link is not None:
             sentence += f", link {places.pop()[1]}"
     if len({run.host for run in result.runs}) > 1:

@@ -1,7 +1,5 @@
 """Faults in one file of the two. Most leave it sound on its own, so that only the other can tell."""
 
-from __future__ import annotations
-
 import math
 import struct
 

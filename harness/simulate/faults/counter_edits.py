@@ -1,11 +1,9 @@
 """The words that counter faults are written in: which series, which polls, and what happens to their samples."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
-from harness.artifacts.names import BY_NAME
+from harness.profiler.metrics import BY_NAME
 from harness.simulate.faults.editor import Editor, NotApplicable, Sample, Series
 from harness.simulate.faults.specimen import Edit, Specimen
 

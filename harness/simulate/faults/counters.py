@@ -1,7 +1,5 @@
 """Faults in XGMI data, in the other sensors, and in sampling. Each is in both files unless it names one."""
 
-from __future__ import annotations
-
 import math
 from itertools import pairwise
 

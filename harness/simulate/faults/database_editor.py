@@ -1,7 +1,5 @@
 """Changes a rocpd database in place, row by row."""
 
-from __future__ import annotations
-
 import math
 import sqlite3
 from collections.abc import Iterator
@@ -9,7 +7,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness.artifacts.names import category_kind, identify
+from harness.profiler.metrics import identify
+from harness.profiler.names import category_kind
 from harness.simulate.faults.editor import Editor, NotApplicable, Sample, Series, Span
 
 # One event covers a whole poll, whose nth value belongs to its nth sample.

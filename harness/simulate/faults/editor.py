@@ -1,7 +1,5 @@
 """A profiler's file, opened so that one piece of code can change either format."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

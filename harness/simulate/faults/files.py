@@ -1,7 +1,5 @@
 """Faults in a file as such: cut, damaged, absent, or with a broken structure."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import TracePacket, TrackEvent

@@ -1,10 +1,8 @@
 """Faults that show in how a run ended, or in its log. The files stay whole, and must not earn a pass."""
 
-from __future__ import annotations
-
 import signal
 
-from harness.artifacts.record import Ending
+from harness.run.record import Ending
 from harness.simulate.faults.specimen import Edit, Fault, Need, Specimen
 
 _PREFIX = "[12:00:00.000][P:1 T:1][simulated]"

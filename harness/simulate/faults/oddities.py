@@ -1,12 +1,10 @@
 """What healthy runs do that looks like a fault. A rule set that fails one raises false alarms."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import TracePacket
 
-from harness.artifacts.names import identify
+from harness.profiler.metrics import identify
 from harness.simulate import dialects
 from harness.simulate.faults.counter_edits import (
     DATA,

@@ -1,7 +1,5 @@
 """Faults in HIP calls, kernels and copies, in both files alike."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from harness.simulate.faults.counters import HOUR

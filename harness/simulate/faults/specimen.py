@@ -1,7 +1,5 @@
 """One process's output, ready to be given a fault, and what a fault is."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -9,14 +7,13 @@ from enum import Enum
 from functools import cached_property
 from pathlib import Path
 
-from harness.artifacts.record import Ending
-from harness.artifacts.recording import Format
+from harness.run.record import Ending
 from harness.simulate.faults.database_editor import DatabaseEditor
 from harness.simulate.faults.editor import Editor, NotApplicable
 from harness.simulate.faults.trace_editor import TraceEditor
 
-TRACE: Format = "perfetto"
-DATABASE: Format = "rocpd"
+TRACE: str = "perfetto"
+DATABASE: str = "rocpd"
 NOUNS: dict[str, str] = {TRACE: "trace", DATABASE: "database", "launch": "log and run.json"}
 
 
@@ -34,7 +31,7 @@ class Need(Enum):
 
 @dataclass
 class Specimen:
-    files: dict[Format, Path]
+    files: dict[str, Path]
     has: Collection[Need]
     gpu: int | None = None
     """The GPU that the fault is on, which a check must name."""
@@ -60,7 +57,7 @@ class Fault:
     reasons: str
     """The reasons that fit it, between spaces. With none it is a healthy oddity, which must pass."""
     edit: Edit
-    only: Format | None = None
+    only: str | None = None
     needs: Need | None = None
     warning_is_enough: bool = False
     """Healthy machines can look like this, or it has not been ruled out that they do."""

@@ -1,7 +1,5 @@
 """Changes a Perfetto trace through the official protos, and keeps every packet that it has no cause to touch."""
 
-from __future__ import annotations
-
 import copy
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,7 +9,8 @@ from typing import Any
 from google.protobuf.message import DecodeError
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
-from harness.artifacts.names import category_kind, identify
+from harness.profiler.metrics import identify
+from harness.profiler.names import category_kind
 from harness.simulate.faults.editor import Editor, NotApplicable, Sample, Series, Span
 
 Packet = Any

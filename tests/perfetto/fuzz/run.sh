@@ -5,7 +5,7 @@ set -euo pipefail
 
 root=$(cd "$(dirname "$0")/../../.." && pwd)
 here=$root/tests/perfetto/fuzz
-scanner=$root/harness/artifacts/perfetto/scanner
+scanner=$root/harness/profiler/formats/perfetto/scanner
 work=$root/.cache/fuzz
 clang=${FUZZ_CXX:-$(command -v clang++-19 || command -v clang++)} || {
   echo "error: fuzzing needs clang++ (Debian: clang-19 and libclang-rt-19-dev), or its path in FUZZ_CXX" >&2

@@ -1,1 +1,0 @@
-"""Files to recordings. Knows no rule."""

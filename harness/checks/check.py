@@ -1,0 +1,139 @@
+"""What every kind of check has, and the rule set that holds them. Each kind is a module in `kinds/`."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, ClassVar, Literal
+
+from harness.profiler.preset import Preset
+from harness.profiler.recording import Recording
+from harness.registry import classes_in
+from harness.result import Findings
+from harness.run.facts import Facts
+from harness.stored import from_json
+
+Number = int | float
+Value = int | float | str
+Entry = dict[str, Any]
+"""A check as its rule file has it."""
+Mistakes = Iterator[tuple[tuple[str | int, ...], str]]
+"""Each is the keys that lead to it within an entry, and what is wrong."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """What every kind of check has."""
+
+    id: str
+    description: str = ""
+    requires: str | None = None
+    severity: Literal["fail", "warn"] = "fail"
+    hint: str | None = None
+    format: str | None = None
+    processes: Literal["each", "any", "total"] = "each"
+    written_at: str = field(default="", compare=False)
+    """The file and line. No key of the format."""
+
+    key: ClassVar[str | None] = None
+    """The key that tells this kind from the others in a rule file."""
+    needs_columns: ClassVar[bool] = True
+
+    @classmethod
+    def spelt_out(cls, entry: Entry) -> Entry:
+        """The entry without its shorthands, such as one name in place of a list."""
+        return entry
+
+    def mistakes(self) -> Mistakes:
+        """What is wrong with the rule, though it fits the schema."""
+        yield from ()
+
+
+class RunCheck(Check):
+    def of_run(self, facts: Facts) -> Findings:
+        """Called once, after every process has been read."""
+        raise NotImplementedError
+
+
+class ProcessCheck(Check):
+    def of_process(self, facts: Facts) -> Findings:
+        """Called for each process, with its readable recordings in `facts`."""
+        raise NotImplementedError
+
+
+class RecordingCheck(Check):
+    reads_damaged_files: ClassVar[bool] = False
+
+    def of_recording(self, recording: Recording, facts: Facts) -> Findings:
+        """Called for each file of each process."""
+        raise NotImplementedError
+
+    def statements(self, recording: Recording, facts: Facts) -> Iterable[str]:
+        """The SQL that it will ask, so that all checks' statements can run side by side first."""
+        return ()
+
+    def amount(self, recording: Recording) -> float:
+        """For `"processes": "total"`: this recording's share of the sum."""
+        raise NotImplementedError
+
+    def of_total(self, total: float) -> Findings:
+        raise NotImplementedError
+
+
+@cache
+def kinds() -> dict[str, type[Check]]:
+    return {kind.key: kind for kind in classes_in("harness.checks.kinds", Check) if kind.key}
+
+
+def check_from(entry: Entry) -> Check:
+    kind = next(kind for key, kind in kinds().items() if key in entry)
+    return from_json(kind, kind.spelt_out(entry))
+
+
+def as_list(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else value
+
+
+def regex_mistake(pattern: str) -> str | None:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        return f"not a regular expression: {error}; put \\\\ before a literal ( [ * or +"
+    return None
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """Both ends are included."""
+
+    min: Number | None = None
+    max: Number | None = None
+
+    def __contains__(self, value: float) -> bool:
+        return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
+
+    def __str__(self) -> str:
+        low, high = (None if bound is None else f"{bound:,.15g}" for bound in (self.min, self.max))
+        if low and high:
+            return low if low == high else f"{low} to {high}"
+        return f"at least {low}" if low else f"at most {high}"
+
+    def mistakes(self, *keys: str) -> Mistakes:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            yield (*keys, "min"), '"min" is above "max", so nothing can pass; swap them'
+
+
+@dataclass(frozen=True)
+class RuleSet:
+    """A folder or a file, with all that it includes."""
+
+    name: str
+    checks: tuple[Check, ...]
+    preset: Preset = field(default_factory=Preset)
+    description: str = ""
+    source: str = ""
+    """What to give `--rules` to load it again, from any folder."""
+    about: tuple[str, ...] = ()
+    """The capabilities without which a profiler is not worth launching for it."""
+    by_pattern: bool = False
+    """It was not asked for by its name."""

@@ -1,0 +1,171 @@
+"""Hardware counters: which values a rule is about, and whether they are all there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from harness.checks import contrasts
+from harness.checks.check import ProcessCheck, RunCheck
+from harness.checks.contrasts import Contrast
+from harness.checks.log import last_lines
+from harness.profiler import families
+from harness.profiler.counts import Counts
+from harness.profiler.launch_counters import in_recording
+from harness.result import Finding, Findings, Reason, Status, failed, skipped
+from harness.run.facts import Facts
+from harness.text import counted, listed, number
+
+CAPABILITY = "hardware_counters"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CounterCheck(ProcessCheck, RunCheck, Contrast):
+    """A hardware counter, launch by launch: against a control kernel, as an exact figure, or just counting."""
+
+    key = "counter"
+
+    def of_process(self, facts: Facts) -> Findings:
+        """rocprof-sys puts the values in both its files."""
+        if cause := facts.lacks(CAPABILITY):
+            yield skipped(
+                Reason.UNSUPPORTED, f"{' + '.join(self.summed)} is not checked: {cause}", capability=CAPABILITY
+            )
+            return
+        sides = {recording.format: in_recording(recording, self.counters) for recording in facts.recordings}
+        archs = _architectures(facts, list(sides.values()))
+        by_format = {name: _attributed(_judged(self, one, archs, facts), one, facts) for name, one in sides.items()}
+        trace, database = by_format.get("perfetto"), by_format.get("rocpd")
+        if trace and database and trace.status == Status.PASS and database.reason == Reason.MISSING:
+            by_format["rocpd"] = facts.blame(_lost_to(self, facts), database)
+        findings = list(by_format.values())
+        statuses = {finding.status for finding in findings}
+        if trace and database and statuses == {Status.PASS}:
+            findings = _disagreement(sides["perfetto"], sides["rocpd"], facts) or findings
+        yield from findings[:1] if statuses == {Status.SKIP} else findings
+
+    def of_run(self, facts: Facts) -> Findings:
+        """The other collectors write text files."""
+        run = facts.run
+        if not run.other_files:
+            if not run.processes:
+                writer = run.record.collector if run.record else "the collector"
+                yield failed(
+                    Reason.MISSING, f"{writer} left no file of counters in {run.path}", log_tail=last_lines(run)
+                )
+            return
+        counts = Counts([])
+        for recording in (artifact.read() for artifact in run.other_files):
+            if recording.health.troubles:
+                yield replace(recording.health.troubles[0], artifact=run.name_of(recording.path))
+                return
+            if recording.counts:
+                counts.join(recording.counts)
+        finding = _unlike_the_ledger(self, counts, facts) or _judged(
+            self, counts, _architectures(facts, [counts]), facts
+        )
+        yield _attributed(finding, counts, facts)
+
+
+def _lost_to(rule: CounterCheck, facts: Facts) -> str | None:
+    """The known defect that leaves the database without values that the trace has."""
+    names = {name.upper() for counter in rule.counters for name in families.spellings(counter)}
+    gpus = {side.format: {one.gpu for one in side.series if one.metric.upper() in names} for side in facts.recordings}
+    traced, stored = gpus["perfetto"], gpus["rocpd"]
+    products = {agent.index: agent.product for side in facts.recordings for agent in side.agents}
+    firsts = {min(gpu for gpu in products if products[gpu] == product) for product in products.values()}
+    if not stored and facts.may_have("database-lacks-counters"):
+        return "database-lacks-counters"
+    return "identical-gpus-lose-counters" if traced - stored and not (traced - stored) & firsts else None
+
+
+def _attributed(finding: Finding, counts: Counts, facts: Facts) -> Finding:
+    first, *others = map(facts.run.name_of, counts.paths)
+    return replace(finding, artifact=first, also_in=tuple(others))
+
+
+def _architectures(facts: Facts, sides: Sequence[Counts]) -> set[str]:
+    """Those on which the kernels may have run."""
+    machine = facts.run.record.gpus if facts.run.record else []
+    used = {pci.lower() for ledger in facts.run.ledgers for pci in ledger.gpus}
+    return (
+        {gpu.arch for gpu in machine if gpu.pci in used}
+        or {gpu.arch for gpu in machine if gpu.usable}
+        or {arch for counts in sides for arch in counts.archs}
+    )
+
+
+def _judged(rule: CounterCheck, counts: Counts, archs: set[str], facts: Facts) -> Finding:
+    for counter in rule.counters:
+        if not counts.spelling(counter) and (cause := facts.lacks(counter) or _absence(counter, archs)):
+            return skipped(Reason.UNSUPPORTED, cause, capability=counter)
+    kernels = rule.kernels or tuple(counts.launches)
+    if not kernels and facts.ledger and not facts.ledger.kernels:
+        return skipped(Reason.NOT_APPLICABLE, f"no kernel ran, so {' + '.join(rule.summed)} had nothing to count")
+    if failure := _no_launch(kernels, counts) or next(_bad_values(rule, kernels, counts, archs), None):
+        return failure
+    made = _launches_made(rule.kernel, facts) if counts.whole_process else 1
+    return contrasts.judge(rule, kernels, counts, {families.wave_size(arch) for arch in archs}, made)
+
+
+def _absence(counter: str, archs: set[str]) -> str | None:
+    causes = [families.absence(counter, arch) for arch in sorted(archs)]
+    return listed(causes) if causes and all(causes) else None
+
+
+def _no_launch(kernels: Sequence[str], counts: Counts) -> Finding | None:
+    if not counts.launches:
+        return failed(Reason.MISSING, "no kernel launch is recorded, and counters are read for each launch")
+    if absent := [kernel for kernel in kernels if not counts.launches[kernel]]:
+        return failed(Reason.MISSING, f"no launch of {listed(absent)} is recorded, only of {listed(counts.launches)}")
+    return None
+
+
+def _bad_values(rule: CounterCheck, kernels: Sequence[str], counts: Counts, archs: set[str]) -> Findings:
+    for counter in rule.counters:
+        if not (name := counts.spelling(counter)):
+            asked = dict.fromkeys(n for arch in sorted(archs) for n in families.spellings(counter, arch)[:1])
+            hint = "the log may say why; for output that you collect yourself, ask the collector for that counter"
+            yield failed(Reason.MISSING, f"no launch has a value of {listed(asked) or counter}", hint=hint)
+            return
+        for kernel in kernels:
+            values, launches = np.array(counts.of(kernel, name)), counts.launches[kernel]
+            if len(values) < launches:
+                seen = f"{name} has a value for {len(values):,} of {counted(launches, 'launch')} of {kernel}"
+                yield failed(Reason.MISSING, f"{seen}; expected one for each")
+            elif (bad := ~(values < 2.0**63) | (values == 2**32 - 1)).any():
+                yield failed(Reason.SENTINEL, f"{name} reads {number(values[bad][0])} for {kernel}, which is no count")
+            elif values.min() < 0:
+                yield failed(Reason.OUT_OF_RANGE, f"{name} reads {number(values.min())} for {kernel}, below zero")
+
+
+def _launches_made(kernel: str | None, facts: Facts) -> int:
+    return sum(ledger.kernels.get(kernel or "", 0) for ledger in facts.run.ledgers)
+
+
+def _unlike_the_ledger(rule: CounterCheck, counts: Counts, facts: Facts) -> Finding | None:
+    """perf exits with 0 when a signal kills the workload, and then only the ledger is absent."""
+    if not (facts.run.record and facts.run.record.workload and facts.run.whole):
+        return None
+    for kernel in rule.kernels:
+        made, seen = _launches_made(kernel, facts), counts.launches[kernel]
+        if not made:
+            return failed(
+                Reason.MISSING, f"no ledger lists {kernel}: its run did not finish", log_tail=last_lines(facts.run)
+            )
+        if seen != made and not counts.whole_process:
+            return failed(Reason.MISMATCH, f"{counted(seen, 'launch')} of {kernel} recorded for {made:,} in the ledger")
+    return None
+
+
+def _disagreement(trace: Counts, database: Counts, facts: Facts) -> list[Finding]:
+    fractions = []
+    for kernel, counter in sorted(trace.values.keys() & database.values.keys()):
+        for first, second in zip(trace.of(kernel, counter), database.of(kernel, counter), strict=False):
+            if first != second:
+                seen = f"{number(first)} in the trace and {number(second)} in the database"
+                failure = failed(Reason.MISMATCH, f"for one launch of {kernel}, {counter} reads {seen}")
+                if abs(first - second) >= 1:
+                    return [failure]
+                fractions.append(failure)
+    return [facts.excuse("counter-fraction-dropped", failure) for failure in fractions[:1]]

@@ -1,0 +1,148 @@
+"""Every process left its files."""
+
+import re
+from dataclasses import dataclass
+
+from harness.checks.check import RunCheck
+from harness.checks.log import last_lines
+from harness.checks.program import why_no_files
+from harness.profiler.format import formats, process_formats
+from harness.profiler.settings import is_on
+from harness.result import Finding, Findings, Reason, failed, or_pass, skipped, warned
+from harness.run.discovery import Artifact, number_in
+from harness.run.facts import Facts
+from harness.run.run import Run
+from harness.text import counted, listed
+
+_LOWEST_USUAL_PID = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class FilesCheck(RunCheck):
+    """Every process left these formats."""
+
+    key = "files"
+
+    files: tuple[str, ...]
+
+    def of_run(self, facts: Facts) -> Findings:
+        run = facts.run
+        failures = [*_copied_processes(facts), *_strange_ledgers(facts)]
+        if not run.whole or not run.processes:
+            yield from failures
+            return
+        failures += (*_absent_processes(facts), *_described_and_absent(run), *_merged_from_others(facts))
+        present = {artifact.format for process in run.processes for artifact in process}
+        settings = run.settings if run.record and run.by_profiler else {}
+        asked = {name for name, format in process_formats().items() if is_on(settings.get(format.switch or ""))}
+        for format in sorted({*self.files, *present, *asked}):
+            lacking = [
+                process[0] for process in run.processes if format not in {artifact.format for artifact in process}
+            ]
+            if format not in present:
+                if format in self.files or not facts.lacks(format):
+                    failures.append(absent_format(format, facts))
+            elif lacking and not _merged_stands_in(run):
+                names = listed(run.name_of(artifact.path) for artifact in lacking)
+                share = f"{len(lacking)} of {counted(len(run.processes), 'process')}"
+                failures.append(failed(Reason.MISSING, f"{share} left no {formats()[format].title}, only {names}"))
+        titles = " and a ".join(formats()[format].title for format in sorted(present))
+        yield from or_pass(failures, f"a {titles} from {counted(len(run.processes), 'process')}")
+
+
+def absent_format(format: str, facts: Facts) -> Finding:
+    if cause := facts.lacks(format):
+        return skipped(Reason.UNSUPPORTED, f"there is no {formats()[format].title}: {cause}", capability=format)
+    hint = f"the profiler writes one with {formats()[format].switch}=ON; to check one file alone, name that file"
+    return failed(Reason.MISSING, f"the folder holds no {formats()[format].title}", hint=hint)
+
+
+def no_output(facts: Facts) -> Finding:
+    absent = " and ".join(f"no {format.title}" for format in process_formats().values())
+    run = facts.run
+    return failed(Reason.MISSING, f"{absent} in {run.path}", hint=why_no_files(run), log_tail=last_lines(run))
+
+
+def _copied_processes(facts: Facts) -> Findings:
+    if _merged_stands_in(facts.run):
+        return
+    owners: dict[object, str] = {}
+    for outline in facts.outlines:
+        for fingerprint in outline.fingerprints:
+            if (first := owners.setdefault(fingerprint, outline.file)) != outline.file:
+                message = f"the process of {outline.file} has the very events of {first}; each should have its own"
+                yield failed(Reason.DUPLICATE, message, artifact=outline.file)
+                return
+
+
+def _strange_ledgers(facts: Facts) -> Findings:
+    """A ledger that is no recording's would turn its checks off. One ledger beside one process is taken for its own."""
+    run = facts.run
+    recorded = {pid for outline in facts.outlines for pid in outline.programs}
+    workload = run.record.workload if run.record else None
+    if workload and (others := {ledger.workload for ledger in run.ledgers} - {workload}):
+        yield failed(Reason.MISMATCH, f"a ledger is of {listed(sorted(others))}, and the launch ran {workload}")
+    if not run.ledgers or not facts.outlines or len(run.ledgers) == len(run.processes) == 1:
+        return
+    strange = [ledger.pid for ledger in run.ledgers if ledger.pid not in recorded]
+    with_calls = any(outline.hip_calls for outline in facts.outlines)
+    if (run.whole and strange and len(run.ledgers) <= len(run.processes)) or (
+        with_calls and len(strange) == len(run.ledgers)
+    ):
+        seen = f"the ledger of process {listed(strange)} matches no recording; those are of {listed(sorted(recorded))}"
+        yield failed(Reason.MISMATCH, seen)
+
+
+def _merged_stands_in(run: Run) -> bool:
+    return any(process[0] in run.merged for process in run.processes)
+
+
+def _described_and_absent(run: Run) -> Findings:
+    numbers = {(artifact.path.parent, artifact.number) for process in run.processes for artifact in process}
+    described = {(file.parent, number): file for file in run.described if (number := number_in(file)) is not None}
+    if numbers & described.keys() and (absent := [file for key, file in described.items() if key not in numbers]):
+        message = (
+            f"{counted(len(absent), 'process')} left no trace or database, only {listed(map(run.name_of, absent))}"
+        )
+        yield failed(Reason.MISSING, message)
+    elif len(run.processes) > 1 and {number for _, number in numbers} == set(range(1, len(run.processes) + 1)):
+        yield warned(Reason.MISSING, "the files are numbered from 1; if those are ranks, rank 0 left no output")
+
+
+def _merged_from_others(facts: Facts) -> Findings:
+    """The merge joins the ranks' traces end to end, so the sizes add up."""
+    run = facts.run
+    cached = run.settings and not is_on(facts.setting("TRACE_LEGACY"))
+    if _merged_stands_in(run):
+        return
+    for merged in run.merged:
+        beside = (p[0] for p in run.processes if p[0].format == "perfetto" and p[0].path.parent == merged.path.parent)
+        if (parts := sum(trace.size for trace in beside)) != merged.size:
+            cause = "a rank's own trace is missing" if merged.size > parts else "the merge missed a rank"
+            message = f"it has {merged.size:,} bytes and the traces beside it {parts:,}: perhaps {cause}"
+            doubt = warned(Reason.MISMATCH, message, artifact=run.name_of(merged.path))
+            yield facts.excuse("cached-merge-broken" if cached else None, doubt)
+
+
+def _rank(artifact: Artifact) -> int | None:
+    """The number in its folder's name, as in `rank2/`, or else in its own."""
+    folder = re.fullmatch(r"rank[-_.]?(\d+)", artifact.path.parent.name, re.IGNORECASE)
+    return int(folder[1]) if folder else artifact.number
+
+
+def _absent_processes(facts: Facts) -> Findings:
+    run, found = facts.run, len(facts.run.processes)
+    if found > 1 and _merged_stands_in(run):
+        found -= 1
+    expected = max(len(run.ledgers), (run.record and run.record.ranks) or 0)
+    numbers = {number for process in run.processes for artifact in process if (number := _rank(artifact)) is not None}
+    ranks = {number for number in numbers if number < max(2 * found, 2 * expected, _LOWEST_USUAL_PID)}
+    # Process ids never start at 0, so files that do are numbered by rank, and a hole is a rank with no output.
+    holes = sorted(set(range(max(expected, max(ranks) + 1))) - ranks) if 0 in ranks else []
+    if found < expected or (holes and len(ranks) == found):
+        which = f": none from rank {listed(holes, 8)}" if holes else ""
+        seen = f"output from {counted(found, 'process')}; expected {max(expected, found + len(holes))}"
+        yield failed(Reason.MISSING, seen + which, hint="ranks overwrite each other unless ROCPROFSYS_USE_PID is ON")
+    if run.record and run.record.workload and run.record.ending.code == 0 and len(run.ledgers) < found:
+        seen = f"{counted(len(run.ledgers), 'ledger')} from {run.record.workload}"
+        yield failed(Reason.MISSING, f"{seen}; expected one from each of {counted(found, 'process')}")

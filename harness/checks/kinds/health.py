@@ -1,0 +1,204 @@
+"""A file is sound in itself, whatever program it is of."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from harness.checks.check import Bounds, RecordingCheck
+from harness.checks.timeline import far_outside
+from harness.checks.window import left_open
+from harness.profiler.metrics import BY_NAME, title
+from harness.profiler.names import category_kind
+from harness.profiler.recording import Mask, Recording, Series, Spans
+from harness.result import Finding, Findings, Reason, failed, or_pass, warned
+from harness.run.facts import Facts
+from harness.text import counted, listed, number
+
+MOST_RESETS = 2
+
+_REPORTED_BY: dict[Reason | None, str] = {
+    Reason.TRUNCATED: "complete",
+    Reason.DATA_LOSS: "no-loss",
+    Reason.UNCLOSED_SLICE: "closed",
+    Reason.NEGATIVE_DURATION: "ordered",
+    Reason.ORPHAN: "linked",
+    Reason.DUPLICATE: "unique",
+    Reason.OUT_OF_RANGE: "in-time",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class HealthCheck(RecordingCheck):
+    """On one side of a file's soundness."""
+
+    key = "health"
+    reads_damaged_files = True
+
+    health: str
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """For `possible`: the lowest and highest reading of a metric, in place of the built-in ones."""
+
+    def of_recording(self, recording: Recording, facts: Facts) -> Findings:
+        troubles = [*recording.health.troubles, *(recording.find_damage() if self.health == "sound" else ())]
+        failures = [
+            facts.excuse(trouble.defect, replace(trouble, defect=None))
+            for trouble in troubles
+            if _REPORTED_BY.get(trouble.reason, "sound") == self.health
+        ]
+        if not recording.health.readable:
+            yield from failures
+            return
+        if self.health == "possible":
+            failures += _impossible(recording, self.ranges)
+        look, otherwise = _SIDES[self.health]
+        samples = sum(len(series.times) for series in recording.series)
+        content = f"{counted(len(recording.spans), 'span')} and {counted(samples, 'sample')}"
+        success = otherwise.format(content=content) if _has_subject(self, recording) else None
+        yield from or_pass([*failures, *look(recording, facts)], success)
+
+
+def _has_subject(rule: HealthCheck, recording: Recording) -> bool:
+    if rule.health in ("closed", "ordered"):
+        return bool(len(recording.spans))
+    if rule.health in ("linked", "unique", "in-time"):
+        return bool(len(recording.spans) or recording.series)
+    if rule.health == "possible":
+        return any(len(series.readings) for series in recording.series if series.metric in BY_NAME)
+    if rule.health == "supported":
+        return any(len(series.values) for series in recording.series)
+    return rule.health != "no-loss" or recording.format == "perfetto"
+
+
+def _first(spans: Spans, rows: Mask) -> str:
+    row = int(rows.argmax())
+    return f'the first is "{spans.strings[spans.name[row]]}" at {spans.start[row]} ns'
+
+
+def _unclosed(recording: Recording, facts: Facts) -> Findings:
+    spans = recording.spans
+    if count := np.count_nonzero(spans.unclosed):
+        message = f"{count:,} of {counted(len(spans), 'span')} begin and never end; {_first(spans, spans.unclosed)}"
+        hint = "a full buffer drops the ends unseen: raise ROCPROFSYS_PERFETTO_BUFFER_SIZE_KB"
+        failure = failed(Reason.UNCLOSED_SLICE, message, hint=hint if recording.format == "perfetto" else None)
+        yield facts.excuse("regions-left-open" if left_open(recording, facts) else None, failure)
+
+
+def _nameless(recording: Recording, facts: Facts) -> Findings:
+    nameless = recording.spans[recording.spans.having("name", lambda name: not name)]
+    if len(calls := nameless[nameless.having("category", lambda category: category_kind(category) != "region")]):
+        message = f"{len(calls):,} kernels, copies or HIP calls have no name; the first is at {calls.start[0]} ns"
+        yield failed(Reason.MISSING, message)
+
+
+def _backwards(recording: Recording, facts: Facts) -> Findings:
+    spans = recording.spans
+    if count := np.count_nonzero(bad := (spans.duration < 0) & ~spans.unclosed):
+        message = f"{count:,} of {counted(len(spans), 'span')} end before they start; {_first(spans, bad)}"
+        yield failed(Reason.NEGATIVE_DURATION, message)
+
+
+def _duplicates(recording: Recording, facts: Facts) -> Findings:
+    spans = recording.spans
+    tied = np.zeros(len(spans) + 1, dtype=bool)
+    np.equal(spans.start[1:], spans.start[:-1], out=tied[1:-1])
+    twins = spans[tied[1:] | tied[:-1]]
+    # Sampled call stacks rightly repeat a frame with the same times.
+    twins = twins[twins.having("category", lambda category: category_kind(category) != "region") & (twins.duration > 0)]
+    repeat = np.ones(len(twins), bool)
+    repeat[np.unique([twins.start, twins.duration, twins.name, twins.lane], axis=1, return_index=True)[1]] = False
+    if count := np.count_nonzero(repeat):
+        message = f"{count:,} kernels, copies or HIP calls are recorded more than once; {_first(twins, repeat)}"
+        yield failed(Reason.DUPLICATE, message)
+
+    polled = [series for series in recording.series if series.metric in BY_NAME or series.name.endswith("(S)")]
+    repeats = {series: np.count_nonzero(np.diff(series.times) == 0) for series in polled}
+    if doubled := [series for series, count in repeats.items() if count]:
+        first = doubled[0]
+        where = first.name if first.gpu is None else f"{title(first.metric)} of GPU {first.gpu}"
+        message = (
+            f"{sum(repeats.values()):,} samples in {len(doubled):,} series repeat a timestamp, the first in {where}"
+        )
+        yield failed(Reason.DUPLICATE, message, metric=first.metric, gpu=first.gpu)
+    yield from _twin_series(recording)
+
+
+def _twin_series(recording: Recording) -> Findings:
+    """Two running totals that start above zero and move are equal throughout only under perfectly even traffic."""
+    seen: dict[tuple[float, float, float], Series] = {}
+    for series in (*recording.metric("xgmi.read"), *recording.metric("xgmi.write")):
+        if series.growth and series.readings[0] > 2**20:
+            twin = seen.setdefault((series.readings[0], series.readings[-1], series.readings.sum()), series)
+            two_ends_of_a_link = twin.gpu != series.gpu and twin.metric != series.metric
+            if twin is not series and not two_ends_of_a_link:
+                first, second = (f"{title(s.metric)} on link {s.link} of GPU {s.gpu}" for s in (series, twin))
+                message = f"{first} has the very readings of {second}"
+                yield warned(Reason.DUPLICATE, message, metric=series.metric, gpu=series.gpu, link=series.link)
+                return
+
+
+def _sentinels(recording: Recording, facts: Facts) -> Findings:
+    found = {(s.gpu, s.metric): s for s in reversed(recording.series) if len(s.readings) < len(s.values)}
+    for series in reversed(found.values()):
+        bad = series.values[series.unsupported | ~np.isfinite(series.values)]
+        seen = f'reads {number(bad[0])}, which means "not supported", in {len(bad):,} of {len(series.values):,} samples'
+        yield failed(Reason.SENTINEL, f"{title(series.metric)} {seen}", metric=series.metric, gpu=series.gpu)
+
+
+def _impossible(recording: Recording, ranges: Mapping[str, tuple[float, float]]) -> Findings:
+    failures = {}
+    for series in (series for series in recording.series if series.metric in BY_NAME):
+        low, high = ranges.get(series.metric, BY_NAME[series.metric].possible)
+        bad = ~((series.values >= low) & (series.values <= high)) & ~series.unsupported
+        if bad.any() and (series.gpu, series.metric) not in failures:
+            value = series.values[bad][0]
+            seen = f"reads {number(value, series.unit)} in {np.count_nonzero(bad):,} of {counted(len(bad), 'sample')}"
+            message = f"{title(series.metric)} {seen}; expected {Bounds(low, high)}"
+            window = int(series.times[bad][0]), int(series.times[bad][-1])
+            failures[series.gpu, series.metric] = failed(
+                Reason.OUT_OF_RANGE, message, metric=series.metric, gpu=series.gpu, link=series.link, window=window
+            )
+        elif BY_NAME[series.metric].accumulates and (failure := _impossible_steps(series)):
+            failures.setdefault((series.gpu, series.metric), failure)
+    yield from failures.values()
+
+
+def _impossible_steps(total: Series) -> Finding | None:
+    """A reset of the GPU makes a running total fall once. Nothing makes it fall again and again, or leap."""
+    usable = ~total.unsupported & np.isfinite(total.values)
+    steps, intervals = np.diff(total.values[usable]), np.diff(total.times[usable]) / 1e9
+    name, where = (
+        f"{title(total.metric)}",
+        {"metric": total.metric, "gpu": total.gpu, "link": total.link},
+    )
+    if (falls := np.count_nonzero(steps < 0)) > MOST_RESETS:
+        return failed(Reason.DECREASING, f"{name} falls {falls:,} times; a running total only grows", **where)
+    if (leaps := steps > BY_NAME[total.metric].max_rate * np.maximum(intervals, 0.1)).any():
+        seen = f"{name} leaps by {number(steps[leaps][0], total.unit)} between two samples"
+        return failed(Reason.OUT_OF_RANGE, f"{seen}; no link carries so much", **where)
+    return None
+
+
+def _empty(recording: Recording, facts: Facts) -> Findings:
+    if not len(recording.spans):
+        counters = listed(dict.fromkeys(series.metric for series in recording.series), 2) or "no counter either"
+        yield failed(Reason.MISSING, f"no region, call or kernel was traced; the file holds {counters}")
+
+
+def _nothing_further(recording: Recording, facts: Facts) -> Findings:
+    yield from ()
+
+
+_SIDES: dict[str, tuple[Callable[[Recording, Facts], Findings], str]] = {
+    "complete": (_nothing_further, "not cut off"),
+    "sound": (_nothing_further, "no damage"),
+    "no-loss": (_nothing_further, "no loss is recorded"),
+    "closed": (_unclosed, "every span ends"),
+    "ordered": (_backwards, "no span ends before it starts"),
+    "linked": (_nameless, "every reference leads somewhere"),
+    "unique": (_duplicates, "no kernel, copy, call or sample is there twice"),
+    "in-time": (lambda recording, _: far_outside(recording), "no timestamp is far outside the run"),
+    "supported": (_sentinels, 'no "not supported" value'),
+    "possible": (_nothing_further, "every reading is one that a GPU could give"),
+    "not-empty": (_empty, "{content}"),
+}

@@ -1,0 +1,139 @@
+"""How a launch ended, by its record and its log. Whole files do not prove that it went well."""
+
+import signal
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import Literal
+
+from harness.checks.check import RunCheck
+from harness.checks.log import Pattern, first_match, known_patterns, last_lines, matches, own_lines
+from harness.checks.program import check_program
+from harness.result import Finding, Findings, Reason, failed, or_pass, skipped, warned
+from harness.run.facts import Facts
+from harness.run.record import Ending
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaunchCheck(RunCheck):
+    """On how the launch ended, on its log, or on which program it recorded."""
+
+    key = "launch"
+
+    launch: Literal["ending", "log", "program"]
+    max_child_share: float = 0.25
+    """Unrecorded children that lived longer than this much of a run, in which nothing was recorded, did its work."""
+
+    def of_run(self, facts: Facts) -> Findings:
+        run = facts.run
+        if self.launch == "program":
+            yield from check_program(facts, self.max_child_share)
+        elif self.launch == "log":
+            found = [*_log_troubles(facts), *_unprinted(facts)]
+            yield from or_pass(found, f"no trouble in {len(run.log):,} lines" if run.log else None)
+        elif run.record or run.damaged or run.ledgers:
+            success = "the workload exited with status 0" if run.record else "the workload verified its results"
+            yield from or_pass(_bad_ending(facts), success)
+
+
+def skip_of(facts: Facts) -> Finding | None:
+    """The one result of a run that had nothing to record. It is a failure where the machine says otherwise."""
+    record = facts.run.record
+    if facts.run.damaged:
+        return None
+    if record and record.ending.how == "skipped" and facts.run.whole:
+        reason = next((reason for reason in Reason if reason == record.ending.reason), Reason.UNSUPPORTED)
+        message = record.ending.message or "the launch was skipped"
+        return skipped(reason, message, capability=record.ending.capability)
+    log = facts.run.log or []
+    line = first_match(facts.preset.skip_on, log)
+    fatal = (known.pattern for known in known_patterns() if known.level == "fail" and not known.exit_status)
+    if line is None or (record and not _ordinary(record.ending)) or first_match(fatal, log):
+        return None
+    cards = {gpu.card: gpu for gpu in record.gpus if gpu.usable} if record else {}
+    linked = [gpu for gpu in cards.values() if cards.keys() & set(gpu.xgmi_peers)]
+    if "No valid transfers" not in line:
+        return skipped(Reason.WORKLOAD_SKIPPED, line)
+    if linked:
+        message = f"the probe saw {len(linked)} cards linked by XGMI, yet the workload printed: {line}"
+        return failed(Reason.NO_TRANSFERS, message, hint="peer access may be off, or a link down: see amd-smi topology")
+    return skipped(Reason.NO_TRANSFERS, line)
+
+
+def _ordinary(ending: Ending) -> bool:
+    """A shell or an MPI launcher passes a signal on as 128 plus its number."""
+    return ending.how == "exited" and ending.code not in range(129, 160)
+
+
+def _bad_ending(facts: Facts) -> Findings:
+    run = facts.run
+    for path, cause in run.damaged.items():
+        yield failed(Reason.CORRUPT, f"cannot be read: {cause}", artifact=run.name_of(path))
+    if failure := _failure_with_cause(facts):
+        yield failure
+    elif unverified := [ledger for ledger in run.ledgers if not ledger.verified]:
+        message = f"the ledger of process {unverified[0].pid} says that its results were not verified"
+        yield failed(Reason.CRASHED, message)
+
+
+def _failure_with_cause(facts: Facts) -> Finding | None:
+    """The profiler's own account comes first. Only where it gives none is the log's end worth showing."""
+    run = facts.run
+    if not (run.record and (failure := _failure(run.record.ending))):
+        return None
+    causes = (known for known in known_patterns() if known.level != "warn" and not known.defect)
+    for line, pattern in matches(causes, own_lines(run)):
+        message = f"the log says: {line[:300]}; then {failure.text}"
+        return replace(failure, text=message, hint=pattern.hint or failure.hint, subject=line)
+    return replace(failure, log_tail=last_lines(run))
+
+
+def _failure(ending: Ending) -> Finding | None:
+    how, code = ending.how, ending.code
+    if how == "timeout":
+        message = f"the run was stopped at its time limit of {code} s"
+        return failed(Reason.TIMEOUT, message, hint="--timeout gives it longer; writing a large trace can take minutes")
+    if how == "signalled":
+        name = next((known.name for known in signal.Signals if known == code), f"signal {code}")
+        return failed(Reason.CRASHED, f"the workload was killed by {name}")
+    if how == "exited":
+        hint = "rocprof-sys-run exits so, without a word, when it cannot start the command" if code == 255 else None
+        return (
+            failed(Reason.CRASHED, f"the workload exited with status {code}; expected 0", hint=hint) if code else None
+        )
+    cause = "was interrupted" if how == "interrupted" else "never finished: it is still going, or was killed"
+    return failed(Reason.UNFINISHED, f"the launch {cause}")
+
+
+def _log_troubles(facts: Facts) -> Findings:
+    patterns = [known for known in known_patterns() if facts.preset.workload or not known.needs_gpu]
+    if facts.run.processes:
+        patterns = [known for known in patterns if known.level != "cause"]
+    failures, warnings = [], []
+    for line, pattern in matches([*patterns, *map(Pattern, facts.preset.fail_on)], own_lines(facts.run)):
+        report = warned if pattern.level == "warn" else failed
+        finding = report(pattern.reason, f"the log says: {line[:300]}", hint=pattern.hint, subject=line)
+        if pattern.level == "warn" or (pattern.defect and facts.may_have(pattern.defect)):
+            warnings.append(facts.excuse(pattern.defect, finding))
+        else:
+            failures.append(finding)
+    ending = _failure_with_cause(facts)
+    if failures:  # one crash prints several such lines, and the ending may have told of it already
+        yield ending if ending and ending.subject == failures[0].subject else failures[0]
+    elif not ending:
+        yield from warnings
+
+
+def _unprinted(facts: Facts) -> Findings:
+    """The lines are due, unless the rule set names a workload and another program ran in its place."""
+    run, workload = facts.run, facts.preset.workload
+    recorded = {PurePath(program).name for outline in facts.outlines for program in outline.programs.values()}
+    ran = [run.record.workload] if run.record else recorded
+    if (workload and workload not in ran) or (run.record and _failure(run.record.ending)):
+        return
+    if run.log is None and (not run.whole or (workload and not run.record)):
+        return
+    for pattern in facts.preset.must_print:
+        if run.log is None:
+            yield failed(Reason.MISSING, f"there is no console.log, in which a line should match /{pattern}/")
+        elif not first_match([pattern], run.log):
+            yield failed(Reason.MISSING, f"no line of the log matches /{pattern}/", log_tail=last_lines(run))

@@ -1,0 +1,206 @@
+"""Checks on metrics: which series a rule is about, and whether they are there at all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from harness.checks import growth, readings
+from harness.checks.check import Bounds, Entry, Mistakes, RecordingCheck, as_list
+from harness.checks.readings import Expectation
+from harness.checks.sampling import SamplingLimits, check_sampling, never_sampled
+from harness.checks.traffic import lost_to
+from harness.checks.witnesses import drivers_word
+from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, title
+from harness.profiler.recording import Recording, Series
+from harness.profiler.versions import has
+from harness.result import Finding, Findings, Reason, failed, or_pass, passed, warned
+from harness.run.facts import Facts
+from harness.text import counted, listed, number, suggestion
+
+_HOLD_ON_IDLE_GPUS = ("between", "never-decreases")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricCheck(RecordingCheck, Expectation, SamplingLimits):
+    """On a metric's readings, GPU by GPU."""
+
+    key = "metric"
+
+    metric: tuple[str, ...]
+    optional: bool = False
+    max_stall_share: float = 0.3
+    """A running total may stand still for this much of the time in which there is traffic."""
+
+    @classmethod
+    def spelt_out(cls, entry: Entry) -> Entry:
+        return {**entry, "metric": as_list(entry["metric"])}
+
+    def mistakes(self) -> Mistakes:
+        return Bounds(self.min, self.max).mistakes()
+
+    def of_recording(self, recording: Recording, facts: Facts) -> Findings:
+        matches = _matches(self, recording, facts)
+        absent = tuple(
+            wanted for wanted, names in matches.items() if not names and not (self.optional and "*" in wanted)
+        )
+        metrics = list(dict.fromkeys(name for names in matches.values() for name in names))
+        if absent or not metrics:
+            failure = _none_recorded(absent or self.metric, recording, facts)
+            yield facts.blame(lost_to((absent or self.metric)[0], recording), failure)
+            return
+        judged = [s for m in metrics for gpu in _judged_gpus(m, recording, facts) for s in recording.metric(m, gpu)]
+        if self.expect == "sampled":
+            yield from check_sampling(self, judged, recording, facts)
+        elif self.expect == "same-links":
+            yield from or_pass(
+                _unpaired_links(metrics, recording), f"{listed(map(title, metrics))} have the same links"
+            )
+        elif self.expect == "keeps-growing":
+            yield from growth.check_steady_growth(judged, recording, self.max_stall_share)
+        elif self.expect == "follows-traffic":
+            yield from growth.check_pcie_total(judged, recording, facts, self.max_stall_share)
+        elif self.expect == "usable":
+            yield from _usable(judged)
+        else:
+            failures = [failure for metric in metrics for failure in _failures(self, metric, recording, facts)]
+            yield from failures or [passed(readings.summary(self, judged))]
+
+
+def _usable(series: Sequence[Series]) -> Findings:
+    """Any one metric may be one that the card lacks, but not all of them."""
+    failures = []
+    gpus = dict.fromkeys(one.gpu for one in series)
+    for gpu in gpus:
+        own = [one for one in series if one.gpu == gpu]
+        if not any(one.readings.any() for one in own):
+            seen = f'all {len({one.metric for one in own})} metrics read 0 or "not supported" throughout'
+            failures.append(failed(Reason.SENTINEL, f"{seen}; expected a reading of at least one", gpu=gpu))
+    yield from or_pass(failures, f"there are readings from {counted(len(gpus), 'GPU')}" if gpus else None)
+
+
+def _judged_gpus(metric: str, recording: Recording, facts: Facts) -> Sequence[int | None]:
+    """The GPUs that took part; all that have the metric where none did. None stands for a metric of no GPU."""
+    exempt = facts.participants.unlinked if metric.startswith("xgmi.") else ()
+    having = {series.gpu for series in recording.metric(metric)}
+    if having == {None} and metric not in BY_NAME:
+        return [None]
+    return [gpu for gpu in facts.participants.gpus if gpu not in exempt] or sorted(having, key=str)
+
+
+def _matches(rule: MetricCheck, recording: Recording, facts: Facts) -> dict[str, list[str]]:
+    """The metrics that each name or pattern stands for. A known one that is absent is then judged GPU by GPU."""
+    present = dict.fromkeys(series.metric for series in recording.series)
+    sampled = any(series.gpu in facts.participants.gpus for series in recording.series)
+    by_gpu = BY_NAME if sampled and rule.expect not in ("sampled", "same-links") else {}
+    matches = {}
+    for wanted in rule.metric:
+        if "*" in wanted:
+            matches[wanted] = [name for name in present if fnmatchcase(name, wanted)]
+        else:
+            matches[wanted] = [wanted] if wanted in present or wanted in by_gpu else []
+    return matches
+
+
+def _failures(rule: MetricCheck, metric: str, recording: Recording, facts: Facts) -> list[Finding]:
+    def on(gpu: int | None, failures: Findings) -> list[Finding]:
+        return [replace(failure, metric=metric, gpu=gpu) for failure in failures]
+
+    if not (gpus := _judged_gpus(metric, recording, facts)):
+        return [_none_recorded((metric,), recording, facts)]
+    by_gpu = [on(gpu, _judge(rule, metric, gpu, recording, facts)) for gpu in gpus]
+    if rule.each == "any" and not all(by_gpu):
+        return []
+    failures = [failure for own in by_gpu for failure in own]
+    if metric == "gpu.memory" and rule.expect != "present" and not rule.optional and _is_scaled(recording, facts):
+        failure = failed(Reason.OUT_OF_RANGE, f"{title(metric)} cannot be judged in this trace", metric=metric)
+        return [facts.blame("memory-use-scaled", failure)]
+    if rule.expect in _HOLD_ON_IDLE_GPUS and rule.each != "any":
+        for gpu in sorted({series.gpu for series in recording.metric(metric) if series.gpu is not None} - set(gpus)):
+            supported = [
+                _while_awake(series) if rule.optional else series
+                for series in recording.metric(metric, gpu)
+                if series.readings.any()
+            ]
+            if supported:
+                failures += on(gpu, readings.judge(rule, supported))
+    return failures
+
+
+def _while_awake(series: Series) -> Series:
+    """An idle GPU may be asleep for a while, and then gives no readings."""
+    awake = ~series.unsupported & (series.values != 0)
+    return replace(series, times=series.times[awake], values=series.values[awake])
+
+
+def _is_scaled(recording: Recording, facts: Facts) -> bool:
+    """No GPU has under 1 MB in use."""
+    highest = max((series.readings.max(initial=0) for series in recording.metric("gpu.memory")), default=0)
+    return recording.mode == "cached" and 0 < highest < 1 and facts.may_have("memory-use-scaled")
+
+
+def _judge(rule: MetricCheck, metric: str, gpu: int | None, recording: Recording, facts: Facts) -> Findings:
+    series = recording.metric(metric, gpu)
+    if gpu is not None and not any(len(one.values) for one in recording.series if one.gpu == gpu):
+        yield never_sampled(gpu, Reason.NO_SAMPLES if series else Reason.MISSING, facts)
+    elif not any(len(one.values) for one in series):
+        reason, seen = (Reason.NO_SAMPLES, "has no samples") if series else (Reason.MISSING, "is not recorded")
+        defect = lost_to(metric, recording)
+        if rule.optional and _may_be_left_out(metric, gpu, recording, facts):
+            yield facts.excuse(defect, warned(reason, f"{title(metric)} {seen}; the GPU may not support it"))
+        else:
+            yield facts.blame(defect, failed(reason, f"{title(metric)} {seen}; each GPU that took part should have it"))
+    elif rule.optional and (never := readings.never_supported(series)):
+        yield warned(Reason.SENTINEL, f"{title(metric)} reads {never} throughout; the GPU may not support it")
+    elif rule.expect == "grows" and metric in XGMI_TOTALS:
+        yield from _link_growth(rule, series, recording, facts)
+    else:
+        yield from readings.judge(rule, series)
+
+
+def _link_growth(rule: MetricCheck, links: Sequence[Series], recording: Recording, facts: Facts) -> Findings:
+    """An idle link still ticks, so growth counts only above that, unless the rule has a `min` of its own."""
+    metric, gpu, one_link = links[0].metric, links[0].gpu, rule.each == "link"
+    chatter = growth.chatter(gpu, facts, one_link=one_link) if rule.min is None else 0
+    for together in [[link] for link in growth.used_slots(links, recording, facts)] if one_link else [links]:
+        failure = next(readings.judge(rule, together), None)
+        if not failure and (grew := sum(link.growth for link in together)) <= chatter:
+            link = together[0].link if one_link else None
+            name = title(metric) if link is None else f"{title(metric)} on link {link}"
+            seen = f"{name} grew by only {number(grew, 'KB')}, as an idle link does"
+            hint = 'for a program that sends this little, give the check a "min"'
+            failure = failed(Reason.FLAT, f"{seen}; expected over {number(chatter, 'KB')}", link=link, hint=hint)
+        if failure and failure.reason == Reason.FLAT and not one_link:
+            yield replace(failure, text=failure.text + drivers_word(facts.run, metric, gpu))
+        elif failure:
+            yield failure
+
+
+def _may_be_left_out(metric: str, gpu: int | None, recording: Recording, facts: Facts) -> bool:
+    """Every version leaves out a sensor that AMD SMI refuses. 1.4 gives all link metrics, or none of them."""
+    has_link_metrics = any(one.gpu == gpu and one.metric.startswith(("xgmi.", "pcie.")) for one in recording.series)
+    return metric.startswith("gpu.") or not has_link_metrics or has(facts.version, "omits_unsupported_metrics")
+
+
+def _none_recorded(wanted: Sequence[str], recording: Recording, facts: Facts) -> Finding:
+    if all(name.startswith(("gpu.", "xgmi.", "pcie.")) for name in wanted) and not any(
+        series.gpu is not None for series in recording.series
+    ):
+        hint = "the profiler found no GPU, or ROCPROFSYS_USE_AMD_SMI or ROCPROFSYS_USE_PROCESS_SAMPLING is off"
+        if any("ROCPROFSYS_USE_AMD_SMI=false" in line for line in facts.run.log or ()):
+            hint = "the log says that the profiler found no GPU"
+        return failed(Reason.MISSING, "no GPU counter of any kind is recorded", hint=hint)
+    present = sorted({series.metric for series in recording.series})
+    unknown = [name for name in wanted if name not in BY_NAME]
+    close = f"; {suggestion(unknown[0], present[:40])}" if unknown and present else ""
+    return failed(Reason.MISSING, f"{listed(map(title, wanted))} is not recorded for any GPU{close}")
+
+
+def _unpaired_links(metrics: list[str], recording: Recording) -> Findings:
+    links = {m: {(series.gpu, series.link) for series in recording.metric(m) if len(series.times)} for m in metrics}
+    every = set().union(*links.values())
+    for metric, own in links.items():
+        for gpu in sorted({gpu for gpu, _ in every - own}, key=str):
+            absent = sorted(link or 0 for owner, link in every - own if owner == gpu)
+            others = listed(title(other) for other in metrics if other != metric)
+            message = f"{counted(len(absent), 'link')} ({listed(absent, 8)}) with {others} and no {title(metric)}"
+            yield failed(Reason.MISSING, message, metric=metric, gpu=gpu, link=absent[0])

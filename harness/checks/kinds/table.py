@@ -1,0 +1,106 @@
+"""Upstream's table rules. They stand under `required_tables`, so they have no key of their own."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from harness.checks.check import Mistakes, RecordingCheck
+from harness.checks.kinds.sql import Query, answer_to, judge_answer
+from harness.profiler.recording import Recording
+from harness.profiler.sql import QueryError, Table, quoted
+from harness.result import Finding, Findings, Reason, failed, passed, skipped
+from harness.run.facts import Facts
+from harness.text import counted, did_you_mean, listed
+
+_SCHEMA = "SELECT name, type, sql FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY length(name), name"
+_PLAIN_VIEW = re.compile(r"""CREATE VIEW [`"]?\w+[`"]?\s+AS\s+SELECT\s+\*\s+FROM\s+[`"]?(\w+)[`"]?\s*""", re.IGNORECASE)
+_AS_A_SOURCE = re.compile(r"\b(from|join)\s+\{table_name\}(?![\w.])", re.IGNORECASE)
+_NEVER_IN_A_VIEW = re.compile(r"rowid|\boid\b|indexed", re.IGNORECASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableCheck(RecordingCheck):
+    """One entry of upstream's `required_tables`."""
+
+    needs_columns = False
+
+    name: str | None = None
+    name_prefix: str | None = None
+    required_columns: tuple[str, ...] = ()
+    min_rows: int = 1
+    validation_queries: tuple[Query, ...] = ()
+
+    def mistakes(self) -> Mistakes:
+        for number, query in enumerate(self.validation_queries):
+            yield from query.mistakes("validation_queries", number)
+
+    def statements(self, recording: Recording, facts: Facts) -> Iterable[str]:
+        if isinstance(schema := answer_to(recording, _SCHEMA), Table):
+            for name, source in _matches(self, schema).items():
+                yield from _shape(self, name)
+                yield from (_on(query, name, source) for query in self.validation_queries if not _skip(query, facts))
+
+    def of_recording(self, recording: Recording, facts: Facts) -> Findings:
+        schema = answer_to(recording, _SCHEMA)
+        if isinstance(schema, QueryError):
+            yield failed(schema.reason, f"the tables cannot be listed: {schema}")
+            return
+        if not (matches := _matches(self, schema)):
+            close = did_you_mean(self.name or self.name_prefix or "", (name for name, _, _ in schema.rows))
+            what = f"is named '{self.name}'" if self.name else f"starts with '{self.name_prefix}'"
+            yield failed(Reason.MISSING, f"no table or view {what}", hint=close)
+        for name, source in matches.items():
+            if failure := _misshapen(self, name, *(answer_to(recording, asked) for asked in _shape(self, name))):
+                yield failure
+                continue
+            yield passed(f"'{name}' has its columns and at least {counted(self.min_rows, 'row')}")
+            for query in self.validation_queries:
+                yield _skip(query, facts) or judge_answer(
+                    query, answer_to(recording, _on(query, name, source), query.written_at), name
+                )
+
+
+def _matches(rule: TableCheck, schema: Table) -> dict[str, str]:
+    """Each name that the rule is about, with the table that holds the very same rows: itself, but for a plain view."""
+    tables = {name for name, kind, _ in schema.rows if kind == "table"}
+    return {
+        name: view[1] if (view := _PLAIN_VIEW.fullmatch(text or "")) and view[1] in tables else name
+        for name, _, text in schema.rows
+        if (name == rule.name if rule.name else name.startswith(rule.name_prefix or ""))
+    }
+
+
+def _on(query: Query, name: str, source: str) -> str:
+    """A query that cannot tell a plain view from its table is put to the table, so that it runs once for both."""
+    if not _NEVER_IN_A_VIEW.search(query.query) and name not in query.query:
+        name = name if "{table_name}" in _AS_A_SOURCE.sub("", query.query) else source
+    # An odd name from the database stays a name, unless the rule already quotes it.
+    plain = name.isidentifier() or any(f"{mark}{{table_name}}" in query.query for mark in "'\"`[")
+    return query.query.replace("{table_name}", name if plain else quoted(name))
+
+
+def _shape(rule: TableCheck, name: str) -> tuple[str, str]:
+    """Counting stops at `min_rows`: some views take seconds to count whole."""
+    rows = f"SELECT COUNT(*) FROM (SELECT 1 FROM {quoted(name)} LIMIT {min(int(rule.min_rows), 2**62)})"
+    return f"SELECT * FROM {quoted(name)} LIMIT 0", rows
+
+
+def _misshapen(rule: TableCheck, name: str, header: Table | QueryError, rows: Table | QueryError) -> Finding | None:
+    if isinstance(header, QueryError) or isinstance(rows, QueryError):
+        error = next(answer for answer in (header, rows) if isinstance(answer, QueryError))
+        return failed(error.reason, f"'{name}' cannot be read: {error}")
+    if absent := [column for column in rule.required_columns if column not in header.columns]:
+        return failed(Reason.MISSING, f"'{name}' lacks the column {listed(map(repr, absent), 8)}")
+    if (count := rows.rows[0][0]) < rule.min_rows:
+        message = f"'{name}' has {counted(count, 'row')}; expected at least {rule.min_rows:,}"
+        return failed(Reason.OUT_OF_RANGE if count else Reason.MISSING, message)
+    return None
+
+
+def _skip(query: Query, facts: Facts) -> Finding | None:
+    what = query.description or query.query
+    if cause := facts.lacks(query.requires):
+        return skipped(Reason.UNSUPPORTED, f"{what}: needs {query.requires}, and {cause}", capability=query.requires)
+    if categories := set(query.gpu_category_to_skip) & set(facts.overrides.gpu_categories):
+        return skipped(Reason.EXCLUDED, f"{what}: left out by --gpu-category-to-skip {listed(sorted(categories))}")
+    return None

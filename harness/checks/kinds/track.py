@@ -1,0 +1,114 @@
+"""Counter tracks picked by a part of their name, as upstream's `--counter-names` does."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from harness.checks import readings
+from harness.checks.check import Mistakes, RecordingCheck
+from harness.checks.kinds.span import uncountable
+from harness.checks.readings import Expectation
+from harness.profiler.metrics import BY_NAME, title, track_names
+from harness.profiler.recording import Recording, Series
+from harness.result import Finding, Findings, Reason, Status, failed, passed, warned
+from harness.run.facts import Facts
+from harness.text import counted, listed, number
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrackCheck(RecordingCheck):
+    """On counter tracks, by a part of their name."""
+
+    key = "track"
+
+    track: str
+    expect: Literal["present", "active", "paired"] = "active"
+
+    def mistakes(self) -> Mistakes:
+        if not self.track.strip("% "):
+            yield ("track",), "this matches every track; give a part of a name"
+
+    def of_recording(self, recording: Recording, facts: Facts) -> Findings:
+        if not (tracks := matching(self.track, recording)):
+            loose = _pattern(self.track.replace("_", "%"))
+            close = [series.name for series in recording.series if loose.search(series.name)]
+            hint = f"_ is no wildcard here; as one it would have matched {listed(close)}" if close else None
+            message = f"Counter {self.track} is not found in the traces: no track's name holds it"
+            yield failed(Reason.MISSING, message, hint=hint)
+            return
+        failures: list[Finding] = []
+        if self.expect == "active":
+            failures += _inactive(self, tracks, recording, facts)
+        elif self.expect == "paired":
+            failures += (*_unpaired(tracks), *uncountable(recording))
+            if not failures and not any(len(one.values) for one in tracks):
+                return
+        yield from failures
+        if all(failure.status != Status.FAIL for failure in failures):
+            yield passed(
+                f'"{self.track}" matched {counted(len(tracks), "track")}: {listed(one.name for one in tracks)}'
+            )
+
+
+def matching(text: str, recording: Recording) -> list[Series]:
+    """In any letter case, and under any profiler version's name for the same metric. `%` stands for any text."""
+    pattern = _pattern(text)
+    return [one for one in recording.series if any(map(pattern.search, track_names(one.name)))]
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    return re.compile(".*".join(re.escape(part) for part in text.split("%") if part), re.IGNORECASE)
+
+
+def _inactive(rule: TrackCheck, tracks: list[Series], recording: Recording, facts: Facts) -> Findings:
+    totals = [one for one in tracks if one.metric in BY_NAME and BY_NAME[one.metric].accumulates]
+    if len({one.metric for one in tracks}) > 1:  # healthy cards lack the PCIe total, and it was not asked for by name
+        totals = [one for one in totals if one.metric != "pcie.total" or one.readings.any()]
+    for metric in dict.fromkeys(one.metric for one in totals):
+        yield from _not_growing([one for one in totals if one.metric == metric], recording, facts)
+    total = sum(float(one.readings.sum()) for one in tracks)
+    if unsupported := [one for one in tracks if len(one.readings) < len(one.values) and one not in totals]:
+        values = unsupported[0].values
+        value = number(values[~np.isin(values, unsupported[0].readings)][0])
+        message = f'{listed(one.name for one in unsupported)}: {value}, which means "not supported", is no reading'
+        yield (warned if total > 0 else failed)(Reason.SENTINEL, message)
+    elif not totals and not any(len(one.values) for one in tracks):
+        yield failed(Reason.NO_SAMPLES, f"{listed(one.name for one in tracks)}: no samples")
+    elif not totals and total <= 0:
+        seen = f'the samples of {counted(len(tracks), "track")} named "{rule.track}" add up to {number(total)}'
+        yield failed(Reason.FLAT, f"{seen}; expected more than 0")
+
+
+def _not_growing(tracks: list[Series], recording: Recording, facts: Facts) -> Findings:
+    """A running total shows traffic by growing, on each GPU that took part."""
+    metric = tracks[0].metric
+    gpus = _must_grow(tracks, recording, facts)
+    if {one.gpu for one in tracks} - gpus and facts.participants.doubt:
+        yield replace(facts.participants.doubt, hint=None)
+    for gpu in sorted(gpus, key=str):
+        own = [one for one in tracks if one.gpu == gpu]
+        absent = [failed(Reason.MISSING, f"{title(metric)} is not recorded, although the GPU took part")]
+        for failure in readings.judge(Expectation(expect="grows"), own) if own else absent:
+            yield replace(failure, metric=metric, gpu=gpu)
+
+
+def _must_grow(tracks: list[Series], recording: Recording, facts: Facts) -> set[int | None]:
+    metric, matched = tracks[0].metric, {one.gpu for one in tracks}
+    over_xgmi = metric.startswith("xgmi.")
+    exempt = facts.participants.unlinked if over_xgmi else ()
+    took_part: set[int | None] = {gpu for gpu in facts.participants.gpus if gpu not in exempt}
+    if re.match(r"\d", facts.setting("SAMPLING_GPUS") or ""):  # the user chose not to sample the others
+        took_part &= {one.gpu for one in recording.series}
+    if matched == {None} or matched != {one.gpu for one in recording.metric(metric)}:  # the name picks out some GPUs
+        return matched & took_part or matched
+    # XGMI traffic has two ends, so the others cannot all have been idle.
+    return took_part if len(took_part) >= (2 if over_xgmi else 1) else took_part | matched
+
+
+def _unpaired(tracks: list[Series]) -> Findings:
+    for one in tracks:
+        if len(one.values) % 2 or (len(one.values) and one.values[-1] != 0):
+            seen = f"{counted(len(one.values), 'sample')}, the last {number(one.values[-1])}"
+            yield failed(Reason.MISMATCH, f"{one.name} has {seen}; expected an even number, the last 0")

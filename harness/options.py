@@ -1,0 +1,65 @@
+"""What a user can say about a validation. The command line, the API and the pytest plugin all fill this."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Options:
+    command: tuple[str, ...] = ()
+    """The user's own program, in place of the rule set's workload."""
+    out: Path | None = None
+    launcher: Path | None = None
+    bin_dir: Path | None = None
+    timeout: float | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    gpus: tuple[int, ...] | None = None
+    """In the profiler's numbering."""
+    force: bool = False
+    simulate: bool = False
+    simulate_gpus: int | None = None
+    simulate_machine: str | None = None
+    inject: str | None = None
+    mpi: str | None = None
+    collector: str = "rocprof-sys"
+    no_skip: bool = False
+    strict: bool = False
+    allow_known_defects: bool = False
+    site: Path | None = None
+    gpu_category_to_skip: tuple[str, ...] = ()
+    alone: bool = True
+    """False when several rule sets share one `out`."""
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Options:
+        """From parsed flags, among which there may be others."""
+        return cls(**{one.name: values[one.name] for one in fields(cls) if values.get(one.name) is not None})
+
+    def flags(self) -> list[str]:
+        """The words after `--rules` that do the same again, from any folder."""
+        words = []
+        for name, default in vars(Options()).items():
+            flag, value = f"--{name.replace('_', '-')}", getattr(self, name)
+            if value == default or name in ("command", "out", "alone"):
+                continue
+            if value is True:
+                words.append(flag)
+            else:
+                for argument in _arguments(name, value):
+                    words += [flag, argument]
+        return [*words, "--", *self.command] if self.command else words
+
+
+def _arguments(name: str, value: Any) -> list[str]:
+    """One for each time that the flag is given."""
+    if name == "env":
+        return [f"{variable}={text}" for variable, text in value.items()]
+    if name == "gpu_category_to_skip":
+        return list(value)
+    if name == "gpus":
+        return [",".join(map(str, value))]
+    return [str(value.absolute() if isinstance(value, Path) and value.exists() else value)]

@@ -1,0 +1,173 @@
+"""Puts what the scanner found wrong into words."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from harness.profiler.formats.perfetto._scanner import Scanner, Session
+from harness.profiler.formats.perfetto.stream import Scan
+from harness.profiler.recording import Health
+from harness.result import Finding, Reason, failed, warned
+from harness.text import counted
+
+_BUFFER = "Raise ROCPROFSYS_PERFETTO_BUFFER_SIZE_KB, or trace less."
+_SHARED_MEMORY = "Raise ROCPROFSYS_PERFETTO_SHMEM_SIZE_HINT_KB (try 32768), or set ROCPROFSYS_USE_TEMPORARY_FILES=OFF."
+_EITHER = "Raise ROCPROFSYS_PERFETTO_SHMEM_SIZE_HINT_KB and ROCPROFSYS_PERFETTO_BUFFER_SIZE_KB."
+_FLUSH = "Lower ROCPROFSYS_PERFETTO_FLUSH_PERIOD_MS, so that less is left to write at exit."
+_CUT = "The disk may have filled, or the run or a copy of the file was interrupted."
+
+
+class _Kind(NamedTuple):
+    reason: Reason
+    noun: str
+    message: str
+    """With `{count}` for so many of the noun, `{first}` and `{name}`."""
+    hint: str | None = None
+    benign: bool = False
+    defect: str | None = None
+
+
+def _reported(noun: str, what: str, hint: str) -> _Kind:
+    return _Kind(Reason.DATA_LOSS, noun, f"the trace's statistics at byte {{first}} report {what}", hint)
+
+
+def _dropped(noun: str, why: str, hint: str | None = None, where: str = "byte {first}") -> _Kind:
+    return _Kind(Reason.DATA_LOSS, noun, f"{{count}} could not be read, {why}; the first is at {where}", hint)
+
+
+_BACKWARDS = _Kind(
+    Reason.NEGATIVE_DURATION, "slice", "{count} with the end before the start; the first is {name} at {first} ns"
+)
+_KINDS = {
+    "hole": _Kind(Reason.CORRUPT, "zero byte", "{count} in place of packets, from byte {first}", _CUT),
+    "malformed_event": _Kind(Reason.CORRUPT, "event", "{count} with a broken field; the first is at byte {first}"),
+    "too_deep": _Kind(
+        Reason.CORRUPT, "slice", "{count} nested past the limit of 512 levels; the first is {name} at {first} ns"
+    ),
+    "traced_buf_chunks_discarded": _reported("chunk", "{count} discarded by a full buffer", _BUFFER),
+    "traced_buf_chunks_overwritten": _reported("chunk", "{count} overwritten in a full ring buffer", _BUFFER),
+    "traced_buf_patches_failed": _reported("packet", "{count} left unfinished (patches_failed)", _BUFFER),
+    "traced_buf_trace_writer_packet_loss": _reported("time", "that writers dropped packets {count}", _SHARED_MEMORY),
+    "traced_buf_abi_violations": _reported("chunk", "{count} malformed (abi_violations)", _SHARED_MEMORY),
+    "traced_chunks_discarded": _reported("chunk", "{count} discarded by the tracing service", _EITHER),
+    "traced_flushes_failed": _reported("time", "that flushing failed {count}", _FLUSH),
+    "traced_final_flush_failed": _reported("time", "that the final flush failed", _FLUSH),
+    "gap_in_sequence": _Kind(
+        Reason.DATA_LOSS, "place", "packets were dropped in {count}; the first is at byte {first}", _SHARED_MEMORY
+    ),
+    "packet_without_state": _dropped("packet", "because earlier packets of the same writer are lost", _EITHER),
+    "sample_without_counter": _dropped("counter sample", "for lack of a value or of a described track", _EITHER),
+    "event_with_unknown_clock": _dropped("event", "for lack of a snapshot of the clock in use", _EITHER),
+    "incomplete_event": _dropped("event", "for lack of a timestamp or a sequence id"),
+    "event_before_zero": _dropped("event", "because of a timestamp below zero"),
+    "event_without_type": _dropped("event", "for lack of a known type", where="{first} ns"),
+    "event_without_track": _dropped("event", "for lack of a parent track's descriptor", _EITHER, "{first} ns"),
+    "event_with_unknown_string": _Kind(
+        Reason.DATA_LOSS, "event", "the name or category of {count} is lost; the first is at {first} ns", _EITHER
+    ),
+    "end_before_begin": _BACKWARDS,
+    "reversed_slice": _BACKWARDS,
+    "end_without_begin": _Kind(Reason.ORPHAN, "slice end", "{count} with no beginning; the first is at {first} ns"),
+    "outlives_parent": _Kind(
+        Reason.UNCLOSED_SLICE, "slice", "{count} still open when the parent ended; the first is {name} at {first} ns"
+    ),
+    "stray_zero": _Kind(
+        Reason.CORRUPT, "stray zero byte", "stepped over {count}, at byte {first}", benign=True, defect="stray-byte"
+    ),
+    "foreign_record": _Kind(
+        Reason.CORRUPT, "record", "stepped over {count} other than packets; the first is at byte {first}", benign=True
+    ),
+    "sample_before_zero": _dropped("counter sample", "because of a timestamp below zero")._replace(
+        benign=True, defect="sample-before-zero"
+    ),
+}
+
+
+def health_of(scan: Scan, strings: Sequence[str]) -> Health:
+    scanner = scan.scanner
+    troubles = (*_ending(scan), *_cut_members(scanner.sessions()), *_findings(scanner, strings))
+    return Health(troubles, readable=scanner.packets > 0, unread=_unread(scanner))
+
+
+def _ending(scan: Scan) -> Iterator[Finding]:
+    """Whether the file was read to its end, and whether that is where the trace ends."""
+    scanner = scan.scanner
+    offset = scanner.offset - scanner.zero_tail
+    where = f"byte {offset:,} of the inflated data" if scan.gzipped else f"byte {offset:,}"
+    share = "" if scan.gzipped or not scan.size else f" ({offset * 100 // max(scan.size, offset)}% of the file)"
+    readable = f"{counted(scanner.packets, 'packet')}{share} could be read"
+
+    if not scan.size and not offset:
+        yield failed(Reason.TRUNCATED, "the file is empty", hint="The profiler writes its trace when the program ends.")
+    elif scanner.damage:
+        yield failed(Reason.CORRUPT, f"damaged at {where}: the packet there {scanner.damage}; {readable}")
+    elif scan.gzip_damage:
+        yield failed(Reason.CORRUPT, f"the gzip data {scan.gzip_damage}, after {where}; {readable}")
+    elif how := _how_cut(scan):
+        only_padded = not scan.gzip_cut and scanner.zero_tail > 0 and _is_complete(scanner.sessions()[-1])
+        report = warned if only_padded else failed
+        yield report(Reason.TRUNCATED, f"{how.format(where)}; {readable}", hint=_CUT)
+
+
+def _how_cut(scan: Scan) -> str | None:
+    scanner = scan.scanner
+    if scanner.cut_bytes:
+        return f"cut off {counted(scanner.cut_bytes, 'byte')} into the packet at {{}}"
+    if scan.gzip_cut:
+        return "the gzip data is cut off after {}"
+    if scanner.zero_tail:
+        return f"the file ends in {scanner.zero_tail:,} zero bytes, from {{}}"
+    if scanner.packets == scanner.preamble_packets:
+        return "cut off at {}, before anything was recorded"
+    if _is_unfinished(scanner.sessions()[-1]):
+        return "cut off at {}, before the tracing service's closing packets"
+    return None
+
+
+def _cut_members(sessions: list[Session]) -> Iterator[Finding]:
+    for number, session in enumerate(sessions[:-1], 1):
+        if _is_unfinished(session):
+            which = f"trace {number} of the {len(sessions)} joined in this file"
+            yield failed(
+                Reason.TRUNCATED, f"{which} is cut off before the tracing service's closing packets", hint=_CUT
+            )
+
+
+def _is_complete(session: Session) -> bool:
+    """The service writes its statistics at least once, and says when it has emptied its buffers for the last time."""
+    return session.drained and session.has_stats
+
+
+def _is_unfinished(session: Session) -> bool:
+    return session.from_service and not _is_complete(session)
+
+
+def _findings(scanner: Scanner, strings: Sequence[str]) -> Iterator[Finding]:
+    findings = scanner.findings()
+    if "end_before_begin" in findings:
+        findings.pop("reversed_slice", None)  # the same slices, seen again after sorting
+    for key, kind in _KINDS.items():
+        if finding := findings.get(key):
+            name = strings[finding.name] or "an unnamed one"
+            message = kind.message.format(
+                count=counted(finding.count, kind.noun), first=f"{finding.first:,}", name=name
+            )
+            defect = "mpi-extra-end" if _is_extra_end_of_mpi(key, finding.count, scanner, strings) else kind.defect
+            report = warned if kind.benign else failed
+            yield report(kind.reason, message, hint=kind.hint, defect=defect, subject=key)
+
+
+def _is_extra_end_of_mpi(key: str, count: int, scanner: Scanner, strings: Sequence[str]) -> bool:
+    """A joined trace has one for each rank."""
+    of_mpi = scanner.annotated_ends and any(text.startswith(("MPI_Init", "PMPI_Init")) for text in strings)
+    return bool(key == "end_without_begin" and of_mpi and count <= len(scanner.sessions()))
+
+
+def _unread(scanner: Scanner) -> dict[str, int]:
+    counts = scanner.unread()
+    if not counts:
+        return {}
+    from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import TracePacket  # as slow to import as numpy
+
+    names = {field.number: field.name for field in TracePacket.DESCRIPTOR.fields}
+    names[TracePacket.TRACK_EVENT_FIELD_NUMBER] = "legacy track_event"
+    return {names.get(number, f"field {number}"): count for number, count in counts.items()}

@@ -1,0 +1,106 @@
+"""A trace file as a Recording."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from harness.errors import HarnessError
+from harness.profiler.format import Progress
+from harness.profiler.formats.perfetto._scanner import Scanner
+from harness.profiler.formats.perfetto.health import health_of
+from harness.profiler.formats.perfetto.stream import scan_file
+from harness.profiler.formats.perfetto.tables import connect, decode
+from harness.profiler.metrics import identify
+from harness.profiler.names import ALLOCATIONS, SIMULATED
+from harness.profiler.recording import Arguments, Codes, Recording, Series, Spans
+from harness.profiler.sql import Sql
+
+_ROCPROFV3_CATEGORIES = {"hip_api", "hsa_api", "marker_api", "rccl_api", "kernel_dispatch", "memory_copy"}
+_OMNITRACE_CATEGORIES = {"rocm_hip", "rocm_hsa", "device_hip", "device_hsa"}
+_OMNITRACE_SDK = "v28.0"
+
+
+def read_trace(path: Path, progress: Progress | None = None) -> Recording:
+    """Reads as much as can be read. Bad content is never an exception: it is in the recording's health."""
+    try:
+        scan = scan_file(path, progress)
+    except OSError as error:
+        raise HarnessError(f"{path}: cannot read: {error.strerror}") from error
+    except MemoryError as error:
+        raise HarnessError(f"{path}: not enough memory to read it") from error
+    scanner = scan.scanner
+    strings = [decode(text) for text in scanner.strings()]
+    spans, (tool, mode, writer) = _spans(scanner, strings), _writer(scanner, strings)
+    return Recording(
+        path,
+        "perfetto",
+        health_of(scan, strings),
+        spans=spans,
+        series=_series(scanner, strings),
+        processes={pid: strings[name] for pid, name in scanner.processes() if pid},
+        writer=writer,
+        tool=tool or "rocprof-sys",
+        mode=mode,
+        allocations=int(spans.having("category", ALLOCATIONS.__eq__).sum()) if ALLOCATIONS in strings else 0,
+        sql=Sql(partial(connect, scanner), max(scan.size, scanner.offset)),
+    )
+
+
+def _spans(scanner: Scanner, strings: Sequence[str]) -> Spans:
+    slices = scanner.slices()
+    count = len(slices["ts"])
+
+    def read_arguments(ids: Codes) -> list[Arguments]:
+        wanted = np.zeros(count, dtype=bool)
+        wanted[ids] = True
+        found: dict[int, Arguments] = {}
+        for row, key, _, _, value in scanner.arguments(wanted):
+            found.setdefault(row, {})[decode(key)] = decode(value) if isinstance(value, bytes) else value
+        return [found.get(row, {}) for row in ids.tolist()]
+
+    return Spans(
+        strings,
+        name=slices["name"],
+        category=slices["category"],
+        start=slices["ts"],
+        duration=slices["dur"],
+        unclosed=slices["dur"] == -1,
+        depth=slices["depth"],
+        lane=slices["track"],
+        id=np.arange(count, dtype=np.int32),
+        _read_arguments=read_arguments,
+    )
+
+
+def _series(scanner: Scanner, strings: Sequence[str]) -> tuple[Series, ...]:
+    return tuple(
+        Series(strings[name], *identify(strings[name], strings[unit]), times, values, strings[unit])
+        for name, unit, times, values in scanner.counters()
+    )
+
+
+def _writer(scanner: Scanner, strings: Sequence[str]) -> tuple[str | None, Literal["legacy", "cached"] | None, str]:
+    """The tool, its mode, and both in words. A trace does not name its writer, so this goes by each one's habits."""
+    services = " ".join(decode(session.service_version) for session in scanner.sessions())
+    version = re.search(r"v\d+\.\d+", services)
+    sdk = version[0] if version else None
+    tool = None
+    mode: Literal["legacy", "cached"] | None = None
+    if not _ROCPROFV3_CATEGORIES.isdisjoint(strings):
+        tool = "rocprofv3"
+    elif sdk == _OMNITRACE_SDK or not _OMNITRACE_CATEGORIES.isdisjoint(strings):
+        tool = "omnitrace"
+    elif "host" in strings or "rocm_hip_api" in strings or any(text.endswith(" (S)") for text in strings):
+        tool = "rocprof-sys"
+        if scanner.annotated_ends:  # only the legacy writer does that
+            mode = "legacy"
+        elif scanner.annotated_begins:
+            mode = "cached"
+    words = f"{tool} {mode}" if mode else tool or "unknown"
+    if SIMULATED in services:
+        return tool, mode, f"{words} ({SIMULATED})"
+    return tool, mode, f"{words} (Perfetto {sdk})" if sdk else words

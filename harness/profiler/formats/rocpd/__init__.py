@@ -1,0 +1,27 @@
+"""rocpd databases, from rocprof-sys and rocprofv3."""
+
+from pathlib import Path
+
+from harness.profiler.format import Format, Progress
+from harness.profiler.formats.rocpd.file import MAGIC
+from harness.profiler.formats.rocpd.reader import read_database, what_else
+from harness.profiler.recording import Recording
+
+
+class Rocpd(Format):
+    name = "rocpd"
+    title = "rocpd database"
+    noun = "database"
+    file_names = r"(.*rocpd.*|.*_results)\.db"
+    signature = MAGIC
+    suffix = ".db"
+    switch = "ROCPROFSYS_USE_ROCPD"
+
+    def claims(self, path: Path, head: bytes) -> bool:
+        return head.startswith(MAGIC)
+
+    def lookalike(self, path: Path) -> str | None:
+        return what_else(path)
+
+    def read(self, path: Path, progress: Progress | None, *, columns: bool) -> Recording:
+        return read_database(path, columns=columns)

@@ -1,0 +1,56 @@
+"""Opens a SQLite file so that it, and its folder, stay byte for byte as they were."""
+
+import shutil
+import sqlite3
+import tempfile
+import weakref
+from contextlib import closing
+from pathlib import Path
+
+from harness.result import Finding, Reason, failed
+
+MAGIC = b"SQLite format 3\0"
+_HEADER = 100
+
+
+class DatabaseFile:
+    """`mode=ro` would leave files beside a WAL database, and `immutable` alone would miss its newest rows."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.resolve()
+        sidecars = [Path(f"{self._path}{suffix}") for suffix in ("-wal", "-journal")]
+        if sidecars := [file for file in sidecars if file.exists() and file.stat().st_size]:
+            self._path = self._settled_copy(sidecars)
+
+    def connect(self, statement: str = "") -> sqlite3.Connection:
+        connection = sqlite3.connect(f"{self._path.as_uri()}?immutable=1", uri=True, check_same_thread=False)
+        connection.text_factory = lambda raw: raw.decode(errors="replace")
+        return connection
+
+    def cut_short(self) -> Finding | None:
+        size = self._path.stat().st_size
+        with self._path.open("rb") as file:
+            header = file.read(_HEADER)
+        if not size:
+            hint = "the profiler opens the file early and fills it at exit, so it was probably killed"
+            return failed(Reason.TRUNCATED, "the database is empty: 0 bytes", hint=hint)
+        if not MAGIC.startswith(header[: len(MAGIC)]):
+            return None
+        if size < _HEADER:
+            return failed(Reason.TRUNCATED, f"the database ends at byte {size}, inside its header")
+        page_size, pages = int.from_bytes(header[16:18], "big"), int.from_bytes(header[28:32], "big")
+        if size < (whole := pages * (65536 if page_size == 1 else page_size)):
+            return failed(
+                Reason.TRUNCATED, f"the database ends at byte {size:,}; its header says that it has {whole:,}"
+            )
+        return None
+
+    def _settled_copy(self, sidecars: list[Path]) -> Path:
+        folder = Path(tempfile.mkdtemp(prefix="rocprof-harness-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        for file in (self._path, *sidecars):
+            shutil.copyfile(file, folder / file.name)
+        copy = folder / self._path.name
+        with closing(sqlite3.connect(copy)) as connection:
+            connection.execute("PRAGMA journal_mode = DELETE")  # rolls a journal back, or folds a WAL in
+        return copy

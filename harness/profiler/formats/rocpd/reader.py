@@ -1,0 +1,137 @@
+"""A rocpd database as a recording. What is wrong with the file goes into its health."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from harness.profiler.formats.rocpd.file import DatabaseFile
+from harness.profiler.formats.rocpd.references import REFERENCES, orphans
+from harness.profiler.formats.rocpd.series import read_series
+from harness.profiler.formats.rocpd.spans import TABLES as SPAN_TABLES
+from harness.profiler.formats.rocpd.spans import read_spans
+from harness.profiler.formats.rocpd.tables import NULL, Tables
+from harness.profiler.names import SIMULATED
+from harness.profiler.recording import Agent, Health, Ints, Recording
+from harness.profiler.sql import Sql, quoted
+from harness.result import Finding, Reason, failed
+
+_FURTHER_COLUMNS = {**dict.fromkeys(SPAN_TABLES, ("start", "end")), "sample": ("timestamp",), "event": ("id",)}
+_SCANNED_WHOLE = ("rocpd_pmc_event", "rocpd_sample")
+_EARLY_WRITER_OMITS = frozenset({"gpu.busy", "gpu.umc_busy", "host", "numa", "pthread"})
+
+
+def what_else(path: Path) -> str | None:
+    """What a sound SQLite file seems to be, if it is not rocpd."""
+    try:
+        tables = Tables(DatabaseFile(path))
+    except sqlite3.Error:
+        return None
+    if tables.suffixes:
+        return None
+    if {"rocpd_op", "rocpd_api"} <= set(tables.names):
+        return "a database of rocmProfileData (rpd), not of the rocpd schema"
+    listed = f"tables {', '.join(tables.names[:6])}" if tables.names else "no tables"
+    if {"HSA", "HIP", "KERN", "COPY", "OPS"} & set(tables.names):
+        return f"a database of the first rocprof ({listed}), not rocpd"
+    return f"a SQLite database with {listed}, not rocpd"
+
+
+def read_database(path: Path, *, columns: bool = True) -> Recording:
+    """Without `columns`, no span or series is read: enough for SQL, and immediate."""
+    try:
+        file = DatabaseFile(path)
+        if cut := file.cut_short():
+            return Recording(path, "rocpd", Health((cut,), readable=False))
+        tables = Tables(file)
+        recording = Recording(path, "rocpd", Health(), sql=Sql(file.connect, path.stat().st_size))
+        if not columns:
+            recording = replace(recording, find_damage=partial(_damage, tables, tables.names))
+        try:
+            recording = _with_outline(recording, tables)
+            return _with_columns(recording, tables) if columns else recording
+        except sqlite3.OperationalError as error:
+            if "no such column" not in str(error):
+                raise
+            trouble = failed(Reason.MISSING, f"the database does not have the rocpd schema: {error}")
+            return replace(recording, health=Health((trouble,) if columns else ()))
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+        trouble = failed(Reason.CORRUPT, f"the database cannot be read: {error}")
+        return Recording(path, "rocpd", Health((trouble,), readable=False))
+
+
+def _with_outline(recording: Recording, tables: Tables) -> Recording:
+    metadata = dict(tables.rows("metadata", "tag", "CAST(value AS TEXT)"))
+    guid = metadata.get("guid") or ""
+    early = guid == "{{guid}}"
+    tool = "rocprofv3" if "-" in guid else "rocprof-sys"
+    writer = f"{tool} before 1.2" if early else tool
+    described = ("type_index", "ifnull(name, '')", "ifnull(product_name, '')")
+    gpus = tables.rows("info_agent", *described, where="type = 'GPU' AND typeof(type_index) = 'integer'")
+    agents = tuple(Agent(*row) for row in sorted(set(gpus)))
+    simulated = f", {SIMULATED}" if any(SIMULATED in agent.product.lower() for agent in agents) else ""
+    return replace(
+        recording,
+        agents=agents,
+        processes=dict(tables.rows("info_process", "+pid", "ifnull(command, '')")),
+        writer=f"{writer}, schema {metadata.get('schema_version', 'unknown')}{simulated}",
+        host=next((host for (host,) in tables.rows("info_node", "hostname")), None),
+        tool=tool,
+        likely_version="1.1" if early else None,
+        omits=_EARLY_WRITER_OMITS if early else frozenset(),
+    )
+
+
+def _with_columns(recording: Recording, tables: Tables) -> Recording:
+    def load(table: str) -> dict[str, Ints]:
+        return tables.integers(table, *REFERENCES[table], *_FURTHER_COLUMNS.get(table, ()))
+
+    with ThreadPoolExecutor(1) as aside:
+        counter_values = aside.submit(tables.with_reals, "pmc_event", "value", *REFERENCES["pmc_event"])
+        unscanned = [name for name in tables.names if not name.startswith(_SCANNED_WHOLE)]
+        troubles = [*_absent_tables(tables), *_damage(tables, unscanned)]
+        loaded = {table: load(table) for table in REFERENCES if table != "pmc_event"}
+        values, loaded["pmc_event"] = counter_values.result()
+    series, timing = read_series(tables, loaded, values)
+    troubles += (*orphans(tables, loaded), *timing, *_copies_to_self(tables, loaded["memory_copy"]))
+    return replace(
+        recording,
+        spans=read_spans(tables, loaded),
+        series=series,
+        health=Health(tuple(troubles)),
+        allocations=_allocations(tables),
+    )
+
+
+def _allocations(tables: Tables) -> int:
+    return len(tables.rows("memory_allocate", "1", where="agent_id IS NOT NULL AND level IS NOT 'SCRATCH'"))
+
+
+def _absent_tables(tables: Tables) -> Iterator[Finding]:
+    if absent := [f"rocpd_{table}" for table in REFERENCES if not tables.has(table)]:
+        yield failed(Reason.MISSING, f"the database lacks the table {', '.join(absent)}")
+
+
+def _damage(tables: Tables, names: Sequence[str]) -> Iterator[Finding]:
+    one_at_a_time = sqlite3.sqlite_version_info >= (3, 33) and len(names) < len(tables.names)
+    for target in map(quoted, names) if one_at_a_time else ["1"]:
+        try:
+            finding = tables.ask(f"PRAGMA quick_check({target})")[0][0]
+        except sqlite3.DatabaseError as error:
+            finding = str(error)
+        if finding != "ok":
+            yield failed(Reason.CORRUPT, f"SQLite finds damage: {finding.splitlines()[-1]}")
+            return
+
+
+def _copies_to_self(tables: Tables, copies: dict[str, Ints]) -> Iterator[Finding]:
+    names = tables.rows("string", "id", where="string IN ('MEMORY_COPY_HOST_TO_DEVICE', 'MEMORY_COPY_DEVICE_TO_HOST')")
+    with_host = np.isin(copies["name_id"], names)
+    to_self = (copies["src_agent_id"] == copies["dst_agent_id"]) & (copies["src_agent_id"] != NULL)
+    if wrong := np.count_nonzero(with_host & to_self):
+        message = f"{wrong:,} copies between the host and a GPU name one agent as both source and destination"
+        yield failed(Reason.MISMATCH, message, defect="copy-agents-equal")

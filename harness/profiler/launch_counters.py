@@ -1,0 +1,38 @@
+"""Hardware counters of a trace or a database, booked to the kernel launches that they were read for."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from harness.profiler.counts import Counts
+from harness.profiler.families import spellings
+from harness.profiler.names import plain_kernel_name
+from harness.profiler.recording import Recording, Series, Spans
+
+
+def in_recording(recording: Recording, counters: Iterable[str]) -> Counts:
+    """rocprof-sys stamps a value with its kernel's start and a zero with its end. rocprofv3 has a row an instance."""
+    kernels = recording.kernels
+    plain = {code: plain_kernel_name(kernels.strings[code]) for code in np.unique(kernels.name).tolist()}
+    names = [plain[code] for code in kernels.name.tolist()]
+    counts = Counts([recording.path], Counter(names), archs={agent.arch for agent in recording.agents})
+    wanted = {name.upper() for counter in counters for name in spellings(counter)}
+    sums: dict[tuple[str, int], float] = defaultdict(float)
+    for series in recording.series:
+        if names and series.metric.upper() in wanted:
+            for row, value in _by_launch(series, kernels):
+                sums[series.metric, row] += value
+    for (counter, row), value in sorted(sums.items()):
+        counts.add(names[row], counter, value)
+    return counts
+
+
+def _by_launch(series: Series, kernels: Spans) -> Iterable[tuple[int, float]]:
+    ends = kernels.start + kernels.duration.clip(min=1)
+    launch = kernels.start.searchsorted(series.times, side="right") - 1
+    during = (launch >= 0) & (series.times < ends[launch])
+    # The zero that ends one launch is no value of another that is running by then.
+    closing = np.flatnonzero((series.values == 0) & np.isin(series.times, ends))
+    during[closing[np.unique(series.times[closing], return_index=True)[1]]] = False
+    return zip(launch[during].tolist(), series.values[during].tolist(), strict=True)

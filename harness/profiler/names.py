@@ -1,0 +1,43 @@
+"""What the writers call spans, kernels and themselves."""
+
+import re
+from typing import Literal
+
+SpanKind = Literal["hip", "kernel", "copy", "region"]
+
+SIMULATED = "simulated"
+"""The stand-in profiler signs its files with this word, which then shows in `Recording.writer`."""
+ALLOCATIONS = "rocm_memory_allocate"
+"""Their category in a trace."""
+RUNTIMES_OWN = "__amd_rocclr_"
+"""So begin the kernels with which HIP itself copies and fills."""
+
+_CATEGORIES: dict[str, SpanKind | Literal["kernel-or-copy"]] = {
+    **dict.fromkeys(("rocm_hip_api", "rocm_hip", "hip_api", "HIP_RUNTIME_API", "HIP_RUNTIME_API_EXT"), "hip"),
+    **dict.fromkeys(("rocm_kernel_dispatch", "kernel_dispatch", "KERNEL_DISPATCH"), "kernel"),
+    **dict.fromkeys(("rocm_memory_copy", "memory_copy", "MEMORY_COPY"), "copy"),
+    **dict.fromkeys(("rocm_hip_stream", "device_hip"), "kernel-or-copy"),
+}
+
+
+def category_kind(category: str) -> SpanKind | Literal["kernel-or-copy"]:
+    return _CATEGORIES.get(category, "region")
+
+
+def is_host_category(category: str) -> bool:
+    """The profiler's own wrappers record these, and not rocprofiler-sdk or the sampler."""
+    return category == "rocm_ompt_api" or not (category.startswith("rocm_") or "sampling" in category)
+
+
+def is_copy_name(name: str) -> bool:
+    return bool(re.match(r"MEMORY_COPY_|Copy(Host|Device)To(Host|Device)$", name))
+
+
+def plain_kernel_name(name: str) -> str:
+    """`void ns::copy<4>(float*) [clone .kd]` as `copy`."""
+    name = name.replace("(anonymous namespace)::", "").removesuffix(".kd")
+    return re.split(r"[<(]", name, maxsplit=1)[0].removesuffix(" [clone .kd]").split(" ")[-1].split("::")[-1]
+
+
+def is_sampled(category: str) -> bool:
+    return "sampling" in category

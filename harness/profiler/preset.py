@@ -1,0 +1,48 @@
+"""The `run` part of a rule set: what to launch, and how."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One environment variable. It is left out where a condition does not hold."""
+
+    name: str
+    value: str
+    since: str | None = None
+    """The first profiler version that knows it."""
+    before: str | None = None
+    """The first profiler version that no longer does."""
+    requires: str | None = None
+    """A capability."""
+
+
+@dataclass(frozen=True)
+class Preset:
+    workload: str | None = None
+    args: tuple[str, ...] = ()
+    simulated_args: tuple[str, ...] | None = None
+    """Stand for `args` under `--simulate`, where a CPU does the GPU's work."""
+    env: tuple[Setting, ...] = ()
+    labels: tuple[str, ...] = ()
+    test_name: str | None = None
+    """Its name in ctest, if not the rule set's."""
+    min_gpus: int | None = None
+    all_gpus: bool = False
+    """The workload uses every GPU that it can see."""
+    timeout: float = 300
+    skip_on: tuple[str, ...] = ()
+    """Regular expressions for a line of the log. So are the next two."""
+    fail_on: tuple[str, ...] = ()
+    must_print: tuple[str, ...] = ()
+    counters: tuple[str, ...] = ()
+    """What the counter checks need from the chosen collector. Empty where `env` names rocprof-sys's events itself."""
+    kernels: tuple[str, ...] = ()
+    """The kernels that those checks name."""
+
+    @property
+    def gpus_needed(self) -> int:
+        """The built-in workloads all use a GPU. A program of the user's may not."""
+        if self.min_gpus is not None:
+            return self.min_gpus
+        return 1 if self.workload or self.counters else 0

@@ -1,0 +1,166 @@
+"""Users' SQL on a recording: read-only, and bounded in time and size."""
+
+import os
+import re
+import sqlite3
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from harness.errors import UsageError
+from harness.result import Reason
+
+BASE_SECONDS = 20
+BYTES_AN_EXTRA_SECOND = 5_000_000
+MAX_ROWS = 1_000_000
+MAX_BYTES = 256_000_000
+MAX_VALUE_BYTES = 16_000_000
+
+_READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE}
+_PRAGMAS_ON_A_NAME = re.compile(
+    r"table_(x?info|list)|index_(x?info|list)|foreign_key_(list|check)|(integrity|quick)_check"
+)
+_PRAGMAS_TO_READ = re.compile(
+    r"(user|schema|data)_version|application_id|(page|freelist)_count|page_size|encoding|journal_mode|foreign_keys"
+    r"|(database|collation|function)_list"
+)
+_WRITING = re.compile(
+    r"(^|;)\s*(insert|replace|update|delete|create|drop|alter|attach|detach|vacuum|reindex|analyze)\b", re.IGNORECASE
+)
+_QUOTED_OR_COMMENT = re.compile(
+    r"""'[^']*'|`[^`]*`|\[[^\]]*\]|(?P<comment>--[^\n]*|/\*.*?(?:\*/|\Z))|"(?P<name>(?:[^"]|"")*)" """,
+    re.DOTALL | re.VERBOSE,
+)
+
+
+class Table(NamedTuple):
+    columns: list[str]
+    rows: list[tuple[Any, ...]]
+
+
+class QueryError(UsageError):
+    """The statement gave no answer."""
+
+    def __init__(self, message: str, reason: Reason = Reason.QUERY_ERROR, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.reason, self.hint = reason, hint
+
+
+class Refused(UsageError):
+    """The statement does more than read."""
+
+
+Answer = Table | QueryError | Refused
+
+
+@dataclass(frozen=True)
+class Sql:
+    connect: Callable[[str], sqlite3.Connection]
+    """Gives a new connection, which holds at least the tables that this statement reads."""
+    size: int = 0
+    """Of the file, in bytes: a larger one earns more time."""
+    _answers: dict[str, Answer] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def query(self, statement: str, cancel: threading.Event | None = None) -> Table:
+        if re.search("[\ud800-\udfff]", statement):
+            raise QueryError("the statement is not valid UTF-8")
+        refusal = Refused(f"SQL may only read, so this is refused: {statement.strip()}")
+        if _WRITING.search(_QUOTED_OR_COMMENT.sub(" ", statement)):  # SQLite faults some before it asks the authorizer
+            raise refusal
+        strict = _QUOTED_OR_COMMENT.sub(_strictly_quoted, statement)
+        try:
+            with closing(self.connect(strict)) as connection:
+                return self._bounded(connection, strict, cancel)
+        except (sqlite3.Error, sqlite3.Warning, ValueError) as error:
+            if re.search("not authorized|authorization denied|is a view|readonly database", str(error)):
+                raise refusal from error
+            raise _explained(str(error), statement) from error
+
+    def side_by_side(self, statements: Iterable[str]) -> Mapping[str, Answer]:
+        """Each statement's answer, or why there is none. One that was asked before does not run again."""
+        cancel = threading.Event()
+
+        def answer(statement: str) -> Answer:
+            try:
+                return self.query(statement, cancel)
+            except (QueryError, Refused) as error:
+                return error
+
+        new = [statement for statement in dict.fromkeys(statements) if statement not in self._answers]
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            try:
+                self._answers.update(zip(new, pool.map(answer, new), strict=True))
+            finally:
+                cancel.set()
+        return self._answers
+
+    def _bounded(self, connection: sqlite3.Connection, statement: str, cancel: threading.Event | None) -> Table:
+        seconds = BASE_SECONDS + self.size // BYTES_AN_EXTRA_SECOND
+        deadline = time.monotonic() + seconds
+        connection.text_factory = lambda raw: raw.decode(errors="replace")
+        connection.execute("PRAGMA query_only = ON")
+        connection.set_authorizer(_reading_alone)
+        connection.set_progress_handler(
+            lambda: time.monotonic() > deadline or bool(cancel and cancel.is_set()), 100_000
+        )
+        if sys.version_info >= (3, 11):
+            connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
+        try:
+            return _fetch(connection.execute(statement))
+        except sqlite3.OperationalError as error:
+            if str(error) != "interrupted":
+                raise
+            if time.monotonic() <= deadline:
+                raise KeyboardInterrupt from None  # SQLite swallows one that lands in the progress handler
+            raise QueryError(f"the query was stopped at its time limit of {seconds} s", Reason.TIMEOUT) from error
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _explained(cause: str, statement: str) -> QueryError:
+    if re.search("disk image is malformed|not a database", cause):
+        return QueryError(cause, Reason.CORRUPT)
+    if "string or blob too big" in cause:
+        return QueryError(f"a value is over the limit of {MAX_VALUE_BYTES // 10**6} MB")
+    if f'"{cause.removeprefix("no such column: ")}"' in statement:
+        cause += " (double quotes make a name; text takes single quotes)"
+    if cause.startswith(("no such table", "no such column")):
+        hint = "To list the tables and their columns: SELECT sql FROM sqlite_master WHERE type != 'index'"
+        return QueryError(cause, hint=hint)
+    return QueryError(cause)
+
+
+def _strictly_quoted(token: re.Match[str]) -> str:
+    """SQLite takes a double-quoted name that is no column for a string. It never does so in backticks."""
+    if token["comment"]:
+        return " "
+    return token[0] if token["name"] is None else quoted(token["name"].replace('""', '"'))
+
+
+def _reading_alone(action: int, first: str | None, second: str | None, *_: str | None) -> int:
+    if action == sqlite3.SQLITE_PRAGMA:
+        name = str(first).lower()
+        allowed = bool(_PRAGMAS_ON_A_NAME.fullmatch(name) or (second is None and _PRAGMAS_TO_READ.fullmatch(name)))
+    elif action == sqlite3.SQLITE_FUNCTION:
+        allowed = second not in ("load_extension", "fts3_tokenizer")
+    else:
+        # A table-valued function such as json_each() asks to update the schema, and then writes nothing.
+        allowed = action in _READING or (action == sqlite3.SQLITE_UPDATE and first == "sqlite_master")
+    return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
+
+
+def _fetch(cursor: sqlite3.Cursor) -> Table:
+    rows, size = [], 0
+    for row in cursor:
+        rows.append(row)
+        size += sum(len(value) if isinstance(value, str | bytes) else 8 for value in row)
+        if len(rows) > MAX_ROWS or size > MAX_BYTES:
+            raise QueryError(f"the result is over the limit of {MAX_ROWS:,} rows or {MAX_BYTES // 10**6} MB")
+    return Table([column[0] for column in cursor.description or ()], rows)

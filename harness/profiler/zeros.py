@@ -1,0 +1,51 @@
+"""Puts back the XGMI and PCIe readings of 0 that a later legacy trace leaves out, so that they are no gap."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from harness.profiler.metrics import XGMI_TOTALS
+from harness.profiler.recording import Ints, Recording, Series
+from harness.profiler.versions import has
+
+
+def with_zeros(recordings: tuple[Recording, ...], version: str | None) -> tuple[Recording, ...]:
+    """The database says which readings were 0. With none, every poll that a series lacks was."""
+    by_format = {recording.format: recording for recording in recordings}
+    trace, database = by_format.get("perfetto"), by_format.get("rocpd")
+    if not trace or trace.mode != "legacy":
+        return recordings
+    if database:
+        series = _from_database(trace, database)
+    elif version and has(version, "legacy_omits_zeros"):
+        series = [_at(one, _polls(trace, one.gpu)) if _is_of_a_link(one) else one for one in trace.series]
+    else:
+        return recordings
+    return tuple(replace(one, series=tuple(series)) if one is trace else one for one in recordings)
+
+
+def _from_database(trace: Recording, database: Recording) -> list[Series]:
+    stored = {(one.metric, one.gpu, one.link): one for one in database.series if _is_of_a_link(one)}
+    series = []
+    for one in trace.series:
+        twin = stored.pop((one.metric, one.gpu, one.link), None)
+        series.append(_at(one, twin.times[twin.values == 0]) if twin else one)
+    with_totals = {one.gpu for one in trace.series if one.metric in XGMI_TOTALS}
+    unused_slots = [one for one in stored.values() if one.metric in XGMI_TOTALS and not one.values.any()]
+    return series + [slot for slot in unused_slots if slot.gpu in with_totals]
+
+
+def _is_of_a_link(series: Series) -> bool:
+    return series.metric.startswith(("xgmi.", "pcie."))
+
+
+def _polls(trace: Recording, gpu: int | None) -> Ints:
+    return max((one.times for one in trace.series if one.gpu == gpu), key=len)
+
+
+def _at(series: Series, zeros: Ints) -> Series:
+    if len(zeros) == 0 or np.array_equal(zeros, series.times):
+        return series
+    zeros = np.setdiff1d(zeros, series.times)
+    places = np.searchsorted(series.times, zeros)
+    return replace(series, times=np.insert(series.times, places, zeros), values=np.insert(series.values, places, 0))

@@ -1,0 +1,84 @@
+"""What did not pass, worst first, in the blocks that the page and the Markdown summary both show."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from harness.report.summary import Merged, by_check, merged
+from harness.result import Finding, Reason, Result, RunInfo, Status, Verdict, verdict_of
+
+MARKS = {"pass": "✓", "warn": "▲", "skip": "○", "fail": "✕", "error": "✕"}
+
+_ORDER = (Status.FAIL, Status.WARN, Status.SKIP)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The findings of some checks of one rule set on one run, for one reason."""
+
+    status: Status
+    reason: Reason | None
+    ids: tuple[str, ...]
+    rules: str
+    run: int
+    merged: list[Merged]
+    findings: list[Finding]
+
+    @property
+    def files(self) -> list[str]:
+        return list(dict.fromkeys(file for one in self.merged for file in one.files))
+
+    @property
+    def hints(self) -> list[str]:
+        return list(dict.fromkeys(one.hint for one in self.merged if one.hint))
+
+
+def by_rule_set(checks: Iterable[Finding]) -> dict[tuple[int, str], list[Finding]]:
+    """Keyed by run and rule set."""
+    groups = defaultdict(list)
+    for check in checks:
+        groups[check.run, check.rules].append(check)
+    return groups
+
+
+def problems(result: Result) -> list[Problem]:
+    found = []
+    for (run, rules), checks in by_rule_set(result.checks).items():
+        blocks: dict[tuple[Status, Reason | None, tuple[str, ...]], list[Merged]] = defaultdict(list)
+        for one in merged(check for check in checks if check.status != Status.PASS):
+            blocks[one.status, one.reason, one.ids].append(one)
+        by_id = by_check(checks)
+        for (status, reason, ids), alike in blocks.items():
+            own = [one for id in ids for one in by_id[run, rules, id] if (one.status, one.reason) == (status, reason)]
+            found.append(Problem(status, reason, ids, rules, run, alike, own))
+    return sorted(found, key=lambda problem: _ORDER.index(problem.status))
+
+
+def grid(result: Result) -> dict[str, dict[str, Verdict | None]]:
+    """Node by rule set. Empty where there is only one of each."""
+    cells = defaultdict(list)
+    for check in result.checks:
+        cells[result.runs[check.run].host or "unknown host", check.rules].append(check)
+    if len(cells) < 2:
+        return {}
+    columns = dict.fromkeys(rules for _, rules in cells)
+    return {
+        host: {rules: verdict_of(cells[host, rules]) if (host, rules) in cells else None for rules in columns}
+        for host in dict.fromkeys(host for host, _ in cells)
+    }
+
+
+def place(result: Result, run: int) -> str:
+    """What tells a run from the result's others."""
+    several_hosts = len({facts.host for facts in result.runs}) > 1
+    return (several_hosts and result.runs[run].host) or result.runs[run].path
+
+
+def whereabouts(run: RunInfo) -> list[str]:
+    profiler, rocm = run.profiler_version and f"profiler {run.profiler_version}", run.rocm_version
+    simulation = "real profiler, virtual GPUs" if run.virtual_gpus else run.simulated and "simulated"
+    return [fact for fact in (run.host, profiler, rocm and f"ROCm {rocm}", simulation) if fact]
+
+
+def shortened(text: str, most: int = 1000) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"

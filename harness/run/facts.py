@@ -1,0 +1,99 @@
+"""What a check may know beside the recording that it judges. All of it comes from the run itself."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from harness.profiler.defects import DEFECTS
+from harness.profiler.metrics import only_in_later_versions
+from harness.profiler.preset import Preset
+from harness.profiler.recording import Recording
+from harness.profiler.versions import ASSUMED_VERSION, first_with
+from harness.result import Finding, Reason, Status
+from harness.run.lacks import after_launch
+from harness.run.ledger import Ledger
+from harness.run.outline import Outline
+from harness.run.participants import Participants, participants
+from harness.run.run import Run
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What the caller knows about a run that its files do not say."""
+
+    gpus: tuple[int, ...] | None = None
+    gpu_categories: tuple[str, ...] = ()
+    lacks: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Facts:
+    """A run, and the recordings of one of its processes."""
+
+    run: Run
+    preset: Preset
+    overrides: Overrides
+    recordings: tuple[Recording, ...] = ()
+    outlines: tuple[Outline, ...] = ()
+    """Of every process, once all have been read."""
+
+    def lacks(self, capability: str | None) -> str | None:
+        """Why the run had no such capability. None where it had, or where that cannot be decided."""
+        return self._lacks.get(capability) if capability else None
+
+    def setting(self, name: str) -> str | None:
+        return self.run.settings.get(f"ROCPROFSYS_{name}")
+
+    def preset_setting(self, name: str) -> str | None:
+        return next((entry.value for entry in self.preset.env if entry.name == f"ROCPROFSYS_{name}"), None)
+
+    @cached_property
+    def ledger(self) -> Ledger | None:
+        pids = {pid for recording in self.recordings for pid in recording.processes}
+        own = [ledger for ledger in self.run.ledgers if ledger.pid in pids]
+        if len(own) > 1:  # process ids repeat across nodes
+            own = [ledger for ledger in own if ledger.host in {recording.host for recording in self.recordings}]
+        if not own and len(self.run.ledgers) == len(self.run.processes) == 1:
+            own = list(self.run.ledgers)
+        return own[0] if own else None
+
+    @cached_property
+    def host_ledgers(self) -> list[Ledger]:
+        """Counters belong to a machine's GPUs, so they show the work of every process on it."""
+        return [ledger for ledger in self.run.ledgers if not self.ledger or ledger.host == self.ledger.host]
+
+    @cached_property
+    def participants(self) -> Participants:
+        return participants(self.run, self.recordings, self.host_ledgers, self.overrides.gpus)
+
+    @cached_property
+    def version(self) -> str:
+        """The profiler's. Where the run does not record it, the one that the files point to."""
+        hints = [recording.likely_version for recording in self.recordings]
+        if any(only_in_later_versions(one.name) for recording in self.recordings for one in recording.series):
+            hints.append(first_with("later_labels").version)
+        return self.run.profiler_version or next(filter(None, hints), ASSUMED_VERSION)
+
+    def may_have(self, defect: str) -> bool:
+        tool = self.recordings[0].tool if self.recordings else "rocprof-sys"
+        return DEFECTS[defect].affects(tool, self.version)
+
+    def blame(self, defect: str | None, failure: Finding) -> Finding:
+        """Names the defect as the fault's cause, if this profiler has it. A failure stays one."""
+        if defect is None or not self.may_have(defect):
+            return failure
+        known = DEFECTS[defect]
+        text = f"{failure.text}. Known defect {defect}: {known.summary}"
+        return replace(failure, text=text, defect=defect, hint=known.workaround)
+
+    def excuse(self, defect: str | None, failure: Finding) -> Finding:
+        """For the checks that hold for any run: a known defect is not what their rule set is about."""
+        blamed = self.blame(defect, failure)
+        return replace(blamed, status=Status.WARN, reason=Reason.KNOWN_DEFECT) if blamed.defect else failure
+
+    def recording(self, format: str) -> Recording | None:
+        return next((recording for recording in self.recordings if recording.format == format), None)
+
+    @cached_property
+    def _lacks(self) -> dict[str, str]:
+        return after_launch(self.run, self.recordings, self.participants.gpus, self.overrides.lacks)

@@ -1,0 +1,82 @@
+"""What a run lacks, each with the cause. Doubt is not a lack: it would turn a fault into a skip."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+from harness.profiler.format import process_formats
+from harness.profiler.names import SIMULATED
+from harness.profiler.recording import Recording
+from harness.profiler.settings import is_on
+from harness.profiler.versions import missing_capabilities, older
+from harness.run.participants import NOISE_KB
+from harness.run.record import Gpu
+from harness.run.run import Run
+
+# Before the MI300 there are links but no counters. Radeon cards and consumer APUs have no links.
+_WITHOUT_XGMI_COUNTERS = re.compile(r"gfx(8..|90.|1[01]..|120.)(:.*)?")
+_FIRST_DRIVER_WITH_SDMA_USAGE = "6.19.14"
+_SIMULATED = "a simulated GPU has no hardware counters"
+
+
+def before_launch(gpus: Sequence[Gpu], profiler: str | None, driver: str | None, simulated: bool) -> dict[str, str]:
+    """What the machine and the versions rule out. `run.json` keeps it."""
+    lacks = {}
+    if cause := _why_no_xgmi(gpus):
+        lacks["xgmi"] = cause
+    if driver and older(driver, _FIRST_DRIVER_WITH_SDMA_USAGE):
+        lacks["sdma_usage"] = f"amdgpu {driver} reports no SDMA usage; that begins with {_FIRST_DRIVER_WITH_SDMA_USAGE}"
+    if simulated:
+        lacks["hardware_counters"] = _SIMULATED
+    return lacks | missing_capabilities(profiler)
+
+
+def formats_turned_off(settings: Mapping[str, str]) -> dict[str, str]:
+    lacks = {}
+    for name, format in process_formats().items():
+        if format.switch and not is_on(settings.get(format.switch), default=True):
+            lacks[name] = f"the launch set {format.switch}={settings[format.switch]}"
+    return lacks
+
+
+def after_launch(
+    run: Run, recordings: Sequence[Recording], took_part: Collection[int], reported: Mapping[str, str]
+) -> dict[str, str]:
+    """What the record, the files and the caller say is lacking, less what the files show to be there."""
+    lacks = dict(reported)
+    archs = {agent.arch for recording in recordings for agent in recording.agents}
+    if archs and not (run.record and run.record.gpus) and all(map(_WITHOUT_XGMI_COUNTERS.fullmatch, archs)):
+        lacks["xgmi"] = f"{', '.join(sorted(archs))} GPUs have no XGMI counters"
+    if any(SIMULATED in recording.writer for recording in recordings):
+        lacks["hardware_counters"] = _SIMULATED
+    lacks |= missing_capabilities(run.profiler_version)
+    # Readings beat a guess: a build between two releases has the older one's number.
+    for capability, metric in (("xgmi", "xgmi.read"), ("pcie", "pcie.width")):
+        if any(series.readings.any() for recording in recordings for series in recording.metric(metric)):
+            lacks.pop(capability, None)
+    if run.record:
+        lacks |= run.record.lacks
+    totals = [series for recording in recordings for series in recording.metric("xgmi.read")]
+    if len({series.gpu for series in totals if abs(series.growth) > NOISE_KB} & set(took_part)) > 1:
+        lacks.pop("xgmi", None)  # and traffic beats even the probe
+    for process in run.processes:
+        for artifact in process:
+            lacks.pop(artifact.format, None)
+    return lacks
+
+
+def _why_no_xgmi(gpus: Sequence[Gpu]) -> str | None:
+    cards = {gpu.card for gpu in gpus if gpu.usable}
+    if not cards:
+        return None
+    if len(cards) == 1:
+        return "only one card is usable, and XGMI joins two"
+    linked = [gpu for gpu in gpus if gpu.usable and cards.intersection(gpu.xgmi_peers)]
+    if not linked:
+        return "no two usable cards are joined by XGMI"
+    # Only a card's first partition has the table, and it may be hidden.
+    revisions = {gpu.metrics_revision for gpu in gpus if gpu.metrics_revision and gpu.card in cards}
+    if revisions and all(older(revision, "1.4") for revision in revisions):
+        return f"the driver's gpu_metrics is revision {max(revisions)}, and XGMI counters begin with 1.4 (MI300)"
+    if not revisions and all(_WITHOUT_XGMI_COUNTERS.fullmatch(gpu.arch) for gpu in linked):
+        return f"{linked[0].arch} has XGMI links but no counters for them; those begin with MI300"
+    return None

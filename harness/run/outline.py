@@ -1,0 +1,52 @@
+"""What is kept of each process for the checks that look at the whole run."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.profiler.recording import Recording, main_region
+
+
+@dataclass(frozen=True)
+class Outline:
+    file: str
+    programs: dict[int, str]
+    """By process id."""
+    host: str | None
+    hip_calls: int
+    only_lifetime: bool
+    """It has no call, kernel or region but the one around the whole program."""
+    seconds: float
+    fingerprints: frozenset[object]
+    """Two processes share one only if a file of one is a copy of the other's."""
+
+
+def outline_of(recordings: Sequence[Recording], file: str, *, alone: bool) -> Outline:
+    start, end = next(filter(None, (main_region(recording.spans) for recording in recordings)), (0, 0))
+    return Outline(
+        file,
+        programs={pid: name for recording in recordings for pid, name in recording.processes.items()},
+        host=recordings[-1].host,
+        hip_calls=max(len(recording.hip_calls) for recording in recordings),
+        only_lifetime=all(map(_only_lifetime, recordings)),
+        seconds=(end - start) / 1e9,
+        fingerprints=frozenset(() if alone else (_fingerprint(one) for one in recordings if one.health.readable)),
+    )
+
+
+def _only_lifetime(recording: Recording) -> bool:
+    counts = recording.spans.count_by("category")
+    own = {
+        category: count for category, count in counts.items() if category != "pthread" and "sampling" not in category
+    }
+    return own == {"host": 1} or (not own and recording.format == "rocpd")
+
+
+def _fingerprint(recording: Recording) -> object:
+    if len(starts := recording.spans.start):
+        return recording.format, len(starts), int(starts[0]), int(starts[-1])
+    digest = hashlib.sha256()
+    with recording.path.open("rb") as file:
+        while piece := file.read(1 << 20):
+            digest.update(piece)
+    return digest.digest()

@@ -1,0 +1,146 @@
+"""Which GPUs took part in a run. The profiler samples idle ones too, and those need show no traffic."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.profiler.recording import Recording, Series
+from harness.result import Finding, Reason, warned
+from harness.run.ledger import Ledger
+from harness.run.record import Gpu
+from harness.run.run import Run
+from harness.text import counted, listed
+
+NOISE_KB = 1024
+"""An idle link still ticks by a few KB."""
+NOISE_PERCENT = 2
+"""Monitoring and a display keep an idle GPU this busy."""
+NOISE_WATTS = 10
+
+_MASKS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+
+
+@dataclass(frozen=True)
+class Participants:
+    gpus: tuple[int, ...]
+    """In the profiler's numbering. A partitioned card is its first partition, which alone has all metrics."""
+    source: str
+    doubt: Finding | None = None
+    unlinked: frozenset[int] = frozenset()
+    """Those with no XGMI link to another that took part."""
+
+
+def participants(
+    run: Run, recordings: Sequence[Recording], ledgers: Sequence[Ledger], told: tuple[int, ...] | None
+) -> Participants:
+    machine = run.record.gpus if run.record else []
+    if used := {pci.lower() for ledger in ledgers for pci in ledger.gpus}:
+        cards = [card_of(machine, pci) for pci in used]
+        if all(card and card.index is not None for card in cards):
+            return _mapped([card for card in cards if card], "by the ledger")
+        if told is None:
+            count = len({pci.rpartition(".")[0] for pci in used})
+            return _most_active(recordings, count, "nothing maps the ledger's PCI addresses to the profiler's numbers")
+    if told is not None:
+        named = [gpu for gpu in machine if gpu.index in told]
+        if len(named) == len(set(told)):
+            return _mapped([card_of(machine, gpu.pci) or gpu for gpu in named], "by --gpus")
+        return Participants(tuple(sorted(set(told))), "by --gpus")
+    return _inferred(run, recordings, machine)
+
+
+def card_of(machine: Sequence[Gpu], pci: str) -> Gpu | None:
+    """The first partition of the card that holds this address."""
+    cards = {gpu.card for gpu in machine if gpu.pci == pci.lower()}
+    partitions = [gpu for gpu in machine if gpu.card in cards]
+    return min(partitions, key=lambda gpu: (gpu.index is None, gpu.pci), default=None)
+
+
+def traffic(series: Sequence[Series]) -> float:
+    """KB over XGMI in both directions."""
+    return sum(abs(one.growth) for one in series if one.metric in ("xgmi.read", "xgmi.write"))
+
+
+def _mapped(cards: Sequence[Gpu], source: str) -> Participants:
+    by_index = {gpu.index: gpu for gpu in cards if gpu.index is not None}
+    used = {gpu.card for gpu in cards}
+    unlinked = frozenset(index for index, gpu in by_index.items() if not used & set(gpu.xgmi_peers))
+    return Participants(
+        tuple(sorted(by_index)), source, unlinked=unlinked if len(unlinked) < len(used) else frozenset()
+    )
+
+
+def _inferred(run: Run, recordings: Sequence[Recording], machine: Sequence[Gpu]) -> Participants:
+    series = _series_by_gpu(recordings)
+    chosen = chosen_devices(recordings)
+    active = {gpu for gpu, own in series.items() if _was_busy(own) or traffic(own) > NOISE_KB}
+    if machine:  # HIP numbers what it can see, in its own order: its numbers give only a count of cards
+        visible = [gpu for gpu in machine if gpu.usable]
+        count = len({visible[device].card for device in chosen if device < len(visible)})
+        firsts = {card.index for gpu in visible if (card := card_of(machine, gpu.pci))}
+        series = {gpu: own for gpu, own in series.items() if gpu in firsts}
+        took_part = _ranked(series)[: max(count, len(active & set(series)))]
+    elif chosen and any(run.settings.get(mask) for mask in _MASKS):
+        return _most_active(recordings, max(len(chosen), len(active)), "a device mask renumbered the GPUs")
+    elif chosen != active and len(chosen) == len(active) and chosen == set(range(len(chosen))):
+        why = f"HIP's devices {listed(sorted(chosen), 8)} are not the GPUs that were active, as under a device mask"
+        return _most_active(recordings, len(chosen), why)
+    else:
+        # With no busy reading and no hipSetDevice to go by, a sampled GPU is not plainly idle.
+        unknown = {gpu for gpu, own in series.items() if own and not chosen and not _has_busy(own)}
+        took_part = sorted(active | chosen | unknown)
+    doubt = None
+    if idle := sorted(set(series) - set(took_part)):
+        message = (
+            f"{listed((f'GPU {gpu}' for gpu in idle), 8)}: idle, so not judged (never busy or chosen, no link moved)"
+        )
+        doubt = warned(Reason.IDLE, message, hint="name the GPUs that took part with --gpus")
+    return Participants(tuple(sorted(took_part)), "by their activity and hipSetDevice", doubt)
+
+
+def _most_active(recordings: Sequence[Recording], count: int, why: str) -> Participants:
+    """With no map, as many GPUs must move as took part."""
+    series = _series_by_gpu(recordings)
+    unseen = [gpu for gpu in range(count) if gpu not in series]
+    message = f"{why}, so the most active {counted(count, 'GPU')} are judged"
+    doubt = warned(Reason.UNMAPPED, message, hint="name the GPUs that took part with --gpus")
+    return Participants(tuple(sorted((_ranked(series) + unseen)[:count])), "by their number", doubt)
+
+
+def _ranked(series: dict[int, list[Series]]) -> list[int]:
+    return sorted(series, key=lambda gpu: (traffic(series[gpu]) <= NOISE_KB, not _was_busy(series[gpu]), gpu))
+
+
+def _series_by_gpu(recordings: Sequence[Recording]) -> dict[int, list[Series]]:
+    by_gpu: dict[int, list[Series]] = {agent.index: [] for recording in recordings for agent in recording.agents}
+    for recording in recordings:
+        for series in recording.series:
+            if series.gpu is not None:
+                by_gpu.setdefault(series.gpu, []).append(series)
+    return by_gpu
+
+
+def _has_busy(series: Sequence[Series]) -> bool:
+    return any(one.metric == "gpu.busy" for one in series)
+
+
+def _was_busy(series: Sequence[Series]) -> bool:
+    loads = [one.readings for one in series if one.metric == "gpu.busy" and len(one.readings)]
+    return any(load.max() > NOISE_PERCENT and not _is_stuck(load, series) for load in loads)
+
+
+def _is_stuck(load: NDArray[np.float64], series: Sequence[Series]) -> bool:
+    """An idle card can read 100% throughout, or from the moment that HIP opens it. Its power then tells."""
+    powers = [one.readings for one in series if one.metric == "gpu.power" and one.readings.any()]
+    at_rest = bool(powers) and all(np.ptp(power) < NOISE_WATTS for power in powers)
+    return bool((load == 100).all() or (at_rest and (load[load.argmax() :] == 100).all()))
+
+
+def chosen_devices(recordings: Sequence[Recording]) -> set[int]:
+    chosen = set()
+    for recording in recordings:
+        calls = recording.spans[recording.spans.having("name", lambda name: name == "hipSetDevice")]
+        chosen |= {str(arguments.get("deviceId")) for arguments in calls.arguments()}
+    return {int(device) for device in chosen if device.isdecimal()}

@@ -1,0 +1,89 @@
+"""`run.json`: what a launch knew about itself. Checks ask this, never the machine that they run on."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from harness.files import write_whole
+
+FORMAT = 1
+FILE_NAME = "run.json"
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """One KFD GPU node: a card, or one partition of it."""
+
+    pci: str
+    """As HIP gives it, in lower case: `0000:05:00.1`."""
+    arch: str
+    card: int
+    """The same for the partitions of one card."""
+    index: int | None
+    """The profiler's number for it, where that is known."""
+    usable: bool = True
+    """The workload could open it, and no mask hid it."""
+    xgmi_peers: list[int] = field(default_factory=list)
+    """The other cards that it reaches over XGMI."""
+    metrics_revision: str | None = None
+
+
+@dataclass(frozen=True)
+class Ending:
+    how: Literal["unfinished", "exited", "signalled", "timeout", "interrupted", "skipped"] = "unfinished"
+    code: int | None = None
+    """The exit status, the signal's number or the time limit in seconds."""
+    reason: str | None = None
+    """For a skip before the launch: a `Reason`."""
+    message: str | None = None
+    """For a skip before the launch: why, and what to do about it."""
+    capability: str | None = None
+    """For a skip before the launch: what was lacking."""
+
+
+@dataclass(frozen=True)
+class Child:
+    """A process that was seen below the launcher."""
+
+    pid: int
+    parent: int
+    program: str
+    seconds: float
+    """How long it was seen to live."""
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    rules: str
+    host: str
+    started: str
+    ending: Ending = Ending()
+    simulated: bool = False
+    workload: str | None = None
+    """The built-in workload, which must leave a ledger. None for a user's own command."""
+    command: list[str] = field(default_factory=list)
+    repeat: str | None = None
+    environment: dict[str, str] = field(default_factory=dict)
+    """What the launch set."""
+    notes: list[str] = field(default_factory=list)
+    """What the user should know, such as inherited settings that were left out."""
+    versions: dict[str, str] = field(default_factory=dict)
+    """Of `harness`, `profiler` and `rocm`, where known."""
+    gpus: list[Gpu] = field(default_factory=list)
+    lacks: dict[str, str] = field(default_factory=dict)
+    """Capabilities that the run is known not to have had, each with the cause."""
+    ranks: int | None = None
+    """How many processes must have left output."""
+    collector: str = "rocprof-sys"
+    driver_xgmi: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
+    """`amd-smi`'s totals in KB: `before` or `after`, then the PCI address, then `read` or `write`."""
+    driver_links: dict[str, dict[str, dict[str, dict[str, int]]]] = field(default_factory=dict)
+    """The same totals for single links: the peer's PCI address comes before `read` or `write`."""
+    virtual_gpus: bool = False
+    """The machine was simulated, and the profiler was real."""
+    program_kind: Literal["binary", "script", "static"] = "binary"
+    children: list[Child] = field(default_factory=list)
+
+    def save(self, folder: Path) -> None:
+        write_whole(folder / FILE_NAME, json.dumps({"format": FORMAT, **asdict(self)}, indent=1) + "\n")

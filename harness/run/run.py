@@ -1,0 +1,169 @@
+"""A run: the profiler's files, and what lies beside them."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from harness.errors import UsageError
+from harness.profiler.format import process_formats
+from harness.profiler.recording import Recording
+from harness.profiler.tool import profiler_modes
+from harness.run import discovery, ledger, log, record
+from harness.run.discovery import Artifact, Process
+from harness.run.ledger import Ledger
+from harness.run.record import RunRecord
+from harness.stored import from_json, read_stored
+
+T = TypeVar("T")
+
+_FOLDERS_BELOW_A_RECORD = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    path: Path
+    """The folder, or the one file, that was opened."""
+    folder: Path
+    processes: tuple[Process, ...]
+    whole: bool
+    """A folder was opened, so whatever is absent from it is missing. False for single files."""
+    record: RunRecord | None = None
+    ledgers: tuple[Ledger, ...] = ()
+    log: list[str] | None = None
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """The run's environment, from `run.json` or else from the profiler's own metadata."""
+    profiler_version: str | None = None
+    damaged: Mapping[Path, str] = field(default_factory=dict)
+    """Records and ledgers that cannot be read, each with the cause."""
+    other_files: tuple[Artifact, ...] = ()
+    """Those that belong to no one process, such as the counters of other collectors."""
+    merged: tuple[Artifact, ...] = ()
+    """Each `merged.proto`. It is among `processes` only where its ranks' own traces are absent."""
+    described: tuple[Path, ...] = ()
+    """Each `metadata*.json`: the profiler writes one for each process."""
+
+    def recordings(self) -> Iterator[Recording]:
+        """One for each process and format. Each is read when its turn comes."""
+        return (artifact.read() for process in self.processes for artifact in process)
+
+    @property
+    def by_profiler(self) -> bool:
+        """False where `run.json` says that another collector was launched."""
+        return not self.record or self.record.collector in profiler_modes()
+
+    def name_of(self, path: Path) -> str:
+        return os.path.relpath(path, self.folder)
+
+
+def open_run(path: str | os.PathLike[str]) -> Run:
+    """Opens a run folder, a trace or a rocpd database. Nothing is written."""
+    run, *others = open_runs([path])
+    if others and run.path != Path(path):
+        raise UsageError(f"{path}: holds {len(others) + 1} runs; name one, such as {run.path}")
+    return run
+
+
+def open_runs(paths: Iterable[str | os.PathLike[str]]) -> list[Run]:
+    """Every run in these folders. Files of one folder that are named one by one make one run."""
+    runs: list[Run] = []
+    loose: dict[Path, list[Path]] = {}
+    for given in dict.fromkeys(paths):
+        if not os.path.exists(given):  # noqa: PTH110 (Path would take "" for ".")
+            raise UsageError(f"{given}: no such file or folder")
+        if (path := Path(given)).is_dir():
+            runs += _whole_runs(path)
+        else:
+            loose.setdefault(path.parent, []).append(path)
+    for folder, files in loose.items():
+        artifacts = [discovery.artifact_at(file) for file in files]
+        path = files[0] if len(files) == 1 else folder
+        runs.append(_run(path, folder, artifacts, _beside(files[0]), whole=False))
+    return runs
+
+
+def _whole_runs(top: Path) -> list[Run]:
+    folders = discovery.run_folders(top)
+    if (home := _home(top)) != top:
+        folders[top] += _witnesses_in(home)
+    runs = [
+        _run(folder, folder, discovery.artifacts_among(files), files, whole=True) for folder, files in folders.items()
+    ]
+    outer, *inner = runs
+    return runs if outer.processes or outer.record or outer.damaged or outer.log is not None or not inner else inner
+
+
+def _beside(file: Path) -> list[Path]:
+    """What can tell a single file's circumstances: its own folder, and the run folder that it lies in or links to."""
+    home = _home(file.parent)
+    if file.is_symlink() and not _has(home, record.FILE_NAME):
+        home = _home(file.resolve().parent)
+    return sorted({*file.parent.glob("*.json"), *_witnesses_in(home)})
+
+
+def _home(folder: Path) -> Path:
+    """The folder of the launch that this one is part of. Far above, a `run.json` alone may be another program's."""
+    if _has(folder, record.FILE_NAME):
+        return folder
+    for distance, above in enumerate(folder.resolve().parents, start=1):
+        if _has(above, record.FILE_NAME) and (distance < _FOLDERS_BELOW_A_RECORD or _has(above, log.FILE_NAME)):
+            return above
+    return folder
+
+
+def _has(folder: Path, name: str) -> bool:
+    return os.path.isfile(folder / name)  # noqa: PTH113 (Path.is_file raises where access is denied)
+
+
+def _witnesses_in(folder: Path) -> list[Path]:
+    return sorted([*folder.glob("*.json"), *folder.glob(log.FILE_NAME)])
+
+
+def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path], *, whole: bool) -> Run:
+    damaged: dict[Path, str] = {}
+
+    def named(pattern: str) -> list[Path]:
+        return [file for file in files if re.fullmatch(pattern, file.name, re.IGNORECASE)]
+
+    def stored(pattern: str, version: int, kind: type[T]) -> Iterator[T]:
+        for file in named(pattern):
+            try:
+                yield from_json(kind, read_stored(file, version))
+            except (OSError, ValueError, RecursionError) as error:
+                damaged[file] = str(error)
+
+    facts = next(stored(r"run\.json", record.FORMAT, RunRecord), None)
+    ledgers = tuple(stored(r"ledger-.*\.json", ledger.FORMAT, Ledger))
+    logs = named(r"console\.log")
+    described = tuple(named(r"metadata(-.*)?\.json"))
+    settings, version = _metadata(described)
+    return Run(
+        path,
+        folder,
+        tuple(discovery.by_process(artifacts)),
+        whole,
+        facts,
+        ledgers,
+        log.read_log(logs[0]) if logs else None,
+        {**settings, **facts.environment} if facts else settings,
+        facts.versions.get("profiler", version) if facts else version,
+        damaged,
+        tuple(artifact for artifact in artifacts if artifact.format not in process_formats()),
+        tuple(filter(discovery.is_merged, artifacts)),
+        described,
+    )
+
+
+def _metadata(files: tuple[Path, ...]) -> tuple[dict[str, str], str | None]:
+    """The profiler's own account of its settings. It is optional, so one of an unknown shape is passed over."""
+    try:
+        [document] = json.loads(files[0].read_bytes()).values()
+        document = document.get("metadata", document)
+        settings = {entry["key"]: str(entry["value"]) for entry in document["environment"]}
+        settings |= {name: str(entry["value"]) for name, entry in document["settings"].items() if name.isupper()}
+        return settings, document["info"].get("ROCPROFSYS_VERSION")
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return {}, None

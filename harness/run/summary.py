@@ -1,0 +1,148 @@
+"""What a run holds, as totals: for `inspect`, `compare`, `init` and the page. Recordings are added one at a time."""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from harness.profiler.names import SIMULATED, is_sampled
+from harness.profiler.recording import Health, Recording, Series
+from harness.run.run import Run
+
+Place = tuple[int | None, int | None]
+"""A GPU and a link."""
+
+
+@dataclass
+class Readings:
+    """One series, or the same one in several processes."""
+
+    metric: str
+    gpu: int | None
+    link: int | None
+    unit: str
+    stated_unit: str
+    unsupported: int = 0
+    samples: int = 0
+    readings: int = 0
+    """The samples that are numbers, and not "not supported"."""
+    nonzero: int = 0
+    low: float = math.inf
+    high: float = -math.inf
+    growth: float = 0
+    hertz: float = 0
+
+    @property
+    def has_blanks(self) -> bool:
+        return self.readings < self.samples
+
+    def add(self, series: Series) -> None:
+        values = series.readings
+        self.unsupported += int(series.unsupported.sum())
+        self.samples += len(series.times)
+        self.readings += len(values)
+        self.nonzero += int(np.count_nonzero(values))
+        self.low, self.high = float(values.min(initial=self.low)), float(values.max(initial=self.high))
+        self.growth = max(self.growth, float(values[-1]) - float(values[0]) if len(values) else 0)
+        if len(series.times) and (nanoseconds := int(series.times[-1]) - int(series.times[0])):
+            self.hertz = max(self.hertz, (len(series.times) - 1) * 1e9 / nanoseconds)
+
+
+@dataclass
+class Contents:
+    """All of a run's files of one format."""
+
+    processes: int = 0
+    gpus: set[int] = field(default_factory=set)
+    series: dict[tuple[str, int | None, int | None], Readings] = field(default_factory=dict)
+    """By the name in the file, the GPU and the link."""
+    processes_with: Counter[str] = field(default_factory=Counter)
+    """By metric."""
+    spans: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """By category and name."""
+    names: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """By kind of span. Sampled call stacks are left out, since they are a matter of chance."""
+    omits: set[str] = field(default_factory=set)
+
+    @property
+    def categories(self) -> Counter[str]:
+        return Counter({category: names.total() for category, names in self.spans.items()})
+
+    @cached_property
+    def metrics(self) -> dict[str, dict[Place, Readings]]:
+        """Only those with a reading."""
+        metrics: dict[str, dict[Place, Readings]] = {}
+        for one in self.series.values():
+            if one.readings:
+                metrics.setdefault(one.metric, {})[one.gpu, one.link] = one
+        return metrics
+
+    def add(self, recording: Recording) -> None:
+        self.processes += 1
+        self.omits |= recording.omits
+        self.gpus |= {agent.index for agent in recording.agents}
+        self.gpus |= {one.gpu for one in recording.series if one.gpu is not None and len(one.readings)}
+        self.processes_with.update({one.metric for one in recording.series if len(one.readings)})
+        for one in recording.series:
+            empty = Readings(one.metric, one.gpu, one.link, one.unit, one.stated_unit)
+            self.series.setdefault((one.name, one.gpu, one.link), empty).add(one)
+        spans = recording.spans
+        for category in spans.count_by("category"):
+            self.spans[category].update(spans[spans.having("category", category.__eq__)].count_by("name"))
+        for kind in ("kernel", "copy", "hip", "region"):
+            spans = recording.of_kind(kind)
+            self.names[kind].update(spans[~spans.having("category", is_sampled)].count_by("name"))
+
+
+@dataclass(frozen=True)
+class File:
+    size: int
+    writer: str
+    health: Health
+    spans: int
+    unclosed: int
+
+
+@dataclass
+class Summary:
+    run: Run
+    files: dict[str, File] = field(default_factory=dict)
+    formats: dict[str, Contents] = field(default_factory=dict)
+    """Of the readable files."""
+    processes: dict[int, str] = field(default_factory=dict)
+    gpus: dict[int, str] = field(default_factory=dict)
+    """Each with its model, where a file names it."""
+    times: list[int] = field(default_factory=list)
+    """The first and last of each file's spans, and of each series."""
+
+    @property
+    def simulated(self) -> bool:
+        signed = any(SIMULATED in file.writer for file in self.files.values())
+        return signed or bool(self.run.record and self.run.record.simulated)
+
+    def add(self, recording: Recording) -> None:
+        spans = recording.spans
+        file = File(
+            recording.path.stat().st_size, recording.writer, recording.health, len(spans), int(spans.unclosed.sum())
+        )
+        self.files[self.run.name_of(recording.path)] = file
+        if recording.health.readable:
+            self.formats.setdefault(recording.format, Contents()).add(recording)
+        self.processes |= {pid: self.processes.get(pid) or name for pid, name in recording.processes.items()}
+        self.gpus |= {agent.index: f"{agent.product} {agent.arch}".strip() for agent in recording.agents}
+        if len(spans):
+            ends = np.where(spans.unclosed, spans.start, spans.start + spans.duration)
+            self.times += [int(spans.start.min()), int(ends.max())]
+        for series in recording.series:
+            self.times += [*series.times[:1].tolist(), *series.times[-1:].tolist()]
+            if series.gpu is not None:
+                self.gpus.setdefault(series.gpu, "")
+
+
+def summarize(run: Run) -> Summary:
+    summary = Summary(run)
+    for recording in run.recordings():
+        summary.add(recording)
+    return summary

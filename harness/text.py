@@ -1,0 +1,57 @@
+"""Numbers, lists and users' text, as words for a message."""
+
+import re
+from collections.abc import Iterable
+
+QUOTED_NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*([eE][-+]?\d+)?\s*")
+
+
+def plain(text: str) -> str:
+    """One printable line: control characters, terminal escapes and invalid UTF-8 are spelt out, as `\\x1b`."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else _spelt(c) for c in text)
+
+
+def _spelt(character: str) -> str:
+    undecoded_byte = 0xDC80 <= ord(character) <= 0xDCFF
+    return f"\\x{ord(character) & 0xFF:02x}" if undecoded_byte else ascii(character)[1:-1]
+
+
+def number(value: float, unit: str = "") -> str:
+    exact = abs(value) < 2**53 and value == int(value)
+    return f"{f'{int(value):,}' if exact else f'{value:,.6g}'} {unit}".rstrip()
+
+
+def counted(count: float, noun: str) -> str:
+    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + ("es" if noun.endswith(("s", "ch")) else "s")
+    return f"{count:,.0f} {noun if count == 1 else plural}"
+
+
+def seconds(nanoseconds: float) -> str:
+    return f"{nanoseconds / 1e9:,.2f} s" if abs(nanoseconds) >= 1e8 else f"{nanoseconds / 1e6:.3g} ms"
+
+
+def listed(items: Iterable[object], most: int = 4) -> str:
+    words = [str(item) for item in items]
+    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+
+
+def ranges(numbers: Iterable[int]) -> str:
+    """0, 1, 2 and 5 as `0-2,5`."""
+    known = set(numbers)
+    starts = sorted(number for number in known if number - 1 not in known)
+    ends = sorted(number for number in known if number + 1 not in known)
+    return ",".join(str(start) if start == end else f"{start}-{end}" for start, end in zip(starts, ends, strict=True))
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str | None:
+    from difflib import get_close_matches
+
+    by_lower = {name.lower(): name for name in known}
+    close = get_close_matches(word.lower(), by_lower, n=1)
+    return f'did you mean "{by_lower[close[0]]}"?' if close else None
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The nearest name, or else all of them."""
+    names = list(known)
+    return did_you_mean(word, names) or f"known: {', '.join(names)}"
