@@ -19,8 +19,9 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/python -m pytest -q -n auto -m "not slow and not real" -rsfE
 
+# More workers than cores, since many of these tests wait for a workload that rests.
 test-slow: $(READY)
-	$(BIN)/python -m pytest -q -n auto --dist loadfile -m slow -rsfE
+	$(BIN)/python -m pytest -q -n $$(($$(nproc) + 2)) --dist loadfile -m slow -rsfE
 
 test-real: $(READY)
 	$(BIN)/python -m pytest -q -m real -rsfE

@@ -31,3 +31,12 @@ def oracle():
         if not shell.exists():
             subprocess.run(["bash", setup, shell.parent], env={**os.environ, "PYTHON": sys.executable}, check=True)
     return shell
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI has the reference data, so there a skip for want of it is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("HARNESS_TEST_SHARED") and "../shared" in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", report.longrepr[-1]
+    return report

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from harness.profiler.versions import has
 
-PREFIX = "ROCPROFSYS_"
 DEFAULT_DOMAINS = "hip_runtime_api,marker_api,kernel_dispatch,memory_copy,scratch_memory"
 
 _METRICS = "ROCPROFSYS_AMD_SMI_METRICS"

@@ -137,7 +137,8 @@ def test_each_family_is_asked_for_its_own_names(bench, arch, version):
     (machine := bench()).make_into(version)
     probed = probe(machine.root, {})
     for rules in ruleset.load(["counters/*"]):
-        events = collectors.choose(rules.preset, Options(), probed, {}).settings["ROCPROFSYS_ROCM_EVENTS"]
+        chosen = collectors.choose(rules.preset, Options(), probed, {})
+        events = chosen.tool.settings(chosen.events)["ROCPROFSYS_ROCM_EVENTS"]
         assert sorted(events.split(",")) == sorted(figures(rules.preset.workload, arch))
 
 

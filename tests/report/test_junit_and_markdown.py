@@ -1,5 +1,7 @@
 """Both are read back by parsers that are not ours."""
 
+from dataclasses import replace
+
 import pytest
 from junitparser import Error, Failure, JUnitXml, Skipped
 from markdown_it import MarkdownIt
@@ -81,6 +83,6 @@ def test_the_summary_has_the_grid(made):
 
 def test_the_summary_says_simulated_and_stays_small(made):
     result = made(**{f"c{n}": "fail" for n in range(300)}, facts={"simulated": True})
-    checks = tuple(type(c)(**{**vars(c), "message": c.id + "x" * 10_000}) for c in result.checks)
+    checks = tuple(replace(c, text=c.id + "x" * 10_000) for c in result.checks)
     text = as_markdown(Result(checks, result.runs), {})
     assert "no evidence about the real profiler" in text and "And 260 more" in text and len(text) < 2**20 / 16

@@ -125,7 +125,8 @@ def test_the_simulated_suite_passes_and_can_fail_and_can_skip(home):
     build = suite(home / "build", "-DHARNESS_SIMULATE=ON")
     tool("cmake", "--build", build, "-j2")
     assert "Skipped" not in tool("ctest", "--test-dir", build, "-j2", "-L", "xgmi").stdout
-    tool("ctest", "--test-dir", build, "-j2", "-LE", "xgmi", "--output-on-failure")
+    # One of each other kind: a counter workload, a script and a program. `--rules all` has a test of its own.
+    tool("ctest", "--test-dir", build, "-j2", "-R", "smem|hip-python|sdma", "--no-tests=error", "--output-on-failure")
 
     one_test = ("--test-dir", build, "-R", "transferbench-sys-run", "--output-on-failure")
     suite(build, "-DHARNESS_INJECT=one-gpu-silent")

@@ -26,9 +26,18 @@ def start(cluster, home, *arguments):
 
 
 def test_the_simulated_suite_passes_on_both_nodes(cluster, home):
-    arguments = ("--rules", "all", "--simulate", "--slurm", "--nodes", "n[1-2]", "--out", "100%j of it")
+    sets = ("gpu-connect", "counters/lds_*", "hip-python")
+    arguments = (
+        *(f"--rules={name}" for name in sets),
+        "--simulate",
+        "--slurm",
+        "--nodes",
+        "n[1-2]",
+        "--out",
+        "100%j of it",
+    )
     code, result = validate_json(*arguments, env=cluster.env, cwd=home)
-    listed = json.loads(run("rocprof-harness", "list", "--json").stdout)["rule_sets"]
+    listed = json.loads(run("rocprof-harness", "list", "--json", *sets).stdout)["rule_sets"]
     ran = {(result["runs"][check["run"]]["host"], check["rules"]) for check in result["checks"]}
     assert (code, failures(result), result["simulated"]) == (0, {}, True)
     assert ran == {(node, rule_set["name"]) for node in ("n1", "n2") for rule_set in listed if rule_set["workload"]}

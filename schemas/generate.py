@@ -1,0 +1,24 @@
+"""Writes the JSON schemas of `run.json` and the ledger from their dataclasses."""
+
+import json
+from pathlib import Path
+
+import msgspec
+
+from harness.run.ledger import Ledger
+from harness.run.record import RunRecord
+
+KINDS = {"run": RunRecord, "ledger": Ledger}
+
+
+def schema_of(kind: type) -> str:
+    schema = msgspec.json.schema(kind)
+    top = schema["$defs"][kind.__name__]
+    top["properties"] = {"format": {"const": 1}, **top["properties"]}
+    top["required"].insert(0, "format")
+    return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}, indent=2) + "\n"
+
+
+if __name__ == "__main__":
+    for name, kind in KINDS.items():
+        Path(__file__).with_name(f"{name}.schema.json").write_text(schema_of(kind))
