@@ -1,4 +1,4 @@
-"""Measures whole processes against their targets, and rewrites the table in docs/performance.md."""
+"""Measures whole processes against their targets, and rewrites the table in docs/architecture.md."""
 
 import argparse
 import os
@@ -17,7 +17,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
 SHARED = ROOT.parent / "shared"
 CACHE = ROOT / ".cache"
-PAGE = ROOT / "docs/performance.md"
+PAGE = ROOT / "docs/architecture.md"
 PYTHON = Path(sys.executable)
 VALIDATE = PYTHON.with_name("validate")
 

@@ -69,3 +69,18 @@ def test_pages_are_listed_and_their_links_lead_somewhere(page):
 def test_every_reason_is_documented():
     page = (ROOT / "docs/results.md").read_text()
     assert [reason for reason in Reason if f"| `{reason}` |" not in page] == []
+
+
+@pytest.mark.slow
+def test_the_guides_failure_is_real(clone):
+    command, *shown = re.search(r"```console\n\$ (.*?)```", (ROOT / "docs/guide.md").read_text(), re.DOTALL)[
+        1
+    ].splitlines()
+    printed = run(*shlex.split(command), cwd=clone).stdout.splitlines()
+    assert [line for line in shown if line.strip() != "..." and line not in printed] == []
+
+
+def test_the_architecture_pages_examples_are_the_real_code():
+    source = "".join(path.read_text() for path in (ROOT / "harness").rglob("*.py"))
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL):
+        assert [line for line in block.splitlines() if line.strip(" .") not in source] == []

@@ -21,7 +21,9 @@ def test_python_examples(code, printed):
 
 
 @pytest.mark.parametrize(
-    ("command", "printed"), blocks("reading.md", r"```console\n\$ (.*?[^\\])\n(.*?)```"), ids=["inspect", "query"]
+    ("command", "printed"),
+    blocks("reading.md", r"```console\n\$ (.*?[^\\])\n(.*?)```"),
+    ids=["inspect", "query", "compare"],
 )
 def test_commands(command, printed, monkeypatch):
     monkeypatch.setenv("COLUMNS", "120")
