@@ -9,7 +9,8 @@ from pathlib import Path
 from harness import ruleset
 from harness.checks import engine
 from harness.checks.check import RuleSet
-from harness.checks.policy import Policy, check_run
+from harness.checks.policy import Policy
+from harness.checks.runner import check_run
 from harness.checks.site import unknown_entries
 from harness.errors import HarnessError, UsageError
 from harness.files import write_whole
@@ -19,7 +20,6 @@ from harness.report.outputs import as_json
 from harness.result import Result, Status, Verdict
 from harness.ruleset.launches import launches, rules_flags, with_extras
 from harness.ruleset.site import load_site
-from harness.run.facts import Overrides
 from harness.run.run import Run, open_run, open_runs
 
 Location = str | os.PathLike[str]
@@ -75,9 +75,7 @@ def validate(
 
 def policy_of(options: Options) -> Policy:
     """Reads the site profile, so that a wrong one is told before any launch."""
-    site = load_site(options.site) if options.site else None
-    overrides = Overrides(options.gpus, options.gpu_category_to_skip)
-    return Policy(overrides, options.no_skip, options.strict, site, options.allow_known_defects)
+    return Policy(options, load_site(options.site) if options.site else None)
 
 
 def launch_and_check(rule_sets: Sequence[RuleSet], options: Options, status: Callable[[str], None] = _silent) -> Result:
@@ -93,7 +91,7 @@ def launch_and_check(rule_sets: Sequence[RuleSet], options: Options, status: Cal
         first = together[0]
         repeat = shlex.join(["validate", *rules_flags(together), *options.flags()])
         try:
-            folder = launch(first.name, first.preset, options, status, first.about, repeat)
+            folder = launch(first, options, status, repeat)
             result = check(together, [open_run(folder)], policy)  # another launch may be inside it
             write_whole(folder / RESULT_FILE, as_json(result))
         except UsageError:
@@ -139,7 +137,7 @@ def _with_site_warnings(result: Result, rule_sets: Sequence[RuleSet], policy: Po
     everywhere = [*engine.guards(), "something-checked", "slurm-job"]
     known = [*ruleset.load(["all"]), *rule_sets]
     ids = {rules.name: [*everywhere, *(check.id for check in rules.checks)] for rules in known}
-    status = Status.FAIL if policy.strict else Status.SKIP if result.verdict is Verdict.SKIP else Status.WARN
+    status = Status.FAIL if policy.options.strict else Status.SKIP if result.verdict is Verdict.SKIP else Status.WARN
     warnings = (replace(one, status=status, rules=result.checks[0].rules) for one in unknown_entries(policy.site, ids))
     return replace(result, checks=(*result.checks, *warnings))
 

@@ -5,6 +5,7 @@ import os
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -34,13 +35,10 @@ _PATH = click.Path(path_type=Path)
 def command(
     rules: tuple[str, ...],
     kfd: Path | None,
-    launcher: Path | None,
     json_to: str | None,
     write_site: Path | None,
     write_ctest_spec: Path | None,
-    simulate: bool,
-    simulate_gpus: int | None,
-    simulate_machine: str | None,
+    **flags: Any,
 ) -> None:
     """Show this machine's GPUs and tools, and which rule sets can run.
 
@@ -48,9 +46,7 @@ def command(
     Example:
       rocprof-harness doctor --write-site mi300x.json
     """
-    options = Options(
-        launcher=launcher, simulate=simulate, simulate_gpus=simulate_gpus, simulate_machine=simulate_machine
-    )
+    options = Options.of(flags)
     if kfd and options != Options():
         raise UsageError("--kfd describes another machine, so it goes with neither --simulate nor --launcher")
     if write_site and os.path.lexists(write_site):

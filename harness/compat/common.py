@@ -7,16 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
 
-from harness import pipeline
-from harness.checks.check import RuleSet
-from harness.checks.policy import Policy
 from harness.errors import INTERRUPTED, HarnessError, UsageError
 from harness.profiler.format import Progress
 from harness.profiler.recording import Recording
 from harness.report.summary import simulation_notice
 from harness.result import Finding, Result, Status
 from harness.run.discovery import Artifact
-from harness.run.facts import Overrides
 from harness.run.run import Run, open_run
 from harness.text import plain
 
@@ -37,10 +33,6 @@ def run_of(recording: Recording) -> Run:
     except UsageError:
         run = Run(path, path.parent, (), whole=False)
     return replace(run, processes=((_AlreadyRead(path, recording.format, recording),),))
-
-
-def check(rules: RuleSet, run: Run, overrides: Overrides) -> Result:
-    return pipeline.check([rules], [run], Policy(overrides))
 
 
 def is_file(path: Path) -> bool:

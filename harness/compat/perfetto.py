@@ -4,17 +4,18 @@ import argparse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from harness import pipeline
 from harness.checks.check import Bounds, Check, RuleSet
 from harness.checks.kinds.health import HealthCheck
 from harness.checks.kinds.span import OutlineRow, SpanCheck, outline
 from harness.checks.kinds.track import TrackCheck, matching
+from harness.checks.policy import Policy
 from harness.checks.selector import Selector, select
-from harness.compat.common import check, exit_with, is_file, run_of, say, show
+from harness.compat.common import exit_with, is_file, run_of, say, show
 from harness.errors import UsageError
 from harness.profiler.formats.perfetto.reader import read_trace
 from harness.profiler.recording import Recording
 from harness.result import Status, Verdict
-from harness.run.facts import Overrides
 from harness.text import counted, number
 
 _MARKS = {Status.PASS: "Pass: ", Status.SKIP: "Skipped: ", Status.WARN: "Warning: ", Status.FAIL: "Fail: "}
@@ -93,7 +94,7 @@ def _validate(flags: argparse.Namespace) -> int:
     recording = read_trace(path)
     say(_listing(flags, recording) if flags.print else ())
     rules = RuleSet("the flags", (*asked, *_something_there(flags, recording, bool(asked)), *_WARNINGS))
-    result = check(rules, run_of(recording), Overrides())
+    result = pipeline.check([rules], [run_of(recording)], Policy())
     show(result, _MARKS)
     passed = result.verdict == Verdict.PASS
     say([f"{flags.input} validated" if passed else f"Failure validating {flags.input}"])

@@ -4,15 +4,16 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness import ruleset
+from harness import pipeline, ruleset
 from harness.checks import engine
 from harness.checks.check import RuleSet
-from harness.compat.common import check, exit_with, is_file, run_of, say, show
+from harness.checks.policy import Policy
+from harness.compat.common import exit_with, is_file, run_of, say, show
 from harness.compat.requires import lacks_here
 from harness.errors import UsageError
+from harness.options import Options
 from harness.profiler.formats.rocpd.reader import read_database
 from harness.result import Status, Verdict
-from harness.run.facts import Overrides
 
 NO_DATABASE_GIVEN = 64
 CHECK_FAILED = 65
@@ -75,8 +76,8 @@ def _validate(arguments: Sequence[str] | None) -> int:
         say([f"SQLite error: {path}: {recording.health.troubles[0].message}"])
         return 1
     run = run_of(recording)
-    overrides = Overrides(gpu_categories=tuple(flags.gpu_category_to_skip), lacks=lacks_here(rules, run, recording))
-    result = check(rules, run, overrides)
+    options = Options(gpu_category_to_skip=tuple(flags.gpu_category_to_skip))
+    result = pipeline.check([rules], [run], Policy(options, lacks=lacks_here(rules, run, recording)))
     show(result, _MARKS)
     if result.verdict == Verdict.FAIL:
         say([f"❌ Failure validating {path}"])

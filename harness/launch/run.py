@@ -3,8 +3,7 @@
 import re
 import socket
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
 from importlib.metadata import version
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from harness.checks.check import RuleSet
 from harness.errors import HarnessError, UsageError
 from harness.interrupts import interruptible
 from harness.launch import collectors, environment, masks, mpi, process, simulation, smi
@@ -24,7 +24,6 @@ from harness.launch.tools import find_tool, require_program
 from harness.launch.workloads import check_workload, workload_command
 from harness.launch.writing import Writing
 from harness.options import Options
-from harness.profiler.preset import Preset
 from harness.profiler.tool import Request
 from harness.profiler.versions import ASSUMED_VERSION
 from harness.run.lacks import formats_turned_off
@@ -35,30 +34,20 @@ Say = Callable[[str], None]
 _CONTROL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x1f\x7f-\x9f]")
 
 
-def launch(
-    name: str, preset: Preset, options: Options, progress: Say, about: Sequence[str] = (), repeat: str | None = None
-) -> Path:
+def launch(rules: RuleSet, options: Options, progress: Say, repeat: str | None = None) -> Path:
     """Fills and returns a new run folder. KeyboardInterrupt has the folder as its argument, once there is one."""
     try:
         with interruptible(), simulation.machine_root(options) as root:
-            return _Launch(name, preset, options, root, progress, about, repeat).fill_folder()
+            return _Launch(rules, options, root, progress, repeat).fill_folder()
     except OSError as error:
-        raise HarnessError(f"{error.filename or name}: {error.strerror}") from error
+        raise HarnessError(f"{error.filename or rules.name}: {error.strerror}") from error
 
 
 class _Launch:
-    def __init__(
-        self,
-        name: str,
-        preset: Preset,
-        options: Options,
-        root: Path,
-        progress: Say,
-        about: Sequence[str],
-        repeat: str | None,
-    ) -> None:
+    def __init__(self, rules: RuleSet, options: Options, root: Path, progress: Say, repeat: str | None) -> None:
+        name, preset = rules.name, rules.preset
         self.name, self.preset, self.options = name, preset, options
-        self.about, self.repeat, self.family = about, repeat, Family()
+        self.about, self.repeat, self.family = rules.about, repeat, Family()
         self.say: Say = lambda text: progress(f"{name}: {text}")
         self.timeout = options.timeout or preset.timeout
         self.env = environment.inherited(options)
@@ -90,8 +79,8 @@ class _Launch:
         record = self._record(profiler)
         settings = environment.settings(self.preset, self.options, profiler.version, record.lacks)
         settings = self.tool.settings(self.collection.events) | settings | self.mask
-        if virtual_gpus := self._virtual_gpus(profiler, record):
-            settings |= virtual_gpus
+        virtual_gpus = self._virtual_gpus(profiler, record)
+        settings |= virtual_gpus
         program = self.options.command or workload_command(self.preset, self.options, self.machine, self.say)
         record = replace(
             record,
@@ -205,13 +194,6 @@ class _Launch:
         if wanted and (amd_smi := find_tool("amd-smi", self.machine.root, self.env)):
             try:
                 links = record.driver_links[when] = smi.xgmi_links(amd_smi)
-                record.driver_xgmi[when] = {pci: _summed(peers.values()) for pci, peers in links.items()}
+                record.driver_xgmi[when] = {pci: smi.summed(peers.values()) for pci, peers in links.items()}
             except process.Unanswered as error:
                 record.notes.append(f"the driver's XGMI totals are not known: `amd-smi xgmi --json` {error}")
-
-
-def _summed(links: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    totals: Counter[str] = Counter()
-    for link in links:
-        totals.update(link)
-    return dict(totals)

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -114,3 +115,10 @@ def _has_reading(value: Any) -> bool:
     if isinstance(value, dict):
         return any(_has_reading(part) for key, part in value.items() if key != "unit")
     return any(map(_has_reading, value)) if isinstance(value, list) else value != "N/A"
+
+
+def summed(links: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    totals: Counter[str] = Counter()
+    for link in links:
+        totals.update(link)
+    return dict(totals)

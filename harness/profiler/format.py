@@ -3,13 +3,20 @@
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from harness.profiler.recording import Recording
 from harness.registry import classes_in
 
 Progress = Callable[[int, int], None]
 """Takes the bytes read, and the file's size."""
+
+
+class Lookalike(NamedTuple):
+    """A file that is of none of the formats."""
+
+    what: str
+    of_a_profiler: bool = False
 
 
 class Format:
@@ -31,8 +38,8 @@ class Format:
         """Whether a file that begins with these bytes is of this format, though perhaps damaged."""
         raise NotImplementedError
 
-    def lookalike(self, path: Path) -> str | None:
-        """What a claimed file really is, if it is a sound one of another kind."""
+    def lookalike(self, path: Path) -> Lookalike | None:
+        """What a claimed file really is, if not of this format."""
         return None
 
     def read(self, path: Path, progress: Progress | None, *, columns: bool) -> Recording:

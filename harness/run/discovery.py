@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.profiler.format import Progress, formats, process_formats
+from harness.profiler.format import Lookalike, Progress, formats, process_formats
 from harness.profiler.recording import Recording
 from harness.run import record
 from harness.run.log import FILE_NAME as LOG_NAME
@@ -34,10 +34,6 @@ class Artifact:
         return formats()[self.format].read(self.path, progress, columns=columns)
 
 
-class _Lookalike(str):
-    """What a file is that only looks like one of the formats."""
-
-
 Process = tuple[Artifact, ...]
 """One process's files, at most one of each format."""
 
@@ -51,8 +47,8 @@ def number_in(path: Path) -> int | None:
 def artifact_at(path: Path) -> Artifact:
     """The file that the user named. One that is something else is a wrong call."""
     found = _sniff(path, named=True)
-    if isinstance(found, str):
-        raise UsageError(f"{path}: {found}; expected a Perfetto trace, a rocpd database or a folder of them")
+    if isinstance(found, Lookalike):
+        raise UsageError(f"{path}: {found.what}; expected a Perfetto trace, a rocpd database or a folder of them")
     return found
 
 
@@ -78,8 +74,8 @@ def artifacts_among(files: Sequence[Path]) -> list[Artifact]:
     # The first rocprof leaves its own kind of database beside its counters.
     if not artifacts and not any(path.name == record.FILE_NAME for path in files):
         for path, found in sniffed.items():
-            if isinstance(found, _Lookalike):
-                raise UsageError(f"{path}: {found}")
+            if isinstance(found, Lookalike) and found.of_a_profiler:
+                raise UsageError(f"{path}: {found.what}")
     return artifacts
 
 
@@ -137,30 +133,30 @@ def _recorded_processes(artifact: Artifact) -> set[object]:
     return set(artifact.read(columns=False).processes)
 
 
-def _sniff(path: Path, *, named: bool) -> Artifact | str:
+def _sniff(path: Path, *, named: bool) -> Artifact | Lookalike:
     """The artifact, or what else the file is. One with an artifact's name and no known content is a damaged one."""
     by_name = next((name for name, one in formats().items() if re.fullmatch(one.file_names, path.name, re.I)), None)
     if not path.is_file():
-        return "not a regular file"
+        return Lookalike("not a regular file")
     try:
         with path.open("rb") as file:
             head = file.read(8192)
     except OSError as error:
         if named or by_name:
             _unreadable(error)
-        return "unreadable"
+        return Lookalike("unreadable")
     for format in formats().values():
         if format.claims(path, head):
             other = format.lookalike(path)
-            return _Lookalike(other) if other and (named or not by_name) else Artifact(path, format.name)
+            return other if other and (named or not by_name) else Artifact(path, format.name)
     is_text = head.startswith((b"\xff\xfe", b"\xfe\xff")) or not re.search(rb"[\x00-\x08\x0e-\x1a]", head)
     cut_off = any(format.signature.startswith(head) for format in formats().values())
     if named and is_text and not cut_off:
-        return "a text file"
+        return Lookalike("a text file")
     by_suffix = next((name for name, one in formats().items() if named and one.suffix == path.suffix.lower()), None)
     if name := by_name or by_suffix:
         return Artifact(path, name)
-    return "a file of an unknown kind" if head else "an empty file"
+    return Lookalike("a file of an unknown kind" if head else "an empty file")
 
 
 def _naturally(name: str) -> list[str]:

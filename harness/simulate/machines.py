@@ -64,6 +64,12 @@ class Machine:
     def hive(self) -> int:
         return 0xCBAA_D0C5_11E5_0001 if self.linked and len({gpu.card for gpu in self.nodes}) > 1 else 0
 
+    @property
+    def host_devices(self) -> str:
+        """The value of HARNESS_HOST_DEVICES. The real launcher drops repeated parts of a value with colons."""
+        devices = (f"{gpu.pci},{self.arch},{int(bool(self.hive))}" for gpu in self.nodes if gpu.ours)
+        return ";".join(devices).replace(":", "-")
+
     def profiler_has(self, feature: str) -> bool:
         return has(self.profiler, feature)
 

@@ -92,9 +92,7 @@ def _now() -> int:
 
 def _run(command: list[str], root: Root, log: Path) -> tuple[int, int]:
     """The real launcher becomes the workload. This one stays, so it passes signals on and takes the workload along."""
-    machine = root.machine
-    devices = ";".join(f"{gpu.pci},{machine.arch},{int(bool(machine.hive))}" for gpu in machine.nodes if gpu.ours)
-    environment = {**os.environ, "HARNESS_HOST_DEVICES": devices, "HARNESS_HOST_CALLS": str(log)}
+    environment = {**os.environ, "HARNESS_HOST_DEVICES": root.machine.host_devices, "HARNESS_HOST_CALLS": str(log)}
     prctl = ctypes.CDLL(None).prctl
     try:
         workload = subprocess.Popen(

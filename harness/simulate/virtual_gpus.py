@@ -46,8 +46,6 @@ def environment(root: Root, inherited: Mapping[str, str], visible: Collection[st
     library = build_virtual_gpus(inherited, say=lambda _: None)
     if set(":;") & set(str(library.parent)):
         raise HarnessError(f"{library}: cannot be preloaded from a path with : or ; in it; set XDG_CACHE_HOME")
-    machine = root.machine
-    devices = (f"{gpu.pci},{machine.arch},{int(bool(machine.hive))}" for gpu in machine.nodes if gpu.ours)
     return {
         # A preloaded library's functions come before those of ROCm's libraries, whatever RPATH the profiler has.
         # LD_PRELOAD cannot hold a path with a space, so the folder is given apart.
@@ -55,8 +53,7 @@ def environment(root: Root, inherited: Mapping[str, str], visible: Collection[st
         "LD_LIBRARY_PATH": _prepend(str(library.parent), inherited.get("LD_LIBRARY_PATH")),
         # The profiler opens HIP's library as it starts, and warns where there is none.
         "ROCPROFSYS_ROCTRACER_LIBAMDHIP64": str(library),
-        # The launcher would drop repeated parts of a value with colons.
-        "HARNESS_HOST_DEVICES": ";".join(devices).replace(":", "-"),
+        "HARNESS_HOST_DEVICES": root.machine.host_devices,
         "HARNESS_VIRTUAL_GPUS": str(_describe(root, visible)),
     }
 

@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from harness.checks.check import RuleSet
 from harness.launch.run import launch
 from harness.options import Options
 from harness.profiler.preset import Preset
@@ -48,7 +49,7 @@ def launched(launcher):
         if "launcher" not in options:
             options["launcher"] = launcher()
         options = {"command": ("sh", "-c", shell), "force": True, **options}
-        folder = launch("some/rules", preset or Preset(), Options(**options), lambda _: None)
+        folder = launch(RuleSet("some/rules", (), preset or Preset()), Options(**options), lambda _: None)
         return folder, json.loads((folder / "run.json").read_text()), (folder / "console.log").read_text()
 
     return go

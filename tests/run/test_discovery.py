@@ -1,8 +1,10 @@
 import gzip
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
-from support import TRACES, edit_database
+from support import TRACES, edit_database, recorded_copy
 
 from harness import UsageError, open_run
 from harness.profiler.metrics import identify
@@ -106,3 +108,10 @@ def test_names_of_every_version(name, identity):
 )
 def test_plain_kernel_names(name):
     assert plain_kernel_name(name) == "copy"
+
+
+def test_an_unrelated_database_beside_the_runs_is_passed_over(tmp_path):
+    (recorded_copy(tmp_path) / "console.log").touch()
+    with closing(sqlite3.connect(tmp_path / "nightly.db")) as other:
+        other.execute("CREATE TABLE results (id)")
+    assert [run.path.name for run in open_runs([tmp_path])] == ["gpu-connect-legacy"]

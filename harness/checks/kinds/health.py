@@ -167,10 +167,7 @@ def _impossible_steps(total: Series) -> Finding | None:
     """A reset of the GPU makes a running total fall once. Nothing makes it fall again and again, or leap."""
     usable = ~total.unsupported & np.isfinite(total.values)
     steps, intervals = np.diff(total.values[usable]), np.diff(total.times[usable]) / 1e9
-    name, where = (
-        f"{title(total.metric)}",
-        {"metric": total.metric, "gpu": total.gpu, "link": total.link},
-    )
+    name, where = title(total.metric), {"metric": total.metric, "gpu": total.gpu, "link": total.link}
     if (falls := np.count_nonzero(steps < 0)) > MOST_RESETS:
         return failed(Reason.DECREASING, f"{name} falls {falls:,} times; a running total only grows", **where)
     if (leaps := steps > BY_NAME[total.metric].max_rate * np.maximum(intervals, 0.1)).any():

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness.profiler.format import Format, Progress
+from harness.profiler.format import Format, Lookalike, Progress
 from harness.profiler.formats.rocpd.file import MAGIC
 from harness.profiler.formats.rocpd.reader import read_database, what_else
 from harness.profiler.recording import Recording
@@ -20,7 +20,7 @@ class Rocpd(Format):
     def claims(self, path: Path, head: bytes) -> bool:
         return head.startswith(MAGIC)
 
-    def lookalike(self, path: Path) -> str | None:
+    def lookalike(self, path: Path) -> Lookalike | None:
         return what_else(path)
 
     def read(self, path: Path, progress: Progress | None, *, columns: bool) -> Recording:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from harness.profiler.format import Lookalike
 from harness.profiler.formats.rocpd.file import DatabaseFile
 from harness.profiler.formats.rocpd.references import REFERENCES, orphans
 from harness.profiler.formats.rocpd.series import read_series
@@ -25,7 +26,7 @@ _SCANNED_WHOLE = ("rocpd_pmc_event", "rocpd_sample")
 _EARLY_WRITER_OMITS = frozenset({"gpu.busy", "gpu.umc_busy", "host", "numa", "pthread"})
 
 
-def what_else(path: Path) -> str | None:
+def what_else(path: Path) -> Lookalike | None:
     """What a sound SQLite file seems to be, if it is not rocpd."""
     try:
         tables = Tables(DatabaseFile(path))
@@ -34,11 +35,11 @@ def what_else(path: Path) -> str | None:
     if tables.suffixes:
         return None
     if {"rocpd_op", "rocpd_api"} <= set(tables.names):
-        return "a database of rocmProfileData (rpd), not of the rocpd schema"
+        return Lookalike("a database of rocmProfileData (rpd), not of the rocpd schema", of_a_profiler=True)
     listed = f"tables {', '.join(tables.names[:6])}" if tables.names else "no tables"
     if {"HSA", "HIP", "KERN", "COPY", "OPS"} & set(tables.names):
-        return f"a database of the first rocprof ({listed}), not rocpd"
-    return f"a SQLite database with {listed}, not rocpd"
+        return Lookalike(f"a database of the first rocprof ({listed}), not rocpd", of_a_profiler=True)
+    return Lookalike(f"a SQLite database with {listed}, not rocpd")
 
 
 def read_database(path: Path, *, columns: bool = True) -> Recording:

@@ -1,0 +1,206 @@
+"""What the pytest plugin does once it is used: an item for each check, and the launches that they share."""
+
+from __future__ import annotations
+
+import json
+import os
+import traceback
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from harness import pipeline, ruleset
+from harness.checks.check import RuleSet
+from harness.checks.policy import Policy
+from harness.errors import HarnessError, UsageError
+from harness.files import write_whole
+from harness.launch.folders import locked
+from harness.options import Options
+from harness.pipeline import launch_and_check, policy_of
+from harness.result import Finding, Result, Status, Verdict, verdict_of
+from harness.ruleset.launches import launches
+from harness.run.run import Run, open_run, open_runs
+from harness.text import plain
+
+_LAUNCH = "launch"
+"""Every rule set has this item. It also takes the findings that are no listed check's, such as a site profile's."""
+_MARKS_WITH_AN_EFFECT = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings")
+SIMULATED_MARK = ("rocprof-harness", "simulated")
+
+
+class RuleSetCollector(pytest.Collector):
+    def __init__(self, *, rules: RuleSet, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.rules = rules
+        for label in rules.preset.labels:
+            mark = f"label-{label.lstrip('_')}" if label in _MARKS_WITH_AN_EFFECT or label.startswith("_") else label
+            self.config.addinivalue_line("markers", f"{mark}: a label of the rule set {rules.name}")
+            self.add_marker(mark)
+
+    def collect(self) -> Iterator[CheckItem]:
+        for name in dict.fromkeys([_LAUNCH, *(check.id for check in self.rules.checks)]):
+            yield CheckItem.from_parent(self, name=plain(name), rules=self.rules, check=name)
+
+
+class CheckItem(pytest.Item):
+    def __init__(self, *, rules: RuleSet, check: str, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.rules, self.check = rules, check
+
+    def runtest(self) -> None:
+        result = Harness.of(self.config).result_of(self.rules)
+        if result.simulated:
+            self.user_properties.append(SIMULATED_MARK)
+        found = [check for check in result.checks if check.rules == self.rules.name]
+        listed = {check.id for check in self.rules.checks}
+        own = [check for check in found if self.check == (check.id if check.id in listed else _LAUNCH)]
+        if self.check == _LAUNCH:
+            skipped = verdict_of(found) is Verdict.SKIP
+            _conclude(result, found if skipped else own, skip=skipped)
+        elif own:
+            _conclude(result, own, skip=verdict_of(own) is Verdict.SKIP)
+        elif any(self.check in run.unapplied for run in result.runs):
+            pytest.skip("this output gives it nothing to look at, such as a ledger to compare with")
+        else:
+            # The run gave nothing to check. However this item was chosen, it must not hide why.
+            _conclude(result, [check for check in found if check.status is not Status.PASS], skip=True)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"{self.rules.name}: {self.name}"
+
+
+def _conclude(result: Result, checks: Sequence[Finding], *, skip: bool) -> None:
+    def described(check: Finding) -> str:
+        run = result.runs[check.run]
+        lines = f"{check.id}: {check.reason}: {check.message}".split("\n")
+        lines += [f"  hint: {check.hint}"] if check.hint else []
+        lines.append(f"  in {Path(run.path, check.artifact or '') if Path(run.path).is_dir() else run.path}")
+        return "\n".join(map(plain, lines)) + (" (simulated)" if run.simulated else "")
+
+    __tracebackhide__ = True
+    if failures := [*result.errors, *(described(check) for check in checks if check.status is Status.FAIL)]:
+        pytest.fail("\n".join(failures), pytrace=False)
+    for check in checks:
+        if check.status is Status.WARN:
+            warnings.warn(pytest.PytestWarning(described(check)), stacklevel=2)
+    if skip:
+        reasons = dict.fromkeys(plain(check.message) for check in checks if check.status is Status.SKIP)
+        raise pytest.skip.Exception("; ".join(reasons) or "nothing was checked", _use_item_location=True)
+
+
+class Harness:
+    """The command line's wishes, and the launches that they have led to."""
+
+    _KEY: pytest.StashKey[Harness] = pytest.StashKey()
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.results: dict[str, Result] = {}
+
+    @classmethod
+    def of(cls, config: pytest.Config) -> Harness:
+        return config.stash.setdefault(cls._KEY, cls(config))
+
+    @cached_property
+    def planned(self) -> list[list[RuleSet]]:
+        """The rule sets of each launch. Existing output is checked by all at once."""
+        rule_sets = ruleset.load(self.config.option.harness_rules)
+        if self.config.option.harness_path:
+            return [rule_sets]
+        if not any(rules.preset.workload for rules in rule_sets):
+            raise UsageError("--harness-rules names nothing to launch; give existing output with --harness-path")
+        return launches(rule_sets, ())
+
+    @property
+    def rule_sets(self) -> list[RuleSet]:
+        return list({rules.source: rules for together in self.planned for rules in together}.values())
+
+    @cached_property
+    def policy(self) -> Policy:
+        return policy_of(self.options(Path()))
+
+    @cached_property
+    def shared(self) -> Path:
+        """A folder that all of this session's workers see."""
+        base: Path = self.config._tmp_path_factory.getbasetemp()  # type: ignore[attr-defined]
+        return base.parent if hasattr(self.config, "workerinput") else base
+
+    def prepare(self) -> None:
+        for path in self.config.option.harness_path:
+            if not self._path(path).exists():
+                raise pytest.UsageError(f"--harness-path {path}: no such file or folder")
+        try:
+            _ = self.planned, self.policy
+        except UsageError as error:
+            raise pytest.UsageError(str(error)) from error
+
+    def items(self, session: pytest.Session) -> Iterator[pytest.Item]:
+        for rules in self.rule_sets:
+            yield from session.genitems(
+                RuleSetCollector.from_parent(session, name=rules.name, nodeid=rules.name, rules=rules)
+            )
+
+    def options(self, default_out: Path) -> Options:
+        flags = vars(self.config.option).items()
+        given = {name.removeprefix("harness_"): value for name, value in flags if name.startswith("harness_")}
+        given["out"] = given["out"] or default_out
+        paths = {name: self._path(value) for name, value in given.items() if isinstance(value, Path)}
+        return Options.of({**given, **paths, "alone": False})
+
+    def launch(self, rule_sets: Sequence[RuleSet], options: Options) -> Result:
+        with nullcontext() if options.simulate else locked(self.shared / "harness-gpus.lock"):
+            return launch_and_check(rule_sets, options)
+
+    def profile(
+        self,
+        out: Path,
+        *command: str | os.PathLike[str],
+        rules: str | os.PathLike[str] = "integrity",
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> Run:
+        """The `rocprof` fixture."""
+        __tracebackhide__ = True
+        words = tuple(os.fspath(word) for word in command)
+        options = replace(self.options(out), command=words, env=env or {}, timeout=timeout)
+        result = self.launch(ruleset.load([rules]), options)
+        if len(result.runs) > 1:
+            pytest.fail(f"rocprof() makes one launch, but {rules} names {len(result.runs)}")
+        _conclude(result, result.checks, skip=result.verdict is Verdict.SKIP)
+        return open_run(result.runs[0].path)
+
+    def result_of(self, rules: RuleSet) -> Result:
+        """A rule set with no workload of its own checks the launches of the others."""
+        if paths := [self._path(path) for path in self.config.option.harness_path]:
+            return self._once("paths", lambda: pipeline.check(self.rule_sets, open_runs(paths), self.policy))
+
+        def launched(number: int) -> Result:
+            return self._once(str(number), lambda: self.launch(self.planned[number], self.options(self.shared)))
+
+        return Result.join(launched(number) for number, together in enumerate(self.planned) if rules in together)
+
+    def _once(self, key: str, work: Callable[[], Result]) -> Result:
+        """The first worker to ask does the work. The others wait, and read its result."""
+        saved = self.shared / f"harness-{key}.json"
+        if key not in self.results:
+            with locked(saved.with_suffix(".lock")):
+                if not saved.exists():
+                    try:
+                        result = work()
+                    except HarnessError as error:
+                        result = Result(errors=(str(error),))
+                    except Exception:  # or every item would launch again
+                        result = Result(errors=(traceback.format_exc(),))
+                    write_whole(saved, json.dumps(result.to_json()))
+            self.results[key] = Result.from_json(json.loads(saved.read_bytes()))
+        return self.results[key]
+
+    def _path(self, path: str | Path) -> Path:
+        """A test may have changed the working directory."""
+        return self.config.invocation_params.dir / path
