@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from harness.checks import engine
 from harness.checks.check import RuleSet
 from harness.checks.policy import Policy
@@ -22,6 +24,7 @@ def check_run(rule_sets: Sequence[RuleSet], run: Run, policy: Policy, progress: 
     due = [(rules, facts) for rules, facts, answer in zip(rule_sets, all_facts, early, strict=True) if not answer]
     info = _info(run)
 
+    @np.errstate(all="ignore")  # a damaged file can hold any number
     def reduce(recordings: tuple[Recording, ...]) -> tuple[Outline, dict[int, engine.Partial]]:
         nonlocal info
         simulated = info.simulated or any(SIMULATED in recording.writer for recording in recordings)

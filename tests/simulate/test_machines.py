@@ -132,7 +132,7 @@ def test_help_lists_the_names_and_a_wrong_one_gets_a_guess(tmp_path, flag, name)
     listed, wrong = simulate(tmp_path / "m", flag, "help"), simulate(tmp_path / "m", flag, f"{name}s")
     assert (listed.returncode, wrong.returncode, (tmp_path / "m").exists()) == (0, 2, False)
     assert name in [line.split()[0] for line in listed.stdout.splitlines()]
-    assert f"Did you mean '{name}'?" in wrong.stderr
+    assert f'did you mean "{name}"?' in wrong.stderr
 
 
 def test_a_folder_in_use_and_an_impossible_size_are_refused(tmp_path):

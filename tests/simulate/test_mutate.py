@@ -136,7 +136,7 @@ def test_other_real_runs(path, faults):
     [
         ([TRACES / "gpu-connect-one-gpu-silent"], "the unchanged run must pass first"),
         ([TRACES / "absent"], "no such file"),
-        ([LEGACY, "--only", "samplng"], "try sampling"),
+        ([LEGACY, "--only", "samplng"], 'did you mean "sampling"'),
         ([LEGACY, "--keep", LEGACY], "already holds something"),
         ([LEGACY, "--keep", LEGACY / "kept"], "would change the run"),
         ([LEGACY, "--json", LEGACY / "absent/score.json"], "not a file in a folder that exists"),
