@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
-SCANNER := $(wildcard harness/profiler/formats/perfetto/scanner/*.* harness/artifacts/perfetto/scanner/*/*.*)
+TOOLS := .venv/tools-ready
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+SCANNER := $(wildcard harness/profiler/formats/perfetto/scanner/*.*)
 FUZZ_SECONDS ?= 60
 
 # Every test starts the commands anew, and would compile them anew.
@@ -16,35 +18,39 @@ demo: $(READY)
 	@echo "== Build, launch and check on a simulated machine"
 	$(BIN)/validate --rules gpu-connect --simulate
 
-test: $(READY)
+test: $(TOOLS)
 	$(BIN)/python -m pytest -q -n auto -m "not slow and not real" -rsfE
 
 # More workers than cores, since many of these tests wait for a workload that rests.
-test-slow: $(READY)
+test-slow: $(TOOLS)
 	$(BIN)/python -m pytest -q -n $$(($$(nproc) + 2)) --dist loadfile -m slow -rsfE
 
-test-real: $(READY)
+test-real: $(TOOLS)
 	$(BIN)/python -m pytest -q -m real -rsfE
 
-lint: $(READY)
+lint: $(TOOLS)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: $(READY)
+bench: $(TOOLS)
 	$(BIN)/python benchmarks/run.py
 
 fuzz:
 	bash tests/perfetto/fuzz/run.sh $(FUZZ_SECONDS)
 
-.venv: $(READY)
+.venv: $(TOOLS)
 
 clean:
 	rm -rf .venv .cache build
 
 $(READY): pyproject.toml $(SCANNER)
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
-	$(BIN)/python -m compileall -q harness
+	$(PIP) --editable .
 	touch $@
+
+$(TOOLS): pyproject.toml $(SCANNER)
+	$(PYTHON) -m venv .venv
+	$(PIP) --editable ".[dev]"
+	touch $(READY) $@

@@ -13,6 +13,7 @@ CACHE = ROOT / ".cache"
 def pytest_configure():
     os.environ["XDG_CACHE_HOME"] = str(CACHE)
     os.environ["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin, in each of a thousand commands
     os.environ.pop("GITHUB_STEP_SUMMARY", None)
 
 
