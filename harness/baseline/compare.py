@@ -8,10 +8,11 @@ from harness import pipeline, ruleset
 from harness.baseline.differences import Difference, Way, differences
 from harness.checks.check import RuleSet
 from harness.checks.policy import Policy
+from harness.grouping import grouped
 from harness.profiler.format import formats, process_formats
 from harness.report.summary import SIMULATED_NOTICE, VIRTUAL_NOTICE, merged, status_of
 from harness.report.table import Rows, aligned
-from harness.result import FORMAT, Finding, Reason, Result, Status
+from harness.result import FORMAT, Reason, Result, Status
 from harness.run.run import Run
 from harness.run.summary import Summary, summarize
 from harness.stored import read_stored
@@ -143,10 +144,7 @@ def _stored_result(run: Run) -> Result | None:
 
 
 def _verdict_changes(old: Result, new: Result) -> Iterator[VerdictChange]:
-    sides: list[dict[tuple[str, str], list[Finding]]] = [defaultdict(list), defaultdict(list)]
-    for side, result in zip(sides, (old, new), strict=True):
-        for check in result.checks:
-            side[check.rules, check.id].append(check)
+    sides = [grouped(result.checks, lambda check: (check.rules, check.id)) for result in (old, new)]
     several = len({rules for side in sides for rules, _ in side}) > 1
     for key in dict.fromkeys([*sides[0], *sides[1]]):
         before, after = (status_of(side[key]) if key in side else None for side in sides)

@@ -130,9 +130,8 @@ def _with_guards(rules: RuleSet) -> list[Check]:
         return replace(check, id="", description="", hint=None)
 
     own = [bare(check) for check in rules.checks]
-    absent = [
-        one for one in guards().values() if bare(one) not in own and replace(bare(one), severity="fail") not in own
-    ]
+    own += [replace(check, severity="warn") for check in own]  # a failure covers the guard's warning
+    absent = [guard for guard in guards().values() if bare(guard) not in own]
     return [*absent, *rules.checks]
 
 
@@ -166,11 +165,10 @@ def _attributed(
 
 def _joined(check: Check, key: tuple[int, str | None], partials: Sequence[Partial], facts: Facts) -> list[Finding]:
     by_process = [partial.findings[key] for partial in partials if partial.findings.get(key)]
+    amounts = [partial.amounts[key] for partial in partials if key in partial.amounts]
     if check.processes == "any":
         by_process = [own for own in by_process if all(r.status == Status.PASS for r in own)][:1] or by_process
-    elif isinstance(check, RecordingCheck) and (
-        amounts := [one.amounts[key] for one in partials if key in one.amounts]
-    ):
+    elif isinstance(check, RecordingCheck) and amounts:
         files = [own[0].artifact or "" for own in by_process]
         total = _attributed(check.of_total(sum(amounts)), check, facts)
         by_process = [[result for result in own if result.status != Status.PASS] for own in by_process]

@@ -6,6 +6,7 @@ import numpy as np
 
 from harness.checks.traffic import TrafficLimits
 from harness.checks.witnesses import exchanges, own_ledgers, pcie_kilobytes
+from harness.grouping import grouped
 from harness.profiler.metrics import XGMI_TOTALS, title
 from harness.profiler.recording import Recording, Series
 from harness.result import Findings, Reason, failed, or_pass, warned
@@ -39,8 +40,7 @@ def check_steady_growth(series: Sequence[Series], recording: Recording, stall_sh
     """No total stops long before the others, or while its GPU still copies."""
     failures = []
     rising: set[int | None] = set()
-    for metric in dict.fromkeys(one.metric for one in series):
-        own = [one for one in series if one.metric == metric]
+    for metric, own in grouped(series, lambda one: one.metric).items():
         moving = _moving(own)
         rising |= moving.keys()
         for gpu, (start, stop) in moving.items():
@@ -61,19 +61,16 @@ def check_pcie_total(series: Sequence[Series], recording: Recording, facts: Fact
         where = {"metric": total.metric, "gpu": total.gpu}
         bandwidths = [one.readings[1:] for one in recording.metric("pcie.bandwidth", total.gpu)]
         if stall := _stall(total, recording, stall_share):
-            message = f"{title(total.metric)} stands still for {seconds(stall[1] - stall[0])}"
-            failures.append(
-                failed(Reason.FLAT, f"{message}, while the bandwidth changes; it should grow", window=stall, **where)
-            )
+            seen = f"{title(total.metric)} stands still for {seconds(stall[1] - stall[0])}, while the bandwidth changes"
+            failures.append(failed(Reason.FLAT, f"{seen}; it should grow", window=stall, **where))
         elif np.ptp(total.readings):
             growing += 1
         elif varying := [bandwidth for bandwidth in bandwidths if len(bandwidth) and np.ptp(bandwidth)]:
             message = f"{seen}, while the bandwidth reaches {number(varying[0].max())}; it should grow"
             failures.append(failed(Reason.FLAT, message, **where))
         elif kilobytes := pcie_kilobytes(facts, total.gpu):
-            failures.append(
-                warned(Reason.FLAT, f"{seen}, while the ledger has {number(kilobytes, 'KB')} cross", **where)
-            )
+            message = f"{seen}, while the ledger has {number(kilobytes, 'KB')} cross"
+            failures.append(warned(Reason.FLAT, message, **where))
         elif any(bandwidth.any() for bandwidth in bandwidths):
             failures.append(warned(Reason.FLAT, f"{seen}, while the bandwidth is above 0", **where))
     yield from or_pass(failures, f"the total grows on {counted(growing, 'GPU')}" if growing else None)

@@ -8,6 +8,7 @@ from typing import Literal
 
 from harness.files import shipped_json
 from harness.result import Reason
+from harness.run.log import tail
 from harness.run.run import Run
 from harness.stored import from_json
 
@@ -56,4 +57,4 @@ def first_match(patterns: Iterable[str], log: list[str]) -> str | None:
 
 
 def last_lines(run: Run) -> tuple[str, ...]:
-    return tuple([line.strip()[:200] for line in own_lines(run)[-50 * LAST_LINES :] if line.strip()][-LAST_LINES:])
+    return tuple(line.strip()[:200] for line in tail(own_lines(run), LAST_LINES))

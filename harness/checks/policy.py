@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from harness.checks.site import Site, apply_site
 from harness.options import Options
 from harness.result import Finding, Reason, Status
-from harness.run.facts import Overrides
 from harness.run.record import RunRecord
 
 
@@ -16,10 +15,6 @@ class Policy:
     site: Site | None = None
     lacks: Mapping[str, str] = field(default_factory=dict)
     """What the caller has found the machine to lack."""
-
-    @property
-    def overrides(self) -> Overrides:
-        return Overrides(self.options.gpus, self.options.gpu_category_to_skip, self.lacks)
 
     def apply(self, findings: list[Finding], record: RunRecord | None, host: str | None) -> list[Finding]:
         """Takes the findings of one rule set on one run."""

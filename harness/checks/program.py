@@ -22,9 +22,8 @@ def check_program(facts: Facts, max_child_share: float) -> Findings:
     for outline in facts.outlines:
         for pid, program in outline.programs.items():
             children = [child for child in unrecorded if child.parent == pid and _may_work(child, facts.run)]
-            if recorded_nothing and _left_the_work(
-                program, children, max_child_share * outline.seconds, alone=len(programs) == 1
-            ):
+            seconds = max_child_share * outline.seconds
+            if recorded_nothing and _left_the_work(program, children, seconds, alone=len(programs) == 1):
                 name, worker = PurePath(program).name, _names(children, facts.run, program)
                 message = f"only {name} was recorded; {worker}, which it started to do the work, went unrecorded"
                 yield failed(Reason.MISSING, message, hint=wrappers.how_to_launch(program), artifact=outline.file)
@@ -33,9 +32,8 @@ def check_program(facts: Facts, max_child_share: float) -> Findings:
         message = f"{counted(len(unrecorded), 'child process')} went unrecorded: {_names(unrecorded, facts.run, '')}"
         yield facts.excuse("children-unrecorded", failed(Reason.MISSING, message))
     else:
-        yield passed(
-            f"recorded {listed(dict.fromkeys(PurePath(name).name or 'a process' for name in programs.values()))}"
-        )
+        names = dict.fromkeys(PurePath(name).name or "a process" for name in programs.values())
+        yield passed(f"recorded {listed(names)}")
 
 
 def why_no_files(run: Run) -> str | None:

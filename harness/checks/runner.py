@@ -19,7 +19,7 @@ from harness.run.run import Run
 
 
 def check_run(rule_sets: Sequence[RuleSet], run: Run, policy: Policy, progress: Callable[[float], None]) -> Result:
-    all_facts = [Facts(run, rules.preset, policy.overrides) for rules in rule_sets]
+    all_facts = [Facts(run, rules.preset, policy.options, policy.lacks) for rules in rule_sets]
     early = _early_answers(rule_sets, all_facts)
     due = [(rules, facts) for rules, facts, answer in zip(rule_sets, all_facts, early, strict=True) if not answer]
     info = _info(run)

@@ -92,9 +92,8 @@ def _failure_of(limits: SamplingLimits, series: Series, expected: _Expected) -> 
     steps = np.diff(times)
     period = max(float(np.sort(steps)[(len(steps) - 1) // 2]), 1e9 / (expected.frequency or np.inf))
     (start, end), first, last = expected.run, int(times[0]), int(times[-1])
-    allowed = max(
-        limits.max_gap_polls * period, min(limits.max_gap_share * (end - start), limits.max_gap_seconds * 1e9)
-    )
+    long_for_the_run = min(limits.max_gap_share * (end - start), limits.max_gap_seconds * 1e9)
+    allowed = max(limits.max_gap_polls * period, long_for_the_run)
     cadence = f"of a {seconds(end - start)} run; expected a sample about every {seconds(period)}"
     if end - last > allowed and expected.work[1] - last > 2 * period:
         hint = "a fork, a driver error or ROCPROFSYS_PROCESS_SAMPLING_DURATION can stop the sampler"
@@ -107,12 +106,10 @@ def _failure_of(limits: SamplingLimits, series: Series, expected: _Expected) -> 
         at = int(steps.argmax())
         window = int(times[at]), int(times[at + 1])
         return failed(Reason.GAP, f"paused for {seconds(steps[at])} {cadence}", window=window)
-    if (lost := steps[steps > SHORT_PAUSE_POLLS * period]).sum() > max(
-        allowed, limits.max_paused_share * (last - first)
-    ):
-        return failed(
-            Reason.GAP, f"paused {len(lost)} times, for {seconds(lost.sum())} {cadence}", window=(first, last)
-        )
+    pauses = steps[steps > SHORT_PAUSE_POLLS * period]
+    if pauses.sum() > max(allowed, limits.max_paused_share * (last - first)):
+        message = f"paused {len(pauses)} times, for {seconds(pauses.sum())} {cadence}"
+        return failed(Reason.GAP, message, window=(first, last))
     if expected.frequency and _rate(series) < limits.min_rate_share * min(expected.frequency, 100):
         # A file on its own may simply have been recorded at another frequency than the preset's.
         report = failed if expected.frequency_is_known or len(times) < PLENTY_OF_SAMPLES else warned

@@ -99,14 +99,11 @@ def _software_findings(site: Site, record: RunRecord) -> Findings:
         found = record.versions.get(tool)
         # A launch that was skipped, or that used another collector, never asked the profiler.
         asked = tool == "rocm" or (record.ending.how != "skipped" and record.collector in profiler_modes())
+        expected = f"{title} {oldest} or later"
         if oldest and found and older(found, oldest):
-            yield _unmet(
-                site, f"site-{tool}", Reason.OUT_OF_RANGE, f"{title} {oldest} or later", f"{record.host} has {found}"
-            )
+            yield _unmet(site, f"site-{tool}", Reason.OUT_OF_RANGE, expected, f"{record.host} has {found}")
         elif oldest and asked and not found:
-            yield _unmet(
-                site, f"site-{tool}", Reason.MISSING, f"{title} {oldest} or later", f"{record.host} gave no version"
-            )
+            yield _unmet(site, f"site-{tool}", Reason.MISSING, expected, f"{record.host} gave no version")
     for capability in site.capabilities:
         on_one_card = capability == "xgmi" and len(_usable_cards(record)) == 1 and _has_links(record)
         if capability in record.lacks and not on_one_card:
@@ -150,10 +147,8 @@ def _on_host(entry: KnownFailure, host: str | None) -> bool:
 
 def _is_about(entry: KnownFailure, check: Finding) -> bool:
     """A pattern never stands for the launch or the profile's own demands: those are excused only by name."""
-    by_name_only = check.id in _OWN_IDS
-    return (check.id == entry.check if by_name_only else _fits(check.id, entry.check)) and _fits(
-        check.rules, entry.rules
-    )
+    is_named = check.id == entry.check if check.id in _OWN_IDS else _fits(check.id, entry.check)
+    return is_named and _fits(check.rules, entry.rules)
 
 
 def _fits(name: str, pattern: str) -> bool:

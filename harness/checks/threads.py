@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from harness.profiler.names import ALLOCATIONS, category_kind
+from harness.profiler.names import ALLOCATIONS, category_kind, is_sampled
 from harness.profiler.recording import Recording, Spans
 
 
 def threads(recording: Recording) -> int:
     def on_a_thread(category: str) -> bool:
-        on_own_track = "sampling" in category or category in (ALLOCATIONS, "rocm_scratch_memory")
+        on_own_track = is_sampled(category) or category in (ALLOCATIONS, "rocm_scratch_memory")
         return category_kind(category) in ("hip", "region") and not on_own_track
 
     return int(np.count_nonzero(np.bincount(recording.spans.lane[recording.spans.having("category", on_a_thread)])))

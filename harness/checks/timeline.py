@@ -12,11 +12,10 @@ _SECOND = 10**9
 def far_outside(recording: Recording) -> Findings:
     spans = recording.spans
     events: list[tuple[str, Ints]] = [(f"samples of {series.name}", series.times) for series in recording.series]
+    middle = spans.start if len(spans) else max((times for _, times in events), key=len, default=spans.start)
     if run := main_region(spans):
         margin = max(run[1] - run[0], 2 * _SECOND)
-    elif len(
-        middle := spans.start if len(spans) else max((times for _, times in events), key=len, default=spans.start)
-    ):
+    elif len(middle):
         # Nothing marks the run, and a program may do anything between bursts of traced work: be generous.
         run = int(middle[len(middle) // 10]), int(middle[-1 - len(middle) // 10])
         margin = max(300 * (run[1] - run[0]), 1800 * _SECOND)

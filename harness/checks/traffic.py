@@ -1,11 +1,11 @@
 """XGMI counters against the truth: the bytes in the workload's ledger, and the driver's own totals."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
-from harness.checks.witnesses import Exchange, by_driver, driver_readings, drivers_word, exchanges, own_ledgers
+from harness.checks.witnesses import by_driver, driver_readings, drivers_word, exchanges, own_ledgers
 from harness.profiler.metrics import XGMI_TOTALS, title
-from harness.profiler.recording import Recording, Series
+from harness.profiler.recording import Recording
 from harness.result import Finding, Findings, Reason, failed, or_pass, warned
 from harness.run.facts import Facts
 from harness.run.participants import NOISE_KB
@@ -27,46 +27,110 @@ class TrafficLimits:
 def check_traffic(limits: TrafficLimits, recording: Recording, facts: Facts) -> Findings:
     """Each GPU's links grew by about the bytes that it exchanged, and by no more than the driver counted."""
     failures, witnesses, growth = [], set(), 0.0
-    for gpu in sorted(
-        {series.gpu for series in recording.series if series.gpu is not None} | {*facts.participants.gpus}
-    ):
-        peers = exchanges(facts, gpu, own_ledgers(facts))
-        for metric in XGMI_TOTALS:
-            links, driver = recording.metric(metric, gpu), by_driver(facts.run, metric, gpu)
-            if not peers and not any(len(link.readings) for link in links):
-                continue
-            witnesses |= {name for name, said in (("ledger", peers), ("driver", driver)) if said is not None}
-            growth += sum(link.growth for link in links) / 2
-            if failure := _failure_of(limits, metric, gpu, peers, recording, facts):
-                failures.append(replace(failure, metric=metric, gpu=gpu))
-    agreement = (
-        f"links carried {number(round(growth), 'KB')}, as the {' and the '.join(sorted(witnesses))} would have it"
-    )
+    sampled = {series.gpu for series in recording.series if series.gpu is not None}
+    for gpu, metric in product(sorted(sampled | {*facts.participants.gpus}), XGMI_TOTALS):
+        traffic = _Traffic(limits, metric, gpu, recording, facts)
+        if not traffic.peers and not any(len(link.readings) for link in traffic.links):
+            continue
+        said = {"ledger": traffic.peers, "driver": traffic.driver}
+        witnesses |= {name for name in said if said[name] is not None}
+        growth += traffic.growth / 2
+        if failure := traffic.failure():
+            failures.append(replace(failure, metric=metric, gpu=gpu))
+    agreeing = " and the ".join(sorted(witnesses))
+    agreement = f"links carried {number(round(growth), 'KB')}, as the {agreeing} would have it"
     yield from or_pass(failures, agreement if witnesses and growth else None)
 
 
-def _failure_of(
-    limits: TrafficLimits,
-    metric: str,
-    gpu: int,
-    peers: list[tuple[int | None, Exchange]] | None,
-    recording: Recording,
-    facts: Facts,
-) -> Finding | None:
-    links, driver = recording.metric(metric, gpu), by_driver(facts.run, metric, gpu)
-    growth, due = sum(link.growth for link in links), sum(exchange.least for _, exchange in peers or ())
-    if failure := _wrong(limits, title(metric), growth, due, driver):
-        if not links:
-            return facts.blame(absent_links(recording), replace(failure, reason=Reason.MISSING))
-        blame = drivers_word(facts.run, metric, gpu) if failure.reason == Reason.FLAT else ""
-        return replace(failure, text=failure.text + blame)
-    used = [(peer, exchange.least) for peer, exchange in peers or () if exchange.least > NOISE_KB]
-    return (
-        _wrong_link(limits, links, used, facts)
-        or _too_few_links(limits, links, used, driver, recording)
-        or _one_way_link(links, recording, bool(peers) and len(used) == len(peers or ()))
-        or _doubt(limits, metric, gpu, growth, driver, facts)
-    )
+class _Traffic:
+    """One GPU's links in one direction, and what the other witnesses say of them."""
+
+    def __init__(self, limits: TrafficLimits, metric: str, gpu: int, recording: Recording, facts: Facts) -> None:
+        self.limits, self.metric, self.gpu, self.recording, self.facts = limits, metric, gpu, recording, facts
+        self.links = recording.metric(metric, gpu)
+        self.growth = sum(link.growth for link in self.links)
+        self.driver = by_driver(facts.run, metric, gpu)
+        self.peers = exchanges(facts, gpu, own_ledgers(facts))
+        self.used = [(peer, exchange.least) for peer, exchange in self.peers or () if exchange.least > NOISE_KB]
+
+    def failure(self) -> Finding | None:
+        due = sum(exchange.least for _, exchange in self.peers or ())
+        if failure := _wrong(self.limits, title(self.metric), self.growth, due, self.driver):
+            if not self.links:
+                return self.facts.blame(absent_links(self.recording), replace(failure, reason=Reason.MISSING))
+            blame = drivers_word(self.facts.run, self.metric, self.gpu) if failure.reason == Reason.FLAT else ""
+            return replace(failure, text=failure.text + blame)
+        return self._wrong_link() or self._too_few_links() or self._one_way_link() or self._doubt()
+
+    def _wrong_link(self) -> Finding | None:
+        """The driver names a link by its peer, and the profiler by a slot. The totals since boot pair the two."""
+        links, slack = [link for link in self.links if len(link.readings)], self.limits.level_slack
+        for peer, due in self.used:
+            if readings := driver_readings(self.facts.run, self.metric, self.gpu, peer):
+                before, after = readings
+                slots = [link for link in links if before <= link.readings[0] <= after]
+                low, high = before * (1 - slack) - NOISE_KB, after * (1 + slack) + NOISE_KB
+                if not any(low <= link.readings[0] <= high for link in links):
+                    seen = f"no link's {title(self.metric)} starts near {number(before, 'KB')}"
+                    return failed(Reason.MISMATCH, f"{seen}, the driver's total for the link to GPU {peer}", peer=peer)
+                if len(slots) == 1 and before:
+                    what = f"{title(self.metric)} on link {slots[0].link}, to GPU {peer},"
+                    if failure := _wrong(self.limits, what, slots[0].growth, due, after - before):
+                        return replace(failure, link=slots[0].link, peer=peer)
+        return None
+
+    def _too_few_links(self) -> Finding | None:
+        limits, links, used = self.limits, self.links, self.used
+        if not used:
+            return None
+        links_to_a_peer = max(1, sum(link.growth > NOISE_KB for link in links) / len(used))
+        confirmed = (self.driver or 0) >= sum(due for _, due in used) * (1 - limits.driver_slack)
+        share = limits.min_share_of_both / 2 if confirmed else 1 / limits.ledger_factor
+        least = min(due for _, due in used) * share // links_to_a_peer
+        still = [link for link in links if link.growth < least]
+        wired = [link for link in links if link.readings.any()]
+        # With no map of the machine, some peers may have been reached over PCIe.
+        expected = len(used) if used[0][0] is not None else min(len(used), len(wired))
+        if (moving := len(links) - len(still)) >= expected:
+            return None
+        totals = [link for metric in XGMI_TOTALS for link in self.recording.metric(metric, self.gpu)]
+        moving_either_way = {link.link for link in totals if link.growth >= least}
+        suspects = [link.link for link in still if link.link in moving_either_way]
+        suspects = suspects or [link.link for link in still if link in wired]
+        seen = (
+            f"{title(self.metric)} moved on {counted(moving, 'link')}, for {counted(len(used), 'peer')} in the ledger"
+        )
+        if len(suspects) == 1:
+            return failed(Reason.FLAT, f"{seen}: link {suspects[0]} stayed flat", link=suspects[0])
+        return failed(Reason.FLAT, f"{seen}: links {listed(suspects, 8)} stayed flat" if suspects else seen)
+
+    def _one_way_link(self) -> Finding | None:
+        """A link that is still in one direction alone. Only the ledger can say that data went both ways."""
+        [other] = set(XGMI_TOTALS) - {self.metric}
+        for link in self.links:
+            opposite = sum(one.growth for one in self.recording.metric(other, self.gpu) if one.link == link.link)
+            if not link.growth and opposite > 4 * NOISE_KB and any(one.growth for one in self.links):
+                grew = f"{title(other)} grew by {number(opposite, 'KB')}"
+                seen = f"{title(self.metric)} stayed flat on link {link.link}, while {grew}"
+                if self.peers and len(self.used) == len(self.peers):
+                    return failed(Reason.FLAT, f"{seen}; the ledger has data go both ways", link=link.link)
+                return warned(Reason.FLAT, f"{seen}; data may have gone one way only", link=link.link)
+        return None
+
+    def _doubt(self) -> Finding | None:
+        """What another job on the same links would give, and so would a wrong count."""
+        limits, facts, driver = self.limits, self.facts, self.driver
+        seen = f"{title(self.metric)} grew by {number(self.growth, 'KB')}"
+        if driver is not None:
+            if self.growth < limits.min_share_of_both * driver - NOISE_KB and len(facts.run.processes) == 1:
+                message = f"{seen}, and the driver counted {number(driver, 'KB')}; another job may have used the links"
+                return warned(Reason.MISMATCH, message)
+        elif (peers := exchanges(facts, self.gpu, facts.host_ledgers)) is not None:
+            most = sum(exchange.sent + exchange.received for _, exchange in peers) // 2
+            if self.growth > most * limits.ledger_factor + NOISE_KB:
+                message = f"{seen}, for {number(most, 'KB')} in the ledger; another job may be using the links"
+                return warned(Reason.MISMATCH, message)
+        return None
 
 
 def absent_links(recording: Recording) -> str | None:
@@ -85,87 +149,6 @@ def _wrong(limits: TrafficLimits, what: str, growth: float, due: int, driver: in
         return failed(reason, f"{seen}, for {number(due, 'KB')} in the ledger")
     if driver is not None and growth < limits.min_share_of_both * min(due, driver) - NOISE_KB:
         return failed(reason, f"{seen}, for {number(due, 'KB')} in the ledger and {number(driver, 'KB')} by the driver")
-    return None
-
-
-def _wrong_link(
-    limits: TrafficLimits, links: Sequence[Series], used: list[tuple[int | None, int]], facts: Facts
-) -> Finding | None:
-    """The driver names a link by its peer, and the profiler by a slot. The totals since boot tell which is which."""
-    for peer, due in used:
-        if readings := driver_readings(facts.run, links[0].metric, links[0].gpu, peer):
-            before, after = readings
-            slots = [link for link in links if len(link.readings) and before <= link.readings[0] <= after]
-            near = before * (1 - limits.level_slack) - NOISE_KB, after * (1 + limits.level_slack) + NOISE_KB
-            if not any(len(link.readings) and near[0] <= link.readings[0] <= near[1] for link in links):
-                seen = f"no link's {title(links[0].metric)} starts near {number(before, 'KB')}"
-                return failed(Reason.MISMATCH, f"{seen}, the driver's total for the link to GPU {peer}", peer=peer)
-            if len(slots) == 1 and before:
-                what = f"{title(slots[0].metric)} on link {slots[0].link}, to GPU {peer},"
-                if failure := _wrong(limits, what, slots[0].growth, due, after - before):
-                    return replace(failure, link=slots[0].link, peer=peer)
-    return None
-
-
-def _too_few_links(
-    limits: TrafficLimits,
-    links: Sequence[Series],
-    used: list[tuple[int | None, int]],
-    driver: int | None,
-    recording: Recording,
-) -> Finding | None:
-    if not used:
-        return None
-    busy = sum(link.growth > NOISE_KB for link in links)
-    links_to_a_peer = max(1, busy / len(used))
-    confirmed = driver is not None and driver >= sum(due for _, due in used) * (1 - limits.driver_slack)
-    share = limits.min_share_of_both / 2 if confirmed else 1 / limits.ledger_factor
-    least = min(due for _, due in used) * share // links_to_a_peer
-    still = [link for link in links if link.growth < least]
-    wired = [link for link in links if link.readings.any()]
-    # With no map of the machine, some peers may have been reached over PCIe.
-    expected = len(used) if used[0][0] is not None else min(len(used), len(wired))
-    if (moving := len(links) - len(still)) >= expected:
-        return None
-    first = links[0]
-    totals = [link for metric in XGMI_TOTALS for link in recording.metric(metric, first.gpu)]
-    moving_either_way = {link.link for link in totals if link.growth >= least}
-    suspects = [link.link for link in still if link.link in moving_either_way]
-    suspects = suspects or [link.link for link in still if link in wired]
-    seen = f"{title(first.metric)} moved on {counted(moving, 'link')}, for {counted(len(used), 'peer')} in the ledger"
-    if len(suspects) == 1:
-        return failed(Reason.FLAT, f"{seen}: link {suspects[0]} stayed flat", link=suspects[0])
-    return failed(Reason.FLAT, f"{seen}: links {listed(suspects, 8)} stayed flat" if suspects else seen)
-
-
-def _one_way_link(links: Sequence[Series], recording: Recording, both_ways: bool) -> Finding | None:
-    """A link that is still in one direction alone. Only the ledger can say that data went both ways."""
-    for link in links:
-        [other] = set(XGMI_TOTALS) - {link.metric}
-        opposite = sum(one.growth for one in recording.metric(other, link.gpu) if one.link == link.link)
-        if not link.growth and opposite > 4 * NOISE_KB and any(one.growth for one in links):
-            grew = f"{title(other)} grew by {number(opposite, 'KB')}"
-            seen = f"{title(link.metric)} stayed flat on link {link.link}, while {grew}"
-            if both_ways:
-                return failed(Reason.FLAT, f"{seen}; the ledger has data go both ways", link=link.link)
-            return warned(Reason.FLAT, f"{seen}; data may have gone one way only", link=link.link)
-    return None
-
-
-def _doubt(
-    limits: TrafficLimits, metric: str, gpu: int, growth: float, driver: int | None, facts: Facts
-) -> Finding | None:
-    """What another job on the same links would give, and so would a wrong count."""
-    seen = f"{title(metric)} grew by {number(growth, 'KB')}"
-    if driver is not None:
-        if growth < limits.min_share_of_both * driver - NOISE_KB and len(facts.run.processes) == 1:
-            message = f"{seen}, and the driver counted {number(driver, 'KB')}; another job may have used the links"
-            return warned(Reason.MISMATCH, message)
-    elif (peers := exchanges(facts, gpu, facts.host_ledgers)) is not None:
-        most = sum(exchange.sent + exchange.received for _, exchange in peers) // 2
-        if growth > most * limits.ledger_factor + NOISE_KB:
-            message = f"{seen}, for {number(most, 'KB')} in the ledger; another job may be using the links"
-            return warned(Reason.MISMATCH, message)
     return None
 
 

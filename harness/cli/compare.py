@@ -5,7 +5,10 @@ from collections.abc import Sequence
 
 import click
 
+from harness import ruleset
+from harness.baseline.compare import compare
 from harness.cli.common import Command
+from harness.run.run import open_run
 
 
 @click.command("compare", cls=Command)
@@ -27,10 +30,6 @@ def command(rules: Sequence[str], old: str, new: str) -> None:
     Example:
       rocprof-harness compare --rules gpu-connect run-on-rocm-7.1 run-on-rocm-7.2
     """
-    from harness import ruleset
-    from harness.baseline.compare import compare
-    from harness.run.run import open_run
-
     comparison = compare(open_run(old), open_run(new), ruleset.load(rules))
     click.echo("\n".join(comparison.lines()))
     sys.exit(1 if comparison.objections else 0)

@@ -13,6 +13,7 @@ from harness import ruleset
 from harness.cli.common import Command
 from harness.errors import UsageError
 from harness.files import write_whole
+from harness.grouping import grouped
 from harness.launch.diagnosis import Document, ctest_spec, diagnose, diagnose_saved, first_profile
 from harness.options import Options
 from harness.report.destination import refuse_to_overwrite_data
@@ -77,11 +78,9 @@ def _lines(found: Document) -> Iterator[str]:
         yield from ("", "Access", *aligned(_access_rows(found), indent="  "))
         yield from ("", "Tools", *aligned([(name, _tool(tool)) for name, tool in found["tools"].items()], indent="  "))
     yield from ("", "Rule sets" if "tools" in found else "Rule sets, by the GPUs alone")
-    groups: dict[str, list[str]] = {}
-    for entry in found["rule_sets"]:
-        groups.setdefault(_outlook(entry), []).append(entry["name"])
-    for outlook, names in groups.items():
-        yield from (f"  {line}" for line in textwrap.wrap(", ".join(names), 108, break_on_hyphens=False))
+    for outlook, entries in grouped(found["rule_sets"], _outlook).items():
+        names = ", ".join(entry["name"] for entry in entries)
+        yield from (f"  {line}" for line in textwrap.wrap(names, 108, break_on_hyphens=False))
         yield f"      {outlook}"
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from harness.cli.common import Command
+from harness.report import history, trends
 
 
 @click.command("history", cls=Command)
@@ -19,8 +20,6 @@ def command(database: Path) -> None:
       validate --rules gpu-connect --history nightly.db
       rocprof-harness history nightly.db
     """
-    from harness.report import history, trends
-
     with history.opened(database) as past:
         lines = list(trends.lines(past))
     click.echo("\n".join(lines))

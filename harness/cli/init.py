@@ -4,8 +4,10 @@ import sys
 
 import click
 
+from harness.baseline.starter import Untrustworthy, starter_rules
 from harness.cli.common import Command, complain
 from harness.report.summary import merged
+from harness.run.run import open_run
 from harness.text import plain
 
 
@@ -21,9 +23,6 @@ def command(run: str) -> None:
       rocprof-harness init good-run > my-rules.json
       rocprof-harness mutate --rules my-rules.json good-run
     """
-    from harness.baseline.starter import Untrustworthy, starter_rules
-    from harness.run.run import open_run
-
     try:
         text, left_out = starter_rules(open_run(run))
     except Untrustworthy as refusal:

@@ -6,6 +6,8 @@ import sys
 import click
 
 from harness.cli.common import Command
+from harness.report.overview import Overview
+from harness.run.run import open_runs
 from harness.run.summary import summarize
 
 
@@ -23,9 +25,6 @@ def command(path: str, everything: bool) -> None:
     Example:
       rocprof-harness inspect rocprofsys-transferBench-output
     """
-    from harness.report.overview import Overview
-    from harness.run.run import open_runs
-
     readable = False
     for number, run in enumerate(open_runs([path])):
         summary = summarize(run)

@@ -1,7 +1,5 @@
 """`rocprof-harness mutate`: can these rules fail?"""
 
-from __future__ import annotations
-
 import json
 import sys
 import textwrap
@@ -9,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -18,16 +15,15 @@ from harness.errors import UsageError
 from harness.report import destination
 from harness.report.progress import Waiting
 from harness.report.table import aligned
+from harness.ruleset import load
+from harness.simulate.faults import CATALOGUE, TOPICS
+from harness.simulate.mutation import mutate
+from harness.simulate.score import SURVIVING, Outcome, Score, Trial
 from harness.text import did_you_mean, plain
-
-if TYPE_CHECKING:
-    from harness.simulate.score import Score, Trial
 
 
 def _list(context: click.Context, _: click.Parameter, asked: bool) -> None:
     if asked:
-        from harness.simulate.faults import TOPICS
-
         for topic, faults in TOPICS.items():
             click.echo("\n".join([topic, *aligned([(fault.name, fault.summary) for fault in faults], indent="  ")]))
         context.exit()
@@ -51,9 +47,6 @@ def command(names: Sequence[str], only: Sequence[str], json_file: Path | None, k
       rocprof-harness mutate --rules gpu-connect traces/gpu-connect-legacy
       rocprof-harness mutate --rules my-rules.json --only xgmi --only 'db-*' my-run
     """
-    from harness.ruleset import load
-    from harness.simulate.mutation import mutate
-
     rules, faults = load(names), _choose(only)
     _check_outputs(run, json_file, keep)
 
@@ -80,8 +73,6 @@ def _check_outputs(run: Path, json_file: Path | None, keep: Path | None) -> None
 
 
 def _choose(wishes: Sequence[str]) -> list[str]:
-    from harness.simulate.faults import CATALOGUE, TOPICS
-
     chosen: set[str] = set()
     for wish in wishes or TOPICS:
         found = [fault.name for fault in TOPICS.get(wish, ())] or [n for n in CATALOGUE if fnmatchcase(n, wish)]
@@ -93,9 +84,6 @@ def _choose(wishes: Sequence[str]) -> list[str]:
 
 
 def _report(score: Score) -> Iterator[str]:
-    from harness.simulate.faults import CATALOGUE
-    from harness.simulate.score import SURVIVING, Outcome
-
     caught, survivors = score.having(Outcome.CAUGHT), score.having(*SURVIVING)
     alarms, idle = score.having(Outcome.FALSE_ALARM), score.having(Outcome.NOT_APPLICABLE)
     yield f"{score.path} passes unchanged" + (" (simulated)" if score.healthy.simulated else "")

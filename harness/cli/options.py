@@ -19,9 +19,8 @@ def _gpus(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int,
         return None
     gpus: list[int] = []
     for part in text.split(","):
-        if not (match := re.fullmatch(r"\s*(\d{1,4})(?:-(\d{1,4}))?\s*", part)) or int(match[2] or 9999) < int(
-            match[1]
-        ):
+        match = re.fullmatch(r"\s*(\d{1,4})(?:-(\d{1,4}))?\s*", part)
+        if not match or int(match[2] or match[1]) < int(match[1]):
             raise click.BadParameter(f"{text!r} is no list of GPU numbers, such as 0,1 or 0-3")
         gpus += range(int(match[1]), int(match[2] or match[1]) + 1)
     return tuple(dict.fromkeys(gpus))

@@ -7,7 +7,10 @@ import click
 
 from harness.cli.common import Command, complain
 from harness.errors import UsageError
+from harness.profiler.sql import QueryError
+from harness.report import table
 from harness.result import Reason
+from harness.run.discovery import artifact_at
 from harness.text import plain
 
 
@@ -26,10 +29,6 @@ def command(file: Path, sql: str, as_csv: bool, as_json: bool) -> None:
     Example:
       rocprof-harness query perfetto-trace.proto "SELECT name, COUNT(*), SUM(dur) FROM slice GROUP BY name"
     """
-    from harness.profiler.sql import QueryError
-    from harness.report import table
-    from harness.run.discovery import artifact_at
-
     if as_csv and as_json:
         raise UsageError("give --csv or --json, not both")
     recording = artifact_at(file).read(columns=False)

@@ -1,6 +1,7 @@
 """`validate`: launch or open, check, report."""
 
 import shlex
+import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -54,8 +55,6 @@ def command(**flags: Any) -> None:
     """
     for flag, listing in (("inject", "--inject"), ("simulate_machine", "--machine")):
         if flags[flag] == "help":
-            import subprocess
-
             sys.exit(subprocess.call([sys.executable, "-m", "harness.simulate", ".", listing, "help"]))
     json_alone = flags["json"] == Path("-")
     if flags["history"] == Path("-") or [flags[name] for name in ("json", "junit", "html")].count(Path("-")) > 1:
@@ -95,7 +94,7 @@ def _result(flags: dict[str, Any], waiting: Waiting) -> Result:
     if flags["paths"]:
         if flags["command"] or flags["slurm"]:
             raise UsageError("give either existing output to check, or something to launch, not both")
-        if unused := [name for name in _LAUNCH_FLAGS if _is_given(name)]:
+        if unused := [name for name in _LAUNCH_FLAGS if getattr(options, name) != getattr(Options(), name)]:
             names = ", ".join(f"--{name.replace('_', '-')}" for name in unused)
             click.echo(f"note: nothing is launched for existing output, so these have no effect: {names}", err=True)
         return pipeline.check(rule_sets, open_runs(flags["paths"]), policy, waiting.read)
@@ -108,7 +107,3 @@ def _result(flags: dict[str, Any], waiting: Waiting) -> Result:
     if flags["nodes"] or flags["partition"] or flags["sbatch"]:
         raise UsageError("--nodes, --partition and --sbatch go with --slurm")
     return pipeline.launch_and_check(rule_sets, options, waiting.say)
-
-
-def _is_given(name: str) -> bool:
-    return click.get_current_context().get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
 
-from harness.errors import INTERRUPTED, HarnessError, UsageError
+from harness.errors import HarnessError, UsageError
 from harness.profiler.format import Progress
 from harness.profiler.recording import Recording
 from harness.report.summary import simulation_notice
@@ -69,5 +69,3 @@ def exit_with(command: Callable[[], int]) -> NoReturn:
     except (HarnessError, OSError, MemoryError) as error:
         say([f"Error: {str(error) or 'out of memory'}"])
         sys.exit(1)
-    except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)

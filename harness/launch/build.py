@@ -6,11 +6,11 @@ import hashlib
 import os
 import platform
 import shutil
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from cmake import CMAKE_BIN_DIR
 from harness.errors import HarnessError
@@ -59,16 +59,9 @@ def build(workloads: Sequence[str], target: Target, say: Callable[[str], None]) 
     """The programs, from the cache."""
     cache = cache_folder("builds")
     programs = {name: cache / f"{name}-{target.backend}-{_key(name, target)}" / name for name in workloads}
-
-    def missing() -> dict[str, Path]:
-        return {name: program for name, program in programs.items() if not program.exists()}
-
-    if wanted := missing():
-        say(f"building {_title(list(wanted), target)}")
-        # The lock only spares doubled work. The rename is what makes the cache safe.
-        with locked(cache / ".lock"):
-            if wanted := missing():
-                _build_and_publish(wanted, cache, partial(_compile, list(wanted), target))
+    if wanted := [name for name in workloads if not programs[name].exists()]:
+        say(f"building {_title(wanted, target)}")
+        _build_missing(programs, partial(_compile, target))
     return [programs[name] for name in workloads]
 
 
@@ -94,14 +87,11 @@ def build_virtual_gpus(env: Mapping[str, str], say: Callable[[str], None]) -> Pa
         raise HarnessError(cause)
     rocm = _rocm(env)
     headers = [rocm / "include" / header for header in _ROCM_HEADERS]
-    cache = cache_folder("builds")
     key = _key(None, HOST, [header.read_bytes() for header in headers])
-    library = cache / f"virtual_gpus-{key}" / "libvirtual_gpus.so"
+    library = cache_folder("builds") / f"virtual_gpus-{key}" / "libvirtual_gpus.so"
     if not library.exists():
         say(f"building {_VIRTUAL_GPUS}")
-        with locked(cache / ".lock"):
-            if not library.exists():
-                _build_and_publish({"virtual_gpus": library}, cache, partial(_compile_virtual_gpus, rocm))
+        _build_missing({"virtual_gpus": library}, lambda _, tree: _compile_virtual_gpus(rocm, tree))
     return library
 
 
@@ -134,12 +124,18 @@ def _key(workload: str | None, target: Target, headers: Sequence[bytes] = ()) ->
     return digest.hexdigest()[:16]
 
 
-def _build_and_publish(products: Mapping[str, Path], cache: Path, compile_in: Callable[[Path], None]) -> None:
+def _build_missing(products: Mapping[str, Path], compile_in: Callable[[Sequence[str], Path], None]) -> None:
     """Each product is built in the folder of its name, at the top of the build tree."""
-    with tempfile.TemporaryDirectory(dir=cache, prefix=".building-", ignore_cleanup_errors=True) as scratch:
+    cache = cache_folder("builds")
+    # The lock only spares doubled work. The rename is what makes the cache safe.
+    with (
+        locked(cache / ".lock"),
+        TemporaryDirectory(dir=cache, prefix=".building-", ignore_cleanup_errors=True) as scratch,
+    ):
         tree = Path(scratch, "tree")
-        compile_in(tree)
-        for name, product in products.items():
+        if missing := {name: product for name, product in products.items() if not product.exists()}:
+            compile_in(list(missing), tree)
+        for name, product in missing.items():
             draft = Path(scratch, name)
             draft.mkdir()
             (tree / name / product.name).rename(draft / product.name)
@@ -150,7 +146,7 @@ def _build_and_publish(products: Mapping[str, Path], cache: Path, compile_in: Ca
                     raise
 
 
-def _compile(workloads: Sequence[str], target: Target, tree: Path) -> None:
+def _compile(target: Target, workloads: Sequence[str], tree: Path) -> None:
     options = [f"-DHARNESS_BACKEND={target.backend}", f"-DGPU_TARGETS={';'.join(target.archs)}"]
     if hipcc := find_hipcc():
         options.append(f"-DHARNESS_HIPCC={hipcc}")

@@ -74,6 +74,7 @@ def first_profile(found: Document) -> Document:
     gpus = [gpu for gpu in found["gpus"] if gpu["accessible"]]
     archs = {gpu["arch"] for gpu in gpus}
     tools = found.get("tools", {})
+    capabilities = ["xgmi", "pcie", "perfetto", "rocpd", "sdma_usage", "hardware_counters"] if tools else ["xgmi"]
     profile = {
         "format": 1,
         "gpus": len({gpu["card"] for gpu in gpus}),
@@ -81,13 +82,7 @@ def first_profile(found: Document) -> Document:
         "xgmi_peers": min((len(gpu["xgmi_peers"]) for gpu in gpus), default=0),
         "profiler": tools.get(LAUNCHER, {}).get("version"),
         "rocm": tools.get("ROCm", {}).get("version"),
-        "capabilities": [
-            name
-            for name in (
-                ("xgmi", "pcie", "perfetto", "rocpd", "sdma_usage", "hardware_counters") if tools else ["xgmi"]
-            )
-            if gpus and name not in found["lacks"]
-        ],
+        "capabilities": [name for name in capabilities if gpus and name not in found["lacks"]],
         "known_failures": [],
     }
     return {key: value for key, value in profile.items() if value is not None}

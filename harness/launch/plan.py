@@ -90,14 +90,14 @@ def obstacle(
     machine: Machine,
     launcher: Path | None,
     env: Mapping[str, str],
-    collection: Collection | None = None,
+    collection: Collection,
 ) -> Ending | None:
     """The skip, where there is a cause for one. A workload that can say that it has no partner is left to say it."""
     workload_decides = len(machine.usable_cards) == 1 and preset.skip_on and not options.command
     if not workload_decides and (cause := too_few_gpus(preset, machine, env)):
         advice = "; where the ranks run on other machines, add --force" if options.mpi else ""
         return Ending("skipped", reason=Reason.NO_GPU.value, message=cause + advice)
-    if collection and collection.skip:
+    if collection.skip:
         return collection.skip
     return None if launcher else Ending("skipped", reason=Reason.NO_PROFILER.value, message=NO_PROFILER)
 

@@ -14,6 +14,8 @@ from pathlib import Path
 
 import psutil
 
+from harness.files import as_text
+from harness.run.log import tail
 from harness.run.record import Ending
 
 GRACE = 5
@@ -103,8 +105,7 @@ def describe(ending: Ending) -> str:
 def last_lines(log: Path, count: int) -> str:
     with log.open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - 400 * count))
-        lines = file.read(400 * count).decode(errors="replace").splitlines()
-    return "\n".join([line.rstrip() for line in lines if line.strip()][-count:])
+        return "\n".join(tail(as_text(file.read(400 * count)).splitlines(), count))
 
 
 def _wait(child: subprocess.Popen[bytes], timeout: float, watch: Callable[[float], None]) -> int | None:

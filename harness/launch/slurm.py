@@ -90,9 +90,8 @@ def _words(options: Sequence[str]) -> list[str]:
 
 
 def _with_gpus(node: ClusterNode, options: list[str]) -> list[str]:
-    return (
-        [f"--gres=gpu:{node.gpus}", *options] if node.gpus and not any(map(_ASKS_FOR_GPUS.match, options)) else options
-    )
+    is_asked = any(map(_ASKS_FOR_GPUS.match, options))
+    return [f"--gres=gpu:{node.gpus}", *options] if node.gpus and not is_asked else options
 
 
 def _submit(job: _Job, name: str, arguments: Sequence[str], options: Sequence[str]) -> None:

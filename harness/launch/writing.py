@@ -23,9 +23,8 @@ class Writing:
 
     def __call__(self, processes: set[psutil.Process]) -> bool:
         last_write = self._last_write()
-        self._finalizing = self._finalizing or any(
-            "Finalizing rocprof-sys" in line for line in read_log(self._folder / LOG)
-        )
+        if not self._finalizing:
+            self._finalizing = any("Finalizing rocprof-sys" in line for line in read_log(self._folder / LOG))
         if not self._finalizing:
             return time.time() - last_write < GRACE / 2
         if (state := (last_write, sum(map(_cpu_seconds, processes)) // 1)) != self._state:

@@ -1,4 +1,4 @@
-"""The profiler's known defects. `python -m harness.profiler.defects` prints their page of the manual."""
+"""The profiler's known defects."""
 
 from dataclasses import dataclass
 
@@ -20,14 +20,6 @@ class Defect:
         too_early = self.since and older(version, self.since)
         mended = self.fixed and not older(version, self.fixed)
         return tool == self.tool and not too_early and not mended
-
-    @property
-    def versions(self) -> str:
-        if self.since and self.fixed:
-            return f"{self.tool} from {self.since}, fixed in {self.fixed}"
-        if self.fixed:
-            return f"{self.tool} before {self.fixed}"
-        return f"{self.tool} from {self.since}" if self.since else self.tool
 
 
 _USE_LEGACY = "ROCPROFSYS_TRACE_LEGACY=ON avoids it, and the database is right"
@@ -185,16 +177,3 @@ _ROWS = (
     ),
 )
 DEFECTS = {defect.id: defect for defect in _ROWS}
-
-
-def table() -> str:
-    """The rows as Markdown."""
-    lines = ["| Id | Versions | What goes wrong | Evidence |", "|---|---|---|---|"]
-    for defect in _ROWS:
-        summary = defect.summary[0].upper() + defect.summary[1:]
-        lines.append(f"| `{defect.id}` | {defect.versions} | {summary} | {defect.evidence} |")
-    return "\n".join(lines)
-
-
-if __name__ == "__main__":
-    print(table())

@@ -26,11 +26,15 @@ def category_kind(category: str) -> SpanKind | Literal["kernel-or-copy"]:
 
 def is_host_category(category: str) -> bool:
     """The profiler's own wrappers record these, and not rocprofiler-sdk or the sampler."""
-    return category == "rocm_ompt_api" or not (category.startswith("rocm_") or "sampling" in category)
+    return category == "rocm_ompt_api" or not (category.startswith("rocm_") or is_sampled(category))
 
 
 def is_copy_name(name: str) -> bool:
     return bool(re.match(r"MEMORY_COPY_|Copy(Host|Device)To(Host|Device)$", name))
+
+
+def is_copy_kernel(name: str) -> bool:
+    return name.startswith(f"{RUNTIMES_OWN}copy")
 
 
 def plain_kernel_name(name: str) -> str:

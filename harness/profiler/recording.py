@@ -11,6 +11,7 @@ from typing import Any, Literal, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.grouping import grouped
 from harness.profiler.counts import Counts
 from harness.profiler.names import SpanKind, category_kind, is_copy_name
 from harness.profiler.sentinels import sentinels
@@ -189,10 +190,7 @@ class Recording:
 
     @cached_property
     def _by_metric(self) -> dict[str, list[Series]]:
-        by_metric: dict[str, list[Series]] = {}
-        for series in self.series:
-            by_metric.setdefault(series.metric, []).append(series)
-        return by_metric
+        return grouped(self.series, lambda series: series.metric)
 
 
 def main_region(spans: Spans) -> tuple[int, int] | None:

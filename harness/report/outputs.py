@@ -80,7 +80,7 @@ def write_reports(result: Result, outputs: Outputs, *, step_summary: bool = True
             write(Path(summary), as_markdown(result, since), append=True)
     if outputs.html:  # last, since it reads the runs again
         with _noting_failure(outputs.html, unwritten):
-            from harness.report.page import as_html
+            from harness.report.page.render import as_html
 
             write(outputs.html, as_html(result, since, outputs.command))
     return unwritten

@@ -3,9 +3,11 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from statistics import median
 from typing import TypeVar
+
+from rich import filesize
 
 from harness.profiler.format import formats, process_formats
 from harness.profiler.metrics import BY_NAME
@@ -39,7 +41,7 @@ class Overview:
         summary, run, room = self._summary, self._summary.run, width - len("Processes  ")
         yield "Run", f"{run.path}{' (simulated)' if summary.simulated else ''}"
         files, more = self._some(
-            [(name, _size(one.size), one.writer) for name, one in summary.files.items()], _MOST_FILES
+            [(name, filesize.decimal(one.size), one.writer) for name, one in summary.files.items()], _MOST_FILES
         )
         for number, line in enumerate([*aligned(files, right=[1]), *more]):
             yield "" if number else "Files", line
@@ -103,10 +105,9 @@ class Overview:
         if self._everything or sum(len(item) + 2 for item in items) - 2 <= room:
             return ", ".join(items)
         room -= len(f" and {len(items):,} more")
-        shown = [items[0] if len(items[0]) <= room else items[0][: room - 3] + "..."]
-        while len(shown) < len(items) and len(", ".join(items[: len(shown) + 1])) <= room:
-            shown.append(items[len(shown)])
-        return listed([*shown, *items[len(shown) :]], len(shown))
+        first = items[0] if len(items[0]) <= room else items[0][: room - 3] + "..."
+        fitting = sum(width - 2 <= room for width in accumulate(len(item) + 2 for item in items))
+        return listed([first, *items[1:]], max(fitting, 1))
 
 
 def _metric_row(sides: Sequence[Sequence[Readings]], names_in_file: Sequence[str]) -> list[str]:
@@ -153,10 +154,3 @@ def _troubles(summary: Summary) -> Iterator[str]:
 
 def _number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
-
-
-def _size(size: int) -> str:
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size >= scale:
-            return f"{size / scale:,.1f} {unit}"
-    return f"{size} B"

@@ -1,9 +1,9 @@
 """What did not pass, worst first, in the blocks that the page and the Markdown summary both show."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from harness.grouping import grouped
 from harness.report.summary import Merged, by_check, merged
 from harness.result import Finding, Reason, Result, RunInfo, Status, Verdict, verdict_of
 
@@ -35,20 +35,15 @@ class Problem:
 
 def by_rule_set(checks: Iterable[Finding]) -> dict[tuple[int, str], list[Finding]]:
     """Keyed by run and rule set."""
-    groups = defaultdict(list)
-    for check in checks:
-        groups[check.run, check.rules].append(check)
-    return groups
+    return grouped(checks, lambda check: (check.run, check.rules))
 
 
 def problems(result: Result) -> list[Problem]:
     found = []
     for (run, rules), checks in by_rule_set(result.checks).items():
-        blocks: dict[tuple[Status, Reason | None, tuple[str, ...]], list[Merged]] = defaultdict(list)
-        for one in merged(check for check in checks if check.status != Status.PASS):
-            blocks[one.status, one.reason, one.ids].append(one)
+        wanting = merged(check for check in checks if check.status != Status.PASS)
         by_id = by_check(checks)
-        for (status, reason, ids), alike in blocks.items():
+        for (status, reason, ids), alike in grouped(wanting, lambda one: (one.status, one.reason, one.ids)).items():
             own = [one for id in ids for one in by_id[run, rules, id] if (one.status, one.reason) == (status, reason)]
             found.append(Problem(status, reason, ids, rules, run, alike, own))
     return sorted(found, key=lambda problem: _ORDER.index(problem.status))
@@ -56,9 +51,7 @@ def problems(result: Result) -> list[Problem]:
 
 def grid(result: Result) -> dict[str, dict[str, Verdict | None]]:
     """Node by rule set. Empty where there is only one of each."""
-    cells = defaultdict(list)
-    for check in result.checks:
-        cells[result.runs[check.run].host or "unknown host", check.rules].append(check)
+    cells = grouped(result.checks, lambda check: (result.runs[check.run].host or "unknown host", check.rules))
     if len(cells) < 2:
         return {}
     columns = dict.fromkeys(rules for _, rules in cells)

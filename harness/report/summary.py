@@ -1,9 +1,10 @@
 """A result's findings, gathered as a reader wants them. Every report words them alike."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from harness.grouping import grouped
 from harness.profiler.versions import CAPABILITIES
 from harness.result import Finding, Reason, Result, RunInfo, Status
 
@@ -33,10 +34,7 @@ class Merged:
 
 def by_check(checks: Iterable[Finding]) -> dict[tuple[int, str, str], list[Finding]]:
     """Keyed by run, rule set and id."""
-    groups = defaultdict(list)
-    for check in checks:
-        groups[check.run, check.rules, check.id].append(check)
-    return groups
+    return grouped(checks, lambda check: (check.run, check.rules, check.id))
 
 
 def status_of(findings: Iterable[Finding]) -> Status:
@@ -53,9 +51,8 @@ def headline(result: Result) -> str:
     line = f"{result.verdict.upper()}: {tally(result.checks)}"
     if result.simulated:
         line += " (simulated: real profiler, virtual GPUs)" if _all_virtual(result.runs) else " (simulated)"
-    if lacking := dict.fromkeys(
-        check.capability for check in result.checks if check.status is Status.SKIP and check.capability
-    ):
+    skips = (check for check in result.checks if check.status is Status.SKIP)
+    if lacking := dict.fromkeys(skip.capability for skip in skips if skip.capability):
         line += f"; not checked: {', '.join(CAPABILITIES.get(name, name) for name in lacking)}"
     return line
 
@@ -69,11 +66,12 @@ def _all_virtual(runs: Sequence[RunInfo]) -> bool:
 
 
 def merged(findings: Iterable[Finding]) -> list[Merged]:
-    alike: dict[object, list[Finding]] = defaultdict(list)
-    for finding in findings:
-        said = finding.text if finding.expected is None else (finding.subject, finding.expected, finding.seen)
-        alike[finding.status, finding.reason, said].append(finding)
-    return [_merge(same) for same in alike.values()]
+    return [_merge(same) for same in grouped(findings, _what_it_says).values()]
+
+
+def _what_it_says(finding: Finding) -> object:
+    said = finding.text if finding.expected is None else (finding.subject, finding.expected, finding.seen)
+    return finding.status, finding.reason, said
 
 
 def _merge(same: list[Finding]) -> Merged:

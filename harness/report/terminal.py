@@ -64,10 +64,6 @@ def _coloured(cell: str) -> str:
     return click.style(cell, fg=colour) if colour else cell
 
 
-def _label(status: str) -> str:
-    return _coloured(_word(status))
-
-
 def _passes(checks: Sequence[Finding], run: RunInfo) -> Iterator[str]:
     passing = [findings for findings in by_check(checks).values() if status_of(findings) == Status.PASS]
     width = max((len(findings[0].id) for findings in passing), default=0)
@@ -75,13 +71,13 @@ def _passes(checks: Sequence[Finding], run: RunInfo) -> Iterator[str]:
         said = [finding for finding in findings if finding.status == Status.PASS]
         several = len(said) > len({finding.artifact for finding in said})
         seen = f"{len(said)} conditions hold" if several else said[0].message
-        yield f"  {_label('pass')}  {plain(said[0].id):{width}}  {click.style(plain(seen), dim=True)}"
+        yield f"  {_coloured('pass')}  {plain(said[0].id):{width}}  {click.style(plain(seen), dim=True)}"
     if unapplied := [name for name in run.unapplied if name not in {check.id for check in checks}]:
         yield click.style(plain(f"  n/a   {', '.join(unapplied)}: nothing here for these to look at"), dim=True)
 
 
 def _problem(problem: Problem) -> Iterator[str]:
-    yield f"  {_label(problem.status)}  {plain(', '.join(problem.ids))} [{problem.reason}]"
+    yield f"  {_coloured(_word(problem.status))}  {plain(', '.join(problem.ids))} [{problem.reason}]"
     yield from (f"        {plain(line)}" for line in _details(problem))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise, takewhile
 
+from harness.grouping import grouped
 from harness.report.history import UNAPPLIED, Entry, History
 from harness.report.table import aligned
 from harness.result import Result, Status
@@ -69,10 +70,7 @@ def trends(entries: Iterable[Entry]) -> list[Trend]:
     """Simulated runs never continue the trend of real ones, nor one host that of another."""
     series: dict[object, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
     for _, of_run in groupby(entries, key=lambda entry: entry.run):
-        by_rules = defaultdict(list)
-        for entry in of_run:
-            by_rules[entry.simulated, entry.host, entry.rules].append(entry)
-        for key, together in by_rules.items():
+        for key, together in grouped(of_run, lambda entry: (entry.simulated, entry.host, entry.rules)).items():
             for entry in (*together, *_unspoken(series[key], together)):
                 series[key][entry.id].append(entry)
     return [Trend(own) for checks in series.values() for own in checks.values()]
@@ -141,12 +139,8 @@ def _sections(found: Sequence[Trend]) -> Iterator[str]:
 
 def _only_skipped(found: Sequence[Trend]) -> Iterator[list[object]]:
     """On every host: one that lacks some hardware is no hole in the coverage while another has it."""
-    by_check: dict[tuple[str, str], list[Entry]] = defaultdict(list)
-    for trend in found:
-        for entry in trend.entries:
-            if entry.status != UNAPPLIED:
-                by_check[entry.rules, entry.id].append(entry)
-    for key, own in by_check.items():
+    applied = (entry for trend in found for entry in trend.entries if entry.status != UNAPPLIED)
+    for key, own in grouped(applied, lambda entry: (entry.rules, entry.id)).items():
         if all(entry.status == Status.SKIP for entry in own):
             last = max(own, key=lambda entry: entry.time)
             yield [*key, len(own), last.reason, last.message]

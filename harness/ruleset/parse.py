@@ -3,18 +3,19 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 
-from harness.checks.check import Check, Entry, as_list, check_from, regex_mistake
+from harness.checks.check import Check, Entry, as_list, check_from, kinds, regex_mistake
 from harness.checks.kinds.table import TableCheck
 from harness.profiler.format import process_formats
 from harness.profiler.preset import Preset
 from harness.ruleset.source import Place, Source
 from harness.stored import from_json
-from harness.text import suggestion
+from harness.text import did_you_mean, suggestion
 
 
 def checks_in(source: Source) -> Iterator[tuple[Place, Check]]:
     for index, entry in enumerate(source.document.get("checks", ())):
         place: Place = ("checks", index)
+        _refuse_unknown_kind(source, place, entry)
         _refuse_unknown_formats(source, place, entry)
         yield (*place, "id"), _vetted(source, place, check_from({**entry, "written_at": source.where(place)}))
     names: list[str] = []
@@ -59,6 +60,12 @@ def overlaid(preset: Preset, source: Source) -> Preset:
 def _query(entry: Entry, written_at: str) -> Entry:
     comparison = entry.get("comparison", "equals").replace("less_then", "less_than")  # an early upstream spelling
     return {**entry, "comparison": comparison, "written_at": written_at}
+
+
+def _refuse_unknown_kind(source: Source, place: Place, entry: Entry) -> None:
+    if not entry.keys() & kinds().keys():
+        guesses = "".join(f"; {guess}" for key in entry if (guess := did_you_mean(key, kinds())))
+        raise source.error(place, f"a check needs one of these keys: {', '.join(kinds())}{guesses}")
 
 
 def _refuse_unknown_formats(source: Source, place: Place, entry: Entry) -> None:

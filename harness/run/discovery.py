@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import UsageError
+from harness.grouping import grouped
 from harness.profiler.format import Lookalike, Progress, formats, process_formats
 from harness.profiler.recording import Recording
 from harness.run import record
@@ -80,18 +80,15 @@ def artifacts_among(files: Sequence[Path]) -> list[Artifact]:
 
 
 def by_process(artifacts: Iterable[Artifact]) -> list[Process]:
-    folders: dict[Path, list[Artifact]] = defaultdict(list)
-    for artifact in artifacts:
-        if artifact.format in process_formats():
-            folders[artifact.path.parent].append(artifact)
-    return [process for together in folders.values() for process in _grouped(together)]
+    folders = grouped((one for one in artifacts if one.format in process_formats()), lambda one: one.path.parent)
+    return [process for together in folders.values() for process in _paired(together)]
 
 
 def is_merged(artifact: Artifact) -> bool:
     return artifact.format == "perfetto" and artifact.path.name.lower().startswith("merged.")
 
 
-def _grouped(artifacts: list[Artifact]) -> list[Process]:
+def _paired(artifacts: list[Artifact]) -> list[Process]:
     """The files of one folder. Each format's files join the processes that the formats before it gave."""
     processes: list[list[Artifact]] = []
     for format in process_formats():

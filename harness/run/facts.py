@@ -1,9 +1,10 @@
 """What a check may know beside the recording that it judges. All of it comes from the run itself."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from harness.options import Options
 from harness.profiler.defects import DEFECTS
 from harness.profiler.metrics import only_in_later_versions
 from harness.profiler.preset import Preset
@@ -17,22 +18,15 @@ from harness.run.participants import Participants, participants
 from harness.run.run import Run
 
 
-@dataclass(frozen=True)
-class Overrides:
-    """What the caller knows about a run that its files do not say."""
-
-    gpus: tuple[int, ...] | None = None
-    gpu_categories: tuple[str, ...] = ()
-    lacks: Mapping[str, str] = field(default_factory=dict)
-
-
 @dataclass(frozen=True, eq=False)
 class Facts:
     """A run, and the recordings of one of its processes."""
 
     run: Run
     preset: Preset
-    overrides: Overrides
+    options: Options
+    reported_lacks: Mapping[str, str]
+    """What the caller has found the machine to lack."""
     recordings: tuple[Recording, ...] = ()
     outlines: tuple[Outline, ...] = ()
     """Of every process, once all have been read."""
@@ -64,7 +58,7 @@ class Facts:
 
     @cached_property
     def participants(self) -> Participants:
-        return participants(self.run, self.recordings, self.host_ledgers, self.overrides.gpus)
+        return participants(self.run, self.recordings, self.host_ledgers, self.options.gpus)
 
     @cached_property
     def version(self) -> str:
@@ -96,4 +90,4 @@ class Facts:
 
     @cached_property
     def _lacks(self) -> dict[str, str]:
-        return after_launch(self.run, self.recordings, self.participants.gpus, self.overrides.lacks)
+        return after_launch(self.run, self.recordings, self.participants.gpus, self.reported_lacks)

@@ -37,3 +37,8 @@ class Ledger:
     copies: list[Copies]
     libraries: list[str]
     """Libraries that make HIP calls and launch kernels of their own, so that the counts are lower bounds."""
+
+    @property
+    def runtime_copies(self) -> list[Copies]:
+        """Those that the profiler should see. The CPU does a `hipMemcpy` within the host."""
+        return [one for one in self.copies if one.by == "runtime" and {one.source, one.destination} != {HOST}]

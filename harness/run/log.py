@@ -18,3 +18,8 @@ def read_log(path: Path) -> list[str]:
         file.seek(max(len(raw), path.stat().st_size - BYTES_AT_EACH_END))
         raw += file.read()
     return _COLOUR.sub("", as_text(raw)).splitlines()
+
+
+def tail(lines: list[str], count: int) -> list[str]:
+    """The last ones that are not blank."""
+    return [line.rstrip() for line in lines[-50 * count :] if line.strip()][-count:]

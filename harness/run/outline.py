@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from harness.profiler.names import is_sampled
 from harness.profiler.recording import Recording, main_region
 
 
@@ -36,17 +37,11 @@ def outline_of(recordings: Sequence[Recording], file: str, *, alone: bool) -> Ou
 
 def _only_lifetime(recording: Recording) -> bool:
     counts = recording.spans.count_by("category")
-    own = {
-        category: count for category, count in counts.items() if category != "pthread" and "sampling" not in category
-    }
+    own = {name: count for name, count in counts.items() if name != "pthread" and not is_sampled(name)}
     return own == {"host": 1} or (not own and recording.format == "rocpd")
 
 
 def _fingerprint(recording: Recording) -> object:
     if len(starts := recording.spans.start):
         return recording.format, len(starts), int(starts[0]), int(starts[-1])
-    digest = hashlib.sha256()
-    with recording.path.open("rb") as file:
-        while piece := file.read(1 << 20):
-            digest.update(piece)
-    return digest.digest()
+    return hashlib.sha256(recording.path.read_bytes()).digest()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.grouping import grouped
 from harness.profiler.recording import Recording, Series
 from harness.result import Finding, Reason, warned
 from harness.run.ledger import Ledger
@@ -114,12 +115,9 @@ def _ranked(series: dict[int, list[Series]]) -> list[int]:
 
 
 def _series_by_gpu(recordings: Sequence[Recording]) -> dict[int, list[Series]]:
-    by_gpu: dict[int, list[Series]] = {agent.index: [] for recording in recordings for agent in recording.agents}
-    for recording in recordings:
-        for series in recording.series:
-            if series.gpu is not None:
-                by_gpu.setdefault(series.gpu, []).append(series)
-    return by_gpu
+    by_gpu = grouped((one for recording in recordings for one in recording.series), lambda one: one.gpu)
+    listed_gpus = (agent.index for recording in recordings for agent in recording.agents)
+    return {gpu: by_gpu.get(gpu, []) for gpu in (*listed_gpus, *by_gpu) if gpu is not None}
 
 
 def _has_busy(series: Sequence[Series]) -> bool:

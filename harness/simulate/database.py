@@ -121,7 +121,9 @@ class _Rows:
             loses_links = capture.machine.profiler.startswith("1.8.")
             kept = {key: values for key, values in readings.items() if key[1] is None or not loses_links}
             series = [(*self._describe(gpu, *key), values) for key, values in kept.items()]
-            for poll, time in enumerate(capture.times if series else ()):
+            if not series:
+                continue
+            for poll, time in enumerate(capture.times):
                 event = self._event("amd_smi")
                 for pmc, track, values in series:
                     self._add("pmc_event", event_id=event, pmc_id=pmc, value=values[poll])

@@ -83,7 +83,7 @@ def _inject(name: str, files: dict[str, Path], settings: Settings, sensors: Sens
         Need.LEDGER: bool(ledgers and any(Path(ledgers).glob("ledger-*.json"))),
         Need.RANKS: settings.rank is not None,
     }
-    specimen = Specimen(files, [need for need in has if has[need]])
+    specimen = Specimen(files, has)
     try:
         CATALOGUE[name].apply(specimen)
     except NotApplicable as cause:
@@ -99,7 +99,8 @@ def _inject(name: str, files: dict[str, Path], settings: Settings, sensors: Sens
         while ending.how == "timeout":
             say("info", "Hanging until the time limit, which --timeout sets")
             signal.pause()
-        end_with((ending.code or 0) * (-1 if ending.how == "signalled" else 1))
+        code = ending.code or 0
+        end_with(-code if ending.how == "signalled" else code)
 
 
 def _merge(folder: Path) -> None:

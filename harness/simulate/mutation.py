@@ -99,9 +99,9 @@ def _copy_of(run: Run) -> Iterator[Path]:
         yield scratch / run.path.relative_to(run.folder)
 
 
-def _what_it_has(run: Run, formats: int) -> list[Need]:
+def _what_it_has(run: Run, formats: int) -> dict[Need, object]:
     record = run.record if run.whole else None
-    has = {
+    return {
         Need.BOTH_FORMATS: formats == 2,
         Need.LEDGER: run.ledgers,
         Need.NO_LEDGER: not run.ledgers,
@@ -110,7 +110,6 @@ def _what_it_has(run: Run, formats: int) -> list[Need]:
         Need.DRIVER_TOTALS: record and "after" in record.driver_xgmi,
         Need.RANKS: record and record.ranks,
     }
-    return [need for need in has if has[need]]
 
 
 def _record(specimen: Specimen, run: Run) -> None:

@@ -62,7 +62,10 @@ def _parse(arguments: list[str], root: Root) -> list[str]:
         sys.exit(0)
     if first != "--" and first.startswith("-"):
         sys.exit(f"Unrecognized command line option '{first.lstrip('-')}'")
-    return arguments[first == "--" :] or sys.exit(_USAGE)
+    command = arguments[1:] if first == "--" else arguments
+    if not command:
+        sys.exit(_USAGE)
+    return command
 
 
 def _version(number: str) -> str:

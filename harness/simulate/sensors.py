@@ -68,7 +68,7 @@ class Sensors:
         """The source's write counter and the destination's read counter see the same bytes."""
 
         def counts(move: Event) -> bool:
-            here, there = (move.source, move.destination)[:: 1 if metric == "xgmi.write" else -1]
+            here, there = (move.source, move.destination) if metric == "xgmi.write" else (move.destination, move.source)
             return _on(here, gpu) and there is not None and there.card != gpu.card and link_to(gpu, there) == link
 
         moves = self.activity.traffic if self.driver.root.machine.hive and link else ()

@@ -1,12 +1,12 @@
 """What `make test-real` launches, replayed from recordings of the real profiler."""
 
+import runpy
 import tarfile
 
 import pytest
 from support import TRACES, edit_database, findings, run, said, writable_copy
 
 from harness import validate
-from harness.profiler.defects import table
 
 
 @pytest.fixture(scope="module")
@@ -49,4 +49,5 @@ def test_a_legacy_trace_of_part_of_a_run_is_held_to_the_database(recorded, tmp_p
 
 
 def test_the_manual_has_the_table_of_defects():
-    assert table() in (TRACES.parent / "docs/profiler.md").read_text()
+    generator = runpy.run_path(TRACES.parent / "docs/generate.py")
+    assert generator["page"]() == generator["PAGE"].read_text()

@@ -173,7 +173,8 @@ def test_built_in_files_fit_the_schema(path):
 
 @pytest.mark.parametrize("kind", kinds())
 def test_the_model_has_each_key_of_the_schema(kind):
-    keys = json.loads(SCHEMA.read_bytes())["$defs"][f"{kind}-check"]["properties"].keys() - {"_comment"}
+    keys = json.loads(SCHEMA.read_bytes())["$defs"]["check"]["dependentSchemas"][kind]["properties"].keys()
+    keys -= {"_comment", "sql"}  # which its class calls a query
     assert keys <= {field.name for field in dataclasses.fields(kinds()[kind])}
 
 

@@ -11,12 +11,8 @@ from harness.profiler.metrics import BY_NAME
 
 PAGE = (ROOT / "docs/rules.md").read_text(encoding="utf-8")
 EXAMPLES = re.findall(r"```json\n(.*?)```", PAGE, re.DOTALL)
-SCHEMA = json.loads((ROOT / "rules/schema.json").read_bytes())
-# Hardware counters are on the page of the workloads, and "check" only tells the kinds apart.
-OWN = {
-    **SCHEMA,
-    "$defs": {name: part for name, part in SCHEMA["$defs"].items() if name not in ("counter-check", "check")},
-}
+OWN = json.loads((ROOT / "rules/schema.json").read_bytes())
+COUNTER_CHECK = OWN["$defs"]["check"]["dependentSchemas"].pop("counter")  # it is on the page of the workloads
 
 
 def found(keyword, node):
@@ -55,4 +51,4 @@ def test_each_key_value_and_metric_is_explained():
 
 def test_the_counters_page_has_the_keys_of_its_check():
     words = set(re.findall(r"\w+", (ROOT / "docs/workloads.md").read_text(encoding="utf-8")))
-    assert found("properties", SCHEMA["$defs"]["counter-check"]) - found("properties", OWN) - words == set()
+    assert found("properties", COUNTER_CHECK) - found("properties", OWN) - words == set()

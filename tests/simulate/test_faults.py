@@ -16,7 +16,9 @@ LEGACY = TRACES / "gpu-connect-legacy"
 
 def with_fault(name, folder):
     writable_copy(LEGACY, folder)
-    specimen = Specimen({"perfetto": folder / "perfetto-trace.proto", "rocpd": folder / "rocpd.db"}, list(Need))
+    specimen = Specimen(
+        {"perfetto": folder / "perfetto-trace.proto", "rocpd": folder / "rocpd.db"}, dict.fromkeys(Need, True)
+    )
     return CATALOGUE[name].apply(specimen), specimen.gpu
 
 
@@ -89,7 +91,7 @@ def test_a_fault_in_one_file_leaves_the_other(tmp_path):
 def test_a_fault_that_changes_nothing_does_not_apply(tmp_path):
     with_fault("write-flat", tmp_path / "run")
     with pytest.raises(NotApplicable):
-        CATALOGUE["write-flat"].apply(Specimen({"rocpd": tmp_path / "run/rocpd.db"}, ()))
+        CATALOGUE["write-flat"].apply(Specimen({"rocpd": tmp_path / "run/rocpd.db"}, {}))
 
 
 @needs_shared
@@ -97,7 +99,7 @@ def test_hardware_counters_are_zeroed_and_sensors_are_not(tmp_path):
     [trace] = writable_copy(DATA / "real/mi250x-pmc", tmp_path / "run").glob("*.proto")
     trace = trace.rename(trace.with_name("perfetto-trace.proto"))
     before = set(trace_contents(trace.parent))
-    CATALOGUE["hardware-counters-zero"].apply(Specimen({"perfetto": trace}, ()))
+    CATALOGUE["hardware-counters-zero"].apply(Specimen({"perfetto": trace}, {}))
     changed = set(trace_contents(trace.parent)) - before
     assert {value for *_, value in changed} == {0}
     assert not [track for _, track, *_ in changed if "Temperature" in track or "Power" in track]

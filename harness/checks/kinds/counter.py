@@ -61,9 +61,8 @@ class CounterCheck(ProcessCheck, RunCheck, Contrast):
                 return
             if recording.counts:
                 counts.join(recording.counts)
-        finding = _unlike_the_ledger(self, counts, facts) or _judged(
-            self, counts, _architectures(facts, [counts]), facts
-        )
+        archs = _architectures(facts, [counts])
+        finding = _unlike_the_ledger(self, counts, facts) or _judged(self, counts, archs, facts)
         yield _attributed(finding, counts, facts)
 
 

@@ -85,10 +85,9 @@ def _strange_ledgers(facts: Facts) -> Findings:
     if not run.ledgers or not facts.outlines or len(run.ledgers) == len(run.processes) == 1:
         return
     strange = [ledger.pid for ledger in run.ledgers if ledger.pid not in recorded]
-    with_calls = any(outline.hip_calls for outline in facts.outlines)
-    if (run.whole and strange and len(run.ledgers) <= len(run.processes)) or (
-        with_calls and len(strange) == len(run.ledgers)
-    ):
+    all_should_match = run.whole and len(run.ledgers) <= len(run.processes)
+    one_should_match = any(outline.hip_calls for outline in facts.outlines)
+    if (all_should_match and strange) or (one_should_match and len(strange) == len(run.ledgers)):
         seen = f"the ledger of process {listed(strange)} matches no recording; those are of {listed(sorted(recorded))}"
         yield failed(Reason.MISMATCH, seen)
 

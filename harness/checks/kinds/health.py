@@ -51,11 +51,13 @@ class HealthCheck(RecordingCheck):
             return
         if self.health == "possible":
             failures += _impossible(recording, self.ranges)
-        look, otherwise = _SIDES[self.health]
+        look, otherwise = _ASPECTS[self.health]
         samples = sum(len(series.times) for series in recording.series)
         content = f"{counted(len(recording.spans), 'span')} and {counted(samples, 'sample')}"
         success = otherwise.format(content=content) if _has_subject(self, recording) else None
-        yield from or_pass([*failures, *look(recording, facts)], success)
+        if look:
+            failures += look(recording, facts)
+        yield from or_pass(failures, success)
 
 
 def _has_subject(rule: HealthCheck, recording: Recording) -> bool:
@@ -182,20 +184,16 @@ def _empty(recording: Recording, facts: Facts) -> Findings:
         yield failed(Reason.MISSING, f"no region, call or kernel was traced; the file holds {counters}")
 
 
-def _nothing_further(recording: Recording, facts: Facts) -> Findings:
-    yield from ()
-
-
-_SIDES: dict[str, tuple[Callable[[Recording, Facts], Findings], str]] = {
-    "complete": (_nothing_further, "not cut off"),
-    "sound": (_nothing_further, "no damage"),
-    "no-loss": (_nothing_further, "no loss is recorded"),
+_ASPECTS: dict[str, tuple[Callable[[Recording, Facts], Findings] | None, str]] = {
+    "complete": (None, "not cut off"),
+    "sound": (None, "no damage"),
+    "no-loss": (None, "no loss is recorded"),
     "closed": (_unclosed, "every span ends"),
     "ordered": (_backwards, "no span ends before it starts"),
     "linked": (_nameless, "every reference leads somewhere"),
     "unique": (_duplicates, "no kernel, copy, call or sample is there twice"),
     "in-time": (lambda recording, _: far_outside(recording), "no timestamp is far outside the run"),
     "supported": (_sentinels, 'no "not supported" value'),
-    "possible": (_nothing_further, "every reading is one that a GPU could give"),
+    "possible": (None, "every reading is one that a GPU could give"),
     "not-empty": (_empty, "{content}"),
 }

@@ -95,11 +95,11 @@ def _failure(ending: Ending) -> Finding | None:
     if how == "signalled":
         name = next((known.name for known in signal.Signals if known == code), f"signal {code}")
         return failed(Reason.CRASHED, f"the workload was killed by {name}")
+    if how == "exited" and not code:
+        return None
     if how == "exited":
         hint = "rocprof-sys-run exits so, without a word, when it cannot start the command" if code == 255 else None
-        return (
-            failed(Reason.CRASHED, f"the workload exited with status {code}; expected 0", hint=hint) if code else None
-        )
+        return failed(Reason.CRASHED, f"the workload exited with status {code}; expected 0", hint=hint)
     cause = "was interrupted" if how == "interrupted" else "never finished: it is still going, or was killed"
     return failed(Reason.UNFINISHED, f"the launch {cause}")
 

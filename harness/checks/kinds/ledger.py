@@ -9,7 +9,7 @@ from typing import Literal
 from harness.checks.check import RecordingCheck
 from harness.checks.traffic import TrafficLimits, check_traffic
 from harness.checks.window import is_partial
-from harness.profiler.names import RUNTIMES_OWN, plain_kernel_name
+from harness.profiler.names import RUNTIMES_OWN, is_copy_kernel, plain_kernel_name
 from harness.profiler.recording import Recording, Spans
 from harness.profiler.settings import DEFAULT_DOMAINS
 from harness.result import Finding, Findings, Reason, failed, or_pass, warned
@@ -71,14 +71,10 @@ def _direction(source: str, destination: str) -> str:
 
 
 def _copies(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
-    """HIP carries out small and same-device copies with kernels of its own, and the CPU does those within the host."""
-    made = [
-        copies for copies in ledger.copies if copies.by == "runtime" and {copies.source, copies.destination} != {HOST}
-    ]
-    count, records = sum(copies.count for copies in made), recording.copies
-    by_kernel = sum(
-        n for name, n in recording.kernels.count_by("name").items() if name.startswith(f"{RUNTIMES_OWN}copy")
-    )
+    """HIP carries out small and same-device copies with kernels of its own."""
+    made, records = ledger.runtime_copies, recording.copies
+    count = sum(copies.count for copies in made)
+    by_kernel = int(recording.kernels.having("name", is_copy_kernel).sum())
     seen = f"{counted(len(records), 'copy record')} and {counted(by_kernel, 'copy kernel')} of the runtime"
     if len(records) + by_kernel < count:
         message = f"{seen}, for {counted(count, 'copy')} in the ledger"

@@ -10,6 +10,7 @@ from harness.checks.readings import Expectation
 from harness.checks.sampling import SamplingLimits, check_sampling, never_sampled
 from harness.checks.traffic import lost_to
 from harness.checks.witnesses import drivers_word
+from harness.grouping import grouped
 from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, title
 from harness.profiler.recording import Recording, Series
 from harness.profiler.versions import has
@@ -69,9 +70,8 @@ class MetricCheck(RecordingCheck, Expectation, SamplingLimits):
 def _usable(series: Sequence[Series]) -> Findings:
     """Any one metric may be one that the card lacks, but not all of them."""
     failures = []
-    gpus = dict.fromkeys(one.gpu for one in series)
-    for gpu in gpus:
-        own = [one for one in series if one.gpu == gpu]
+    gpus = grouped(series, lambda one: one.gpu)
+    for gpu, own in gpus.items():
         if not any(one.readings.any() for one in own):
             seen = f'all {len({one.metric for one in own})} metrics read 0 or "not supported" throughout'
             failures.append(failed(Reason.SENTINEL, f"{seen}; expected a reading of at least one", gpu=gpu))
@@ -182,9 +182,8 @@ def _may_be_left_out(metric: str, gpu: int | None, recording: Recording, facts: 
 
 
 def _none_recorded(wanted: Sequence[str], recording: Recording, facts: Facts) -> Finding:
-    if all(name.startswith(("gpu.", "xgmi.", "pcie.")) for name in wanted) and not any(
-        series.gpu is not None for series in recording.series
-    ):
+    of_gpus = all(name.startswith(("gpu.", "xgmi.", "pcie.")) for name in wanted)
+    if of_gpus and all(series.gpu is None for series in recording.series):
         hint = "the profiler found no GPU, or ROCPROFSYS_USE_AMD_SMI or ROCPROFSYS_USE_PROCESS_SAMPLING is off"
         if any("ROCPROFSYS_USE_AMD_SMI=false" in line for line in facts.run.log or ()):
             hint = "the log says that the profiler found no GPU"

@@ -3,10 +3,10 @@
 import operator
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any
 
-from harness.checks.check import Mistakes, Number, RecordingCheck, Value
+from harness.checks.check import Entry, Mistakes, Number, RecordingCheck, Value
 from harness.errors import UsageError
 from harness.profiler.recording import Recording
 from harness.profiler.sql import QueryError, Refused, Table
@@ -23,33 +23,22 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "less_than_or_equal": operator.le,
     "between_inclusive": operator.ge,
 }
-
-
-Comparison = Literal[
-    "equals",
-    "not_equals",
-    "greater_than",
-    "greater_than_or_equal",
-    "less_than",
-    "less_than_or_equal",
-    "between_inclusive",
-]
 _RUN_ID = re.compile(r"_[0-9a-f_]{32,}")
 _GIVES_A_NUMBER = re.compile(r"\s*select\s+(\d|(count|sum|avg|total|round|length|exists)\s*\()", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Query:
-    """One of a table rule's `validation_queries`."""
+    """A statement and what it must give: an SQL check, or one of a table rule's `validation_queries`."""
 
     query: str
     expected_result: Value | bool
-    comparison: Comparison = "equals"
+    comparison: str = "equals"
     description: str = ""
     error_message: str = ""
     requires: str | None = None
     gpu_category_to_skip: tuple[str, ...] = ()
-    written_at: str = ""
+    written_at: str = field(default="", compare=False)
     """The file and line, for faults of the query itself. No key of the format."""
     expected_result_max: Number | None = None
 
@@ -64,36 +53,32 @@ class Query:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SqlCheck(RecordingCheck):
+class SqlCheck(Query, RecordingCheck):
     """On the one value that a statement gives."""
 
     key = "sql"
     needs_columns = False
 
-    sql: str
-    expected_result: Value | bool
-    comparison: Comparison = "equals"
-    expected_result_max: Number | None = None
-
-    def mistakes(self) -> Mistakes:
-        return _as_query(self).mistakes()
+    @classmethod
+    def spelt_out(cls, entry: Entry) -> Entry:
+        return {**entry, "query": entry["sql"], "error_message": entry.get("description", "")}
 
     def statements(self, recording: Recording, facts: Facts) -> Iterable[str]:
-        return [self.sql]
+        return [self.query]
 
     def amount(self, recording: Recording) -> float:
-        value = _value(answer_to(recording, self.sql, self.written_at))
+        value = _value(answer_to(recording, self.query, self.written_at))
         return value if isinstance(value, int | float) else 0
 
     def of_total(self, total: float) -> Findings:
-        yield judge_answer(_as_query(self), Table(["total"], [(total,)]))
+        yield judge_answer(self, Table(["total"], [(total,)]))
 
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:
-        answer = answer_to(recording, self.sql, self.written_at)
+        answer = answer_to(recording, self.query, self.written_at)
         if self.processes == "total" and isinstance(_value(answer), int | float):
             yield passed("counted")
         else:
-            yield judge_answer(_as_query(self), answer)
+            yield judge_answer(self, answer)
 
 
 def answer_to(recording: Recording, statement: str, written_at: str = "") -> Table | QueryError:
@@ -102,18 +87,6 @@ def answer_to(recording: Recording, statement: str, written_at: str = "") -> Tab
     if isinstance(answer, Refused):
         raise UsageError(f"{written_at}: {answer}")
     return answer
-
-
-def _as_query(rule: SqlCheck) -> Query:
-    return Query(
-        rule.sql,
-        rule.expected_result,
-        rule.comparison,
-        rule.description,
-        rule.description,
-        written_at=rule.written_at,
-        expected_result_max=rule.expected_result_max,
-    )
 
 
 def _values(table: Table) -> list[Any]:

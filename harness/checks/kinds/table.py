@@ -55,8 +55,9 @@ class TableCheck(RecordingCheck):
                 continue
             yield passed(f"'{name}' has its columns and at least {counted(self.min_rows, 'row')}")
             for query in self.validation_queries:
+                statement = _on(query, name, source)
                 yield _skip(query, facts) or judge_answer(
-                    query, answer_to(recording, _on(query, name, source), query.written_at), name
+                    query, answer_to(recording, statement, query.written_at), name
                 )
 
 
@@ -101,6 +102,6 @@ def _skip(query: Query, facts: Facts) -> Finding | None:
     what = query.description or query.query
     if cause := facts.lacks(query.requires):
         return skipped(Reason.UNSUPPORTED, f"{what}: needs {query.requires}, and {cause}", capability=query.requires)
-    if categories := set(query.gpu_category_to_skip) & set(facts.overrides.gpu_categories):
+    if categories := set(query.gpu_category_to_skip) & set(facts.options.gpu_category_to_skip):
         return skipped(Reason.EXCLUDED, f"{what}: left out by --gpu-category-to-skip {listed(sorted(categories))}")
     return None

@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 
 from harness.errors import HarnessError
+from harness.grouping import grouped
 from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, title
-from harness.profiler.names import RUNTIMES_OWN
+from harness.profiler.names import RUNTIMES_OWN, is_copy_kernel
 from harness.profiler.recording import Recording
 from harness.report.page.plot import Plot, plot
 from harness.report.problems import Problem
@@ -15,6 +15,7 @@ from harness.report.summary import status_of
 from harness.result import Finding, RunInfo, Status
 from harness.run.discovery import Process
 from harness.run.ledger import HOST, Ledger
+from harness.run.log import tail
 from harness.run.record import RunRecord
 from harness.run.run import Run, open_run
 from harness.run.summary import Contents, Summary
@@ -94,7 +95,7 @@ def gather(facts: RunInfo, checks: Sequence[Finding], plots: Sequence[tuple[Prob
 def _read(evidence: Evidence, facts: RunInfo, checks: Sequence[Finding], plots: Sequence[tuple[Problem, str]]) -> None:
     run = open_run(facts.path)
     evidence.record = run.record
-    evidence.log = [line for line in (run.log or [])[-40 * LOG_LINES :] if line.strip()][-LOG_LINES:]
+    evidence.log = tail(run.log or [], LOG_LINES)
     summary = Summary(run)
     faulty = [check for check in checks if check.status in (Status.FAIL, Status.WARN)]
     shows_xgmi_fault = next((check.artifact for check in faulty if check.metric in XGMI_TOTALS), None)
@@ -156,7 +157,7 @@ def _heat_maps(recording: Recording, faulty: Sequence[Finding]) -> list[HeatMap]
 def _recorded(contents: Contents) -> dict[str, int]:
     """HIP carries out some copies with kernels of its own."""
     kernels, series = contents.names["kernel"], contents.series.values()
-    copy_kernels = sum(n for name, n in kernels.items() if name.startswith(f"{RUNTIMES_OWN}copy"))
+    copy_kernels = sum(n for name, n in kernels.items() if is_copy_kernel(name))
     moved = sum(one.growth for one in series if one.metric in XGMI_TOTALS) / 2  # what one GPU writes, another reads
     return {
         "HIP calls": contents.names["hip"].total(),
@@ -176,7 +177,7 @@ def _in_ledgers(ledgers: Sequence[Ledger]) -> dict[str, int] | None:
     return {
         "HIP calls": sum(sum(ledger.calls.values()) for ledger in ledgers),
         "Kernel launches": sum(sum(ledger.kernels.values()) for ledger in ledgers),
-        "Copies": sum(one.count for one in copies if one.by == "runtime" and {one.source, one.destination} != {HOST}),
+        "Copies": sum(one.count for ledger in ledgers for one in ledger.runtime_copies),
         "Between GPUs, KB": round(sum(one.bytes for one in between) / 1024),
     }
 
@@ -184,7 +185,7 @@ def _in_ledgers(ledgers: Sequence[Ledger]) -> dict[str, int] | None:
 def _witnesses(
     sides: Sequence[dict[str, int] | None], checks: Sequence[Finding], unapplied: Sequence[str]
 ) -> list[Witnesses]:
-    by_id = {id: status_of(own) for id, own in groupby(sorted(checks, key=lambda c: c.id), key=lambda c: c.id)}
+    by_id = {id: status_of(own) for id, own in grouped(checks, lambda check: check.id).items()}
     rows = []
     for what, ids in _COMPARED_BY.items():
         in_ledger, *recorded = counts = [side.get(what) if side else None for side in sides]

@@ -9,13 +9,14 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
+from harness.grouping import grouped
 from harness.report import summary
 from harness.report.page import plot
 from harness.report.page.evidence import Evidence, gather
 from harness.report.problems import MARKS, Problem, by_rule_set, grid, place, problems, shortened, whereabouts
 from harness.report.trends import CheckKey
 from harness.result import Finding, Reason, Result, RunInfo, Status, Verdict, verdict_of
-from harness.text import counted, plain
+from harness.text import counted, listed, plain
 
 MOST_PROBLEMS = 60
 MOST_PLOTS = 36
@@ -23,7 +24,6 @@ MOST_RUNS_IN_FULL = 8
 MOST_ROWS = 1000
 
 _PLOTS_A_PROBLEM = 2
-_MOST_NAMES = 4
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,8 @@ def as_html(result: Result, since: Mapping[CheckKey, str], command: str | None) 
     found = problems(result)
     shown = found[:MOST_PROBLEMS]
     plots = _plots(shown)
-    checks: dict[int, list[Finding]] = {index: [] for index in range(len(result.runs))}
-    for check in result.checks:
-        checks[check.run].append(check)
+    by_run = grouped(result.checks, lambda check: check.run)
+    checks = {run: by_run.get(run, []) for run in range(len(result.runs))}
     in_full = list(dict.fromkeys([*(problem.run for problem in found), *checks]))[:MOST_RUNS_IN_FULL]
     with np.errstate(all="ignore"):  # a damaged file can hold any number
         evidence = {
@@ -72,9 +71,9 @@ def as_html(result: Result, since: Mapping[CheckKey, str], command: str | None) 
 def _plots(shown: Sequence[Problem]) -> list[tuple[Problem, str]]:
     """Each fault gets its first plot before any gets a second."""
     metrics = {problem: list(dict.fromkeys(filter(None, (f.metric for f in problem.findings)))) for problem in shown}
-    metrics |= {
-        problem: own[:1] for problem, own in metrics.items() if problem.reason == Reason.GAP
-    }  # all share the gap
+    for problem in shown:
+        if problem.reason == Reason.GAP:  # all metrics share the gap
+            del metrics[problem][1:]
     turns = ((problem, own[turn]) for turn in range(_PLOTS_A_PROBLEM) for problem, own in metrics.items() if own[turn:])
     return list(turns)[:MOST_PLOTS]
 
@@ -93,18 +92,12 @@ def _lead(result: Result) -> str:
     hosts = dict.fromkeys(result.runs[check.run].host or "an unknown host" for check in failed)
     if len(hosts) == 1 and (gpus := sorted({check.gpu for check in failed if check.gpu is not None})):
         some = ", some" if any(check.gpu is None for check in failed) else ""
-        sentence += f"{some} on GPU {_few(list(map(str, gpus)))}"
+        sentence += f"{some} on GPU {listed(gpus)}"
         if len(places := {(check.gpu, check.link) for check in failed}) == 1 and failed[0].link is not None:
             sentence += f", link {places.pop()[1]}"
     if len({run.host for run in result.runs}) > 1:
-        sentence += f" {'of' if ' on GPU' in sentence else 'on'} {_few(list(hosts))}"
+        sentence += f" {'of' if ' on GPU' in sentence else 'on'} {listed(hosts)}"
     return sentence
-
-
-def _few(names: list[str]) -> str:
-    if len(names) > _MOST_NAMES:
-        return f"{', '.join(names[: _MOST_NAMES - 1])} and {len(names) - _MOST_NAMES + 1} more"
-    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
 def _size(kilobytes: float) -> str:

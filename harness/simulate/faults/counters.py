@@ -104,7 +104,7 @@ def _forget_the_gpu(specimen: Specimen) -> None:
 
 def _load_is_known(specimen: Specimen) -> None:
     traced = any(span.kind == "kernel" for editor in specimen.editors for span in editor.spans)
-    if not traced and Need.LEDGER not in specimen.has:
+    if not traced and not specimen.has.get(Need.LEDGER):
         raise NotApplicable("it needs traced kernels or a ledger, to show that there was a load")
 
 

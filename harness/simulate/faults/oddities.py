@@ -71,10 +71,10 @@ def _only_two_work(specimen: Specimen) -> None:
 def _idle_at_full_load(specimen: Specimen) -> None:
     idle = workers(specimen, DATA)[2:]
     _only_two_work(specimen)
-    for series in (
-        series for editor in specimen.editors for series in select(editor, "gpu.busy") if series.gpu in idle
-    ):
-        series.samples = set_to(100)(series.samples)
+    for editor in specimen.editors:
+        for series in select(editor, "gpu.busy"):
+            if series.gpu in idle:
+                series.samples = set_to(100)(series.samples)
 
 
 def _without_zeros(specimen: Specimen) -> None:

@@ -1,7 +1,7 @@
 """One process's output, ready to be given a fault, and what a fault is."""
 
 import hashlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -32,7 +32,7 @@ class Need(Enum):
 @dataclass
 class Specimen:
     files: dict[str, Path]
-    has: Collection[Need]
+    has: Mapping[Need, object]
     gpu: int | None = None
     """The GPU that the fault is on, which a check must name."""
 
@@ -70,7 +70,7 @@ class Fault:
         """Changes the files in place. Returns the parts of the run that changed, as keys of `NOUNS`."""
         if self.only and self.only not in specimen.files:
             raise NotApplicable(f"the run has no {NOUNS[self.only]}")
-        if self.needs and self.needs not in specimen.has:
+        if self.needs and not specimen.has.get(self.needs):
             raise NotApplicable(f"it needs {self.needs.value}")
         specimen.files = {kind: path for kind, path in specimen.files.items() if self.only in (None, kind)}
         before = {kind: _digest(path) for kind, path in specimen.files.items()}

@@ -2,8 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -32,7 +31,7 @@ def decode(text: bytes) -> str:
 
 
 class _Source:
-    """The rows of each table. Text stays in bytes, so that what is not UTF-8 keeps its length."""
+    """A method for each table gives its rows. Text stays in bytes, so that what is not UTF-8 keeps its length."""
 
     def __init__(self, scanner: Scanner) -> None:
         self.scanner = scanner
@@ -126,32 +125,22 @@ def _display(value: int, kind: str) -> str | int:
     return hex(value % (1 << 64)) if kind == "pointer" else value
 
 
-class _Table(NamedTuple):
-    columns: str
-    rows: Callable[[_Source], Rows]
-
-
 _ID = "id INTEGER PRIMARY KEY"
 _TRACK = f"{_ID}, name TEXT, parent_id INT"
-_TABLES = {
-    "slice": _Table(
-        f"{_ID}, ts INT, dur INT, track_id INT, category TEXT, name TEXT, depth INT, parent_id INT, arg_set_id INT",
-        _Source.slice,
-    ),
-    "counter": _Table(f"{_ID}, ts INT, track_id INT, value REAL", _Source.counter),
-    "track": _Table(_TRACK, _Source.track),
-    "thread_track": _Table(f"{_TRACK}, utid INT", _Source.thread_track),
-    "process_track": _Table(f"{_TRACK}, upid INT", _Source.process_track),
-    "counter_track": _Table(f"{_TRACK}, unit TEXT", _Source.counter_track),
-    "thread": _Table("utid INTEGER PRIMARY KEY, id INT, tid INT, name TEXT, upid INT", _Source.thread),
-    "process": _Table("upid INTEGER PRIMARY KEY, id INT, pid INT, name TEXT", _Source.process),
-    "args": _Table(
-        "arg_set_id INT, flat_key TEXT, key TEXT, int_value INT, string_value TEXT, real_value REAL,"
-        " value_type TEXT, display_value TEXT",
-        _Source.args,
-    ),
-    "flow": _Table(f"{_ID}, slice_out INT, slice_in INT", _Source.flow),
-    "stats": _Table("name TEXT, idx INT, value INT", _Source.stats),
+_SLICE = "ts INT, dur INT, track_id INT, category TEXT, name TEXT, depth INT, parent_id INT, arg_set_id INT"
+_VALUES = "int_value INT, string_value TEXT, real_value REAL, value_type TEXT, display_value TEXT"
+_COLUMNS = {
+    "slice": f"{_ID}, {_SLICE}",
+    "counter": f"{_ID}, ts INT, track_id INT, value REAL",
+    "track": _TRACK,
+    "thread_track": f"{_TRACK}, utid INT",
+    "process_track": f"{_TRACK}, upid INT",
+    "counter_track": f"{_TRACK}, unit TEXT",
+    "thread": "utid INTEGER PRIMARY KEY, id INT, tid INT, name TEXT, upid INT",
+    "process": "upid INTEGER PRIMARY KEY, id INT, pid INT, name TEXT",
+    "args": f"arg_set_id INT, flat_key TEXT, key TEXT, {_VALUES}",
+    "flow": f"{_ID}, slice_out INT, slice_in INT",
+    "stats": "name TEXT, idx INT, value INT",
 }
 
 
@@ -160,11 +149,11 @@ def connect(scanner: Scanner, statement: str) -> sqlite3.Connection:
     connection = sqlite3.connect(":memory:")
     connection.text_factory = decode
     source, words = _Source(scanner), set(re.findall(r"\w+", statement.lower()))
-    for name, table in _TABLES.items():
-        connection.execute(f"CREATE TABLE {name} ({table.columns})")
+    for name, columns in _COLUMNS.items():
+        connection.execute(f"CREATE TABLE {name} ({columns})")
         if name in words:
-            values = ("CAST(? AS TEXT)" if column.endswith("TEXT") else "?" for column in table.columns.split(","))
-            connection.executemany(f"INSERT INTO {name} VALUES ({', '.join(values)})", table.rows(source))
+            values = ("CAST(? AS TEXT)" if column.endswith("TEXT") else "?" for column in columns.split(","))
+            connection.executemany(f"INSERT INTO {name} VALUES ({', '.join(values)})", getattr(source, name)())
     connection.execute("CREATE INDEX counter_by_track ON counter (track_id)")
     connection.execute("CREATE INDEX args_by_set ON args (arg_set_id)")
     connection.commit()

@@ -1,6 +1,8 @@
 """Finds ids that point at nothing. SQLite does not check foreign keys on reading."""
 
-from harness.profiler.formats.rocpd.tables import NULL, Tables, among
+import numpy as np
+
+from harness.profiler.formats.rocpd.tables import NULL, Tables
 from harness.profiler.recording import Ints
 from harness.result import Finding, Reason, failed
 
@@ -32,7 +34,7 @@ def orphans(tables: Tables, loaded: dict[str, dict[str, Ints]]) -> list[Finding]
     for table, references in REFERENCES.items():
         for column, target in references.items():
             values = loaded[table][column]
-            if len(lost := values[~among(ids[target], values) & (values != NULL)]):
+            if len(lost := values[~np.isin(values, ids[target]) & (values != NULL)]):
                 message = (
                     f"{len(lost):,} of {len(values):,} rows of rocpd_{table} refer by {column} to rows that "
                     f"rocpd_{target} lacks, the first to id {lost[0]}"

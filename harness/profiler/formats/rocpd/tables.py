@@ -85,14 +85,6 @@ class Tables:
             yield from (f"rowid BETWEEN {start} AND {start + step - 1}" for start in range(low, last + 1, step))
 
 
-def among(ids: Ints, wanted: Ints) -> Mask:
-    """Whether each wanted id is there."""
-    if len(ids) and int(ids[-1]) - int(ids[0]) == len(ids) - 1 and (np.diff(ids) > 0).all():  # as writers number them
-        inside: Mask = (wanted >= ids[0]) & (wanted <= ids[-1])
-        return inside
-    return find(ids, wanted)[1]
-
-
 def find(ids: Ints, wanted: Ints) -> tuple[NDArray[np.intp], Mask]:
     """For each wanted id: its row among `ids`, and whether it is there at all."""
     if not len(ids):

@@ -1,0 +1,28 @@
+"""Rewrites the table of known defects in profiler.md."""
+
+from pathlib import Path
+
+from harness.profiler.defects import DEFECTS, Defect
+
+PAGE = Path(__file__).with_name("profiler.md")
+MARK = "<!-- python docs/generate.py -->\n"
+
+
+def versions(defect: Defect) -> str:
+    if defect.since and defect.fixed:
+        return f"{defect.tool} from {defect.since}, fixed in {defect.fixed}"
+    if defect.fixed:
+        return f"{defect.tool} before {defect.fixed}"
+    return f"{defect.tool} from {defect.since}" if defect.since else defect.tool
+
+
+def page() -> str:
+    lines = ["| Id | Versions | What goes wrong | Evidence |", "|---|---|---|---|"]
+    for defect in DEFECTS.values():
+        summary = defect.summary[0].upper() + defect.summary[1:]
+        lines.append(f"| `{defect.id}` | {versions(defect)} | {summary} | {defect.evidence} |")
+    return PAGE.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
