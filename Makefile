@@ -23,7 +23,7 @@ test: $(TOOLS)
 
 # More workers than cores, since many of these tests wait for a workload that rests.
 test-slow: $(TOOLS)
-	$(BIN)/python -m pytest -q -n $$(($$(nproc) + 2)) --dist loadfile -m slow -rsfE
+	$(BIN)/python -m pytest -q -n $$(($$(nproc) + 2)) --dist loadgroup -m slow -rsfE
 
 test-real: $(TOOLS)
 	$(BIN)/python -m pytest -q -m real -rsfE

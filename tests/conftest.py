@@ -19,7 +19,7 @@ def pytest_configure():
 
 @pytest.fixture(scope="session")
 def oracle():
-    """The path of Perfetto's real trace processor."""
+    """The command that starts Perfetto's real trace processor."""
     setup = SHARED / "tools/oracle/setup.sh"
     if not setup.exists():
         pytest.skip("needs the trace processor in ../shared")
@@ -31,7 +31,8 @@ def oracle():
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not shell.exists():
             subprocess.run(["bash", setup, shell.parent], env={**os.environ, "PYTHON": sys.executable}, check=True)
-    return shell
+    # Optimising all of its code takes five times as long as a small trace does.
+    return ["node", "--wasm-lazy-compilation", "--no-wasm-tier-up", shell]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -7,8 +7,6 @@ from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 
-from sqlite_utils import Database
-
 from harness.simulate import dialects
 from harness.simulate.activity import Event
 from harness.simulate.capture import Capture, copy_name, kernel_name
@@ -27,13 +25,11 @@ def write_database(capture: Capture, path: Path) -> None:
     guid = os.urandom(16).hex()
     tables = _Rows(capture, guid)
     with closing(sqlite3.connect(":memory:")) as connection:
-        database = Database(connection, execute_plugins=False)
-        database.executescript(Path(__file__).with_name("schema.sql").read_text().replace("@", guid))
-        for table in database.table_names():
+        connection.executescript(Path(__file__).with_name("schema.sql").read_text().replace("@", guid))
+        for (table,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
             if table.endswith(guid):
-                database.execute(f"CREATE VIEW {table.removesuffix(f'_{guid}')} AS SELECT * FROM {table}")
+                connection.execute(f"CREATE VIEW {table.removesuffix(f'_{guid}')} AS SELECT * FROM {table}")
         for table, columns in tables.columns.items():
-            # Tens of thousands of rows, and every simulated test waits for them: no `insert_all`.
             insert = f"INSERT INTO rocpd_{table}_{guid} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
             connection.executemany(insert, tables.rows[table])
         connection.commit()

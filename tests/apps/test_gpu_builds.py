@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from functools import cache
 
 import pytest
 from support import ROOT
@@ -50,19 +51,33 @@ def cmake_build(source, build, *settings, target="all"):
     succeed("cmake", "--build", build, "--parallel", "2", "--target", target)
 
 
-def kernels_of(name, arch):
+def kernels_of(source, arch):
     """The instructions of each kernel, by its plain name."""
     flags = ["-x", "hip", "-std=c++17", "-O3", f"--offload-arch={arch}", "--rocm-path=/usr", "-nogpulib"]
-    assembly = succeed(CLANG, *flags, "--cuda-device-only", "-S", "-o", "-", projects()[name] / f"{name}.cpp")
-    bodies = re.findall(r"^_Z(\d+)(\w+):.*?\n(.*?)^\.Lfunc_end", assembly, re.MULTILINE | re.DOTALL)
+    assembly = succeed(CLANG, *flags, "--cuda-device-only", "-S", "-o", "-", "-", input=source)
+    bodies = re.findall(r"^_Z(?:N3w\d\d)?(\d+)(\w+):.*?\n(.*?)^\.Lfunc_end", assembly, re.MULTILINE | re.DOTALL)
     return {symbol[: int(length)]: re.findall(r"^\t([a-z]\w+)", body, re.MULTILINE) for length, symbol, body in bodies}
 
 
+def included(name):
+    return f'#include "{projects()[name] / name}.cpp"\n'
+
+
+@cache
+def counter_kernels(arch):
+    """All counter workloads as one source, a namespace each, since their headers take most of the time."""
+    headers = [f'#include "{APPS}/common/{name}.hpp"\n' for name in ("contrast", "lds_walk", "table_walk")]
+    names = enumerate([*STRESSED, *SHARED_WITH_CONTROL])
+    workloads = [f"namespace w{number:02} {{\n{included(name)}}}\n" for number, name in names]
+    return kernels_of("".join(headers + workloads), arch)
+
+
 @needs_clang
+@pytest.mark.xdist_group("assembly")
 @pytest.mark.parametrize("arch", ["gfx942", "gfx1030"])
 @pytest.mark.parametrize("name", [*STRESSED, *SHARED_WITH_CONTROL])
 def test_the_assembly_holds_what_the_kernel_is_meant_to_stress(name, arch):
-    kernels = kernels_of(name, arch)
+    kernels = counter_kernels(arch)
     wanted = re.compile({**STRESSED, **SHARED_WITH_CONTROL}[name])
     kernel, control = (len(list(filter(wanted.match, kernels[f"{name}_{side}"]))) for side in ("kernel", "control"))
     assert kernel > control if name in STRESSED else kernel == control > 0
@@ -78,11 +93,12 @@ def test_the_assembly_holds_what_the_kernel_is_meant_to_stress(name, arch):
     ],
 )
 def test_the_other_kernels_compile_for_the_mi300(name, kernels):
-    assert set(kernels_of(name, "gfx942")) == kernels
+    assert set(kernels_of(included(name), "gfx942")) == kernels
 
 
 @needs_hipcc
-def test_everything_builds_for_cdna_and_rdna(tmp_path):
+def test_everything_builds_for_cdna_and_rdna(tmp_path, monkeypatch):
+    monkeypatch.setenv("HIPCC_COMPILE_FLAGS_APPEND", "-Xarch_host -O0")  # the host's side only prints its usage here
     build = tmp_path / "a build"
     cmake_build(APPS, build, "-DHARNESS_BACKEND=amd", "-DGPU_TARGETS=gfx90a;gfx1030")
     for name in projects():

@@ -190,7 +190,7 @@ def test_other_recordings(trace, flags, code):
 def test_labels_and_keys_as_the_trace_processor_counts_them(oracle, tmp_path, trace):
     def rows(statement):
         (file := tmp_path / "query.sql").write_text(statement)
-        done = subprocess.run([oracle, "-q", file, DATA / trace], capture_output=True, text=True, check=True)
+        done = subprocess.run([*oracle, "-q", file, DATA / trace], capture_output=True, text=True, check=True)
         return list(csv.reader(done.stdout.strip().splitlines()))[1:]
 
     names, counts, depths = zip(*rows(OUTLINE), strict=True)

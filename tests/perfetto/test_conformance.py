@@ -33,7 +33,7 @@ def agrees_with_oracle(oracle, read):
         recording = read(data)
         statements = [entry["sql"] for entry in queries_in(DATA / queries_of)] + BEYOND_CONFORMANCE
         arguments = [word for statement in statements for word in ("-Q", statement)]
-        answers = subprocess.run([oracle, "--json", *arguments, recording.path], capture_output=True, check=True)
+        answers = subprocess.run([*oracle, "--json", *arguments, recording.path], capture_output=True, check=True)
         for statement, answer in zip(statements, answers.stdout.splitlines(), strict=True):
             assert list(map(list, recording.sql.query(statement).rows)) == json.loads(answer)["rows"], statement
 

@@ -27,7 +27,16 @@ def test_a_folder_of_wheels_serves_the_example_project(home):
     sh(sys.executable, "-m", "pip", "wheel", ROOT, "--wheel-dir", "wheels", env=os.environ)
     sh(sys.executable, "-m", "venv", "harness")
     tools = home / "harness/bin"
-    sh(tools / "pip", "--isolated", "install", "--no-index", "--find-links", "wheels", "rocprof-harness")
+    sh(
+        tools / "pip",
+        "--isolated",
+        "install",
+        "--no-compile",
+        "--no-index",
+        "--find-links",
+        "wheels",
+        "rocprof-harness",
+    )
 
     assert "simulated" in sh(tools / "validate", "--rules", "gpu-connect", "--simulate")
     package = sh(tools / "rocprof-harness", "--cmake-dir").strip()

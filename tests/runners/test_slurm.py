@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from support import BIN, run, validate_json
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("slurm")]
 
 SIMULATED = ("--rules", "gpu-connect", "--simulate", "--slurm")
 

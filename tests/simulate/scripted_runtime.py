@@ -28,7 +28,7 @@ def copy(source, destination, size, seconds=0.0001):
     timed("copy", seconds, source=source, destination=destination, bytes=size)
 
 
-gpus = [device.split(",")[0] for device in os.environ["HARNESS_HOST_DEVICES"].split(";")]
+gpus = [device.split(",")[0].replace("-", ":") for device in os.environ["HARNESS_HOST_DEVICES"].split(";")]
 for _ in range(ROUNDS):
     for index, gpu in enumerate(gpus):
         timed("call", name="hipSetDevice", args={"deviceId": str(index)})

@@ -21,9 +21,8 @@ MASK = {"ROCR_VISIBLE_DEVICES": "6,1,3,4"}
 def launch(tmp_path):
     def go(*flags, mask=None):
         environment = {**os.environ, **(mask or {})}
-        status, result = validate_json(
-            "--rules=gpu-connect", "--simulate", "--out", tmp_path / "run", *flags, env=environment
-        )
+        for_a_second = ("--rules=gpu-connect", "--simulate", "--env=NUM_ITERATIONS=-1")
+        status, result = validate_json(*for_a_second, "--out", tmp_path / "run", *flags, env=environment)
         assert result["simulated"]
         return status, result["checks"]
 

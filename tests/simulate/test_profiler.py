@@ -77,7 +77,7 @@ def test_the_trace_processor_loads_everything_with_no_error(node, oracle, machin
         " UNION ALL SELECT category, count(*) FROM slice WHERE dur > 0 GROUP BY category"
         " UNION ALL SELECT 'samples', count(*) FROM counter"
     )
-    command = [oracle, "-q", node.path / "query.sql", *node.out.glob("perfetto-trace.*")]
+    command = [*oracle, "-q", node.path / "query.sql", *node.out.glob("perfetto-trace.*")]
     rows = list(csv.reader(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()))
     assert {name: int(count) for name, count in rows[1:] if name != "rocm_memory_allocate"} == {
         "host": 1,
