@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -60,8 +60,8 @@ Answer = Table | QueryError | Refused
 
 @dataclass(frozen=True)
 class Sql:
-    connect: Callable[[str], sqlite3.Connection]
-    """Gives a new connection, which holds at least the tables that this statement reads."""
+    connect: Callable[[str], AbstractContextManager[sqlite3.Connection]]
+    """Lends a read-only connection, which holds at least the tables that this statement reads."""
     size: int = 0
     """Of the file, in bytes: a larger one earns more time."""
     _answers: dict[str, Answer] = field(default_factory=dict, init=False, repr=False, compare=False)
@@ -74,7 +74,7 @@ class Sql:
             raise refusal
         strict = _QUOTED_OR_COMMENT.sub(_strictly_quoted, statement)
         try:
-            with closing(self.connect(strict)) as connection:
+            with self.connect(strict) as connection:
                 return self._bounded(connection, strict, cancel)
         except (sqlite3.Error, sqlite3.Warning, ValueError) as error:
             if re.search("not authorized|authorization denied|is a view|readonly database", str(error)):
@@ -103,7 +103,6 @@ class Sql:
         seconds = BASE_SECONDS + self.size // BYTES_AN_EXTRA_SECOND
         deadline = time.monotonic() + seconds
         connection.text_factory = lambda raw: raw.decode(errors="replace")
-        connection.execute("PRAGMA query_only = ON")
         connection.set_authorizer(_reading_alone)
         connection.set_progress_handler(
             lambda: time.monotonic() > deadline or bool(cancel and cancel.is_set()), 100_000

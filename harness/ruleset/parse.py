@@ -1,7 +1,7 @@
 """One rule file that fits the schema, as typed checks and a preset."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 
 from harness.checks.check import Check, Entry, as_list, check_from, kinds, regex_mistake
 from harness.checks.kinds.table import TableCheck
@@ -63,9 +63,12 @@ def _query(entry: Entry, written_at: str) -> Entry:
 
 
 def _refuse_unknown_kind(source: Source, place: Place, entry: Entry) -> None:
-    if not entry.keys() & kinds().keys():
-        guesses = "".join(f"; {guess}" for key in entry if (guess := did_you_mean(key, kinds())))
-        raise source.error(place, f"a check needs one of these keys: {', '.join(kinds())}{guesses}")
+    if entry.keys() & kinds().keys():
+        return
+    for key in sorted(entry.keys() - {field.name for kind in kinds().values() for field in fields(kind)}):
+        if guess := did_you_mean(key, kinds()):
+            raise source.error((*place, key), f"unknown key; {guess}")
+    raise source.error(place, f"a check needs one of these keys: {', '.join(kinds())}")
 
 
 def _refuse_unknown_formats(source: Source, place: Place, entry: Entry) -> None:

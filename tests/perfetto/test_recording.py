@@ -79,11 +79,9 @@ def test_many_rows_from_writers_that_take_turns(read):
 
 
 def test_only_the_tables_that_a_statement_names_are_filled(read):
-    connection = read(REAL).sql.connect("SELECT * FROM Slice")
-    assert connection.execute("SELECT (SELECT COUNT(*) FROM slice), (SELECT COUNT(*) FROM counter)").fetchone() == (
-        181,
-        0,
-    )
+    with read(REAL).sql.connect("SELECT * FROM Slice") as connection:
+        counts = connection.execute("SELECT (SELECT COUNT(*) FROM slice), (SELECT COUNT(*) FROM counter)").fetchone()
+    assert counts == (181, 0)
     connection.close()
 
 

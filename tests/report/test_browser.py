@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness.report.page import as_html
+from harness.report.page.render import as_html
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 

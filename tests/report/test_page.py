@@ -10,7 +10,8 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 from support import TRACES, recorded_copy, rule_file
 
 from harness import validate
-from harness.report.page import as_html, plot
+from harness.report.page import plot
+from harness.report.page.render import as_html
 from harness.result import Result
 
 

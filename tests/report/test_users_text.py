@@ -10,7 +10,7 @@ from support import rule_file, run
 from harness.report import history, trends
 from harness.report.junit import as_junit
 from harness.report.markdown import as_markdown
-from harness.report.page import as_html
+from harness.report.page.render import as_html
 from harness.result import Finding, Reason, Result, RunInfo, Status
 
 SHOWN = {

@@ -1,8 +1,11 @@
 """The trace processor's tables, built in SQLite for the statement that needs them."""
 
+from __future__ import annotations
+
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 
 import numpy as np
 
@@ -144,10 +147,9 @@ _COLUMNS = {
 }
 
 
-def connect(scanner: Scanner, statement: str) -> sqlite3.Connection:
+def connect(scanner: Scanner, statement: str) -> closing[sqlite3.Connection]:
     """A new database in which the tables that the statement names are filled. The others are there, empty."""
     connection = sqlite3.connect(":memory:")
-    connection.text_factory = decode
     source, words = _Source(scanner), set(re.findall(r"\w+", statement.lower()))
     for name, columns in _COLUMNS.items():
         connection.execute(f"CREATE TABLE {name} ({columns})")
@@ -157,4 +159,5 @@ def connect(scanner: Scanner, statement: str) -> sqlite3.Connection:
     connection.execute("CREATE INDEX counter_by_track ON counter (track_id)")
     connection.execute("CREATE INDEX args_by_set ON args (arg_set_id)")
     connection.commit()
-    return connection
+    connection.execute("PRAGMA query_only = ON")
+    return closing(connection)

@@ -4,7 +4,8 @@ import shutil
 import sqlite3
 import tempfile
 import weakref
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from harness.result import Finding, Reason, failed
@@ -18,14 +19,26 @@ class DatabaseFile:
 
     def __init__(self, path: Path) -> None:
         self._path = path.resolve()
+        self._idle: list[sqlite3.Connection] = []
         sidecars = [Path(f"{self._path}{suffix}") for suffix in ("-wal", "-journal")]
         if sidecars := [file for file in sidecars if file.exists() and file.stat().st_size]:
             self._path = self._settled_copy(sidecars)
 
-    def connect(self, statement: str = "") -> sqlite3.Connection:
+    def connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(f"{self._path.as_uri()}?immutable=1", uri=True, check_same_thread=False)
         connection.text_factory = lambda raw: raw.decode(errors="replace")
+        weakref.finalize(self, connection.close)
         return connection
+
+    @contextmanager
+    def lend(self, statement: str) -> Iterator[sqlite3.Connection]:
+        """A new connection takes longer to parse the schema than most statements take."""
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self.connect()
+        yield connection
+        self._idle.append(connection)
 
     def cut_short(self) -> Finding | None:
         size = self._path.stat().st_size

@@ -49,7 +49,7 @@ def read_database(path: Path, *, columns: bool = True) -> Recording:
         if cut := file.cut_short():
             return Recording(path, "rocpd", Health((cut,), readable=False))
         tables = Tables(file)
-        recording = Recording(path, "rocpd", Health(), sql=Sql(file.connect, path.stat().st_size))
+        recording = Recording(path, "rocpd", Health(), sql=Sql(file.lend, path.stat().st_size))
         if not columns:
             recording = replace(recording, find_damage=partial(_damage, tables, tables.names))
         try:

@@ -3,7 +3,6 @@
 import re
 import sqlite3
 import threading
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -35,8 +34,7 @@ class Tables:
 
     def ask(self, statement: str) -> list[Any]:
         if (thread := threading.get_ident()) not in self._connections:
-            self._connections[thread] = connection = self._file.connect()
-            weakref.finalize(self, connection.close)
+            self._connections[thread] = self._file.connect()
         return self._connections[thread].execute(statement).fetchall()
 
     def has(self, table: str) -> bool:
