@@ -70,6 +70,17 @@ class Reason(_Word):
 
 
 @dataclass(frozen=True)
+class Bar:
+    """A span on a failure's timeline, in nanoseconds from the start of the run."""
+
+    role: str
+    """`call`, its `work`, or the `wait` for that."""
+    label: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
 class Finding:
     """One finding of one check. A check that fails on two GPUs gives two."""
 
@@ -104,6 +115,8 @@ class Finding:
     seen: str | None = None
     """With `expected`, the two sides of a query's comparison."""
     log_tail: tuple[str, ...] = ()
+    timeline: tuple[Bar, ...] = ()
+    """The worst case, where a kernel or a copy does not fit its call."""
     message: str = field(init=False, default="")
 
     def __post_init__(self) -> None:

@@ -30,6 +30,14 @@ def seconds(nanoseconds: float) -> str:
     return f"{nanoseconds / 1e9:,.2f} s" if abs(nanoseconds) >= 1e8 else f"{nanoseconds / 1e6:.3g} ms"
 
 
+def duration(nanoseconds: float) -> str:
+    """In the unit that suits it."""
+    for unit, scale in (("min", 60e9), ("s", 1e9), ("ms", 1e6), ("µs", 1e3)):
+        if abs(nanoseconds) >= (2 * scale if unit == "min" else scale):
+            return f"{nanoseconds / scale:,.4g} {unit}"
+    return f"{nanoseconds:.0f} ns"
+
+
 def listed(items: Iterable[object], most: int = 4) -> str:
     words = [str(item) for item in items]
     return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")

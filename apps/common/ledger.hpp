@@ -25,6 +25,7 @@ class Ledger {
     void count_kernel(const char* expression, const std::string& gpu) {
         std::lock_guard<std::mutex> lock(mutex_);
         ++kernels_[leading_name(expression)];
+        ++kernels_by_gpu_[gpu];
         gpus_.insert(gpu);
     }
 
@@ -107,13 +108,14 @@ class Ledger {
         add("gpus", "[" + listed(gpus_, name) + "]");
         add("calls", "{" + listed(calls_, count) + "}");
         add("kernels", "{" + listed(kernels_, count) + "}");
+        add("kernels_by_gpu", "{" + listed(kernels_by_gpu_, count) + "}");
         add("copies", "[" + listed(copies_, copies) + "]");
         add("libraries", "[" + listed(libraries_, name) + "]");
         return text + "\n}\n";
     }
 
     std::mutex mutex_;
-    std::map<std::string, size_t> calls_, kernels_;
+    std::map<std::string, size_t> calls_, kernels_, kernels_by_gpu_;
     std::map<std::string, Total> copies_;
     std::set<std::string> gpus_, libraries_;
 };

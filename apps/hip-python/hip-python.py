@@ -47,6 +47,7 @@ class Ledger:
         self.gpus: set[str] = set()
         self.calls: Counter[str] = Counter()
         self.kernels: Counter[str] = Counter()
+        self.kernels_by_gpu: Counter[str] = Counter()
         self.copies: dict[tuple[str, str], list[int]] = {}
 
     def write(self, folder: Path, verified: bool) -> None:
@@ -62,6 +63,7 @@ class Ledger:
             "gpus": sorted(self.gpus),
             "calls": self.calls,
             "kernels": self.kernels,
+            "kernels_by_gpu": self.kernels_by_gpu,
             "copies": [
                 {"source": source, "destination": to, "by": "runtime", "count": len(sizes), "bytes": sum(sizes)}
                 for (source, to), sizes in self.copies.items()
@@ -164,6 +166,7 @@ def run(runtime: Runtime, options: argparse.Namespace, cleanup: ExitStack) -> No
         arguments = (words, ctypes.c_uint32(sent.size), ctypes.c_uint32(iteration))
         runtime.call("hipModuleLaunchKernel", kernel, *grid, *block, 0, None, None, arguments)
         runtime.ledger.kernels[KERNEL] += 1
+        runtime.ledger.kernels_by_gpu[gpu] += 1
         runtime.copy(received, words, sent.nbytes, (gpu, "host"))
 
         expected = sent * np.uint32(3) + np.uint32(iteration)

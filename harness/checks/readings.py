@@ -7,8 +7,9 @@ from typing import Literal
 import numpy as np
 
 from harness.checks.check import Bounds
+from harness.profiler.details import Mask
 from harness.profiler.metrics import BY_NAME, title
-from harness.profiler.recording import Mask, Series
+from harness.profiler.recording import Series
 from harness.result import Finding, Findings, Reason, failed
 from harness.text import counted, listed, number
 

@@ -1,12 +1,13 @@
-"""A process's trace and its database hold the same GPU samples."""
+"""A process's trace and its database hold the same samples."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from harness.checks.traffic import lost_to
-from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, title
+from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, cpu_counter, title
 from harness.profiler.recording import Recording, Series, main_region
+from harness.profiler.versions import has
 from harness.result import Finding, Findings, Reason, failed
 from harness.run.facts import Facts
 from harness.text import counted, number, seconds
@@ -15,7 +16,6 @@ _MEMORY_DIVIDED_TWICE = 1e6
 
 
 def differing_series(trace: Recording, database: Recording, facts: Facts) -> Findings:
-    """GPU metrics alone: the two formats give CPU counters other names and units."""
     traced, stored = (
         {(s.gpu, s.metric, s.link): s for s in side.series if s.metric in BY_NAME and len(s.times)}
         for side in (trace, database)
@@ -47,6 +47,28 @@ def differing_series(trace: Recording, database: Recording, facts: Facts) -> Fin
         yield facts.excuse("xgmi-labelled-bytes", failed(Reason.MISMATCH, message))
 
 
+def differing_cpu_series(trace: Recording, database: Recording, facts: Facts) -> Findings:
+    traced, stored = (
+        {counter: series for series in side.series if len(series.times) and (counter := cpu_counter(series.metric))}
+        for side in (trace, database)
+    )
+    run, differences = main_region(database.spans), []
+    tolerance = 1e-3 if trace.mode == "cached" else 1  # a legacy trace cuts off fractions
+    may_be_unscaled = not facts.run.profiler_version or has(facts.version, "cpu_counters_in_stated_units")
+    for counter in {**traced, **stored}:
+        if counter not in stored:
+            differences.append(f"{counter.title} is in the trace, and the database lacks it")
+        elif counter not in traced:
+            differences.append(f"{counter.title} is in the database, and the trace lacks it")
+        elif not may_be_unscaled or _differing_samples(traced[counter], stored[counter], run, tolerance):
+            scaled = replace(stored[counter], values=stored[counter].values / counter.scale)
+            if difference := _differing_samples(traced[counter], scaled, run, tolerance):
+                differences.append(f"{counter.title} {difference}")
+    if differences:
+        more = f"; {len(differences) - 1} more series differ" if len(differences) > 1 else ""
+        yield failed(Reason.MISMATCH, differences[0] + more)
+
+
 def _is_placeholder(stored: Series, trace: Recording) -> bool:
     """A legacy trace has no track for a link metric that is not supported, where the database holds zeros."""
     return trace.mode != "cached" and not stored.metric.startswith("gpu.") and not stored.readings.any()
@@ -56,7 +78,7 @@ def _is_a_millionth(traced: Series, stored: Series, run: tuple[int, int] | None)
     return not _differing_samples(replace(traced, values=traced.values * _MEMORY_DIVIDED_TWICE), stored, run)
 
 
-def _differing_samples(traced: Series, stored: Series, run: tuple[int, int] | None) -> str | None:
+def _differing_samples(traced: Series, stored: Series, run: tuple[int, int] | None, tolerance: float = 0) -> str | None:
     if np.array_equal(traced.times, stored.times) and np.array_equal(traced.values, stored.values):
         return None
     _, in_trace, in_database = np.intersect1d(traced.times, stored.times, return_indices=True)
@@ -71,7 +93,7 @@ def _differing_samples(traced: Series, stored: Series, run: tuple[int, int] | No
         if alone.any():
             return f"{counts}: the {other} lacks {np.count_nonzero(alone):,}, the first at {series.times[alone][0]} ns"
     first, second = traced.values[in_trace], stored.values[in_database]
-    same = np.isclose(first, second, rtol=1e-13, atol=0, equal_nan=True)
+    same = np.isclose(first, second, rtol=1e-13, atol=tolerance, equal_nan=True)
     same |= traced.unsupported[in_trace] & stored.unsupported[in_database]
     if traced.metric == "gpu.memory":
         same |= np.abs(first - second) < 1  # the database holds whole MB

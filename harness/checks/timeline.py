@@ -1,12 +1,56 @@
 """When a run took place, and what lies far outside it."""
 
+from pathlib import PurePath
+
 import numpy as np
 
-from harness.profiler.recording import Ints, Recording, main_region
+from harness.profiler.details import Ints
+from harness.profiler.metrics import BY_NAME
+from harness.profiler.recording import Recording, main_region
 from harness.result import Findings, Reason, failed
+from harness.run.facts import Facts
 from harness.text import seconds
 
 _SECOND = 10**9
+_SLACK = _SECOND // 10
+"""The profiler starts a little before the program's region does, and stops a little after."""
+
+
+def clocks_apart(recording: Recording, facts: Facts) -> Findings:
+    """Calls and samples are taken while the program runs, so most of them lie within its region."""
+    calls = recording.hip_calls
+    calls = calls[~calls.having("name", lambda name: name.startswith("__hip"))]  # these come before `main`
+    polls = [series.times for series in recording.series if series.metric in BY_NAME and len(series.times)]
+    if run := _program_region(recording):
+        for what, times, slack in (("HIP calls", calls.start, _SLACK), *(("samples", one, _SECOND) for one in polls)):
+            outside = np.count_nonzero((times < run[0] - slack) | (times > run[1] + slack))
+            if outside > len(times) / 2:
+                where = _where(int(times[len(times) // 2]), run)
+                message = (
+                    f"{outside:,} of {len(times):,} {what} lie outside the program's region, the middle one {where}"
+                )
+                yield failed(Reason.OUT_OF_RANGE, message)
+                return
+    elif polls and len(calls):
+        issued = int(calls.start[0]), int(calls.end.max())
+        first, last = min(int(times[0]) for times in polls), max(int(times[-1]) for times in polls)
+        stopped_early = last < issued[0] - _SECOND and not facts.setting("PROCESS_SAMPLING_DURATION")
+        if first > issued[1] + _SECOND or stopped_early:
+            where = _where(last if stopped_early else first, issued)
+            yield failed(Reason.OUT_OF_RANGE, f"no sample was taken during the HIP calls: the nearest is {where} them")
+
+
+def _program_region(recording: Recording) -> tuple[int, int] | None:
+    """It has the program's name. A file with several programs may lack that of one, and so has none to go by."""
+    spans, programs = recording.spans, {PurePath(command).name for command in recording.processes.values()}
+    own = spans[spans.having("category", "host".__eq__) & spans.having("name", programs.__contains__)]
+    if not len(own) or len(own) < len(recording.processes) or own.unclosed.any():
+        return None
+    return int(own.start[0]), int(own.end.max())
+
+
+def _where(time: int, run: tuple[int, int]) -> str:
+    return f"{seconds(run[0] - time)} before" if time < run[0] else f"{seconds(time - run[1])} after"
 
 
 def far_outside(recording: Recording) -> Findings:
@@ -42,5 +86,5 @@ def _stray(what: str, times: Ints, run: tuple[int, int], margin: int, name: str)
         return None
     strays = times[(times < float(run[0] - margin)) | (times > float(run[1] + margin))]
     time = int(strays[0]) if len(strays) else int(times.max())
-    where = f"{seconds(run[0] - time)} before" if time < run[0] else f"{seconds(time - run[1])} after"
+    where = _where(time, run)
     return f"{len(strays):,} of {len(times):,} {what} lie far outside {name}: the first, at {time} ns, is {where}"

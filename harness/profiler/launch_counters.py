@@ -4,8 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from harness.profiler.counts import Counts
+from harness.profiler.details import Ints
 from harness.profiler.families import spellings
 from harness.profiler.names import plain_kernel_name
 from harness.profiler.recording import Recording, Series, Spans
@@ -21,18 +23,24 @@ def in_recording(recording: Recording, counters: Iterable[str]) -> Counts:
     sums: dict[tuple[str, int], float] = defaultdict(float)
     for series in recording.series:
         if names and series.metric.upper() in wanted:
-            for row, value in _by_launch(series, kernels):
+            rows, values = by_launch(series, kernels)
+            for row, value in zip(rows.tolist(), values.tolist(), strict=True):
                 sums[series.metric, row] += value
     for (counter, row), value in sorted(sums.items()):
         counts.add(names[row], counter, value)
     return counts
 
 
-def _by_launch(series: Series, kernels: Spans) -> Iterable[tuple[int, float]]:
-    ends = kernels.start + kernels.duration.clip(min=1)
-    launch = kernels.start.searchsorted(series.times, side="right") - 1
+def by_launch(series: Series, kernels: Spans) -> tuple[Ints, NDArray[np.float64]]:
+    """The values, each with the row of the kernel that it was read for."""
+    own = np.flatnonzero(kernels.gpu == series.gpu)
+    if not len(own):
+        own = np.arange(len(kernels))
+    starts = kernels.start[own]
+    ends = starts + kernels.duration[own].clip(min=1)
+    launch = starts.searchsorted(series.times, side="right") - 1
     during = (launch >= 0) & (series.times < ends[launch])
     # The zero that ends one launch is no value of another that is running by then.
     closing = np.flatnonzero((series.values == 0) & np.isin(series.times, ends))
     during[closing[np.unique(series.times[closing], return_index=True)[1]]] = False
-    return zip(launch[during].tolist(), series.values[during].tolist(), strict=True)
+    return own[launch[during]], series.values[during]

@@ -1,4 +1,4 @@
-"""Each GPU metric's names in every version and format, with its unit and physical range."""
+"""Each metric's names in every version and format, with its unit and physical range."""
 
 import re
 from functools import cache
@@ -88,6 +88,31 @@ def identify(name: str, unit: str = "") -> Identity:
             if gpu is not None:
                 return Identity(found["label"], gpu, link, unit)
     return Identity(name.removesuffix(" (S)"), None, None, unit)
+
+
+class CpuCounter(NamedTuple):
+    title: str
+    scale: float
+    """The database's number over the trace's, which has MB and seconds where the database has bytes and ns."""
+
+
+_CPU_COUNTERS = {
+    r"CPU Memory Usage|process_physical_memory": CpuCounter("the process's memory", 1e6),
+    r"CPU Virtual Memory( Usage)?|process_virtual_memory": CpuCounter("the process's virtual memory", 1e6),
+    r"CPU Peak Memory|process_memory_hwm": CpuCounter("the process's peak memory", 1e6),
+    r"CPU Context Switches|process_context_switch": CpuCounter("the process's context switches", 1),
+    r"CPU Page Faults|process_page_fault": CpuCounter("the process's page faults", 1),
+    r"CPU User Time|process_user_cpu_time": CpuCounter("the process's user time", 1e9),
+    r"CPU Kernel Time|process_kernel_cpu_time": CpuCounter("the process's kernel time", 1e9),
+}
+
+
+@cache
+def cpu_counter(metric: str) -> CpuCounter | None:
+    """The same for a counter of the process or a core in either format."""
+    if core := re.fullmatch(r"(?:CPU Frequency|cpu_frequency) \[(\d+)\]", metric):
+        return CpuCounter(f"the frequency of CPU {core[1]}", 1)
+    return next((counter for names, counter in _CPU_COUNTERS.items() if re.fullmatch(names, metric)), None)
 
 
 def title(metric: str) -> str:

@@ -33,6 +33,16 @@ def is_copy_name(name: str) -> bool:
     return bool(re.match(r"MEMORY_COPY_|Copy(Host|Device)To(Host|Device)$", name))
 
 
+def direction_of(copy_name: str) -> str:
+    """`MEMORY_COPY_HOST_TO_DEVICE` and `CopyHostToDevice` as `host-to-device`. Empty for any other name."""
+    ends = re.fullmatch(r"(?:MEMORY_COPY_|Copy)(host|device)_?to_?(host|device)", copy_name, re.IGNORECASE)
+    return f"{ends[1]}-to-{ends[2]}".lower() if ends else ""
+
+
+def is_hsa_call(category: str) -> bool:
+    return bool(re.fullmatch(r"rocm_hsa(_api)?|hsa_api|HSA_\w+_API", category))
+
+
 def is_copy_kernel(name: str) -> bool:
     return name.startswith(f"{RUNTIMES_OWN}copy")
 

@@ -13,15 +13,11 @@ from numpy.typing import NDArray
 
 from harness.grouping import grouped
 from harness.profiler.counts import Counts
-from harness.profiler.names import SpanKind, category_kind, is_copy_name
+from harness.profiler.details import UNKNOWN, Arguments, Codes, Column, Details, Ints, Mask
+from harness.profiler.names import SpanKind, category_kind, direction_of, is_copy_name
 from harness.profiler.sentinels import sentinels
 from harness.profiler.sql import Sql
 from harness.result import Finding
-
-Ints = NDArray[np.int64]
-Codes = NDArray[np.int32]
-Mask = NDArray[np.bool_]
-Arguments = dict[str, int | float | str | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +70,8 @@ class Spans:
     lane: Codes
     """Equal for spans of one track, thread or queue."""
     id: Codes
-    """The reader's handle for the span's arguments."""
-    _read_arguments: Callable[[Codes], list[Arguments]] = field(repr=False)
+    """The reader's handle for the span's details."""
+    details: Details = field(repr=False)
 
     def __len__(self) -> int:
         return len(self.start)
@@ -87,6 +83,55 @@ class Spans:
             name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
         }
         return replace(self, **columns)
+
+    def column(self, name: Column) -> Ints:
+        """-1 stands where the file does not say."""
+        return self.details.column(name, self.id)
+
+    @property
+    def end(self) -> Ints:
+        return self.start + self.duration
+
+    @property
+    def gpu(self) -> Ints:
+        return self.column("gpu")
+
+    @property
+    def correlation_id(self) -> Ints:
+        return self.column("correlation")
+
+    @property
+    def thread(self) -> Ints:
+        return self.column("thread")
+
+    @property
+    def stream(self) -> Ints:
+        return self.column("stream")
+
+    @property
+    def bytes(self) -> Ints:
+        return self.column("bytes")
+
+    @property
+    def grid(self) -> Ints:
+        """A row of x, y and z for each span, in threads."""
+        return self.details.sizes("grid", self.id)
+
+    @property
+    def workgroup(self) -> Ints:
+        return self.details.sizes("workgroup", self.id)
+
+    @property
+    def direction(self) -> NDArray[np.object_]:
+        """Such as `host-to-device` for a copy, and empty for any other span."""
+        return np.array([direction_of(text) for text in self.strings], object)[self.name]
+
+    def label(self, row: int) -> str:
+        return self.strings[int(self.name[row])]
+
+    def argument(self, *names: str, parse: Callable[[str], int]) -> Ints:
+        """The argument of one of these names, as the number that `parse` makes of it."""
+        return self.details.argument_table().parsed(names, self.id, parse)
 
     def having(self, column: Literal["name", "category"], test: Callable[[str], object]) -> Mask:
         """Which spans' name or category passes the test: `spans[spans.having("name", str.isupper)]`."""
@@ -109,12 +154,12 @@ class Spans:
 
     def arguments(self) -> list[Arguments]:
         """Each span's arguments, read from the file on demand. A trace's keys lose their `debug.` prefix."""
-        return self._read_arguments(self.id)
+        return self.details.arguments(self.id)
 
     @classmethod
     def none(cls) -> Spans:
         codes, ints = np.empty(0, np.int32), np.empty(0, np.int64)
-        return cls((), codes, codes, ints, ints, np.empty(0, bool), codes, codes, codes, lambda _: [])
+        return cls((), codes, codes, ints, ints, np.empty(0, bool), codes, codes, codes, Details())
 
 
 @dataclass(frozen=True)
@@ -134,6 +179,8 @@ class Agent:
     index: int
     arch: str
     product: str
+    logical_index: int = UNKNOWN
+    """Its number among all agents, CPUs too."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,13 +211,16 @@ class Recording:
     """Goes through the parts of the file that were not read."""
 
     def of_kind(self, kind: SpanKind) -> Spans:
+        return self.spans[self.is_of_kind(kind)]
+
+    def is_of_kind(self, kind: SpanKind) -> Mask:
         spans = self.spans
         keep = spans.having("category", lambda category: category_kind(category) == kind)
         if kind in ("kernel", "copy"):
             mixed = spans.having("category", lambda category: category_kind(category) == "kernel-or-copy")
             if mixed.any():
                 keep |= mixed & spans.having("name", lambda name: is_copy_name(name) == (kind == "copy"))
-        return spans[keep]
+        return keep
 
     @property
     def hip_calls(self) -> Spans:

@@ -27,7 +27,7 @@ RELEASES = (
     Release("1.4", "7.11", brings=("xgmi", "pcie", "cached_trace", "ROCPROFSYS_TRACE_LEGACY")),
     Release("1.5", "7.12", brings=("sdma_usage", "later_labels", "omits_unsupported_metrics")),
     Release("1.6", "7.13", brings=("legacy_omits_zeros",)),
-    Release("1.7", "7.14", brings=("gfx_clock", "mem_clock")),
+    Release("1.7", "7.14", brings=("gfx_clock", "mem_clock", "cpu_counters_in_stated_units")),
     Release("1.8", "10.0"),
     Release("1.9", "10.1", brings=("rocpd_by_default", "pftrace_extension", "samples_visible_gpus_only")),
     Release("1.10", "10.2", drops=("legacy_trace", "ROCPROFSYS_TRACE_LEGACY")),

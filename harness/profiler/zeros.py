@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from harness.profiler.details import Ints
 from harness.profiler.metrics import XGMI_TOTALS
-from harness.profiler.recording import Ints, Recording, Series
+from harness.profiler.recording import Recording, Series
 from harness.profiler.versions import has
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from harness.grouping import grouped
 from harness.report.summary import Merged, by_check, merged
-from harness.result import Finding, Reason, Result, RunInfo, Status, Verdict, verdict_of
+from harness.result import Bar, Finding, Reason, Result, RunInfo, Status, Verdict, verdict_of
 
 MARKS = {"pass": "✓", "warn": "▲", "skip": "○", "fail": "✕", "error": "✕"}
 
@@ -27,6 +27,10 @@ class Problem:
     @property
     def files(self) -> list[str]:
         return list(dict.fromkeys(file for one in self.merged for file in one.files))
+
+    @property
+    def timeline(self) -> tuple[Bar, ...]:
+        return next((one.timeline for one in self.findings if len(one.timeline) > 1), ())
 
     @property
     def hints(self) -> list[str]:

@@ -1,6 +1,6 @@
 """`ledger-HOST-PID.json`: what a workload says that it really did."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 FORMAT = 1
@@ -37,6 +37,8 @@ class Ledger:
     copies: list[Copies]
     libraries: list[str]
     """Libraries that make HIP calls and launch kernels of their own, so that the counts are lower bounds."""
+    kernels_by_gpu: dict[str, int] = field(default_factory=dict)
+    """Launches by PCI address. A workload need not give them."""
 
     @property
     def runtime_copies(self) -> list[Copies]:

@@ -21,6 +21,8 @@ class Event:
     end: int
     tid: int
     name: str = ""
+    call: int = 0
+    """The number, from 1, of the HIP call that this is or that caused it."""
     args: dict[str, str] = field(default_factory=dict)
     gpu: Gpu | None = None
     source: Gpu | None = None

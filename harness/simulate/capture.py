@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -31,6 +30,8 @@ class Capture:
     """When a legacy trace stopped, if before the end. The database has the whole run all the same."""
     times: list[int]
     """Of the polls."""
+    streams: dict[int, int]
+    """By the number of the call that names them. The null stream is 0."""
     readings: dict[int, Readings]
     """By GPU number."""
     without_links: set[int]
@@ -69,6 +70,7 @@ class Capture:
             is_child,
             stopped,
             sensors.times,
+            numbered_streams(done.calls),
             kept,
             without_links,
         )
@@ -85,7 +87,7 @@ class Capture:
 
     @cached_property
     def queues(self) -> dict[Event, int]:
-        """The log names no stream, so each kernel and copy takes the first queue that is free."""
+        """The log names no queue, so each kernel and copy takes the first queue that is free."""
         numbers: dict[Event, int] = {}
         busy_until: dict[tuple[int, int, int], int] = {}
         for event in sorted(self.activity.kernels + self.activity.copies, key=lambda event: event.start):
@@ -95,21 +97,8 @@ class Capture:
         return numbers
 
     def agent(self, place: Gpu | None) -> int:
-        """The absolute index: the CPU comes first."""
-        return self.machine.gpus.index(place) + 1 if place else 0
-
-    def cause(self, event: Event) -> int:
-        """The number, from 1, of the last HIP call that this thread began before the event; 0 if none was traced."""
-        calls = self._calls_by_thread.get(event.tid, [])
-        before = bisect_right(calls, event.start, key=lambda call: call[0])
-        return calls[before - 1][1] if before else 0
-
-    @cached_property
-    def _calls_by_thread(self) -> dict[int, list[tuple[int, int]]]:
-        calls: dict[int, list[tuple[int, int]]] = {}
-        for number, call in enumerate(self.activity.calls, start=1):
-            calls.setdefault(call.tid, []).append((call.start, number))
-        return calls
+        """The absolute index: the CPU comes first, then the GPUs in KFD's order."""
+        return [gpu for gpu in self.machine.nodes if gpu.ours].index(place) + 1 if place else 0
 
 
 def kernel_name(kernel: Event) -> str:
@@ -120,6 +109,17 @@ def kernel_name(kernel: Event) -> str:
 
 def copy_name(copy: Event) -> str:
     return f"MEMORY_COPY_{'DEVICE' if copy.source else 'HOST'}_TO_{'DEVICE' if copy.destination else 'HOST'}"
+
+
+def numbered_streams(calls: list[Event]) -> dict[int, int]:
+    """Streams are numbered as they are made. A destroyed one's handle may be given out again."""
+    numbers, by_handle, by_call = count(1), {"(nil)": 0, "0x0": 0}, {}
+    for call in calls:
+        if handle := call.args.get("stream"):
+            if handle not in by_handle or call.name.startswith("hipStreamCreate"):
+                by_handle[handle] = next(numbers)
+            by_call[call.call] = by_handle[handle]
+    return by_call
 
 
 def _kept(readings: Readings, metrics: list[str], machine: Machine, polls: int) -> Readings:

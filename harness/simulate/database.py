@@ -132,7 +132,7 @@ class _Rows:
         pmc = self._add(
             "info_pmc",
             **self.owner,
-            agent_id=self.capture.agent(self.capture.machine.gpus[gpu]) + 1,
+            agent_id=gpu + 2,  # by AMD SMI's number, whatever KFD's order
             target_arch="GPU",
             event_code=0,
             instance_id=0,
@@ -147,8 +147,8 @@ class _Rows:
         return pmc, self._once("track", **self.owner, name_id=self._string(names.track))
 
     def _regions(self) -> None:
-        for number, call in enumerate(self.capture.activity.calls, start=1):
-            event = self._event("rocm_hip_api", number)
+        for call in self.capture.activity.calls:
+            event = self._event("rocm_hip_api", call.call)
             self._add("region", **self._span(call, event), name_id=self._string(call.name))
             for position, (name, value) in enumerate(call.args.items()):
                 kind = _ARGUMENT_TYPES.get(name, "int")
@@ -158,10 +158,10 @@ class _Rows:
             self._add("region", **self._span(lifetime, self._event("host")), name_id=self._string(lifetime.name))
 
     def _lane(self, span: Event) -> dict[str, int]:
-        number = self.capture.queues[span]
-        for kind in ("queue", "stream"):
+        numbers = {"queue": self.capture.queues[span], "stream": self.capture.streams.get(span.call, 0)}
+        for kind, number in numbers.items():
             self._once(f"info_{kind}", id=number, **self.owner, name=f"{kind.title()} {number}")
-        return {"queue_id": number, "stream_id": number}
+        return {f"{kind}_id": number for kind, number in numbers.items()}
 
     def _kernels(self) -> None:
         capture = self.capture
@@ -176,7 +176,7 @@ class _Rows:
             )
             self._add(
                 "kernel_dispatch",
-                **self._span(kernel, self._event("rocm_kernel_dispatch", capture.cause(kernel))),
+                **self._span(kernel, self._event("rocm_kernel_dispatch", kernel.call)),
                 **self._lane(kernel),
                 **{f"workgroup_size_{axis}": size for axis, size in zip("xyz", kernel.workgroup, strict=True)},
                 **{f"grid_size_{axis}": size for axis, size in zip("xyz", kernel.grid, strict=True)},
@@ -195,7 +195,7 @@ class _Rows:
             source = copy.destination if capture.has_defect("copy-agents-equal") else copy.source
             self._add(
                 "memory_copy",
-                **self._span(copy, self._event("rocm_memory_copy", capture.cause(copy))),
+                **self._span(copy, self._event("rocm_memory_copy", copy.call)),
                 **self._lane(copy),
                 name_id=name,
                 region_name_id=name,
@@ -206,7 +206,7 @@ class _Rows:
         for block in capture.activity.allocations:
             self._add(
                 "memory_allocate",
-                **self._span(block, self._event("rocm_memory_allocate", capture.cause(block))),
+                **self._span(block, self._event("rocm_memory_allocate", block.call)),
                 agent_id=capture.agent(block.gpu) + 1,
                 type="ALLOC" if block.bytes > 0 else "FREE",
                 level="REAL",

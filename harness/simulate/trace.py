@@ -106,14 +106,15 @@ class _Writer:
     def _spans(self) -> None:
         capture = self.capture
         cause_key = "stack_id" if capture.dialect == "legacy" else "corr_id"
-        for number, call in enumerate(capture.activity.calls, start=1):
-            self._slice("rocm_hip_api", call, call.name, self._thread(call.tid), {cause_key: number, **call.args})
+        for call in capture.activity.calls:
+            self._slice("rocm_hip_api", call, call.name, self._thread(call.tid), {cause_key: call.call, **call.args})
         for number, kernel in enumerate(capture.activity.kernels, start=1):
             agent, queue = capture.agent(kernel.gpu), capture.queues[kernel]
             name = f"GPU Kernel Dispatch [{agent - 1}] Queue {queue}"
             arguments: dict[str, int | str] = {
                 "end_ns": kernel.end,
-                cause_key: capture.cause(kernel),
+                cause_key: kernel.call,
+                "stream_id": capture.streams.get(kernel.call, 0),
                 "node_id": agent,
                 "queue": queue,
                 "dispatch_id": number,
@@ -124,9 +125,13 @@ class _Writer:
         for copy in capture.activity.copies:
             source, destination = capture.agent(copy.source), capture.agent(copy.destination)
             name = f"GPU Memory Copy to Agent [{destination}] Thread {capture.threads[copy.tid]}"
-            arguments = {"end_ns": copy.end, cause_key: capture.cause(copy), "dst_agent": destination}
+            arguments = {"end_ns": copy.end, cause_key: copy.call, "stream_id": capture.streams.get(copy.call, 0)}
+            if capture.dialect == "legacy":
+                arguments |= {"src_agent": source, "dst_agent": destination}
+            else:
+                arguments |= {"bytes": copy.bytes, "src_agent_id": source, "dst_agent_id": destination}
             track = self._track((name, capture.queues[copy]), name=name)
-            self._slice("rocm_memory_copy", copy, copy_name(copy), track, {**arguments, "src_agent": source})
+            self._slice("rocm_memory_copy", copy, copy_name(copy), track, arguments)
         if capture.dialect == "legacy":
             return
         for block in capture.activity.allocations:
@@ -134,7 +139,7 @@ class _Writer:
             name = f"GPU Memory Allocation to Agent [{agent}] Thread {capture.threads[block.tid]}"
             arguments = {
                 "end_ns": block.end,
-                cause_key: capture.cause(block),
+                cause_key: block.call,
                 "bytes": max(block.bytes, 0),
                 "agent_id": agent,
             }
@@ -145,13 +150,12 @@ class _Writer:
         stopped = self.capture.stopped or span.end
         if category != "host" and span.end > stopped:
             return
-        cause = self.capture.cause(span) if category != "host" else 0
         begin = {
             "type": TrackEvent.TYPE_SLICE_BEGIN,
             "track_uuid": track,
             "name": name,
             "category_iids": [_CATEGORIES.index(category) + 1],
-            "flow_ids": [self.process + cause] if cause else [],
+            "flow_ids": [self.process ^ span.call] if span.call else [],
             "debug_annotations": [
                 {"name": key, "uint_value" if isinstance(value, int) else "string_value": value}
                 for key, value in {"begin_ns": span.start, **arguments}.items()

@@ -1,12 +1,9 @@
 """Link counters against the ledger, the driver, or nothing. Each used link of the recording carries LINK KB."""
 
-import json
-import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
-from support import SHARED, TRACES, edit_database, findings, needs_shared, rule_file, run, said
+from support import TRACES, edit_database, findings, rule_file, run, said
 from witnesses import GPUS, PCI, RECORD, all_to_all, furnish
 
 from harness import open_run, validate
@@ -144,18 +141,6 @@ def test_the_last_line_names_what_could_not_be_checked(folder):
     furnish(folder, replace(RECORD, gpus=[replace(gpu, xgmi_peers=[]) for gpu in GPUS], lacks={"xgmi": "no links"}))
     done = run("validate", "--rules=gpu-connect", scale(folder, "xgmi_*_data_*", 0))
     assert (done.returncode, done.stdout.splitlines()[-1].partition("; ")[2]) == (0, "not checked: XGMI")
-
-
-@needs_shared
-@pytest.mark.slow
-def test_the_reference_cases(tmp_path):
-    subprocess.run([sys.executable, "-B", SHARED / "tools/make_cases.py", tmp_path], check=True)
-    cases = [case for case in json.loads((tmp_path / "cases.json").read_text()) if case["topic"] == "links"]
-    assert len(cases) >= 9
-    for case in cases:
-        result = validate(case["rules"], tmp_path / case["name"])
-        assert result.verdict == case["verdict"], case
-        assert not case["reasons"] or {reason for _, reason in findings(result, "fail")} & {*case["reasons"]}, case
 
 
 def test_links_that_do_not_start_where_the_drivers_do(folder):

@@ -13,18 +13,22 @@ import time
 
 MIB = 1 << 20
 ROUNDS = 60
+calls = 0
 
 
 def timed(kind, seconds=0.0001, **fields):
+    global calls
+    calls += kind == "call"
     start = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
     time.sleep(seconds)
     end = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
     with open(os.environ["HARNESS_HOST_CALLS"], "a") as log:  # noqa: PTH123
-        print(json.dumps({"type": kind, "tid": os.getpid(), "start": start, "end": end, **fields}), file=log)
+        entry = {"type": kind, "tid": os.getpid(), "call": calls, "start": start, "end": end, **fields}
+        print(json.dumps(entry), file=log)
 
 
 def copy(source, destination, size, seconds=0.0001):
-    timed("call", name="hipMemcpyAsync", args={"sizeBytes": str(size), "stream": "0x1000"})
+    timed("call", name="hipMemcpyAsync", args={"sizeBytes": str(size), "stream": "(nil)"})
     timed("copy", seconds, source=source, destination=destination, bytes=size)
 
 
@@ -33,6 +37,7 @@ for _ in range(ROUNDS):
     for index, gpu in enumerate(gpus):
         timed("call", name="hipSetDevice", args={"deviceId": str(index)})
         copy(gpu, gpus[(index + 1) % len(gpus)], MIB, float(sys.argv[1]) / ROUNDS / len(gpus))
+timed("call", name="hipSetDevice", args={"deviceId": "0"})
 timed("allocate", gpu=gpus[0], bytes=100_000_000)
 copy("host", gpus[0], 4 * MIB)
 copy("host", gpus[0], 64)

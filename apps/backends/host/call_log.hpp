@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -26,7 +27,7 @@ class CallLog final : public Observer {
         log("process", {now(), now()}, R"("name":"%s")", name.c_str());
     }
 
-    void enter(const Call&) override {}
+    void enter(const Call&) override { current_call_ = ++calls_; }
 
     void leave(const Call& call) override {
         Interval when{call.start, std::max(now(), call.start + 1)};
@@ -69,16 +70,19 @@ class CallLog final : public Observer {
     // One write for each line, so that threads and processes can share the file and a crash loses nothing.
     template <class... Values>
     void log(const char* type, Interval when, const char* fields, Values... values) {
-        char own[1024], line[1200];
+        char own[1024], line[1250];
         std::snprintf(own, sizeof own, fields, values...);
-        int length = std::snprintf(line, sizeof line, "{\"type\":\"%s\",\"pid\":%d,%s,\"start\":%lld,\"end\":%lld}\n",
-                                   type, getpid(), own, when.start, when.end);
+        int length = std::snprintf(line, sizeof line,
+                                   R"({"type":"%s","pid":%d,"call":%ld,%s,"start":%lld,"end":%lld})" "\n", type,
+                                   getpid(), current_call_, own, when.start, when.end);
         if (file_ >= 0 && write(file_, line, length) == length) return;
         std::perror("Error: cannot write to HARNESS_HOST_CALLS");
         std::_Exit(1);
     }
 
     const int file_;
+    std::atomic<long> calls_{0};
+    static inline thread_local long current_call_ = 0;
 };
 
 }  // namespace host

@@ -1,6 +1,5 @@
 """A process's trace and its database tell the same story: counts first, then names, times and values."""
 
-import math
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -9,20 +8,21 @@ from typing import Literal
 import numpy as np
 
 from harness.checks.check import ProcessCheck
-from harness.checks.sample_agreement import differing_series
+from harness.checks.detail_agreement import differing_details
+from harness.checks.sample_agreement import differing_cpu_series, differing_series
 from harness.checks.threads import outermost, threads
 from harness.checks.window import is_partial
-from harness.profiler.metrics import BY_NAME
+from harness.profiler.details import Ints, Mask
+from harness.profiler.metrics import BY_NAME, cpu_counter
 from harness.profiler.names import ALLOCATIONS, is_host_category
-from harness.profiler.recording import Ints, Mask, Recording, Spans
+from harness.profiler.recording import Recording, Spans
 from harness.result import Finding, Findings, Reason, failed, or_pass, warned
 from harness.run.facts import Facts
-from harness.text import counted, listed, seconds
+from harness.text import counted, duration, listed, seconds
 
 _KNOWN_TO_BE_IN_BOTH = ("user", "host", "timer_sampling", "rocm_marker_api", "python", "mpi", "pthread")
 _SAMPLES_FRAME = re.compile(r"samples \[rocprof-sys\]$")
-_SPANS_TO_LOOK_INTO = 2000
-_NUMBERED_BY_EACH_WRITER = {"src_agent", "dst_agent"}
+_FEWEST_FOR_A_MEDIAN = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +38,8 @@ class AgreeCheck(ProcessCheck):
     """In legacy mode a region's two times are taken one after the other; 0.56 ms apart was seen."""
     max_region_skew_ns: float = 100_000_000
     """The thread may lose its core in between."""
+    max_length_skew_ns: float = 250_000
+    """For the median length of the regions of one name; 85 µs was seen."""
 
     def of_process(self, facts: Facts) -> Findings:
         trace, database = facts.recording("perfetto"), facts.recording("rocpd")
@@ -46,8 +48,9 @@ class AgreeCheck(ProcessCheck):
         if is_partial(trace, facts):
             database = _while_traced(database, trace)
         if self.agree == "samples":
-            noun, count = "GPU sample", sum(len(series.times) for series in database.series if series.metric in BY_NAME)
-            failures = list(differing_series(trace, database, facts))
+            polled = (series for series in database.series if series.metric in BY_NAME or cpu_counter(series.metric))
+            noun, count = "sample", sum(len(series.times) for series in polled)
+            failures = [*differing_series(trace, database, facts), *differing_cpu_series(trace, database, facts)]
         elif self.agree == "regions":
             noun, count = "region", len(database.hip_calls) + len(database.of_kind("region"))
             failures = list(_regions(self, trace, database, facts))
@@ -55,7 +58,7 @@ class AgreeCheck(ProcessCheck):
             noun = "kernel" if self.agree == "kernels" else "copy"
             sides = (trace.kernels, database.kernels) if noun == "kernel" else (trace.copies, database.copies)
             failure = _differing_counts(noun, *map(_counts, sides)) or _differing_times(self, noun, *sides, exact=True)
-            failure = failure or _differing_values(noun, *sides)
+            failure = failure or differing_details(noun, *sides)
             count, failures = len(sides[1]), [failure] if failure else []
         yield from or_pass(failures, f"both files have the same {counted(count, noun)}" if count else None)
 
@@ -114,7 +117,7 @@ def _regions(rule: AgreeCheck, trace: Recording, database: Recording, facts: Fac
         )
         yield facts.excuse("threads-on-one-track" if trace.mode != "legacy" else None, failure)
     for noun, (traced, stored) in groups.items():
-        yield from _same_regions(rule, noun, traced, stored, ends_are_right, facts)
+        yield from _same_regions(rule, noun, traced, stored, ends_are_right, trace, facts)
 
 
 def comparable_regions(recording: Recording) -> Spans:
@@ -125,7 +128,7 @@ def comparable_regions(recording: Recording) -> Spans:
 
 
 def _same_regions(
-    rule: AgreeCheck, noun: str, traced: Spans, stored: Spans, ends_are_right: bool, facts: Facts
+    rule: AgreeCheck, noun: str, traced: Spans, stored: Spans, ends_are_right: bool, trace: Recording, facts: Facts
 ) -> Findings:
     expected, seen = _counts(traced), _counts(stored)
     recursive = []
@@ -139,7 +142,14 @@ def _same_regions(
     if recursive:
         yield facts.excuse("recursion-stored-once", failed(Reason.MISMATCH, f"the database has {listed(recursive, 3)}"))
     failure = _differing_counts(noun, expected, seen) or _differing_times(rule, noun, traced, stored, ends_are_right)
-    if failure := failure or (_differing_values(noun, traced, stored) if noun == "HIP call" else None):
+    if ends_are_right:
+        failure = failure or _differing_lengths(rule, noun, traced, stored)
+    elif trace.mode == "cached":
+        failure = failure or _ends_unknown_to(trace, noun, stored)
+    if noun == "HIP call":
+        keeps_threads = trace.mode == "legacy" or not facts.may_have("threads-on-one-track")
+        failure = failure or differing_details(noun, traced, stored, threads_too=ends_are_right and keeps_threads)
+    if failure:
         yield failure
 
 
@@ -169,45 +179,38 @@ def _differing_times(
             at = int(apart.argmax())
             seen = f"{edge}s at {first[at]} ns in the trace and at {second[at]} ns in the database"
             return failed(Reason.MISMATCH, f"the {noun} {list(names)[codes[at]]} {seen}, {seconds(apart[at])} apart")
-        if noun == "HIP call" and not apart.any():  # both files took the starts from one reading, so the ends too
+        if not apart.any():  # both files took the starts from one reading, so the ends too
             limit = rule.max_device_skew_ns
     return None
 
 
-def _differing_values(noun: str, traced: Spans, stored: Spans) -> Finding | None:
-    """Whole-number arguments that both files have, and a kernel's GPU, of spans spread over the run."""
-    shared, in_trace, in_database = np.intersect1d(_untied(traced), _untied(stored), return_indices=True)
-    rows = np.flatnonzero(shared >= 0)[:: len(shared) // _SPANS_TO_LOOK_INTO + 1]
-    traced, stored = traced[in_trace[rows]], stored[in_database[rows]]
-    gpus = set()
-    for row, (first, second) in enumerate(zip(traced.arguments(), stored.arguments(), strict=True)):
-        what = f"the {noun} {traced.strings[traced.name[row]]} at {traced.start[row]} ns"
-        for key in sorted(first.keys() & second.keys() - _NUMBERED_BY_EACH_WRITER):
-            if None not in (values := (_whole(first[key]), _whole(second[key]))) and values[0] != values[1]:
-                return failed(
-                    Reason.MISMATCH, f"{what} has {key} {first[key]} in the trace and {second[key]} in the database"
-                )
-        if noun == "kernel" and second.get("gpu") is None:
-            return failed(Reason.MISMATCH, f"{what} is booked to no GPU in the database")
-        gpus.add((first.get("node_id", first.get("agent")), second.get("gpu")))
-    # Kernels that share a GPU in one file must share one in the other.
-    sides = [{pair[side] for pair in gpus} for side in (0, 1)]
-    if noun != "kernel" or None in sides[0] or len(gpus) == len(sides[0]) == len(sides[1]):
+def _differing_lengths(rule: AgreeCheck, noun: str, traced: Spans, stored: Spans) -> Finding | None:
+    """One region's times may be far apart in a legacy run, but not those of most regions of a name."""
+    lengths = _median_lengths(traced[~traced.unclosed]), _median_lengths(stored)
+    for name, (count, length) in lengths[0].items():
+        stored_count, stored_length = lengths[1].get(name, (0, 0))
+        if count == stored_count and abs(length - stored_length) > rule.max_length_skew_ns + length / 10:
+            seen = f"{duration(length)} in the trace and {duration(stored_length)} in the database"
+            return failed(Reason.MISMATCH, f"the median length of the {counted(count, noun)} {name} is {seen}")
+    return None
+
+
+def _ends_unknown_to(trace: Recording, noun: str, stored: Spans) -> Finding | None:
+    """Regions that share a track may swap their ends, but each end is still there."""
+    if trace.spans.unclosed.any() or not (unknown := ~np.isin(stored.end, trace.spans.end)).any():
         return None
-    seen = listed(sorted(f"agent {first} as GPU {second}" for first, second in gpus), 8)
-    return failed(Reason.MISMATCH, f"kernels are booked to other GPUs: the database has the trace's {seen}")
+    row = int(unknown.argmax())
+    count = f"{unknown.sum():,} of the database's {counted(len(stored), noun)} end when nothing ends in the trace"
+    return failed(Reason.MISMATCH, f"{count}; the first is {stored.label(row)}, at {stored.end[row]} ns")
 
 
-def _untied(spans: Spans) -> Ints:
-    """The starts that tell one span from all others; -1 for the rest."""
-    tied = np.diff(spans.start) == 0
-    return np.where(np.append(tied, False)[: len(spans)] | np.append(False, tied)[: len(spans)], -1, spans.start)
-
-
-def _whole(value: object) -> int | None:
-    """A whole number, or the product of sizes such as `(32,32,1)`."""
-    match = re.fullmatch(r"\(?(\d{1,18}(,\d{1,18})*)\)?", str(value))
-    return math.prod(map(int, match[1].split(","))) if match else None
+def _median_lengths(spans: Spans) -> dict[str, tuple[int, int]]:
+    """By name, after the count."""
+    order = np.lexsort((spans.duration, spans.name))
+    names, firsts, counts = np.unique(spans.name[order], return_index=True, return_counts=True)
+    medians = spans.duration[order[firsts + counts // 2]]
+    found = zip(names.tolist(), counts.tolist(), medians.tolist(), strict=True)
+    return {spans.strings[name]: (count, median) for name, count, median in found if count >= _FEWEST_FOR_A_MEDIAN}
 
 
 def _by_name(spans: Spans, names: dict[str, int], edge: str, on_device: bool) -> tuple[Ints, Ints]:

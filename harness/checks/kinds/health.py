@@ -5,12 +5,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from harness.checks import possible
+from harness.checks.causes.work import work_by_process
 from harness.checks.check import Bounds, RecordingCheck
-from harness.checks.timeline import far_outside
+from harness.checks.timeline import clocks_apart, far_outside
 from harness.checks.window import left_open
+from harness.profiler.details import Mask
 from harness.profiler.metrics import BY_NAME, title
 from harness.profiler.names import category_kind
-from harness.profiler.recording import Mask, Recording, Series, Spans
+from harness.profiler.recording import Recording, Series, Spans
 from harness.result import Finding, Findings, Reason, failed, or_pass, warned
 from harness.run.facts import Facts
 from harness.text import counted, listed, number
@@ -38,6 +41,8 @@ class HealthCheck(RecordingCheck):
     health: str
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """For `possible`: the lowest and highest reading of a metric, in place of the built-in ones."""
+    max_count_factor: float = 30
+    """For `possible-work`: how many times what its like count, for its length, one launch may count."""
 
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:
         troubles = [*recording.health.troubles, *(recording.find_damage() if self.health == "sound" else ())]
@@ -51,6 +56,8 @@ class HealthCheck(RecordingCheck):
             return
         if self.health == "possible":
             failures += _impossible(recording, self.ranges)
+        elif self.health == "possible-work":
+            failures += possible.counter_outliers(recording, self.max_count_factor)
         look, otherwise = _ASPECTS[self.health]
         samples = sum(len(series.times) for series in recording.series)
         content = f"{counted(len(recording.spans), 'span')} and {counted(samples, 'sample')}"
@@ -67,6 +74,8 @@ def _has_subject(rule: HealthCheck, recording: Recording) -> bool:
         return bool(len(recording.spans) or recording.series)
     if rule.health == "possible":
         return any(len(series.readings) for series in recording.series if series.metric in BY_NAME)
+    if rule.health == "possible-work":
+        return bool(recording.spans.having("category", lambda category: category_kind(category) != "region").any())
     if rule.health == "supported":
         return any(len(series.values) for series in recording.series)
     return rule.health != "no-loss" or recording.format == "perfetto"
@@ -112,17 +121,27 @@ def _duplicates(recording: Recording, facts: Facts) -> Findings:
     if count := np.count_nonzero(repeat):
         message = f"{count:,} kernels, copies or HIP calls are recorded more than once; {_first(twins, repeat)}"
         yield failed(Reason.DUPLICATE, message)
+    else:
+        for work in work_by_process(recording, facts):
+            yield from possible.calls_twice(work)
+            yield from possible.work_twice(work)
 
     polled = [series for series in recording.series if series.metric in BY_NAME or series.name.endswith("(S)")]
-    repeats = {series: np.count_nonzero(np.diff(series.times) == 0) for series in polled}
+    repeats = {series: _repeated_polls(series) for series in polled}
     if doubled := [series for series, count in repeats.items() if count]:
         first = doubled[0]
         where = first.name if first.gpu is None else f"{title(first.metric)} of GPU {first.gpu}"
         message = (
-            f"{sum(repeats.values()):,} samples in {len(doubled):,} series repeat a timestamp, the first in {where}"
+            f"{sum(repeats.values()):,} samples in {len(doubled):,} series repeat the one before, the first in {where}"
         )
         yield failed(Reason.DUPLICATE, message, metric=first.metric, gpu=first.gpu)
     yield from _twin_series(recording)
+
+
+def _repeated_polls(series: Series) -> int:
+    """The sampler sleeps between polls. Only the last, at the program's end, can follow another at once."""
+    steps = np.diff(series.times)
+    return int(np.count_nonzero(steps == 0) or np.count_nonzero(steps[:-1] <= possible.A_MOMENT_NS))
 
 
 def _twin_series(recording: Recording) -> Findings:
@@ -178,6 +197,17 @@ def _impossible_steps(total: Series) -> Finding | None:
     return None
 
 
+def _impossible_work(recording: Recording, facts: Facts) -> Findings:
+    gpu_agents = np.array([agent.logical_index for agent in recording.agents]) if recording.format == "rocpd" else None
+    for work in work_by_process(recording, facts):
+        yield from possible.impossible_work(work)
+        yield from possible.wrong_agents(work, gpu_agents)
+
+
+def _out_of_time(recording: Recording, facts: Facts) -> Findings:
+    yield from list(far_outside(recording)) or clocks_apart(recording, facts)
+
+
 def _empty(recording: Recording, facts: Facts) -> Findings:
     if not len(recording.spans):
         counters = listed(dict.fromkeys(series.metric for series in recording.series), 2) or "no counter either"
@@ -192,8 +222,9 @@ _ASPECTS: dict[str, tuple[Callable[[Recording, Facts], Findings] | None, str]] =
     "ordered": (_backwards, "no span ends before it starts"),
     "linked": (_nameless, "every reference leads somewhere"),
     "unique": (_duplicates, "no kernel, copy, call or sample is there twice"),
-    "in-time": (lambda recording, _: far_outside(recording), "no timestamp is far outside the run"),
+    "in-time": (_out_of_time, "no timestamp is far outside the run"),
     "supported": (_sentinels, 'no "not supported" value'),
     "possible": (None, "every reading is one that a GPU could give"),
+    "possible-work": (_impossible_work, "every call, kernel and copy has a length, a size and an agent that can be"),
     "not-empty": (_empty, "{content}"),
 }

@@ -6,13 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from harness.checks.check import RecordingCheck
 from harness.checks.traffic import TrafficLimits, check_traffic
 from harness.checks.window import is_partial
+from harness.profiler.details import UNKNOWN
 from harness.profiler.names import RUNTIMES_OWN, is_copy_kernel, plain_kernel_name
 from harness.profiler.recording import Recording, Spans
 from harness.profiler.settings import DEFAULT_DOMAINS
-from harness.result import Finding, Findings, Reason, failed, or_pass, warned
+from harness.result import Finding, Findings, Reason, Status, failed, or_pass, warned
 from harness.run.facts import Facts
 from harness.run.ledger import HOST, Copies, Ledger
 from harness.text import counted, listed
@@ -36,7 +39,10 @@ class LedgerCheck(RecordingCheck, TrafficLimits):
         elif self.ledger == "calls":
             yield from _same_counts("HIP call", ledger.calls, recording.hip_calls, _plain_call_name, ledger)
         elif self.ledger == "kernels":
-            yield from _same_counts("kernel launch", ledger.kernels, recording.kernels, plain_kernel_name, ledger)
+            kernels = recording.kernels
+            findings = list(_same_counts("kernel launch", ledger.kernels, kernels, plain_kernel_name, ledger))
+            are_all_there = all(finding.status == Status.PASS for finding in findings)
+            yield from (are_all_there and list(_on_other_gpus(ledger, kernels))) or findings
         else:
             yield from _copies(ledger, recording, facts)
 
@@ -66,8 +72,23 @@ def _same_counts(
     yield from or_pass(failures, f"all {counted(made.total(), noun)} of the ledger, by name" if made else None)
 
 
-def _direction(source: str, destination: str) -> str:
-    return "_TO_".join("HOST" if place == HOST else "DEVICE" for place in (source, destination))
+def _on_other_gpus(ledger: Ledger, kernels: Spans) -> Findings:
+    """The files do not say which GPU has which address, so the counts are compared in order of size."""
+    kernels = kernels[kernels.having("name", lambda name: plain_kernel_name(name) in ledger.kernels)]
+    places, noun = (kernels.column("agent"), "agent") if (kernels.gpu == UNKNOWN).all() else (kernels.gpu, "GPU")
+    seen = Counter(dict(zip(*np.unique(places, return_counts=True), strict=True)))
+    if (
+        ledger.kernels_by_gpu
+        and UNKNOWN not in seen
+        and sorted(seen.values()) != sorted(ledger.kernels_by_gpu.values())
+    ):
+        recorded = listed((f"{count:,} on {noun} {place}" for place, count in seen.items()), 8)
+        made = listed((f"{count:,} on {pci}" for pci, count in ledger.kernels_by_gpu.items()), 8)
+        yield failed(Reason.MISMATCH, f"kernels are recorded as {recorded}; the ledger has {made}")
+
+
+def _direction(copies: Copies) -> str:
+    return "-to-".join("host" if place == HOST else "device" for place in (copies.source, copies.destination))
 
 
 def _copies(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
@@ -88,16 +109,20 @@ def _copies(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
 
 
 def _wrong_directions(made: list[Copies], records: Spans, by_kernel: int) -> list[Finding]:
+    """HIP may split a copy into several records, and sends one between GPUs with no peer access through the host."""
+    ids, directions, sizes = records.correlation_id, records.direction, records.bytes
+    ids = np.where(ids > 0, ids, -1 - np.arange(len(ids)))
+    staged = np.isin(ids, np.intersect1d(ids[directions == "device-to-host"], ids[directions == "host-to-device"]))
+    directions = np.where(staged, np.where(directions == "host-to-device", "device-to-device", ""), directions)
     wrong = []
-    for direction in ("HOST_TO_DEVICE", "DEVICE_TO_HOST", "DEVICE_TO_DEVICE"):
-        own = [copies for copies in made if _direction(copies.source, copies.destination) == direction]
+    for direction in ("host-to-device", "device-to-host", "device-to-device"):
+        own = [copies for copies in made if _direction(copies) == direction]
         expected, size = sum(copies.count for copies in own), sum(copies.bytes for copies in own)
-        recorded = records[records.having("name", f"MEMORY_COPY_{direction}".__eq__)]
-        sizes = [arguments.get("copy_bytes") for arguments in recorded.arguments()]
-        total = sum(size for size in sizes if isinstance(size, int))
-        way = direction.lower().replace("_", " ")
-        if len(recorded) > expected or len(recorded) + by_kernel < expected:
-            wrong.append(f"{counted(len(recorded), 'copy')} {way}, for {expected:,} in the ledger")
-        elif None not in sizes and (total > size or (len(recorded) == expected and total != size)):
+        recorded = directions == direction
+        count, total = len(np.unique(ids[recorded])), int(sizes[recorded].sum())
+        way = direction.replace("-", " ")
+        if count > expected or count + by_kernel < expected:
+            wrong.append(f"{counted(count, 'copy')} {way}, for {expected:,} in the ledger")
+        elif UNKNOWN not in sizes[recorded] and (total > size or (count == expected and total != size)):
             wrong.append(f"{counted(total, 'byte')} copied {way}, for {size:,} in the ledger")
     return [failed(Reason.MISMATCH, text) for text in wrong]

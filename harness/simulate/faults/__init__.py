@@ -1,6 +1,7 @@
 """The one catalogue of faults, for `mutate` and for `--inject`."""
 
 from harness.simulate.faults.agreement import AGREEMENT
+from harness.simulate.faults.causes import CAUSES
 from harness.simulate.faults.counters import SAMPLING, SENSORS, XGMI
 from harness.simulate.faults.editor import NotApplicable
 from harness.simulate.faults.files import FILES
@@ -15,6 +16,7 @@ TOPICS = {
     "sampling": SAMPLING,
     "calls": CALLS,
     "gpu-work": GPU_WORK,
+    "causes": CAUSES,
     "agreement": AGREEMENT,
     "files": FILES,
     "launch": LAUNCH,

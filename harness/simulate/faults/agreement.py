@@ -3,6 +3,7 @@
 import math
 import struct
 
+from harness.simulate.faults.causes import renumber_kernel_tracks
 from harness.simulate.faults.counter_edits import (
     DATA,
     EVERYTHING,
@@ -101,6 +102,16 @@ AGREEMENT = (
     _in_one("db-calls-uncategorised", "The database's regions have no category", sql(
             "UPDATE rocpd_event@ SET category_id = NULL WHERE id IN (SELECT event_id FROM rocpd_region)"), "missing"),
     _in_one("db-loses-arguments", "The database has no arguments of calls", sql("DELETE FROM rocpd_arg@"), "missing"),
+    _in_one("db-loses-one-argument", "The database lacks one argument of one call",
+            sql("DELETE FROM rocpd_arg@ WHERE id = (SELECT max(id) FROM rocpd_arg)")),
+    _in_one("db-arguments-null", "The database's arguments are NULL", sql("UPDATE rocpd_arg@ SET value = NULL")),
+    _in_one("db-argument-garbled", "One argument in the database is some other text",
+            sql("UPDATE rocpd_arg@ SET value = 'garbled' WHERE id = (SELECT max(id) FROM rocpd_arg)")),
+    _in_one("db-regions-longer", "The program's regions last a millisecond longer, and twice as long, in the database",
+            spans("region", lambda span: [span._replace(end=2 * span.end - span.start + _MILLISECOND)])),
+    _in_one("db-page-faults-off", "The database counts twice the page faults", sql(
+            "UPDATE rocpd_pmc_event@ SET value = 2 * value "
+            "WHERE pmc_id IN (SELECT id FROM rocpd_info_pmc WHERE name = 'process_page_fault')")),
     _in_one("db-loses-regions", "The database lacks a third of the program's regions",
             spans("region", dropped, a_third)),
     _in_one("db-loses-kernel", "The database lacks one kernel", spans("kernel", dropped, one)),
@@ -110,6 +121,8 @@ AGREEMENT = (
     _in_one("db-kernel-short", "One kernel lasts a 1000th as long in the database",
             spans("kernel", shortened, longest)),
     _in_one("db-kernels-on-wrong-gpu", "The database books kernels to another GPU", sql(_NEXT_GPU)),
+    _in_one("trace-kernels-on-wrong-gpu", "The trace books kernels to GPU 99",
+            lambda specimen: renumber_kernel_tracks(specimen, 99)),
     _in_one("db-loses-allocations", "The database lacks the allocations", sql("DELETE FROM rocpd_memory_allocate@")),
     _in_one("db-loses-copy", "The database lacks one copy", spans("copy", dropped, one)),
     _in_one("trace-copy-shifted", "The trace stamps one copy 100 ms late",

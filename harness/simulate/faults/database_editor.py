@@ -9,7 +9,7 @@ from typing import Any
 
 from harness.profiler.metrics import identify
 from harness.profiler.names import category_kind
-from harness.simulate.faults.editor import Editor, NotApplicable, Sample, Series, Span
+from harness.simulate.faults.editor import Detail, Editor, NotApplicable, Sample, Series, Span
 
 # One event covers a whole poll, whose nth value belongs to its nth sample.
 _VALUES = """
@@ -110,6 +110,8 @@ class DatabaseEditor(Editor):
 
     def _columns(self, tables: Tables, old: Span, new: Span) -> dict[str, object]:
         columns: dict[str, object] = {"start": new.start, "end": new.end}
+        if new.overwrite:
+            columns |= self._overwritten(tables, old, *new.overwrite)
         if new.name == old.name:
             return columns
         if new.kind != "kernel":
@@ -119,3 +121,13 @@ class DatabaseEditor(Editor):
         renamed = tables.clone("info_kernel_symbol", symbol)
         tables.replace("info_kernel_symbol", renamed, [{"kernel_name": new.name, "display_name": new.name}])
         return {**columns, "kernel_id": renamed, "region_name_id": tables.string(new.name)}
+
+    def _overwritten(self, tables: Tables, span: Span, detail: Detail, value: int) -> dict[str, object]:
+        if detail == "correlation":
+            table, row, _ = self._span_rows[span.origin]
+            event = f"SELECT event_id FROM rocpd_{table}@ WHERE id = ?"
+            tables.run(f"UPDATE rocpd_event@ SET stack_id = ? WHERE id = ({event})", value, row)
+            return {}
+        if detail in ("grid", "workgroup"):
+            return {f"{detail}_size_x": value, f"{detail}_size_y": 1, f"{detail}_size_z": 1}
+        return {"size" if detail == "bytes" else f"{detail}_id": value}

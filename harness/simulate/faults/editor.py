@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 
 class NotApplicable(Exception):
@@ -19,6 +19,9 @@ class Sample(NamedTuple):
     """The packet or row that it came from. Two samples with one origin are written twice."""
 
 
+Detail = Literal["correlation", "dispatch", "grid", "workgroup", "bytes", "stream"]
+
+
 class Span(NamedTuple):
     kind: str
     name: str
@@ -27,6 +30,7 @@ class Span(NamedTuple):
     origin: int
     device: int | None = None
     """The GPU that a `hipSetDevice` chose."""
+    overwrite: tuple[Detail, int] | None = None
 
 
 @dataclass

@@ -6,6 +6,7 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import TracePacket
 
 from harness.profiler.metrics import identify
 from harness.simulate import dialects
+from harness.simulate.faults.causes import gpu_side_shifted
 from harness.simulate.faults.counter_edits import (
     DATA,
     EVERYTHING,
@@ -181,6 +182,7 @@ ODDITIES = (
              counters("gpu.busy", set_to(0)), Need.NO_LEDGER),
     _healthy("calls-timed-apart", "The database stamps calls 0.5 ms later than a legacy trace", _calls_timed_apart,
              Need.BOTH_FORMATS),
+    _healthy("gpu-clock-late", "Kernels and copies are stamped 20 µs late", gpu_side_shifted(20_000)),
     Fault("ok-event-for-each-value", "The database has an event for each value, not for each poll", "",
           _an_event_for_each_value, DATABASE),
     _healthy("later-leaves-out-power", "A later profiler version leaves out one GPU's unsupported power",

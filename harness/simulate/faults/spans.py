@@ -65,7 +65,7 @@ def shortened(span: Span) -> list[Span]:
     return [span._replace(end=span.start + (span.end - span.start) // 1000 + 1)]
 
 
-def _instant(span: Span) -> list[Span]:
+def instant(span: Span) -> list[Span]:
     return [span._replace(end=span.start)]
 
 
@@ -75,7 +75,7 @@ CALLS = (
     Fault("calls-doubled", "Every HIP call is there twice", "duplicate", spans("hip", repeated)),
     Fault("calls-nameless", "A third of the HIP calls have no name", "missing corrupt orphan",
           spans("hip", renamed(""), a_third)),
-    Fault("calls-instant", "Every HIP call takes no time", "negative-duration out-of-range", spans("hip", _instant)),
+    Fault("calls-instant", "Every HIP call takes no time", "negative-duration out-of-range", spans("hip", instant)),
     Fault("call-backwards", "One HIP call ends before it starts", "negative-duration unclosed-slice",
           spans("hip", backwards, one)),
     Fault("calls-clock-ahead", "HIP calls are stamped an hour after the run", "out-of-range gap",

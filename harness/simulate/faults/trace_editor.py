@@ -11,9 +11,18 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
 from harness.profiler.metrics import identify
 from harness.profiler.names import category_kind
-from harness.simulate.faults.editor import Editor, NotApplicable, Sample, Series, Span
+from harness.simulate.faults.editor import Detail, Editor, NotApplicable, Sample, Series, Span
 
 Packet = Any
+
+_ANNOTATIONS: dict[Detail, tuple[str, ...]] = {
+    "correlation": ("corr_id", "stack_id"),
+    "dispatch": ("dispatch_id",),
+    "grid": ("grid_size",),
+    "workgroup": ("workgroup_size",),
+    "bytes": ("bytes",),
+    "stream": ("stream_id",),
+}
 
 
 def read_packets(path: Path) -> list[Packet]:
@@ -31,6 +40,7 @@ class TraceEditor(Editor):
     def __init__(self, path: Path) -> None:
         self._packets = read_packets(path)
         self._ends: dict[int, int] = {}
+        self._annotation_names: dict[int, list[str]] = {}
         self._by_descriptor: dict[int, Series] = {}
         super().__init__(path, self._read_series(), sorted(self._read_spans(), key=lambda span: span.start))
 
@@ -55,7 +65,7 @@ class TraceEditor(Editor):
         for index, packet in enumerate(self._packets):
             sequence, event = packet.trusted_packet_sequence_id, packet.track_event
             if packet.HasField("interned_data"):
-                for table in ("event_categories", "event_names"):
+                for table in ("event_categories", "event_names", "debug_annotation_names"):
                     interned |= {
                         (sequence, table, text.iid): text.name for text in getattr(packet.interned_data, table)
                     }
@@ -63,8 +73,13 @@ class TraceEditor(Editor):
                 categories = [interned.get((sequence, "event_categories", iid), "") for iid in event.category_iids]
                 kind = category_kind(",".join([*categories, *event.categories]))
                 name = event.name or interned.get((sequence, "event_names", event.name_iid), "")
-                chosen = [note.string_value for note in event.debug_annotations if note.name == "deviceId"]
-                device = int(chosen[0]) if name == "hipSetDevice" and chosen and chosen[0].isdecimal() else None
+                notes = {
+                    note.name or interned.get((sequence, "debug_annotation_names", note.name_iid), ""): note
+                    for note in event.debug_annotations
+                }
+                self._annotation_names[index] = list(notes)
+                chosen = notes["deviceId"].string_value if name == "hipSetDevice" and "deviceId" in notes else ""
+                device = int(chosen) if chosen.isdecimal() else None
                 open_spans[sequence, event.track_uuid].append(Span(kind, name, packet.timestamp, 0, index, device))
             elif event.type == TrackEvent.TYPE_SLICE_END and (stack := open_spans[sequence, event.track_uuid]):
                 self._ends[stack[-1].origin] = index
@@ -100,8 +115,21 @@ class TraceEditor(Editor):
 
     def _begin_packet(self, span: Span) -> Packet:
         packet = self._at(span.origin, span.start)
-        packet.track_event.name = span.name
+        event = packet.track_event
+        event.name = span.name
+        for name, note in zip(self._annotation_names[span.origin], event.debug_annotations, strict=False):
+            if span.overwrite and name in _ANNOTATIONS[span.overwrite[0]]:
+                _set(note, span.overwrite[1])
+            elif name in ("begin_ns", "end_ns"):
+                _set(note, span.start if name == "begin_ns" else span.end)
         return packet
+
+
+def _set(note: Any, value: int) -> None:
+    if note.HasField("string_value"):
+        note.string_value = f"({value},1,1)"
+    else:
+        note.uint_value = value % 2**64
 
 
 def _what_others_need(removed: Packet) -> list[Packet]:

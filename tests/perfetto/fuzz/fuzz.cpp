@@ -25,6 +25,7 @@ auto scan(Bytes input, size_t piece) {
   }
   size_t arguments = 0;
   read_arguments(trace, [](auto) { return true; }, [&](auto, const auto& rows) { arguments += rows.size(); });
+  arguments += read_columns(trace, [](auto) { return true; }, {"corr_id"}, {"begin_ns"}).pairs.size();
   return std::tuple(scanner.offset, scanner.damage, scanner.cut_bytes, scanner.zero_tail, trace.packets, trace.stats,
                     slices.ts.size(), arguments, read_flows(trace));
 }

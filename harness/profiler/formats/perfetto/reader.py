@@ -11,12 +11,13 @@ import numpy as np
 from harness.errors import HarnessError
 from harness.profiler.format import Progress
 from harness.profiler.formats.perfetto._scanner import Scanner
+from harness.profiler.formats.perfetto.details import TraceDetails
 from harness.profiler.formats.perfetto.health import health_of
 from harness.profiler.formats.perfetto.stream import scan_file
 from harness.profiler.formats.perfetto.tables import connect, decode
 from harness.profiler.metrics import identify
 from harness.profiler.names import ALLOCATIONS, SIMULATED
-from harness.profiler.recording import Arguments, Codes, Recording, Series, Spans
+from harness.profiler.recording import Recording, Series, Spans
 from harness.profiler.sql import Sql
 
 _ROCPROFV3_CATEGORIES = {"hip_api", "hsa_api", "marker_api", "rccl_api", "kernel_dispatch", "memory_copy"}
@@ -52,16 +53,6 @@ def read_trace(path: Path, progress: Progress | None = None) -> Recording:
 
 def _spans(scanner: Scanner, strings: Sequence[str]) -> Spans:
     slices = scanner.slices()
-    count = len(slices["ts"])
-
-    def read_arguments(ids: Codes) -> list[Arguments]:
-        wanted = np.zeros(count, dtype=bool)
-        wanted[ids] = True
-        found: dict[int, Arguments] = {}
-        for row, key, _, _, value in scanner.arguments(wanted):
-            found.setdefault(row, {})[decode(key)] = decode(value) if isinstance(value, bytes) else value
-        return [found.get(row, {}) for row in ids.tolist()]
-
     return Spans(
         strings,
         name=slices["name"],
@@ -71,8 +62,8 @@ def _spans(scanner: Scanner, strings: Sequence[str]) -> Spans:
         unclosed=slices["dur"] == -1,
         depth=slices["depth"],
         lane=slices["track"],
-        id=np.arange(count, dtype=np.int32),
-        _read_arguments=read_arguments,
+        id=np.arange(len(slices["ts"]), dtype=np.int32),
+        details=TraceDetails(scanner, strings),
     )
 
 

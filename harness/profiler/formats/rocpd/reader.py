@@ -9,15 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
+from harness.profiler.details import Ints
 from harness.profiler.format import Lookalike
+from harness.profiler.formats.rocpd.details import SPAN_TABLES
 from harness.profiler.formats.rocpd.file import DatabaseFile
 from harness.profiler.formats.rocpd.references import REFERENCES, orphans
 from harness.profiler.formats.rocpd.series import read_series
-from harness.profiler.formats.rocpd.spans import TABLES as SPAN_TABLES
 from harness.profiler.formats.rocpd.spans import read_spans
 from harness.profiler.formats.rocpd.tables import NULL, Tables
 from harness.profiler.names import SIMULATED
-from harness.profiler.recording import Agent, Health, Ints, Recording
+from harness.profiler.recording import Agent, Health, Recording
 from harness.profiler.sql import Sql, quoted
 from harness.result import Finding, Reason, failed
 
@@ -71,7 +72,12 @@ def _with_outline(recording: Recording, tables: Tables) -> Recording:
     early = guid == "{{guid}}"
     tool = "rocprofv3" if "-" in guid else "rocprof-sys"
     writer = f"{tool} before 1.2" if early else tool
-    described = ("type_index", "ifnull(name, '')", "ifnull(product_name, '')")
+    described = (
+        "type_index",
+        "ifnull(name, '')",
+        "ifnull(product_name, '')",
+        "CAST(ifnull(logical_index, -1) AS INTEGER)",
+    )
     gpus = tables.rows("info_agent", *described, where="type = 'GPU' AND typeof(type_index) = 'integer'")
     agents = tuple(Agent(*row) for row in sorted(set(gpus)))
     simulated = f", {SIMULATED}" if any(SIMULATED in agent.product.lower() for agent in agents) else ""

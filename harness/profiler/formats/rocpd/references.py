@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from harness.profiler.details import Ints
 from harness.profiler.formats.rocpd.tables import NULL, Tables
-from harness.profiler.recording import Ints
 from harness.result import Finding, Reason, failed
 
 _OF_A_SPAN = {"event_id": "event", "pid": "info_process", "tid": "info_thread"}
@@ -14,8 +14,15 @@ REFERENCES = {
         "kernel_id": "info_kernel_symbol",
         "agent_id": "info_agent",
         "queue_id": "info_queue",
+        "stream_id": "info_stream",
     },
-    "memory_copy": {**_OF_A_SPAN, "name_id": "string", "src_agent_id": "info_agent", "dst_agent_id": "info_agent"},
+    "memory_copy": {
+        **_OF_A_SPAN,
+        "name_id": "string",
+        "src_agent_id": "info_agent",
+        "dst_agent_id": "info_agent",
+        "stream_id": "info_stream",
+    },
     "memory_allocate": {"event_id": "event"},
     "pmc_event": {"event_id": "event", "pmc_id": "info_pmc"},
     "sample": {"event_id": "event", "track_id": "track"},

@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.profiler.formats.rocpd.spans import TABLES as SPAN_TABLES
-from harness.profiler.formats.rocpd.tables import NULL, Tables, find, look_up
+from harness.profiler.details import Ints, find, look_up
+from harness.profiler.formats.rocpd.details import SPAN_TABLES
+from harness.profiler.formats.rocpd.tables import NULL, Tables
 from harness.profiler.metrics import identify
-from harness.profiler.recording import Ints, Series
+from harness.profiler.recording import Series
 from harness.result import Finding, Reason, failed
 
 
@@ -41,7 +42,7 @@ def _times(loaded: dict[str, dict[str, Ints]]) -> tuple[Ints, list[Finding]]:
         times = samples["timestamp"]
     else:
         polls, first, written = np.unique(samples["event_id"], return_index=True, return_counts=True)
-        times = look_up(polls, samples["timestamp"][first], events)
+        times = look_up(polls, samples["timestamp"][first], events, NULL)
         poll, polled = find(polls, events)
         measured = np.bincount(poll[polled], minlength=len(polls))
         if extra := int((written - measured)[measured > 0].clip(min=0).sum()):
@@ -51,7 +52,7 @@ def _times(loaded: dict[str, dict[str, Ints]]) -> tuple[Ints, list[Finding]]:
             troubles.append(failed(Reason.DUPLICATE, message))
     for table in SPAN_TABLES:
         if (timeless := (times == NULL) & (events != NULL)).any():
-            times[timeless] = look_up(loaded[table]["event_id"], loaded[table]["start"], events[timeless])
+            times[timeless] = look_up(loaded[table]["event_id"], loaded[table]["start"], events[timeless], NULL)
     if lost := np.count_nonzero(times == NULL):
         message = f"{lost:,} of {len(times):,} counter values have no time: no sample or dispatch shares their event"
         troubles.append(failed(Reason.ORPHAN, message))

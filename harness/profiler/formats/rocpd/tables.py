@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.profiler.details import Ints
 from harness.profiler.formats.rocpd.file import DatabaseFile
-from harness.profiler.recording import Ints, Mask
 from harness.profiler.sql import quoted
 
 NULL = np.iinfo(np.int64).min + 1
 """Stands for NULL in a column of integers."""
 
 _ROWS_AT_ONCE = 200_000
+_SEPARATOR = "\U0010fffd"
+"""A character for private use."""
 _IDS_A_PART = 1 << 48
 _CORE = ("string", "region", "event", "pmc_event", "info_agent", "kernel_dispatch")
 _TABLE = re.compile(rf"rocpd_(?:{'|'.join(_CORE)})((?:_[0-9a-f][0-9a-f_-]*)?)|rocpd_string(_.+)", re.IGNORECASE)
@@ -69,6 +71,15 @@ class Tables:
             reals[rest] = np.array(rows, np.float64).ravel()
         return reals, integers
 
+    def texts(self, table: str, text: str) -> Iterator[list[str]]:
+        """An expression's text for each row, in the order of `integers`, a stretch at a time."""
+        for name, _ in self._parts(table, ()):
+            for stretch in self._stretches(name):
+                [(joined,)] = self.ask(
+                    f"SELECT group_concat({text}, char({ord(_SEPARATOR)})) FROM {name} WHERE {stretch}"
+                )
+                yield [] if joined is None else joined.split(_SEPARATOR)
+
     def _parts(self, table: str, columns: tuple[str, ...]) -> Iterator[tuple[str, list[str]]]:
         for part, suffix in enumerate(self.suffixes):
             if (name := f"rocpd_{table}{suffix}") in self.names:
@@ -81,22 +92,3 @@ class Tables:
         if low is not None:
             step = max(_ROWS_AT_ONCE, (last - low) // 1000)
             yield from (f"rowid BETWEEN {start} AND {start + step - 1}" for start in range(low, last + 1, step))
-
-
-def find(ids: Ints, wanted: Ints) -> tuple[NDArray[np.intp], Mask]:
-    """For each wanted id: its row among `ids`, and whether it is there at all."""
-    if not len(ids):
-        return np.zeros(len(wanted), np.intp), np.zeros(len(wanted), bool)
-    if ids.min() >= 0 and ids.max() < len(wanted):  # a table of rows by id is then cheaper than searching
-        by_id = np.zeros(ids.max() + 1, np.intp)
-        by_id[ids] = np.arange(len(ids))
-        rows = by_id.take(wanted, mode="clip")
-    else:
-        order = np.argsort(ids, kind="stable")
-        rows = order.take(np.searchsorted(ids[order], wanted), mode="clip")
-    return rows, ids[rows] == wanted
-
-
-def look_up(ids: Ints, values: Ints, wanted: Ints, absent: int = NULL) -> Ints:
-    rows, found = find(ids, wanted)
-    return np.where(found, values[rows], absent) if len(ids) else np.full(len(wanted), absent)

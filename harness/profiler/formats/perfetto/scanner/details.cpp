@@ -1,6 +1,7 @@
 #include "details.h"
 
 #include <array>
+#include <cstdio>
 
 namespace scanner {
 namespace {
@@ -96,7 +97,66 @@ std::vector<uint64_t> flow_ids(Bytes event, uint64_t current, uint64_t older) {
   return ids.empty() ? older_ids : ids;
 }
 
+// One annotation's name and value. Dictionaries, arrays and reals have no value here.
+struct Plain {
+  Bytes name;
+  std::optional<Bytes> text;
+  std::optional<int64_t> number;
+  bool is_pointer = false;
+
+  Plain(const Trace& trace, uint32_t generation, Bytes annotation) {
+    const Interned& interned = trace.interned_in(generation);
+    for (Fields field(annotation); field.next();) {
+      switch (field.id) {
+        case 1: name = trace.annotation_strings[interned.annotation_names.get(field.value, generation)]; break;
+        case 10: name = field.bytes(); break;
+        case 6: text = field.bytes(); break;
+        case 17: text = trace.annotation_strings[interned.annotation_texts.get(field.value, generation)]; break;
+        case 2: case 3: case 4: case 7: number = field.i64(), is_pointer = field.id == 7; break;
+      }
+    }
+  }
+
+  void spell(std::string& pair) const {
+    pair.assign(name).push_back('\0');
+    char digits[24];
+    if (!text) std::snprintf(digits, sizeof digits, is_pointer ? "0x%llx" : "%lld", static_cast<long long>(*number));
+    pair.append(text ? *text : Bytes(digits));
+  }
+};
+
 }  // namespace
+
+AnnotationColumns read_columns(const Trace& trace, const std::function<bool(uint32_t)>& wanted,
+                               const std::vector<Bytes>& keys, const std::vector<Bytes>& ignored) {
+  AnnotationColumns columns;
+  columns.numbers.resize(keys.size());
+  const auto cell = [&](std::vector<int64_t>& column, uint32_t slice) -> int64_t& {
+    if (column.empty()) column.resize(trace.slices.ts.size(), kAbsent);
+    return column[slice];
+  };
+  std::string pair;
+  for (const auto& [slice, index] : trace.attachments) {
+    if (slice == kNone || !wanted(slice)) continue;
+    const Detail& detail = trace.details[index];
+    for (Fields field(trace.bytes_of(detail)); field.next();) {
+      if (field.id == 36 || field.id == 42 || field.id == 47 || field.id == 48) {
+        if (int64_t& flow = cell(columns.flows, slice); flow == kAbsent) flow = field.i64();
+      } else if (field.id == 4) {
+        const Plain plain(trace, detail.generation, field.bytes());
+        const size_t key = std::find(keys.begin(), keys.end(), plain.name) - keys.begin();
+        if (plain.number && key < keys.size()) {
+          cell(columns.numbers[key], slice) = *plain.number;
+        } else if (plain.text || (plain.number && !std::count(ignored.begin(), ignored.end(), plain.name))) {
+          plain.spell(pair);
+          columns.slices.push_back(slice);
+          columns.pairs.push_back(columns.texts.intern(pair));
+        }
+      }
+    }
+  }
+  return columns;
+}
 
 AnnotationErrors read_arguments(const Trace& trace, const std::function<bool(uint32_t)>& wanted,
                                 const std::function<void(uint32_t, const std::vector<Argument>&)>& visit) {

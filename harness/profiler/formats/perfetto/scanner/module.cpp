@@ -63,7 +63,29 @@ nb::dict slices(const Scanner& self) {
   return columns;
 }
 
-nb::list arguments(const Scanner& self, nb::ndarray<const bool, nb::ndim<1>, nb::c_contig> wanted) {
+using Wanted = nb::ndarray<const bool, nb::ndim<1>, nb::c_contig>;
+
+// An array that takes the vector's memory over.
+template <class T>
+nb::object array_of(std::vector<T>& values) {
+  values.reserve(1);  // so that even an empty one has an address
+  auto* owned = new std::vector<T>(std::move(values));
+  const nb::capsule owner(owned, [](void* vector) noexcept { delete static_cast<std::vector<T>*>(vector); });
+  return nb::ndarray<nb::numpy, T, nb::ndim<1>>(owned->data(), {owned->size()}, owner).cast();
+}
+
+nb::tuple columns(const Scanner& self, Wanted wanted, std::vector<Bytes> keys, std::vector<Bytes> ignored) {
+  AnnotationColumns found = [&] {
+    nb::gil_scoped_release released;
+    return read_columns(self.trace, [&](uint32_t slice) { return slice < wanted.size() && wanted(slice); }, keys, ignored);
+  }();
+  nb::list numbers;
+  for (auto& column : found.numbers) numbers.append(array_of(column));
+  return nb::make_tuple(numbers, array_of(found.flows), array_of(found.slices), array_of(found.pairs),
+                        list_of(found.texts, to_bytes));
+}
+
+nb::list arguments(const Scanner& self, Wanted wanted) {
   static const char* const kinds[] = {"int", "uint", "bool", "pointer", "real", "string"};
   nb::list rows;
   read_arguments(
@@ -151,6 +173,7 @@ NB_MODULE(_scanner, module) {
              return list_of(self.trace.processes, [](Process row) { return nb::make_tuple(row.pid, row.name); });
            })
       .def("arguments", arguments)
+      .def("columns", columns)
       .def("flows", [](Self self) { return read_flows(self.trace); })
       .def("stats", stats);
 }

@@ -1,0 +1,1 @@
+"""Kernels and copies, held to the HIP calls that caused them."""

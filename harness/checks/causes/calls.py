@@ -1,0 +1,156 @@
+"""A process's HIP calls: for each, its stream, its device, and the later call that waited for its work."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from harness.profiler import hip
+from harness.profiler.details import UNKNOWN, Ints, Mask
+from harness.profiler.recording import Spans
+
+NONE = -1
+"""In a column of rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Calls:
+    spans: Spans
+    gpu_count: int
+    """The most that the recording shows there to be."""
+    threads_merged: bool
+    """All threads lie on one track, where calls that overlap something get the wrong ends."""
+
+    def __len__(self) -> int:
+        return len(self.spans)
+
+    def named(self, test: Callable[[str], object]) -> Mask:
+        return self.spans.having("name", test)
+
+    def number(self, *names: str) -> Ints:
+        return self.spans.argument(*names, parse=hip.number)
+
+    @cached_property
+    def handle(self) -> Ints:
+        """Of the stream. A call such as `hipMemcpy`, which takes none, uses the null stream."""
+        handles = self.number("stream", "hStream")
+        handles[(handles == UNKNOWN) & (self.number("sizeBytes") != UNKNOWN)] = 0
+        return handles
+
+    @cached_property
+    def stream(self) -> Ints:
+        """Equal for calls that surely use one stream. A destroyed stream's handle may be given out again."""
+        explicit = self.handle > hip.LAST_IMPLICIT_STREAM
+        life = first_after(self.handle, np.arange(len(self)), self.handle, self.named(hip.destroys_stream))
+        per_thread = self.named(re.compile("_spt$").search)
+        own_thread = np.where(explicit, 0, self.spans.lane.astype(np.int64) * 2 + per_thread)
+        stream = numbered(self.handle, np.where(explicit, life, self.chosen_device), own_thread)
+        in_doubt = ~explicit & (
+            (self.chosen_device == UNKNOWN) | (self.threads_merged & (per_thread | (self.handle > 0)))
+        )
+        return np.where((self.handle == UNKNOWN) | in_doubt, UNKNOWN, stream)
+
+    @cached_property
+    def chosen_device(self) -> Ints:
+        """The thread's. A choice that the file does not spell out is a number of its own, below -1."""
+        devices, rows = self.number("deviceId"), np.arange(len(self))
+        counts = self.number("count")[self.named(hip.counts_devices)]
+        counts = counts[(counts > 0) & (counts <= 1024)]  # some writers give the argument's address
+        sets = self.named(hip.sets_device)
+        if len(counts) or self.gpu_count:
+            sets &= devices < (counts.max() if len(counts) else self.gpu_count)  # the others failed
+        unseen = self.named(hip.sets_device_unseen) | (sets & (devices == UNKNOWN))
+        devices = np.where(unseen, -2 - rows, devices)
+        last = last_before(self.spans.lane, rows + 1, self.spans.lane, sets | unseen)
+        chosen = np.where(last == NONE, 0, devices[last])
+        return np.full(len(self), UNKNOWN) if self.threads_merged and chosen.any() else chosen
+
+    @cached_property
+    def device(self) -> Ints:
+        """Where the call's work goes: to the device on which its stream was made."""
+        created = self.named(hip.creates_stream) & (self.handle > hip.LAST_IMPLICIT_STREAM)
+        creation = last_before(self.stream, np.arange(len(self)), self.stream, created)
+        return np.where(creation == NONE, self.chosen_device, self.chosen_device[creation])
+
+    @cached_property
+    def captured(self) -> Mask:
+        """While a graph is captured, calls only describe work."""
+        depth = np.cumsum(self.named(hip.begins_capture).astype(int) - self.named(hip.ends_capture))
+        return np.asarray(depth > depth.min(initial=0))
+
+    @cached_property
+    def next_row(self) -> Ints:
+        """That of the first call which starts after this one has returned."""
+        return np.maximum(self.spans.start.searchsorted(self.spans.end), np.arange(len(self)) + 1)
+
+    def waited_by(self, copied_to_host: Mask) -> Ints:
+        """The row of the call that first returns only once this call's work is done."""
+        timed = ~self.spans.unclosed & ~self.captured
+        if self.threads_merged:
+            timed &= self.spans.depth <= 1
+        blocking_copies = self.named(hip.waits_for_its_copy) & copied_to_host & timed
+        stream_waits = (self.named(hip.waits_for_stream) & timed) | blocking_copies
+        candidates = (
+            np.where(blocking_copies, np.arange(len(self)), NONE),
+            first_after(self.stream, self.next_row, self.stream, stream_waits),
+            first_after(self.device, self.next_row, self.chosen_device, self.named(hip.waits_for_device) & timed),
+            self._through_events(timed),
+        )
+        returns = [np.where(rows == NONE, np.iinfo(np.int64).max, self.spans.end[rows]) for rows in candidates]
+        return np.where(timed, np.choose(np.argmin(returns, axis=0), candidates), NONE)
+
+    def _through_events(self, timed: Mask) -> Ints:
+        """An event is recorded on the stream, and then waited for before it is recorded again."""
+        events, records = self.number("event"), self.named(hip.records_event) & timed
+        following = first_after(events, self.next_row, events, records | self.named(hip.waits_for_event))
+        awaited = records & (following != NONE) & (timed & ~records)[following]
+        record = first_after(self.stream, self.next_row, self.stream, awaited)
+        return np.where(record == NONE, NONE, following[record])
+
+    def followed_by_error(self, alike: Mask) -> Mask:
+        """The thread asked for an error's name before it made another such call."""
+        lanes = self.spans.lane
+        asks = self.named(hip.names_an_error) & (self.spans.argument("hipError", "hip_error", parse=hip.error) != 0)
+        following = first_after(lanes, self.next_row, lanes, asks | alike)
+        return np.asarray((following != NONE) & asks[following])
+
+    def drained_by(self) -> Ints:
+        """The row of a later call of the thread that most likely waited, though its arguments cannot prove it."""
+        lanes = self.spans.lane
+        draining = first_after(lanes, self.next_row, lanes, self.named(hip.drains_device))
+        blocking = first_after(lanes, self.next_row, lanes, self.named(hip.blocks))
+        return np.where((self.stream == UNKNOWN) & (blocking != NONE), blocking, draining)
+
+
+def numbered(*columns: Ints) -> Ints:
+    """One number for each distinct row of these columns."""
+    numbers = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        distinct, codes = np.unique(column, return_inverse=True)
+        numbers = np.unique(numbers * len(distinct) + codes, return_inverse=True)[1]
+    return numbers
+
+
+def first_after(keys: np.ndarray, from_rows: Ints, own_keys: np.ndarray, candidates: Mask) -> Ints:
+    """For each key, the first candidate from its row on that has that key as its own."""
+    return _nearest(keys, from_rows, own_keys, candidates, 0)
+
+
+def last_before(keys: np.ndarray, up_to_rows: Ints, own_keys: np.ndarray, candidates: Mask) -> Ints:
+    """The same backwards. The row itself is left out."""
+    return _nearest(keys, up_to_rows, own_keys, candidates, -1)
+
+
+def _nearest(keys: np.ndarray, rows: Ints, own_keys: np.ndarray, candidates: Mask, step: int) -> Ints:
+    found = np.flatnonzero(candidates & (own_keys != UNKNOWN))
+    if not len(found):
+        return np.full(len(keys), NONE)
+    found = found[np.argsort(own_keys[found], kind="stable")]
+    distinct, width = np.unique(own_keys[found]), len(own_keys) + 1
+    # One sorted number for a key and a row.
+    places = distinct.searchsorted(own_keys[found]) * width + found
+    at = places.searchsorted(distinct.searchsorted(keys) * width + rows) + step
+    nearest = found.take(at, mode="clip")
+    return np.where((at >= 0) & (at < len(found)) & (own_keys[nearest] == keys), nearest, NONE)

@@ -1,0 +1,97 @@
+"""Work is on the GPU and the stream that its call chose."""
+
+import numpy as np
+
+from harness.checks.causes.calls import NONE
+from harness.checks.causes.kernels import own_kernels
+from harness.checks.causes.pairs import work_failure
+from harness.checks.causes.work import Work
+from harness.profiler import hip
+from harness.profiler.details import UNKNOWN, Ints, Mask
+from harness.result import Finding, Reason
+from harness.run.facts import Facts
+from harness.text import counted
+
+_MASKS = (("ROCR_VISIBLE_DEVICES",), ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"))
+"""In the order in which they apply."""
+
+
+def on_wrong_gpu(work: Work, facts: Facts) -> Finding | None:
+    """A device mask renumbers the GPUs. Where it is not known, each device must still be one GPU of its own."""
+    devices, gpus, noun = work.of_call(work.calls.device), work.spans.gpu, "GPU"
+    if (gpus[work.is_kernel] == UNKNOWN).all():
+        gpus, noun = work.spans.column("agent"), "agent"
+    # A pause may hide a `hipSetDevice`.
+    judged = own_kernels(work) & (devices >= 0) & (gpus != UNKNOWN) & (len(work.pauses.starts) == 0)
+    if not judged.any():
+        return None
+    count = counted(judged.sum(), "kernel")
+    if noun == "GPU" and (due := _gpus_by_device(facts)) is not None:
+        # A later profiler may list only the visible GPUs.
+        wrong = judged & (devices < len(due)) & (gpus != due.take(devices, mode="clip"))
+        if wrong.any() and (gpus != devices)[judged].any():
+            row = int(wrong.argmax())
+            what = f"{wrong.sum():,} of {count} are on another GPU than their thread chose"
+            return work_failure(Reason.MISMATCH, f"{what}; the first should be on GPU {due[devices[row]]}", work, row)
+    if (wrong := _minority(devices, gpus, judged)).any():
+        row = int(wrong.argmax())
+        what = f"{wrong.sum():,} of {count} are on another {noun} than the others of HIP's device {devices[row]}"
+        return work_failure(Reason.MISMATCH, f"{what}; the first", work, row)
+    if (wrong := _minority(gpus, devices, judged)).any():
+        row = int(wrong.argmax())
+        what = f"{wrong.sum():,} of {count} share their {noun} with those of another HIP device"
+        return work_failure(Reason.MISMATCH, f"{what}; the first was launched on device {devices[row]}", work, row)
+    return _apart_from_copies(work, judged) if noun == "GPU" else None
+
+
+def _apart_from_copies(work: Work, kernels: Mask) -> Finding | None:
+    """A program that only ever uses one device has all its memory there."""
+    calls, gpus = work.calls, work.spans.gpu
+    chosen = calls.chosen_device[calls.named(hip.takes_memory)]
+    one_device = work.of_call(calls.device)[kernels][0]
+    if not len(chosen) or (chosen != one_device).any() or calls.named(hip.shares_memory).any():
+        return None
+    with_host = np.isin(work.direction, (hip.HOST_TO_DEVICE, hip.DEVICE_TO_HOST)) & (work.call != NONE)
+    gpu = gpus[kernels][0]
+    if (wrong := with_host & (gpus != UNKNOWN) & (gpus != gpu)).any():
+        what = f"the program has memory on one device, whose kernels are on GPU {gpu}"
+        what += f", yet {wrong.sum():,} copies name another"
+        return work_failure(Reason.MISMATCH, f"{what}; the first", work, int(wrong.argmax()))
+    return None
+
+
+def on_wrong_stream(work: Work) -> Finding | None:
+    calls, streams = work.calls, work.spans.stream
+    chosen = work.of_call(np.where(calls.handle > hip.LAST_IMPLICIT_STREAM, calls.stream, UNKNOWN))
+    direct = work.of_call(calls.named(hip.launches) | calls.named(hip.copies), False)
+    judged = direct & (chosen != UNKNOWN) & (streams != UNKNOWN)
+    if not len(work.pauses.starts) and (wrong := _minority(chosen, streams, judged)).any():
+        row = int(wrong.argmax())
+        what = f"{wrong.sum():,} of {judged.sum():,} kernels and copies are on another stream than their call named"
+        return work_failure(Reason.MISMATCH, f"{what}; the first is on stream {streams[row]}", work, row)
+    return None
+
+
+def _minority(groups: Ints, values: Ints, judged: Mask) -> Mask:
+    """The rows whose value is not the commonest of their group."""
+    wrong = np.zeros(len(groups), bool)
+    group_codes, value_codes = (np.unique(column[judged], return_inverse=True)[1] for column in (groups, values))
+    pairs, pair_of, counts = np.unique(group_codes << 32 | value_codes, return_inverse=True, return_counts=True)
+    by_count = np.lexsort((-counts, pairs >> 32))
+    commonest = by_count[np.unique(pairs[by_count] >> 32, return_index=True)[1]]
+    wrong[judged] = ~np.isin(pair_of, commonest)
+    return wrong
+
+
+def _gpus_by_device(facts: Facts) -> Ints | None:
+    """Kernels are booked in KFD's order, as HIP's devices are. That tells where masks are plain and all GPUs open."""
+    record = facts.run.record
+    if not (record and record.gpus) or any(gpu.index is None for gpu in record.gpus):
+        return None
+    gpus = np.arange(len(record.gpus))
+    for names in _MASKS:
+        if mask := next(filter(None, map(facts.run.settings.get, names)), None):
+            if not all(word.isdecimal() and int(word) < len(gpus) for word in mask.split(",")):
+                return None
+            gpus = gpus[[int(word) for word in mask.split(",")]]
+    return gpus if len(gpus) == sum(gpu.usable for gpu in record.gpus) else None

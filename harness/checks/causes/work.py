@@ -1,0 +1,188 @@
+"""A process's kernels and copies, each joined to its HIP call."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from harness.checks.causes.calls import NONE, Calls, last_before
+from harness.checks.threads import threads
+from harness.profiler import hip
+from harness.profiler.details import UNKNOWN, Ints, Mask, find
+from harness.profiler.names import direction_of, is_hsa_call
+from harness.profiler.recording import Recording, Spans
+from harness.run.facts import Facts
+
+FEWEST_IDS_IN_A_PAUSE = 4
+"""A shorter hole in the correlation ids is a lost call."""
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    spans: Spans
+    """Kernels and copies."""
+    is_kernel: Mask
+    calls: Calls
+    hsa_calls: Spans
+    other_ids: Ints
+    """Those of the process's other spans, such as markers."""
+    origin: int
+    """The start of the run."""
+    is_trace: bool
+
+    def __len__(self) -> int:
+        return len(self.spans)
+
+    @cached_property
+    def by_flows(self) -> bool:
+        """A trace without annotations has no ids, and only its flows join a call to its work."""
+        return self.is_trace and bool((self.spans.correlation_id == UNKNOWN).all())
+
+    def ids_of(self, spans: Spans) -> Ints:
+        ids = spans.column("flow") if self.by_flows else spans.correlation_id
+        return np.where(ids == 0, UNKNOWN, ids)
+
+    @cached_property
+    def ids(self) -> Ints:
+        return self.ids_of(self.spans)
+
+    @cached_property
+    def hsa_call(self) -> Ints:
+        return self._row_among(self.hsa_calls)
+
+    @cached_property
+    def call(self) -> Ints:
+        """The row of each one's HIP call. Where HSA is traced too, work joins an HSA call within that one."""
+        rows, inner = self._row_among(self.calls.spans), self.hsa_calls
+        if len(inner) and len(calls := self.calls.spans):
+            begun = calls.start.searchsorted(inner.start, side="right")
+            around = last_before(inner.lane, begun, calls.lane, np.ones(len(calls), bool))
+            around[calls.end[around] < inner.start] = NONE
+            rows = np.where((rows == NONE) & (self.hsa_call != NONE), around[self.hsa_call], rows)
+        return rows
+
+    def _row_among(self, calls: Spans) -> Ints:
+        rows, found = find(self.ids_of(calls), self.ids)
+        return np.where(found & (self.ids != UNKNOWN), rows, NONE)
+
+    def of_call(self, column: np.ndarray, absent: int | bool = UNKNOWN) -> np.ndarray:
+        """A column of the calls, as one of the work."""
+        return np.where(self.call == NONE, absent, column[self.call])
+
+    def total_by_call(self, amounts: np.ndarray) -> Ints:
+        """A column of the work, added up for each call."""
+        joined = self.call != NONE
+        return np.bincount(self.call[joined], amounts[joined], len(self.calls)).astype(np.int64)
+
+    @cached_property
+    def direction(self) -> Ints:
+        by_name = [hip.direction_code(direction_of(name)) for name in self.spans.strings]
+        return np.array(by_name, np.int64)[self.spans.name]
+
+    @cached_property
+    def end(self) -> Ints:
+        """Slices that overlap on one track swap their ends. There only an annotation can have the true one."""
+        spans = self.spans
+        if not (self.is_trace and spans.depth.any()):
+            return spans.end
+        noted = spans.column("end")
+        overlapping = np.isin(spans.lane, spans.lane[spans.depth > 0])
+        return np.where(overlapping, np.where(noted == UNKNOWN, spans.start, noted), spans.end)
+
+    @cached_property
+    def waited_by(self) -> Ints:
+        """For each call."""
+        return self.calls.waited_by(self.total_by_call(self.direction == hip.DEVICE_TO_HOST) > 0)
+
+    @cached_property
+    def due(self) -> Mask:
+        """The calls whose work, if they have any, was done while tracing was on, and so must be in the file."""
+        calls = self.calls
+        waited_by = np.where(self.waited_by == NONE, calls.drained_by(), self.waited_by)
+        stretch = self.pauses.starts.searchsorted(calls.spans.start, "right")
+        return np.asarray((waited_by != NONE) & (stretch == stretch[waited_by]) & ~calls.captured)
+
+    @cached_property
+    def pauses(self) -> "Pauses":
+        calls = self.calls.spans
+        ids = calls.correlation_id
+        if np.count_nonzero(ids > 0) <= len(ids) / 2:  # an early trace has ids only where there is work
+            return Pauses(*[np.empty(0, np.int64)] * 4)
+        calls = calls[ids > 0]
+        calls = calls[np.argsort(calls.correlation_id)]
+        ids = np.append(0, calls.correlation_id)
+        others = np.unique(np.concatenate([self.other_ids, self.hsa_calls.correlation_id]))
+        absent = np.diff(ids) - 1 - np.diff(others.searchsorted(ids, side="right"))
+        at = np.flatnonzero(absent >= FEWEST_IDS_IN_A_PAUSE)
+        starts = np.maximum.accumulate(np.append(np.iinfo(np.int64).min, calls.start + 1)[at])
+        pauses = Pauses(ids[at], ids[at + 1], starts, calls.start[at])
+        # Work that ran within the stretch, and has lost its call, shows that tracing was on.
+        pause = pauses.holding(self.ids)
+        ran_within = (pause != NONE) & (self.call == NONE) & (self.hsa_call == NONE)
+        ran_within[ran_within] = self.end[ran_within] < pauses.ends[pause[ran_within]]
+        return pauses.without(pause[ran_within])
+
+
+@dataclass(frozen=True)
+class Pauses:
+    """Stretches in which tracing was off, known by the holes that they leave in the correlation ids."""
+
+    ids_before: Ints
+    ids_after: Ints
+    starts: Ints
+    ends: Ints
+
+    def holding(self, ids: Ints) -> Ints:
+        """The pause in which each id was given out."""
+        at = self.ids_before.searchsorted(ids) - 1
+        return np.where((at >= 0) & (ids < np.append(self.ids_after, 0)[at]), at, NONE)
+
+    def without(self, rows: Ints) -> "Pauses":
+        return Pauses(*(np.delete(column, rows) for column in vars(self).values()))
+
+
+_joined: WeakKeyDictionary[Recording, list[Work]] = WeakKeyDictionary()
+
+
+def work_by_process(recording: Recording, facts: Facts) -> list[Work]:
+    """Ids are a process's own, and a merged file holds several. Those with neither calls nor work are left out."""
+    if recording not in _joined:
+        kernels, copies, calls = (recording.is_of_kind(kind) for kind in ("kernel", "copy", "hip"))
+        spans, owners = recording.spans, [np.ones(len(kernels), bool)]
+        if not (of_gpus := kernels | copies | calls).any():
+            owners = []
+        elif len(recording.processes) > 1:
+            processes = spans.column("process")
+            owners = [processes == pid for pid in np.unique(processes[of_gpus])]
+        sampled = [series.gpu for series in recording.series if series.gpu is not None]
+        gpu_count = len(recording.agents) or (max(sampled) + 1 if sampled and not facts.setting("SAMPLING_GPUS") else 0)
+        hsa = spans.having("category", is_hsa_call)
+        _joined[recording] = [
+            Work(
+                spans[own & (kernels | copies)],
+                kernels[own & (kernels | copies)],
+                Calls(spans[own & calls], gpu_count, _threads_merged(recording, facts)),
+                spans[own & hsa],
+                spans[own & ~of_gpus & ~hsa].correlation_id,
+                min(int(one.spans.start[0]) for one in (recording, *facts.recordings) if len(one.spans)),
+                recording.format == "perfetto",
+            )
+            for own in owners
+        ]
+    return _joined[recording]
+
+
+def _threads_merged(recording: Recording, facts: Facts) -> bool:
+    if recording.format != "perfetto" or recording.mode == "legacy" or not facts.may_have("threads-on-one-track"):
+        return False
+    database = facts.recording("rocpd")
+    return threads(recording) == 1 and not (database and threads(database) == 1)
+
+
+def is_traced(domain: str, recording: Recording, facts: Facts) -> bool:
+    """Whether `kernel_dispatch` or `memory_copy` surely was: the file has some, or the run's settings name it."""
+    if recording.is_of_kind("kernel" if domain == "kernel_dispatch" else "copy").any():
+        return True
+    return recording.tool == "rocprof-sys" and bool(re.search(domain, (facts.setting("ROCM_DOMAINS") or "").lower()))

@@ -1,0 +1,90 @@
+"""Each kernel and copy fits the HIP call that caused it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from harness.checks.causes import copies, ids, kernels, order, places
+from harness.checks.causes.calls import NONE
+from harness.checks.causes.work import Work, is_traced, work_by_process
+from harness.checks.check import RecordingCheck
+from harness.checks.window import is_partial
+from harness.profiler import hip
+from harness.profiler.details import UNKNOWN
+from harness.profiler.recording import Recording
+from harness.result import Findings, or_pass
+from harness.run.facts import Facts
+from harness.text import counted
+
+
+@dataclass(frozen=True, kw_only=True)
+class CauseCheck(RecordingCheck):
+    key = "cause"
+
+    cause: Literal["ids", "calls", "order", "launches", "kernels", "copies"]
+    max_clock_skew_ns: float = 100_000
+    """A GPU's times are converted from its own clock."""
+
+    def of_recording(self, recording: Recording, facts: Facts) -> Findings:
+        for work in work_by_process(recording, facts):
+            if self.cause == "ids":
+                yield from _ids(work)
+            elif not len(work.calls) or ids.repeats(work.ids_of(work.calls.spans)).any():
+                continue  # nothing can be joined
+            elif self.cause == "order":
+                yield from _order(work, self.max_clock_skew_ns)
+            elif not is_partial(recording, facts) and ids.all_calls_are_traced(facts):
+                yield from _ASPECTS[self.cause](work, recording, facts)
+
+
+def _ids(work: Work) -> Findings:
+    failure = ids.bad_ids(work)
+    count = len(work) + np.count_nonzero(work.ids_of(work.calls.spans) != UNKNOWN)
+    return or_pass(
+        [failure] if failure else [], f"{count:,} calls, kernels and copies have their ids" if count else None
+    )
+
+
+def _order(work: Work, skew: float) -> Findings:
+    if joined := np.count_nonzero(work.call != NONE):
+        awaited = np.count_nonzero(work.of_call(work.waited_by, NONE) != NONE)
+        success = f"{joined:,} kernels and copies start after their call; {awaited:,} were waited for, and end in time"
+        yield from or_pass(order.out_of_order(work, skew), success)
+
+
+def _calls(work: Work, recording: Recording, facts: Facts) -> Findings:
+    if len(work):
+        failure = ids.without_call(work)
+        joined = np.count_nonzero(work.call != NONE)
+        yield from or_pass(
+            [failure] if failure else [], f"{joined:,} kernels and copies join a HIP call" if joined else None
+        )
+
+
+def _launches(work: Work, recording: Recording, facts: Facts) -> Findings:
+    if is_traced("kernel_dispatch", recording, facts) and (launches := work.calls.named(hip.launches)).any():
+        fulfilled = np.count_nonzero(launches & (work.total_by_call(work.is_kernel) > 0))
+        success = f"{fulfilled:,} of {counted(launches.sum(), 'launch')} have their kernel"
+        if fulfilled < launches.sum():
+            success += "; the others failed, were captured, or were not waited for while tracing was on"
+        yield from or_pass(kernels.lost_or_doubled(work), success if fulfilled else None)
+
+
+def _kernels(work: Work, recording: Recording, facts: Facts) -> Findings:
+    if count := (work.is_kernel & (work.call != NONE)).sum():
+        unlike = (*kernels.unlike_their_launch(work), *kernels.misnamed(work))
+        failures = (*unlike, places.on_wrong_gpu(work, facts), places.on_wrong_stream(work))
+        yield from or_pass(filter(None, failures), f"{counted(count, 'kernel')} have their call's size, GPU and stream")
+
+
+def _copies(work: Work, recording: Recording, facts: Facts) -> Findings:
+    all_work_traced = all(is_traced(domain, recording, facts) for domain in ("kernel_dispatch", "memory_copy"))
+    told = work.calls.named(hip.copies) & (work.calls.handle != UNKNOWN)
+    count = (~work.is_kernel & work.of_call(told, False)).sum()
+    if count or (all_work_traced and told.any()):
+        success = f"{counted(count, 'copy')} have their call's direction and size" if count else None
+        yield from or_pass(copies.unlike_their_call(work, all_work_traced=all_work_traced), success)
+
+
+_ASPECTS = {"calls": _calls, "launches": _launches, "kernels": _kernels, "copies": _copies}

@@ -1,0 +1,145 @@
+"""What no kernel, copy or call can be like, whatever caused it."""
+
+import re
+
+import numpy as np
+
+from harness.checks.causes.calls import numbered
+from harness.checks.causes.ids import repeats
+from harness.checks.causes.pairs import call_failure, work_failure
+from harness.checks.causes.work import Work
+from harness.profiler import hip
+from harness.profiler.details import UNKNOWN, Ints, Mask
+from harness.profiler.launch_counters import by_launch
+from harness.profiler.metrics import BY_NAME
+from harness.profiler.names import plain_kernel_name
+from harness.profiler.recording import Recording
+from harness.result import Findings, Reason, failed
+from harness.text import counted, number
+
+A_MOMENT_NS = 2_000
+FEWEST_LAUNCHES_ALIKE = 3
+_FOLLOWS_TIME = re.compile(r"GRBM_(COUNT|GUI_ACTIVE)|\w*CYCLES\w*|SQ_WAVES\w*|SQ_INSTS\w*", re.IGNORECASE)
+"""Counters that cannot grow manifold while a kernel's size and length stay. Cache misses and stalls can."""
+_SHORTEST_TELLING_KERNEL_NS = 2_000
+
+
+def impossible_work(work: Work) -> Findings:
+    spans, calls, kernels = work.spans, work.calls.spans, work.is_kernel
+    if (instant := (calls.duration == 0) & ~calls.unclosed).any():
+        what = f"{instant.sum():,} of {counted(len(calls), 'HIP call')} last 0 ns; the first"
+        yield call_failure(Reason.OUT_OF_RANGE, what, work, int(instant.argmax()))
+    if not len(work):
+        return
+    grid, workgroup, dispatches = spans.grid, spans.workgroup, spans.column("dispatch")
+    sized = (grid != UNKNOWN).any(axis=1) | (workgroup != UNKNOWN).any(axis=1) | (not work.is_trace)
+    of_kernels, of_copies = counted(kernels.sum(), "kernel"), counted((~kernels).sum(), "copy")
+    no_threads = kernels & sized & (np.minimum(grid, workgroup) <= 0).any(axis=1)
+    oversized = kernels & (workgroup.prod(axis=1) > hip.MAX_BLOCK_THREADS)
+    empty = ~kernels & (spans.bytes == 0 if work.is_trace else spans.bytes <= 0)
+    shared_id = repeats(np.where(kernels, dispatches, UNKNOWN))
+    off_gpu = kernels & (spans.gpu == UNKNOWN) & (not work.is_trace)
+    cases = (
+        (Reason.OUT_OF_RANGE, spans.duration == 0, f"{len(work):,} kernels and copies last 0 ns"),
+        (Reason.OUT_OF_RANGE, no_threads, f"{of_kernels} have a grid or a workgroup of no threads"),
+        (Reason.OUT_OF_RANGE, oversized, f"{of_kernels} have a workgroup of over {hip.MAX_BLOCK_THREADS:,} threads"),
+        (Reason.OUT_OF_RANGE, empty, f"{of_copies} move no bytes"),
+        (Reason.DUPLICATE, shared_id, f"{of_kernels} have the dispatch id of another"),
+        (Reason.MISMATCH, off_gpu, f"{of_kernels} are on an agent that is no GPU"),
+    )
+    for reason, wrong, what in cases:
+        if wrong.any():
+            yield work_failure(reason, f"{wrong.sum():,} of {what}; the first", work, int(wrong.argmax()))
+
+
+def wrong_agents(work: Work, gpu_agents: Ints | None) -> Findings:
+    """Only a database says which agents are GPUs. In a trace, none can be the host here and a GPU there."""
+    directions = work.direction
+    ends = work.spans.column("source"), work.spans.column("destination")
+    on_gpus = (
+        np.isin(directions, (hip.DEVICE_TO_HOST, hip.DEVICE_TO_DEVICE)),
+        np.isin(directions, (hip.HOST_TO_DEVICE, hip.DEVICE_TO_DEVICE)),
+    )
+    judged = directions != UNKNOWN
+    if gpu_agents is None:
+        judged &= (ends[0] != UNKNOWN) | (ends[1] != UNKNOWN)
+        gpu_agents = np.concatenate(
+            [work.spans.column("agent")[work.is_kernel], ends[0][on_gpus[0]], ends[1][on_gpus[1]]]
+        )
+        gpu_agents = gpu_agents[gpu_agents > 0]  # the first agent is a CPU
+    else:
+        # The reader tells of a host copy with one agent at both ends.
+        judged &= (ends[0] != ends[1]) | (ends[0] == UNKNOWN) | (directions == hip.DEVICE_TO_DEVICE)
+    wrong = np.zeros(len(work), bool)
+    for end, on_gpu in zip(ends, on_gpus, strict=True):
+        wrong |= judged & ((end == UNKNOWN) | (np.isin(end, gpu_agents) != on_gpu))
+    if wrong.any():
+        row = int(wrong.argmax())
+        source, destination = ("no agent" if end[row] == UNKNOWN else f"agent {end[row]}" for end in ends)
+        what = f"{wrong.sum():,} of {counted(judged.sum(), 'copy')} name agents that do not fit their direction"
+        yield work_failure(Reason.MISMATCH, f"{what}; the first goes from {source} to {destination}", work, row)
+
+
+def calls_twice(work: Work) -> Findings:
+    """A thread is in one call at a time."""
+    calls = work.calls.spans
+    earlier, later = _neighbours(calls.lane, calls.name)
+    twins = (calls.start[later] < calls.end[earlier]) & (calls.start[later] != calls.start[earlier])
+    if work.calls.threads_merged:
+        twins &= _close(calls.start, earlier, later) & (work.ids_of(calls)[later] <= work.ids_of(calls)[earlier])
+    if twins.any():
+        what = f"{twins.sum():,} of {counted(len(calls), 'HIP call')} begin while their thread is in the same call"
+        yield call_failure(Reason.DUPLICATE, f"{what}; the first", work, int(later[twins].min()))
+
+
+def work_twice(work: Work) -> Findings:
+    """A graph runs its branches side by side, and so do two streams that a file does not tell apart."""
+    spans = work.spans
+    earlier, later = _neighbours(spans.lane, spans.name)
+    dispatches, streams = spans.column("dispatch"), spans.stream
+    overlap = work.end[earlier] - spans.start[later]
+    alike = _close(spans.start, earlier, later) & _close(work.end, earlier, later) & (overlap > 0)
+    alike &= (spans.start[later] != spans.start[earlier]) & (streams[later] == streams[earlier])
+    one_call = work.ids[later] == work.ids[earlier]
+    same_ids = one_call & (dispatches[later] == dispatches[earlier])
+    within_a_stream = ~one_call & (streams[later] > 0) & (overlap > 5 * A_MOMENT_NS)
+    if (twins := alike & (same_ids | within_a_stream)).any():
+        what = f"{twins.sum():,} of {len(work):,} kernels and copies repeat another a moment later; the first"
+        yield work_failure(Reason.DUPLICATE, what, work, int(later[twins].min()))
+
+
+def _neighbours(lanes: np.ndarray, names: np.ndarray) -> tuple[Ints, Ints]:
+    """Each row with the next one of its lane and name."""
+    keys = lanes.astype(np.int64) << 32 | names
+    order = np.argsort(keys, kind="stable")
+    alike = np.diff(keys[order]) == 0
+    return order[:-1][alike], order[1:][alike]
+
+
+def _close(times: Ints, earlier: Ints, later: Ints) -> Mask:
+    return np.asarray(np.abs(times[later] - times[earlier]) <= A_MOMENT_NS)
+
+
+def counter_outliers(recording: Recording, factor: float) -> Findings:
+    """One of several launches that are alike counts far more than the others, though it lasts no longer."""
+    series = [one for one in recording.series if one.metric not in BY_NAME and _FOLLOWS_TIME.fullmatch(one.metric)]
+    if not series or not len(kernels := recording.kernels):
+        return
+    shapes = numbered(kernels.name.astype(np.int64), *kernels.grid.T, *kernels.workgroup.T)
+    for one in series:
+        rows, values = by_launch(one, kernels)
+        totals, counted_for = np.bincount(rows, values, len(kernels)), np.unique(rows)
+        counted_for = counted_for[np.argsort(shapes[counted_for], kind="stable")]
+        for alike in np.split(counted_for, np.flatnonzero(np.diff(shapes[counted_for])) + 1):
+            if len(alike) < FEWEST_LAUNCHES_ALIKE or not (usual := np.median(totals[alike])):
+                continue
+            lengths = kernels.duration[alike].clip(min=_SHORTEST_TELLING_KERNEL_NS)
+            excess = totals[alike] / usual / np.maximum(lengths / np.median(lengths), 1)
+            if excess.max() > factor:
+                row = int(alike[excess.argmax()])
+                when = (kernels.start[row] - recording.spans.start[0]) / 1e9
+                name = plain_kernel_name(kernels.label(row))
+                seen = f"{one.metric} is {number(totals[row])} for the launch of {name} at {when:.6f} s"
+                others = f"the {len(alike):,} launches like it have a median of {number(usual)}, and last about as long"
+                yield failed(Reason.OUT_OF_RANGE, f"{seen}; {others}", gpu=one.gpu, subject=one.metric)
+                return

@@ -1,0 +1,119 @@
+"""The ids, sizes and arguments of a database's spans."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints, find, look_up
+from harness.profiler.formats.rocpd.tables import NULL, Tables
+
+SPAN_TABLES = ("region", "kernel_dispatch", "memory_copy")
+"""A span's id is its row in these, one after the other."""
+
+_KERNELS, _COPIES = SPAN_TABLES[1:]
+_EQUALS = "\x1f"
+_NAME_AND_VALUE = f"ifnull(name, '') || ifnull(char({ord(_EQUALS)}) || value, '')"
+
+
+class DatabaseDetails(Details):
+    def __init__(self, tables: Tables, events: Ints, lengths: Sequence[int]) -> None:
+        self._tables, self._events = tables, events
+        self._firsts = dict(zip(SPAN_TABLES, np.cumsum([0, *lengths]), strict=False))
+        self._loaded: dict[tuple[str, str], Ints] = {}
+
+    def column(self, name: Column, ids: Codes) -> Ints:
+        match name:
+            case "correlation":
+                return self._through("event", "stack_id", self._events[ids])
+            case "thread":
+                return self._through("info_thread", "+tid", self._own("tid", ids, *SPAN_TABLES))
+            case "process":
+                return self._own("+pid", ids, *SPAN_TABLES)
+            case "stream":
+                return self._own("+stream_id", ids, _KERNELS, _COPIES)
+            case "dispatch":
+                return self._own("+dispatch_id", ids, _KERNELS)
+            case "bytes":
+                return self._own("size", ids, _COPIES)
+            case "agent" | "source" | "destination":
+                return self._through("info_agent", "logical_index", self._agent_ids(name, ids))
+            case "gpu":
+                of_gpus = "CASE WHEN type = 'GPU' THEN type_index END"
+                places: tuple[Column, ...] = ("agent", "destination", "source")
+                agent, to, from_ = (
+                    self._through("info_agent", of_gpus, self._agent_ids(place, ids)) for place in places
+                )
+                return np.select([agent != UNKNOWN, from_ != UNKNOWN], [agent, from_], to)
+        return super().column(name, ids)
+
+    def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Ints:
+        return np.stack([self._own(f"{name}_size_{axis}", ids, _KERNELS) for axis in "xyz"], axis=1)
+
+    def argument_table(self) -> ArgumentTable:
+        return self._argument_table
+
+    def arguments(self, ids: Codes) -> list[Arguments]:
+        """A kernel's or a copy's own columns count as arguments."""
+        wanted = self._events[ids].tolist()
+        few = len(wanted) < 10_000 and len(self._tables.suffixes) == 1
+        where = f"event_id IN ({', '.join(map(str, wanted))})" if few else "1"
+        by_event: dict[int, Arguments] = defaultdict(dict)
+        for event, name, value in self._tables.rows("arg", "event_id", "name", "value", where=where):
+            by_event[event][name] = value
+        arguments = [dict(by_event.get(event, {})) for event in wanted]
+        kernels = np.flatnonzero((ids >= self._firsts[_KERNELS]) & (ids < self._firsts[_COPIES]))
+        copies = np.flatnonzero(ids >= self._firsts[_COPIES])
+        own_columns = {
+            "gpu": (kernels, self.column("gpu", ids[kernels])),
+            "grid_size": (kernels, self.sizes("grid", ids[kernels]).prod(axis=1)),
+            "workgroup_size": (kernels, self.sizes("workgroup", ids[kernels]).prod(axis=1)),
+            "src_agent": (copies, self.column("source", ids[copies])),
+            "dst_agent": (copies, self.column("destination", ids[copies])),
+            "copy_bytes": (copies, self.column("bytes", ids[copies])),
+        }
+        for name, (rows, values) in own_columns.items():
+            for row, value in zip(rows, values.tolist(), strict=True):
+                arguments[row][name] = None if value == UNKNOWN else value
+        return arguments
+
+    @cached_property
+    def _argument_table(self) -> ArgumentTable:
+        codes: dict[str, int] = {}
+        stretches = [np.empty(0, np.int32)]
+        for texts in self._tables.texts("arg", _NAME_AND_VALUE):
+            for text in dict.fromkeys(texts):
+                codes.setdefault(text, len(codes))
+            stretches.append(np.fromiter(map(codes.__getitem__, texts), np.int32, len(texts)))
+        spans, of_a_span = find(self._events, self._tables.integers("arg", "event_id")["event_id"])
+        parts = (text.partition(_EQUALS) for text in codes)
+        pairs = [(name, value if equals else None) for name, equals, value in parts]
+        rows = spans[of_a_span].astype(np.int32), np.concatenate(stretches)[of_a_span]
+        return ArgumentTable(len(self._events), *rows, pairs)
+
+    def _agent_ids(self, place: Column, ids: Codes) -> Ints:
+        if place == "agent":
+            return self._own("agent_id", ids, _KERNELS)
+        return self._own("src_agent_id" if place == "source" else "dst_agent_id", ids, _COPIES)
+
+    def _own(self, column: str, ids: Codes, *tables: str) -> Ints:
+        """A column that these tables of spans have."""
+        found = np.full(len(ids), UNKNOWN)
+        for table in tables:
+            rows = ids - self._firsts[table]
+            if (rows >= 0).any():
+                values = self._whole(table, column)
+                inside = (rows >= 0) & (rows < len(values))
+                found[inside] = values[rows[inside]]
+        return found
+
+    def _through(self, table: str, column: str, references: Ints) -> Ints:
+        return look_up(self._whole(table, "id"), self._whole(table, column), references)
+
+    def _whole(self, table: str, column: str) -> Ints:
+        if (table, column) not in self._loaded:
+            values = self._tables.integers(table, column)[column]
+            self._loaded[table, column] = np.where(values == NULL, UNKNOWN, values)
+        return self._loaded[table, column]

@@ -1,0 +1,80 @@
+"""What HIP's calls do, by their names, and how the profiler spells their arguments."""
+
+import math
+import re
+from collections.abc import Callable
+
+from harness.profiler.details import UNKNOWN
+
+LAST_IMPLICIT_STREAM = 2
+"""The handles up to this one are the null, legacy and per-thread streams. Each device has its own."""
+MAX_BLOCK_THREADS = 1024
+
+HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE = 1, 2, 3
+"""As `hipMemcpyKind` numbers them."""
+DIRECTIONS = {HOST_TO_DEVICE: "host-to-device", DEVICE_TO_HOST: "device-to-host", DEVICE_TO_DEVICE: "device-to-device"}
+
+
+def _calls(pattern: str) -> Callable[[str], object]:
+    """Each call has a twin for the per-thread stream."""
+    return re.compile(f"hip({pattern})(_spt)?").fullmatch
+
+
+launches = _calls("(Ext|Hcc)?(Module)?Launch(Cooperative)?Kernel|(Drv)?LaunchKernelExC?|LaunchByPtr|ExtLaunchKernel")
+may_run_kernels = _calls(r".*Launch.*")
+starts_no_work = _calls(r"(Get|PeekAt)LastError|GetError\w+|EventElapsedTime")
+copies = _calls(r"(Drv)?Memcpy.*")
+copies_one_piece = _calls("Memcpy(Peer|[HD]to[HD]|(To|From)Symbol)?(Async)?|MemcpyWithStream")
+"""Their `sizeBytes` is all that they move."""
+waits_for_its_copy = _calls("Memcpy(DtoH|WithStream)?")
+"""Only where the copy goes to the host."""
+waits_for_stream = _calls("StreamSynchronize")
+waits_for_device = _calls("DeviceSynchronize")
+waits_for_event = _calls("EventSynchronize")
+records_event = _calls("EventRecord(WithFlags)?")
+drains_device = _calls("Free|DeviceReset")
+"""These wait too, but not for certain on the thread's own device."""
+blocks = _calls(r"\w*Synchronize|Memcpy")
+creates_stream = _calls(r"StreamCreate\w*|ExtStreamCreateWithCUMask")
+destroys_stream = _calls("StreamDestroy")
+begins_capture = _calls(r"StreamBeginCapture\w*")
+ends_capture = _calls("StreamEndCapture")
+sets_device = _calls("SetDevice")
+sets_device_unseen = _calls("SetValidDevices|Ctx(Create|SetCurrent|PushCurrent|PopCurrent)")
+counts_devices = _calls("GetDeviceCount")
+names_an_error = _calls("(Drv)?GetError(String|Name)")
+takes_memory = _calls(r"(Ext)?Malloc\w*|MemAlloc\w*|MemCreate|GetSymbolAddress|ModuleGetGlobal|Memcpy\w+Symbol\w*")
+shares_memory = _calls(r"MallocManaged|HostRegister|HostGetDevicePointer|Ipc\w+|Mem(Map|PoolImport\w+)")
+"""After one of these, a pointer may lie elsewhere than the program says."""
+
+
+def number(text: str) -> int:
+    """A count, or a handle or an address in hex."""
+    if text in ("(null)", "(nil)", "nullptr"):
+        return 0
+    return int(text, 0) if re.fullmatch(r"0x[0-7]?[0-9a-f]{1,15}|0|[1-9]\d{0,17}", text) else UNKNOWN
+
+
+def error(text: str) -> int:
+    """0 for success."""
+    return int(text not in ("0", "Success", "hipSuccess"))
+
+
+def threads(text: str) -> int:
+    """Of a `dim3`, spelt `{z=1, y=32, x=32}`."""
+    sizes = re.findall(r"[xyz]=(\d{1,10})", text)
+    return min(math.prod(map(int, sizes)), 2**62) if len(sizes) == 3 else UNKNOWN
+
+
+def direction_code(words: str) -> int:
+    return next((code for code, own in DIRECTIONS.items() if own == words), UNKNOWN)
+
+
+def direction(text: str) -> int:
+    """Of a `kind` argument or of a call's name. `hipMemcpyDefault` leaves it to the runtime."""
+    for code, spellings in enumerate(
+        ("HostToDevice|HtoD|^1$", "DeviceToHost|DtoH|^2$", "DeviceToDevice|DtoD|Peer|^3$"), 1
+    ):
+        if re.search(spellings, text):
+            return code
+    return UNKNOWN

@@ -1,0 +1,275 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from hip_programs import MIB, MS, PID, Program
+from support import DATA, SHARED, edit_database, findings, needs_shared, rule_file, run, said
+from witnesses import furnish
+
+from harness import open_run, validate
+
+CAUSE_CHECKS = {
+    "work-possible",
+    "ids-unique",
+    "work-has-call",
+    "work-in-order",
+    "launches-have-kernels",
+    "kernels-match-calls",
+    "copies-match-calls",
+}
+
+
+def a_graph(program):
+    program.call("hipStreamBeginCapture", stream="0x10")
+    for _ in range(3):
+        program.launch(runs=False)
+    program.copy(pieces=())
+    program.call("hipStreamEndCapture", stream="0x10")
+    for _ in range(4):
+        replay = program.call("hipGraphLaunch", stream="0x10")
+        for _ in range(3):
+            program.kernel(replay)
+
+
+def memsets_and_copies_by_kernels(program):
+    program.kernel(program.call("hipMemsetAsync", sizeBytes=4 * MIB, stream="0x10"), "__amd_rocclr_fillBufferAligned")
+    program.kernel(program.copy("DeviceToDevice", pieces=()), "__amd_rocclr_copyBuffer")
+    program.copy(size=64, pieces=())
+
+
+def launches_that_failed(program):
+    for _ in range(5):
+        program.launch(runs=False, block="{z=1, y=1, x=2048}")
+    program.launch(runs=False)
+    program.call("hipGetErrorString", hipError="OutOfMemory")
+
+
+def a_device_that_does_not_exist(program):
+    program.call("hipGetDeviceCount", count=4)
+    program.call("hipSetDevice", deviceId=9)
+    program.launch()
+
+
+def a_stream_that_is_waited_for_later(program):
+    for _ in range(20):
+        program.launch(stream="0x20")
+    program.launch()
+    program.wait()
+    program.wait("0x20")
+
+
+def a_stream_of_another_device(program):
+    program.call("hipSetDevice", deviceId=1)
+    program.call("hipStreamCreate", stream="0x30")
+    program.call("hipSetDevice", deviceId=0)
+    program.launch(stream="0x30", gpu=1)
+    program.wait("0x30")
+
+
+def a_handle_given_out_again(program):
+    for device in (1, 2):
+        program.call("hipSetDevice", deviceId=device)
+        program.call("hipStreamCreate", stream="0x30")
+        program.launch(stream="0x30", gpu=device)
+        program.wait("0x30")
+        program.call("hipStreamDestroy", stream="0x30")
+
+
+def a_device_mask(program):
+    program.call("hipSetDevice", deviceId=1)
+    program.launch(stream="0x30", gpu=3)
+
+
+def a_thread_of_its_own(program):
+    program.call("hipSetDevice", deviceId=2, tid=PID + 1)
+    program.launch(stream="0x30", gpu=2, tid=PID + 1)
+    program.launch()
+
+
+def a_pause(program):
+    for _ in range(3):
+        program.launch(runs=False)
+    program.ids += 50
+    program.now += 100 * MS
+
+
+def a_split_copy(program):
+    program.copy(pieces=[(None, 0, 2 * MIB)] * 2)
+
+
+def a_copy_through_the_host(program):
+    program.copy("DeviceToDevice", pieces=[(0, None, 4 * MIB), (None, 1, 4 * MIB)])
+    program.call("hipMallocManaged")
+
+
+def a_copy_of_no_stated_kind(program):
+    program.copy("Default", pieces=[(0, None, 4 * MIB)])
+
+
+HEALTHY = [
+    a_graph,
+    memsets_and_copies_by_kernels,
+    launches_that_failed,
+    a_device_that_does_not_exist,
+    a_stream_that_is_waited_for_later,
+    a_stream_of_another_device,
+    a_handle_given_out_again,
+    a_device_mask,
+    a_thread_of_its_own,
+    a_pause,
+    a_split_copy,
+    a_copy_through_the_host,
+    a_copy_of_no_stated_kind,
+]
+
+
+def result_of(habit, folder, dialect="cached"):
+    program = Program().some_work()
+    habit(program)
+    program.wait()
+    return validate("integrity", program.write(folder, dialect))
+
+
+@pytest.mark.parametrize("dialect", ["cached", "legacy"])
+@pytest.mark.parametrize("habit", HEALTHY)
+def test_a_healthy_habit_passes_every_check(habit, dialect, tmp_path):
+    result = result_of(habit, tmp_path, dialect)
+    assert result.verdict == "pass", said(result)
+    assert {check.id for check in result.checks if check.status == "pass"} >= CAUSE_CHECKS
+
+
+def test_launches_that_nobody_waited_for_may_lack_their_kernels(tmp_path):
+    program = Program().some_work()
+    for _ in range(5):
+        program.launch(runs=False)
+    assert validate("integrity", program.write(tmp_path)).verdict == "pass"
+
+
+@pytest.mark.parametrize(("untraced", "applied"), [("kernels", "work-in-order"), ("calls", "work-possible")])
+def test_a_domain_that_was_not_traced_is_not_judged(untraced, applied, tmp_path):
+    program = Program().some_work()
+    getattr(program.done, untraced).clear()
+    result = validate("integrity", program.write(tmp_path))
+    ids = {check.id for check in result.checks}
+    assert (result.verdict, applied in ids, "launches-have-kernels" in ids) == ("pass", True, False)
+
+
+def early(program):
+    program.move(program.launch(), -200_000)
+
+
+def late(program):
+    kernel = program.launch()
+    program.wait()
+    program.move(kernel, 200_000)
+
+
+def late_for_its_event(program):
+    kernel = program.launch()
+    program.call("hipEventRecord", event="0x70", stream="0x10")
+    program.call("hipEventSynchronize", kernel.end, event="0x70")
+    program.move(kernel, 200_000)
+
+
+def late_for_the_device(program):
+    kernel = program.launch()
+    program.call("hipDeviceSynchronize", kernel.end)
+    program.move(kernel, 200_000)
+
+
+@pytest.mark.parametrize(
+    ("fault", "check", "reason"),
+    [
+        (early, "work-in-order", "out-of-range"),
+        (late, "work-in-order", "out-of-range"),
+        (late_for_its_event, "work-in-order", "out-of-range"),
+        (late_for_the_device, "work-in-order", "out-of-range"),
+        (lambda program: program.launch(runs=False), "launches-have-kernels", "missing"),
+        (lambda program: program.kernel(program.done.calls[-2]), "launches-have-kernels", "duplicate"),
+        (lambda program: program.launch(gpu=1), "kernels-match-calls", "mismatch"),
+        (lambda program: program.launch(block="{z=1, y=1, x=64}"), "kernels-match-calls", "mismatch"),
+        (lambda program: program.kernel(program.call("hipGetLastError")), "work-has-call", "mismatch"),
+        (lambda program: program.copy("DeviceToHost"), "copies-match-calls", "mismatch"),
+        (lambda program: program.copy(size=8 * MIB), "copies-match-calls", "mismatch"),
+        (lambda program: program.copy(pieces=()), "copies-match-calls", "missing"),
+    ],
+)
+def test_a_fault_that_both_files_share_fails_in_each(fault, check, reason, tmp_path):
+    failures = [one for one in result_of(fault, tmp_path).checks if (one.id, one.status) == (check, "fail")]
+    assert {(one.artifact, one.reason) for one in failures} == {("perfetto-trace.proto", reason), ("rocpd.db", reason)}
+
+
+def test_a_failure_shows_the_pair(tmp_path):
+    program = Program()
+    kernel = program.launch()
+    program.wait()
+    program.move(kernel, 3 * MS)
+    folder = program.write(tmp_path / "run")
+    done = run("validate", "--rules=integrity", folder, "--json=-", "--html", tmp_path / "page.html")
+    failure = next(check for check in json.loads(done.stdout)["checks"] if check["status"] == "fail")
+    assert "1 of 1 kernels and copies end after the call that waited for them" in failure["message"]
+    assert "by 2.999 ms: hipLaunchKernel (id 1) from 0.001000 to 0.002000 s, kernel scale" in failure["message"]
+    assert [(bar["role"], bar["start"], bar["end"]) for bar in failure["timeline"]] == [
+        ("call", 1_000_000, 2_000_000),
+        ("work", 4_020_000, 9_020_000),
+        ("wait", 2_001_000, 6_021_000),
+    ]
+    assert (tmp_path / "page.html").read_text().count('<rect class="bar ') == 3
+
+
+def test_a_rule_sets_the_clocks_tolerance(tmp_path):
+    program = Program().some_work()
+    early(program)
+    rules = rule_file(tmp_path, {"cause": "order", "max_clock_skew_ns": 200_000})
+    assert validate(rules, program.write(tmp_path / "run")).verdict == "pass"
+
+
+def test_the_ledger_counts_kernels_for_each_gpu(tmp_path):
+    folder = Program().some_work().write(tmp_path / "run")
+    rules = rule_file(tmp_path, {"ledger": "kernels"}, run={"env": {"ROCPROFSYS_ROCM_DOMAINS": "kernel_dispatch"}})
+    verdicts = []
+    for counts in ({"0000:05:00.0": 3}, {"0000:05:00.0": 2, "0000:27:00.0": 1}):
+        furnish(folder, None, kernels={"scale": 3}, kernels_by_gpu=counts)
+        verdicts.append(validate(rules, folder))
+    assert [result.verdict for result in verdicts] == ["pass", "fail"]
+    assert "kernels are recorded as 3 on GPU 0; the ledger has 2 on 0000:05:00.0" in said(verdicts[1])
+
+
+@pytest.mark.parametrize(
+    ("edit", "check"),
+    [
+        ("UPDATE {arg} SET value = NULL WHERE name = 'kind'", "regions-agree"),
+        ("UPDATE {arg} SET value = 'abc' WHERE name = 'deviceId'", "regions-agree"),
+        ("DELETE FROM {arg} WHERE name = 'sharedMemBytes'", "regions-agree"),
+        ("UPDATE {kernel_dispatch} SET agent_id = agent_id + 1", "kernels-agree"),
+        ("UPDATE {memory_copy} SET size = 'large'", "copies-agree"),
+    ],
+)
+def test_a_detail_that_only_the_database_has_wrong(edit, check, tmp_path):
+    edit_database(Program().some_work().write(tmp_path) / "rocpd.db", edit)
+    assert (check, "mismatch") in findings(validate("integrity", tmp_path), "fail")
+
+
+@needs_shared
+@pytest.mark.parametrize("file", ["*.proto", "*.db"])
+def test_columns_of_a_real_run(file):
+    [recording] = open_run(next((DATA / "real/w7800-transpose").rglob(file))).recordings()
+    kernels, calls = recording.kernels, recording.hip_calls
+    assert (len(kernels), set(kernels.gpu)) == (1004, {0})
+    assert set(kernels.correlation_id) <= set(calls.correlation_id)
+    assert set(kernels.thread) <= set(calls.thread) - {-1}
+    assert (kernels.workgroup == (32, 32, 1)).all(axis=1).sum() == 1000
+    assert list(recording.copies.direction).count("host-to-device") == 24
+
+
+@needs_shared
+@pytest.mark.slow
+def test_the_reference_cases(tmp_path):
+    subprocess.run([sys.executable, "-B", SHARED / "tools/make_cases.py", tmp_path], check=True)
+    cases = json.loads((tmp_path / "cases.json").read_text())
+    assert {case["topic"] for case in cases} == {"links", "gpu-work"}
+    for case in cases:
+        result = validate(case["rules"], tmp_path / case["name"])
+        assert result.verdict == case["verdict"], case
+        assert not case["reasons"] or {reason for _, reason in findings(result, "fail")} & {*case["reasons"]}, case
