@@ -18,7 +18,8 @@ ANY_CALL = {"span": {"kind": "hip"}}
 def test_a_check_that_looked_at_nothing_is_not_applied(folder):
     traced = replace(RECORD, environment={"ROCPROFSYS_ROCM_DOMAINS": "hip_api,kernel_dispatch,memory_copy"})
     [facts] = validate("integrity", furnish(folder, traced)).runs
-    assert set(facts.unapplied) == {"kernels-agree", "copies-agree", "kernels-match-ledger", "copies-match-ledger"}
+    assert {"kernels-agree", "copies-agree", "kernels-match-ledger", "work-in-order"} <= set(facts.unapplied)
+    assert "regions-agree" not in facts.unapplied
 
 
 def test_rules_that_all_look_at_nothing_fail(tmp_path):

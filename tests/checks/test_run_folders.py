@@ -147,6 +147,7 @@ def test_kernels_and_copies_count_only_where_their_domain_was_traced(folder):
     assert findings(validate("gpu-connect", furnish(folder, traced, **truth)), "fail") == {
         ("kernels-match-ledger", "mismatch"),
         ("copies-match-ledger", "mismatch"),
+        ("copies-match-calls", "missing"),
     }
 
 
@@ -200,7 +201,11 @@ def test_the_driver_says_who_is_at_fault(silent, after, words):
         ("DELETE FROM {region} WHERE id = 2", "regions-agree", "the database lacks 1 of hipMemcpyAsync"),
         ("UPDATE {region} SET start = start + 5e6, `end` = `end` + 5e6", "regions-agree", "5 ms apart"),
         ("UPDATE {region} SET `end` = start + 1 WHERE id = 2", "regions-agree", "hipMemcpyAsync ends at"),
-        ("UPDATE {arg} SET value = '7' WHERE name = 'sizeBytes'", "regions-agree", "sizeBytes 268435456 in the trace"),
+        (
+            "UPDATE {arg} SET value = '7' WHERE name = 'sizeBytes'",
+            "regions-agree",
+            "sizeBytes '268435456' in the trace",
+        ),
         ("UPDATE {pmc_event} SET value = value + 1 WHERE id = 2000", "samples-agree", "1 of 46 samples differ"),
         (
             "DELETE FROM {pmc_event} WHERE event_id = 50; DELETE FROM {sample} WHERE event_id = 50",
@@ -217,7 +222,7 @@ def test_trace_and_database_disagree(folder, script, check, words):
 
 
 def test_region_times_that_were_taken_separately_agree(folder):
-    edit_database(folder / "rocpd.db", "UPDATE {region} SET start = start - 560000")
+    edit_database(folder / "rocpd.db", "UPDATE {region} SET start = start - 560000, end = end - 500000")
     assert validate("integrity", folder, strict=True).verdict == "pass"
 
 

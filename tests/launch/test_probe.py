@@ -9,6 +9,7 @@ from support import DATA, needs_shared, run
 
 from harness.errors import HarnessError
 from harness.launch import smi
+from harness.launch.collectors import choose
 from harness.launch.machine import probe
 from harness.launch.plan import Profiler, obstacle
 from harness.launch.process import Unanswered
@@ -138,10 +139,11 @@ def test_a_probe_that_broke_is_an_error(damage):
 
 def test_each_obstacle_says_what_to_do():
     root = root_of()
-    skip = obstacle(Preset(min_gpus=1), Options(), probe(root, {}), None, {})
+    collection = choose(Preset(), Options(), probe(root, {}), {})
+    skip = obstacle(Preset(min_gpus=1), Options(), probe(root, {}), None, {}, collection)
     assert (skip.reason, "--launcher" in skip.message) == ("no-profiler", True)
     (root / "dev/kfd").unlink()
-    skip = obstacle(Preset(min_gpus=1), Options(), probe(root, {}), None, {})
+    skip = obstacle(Preset(min_gpus=1), Options(), probe(root, {}), None, {}, collection)
     assert (skip.reason, "--device /dev/kfd" in skip.message) == ("no-gpu", True)
 
 

@@ -81,7 +81,7 @@ def test_the_trace_processor_loads_everything_with_no_error(node, oracle, machin
     rows = list(csv.reader(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()))
     assert {name: int(count) for name, count in rows[1:] if name != "rocm_memory_allocate"} == {
         "host": 1,
-        "rocm_hip_api": 60 * 4 * 2 + 4,
+        "rocm_hip_api": 60 * 4 * 2 + 5,
         "rocm_kernel_dispatch": 3,
         "rocm_memory_copy": 60 * 4 + 1,
         "samples": node.query("SELECT count(*) FROM rocpd_pmc_event")[0][0],

@@ -13,7 +13,7 @@ from harness.checks.window import is_partial
 from harness.profiler import hip
 from harness.profiler.details import UNKNOWN
 from harness.profiler.recording import Recording
-from harness.result import Findings, or_pass
+from harness.result import Findings, or_pass, passed
 from harness.run.facts import Facts
 from harness.text import counted
 
@@ -39,11 +39,9 @@ class CauseCheck(RecordingCheck):
 
 
 def _ids(work: Work) -> Findings:
-    failure = ids.bad_ids(work)
-    count = len(work) + np.count_nonzero(work.ids_of(work.calls.spans) != UNKNOWN)
-    return or_pass(
-        [failure] if failure else [], f"{count:,} calls, kernels and copies have their ids" if count else None
-    )
+    count = np.count_nonzero(work.ids != UNKNOWN) + np.count_nonzero(work.ids_of(work.calls.spans) != UNKNOWN)
+    if count or (len(work) and len(work.calls)):  # else no id would lead anywhere
+        yield ids.bad_ids(work) or passed(f"{count:,} calls, kernels and copies have their ids")
 
 
 def _order(work: Work, skew: float) -> Findings:
