@@ -12,6 +12,9 @@ from typing import Any
 class Options:
     command: tuple[str, ...] = ()
     """The user's own program, in place of the rule set's workload."""
+    mode: tuple[str, ...] = ()
+    """In place of the rule set's modes."""
+    repeat: int = 1
     out: Path | None = None
     launcher: Path | None = None
     bin_dir: Path | None = None
@@ -58,7 +61,7 @@ def _arguments(name: str, value: Any) -> list[str]:
     """One for each time that the flag is given."""
     if name == "env":
         return [f"{variable}={text}" for variable, text in value.items()]
-    if name == "gpu_category_to_skip":
+    if name in ("gpu_category_to_skip", "mode"):
         return list(value)
     if name == "gpus":
         return [",".join(map(str, value))]

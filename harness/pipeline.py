@@ -10,17 +10,20 @@ from harness import ruleset
 from harness.checks import engine
 from harness.checks.check import RuleSet
 from harness.checks.policy import Policy
+from harness.checks.repeats import STEADY, with_steadiness
 from harness.checks.runner import check_run
 from harness.checks.site import unknown_entries
 from harness.errors import HarnessError, UsageError
 from harness.files import write_whole
 from harness.options import Options
 from harness.profiler.format import formats
+from harness.profiler.tool import modes as known_modes
 from harness.report.outputs import as_json
 from harness.result import Result, Status, Verdict
 from harness.ruleset.launches import launches, rules_flags, with_extras
 from harness.ruleset.site import load_site
 from harness.run.run import Run, open_run, open_runs
+from harness.text import suggestion
 
 Location = str | os.PathLike[str]
 RESULT_FILE = "result.json"
@@ -45,6 +48,8 @@ def validate(
     env: Mapping[str, str] | None = None,
     launcher: Location | None = None,
     site: Location | None = None,
+    modes: Iterable[str] = (),
+    repeat: int = 1,
 ) -> Result:
     """Checks existing output or, given no path, launches first. The arguments are those of the `validate` command.
 
@@ -65,6 +70,8 @@ def validate(
         env=env or {},
         launcher=Path(launcher) if launcher else None,
         site=Path(site) if site else None,
+        mode=tuple(map(str, _several(modes))),
+        repeat=repeat,
     )
     if not (existing := _several(paths)):
         return launch_and_check(rule_sets, options)
@@ -75,31 +82,44 @@ def validate(
 
 def policy_of(options: Options) -> Policy:
     """Reads the site profile, so that a wrong one is told before any launch."""
+    for mode in set(options.mode) - known_modes().keys():
+        raise UsageError(f'no mode is called "{mode}"; {suggestion(mode, known_modes())}')
     return Policy(options, load_site(options.site) if options.site else None)
 
 
 def launch_and_check(rule_sets: Sequence[RuleSet], options: Options, status: Callable[[str], None] = _silent) -> Result:
     """Makes each launch that the rule sets need, checks its folder, and leaves the result there too."""
-    from harness.launch.run import launch
     from harness.launch.workloads import build_ahead
 
     results, policy = [], policy_of(options)
-    planned = launches(rule_sets, options.command)
-    options = replace(options, alone=options.alone and len(planned) == 1)
+    planned = launches(rule_sets, options)
+    options = replace(options, alone=options.alone and len(planned) == options.repeat == 1)
     build_ahead([first.preset for first, *_ in planned], options, status)
     for together in planned:
-        first = together[0]
-        repeat = shlex.join(["validate", *rules_flags(together), *options.flags()])
-        try:
-            folder = launch(first, options, status, repeat)
-            result = check(together, [open_run(folder)], policy)  # another launch may be inside it
-            write_whole(folder / RESULT_FILE, as_json(result))
-        except UsageError:
-            raise
-        except HarnessError as error:  # one workload that does not build must not cost the others' verdicts
-            result = Result(errors=(f"{first.name}: {error}",))
-        results.append(result)
+        tries = [_launch_once(together, options, policy, status)]
+        while len(tries) < options.repeat and tries[0].verdict in (Verdict.PASS, Verdict.FAIL):
+            tries.append(_launch_once(together, options, policy, status))
+        results.append(with_steadiness(tries, together[0].title))
     return Result.join(results)
+
+
+def _launch_once(
+    together: Sequence[RuleSet], options: Options, policy: Policy, status: Callable[[str], None]
+) -> Result:
+    from harness.launch.run import launch
+
+    first = together[0]
+    mode = () if first.preset.modes == (first.mode,) else (str(first.mode),)
+    repeat = shlex.join(["validate", *rules_flags(together), *replace(options, mode=mode, repeat=1).flags()])
+    try:
+        folder = launch(first, options, status, repeat)
+        result = check(together, [open_run(folder)], policy)  # another launch may be inside it
+        write_whole(folder / RESULT_FILE, as_json(result))
+    except UsageError:
+        raise
+    except HarnessError as error:  # one workload that does not build must not cost the others' verdicts
+        return Result(errors=(f"{first.title}: {error}",))
+    return result
 
 
 def check(
@@ -110,11 +130,15 @@ def check(
 ) -> Result:
     """Applies the rule sets to runs that exist."""
     for run in runs:
-        if run.other_files and not (run.whole or run.processes or any(rules.preset.counters for rules in rule_sets)):
+        if run.other_files and not (run.whole or run.formats or any(rules.preset.counters for rules in rule_sets)):
             expected = "expected a Perfetto trace or a rocpd database, since these rules judge no counters"
             raise UsageError(f"{run.other_files[0].path}: a {formats()[run.other_files[0].format].title}; {expected}")
     launched = {run.record.rules for run in runs if run.record}
-    results = [check_run(_meant_for(run, rule_sets, launched), run, policy, progress) for run in runs]
+    results = []
+    for run in runs:
+        mode = run.record.mode if run.record else next(iter(policy.options.mode), None)
+        meant = [rules.in_mode(mode) for rules in _meant_for(run, rule_sets, launched)]
+        results.append(check_run(meant, run, policy, progress))
     return _with_site_warnings(Result.join(results), rule_sets, policy)
 
 
@@ -126,7 +150,7 @@ def _meant_for(run: Run, rule_sets: Sequence[RuleSet], launched: set[str]) -> li
     others = [
         rules
         for rules in rule_sets
-        if rules not in own and not (rules.preset.workload and (rules.by_pattern or rules.name in launched))
+        if rules not in own and not (rules.preset.has_program and (rules.by_pattern or rules.name in launched))
     ]
     return (with_extras(own[0], [*own[1:], *others]) if own else others) or list(rule_sets)
 
@@ -134,7 +158,7 @@ def _meant_for(run: Run, rule_sets: Sequence[RuleSet], launched: set[str]) -> li
 def _with_site_warnings(result: Result, rule_sets: Sequence[RuleSet], policy: Policy) -> Result:
     if not (policy.site and policy.site.known_failures and result.checks):
         return result
-    everywhere = [*engine.guards(), "something-checked", "slurm-job"]
+    everywhere = [*engine.guards(), "something-checked", "slurm-job", STEADY]
     known = [*ruleset.load(["all"]), *rule_sets]
     ids = {rules.name: [*everywhere, *(check.id for check in rules.checks)] for rules in known}
     status = Status.FAIL if policy.options.strict else Status.SKIP if result.verdict is Verdict.SKIP else Status.WARN

@@ -57,7 +57,7 @@ class CheckItem(pytest.Item):
         result = Harness.of(self.config).result_of(self.rules)
         if result.simulated:
             self.user_properties.append(SIMULATED_MARK)
-        found = [check for check in result.checks if check.rules == self.rules.name]
+        found = [check for check in result.checks if self._is_ours(check.rules)]
         listed = {check.id for check in self.rules.checks}
         own = [check for check in found if self.check == (check.id if check.id in listed else _LAUNCH)]
         if self.check == _LAUNCH:
@@ -71,8 +71,12 @@ class CheckItem(pytest.Item):
             # The run gave nothing to check. However this item was chosen, it must not hide why.
             _conclude(result, [check for check in found if check.status is not Status.PASS], skip=True)
 
+    def _is_ours(self, title: str) -> bool:
+        """Existing output has one item for all modes."""
+        return title == self.rules.title or (not self.rules.mode and title.rpartition(":")[0] == self.rules.name)
+
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, 0, f"{self.rules.name}: {self.name}"
+        return self.path, 0, f"{self.rules.title}: {self.name}"
 
 
 def _conclude(result: Result, checks: Sequence[Finding], *, skip: bool) -> None:
@@ -113,13 +117,13 @@ class Harness:
         rule_sets = ruleset.load(self.config.option.harness_rules)
         if self.config.option.harness_path:
             return [rule_sets]
-        if not any(rules.preset.workload for rules in rule_sets):
+        if not any(rules.preset.has_program for rules in rule_sets):
             raise UsageError("--harness-rules names nothing to launch; give existing output with --harness-path")
-        return launches(rule_sets, ())
+        return launches(rule_sets, self.options(Path()))
 
     @property
     def rule_sets(self) -> list[RuleSet]:
-        return list({rules.source: rules for together in self.planned for rules in together}.values())
+        return list({(rules.source, rules.mode): rules for together in self.planned for rules in together}.values())
 
     @cached_property
     def policy(self) -> Policy:
@@ -143,7 +147,7 @@ class Harness:
     def items(self, session: pytest.Session) -> Iterator[pytest.Item]:
         for rules in self.rule_sets:
             yield from session.genitems(
-                RuleSetCollector.from_parent(session, name=rules.name, nodeid=rules.name, rules=rules)
+                RuleSetCollector.from_parent(session, name=rules.title, nodeid=rules.title, rules=rules)
             )
 
     def options(self, default_out: Path) -> Options:
@@ -151,7 +155,7 @@ class Harness:
         given = {name.removeprefix("harness_"): value for name, value in flags if name.startswith("harness_")}
         given["out"] = given["out"] or default_out
         paths = {name: self._path(value) for name, value in given.items() if isinstance(value, Path)}
-        return Options.of({**given, **paths, "alone": False})
+        return Options.of({**given, **paths, "mode": tuple(given["mode"]), "alone": False})
 
     def launch(self, rule_sets: Sequence[RuleSet], options: Options) -> Result:
         with nullcontext() if options.simulate else locked(self.shared / "harness-gpus.lock"):
@@ -181,7 +185,9 @@ class Harness:
             return self._once("paths", lambda: pipeline.check(self.rule_sets, open_runs(paths), self.policy))
 
         def launched(number: int) -> Result:
-            return self._once(str(number), lambda: self.launch(self.planned[number], self.options(self.shared)))
+            together = self.planned[number]
+            options = replace(self.options(self.shared), mode=(str(together[0].mode),))
+            return self._once(str(number), lambda: self.launch(together, options))
 
         return Result.join(launched(number) for number, together in enumerate(self.planned) if rules in together)
 

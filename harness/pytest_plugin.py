@@ -21,11 +21,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("rocprof-harness").addoption
     add("--harness-rules", action="append", default=[], metavar="SET", help="Add an item for each check of the set.")
     add("--harness-path", action="append", default=[], metavar="PATH", help="Check this output instead of launching.")
+    add("--harness-mode", action="append", default=[], metavar="MODE", help="As `validate --mode`.")
     add("--harness-out", type=Path, metavar="DIR", help="Where run folders go. Default: pytest's temporary folder.")
     for flag, metavar, kind in (
         ("launcher", "PATH", Path),
         ("bin-dir", "DIR", Path),
         ("site", "FILE", Path),
+        ("repeat", "N", int),
         ("simulate-gpus", "N", int),
         ("simulate-machine", "NAME", str),
         ("inject", "FAULT", str),

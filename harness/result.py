@@ -59,6 +59,8 @@ class Reason(_Word):
     UNSUPPORTED = "unsupported"
     EXCLUDED = "excluded"
     NOT_APPLICABLE = "not-applicable"
+    CLOSED_GATE = "closed-gate"
+    FLAKY = "flaky"
     NO_GPU = "no-gpu"
     NO_PROFILER = "no-profiler"
     NO_TRANSFERS = "no-transfers"
@@ -151,6 +153,7 @@ class RunInfo:
     """The checks that compare with a witness which this output does not include, such as a ledger."""
     virtual_gpus: bool = False
     """The machine was simulated, and the profiler was real."""
+    mode: str | None = None
 
 
 @dataclass(frozen=True)

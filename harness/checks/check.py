@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, ClassVar, Literal
 
-from harness.profiler.preset import Preset
+from harness.profiler.preset import DEFAULT_MODE, Preset
 from harness.profiler.recording import Recording
 from harness.registry import classes_in
 from harness.result import Findings
@@ -32,6 +32,8 @@ class Check:
     hint: str | None = None
     format: str | None = None
     processes: Literal["each", "any", "total"] = "each"
+    modes: tuple[str, ...] = ()
+    """It holds only in these."""
     written_at: str = field(default="", compare=False)
     """The file and line. No key of the format."""
 
@@ -68,6 +70,10 @@ class RecordingCheck(Check):
         """Called for each file of each process."""
         raise NotImplementedError
 
+    def reads(self, report: Recording, facts: Facts) -> bool:
+        """Whether it is about this file, which is neither a trace nor a database."""
+        return False
+
     def statements(self, recording: Recording, facts: Facts) -> Iterable[str]:
         """The SQL that it will ask, so that all checks' statements can run side by side first."""
         return ()
@@ -88,6 +94,14 @@ def kinds() -> dict[str, type[Check]]:
 def check_from(entry: Entry) -> Check:
     kind = next(kind for key, kind in kinds().items() if key in entry)
     return from_json(kind, kind.spelt_out(entry))
+
+
+def with_count(entry: Entry) -> Entry:
+    """An exact `count` as bounds. An upper bound alone would pass a misspelt name."""
+    if "count" not in entry:
+        return entry
+    count = entry["count"] if isinstance(entry["count"], dict) else {"min": entry["count"], "max": entry["count"]}
+    return {**entry, "count": {"min": 1, **count} if count.get("max", 0) >= 1 else count}
 
 
 def as_list(value: str | list[str]) -> list[str]:
@@ -123,6 +137,9 @@ class Bounds:
             yield (*keys, "min"), '"min" is above "max", so nothing can pass; swap them'
 
 
+AT_LEAST_ONE = Bounds(min=1)
+
+
 @dataclass(frozen=True)
 class RuleSet:
     """A folder or a file, with all that it includes."""
@@ -137,3 +154,15 @@ class RuleSet:
     """The capabilities without which a profiler is not worth launching for it."""
     by_pattern: bool = False
     """It was not asked for by its name."""
+    mode: str | None = None
+    """Set once it is meant for one launch."""
+
+    @property
+    def title(self) -> str:
+        return self.name if self.mode in (None, DEFAULT_MODE) else f"{self.name}:{self.mode}"
+
+    def in_mode(self, mode: str | None) -> "RuleSet":
+        """Where the mode is not known, only the checks that hold in all of its modes remain."""
+        possible = {mode} if mode else set(self.preset.modes)
+        checks = tuple(check for check in self.checks if not check.modes or possible <= set(check.modes))
+        return replace(self, checks=checks, mode=mode)

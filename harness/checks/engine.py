@@ -9,9 +9,13 @@ from harness.checks.check import Check, ProcessCheck, RecordingCheck, RuleSet, R
 from harness.checks.kinds.counter import CounterCheck
 from harness.checks.kinds.files import absent_format, no_output
 from harness.checks.kinds.launch import skip_of
+from harness.checks.kinds.span import SpanCheck, absent_component
 from harness.files import shipped_json
-from harness.profiler.format import process_formats
+from harness.profiler.format import process_formats, profiler_formats
+from harness.profiler.preset import DEFAULT_MODE
 from harness.profiler.recording import Recording
+from harness.profiler.settings import is_on
+from harness.profiler.tool import modes
 from harness.profiler.versions import missing_capabilities
 from harness.result import Finding, Findings, Reason, Status, failed, skipped
 from harness.run.facts import Facts
@@ -41,6 +45,8 @@ def instead_of_checking(facts: Facts) -> list[Finding]:
         return [replace(skip, id="launch")]
     if facts.run.processes or _other_files_will_do(facts):
         return []
+    if (expected := facts.expected_formats) is not None and facts.run.formats >= set(expected):
+        return []
     for name in ("launch", "log"):
         for finding in _of_the_run(guards()[name], facts):
             if finding.status == Status.FAIL:
@@ -50,9 +56,31 @@ def instead_of_checking(facts: Facts) -> list[Finding]:
 
 def _other_files_will_do(facts: Facts) -> bool:
     """Another collector's do for rules about counters, and for those that have no launch of their own."""
+    if facts.run.reports and (not facts.run.whole or _wants_no_timeline(facts)):
+        return True
     if facts.preset.counters:
         return bool(facts.run.other_files) or not facts.run.by_profiler
     return not facts.run.by_profiler and not facts.preset.workload
+
+
+def _wants_no_timeline(facts: Facts) -> bool:
+    """By the run's settings. With none on record, rules that launch nothing take the folder as it is."""
+    if not facts.run.settings:
+        return not facts.preset.has_program
+    return not any(is_on(facts.run.settings.get(str(format.switch))) for format in process_formats().values())
+
+
+def check_report(rules: RuleSet, report: Recording, facts: Facts) -> Partial:
+    """Applies the checks that are about a file such as a profile."""
+    partial = Partial()
+    for place, check in enumerate(_with_guards(rules)):
+        if isinstance(check, RecordingCheck) and _looks_at(check, report) and check.reads(report, facts):
+            skip = _unless_lacking(check, facts)
+            findings = skip or check.of_recording(report, facts)
+            partial.findings[place, report.format] = _attributed(findings, check, facts, report)
+            if check.processes == "total" and not skip:
+                partial.amounts[place, report.format] = check.amount(report)
+    return partial
 
 
 def check_process(rules: RuleSet, facts: Facts) -> Partial:
@@ -93,25 +121,37 @@ def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple
     """The run's results, and the ids of the checks that had nothing to look at, such as a ledger."""
     results: list[Finding] = []
     unapplied = []
-    present = {artifact.format for process in facts.run.processes for artifact in process}
     for place, check in enumerate(_with_guards(rules)):
         found = _of_the_run(check, facts)
-        if check.format and check.format not in present and facts.run.whole:
+        if check.format and check.format not in facts.run.formats and _could_have(check.format, facts):
             found = _attributed([absent_format(check.format, facts)], check, facts)
         else:
-            for format in (None, *process_formats()):
+            for format in (None, *profiler_formats()):
                 found += _joined(check, (place, format), partials, facts)
-        if check not in rules.checks:
+            if not found and isinstance(check, SpanCheck) and check.format == "timemory" in facts.run.formats:
+                found = _attributed([absent_component(check)], check, facts)
+        if check not in rules.checks and not (check.id == "launch" and _ending_is_the_test(rules, facts)):
             found = [result for result in found if result.status != Status.PASS]
-        elif not found:
+        elif not found and check in rules.checks:
             unapplied.append(check.id)
         results += found
-    if len(unapplied) == len(rules.checks) and all(result.status != Status.FAIL for result in results):
+    if len(unapplied) == len(rules.checks) and all(result.status == Status.WARN for result in results):
         message = f"none of the checks of {rules.name} applies to {facts.run.path}, so nothing was checked"
         results.append(replace(failed(Reason.MISSING, message), id="something-checked"))
     if _subject_was_skipped(rules, facts, results):
         results = [result for result in results if result.status in (Status.SKIP, Status.FAIL)]
     return results, unapplied
+
+
+def _could_have(format: str, facts: Facts) -> bool:
+    """A baseline or a causal launch leaves no trace, and the checks of one are meant for the rule set's other modes."""
+    mode = facts.run.record.mode if facts.run.record else next(iter(facts.options.mode), DEFAULT_MODE)
+    leaves = modes()[mode].formats if mode in modes() else None
+    return facts.run.whole and (leaves is None or format in leaves or facts.preset.modes == (mode,))
+
+
+def _ending_is_the_test(rules: RuleSet, facts: Facts) -> bool:
+    return not rules.checks or (facts.expected_formats is not None and not facts.run.processes)
 
 
 def _subject_was_skipped(rules: RuleSet, facts: Facts, results: list[Finding]) -> bool:
@@ -127,7 +167,7 @@ def _subject_was_skipped(rules: RuleSet, facts: Facts, results: list[Finding]) -
 
 def _with_guards(rules: RuleSet) -> list[Check]:
     def bare(check: Check) -> Check:
-        return replace(check, id="", description="", hint=None)
+        return replace(check, id="", description="", hint=None, modes=())
 
     own = [bare(check) for check in rules.checks]
     own += [replace(check, severity="warn") for check in own]  # a failure covers the guard's warning

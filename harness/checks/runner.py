@@ -38,13 +38,16 @@ def check_run(rule_sets: Sequence[RuleSet], run: Run, policy: Policy, progress: 
     columns = any(engine.needs_columns(rules) for rules, _ in due)
     reduced = each_process(run.processes, reduce, progress, columns=columns) if due else []
     outlines = tuple(outline for outline, _ in reduced)
+    by_file = [partials for _, partials in reduced]
+    for report in (artifact.read() for artifact in run.reports if due):
+        by_file.append({id(rules): engine.check_report(rules, report, facts) for rules, facts in due})
     checks: list[Finding] = []
     for rules, facts, found in zip(rule_sets, all_facts, early, strict=True):
         if not found:
-            partials = [own[id(rules)] for _, own in reduced]
+            partials = [own[id(rules)] for own in by_file]
             found, unapplied = engine.conclude(rules, replace(facts, outlines=outlines), partials)
             info = replace(info, unapplied=tuple(dict.fromkeys((*info.unapplied, *unapplied))))
-        checks += policy.apply([replace(finding, rules=rules.name) for finding in found], run.record, info.host)
+        checks += policy.apply([replace(finding, rules=rules.title) for finding in found], run.record, info.host)
     return Result(tuple(checks), (info,))
 
 
@@ -72,4 +75,5 @@ def _info(run: Run) -> RunInfo:
         virtual_gpus=record.virtual_gpus,
         repeat=record.repeat,
         notes=tuple(record.notes),
+        mode=record.mode,
     )

@@ -25,14 +25,14 @@ class Selector:
     depth: int | None = None
     argument: str | None = None
 
+    def takes(self, name: str) -> bool:
+        matches = self.pattern is None or re.search(self.pattern, name)
+        return bool(matches) and self.name in (None, name) and (self.contains or "") in name
+
 
 def select(selector: Selector, recording: Recording) -> Spans:
-    def named(name: str) -> bool:
-        matches = selector.pattern is None or re.search(selector.pattern, name)
-        return bool(matches) and selector.name in (None, name) and (selector.contains or "") in name
-
     spans = recording.of_kind(selector.kind) if selector.kind else recording.spans
-    keep = spans.having("name", named)
+    keep = spans.having("name", selector.takes)
     if selector.category:
         keep &= spans.having("category", selector.category.__contains__)
     if selector.depth is not None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from harness.profiler.tool import profiler_modes
+from harness.profiler.tool import DEFAULT_TOOL
 from harness.profiler.versions import CAPABILITIES, older
 from harness.result import Finding, Findings, Reason, Status, Verdict, verdict_of
 from harness.run.record import FILE_NAME, RunRecord
@@ -14,6 +14,7 @@ _OWN_IDS = {
     *("launch", "site", "site-gpus", "site-xgmi-peers", "site-profiler", "site-rocm", "site-known-failures"),
     *(f"site-{capability}" for capability in CAPABILITIES),
 }
+_OF_THE_PROFILER = {"perfetto", "rocpd", "sdma_usage", "hardware_counters", "python", "papi"}
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ def _software_findings(site: Site, record: RunRecord) -> Findings:
     for tool, title, oldest in (("profiler", "rocprof-sys", site.profiler), ("rocm", "ROCm", site.rocm)):
         found = record.versions.get(tool)
         # A launch that was skipped, or that used another collector, never asked the profiler.
-        asked = tool == "rocm" or (record.ending.how != "skipped" and record.collector in profiler_modes())
+        asked = tool == "rocm" or (record.ending.how != "skipped" and record.collector == DEFAULT_TOOL)
         expected = f"{title} {oldest} or later"
         if oldest and found and older(found, oldest):
             yield _unmet(site, f"site-{tool}", Reason.OUT_OF_RANGE, expected, f"{record.host} has {found}")
@@ -108,6 +109,8 @@ def _software_findings(site: Site, record: RunRecord) -> Findings:
         on_one_card = capability == "xgmi" and len(_usable_cards(record)) == 1 and _has_links(record)
         if capability in record.lacks and not on_one_card:
             yield _unmet(site, f"site-{capability}", Reason.UNSUPPORTED, capability, record.lacks[capability])
+        elif capability in record.closed_gates:
+            yield _unmet(site, f"site-{capability}", Reason.CLOSED_GATE, capability, record.closed_gates[capability])
 
 
 def _answer_for_skip(site: Site, record: RunRecord | None, check: Finding) -> Finding:
@@ -122,7 +125,7 @@ def _contradicted(site: Site, record: RunRecord | None, skip: Finding) -> str | 
         return f"{_cards_due(site)} usable GPUs"
     if skip.reason is Reason.NO_TRANSFERS and _cards_due(site) > 1:
         return "GPUs that reach one another"
-    if skip.reason is Reason.NO_PROFILER and (site.profiler or set(site.capabilities) - {"xgmi", "pcie"}):
+    if skip.reason is Reason.NO_PROFILER and (site.profiler or set(site.capabilities) & _OF_THE_PROFILER):
         return "the profiler"
     return skip.capability if skip.capability in site.capabilities else None
 
@@ -148,7 +151,7 @@ def _on_host(entry: KnownFailure, host: str | None) -> bool:
 def _is_about(entry: KnownFailure, check: Finding) -> bool:
     """A pattern never stands for the launch or the profile's own demands: those are excused only by name."""
     is_named = check.id == entry.check if check.id in _OWN_IDS else _fits(check.id, entry.check)
-    return is_named and _fits(check.rules, entry.rules)
+    return is_named and (_fits(check.rules, entry.rules) or _fits(check.rules.rpartition(":")[0], entry.rules))
 
 
 def _fits(name: str, pattern: str) -> bool:

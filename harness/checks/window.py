@@ -9,10 +9,10 @@ from harness.run.facts import Facts
 
 def is_partial(recording: Recording, facts: Facts) -> bool:
     """A limit on tracing cuts a legacy trace short. The database and a cached trace keep the whole run."""
-    return recording.format == "perfetto" and recording.mode != "cached" and _is_time_limited(facts)
+    return recording.format == "perfetto" and recording.mode != "cached" and is_time_limited(facts)
 
 
-def _is_time_limited(facts: Facts) -> bool:
+def is_time_limited(facts: Facts) -> bool:
     limits = (facts.setting(name) or "" for name in ("TRACE_DELAY", "TRACE_DURATION", "TRACE_PERIODS"))
     return any(limit.strip("0.") for limit in limits)
 
@@ -23,7 +23,7 @@ def left_open(trace: Recording, facts: Facts) -> bool:
     still_open = spans[spans.unclosed]
     if trace.format != "perfetto" or any(not trouble.benign for trouble in trace.health.troubles):
         return False
-    if _is_time_limited(facts):
+    if is_time_limited(facts):
         return True
     if not (run := main_region(spans)) or not still_open.having("category", is_host_category).all():
         return False

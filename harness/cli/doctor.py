@@ -77,6 +77,8 @@ def _lines(found: Document) -> Iterator[str]:
     if "tools" in found:
         yield from ("", "Access", *aligned(_access_rows(found), indent="  "))
         yield from ("", "Tools", *aligned([(name, _tool(tool)) for name, tool in found["tools"].items()], indent="  "))
+        gates = [(gate, f"closed: {cause}" if cause else "open") for gate, cause in found["gates"].items()]
+        yield from ("", "Gates", *aligned(gates, indent="  "))
     yield from ("", "Rule sets" if "tools" in found else "Rule sets, by the GPUs alone")
     for outlook, entries in grouped(found["rule_sets"], _outlook).items():
         names = ", ".join(entry["name"] for entry in entries)

@@ -26,6 +26,18 @@ def validate_perfetto_proto() -> None:
     _run("compat.perfetto", "main")
 
 
+def validate_timemory_json() -> None:
+    _run("compat.timemory", "main")
+
+
+def validate_causal_json() -> None:
+    _run("compat.causal", "main")
+
+
+def validate_unified_memory() -> None:
+    _run("compat.unified_memory", "main")
+
+
 class _Output(io.FileIO):
     """A reader that has gone away, as after `| head`, must not change the exit code."""
 

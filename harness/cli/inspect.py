@@ -29,7 +29,7 @@ def command(path: str, everything: bool) -> None:
     for number, run in enumerate(open_runs([path])):
         summary = summarize(run)
         overview = Overview(summary, everything=everything)
-        readable |= bool(summary.formats)
+        readable |= bool(summary.formats) or any(one.health.readable for one in summary.reports.values())
         if number:
             click.echo()
         click.echo("\n".join(overview.lines(shutil.get_terminal_size((120, 50)).columns)))

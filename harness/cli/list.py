@@ -8,6 +8,7 @@ import click
 from harness import ruleset
 from harness.checks.check import RuleSet
 from harness.cli.common import Command
+from harness.profiler.preset import Preset
 from harness.report.table import aligned
 from harness.text import counted
 
@@ -33,6 +34,8 @@ def command(sets: tuple[str, ...], as_json: bool) -> None:
     rows = []
     for entry in entries:
         facts = [counted(entry["checks"], "check"), _needs(entry)]
+        if entry["modes"] != Preset().modes:
+            facts.append(f"modes {', '.join(entry['modes'])}")
         if entry["labels"]:
             facts.append(f"labels {', '.join(entry['labels'])}")
         rows += [(entry["name"], entry["description"]), ("", "; ".join(facts))]
@@ -47,6 +50,9 @@ def _entry(rule_set: RuleSet) -> dict[str, Any]:
         "source": rule_set.source,
         "checks": len(rule_set.checks),
         "workload": preset.workload,
+        "launches": preset.has_program,
+        "modes": preset.modes,
+        "requires": preset.requires,
         "test_name": preset.test_name or rule_set.name,
         "labels": preset.labels,
         "min_gpus": preset.gpus_needed,
@@ -57,7 +63,9 @@ def _entry(rule_set: RuleSet) -> dict[str, Any]:
 
 
 def _needs(entry: dict[str, Any]) -> str:
-    if not entry["workload"]:
+    if not entry["launches"]:
         return "needs output to check, or a command to run"
-    gpus = counted(entry["min_gpus"], "GPU") + (" or more" if entry["all_gpus"] else "")
-    return f"needs {', '.join([gpus, *entry['capabilities']])}"
+    gpus = (
+        counted(entry["min_gpus"], "GPU") + (" or more" if entry["all_gpus"] else "") if entry["min_gpus"] else "no GPU"
+    )
+    return f"needs {', '.join([gpus, *entry['requires'], *entry['capabilities']])}"

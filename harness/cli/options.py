@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from harness.profiler.tool import DEFAULT_TOOL, tools
+from harness.profiler.tool import DEFAULT_TOOL, collectors, modes
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -75,6 +75,13 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
     _path("--junit", "FILE", "Write JUnit XML."),
     _path("--html", "FILE", "Write one self-contained page, with plots."),
     _path("--history", "DB", "Add the result to a SQLite file, for 'rocprof-harness history'."),
+    click.option(
+        "--mode",
+        type=click.Choice(list(modes())),
+        multiple=True,
+        help="Launch in this mode, in place of the rule set's. May be repeated.",
+    ),
+    click.option("--repeat", type=click.IntRange(1, 10_000), metavar="N", help="Launch N times, to show a flaky test."),
     _path("--out", "DIR", "The run folder if new or empty, else where one is made.  [default: in ./harness-runs]"),
     _path("--launcher", "PATH", "The rocprof-sys-run to use."),
     _path("--bin-dir", "DIR", "Workloads made by 'rocprof-harness build', for a node with no compiler."),
@@ -89,7 +96,7 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
     _flag("--force", "Launch whatever the probe says."),
     click.option(
         "--collector",
-        type=click.Choice(list(tools())),
+        type=click.Choice(collectors()),
         default=DEFAULT_TOOL,
         help="What reads the hardware counters of the counters/* rule sets.  [default: rocprof-sys]",
     ),

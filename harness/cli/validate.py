@@ -23,7 +23,7 @@ from harness.ruleset.launches import launches, rules_flags
 from harness.run.run import open_runs
 
 _LAUNCH_FLAGS = (
-    *("out", "launcher", "bin_dir", "timeout", "env", "force", "mpi", "collector"),
+    *("out", "launcher", "bin_dir", "timeout", "env", "force", "mpi", "collector", "repeat"),
     *("simulate", "simulate_gpus", "simulate_machine", "inject"),
 )
 
@@ -102,7 +102,7 @@ def _result(flags: dict[str, Any], waiting: Waiting) -> Result:
         from harness.launch.slurm import Jobs, run_on_nodes
 
         jobs = Jobs(flags["nodes"], flags["partition"], flags["sbatch"], flags["queue_timeout"])
-        launched = [first.name for first, *_ in launches(rule_sets, options.command)]
+        launched = [first.title for first, *_ in launches(rule_sets, options)]
         return run_on_nodes(rules_flags(rule_sets), launched, options, jobs, waiting.say)
     if flags["nodes"] or flags["partition"] or flags["sbatch"]:
         raise UsageError("--nodes, --partition and --sbatch go with --slurm")

@@ -1,20 +1,23 @@
-"""What the two commands do alike: read one file, check it, and print in upstream's manner."""
+"""What these commands do alike: read one file, check it, and print in upstream's manner."""
 
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 from harness.errors import HarnessError, UsageError
-from harness.profiler.format import Progress
+from harness.profiler.format import Progress, formats
 from harness.profiler.recording import Recording
+from harness.profiler.reports import Report
 from harness.report.summary import simulation_notice
 from harness.result import Finding, Result, Status
 from harness.run.discovery import Artifact
 from harness.run.run import Run, open_run
 from harness.text import plain
+
+R = TypeVar("R", bound=Report)
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,15 @@ def run_of(recording: Recording) -> Run:
     except UsageError:
         run = Run(path, path.parent, (), whole=False)
     return replace(run, processes=((_AlreadyRead(path, recording.format, recording),),))
+
+
+def read_report(path: Path, format: str, kind: type[R]) -> R:
+    """A damaged or empty one is an error."""
+    recording = formats()[format].read(path, None, columns=True)
+    for trouble in recording.health.troubles:
+        raise UsageError(f"{path}: {trouble.message}")
+    assert isinstance(recording.report, kind)
+    return recording.report
 
 
 def is_file(path: Path) -> bool:

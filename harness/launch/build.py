@@ -20,7 +20,7 @@ from harness.launch.folders import cache_folder, locked
 from harness.launch.machine import Machine
 
 _TIME_LIMIT = 1800
-_FLAGS = (
+BUILD_VARIABLES = (
     *("CXX", "CXXFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE", "CMAKE_BUILD_TYPE"),
     *("ROCM_PATH", "HIP_PATH", "HIPCC_COMPILE_FLAGS_APPEND", "HIPCC_LINK_FLAGS_APPEND"),
 )
@@ -119,7 +119,7 @@ def _key(workload: str | None, target: Target, headers: Sequence[bytes] = ()) ->
     host_compiler = (os.environ.get("CXX", "").split() or ["c++"])[0]
     compiler = shutil.which(host_compiler) if target == HOST else find_hipcc()
     identity = compiler and (os.path.realpath(compiler), Path(compiler).stat().st_size, Path(compiler).stat().st_mtime)
-    flags = [os.environ.get(name) for name in _FLAGS]
+    flags = [os.environ.get(name) for name in BUILD_VARIABLES]
     digest.update(repr((target, identity, flags, headers, platform.machine(), platform.libc_ver())).encode())
     return digest.hexdigest()[:16]
 
@@ -152,15 +152,15 @@ def _compile(target: Target, workloads: Sequence[str], tree: Path) -> None:
         options.append(f"-DHARNESS_HIPCC={hipcc}")
     targets = ["all"] if len(workloads) == len(projects()) else workloads  # make takes named targets one at a time
     hint = "--bin-dir takes programs built elsewhere"
-    _run_cmake(shipped("apps"), tree, options, targets, _title(workloads, target), hint)
+    run_cmake(shipped("apps"), tree, options, targets, _title(workloads, target), hint)
 
 
 def _compile_virtual_gpus(rocm: Path, tree: Path) -> None:
     source = shipped("apps") / "backends/virtual"
-    _run_cmake(source, tree, [f"-DROCM_PATH={rocm}"], ["all"], _VIRTUAL_GPUS, f"with the headers of {rocm}")
+    run_cmake(source, tree, [f"-DROCM_PATH={rocm}"], ["all"], _VIRTUAL_GPUS, f"with the headers of {rocm}")
 
 
-def _run_cmake(source: Path, tree: Path, options: Sequence[str], targets: Sequence[str], title: str, hint: str) -> None:
+def run_cmake(source: Path, tree: Path, options: Sequence[str], targets: Sequence[str], title: str, hint: str) -> None:
     cmake, log = str(Path(CMAKE_BIN_DIR, "cmake")), tree.with_name("build.log")
     jobs = min(8, len(os.sched_getaffinity(0)))
     configure = [cmake, "-S", str(source), "-B", str(tree), *options]

@@ -10,8 +10,8 @@ from harness.launch.machine import Machine
 from harness.launch.tools import find_tool, require_program
 from harness.launch.topology import SYSFS
 from harness.options import Options
-from harness.profiler.preset import Preset
-from harness.profiler.tool import DEFAULT_TOOL, Device, Tool, tools
+from harness.profiler.preset import DEFAULT_MODE, Preset
+from harness.profiler.tool import DEFAULT_TOOL, Device, Tool, modes, tools
 from harness.result import Reason
 from harness.run.record import Ending
 
@@ -28,11 +28,14 @@ class Collection:
     skip: Ending | None = None
 
 
-def choose(preset: Preset, options: Options, machine: Machine, env: Mapping[str, str]) -> Collection:
-    tool, device = tools()[options.collector], _device(machine)
+def choose(
+    preset: Preset, options: Options, machine: Machine, env: Mapping[str, str], mode: str = DEFAULT_MODE
+) -> Collection:
+    device = _device(machine)
     if not preset.counters or options.simulate:
-        return Collection(tool if tool.is_profiler else tools()[DEFAULT_TOOL], device)
-    if options.mpi and not tool.is_profiler:
+        return Collection(modes()[mode], device)
+    tool = modes()[mode] if options.collector == DEFAULT_TOOL else tools()[options.collector]
+    if options.mpi and not tool.mode:
         raise UsageError(f"--mpi works with {DEFAULT_TOOL} alone; leave out --collector {tool.name}")
     tool.refuse(preset, options.command, (options.out or DEFAULT_OUT).absolute())
     events, lacks = tool.events(preset.counters, device)
@@ -51,7 +54,7 @@ def _device(machine: Machine) -> Device:
 
 
 def _executable(tool: Tool, options: Options, machine: Machine, env: Mapping[str, str]) -> Path | None:
-    if tool.is_profiler:
+    if tool.mode:
         return None
     if options.launcher:
         return require_program(str(options.launcher), "--launcher", env, beside_us=True)
@@ -60,7 +63,7 @@ def _executable(tool: Tool, options: Options, machine: Machine, env: Mapping[str
 
 def _obstacle(collection: Collection) -> Ending | None:
     tool = collection.tool
-    if not tool.is_profiler and not collection.executable:
+    if not tool.mode and not collection.executable:
         message = f"{tool.name} is not on the PATH or in ROCm's folder; install it, or name it with --launcher"
         return Ending("skipped", reason=Reason.NO_PROFILER.value, message=message)
     if cause := tool.why_unsupported(collection.device.arch):

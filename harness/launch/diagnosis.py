@@ -10,14 +10,25 @@ from harness.checks.check import RuleSet
 from harness.interrupts import interruptible
 from harness.launch import collectors, environment, masks
 from harness.launch.build import find_hipcc, projects
+from harness.launch.gates import GATES, Host, why_closed
 from harness.launch.machine import Machine, probe, saved_machine
-from harness.launch.plan import NO_PROFILER, Profiler, find_launcher, identify, too_few_gpus
+from harness.launch.plan import (
+    NO_PROFILER,
+    Profiler,
+    absent_program,
+    closed_gate,
+    find_launcher,
+    identify,
+    too_few_gpus,
+)
 from harness.launch.process import Unanswered, ask
 from harness.launch.runtime import Runtime, ask_runtime, disagreements
 from harness.launch.simulation import machine_root
 from harness.launch.tools import LAUNCHER, find_tool
 from harness.launch.workloads import scripts
 from harness.options import Options
+from harness.profiler.preset import DEFAULT_MODE
+from harness.profiler.tool import modes
 from harness.run.record import Ending
 
 FORMAT = 1
@@ -26,6 +37,7 @@ Document = dict[str, Any]
 
 def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
     env = environment.inherited(options)
+    by_mode = [rules.in_mode(mode) for rules in rule_sets for mode in rules.preset.modes]
     with interruptible(), machine_root(options) as root:
         machine = probe(root, env)
         profiler = identify(find_launcher(root, options, env), root, env)
@@ -33,8 +45,11 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
         hipcc, amd_smi = find_hipcc(), find_tool("amd-smi", root, env)
         lacks = profiler.lacks(machine, options.simulate)
 
+        host = Host(machine, env, profiler.launcher, profiler.version, profiler.rocm)
+
         def obstacle(rules: RuleSet) -> str | None:
-            preset = rules.preset
+            preset, tool = rules.preset, modes()[rules.mode or DEFAULT_MODE]
+            skip = closed_gate(preset, tool, host) or absent_program(preset, tool, host, options.simulate)
             no_profiler = None if profiler.launcher else NO_PROFILER
             no_tool = None if options.simulate else _tool_missing_for(preset.workload, hipcc)
             no_counter = (collectors.choose(preset, options, machine, env).skip or Ending()).message
@@ -44,6 +59,7 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
                 or (profiler.too_old_for(rules.about) or Ending()).message
                 or no_tool
                 or no_counter
+                or (skip or Ending()).message
             )
 
         return _document(machine, lacks) | {
@@ -57,7 +73,8 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
                 "amd-smi": _tool(amd_smi, None),
             },
             "runtime": {**vars(runtime), "disagreements": disagreements(runtime, machine)},
-            "rule_sets": [_outlook(each, obstacle(each), lacks) for each in rule_sets],
+            "gates": {gate: why_closed(gate, host) for gate in GATES},
+            "rule_sets": [_outlook(each, obstacle(each), lacks) for each in by_mode],
         }
 
 
@@ -120,11 +137,11 @@ def _document(machine: Machine, lacks: Mapping[str, str]) -> Document:
 
 
 def _outlook(rule_set: RuleSet, obstacle: str | None, lacks: Mapping[str, str]) -> Document:
-    launches = rule_set.preset.workload is not None
+    launches = rule_set.preset.has_program
     required = {check.requires or check.format for check in rule_set.checks}
     skipped = {capability: cause for capability, cause in lacks.items() if capability in required}
     return {
-        "name": rule_set.name,
+        "name": rule_set.title,
         "launches": launches,
         "can_run": not (launches and obstacle),
         "why_not": obstacle if launches else None,

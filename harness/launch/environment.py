@@ -7,9 +7,10 @@ from pathlib import Path
 from harness.errors import UsageError
 from harness.files import shipped_json
 from harness.launch import masks
+from harness.launch.gates import Host, python_bindings
 from harness.launch.tools import LAUNCHER_HOMES
 from harness.options import Options
-from harness.profiler.preset import Preset, Setting
+from harness.profiler.preset import DEFAULT_MODE, Preset, Setting
 from harness.profiler.settings import known_to
 from harness.profiler.versions import ASSUMED_VERSION, older
 
@@ -27,19 +28,31 @@ def inherited(options: Options) -> dict[str, str]:
     return {**kept, **options.env}
 
 
-def settings(preset: Preset, options: Options, version: str | None, lacks: Collection[str]) -> dict[str, str]:
+def settings(
+    preset: Preset, mode: str, options: Options, version: str | None, lacks: Collection[str]
+) -> dict[str, str]:
     """The base, then the preset, then `--env`."""
     version = version or ASSUMED_VERSION
     # Ranks, and a program's children, would otherwise write one file.
-    own_files = [Setting("ROCPROFSYS_USE_PID", "ON")] if options.mpi or options.command else []
+    own_files = [Setting("ROCPROFSYS_USE_PID", "ON")]
+    by_default = own_files if preset.has_program and not preset.workload else []
+    by_force = own_files if options.mpi or preset.ranks or options.command else []
     chosen = {
         setting.name: setting.value
-        for setting in (*base_settings(), *preset.env, *own_files)
+        for setting in (*base_settings(mode), *by_default, *preset.env, *by_force)
         if setting.requires not in lacks
         and not (setting.since and older(version, setting.since))
         and not (setting.before and not older(version, setting.before))
     }
     return {**known_to(version, chosen), **options.env}
+
+
+def for_gates(gates: Collection[str], host: Host) -> dict[str, str]:
+    """What turns on the features that the launch requires."""
+    variables = {"HSA_XNACK": "1"} if "xnack" in gates else {}
+    if "python" in gates and (folder := python_bindings(host)[0]):
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(folder), host.env.get("PYTHONPATH"))))
+    return variables
 
 
 def output_to(folder: Path) -> dict[str, str]:
@@ -60,5 +73,6 @@ def _is_setting(name: str) -> bool:
     return name.startswith("ROCPROFSYS_") and name not in LAUNCHER_HOMES
 
 
-def base_settings() -> list[Setting]:
-    return [Setting(name, value) for name, value in shipped_json("base-environment.json")["env"].items()]
+def base_settings(mode: str = DEFAULT_MODE) -> list[Setting]:
+    base = shipped_json("base-environment.json")
+    return [Setting(name, value) for name, value in (base["env"] | base["modes"].get(mode, {})).items()]

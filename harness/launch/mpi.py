@@ -5,11 +5,15 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from harness.errors import HarnessError, UsageError
+from harness.launch.gates import Host
 from harness.launch.process import Unanswered, ask
 from harness.launch.tools import require_program
+from harness.profiler.preset import Preset
 
 _RANKS = re.compile(r"(?:^| )(?:-n ?|--?np |--n |--ntasks[ =])([1-9]\d*)(?= |$)")
 _ROLL_CALL = "rank-is-here"
+OVERSUBSCRIBE = {"OMPI_MCA_rmaps_base_oversubscribe": "1", "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe"}
+"""A rule set's ranks may outnumber the cores. Other MPIs allow that anyway, and would refuse Open MPI's flag."""
 
 
 def parse(text: str, env: Mapping[str, str]) -> list[str]:
@@ -21,6 +25,14 @@ def parse(text: str, env: Mapping[str, str]) -> list[str]:
         raise UsageError('--mpi needs a command, such as "srun -n 8"')
     require_program(words[0], "--mpi", env)
     return words
+
+
+def with_ranks(given: Sequence[str], preset: Preset, host: Host) -> list[str]:
+    """The command that starts the ranks, if there are any. A number in `--mpi` comes before the rule set's."""
+    if not preset.ranks or _RANKS.search(" ".join(given)):
+        return list(given)
+    starters = ("oshrun",) if "shmem" in preset.requires else ("mpiexec", "mpirun")
+    return [*(given or [str(host.find(*starters) or starters[0])]), "-n", str(preset.ranks)]
 
 
 def count_ranks(mpi: Sequence[str], env: Mapping[str, str], timeout: float) -> int:

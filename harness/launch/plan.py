@@ -5,18 +5,20 @@ import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from harness.errors import UsageError
 from harness.launch import environment, masks
 from harness.launch.collectors import Collection
+from harness.launch.gates import Host, why_closed
 from harness.launch.machine import Machine
 from harness.launch.process import Unanswered, ask
 from harness.launch.tools import LAUNCHER, file_version, find_tool, named_launcher, rocm_version
 from harness.options import Options
 from harness.profiler.names import SIMULATED
-from harness.profiler.preset import Preset
-from harness.profiler.versions import missing_capabilities
+from harness.profiler.preset import BASELINE, Preset
+from harness.profiler.tool import Tool
+from harness.profiler.versions import ASSUMED_VERSION, missing_capabilities
 from harness.result import Reason
 from harness.run.lacks import before_launch
 from harness.run.record import Ending
@@ -99,7 +101,33 @@ def obstacle(
         return Ending("skipped", reason=Reason.NO_GPU.value, message=cause + advice)
     if collection.skip:
         return collection.skip
-    return None if launcher else Ending("skipped", reason=Reason.NO_PROFILER.value, message=NO_PROFILER)
+    is_profilers_own = PurePath(next(iter(options.command or preset.command), "")).name.startswith("rocprof-sys")
+    if launcher or (collection.tool.mode == BASELINE and not is_profilers_own and not preset.formats):
+        return None
+    return Ending("skipped", reason=Reason.NO_PROFILER.value, message=NO_PROFILER)
+
+
+def gates_of(preset: Preset, tool: Tool) -> list[str]:
+    needs_mpi = preset.ranks and "shmem" not in preset.requires
+    return [*preset.requires, *(["mpi"] if needs_mpi else []), *([tool.gate] if tool.gate else [])]
+
+
+def closed_gate(preset: Preset, tool: Tool, host: Host) -> Ending | None:
+    for gate in gates_of(preset, tool):
+        if cause := why_closed(gate, host):
+            message = f"it requires {gate}, and {cause}"
+            return Ending("skipped", reason=Reason.CLOSED_GATE.value, message=message, capability=gate)
+    return None
+
+
+def absent_program(preset: Preset, tool: Tool, host: Host, simulated: bool) -> Ending | None:
+    program = tool.program(host.profiler_version or ASSUMED_VERSION, preset)
+    if not program or host.profilers_own(program):
+        return None
+    message = f"there is no {program} beside {host.launcher}; install all of rocprofiler-systems"
+    if simulated and host.launcher and host.launcher.is_relative_to(host.machine.root):
+        message = f"the stand-in does not imitate {program}; name the real profiler with --launcher"
+    return Ending("skipped", reason=Reason.NO_PROFILER.value, message=message)
 
 
 def too_few_gpus(preset: Preset, machine: Machine, env: Mapping[str, str]) -> str | None:

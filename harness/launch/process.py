@@ -8,8 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -38,6 +38,41 @@ def run(
     writing: Callable[[set[psutil.Process]], bool] = lambda _: False,
 ) -> Ending:
     """Runs a command with both streams added to `log`, then ends whatever it has left running."""
+    child, mark = _start(command, log, errors, env, cwd)
+    top = psutil.Process(child.pid)
+    timed_out = False
+    try:
+        code = _wait(child, timeout, lambda seconds: watch(top, seconds))
+        timed_out = code is None
+    finally:
+        _end_tree(top, mark, grace, writing if timed_out else lambda _: False)
+        child.poll()
+    return ending_of(code, timeout)
+
+
+@contextmanager
+def beside(
+    command: Sequence[str], log: Path, env: Mapping[str, str], cwd: Path | None
+) -> Iterator[subprocess.Popen[bytes]]:
+    """A command that runs no longer than the block does."""
+    child, mark = _start(command, log, None, env, cwd)
+    top = psutil.Process(child.pid)
+    try:
+        yield child
+    finally:
+        _end_tree(top, mark, GRACE, lambda _: False)
+        child.poll()
+
+
+def ending_of(code: int | None, timeout: float) -> Ending:
+    if code is None:
+        return Ending("timeout", max(1, round(timeout)))
+    return Ending("signalled", -code) if code < 0 else Ending("exited", code)
+
+
+def _start(
+    command: Sequence[str], log: Path, errors: Path | None, env: Mapping[str, str] | None, cwd: Path | None
+) -> tuple[subprocess.Popen[bytes], str]:
     mark = os.urandom(8).hex()
     with log.open("ab") as stdout, (errors or log).open("ab") as stderr:
         child = subprocess.Popen(
@@ -49,17 +84,7 @@ def run(
             cwd=cwd,
             start_new_session=True,
         )
-    top = psutil.Process(child.pid)
-    timed_out = False
-    try:
-        code = _wait(child, timeout, lambda seconds: watch(top, seconds))
-        timed_out = code is None
-    finally:
-        _end_tree(top, mark, grace, writing if timed_out else lambda _: False)
-        child.poll()
-    if code is None:
-        return Ending("timeout", max(1, round(timeout)))
-    return Ending("signalled", -code) if code < 0 else Ending("exited", code)
+    return child, mark
 
 
 class Unanswered(Exception):

@@ -1,19 +1,44 @@
 """What kind of file the user's program is, and which processes it starts."""
 
+import os
 import struct
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 import psutil
 
-from harness.profiler.wrappers import is_profilers_helper
+from harness.errors import UsageError
+from harness.launch.tools import require_program
+from harness.profiler.preset import DEFAULT_MODE
+from harness.profiler.wrappers import is_interpreter, is_profilers_helper
 from harness.run.record import Child
 
 MOST_CHILDREN = 1000
 
 _PT_INTERP = 3
+
+
+def search_path(env: Mapping[str, str], bin_dir: Path | None, launcher: Path | None) -> str:
+    """For a rule file's command, which may be one of the profiler's own programs."""
+    first = [str(folder.absolute()) for folder in (bin_dir, launcher and launcher.parent) if folder]
+    return os.pathsep.join(
+        [*(folder for folder in first if folder not in os.get_exec_path(env)), *os.get_exec_path(env)]
+    )
+
+
+def located(command: Sequence[str], mode: str, env: Mapping[str, str]) -> list[str]:
+    """The command, once its program is known to be there. A Python script need not be executable."""
+    program, *arguments = command
+    if mode == "python" and not is_interpreter(program):
+        places = (Path(folder, program) for folder in (".", *os.get_exec_path(env)))
+        if not (script := next(filter(os.path.isfile, places), None)):
+            raise UsageError(f"the script {program}: no such file")
+        return [str(script.absolute()), *arguments]
+    found = require_program(program, "the command", env)
+    return [program if mode == DEFAULT_MODE else str(found), *arguments]
 
 
 def kind_of(program: Path) -> Literal["binary", "script", "static"]:

@@ -1,15 +1,12 @@
 """One launch, from the probe to a filled run folder."""
 
-import re
+import shutil
 import socket
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
-
-import psutil
 
 from harness.checks.check import RuleSet
 from harness.errors import HarnessError, UsageError
@@ -17,21 +14,32 @@ from harness.interrupts import interruptible
 from harness.launch import collectors, environment, masks, mpi, process, simulation, smi
 from harness.launch.build import build_virtual_gpus, missing_rocm_headers
 from harness.launch.folders import check_out, new_run_folder, plain_path
+from harness.launch.gates import Host, closed_gates, python_bindings
 from harness.launch.machine import Machine, probe
-from harness.launch.plan import NO_PROFILER, Profiler, chosen_gpus, find_launcher, identify, obstacle
-from harness.launch.program import Family, kind_of
-from harness.launch.tools import find_tool, require_program
+from harness.launch.plan import (
+    NO_PROFILER,
+    Profiler,
+    absent_program,
+    chosen_gpus,
+    closed_gate,
+    find_launcher,
+    gates_of,
+    identify,
+    obstacle,
+)
+from harness.launch.program import Family, kind_of, located, search_path
+from harness.launch.steps import Steps
+from harness.launch.tools import find_tool
 from harness.launch.workloads import check_workload, workload_command
-from harness.launch.writing import Writing
 from harness.options import Options
-from harness.profiler.tool import Request
+from harness.profiler.preset import BASELINE, DEFAULT_MODE
+from harness.profiler.tool import DEFAULT_TOOL, PID, Request, expected_formats
 from harness.profiler.versions import ASSUMED_VERSION
 from harness.run.lacks import formats_turned_off
 from harness.run.log import FILE_NAME as LOG
 from harness.run.record import Ending, RunRecord
 
 Say = Callable[[str], None]
-_CONTROL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x1f\x7f-\x9f]")
 
 
 def launch(rules: RuleSet, options: Options, progress: Say, repeat: str | None = None) -> Path:
@@ -46,9 +54,10 @@ def launch(rules: RuleSet, options: Options, progress: Say, repeat: str | None =
 class _Launch:
     def __init__(self, rules: RuleSet, options: Options, root: Path, progress: Say, repeat: str | None) -> None:
         name, preset = rules.name, rules.preset
-        self.name, self.preset, self.options = name, preset, options
+        self.name, self.title, self.mode = name, rules.title, rules.mode or DEFAULT_MODE
+        self.preset, self.options = preset, options
         self.about, self.repeat, self.family = rules.about, repeat, Family()
-        self.say: Say = lambda text: progress(f"{name}: {text}")
+        self.say: Say = lambda text: progress(f"{rules.title}: {text}")
         self.timeout = options.timeout or preset.timeout
         self.env = environment.inherited(options)
         # A wrong call is an error on every machine, so these come before any skip.
@@ -56,54 +65,71 @@ class _Launch:
         self.launcher = find_launcher(root, options, self.env)
         self.mpi = [] if options.mpi is None else mpi.parse(options.mpi, self.env)
         if options.command:
-            require_program(options.command[0], "the command", self.env)
-        else:
-            check_workload(name, preset.workload, options.bin_dir)
+            located(options.command, self.mode, self.env)
+        elif not preset.command:
+            check_workload(name, preset, options.bin_dir)
         self.say("probing the machine")
         self.machine, self.mask = self._choose_gpus(probe(root, self.env))
-        self.collection = collectors.choose(preset, self.options, self.machine, self.env)
+        self.collection = collectors.choose(preset, self.options, self.machine, self.env, self.mode)
         self.tool = self.collection.tool
-        if not self.tool.is_profiler:
+        if not self.tool.mode:
             self.launcher = self.collection.executable
+        elif preset.command and not options.command:
+            self.env["PATH"] = search_path(self.env, options.bin_dir, self.launcher)
 
     def fill_folder(self) -> Path:
         skip = obstacle(self.preset, self.options, self.machine, self.launcher, self.env, self.collection)
         if skip and not self.options.force:
             return self._skip(skip, identify(None, self.machine.root, self.env))
-        if not self.launcher:
-            cause = NO_PROFILER if self.tool.is_profiler else f"{self.tool.name} is not installed"
+        if not self.launcher and self.mode != BASELINE:
+            cause = NO_PROFILER if self.tool.mode else f"{self.tool.name} is not installed"
             raise UsageError(f"--force: there is nothing to launch with: {cause}")
-        profiler = identify(self.launcher if self.tool.is_profiler else None, self.machine.root, self.env, self.timeout)
-        if (too_old := profiler.too_old_for(self.about)) and not self.options.force:
-            return self._skip(too_old, profiler)
+        profiler = identify(self.launcher if self.tool.mode else None, self.machine.root, self.env, self.timeout)
+        host = self._host(profiler)
+        skip = profiler.too_old_for(self.about) or closed_gate(self.preset, self.tool, host)
+        if absent := absent_program(self.preset, self.tool, host, self.options.simulate):
+            return self._skip(skip or absent, profiler)
+        if skip and not self.options.force:
+            return self._skip(skip, profiler)
+        return self._launch(profiler, host)
+
+    def _launch(self, profiler: Profiler, host: Host) -> Path:
         record = self._record(profiler)
-        settings = environment.settings(self.preset, self.options, profiler.version, record.lacks)
-        settings = self.tool.settings(self.collection.events) | settings | self.mask
+        settings = environment.settings(self.preset, self.mode, self.options, profiler.version, record.lacks)
         virtual_gpus = self._virtual_gpus(profiler, record)
-        settings |= virtual_gpus
-        program = self.options.command or workload_command(self.preset, self.options, self.machine, self.say)
+        for_gates = environment.for_gates(gates_of(self.preset, self.tool), host)
+        settings = self.tool.settings(self.collection.events) | for_gates | settings | self.mask | virtual_gpus
+        program = self._program()
+        starter = mpi.with_ranks(self.mpi, self.preset, host) if self.tool.mode else []
         record = replace(
             record,
             lacks=formats_turned_off(settings) | record.lacks,
             notes=record.notes + environment.notes_on_what_is_left_out(settings) + self._unused_collector(),
-            ranks=mpi.count_ranks(self.mpi, self.env, self.timeout) if self.mpi else None,
+            ranks=mpi.count_ranks(starter, self.env, self.timeout) if starter else None,
             virtual_gpus=bool(virtual_gpus),
-            program_kind=kind_of(require_program(program[0], "the command", self.env)),
+            program_kind=kind_of(Path(shutil.which(program[0], path=self.env.get("PATH")) or program[0])),
         )
-        folder = new_run_folder(self.name, self.options.out, self.options.alone)
+        folder = new_run_folder(self.title, self.options.out, self.options.alone)
         with plain_path(folder) as output:
             settings |= environment.output_to(output)
-            device, events = self.collection.device, self.collection.events
-            commands = self.tool.steps(
-                Request(self.launcher, program, self.preset, output, device, events, profiler.rocm)
+            request = self._request(program, output, profiler, host)
+            steps = [mpi.wrap(starter, settings, step) if starter else step for step in self.tool.steps(request)]
+            commands, target = [*self.tool.preparations(request), *steps], self.tool.target(request)
+            shown = [[word.replace(PID, "PID") for word in step] for step in commands]
+            record = replace(
+                record,
+                command=shown[-len(steps)],
+                steps=[target.command, *shown] if target else shown if len(shown) > 1 else [],
+                environment=masks.in_force(self.env) | settings,
             )
-            if self.mpi:
-                commands = [mpi.wrap(self.mpi, settings, command) for command in commands]
-            record = replace(record, command=commands[0], environment=masks.in_force(self.env) | settings)
+            is_built_in = self.preset.workload and not self.options.command
+            cwd = None if is_built_in or self.options.command else folder
+            family = None if is_built_in else self.family
             try:
                 record.save(folder)
                 self._note_driver_totals(record, "before")
-                ending = self._run(commands, folder, settings)
+                env = {**(mpi.OVERSUBSCRIBE if starter and not self.mpi else {}), **self.env, **settings}
+                ending = Steps(folder, env, cwd, self.timeout, self.say, family).run(commands, target)
                 self._note_driver_totals(record, "after")
                 replace(record, ending=ending, children=self.family.children).save(folder)
             except KeyboardInterrupt:
@@ -111,8 +137,36 @@ class _Launch:
                 raise KeyboardInterrupt(folder) from None
         return folder
 
+    def _host(self, profiler: Profiler) -> Host:
+        launcher = self.launcher if self.tool.mode else None
+        return Host(self.machine, self.env, launcher, profiler.version, profiler.rocm, own_mpi=bool(self.mpi))
+
+    def _program(self) -> list[str]:
+        if self.options.command:
+            return located(self.options.command, self.mode, self.env)
+        if self.preset.command:
+            return located([*self.preset.command, *self.preset.args], self.mode, self.env)
+        return workload_command(self.preset, self.options, self.machine, self.say)
+
+    def _request(self, program: list[str], folder: Path, profiler: Profiler, host: Host) -> Request:
+        version, launcher = profiler.version or ASSUMED_VERSION, self.launcher or Path()
+        own = self.tool.program(version, self.preset)
+        return Request(
+            executable=(own and host.profilers_own(own)) or launcher,
+            program=program,
+            preset=self.preset,
+            folder=folder,
+            device=self.collection.device,
+            events=self.collection.events,
+            rocm=profiler.rocm,
+            launcher=launcher,
+            version=version,
+            flags=self.preset.flags.get(self.mode, ()),
+            python=python_bindings(host)[1],
+        )
+
     def _skip(self, ending: Ending, profiler: Profiler) -> Path:
-        folder = new_run_folder(self.name, self.options.out, self.options.alone)
+        folder = new_run_folder(self.title, self.options.out, self.options.alone)
         (folder / LOG).touch()
         replace(self._record(profiler), ending=ending).save(folder)
         return folder
@@ -128,7 +182,7 @@ class _Launch:
         return simulation.virtual_gpus(self.machine, self.env)
 
     def _unused_collector(self) -> list[str]:
-        if (asked := self.options.collector) == self.tool.name:
+        if (asked := self.options.collector) in (self.tool.name, DEFAULT_TOOL):
             return []
         why = (
             "a simulated machine has only its stand-in" if self.options.simulate else "these rules compare no counters"
@@ -150,6 +204,7 @@ class _Launch:
     def _record(self, profiler: Profiler) -> RunRecord:
         versions = {"harness": version("rocprof-harness"), "profiler": profiler.version, "rocm": profiler.rocm}
         assumption = f"{profiler.trouble}; it is given the settings of version {ASSUMED_VERSION}"
+        formats = expected_formats(self.preset, self.mode)
         return RunRecord(
             rules=self.name,
             host=self.env.get("SLURMD_NODENAME") or socket.gethostname(),
@@ -161,33 +216,12 @@ class _Launch:
             versions={tool: number for tool, number in versions.items() if number},
             gpus=self.machine.gpus(),
             lacks=profiler.lacks(self.machine, self.options.simulate) | dict(self.collection.lacks),
-            collector=self.tool.name,
+            collector=DEFAULT_TOOL if self.tool.mode else self.tool.name,
+            mode=self.mode,
+            expected_exit=self.preset.exit or 0,
+            formats=None if formats is None else list(formats),
+            closed_gates=closed_gates(self._host(profiler), self.preset.requires),
         )
-
-    def _run(self, commands: Sequence[Sequence[str]], folder: Path, settings: Mapping[str, str]) -> Ending:
-        """Runs the commands in turn, within one time limit, until one ends badly."""
-        log = folder / LOG
-        deadline = time.monotonic() + self.timeout
-
-        def watch(launcher: psutil.Process, seconds: float) -> None:
-            if self.options.command:
-                self.family.look(launcher)
-            self.say(f"running, {seconds:.0f} s  {_CONTROL_CODES.sub('', process.last_lines(log, 1))[:60]}".rstrip())
-
-        for command in commands:
-            self.say("running")
-            try:
-                left = deadline - time.monotonic()
-                ending = process.run(
-                    command, log, timeout=left, env={**self.env, **settings}, watch=watch, writing=Writing(folder)
-                )
-            except OSError as error:
-                if error.filename != command[0]:
-                    raise
-                raise UsageError(f"{command[0]}: cannot be run: {error.strerror}; check its #! line") from error
-            if not process.succeeded(ending):
-                break
-        return replace(ending, code=max(1, round(self.timeout))) if ending.how == "timeout" else ending
 
     def _note_driver_totals(self, record: RunRecord, when: str) -> None:
         wanted = self.machine.visible and "xgmi" not in record.lacks and (when == "before" or record.driver_xgmi)

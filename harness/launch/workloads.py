@@ -11,6 +11,7 @@ from harness.files import shipped
 from harness.interrupts import interruptible
 from harness.launch.build import HOST, Target, build, projects
 from harness.launch.machine import Machine
+from harness.launch.project import build_project
 from harness.options import Options
 from harness.profiler.preset import Preset
 from harness.text import suggestion
@@ -22,8 +23,12 @@ def scripts() -> dict[str, Path]:
     return {script.parent.name: script for script in found if not (script.parent / "CMakeLists.txt").exists()}
 
 
-def check_workload(rules: str, workload: str | None, bin_dir: Path | None) -> None:
-    if workload is None:
+def check_workload(rules: str, preset: Preset, bin_dir: Path | None) -> None:
+    if preset.project:
+        if not bin_dir and not Path(preset.project, "CMakeLists.txt").is_file():
+            raise UsageError(f"{rules}: the workload {preset.project} is no folder with a CMakeLists.txt")
+        return
+    if (workload := preset.workload) is None:
         raise UsageError(f"{rules} names no workload; give it output to check (PATH) or a program to run (-- COMMAND)")
     if bin_dir and not bin_dir.is_dir():
         raise UsageError(f"--bin-dir {bin_dir}: no such folder")
@@ -33,8 +38,11 @@ def check_workload(rules: str, workload: str | None, bin_dir: Path | None) -> No
 
 
 def workload_command(preset: Preset, options: Options, machine: Machine, say: Callable[[str], None]) -> list[str]:
-    assert preset.workload
     args = preset.simulated_args if options.simulate and preset.simulated_args is not None else preset.args
+    if preset.project:
+        source = Path(preset.project)
+        return [str(_prebuilt(source.name, options.bin_dir) if options.bin_dir else build_project(source, say)), *args]
+    assert preset.workload
     if script := scripts().get(preset.workload):
         return [sys.executable, str(script), *args]
     if options.bin_dir:

@@ -17,6 +17,8 @@ class Lookalike(NamedTuple):
 
     what: str
     of_a_profiler: bool = False
+    certain: bool = False
+    """It is no damaged file of ours, whatever its name."""
 
 
 class Format:
@@ -32,7 +34,9 @@ class Format:
     suffix: ClassVar[str | None] = None
     """For a file that the user named, this is enough in place of `file_names`."""
     switch: ClassVar[str | None] = None
-    """The setting with which rocprof-sys writes one for each process. None for the files of other tools."""
+    """The setting with which rocprof-sys writes one for each process. None for reports and other tools' files."""
+    is_report: ClassVar[bool] = False
+    """rocprof-sys writes it beside its trace and database, or in their place."""
 
     def claims(self, path: Path, head: bytes) -> bool:
         """Whether a file that begins with these bytes is of this format, though perhaps damaged."""
@@ -55,3 +59,8 @@ def formats() -> dict[str, Format]:
 def process_formats() -> dict[str, Format]:
     """Those of which each process leaves one file."""
     return {name: format for name, format in formats().items() if format.switch}
+
+
+def profiler_formats() -> dict[str, Format]:
+    """Those that rules can name."""
+    return {name: format for name, format in formats().items() if format.switch or format.is_report}

@@ -1,6 +1,11 @@
 """The `run` part of a rule set: what to launch, and how."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+DEFAULT_MODE, BASELINE = "run", "baseline"
+Exit = int | Literal["nonzero"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,19 @@ class Setting:
 @dataclass(frozen=True)
 class Preset:
     workload: str | None = None
+    """A built-in one."""
+    project: str | None = None
+    """The folder of the user's own CMake project, where `workload` names one."""
+    command: tuple[str, ...] = ()
+    modes: tuple[str, ...] = (DEFAULT_MODE,)
+    flags: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By mode."""
+    attachments: int = 1
+    ranks: int | None = None
+    requires: tuple[str, ...] = ()
+    """Gates."""
+    exit: Exit | None = None
+    formats: tuple[str, ...] | None = None
     args: tuple[str, ...] = ()
     simulated_args: tuple[str, ...] | None = None
     """Stand for `args` under `--simulate`, where a CPU does the GPU's work."""
@@ -39,6 +57,10 @@ class Preset:
     """What the counter checks need from the chosen collector. Empty where `env` names rocprof-sys's events itself."""
     kernels: tuple[str, ...] = ()
     """The kernels that those checks name."""
+
+    @property
+    def has_program(self) -> bool:
+        return bool(self.workload or self.project or self.command)
 
     @property
     def gpus_needed(self) -> int:

@@ -15,6 +15,7 @@ from harness.grouping import grouped
 from harness.profiler.counts import Counts
 from harness.profiler.details import UNKNOWN, Arguments, Codes, Column, Details, Ints, Mask
 from harness.profiler.names import SpanKind, category_kind, direction_of, is_copy_name
+from harness.profiler.reports import Report
 from harness.profiler.sentinels import sentinels
 from harness.profiler.sql import Sql
 from harness.result import Finding
@@ -206,6 +207,8 @@ class Recording:
     """Metrics and span categories that this writer never stores in this format."""
     counts: Counts | None = None
     """Hardware counters, from a format that has them by launch and with no times."""
+    report: Report | None = None
+    """What a format with no timeline holds, such as a call tree."""
     sql: Sql | None = field(default=None, repr=False)
     find_damage: Callable[[], Iterable[Finding]] = field(default=tuple, repr=False)
     """Goes through the parts of the file that were not read."""

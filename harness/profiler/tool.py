@@ -1,6 +1,6 @@
 """What the harness needs of a launch mode or a collector. Each one is a module in `tools/`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,6 +14,8 @@ DEFAULT_TOOL = "rocprof-sys"
 
 Step = list[str]
 """One command line."""
+PID = "\0pid"
+"""In a step, it stands for the id of the process that `target` started."""
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,42 @@ class Request:
     device: Device
     events: Sequence[str]
     rocm: str | None
+    launcher: Path
+    """`rocprof-sys-run`."""
+    version: str
+    """The profiler's."""
+    flags: Sequence[str] = ()
+    python: Path | None = None
+    """The interpreter that the profiler's bindings were built for."""
+
+
+@dataclass(frozen=True)
+class Target:
+    command: Step
+    env: Mapping[str, str]
+    outlives: bool
+    """It must still run after the steps. Otherwise it is waited for, since it writes the files as it ends."""
 
 
 class Tool:
     name: ClassVar[str]
-    is_profiler: ClassVar[bool] = False
+    mode: ClassVar[str | None] = None
     """A mode of rocprof-sys serves every rule set. Any other tool serves only those about hardware counters."""
+    gate: ClassVar[str | None] = None
+    formats: ClassVar[tuple[str, ...] | None] = None
+    """What it leaves, where that is not a trace or a database."""
+
+    def program(self, version: str, preset: Preset) -> str | None:
+        """The one of the profiler's programs that a mode runs, besides the launcher."""
+        return None
+
+    def preparations(self, request: Request) -> list[Step]:
+        """Commands that run first, and once however many ranks there are."""
+        return []
+
+    def target(self, request: Request) -> Target | None:
+        """A program that runs beside the steps."""
+        return None
 
     def steps(self, request: Request) -> list[Step]:
         """The commands to run in turn. It may write an input file into the run folder."""
@@ -64,13 +96,40 @@ class Tool:
         """Raises `UsageError` for a call that this tool cannot serve on any machine."""
 
 
+class Mode(Tool):
+    """A way to launch with rocprof-sys."""
+
+    def settings(self, events: Sequence[str]) -> dict[str, str]:
+        return {"ROCPROFSYS_ROCM_EVENTS": ",".join(events)} if events else {}
+
+    def events(self, counters: Sequence[str], device: Device) -> tuple[list[str], dict[str, str]]:
+        events, lacks = super().events(counters, device)
+        # It aborts when any GPU, even an idle one, lacks a counter that is not meant for one GPU alone.
+        if device.beside_other_archs:
+            events = [f"{event}:device={device.number}" for event in events]
+        return events, lacks
+
+
 @cache
 def tools() -> dict[str, Tool]:
     return {kind.name: kind() for kind in classes_in("harness.profiler.tools", Tool)}
 
 
-def profiler_modes() -> list[str]:
-    return [name for name, tool in tools().items() if tool.is_profiler]
+def modes() -> dict[str, Tool]:
+    return {tool.mode: tool for tool in tools().values() if tool.mode}
+
+
+def expected_formats(preset: Preset, mode: str) -> tuple[str, ...] | None:
+    """None stands for whichever of a trace and a database the settings ask for."""
+    if modes()[mode].formats is not None and preset.modes != (mode,):  # the rule set's are for its other modes
+        return modes()[mode].formats
+    if preset.formats is not None:
+        return preset.formats
+    return () if preset.exit else modes()[mode].formats
+
+
+def collectors() -> list[str]:
+    return [name for name, tool in tools().items() if not tool.mode or name == DEFAULT_TOOL]
 
 
 def counter_list(request: Request) -> Path:

@@ -19,16 +19,16 @@ class Release:
 
 
 RELEASES = (
-    Release("1.0", "6.4", brings=("legacy_trace",)),
+    Release("1.0", "6.4", brings=("legacy_trace", "dyninst_attach")),
     Release("1.1", "7.0", brings=("ROCPROFSYS_AMD_SMI_METRICS", "vcn_activity", "jpeg_activity", "busy_by_engine")),
     Release("1.2.0", "7.1", brings=("rocpd", "ROCPROFSYS_USE_ROCPD")),
     Release("1.2.1", "7.1.1"),
     Release("1.3", "7.2", brings=("ROCPROFSYS_PERFETTO_FLUSH_PERIOD_MS",)),
     Release("1.4", "7.11", brings=("xgmi", "pcie", "cached_trace", "ROCPROFSYS_TRACE_LEGACY")),
-    Release("1.5", "7.12", brings=("sdma_usage", "later_labels", "omits_unsupported_metrics")),
-    Release("1.6", "7.13", brings=("legacy_omits_zeros",)),
+    Release("1.5", "7.12", brings=("sdma_usage", "later_labels", "omits_unsupported_metrics", "sdk_attach")),
+    Release("1.6", "7.13", brings=("legacy_omits_zeros", "instrumenter_lists_on_request")),
     Release("1.7", "7.14", brings=("gfx_clock", "mem_clock", "cpu_counters_in_stated_units")),
-    Release("1.8", "10.0"),
+    Release("1.8", "10.0", drops=("dyninst_attach",)),
     Release("1.9", "10.1", brings=("rocpd_by_default", "pftrace_extension", "samples_visible_gpus_only")),
     Release("1.10", "10.2", drops=("legacy_trace", "ROCPROFSYS_TRACE_LEGACY")),
 )

@@ -11,6 +11,7 @@ from rich import filesize
 
 from harness.profiler.format import formats, process_formats
 from harness.profiler.metrics import BY_NAME
+from harness.report.problems import shortened
 from harness.report.table import aligned
 from harness.run.summary import Readings, Summary
 from harness.text import listed, plain, ranges
@@ -28,6 +29,10 @@ class Overview:
         self._sides = [summary.formats[name] for name in sorted(summary.formats)]
 
     def lines(self, width: int) -> Iterator[str]:
+        if self._summary.reports and not self._summary.files:
+            yield from aligned([("Run", str(self._summary.run.path))])
+            yield from ("", *self._report_lines(width))
+            return
         if not self._summary.files:
             absent = " and ".join(f"no {format.title}" for format in process_formats().values())
             yield plain(f"{self._summary.run.path}: holds {absent}")
@@ -36,6 +41,21 @@ class Overview:
         for section in (self._span_lines(width), self._metric_lines(), self._health_lines()):
             yield ""
             yield from section
+        if self._summary.reports:
+            yield from ("", *self._report_lines(width))
+
+    def _report_lines(self, width: int) -> Iterable[str]:
+        """Damaged ones first."""
+        reports = sorted(self._summary.reports.items(), key=lambda item: not item[1].health.troubles)
+        shown, more = self._some(reports, _MOST_FILES)
+        rows = [("Report", "Format", "Holds")]
+        for name, one in shown:
+            lines = [
+                *(trouble.message for trouble in one.health.troubles),
+                *(one.report.summary() if one.report else ()),
+            ]
+            rows += (("", "", line) if number else (name, one.format, line) for number, line in enumerate(lines))
+        return [*(line if self._everything else shortened(line, max(width, 100)) for line in aligned(rows)), *more]
 
     def _facts(self, width: int) -> Iterator[tuple[str, str]]:
         summary, run, room = self._summary, self._summary.run, width - len("Processes  ")

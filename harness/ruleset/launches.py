@@ -4,17 +4,31 @@ from collections.abc import Sequence
 
 from harness.checks.check import RuleSet
 from harness.errors import UsageError
+from harness.options import Options
+from harness.profiler.preset import Preset
 
 
-def launches(rule_sets: Sequence[RuleSet], command: Sequence[str]) -> list[list[RuleSet]]:
-    """A launch for each rule set that has something to run. The others check every one of those launches."""
-    extras = [rules for rules in rule_sets if not (rules.preset.workload or (command and rules.preset.env))]
-    if planned := [with_extras(rules, extras) for rules in rule_sets if rules not in extras]:
-        return planned
-    if not command:
+def launches(rule_sets: Sequence[RuleSet], options: Options) -> list[list[RuleSet]]:
+    """A launch for each mode of each rule set that has something to run. The others check every one of those."""
+    extras = [
+        rules for rules in rule_sets if not (rules.preset.has_program or (options.command and _has_wishes(rules)))
+    ]
+    planned = [with_extras(rules, extras) for rules in rule_sets if rules not in extras]
+    if not planned and not options.command:
         names = ", ".join(rules.name for rules in rule_sets)
         raise UsageError(f"{names} has no workload to launch; give the PATH of existing output, or -- COMMAND")
-    return [extras]
+    return [
+        [rules.in_mode(mode) for rules in together]
+        for together in planned or [extras]
+        for mode in dict.fromkeys(options.mode or together[0].preset.modes)
+    ]
+
+
+def _has_wishes(rules: RuleSet) -> bool:
+    """For how a program is launched."""
+    preset = rules.preset
+    named = preset.env, preset.flags, preset.ranks, preset.requires, preset.exit, preset.formats is not None
+    return any(named) or preset.modes != Preset().modes
 
 
 def with_extras(rules: RuleSet, extras: Sequence[RuleSet]) -> list[RuleSet]:

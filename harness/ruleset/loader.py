@@ -65,7 +65,7 @@ def _rule_set(path: Path) -> RuleSet:
                 raise source.error(place, f'another check already has the id "{check.id}"; rename one')
             checks[check.id] = check
         checks = with_thresholds(checks, source)
-    if not checks:
+    if not checks and not (preset.command or preset.project):
         raise UsageError(f'{path}: the rule set has no check, so it could never fail; add "checks" or "include"')
     real = path.resolve()
     if real.is_dir() and real.is_relative_to(_BUILT_IN):

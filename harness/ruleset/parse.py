@@ -1,12 +1,16 @@
 """One rule file that fits the schema, as typed checks and a preset."""
 
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, fields, replace
+from pathlib import Path
 
 from harness.checks.check import Check, Entry, as_list, check_from, kinds, regex_mistake
 from harness.checks.kinds.table import TableCheck
-from harness.profiler.format import process_formats
+from harness.files import shipped
+from harness.profiler.format import profiler_formats
 from harness.profiler.preset import Preset
+from harness.profiler.tool import modes
 from harness.ruleset.source import Place, Source
 from harness.stored import from_json
 from harness.text import did_you_mean, suggestion
@@ -16,7 +20,8 @@ def checks_in(source: Source) -> Iterator[tuple[Place, Check]]:
     for index, entry in enumerate(source.document.get("checks", ())):
         place: Place = ("checks", index)
         _refuse_unknown_kind(source, place, entry)
-        _refuse_unknown_formats(source, place, entry)
+        for key, known in (("format", profiler_formats()), ("files", profiler_formats()), ("modes", modes())):
+            _refuse_unknown(source, (*place, key), as_list(entry.get(key, [])), known)
         yield (*place, "id"), _vetted(source, place, check_from({**entry, "written_at": source.where(place)}))
     names: list[str] = []
     for index, entry in enumerate(source.document.get("required_tables", ())):
@@ -54,7 +59,32 @@ def overlaid(preset: Preset, source: Source) -> Preset:
     env = {setting.name: asdict(setting) for setting in preset.env}
     for name, entry in run.get("env", {}).items():
         env[name] = {"name": name, **entry} if isinstance(entry, dict) else {"name": name, "value": entry}
-    return from_json(Preset, {**asdict(preset), **run, "env": list(env.values())})
+    _refuse_unknown(source, ("run", "modes"), run.get("modes", ()), modes())
+    _refuse_unknown(source, ("run", "flags"), run.get("flags", ()), modes())
+    _refuse_unknown(source, ("run", "formats"), run.get("formats", ()), profiler_formats())
+    flags = {**preset.flags, **run.get("flags", {})}
+    return from_json(Preset, {**asdict(preset), **run, **_program(source), "env": list(env.values()), "flags": flags})
+
+
+def _program(source: Source) -> Entry:
+    """The file's program replaces an included one of any kind."""
+    run, folder = source.document.get("run", {}), source.path.absolute().parent
+    none: Entry = {"workload": None, "project": None, "command": (), "args": run.get("args", ())}
+    if "command" in run:
+        return none | {"command": [_located(word, folder) for word in run["command"]], "simulated_args": None}
+    if "workload" not in run:
+        return {}
+    project = folder / run["workload"]
+    is_built_in = any(path.is_dir() for path in shipped("apps").rglob("*") if path.name == run["workload"])
+    if "/" in run["workload"] or (not is_built_in and os.path.isfile(project / "CMakeLists.txt")):  # noqa: PTH113
+        return none | {"project": os.path.normpath(project)}
+    return {"project": None, "command": ()}
+
+
+def _located(word: str, folder: Path) -> str:
+    """The program runs in the run folder, so what it is given from beside the rule file needs its whole path."""
+    is_path = word.startswith(("./", "../")) or ("/" in word and os.path.lexists(folder / word))
+    return os.path.normpath(folder / word) if is_path or os.path.isfile(folder / word) else word  # noqa: PTH113
 
 
 def _query(entry: Entry, written_at: str) -> Entry:
@@ -71,12 +101,11 @@ def _refuse_unknown_kind(source: Source, place: Place, entry: Entry) -> None:
     raise source.error(place, f"a check needs one of these keys: {', '.join(kinds())}")
 
 
-def _refuse_unknown_formats(source: Source, place: Place, entry: Entry) -> None:
-    """The schema does not list them, so that a new format needs no change to it."""
-    for key in entry.keys() & {"format", "files"}:
-        for name in as_list(entry[key]):
-            if name not in process_formats():
-                raise source.error((*place, key), f'unknown value "{name}"; {suggestion(name, process_formats())}')
+def _refuse_unknown(source: Source, place: Place, names: Iterable[str], known: Collection[str]) -> None:
+    """The schema does not list formats and modes, so that a new one needs no change to it."""
+    for name in names:
+        if name not in known:
+            raise source.error(place, f'unknown value "{name}"; {suggestion(name, known)}')
 
 
 def _vetted(source: Source, place: Place, check: Check) -> Check:

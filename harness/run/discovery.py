@@ -14,7 +14,7 @@ from harness.run import record
 from harness.run.log import FILE_NAME as LOG_NAME
 
 _NUMBERED = re.compile(r"(?:perfetto-trace|rocpd|metadata)[-_](\d+)|(\d+)_results|(?:^|[-_]|rank|pid)(\d+)\.", re.I)
-_NO_ARTIFACT = re.compile(r"\..*|.*(\.(json|log|xml|html|md|bak|orig|old|bin)|~|-wal|-shm|-journal)", re.I)
+_NO_ARTIFACT = re.compile(r"\..*|.*(\.(log|xml|html|md|bak|orig|old|bin)|~|-wal|-shm|-journal)", re.I)
 
 
 @dataclass(frozen=True)
@@ -145,10 +145,10 @@ def _sniff(path: Path, *, named: bool) -> Artifact | Lookalike:
     for format in formats().values():
         if format.claims(path, head):
             other = format.lookalike(path)
-            return other if other and (named or not by_name) else Artifact(path, format.name)
+            return other if other and (named or other.certain or not by_name) else Artifact(path, format.name)
     is_text = head.startswith((b"\xff\xfe", b"\xfe\xff")) or not re.search(rb"[\x00-\x08\x0e-\x1a]", head)
     cut_off = any(format.signature.startswith(head) for format in formats().values())
-    if named and is_text and not cut_off:
+    if named and is_text and not cut_off and not (by_name and formats()[by_name].is_report):
         return Lookalike("a text file")
     by_suffix = next((name for name, one in formats().items() if named and one.suffix == path.suffix.lower()), None)
     if name := by_name or by_suffix:

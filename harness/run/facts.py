@@ -1,14 +1,15 @@
 """What a check may know beside the recording that it judges. All of it comes from the run itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from harness.options import Options
 from harness.profiler.defects import DEFECTS
 from harness.profiler.metrics import only_in_later_versions
-from harness.profiler.preset import Preset
+from harness.profiler.preset import Exit, Preset
 from harness.profiler.recording import Recording
+from harness.profiler.tool import expected_formats
 from harness.profiler.versions import ASSUMED_VERSION, first_with
 from harness.result import Finding, Reason, Status
 from harness.run.lacks import after_launch
@@ -34,6 +35,24 @@ class Facts:
     def lacks(self, capability: str | None) -> str | None:
         """Why the run had no such capability. None where it had, or where that cannot be decided."""
         return self._lacks.get(capability) if capability else None
+
+    @property
+    def expected_formats(self) -> Sequence[str] | None:
+        """None stands for a trace or a database, whichever the settings ask for."""
+        if record := self.run.record:
+            return record.formats
+        mode = next(iter(self.options.mode or self.preset.modes))
+        if (named := expected_formats(self.preset, mode)) is not None and (
+            self.options.mode or not self.preset.modes[1:]
+        ):
+            return named
+        return ["causal"] if not self.run.processes and "causal" in self.run.formats else None
+
+    @property
+    def expected_exit(self) -> Exit:
+        if self.preset.exit is not None:
+            return self.preset.exit
+        return self.run.record.expected_exit if self.run.record else 0
 
     def setting(self, name: str) -> str | None:
         return self.run.settings.get(f"ROCPROFSYS_{name}")

@@ -54,7 +54,7 @@ def after_launch(
         if any(series.readings.any() for recording in recordings for series in recording.metric(metric)):
             lacks.pop(capability, None)
     if run.record:
-        lacks |= run.record.lacks
+        lacks |= run.record.lacks | run.record.closed_gates
     totals = [series for recording in recordings for series in recording.metric("xgmi.read")]
     if len({series.gpu for series in totals if abs(series.growth) > NOISE_KB} & set(took_part)) > 1:
         lacks.pop("xgmi", None)  # and traffic beats even the probe

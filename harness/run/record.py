@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from harness.files import write_whole
+from harness.profiler.preset import DEFAULT_MODE, Exit
 
 FORMAT = 1
 FILE_NAME = "run.json"
@@ -84,6 +85,14 @@ class RunRecord:
     """The machine was simulated, and the profiler was real."""
     program_kind: Literal["binary", "script", "static"] = "binary"
     children: list[Child] = field(default_factory=list)
+    mode: str = DEFAULT_MODE
+    steps: list[list[str]] = field(default_factory=list)
+    """Every command, where `command` is one of several."""
+    expected_exit: Exit = 0
+    formats: list[str] | None = None
+    """The recordings to expect, where the rule set or the mode says."""
+    closed_gates: dict[str, str] = field(default_factory=dict)
+    """Each with its cause."""
 
     def save(self, folder: Path) -> None:
         write_whole(folder / FILE_NAME, json.dumps({"format": FORMAT, **asdict(self)}, indent=1) + "\n")

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from harness.errors import UsageError
-from harness.profiler.format import process_formats
+from harness.profiler.format import formats, profiler_formats
 from harness.profiler.recording import Recording
-from harness.profiler.tool import profiler_modes
+from harness.profiler.tool import DEFAULT_TOOL
 from harness.run import discovery, ledger, log, record
 from harness.run.discovery import Artifact, Process
 from harness.run.ledger import Ledger
@@ -40,7 +40,9 @@ class Run:
     damaged: Mapping[Path, str] = field(default_factory=dict)
     """Records and ledgers that cannot be read, each with the cause."""
     other_files: tuple[Artifact, ...] = ()
-    """Those that belong to no one process, such as the counters of other collectors."""
+    """The counters of other collectors."""
+    reports: tuple[Artifact, ...] = ()
+    """Profiles, causal experiments and the like."""
     merged: tuple[Artifact, ...] = ()
     """Each `merged.proto`. It is among `processes` only where its ranks' own traces are absent."""
     described: tuple[Path, ...] = ()
@@ -53,7 +55,12 @@ class Run:
     @property
     def by_profiler(self) -> bool:
         """False where `run.json` says that another collector was launched."""
-        return not self.record or self.record.collector in profiler_modes()
+        return not self.record or self.record.collector == DEFAULT_TOOL
+
+    @property
+    def formats(self) -> set[str]:
+        """Those of the profiler's that it has."""
+        return {artifact.format for artifacts in (*self.processes, self.reports) for artifact in artifacts}
 
     def name_of(self, path: Path) -> str:
         return os.path.relpath(path, self.folder)
@@ -93,7 +100,7 @@ def _whole_runs(top: Path) -> list[Run]:
         _run(folder, folder, discovery.artifacts_among(files), files, whole=True) for folder, files in folders.items()
     ]
     outer, *inner = runs
-    return runs if outer.processes or outer.record or outer.damaged or outer.log is not None or not inner else inner
+    return runs if outer.formats or outer.record or outer.damaged or outer.log is not None or not inner else inner
 
 
 def _beside(file: Path) -> list[Path]:
@@ -151,7 +158,8 @@ def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path],
         {**settings, **facts.environment} if facts else settings,
         facts.versions.get("profiler", version) if facts else version,
         damaged,
-        tuple(artifact for artifact in artifacts if artifact.format not in process_formats()),
+        tuple(artifact for artifact in artifacts if artifact.format not in profiler_formats()),
+        tuple(artifact for artifact in artifacts if formats()[artifact.format].is_report),
         tuple(filter(discovery.is_merged, artifacts)),
         described,
     )

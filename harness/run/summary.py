@@ -116,6 +116,7 @@ class Summary:
     """Each with its model, where a file names it."""
     times: list[int] = field(default_factory=list)
     """The first and last of each file's spans, and of each series."""
+    reports: dict[str, Recording] = field(default_factory=dict)
 
     @property
     def simulated(self) -> bool:
@@ -145,4 +146,5 @@ def summarize(run: Run) -> Summary:
     summary = Summary(run)
     for recording in run.recordings():
         summary.add(recording)
+    summary.reports = {run.name_of(artifact.path): artifact.read() for artifact in run.reports}
     return summary

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from harness.checks import profiles
 from harness.checks.check import ProcessCheck
 from harness.checks.detail_agreement import differing_details
 from harness.checks.sample_agreement import differing_cpu_series, differing_series
@@ -31,7 +32,7 @@ class AgreeCheck(ProcessCheck):
 
     key = "agree"
 
-    agree: Literal["regions", "kernels", "copies", "samples"]
+    agree: Literal["regions", "kernels", "copies", "samples", "profile"]
     max_device_skew_ns: float = 1_000
     """Kernels and copies have one timestamp, which both files store."""
     max_call_skew_ns: float = 2_000_000
@@ -40,9 +41,14 @@ class AgreeCheck(ProcessCheck):
     """The thread may lose its core in between."""
     max_length_skew_ns: float = 250_000
     """For the median length of the regions of one name; 85 µs was seen."""
+    max_total_share: float = 0.1
+    """By which a region's total in a profile may differ from its spans' sum."""
 
     def of_process(self, facts: Facts) -> Findings:
         trace, database = facts.recording("perfetto"), facts.recording("rocpd")
+        if self.agree == "profile":
+            yield from _profiles(self, trace, database, facts) if trace else ()
+            return
         if not (trace and database):
             return
         if is_partial(trace, facts):
@@ -61,6 +67,20 @@ class AgreeCheck(ProcessCheck):
             failure = failure or differing_details(noun, *sides)
             count, failures = len(sides[1]), [failure] if failure else []
         yield from or_pass(failures, f"both files have the same {counted(count, noun)}" if count else None)
+
+
+def _profiles(rule: AgreeCheck, trace: Recording, database: Recording | None, facts: Facts) -> Findings:
+    if not profiles.is_comparable(trace, facts):
+        return
+    for artifact, component, tree in profiles.trees_of(trace, facts.run):
+        findings = list(profiles.differing_counts(component, tree, trace, facts))
+        threads_merged = len({row.thread for row in tree}) > 1 and trace.mode != "legacy"
+        timeline = database if threads_merged and facts.may_have("threads-on-one-track") else trace
+        if component == "wall_clock" and timeline:
+            skew = rule.max_region_skew_ns / 5
+            findings += filter(None, [profiles.differing_totals(tree, timeline.spans, rule.max_total_share, skew)])
+        for finding in or_pass(findings, f"{component} has the trace's counts, in {counted(len(tree), 'row')}"):
+            yield replace(finding, artifact=facts.run.name_of(artifact.path))
 
 
 def _while_traced(database: Recording, trace: Recording) -> Recording:

@@ -28,19 +28,27 @@ class FilesCheck(RunCheck):
     def of_run(self, facts: Facts) -> Findings:
         run = facts.run
         failures = [*_copied_processes(facts), *_strange_ledgers(facts)]
+        if run.whole:
+            named = {*self.files, *(facts.expected_formats or ())}
+            failures += (failure for format in sorted(named) for failure in _absent_reports(format, facts))
         if not run.whole or not run.processes:
+            if run.whole:
+                failures += (absent_format(format, facts) for format in self.files if format in process_formats())
             yield from failures
             return
         failures += (*_absent_processes(facts), *_described_and_absent(run), *_merged_from_others(facts))
         present = {artifact.format for process in run.processes for artifact in process}
         settings = run.settings if run.record and run.by_profiler else {}
         asked = {name for name, format in process_formats().items() if is_on(settings.get(format.switch or ""))}
-        for format in sorted({*self.files, *present, *asked}):
+        if facts.expected_formats is not None:
+            asked = set()
+        named = {*self.files, *(facts.expected_formats or ())} & process_formats().keys()
+        for format in sorted({*named, *present, *asked}):
             lacking = [
                 process[0] for process in run.processes if format not in {artifact.format for artifact in process}
             ]
             if format not in present:
-                if format in self.files or not facts.lacks(format):
+                if format in named or not facts.lacks(format):
                     failures.append(absent_format(format, facts))
             elif lacking and not _merged_stands_in(run):
                 names = listed(run.name_of(artifact.path) for artifact in lacking)
@@ -53,14 +61,30 @@ class FilesCheck(RunCheck):
 def absent_format(format: str, facts: Facts) -> Finding:
     if cause := facts.lacks(format):
         return skipped(Reason.UNSUPPORTED, f"there is no {formats()[format].title}: {cause}", capability=format)
-    hint = f"the profiler writes one with {formats()[format].switch}=ON; to check one file alone, name that file"
+    switch = formats()[format].switch
+    hint = switch and f"the profiler writes one with {switch}=ON; to check one file alone, name that file"
     return failed(Reason.MISSING, f"the folder holds no {formats()[format].title}", hint=hint)
 
 
 def no_output(facts: Facts) -> Finding:
-    absent = " and ".join(f"no {format.title}" for format in process_formats().values())
     run = facts.run
+    names = [name for name in facts.expected_formats or process_formats() if name not in run.formats]
+    absent = " and ".join(f"no {formats()[name].title}" for name in names if name in formats())
     return failed(Reason.MISSING, f"{absent} in {run.path}", hint=why_no_files(run), log_tail=last_lines(run))
+
+
+def _absent_reports(format: str, facts: Facts) -> Findings:
+    run = facts.run
+    if format in process_formats() or format not in formats():
+        return
+    if format not in run.formats:
+        yield absent_format(format, facts)
+    elif format == "timemory" and len(run.processes) > 1:
+        # A profiler that was built with MPI gathers all ranks' profiles into one file.
+        numbers = {artifact.number for artifact in run.reports if artifact.format == format}
+        if None not in numbers and len(numbers) < len(run.processes) - _merged_stands_in(run):
+            seen = f"{len(numbers)} of {counted(len(run.processes), 'process')} left a {formats()[format].title}"
+            yield failed(Reason.MISSING, seen)
 
 
 def _copied_processes(facts: Facts) -> Findings:

@@ -44,6 +44,9 @@ class HealthCheck(RecordingCheck):
     max_count_factor: float = 30
     """For `possible-work`: how many times what its like count, for its length, one launch may count."""
 
+    def reads(self, report: Recording, facts: Facts) -> bool:
+        return self.health in ("complete", "sound")
+
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:
         troubles = [*recording.health.troubles, *(recording.find_damage() if self.health == "sound" else ())]
         failures = [

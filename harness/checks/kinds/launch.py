@@ -32,6 +32,8 @@ class LaunchCheck(RunCheck):
             yield from or_pass(found, f"no trouble in {len(run.log):,} lines" if run.log else None)
         elif run.record or run.damaged or run.ledgers:
             success = "the workload exited with status 0" if run.record else "the workload verified its results"
+            if run.record and facts.expected_exit:
+                success = f"the workload {_how(run.record.ending)}, as it should"
             yield from or_pass(_bad_ending(facts), success)
 
 
@@ -78,7 +80,7 @@ def _bad_ending(facts: Facts) -> Findings:
 def _failure_with_cause(facts: Facts) -> Finding | None:
     """The profiler's own account comes first. Only where it gives none is the log's end worth showing."""
     run = facts.run
-    if not (run.record and (failure := _failure(run.record.ending))):
+    if not (failure := _failure(facts)):
         return None
     causes = (known for known in known_patterns() if known.level != "warn" and not known.defect)
     for line, pattern in matches(causes, own_lines(run)):
@@ -87,27 +89,38 @@ def _failure_with_cause(facts: Facts) -> Finding | None:
     return replace(failure, log_tail=last_lines(run))
 
 
-def _failure(ending: Ending) -> Finding | None:
-    how, code = ending.how, ending.code
+def _failure(facts: Facts) -> Finding | None:
+    if not facts.run.record:
+        return None
+    ending, expected = facts.run.record.ending, facts.expected_exit
+    how, code = ending.how, ending.code or 0
     if how == "timeout":
         message = f"the run was stopped at its time limit of {code} s"
         return failed(Reason.TIMEOUT, message, hint="--timeout gives it longer; writing a large trace can take minutes")
-    if how == "signalled":
-        name = next((known.name for known in signal.Signals if known == code), f"signal {code}")
-        return failed(Reason.CRASHED, f"the workload was killed by {name}")
-    if how == "exited" and not code:
+    if how not in ("exited", "signalled"):
+        cause = "was interrupted" if how == "interrupted" else "never finished: it is still going, or was killed"
+        return failed(Reason.UNFINISHED, ending.message or f"the launch {cause}")
+    status = code + 128 if how == "signalled" else code  # as a shell gives it
+    if status == expected or (status and expected == "nonzero"):
         return None
-    if how == "exited":
-        hint = "rocprof-sys-run exits so, without a word, when it cannot start the command" if code == 255 else None
-        return failed(Reason.CRASHED, f"the workload exited with status {code}; expected 0", hint=hint)
-    cause = "was interrupted" if how == "interrupted" else "never finished: it is still going, or was killed"
-    return failed(Reason.UNFINISHED, f"the launch {cause}")
+    if expected:
+        return failed(Reason.MISMATCH, f"the workload {_how(ending)}; expected the status {expected}")
+    hint = "rocprof-sys-run exits so, without a word, when it cannot start the command" if code == 255 else None
+    return failed(Reason.CRASHED, f"the workload {_how(ending)}{'; expected 0' if how == 'exited' else ''}", hint=hint)
+
+
+def _how(ending: Ending) -> str:
+    if ending.how == "exited":
+        return f"exited with status {ending.code}"
+    return f"was killed by {next((one.name for one in signal.Signals if one == ending.code), f'signal {ending.code}')}"
 
 
 def _log_troubles(facts: Facts) -> Findings:
     patterns = [known for known in known_patterns() if facts.preset.workload or not known.needs_gpu]
-    if facts.run.processes:
+    if facts.run.formats or facts.expected_formats is not None:
         patterns = [known for known in patterns if known.level != "cause"]
+    if facts.expected_exit:  # a launch that must fail says so in its log
+        patterns = []
     failures, warnings = [], []
     for line, pattern in matches([*patterns, *map(Pattern, facts.preset.fail_on)], own_lines(facts.run)):
         report = warned if pattern.level == "warn" else failed
@@ -128,7 +141,7 @@ def _unprinted(facts: Facts) -> Findings:
     run, workload = facts.run, facts.preset.workload
     recorded = {PurePath(program).name for outline in facts.outlines for program in outline.programs.values()}
     ran = [run.record.workload] if run.record else recorded
-    if (workload and workload not in ran) or (run.record and _failure(run.record.ending)):
+    if (workload and workload not in ran) or _failure(facts):
         return
     if run.log is None and (not run.whole or (workload and not run.record)):
         return

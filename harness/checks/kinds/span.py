@@ -1,19 +1,32 @@
 """Checks on regions, API calls, kernels and copies."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise, zip_longest
 
 import numpy as np
 
-from harness.checks.check import Bounds, Entry, Mistakes, RecordingCheck, Value, as_list, regex_mistake
+from harness.checks import profiles
+from harness.checks.check import (
+    AT_LEAST_ONE,
+    Bounds,
+    Entry,
+    Mistakes,
+    RecordingCheck,
+    Value,
+    as_list,
+    regex_mistake,
+    with_count,
+)
 from harness.checks.selector import Selector, described, nearest, select
 from harness.checks.threads import outermost, threads
+from harness.profiler.format import process_formats
 from harness.profiler.names import is_host_category
 from harness.profiler.recording import Recording, Spans
-from harness.result import Findings, Reason, failed, or_pass
+from harness.profiler.reports import COUNTING, Profile, Row
+from harness.result import Finding, Findings, Reason, failed, or_pass
 from harness.run.facts import Facts
-from harness.text import counted, number
+from harness.text import counted, did_you_mean, number
 
 _WHOLE_NAMES = 'a name must match whole; for a part, use "contains" in a rule, or -s in place of -l'
 
@@ -35,7 +48,7 @@ class SpanCheck(RecordingCheck):
     key = "span"
 
     span: Selector
-    count: Bounds = field(default=Bounds(min=1))
+    count: Bounds = AT_LEAST_ONE
     duration_ns: Bounds | None = None
     arguments: Mapping[str, Value | Bounds] = field(default_factory=dict)
     order: tuple[str, ...] = ()
@@ -44,30 +57,46 @@ class SpanCheck(RecordingCheck):
     @classmethod
     def spelt_out(cls, entry: Entry) -> Entry:
         entry = {**entry, "span": {**entry["span"], "category": as_list(entry["span"].get("category", []))}}
-        for key in entry.keys() & {"count", "duration_ns"}:
-            if not isinstance(entry[key], dict):
-                entry[key] = {"min": entry[key], "max": entry[key]}
-        if entry.get("count", {}).get("max", 0) >= 1:  # an upper bound alone would pass a misspelt name
-            entry["count"] = {"min": 1, **entry["count"]}
-        return entry
+        if not isinstance(length := entry.get("duration_ns", {}), dict):
+            entry["duration_ns"] = {"min": length, "max": length}
+        return with_count(entry)
 
     def mistakes(self) -> Mistakes:
         if mistake := regex_mistake(self.span.pattern or ""):
             yield ("span", "pattern"), mistake
         yield from self.count.mistakes("count")
+        if self.format == "timemory" and (self.arguments or self.span.argument or self.span.kind):
+            yield ("format",), 'a profile has no arguments and no kinds; its "category" is a component'
+        elif self.format not in (None, "timemory", *process_formats()):
+            yield ("format",), "that format has no spans"
         if self.duration_ns:
             yield from self.duration_ns.mistakes("duration_ns")
         for name, wanted in self.arguments.items():
             if isinstance(wanted, Bounds):
                 yield from wanted.mistakes("arguments", name)
 
+    def reads(self, report: Recording, facts: Facts) -> bool:
+        return self.format == report.format and bool(profiles.components(self.span, report, facts.run))
+
     def amount(self, recording: Recording) -> float:
+        if isinstance(recording.report, Profile):
+            component = profiles.main_component(self.span, recording.report)
+            return sum(
+                row.count for tree in recording.report.trees[component] for row in profiles.select(self.span, tree)
+            )
         return len(select(self.span, recording))
 
     def of_total(self, total: float) -> Findings:
         return judge_count(self, total)
 
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:
+        if isinstance(recording.report, Profile):
+            for component in profiles.components(self.span, recording, facts.run):
+                trees = recording.report.trees[component]
+                for rank, tree in enumerate(trees):
+                    for finding in _judge_tree(self, tree, component):
+                        yield replace(finding, text=f"rank {rank}: {finding.text}") if len(trees) > 1 else finding
+            return
         for finding in _judge(self, recording):
             yield facts.blame(_explaining_defect(self, recording, facts), finding) if finding.reason else finding
 
@@ -80,8 +109,28 @@ def _judge(rule: SpanCheck, recording: Recording) -> Findings:
         return
     failures += (*_broken(_asked_for(rule, spans)), *_durations(rule, spans), *_arguments(rule, spans))
     if len(spans) or rule.processes != "total":
-        failures += (*_order(rule, spans), *_outline(rule, spans))
+        rows = outline(spans) if rule.order or rule.outline else []
+        failures += (*_order(rule, rows), *judge_outline(rule.outline, rows))
     yield from or_pass(failures, described(rule.span, len(spans)))
+
+
+def _judge_tree(rule: SpanCheck, tree: list[Row], component: str) -> Findings:
+    """A profile's row stands for all its calls, and its outline is in the file's order."""
+    rows = profiles.select(rule.span, tree)
+    count = sum(row.count for row in rows)
+    if rule.processes != "total" and count not in rule.count:
+        hint = None if count else did_you_mean(rule.span.name or rule.span.contains or "", {row.name for row in tree})
+        yield from (replace(failure, hint=hint) for failure in judge_count(rule, count))
+        return
+    listing = [(row.name, row.count, row.depth) for row in rows]
+    failures = [*_order(rule, listing), *judge_outline(rule.outline, listing)]
+    if rule.duration_ns:
+        failures += profiles.wrong_durations(rows, rule.duration_ns, component)
+    yield from or_pass(failures, f"{described(rule.span, count)}, by {component}")
+
+
+def absent_component(rule: SpanCheck) -> Finding:
+    return failed(Reason.MISSING, f"no readable profile is of {' or '.join(rule.span.category or COUNTING)}")
 
 
 def uncountable(recording: Recording) -> Findings:
@@ -186,8 +235,8 @@ def _as_number(text: str) -> float:
         return float(text)
 
 
-def _order(rule: SpanCheck, spans: Spans) -> Findings:
-    firsts = list(dict.fromkeys(name for name, _, _ in outline(spans))) if rule.order else []
+def _order(rule: SpanCheck, rows: list[tuple[str, int, int]]) -> Findings:
+    firsts = list(dict.fromkeys(name for name, _, _ in rows))
     if absent := [name for name in rule.order if name not in firsts]:
         yield failed(Reason.MISSING, f'no span is named "{absent[0]}"; expected {", then ".join(rule.order)}')
         return
@@ -196,9 +245,8 @@ def _order(rule: SpanCheck, spans: Spans) -> Findings:
             yield failed(Reason.MISMATCH, f'"{later}" first appears before "{earlier}"; expected it after')
 
 
-def _outline(rule: SpanCheck, spans: Spans) -> Findings:
-    rows = outline(spans)[: len(rule.outline)] if rule.outline else []
-    for position, (wanted, row) in enumerate(zip_longest(rule.outline, rows), 1):
+def judge_outline(due: Sequence[OutlineRow], rows: list[tuple[str, int, int]]) -> Findings:
+    for position, (wanted, row) in enumerate(zip_longest(due, rows[: len(due)]), 1):
         label = f'"{wanted.name}"' if wanted.name else f'a name that holds "{wanted.contains}"'
         expected = f"expected {label}, {counted(wanted.count, 'time')} at depth {wanted.depth}"
         if row is None:

@@ -1,0 +1,110 @@
+"""What the launch printed, and the files that it left."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from harness.checks.check import AT_LEAST_ONE, Bounds, Entry, Mistakes, RunCheck, regex_mistake, with_count
+from harness.checks.log import last_lines
+from harness.result import Finding, Findings, Reason, failed, or_pass, passed
+from harness.run import log, record
+from harness.run.facts import Facts
+from harness.text import counted, listed
+
+_OUR_OWN = (record.FILE_NAME, log.FILE_NAME, "result.json")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputCheck(RunCheck):
+    key = "output"
+    needs_columns = False
+
+    output: str
+    count: Bounds = AT_LEAST_ONE
+
+    @classmethod
+    def spelt_out(cls, entry: Entry) -> Entry:
+        return with_count(entry)
+
+    def mistakes(self) -> Mistakes:
+        yield from _pattern_mistakes("output", self.output)
+        yield from self.count.mistakes("count")
+
+    def of_run(self, facts: Facts) -> Findings:
+        run = facts.run
+        if run.log is None:
+            if run.whole:
+                yield failed(Reason.MISSING, f"there is no {log.FILE_NAME}, in which to look for /{self.output}/")
+            return
+        text = "".join(f"{line}\n" for line in run.log)
+        found = list(re.finditer(self.output, text, re.MULTILINE))
+        seen = f"the log matches /{self.output}/ {counted(len(found), 'time')}"
+        if len(found) in self.count:
+            yield _unless_cut(self.count, run.folder / log.FILE_NAME) or passed(seen)
+        elif not found:
+            yield failed(Reason.MISSING, f"{seen}; expected {self.count}", log_tail=last_lines(run))
+        else:
+            line = text.count("\n", 0, found[0].start())
+            first = f"the first is in line {line + 1:,}: {run.log[min(line, len(run.log) - 1)].strip()[:200]}"
+            yield failed(Reason.OUT_OF_RANGE, f"{seen}; expected {self.count}; {first}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileCheck(RunCheck):
+    key = "file"
+    needs_columns = False
+
+    file: str
+    count: Bounds = AT_LEAST_ONE
+    matches: str | None = None
+
+    @classmethod
+    def spelt_out(cls, entry: Entry) -> Entry:
+        return with_count(entry)
+
+    def mistakes(self) -> Mistakes:
+        path = PurePath(self.file)
+        if path.is_absolute() or ".." in path.parts or not path.parts:
+            yield ("file",), "the pattern must lie under the run folder"
+        elif any("**" in part and part != "**" for part in path.parts):
+            yield ("file",), "** stands for whole folders, as in **/*.txt"
+        if self.matches:
+            yield from _pattern_mistakes("matches", self.matches)
+        yield from self.count.mistakes("count")
+
+    def of_run(self, facts: Facts) -> Findings:
+        run = facts.run
+        if not run.whole:
+            return
+        files = sorted(file for file in run.folder.glob(self.file) if file.is_file())
+        files = [file for file in files if run.name_of(file) not in _OUR_OWN or file.name == self.file]
+        seen = f"{counted(len(files), 'file')} named {self.file}"
+        if len(files) not in self.count:
+            shown = files or sorted(file for file in run.folder.iterdir() if file.name not in _OUR_OWN)
+            names = listed(map(run.name_of, shown), 8) or "nothing"
+            hint = f"they are {names}" if files else f"the folder holds {names}"
+            yield failed(Reason.OUT_OF_RANGE if files else Reason.MISSING, f"{seen}; expected {self.count}", hint=hint)
+            return
+        failures = []
+        for file in files:
+            name = run.name_of(file)
+            if not file.stat().st_size:
+                failures.append(failed(Reason.TRUNCATED, f"{name} is empty", artifact=name))
+            elif self.matches and not re.search(self.matches, "\n".join([*log.read_log(file), ""]), re.MULTILINE):
+                failures.append(failed(Reason.MISSING, f"nothing in {name} matches /{self.matches}/", artifact=name))
+        yield from or_pass(failures, seen + (f", each matching /{self.matches}/" if self.matches and files else ""))
+
+
+def _pattern_mistakes(key: str, pattern: str) -> Mistakes:
+    if mistake := regex_mistake(pattern):
+        yield (key,), mistake
+    elif re.search(pattern, "") and re.search(pattern, "\0"):
+        yield (key,), "the pattern matches any text, so the check could never fail"
+
+
+def _unless_cut(count: Bounds, path: Path) -> Finding | None:
+    """Only the ends of a huge log are read."""
+    if count.max is not None and path.is_file() and path.stat().st_size > 2 * log.BYTES_AT_EACH_END:
+        limit = f"{2 * log.BYTES_AT_EACH_END // 10**6} MB"
+        return failed(Reason.OUT_OF_RANGE, f"the log is over the limit of {limit}, so no count in it can be trusted")
+    return None

@@ -1,0 +1,157 @@
+"""Checks on causal experiments, code coverage and unified memory."""
+
+import re
+from dataclasses import dataclass
+
+from harness.checks.check import (
+    AT_LEAST_ONE,
+    Bounds,
+    Entry,
+    Mistakes,
+    RecordingCheck,
+    RunCheck,
+    regex_mistake,
+    with_count,
+)
+from harness.profiler.experiments import Experiment, Experiments, predictions
+from harness.profiler.recording import Recording
+from harness.profiler.reports import Coverage, UnifiedMemory
+from harness.result import Findings, Reason, failed, or_pass, passed
+from harness.run.facts import Facts
+from harness.text import counted, listed
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Regular expressions."""
+
+    experiment: str = ""
+    point: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CausalCheck(RunCheck):
+    """On the experiments of all of a run's files together."""
+
+    key = "causal"
+    needs_columns = False
+
+    format: str | None = "causal"
+    causal: Choice
+    virtual_speedup: int | None = None
+    speedup: Bounds | None = None
+    min_experiments: int = 1
+
+    def mistakes(self) -> Mistakes:
+        for key, pattern in vars(self.causal).items():
+            if mistake := regex_mistake(pattern):
+                yield ("causal", key), mistake
+        if self.speedup:
+            yield from self.speedup.mistakes("speedup")
+
+    def of_run(self, facts: Facts) -> Findings:
+        reports = [artifact.read().report for artifact in facts.run.reports if artifact.format == self.format]
+        if not (readable := [report for report in reports if isinstance(report, Experiments)]):
+            return
+        everything = [one for report in readable for one in report.experiments]
+        chosen = [one for one in everything if self._takes(one)]
+        at = "" if self.virtual_speedup is None else f" at a virtual speed-up of {self.virtual_speedup}%"
+        seen = f"{counted(len(chosen), 'experiment')} on /{self.causal.experiment}/ with /{self.causal.point}/{at}"
+        if len(chosen) < self.min_experiments:
+            names = dict.fromkeys(f"{one.name} at {one.virtual_speedup}%" for one in everything)
+            yield failed(
+                Reason.MISSING,
+                f"{seen}; expected at least {self.min_experiments}",
+                hint=f"there are {listed(names, 6)}",
+            )
+        elif self.speedup:
+            yield from self._judged(everything, self.speedup, seen)
+        else:
+            yield passed(seen)
+
+    def _takes(self, experiment: Experiment) -> bool:
+        return any(self._is_about(experiment.name, point, experiment.virtual_speedup) for point in experiment.visits)
+
+    def _is_about(self, experiment: str, point: str, virtual_speedup: int) -> bool:
+        named = re.search(self.causal.experiment, experiment) and re.search(self.causal.point, point)
+        return bool(named) and self.virtual_speedup in (None, virtual_speedup)
+
+    def _judged(self, experiments: list[Experiment], bounds: Bounds, seen: str) -> Findings:
+        own = [
+            one for one in predictions(experiments) if self._is_about(one.experiment, one.point, one.virtual_speedup)
+        ]
+        if not (own := [one for one in own if one.count >= self.min_experiments]):
+            yield failed(Reason.MISSING, f"{seen}, but too few on one piece of code, or none at 0% to compare with")
+            return
+        wrong = [failed(Reason.OUT_OF_RANGE, f"{one}; expected {bounds}") for one in own if one.speedup not in bounds]
+        yield from or_pass(wrong, str(own[0]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoverageCheck(RecordingCheck):
+    key = "coverage"
+    needs_columns = False
+
+    format: str | None = "coverage"
+    coverage: str
+    percent: Bounds | None = None
+    covered: tuple[str, ...] = ()
+    """Regular expressions for functions. So is the next."""
+    uncovered: tuple[str, ...] = ()
+
+    def mistakes(self) -> Mistakes:
+        for key in ("covered", "uncovered"):
+            for index, pattern in enumerate(getattr(self, key)):
+                if mistake := regex_mistake(pattern):
+                    yield (key, index), mistake
+        if self.percent:
+            yield from self.percent.mistakes("percent")
+
+    def reads(self, report: Recording, facts: Facts) -> bool:
+        return True
+
+    def of_recording(self, recording: Recording, facts: Facts) -> Findings:
+        report = recording.report
+        assert isinstance(report, Coverage)
+        percent = round(report.percent[self.coverage], 2)
+        seen, failures = f"the coverage of {self.coverage} is {percent}%", []
+        if self.percent and percent not in self.percent:
+            failures.append(failed(Reason.OUT_OF_RANGE, f"{seen}; expected {self.percent}"))
+        for pattern in (*self.covered, *self.uncovered):
+            counts = [block.count for block in report.blocks if re.search(pattern, block.function)]
+            if not counts:
+                failures.append(failed(Reason.MISSING, f"the report has no function that matches /{pattern}/"))
+            elif any(counts) != (pattern in self.covered):
+                expected = "none" if any(counts) else "at least 1"
+                failures.append(
+                    failed(Reason.MISMATCH, f"/{pattern}/ has {counted(max(counts), 'call')}; expected {expected}")
+                )
+        yield from or_pass(failures, seen)
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnifiedMemoryCheck(RecordingCheck):
+    key = "unified_memory"
+    needs_columns = False
+
+    format: str | None = "unified-memory"
+    unified_memory: str
+    count: Bounds = AT_LEAST_ONE
+
+    @classmethod
+    def spelt_out(cls, entry: Entry) -> Entry:
+        return with_count(entry)
+
+    def mistakes(self) -> Mistakes:
+        return self.count.mistakes("count")
+
+    def reads(self, report: Recording, facts: Facts) -> bool:
+        return True
+
+    def of_recording(self, recording: Recording, facts: Facts) -> Findings:
+        report = recording.report
+        assert isinstance(report, UnifiedMemory)
+        count = report.counts[self.unified_memory]
+        seen = f"the report has {count:,} for {self.unified_memory}"
+        reason = Reason.OUT_OF_RANGE if count else Reason.MISSING
+        yield passed(seen) if count in self.count else failed(reason, f"{seen}; expected {self.count}")

@@ -1,0 +1,119 @@
+"""timemory's call trees, under span checks and against the trace."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from harness.checks.check import Bounds
+from harness.checks.selector import Selector
+from harness.checks.window import is_time_limited
+from harness.profiler.names import is_host_category, is_sampled
+from harness.profiler.recording import Recording, Spans
+from harness.profiler.reports import COUNTING, Profile, Row
+from harness.profiler.settings import is_on
+from harness.result import Finding, Findings, Reason, failed
+from harness.run.discovery import Artifact, number_in
+from harness.run.facts import Facts
+from harness.run.run import Run
+from harness.text import counted, duration, listed
+
+_ONLY_IN_PROFILES = {"start_thread"}
+_ALWAYS_PROFILED = {"host", "user", "python", "mpi"}
+_SKEW_A_CALL_NS = 100_000
+_USUAL_MAX_DEPTH = "65535"
+
+
+def components(selector: Selector, report: Recording, run: Run) -> list[str]:
+    """Those of this file that a check is about. With none named, it is the run's first one that counts regions."""
+    if not isinstance(report.report, Profile):
+        return []
+    own = report.report.trees.keys()
+    if selector.category:
+        return [component for component in selector.category if component in own]
+    for component in COUNTING:
+        if component in own:
+            return [component]
+        if any(component in other.path.name for other in run.reports):
+            return []
+    return [component for component in own if not is_sampled(component)]
+
+
+def main_component(selector: Selector, profile: Profile) -> str:
+    return next(name for name in (*selector.category, *COUNTING, *profile.trees) if name in profile.trees)
+
+
+def select(selector: Selector, tree: list[Row]) -> list[Row]:
+    return [row for row in tree if selector.takes(row.name) and selector.depth in (None, row.depth)]
+
+
+def wrong_durations(rows: list[Row], bounds: Bounds, component: str) -> Findings:
+    if not component.endswith("clock"):
+        yield failed(Reason.MISSING, f"{component} holds no times; expected {bounds} ns")
+        return
+    for row in (row for row in rows if row.count):
+        for length in row.extremes or [(row.total or 0) / row.count]:
+            if length not in bounds:
+                seen = f'a call of "{row.name}" at depth {row.depth} lasts {length:,.0f} ns'
+                yield failed(Reason.OUT_OF_RANGE, f"{seen}; expected {bounds}")
+                return
+
+
+def trees_of(trace: Recording, run: Run) -> Iterator[tuple[Artifact, str, list[Row]]]:
+    """The counting profiles of the trace's process, which have its folder, prefix and number."""
+    prefix = re.split("perfetto-trace", trace.path.name)[0]
+    for artifact in run.reports:
+        is_beside = artifact.path.parent == trace.path.parent and artifact.number == number_in(trace.path)
+        if is_beside and artifact.path.name.startswith(tuple(prefix + component for component in COUNTING)):
+            profile = artifact.read().report
+            for component, trees in profile.trees.items() if isinstance(profile, Profile) else ():
+                if len(trees) == 1 and trees[0]:
+                    yield artifact, component, trees[0]
+
+
+def is_comparable(trace: Recording, facts: Facts) -> bool:
+    """Settings can keep regions out of the profile alone."""
+    is_cut = facts.setting("MAX_DEPTH") not in (None, _USUAL_MAX_DEPTH) or is_time_limited(facts)
+    return not is_cut and is_on(facts.setting("PROFILE"), default=True) and len(trace.processes) <= 1
+
+
+def differing_counts(component: str, tree: list[Row], trace: Recording, facts: Facts) -> Findings:
+    sampled = trace.spans.having("category", is_sampled)
+    spans = trace.spans[~sampled]
+    traced, profiled, outermost = Counter(spans.count_by("name")), Counter[str](), Counter[str]()
+    for row in tree:
+        profiled[row.name] += row.count
+        outermost[row.name] += 0 if row.recursive else row.count
+    due = spans[spans.having("category", _ALWAYS_PROFILED.__contains__) & ~spans.unclosed].count_by("name")
+    names = [name for name in {**profiled, **due} if name not in _ONLY_IN_PROFILES]
+    if component == "trip_count" and (sampled.any() or is_on(facts.setting("USE_SAMPLING"))):  # it counts samples too
+        frames = trace.spans[sampled].count_by("name")
+        names = [name for name in due if name not in frames]
+    still_open = Counter(spans[spans.unclosed].count_by("name"))
+    wrong = [name for name in names if not traced[name] - still_open[name] <= profiled[name] <= traced[name]]
+    recursive = [name for name in wrong if outermost[name] <= traced[name] < profiled[name] and trace.mode != "legacy"]
+    for group, defect in ((recursive, "recursion-stored-once"), ([n for n in wrong if n not in recursive], None)):
+        if group:
+            seen = listed((f"{name[:80]} {profiled[name]:,} for {traced[name]:,}" for name in group), 3)
+            message = f"the profile counts {counted(len(group), 'region')} otherwise than the trace: {seen}"
+            yield facts.excuse(defect, failed(Reason.MISMATCH, message))
+
+
+def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float) -> Finding | None:
+    """Each of the two reads the clock for itself, so every call adds to the difference."""
+    spans = spans[spans.having("category", is_host_category)]
+    counts, still_open = spans.count_by("name"), spans[spans.unclosed].count_by("name")
+    traced: Counter[str] = Counter()
+    for code, total in enumerate(np.bincount(spans.name, spans.duration).tolist()):
+        traced[spans.strings[code]] += total
+    laps, totals = Counter[str](), Counter[str]()
+    for row in tree:
+        laps[row.name] += row.count
+        totals[row.name] += int(row.total or 0)
+    for name, count in laps.items():
+        allowed = share * min(totals[name], traced[name]) + count * _SKEW_A_CALL_NS + skew
+        if count == counts.get(name) and name not in still_open and abs(totals[name] - traced[name]) > allowed:
+            seen = f"{duration(totals[name])} in the profile and {duration(traced[name])} on the timeline"
+            return failed(Reason.MISMATCH, f"the {counted(count, 'call')} of {name[:80]} add up to {seen}")
+    return None

@@ -1,0 +1,26 @@
+"""Several launches of one test, judged together."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness.result import Reason, Result, Status, Verdict, failed, passed
+from harness.text import listed
+
+STEADY = "repeats-agree"
+
+
+def with_steadiness(tries: Sequence[Result], title: str) -> Result:
+    """Their results as one. A test that always fails is not flaky, and needs no further word."""
+    result = Result.join(tries)
+    passes = sum(one.verdict is Verdict.PASS for one in tries)
+    if len(tries) == 1 or not passes:
+        return result
+    finding = passed(f"all {len(tries)} launches passed")
+    if passes < len(tries):
+        failures = Counter(id for one in tries for id in {c.id for c in one.checks if c.status is Status.FAIL})
+        which = listed(f"{id} failed in {count}" for id, count in failures.most_common())
+        finding = failed(
+            Reason.FLAKY, f"flaky: {passes} of {len(tries)} launches passed; {which or 'the others did not run'}"
+        )
+    return replace(result, checks=(*result.checks, replace(finding, id=STEADY, rules=title, run=len(result.runs) - 1)))

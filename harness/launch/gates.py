@@ -1,0 +1,150 @@
+"""What a rule set can require of a machine. A closed gate gives its cause and the cure."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from harness.launch.machine import Machine
+from harness.launch.topology import Node
+from harness.profiler.versions import older
+
+_CAP_SYS_PTRACE, _CAP_SYS_ADMIN, _CAP_PERFMON = 19, 21, 38
+_ROOT_CONSENT = ("OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM")
+
+
+@dataclass(frozen=True)
+class Host:
+    machine: Machine
+    env: Mapping[str, str]
+    launcher: Path | None
+    profiler_version: str | None = None
+    rocm_version: str | None = None
+    own_mpi: bool = False
+    """`--mpi` gives the command that starts the ranks."""
+
+    def find(self, *programs: str) -> Path | None:
+        found = (shutil.which(program, path=self.env.get("PATH")) for program in programs)
+        return next((Path(path).absolute() for path in found if path), None)
+
+    def profilers_own(self, program: str) -> Path | None:
+        """From the launcher's installation alone, since two versions must not be mixed."""
+        launchers = (self.launcher, self.launcher.resolve()) if self.launcher else ()
+        return next(filter(None, (self.find(str(launcher.with_name(program))) for launcher in launchers)), None)
+
+    def in_installation(self, pattern: str) -> list[Path]:
+        return sorted(self.launcher.resolve().parent.parent.glob(pattern)) if self.launcher else []
+
+
+def closed_gates(host: Host, required: Iterable[str] = ()) -> dict[str, str]:
+    """Of all that have a name, and of the required ones that take a value."""
+    causes = {gate: why_closed(gate, host) for gate in (*GATES, *required)}
+    return {gate: cause for gate, cause in causes.items() if cause}
+
+
+def why_closed(gate: str, host: Host) -> str | None:
+    if gate.startswith("program:"):
+        program = gate.removeprefix("program:")
+        return None if host.profilers_own(program) else _needs(program, "install or build it", host)
+    if floor := re.fullmatch(r"(profiler|rocm)>=(.+)", gate):
+        title, version = ("ROCm", host.rocm_version) if floor[1] == "rocm" else ("rocprof-sys", host.profiler_version)
+        # Doubt about a version is no reason to skip.
+        return f"{title} is {version}; install {floor[2]} or later" if version and older(version, floor[2]) else None
+    return GATES[gate](host)
+
+
+def python_bindings(host: Host) -> tuple[Path | None, Path | None]:
+    """The folder that holds the profiler's Python package, and an interpreter that it was built for."""
+    folders = [Path(folder) for folder in host.env.get("PYTHONPATH", "").split(os.pathsep) if folder]
+    folders += host.in_installation("lib*/python*/site-packages")
+    folders = [folder for folder in folders if (folder / "rocprofsys").is_dir()]
+    for folder in folders:
+        tags = (re.search(r"cpython-(\d)(\d+)", library.name) for library in (folder / "rocprofsys").iterdir())
+        if interpreter := host.find(*([f"python{tag[1]}.{tag[2]}" for tag in tags if tag] or ["python3"])):
+            return folder, interpreter
+    return next(iter(folders), None), None
+
+
+def _python(host: Host) -> str | None:
+    folder, interpreter = python_bindings(host)
+    if not folder:
+        return "the profiler has no Python package; build it with ROCPROFSYS_USE_PYTHON=ON, or add it to PYTHONPATH"
+    return None if interpreter else f"no Python on the PATH is of a version that {folder}/rocprofsys was built for"
+
+
+def _mpi(host: Host) -> str | None:
+    if host.own_mpi:
+        return None
+    if not (launcher := host.find("mpiexec", "mpirun")):
+        return "neither mpiexec nor mpirun is on the PATH; install MPI or load its module, or name one with --mpi"
+    is_open_mpi = re.search("orte|prte|openmpi", launcher.resolve().name)
+    if is_open_mpi and os.geteuid() == 0 and not all(map(host.env.get, _ROOT_CONSENT)):
+        return f"Open MPI refuses to run as root; use another account, or set {'=1 and '.join(_ROOT_CONSENT)}=1"
+    return None
+
+
+def _kernel_setting(name: str, most: int, capabilities: tuple[int, ...], absent: str | None, host: Host) -> str | None:
+    file = Path("/proc/sys/kernel", name)
+    if not file.is_file():
+        return absent
+    value = int(file.read_text())
+    held = re.search(r"CapEff:\s*(\w+)", Path("/proc/self/status").read_text())
+    if value <= most or (held and any(int(held[1], 16) >> capability & 1 for capability in capabilities)):
+        return None
+    return f"{file} is {value}; as root, run `sysctl kernel.{name.replace('/', '.')}={most}`"
+
+
+def _needs(program: str, cure: str, host: Host) -> str | None:
+    return None if host.find(program) else f"{program} is not on the PATH; {cure}"
+
+
+def _gpu(kind: str, is_one: Callable[[Node], bool], host: Host) -> str | None:
+    return None if any(map(is_one, host.machine.visible)) else f"no usable GPU is {kind}; use a machine with one"
+
+
+def _xnack(host: Host) -> str | None:
+    if host.env.get("HSA_XNACK") == "0":
+        return "HSA_XNACK=0 turns it off; set HSA_XNACK=1"
+    return _gpu("an MI200 or later, which have XNACK", lambda node: bool(re.match("gfx9(0a|[45])", node.arch)), host)
+
+
+def _papi(host: Host) -> str | None:
+    if host.in_installation("lib*/**/libpapi*") or host.in_installation("lib*/**/libpfm*") or host.find("papi_avail"):
+        return None
+    return "the profiler's installation has no PAPI; build it with ROCPROFSYS_USE_PAPI=ON"
+
+
+def _rdma(host: Host) -> str | None:
+    devices = any(Path("/sys/class/infiniband").glob("*"))
+    return None if devices else "/sys/class/infiniband lists no device; use a machine with an RDMA NIC"
+
+
+def _bare_metal(host: Host) -> str | None:
+    marks = [mark for mark in ("/.dockerenv", "/run/.containerenv") if Path(mark).exists()]
+    return f"{marks[0]} shows a container; run outside one" if marks else None
+
+
+GATES: dict[str, Callable[[Host], str | None]] = {
+    "mpi": _mpi,
+    "python": _python,
+    "perf_events": partial(
+        _kernel_setting,
+        "perf_event_paranoid",
+        2,
+        (_CAP_SYS_ADMIN, _CAP_PERFMON),
+        "this kernel has no perf events; use one with CONFIG_PERF_EVENTS",
+    ),
+    "ptrace": partial(_kernel_setting, "yama/ptrace_scope", 0, (_CAP_SYS_PTRACE,), None),
+    "papi": _papi,
+    "shmem": partial(_needs, "oshrun", "install OpenSHMEM"),
+    "ucx": partial(_needs, "ucx_info", "install UCX"),
+    "rdma": _rdma,
+    "bare_metal": _bare_metal,
+    "xnack": _xnack,
+    "instinct": partial(_gpu, "an Instinct", lambda node: bool(re.match("gfx9(0[68a]|[45])", node.arch))),
+    "radeon": partial(_gpu, "a Radeon card", lambda node: node.arch.startswith("gfx1") and not node.apu),
+    "apu": partial(_gpu, "an APU", lambda node: node.apu),
+}

@@ -1,0 +1,36 @@
+"""Builds a workload of the user's own: a folder with a CMakeLists.txt."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from harness.errors import UsageError
+from harness.launch.build import BUILD_VARIABLES, run_cmake
+from harness.launch.folders import cache_folder, locked, plain_name
+from harness.text import listed
+
+
+def build_project(source: Path, say: Callable[[str], None]) -> Path:
+    """Its program. The build tree stays in the cache, so that CMake redoes only what has changed."""
+    key = hashlib.sha256(repr((str(source), [os.environ.get(name) for name in BUILD_VARIABLES])).encode())
+    home = cache_folder("projects") / f"{plain_name(source.name)}-{key.hexdigest()[:16]}"
+    tree = home / "tree"
+    (query := tree / ".cmake/api/v1/query").mkdir(parents=True, exist_ok=True)
+    (query / "codemodel-v2").touch()
+    say(f"building {source.name}")
+    with locked(home / "lock"):
+        run_cmake(source, tree, [], ["all"], source.name, f"in {tree}")
+        programs = _programs(tree)
+    if source.name in programs or len(programs) == 1:
+        return programs.get(source.name) or next(iter(programs.values()))
+    seen = f"makes the programs {listed(programs)}" if programs else "makes no program"
+    raise UsageError(f"{source}: the project {seen}; it should make one, or one that has the folder's name")
+
+
+def _programs(tree: Path) -> dict[str, Path]:
+    """By CMake's file API."""
+    reply = tree / ".cmake/api/v1/reply"
+    targets = (json.loads(file.read_bytes()) for file in sorted(reply.glob("target-*.json")))
+    return {one["name"]: tree / one["artifacts"][0]["path"] for one in targets if one["type"] == "EXECUTABLE"}

@@ -1,0 +1,94 @@
+"""Runs a tool's commands in turn, within one time limit, into one log."""
+
+import re
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import psutil
+
+from harness.errors import UsageError
+from harness.launch import process
+from harness.launch.program import Family
+from harness.launch.writing import Writing
+from harness.profiler.tool import PID, Step, Target
+from harness.run.log import FILE_NAME as LOG
+from harness.run.record import Ending
+
+TARGETS_HEAD_START = 2
+"""Seconds in which a program loads its libraries before it is attached to."""
+
+_CONTROL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x1f\x7f-\x9f]")
+
+
+@dataclass
+class Steps:
+    folder: Path
+    env: Mapping[str, str]
+    cwd: Path | None
+    timeout: float
+    say: Callable[[str], None]
+    family: Family | None
+    started: float = field(default_factory=time.monotonic)
+
+    def run(self, commands: Sequence[Step], target: Target | None) -> Ending:
+        """Until one ends badly."""
+        try:
+            ending = self._against(target, commands) if target else self._in_turn(commands)
+        except OSError as error:
+            if error.filename not in (command[0] for command in (*commands, *([target.command] if target else []))):
+                raise
+            raise UsageError(f"{error.filename}: cannot be run: {error.strerror}; check its #! line") from error
+        return replace(ending, code=max(1, round(self.timeout))) if ending.how == "timeout" else ending
+
+    @property
+    def _time_left(self) -> float:
+        return self.started + self.timeout - time.monotonic()
+
+    def _in_turn(self, commands: Sequence[Step]) -> Ending:
+        for command in commands:
+            self.say("running")
+            ending = process.run(
+                command,
+                self.folder / LOG,
+                timeout=self._time_left,
+                env=self.env,
+                cwd=self.cwd,
+                watch=self._watch,
+                writing=Writing(self.folder),
+            )
+            if not process.succeeded(ending):
+                break
+        return ending
+
+    def _against(self, target: Target, commands: Sequence[Step]) -> Ending:
+        with process.beside(target.command, self.folder / LOG, {**self.env, **target.env}, self.cwd) as child:
+            if _ends_within(child, min(TARGETS_HEAD_START, self._time_left)):
+                return _ended_early(child, "before it could be attached to")
+            ending = self._in_turn([[str(child.pid) if word == PID else word for word in step] for step in commands])
+            if not process.succeeded(ending):
+                return ending
+            if target.outlives:
+                return _ended_early(child, "by the time that it was let go") if _ends_within(child, 0.5) else ending
+            _ends_within(child, self._time_left)
+            return process.ending_of(child.returncode, self.timeout)
+
+    def _watch(self, launcher: psutil.Process, seconds: float) -> None:
+        if self.family:
+            self.family.look(launcher)
+        last = _CONTROL_CODES.sub("", process.last_lines(self.folder / LOG, 1))
+        self.say(f"running, {seconds:.0f} s  {last[:60]}".rstrip())
+
+
+def _ends_within(child: subprocess.Popen[bytes], seconds: float) -> bool:
+    with suppress(subprocess.TimeoutExpired):
+        child.wait(max(seconds, 0))
+    return child.returncode is not None
+
+
+def _ended_early(child: subprocess.Popen[bytes], when: str) -> Ending:
+    how = process.describe(process.ending_of(child.returncode, 0))
+    return Ending("unfinished", message=f"the program {how} {when}; it should have gone on running")

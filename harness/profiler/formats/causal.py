@@ -1,0 +1,90 @@
+"""The file of experiments that `rocprof-sys-causal` writes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness.profiler.experiments import Experiment, Experiments
+from harness.profiler.json_format import JsonFormat
+from harness.result import Finding, Reason, failed
+from harness.stored import from_json
+from harness.text import counted
+
+
+@dataclass(frozen=True)
+class _Line:
+    file: str = ""
+    line: int = 0
+
+
+@dataclass(frozen=True)
+class _Code(_Line):
+    dfunc: str = ""
+    dwarf_info: list[_Line] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Selection:
+    symbol_address: int
+    info: _Code
+
+
+@dataclass(frozen=True)
+class _Point:
+    name: str
+    delta: int
+    arrival: int = 0
+
+
+@dataclass(frozen=True)
+class _Experiment:
+    virtual_speedup: int
+    duration: int
+    selection: _Selection
+    progress_points: list[_Point]
+
+    def plain(self) -> Experiment:
+        code = self.selection.info
+        name = code.dfunc if self.selection.symbol_address else f"{code.file}:{code.line}"
+        visits = {point.name: point.delta or point.arrival for point in self.progress_points}
+        return Experiment(name, self.virtual_speedup, self.duration, {key: n for key, n in visits.items() if n > 0})
+
+
+@dataclass(frozen=True)
+class _Sample:
+    count: int
+    info: _Code
+
+
+@dataclass(frozen=True)
+class _Record:
+    experiments: list[_Experiment]
+    samples: list[_Sample] = field(default_factory=list)
+
+
+class Causal(JsonFormat):
+    name = noun = "causal"
+    title = "file of causal experiments"
+    file_names = r"(.*[-_])?experiments(-\d+)?\.json"
+    opening = r'\{"(rocprofsys|omnitrace)":\{"causal"'
+
+    def parse(self, document: Any) -> tuple[Experiments, Iterator[Finding]]:
+        records = from_json(list[_Record], (document.get("omnitrace") or document["rocprofsys"])["causal"]["records"])
+        samples: Counter[str] = Counter()
+        for sample in (sample for record in records for sample in record.samples):
+            for place in (sample.info.dfunc, *(f"{one.file}:{one.line}" for one in sample.info.dwarf_info)):
+                samples[place] += sample.count
+        experiments = [one.plain() for record in records for one in record.experiments]
+        return Experiments(experiments, samples), _troubles(experiments)
+
+
+def _troubles(experiments: list[Experiment]) -> Iterator[Finding]:
+    if not experiments:
+        yield failed(Reason.MISSING, "the file holds no causal experiment", hint="the program may be too short")
+    elif not any(one.visits for one in experiments):
+        yield failed(Reason.MISSING, f"none of the {counted(len(experiments), 'experiment')} saw a progress point")
+    for number, one in enumerate(experiments, 1):
+        if not 0 <= one.virtual_speedup <= 100 or not 0 <= one.duration < 2**62:
+            seen = f"lasts {one.duration:,} ns at a virtual speed-up of {one.virtual_speedup}%"
+            yield failed(Reason.CORRUPT, f"experiment {number}, on {one.name}, {seen}")

@@ -1,0 +1,52 @@
+"""The code coverage that `rocprof-sys-instrument --coverage` measures."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.profiler.format import Lookalike
+from harness.profiler.json_format import JsonFormat
+from harness.profiler.reports import Block, Coverage
+from harness.result import Finding, Reason, failed
+from harness.stored import from_json
+
+
+@dataclass(frozen=True)
+class _Summary:
+    count: int
+    size: int
+    covered: dict[str, Any]
+    possible: dict[str, Any]
+    coverage: dict[str, float]
+
+
+class CoverageFile(JsonFormat):
+    name = noun = "coverage"
+    title = "coverage report"
+    file_names = r"(.*[-_])?coverage(-\d+)?\.json"
+    opening = r'\{"((rocprofsys|omnitrace)":\{"coverage|meta)"'
+
+    def lookalike(self, path: Path) -> Lookalike | None:
+        with path.open("rb") as file:
+            return Lookalike("another tool's report", certain=True) if b'"meta"' in file.read(20) else None
+
+    def parse(self, document: Any) -> tuple[Coverage, Iterator[Finding]]:
+        body = (document.get("omnitrace") or document["rocprofsys"])["coverage"]
+        summary, blocks = from_json(_Summary, body["summary"]), from_json(list[Block], body["details"])
+        percent = {what: 100 * summary.coverage[what] for what in ("total", "addresses", "modules", "functions")}
+        return Coverage(percent, blocks), _troubles(summary, blocks)
+
+
+def _troubles(summary: _Summary, blocks: list[Block]) -> Iterator[Finding]:
+    if summary.size <= 0 or not blocks:
+        yield failed(Reason.MISSING, "the coverage report lists no code")
+        return
+    shares = {"total": (summary.count, summary.size)}
+    shares |= {what: (len(summary.covered[what]), len(summary.possible[what])) for what in ("modules", "functions")}
+    for what, (covered, possible) in shares.items():
+        if not 0 <= covered <= possible or not abs(summary.coverage[what] * possible - covered) < 0.01:
+            stated = f"{100 * summary.coverage[what]:.2f}% for {what}"
+            yield failed(Reason.CORRUPT, f"the coverage report states {stated}, and lists {covered:,} of {possible:,}")
+    if bool(summary.count) != any(block.count > 0 for block in blocks):
+        yield failed(Reason.CORRUPT, f"the summary has {summary.count:,} covered, and the details disagree")

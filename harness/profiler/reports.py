@@ -1,0 +1,71 @@
+"""What the formats with no timeline hold: call trees, coverage and counts of page faults."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from harness.text import counted, listed
+
+COUNTING = ("wall_clock", "trip_count")
+"""The components that a run usually has, the most telling first."""
+
+
+class Report:
+    def summary(self) -> list[str]:
+        """A few lines for `inspect`."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Row:
+    """All calls of one region at one place in the tree."""
+
+    name: str
+    thread: str
+    depth: int
+    count: int
+    total: float | None
+    """In the component's smallest unit, such as nanoseconds."""
+    extremes: tuple[float, float] | None
+    recursive: bool
+    """It lies within a region of its own name."""
+
+
+@dataclass(frozen=True)
+class Profile(Report):
+    trees: dict[str, list[list[Row]]]
+    """By component, one for each rank. Parents come before their children."""
+
+    def summary(self) -> list[str]:
+        lines = []
+        for component, trees in self.trees.items():
+            counts: Counter[str] = Counter()
+            for row in (row for tree in trees for row in tree):
+                counts[row.name] += row.count
+            commonest = listed((f"{name[:60]} ({count:,})" for name, count in counts.most_common()), 3)
+            lines.append(f"{component}: {counted(sum(map(len, trees)), 'row')}; {commonest}")
+        return lines
+
+
+@dataclass(frozen=True)
+class Block:
+    count: int
+    function: str
+
+
+@dataclass(frozen=True)
+class Coverage(Report):
+    percent: dict[str, float]
+    """Of `total`, `addresses`, `modules` and `functions`."""
+    blocks: list[Block]
+
+    def summary(self) -> list[str]:
+        return [", ".join(f"{what} {percent:.2f}%" for what, percent in self.percent.items())]
+
+
+@dataclass(frozen=True)
+class UnifiedMemory(Report):
+    counts: dict[str, int]
+    """Of `page_faults`, of `migrations` in all, of each direction and of each trigger."""
+
+    def summary(self) -> list[str]:
+        return [", ".join(f"{what} {count:,}" for what, count in self.counts.items() if count) or "no event"]
