@@ -10,6 +10,7 @@ from harness.checks.kinds.counter import CounterCheck
 from harness.checks.kinds.files import absent_format, no_output
 from harness.checks.kinds.launch import skip_of
 from harness.checks.kinds.span import SpanCheck, absent_component
+from harness.checks.log import first_match
 from harness.files import shipped_json
 from harness.profiler.format import process_formats, profiler_formats
 from harness.profiler.preset import DEFAULT_MODE
@@ -64,9 +65,9 @@ def _other_files_will_do(facts: Facts) -> bool:
 
 
 def _wants_no_timeline(facts: Facts) -> bool:
-    """By the run's settings. With none on record, rules that launch nothing take the folder as it is."""
+    """By the run's settings. With none on record, by whether its log tells of one."""
     if not facts.run.settings:
-        return not facts.preset.has_program
+        return not facts.preset.has_program and not first_match([r"perfetto-trace|rocpd\S*\.db"], facts.run.log or [])
     return not any(is_on(facts.run.settings.get(str(format.switch))) for format in process_formats().values())
 
 

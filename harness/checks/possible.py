@@ -19,6 +19,8 @@ from harness.text import counted, number
 
 A_MOMENT_NS = 2_000
 FEWEST_LAUNCHES_ALIKE = 3
+MOST_BYTES_A_NANOSECOND = 5_000
+"""Far beyond any link that a copy engine uses."""
 _FOLLOWS_TIME = re.compile(r"GRBM_(COUNT|GUI_ACTIVE)|\w*CYCLES\w*|SQ_WAVES\w*|SQ_INSTS\w*", re.IGNORECASE)
 """Counters that cannot grow manifold while a kernel's size and length stay. Cache misses and stalls can."""
 _SHORTEST_TELLING_KERNEL_NS = 2_000
@@ -37,19 +39,28 @@ def impossible_work(work: Work) -> Findings:
     no_threads = kernels & sized & (np.minimum(grid, workgroup) <= 0).any(axis=1)
     oversized = kernels & (workgroup.prod(axis=1) > hip.MAX_BLOCK_THREADS)
     empty = ~kernels & (spans.bytes == 0 if work.is_trace else spans.bytes <= 0)
+    too_quick = ~kernels & (spans.bytes > MOST_BYTES_A_NANOSECOND * (work.end - spans.start)) & (work.end > spans.start)
     shared_id = repeats(np.where(kernels, dispatches, UNKNOWN))
-    off_gpu = kernels & (spans.gpu == UNKNOWN) & (not work.is_trace)
+    off_gpu = kernels & (np.isin(spans.column("agent"), _hosts(work)) if work.is_trace else spans.gpu == UNKNOWN)
     cases = (
         (Reason.OUT_OF_RANGE, spans.duration == 0, f"{len(work):,} kernels and copies last 0 ns"),
         (Reason.OUT_OF_RANGE, no_threads, f"{of_kernels} have a grid or a workgroup of no threads"),
         (Reason.OUT_OF_RANGE, oversized, f"{of_kernels} have a workgroup of over {hip.MAX_BLOCK_THREADS:,} threads"),
         (Reason.OUT_OF_RANGE, empty, f"{of_copies} move no bytes"),
+        (Reason.OUT_OF_RANGE, too_quick, f"{of_copies} move over {MOST_BYTES_A_NANOSECOND:,} GB a second"),
         (Reason.DUPLICATE, shared_id, f"{of_kernels} have the dispatch id of another"),
         (Reason.MISMATCH, off_gpu, f"{of_kernels} are on an agent that is no GPU"),
     )
     for reason, wrong, what in cases:
         if wrong.any():
             yield work_failure(reason, f"{wrong.sum():,} of {what}; the first", work, int(wrong.argmax()))
+
+
+def _hosts(work: Work) -> Ints:
+    """The agents at the host's end of copies."""
+    source, destination = work.spans.column("source"), work.spans.column("destination")
+    ends = np.where(work.direction == hip.HOST_TO_DEVICE, source, destination)
+    return np.unique(ends[np.isin(work.direction, (hip.HOST_TO_DEVICE, hip.DEVICE_TO_HOST)) & (source != destination)])
 
 
 def wrong_agents(work: Work, gpu_agents: Ints | None) -> Findings:
@@ -102,7 +113,12 @@ def work_twice(work: Work) -> Findings:
     alike &= (spans.start[later] != spans.start[earlier]) & (streams[later] == streams[earlier])
     one_call = work.ids[later] == work.ids[earlier]
     same_ids = one_call & (dispatches[later] == dispatches[earlier])
-    within_a_stream = ~one_call & (streams[later] > 0) & (overlap > 5 * A_MOMENT_NS)
+    of_a_graph = (
+        one_call & work.of_call(work.calls.named(hip.launches_graph), True)[later] if len(work.calls) else one_call
+    )
+    within_a_stream = (
+        ~of_a_graph & (~one_call | work.is_kernel[later]) & (streams[later] > 0) & (overlap > 5 * A_MOMENT_NS)
+    )
     if (twins := alike & (same_ids | within_a_stream)).any():
         what = f"{twins.sum():,} of {len(work):,} kernels and copies repeat another a moment later; the first"
         yield work_failure(Reason.DUPLICATE, what, work, int(later[twins].min()))

@@ -60,12 +60,19 @@ def wrong_durations(rows: list[Row], bounds: Bounds, component: str) -> Findings
                 return
 
 
-def trees_of(trace: Recording, run: Run) -> Iterator[tuple[Artifact, str, list[Row]]]:
+def trees_of(trace: Recording, facts: Facts) -> Iterator[tuple[Artifact, str, list[Row]]]:
     """The counting profiles of the trace's process, which have its folder, prefix and number."""
     prefix = re.split("perfetto-trace", trace.path.name)[0]
+    run = facts.run
+    samples = trace.spans.having("category", is_sampled).any() or any(is_sampled(one.path.name) for one in run.reports)
+    counting: tuple[str, ...] = (
+        ("wall_clock",) if samples else COUNTING
+    )  # the sampler writes its frames to `trip_count`
+    if (chosen := facts.setting("TIMEMORY_COMPONENTS")) is not None:  # the other files hold the profiler's own threads
+        counting = tuple(component for component in counting if component in chosen.lower())
     for artifact in run.reports:
         is_beside = artifact.path.parent == trace.path.parent and artifact.number == number_in(trace.path)
-        if is_beside and artifact.path.name.startswith(tuple(prefix + component for component in COUNTING)):
+        if is_beside and artifact.path.name.startswith(tuple(prefix + component for component in counting)):
             profile = artifact.read().report
             for component, trees in profile.trees.items() if isinstance(profile, Profile) else ():
                 if len(trees) == 1 and trees[0]:
@@ -78,18 +85,14 @@ def is_comparable(trace: Recording, facts: Facts) -> bool:
     return not is_cut and is_on(facts.setting("PROFILE"), default=True) and len(trace.processes) <= 1
 
 
-def differing_counts(component: str, tree: list[Row], trace: Recording, facts: Facts) -> Findings:
-    sampled = trace.spans.having("category", is_sampled)
-    spans = trace.spans[~sampled]
+def differing_counts(tree: list[Row], trace: Recording, facts: Facts) -> Findings:
+    spans = trace.spans[~trace.spans.having("category", is_sampled)]
     traced, profiled, outermost = Counter(spans.count_by("name")), Counter[str](), Counter[str]()
     for row in tree:
         profiled[row.name] += row.count
         outermost[row.name] += 0 if row.recursive else row.count
     due = spans[spans.having("category", _ALWAYS_PROFILED.__contains__) & ~spans.unclosed].count_by("name")
     names = [name for name in {**profiled, **due} if name not in _ONLY_IN_PROFILES]
-    if component == "trip_count" and (sampled.any() or is_on(facts.setting("USE_SAMPLING"))):  # it counts samples too
-        frames = trace.spans[sampled].count_by("name")
-        names = [name for name in due if name not in frames]
     still_open = Counter(spans[spans.unclosed].count_by("name"))
     wrong = [name for name in names if not traced[name] - still_open[name] <= profiled[name] <= traced[name]]
     recursive = [name for name in wrong if outermost[name] <= traced[name] < profiled[name] and trace.mode != "legacy"]

@@ -44,7 +44,8 @@ def settings(
         and not (setting.since and older(version, setting.since))
         and not (setting.before and not older(version, setting.before))
     }
-    return {**known_to(version, chosen), **options.env}
+    given = {name: value for name, value in chosen.items() if value is not None}
+    return {**known_to(version, given), **options.env}
 
 
 def for_gates(gates: Collection[str], host: Host) -> dict[str, str]:
@@ -63,7 +64,7 @@ def notes_on_what_is_left_out(chosen: Mapping[str, str]) -> list[str]:
     notes = []
     if names := sorted(name for name, value in os.environ.items() if _is_setting(name) and chosen.get(name) != value):
         notes.append(f"left out of the run, from your environment: {', '.join(names)}; pass one on with --env")
-    if not chosen["ROCPROFSYS_CONFIG_FILE"]:
+    if chosen.get("ROCPROFSYS_CONFIG_FILE") == "":
         files = sorted(Path(os.environ.get("HOME", "/")).glob(".rocprof*-sys*.*"))
         notes += (f"{file} is not read; --env ROCPROFSYS_CONFIG_FILE=FILE names a config file" for file in files)
     return notes

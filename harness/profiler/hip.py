@@ -1,6 +1,5 @@
 """What HIP's calls do, by their names, and how the profiler spells their arguments."""
 
-import math
 import re
 from collections.abc import Callable
 
@@ -9,6 +8,7 @@ from harness.profiler.details import UNKNOWN
 LAST_IMPLICIT_STREAM = 2
 """The handles up to this one are the null, legacy and per-thread streams. Each device has its own."""
 MAX_BLOCK_THREADS = 1024
+MAX_THREADS_AN_AXIS = 2**32 - 1
 
 HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE = 1, 2, 3
 """As `hipMemcpyKind` numbers them."""
@@ -23,6 +23,11 @@ def _calls(pattern: str) -> Callable[[str], object]:
 launches = _calls("(Ext|Hcc)?(Module)?Launch(Cooperative)?Kernel|(Drv)?LaunchKernelExC?|LaunchByPtr|ExtLaunchKernel")
 may_run_kernels = _calls(r".*Launch.*")
 starts_no_work = _calls(r"(Get|PeekAt)LastError|GetError\w+|EventElapsedTime")
+finishes_its_work = _calls(r"(Host)?(Malloc|Free)|[GS]etDevice\w*|(Event|Stream)Create\w*")
+"""The runtime may load code or clear memory in these, and has done so when they return."""
+fills = _calls(r"Memset\w*")
+launches_graph = _calls("GraphLaunch")
+changes_graph = _calls(r"GraphExecUpdate|GraphNodeSetEnabled")
 copies = _calls(r"(Drv)?Memcpy.*")
 copies_one_piece = _calls("Memcpy(Peer|[HD]to[HD]|(To|From)Symbol)?(Async)?|MemcpyWithStream")
 """Their `sizeBytes` is all that they move."""
@@ -44,7 +49,7 @@ sets_device_unseen = _calls("SetValidDevices|Ctx(Create|SetCurrent|PushCurrent|P
 counts_devices = _calls("GetDeviceCount")
 names_an_error = _calls("(Drv)?GetError(String|Name)")
 takes_memory = _calls(r"(Ext)?Malloc\w*|MemAlloc\w*|MemCreate|GetSymbolAddress|ModuleGetGlobal|Memcpy\w+Symbol\w*")
-shares_memory = _calls(r"MallocManaged|HostRegister|HostGetDevicePointer|Ipc\w+|Mem(Map|PoolImport\w+)")
+shares_memory = _calls(r"MallocManaged|HostGetDevicePointer|Ipc\w+|Mem(Map|PoolImport\w+)")
 """After one of these, a pointer may lie elsewhere than the program says."""
 
 
@@ -60,10 +65,10 @@ def error(text: str) -> int:
     return int(text not in ("0", "Success", "hipSuccess"))
 
 
-def threads(text: str) -> int:
+def extent(axis: str, text: str) -> int:
     """Of a `dim3`, spelt `{z=1, y=32, x=32}`."""
-    sizes = re.findall(r"[xyz]=(\d{1,10})", text)
-    return min(math.prod(map(int, sizes)), 2**62) if len(sizes) == 3 else UNKNOWN
+    found = re.search(rf"{axis}=(\d{{1,10}})", text)
+    return int(found[1]) if found else UNKNOWN
 
 
 def direction_code(words: str) -> int:

@@ -13,7 +13,8 @@ class Setting:
     """One environment variable. It is left out where a condition does not hold."""
 
     name: str
-    value: str
+    value: str | None
+    """None takes away what the base or an included rule set gave."""
     since: str | None = None
     """The first profiler version that knows it."""
     before: str | None = None

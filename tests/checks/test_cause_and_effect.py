@@ -1,6 +1,8 @@
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from hip_programs import MIB, MS, PID, Program
@@ -8,6 +10,8 @@ from support import DATA, SHARED, edit_database, findings, needs_shared, rule_fi
 from witnesses import furnish
 
 from harness import open_run, validate
+from harness.simulate.faults.spans import dropped, shifted
+from harness.simulate.faults.trace_editor import TraceEditor
 
 CAUSE_CHECKS = {
     "work-possible",
@@ -94,6 +98,18 @@ def a_pause(program):
     program.now += 100 * MS
 
 
+def a_pause_that_hides_a_change_of_device(program):
+    program.kernel(program.call("hipLaunchKernel", stream="0x40"), length=200 * MS)
+    program.ids += 10
+    program.launch(stream="0x30", gpu=1)
+    program.call("hipDeviceSynchronize", program.busy_until["0x30"])
+
+
+def copies_that_hip_refuses_or_skips(program):
+    program.call("hipMemcpyAsync", dst="(null)", src="0x7000", sizeBytes=4 * MIB, kind="HostToDevice", stream="0x10")
+    program.call("hipMemcpyAsync", dst="0x7000", src="0x7000", sizeBytes=4 * MIB, kind="DeviceToDevice", stream="0x10")
+
+
 def a_split_copy(program):
     program.copy(pieces=[(None, 0, 2 * MIB)] * 2)
 
@@ -118,6 +134,8 @@ HEALTHY = [
     a_device_mask,
     a_thread_of_its_own,
     a_pause,
+    a_pause_that_hides_a_change_of_device,
+    copies_that_hip_refuses_or_skips,
     a_split_copy,
     a_copy_through_the_host,
     a_copy_of_no_stated_kind,
@@ -178,6 +196,41 @@ def late_for_the_device(program):
     program.move(kernel, 200_000)
 
 
+def late_for_a_small_copy_on_the_null_stream(program):
+    program.call("hipStreamCreate", stream="0x30")
+    program.launch(stream="0x30")
+    program.call("hipMemcpy", sizeBytes=64, kind="DeviceToHost")
+
+
+def out_of_turn(program):
+    program.launch()
+    program.move(program.launch(), -3 * MS)
+
+
+def calls_lost_again_and_again(program):
+    for _ in range(3):
+        for _ in range(5):
+            program.launch()
+            program.done.calls.pop()
+        program.launch()
+
+
+def on_another_gpu_before_a_pause(program):
+    program.launch(gpu=1)
+    program.wait()
+    program.ids += 10
+
+
+def a_module_launch_of_other_sizes(program):
+    sizes = {f"{what}Dim{axis}": 2 for what in ("grid", "block") for axis in "XYZ"}
+    program.kernel(program.call("hipModuleLaunchKernel", func="0x6000", stream="0x10", **sizes))
+
+
+def one_replay_lost(program):
+    program.kernel(program.call("hipGraphLaunch", graphExec="0x99", stream="0x10"))
+    program.call("hipGraphLaunch", graphExec="0x99", stream="0x10")
+
+
 @pytest.mark.parametrize(
     ("fault", "check", "reason"),
     [
@@ -185,6 +238,15 @@ def late_for_the_device(program):
         (late, "work-in-order", "out-of-range"),
         (late_for_its_event, "work-in-order", "out-of-range"),
         (late_for_the_device, "work-in-order", "out-of-range"),
+        (late_for_a_small_copy_on_the_null_stream, "work-in-order", "out-of-range"),
+        (out_of_turn, "work-in-order", "out-of-range"),
+        (lambda program: program.copy(name="hipMalloc"), "work-in-order", "out-of-range"),
+        (calls_lost_again_and_again, "work-has-call", "orphan"),
+        (on_another_gpu_before_a_pause, "kernels-match-calls", "mismatch"),
+        (a_module_launch_of_other_sizes, "kernels-match-calls", "mismatch"),
+        (one_replay_lost, "launches-have-kernels", "missing"),
+        (lambda program: program.copy(size=2**36, pieces=[(None, 0, 2**36)]), "work-possible", "out-of-range"),
+        (lambda program: program.copy(pieces=[(None, None, 4 * MIB)]), "copies-match-calls", "mismatch"),
         (lambda program: program.launch(runs=False), "launches-have-kernels", "missing"),
         (lambda program: program.kernel(program.done.calls[-2]), "launches-have-kernels", "duplicate"),
         (lambda program: program.launch(gpu=1), "kernels-match-calls", "mismatch"),
@@ -261,6 +323,23 @@ def test_columns_of_a_real_run(file):
     assert set(kernels.thread) <= set(calls.thread) - {-1}
     assert (kernels.workgroup == (32, 32, 1)).all(axis=1).sum() == 1000
     assert list(recording.copies.direction).count("host-to-device") == 24
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("name", "edit", "check"),
+    [
+        ("hip", shifted(5 * 10**9), "work-in-order"),
+        ("hipLaunchKernel", dropped, "work-has-call"),
+        ("MEMORY_COPY_DEVICE_TO_HOST", dropped, "copies-match-calls"),
+    ],
+)
+def test_a_real_trace_with_hsa_calls(name, edit, check, tmp_path):
+    path = Path(shutil.copyfile(DATA / "real/rocprofv3-gfx1035/output_results.pftrace", tmp_path / "results.pftrace"))
+    editor = TraceEditor(path)
+    editor.spans = [new for span in editor.spans for new in (edit(span) if span.name.startswith(name) else [span])]
+    editor.save()
+    assert check in {id for id, _ in findings(validate("integrity", path), "fail")}
 
 
 @needs_shared

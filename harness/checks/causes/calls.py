@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -22,6 +22,8 @@ class Calls:
     """The most that the recording shows there to be."""
     threads_merged: bool
     """All threads lie on one track, where calls that overlap something get the wrong ends."""
+    pauses: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    """When each began. A pause may hide any call, such as one that chose a device."""
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -31,6 +33,28 @@ class Calls:
 
     def number(self, *names: str) -> Ints:
         return self.spans.argument(*names, parse=hip.number)
+
+    @cached_property
+    def stretch(self) -> Ints:
+        """How many pauses came before."""
+        return self.pauses.searchsorted(self.spans.start, "right")
+
+    @cached_property
+    def launch_sizes(self) -> tuple[Ints, Ints]:
+        """The workgroup and the grid, in threads, as a row of x, y and z for each call."""
+        blocks, grids = [], []
+        for axis in "xyz":
+            dim3, upper = partial(hip.extent, axis), axis.upper()
+            block = self.spans.argument("dimBlocks", "blockDimX", parse=dim3)
+            block = np.where(block == UNKNOWN, self.number(f"blockDim{upper}", f"localWorkSize{upper}"), block)
+            count = self.spans.argument("numBlocks", "gridDim", parse=dim3)
+            count = np.where(count == UNKNOWN, self.number(f"gridDim{upper}"), count)
+            threads = count.clip(max=2**33) * block.clip(max=2**20)
+            blocks.append(block)
+            grids.append(
+                np.where((count == UNKNOWN) | (block == UNKNOWN), self.number(f"globalWorkSize{upper}"), threads)
+            )
+        return np.stack(blocks, axis=1), np.stack(grids, axis=1)
 
     @cached_property
     def handle(self) -> Ints:
@@ -46,7 +70,7 @@ class Calls:
         life = first_after(self.handle, np.arange(len(self)), self.handle, self.named(hip.destroys_stream))
         per_thread = self.named(re.compile("_spt$").search)
         own_thread = np.where(explicit, 0, self.spans.lane.astype(np.int64) * 2 + per_thread)
-        stream = numbered(self.handle, np.where(explicit, life, self.chosen_device), own_thread)
+        stream = numbered(self.handle, np.where(explicit, life, self.chosen_device), own_thread, self.stretch)
         in_doubt = ~explicit & (
             (self.chosen_device == UNKNOWN) | (self.threads_merged & (per_thread | (self.handle > 0)))
         )
@@ -65,20 +89,29 @@ class Calls:
         devices = np.where(unseen, -2 - rows, devices)
         last = last_before(self.spans.lane, rows + 1, self.spans.lane, sets | unseen)
         chosen = np.where(last == NONE, 0, devices[last])
+        if (since_paused := self.stretch != np.where(last == NONE, 0, self.stretch[last])).any():
+            chosen = np.where(since_paused, -2 - len(self) - numbered(self.spans.lane, self.stretch), chosen)
         return np.full(len(self), UNKNOWN) if self.threads_merged and chosen.any() else chosen
 
     @cached_property
     def device(self) -> Ints:
         """Where the call's work goes: to the device on which its stream was made."""
+        made_unseen = (self._creation == NONE) & (self.handle > hip.LAST_IMPLICIT_STREAM) & (self.stretch > 0)
+        device = np.where(self._creation == NONE, self.chosen_device, self.chosen_device[self._creation])
+        return np.where(made_unseen, UNKNOWN, device)
+
+    @cached_property
+    def _creation(self) -> Ints:
+        """The row of the call that made this one's stream."""
         created = self.named(hip.creates_stream) & (self.handle > hip.LAST_IMPLICIT_STREAM)
-        creation = last_before(self.stream, np.arange(len(self)), self.stream, created)
-        return np.where(creation == NONE, self.chosen_device, self.chosen_device[creation])
+        return last_before(self.stream, np.arange(len(self)), self.stream, created)
 
     @cached_property
     def captured(self) -> Mask:
-        """While a graph is captured, calls only describe work."""
-        depth = np.cumsum(self.named(hip.begins_capture).astype(int) - self.named(hip.ends_capture))
-        return np.asarray(depth > depth.min(initial=0))
+        """While a graph is captured, calls only describe work. A capture that never ends has failed."""
+        ends = self.named(hip.ends_capture)
+        depth = np.cumsum(self.named(hip.begins_capture).astype(int) - ends)
+        return np.asarray((depth > depth.min(initial=0)) & (np.cumsum(ends[::-1])[::-1] > 0))
 
     @cached_property
     def next_row(self) -> Ints:
@@ -90,16 +123,33 @@ class Calls:
         timed = ~self.spans.unclosed & ~self.captured
         if self.threads_merged:
             timed &= self.spans.depth <= 1
-        blocking_copies = self.named(hip.waits_for_its_copy) & copied_to_host & timed
+        to_host = copied_to_host | (self.spans.argument("kind", parse=hip.direction) == hip.DEVICE_TO_HOST)
+        blocking_copies = self.named(hip.waits_for_its_copy) & to_host & timed & ~self.copies_nothing
         stream_waits = (self.named(hip.waits_for_stream) & timed) | blocking_copies
         candidates = (
-            np.where(blocking_copies, np.arange(len(self)), NONE),
+            np.where(blocking_copies | self.named(hip.finishes_its_work), np.arange(len(self)), NONE),
+            self._through_the_null_stream(blocking_copies),
             first_after(self.stream, self.next_row, self.stream, stream_waits),
             first_after(self.device, self.next_row, self.chosen_device, self.named(hip.waits_for_device) & timed),
             self._through_events(timed),
         )
         returns = [np.where(rows == NONE, np.iinfo(np.int64).max, self.spans.end[rows]) for rows in candidates]
         return np.where(timed, np.choose(np.argmin(returns, axis=0), candidates), NONE)
+
+    @cached_property
+    def copies_nothing(self) -> Mask:
+        """HIP refuses such a copy, or returns at once."""
+        to, from_ = self.number("dst"), self.number("src")
+        return np.asarray(
+            (to == 0) | (from_ == 0) | ((to == from_) & (to != UNKNOWN)) | (self.number("sizeBytes") == 0)
+        )
+
+    def _through_the_null_stream(self, blocking_copies: Mask) -> Ints:
+        """Work on the null stream begins only when the device's streams that were made without flags are done."""
+        plain = self.named("hipStreamCreate".__eq__) | (self.number("flags") == 0)
+        on_null = blocking_copies & (self.handle == 0) & ~self.named(re.compile("_spt$").search)
+        waits = first_after(self.device, self.next_row, self.chosen_device, on_null)
+        return np.where((self._creation != NONE) & plain[self._creation], waits, NONE)
 
     def _through_events(self, timed: Mask) -> Ints:
         """An event is recorded on the stream, and then waited for before it is recorded again."""
@@ -124,7 +174,7 @@ class Calls:
         return np.where((self.stream == UNKNOWN) & (blocking != NONE), blocking, draining)
 
 
-def numbered(*columns: Ints) -> Ints:
+def numbered(*columns: np.ndarray) -> Ints:
     """One number for each distinct row of these columns."""
     numbers = np.zeros(len(columns[0]), np.int64)
     for column in columns:

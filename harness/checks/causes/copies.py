@@ -6,11 +6,12 @@ from harness.checks.causes.pairs import call_failure, work_failure
 from harness.checks.causes.work import Work
 from harness.profiler import hip
 from harness.profiler.details import UNKNOWN, Ints, Mask
-from harness.result import Findings, Reason
+from harness.result import Findings, Reason, failed
 from harness.text import counted
 
 LARGEST_COPY_WITHOUT_ENGINE = 1 << 20
 """HIP leaves smaller copies, and the small last piece of a large one, to a kernel or to the CPU."""
+_NO_GPU = ("HOST_TO_HOST", "NONE")
 
 
 def unlike_their_call(work: Work, *, all_work_traced: bool) -> Findings:
@@ -20,14 +21,15 @@ def unlike_their_call(work: Work, *, all_work_traced: bool) -> Findings:
     # Between GPUs with no peer access, data goes through the host.
     staged = goes[hip.DEVICE_TO_HOST] & goes[hip.HOST_TO_DEVICE] & np.isin(asked, (hip.DEVICE_TO_DEVICE, UNKNOWN))
     due = work.of_call(np.where(staged, UNKNOWN, asked))
-    if (wrong := is_copy & (due != UNKNOWN) & (work.direction != UNKNOWN) & (work.direction != due)).any():
+    stated = (work.direction != UNKNOWN) | work.spans.having("name", lambda name: name.endswith(_NO_GPU))
+    if (wrong := is_copy & (due != UNKNOWN) & stated & (work.direction != due)).any():
         row = int(wrong.argmax())
         what = f"{wrong.sum():,} of {counted(is_copy.sum(), 'copy')} go another way than their call says"
         yield work_failure(Reason.MISMATCH, f"{what}; the first should go {hip.DIRECTIONS[due[row]]}", work, row)
     sizes = np.where(calls.named(hip.copies_one_piece), calls.number("sizeBytes"), UNKNOWN)
     yield from _wrong_sizes(work, np.where(staged & (sizes > 0), 2 * sizes, sizes), all_work_traced)
     if all_work_traced:
-        yield from _lost(work, (asked != UNKNOWN) & (sizes >= LARGEST_COPY_WITHOUT_ENGINE))
+        yield from _lost(work, (asked != UNKNOWN) & (sizes >= LARGEST_COPY_WITHOUT_ENGINE) & ~calls.copies_nothing)
 
 
 def _directions(work: Work) -> Ints:
@@ -62,3 +64,16 @@ def _lost(work: Work, large: Mask) -> Findings:
     if bare.any() and (lost := bare & work.due & ~work.calls.followed_by_error(work.calls.named(hip.copies))).any():
         what = f"{lost.sum():,} of {large.sum():,} calls that copy 1 MiB or more have neither a copy nor a kernel"
         yield call_failure(Reason.MISSING, f"{what}; the first", work, int(lost.argmax()), with_wait=True)
+
+
+def lost_under_hsa(work: Work) -> Findings:
+    """Each HSA call that hands a copy to an engine has that copy, if a later HIP call waited."""
+    engine = work.hsa_calls[work.hsa_calls.having("name", lambda name: name.startswith("hsa_amd_memory_async_copy"))]
+    waits = work.calls.spans.end[work.calls.named(hip.blocks)]
+    if len(engine) and len(waits) and not len(work.pauses.starts):
+        lost = ~np.isin(work.ids_of(engine), work.ids) & (engine.end < waits.max())
+        if (lost := lost & engine.having("name", lambda name: not name.endswith("_rect"))).any():
+            first = f"the first is at {(engine.start[lost][0] - work.origin) / 1e9:.6f} s"
+            yield failed(
+                Reason.MISSING, f"{lost.sum():,} of {len(engine):,} HSA calls that start a copy have none; {first}"
+            )

@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.checks.causes.calls import NONE
 from harness.checks.causes.pairs import call_failure, work_failure
-from harness.checks.causes.work import Work
+from harness.checks.causes.work import FEWEST_IDS_IN_A_PAUSE, Work
 from harness.profiler import hip
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.names import RUNTIMES_OWN
@@ -72,6 +72,8 @@ def all_calls_are_traced(facts: Facts) -> bool:
 def without_call(work: Work) -> Finding | None:
     spans = work.spans
     lone = (work.ids != UNKNOWN) & (work.call == NONE) & (work.hsa_call == NONE)
+    if len(work.hsa_calls):
+        lone |= (work.call == NONE) & (work.hsa_call != NONE) & _follows_a_hole(work)
     if lone.any():
         lone &= work.pauses.holding(work.ids) == NONE
     if (offloaded := spans.having("name", lambda name: name.startswith(_OPENMP))).any():
@@ -86,3 +88,12 @@ def without_call(work: Work) -> Finding | None:
         what = f"{misplaced.sum():,} of {len(work):,} kernels and copies have the id of a call that starts none"
         return work_failure(Reason.MISMATCH, f"{what}; the first", work, int(misplaced.argmax()))
     return None
+
+
+def _follows_a_hole(work: Work) -> Mask:
+    """An id is absent since the last HIP call: that of the HIP call around this work's HSA call."""
+    of_hip = np.sort(np.append(0, work.calls.spans.correlation_id))
+    known = np.unique(np.concatenate([of_hip, work.hsa_calls.correlation_id, work.other_ids]))
+    last = of_hip[(of_hip.searchsorted(work.ids) - 1).clip(min=0)]
+    absent = work.ids - last - (known.searchsorted(work.ids) - known.searchsorted(last))
+    return np.asarray((absent > 0) & (absent < FEWEST_IDS_IN_A_PAUSE))

@@ -17,6 +17,7 @@ from harness.text import counted
 MOST_FAILED_TRIES = 2
 """The files hold no call's result. A program that repeats a launch more often is taken to have seen it succeed."""
 MAX_SHARED_BYTES = 160 * 1024
+_FUNCTION = ("function_address", "func", "f")
 
 
 def own_kernels(work: Work) -> Mask:
@@ -45,40 +46,50 @@ def lost_or_doubled(work: Work) -> Findings:
         yield failure if surely.any() else replace(failure, status=Status.WARN, hint=doubt)
 
 
+def empty_replays(work: Work) -> Findings:
+    """A graph that has work in one launch has it in each."""
+    calls = work.calls
+    graphs = np.where(calls.named(hip.launches_graph), calls.number("graphExec"), UNKNOWN)
+    if (graphs == UNKNOWN).all() or calls.named(hip.changes_graph).any():
+        return
+    lives = np.cumsum(calls.named("hipGraphExecDestroy".__eq__))  # a handle may be given out again
+    graphs = np.where(graphs == UNKNOWN, UNKNOWN, numbered(graphs, lives))
+    worked = work.total_by_call(work.is_kernel) > 0
+    if (bare := (graphs != UNKNOWN) & ~worked & np.isin(graphs, graphs[worked]) & work.due).any():
+        what = (
+            f"{bare.sum():,} of {np.count_nonzero(graphs != UNKNOWN):,} launches of graphs have none of their kernels"
+        )
+        yield call_failure(Reason.MISSING, f"{what}; the first", work, int(bare.argmax()), with_wait=True)
+
+
 def _shapes(work: Work) -> Ints:
     """Equal for launches that must all succeed or all fail. The number of blocks hardly decides that."""
     calls = work.calls
-    block = calls.spans.argument("dimBlocks", parse=hip.threads)
-    columns = [calls.number("function_address", "f"), block, calls.number("sharedMemBytes"), calls.stream]
-    return numbered(*columns)
+    return numbered(calls.number(*_FUNCTION), *calls.launch_sizes[0].T, calls.number("sharedMemBytes"), calls.stream)
 
 
 def _seen_to_fail(work: Work, launches: Mask) -> Mask:
     """HIP refuses such arguments, or the thread asked for an error's name before it launched again."""
     calls = work.calls
-    block, grid = (calls.spans.argument(name, parse=hip.threads) for name in ("dimBlocks", "numBlocks"))
-    refused = (
-        (block == 0) | (block > hip.MAX_BLOCK_THREADS) | (grid == 0) | (calls.number("function_address", "f") == 0)
-    )
-    refused |= calls.number("sharedMemBytes") > MAX_SHARED_BYTES
-    for axis in "XYZ":
-        refused |= (calls.number(f"gridDim{axis}") == 0) | (calls.number(f"blockDim{axis}") == 0)
+    block, grid = calls.launch_sizes
+    refused = ((block == 0) | (grid == 0) | (grid > hip.MAX_THREADS_AN_AXIS)).any(axis=1)
+    refused |= block.astype(float).prod(axis=1) > hip.MAX_BLOCK_THREADS
+    refused |= (calls.number(*_FUNCTION) == 0) | (calls.number("sharedMemBytes") > MAX_SHARED_BYTES)
     return np.asarray(refused | calls.followed_by_error(launches))
 
 
 def unlike_their_launch(work: Work) -> Findings:
-    calls, own = work.calls, own_kernels(work)
-    block, blocks = (work.of_call(calls.spans.argument(name, parse=hip.threads)) for name in ("dimBlocks", "numBlocks"))
-    known = own & (block > 0) & (blocks > 0)
-    for noun, sizes, due in (("workgroup", work.spans.workgroup, block), ("grid", work.spans.grid, block * blocks)):
-        threads = sizes.prod(axis=1)
-        if (wrong := known & (sizes[:, 0] != UNKNOWN) & (threads != due)).any():
+    own = own_kernels(work) & work.of_call(work.calls.named(hip.launches), False)
+    for noun, sizes, asked in zip(
+        ("workgroup", "grid"), (work.spans.workgroup, work.spans.grid), work.calls.launch_sizes, strict=True
+    ):
+        due = asked[work.call]
+        if (wrong := own & (due > 0).all(axis=1) & (sizes[:, 0] != UNKNOWN) & (sizes != due).any(axis=1)).any():
             row = int(wrong.argmax())
             what = f"{wrong.sum():,} of {counted(own.sum(), 'kernel')} have another {noun} than their launch"
-            yield work_failure(
-                Reason.MISMATCH, f"{what}; the first has {threads[row]:,} threads for {due[row]:,}", work, row
-            )
-            break
+            seen, expected = ("x".join(map(str, side[row])) for side in (sizes, due))
+            yield work_failure(Reason.MISMATCH, f"{what}; the first has {seen} threads for {expected}", work, row)
+            return
 
 
 def misnamed(work: Work) -> Findings:

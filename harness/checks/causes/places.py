@@ -21,8 +21,7 @@ def on_wrong_gpu(work: Work, facts: Facts) -> Finding | None:
     devices, gpus, noun = work.of_call(work.calls.device), work.spans.gpu, "GPU"
     if (gpus[work.is_kernel] == UNKNOWN).all():
         gpus, noun = work.spans.column("agent"), "agent"
-    # A pause may hide a `hipSetDevice`.
-    judged = own_kernels(work) & (devices >= 0) & (gpus != UNKNOWN) & (len(work.pauses.starts) == 0)
+    judged = own_kernels(work) & (devices >= 0) & (gpus != UNKNOWN)
     if not judged.any():
         return None
     count = counted(judged.sum(), "kernel")
@@ -41,7 +40,7 @@ def on_wrong_gpu(work: Work, facts: Facts) -> Finding | None:
         row = int(wrong.argmax())
         what = f"{wrong.sum():,} of {count} share their {noun} with those of another HIP device"
         return work_failure(Reason.MISMATCH, f"{what}; the first was launched on device {devices[row]}", work, row)
-    return _apart_from_copies(work, judged) if noun == "GPU" else None
+    return _apart_from_copies(work, judged)
 
 
 def _apart_from_copies(work: Work, kernels: Mask) -> Finding | None:
@@ -52,9 +51,13 @@ def _apart_from_copies(work: Work, kernels: Mask) -> Finding | None:
     if not len(chosen) or (chosen != one_device).any() or calls.named(hip.shares_memory).any():
         return None
     with_host = np.isin(work.direction, (hip.HOST_TO_DEVICE, hip.DEVICE_TO_HOST)) & (work.call != NONE)
+    noun, agents = "GPU", work.spans.column("agent")
+    if work.is_trace and (agents[kernels] != UNKNOWN).all():
+        ends = work.spans.column("destination"), work.spans.column("source")
+        noun, gpus = "agent", np.where(with_host, np.where(work.direction == hip.HOST_TO_DEVICE, *ends), agents)
     gpu = gpus[kernels][0]
     if (wrong := with_host & (gpus != UNKNOWN) & (gpus != gpu)).any():
-        what = f"the program has memory on one device, whose kernels are on GPU {gpu}"
+        what = f"the program has memory on one device, whose kernels are on {noun} {gpu}"
         what += f", yet {wrong.sum():,} copies name another"
         return work_failure(Reason.MISMATCH, f"{what}; the first", work, int(wrong.argmax()))
     return None
@@ -63,9 +66,11 @@ def _apart_from_copies(work: Work, kernels: Mask) -> Finding | None:
 def on_wrong_stream(work: Work) -> Finding | None:
     calls, streams = work.calls, work.spans.stream
     chosen = work.of_call(np.where(calls.handle > hip.LAST_IMPLICIT_STREAM, calls.stream, UNKNOWN))
-    direct = work.of_call(calls.named(hip.launches) | calls.named(hip.copies), False)
+    direct = work.of_call(calls.named(hip.launches) | calls.named(hip.copies) | calls.named(hip.fills), False)
     judged = direct & (chosen != UNKNOWN) & (streams != UNKNOWN)
-    if not len(work.pauses.starts) and (wrong := _minority(chosen, streams, judged)).any():
+    # A profiler that does not follow streams books everything to stream 0.
+    shared = _minority(streams, work.of_call(calls.handle), judged & (streams > 0))
+    if (wrong := _minority(chosen, streams, judged) | shared).any():
         row = int(wrong.argmax())
         what = f"{wrong.sum():,} of {judged.sum():,} kernels and copies are on another stream than their call named"
         return work_failure(Reason.MISMATCH, f"{what}; the first is on stream {streams[row]}", work, row)

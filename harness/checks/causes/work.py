@@ -1,7 +1,7 @@
 """A process's kernels and copies, each joined to its HIP call."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -17,6 +17,8 @@ from harness.run.facts import Facts
 
 FEWEST_IDS_IN_A_PAUSE = 4
 """A shorter hole in the correlation ids is a lost call."""
+MOST_PAUSES_WITH_WORK = 2
+"""Work that was launched in a pause is seldom recorded. Where it is again and again, its calls were lost."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +26,7 @@ class Work:
     spans: Spans
     """Kernels and copies."""
     is_kernel: Mask
-    calls: Calls
+    traced_calls: Calls
     hsa_calls: Spans
     other_ids: Ints
     """Those of the process's other spans, such as markers."""
@@ -34,6 +36,10 @@ class Work:
 
     def __len__(self) -> int:
         return len(self.spans)
+
+    @cached_property
+    def calls(self) -> Calls:
+        return replace(self.traced_calls, pauses=self.pauses.starts)
 
     @cached_property
     def by_flows(self) -> bool:
@@ -55,8 +61,8 @@ class Work:
     @cached_property
     def call(self) -> Ints:
         """The row of each one's HIP call. Where HSA is traced too, work joins an HSA call within that one."""
-        rows, inner = self._row_among(self.calls.spans), self.hsa_calls
-        if len(inner) and len(calls := self.calls.spans):
+        rows, inner = self._row_among(self.traced_calls.spans), self.hsa_calls
+        if len(inner) and len(calls := self.traced_calls.spans):
             begun = calls.start.searchsorted(inner.start, side="right")
             around = last_before(inner.lane, begun, calls.lane, np.ones(len(calls), bool))
             around[calls.end[around] < inner.start] = NONE
@@ -101,12 +107,11 @@ class Work:
         """The calls whose work, if they have any, was done while tracing was on, and so must be in the file."""
         calls = self.calls
         waited_by = np.where(self.waited_by == NONE, calls.drained_by(), self.waited_by)
-        stretch = self.pauses.starts.searchsorted(calls.spans.start, "right")
-        return np.asarray((waited_by != NONE) & (stretch == stretch[waited_by]) & ~calls.captured)
+        return np.asarray((waited_by != NONE) & (calls.stretch == calls.stretch[waited_by]) & ~calls.captured)
 
     @cached_property
     def pauses(self) -> "Pauses":
-        calls = self.calls.spans
+        calls = self.traced_calls.spans
         ids = calls.correlation_id
         if np.count_nonzero(ids > 0) <= len(ids) / 2:  # an early trace has ids only where there is work
             return Pauses(*[np.empty(0, np.int64)] * 4)
@@ -118,11 +123,12 @@ class Work:
         at = np.flatnonzero(absent >= FEWEST_IDS_IN_A_PAUSE)
         starts = np.maximum.accumulate(np.append(np.iinfo(np.int64).min, calls.start + 1)[at])
         pauses = Pauses(ids[at], ids[at + 1], starts, calls.start[at])
-        # Work that ran within the stretch, and has lost its call, shows that tracing was on.
-        pause = pauses.holding(self.ids)
-        ran_within = (pause != NONE) & (self.call == NONE) & (self.hsa_call == NONE)
-        ran_within[ran_within] = self.end[ran_within] < pauses.ends[pause[ran_within]]
-        return pauses.without(pause[ran_within])
+        # A pause leaves out either the work that began in it, or the work that ended in it.
+        lone = (self.call == NONE) & (self.hsa_call == NONE)
+        began = np.isin(np.arange(len(at)), pauses.holding(self.ids[lone]))
+        ends = np.sort(self.end)
+        ended = ends.searchsorted(pauses.ends) > ends.searchsorted(pauses.starts)
+        return pauses.without(np.flatnonzero(began & (ended | (began.sum() > MOST_PAUSES_WITH_WORK))))
 
 
 @dataclass(frozen=True)

@@ -72,8 +72,8 @@ class AgreeCheck(ProcessCheck):
 def _profiles(rule: AgreeCheck, trace: Recording, database: Recording | None, facts: Facts) -> Findings:
     if not profiles.is_comparable(trace, facts):
         return
-    for artifact, component, tree in profiles.trees_of(trace, facts.run):
-        findings = list(profiles.differing_counts(component, tree, trace, facts))
+    for artifact, component, tree in profiles.trees_of(trace, facts):
+        findings = list(profiles.differing_counts(tree, trace, facts))
         threads_merged = len({row.thread for row in tree}) > 1 and trace.mode != "legacy"
         timeline = database if threads_merged and facts.may_have("threads-on-one-track") else trace
         if component == "wall_clock" and timeline:

@@ -45,7 +45,9 @@ def _ids(work: Work) -> Findings:
 
 
 def _order(work: Work, skew: float) -> Findings:
-    if joined := np.count_nonzero(work.call != NONE):
+    if failures := list(order.calls_against_their_ids(work, skew)):
+        yield from failures
+    elif joined := np.count_nonzero((work.call != NONE) | (work.hsa_call != NONE)):
         awaited = np.count_nonzero(work.of_call(work.waited_by, NONE) != NONE)
         success = f"{joined:,} kernels and copies start after their call; {awaited:,} were waited for, and end in time"
         yield from or_pass(order.out_of_order(work, skew), success)
@@ -61,6 +63,7 @@ def _calls(work: Work, recording: Recording, facts: Facts) -> Findings:
 
 
 def _launches(work: Work, recording: Recording, facts: Facts) -> Findings:
+    yield from kernels.empty_replays(work)
     if is_traced("kernel_dispatch", recording, facts) and (launches := work.calls.named(hip.launches)).any():
         fulfilled = np.count_nonzero(launches & (work.total_by_call(work.is_kernel) > 0))
         success = f"{fulfilled:,} of {counted(launches.sum(), 'launch')} have their kernel"
@@ -80,6 +83,8 @@ def _copies(work: Work, recording: Recording, facts: Facts) -> Findings:
     all_work_traced = all(is_traced(domain, recording, facts) for domain in ("kernel_dispatch", "memory_copy"))
     told = work.calls.named(hip.copies) & (work.calls.handle != UNKNOWN)
     count = (~work.is_kernel & work.of_call(told, False)).sum()
+    if is_traced("memory_copy", recording, facts):
+        yield from copies.lost_under_hsa(work)
     if count or (all_work_traced and told.any()):
         success = f"{counted(count, 'copy')} have their call's direction and size" if count else None
         yield from or_pass(copies.unlike_their_call(work, all_work_traced=all_work_traced), success)
