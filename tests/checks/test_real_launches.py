@@ -1,21 +1,12 @@
 """Launches through the real profiler, replayed. traces/README.md says what each is."""
 
-import tarfile
 from dataclasses import replace
 
 import pytest
-from support import TRACES, edit_database, findings, run, said, writable_copy
+from support import edit_database, findings, run, said, writable_copy
 
 from harness import open_run, validate
 from harness.run.record import Child, Ending
-
-
-@pytest.fixture(scope="module")
-def launches(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("real")
-    with tarfile.open(TRACES / "launches.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder / "launches"
 
 
 @pytest.fixture
@@ -37,8 +28,8 @@ def changed(launches, tmp_path):
         ("mpi-legacy", "integrity", {"mpi-extra-end"}),
         ("child-process-pid", "integrity", set()),
         ("sampling", "integrity", set()),
-        ("python-source", "integrity", set()),
-        ("python-builtin", "integrity", set()),
+        ("python-source", "integrity", {"recursion-stored-once"}),
+        ("python-builtin", "integrity", {"recursion-stored-once"}),
         ("counters-two-gpus", "integrity", {"identical-gpus-lose-counters", "memory-use-scaled"}),
     ],
 )

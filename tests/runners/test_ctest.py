@@ -37,6 +37,24 @@ def project(home, body, check=True):
     return tool("cmake", "-S", home, "-B", home / "build", f"-DRocprofHarness_DIR={package}", check=check)
 
 
+def test_each_mode_is_a_test(home):
+    (home / "rules.json").write_text(
+        json.dumps(
+            {
+                "run": {"command": ["echo", "hi"], "modes": ["baseline", "sample"]},
+                "checks": [{"id": "a", "output": "hi"}],
+            }
+        )
+    )
+    project(
+        home,
+        "rocprof_harness_add_test(NAME own RULES rules.json)\n"
+        "rocprof_harness_add_test(NAME one RULES rules.json MODES baseline)",
+    )
+    assert list(registered(home / "build")) == ["own-baseline", "own-sample", "one-baseline"]
+    assert "100% tests passed" in tool("ctest", "--test-dir", home / "build", "-L", "baseline").stdout
+
+
 def write_spec(path, gpus):
     run("rocprof-harness", "doctor", "--simulate", "--simulate-gpus", gpus, "--write-ctest-spec", path)
     return path
