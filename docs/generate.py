@@ -21,6 +21,12 @@ def page() -> str:
     for defect in DEFECTS.values():
         summary = defect.summary[0].upper() + defect.summary[1:]
         lines.append(f"| `{defect.id}` | {versions(defect)} | {summary} | {defect.evidence} |")
+    lines += ["", "## Showing a defect", "", "Each command needs no GPU, and names the defect in its output.", ""]
+    lines += ["| Defect | Command | Expected | Seen with 1.4.0 |", "|---|---|---|---|"]
+    for defect in DEFECTS.values():
+        if shown := defect.shown:
+            lines.append(f"| `{defect.id}` | `validate --rules {shown.rules}` | {shown.expected} | {shown.seen} |")
+    lines += ["", "[`traces/cpu.tar.xz`](../traces/README.md) has a recording of each."]
     return PAGE.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
 
 

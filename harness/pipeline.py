@@ -22,6 +22,7 @@ from harness.report.outputs import as_json
 from harness.result import Result, Status, Verdict
 from harness.ruleset.launches import launches, rules_flags, with_extras
 from harness.ruleset.site import load_site
+from harness.run.measurements import with_overheads
 from harness.run.run import Run, open_run, open_runs
 from harness.text import suggestion
 
@@ -100,7 +101,7 @@ def launch_and_check(rule_sets: Sequence[RuleSet], options: Options, status: Cal
         while len(tries) < options.repeat and tries[0].verdict in (Verdict.PASS, Verdict.FAIL):
             tries.append(_launch_once(together, options, policy, status))
         results.append(with_steadiness(tries, together[0].title))
-    return Result.join(results)
+    return with_overheads(Result.join(results))
 
 
 def _launch_once(
@@ -139,7 +140,7 @@ def check(
         mode = run.record.mode if run.record else next(iter(policy.options.mode), None)
         meant = [rules.in_mode(mode) for rules in _meant_for(run, rule_sets, launched)]
         results.append(check_run(meant, run, policy, progress))
-    return _with_site_warnings(Result.join(results), rule_sets, policy)
+    return _with_site_warnings(with_overheads(Result.join(results)), rule_sets, policy)
 
 
 def _meant_for(run: Run, rule_sets: Sequence[RuleSet], launched: set[str]) -> list[RuleSet]:

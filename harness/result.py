@@ -137,6 +137,22 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Measurement:
+    """A figure of a workload's, such as one link's bandwidth."""
+
+    name: str
+    value: float
+    unit: str
+    labels: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Measured(Measurement):
+    run: int = 0
+    """Which of `Result.runs` it is from."""
+
+
+@dataclass(frozen=True)
 class RunInfo:
     """Where checked output came from. What its folder does not record is None."""
 
@@ -163,6 +179,7 @@ class Result:
     errors: tuple[str, ...] = ()
     """Why the harness could not do all that was asked."""
     error_code: int = field(default=3, repr=False)
+    measurements: tuple[Measured, ...] = ()
 
     def __bool__(self) -> bool:
         """So that `assert validate(...)` holds for a pass alone."""
@@ -189,6 +206,7 @@ class Result:
             "errors": self.errors,
             "runs": [asdict(run) for run in self.runs],
             "checks": [asdict(check) for check in self.checks],
+            "measurements": [asdict(one) for one in self.measurements],
         }
 
     @classmethod
@@ -204,13 +222,15 @@ class Result:
         checks: list[Finding] = []
         runs: list[RunInfo] = []
         errors: list[str] = []
+        measurements: list[Measured] = []
         error_code = 3
         for result in results:
             checks += (replace(check, run=check.run + len(runs)) for check in result.checks)
+            measurements += (replace(one, run=one.run + len(runs)) for one in result.measurements)
             runs += result.runs
             errors += result.errors
             error_code = min(error_code, result.error_code)
-        return cls(tuple(checks), tuple(runs), tuple(errors), error_code)
+        return cls(tuple(checks), tuple(runs), tuple(errors), error_code, tuple(measurements))
 
 
 def verdict_of(checks: Iterable[Finding]) -> Verdict:

@@ -46,6 +46,9 @@ class Ledger {
         libraries_.insert(name);
     }
 
+    // A further key, from the main thread. `value` is JSON.
+    void add(const char* key, const std::string& value) { further_[key] = value; }
+
     // Writes ledger-HOST-PID.json into `folder`, whole or not at all.
     void write(const std::string& folder, const char* workload, bool verified) const {
         std::string name = format("ledger-%s-%d.json", host_name().c_str(), getpid());
@@ -111,12 +114,14 @@ class Ledger {
         add("kernels_by_gpu", "{" + listed(kernels_by_gpu_, count) + "}");
         add("copies", "[" + listed(copies_, copies) + "]");
         add("libraries", "[" + listed(libraries_, name) + "]");
+        for (const auto& [key, value] : further_) add(key.c_str(), value);
         return text + "\n}\n";
     }
 
     std::mutex mutex_;
     std::map<std::string, size_t> calls_, kernels_, kernels_by_gpu_;
     std::map<std::string, Total> copies_;
+    std::map<std::string, std::string> further_;
     std::set<std::string> gpus_, libraries_;
 };
 

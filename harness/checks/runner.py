@@ -13,6 +13,7 @@ from harness.profiler.recording import Recording
 from harness.profiler.zeros import with_zeros
 from harness.result import Finding, Result, RunInfo
 from harness.run.facts import Facts
+from harness.run.measurements import measurements_of
 from harness.run.outline import Outline, outline_of
 from harness.run.reading import each_process
 from harness.run.run import Run
@@ -48,7 +49,7 @@ def check_run(rule_sets: Sequence[RuleSet], run: Run, policy: Policy, progress: 
             found, unapplied = engine.conclude(rules, replace(facts, outlines=outlines), partials)
             info = replace(info, unapplied=tuple(dict.fromkeys((*info.unapplied, *unapplied))))
         checks += policy.apply([replace(finding, rules=rules.title) for finding in found], run.record, info.host)
-    return Result(tuple(checks), (info,))
+    return Result(tuple(checks), (info,), measurements=measurements_of(run))
 
 
 def _early_answers(rule_sets: Sequence[RuleSet], all_facts: Sequence[Facts]) -> list[list[Finding]]:

@@ -15,6 +15,7 @@ from harness.errors import UsageError
 from harness.files import write_whole
 from harness.grouping import grouped
 from harness.launch.diagnosis import Document, ctest_spec, diagnose, diagnose_saved, first_profile
+from harness.launch.tools import LAUNCHER
 from harness.options import Options
 from harness.report.destination import refuse_to_overwrite_data
 from harness.report.table import aligned
@@ -84,6 +85,8 @@ def _lines(found: Document) -> Iterator[str]:
         names = ", ".join(entry["name"] for entry in entries)
         yield from (f"  {line}" for line in textwrap.wrap(names, 108, break_on_hyphens=False))
         yield f"      {outlook}"
+    if "tools" in found and found["tools"][LAUNCHER]["path"] and not found["cards"]:
+        yield from ("", "This machine has the profiler and no GPU. `validate --rules 'cpu/*'` tests its CPU half.")
 
 
 def _gpu_lines(found: Document) -> Iterator[str]:

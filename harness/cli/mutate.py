@@ -10,8 +10,10 @@ from pathlib import Path
 
 import click
 
+from harness.checks.policy import Policy
 from harness.cli.common import Command
 from harness.errors import UsageError
+from harness.options import Options
 from harness.report import destination
 from harness.report.progress import Waiting
 from harness.report.table import aligned
@@ -34,9 +36,17 @@ def _list(context: click.Context, _: click.Parameter, asked: bool) -> None:
 @click.option("--only", metavar="WHAT", multiple=True, help="Only this topic, fault or pattern of names; repeatable.")
 @click.option("--json", "json_file", metavar="FILE|-", type=Path, help="Write the score as JSON.")
 @click.option("--keep", metavar="DIR", type=Path, help="A new folder for the files of survivors and false alarms.")
+@click.option("--allow-known-defects", is_flag=True, help="Judge as `validate` does with this flag.")
 @click.option("--list", is_flag=True, is_eager=True, expose_value=False, callback=_list, help="List the faults.")
 @click.argument("run", type=click.Path(path_type=Path, readable=False))
-def command(names: Sequence[str], only: Sequence[str], json_file: Path | None, keep: Path | None, run: Path) -> None:
+def command(
+    names: Sequence[str],
+    only: Sequence[str],
+    json_file: Path | None,
+    keep: Path | None,
+    allow_known_defects: bool,
+    run: Path,
+) -> None:
     """Test a rule set: put faults into copies of a healthy RUN, and see which check catches each.
 
     RUN is a run folder, a trace or a rocpd database, and is not changed. Exits 1 when a fault survives, and 2 when
@@ -51,7 +61,8 @@ def command(names: Sequence[str], only: Sequence[str], json_file: Path | None, k
     _check_outputs(run, json_file, keep)
 
     with Waiting() as waiting:
-        score = mutate(rules, run, faults, keep, lambda done: waiting.say(f"fault {done} of {len(faults)}"))
+        policy = Policy(Options(allow_known_defects=allow_known_defects))
+        score = mutate(rules, run, faults, keep, policy, lambda done: waiting.say(f"fault {done} of {len(faults)}"))
     if not json_file or destination.stream_of(json_file) != destination.STDOUT:
         click.echo("\n".join(map(plain, _report(score))))
     if json_file:

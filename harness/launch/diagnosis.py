@@ -45,7 +45,7 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
         hipcc, amd_smi = find_hipcc(), find_tool("amd-smi", root, env)
         lacks = profiler.lacks(machine, options.simulate)
 
-        host = Host(machine, env, profiler.launcher, profiler.version, profiler.rocm)
+        host = Host(machine, env, profiler.launcher, profiler.version, profiler.rocm, profiler.stand_in)
 
         def obstacle(rules: RuleSet) -> str | None:
             preset, tool = rules.preset, modes()[rules.mode or DEFAULT_MODE]

@@ -23,6 +23,7 @@ class Host:
     launcher: Path | None
     profiler_version: str | None = None
     rocm_version: str | None = None
+    stand_in: bool = False
     own_mpi: bool = False
     """`--mpi` gives the command that starts the ranks."""
 
@@ -66,6 +67,10 @@ def python_bindings(host: Host) -> tuple[Path | None, Path | None]:
         if interpreter := host.find(*([f"python{tag[1]}.{tag[2]}" for tag in tags if tag] or ["python3"])):
             return folder, interpreter
     return next(iter(folders), None), None
+
+
+def _real_profiler(host: Host) -> str | None:
+    return "the stand-in imitates only the GPU half; leave out --simulate, or add --launcher" if host.stand_in else None
 
 
 def _python(host: Host) -> str | None:
@@ -128,6 +133,7 @@ def _bare_metal(host: Host) -> str | None:
 
 
 GATES: dict[str, Callable[[Host], str | None]] = {
+    "real_profiler": _real_profiler,
     "mpi": _mpi,
     "python": _python,
     "perf_events": partial(

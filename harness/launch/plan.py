@@ -102,7 +102,8 @@ def obstacle(
     if collection.skip:
         return collection.skip
     is_profilers_own = PurePath(next(iter(options.command or preset.command), "")).name.startswith("rocprof-sys")
-    if launcher or (collection.tool.mode == BASELINE and not is_profilers_own and not preset.formats):
+    needs_profiler = is_profilers_own or preset.formats or "real_profiler" in preset.requires
+    if launcher or (collection.tool.mode == BASELINE and not needs_profiler):
         return None
     return Ending("skipped", reason=Reason.NO_PROFILER.value, message=NO_PROFILER)
 

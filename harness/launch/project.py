@@ -1,4 +1,4 @@
-"""Builds a workload of the user's own: a folder with a CMakeLists.txt."""
+"""Builds a workload that needs nothing but its folder's CMakeLists.txt."""
 
 import hashlib
 import json
@@ -12,19 +12,20 @@ from harness.launch.folders import cache_folder, locked, plain_name
 from harness.text import listed
 
 
-def build_project(source: Path, say: Callable[[str], None]) -> Path:
+def build_project(source: Path, say: Callable[[str], None], target: str | None = None) -> Path:
     """Its program. The build tree stays in the cache, so that CMake redoes only what has changed."""
     key = hashlib.sha256(repr((str(source), [os.environ.get(name) for name in BUILD_VARIABLES])).encode())
     home = cache_folder("projects") / f"{plain_name(source.name)}-{key.hexdigest()[:16]}"
     tree = home / "tree"
     (query := tree / ".cmake/api/v1/query").mkdir(parents=True, exist_ok=True)
     (query / "codemodel-v2").touch()
-    say(f"building {source.name}")
+    name = target or source.name
+    say(f"building {name}")
     with locked(home / "lock"):
-        run_cmake(source, tree, [], ["all"], source.name, f"in {tree}")
+        run_cmake(source, tree, [], [target or "all"], name, f"in {tree}")
         programs = _programs(tree)
-    if source.name in programs or len(programs) == 1:
-        return programs.get(source.name) or next(iter(programs.values()))
+    if name in programs or len(programs) == 1:
+        return programs.get(name) or next(iter(programs.values()))
     seen = f"makes the programs {listed(programs)}" if programs else "makes no program"
     raise UsageError(f"{source}: the project {seen}; it should make one, or one that has the folder's name")
 

@@ -139,14 +139,16 @@ class _Launch:
 
     def _host(self, profiler: Profiler) -> Host:
         launcher = self.launcher if self.tool.mode else None
-        return Host(self.machine, self.env, launcher, profiler.version, profiler.rocm, own_mpi=bool(self.mpi))
+        return Host(
+            self.machine, self.env, launcher, profiler.version, profiler.rocm, profiler.stand_in, bool(self.mpi)
+        )
 
     def _program(self) -> list[str]:
         if self.options.command:
             return located(self.options.command, self.mode, self.env)
         if self.preset.command:
             return located([*self.preset.command, *self.preset.args], self.mode, self.env)
-        return workload_command(self.preset, self.options, self.machine, self.say)
+        return workload_command(self.preset, self.mode, self.options, self.machine, self.say)
 
     def _request(self, program: list[str], folder: Path, profiler: Profiler, host: Host) -> Request:
         version, launcher = profiler.version or ASSUMED_VERSION, self.launcher or Path()

@@ -23,6 +23,12 @@ def scripts() -> dict[str, Path]:
     return {script.parent.name: script for script in found if not (script.parent / "CMakeLists.txt").exists()}
 
 
+def cpu_workloads() -> dict[str, Path]:
+    """Each one's source. They need no GPU, and no ROCm to build."""
+    sources = sorted(path for path in (shipped("apps") / "cpu").iterdir() if path.suffix in (".cpp", ".py"))
+    return {f"cpu/{source.stem}": source for source in sources}
+
+
 def check_workload(rules: str, preset: Preset, bin_dir: Path | None) -> None:
     if preset.project:
         if not bin_dir and not Path(preset.project, "CMakeLists.txt").is_file():
@@ -32,17 +38,26 @@ def check_workload(rules: str, preset: Preset, bin_dir: Path | None) -> None:
         raise UsageError(f"{rules} names no workload; give it output to check (PATH) or a program to run (-- COMMAND)")
     if bin_dir and not bin_dir.is_dir():
         raise UsageError(f"--bin-dir {bin_dir}: no such folder")
-    known = [*projects(), *scripts()]
+    known = [*projects(), *scripts(), *cpu_workloads()]
     if not bin_dir and workload not in known:
         raise UsageError(f'{rules}: no workload is called "{workload}"; {suggestion(workload, known)}')
 
 
-def workload_command(preset: Preset, options: Options, machine: Machine, say: Callable[[str], None]) -> list[str]:
+def workload_command(
+    preset: Preset, mode: str, options: Options, machine: Machine, say: Callable[[str], None]
+) -> list[str]:
     args = preset.simulated_args if options.simulate and preset.simulated_args is not None else preset.args
     if preset.project:
         source = Path(preset.project)
         return [str(_prebuilt(source.name, options.bin_dir) if options.bin_dir else build_project(source, say)), *args]
     assert preset.workload
+    if preset.workload in cpu_workloads():
+        source = cpu_workloads()[preset.workload]
+        if source.suffix == ".py":
+            return [str(source), *args] if mode == "python" else [sys.executable, str(source), *args]
+        prebuilt = options.bin_dir and options.bin_dir / preset.workload
+        program = prebuilt if prebuilt and prebuilt.is_file() else build_project(source.parent, say, source.stem)
+        return [str(program.absolute()), *args]
     if script := scripts().get(preset.workload):
         return [sys.executable, str(script), *args]
     if options.bin_dir:

@@ -1,8 +1,17 @@
 """The profiler's known defects."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from harness.profiler.versions import older
+
+
+class Shown(NamedTuple):
+    """By a built-in rule set that needs no GPU."""
+
+    rules: str
+    expected: str
+    seen: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +24,7 @@ class Defect:
     """The first version that is known not to have it."""
     tool: str = "rocprof-sys"
     workaround: str | None = None
+    shown: Shown | None = None
 
     def affects(self, tool: str, version: str) -> bool:
         too_early = self.since and older(version, self.since)
@@ -31,6 +41,7 @@ _ROWS = (
         summary="a cached trace puts all threads on one track, so overlapping regions get wrong ends and depths",
         evidence="Seen with 1.4.0. `perfetto_processor.cpp` writes each region to the track of the finishing thread",
         workaround=_USE_LEGACY,
+        shown=Shown("cpu/threads", "regions on 203 threads", "all on the main thread"),
     ),
     Defect(
         id="memory-use-scaled",
@@ -52,6 +63,7 @@ _ROWS = (
         summary="the database and a cached trace keep one of a region that is nested in itself",
         evidence="Seen with 1.4.0. `category_region.hpp:93` keeps one start time for each name",
         workaround="the legacy trace has them all",
+        shown=Shown("cpu/python", "9 calls of known_recursion", "3, the innermost ones"),
     ),
     Defect(
         id="identical-gpus-lose-counters",
@@ -70,12 +82,44 @@ _ROWS = (
         id="mpi-extra-end",
         summary="the legacy trace of an MPI rank ends its main region twice",
         evidence="Seen with 1.4.0 and Open MPI",
+        shown=Shown("cpu/mpi-legacy", "an end for each beginning", "one end more"),
     ),
     Defect(
         id="children-unrecorded",
         summary="a child process is recorded only if it starts HIP, and not if its parent made it with fork()",
         evidence="Seen with 1.4.0. `fork_gotcha.cpp` ends profiling in the child, and takes itself out of `LD_PRELOAD`",
         workaround="launch the child's program itself",
+        shown=Shown("cpu/fork", "files from a parent and its two children", "files from the parent alone"),
+    ),
+    Defect(
+        id="ended-thread-named",
+        since="1.2.1",
+        summary="the database books a thread's regions to an earlier thread that has ended",
+        evidence="Seen with 1.4.0. `category_region.hpp:112` goes by `std::thread::id`, which is reused",
+        workaround="the legacy trace and the profile are right",
+        shown=Shown("cpu/threads", "one region on each of 200 threads", "200 regions on the first of them"),
+    ),
+    Defect(
+        id="cpu-counters-mislabelled",
+        since="1.2.0",
+        fixed="1.7",
+        summary="the database labels the process's memory MB and its CPU time seconds, and holds bytes and nanoseconds",
+        evidence="Seen with 1.4.0. `rocpd_processor.cpp:601` stores the raw readings. The changelog of 1.7",
+        workaround="a cached trace is right",
+        shown=Shown("cpu/resources", "161 MB and 0.79 s", "161,169,408 MB and 792,574,000 s"),
+    ),
+    Defect(
+        id="cpu-counters-whole",
+        summary="a legacy trace cuts the process's CPU time down to whole seconds",
+        evidence="Seen with 1.4.0. `cpu_freq.cpp:401` divides integers",
+        workaround="a cached trace is right",
+        shown=Shown("cpu/resources-legacy", "0.67 s of user time", "0 s"),
+    ),
+    Defect(
+        id="flag-joined-to-variable",
+        summary="a launcher's flag is joined to the variable that it should replace, as in ROCPROFSYS_TRACE=false:ON",
+        evidence="Seen with 1.4.0, where `--trace=false` then writes a trace. `environment.hpp:498` joins the two",
+        workaround="take the variable away, with null in the rule set's `env`",
     ),
     Defect(
         id="regions-left-open",

@@ -91,19 +91,23 @@ def identify(name: str, unit: str = "") -> Identity:
 
 
 class CpuCounter(NamedTuple):
-    title: str
+    name: str
     scale: float
     """The database's number over the trace's, which has MB and seconds where the database has bytes and ns."""
 
+    @property
+    def title(self) -> str:
+        return f"the CPU counter of {self.name.replace('_', ' ')}"
+
 
 _CPU_COUNTERS = {
-    r"CPU Memory Usage|process_physical_memory": CpuCounter("the process's memory", 1e6),
-    r"CPU Virtual Memory( Usage)?|process_virtual_memory": CpuCounter("the process's virtual memory", 1e6),
-    r"CPU Peak Memory|process_memory_hwm": CpuCounter("the process's peak memory", 1e6),
-    r"CPU Context Switches|process_context_switch": CpuCounter("the process's context switches", 1),
-    r"CPU Page Faults|process_page_fault": CpuCounter("the process's page faults", 1),
-    r"CPU User Time|process_user_cpu_time": CpuCounter("the process's user time", 1e9),
-    r"CPU Kernel Time|process_kernel_cpu_time": CpuCounter("the process's kernel time", 1e9),
+    r"CPU Memory Usage|process_physical_memory": ("memory", 1e6),
+    r"CPU Virtual Memory( Usage)?|process_virtual_memory": ("virtual_memory", 1e6),
+    r"CPU Peak Memory|process_memory_hwm": ("peak_memory", 1e6),
+    r"CPU Context Switches|process_context_switch": ("context_switches", 1),
+    r"CPU Page Faults|process_page_fault": ("page_faults", 1),
+    r"CPU User Time|process_user_cpu_time": ("user_time", 1e9),
+    r"CPU Kernel Time|process_kernel_cpu_time": ("kernel_time", 1e9),
 }
 
 
@@ -111,8 +115,8 @@ _CPU_COUNTERS = {
 def cpu_counter(metric: str) -> CpuCounter | None:
     """The same for a counter of the process or a core in either format."""
     if core := re.fullmatch(r"(?:CPU Frequency|cpu_frequency) \[(\d+)\]", metric):
-        return CpuCounter(f"the frequency of CPU {core[1]}", 1)
-    return next((counter for names, counter in _CPU_COUNTERS.items() if re.fullmatch(names, metric)), None)
+        return CpuCounter(f"frequency_of_core_{core[1]}", 1)
+    return next((CpuCounter(*counter) for names, counter in _CPU_COUNTERS.items() if re.fullmatch(names, metric)), None)
 
 
 def title(metric: str) -> str:

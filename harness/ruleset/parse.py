@@ -75,8 +75,9 @@ def _program(source: Source) -> Entry:
     if "workload" not in run:
         return {}
     project = folder / run["workload"]
-    is_built_in = any(path.is_dir() for path in shipped("apps").rglob("*") if path.name == run["workload"])
-    if "/" in run["workload"] or (not is_built_in and os.path.isfile(project / "CMakeLists.txt")):  # noqa: PTH113
+    apps = shipped("apps")
+    built_in = {name for path in apps.rglob("*") for name in (path.stem, f"{path.parent.name}/{path.stem}")}
+    if run["workload"] not in built_in and ("/" in run["workload"] or os.path.isdir(project)):  # noqa: PTH112
         return none | {"project": os.path.normpath(project)}
     return {"project": None, "command": ()}
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from harness.result import Measurement
+
 FORMAT = 1
 HOST = "host"
 
@@ -18,6 +20,45 @@ class Copies:
     count: int
     bytes: int
     """In all."""
+
+
+@dataclass(frozen=True)
+class Region:
+    """All calls of one name at one place in a thread's call tree.
+
+    The profiler reads its clock between the workload's outer and inner readings, so those bound what it may record.
+    """
+
+    name: str
+    within: tuple[str, ...]
+    """The regions around it, the outermost first."""
+    depth: int
+    count: int
+    inner_ns: int
+    outer_ns: int
+    shortest_ns: int
+    """By the inner readings."""
+    longest_ns: int
+    """By the outer readings. So are the next two, on `CLOCK_BOOTTIME`."""
+    first_start: int
+    last_end: int
+    bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Thread:
+    tid: int
+    regions: list[Region]
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The kernel's account of the process at one time, in bytes and nanoseconds."""
+
+    time: int
+    memory: int
+    page_faults: int
+    user_time: int
 
 
 @dataclass(frozen=True)
@@ -39,6 +80,17 @@ class Ledger:
     """Libraries that make HIP calls and launch kernels of their own, so that the counts are lower bounds."""
     kernels_by_gpu: dict[str, int] = field(default_factory=dict)
     """Launches by PCI address. A workload need not give them."""
+    measurements: list[Measurement] = field(default_factory=list)
+    parent: int | None = None
+    """The process that forked this one, where the workload did."""
+    started: int = 0
+    ended: int = 0
+    threads: list[Thread] = field(default_factory=list)
+    """In the order in which they began."""
+    cpu_ns: dict[str, int] = field(default_factory=dict)
+    """By function."""
+    rests: list[tuple[Usage, Usage]] = field(default_factory=list)
+    """Before and after each stretch in which the workload did nothing."""
 
     @property
     def runtime_copies(self) -> list[Copies]:

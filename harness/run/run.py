@@ -58,6 +58,11 @@ class Run:
         return not self.record or self.record.collector == DEFAULT_TOOL
 
     @property
+    def main_ledgers(self) -> list[Ledger]:
+        """Without those of children, which the profiler may not follow."""
+        return [ledger for ledger in self.ledgers if not ledger.parent]
+
+    @property
     def formats(self) -> set[str]:
         """Those of the profiler's that it has."""
         return {artifact.format for artifacts in (*self.processes, self.reports) for artifact in artifacts}

@@ -27,14 +27,19 @@ _BYTES_IN_FLIGHT = 100 * 1024**2
 
 
 def mutate(
-    rules: Sequence[RuleSet], path: Path, faults: Sequence[str], keep: Path | None, progress: Callable[[int], None]
+    rules: Sequence[RuleSet],
+    path: Path,
+    faults: Sequence[str],
+    keep: Path | None,
+    policy: Policy,
+    progress: Callable[[int], None],
 ) -> Score:
     """`keep` gets a folder for each survivor and false alarm."""
     run = open_run(path)
     if not run.processes:
         raise UsageError(f"{path}: holds no trace and no database; mutate needs the output of a healthy run")
     with _copy_of(run) as unchanged:
-        healthy = _validate(rules, unchanged)
+        healthy = _validate(rules, unchanged, policy)
     _require_a_pass(healthy, path)
     judge = Judge(rules, healthy)
 
@@ -43,7 +48,7 @@ def mutate(
     pool = ProcessPoolExecutor(workers, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
     trials: list[Trial] = []
     try:
-        for trial in pool.map(partial(_try, judge, run, keep), faults):
+        for trial in pool.map(partial(_try, judge, policy, run, keep), faults):
             trials.append(trial)
             progress(len(trials))
     finally:
@@ -51,9 +56,9 @@ def mutate(
     return Score(str(path), healthy, tuple(trials))
 
 
-def _validate(rules: Sequence[RuleSet], path: Path) -> Result:
+def _validate(rules: Sequence[RuleSet], path: Path, policy: Policy) -> Result:
     try:
-        return pipeline.check(rules, [open_run(path)], Policy())
+        return pipeline.check(rules, [open_run(path)], policy)
     except UsageError as error:  # a fault can leave a file that is no longer taken for the profiler's
         return Result(errors=(str(error),), error_code=error.exit_code)
 
@@ -69,19 +74,23 @@ def _require_a_pass(result: Result, path: Path) -> None:
         )
 
 
-def _try(judge: Judge, original: Run, keep: Path | None, name: str) -> Trial:
+def _try(judge: Judge, policy: Policy, original: Run, keep: Path | None, name: str) -> Trial:
     fault = CATALOGUE[name]
     with _copy_of(original) as path:
         run = open_run(path)
         # One process alone gets the fault, and the healthy ones must not hide it.
         process = max(reversed(run.processes), key=len)
         specimen = Specimen({artifact.format: artifact.path for artifact in process}, _what_it_has(run, len(process)))
+        number = process[0].number
+        specimen.ledger = next((one for one in run.ledgers if number in (None, one.pid, one.rank)), None)
+        profiles = (one.path for one in run.reports if one.number == number and one.path.name.startswith("wall_clock"))
+        specimen.profile = next(profiles, None)
         try:
             changed = fault.apply(specimen)
         except NotApplicable as cause:
             return Trial(name, Outcome.NOT_APPLICABLE, str(cause))
         _record(specimen, run)
-        trial = judge.judge(fault, specimen.gpu, changed, _validate(judge.rules, path))
+        trial = judge.judge(fault, specimen.gpu, changed, _validate(judge.rules, path, policy))
         if keep and trial.outcome in (*SURVIVING, Outcome.FALSE_ALARM):
             shutil.copytree(run.folder, keep / name)
         return trial

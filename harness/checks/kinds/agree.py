@@ -24,6 +24,8 @@ from harness.text import counted, duration, listed, seconds
 _KNOWN_TO_BE_IN_BOTH = ("user", "host", "timer_sampling", "rocm_marker_api", "python", "mpi", "pthread")
 _SAMPLES_FRAME = re.compile(r"samples \[rocprof-sys\]$")
 _FEWEST_FOR_A_MEDIAN = 3
+_TRACE_IS_OUTERMOST = 4
+"""A legacy trace's region holds the database's, and the setting up of a new thread: 0.5 ms more was seen."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +42,7 @@ class AgreeCheck(ProcessCheck):
     max_region_skew_ns: float = 100_000_000
     """The thread may lose its core in between."""
     max_length_skew_ns: float = 250_000
-    """For the median length of the regions of one name; 85 µs was seen."""
+    """For the median length of the regions of one name."""
     max_total_share: float = 0.1
     """By which a region's total in a profile may differ from its spans' sum."""
 
@@ -209,7 +211,8 @@ def _differing_lengths(rule: AgreeCheck, noun: str, traced: Spans, stored: Spans
     lengths = _median_lengths(traced[~traced.unclosed]), _median_lengths(stored)
     for name, (count, length) in lengths[0].items():
         stored_count, stored_length = lengths[1].get(name, (0, 0))
-        if count == stored_count and abs(length - stored_length) > rule.max_length_skew_ns + length / 10:
+        skew = rule.max_length_skew_ns * (_TRACE_IS_OUTERMOST if length > stored_length else 1)
+        if count == stored_count and abs(length - stored_length) > skew + length / 10:
             seen = f"{duration(length)} in the trace and {duration(stored_length)} in the database"
             return failed(Reason.MISMATCH, f"the median length of the {counted(count, noun)} {name} is {seen}")
     return None

@@ -104,14 +104,14 @@ def _strange_ledgers(facts: Facts) -> Findings:
     run = facts.run
     recorded = {pid for outline in facts.outlines for pid in outline.programs}
     workload = run.record.workload if run.record else None
-    if workload and (others := {ledger.workload for ledger in run.ledgers} - {workload}):
+    if workload and (others := {ledger.workload for ledger in run.main_ledgers} - {workload}):
         yield failed(Reason.MISMATCH, f"a ledger is of {listed(sorted(others))}, and the launch ran {workload}")
-    if not run.ledgers or not facts.outlines or len(run.ledgers) == len(run.processes) == 1:
+    if not run.main_ledgers or not facts.outlines or len(run.main_ledgers) == len(run.processes) == 1:
         return
-    strange = [ledger.pid for ledger in run.ledgers if ledger.pid not in recorded]
-    all_should_match = run.whole and len(run.ledgers) <= len(run.processes)
+    strange = [ledger.pid for ledger in run.main_ledgers if ledger.pid not in recorded]
+    all_should_match = run.whole and len(run.main_ledgers) <= len(run.processes)
     one_should_match = any(outline.hip_calls for outline in facts.outlines)
-    if (all_should_match and strange) or (one_should_match and len(strange) == len(run.ledgers)):
+    if (all_should_match and strange) or (one_should_match and len(strange) == len(run.main_ledgers)):
         seen = f"the ledger of process {listed(strange)} matches no recording; those are of {listed(sorted(recorded))}"
         yield failed(Reason.MISMATCH, seen)
 
@@ -157,7 +157,7 @@ def _absent_processes(facts: Facts) -> Findings:
     run, found = facts.run, len(facts.run.processes)
     if found > 1 and _merged_stands_in(run):
         found -= 1
-    expected = max(len(run.ledgers), (run.record and run.record.ranks) or 0)
+    expected = max(len(run.main_ledgers), (run.record and run.record.ranks) or 0)
     numbers = {number for process in run.processes for artifact in process if (number := _rank(artifact)) is not None}
     ranks = {number for number in numbers if number < max(2 * found, 2 * expected, _LOWEST_USUAL_PID)}
     # Process ids never start at 0, so files that do are numbered by rank, and a hole is a rank with no output.
@@ -167,5 +167,5 @@ def _absent_processes(facts: Facts) -> Findings:
         seen = f"output from {counted(found, 'process')}; expected {max(expected, found + len(holes))}"
         yield failed(Reason.MISSING, seen + which, hint="ranks overwrite each other unless ROCPROFSYS_USE_PID is ON")
     if run.record and run.record.workload and run.record.ending.code == 0 and len(run.ledgers) < found:
-        seen = f"{counted(len(run.ledgers), 'ledger')} from {run.record.workload}"
+        seen = f"{counted(len(run.main_ledgers), 'ledger')} from {run.record.workload}"
         yield failed(Reason.MISSING, f"{seen}; expected one from each of {counted(found, 'process')}")

@@ -116,7 +116,7 @@ def _how(ending: Ending) -> str:
 
 
 def _log_troubles(facts: Facts) -> Findings:
-    patterns = [known for known in known_patterns() if facts.preset.workload or not known.needs_gpu]
+    patterns = [known for known in known_patterns() if facts.preset.gpus_needed or not known.needs_gpu]
     if facts.run.formats or facts.expected_formats is not None:
         patterns = [known for known in patterns if known.level != "cause"]
     if facts.expected_exit:  # a launch that must fail says so in its log

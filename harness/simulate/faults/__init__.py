@@ -7,6 +7,7 @@ from harness.simulate.faults.editor import NotApplicable
 from harness.simulate.faults.files import FILES
 from harness.simulate.faults.launch import LAUNCH
 from harness.simulate.faults.oddities import ODDITIES
+from harness.simulate.faults.regions import REGIONS
 from harness.simulate.faults.spans import CALLS, GPU_WORK
 from harness.simulate.faults.specimen import NOUNS, Fault, Need, Specimen
 
@@ -17,6 +18,7 @@ TOPICS = {
     "calls": CALLS,
     "gpu-work": GPU_WORK,
     "causes": CAUSES,
+    "regions": REGIONS,
     "agreement": AGREEMENT,
     "files": FILES,
     "launch": LAUNCH,

@@ -7,6 +7,7 @@ from enum import Enum
 from functools import cached_property
 from pathlib import Path
 
+from harness.run.ledger import Ledger
 from harness.run.record import Ending
 from harness.simulate.faults.database_editor import DatabaseEditor
 from harness.simulate.faults.editor import Editor, NotApplicable
@@ -35,6 +36,9 @@ class Specimen:
     has: Mapping[Need, object]
     gpu: int | None = None
     """The GPU that the fault is on, which a check must name."""
+    ledger: Ledger | None = None
+    profile: Path | None = None
+    """Its `wall_clock.json`."""
 
     # What a fault does outside the two files. The stand-in acts these out; `mutate` writes them into its copy.
     log_lines: list[str] = field(default_factory=list)

@@ -1,0 +1,44 @@
+// One child that works on after fork, and one that calls exec first. Each keeps its own ledger.
+#include <sys/wait.h>
+
+#include "account.hpp"
+
+using namespace cpu;
+
+void work(const char* name, int count) {
+    for (int number = 0; number < count; ++number) region(name, [] { spin(MILLISECOND); });
+}
+
+int as_child(const char* name, int count) {
+    forget_threads();
+    Account account("fork", true);
+    work(name, count);
+    return account.close();
+}
+
+bool succeeded(pid_t child) {
+    int status = 1;
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+    return status == 0;
+}
+
+int main(int count, char** arguments) {
+    if (count > 1) return as_child("after_exec", 7);
+    Account account("fork");
+    work("before_fork", 10);
+
+    std::fflush(nullptr);
+    pid_t plain = fork();
+    if (plain == 0) std::exit(as_child("after_fork", 5));
+    bool verified = succeeded(plain);
+
+    pid_t replaced = fork();
+    if (replaced == 0) {
+        execl("/proc/self/exe", arguments[0], "child", nullptr);
+        std::_Exit(1);
+    }
+    verified &= succeeded(replaced);
+
+    work("after_children", 10);
+    return account.close(verified);
+}

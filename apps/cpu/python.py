@@ -1,0 +1,88 @@
+"""A call tree for the Python profiler to find. Its ledger has the form of the C++ workloads'."""
+
+import json
+import os
+import re
+import socket
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+def now() -> int:
+    return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+
+
+class Account:
+    def __init__(self) -> None:
+        self.started = now()
+        self.within: tuple[str, ...] = ()
+        self.regions: dict[tuple[str, ...], dict[str, Any]] = {}
+
+    def call(self, function: Callable[..., int], *arguments: int) -> None:
+        """The function returns the time that its body took."""
+        name, within, start = function.__name__, self.within, now()
+        self.within = (*within, name)
+        first = {"name": name, "within": within, "depth": len(within), "first_start": start}
+        calls = self.regions.setdefault(self.within, {**first, "count": 0, "inner_ns": 0, "outer_ns": 0})
+        inner = function(*arguments)
+        self.within = within
+        calls["last_end"] = end = now()
+        calls["count"] += 1
+        calls["inner_ns"] += inner
+        calls["outer_ns"] += end - start
+        calls["shortest_ns"] = min(calls.get("shortest_ns", inner), inner)
+        calls["longest_ns"] = max(calls.get("longest_ns", 0), end - start)
+
+    def write(self, folder: Path) -> None:
+        host = re.sub(r"[^A-Za-z0-9.-]", "_", socket.gethostname())
+        ledger = {"format": 1, "workload": "cpu/python", "host": host, "pid": os.getpid(), "rank": None}
+        without_gpus: dict[str, Any] = {"gpus": [], "calls": {}, "kernels": {}, "copies": [], "libraries": []}
+        threads = [{"tid": threading.get_native_id(), "regions": list(self.regions.values())}]
+        own = {"verified": True, "started": self.started, "ended": now(), "threads": threads}
+        path = folder / f"ledger-{host}-{os.getpid()}.json"
+        draft = path.with_name(f".{path.name}.part")
+        draft.write_text(json.dumps(ledger | without_gpus | own) + "\n")
+        draft.replace(path)
+
+
+account = Account()
+
+
+def known_leaf() -> int:
+    start = now()
+    time.sleep(0.001)
+    return now() - start
+
+
+def known_branch() -> int:
+    start = now()
+    for _ in range(4):
+        account.call(known_leaf)
+    return now() - start
+
+
+def known_recursion(levels: int) -> int:
+    start = now()
+    account.call(known_leaf)
+    if levels > 1:
+        account.call(known_recursion, levels - 1)
+    return now() - start
+
+
+def known_root() -> int:
+    start = now()
+    for _ in range(5):
+        account.call(known_branch)
+    account.call(known_recursion, 3)
+    return now() - start
+
+
+if __name__ == "__main__":
+    for _ in range(3):
+        account.call(known_root)
+    if folder := os.environ.get("HARNESS_LEDGER_DIR"):
+        account.write(Path(folder))
+    print("Result: PASSED")

@@ -1,0 +1,48 @@
+// Nested and recursive regions on each thread, a lock that they share, and many short threads.
+#include <pthread.h>
+
+#include <thread>
+#include <vector>
+
+#include "account.hpp"
+
+using namespace cpu;
+
+constexpr int WORKERS = 3, SHORT_THREADS = 200;
+
+pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+int rounds_done = 0;
+
+void descend(int levels) {
+    region("recursive", [&] {
+        spin(100 * MICROSECOND);
+        if (levels > 1) descend(levels - 1);
+    });
+}
+
+// No two workers do the same number of rounds, so a region on the wrong thread shows.
+void work(int rounds) {
+    for (int round = 0; round < rounds; ++round) {
+        region("outer", [] {
+            for (int step = 0; step < 2; ++step) region("inner", [] { spin(500 * MICROSECOND); });
+        });
+        timed("pthread_mutex_lock", [] { pthread_mutex_lock(&lock); });
+        ++rounds_done;
+        timed("pthread_mutex_unlock", [] { pthread_mutex_unlock(&lock); });
+    }
+    descend(4);
+}
+
+int main() {
+    Account account("threads");
+    std::vector<std::thread> workers;
+    int rounds = 0;
+    for (int worker = 1; worker <= WORKERS; ++worker) {
+        workers.emplace_back(work, 10 * worker);
+        rounds += 10 * worker;
+    }
+    for (std::thread& worker : workers) worker.join();
+    for (int number = 0; number < SHORT_THREADS; ++number)
+        std::thread([] { region("short", [] { spin(100 * MICROSECOND); }); }).join();
+    return account.close(rounds_done == rounds);
+}

@@ -1,0 +1,144 @@
+// Regions that the profiler and the ledger both hear of.
+#pragma once
+
+#include <dlfcn.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <ctime>
+#include <deque>
+#include <string>
+
+namespace cpu {
+
+using Nanoseconds = long long;
+constexpr Nanoseconds MICROSECOND = 1'000, MILLISECOND = 1'000'000, SECOND = 1'000'000'000;
+
+inline Nanoseconds now(clockid_t clock = CLOCK_BOOTTIME) {
+    timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+// A profiler's sampling signals cut sleeps short, hence the loop.
+inline void sleep_until(Nanoseconds deadline) {
+    timespec until{deadline / SECOND, deadline % SECOND};
+    while (now() < deadline) clock_nanosleep(CLOCK_BOOTTIME, TIMER_ABSTIME, &until, nullptr);
+}
+
+// Returns the CPU time that it took. It has a frame of its own, since an unwinder may lose the interrupted one.
+[[gnu::noinline]] inline Nanoseconds spin(Nanoseconds length) {
+    Nanoseconds start = now(CLOCK_THREAD_CPUTIME_ID), spent;
+    volatile unsigned state = 1;
+    while ((spent = now(CLOCK_THREAD_CPUTIME_ID) - start) < length)
+        for (int step = 0; step < 20'000; ++step) state = state * 1664525 + 1013904223;
+    return spent;
+}
+
+// The profiler reads its clock somewhere between the workload's outer and inner readings.
+struct Calls {
+    std::string name;
+    const Calls* within;
+    long long count = 0, bytes = 0;
+    Nanoseconds inner = 0, outer = 0, shortest_inner = 0, longest_outer = 0, first_start = 0, last_end = 0;
+};
+
+// Threads share no lock, since the profiler counts locks.
+struct Thread {
+    long id = syscall(SYS_gettid);
+    const Calls* current = nullptr;
+    std::deque<Calls> calls;
+    Nanoseconds entered = 0, left = 0;
+    Thread* earlier = nullptr;
+};
+
+inline std::atomic<Thread*> latest_thread{nullptr};
+inline thread_local Thread* own_thread = nullptr;
+
+inline Thread& this_thread() {
+    if (!own_thread) {
+        own_thread = new Thread;
+        own_thread->earlier = latest_thread.exchange(own_thread);
+    }
+    return *own_thread;
+}
+
+// The child of a fork starts an account of its own.
+inline void forget_threads() { latest_thread = own_thread = nullptr; }
+
+// Marks the body of a function that `timed` calls. Without one, the inner time is 0.
+struct Body {
+    Nanoseconds start = now();
+    ~Body() {
+        this_thread().entered = start;
+        this_thread().left = now();
+    }
+};
+
+// Notes a call that the profiler should record by itself, as of an instrumented function or a lock.
+template <class Work>
+void timed(const char* name, Work work, long long bytes = 0) {
+    Thread& thread = this_thread();
+    auto same = [&](const Calls& calls) { return calls.within == thread.current && calls.name == name; };
+    auto found = std::find_if(thread.calls.begin(), thread.calls.end(), same);
+    Calls& calls = found != thread.calls.end() ? *found : thread.calls.emplace_back(Calls{name, thread.current});
+
+    thread.current = &calls;
+    Nanoseconds start = now();
+    work();
+    Nanoseconds end = now(), inner = thread.entered >= start ? thread.left - thread.entered : 0;
+    thread.current = calls.within;
+
+    if (calls.count++ == 0) calls.first_start = start, calls.shortest_inner = inner;
+    calls.bytes += bytes;
+    calls.inner += inner;
+    calls.outer += end - start;
+    calls.shortest_inner = std::min(calls.shortest_inner, inner);
+    calls.longest_outer = std::max(calls.longest_outer, end - start);
+    calls.last_end = end;
+}
+
+template <class Function>
+Function* find_function(const char* name, void* library) {
+    return library ? reinterpret_cast<Function*>(dlsym(library, name)) : nullptr;
+}
+
+// The user API where the profiler still has it, and else ROCTx. With neither, a region is the ledger's alone.
+struct Markers {
+    using Mark = int(const char*);
+    void* user_api = dlopen("librocprof-sys-user.so.1", RTLD_NOW | RTLD_NOLOAD);  // the profiler loads it
+    Mark* push = find_function<Mark>("rocprofsys_user_push_region", user_api);
+    Mark* pop = find_function<Mark>("rocprofsys_user_pop_region", user_api);
+    Mark* progress = find_function<Mark>("rocprofsys_user_progress", user_api);
+    int (*pop_range)() = nullptr;
+
+    Markers() {
+        if (push) return;
+        void* roctx = dlopen("librocprofiler-sdk-roctx.so.1", RTLD_NOW);
+        push = find_function<Mark>("roctxRangePushA", roctx);
+        pop_range = find_function<int()>("roctxRangePop", roctx);
+    }
+};
+
+inline const Markers& markers() {
+    static const Markers found;
+    return found;
+}
+
+template <class Work>
+void region(const char* name, Work work) {
+    const Markers& api = markers();
+    timed(name, [&] {
+        if (api.push) api.push(name);
+        {
+            Body body;
+            work();
+        }
+        if (api.pop) api.pop(name);
+        if (api.pop_range) api.pop_range();
+    });
+}
+
+}  // namespace cpu

@@ -1,0 +1,1 @@
+"""Recordings of the CPU workloads, held to their ledgers."""

@@ -1,0 +1,242 @@
+"""Each thread's call tree, with its counts and times."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import median
+
+import numpy as np
+
+from harness.grouping import grouped
+from harness.profiler.details import Ints
+from harness.profiler.names import is_sampled
+from harness.profiler.recording import Recording, Spans
+from harness.profiler.reports import Row
+from harness.result import Findings, Reason, failed
+from harness.run.facts import Facts
+from harness.run.ledger import Region, Thread
+from harness.text import counted, duration, listed
+
+Path = tuple[str, ...]
+Due = dict[Path, Region]
+
+CLOCK_GRAIN_NS = 1_000
+
+
+@dataclass
+class Seen:
+    """All recorded calls at one place in a call tree."""
+
+    count: int = 0
+    total: int = 0
+    shortest: int = 2**62
+    longest: int = 0
+    first_start: int = 2**62
+    last_end: int = 0
+
+    def add(self, start: int, end: int) -> None:
+        self.count += 1
+        self.total += end - start
+        self.shortest, self.longest = min(self.shortest, end - start), max(self.longest, end - start)
+        self.first_start, self.last_end = min(self.first_start, start), max(self.last_end, end)
+
+
+def names_in(threads: Iterable[Thread]) -> set[str]:
+    return {region.name for thread in threads for region in thread.regions}
+
+
+def spans_named(recording: Recording, names: Collection[str]) -> Spans:
+    spans = recording.spans
+    return spans[spans.having("name", names.__contains__) & ~spans.having("category", is_sampled)]
+
+
+def against_timeline(threads: Sequence[Thread], recording: Recording, facts: Facts) -> Findings:
+    spans = spans_named(recording, names_in(threads))
+    due = {tid: _tree(own) for tid, own in grouped(threads, lambda thread: thread.tid).items()}
+    counts = Counter(spans.count_by("name"))
+    if names := _stored_once(due.values(), counts) if recording.mode != "legacy" else []:
+        seen = listed(f"{counts[name]:,} of {_count(due.values(), name):,} of {name}" for name in names)
+        yield facts.blame("recursion-stored-once", failed(Reason.MISSING, f"the file has {seen}"))
+        due = {tid: _innermost_only(tree, names) for tid, tree in due.items()}
+    tids = set(spans.thread.tolist())
+    if recording.format == "perfetto" and recording.mode != "legacy" and len(tids) == 1 and tids != due.keys():
+        seen = f"the regions of {counted(len(due), 'thread')} are all on thread {min(tids)}"
+        yield facts.blame("threads-on-one-track", failed(Reason.MISMATCH, seen))
+        yield from _by_starts(due.values(), spans)
+        return
+    owners = _true_threads(due, spans) if recording.mode != "legacy" else spans.thread
+    if (moved := owners != spans.thread).any():
+        seen = f"the regions of {counted(len(set(owners[moved])), 'thread')} are on thread {spans.thread[moved][0]}"
+        yield facts.blame("ended-thread-named", failed(Reason.MISMATCH, f"{seen}, which had ended"))
+    recorded = _recorded_trees(spans, owners, names)
+    offset = _clock_offset(due, recorded)
+    faults = [
+        (reason, f"on thread {tid}, {text}")
+        for tid in {**due, **recorded}
+        for reason, text in _faults(due.get(tid, {}), recorded.get(tid, {}), offset)
+    ]
+    for reason, own in grouped(faults, lambda fault: fault[0]).items():
+        yield failed(reason, own[0][1] + (f"; and {len(own) - 1:,} more like it" if own[1:] else ""), subject=reason)
+
+
+def against_profile(threads: Sequence[Thread], tree: list[Row]) -> Findings:
+    """A profile numbers threads in its own way, so they are told apart by their call trees."""
+    recorded = _profiled_trees(tree, names_in(threads))
+    due = grouped((_tree([thread]) for thread in threads if thread.regions), _shape)
+    seen = grouped(recorded, _shape)
+    for shape in {**due, **seen}:
+        expected, found = due.get(shape, []), seen.get(shape, [])
+        if len(expected) != len(found):
+            calls = listed((f"{count:,} of {' > '.join(path)}" for path, count in shape), 4)
+            message = (
+                f"{counted(len(found), 'thread')} in the profile, and {len(expected):,} in the ledger, have {calls}"
+            )
+            yield failed(Reason.MISMATCH, message)
+            return
+        for path, count in shape:
+            inners, outers = (sorted(getattr(one[path], key) for one in expected) for key in ("inner_ns", "outer_ns"))
+            totals = sorted(int(one[path].total or 0) for one in found)
+            for least, total, most in zip(inners, totals, outers, strict=True):
+                if not least - count * CLOCK_GRAIN_NS <= total <= most + count * CLOCK_GRAIN_NS:
+                    yield failed(Reason.OUT_OF_RANGE, _mistimed(path, "add up to", total, least, most))
+                    return
+
+
+def _tree(threads: Iterable[Thread]) -> Due:
+    """A thread's id can be given out again, so there may be several."""
+    return _joined(((*region.within, region.name), region) for thread in threads for region in thread.regions)
+
+
+def _joined(regions: Iterable[tuple[Path, Region]]) -> Due:
+    tree = {}
+    for path, alike in grouped(regions, lambda item: item[0]).items():
+        own = [region for _, region in alike]
+        tree[path] = replace(
+            own[0],
+            count=sum(region.count for region in own),
+            inner_ns=sum(region.inner_ns for region in own),
+            outer_ns=sum(region.outer_ns for region in own),
+            shortest_ns=min(region.shortest_ns for region in own),
+            longest_ns=max(region.longest_ns for region in own),
+            first_start=min(region.first_start for region in own),
+            last_end=max(region.last_end for region in own),
+        )
+    return tree
+
+
+def _shape(tree: Mapping[Path, Region | Row]) -> tuple[tuple[Path, int], ...]:
+    return tuple(sorted((path, calls.count) for path, calls in tree.items()))
+
+
+def _count(trees: Iterable[Due], name: str) -> int:
+    return sum(region.count for tree in trees for region in tree.values() if region.name == name)
+
+
+def _true_threads(due: Mapping[int, Due], spans: Spans) -> Ints:
+    """Each span's thread. One that lies on a thread which had ended goes to the thread with none that ran it."""
+    tids = spans.thread.copy()
+    lives = {
+        tid: (min(one.first_start for one in tree.values()), max(one.last_end for one in tree.values()))
+        for tid, tree in due.items()
+        if tree
+    }
+    own = set(tids.tolist())
+    for tid, (start, end) in lives.items():
+        if tid not in own:
+            ended = [other for other in own & lives.keys() if lives[other][1] < start]
+            tids[np.isin(spans.thread, ended) & (spans.start >= start) & (spans.start <= end)] = tid
+    return tids
+
+
+def _stored_once(trees: Collection[Due], counts: Counter[str]) -> list[str]:
+    """The recursive regions of which the file has as many as there are innermost ones."""
+    recursive = sorted({region.name for tree in trees for region in tree.values() if region.name in region.within})
+    return [name for name in recursive if counts[name] == _count((_innermost_only(t, [name]) for t in trees), name)]
+
+
+def _innermost_only(tree: Due, names: Collection[str]) -> Due:
+    """The tree in which these regions hold no other."""
+    kept = (
+        (path, region)
+        for path, region in tree.items()
+        if region.name not in names
+        or not any(other[: len(path)] == path and path[-1] in other[len(path) :] for other in tree)
+    )
+    return _joined(((*(name for name in path[:-1] if name not in names), path[-1]), region) for path, region in kept)
+
+
+def _recorded_trees(spans: Spans, tids: Ints, holding_none: Collection[str]) -> dict[int, dict[Path, Seen]]:
+    trees: dict[int, dict[Path, Seen]] = defaultdict(lambda: defaultdict(Seen))
+    around: dict[int, list[tuple[int, Path]]] = defaultdict(list)
+    columns = (column.tolist() for column in (spans.start, -spans.end, tids, spans.name))
+    for start, negative_end, tid, code in sorted(zip(*columns, strict=True)):
+        stack = around[tid]
+        while stack and stack[-1][0] <= start:
+            stack.pop()
+        path = (*(stack[-1][1] if stack else ()), spans.strings[code])
+        trees[tid][path].add(start, -negative_end)
+        if path[-1] not in holding_none:
+            stack.append((-negative_end, path))
+    return trees
+
+
+def _profiled_trees(rows: list[Row], names: Collection[str]) -> list[dict[Path, Row]]:
+    trees: dict[str, dict[Path, Row]] = defaultdict(dict)
+    above: list[Row] = []
+    for row in rows:
+        above = [*(outer for outer in above if outer.depth < row.depth), row]
+        if row.name in names:
+            path = tuple(outer.name for outer in above if outer.name in names and outer.thread == row.thread)
+            if earlier := trees[row.thread].get(path):
+                row = replace(row, count=row.count + earlier.count, total=(row.total or 0) + (earlier.total or 0))
+            trees[row.thread][path] = row
+    return list(trees.values())
+
+
+def _clock_offset(due: Mapping[int, Due], recorded: Mapping[int, Mapping[Path, Seen]]) -> int:
+    """The profiler's clock stands still while the machine is suspended, and the ledger's does not."""
+    pairs = ((region, recorded.get(tid, {}).get(path)) for tid, tree in due.items() for path, region in tree.items())
+    differences = [seen.first_start - region.first_start for region, seen in pairs if seen]
+    return min(differences) if differences and median(differences) < -(10**9) else 0
+
+
+def _faults(due: Due, recorded: Mapping[Path, Seen], offset: int) -> Iterable[tuple[Reason, str]]:
+    for path in {**due, **recorded}:
+        region, seen = due.get(path), recorded.get(path, Seen())
+        if not region or region.count != seen.count:
+            expected = region.count if region else 0
+            reason = Reason.MISSING if seen.count < expected else Reason.MISMATCH
+            yield reason, f"{' > '.join(path)} is there {counted(seen.count, 'time')}, for {expected:,} in the ledger"
+            continue
+        grain = CLOCK_GRAIN_NS
+        if not region.inner_ns - region.count * grain <= seen.total <= region.outer_ns + region.count * grain:
+            yield Reason.OUT_OF_RANGE, _mistimed(path, "add up to", seen.total, region.inner_ns, region.outer_ns)
+        elif seen.shortest < region.shortest_ns - grain or seen.longest > region.longest_ns + grain:
+            length = seen.longest if seen.longest > region.longest_ns else seen.shortest
+            yield Reason.OUT_OF_RANGE, _mistimed(path, "include one of", length, region.shortest_ns, region.longest_ns)
+        elif (
+            beyond := max(region.first_start + offset - seen.first_start, seen.last_end - offset - region.last_end)
+        ) > grain:
+            yield Reason.OUT_OF_RANGE, f"{' > '.join(path)} lies {duration(beyond)} outside the ledger's times for it"
+
+
+def _mistimed(path: Path, verb: str, seen: int, least: int, most: int) -> str:
+    allowed = f"the ledger allows {duration(least)} to {duration(most)}"
+    return f"the calls of {' > '.join(path)} {verb} {duration(seen)}; {allowed}"
+
+
+def _by_starts(trees: Collection[Due], spans: Spans) -> Findings:
+    """Regions on one track swap their ends, but keep their names and starts."""
+    counts = Counter(spans.count_by("name"))
+    for name, own in grouped(
+        (region for tree in trees for region in tree.values()), lambda region: region.name
+    ).items():
+        if (expected := _count(trees, name)) != counts[name]:
+            reason = Reason.MISSING if counts[name] < expected else Reason.MISMATCH
+            yield failed(reason, f"{name} is there {counted(counts[name], 'time')}, for {expected:,} in the ledger")
+            return
+        starts = spans.start[spans.having("name", name.__eq__)]
+        stretch = max(region.last_end for region in own) - min(region.first_start for region in own)
+        if (beyond := int(starts.max() - starts.min()) - stretch) > CLOCK_GRAIN_NS:
+            yield failed(Reason.OUT_OF_RANGE, f"{name} lies {duration(beyond)} outside the ledger's times for it")
+            return
