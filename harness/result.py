@@ -150,6 +150,10 @@ class Measurement:
 class Measured(Measurement):
     run: int = 0
     """Which of `Result.runs` it is from."""
+    gpu: int | None = None
+    """The GPU that it is of, or a link's source, where the run gives the profiler's number for it."""
+    peer: int | None = None
+    """A link's destination."""
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,12 @@ struct Gpu {
     // Without feature flags: gfx90a, not gfx90a:sramecc+:xnack-.
     std::string architecture() const { return {properties.gcnArchName, std::strcspn(properties.gcnArchName, ":")}; }
 
+    // GPUs of one model, partitioned alike, should be equally fast.
+    std::string model() const {
+        return format("%s, %s, %d compute units", properties.name, architecture().c_str(),
+                      properties.multiProcessorCount);
+    }
+
     // The partitions of one card differ only in the PCI function.
     std::string card() const { return pci.substr(0, pci.rfind('.')); }
 

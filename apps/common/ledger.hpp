@@ -14,6 +14,8 @@ namespace workload {
 // A place is a GPU's PCI address, or this.
 constexpr const char* HOST = "host";
 
+using Labels = std::map<std::string, std::string>;
+
 class Ledger {
   public:
     // `expression` is the call's source text after macro expansion, so a renamed function counts as its true symbol.
@@ -46,6 +48,15 @@ class Ledger {
         libraries_.insert(name);
     }
 
+    // A figure that the workload also prints. Figures whose labels differ only in their place are peers.
+    void measure(const char* name, double value, const char* unit, const Labels& labels) {
+        std::string text;
+        for (const auto& [key, label] : labels) text += (text.empty() ? "" : ", ") + quoted(key) + ": " + quoted(label);
+        std::lock_guard<std::mutex> lock(mutex_);
+        measurements_.push_back(format(R"({"name": "%s", "value": %.9g, "unit": "%s", "labels": {)", name, value, unit) +
+                                text + "}}");
+    }
+
     // A further key, from the main thread. `value` is JSON.
     void add(const char* key, const std::string& value) { further_[key] = value; }
 
@@ -68,6 +79,12 @@ class Ledger {
     };
 
     static std::string leading_name(const char* expression) { return {expression, std::strcspn(expression, "(< ")}; }
+
+    static std::string quoted(std::string text) {
+        for (char& letter : text)
+            if (letter == '"' || letter == '\\' || !std::isprint(static_cast<unsigned char>(letter))) letter = '_';
+        return '"' + text + '"';
+    }
 
     // Safe in a file name and in JSON.
     static std::string host_name() {
@@ -95,25 +112,25 @@ class Ledger {
     }
 
     std::string json(const char* workload, bool verified) const {
-        auto name = [](const std::string& text) { return '"' + text + '"'; };
         auto count = [](const auto& item) { return format(R"("%s": %zu)", item.first.c_str(), item.second); };
         auto copies = [](const auto& item) {
             return format(R"({%s, "count": %zu, "bytes": %zu})", item.first.c_str(), item.second.count,
                           item.second.bytes);
         };
         std::string text = "{\n  \"format\": 1";
-        auto add = [&](const char* key, const std::string& value) { text += ",\n  " + name(key) + ": " + value; };
-        add("workload", name(workload));
-        add("host", name(host_name()));
+        auto add = [&](const char* key, const std::string& value) { text += ",\n  " + quoted(key) + ": " + value; };
+        add("workload", quoted(workload));
+        add("host", quoted(host_name()));
         add("pid", format("%d", getpid()));
         add("rank", rank());
         add("verified", verified ? "true" : "false");
-        add("gpus", "[" + listed(gpus_, name) + "]");
+        add("gpus", "[" + listed(gpus_, quoted) + "]");
         add("calls", "{" + listed(calls_, count) + "}");
         add("kernels", "{" + listed(kernels_, count) + "}");
         add("kernels_by_gpu", "{" + listed(kernels_by_gpu_, count) + "}");
         add("copies", "[" + listed(copies_, copies) + "]");
-        add("libraries", "[" + listed(libraries_, name) + "]");
+        add("libraries", "[" + listed(libraries_, quoted) + "]");
+        add("measurements", "[" + listed(measurements_, [](const std::string& one) { return one; }) + "]");
         for (const auto& [key, value] : further_) add(key.c_str(), value);
         return text + "\n}\n";
     }
@@ -122,6 +139,7 @@ class Ledger {
     std::map<std::string, size_t> calls_, kernels_, kernels_by_gpu_;
     std::map<std::string, Total> copies_;
     std::map<std::string, std::string> further_;
+    std::vector<std::string> measurements_;
     std::set<std::string> gpus_, libraries_;
 };
 

@@ -31,6 +31,23 @@ struct Rate {
     double giga_per_second() const { return seconds > 0 ? amount / seconds / 1e9 : 0; }
 };
 
+// Enters a bandwidth in the ledger, named after its two ends. Null stands for the host.
+inline void measure_copies(const Gpu* from, const Gpu* to, double gigabytes_per_second, size_t bytes, Labels labels) {
+    const Gpu* gpu = from ? from : to;
+    const char* name = "host_bandwidth";
+    labels["bytes"] = format("%zu", bytes);
+    if (gpu) labels["model"] = gpu->model();
+    if (from && to && from != to) {
+        name = "link_bandwidth";
+        labels.insert({{"source", from->pci}, {"destination", to->pci}});
+        if (to->model() != from->model()) labels["model"] += " to " + to->model();
+    } else if (gpu) {
+        name = !from ? "host_to_device_bandwidth" : to ? "memory_bandwidth" : "device_to_host_bandwidth";
+        labels["gpu"] = gpu->pci;
+    }
+    ledger.measure(name, gigabytes_per_second, "GB/s", labels);
+}
+
 // Test data in which a stale, shifted or misrouted word shows.
 __host__ __device__ constexpr uint32_t pattern(uint32_t seed, size_t index) {
     uint32_t mixed = static_cast<uint32_t>(index + 1 + (index >> 32)) * 0x9E3779B1u + seed * 0x85EBCA77u;

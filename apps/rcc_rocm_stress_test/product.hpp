@@ -71,6 +71,9 @@ class Product {
             }));
         spot_check();
         station_.report(name_, format("Performance: %.2f GFLOPS", rate.giga_per_second()));
+        const Gpu& gpu = station_.gpu;
+        ledger.measure("gemm", rate.giga_per_second(), "GFLOPS",
+                       {{"gpu", gpu.pci}, {"model", gpu.model()}, {"precision", name_}, {"size", format("%d", size)}});
     }
 
   private:

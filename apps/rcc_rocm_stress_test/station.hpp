@@ -111,7 +111,9 @@ class Station {
         double seconds = timer.measure([&] {
             for (int copy = 0; copy < COPIES; ++copy) stream.copy(to, from);
         });
-        report(what, format("%.2f GB/s", Rate{1.0 * COPIES * COPY_BYTES, seconds}.giga_per_second()));
+        double bandwidth = Rate{1.0 * COPIES * COPY_BYTES, seconds}.giga_per_second();
+        report(what, format("%.2f GB/s", bandwidth));
+        measure_copies(from.gpu(), to.gpu(), bandwidth, COPY_BYTES, {{"executor", "DMA"}});
     }
 
     Buffer counts_ = Buffer::on(gpu, COUNTS * 4), counts_read_ = Buffer::pinned(COUNTS * 4);

@@ -66,7 +66,10 @@ void run(const Arguments& arguments) {
     } while (done != iterations && !interrupted);
 
     std::puts("=== Summary ===");
-    for (const Leg& leg : legs) std::printf("  Average %s: %.2f GB/s\n", leg.name, leg.rate.giga_per_second());
+    for (const Leg& leg : legs) {
+        std::printf("  Average %s: %.2f GB/s\n", leg.name, leg.rate.giga_per_second());
+        measure_copies(leg.from.gpu(), leg.to.gpu(), leg.rate.giga_per_second(), bytes, {{"executor", "DMA"}});
+    }
     bool intact = std::memcmp(sent.data(), received.data(), bytes) == 0;
     std::printf("Data verification: %s\n", intact ? "PASSED" : "FAILED");
     if (!intact) verify_pattern("the data that came back", received, 1);  // throws, with the first wrong word

@@ -30,11 +30,12 @@ class GpuExecutor : public Executor {
             const Transfer& transfer = transfers_[index];
             if (transfer.timer) {
                 transfer.timer->around([&] { queue(transfer); });
+                if (settings_.serial) transfer.stream.wait();
             } else {
                 double start = now();
                 queue(transfer);
                 transfer.stream.wait();
-                routes[index].rate.add(bytes_in_round(), now() - start);
+                routes[index].add_round(bytes_in_round(), now() - start);
             }
         }
         ++rounds_;
@@ -42,7 +43,7 @@ class GpuExecutor : public Executor {
         for (const auto& [gpu, worker] : workers_)
             for (const Stream& stream : worker.streams) stream.wait();
         for (size_t index = 0; index < transfers_.size(); ++index)
-            routes[index].rate.add(bytes_in_round(), transfers_[index].timer->seconds());
+            routes[index].add_round(bytes_in_round(), transfers_[index].timer->seconds());
     }
 
     void verify_data() override {
@@ -113,7 +114,8 @@ class GpuExecutor : public Executor {
                               writes_ ? Buffer::on(*pair.destination, settings_.bytes * writes_, settings_.fine_grained)
                                       : zeroed_checksum(stream),
                               settings_.events ? std::make_unique<Timer>(stream) : nullptr});
-        routes.push_back({format("GPU %d", pair.source->index), format("GPU %d", pair.destination->index), {}});
+        routes.push_back({format("GPU %d", pair.source->index), format("GPU %d", pair.destination->index),
+                          pair.source, pair.destination});
     }
 
     void queue(const Transfer& transfer) const {

@@ -143,7 +143,7 @@ class NicExecutor : public Executor {
             for (int pair = 0; pair < std::max(settings.queue_pairs, 1); ++pair) {
                 loopbacks_.emplace_back(nics_[nic], source_, settings.gid_index);
                 std::string name = format("NIC %zu.%d", nic, pair);
-                routes.push_back({name, name, {}});
+                routes.push_back({name, name});
             }
         }
     }

@@ -35,14 +35,24 @@ inline void print_matrix(const Measurement& measurement, bool csv) {
         row[0] = places[source];
         for (const Route& route : measurement.routes)
             if (route.source == row[0])
-                row[column_of(route.destination)] = format("%.2f", route.rate.giga_per_second());
+                row[column_of(route.destination)] = format("%.2f", route.bandwidth());
         print_row(row, csv);
+    }
+}
+
+inline void enter_in_ledger(const Measurement& measurement, const Settings& settings) {
+    const char* load = settings.iterations < 0 ? "resting" : settings.serial || !settings.events ? "alone" : "together";
+    for (const Route& route : measurement.routes) {
+        Labels labels{{"executor", measurement.executor}, {"load", load}};
+        if (!route.from && !route.to) labels.insert({{"source", route.source}, {"destination", route.destination}});
+        if (!settings.is_plain_copy()) labels["arrays"] = format("%d:%d", settings.reads, settings.writes);
+        measure_copies(route.from, route.to, route.bandwidth(), settings.bytes, labels);
     }
 }
 
 inline double sum_of_routes(const Measurement& measurement) {
     double sum = 0;
-    for (const Route& route : measurement.routes) sum += route.rate.giga_per_second();
+    for (const Route& route : measurement.routes) sum += route.bandwidth();
     return sum;
 }
 

@@ -21,6 +21,7 @@ Environment:
   NUM_GPU_DEVICES     use the first N GPUs (all)
   A2A_DIRECT          1: only pairs one hop apart; 0: all with peer access (1, or 0 if no pair is that close)
   A2A_LOCAL           1: also from each GPU to itself (0)
+  A2A_SERIAL          1: one transfer at a time, so that no link's figure depends on another's (0)
   A2A_MODE            for gfx: 0 copy, 1 read only, 2 write only, or READS:WRITES (0)
   USE_REMOTE_READ     1: the destination does the work; 0: the source (gfx runs both ways, dma from the source)
   USE_DMA_EXEC        without -e, 1: dma alone; 0: gfx alone
@@ -55,6 +56,7 @@ struct Settings {
     int unroll = environment("GFX_UNROLL").number(2, 1, 8);
     int streams = environment("GPU_MAX_HW_QUEUES").number(4, 1, 128);
     bool local = environment("A2A_LOCAL").flag(false);
+    bool serial = environment("A2A_SERIAL").flag(false);
     bool direct = environment("A2A_DIRECT").flag(true);
     bool must_be_direct = environment("A2A_DIRECT").flag(false);
     bool pull = environment("USE_REMOTE_READ").flag(true);
@@ -78,8 +80,8 @@ struct Settings {
     void print() const {
         std::printf("NUM_ITERATIONS=%d NUM_SUBITERATIONS=%d NUM_WARMUPS=%d USE_HIP_EVENTS=%d GPU_MAX_HW_QUEUES=%d\n",
                     iterations, subiterations, warmups, events, streams);
-        std::printf("A2A_DIRECT=%d A2A_LOCAL=%d A2A_MODE=%d:%d USE_FINE_GRAIN=%d\n", direct, local, reads, writes,
-                    fine_grained);
+        std::printf("A2A_DIRECT=%d A2A_LOCAL=%d A2A_SERIAL=%d A2A_MODE=%d:%d USE_FINE_GRAIN=%d\n", direct, local, serial,
+                    reads, writes, fine_grained);
         std::printf("BLOCK_BYTES=%d GFX_BLOCK_SIZE=%d GFX_UNROLL=%d\n", block_bytes, block_size, unroll);
     }
 

@@ -46,7 +46,7 @@ Measurement measure(const Pass& pass, const Settings& settings, double seconds) 
     int rounds = seconds > 0 ? std::clamp(TRANSFERS_IN_A_TIMED_RUN / transfers, 2, 20) : settings.iterations;
 
     for (int round = 0; round < settings.warmups; ++round) executor->run_round();
-    for (Route& route : executor->routes) route.rate = {};
+    for (Route& route : executor->routes) route.rounds.clear();
 
     Rate together;
     double start = now();
@@ -88,6 +88,7 @@ void run(const Arguments& arguments) {
     for (const Pass& pass : passes) {
         measurements.push_back(measure(pass, settings, seconds_each));
         print_matrix(measurements.back(), settings.csv);
+        enter_in_ledger(measurements.back(), settings);
     }
     print_summary(measurements);
 }

@@ -51,6 +51,12 @@ inline std::vector<Device> installed_devices() {
     return devices;
 }
 
+// Whether a list of PCI addresses, with dashes for their colons, has this GPU's.
+inline bool names(std::string list, const Device& device) {
+    std::replace(list.begin(), list.end(), '-', ':');
+    return list.find(device.pci) != std::string::npos;
+}
+
 enum class Mask { ROCR, HIP };
 
 // A mask filters and reorders. An entry that is out of range ends it. So does a repeat in ROCr's, and a space in HIP's.

@@ -14,11 +14,13 @@ using namespace host;
 struct ihipStream_t {
     int device;
     Nanoseconds busy_until;
+    Nanoseconds modelled = 0;  // all its work so far, as long as it takes on a machine with nothing else to do
 };
 
 struct ihipEvent_t {
     int device;
     Nanoseconds time;
+    Nanoseconds modelled = 0;
 };
 
 #define ARG(name) argument(#name, name)
@@ -30,7 +32,7 @@ namespace {
 
 constexpr int HOST = -1, MAX_BLOCK_THREADS = 1024;
 constexpr size_t DEVICE_BYTES = size_t{4} << 30;
-constexpr Nanoseconds NANOSECONDS_PER_BYTE = 1;
+constexpr Nanoseconds NANOSECONDS_PER_BYTE = 1, MEMORY_OVER_LINK = 32, SLOWDOWN = 4;
 constexpr uint32_t LINK_PCIE = 2, LINK_XGMI = 4;
 
 // From some address to the end of its allocation.
@@ -91,11 +93,19 @@ hipError_t release(const TracedCall& call, void* pointer, bool on_host) {
     return hipSuccess;
 }
 
+// HARNESS_HOST_SLOW names the two GPUs of a slow link, or is `all` for a slow machine.
+Nanoseconds time_to_move(size_t bytes, int from, int to) {
+    static const char* const slow = std::getenv("HARNESS_HOST_SLOW");
+    auto is_named = [](int device) { return device != HOST && names(slow, devices[device]); };
+    bool is_slow = slow && (std::strcmp(slow, "all") == 0 || (from != to && is_named(from) && is_named(to)));
+    return static_cast<Nanoseconds>(bytes) * NANOSECONDS_PER_BYTE * (is_slow ? SLOWDOWN : 1);
+}
+
 // Queues work that the CPU began at `began` and has just finished.
-Interval occupy(hipStream_t stream, Nanoseconds began, size_t bytes, Nanoseconds at_least = 0) {
+Interval occupy(hipStream_t stream, Nanoseconds began, Nanoseconds modelled) {
     Nanoseconds start = std::max(began, stream->busy_until);
-    Nanoseconds on_the_link = static_cast<Nanoseconds>(bytes) * NANOSECONDS_PER_BYTE;
-    stream->busy_until = start + 1 + std::max(now() - began, on_the_link + at_least);
+    stream->busy_until = start + 1 + std::max(now() - began, modelled);
+    stream->modelled += 1 + modelled;
     return {start, stream->busy_until};
 }
 
@@ -115,7 +125,8 @@ hipError_t copy(void* to, const void* from, size_t bytes, hipStream_t stream) {
     Nanoseconds began = now();
     std::memcpy(to, from, bytes);
     if (destination.device == HOST) corrupt_if_asked(to, bytes);
-    Transfer transfer{occupy(stream, began, bytes), place(source.device), place(destination.device), bytes};
+    Interval when = occupy(stream, began, time_to_move(bytes, source.device, destination.device));
+    Transfer transfer{when, place(source.device), place(destination.device), bytes};
     for (Observer* observer : observers()) observer->copy(transfer, from, to);
     return hipSuccess;
 }
@@ -132,14 +143,16 @@ hipError_t hipLaunchKernel(Kernel kernel, dim3 numBlocks, dim3 dimBlocks, hipStr
     const void *function_address = kernel.name, *args = kernel.closure;
     size_t sharedMemBytes = 0;
     TRACE(ARG(function_address), ARG(numBlocks), ARG(dimBlocks), ARG(args), ARG(sharedMemBytes), ARG(stream));
-    size_t threads = size_t{dimBlocks.x} * dimBlocks.y * dimBlocks.z, remote_bytes = 0;
+    size_t threads = size_t{dimBlocks.x} * dimBlocks.y * dimBlocks.z;
+    Nanoseconds on_links = 0, in_memory = 0;
     REQUIRE(stream && stream->device == current, hipErrorInvalidHandle);
     REQUIRE(threads && threads <= MAX_BLOCK_THREADS && numBlocks.x && numBlocks.y && numBlocks.z,
             hipErrorInvalidConfiguration);
     for (const Access& access : accesses) {
         Extent extent = extent_of(access.pointer);
         REQUIRE(may_touch(extent.device), hipErrorPeerAccessNotEnabled);
-        if (extent.device != current) remote_bytes += extent.bytes;
+        if (extent.device != current) on_links += time_to_move(extent.bytes, extent.device, current);
+        else in_memory += time_to_move(extent.bytes, current, current) / MEMORY_OVER_LINK;
     }
 
     Nanoseconds began = now();
@@ -147,7 +160,7 @@ hipError_t hipLaunchKernel(Kernel kernel, dim3 numBlocks, dim3 dimBlocks, hipStr
     for_each_index(blockIdx, gridDim,
                    [&] { for_each_index(threadIdx, blockDim, [&] { kernel.run_thread(kernel.closure); }); });
 
-    Interval when = occupy(stream, began, remote_bytes, least_kernel_nanoseconds);
+    Interval when = occupy(stream, began, std::max(on_links, in_memory) + least_kernel_nanoseconds);
     std::string name(kernel.name, std::strcspn(kernel.name, "<"));
     Size workgroup{blockDim.x, blockDim.y, blockDim.z};
     Size grid{gridDim.x * blockDim.x, gridDim.y * blockDim.y, gridDim.z * blockDim.z};
@@ -324,14 +337,16 @@ hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
     TRACE(ARG(event), ARG(stream));
     REQUIRE(event && stream && event->device == stream->device, hipErrorInvalidHandle);
     event->time = stream->busy_until = std::max(now(), stream->busy_until);
+    event->modelled = stream->modelled;
     return hipSuccess;
 }
 
+// By the model, so that a workload's figures are the same on a busy machine.
 hipError_t hipEventElapsedTime(float* ms, hipEvent_t start, hipEvent_t stop) {
     TRACE(ARG(ms), ARG(start), ARG(stop));
     REQUIRE(start && stop && start->time && stop->time, hipErrorInvalidHandle);
     REQUIRE(stop->time <= now(), hipErrorNotReady);
-    *ms = static_cast<float>(stop->time - start->time) / 1e6f;
+    *ms = static_cast<float>(stop->modelled - start->modelled) / 1e6f;
     return hipSuccess;
 }
 
