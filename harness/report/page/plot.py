@@ -1,18 +1,17 @@
 """A counter's plot as coordinates, which the template turns into SVG."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from harness.profiler.metrics import BY_NAME, title
 from harness.profiler.recording import Recording, Series
+from harness.report.page.axis import LARGEST, Axis, Floats, compact
 from harness.result import Finding, Reason
 
-Floats = NDArray[Any]
 Role = Literal["healthy", "bad", "witness"]
 
 WIDTH, HEIGHT = 540, 222
@@ -22,8 +21,6 @@ POINTS_A_PLOT = 2400
 
 _LABEL_HEIGHT = 13
 _PERIODS_IN_A_GAP = 8
-_LARGEST = 1e300
-"""Room for sums and differences."""
 
 
 @dataclass(frozen=True)
@@ -84,9 +81,9 @@ def plot(
         np.array(windows, float).ravel(),
     ]
     start, end = _extent(times)
-    x = _Axis(0, (end - start) / 1e9 or 1, LEFT, RIGHT)
+    x = Axis(0, (end - start) / 1e9 or 1, LEFT, RIGHT)
     low, high = _extent([np.zeros(1), *(curve.values for curve in drawn)])
-    y = _Axis(low, high if high > low else 1, BOTTOM - 8, TOP + 8)
+    y = Axis(low, high if high > low else 1, BOTTOM - 8, TOP + 8)
     series = recording.metric(metric) or (other.metric(metric) if other else [])
     unit, scale = larger_unit(max(high, -low)) if series[0].unit == "KB" else (series[0].unit, 1)
 
@@ -115,7 +112,7 @@ def plot(
         lines,
         _spread(ends),
         [(at, f"{value:g} s") for at, value in x.ticks(5)],
-        [(at, _compact(value)) for at, value in replace(y, low=y.low / scale, high=y.high / scale).ticks(5)],
+        [(at, compact(value)) for at, value in replace(y, low=y.low / scale, high=y.high / scale).ticks(5)],
         _joined([(min(left, RIGHT - 4), max(right, left + 4)) for left, right in x.place(seconds).tolist()]),
         " to ".join(dict.fromkeys(f"{edge:.2f} s" for edge in _extent([seconds]))) if windows else "",
         [curve.label for curve in curves if curve.role == "bad" and not len(curve.times) + len(curve.unsupported)],
@@ -136,14 +133,6 @@ def larger_unit(kilobytes: float) -> tuple[str, int]:
     return next(((unit, scale) for unit, scale in units if kilobytes >= scale * 999.5 / 1024), ("KB", 1))
 
 
-def _compact(value: float) -> str:
-    """`15.7M`."""
-    for suffix, scale in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
-        if 0.9995 * scale <= abs(value) < 0.9995e15:
-            return f"{value / scale:.3g}{suffix}"
-    return f"{value + 0.0:.3g}"
-
-
 def _curve(
     recording: Recording, metric: str, gpu: int | None, link: int | None, role: Role, usual_link: int | None = None
 ) -> Curve:
@@ -151,7 +140,7 @@ def _curve(
     series = [one for one in recording.metric(metric) if one.gpu == gpu and link in (None, one.link)]
     usable = [np.isfinite(one.values) & ~one.unsupported for one in series]
     readings = [
-        (one.times[rows].astype(float), one.values[rows].clip(-_LARGEST, _LARGEST))
+        (one.times[rows].astype(float), one.values[rows].clip(-LARGEST, LARGEST))
         for one, rows in zip(series, usable, strict=True)
         if rows.any()
     ]
@@ -185,25 +174,6 @@ def _caption(series: Sequence[Series], link: int | None, unit: str) -> str:
     elif unit:
         words.append(f"in {unit}")
     return ", ".join(words)
-
-
-@dataclass(frozen=True)
-class _Axis:
-    low: float
-    high: float
-    start: int
-    end: int
-
-    def place(self, values: Floats) -> Floats:
-        return np.round(self.start + (values - self.low) / (self.high - self.low) * (self.end - self.start), 1)
-
-    def ticks(self, most: int) -> list[tuple[float, float]]:
-        """Round values, each with its place."""
-        rough = max((self.high - self.low) / most, 1 / _LARGEST)
-        power = 10.0 ** math.floor(math.log10(rough))
-        step = next(factor * power for factor in (1, 2, 2.5, 5, 10, 20) if factor * power >= rough)
-        values = np.arange(math.ceil(self.low / step), math.floor(self.high / step) + 1) * step
-        return list(zip(self.place(values).tolist(), values.tolist(), strict=True))
 
 
 def _extent(arrays: Sequence[Floats]) -> tuple[float, float]:

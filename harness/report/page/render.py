@@ -3,20 +3,18 @@
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import jinja2
 import numpy as np
-from markupsafe import Markup
 
 from harness.grouping import grouped
 from harness.report import summary
-from harness.report.page import plot
+from harness.report.page import plot, templates
 from harness.report.page.evidence import Evidence, gather
-from harness.report.problems import MARKS, Problem, by_rule_set, grid, place, problems, shortened, whereabouts
+from harness.report.problems import Problem, by_rule_set, grid, place, problems, whereabouts
 from harness.report.trends import CheckKey
 from harness.result import Finding, Reason, Result, RunInfo, Status, Verdict, verdict_of
-from harness.text import counted, listed, plain
+from harness.text import counted, listed
 
 MOST_PROBLEMS = 60
 MOST_PLOTS = 36
@@ -105,25 +103,10 @@ def _size(kilobytes: float) -> str:
     return f"{kilobytes / scale:.3g} {unit}" if kilobytes else "0"
 
 
-def _as_text(value: object) -> object:
-    """Applied to all that the template prints, before it is escaped."""
-    if isinstance(value, str) and not isinstance(value, Markup):
-        return "\n".join(plain(line) for line in shortened(str(value), 4000).split("\n"))
-    return value
-
-
 def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        finalize=_as_text,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"size": _size, "shortened": shortened, "shell": shlex.join, "number": "{:,}".format}
+    environment = templates.environment()
+    environment.filters |= {"size": _size, "shell": shlex.join}
     environment.globals |= {
-        "MARKS": MARKS,
         "MOST_ROWS": MOST_ROWS,
         "frame": plot,
         "place": place,
