@@ -1,7 +1,8 @@
 """What the labels of a measurement mean, and how a figure is put into words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from harness.grouping import grouped
 from harness.result import Measured, Measurement
 
 PLACES = ("gpu", "source", "destination", "rank")
@@ -24,8 +25,8 @@ def kind(figure: Measurement) -> Key:
 
 
 def is_peak(figure: Measurement) -> bool:
-    """GPUs that rest between rounds drop their clocks, so such a run says little about their speed."""
-    return figure.labels.get("load") != "resting"
+    """GPUs that rest between rounds drop their clocks, and ranks that share a GPU hold each other up."""
+    return figure.labels.get("load") not in ("resting", "shared")
 
 
 def higher_is_better(figure: Measurement) -> bool:
@@ -38,6 +39,40 @@ def usual(values: Iterable[float]) -> float:
     return ordered[len(ordered) * 3 // 4]
 
 
+def usual_of(peers: Iterable[Measurement]) -> float:
+    """The same for a cost, of which less is better."""
+    alike = list(peers)
+    sign = 1 if higher_is_better(alike[0]) else -1
+    return sign * usual(sign * one.value for one in alike)
+
+
+def share(figure: Measurement, of: float) -> float:
+    """Its speed against that of another value. A figure of 0 or less is no speed at all."""
+    if figure.value <= 0:
+        return 0
+    if of <= 0:
+        return 1
+    return figure.value / of if higher_is_better(figure) else of / figure.value
+
+
+def at_least(share: float) -> str:
+    return "the same" if share == 1 else f"at least {share:.0%}"
+
+
+def spreads(found: Iterable[Measurement]) -> list[str]:
+    """`link_bandwidth 45.1 to 48.3 GB/s`, for each name."""
+    return [f"{name} {_spread(own)}" for name, own in grouped(found, lambda one: one.name).items()]
+
+
+def spreads_by_title(found: Iterable[Measurement]) -> dict[str, str]:
+    return {words: _spread(own) for words, own in grouped(found, title).items()}
+
+
+def _spread(alike: Sequence[Measurement]) -> str:
+    extremes = (amount(extreme(one.value for one in alike), "") for extreme in (min, max))
+    return f"{' to '.join(dict.fromkeys(extremes))} {alike[0].unit}".rstrip()
+
+
 def title(figure: Measurement) -> str:
     """`link_bandwidth (DMA)`."""
     telling = ", ".join(figure.labels[label] for label in _TELLING if label in figure.labels)
@@ -48,12 +83,22 @@ def amount(value: float, unit: str) -> str:
     return f"{value:,.0f} {unit}".rstrip() if abs(value) >= 1000 else f"{value:.3g} {unit}".rstrip()
 
 
+def ends(link: Measured) -> tuple[str, str]:
+    return _end(link, "source", link.gpu), _end(link, "destination", link.peer)
+
+
 def place(figure: Measured) -> str:
-    """`GPU 2 to GPU 3`, `GPU 2`, `rank 1` or nothing. A GPU with no number goes by its PCI address."""
-
-    def end(label: str, gpu: int | None) -> str:
-        return figure.labels.get(label, "") if gpu is None else f"GPU {gpu}"
-
+    """`GPU 2 to GPU 3`, `GPU 2`, `rank 1` or nothing."""
     if "source" in figure.labels:
-        return f"{end('source', figure.gpu)} to {end('destination', figure.peer)}"
-    return end("gpu", figure.gpu) or (f"rank {figure.labels['rank']}" if "rank" in figure.labels else "")
+        return " to ".join(ends(figure))
+    return _end(figure, "gpu", figure.gpu) or (f"rank {figure.labels['rank']}" if "rank" in figure.labels else "")
+
+
+def subject(figure: Measured) -> str:
+    """That of a finding about it."""
+    return f"{figure.name} {place(figure)}"
+
+
+def _end(figure: Measured, label: str, gpu: int | None) -> str:
+    """A GPU with no number goes by its PCI address."""
+    return figure.labels.get(label, "") if gpu is None else f"GPU {gpu}"

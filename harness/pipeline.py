@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness import ruleset
-from harness.checks import engine
+from harness.checks import engine, fleet
 from harness.checks.check import RuleSet
 from harness.checks.policy import Policy
 from harness.checks.repeats import STEADY, with_steadiness
@@ -78,7 +78,7 @@ def validate(
         return launch_and_check(rule_sets, options)
     if options.command:
         raise UsageError("give either existing output to check, or something to launch, not both")
-    return check(rule_sets, open_runs(existing), policy_of(options))
+    return check_paths(rule_sets, existing, policy_of(options))
 
 
 def policy_of(options: Options) -> Policy:
@@ -123,6 +123,28 @@ def _launch_once(
     return result
 
 
+def check_paths(
+    rule_sets: Sequence[RuleSet],
+    paths: Sequence[Location],
+    policy: Policy,
+    progress: Callable[[float], None] = _silent,
+) -> Result:
+    """Several runs, or a folder of runs, stand for a fleet."""
+    runs = open_runs(paths)
+    result = check(rule_sets, runs, policy, progress)
+    is_fleet = len(runs) > 1 or (runs[0].whole and runs[0].path != Path(paths[0]))
+    return across_nodes(result, rule_sets, policy) if is_fleet else result
+
+
+def across_nodes(result: Result, rule_sets: Sequence[RuleSet], policy: Policy) -> Result:
+    slow = (policy.apply_to_one(one, result.runs[one.run].host) for one in fleet.slow_nodes(result, rule_sets))
+    silent = [
+        replace(one, checks=tuple(policy.apply_to_one(check, one.runs[0].host) for check in one.checks))
+        for one in (fleet.silent_nodes(result, policy.site) if policy.site else ())
+    ]
+    return Result.join([replace(result, checks=(*result.checks, *slow)), *silent])
+
+
 def check(
     rule_sets: Sequence[RuleSet],
     runs: Sequence[Run],
@@ -157,9 +179,9 @@ def _meant_for(run: Run, rule_sets: Sequence[RuleSet], launched: set[str]) -> li
 
 
 def _with_site_warnings(result: Result, rule_sets: Sequence[RuleSet], policy: Policy) -> Result:
-    if not (policy.site and policy.site.known_failures and result.checks):
+    if not (policy.site and (policy.site.known_failures or policy.site.floors) and result.checks):
         return result
-    everywhere = [*engine.guards(), "something-checked", "slurm-job", STEADY]
+    everywhere = [*engine.guards(), "something-checked", "slurm-job", STEADY, fleet.LIKE_OTHERS]
     known = [*ruleset.load(["all"]), *rule_sets]
     ids = {rules.name: [*everywhere, *(check.id for check in rules.checks)] for rules in known}
     status = Status.FAIL if policy.options.strict else Status.SKIP if result.verdict is Verdict.SKIP else Status.WARN

@@ -25,7 +25,7 @@ from harness.options import Options
 from harness.pipeline import launch_and_check, policy_of
 from harness.result import Finding, Result, Status, Verdict, verdict_of
 from harness.ruleset.launches import launches
-from harness.run.run import Run, open_run, open_runs
+from harness.run.run import Run, open_run
 from harness.text import plain
 
 _LAUNCH = "launch"
@@ -182,7 +182,7 @@ class Harness:
     def result_of(self, rules: RuleSet) -> Result:
         """A rule set with no workload of its own checks the launches of the others."""
         if paths := [self._path(path) for path in self.config.option.harness_path]:
-            return self._once("paths", lambda: pipeline.check(self.rule_sets, open_runs(paths), self.policy))
+            return self._once("paths", lambda: pipeline.check_paths(self.rule_sets, paths, self.policy))
 
         def launched(number: int) -> Result:
             together = self.planned[number]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from enum import Enum
@@ -144,6 +145,10 @@ class Measurement:
     value: float
     unit: str
     labels: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.value):
+            raise ValueError(f"the measurement {self.name} is {self.value}")
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,10 @@ def seconds(nanoseconds: float) -> str:
     return f"{nanoseconds / 1e9:,.2f} s" if abs(nanoseconds) >= 1e8 else f"{nanoseconds / 1e6:.3g} ms"
 
 
+def moment(nanoseconds: float) -> str:
+    return f"at {nanoseconds / 1e9:,.6f} s"
+
+
 def duration(nanoseconds: float) -> str:
     """In the unit that suits it."""
     for unit, scale in (("min", 60e9), ("s", 1e9), ("ms", 1e6), ("µs", 1e3)):

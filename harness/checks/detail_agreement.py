@@ -129,6 +129,6 @@ def _told(name: str, arguments: dict[str, str | None]) -> str:
 
 def _failure(noun: str, traced: Spans, wrong: Mask, in_trace: str, in_database: str) -> Finding:
     row = int(wrong.argmax())
-    first = f"{traced.label(row)} at {traced.start[row]} ns has {in_trace} in the trace"
+    first = f"{traced.label(row)} {traced.at(traced.start[row])} has {in_trace} in the trace"
     count = f"{wrong.sum():,} of {counted(len(traced), noun)} differ"
     return failed(Reason.MISMATCH, f"{count}: {first}, and in the database {in_database}")

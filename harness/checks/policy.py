@@ -1,11 +1,11 @@
 """The caller's terms, by which findings become a verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from harness.checks.site import Site, apply_site
+from harness.checks.site import Site, apply_site, with_excuses
 from harness.options import Options
-from harness.result import Finding, Reason, Status
+from harness.result import Finding, Measured, Reason, Status
 from harness.run.record import RunRecord
 
 
@@ -16,12 +16,18 @@ class Policy:
     lacks: Mapping[str, str] = field(default_factory=dict)
     """What the caller has found the machine to lack."""
 
-    def apply(self, findings: list[Finding], record: RunRecord | None, host: str | None) -> list[Finding]:
+    def apply(
+        self, findings: list[Finding], record: RunRecord | None, host: str | None, measurements: Sequence[Measured] = ()
+    ) -> list[Finding]:
         """Takes the findings of one rule set on one run."""
         findings = [self._with_defects_allowed(finding) for finding in findings]
         if self.site:
-            findings = apply_site(self.site, record, findings, host)
+            findings = apply_site(self.site, record, findings, host, measurements)
         return [self._hardened(finding) for finding in findings]
+
+    def apply_to_one(self, finding: Finding, host: str | None) -> Finding:
+        """Takes a finding that comes of comparing runs."""
+        return self._hardened(with_excuses(self.site, finding, host) if self.site else finding)
 
     def _with_defects_allowed(self, finding: Finding) -> Finding:
         if finding.defect and (self.options.allow_known_defects or finding.status == Status.WARN):

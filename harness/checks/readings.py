@@ -8,10 +8,10 @@ import numpy as np
 
 from harness.checks.check import Bounds
 from harness.profiler.details import Mask
-from harness.profiler.metrics import BY_NAME, title
+from harness.profiler.metrics import BY_NAME, in_common_unit, title
 from harness.profiler.recording import Series
 from harness.result import Finding, Findings, Reason, failed
-from harness.text import counted, listed, number
+from harness.text import counted, listed, moment, number
 
 _STALE_SECONDS = 0.1
 """A reading may be this old, so a rate is never taken over less."""
@@ -60,7 +60,21 @@ def summary(rule: Expectation, series: Sequence[Series]) -> str:
 
 
 def _span(low: float, high: float, unit: str) -> str:
+    (low, _), (high, unit) = in_common_unit(low, unit), in_common_unit(high, unit)
     return number(low, unit) if low == high else f"{number(low)} to {number(high, unit)}"
+
+
+def _reading(value: float, unit: str) -> str:
+    return number(*in_common_unit(value, unit))
+
+
+def worst_outside(series: Series, bad: Mask, bounds: Bounds) -> str:
+    """Times count from the first sample, which is taken as the run starts."""
+    low, high = -np.inf if bounds.min is None else bounds.min, np.inf if bounds.max is None else bounds.max
+    row = int(np.where(bad, np.maximum(low - series.values, series.values - high), -np.inf).argmax())
+    seen = f"reads {_reading(series.values[row], series.unit)} {moment(int(series.times[row] - series.times[0]))}"
+    ends = (None if end is None else in_common_unit(end, series.unit)[0] for end in (bounds.min, bounds.max))
+    return f"{seen}; expected {Bounds(*ends)}, and is outside that {_in_samples(series, bad)}"
 
 
 def _name(series: Series) -> str:
@@ -96,12 +110,11 @@ def _between(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     low, high = -np.inf if rule.min is None else rule.min, np.inf if rule.max is None else rule.max
     for one in series:
         if (bad := (one.values < low) | (one.values > high)).any():
-            seen = f"reads {number(one.values[bad][0], one.unit)} {_in_samples(one, bad)}"
-            return _at(one, bad, Reason.OUT_OF_RANGE, f"{seen}; expected {Bounds(rule.min, rule.max)}")
+            return _at(one, bad, Reason.OUT_OF_RANGE, worst_outside(one, bad, Bounds(rule.min, rule.max)))
         if rule.max_rate:
             rates = np.diff(one.values) / np.maximum(np.diff(one.times) / 1e9, _STALE_SECONDS)
             if (bad := rates > rule.max_rate).any():
-                seen = f"jumps by {number(np.diff(one.values)[bad][0], one.unit)} between two samples"
+                seen = f"jumps by {number(np.diff(one.values)[bad].max(), one.unit)} between two samples"
                 expected = f"expected at most {number(rule.max_rate, one.unit)} a second"
                 return _at(one, _both_ends(bad), Reason.OUT_OF_RANGE, f"{seen}; {expected}")
     return None
@@ -110,8 +123,9 @@ def _between(rule: Expectation, series: Sequence[Series]) -> Finding | None:
 def _never_decreases(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     for one in series:
         if (falls := np.diff(one.values) < 0).any():
-            at = int(falls.argmax())
-            seen = f"fell from {number(one.values[at])} to {number(one.values[at + 1], one.unit)} at sample {at + 2}"
+            at = int(np.diff(one.values).argmin())
+            when = moment(int(one.times[at + 1] - one.times[0]))
+            seen = f"fell from {number(one.values[at])} to {number(one.values[at + 1], one.unit)} {when}"
             failure = _at(one, _both_ends(falls), Reason.DECREASING, f"{seen}; a running total never falls")
             return replace(failure, hint="a GPU reset, or a link that dropped out and renumbered the others, looks so")
     return None
@@ -146,7 +160,7 @@ def _reaches(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     best = max(series, key=lambda one: one.values.max())
     if (peak := best.values.max()) >= (rule.min or 0):
         return None
-    message = f"peaks at {number(peak, best.unit)}; it should reach {number(rule.min or 0)}"
+    message = f"peaks at {_reading(peak, best.unit)}; it should reach {_reading(rule.min or 0, best.unit)}"
     return _at(best, ~best.unsupported, Reason.OUT_OF_RANGE if np.ptp(best.values) else Reason.FLAT, message)
 
 
@@ -155,7 +169,9 @@ def _rises(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     if np.ptp(best.values) >= (rule.min or 0):
         return None
     seen = f"stays within {_span(best.values.min(), best.values.max(), best.unit)}"
-    return _at(best, ~best.unsupported, Reason.FLAT, f"{seen}; it should vary by at least {number(rule.min or 0)}")
+    return _at(
+        best, ~best.unsupported, Reason.FLAT, f"{seen}; it should vary by at least {_reading(rule.min or 0, best.unit)}"
+    )
 
 
 _EXPECTATIONS: dict[str, Callable[[Expectation, Sequence[Series]], Finding | None]] = {

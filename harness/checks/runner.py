@@ -32,9 +32,10 @@ def check_run(rule_sets: Sequence[RuleSet], run: Run, policy: Policy, progress: 
         info = replace(info, simulated=simulated, host=info.host or recordings[-1].host)
         recordings = with_zeros(recordings, run.profiler_version)
         outline = outline_of(recordings, run.name_of(recordings[0].path), alone=len(run.processes) == 1)
-        return outline, {
-            id(rules): engine.check_process(rules, replace(facts, recordings=recordings)) for rules, facts in due
-        }
+        own = [(rules, replace(facts, recordings=recordings)) for rules, facts in due]
+        # An idle GPU's links may rest throughout.
+        links = {key: value for key, value in outline.links.items() if key[1] in own[0][1].participants.gpus}
+        return replace(outline, links=links), {id(rules): engine.check_process(rules, facts) for rules, facts in own}
 
     columns = any(engine.needs_columns(rules) for rules, _ in due)
     reduced = each_process(run.processes, reduce, progress, columns=columns) if due else []
@@ -43,13 +44,15 @@ def check_run(rule_sets: Sequence[RuleSet], run: Run, policy: Policy, progress: 
     for report in (artifact.read() for artifact in run.reports if due):
         by_file.append({id(rules): engine.check_report(rules, report, facts) for rules, facts in due})
     checks: list[Finding] = []
+    measurements = measurements_of(run, outlines)
     for rules, facts, found in zip(rule_sets, all_facts, early, strict=True):
         if not found:
             partials = [own[id(rules)] for own in by_file]
             found, unapplied = engine.conclude(rules, replace(facts, outlines=outlines), partials)
             info = replace(info, unapplied=tuple(dict.fromkeys((*info.unapplied, *unapplied))))
-        checks += policy.apply([replace(finding, rules=rules.title) for finding in found], run.record, info.host)
-    return Result(tuple(checks), (info,), measurements=measurements_of(run))
+        found = [replace(finding, rules=rules.title) for finding in found]
+        checks += policy.apply(found, run.record, info.host, measurements)
+    return Result(tuple(checks), (info,), measurements=measurements)
 
 
 def _early_answers(rule_sets: Sequence[RuleSet], all_facts: Sequence[Facts]) -> list[list[Finding]]:

@@ -10,7 +10,7 @@ from harness.profiler.recording import Recording, Series, main_region
 from harness.profiler.versions import has
 from harness.result import Finding, Findings, Reason, failed
 from harness.run.facts import Facts
-from harness.text import counted, number, seconds
+from harness.text import counted, moment, number, seconds
 
 _MEMORY_DIVIDED_TWICE = 1e6
 
@@ -85,13 +85,15 @@ def _differing_samples(traced: Series, stored: Series, run: tuple[int, int] | No
     counts = f"has {counted(len(traced.times), 'sample')} in the trace and {len(stored.times):,} in the database"
     if not len(in_trace):
         return f"{counts}, at other times: the first are {seconds(abs(int(traced.times[0] - stored.times[0])))} apart"
+    origin = run[0] if run else int(stored.times[0])
     for series, shared, other in ((stored, in_database, "trace"), (traced, in_trace, "database")):
         alone = np.ones(len(series.times), bool)
         alone[shared] = alone[[0, -1]] = False  # a poll at either end may have reached one file only
         if run and other == "trace":  # a legacy trace keeps only the polls within the main thread's life
             alone &= (series.times >= run[0]) & (series.times <= run[1])
         if alone.any():
-            return f"{counts}: the {other} lacks {np.count_nonzero(alone):,}, the first at {series.times[alone][0]} ns"
+            when = moment(int(series.times[alone][0]) - origin)
+            return f"{counts}: the {other} lacks {np.count_nonzero(alone):,}, the first {when}"
     first, second = traced.values[in_trace], stored.values[in_database]
     same = np.isclose(first, second, rtol=1e-13, atol=tolerance, equal_nan=True)
     same |= traced.unsupported[in_trace] & stored.unsupported[in_database]
@@ -99,6 +101,7 @@ def _differing_samples(traced: Series, stored: Series, run: tuple[int, int] | No
         same |= np.abs(first - second) < 1  # the database holds whole MB
     if same.all():
         return None
-    at = int(same.argmin())
+    at = int(np.where(same, -1, np.nan_to_num(np.abs(first - second), nan=np.inf)).argmax())
     values = f"reads {number(first[at])} in the trace and {number(second[at])} in the database"
-    return f"{values} at {traced.times[in_trace][at]} ns ({np.count_nonzero(~same):,} of {len(same):,} samples differ)"
+    when = moment(int(traced.times[in_trace][at]) - origin)
+    return f"{values} {when} ({np.count_nonzero(~same):,} of {len(same):,} samples differ)"

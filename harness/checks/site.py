@@ -1,19 +1,24 @@
 """Holds a run to a site profile, so that a broken machine cannot skip everything and stay green."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
+from harness.checks.kinds.measure import MeasureCheck
+from harness.figures import is_peak
 from harness.profiler.tool import DEFAULT_TOOL
 from harness.profiler.versions import CAPABILITIES, older
-from harness.result import Finding, Findings, Reason, Status, Verdict, verdict_of
+from harness.result import Finding, Findings, Measured, Reason, Status, Verdict, verdict_of
 from harness.run.record import FILE_NAME, RunRecord
 from harness.text import did_you_mean
 
 _OWN_IDS = {
     *("launch", "site", "site-gpus", "site-xgmi-peers", "site-profiler", "site-rocm", "site-known-failures"),
+    *("site-floors", "site-nodes"),
     *(f"site-{capability}" for capability in CAPABILITIES),
 }
+DEMANDABLE = ("xgmi", "pcie", "perfetto", "rocpd", "sdma_usage", "hardware_counters")
+"""The capabilities that a drafted profile lists, where the machine has them."""
 _OF_THE_PROFILER = {"perfetto", "rocpd", "sdma_usage", "hardware_counters", "python", "papi"}
 
 
@@ -27,6 +32,15 @@ class KnownFailure:
 
 
 @dataclass(frozen=True)
+class Floor:
+    measure: str
+    min: float
+    labels: Mapping[str, str] = field(default_factory=dict)
+    rules: str | None = None
+    """This rule set's runs must have the figure. With none, the floor holds wherever a run has it."""
+
+
+@dataclass(frozen=True)
 class Site:
     name: str
     gpus: int = 0
@@ -36,6 +50,8 @@ class Site:
     rocm: str | None = None
     capabilities: tuple[str, ...] = ()
     known_failures: tuple[KnownFailure, ...] = ()
+    floors: tuple[Floor, ...] = ()
+    nodes: tuple[str, ...] = ()
 
 
 def unknown_entries(site: Site, check_ids: Mapping[str, Collection[str]]) -> list[Finding]:
@@ -47,23 +63,49 @@ def unknown_entries(site: Site, check_ids: Mapping[str, Collection[str]]) -> lis
             hint = did_you_mean(entry.check, ids) or 'if it is of another rule set, name that one in "rules"'
             message = f'{site.name} lists a known failure of "{entry.check}", and no check has that id'
             warnings.append(Finding("site-known-failures", Status.WARN, message, Reason.MISSING, hint=hint))
+    for rules in dict.fromkeys(floor.rules.partition(":")[0] for floor in site.floors if floor.rules):
+        if not any(_fits(name, rules) for name in check_ids) and (guess := did_you_mean(rules, check_ids)):
+            message = f'{site.name} has a floor for the rule set "{rules}", and none has that name'
+            warnings.append(Finding("site-floors", Status.WARN, message, Reason.MISSING, hint=guess))
     return warnings
 
 
 def apply_site(
-    site: Site, record: RunRecord | None, checks: Sequence[Finding], host: str | None = None
+    site: Site,
+    record: RunRecord | None,
+    checks: Sequence[Finding],
+    host: str | None = None,
+    measurements: Sequence[Measured] = (),
 ) -> list[Finding]:
     """`checks` are those of one rule set on one run. `host` is what the files say, where there is no record."""
     rules = checks[0].rules if checks else ""
     own = [replace(finding, rules=rules) for finding in _machine_findings(site, record)]
     if verdict_of(checks) is Verdict.SKIP:  # a sound machine does not make a pass of a run that checked nothing
         own = [finding for finding in own if finding.status is not Status.PASS]
+    else:
+        own += (replace(finding, rules=rules) for finding in _floor_findings(site, rules, measurements))
     findings = [*(_answer_for_skip(site, record, check) for check in checks), *own]
     known = [entry for entry in site.known_failures if _on_host(entry, record.host if record else host)]
     fixed = [replace(_fixed(site, entry), rules=rules) for entry in known if _now_passes(entry, findings)]
     # Excuses alone do not make a pass.
     lenient = Status.WARN if any(check.status is Status.PASS for check in checks) else Status.SKIP
     return [*(_excused(known, finding, lenient) for finding in findings), *fixed]
+
+
+def with_excuses(site: Site, finding: Finding, host: str | None) -> Finding:
+    return _excused([entry for entry in site.known_failures if _on_host(entry, host)], finding, Status.WARN)
+
+
+def _floor_findings(site: Site, rules: str, measurements: Sequence[Measured]) -> Findings:
+    peak = list(filter(is_peak, measurements))
+    for floor in site.floors:
+        if floor.rules is None or _is_of(rules, floor.rules):
+            check = MeasureCheck(
+                id="site-floors", measure=(floor.measure,), labels=floor.labels, min=floor.min, optional=not floor.rules
+            )
+            for finding in check.judge(peak):
+                text = f"{finding.text}, by {site.name}" if finding.reason else finding.text
+                yield replace(finding, id=check.id, text=text)
 
 
 def _machine_findings(site: Site, record: RunRecord | None) -> list[Finding]:
@@ -151,7 +193,12 @@ def _on_host(entry: KnownFailure, host: str | None) -> bool:
 def _is_about(entry: KnownFailure, check: Finding) -> bool:
     """A pattern never stands for the launch or the profile's own demands: those are excused only by name."""
     is_named = check.id == entry.check if check.id in _OWN_IDS else _fits(check.id, entry.check)
-    return is_named and (_fits(check.rules, entry.rules) or _fits(check.rules.rpartition(":")[0], entry.rules))
+    return is_named and _is_of(check.rules, entry.rules)
+
+
+def _is_of(title: str, pattern: str) -> bool:
+    """A rule set's name stands for all its modes."""
+    return _fits(title, pattern) or _fits(title.rpartition(":")[0], pattern)
 
 
 def _fits(name: str, pattern: str) -> bool:

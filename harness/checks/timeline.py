@@ -87,4 +87,4 @@ def _stray(what: str, times: Ints, run: tuple[int, int], margin: int, name: str)
     strays = times[(times < float(run[0] - margin)) | (times > float(run[1] + margin))]
     time = int(strays[0]) if len(strays) else int(times.max())
     where = _where(time, run)
-    return f"{len(strays):,} of {len(times):,} {what} lie far outside {name}: the first, at {time} ns, is {where}"
+    return f"{len(strays):,} of {len(times):,} {what} lie far outside {name}: the first is {where}"

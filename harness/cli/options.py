@@ -61,6 +61,7 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
         callback=_gpus,
         help="The GPUs to use, or that took part in existing output, in the profiler's numbering: 0,1 or 0-3.",
     ),
+    click.option("-v", "--verbose", is_flag=True, help="List every check, and every warning in full."),
     _flag("--no-skip", "A skip is a failure."),
     _flag("--strict", "A warning is a failure, unless it is of a known defect or a known failure."),
     _flag("--allow-known-defects", "A failure that a known defect of the profiler explains is a warning."),
@@ -117,7 +118,9 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
     _flag("--simulate", "Run on virtual GPUs: under a stand-in profiler, or the real one that --launcher names."),
     click.option("--simulate-gpus", type=click.IntRange(0), metavar="N", help="How many.  [default: 4]"),
     click.option("--simulate-machine", metavar="NAME", help="The machine to imitate; 'help' lists them."),
-    click.option("--inject", metavar="FAULT", help="Give the stand-in or the virtual GPUs a fault; 'help' lists them."),
+    click.option(
+        "--inject", metavar="FAULT[@NODE]", help="Give the stand-in or the virtual GPUs a fault; 'help' lists them."
+    ),
     click.argument("paths", metavar="[PATH]... [-- COMMAND...]", nargs=-1),
 )
 

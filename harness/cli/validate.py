@@ -20,7 +20,6 @@ from harness.report.outputs import Outputs, as_json, withdraw_reports, write_rep
 from harness.report.progress import Waiting
 from harness.result import Result
 from harness.ruleset.launches import launches, rules_flags
-from harness.run.run import open_runs
 
 _LAUNCH_FLAGS = (
     *("out", "launcher", "bin_dir", "timeout", "env", "force", "mpi", "collector", "repeat"),
@@ -75,7 +74,7 @@ def command(**flags: Any) -> None:
         result = Result(errors=(describe(error),), error_code=exit_code_of(error))
     unwritten = write_reports(result, outputs)
     if result.checks:
-        terminal.show(result, err=json_alone or outputs.takes_stdout)
+        terminal.show(result, verbose=flags["verbose"], err=json_alone or outputs.takes_stdout)
     result = replace(result, errors=(*result.errors, *unwritten))
     if json_alone:
         click.echo(as_json(result), nl=False)
@@ -97,13 +96,14 @@ def _result(flags: dict[str, Any], waiting: Waiting) -> Result:
         if unused := [name for name in _LAUNCH_FLAGS if getattr(options, name) != getattr(Options(), name)]:
             names = ", ".join(f"--{name.replace('_', '-')}" for name in unused)
             click.echo(f"note: nothing is launched for existing output, so these have no effect: {names}", err=True)
-        return pipeline.check(rule_sets, open_runs(flags["paths"]), policy, waiting.read)
+        return pipeline.check_paths(rule_sets, flags["paths"], policy, waiting.read)
     if flags["slurm"]:
         from harness.launch.slurm import Jobs, run_on_nodes
 
         jobs = Jobs(flags["nodes"], flags["partition"], flags["sbatch"], flags["queue_timeout"])
         launched = [first.title for first, *_ in launches(rule_sets, options)]
-        return run_on_nodes(rules_flags(rule_sets), launched, options, jobs, waiting.say)
+        result = run_on_nodes(rules_flags(rule_sets), launched, options, jobs, waiting.say)
+        return pipeline.across_nodes(result, rule_sets, policy)
     if flags["nodes"] or flags["partition"] or flags["sbatch"]:
         raise UsageError("--nodes, --partition and --sbatch go with --slurm")
     return pipeline.launch_and_check(rule_sets, options, waiting.say)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.checks.check import RuleSet
+from harness.checks.site import DEMANDABLE
 from harness.interrupts import interruptible
 from harness.launch import collectors, environment, masks
 from harness.launch.build import find_hipcc, projects
@@ -91,7 +92,7 @@ def first_profile(found: Document) -> Document:
     gpus = [gpu for gpu in found["gpus"] if gpu["accessible"]]
     archs = {gpu["arch"] for gpu in gpus}
     tools = found.get("tools", {})
-    capabilities = ["xgmi", "pcie", "perfetto", "rocpd", "sdma_usage", "hardware_counters"] if tools else ["xgmi"]
+    capabilities = DEMANDABLE if tools else ("xgmi",)
     profile = {
         "format": 1,
         "gpus": len({gpu["card"] for gpu in gpus}),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import re
+import socket
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -50,6 +51,7 @@ class Machine:
                 usable=node in self.visible,
                 xgmi_peers=list(node.xgmi_peers),
                 metrics_revision=self.metrics_revisions.get(node),
+                xgmi_ratings=list(node.xgmi_ratings),
             )
             for node in sorted(self.topology.nodes, key=lambda node: node.pci)
         ]
@@ -153,3 +155,7 @@ def _metrics_revision(root: Path, node: Node) -> str | None:
         header = (root / f"sys/class/drm/renderD{node.render_minor}/device/gpu_metrics").read_bytes()
         return f"{header[2]}.{header[3]}"
     return None
+
+
+def host_name() -> str:
+    return os.environ.get("SLURMD_NODENAME") or socket.gethostname()

@@ -1,7 +1,6 @@
 """One launch, from the probe to a filled run folder."""
 
 import shutil
-import socket
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timezone
@@ -15,7 +14,7 @@ from harness.launch import collectors, environment, masks, mpi, process, simulat
 from harness.launch.build import build_virtual_gpus, missing_rocm_headers
 from harness.launch.folders import check_out, new_run_folder, plain_path
 from harness.launch.gates import Host, closed_gates, python_bindings
-from harness.launch.machine import Machine, probe
+from harness.launch.machine import Machine, host_name, probe
 from harness.launch.plan import (
     NO_PROFILER,
     Profiler,
@@ -209,7 +208,7 @@ class _Launch:
         formats = expected_formats(self.preset, self.mode)
         return RunRecord(
             rules=self.name,
-            host=self.env.get("SLURMD_NODENAME") or socket.gethostname(),
+            host=host_name(),
             started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
             simulated=self.options.simulate,
             workload=None if self.options.command else self.preset.workload,

@@ -1,6 +1,7 @@
 """Asks `harness.simulate`, as a process, for a machine to launch on. Nothing that launches or checks imports it."""
 
 import json
+import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,17 +10,17 @@ from pathlib import Path
 from harness.errors import HarnessError, UsageError
 from harness.launch import process
 from harness.launch.folders import cache_folder
-from harness.launch.machine import Machine
+from harness.launch.machine import Machine, host_name
 from harness.options import Options
 
 
 @contextmanager
 def machine_root(options: Options) -> Iterator[Path]:
     """`/`, or for as long as it is needed the root of a simulated machine."""
-    wishes = {"gpus": options.simulate_gpus, "machine": options.simulate_machine, "inject": options.inject}
+    wishes = {"gpus": options.simulate_gpus, "machine": options.simulate_machine, "inject": _fault_here(options)}
     flags = [f"--{name}={value}" for name, value in wishes.items() if value is not None]
     if not options.simulate:
-        if flags:
+        if flags or options.inject:
             raise UsageError("--simulate-gpus, --simulate-machine and --inject need --simulate")
         yield Path("/")
         return
@@ -27,6 +28,18 @@ def machine_root(options: Options) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=cache_folder("machines"), ignore_cleanup_errors=True) as root:
         _ask("__main__", [root, *flags], "making the simulated machine")
         yield Path(root)
+
+
+def _fault_here(options: Options) -> str | None:
+    """`FAULT@NODE` is for one node of a fleet."""
+    fault, at, node = (options.inject or "").partition("@")
+    if not at:
+        return options.inject
+    if node in (host_name(), host_name().partition(".")[0]):
+        return fault
+    if "SLURMD_NODENAME" not in os.environ:
+        raise UsageError(f"--inject {options.inject}: this node is {host_name()}")
+    return None
 
 
 def virtual_gpus(machine: Machine, env: Mapping[str, str]) -> dict[str, str]:

@@ -67,6 +67,9 @@ def run_on_nodes(
     arguments, sbatch = [*rules_flags, *options.flags()], _words(where.sbatch)
     with interruptible():
         found = cluster.find_nodes(where.nodes, where.partition)
+        _, at, faulty = (options.inject or "").partition("@")
+        if at and faulty not in [node.name for node in found]:
+            raise UsageError(f"--inject {options.inject}: no job goes to a node of that name")
         folder = new_run_folder("slurm", options.out, alone=False)
         name = f"rocprof-harness-{os.urandom(6).hex()}"
         jobs = [_Job(node, folder / node.name, failure=node.trouble) for node in found]

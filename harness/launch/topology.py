@@ -27,6 +27,8 @@ class Node:
     apu: bool
     xgmi_peers: tuple[int, ...]
     """The other cards that it reaches."""
+    xgmi_ratings: tuple[int, ...] = ()
+    """For each of those, the MB/s that the driver gives for the connection, or 0."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ def _read(folder: Path) -> Topology:
     nodes = []
     for number, gpu in gpus.items():
         arch = _arch(gpu["gfx_target_version"])
-        peers = {cards[peer] for peer in _xgmi_neighbours(folder / str(number)) if peer in cards} - {cards[number]}
+        links = _xgmi_neighbours(folder / str(number))
+        peers = {cards[peer]: rating for peer, rating in links.items() if cards.get(peer) not in (None, cards[number])}
         nodes.append(
             Node(
                 number,
@@ -69,6 +72,7 @@ def _read(folder: Path) -> Topology:
                 render_minor=gpu.get("drm_render_minor", 0),
                 apu=arch in _APU_ARCHS or gpu.get("device_id") == _MI300A or gpu.get("cpu_cores_count", 0) > 0,
                 xgmi_peers=tuple(sorted(peers)),
+                xgmi_ratings=tuple(peers[card] for card in sorted(peers)),
             )
         )
     return Topology(tuple(nodes), denied)
@@ -83,15 +87,15 @@ def _properties(path: Path, *required: str) -> Properties:
     return found
 
 
-def _xgmi_neighbours(node: Path) -> set[int]:
-    neighbours = set()
+def _xgmi_neighbours(node: Path) -> dict[int, int]:
+    neighbours = {}
     for path in [*node.glob("io_links/*/properties"), *node.glob("p2p_links/*/properties")]:
         try:
             link = _properties(path, "type", "node_to")
         except PermissionError:
             continue  # to a GPU that is not ours
         if link["type"] == _XGMI:
-            neighbours.add(link["node_to"])
+            neighbours[link["node_to"]] = link.get("max_bandwidth", 0)
     return neighbours
 
 

@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 XGMI_TOTALS = ("xgmi.read", "xgmi.write")
+LINK_METRICS = ("xgmi.width", "xgmi.speed", "pcie.width", "pcie.speed")
 
 
 class Metric(NamedTuple):
@@ -122,6 +123,11 @@ def cpu_counter(metric: str) -> CpuCounter | None:
 def title(metric: str) -> str:
     """A metric's name in a sentence."""
     return BY_NAME[metric].title if metric in BY_NAME else metric
+
+
+def in_common_unit(value: float, unit: str) -> tuple[float, str]:
+    """The driver counts PCIe speed in tenths."""
+    return (value / 10, "GT/s") if unit == BY_NAME["pcie.speed"].unit else (value, unit)
 
 
 def track_names(name: str) -> list[str]:

@@ -19,6 +19,7 @@ from harness.profiler.reports import Report
 from harness.profiler.sentinels import sentinels
 from harness.profiler.sql import Sql
 from harness.result import Finding
+from harness.text import moment
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +74,12 @@ class Spans:
     id: Codes
     """The reader's handle for the span's details."""
     details: Details = field(repr=False)
+    origin: int | None = None
+    """When the file's first span starts. A selection keeps it."""
+
+    def __post_init__(self) -> None:
+        if self.origin is None and len(self.start):
+            object.__setattr__(self, "origin", int(self.start[0]))
 
     def __len__(self) -> int:
         return len(self.start)
@@ -126,6 +133,10 @@ class Spans:
     def direction(self) -> NDArray[np.object_]:
         """Such as `host-to-device` for a copy, and empty for any other span."""
         return np.array([direction_of(text) for text in self.strings], object)[self.name]
+
+    def at(self, time: float) -> str:
+        """A moment for a message, from the start of the run."""
+        return moment(int(time) - (self.origin or 0))
 
     def label(self, row: int) -> str:
         return self.strings[int(self.name[row])]

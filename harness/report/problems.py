@@ -1,11 +1,11 @@
 """What did not pass, worst first, in the blocks that the page and the Markdown summary both show."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from harness.grouping import grouped
-from harness.report.summary import Merged, by_check, merged
-from harness.result import Bar, Finding, Reason, Result, RunInfo, Status, Verdict, verdict_of
+from harness.report.summary import Merged, by_check, merged, status_of
+from harness.result import Bar, Finding, Reason, Result, RunInfo, Status
 
 MARKS = {"pass": "✓", "warn": "▲", "skip": "○", "fail": "✕", "error": "✕"}
 
@@ -53,14 +53,28 @@ def problems(result: Result) -> list[Problem]:
     return sorted(found, key=lambda problem: _ORDER.index(problem.status))
 
 
-def grid(result: Result) -> dict[str, dict[str, Verdict | None]]:
+def folded(found: Iterable[Problem]) -> list[list[Problem]]:
+    """Warnings and skips of one check and reason go together, whichever node gave them. Each failure stands alone."""
+
+    def likeness(problem: Problem) -> object:
+        return problem if problem.status == Status.FAIL else (problem.status, problem.reason, problem.ids)
+
+    return list(grouped(found, likeness).values())
+
+
+def worst_of(checks: Sequence[Finding]) -> Status:
+    """A verdict in which a warning shows."""
+    return status_of(checks) if checks else Status.SKIP
+
+
+def grid(result: Result) -> dict[str, dict[str, Status | None]]:
     """Node by rule set. Empty where there is only one of each."""
     cells = grouped(result.checks, lambda check: (result.runs[check.run].host or "unknown host", check.rules))
     if len(cells) < 2:
         return {}
     columns = dict.fromkeys(rules for _, rules in cells)
     return {
-        host: {rules: verdict_of(cells[host, rules]) if (host, rules) in cells else None for rules in columns}
+        host: {rules: worst_of(cells[host, rules]) if (host, rules) in cells else None for rules in columns}
         for host in dict.fromkeys(host for host, _ in cells)
     }
 

@@ -1,4 +1,4 @@
-"""The report for a person: a line a check, failures last, then one summary line."""
+"""The report for a person: what did not pass, failures last, then one summary line."""
 
 import os
 import sys
@@ -7,43 +7,87 @@ from pathlib import Path
 
 import click
 
-from harness.report.problems import Problem, by_rule_set, grid, problems, whereabouts
+from harness.figures import is_peak, spreads
+from harness.grouping import grouped
+from harness.report.problems import Problem, by_rule_set, folded, grid, problems, whereabouts, worst_of
 from harness.report.summary import by_check, headline, simulation_notice, status_of, tally
 from harness.report.table import aligned
 from harness.result import Finding, Result, RunInfo, Status, verdict_of
-from harness.text import plain
+from harness.text import listed, plain
 
-MOST_RUNS_IN_FULL = 2
+MOST_LESSER_LINES = 6
+"""Of warnings, skips and notes, so that a run which does not fail takes at most 12 lines."""
 MOST_LINES_A_PROBLEM = 8
 
 _COLOURS = {"pass": "green", "warn": "yellow", "skip": "cyan", "fail": "red", "error": "red"}
 _WORST_LAST = (Status.SKIP, Status.WARN, Status.FAIL)
 
 
-def show(result: Result, *, err: bool = False) -> None:
+def show(result: Result, *, verbose: bool = False, err: bool = False) -> None:
     colour = (sys.stderr if err else sys.stdout).isatty() and not os.environ.get("NO_COLOR")
-    click.echo("\n".join(_lines(result)), err=err, color=colour and os.environ.get("TERM") != "dumb")
+    lines = [*(_in_full(result) if verbose else _in_brief(result)), *_closing(result)]
+    click.echo("\n".join(lines), err=err, color=colour and os.environ.get("TERM") != "dumb")
 
 
-def _lines(result: Result) -> Iterator[str]:
+def _in_full(result: Result) -> Iterator[str]:
     groups, found = by_rule_set(result.checks), sorted(problems(result), key=lambda f: _WORST_LAST.index(f.status))
-    in_full = len(groups) <= MOST_RUNS_IN_FULL
-    if not in_full:
-        yield from _overview(result)
     for run, rules in sorted(groups, key=lambda key: verdict_of(groups[key]) == "fail"):
-        own = [problem for problem in found if (problem.run, problem.rules) == (run, rules)]
-        if in_full or own:
-            yield _heading(rules, result.runs[run])
-            yield from (f"  note  {plain(note)}" for note in result.runs[run].notes)
-            if in_full:
-                yield from _passes(groups[run, rules], result.runs[run])
-            yield from (line for problem in own for line in _problem(problem))
-            yield ""
-    if len({run.host for run in result.runs} - {None}) > 1:
+        yield _heading(rules, result.runs[run])
+        yield from (f"  note  {plain(note)}" for note in result.runs[run].notes)
+        yield from _passes(groups[run, rules], result.runs[run])
+        yield from _figures(result, run)
+        yield from (line for one in found if (one.run, one.rules) == (run, rules) for line in _problem(one))
+        yield ""
+
+
+def _in_brief(result: Result) -> Iterator[str]:
+    """A line for each warning or skip, and failures in full."""
+    groups, found = by_rule_set(result.checks), problems(result)
+    if len(groups) == 1:
+        [(run, rules)] = groups
+        yield _heading(rules, result.runs[run])
+        yield from _figures(result, run)
+    elif not _is_fleet(result):
+        yield from _overview(result)
+    notes = dict.fromkeys(f"  note  {plain(note)}" for run in result.runs for note in run.notes)
+    lesser = folded(problem for problem in found if problem.status != Status.FAIL)
+    lines = [*(_one_line(alike, result, placed=len(groups) > 1) for alike in lesser), *notes]
+    most = MOST_LESSER_LINES if len(groups) == 1 else 3 * MOST_LESSER_LINES
+    yield from lines[:most]
+    if lines[most:]:
+        yield f"        and {len(lines) - most} more; -v lists them"
+    failures = (problem for problem in found if problem.status == Status.FAIL)
+    for (run, rules), own in grouped(failures, lambda problem: (problem.run, problem.rules)).items():
+        if len(groups) > 1:
+            yield from ("", _heading(rules, result.runs[run]))
+        yield from (line for problem in own for line in _problem(problem))
+    yield ""
+
+
+def _closing(result: Result) -> Iterator[str]:
+    if _is_fleet(result):
         yield from _grid(result)
     if result.simulated:
         yield click.style(simulation_notice(result.runs), dim=True)
     yield click.style(headline(result), fg=_COLOURS[result.verdict], bold=True)
+
+
+def _is_fleet(result: Result) -> bool:
+    return len({run.host for run in result.runs} - {None}) > 1
+
+
+def _figures(result: Result, run: int) -> Iterator[str]:
+    if own := [one for one in result.measurements if one.run == run and is_peak(one)]:
+        yield click.style(plain(f"        {'; '.join(spreads(own))}"), dim=True)
+
+
+def _one_line(alike: Sequence[Problem], result: Result, *, placed: bool) -> str:
+    first = alike[0]
+    more = sum(len(problem.merged) for problem in alike) - 1
+    places = (result.runs[one.run].host if _is_fleet(result) else one.rules for one in alike)
+    where = f" on {listed(dict.fromkeys(places))}" if placed else ""
+    said = f"{listed(first.ids, 3)} [{first.reason}]{where}: {first.merged[0].sentence}"
+    return f"  {_coloured(_word(first.status))}  {plain(said)}" + (f" (and {more} more)" if more else "")
 
 
 def _heading(rules: str, run: RunInfo) -> str:
@@ -95,10 +139,13 @@ def _details(problem: Problem) -> Iterator[str]:
 
 
 def _overview(result: Result) -> Iterator[str]:
-    groups = by_rule_set(result.checks).items()
-    rows = [(_word(verdict_of(own)), rules, tally(own), _short(result.runs[run].path)) for (run, rules), own in groups]
+    rows = []
+    for (run, rules), own in by_rule_set(result.checks).items():
+        costs = spreads(
+            one for one in result.measurements if one.run == run and one.name in ("overhead", "region_cost")
+        )
+        rows.append((_word(worst_of(own)), rules, "; ".join([tally(own), *costs]), _short(result.runs[run].path)))
     yield from aligned(rows, indent="  ", style=_coloured)
-    yield ""
 
 
 def _grid(result: Result) -> Iterator[str]:

@@ -1,12 +1,15 @@
 """A site profile: what a kind of machine must have, and which failures are known there."""
 
+from itertools import islice
 from pathlib import Path
 
+from harness.checks.fleet import expanded
 from harness.checks.site import Site
 from harness.ruleset.source import Source
 from harness.stored import from_json
 
 SCHEMA = Path(__file__).with_name("site.schema.json")
+MOST_NODES = 20_000
 
 
 def load_site(path: Path) -> Site:
@@ -15,4 +18,7 @@ def load_site(path: Path) -> Site:
     site = from_json(Site, {**source.document, "name": path.name})
     if site == Site(path.name) and "gpus" not in source.document:
         raise source.error((), "the profile demands nothing; `rocprof-harness doctor --write-site FILE` starts one")
+    for index, entry in enumerate(site.nodes):
+        if not 0 < len(list(islice(expanded(entry), MOST_NODES + 1))) <= MOST_NODES:
+            raise source.error(("nodes", index), f"should stand for 1 to {MOST_NODES:,} nodes")
     return site

@@ -11,9 +11,10 @@ from harness.profiler.preset import Exit, Preset
 from harness.profiler.recording import Recording
 from harness.profiler.tool import expected_formats
 from harness.profiler.versions import ASSUMED_VERSION, first_with
-from harness.result import Finding, Reason, Status
+from harness.result import Finding, Measured, Reason, Status
 from harness.run.lacks import after_launch
 from harness.run.ledger import Ledger
+from harness.run.measurements import measurements_of
 from harness.run.outline import Outline
 from harness.run.participants import Participants, participants
 from harness.run.run import Run
@@ -78,6 +79,10 @@ class Facts:
     @cached_property
     def participants(self) -> Participants:
         return participants(self.run, self.recordings, self.host_ledgers, self.options.gpus)
+
+    @cached_property
+    def measurements(self) -> tuple[Measured, ...]:
+        return measurements_of(self.run, self.outlines)
 
     @cached_property
     def version(self) -> str:

@@ -1,25 +1,61 @@
-"""The figures of a run's ledgers, and the profiler's overhead, which follows from them."""
+"""A run's figures: those of its ledgers, its links' width and speed, and the profiler's overhead."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import median
 
+from harness.profiler.metrics import BY_NAME, in_common_unit
 from harness.profiler.preset import BASELINE
-from harness.result import Measured, Result
+from harness.result import Measured, Measurement, Result
 from harness.run.ledger import Ledger
+from harness.run.outline import Outline
+from harness.run.record import Gpu
 from harness.run.run import Run
 
 _WORK_TIME = "work_time"
+_HAS_UNEQUAL_LINKS = "gfx90a"
+"""One, two or four links join two dies of an MI250."""
 
 
-def measurements_of(run: Run) -> tuple[Measured, ...]:
-    return tuple(one for ledger in run.ledgers if ledger.verified for one in _of_ledger(ledger, run))
+def measurements_of(run: Run, outlines: Sequence[Outline] = ()) -> tuple[Measured, ...]:
+    of_ledgers = (one for ledger in run.ledgers if ledger.verified for one in _of_ledger(ledger, run))
+    return (*of_ledgers, *_of_links(run, outlines))
+
+
+def _of_links(run: Run, outlines: Sequence[Outline]) -> Iterator[Measured]:
+    known = {gpu.index: gpu for gpu in run.record.gpus} if run.record else {}
+    links = {key: value for outline in outlines for key, value in outline.links.items()}
+    for (metric, gpu), value in sorted(links.items()):
+        labels = {"gpu": known[gpu].pci, "model": known[gpu].arch} if gpu in known else {"gpu": str(gpu)}
+        yield Measured(metric.replace(".", "_"), *in_common_unit(value, BY_NAME[metric].unit), labels, gpu=gpu)
+
+
+def _placed(figure: Measurement, labels: dict[str, str], run: Run) -> Measured:
+    known = {gpu.pci: gpu for gpu in run.record.gpus} if run.record else {}
+    source = known.get(figure.labels.get("gpu") or figure.labels.get("source", ""))
+    destination = known.get(figure.labels.get("destination", ""))
+    if figure.name == "link_bandwidth":
+        labels = _kind_of_link(source, destination) | labels
+    gpu, peer = (end.index if end else None for end in (source, destination))
+    return Measured(figure.name, figure.value, figure.unit, labels, gpu=gpu, peer=peer)
+
+
+def _kind_of_link(source: Gpu | None, destination: Gpu | None) -> dict[str, str]:
+    """Of `other` links, such as those through PCIe switches, nothing says that they should be equally fast."""
+    if not (source and destination and destination.card in source.xgmi_peers):
+        return {"link": "other"}
+    if source.arch != _HAS_UNEQUAL_LINKS:
+        return {"link": "xgmi"}
+    rating = dict(zip(source.xgmi_peers, source.xgmi_ratings, strict=False)).get(destination.card)
+    return {"link": "xgmi", "rating": f"{rating} MB/s"} if rating else {"link": "other"}
 
 
 def _of_ledger(ledger: Ledger, run: Run) -> Iterator[Measured]:
     labels = {"workload": ledger.workload} | ({} if ledger.rank is None else {"rank": str(ledger.rank)})
+    neighbours = (other for other in run.ledgers if other is not ledger and other.host == ledger.host)
+    load = {"load": "shared"} if any(set(other.gpus) & set(ledger.gpus) for other in neighbours) else {}
     for one in ledger.measurements:
-        yield Measured(one.name, one.value, one.unit, labels | one.labels)
+        yield _placed(one, labels | one.labels | load, run)
     if ledger.ended > ledger.started and not ledger.parent:
         labels |= {"mode": run.record.mode} if run.record else {}
         yield Measured(_WORK_TIME, (ledger.ended - ledger.started) / 1e9, "s", labels)

@@ -1,9 +1,10 @@
 """What is kept of each process for the checks that look at the whole run."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from harness.profiler.metrics import LINK_METRICS
 from harness.profiler.names import is_sampled
 from harness.profiler.recording import Recording, main_region
 
@@ -20,6 +21,8 @@ class Outline:
     seconds: float
     fingerprints: frozenset[object]
     """Two processes share one only if a file of one is a copy of the other's."""
+    links: Mapping[tuple[str, int], float]
+    """The highest width and speed, by metric and GPU. A link may slow down while it rests."""
 
 
 def outline_of(recordings: Sequence[Recording], file: str, *, alone: bool) -> Outline:
@@ -32,7 +35,17 @@ def outline_of(recordings: Sequence[Recording], file: str, *, alone: bool) -> Ou
         only_lifetime=all(map(_only_lifetime, recordings)),
         seconds=(end - start) / 1e9,
         fingerprints=frozenset(() if alone else (_fingerprint(one) for one in recordings if one.health.readable)),
+        links=_links(recordings),
     )
+
+
+def _links(recordings: Sequence[Recording]) -> dict[tuple[str, int], float]:
+    highest: dict[tuple[str, int], float] = {}
+    for series in (one for recording in recordings for metric in LINK_METRICS for one in recording.metric(metric)):
+        if series.gpu is not None and series.readings.any():
+            key = series.metric, series.gpu
+            highest[key] = max(highest.get(key, 0), float(series.readings.max()))
+    return highest
 
 
 def _only_lifetime(recording: Recording) -> bool:

@@ -28,6 +28,8 @@ class Gpu:
     xgmi_peers: list[int] = field(default_factory=list)
     """The other cards that it reaches over XGMI."""
     metrics_revision: str | None = None
+    xgmi_ratings: list[int] = field(default_factory=list)
+    """For each of its peers, the MB/s that the driver gives for the connection, or 0."""
 
 
 @dataclass(frozen=True)

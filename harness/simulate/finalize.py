@@ -13,6 +13,7 @@ from harness.simulate.capture import Capture
 from harness.simulate.console import end_with, say
 from harness.simulate.database import write_database
 from harness.simulate.driver import Driver
+from harness.simulate.root import SLOWDOWNS
 from harness.simulate.sensors import Sensors
 from harness.simulate.settings import Settings
 from harness.simulate.trace import write_trace
@@ -46,7 +47,12 @@ def finalize(
         except (OSError, sqlite3.Error) as error:
             say("critical", f"database open failed! {error}")
             end_with(-signal.SIGABRT)
-        if (fault := driver.root.fault) and fault != "power-unsupported" and not status and not is_child:
+        if (
+            (fault := driver.root.fault)
+            and fault not in ("power-unsupported", *SLOWDOWNS)
+            and not status
+            and not is_child
+        ):
             _inject(fault, dict(files), settings, sensors)
         else:
             driver.add(sensors.xgmi_moved())

@@ -11,6 +11,8 @@ import time
 from pathlib import Path
 from typing import NoReturn
 
+from harness.errors import UsageError
+from harness.launch.machine import probe
 from harness.launch.program import kind_of
 from harness.profiler.wrappers import leaves_no_files
 from harness.simulate.activity import Activity, Event
@@ -29,12 +31,17 @@ def main(path: str) -> NoReturn:
     command = _parse(sys.argv[1:], root)
     settings = Settings.read(root.machine)
     _announce(settings)
+    try:
+        runtime = root.host_runtime(_visible(root))
+    except UsageError as error:
+        say("critical", str(error))
+        end_with(error.exit_code)
     driver = Driver.read(root)
     with tempfile.TemporaryDirectory(dir=root.path) as scratch:
         log = Path(scratch, "calls.jsonl")
         log.touch()
         start = _now()
-        pid, status = _run(command, root, log)
+        pid, status = _run(command, {**os.environ, **runtime, "HARNESS_HOST_CALLS": str(log)})
         lifetime = Event(start, _now(), pid, Path(command[0]).name)
         activities = Activity.by_process(log, root.machine, pid)
     if -status not in (signal.SIGTERM, signal.SIGKILL) and _is_recorded(command[0]):
@@ -93,9 +100,12 @@ def _now() -> int:
     return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
 
 
-def _run(command: list[str], root: Root, log: Path) -> tuple[int, int]:
+def _visible(root: Root) -> list[str]:
+    return [node.pci for node in probe(root.path, os.environ).visible] if root.fault else []
+
+
+def _run(command: list[str], environment: dict[str, str]) -> tuple[int, int]:
     """The real launcher becomes the workload. This one stays, so it passes signals on and takes the workload along."""
-    environment = {**os.environ, "HARNESS_HOST_DEVICES": root.machine.host_devices, "HARNESS_HOST_CALLS": str(log)}
     prctl = ctypes.CDLL(None).prctl
     try:
         workload = subprocess.Popen(

@@ -6,15 +6,23 @@ import json
 import shlex
 import struct
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness.errors import UsageError
 from harness.simulate.machines import MACHINES, Gpu, Machine
+
+SLOWDOWNS = {
+    "slow-link": "One pair of GPUs copies at a quarter of the others' speed",
+    "slow-node": "Every copy on the machine goes at a quarter of the usual speed",
+}
 
 _DESCRIPTION = "simulated.json"
 _PROGRAMS = {"rocprof-sys-run": "profiler", "amd-smi": "amd_smi"}
 _PCIE, _XGMI = 2, 11
 _METRICS_BYTES = 320
+_LINK_MB_S = 1000
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,19 @@ class Root:
     def open(cls, path: Path) -> Root:
         saved = json.loads((path / _DESCRIPTION).read_text())
         return cls(path, replace(MACHINES[saved["machine"]], cards=saved["cards"]), saved["fault"])
+
+    def host_runtime(self, visible: Collection[str] = ()) -> dict[str, str]:
+        """The variables that make the workloads' runtime this machine. A slow link joins the last two cards."""
+        variables = {"HARNESS_HOST_DEVICES": self.machine.host_devices}
+        if self.fault == "slow-node":
+            variables["HARNESS_HOST_SLOW"] = "all"
+        elif self.fault == "slow-link":
+            usable = [gpu for gpu in self.machine.gpus if gpu.ours and (not visible or gpu.pci in visible)]
+            if len(cards := sorted({gpu.card for gpu in usable})) < 2:
+                raise UsageError("--inject slow-link: it takes two cards")
+            ends = (gpu.pci.replace(":", "-") for gpu in usable if gpu.card in cards[-2:])
+            variables["HARNESS_HOST_SLOW"] = ",".join(ends)
+        return variables
 
 
 def create(path: Path, name: str, cards: int | None = None, fault: str | None = None) -> Root:
@@ -87,7 +108,7 @@ def _properties(machine: Machine, gpu: Gpu, minor: int) -> dict[str, int]:
 def _write_node(nodes: Path, number: int, properties: dict[str, int], links: list[tuple[int, int, int]]) -> None:
     _write(nodes / f"{number}/properties", _lines({**properties, "io_links_count": len(links), "p2p_links_count": 0}))
     for index, (other, kind, weight) in enumerate(links):
-        link = {"type": kind, "node_from": number, "node_to": other, "weight": weight}
+        link = {"type": kind, "node_from": number, "node_to": other, "weight": weight, "max_bandwidth": _LINK_MB_S}
         _write(nodes / f"{number}/io_links/{index}/properties", _lines(link))
 
 

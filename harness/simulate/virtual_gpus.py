@@ -12,13 +12,14 @@ from harness.launch.build import build_virtual_gpus
 from harness.simulate.activity import COPY_KERNEL, LARGEST_KERNEL_COPY, Activity, Event
 from harness.simulate.driver import Driver, counter_key, link_to
 from harness.simulate.machines import Gpu
-from harness.simulate.root import Root
+from harness.simulate.root import SLOWDOWNS, Root
 from harness.simulate.sensors import Sensors
 
 FAULTS = {
     "driver-counts-nothing": "No XGMI counter moves, and amd-smi's totals do not either",
     "one-gpu-silent": "All readings of one GPU are frozen",
     "power-unsupported": 'AMD SMI answers "not supported" for power',
+    **SLOWDOWNS,
 }
 """What can be wrong with the machine. The profiler's own faults cannot be injected into the real one."""
 
@@ -53,7 +54,7 @@ def environment(root: Root, inherited: Mapping[str, str], visible: Collection[st
         "LD_LIBRARY_PATH": _prepend(str(library.parent), inherited.get("LD_LIBRARY_PATH")),
         # The profiler opens HIP's library as it starts, and warns where there is none.
         "ROCPROFSYS_ROCTRACER_LIBAMDHIP64": str(library),
-        "HARNESS_HOST_DEVICES": root.machine.host_devices,
+        **root.host_runtime(visible),
         "HARNESS_VIRTUAL_GPUS": str(_describe(root, visible)),
     }
 

@@ -114,7 +114,7 @@ def test_slices(trace, flags, code, said):
 def test_s4_an_expected_slice_that_never_ends_fails(trace, flags):
     outcome = validate_trace(trace(COPY._replace(end=None)), "-l", COPY.name, *flags.split())
     assert outcome.code == 1
-    assert 'Fail: "hipMemcpyAsync" at 1000000000010 ns begins and never ends' in outcome.text
+    assert 'Fail: "hipMemcpyAsync" at 0.000000 s begins and never ends' in outcome.text
 
 
 def test_s5_an_empty_file_fails(trace):

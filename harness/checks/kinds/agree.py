@@ -199,7 +199,7 @@ def _differing_times(
         apart = np.abs(first - second)
         if len(apart) and (apart.max() > limit or (len(apart) > 10 and np.mean(apart > rule.max_call_skew_ns) > 0.5)):
             at = int(apart.argmax())
-            seen = f"{edge}s at {first[at]} ns in the trace and at {second[at]} ns in the database"
+            seen = f"{edge}s {traced.at(first[at])} in the trace and {traced.at(second[at])} in the database"
             return failed(Reason.MISMATCH, f"the {noun} {list(names)[codes[at]]} {seen}, {seconds(apart[at])} apart")
         if not apart.any():  # both files took the starts from one reading, so the ends too
             limit = rule.max_device_skew_ns
@@ -224,7 +224,7 @@ def _ends_unknown_to(trace: Recording, noun: str, stored: Spans) -> Finding | No
         return None
     row = int(unknown.argmax())
     count = f"{unknown.sum():,} of the database's {counted(len(stored), noun)} end when nothing ends in the trace"
-    return failed(Reason.MISMATCH, f"{count}; the first is {stored.label(row)}, at {stored.end[row]} ns")
+    return failed(Reason.MISMATCH, f"{count}; the first is {stored.label(row)}, {stored.at(stored.end[row])}")
 
 
 def _median_lengths(spans: Spans) -> dict[str, tuple[int, int]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from harness.checks import possible
+from harness.checks import possible, readings
 from harness.checks.causes.work import work_by_process
 from harness.checks.check import Bounds, RecordingCheck
 from harness.checks.timeline import clocks_apart, far_outside
@@ -86,7 +86,7 @@ def _has_subject(rule: HealthCheck, recording: Recording) -> bool:
 
 def _first(spans: Spans, rows: Mask) -> str:
     row = int(rows.argmax())
-    return f'the first is "{spans.strings[spans.name[row]]}" at {spans.start[row]} ns'
+    return f'the first is "{spans.strings[spans.name[row]]}" {spans.at(spans.start[row])}'
 
 
 def _unclosed(recording: Recording, facts: Facts) -> Findings:
@@ -101,7 +101,7 @@ def _unclosed(recording: Recording, facts: Facts) -> Findings:
 def _nameless(recording: Recording, facts: Facts) -> Findings:
     nameless = recording.spans[recording.spans.having("name", lambda name: not name)]
     if len(calls := nameless[nameless.having("category", lambda category: category_kind(category) != "region")]):
-        message = f"{len(calls):,} kernels, copies or HIP calls have no name; the first is at {calls.start[0]} ns"
+        message = f"{len(calls):,} kernels, copies or HIP calls have no name; the first is {calls.at(calls.start[0])}"
         yield failed(Reason.MISSING, message)
 
 
@@ -175,9 +175,7 @@ def _impossible(recording: Recording, ranges: Mapping[str, tuple[float, float]])
         low, high = ranges.get(series.metric, BY_NAME[series.metric].possible)
         bad = ~((series.values >= low) & (series.values <= high)) & ~series.unsupported
         if bad.any() and (series.gpu, series.metric) not in failures:
-            value = series.values[bad][0]
-            seen = f"reads {number(value, series.unit)} in {np.count_nonzero(bad):,} of {counted(len(bad), 'sample')}"
-            message = f"{title(series.metric)} {seen}; expected {Bounds(low, high)}"
+            message = f"{title(series.metric)} {readings.worst_outside(series, bad, Bounds(low, high))}"
             window = int(series.times[bad][0]), int(series.times[bad][-1])
             failures[series.gpu, series.metric] = failed(
                 Reason.OUT_OF_RANGE, message, metric=series.metric, gpu=series.gpu, link=series.link, window=window
@@ -195,7 +193,7 @@ def _impossible_steps(total: Series) -> Finding | None:
     if (falls := np.count_nonzero(steps < 0)) > MOST_RESETS:
         return failed(Reason.DECREASING, f"{name} falls {falls:,} times; a running total only grows", **where)
     if (leaps := steps > BY_NAME[total.metric].max_rate * np.maximum(intervals, 0.1)).any():
-        seen = f"{name} leaps by {number(steps[leaps][0], total.unit)} between two samples"
+        seen = f"{name} leaps by {number(steps[leaps].max(), total.unit)} between two samples"
         return failed(Reason.OUT_OF_RANGE, f"{seen}; no link carries so much", **where)
     return None
 

@@ -12,7 +12,7 @@ from harness.profiler.recording import Recording, Series
 from harness.result import Finding, Findings, Reason, failed, or_pass
 from harness.run.facts import Facts
 from harness.run.ledger import Ledger, Usage
-from harness.text import counted, listed, number
+from harness.text import counted, duration, listed, number
 
 FEWEST_SAMPLES = 100
 _UNITS = {"MB": 1e6, "megabytes": 1e6, "KB": 1e3, "sec": 1e9}
@@ -57,7 +57,9 @@ def _at_rest(series: Series, name: str, rest: tuple[Usage, Usage], facts: Facts)
     """Nothing much changes while the workload rests, so a sample then lies between its two readings."""
     values = series.values[(series.times > rest[0].time) & (series.times < rest[1].time)]
     if not len(values):
-        return failed(Reason.NO_SAMPLES, f"{series.name} has no sample from {rest[0].time} to {rest[1].time} ns")
+        return failed(
+            Reason.NO_SAMPLES, f"{series.name} has no sample during a rest of {duration(rest[1].time - rest[0].time)}"
+        )
     low, high = sorted(getattr(usage, name) for usage in rest)
     value, unit = float(np.median(values)), _UNITS.get(series.stated_unit, 1)
 

@@ -32,6 +32,14 @@ _COMPARED_BY = {
     "Between GPUs, KB": ("xgmi-matches-ledger", "samples-agree"),
 }
 """The page judges nothing itself: beside the counts it shows what these built-in checks found."""
+_WHY_APART = {
+    "HIP calls": "The runtime and libraries make calls that no ledger counts, and a trace may stop early.",
+    "Kernel launches": "Libraries launch kernels that no ledger counts, and a trace may stop early.",
+    "Copies": "HIP may split a copy, or carry it out with a kernel. Libraries make copies that no ledger counts.",
+    "Other regions": "Only the trace has allocations as regions, and each format keeps some categories of its own.",
+    "GPU samples": "A poll at either end may reach one file only, and a legacy trace omits unsupported links.",
+    "Between GPUs, KB": "Links also carry overhead and other jobs' data, and sampling can miss the last transfers.",
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,8 @@ class HeatMap:
     """KB by GPU, in the order of the links. None where there is no reading."""
     troubled: dict[int | None, set[int | None]]
     """The links that a check failed on, by GPU. None stands for all."""
+    unused: set[tuple[int | None, int | None]]
+    """The slots with no link, by GPU. Their totals have been 0 since boot, where the GPU's others have not."""
 
     @property
     def highest(self) -> float:
@@ -56,6 +66,12 @@ class Witnesses:
     checks: dict[str, Status]
     traced: bool
     """False where the profiler was not asked to record it."""
+
+    @property
+    def explanation(self) -> str | None:
+        """For counts that differ, though no check fails."""
+        differ = len({count for count in self.counts if count is not None}) > 1
+        return _WHY_APART[self.what] if differ and self.checks and Status.FAIL not in self.checks.values() else None
 
 
 @dataclass
@@ -150,7 +166,10 @@ def _heat_maps(recording: Recording, faulty: Sequence[Finding]) -> list[HeatMap]
             rows: dict[int | None, list[float | None]] = {
                 gpu: [growth.get((gpu, link)) for link in links] for gpu in shown
             }
-            maps += [HeatMap(title(metric), links, rows, troubled)] if rows else []
+            wired = {(one.gpu, one.link) for one in recording.metric(metric) if one.readings.any()}
+            blamed = {(check.gpu, check.link) for check in failed}
+            unused = {slot for slot in growth.keys() - wired - blamed if any(slot[0] == gpu for gpu, _ in wired)}
+            maps += [HeatMap(title(metric), links, rows, troubled, unused)] if rows else []
     return maps
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.profiler.metrics import BY_NAME, title
+from harness.profiler.metrics import BY_NAME, in_common_unit, title
 from harness.profiler.recording import Recording, Series
 from harness.report.page.axis import LARGEST, Axis, Floats, compact
 from harness.result import Finding, Reason
@@ -85,7 +85,8 @@ def plot(
     low, high = _extent([np.zeros(1), *(curve.values for curve in drawn)])
     y = Axis(low, high if high > low else 1, BOTTOM - 8, TOP + 8)
     series = recording.metric(metric) or (other.metric(metric) if other else [])
-    unit, scale = larger_unit(max(high, -low)) if series[0].unit == "KB" else (series[0].unit, 1)
+    one, unit = in_common_unit(1, series[0].unit)
+    unit, scale = larger_unit(max(high, -low)) if unit == "KB" else (unit, 1 / one)
 
     def across(times: Floats) -> Floats:
         return x.place((times - start) / 1e9)

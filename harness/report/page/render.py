@@ -7,13 +7,15 @@ from dataclasses import dataclass
 import jinja2
 import numpy as np
 
+from harness import figures
 from harness.grouping import grouped
 from harness.report import summary
 from harness.report.page import plot, templates
+from harness.report.page.bandwidth import matrices
 from harness.report.page.evidence import Evidence, gather
-from harness.report.problems import Problem, by_rule_set, grid, place, problems, whereabouts
+from harness.report.problems import Problem, by_rule_set, folded, grid, place, problems, whereabouts, worst_of
 from harness.report.trends import CheckKey
-from harness.result import Finding, Reason, Result, RunInfo, Status, Verdict, verdict_of
+from harness.result import Finding, Measured, Reason, Result, RunInfo, Status, Verdict
 from harness.text import counted, listed
 
 MOST_PROBLEMS = 60
@@ -32,11 +34,14 @@ class _Section:
     facts: RunInfo
     checks: list[Finding]
     evidence: Evidence
+    measurements: list[Measured]
 
 
 def as_html(result: Result, since: Mapping[CheckKey, str], command: str | None) -> str:
     found = problems(result)
-    shown = found[:MOST_PROBLEMS]
+    cards = folded(found)
+    shown = [first for first, *_ in cards[:MOST_PROBLEMS]]
+    measurements = grouped(result.measurements, lambda one: one.run)
     plots = _plots(shown)
     by_run = grouped(result.checks, lambda check: check.run)
     checks = {run: by_run.get(run, []) for run in range(len(result.runs))}
@@ -54,13 +59,17 @@ def as_html(result: Result, since: Mapping[CheckKey, str], command: str | None) 
         .render(
             result=result,
             lead=_lead(result),
-            problems=shown,
-            problems_left_out=len(found) - len(shown),
+            cards=cards[:MOST_PROBLEMS],
+            problems_left_out=len(cards) - len(shown),
+            matrices={run: matrices(measurements.get(run, []), checks[run]) for run in in_full},
             plots={problem: drawn for own in evidence.values() for problem, drawn in own.plots.items()},
             since=since,
-            grid=grid(result),
+            grid=dict(sorted(grid(result).items(), key=_worst_first)),
             groups=by_rule_set(result.checks),
-            sections=[_Section(run, result.runs[run], checks[run], evidence[run]) for run in in_full],
+            sections=[
+                _Section(run, result.runs[run], checks[run], evidence[run], measurements.get(run, []))
+                for run in in_full
+            ],
             command=command,
         )
     )
@@ -88,14 +97,21 @@ def _lead(result: Result) -> str:
     count = len(summary.by_check(failed))
     sentence = f"{counted(count, 'check')} failed"
     hosts = dict.fromkeys(result.runs[check.run].host or "an unknown host" for check in failed)
-    if len(hosts) == 1 and (gpus := sorted({check.gpu for check in failed if check.gpu is not None})):
+    links = {frozenset((check.gpu, check.peer)) for check in failed if None not in (check.gpu, check.peer)}
+    if len(hosts) == 1 and len(links) == 1 and all(check.peer is not None for check in failed):
+        sentence += " on the link between GPU {} and GPU {}".format(*sorted(links.pop(), key=lambda gpu: gpu or 0))
+    elif len(hosts) == 1 and (gpus := sorted({check.gpu for check in failed if check.gpu is not None})):
         some = ", some" if any(check.gpu is None for check in failed) else ""
         sentence += f"{some} on GPU {listed(gpus)}"
         if len(places := {(check.gpu, check.link) for check in failed}) == 1 and failed[0].link is not None:
             sentence += f", link {places.pop()[1]}"
     if len({run.host for run in result.runs}) > 1:
-        sentence += f" {'of' if ' on GPU' in sentence else 'on'} {listed(hosts)}"
+        sentence += f" {'of' if ' GPU' in sentence else 'on'} {listed(hosts)}"
     return sentence
+
+
+def _worst_first(node: tuple[str, dict[str, Status | None]]) -> tuple[bool, ...]:
+    return tuple(status not in node[1].values() for status in (Status.FAIL, Status.WARN, Status.SKIP))
 
 
 def _size(kilobytes: float) -> str:
@@ -111,7 +127,8 @@ def _environment() -> jinja2.Environment:
         "frame": plot,
         "place": place,
         "summary": summary,
-        "verdict_of": verdict_of,
+        "worst_of": worst_of,
+        "figures": figures,
         "whereabouts": whereabouts,
     }
     return environment

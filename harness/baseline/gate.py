@@ -1,0 +1,84 @@
+"""Which changes of speed `compare` lists, and which of them fail it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from harness.baseline.speed import Speed, Speeds
+from harness.report.problems import shortened
+from harness.text import counted, listed
+
+DRIFT_PERCENT = 5
+"""Clocks and temperatures move whole runs by this much, which the scatter within a run does not show."""
+
+_DOUBTFUL_FACTOR = 2
+_MOST_ROWS, _LONGEST_NAME = 20, 70
+
+
+@dataclass(frozen=True)
+class Gate:
+    speeds: Speeds
+    max_slowdown: float | None
+    """In percent. With none, nothing fails."""
+
+    @property
+    def changed(self) -> list[Speed]:
+        """The worst first."""
+        return sorted(filter(self._stands_out, self.speeds.matched), key=lambda one: (-one.factor, one.name))
+
+    def rows(self, *, slower: bool) -> list[tuple[str, ...]]:
+        """The largest change first. All that fail are shown."""
+        ones = [one for one in self.changed if (one.factor > 1) == slower][:: 1 if slower else -1]
+        shown = [one for place, one in enumerate(ones) if place < _MOST_ROWS or self._fails(one)]
+        rows: list[tuple[str, ...]] = [
+            (one.what, shortened(one.name, _LONGEST_NAME), one.change, one.detail + self._remark(one)) for one in shown
+        ]
+        if more := len(ones) - len(shown):
+            rows.append(("", f"and {more:,} more", "", ""))
+        return rows
+
+    def objections(self) -> Iterator[str]:
+        if self.max_slowdown is None:
+            return
+        if failing := sum(map(self._fails, self.speeds.matched)):
+            yield f"{failing:,} more than {self.max_slowdown:g}% slower"
+        if self.speeds.unmatched:
+            yield f"{len(self.speeds.unmatched):,} with nothing like it in NEW to compare with"
+        elif not self._gated:
+            yield "--max-slowdown found no kernel, copy or peak measurement that both runs have"
+
+    def notes(self) -> Iterator[str]:
+        if self.speeds.unmatched:
+            yield f"speed is not compared, since NEW has nothing like it: {'; '.join(self.speeds.unmatched[:3])}" + (
+                f" and {len(self.speeds.unmatched) - 3:,} more" if self.speeds.unmatched[3:] else ""
+            )
+        if noisy := [one for one in self._gated if self._is_over(one) and not one.beyond_noise]:
+            names = listed(f"{shortened(one.name, _LONGEST_NAME)} ({one.change})" for one in noisy)
+            yield f"over the limit, but within their own noise: {names}"
+
+    @property
+    def assurance(self) -> str:
+        """What a gate that passed has looked at."""
+        if self.max_slowdown is None:
+            return ""
+        kinds = [one.what for one in self._gated]
+        compared = ", ".join(counted(kinds.count(what), what) for what in dict.fromkeys(kinds))
+        return f"; no slowdown over {self.max_slowdown:g}% in {compared}"
+
+    @property
+    def _gated(self) -> list[Speed]:
+        return [one for one in self.speeds.matched if not one.doubt]
+
+    def _is_over(self, one: Speed) -> bool:
+        return self.max_slowdown is not None and one.percent > self.max_slowdown
+
+    def _fails(self, one: Speed) -> bool:
+        return one.beyond_noise and not one.doubt and self._is_over(one)
+
+    def _stands_out(self, one: Speed) -> bool:
+        least = _DOUBTFUL_FACTOR if one.doubt else 1 + DRIFT_PERCENT / 100
+        return self._fails(one) or (one.beyond_noise and not 1 / least < one.factor < least)
+
+    def _remark(self, one: Speed) -> str:
+        if one.doubt:
+            return f" ({one.doubt}{', so not gated' if self._is_over(one) else ''})"
+        return " (over the limit)" if self._fails(one) else ""

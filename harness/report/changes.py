@@ -1,0 +1,128 @@
+"""What a history says of the figures: which have moved, on which hosts, and with which version."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from harness import figures
+from harness.grouping import grouped
+from harness.report.history import History, Run
+from harness.report.steps import Step, last_step
+from harness.result import Measured
+from harness.text import counted, listed
+
+WINDOW = 60
+"""How many of a host's latest runs are searched for a step."""
+
+
+@dataclass(frozen=True, eq=False)
+class Benchmark:
+    """The runs with figures of one rule set, in one mode, on one host, oldest first."""
+
+    rules: str
+    mode: str
+    runs: Sequence[Run]
+
+    @property
+    def host(self) -> str:
+        return self.runs[0].host or "unknown"
+
+
+@dataclass(frozen=True)
+class Move:
+    """One figure's step on one host."""
+
+    benchmark: Benchmark
+    figure: int
+    latest: Measured
+    step: Step
+    last_before: Run
+    since: Run
+
+    @property
+    def worse(self) -> bool:
+        return (self.step.after < self.step.before) == figures.higher_is_better(self.latest)
+
+    @property
+    def factor(self) -> float:
+        """So that half the bandwidth ranks with twice the time."""
+        small, large = sorted((abs(self.step.before), abs(self.step.after)))
+        return large / small if small else math.inf
+
+    @property
+    def amounts(self) -> str:
+        before, after = self.step.before, self.step.after
+        share = f" ({(after - before) / abs(before):+,.0%})" if before else ""
+        return f"{figures.amount(before, '')} to {figures.amount(after, self.latest.unit)}{share}"
+
+    @property
+    def versions(self) -> str:
+        return ", ".join(f"{name} {old} to {new}" for name, old, new in version_changes(self.last_before, self.since))
+
+
+@dataclass(frozen=True)
+class Change:
+    """Moves that look like one event, the largest first."""
+
+    moves: Sequence[Move]
+
+    @property
+    def largest(self) -> Move:
+        return self.moves[0]
+
+    @property
+    def hosts(self) -> list[str]:
+        return list(dict.fromkeys(move.benchmark.host for move in self.moves))
+
+    @property
+    def since(self) -> str:
+        return min(move.since.time for move in self.moves)[:16]
+
+    @property
+    def where(self) -> str:
+        """On the first of the hosts."""
+        places = (figures.place(move.latest) for move in self.moves if move.benchmark.host == self.hosts[0])
+        return listed(dict.fromkeys(filter(None, places)), 1)
+
+    @property
+    def began_with(self) -> str:
+        return self.largest.versions or "no change of version"
+
+    @property
+    def extent(self) -> str:
+        return f"{counted(len(self.moves), 'figure')} on {counted(len(self.hosts), 'host')}"
+
+
+def benchmarks(history: History, runs: Iterable[Run]) -> list[Benchmark]:
+    by_key = grouped(runs, lambda run: (history.measured_under(run), run.host, run.simulated))
+    return [Benchmark(*under, own) for (under, _, _), own in by_key.items() if under]
+
+
+def changes(history: History, found: Iterable[Benchmark]) -> list[Change]:
+    """Those for the worse first."""
+    moves = [move for benchmark in found for move in _moves(history, benchmark)]
+    moves.sort(key=lambda move: (not move.worse, -move.factor, move.benchmark.host))
+    return [Change(alike) for alike in grouped(moves, _event).values()]
+
+
+def version_changes(earlier: Run, later: Run) -> Iterator[tuple[str, str, str]]:
+    """The name, the old version and the new. One that a run does not record is no change."""
+    for name, old, new in (
+        ("profiler", earlier.profiler_version, later.profiler_version),
+        ("ROCm", earlier.rocm_version, later.rocm_version),
+    ):
+        if old and new and old != new:
+            yield name, old, new
+
+
+def _event(move: Move) -> object:
+    """An upgrade reaches the hosts on different days. Without one, only the day ties two hosts together."""
+    return move.benchmark.rules, figures.title(move.latest), move.worse, move.versions or move.since.time[:10]
+
+
+def _moves(history: History, benchmark: Benchmark) -> Iterator[Move]:
+    window = [(run, history.values(run)) for run in benchmark.runs[-WINDOW:]]
+    for figure, latest in history.measurements(benchmark.runs[-1]).items():
+        if figures.is_peak(latest) and (step := last_step([own[figure] for _, own in window if figure in own])):
+            runs = [run for run, own in window if figure in own]
+            yield Move(benchmark, figure, latest, step, runs[step.index - 1], runs[step.index])

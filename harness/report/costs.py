@@ -1,0 +1,69 @@
+"""For `inspect`: the kernels and copies that took most time, and a run's measurements."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from rich import filesize
+
+from harness import figures
+from harness.grouping import grouped
+from harness.profiler.details import Ints
+from harness.profiler.names import plain_kernel_name
+from harness.result import Measured
+from harness.run.timings import Timings
+from harness.text import duration
+
+
+def kernel_rows(sides: Iterable[Timings], *, whole_names: bool) -> list[list[str]]:
+    """Name, count, total and mean, from the format that has most. The longest total comes first."""
+    fullest = max((side.kernels for side in sides), key=lambda kernels: _count(kernels.values()), default={})
+    by_name: dict[str, list[Ints]] = defaultdict(list)
+    for name, durations in fullest.items():
+        by_name[name if whole_names else plain_kernel_name(name) or name] += durations
+    return [[name or "(none)", *_times(by_name[name])] for name in _longest_first(by_name)]
+
+
+def copy_rows(sides: Iterable[Timings]) -> list[list[str]]:
+    """The same for each direction, with the bytes in all, where a format has them."""
+    fullest = max(sides, key=lambda side: (_count(side.copies.values()), side.has_sizes), default=Timings())
+    by_direction: dict[str, list[Ints]] = defaultdict(list)
+    moved: dict[str, int] = defaultdict(int)
+    for (direction, size), durations in fullest.copies.items():
+        by_direction[direction] += durations
+        moved[direction] += size * _count([durations])
+    return [
+        [name or "(none)", *_times(by_direction[name]), filesize.decimal(moved[name]) if fullest.has_sizes else "-"]
+        for name in _longest_first(by_direction)
+    ]
+
+
+def measurement_rows(measurements: Sequence[Measured], *, each: bool) -> list[list[str]]:
+    """Title, count, range and the worst one's place, for each set of peers or for each figure."""
+    rows = []
+    for peers in grouped(measurements, figures.identity if each else figures.kind).values():
+        first = peers[0]
+        low, high = min(peers, key=lambda one: one.value), max(peers, key=lambda one: one.value)
+        values = dict.fromkeys(figures.amount(one.value, one.unit) for one in (low, high))
+        worst = figures.place(low if figures.higher_is_better(first) else high)
+        title = figures.title(first) + ("" if figures.is_peak(first) else ", not peak")
+        is_telling = len(peers) == 1 or len(values) > 1
+        rows.append([title, f"{len(peers):,}", " to ".join(values), worst if is_telling else ""])
+    return rows
+
+
+def _count(groups: Iterable[list[Ints]]) -> int:
+    return sum(len(durations) for group in groups for durations in group)
+
+
+def _total(group: list[Ints]) -> float:
+    return float(np.concatenate(group).sum(dtype=float))
+
+
+def _longest_first(groups: dict[str, list[Ints]]) -> list[str]:
+    return sorted(groups, key=lambda name: (-_total(groups[name]), name))
+
+
+def _times(group: list[Ints]) -> list[str]:
+    count, total = _count([group]), _total(group)
+    return [f"{count:,}", duration(total), duration(total / count)]

@@ -1,0 +1,115 @@
+"""A history's findings as tables, which the terminal and the page both show."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from harness.errors import UsageError
+from harness.grouping import grouped
+from harness.report.changes import Benchmark, Change, benchmarks, changes
+from harness.report.history import History, Run, Totals
+from harness.report.streaks import FAIL, SKIP, WARN, Trend, stamp, trends, versions
+from harness.text import listed, plain
+
+Row = list[object]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    heads: list[str]
+    rows: list[Row]
+    """Each starts with its rule set and its check."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """The real runs, or the simulated ones."""
+
+    runs: list[Run]
+    benchmarks: list[Benchmark]
+    changes: list[Change]
+    failing: Table
+    warning: Table
+    others: list[Table]
+
+    @property
+    def simulated(self) -> bool:
+        return self.runs[0].simulated
+
+    @property
+    def title(self) -> str:
+        return "Simulated runs, no evidence about the real profiler" if self.simulated else "Real runs"
+
+
+@dataclass(frozen=True)
+class Digest:
+    totals: Totals | None
+    parts: list[Part]
+
+
+def digest(history: History, hosts: Collection[str] = ()) -> Digest:
+    runs = history.runs(hosts)
+    if unknown := set(map(plain, hosts)) - {run.host for run in runs}:
+        known = sorted({run.host for run in history.runs() if run.host})
+        raise UsageError(f"the history has no run on {listed(sorted(unknown))}; it has {listed(known, 8) or 'none'}")
+    apart = grouped(runs, lambda run: run.simulated)
+    return Digest(history.totals(), [_part(history, apart[simulated]) for simulated in sorted(apart)])
+
+
+def _part(history: History, runs: list[Run]) -> Part:
+    found, measured = list(trends(history, runs)), benchmarks(history, runs)
+    failed = [trend for trend in found if FAIL in trend.signs]
+    flipping: list[Row] = [[*_named(one), one.flips, len(one.judged), one.recent] for one in failed if one.flips > 1]
+    return Part(
+        runs,
+        measured,
+        changes(history, measured),
+        Table("Failing", ["Host", "Since", "Profiler", "Runs", "Last passed", "Reason"], [*_failing(history, failed)]),
+        Table("Warning", ["Hosts", "Since", "Profiler", "Runs", "Reason"], [*_warning(history, found)]),
+        [
+            Table("Failed, then passed", ["Host", "First failed", "Profiler", "Failures", "Now"], [*_mended(failed)]),
+            Table("Flipping", ["Host", "Flips", "Runs", "Latest last (F fail, . pass)"], flipping),
+            Table("Only ever skipped", ["Runs", "Reason", "Last message"], [*_only_skipped(history, found)]),
+        ],
+    )
+
+
+def _failing(history: History, failed: Sequence[Trend]) -> Iterator[Row]:
+    for trend in failed:
+        if streak := trend.streak(FAIL):
+            passed = stamp(trend.last_pass) if trend.last_pass else "never"
+            reason, _ = history.finding(streak[-1], trend.rules, trend.id)
+            yield [*_named(trend), *_when(streak[0]), len(streak), passed, reason]
+
+
+def _warning(history: History, found: Sequence[Trend]) -> Iterator[Row]:
+    """Hosts that warn alike share a row, since a known defect warns on all of them."""
+    alike: dict[tuple[str, str, str | None], dict[str, list[Run]]] = {}
+    for trend in found:
+        if streak := trend.streak(WARN):
+            reason, _ = history.finding(streak[-1], trend.rules, trend.id)
+            alike.setdefault((trend.rules, trend.id, reason), {})[trend.host] = streak
+    for (rules, check, reason), streaks in alike.items():
+        first = min((streak[0] for streak in streaks.values()), key=lambda run: run.time)
+        yield [rules, check, listed(sorted(streaks), 3), *_when(first), sum(map(len, streaks.values())), reason]
+
+
+def _mended(failed: Sequence[Trend]) -> Iterator[Row]:
+    for trend in failed:
+        if FAIL in trend.judged.rstrip(FAIL):
+            yield [*_named(trend), *_when(trend.runs[trend.signs.index(FAIL)]), trend.signs.count(FAIL), trend.state]
+
+
+def _only_skipped(history: History, found: Sequence[Trend]) -> Iterator[Row]:
+    """On every host: one that lacks some hardware is no hole in the coverage while another has it."""
+    for (rules, check), own in grouped(found, lambda trend: (trend.rules, trend.id)).items():
+        if not any(trend.judged for trend in own) and (skips := [run for one in own for run in one.runs_with(SKIP)]):
+            yield [rules, check, len(skips), *history.finding(max(skips, key=lambda run: run.time), rules, check)]
+
+
+def _named(trend: Trend) -> list[str]:
+    return [trend.rules, trend.id, trend.host]
+
+
+def _when(run: Run) -> list[str]:
+    return [run.time[:16], versions(run)]

@@ -1,0 +1,42 @@
+"""The GPU-by-GPU tables of a run's link bandwidth."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from harness import figures
+from harness.grouping import grouped
+from harness.result import Finding, Measured, Status
+
+MOST_GPUS = 16
+
+
+@dataclass(frozen=True)
+class Matrix:
+    title: str
+    places: list[str]
+    cells: dict[tuple[str, str], float]
+    """By source and destination."""
+    troubled: Mapping[tuple[str, str], Status]
+
+    @property
+    def highest(self) -> float:
+        return max(self.cells.values())
+
+
+def matrices(measurements: Sequence[Measured], findings: Sequence[Finding]) -> list[Matrix]:
+    """One for each executor. Of several ranks' figures for a link, the lowest stands."""
+    statuses = {one.subject: one.status for one in reversed(findings) if one.status in (Status.FAIL, Status.WARN)}
+    links = (one for one in measurements if one.name == "link_bandwidth" and "source" in one.labels)
+    found = []
+    for executor, own in grouped(links, lambda one: one.labels.get("executor", "")).items():
+        own.sort(key=lambda one: -one.value)
+        cells = {figures.ends(one): one.value for one in own}
+        troubled = {
+            figures.ends(one): statuses[figures.subject(one)] for one in own if figures.subject(one) in statuses
+        }
+        at_fault = {end for pair in troubled for end in pair}
+        places = sorted({end for pair in cells for end in pair}, key=lambda end: (end not in at_fault, len(end), end))
+        below_peak = "" if all(map(figures.is_peak, own)) else ", below its peak"
+        title = f"{executor}, {own[0].unit}{below_peak}"
+        found.append(Matrix(title, sorted(places[:MOST_GPUS], key=lambda end: (len(end), end)), cells, troubled))
+    return found

@@ -1,0 +1,71 @@
+"""Finds where a series of values stepped to another level, by more than its own noise."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from math import sqrt
+from statistics import median
+
+FEWEST_BEFORE = 5
+FEWEST_AFTER = 2
+SMALLEST_SHARE = 0.05
+"""Of the level before. A very steady figure is not worth a word for less."""
+NOISE_FACTOR = 6
+"""Times the median difference between one value and the next, which a step or an outlier hardly changes."""
+
+
+@dataclass(frozen=True)
+class Step:
+    index: int
+    """Of the first value at the new level."""
+    before: float
+    after: float
+
+
+def last_step(values: Sequence[float]) -> Step | None:
+    """The step that led to the level at which the values end."""
+    if len(values) < FEWEST_BEFORE + FEWEST_AFTER:
+        return None
+    noise = NOISE_FACTOR * median([abs(one - other) for one, other in pairwise(values)])
+    smooth = _without_outliers(values)
+    found, start = None, 0
+    while len(values) - start >= FEWEST_BEFORE + FEWEST_AFTER and _could_hold_a_step(smooth[start:], noise):
+        split = start + _best_split(smooth[start:])
+        found = _step(values, start, split, noise) or found
+        start = split
+    return found
+
+
+def _without_outliers(values: Sequence[float]) -> list[float]:
+    """The median of each value and its neighbours."""
+    medians = [sorted(three)[1] for three in zip(values, values[1:], values[2:], strict=False)]
+    return [medians[0], *medians, medians[-1]]
+
+
+def _could_hold_a_step(values: Sequence[float], noise: float) -> bool:
+    return max(values) - min(values) > max(noise, SMALLEST_SHARE * min(map(abs, values)))
+
+
+def _best_split(values: Sequence[float]) -> int:
+    """Where two levels fit with the least squared error."""
+    sums, count = [0, *accumulate(values)], len(values)
+
+    def contrast(split: int) -> float:
+        rest = count - split
+        return abs(sums[split] / split - (sums[-1] - sums[split]) / rest) * sqrt(split * rest)
+
+    return max(range(FEWEST_BEFORE, count - FEWEST_AFTER + 1), key=contrast)
+
+
+def _step(values: Sequence[float], start: int, split: int, noise: float) -> Step | None:
+    earlier, latest = sorted(values[start:split]), values[-FEWEST_AFTER:]
+    before, after = median(earlier), median(values[split:])
+    if abs(after - before) <= max(noise, SMALLEST_SHARE * abs(before)):
+        return None
+    # The latest values must still be there, and be unusual: some figures go to and fro between two levels.
+    halfway, tenth = (before + after) / 2, len(earlier) // 10
+    if after > before:
+        lasts = min(latest) > max(halfway, earlier[-1 - tenth])
+    else:
+        lasts = max(latest) < min(halfway, earlier[tenth])
+    return Step(split, before, after) if lasts else None

@@ -1,0 +1,110 @@
+"""What a history says of each check: since when it fails or warns, whether it flips, and whether it has ever run."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from harness.report.history import UNAPPLIED, History, Run
+from harness.result import Status
+
+PASS, WARN, FAIL, SKIP, NOT_RUN, ABSENT = ".wFs- "
+
+_SIGNS = {"pass": PASS, "warn": WARN, "fail": FAIL, "skip": SKIP, UNAPPLIED: NOT_RUN, None: ABSENT}
+_SILENT_WHEN_PASSING = re.compile(
+    r"launch|log|every-process|complete|sound|no-data-loss|something-checked|slurm-job|site.*"
+)
+_NOT_PASSED = re.compile(f"[{WARN}{FAIL}{SKIP}]")
+_RECENT = 20
+
+
+@dataclass(frozen=True)
+class Trend:
+    """One check of one rule set on one host."""
+
+    rules: str
+    id: str
+    runs: Sequence[Run]
+    """Oldest first."""
+    signs: str
+    """Its status in each of the runs, as one character."""
+
+    @property
+    def host(self) -> str:
+        return self.runs[0].host or "unknown"
+
+    @cached_property
+    def judged(self) -> str:
+        return self.signs.replace(SKIP, "").replace(NOT_RUN, "").replace(ABSENT, "")
+
+    def streak(self, sign: str) -> list[Run]:
+        """The latest runs, if they all ended so. A skip mends nothing."""
+        start = len(self.signs.rstrip(sign + SKIP + NOT_RUN + ABSENT))
+        return self.runs_with(sign, start) if self.judged.endswith(sign) else []
+
+    def runs_with(self, sign: str, start: int = 0) -> list[Run]:
+        return [run for run, own in zip(self.runs[start:], self.signs[start:], strict=True) if own == sign]
+
+    @property
+    def last_pass(self) -> Run | None:
+        index = max(self.signs.rfind(PASS), self.signs.rfind(WARN))
+        return self.runs[index] if index >= 0 else None
+
+    @property
+    def flips(self) -> int:
+        outcomes = self.judged.replace(WARN, PASS)
+        return outcomes.count(PASS + FAIL) + outcomes.count(FAIL + PASS)
+
+    @property
+    def state(self) -> str:
+        if self.judged.endswith(FAIL):
+            return "failing"
+        return "passing" if self.signs.endswith((PASS, WARN)) else "not run"
+
+    @property
+    def recent(self) -> str:
+        return self.signs.replace(ABSENT, "")[-_RECENT:]
+
+    def since(self) -> str:
+        """For a check that is failing."""
+        streak, passed = self.streak(FAIL), self.last_pass
+        failing = f"Failing since {stamp(streak[0])}, {len(streak):,} runs" if streak[1:] else "A new failure"
+        return f"{failing}; " + (f"last passed {stamp(passed)}" if passed else "no earlier pass is on record")
+
+
+def trends(history: History, runs: Iterable[Run], only_rules: str | None = None) -> Iterator[Trend]:
+    """Simulated runs never continue the trend of real ones, nor one host that of another."""
+    series: dict[tuple[str, str | None, bool], list[tuple[Run, Mapping[str, str]]]] = defaultdict(list)
+    for run in runs:
+        for rules, statuses in history.statuses(run, only_rules):
+            series[rules, run.host, run.simulated].append((run, statuses))
+    for (rules, _, _), own in series.items():
+        own_runs, outcomes = zip(*own, strict=True)
+        checks: dict[str, str] = {}
+        for statuses in outcomes:
+            checks.update(statuses)
+        for check in checks:
+            yield Trend(rules, check, own_runs, _signs(check, outcomes))
+
+
+def _signs(check: str, outcomes: Sequence[Mapping[str, str]]) -> str:
+    signs = "".join([_SIGNS.get(statuses.get(check), "?") for statuses in outcomes])
+    if ABSENT not in signs or not (first := _NOT_PASSED.search(signs)):
+        return signs
+    later = zip(signs[first.end() :], outcomes[first.end() :], strict=True)
+    return signs[: first.end()] + "".join(_unspoken(check, run) if sign == ABSENT else sign for sign, run in later)
+
+
+def _unspoken(check: str, statuses: Mapping[str, str]) -> str:
+    """Some checks, such as `slurm-job`, appear only when they do not pass. Any other that is absent did not run."""
+    got_further = Status.PASS in statuses.values() or Status.WARN in statuses.values()
+    return PASS if got_further and _SILENT_WHEN_PASSING.fullmatch(check) else NOT_RUN
+
+
+def versions(run: Run) -> str:
+    return (run.profiler_version or "unknown") + (f", ROCm {run.rocm_version}" if run.rocm_version else "")
+
+
+def stamp(run: Run) -> str:
+    return run.time[:16] + ("" if versions(run) == "unknown" else f" (profiler {versions(run)})")

@@ -1,0 +1,42 @@
+"""How long a run's kernels and copies took."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from harness.profiler.details import UNKNOWN, Ints
+from harness.profiler.names import direction_of
+from harness.profiler.recording import Recording, Spans
+
+
+@dataclass
+class Timings:
+    """Each list has a process's durations, in the order of their starts. Spans that have no length are left out."""
+
+    kernels: dict[str, list[Ints]] = field(default_factory=lambda: defaultdict(list))
+    """By whole name."""
+    copies: dict[tuple[str, int], list[Ints]] = field(default_factory=lambda: defaultdict(list))
+    """By direction and size, which may be unknown."""
+
+    @property
+    def has_sizes(self) -> bool:
+        return bool(self.copies) and all(size != UNKNOWN for _, size in self.copies)
+
+    def add(self, recording: Recording) -> None:
+        kernels, copies = (
+            spans[~spans.unclosed & (spans.duration >= 0)] for spans in (recording.kernels, recording.copies)
+        )
+        for name, _, durations in _groups(kernels, np.zeros(len(kernels), np.int64)):
+            self.kernels[name].append(durations)
+        if len(copies):
+            for name, size, durations in _groups(copies, copies.bytes):
+                self.copies[direction_of(name) or name, size].append(durations)
+
+
+def _groups(spans: Spans, sizes: Ints) -> Iterator[tuple[str, int, Ints]]:
+    order = np.lexsort((sizes, spans.name))
+    edges = np.flatnonzero(np.diff(spans.name[order]) | np.diff(sizes[order])) + 1
+    for rows in np.split(order, edges) if len(order) else ():
+        yield spans.label(rows[0]), int(sizes[rows[0]]), spans.duration[rows]
