@@ -74,6 +74,21 @@ def test_a_job_asks_for_its_nodes_gpus_and_fails_when_it_gets_none(cluster, home
     assert "Comment=two words" in job
 
 
+@pytest.mark.parametrize(
+    ("fault", "check", "lead"),
+    [
+        ("slow-link", "xgmi-like-peers", "1 check failed on the link between GPU 2 and GPU 3 of n2"),
+        ("slow-node", "like-other-nodes", "1 check failed on n2"),
+    ],
+)
+def test_one_page_names_the_slow_node(cluster, home, fault, check, lead):
+    arguments = ("--rules", "transferbench", "--simulate", "--slurm", "--nodes", "n[1-2]", "--html", "page.html")
+    code, result = validate_json(*arguments, "--inject", f"{fault}@n2", env=cluster.env, cwd=home)
+    failed = {(result["runs"][one["run"]]["host"], one["id"]) for one in result["checks"] if one["status"] == "fail"}
+    assert (code, failed) == (1, {("n2", check)})
+    assert f"<h1>{lead}</h1>" in (home / "page.html").read_text(encoding="utf-8")
+
+
 def test_too_few_gpus_for_a_rule_set_is_still_a_skip(cluster, home):
     assert validate_json(*SIMULATED, "--nodes", "n1", "--simulate-gpus", "1", env=cluster.env, cwd=home)[0] == 77
 
