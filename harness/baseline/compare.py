@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from harness import pipeline, ruleset
 from harness.baseline.differences import Difference, Way, differences
+from harness.baseline.gate import Gate
+from harness.baseline.speed import speeds
 from harness.checks.check import RuleSet
 from harness.checks.policy import Policy
 from harness.grouping import grouped
@@ -41,6 +43,7 @@ class Comparison:
     """Each with the file that alone shows it, if only one does."""
     verdicts: list[VerdictChange]
     notes: list[str]
+    gate: Gate
 
     @property
     def objections(self) -> list[str]:
@@ -52,13 +55,14 @@ class Comparison:
             objections.append(f"{lost:,} lost")
         if failing:
             objections.append(f"{counted(failing, 'check')} newly failing")
-        return objections
+        return [*objections, *self.gate.objections()]
 
     def lines(self) -> Iterator[str]:
         yield from aligned([("OLD", _described(self.old)), ("NEW", _described(self.new))])
-        yield from (f"note {plain(note)}" for note in self.notes)
+        yield from (f"note {plain(note)}" for note in (*self.notes, *self.gate.notes()))
         verdicts = [(c.check, f"{c.old or 'absent'} to {c.new or 'absent'}", c.message) for c in self.verdicts]
         sections: dict[str, Rows] = {title: list(self._rows(way)) for way, title in _TITLES.items()}
+        sections |= {"Slower": self.gate.rows(slower=True), "Faster": self.gate.rows(slower=False)}
         sections |= {"Verdicts": verdicts, "Damaged": [(line,) for line in self.damage]}
         for title, rows in sections.items():
             if rows:
@@ -68,10 +72,12 @@ class Comparison:
             sides = [side.run.record for side in (self.old, self.new) if side.simulated]
             yield VIRTUAL_NOTICE if all(record and record.virtual_gpus for record in sides) else SIMULATED_NOTICE
         others = sum(difference.way != "lost" for difference in self.differences) + len(self.verdicts)
+        others += len(self.gate.changed)
         if self.objections:
             yield f"FAIL: {', '.join(self.objections)}"
         else:
-            yield f"PASS: nothing lost, {counted(others, 'other difference')}" if others else "PASS: no difference"
+            found = f"nothing lost, {counted(others, 'other difference')}" if others else "no difference"
+            yield f"PASS: {found}{self.gate.assurance}"
 
     def _rows(self, way: Way) -> Iterator[tuple[str, ...]]:
         """Things of one kind that differ alike share a line."""
@@ -89,8 +95,8 @@ class Comparison:
             yield what, ", ".join(line), detail
 
 
-def compare(old_run: Run, new_run: Run, rules: Sequence[RuleSet]) -> Comparison:
-    old, new = summarize(old_run), summarize(new_run)
+def compare(old_run: Run, new_run: Run, rules: Sequence[RuleSet], max_slowdown: float | None = None) -> Comparison:
+    old, new = summarize(old_run, timings=True), summarize(new_run, timings=True)
     sides = {"OLD": old_run, "NEW": new_run}
     flaws = [(status, f"{side} {text}") for side, run in sides.items() for status, text in _flaws(run)]
     damage = [text for status, text in flaws if status != Status.WARN]
@@ -111,7 +117,8 @@ def compare(old_run: Run, new_run: Run, rules: Sequence[RuleSet]) -> Comparison:
         notes.append(f"verdicts are not compared: that takes --rules, or a {pipeline.RESULT_FILE} in both folders")
     if old.formats and new.formats and not old.formats.keys() & new.formats.keys():
         notes.append("a trace against a database: units and CPU counters are not compared")
-    return Comparison(old, new, damage, _differences(old, new), verdicts, notes)
+    gate = Gate(speeds(old, new, _format_pairs(old, new)), max_slowdown)
+    return Comparison(old, new, damage, _differences(old, new), verdicts, notes, gate)
 
 
 def _flaws(run: Run) -> Iterator[tuple[Status, str]]:
@@ -122,9 +129,13 @@ def _flaws(run: Run) -> Iterator[tuple[Status, str]]:
         yield one.status, f"{listed(one.files) or 'run'} [{one.reason}]: {one.sentence}"
 
 
-def _differences(old: Summary, new: Summary) -> dict[Difference, str]:
+def _format_pairs(old: Summary, new: Summary) -> list[tuple[str, str]]:
     shared = [format for format in process_formats() if format in old.formats and format in new.formats]
-    pairs = [(format, format) for format in shared] or list(zip(old.formats, new.formats, strict=False))
+    return [(format, format) for format in shared] or list(zip(old.formats, new.formats, strict=False))
+
+
+def _differences(old: Summary, new: Summary) -> dict[Difference, str]:
+    pairs = _format_pairs(old, new)
     seen: dict[Difference, list[str]] = defaultdict(list)
     for before, after in pairs:
         for difference in differences(old.formats[before], new.formats[after], same_format=before == after):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from statistics import median
 from typing import Literal, NamedTuple
 
-from harness.profiler.metrics import BY_NAME
+from harness.profiler.metrics import BY_NAME, LINK_METRICS, in_common_unit
 from harness.profiler.names import category_kind, is_sampled, plain_kernel_name
 from harness.run.participants import NOISE_KB
 from harness.run.summary import Contents, Place, Readings
@@ -134,10 +134,14 @@ def _value_changes(metric: str, pairs: Mapping[Place, tuple[Readings, Readings]]
     for words, side in ((stopped, 1), (started, 0)):
         if places := {place for place, size in sizes.items() if size[1 - side] and not size[side]}:
             yield f"{words} {_where(places, {place for place, size in sizes.items() if any(size)})}".rstrip()
-    if scaled := {place: size for place, size in sizes.items() if all(size) and _apart(size[0], size[1], OTHER_SCALE)}:
-        before, after = scaled[min(scaled, key=str)]
+    # A link that is half as wide matters. Its highest reading is compared, since an idle link slows down.
+    factor = 1 if metric in LINK_METRICS else OTHER_SCALE
+    if scaled := {place: size for place, size in sizes.items() if all(size) and _apart(size[0], size[1], factor)}:
+        unit = BY_NAME[metric].unit if metric in LINK_METRICS else ""
+        worst = min(scaled, key=lambda place: (scaled[place][1] / scaled[place][0] if unit else 0, str(place)))
+        (before, _), (after, unit) = (in_common_unit(size, unit) for size in scaled[worst])
         where = _where(scaled, {place for place, size in sizes.items() if all(size)})
-        yield f"{'growth' if accumulates else 'peak'} {number(before)} to {number(after)} {where}".rstrip()
+        yield f"{'growth' if accumulates else 'peak'} {number(before)} to {number(after, unit)} {where}".rstrip()
 
 
 def _size(readings: Readings, accumulates: bool) -> float:

@@ -1,5 +1,6 @@
 """Which changes of speed `compare` lists, and which of them fail it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -47,13 +48,13 @@ class Gate:
             yield "--max-slowdown found no kernel, copy or peak measurement that both runs have"
 
     def notes(self) -> Iterator[str]:
-        if self.speeds.unmatched:
-            yield f"speed is not compared, since NEW has nothing like it: {'; '.join(self.speeds.unmatched[:3])}" + (
-                f" and {len(self.speeds.unmatched) - 3:,} more" if self.speeds.unmatched[3:] else ""
-            )
-        if noisy := [one for one in self._gated if self._is_over(one) and not one.beyond_noise]:
-            names = listed(f"{shortened(one.name, _LONGEST_NAME)} ({one.change})" for one in noisy)
-            yield f"over the limit, but within their own noise: {names}"
+        if unmatched := self.speeds.unmatched:
+            names = listed((f'"{name}"' for name in unmatched), 3)
+            yield f"speed is not compared, since NEW has nothing like {names}"
+        limit = math.inf if self.max_slowdown is None else 1 + self.max_slowdown / 100
+        if noisy := [one for one in self._gated if one.mean_factor > limit and not self._fails(one)]:
+            names = listed(f"{shortened(one.name, _LONGEST_NAME)} ({one.mean_factor - 1:+.0%})" for one in noisy)
+            yield f"the mean is over the limit, but within its own noise: {names}"
 
     @property
     def assurance(self) -> str:

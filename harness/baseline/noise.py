@@ -18,8 +18,8 @@ class Shift(NamedTuple):
     beyond_noise: bool
 
 
-def shift(old: Ints, new: Ints) -> Shift:
-    """The worst change that is beyond the noise, or else that of the mean.
+def shift(old: Ints, new: Ints, *, simulated: bool = False) -> Shift:
+    """The first statistic whose change is beyond the noise, or else the mean.
 
     The mean shows a few launches that became very slow. The geometric mean shows that all became a little slower,
     even where their lengths differ widely.
@@ -30,16 +30,16 @@ def shift(old: Ints, new: Ints) -> Shift:
     mean = Shift("mean", before.mean(), after.mean(), _differ(before, after))
     geometric = Shift("geometric mean", math.exp(logs[0].mean()), math.exp(logs[1].mean()), _differ(*logs))
     median = Shift("median", *medians, max(medians) >= _PLAIN_FACTOR * min(medians))
-    sure = [one for one in (mean, geometric) if one.beyond_noise] or [one for one in (median,) if one.beyond_noise]
-    return max(sure, key=lambda one: round(one.new / one.old, 3), default=mean)
+    if simulated:  # the CPU does the work, so a busy machine slows all but the luckiest launches
+        shortest = after.min() / before.min() if median.new > median.old else before.min() / after.min()
+        return median._replace(beyond_noise=median.beyond_noise and bool(shortest >= _PLAIN_FACTOR))
+    return next((one for one in (mean, geometric, median) if one.beyond_noise), mean)
 
 
 def _differ(old: np.ndarray, new: np.ndarray) -> bool:
     """A t-test. Where the counts are equal, each launch is paired with the one in its place."""
-    if len(old) == len(new):
-        variance = _variance_of_mean(new - old)
-    else:
-        variance = _variance_of_mean(old) + _variance_of_mean(new)
+    samples = [new - old] if len(old) == len(new) else [old, new]
+    variance = sum(map(_variance_of_mean, samples))
     # Few launches tell little of their own scatter, so they need more standard errors.
     errors = 3 + 10 / min(len(old), len(new))
     return bool(abs(new.mean() - old.mean()) > errors * math.sqrt(variance))

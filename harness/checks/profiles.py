@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from harness.checks.check import Bounds
 from harness.checks.selector import Selector
+from harness.checks.span_bounds import STATISTICS, against, excess
 from harness.checks.window import is_time_limited
 from harness.profiler.names import is_host_category, is_sampled
 from harness.profiler.recording import Recording, Spans
@@ -45,19 +46,35 @@ def main_component(selector: Selector, profile: Profile) -> str:
 
 
 def select(selector: Selector, tree: list[Row]) -> list[Row]:
-    return [row for row in tree if selector.takes(row.name) and selector.depth in (None, row.depth)]
+    kept = []
+    last_at: dict[int, str] = {}
+    for row in tree:
+        is_placed = selector.depth in (None, row.depth) and selector.parent in (None, last_at.get(row.depth - 1))
+        if is_placed and selector.takes(row.name):
+            kept.append(row)
+        last_at[row.depth] = row.name
+    return kept
 
 
-def wrong_durations(rows: list[Row], bounds: Bounds, component: str) -> Findings:
-    if not component.endswith("clock"):
-        yield failed(Reason.MISSING, f"{component} holds no times; expected {bounds} ns")
+def wrong_times(rows: list[Row], each: Bounds | None, statistics: Mapping[str, Bounds], component: str) -> Findings:
+    """A row has the total of its calls, and perhaps the shortest and the longest."""
+    rows = [row for row in rows if row.count]
+    if not component.endswith("clock") or any(row.total is None for row in rows):
+        yield failed(Reason.MISSING, f"{component} holds no times")
         return
-    for row in (row for row in rows if row.count):
-        for length in row.extremes or [(row.total or 0) / row.count]:
-            if length not in bounds:
-                seen = f'a call of "{row.name}" at depth {row.depth} lasts {length:,.0f} ns'
-                yield failed(Reason.OUT_OF_RANGE, f"{seen}; expected {bounds}")
-                return
+    lengths = [(row, length) for row in rows for length in row.extremes or [(row.total or 0) / row.count]]
+    if each and lengths:
+        row, length = lengths[excess(np.array([length for _, length in lengths]), each).argmax()]
+        if length not in each:
+            message = f'a call of "{row.name}" at depth {row.depth} lasts {against(length, each)}'
+            yield failed(Reason.OUT_OF_RANGE, message)
+    total, count = sum(row.total or 0 for row in rows), sum(row.count for row in rows)
+    for key, bounds in statistics.items():
+        word = STATISTICS[key][0]
+        if not count:
+            yield failed(Reason.MISSING, f"no call matches, so there is no {word}")
+        elif (value := {"mean_ns": total / count, "total_ns": total}[key]) not in bounds:
+            yield failed(Reason.OUT_OF_RANGE, f"the {word} of {counted(count, 'call')} is {against(value, bounds)}")
 
 
 def trees_of(trace: Recording, facts: Facts) -> Iterator[tuple[Artifact, str, list[Row]]]:

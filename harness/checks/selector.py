@@ -1,4 +1,4 @@
-"""Picks spans by name, category, depth and argument."""
+"""Picks spans by name, category, depth, GPU, parent and argument."""
 
 import re
 from dataclasses import dataclass
@@ -6,9 +6,12 @@ from typing import Literal
 
 import numpy as np
 
+from harness.checks.parents import children_of
+from harness.profiler.details import UNKNOWN, Mask
 from harness.profiler.names import plain_kernel_name
 from harness.profiler.recording import Recording, Spans
-from harness.text import counted, did_you_mean, listed
+from harness.result import Findings, Reason, failed
+from harness.text import counted, did_you_mean, listed, ranges
 
 _NOUNS = {"hip": "HIP call", "kernel": "kernel", "copy": "copy", "region": "region", None: "span"}
 
@@ -24,23 +27,76 @@ class Selector:
     kind: Literal["hip", "kernel", "copy", "region"] | None = None
     depth: int | None = None
     argument: str | None = None
+    gpu: int | None = None
+    parent: str | None = None
+    whole_names: bool = False
+    """A kernel does not match by its plain name, as in upstream's validator. No key of the format."""
 
     def takes(self, name: str) -> bool:
-        matches = self.pattern is None or re.search(self.pattern, name)
-        return bool(matches) and self.name in (None, name) and (self.contains or "") in name
+        return self.name in (None, name) and self._takes_part(name)
+
+    def takes_kernel(self, name: str) -> bool:
+        """By its plain name."""
+        if self.whole_names or not self.name or self.name not in name:
+            return False
+        return plain_kernel_name(name) == self.name and self._takes_part(name)
+
+    def _takes_part(self, name: str) -> bool:
+        return (self.contains or "") in name and (self.pattern is None or bool(re.search(self.pattern, name)))
 
 
 def select(selector: Selector, recording: Recording) -> Spans:
-    spans = recording.of_kind(selector.kind) if selector.kind else recording.spans
+    keep = _candidates(selector, recording)
+    if selector.parent:
+        keep &= children_of(selector.parent, recording)[0]
+    spans = recording.spans if keep.all() else recording.spans[keep]
+    if selector.gpu is not None:
+        spans = spans[spans.gpu == selector.gpu]
+    if selector.argument:
+        return spans[np.array([selector.argument in arguments for arguments in spans.arguments()], dtype=bool)]
+    return spans
+
+
+def _candidates(selector: Selector, recording: Recording) -> Mask:
+    """By what every file says of every span."""
+    spans = recording.spans
     keep = spans.having("name", selector.takes)
+    if (by_plain_name := spans.having("name", selector.takes_kernel)).any():
+        keep |= by_plain_name & recording.is_of_kind("kernel")
+    if selector.kind:
+        keep &= recording.is_of_kind(selector.kind)
     if selector.category:
         keep &= spans.having("category", selector.category.__contains__)
     if selector.depth is not None:
         keep &= spans.depth == selector.depth
-    spans = spans if keep.all() else spans[keep]
-    if selector.argument:
-        return spans[np.array([selector.argument in arguments for arguments in spans.arguments()], dtype=bool)]
-    return spans
+    return keep
+
+
+def undecided(selector: Selector, recording: Recording) -> Findings:
+    """Fails where the file cannot tell whether a span is meant. Leaving it out could pass a check."""
+    if selector.gpu is None and not selector.parent:
+        return
+    keep = _candidates(selector, recording)
+    work = keep & (recording.is_of_kind("kernel") | recording.is_of_kind("copy"))
+    hint = 'if the run\'s other file says, name it in "format"'
+    if selector.gpu is not None:
+        if keep.any() and not work.any():
+            yield failed(
+                Reason.MISSING, "the file names a GPU only for kernels and copies, and these spans are neither"
+            )
+        elif unplaced := np.count_nonzero(recording.spans[work].gpu == UNKNOWN):
+            message = f"the file names no GPU for {unplaced:,} of these {work.sum():,} kernels or copies"
+            yield failed(Reason.MISSING, message, hint=hint)
+    if selector.parent and (orphans := np.count_nonzero(work & children_of(selector.parent, recording)[1])):
+        message = f"the file has no call, and so no parent, for {orphans:,} of these {work.sum():,} kernels or copies"
+        yield failed(Reason.MISSING, message, hint="trace the HIP API too, or narrow the selector")
+
+
+def plain_names(selector: Selector, recording: Recording) -> dict[str, str]:
+    """The other name by which each kernel matches."""
+    return (
+        {} if selector.whole_names else {name: plain_kernel_name(name) for name in recording.kernels.count_by("name")}
+    )
 
 
 def described(selector: Selector, count: float) -> str:
@@ -50,6 +106,8 @@ def described(selector: Selector, count: float) -> str:
         "matching /{}/": selector.pattern,
         "in category {}": " or ".join(selector.category) or None,
         "at depth {}": selector.depth,
+        "on GPU {}": selector.gpu,
+        'under "{}"': selector.parent,
         'with the argument "{}"': selector.argument,
     }
     said = (words.format(value) for words, value in conditions.items() if value is not None)
@@ -65,8 +123,18 @@ def nearest(selector: Selector, recording: Recording) -> str | None:
         spans = spans[spans.having("category", selector.category.__contains__)]
     names = spans.count_by("name")
     wanted = selector.name or selector.contains or selector.pattern
-    if not wanted or wanted in names or not names:
-        return None
+    known = [*names, *(plain for name, plain in plain_names(selector, recording).items() if name in names)]
+    if not wanted or wanted in known or not names:
+        return _nearest_place(selector, recording)
     # A kernel's whole name holds its parameters, which a misspelt part of it is nothing like.
-    close = did_you_mean(wanted, [*names, *(map(plain_kernel_name, names) if not selector.name else ())])
+    close = did_you_mean(wanted, [*known, *(map(plain_kernel_name, names) if not selector.name else ())])
     return close or f"the file's {nouns} include {listed(names)}"
+
+
+def _nearest_place(selector: Selector, recording: Recording) -> str | None:
+    if selector.parent and selector.parent not in (names := recording.spans.count_by("name")):
+        return did_you_mean(selector.parent, names) or f'no span is named "{selector.parent}"'
+    if selector.gpu is not None:
+        gpus = set(np.unique(recording.spans[_candidates(selector, recording)].gpu).tolist()) - {UNKNOWN}
+        return f"they ran on GPU {ranges(gpus)}" if gpus and selector.gpu not in gpus else None
+    return None

@@ -7,19 +7,39 @@ import click
 from harness.cli.common import Command
 from harness.report import history, trends
 
+_PATH = click.Path(path_type=Path, readable=False)
+
 
 @click.command("history", cls=Command)
-@click.argument("database", metavar="DB", type=click.Path(path_type=Path, readable=False))
-def command(database: Path) -> None:
-    """Show since when checks fail, which flip, and which have only ever skipped.
+@click.argument("database", metavar="DB", type=_PATH)
+@click.option(
+    "--html", metavar="FILE", type=_PATH, help="Write a page in place of the text, with plots of the figures."
+)
+@click.option("--host", "hosts", metavar="NAME", multiple=True, help="Show only this host. May be repeated.")
+def command(database: Path, html: Path | None, hosts: tuple[str, ...]) -> None:
+    """Show which figures have moved, and since when checks fail or warn.
 
     DB is a file that `validate --history DB` has added to. Simulated runs are shown apart from real ones.
 
     \b
     Example:
       validate --rules gpu-connect --history nightly.db
-      rocprof-harness history nightly.db
+      rocprof-harness history nightly.db --html history.html
     """
+    if html:
+        _write_page(database, html, hosts)
+        return
     with history.opened(database) as past:
-        lines = list(trends.lines(past))
+        lines = list(trends.lines(past, hosts))
     click.echo("\n".join(lines))
+
+
+def _write_page(database: Path, html: Path, hosts: tuple[str, ...]) -> None:
+    from harness.report import destination
+    from harness.report.page.history import as_html
+
+    destination.refuse_to_overwrite_inputs(html, [database])
+    destination.refuse_to_overwrite_data(html)
+    with history.opened(database) as past:
+        page = as_html(past, hosts)
+    destination.write(html, page)

@@ -14,12 +14,13 @@ from harness.run.summary import summarize
 @click.command("inspect", cls=Command)
 @click.argument("path")
 @click.option(
-    "--all", "everything", is_flag=True, help="List every file, span name and counter, as the files spell them."
+    "--all", "everything", is_flag=True, help="List every file, span name, kernel and counter, as the files spell them."
 )
 def command(path: str, everything: bool) -> None:
     """Show what is in a run folder, a trace or a rocpd database.
 
-    The categories, span names and metrics are the names that rules use.
+    It shows the kernels and copies that took most time. The categories, span names, arguments and metrics are the
+    names that rules use.
 
     \b
     Example:
@@ -27,7 +28,7 @@ def command(path: str, everything: bool) -> None:
     """
     readable = False
     for number, run in enumerate(open_runs([path])):
-        summary = summarize(run)
+        summary = summarize(run, timings=True, arguments=True)
         overview = Overview(summary, everything=everything)
         readable |= bool(summary.formats) or any(one.health.readable for one in summary.reports.values())
         if number:

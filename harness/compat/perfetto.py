@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from harness import pipeline
@@ -109,13 +110,14 @@ def _label_checks(flags: argparse.Namespace) -> Iterator[Check]:
     if (counts or depths) and not len(labels) == len(counts) == len(depths or labels):
         given = f"{counted(len(labels), 'label')}, {counted(len(counts), 'count')} and {counted(len(depths), 'depth')}"
         raise UsageError(f"{given} are given; each label needs one count and, with -d, one depth")
+    among = Selector(category=flags.categories, whole_names=True)
     if depths:
         rows = (OutlineRow(*row, **{how: label}) for label, *row in zip(labels, counts, depths, strict=True))
-        yield SpanCheck(id="labels", span=Selector(category=flags.categories), outline=tuple(rows))
+        yield SpanCheck(id="labels", span=among, outline=tuple(rows))
         return
     for place, label in enumerate(labels):
         count = Bounds(counts[place], counts[place]) if counts else Bounds(min=1)
-        yield SpanCheck(id=f"label {label}", span=Selector(category=flags.categories, **{how: label}), count=count)
+        yield SpanCheck(id=f"label {label}", span=replace(among, **{how: label}), count=count)
 
 
 def _key_checks(flags: argparse.Namespace) -> Iterator[Check]:

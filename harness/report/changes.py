@@ -1,7 +1,7 @@
 """What a history says of the figures: which have moved, on which hosts, and with which version."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from harness import figures
@@ -9,10 +9,13 @@ from harness.grouping import grouped
 from harness.report.history import History, Run
 from harness.report.steps import Step, last_step
 from harness.result import Measured
-from harness.text import counted, listed
+from harness.text import listed
 
 WINDOW = 60
 """How many of a host's latest runs are searched for a step."""
+CHANGE_HEADS = ("Rule set", "Figure", "Hosts", "Where", "Now", "Largest move", "Since", "Began with")
+
+_RUNS_THAT_ARE_CURRENT = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,8 @@ class Benchmark:
     rules: str
     mode: str
     runs: Sequence[Run]
+    latest: Mapping[int, Measured]
+    """The figures that are still measured, by id."""
 
     @property
     def host(self) -> str:
@@ -89,13 +94,16 @@ class Change:
         return self.largest.versions or "no change of version"
 
     @property
-    def extent(self) -> str:
-        return f"{counted(len(self.moves), 'figure')} on {counted(len(self.hosts), 'host')}"
+    def row(self) -> list[str]:
+        """Under `CHANGE_HEADS`."""
+        move = self.largest
+        named = [move.benchmark.rules, figures.title(move.latest), listed(self.hosts, 2), self.where or "-"]
+        return [*named, "worse" if move.worse else "better", move.amounts, self.since, self.began_with]
 
 
 def benchmarks(history: History, runs: Iterable[Run]) -> list[Benchmark]:
     by_key = grouped(runs, lambda run: (history.measured_under(run), run.host, run.simulated))
-    return [Benchmark(*under, own) for (under, _, _), own in by_key.items() if under]
+    return [Benchmark(*under, own, _latest(history, own)) for (under, _, _), own in by_key.items() if under]
 
 
 def changes(history: History, found: Iterable[Benchmark]) -> list[Change]:
@@ -115,6 +123,15 @@ def version_changes(earlier: Run, later: Run) -> Iterator[tuple[str, str, str]]:
             yield name, old, new
 
 
+def _latest(history: History, runs: Sequence[Run]) -> dict[int, Measured]:
+    """From several runs, since a site may take turns between settings that give different figures."""
+    latest: dict[int, Measured] = {}
+    for run in reversed(runs[-_RUNS_THAT_ARE_CURRENT:]):
+        if history.values(run).keys() - latest.keys():
+            latest = history.measurements(run) | latest
+    return latest
+
+
 def _event(move: Move) -> object:
     """An upgrade reaches the hosts on different days. Without one, only the day ties two hosts together."""
     return move.benchmark.rules, figures.title(move.latest), move.worse, move.versions or move.since.time[:10]
@@ -122,7 +139,7 @@ def _event(move: Move) -> object:
 
 def _moves(history: History, benchmark: Benchmark) -> Iterator[Move]:
     window = [(run, history.values(run)) for run in benchmark.runs[-WINDOW:]]
-    for figure, latest in history.measurements(benchmark.runs[-1]).items():
+    for figure, latest in benchmark.latest.items():
         if figures.is_peak(latest) and (step := last_step([own[figure] for _, own in window if figure in own])):
             runs = [run for run, own in window if figure in own]
-            yield Move(benchmark, figure, latest, step, runs[step.index - 1], runs[step.index])
+            yield Move(benchmark, figure, latest, step, runs[step.last_before], runs[step.first_after])

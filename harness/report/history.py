@@ -1,68 +1,85 @@
 """The history file: every result that was added to it, in SQLite."""
 
-from __future__ import annotations
-
+import json
+import math
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timezone
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from statistics import median_low
 
 from harness.errors import HarnessError, UsageError
+from harness.figures import identity
+from harness.grouping import grouped
 from harness.report.summary import by_check, merged, status_of
-from harness.result import Result, RunInfo
+from harness.result import Measured, Result, RunInfo
 from harness.text import plain
 
-if TYPE_CHECKING:
-    from sqlite_utils import Database
-
-FORMAT = 1
 APPLICATION_ID = b"rphh"
 LOCK_TIMEOUT = 300
 UNAPPLIED = "n/a"
 """The status of a check that had nothing to look at."""
 
+# Each makes a format out of the one before, so a new file and a migrated one are alike. Format 2 adds no column to
+# the older tables, since that could make a name in a user's join ambiguous.
+_MIGRATIONS = (
+    f"""
+    pragma application_id = {int.from_bytes(APPLICATION_ID, "big")};
+    create table results (id integer primary key, recorded text, verdict text, errors text);
+    create table runs (
+        id integer primary key, result integer, time text, simulated integer,
+        path text, host text, profiler_version text, rocm_version text);
+    create table checks (run integer, rules text, id text, status text, reason text, message text);
+    create index idx_runs_host on runs (host);
+    create index idx_checks_run_rules on checks (run, rules)
+    """,
+    """
+    create table figures (
+        id integer primary key, rules text, mode text, name text, unit text, labels text,
+        unique (rules, mode, name, unit, labels));
+    create table measurements (
+        run integer, figure integer, value real, gpu integer, peer integer, primary key (run, figure)) without rowid
+    """,
+)
+FORMAT = len(_MIGRATIONS)
+
 _RUN_TEXTS = ("path", "host", "profiler_version", "rocm_version")
-_TABLES: dict[str, dict[str, Any]] = {
-    "results": {"id": int, "recorded": str, "verdict": str, "errors": str},
-    "runs": {"id": int, "result": int, "time": str, "simulated": int, **dict.fromkeys(_RUN_TEXTS, str)},
-    "checks": {"run": int, **dict.fromkeys(("rules", "id", "status", "reason", "message"), str)},
-}
-_ENTRIES = """
-    select runs.id, time, host, profiler_version, rocm_version, simulated, rules, checks.id, status, reason, message
-    from runs join checks on checks.run = runs.id {} order by time, runs.id
-"""
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
-    """One check on one run."""
-
-    run: int
+class Run:
+    id: int
     time: str
     """When the run started or, where it does not say, when it was checked. UTC."""
     host: str | None
     profiler_version: str | None
     rocm_version: str | None
     simulated: bool
-    rules: str
-    id: str
-    status: str
-    reason: str | None
-    message: str | None
+
+
+@dataclass(frozen=True)
+class Totals:
+    results: int
+    first: str
+    last: str
+    errors: int
+    last_error: tuple[str, str] | None
+    """When, and what it said."""
 
 
 class History:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._empty = not database.table_names()
+    def __init__(self, connection: sqlite3.Connection, format: int) -> None:
+        self._connection = connection
+        self._format = format
 
     def add(self, result: Result) -> None:
-        database, now = self._database, datetime.now(timezone.utc)
-        if self._empty:
-            self._create()
+        from sqlite_utils import Database
+
+        self._migrate()
+        database, now = Database(self._connection, execute_plugins=False), datetime.now(timezone.utc)
         summary = {"recorded": _utc(now), "verdict": str(result.verdict), "errors": _text("; ".join(result.errors))}
         added = database.table("results").insert(summary).last_pk
         runs = [database.table("runs").insert({"result": added, **_run(run, now)}).last_pk for run in result.runs]
@@ -81,45 +98,113 @@ class History:
                 for id in sorted(unapplied)
             )
         database.table("checks").insert_all(rows)
+        for run, own in grouped(result.measurements, lambda one: one.run).items():
+            rules = ", ".join(sorted({check.rules for check in result.checks if check.run == run}))
+            self._add_measurements(runs[run], plain(rules), plain(result.runs[run].mode or ""), own)
 
-    def entries(self, rules: str | None = None, host: str | None = None) -> list[Entry]:
-        """Oldest first. Given a rule set, only its entries on that host."""
-        only: tuple[str, Sequence[str | None]] = ("", ())
-        if rules is not None:
-            only = "where rules = ? and host is ?", (plain(rules), _text(host))
-        return [] if self._empty else [Entry(*row) for row in self._database.execute(_ENTRIES.format(only[0]), only[1])]
+    def _add_measurements(self, run: int, rules: str, mode: str, measurements: Iterable[Measured]) -> None:
+        """The rule set and the mode are part of a figure: the same workload does other work under others."""
+        execute = self._connection.execute
+        for same in grouped((one for one in measurements if math.isfinite(one.value)), identity).values():
+            one, value = same[0], float(median_low(one.value for one in same))
+            key = rules, mode, plain(one.name), plain(one.unit), json.dumps(one.labels, sort_keys=True)
+            execute("insert or ignore into figures values (null, ?, ?, ?, ?, ?)", key)
+            execute(
+                "insert or ignore into measurements select ?, id, ?, ?, ? from figures"
+                " where (rules, mode, name, unit, labels) = (?, ?, ?, ?, ?)",
+                (run, value, one.gpu, one.peer, *key),
+            )
 
-    def results(self) -> list[dict[str, Any]]:
-        return [] if self._empty else list(self._database.table("results").rows_where(order_by="id"))
+    def _migrate(self) -> None:
+        """In the writer's own transaction, which `executescript` would end."""
+        if self._format < FORMAT:
+            for statement in ";".join(_MIGRATIONS[self._format :]).split(";"):
+                self._connection.execute(statement)
+            self._connection.execute(f"pragma user_version = {FORMAT}")
+            self._format = FORMAT
 
-    def _create(self) -> None:
-        self._database.execute(f"pragma application_id = {int.from_bytes(APPLICATION_ID, 'big')}")
-        self._database.execute(f"pragma user_version = {FORMAT}")
-        for name, columns in _TABLES.items():
-            self._database.table(name).create(columns, pk="id" if columns["id"] is int else None)
-        self._database.table("runs").create_index(["host"])
-        self._database.table("checks").create_index(["run", "rules"])
-        self._empty = False
+    def totals(self) -> Totals | None:
+        """None for an empty history."""
+        execute = self._connection.execute
+        if not self._format or not execute("select 1 from results").fetchone():
+            return None
+        results, errors = execute("select count(*), count(errors) from results").fetchone()
+        [first] = execute("select recorded from results order by id limit 1").fetchone()
+        [last] = execute("select recorded from results order by id desc limit 1").fetchone()
+        last_error = execute("select recorded, errors from results where errors is not null order by id desc limit 1")
+        return Totals(results, first, last, errors, last_error.fetchone())
+
+    def runs(self, hosts: Collection[str | None] = ()) -> list[Run]:
+        """Oldest first. Given hosts, only theirs."""
+        only = f"where {' or '.join('host is ?' for _ in hosts)}" if hosts else ""
+        query = f"select id, time, host, profiler_version, rocm_version, simulated from runs {only} order by time, id"
+        return [Run(*row) for row in self._connection.execute(query, list(map(_text, hosts)))] if self._format else []
+
+    def statuses(self, run: Run, rules: str | None = None) -> Iterator[tuple[str, Mapping[str, str]]]:
+        """For each rule set of a run, or for one, the status of each check."""
+        # SQLite joins a run's rows into two strings, many times faster than Python could fetch them.
+        query = f"""
+            select rules, group_concat(id, '\n'), group_concat(status) from checks
+            where run = :run {"" if rules is None else "and rules = :rules"} group by rules"""
+        for name, ids, statuses in self._connection.execute(query, {"run": run.id, "rules": rules}):
+            yield name, _by_id(ids, statuses)
+
+    def finding(self, run: Run, rules: str, check: str) -> tuple[str | None, str | None]:
+        """The reason and the message of a check that did not pass."""
+        query = "select reason, message from checks where run = ? and rules = ? and id = ?"
+        reason, message = self._connection.execute(query, (run.id, rules, check)).fetchone()
+        return reason, message
+
+    def measured_under(self, run: Run) -> tuple[str, str] | None:
+        """The rule set and the mode of a run that has figures."""
+        query = "select rules, mode from measurements join figures on id = figure where run = ? limit 1"
+        return self._connection.execute(query, (run.id,)).fetchone() if self._format > 1 else None
+
+    def measurements(self, run: Run) -> dict[int, Measured]:
+        """By the figure's id."""
+        query = """
+            select figure, name, value, unit, labels, gpu, peer from measurements join figures on id = figure
+            where run = ?"""
+        return {
+            figure: Measured(name, value, unit, _labels(labels), gpu=gpu, peer=peer)
+            for figure, name, value, unit, labels, gpu, peer in self._connection.execute(query, (run.id,))
+        }
+
+    def values(self, run: Run) -> dict[int, float]:
+        """The same, where the values alone will do."""
+        return dict(self._connection.execute("select figure, value from measurements where run = ?", (run.id,)))
+
+    def series(self, runs: Iterable[Run], figure: int) -> list[tuple[Run, float]]:
+        """One figure's value in each of the runs that has it."""
+        query = "select value from measurements where run = ? and figure = ?"
+        return [(run, value) for run in runs for (value,) in self._connection.execute(query, (run.id, figure))]
+
+
+@lru_cache(maxsize=4096)
+def _by_id(ids: str, statuses: str) -> Mapping[str, str]:
+    """Most runs end as another did, and so share one mapping."""
+    return dict(zip(ids.split("\n"), statuses.split(","), strict=True))
+
+
+_labels = lru_cache(maxsize=4096)(json.loads)
 
 
 @contextmanager
 def opened(path: Path, *, writing: bool = False) -> Iterator[History]:
     """One transaction with a rollback journal: WAL needs shared memory, which NFS does not give."""
-    from sqlite_utils import Database
-
     _refuse_other_files(path, writing)
     # A reader needs `rw` too, to roll back what a killed writer left. It still opens a read-only file.
     address = f"{path.absolute().as_uri()}?mode={'rwc' if writing else 'rw'}"
     try:
         with closing(sqlite3.connect(address, uri=True, timeout=LOCK_TIMEOUT, isolation_level=None)) as connection:
-            database = Database(connection, execute_plugins=False)
             if writing:
                 connection.execute("pragma journal_mode = delete")
                 connection.execute("pragma cache_spill = off")  # so a new file's header is the first thing written
             connection.execute("begin immediate" if writing else "begin")
+            # Read under the lock, so that of two writers only the first migrates.
             if (found := connection.execute("pragma user_version").fetchone()[0]) > FORMAT:
                 raise UsageError(f"{path}: format {found} is newer than this release reads; upgrade rocprof-harness")
-            yield History(database)
+            yield History(connection, found)
             connection.execute("commit")
     except sqlite3.Error as error:
         raise HarnessError(f"{path}: cannot {'write' if writing else 'read'} the history: {error}") from error
@@ -148,7 +233,7 @@ def _run(run: RunInfo, now: datetime) -> dict[str, object]:
 
 
 def _utc(time: datetime) -> str:
-    return time.astimezone(timezone.utc).strftime("%Y-%m-%d %H:%M:%S")
+    return time.astimezone(timezone.utc).replace(tzinfo=None).isoformat(" ", "seconds")
 
 
 def _text(text: str | None) -> str | None:

@@ -10,15 +10,18 @@ from typing import TypeVar
 from rich import filesize
 
 from harness.profiler.format import formats, process_formats
-from harness.profiler.metrics import BY_NAME
+from harness.profiler.metrics import BY_NAME, in_common_unit
+from harness.report import costs
 from harness.report.problems import shortened
 from harness.report.table import aligned
+from harness.run.measurements import measurements_of
 from harness.run.summary import Readings, Summary
 from harness.text import listed, plain, ranges
 
 T = TypeVar("T")
 
 _MOST_FILES, _MOST_CATEGORIES, _MOST_METRICS, _MOST_TROUBLES = 4, 8, 20, 6
+_MOST_KERNELS, _MOST_MEASUREMENTS, _LONGEST_KERNEL_NAME = 5, 8, 70
 _INDEX = re.compile(r"\[\d+\]")
 
 
@@ -38,9 +41,10 @@ class Overview:
             yield plain(f"{self._summary.run.path}: holds {absent}")
             return
         yield from aligned(list(self._facts(width)))
-        for section in (self._span_lines(width), self._metric_lines(), self._health_lines()):
-            yield ""
-            yield from section
+        spans = self._span_lines(width), self._argument_lines(width), *self._cost_lines()
+        for section in (*spans, self._measurement_lines(), self._metric_lines(), self._health_lines()):
+            if lines := list(section):
+                yield from ("", *lines)
         if self._summary.reports:
             yield from ("", *self._report_lines(width))
 
@@ -95,6 +99,39 @@ class Overview:
         for row, key in zip(rows[1:], keys, strict=True):
             row.append(self._listed([name or "(none)" for name, _ in names[key].most_common()], room))
         return [*aligned(rows, numbers), *more]
+
+    def _argument_lines(self, width: int) -> Iterable[str]:
+        """A row for each category, or for each name in it. The commonest spans' arguments come first."""
+        names: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+        for side in self._sides:
+            for (category, name), arguments in side.arguments.items():
+                for argument in arguments:
+                    key = (category or "(none)", name) if self._everything else (category or "(none)",)
+                    names[key][argument] += side.spans[category][name]
+        if not names:
+            return []
+        keys, more = self._some(sorted(names, key=lambda key: (-max(names[key].values()), key)), _MOST_CATEGORIES)
+        heads = ["Category", "Span name"] if self._everything else ["Category"]
+        room = width - max(len(key[0]) for key in (heads, *keys)) - 2
+        rows = [[*key, self._listed([name for name, _ in names[key].most_common()], room)] for key in keys]
+        return [*aligned([[*heads, "Arguments"], *rows]), *more]
+
+    def _cost_lines(self) -> Iterator[list[str]]:
+        timings = [side.timings for side in self._sides]
+        kernels, more = self._some(costs.kernel_rows(timings, whole_names=self._everything), _MOST_KERNELS)
+        if not self._everything:
+            kernels = [[shortened(name, _LONGEST_KERNEL_NAME), *times] for name, *times in kernels]
+        if kernels:
+            yield [*aligned([["Kernel", "Count", "Total", "Mean"], *kernels], range(1, 4)), *more]
+        copies, more = self._some(costs.copy_rows(timings), _MOST_KERNELS)
+        if copies:
+            yield [*aligned([["Copy", "Count", "Total", "Mean", "Bytes"], *copies], range(1, 5)), *more]
+
+    def _measurement_lines(self) -> Iterable[str]:
+        rows = costs.measurement_rows(measurements_of(self._summary.run), each=self._everything)
+        shown, more = self._some(rows, _MOST_MEASUREMENTS)
+        heads = ["Measurement", "Count", "Range", "Place" if self._everything else "Worst"]
+        return [*aligned([heads, *shown], [1]), *more] if rows else []
 
     def _metric_lines(self) -> Iterable[str]:
         """A row for each metric, with those that differ in an index alone, or for each name in the file."""
@@ -156,7 +193,8 @@ def _range(series: Sequence[Readings]) -> str:
     unsupported = sum(one.unsupported for one in series)
     if low > high:
         return "not supported" if unsupported else "no readings"
-    values = f"{' to '.join(dict.fromkeys(map(_number, (low, high))))} {max(one.unit for one in series)}".rstrip()
+    (low, unit), (high, _) = (in_common_unit(value, max(one.unit for one in series)) for value in (low, high))
+    values = f"{' to '.join(dict.fromkeys(map(_number, (low, high))))} {unit}".rstrip()
     return f"{values}; {unsupported:,} not supported" if unsupported else values
 
 

@@ -16,8 +16,10 @@ NOISE_FACTOR = 6
 
 @dataclass(frozen=True)
 class Step:
-    index: int
-    """Of the first value at the new level."""
+    last_before: int
+    """The index of the last value at the old level."""
+    first_after: int
+    """That of the first at the new one. An outlier may lie between the two."""
     before: float
     after: float
 
@@ -60,7 +62,8 @@ def _best_split(values: Sequence[float]) -> int:
 def _step(values: Sequence[float], start: int, split: int, noise: float) -> Step | None:
     earlier, latest = sorted(values[start:split]), values[-FEWEST_AFTER:]
     before, after = median(earlier), median(values[split:])
-    if abs(after - before) <= max(noise, SMALLEST_SHARE * abs(before)):
+    margin = max(noise, SMALLEST_SHARE * abs(before))
+    if abs(after - before) <= margin:
         return None
     # The latest values must still be there, and be unusual: some figures go to and fro between two levels.
     halfway, tenth = (before + after) / 2, len(earlier) // 10
@@ -68,4 +71,6 @@ def _step(values: Sequence[float], start: int, split: int, noise: float) -> Step
         lasts = min(latest) > max(halfway, earlier[-1 - tenth])
     else:
         lasts = max(latest) < min(halfway, earlier[tenth])
-    return Step(split, before, after) if lasts else None
+    last_before = split - 1 if abs(values[split - 1] - before) <= margin else split - 2
+    first_after = split if abs(values[split] - after) <= margin else split + 1
+    return Step(last_before, first_after, before, after) if lasts else None

@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from harness.profiler.names import SIMULATED, is_sampled
-from harness.profiler.recording import Health, Recording, Series
+from harness.profiler.recording import Health, Recording, Series, Spans
 from harness.run.run import Run
+from harness.run.timings import Timings
 
 Place = tuple[int | None, int | None]
 """A GPU and a link."""
@@ -65,6 +66,10 @@ class Contents:
     names: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """By kind of span. Sampled call stacks are left out, since they are a matter of chance."""
     omits: set[str] = field(default_factory=set)
+    timings: Timings = field(default_factory=Timings)
+    """Empty unless it was asked for, as is the next."""
+    arguments: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    """By category and name: the names of the first such span's arguments."""
 
     @property
     def categories(self) -> Counter[str]:
@@ -94,6 +99,13 @@ class Contents:
         for kind in ("kernel", "copy", "hip", "region"):
             spans = recording.of_kind(kind)
             self.names[kind].update(spans[~spans.having("category", is_sampled)].count_by("name"))
+
+    def add_arguments(self, spans: Spans) -> None:
+        _, rows = np.unique(spans.category.astype(np.int64) << 32 | spans.name, return_index=True)
+        firsts = spans[np.sort(rows)]
+        for row, arguments in enumerate(firsts.arguments()):
+            names = [name for name, value in arguments.items() if name and value is not None]
+            self.arguments.setdefault((firsts.strings[firsts.category[row]], firsts.label(row)), names)
 
 
 @dataclass(frozen=True)
@@ -142,9 +154,14 @@ class Summary:
                 self.gpus.setdefault(series.gpu, "")
 
 
-def summarize(run: Run) -> Summary:
+def summarize(run: Run, *, timings: bool = False, arguments: bool = False) -> Summary:
+    """Timings and arguments take further passes over a file, so they are read only on request."""
     summary = Summary(run)
     for recording in run.recordings():
         summary.add(recording)
+        if timings and recording.health.readable:
+            summary.formats[recording.format].timings.add(recording)
+        if arguments and recording.health.readable:
+            summary.formats[recording.format].add_arguments(recording.spans)
     summary.reports = {run.name_of(artifact.path): artifact.read() for artifact in run.reports}
     return summary

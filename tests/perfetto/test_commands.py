@@ -5,7 +5,8 @@ import re
 
 import pytest
 from click.testing import CliRunner
-from support import DATA, TRACES, needs_shared, run
+from compat.samples import Slice, write_trace
+from support import DATA, TRACES, as_rank, needs_shared, recorded_copy, run
 from trace_bytes import BEGIN, COUNTER, INSTANT, REAL, event, packet, trace
 
 from harness.cli.main import main
@@ -44,6 +45,39 @@ def test_query_in_each_form():
 
 def test_query_reads_a_database_as_it_is():
     assert json.loads(call("query", DATABASE, "SELECT COUNT(*) FROM regions", "--json").stdout)["rows"] == [[181]]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "printed"),
+    [
+        (["SELECT COUNT(*) n FROM slice"], "n\n181\n"),
+        (["SELECT COUNT(*) n FROM rocpd_info_agent WHERE type = 'GPU'"], "n\n4\n"),
+        (["SELECT COUNT(*) n FROM sqlite_master WHERE name = 'regions'"], "n\n0\n"),
+        (["SELECT COUNT(*) n FROM sqlite_master WHERE name = 'regions'", "--format=rocpd"], "n\n1\n"),
+    ],
+)
+def test_query_asks_the_format_that_has_the_tables(arguments, printed):
+    assert call("query", RUN, *arguments, "--csv").stdout == printed
+
+
+def test_query_names_the_file_where_several_answer(tmp_path):
+    for rank in (0, 1):
+        as_rank(RUN, tmp_path, rank)
+    sql = "SELECT COUNT(*) n FROM regions"
+    assert call("query", tmp_path, sql, "--csv").stdout == "file,n\nrocpd-0.db,181\nrocpd-1.db,181\n"
+    (tmp_path / "rocpd-1.db").write_bytes(b"")
+    done = call("query", tmp_path, sql)
+    assert (done.exit_code, done.stdout) == (1, "") and "rocpd-1.db" in done.stderr
+
+
+def test_a_folder_that_cannot_answer(tmp_path):
+    assert call("query", tmp_path, "SELECT 1").exit_code == 1
+    assert call("query", RUN, "SELECT * FROM slice", "--format=rocpd").exit_code == 2
+    done = call("query", RUN, "SELECT * FROM slicez")
+    assert done.exit_code == 2 and done.stderr.count("no such table: slicez") == 2
+    ((folder := recorded_copy(tmp_path)) / "rocpd.db").unlink()
+    assert "holds no rocpd database" in call("query", folder, "SELECT 1", "--format=rocpd").stderr
+    assert "holds no Perfetto trace" in call("query", DATABASE, "SELECT 1", "--format=perfetto").stderr
 
 
 def test_json_holds_no_word_that_json_lacks():
@@ -105,10 +139,26 @@ def test_inspect_a_run():
         r"GPUs +0-3 .*gfx942",
         r"rocm_hip_api +180 +180 +hip",
         rf"xgmi\.read +0-3 +0-7 +{4 * 8 * 46:,} +{4 * 8 * 46:,} +49\.\d Hz +0 to [\d,]+ KB",
+        r"pcie\.speed .* 32 GT/s",
+        r"Arguments\nrocm_hip_api .*sizeBytes",
         r"Health +no truncation",
     ):
         assert re.search(line, printed), line
     assert "GPU [2] XGMI Read Data [03] (S)" in call("inspect", RUN, "--all").stdout
+
+
+def test_inspect_shows_what_took_most_time(tmp_path):
+    slices = [
+        Slice("void ns::quick<1>()", 0, 1000, "rocm_kernel_dispatch"),
+        Slice("void ns::quick<2>()", 1000, 4000, "rocm_kernel_dispatch"),
+        Slice("slow(int)", 4000, 9000, "rocm_kernel_dispatch"),
+        Slice("MEMORY_COPY_HOST_TO_DEVICE", 9000, 9100, "rocm_memory_copy", {"bytes": 2000}),
+        Slice("MEMORY_COPY_HOST_TO_DEVICE", 9100, 9400, "rocm_memory_copy", {"bytes": 3000}),
+        Slice("open()", 9400, None, "rocm_kernel_dispatch"),
+    ]
+    printed = " ".join(call("inspect", write_trace(tmp_path / "trace.proto", slices)).stdout.split())
+    assert "Mean slow 1 5 µs 5 µs quick 2 4 µs 2 µs Copy" in printed
+    assert "host-to-device 2 400 ns 200 ns 5.0 kB" in printed
 
 
 def test_inspect_shows_what_is_wrong_and_what_was_not_read(file_of):
@@ -138,6 +188,7 @@ def test_inspect_a_folder_with_no_output(tmp_path):
     ("folder", "line"),
     [
         ("real/w7800-transpose", r"gpu\.power +0 +324 +324 .* not supported"),
+        ("real/w7800-transpose", r"transpose_a +1,000 +4\.486 s +4\.486 ms"),
         ("real/mi250x-pmc", r"CPU Frequency \[0-127\]"),
         ("real/omnitrace-rejected", r"warning: .*stray zero byte, at byte 57,531"),
         ("recorded/two-processes", r"user +160 +160"),

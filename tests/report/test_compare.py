@@ -64,7 +64,9 @@ def test_what_is_lost_one_way_appears_the_other(edited, script, counter, gpu, sa
     ("script", "counter", "said"),
     [
         ("update {info_pmc} set units = 'mW' where name = 'device_power'", "%", 'gpu.power unit "W" to "mW"'),
-        ("update {pmc_event} set value = value * 10 where {of}", "device_xgmi_link_speed", "peak 32 to 320"),
+        ("update {pmc_event} set value = value * 10 where {of}", "device_xgmi_link_speed", "peak 32 to 320 Gb/s"),
+        ("update {pmc_event} set value = 160 where {of}", "device_pcie_link_speed", "peak 32 to 16 GT/s on GPU 0, 1"),
+        ("update {pmc_event} set value = 8 where {of}", "device_pcie_link_width", "peak 16 to 8 lanes"),
         ("update {pmc_event} set value = 5e9 where {of}", "device_xgmi_read%", "no longer grows on GPU 0, 1, 2, 3"),
         (
             "delete from {pmc_event} where id in (select id from (select id, row_number() over (partition by pmc_id)"

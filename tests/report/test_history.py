@@ -52,6 +52,24 @@ def test_a_check_that_flips(database, add):
     assert "steady" not in text and "Failing" not in text
 
 
+def test_hosts_that_warn_alike_share_a_row_which_says_since_when(database, add):
+    for day, version, status in ((1, "1.4", "warn"), (2, "1.4", "pass"), (3, "1.5", "warn"), (4, "1.5", "skip")):
+        add(day, version, odd=status, mended="warn" if day == 1 else "pass", host="a")
+    add(5, "1.5", odd="warn", host="a")
+    add(5, "1.5", odd="warn", host="b")
+    assert shown(database).endswith("Hosts Since Profiler Runs Reason set odd a, b 2026-03-03 01:00 1.5 3 flat")
+
+
+def test_one_host_can_be_chosen(database, add):
+    add(1, grows="fail", host="first")
+    add(1, grows="fail", host="second")
+    with history.opened(database) as past:
+        text = "".join(trends.lines(past, ["second"]))
+        assert "second" in text and "first" not in text
+        with pytest.raises(HarnessError, match="no run on third; it has first, second"):
+            list(trends.lines(past, ["third"]))
+
+
 def test_checks_that_have_only_ever_skipped(database, add):
     add(1, never="skip", once="skip", elsewhere="skip", message="no links")
     add(2, never="skip", once="pass", elsewhere="skip", message="no links")
@@ -110,7 +128,7 @@ def test_16_writers_at_once_lose_nothing(database, made):
         ask(database, f"select count(*) from {table}") for table in ("results", "runs", "checks where id != 'launch'")
     ] == [48, 48, 96]
     assert ask(database, "select count(distinct host) from runs") == 16
-    assert ask(database, "pragma journal_mode") == "delete" and ask(database, "pragma user_version") == 1
+    assert ask(database, "pragma journal_mode") == "delete" and ask(database, "pragma user_version") == 2
 
 
 @pytest.mark.parametrize("earlier", [0, 1])
@@ -141,9 +159,9 @@ def test_a_writer_that_is_killed_leaves_no_part_of_its_result(database, add, mad
 def test_a_later_format_is_left_alone(database, add, made):
     add(1, grows="pass")
     with closing(sqlite3.connect(database)) as connection:
-        connection.execute("pragma user_version = 2")
+        connection.execute("pragma user_version = 3")
     [message] = write_reports(made(grows="pass"), Outputs(history=database))
-    assert "format 2 is newer" in message and ask(database, "select count(*) from results") == 1
+    assert "format 3 is newer" in message and ask(database, "select count(*) from results") == 1
 
 
 def test_a_damaged_history_is_named(database, add):

@@ -1,12 +1,13 @@
 """Checks on regions, API calls, kernels and copies."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise, zip_longest
 
 import numpy as np
 
-from harness.checks import profiles
+from harness.checks import profiles, span_bounds
 from harness.checks.check import (
     AT_LEAST_ONE,
     Bounds,
@@ -18,17 +19,20 @@ from harness.checks.check import (
     regex_mistake,
     with_count,
 )
-from harness.checks.selector import Selector, described, nearest, select
+from harness.checks.selector import Selector, described, nearest, plain_names, select, undecided
+from harness.checks.span_bounds import STATISTICS, quoted
 from harness.checks.threads import outermost, threads
+from harness.profiler.details import UNKNOWN
 from harness.profiler.format import process_formats
 from harness.profiler.names import is_host_category
 from harness.profiler.recording import Recording, Spans
 from harness.profiler.reports import COUNTING, Profile, Row
 from harness.result import Finding, Findings, Reason, failed, or_pass
 from harness.run.facts import Facts
-from harness.text import counted, did_you_mean, number
+from harness.text import counted, did_you_mean
 
 _WHOLE_NAMES = 'a name must match whole; for a part, use "contains" in a rule, or -s in place of -l'
+_BOUNDS = ("duration_ns", *STATISTICS, "bytes")
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,11 @@ class SpanCheck(RecordingCheck):
     span: Selector
     count: Bounds = AT_LEAST_ONE
     duration_ns: Bounds | None = None
+    mean_ns: Bounds | None = None
+    median_ns: Bounds | None = None
+    p95_ns: Bounds | None = None
+    total_ns: Bounds | None = None
+    bytes: Bounds | None = None
     arguments: Mapping[str, Value | Bounds] = field(default_factory=dict)
     order: tuple[str, ...] = ()
     outline: tuple[OutlineRow, ...] = ()
@@ -57,9 +66,14 @@ class SpanCheck(RecordingCheck):
     @classmethod
     def spelt_out(cls, entry: Entry) -> Entry:
         entry = {**entry, "span": {**entry["span"], "category": as_list(entry["span"].get("category", []))}}
-        if not isinstance(length := entry.get("duration_ns", {}), dict):
-            entry["duration_ns"] = {"min": length, "max": length}
+        for key in _BOUNDS:
+            if not isinstance(exact := entry.get(key, {}), dict):
+                entry[key] = {"min": exact, "max": exact}
         return with_count(entry)
+
+    @property
+    def statistics(self) -> dict[str, Bounds]:
+        return {key: bounds for key in STATISTICS if (bounds := getattr(self, key))}
 
     def mistakes(self) -> Mistakes:
         if mistake := regex_mistake(self.span.pattern or ""):
@@ -69,11 +83,23 @@ class SpanCheck(RecordingCheck):
             yield ("format",), 'a profile has no arguments and no kinds; its "category" is a component'
         elif self.format not in (None, "timemory", *process_formats()):
             yield ("format",), "that format has no spans"
-        if self.duration_ns:
-            yield from self.duration_ns.mistakes("duration_ns")
+        yield from self._unanswerable()
+        for key in _BOUNDS:
+            if bounds := getattr(self, key):
+                yield from bounds.mistakes(key)
         for name, wanted in self.arguments.items():
             if isinstance(wanted, Bounds):
                 yield from wanted.mistakes("arguments", name)
+
+    def _unanswerable(self) -> Mistakes:
+        if self.format == "timemory" and (self.median_ns or self.p95_ns or self.bytes or self.span.gpu is not None):
+            yield ("format",), 'a profile has no "median_ns", "p95_ns", "bytes" or "gpu"; it has totals and means'
+        if self.statistics and self.processes == "total":
+            yield ("processes",), f'"{min(self.statistics)}" is of one process; give it a check without "total"'
+        if self.span.gpu is not None and self.span.kind in ("hip", "region"):
+            yield ("span", "gpu"), "only kernels and copies have a GPU"
+        if self.bytes and self.span.kind not in (None, "copy"):
+            yield ("bytes",), 'only copies have a size; for the size in a call, use "arguments"'
 
     def reads(self, report: Recording, facts: Facts) -> bool:
         return self.format == report.format and bool(profiles.components(self.span, report, facts.run))
@@ -97,21 +123,47 @@ class SpanCheck(RecordingCheck):
                     for finding in _judge_tree(self, tree, component):
                         yield replace(finding, text=f"rank {rank}: {finding.text}") if len(trees) > 1 else finding
             return
-        for finding in _judge(self, recording):
+        for finding in _judge(self, recording, facts):
             yield facts.blame(_explaining_defect(self, recording, facts), finding) if finding.reason else finding
 
 
-def _judge(rule: SpanCheck, recording: Recording) -> Findings:
+def _judge(rule: SpanCheck, recording: Recording, facts: Facts) -> Findings:
+    if failures := list(undecided(rule.span, recording)):
+        yield from failures
+        return
     spans = select(rule.span, recording)
-    failures = list(uncountable(recording)) if rule.count.max is not None or rule.outline else []
+    if rule.count.max is not None or rule.outline or rule.statistics:
+        failures += uncountable(recording)
     if rule.processes != "total" and len(spans) not in rule.count:
         yield from (*judge_count(rule, len(spans), recording), *failures)
         return
-    failures += (*_broken(_asked_for(rule, spans)), *_durations(rule, spans), *_arguments(rule, spans))
-    if len(spans) or rule.processes != "total":
-        rows = outline(spans) if rule.order or rule.outline else []
-        failures += (*_order(rule, rows), *judge_outline(rule.outline, rows))
-    yield from or_pass(failures, described(rule.span, len(spans)))
+    what = described(rule.span, len(spans))
+    origin = min((int(one.spans.start[0]) for one in (recording, *facts.recordings) if len(one.spans)), default=0)
+    failures += span_bounds.broken(_asked_for(rule, spans), origin)
+    if rule.duration_ns:
+        failures += span_bounds.wrong_durations(spans, rule.duration_ns, origin)
+    if rule.statistics:
+        failures += span_bounds.wrong_statistics(spans, rule.statistics, what, origin)
+    if rule.bytes and (other := _sized_instead(rule, spans, facts)):
+        what += f"; their sizes are checked in {other.path.name}"
+    elif rule.bytes:
+        failures += span_bounds.wrong_sizes(spans, rule.bytes, origin)
+    failures += _arguments(rule, spans, origin)
+    if (rule.order or rule.outline) and (len(spans) or rule.processes != "total"):
+        rows, plain = outline(spans), plain_names(rule.span, recording)
+        failures += (*_order(rule, rows, plain), *judge_outline(rule.outline, rows, plain))
+    yield from or_pass(failures, what)
+
+
+def _sized_instead(rule: SpanCheck, spans: Spans, facts: Facts) -> Recording | None:
+    """A legacy trace holds no sizes. The process's other file will do, if the rule is applied to all of them there."""
+    if rule.format or not len(spans) or (spans.bytes != UNKNOWN).any():
+        return None
+    for other in facts.recordings:
+        sizes = select(rule.span, other).bytes
+        if len(sizes) >= len(spans) and (sizes != UNKNOWN).all():
+            return other
+    return None
 
 
 def _judge_tree(rule: SpanCheck, tree: list[Row], component: str) -> Findings:
@@ -123,9 +175,9 @@ def _judge_tree(rule: SpanCheck, tree: list[Row], component: str) -> Findings:
         yield from (replace(failure, hint=hint) for failure in judge_count(rule, count))
         return
     listing = [(row.name, row.count, row.depth) for row in rows]
-    failures = [*_order(rule, listing), *judge_outline(rule.outline, listing)]
-    if rule.duration_ns:
-        failures += profiles.wrong_durations(rows, rule.duration_ns, component)
+    failures = [*_order(rule, listing, {}), *judge_outline(rule.outline, listing)]
+    if rule.duration_ns or rule.statistics:
+        failures += profiles.wrong_times(rows, rule.duration_ns, rule.statistics, component)
     yield from or_pass(failures, f"{described(rule.span, count)}, by {component}")
 
 
@@ -167,9 +219,10 @@ def _explaining_defect(rule: SpanCheck, recording: Recording, facts: Facts) -> s
     if not (trace and database):
         return None
     if recording is trace:
-        times_matter = rule.duration_ns or rule.outline or rule.span.depth is not None
+        times_matter = rule.duration_ns or rule.statistics
+        nesting_matters = rule.outline or rule.span.parent or rule.span.depth is not None
         threads_merged = trace.mode == "cached" and threads(trace) < threads(database)
-        return "threads-on-one-track" if times_matter and threads_merged else None
+        return "threads-on-one-track" if (times_matter or nesting_matters) and threads_merged else None
     traced, stored = select(rule.span, trace), select(rule.span, database)
     if len(traced) <= len(stored) or not traced.having("category", is_host_category).all():
         return None
@@ -180,7 +233,7 @@ def _explaining_defect(rule: SpanCheck, recording: Recording, facts: Facts) -> s
 
 def _asked_for(rule: SpanCheck, spans: Spans) -> Spans:
     """An outline says nothing of the rows after its last."""
-    if not rule.outline:
+    if not rule.outline or rule.duration_ns or rule.statistics:
         return spans
     keep = np.zeros(len(spans), bool)
     for name, _, depth in outline(spans)[: len(rule.outline)]:
@@ -188,33 +241,26 @@ def _asked_for(rule: SpanCheck, spans: Spans) -> Spans:
     return spans[keep]
 
 
-def _broken(spans: Spans) -> Findings:
-    if len(open_ := spans[spans.unclosed]):
-        yield failed(Reason.UNCLOSED_SLICE, f"{_first(open_)} begins and never ends")
-    if len(backwards := spans[(spans.duration < 0) & ~spans.unclosed]):
-        yield failed(Reason.NEGATIVE_DURATION, f"{_first(backwards)} ends before it starts")
-
-
-def _first(spans: Spans) -> str:
-    return f'"{spans.strings[spans.name[0]]}" at {spans.start[0]} ns'
-
-
-def _durations(rule: SpanCheck, spans: Spans) -> Findings:
-    if bounds := rule.duration_ns:
-        low, high = -np.inf if bounds.min is None else bounds.min, np.inf if bounds.max is None else bounds.max
-        if len(bad := spans[((spans.duration < low) | (spans.duration > high)) & (spans.duration >= 0)]):
-            first = f"{_first(bad)} lasts {number(bad.duration[0], 'ns')}"
-            yield failed(Reason.OUT_OF_RANGE, f"{first}; expected {bounds}. {len(bad):,} of {len(spans):,} are off")
-
-
-def _arguments(rule: SpanCheck, spans: Spans) -> Findings:
+def _arguments(rule: SpanCheck, spans: Spans, origin: int) -> Findings:
     arguments = spans.arguments() if rule.arguments else []
     for name, wanted in rule.arguments.items():
-        if bad := [row for row, own in enumerate(arguments) if not _fits(own.get(name), wanted)]:
-            seen = arguments[bad[0]].get(name)
+        if bad := {row: own.get(name) for row, own in enumerate(arguments) if not _fits(own.get(name), wanted)}:
+            distances = {seen: _distance(seen, wanted) for seen in set(bad.values())}
+            worst, seen = max(bad.items(), key=lambda item: distances[item[1]])
             has = f'has no argument "{name}"' if seen is None else f"has {name} = {seen}"
-            message = f"{_first(spans[bad[0] :])} {has}; expected {wanted}. {len(bad):,} of {len(spans):,} are off"
+            message = f"{quoted(spans, worst, origin)} {has}; expected {wanted}. {len(bad):,} of {len(spans):,} are off"
             yield failed(Reason.MISSING if seen is None else Reason.OUT_OF_RANGE, message)
+
+
+def _distance(seen: Value | None, wanted: Value | Bounds) -> float:
+    """How far off an argument is. One that is absent, or no number, is furthest."""
+    if seen is None or isinstance(wanted, str):
+        return math.inf
+    try:
+        value = float(_as_number(seen) if isinstance(seen, str) else seen)
+    except (ValueError, OverflowError):
+        return math.inf
+    return float(span_bounds.excess(np.array(value), wanted if isinstance(wanted, Bounds) else Bounds(wanted, wanted)))
 
 
 def _fits(seen: Value | None, wanted: Value | Bounds) -> bool:
@@ -235,17 +281,23 @@ def _as_number(text: str) -> float:
         return float(text)
 
 
-def _order(rule: SpanCheck, rows: list[tuple[str, int, int]]) -> Findings:
-    firsts = list(dict.fromkeys(name for name, _, _ in rows))
+def _order(rule: SpanCheck, rows: list[tuple[str, int, int]], plain: Mapping[str, str]) -> Findings:
+    firsts: dict[str, int] = {}
+    for position, (name, _, _) in enumerate(rows):
+        firsts.setdefault(name, position)
+        firsts.setdefault(plain.get(name, name), position)
     if absent := [name for name in rule.order if name not in firsts]:
         yield failed(Reason.MISSING, f'no span is named "{absent[0]}"; expected {", then ".join(rule.order)}')
         return
     for earlier, later in pairwise(rule.order):
-        if firsts.index(earlier) > firsts.index(later):
+        if firsts[earlier] > firsts[later]:
             yield failed(Reason.MISMATCH, f'"{later}" first appears before "{earlier}"; expected it after')
 
 
-def judge_outline(due: Sequence[OutlineRow], rows: list[tuple[str, int, int]]) -> Findings:
+def judge_outline(
+    due: Sequence[OutlineRow], rows: list[tuple[str, int, int]], plain: Mapping[str, str] | None = None
+) -> Findings:
+    """`plain` has the other name of each kernel."""
     for position, (wanted, row) in enumerate(zip_longest(due, rows[: len(due)]), 1):
         label = f'"{wanted.name}"' if wanted.name else f'a name that holds "{wanted.contains}"'
         expected = f"expected {label}, {counted(wanted.count, 'time')} at depth {wanted.depth}"
@@ -253,7 +305,7 @@ def judge_outline(due: Sequence[OutlineRow], rows: list[tuple[str, int, int]]) -
             yield failed(Reason.MISSING, f"row {position} of the outline is absent; {expected}")
             return
         name, count, depth = row
-        named = wanted.name in (None, name) and (wanted.contains or "") in name
+        named = wanted.name in (None, name, (plain or {}).get(name)) and (wanted.contains or "") in name
         if not named or (count, depth) != (wanted.count, wanted.depth):
             seen = f'"{name}", {counted(count, "time")} at depth {depth}'
             hint = _WHOLE_NAMES if not named and wanted.name and wanted.name in name else None

@@ -1,0 +1,162 @@
+"""The kernels, copies and measurements of two runs, matched, and how much slower each has become."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import median
+
+import numpy as np
+
+from harness import figures
+from harness.baseline.noise import shift
+from harness.grouping import grouped
+from harness.profiler.details import UNKNOWN, Ints
+from harness.profiler.names import plain_kernel_name
+from harness.result import Measured
+from harness.run.measurements import measurements_of
+from harness.run.summary import Summary
+from harness.run.timings import Timings
+from harness.text import duration, number
+
+_OF_THE_HARDWARE = ("model", "link", "rating")
+"""Labels in which two machines may differ and still be compared."""
+_PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f]")
+
+
+@dataclass(frozen=True)
+class Speed:
+    """One kernel, one kind of copy or one measurement, in both runs."""
+
+    what: str
+    name: str
+    factor: float
+    """The time that the same work takes in NEW, over that in OLD."""
+    detail: str
+    beyond_noise: bool = True
+    mean_factor: float = 1
+    """That of the mean duration, be it noise or not."""
+    doubt: str = ""
+    """Why it says little of the GPUs' speed, and so is not gated."""
+
+    @property
+    def percent(self) -> float:
+        return round(100 * (self.factor - 1), 6)
+
+    @property
+    def change(self) -> str:
+        way = "slower" if self.factor > 1 else "faster"
+        times = max(self.factor, 1 / self.factor) if self.factor else math.inf
+        if math.isinf(times):
+            return way
+        return f"{times:,.1f} times {way}" if times >= 1.995 else f"{100 * (times - 1):.3g}% {way}"
+
+
+@dataclass
+class Speeds:
+    matched: list[Speed] = field(default_factory=list)
+    unmatched: list[str] = field(default_factory=list)
+    """The copies and peak measurements of OLD that have no like in NEW."""
+
+
+def speeds(old: Summary, new: Summary, formats: Sequence[tuple[str, str]]) -> Speeds:
+    """`formats` pairs one of OLD's with one of NEW's. Where two pairs show the same thing, the worse one counts."""
+    found, simulated = Speeds(), old.simulated or new.simulated
+    pairs = [(old.formats[before].timings, new.formats[after].timings) for before, after in formats]
+    sized = [(before, after) for before, after in pairs if before.has_sizes and after.has_sizes]
+    for before, after in pairs:
+        found.matched += (_timed("kernel", *kernel, simulated) for kernel in _kernels(before.kernels, after.kernels))
+    for before, after in sized or pairs:
+        ours, theirs = _copies(before, by_size=bool(sized)), _copies(after, by_size=bool(sized))
+        found.matched += (_timed("copy", name, ours[name], theirs[name], simulated) for name in ours if name in theirs)
+        found.unmatched += (f"copy {name}" for name in ours if name not in theirs)
+    alike = grouped(found.matched, lambda one: (one.what, one.name)).values()
+    found.matched = [max(same, key=lambda one: (one.beyond_noise, one.factor)) for same in alike]
+    found.unmatched = list(dict.fromkeys(found.unmatched))
+    _add_measurements(found, old, new)
+    return found
+
+
+def _timed(what: str, name: str, old: list[Ints], new: list[Ints], simulated: bool) -> Speed:
+    before, after = np.concatenate(old), np.concatenate(new)
+    one = shift(before, after, simulated=simulated)
+    counts = " and ".join(dict.fromkeys((f"{len(before):,}", f"{len(after):,}")))
+    detail = f"{one.statistic} of {counts}: {duration(one.old)} to {duration(one.new)}"
+    return Speed(what, name, one.new / one.old, detail, one.beyond_noise, (after.mean() + 1) / (before.mean() + 1))
+
+
+def _kernels(
+    old: Mapping[str, list[Ints]], new: Mapping[str, list[Ints]]
+) -> Iterator[tuple[str, list[Ints], list[Ints]]]:
+    """By plain name. The instances of a template are kept apart, as far as both runs spell them alike."""
+    ours, theirs = (grouped(sorted(side), lambda name: plain_kernel_name(name) or name) for side in (old, new))
+    for plain in ours.keys() & theirs.keys():
+        shared = [name for name in ours[plain] if name in new] if ours[plain][1:] or theirs[plain][1:] else []
+        yield from ((name, old[name], new[name]) for name in shared)
+        before = [one for name in ours[plain] if name not in shared for one in old[name]]
+        after = [one for name in theirs[plain] if name not in shared for one in new[name]]
+        if before and after:
+            yield plain, before, after
+
+
+def _copies(timings: Timings, *, by_size: bool) -> dict[str, list[Ints]]:
+    copies: dict[str, list[Ints]] = defaultdict(list)
+    for (direction, size), durations in timings.copies.items():
+        copies[f"{direction}, {number(size, 'bytes')}" if by_size and size != UNKNOWN else direction] += durations
+    return copies
+
+
+def _add_measurements(found: Speeds, old: Summary, new: Summary) -> None:
+    ours, theirs = measurements_of(old.run), measurements_of(new.run)
+    moved = _moved_gpus(ours, theirs)
+    later = grouped(theirs, lambda one: _key(one, moved))
+    for key, earlier in grouped(ours, lambda one: _key(one, {})).items():
+        first = earlier[0]
+        name = ", ".join(filter(None, (figures.title(first), figures.place(first))))
+        doubt = _doubt(first, simulated=old.simulated or new.simulated)
+        if key in later:
+            before, after = (median(one.value for one in side) for side in (earlier, later[key]))
+            detail = f"{figures.amount(before, first.unit)} to {figures.amount(after, first.unit)}"
+            factor = _ratio(before, after) if figures.higher_is_better(first) else _ratio(after, before)
+            found.matched.append(Speed("measurement", name, factor, detail, doubt=doubt))
+        elif not doubt:
+            found.unmatched.append(name)
+
+
+def _doubt(figure: Measured, *, simulated: bool) -> str:
+    if not figures.is_peak(figure):
+        return "not a peak figure"
+    is_of_the_cpu = figure.name == "host_bandwidth" or not figures.higher_is_better(figure)
+    return "the CPU's own time, in a simulation" if simulated and is_of_the_cpu else ""
+
+
+def _ratio(one: float, other: float) -> float:
+    """A figure that fell to nothing, or is no number, is as bad as can be."""
+    if one == other:
+        return 1
+    return one / other if other > 0 and one >= 0 else math.inf
+
+
+def _key(figure: Measured, moved: Mapping[tuple[str, str], str]) -> figures.Key:
+    rank = figure.labels.get("rank", "")
+    labels = {key: moved.get((rank, text), text) for key, text in figure.labels.items() if key not in _OF_THE_HARDWARE}
+    return figures.identity(replace(figure, labels=labels))
+
+
+def _moved_gpus(old: Sequence[Measured], new: Sequence[Measured]) -> dict[tuple[str, str], str]:
+    """OLD's PCI address for each rank's GPUs in NEW. Where they are other GPUs, they pair in the order of addresses."""
+    ours, theirs = _addresses(old), _addresses(new)
+    moved = {}
+    for rank in ours.keys() & theirs.keys():
+        if not (ours[rank] <= theirs[rank] or theirs[rank] <= ours[rank]):
+            places = [*sorted(ours[rank]), *[""] * len(theirs[rank])]  # a further GPU pairs with none
+            moved |= {(rank, address): place for address, place in zip(sorted(theirs[rank]), places, strict=False)}
+    return moved
+
+
+def _addresses(measurements: Sequence[Measured]) -> dict[str, set[str]]:
+    by_rank: dict[str, set[str]] = defaultdict(set)
+    for one in measurements:
+        by_rank[one.labels.get("rank", "")].update(filter(_PCI_ADDRESS.fullmatch, one.labels.values()))
+    return by_rank

@@ -1,0 +1,87 @@
+"""Bounds on the lengths and sizes of spans. A failure quotes the worst span."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from harness.checks.check import Bounds
+from harness.profiler.details import UNKNOWN, Ints
+from harness.profiler.recording import Spans
+from harness.result import Findings, Reason, failed
+from harness.text import duration, number
+
+STATISTICS: dict[str, tuple[str, Callable[[Ints], float]]] = {
+    "mean_ns": ("mean", lambda lengths: float(lengths.mean())),
+    "median_ns": ("median", lambda lengths: float(np.median(lengths))),
+    "p95_ns": ("95th percentile", lambda lengths: float(np.percentile(lengths, 95, method="inverted_cdf"))),
+    "total_ns": ("total", lambda lengths: float(lengths.sum(dtype=float))),
+}
+"""By the key in a rule."""
+
+_LONGEST_NAME = 100
+
+
+def quoted(spans: Spans, row: int, origin: int) -> str:
+    """`origin` is the start of the run."""
+    return f'"{spans.label(row)[:_LONGEST_NAME]}" at {(int(spans.start[row]) - origin) / 1e9:.6f} s'
+
+
+def excess(values: np.ndarray, bounds: Bounds) -> np.ndarray:
+    """How far each value is outside the bounds. One within them has 0 or less."""
+    low, high = -np.inf if bounds.min is None else bounds.min, np.inf if bounds.max is None else bounds.max
+    return np.asarray(np.maximum(float(low) - values, values - float(high)))
+
+
+def against(nanoseconds: float, bounds: Bounds) -> str:
+    """`4.5 ms; expected at most 4 ms`. In nanoseconds, where rounding would hide the difference."""
+    low, high = (None if bound is None else duration(bound) for bound in (bounds.min, bounds.max))
+    if (seen := duration(nanoseconds)) in (low, high):
+        return f"{nanoseconds:,.15g} ns; expected {bounds} ns"
+    if low and high:
+        return f"{seen}; expected {low if low == high else f'{low} to {high}'}"
+    return f"{seen}; expected {f'at least {low}' if low else f'at most {high}'}"
+
+
+def broken(spans: Spans, origin: int) -> Findings:
+    if len(open_ := spans[spans.unclosed]):
+        yield failed(Reason.UNCLOSED_SLICE, f"{quoted(open_, 0, origin)} begins and never ends")
+    if len(backwards := spans[(spans.duration < 0) & ~spans.unclosed]):
+        worst = int(backwards.duration.argmin())
+        early = duration(-float(backwards.duration[worst]))
+        yield failed(Reason.NEGATIVE_DURATION, f"{quoted(backwards, worst, origin)} ends before it starts, by {early}")
+
+
+def wrong_durations(spans: Spans, bounds: Bounds, origin: int) -> Findings:
+    off = np.where(spans.unclosed | (spans.duration < 0), 0, excess(spans.duration, bounds))
+    if count := np.count_nonzero(off > 0):
+        worst = int(off.argmax())
+        seen = f"{quoted(spans, worst, origin)} lasts {against(int(spans.duration[worst]), bounds)}"
+        yield failed(Reason.OUT_OF_RANGE, f"{seen}. {count:,} of {len(spans):,} are off")
+
+
+def wrong_statistics(spans: Spans, wanted: Mapping[str, Bounds], what: str, origin: int) -> Findings:
+    """`what` describes the spans. Broken ones have no length, and fail by `broken`."""
+    if spans.unclosed.any() or (spans.duration < 0).any():
+        return
+    for key, bounds in wanted.items():
+        word, statistic = STATISTICS[key]
+        if not len(spans):
+            yield failed(Reason.MISSING, f"{what}, so there is no {word}")
+        elif (value := statistic(spans.duration)) not in bounds:
+            too_long = bounds.max is not None and value > bounds.max
+            extreme, row = ("longest", spans.duration.argmax()) if too_long else ("shortest", spans.duration.argmin())
+            worst = f"The {extreme}, {quoted(spans, int(row), origin)}, lasts {duration(int(spans.duration[row]))}"
+            yield failed(Reason.OUT_OF_RANGE, f"the {word} of {what} is {against(value, bounds)}. {worst}")
+
+
+def wrong_sizes(spans: Spans, bounds: Bounds, origin: int) -> Findings:
+    sizes = spans.bytes
+    if len(unsized := spans[sizes == UNKNOWN]):
+        message = f"the file holds no size for {len(unsized):,} of {len(spans):,}, such as {quoted(unsized, 0, origin)}"
+        hint = '"bytes" is for copies, in a file that has their sizes; for the size in a call, use "arguments"'
+        yield failed(Reason.MISSING, message, hint=hint)
+    off = np.where(sizes == UNKNOWN, 0, excess(sizes, bounds))
+    if count := np.count_nonzero(off > 0):
+        worst = int(off.argmax())
+        seen = f"{quoted(spans, worst, origin)} moves {number(int(sizes[worst]), 'bytes')}"
+        yield failed(Reason.OUT_OF_RANGE, f"{seen}; expected {bounds}. {count:,} of {len(spans):,} are off")

@@ -1,0 +1,149 @@
+"""Chooses what goes on the history's page, within limits that keep it small for any fleet, and fills the template."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from harness import figures
+from harness.report.changes import CHANGE_HEADS, WINDOW, Benchmark, Change, Move
+from harness.report.digest import Part, digest
+from harness.report.history import History
+from harness.report.page import history_plot, templates
+from harness.report.page.history_plot import Curve, Plot, plot
+from harness.result import Measured
+from harness.text import counted
+
+MOST_CARDS = 4
+MOST_PLOTS = 30
+MOST_LINES = 8
+MOST_ROWS = 200
+
+_LINES_A_ROLE_ON_A_CARD = 4
+
+Kind = tuple[str, str, figures.Key]
+"""Rule set, mode, and what peers share."""
+
+
+@dataclass(frozen=True)
+class _Source:
+    """The one figure that stands for a host in a plot."""
+
+    benchmark: Benchmark
+    figure: int
+    latest: Measured
+    role: str
+
+
+@dataclass(frozen=True)
+class _Section:
+    part: Part
+    cards: list[tuple[Change, Plot]]
+    plots: list[Plot]
+    plots_left_out: int
+
+
+def as_html(history: History, hosts: Collection[str] = ()) -> str:
+    found = digest(history, hosts)
+    return (
+        templates.environment()
+        .get_template("history.html")
+        .render(
+            totals=found.totals,
+            lead=_lead(found.parts[0]) if found.parts else "The history holds no run",
+            sections=[_section(history, part) for part in found.parts],
+            hosts=hosts,
+            frame=history_plot,
+            title=figures.title,
+            counted=counted,
+            CHANGE_HEADS=CHANGE_HEADS,
+            MOST_ROWS=MOST_ROWS,
+        )
+    )
+
+
+def _lead(part: Part) -> str:
+    """The page's one sentence."""
+    clauses = []
+    if hosts := list({host for change in part.changes if change.largest.worse for host in change.hosts}):
+        clauses.append(f"figures got worse on {counted(len(hosts), 'host') if hosts[1:] else hosts[0]}")
+    for table, verb in ((part.failing, "fail"), (part.warning, "warn")):
+        if count := len({tuple(row[:2]) for row in table.rows}):
+            clauses.append(f"{counted(count, 'check')} {verb}{'s' if count == 1 else ''}")
+    sentence = "; ".join(clauses) or "no check fails or warns, and no figure got worse"
+    return f"Simulated: {sentence}" if part.simulated else sentence[0].upper() + sentence[1:]
+
+
+def _section(history: History, part: Part) -> _Section:
+    kinds = _sources(part)
+    cards = [(change, _card(history, change, kinds[_kind(change.largest)])) for change in part.changes[:MOST_CARDS]]
+    # Those that moved are sure of a place. Resting figures come last, since they say least.
+    first = {kind: sources[0] for kind, sources in kinds.items()}
+    ranked = sorted(kinds, key=lambda kind: (first[kind].role == "steady", not figures.is_peak(first[kind].latest)))
+    plots = [_overview(history, kinds[kind]) for kind in sorted(ranked[:MOST_PLOTS])]
+    return _Section(part, cards, plots, len(kinds) - len(plots))
+
+
+def _sources(part: Part) -> dict[Kind, list[_Source]]:
+    """For each host, the figure that moved most or else its worst. Hosts that moved come first, then the worst."""
+    kinds: dict[Kind, dict[Benchmark, _Source]] = {}
+    for change in part.changes:
+        for move in change.moves:
+            kinds.setdefault(_kind(move), {}).setdefault(move.benchmark, _moved(move))
+    steady = []
+    for benchmark in part.benchmarks:
+        worst: dict[Kind, _Source] = {}
+        for figure, one in sorted(benchmark.latest.items(), key=lambda item: _merit(item[1])):
+            kind = benchmark.rules, benchmark.mode, figures.kind(one)
+            worst.setdefault(kind, _Source(benchmark, figure, one, "steady"))
+        steady += worst.items()
+    for kind, source in sorted(steady, key=lambda item: _merit(item[1].latest)):
+        kinds.setdefault(kind, {}).setdefault(source.benchmark, source)
+    return {kind: list(own.values()) for kind, own in kinds.items()}
+
+
+def _card(history: History, change: Change, sources: Sequence[_Source]) -> Plot:
+    """The runs in which the move was found, beside hosts that did not move."""
+    largest = change.largest
+    moved: dict[Benchmark, _Source] = {}
+    for move in change.moves:
+        if _kind(move) == _kind(largest):
+            moved.setdefault(move.benchmark, _moved(move))
+    steady = [source for source in sources if source.role == "steady"]
+    drawn = [*list(moved.values())[:_LINES_A_ROLE_ON_A_CARD], *steady[-_LINES_A_ROLE_ON_A_CARD:]]
+    start = largest.benchmark.runs[-WINDOW:][0].time
+    return plot(_caption(drawn[0]), _curves(history, drawn, start))
+
+
+def _overview(history: History, sources: Sequence[_Source]) -> Plot:
+    """The last line is the best host's, so that the others have something to be compared with."""
+    drawn = [*sources[: MOST_LINES - 1], *sources[MOST_LINES - 1 :][-1:]]
+    some = f"; {len(drawn)} of {len(sources):,} hosts" if len(drawn) < len(sources) else ""
+    return plot(_caption(drawn[0]) + some, _curves(history, drawn))
+
+
+def _curves(history: History, sources: Sequence[_Source], start: str = "") -> list[Curve]:
+    return [
+        Curve(source.benchmark.host, figures.place(source.latest), source.role, points)
+        for source in sources
+        if (points := history.series((run for run in source.benchmark.runs if run.time >= start), source.figure))
+    ]
+
+
+def _caption(source: _Source) -> str:
+    figure, benchmark = source.latest, source.benchmark
+    labels = ({"mode": benchmark.mode} if benchmark.mode not in ("", "run") else {}) | figure.labels
+    told = (*figures.PLACES, "workload")
+    rest = (f"{key} {label}" for key, label in labels.items() if key not in told and label not in figures.title(figure))
+    unit = "" if figure.unit in ("", "x") else f" in {figure.unit}"
+    return ", ".join([figures.title(figure) + unit, benchmark.rules, *rest])
+
+
+def _kind(move: Move) -> Kind:
+    return move.benchmark.rules, move.benchmark.mode, figures.kind(move.latest)
+
+
+def _moved(move: Move) -> _Source:
+    return _Source(move.benchmark, move.figure, move.latest, "worse" if move.worse else "better")
+
+
+def _merit(figure: Measured) -> float:
+    return figure.value if figures.higher_is_better(figure) else -figure.value
