@@ -24,12 +24,12 @@ class Notes(Format):
         return Recording(path, self.name, Health(() if whole else (failed(Reason.TRUNCATED, "no END"),)))
 """
 TOOL = """
-from harness.profiler.tool import Tool
+from harness.profiler.tool import Mode
 
-class Twice(Tool):
-    name, is_profiler = "twice", True
+class Twice(Mode):
+    name = mode = "twice"
     def steps(self, request):
-        return [["touch", str(request.folder / "first-step")], [str(request.executable), "--", *request.program]]
+        return [["touch", str(request.folder / "first-step")], [str(request.launcher), "--", *request.program]]
 """
 KIND = """
 from dataclasses import dataclass
@@ -77,7 +77,7 @@ def test_a_third_format_is_checked_and_leaves_the_agreement_checks_on(python_wit
 
 
 def test_a_launch_mode(python_with, tmp_path):
-    flags = ("--rules=integrity", "--simulate", "--collector=twice", "--out=run", "--", "sleep", "0")
+    flags = ("--rules=integrity", "--simulate", "--mode=twice", "--out=run", "--", "sleep", "0")
     assert python_with("harness.profiler.tools", TOOL, command(*flags))["verdict"] == "pass"
     assert (tmp_path / "run/first-step").exists()
 

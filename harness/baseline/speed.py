@@ -147,7 +147,7 @@ def _key(figure: Measured, moved: Mapping[tuple[str, str], str]) -> figures.Key:
 def _moved_gpus(old: Sequence[Measured], new: Sequence[Measured]) -> dict[tuple[str, str], str]:
     """OLD's PCI address for each rank's GPUs in NEW. Where they are other GPUs, they pair in the order of addresses."""
     ours, theirs = _addresses(old), _addresses(new)
-    moved = {}
+    moved: dict[tuple[str, str], str] = {}
     for rank in ours.keys() & theirs.keys():
         if not (ours[rank] <= theirs[rank] or theirs[rank] <= ours[rank]):
             places = [*sorted(ours[rank]), *[""] * len(theirs[rank])]  # a further GPU pairs with none

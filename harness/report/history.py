@@ -1,7 +1,6 @@
 """The history file: every result that was added to it, in SQLite."""
 
 import json
-import math
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -102,10 +101,10 @@ class History:
             rules = ", ".join(sorted({check.rules for check in result.checks if check.run == run}))
             self._add_measurements(runs[run], plain(rules), plain(result.runs[run].mode or ""), own)
 
-    def _add_measurements(self, run: int, rules: str, mode: str, measurements: Iterable[Measured]) -> None:
+    def _add_measurements(self, run: int | None, rules: str, mode: str, measurements: Iterable[Measured]) -> None:
         """The rule set and the mode are part of a figure: the same workload does other work under others."""
         execute = self._connection.execute
-        for same in grouped((one for one in measurements if math.isfinite(one.value)), identity).values():
+        for same in grouped(measurements, identity).values():
             one, value = same[0], float(median_low(one.value for one in same))
             key = rules, mode, plain(one.name), plain(one.unit), json.dumps(one.labels, sort_keys=True)
             execute("insert or ignore into figures values (null, ?, ?, ?, ?, ?)", key)

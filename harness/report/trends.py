@@ -8,7 +8,7 @@ from harness.report.history import History
 from harness.report.streaks import FAIL, trends
 from harness.report.table import aligned
 from harness.result import Result, Status
-from harness.text import listed, plain
+from harness.text import plain
 
 CheckKey = tuple[int, str, str]
 """Run, rule set and id."""

@@ -124,7 +124,17 @@ def test_perf_hides_a_killed_workload_and_the_ledger_does_not(bench):
 def test_perf_is_given_the_gpus_place_among_all_that_the_driver_has(bench):
     (machine := bench("container")).add_pmu("sq_insts_smem")
     chosen, [rules] = machine.collection("counters/smem", collector="perf"), ruleset.load(["counters/smem"])
-    request = Request(chosen.executable, ["smem"], rules.preset, Path("run"), chosen.device, chosen.events, None)
+    request = Request(
+        chosen.executable,
+        ["smem"],
+        rules.preset,
+        Path("run"),
+        chosen.device,
+        chosen.events,
+        None,
+        Path("rocprof-sys-run"),
+        "1.4.0",
+    )
     first, second = chosen.tool.steps(request)
     assert shlex.join(first[1:]) == (
         "stat -x , -C 1 -e amdgpu_pmu/sq_insts_smem/ -o run/perf-smem_kernel.csv -- smem --only kernel --launches 100"

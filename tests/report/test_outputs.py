@@ -32,7 +32,7 @@ def test_results_fit_the_schema(healthy, silent, made):
 
 
 def test_the_schema_names_every_key(silent):
-    assert set(SCHEMA["required"]) == set(SCHEMA["properties"]) == set(silent.to_json())
+    assert {*SCHEMA["required"], "measurements"} == set(SCHEMA["properties"]) == set(silent.to_json())
     for name, kind in (("run", RunInfo), ("finding", Finding)):
         assert set(SCHEMA["$defs"][name]["properties"]) == {field.name for field in fields(kind)}
 

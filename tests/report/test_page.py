@@ -40,8 +40,8 @@ def test_the_silent_gpu_is_flat_and_the_others_rise(silent):
 def test_the_heat_map_and_the_counts_are_those_of_the_recording(silent):
     text = words(page_of(silent))
     # Each of links 1 to 7 carried 60 rounds of 262,144 KB, which is 15 GB, and up to 4% more.
-    assert len(re.findall(r"GPU [013] 0(?: 15(?:\.[0-6])? GB){7}", text)) == 6
-    assert text.count("✕ GPU 2 0 0 0 0 0 0 0 0") == 2
+    assert len(re.findall(r"GPU [013] unused(?: 15(?:\.[0-6])? GB){7}", text)) == 6
+    assert text.count("✕ GPU 2 unused 0 0 0 0 0 0 0") == 2
     assert "HIP calls 180 180" in text and f"GPU samples {108 * 46:,} {108 * 46:,}" in text
     assert "transfer: 60 rounds on 4 GPUs" in text and "Check it again validate again" in text
 
@@ -121,7 +121,7 @@ def test_an_error_and_a_skip_say_why(made):
 def test_nodes_by_rule_sets(made):
     results = [made(a="pass", host="n1"), made(a="skip", host="n1", rules="sdma"), made(a="fail", host="n2")]
     text = words(page_of(Result.join(results)))
-    assert "1 check failed on n2" in text and "Node set sdma n1 ✓ pass ○ skip n2 ✕ fail" in text
+    assert "1 check failed on n2" in text and "each of set, sdma n2 ✕ · ✕ fail n1 ✓ ○" in text
 
 
 @pytest.mark.slow

@@ -60,12 +60,14 @@ def write_spec(path, gpus):
     return path
 
 
-def test_each_rule_set_with_a_workload_is_one_test(home):
+def test_each_mode_of_a_rule_set_with_a_workload_is_one_test(home):
     build = suite(home / "build", "-DHARNESS_SIMULATE=ON")
     tests = registered(build)
     listed = json.loads(run("rocprof-harness", "list", "--json").stdout)["rule_sets"]
-    assert len(tests) == sum(bool(rule_set["workload"]) for rule_set in listed)
-    assert all((test["SKIP_RETURN_CODE"], test["RESOURCE_LOCK"]) == (77, ["gpus"]) for test in tests.values())
+    assert len(tests) == sum(len(rule_set["modes"]) for rule_set in listed if rule_set["workload"])
+    for test in tests.values():
+        lock = None if "cpu" in test["LABELS"] else ["gpus"]
+        assert (test["SKIP_RETURN_CODE"], test.get("RESOURCE_LOCK")) == (77, lock)
     assert set(tests["transferbench-sys-run"]["LABELS"]) == {"transferbench", "xgmi", "pcie", "perfetto", "rocpd"}
     assert tests["transferbench-sys-run"]["TIMEOUT"] > next(r["timeout"] for r in listed if r["name"] == "gpu-connect")
     assert "transferbench-sys-run" in registered(build, "-L", "xgmi")

@@ -88,7 +88,7 @@ def _sources(part: Part) -> dict[Kind, list[_Source]]:
     for change in part.changes:
         for move in change.moves:
             kinds.setdefault(_kind(move), {}).setdefault(move.benchmark, _moved(move))
-    steady = []
+    steady: list[tuple[Kind, _Source]] = []
     for benchmark in part.benchmarks:
         worst: dict[Kind, _Source] = {}
         for figure, one in sorted(benchmark.latest.items(), key=lambda item: _merit(item[1])):

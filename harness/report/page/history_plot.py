@@ -92,9 +92,10 @@ def _dates(x: Axis) -> list[tuple[float, str]]:
 def _path(x: Floats, y: Floats) -> str:
     """Through the lowest and the highest point of each column, so that one bad night in years still shows."""
     starts = np.flatnonzero(np.diff((x - LEFT) * _COLUMNS // (RIGHT - LEFT), prepend=-1))
-    parts = zip(starts, np.split(y, starts[1:]), strict=True)
-    rows = sorted({0, len(x) - 1, *(at + row for at, part in parts for row in (part.argmin(), part.argmax()))})
-    return "M" + " ".join(f"{x[row]:.0f} {y[row]:.0f}" for row in rows)
+    rows = {0, len(x) - 1}
+    for start, part in zip(starts, np.split(y, starts[1:]), strict=True):
+        rows |= {int(start + part.argmin()), int(start + part.argmax())}
+    return "M" + " ".join(f"{x[row]:.0f} {y[row]:.0f}" for row in sorted(rows))
 
 
 def _marks(curves: Sequence[Curve], x: Axis) -> list[Mark]:
