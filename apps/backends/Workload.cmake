@@ -35,6 +35,7 @@ endif()
 # Adds every subfolder of the current one that is a CMake project.
 function(add_workload_folders)
   file(GLOB projects CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */CMakeLists.txt)
+  list(REMOVE_ITEM projects cpu/CMakeLists.txt) # a project of its own, with no back end
   foreach(project IN LISTS projects)
     cmake_path(GET project PARENT_PATH folder)
     add_subdirectory(${folder})

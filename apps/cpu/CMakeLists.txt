@@ -3,7 +3,16 @@ cmake_minimum_required(VERSION 3.21)
 project(cpu_workloads CXX)
 
 find_package(Threads REQUIRED)
-find_package(MPI QUIET COMPONENTS CXX)
+
+# FindMPI ends the whole configuration where the wrapper is installed without the headers.
+find_program(MPI_CXX_COMPILER NAMES mpicxx mpic++)
+if(MPI_CXX_COMPILER)
+  execute_process(COMMAND "${MPI_CXX_COMPILER}" -E -include mpi.h -x c++ /dev/null
+    RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
+  if(status EQUAL 0)
+    find_package(MPI QUIET COMPONENTS CXX)
+  endif()
+endif()
 
 foreach(name causal fork functions mpi resources sampling threads volume window)
   add_executable(${name} ${name}.cpp)

@@ -1,3 +1,4 @@
+import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -7,8 +8,10 @@ import pytest
 from support import run
 
 from harness.errors import HarnessError
+from harness.files import shipped
 from harness.launch import build as builder
 from harness.launch.build import HOST, Target, build
+from harness.launch.project import build_project
 from harness.profiler.preset import Preset
 
 PROJECT = """cmake_minimum_required(VERSION 3.21)
@@ -76,3 +79,14 @@ def test_what_build_copies_is_what_bin_dir_takes(launched):
 def test_a_misspelt_workload_gets_a_suggestion():
     done = run("rocprof-harness", "build", "--simulate", "transferbench")
     assert (done.returncode, 'did you mean "transferBench"' in done.stderr) == (2, True)
+
+
+@pytest.mark.slow
+def test_an_mpi_without_headers_costs_only_the_mpi_workload(tmp_path, monkeypatch):
+    wrapper = tmp_path / "mpicxx"
+    wrapper.write_text('#!/bin/sh\ncase "$*" in *show*) echo "-I/no/such/include -lmpi" ;; *) exit 1 ;; esac\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    program = build_project(shipped("apps") / "cpu", print, "mpi")
+    assert subprocess.check_output([program], text=True).startswith("Skipped: built without MPI")

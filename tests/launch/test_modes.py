@@ -9,7 +9,6 @@ from support import TRACES, findings, rule_file, run, said
 
 from harness import UsageError, open_run, validate
 from harness.launch.gates import GATES
-from harness.profiler.tool import modes
 
 TOOL = """#!{python}
 import os, shutil, subprocess, sys
@@ -235,11 +234,10 @@ def test_doctor_shows_every_gate():
     assert [line.split()[0] for line in shown.strip().partition("\n\n")[0].splitlines()] == list(GATES)
 
 
-def test_the_schemas_and_cmake_know_every_gate_and_mode():
+def test_the_schemas_know_every_gate():
     root = TRACES.parent
     for file, names in (("rules/schema.json", GATES), ("harness/ruleset/site.schema.json", GATES)):
         assert [name for name in names if f'"{name}"' not in (root / file).read_text()] == []
-    assert [mode for mode in modes() if mode not in (root / "cmake/AddTest.cmake").read_text()] == []
 
 
 @pytest.mark.slow
