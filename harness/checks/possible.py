@@ -96,8 +96,9 @@ def calls_twice(work: Work) -> Findings:
     calls = work.calls.spans
     earlier, later = _neighbours(calls.lane, calls.name)
     twins = (calls.start[later] < calls.end[earlier]) & (calls.start[later] != calls.start[earlier])
-    if work.calls.threads_merged:
-        twins &= _close(calls.start, earlier, later) & (work.ids_of(calls)[later] <= work.ids_of(calls)[earlier])
+    if work.calls.threads_merged:  # two threads may enter one function at once, and draw their ids in either order
+        ids = work.ids_of(calls)
+        twins &= _close(calls.start, earlier, later) & (ids[later] == ids[earlier]) & (ids[later] != UNKNOWN)
     if twins.any():
         what = f"{twins.sum():,} of {counted(len(calls), 'HIP call')} begin while their thread is in the same call"
         yield call_failure(Reason.DUPLICATE, f"{what}; the first", work, int(later[twins].min()))

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -352,3 +353,14 @@ def test_the_reference_cases(tmp_path):
         result = validate(case["rules"], tmp_path / case["name"])
         assert result.verdict == case["verdict"], case
         assert not case["reasons"] or {reason for _, reason in findings(result, "fail")} & {*case["reasons"]}, case
+
+
+@pytest.mark.parametrize(("id_step", "failures"), [(-1, set()), (1, set()), (0, {"no-duplicates"})])
+def test_two_threads_on_one_track_may_enter_a_function_at_once(tmp_path, id_step, failures):
+    program = Program().some_work()
+    program.ids += 1
+    first = program.call("hipGetLastError")
+    second = replace(first, start=first.start + 100, end=first.end + 100, tid=PID + 1, call=first.call + id_step)
+    program.done.calls.append(second)
+    result = validate("integrity", program.write(tmp_path) / "perfetto-trace.proto")
+    assert {check.id for check in result.checks if check.status == "fail"} - {"ids-unique"} == failures

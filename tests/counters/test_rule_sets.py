@@ -10,7 +10,7 @@ from support import validate_json
 
 from harness import ruleset
 from harness.launch.build import projects
-from harness.launch.workloads import scripts
+from harness.launch.workloads import cpu_workloads, scripts
 
 pytestmark = pytest.mark.slow
 
@@ -34,7 +34,8 @@ def environment(result):
 
 
 def test_every_workload_has_a_rule_set():
-    assert {rules.preset.workload for rules in ruleset.load(["all"])} - {None} == {*projects(), *scripts()}
+    workloads = {*projects(), *scripts(), *cpu_workloads()}
+    assert {rules.preset.workload for rules in ruleset.load(["all"])} - {None} == workloads
 
 
 @simulates
@@ -42,7 +43,8 @@ def test_all_rule_sets_pass_from_a_cold_cache(simulate, tmp_path):
     code, result = simulate("all", env={**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache")})
     assert code == 0, with_status(result, "fail")
     passed = {check["rules"] for check in result["checks"] if check["status"] == "pass"}
-    assert passed == set(ruleset.built_in()) - {"hip-python", "integrity"}  # every other set includes integrity
+    simulated = {name for name in ruleset.built_in() if not name.startswith("cpu/")}
+    assert passed == simulated - {"hip-python", "integrity"}  # every other set includes integrity
 
 
 @simulates
