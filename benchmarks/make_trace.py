@@ -1,60 +1,93 @@
-"""Writes a large trace of nested calls on eight threads, for where ../shared is absent: make_trace.py OUT SLICES"""
+"""Writes a large trace of eight threads: make_trace.py OUT SLICES SHAPE
+
+`bare` has HIP calls with few annotations, about 48 bytes a slice. `calls` annotates them as the legacy writer does,
+about 250 bytes a slice. `work` gives each launch its kernel and each copy call its copy, too.
+"""
 
 import sys
 from pathlib import Path
 
 import numpy as np
-from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
+from template import BEGIN, END, Packet, Template, blank, encode
 
 THREADS = 8
-TREES_A_TURN = 500
-START_NS = 1 << 44
-TIMESTAMP_BYTES = 7
-CALLS = ("transfer", "hipMemcpyPeerAsync", "hipStreamSynchronize")
-BEGIN, END = 1, 2
+ROUNDS_A_TURN = 500
+START_NS, STEP_NS, STEPS_A_ROUND = 1 << 44, 5_000, 10
+TIMES = [blank() for _ in range(STEPS_A_ROUND)]
+LAUNCH, COPY, WAIT = IDS = [blank() for _ in range(3)]
+CALL, KERNEL, TRANSFER = CATEGORIES = "rocm_hip_api", "rocm_kernel_dispatch", "rocm_memory_copy"
+NAMES = "hipLaunchKernel", "hipMemcpyAsync", "hipStreamSynchronize", "step", "MEMORY_COPY_HOST_TO_DEVICE"
+KERNEL_TRACKS, COPY_TRACKS = 100, 200
+
+Arguments = dict[str, int | str]
 
 
-def opening(thread: int) -> bytes:
-    packet = {
-        "trusted_packet_sequence_id": thread,
-        "sequence_flags": 1,
-        "trace_packet_defaults": {"track_event_defaults": {"track_uuid": thread}},
-        "interned_data": {
-            "event_categories": [{"iid": 1, "name": "rocm_hip_api"}],
-            "event_names": [{"iid": iid, "name": name} for iid, name in enumerate(CALLS, 1)],
-            "debug_annotation_names": [{"iid": 1, "name": "sizeBytes"}],
-        },
-        "track_descriptor": {"uuid": thread, "thread": {"pid": 1, "tid": thread}},
+def opening(thread: int) -> list[Packet]:
+    sequence = {"trusted_packet_sequence_id": thread}
+    interned = {
+        "event_categories": [{"iid": iid, "name": name} for iid, name in enumerate(CATEGORIES, 1)],
+        "event_names": [{"iid": iid, "name": name} for iid, name in enumerate(NAMES, 1)],
     }
-    return Trace(packet=[packet]).SerializeToString()
+    tracks = [
+        {"uuid": thread, "thread": {"pid": 1, "tid": thread}},
+        {"uuid": KERNEL_TRACKS + thread, "name": f"GPU Kernel Dispatch [0] Queue {thread}"},
+        {"uuid": COPY_TRACKS + thread, "name": f"GPU Memory Copy to Agent [1] Thread {thread}"},
+    ]
+    return [
+        {**sequence, "sequence_flags": 1, "interned_data": interned},
+        *({**sequence, "track_descriptor": track} for track in tracks),
+    ]
 
 
-def turn(thread: int) -> tuple[np.ndarray, np.ndarray]:
-    """One thread's packets for a turn, and where in them each timestamp goes."""
-    outer, copy, wait = ({"type": BEGIN, "category_iids": [1], "name_iid": iid} for iid in (1, 2, 3))
-    copy["debug_annotations"] = [{"name_iid": 1, "uint_value": 1 << 28}] * 2
-    events = [outer, copy, {"type": END}, wait, {"type": END}, {"type": END}]
-    common = {"timestamp": START_NS, "trusted_packet_sequence_id": thread, "sequence_flags": 2}
-    packets = [Trace(packet=[{**common, "track_event": event}]).SerializeToString() for event in events] * TREES_A_TURN
-    starts = np.cumsum([0, *map(len, packets[:-1])])
-    after_tags = 3  # the packet's tag and length, and the timestamp's tag
-    return np.frombuffer(b"".join(packets), np.uint8).copy(), starts[:, None] + after_tags + np.arange(TIMESTAMP_BYTES)
+def one_round(thread: int, shape: str) -> list[Packet]:
+    def span(category: str, name: int, track: int, first: int, last: int, id: int, arguments: Arguments) -> list[Packet]:
+        begin = {"type": BEGIN, "category_iids": [CATEGORIES.index(category) + 1], "name_iid": name + 1}
+        end: Packet = {"type": END}
+        if shape != "bare":
+            begin |= {"flow_ids": [id], **annotated({"begin_ns": TIMES[first], "stack_id": id, **arguments})}
+            end |= annotated({"end_ns": TIMES[last]})
+        common = {"trusted_packet_sequence_id": thread, "sequence_flags": 2}
+        return [
+            {**common, "timestamp": TIMES[step], "track_event": {**event, "track_uuid": track}}
+            for step, event in ((first, begin), (last, end))
+        ]
+
+    stream: Arguments = {"stream": f"{0x55D0C0DE0000 + thread:#x}"}
+    launch = {"function_address": "0x401000", "numBlocks": "{z=1, y=1, x=64}", "dimBlocks": "{z=1, y=1, x=256}"}
+    copy = {"dst": "0x7f0000000000", "src": "0x7e0000000000", "sizeBytes": "1048576", "kind": "HostToDevice"}
+    packets = [
+        *span(CALL, 0, thread, 0, 1, LAUNCH, {**launch, "sharedMemBytes": "0", **stream}),
+        *span(CALL, 1, thread, 2, 3, COPY, {**copy, **stream}),
+        *span(CALL, 2, thread, 4, 9, WAIT, stream),
+    ]
+    if shape == "work":
+        sizes = {"workgroup_size": "(256,1,1)", "grid_size": "(16384,1,1)"}
+        kernel: Arguments = {"stream_id": thread, "node_id": 1, "dispatch_id": LAUNCH, **sizes}
+        packets += span(KERNEL, 3, KERNEL_TRACKS + thread, 5, 6, LAUNCH, kernel)
+        agents: Arguments = {"stream_id": thread, "src_agent": 0, "dst_agent": 1}
+        packets += span(TRANSFER, 4, COPY_TRACKS + thread, 7, 8, COPY, agents)
+    return packets
 
 
-def write(path: Path, slices: int) -> None:
+def annotated(arguments: Arguments) -> Packet:
+    kinds = {int: "uint_value", str: "string_value"}
+    return {"debug_annotations": [{"name": name, kinds[type(value)]: value} for name, value in arguments.items()]}
+
+
+def write(path: Path, slices: int, shape: str) -> None:
     threads = range(1, THREADS + 1)
-    turns, clocks = [turn(thread) for thread in threads], [START_NS] * THREADS
-    steps = np.random.default_rng(1)
+    templates = {thread: Template(one_round(thread, shape)) for thread in threads}
+    slices_a_round = len(one_round(1, shape)) // 2
     with path.open("wb") as out:
-        out.writelines(map(opening, threads))
-        for number in range(round(slices / (TREES_A_TURN * len(CALLS)))):
-            packets, places = turns[number % THREADS]
-            times = clocks[number % THREADS] + steps.integers(50, 20_000, len(places)).cumsum()
-            clocks[number % THREADS] = times[-1]
-            packets[places] = times[:, None] >> 7 * np.arange(TIMESTAMP_BYTES) & 127 | 128
-            packets[places[:, -1]] &= 127
-            out.write(packets.tobytes())
+        out.writelines(encode(opening(thread)) for thread in threads)
+        for first in range(0, slices // slices_a_round // THREADS, ROUNDS_A_TURN):
+            rounds = first + np.arange(ROUNDS_A_TURN)
+            for thread, template in templates.items():
+                starts = START_NS + rounds * STEPS_A_ROUND * STEP_NS + thread
+                times = {mark: starts + step * STEP_NS for step, mark in enumerate(TIMES)}
+                ids = {mark: (rounds * len(IDS) + call) * THREADS + thread for call, mark in enumerate(IDS)}
+                out.write(template.filled(times | ids))
 
 
 if __name__ == "__main__":
-    write(Path(sys.argv[1]), int(sys.argv[2]))
+    write(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3])

@@ -42,6 +42,8 @@ class Scanner:
 
     def __init__(self, inflate: Callable[[bytes], bytes], /) -> None:
         """`inflate` raises ValueError for bad data, with words that complete "the packet there ..."."""
+    def leave_annotations_in(self, descriptor: int, name: str, /) -> None:
+        """What is fed is this file, byte for byte. Asking for annotations after it has changed raises OSError."""
     def feed(self, piece: bytes, /) -> bool:
         """False once the stream is damaged."""
     def finish(self) -> None: ...

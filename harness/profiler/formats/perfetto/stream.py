@@ -69,6 +69,8 @@ def scan_file(path: Path, progress: Progress | None) -> Scan:
     inflater = _Inflater()
     with path.open("rb") as file:
         scan = Scan(Scanner(inflater.packet), os.fstat(file.fileno()).st_size, file.peek(2).startswith(GZIP_MAGIC))
+        if not scan.gzipped:
+            scan.scanner.leave_annotations_in(file.fileno(), os.fsencode(path).decode(errors="replace"))
 
         def pieces() -> Iterator[bytes]:
             done = 0

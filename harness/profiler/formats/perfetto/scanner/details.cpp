@@ -3,6 +3,8 @@
 #include <array>
 #include <cstdio>
 
+#include "event.h"
+
 namespace scanner {
 namespace {
 
@@ -11,9 +13,9 @@ class Arguments {
  public:
   Arguments(const Trace& trace, AnnotationErrors& errors) : trace_(trace), errors_(errors) {}
 
-  void add(const Detail& detail) {
-    generation_ = detail.generation;
-    for (Fields field(trace_.bytes_of(detail)); field.next();)
+  void add(Bytes event, uint32_t generation) {
+    generation_ = generation;
+    for (Fields field(event); field.next();)
       if (field.id == 4 && !add_named(field.bytes(), "", "", 0)) ++errors_.skipped;
   }
 
@@ -87,6 +89,8 @@ class Arguments {
   size_t leaves_ = 0;
 };
 
+bool is_end(Bytes event) { return find(event, 9).u32() == static_cast<uint32_t>(Type::End); }
+
 // The ids in the field that writers use today, or else in its older form.
 std::vector<uint64_t> flow_ids(Bytes event, uint64_t current, uint64_t older) {
   std::vector<uint64_t> ids, older_ids;
@@ -136,14 +140,13 @@ AnnotationColumns read_columns(const Trace& trace, const std::function<bool(uint
     return column[slice];
   };
   std::string pair;
-  for (const auto& [slice, index] : trace.attachments) {
-    if (slice == kNone || !wanted(slice)) continue;
-    const Detail& detail = trace.details[index];
-    for (Fields field(trace.bytes_of(detail)); field.next();) {
+  trace.annotated.for_each(wanted, [&](const AnnotatedEvents::Event& event) {
+    const uint32_t slice = event.slice;
+    for (Fields field(event.bytes); field.next();) {
       if (field.id == 36 || field.id == 42 || field.id == 47 || field.id == 48) {
         if (int64_t& flow = cell(columns.flows, slice); flow == kAbsent) flow = field.i64();
       } else if (field.id == 4) {
-        const Plain plain(trace, detail.generation, field.bytes());
+        const Plain plain(trace, event.generation, field.bytes());
         const size_t key = std::find(keys.begin(), keys.end(), plain.name) - keys.begin();
         if (plain.number && key < keys.size()) {
           cell(columns.numbers[key], slice) = *plain.number;
@@ -154,43 +157,70 @@ AnnotationColumns read_columns(const Trace& trace, const std::function<bool(uint
         }
       }
     }
-  }
+  });
   return columns;
 }
 
-AnnotationErrors read_arguments(const Trace& trace, const std::function<bool(uint32_t)>& wanted,
-                                const std::function<void(uint32_t, const std::vector<Argument>&)>& visit) {
-  std::vector<Attachment> chosen;
-  for (const Attachment& attachment : trace.attachments)
-    if (wanted(attachment.slice)) chosen.push_back(attachment);
-  std::stable_sort(chosen.begin(), chosen.end(), [](Attachment a, Attachment b) { return a.slice < b.slice; });
+void read_arguments(const Trace& trace, const std::function<bool(uint32_t)>& wanted,
+                    const std::function<void(uint32_t, const std::vector<Argument>&)>& visit) {
+  struct Copy {
+    uint32_t slice, generation;
+    bool is_end;
+    std::string bytes;
+  };
+  std::vector<Copy> chosen;
+  trace.annotated.for_each(wanted, [&](const AnnotatedEvents::Event& event) {
+    chosen.push_back({event.slice, event.generation, is_end(event.bytes), std::string(event.bytes)});
+  });
+  std::stable_sort(chosen.begin(), chosen.end(),
+                   [](const Copy& a, const Copy& b) { return std::tie(a.slice, a.is_end) < std::tie(b.slice, b.is_end); });
 
   AnnotationErrors errors;
   for (auto next = chosen.begin(); next != chosen.end();) {
     const uint32_t slice = next->slice;
     Arguments arguments(trace, errors);
-    do arguments.add(trace.details[next++->detail]);
-    while (next != chosen.end() && next->slice == slice && slice != kNone);
+    for (; next != chosen.end() && next->slice == slice; ++next) arguments.add(next->bytes, next->generation);
     if (!arguments.rows.empty()) visit(slice, arguments.rows);
   }
+}
+
+AnnotationErrors count_errors(const Trace& trace) {
+  AnnotationErrors errors;
+  trace.annotated.for_each([](uint32_t) { return true; }, [&](const AnnotatedEvents::Event& event) {
+    Arguments(trace, errors).add(event.bytes, event.generation);
+  });
   return errors;
 }
 
 std::vector<std::pair<uint32_t, uint32_t>> read_flows(const Trace& trace) {
+  struct Carrier {
+    int64_t ts;
+    uint64_t id;
+    uint32_t slice;
+    bool terminates;
+  };
+  const Slices& slices = trace.slices;
+  std::vector<Carrier> carriers;
+  const auto is_slice = [](uint32_t slice) { return slice != AnnotatedEvents::kSample; };
+  trace.annotated.for_each(is_slice, [&](const AnnotatedEvents::Event& event) {
+    const int64_t ts = slices.ts[event.slice] + (is_end(event.bytes) ? slices.dur[event.slice] : 0);
+    for (uint64_t id : flow_ids(event.bytes, 47, 36)) carriers.push_back({ts, id, event.slice, false});
+    for (uint64_t id : flow_ids(event.bytes, 48, 42)) carriers.push_back({ts, id, event.slice, true});
+  });
+  std::stable_sort(carriers.begin(), carriers.end(), [](const Carrier& a, const Carrier& b) { return a.ts < b.ts; });
+
   std::vector<std::pair<uint32_t, uint32_t>> flows;
   std::unordered_map<uint64_t, uint32_t> last_carrier;
   const auto link = [&](uint32_t from, uint32_t to) {
-    if (trace.slices.ts[from] > trace.slices.ts[to]) std::swap(from, to);
+    if (slices.ts[from] > slices.ts[to]) std::swap(from, to);
     flows.emplace_back(from, to);
   };
-  for (const auto& [slice, detail] : trace.attachments) {
-    if (slice == kNone) continue;
-    const Bytes event = trace.bytes_of(trace.details[detail]);
-    for (uint64_t id : flow_ids(event, 47, 36))
-      if (const auto [last, is_new] = last_carrier.try_emplace(id, slice); !is_new)
-        link(std::exchange(last->second, slice), slice);
-    for (uint64_t id : flow_ids(event, 48, 42))
+  for (const auto& [ts, id, slice, terminates] : carriers) {
+    if (terminates) {
       if (const auto last = last_carrier.extract(id)) link(last.mapped(), slice);
+    } else if (const auto [last, is_new] = last_carrier.try_emplace(id, slice); !is_new) {
+      link(std::exchange(last->second, slice), slice);
+    }
   }
   return flows;
 }

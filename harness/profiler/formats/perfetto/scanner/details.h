@@ -21,8 +21,10 @@ struct AnnotationErrors {
 };
 
 // Calls `visit` once for each wanted slice that has annotations, in the order of their ids.
-AnnotationErrors read_arguments(const Trace& trace, const std::function<bool(uint32_t slice)>& wanted,
-                                const std::function<void(uint32_t slice, const std::vector<Argument>&)>& visit);
+void read_arguments(const Trace& trace, const std::function<bool(uint32_t slice)>& wanted,
+                    const std::function<void(uint32_t slice, const std::vector<Argument>&)>& visit);
+
+AnnotationErrors count_errors(const Trace& trace);
 
 // The plain annotations of many slices at once.
 struct AnnotationColumns {

@@ -36,9 +36,9 @@ void PacketReader::read_event(Bytes message, int64_t ts, Sequence& sequence) {
 
   uint32_t detail = 0;
   if (event_.has_details || misses) {
-    trace_.details.push({trace_.detail_bytes.size(), static_cast<uint32_t>(message.size()), sequence.generation});
-    std::copy(message.begin(), message.end(), trace_.detail_bytes.extend(message.size()));
-    detail = trace_.details.size();
+    // Pass 2 decodes an event with misses again.
+    const auto position = misses || inflating_ ? std::nullopt : std::optional(offset_ + (message.data() - record_));
+    detail = trace_.annotated.add(message, sequence.generation, position) + 1;
     trace_.annotated_begins += type == Type::Begin;
     trace_.annotated_ends += type == Type::End;
   }
@@ -46,7 +46,6 @@ void PacketReader::read_event(Bytes message, int64_t ts, Sequence& sequence) {
   if (type == Type::Counter) event.value = value;
   else event.label = label;
 
-  queue_.slice_count += type == Type::Begin || type == Type::Instant;
   check_pairing(queue_.origins[origin], type, ts, label.name);
   if (event_.has_extras)
     for (const auto& [counter, extra] : extras_) queue_.add(ts, Type::ExtraCounter, counter).value = extra;

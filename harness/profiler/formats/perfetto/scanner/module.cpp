@@ -103,7 +103,7 @@ nb::list arguments(const Scanner& self, Wanted wanted) {
 
 auto stats(const Scanner& self) {
   auto stats = self.trace.stats;
-  const AnnotationErrors errors = read_arguments(self.trace, [](auto) { return true; }, [](auto, const auto&) {});
+  const AnnotationErrors errors = count_errors(self.trace);
   stats[{"track_event_parser_errors", -1}] += errors.skipped;
   stats[{"interned_data_tokenizer_errors", -1}] += errors.unknown_iids;
   return stats;
@@ -114,6 +114,8 @@ auto stats(const Scanner& self) {
 NB_MODULE(_scanner, module) {
   nb::set_leak_warnings(false);  // a recording that is alive at exit is no leak
   module.attr("MAX_PACKET_BYTES") = kMaxPacketBytes;
+
+  nb::exception<FileChanged>(module, "FileChanged", PyExc_OSError);
 
   nb::class_<Session>(module, "Session")
       .def_prop_ro("service_version", [](const Session& self) { return to_bytes(self.service_version); })
@@ -131,6 +133,8 @@ NB_MODULE(_scanner, module) {
   using Self = const Scanner&;
   nb::class_<Scanner>(module, "Scanner")
       .def("__init__", [](Scanner* self, nb::callable inflate) { new (self) Scanner(through_python(inflate)); })
+      .def("leave_annotations_in",
+           [](Scanner& self, int descriptor, Bytes name) { self.trace.annotated.leave_in(descriptor, name); })
       .def("feed",
            [](Scanner& self, nb::bytes piece) {
              const Bytes bytes(piece.c_str(), piece.size());

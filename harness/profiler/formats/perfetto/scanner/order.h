@@ -10,7 +10,7 @@ namespace scanner {
 // Merges the runs of rising timestamps, holding only those that overlap in time in a heap.
 class TimeOrder {
  public:
-  explicit TimeOrder(const Queue& queue) : events_(queue.events.begin()) {
+  explicit TimeOrder(Queue& queue) : events_(queue.events) {
     waiting_.reserve(queue.runs.size());
     for (size_t i = queue.runs.size(), end = queue.events.size(); i--; end = queue.runs[i])
       waiting_.push_back(key(queue.runs[i], end));
@@ -43,8 +43,8 @@ class TimeOrder {
     while (batch.size() < kBatchSize && (count_ || !waiting_.empty())) {
       if (!waiting_.empty() && (!count_ || waiting_.back() < heap_[1])) admit();
       const auto at = static_cast<uint32_t>(heap_[1] >> 32), end = static_cast<uint32_t>(heap_[1]);
-      batch.push_back(events_[at]);
-      __builtin_prefetch(events_ + std::min(at + 16, end));
+      __builtin_prefetch(&events_[std::min(at + 16, end - 1)]);
+      batch.push_back(events_.take(at));
       if (at + 1 < end) sink(key(at + 1, end));
       else sink(std::exchange(heap_[count_--], kNever));
     }
@@ -74,7 +74,7 @@ class TimeOrder {
     heap[hole] = run;
   }
 
-  const Event* events_;
+  Events& events_;
   std::vector<Key> waiting_;                             // the earliest is last
   std::vector<Key> heap_ = std::vector<Key>(4, kNever);  // from index 1
   size_t count_ = 0;

@@ -17,7 +17,8 @@ struct PacketReader::Packet {
   Bytes data;
 };
 
-void PacketReader::read(Bytes bytes, uint64_t offset) {
+void PacketReader::read(Bytes bytes, const char* record, uint64_t offset) {
+  record_ = record;
   offset_ = static_cast<int64_t>(offset);
   Packet packet;
   uint64_t unknown = 0;
@@ -54,7 +55,8 @@ void PacketReader::read_compressed(Bytes deflated) {
   inflating_ = true;
   Fields field(packets);
   bool only_packets = true;
-  while (field.next() && (only_packets = field.id == 1 && field.wire == Wire::Sized)) read(field.bytes(), offset_);
+  while (field.next() && (only_packets = field.id == 1 && field.wire == Wire::Sized))
+    read(field.bytes(), record_, offset_);
   if (field.left() || !only_packets) throw Damage("inflates to something other than whole packets");
   inflating_ = false;
 }

@@ -17,7 +17,8 @@ class PacketReader {
       : trace_(trace), queue_(queue), inflate_(std::move(inflate)) {}
 
   // Throws Damage for a packet that the trace processor would reject the whole file for.
-  void read(Bytes packet, uint64_t offset);
+  // `record` points at its tag, which lies at `offset` in the stream.
+  void read(Bytes packet, const char* record, uint64_t offset);
   void finish() { trace_.count("clock_sync_failure", clocks_.failures()); }
 
  private:
@@ -83,6 +84,7 @@ class PacketReader {
   TrackEvent event_{};
   std::vector<std::pair<uint32_t, double>> extras_;  // origins and values
   int64_t latest_ts_ = 0, offset_ = 0;
+  const char* record_ = nullptr;
   std::optional<uint64_t> last_marker_;  // how many packets had been read after it
   bool inflating_ = false;
 };

@@ -15,12 +15,40 @@ struct Event {
   };
   uint64_t origin : 29;  // into Queue::origins
   uint64_t kind : 3;
-  uint64_t detail : 31;  // 0 for none, else one more than an index into Trace::details
+  uint64_t detail : 31;  // 0 for none, else one more than its number in Trace::annotated
   uint64_t late : 1;     // it names an interned id that may yet be defined
 
   Type type() const { return static_cast<Type>(kind); }
 };
 static_assert(sizeof(Event) == 24);
+
+// Events in file order, in blocks. Pass 2 gives each block back when it has taken all of it, to make room for the tables.
+class Events {
+ public:
+  size_t size() const { return size_; }
+  const Event& operator[](size_t row) const { return blocks_[row / kBlockSize].events[row % kBlockSize]; }
+
+  Event* extend() {
+    if (size_++ % kBlockSize == 0) blocks_.emplace_back().events.reserve(size_ == 1 ? 1 : kBlockSize);
+    ++blocks_.back().untaken;
+    return blocks_.back().events.extend(1);
+  }
+  Event take(size_t row) {
+    Block& block = blocks_[row / kBlockSize];
+    const Event event = block.events[row % kBlockSize];
+    if (!--block.untaken) block.events = Column<Event>();
+    return event;
+  }
+
+ private:
+  static constexpr size_t kBlockSize = 1 << 21;  // over 32 MiB, from where malloc always gives memory back at once
+  struct Block {
+    Column<Event> events;
+    size_t untaken = 0;
+  };
+  std::vector<Block> blocks_;
+  size_t size_ = 0;
+};
 
 enum class Merge { ByName, Never, ByKey };  // which sibling tracks share rows
 
@@ -57,9 +85,8 @@ struct OtherPacket {
 };
 
 struct Queue {
-  Column<Event> events;        // in file order
+  Events events;
   std::vector<uint32_t> runs;  // where each stretch of rising timestamps starts
-  size_t slice_count = 0;
   std::vector<Descriptor> descriptors{1};
   std::vector<OtherPacket> others;
   std::vector<Origin> origins;
@@ -68,7 +95,7 @@ struct Queue {
   Event& add(int64_t ts, Type type, uint32_t origin, uint32_t detail = 0, bool late = false) {
     if (events.size() == kMaxEvents) throw Damage("is past the limit of 536,870,912 events");
     if (!events.size() || ts < events[events.size() - 1].ts) runs.push_back(events.size());
-    return *new (events.extend(1)) Event{ts, {}, origin, static_cast<uint32_t>(type), detail, late};
+    return *new (events.extend()) Event{ts, {}, origin, static_cast<uint32_t>(type), detail, late};
   }
 };
 

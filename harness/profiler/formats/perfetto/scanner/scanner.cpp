@@ -37,7 +37,7 @@ size_t Scanner::read_packets(Bytes bytes) {
     const bool has_size = record.data;  // a size that the piece cuts off says nothing yet
     if (has_size && record.value > kMaxPacketBytes) throw Damage("is past the limit of 256 MiB");
     if (!whole) break;
-    if (record.id == 1 && record.wire == Wire::Sized) packets_.read(record.bytes(), offset);
+    if (record.id == 1 && record.wire == Wire::Sized) packets_.read(record.bytes(), rest.data(), offset);
     else trace.note("foreign_record", offset);
     offset += rest.size() - record.left();
   }

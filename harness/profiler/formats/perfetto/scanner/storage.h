@@ -48,7 +48,7 @@ class Column {
     prefer_huge_pages(grown, capacity * sizeof(T));
   }
   T* extend(size_t count) {
-    if (size_ + count > capacity_) reserve(std::max(size_ + count, 2 * capacity_));
+    if (size_ + count > capacity_) reserve(size_ + count + std::min(size_ / 4 + 16, kLargestStep));
     size_ += count;
     return data_ + size_ - count;
   }
@@ -58,8 +58,11 @@ class Column {
   T* begin() const { return data_; }
   T* end() const { return data_ + size_; }
   T& operator[](size_t row) const { return data_[row]; }
+  T& back() const { return data_[size_ - 1]; }
 
  private:
+  static constexpr size_t kLargestStep = (8 << 20) / sizeof(T);  // room that is never used counts against `ulimit -v`
+
   void swap(Column& other) {
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);

@@ -8,11 +8,7 @@ namespace {
 class Timeline {
  public:
   Timeline(const Queue& queue, Trace& trace)
-      : queue_(queue), trace_(trace), slices_(trace.slices), tracks_(queue, trace) {
-    for (auto* column : {&slices_.ts, &slices_.dur}) column->reserve(queue.slice_count);
-    for (auto* column : {&slices_.name, &slices_.category, &slices_.depth, &slices_.track, &slices_.parent})
-      column->reserve(queue.slice_count);
-  }
+      : queue_(queue), trace_(trace), slices_(trace.slices), tracks_(queue, trace) {}
 
   void add(const OtherPacket& packet) {
     if (packet.descriptor == kNone) return;
@@ -70,10 +66,10 @@ class Timeline {
   }
 
   Label late_label(const Event& event) {
-    const Detail& detail = trace_.details[event.detail - 1];
-    decoded_.decode(trace_.bytes_of(detail));
+    const auto kept = trace_.annotated.in_memory(event.detail - 1);
+    decoded_.decode(kept.bytes);
     int misses = 0;
-    const Label label = decoded_.label(trace_, detail.generation, misses);
+    const Label label = decoded_.label(trace_, kept.generation, misses);
     if (misses) {
       trace_.count("interned_data_tokenizer_errors", misses);
       trace_.note("event_with_unknown_string", event.ts);
@@ -86,7 +82,7 @@ class Timeline {
     if (index == kNone) return;
     trace_.counters[index].ts.push(event.ts);
     trace_.counters[index].value.push(event.value);
-    attach(event, kNone);
+    attach(event, AnnotatedEvents::kSample);
   }
 
   void begin(const Event& event, Label label, uint32_t row) {
@@ -150,7 +146,7 @@ class Timeline {
   }
 
   void attach(const Event& event, uint32_t slice) {
-    if (event.detail) trace_.attachments.push({slice, static_cast<uint32_t>(event.detail - 1)});
+    if (event.detail) trace_.annotated.attach(event.detail - 1, slice);
   }
 
   const Queue& queue_;

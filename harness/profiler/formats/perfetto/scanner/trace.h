@@ -5,7 +5,7 @@
 #include <optional>
 #include <stdexcept>
 
-#include "storage.h"
+#include "annotated.h"
 
 namespace scanner {
 
@@ -65,16 +65,6 @@ struct Generation {
   Identity thread;
 };
 
-// An event with annotations or flows, kept as it was written and decoded on demand.
-struct Detail {
-  uint64_t offset;
-  uint32_t size, generation;
-};
-
-struct Attachment {
-  uint32_t slice, detail;  // the slice is kNone for a counter sample
-};
-
 // One tracing session. A file made by joining files has several.
 struct Session {
   std::string service_version;
@@ -99,9 +89,7 @@ struct Trace {
 
   std::vector<Generation> generations;
   std::vector<Interned> interned{1};
-  Column<char> detail_bytes;
-  Column<Detail> details;
-  Column<Attachment> attachments;  // in time order
+  AnnotatedEvents annotated;
   uint64_t annotated_begins = 0, annotated_ends = 0;
 
   std::map<std::pair<Bytes, int64_t>, int64_t> stats;  // by name and buffer, which is -1 where there is none
@@ -116,7 +104,6 @@ struct Trace {
     finding.count += std::min(times, UINT64_MAX - finding.count);
   }
   const Interned& interned_in(uint32_t generation) const { return interned[generations[generation].interned]; }
-  Bytes bytes_of(const Detail& detail) const { return {detail_bytes.begin() + detail.offset, detail.size}; }
 };
 
 }  // namespace scanner
