@@ -61,7 +61,9 @@ def lengthen_trace(path: Path, repeats: int, period: int) -> None:
     samples = [packet for packet in packets if packet.track_event.type == COUNTER]
     tracks = np.array([packet.track_event.track_uuid for packet in samples], np.uint64)
     times = np.array([packet.timestamp for packet in samples])
-    values = np.array([packet.track_event.counter_value + packet.track_event.double_counter_value for packet in samples])
+    values = np.array(
+        [packet.track_event.counter_value + packet.track_event.double_counter_value for packet in samples]
+    )
     steps = np.zeros(len(samples))
     for track, name in names.items():
         if any(word in name for word in ACCUMULATORS):

@@ -40,7 +40,9 @@ def opening(thread: int) -> list[Packet]:
 
 
 def one_round(thread: int, shape: str) -> list[Packet]:
-    def span(category: str, name: int, track: int, first: int, last: int, id: int, arguments: Arguments) -> list[Packet]:
+    def span(
+        category: str, name: int, track: int, first: int, last: int, id: int, arguments: Arguments
+    ) -> list[Packet]:
         begin = {"type": BEGIN, "category_iids": [CATEGORIES.index(category) + 1], "name_iid": name + 1}
         end: Packet = {"type": END}
         if shape != "bare":

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from harness.profiler.details import UNKNOWN, Ints, Mask, find
-from harness.profiler.recording import Spans
+from harness.profiler.columns import find
+from harness.profiler.details import UNKNOWN, Ints, Mask
+from harness.profiler.spans import Spans
 from harness.result import Finding, Reason, failed
 from harness.text import counted
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from harness.checks.causes.work import forget_work
 from harness.checks.check import Check, ProcessCheck, RecordingCheck, RuleSet, RunCheck, check_from
 from harness.checks.kinds.counter import CounterCheck
 from harness.checks.kinds.files import absent_format, no_output
@@ -90,17 +91,20 @@ def check_process(rules: RuleSet, facts: Facts) -> Partial:
     readable = replace(facts, recordings=tuple(one for one in facts.recordings if one.health.readable))
     for recording in readable.recordings:
         _ask_ahead(rules.checks, recording, readable)
-    for place, check in enumerate(_with_guards(rules)):
-        skip = _unless_lacking(check, readable)
-        if isinstance(check, ProcessCheck) and readable.recordings:
-            findings = skip or check.of_process(readable)
-            partial.findings[place, None] = _attributed(findings, check, facts, readable.recordings[-1])
-        for recording in facts.recordings:
+    checks = list(enumerate(_with_guards(rules)))
+    for recording in facts.recordings:  # one after the other, since what is worked out of each takes much memory
+        for place, check in checks:
             if isinstance(check, RecordingCheck) and _looks_at(check, recording):
+                skip = _unless_lacking(check, readable)
                 findings = skip or check.of_recording(recording, readable)
                 partial.findings[place, recording.format] = _attributed(findings, check, facts, recording)
                 if check.processes == "total" and not skip:
                     partial.amounts[place, recording.format] = check.amount(recording)
+        forget_work(recording)
+    for place, check in checks:
+        if isinstance(check, ProcessCheck) and readable.recordings:
+            findings = _unless_lacking(check, readable) or check.of_process(readable)
+            partial.findings[place, None] = _attributed(findings, check, facts, readable.recordings[-1])
     return partial
 
 

@@ -3,9 +3,11 @@
 import numpy as np
 
 from harness.checks.causes.calls import NONE, last_before
-from harness.profiler.details import UNKNOWN, Ints, Mask, look_up
+from harness.profiler.columns import look_up
+from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.names import is_hsa_call
-from harness.profiler.recording import Recording, Spans
+from harness.profiler.recording import Recording
+from harness.profiler.spans import Spans
 
 
 def children_of(name: str, recording: Recording) -> tuple[Mask, Mask]:

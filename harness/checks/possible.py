@@ -1,19 +1,21 @@
 """What no kernel, copy or call can be like, whatever caused it."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 
-from harness.checks.causes.calls import numbered
 from harness.checks.causes.ids import repeats
 from harness.checks.causes.pairs import call_failure, work_failure
 from harness.checks.causes.work import Work
 from harness.profiler import hip
+from harness.profiler.columns import blocks, narrowed, numbered
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.launch_counters import by_launch
 from harness.profiler.metrics import BY_NAME
 from harness.profiler.names import plain_kernel_name
 from harness.profiler.recording import Recording
+from harness.profiler.spans import Spans
 from harness.result import Findings, Reason, failed
 from harness.text import counted, number
 
@@ -27,7 +29,7 @@ _SHORTEST_TELLING_KERNEL_NS = 2_000
 
 
 def impossible_work(work: Work) -> Findings:
-    spans, calls, kernels = work.spans, work.calls.spans, work.is_kernel
+    spans, calls, kernels = work.spans, work.hip_calls, work.is_kernel
     if (instant := (calls.duration == 0) & ~calls.unclosed).any():
         what = f"{instant.sum():,} of {counted(len(calls), 'HIP call')} last 0 ns; the first"
         yield call_failure(Reason.OUT_OF_RANGE, what, work, int(instant.argmax()))
@@ -93,15 +95,27 @@ def wrong_agents(work: Work, gpu_agents: Ints | None) -> Findings:
 
 def calls_twice(work: Work) -> Findings:
     """A thread is in one call at a time."""
-    calls = work.calls.spans
-    earlier, later = _neighbours(calls.lane, calls.name)
-    twins = (calls.start[later] < calls.end[earlier]) & (calls.start[later] != calls.start[earlier])
-    if work.calls.threads_merged:  # two threads may enter one function at once, and draw their ids in either order
-        ids = work.ids_of(calls)
-        twins &= _close(calls.start, earlier, later) & (ids[later] == ids[earlier]) & (ids[later] != UNKNOWN)
-    if twins.any():
-        what = f"{twins.sum():,} of {counted(len(calls), 'HIP call')} begin while their thread is in the same call"
-        yield call_failure(Reason.DUPLICATE, f"{what}; the first", work, int(later[twins].min()))
+    calls, twins = work.hip_calls, [np.empty(0, np.int64)]
+    for earlier_rows, later_rows in _neighbours_by_block(calls):
+        earlier, later = calls[earlier_rows], calls[later_rows]
+        inside = (later.start < earlier.end) & (later.start != earlier.start)
+        if work.traced_calls.threads_merged and inside.any():
+            # Two threads may enter one function at once, and draw their ids in either order.
+            ids = work.ids_of(later)
+            inside &= (later.start - earlier.start <= A_MOMENT_NS) & (ids == work.ids_of(earlier)) & (ids != UNKNOWN)
+        twins.append(later_rows[inside])
+    if len(rows := np.concatenate(twins)):
+        what = f"{len(rows):,} of {counted(len(calls), 'HIP call')} begin while their thread is in the same call"
+        yield call_failure(Reason.DUPLICATE, f"{what}; the first", work, int(rows.min()))
+
+
+def _neighbours_by_block(spans: Spans) -> Iterator[tuple[Ints, Ints]]:
+    unpaired = np.empty(0, np.int64)
+    for block in blocks(len(spans)):
+        rows = np.concatenate([unpaired, np.arange(block.start, block.stop)])
+        earlier, later = _neighbours(spans[rows].lane, spans[rows].name)
+        yield rows[earlier], rows[later]
+        unpaired = np.delete(rows, earlier)
 
 
 def work_twice(work: Work) -> Findings:
@@ -127,7 +141,7 @@ def work_twice(work: Work) -> Findings:
 
 def _neighbours(lanes: np.ndarray, names: np.ndarray) -> tuple[Ints, Ints]:
     """Each row with the next one of its lane and name."""
-    keys = lanes.astype(np.int64) << 32 | names
+    keys = narrowed(numbered(lanes, names))  # numpy sorts narrow integers by radix, in linear time
     order = np.argsort(keys, kind="stable")
     alike = np.diff(keys[order]) == 0
     return order[:-1][alike], order[1:][alike]

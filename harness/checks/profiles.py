@@ -11,9 +11,10 @@ from harness.checks.selector import Selector
 from harness.checks.span_bounds import STATISTICS, against, excess
 from harness.checks.window import is_time_limited
 from harness.profiler.names import is_host_category, is_sampled
-from harness.profiler.recording import Recording, Spans
+from harness.profiler.recording import Recording
 from harness.profiler.reports import COUNTING, Profile, Row
 from harness.profiler.settings import is_on
+from harness.profiler.spans import Spans
 from harness.result import Finding, Findings, Reason, failed
 from harness.run.discovery import Artifact, number_in
 from harness.run.facts import Facts

@@ -6,7 +6,8 @@ import numpy as np
 
 from harness.checks.traffic import lost_to
 from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, cpu_counter, title
-from harness.profiler.recording import Recording, Series, main_region
+from harness.profiler.recording import Recording, Series
+from harness.profiler.spans import main_region
 from harness.profiler.versions import has
 from harness.result import Finding, Findings, Reason, failed
 from harness.run.facts import Facts

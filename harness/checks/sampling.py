@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from harness.profiler.metrics import title
-from harness.profiler.recording import Recording, Series, main_region
+from harness.profiler.recording import Recording, Series
 from harness.profiler.settings import words
+from harness.profiler.spans import main_region
 from harness.result import Finding, Findings, Reason, failed, or_pass, warned
 from harness.run.facts import Facts
 from harness.text import counted, seconds

@@ -9,7 +9,8 @@ import numpy as np
 from harness.checks.parents import children_of
 from harness.profiler.details import UNKNOWN, Mask
 from harness.profiler.names import plain_kernel_name
-from harness.profiler.recording import Recording, Spans
+from harness.profiler.recording import Recording
+from harness.profiler.spans import Spans
 from harness.result import Findings, Reason, failed
 from harness.text import counted, did_you_mean, listed, ranges
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.checks.check import Bounds
 from harness.profiler.details import UNKNOWN, Ints
-from harness.profiler.recording import Spans
+from harness.profiler.spans import Spans
 from harness.result import Findings, Reason, failed
 from harness.text import duration, number
 

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from harness.profiler.columns import tally
 from harness.profiler.names import ALLOCATIONS, category_kind, is_sampled
-from harness.profiler.recording import Recording, Spans
+from harness.profiler.recording import Recording
+from harness.profiler.spans import Spans
 
 
 def threads(recording: Recording) -> int:
@@ -11,7 +13,7 @@ def threads(recording: Recording) -> int:
         on_own_track = is_sampled(category) or category in (ALLOCATIONS, "rocm_scratch_memory")
         return category_kind(category) in ("hip", "region") and not on_own_track
 
-    return int(np.count_nonzero(np.bincount(recording.spans.lane[recording.spans.having("category", on_a_thread)])))
+    return int(np.count_nonzero(tally(recording.spans.lane[recording.spans.having("category", on_a_thread)])))
 
 
 def outermost(spans: Spans) -> int:

@@ -6,7 +6,8 @@ import numpy as np
 
 from harness.profiler.details import Ints
 from harness.profiler.metrics import BY_NAME
-from harness.profiler.recording import Recording, main_region
+from harness.profiler.recording import Recording
+from harness.profiler.spans import main_region
 from harness.result import Findings, Reason, failed
 from harness.run.facts import Facts
 from harness.text import seconds

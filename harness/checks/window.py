@@ -3,7 +3,8 @@
 import numpy as np
 
 from harness.profiler.names import is_host_category
-from harness.profiler.recording import Recording, main_region
+from harness.profiler.recording import Recording
+from harness.profiler.spans import main_region
 from harness.run.facts import Facts
 
 

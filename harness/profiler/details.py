@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from harness.grouping import grouped
 
 Ints = NDArray[np.int64]
 Codes = NDArray[np.int32]
@@ -52,13 +55,23 @@ class ArgumentTable:
 
     def parsed(self, names: Sequence[str], ids: Codes, parse: Callable[[str], int]) -> Ints:
         """Each span's argument of one of these names, as a number. Each distinct value is parsed once."""
-        wanted = np.array([name in names and value is not None for name, value in self.pairs], bool)
-        numbers = np.zeros(len(self.pairs), np.int64)
-        numbers[wanted] = [parse(self.pairs[code][1] or "") for code in np.flatnonzero(wanted).tolist()]
-        rows = np.flatnonzero(wanted[self.pair])
-        column = np.full(self.span_count, UNKNOWN)
-        column[self.span[rows]] = numbers[self.pair[rows]]
-        return column[ids]
+        codes = [code for name in names for code in self._codes_by_name.get(name, ())]
+        if not codes:
+            return np.full(len(ids), UNKNOWN)
+        numbers = np.full(len(self.pairs) + 1, UNKNOWN)
+        numbers[codes] = [parse(self.pairs[code][1] or "") for code in codes]
+        wanted = np.zeros(len(self.pairs), bool)
+        wanted[codes] = True
+        rows = np.flatnonzero(wanted.take(self.pair))
+        pair_of_span = np.full(self.span_count, len(self.pairs), np.int32)
+        pair_of_span[self.span[rows]] = self.pair[rows]
+        return numbers.take(pair_of_span.take(ids))
+
+    @cached_property
+    def _codes_by_name(self) -> dict[str, list[int]]:
+        """Of the pairs that have a value."""
+        valued = (code for code, (_, value) in enumerate(self.pairs) if value is not None)
+        return grouped(valued, lambda code: self.pairs[code][0])
 
 
 class Details:
@@ -76,22 +89,3 @@ class Details:
 
     def arguments(self, ids: Codes) -> list[Arguments]:
         return [{} for _ in ids]
-
-
-def find(ids: Ints, wanted: Ints) -> tuple[NDArray[np.intp], Mask]:
-    """For each wanted id: its row among `ids`, and whether it is there at all."""
-    if not len(ids):
-        return np.zeros(len(wanted), np.intp), np.zeros(len(wanted), bool)
-    if ids.min() >= 0 and ids.max() < 2 * len(wanted):  # a table of rows by id is then cheaper than searching
-        by_id = np.zeros(ids.max() + 1, np.intp)
-        by_id[ids] = np.arange(len(ids))
-        rows = by_id.take(wanted, mode="clip")
-    else:
-        order = np.argsort(ids, kind="stable")
-        rows = order.take(np.searchsorted(ids[order], wanted), mode="clip")
-    return rows, ids[rows] == wanted
-
-
-def look_up(ids: Ints, values: Ints, wanted: Ints, absent: int = UNKNOWN) -> Ints:
-    rows, found = find(ids, wanted)
-    return np.where(found, values[rows], absent) if len(ids) else np.full(len(wanted), absent)

@@ -10,7 +10,8 @@ from harness.profiler.counts import Counts
 from harness.profiler.details import Ints
 from harness.profiler.families import spellings
 from harness.profiler.names import plain_kernel_name
-from harness.profiler.recording import Recording, Series, Spans
+from harness.profiler.recording import Recording, Series
+from harness.profiler.spans import Spans
 
 
 def in_recording(recording: Recording, counters: Iterable[str]) -> Counts:

@@ -1,6 +1,5 @@
 """Users' SQL on a recording: read-only, and bounded in time and size."""
 
-import os
 import re
 import sqlite3
 import sys
@@ -12,6 +11,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from harness.cores import cores
 from harness.errors import UsageError
 from harness.result import Reason
 
@@ -92,7 +92,7 @@ class Sql:
                 return error
 
         new = [statement for statement in dict.fromkeys(statements) if statement not in self._answers]
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        with ThreadPoolExecutor(cores()) as pool:
             try:
                 self._answers.update(zip(new, pool.map(answer, new), strict=True))
             finally:

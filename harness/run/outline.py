@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from harness.profiler.metrics import LINK_METRICS
 from harness.profiler.names import is_sampled
-from harness.profiler.recording import Recording, main_region
+from harness.profiler.recording import Recording
+from harness.profiler.spans import main_region
 
 
 @dataclass(frozen=True)

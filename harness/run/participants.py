@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.grouping import grouped
+from harness.profiler import hip
+from harness.profiler.columns import distinct
 from harness.profiler.recording import Recording, Series
 from harness.result import Finding, Reason, warned
 from harness.run.ledger import Ledger
@@ -137,8 +139,8 @@ def _is_stuck(load: NDArray[np.float64], series: Sequence[Series]) -> bool:
 
 
 def chosen_devices(recordings: Sequence[Recording]) -> set[int]:
-    chosen = set()
+    chosen: set[int] = set()
     for recording in recordings:
-        calls = recording.spans[recording.spans.having("name", lambda name: name == "hipSetDevice")]
-        chosen |= {str(arguments.get("deviceId")) for arguments in calls.arguments()}
-    return {int(device) for device in chosen if device.isdecimal()}
+        if len(calls := recording.spans[recording.spans.having("name", "hipSetDevice".__eq__)]):
+            chosen.update(distinct(calls.argument("deviceId", parse=hip.number)).tolist())
+    return {device for device in chosen if device >= 0}

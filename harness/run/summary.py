@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from harness.profiler.names import SIMULATED, is_sampled
-from harness.profiler.recording import Health, Recording, Series, Spans
+from harness.profiler.recording import Health, Recording, Series
+from harness.profiler.spans import Spans
 from harness.run.run import Run
 from harness.run.timings import Timings
 

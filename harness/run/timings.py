@@ -8,7 +8,8 @@ import numpy as np
 
 from harness.profiler.details import UNKNOWN, Ints
 from harness.profiler.names import direction_of
-from harness.profiler.recording import Recording, Spans
+from harness.profiler.recording import Recording
+from harness.profiler.spans import Spans
 
 
 @dataclass

@@ -1,15 +1,16 @@
 """A process's HIP calls: for each, its stream, its device, and the later call that waited for its work."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
 
 from harness.profiler import hip
+from harness.profiler.columns import blocks, distinct, numbered
 from harness.profiler.details import UNKNOWN, Ints, Mask
-from harness.profiler.recording import Spans
+from harness.profiler.spans import Spans
 
 NONE = -1
 """In a column of rows."""
@@ -39,22 +40,21 @@ class Calls:
         """How many pauses came before."""
         return self.pauses.searchsorted(self.spans.start, "right")
 
-    @cached_property
-    def launch_sizes(self) -> tuple[Ints, Ints]:
-        """The workgroup and the grid, in threads, as a row of x, y and z for each call."""
-        blocks, grids = [], []
+    def launch_sizes(self, rows: Ints) -> tuple[Ints, Ints]:
+        """The workgroup and the grid, in threads, as a row of x, y and z for each of these calls."""
+        argument = self.spans[rows].argument
+        number = partial(argument, parse=hip.number)
+        workgroups, grids = [], []
         for axis in "xyz":
             dim3, upper = partial(hip.extent, axis), axis.upper()
-            block = self.spans.argument("dimBlocks", "blockDimX", parse=dim3)
-            block = np.where(block == UNKNOWN, self.number(f"blockDim{upper}", f"localWorkSize{upper}"), block)
-            count = self.spans.argument("numBlocks", "gridDim", parse=dim3)
-            count = np.where(count == UNKNOWN, self.number(f"gridDim{upper}"), count)
+            block = argument("dimBlocks", "blockDimX", parse=dim3)
+            block = np.where(block == UNKNOWN, number(f"blockDim{upper}", f"localWorkSize{upper}"), block)
+            count = argument("numBlocks", "gridDim", parse=dim3)
+            count = np.where(count == UNKNOWN, number(f"gridDim{upper}"), count)
             threads = count.clip(max=2**33) * block.clip(max=2**20)
-            blocks.append(block)
-            grids.append(
-                np.where((count == UNKNOWN) | (block == UNKNOWN), self.number(f"globalWorkSize{upper}"), threads)
-            )
-        return np.stack(blocks, axis=1), np.stack(grids, axis=1)
+            workgroups.append(block)
+            grids.append(np.where((count == UNKNOWN) | (block == UNKNOWN), number(f"globalWorkSize{upper}"), threads))
+        return np.stack(workgroups, axis=1), np.stack(grids, axis=1)
 
     @cached_property
     def handle(self) -> Ints:
@@ -126,15 +126,18 @@ class Calls:
         to_host = copied_to_host | (self.spans.argument("kind", parse=hip.direction) == hip.DEVICE_TO_HOST)
         blocking_copies = self.named(hip.waits_for_its_copy) & to_host & timed & ~self.copies_nothing
         stream_waits = (self.named(hip.waits_for_stream) & timed) | blocking_copies
-        candidates = (
-            np.where(blocking_copies | self.named(hip.finishes_its_work), np.arange(len(self)), NONE),
-            self._through_the_null_stream(blocking_copies),
-            first_after(self.stream, self.next_row, self.stream, stream_waits),
-            first_after(self.device, self.next_row, self.chosen_device, self.named(hip.waits_for_device) & timed),
-            self._through_events(timed),
-        )
-        returns = [np.where(rows == NONE, np.iinfo(np.int64).max, self.spans.end[rows]) for rows in candidates]
-        return np.where(timed, np.choose(np.argmin(returns, axis=0), candidates), NONE)
+        first, ends = np.full(len(self), NONE), np.append(self.spans.end, np.iinfo(np.int64).max)
+        for rows in self._waits(timed, blocking_copies, stream_waits):
+            np.copyto(first, rows, where=timed & (ends[rows] < ends[first]))
+        return first
+
+    def _waits(self, timed: Mask, blocking_copies: Mask, stream_waits: Mask) -> Iterator[Ints]:
+        """For each way of waiting, the row of the first call that does so."""
+        yield np.where(blocking_copies | self.named(hip.finishes_its_work), np.arange(len(self)), NONE)
+        yield self._through_the_null_stream(blocking_copies)
+        yield first_after(self.stream, self.next_row, self.stream, stream_waits)
+        yield first_after(self.device, self.next_row, self.chosen_device, self.named(hip.waits_for_device) & timed)
+        yield self._through_events(timed)
 
     @cached_property
     def copies_nothing(self) -> Mask:
@@ -174,15 +177,6 @@ class Calls:
         return np.where((self.stream == UNKNOWN) & (blocking != NONE), blocking, draining)
 
 
-def numbered(*columns: np.ndarray) -> Ints:
-    """One number for each distinct row of these columns."""
-    numbers = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        distinct, codes = np.unique(column, return_inverse=True)
-        numbers = np.unique(numbers * len(distinct) + codes, return_inverse=True)[1]
-    return numbers
-
-
 def first_after(keys: np.ndarray, from_rows: Ints, own_keys: np.ndarray, candidates: Mask) -> Ints:
     """For each key, the first candidate from its row on that has that key as its own."""
     return _nearest(keys, from_rows, own_keys, candidates, 0)
@@ -198,9 +192,12 @@ def _nearest(keys: np.ndarray, rows: Ints, own_keys: np.ndarray, candidates: Mas
     if not len(found):
         return np.full(len(keys), NONE)
     found = found[np.argsort(own_keys[found], kind="stable")]
-    distinct, width = np.unique(own_keys[found]), len(own_keys) + 1
+    known, width = distinct(own_keys[found]), len(own_keys) + 1
     # One sorted number for a key and a row.
-    places = distinct.searchsorted(own_keys[found]) * width + found
-    at = places.searchsorted(distinct.searchsorted(keys) * width + rows) + step
-    nearest = found.take(at, mode="clip")
-    return np.where((at >= 0) & (at < len(found)) & (own_keys[nearest] == keys), nearest, NONE)
+    places = known.searchsorted(own_keys[found]) * width + found
+    answers = np.empty(len(keys), np.int64)
+    for block in blocks(len(keys)):
+        at = places.searchsorted(known.searchsorted(keys[block]) * width + rows[block]) + step
+        nearest = found.take(at, mode="clip")
+        answers[block] = np.where((at >= 0) & (at < len(found)) & (own_keys[nearest] == keys[block]), nearest, NONE)
+    return answers

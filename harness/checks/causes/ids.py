@@ -8,7 +8,8 @@ from harness.checks.causes.calls import NONE
 from harness.checks.causes.pairs import call_failure, work_failure
 from harness.checks.causes.work import FEWEST_IDS_IN_A_PAUSE, Work
 from harness.profiler import hip
-from harness.profiler.details import UNKNOWN, Ints, Mask
+from harness.profiler.columns import Narrow, distinct
+from harness.profiler.details import UNKNOWN, Mask
 from harness.profiler.names import RUNTIMES_OWN
 from harness.result import Finding, Reason, failed
 from harness.run.facts import Facts
@@ -18,28 +19,33 @@ _OPENMP = "__omp_offloading"
 """Such kernels, and their copies, go to HSA without HIP."""
 
 
-def repeats(values: Ints) -> Mask:
+def repeats(values: Narrow) -> Mask:
     """Which are known, and equal to an earlier one."""
+    known = values[values != UNKNOWN]
+    known.sort()
+    if (known[1:] != known[:-1]).all():
+        return np.zeros(len(values), bool)
     repeated: Mask = values != UNKNOWN
     repeated[np.unique(values, return_index=True)[1]] = False
     return repeated
 
 
 def bad_ids(work: Work) -> Finding | None:
-    calls = work.calls.spans
-    call_ids = work.ids_of(calls)
+    calls, call_ids = work.hip_calls, work.ids_of(work.hip_calls)
     if len(work) and (absent := work.ids == UNKNOWN).any():
         what = f"{absent.sum():,} of {len(work):,} kernels and copies have no correlation id; the first"
         return work_failure(Reason.MISSING, what, work, int(absent.argmax()))
-    for ids in (call_ids, np.concatenate([call_ids, work.ids_of(work.hsa_calls)])):
-        if (repeated := repeats(ids)).any():
-            what = f"{repeated.sum():,} of {counted(len(ids), 'call')} have the correlation id of another"
-            if len(ids) > len(calls):
-                return failed(Reason.DUPLICATE, f"{what}; the first is {ids[repeated][0]}")
-            return call_failure(Reason.DUPLICATE, f"{what}; the first", work, int(repeated.argmax()))
+    if (repeated := repeats(call_ids)).any():
+        what = f"{repeated.sum():,} of {counted(len(calls), 'call')} have the correlation id of another"
+        return call_failure(Reason.DUPLICATE, f"{what}; the first", work, int(repeated.argmax()))
+    absent = call_ids == UNKNOWN
+    if len(work.hsa_calls):
+        call_ids = np.concatenate([call_ids, work.ids_of(work.hsa_calls)])
+        if (repeated := repeats(call_ids)).any():
+            what = f"{repeated.sum():,} of {counted(len(call_ids), 'call')} have the correlation id of another"
+            return failed(Reason.DUPLICATE, f"{what}; the first is {call_ids[repeated][0]}")
     # An early trace notes no id on any call, and then its flows give some of them one.
-    stated = work.is_trace and not np.isin(call_ids[call_ids != UNKNOWN], work.ids).all()
-    if (absent := call_ids == UNKNOWN).any() and (stated or not work.is_trace):
+    if absent.any() and not (work.is_trace and np.isin(call_ids[: len(calls)][~absent], work.ids).all()):
         what = f"{absent.sum():,} of {counted(len(calls), 'HIP call')} have no correlation id; the first"
         return call_failure(Reason.MISSING, what, work, int(absent.argmax()))
     return _bad_flows(work) if work.is_trace and not work.by_flows and len(calls) else None
@@ -47,7 +53,7 @@ def bad_ids(work: Work) -> Finding | None:
 
 def _bad_flows(work: Work) -> Finding | None:
     """Perfetto draws its arrows by these."""
-    flows, of_calls = work.spans.column("flow"), work.calls.spans.column("flow")
+    flows, of_calls = work.spans.column("flow"), work.hip_calls.column("flow")
     due = work.of_call(of_calls)
     if len(work.hsa_calls):
         due = np.where(work.hsa_call == NONE, due, work.hsa_calls.column("flow")[work.hsa_call])
@@ -92,8 +98,8 @@ def without_call(work: Work) -> Finding | None:
 
 def _follows_a_hole(work: Work) -> Mask:
     """An id is absent since the last HIP call: that of the HIP call around this work's HSA call."""
-    of_hip = np.sort(np.append(0, work.calls.spans.correlation_id))
-    known = np.unique(np.concatenate([of_hip, work.hsa_calls.correlation_id, work.other_ids]))
+    of_hip = np.sort(np.append(0, work.hip_calls.correlation_id))
+    known = distinct(np.concatenate([of_hip, work.hsa_calls.correlation_id, work.other_spans.correlation_id]))
     last = of_hip[(of_hip.searchsorted(work.ids) - 1).clip(min=0)]
     absent = work.ids - last - (known.searchsorted(work.ids) - known.searchsorted(last))
     return np.asarray((absent > 0) & (absent < FEWEST_IDS_IN_A_PAUSE))

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from harness.checks.causes.calls import numbered
 from harness.checks.causes.ids import repeats
 from harness.checks.causes.pairs import call_failure, work_failure
 from harness.checks.causes.work import Work
 from harness.profiler import hip
+from harness.profiler.columns import numbered
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.names import RUNTIMES_OWN
 from harness.result import Findings, Reason, Status
@@ -65,13 +65,14 @@ def empty_replays(work: Work) -> Findings:
 def _shapes(work: Work) -> Ints:
     """Equal for launches that must all succeed or all fail. The number of blocks hardly decides that."""
     calls = work.calls
-    return numbered(calls.number(*_FUNCTION), *calls.launch_sizes[0].T, calls.number("sharedMemBytes"), calls.stream)
+    workgroups, _ = calls.launch_sizes(np.arange(len(calls)))
+    return numbered(calls.number(*_FUNCTION), *workgroups.T, calls.number("sharedMemBytes"), calls.stream)
 
 
 def _seen_to_fail(work: Work, launches: Mask) -> Mask:
     """HIP refuses such arguments, or the thread asked for an error's name before it launched again."""
     calls = work.calls
-    block, grid = calls.launch_sizes
+    block, grid = calls.launch_sizes(np.arange(len(calls)))
     refused = ((block == 0) | (grid == 0) | (grid > hip.MAX_THREADS_AN_AXIS)).any(axis=1)
     refused |= block.astype(float).prod(axis=1) > hip.MAX_BLOCK_THREADS
     refused |= (calls.number(*_FUNCTION) == 0) | (calls.number("sharedMemBytes") > MAX_SHARED_BYTES)
@@ -80,10 +81,8 @@ def _seen_to_fail(work: Work, launches: Mask) -> Mask:
 
 def unlike_their_launch(work: Work) -> Findings:
     own = own_kernels(work) & work.of_call(work.calls.named(hip.launches), False)
-    for noun, sizes, asked in zip(
-        ("workgroup", "grid"), (work.spans.workgroup, work.spans.grid), work.calls.launch_sizes, strict=True
-    ):
-        due = asked[work.call]
+    sides = (work.spans.workgroup, work.spans.grid), work.calls.launch_sizes(work.call)
+    for noun, sizes, due in zip(("workgroup", "grid"), *sides, strict=True):
         if (wrong := own & (due > 0).all(axis=1) & (sizes[:, 0] != UNKNOWN) & (sizes != due).any(axis=1)).any():
             row = int(wrong.argmax())
             what = f"{wrong.sum():,} of {counted(own.sum(), 'kernel')} have another {noun} than their launch"

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from harness.checks.causes.calls import NONE, numbered
+from harness.checks.causes.calls import NONE
 from harness.checks.causes.kernels import own_kernels
 from harness.checks.causes.pairs import work_failure
 from harness.checks.causes.work import Work
 from harness.profiler import hip
+from harness.profiler.columns import numbered
 from harness.profiler.details import UNKNOWN
 from harness.result import Findings, Reason, failed
 from harness.text import duration
@@ -55,8 +56,8 @@ def _out_of_turn(work: Work, most_overlap: float) -> Findings:
 
 def calls_against_their_ids(work: Work, skew: float) -> Findings:
     """A thread's HIP and HSA calls draw their ids from one count, so they start in that order."""
-    both = work.calls.spans, work.hsa_calls
-    if work.calls.threads_merged or work.by_flows or not len(work.hsa_calls):
+    both = work.hip_calls, work.hsa_calls
+    if work.traced_calls.threads_merged or work.by_flows or not len(work.hsa_calls):
         return
     ids, starts, lanes = (
         np.concatenate([getattr(one, name) for one in both]) for name in ("correlation_id", "start", "lane")

@@ -6,7 +6,7 @@ from harness.checks.causes.calls import NONE
 from harness.checks.causes.work import Work
 from harness.profiler.details import UNKNOWN
 from harness.profiler.names import plain_kernel_name
-from harness.profiler.recording import Spans
+from harness.profiler.spans import Spans
 from harness.result import Bar, Finding, Reason, failed
 from harness.text import listed
 

@@ -10,9 +10,11 @@ import numpy as np
 from harness.checks.causes.calls import NONE, Calls, last_before
 from harness.checks.threads import threads
 from harness.profiler import hip
-from harness.profiler.details import UNKNOWN, Ints, Mask, find
+from harness.profiler.columns import distinct, find
+from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.names import direction_of, is_hsa_call
-from harness.profiler.recording import Recording, Spans
+from harness.profiler.recording import Recording
+from harness.profiler.spans import Spans
 from harness.run.facts import Facts
 
 FEWEST_IDS_IN_A_PAUSE = 4
@@ -28,14 +30,18 @@ class Work:
     is_kernel: Mask
     traced_calls: Calls
     hsa_calls: Spans
-    other_ids: Ints
-    """Those of the process's other spans, such as markers."""
+    other_spans: Spans
+    """Such as markers, which have ids too."""
     origin: int
     """The start of the run."""
     is_trace: bool
 
     def __len__(self) -> int:
         return len(self.spans)
+
+    @property
+    def hip_calls(self) -> Spans:
+        return self.traced_calls.spans
 
     @cached_property
     def calls(self) -> Calls:
@@ -48,7 +54,8 @@ class Work:
 
     def ids_of(self, spans: Spans) -> Ints:
         ids = spans.column("flow") if self.by_flows else spans.correlation_id
-        return np.where(ids == 0, UNKNOWN, ids)
+        ids[ids == 0] = UNKNOWN
+        return ids
 
     @cached_property
     def ids(self) -> Ints:
@@ -61,8 +68,8 @@ class Work:
     @cached_property
     def call(self) -> Ints:
         """The row of each one's HIP call. Where HSA is traced too, work joins an HSA call within that one."""
-        rows, inner = self._row_among(self.traced_calls.spans), self.hsa_calls
-        if len(inner) and len(calls := self.traced_calls.spans):
+        rows, inner = self._row_among(self.hip_calls), self.hsa_calls
+        if len(inner) and len(calls := self.hip_calls):
             begun = calls.start.searchsorted(inner.start, side="right")
             around = last_before(inner.lane, begun, calls.lane, np.ones(len(calls), bool))
             around[calls.end[around] < inner.start] = NONE
@@ -111,14 +118,13 @@ class Work:
 
     @cached_property
     def pauses(self) -> "Pauses":
-        calls = self.traced_calls.spans
+        calls = self.hip_calls
         ids = calls.correlation_id
         if np.count_nonzero(ids > 0) <= len(ids) / 2:  # an early trace has ids only where there is work
             return Pauses(*[np.empty(0, np.int64)] * 4)
-        calls = calls[ids > 0]
-        calls = calls[np.argsort(calls.correlation_id)]
+        calls = calls[ids > 0][np.argsort(ids[ids > 0], kind="stable")]
         ids = np.append(0, calls.correlation_id)
-        others = np.unique(np.concatenate([self.other_ids, self.hsa_calls.correlation_id]))
+        others = distinct(np.concatenate([self.other_spans.correlation_id, self.hsa_calls.correlation_id]))
         absent = np.diff(ids) - 1 - np.diff(others.searchsorted(ids, side="right"))
         at = np.flatnonzero(absent >= FEWEST_IDS_IN_A_PAUSE)
         starts = np.maximum.accumulate(np.append(np.iinfo(np.int64).min, calls.start + 1)[at])
@@ -154,30 +160,37 @@ _joined: WeakKeyDictionary[Recording, list[Work]] = WeakKeyDictionary()
 
 def work_by_process(recording: Recording, facts: Facts) -> list[Work]:
     """Ids are a process's own, and a merged file holds several. Those with neither calls nor work are left out."""
-    if recording not in _joined:
-        kernels, copies, calls = (recording.is_of_kind(kind) for kind in ("kernel", "copy", "hip"))
-        spans, owners = recording.spans, [np.ones(len(kernels), bool)]
-        if not (of_gpus := kernels | copies | calls).any():
-            owners = []
-        elif len(recording.processes) > 1:
-            processes = spans.column("process")
-            owners = [processes == pid for pid in np.unique(processes[of_gpus])]
-        sampled = [series.gpu for series in recording.series if series.gpu is not None]
-        gpu_count = len(recording.agents) or (max(sampled) + 1 if sampled and not facts.setting("SAMPLING_GPUS") else 0)
-        hsa = spans.having("category", is_hsa_call)
-        _joined[recording] = [
-            Work(
-                spans[own & (kernels | copies)],
-                kernels[own & (kernels | copies)],
-                Calls(spans[own & calls], gpu_count, _threads_merged(recording, facts)),
-                spans[own & hsa],
-                spans[own & ~of_gpus & ~hsa].correlation_id,
-                min(int(one.spans.start[0]) for one in (recording, *facts.recordings) if len(one.spans)),
-                recording.format == "perfetto",
-            )
-            for own in owners
-        ]
-    return _joined[recording]
+    if recording in _joined:
+        return _joined[recording]
+    kernels, copies, calls = (recording.is_of_kind(kind) for kind in ("kernel", "copy", "hip"))
+    spans, owners = recording.spans, [np.ones(len(kernels), bool)]
+    if not (of_gpus := kernels | copies | calls).any():
+        return []
+    if len(recording.processes) > 1:
+        processes = spans.column("process")
+        owners = [processes == pid for pid in distinct(processes[of_gpus])]
+    sampled = [series.gpu for series in recording.series if series.gpu is not None]
+    gpu_count = len(recording.agents) or (max(sampled) + 1 if sampled and not facts.setting("SAMPLING_GPUS") else 0)
+    hsa = spans.having("category", is_hsa_call)
+    found = [
+        Work(
+            spans[own & (kernels | copies)],
+            kernels[own & (kernels | copies)],
+            Calls(spans[own & calls], gpu_count, _threads_merged(recording, facts)),
+            spans[own & hsa],
+            spans[own & ~of_gpus & ~hsa],
+            min(int(one.spans.start[0]) for one in (recording, *facts.recordings) if len(one.spans)),
+            recording.format == "perfetto",
+        )
+        for own in owners
+    ]
+    if any(map(len, found)):
+        _joined[recording] = found
+    return found
+
+
+def forget_work(recording: Recording) -> None:
+    _joined.pop(recording, None)
 
 
 def _threads_merged(recording: Recording, facts: Facts) -> bool:

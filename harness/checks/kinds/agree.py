@@ -16,7 +16,8 @@ from harness.checks.window import is_partial
 from harness.profiler.details import Ints, Mask
 from harness.profiler.metrics import BY_NAME, cpu_counter
 from harness.profiler.names import ALLOCATIONS, is_host_category
-from harness.profiler.recording import Recording, Spans
+from harness.profiler.recording import Recording
+from harness.profiler.spans import Spans
 from harness.result import Finding, Findings, Reason, failed, or_pass, warned
 from harness.run.facts import Facts
 from harness.text import counted, duration, listed, seconds

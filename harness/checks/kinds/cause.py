@@ -30,7 +30,7 @@ class CauseCheck(RecordingCheck):
         for work in work_by_process(recording, facts):
             if self.cause == "ids":
                 yield from _ids(work)
-            elif not len(work.calls) or ids.repeats(work.ids_of(work.calls.spans)).any():
+            elif not len(work.hip_calls) or ids.repeats(work.ids_of(work.hip_calls)).any():
                 continue  # nothing can be joined
             elif self.cause == "order":
                 yield from _order(work, self.max_clock_skew_ns)
@@ -39,15 +39,15 @@ class CauseCheck(RecordingCheck):
 
 
 def _ids(work: Work) -> Findings:
-    count = np.count_nonzero(work.ids != UNKNOWN) + np.count_nonzero(work.ids_of(work.calls.spans) != UNKNOWN)
-    if count or (len(work) and len(work.calls)):  # else no id would lead anywhere
+    count = np.count_nonzero(work.ids != UNKNOWN) + np.count_nonzero(work.ids_of(work.hip_calls) != UNKNOWN)
+    if count or (len(work) and len(work.hip_calls)):  # else no id would lead anywhere
         yield ids.bad_ids(work) or passed(f"{count:,} calls, kernels and copies have their ids")
 
 
 def _order(work: Work, skew: float) -> Findings:
     if failures := list(order.calls_against_their_ids(work, skew)):
         yield from failures
-    elif joined := np.count_nonzero((work.call != NONE) | (work.hsa_call != NONE)):
+    elif len(work) and (joined := np.count_nonzero((work.call != NONE) | (work.hsa_call != NONE))):
         awaited = np.count_nonzero(work.of_call(work.waited_by, NONE) != NONE)
         success = f"{joined:,} kernels and copies start after their call; {awaited:,} were waited for, and end in time"
         yield from or_pass(order.out_of_order(work, skew), success)
@@ -63,7 +63,8 @@ def _calls(work: Work, recording: Recording, facts: Facts) -> Findings:
 
 
 def _launches(work: Work, recording: Recording, facts: Facts) -> Findings:
-    yield from kernels.empty_replays(work)
+    if len(work):
+        yield from kernels.empty_replays(work)
     if is_traced("kernel_dispatch", recording, facts) and (launches := work.calls.named(hip.launches)).any():
         fulfilled = np.count_nonzero(launches & (work.total_by_call(work.is_kernel) > 0))
         success = f"{fulfilled:,} of {counted(launches.sum(), 'launch')} have their kernel"
@@ -73,18 +74,19 @@ def _launches(work: Work, recording: Recording, facts: Facts) -> Findings:
 
 
 def _kernels(work: Work, recording: Recording, facts: Facts) -> Findings:
-    if count := (work.is_kernel & (work.call != NONE)).sum():
+    if len(work) and (count := (work.is_kernel & (work.call != NONE)).sum()):
         unlike = (*kernels.unlike_their_launch(work), *kernels.misnamed(work))
         failures = (*unlike, places.on_wrong_gpu(work, facts), places.on_wrong_stream(work))
         yield from or_pass(filter(None, failures), f"{counted(count, 'kernel')} have their call's size, GPU and stream")
 
 
 def _copies(work: Work, recording: Recording, facts: Facts) -> Findings:
-    all_work_traced = all(is_traced(domain, recording, facts) for domain in ("kernel_dispatch", "memory_copy"))
+    if not is_traced("memory_copy", recording, facts):
+        return
+    all_work_traced = is_traced("kernel_dispatch", recording, facts)
     told = work.calls.named(hip.copies) & (work.calls.handle != UNKNOWN)
     count = (~work.is_kernel & work.of_call(told, False)).sum()
-    if is_traced("memory_copy", recording, facts):
-        yield from copies.lost_under_hsa(work)
+    yield from copies.lost_under_hsa(work)
     if count or (all_work_traced and told.any()):
         success = f"{counted(count, 'copy')} have their call's direction and size" if count else None
         yield from or_pass(copies.unlike_their_call(work, all_work_traced=all_work_traced), success)

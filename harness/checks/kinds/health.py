@@ -13,7 +13,8 @@ from harness.checks.window import left_open
 from harness.profiler.details import Mask
 from harness.profiler.metrics import BY_NAME, title
 from harness.profiler.names import category_kind
-from harness.profiler.recording import Recording, Series, Spans
+from harness.profiler.recording import Recording, Series
+from harness.profiler.spans import Spans
 from harness.result import Finding, Findings, Reason, failed, or_pass, warned
 from harness.run.facts import Facts
 from harness.text import counted, listed, number

@@ -13,8 +13,9 @@ from harness.checks.traffic import TrafficLimits, check_traffic
 from harness.checks.window import is_partial
 from harness.profiler.details import UNKNOWN
 from harness.profiler.names import RUNTIMES_OWN, is_copy_kernel, plain_kernel_name
-from harness.profiler.recording import Recording, Spans
+from harness.profiler.recording import Recording
 from harness.profiler.settings import DEFAULT_DOMAINS
+from harness.profiler.spans import Spans
 from harness.result import Finding, Findings, Reason, Status, failed, or_pass, warned
 from harness.run.facts import Facts
 from harness.run.ledger import HOST, Copies, Ledger

@@ -25,8 +25,9 @@ from harness.checks.threads import outermost, threads
 from harness.profiler.details import UNKNOWN
 from harness.profiler.format import process_formats
 from harness.profiler.names import is_host_category
-from harness.profiler.recording import Recording, Spans
+from harness.profiler.recording import Recording
 from harness.profiler.reports import COUNTING, Profile, Row
+from harness.profiler.spans import Spans
 from harness.result import Finding, Findings, Reason, failed, or_pass
 from harness.run.facts import Facts
 from harness.text import counted, did_you_mean

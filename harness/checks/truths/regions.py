@@ -10,8 +10,9 @@ import numpy as np
 from harness.grouping import grouped
 from harness.profiler.details import Ints
 from harness.profiler.names import is_sampled
-from harness.profiler.recording import Recording, Spans
+from harness.profiler.recording import Recording
 from harness.profiler.reports import Row
+from harness.profiler.spans import Spans
 from harness.result import Findings, Reason, failed
 from harness.run.facts import Facts
 from harness.run.ledger import Region, Thread

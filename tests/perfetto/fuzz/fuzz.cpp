@@ -24,8 +24,10 @@ auto scan(Bytes input, size_t piece) {
     if (!in_order || !after_parent || slices.dur[row] < kUnclosed || !has_track) std::abort();
   }
   size_t arguments = 0;
-  read_arguments(trace, [](auto) { return true; }, [&](auto, const auto& rows) { arguments += rows.size(); });
-  arguments += read_columns(trace, [](auto) { return true; }, {"corr_id"}, {"begin_ns"}).pairs.size();
+  const auto all = [&](uint32_t slice) { return slice < slices.ts.size(); };
+  read_arguments(trace, all, [&](auto, const auto& rows) { arguments += rows.size(); });
+  arguments += read_columns(trace, all, {"corr_id"}, {"begin_ns"}).pairs.size();
+  arguments += first_flows(trace, all).size() + count_errors(trace).skipped;
   return std::tuple(scanner.offset, scanner.damage, scanner.cut_bytes, scanner.zero_tail, trace.packets, trace.stats,
                     slices.ts.size(), arguments, read_flows(trace));
 }

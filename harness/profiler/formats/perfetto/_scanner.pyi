@@ -65,8 +65,10 @@ class Scanner:
         """Slice, key, flat key, type, value."""
     def columns(
         self, wanted: NDArray[np.bool_], keys: list[str], ignored: list[str], /
-    ) -> tuple[list[NDArray[np.int64]], NDArray[np.int64], NDArray[np.int32], NDArray[np.int32], list[bytes]]:
+    ) -> tuple[list[NDArray[np.int64]], NDArray[np.int32], NDArray[np.int32], list[bytes]]:
         """The members of `AnnotationColumns` in details.h, in order."""
+    def first_flows(self, wanted: NDArray[np.bool_], /) -> NDArray[np.int64]:
+        """By slice. Empty where none has one."""
     def flows(self) -> list[tuple[int, int]]: ...
     def stats(self) -> dict[tuple[str, int], int]:
         """By name and buffer, which is -1 where there is none."""

@@ -7,7 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints, look_up
+from harness.profiler.columns import Narrow, look_up, narrowed
+from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints, Mask
 from harness.profiler.formats.perfetto._scanner import Scanner
 from harness.profiler.formats.perfetto.tables import decode
 from harness.profiler.names import is_sampled
@@ -31,12 +32,14 @@ _TRACK_OF_A_GPU = re.compile(r"GPU Kernel Dispatch \[(\d{1,9})\]")
 class TraceDetails(Details):
     def __init__(self, scanner: Scanner, strings: Sequence[str]) -> None:
         self._scanner, self._strings, self._slices = scanner, strings, scanner.slices()
+        self._count = len(self._slices["ts"])
 
     def column(self, name: Column, ids: Codes) -> Ints:
-        if name in ("gpu", "thread", "process", "correlation"):
-            whole: Ints = getattr(self, f"_{name}")
-            return whole[ids]
-        return self._noted(name)[ids]
+        if not len(ids):
+            return np.empty(0, np.int64)
+        worked_out = name in ("gpu", "thread", "process", "correlation", "flow")
+        whole: Narrow = getattr(self, f"_{name}") if worked_out else self._noted(name)
+        return whole[ids].astype(np.int64, copy=False)
 
     def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Ints:
         parsed = partial(self.argument_table().parsed, [f"{name}_size"], ids)
@@ -46,52 +49,61 @@ class TraceDetails(Details):
         return self._annotations[1]
 
     def arguments(self, ids: Codes) -> list[Arguments]:
-        wanted = np.zeros(len(self._slices["ts"]), dtype=bool)
+        wanted = np.zeros(self._count, dtype=bool)
         wanted[ids] = True
         found: dict[int, Arguments] = {}
         for row, key, _, _, value in self._scanner.arguments(wanted):
             found.setdefault(row, {})[decode(key)] = decode(value) if isinstance(value, bytes) else value
         return [found.get(row, {}) for row in ids.tolist()]
 
+    def _not_sampled(self) -> Mask:
+        """Sampled frames have many annotations, and none of those that are read here."""
+        return np.array([not is_sampled(text) for text in self._strings])[self._slices["category"]]
+
     @cached_property
-    def _annotations(self) -> tuple[dict[str, Ints], ArgumentTable]:
-        """Sampled frames are left out: they have many annotations, and none of these."""
-        wanted = np.array([not is_sampled(text) for text in self._strings])[self._slices["category"]]
+    def _annotations(self) -> tuple[dict[str, Narrow], ArgumentTable]:
         keys = [key for spellings in _KEYS.values() for key in spellings]
-        numbers, flows, slices, pairs, texts = self._scanner.columns(wanted, keys, _DIFFERENT_FOR_EACH_SLICE)
-        by_key = dict(zip([*keys, "flow"], [*numbers, flows], strict=True))
+        numbers, slices, pairs, texts = self._scanner.columns(self._not_sampled(), keys, _DIFFERENT_FOR_EACH_SLICE)
+        present = {key: narrowed(column) for key, column in zip(keys, numbers, strict=True) if len(column)}
         parts = (decode(text).partition("\0") for text in texts)
-        present = {key: column for key, column in by_key.items() if len(column)}
         named = [(name, value) for name, _, value in parts]
         left_out = frozenset([*keys, *_DIFFERENT_FOR_EACH_SLICE])
         annotated = bool(present.keys() & _KEYS["correlation"])
-        return present, ArgumentTable(len(wanted), slices, pairs, named, left_out, annotated)
+        return present, ArgumentTable(self._count, slices, pairs, named, left_out, annotated)
 
-    def _noted(self, name: Column) -> Ints:
-        columns = [self._annotations[0][key] for key in _KEYS.get(name, [name]) if key in self._annotations[0]]
+    @cached_property
+    def _flow(self) -> Narrow:
+        """Read by itself, since the checks of a trace with no GPU work need no annotation."""
+        flows = self._scanner.first_flows(self._not_sampled())
+        return narrowed(flows) if len(flows) else self._unknown()
+
+    def _noted(self, name: Column) -> Narrow:
+        columns = [self._annotations[0][key] for key in _KEYS[name] if key in self._annotations[0]]
         if not columns:
-            return np.broadcast_to(np.int64(UNKNOWN), len(self._slices["ts"]))
+            return self._unknown()
         return columns[0] if len(columns) == 1 else np.where(columns[0] != UNKNOWN, *columns)
+
+    def _unknown(self) -> Narrow:
+        return np.broadcast_to(np.int8(UNKNOWN), self._count)
 
     def _by_track(self, values: Sequence[int]) -> Ints:
         return np.array(values, np.int64)[self._slices["track"]]
 
-    def _shared_along_flows(self, column: Ints) -> Ints:
+    def _shared_along_flows(self, column: Narrow) -> Narrow:
         """A call and its work are joined by a flow, so what one of them says holds for the other."""
-        flows = self._noted("flow")
+        flows = self._flow
         known, lacking = ((flows != UNKNOWN) & rows for rows in (column != UNKNOWN, column == UNKNOWN))
-        if not lacking.any():
-            return column
-        column = column.copy()
-        column[lacking] = look_up(flows[known], column[known], flows[lacking])
-        return column
+        if lacking.any():
+            column = column.copy()
+            column[lacking] = look_up(flows[known], column[known], flows[lacking])
+        return narrowed(column)
 
     @cached_property
-    def _correlation(self) -> Ints:
+    def _correlation(self) -> Narrow:
         return self._shared_along_flows(self._noted("correlation"))
 
     @cached_property
-    def _thread(self) -> Ints:
+    def _thread(self) -> Narrow:
         threads = self._scanner.threads()
         tids = self._by_track(
             [UNKNOWN if utid is None else threads[utid][0] for _, _, utid, *_ in self._scanner.tracks()]
@@ -99,13 +111,13 @@ class TraceDetails(Details):
         return self._shared_along_flows(np.where(tids != UNKNOWN, tids, self._noted("thread")))
 
     @cached_property
-    def _process(self) -> Ints:
+    def _process(self) -> Narrow:
         threads, processes = self._scanner.threads(), self._scanner.processes()
         upids = (upid if utid is None else threads[utid][2] for _, _, utid, upid, _ in self._scanner.tracks())
         return self._shared_along_flows(self._by_track([processes[upid][0] if upid else UNKNOWN for upid in upids]))
 
     @cached_property
-    def _gpu(self) -> Ints:
+    def _gpu(self) -> Narrow:
         """A kernel's track names its GPU. A copy has only agents, and takes the GPU of kernels that share one."""
         names = (_TRACK_OF_A_GPU.match(self._strings[name]) for name, *_ in self._scanner.tracks())
         gpus = self._by_track([int(name[1]) if name else UNKNOWN for name in names])
@@ -115,7 +127,7 @@ class TraceDetails(Details):
         source, destination = (look_up(agents[kernels], gpus[kernels], end) for end in ends)
         by_stream = look_up(streams[kernels & (streams > 0)], gpus[kernels & (streams > 0)], streams[copies])
         gpus[copies] = np.select([source != UNKNOWN, destination != UNKNOWN], [source, destination], by_stream)
-        return gpus
+        return narrowed(gpus)
 
 
 def _size(axis: int, text: str) -> int:

@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
 from harness.errors import HarnessError
 from harness.profiler.format import Progress
 from harness.profiler.formats.perfetto._scanner import Scanner
@@ -17,7 +15,8 @@ from harness.profiler.formats.perfetto.stream import scan_file
 from harness.profiler.formats.perfetto.tables import connect, decode
 from harness.profiler.metrics import identify
 from harness.profiler.names import ALLOCATIONS, SIMULATED
-from harness.profiler.recording import Recording, Series, Spans
+from harness.profiler.recording import Recording, Series
+from harness.profiler.spans import Spans, SpanTable
 from harness.profiler.sql import Sql
 
 _ROCPROFV3_CATEGORIES = {"hip_api", "hsa_api", "marker_api", "rccl_api", "kernel_dispatch", "memory_copy"}
@@ -53,7 +52,7 @@ def read_trace(path: Path, progress: Progress | None = None) -> Recording:
 
 def _spans(scanner: Scanner, strings: Sequence[str]) -> Spans:
     slices = scanner.slices()
-    return Spans(
+    table = SpanTable(
         strings,
         name=slices["name"],
         category=slices["category"],
@@ -62,9 +61,9 @@ def _spans(scanner: Scanner, strings: Sequence[str]) -> Spans:
         unclosed=slices["dur"] == -1,
         depth=slices["depth"],
         lane=slices["track"],
-        id=np.arange(len(slices["ts"]), dtype=np.int32),
         details=TraceDetails(scanner, strings),
     )
+    return Spans(table)
 
 
 def _series(scanner: Scanner, strings: Sequence[str]) -> tuple[Series, ...]:

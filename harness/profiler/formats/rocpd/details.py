@@ -1,33 +1,36 @@
 """The ids, sizes and arguments of a database's spans."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints, find, look_up
-from harness.profiler.formats.rocpd.tables import NULL, Tables
+from harness.profiler.columns import Narrow, find, look_up, narrowed
+from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints
+from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 
 SPAN_TABLES = ("region", "kernel_dispatch", "memory_copy")
 """A span's id is its row in these, one after the other."""
 
 _KERNELS, _COPIES = SPAN_TABLES[1:]
+_READ_ANYWAY = (("event", "id"), ("arg", "event_id"), *((table, "tid") for table in SPAN_TABLES))
 _EQUALS = "\x1f"
 _NAME_AND_VALUE = f"ifnull(name, '') || ifnull(char({ord(_EQUALS)}) || value, '')"
 
 
 class DatabaseDetails(Details):
-    def __init__(self, tables: Tables, events: Ints, lengths: Sequence[int]) -> None:
-        self._tables, self._events = tables, events
-        self._firsts = dict(zip(SPAN_TABLES, np.cumsum([0, *lengths]), strict=False))
-        self._loaded: dict[tuple[str, str], Ints] = {}
+    def __init__(self, tables: Tables, loaded: dict[str, Columns]) -> None:
+        """`loaded` has the columns that were read anyway."""
+        events = [loaded[table]["event_id"] for table in SPAN_TABLES]
+        self._tables, self._events = tables, narrowed(np.concatenate(events))
+        self._firsts = dict(zip(SPAN_TABLES, np.cumsum([0, *map(len, events)]), strict=False))
+        self._loaded = {(table, column): _kept(loaded[table][column]) for table, column in _READ_ANYWAY}
 
     def column(self, name: Column, ids: Codes) -> Ints:
         match name:
             case "correlation":
-                return self._through("event", "stack_id", self._events[ids])
+                return self._correlation[ids].astype(np.int64)
             case "thread":
                 return self._through("info_thread", "+tid", self._own("tid", ids, *SPAN_TABLES))
             case "process":
@@ -80,6 +83,11 @@ class DatabaseDetails(Details):
         return arguments
 
     @cached_property
+    def _correlation(self) -> Narrow:
+        stack_ids = _kept(self._tables.integers("event", "stack_id")["stack_id"])
+        return narrowed(look_up(self._whole("event", "id"), stack_ids, self._events))
+
+    @cached_property
     def _argument_table(self) -> ArgumentTable:
         codes: dict[str, int] = {}
         stretches = [np.empty(0, np.int32)]
@@ -87,7 +95,7 @@ class DatabaseDetails(Details):
             for text in dict.fromkeys(texts):
                 codes.setdefault(text, len(codes))
             stretches.append(np.fromiter(map(codes.__getitem__, texts), np.int32, len(texts)))
-        spans, of_a_span = find(self._events, self._tables.integers("arg", "event_id")["event_id"])
+        spans, of_a_span = find(self._events, self._whole("arg", "event_id"))
         parts = (text.partition(_EQUALS) for text in codes)
         pairs = [(name, value if equals else None) for name, equals, value in parts]
         rows = spans[of_a_span].astype(np.int32), np.concatenate(stretches)[of_a_span]
@@ -112,8 +120,11 @@ class DatabaseDetails(Details):
     def _through(self, table: str, column: str, references: Ints) -> Ints:
         return look_up(self._whole(table, "id"), self._whole(table, column), references)
 
-    def _whole(self, table: str, column: str) -> Ints:
+    def _whole(self, table: str, column: str) -> Narrow:
         if (table, column) not in self._loaded:
-            values = self._tables.integers(table, column)[column]
-            self._loaded[table, column] = np.where(values == NULL, UNKNOWN, values)
+            self._loaded[table, column] = _kept(self._tables.integers(table, column)[column])
         return self._loaded[table, column]
+
+
+def _kept(column: Ints) -> Narrow:
+    return narrowed(np.where(column == NULL, UNKNOWN, column))

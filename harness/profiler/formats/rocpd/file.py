@@ -19,10 +19,10 @@ class DatabaseFile:
 
     def __init__(self, path: Path) -> None:
         self._path = path.resolve()
-        self._idle: list[sqlite3.Connection] = []
         sidecars = [Path(f"{self._path}{suffix}") for suffix in ("-wal", "-journal")]
         if sidecars := [file for file in sidecars if file.exists() and file.stat().st_size]:
             self._path = self._settled_copy(sidecars)
+        self.size = self._path.stat().st_size
 
     def connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(f"{self._path.as_uri()}?immutable=1", uri=True, check_same_thread=False)
@@ -30,18 +30,8 @@ class DatabaseFile:
         weakref.finalize(self, connection.close)
         return connection
 
-    @contextmanager
-    def lend(self, statement: str) -> Iterator[sqlite3.Connection]:
-        """A new connection takes longer to parse the schema than most statements take."""
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = self.connect()
-        yield connection
-        self._idle.append(connection)
-
     def cut_short(self) -> Finding | None:
-        size = self._path.stat().st_size
+        size = self.size
         with self._path.open("rb") as file:
             header = file.read(_HEADER)
         if not size:
@@ -67,3 +57,20 @@ class DatabaseFile:
         with closing(sqlite3.connect(copy)) as connection:
             connection.execute("PRAGMA journal_mode = DELETE")  # rolls a journal back, or folds a WAL in
         return copy
+
+
+class Connections:
+    """Each is used again, since a new one takes longer to parse the schema than most statements take."""
+
+    def __init__(self, file: DatabaseFile) -> None:
+        self._file = file
+        self._idle: list[sqlite3.Connection] = []
+
+    @contextmanager
+    def lend(self, statement: str) -> Iterator[sqlite3.Connection]:
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self._file.connect()
+        yield connection
+        self._idle.append(connection)

@@ -2,27 +2,26 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from harness.profiler.details import Ints
+from harness.cores import ahead
 from harness.profiler.format import Lookalike
 from harness.profiler.formats.rocpd.details import SPAN_TABLES
-from harness.profiler.formats.rocpd.file import DatabaseFile
-from harness.profiler.formats.rocpd.references import REFERENCES, orphans
+from harness.profiler.formats.rocpd.file import Connections, DatabaseFile
+from harness.profiler.formats.rocpd.references import REFERENCES, Orphans
 from harness.profiler.formats.rocpd.series import read_series
 from harness.profiler.formats.rocpd.spans import read_spans
-from harness.profiler.formats.rocpd.tables import NULL, Tables
+from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 from harness.profiler.names import SIMULATED
 from harness.profiler.recording import Agent, Health, Recording
 from harness.profiler.sql import Sql, quoted
 from harness.result import Finding, Reason, failed
 
-_FURTHER_COLUMNS = {**dict.fromkeys(SPAN_TABLES, ("start", "end")), "sample": ("timestamp",), "event": ("id",)}
+_FURTHER_COLUMNS = {**dict.fromkeys(SPAN_TABLES, ("start", "end")), "event": ("id",)}
 _SCANNED_WHOLE = ("rocpd_pmc_event", "rocpd_sample")
 _EARLY_WRITER_OMITS = frozenset({"gpu.busy", "gpu.umc_busy", "host", "numa", "pthread"})
 
@@ -50,7 +49,7 @@ def read_database(path: Path, *, columns: bool = True) -> Recording:
         if cut := file.cut_short():
             return Recording(path, "rocpd", Health((cut,), readable=False))
         tables = Tables(file)
-        recording = Recording(path, "rocpd", Health(), sql=Sql(file.lend, path.stat().st_size))
+        recording = Recording(path, "rocpd", Health(), sql=Sql(Connections(file).lend, path.stat().st_size))
         if not columns:
             recording = replace(recording, find_damage=partial(_damage, tables, tables.names))
         try:
@@ -94,17 +93,17 @@ def _with_outline(recording: Recording, tables: Tables) -> Recording:
 
 
 def _with_columns(recording: Recording, tables: Tables) -> Recording:
-    def load(table: str) -> dict[str, Ints]:
+    def load(table: str) -> Columns:
         return tables.integers(table, *REFERENCES[table], *_FURTHER_COLUMNS.get(table, ()))
 
-    with ThreadPoolExecutor(1) as aside:
-        counter_values = aside.submit(tables.with_reals, "pmc_event", "value", *REFERENCES["pmc_event"])
-        unscanned = [name for name in tables.names if not name.startswith(_SCANNED_WHOLE)]
-        troubles = [*_absent_tables(tables), *_damage(tables, unscanned)]
-        loaded = {table: load(table) for table in REFERENCES if table != "pmc_event"}
-        values, loaded["pmc_event"] = counter_values.result()
-    series, timing = read_series(tables, loaded, values)
-    troubles += (*orphans(tables, loaded), *timing, *_copies_to_self(tables, loaded["memory_copy"]))
+    unscanned = [name for name in tables.names if not name.startswith(_SCANNED_WHOLE)]
+    troubles = [*_absent_tables(tables), *_damage(tables, unscanned)]
+    loaded = {table: load(table) for table in REFERENCES if table not in ("pmc_event", "sample")}
+    orphans = Orphans(tables, loaded["event"]["id"])
+    for table, columns in loaded.items():
+        orphans.look_at(table, columns)
+    series, timing = read_series(tables, loaded, orphans)
+    troubles += (*orphans.findings(), *timing, *_copies_to_self(tables, loaded["memory_copy"]))
     return replace(
         recording,
         spans=read_spans(tables, loaded),
@@ -125,17 +124,21 @@ def _absent_tables(tables: Tables) -> Iterator[Finding]:
 
 def _damage(tables: Tables, names: Sequence[str]) -> Iterator[Finding]:
     one_at_a_time = sqlite3.sqlite_version_info >= (3, 33) and len(names) < len(tables.names)
-    for target in map(quoted, names) if one_at_a_time else ["1"]:
-        try:
-            finding = tables.ask(f"PRAGMA quick_check({target})")[0][0]
-        except sqlite3.DatabaseError as error:
-            finding = str(error)
+    targets = map(quoted, names) if one_at_a_time else ["1"]
+    for finding in ahead([partial(_quick_check, tables, target) for target in targets], worth_it=tables.are_large):
         if finding != "ok":
             yield failed(Reason.CORRUPT, f"SQLite finds damage: {finding.splitlines()[-1]}")
             return
 
 
-def _copies_to_self(tables: Tables, copies: dict[str, Ints]) -> Iterator[Finding]:
+def _quick_check(tables: Tables, target: str) -> str:
+    try:
+        return str(tables.ask(f"PRAGMA quick_check({target})")[0][0])
+    except sqlite3.DatabaseError as error:
+        return str(error)
+
+
+def _copies_to_self(tables: Tables, copies: Columns) -> Iterator[Finding]:
     names = tables.rows("string", "id", where="string IN ('MEMORY_COPY_HOST_TO_DEVICE', 'MEMORY_COPY_DEVICE_TO_HOST')")
     with_host = np.isin(copies["name_id"], names)
     to_self = (copies["src_agent_id"] == copies["dst_agent_id"]) & (copies["src_agent_id"] != NULL)

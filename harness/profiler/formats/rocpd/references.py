@@ -1,10 +1,12 @@
 """Finds ids that point at nothing. SQLite does not check foreign keys on reading."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from harness.profiler.details import Ints
-from harness.profiler.formats.rocpd.tables import NULL, Tables
-from harness.result import Finding, Reason, failed
+from harness.profiler.details import Ints, Mask
+from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
+from harness.result import Findings, Reason, failed
 
 _OF_A_SPAN = {"event_id": "event", "pid": "info_process", "tid": "info_thread"}
 REFERENCES = {
@@ -33,18 +35,42 @@ REFERENCES = {
 }
 
 
-def orphans(tables: Tables, loaded: dict[str, dict[str, Ints]]) -> list[Finding]:
-    """`loaded` has the referring columns of each table above."""
-    targets = {target for references in REFERENCES.values() for target in references.values()}
-    ids = {t: loaded[t]["id"] if "id" in loaded.get(t, ()) else tables.integers(t, "id")["id"] for t in targets}
-    troubles = []
-    for table, references in REFERENCES.items():
-        for column, target in references.items():
-            values = loaded[table][column]
-            if len(lost := values[~np.isin(values, ids[target]) & (values != NULL)]):
+@dataclass
+class _Tally:
+    rows: int = 0
+    lost: int = 0
+    first: int = NULL
+
+
+class Orphans:
+    def __init__(self, tables: Tables, event_ids: Ints) -> None:
+        targets = {target for references in REFERENCES.values() for target in references.values()}
+        self._ids = {target: np.sort(tables.integers(target, "id")["id"]) for target in targets - {"event"}}
+        self._ids["event"] = np.sort(event_ids)
+        self._tallies = {(table, column): _Tally() for table, columns in REFERENCES.items() for column in columns}
+
+    def look_at(self, table: str, rows: Columns) -> None:
+        """Each of the table's rows must come here once, with its referring columns."""
+        for column, target in REFERENCES[table].items():
+            values, tally = rows[column], self._tallies[table, column]
+            lost = _absent(self._ids[target], values[values != NULL])
+            if len(lost) and not tally.lost:
+                tally.first = int(lost[0])
+            tally.rows += len(values)
+            tally.lost += len(lost)
+
+    def findings(self) -> Findings:
+        for (table, column), tally in self._tallies.items():
+            if tally.lost:
                 message = (
-                    f"{len(lost):,} of {len(values):,} rows of rocpd_{table} refer by {column} to rows that "
-                    f"rocpd_{target} lacks, the first to id {lost[0]}"
+                    f"{tally.lost:,} of {tally.rows:,} rows of rocpd_{table} refer by {column} to rows that "
+                    f"rocpd_{REFERENCES[table][column]} lacks, the first to id {tally.first}"
                 )
-                troubles.append(failed(Reason.ORPHAN, message))
-    return troubles
+                yield failed(Reason.ORPHAN, message)
+
+
+def _absent(sorted_ids: Ints, values: Ints) -> Ints:
+    if not len(sorted_ids):
+        return values
+    absent: Mask = sorted_ids.take(sorted_ids.searchsorted(values), mode="clip") != values
+    return values[absent]

@@ -1,59 +1,132 @@
-"""Counter values, each with its metric, GPU and time."""
+"""Counter values, each with its metric, GPU and time. They are sorted into series while they are read."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.profiler.details import Ints, find, look_up
+from harness.profiler.columns import find
+from harness.profiler.details import Ints
 from harness.profiler.formats.rocpd.details import SPAN_TABLES
-from harness.profiler.formats.rocpd.tables import NULL, Tables
+from harness.profiler.formats.rocpd.references import REFERENCES, Orphans
+from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 from harness.profiler.metrics import identify
 from harness.profiler.recording import Series
 from harness.result import Finding, Reason, failed
 
 
+class _Polls:
+    """The rows of rocpd_sample. A poll is an event with one of them for each value, as a rule all of one time."""
+
+    def __init__(self, tables: Tables, orphans: Orphans) -> None:
+        runs = [np.empty((3, 0), np.int64)]
+        for rows in tables.stretches("sample", *REFERENCES["sample"], "timestamp"):
+            orphans.look_at("sample", rows)
+            firsts, lengths = _runs(rows["event_id"], rows["timestamp"])
+            runs.append(np.stack([rows["event_id"][firsts], rows["timestamp"][firsts], lengths]))
+        events, times, lengths = np.concatenate(runs, axis=1)
+        del runs
+        order = np.argsort(events, kind="stable")
+        self._run_times, self._run_ends = times[order], np.cumsum(lengths[order])
+        firsts, _ = _runs(events[order])
+        self._events = events[order[firsts]]
+        self._first_rows = np.append(0, self._run_ends)[np.append(firsts, len(order))]
+        self._values = np.zeros(len(firsts), np.int64)
+
+    def take_times(self, events: Ints) -> Ints:
+        """For the next values of the file. An event's n-th value has the time of its n-th sample, or of its last."""
+        times = np.full(len(events), NULL)
+        if len(self._events):
+            polls = self._events.searchsorted(events).clip(max=len(self._events) - 1)
+            polled = np.flatnonzero(self._events[polls] == events)
+            polled = polled[np.argsort(polls[polled], kind="stable")]
+            polls = polls[polled]
+            firsts, counts = _runs(polls)
+            nth = self._values[polls] + np.arange(len(polls)) - np.repeat(firsts, counts)
+            self._values[polls[firsts]] += counts
+            rows = np.minimum(self._first_rows[polls] + nth, self._first_rows[polls + 1] - 1)
+            times[polled] = self._run_times[self._run_ends.searchsorted(rows, "right")]
+        return times
+
+    def rows_left_over(self) -> int:
+        """Of the events that have values at all."""
+        return int((np.diff(self._first_rows) - self._values)[self._values > 0].clip(min=0).sum())
+
+
+def _runs(*columns: NDArray[np.int64]) -> tuple[Ints, Ints]:
+    """Where each run of equal rows starts, and its length."""
+    starts = np.zeros(len(columns[0]), bool)
+    starts[:1] = True
+    for column in columns:
+        starts[1:] |= column[1:] != column[:-1]
+    firsts = np.flatnonzero(starts)
+    return firsts, np.diff(firsts, append=len(starts))
+
+
 def read_series(
-    tables: Tables, loaded: dict[str, dict[str, Ints]], values: NDArray[np.float64]
+    tables: Tables, loaded: dict[str, Columns], orphans: Orphans
 ) -> tuple[tuple[Series, ...], list[Finding]]:
     """Only counters that have values: the file describes hundreds, whether or not they were sampled."""
-    times, troubles = _times(loaded)
     counters = tables.rows("info_pmc", "id", "CAST(name AS TEXT)", "ifnull(units, '')", "agent_id")
+    ids = np.array([row[0] for row in counters], np.int64)
+    polls, total, timeless = _Polls(tables, orphans), 0, 0
+    span_starts = cache(partial(_span_starts, loaded))
+    found: dict[int, tuple[bytearray, bytearray]] = {}  # these grow in place, where arrays would be copied
+    for values, rows in tables.with_reals("pmc_event", "value", *REFERENCES["pmc_event"]):
+        orphans.look_at("pmc_event", rows)
+        times = _times(rows["event_id"], polls, span_starts)
+        total, timeless = total + len(times), timeless + int(np.count_nonzero(times == NULL))
+        for counter, own in _by_counter(ids, rows["pmc_id"], times):
+            kept_times, kept_values = found.setdefault(counter, (bytearray(), bytearray()))
+            kept_times += times[own].data
+            kept_values += values[own].data
+
     gpus = dict(tables.rows("info_agent", "id", "type_index", where="type = 'GPU'"))
-    counter, described = find(np.array([row[0] for row in counters], np.int64), loaded["pmc_event"]["pmc_id"])
-    usable = np.flatnonzero(described & (times != NULL))
-    # numpy sorts narrow integers by radix, in linear time
-    order = usable[np.argsort(counter[usable].astype(np.min_scalar_type(len(counters))), kind="stable")]
-    ends = np.cumsum(np.bincount(counter[usable], minlength=len(counters)))
     series = []
-    for (_, name, label, agent), rows in zip(counters, np.split(order, ends), strict=False):
-        if len(rows):
-            in_time = rows[np.argsort(times[rows], kind="stable")]
-            metric, _, link, unit = identify(name or "", label)
-            series.append(
-                Series(name or "", metric, gpus.get(agent), link, unit, times[in_time], values[in_time], label)
-            )
+    for counter, (kept_times, kept_values) in sorted(found.items()):
+        _, name, label, agent = counters[counter]
+        times, values = np.frombuffer(kept_times, np.int64), np.frombuffer(kept_values, np.float64)
+        if (times[1:] < times[:-1]).any():
+            order = np.argsort(times, kind="stable")
+            times[:], values[:] = times[order], values[order]
+        metric, _, link, unit = identify(name or "", label)
+        series.append(Series(name or "", metric, gpus.get(agent), link, unit, times, values, label))
+
+    troubles = []
+    if extra := polls.rows_left_over():
+        message = f"{extra:,} rows of rocpd_sample have no value of their own: they are repeats, or values were lost"
+        troubles.append(failed(Reason.DUPLICATE, message))
+    if timeless:
+        message = f"{timeless:,} of {total:,} counter values have no time: no sample or dispatch shares their event"
+        troubles.append(failed(Reason.ORPHAN, message))
     return tuple(series), troubles
 
 
-def _times(loaded: dict[str, dict[str, Ints]]) -> tuple[Ints, list[Finding]]:
-    """A polled value has the time of its event's sample. One tied to a dispatch or region has that one's start."""
-    events, samples = loaded["pmc_event"]["event_id"], loaded["sample"]
-    troubles = []
-    if np.array_equal(events, samples["event_id"]):
-        times = samples["timestamp"]
-    else:
-        polls, first, written = np.unique(samples["event_id"], return_index=True, return_counts=True)
-        times = look_up(polls, samples["timestamp"][first], events, NULL)
-        poll, polled = find(polls, events)
-        measured = np.bincount(poll[polled], minlength=len(polls))
-        if extra := int((written - measured)[measured > 0].clip(min=0).sum()):
-            message = (
-                f"{extra:,} rows of rocpd_sample have no value of their own: they are repeats, or values were lost"
-            )
-            troubles.append(failed(Reason.DUPLICATE, message))
-    for table in SPAN_TABLES:
-        if (timeless := (times == NULL) & (events != NULL)).any():
-            times[timeless] = look_up(loaded[table]["event_id"], loaded[table]["start"], events[timeless], NULL)
-    if lost := np.count_nonzero(times == NULL):
-        message = f"{lost:,} of {len(times):,} counter values have no time: no sample or dispatch shares their event"
-        troubles.append(failed(Reason.ORPHAN, message))
-    return times, troubles
+def _times(events: Ints, polls: _Polls, span_starts: Callable[[], tuple[Ints, Ints]]) -> Ints:
+    """A polled value has the time of its sample. One tied to a dispatch or region has that one's start."""
+    times = polls.take_times(events)
+    if (timeless := (times == NULL) & (events != NULL)).any():
+        span_events, starts = span_starts()
+        rows = span_events.searchsorted(events[timeless])
+        times[timeless] = np.where(span_events[rows] == events[timeless], starts[rows], NULL)
+    return times
+
+
+def _span_starts(loaded: dict[str, Columns]) -> tuple[Ints, Ints]:
+    """The spans' events in order, and their starts. A last row ends every search."""
+    events = np.concatenate([*(loaded[table]["event_id"] for table in SPAN_TABLES), [np.iinfo(np.int64).max]])
+    starts = np.concatenate([*(loaded[table]["start"] for table in SPAN_TABLES), [NULL]])
+    order = np.argsort(events, kind="stable")
+    return events[order], starts[order]
+
+
+def _by_counter(ids: Ints, counter_ids: Ints, times: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each counter's place among `ids`, with its rows that have a time."""
+    counter, described = find(ids, counter_ids)
+    usable = np.flatnonzero(described & (times != NULL))
+    # numpy sorts narrow integers by radix, in linear time
+    order = usable[np.argsort(counter[usable].astype(np.min_scalar_type(len(ids))), kind="stable")]
+    firsts, counts = _runs(counter[order])
+    for first, count in zip(firsts.tolist(), counts.tolist(), strict=True):
+        yield int(counter[order[first]]), order[first : first + count]

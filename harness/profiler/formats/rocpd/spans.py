@@ -1,14 +1,17 @@
 """Regions, kernel dispatches and memory copies, as one set of spans."""
 
+from itertools import compress
+
 import numpy as np
 
-from harness.profiler.details import Codes, Ints, look_up
+from harness.profiler.columns import look_up, numbered
+from harness.profiler.details import Codes, Ints
 from harness.profiler.formats.rocpd.details import SPAN_TABLES, DatabaseDetails
-from harness.profiler.formats.rocpd.tables import NULL, Tables
-from harness.profiler.recording import Spans
+from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
+from harness.profiler.spans import Spans, SpanTable
 
 
-def read_spans(tables: Tables, loaded: dict[str, dict[str, Ints]]) -> Spans:
+def read_spans(tables: Tables, loaded: dict[str, Columns]) -> Spans:
     codes = {"": 0, "kernel_dispatch": 1, "memory_copy": 2}
 
     def coded(table: str, text: str) -> tuple[Ints, Ints]:
@@ -29,27 +32,29 @@ def read_spans(tables: Tables, loaded: dict[str, dict[str, Ints]]) -> Spans:
     category = np.where((category == 0) & (source > 0), source, category)
     queues = kernels["queue_id"] * 1024 + kernels["agent_id"]
     owner = np.concatenate([regions["tid"], queues, copies["tid"] * 1024 + copies["dst_agent_id"]])
-    lane = np.unique(owner * len(SPAN_TABLES) + source, return_inverse=True)[1]
+    lane = numbered(owner * len(SPAN_TABLES) + source).astype(np.int32)
 
+    used = np.zeros(len(codes), bool)  # most strings name tracks
+    used[name] = used[category] = True
+    recoded = (np.cumsum(used) - 1).astype(np.int32)
     order = np.lexsort((-end, start))
-    used, recoded = np.unique([name[order], category[order]], return_inverse=True)  # most strings name tracks
-    texts = list(codes)
-    names, categories = recoded.reshape(2, -1).astype(np.int32)
-    return Spans(
-        [texts[code] for code in used],
-        names,
-        categories,
-        start[order],
-        (end - start)[order],
-        (end == NULL)[order],
-        _depths(start[order], end[order], lane[order]),
-        lane[order].astype(np.int32),
-        order.astype(np.int32),
-        DatabaseDetails(tables, event, [len(loaded[table]["start"]) for table in SPAN_TABLES]),
+    start, end, lane = start[order], end[order], lane[order]
+    table = SpanTable(
+        list(compress(codes, used)),
+        name=recoded[name][order],
+        category=recoded[category][order],
+        start=start,
+        duration=end - start,
+        unclosed=end == NULL,
+        depth=_depths(start, end, lane),
+        lane=lane,
+        id=order.astype(np.int32),
+        details=DatabaseDetails(tables, loaded),
     )
+    return Spans(table)
 
 
-def _depths(start: Ints, end: Ints, lane: Ints) -> Codes:
+def _depths(start: Ints, end: Ints, lane: Codes) -> Codes:
     """How many earlier spans of its lane are still open when each one starts."""
     depth = np.zeros(len(start), np.int32)
     by_lane = np.argsort(lane, kind="stable")

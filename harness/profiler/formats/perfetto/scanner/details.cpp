@@ -89,6 +89,11 @@ class Arguments {
   size_t leaves_ = 0;
 };
 
+int64_t& cell(const Trace& trace, std::vector<int64_t>& column, uint32_t slice) {
+  if (column.empty()) column.resize(trace.slices.ts.size(), kAbsent);
+  return column[slice];
+}
+
 bool is_end(Bytes event) { return find(event, 9).u32() == static_cast<uint32_t>(Type::End); }
 
 // The ids in the field that writers use today, or else in its older form.
@@ -135,30 +140,33 @@ AnnotationColumns read_columns(const Trace& trace, const std::function<bool(uint
                                const std::vector<Bytes>& keys, const std::vector<Bytes>& ignored) {
   AnnotationColumns columns;
   columns.numbers.resize(keys.size());
-  const auto cell = [&](std::vector<int64_t>& column, uint32_t slice) -> int64_t& {
-    if (column.empty()) column.resize(trace.slices.ts.size(), kAbsent);
-    return column[slice];
-  };
   std::string pair;
   trace.annotated.for_each(wanted, [&](const AnnotatedEvents::Event& event) {
-    const uint32_t slice = event.slice;
     for (Fields field(event.bytes); field.next();) {
-      if (field.id == 36 || field.id == 42 || field.id == 47 || field.id == 48) {
-        if (int64_t& flow = cell(columns.flows, slice); flow == kAbsent) flow = field.i64();
-      } else if (field.id == 4) {
-        const Plain plain(trace, event.generation, field.bytes());
-        const size_t key = std::find(keys.begin(), keys.end(), plain.name) - keys.begin();
-        if (plain.number && key < keys.size()) {
-          cell(columns.numbers[key], slice) = *plain.number;
-        } else if (plain.text || (plain.number && !std::count(ignored.begin(), ignored.end(), plain.name))) {
-          plain.spell(pair);
-          columns.slices.push_back(slice);
-          columns.pairs.push_back(columns.texts.intern(pair));
-        }
+      if (field.id != 4) continue;
+      const Plain plain(trace, event.generation, field.bytes());
+      const size_t key = plain.number ? std::find(keys.begin(), keys.end(), plain.name) - keys.begin() : keys.size();
+      if (key < keys.size()) {
+        cell(trace, columns.numbers[key], event.slice) = *plain.number;
+      } else if (plain.text || (plain.number && !std::count(ignored.begin(), ignored.end(), plain.name))) {
+        plain.spell(pair);
+        columns.slices.push_back(event.slice);
+        columns.pairs.push_back(columns.texts.intern(pair));
       }
     }
   });
   return columns;
+}
+
+std::vector<int64_t> first_flows(const Trace& trace, const std::function<bool(uint32_t)>& wanted) {
+  std::vector<int64_t> flows;
+  trace.annotated.for_each(wanted, [&](const AnnotatedEvents::Event& event) {
+    for (Fields field(event.bytes); field.next();) {
+      if (field.id != 36 && field.id != 42 && field.id != 47 && field.id != 48) continue;
+      if (int64_t& flow = cell(trace, flows, event.slice); flow == kAbsent) flow = field.i64();
+    }
+  });
+  return flows;
 }
 
 void read_arguments(const Trace& trace, const std::function<bool(uint32_t)>& wanted,

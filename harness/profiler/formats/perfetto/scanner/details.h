@@ -29,7 +29,6 @@ AnnotationErrors count_errors(const Trace& trace);
 // The plain annotations of many slices at once.
 struct AnnotationColumns {
   std::vector<std::vector<int64_t>> numbers;  // for each key that was asked for, by slice; empty where none has it
-  std::vector<int64_t> flows;                 // each slice's first flow id; empty where none has one
   std::vector<int32_t> slices, pairs;         // a row for each other annotation
   Strings texts;                              // what `pairs` point to: the key, a NUL, and the value as text
 };
@@ -38,6 +37,9 @@ constexpr int64_t kAbsent = -1;
 // Whole numbers under one of `keys` go into columns of their own, and those under one of `ignored` nowhere.
 AnnotationColumns read_columns(const Trace& trace, const std::function<bool(uint32_t slice)>& wanted,
                                const std::vector<Bytes>& keys, const std::vector<Bytes>& ignored);
+
+// Each slice's first flow id. Empty where none has one.
+std::vector<int64_t> first_flows(const Trace& trace, const std::function<bool(uint32_t slice)>& wanted);
 
 // Pairs of slices: the one that began earlier, then the other.
 std::vector<std::pair<uint32_t, uint32_t>> read_flows(const Trace& trace);

@@ -65,6 +65,10 @@ nb::dict slices(const Scanner& self) {
 
 using Wanted = nb::ndarray<const bool, nb::ndim<1>, nb::c_contig>;
 
+auto among(const Wanted& wanted) {
+  return [&](uint32_t slice) { return slice < wanted.size() && wanted(slice); };
+}
+
 // An array that takes the vector's memory over.
 template <class T>
 nb::object array_of(std::vector<T>& values) {
@@ -77,19 +81,26 @@ nb::object array_of(std::vector<T>& values) {
 nb::tuple columns(const Scanner& self, Wanted wanted, std::vector<Bytes> keys, std::vector<Bytes> ignored) {
   AnnotationColumns found = [&] {
     nb::gil_scoped_release released;
-    return read_columns(self.trace, [&](uint32_t slice) { return slice < wanted.size() && wanted(slice); }, keys, ignored);
+    return read_columns(self.trace, among(wanted), keys, ignored);
   }();
   nb::list numbers;
   for (auto& column : found.numbers) numbers.append(array_of(column));
-  return nb::make_tuple(numbers, array_of(found.flows), array_of(found.slices), array_of(found.pairs),
-                        list_of(found.texts, to_bytes));
+  return nb::make_tuple(numbers, array_of(found.slices), array_of(found.pairs), list_of(found.texts, to_bytes));
+}
+
+nb::object flow_column(const Scanner& self, Wanted wanted) {
+  std::vector<int64_t> column = [&] {
+    nb::gil_scoped_release released;
+    return first_flows(self.trace, among(wanted));
+  }();
+  return array_of(column);
 }
 
 nb::list arguments(const Scanner& self, Wanted wanted) {
   static const char* const kinds[] = {"int", "uint", "bool", "pointer", "real", "string"};
   nb::list rows;
   read_arguments(
-      self.trace, [&](uint32_t slice) { return slice < wanted.size() && wanted(slice); },
+      self.trace, among(wanted),
       [&](uint32_t slice, const std::vector<Argument>& arguments) {
         for (const auto& [key, flat_key, kind, value] : arguments) {
           const nb::object item = kind == Argument::Kind::String ? to_bytes(std::get<Bytes>(value))
@@ -178,6 +189,7 @@ NB_MODULE(_scanner, module) {
            })
       .def("arguments", arguments)
       .def("columns", columns)
+      .def("first_flows", flow_column)
       .def("flows", [](Self self) { return read_flows(self.trace); })
       .def("stats", stats);
 }

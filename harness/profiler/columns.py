@@ -1,0 +1,77 @@
+"""Joins and groups on columns of whole numbers."""
+
+from collections.abc import Iterator
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.profiler.details import UNKNOWN, Ints, Mask
+
+Narrow = NDArray[np.signedinteger[Any]]
+"""Of any width."""
+
+_ROWS_IN_A_BLOCK = 1 << 17
+
+
+def find(ids: Narrow, wanted: Narrow) -> tuple[NDArray[np.intp], Mask]:
+    """For each wanted id: its row among `ids`, and whether it is there at all."""
+    if not len(ids):
+        return np.zeros(len(wanted), np.intp), np.zeros(len(wanted), bool)
+    if ids.min() >= 0 and int(ids.max()) < 2 * len(wanted):  # a table of rows by id is then cheaper than searching
+        by_id = np.zeros(int(ids.max()) + 1, np.intp)
+        by_id[ids] = np.arange(len(ids))
+        rows = by_id.take(wanted, mode="clip")
+    else:
+        order = np.argsort(ids, kind="stable")
+        rows = order.take(np.searchsorted(ids[order], wanted), mode="clip")
+    return rows, ids[rows] == wanted
+
+
+def look_up(ids: Narrow, values: Narrow, wanted: Narrow, absent: int = UNKNOWN) -> Ints:
+    if not len(ids):
+        return np.full(len(wanted), absent)
+    rows, found = find(ids, wanted)
+    return np.where(found, values[rows].astype(np.int64, copy=False), absent)
+
+
+def numbered(*columns: NDArray[Any]) -> Ints:
+    """One number for each distinct row of these columns, counting from 0 in sorted order."""
+    numbers = _ranks(columns[0])
+    for ranks in map(_ranks, columns[1:]):
+        if count := int(ranks.max(initial=0)):
+            numbers = _ranks(numbers * (count + 1) + ranks)
+    return numbers
+
+
+def _ranks(column: NDArray[Any]) -> Ints:
+    """What `np.unique` gives as the inverse, without its slow indirect sort."""
+    if not len(column) or int(column.max()) - int(column.min()) >= len(column):
+        return distinct(column).searchsorted(column)
+    offsets = column - np.int64(column.min())
+    return cast(Ints, (np.cumsum(np.bincount(offsets) > 0) - 1)[offsets])
+
+
+def distinct(column: NDArray[Any]) -> NDArray[Any]:
+    """In sorted order. `np.unique` hashes, which takes ten times as long where many values differ."""
+    ordered = np.sort(column)
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
+
+
+def narrowed(column: Narrow) -> Narrow:
+    """In as few bytes as its values need, for a column that is kept."""
+    reach = max(int(column.max(initial=0)), -int(column.min(initial=0)))
+    return column.astype(np.min_scalar_type(-reach - 1), copy=False) if reach < 2**31 else column
+
+
+def blocks(length: int) -> Iterator[slice]:
+    """For work that would take too much memory on all rows at once."""
+    return (slice(first, min(first + _ROWS_IN_A_BLOCK, length)) for first in range(0, length, _ROWS_IN_A_BLOCK))
+
+
+def tally(codes: Narrow) -> Ints:
+    """`np.bincount`, which would first widen all the codes to 64 bits."""
+    counts = np.zeros(int(codes.max(initial=-1)) + 1, np.int64)
+    for block in blocks(len(codes)):
+        counts += np.bincount(codes[block], minlength=len(counts))
+    return counts

@@ -1,0 +1,190 @@
+"""Regions, API calls, kernels and copies, as columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.profiler.columns import tally
+from harness.profiler.details import Arguments, Codes, Column, Details, Ints, Mask
+from harness.profiler.names import direction_of
+from harness.text import moment
+
+
+@dataclass(frozen=True, eq=False)
+class SpanTable:
+    """All of a file's spans, by start time. `Spans` explains the columns."""
+
+    strings: Sequence[str]
+    name: Codes
+    category: Codes
+    start: Ints
+    duration: Ints
+    unclosed: Mask
+    depth: Codes
+    lane: Codes
+    details: Details
+    id: Codes | None = None
+    """None where a span's id is its row."""
+
+
+class Spans:
+    """Some of a file's spans. A selection copies only the columns that are used."""
+
+    def __init__(self, table: SpanTable, rows: Codes | None = None) -> None:
+        self._table, self._rows = table, rows
+        self.strings = table.strings
+        """Names and categories are indices into these. An absent one is the empty string."""
+        self.details = table.details
+        self.origin = int(table.start[0]) if len(table.start) else None
+        """When the file's first span starts."""
+
+    @classmethod
+    def none(cls) -> Spans:
+        codes, ints = np.empty(0, np.int32), np.empty(0, np.int64)
+        return cls(SpanTable((), codes, codes, ints, ints, np.empty(0, bool), codes, codes, Details()))
+
+    def __len__(self) -> int:
+        return len(self._table.start if self._rows is None else self._rows)
+
+    def __getitem__(self, rows: Mask | NDArray[np.integer[Any]] | slice) -> Spans:
+        if self._rows is not None:
+            return Spans(self._table, self._rows[rows])
+        if isinstance(rows, slice):
+            return Spans(self._table, np.arange(*rows.indices(len(self)), dtype=np.int32))
+        if rows.dtype == bool:
+            rows = np.flatnonzero(rows)
+        return Spans(self._table, rows.astype(np.int32))
+
+    def _selected(self, column: NDArray[Any]) -> NDArray[Any]:
+        return column if self._rows is None else column[self._rows]
+
+    @cached_property
+    def name(self) -> Codes:
+        return self._selected(self._table.name)
+
+    @cached_property
+    def category(self) -> Codes:
+        return self._selected(self._table.category)
+
+    @cached_property
+    def start(self) -> Ints:
+        return self._selected(self._table.start)
+
+    @cached_property
+    def duration(self) -> Ints:
+        return self._selected(self._table.duration)
+
+    @cached_property
+    def unclosed(self) -> Mask:
+        """The span never ends, so its duration means nothing."""
+        return self._selected(self._table.unclosed)
+
+    @cached_property
+    def depth(self) -> Codes:
+        return self._selected(self._table.depth)
+
+    @cached_property
+    def lane(self) -> Codes:
+        """Equal for spans of one track, thread or queue."""
+        return self._selected(self._table.lane)
+
+    @cached_property
+    def id(self) -> Codes:
+        """The reader's handle for the span's details."""
+        if self._table.id is not None:
+            return self._selected(self._table.id)
+        return np.arange(len(self), dtype=np.int32) if self._rows is None else self._rows
+
+    def column(self, name: Column) -> Ints:
+        """-1 stands where the file does not say."""
+        return self.details.column(name, self.id)
+
+    @property
+    def end(self) -> Ints:
+        return self.start + self.duration
+
+    @property
+    def gpu(self) -> Ints:
+        return self.column("gpu")
+
+    @property
+    def correlation_id(self) -> Ints:
+        return self.column("correlation")
+
+    @property
+    def thread(self) -> Ints:
+        return self.column("thread")
+
+    @property
+    def stream(self) -> Ints:
+        return self.column("stream")
+
+    @property
+    def bytes(self) -> Ints:
+        return self.column("bytes")
+
+    @property
+    def grid(self) -> Ints:
+        """A row of x, y and z for each span, in threads."""
+        return self.details.sizes("grid", self.id)
+
+    @property
+    def workgroup(self) -> Ints:
+        return self.details.sizes("workgroup", self.id)
+
+    @property
+    def direction(self) -> NDArray[np.object_]:
+        """Such as `host-to-device` for a copy, and empty for any other span."""
+        return np.array([direction_of(text) for text in self.strings], object)[self.name]
+
+    def at(self, time: float) -> str:
+        """A moment for a message, from the start of the run."""
+        return moment(int(time) - (self.origin or 0))
+
+    def label(self, row: int) -> str:
+        return self.strings[int(self.name[row])]
+
+    def argument(self, *names: str, parse: Callable[[str], int]) -> Ints:
+        """The argument of one of these names, as the number that `parse` makes of it."""
+        return self.details.argument_table().parsed(names, self.id, parse)
+
+    def having(self, column: Literal["name", "category"], test: Callable[[str], object]) -> Mask:
+        """Which spans' name or category passes the test: `spans[spans.having("name", str.isupper)]`."""
+        codes, passes = getattr(self, column), np.zeros(len(self.strings), dtype=bool)
+        for code in range(len(passes)) if len(passes) < 1000 else np.flatnonzero(tally(codes)).tolist():
+            passes[code] = bool(test(self.strings[code]))
+        if len(passing := np.flatnonzero(passes).tolist()) > 3:
+            return cast(Mask, passes[codes])
+        found = np.zeros(len(self), dtype=bool)
+        for code in passing:  # a few comparisons are quicker than a look-up
+            found |= codes == code
+        return found
+
+    def count_by(self, column: Literal["name", "category"]) -> dict[str, int]:
+        counts: dict[str, int] = {}
+        by_code = tally(getattr(self, column))
+        for code in np.flatnonzero(by_code).tolist():
+            counts[self.strings[code]] = counts.get(self.strings[code], 0) + int(by_code[code])
+        return counts
+
+    def arguments(self) -> list[Arguments]:
+        """Each span's arguments, read from the file on demand. A trace's keys lose their `debug.` prefix."""
+        return self.details.arguments(self.id)
+
+
+def main_region(spans: Spans) -> tuple[int, int] | None:
+    """The `host` region that rocprof-sys puts around the whole program, or around each of several."""
+    outermost = spans.having("category", lambda category: category == "host") & (spans.depth == 0) & ~spans.unclosed
+    rows = np.flatnonzero(outermost)
+    lengths = spans.duration[rows]
+    if (longest := int(lengths.max(initial=0))) <= 0:
+        return None
+    rows = rows[lengths >= longest // 2]
+    start, end = int(spans.start[rows[0]]), int((spans.start[rows] + spans.duration[rows]).max())
+    return (start, end) if start <= spans.start[len(spans) // 2] <= end else None
