@@ -8,19 +8,24 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_MOST_THREADS = 8
+_sharers = 1
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0))
+    """Those that are this process's to use."""
+    return max(len(os.sched_getaffinity(0)) // _sharers, 1)
 
 
-def ahead(jobs: Sequence[Callable[[], T]], *, worth_it: bool = True) -> Iterator[T]:
+def share_among(processes: int) -> None:
+    global _sharers
+    _sharers *= processes
+
+
+def ahead(jobs: Sequence[Callable[[], T]], most_threads: int) -> Iterator[T]:
     """The jobs' results, in order. Only the next few are worked on, so that results do not pile up."""
-    if len(jobs) < 2 or not worth_it:
+    if (threads := min(len(jobs), cores(), most_threads)) < 2:
         yield from (job() for job in jobs)
         return
-    threads = min(cores(), _MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:
         begun = deque(map(pool.submit, jobs[:threads]))
         for job in jobs[threads:]:

@@ -22,7 +22,9 @@ from harness.report.outputs import as_json
 from harness.result import Result, Status, Verdict
 from harness.ruleset.launches import launches, rules_flags, with_extras
 from harness.ruleset.site import load_site
+from harness.run.glimpse import Glimpses
 from harness.run.measurements import with_overheads
+from harness.run.reading import each_run
 from harness.run.run import Run, open_run, open_runs
 from harness.text import suggestion
 
@@ -88,7 +90,12 @@ def policy_of(options: Options) -> Policy:
     return Policy(options, load_site(options.site) if options.site else None)
 
 
-def launch_and_check(rule_sets: Sequence[RuleSet], options: Options, status: Callable[[str], None] = _silent) -> Result:
+def launch_and_check(
+    rule_sets: Sequence[RuleSet],
+    options: Options,
+    status: Callable[[str], None] = _silent,
+    glimpses: Glimpses | None = None,
+) -> Result:
     """Makes each launch that the rule sets need, checks its folder, and leaves the result there too."""
     from harness.launch.workloads import build_ahead
 
@@ -97,15 +104,19 @@ def launch_and_check(rule_sets: Sequence[RuleSet], options: Options, status: Cal
     options = replace(options, alone=options.alone and len(planned) == options.repeat == 1)
     build_ahead([first.preset for first, *_ in planned], options, status)
     for together in planned:
-        tries = [_launch_once(together, options, policy, status)]
+        tries = [_launch_once(together, options, policy, status, glimpses)]
         while len(tries) < options.repeat and tries[0].verdict in (Verdict.PASS, Verdict.FAIL):
-            tries.append(_launch_once(together, options, policy, status))
+            tries.append(_launch_once(together, options, policy, status, glimpses))
         results.append(with_steadiness(tries, together[0].title))
     return with_overheads(Result.join(results))
 
 
 def _launch_once(
-    together: Sequence[RuleSet], options: Options, policy: Policy, status: Callable[[str], None]
+    together: Sequence[RuleSet],
+    options: Options,
+    policy: Policy,
+    status: Callable[[str], None],
+    glimpses: Glimpses | None,
 ) -> Result:
     from harness.launch.run import launch
 
@@ -114,7 +125,7 @@ def _launch_once(
     repeat = shlex.join(["validate", *rules_flags(together), *replace(options, mode=mode, repeat=1).flags()])
     try:
         folder = launch(first, options, status, repeat)
-        result = check(together, [open_run(folder)], policy)  # another launch may be inside it
+        result = check(together, [open_run(folder)], policy, glimpses=glimpses)  # another launch may be inside it
         write_whole(folder / RESULT_FILE, as_json(result))
     except UsageError:
         raise
@@ -128,10 +139,11 @@ def check_paths(
     paths: Sequence[Location],
     policy: Policy,
     progress: Callable[[float], None] = _silent,
+    glimpses: Glimpses | None = None,
 ) -> Result:
     """Several runs, or a folder of runs, stand for a fleet."""
     runs = open_runs(paths)
-    result = check(rule_sets, runs, policy, progress)
+    result = check(rule_sets, runs, policy, progress, glimpses)
     is_fleet = len(runs) > 1 or (runs[0].whole and runs[0].path != Path(paths[0]))
     return across_nodes(result, rule_sets, policy) if is_fleet else result
 
@@ -150,6 +162,7 @@ def check(
     runs: Sequence[Run],
     policy: Policy,
     progress: Callable[[float], None] = _silent,
+    glimpses: Glimpses | None = None,
 ) -> Result:
     """Applies the rule sets to runs that exist."""
     for run in runs:
@@ -157,11 +170,18 @@ def check(
             expected = "expected a Perfetto trace or a rocpd database, since these rules judge no counters"
             raise UsageError(f"{run.other_files[0].path}: a {formats()[run.other_files[0].format].title}; {expected}")
     launched = {run.record.rules for run in runs if run.record}
-    results = []
-    for run in runs:
+
+    def check_one(run: Run, progress: Callable[[float], None]) -> tuple[Result, Glimpses | None]:
         mode = run.record.mode if run.record else next(iter(policy.options.mode), None)
         meant = [rules.in_mode(mode) for rules in _meant_for(run, rule_sets, launched)]
-        results.append(check_run(meant, run, policy, progress))
+        own = Glimpses() if glimpses else None
+        return check_run(meant, run, policy, progress, own), own
+
+    results = []
+    for result, own in each_run(runs, check_one, progress):
+        results.append(result)
+        if glimpses and own:
+            glimpses.keep(own.kept.values())
     return _with_site_warnings(with_overheads(Result.join(results)), rule_sets, policy)
 
 

@@ -234,7 +234,7 @@ class Result:
         measurements: list[Measured] = []
         error_code = 3
         for result in results:
-            checks += (replace(check, run=check.run + len(runs)) for check in result.checks)
+            checks += (replace(check, run=check.run + len(runs)) if runs else check for check in result.checks)
             measurements += (replace(one, run=one.run + len(runs)) for one in result.measurements)
             runs += result.runs
             errors += result.errors

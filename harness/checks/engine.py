@@ -174,7 +174,8 @@ def _with_guards(rules: RuleSet) -> list[Check]:
     def bare(check: Check) -> Check:
         return replace(check, id="", description="", hint=None, modes=())
 
-    own = [bare(check) for check in rules.checks]
+    kinds = {type(guard) for guard in guards().values()}
+    own = [bare(check) for check in rules.checks if type(check) in kinds]
     own += [replace(check, severity="warn") for check in own]  # a failure covers the guard's warning
     absent = [guard for guard in guards().values() if bare(guard) not in own]
     return [*absent, *rules.checks]
@@ -195,7 +196,8 @@ def _unless_lacking(check: Check, facts: Facts) -> list[Finding]:
 def _attributed(
     findings: Iterable[Finding], check: Check, facts: Facts, recording: Recording | None = None
 ) -> list[Finding]:
-    artifact = facts.run.name_of(recording.path) if recording else None
+    findings = list(findings)
+    artifact = facts.run.name_of(recording.path) if recording and findings else None
     return [
         replace(
             finding,
@@ -233,7 +235,8 @@ def _once_each(by_process: list[list[Finding]]) -> Findings:
             seen[kind] += 1
             alike[kind, seen[kind]].append(result)
     for first, *others in alike.values():
-        yield replace(first, also_in=(*first.also_in, *(other.artifact or "" for other in others)))
+        also_in = [other.artifact or "" for other in others]
+        yield replace(first, also_in=(*first.also_in, *also_in)) if also_in else first
 
 
 def _gist(finding: Finding) -> str | None:

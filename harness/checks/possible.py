@@ -120,7 +120,8 @@ def _neighbours_by_block(spans: Spans) -> Iterator[tuple[Ints, Ints]]:
 
 def work_twice(work: Work) -> Findings:
     """A graph runs its branches side by side, and so do two streams that a file does not tell apart."""
-    spans = work.spans
+    if not len(spans := work.spans):
+        return
     earlier, later = _neighbours(spans.lane, spans.name)
     dispatches, streams = spans.column("dispatch"), spans.stream
     overlap = work.end[earlier] - spans.start[later]

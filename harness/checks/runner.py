@@ -1,7 +1,8 @@
 """One run to one result: each of its processes is read, checked and let go."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,46 +14,69 @@ from harness.profiler.recording import Recording
 from harness.profiler.zeros import with_zeros
 from harness.result import Finding, Result, RunInfo
 from harness.run.facts import Facts
+from harness.run.glimpse import Glimpse, Glimpses
 from harness.run.measurements import measurements_of
 from harness.run.outline import Outline, outline_of
 from harness.run.reading import each_process
 from harness.run.run import Run
 
 
-def check_run(rule_sets: Sequence[RuleSet], run: Run, policy: Policy, progress: Callable[[float], None]) -> Result:
+@dataclass(frozen=True)
+class _Reduced:
+    """What is left of a process."""
+
+    outline: Outline
+    partials: list[engine.Partial]
+    """For each rule set that is due."""
+    simulated: bool
+    glimpses: list[Glimpse]
+
+
+def check_run(
+    rule_sets: Sequence[RuleSet], run: Run, policy: Policy, progress: Callable[[float], None], glimpses: Glimpses | None
+) -> Result:
     all_facts = [Facts(run, rules.preset, policy.options, policy.lacks) for rules in rule_sets]
     early = _early_answers(rule_sets, all_facts)
     due = [(rules, facts) for rules, facts, answer in zip(rule_sets, all_facts, early, strict=True) if not answer]
-    info = _info(run)
-
-    @np.errstate(all="ignore")  # a damaged file can hold any number
-    def reduce(recordings: tuple[Recording, ...]) -> tuple[Outline, dict[int, engine.Partial]]:
-        nonlocal info
-        simulated = info.simulated or any(SIMULATED in recording.writer for recording in recordings)
-        info = replace(info, simulated=simulated, host=info.host or recordings[-1].host)
-        recordings = with_zeros(recordings, run.profiler_version)
-        outline = outline_of(recordings, run.name_of(recordings[0].path), alone=len(run.processes) == 1)
-        own = [(rules, replace(facts, recordings=recordings)) for rules, facts in due]
-        # An idle GPU's links may rest throughout.
-        links = {key: value for key, value in outline.links.items() if key[1] in own[0][1].participants.gpus}
-        return replace(outline, links=links), {id(rules): engine.check_process(rules, facts) for rules, facts in own}
-
     columns = any(engine.needs_columns(rules) for rules, _ in due)
-    reduced = each_process(run.processes, reduce, progress, columns=columns) if due else []
-    outlines = tuple(outline for outline, _ in reduced)
-    by_file = [partials for _, partials in reduced]
+    reduce = partial(_reduce, run, due, bool(glimpses and columns))
+    info, outlines, by_file = _info(run), [], []
+    for one in each_process(run.processes, reduce, progress, columns=columns) if due else ():
+        info = replace(info, simulated=info.simulated or one.simulated, host=info.host or one.outline.host)
+        outlines.append(one.outline)
+        by_file.append(one.partials)
+        if glimpses:
+            glimpses.keep(one.glimpses)
     for report in (artifact.read() for artifact in run.reports if due):
-        by_file.append({id(rules): engine.check_report(rules, report, facts) for rules, facts in due})
+        by_file.append([engine.check_report(rules, report, facts) for rules, facts in due])
+
     checks: list[Finding] = []
     measurements = measurements_of(run, outlines)
+    by_rule_set = ([own[place] for own in by_file] for place in range(len(due)))
     for rules, facts, found in zip(rule_sets, all_facts, early, strict=True):
         if not found:
-            partials = [own[id(rules)] for own in by_file]
-            found, unapplied = engine.conclude(rules, replace(facts, outlines=outlines), partials)
+            found, unapplied = engine.conclude(rules, replace(facts, outlines=tuple(outlines)), next(by_rule_set))
             info = replace(info, unapplied=tuple(dict.fromkeys((*info.unapplied, *unapplied))))
         found = [replace(finding, rules=rules.title) for finding in found]
         checks += policy.apply(found, run.record, info.host, measurements)
     return Result(tuple(checks), (info,), measurements=measurements)
+
+
+@np.errstate(all="ignore")  # a damaged file can hold any number
+def _reduce(
+    run: Run, due: Sequence[tuple[RuleSet, Facts]], for_a_page: bool, as_read: tuple[Recording, ...]
+) -> _Reduced:
+    recordings = with_zeros(as_read, run.profiler_version)
+    outline = outline_of(recordings, run.name_of(recordings[0].path), alone=len(run.processes) == 1)
+    own = [(rules, replace(facts, recordings=recordings)) for rules, facts in due]
+    # An idle GPU's links may rest throughout.
+    links = {key: value for key, value in outline.links.items() if key[1] in own[0][1].participants.gpus}
+    return _Reduced(
+        replace(outline, links=links),
+        [engine.check_process(rules, facts) for rules, facts in own],
+        simulated=any(SIMULATED in recording.writer for recording in recordings),
+        glimpses=list(map(Glimpse.of, as_read)) if for_a_page else [],
+    )
 
 
 def _early_answers(rule_sets: Sequence[RuleSet], all_facts: Sequence[Facts]) -> list[list[Finding]]:

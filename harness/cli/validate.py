@@ -20,6 +20,7 @@ from harness.report.outputs import Outputs, as_json, withdraw_reports, write_rep
 from harness.report.progress import Waiting
 from harness.result import Result
 from harness.ruleset.launches import launches, rules_flags
+from harness.run.glimpse import Glimpses
 
 _LAUNCH_FLAGS = (
     *("out", "launcher", "bin_dir", "timeout", "env", "force", "mpi", "collector", "repeat"),
@@ -66,13 +67,14 @@ def command(**flags: Any) -> None:
         inputs=tuple(map(Path, filter(None, (*flags["paths"], *flags["rules"], flags["site"])))),
         command=shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
     )
+    glimpses = Glimpses() if outputs.html else None
     try:
         with interruptible(), Waiting() as waiting:
             withdraw_reports(outputs)
-            result = _result(flags, waiting)
+            result = _result(flags, waiting, glimpses)
     except (Exception, KeyboardInterrupt) as error:  # or an earlier run's green report would stay
         result = Result(errors=(describe(error),), error_code=exit_code_of(error))
-    unwritten = write_reports(result, outputs)
+    unwritten = write_reports(result, outputs, glimpses)
     if result.checks:
         terminal.show(result, verbose=flags["verbose"], err=json_alone or outputs.takes_stdout)
     result = replace(result, errors=(*result.errors, *unwritten))
@@ -86,7 +88,7 @@ def command(**flags: Any) -> None:
 main = command
 
 
-def _result(flags: dict[str, Any], waiting: Waiting) -> Result:
+def _result(flags: dict[str, Any], waiting: Waiting, glimpses: Glimpses | None) -> Result:
     rule_sets = ruleset.load(flags["rules"])
     options = Options.of(flags)
     policy = pipeline.policy_of(options)
@@ -96,7 +98,7 @@ def _result(flags: dict[str, Any], waiting: Waiting) -> Result:
         if unused := [name for name in _LAUNCH_FLAGS if getattr(options, name) != getattr(Options(), name)]:
             names = ", ".join(f"--{name.replace('_', '-')}" for name in unused)
             click.echo(f"note: nothing is launched for existing output, so these have no effect: {names}", err=True)
-        return pipeline.check_paths(rule_sets, flags["paths"], policy, waiting.read)
+        return pipeline.check_paths(rule_sets, flags["paths"], policy, waiting.read, glimpses)
     if flags["slurm"]:
         from harness.launch.slurm import Jobs, run_on_nodes
 
@@ -106,4 +108,4 @@ def _result(flags: dict[str, Any], waiting: Waiting) -> Result:
         return pipeline.across_nodes(result, rule_sets, policy)
     if flags["nodes"] or flags["partition"] or flags["sbatch"]:
         raise UsageError("--nodes, --partition and --sbatch go with --slurm")
-    return pipeline.launch_and_check(rule_sets, options, waiting.say)
+    return pipeline.launch_and_check(rule_sets, options, waiting.say, glimpses)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,8 @@ from harness.profiler.sentinels import sentinels
 from harness.profiler.spans import Spans
 from harness.profiler.sql import Sql
 from harness.result import Finding
+
+_KINDS = get_args(SpanKind)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ class Series:
         blank = self.unsupported | ~np.isfinite(self.values)
         return self.values[~blank] if blank.any() else self.values
 
-    @property
+    @cached_property
     def growth(self) -> float:
         """Last reading minus first: an accumulator's traffic during the run."""
         return float(self.readings[-1] - self.readings[0]) if len(self.readings) else 0.0
@@ -75,6 +77,10 @@ class Agent:
     product: str
     logical_index: int = UNKNOWN
     """Its number among all agents, CPUs too."""
+
+    @property
+    def model(self) -> str:
+        return f"{self.product} {self.arch}".strip()
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,13 +116,22 @@ class Recording:
         return self.spans[self.is_of_kind(kind)]
 
     def is_of_kind(self, kind: SpanKind) -> Mask:
-        spans = self.spans
-        keep = spans.having("category", lambda category: category_kind(category) == kind)
-        if kind in ("kernel", "copy"):
-            mixed = spans.having("category", lambda category: category_kind(category) == "kernel-or-copy")
-            if mixed.any():
-                keep |= mixed & spans.having("name", lambda name: is_copy_name(name) == (kind == "copy"))
-        return keep
+        mask: Mask = self._kinds == _KINDS.index(kind)
+        return mask
+
+    @cached_property
+    def _kinds(self) -> NDArray[np.int8]:
+        spans, kinds = self.spans, np.zeros(len(self.spans), np.int8)
+        by_kind = grouped(spans.count_by("category"), category_kind)
+        for kind, categories in by_kind.items():
+            own = spans.having("category", set(categories).__contains__)
+            if kind == "kernel-or-copy":
+                kinds[own] = np.where(
+                    spans[own].having("name", is_copy_name), _KINDS.index("copy"), _KINDS.index("kernel")
+                )
+            else:
+                kinds[own] = _KINDS.index(kind)
+        return kinds
 
     @property
     def hip_calls(self) -> Spans:
@@ -132,7 +147,7 @@ class Recording:
 
     def metric(self, name: str, gpu: int | None = None) -> list[Series]:
         """The series of one metric, of one GPU or of all."""
-        return [series for series in self._by_metric.get(name, ()) if gpu in (None, series.gpu)]
+        return [series for series in self._by_metric.get(name, ()) if gpu is None or series.gpu == gpu]
 
     @cached_property
     def _by_metric(self) -> dict[str, list[Series]]:

@@ -9,17 +9,18 @@ from harness.profiler.metrics import BY_NAME
 
 # A profiler may convert the unit before it looks at the value.
 _SCALES = (1, 1e-3, 1e-6, 1 / 1024, 1 / 1024**2, 1e3, 1024)
+_ALL_ONES = [(bits, (2.0**bits - 1) * scale) for bits, scale in product((16, 32, 64), _SCALES)]
 
 
 def sentinels(metric: str, values: NDArray[np.float64]) -> NDArray[np.bool_]:
     known = BY_NAME.get(metric)
     if not known:
         return (np.abs(values) >= 2.0**63) & np.isfinite(values)
-    found: NDArray[np.bool_] = np.abs(values) == 2.0**63
-    found |= (values == -1) & (metric != "gpu.temperature")
-    low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
-    for bits, scale in product((16, 32, 64), _SCALES):
-        all_ones = (2.0**bits - 1) * scale
+    low, high = float(np.fmin.reduce(values, initial=np.inf)), float(np.fmax.reduce(values, initial=-np.inf))
+    found = np.zeros(len(values), bool)
+    if low < 0 or high >= 2.0**63:
+        found |= (np.abs(values) == 2.0**63) | ((values == -1) & (metric != "gpu.temperature"))
+    for bits, all_ones in _ALL_ONES:
         if low * 0.99 <= all_ones <= high * 1.01 and (same := np.abs(values - all_ones) <= all_ones * 1e-12).any():
             found |= same & (bits >= known.bits or _stands_out(values, same, known.accumulates, bits))
     return found

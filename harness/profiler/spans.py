@@ -38,6 +38,7 @@ class Spans:
 
     def __init__(self, table: SpanTable, rows: Codes | None = None) -> None:
         self._table, self._rows = table, rows
+        self._counted: dict[str, dict[int, int]] = {}
         self.strings = table.strings
         """Names and categories are indices into these. An absent one is the empty string."""
         self.details = table.details
@@ -156,10 +157,13 @@ class Spans:
 
     def having(self, column: Literal["name", "category"], test: Callable[[str], object]) -> Mask:
         """Which spans' name or category passes the test: `spans[spans.having("name", str.isupper)]`."""
-        codes, passes = getattr(self, column), np.zeros(len(self.strings), dtype=bool)
-        for code in range(len(passes)) if len(passes) < 1000 else np.flatnonzero(tally(codes)).tolist():
-            passes[code] = bool(test(self.strings[code]))
-        if len(passing := np.flatnonzero(passes).tolist()) > 3:
+        codes, counts = getattr(self, column), self._counts(column)
+        passing = [code for code in counts if test(self.strings[code])]
+        if len(passing) in (0, len(counts)):
+            return np.full(len(self), bool(passing))
+        if len(passing) > 3:
+            passes = np.zeros(len(self.strings), bool)
+            passes[passing] = True
             return cast(Mask, passes[codes])
         found = np.zeros(len(self), dtype=bool)
         for code in passing:  # a few comparisons are quicker than a look-up
@@ -168,10 +172,17 @@ class Spans:
 
     def count_by(self, column: Literal["name", "category"]) -> dict[str, int]:
         counts: dict[str, int] = {}
-        by_code = tally(getattr(self, column))
-        for code in np.flatnonzero(by_code).tolist():
-            counts[self.strings[code]] = counts.get(self.strings[code], 0) + int(by_code[code])
+        for code, count in self._counts(column).items():
+            counts[self.strings[code]] = counts.get(self.strings[code], 0) + count
         return counts
+
+    def _counts(self, column: Literal["name", "category"]) -> dict[int, int]:
+        """By code, of those that occur."""
+        if column not in self._counted:
+            counts = tally(getattr(self, column))
+            codes = np.flatnonzero(counts)
+            self._counted[column] = dict(zip(codes.tolist(), counts[codes].tolist(), strict=True))
+        return self._counted[column]
 
     def arguments(self) -> list[Arguments]:
         """Each span's arguments, read from the file on demand. A trace's keys lose their `debug.` prefix."""

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from harness.errors import HarnessError
 from harness.report import destination
 from harness.result import Result
+from harness.run.glimpse import Glimpses
 
 if TYPE_CHECKING:
     from harness.report.trends import CheckKey
@@ -47,7 +48,9 @@ def withdraw_reports(outputs: Outputs) -> None:
             write_reports(unfinished, Outputs(**{name: path}, inputs=outputs.inputs), step_summary=False)
 
 
-def write_reports(result: Result, outputs: Outputs, *, step_summary: bool = True) -> list[str]:
+def write_reports(
+    result: Result, outputs: Outputs, glimpses: Glimpses | None = None, *, step_summary: bool = True
+) -> list[str]:
     """Tries every one, and gives the message of each that could not be written."""
     unwritten: list[str] = []
     inputs = [*outputs.inputs, *(Path(run.path) for run in result.runs)]
@@ -78,11 +81,11 @@ def write_reports(result: Result, outputs: Outputs, *, step_summary: bool = True
             from harness.report.markdown import as_markdown
 
             write(Path(summary), as_markdown(result, since), append=True)
-    if outputs.html:  # last, since it reads the runs again
+    if outputs.html:  # last, since it shows what the history says
         with _noting_failure(outputs.html, unwritten):
             from harness.report.page.render import as_html
 
-            write(outputs.html, as_html(result, since, outputs.command))
+            write(outputs.html, as_html(result, since, outputs.command, glimpses))
     return unwritten
 
 

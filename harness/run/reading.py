@@ -1,52 +1,86 @@
-"""Reads many processes side by side, as many as cores and memory allow."""
+"""Works on many runs, or many processes of one, side by side: as many as cores and memory allow."""
 
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from harness.cores import ahead, cores
 from harness.profiler.recording import Recording
 from harness.run.discovery import Artifact, Process
+from harness.run.run import Run
 
 T = TypeVar("T")
+Item = TypeVar("Item")
+Progress = Callable[[float], None]
+"""Runs from 0 to 1."""
 
-_MEMORY_A_BYTE = 4
+_MEMORY_A_BYTE = 2
 """Reading and checking a file takes up to about this many times its size."""
+_FEWEST_FOR_WORKERS = 4
+_LARGE_BYTES = 8 << 20
+
+
+def each_run(runs: Sequence[Run], work: Callable[[Run, Progress], T], progress: Progress) -> Iterator[T]:
+    """With fewer runs than cores, it is their processes that go side by side."""
+    largest = max((_size(process) for run in runs for process in run.processes), default=0)
+    many = len(runs) >= min(cores(), max((len(run.processes) for run in runs), default=0))
+    return _each(runs, work, progress, _workers(len(runs), largest) if many else 1)
 
 
 def each_process(
-    processes: Sequence[Process],
-    reduce: Callable[[tuple[Recording, ...]], T],
-    progress: Callable[[float], None],
-    *,
-    columns: bool = True,
-) -> list[T]:
-    """Each process's recordings are reduced, and let go, before the next ones load. Progress runs from 0 to 1."""
-    sizes = {artifact: artifact.size for process in processes for artifact in process}
-    done, total = dict.fromkeys(sizes, 0), max(sum(sizes.values()), 1)
+    processes: Sequence[Process], reduce: Callable[[tuple[Recording, ...]], T], progress: Progress, *, columns: bool
+) -> Iterator[T]:
+    """Each process's recordings are reduced, and let go, before the next ones load."""
+
+    def work(process: Process, progress: Progress) -> T:
+        return reduce(_read(process, progress, columns))
+
+    return _each(processes, work, progress, _workers(len(processes), max(map(_size, processes), default=0)))
+
+
+def _each(items: Sequence[Item], work: Callable[[Item, Progress], T], progress: Progress, workers: int) -> Iterator[T]:
+    def advance(done: int, share: float) -> None:
+        progress((done + share) / len(items))
+
+    if workers < 2:
+        yield from (work(item, partial(advance, done)) for done, item in enumerate(items))
+        return
+    jobs = [partial(work, item, lambda _: None) for item in items]
+    for done, result in enumerate(_side_by_side(jobs, workers)):
+        advance(done, 1)
+        yield result
+
+
+def _side_by_side(jobs: Sequence[Callable[[], T]], workers: int) -> Iterator[T]:
+    from harness.workers import can_fork, in_workers
+
+    return in_workers(jobs, workers) if can_fork() else ahead(jobs, workers)
+
+
+def _read(process: Process, progress: Progress, columns: bool) -> tuple[Recording, ...]:
+    sizes, done = {artifact: artifact.size for artifact in process}, dict.fromkeys(process, 0)
 
     def read(artifact: Artifact) -> Recording:
         def advance(bytes_read: int, _: int = 0) -> None:
             done[artifact] = min(bytes_read, sizes[artifact])
-            progress(sum(done.values()) / total)
+            progress(sum(done.values()) / max(sum(sizes.values()), 1))
 
         recording = artifact.read(advance, columns=columns)
         advance(sizes[artifact])
         return recording
 
-    def work(process: Process) -> T:
-        return reduce(tuple(map(read, process)))
+    return tuple(map(read, process))
 
-    if len(processes) < 2:
-        return [work(process) for process in processes]
-    largest = max(sum(sizes[artifact] for artifact in process) for process in processes)
-    fitting = _free_memory() // max(_MEMORY_A_BYTE * largest, 1)
-    pool = ThreadPoolExecutor(max(1, min(len(os.sched_getaffinity(0)), fitting)))
-    try:
-        return list(pool.map(work, processes))
-    finally:
-        pool.shutdown(cancel_futures=True)
+
+def _size(process: Process) -> int:
+    return sum(artifact.size for artifact in process)
+
+
+def _workers(jobs: int, largest: int) -> int:
+    if jobs < (2 if largest >= _LARGE_BYTES else _FEWEST_FOR_WORKERS):
+        return 1
+    return min(jobs, cores(), _free_memory() // max(_MEMORY_A_BYTE * largest, 1))
 
 
 def _free_memory() -> int:

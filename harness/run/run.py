@@ -68,7 +68,7 @@ class Run:
         return {artifact.format for artifacts in (*self.processes, self.reports) for artifact in artifacts}
 
     def name_of(self, path: Path) -> str:
-        return os.path.relpath(path, self.folder)
+        return path.name if path.parent == self.folder else os.path.relpath(path, self.folder)
 
 
 def open_run(path: str | os.PathLike[str]) -> Run:

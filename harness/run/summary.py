@@ -145,7 +145,7 @@ class Summary:
         if recording.health.readable:
             self.formats.setdefault(recording.format, Contents()).add(recording)
         self.processes |= {pid: self.processes.get(pid) or name for pid, name in recording.processes.items()}
-        self.gpus |= {agent.index: f"{agent.product} {agent.arch}".strip() for agent in recording.agents}
+        self.gpus |= {agent.index: agent.model for agent in recording.agents}
         if len(spans):
             ends = np.where(spans.unclosed, spans.start, spans.start + spans.duration)
             self.times += [int(spans.start.min()), int(ends.max())]

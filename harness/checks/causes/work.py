@@ -21,6 +21,8 @@ FEWEST_IDS_IN_A_PAUSE = 4
 """A shorter hole in the correlation ids is a lost call."""
 MOST_PAUSES_WITH_WORK = 2
 """Work that was launched in a pause is seldom recorded. Where it is again and again, its calls were lost."""
+_MOST_CALLS_KEPT = 4_000_000
+"""More calls, with no work to join them to, are selected anew for each check: that takes less memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +186,7 @@ def work_by_process(recording: Recording, facts: Facts) -> list[Work]:
         )
         for own in owners
     ]
-    if any(map(len, found)):
+    if any(map(len, found)) or len(spans) < _MOST_CALLS_KEPT:
         _joined[recording] = found
     return found
 

@@ -1,4 +1,4 @@
-"""What the page shows of a run beyond its result. The files are read again, one process at a time."""
+"""What the page shows of a run beyond its result."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -14,11 +14,12 @@ from harness.report.problems import Problem
 from harness.report.summary import status_of
 from harness.result import Finding, RunInfo, Status
 from harness.run.discovery import Process
+from harness.run.glimpse import Glimpses
 from harness.run.ledger import HOST, Ledger
 from harness.run.log import tail
 from harness.run.record import RunRecord
 from harness.run.run import Run, open_run
-from harness.run.summary import Contents, Summary
+from harness.run.summary import Contents
 
 LOG_LINES = 15
 
@@ -98,36 +99,42 @@ class Evidence:
         return ", ".join(f"{count} \N{MULTIPLICATION SIGN} {model or 'GPU'}" for model, count in models.items())
 
 
-def gather(facts: RunInfo, checks: Sequence[Finding], plots: Sequence[tuple[Problem, str]]) -> Evidence:
+def gather(
+    facts: RunInfo, checks: Sequence[Finding], plots: Sequence[tuple[Problem, str]], glimpses: Glimpses
+) -> Evidence:
     """`plots` names the metrics to draw for each fault."""
     evidence = Evidence()
     try:
-        _read(evidence, facts, checks, plots)
+        run = open_run(facts.path)
+        evidence.record, evidence.log = run.record, tail(run.log or [], LOG_LINES)
+        contents = _look_at_processes(evidence, run, checks, plots, glimpses)
+        sides = _in_ledgers(run.ledgers), _recorded(contents["perfetto"]), _recorded(contents["rocpd"])
+        evidence.witnesses = _witnesses(sides, checks, facts.unapplied)
     except (HarnessError, OSError) as error:
         evidence.trouble = str(error)
     return evidence
 
 
-def _read(evidence: Evidence, facts: RunInfo, checks: Sequence[Finding], plots: Sequence[tuple[Problem, str]]) -> None:
-    run = open_run(facts.path)
-    evidence.record = run.record
-    evidence.log = tail(run.log or [], LOG_LINES)
-    summary = Summary(run)
+def _look_at_processes(
+    evidence: Evidence, run: Run, checks: Sequence[Finding], plots: Sequence[tuple[Problem, str]], glimpses: Glimpses
+) -> dict[str, list[Contents]]:
+    """Gives what the readable files hold, by format."""
+    contents = defaultdict(list)
     faulty = [check for check in checks if check.status in (Status.FAIL, Status.WARN)]
     shows_xgmi_fault = next((check.artifact for check in faulty if check.metric in XGMI_TOTALS), None)
+    evidence.gpus = {gpu.index: gpu.arch for gpu in run.record.gpus if gpu.index is not None} if run.record else {}
     for process in _checked(run, checks):
-        recordings = {run.name_of(artifact.path): artifact.read() for artifact in process}
-        for name, recording in recordings.items():
-            summary.add(recording)
+        files = {run.name_of(artifact.path): glimpses.of(artifact) for artifact in process}
+        for name, glimpse in files.items():
+            recording = glimpse.recording
+            evidence.files[name] = recording.writer if recording.health.readable else "unreadable"
+            evidence.gpus |= {agent.index: agent.model for agent in recording.agents if agent.model}
+            if recording.health.readable:
+                contents[recording.format].append(glimpse.contents)
             if (name == shows_xgmi_fault or not evidence.heat_maps) and (maps := _heat_maps(recording, faulty)):
                 evidence.heat_maps, evidence.heat_file = maps, name
-        _draw(evidence, recordings, faulty, plots)
-    evidence.files = {name: one.writer if one.health.readable else "unreadable" for name, one in summary.files.items()}
-    probed = {gpu.index: gpu.arch for gpu in run.record.gpus if gpu.index is not None} if run.record else {}
-    evidence.gpus = probed | {gpu: model for gpu, model in summary.gpus.items() if model}
-    counts = {format: _recorded(contents) for format, contents in summary.formats.items()}
-    sides = _in_ledgers(run.ledgers), counts.get("perfetto"), counts.get("rocpd")
-    evidence.witnesses = _witnesses(sides, checks, facts.unapplied)
+        _draw(evidence, {name: glimpse.recording for name, glimpse in files.items()}, faulty, plots)
+    return contents
 
 
 def _checked(run: Run, checks: Sequence[Finding]) -> list[Process]:
@@ -173,17 +180,27 @@ def _heat_maps(recording: Recording, faulty: Sequence[Finding]) -> list[HeatMap]
     return maps
 
 
-def _recorded(contents: Contents) -> dict[str, int]:
+def _recorded(files: Sequence[Contents]) -> dict[str, int] | None:
     """HIP carries out some copies with kernels of its own."""
-    kernels, series = contents.names["kernel"], contents.series.values()
-    copy_kernels = sum(n for name, n in kernels.items() if is_copy_kernel(name))
-    moved = sum(one.growth for one in series if one.metric in XGMI_TOTALS) / 2  # what one GPU writes, another reads
+    if not files:
+        return None
+    names: dict[str, Counter[str]] = defaultdict(Counter)
+    growth: dict[object, float] = defaultdict(float)
+    samples = 0
+    for file in files:
+        for kind, counts in file.names.items():
+            names[kind].update(counts)
+        for key, series in file.series.items():
+            samples += series.samples if series.metric in BY_NAME else 0
+            if series.metric in XGMI_TOTALS:  # each process samples the same links
+                growth[key] = max(growth[key], series.growth)
+    moved = sum(growth.values()) / 2  # what one GPU writes, another reads
     return {
-        "HIP calls": contents.names["hip"].total(),
-        "Kernel launches": sum(n for name, n in kernels.items() if not name.startswith(RUNTIMES_OWN)),
-        "Copies": contents.names["copy"].total() + copy_kernels,
-        "Other regions": contents.names["region"].total(),
-        "GPU samples": sum(one.samples for one in series if one.metric in BY_NAME),
+        "HIP calls": names["hip"].total(),
+        "Kernel launches": sum(n for name, n in names["kernel"].items() if not name.startswith(RUNTIMES_OWN)),
+        "Copies": names["copy"].total() + sum(n for name, n in names["kernel"].items() if is_copy_kernel(name)),
+        "Other regions": names["region"].total(),
+        "GPU samples": samples,
         "Between GPUs, KB": round(moved) if moved < 1e18 else 0,
     }
 

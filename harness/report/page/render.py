@@ -16,6 +16,7 @@ from harness.report.page.evidence import Evidence, gather
 from harness.report.problems import Problem, by_rule_set, folded, grid, place, problems, whereabouts, worst_of
 from harness.report.trends import CheckKey
 from harness.result import Finding, Measured, Reason, Result, RunInfo, Status, Verdict
+from harness.run.glimpse import Glimpses
 from harness.text import counted, listed
 
 MOST_PROBLEMS = 60
@@ -37,7 +38,9 @@ class _Section:
     measurements: list[Measured]
 
 
-def as_html(result: Result, since: Mapping[CheckKey, str], command: str | None) -> str:
+def as_html(
+    result: Result, since: Mapping[CheckKey, str], command: str | None, glimpses: Glimpses | None = None
+) -> str:
     found = problems(result)
     cards = folded(found)
     shown = [first for first, *_ in cards[:MOST_PROBLEMS]]
@@ -49,7 +52,10 @@ def as_html(result: Result, since: Mapping[CheckKey, str], command: str | None) 
     with np.errstate(all="ignore"):  # a damaged file can hold any number
         evidence = {
             run: gather(
-                result.runs[run], checks[run], [(problem, metric) for problem, metric in plots if problem.run == run]
+                result.runs[run],
+                checks[run],
+                [(problem, metric) for problem, metric in plots if problem.run == run],
+                glimpses or Glimpses(),
             )
             for run in dict.fromkeys([*in_full, *(problem.run for problem, _ in plots)])
         }

@@ -6,6 +6,7 @@ import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from harness.result import Finding, Reason, failed
@@ -26,7 +27,7 @@ class DatabaseFile:
 
     def connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(f"{self._path.as_uri()}?immutable=1", uri=True, check_same_thread=False)
-        connection.text_factory = lambda raw: raw.decode(errors="replace")
+        connection.text_factory = partial(bytes.decode, errors="replace")
         weakref.finalize(self, connection.close)
         return connection
 

@@ -125,7 +125,7 @@ def _absent_tables(tables: Tables) -> Iterator[Finding]:
 def _damage(tables: Tables, names: Sequence[str]) -> Iterator[Finding]:
     one_at_a_time = sqlite3.sqlite_version_info >= (3, 33) and len(names) < len(tables.names)
     targets = map(quoted, names) if one_at_a_time else ["1"]
-    for finding in ahead([partial(_quick_check, tables, target) for target in targets], worth_it=tables.are_large):
+    for finding in ahead([partial(_quick_check, tables, target) for target in targets], tables.threads):
         if finding != "ok":
             yield failed(Reason.CORRUPT, f"SQLite finds damage: {finding.splitlines()[-1]}")
             return

@@ -20,6 +20,7 @@ NULL = np.iinfo(np.int64).min + 1
 """Stands for NULL in a column of integers."""
 
 _ROWS_AT_ONCE = 50_000
+_MOST_THREADS = 8
 _LARGE_BYTES = 8 << 20
 """In a smaller file, another thread takes longer to parse the schema than it saves."""
 _SEPARATOR = "\U0010fffd"
@@ -34,7 +35,7 @@ class Tables:
 
     def __init__(self, file: DatabaseFile) -> None:
         self._connections = Connections(file)
-        self.are_large = file.size >= _LARGE_BYTES
+        self.threads = _MOST_THREADS if file.size >= _LARGE_BYTES else 1
         self.names = [name for (name,) in self.ask("SELECT name FROM sqlite_master WHERE type = 'table'")]
         matches = filter(None, map(_TABLE.fullmatch, self.names))
         self.suffixes = sorted({match[1] or match[2] or "" for match in matches})
@@ -100,7 +101,7 @@ class Tables:
             for name, terms in self._parts(table, columns)
             for rows in self._ranges(name)
         ]
-        return ahead(jobs, worth_it=self.are_large)
+        return ahead(jobs, self.threads)
 
     def _parts(self, table: str, columns: tuple[str, ...]) -> Iterator[tuple[str, list[str]]]:
         for part, suffix in enumerate(self.suffixes):

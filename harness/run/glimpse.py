@@ -1,0 +1,45 @@
+"""What the page shows of a process. It is taken while the process is checked, so that no file is read twice."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from harness.profiler.recording import Recording
+from harness.profiler.spans import Spans
+from harness.run.discovery import Artifact
+from harness.run.summary import Contents
+
+_MOST_BYTES_OF_FILES = 2 << 30
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    recording: Recording
+    """Without its spans."""
+    contents: Contents
+    """Empty for a file that cannot be read."""
+
+    @classmethod
+    def of(cls, recording: Recording) -> "Glimpse":
+        contents = Contents()
+        if recording.health.readable:
+            contents.add(recording)
+        return cls(replace(recording, spans=Spans.none(), sql=None, find_damage=tuple), contents)
+
+
+@dataclass
+class Glimpses:
+    """They hold every sample. So they are kept only up to a limit, past which a file is read again."""
+
+    kept: dict[Path, Glimpse] = field(default_factory=dict)
+    _bytes: int = 0
+
+    def keep(self, glimpses: Iterable[Glimpse]) -> None:
+        """All of these, or none."""
+        if self._bytes < _MOST_BYTES_OF_FILES:
+            for glimpse in glimpses:
+                self.kept[glimpse.recording.path] = glimpse
+                self._bytes += glimpse.recording.path.stat().st_size
+
+    def of(self, artifact: Artifact) -> Glimpse:
+        return self.kept.get(artifact.path) or Glimpse.of(artifact.read())
