@@ -20,6 +20,7 @@ NAMES = "hipLaunchKernel", "hipMemcpyAsync", "hipStreamSynchronize", "step", "ME
 KERNEL_TRACKS, COPY_TRACKS = 100, 200
 
 Arguments = dict[str, int | str]
+NOTES: Arguments = {"parent_stack_id": 0, "external_id": 0}
 
 
 def opening(thread: int) -> list[Packet]:
@@ -46,7 +47,7 @@ def one_round(thread: int, shape: str) -> list[Packet]:
         begin = {"type": BEGIN, "category_iids": [CATEGORIES.index(category) + 1], "name_iid": name + 1}
         end: Packet = {"type": END}
         if shape != "bare":
-            begin |= {"flow_ids": [id], **annotated({"begin_ns": TIMES[first], "stack_id": id, **arguments})}
+            begin |= {"flow_ids": [id], **annotated({"begin_ns": TIMES[first], "stack_id": id, **NOTES, **arguments})}
             end |= annotated({"end_ns": TIMES[last]})
         common = {"trusted_packet_sequence_id": thread, "sequence_flags": 2}
         return [

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from harness.profiler.columns import find
+from harness.profiler.columns import distinct, find
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.spans import Spans
 from harness.result import Finding, Reason, failed
@@ -107,7 +107,7 @@ def _differing_arguments(traced: Spans, stored: Spans) -> Finding | None:
 
 def _on_every_call(traced: Spans, stored: Spans) -> set[str]:
     """The names that a trace puts on calls of all functions are the writer's own notes, and no arguments."""
-    if len(np.unique(traced.name)) < _FEWEST_NAMES_FOR_A_HABIT:
+    if len(distinct(traced.name)) < _FEWEST_NAMES_FOR_A_HABIT:
         return set()
     table = traced.details.argument_table()
     stored_names = {name for name, _ in stored.details.argument_table().pairs}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from harness.checks.causes.calls import NONE, last_before
-from harness.profiler.columns import look_up
+from harness.profiler.columns import distinct, look_up
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.names import is_hsa_call
 from harness.profiler.recording import Recording
@@ -46,7 +46,7 @@ def _calls(recording: Recording, work: Mask, around: Ints) -> Ints:
     callers = (hip | hsa) & (ids != UNKNOWN) & (ids != 0)
     # Ids are a process's own, and a merged file holds several.
     owners = spans.column("process") if len(recording.processes) > 1 else np.zeros(len(spans), np.int64)
-    for owner in np.unique(owners[work]):
+    for owner in distinct(owners[work]):
         rows, own = np.flatnonzero(callers & (owners == owner)), owners[work] == owner
         calls[own] = look_up(ids[rows], rows, ids[work][own], NONE)
     # Where HSA is traced too, work joins an HSA call within the HIP call.

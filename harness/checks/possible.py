@@ -9,7 +9,7 @@ from harness.checks.causes.ids import repeats
 from harness.checks.causes.pairs import call_failure, work_failure
 from harness.checks.causes.work import Work
 from harness.profiler import hip
-from harness.profiler.columns import blocks, narrowed, numbered
+from harness.profiler.columns import blocks, distinct, narrowed, numbered
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.launch_counters import by_launch
 from harness.profiler.metrics import BY_NAME
@@ -62,7 +62,7 @@ def _hosts(work: Work) -> Ints:
     """The agents at the host's end of copies."""
     source, destination = work.spans.column("source"), work.spans.column("destination")
     ends = np.where(work.direction == hip.HOST_TO_DEVICE, source, destination)
-    return np.unique(ends[np.isin(work.direction, (hip.HOST_TO_DEVICE, hip.DEVICE_TO_HOST)) & (source != destination)])
+    return distinct(ends[np.isin(work.direction, (hip.HOST_TO_DEVICE, hip.DEVICE_TO_HOST)) & (source != destination)])
 
 
 def wrong_agents(work: Work, gpu_agents: Ints | None) -> Findings:
@@ -160,7 +160,7 @@ def counter_outliers(recording: Recording, factor: float) -> Findings:
     shapes = numbered(kernels.name.astype(np.int64), *kernels.grid.T, *kernels.workgroup.T)
     for one in series:
         rows, values = by_launch(one, kernels)
-        totals, counted_for = np.bincount(rows, values, len(kernels)), np.unique(rows)
+        totals, counted_for = np.bincount(rows, values, len(kernels)), distinct(rows)
         counted_for = counted_for[np.argsort(shapes[counted_for], kind="stable")]
         for alike in np.split(counted_for, np.flatnonzero(np.diff(shapes[counted_for])) + 1):
             if len(alike) < FEWEST_LAUNCHES_ALIKE or not (usual := np.median(totals[alike])):

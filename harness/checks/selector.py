@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from harness.checks.parents import children_of
+from harness.profiler.columns import distinct
 from harness.profiler.details import UNKNOWN, Mask
 from harness.profiler.names import plain_kernel_name
 from harness.profiler.recording import Recording
@@ -136,6 +137,6 @@ def _nearest_place(selector: Selector, recording: Recording) -> str | None:
     if selector.parent and selector.parent not in (names := recording.spans.count_by("name")):
         return did_you_mean(selector.parent, names) or f'no span is named "{selector.parent}"'
     if selector.gpu is not None:
-        gpus = set(np.unique(recording.spans[_candidates(selector, recording)].gpu).tolist()) - {UNKNOWN}
+        gpus = set(distinct(recording.spans[_candidates(selector, recording)].gpu).tolist()) - {UNKNOWN}
         return f"they ran on GPU {ranges(gpus)}" if gpus and selector.gpu not in gpus else None
     return None

@@ -56,10 +56,20 @@ def _stream(original: Any, descriptor: int) -> io.TextIOWrapper:
     return io.TextIOWrapper(buffer, original and original.encoding, "backslashreplace", line_buffering=True)
 
 
+def _import_numpy() -> None:
+    """Without OpenBLAS's thread for each core: they take time and address space, and no check multiplies matrices."""
+    variable = "OPENBLAS_NUM_THREADS"
+    if variable not in os.environ:
+        os.environ[variable] = "1"
+        import_module("numpy")
+        del os.environ[variable]  # a launched program must not inherit it
+
+
 def _run(module: str, command: str) -> None:
     try:
         sys.stdout, sys.stderr = _stream(sys.stdout, 1), _stream(sys.stderr, 2)
         gc.disable()  # imports make no garbage, and sweeping what they do make takes a tenth of the start-up
+        _import_numpy()
         main = getattr(import_module(f"harness.{module}"), command)
         gc.freeze()
         gc.enable()

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.profiler.columns import distinct
 from harness.profiler.counts import Counts
 from harness.profiler.details import Ints
 from harness.profiler.families import spellings
@@ -17,7 +18,7 @@ from harness.profiler.spans import Spans
 def in_recording(recording: Recording, counters: Iterable[str]) -> Counts:
     """rocprof-sys stamps a value with its kernel's start and a zero with its end. rocprofv3 has a row an instance."""
     kernels = recording.kernels
-    plain = {code: plain_kernel_name(kernels.strings[code]) for code in np.unique(kernels.name).tolist()}
+    plain = {code: plain_kernel_name(kernels.strings[code]) for code in distinct(kernels.name).tolist()}
     names = [plain[code] for code in kernels.name.tolist()]
     counts = Counts([recording.path], Counter(names), archs={agent.arch for agent in recording.agents})
     wanted = {name.upper() for counter in counters for name in spellings(counter)}

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from statistics import median
+
+import numpy as np
 
 from harness.profiler.metrics import BY_NAME, in_common_unit
 from harness.profiler.preset import BASELINE
@@ -73,6 +74,6 @@ def with_overheads(result: Result) -> Result:
         place = result.runs[one.run].host, one.labels | {"mode": BASELINE}
         baselines = [other.value for other in times if (result.runs[other.run].host, other.labels) == place]
         if baselines and one.labels.get("mode") != BASELINE:
-            overheads.append(replace(one, name="overhead", value=one.value / median(baselines), unit="x"))
+            overheads.append(replace(one, name="overhead", value=one.value / float(np.median(baselines)), unit="x"))
     kept = (one for one in result.measurements if one.name != "overhead")
     return replace(result, measurements=(*kept, *overheads))

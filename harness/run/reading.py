@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from harness.cores import ahead, cores
+from harness.errors import HarnessError
 from harness.profiler.recording import Recording
 from harness.run.discovery import Artifact, Process
 from harness.run.run import Run
@@ -34,7 +35,10 @@ def each_process(
     """Each process's recordings are reduced, and let go, before the next ones load."""
 
     def work(process: Process, progress: Progress) -> T:
-        return reduce(_read(process, progress, columns))
+        try:
+            return reduce(_read(process, progress, columns))
+        except MemoryError as error:
+            raise HarnessError(f"{process[0].path}: not enough memory to check it") from error
 
     return _each(processes, work, progress, _workers(len(processes), max(map(_size, processes), default=0)))
 

@@ -11,6 +11,7 @@ import numpy as np
 from harness.checks.check import RecordingCheck
 from harness.checks.traffic import TrafficLimits, check_traffic
 from harness.checks.window import is_partial
+from harness.profiler.columns import distinct
 from harness.profiler.details import UNKNOWN
 from harness.profiler.names import RUNTIMES_OWN, is_copy_kernel, plain_kernel_name
 from harness.profiler.recording import Recording
@@ -120,7 +121,7 @@ def _wrong_directions(made: list[Copies], records: Spans, by_kernel: int) -> lis
         own = [copies for copies in made if _direction(copies) == direction]
         expected, size = sum(copies.count for copies in own), sum(copies.bytes for copies in own)
         recorded = directions == direction
-        count, total = len(np.unique(ids[recorded])), int(sizes[recorded].sum())
+        count, total = len(distinct(ids[recorded])), int(sizes[recorded].sum())
         way = direction.replace("-", " ")
         if count > expected or count + by_kernel < expected:
             wrong.append(f"{counted(count, 'copy')} {way}, for {expected:,} in the ledger")

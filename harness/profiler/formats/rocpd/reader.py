@@ -140,7 +140,7 @@ def _quick_check(tables: Tables, target: str) -> str:
 
 def _copies_to_self(tables: Tables, copies: Columns) -> Iterator[Finding]:
     names = tables.rows("string", "id", where="string IN ('MEMORY_COPY_HOST_TO_DEVICE', 'MEMORY_COPY_DEVICE_TO_HOST')")
-    with_host = np.isin(copies["name_id"], names)
+    with_host = (copies["name_id"][:, None] == np.array(names).ravel()).any(axis=1)
     to_self = (copies["src_agent_id"] == copies["dst_agent_id"]) & (copies["src_agent_id"] != NULL)
     if wrong := np.count_nonzero(with_host & to_self):
         message = f"{wrong:,} copies between the host and a GPU name one agent as both source and destination"

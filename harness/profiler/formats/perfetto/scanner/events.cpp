@@ -46,6 +46,7 @@ void PacketReader::read_event(Bytes message, int64_t ts, Sequence& sequence) {
   if (type == Type::Counter) event.value = value;
   else event.label = label;
 
+  queue_.slice_count += type == Type::Begin || type == Type::Instant;
   check_pairing(queue_.origins[origin], type, ts, label.name);
   if (event_.has_extras)
     for (const auto& [counter, extra] : extras_) queue_.add(ts, Type::ExtraCounter, counter).value = extra;

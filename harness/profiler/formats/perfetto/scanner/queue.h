@@ -29,7 +29,7 @@ class Events {
   const Event& operator[](size_t row) const { return blocks_[row / kBlockSize].events[row % kBlockSize]; }
 
   Event* extend() {
-    if (size_++ % kBlockSize == 0) blocks_.emplace_back().events.reserve(size_ == 1 ? 1 : kBlockSize);
+    if (size_++ % kBlockSize == 0) blocks_.emplace_back().events.reserve(kBlockSize);
     ++blocks_.back().untaken;
     return blocks_.back().events.extend(1);
   }
@@ -87,6 +87,7 @@ struct OtherPacket {
 struct Queue {
   Events events;
   std::vector<uint32_t> runs;  // where each stretch of rising timestamps starts
+  size_t slice_count = 0;
   std::vector<Descriptor> descriptors{1};
   std::vector<OtherPacket> others;
   std::vector<Origin> origins;

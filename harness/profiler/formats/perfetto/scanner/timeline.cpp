@@ -5,10 +5,17 @@
 namespace scanner {
 namespace {
 
+constexpr size_t kSlicesAtOnce = 1 << 22;  // further ones get their room as the queue gives up its own
+
 class Timeline {
  public:
   Timeline(const Queue& queue, Trace& trace)
-      : queue_(queue), trace_(trace), slices_(trace.slices), tracks_(queue, trace) {}
+      : queue_(queue), trace_(trace), slices_(trace.slices), tracks_(queue, trace) {
+    const size_t room = std::min(queue.slice_count, kSlicesAtOnce);
+    for (auto* column : {&slices_.ts, &slices_.dur}) column->reserve(room);
+    for (auto* column : {&slices_.name, &slices_.category, &slices_.depth, &slices_.track, &slices_.parent})
+      column->reserve(room);
+  }
 
   void add(const OtherPacket& packet) {
     if (packet.descriptor == kNone) return;
