@@ -7,7 +7,6 @@ import numpy as np
 from harness.checks.traffic import lost_to
 from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, cpu_counter, title
 from harness.profiler.recording import Recording, Series
-from harness.profiler.spans import main_region
 from harness.profiler.versions import has
 from harness.result import Finding, Findings, Reason, failed
 from harness.run.facts import Facts
@@ -21,7 +20,7 @@ def differing_series(trace: Recording, database: Recording, facts: Facts) -> Fin
         {(s.gpu, s.metric, s.link): s for s in side.series if s.metric in BY_NAME and len(s.times)}
         for side in (trace, database)
     )
-    run = main_region(database.spans)
+    run = database.spans.main_region
     failures: dict[object, list[Finding]] = {}
     for key in {**traced, **stored}:
         gpu, metric, link = key
@@ -53,7 +52,7 @@ def differing_cpu_series(trace: Recording, database: Recording, facts: Facts) ->
         {counter: series for series in side.series if len(series.times) and (counter := cpu_counter(series.metric))}
         for side in (trace, database)
     )
-    run, differences = main_region(database.spans), []
+    run, differences = database.spans.main_region, []
     tolerance = 1e-3 if trace.mode == "cached" else 1  # a legacy trace cuts off fractions
     may_be_unscaled = not facts.run.profiler_version or has(facts.version, "cpu_counters_in_stated_units")
     for counter in {**traced, **stored}:

@@ -8,7 +8,6 @@ import numpy as np
 from harness.profiler.metrics import title
 from harness.profiler.recording import Recording, Series
 from harness.profiler.settings import words
-from harness.profiler.spans import main_region
 from harness.result import Finding, Findings, Reason, failed, or_pass, warned
 from harness.run.facts import Facts
 from harness.text import counted, seconds
@@ -66,7 +65,7 @@ def never_sampled(gpu: int, reason: Reason, facts: Facts) -> Finding:
 def _expected(series: Sequence[Series], recording: Recording, facts: Facts) -> _Expected:
     first, last = min(int(one.times[0]) for one in series), max(int(one.times[-1]) for one in series)
     calls = recording.hip_calls
-    run = main_region(recording.spans)
+    run = recording.spans.main_region
     work = (int(calls.start[0] + calls.duration[0]), int(calls.start[-1])) if len(calls) else run or (first, last)
     work = min(work[0], first), max(work[1], last)
     known = _hertz(facts.setting("PROCESS_SAMPLING_FREQ"))

@@ -7,7 +7,6 @@ import numpy as np
 from harness.profiler.details import Ints
 from harness.profiler.metrics import BY_NAME
 from harness.profiler.recording import Recording
-from harness.profiler.spans import main_region
 from harness.result import Findings, Reason, failed
 from harness.run.facts import Facts
 from harness.text import seconds
@@ -58,7 +57,7 @@ def far_outside(recording: Recording) -> Findings:
     spans = recording.spans
     events: list[tuple[str, Ints]] = [(f"samples of {series.name}", series.times) for series in recording.series]
     middle = spans.start if len(spans) else max((times for _, times in events), key=len, default=spans.start)
-    if run := main_region(spans):
+    if run := spans.main_region:
         margin = max(run[1] - run[0], 2 * _SECOND)
     elif len(middle):
         # Nothing marks the run, and a program may do anything between bursts of traced work: be generous.

@@ -4,7 +4,6 @@ import numpy as np
 
 from harness.profiler.names import is_host_category
 from harness.profiler.recording import Recording
-from harness.profiler.spans import main_region
 from harness.run.facts import Facts
 
 
@@ -26,7 +25,7 @@ def left_open(trace: Recording, facts: Facts) -> bool:
         return False
     if is_time_limited(facts):
         return True
-    if not (run := main_region(spans)) or not still_open.having("category", is_host_category).all():
+    if not (run := spans.main_region) or not still_open.having("category", is_host_category).all():
         return False
     main_lane = spans.lane[spans.start == run[0]]
     return not np.isin(still_open.lane, main_lane).any() and not _closed_in_database(trace, facts, run[1])

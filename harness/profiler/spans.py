@@ -188,14 +188,13 @@ class Spans:
         """Each span's arguments, read from the file on demand. A trace's keys lose their `debug.` prefix."""
         return self.details.arguments(self.id)
 
-
-def main_region(spans: Spans) -> tuple[int, int] | None:
-    """The `host` region that rocprof-sys puts around the whole program, or around each of several."""
-    outermost = spans.having("category", lambda category: category == "host") & (spans.depth == 0) & ~spans.unclosed
-    rows = np.flatnonzero(outermost)
-    lengths = spans.duration[rows]
-    if (longest := int(lengths.max(initial=0))) <= 0:
-        return None
-    rows = rows[lengths >= longest // 2]
-    start, end = int(spans.start[rows[0]]), int((spans.start[rows] + spans.duration[rows]).max())
-    return (start, end) if start <= spans.start[len(spans) // 2] <= end else None
+    @cached_property
+    def main_region(self) -> tuple[int, int] | None:
+        """The `host` region that rocprof-sys puts around the whole program, or around each of several."""
+        rows = np.flatnonzero(self.having("category", "host".__eq__) & (self.depth == 0) & ~self.unclosed)
+        lengths = self.duration[rows]
+        if (longest := int(lengths.max(initial=0))) <= 0:
+            return None
+        rows = rows[lengths >= longest // 2]
+        start, end = int(self.start[rows[0]]), int((self.start[rows] + self.duration[rows]).max())
+        return (start, end) if start <= self.start[len(self) // 2] <= end else None

@@ -4,10 +4,11 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from harness.profiler.metrics import LINK_METRICS
 from harness.profiler.names import is_sampled
 from harness.profiler.recording import Recording
-from harness.profiler.spans import main_region
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,12 @@ class Outline:
 
 
 def outline_of(recordings: Sequence[Recording], file: str, *, alone: bool) -> Outline:
-    start, end = next(filter(None, (main_region(recording.spans) for recording in recordings)), (0, 0))
+    start, end = next(filter(None, (recording.spans.main_region for recording in recordings)), (0, 0))
     return Outline(
         file,
         programs={pid: name for recording in recordings for pid, name in recording.processes.items()},
         host=recordings[-1].host,
-        hip_calls=max(len(recording.hip_calls) for recording in recordings),
+        hip_calls=max(int(np.count_nonzero(recording.is_of_kind("hip"))) for recording in recordings),
         only_lifetime=all(map(_only_lifetime, recordings)),
         seconds=(end - start) / 1e9,
         fingerprints=frozenset(() if alone else (_fingerprint(one) for one in recordings if one.health.readable)),

@@ -1,3 +1,5 @@
+import os
+
 """Users' SQL only reads, and ends."""
 
 import sqlite3
@@ -101,7 +103,7 @@ def test_an_endless_query_stops_and_costs_no_other_its_answer(database, monkeypa
 
 
 def test_queries_run_side_by_side_and_once(monkeypatch):
-    monkeypatch.setattr(sql.os, "sched_getaffinity", lambda _: {0, 1})
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
     both_begun, asked = threading.Barrier(2, timeout=60), []
 
     def connect(statement):

@@ -1,7 +1,4 @@
-"""The least that Python can do with a database: baselines.py DATABASE [RULE_FILE...]
-
-With no rule file it iterates over the counter values and their times. With some, it runs their queries in turn.
-"""
+"""Runs rule files' queries with nothing but sqlite3: queries_in_turn.py DATABASE RULE_FILE..."""
 
 import json
 import sqlite3
@@ -24,7 +21,6 @@ def rule_queries(database: sqlite3.Connection, files: list[str]) -> Iterator[str
 if __name__ == "__main__":
     path, *rule_files = sys.argv[1:]
     connection = sqlite3.connect(path)
-    scans = ["SELECT value FROM rocpd_pmc_event", "SELECT timestamp FROM rocpd_sample"]
-    for query in rule_queries(connection, rule_files) if rule_files else scans:
+    for query in rule_queries(connection, rule_files):
         for _ in connection.execute(query):
             pass

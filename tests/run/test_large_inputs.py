@@ -1,0 +1,129 @@
+"""What is done in pieces, or side by side, gives what is done at once."""
+
+import gzip
+import json
+import os
+import signal
+import subprocess
+import sys
+import zlib
+from dataclasses import replace
+
+import pytest
+from hip_programs import Program
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
+from support import TRACES, as_rank, edit_database, recorded_copy, said, validate_json
+
+from harness import open_run, pipeline, ruleset, validate
+from harness.checks.policy import Policy
+from harness.profiler import columns
+from harness.profiler.formats.perfetto.reader import read_trace
+from harness.profiler.formats.rocpd import tables
+from harness.profiler.formats.rocpd.reader import read_database
+from harness.report.page.render import as_html
+from harness.run.discovery import Artifact
+from harness.run.glimpse import Glimpses
+
+LENGTHS = [0, 10, 40_000, 40_000, 65_400, 65_535, 65_536, 300_000, 3]
+
+
+def annotated(lengths):
+    packets = [{"trusted_packet_sequence_id": 1, "track_descriptor": {"uuid": 1}}]
+    for time, length in enumerate(lengths):
+        notes = [{"name": "text", "string_value": "x" * length}]
+        instant = {"type": 3, "track_uuid": 1, "name": "a", "debug_annotations": notes}
+        packets.append({"trusted_packet_sequence_id": 1, "timestamp": time, "track_event": instant})
+    return Trace(packet=packets).SerializeToString()
+
+
+def in_one_packet(data):
+    return Trace(packet=[{"compressed_packets": zlib.compress(data)}]).SerializeToString()
+
+
+@pytest.mark.parametrize("packed", [bytes, gzip.compress, in_one_packet])
+def test_annotations_of_any_size_come_back(tmp_path, packed):
+    (path := tmp_path / "trace").write_bytes(packed(annotated(LENGTHS)))
+    spans = read_trace(path).spans
+    path.unlink()
+    assert [len(arguments["text"]) for arguments in spans.arguments()] == LENGTHS
+
+
+def test_a_trace_that_changed_gives_no_wrong_annotations(tmp_path):
+    (path := tmp_path / "trace").write_bytes(annotated(LENGTHS))
+    os.utime(path, (0, 0))
+    spans = read_trace(path).spans
+    path.write_bytes(annotated(LENGTHS[::-1]))
+    with pytest.raises(OSError, match="trace: it has changed"):
+        spans.arguments()
+
+
+def test_a_database_in_stretches(tmp_path, monkeypatch):
+    path = recorded_copy(tmp_path) / "rocpd.db"
+    edit_database(path, "UPDATE {sample} SET timestamp = timestamp + id; UPDATE {pmc_event} SET value = id + 0.5")
+    edit_database(path, "UPDATE {pmc_event} SET pmc_id = 99999 WHERE id IN (20, 4000)")
+    rows = "SELECT timestamp, value FROM rocpd_sample JOIN rocpd_pmc_event USING (id) WHERE pmc_id < 99999 ORDER BY 2"
+    monkeypatch.setattr(tables, "_ROWS_AT_ONCE", 101)
+    monkeypatch.setattr(tables, "_LARGE_BYTES", 0)
+    recording = read_database(path)
+    samples = [pair for one in recording.series for pair in zip(one.times.tolist(), one.values.tolist(), strict=True)]
+    assert sorted(samples, key=lambda pair: pair[1]) == recording.sql.query(rows).rows
+    [trouble] = recording.health.troubles
+    assert trouble.text.startswith("2 of 4,968 rows of rocpd_pmc_event refer by pmc_id")
+
+
+@pytest.mark.parametrize("rows_in_a_block", [1, 2, 3, 1000])
+def test_a_doubled_call_is_found_across_blocks(tmp_path, monkeypatch, rows_in_a_block):
+    monkeypatch.setattr(columns, "_ROWS_IN_A_BLOCK", rows_in_a_block)
+    program = Program().some_work()
+    assert validate("integrity", program.write(tmp_path / "healthy", "legacy"))
+    call = program.call("hipGetLastError")
+    program.done.calls.append(replace(call, start=call.start + 100, end=call.end - 100, call=call.call + 1))
+    result = validate("integrity", program.write(tmp_path / "doubled", "legacy"))
+    assert "1 of 8 HIP calls begin while their thread is in the same call" in said(result, "fail")
+
+
+def test_many_runs_keep_their_order_and_their_verdicts(tmp_path):
+    sources = ["gpu-connect-one-gpu-silent" if run == 3 else "gpu-connect-legacy" for run in range(5)]
+    paths = [recorded_copy(tmp_path / str(run), name) for run, name in enumerate(sources)]
+    code, result = validate_json("--rules", "gpu-connect", *paths)
+    assert code == 1 and [run["path"] for run in result["runs"]] == list(map(str, paths))
+    assert {check["run"] for check in result["checks"] if check["status"] == "fail"} == {3}
+
+
+def test_the_one_bad_rank_among_many_is_named(tmp_path):
+    (folder := tmp_path / "ranks").mkdir()
+    for rank in range(6):
+        as_rank(TRACES / ("gpu-connect-one-gpu-silent" if rank == 4 else "gpu-connect-legacy"), folder, rank)
+    code, result = validate_json("--rules", "gpu-connect", folder)
+    flat = [check for check in result["checks"] if check["reason"] == "flat"]
+    files = {file for check in flat for file in (check["artifact"], *check["also_in"])}
+    assert code == 1 and files == {"perfetto-trace-4.proto", "rocpd-4.db"}
+
+
+@pytest.mark.parametrize(
+    ("third", "outcome"),
+    [
+        ("2", [0, 1, 2, 3, 4]),
+        ("int('x')", "ValueError"),
+        (f"os.kill(os.getpid(), {signal.SIGKILL.value})", "HarnessError"),
+    ],
+)
+def test_workers_give_results_in_order_or_the_cause(third, outcome):
+    script = f"""
+import json, multiprocessing, os
+from harness.workers import in_workers
+try:
+    outcome = list(in_workers([lambda: 0, lambda: 1, lambda: {third}, lambda: 3, lambda: 4], 2))
+except Exception as error:
+    outcome = type(error).__name__
+print(json.dumps([outcome, len(multiprocessing.active_children())]))
+"""
+    assert json.loads(subprocess.check_output([sys.executable, "-c", script], timeout=60)) == [outcome, 0]
+
+
+def test_the_page_reads_no_file_again(monkeypatch):
+    glimpses, run = Glimpses(), open_run(TRACES / "gpu-connect-one-gpu-silent")
+    result = pipeline.check(ruleset.load(["gpu-connect"]), [run], Policy(), glimpses=glimpses)
+    from_the_files = as_html(result, {}, None)
+    monkeypatch.delattr(Artifact, "read")
+    assert "<svg" in from_the_files and as_html(result, {}, None, glimpses) == from_the_files
