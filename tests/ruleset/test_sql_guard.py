@@ -1,7 +1,6 @@
-import os
-
 """Users' SQL only reads, and ends."""
 
+import os
 import sqlite3
 import sys
 import threading
