@@ -26,7 +26,6 @@ def page() -> str:
     for defect in DEFECTS.values():
         if shown := defect.shown:
             lines.append(f"| `{defect.id}` | `validate --rules {shown.rules}` | {shown.expected} | {shown.seen} |")
-    lines += ["", "[`traces/cpu.tar.xz`](../traces/README.md) has a recording of each."]
     return PAGE.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
 
 
