@@ -54,11 +54,13 @@ class Bench {
     template <class Launch>
     void measure(const char* kernel, Launch launch) {
         kernel_ = kernel;
+        uint32_t made = 0;
         double seconds = Timer(stream).measure([&] {
-            for (uint32_t count = 0; count < launches; ++count) launch();
+            do launch();
+            while (++made < launches && !interrupted());
         });
-        std::printf("Kernel: %s, %u launches of %u blocks of %u threads, %.3f ms each\n", kernel, launches, blocks,
-                    block_size, seconds * 1e3 / launches);
+        std::printf("Kernel: %s, %u launches of %u blocks of %u threads, %.3f ms each\n", kernel, made, blocks,
+                    block_size, seconds * 1e3 / made);
     }
 
     template <class Expected>
@@ -122,7 +124,7 @@ inline int run_contrast(int argc, char** argv, const char* name, const char* abo
         std::printf("Test: %s\nWave size: %d\n", name, gpu.properties.warpSize);
         Stream stream(gpu);
         for (const Side& side : sides) {
-            if (!wanted(side)) continue;
+            if (!wanted(side) || interrupted()) continue;
             Bench bench(stream, blocks, iterations, launches);
             side.run(bench);
         }

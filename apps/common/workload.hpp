@@ -3,21 +3,16 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <ctime>
 
 #include "gpu.hpp"
+#include "interrupt.hpp"
 
 namespace workload {
 
-inline double now() {
-    timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + time.tv_nsec / 1e9;
-}
-
 // A profiler's sampling signals cut sleeps short, hence the loop.
 inline void sleep_until(double deadline) {
-    for (double left; (left = deadline - now()) > 0;) usleep(static_cast<useconds_t>(std::min(left, 0.5) * 1e6));
+    for (double left; (left = deadline - now()) > 0 && !interrupted();)
+        usleep(static_cast<useconds_t>(std::min(left, 0.5) * 1e6));
 }
 
 // Bytes or operations, and the time that they took.
@@ -78,7 +73,7 @@ inline void verify_pattern(const std::string& what, const Buffer& pinned, uint32
     verify(what, pinned.data<uint32_t>(), pinned.bytes() / 4, [seed](size_t index) { return pattern(seed, index); });
 }
 
-enum ExitCode { PASSED = 0, FAILED = 1, BAD_ARGUMENT = 2, SKIPPED = 77 };
+enum ExitCode { PASSED = 0, FAILED = 1, BAD_ARGUMENT = 2, SKIPPED = 77, INTERRUPTED = 130 };
 
 template <class Body>
 ExitCode run_and_report(Body body) {
@@ -101,12 +96,15 @@ ExitCode run_and_report(Body body) {
 template <class Body>
 int run_workload(const char* name, Body body) {
     std::setvbuf(stdout, nullptr, _IOLBF, 0);  // whole lines, since the profiler shares this stream
+    catch_unclaimed_interrupts();
     ExitCode code = run_and_report(body);
     if (code == BAD_ARGUMENT) return code;
+    if (code == PASSED && cut_short()) code = INTERRUPTED;
     if (Value folder = environment("HARNESS_LEDGER_DIR"))
         if (run_and_report([&] { ledger.write(folder.text, name, code == PASSED); }) != PASSED) code = FAILED;
-    if (code != SKIPPED)
-        std::printf("Result: %s%s\n", code == PASSED ? "PASSED" : "FAILED", SIMULATED ? " (simulated GPUs)" : "");
+    const char* result = code == PASSED ? "PASSED" : code == INTERRUPTED ? "INTERRUPTED" : "FAILED";
+    if (code != SKIPPED) std::printf("Result: %s%s\n", result, SIMULATED ? " (simulated GPUs)" : "");
+    if (code == INTERRUPTED) die_of_interrupt();
     return code;
 }
 

@@ -12,8 +12,10 @@ import ctypes
 import json
 import os
 import re
+import signal
 import socket
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -40,6 +42,27 @@ class Failure(Exception):
 
 class Skip(Exception):
     pass
+
+
+class Interrupt:
+    """Ctrl-C asks for the iteration to be finished, as in apps/common/interrupt.hpp."""
+
+    SAME_REQUEST_SECONDS = 1
+
+    def __init__(self) -> None:
+        self.first: float | None = None
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, self.note)
+
+    def note(self, *_: object) -> None:
+        if self.first is None:
+            self.first = time.monotonic()
+        elif time.monotonic() - self.first > self.SAME_REQUEST_SECONDS:
+            self.die()
+
+    def die(self) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
 
 
 class Ledger:
@@ -146,7 +169,7 @@ class Runtime:
             self.rtc("hiprtcDestroyProgram", program.createRef())
 
 
-def run(runtime: Runtime, options: argparse.Namespace, cleanup: ExitStack) -> None:
+def run(runtime: Runtime, options: argparse.Namespace, cleanup: ExitStack, interrupt: Interrupt) -> None:
     runtime.call("hipSetDevice", options.device)
     gpu = runtime.pci_address(options.device)
     print(f"GPU {options.device} at {gpu}", flush=True)
@@ -173,7 +196,9 @@ def run(runtime: Runtime, options: argparse.Namespace, cleanup: ExitStack) -> No
         if (wrong := np.flatnonzero(received != expected)).size:
             index = wrong[0]
             raise Failure(f"wrong result at index {index}: expected {expected[index]}, got {received[index]}")
-    print(f"Kernel: {KERNEL}, {options.iterations} launches, each with {options.size} MB copied in and out")
+        if interrupt.first:
+            break
+    print(f"Kernel: {KERNEL}, {iteration + 1} launches, each with {options.size} MB copied in and out")
 
 
 def between(least: int, most: int) -> Callable[[str], int]:
@@ -192,13 +217,15 @@ def main() -> int:
     parser.add_argument("-d", "--device", type=between(0, 1023), default=0, help="the GPU (0)")
     options = parser.parse_args()
 
-    ledger, code = Ledger(), 0
+    ledger, interrupt, code = Ledger(), Interrupt(), 0
     try:
         runtime = Runtime(ledger)
         if options.device >= runtime.device_count:
             parser.error(f"--device must be from 0 to {runtime.device_count - 1}, not {options.device}")
         with ExitStack() as cleanup:
-            run(runtime, options, cleanup)
+            run(runtime, options, cleanup, interrupt)
+        if interrupt.first:
+            code = 130
     except Skip as reason:
         print(f"Skipped: {reason}")
         code = 77
@@ -212,6 +239,9 @@ def main() -> int:
         except OSError as error:
             print(f"Error: cannot write the ledger into {folder}: {error.strerror}", file=sys.stderr)
             code = 1
+    if code == 130:
+        print("Result: INTERRUPTED", flush=True)
+        interrupt.die()
     if code != 77:
         print(f"Result: {'FAILED' if code else 'PASSED'}")
     return code

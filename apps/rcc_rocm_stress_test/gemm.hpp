@@ -40,6 +40,7 @@ constexpr Precision PRECISIONS[] = {
     {"FP64", FP64, HIP_R_64F}, {"FP32", FP32, HIP_R_32F}, {"FP16", FP16, HIP_R_16F}, {"BF16", BF16, HIP_R_16BF}};
 
 inline void test_gemm(Station& station, const Precision& precision, int size, double seconds) {
+    if (interrupted()) return;
     ledger.note_library("hipBLAS");
     Product product(station, precision.name, precision.encoding, size);
     Owned<hipblasHandle_t, hipblasDestroy> blas;

@@ -24,6 +24,7 @@ inline const Precision* fp8_of(const Gpu& gpu) {
 inline void test_fp8_gemm(Station& station, int size, double seconds) {
     const Precision* fp8 = fp8_of(station.gpu);
     if (!fp8) return station.report("FP8", "left out: " + station.gpu.architecture() + " has no FP8");
+    if (interrupted()) return;
     ledger.note_library("hipBLASLt");
     Product product(station, fp8->name, fp8->encoding, size);
     Buffer workspace = Buffer::on(station.gpu, 128 * MiB);

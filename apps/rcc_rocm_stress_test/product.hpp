@@ -65,7 +65,7 @@ class Product {
         double once = station_.timer.measure(multiply);
         int batch = static_cast<int>(std::clamp(BATCH_SECONDS / once, 1.0, 1000.0));
         Rate rate;
-        for (double end = now() + seconds; rate.amount == 0 || now() < end;)
+        for (double end = now() + seconds; rate.amount == 0 || (now() < end && !interrupted());)
             rate.add(2.0 * size * elements() * batch, station_.timer.measure([&] {
                 for (int count = 0; count < batch; ++count) multiply();
             }));

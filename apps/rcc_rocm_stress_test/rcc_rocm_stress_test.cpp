@@ -39,6 +39,7 @@ constexpr int LARGEST_MATRIX = 16384;  // so that a sum of products of numbers u
 // Runs a phase on every GPU at once. All finish, and all are heard, before a failure ends the run.
 template <class Phase>
 void on_all(std::deque<Station>& stations, const char* title, Phase phase) {
+    if (interrupted()) return;
     std::printf("--- %s ---\n", title);
     std::atomic<int> failures{0};
     std::vector<std::thread> threads;
@@ -73,7 +74,7 @@ void test_compute(Station& station, int, double seconds) {
     station.report("GEMM", "left out: built without hipBLAS of ROCm 6.0 or later; memory sweeps make the load");
     size_t bytes = std::min(station.gpu.properties.totalGlobalMem / 8, 2 * GiB);
     Buffer memory = Buffer::on(station.gpu, bytes);
-    for (double end = now() + seconds; now() < end;) station.exercise(memory);
+    for (double end = now() + seconds; now() < end && !interrupted();) station.exercise(memory);
 }
 #endif
 
@@ -99,7 +100,7 @@ void run(const Arguments& arguments) {
     for (const Station& station : stations)
         std::printf("\nSummary of device %d (%s):\n%s", station.gpu.index, station.gpu.pci.c_str(),
                     station.summary.c_str());
-    std::puts("\n--- Concurrent Stress Test Finished ---");
+    if (!interrupted()) std::puts("\n--- Concurrent Stress Test Finished ---");
 }
 
 }  // namespace

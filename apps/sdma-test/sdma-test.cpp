@@ -1,6 +1,4 @@
 // Keeps a GPU's copy engines busy: host to device, within the device, and device to host.
-#include <csignal>
-
 #include "../common/workload.hpp"
 
 using namespace workload;
@@ -20,16 +18,6 @@ Example: sdma-test -s 64 -n 2
 Exit: 0 verified, 1 failed, 2 bad argument
 )";
 
-volatile std::sig_atomic_t interrupted = 0;
-
-// A second Ctrl-C ends the program at once.
-void finish_on_interrupt() {
-    struct sigaction action = {};
-    action.sa_handler = [](int) { interrupted = 1; };
-    action.sa_flags = SA_RESETHAND | SA_RESTART;
-    sigaction(SIGINT, &action, nullptr);
-}
-
 struct Leg {
     const char* name;
     const Buffer &to, &from;
@@ -41,7 +29,7 @@ void run(const Arguments& arguments) {
     int iterations = arguments["--iterations"].number(10, 0, 1'000'000'000);
     int copies = arguments["--copies"].number(10, 1, 1'000'000);
     Gpu gpu = chosen_gpu(arguments["--device"]);
-    if (iterations == 0) finish_on_interrupt();
+    if (iterations == 0) run_until_interrupted();
 
     Buffer first = Buffer::on(gpu, bytes), second = Buffer::on(gpu, bytes);
     Buffer sent = Buffer::pinned(bytes), received = Buffer::pinned(bytes);
@@ -63,7 +51,7 @@ void run(const Arguments& arguments) {
             std::printf("  %s: %d x %s in %.3f s (%.2f GB/s)\n", leg.name, copies, size.c_str(), rate.seconds,
                         rate.giga_per_second());
         }
-    } while (done != iterations && !interrupted);
+    } while (done != iterations && !interrupted());
 
     std::puts("=== Summary ===");
     for (const Leg& leg : legs) {

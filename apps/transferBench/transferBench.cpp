@@ -45,7 +45,7 @@ Measurement measure(const Pass& pass, const Settings& settings, double seconds) 
     int transfers = static_cast<int>(executor->routes.size());
     int rounds = seconds > 0 ? std::clamp(TRANSFERS_IN_A_TIMED_RUN / transfers, 2, 20) : settings.iterations;
 
-    for (int round = 0; round < settings.warmups; ++round) executor->run_round();
+    for (int round = 0; round < settings.warmups && !interrupted(); ++round) executor->run_round();
     for (Route& route : executor->routes) route.rounds.clear();
 
     Rate together;
@@ -57,6 +57,7 @@ Measurement measure(const Pass& pass, const Settings& settings, double seconds) 
         double took = now() - began;
         together.add(static_cast<double>(settings.bytes) * settings.subiterations * transfers, took);
         if (settings.show_iterations) std::printf("%s round %d: %.3f ms\n", pass.name, round + 1, took * 1e3);
+        if (interrupted()) break;
     }
     sleep_until(start + seconds);
     executor->verify_data();
@@ -89,6 +90,7 @@ void run(const Arguments& arguments) {
         measurements.push_back(measure(pass, settings, seconds_each));
         print_matrix(measurements.back(), settings.csv);
         enter_in_ledger(measurements.back(), settings);
+        if (interrupted()) break;
     }
     print_summary(measurements);
 }

@@ -1,8 +1,11 @@
+import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -58,15 +61,25 @@ def workload(programs, run_program):
     return lambda name, *arguments, **settings: run_program(programs[name], *arguments, **settings)
 
 
-@pytest.fixture
-def mock_library(tmp_path):
+@pytest.fixture(scope="session")
+def mock_library(tmp_path_factory):
     """Compiles one of the mocks beside this file into a shared library."""
 
+    @cache
     def compile_mock(source, name):
-        library = tmp_path / "lib" / name
-        library.parent.mkdir(exist_ok=True)
+        library = tmp_path_factory.mktemp("mock") / "lib" / name
+        library.parent.mkdir()
         command = ["c++", "-std=c++17", "-shared", "-fPIC", Path(__file__).with_name(source), "-o", library]
         subprocess.run(command, check=True)
         return library
 
     return compile_mock
+
+
+@pytest.fixture
+def mock_rocm(mock_library):
+    if not importlib.util.find_spec("hip"):
+        pytest.skip("needs hip-python")
+    library = mock_library("mock_hip.cpp", "libamdhip64.so")
+    shutil.copy(library, library.with_name("libhiprtc.so"))
+    return {"ROCM_PATH": library.parent.parent, "LD_LIBRARY_PATH": library.parent}

@@ -1,8 +1,6 @@
 """The real hip-python package over a mock HIP runtime."""
 
-import importlib.util
 import re
-import shutil
 import sys
 from collections import Counter
 
@@ -18,15 +16,6 @@ GPU = "0000:c1:00.0"
 @pytest.fixture
 def script(run_program):
     return lambda *arguments, **settings: run_program(sys.executable, SCRIPT, *arguments, **settings)
-
-
-@pytest.fixture
-def mock_rocm(mock_library):
-    if not importlib.util.find_spec("hip"):
-        pytest.skip("needs hip-python")
-    library = mock_library("mock_hip.cpp", "libamdhip64.so")
-    shutil.copy(library, library.with_name("libhiprtc.so"))
-    return {"ROCM_PATH": library.parent.parent, "LD_LIBRARY_PATH": library.parent}
 
 
 def test_the_ledger_holds_the_calls_that_reached_the_runtime(script, mock_rocm):

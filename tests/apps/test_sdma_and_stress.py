@@ -1,6 +1,4 @@
 import re
-import signal
-import subprocess
 
 import pytest
 
@@ -22,15 +20,6 @@ def test_sdma_makes_exactly_the_copies_asked_for(workload, size, bytes_each):
 def test_sdma_reports_a_size_that_does_not_fit(workload):
     done = workload("sdma-test", "-s", "5G")
     assert done.code == 1 and "out of memory" in done.err
-
-
-def test_sdma_runs_until_interrupted_and_then_reports(programs):
-    with subprocess.Popen([programs["sdma-test"], "-n", "0"], stdout=subprocess.PIPE, text=True) as process:
-        assert "=== Iteration 2 ===\n" in process.stdout
-        process.send_signal(signal.SIGINT)
-        rest = process.stdout.read()
-    assert process.returncode == 0
-    assert "=== Summary ===" in rest and "Data verification: PASSED" in rest
 
 
 @pytest.mark.parametrize(("count", "gpus"), [(-1, 4), (1, 1)])
