@@ -1,9 +1,32 @@
 # The compiler is called directly: CMake's HIP language does not know every layout of ROCm, Debian's for one.
 
 if(HARNESS_BACKEND STREQUAL "amd" AND NOT HARNESS_HIPCC)
-  message(FATAL_ERROR "No hipcc was found. Put it on the PATH, or set ROCM_PATH, HIP_PATH or CMAKE_PREFIX_PATH")
+  message(FATAL_ERROR "Neither hipcc nor amdclang++ was found. Put one on the PATH, or set ROCM_PATH, HIP_PATH or CMAKE_PREFIX_PATH")
 elseif(HARNESS_BACKEND STREQUAL "nvidia" AND NOT HARNESS_NVCC)
   message(FATAL_ERROR "No nvcc was found. Put it on the PATH, or set CUDA_PATH")
+endif()
+
+# Left to itself, hipcc asks for the GPUs once for each program, with a traceback where there is no driver, and
+# amdclang++ does not ask at all.
+function(find_amd_gpus result)
+  set(found "$ENV{HCC_AMDGPU_TARGET}")
+  cmake_path(GET HARNESS_HIPCC PARENT_PATH bin)
+  find_program(HARNESS_GPU_LISTER NAMES rocm_agent_enumerator amdgpu-arch offload-arch NAMES_PER_DIR
+    HINTS "${bin}" "${bin}/../llvm/bin")
+  if(NOT found AND HARNESS_GPU_LISTER)
+    execute_process(COMMAND "${HARNESS_GPU_LISTER}" OUTPUT_VARIABLE found ERROR_QUIET)
+  endif()
+  string(REGEX MATCHALL "gfx[1-9][0-9a-z:+-]*" found "${found}")
+  list(REMOVE_DUPLICATES found)
+  if(NOT found)
+    set(found gfx90a)
+    message(STATUS "No AMD GPU was found, so the workloads are built for ${found}. GPU_TARGETS names others")
+  endif()
+  set(${result} ${found} PARENT_SCOPE)
+endfunction()
+
+if(HARNESS_BACKEND STREQUAL "amd" AND NOT GPU_TARGETS)
+  find_amd_gpus(GPU_TARGETS)
 endif()
 
 function(gpu_compiler result)

@@ -5,7 +5,7 @@ set(HARNESS_BACKEND "" CACHE STRING "amd, nvidia or host. Empty: the first of th
 set(GPU_TARGETS "" CACHE STRING "GPU architectures, such as gfx90a;gfx942 or sm_90. Empty: this machine's")
 
 # The user's choice of ROCm comes before the PATH, and /opt/rocm after it.
-find_program(HARNESS_HIPCC NAMES hipcc amdclang++
+find_program(HARNESS_HIPCC NAMES hipcc amdclang++ NAMES_PER_DIR
   HINTS ${ROCM_PATH} ${HIP_PATH} ENV ROCM_PATH ENV HIP_PATH PATHS /opt/rocm PATH_SUFFIXES bin)
 find_program(HARNESS_NVCC nvcc HINTS ENV CUDA_PATH ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
 

@@ -96,11 +96,11 @@ def build_virtual_gpus(env: Mapping[str, str], say: Callable[[str], None]) -> Pa
 
 
 def find_hipcc() -> Path | None:
-    """Or amdclang++, which later ROCm releases ship in its place."""
+    """Or amdclang++, which later ROCm releases ship in its place. The first folder that has either decides."""
     named = os.pathsep.join(os.environ.get(name, "") for name in ("ROCM_PATH", "HIP_PATH", "CMAKE_PREFIX_PATH"))
     folders = [*(f"{home}/bin" for home in named.split(os.pathsep) if home), *os.get_exec_path(), "/opt/rocm/bin"]
-    path = os.pathsep.join(folders)
-    found = shutil.which("hipcc", path=path) or shutil.which("amdclang++", path=path)
+    compilers = (shutil.which(name, path=folder) for folder in folders for name in ("hipcc", "amdclang++"))
+    found = next(filter(None, compilers), None)
     return Path(found).absolute() if found else None
 
 
