@@ -1,4 +1,4 @@
-"""What a hardware counter's values must be: far above a control's, an exact figure, or at least not zero."""
+"""What a hardware counter's values must be: far above a control's, an exact figure, within bounds, or at least not zero."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ _ZERO_HINT = (
 )
 
 Values = NDArray[np.float64]
+Range = tuple[float, float]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,8 +55,7 @@ def judge(
     if rule.control:
         return _contrast(rule, counts)
     if rule.kernel and rule.per_launch:
-        figures = _figures(rule.per_launch, wave_sizes)
-        return _exact(rule, rule.kernel, figures, counts, launches_a_value)
+        return _per_launch(rule, rule.kernel, _ranges(rule.per_launch, wave_sizes), counts, launches_a_value)
     values = np.concatenate([_sum(rule.summed, kernel, counts) for kernel in kernels])
     where = f"{counted(len(values), 'launch')} of {listed(kernels)}"
     return passed(f"{name} counts {' to '.join(dict.fromkeys(map(number, (values.min(), values.max()))))} in {where}")
@@ -87,10 +87,12 @@ def _contrast(rule: Contrast, counts: Counts) -> Finding:
     """Medians, since a first launch meets cold caches. Yet no launch may look like the other kernel's."""
     stressed, control = (_measure(rule, kernel, counts) for kernel in rule.kernels)
     high, low = float(np.median(stressed)), float(np.median(control))
-    name = _spelt(rule.summed, counts) + (f", as a share of {_spelt(rule.out_of, counts)}," if rule.out_of else "")
+    name, is_share = _spelt(rule.summed, counts), set(rule.summed) <= set(rule.out_of)
+    if rule.out_of:
+        name += f", {'as a share of' if is_share else 'over'} {_spelt(rule.out_of, counts)},"
 
     def shown(value: float) -> str:
-        return f"{value:.1%}" if rule.out_of else number(round(value))
+        return f"{value:.1%}" if is_share else number(round(value, 3 if rule.out_of else 0))
 
     ratio = f", {number(round(high / low, 2))} times as much" if low else ""
     seen = f"{name} is {shown(high)} for {rule.kernel} against {shown(low)} for {rule.control}{ratio}"
@@ -111,21 +113,24 @@ def _measure(rule: Contrast, kernel: str, counts: Counts) -> Values:
     return np.array([part / whole for part, whole in zip(values, _sum(rule.out_of, kernel, counts), strict=False)])
 
 
-def _figures(per_launch: float | Mapping[str, float], wave_sizes: set[int | None]) -> list[float]:
+def _ranges(per_launch: float | Mapping[str, float], wave_sizes: set[int | None]) -> list[Range]:
     """Where the wave size is not known, either figure will do."""
     if not isinstance(per_launch, Mapping):
-        return [per_launch]
+        return [(per_launch, per_launch)]
+    if "min" in per_launch:
+        return [(per_launch["min"], per_launch["max"])]
     sizes = (32, 64) if None in wave_sizes or not wave_sizes else wave_sizes
-    return sorted({per_launch[f"wave{size}"] for size in sizes})
+    return [(figure, figure) for figure in sorted({per_launch[f"wave{size}"] for size in sizes})]
 
 
-def _exact(rule: Contrast, kernel: str, figures: list[float], counts: Counts, launches: int) -> Finding:
+def _per_launch(rule: Contrast, kernel: str, ranges: list[Range], counts: Counts, launches: int) -> Finding:
     if not launches:
         return failed(Reason.MISSING, f"perf counts a whole process, and no ledger says how often it launched {kernel}")
     name, values = _spelt(rule.summed, counts), _sum(rule.summed, kernel, counts) / launches
     slack = rule.set_up_share if counts.whole_process else 0
-    off = min((values[(values < figure) | (values > figure * (1 + slack))] for figure in figures), key=len)
-    expected = " or ".join(map(number, figures)) + (f", and at most {slack:.0%} more for set-up" if slack else "")
+    off = min((values[(values < low) | (values > high * (1 + slack))] for low, high in ranges), key=len)
+    expected = " or ".join(" to ".join(dict.fromkeys(map(number, ends))) for ends in ranges)
+    expected += f", and at most {slack:.0%} more for set-up" if slack else ""
     total = len(values) * launches
     if len(off):
         seen = f"{name} is {number(off[0])} a launch in {len(off) * launches:,} of {counted(total, 'launch')}"

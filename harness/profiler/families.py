@@ -8,14 +8,25 @@ from typing import Any
 
 
 def spellings(counter: str, arch: str | None = None) -> list[str]:
-    """The counter's names on this architecture, or on any. Empty where it has none."""
+    """The counter's names on this architecture, or on any. Empty where it has none. A sum goes by its terms."""
     if arch and _has_no_counters(arch):
         return []
-    by_families = _table()["counters"].get(counter.upper())
+    by_families = _table()["counters"].get(counter.upper()) or _table()["sums"].get(counter.upper())
     if by_families is None:
         return [counter]
     own = (names for families, names in by_families.items() if arch is None or _family(arch) in families.split())
     return [name for names in own for name in names]
+
+
+def sums(counter: str) -> list[dict[str, int]]:
+    """For a figure that is added up from counters: each family's weights. Empty for a plain counter."""
+    return list(_table()["sums"].get(counter.upper(), {}).values())
+
+
+def events(counter: str, arch: str) -> list[str]:
+    """What to ask a profiler for."""
+    names = spellings(counter, arch)
+    return names if sums(counter) else names[:1]
 
 
 def absence(counter: str, arch: str) -> str | None:

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import ClassVar
 
-from harness.profiler.families import absence, spellings
+from harness.profiler import families
 from harness.profiler.preset import Preset
 from harness.registry import classes_in
 
@@ -86,8 +86,8 @@ class Tool:
 
     def events(self, counters: Sequence[str], device: Device) -> tuple[list[str], dict[str, str]]:
         """The counters as this tool spells them, and the cause for each that cannot be had."""
-        lacks = {counter: cause for counter in counters if (cause := absence(counter, device.arch))}
-        return [spellings(counter, device.arch)[0] for counter in counters if counter not in lacks], lacks
+        lacks = {counter: cause for counter in counters if (cause := families.absence(counter, device.arch))}
+        return [name for counter in counters for name in families.events(counter, device.arch)], lacks
 
     def why_unsupported(self, arch: str) -> str | None:
         return None

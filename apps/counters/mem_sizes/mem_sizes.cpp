@@ -21,6 +21,7 @@ __global__ void mem_sizes_control(uint32_t* results, const uint32_t* table, Walk
 Walk in_pieces_of(uint32_t bytes, const Bench& bench) {
     Walk walk = Walk::beyond_l2(bench);
     walk.piece_words = bytes / 4;
+    walk.table_words *= LINE_WORDS / walk.piece_words;  // so that no line is read twice, and each must be fetched
     return walk;
 }
 

@@ -1,12 +1,12 @@
 """Hardware counters: which values a rule is about, and whether they are all there."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from harness.checks import contrasts
-from harness.checks.check import ProcessCheck, RunCheck
+from harness.checks.check import Bounds, Mistakes, ProcessCheck, RunCheck
 from harness.checks.contrasts import Contrast
 from harness.checks.log import last_lines
 from harness.profiler import families
@@ -24,6 +24,10 @@ class CounterCheck(ProcessCheck, RunCheck, Contrast):
     """A hardware counter, launch by launch: against a control kernel, as an exact figure, or just counting."""
 
     key = "counter"
+
+    def mistakes(self) -> Mistakes:
+        if isinstance(self.per_launch, Mapping):
+            yield from Bounds(self.per_launch.get("min"), self.per_launch.get("max")).mistakes("per_launch")
 
     def of_process(self, facts: Facts) -> Findings:
         """rocprof-sys puts the values in both its files."""
@@ -123,7 +127,7 @@ def _no_launch(kernels: Sequence[str], counts: Counts) -> Finding | None:
 def _bad_values(rule: CounterCheck, kernels: Sequence[str], counts: Counts, archs: set[str]) -> Findings:
     for counter in rule.counters:
         if not (name := counts.spelling(counter)):
-            asked = dict.fromkeys(n for arch in sorted(archs) for n in families.spellings(counter, arch)[:1])
+            asked = dict.fromkeys(n for arch in sorted(archs) for n in families.events(counter, arch))
             hint = "the log may say why; for output that you collect yourself, ask the collector for that counter"
             yield failed(Reason.MISSING, f"no launch has a value of {listed(asked) or counter}", hint=hint)
             return
