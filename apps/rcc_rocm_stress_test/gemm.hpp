@@ -8,6 +8,19 @@
 
 #include "product.hpp"
 
+// With no define to say that hipBLAS will be linked, its functions are weak: -lhipblas alone then decides.
+#if defined(HARNESS_HIPBLAS) || defined(HARNESS_BACKEND_HOST)
+inline bool is_hipblas_linked() { return true; }
+#else
+#define MAY_BE_ABSENT(function) extern "C" decltype(function) function __attribute__((weak))
+MAY_BE_ABSENT(hipblasCreate);
+MAY_BE_ABSENT(hipblasDestroy);
+MAY_BE_ABSENT(hipblasSetStream);
+MAY_BE_ABSENT(hipblasGemmEx);
+MAY_BE_ABSENT(hipblasStatusToString);
+inline bool is_hipblas_linked() { return hipblasCreate != nullptr; }
+#endif
+
 #define BLAS_CHECK(...) ::stress::check_blas(__VA_ARGS__, #__VA_ARGS__)
 
 namespace stress {

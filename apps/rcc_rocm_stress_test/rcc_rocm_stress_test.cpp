@@ -6,8 +6,8 @@
 #include "product.hpp"
 
 // hipblasComputeType_t came with ROCm 6.0, and both kinds of FP8 with 6.3.
-#if defined(HARNESS_BACKEND_HOST) || \
-    (defined(HARNESS_HIPBLAS) && (defined(HARNESS_BACKEND_NVIDIA) || HIP_VERSION >= 60000000))
+#if defined(HARNESS_BACKEND_HOST) || (defined(HARNESS_BACKEND_NVIDIA) && defined(HARNESS_HIPBLAS)) || \
+    (HIP_VERSION >= 60000000 && __has_include(<hipblas/hipblas.h>))
 #define WITH_GEMM
 #include "gemm.hpp"
 #if defined(HARNESS_HIPBLASLT) && (defined(HARNESS_BACKEND_NVIDIA) || HIP_VERSION >= 60300000)
@@ -57,8 +57,16 @@ void on_all(std::deque<Station>& stations, const char* title, Phase phase) {
     if (failures) throw Failure(format("%s failed on %d of %zu GPUs", title, failures.load(), stations.size()));
 }
 
+void sweep_memory(Station& station, double seconds, const char* why) {
+    station.report("GEMM", format("left out: %s; memory sweeps make the load", why));
+    size_t bytes = std::min(station.gpu.properties.totalGlobalMem / 8, 2 * GiB);
+    Buffer memory = Buffer::on(station.gpu, bytes);
+    for (double end = now() + seconds; now() < end && !interrupted();) station.exercise(memory);
+}
+
 #ifdef WITH_GEMM
 void test_compute(Station& station, int size, double seconds) {
+    if (!is_hipblas_linked()) return sweep_memory(station, seconds, "linked without -lhipblas");
     if (!size) size = SIMULATED ? 32 : station.gpu.is_consumer_apu() ? 2048 : 8192;
 #ifdef WITH_FP8
     double each = seconds / (fp8_of(station.gpu) ? 5 : 4);
@@ -71,10 +79,7 @@ void test_compute(Station& station, int size, double seconds) {
 }
 #else
 void test_compute(Station& station, int, double seconds) {
-    station.report("GEMM", "left out: built without hipBLAS of ROCm 6.0 or later; memory sweeps make the load");
-    size_t bytes = std::min(station.gpu.properties.totalGlobalMem / 8, 2 * GiB);
-    Buffer memory = Buffer::on(station.gpu, bytes);
-    for (double end = now() + seconds; now() < end && !interrupted();) station.exercise(memory);
+    sweep_memory(station, seconds, "built without hipBLAS of ROCm 6.0 or later");
 }
 #endif
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from harness import figures
-from harness.checks.check import Bounds, Entry, Mistakes, RunCheck, as_list
+from harness.checks.check import Bounds, Entry, Mistakes, RunCheck, as_list, regex_mistake
+from harness.checks.log import first_match
 from harness.grouping import grouped
-from harness.result import Finding, Findings, Measured, Reason, failed, or_pass
+from harness.result import Finding, Findings, Measured, Reason, failed, or_pass, skipped
 from harness.run.facts import Facts
 from harness.text import counted, listed, suggestion
 
@@ -22,16 +23,24 @@ class MeasureCheck(RunCheck):
     max: float | None = None
     min_share_of_peers: float | None = None
     optional: bool = False
+    skip_on: str | None = None
+    """The line with which a workload says that it left these figures out, on one GPU or on all."""
 
     @classmethod
     def spelt_out(cls, entry: Entry) -> Entry:
         return {**entry, "measure": as_list(entry["measure"])}
 
     def mistakes(self) -> Mistakes:
-        return Bounds(self.min, self.max).mistakes()
+        yield from Bounds(self.min, self.max).mistakes()
+        if self.skip_on and (mistake := regex_mistake(self.skip_on)):
+            yield ("skip_on",), mistake
 
     def of_run(self, facts: Facts) -> Findings:
-        return self.judge(facts.measurements)
+        left_out = self.skip_on and first_match([self.skip_on], facts.run.log or [])
+        if left_out:
+            yield skipped(Reason.WORKLOAD_SKIPPED, left_out)
+        if not left_out or self.select(facts.measurements):
+            yield from self.judge(facts.measurements)
 
     def select(self, measurements: Iterable[Measured]) -> list[Measured]:
         named = (one for one in measurements if any(fnmatchcase(one.name, name) for name in self.measure))
