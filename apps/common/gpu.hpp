@@ -58,6 +58,15 @@ struct Gpu {
     bool is_apu() const { return properties.integrated || std::strstr(properties.name, "MI300A"); }
     bool is_consumer_apu() const { return is_apu() && architecture().rfind("gfx94", 0) != 0; }
 
+    // Whether the CPU can read and write its memory through a plain pointer.
+    bool is_mapped_to_host() const {
+#ifdef HARNESS_BACKEND_NVIDIA
+        return false;
+#else
+        return properties.isLargeBar;
+#endif
+    }
+
     void print() const {
         std::printf("GPU %d: %s (%s) at %s, %d compute units, %.1f GiB\n", index, properties.name,
                     architecture().c_str(), pci.c_str(), properties.multiProcessorCount,

@@ -26,17 +26,17 @@ struct Rate {
     double giga_per_second() const { return seconds > 0 ? amount / seconds / 1e9 : 0; }
 };
 
-// Enters a bandwidth in the ledger, named after its two ends. Null stands for the host.
+// Enters a bandwidth in the ledger, named after its two ends. Null stands for the host, at one end.
 inline void measure_copies(const Gpu* from, const Gpu* to, double gigabytes_per_second, size_t bytes, Labels labels) {
     const Gpu* gpu = from ? from : to;
-    const char* name = "host_bandwidth";
+    const char* name;
     labels["bytes"] = format("%zu", bytes);
-    if (gpu) labels["model"] = gpu->model();
+    labels["model"] = gpu->model();
     if (from && to && from != to) {
         name = "link_bandwidth";
         labels.insert({{"source", from->pci}, {"destination", to->pci}});
         if (to->model() != from->model()) labels["model"] += " to " + to->model();
-    } else if (gpu) {
+    } else {
         name = !from ? "host_to_device_bandwidth" : to ? "memory_bandwidth" : "device_to_host_bandwidth";
         labels["gpu"] = gpu->pci;
     }

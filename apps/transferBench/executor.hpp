@@ -6,10 +6,13 @@ namespace transfer_bench {
 
 struct Route {
     std::string source, destination;
-    const Gpu *from = nullptr, *to = nullptr;  // null for host memory
-    std::vector<double> rounds = {};           // GB/s
+    const Gpu *from, *to;             // null for host memory
+    size_t bytes;                     // of each copy
+    size_t copies;                    // in each round
+    std::vector<double> rounds = {};  // GB/s
 
-    void add_round(double bytes, double seconds) { rounds.push_back(Rate{bytes, seconds}.giga_per_second()); }
+    double bytes_in_round() const { return static_cast<double>(bytes) * copies; }
+    void add_round(double seconds) { rounds.push_back(Rate{bytes_in_round(), seconds}.giga_per_second()); }
 
     // The median, since the host can hold up any one round.
     double bandwidth() const {
@@ -28,40 +31,41 @@ class Executor {
     virtual void run_round() = 0;
     virtual void verify_data() = 0;
 
+    // Its figures are then the host's, and are not compared with those of the GPUs' own engines.
+    virtual bool is_driven_by_host() const { return true; }
+
     std::vector<Route> routes;
 };
 
-// One round of a transfer within host memory.
-template <class Copy>
-void time_on_cpu(Route& route, const Settings& settings, const char* by, Copy copy) {
-    double start = now();
-    for (int repeat = 0; repeat < settings.subiterations; ++repeat) {
-        copy();
-        ledger.count_copy(HOST, HOST, by, settings.bytes);
-    }
-    route.add_round(static_cast<double>(settings.bytes) * settings.subiterations, now() - start);
-}
+inline std::string name_of(const Gpu* gpu) { return gpu ? format("GPU %d", gpu->index) : HOST; }
 
-// The CPU executor. It has one transfer, between two pinned buffers.
-class CpuExecutor : public Executor {
+// Memory of a GPU or of the host that the CPU or a NIC works on. It is filled and read back by the runtime, so that
+// a mapping that leads elsewhere shows.
+class Memory {
   public:
-    explicit CpuExecutor(const Settings& settings)
-        : settings_(settings), source_(Buffer::pinned(settings.bytes)), destination_(Buffer::pinned(settings.bytes)) {
-        fill_pattern(source_, seed_);
-        routes.push_back({"host", "host"});
+    const Buffer buffer;
+
+    // `stream` is the GPU's, or null for the host.
+    Memory(const Stream* stream, size_t bytes)
+        : buffer(stream ? Buffer::on(stream->gpu(), bytes) : Buffer::pinned(bytes)), stream_(stream) {}
+
+    void fill(uint32_t seed) const {
+        if (!stream_) return fill_pattern(buffer, seed);
+        Buffer staging = Buffer::pinned(buffer.bytes());
+        fill_pattern(staging, seed);
+        stream_->copy_and_wait(buffer, staging);
     }
 
-    void run_round() override {
-        time_on_cpu(routes[0], settings_, "cpu",
-                    [&] { std::memcpy(destination_.data(), source_.data(), settings_.bytes); });
+    void verify(const Route& route, uint32_t seed) const {
+        std::string what = route.source + " -> " + route.destination;
+        if (!stream_) return verify_pattern(what, buffer, seed);
+        Buffer staging = Buffer::pinned(buffer.bytes());
+        stream_->copy_and_wait(staging, buffer);
+        verify_pattern(what, staging, seed);
     }
-
-    void verify_data() override { verify_pattern("the CPU's copy", destination_, seed_); }
 
   private:
-    const Settings& settings_;
-    uint32_t seed_ = next_seed();
-    Buffer source_, destination_;
+    const Stream* stream_;
 };
 
 }  // namespace transfer_bench

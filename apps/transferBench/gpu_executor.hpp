@@ -35,7 +35,7 @@ class GpuExecutor : public Executor {
                 double start = now();
                 queue(transfer);
                 transfer.stream.wait();
-                routes[index].add_round(bytes_in_round(), now() - start);
+                routes[index].add_round(now() - start);
             }
         }
         ++rounds_;
@@ -43,8 +43,10 @@ class GpuExecutor : public Executor {
         for (const auto& [gpu, worker] : workers_)
             for (const Stream& stream : worker.streams) stream.wait();
         for (size_t index = 0; index < transfers_.size(); ++index)
-            routes[index].add_round(bytes_in_round(), transfers_[index].timer->seconds());
+            routes[index].add_round(transfers_[index].timer->seconds());
     }
+
+    bool is_driven_by_host() const override { return false; }
 
     void verify_data() override {
         for (size_t index = 0; index < transfers_.size(); ++index) {
@@ -84,8 +86,6 @@ class GpuExecutor : public Executor {
         std::unique_ptr<Timer> timer;
     };
 
-    double bytes_in_round() const { return static_cast<double>(settings_.bytes) * settings_.subiterations; }
-
     const Stream& next_stream(const Gpu& gpu) {
         Worker& worker = workers_[&gpu];
         size_t turn = worker.transfers++ % settings_.streams;
@@ -114,8 +114,8 @@ class GpuExecutor : public Executor {
                               writes_ ? Buffer::on(*pair.destination, settings_.bytes * writes_, settings_.fine_grained)
                                       : zeroed_checksum(stream),
                               settings_.events ? std::make_unique<Timer>(stream) : nullptr});
-        routes.push_back({format("GPU %d", pair.source->index), format("GPU %d", pair.destination->index),
-                          pair.source, pair.destination});
+        routes.push_back({name_of(pair.source), name_of(pair.destination), pair.source, pair.destination,
+                          settings_.bytes, size_t(settings_.subiterations)});
     }
 
     void queue(const Transfer& transfer) const {

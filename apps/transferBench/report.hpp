@@ -8,6 +8,7 @@ struct Measurement {
     std::string executor;
     std::vector<Route> routes;
     Rate by_cpu_clock;  // all routes together
+    bool is_driven_by_host;
 };
 
 inline void print_row(const std::vector<std::string>& cells, bool csv) {
@@ -34,8 +35,7 @@ inline void print_matrix(const Measurement& measurement, bool csv) {
         std::vector<std::string> row(places.size(), "N/A");
         row[0] = places[source];
         for (const Route& route : measurement.routes)
-            if (route.source == row[0])
-                row[column_of(route.destination)] = format("%.2f", route.bandwidth());
+            if (route.source == row[0]) row[column_of(route.destination)] = format("%.2f", route.bandwidth());
         print_row(row, csv);
     }
 }
@@ -44,9 +44,14 @@ inline void enter_in_ledger(const Measurement& measurement, const Settings& sett
     const char* load = settings.iterations < 0 ? "resting" : settings.serial || !settings.events ? "alone" : "together";
     for (const Route& route : measurement.routes) {
         Labels labels{{"executor", measurement.executor}, {"load", load}};
-        if (!route.from && !route.to) labels.insert({{"source", route.source}, {"destination", route.destination}});
-        if (!settings.is_plain_copy()) labels["arrays"] = format("%d:%d", settings.reads, settings.writes);
-        measure_copies(route.from, route.to, route.bandwidth(), settings.bytes, labels);
+        if (measurement.is_driven_by_host) {
+            labels.insert(
+                {{"source", route.source}, {"destination", route.destination}, {"bytes", format("%zu", route.bytes)}});
+            ledger.measure("host_bandwidth", route.bandwidth(), "GB/s", labels);
+        } else {
+            if (!settings.is_plain_copy()) labels["arrays"] = format("%d:%d", settings.reads, settings.writes);
+            measure_copies(route.from, route.to, route.bandwidth(), route.bytes, labels);
+        }
     }
 }
 

@@ -11,8 +11,8 @@ Copies between every linked pair of GPUs at once, checks the data and prints the
 
   BYTES                 for each transfer: a multiple of 4, with K, M or G (64M, or less with many GPUs)
   -e, --executors LIST  who moves the data: any of gfx, dma, cpu and nic, or all (gfx,dma)
-                          gfx  a copy kernel          cpu  memcpy, within pinned host memory
-                          dma  hipMemcpyPeerAsync     nic  RDMA writes, looped back within pinned host memory
+                          gfx  a copy kernel          cpu  memcpy, also to and from GPU memory
+                          dma  hipMemcpyPeerAsync     nic  RDMA writes between GPUs, each through its nearest NIC
 
 Environment:
   NUM_ITERATIONS      timed rounds; -N spreads a bounded number of rounds over N seconds (-3)
@@ -25,7 +25,7 @@ Environment:
   A2A_MODE            for gfx: 0 copy, 1 read only, 2 write only, or READS:WRITES (0)
   USE_REMOTE_READ     1: the destination does the work; 0: the source (gfx runs both ways, dma from the source)
   USE_DMA_EXEC        without -e, 1: dma alone; 0: gfx alone
-  NUM_QUEUE_PAIRS     transfers on each RDMA device; above 0 it adds nic (0, or 1 with -e nic)
+  NUM_QUEUE_PAIRS     writes at once between two NICs; above 0 it adds nic (0, or 1 with -e nic)
   IB_GID_INDEX        the address to use on RoCE ports (0)
   USE_FINE_GRAIN      1: fine-grained GPU memory (1 where pairs are one hop apart)
   NUM_SUB_EXEC        thread blocks for each transfer (as many as the data fills)
@@ -80,8 +80,8 @@ struct Settings {
     void print() const {
         std::printf("NUM_ITERATIONS=%d NUM_SUBITERATIONS=%d NUM_WARMUPS=%d USE_HIP_EVENTS=%d GPU_MAX_HW_QUEUES=%d\n",
                     iterations, subiterations, warmups, events, streams);
-        std::printf("A2A_DIRECT=%d A2A_LOCAL=%d A2A_SERIAL=%d A2A_MODE=%d:%d USE_FINE_GRAIN=%d\n", direct, local, serial,
-                    reads, writes, fine_grained);
+        std::printf("A2A_DIRECT=%d A2A_LOCAL=%d A2A_SERIAL=%d A2A_MODE=%d:%d USE_FINE_GRAIN=%d\n", direct, local,
+                    serial, reads, writes, fine_grained);
         std::printf("BLOCK_BYTES=%d GFX_BLOCK_SIZE=%d GFX_UNROLL=%d\n", block_bytes, block_size, unroll);
     }
 

@@ -12,14 +12,26 @@ inline bool one_hop_apart(const Gpu& one, const Gpu& other) {
     return hops == 1;
 }
 
-// The ordered pairs to run, with peer access enabled. Settles the defaults that depend on the machine.
-inline std::vector<Pair> connect(const std::vector<Gpu>& all, Settings& settings) {
+inline std::vector<const Gpu*> taking_part(const std::vector<Gpu>& all) {
     std::vector<const Gpu*> gpus;
     for (const Gpu& gpu : all) {
         if (gpu.is_consumer_apu()) std::printf("GPU %d is left out: it is a consumer APU\n", gpu.index);
         else gpus.push_back(&gpu);
     }
+    return gpus;
+}
 
+// Partitions share their card's way to the host and to a NIC, so one stands for all.
+inline std::vector<const Gpu*> one_of_each_card(const std::vector<const Gpu*>& gpus) {
+    std::set<std::string> cards;
+    std::vector<const Gpu*> firsts;
+    for (const Gpu* gpu : gpus)
+        if (cards.insert(gpu->card()).second) firsts.push_back(gpu);
+    return firsts;
+}
+
+// The ordered pairs to run, with peer access enabled. Settles the defaults that depend on the machine.
+inline std::vector<Pair> connect(const std::vector<const Gpu*>& gpus, Settings& settings) {
     std::vector<Pair> peers = peers_across_cards(gpus), neighbours;
     for (Pair pair : peers)
         if (one_hop_apart(*pair.source, *pair.destination)) neighbours.push_back(pair);

@@ -1,6 +1,7 @@
 // An all-to-all bandwidth benchmark whose every byte is checked and entered in a ledger.
 #include <functional>
 
+#include "cpu_executor.hpp"
 #include "gpu_executor.hpp"
 #include "nic_executor.hpp"
 #include "report.hpp"
@@ -21,7 +22,7 @@ size_t default_bytes(size_t pairs) {
     return bytes;
 }
 
-std::vector<Pass> plan(const Settings& settings, const std::vector<Pair>& pairs) {
+std::vector<Pass> plan(const Settings& settings, const std::vector<Pair>& pairs, const std::vector<const Gpu*>& cards) {
     auto on_gpus = [&](Engine engine, bool pull) {
         return [&settings, &pairs, engine, pull] { return new GpuExecutor(settings, pairs, engine, pull); };
     };
@@ -29,10 +30,10 @@ std::vector<Pass> plan(const Settings& settings, const std::vector<Pair>& pairs)
     if (settings.gfx && settings.push) passes.push_back({"GFX", on_gpus(Engine::GFX, false)});
     if (settings.gfx && settings.pull) passes.push_back({"GFX (remote read)", on_gpus(Engine::GFX, true)});
     if (settings.dma) passes.push_back({"DMA", on_gpus(Engine::DMA, !settings.push)});
-    if (settings.cpu) passes.push_back({"CPU", [&] { return new CpuExecutor(settings); }});
+    if (settings.cpu) passes.push_back({"CPU", [&] { return new CpuExecutor(settings, cards); }});
     if (settings.nic) {
         if (const char* reason = why_no_rdma()) std::printf("NIC executor left out: %s\n", reason);
-        else passes.push_back({"NIC", [&] { return new_nic_executor(settings); }});
+        else passes.push_back({"NIC", [&] { return new_nic_executor(settings, cards); }});
     }
     return passes;
 }
@@ -43,6 +44,8 @@ Measurement measure(const Pass& pass, const Settings& settings, double seconds) 
     constexpr int TRANSFERS_IN_A_TIMED_RUN = 600;
     std::unique_ptr<Executor> executor(pass.set_up());
     int transfers = static_cast<int>(executor->routes.size());
+    double bytes_in_round = 0;
+    for (const Route& route : executor->routes) bytes_in_round += route.bytes_in_round();
     int rounds = seconds > 0 ? std::clamp(TRANSFERS_IN_A_TIMED_RUN / transfers, 2, 20) : settings.iterations;
 
     for (int round = 0; round < settings.warmups && !interrupted(); ++round) executor->run_round();
@@ -55,19 +58,20 @@ Measurement measure(const Pass& pass, const Settings& settings, double seconds) 
         double began = now();
         executor->run_round();
         double took = now() - began;
-        together.add(static_cast<double>(settings.bytes) * settings.subiterations * transfers, took);
+        together.add(bytes_in_round, took);
         if (settings.show_iterations) std::printf("%s round %d: %.3f ms\n", pass.name, round + 1, took * 1e3);
         if (interrupted()) break;
     }
     sleep_until(start + seconds);
     executor->verify_data();
-    return {pass.name, executor->routes, together};
+    return {pass.name, executor->routes, together, executor->is_driven_by_host()};
 }
 
 void run(const Arguments& arguments) {
     Settings settings(arguments);
     int visible = Gpu::count();
-    std::vector<Gpu> gpus = first_gpus(environment("NUM_GPU_DEVICES").number(visible, 1, visible));
+    std::vector<Gpu> all = first_gpus(environment("NUM_GPU_DEVICES").number(visible, 1, visible));
+    std::vector<const Gpu*> gpus = taking_part(all), cards = one_of_each_card(gpus);
 
     std::vector<Pair> pairs;
     if (settings.gfx || settings.dma) {
@@ -78,7 +82,7 @@ void run(const Arguments& arguments) {
                 "A2A_LOCAL=1 copies within each GPU.");
     }
     if (!settings.bytes) settings.bytes = default_bytes(pairs.size());
-    std::vector<Pass> passes = plan(settings, pairs);
+    std::vector<Pass> passes = plan(settings, pairs, cards);
     if (passes.empty()) throw Skip("Error: No valid transfers created. No executor can run here.");
 
     std::printf("Running AllToAll benchmark with %zu bytes per transfer (%zu pairs)\n", settings.bytes, pairs.size());

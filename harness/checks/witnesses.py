@@ -51,6 +51,8 @@ def own_ledgers(facts: Facts) -> list[Ledger]:
 def _by_pci(ledgers: Sequence[Ledger], cards: dict[str, Gpu | None]) -> dict[str, dict[str, Exchange]]:
     by_pci: dict[str, dict[str, Exchange]] = defaultdict(lambda: defaultdict(Exchange))
     for copies in (copies for ledger in ledgers for copies in ledger.copies):
+        if copies.by == "nic":  # they leave the GPU by PCIe, whatever links it has
+            continue
         source, destination = copies.source.lower(), copies.destination.lower()
         if (first := cards.get(source)) and (second := cards.get(destination)):
             if second.card not in first.xgmi_peers:

@@ -1,6 +1,6 @@
 import re
 from collections import Counter
-from itertools import permutations
+from itertools import permutations, product
 
 import pytest
 
@@ -147,21 +147,102 @@ def test_a_bad_setting_is_named(bench, setting):
     assert done.code == 2 and name in done.err
 
 
+GPUS = [f"0000:{bus:02x}:00.0" for bus in (1, 2, 3, 4)]
+
+
+def by_route(done, by):
+    return {(c.source, c.destination): c.bytes for c in done.ledger.copies if c.by == by}
+
+
+def test_the_cpu_reads_and_writes_the_gpus_that_it_can_reach(bench):
+    devices = f"{machine([1], partitions=2)};{GPUS[1]},gfx1100,0"
+    done = bench("-e", "cpu", "2M", HARNESS_HOST_DEVICES=devices)
+    assert done.code == 0 and "leaves out GPU 2: the host cannot reach its memory" in done.out
+    assert by_route(done, "cpu") == {("host", "host"): 2 << 20, ("host", GPUS[0]): 2 << 20, (GPUS[0], "host"): 1 << 20}
+    assert {one.name for one in done.ledger.measurements} == {"host_bandwidth"}
+    done = bench("-e", "cpu", HARNESS_HOST_CORRUPT=1)
+    assert done.code == 1 and "wrong result in host -> GPU 0" in done.err
+
+
 @pytest.fixture
-def rdma(programs, mock_library):
+def rdma(programs, mock_library, bench):
     if b"ibv_open_device" not in programs["transferBench"].read_bytes():
         pytest.skip("needs libibverbs-dev")
-    return {"LD_PRELOAD": "libmock.so", "LD_LIBRARY_PATH": mock_library("mock_verbs.cpp", "libmock.so").parent}
+    mock = {"LD_PRELOAD": "libmock.so", "LD_LIBRARY_PATH": mock_library("mock_verbs.cpp", "libmock.so").parent}
+
+    def run(nics, gpus=2, size="4K", executors="nic", **settings):
+        devices = machine([1] * gpus)
+        return bench("-e", executors, size, MOCK_NICS=nics, HARNESS_HOST_DEVICES=devices, **mock, **settings)
+
+    return run
 
 
-def test_the_nic_executor_against_a_mock(bench, rdma):
-    done = bench("4K", NUM_QUEUE_PAIRS=3, **rdma)
-    assert done.code == 0
-    assert moved(done, "nic") == {("host", "host"): 3 * 4096}
+def written(done):
+    """How often the mock saw a whole transfer, by its two NICs."""
+    return Counter((int(a), int(b)) for a, b in re.findall(r"mock: (\d) to (\d), 4096 bytes", done.out))
 
-    done = bench("-e", "nic", MOCK_VERBS="drops-data", **rdma)
-    assert done.code == 1 and "wrong result in NIC 0.0" in done.err
 
-    done = bench("-e", "all", "4K", MOCK_VERBS="no-device", **rdma)
+@pytest.mark.parametrize("nics", ["aa", "ii"], ids=["RoCE", "InfiniBand"])
+def test_gpu_memory_goes_between_every_pair_of_nics(rdma, nics):
+    done = rdma(nics, NUM_QUEUE_PAIRS=3)
+    assert done.code == 0, done.err
+    assert written(done) == dict.fromkeys(product((0, 1), repeat=2), 3)
+    assert by_route(done, "nic") == {("host", "host"): 4} | dict.fromkeys(product(GPUS[:2], repeat=2), 3 * 4096)
+
+
+def test_a_nic_that_is_no_gpus_nearest_takes_part_too(rdma):
+    assert written(rdma("aaa", gpus=1)) == dict.fromkeys(product(range(3), repeat=2), 1)
+
+
+def test_each_gpu_uses_its_nearest_nic(rdma, tmp_path):
+    places = {
+        f"bus/pci/devices/{GPUS[0]}": ("pci0/switch1/gpu", 0),
+        f"bus/pci/devices/{GPUS[1]}": ("pci0/switch10/gpu", 0),
+        f"bus/pci/devices/{GPUS[2]}": ("pci0/switch10/other-gpu", 0),
+        f"bus/pci/devices/{GPUS[3]}": ("pci1/gpu", 1),
+        "class/infiniband/mock0/device": ("pci0/switch10/nic", 0),
+        "class/infiniband/mock1/device": ("pci0/switch10/other-nic", 0),
+        "class/infiniband/mock2/device": ("pci2/nic", 1),
+        "class/infiniband/mock3/device": ("pci0/switch1/nic", 0),
+    }
+    for link, (place, numa_node) in places.items():
+        (device := tmp_path / "devices" / place).mkdir(parents=True)
+        (device / "numa_node").write_text(f"{numa_node}\n")
+        (tmp_path / link).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / link).symlink_to(device)
+    done = rdma("aaaa", gpus=4, MOCK_SYSFS=tmp_path)
+    assert re.findall(r"GPU(\d):NIC\d is mock(\d)", done.out) == [("0", "3"), ("1", "0"), ("2", "1"), ("3", "2")]
+
+
+@pytest.mark.parametrize(("nics", "cause"), [("ab", "retry counter exceeded"), ("ai", "one is InfiniBand")])
+def test_nics_on_separate_networks_are_not_paired(rdma, nics, cause):
+    done = rdma(nics)
+    assert (done.code, set(written(done))) == (0, {(0, 0), (1, 1)})
+    assert re.search(f"leaves out the pair mock0 and mock1: .*{cause}", done.out)
+
+
+def test_with_no_peer_memory_a_nic_moves_the_hosts(rdma):
+    done = rdma("a", MOCK_REFUSALS=2)
+    assert (done.code, by_route(done, "nic")) == (0, {("host", "host"): 4096})
+    assert "mock0 cannot reach GPU 1's memory and uses the host's" in done.out
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"MOCK_VERBS": "drops-data"}, "wrong result in GPU0:NIC0 -> GPU0:NIC0"),
+        ({"HARNESS_HOST_CORRUPT": 4}, "wrong result in GPU1:NIC1 -> GPU1:NIC1"),
+        ({"MOCK_VERBS": "breaks"}, "an RDMA write from mock0 to mock0 failed"),
+        ({"size": "2M"}, "writes at most 1048576 bytes"),
+    ],
+)
+def test_a_bad_rdma_write_fails(rdma, settings, message):
+    done = rdma("aa", **settings)
+    assert done.code == 1 and message in done.err
+
+
+@pytest.mark.parametrize("nics", ["", "w"], ids=["none", "iWARP"])
+def test_with_no_rdma_device_the_other_executors_run(rdma, nics):
+    done = rdma(nics, executors="all")
     assert done.code == 0 and "NIC executor left out: no RDMA device" in done.out
     assert moved(done, "cpu") == {("host", "host"): 4096}

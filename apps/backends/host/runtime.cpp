@@ -222,8 +222,10 @@ hipError_t hipSetDevice(int deviceId) {
 hipError_t hipGetDeviceProperties(hipDeviceProp_t* prop, int deviceId) {
     TRACE(ARG(prop), ARG(deviceId));
     REQUIRE(exists(deviceId), hipErrorInvalidDevice);
-    *prop = {"Simulated GPU", "", DEVICE_BYTES, 4, wave_size(deviceId), 256 << 10, devices[deviceId].is_consumer_apu()};
-    std::snprintf(prop->gcnArchName, sizeof prop->gcnArchName, "%s", devices[deviceId].architecture.c_str());
+    const Device& gpu = devices[deviceId];
+    *prop = {"Simulated GPU",     "",        DEVICE_BYTES,          4,
+             wave_size(deviceId), 256 << 10, gpu.is_consumer_apu(), !gpu.is_rdna()};
+    std::snprintf(prop->gcnArchName, sizeof prop->gcnArchName, "%s", gpu.architecture.c_str());
     return hipSuccess;
 }
 

@@ -50,7 +50,7 @@ constexpr unsigned hipHostMallocPortable = 1, hipStreamNonBlocking = 1, hipDevic
 struct hipDeviceProp_t {
     char name[256], gcnArchName[256];
     size_t totalGlobalMem;
-    int multiProcessorCount, warpSize, l2CacheSize, integrated;
+    int multiProcessorCount, warpSize, l2CacheSize, integrated, isLargeBar;
 };
 using hipStream_t = struct ihipStream_t*;
 using hipEvent_t = struct ihipEvent_t*;
