@@ -1,18 +1,23 @@
 #!/usr/bin/env python3
-"""Builds the workloads for an NVIDIA GPU, runs them, and prints the two tables of docs/workloads.md.
+"""Builds the workloads for an NVIDIA GPU, runs them, and prints the three tables of docs/workloads.md.
 
-It needs nvcc, cuBLAS, ncu, CMake and a GPU with FP8. It exits 1 if a workload fails or a figure misses its target.
+It needs CUDA 13 with nvcc, cuBLAS, CUPTI and ncu, CMake, and a GPU with FP8. It exits 1 if a workload fails, a figure
+misses its target, or a ledger differs from what CUPTI recorded or the workload printed.
 Example: benchmarks/nvidia/measure.py --build build/nvidia
 """
 
 import argparse
 import csv
+import json
 import os
 import re
 import statistics
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
+
+import ledgers
 
 HERE = Path(__file__).resolve().parent
 APPS = HERE.parent.parent / "apps"
@@ -35,20 +40,21 @@ CONTRASTS = {
     "waits_stalls": ("smsp__warps_issue_stalled_long_scoreboard.sum", 4),
     "basic_activity": ("sm__cycles_active.sum", 4),
 }
+ARGUMENTS = {"transferBench": ["-e", "gfx,dma,cpu"], "rcc_rocm_stress_test": ["5", "1"]}
 
 
-def run(*command, **environment):
+def run(*command: str | Path, **environment: str) -> str:
     done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, **environment})
     if done.returncode:
         sys.exit(f"{' '.join(map(str, command))} exited {done.returncode}:\n{done.stdout}{done.stderr}")
     return done.stdout
 
 
-def figures(pattern, output):
+def figures(pattern: str, output: str) -> dict[str, float]:
     return {name: float(value) for name, value in re.findall(pattern, output)}
 
 
-def measure_speeds(build):
+def measure_speeds(build: Path) -> dict[str, tuple[float, float, float]]:
     """One round: {row: (the workload's figure, the bare loop's, the least share)}."""
     bare = figures(r"(\w+): (\S+)", run(build / "bare"))
     copies = figures(r"Average (\w+): (\S+)", run(build / "sdma-test/sdma-test"))
@@ -64,7 +70,7 @@ def measure_speeds(build):
     }
 
 
-def print_speeds(build):
+def print_speeds(build: Path) -> bool:
     print("\n| Median of three | Workload | Bare loop | Share | Target |\n|---|--:|--:|--:|--:|")
     rounds = [measure_speeds(build) for _ in range(REPEATS)]
     met = []
@@ -75,7 +81,7 @@ def print_speeds(build):
     return all(met)
 
 
-def count(program, metric):
+def count(program: Path, metric: str) -> list[float]:
     """The metric's mean over the launches of the kernel, and of its control."""
     output = run("ncu", "--csv", "--clock-control", "none", "--print-units", "base", "--metrics", metric, program)
     rows = list(csv.DictReader(line for line in output.splitlines() if line.startswith('"')))
@@ -87,7 +93,7 @@ def count(program, metric):
     ]
 
 
-def print_contrasts(build):
+def print_contrasts(build: Path) -> bool:
     print("\n| Workload | ncu metric, for one launch | Kernel | Control | Target |\n|---|---|--:|--:|--:|")
     met = []
     for name, (metric, factor) in CONTRASTS.items():
@@ -97,7 +103,43 @@ def print_contrasts(build):
     return all(met)
 
 
-def main():
+def build_witness(build: Path) -> Path:
+    """Some installations keep CUPTI beside the other libraries, and some in extras."""
+    steps = subprocess.run(["nvcc", "--dryrun", HERE / "witness.cpp"], capture_output=True, text=True).stderr
+    cuda = Path(re.findall(r"TOP=(.+)", steps)[0])
+    homes = [cuda, cuda / "extras/CUPTI"]
+    paths = [flag for home in homes for flag in (f"-I{home}/include", f"-L{home}/lib64", f"-Wl,-rpath,{home}/lib64")]
+    run("c++", "-shared", "-fPIC", HERE / "witness.cpp", *paths, "-lcupti", "-o", build / "witness.so")
+    return build / "witness.so"
+
+
+def run_witnessed(program: Path, witness: Path) -> tuple[ledgers.Ledger, str, str]:
+    """Its ledger, CUPTI's records and its output."""
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "cupti.log")
+        settings = {"CUDA_INJECTION64_PATH": str(witness), "WITNESS_LOG": str(log), "HARNESS_LEDGER_DIR": folder}
+        output = run(program, *ARGUMENTS.get(program.name, []), A2A_LOCAL="1", NUM_GPU_DEVICES="1", **settings)
+        [ledger] = Path(folder).glob("ledger-*.json")
+        return json.loads(ledger.read_text()), log.read_text(), output
+
+
+def print_ledgers(build: Path) -> bool:
+    witness, differences = build_witness(build), []
+    print("\n| Workload | Kernels | Copies | Bytes copied | Figures | Its ledger |\n|---|--:|--:|--:|--:|---|")
+    for name in ("sdma-test", "transferBench", "rcc_rocm_stress_test", *CONTRASTS):
+        ledger, log, output = run_witnessed(build / name / name, witness)
+        recorded, printed = ledgers.recorded_work(log, ledger), ledgers.printed_figures(output)
+        found = ledgers.work_differences(ledgers.entered_work(ledger), recorded)
+        found += ledgers.figure_differences(ledgers.entered_figures(ledger), printed)
+        totals = [recorded.kernels.total(), recorded.copies.total(), recorded.bytes.total()]
+        cells = " | ".join(f"{total:,}" for total in (*totals, sum(map(len, printed.values()))))
+        print(f"| `{name}` | {cells} | {'DIFFERS' if found else 'equal'} |")
+        differences += [f"{name}: {difference}" for difference in found]
+    print("\n".join(differences))
+    return not differences
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--build", type=Path, default=Path("build/nvidia"), help="the build folder (%(default)s)")
     build = parser.parse_args().build.resolve()
@@ -108,7 +150,7 @@ def main():
     run("cmake", "--build", build, "--parallel", str(os.cpu_count()))
     run("nvcc", "-O3", "-arch=native", HERE / "bare.cu", "-o", build / "bare", "-lcublas", "-lcublasLt")
     print("Counter workloads:", run(APPS / "counters/run_all_tests.sh", build).splitlines()[-1], flush=True)
-    return 0 if all([print_speeds(build), print_contrasts(build)]) else 1
+    return 0 if all([print_speeds(build), print_contrasts(build), print_ledgers(build)]) else 1
 
 
 if __name__ == "__main__":
