@@ -9,7 +9,7 @@ FUZZ_SECONDS ?= 60
 # Every test starts the commands anew, and would compile them anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: .venv demo test test-slow test-real lint bench fuzz clean
+.PHONY: .venv demo test test-slow test-real test-rocm lint bench fuzz clean
 
 demo: $(READY)
 	@echo "== Output of the real profiler, written from mock GPU readings"
@@ -27,6 +27,11 @@ test-slow: $(TOOLS)
 
 test-real: $(TOOLS)
 	$(BIN)/python -m pytest -q -m real -rsfE
+
+# Not in CI: it needs root, and its first run fetches a Debian system of 6 GB.
+test-rocm: $(TOOLS)
+	bash tests/apps/in_debian_unstable.sh hipcc --version
+	$(BIN)/python -m pytest -q -rsfE tests/apps/current_rocm.py
 
 lint: $(TOOLS)
 	$(BIN)/ruff check

@@ -44,6 +44,9 @@ struct Owned {
     operator Handle() const { return handle; }
 };
 
+// As a template argument, hipblasDestroy itself would not be weak.
+inline hipblasStatus_t destroy_blas(hipblasHandle_t blas) { return hipblasDestroy(blas); }
+
 struct Precision {
     const char* name;
     Encoding encoding;
@@ -56,7 +59,7 @@ inline void test_gemm(Station& station, const Precision& precision, int size, do
     if (interrupted()) return;
     ledger.note_library("hipBLAS");
     Product product(station, precision.name, precision.encoding, size);
-    Owned<hipblasHandle_t, hipblasDestroy> blas;
+    Owned<hipblasHandle_t, destroy_blas> blas;
     BLAS_CHECK(hipblasCreate(&blas.handle));
     BLAS_CHECK(hipblasSetStream(blas, station.stream.handle()));
 

@@ -47,7 +47,9 @@ class Memory {
 
     // `stream` is the GPU's, or null for the host.
     Memory(const Stream* stream, size_t bytes)
-        : buffer(stream ? Buffer::on(stream->gpu(), bytes) : Buffer::pinned(bytes)), stream_(stream) {}
+        : buffer(stream ? Buffer::on(stream->gpu(), bytes) : Buffer::pinned(bytes)), stream_(stream) {
+        if (!stream) std::memset(buffer.data(), 0, bytes);  // it may be the memory that staged the source's data
+    }
 
     void fill(uint32_t seed) const {
         if (!stream_) return fill_pattern(buffer, seed);

@@ -1,4 +1,4 @@
-"""What a hardware counter's values must be: far above a control's, an exact figure, within bounds, or at least not zero."""
+"""What a hardware counter's values must be: far above a control's, an exact figure, within bounds, or not zero."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

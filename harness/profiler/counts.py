@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.profiler.families import spellings, sums
+from harness.profiler.families import spellings, sums, term_spellings
 
 
 @dataclass
@@ -39,16 +39,23 @@ class Counts:
     def spelling(self, counter: str) -> str | None:
         """What these files call the counter, if they have it."""
         if sums(counter):
-            return counter if self._weights(counter) else None
+            return counter if self.terms(counter) else None
+        return self.first_present(spellings(counter))
+
+    def first_present(self, names: list[str]) -> str | None:
         present = self.counters
-        return next((name for name in spellings(counter) if name.upper() in present), None)
+        return next((name for name in names if name.upper() in present), None)
+
+    def terms(self, counter: str) -> dict[str, int]:
+        """The weights of a sum, for the family whose terms are all here. A trace does not name its GPU."""
+        for weights in sums(counter):
+            found = {name: weights[term] for term in weights if (name := self.first_present(term_spellings(term)))}
+            if len(found) == len(weights):
+                return found
+        return {}
 
     def of(self, kernel: str, spelling: str) -> list[float]:
-        if weights := self._weights(spelling):
+        if weights := self.terms(spelling):
             terms = [[weight * value for value in self.of(kernel, name)] for name, weight in weights.items()]
             return [sum(launch) for launch in zip(*terms, strict=False)]
         return self.values.get((kernel, spelling.upper()), [])
-
-    def _weights(self, counter: str) -> dict[str, int] | None:
-        """Those of the family whose terms are all here. A trace does not name its GPU."""
-        return next((weights for weights in sums(counter) if all(map(self.spelling, weights))), None)

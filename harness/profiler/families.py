@@ -11,22 +11,32 @@ def spellings(counter: str, arch: str | None = None) -> list[str]:
     """The counter's names on this architecture, or on any. Empty where it has none. A sum goes by its terms."""
     if arch and _has_no_counters(arch):
         return []
-    by_families = _table()["counters"].get(counter.upper()) or _table()["sums"].get(counter.upper())
+    if sums(counter):
+        return [name for weights in sums(counter, arch) for term in weights for name in term_spellings(term)]
+    by_families = _table()["counters"].get(counter.upper())
     if by_families is None:
         return [counter]
-    own = (names for families, names in by_families.items() if arch is None or _family(arch) in families.split())
-    return [name for names in own for name in names]
+    return [name for names in _entries(by_families, arch) for name in names]
 
 
-def sums(counter: str) -> list[dict[str, int]]:
-    """For a figure that is added up from counters: each family's weights. Empty for a plain counter."""
-    return list(_table()["sums"].get(counter.upper(), {}).values())
+def sums(counter: str, arch: str | None = None) -> list[dict[str, int]]:
+    """For a figure that is added up from counters: this family's weights, or each one's. Empty for a plain counter."""
+    return _entries(_table()["sums"].get(counter.upper(), {}), arch)
+
+
+def term_spellings(term: str) -> list[str]:
+    """The name that profilers are asked for, and the one that perf lists."""
+    return [term, term.removesuffix("_sum")]
 
 
 def events(counter: str, arch: str) -> list[str]:
     """What to ask a profiler for."""
-    names = spellings(counter, arch)
-    return names if sums(counter) else names[:1]
+    return [term for weights in sums(counter, arch) for term in weights] or spellings(counter, arch)[:1]
+
+
+def is_only_on_some(counter: str) -> bool:
+    """Whether even a current GPU may lack it."""
+    return counter.upper() in _table()["only_on_some"]
 
 
 def absence(counter: str, arch: str) -> str | None:
@@ -42,6 +52,10 @@ def wave_size(arch: str) -> int | None:
     """The one that HIP compiles for."""
     family = _family(arch)
     return int(_table()["families"][family]["wave_size"]) if family else None
+
+
+def _entries(by_families: dict[str, Any], arch: str | None) -> list[Any]:
+    return [entry for families, entry in by_families.items() if arch is None or _family(arch) in families.split()]
 
 
 def _has_no_counters(arch: str) -> bool:

@@ -1,8 +1,9 @@
 // RDMA devices whose writes are memcpy. It refuses what the manual pages of libibverbs forbid, and logs each write.
 //
-//   MOCK_NICS      a letter for each device. Those with the same letter are on one network; `i` is InfiniBand, `w`
-//   iWARP MOCK_SYSFS     stands for /sys MOCK_VERBS     drops-data, or breaks after the first write MOCK_REFUSALS  so
-//   many registrations fail first, as those of GPU memory do with no peer memory support
+// - MOCK_NICS has a letter for each device. Those with the same letter share a network; `i` is InfiniBand, `w` iWARP.
+// - MOCK_SYSFS stands for /sys.
+// - MOCK_VERBS is `drops-data`, or `breaks` after the first write.
+// - MOCK_REFUSALS registrations fail first, as those of GPU memory do with no peer memory support.
 #include <infiniband/verbs.h>
 
 #include <cerrno>

@@ -25,6 +25,13 @@ def test_each_side_runs_and_is_checked_alone(workload, name, side):
 def test_wave_modes_counts_waves_of_the_gpus_size(workload, arch, size):
     done = workload("wave_modes", "-b", 10, HARNESS_HOST_DEVICES=f"0000:03:00.0,{arch},0")
     assert f"wave{size}: {10 * 256 // size} waves" in done.out and f"wave{size}: 10 waves" in done.out
+    assert f"wave64: {10 * 4} waves" in done.out
+
+
+@pytest.mark.parametrize(("name", "side"), [("wave_modes", "wave64"), ("wave_modes", "sparse"), ("mem_sizes", "64b")])
+def test_the_further_kernels_are_checked_too(workload, name, side):
+    assert workload(name, "--only", side).ledger.kernels == {f"{name}_{side}": 4}
+    assert f"wrong result in {name}_{side}" in workload(name, "--only", side, HARNESS_HOST_CORRUPT=1).err
 
 
 def test_run_all_tests_counts_passes_failures_and_missing_programs(programs, tmp_path):

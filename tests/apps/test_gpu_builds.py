@@ -1,43 +1,23 @@
 """Compiles for real GPUs, and reads the AMD assembly. Nothing here runs on one."""
 
 import os
-import re
 import shutil
 import subprocess
-from functools import cache
 
 import pytest
+from assembly import COUNTER_WORKLOADS, counter_kernels, does_what_it_claims, included, kernels_of, unusual_wave_sizes
 from support import ROOT
 
-from harness.launch.build import projects
+from harness.launch.build import find_hipcc, projects
 
 pytestmark = pytest.mark.slow
 
 APPS = ROOT / "apps"
-CLANG = shutil.which("clang++-19")
+CLANG = ("clang++-19", "--rocm-path=/usr", "-nogpulib")
 needs_hipcc = pytest.mark.skipif(not shutil.which("hipcc"), reason="needs hipcc")
-needs_clang = pytest.mark.skipif(not (CLANG and shutil.which("hipcc")), reason="needs clang++-19 and the HIP headers")
-
-# What each kernel has more of than its control.
-STRESSED = {
-    "valu_heavy": r"v_fma",
-    "salu_heavy": r"s_(xor|lshl|lshr)_",
-    "lds_basic": r"ds_",
-    "smem": r"s_load",
-    "flat_memory": r"flat_load",
-    "buffer_read": r"global_load",
-    "buffer_write": r"global_store",
-    "waits_stalls": r"global_load",
-    "basic_activity": r"v_xor",
-}
-# Here the two run the same instructions, and differ in their addresses or block size.
-SHARED_WITH_CONTROL = {
-    "lds_conflicts": r"ds_",
-    "mem_sizes": r"global_load",
-    "cache_hit": r"global_load",
-    "cache_miss": r"global_load",
-    "wave_modes": r"v_xor",
-}
+needs_clang = pytest.mark.skipif(
+    not (shutil.which(CLANG[0]) and shutil.which("hipcc")), reason="needs clang++-19 and the HIP headers"
+)
 
 
 def succeed(*command, **options):
@@ -51,36 +31,21 @@ def cmake_build(source, build, *settings, target="all"):
     succeed("cmake", "--build", build, "--parallel", "2", "--target", target)
 
 
-def kernels_of(source, arch):
-    """The instructions of each kernel, by its plain name."""
-    flags = ["-x", "hip", "-std=c++17", "-O3", f"--offload-arch={arch}", "--rocm-path=/usr", "-nogpulib"]
-    assembly = succeed(CLANG, *flags, "--cuda-device-only", "-S", "-o", "-", "-", input=source)
-    bodies = re.findall(r"^_Z(?:N3w\d\d)?(\d+)(\w+):.*?\n(.*?)^\.Lfunc_end", assembly, re.MULTILINE | re.DOTALL)
-    return {symbol[: int(length)]: re.findall(r"^\t([a-z]\w+)", body, re.MULTILINE) for length, symbol, body in bodies}
-
-
-def included(name):
-    return f'#include "{projects()[name] / name}.cpp"\n'
-
-
-@cache
-def counter_kernels(arch):
-    """All counter workloads as one source, a namespace each, since their headers take most of the time."""
-    headers = [f'#include "{APPS}/common/{name}.hpp"\n' for name in ("contrast", "lds_walk", "table_walk")]
-    names = enumerate([*STRESSED, *SHARED_WITH_CONTROL])
-    workloads = [f"namespace w{number:02} {{\n{included(name)}}}\n" for number, name in names]
-    return kernels_of("".join(headers + workloads), arch)
+@needs_clang
+@pytest.mark.xdist_group("assembly")
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1030"])
+@pytest.mark.parametrize("name", COUNTER_WORKLOADS)
+def test_the_assembly_holds_what_the_kernel_is_meant_to_stress(name, arch):
+    assert does_what_it_claims(counter_kernels(CLANG, arch), name)
 
 
 @needs_clang
 @pytest.mark.xdist_group("assembly")
-@pytest.mark.parametrize("arch", ["gfx942", "gfx1030"])
-@pytest.mark.parametrize("name", [*STRESSED, *SHARED_WITH_CONTROL])
-def test_the_assembly_holds_what_the_kernel_is_meant_to_stress(name, arch):
-    kernels = counter_kernels(arch)
-    wanted = re.compile({**STRESSED, **SHARED_WITH_CONTROL}[name])
-    kernel, control = (len(list(filter(wanted.match, kernels[f"{name}_{side}"]))) for side in ("kernel", "control"))
-    assert kernel > control if name in STRESSED else kernel == control > 0
+@pytest.mark.parametrize(("arch", "usual", "others"), [("gfx942", 64, {}), ("gfx1030", 32, {"wave_modes_wave64": 64})])
+def test_the_wave_size_and_lds_of_wave_modes(arch, usual, others):
+    kernels = counter_kernels(CLANG, arch)
+    assert unusual_wave_sizes(kernels, usual) == others
+    assert (kernels["wave_modes_kernel"].lds_bytes, kernels["wave_modes_sparse"].lds_bytes) == (0, 48 << 10)
 
 
 @needs_clang
@@ -93,7 +58,7 @@ def test_the_assembly_holds_what_the_kernel_is_meant_to_stress(name, arch):
     ],
 )
 def test_the_other_kernels_compile_for_the_mi300(name, kernels):
-    assert set(kernels_of(included(name), "gfx942")) == kernels
+    assert set(kernels_of(CLANG, included(name), "gfx942")) == kernels
 
 
 @needs_hipcc
@@ -113,6 +78,28 @@ def test_a_workload_builds_with_one_hipcc_line(tmp_path):
     command = ["hipcc", "-std=c++17", "-O3", "--offload-arch=gfx90a", "smem.cpp", "-o", tmp_path / "smem"]
     succeed(*command, cwd=APPS / "counters/smem", env={**os.environ, "HIP_PLATFORM": "amd"})
     assert succeed(tmp_path / "smem", "--help").startswith("Usage: smem")
+
+
+def script(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    ("lister", "targets"),
+    [("echo gfx000 gfx1100 gfx942 gfx942", ["gfx1100", "gfx942"]), ("echo Traceback >&2; exit 1", ["gfx90a"])],
+)
+def test_a_rocm_with_only_amdclang_builds_for_the_machines_gpus(tmp_path, monkeypatch, capfd, lister, targets):
+    compiler = tmp_path / "rocm/bin/amdclang++"
+    script(compiler, 'echo "$@"')
+    script(compiler.with_name("rocm_agent_enumerator"), lister)
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path / "rocm"))
+    assert find_hipcc() == compiler
+    subprocess.run(["cmake", "-S", APPS / "counters/smem", "-B", tmp_path / "build"], check=True)
+    flags = succeed("cmake", "--build", tmp_path / "build")
+    assert " ".join(f"--offload-arch={target}" for target in targets) + " -x hip --hip-link" in flags
+    assert "gfx000" not in flags and "Traceback" not in "".join(capfd.readouterr())
 
 
 def test_a_workload_builds_from_its_own_folder(tmp_path):

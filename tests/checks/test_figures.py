@@ -250,3 +250,30 @@ def test_a_simulated_slow_link(tmp_path, rules, fault, pairs):
     assert code == (1 if fault else 0)
     speeds = {round(one["value"], 2) for one in result["measurements"] if one["name"] == "link_bandwidth"}
     assert speeds == ({1, 0.25} if fault else {1})
+
+
+GEMM = of_gpu("gemm", 0, 9000, "GFLOPS", precision="FP32")
+FP8 = of_gpu("gemm", 0, 90_000, "GFLOPS", precision="FP8")
+NO_GEMM, NO_FP8 = "  Device 1 (GEMM): left out: linked without -lhipblas", "  Device 0 (FP8): left out: no FP8"
+
+
+@pytest.mark.parametrize(
+    ("figures", "line", "gemms", "fp8"),
+    [
+        ([GEMM, FP8], "done", ["pass"], ["pass"]),
+        ([GEMM], NO_FP8, ["pass"], ["skip"]),
+        ([], NO_GEMM, ["skip"], ["skip"]),
+        ([GEMM, FP8 | {"value": 0}], "done", ["fail"], ["fail"]),
+        ([GEMM | {"value": 0}], NO_GEMM, ["fail", "skip"], ["skip"]),
+    ],
+)
+def test_gemms_that_were_left_out_are_a_skip(tmp_path, figures, line, gemms, fp8):
+    folder = node(tmp_path / "run", figures)
+    (folder / "console.log").write_text(f"{line}\n")
+    stress = json.loads((TRACES.parent / "rules/stress/rules.json").read_text())
+    own = [check for check in stress["checks"] if "measure" in check]
+    (rules := tmp_path / "gemms.json").write_text(json.dumps({"checks": own}))
+    result = harness.validate(rules, folder)
+    statuses = [sorted(one.status for one in result.checks if one.id == name) for name in ("gemms", "fp8-gemm")]
+    assert statuses == [gemms, fp8]
+    assert all(line.strip() in check.message for check in result.checks if check.status == "skip")

@@ -122,6 +122,12 @@ def test_a_pcie_total_that_stands_still(folder):
     assert "1,048,576 KB cross" in said(validate("gpu-connect", database), "warn")
 
 
+@pytest.mark.parametrize(("by", "failing"), [("nic", set()), ("kernel", {"xgmi-matches-ledger"})])
+def test_what_a_nic_moved_is_not_expected_on_xgmi(folder, by, failing):
+    furnish(folder, copies=[*all_to_all(), *(replace(one, by=by, bytes=100 * one.bytes) for one in all_to_all())])
+    assert {check.id for check in failures(folder / "rocpd.db")} == failing
+
+
 def test_an_idle_gpu_that_reads_fully_busy_did_not_take_part(folder):
     scale(folder, "xgmi_*_data_*", 0, gpu=3)
     database = edit_database(

@@ -69,14 +69,17 @@ def not_passed(result):
 
 
 @EVERY_COLLECTOR
-@pytest.mark.parametrize("workload", ["cache_hit", pytest.param("wave_modes", marks=pytest.mark.slow)])
-def test_a_collector_passes_and_fails_with_kernel_and_control_swapped(bench, collector, workload):
-    (machine := bench()).add_pmu("tcc_hit", "tcc_miss", "sq_waves")
+@pytest.mark.parametrize(
+    ("workload", "skips"), [("cache_hit", 0), pytest.param("wave_modes", 2, marks=pytest.mark.slow)]
+)
+def test_a_collector_passes_and_fails_with_kernel_and_control_swapped(bench, collector, workload, skips):
+    (machine := bench()).add_pmu("tcc_hit", "tcc_miss", "sq_waves", "sq_wave_cycles", "sq_busy_cycles")
     result = machine.validate(workload, collector, "integrity")
-    assert (result.exit_code, not_passed(result)) == (0, [])
+    assert (result.exit_code, [reason for reason, _ in not_passed(result)]) == (0, ["unsupported"] * skips)
     assert json.loads((Path(result.runs[0].path) / "run.json").read_text())["collector"] == collector
     result = machine.validate(workload, collector, fault="swapped")
-    assert (result.exit_code, {reason for reason, _ in not_passed(result)} <= {"out-of-range", "mismatch"}) == (1, True)
+    reasons = {str(check.reason) for check in result.checks if check.status == "fail"}
+    assert result.exit_code == 1 and reasons <= {"out-of-range", "mismatch"}
 
 
 @EVERY_COLLECTOR
@@ -111,8 +114,16 @@ def test_perf_skips_with_no_pmu_or_no_such_event(bench):
     result = machine.validate("waits_stalls", "perf")
     assert (result.exit_code, not_passed(result)) == (
         0,
-        [("unsupported", "the PMU amd_gpu lists no event for SQ_WAIT_ANY")],
+        [("unsupported", f"the PMU amd_gpu lists no event for {name}") for name in ("SQ_WAIT_ANY", "GRBM_TA_BUSY")],
     )
+
+
+@pytest.mark.parametrize(("further", "skips"), [((), 3), pytest.param(("tcc_bubble",), 0, marks=pytest.mark.slow)])
+def test_perf_counts_a_sum_only_where_it_has_every_term(bench, further, skips):
+    (machine := bench()).add_pmu("tcc_miss", "tcc_ea0_rdreq", "tcc_ea0_rdreq_32b", *further)
+    result = machine.validate("mem_sizes", "perf")
+    skip = ("unsupported", "the PMU amdgpu_pmu lists no event for L2_BYTES_READ")
+    assert (result.exit_code, not_passed(result)) == (0, [skip] * skips)
 
 
 def test_perf_hides_a_killed_workload_and_the_ledger_does_not(bench):
@@ -155,7 +166,8 @@ def test_each_family_is_asked_for_its_own_names(bench, arch, version):
 def test_a_counter_that_the_family_lacks_is_not_asked_for(bench):
     (machine := bench()).make_into(90008)
     result = machine.validate("waits_stalls", "rocprof-sys")
-    assert (result.exit_code, not_passed(result)) == (0, [("unsupported", "gfx908 has no SQ_WAIT_ANY counter")])
+    skips = [("unsupported", f"gfx908 has no {name} counter") for name in ("SQ_WAIT_ANY", "GRBM_TA_BUSY")]
+    assert (result.exit_code, not_passed(result)) == (0, skips)
 
 
 def test_a_family_with_none_of_the_counters_skips_before_the_launch(bench):

@@ -13,11 +13,18 @@ import harness
 from harness import ruleset
 from harness.checks.kinds.counter import CounterCheck
 from harness.errors import UsageError
-from harness.profiler.families import spellings
+from harness.profiler.families import events
 
 WORKLOADS = sorted(folder.name for folder in (ROOT / "apps/counters").iterdir() if folder.is_dir())
 EVERY_COLLECTOR = pytest.mark.parametrize("collector", WRITERS)
 BY_LAUNCH = pytest.mark.parametrize("collector", [name for name in WRITERS if name != "perf"])
+NOT_ON = {
+    **dict.fromkeys(["wave32-instructions", "wave64-instructions"], ("gfx90a", "gfx942")),
+    **dict.fromkeys(["32b-bytes", "64b-bytes", "128b-bytes"], ("gfx1201",)),
+    "memory-stalls": ("gfx1100", "gfx1201"),
+}
+# These are about other kernels or wide bounds, and fail in test_sizes_and_waves.py.
+PAST_A_SWAP = {"32b-bytes", "64b-bytes", "wave64-waves", "wave32-instructions", "wave64-instructions"}
 
 
 def judge(folder, workload):
@@ -52,9 +59,10 @@ def changed(launches, value, *places):
 @pytest.mark.parametrize("arch", [a if a == "gfx942" else pytest.param(a, marks=pytest.mark.slow) for a in ARCHS])
 def test_a_rule_passes_and_fails_with_kernel_and_control_swapped(tmp_path, workload, collector, arch):
     code, found = collected(tmp_path / "a", collector, workload, launches_of(workload, arch), arch)
-    assert (code, {check.status for check in found}) == (0, {"pass"}), found
+    lacking = {check for check, archs in NOT_ON.items() if arch in archs}
+    assert code == 0 and all(check.status == ("skip" if check.id in lacking else "pass") for check in found), found
     code, found = collected(tmp_path / "b", collector, workload, launches_of(workload, arch, swapped=True), arch)
-    assert (code, {check.status for check in found}) == (1, {"fail"}), found
+    assert code == 1 and all(check.status == "fail" for check in found if check.id not in lacking | PAST_A_SWAP), found
 
 
 @pytest.mark.parametrize("workload", WORKLOADS)
@@ -87,8 +95,8 @@ def test_a_collector_that_stops_counting_before_the_control_fails(tmp_path, coll
 
 @EVERY_COLLECTOR
 def test_one_dead_counter_of_a_ratio_fails(tmp_path, collector):
-    launches = [(kernel, {**values, "TCC_HIT_sum": 0}) for kernel, values in launches_of("mem_sizes", "gfx942")]
-    assert failure(collected(tmp_path, collector, "mem_sizes", launches)).startswith("flat: TCC_HIT_sum reads 0")
+    launches = [(kernel, {**values, "TCC_HIT_sum": 0}) for kernel, values in launches_of("cache_miss", "gfx942")]
+    assert failure(collected(tmp_path, collector, "cache_miss", launches)).startswith("flat: TCC_HIT_sum reads 0")
 
 
 @EVERY_COLLECTOR
@@ -141,7 +149,7 @@ def test_an_exact_figure_from_perf_needs_the_ledger(tmp_path):
 def test_a_counter_that_the_family_lacks_skips_and_the_rest_is_checked(tmp_path, collector):
     launches = [(k, {"GRBM_GUI_ACTIVE": v["GRBM_GUI_ACTIVE"]}) for k, v in launches_of("waits_stalls", "gfx908")]
     code, found = collected(tmp_path / "a", collector, "waits_stalls", launches, "gfx908")
-    assert (code, [check.status for check in found]) == (0, ["skip", "pass"])
+    assert (code, [check.status for check in found]) == (0, ["skip", "pass", "skip"])
     assert found[0].message == "gfx908 has no SQ_WAIT_ANY counter"
     assert failure(collected(tmp_path / "b", collector, "waits_stalls", launches, "gfx90a")).startswith("missing")
 
@@ -182,7 +190,7 @@ def test_a_named_file_as_people_save_it(table, encoding):
     ("damage", "expected"),
     [
         (lambda text: "", "truncated: is empty"),
-        (lambda text: text[:-33], "truncated: row 8 has 17 fields"),
+        (lambda text: text[:-33], "truncated: row 48 has 17 fields"),
         (lambda text: text.splitlines()[0], "missing: no kernel launch"),
         (lambda text: text.replace("4096.000000", "many"), "corrupt: cannot be read"),
         (lambda text: text.replace("4096.000000", "nan"), "sentinel"),
@@ -196,8 +204,8 @@ def test_a_damaged_table_fails(tmp_path, table, damage, expected):
 
 
 def test_rows_for_each_instance_are_added_up(tmp_path, table):
-    header, *rows = table.read_text().replace("4096.0", "1024.0").replace(",1024.0", ",256.0").splitlines()
-    rows = [row for row in rows for _ in range(16 if "_kernel" in row else 4)]
+    header, *rows = table.read_text().replace(",1024.0", ",256.0").replace(",4096.0", ",1024.0").splitlines()
+    rows = [row for row in rows for _ in range(4)]
     table.write_text("\n".join([header, *rows]))
     assert judge(tmp_path, "wave_modes")[0] == 0
 
@@ -248,6 +256,9 @@ def test_with_no_kernel_named_every_launch_must_count(tmp_path, value, code):
         {"kernel": "a", "min_ratio": 2},
         {"kernel": "a", "control": "b", "min_ratio": 2, "per_launch": 5},
         {"kernel": "a", "per_launch": {"wave32": 5}},
+        {"kernel": "a", "per_launch": {"min": 5}},
+        {"kernel": "a", "per_launch": {"min": 5, "max": 4}},
+        {"kernel": "a", "per_launch": {"min": 5, "wave32": 6}},
         {"kernel": "../a"},
         {"counter": "A,B"},
     ],
@@ -261,6 +272,6 @@ def test_a_check_that_could_not_fail_or_be_asked_for_is_refused(tmp_path, keys):
 def test_each_rule_sets_counters_fit_in_one_pass(arch):
     registers = {"SQ": 8, "TA": 2, "GRBM": 2, "TCC": 4, "GL2C": 4}
     for rules in ruleset.load(["counters/*"]):
-        names = [spellings(counter, arch)[0] for counter in rules.preset.counters]
+        names = [name for counter in rules.preset.counters for name in events(counter, arch)]
         blocks = Counter(name.split("_")[0].replace("SQC", "SQ") for name in names)
         assert blocks and all(count <= registers[block] for block, count in blocks.items()), rules.name

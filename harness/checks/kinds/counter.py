@@ -100,7 +100,7 @@ def _architectures(facts: Facts, sides: Sequence[Counts]) -> set[str]:
 
 def _judged(rule: CounterCheck, counts: Counts, archs: set[str], facts: Facts) -> Finding:
     for counter in rule.counters:
-        if not counts.spelling(counter) and (cause := facts.lacks(counter) or _absence(counter, archs)):
+        if cause := _why_unchecked(counter, counts, archs, facts):
             return skipped(Reason.UNSUPPORTED, cause, capability=counter)
     kernels = rule.kernels or tuple(counts.launches)
     if not kernels and facts.ledger and not facts.ledger.kernels:
@@ -109,6 +109,16 @@ def _judged(rule: CounterCheck, counts: Counts, archs: set[str], facts: Facts) -
         return failure
     made = _launches_made(rule.kernel, facts) if counts.whole_process else 1
     return contrasts.judge(rule, kernels, counts, {families.wave_size(arch) for arch in archs}, made)
+
+
+def _why_unchecked(counter: str, counts: Counts, archs: set[str], facts: Facts) -> str | None:
+    if counts.spelling(counter):
+        # A GPU can have the terms of another family's sum, and further ones.
+        return _absence(counter, archs) if families.sums(counter) else None
+    cause = facts.lacks(counter) or _absence(counter, archs)
+    if cause or archs or counts.first_present(families.spellings(counter)):
+        return cause
+    return f"only some GPUs have {counter}, and no file names this one" if families.is_only_on_some(counter) else None
 
 
 def _absence(counter: str, archs: set[str]) -> str | None:
@@ -127,19 +137,25 @@ def _no_launch(kernels: Sequence[str], counts: Counts) -> Finding | None:
 def _bad_values(rule: CounterCheck, kernels: Sequence[str], counts: Counts, archs: set[str]) -> Findings:
     for counter in rule.counters:
         if not (name := counts.spelling(counter)):
-            asked = dict.fromkeys(n for arch in sorted(archs) for n in families.events(counter, arch))
+            events = (event for arch in sorted(archs) for event in families.events(counter, arch))
+            asked = dict.fromkeys(event for event in events if not counts.spelling(event))
             hint = "the log may say why; for output that you collect yourself, ask the collector for that counter"
             yield failed(Reason.MISSING, f"no launch has a value of {listed(asked) or counter}", hint=hint)
             return
-        for kernel in kernels:
-            values, launches = np.array(counts.of(kernel, name)), counts.launches[kernel]
-            if len(values) < launches:
-                seen = f"{name} has a value for {len(values):,} of {counted(launches, 'launch')} of {kernel}"
-                yield failed(Reason.MISSING, f"{seen}; expected one for each")
-            elif (bad := ~(values < 2.0**63) | (values == 2**32 - 1)).any():
-                yield failed(Reason.SENTINEL, f"{name} reads {number(values[bad][0])} for {kernel}, which is no count")
-            elif values.min() < 0:
-                yield failed(Reason.OUT_OF_RANGE, f"{name} reads {number(values.min())} for {kernel}, below zero")
+        for term in counts.terms(name) or [name]:
+            for kernel in kernels:
+                yield from _no_count(term, kernel, counts)
+
+
+def _no_count(name: str, kernel: str, counts: Counts) -> Findings:
+    values, launches = np.array(counts.of(kernel, name)), counts.launches[kernel]
+    if len(values) < launches:
+        seen = f"{name} has a value for {len(values):,} of {counted(launches, 'launch')} of {kernel}"
+        yield failed(Reason.MISSING, f"{seen}; expected one for each")
+    elif (bad := ~(values < 2.0**63) | (values == 2**32 - 1)).any():
+        yield failed(Reason.SENTINEL, f"{name} reads {number(values[bad][0])} for {kernel}, which is no count")
+    elif values.min() < 0:
+        yield failed(Reason.OUT_OF_RANGE, f"{name} reads {number(values.min())} for {kernel}, below zero")
 
 
 def _launches_made(kernel: str | None, facts: Facts) -> int:

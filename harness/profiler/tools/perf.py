@@ -1,10 +1,10 @@
 """`perf stat`, with the perf-dkms module. It counts a whole process, so each kernel gets one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.profiler.families import spellings
+from harness.profiler.families import spellings, sums, term_spellings
 from harness.profiler.formats.counters import PMUS, perf_file_name
 from harness.profiler.preset import Preset
 from harness.profiler.tool import Device, Request, Step, Tool
@@ -38,8 +38,8 @@ class Perf(Tool):
         offered = {event.name.upper(): f"{pmu.name}/{event.name}/" for event in pmu.glob("events/*")}
         events, lacks = [], {}
         for counter in counters:
-            if found := [offered[name.upper()] for name in spellings(counter) if name.upper() in offered]:
-                events.append(found[0])
+            if found := _events_for(counter, device.arch, offered):
+                events += found
             else:
                 lacks[counter] = f"the PMU {pmu.name} lists no event for {counter}"
         return events, lacks
@@ -47,3 +47,13 @@ class Perf(Tool):
     def refuse(self, preset: Preset, command: Sequence[str], out: Path) -> None:
         if not preset.kernels:
             raise UsageError('--collector perf runs each kernel by itself, so the counter checks must name a "kernel"')
+
+
+def _events_for(counter: str, arch: str, offered: Mapping[str, str]) -> list[str]:
+    """One event, or one for each term of a sum. Empty unless the PMU has them all."""
+    if sums(counter):
+        wanted = [term_spellings(term) for weights in sums(counter, arch) for term in weights]
+    else:
+        wanted = [spellings(counter)]
+    found = [[offered[name.upper()] for name in names if name.upper() in offered] for names in wanted]
+    return [events[0] for events in found] if all(found) else []
