@@ -126,7 +126,11 @@ def _ranges(per_launch: float | Mapping[str, float], wave_sizes: set[int | None]
 def _per_launch(rule: Contrast, kernel: str, ranges: list[Range], counts: Counts, launches: int) -> Finding:
     if not launches:
         return failed(Reason.MISSING, f"perf counts a whole process, and no ledger says how often it launched {kernel}")
-    name, values = _spelt(rule.summed, counts), _sum(rule.summed, kernel, counts) / launches
+    name, values = _spelt(rule.summed, counts), _measure(rule, kernel, counts)
+    if rule.out_of:
+        name += f" over {_spelt(rule.out_of, counts)}"
+    else:
+        values = values / launches
     slack = rule.set_up_share if counts.whole_process else 0
     off = min((values[(values < low) | (values > high * (1 + slack))] for low, high in ranges), key=len)
     expected = " or ".join(" to ".join(dict.fromkeys(map(number, ends))) for ends in ranges)

@@ -114,7 +114,10 @@ def test_perf_skips_with_no_pmu_or_no_such_event(bench):
     result = machine.validate("waits_stalls", "perf")
     assert (result.exit_code, not_passed(result)) == (
         0,
-        [("unsupported", f"the PMU amd_gpu lists no event for {name}") for name in ("SQ_WAIT_ANY", "GRBM_TA_BUSY")],
+        [
+            ("unsupported", f"the PMU amd_gpu lists no event for {name}")
+            for name in ("SQ_WAIT_ANY", *["GRBM_TA_BUSY"] * 2)
+        ],
     )
 
 
@@ -166,7 +169,7 @@ def test_each_family_is_asked_for_its_own_names(bench, arch, version):
 def test_a_counter_that_the_family_lacks_is_not_asked_for(bench):
     (machine := bench()).make_into(90008)
     result = machine.validate("waits_stalls", "rocprof-sys")
-    skips = [("unsupported", f"gfx908 has no {name} counter") for name in ("SQ_WAIT_ANY", "GRBM_TA_BUSY")]
+    skips = [("unsupported", f"gfx908 has no {name} counter") for name in ("SQ_WAIT_ANY", *["GRBM_TA_BUSY"] * 2)]
     assert (result.exit_code, not_passed(result)) == (0, skips)
 
 

@@ -19,12 +19,23 @@ WORKLOADS = sorted(folder.name for folder in (ROOT / "apps/counters").iterdir() 
 EVERY_COLLECTOR = pytest.mark.parametrize("collector", WRITERS)
 BY_LAUNCH = pytest.mark.parametrize("collector", [name for name in WRITERS if name != "perf"])
 NOT_ON = {
+    "stall-share": ("gfx1100", "gfx1201"),
+    "memory-requests": ("gfx1201",),
     **dict.fromkeys(["wave32-instructions", "wave64-instructions"], ("gfx90a", "gfx942")),
     **dict.fromkeys(["32b-bytes", "64b-bytes", "128b-bytes"], ("gfx1201",)),
     "memory-stalls": ("gfx1100", "gfx1201"),
 }
 # These are about other kernels or wide bounds, and fail in test_sizes_and_waves.py.
-PAST_A_SWAP = {"32b-bytes", "64b-bytes", "wave64-waves", "wave32-instructions", "wave64-instructions"}
+PAST_A_SWAP = {
+    "stall-share",
+    "sparse-waves",
+    "occupancy-possible",
+    "32b-bytes",
+    "64b-bytes",
+    "wave64-waves",
+    "wave32-instructions",
+    "wave64-instructions",
+}
 
 
 def judge(folder, workload):
@@ -149,7 +160,7 @@ def test_an_exact_figure_from_perf_needs_the_ledger(tmp_path):
 def test_a_counter_that_the_family_lacks_skips_and_the_rest_is_checked(tmp_path, collector):
     launches = [(k, {"GRBM_GUI_ACTIVE": v["GRBM_GUI_ACTIVE"]}) for k, v in launches_of("waits_stalls", "gfx908")]
     code, found = collected(tmp_path / "a", collector, "waits_stalls", launches, "gfx908")
-    assert (code, [check.status for check in found]) == (0, ["skip", "pass", "skip"])
+    assert (code, [check.status for check in found]) == (0, ["skip", "pass", "skip", "skip"])
     assert found[0].message == "gfx908 has no SQ_WAIT_ANY counter"
     assert failure(collected(tmp_path / "b", collector, "waits_stalls", launches, "gfx90a")).startswith("missing")
 
@@ -272,6 +283,6 @@ def test_a_check_that_could_not_fail_or_be_asked_for_is_refused(tmp_path, keys):
 def test_each_rule_sets_counters_fit_in_one_pass(arch):
     registers = {"SQ": 8, "TA": 2, "GRBM": 2, "TCC": 4, "GL2C": 4}
     for rules in ruleset.load(["counters/*"]):
-        names = [name for counter in rules.preset.counters for name in events(counter, arch)]
+        names = {name for counter in rules.preset.counters for name in events(counter, arch)}
         blocks = Counter(name.split("_")[0].replace("SQC", "SQ") for name in names)
         assert blocks and all(count <= registers[block] for block, count in blocks.items()), rules.name

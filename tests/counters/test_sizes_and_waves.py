@@ -35,19 +35,24 @@ def scaled(launches, counter, factor, side=""):
     [
         ("mem_sizes", "gfx950", "TCC_EA0_RDREQ_128B_sum", 1.1, "", set()),
         ("mem_sizes", "gfx950", "TCC_EA0_RDREQ_128B_sum", 2, "", BYTES),
-        ("mem_sizes", "gfx1100", "GL2C_EA_RDREQ_128B_sum", 0, "", BYTES),
+        ("mem_sizes", "gfx1100", "GL2C_EA_RDREQ_128B_sum", 0, "", {*BYTES, "memory-requests"}),
+        ("mem_sizes", "gfx1100", "GL2C_EA_RDREQ_128B_sum", 0.25, "kernel", {"memory-requests"}),
         ("mem_sizes", "gfx1100", "GL2C_EA_RDREQ_128B_sum", 0.5, "", {"128b-bytes"}),
         ("mem_sizes", "gfx1030", "GL2C_EA_RDREQ_128B_sum", 0.25, "64b", {"64b-bytes"}),
-        ("mem_sizes", "gfx90a", "TCC_EA_RDREQ_sum", 0.25, "kernel", {"32b-bytes"}),
+        ("mem_sizes", "gfx90a", "TCC_EA_RDREQ_sum", 0.25, "kernel", {"32b-bytes", "memory-requests"}),
         ("mem_sizes", "gfx942", "TCC_BUBBLE_sum", 0, "", {"128b-bytes"}),
         ("waits_stalls", "gfx942", "GRBM_TA_BUSY", 0, "control", set()),
-        ("waits_stalls", "gfx942", "GRBM_TA_BUSY", 0, "", {"memory-stalls"}),
+        ("waits_stalls", "gfx942", "GRBM_TA_BUSY", 0, "", {"memory-stalls", "stall-share"}),
+        ("waits_stalls", "gfx942", "GRBM_TA_BUSY", 0.0001, "", {"stall-share"}),
+        ("waits_stalls", "gfx942", "GRBM_TA_BUSY", 2, "", {"stall-share"}),
         ("waits_stalls", "gfx1030", "GRBM_TA_BUSY", 500, "control", {"memory-stalls"}),
         ("wave_modes", "gfx1100", "SQ_WAVES", 2, "wave64", {"wave64-waves"}),
         ("wave_modes", "gfx1100", "SQ_WAVE32_INSTS", 0, "", {"wave32-instructions"}),
         ("wave_modes", "gfx1100", "SQ_WAVE64_INSTS", 0, "", {"wave64-instructions"}),
         ("wave_modes", "gfx942", "SQ_WAVE_CYCLES", 10, "sparse", {"occupancy"}),
-        ("wave_modes", "gfx942", "SQ_BUSY_CYCLES", 0, "", {"occupancy"}),
+        ("wave_modes", "gfx942", "SQ_BUSY_CYCLES", 0, "", {"occupancy", "occupancy-possible"}),
+        ("wave_modes", "gfx942", "SQ_BUSY_CYCLES", 0.001, "", {"occupancy-possible"}),
+        ("wave_modes", "gfx942", "SQ_WAVES", 0.5, "sparse", {"sparse-waves"}),
     ],
 )
 def test_a_wrong_counter_fails_its_own_checks(judge, workload, arch, counter, factor, side, failing):
@@ -89,7 +94,7 @@ def test_a_lost_term_fails(judge, write, name):
 def test_the_three_sizes_are_not_all_that_gfx12_reads(judge):
     launches = scaled(launches_of("mem_sizes", "gfx1100"), "GL2C_EA_RDREQ_128B_sum", 0.01)
     result = judge("mem_sizes", "gfx1201", launches)
-    assert (result.exit_code, set(messages(result, "skip"))) == (0, BYTES)
+    assert (result.exit_code, set(messages(result, "skip"))) == (0, {*BYTES, "memory-requests"})
 
 
 def test_a_gpu_that_has_the_mode_counters_must_show_them(judge):
