@@ -51,8 +51,7 @@ class Gate:
         if unmatched := self.speeds.unmatched:
             names = listed((f'"{name}"' for name in unmatched), 3)
             yield f"speed is not compared, since NEW has nothing like {names}"
-        limit = math.inf if self.max_slowdown is None else 1 + self.max_slowdown / 100
-        if noisy := [one for one in self._gated if one.mean_factor > limit and not self._fails(one)]:
+        if noisy := self._noisy:
             names = listed(f"{shortened(one.name, _LONGEST_NAME)} ({one.mean_factor - 1:+.0%})" for one in noisy)
             yield f"the mean is over the limit, but within its own noise: {names}"
 
@@ -63,7 +62,13 @@ class Gate:
             return ""
         kinds = [one.what for one in self._gated]
         compared = ", ".join(counted(kinds.count(what), what) for what in dict.fromkeys(kinds))
-        return f"; no slowdown over {self.max_slowdown:g}% in {compared}"
+        but = ", beyond the noise" if self._noisy else ""
+        return f"; no slowdown over {self.max_slowdown:g}% in {compared}{but}"
+
+    @property
+    def _noisy(self) -> list[Speed]:
+        limit = math.inf if self.max_slowdown is None else 1 + self.max_slowdown / 100
+        return [one for one in self._gated if one.mean_factor > limit and not self._fails(one)]
 
     @property
     def _gated(self) -> list[Speed]:

@@ -9,6 +9,7 @@ from harness.profiler.details import Ints
 
 _PLAIN_FACTOR = 2
 """A median that changes this many times over is no noise, however few the launches."""
+_STALLS_BY_CHANCE = 2
 
 
 class Shift(NamedTuple):
@@ -27,7 +28,7 @@ def shift(old: Ints, new: Ints, *, simulated: bool = False) -> Shift:
     before, after = np.maximum(old, 1.0), np.maximum(new, 1.0)
     logs = np.log(before), np.log(after)
     medians = float(np.median(before)), float(np.median(after))
-    mean = Shift("mean", before.mean(), after.mean(), _differ(before, after))
+    mean = Shift("mean", before.mean(), after.mean(), _differ(before, after) or _has_stalls(before, after))
     geometric = Shift("geometric mean", math.exp(logs[0].mean()), math.exp(logs[1].mean()), _differ(*logs))
     median = Shift("median", *medians, max(medians) >= _PLAIN_FACTOR * min(medians))
     if simulated:  # the CPU does the work, so a busy machine slows all but the luckiest launches
@@ -43,6 +44,12 @@ def _differ(old: np.ndarray, new: np.ndarray) -> bool:
     # Few launches tell little of their own scatter, so they need more standard errors.
     errors = 3 + 10 / min(len(old), len(new))
     return bool(abs(new.mean() - old.mean()) > errors * math.sqrt(variance))
+
+
+def _has_stalls(old: np.ndarray, new: np.ndarray) -> bool:
+    """Several launches far longer than any of the other run's. Their own scatter hides them from the t-test."""
+    faster, slower = sorted((old, new), key=np.mean)
+    return bool(np.count_nonzero(slower > _PLAIN_FACTOR * faster.max()) > _STALLS_BY_CHANCE)
 
 
 def _variance_of_mean(values: np.ndarray) -> float:

@@ -88,7 +88,14 @@ def test_one_instance_of_a_template_is_not_averaged_away(made):
 
 def test_one_stall_is_noise_and_is_noted(made):
     code, text = gate(made({"k": STEADY}), made({"k": [*STEADY[:-1], 1_100_000]}))
-    assert code == 0 and "within its own noise: k (+50%)" in text
+    assert code == 0 and "within its own noise: k (+50%)" in text and "1 kernel, beyond the noise" in text
+
+
+@pytest.mark.parametrize("stalls", [3, 8])
+def test_several_stalls_are_no_noise(made, stalls):
+    steady = STEADY * 50
+    code, text = gate(made({"k": steady}), made({"k": [*steady[:-stalls], *[50_000_000] * stalls]}))
+    assert code == 1 and "slower" in text
 
 
 def test_scatter_is_seldom_taken_for_a_change():
