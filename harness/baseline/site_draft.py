@@ -64,7 +64,8 @@ def _oldest(tool: str, records: Sequence[RunRecord]) -> str | None:
 
 
 def _has_a_floor(figure: Measured) -> bool:
-    return figures.is_peak(figure) and figure.unit in _JUDGED and figure.name != _TIMED_BY_THE_CPU
+    is_judged = figure.unit in _JUDGED and figure.name != _TIMED_BY_THE_CPU
+    return is_judged and figures.is_peak(figure) and figure.value > 0
 
 
 def _floors(rules: str, measurements: Sequence[Measured]) -> list[dict[str, Any]]:

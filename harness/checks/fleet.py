@@ -42,7 +42,7 @@ def _against_others(check: MeasureCheck, measurements: Sequence[Measured], runs:
             yield Finding("", Status.PASS, "", run=one.run)
             continue
         seen = f"{figures.title(one)} of {runs[one.run].host} is {figures.amount(one.value, one.unit)}"
-        others = f"{figures.amount(usual, one.unit)} on the other nodes: {share:.0%} of their speed"
+        others = f"{figures.amount(usual, one.unit)} on the other nodes: {share:.0%} of theirs"
         text = f"{seen}, against {others}; expected {figures.at_least(check.min_share_of_peers)}"
         failure = failed(Reason.OUT_OF_RANGE, text, run=one.run, subject=one.name)
         yield replace(failure, status=Status.WARN) if check.severity == "warn" else failure
@@ -60,14 +60,22 @@ def _shares(measurements: Sequence[Measured], runs: Sequence[RunInfo]) -> Iterat
 
 
 def silent_nodes(result: Result, site: Site) -> Iterator[Result]:
-    """A result for each node that the profile names and that left no run."""
-    hosts = {name.lower() for run in result.runs if run.host for name in (run.host, run.host.partition(".")[0])}
-    titles = dict.fromkeys(check.rules for check in result.checks)
+    """A result for each node that the profile names and that left no run of some rule set."""
+    by_title = grouped(result.checks, lambda check: check.rules)
+    hosts = {title: {result.runs[check.run].host or "" for check in own} for title, own in by_title.items()}
+    names = {title: {name for host in own for name in _names(host)} for title, own in hosts.items()}
     for node in dict.fromkeys(name for entry in site.nodes for name in expanded(entry)):
-        if not {node.lower(), node.lower().partition(".")[0]} & hosts:
+        short = node.lower().partition(".")[0]
+        if absent := [title for title in names if not {node.lower(), f"{short}.*"} & names[title]]:
             failure = failed(Reason.MISSING, f"{site.name} expects a run from {node}, and there is none")
-            findings = tuple(replace(failure, id="site-nodes", rules=title) for title in titles)
+            findings = tuple(replace(failure, id="site-nodes", rules=title) for title in absent)
             yield Result(findings, (RunInfo(f"no run of {node}", node),))
+
+
+def _names(host: str) -> tuple[str, str]:
+    """What a profile may call it. A host that gives no domain may be of any."""
+    short, _, domain = host.lower().partition(".")
+    return short, f"{short}.{domain or '*'}"
 
 
 def expanded(hosts: str) -> Iterator[str]:

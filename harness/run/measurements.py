@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from harness.figures import is_peak
+from harness.grouping import grouped
 from harness.profiler.metrics import BY_NAME, in_common_unit
 from harness.profiler.preset import BASELINE
 from harness.result import Measured, Measurement, Result
@@ -16,11 +18,26 @@ from harness.run.run import Run
 _WORK_TIME = "work_time"
 _HAS_UNEQUAL_LINKS = "gfx90a"
 """One, two or four links join two dies of an MI250."""
+_ALL_LINKED = ("gfx942", "gfx950")
+"""Every card of such a machine has a link to every other. Earlier ones come with and without bridges."""
 
 
 def measurements_of(run: Run, outlines: Sequence[Outline] = ()) -> tuple[Measured, ...]:
-    of_ledgers = (one for ledger in run.ledgers if ledger.verified for one in _of_ledger(ledger, run))
-    return (*of_ledgers, *_of_links(run, outlines))
+    of_ledgers = [one for ledger in run.ledgers if ledger.verified for one in _of_ledger(ledger, run)]
+    timed_links = any(one.name == "link_bandwidth" and is_peak(one) for one in of_ledgers)
+    reaches = _xgmi_reaches(run.record.gpus) if run.record and timed_links else ()
+    return (*of_ledgers, *reaches, *_of_links(run, outlines))
+
+
+def _xgmi_reaches(gpus: Sequence[Gpu]) -> Iterator[Measured]:
+    """A card that fell off XGMI has no link among its former peers, so their bandwidth cannot show it."""
+    cards = grouped((gpu for gpu in gpus if gpu.arch in _ALL_LINKED), lambda gpu: gpu.card)
+    if len(cards) < 2:
+        return
+    for card, (gpu, *_) in cards.items():
+        reached = cards.keys() & {card, *gpu.xgmi_peers}
+        labels = {"gpu": gpu.pci, "model": gpu.arch}
+        yield Measured("xgmi_reach", 100 * len(reached) / len(cards), "%", labels, gpu=gpu.index)
 
 
 def _of_links(run: Run, outlines: Sequence[Outline]) -> Iterator[Measured]:

@@ -96,6 +96,27 @@ def test_a_slow_route_over_pcie_warns(tmp_path):
     assert result and findings(result, "warn") == {("other-links-like-peers", "out-of-range")}
 
 
+@pytest.mark.parametrize(("arch", "failures"), [("gfx942", [("reach-like-peers", 0)]), ("gfx908", [])])
+def test_a_card_that_fell_off_xgmi_fails_where_all_are_built_with_links(tmp_path, arch, failures):
+    folder = node(tmp_path / "run", all_links(lambda pair: 5 if 0 in pair else 48), arch=arch)
+    record = json.loads((folder / "run.json").read_text())
+    for gpu in record["gpus"]:
+        gpu["xgmi_peers"] = [peer for peer in gpu["xgmi_peers"] if peer and gpu["card"]]
+    (folder / "run.json").write_text(json.dumps(record))
+    assert [(one.id, one.gpu) for one in judged(folder).checks if one.status == "fail"] == failures
+
+
+def test_a_node_that_lost_all_xgmi_fails_among_others(tmp_path):
+    runs = fleet(tmp_path, [48, 48])
+    node(runs / "3", all_links(lambda pair: 5), host="gpu03", xgmi=False)
+    assert "xgmi_reach of gpu03 is 25 %, against 100 %" in said(judged(runs))
+
+
+@pytest.mark.parametrize(("value", "passes"), [(900, True), (0, False)])
+def test_a_figure_of_nothing_fails_with_no_peers(tmp_path, value, passes):
+    assert bool(judged(node(tmp_path / "run", [of_gpu("memory_bandwidth", 0, value, "GB/s")]))) == passes
+
+
 def test_figures_of_resting_gpus_are_not_held_to_their_peers(tmp_path):
     result = judged(node(tmp_path / "run", all_links(lambda pair: 1 if pair == {1, 3} else 48, load="resting")))
     assert result and "xgmi-like-peers" in result.runs[0].unapplied
@@ -183,6 +204,33 @@ def test_each_node_of_the_profile_must_report(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("host", "named", "reported"),
+    [
+        ("n1.a.org", "n1", True),
+        ("n1", "N1.a.org", True),
+        ("n1.a.org", "n1.a.org", True),
+        ("n1.a.org", "n1.b.org", False),
+    ],
+)
+def test_a_domain_counts_where_both_names_have_one(tmp_path, host, named, reported):
+    node(tmp_path / "fleet/1", all_links(), host=host)
+    assert bool(judged(tmp_path / "fleet", site=site(tmp_path, nodes=[named]))) == reported
+
+
+def test_each_node_must_report_for_each_rule_set(tmp_path):
+    runs = fleet(tmp_path, [48, 48])
+    record = node(runs / "3", all_links(), host="gpu01") / "run.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"rules": "other"}))
+    for name in ("other", RULES):
+        rules = {"run": {"command": ["true"]}, "checks": [{"id": "fast", "measure": "link_bandwidth", "min": 1}]}
+        (tmp_path / f"{name}.json").write_text(json.dumps(rules))
+    both = [tmp_path / "other.json", tmp_path / f"{RULES}.json"]
+    result = harness.validate(both, runs, site=site(tmp_path, nodes=["gpu[01-02]"]))
+    failed = [(one.id, one.rules, result.runs[one.run].host) for one in result.checks if one.status == "fail"]
+    assert failed == [("site-nodes", "other", "gpu02")]
+
+
+@pytest.mark.parametrize(
     ("floor", "failures"),
     [
         ({"measure": "link_bandwidth", "min": 48}, set()),
@@ -225,7 +273,7 @@ def test_a_drafted_profile_passes_its_runs_and_fails_a_fleet_that_is_slow_throug
 def test_the_page_names_the_node_and_the_link(tmp_path):
     runs = fleet(tmp_path, [48, 48])
     node(runs / "3", all_links(lambda pair: 12 if pair == {1, 2} else 48), host="gpu03")
-    node(runs / "4", all_links(lambda pair: 5 if pair == {0, 3} else 25), host="gpu04", xgmi=False)
+    node(runs / "4", all_links(lambda pair: 5 if pair == {0, 3} else 25), host="gpu04", arch="gfx1100", xgmi=False)
     run("validate", "--rules", TRACES.parent / "rules/figures.json", runs, "--html", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "<h1>1 check failed on the link between GPU 1 and GPU 2 of gpu03</h1>" in page

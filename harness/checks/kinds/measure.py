@@ -57,6 +57,9 @@ class MeasureCheck(RunCheck):
             kinds = grouped(filter(figures.is_peak, own), figures.kind).values()
             among_peers = [alike for alike in kinds if len(alike) > 1]
             failures += _outliers(among_peers, self.min_share_of_peers)
+            failures += (
+                _failure(one, "; expected more than 0") for one, *peers in kinds if one.value <= 0 and not peers
+            )
             if bounds == Bounds():
                 own = [one for alike in among_peers for one in alike]
         yield from or_pass(failures, "; ".join(figures.spreads(own)))
@@ -91,7 +94,7 @@ def _outliers(kinds: Sequence[Sequence[Measured]], least: float) -> Findings:
     found.sort(key=lambda entry: entry[0])
     for (share, one, usual, peers), *_ in grouped(found, lambda entry: figures.subject(entry[1])).values():
         seen = f", against {figures.amount(usual, one.unit)} among its {counted(peers, 'peer')}"
-        yield _failure(one, f"{seen}: {share:.0%} of their speed; expected {figures.at_least(least)}")
+        yield _failure(one, f"{seen}: {share:.0%} of theirs; expected {figures.at_least(least)}")
 
 
 def _failure(figure: Measured, rest: str) -> Finding:
