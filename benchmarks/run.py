@@ -74,11 +74,13 @@ def small_rows() -> Iterator[Row]:
     costs = beside_the_release(3, "rocprof-harness", "history", inputs.history(1_000_000))
     yield faster("`history` on 1M rows", costs[0], costs[1], 10)
 
-    database = inputs.samples(5_000) / "rocpd.db"
-    rules = sorted((inputs.ROOT / "rules/gpu-connect").glob("*-rules.json"))
-    ours: Command = PYTHON.with_name("validate-rocpd"), "-db", database, "-r", *rules
-    cost, other = best(3, ours, [PYTHON, inputs.HERE / "queries_in_turn.py", database, *rules])
-    yield within("`validate-rocpd`, 1M counter values", cost, other, 1, "the same queries in turn with `sqlite3`")
+    # Upstream's queries, since ours read no sample and leave nothing to measure.
+    if rules := sorted((inputs.SHARED / "data/upstream-rules/gpu-connect").glob("*-rules.json")):
+        database = inputs.samples(5_000) / "rocpd.db"
+        ours: Command = PYTHON.with_name("validate-rocpd"), "-db", database, "-r", *rules
+        cost, other = best(3, ours, [PYTHON, inputs.HERE / "queries_in_turn.py", database, *rules])
+        work = "`validate-rocpd`, upstream's `gpu-connect` rules, 1M counter values"
+        yield within(work, cost, other, 1, "the same queries in turn with `sqlite3`")
 
 
 def large_rows() -> Iterator[Row]:
