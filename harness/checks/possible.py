@@ -33,6 +33,9 @@ def impossible_work(work: Work) -> Findings:
     if (instant := (calls.duration == 0) & ~calls.unclosed).any():
         what = f"{instant.sum():,} of {counted(len(calls), 'HIP call')} last 0 ns; the first"
         yield call_failure(Reason.OUT_OF_RANGE, what, work, int(instant.argmax()))
+    if not work.is_trace and len(calls) and (blank := _with_null_argument(calls)).any():
+        what = f"{blank.sum():,} of {counted(len(calls), 'HIP call')} have an argument that is NULL; the first"
+        yield call_failure(Reason.MISSING, what, work, int(blank.argmax()))
     if not len(work):
         return
     grid, workgroup, dispatches = spans.grid, spans.workgroup, spans.column("dispatch")
@@ -56,6 +59,13 @@ def impossible_work(work: Work) -> Findings:
     for reason, wrong, what in cases:
         if wrong.any():
             yield work_failure(reason, f"{wrong.sum():,} of {what}; the first", work, int(wrong.argmax()))
+
+
+def _with_null_argument(calls: Spans) -> Mask:
+    """The profiler writes each as text, a null pointer too."""
+    table = calls.details.argument_table()
+    blank = [code for code, (_, value) in enumerate(table.pairs) if value is None]
+    return np.isin(calls.id, table.span[np.isin(table.pair, blank)])
 
 
 def _hosts(work: Work) -> Ints:

@@ -31,11 +31,14 @@ changes_graph = _calls(r"GraphExecUpdate|GraphNodeSetEnabled")
 copies = _calls(r"(Drv)?Memcpy.*")
 copies_one_piece = _calls("Memcpy(Peer|[HD]to[HD]|(To|From)Symbol)?(Async)?|MemcpyWithStream")
 """Their `sizeBytes` is all that they move."""
+copies_a_rectangle = _calls("Memcpy2D(Async)?")
+copies_to_a_peer = _calls("MemcpyPeer(Async)?")
 waits_for_its_copy = _calls("Memcpy(DtoH|WithStream)?")
 """Only where the copy goes to the host."""
 waits_for_stream = _calls("StreamSynchronize")
 waits_for_device = _calls("DeviceSynchronize")
 waits_for_event = _calls("EventSynchronize")
+makes_stream_wait = _calls("StreamWaitEvent")
 records_event = _calls("EventRecord(WithFlags)?")
 drains_device = _calls("Free|DeviceReset")
 """These wait too, but not for certain on the thread's own device."""
@@ -49,6 +52,7 @@ sets_device_unseen = _calls("SetValidDevices|Ctx(Create|SetCurrent|PushCurrent|P
 counts_devices = _calls("GetDeviceCount")
 names_an_error = _calls("(Drv)?GetError(String|Name)")
 takes_memory = _calls(r"(Ext)?Malloc\w*|MemAlloc\w*|MemCreate|GetSymbolAddress|ModuleGetGlobal|Memcpy\w+Symbol\w*")
+pins_host_memory = _calls(r"Host(Malloc|Alloc|Register)|(Malloc|MemAlloc)Host|ExtHostAlloc")
 shares_memory = _calls(r"MallocManaged|HostGetDevicePointer|Ipc\w+|Mem(Map|PoolImport\w+)")
 """After one of these, a pointer may lie elsewhere than the program says."""
 

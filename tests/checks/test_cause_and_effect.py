@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from hip_programs import MIB, MS, PID, Program
+from hip_programs import MACHINE, MIB, MS, PID, Program
 from support import DATA, SHARED, edit_database, findings, needs_shared, rule_file, run, said
 from witnesses import furnish
 
@@ -124,7 +124,40 @@ def a_copy_of_no_stated_kind(program):
     program.copy("Default", pieces=[(0, None, 4 * MIB)])
 
 
+def a_memset(program, address="0x7000", gpu=0):
+    call = program.call("hipMemsetAsync", dst=address, sizeBytes=4 * MIB, stream="0x10")
+    if gpu is not None:
+        program.kernel(call, "__amd_rocclr_fillBufferAligned", gpu=gpu)
+
+
+def a_memset_of_host_memory(program):
+    a_memset(program)
+    program.call("hipHostMalloc")
+    a_memset(program, "0x9000", gpu=None)
+
+
+def a_rectangle(program, height=1024):
+    call = program.call("hipMemcpy2DAsync", width=4096, height=height, kind="HostToDevice", stream="0x10")
+    program.work(call, destination=MACHINE.gpus[0], bytes=4 * MIB)
+
+
+def a_peer_copy(program, source=0, destination=1):
+    call = program.call("hipMemcpyPeerAsync", srcDevice=0, dstDeviceId=1, sizeBytes=4 * MIB, stream="0x10")
+    program.work(call, source=MACHINE.gpus[source], destination=MACHINE.gpus[destination], bytes=4 * MIB)
+
+
+def a_stream_that_waits_for_another(program, too_soon=0):
+    kernel = program.launch(stream="0x20")
+    program.call("hipEventRecord", event="0x70", stream="0x20")
+    program.call("hipStreamWaitEvent", event="0x70", stream="0x10")
+    program.call("hipStreamSynchronize", kernel.end - too_soon, stream="0x10")
+
+
 HEALTHY = [
+    a_memset_of_host_memory,
+    a_rectangle,
+    a_peer_copy,
+    a_stream_that_waits_for_another,
     a_graph,
     memsets_and_copies_by_kernels,
     launches_that_failed,
@@ -240,6 +273,11 @@ def one_replay_lost(program):
         (late_for_its_event, "work-in-order", "out-of-range"),
         (late_for_the_device, "work-in-order", "out-of-range"),
         (late_for_a_small_copy_on_the_null_stream, "work-in-order", "out-of-range"),
+        (lambda program: a_stream_that_waits_for_another(program, 200_000), "work-in-order", "out-of-range"),
+        (lambda program: a_rectangle(program, height=2048), "copies-match-calls", "mismatch"),
+        (lambda program: a_peer_copy(program, source=1, destination=0), "copies-match-calls", "mismatch"),
+        (lambda program: a_memset(program, gpu=1), "kernels-match-calls", "mismatch"),
+        (lambda program: [a_memset(program, gpu=gpu) for gpu in (0, None)], "launches-have-kernels", "missing"),
         (out_of_turn, "work-in-order", "out-of-range"),
         (lambda program: program.copy(name="hipMalloc"), "work-in-order", "out-of-range"),
         (calls_lost_again_and_again, "work-has-call", "orphan"),
@@ -312,6 +350,21 @@ def test_the_ledger_counts_kernels_for_each_gpu(tmp_path):
 def test_a_detail_that_only_the_database_has_wrong(edit, check, tmp_path):
     edit_database(Program().some_work().write(tmp_path) / "rocpd.db", edit)
     assert (check, "mismatch") in findings(validate("integrity", tmp_path), "fail")
+
+
+@pytest.mark.parametrize(
+    ("edit", "check", "status"),
+    [
+        ("UPDATE {arg} SET value = NULL WHERE name = 'kind'", "work-possible", "fail"),
+        ("UPDATE {kernel_dispatch} SET tid = (SELECT max(id) FROM {info_thread})", "kernels-match-calls", "fail"),
+        ("UPDATE {kernel_dispatch} SET stream_id = 0; UPDATE {memory_copy} SET stream_id = 0", "kernels-match-calls", "warn"),
+    ],
+)
+def test_a_database_on_its_own(edit, check, status, tmp_path):
+    program = Program().some_work()
+    program.call("hipGetLastError", tid=PID + 1)
+    database = edit_database(program.write(tmp_path) / "rocpd.db", edit)
+    assert check in {id for id, _ in findings(validate("integrity", database), status)}
 
 
 @needs_shared

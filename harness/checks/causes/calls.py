@@ -138,6 +138,7 @@ class Calls:
         yield first_after(self.stream, self.next_row, self.stream, stream_waits)
         yield first_after(self.device, self.next_row, self.chosen_device, self.named(hip.waits_for_device) & timed)
         yield self._through_events(timed)
+        yield self._through_other_streams(timed, stream_waits)
 
     @cached_property
     def copies_nothing(self) -> Mask:
@@ -161,6 +162,17 @@ class Calls:
         awaited = records & (following != NONE) & (timed & ~records)[following]
         record = first_after(self.stream, self.next_row, self.stream, awaited)
         return np.where(record == NONE, NONE, following[record])
+
+    def _through_other_streams(self, timed: Mask, stream_waits: Mask) -> Ints:
+        """An event is recorded on the stream, another stream is made to wait for it, and a call waits for that one."""
+        if not (joins := self.named(hip.makes_stream_wait) & timed).any():
+            return np.full(len(self), NONE)
+        events, records = self.number("event"), self.named(hip.records_event) & timed
+        following = first_after(events, self.next_row, events, records | joins)
+        wait = first_after(self.stream, self.next_row, self.stream, stream_waits)[following]
+        awaited = records & (following != NONE) & joins[following] & (wait != NONE)
+        record = first_after(self.stream, self.next_row, self.stream, awaited)
+        return np.where(record == NONE, NONE, wait[record])
 
     def followed_by_error(self, alike: Mask) -> Mask:
         """The thread asked for an error's name before it made another such call."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from harness.checks.causes.calls import Calls
 from harness.checks.causes.pairs import call_failure, work_failure
 from harness.checks.causes.work import Work
 from harness.profiler import hip
@@ -26,10 +27,18 @@ def unlike_their_call(work: Work, *, all_work_traced: bool) -> Findings:
         row = int(wrong.argmax())
         what = f"{wrong.sum():,} of {counted(is_copy.sum(), 'copy')} go another way than their call says"
         yield work_failure(Reason.MISMATCH, f"{what}; the first should go {hip.DIRECTIONS[due[row]]}", work, row)
-    sizes = np.where(calls.named(hip.copies_one_piece), calls.number("sizeBytes"), UNKNOWN)
+    sizes = _sizes(calls)
     yield from _wrong_sizes(work, np.where(staged & (sizes > 0), 2 * sizes, sizes), all_work_traced)
     if all_work_traced:
         yield from _lost(work, (asked != UNKNOWN) & (sizes >= LARGEST_COPY_WITHOUT_ENGINE) & ~calls.copies_nothing)
+
+
+def _sizes(calls: Calls) -> Ints:
+    sizes = np.where(calls.named(hip.copies_one_piece), calls.number("sizeBytes"), UNKNOWN)
+    if (rectangles := calls.named(hip.copies_a_rectangle)).any():
+        width, height = calls.number("width"), calls.number("height")
+        sizes = np.where(rectangles & (width > 0) & (height > 0), width * height, sizes)
+    return sizes
 
 
 def _directions(work: Work) -> Ints:

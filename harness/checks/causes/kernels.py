@@ -62,6 +62,20 @@ def empty_replays(work: Work) -> Findings:
         yield call_failure(Reason.MISSING, f"{what}; the first", work, int(bare.argmax()), with_wait=True)
 
 
+def lost_fills(work: Work) -> Findings:
+    """A kernel sets a GPU's memory, and the CPU sets the host's."""
+    calls = work.calls
+    fills, worked = calls.named(hip.fills), work.total_by_call(work.is_kernel) > 0
+    if not (fills & worked).any() or not (bare := fills & ~worked).any():
+        return
+    if (calls.named(hip.pins_host_memory) | calls.named(hip.shares_memory)).any():
+        bare &= np.isin(calls.number("dst", "dest"), calls.number("dst", "dest")[fills & worked])
+    bare &= (calls.number("sizeBytes", "count") > 0) & (calls.number("dst", "dest") > 0)
+    if (bare := bare & work.due & ~calls.followed_by_error(fills)).any():
+        what = f"{bare.sum():,} of {fills.sum():,} calls that set memory lack the kernel that the others have"
+        yield call_failure(Reason.MISSING, f"{what}; the first", work, int(bare.argmax()), with_wait=True)
+
+
 def _shapes(work: Work) -> Ints:
     """Equal for launches that must all succeed or all fail. The number of blocks hardly decides that."""
     calls = work.calls

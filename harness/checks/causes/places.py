@@ -1,4 +1,6 @@
-"""Work is on the GPU and the stream that its call chose."""
+"""Work is on the GPU, the stream and the thread of its call."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -7,11 +9,15 @@ from harness.checks.causes.kernels import own_kernels
 from harness.checks.causes.pairs import work_failure
 from harness.checks.causes.work import Work
 from harness.profiler import hip
+from harness.profiler.columns import look_up
 from harness.profiler.details import UNKNOWN, Ints, Mask
-from harness.result import Finding, Reason
+from harness.profiler.recording import Recording
+from harness.profiler.versions import older
+from harness.result import Finding, Reason, Status
 from harness.run.facts import Facts
 from harness.text import counted
 
+_FIRST_ROCM_WITH_STREAMS = "7.0"
 _MASKS = (("ROCR_VISIBLE_DEVICES",), ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"))
 """In the order in which they apply."""
 
@@ -21,7 +27,7 @@ def on_wrong_gpu(work: Work, facts: Facts) -> Finding | None:
     devices, gpus, noun = work.of_call(work.calls.device), work.spans.gpu, "GPU"
     if (gpus[work.is_kernel] == UNKNOWN).all():
         gpus, noun = work.spans.column("agent"), "agent"
-    judged = own_kernels(work) & (devices >= 0) & (gpus != UNKNOWN)
+    judged = _on_their_streams_gpu(work) & (devices >= 0) & (gpus != UNKNOWN)
     if not judged.any():
         return None
     count = counted(judged.sum(), "kernel")
@@ -41,6 +47,42 @@ def on_wrong_gpu(work: Work, facts: Facts) -> Finding | None:
         what = f"{wrong.sum():,} of {count} share their {noun} with those of another HIP device"
         return work_failure(Reason.MISMATCH, f"{what}; the first was launched on device {devices[row]}", work, row)
     return _apart_from_copies(work, judged)
+
+
+def _on_their_streams_gpu(work: Work) -> Mask:
+    """The runtime may run a copy's kernel where the memory is."""
+    return own_kernels(work) | (work.is_kernel & work.of_call(work.calls.named(hip.fills), False))
+
+
+def between_wrong_gpus(work: Work, recording: Recording, facts: Facts) -> Finding | None:
+    """A peer copy's call names the devices at both its ends."""
+    calls = work.calls
+    peers = (work.direction == hip.DEVICE_TO_DEVICE) & work.of_call(calls.named(hip.copies_to_a_peer), False)
+    if not peers.any():
+        return None
+    named = (work.of_call(calls.number(f"{end}DeviceId", f"{end}Device")) for end in ("src", "dst"))
+    devices, agents = np.stack([*named]), np.stack([work.spans.column("source"), work.spans.column("destination")])
+    judged = peers & (devices != UNKNOWN) & (agents != UNKNOWN)
+    due = look_up(*_agents_by_device(work, recording, facts), devices.ravel()).reshape(devices.shape)
+    wrong = judged & (due != UNKNOWN) & (agents != due)
+    for groups, values in ((devices, agents), (agents, devices)):
+        wrong |= _minority(groups.ravel(), values.ravel(), judged.ravel()).reshape(devices.shape)
+    if not (wrong := wrong.any(axis=0)).any():
+        return None
+    row = int(wrong.argmax())
+    what = f"{wrong.sum():,} of {peers.sum():,} peer copies have other ends than their call named"
+    seen = f"from agent {agents[0, row]} to {agents[1, row]}, for device {devices[0, row]} to {devices[1, row]}"
+    return work_failure(Reason.MISMATCH, f"{what}; the first goes {seen}", work, row)
+
+
+def _agents_by_device(work: Work, recording: Recording, facts: Facts) -> tuple[Ints, Ints]:
+    """Some of HIP's devices, and their agents: by the run's record, or else by where their kernels ran."""
+    gpus, record = _gpus_by_device(facts), facts.run.record
+    if gpus is not None and record and len(recording.agents) == len(record.gpus):
+        return np.arange(len(gpus)), np.array([agent.logical_index for agent in recording.agents])[gpus]
+    devices = work.of_call(work.calls.device)
+    known = _on_their_streams_gpu(work) & (devices >= 0)
+    return devices[known], work.spans.column("agent")[known]
 
 
 def _apart_from_copies(work: Work, kernels: Mask) -> Finding | None:
@@ -63,18 +105,34 @@ def _apart_from_copies(work: Work, kernels: Mask) -> Finding | None:
     return None
 
 
-def on_wrong_stream(work: Work) -> Finding | None:
+def on_wrong_stream(work: Work, facts: Facts) -> Finding | None:
     calls, streams = work.calls, work.spans.stream
     chosen = work.of_call(np.where(calls.handle > hip.LAST_IMPLICIT_STREAM, calls.stream, UNKNOWN))
     direct = work.of_call(calls.named(hip.launches) | calls.named(hip.copies) | calls.named(hip.fills), False)
     judged = direct & (chosen != UNKNOWN) & (streams != UNKNOWN)
-    # A profiler that does not follow streams books everything to stream 0.
     shared = _minority(streams, work.of_call(calls.handle), judged & (streams > 0))
     if (wrong := _minority(chosen, streams, judged) | shared).any():
         row = int(wrong.argmax())
         what = f"{wrong.sum():,} of {judged.sum():,} kernels and copies are on another stream than their call named"
         return work_failure(Reason.MISMATCH, f"{what}; the first is on stream {streams[row]}", work, row)
-    return None
+    if not (wrong := judged & (streams == 0)).any():
+        return None
+    what = f"{wrong.sum():,} of {judged.sum():,} kernels and copies are on stream 0, though their call named another"
+    failure = work_failure(Reason.MISMATCH, f"{what}; the first", work, int(wrong.argmax()))
+    rocm = facts.run.record.versions.get("rocm") if facts.run.record else None
+    if (streams > 0).any() or (rocm and not older(rocm, _FIRST_ROCM_WITH_STREAMS)):
+        return failure
+    doubt = f"a profiler that was built for ROCm before {_FIRST_ROCM_WITH_STREAMS} does not follow streams"
+    return replace(failure, status=Status.WARN, hint=doubt)
+
+
+def on_wrong_thread(work: Work) -> Finding | None:
+    own, due = work.spans.thread, work.of_call(work.calls.spans.thread)
+    if work.calls.threads_merged or not (wrong := (own != due) & (own != UNKNOWN) & (due != UNKNOWN)).any():
+        return None
+    row = int(wrong.argmax())
+    what = f"{wrong.sum():,} of {len(work):,} kernels and copies are booked to another thread than their call's"
+    return work_failure(Reason.MISMATCH, f"{what}; the first has thread {own[row]} for {due[row]}", work, row)
 
 
 def _minority(groups: Ints, values: Ints, judged: Mask) -> Mask:

@@ -13,7 +13,7 @@ from harness.checks.window import is_partial
 from harness.profiler import hip
 from harness.profiler.details import UNKNOWN
 from harness.profiler.recording import Recording
-from harness.result import Findings, or_pass, passed
+from harness.result import Finding, Findings, or_pass, passed
 from harness.run.facts import Facts
 from harness.text import counted
 
@@ -65,6 +65,7 @@ def _calls(work: Work, recording: Recording, facts: Facts) -> Findings:
 def _launches(work: Work, recording: Recording, facts: Facts) -> Findings:
     if len(work):
         yield from kernels.empty_replays(work)
+        yield from kernels.lost_fills(work)
     if is_traced("kernel_dispatch", recording, facts) and (launches := work.calls.named(hip.launches)).any():
         fulfilled = np.count_nonzero(launches & (work.total_by_call(work.is_kernel) > 0))
         success = f"{fulfilled:,} of {counted(launches.sum(), 'launch')} have their kernel"
@@ -76,8 +77,13 @@ def _launches(work: Work, recording: Recording, facts: Facts) -> Findings:
 def _kernels(work: Work, recording: Recording, facts: Facts) -> Findings:
     if len(work) and (count := (work.is_kernel & (work.call != NONE)).sum()):
         unlike = (*kernels.unlike_their_launch(work), *kernels.misnamed(work))
-        failures = (*unlike, places.on_wrong_gpu(work, facts), places.on_wrong_stream(work))
-        yield from or_pass(filter(None, failures), f"{counted(count, 'kernel')} have their call's size, GPU and stream")
+        success = f"{counted(count, 'kernel')} have their call's size, GPU, stream and thread"
+        failures = (*unlike, places.on_wrong_gpu(work, facts), *_off_their_call(work, facts))
+        yield from or_pass(filter(None, failures), success)
+
+
+def _off_their_call(work: Work, facts: Facts) -> tuple[Finding | None, ...]:
+    return places.on_wrong_stream(work, facts), places.on_wrong_thread(work)
 
 
 def _copies(work: Work, recording: Recording, facts: Facts) -> Findings:
@@ -89,7 +95,12 @@ def _copies(work: Work, recording: Recording, facts: Facts) -> Findings:
     yield from copies.lost_under_hsa(work)
     if count or (all_work_traced and told.any()):
         success = f"{counted(count, 'copy')} have their call's direction and size" if count else None
-        yield from or_pass(copies.unlike_their_call(work, all_work_traced=all_work_traced), success)
+        failures = [
+            *copies.unlike_their_call(work, all_work_traced=all_work_traced),
+            places.between_wrong_gpus(work, recording, facts),
+            *(() if work.is_kernel.any() else _off_their_call(work, facts)),
+        ]
+        yield from or_pass(filter(None, failures), success)
 
 
 _ASPECTS = {"calls": _calls, "launches": _launches, "kernels": _kernels, "copies": _copies}
