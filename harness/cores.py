@@ -3,10 +3,12 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
+
+LARGE_BYTES = 8 << 20
+"""For a smaller file, another thread or process takes longer to start than it saves."""
 
 _sharers = 1
 
@@ -26,6 +28,8 @@ def ahead(jobs: Sequence[Callable[[], T]], most_threads: int) -> Iterator[T]:
     if (threads := min(len(jobs), cores(), most_threads)) < 2:
         yield from (job() for job in jobs)
         return
+    from concurrent.futures import ThreadPoolExecutor
+
     with ThreadPoolExecutor(threads) as pool:
         begun = deque(map(pool.submit, jobs[:threads]))
         for job in jobs[threads:]:

@@ -13,7 +13,7 @@ from harness.profiler.recording import Series
 from harness.result import Finding, Findings, Reason, failed
 from harness.text import counted, listed, moment, number
 
-_STALE_SECONDS = 0.1
+STALE_SECONDS = 0.1
 """A reading may be this old, so a rate is never taken over less."""
 
 
@@ -35,9 +35,9 @@ def judge(rule: Expectation, series: Sequence[Series]) -> Findings:
 
 def never_supported(series: Sequence[Series]) -> str | None:
     """What stands in for every reading, if anything does."""
-    values = np.concatenate([one.values for one in series])
     if not all((one.unsupported | (one.values == 0)).all() for one in series):
         return None
+    values = np.concatenate([one.values for one in series])
     resting = not values.any() and series[0].metric in BY_NAME and BY_NAME[series[0].metric].may_rest
     return None if resting else number(values[np.abs(values).argmax()])
 
@@ -55,8 +55,16 @@ def summary(rule: Expectation, series: Sequence[Series]) -> str:
     if rule.expect == "grows":
         totals = [sum(one.growth for one in series if one.gpu == gpu) for gpu in gpus]
         return f"{names} grew by {_span(min(totals), max(totals), unit)}{where}"
-    low, high = min(one.readings.min() for one in series), max(one.readings.max() for one in series)
+    low, high = min(map(_lowest, series)), max(map(_highest, series))
     return f"{names}: {_span(low, high, unit)}{where}"
+
+
+def _lowest(series: Series) -> float:
+    return series.extremes[0] if series.all_readings else float(series.readings.min())
+
+
+def _highest(series: Series) -> float:
+    return series.extremes[1] if series.all_readings else float(series.readings.max())
 
 
 def _span(low: float, high: float, unit: str) -> str:
@@ -93,6 +101,8 @@ def _in_samples(series: Series, bad: Mask) -> str:
 def _unusable(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     needed = max(rule.min_samples, 2 if rule.expect in ("grows", "rises") else 1)
     for one in series:
+        if one.all_readings and len(one.values) >= needed:
+            continue
         if one.unsupported.any():
             value = number(one.values[one.unsupported][0])
             message = f'reads {value}, which means "not supported", {_in_samples(one, one.unsupported)}'
@@ -100,19 +110,19 @@ def _unusable(rule: Expectation, series: Sequence[Series]) -> Finding | None:
         if (blank := ~np.isfinite(one.values)).any():
             reason = Reason.OUT_OF_RANGE if rule.expect == "between" else Reason.SENTINEL
             return _at(one, blank, reason, f"is NULL, NaN or infinite {_in_samples(one, blank)}; expected a number")
-        if len(one.values) < needed:
-            message = f"{_name(one)} has {counted(len(one.values), 'sample')}; expected at least {needed:,}"
-            return failed(Reason.NO_SAMPLES, message, link=one.link)
+        message = f"{_name(one)} has {counted(len(one.values), 'sample')}; expected at least {needed:,}"
+        return failed(Reason.NO_SAMPLES, message, link=one.link)
     return None
 
 
 def _between(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     low, high = -np.inf if rule.min is None else rule.min, np.inf if rule.max is None else rule.max
     for one in series:
-        if (bad := (one.values < low) | (one.values > high)).any():
+        if one.extremes[0] < low or one.extremes[1] > high:
+            bad = (one.values < low) | (one.values > high)
             return _at(one, bad, Reason.OUT_OF_RANGE, worst_outside(one, bad, Bounds(rule.min, rule.max)))
-        if rule.max_rate:
-            rates = np.diff(one.values) / np.maximum(np.diff(one.times) / 1e9, _STALE_SECONDS)
+        if rule.max_rate and one.extreme_steps[1] > rule.max_rate * STALE_SECONDS:
+            rates = np.diff(one.values) / np.maximum(np.diff(one.times) / 1e9, STALE_SECONDS)
             if (bad := rates > rule.max_rate).any():
                 seen = f"jumps by {number(np.diff(one.values)[bad].max(), one.unit)} between two samples"
                 expected = f"expected at most {number(rule.max_rate, one.unit)} a second"
@@ -122,8 +132,8 @@ def _between(rule: Expectation, series: Sequence[Series]) -> Finding | None:
 
 def _never_decreases(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     for one in series:
-        if (falls := np.diff(one.values) < 0).any():
-            at = int(np.diff(one.values).argmin())
+        if one.extreme_steps[0] < 0:
+            falls, at = np.diff(one.values) < 0, int(np.diff(one.values).argmin())
             when = moment(int(one.times[at + 1] - one.times[0]))
             seen = f"fell from {number(one.values[at])} to {number(one.values[at + 1], one.unit)} {when}"
             failure = _at(one, _both_ends(falls), Reason.DECREASING, f"{seen}; a running total never falls")

@@ -1,6 +1,6 @@
 """Sampling covers the whole run at about its rate, with room for a busy machine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -46,7 +46,7 @@ def check_sampling(limits: SamplingLimits, series: Sequence[Series], recording: 
     if gpus := {one.gpu for one in sampled} - {None}:
         for gpu in sorted(set(facts.participants.gpus) - facts.participants.unlinked - gpus):
             failures[gpu] = replace(never_sampled(gpu, Reason.NO_SAMPLES, facts), gpu=gpu)
-    for one in sampled:
+    for one in _at_other_times(sampled):
         if one.gpu not in failures and (failure := _failure_of(limits, one, expected)):
             alone = any(other.gpu == one.gpu and len(other.times) > len(one.times) + 1 for other in series)
             what = f"sampling of {title(one.metric)}" if alone else "sampling"
@@ -54,6 +54,15 @@ def check_sampling(limits: SamplingLimits, series: Sequence[Series], recording: 
             failures[one.gpu] = replace(failure, text=message, metric=one.metric, gpu=one.gpu, link=one.link)
     fewest = min(sampled, key=lambda one: len(one.times))
     yield from or_pass(failures.values(), f"{counted(len(fewest.times), 'sample')} at {_rate(fewest):.0f} Hz, no gap")
+
+
+def _at_other_times(series: Sequence[Series]) -> Iterator[Series]:
+    """One poll reads all of a GPU's metrics, so most series have the times of the one before."""
+    latest: dict[int | None, Series] = {}
+    for one in series:
+        if one.gpu not in latest or one.times.tobytes() != latest[one.gpu].times.tobytes():
+            latest[one.gpu] = one
+            yield one
 
 
 def never_sampled(gpu: int, reason: Reason, facts: Facts) -> Finding:
@@ -89,8 +98,9 @@ def _failure_of(limits: SamplingLimits, series: Series, expected: _Expected) -> 
     times = series.times
     if len(times) < 2:
         return failed(Reason.NO_SAMPLES, f"gave {counted(len(times), 'sample')}; expected a steady stream")
-    steps = np.diff(times)
-    period = max(float(np.sort(steps)[(len(steps) - 1) // 2]), 1e9 / (expected.frequency or np.inf))
+    steps = times[1:] - times[:-1]
+    ordered = np.sort(steps)
+    period = max(float(ordered[(len(steps) - 1) // 2]), 1e9 / (expected.frequency or np.inf))
     (start, end), first, last = expected.run, int(times[0]), int(times[-1])
     long_for_the_run = min(limits.max_gap_share * (end - start), limits.max_gap_seconds * 1e9)
     allowed = max(limits.max_gap_polls * period, long_for_the_run)
@@ -102,7 +112,7 @@ def _failure_of(limits: SamplingLimits, series: Series, expected: _Expected) -> 
         )
     if first - start > allowed and first - expected.work[0] > 2 * period:
         return failed(Reason.GAP, f"started {seconds(first - start)} after the start {cadence}", window=(start, first))
-    if steps.max() > allowed:
+    if ordered[-1] > allowed:
         at = int(steps.argmax())
         window = int(times[at]), int(times[at + 1])
         return failed(Reason.GAP, f"paused for {seconds(steps[at])} {cadence}", window=window)

@@ -23,6 +23,8 @@ def clocks_apart(recording: Recording, facts: Facts) -> Findings:
     polls = [series.times for series in recording.series if series.metric in BY_NAME and len(series.times)]
     if run := _program_region(recording):
         for what, times, slack in (("HIP calls", calls.start, _SLACK), *(("samples", one, _SECOND) for one in polls)):
+            if not len(times) or run[0] - slack <= times[0] <= times[-1] <= run[1] + slack:
+                continue
             outside = np.count_nonzero((times < run[0] - slack) | (times > run[1] + slack))
             if outside > len(times) / 2:
                 where = _where(int(times[len(times) // 2]), run)
@@ -55,8 +57,7 @@ def _where(time: int, run: tuple[int, int]) -> str:
 
 def far_outside(recording: Recording) -> Findings:
     spans = recording.spans
-    events: list[tuple[str, Ints]] = [(f"samples of {series.name}", series.times) for series in recording.series]
-    middle = spans.start if len(spans) else max((times for _, times in events), key=len, default=spans.start)
+    middle = spans.start if len(spans) else max((one.times for one in recording.series), key=len, default=spans.start)
     if run := spans.main_region:
         margin = max(run[1] - run[0], 2 * _SECOND)
     elif len(middle):
@@ -65,8 +66,12 @@ def far_outside(recording: Recording) -> Findings:
         margin = max(300 * (run[1] - run[0]), 1800 * _SECOND)
     else:
         return
-    if len(spans) and not run[0] - margin <= spans.start[0] <= spans.start[-1] <= run[1] + margin:
-        events.insert(0, ("span starts", spans.start))
+    in_order = [("span starts", spans.start), *((f"samples of {one.name}", one.times) for one in recording.series)]
+    events = [
+        (what, times)
+        for what, times in in_order
+        if len(times) and not run[0] - margin <= int(times[0]) <= int(times[-1]) <= run[1] + margin
+    ]
     if len(spans) and int(spans.start[-1]) + int(spans.duration.max()) > run[1] + margin:
         events.append(("span ends", (spans.start + spans.duration)[~spans.unclosed]))
     for what, times in events:

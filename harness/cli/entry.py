@@ -1,12 +1,11 @@
 """The installed commands. They import the rest themselves, so that Ctrl-C during start-up ends quietly too."""
 
-import gc
 import io
 import os
 import sys
-from importlib import import_module
 from typing import Any
 
+from harness.cli.loading import load
 from harness.errors import INTERRUPTED
 
 
@@ -56,23 +55,9 @@ def _stream(original: Any, descriptor: int) -> io.TextIOWrapper:
     return io.TextIOWrapper(buffer, original and original.encoding, "backslashreplace", line_buffering=True)
 
 
-def _import_numpy() -> None:
-    """Without OpenBLAS's thread for each core: they take time and address space, and no check multiplies matrices."""
-    variable = "OPENBLAS_NUM_THREADS"
-    if variable not in os.environ:
-        os.environ[variable] = "1"
-        import_module("numpy")
-        del os.environ[variable]  # a launched program must not inherit it
-
-
 def _run(module: str, command: str) -> None:
     try:
         sys.stdout, sys.stderr = _stream(sys.stdout, 1), _stream(sys.stderr, 2)
-        gc.disable()  # imports make no garbage, and sweeping what they do make takes a tenth of the start-up
-        _import_numpy()
-        main = getattr(import_module(f"harness.{module}"), command)
-        gc.freeze()
-        gc.enable()
-        main()
+        load(module, command)()
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

@@ -1,10 +1,9 @@
 """`rocprof-harness`: finds a command by its name, and loads that one alone."""
 
-from importlib import import_module
-
 import click
 
 from harness.cli.common import HELP_SETTINGS
+from harness.cli.loading import load
 from harness.errors import INTERRUPTED
 from harness.files import shipped
 
@@ -17,7 +16,7 @@ class LazyGroup(click.Group):
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
         try:
-            return import_module(f"harness.cli.{name}").command if name in COMMANDS else None
+            return load(f"cli.{name}", "command") if name in COMMANDS else None
         except KeyboardInterrupt:  # click would make it exit 1
             context.exit(INTERRUPTED)
 

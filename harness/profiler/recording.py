@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -44,13 +44,29 @@ class Series:
     @cached_property
     def unsupported(self) -> Mask:
         """Which samples are a "not supported" value."""
-        return sentinels(self.metric, self.values)
+        return sentinels(self.metric, self.values, *self.extremes)
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """The lowest and the highest value that is not NaN."""
+        return float(np.fmin.reduce(self.values, initial=np.inf)), float(np.fmax.reduce(self.values, initial=-np.inf))
+
+    @cached_property
+    def extreme_steps(self) -> tuple[float, float]:
+        """The deepest fall and the highest rise from one reading to the next. Either may be 0."""
+        steps = self.readings[1:] - self.readings[:-1]
+        return float(steps.min(initial=0)), float(steps.max(initial=0))
+
+    @property
+    def all_readings(self) -> bool:
+        return len(self.readings) == len(self.values)
 
     @cached_property
     def readings(self) -> NDArray[np.float64]:
         """The values without those, and without NaN and infinities."""
-        blank = self.unsupported | ~np.isfinite(self.values)
-        return self.values[~blank] if blank.any() else self.values
+        if np.count_nonzero(self.unsupported) or np.count_nonzero(np.isfinite(self.values)) < len(self.values):
+            return self.values[~self.unsupported & np.isfinite(self.values)]
+        return self.values
 
     @cached_property
     def growth(self) -> float:
@@ -148,6 +164,14 @@ class Recording:
     def metric(self, name: str, gpu: int | None = None) -> list[Series]:
         """The series of one metric, of one GPU or of all."""
         return [series for series in self._by_metric.get(name, ()) if gpu is None or series.gpu == gpu]
+
+    @cached_property
+    def sampled_gpus(self) -> set[int | None]:
+        return {series.gpu for series in self.series if len(series.values)}
+
+    @property
+    def metrics(self) -> Collection[str]:
+        return self._by_metric.keys()
 
     @cached_property
     def _by_metric(self) -> dict[str, list[Series]]:

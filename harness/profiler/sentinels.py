@@ -12,11 +12,11 @@ _SCALES = (1, 1e-3, 1e-6, 1 / 1024, 1 / 1024**2, 1e3, 1024)
 _ALL_ONES = [(bits, (2.0**bits - 1) * scale) for bits, scale in product((16, 32, 64), _SCALES)]
 
 
-def sentinels(metric: str, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+def sentinels(metric: str, values: NDArray[np.float64], low: float, high: float) -> NDArray[np.bool_]:
+    """`low` and `high` are the extremes of the values."""
     known = BY_NAME.get(metric)
     if not known:
         return (np.abs(values) >= 2.0**63) & np.isfinite(values)
-    low, high = float(np.fmin.reduce(values, initial=np.inf)), float(np.fmax.reduce(values, initial=-np.inf))
     found = np.zeros(len(values), bool)
     if low < 0 or high >= 2.0**63:
         found |= (np.abs(values) == 2.0**63) | ((values == -1) & (metric != "gpu.temperature"))

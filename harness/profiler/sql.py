@@ -6,12 +6,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from harness.cores import cores
+from harness.cores import LARGE_BYTES, cores
 from harness.errors import UsageError
 from harness.result import Reason
 
@@ -92,6 +91,11 @@ class Sql:
                 return error
 
         new = [statement for statement in dict.fromkeys(statements) if statement not in self._answers]
+        if len(new) < 2 or cores() == 1 or self.size < LARGE_BYTES:
+            self._answers.update(zip(new, map(answer, new), strict=True))
+            return self._answers
+        from concurrent.futures import ThreadPoolExecutor
+
         with ThreadPoolExecutor(cores()) as pool:
             try:
                 self._answers.update(zip(new, pool.map(answer, new), strict=True))

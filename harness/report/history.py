@@ -9,6 +9,7 @@ from datetime import datetime, timezone
 from functools import lru_cache
 from pathlib import Path
 from statistics import median_low
+from typing import NamedTuple
 
 from harness.errors import HarnessError, UsageError
 from harness.figures import identity
@@ -48,8 +49,7 @@ FORMAT = len(_MIGRATIONS)
 _RUN_TEXTS = ("path", "host", "profiler_version", "rocm_version")
 
 
-@dataclass(frozen=True, slots=True)
-class Run:
+class Run(NamedTuple):
     id: int
     time: str
     """When the run started or, where it does not say, when it was checked. UTC."""
@@ -137,7 +137,7 @@ class History:
         """Oldest first. Given hosts, only theirs."""
         only = f"where {' or '.join('host is ?' for _ in hosts)}" if hosts else ""
         query = f"select id, time, host, profiler_version, rocm_version, simulated from runs {only} order by time, id"
-        return [Run(*row) for row in self._connection.execute(query, list(map(_text, hosts)))] if self._format else []
+        return list(map(Run._make, self._connection.execute(query, list(map(_text, hosts))))) if self._format else []
 
     def statuses(self, run: Run, rules: str | None = None) -> Iterator[tuple[str, Mapping[str, str]]]:
         """For each rule set of a run, or for one, the status of each check."""

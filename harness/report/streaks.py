@@ -81,15 +81,16 @@ def trends(history: History, runs: Iterable[Run], only_rules: str | None = None)
             series[rules, run.host, run.simulated].append((run, statuses))
     for (rules, _, _), own in series.items():
         own_runs, outcomes = zip(*own, strict=True)
-        checks: dict[str, str] = {}
-        for statuses in outcomes:
-            checks.update(statuses)
-        for check in checks:
-            yield Trend(rules, check, own_runs, _signs(check, outcomes))
+        # Most runs end as another did. Each way of ending gets a letter, which each check turns into its sign.
+        endings = {id(statuses): statuses for statuses in outcomes}
+        letters = {ending: chr(number) for number, ending in enumerate(endings)}
+        spelt = "".join([letters[id(statuses)] for statuses in outcomes])
+        for check in dict.fromkeys(check for statuses in endings.values() for check in statuses):
+            signs = spelt.translate([_SIGNS.get(statuses.get(check), "?") for statuses in endings.values()])
+            yield Trend(rules, check, own_runs, _with_unspoken(signs, check, outcomes))
 
 
-def _signs(check: str, outcomes: Sequence[Mapping[str, str]]) -> str:
-    signs = "".join([_SIGNS.get(statuses.get(check), "?") for statuses in outcomes])
+def _with_unspoken(signs: str, check: str, outcomes: Sequence[Mapping[str, str]]) -> str:
     if ABSENT not in signs or not (first := _NOT_PASSED.search(signs)):
         return signs
     later = zip(signs[first.end() :], outcomes[first.end() :], strict=True)

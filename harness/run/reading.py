@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from harness.cores import ahead, cores
+from harness.cores import LARGE_BYTES, ahead, cores
 from harness.errors import HarnessError
 from harness.profiler.recording import Recording
 from harness.run.discovery import Artifact, Process
@@ -19,7 +19,6 @@ Progress = Callable[[float], None]
 _MEMORY_A_BYTE = 2
 """Reading and checking a file takes up to about this many times its size."""
 _FEWEST_FOR_WORKERS = 4
-_LARGE_BYTES = 8 << 20
 
 
 def each_run(runs: Sequence[Run], work: Callable[[Run, Progress], T], progress: Progress) -> Iterator[T]:
@@ -82,7 +81,7 @@ def _size(process: Process) -> int:
 
 
 def _workers(jobs: int, largest: int) -> int:
-    if jobs < (2 if largest >= _LARGE_BYTES else _FEWEST_FOR_WORKERS):
+    if jobs < (2 if largest >= LARGE_BYTES else _FEWEST_FOR_WORKERS):
         return 1
     return min(jobs, cores(), _free_memory() // max(_MEMORY_A_BYTE * largest, 1))
 

@@ -357,7 +357,11 @@ def test_a_detail_that_only_the_database_has_wrong(edit, check, tmp_path):
     [
         ("UPDATE {arg} SET value = NULL WHERE name = 'kind'", "work-possible", "fail"),
         ("UPDATE {kernel_dispatch} SET tid = (SELECT max(id) FROM {info_thread})", "kernels-match-calls", "fail"),
-        ("UPDATE {kernel_dispatch} SET stream_id = 0; UPDATE {memory_copy} SET stream_id = 0", "kernels-match-calls", "warn"),
+        (
+            "UPDATE {kernel_dispatch} SET stream_id = 0; UPDATE {memory_copy} SET stream_id = 0",
+            "kernels-match-calls",
+            "warn",
+        ),
     ],
 )
 def test_a_database_on_its_own(edit, check, status, tmp_path):

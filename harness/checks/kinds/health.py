@@ -144,8 +144,8 @@ def _duplicates(recording: Recording, facts: Facts) -> Findings:
 
 def _repeated_polls(series: Series) -> int:
     """The sampler sleeps between polls. Only the last, at the program's end, can follow another at once."""
-    steps = np.diff(series.times)
-    return int(np.count_nonzero(steps == 0) or np.count_nonzero(steps[:-1] <= possible.A_MOMENT_NS))
+    steps = series.times[1:] - series.times[:-1]
+    return int(len(steps) - np.count_nonzero(steps) or np.count_nonzero(steps[:-1] <= possible.A_MOMENT_NS))
 
 
 def _twin_series(recording: Recording) -> Findings:
@@ -163,7 +163,7 @@ def _twin_series(recording: Recording) -> Findings:
 
 
 def _sentinels(recording: Recording, facts: Facts) -> Findings:
-    found = {(s.gpu, s.metric): s for s in reversed(recording.series) if len(s.readings) < len(s.values)}
+    found = {(s.gpu, s.metric): s for s in reversed(recording.series) if not s.all_readings}
     for series in reversed(found.values()):
         bad = series.values[series.unsupported | ~np.isfinite(series.values)]
         seen = f'reads {number(bad[0])}, which means "not supported", in {len(bad):,} of {len(series.values):,} samples'
@@ -174,8 +174,8 @@ def _impossible(recording: Recording, ranges: Mapping[str, tuple[float, float]])
     failures = {}
     for series in (series for series in recording.series if series.metric in BY_NAME):
         low, high = ranges.get(series.metric, BY_NAME[series.metric].possible)
-        bad = ~((series.values >= low) & (series.values <= high)) & ~series.unsupported
-        if bad.any() and (series.gpu, series.metric) not in failures:
+        bad = _outside(series, low, high)
+        if bad is not None and (series.gpu, series.metric) not in failures:
             message = f"{title(series.metric)} {readings.worst_outside(series, bad, Bounds(low, high))}"
             window = int(series.times[bad][0]), int(series.times[bad][-1])
             failures[series.gpu, series.metric] = failed(
@@ -186,14 +186,24 @@ def _impossible(recording: Recording, ranges: Mapping[str, tuple[float, float]])
     yield from failures.values()
 
 
+def _outside(series: Series, low: float, high: float) -> Mask | None:
+    if series.all_readings and low <= series.extremes[0] and series.extremes[1] <= high:
+        return None
+    bad = ~((series.values >= low) & (series.values <= high)) & ~series.unsupported
+    return bad if bad.any() else None
+
+
 def _impossible_steps(total: Series) -> Finding | None:
     """A reset of the GPU makes a running total fall once. Nothing makes it fall again and again, or leap."""
+    fall, rise = total.extreme_steps
+    if not fall and rise <= BY_NAME[total.metric].max_rate * readings.STALE_SECONDS:
+        return None
     usable = ~total.unsupported & np.isfinite(total.values)
     steps, intervals = np.diff(total.values[usable]), np.diff(total.times[usable]) / 1e9
     name, where = title(total.metric), {"metric": total.metric, "gpu": total.gpu, "link": total.link}
     if (falls := np.count_nonzero(steps < 0)) > MOST_RESETS:
         return failed(Reason.DECREASING, f"{name} falls {falls:,} times; a running total only grows", **where)
-    if (leaps := steps > BY_NAME[total.metric].max_rate * np.maximum(intervals, 0.1)).any():
+    if (leaps := steps > BY_NAME[total.metric].max_rate * np.maximum(intervals, readings.STALE_SECONDS)).any():
         seen = f"{name} leaps by {number(steps[leaps].max(), total.unit)} between two samples"
         return failed(Reason.OUT_OF_RANGE, f"{seen}; no link carries so much", **where)
     return None

@@ -89,7 +89,7 @@ def _judged_gpus(metric: str, recording: Recording, facts: Facts) -> Sequence[in
 
 def _matches(rule: MetricCheck, recording: Recording, facts: Facts) -> dict[str, list[str]]:
     """The metrics that each name or pattern stands for. A known one that is absent is then judged GPU by GPU."""
-    present = dict.fromkeys(series.metric for series in recording.series)
+    present = recording.metrics
     sampled = any(series.gpu in facts.participants.gpus for series in recording.series)
     by_gpu = BY_NAME if sampled and rule.expect not in ("sampled", "same-links") else {}
     matches = {}
@@ -140,7 +140,7 @@ def _is_scaled(recording: Recording, facts: Facts) -> bool:
 
 def _judge(rule: MetricCheck, metric: str, gpu: int | None, recording: Recording, facts: Facts) -> Findings:
     series = recording.metric(metric, gpu)
-    if gpu is not None and not any(len(one.values) for one in recording.series if one.gpu == gpu):
+    if gpu is not None and gpu not in recording.sampled_gpus:
         yield never_sampled(gpu, Reason.NO_SAMPLES if series else Reason.MISSING, facts)
     elif not any(len(one.values) for one in series):
         reason, seen = (Reason.NO_SAMPLES, "has no samples") if series else (Reason.MISSING, "is not recorded")

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.cores import ahead
+from harness.cores import LARGE_BYTES, ahead
 from harness.profiler.details import Ints
 from harness.profiler.formats.rocpd.file import Connections, DatabaseFile
 from harness.profiler.sql import quoted
@@ -21,8 +21,6 @@ NULL = np.iinfo(np.int64).min + 1
 
 _ROWS_AT_ONCE = 50_000
 _MOST_THREADS = 8
-_LARGE_BYTES = 8 << 20
-"""In a smaller file, another thread takes longer to parse the schema than it saves."""
 _SEPARATOR = "\U0010fffd"
 """A character for private use."""
 _IDS_A_PART = 1 << 48
@@ -35,7 +33,7 @@ class Tables:
 
     def __init__(self, file: DatabaseFile) -> None:
         self._connections = Connections(file)
-        self.threads = _MOST_THREADS if file.size >= _LARGE_BYTES else 1
+        self.threads = _MOST_THREADS if file.size >= LARGE_BYTES else 1
         self.names = [name for (name,) in self.ask("SELECT name FROM sqlite_master WHERE type = 'table'")]
         matches = filter(None, map(_TABLE.fullmatch, self.names))
         self.suffixes = sorted({match[1] or match[2] or "" for match in matches})
