@@ -9,7 +9,7 @@ from harness.checks.causes.work import forget_work
 from harness.checks.check import Check, ProcessCheck, RecordingCheck, RuleSet, RunCheck, check_from
 from harness.checks.kinds.counter import CounterCheck
 from harness.checks.kinds.files import absent_format, no_output
-from harness.checks.kinds.launch import skip_of
+from harness.checks.kinds.launch import known_crash, skip_of
 from harness.checks.kinds.span import SpanCheck, absent_component
 from harness.checks.log import first_match
 from harness.files import shipped_json
@@ -42,9 +42,9 @@ def needs_columns(rules: RuleSet) -> bool:
 
 
 def instead_of_checking(facts: Facts) -> list[Finding]:
-    """The whole answer for a run that was skipped or left nothing: the earliest cause, once."""
-    if skip := skip_of(facts):
-        return [replace(skip, id="launch")]
+    """The whole answer for a run that was skipped, crashed in a known way or left nothing: the earliest cause, once."""
+    if whole_answer := skip_of(facts) or known_crash(facts):
+        return [replace(whole_answer, id="launch")]
     if facts.run.processes or _other_files_will_do(facts):
         return []
     if (expected := facts.expected_formats) is not None and facts.run.formats >= set(expected):

@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 
 import numpy as np
 
 from harness.checks.check import Bounds
+from harness.checks.program import is_instrumented
 from harness.checks.selector import Selector
 from harness.checks.span_bounds import STATISTICS, against, excess
 from harness.checks.window import is_time_limited
@@ -15,7 +17,7 @@ from harness.profiler.recording import Recording
 from harness.profiler.reports import COUNTING, Profile, Row
 from harness.profiler.settings import is_on
 from harness.profiler.spans import Spans
-from harness.result import Finding, Findings, Reason, failed
+from harness.result import Findings, Reason, failed
 from harness.run.discovery import Artifact, number_in
 from harness.run.facts import Facts
 from harness.run.run import Run
@@ -121,7 +123,7 @@ def differing_counts(tree: list[Row], trace: Recording, facts: Facts) -> Finding
             yield facts.excuse(defect, failed(Reason.MISMATCH, message))
 
 
-def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float) -> Finding | None:
+def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float, facts: Facts) -> Findings:
     """Each of the two reads the clock for itself, so every call adds to the difference."""
     spans = spans[spans.having("category", is_host_category)]
     counts, still_open = spans.count_by("name"), spans[spans.unclosed].count_by("name")
@@ -136,5 +138,14 @@ def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float) -
         allowed = share * min(totals[name], traced[name]) + count * _SKEW_A_CALL_NS + skew
         if count == counts.get(name) and name not in still_open and abs(totals[name] - traced[name]) > allowed:
             seen = f"{duration(totals[name])} in the profile and {duration(traced[name])} on the timeline"
-            return failed(Reason.MISMATCH, f"the {counted(count, 'call')} of {name[:80]} add up to {seen}")
-    return None
+            failure = failed(Reason.MISMATCH, f"the {counted(count, 'call')} of {name[:80]} add up to {seen}")
+            if traced[name] < totals[name] or not _is_program_left_open(name, facts):
+                yield failure
+                return
+            yield facts.excuse("program-region-left-open", failure)
+
+
+def _is_program_left_open(name: str, facts: Facts) -> bool:
+    programs = {PurePath(program).name for recording in facts.recordings for program in recording.processes.values()}
+    not_stopped = any(f"'{name}' was not stopped" in line for line in facts.run.log or ())
+    return name in programs and not_stopped and is_instrumented(facts.run)

@@ -4,6 +4,7 @@ import re
 from pathlib import PurePath
 
 from harness.profiler import wrappers
+from harness.profiler.tool import modes
 from harness.result import Findings, Reason, failed, passed
 from harness.run.facts import Facts
 from harness.run.record import Child
@@ -34,6 +35,13 @@ def check_program(facts: Facts, max_child_share: float) -> Findings:
     else:
         names = dict.fromkeys(PurePath(name).name or "a process" for name in programs.values())
         yield passed(f"recorded {listed(names)}")
+
+
+def is_instrumented(run: Run) -> bool:
+    """Whether Dyninst changed the program: in a launch of ours, or by the name that a rewrite usually gives."""
+    if run.record:
+        return run.record.mode in modes() and modes()[run.record.mode].instruments
+    return any(".inst' was not stopped" in line or "[rocprof-sys][exe]" in line for line in run.log or ())
 
 
 def why_no_files(run: Run) -> str | None:

@@ -56,6 +56,13 @@ def for_gates(gates: Collection[str], host: Host) -> dict[str, str]:
     return variables
 
 
+def for_instrumented_programs(host: Host) -> dict[str, str]:
+    """They name the profiler's libraries without a path. Which folder has Dyninst's depends on the build."""
+    folders = host.in_installation("lib*/librocprof-sys-dl.so") + host.in_installation("lib*/*/libdyninstAPI_RT.so")
+    path = [*(str(library.parent) for library in folders), host.env.get("LD_LIBRARY_PATH")]
+    return {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, path))} if folders else {}
+
+
 def output_to(folder: Path) -> dict[str, str]:
     return dict.fromkeys(_OUTPUT, str(folder))
 

@@ -98,6 +98,8 @@ class _Launch:
         virtual_gpus = self._virtual_gpus(profiler, record)
         for_gates = environment.for_gates(gates_of(self.preset, self.tool), host)
         settings = self.tool.settings(self.collection.events) | for_gates | settings | self.mask | virtual_gpus
+        if self.tool.instruments:
+            settings |= environment.for_instrumented_programs(replace(host, env=self.env | settings))
         program = self._program()
         starter = mpi.with_ranks(self.mpi, self.preset, host) if self.tool.mode else []
         record = replace(

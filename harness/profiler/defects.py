@@ -116,6 +116,23 @@ _ROWS = (
         shown=Shown("cpu/resources-legacy", "0.67 s of user time", "0 s"),
     ),
     Defect(
+        id="program-region-left-open",
+        summary="an instrumented program's own region is never popped, and ends only while the files are written",
+        evidence="Seen with 1.4.0. `rocprof-sys-instrument.cpp:2171` finalizes as `main` returns, before the pop at "
+        "`dl.cpp:1522`, and `library.cpp:1058` ends the region after the samples are processed",
+        workaround="the profile has the right length",
+        shown=Shown("cpu/functions --mode rewrite", "every region stopped", "`functions.inst` was not stopped"),
+    ),
+    Defect(
+        id="no-cpu-agent",
+        since="1.2.0",
+        summary="with no amdgpu driver, a build for ROCm aborts as it stores CPU counters in the database",
+        evidence="Seen with 1.4.0 over a stub of rocprofiler-sdk that lists no agent, as the SDK's source does there. "
+        "`library.cpp:566` finds CPUs only in builds without ROCm, and `rocpd_processor.cpp:594` needs one",
+        workaround="--env ROCPROFSYS_USE_ROCPD=OFF checks the trace alone",
+        shown=Shown("cpu/resources", "a database, also with no driver", "`Agent not found`, SIGABRT, 0 bytes"),
+    ),
+    Defect(
         id="flag-joined-to-variable",
         summary="a launcher's flag is joined to the variable that it should replace, as in ROCPROFSYS_TRACE=false:ON",
         evidence="Seen with 1.4.0, where `--trace=false` then writes a trace. `environment.hpp:498` joins the two",

@@ -62,6 +62,8 @@ class Tool:
     mode: ClassVar[str | None] = None
     """A mode of rocprof-sys serves every rule set. Any other tool serves only those about hardware counters."""
     gate: ClassVar[str | None] = None
+    instruments: ClassVar[bool] = False
+    """Dyninst changes the program, and links it to the profiler's libraries."""
     formats: ClassVar[tuple[str, ...] | None] = None
     """What it leaves, where that is not a trace or a database."""
 

@@ -81,7 +81,7 @@ def _profiles(rule: AgreeCheck, trace: Recording, database: Recording | None, fa
         timeline = database if threads_merged and facts.may_have("threads-on-one-track") else trace
         if component == "wall_clock" and timeline:
             skew = rule.max_region_skew_ns / 5
-            findings += filter(None, [profiles.differing_totals(tree, timeline.spans, rule.max_total_share, skew)])
+            findings += profiles.differing_totals(tree, timeline.spans, rule.max_total_share, skew, facts)
         for finding in or_pass(findings, f"{component} has the trace's counts, in {counted(len(tree), 'row')}"):
             yield replace(finding, artifact=facts.run.name_of(artifact.path))
 

@@ -1,13 +1,15 @@
 """How a launch ended, by its record and its log. Whole files do not prove that it went well."""
 
+import re
 import signal
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Literal
 
 from harness.checks.check import RunCheck
 from harness.checks.log import Pattern, first_match, known_patterns, last_lines, matches, own_lines
-from harness.checks.program import check_program
+from harness.checks.program import check_program, is_instrumented
 from harness.result import Finding, Findings, Reason, failed, or_pass, skipped, warned
 from harness.run.facts import Facts
 from harness.run.record import Ending
@@ -61,6 +63,16 @@ def skip_of(facts: Facts) -> Finding | None:
     return skipped(Reason.NO_TRANSFERS, line)
 
 
+def known_crash(facts: Facts) -> Finding | None:
+    """A crash that a known defect explains. The files that it left cut off say nothing more."""
+    crashes = (known for known in known_patterns() if known.defect and known.reason == Reason.CRASHED)
+    for line, pattern in matches(crashes, own_lines(facts.run)):
+        failure = facts.blame(pattern.defect, failed(Reason.CRASHED, f"the log says: {line[:300]}"))
+        if failure.defect and not facts.expected_exit:
+            return failure
+    return None
+
+
 def _ordinary(ending: Ending) -> bool:
     """A shell or an MPI launcher passes a signal on as 128 plus its number."""
     return ending.how == "exited" and ending.code not in range(129, 160)
@@ -83,7 +95,7 @@ def _failure_with_cause(facts: Facts) -> Finding | None:
     if not (failure := _failure(facts)):
         return None
     causes = (known for known in known_patterns() if known.level != "warn" and not known.defect)
-    for line, pattern in matches(causes, own_lines(run)):
+    for line, pattern in _relevant(matches(causes, own_lines(run)), facts):
         message = f"the log says: {line[:300]}; then {failure.text}"
         return replace(failure, text=message, hint=pattern.hint or failure.hint, subject=line)
     return replace(failure, log_tail=last_lines(run))
@@ -116,13 +128,14 @@ def _how(ending: Ending) -> str:
 
 
 def _log_troubles(facts: Facts) -> Findings:
-    patterns = [known for known in known_patterns() if facts.preset.gpus_needed or not known.needs_gpu]
+    patterns = [*_own_regions_left_open(facts), *known_patterns()]
     if facts.run.formats or facts.expected_formats is not None:
         patterns = [known for known in patterns if known.level != "cause"]
     if facts.expected_exit:  # a launch that must fail says so in its log
         patterns = []
     failures, warnings = [], []
-    for line, pattern in matches([*patterns, *map(Pattern, facts.preset.fail_on)], own_lines(facts.run)):
+    patterns = [*patterns, *map(Pattern, facts.preset.fail_on)]
+    for line, pattern in _relevant(matches(patterns, own_lines(facts.run)), facts):
         report = warned if pattern.level == "warn" else failed
         finding = report(pattern.reason, f"the log says: {line[:300]}", hint=pattern.hint, subject=line)
         if pattern.level == "warn" or (pattern.defect and facts.may_have(pattern.defect)):
@@ -134,6 +147,20 @@ def _log_troubles(facts: Facts) -> Findings:
         yield ending if ending and ending.subject == failures[0].subject else failures[0]
     elif not ending:
         yield from warnings
+
+
+def _own_regions_left_open(facts: Facts) -> list[Pattern]:
+    """Any other region that was not stopped is the program's doing."""
+    if not is_instrumented(facts.run):
+        return []
+    programs = {PurePath(program).name for outline in facts.outlines for program in outline.programs.values()}
+    lines = (f"with label '{re.escape(program)}' was not stopped" for program in sorted(programs))
+    return [Pattern(line, "warn", defect="program-region-left-open") for line in lines]
+
+
+def _relevant(found: Iterable[tuple[str, Pattern]], facts: Facts) -> Iterator[tuple[str, Pattern]]:
+    """A profiler that was built for ROCm complains on every machine that has no GPU."""
+    return ((line, pattern) for line, pattern in found if facts.preset.gpus_needed or not pattern.needs_gpu)
 
 
 def _unprinted(facts: Facts) -> Findings:

@@ -25,11 +25,14 @@ class CoverageFile(JsonFormat):
     name = noun = "coverage"
     title = "coverage report"
     file_names = r"(.*[-_])?coverage(-\d+)?\.json"
-    opening = r'\{"((rocprofsys|omnitrace)":\{"coverage|meta)"'
+    opening = r'\{"((rocprofsys|omnitrace)":\{"coverage(_module_functions)?|meta)"'
 
     def lookalike(self, path: Path) -> Lookalike | None:
         with path.open("rb") as file:
-            return Lookalike("another tool's report", certain=True) if b'"meta"' in file.read(20) else None
+            head = file.read(200)
+        if b'"coverage_module_functions"' in head:
+            return Lookalike("the instrumenter's list of the functions that it gave counters", certain=True)
+        return Lookalike("another tool's report", certain=True) if b'"meta"' in head[:20] else None
 
     def parse(self, document: Any) -> tuple[Coverage, Iterator[Finding]]:
         body = (document.get("omnitrace") or document["rocprofsys"])["coverage"]

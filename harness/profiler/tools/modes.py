@@ -33,6 +33,7 @@ class Sample(Mode):
 
 class Rewrite(Mode):
     name = mode = "rewrite"
+    instruments = True
 
     def program(self, version: str, preset: Preset) -> str:
         return _INSTRUMENTER
@@ -48,6 +49,7 @@ class Rewrite(Mode):
 
 class Instrument(Mode):
     name = mode = "instrument"
+    instruments = True
 
     def program(self, version: str, preset: Preset) -> str:
         return _INSTRUMENTER
@@ -82,6 +84,7 @@ class Attach(Mode):
 
     name = mode = "attach"
     gate = "ptrace"
+    instruments = True
 
     def program(self, version: str, preset: Preset) -> str:
         by_sdk = has(version, "sdk_attach") and (preset.gpus_needed or not has(version, "dyninst_attach"))
