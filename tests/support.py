@@ -18,6 +18,14 @@ SHARED = ROOT.parent / "shared"
 DATA = SHARED / "data"
 BIN = Path(sys.executable).parent
 
+DEFECTS_ON_VIRTUAL_GPUS = {
+    "gpu-connect": set(),
+    "gpu-connect-cached": {"xgmi-labelled-bytes"},
+    "sdma": {"memory-use-scaled"},
+    "stress": {"memory-use-scaled", "threads-on-one-track"},
+    "transferbench": {"memory-use-scaled"},
+}
+
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the reference data in ../shared")
 
 
@@ -52,6 +60,13 @@ def edit_database(path, script):
     with closing(sqlite3.connect(path)) as connection:
         [(suffix,)] = connection.execute("SELECT value FROM rocpd_metadata WHERE tag = 'uuid'")
         connection.executescript(re.sub(r"\{(\w+)\}", rf"`rocpd_\1{suffix}`", script))
+    return path
+
+
+def edit_json(path, change):
+    document = json.loads(path.read_text())
+    change(document)
+    path.write_text(json.dumps(document, indent=1))
     return path
 
 

@@ -14,9 +14,28 @@ def silent(tmp_path):
     return recorded_copy(tmp_path, "gpu-connect-one-gpu-silent")
 
 
+def unpacked(name, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("real")
+    with tarfile.open(TRACES / f"{name}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / name
+
+
 @pytest.fixture(scope="session")
 def launches(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("real")
-    with tarfile.open(TRACES / "launches.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder / "launches"
+    return unpacked("launches", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def virtual(tmp_path_factory):
+    return unpacked("virtual-gpus", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def cpu(tmp_path_factory):
+    return unpacked("cpu", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def modes(tmp_path_factory):
+    return unpacked("modes", tmp_path_factory)

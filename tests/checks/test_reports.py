@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import TRACES, findings, rule_file, run, said, writable_copy
+from support import TRACES, edit_json, findings, rule_file, run, said, writable_copy
 
 from harness import validate
 from harness.compat import causal, timemory, unified_memory
@@ -12,13 +12,6 @@ from harness.compat import causal, timemory, unified_memory
 @pytest.fixture
 def python_run(launches, tmp_path):
     return writable_copy(launches / "python-source", tmp_path / "run")
-
-
-def edited(path, change):
-    document = json.loads(path.read_text())
-    change(document)
-    path.write_text(json.dumps(document, indent=1))
-    return path
 
 
 def rows(document):
@@ -69,7 +62,7 @@ def test_a_run_with_no_profile_fails_a_check_of_one(tmp_path):
     ],
 )
 def test_a_wrong_profile_fails(python_run, change, check, reason):
-    edited(python_run / "wall_clock.json", change)
+    edit_json(python_run / "wall_clock.json", change)
     assert (check, reason) in findings(validate("integrity", python_run), "fail")
 
 
@@ -126,7 +119,7 @@ def test_validate_timemory_json_looks_at_every_rank(python_run):
         ranks.append(json.loads(json.dumps(ranks[0])))
         ranks[1]["graph"][0]["entry"]["laps"] = 4
 
-    path = edited(python_run / "wall_clock.json", with_a_second_rank)
+    path = edit_json(python_run / "wall_clock.json", with_a_second_rank)
     assert exit_code(timemory, "-i", path, "-m", "wall_clock", "-l", "main_loop", "-c", 5, "-d", 0) == 1
 
 
@@ -215,7 +208,7 @@ def test_unified_memory_checks(migrations, tmp_path, what, count, verdict):
     ],
 )
 def test_validate_unified_memory(migrations, change, code):
-    edited(migrations / "unified_memory-9.json", change)
+    edit_json(migrations / "unified_memory-9.json", change)
     assert exit_code(unified_memory, "--output-dir", migrations) == code
 
 

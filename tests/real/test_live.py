@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import BIN, ROOT, findings, run, said
+from support import BIN, DEFECTS_ON_VIRTUAL_GPUS, ROOT, findings, run, said
 
 from harness import validate
 from harness.launch.build import missing_rocm_headers
@@ -39,16 +39,7 @@ def on_virtual_gpus(rules, *flags):
 
 
 @needs_virtual_gpus
-@pytest.mark.parametrize(
-    ("rules", "defects"),
-    [
-        ("gpu-connect", set()),
-        ("gpu-connect-cached", {"xgmi-labelled-bytes"}),
-        ("sdma", {"memory-use-scaled"}),
-        ("stress", {"memory-use-scaled", "threads-on-one-track"}),
-        ("transferbench", {"memory-use-scaled"}),
-    ],
-)
+@pytest.mark.parametrize(("rules", "defects"), DEFECTS_ON_VIRTUAL_GPUS.items())
 def test_a_healthy_machine_passes_with_only_known_defects(rules, defects):
     result = on_virtual_gpus(rules)
     assert result, said(result)

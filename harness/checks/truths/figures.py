@@ -46,8 +46,8 @@ def resources(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
     for name in _GRAINS:
         if name not in by_name:
             failures.append(failed(Reason.MISSING, f"there is no CPU counter of {name.replace('_', ' ')}"))
-        elif failure := next(filter(None, (_at_rest(by_name[name], name, rest, facts) for rest in ledger.rests)), None):
-            failures.append(failure)
+        elif wrong := [one for rest in ledger.rests if (one := _at_rest(by_name[name], name, rest, facts))]:
+            failures.append(next((one for one in wrong if not one.defect), wrong[0]))
     yield from or_pass(
         failures, f"memory, page faults and user time are the kernel's, at {counted(len(ledger.rests), 'rest')}"
     )

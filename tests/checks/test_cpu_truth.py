@@ -1,0 +1,165 @@
+"""The `cpu/*` rule sets, on recordings of the real profiler. traces/README.md says what each is."""
+
+import pytest
+from support import edit_database, edit_json, findings, run, said, writable_copy
+
+from harness import ruleset, validate
+from harness.checks.policy import Policy
+from harness.options import Options
+from harness.simulate.faults import TOPICS
+from harness.simulate.faults.database_editor import DatabaseEditor
+from harness.simulate.faults.trace_editor import TraceEditor
+from harness.simulate.mutation import mutate
+
+RECURSION = "recursion-stored-once"
+FAILING_DEFECTS = {
+    "causal": set(),
+    "fork": {"children-unrecorded"},
+    "functions": {RECURSION},
+    "functions-legacy": {RECURSION},
+    "mpi": set(),
+    "mpi-legacy": set(),
+    "python": {RECURSION},
+    "python-legacy": {RECURSION},
+    "resources": {"cpu-counters-mislabelled"},
+    "resources-legacy": {"cpu-counters-mislabelled", "cpu-counters-whole"},
+    "sampling": set(),
+    "sampling-legacy": set(),
+    "threads": {RECURSION, "threads-on-one-track", "ended-thread-named"},
+    "threads-legacy": {RECURSION, "ended-thread-named"},
+    "volume": set(),
+    "volume-legacy": set(),
+    "window": set(),
+    "window-legacy": set(),
+}
+
+
+@pytest.fixture
+def copy(cpu, tmp_path):
+    return lambda name: writable_copy(cpu / name, tmp_path / name)
+
+
+def judged(folder):
+    return validate(f"cpu/{folder.name}", folder, allow_known_defects=True, strict=True)
+
+
+def failing_files(folder, check):
+    failures = [one for one in judged(folder).checks if (one.id, one.status) == (check, "fail")]
+    return {file.split("-")[0] for one in failures for file in (one.artifact, *one.also_in)}
+
+
+def editors(folder):
+    return [*map(TraceEditor, folder.glob("perfetto-trace*")), *map(DatabaseEditor, folder.glob("rocpd*"))]
+
+
+def edit_ledgers(folder, change):
+    for path in folder.glob("ledger-*.json"):
+        edit_json(path, change)
+
+
+def test_every_rule_set_has_a_recording():
+    assert {name for name in ruleset.built_in() if name.startswith("cpu/")} == {f"cpu/{n}" for n in FAILING_DEFECTS}
+
+
+@pytest.mark.parametrize(("name", "defects"), FAILING_DEFECTS.items())
+def test_a_real_run_fails_for_known_defects_alone(cpu, name, defects):
+    result = validate(f"cpu/{name}", cpu / name, strict=True)
+    assert {check.defect for check in result.checks if check.status == "fail"} == defects, said(result)
+    assert judged(cpu / name).verdict == "pass"
+
+
+def test_runtime_instrumentation_gives_the_call_tree(cpu):
+    result = validate("cpu/functions", cpu / "functions-instrument", allow_known_defects=True, strict=True)
+    assert result, said(result)
+    assert "all 96 regions of 1 thread" in said(result, "pass")  # 3 * (1 + 5 * (1 + 4) + 3 * 2)
+
+
+def test_the_fork_defect_is_named_on_the_command_line(cpu):
+    done = run("validate", "--rules=cpu/fork", cpu / "fork")
+    assert (done.returncode, "Known defect children-unrecorded" in done.stdout) == (1, True)
+
+
+def test_a_known_crash_is_the_whole_answer(cpu):
+    [failure] = validate("cpu/resources", cpu / "resources-no-driver").checks
+    assert (failure.status, failure.reason, failure.defect) == ("fail", "crashed", "no-cpu-agent")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sorted(FAILING_DEFECTS.keys() - {"causal"}))
+def test_a_fault_that_all_files_share_is_caught(cpu, name):
+    faults, policy = [fault.name for fault in TOPICS["regions"]], Policy(Options(allow_known_defects=True))
+    score = mutate(ruleset.load([f"cpu/{name}"]), cpu / name, faults, None, policy, lambda _: None)
+    catchers = {trial.fault: {check.id for check in trial.caught_by} for trial in score.trials}
+    assert all(ids & {"regions-match-ledger", "window-matches-ledger"} for ids in catchers.values()), score.trials
+
+
+def test_samples_that_go_to_the_wrong_function(copy):
+    folder = copy("sampling")
+    for path in (*folder.glob("*.json"), *folder.glob("*.proto"), *folder.glob("*.db")):
+        if not path.name.startswith("ledger"):
+            path.write_bytes(path.read_bytes().replace(b"thirty_percent", b"thirty_unknown"))
+    assert failing_files(folder, "shares-match-ledger") == {"perfetto", "rocpd", "sampling_cpu_clock"}
+
+
+@pytest.mark.parametrize("name", ["resources", "resources-legacy"])
+@pytest.mark.parametrize("counter", ["memory", "page_faults"])
+def test_a_counter_that_is_not_the_kernels(copy, name, counter):
+    folder = copy(name)
+    edit_ledgers(folder, lambda ledger: [usage.update({counter: usage[counter] * 2}) for usage in ledger["rests"][1]])
+    assert failing_files(folder, "counters-match-ledger") == {"perfetto", "rocpd"}
+
+
+def test_mpi_calls_of_another_size(copy):
+    folder = copy("mpi-legacy")
+    edit_ledgers(folder, lambda ledger: [one.update(bytes=one["bytes"] * 4) for one in ledger["threads"][0]["regions"]])
+    assert failing_files(folder, "bytes-match-ledger") == {"perfetto"}
+
+
+@pytest.mark.parametrize(("delay", "reason"), [("0.3", "missing"), ("1.7", "mismatch")])
+def test_a_window_at_another_time(copy, delay, reason):
+    folder = copy("window")
+    edit_json(folder / "run.json", lambda record: record["environment"].update(ROCPROFSYS_TRACE_DELAY=delay))
+    assert ("window-matches-ledger", reason) in findings(judged(folder), "fail")
+
+
+def test_a_childs_region_in_its_parents_file(copy):
+    folder = copy("fork")
+    edit_database(next(folder.glob("*.db")), "UPDATE {string} SET string = 'after_fork' WHERE string = 'before_fork'")
+    assert ("children-recorded", "mismatch") in findings(judged(folder), "fail")
+
+
+def test_a_region_on_another_thread(copy):
+    folder = copy("threads-legacy")
+    inner = "SELECT id FROM {region} WHERE name_id = (SELECT id FROM {string} WHERE string = 'inner') LIMIT 1"
+    main = "SELECT min(id) FROM {info_thread}"
+    edit_database(next(folder.glob("*.db")), f"UPDATE {{region}} SET tid = ({main}) WHERE id = ({inner})")
+    assert failing_files(folder, "regions-match-ledger") == {"rocpd"}
+
+
+@pytest.mark.parametrize("factor", [0.05, 2])
+def test_a_wrong_prediction(copy, factor):
+    def stretch(document):
+        for experiment in document["rocprofsys"]["causal"]["records"][0]["experiments"]:
+            if experiment["virtual_speedup"]:
+                experiment["duration"] = int(experiment["duration"] * factor)
+
+    folder = copy("causal")
+    edit_json(folder / "causal/experiments.json", stretch)
+    assert findings(judged(folder), "fail") == {("speedup-matches-ledger", "mismatch")}
+
+
+def test_a_run_without_its_ledger_fails(copy):
+    next((folder := copy("volume")).glob("ledger-*")).unlink()
+    assert ("regions-match-ledger", "missing") in findings(judged(folder), "fail")
+
+
+def test_overhead_is_the_run_against_its_baseline(cpu):
+    result = validate("cpu/python", [cpu / "python-baseline", cpu / "python"], allow_known_defects=True)
+    figures = {(one.name, one.run): one.value for one in result.measurements}
+    assert figures["overhead", 1] == pytest.approx(figures["work_time", 1] / figures["work_time", 0])
+    assert figures["region_cost", 1] > figures["region_cost", 0]
+
+
+def test_the_stand_in_skips_them(tmp_path):
+    result = validate("cpu/fork", simulate=True, out=tmp_path / "run")
+    assert findings(result, "skip") == {("launch", "closed-gate")}
