@@ -8,8 +8,8 @@ from functools import cache
 from harness.checks.causes.work import forget_work
 from harness.checks.check import Check, ProcessCheck, RecordingCheck, RuleSet, RunCheck, check_from
 from harness.checks.kinds.counter import CounterCheck
-from harness.checks.kinds.files import absent_format, no_output
-from harness.checks.kinds.launch import known_crash, skip_of
+from harness.checks.kinds.files import FilesCheck, absent_format, no_output
+from harness.checks.kinds.launch import LaunchCheck, known_crash, skip_of
 from harness.checks.kinds.span import SpanCheck, absent_component
 from harness.checks.log import first_match
 from harness.files import shipped_json
@@ -42,9 +42,9 @@ def needs_columns(rules: RuleSet) -> bool:
 
 
 def instead_of_checking(facts: Facts) -> list[Finding]:
-    """The whole answer for a run that was skipped, crashed in a known way or left nothing: the earliest cause, once."""
-    if whole_answer := skip_of(facts) or known_crash(facts):
-        return [replace(whole_answer, id="launch")]
+    """The whole answer for a run that was skipped or left nothing: the earliest cause, once."""
+    if skip := skip_of(facts):
+        return [replace(skip, id="launch")]
     if facts.run.processes or _other_files_will_do(facts):
         return []
     if (expected := facts.expected_formats) is not None and facts.run.formats >= set(expected):
@@ -124,7 +124,8 @@ def _ask_ahead(checks: Iterable[Check], recording: Recording, facts: Facts) -> N
 
 def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple[list[Finding], list[str]]:
     """The run's results, and the ids of the checks that had nothing to look at, such as a ledger."""
-    results: list[Finding] = []
+    crash = known_crash(facts)
+    results = [replace(crash, id="launch")] if crash else []
     unapplied = []
     for place, check in enumerate(_with_guards(rules)):
         found = _of_the_run(check, facts)
@@ -139,13 +140,20 @@ def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple
             found = [result for result in found if result.status != Status.PASS]
         elif not found and check in rules.checks:
             unapplied.append(check.id)
-        results += found
+        results += (result for result in found if not (crash and _follows_from_a_crash(check, result)))
     if len(unapplied) == len(rules.checks) and all(result.status == Status.WARN for result in results):
         message = f"none of the checks of {rules.name} applies to {facts.run.path}, so nothing was checked"
         results.append(replace(failed(Reason.MISSING, message), id="something-checked"))
     if _subject_was_skipped(rules, facts, results):
         results = [result for result in results if result.status in (Status.SKIP, Status.FAIL)]
     return results, unapplied
+
+
+def _follows_from_a_crash(check: Check, finding: Finding) -> bool:
+    """The database is then cut off, and the profiles, which are written last, are absent."""
+    wants_a_profile = isinstance(check, FilesCheck) and check.files == ("timemory",)
+    is_cut_database = finding.reason == Reason.TRUNCATED and (finding.artifact or "").endswith(".db")
+    return wants_a_profile or is_cut_database or (isinstance(check, LaunchCheck) and check.launch != "program")
 
 
 def _could_have(format: str, facts: Facts) -> bool:

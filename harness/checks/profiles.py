@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import dropwhile
 from pathlib import PurePath
 
 import numpy as np
@@ -18,6 +19,7 @@ from harness.profiler.reports import COUNTING, Profile, Row
 from harness.profiler.settings import is_on
 from harness.profiler.spans import Spans
 from harness.result import Findings, Reason, failed
+from harness.run import log
 from harness.run.discovery import Artifact, number_in
 from harness.run.facts import Facts
 from harness.run.run import Run
@@ -95,8 +97,9 @@ def trees_of(trace: Recording, facts: Facts) -> Iterator[tuple[Artifact, str, li
         if is_beside and artifact.path.name.startswith(tuple(prefix + component for component in counting)):
             profile = artifact.read().report
             for component, trees in profile.trees.items() if isinstance(profile, Profile) else ():
-                if len(trees) == 1 and trees[0]:
-                    yield artifact, component, trees[0]
+                # A profiler that is linked with MPI may gather all ranks in one file, in no order that traces show.
+                if any(trees) and (len(trees) == 1 or (run.whole and len(run.processes) == 1)):
+                    yield artifact, component, [row for tree in trees for row in tree]
 
 
 def is_comparable(trace: Recording, facts: Facts) -> bool:
@@ -139,13 +142,16 @@ def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float, f
         if count == counts.get(name) and name not in still_open and abs(totals[name] - traced[name]) > allowed:
             seen = f"{duration(totals[name])} in the profile and {duration(traced[name])} on the timeline"
             failure = failed(Reason.MISMATCH, f"the {counted(count, 'call')} of {name[:80]} add up to {seen}")
-            if traced[name] < totals[name] or not _is_program_left_open(name, facts):
+            if not 0 < traced[name] - totals[name] <= allowed + _time_left_open(name, facts):
                 yield failure
                 return
             yield facts.excuse("program-region-left-open", failure)
 
 
-def _is_program_left_open(name: str, facts: Facts) -> bool:
+def _time_left_open(name: str, facts: Facts) -> float:
+    """For an instrumented program's own region: the nanoseconds from the profile's end of it to the log's last line."""
     programs = {PurePath(program).name for recording in facts.recordings for program in recording.processes.values()}
-    not_stopped = any(f"'{name}' was not stopped" in line for line in facts.run.log or ())
-    return name in programs and not_stopped and is_instrumented(facts.run)
+    if name not in programs or not is_instrumented(facts.run):
+        return 0
+    lines = dropwhile(lambda line: f"'{name}' was not stopped" not in line, facts.run.log or ())
+    return 1e9 * log.seconds_spanned(lines)

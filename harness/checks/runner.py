@@ -11,6 +11,7 @@ from harness.checks.check import RuleSet
 from harness.checks.policy import Policy
 from harness.profiler.names import SIMULATED
 from harness.profiler.recording import Recording
+from harness.profiler.settings import is_on
 from harness.profiler.zeros import with_zeros
 from harness.result import Finding, Result, RunInfo
 from harness.run.facts import Facts
@@ -66,7 +67,7 @@ def check_run(
 def _reduce(
     run: Run, due: Sequence[tuple[RuleSet, Facts]], for_a_page: bool, as_read: tuple[Recording, ...]
 ) -> _Reduced:
-    recordings = with_zeros(as_read, run.profiler_version)
+    recordings = with_zeros(tuple(_with_mode(one, run) for one in as_read), run.profiler_version)
     outline = outline_of(recordings, run.name_of(recordings[0].path), alone=len(run.processes) == 1)
     own = [(rules, replace(facts, recordings=recordings)) for rules, facts in due]
     # An idle GPU's links may rest throughout.
@@ -77,6 +78,12 @@ def _reduce(
         simulated=any(SIMULATED in recording.writer for recording in recordings),
         glimpses=list(map(Glimpse.of, as_read)) if for_a_page else [],
     )
+
+
+def _with_mode(recording: Recording, run: Run) -> Recording:
+    """A trace without annotations does not show which writer made it."""
+    is_legacy = recording.format == "perfetto" and is_on(run.settings.get("ROCPROFSYS_TRACE_LEGACY"))
+    return replace(recording, mode="legacy") if is_legacy and not recording.mode else recording
 
 
 def _early_answers(rule_sets: Sequence[RuleSet], all_facts: Sequence[Facts]) -> list[list[Finding]]:

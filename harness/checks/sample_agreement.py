@@ -7,7 +7,6 @@ import numpy as np
 from harness.checks.traffic import lost_to
 from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, cpu_counter, title
 from harness.profiler.recording import Recording, Series
-from harness.profiler.versions import has
 from harness.result import Finding, Findings, Reason, failed
 from harness.run.facts import Facts
 from harness.text import counted, moment, number, seconds
@@ -47,20 +46,20 @@ def differing_series(trace: Recording, database: Recording, facts: Facts) -> Fin
         yield facts.excuse("xgmi-labelled-bytes", failed(Reason.MISMATCH, message))
 
 
-def differing_cpu_series(trace: Recording, database: Recording, facts: Facts) -> Findings:
+def differing_cpu_series(trace: Recording, database: Recording) -> Findings:
+    """The database may hold the trace's units, or the raw readings."""
     traced, stored = (
         {counter: series for series in side.series if len(series.times) and (counter := cpu_counter(series.metric))}
         for side in (trace, database)
     )
     run, differences = database.spans.main_region, []
     tolerance = 1e-3 if trace.mode == "cached" else 1  # a legacy trace cuts off fractions
-    may_be_unscaled = not facts.run.profiler_version or has(facts.version, "cpu_counters_in_stated_units")
     for counter in {**traced, **stored}:
         if counter not in stored:
             differences.append(f"{counter.title} is in the trace, and the database lacks it")
         elif counter not in traced:
             differences.append(f"{counter.title} is in the database, and the trace lacks it")
-        elif not may_be_unscaled or _differing_samples(traced[counter], stored[counter], run, tolerance):
+        elif _differing_samples(traced[counter], stored[counter], run, tolerance):
             scaled = replace(stored[counter], values=stored[counter].values / counter.scale)
             if difference := _differing_samples(traced[counter], scaled, run, tolerance):
                 differences.append(f"{counter.title} {difference}")

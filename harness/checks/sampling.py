@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.profiler.metrics import title
 from harness.profiler.recording import Recording, Series
-from harness.profiler.settings import words
+from harness.profiler.settings import hertz, words
 from harness.result import Finding, Findings, Reason, failed, or_pass, warned
 from harness.run.facts import Facts
 from harness.text import counted, seconds
@@ -77,17 +77,10 @@ def _expected(series: Sequence[Series], recording: Recording, facts: Facts) -> _
     run = recording.spans.main_region
     work = (int(calls.start[0] + calls.duration[0]), int(calls.start[-1])) if len(calls) else run or (first, last)
     work = min(work[0], first), max(work[1], last)
-    known = _hertz(facts.setting("PROCESS_SAMPLING_FREQ"))
+    known = hertz(facts.setting("PROCESS_SAMPLING_FREQ"))
     unrecorded = facts.setting("PROCESS_SAMPLING_FREQ") is None
-    assumed = _hertz(facts.preset_setting("PROCESS_SAMPLING_FREQ")) if unrecorded else None
+    assumed = hertz(facts.preset_setting("PROCESS_SAMPLING_FREQ")) if unrecorded else None
     return _Expected(run or work, work, known or assumed, bool(known))
-
-
-def _hertz(setting: str | None) -> float | None:
-    try:
-        return min(float(setting or 0), 1000) or None
-    except ValueError:
-        return None
 
 
 def _rate(series: Series) -> float:

@@ -21,7 +21,7 @@ def clocks_apart(recording: Recording, facts: Facts) -> Findings:
     calls = recording.hip_calls
     calls = calls[~calls.having("name", lambda name: name.startswith("__hip"))]  # these come before `main`
     polls = [series.times for series in recording.series if series.metric in BY_NAME and len(series.times)]
-    if run := _program_region(recording):
+    if run := program_region(recording):
         for what, times, slack in (("HIP calls", calls.start, _SLACK), *(("samples", one, _SECOND) for one in polls)):
             if not len(times) or run[0] - slack <= times[0] <= times[-1] <= run[1] + slack:
                 continue
@@ -42,7 +42,7 @@ def clocks_apart(recording: Recording, facts: Facts) -> Findings:
             yield failed(Reason.OUT_OF_RANGE, f"no sample was taken during the HIP calls: the nearest is {where} them")
 
 
-def _program_region(recording: Recording) -> tuple[int, int] | None:
+def program_region(recording: Recording) -> tuple[int, int] | None:
     """It has the program's name. A file with several programs may lack that of one, and so has none to go by."""
     spans, programs = recording.spans, {PurePath(command).name for command in recording.processes.values()}
     own = spans[spans.having("category", "host".__eq__) & spans.having("name", programs.__contains__)]

@@ -29,3 +29,11 @@ def known_to(version: str, settings: Mapping[str, str]) -> dict[str, str]:
     elif asked:
         del known[_METRICS]
     return known
+
+
+def hertz(setting: str | None) -> float | None:
+    """The profiler samples at most a thousand times a second."""
+    try:
+        return min(float(setting or 0), 1000) or None
+    except ValueError:
+        return None

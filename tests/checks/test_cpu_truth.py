@@ -1,5 +1,7 @@
 """The `cpu/*` rule sets, on recordings of the real profiler. traces/README.md says what each is."""
 
+import re
+
 import pytest
 from support import edit_database, edit_json, findings, run, said, writable_copy
 
@@ -8,6 +10,7 @@ from harness.checks.policy import Policy
 from harness.options import Options
 from harness.simulate.faults import TOPICS
 from harness.simulate.faults.database_editor import DatabaseEditor
+from harness.simulate.faults.spans import dropped, renamed, shifted
 from harness.simulate.faults.trace_editor import TraceEditor
 from harness.simulate.mutation import mutate
 
@@ -48,8 +51,17 @@ def failing_files(folder, check):
     return {file.split("-")[0] for one in failures for file in (one.artifact, *one.also_in)}
 
 
-def editors(folder):
-    return [*map(TraceEditor, folder.glob("perfetto-trace*")), *map(DatabaseEditor, folder.glob("rocpd*"))]
+def editors(folder, files="*"):
+    kinds = {".proto": TraceEditor, ".db": DatabaseEditor}
+    return [kinds[path.suffix](path) for path in folder.glob(files) if path.suffix in kinds]
+
+
+def change_spans(folder, names, change, files="*"):
+    for editor in editors(folder, files):
+        editor.spans = [
+            new for span in editor.spans for new in (change(span) if re.match(names, span.name) else [span])
+        ]
+        editor.save()
 
 
 def edit_ledgers(folder, change):
@@ -79,9 +91,13 @@ def test_the_fork_defect_is_named_on_the_command_line(cpu):
     assert (done.returncode, "Known defect children-unrecorded" in done.stdout) == (1, True)
 
 
-def test_a_known_crash_is_the_whole_answer(cpu):
-    [failure] = validate("cpu/resources", cpu / "resources-no-driver").checks
-    assert (failure.status, failure.reason, failure.defect) == ("fail", "crashed", "no-cpu-agent")
+def test_a_known_crash_is_told_once_and_hides_no_fault_in_the_trace(copy):
+    folder = copy("resources-no-driver")
+    [failure] = (check for check in validate("cpu/resources", folder).checks if check.status == "fail")
+    assert (failure.reason, failure.defect) == ("crashed", "no-cpu-agent")
+    change_spans(folder, "touch", dropped, "perfetto*")
+    result = validate("cpu/resources", folder, allow_known_defects=True)
+    assert findings(result, "fail") == {("regions-match-ledger", "missing")}
 
 
 @pytest.mark.slow
@@ -107,6 +123,93 @@ def test_a_counter_that_is_not_the_kernels(copy, name, counter):
     folder = copy(name)
     edit_ledgers(folder, lambda ledger: [usage.update({counter: usage[counter] * 2}) for usage in ledger["rests"][1]])
     assert failing_files(folder, "counters-match-ledger") == {"perfetto", "rocpd"}
+
+
+@pytest.mark.parametrize(
+    ("name", "spans", "change", "check", "reason"),
+    [
+        ("sampling", r"\w+_percent", shifted(800 * 10**6), "shares-match-ledger", "out-of-range"),
+        ("fork", "fork$", dropped, "regions-match-ledger", "missing"),
+        ("fork", "fork$", shifted(5 * 10**6), "regions-match-ledger", "out-of-range"),
+        ("window", "tick_13", dropped, "window-matches-ledger", "missing"),
+        ("window", "tick_12", renamed("tock"), "window-matches-ledger", "mismatch"),
+    ],
+)
+def test_spans_that_are_wrong_in_trace_and_database(copy, name, spans, change, check, reason):
+    change_spans(folder := copy(name), spans, change)
+    assert (check, reason) in findings(judged(folder), "fail")
+
+
+@pytest.mark.parametrize("factor", [0.5, 4])
+def test_samples_at_another_rate(copy, factor):
+    folder = copy("sampling")
+    edit_ledgers(folder, lambda ledger: ledger.update(cpu_ns={n: int(t * factor) for n, t in ledger["cpu_ns"].items()}))
+    assert failing_files(folder, "shares-match-ledger") == {"perfetto", "rocpd", "sampling_cpu_clock"}
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda samples: samples[::10], "no-samples"),
+        (lambda samples: [one._replace(value=0) if n % 3 else one for n, one in enumerate(samples)], "mismatch"),
+        (lambda samples: [one._replace(time=one.time + 300 * 10**6) for one in samples], "mismatch"),
+    ],
+)
+def test_polls_that_are_wrong_in_trace_and_database(copy, change, reason):
+    for editor in editors(folder := copy("resources")):
+        for series in editor.series:
+            series.samples = change(series.samples)
+        editor.save()
+    assert ("counters-match-ledger", reason) in findings(judged(folder), "fail")
+
+
+def test_a_legacy_trace_has_no_excuse_for_lost_recursion(cpu, copy):
+    kept = {
+        span.start for span in editors(cpu / "python-legacy", "perfetto*")[0].spans if span.name == "known_recursion"
+    }
+    innermost = sorted(kept)[2::3]
+    folder = copy("python-legacy")
+    change_spans(folder, "known_recursion", lambda span: [span] * (span.start in innermost), "perfetto*")
+    assert failing_files(folder, "regions-match-ledger") == {"perfetto"}
+
+
+def profile_rows(document):
+    return document["timemory"]["wall_clock"]["ranks"][0]["graph"]
+
+
+def test_a_profile_with_another_window(copy):
+    def shorten(document):
+        del profile_rows(document)[-3:]
+        document["timemory"]["wall_clock"]["ranks"][0].pop("graph_size")
+
+    edit_json(next((folder := copy("window")).glob("wall_clock*")), shorten)
+    assert "only one of the trace and the profile has" in said(judged(folder))
+
+
+def test_a_profile_with_a_wrong_longest_call(copy):
+    edit_json(
+        next((folder := copy("fork")).glob("wall_clock*")), lambda one: profile_rows(one)[1]["stats"].update(max=9.0)
+    )
+    assert failing_files(folder, "regions-match-ledger") == {"wall_clock"}
+
+
+@pytest.mark.parametrize(("order", "verdict"), [((0, 1), "pass"), ((1, 0), "fail"), ((0, 1, 1), "fail")])
+def test_one_profile_for_all_ranks(copy, order, verdict):
+    folder, ranks = copy("mpi"), []
+    for path in sorted(folder.glob("wall_clock*")):
+        edit_json(path, lambda document: ranks.extend(document["timemory"]["wall_clock"]["ranks"]))
+        path.replace(folder / "wall_clock.json")
+    gathered = [ranks[rank] for rank in order]
+    edit_json(folder / "wall_clock.json", lambda document: document["timemory"]["wall_clock"].update(ranks=gathered))
+    assert judged(folder).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "emptied"), [("resources", {"rests": []}), ("window", {"threads": []}), ("sampling", {"cpu_ns": {"f": 0}})]
+)
+def test_a_ledger_that_says_nothing_fails(copy, name, emptied):
+    edit_ledgers(folder := copy(name), lambda ledger: ledger.update(emptied))
+    assert "missing" in {reason for _, reason in findings(judged(folder), "fail")}
 
 
 def test_mpi_calls_of_another_size(copy):

@@ -1,9 +1,10 @@
 """Upstream's programs, rewritten by the real instrumenter, under the rule files of examples/upstream."""
 
 import pytest
-from support import ROOT, edit_json, findings, said, writable_copy
+from support import ROOT, edit_database, edit_json, findings, said, writable_copy
 
 from harness import validate
+from harness.simulate.faults.trace_editor import TraceEditor
 
 RULES = ROOT / "examples/upstream"
 
@@ -36,7 +37,19 @@ def test_only_the_programs_own_region_is_left_open_by_a_defect(modes, tmp_path):
     assert findings(validate("integrity", folder, strict=True), "fail") == {("log", "logged-error")}
 
 
-def swap_the_counts(report):
+def test_the_defect_excuses_no_more_than_the_time_of_writing(modes, tmp_path):
+    folder = writable_copy(modes / "rewrite", tmp_path / "run")
+    edit_database(
+        next(folder.glob("*.db")), "UPDATE {region} SET `end` = `end` + 60e9 WHERE id = (SELECT max(id) FROM {region})"
+    )
+    editor = TraceEditor(next(folder.glob("*.proto")))
+    editor.spans[0] = editor.spans[0]._replace(end=editor.spans[0].end + 60 * 10**9)
+    editor.save()
+    assert findings(validate("integrity", folder), "fail") == {("profile-agrees", "mismatch")}
+
+
+def swap_the_functions(report):
+    report["summary"]["covered"]["functions"] = ["fib", "run_fake"]
     for block in report["details"]:
         if block["function"].startswith("run_"):
             block["count"] = int(not block["count"])
@@ -45,7 +58,9 @@ def swap_the_counts(report):
 @pytest.mark.parametrize(
     ("change", "check", "reason"),
     [
-        (swap_the_counts, "share", "mismatch"),
+        (swap_the_functions, "share", "mismatch"),
+        (lambda report: report["details"][0].update(count=0), "sound", "corrupt"),
+        (lambda report: report["summary"]["coverage"].update(addresses=7.0), "sound", "corrupt"),
         (lambda report: report["summary"]["coverage"].update(functions=1.0), "sound", "corrupt"),
         (lambda report: report["details"].clear(), "sound", "missing"),
         (lambda report: report.pop("summary"), "sound", "corrupt"),

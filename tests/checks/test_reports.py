@@ -53,7 +53,17 @@ def test_a_run_with_no_profile_fails_a_check_of_one(tmp_path):
     ("change", "check", "reason"),
     [
         (lambda document: rows(document)[1]["entry"].update(laps=2), "profile-agrees", "mismatch"),
-        (lambda document: rows(document)[0]["entry"].update(accum=2 * 106_130_000), "profile-agrees", "mismatch"),
+        (
+            lambda document: rows(document)[0]["entry"].update(accum=212_260_000, repr_data=0.21226),
+            "profile-agrees",
+            "mismatch",
+        ),
+        (lambda document: rows(document)[0]["entry"].update(repr_data=106.13), "sound", "corrupt"),
+        (
+            lambda document: document["timemory"]["wall_clock"]["ranks"].append({"graph": rows(document)}),
+            "profile-agrees",
+            "mismatch",
+        ),
         (lambda document: rows(document)[-1].update(prefix="|0>>>     |_other"), "profile-agrees", "mismatch"),
         (lambda document: rows(document)[0]["entry"].update(accum=-1), "sound", "corrupt"),
         (lambda document: rows(document).pop(), "sound", "corrupt"),

@@ -110,7 +110,7 @@ def test_queries_run_side_by_side_and_once(monkeypatch):
         both_begun.wait()
         return sqlite3.connect(":memory:")
 
-    database = Sql(connect)
+    database = Sql(connect, size=10**9)
     database.side_by_side(["SELECT 1", "SELECT 2", "SELECT 1"])
     assert database.side_by_side(["SELECT 2"])["SELECT 2"].rows == [(2,)]
     assert sorted(asked) == ["SELECT 1", "SELECT 2"]

@@ -51,7 +51,8 @@ def on_wrong_gpu(work: Work, facts: Facts) -> Finding | None:
 
 def _on_their_streams_gpu(work: Work) -> Mask:
     """The runtime may run a copy's kernel where the memory is."""
-    return own_kernels(work) | (work.is_kernel & work.of_call(work.calls.named(hip.fills), False))
+    fills: Mask = work.of_call(work.calls.named(hip.fills), False)
+    return own_kernels(work) | (work.is_kernel & fills)
 
 
 def between_wrong_gpus(work: Work, recording: Recording, facts: Facts) -> Finding | None:
@@ -128,7 +129,9 @@ def on_wrong_stream(work: Work, facts: Facts) -> Finding | None:
 
 def on_wrong_thread(work: Work) -> Finding | None:
     own, due = work.spans.thread, work.of_call(work.calls.spans.thread)
-    if work.calls.threads_merged or not (wrong := (own != due) & (own != UNKNOWN) & (due != UNKNOWN)).any():
+    # An early trace numbers the threads of its work from 0.
+    known = np.isin(own, work.calls.spans.thread) if work.is_trace else True
+    if work.calls.threads_merged or not (wrong := known & (own != UNKNOWN) & (due != UNKNOWN) & (own != due)).any():
         return None
     row = int(wrong.argmax())
     what = f"{wrong.sum():,} of {len(work):,} kernels and copies are booked to another thread than their call's"

@@ -64,7 +64,7 @@ def skip_of(facts: Facts) -> Finding | None:
 
 
 def known_crash(facts: Facts) -> Finding | None:
-    """A crash that a known defect explains. The files that it left cut off say nothing more."""
+    """A crash that a known defect explains."""
     crashes = (known for known in known_patterns() if known.defect and known.reason == Reason.CRASHED)
     for line, pattern in matches(crashes, own_lines(facts.run)):
         failure = facts.blame(pattern.defect, failed(Reason.CRASHED, f"the log says: {line[:300]}"))

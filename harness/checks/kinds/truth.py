@@ -1,13 +1,11 @@
 """A recording of a CPU workload, against what the workload knows that it did."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from harness.checks.check import RecordingCheck
-from harness.checks.truths import figures, regions
+from harness.checks.truths import figures, regions, resources, samples, window
 from harness.profiler.experiments import Experiments
-from harness.profiler.names import is_sampled
 from harness.profiler.recording import Recording
 from harness.profiler.reports import Profile
 from harness.result import Findings, Reason, failed, or_pass
@@ -16,7 +14,7 @@ from harness.run.facts import Facts
 from harness.run.ledger import Ledger, Thread
 from harness.text import counted, listed
 
-_COMPONENTS = {"regions": "wall_clock", "window": "wall_clock", "samples": "sampling_cpu_clock"}
+_COMPONENTS = {"regions": "wall_clock", "window": "wall_clock", "samples": samples.COMPONENT}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,23 +35,38 @@ class TruthCheck(RecordingCheck):
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:
         if self.truth == "speedup" and not isinstance(recording.report, Experiments):
             return
-        if not (ledger := _ledger_of(recording, facts)):
+        if isinstance(recording.report, Profile) and len(recording.report.trees[_COMPONENTS[self.truth]]) > 1:
+            yield from self._of_each_rank(recording, recording.report, facts)
+        elif not (ledger := _ledger_of(recording, facts)):
             if facts.run.whole:
                 yield failed(Reason.MISSING, "no ledger is of this file's process, so nothing says what is true")
-        elif isinstance(recording.report, Experiments):
-            yield from figures.speedups(ledger, recording.report, self.max_deviations)
-        elif self.truth == "regions":
-            yield from _regions(ledger.threads, recording, facts)
-        elif self.truth == "window":
-            yield from _window(ledger, recording, facts, self.max_window_skew_ns)
-        elif self.truth == "samples":
-            yield from figures.shares(ledger, _counts(recording, "samples"), self.max_deviations)
-        elif self.truth == "resources":
-            yield from figures.resources(ledger, recording, facts)
-        elif self.truth == "bytes":
-            yield from figures.mpi_bytes(ledger, recording)
         else:
-            yield from _children(ledger, recording, facts)
+            yield from self._against(ledger, recording, facts)
+
+    def _of_each_rank(self, recording: Recording, profile: Profile, facts: Facts) -> Findings:
+        """A profiler that is linked with MPI may gather all ranks' call trees in one file."""
+        component = _COMPONENTS[self.truth]
+        trees, ledgers = profile.trees[component], sorted(facts.run.main_ledgers, key=lambda ledger: ledger.rank or 0)
+        if len(trees) != len(ledgers):
+            yield failed(Reason.MISMATCH, f"the profile has {len(trees)} ranks, for {counted(len(ledgers), 'ledger')}")
+            return
+        for tree, ledger in zip(trees, ledgers, strict=True):
+            yield from self._against(ledger, replace(recording, report=Profile({component: [tree]})), facts)
+
+    def _against(self, ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
+        if isinstance(recording.report, Experiments):
+            return figures.speedups(ledger, recording.report, self.max_deviations)
+        if self.truth == "regions":
+            return _regions(ledger.threads, recording, facts)
+        if self.truth == "window":
+            return _window(ledger, recording, facts, self.max_window_skew_ns)
+        if self.truth == "samples":
+            return samples.against_cpu_time(ledger, recording, facts, self.max_deviations)
+        if self.truth == "resources":
+            return resources.against_the_kernel(ledger, recording, facts)
+        if self.truth == "bytes":
+            return figures.mpi_bytes(ledger, recording)
+        return _children(ledger, recording, facts)
 
 
 def _ledger_of(recording: Recording, facts: Facts) -> Ledger | None:
@@ -65,59 +78,37 @@ def _ledger_of(recording: Recording, facts: Facts) -> Ledger | None:
     return next(iter(own or (ledgers if len(ledgers) == 1 else ())), None)
 
 
-def _counts(recording: Recording, truth: str) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    if isinstance(recording.report, Profile):
-        for row in (row for tree in recording.report.trees[_COMPONENTS[truth]] for row in tree):
-            counts[row.name] += row.count
-    else:
-        sampled = recording.spans.having("category", is_sampled)
-        counts.update(recording.spans[sampled if truth == "samples" else ~sampled].count_by("name"))
-    return counts
-
-
-def _regions(threads: list[Thread], recording: Recording, facts: Facts) -> Findings:
+def _regions(threads: list[Thread], recording: Recording, facts: Facts, *, whole: bool = True) -> Findings:
     if not (count := sum(region.count for thread in threads for region in thread.regions)):
-        yield failed(Reason.MISSING, "the ledger lists no region")
+        yield failed(Reason.MISSING, "the ledger lists no region" + ("" if whole else " that the file has"))
         return
     if isinstance(recording.report, Profile):
-        trees = recording.report.trees["wall_clock"]
-        failures = regions.against_profile(threads, trees[0]) if len(trees) == 1 else None
+        failures = list(regions.against_profile(threads, recording.report.trees["wall_clock"][0]))
     else:
-        failures = regions.against_timeline(threads, recording, facts)
-    if failures is not None:
-        yield from or_pass(
-            failures, f"all {counted(count, 'region')} of {counted(len(threads), 'thread')}, in place and time"
-        )
+        failures = [*regions.against_timeline(threads, recording, facts), *regions.invented(threads, recording)]
+        if whole and facts.run.record:
+            failures += regions.outside_the_program(threads, recording, facts.run.record.mode)
+    success = f"all {counted(count, 'region')} of {counted(len(threads), 'thread')}, in place and time"
+    yield from or_pass(failures, success)
 
 
 def _window(ledger: Ledger, recording: Recording, facts: Facts, skew: float) -> Findings:
-    """A region near either edge may fall on both sides. Those that were kept must be right."""
-    delay, length = (float(facts.setting(f"TRACE_{name}") or 0) * 1e9 for name in ("DELAY", "DURATION"))
-    opens = ledger.started + delay
-    closes = opens + length if length else float("inf")
-    counts, everything = (
-        _counts(recording, "window"),
-        [region for thread in ledger.threads for region in thread.regions],
-    )
-    lost = [
-        one.name
-        for one in everything
-        if not counts[one.name] and opens + skew < one.first_start and one.last_end < closes - skew
+    """The regions that were kept must be right too."""
+    names = regions.names_in(ledger.threads)
+    if isinstance(recording.report, Profile):
+        kept = {row.name for row in recording.report.trees["wall_clock"][0] if row.count and row.name in names}
+    else:
+        kept = set(regions.spans_named(recording, names).count_by("name"))
+    failures = [
+        *window.against_the_window(ledger, kept, facts, skew),
+        *window.against_the_profile(names, kept, recording, facts),
     ]
-    extra = [
-        one.name
-        for one in everything
-        if counts[one.name] and (one.last_end < opens - skew or one.first_start > closes + skew)
+    yield from failures
+    threads = [
+        replace(one, regions=[region for region in one.regions if region.name in kept]) for one in ledger.threads
     ]
-    window = f"the window from {delay / 1e9:g} to {(delay + length) / 1e9:g} s"
-    if lost:
-        yield failed(Reason.MISSING, f"{counted(len(lost), 'region')} inside {window} are absent: {listed(lost)}")
-    if extra:
-        yield failed(Reason.MISMATCH, f"{counted(len(extra), 'region')} outside {window} are there: {listed(extra)}")
-    kept = [replace(thread, regions=[one for one in thread.regions if counts[one.name]]) for thread in ledger.threads]
-    if any(thread.regions for thread in kept):
-        yield from (one for one in _regions(kept, recording, facts) if one.reason or not (lost or extra))
+    if kept or not failures:
+        yield from (one for one in _regions(threads, recording, facts, whole=False) if one.reason or not failures)
 
 
 def _children(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:

@@ -7,6 +7,7 @@ from statistics import median
 
 import numpy as np
 
+from harness.checks.timeline import program_region
 from harness.grouping import grouped
 from harness.profiler.details import Ints
 from harness.profiler.names import is_sampled
@@ -22,6 +23,7 @@ Path = tuple[str, ...]
 Due = dict[Path, Region]
 
 CLOCK_GRAIN_NS = 1_000
+_MARKED = ("user", "rocm_marker_api")
 
 
 @dataclass
@@ -70,7 +72,7 @@ def against_timeline(threads: Sequence[Thread], recording: Recording, facts: Fac
         seen = f"the regions of {counted(len(set(owners[moved])), 'thread')} are on thread {spans.thread[moved][0]}"
         yield facts.blame("ended-thread-named", failed(Reason.MISMATCH, f"{seen}, which had ended"))
     recorded = _recorded_trees(spans, owners, names)
-    offset = _clock_offset(due, recorded)
+    offset = clock_offset(threads, recording)
     faults = [
         (reason, f"on thread {tid}, {text}")
         for tid in {**due, **recorded}
@@ -100,6 +102,11 @@ def against_profile(threads: Sequence[Thread], tree: list[Row]) -> Findings:
             for least, total, most in zip(inners, totals, outers, strict=True):
                 if not least - count * CLOCK_GRAIN_NS <= total <= most + count * CLOCK_GRAIN_NS:
                     yield failed(Reason.OUT_OF_RANGE, _mistimed(path, "add up to", total, least, most))
+                    return
+            least, most = min(one[path].shortest_ns for one in expected), max(one[path].longest_ns for one in expected)
+            for length in (length for one in found for length in one[path].extremes or ()):
+                if not least - CLOCK_GRAIN_NS <= length <= most + CLOCK_GRAIN_NS:
+                    yield failed(Reason.OUT_OF_RANGE, _mistimed(path, "include one of", int(length), least, most))
                     return
 
 
@@ -194,11 +201,30 @@ def _profiled_trees(rows: list[Row], names: Collection[str]) -> list[dict[Path, 
     return list(trees.values())
 
 
-def _clock_offset(due: Mapping[int, Due], recorded: Mapping[int, Mapping[Path, Seen]]) -> int:
+def clock_offset(threads: Sequence[Thread], recording: Recording) -> int:
     """The profiler's clock stands still while the machine is suspended, and the ledger's does not."""
-    pairs = ((region, recorded.get(tid, {}).get(path)) for tid, tree in due.items() for path, region in tree.items())
-    differences = [seen.first_start - region.first_start for region, seen in pairs if seen]
+    spans, differences = spans_named(recording, names_in(threads)), []
+    for name, own in grouped((region for thread in threads for region in thread.regions), lambda one: one.name).items():
+        if len(starts := spans.start[spans.having("name", name.__eq__)]):
+            differences.append(int(starts[0]) - min(region.first_start for region in own))
     return min(differences) if differences and median(differences) < -(10**9) else 0
+
+
+def invented(threads: Sequence[Thread], recording: Recording) -> Findings:
+    spans = recording.spans
+    marked = spans[spans.having("category", _MARKED.__contains__)]
+    if names := sorted(marked.count_by("name").keys() - names_in(threads)):
+        yield failed(Reason.MISMATCH, f"the file has the region {listed(names)}, which the ledger does not list")
+
+
+def outside_the_program(threads: Sequence[Thread], recording: Recording, mode: str | None) -> Findings:
+    """The profiler puts a region around the whole program, though not around a Python script."""
+    if mode == "python" or not len(own := spans_named(recording, names_in(threads))):
+        return
+    if not (program := program_region(recording)):
+        yield failed(Reason.MISSING, "the region around the whole program is absent")
+    elif (beyond := max(program[0] - int(own.start[0]), int(own.start[-1]) - program[1])) > 0:
+        yield failed(Reason.OUT_OF_RANGE, f"a region starts {duration(beyond)} outside that of the whole program")
 
 
 def _faults(due: Due, recorded: Mapping[Path, Seen], offset: int) -> Iterable[tuple[Reason, str]]:

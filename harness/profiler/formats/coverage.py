@@ -10,6 +10,7 @@ from harness.profiler.json_format import JsonFormat
 from harness.profiler.reports import Block, Coverage
 from harness.result import Finding, Reason, failed
 from harness.stored import from_json
+from harness.text import listed
 
 
 @dataclass(frozen=True)
@@ -51,5 +52,10 @@ def _troubles(summary: _Summary, blocks: list[Block]) -> Iterator[Finding]:
         if not 0 <= covered <= possible or not abs(summary.coverage[what] * possible - covered) < 0.01:
             stated = f"{100 * summary.coverage[what]:.2f}% for {what}"
             yield failed(Reason.CORRUPT, f"the coverage report states {stated}, and lists {covered:,} of {possible:,}")
-    if bool(summary.count) != any(block.count > 0 for block in blocks):
+    if not 0 <= summary.coverage["addresses"] <= 1:
+        yield failed(Reason.CORRUPT, f"the coverage report states {summary.coverage['addresses']:.0%} for addresses")
+    ran = {block.function for block in blocks if block.count > 0}
+    if differing := sorted(ran.symmetric_difference(summary.covered["functions"])):
+        yield failed(Reason.CORRUPT, f"the summary and the details disagree on whether {listed(differing)} ran")
+    if bool(summary.count) != bool(ran):
         yield failed(Reason.CORRUPT, f"the summary has {summary.count:,} covered, and the details disagree")

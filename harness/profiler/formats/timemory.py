@@ -24,6 +24,8 @@ class _Entry:
     laps: int
     value: Any = None
     accum: Any = None
+    repr_data: Any = None
+    """The total, in the stated unit."""
 
 
 @dataclass(frozen=True)
@@ -84,8 +86,17 @@ def _troubles(components: dict[str, _Component], trees: dict[str, list[list[Row]
                 yield failed(Reason.MISSING, f"{which} is empty")
             elif rank.graph_size not in (None, len(rows)):
                 yield failed(Reason.CORRUPT, f"{which} has {counted(len(rows), 'row')}, and says {rank.graph_size}")
-            for row in rows:
+            for row, node in zip(rows, rank.graph, strict=True):
+                shown, unit = node.entry.repr_data, component.unit_value
                 if row.count < 0 or row.depth < 0:
                     yield failed(Reason.CORRUPT, f"{which} has {row.name} {row.count} times at depth {row.depth}")
                 elif row.total is not None and name in COUNTING and not 0 <= row.total < math.inf:
                     yield failed(Reason.CORRUPT, f"{which} gives {row.name} a total of {row.total}")
+                elif name == "wall_clock" and isinstance(shown, float) and not _is_about(shown * unit, row.total):
+                    yield failed(
+                        Reason.CORRUPT, f"{which} gives {row.name} {row.total} ns, and shows {shown * unit:.0f}"
+                    )
+
+
+def _is_about(shown: float, total: float | None) -> bool:
+    return total is None or math.isclose(shown, total, rel_tol=1e-3, abs_tol=1000)

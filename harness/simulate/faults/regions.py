@@ -22,7 +22,8 @@ def _in_every_file(change: Callable[[Span, Region], list[Span]]) -> Edit:
             document = json.loads(specimen.profile.read_bytes())
             rows = document["timemory"]["wall_clock"]["ranks"][0]["graph"]
             entry = [row["entry"] for row in rows if row["prefix"].endswith(region.name)][-1]
-            entry.update(laps=entry["laps"] + len(successors) - 1, accum=max(entry["accum"] + time, 0))
+            total = max(entry["accum"] + time, 0)
+            entry.update(laps=entry["laps"] + len(successors) - 1, accum=total, repr_data=total / 1e9)
             specimen.profile.write_text(json.dumps(document))
 
     return edit

@@ -1,0 +1,60 @@
+"""The process's counters, against what the kernel told the workload while it rested."""
+
+import math
+
+from harness.checks.truths.regions import clock_offset
+from harness.profiler.metrics import cpu_counter
+from harness.profiler.recording import Recording, Series
+from harness.profiler.settings import hertz
+from harness.result import Finding, Findings, Reason, failed, or_pass
+from harness.run.facts import Facts
+from harness.run.ledger import Ledger, Usage
+from harness.text import counted, duration, number
+
+UNITS = {"MB": 1e6, "megabytes": 1e6, "KB": 1e3, "sec": 1e9}
+"""In bytes or nanoseconds. Any other unit is taken for those, or for a count."""
+MIN_RATE_SHARE = 0.25
+_GRAINS = {"memory": 8e6, "page_faults": 0, "user_time": 1e7}
+"""The kernel counts resident pages in batches, and splits CPU time by ticks."""
+
+
+def against_the_kernel(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
+    if not ledger.rests:
+        yield failed(Reason.MISSING, "the ledger lists no rest")
+        return
+    by_name = {counter.name: one for one in recording.series if (counter := cpu_counter(one.metric))}
+    offset, failures = clock_offset(ledger.threads, recording), []
+    for name in _GRAINS:
+        if name not in by_name:
+            failures.append(failed(Reason.MISSING, f"there is no CPU counter of {name.replace('_', ' ')}"))
+        elif wrong := [one for rest in ledger.rests if (one := _at_rest(by_name[name], name, rest, offset, facts))]:
+            failures.append(next((one for one in wrong if not one.defect), wrong[0]))
+    success = f"memory, page faults and user time are the kernel's, at {counted(len(ledger.rests), 'rest')}"
+    yield from or_pass(failures, success)
+
+
+def _at_rest(series: Series, name: str, rest: tuple[Usage, Usage], offset: int, facts: Facts) -> Finding | None:
+    """Nothing much changes while the workload rests, so a sample then lies between its two readings."""
+    start, end = (usage.time + offset for usage in rest)
+    # A poll takes its time and its readings one after the other, so one at either end may reach beyond the rest.
+    values = series.values[(series.times > start) & (series.times < end)][1:-1].tolist()
+    frequency = min(hertz(facts.setting("PROCESS_SAMPLING_FREQ")) or 0, 100)
+    if len(values) < (least := max(int(MIN_RATE_SHARE * frequency * (end - start) / 1e9), 1)):
+        seen = f"{series.name} has {counted(len(values), 'sample')} within a rest of {duration(end - start)}"
+        return failed(Reason.NO_SAMPLES, f"{seen}; expected at least {least}", subject=name)
+    low, high = sorted(getattr(usage, name) for usage in rest)
+    unit = UNITS.get(series.stated_unit, 1)
+
+    def outside(scale: float) -> list[float]:
+        return [value for value in values if not low - _GRAINS[name] <= value * scale <= high + _GRAINS[name]]
+
+    if not (wrong := outside(unit)):
+        return None
+    due = f"the kernel said {number(low / unit)} to {number(high / unit, series.stated_unit)}"
+    failure = failed(
+        Reason.MISMATCH, f"{series.name} reads {number(wrong[0], series.stated_unit)}; {due}", subject=name
+    )
+    if not series.name.endswith("(S)"):  # a database's
+        return facts.blame(None if outside(1) else "cpu-counters-mislabelled", failure)
+    is_cut = all(value.is_integer() and math.floor(low / unit) <= value <= high / unit for value in values)
+    return facts.blame("cpu-counters-whole" if is_cut else None, failure)

@@ -1,0 +1,41 @@
+"""Which regions a delay and a duration leave in a recording."""
+
+from collections.abc import Collection, Sequence
+
+from harness.checks.profiles import trees_of
+from harness.profiler.recording import Recording
+from harness.result import Findings, Reason, failed
+from harness.run.facts import Facts
+from harness.run.ledger import Ledger, Region
+from harness.text import counted, listed
+
+EDGES = 2
+
+
+def against_the_window(ledger: Ledger, kept: Collection[str], facts: Facts, skew: float) -> Findings:
+    """A region near either edge may fall on both sides."""
+    delay, length = (float(facts.setting(f"TRACE_{name}") or 0) * 1e9 for name in ("DELAY", "DURATION"))
+    opens = ledger.started + delay
+    closes = opens + length if length else float("inf")
+    regions = [region for thread in ledger.threads for region in thread.regions]
+    inside = [one for one in regions if opens + skew < one.first_start and one.last_end < closes - skew]
+    outside = [one for one in regions if one.last_end < opens - skew or one.first_start > closes + skew]
+    window = f"the window from {delay / 1e9:g} to {(delay + length) / 1e9:g} s"
+    if lost := sorted({one.name for one in (*inside, *_between(regions, kept)) if one.name not in kept}):
+        yield failed(Reason.MISSING, f"{counted(len(lost), 'region')} inside {window} are absent: {listed(lost)}")
+    if extra := [one.name for one in outside if one.name in kept]:
+        yield failed(Reason.MISMATCH, f"{counted(len(extra), 'region')} outside {window} are there: {listed(extra)}")
+
+
+def _between(regions: Sequence[Region], kept: Collection[str]) -> list[Region]:
+    """The window was open from the first region that it kept to the last."""
+    starts = [one.first_start for one in regions if one.name in kept]
+    return [one for one in regions if starts and min(starts) < one.first_start and one.last_end < max(starts)]
+
+
+def against_the_profile(names: Collection[str], kept: Collection[str], recording: Recording, facts: Facts) -> Findings:
+    """One switch serves both, so only a region that is running at an edge can be in one alone."""
+    for _, _, tree in trees_of(recording, facts) if recording.format == "perfetto" else ():
+        profiled = {row.name for row in tree if row.count and row.name in names}
+        if len(alone := sorted(profiled.symmetric_difference(kept))) > EDGES:
+            yield failed(Reason.MISMATCH, f"only one of the trace and the profile has {listed(alone)}")
