@@ -4,6 +4,7 @@ import numpy as np
 
 from harness.profiler.names import is_host_category
 from harness.profiler.recording import Recording
+from harness.result import Finding
 from harness.run.facts import Facts
 
 
@@ -17,11 +18,18 @@ def is_time_limited(facts: Facts) -> bool:
     return any(limit.strip("0.") for limit in limits)
 
 
+def began_before_the_window(trouble: Finding, trace: Recording, facts: Facts) -> bool:
+    """Whether this is the end of a region that was running when tracing began."""
+    starts_late = any((facts.setting(name) or "").strip("0.") for name in ("TRACE_DELAY", "TRACE_PERIODS"))
+    return starts_late and is_partial(trace, facts) and trouble.subject in ("end_without_begin", "reversed_slice")
+
+
 def left_open(trace: Recording, facts: Facts) -> bool:
     """Whether all open spans are such: tracing had a time limit, or their threads outlived the main one."""
     spans = trace.spans
     still_open = spans[spans.unclosed]
-    if trace.format != "perfetto" or any(not trouble.benign for trouble in trace.health.troubles):
+    troubles = (one for one in trace.health.troubles if not began_before_the_window(one, trace, facts))
+    if trace.format != "perfetto" or any(not trouble.benign for trouble in troubles):
         return False
     if is_time_limited(facts):
         return True

@@ -143,6 +143,15 @@ _ROWS = (
         fixed="1.7",
         summary="a region that is running when tracing stops never ends in the trace",
         evidence="Seen with 1.4.0, under `ROCPROFSYS_TRACE_DURATION` and with a detached thread. 1.7's changelog",
+        shown=Shown("cpu/window-legacy", "an end for the last region, as in the database", "none"),
+    ),
+    Defect(
+        id="end-without-its-start",
+        summary="a legacy trace has the end of a region that was running when tracing began, and not its start",
+        evidence="Seen with 1.4.0, under `ROCPROFSYS_TRACE_DELAY`. `tracing.hpp:281` lets every pop through once "
+        "tracing is on",
+        workaround="the cached trace, the database and the profile leave the region out",
+        shown=Shown("cpu/window-legacy", "an end for each beginning", "one end more"),
     ),
     Defect(
         id="gpu-range-excludes-end",

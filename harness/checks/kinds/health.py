@@ -9,7 +9,7 @@ from harness.checks import possible, readings
 from harness.checks.causes.work import work_by_process
 from harness.checks.check import Bounds, RecordingCheck
 from harness.checks.timeline import clocks_apart, far_outside
-from harness.checks.window import left_open
+from harness.checks.window import began_before_the_window, left_open
 from harness.profiler.details import Mask
 from harness.profiler.metrics import BY_NAME, title
 from harness.profiler.names import category_kind
@@ -51,7 +51,7 @@ class HealthCheck(RecordingCheck):
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:
         troubles = [*recording.health.troubles, *(recording.find_damage() if self.health == "sound" else ())]
         failures = [
-            facts.excuse(trouble.defect, replace(trouble, defect=None))
+            facts.excuse(_defect_behind(trouble, recording, facts), replace(trouble, defect=None))
             for trouble in troubles
             if _REPORTED_BY.get(trouble.reason, "sound") == self.health
         ]
@@ -69,6 +69,10 @@ class HealthCheck(RecordingCheck):
         if look:
             failures += look(recording, facts)
         yield from or_pass(failures, success)
+
+
+def _defect_behind(trouble: Finding, recording: Recording, facts: Facts) -> str | None:
+    return "end-without-its-start" if began_before_the_window(trouble, recording, facts) else trouble.defect
 
 
 def _has_subject(rule: HealthCheck, recording: Recording) -> bool:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from harness.checks.check import RecordingCheck
 from harness.checks.truths import figures, regions, resources, samples, window
+from harness.checks.window import is_partial
 from harness.profiler.experiments import Experiments
 from harness.profiler.recording import Recording
 from harness.profiler.reports import Profile
@@ -95,6 +96,8 @@ def _regions(threads: list[Thread], recording: Recording, facts: Facts, *, whole
 def _window(ledger: Ledger, recording: Recording, facts: Facts, skew: float) -> Findings:
     """The regions that were kept must be right too."""
     names = regions.names_in(ledger.threads)
+    if is_partial(recording, facts):  # the check of open spans judges one that was running as the window closed
+        recording = replace(recording, spans=recording.spans[~recording.spans.unclosed])
     if isinstance(recording.report, Profile):
         kept = {row.name for row in recording.report.trees["wall_clock"][0] if row.count and row.name in names}
     else:
