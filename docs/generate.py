@@ -6,6 +6,10 @@ from harness.profiler.defects import DEFECTS, Defect
 
 PAGE = Path(__file__).with_name("profiler.md")
 MARK = "<!-- python docs/generate.py -->\n"
+HOW_TO_SHOW = """\
+No command needs a GPU, and `validate` names the defect in its output. The archives in [traces/](../traces/README.md)
+have the folder `launches`, and a recording of each rule set that is launched here. The defects that are not listed
+need another version of the profiler, or a feature that the virtual GPUs lack."""
 
 
 def versions(defect: Defect) -> str:
@@ -21,11 +25,11 @@ def page() -> str:
     for defect in DEFECTS.values():
         summary = defect.summary[0].upper() + defect.summary[1:]
         lines.append(f"| `{defect.id}` | {versions(defect)} | {summary} | {defect.evidence} |")
-    lines += ["", "## Showing a defect", "", "Each command needs no GPU, and names the defect in its output.", ""]
+    lines += ["", "## Showing a defect", "", HOW_TO_SHOW, ""]
     lines += ["| Defect | Command | Expected | Seen with 1.4.0 |", "|---|---|---|---|"]
     for defect in DEFECTS.values():
         if shown := defect.shown:
-            lines.append(f"| `{defect.id}` | `validate --rules {shown.rules}` | {shown.expected} | {shown.seen} |")
+            lines.append(f"| `{defect.id}` | `{shown.command}` | {shown.expected} | {shown.seen} |")
     return PAGE.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
 
 

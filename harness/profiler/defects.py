@@ -7,9 +7,9 @@ from harness.profiler.versions import older
 
 
 class Shown(NamedTuple):
-    """By a built-in rule set that needs no GPU."""
+    """By a command that needs no GPU."""
 
-    rules: str
+    command: str
     expected: str
     seen: str
 
@@ -33,6 +33,7 @@ class Defect:
 
 
 _USE_LEGACY = "ROCPROFSYS_TRACE_LEGACY=ON avoids it, and the database is right"
+_VIRTUAL = "--simulate --launcher rocprof-sys-run"
 
 _ROWS = (
     Defect(
@@ -41,7 +42,7 @@ _ROWS = (
         summary="a cached trace puts all threads on one track, so overlapping regions get wrong ends and depths",
         evidence="Seen with 1.4.0. `perfetto_processor.cpp` writes each region to the track of the finishing thread",
         workaround=_USE_LEGACY,
-        shown=Shown("cpu/threads", "regions on 203 threads", "all on the main thread"),
+        shown=Shown("validate --rules cpu/threads", "regions on 203 threads", "all on the main thread"),
     ),
     Defect(
         id="memory-use-scaled",
@@ -49,6 +50,7 @@ _ROWS = (
         summary="a cached trace shows a millionth of a GPU's memory use",
         evidence="Seen with 1.4.0. `amd_smi.cpp:703` and `perfetto_processor.cpp:1059` both turn bytes into MB",
         workaround=_USE_LEGACY,
+        shown=Shown(f"validate --rules sdma {_VIRTUAL}", "301 MB, as in the database", "0.000301"),
     ),
     Defect(
         id="xgmi-labelled-bytes",
@@ -56,6 +58,7 @@ _ROWS = (
         summary="a cached trace labels XGMI data as bytes, though the numbers are KB",
         evidence="Seen with 1.4.0: the database has the same numbers, labelled KB, as the driver gives them",
         workaround=_USE_LEGACY,
+        shown=Shown(f"validate --rules gpu-connect-cached {_VIRTUAL}", "the unit KB", "bytes"),
     ),
     Defect(
         id="recursion-stored-once",
@@ -63,7 +66,7 @@ _ROWS = (
         summary="the database and a cached trace keep one of a region that is nested in itself",
         evidence="Seen with 1.4.0. `category_region.hpp:93` keeps one start time for each name",
         workaround="the legacy trace has them all",
-        shown=Shown("cpu/python", "9 calls of known_recursion", "3, the innermost ones"),
+        shown=Shown("validate --rules cpu/python", "9 calls of known_recursion", "3, the innermost ones"),
     ),
     Defect(
         id="identical-gpus-lose-counters",
@@ -71,6 +74,11 @@ _ROWS = (
         summary="of several GPUs of one model, the database keeps the hardware counters of the first alone",
         evidence="Seen with 1.4.0. `rocpd_processor.cpp:345` looks a GPU up by the id of its model",
         workaround="the trace has them all; or use one GPU, with --gpus 0",
+        shown=Shown(
+            "validate --rules transferbench launches/counters-two-gpus",
+            "counters of two GPUs in the database",
+            "those of the first",
+        ),
     ),
     Defect(
         id="counter-fraction-dropped",
@@ -82,14 +90,16 @@ _ROWS = (
         id="mpi-extra-end",
         summary="the legacy trace of an MPI rank ends its main region twice",
         evidence="Seen with 1.4.0 and Open MPI",
-        shown=Shown("cpu/mpi-legacy", "an end for each beginning", "one end more"),
+        shown=Shown("validate --rules cpu/mpi-legacy", "an end for each beginning", "one end more"),
     ),
     Defect(
         id="children-unrecorded",
         summary="a child process is recorded only if it starts HIP, and not if its parent made it with fork()",
         evidence="Seen with 1.4.0. `fork_gotcha.cpp` ends profiling in the child, and takes itself out of `LD_PRELOAD`",
         workaround="launch the child's program itself",
-        shown=Shown("cpu/fork", "files from a parent and its two children", "files from the parent alone"),
+        shown=Shown(
+            "validate --rules cpu/fork", "files from a parent and its two children", "files from the parent alone"
+        ),
     ),
     Defect(
         id="ended-thread-named",
@@ -97,7 +107,9 @@ _ROWS = (
         summary="the database books a thread's regions to an earlier thread that has ended",
         evidence="Seen with 1.4.0. `category_region.hpp:112` goes by `std::thread::id`, which is reused",
         workaround="the legacy trace and the profile are right",
-        shown=Shown("cpu/threads", "one region on each of 200 threads", "200 regions on the first of them"),
+        shown=Shown(
+            "validate --rules cpu/threads", "one region on each of 200 threads", "200 regions on the first of them"
+        ),
     ),
     Defect(
         id="cpu-counters-mislabelled",
@@ -106,14 +118,14 @@ _ROWS = (
         summary="the database labels the process's memory MB and its CPU time seconds, and holds bytes and nanoseconds",
         evidence="Seen with 1.4.0. `rocpd_processor.cpp:601` stores the raw readings. The changelog of 1.7",
         workaround="a cached trace is right",
-        shown=Shown("cpu/resources", "161 MB and 0.79 s", "161,169,408 MB and 792,574,000 s"),
+        shown=Shown("validate --rules cpu/resources", "161 MB and 0.79 s", "161,169,408 MB and 792,574,000 s"),
     ),
     Defect(
         id="cpu-counters-whole",
         summary="a legacy trace cuts the process's CPU time down to whole seconds",
         evidence="Seen with 1.4.0. `cpu_freq.cpp:401` divides integers",
         workaround="a cached trace is right",
-        shown=Shown("cpu/resources-legacy", "0.67 s of user time", "0 s"),
+        shown=Shown("validate --rules cpu/resources-legacy", "0.67 s of user time", "0 s"),
     ),
     Defect(
         id="program-region-left-open",
@@ -121,7 +133,9 @@ _ROWS = (
         evidence="Seen with 1.4.0. `rocprof-sys-instrument.cpp:2171` finalizes as `main` returns, before the pop at "
         "`dl.cpp:1522`, and `library.cpp:1058` ends the region after the samples are processed",
         workaround="the profile has the right length",
-        shown=Shown("cpu/functions --mode rewrite", "every region stopped", "`functions.inst` was not stopped"),
+        shown=Shown(
+            "validate --rules cpu/functions --mode rewrite", "every region stopped", "`functions.inst` was not stopped"
+        ),
     ),
     Defect(
         id="no-cpu-agent",
@@ -130,20 +144,23 @@ _ROWS = (
         evidence="Seen with 1.4.0 over a stub of rocprofiler-sdk that lists no agent, as the SDK's source does there. "
         "`library.cpp:566` finds CPUs only in builds without ROCm, and `rocpd_processor.cpp:594` needs one",
         workaround="--env ROCPROFSYS_USE_ROCPD=OFF checks the trace alone",
-        shown=Shown("cpu/resources", "a database, also with no driver", "`Agent not found`, SIGABRT, 0 bytes"),
+        shown=Shown(
+            "validate --rules cpu/resources", "a database, also with no driver", "`Agent not found`, SIGABRT, 0 bytes"
+        ),
     ),
     Defect(
         id="flag-joined-to-variable",
         summary="a launcher's flag is joined to the variable that it should replace, as in ROCPROFSYS_TRACE=false:ON",
         evidence="Seen with 1.4.0, where `--trace=false` then writes a trace. `environment.hpp:498` joins the two",
         workaround="take the variable away, with null in the rule set's `env`",
+        shown=Shown("ROCPROFSYS_TRACE=ON rocprof-sys-run --trace=false -- sleep 0", "no trace", "a trace"),
     ),
     Defect(
         id="regions-left-open",
         fixed="1.7",
         summary="a region that is running when tracing stops never ends in the trace",
         evidence="Seen with 1.4.0, under `ROCPROFSYS_TRACE_DURATION` and with a detached thread. 1.7's changelog",
-        shown=Shown("cpu/window-legacy", "an end for the last region, as in the database", "none"),
+        shown=Shown("validate --rules cpu/window-legacy", "an end for the last region, as in the database", "none"),
     ),
     Defect(
         id="end-without-its-start",
@@ -151,23 +168,28 @@ _ROWS = (
         evidence="Seen with 1.4.0, under `ROCPROFSYS_TRACE_DELAY`. `tracing.hpp:281` lets every pop through once "
         "tracing is on",
         workaround="the cached trace, the database and the profile leave the region out",
-        shown=Shown("cpu/window-legacy", "an end for each beginning", "one end more"),
+        shown=Shown("validate --rules cpu/window-legacy", "an end for each beginning", "one end more"),
     ),
     Defect(
         id="gpu-range-excludes-end",
         summary="a range in ROCPROFSYS_SAMPLING_GPUS leaves out its last GPU",
         evidence="Seen with 1.4.0: `0-3` samples three GPUs. `amd_smi.cpp:1198`",
         workaround="list the GPUs, as in 0,1,2,3",
+        shown=Shown(
+            f"validate --rules gpu-connect {_VIRTUAL} --env ROCPROFSYS_SAMPLING_GPUS=0-3", "samples of GPU 3", "none"
+        ),
     ),
     Defect(
         id="output-path-rewritten",
         summary="the output path loses every character that is not ASCII",
         evidence="Seen with 1.4.0. A launch gives the profiler a link with a plain name, so no check meets it",
+        shown=Shown("ROCPROFSYS_OUTPUT_PATH=$PWD/café rocprof-sys-run -- sleep 0", "files in `café`", "files in `caf`"),
     ),
     Defect(
         id="variables-rewritten",
         summary="the launcher splits every variable at its colons, and drops the parts that repeat",
         evidence="Seen with 1.4.0. `environment.hpp:498`. No built-in rule set has such a variable",
+        shown=Shown("X=a:b:a rocprof-sys-run -- printenv X", "`a:b:a`", "`a:b`"),
     ),
     Defect(
         id="frees-not-stored",

@@ -122,6 +122,12 @@ def test_a_time_out_is_no_crash():
     assert (done.returncode, findings(validate("integrity", "run"), "fail")) == (1, {("launch", "timeout")})
 
 
+def test_the_cpu_half():
+    result = validate("cpu/*", allow_known_defects=True)
+    assert result, said(result)
+    assert {check.defect for check in validate("cpu/fork").checks if check.status == "fail"} == {"children-unrecorded"}
+
+
 def test_the_pytest_example():
     shutil.copy(ROOT / "examples/pytest/test_app.py", ".")
     assert "1 passed" in run("pytest", "-q").stdout
