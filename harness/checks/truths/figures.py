@@ -47,9 +47,9 @@ def speedups(ledger: Ledger, report: Experiments, deviations: float) -> Findings
             if other.experiment == one.experiment and other.virtual_speedup in (0, one.virtual_speedup)
         )
         error = math.sqrt(sum(other.deviation**2 / other.count for other in both))
-        allowed = min(deviations * error + due / 5, 0.9 * due)  # or no effect at all could pass
+        allowed = deviations * error + due / 5
         told = f"{one}; {due:.1f}% follows from the ledger, give or take {allowed:.1f}"
-        if abs(one.speedup - due) > allowed:
+        if abs(one.speedup - due) > allowed or one.speedup < due / 10:  # no noise excuses no effect at all
             yield failed(Reason.MISMATCH, told)
         elif allowed > due / 2:
             yield warned(Reason.MISMATCH, f"{told}, which is too wide to tell", hint="run it on a quiet machine")
