@@ -212,6 +212,16 @@ def test_a_ledger_that_says_nothing_fails(copy, name, emptied):
     assert "missing" in {reason for _, reason in findings(judged(folder), "fail")}
 
 
+@pytest.mark.parametrize(("stretched", "agrees"), [(range(5), True), (range(10), False)])
+def test_the_files_must_agree_on_the_length_of_most_regions_of_a_name(copy, stretched, agrees):
+    editor = editors(folder := copy("volume-legacy"), "*.db")[0]
+    own = [span for span in editor.spans if span.name == "one_of_10"]
+    longer = {own[number] for number in stretched}
+    editor.spans = [span._replace(end=span.end + 10**6) if span in longer else span for span in editor.spans]
+    editor.save()
+    assert (("regions-agree", "mismatch") not in findings(validate("integrity", folder), "fail")) == agrees
+
+
 def test_mpi_calls_of_another_size(copy):
     folder = copy("mpi-legacy")
     edit_ledgers(folder, lambda ledger: [one.update(bytes=one["bytes"] * 4) for one in ledger["threads"][0]["regions"]])

@@ -25,6 +25,7 @@ from harness.text import counted, duration, listed, seconds
 _KNOWN_TO_BE_IN_BOTH = ("user", "host", "timer_sampling", "rocm_marker_api", "python", "mpi", "pthread")
 _SAMPLES_FRAME = re.compile(r"samples \[rocprof-sys\]$")
 _FEWEST_FOR_A_MEDIAN = 3
+_MOST_INTERRUPTED = 0.75
 _TRACE_IS_OUTERMOST = 4
 """A legacy trace's region holds the database's, and the setting up of a new thread: 0.5 ms more was seen."""
 
@@ -209,13 +210,16 @@ def _differing_times(
 
 def _differing_lengths(rule: AgreeCheck, noun: str, traced: Spans, stored: Spans) -> Finding | None:
     """One region's times may be far apart in a legacy run, but not those of most regions of a name."""
-    lengths = _median_lengths(traced[~traced.unclosed]), _median_lengths(stored)
-    for name, (count, length) in lengths[0].items():
-        stored_count, stored_length = lengths[1].get(name, (0, 0))
-        skew = rule.max_length_skew_ns * (_TRACE_IS_OUTERMOST if length > stored_length else 1)
-        if count == stored_count and abs(length - stored_length) > skew + length / 10:
-            seen = f"{duration(length)} in the trace and {duration(stored_length)} in the database"
-            return failed(Reason.MISMATCH, f"the median length of the {counted(count, noun)} {name} is {seen}")
+    in_database = _lengths(stored)
+    for name, own in _lengths(traced[~traced.unclosed]).items():
+        if len(other := in_database.get(name, own[:0])) != len(own):
+            continue
+        # A thread that loses its core between the two readings makes the trace's longer, and may do so often.
+        longer = np.mean(own - other > _TRACE_IS_OUTERMOST * rule.max_length_skew_ns + own / 10)
+        shorter = np.mean(other - own > rule.max_length_skew_ns + own / 10)
+        if longer > _MOST_INTERRUPTED or shorter > 0.5:
+            seen = f"{duration(np.median(own))} in the trace and {duration(np.median(other))} in the database"
+            return failed(Reason.MISMATCH, f"the median length of the {counted(len(own), noun)} {name} is {seen}")
     return None
 
 
@@ -228,13 +232,11 @@ def _ends_unknown_to(trace: Recording, noun: str, stored: Spans) -> Finding | No
     return failed(Reason.MISMATCH, f"{count}; the first is {stored.label(row)}, {stored.at(stored.end[row])}")
 
 
-def _median_lengths(spans: Spans) -> dict[str, tuple[int, int]]:
-    """By name, after the count."""
-    order = np.lexsort((spans.duration, spans.name))
-    names, firsts, counts = np.unique(spans.name[order], return_index=True, return_counts=True)
-    medians = spans.duration[order[firsts + counts // 2]]
-    found = zip(names.tolist(), counts.tolist(), medians.tolist(), strict=True)
-    return {spans.strings[name]: (count, median) for name, count, median in found if count >= _FEWEST_FOR_A_MEDIAN}
+def _lengths(spans: Spans) -> dict[str, Ints]:
+    """By name, in the order of their starts."""
+    order = np.argsort(spans.name, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(spans.name[order])) + 1)
+    return {spans.label(rows[0]): spans.duration[rows] for rows in groups if len(rows) >= _FEWEST_FOR_A_MEDIAN}
 
 
 def _by_name(spans: Spans, names: dict[str, int], edge: str, on_device: bool) -> tuple[Ints, Ints]:
