@@ -249,7 +249,7 @@ def test_a_region_on_another_thread(copy):
     assert failing_files(folder, "regions-match-ledger") == {"rocpd"}
 
 
-@pytest.mark.parametrize("factor", [0.05, 2])
+@pytest.mark.parametrize("factor", [0.4, 1.7])
 def test_a_wrong_prediction(copy, factor):
     def stretch(document):
         for experiment in document["rocprofsys"]["causal"]["records"][0]["experiments"]:
@@ -259,6 +259,19 @@ def test_a_wrong_prediction(copy, factor):
     folder = copy("causal")
     edit_json(folder / "causal/experiments.json", stretch)
     assert findings(judged(folder), "fail") == {("speedup-matches-ledger", "mismatch")}
+
+
+def test_a_noisy_prediction_is_only_a_warning(copy):
+    def unsteady(document):
+        experiments = document["rocprofsys"]["causal"]["records"][0]["experiments"]
+        for experiment, factor in zip(
+            [one for one in experiments if not one["virtual_speedup"]], (0.7, 1.3), strict=False
+        ):
+            experiment["duration"] = int(experiment["duration"] * factor)
+
+    edit_json((folder := copy("causal")) / "causal/experiments.json", unsteady)
+    result = validate("cpu/causal", folder)
+    assert (result.verdict, findings(result, "warn")) == ("pass", {("speedup-matches-ledger", "mismatch")})
 
 
 def test_a_run_without_its_ledger_fails(copy):
