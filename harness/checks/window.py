@@ -14,13 +14,16 @@ def is_partial(recording: Recording, facts: Facts) -> bool:
 
 
 def is_time_limited(facts: Facts) -> bool:
-    limits = (facts.setting(name) or "" for name in ("TRACE_DELAY", "TRACE_DURATION", "TRACE_PERIODS"))
-    return any(limit.strip("0.") for limit in limits)
+    return _any_is_set(facts, "TRACE_DELAY", "TRACE_DURATION", "TRACE_PERIODS")
+
+
+def _any_is_set(facts: Facts, *limits: str) -> bool:
+    return any((facts.setting(name) or "").strip("0.") for name in limits)
 
 
 def began_before_the_window(trouble: Finding, trace: Recording, facts: Facts) -> bool:
     """Whether this is the end of a region that was running when tracing began."""
-    starts_late = any((facts.setting(name) or "").strip("0.") for name in ("TRACE_DELAY", "TRACE_PERIODS"))
+    starts_late = _any_is_set(facts, "TRACE_DELAY", "TRACE_PERIODS")
     return starts_late and is_partial(trace, facts) and trouble.subject in ("end_without_begin", "reversed_slice")
 
 

@@ -135,10 +135,12 @@ class Calls:
         """For each way of waiting, the row of the first call that does so."""
         yield np.where(blocking_copies | self.named(hip.finishes_its_work), np.arange(len(self)), NONE)
         yield self._through_the_null_stream(blocking_copies)
-        yield first_after(self.stream, self.next_row, self.stream, stream_waits)
+        on_its_stream = first_after(self.stream, self.next_row, self.stream, stream_waits)
+        yield on_its_stream
         yield first_after(self.device, self.next_row, self.chosen_device, self.named(hip.waits_for_device) & timed)
-        yield self._through_events(timed)
-        yield self._through_other_streams(timed, stream_waits)
+        yield self._through_events(timed, self.named(hip.waits_for_event), np.where(timed, np.arange(len(self)), NONE))
+        if (joins := self.named(hip.makes_stream_wait) & timed).any():
+            yield self._through_events(timed, joins, on_its_stream)
 
     @cached_property
     def copies_nothing(self) -> Mask:
@@ -155,23 +157,15 @@ class Calls:
         waits = first_after(self.device, self.next_row, self.chosen_device, on_null)
         return np.where((self._creation != NONE) & plain[self._creation], waits, NONE)
 
-    def _through_events(self, timed: Mask) -> Ints:
-        """An event is recorded on the stream, and then waited for before it is recorded again."""
-        events, records = self.number("event"), self.named(hip.records_event) & timed
-        following = first_after(events, self.next_row, events, records | self.named(hip.waits_for_event))
-        awaited = records & (following != NONE) & (timed & ~records)[following]
-        record = first_after(self.stream, self.next_row, self.stream, awaited)
-        return np.where(record == NONE, NONE, following[record])
+    def _through_events(self, timed: Mask, users: Mask, waits: Ints) -> Ints:
+        """An event is recorded on the stream, and then used before it is recorded again.
 
-    def _through_other_streams(self, timed: Mask, stream_waits: Mask) -> Ints:
-        """An event is recorded on the stream, another stream is made to wait for it, and a call waits for that one."""
-        if not (joins := self.named(hip.makes_stream_wait) & timed).any():
-            return np.full(len(self), NONE)
+        `waits` has, for each call that uses an event, the call that returns only once the event is reached.
+        """
         events, records = self.number("event"), self.named(hip.records_event) & timed
-        following = first_after(events, self.next_row, events, records | joins)
-        wait = first_after(self.stream, self.next_row, self.stream, stream_waits)[following]
-        awaited = records & (following != NONE) & joins[following] & (wait != NONE)
-        record = first_after(self.stream, self.next_row, self.stream, awaited)
+        following = first_after(events, self.next_row, events, records | users)
+        wait = np.where((following != NONE) & users[following], waits[following], NONE)
+        record = first_after(self.stream, self.next_row, self.stream, records & (wait != NONE))
         return np.where(record == NONE, NONE, wait[record])
 
     def followed_by_error(self, alike: Mask) -> Mask:

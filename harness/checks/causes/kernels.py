@@ -68,9 +68,10 @@ def lost_fills(work: Work) -> Findings:
     fills, worked = calls.named(hip.fills), work.total_by_call(work.is_kernel) > 0
     if not (fills & worked).any() or not (bare := fills & ~worked).any():
         return
+    addresses = calls.number("dst", "dest")
     if (calls.named(hip.pins_host_memory) | calls.named(hip.shares_memory)).any():
-        bare &= np.isin(calls.number("dst", "dest"), calls.number("dst", "dest")[fills & worked])
-    bare &= (calls.number("sizeBytes", "count") > 0) & (calls.number("dst", "dest") > 0)
+        bare &= np.isin(addresses, addresses[fills & worked])
+    bare &= (calls.number("sizeBytes", "count") > 0) & (addresses > 0)
     if (bare := bare & work.due & ~calls.followed_by_error(fills)).any():
         what = f"{bare.sum():,} of {fills.sum():,} calls that set memory lack the kernel that the others have"
         yield call_failure(Reason.MISSING, f"{what}; the first", work, int(bare.argmax()), with_wait=True)

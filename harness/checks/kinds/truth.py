@@ -99,7 +99,7 @@ def _window(ledger: Ledger, recording: Recording, facts: Facts, skew: float) -> 
     if is_partial(recording, facts):  # the check of open spans judges one that was running as the window closed
         recording = replace(recording, spans=recording.spans[~recording.spans.unclosed])
     if isinstance(recording.report, Profile):
-        kept = {row.name for row in recording.report.trees["wall_clock"][0] if row.count and row.name in names}
+        kept = window.profiled(recording.report.trees["wall_clock"][0], names)
     else:
         kept = set(regions.spans_named(recording, names).count_by("name"))
     failures = [

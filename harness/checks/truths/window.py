@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from harness.checks.profiles import trees_of
 from harness.profiler.recording import Recording
+from harness.profiler.reports import Row
 from harness.result import Findings, Reason, failed
 from harness.run.facts import Facts
 from harness.run.ledger import Ledger, Region
@@ -33,9 +34,12 @@ def _between(regions: Sequence[Region], kept: Collection[str]) -> list[Region]:
     return [one for one in regions if starts and min(starts) < one.first_start and one.last_end < max(starts)]
 
 
+def profiled(tree: Sequence[Row], names: Collection[str]) -> set[str]:
+    return {row.name for row in tree if row.count and row.name in names}
+
+
 def against_the_profile(names: Collection[str], kept: Collection[str], recording: Recording, facts: Facts) -> Findings:
     """One switch serves both, so only a region that is running at an edge can be in one alone."""
     for _, _, tree in trees_of(recording, facts) if recording.format == "perfetto" else ():
-        profiled = {row.name for row in tree if row.count and row.name in names}
-        if len(alone := sorted(profiled.symmetric_difference(kept))) > EDGES:
+        if len(alone := sorted(profiled(tree, names).symmetric_difference(kept))) > EDGES:
             yield failed(Reason.MISMATCH, f"only one of the trace and the profile has {listed(alone)}")
