@@ -421,3 +421,12 @@ def test_two_threads_on_one_track_may_enter_a_function_at_once(tmp_path, id_step
     program.done.calls.append(second)
     result = validate("integrity", program.write(tmp_path) / "perfetto-trace.proto")
     assert {check.id for check in result.checks if check.status == "fail"} - {"ids-unique"} == failures
+
+
+def test_one_stream_booked_as_stream_0_beside_others_fails(tmp_path):
+    program = Program().some_work()
+    program.launch(stream="0x20")
+    program.wait("0x20")
+    last = "UPDATE {kernel_dispatch} SET stream_id = 0 WHERE id = (SELECT max(id) FROM {kernel_dispatch})"
+    database = edit_database(program.write(tmp_path) / "rocpd.db", last)
+    assert "on stream 0, though their call named another" in said(validate("integrity", database))

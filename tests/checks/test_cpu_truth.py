@@ -289,3 +289,30 @@ def test_overhead_is_the_run_against_its_baseline(cpu):
 def test_the_stand_in_skips_them(tmp_path):
     result = validate("cpu/fork", simulate=True, out=tmp_path / "run")
     assert findings(result, "skip") == {("launch", "closed-gate")}
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "check", "reason"),
+    [
+        ("causal", "causal/*.coz", "both-reports", "out-of-range"),
+        ("sampling", "sampling_cpu_clock*", "samples-are-profiled", "missing"),
+    ],
+)
+def test_a_report_that_is_absent(copy, name, file, check, reason):
+    next((folder := copy(name)).glob(file)).unlink()
+    assert (check, reason) in findings(judged(folder), "fail")
+
+
+def test_experiments_at_another_virtual_speedup(copy):
+    def halve(document):
+        for experiment in document["rocprofsys"]["causal"]["records"][0]["experiments"]:
+            experiment["virtual_speedup"] //= 2
+
+    edit_json((folder := copy("causal")) / "causal/experiments.json", halve)
+    assert ("speedup-as-asked", "missing") in findings(judged(folder), "fail")
+
+
+def test_mpi_calls_without_their_sizes(copy):
+    for trace in (folder := copy("mpi-legacy")).glob("*.proto"):
+        trace.write_bytes(trace.read_bytes().replace(b"arg1-int", b"arg1-xyz"))
+    assert ("bytes-match-ledger", "missing") in findings(validate("cpu/mpi-legacy", folder), "warn")

@@ -118,3 +118,10 @@ def test_a_driver_fails_where_its_unrecorded_child_did_the_work(changed, name, s
 
 def test_a_parent_and_child_that_shared_a_database_fail(launches):
     assert ("every-process", "missing") in findings(validate("integrity", launches / "child-process"), "fail")
+
+
+@pytest.mark.parametrize(("record", "failures"), [({}, {("log", "logged-error")}), ({"gpus": []}, set())])
+def test_amd_smi_may_fail_to_start_only_where_there_is_no_gpu(changed, record, failures):
+    with ((folder := changed("child-process-pid", **record)) / "console.log").open("a") as log:
+        log.write("[06:18:56.709][P:7 T:7][gpu.cpp:108 operator()][error] Exception thrown initializing amd-smi: 34\n")
+    assert findings(validate("integrity", folder), "fail") == failures

@@ -258,3 +258,12 @@ def test_each_mode_has_its_pytest_items(launch, tmp_path):
     lines = run("pytest", "-v", *flags, cwd=tmp_path).stdout.splitlines()
     passed = [line.split("::")[0] for line in lines if " PASSED " in line]
     assert passed == ["rules:baseline"] * 2 + ["rules:sample"] * 3
+
+
+def test_a_rewritten_program_finds_the_profilers_libraries(launch, tmp_path):
+    libraries = tmp_path / "profiler/lib"
+    executable(libraries / "librocprof-sys-dl.so", "")
+    executable(libraries / "rocprofiler-systems/libdyninstAPI_RT.so", "")
+    result = launch(modes=["rewrite"], options={"env": {"LD_LIBRARY_PATH": "/mine"}})
+    path = open_run(result.runs[0].path).record.environment["LD_LIBRARY_PATH"]
+    assert path == f"{libraries}:{libraries}/rocprofiler-systems:/mine"

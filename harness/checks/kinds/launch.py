@@ -159,8 +159,11 @@ def _own_regions_left_open(facts: Facts) -> list[Pattern]:
 
 
 def _relevant(found: Iterable[tuple[str, Pattern]], facts: Facts) -> Iterator[tuple[str, Pattern]]:
-    """A profiler that was built for ROCm complains on every machine that has no GPU."""
-    return ((line, pattern) for line, pattern in found if facts.preset.gpus_needed or not pattern.needs_gpu)
+    """A profiler that was built for ROCm complains on every machine that has no GPU. On any other, an error is one."""
+    has_gpus = bool(facts.run.record and facts.run.record.gpus)
+    for line, pattern in found:
+        if facts.preset.gpus_needed or not pattern.needs_gpu or (has_gpus and pattern.level == "fail"):
+            yield line, pattern
 
 
 def _unprinted(facts: Facts) -> Findings:
