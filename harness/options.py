@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct, field
+from msgspec.structs import asdict
 
-@dataclass(frozen=True)
-class Options:
+
+class Options(Struct, frozen=True):
     command: tuple[str, ...] = ()
     """The user's own program, in place of the rule set's workload."""
     mode: tuple[str, ...] = ()
@@ -40,12 +41,12 @@ class Options:
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Options:
         """From parsed flags, among which there may be others."""
-        return cls(**{one.name: values[one.name] for one in fields(cls) if values.get(one.name) is not None})
+        return cls(**{name: values[name] for name in cls.__struct_fields__ if values.get(name) is not None})
 
     def flags(self) -> list[str]:
         """The words after `--rules` that do the same again, from any folder."""
         words = []
-        for name, default in vars(Options()).items():
+        for name, default in asdict(Options()).items():
             flag, value = f"--{name.replace('_', '-')}", getattr(self, name)
             if value == default or name in ("command", "out", "alone"):
                 continue

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field, replace
 from enum import Enum
 from typing import Any
+
+from msgspec import Struct, field, to_builtins
+from msgspec.structs import replace
 
 from harness.stored import from_json
 
@@ -72,8 +74,7 @@ class Reason(_Word):
     KNOWN_DEFECT = "known-defect"
 
 
-@dataclass(frozen=True)
-class Bar:
+class Bar(Struct, frozen=True):
     """A span on a failure's timeline, in nanoseconds from the start of the run."""
 
     role: str
@@ -83,8 +84,7 @@ class Bar:
     end: int
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     """One finding of one check. A check that fails on two GPUs gives two."""
 
     id: str
@@ -120,11 +120,11 @@ class Finding:
     log_tail: tuple[str, ...] = ()
     timeline: tuple[Bar, ...] = ()
     """The worst case, where a kernel or a copy does not fit its call."""
-    message: str = field(init=False, default="")
 
-    def __post_init__(self) -> None:
+    @property
+    def message(self) -> str:
         label = "" if self.gpu is None else f"GPU {self.gpu}: "
-        object.__setattr__(self, "message", "\n| ".join([label + self.sentence, *self.log_tail]))
+        return "\n| ".join([label + self.sentence, *self.log_tail])
 
     @property
     def sentence(self) -> str:
@@ -136,9 +136,11 @@ class Finding:
     def benign(self) -> bool:
         return self.status is not Status.FAIL
 
+    def to_json(self) -> dict[str, Any]:
+        return {**to_builtins(self), "message": self.message}
 
-@dataclass(frozen=True)
-class Measurement:
+
+class Measurement(Struct, frozen=True):
     """A figure of a workload's, such as one link's bandwidth."""
 
     name: str
@@ -151,8 +153,7 @@ class Measurement:
             raise ValueError(f"the measurement {self.name} is {self.value}")
 
 
-@dataclass(frozen=True)
-class Measured(Measurement):
+class Measured(Measurement, frozen=True):
     run: int = 0
     """Which of `Result.runs` it is from."""
     gpu: int | None = None
@@ -161,8 +162,7 @@ class Measured(Measurement):
     """A link's destination."""
 
 
-@dataclass(frozen=True)
-class RunInfo:
+class RunInfo(Struct, frozen=True):
     """Where checked output came from. What its folder does not record is None."""
 
     path: str
@@ -181,13 +181,12 @@ class RunInfo:
     mode: str | None = None
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(Struct, frozen=True):
     checks: tuple[Finding, ...] = ()
     runs: tuple[RunInfo, ...] = ()
     errors: tuple[str, ...] = ()
     """Why the harness could not do all that was asked."""
-    error_code: int = field(default=3, repr=False)
+    error_code: int = 3
     measurements: tuple[Measured, ...] = ()
 
     def __bool__(self) -> bool:
@@ -213,9 +212,9 @@ class Result:
             "exit_code": self.exit_code,
             "simulated": self.simulated,
             "errors": self.errors,
-            "runs": [asdict(run) for run in self.runs],
-            "checks": [asdict(check) for check in self.checks],
-            "measurements": [asdict(one) for one in self.measurements],
+            "runs": [to_builtins(run) for run in self.runs],
+            "checks": [check.to_json() for check in self.checks],
+            "measurements": [to_builtins(one) for one in self.measurements],
         }
 
     @classmethod

@@ -1,4 +1,4 @@
-"""JSON documents as the dataclasses that they describe."""
+"""JSON documents as the structs that they describe."""
 
 import json
 from pathlib import Path

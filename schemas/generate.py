@@ -1,4 +1,4 @@
-"""Writes the JSON schemas of `run.json` and the ledger from their dataclasses."""
+"""Writes the JSON schemas of `run.json` and the ledger from their structs."""
 
 import json
 from pathlib import Path

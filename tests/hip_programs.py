@@ -1,6 +1,6 @@
 """Small HIP programs, told call by call, and written out by the stand-in profiler."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from harness.simulate.activity import Activity, Event
 from harness.simulate.capture import Capture, numbered_streams

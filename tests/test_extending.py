@@ -32,12 +32,10 @@ class Twice(Mode):
         return [["touch", str(request.folder / "first-step")], [str(request.launcher), "--", *request.program]]
 """
 KIND = """
-from dataclasses import dataclass
 from harness.checks.check import RecordingCheck
 from harness.result import Reason, failed
 
-@dataclass(frozen=True, kw_only=True)
-class SizeCheck(RecordingCheck):
+class SizeCheck(RecordingCheck, frozen=True, kw_only=True):
     key = "size"
     size: int
     def of_recording(self, recording, facts):

@@ -1,7 +1,9 @@
 """A record and a ledger to write around one of the recordings in traces/."""
 
 import json
-from dataclasses import asdict, replace
+
+from msgspec import to_builtins
+from msgspec.structs import replace
 
 from harness.run.ledger import Copies, Ledger
 from harness.run.record import Ending, Gpu, RunRecord
@@ -22,7 +24,7 @@ def furnish(folder, record=RECORD, log=None, **ledger):
     if record:
         record.save(folder)
     truth = replace(Ledger("transferBench", "node01", 5, None, True, PCI, CALLS, {}, all_to_all(), []), **ledger)
-    (folder / "ledger-node01-5.json").write_text(json.dumps({"format": 1, **asdict(truth)}))
+    (folder / "ledger-node01-5.json").write_text(json.dumps({"format": 1, **to_builtins(truth)}))
     if log is not None:
         (folder / "console.log").write_text(log)
     return folder

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness import pipeline, ruleset
 from harness.baseline.differences import Difference, Way, differences
@@ -25,8 +26,7 @@ _NAMES_A_LINE = 70
 _NO_DAMAGE = (Reason.MISMATCH, Reason.KNOWN_DEFECT)
 
 
-@dataclass(frozen=True)
-class VerdictChange:
+class VerdictChange(Struct, frozen=True):
     check: str
     old: Status | None
     new: Status | None
@@ -34,8 +34,7 @@ class VerdictChange:
     message: str
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Struct, frozen=True):
     old: Summary
     new: Summary
     damage: list[str]

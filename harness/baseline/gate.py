@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness.baseline.speed import Speed, Speeds
 from harness.report.problems import shortened
@@ -15,8 +16,7 @@ _DOUBTFUL_FACTOR = 2
 _MOST_ROWS, _LONGEST_NAME = 20, 70
 
 
-@dataclass(frozen=True)
-class Gate:
+class Gate(Struct, frozen=True):
     speeds: Speeds
     max_slowdown: float | None
     """In percent. With none, nothing fails."""

@@ -4,10 +4,11 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from statistics import median
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness import figures
 from harness.baseline.noise import shift
@@ -25,8 +26,7 @@ _OF_THE_HARDWARE = ("model", "link", "rating")
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f]")
 
 
-@dataclass(frozen=True)
-class Speed:
+class Speed(Struct, frozen=True):
     """One kernel, one kind of copy or one measurement, in both runs."""
 
     what: str
@@ -53,8 +53,7 @@ class Speed:
         return f"{times:,.1f} times {way}" if times >= 1.995 else f"{100 * (times - 1):.3g}% {way}"
 
 
-@dataclass
-class Speeds:
+class Speeds(Struct):
     matched: list[Speed] = field(default_factory=list)
     unmatched: list[str] = field(default_factory=list)
     """The copies and peak measurements of OLD that have no like in NEW."""

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, ClassVar, Literal
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness.profiler.preset import DEFAULT_MODE, Preset
 from harness.profiler.recording import Recording
@@ -21,8 +23,7 @@ Mistakes = Iterator[tuple[tuple[str | int, ...], str]]
 """Each is the keys that lead to it within an entry, and what is wrong."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Check:
+class Check(Struct, frozen=True, kw_only=True):
     """What every kind of check has."""
 
     id: str
@@ -34,7 +35,7 @@ class Check:
     processes: Literal["each", "any", "total"] = "each"
     modes: tuple[str, ...] = ()
     """It holds only in these."""
-    written_at: str = field(default="", compare=False)
+    written_at: str = ""
     """The file and line. No key of the format."""
 
     key: ClassVar[str | None] = None
@@ -51,19 +52,19 @@ class Check:
         yield from ()
 
 
-class RunCheck(Check):
+class RunCheck(Check, frozen=True):
     def of_run(self, facts: Facts) -> Findings:
         """Called once, after every process has been read."""
         raise NotImplementedError
 
 
-class ProcessCheck(Check):
+class ProcessCheck(Check, frozen=True):
     def of_process(self, facts: Facts) -> Findings:
         """Called for each process, with its readable recordings in `facts`."""
         raise NotImplementedError
 
 
-class RecordingCheck(Check):
+class RecordingCheck(Check, frozen=True):
     reads_damaged_files: ClassVar[bool] = False
 
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:
@@ -116,8 +117,7 @@ def regex_mistake(pattern: str) -> str | None:
     return None
 
 
-@dataclass(frozen=True)
-class Bounds:
+class Bounds(Struct, frozen=True):
     """Both ends are included."""
 
     min: Number | None = None
@@ -140,8 +140,7 @@ class Bounds:
 AT_LEAST_ONE = Bounds(min=1)
 
 
-@dataclass(frozen=True)
-class RuleSet:
+class RuleSet(Struct, frozen=True):
     """A folder or a file, with all that it includes."""
 
     name: str

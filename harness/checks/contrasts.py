@@ -1,11 +1,11 @@
 """What a hardware counter's values must be: far above a control's, an exact figure, within bounds, or not zero."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.checks.check import Check
 from harness.profiler.counts import Counts
 from harness.result import Finding, Reason, failed, passed
 from harness.text import counted, listed, number
@@ -19,8 +19,7 @@ Values = NDArray[np.float64]
 Range = tuple[float, float]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Contrast:
+class Contrast(Check, frozen=True, kw_only=True):
     counter: str | tuple[str, ...]
     out_of: tuple[str, ...] = ()
     kernel: str | None = None

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cache
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness.checks.causes.work import forget_work
 from harness.checks.check import Check, ProcessCheck, RecordingCheck, RuleSet, RunCheck, check_from
@@ -23,8 +25,7 @@ from harness.result import Finding, Findings, Reason, Status, failed, skipped
 from harness.run.facts import Facts
 
 
-@dataclass
-class Partial:
+class Partial(Struct):
     """What is kept of a process once its recordings are let go. Keyed by a check's place and the format."""
 
     findings: dict[tuple[int, str | None], list[Finding]] = field(default_factory=dict)
@@ -180,7 +181,7 @@ def _subject_was_skipped(rules: RuleSet, facts: Facts, results: list[Finding]) -
 
 def _with_guards(rules: RuleSet) -> list[Check]:
     def bare(check: Check) -> Check:
-        return replace(check, id="", description="", hint=None, modes=())
+        return replace(check, id="", description="", hint=None, modes=(), written_at="")
 
     kinds = {type(guard) for guard in guards().values()}
     own = [bare(check) for check in rules.checks if type(check) in kinds]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from harness.checks.traffic import TrafficLimits
+from harness.checks.traffic import LEDGER_FACTOR
 from harness.checks.witnesses import exchanges, own_ledgers, pcie_kilobytes
 from harness.grouping import grouped
 from harness.profiler.metrics import XGMI_TOTALS, title
@@ -21,7 +21,7 @@ BUSY_PERCENT = 50
 def chatter(gpu: int | None, facts: Facts, *, one_link: bool) -> float:
     """The KB up to which growth shows no traffic. A ledger that tells of tiny transfers lowers it."""
     if due := [exchange.least for _, exchange in exchanges(facts, gpu, own_ledgers(facts)) or ()]:
-        return min(NOISE_KB, (min(due) if one_link else sum(due)) // TrafficLimits.ledger_factor)
+        return min(NOISE_KB, (min(due) if one_link else sum(due)) // LEDGER_FACTOR)
     return NOISE_KB
 
 

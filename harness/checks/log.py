@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cache
 from typing import Literal
+
+from msgspec import Struct
 
 from harness.files import shipped_json
 from harness.result import Reason
@@ -17,8 +18,7 @@ LAST_LINES = 5
 _OUR_INTERRUPT = re.compile(r"Signal 2 caught|### ERROR ###.*signal=2\b")
 
 
-@dataclass(frozen=True)
-class Pattern:
+class Pattern(Struct, frozen=True):
     pattern: str
     level: Literal["fail", "warn", "cause"] = "fail"
     reason: Reason = Reason.LOGGED_ERROR

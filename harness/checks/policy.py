@@ -1,7 +1,9 @@
 """The caller's terms, by which findings become a verdict."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness.checks.site import Site, apply_site, with_excuses
 from harness.options import Options
@@ -9,8 +11,7 @@ from harness.result import Finding, Measured, Reason, Status
 from harness.run.record import RunRecord
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(Struct, frozen=True):
     options: Options = field(default_factory=Options)
     site: Site | None = None
     lacks: Mapping[str, str] = field(default_factory=dict)

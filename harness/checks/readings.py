@@ -1,12 +1,12 @@
 """What one GPU's readings of one metric must be like. Each expectation gives the first fault that it finds."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from msgspec.structs import replace
 
-from harness.checks.check import Bounds
+from harness.checks.check import Bounds, Check
 from harness.profiler.details import Mask
 from harness.profiler.metrics import BY_NAME, in_common_unit, title
 from harness.profiler.recording import Series
@@ -17,8 +17,7 @@ STALE_SECONDS = 0.1
 """A reading may be this old, so a rate is never taken over less."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Expectation:
+class Expectation(Check, frozen=True, kw_only=True):
     expect: str
     each: Literal["gpu", "link", "any"] = "gpu"
     min: float | None = None

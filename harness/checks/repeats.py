@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from harness.result import Reason, Result, Status, Verdict, failed, passed
 from harness.text import listed

@@ -1,10 +1,11 @@
 """One run to one result: each of its processes is read, checked and let go."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.checks import engine
 from harness.checks.check import RuleSet
@@ -22,8 +23,7 @@ from harness.run.reading import each_process
 from harness.run.run import Run
 
 
-@dataclass(frozen=True)
-class _Reduced:
+class _Reduced(Struct, frozen=True):
     """What is left of a process."""
 
     outline: Outline

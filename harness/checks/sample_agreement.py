@@ -1,8 +1,7 @@
 """A process's trace and its database hold the same samples."""
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from harness.checks.traffic import lost_to
 from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, cpu_counter, title

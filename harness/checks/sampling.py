@@ -1,10 +1,12 @@
 """Sampling covers the whole run at about its rate, with room for a busy machine."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
+from harness.checks.readings import Expectation
 from harness.profiler.metrics import title
 from harness.profiler.recording import Recording, Series
 from harness.profiler.settings import hertz, words
@@ -16,8 +18,7 @@ SHORT_PAUSE_POLLS = 5
 PLENTY_OF_SAMPLES = 30
 
 
-@dataclass(frozen=True, kw_only=True)
-class SamplingLimits:
+class SamplingLimits(Expectation, frozen=True, kw_only=True):
     max_gap_polls: float = 8
     """A silence is a gap only when it is longer than this, and than the lesser of the next two."""
     max_gap_share: float = 0.2
@@ -28,8 +29,7 @@ class SamplingLimits:
     """The profiler sleeps a whole period after each poll, and polling many GPUs takes time."""
 
 
-@dataclass(frozen=True)
-class _Expected:
+class _Expected(Struct, frozen=True):
     run: tuple[int, int]
     work: tuple[int, int]
     """From the end of the first HIP call to the start of the last. Sampling may begin only once HIP has."""

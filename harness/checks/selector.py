@@ -1,10 +1,10 @@
 """Picks spans by name, category, depth, GPU, parent and argument."""
 
 import re
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 
 from harness.checks.parents import children_of
 from harness.profiler.columns import distinct
@@ -18,8 +18,7 @@ from harness.text import counted, did_you_mean, listed, ranges
 _NOUNS = {"hip": "HIP call", "kernel": "kernel", "copy": "copy", "region": "region", None: "span"}
 
 
-@dataclass(frozen=True)
-class Selector:
+class Selector(Struct, frozen=True):
     """Which spans a check is about."""
 
     name: str | None = None

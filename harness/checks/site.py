@@ -1,8 +1,10 @@
 """Holds a run to a site profile, so that a broken machine cannot skip everything and stay green."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness.checks.kinds.measure import MeasureCheck
 from harness.figures import is_peak
@@ -22,8 +24,7 @@ DEMANDABLE = ("xgmi", "pcie", "perfetto", "rocpd", "sdma_usage", "hardware_count
 _OF_THE_PROFILER = {"perfetto", "rocpd", "sdma_usage", "hardware_counters", "python", "papi"}
 
 
-@dataclass(frozen=True)
-class KnownFailure:
+class KnownFailure(Struct, frozen=True):
     check: str
     reason: str
     rules: str = "*"
@@ -31,8 +32,7 @@ class KnownFailure:
     gpu: int | None = None
 
 
-@dataclass(frozen=True)
-class Floor:
+class Floor(Struct, frozen=True):
     measure: str
     min: float
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -40,8 +40,7 @@ class Floor:
     """This rule set's runs must have the figure. With none, the floor holds wherever a run has it."""
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(Struct, frozen=True):
     name: str
     gpus: int = 0
     arch: str | None = None

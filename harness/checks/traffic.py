@@ -1,8 +1,10 @@
 """XGMI counters against the truth: the bytes in the workload's ledger, and the driver's own totals."""
 
-from dataclasses import dataclass, replace
 from itertools import product
 
+from msgspec.structs import replace
+
+from harness.checks.check import Check
 from harness.checks.witnesses import by_driver, driver_readings, drivers_word, exchanges, own_ledgers
 from harness.profiler.metrics import XGMI_TOTALS, title
 from harness.profiler.recording import Recording
@@ -11,10 +13,11 @@ from harness.run.facts import Facts
 from harness.run.participants import NOISE_KB
 from harness.text import counted, listed, number
 
+LEDGER_FACTOR = 16
 
-@dataclass(frozen=True, kw_only=True)
-class TrafficLimits:
-    ledger_factor: int = 16
+
+class TrafficLimits(Check, frozen=True, kw_only=True):
+    ledger_factor: int = LEDGER_FACTOR
     """Growth may be this far from the ledger's bytes: room for overhead and caches, none for a factor of 1024."""
     min_share_of_both: float = 0.6
     """Where ledger and driver both say more, growth under this share of the lesser is wrong."""

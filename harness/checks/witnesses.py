@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness.profiler.metrics import XGMI_TOTALS
 from harness.run.facts import Facts
@@ -13,8 +14,7 @@ from harness.run.run import Run
 from harness.text import number
 
 
-@dataclass
-class Exchange:
+class Exchange(Struct):
     """KB between a GPU and one peer."""
 
     sent: int = 0

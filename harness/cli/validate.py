@@ -3,11 +3,11 @@
 import shlex
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from harness import pipeline, ruleset
 from harness.cli.common import Command, complain, describe, exit_code_of

@@ -6,8 +6,9 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness.compat.common import exit_with, read_report, say
 from harness.errors import UsageError
@@ -18,8 +19,7 @@ from harness.text import plain
 NOT_VALIDATED = 255
 
 
-@dataclass(frozen=True)
-class _Expectation:
+class _Expectation(Struct, frozen=True):
     experiment: re.Pattern[str]
     point: re.Pattern[str]
     virtual_speedup: int

@@ -3,9 +3,10 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn, TypeVar
+
+from msgspec.structs import replace
 
 from harness.errors import HarnessError, UsageError
 from harness.profiler.format import Progress, formats
@@ -20,8 +21,7 @@ from harness.text import plain
 R = TypeVar("R", bound=Report)
 
 
-@dataclass(frozen=True)
-class _AlreadyRead(Artifact):
+class _AlreadyRead(Artifact, frozen=True):
     recording: Recording
 
     def read(self, progress: Progress | None = None, *, columns: bool = True) -> Recording:

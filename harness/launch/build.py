@@ -7,10 +7,11 @@ import os
 import platform
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from msgspec import Struct
 
 from cmake import CMAKE_BIN_DIR
 from harness.errors import HarnessError
@@ -34,8 +35,7 @@ _ROCM_HEADERS = {
 }
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Struct, frozen=True):
     backend: str
     archs: tuple[str, ...] = ()
 

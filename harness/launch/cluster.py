@@ -4,8 +4,9 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness.errors import HarnessError, UsageError
 from harness.launch.process import Unanswered, ask
@@ -17,8 +18,7 @@ _NOT_PASSED_ON = ("SINFO_", "SQUEUE_", "SCANCEL_", "GITHUB_STEP_SUMMARY")
 _OUT_OF_SERVICE = re.compile(r"down|drain|fail|inval|future|unknown|no_respond|.*\*", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class ClusterNode:
+class ClusterNode(Struct, frozen=True):
     name: str
     partition: str
     gpus: int
@@ -26,8 +26,7 @@ class ClusterNode:
     """Why it takes no job."""
 
 
-@dataclass(frozen=True)
-class JobState:
+class JobState(Struct, frozen=True):
     state: str
     reason: str
 

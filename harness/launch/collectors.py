@@ -1,8 +1,10 @@
 """Chooses the tool of one launch, and the counters to ask it for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness.errors import UsageError
 from harness.launch.folders import DEFAULT_OUT
@@ -16,8 +18,7 @@ from harness.result import Reason
 from harness.run.record import Ending
 
 
-@dataclass(frozen=True)
-class Collection:
+class Collection(Struct, frozen=True):
     tool: Tool
     device: Device
     executable: Path | None = None

@@ -6,6 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import asdict
+
 from harness.checks.check import RuleSet
 from harness.checks.site import DEMANDABLE
 from harness.interrupts import interruptible
@@ -73,7 +75,7 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
                 LAUNCHER: _tool(profiler.launcher, profiler.version) | {"trouble": profiler.trouble},
                 "amd-smi": _tool(amd_smi, None),
             },
-            "runtime": {**vars(runtime), "disagreements": disagreements(runtime, machine)},
+            "runtime": {**asdict(runtime), "disagreements": disagreements(runtime, machine)},
             "gates": {gate: why_closed(gate, host) for gate in GATES},
             "rule_sets": [_outlook(each, obstacle(each), lacks) for each in by_mode],
         }

@@ -4,9 +4,10 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness.launch.machine import Machine
 from harness.launch.topology import Node
@@ -16,8 +17,7 @@ _CAP_SYS_PTRACE, _CAP_SYS_ADMIN, _CAP_PERFMON = 19, 21, 38
 _ROOT_CONSENT = ("OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM")
 
 
-@dataclass(frozen=True)
-class Host:
+class Host(Struct, frozen=True):
     machine: Machine
     env: Mapping[str, str]
     launcher: Path | None

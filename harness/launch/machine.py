@@ -8,8 +8,10 @@ import re
 import socket
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.errors import HarnessError, UsageError
 from harness.launch import masks, smi
@@ -21,8 +23,7 @@ from harness.run.record import Gpu
 _NOT_OURS = (errno.EPERM, errno.EACCES, errno.ENOENT)
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(Struct, frozen=True):
     root: Path
     topology: Topology
     accessible: tuple[Node, ...]

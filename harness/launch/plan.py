@@ -4,8 +4,9 @@ import os
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path, PurePath
+
+from msgspec import Struct
 
 from harness.errors import UsageError
 from harness.launch import environment, masks
@@ -30,8 +31,7 @@ NO_PROFILER = (
 )
 
 
-@dataclass(frozen=True)
-class Profiler:
+class Profiler(Struct, frozen=True):
     launcher: Path | None
     version: str | None = None
     rocm: str | None = None

@@ -2,10 +2,11 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from harness.checks.check import RuleSet
 from harness.errors import HarnessError, UsageError

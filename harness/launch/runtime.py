@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
+
+from msgspec import Struct
 
 from harness.launch.machine import Machine
 from harness.launch.process import Unanswered, ask, python_main
@@ -13,8 +14,7 @@ TIMEOUT = 30
 _NO_DEVICE = 100
 
 
-@dataclass(frozen=True)
-class Runtime:
+class Runtime(Struct, frozen=True):
     gpus: list[str] | None
     """PCI addresses in HIP's order. None where there is no answer."""
     trouble: str | None = None

@@ -8,8 +8,10 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.errors import HarnessError, UsageError
 from harness.interrupts import interruptible
@@ -31,8 +33,7 @@ _HOPELESS = re.compile(r"Partition|BadConstraints|Invalid|JobHeldAdmin|Dependenc
 _ASKS_FOR_GPUS = re.compile(r"--gres|--gpus|-G")
 
 
-@dataclass
-class _Job:
+class _Job(Struct):
     node: ClusterNode
     folder: Path
     id: str | None = None
@@ -45,8 +46,7 @@ class _Job:
         return not self.failure and self.state not in _ENDED
 
 
-@dataclass(frozen=True)
-class Jobs:
+class Jobs(Struct, frozen=True):
     """Where the jobs go."""
 
     nodes: str | None

@@ -5,10 +5,11 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import psutil
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness.errors import UsageError
 from harness.launch import process
@@ -24,8 +25,7 @@ TARGETS_HEAD_START = 2
 _CONTROL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x1f\x7f-\x9f]")
 
 
-@dataclass
-class Steps:
+class Steps(Struct):
     folder: Path
     env: Mapping[str, str]
     cwd: Path | None

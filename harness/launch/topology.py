@@ -1,7 +1,8 @@
 """The GPUs that the kernel's KFD driver describes in sysfs."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness.errors import HarnessError
 
@@ -13,8 +14,7 @@ _MI300A = 0x74A0
 Properties = dict[str, int]
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(Struct, frozen=True):
     """One GPU node: a card, or one partition of it."""
 
     number: int
@@ -31,8 +31,7 @@ class Node:
     """For each of those, the MB/s that the driver gives for the connection, or 0."""
 
 
-@dataclass(frozen=True)
-class Topology:
+class Topology(Struct, frozen=True):
     nodes: tuple[Node, ...] = ()
     """In KFD's order, which is the ROCm runtime's."""
     denied: int = 0

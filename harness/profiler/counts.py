@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from harness.profiler.families import spellings, sums, term_spellings
 
 
-@dataclass
-class Counts:
+class Counts(Struct):
     paths: list[Path]
     launches: Counter[str] = field(default_factory=Counter)
     """By the kernel's plain name."""

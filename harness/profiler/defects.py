@@ -1,7 +1,8 @@
 """The profiler's known defects."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from harness.profiler.versions import older
 
@@ -14,8 +15,7 @@ class Shown(NamedTuple):
     seen: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Defect:
+class Defect(Struct, frozen=True, kw_only=True):
     id: str
     summary: str
     evidence: str

@@ -1,11 +1,11 @@
 """What a file says of its spans beyond names and times. It is read on demand, as columns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from harness.grouping import grouped
@@ -35,8 +35,7 @@ Column = Literal[
 """`agent`, `source` and `destination` count CPUs too. `end` is a trace's own note of it, beside the slice's."""
 
 
-@dataclass(frozen=True)
-class ArgumentTable:
+class ArgumentTable(Struct, frozen=True, dict=True):
     """A row for each argument of each span."""
 
     span_count: int

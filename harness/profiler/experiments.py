@@ -3,14 +3,14 @@
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness.profiler.reports import Report
 from harness.text import counted, listed
 
 
-@dataclass(frozen=True)
-class Experiment:
+class Experiment(Struct, frozen=True):
     name: str
     """The function, or the file and line, that was sped up."""
     virtual_speedup: int
@@ -19,8 +19,7 @@ class Experiment:
     """By progress point, for those that were reached."""
 
 
-@dataclass(frozen=True)
-class Experiments(Report):
+class Experiments(Report, frozen=True):
     experiments: list[Experiment]
     samples: Counter[str]
     """By function, and by line."""
@@ -32,8 +31,7 @@ class Experiments(Report):
         return lines + [str(one) for one in predictions(self.experiments) if one.virtual_speedup][:12]
 
 
-@dataclass(frozen=True)
-class Prediction:
+class Prediction(Struct, frozen=True):
     """What the experiments on one piece of code, at one virtual speed-up, say of one progress point. In percent."""
 
     experiment: str

@@ -1,15 +1,15 @@
 """The `run` part of a rule set: what to launch, and how."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 DEFAULT_MODE, BASELINE = "run", "baseline"
 Exit = int | Literal["nonzero"]
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(Struct, frozen=True):
     """One environment variable. It is left out where a condition does not hold."""
 
     name: str
@@ -23,8 +23,7 @@ class Setting:
     """A capability."""
 
 
-@dataclass(frozen=True)
-class Preset:
+class Preset(Struct, frozen=True):
     workload: str | None = None
     """A built-in one."""
     project: str | None = None

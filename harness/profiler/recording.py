@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, get_args
 
 import numpy as np
+from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from harness.grouping import grouped
@@ -24,8 +24,7 @@ from harness.result import Finding
 _KINDS = get_args(SpanKind)
 
 
-@dataclass(frozen=True, eq=False)
-class Series:
+class Series(Struct, frozen=True, eq=False, dict=True):
     """The samples of one counter, in time order. A NULL reading is NaN."""
 
     name: str
@@ -74,8 +73,7 @@ class Series:
         return float(self.readings[-1] - self.readings[0]) if len(self.readings) else 0.0
 
 
-@dataclass(frozen=True)
-class Health:
+class Health(Struct, frozen=True):
     troubles: tuple[Finding, ...] = ()
     """What only the file's reader can see. A `defect` here is the one that looks so, in the versions that have it."""
     readable: bool = True
@@ -84,8 +82,7 @@ class Health:
     """Packets of kinds that the reader does not interpret, by kind."""
 
 
-@dataclass(frozen=True)
-class Agent:
+class Agent(Struct, frozen=True):
     """A GPU as a database lists it."""
 
     index: int
@@ -99,8 +96,7 @@ class Agent:
         return f"{self.product} {self.arch}".strip()
 
 
-@dataclass(frozen=True, eq=False)
-class Recording:
+class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
     path: Path
     format: str
     health: Health
@@ -124,8 +120,8 @@ class Recording:
     """Hardware counters, from a format that has them by launch and with no times."""
     report: Report | None = None
     """What a format with no timeline holds, such as a call tree."""
-    sql: Sql | None = field(default=None, repr=False)
-    find_damage: Callable[[], Iterable[Finding]] = field(default=tuple, repr=False)
+    sql: Sql | None = None
+    find_damage: Callable[[], Iterable[Finding]] = tuple
     """Goes through the parts of the file that were not read."""
 
     def of_kind(self, kind: SpanKind) -> Spans:

@@ -1,7 +1,8 @@
 """What the formats with no timeline hold: call trees, coverage and counts of page faults."""
 
 from collections import Counter
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness.text import counted, listed
 
@@ -9,14 +10,13 @@ COUNTING = ("wall_clock", "trip_count")
 """The components that a run usually has, the most telling first."""
 
 
-class Report:
+class Report(Struct, frozen=True):
     def summary(self) -> list[str]:
         """A few lines for `inspect`."""
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Struct, frozen=True):
     """All calls of one region at one place in the tree."""
 
     name: str
@@ -30,8 +30,7 @@ class Row:
     """It lies within a region of its own name."""
 
 
-@dataclass(frozen=True)
-class Profile(Report):
+class Profile(Report, frozen=True):
     trees: dict[str, list[list[Row]]]
     """By component, one for each rank. Parents come before their children."""
 
@@ -46,14 +45,12 @@ class Profile(Report):
         return lines
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(Struct, frozen=True):
     count: int
     function: str
 
 
-@dataclass(frozen=True)
-class Coverage(Report):
+class Coverage(Report, frozen=True):
     percent: dict[str, float]
     """Of `total`, `addresses`, `modules` and `functions`."""
     blocks: list[Block]
@@ -62,8 +59,7 @@ class Coverage(Report):
         return [", ".join(f"{what} {percent:.2f}%" for what, percent in self.percent.items())]
 
 
-@dataclass(frozen=True)
-class UnifiedMemory(Report):
+class UnifiedMemory(Report, frozen=True):
     counts: dict[str, int]
     """Of `page_faults`, of `migrations` in all, of each direction and of each trigger."""
 

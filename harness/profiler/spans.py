@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, cast
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from harness.profiler.columns import tally
@@ -16,8 +16,7 @@ from harness.profiler.names import direction_of
 from harness.text import moment
 
 
-@dataclass(frozen=True, eq=False)
-class SpanTable:
+class SpanTable(Struct, frozen=True, eq=False):
     """All of a file's spans, by start time. `Spans` explains the columns."""
 
     strings: Sequence[str]

@@ -7,8 +7,9 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from harness.cores import LARGE_BYTES, cores
 from harness.errors import UsageError
@@ -57,13 +58,12 @@ class Refused(UsageError):
 Answer = Table | QueryError | Refused
 
 
-@dataclass(frozen=True)
-class Sql:
+class Sql(Struct, frozen=True):
     connect: Callable[[str], AbstractContextManager[sqlite3.Connection]]
     """Lends a read-only connection, which holds at least the tables that this statement reads."""
     size: int = 0
     """Of the file, in bytes: a larger one earns more time."""
-    _answers: dict[str, Answer] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _answers: dict[str, Answer] = field(default_factory=dict)
 
     def query(self, statement: str, cancel: threading.Event | None = None) -> Table:
         if re.search("[\ud800-\udfff]", statement):

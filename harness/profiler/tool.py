@@ -1,10 +1,11 @@
 """What the harness needs of a launch mode or a collector. Each one is a module in `tools/`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import ClassVar
+
+from msgspec import Struct
 
 from harness.profiler import families
 from harness.profiler.preset import Preset
@@ -18,8 +19,7 @@ PID = "\0pid"
 """In a step, it stands for the id of the process that `target` started."""
 
 
-@dataclass(frozen=True)
-class Device:
+class Device(Struct, frozen=True):
     """The GPU whose counters are read."""
 
     root: Path
@@ -31,8 +31,7 @@ class Device:
     beside_other_archs: bool = False
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     executable: Path
     program: Sequence[str]
     preset: Preset
@@ -49,8 +48,7 @@ class Request:
     """The interpreter that the profiler's bindings were built for."""
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Struct, frozen=True):
     command: Step
     env: Mapping[str, str]
     outlives: bool

@@ -1,15 +1,15 @@
 """The releases of rocprofiler-systems, and what each one can do. Only 1.4.0 has been run."""
 
 import re
-from dataclasses import dataclass
 from itertools import zip_longest
+
+from msgspec import Struct
 
 ASSUMED_VERSION = "1.4.0"
 """Stands in where neither the launcher nor the files give a version."""
 
 
-@dataclass(frozen=True)
-class Release:
+class Release(Struct, frozen=True):
     """A feature is a capability that rules can require, a setting's name, or a habit of the profiler."""
 
     version: str

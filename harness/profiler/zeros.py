@@ -1,8 +1,7 @@
 """Puts back the XGMI and PCIe readings of 0 that a later legacy trace leaves out, so that they are no gap."""
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from harness.profiler.details import Ints
 from harness.profiler.metrics import XGMI_TOTALS

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness import figures
 from harness.grouping import grouped
@@ -18,8 +19,7 @@ CHANGE_HEADS = ("Rule set", "Figure", "Hosts", "Where", "Now", "Largest move", "
 _RUNS_THAT_ARE_CURRENT = 5
 
 
-@dataclass(frozen=True, eq=False)
-class Benchmark:
+class Benchmark(Struct, frozen=True, eq=False):
     """The runs with figures of one rule set, in one mode, on one host, oldest first."""
 
     rules: str
@@ -33,8 +33,7 @@ class Benchmark:
         return self.runs[0].host or "unknown"
 
 
-@dataclass(frozen=True)
-class Move:
+class Move(Struct, frozen=True):
     """One figure's step on one host."""
 
     benchmark: Benchmark
@@ -65,8 +64,7 @@ class Move:
         return ", ".join(f"{name} {old} to {new}" for name, old, new in version_changes(self.last_before, self.since))
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     """Moves that look like one event, the largest first."""
 
     moves: Sequence[Move]

@@ -1,7 +1,8 @@
 """A history's findings as tables, which the terminal and the page both show."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness.errors import UsageError
 from harness.grouping import grouped
@@ -13,16 +14,14 @@ from harness.text import listed, plain
 Row = list[object]
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     title: str
     heads: list[str]
     rows: list[Row]
     """Each starts with its rule set and its check."""
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     """The real runs, or the simulated ones."""
 
     runs: list[Run]
@@ -41,8 +40,7 @@ class Part:
         return "Simulated runs, no evidence about the real profiler" if self.simulated else "Real runs"
 
 
-@dataclass(frozen=True)
-class Digest:
+class Digest(Struct, frozen=True):
     totals: Totals | None
     parts: list[Part]
 

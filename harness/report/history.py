@@ -4,12 +4,13 @@ import json
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from datetime import datetime, timezone
 from functools import lru_cache
 from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from harness.errors import HarnessError, UsageError
 from harness.figures import identity
@@ -59,8 +60,7 @@ class Run(NamedTuple):
     simulated: bool
 
 
-@dataclass(frozen=True)
-class Totals:
+class Totals(Struct, frozen=True):
     results: int
     first: str
     last: str

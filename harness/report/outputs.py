@@ -6,9 +6,10 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from harness.errors import HarnessError
 from harness.report import destination
@@ -19,8 +20,7 @@ if TYPE_CHECKING:
     from harness.report.trends import CheckKey
 
 
-@dataclass(frozen=True)
-class Outputs:
+class Outputs(Struct, frozen=True):
     json: Path | None = None
     junit: Path | None = None
     html: Path | None = None

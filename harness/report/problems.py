@@ -1,7 +1,8 @@
 """What did not pass, worst first, in the blocks that the page and the Markdown summary both show."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness.grouping import grouped
 from harness.report.summary import Merged, by_check, merged, status_of
@@ -12,8 +13,7 @@ MARKS = {"pass": "✓", "warn": "▲", "skip": "○", "fail": "✕", "error": "�
 _ORDER = (Status.FAIL, Status.WARN, Status.SKIP)
 
 
-@dataclass(frozen=True, eq=False)
-class Problem:
+class Problem(Struct, frozen=True, eq=False):
     """The findings of some checks of one rule set on one run, for one reason."""
 
     status: Status

@@ -1,10 +1,11 @@
 """Finds where a series of values stepped to another level, by more than its own noise."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from math import sqrt
 from statistics import median
+
+from msgspec import Struct
 
 FEWEST_BEFORE = 5
 FEWEST_AFTER = 2
@@ -14,8 +15,7 @@ NOISE_FACTOR = 6
 """Times the median difference between one value and the next, which a step or an outlier hardly changes."""
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Struct, frozen=True):
     last_before: int
     """The index of the last value at the old level."""
     first_after: int

@@ -3,8 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from harness.report.history import UNAPPLIED, History, Run
 from harness.result import Status
@@ -19,8 +20,7 @@ _NOT_PASSED = re.compile(f"[{WARN}{FAIL}{SKIP}]")
 _RECENT = 20
 
 
-@dataclass(frozen=True)
-class Trend:
+class Trend(Struct, frozen=True, dict=True):
     """One check of one rule set on one host."""
 
     rules: str

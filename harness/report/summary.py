@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness.grouping import grouped
 from harness.profiler.versions import CAPABILITIES
@@ -15,8 +16,7 @@ _WORST_FIRST = (Status.FAIL, Status.WARN, Status.PASS, Status.SKIP)
 _WORDS = {Status.PASS: "passed", Status.WARN: "warned", Status.SKIP: "skipped", Status.FAIL: "failed"}
 
 
-@dataclass(frozen=True)
-class Merged:
+class Merged(Struct, frozen=True):
     """One thing that is wrong, with every check, GPU and file that shows it."""
 
     status: Status

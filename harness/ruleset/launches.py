@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from harness.checks.check import RuleSet
+from msgspec.structs import replace
+
+from harness.checks.check import Check, RuleSet
 from harness.errors import UsageError
 from harness.options import Options
 from harness.profiler.preset import Preset
@@ -33,7 +35,12 @@ def _has_wishes(rules: RuleSet) -> bool:
 
 def with_extras(rules: RuleSet, extras: Sequence[RuleSet]) -> list[RuleSet]:
     """A rule set, and those of the others that it does not already include."""
-    return [rules, *(extra for extra in extras if not all(check in rules.checks for check in extra.checks))]
+    own = _wherever_written(rules)
+    return [rules, *(extra for extra in extras if not all(check in own for check in _wherever_written(extra)))]
+
+
+def _wherever_written(rules: RuleSet) -> list[Check]:
+    return [replace(check, written_at="") for check in rules.checks]
 
 
 def rules_flags(rule_sets: Sequence[RuleSet]) -> list[str]:

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from harness.checks.check import Check, RuleSet
 from harness.checks.kinds.counter import CounterCheck

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import asdict, fields, replace
 from pathlib import Path
+
+from msgspec import to_builtins
+from msgspec.structs import fields, replace
 
 from harness.checks.check import Check, Entry, as_list, check_from, kinds, regex_mistake
 from harness.checks.kinds.table import TableCheck
@@ -56,14 +58,16 @@ def overlaid(preset: Preset, source: Source) -> Preset:
         for index, pattern in enumerate(run.get(key, ())):
             if mistake := regex_mistake(pattern):
                 raise source.error(("run", key, index), mistake)
-    env = {setting.name: asdict(setting) for setting in preset.env}
+    env = {setting.name: to_builtins(setting) for setting in preset.env}
     for name, entry in run.get("env", {}).items():
         env[name] = {"name": name, **entry} if isinstance(entry, dict) else {"name": name, "value": entry}
     _refuse_unknown(source, ("run", "modes"), run.get("modes", ()), modes())
     _refuse_unknown(source, ("run", "flags"), run.get("flags", ()), modes())
     _refuse_unknown(source, ("run", "formats"), run.get("formats", ()), profiler_formats())
     flags = {**preset.flags, **run.get("flags", {})}
-    return from_json(Preset, {**asdict(preset), **run, **_program(source), "env": list(env.values()), "flags": flags})
+    return from_json(
+        Preset, {**to_builtins(preset), **run, **_program(source), "env": list(env.values()), "flags": flags}
+    )
 
 
 def _program(source: Source) -> Entry:
@@ -90,7 +94,7 @@ def _located(word: str, folder: Path) -> str:
 
 def _query(entry: Entry, written_at: str) -> Entry:
     comparison = entry.get("comparison", "equals").replace("less_then", "less_than")  # an early upstream spelling
-    return {**entry, "comparison": comparison, "written_at": written_at}
+    return {**entry, "id": "", "comparison": comparison, "written_at": written_at}
 
 
 def _refuse_unknown_kind(source: Source, place: Place, entry: Entry) -> None:

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness.errors import UsageError
 from harness.grouping import grouped
@@ -17,8 +18,7 @@ _NUMBERED = re.compile(r"(?:perfetto-trace|rocpd|metadata)[-_](\d+)|(\d+)_result
 _NO_ARTIFACT = re.compile(r"\..*|.*(\.(log|xml|html|md|bak|orig|old|bin)|~|-wal|-shm|-journal)", re.I)
 
 
-@dataclass(frozen=True)
-class Artifact:
+class Artifact(Struct, frozen=True):
     path: Path
     format: str
 

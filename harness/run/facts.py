@@ -1,8 +1,10 @@
 """What a check may know beside the recording that it judges. All of it comes from the run itself."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.options import Options
 from harness.profiler.defects import DEFECTS
@@ -20,8 +22,7 @@ from harness.run.participants import Participants, participants
 from harness.run.run import Run
 
 
-@dataclass(frozen=True, eq=False)
-class Facts:
+class Facts(Struct, frozen=True, eq=False, dict=True):
     """A run, and the recordings of one of its processes."""
 
     run: Run

@@ -1,8 +1,10 @@
 """What the page shows of a process. It is taken while the process is checked, so that no file is read twice."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness.profiler.recording import Recording
 from harness.profiler.spans import Spans
@@ -12,8 +14,7 @@ from harness.run.summary import Contents
 _MOST_BYTES_OF_FILES = 2 << 30
 
 
-@dataclass(frozen=True)
-class Glimpse:
+class Glimpse(Struct, frozen=True):
     recording: Recording
     """Without its spans."""
     contents: Contents
@@ -27,8 +28,7 @@ class Glimpse:
         return cls(replace(recording, spans=Spans.none(), sql=None, find_damage=tuple), contents)
 
 
-@dataclass
-class Glimpses:
+class Glimpses(Struct):
     """They hold every sample. So they are kept only up to a limit, past which a file is read again."""
 
     kept: dict[Path, Glimpse] = field(default_factory=dict)

@@ -1,7 +1,8 @@
 """`ledger-HOST-PID.json`: what a workload says that it really did."""
 
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from harness.result import Measurement
 
@@ -9,8 +10,7 @@ FORMAT = 1
 HOST = "host"
 
 
-@dataclass(frozen=True)
-class Copies:
+class Copies(Struct, frozen=True):
     """All transfers from one place to another. A place is a PCI address, or `host`."""
 
     source: str
@@ -22,8 +22,7 @@ class Copies:
     """In all."""
 
 
-@dataclass(frozen=True)
-class Region:
+class Region(Struct, frozen=True):
     """All calls of one name at one place in a thread's call tree.
 
     The profiler reads its clock between the workload's outer and inner readings, so those bound what it may record.
@@ -45,14 +44,12 @@ class Region:
     bytes: int = 0
 
 
-@dataclass(frozen=True)
-class Thread:
+class Thread(Struct, frozen=True):
     tid: int
     regions: list[Region]
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(Struct, frozen=True):
     """The kernel's account of the process at one time, in bytes and nanoseconds."""
 
     time: int
@@ -61,8 +58,7 @@ class Usage:
     user_time: int
 
 
-@dataclass(frozen=True)
-class Ledger:
+class Ledger(Struct, frozen=True):
     workload: str
     host: str
     pid: int

@@ -1,9 +1,9 @@
 """A run's figures: those of its ledgers, its links' width and speed, and the profiler's overhead."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from harness.figures import is_peak
 from harness.grouping import grouped

@@ -2,17 +2,16 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from harness.profiler.metrics import LINK_METRICS
 from harness.profiler.names import is_sampled
 from harness.profiler.recording import Recording
 
 
-@dataclass(frozen=True)
-class Outline:
+class Outline(Struct, frozen=True):
     file: str
     programs: dict[int, str]
     """By process id."""

@@ -1,9 +1,9 @@
 """Which GPUs took part in a run. The profiler samples idle ones too, and those need show no traffic."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from harness.grouping import grouped
@@ -25,8 +25,7 @@ NOISE_WATTS = 10
 _MASKS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
 
-@dataclass(frozen=True)
-class Participants:
+class Participants(Struct, frozen=True):
     gpus: tuple[int, ...]
     """In the profiler's numbering. A partitioned card is its first partition, which alone has all metrics."""
     source: str

@@ -1,9 +1,10 @@
 """`run.json`: what a launch knew about itself. Checks ask this, never the machine that they run on."""
 
 import json
-from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct, field, to_builtins
 
 from harness.files import write_whole
 from harness.profiler.preset import DEFAULT_MODE, Exit
@@ -12,8 +13,7 @@ FORMAT = 1
 FILE_NAME = "run.json"
 
 
-@dataclass(frozen=True)
-class Gpu:
+class Gpu(Struct, frozen=True):
     """One KFD GPU node: a card, or one partition of it."""
 
     pci: str
@@ -32,8 +32,7 @@ class Gpu:
     """For each of its peers, the MB/s that the driver gives for the connection, or 0."""
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(Struct, frozen=True):
     how: Literal["unfinished", "exited", "signalled", "timeout", "interrupted", "skipped"] = "unfinished"
     code: int | None = None
     """The exit status, the signal's number or the time limit in seconds."""
@@ -45,8 +44,7 @@ class Ending:
     """For a skip before the launch: what was lacking."""
 
 
-@dataclass(frozen=True)
-class Child:
+class Child(Struct, frozen=True):
     """A process that was seen below the launcher."""
 
     pid: int
@@ -56,8 +54,7 @@ class Child:
     """How long it was seen to live."""
 
 
-@dataclass(frozen=True)
-class RunRecord:
+class RunRecord(Struct, frozen=True):
     rules: str
     host: str
     started: str
@@ -97,4 +94,4 @@ class RunRecord:
     """Each with its cause."""
 
     def save(self, folder: Path) -> None:
-        write_whole(folder / FILE_NAME, json.dumps({"format": FORMAT, **asdict(self)}, indent=1) + "\n")
+        write_whole(folder / FILE_NAME, json.dumps({"format": FORMAT, **to_builtins(self)}, indent=1) + "\n")

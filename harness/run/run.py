@@ -4,9 +4,10 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
+
+from msgspec import Struct, field
 
 from harness.errors import UsageError
 from harness.profiler.format import formats, profiler_formats
@@ -23,8 +24,7 @@ T = TypeVar("T")
 _FOLDERS_BELOW_A_RECORD = 3
 
 
-@dataclass(frozen=True, eq=False)
-class Run:
+class Run(Struct, frozen=True, eq=False):
     path: Path
     """The folder, or the one file, that was opened."""
     folder: Path

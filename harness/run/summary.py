@@ -2,10 +2,10 @@
 
 import math
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct, field
 
 from harness.profiler.names import SIMULATED, is_sampled
 from harness.profiler.recording import Health, Recording, Series
@@ -17,8 +17,7 @@ Place = tuple[int | None, int | None]
 """A GPU and a link."""
 
 
-@dataclass
-class Readings:
+class Readings(Struct):
     """One series, or the same one in several processes."""
 
     metric: str
@@ -52,8 +51,7 @@ class Readings:
             self.hertz = max(self.hertz, (len(series.times) - 1) * 1e9 / nanoseconds)
 
 
-@dataclass
-class Contents:
+class Contents(Struct, dict=True):
     """All of a run's files of one format."""
 
     processes: int = 0
@@ -109,8 +107,7 @@ class Contents:
             self.arguments.setdefault((firsts.strings[firsts.category[row]], firsts.label(row)), names)
 
 
-@dataclass(frozen=True)
-class File:
+class File(Struct, frozen=True):
     size: int
     writer: str
     health: Health
@@ -118,8 +115,7 @@ class File:
     unclosed: int
 
 
-@dataclass
-class Summary:
+class Summary(Struct):
     run: Run
     files: dict[str, File] = field(default_factory=dict)
     formats: dict[str, Contents] = field(default_factory=dict)

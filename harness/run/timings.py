@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import Struct, field
 
 from harness.profiler.details import UNKNOWN, Ints
 from harness.profiler.names import direction_of
@@ -12,8 +12,7 @@ from harness.profiler.recording import Recording
 from harness.profiler.spans import Spans
 
 
-@dataclass
-class Timings:
+class Timings(Struct):
     """Each list has a process's durations, in the order of their starts. Spans that have no length are left out."""
 
     kernels: dict[str, list[Ints]] = field(default_factory=lambda: defaultdict(list))

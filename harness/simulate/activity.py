@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness.simulate.machines import Gpu, Machine
 
@@ -13,8 +15,7 @@ LARGEST_KERNEL_COPY = 16 * 1024
 COPY_KERNEL = "__amd_rocclr_copyBuffer"
 
 
-@dataclass(frozen=True, eq=False)
-class Event:
+class Event(Struct, frozen=True, eq=False):
     """A place is a GPU, or None for the host."""
 
     start: int
@@ -32,8 +33,7 @@ class Event:
     workgroup: tuple[int, ...] = (1, 1, 1)
 
 
-@dataclass
-class Activity:
+class Activity(Struct):
     calls: list[Event] = field(default_factory=list)
     kernels: list[Event] = field(default_factory=list)
     copies: list[Event] = field(default_factory=list)
@@ -79,7 +79,7 @@ class Activity:
 
 
 def _event(entry: dict[str, Any], places: dict[str, Gpu], pid: int) -> Event:
-    fields = {key: value for key, value in entry.items() if key in Event.__dataclass_fields__}
+    fields = {key: value for key, value in entry.items() if key in Event.__struct_fields__}
     for place in ("gpu", "source", "destination"):
         fields[place] = places.get(entry.get(place, ""))
     return Event(**{"tid": pid, **fields, "end": max(entry["end"], entry["start"] + 1)})

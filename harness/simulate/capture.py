@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
+
+from msgspec import Struct
 
 from harness.profiler.defects import DEFECTS
 from harness.simulate.activity import Activity, Event
@@ -16,8 +17,7 @@ from harness.simulate.settings import Settings
 _ALL_ONES = 65535
 
 
-@dataclass(frozen=True)
-class Capture:
+class Capture(Struct, frozen=True, dict=True):
     machine: Machine
     dialect: Dialect
     command: list[str]

@@ -6,7 +6,8 @@ import json
 import os
 import zlib
 from collections import Counter
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness.files import write_whole
 from harness.simulate.machines import Gpu
@@ -20,8 +21,7 @@ def link_to(gpu: Gpu, peer: Gpu) -> int:
     return 1 + (peer.card - (peer.card > gpu.card)) % (LINKS - 1)
 
 
-@dataclass
-class Driver:
+class Driver(Struct):
     root: Root
     moved: Counter[str]
     """KB in the runs that have ended, by counter."""

@@ -4,8 +4,9 @@ import os
 import signal
 import sqlite3
 import sys
-from dataclasses import replace
 from pathlib import Path, PurePath
+
+from msgspec.structs import replace
 
 from harness.errors import UsageError
 from harness.simulate.activity import Activity, Event

@@ -1,15 +1,16 @@
 """The machines that can be simulated, each like a kind of real one."""
 
-from dataclasses import dataclass, replace
 from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.profiler.versions import RELEASES, Release, has
 
 MAX_CARDS = 32
 
 
-@dataclass(frozen=True)
-class Gpu:
+class Gpu(Struct, frozen=True):
     """One KFD node: a card, or one partition of it."""
 
     card: int
@@ -26,8 +27,7 @@ class Gpu:
         return f"0000:{self.bus:02x}:00.{self.partition}"
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(Struct, frozen=True, dict=True):
     description: str
     product: str = "MI300X"
     arch: str = "gfx942"

@@ -7,8 +7,10 @@ import shlex
 import struct
 import sys
 from collections.abc import Collection
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.errors import UsageError
 from harness.simulate.machines import MACHINES, Gpu, Machine
@@ -25,8 +27,7 @@ _METRICS_BYTES = 320
 _LINK_MB_S = 1000
 
 
-@dataclass(frozen=True)
-class Root:
+class Root(Struct, frozen=True):
     path: Path
     machine: Machine
     fault: str | None

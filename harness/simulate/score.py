@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
 from enum import Enum
 from typing import Any
+
+from msgspec import Struct
 
 from harness.checks.check import Check, RuleSet
 from harness.checks.kinds.launch import LaunchCheck
@@ -33,8 +34,7 @@ class Outcome(str, Enum):
 SURVIVING = (Outcome.SURVIVED, Outcome.MISJUDGED, Outcome.UNWATCHED)
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(Struct, frozen=True):
     fault: str
     outcome: Outcome
     message: str = ""
@@ -48,8 +48,7 @@ class Trial:
         return _TOPIC_OF[self.fault]
 
 
-@dataclass(frozen=True)
-class Judge:
+class Judge(Struct, frozen=True):
     rules: Sequence[RuleSet]
     healthy: Result
 
@@ -92,8 +91,7 @@ def _parts_read(check: Check) -> Iterator[str]:
         yield from (part for part in ("perfetto", "rocpd") if check.format in (None, part))
 
 
-@dataclass(frozen=True)
-class Score:
+class Score(Struct, frozen=True):
     path: str
     healthy: Result
     trials: tuple[Trial, ...]
@@ -139,7 +137,7 @@ class Score:
                     "gpu": trial.gpu,
                     "outcome": trial.outcome,
                     "message": trial.message,
-                    "caught_by": [asdict(check) for check in trial.caught_by],
+                    "caught_by": [check.to_json() for check in trial.caught_by],
                 }
                 for trial in self.trials
             ],

@@ -1,9 +1,9 @@
 """What AMD SMI would have read at given times. Worked out after the run, so that a loaded machine misses no poll."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from harness.simulate.activity import Activity, Event
@@ -18,8 +18,7 @@ _IDLE_WATTS, _WATTS_A_PERCENT = 135, 5
 _IDLE_DEGREES, _DEGREES_A_PERCENT, _SECONDS_TO_WARM = 44, 0.4, 0.5
 
 
-@dataclass(frozen=True)
-class Sensors:
+class Sensors(Struct, frozen=True):
     driver: Driver
     activity: Activity
     times: list[int]

@@ -6,8 +6,9 @@ import os
 import re
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness.profiler.settings import DEFAULT_DOMAINS, is_on, words
 from harness.simulate.dialects import NAMES, Dialect
@@ -22,8 +23,7 @@ class BadSetting(Exception):
     """One that the real profiler dies of."""
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Struct, frozen=True):
     machine: Machine
     values: Mapping[str, str]
     """The environment, over the configuration file."""

@@ -2,11 +2,11 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hip_programs import MACHINE, MIB, MS, PID, Program
+from msgspec.structs import replace
 from support import DATA, SHARED, edit_database, findings, needs_shared, rule_file, run, said
 from witnesses import furnish
 

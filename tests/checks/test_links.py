@@ -1,8 +1,7 @@
 """Link counters against the ledger, the driver, or nothing. Each used link of the recording carries LINK KB."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 from support import TRACES, edit_database, findings, rule_file, run, said
 from witnesses import GPUS, PCI, RECORD, all_to_all, furnish
 

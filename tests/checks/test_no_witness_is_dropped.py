@@ -2,9 +2,9 @@
 
 import json
 import shutil
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 from support import TRACES, as_rank, edit_database, findings, rule_file, run, said, validate_json
 from witnesses import CALLS, RECORD, furnish
 

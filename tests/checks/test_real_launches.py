@@ -1,8 +1,7 @@
 """Launches through the real profiler, replayed. traces/README.md says what each is."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 from support import edit_database, findings, run, said, writable_copy
 
 from harness import open_run, validate

@@ -1,9 +1,9 @@
 """A recording of the real profiler, with a record, a ledger and a log written around it."""
 
 import shutil
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 from support import as_rank, edit_database, findings, rule_file, said
 from witnesses import CALLS, GPUS, NO_TRANSFERS, PCI, RECORD, SENT, all_to_all, furnish
 

@@ -1,8 +1,8 @@
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from support import TRACES, run, validate_json
 
 from harness.checks.site import KnownFailure, Site, apply_site

@@ -1,10 +1,9 @@
 """Both are read back by parsers that are not ours."""
 
-from dataclasses import replace
-
 import pytest
 from junitparser import Error, Failure, JUnitXml, Skipped
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 from harness.report.junit import as_junit
 from harness.report.markdown import as_markdown

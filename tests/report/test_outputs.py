@@ -5,7 +5,6 @@ import os
 import sqlite3
 import subprocess
 from contextlib import closing
-from dataclasses import fields
 from importlib.resources import files
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import pytest
 from support import BIN, TRACES, recorded_copy, rule_file, run
 
 from harness.report.outputs import Outputs, as_json, write_reports
-from harness.result import Finding, Result, RunInfo
+from harness.result import Result
 
 SILENT = TRACES / "gpu-connect-one-gpu-silent"
 SCHEMA = json.loads((files("harness.report") / "result.schema.json").read_text())
@@ -33,8 +32,8 @@ def test_results_fit_the_schema(healthy, silent, made):
 
 def test_the_schema_names_every_key(silent):
     assert {*SCHEMA["required"], "measurements"} == set(SCHEMA["properties"]) == set(silent.to_json())
-    for name, kind in (("run", RunInfo), ("finding", Finding)):
-        assert set(SCHEMA["$defs"][name]["properties"]) == {field.name for field in fields(kind)}
+    for name, key in (("run", "runs"), ("finding", "checks")):
+        assert set(SCHEMA["$defs"][name]["properties"]) == set(silent.to_json()[key][0])
 
 
 def test_the_schema_refuses_a_failure_with_no_reason(made):

@@ -2,10 +2,10 @@
 
 import re
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 from support import TRACES, recorded_copy, rule_file
 

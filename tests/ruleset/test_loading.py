@@ -1,6 +1,5 @@
 """Rule files as people save them, and what is said about the wrong ones."""
 
-import dataclasses
 import json
 import re
 
@@ -53,7 +52,8 @@ def checks(*ids, **more):
 def test_encodings_and_line_ends(write, encoding, newline):
     [rules] = ruleset.load([write(CLEAN.replace("\n", newline).encode(encoding))])
     assert rules.description == "Größe ≤ 5 µs"
-    assert rules.checks == (SpanCheck(id="größe", span=Selector("内側"), count=Bounds(3, 3)),)
+    [check] = rules.checks
+    assert check == SpanCheck(id="größe", span=Selector("内側"), count=Bounds(3, 3), written_at=check.written_at)
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def test_built_in_files_fit_the_schema(path):
 def test_the_model_has_each_key_of_the_schema(kind):
     keys = json.loads(SCHEMA.read_bytes())["$defs"]["check"]["dependentSchemas"][kind]["properties"].keys()
     keys -= {"_comment", "sql"}  # which its class calls a query
-    assert keys <= {field.name for field in dataclasses.fields(kinds()[kind])}
+    assert keys <= set(kinds()[kind].__struct_fields__)
 
 
 @needs_shared

@@ -7,10 +7,10 @@ import signal
 import subprocess
 import sys
 import zlib
-from dataclasses import replace
 
 import pytest
 from hip_programs import Program
+from msgspec.structs import replace
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 from support import TRACES, as_rank, edit_database, recorded_copy, said, validate_json
 

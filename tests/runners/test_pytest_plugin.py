@@ -2,9 +2,9 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import asdict
 
 import pytest
+from msgspec import to_builtins
 from support import ROOT, TRACES
 
 from harness import ruleset
@@ -38,7 +38,7 @@ def quick(home):
         "shutil.copy('ledger-host-1.json', os.environ['HARNESS_LEDGER_DIR'])\nsys.exit(int(open('status').read()))\n"
     )
     ledger = Ledger("quick", "host", 1, None, True, [], {}, {}, [], [])
-    (home / "ledger-host-1.json").write_text(json.dumps({"format": 1, **asdict(ledger)}))
+    (home / "ledger-host-1.json").write_text(json.dumps({"format": 1, **to_builtins(ledger)}))
     (home / "quick").chmod(0o755)
     (home / "status").write_text("0")
     return ("--harness-rules=quick.json", "--harness-bin-dir=.", "--harness-simulate")

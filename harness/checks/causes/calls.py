@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
+from msgspec import Struct, field
 
 from harness.profiler import hip
 from harness.profiler.columns import blocks, distinct, numbered
@@ -16,8 +16,7 @@ NONE = -1
 """In a column of rows."""
 
 
-@dataclass(frozen=True, eq=False)
-class Calls:
+class Calls(Struct, frozen=True, eq=False, dict=True):
     spans: Spans
     gpu_count: int
     """The most that the recording shows there to be."""

@@ -1,8 +1,7 @@
 """Each launch has its one kernel, of the size that it asked for."""
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from harness.checks.causes.ids import repeats
 from harness.checks.causes.pairs import call_failure, work_failure

@@ -1,8 +1,7 @@
 """Work is on the GPU, the stream and the thread of its call."""
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from harness.checks.causes.calls import NONE
 from harness.checks.causes.kernels import own_kernels

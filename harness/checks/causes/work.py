@@ -1,11 +1,12 @@
 """A process's kernels and copies, each joined to its HIP call."""
 
 import re
-from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from harness.checks.causes.calls import NONE, Calls, last_before
 from harness.checks.threads import threads
@@ -25,8 +26,7 @@ _MOST_CALLS_KEPT = 4_000_000
 """More calls, with no work to join them to, are selected anew for each check: that takes less memory."""
 
 
-@dataclass(frozen=True, eq=False)
-class Work:
+class Work(Struct, frozen=True, eq=False, dict=True):
     spans: Spans
     """Kernels and copies."""
     is_kernel: Mask
@@ -139,8 +139,7 @@ class Work:
         return pauses.without(np.flatnonzero(began & (ended | (began.sum() > MOST_PAUSES_WITH_WORK))))
 
 
-@dataclass(frozen=True)
-class Pauses:
+class Pauses(Struct, frozen=True):
     """Stretches in which tracing was off, known by the holes that they leave in the correlation ids."""
 
     ids_before: Ints
@@ -154,7 +153,7 @@ class Pauses:
         return np.where((at >= 0) & (ids < np.append(self.ids_after, 0)[at]), at, NONE)
 
     def without(self, rows: Ints) -> "Pauses":
-        return Pauses(*(np.delete(column, rows) for column in vars(self).values()))
+        return Pauses(*(np.delete(column, rows) for column in astuple(self)))
 
 
 _joined: WeakKeyDictionary[Recording, list[Work]] = WeakKeyDictionary()

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from msgspec.structs import replace
 
 from harness.checks import profiles
 from harness.checks.check import ProcessCheck
@@ -30,8 +30,7 @@ _TRACE_IS_OUTERMOST = 4
 """A legacy trace's region holds the database's, and the setting up of a new thread: 0.5 ms more was seen."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class AgreeCheck(ProcessCheck):
+class AgreeCheck(ProcessCheck, frozen=True, kw_only=True):
     """Trace against database."""
 
     key = "agree"

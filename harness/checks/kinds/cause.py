@@ -1,6 +1,5 @@
 """Each kernel and copy fits the HIP call that caused it."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -18,8 +17,7 @@ from harness.run.facts import Facts
 from harness.text import counted
 
 
-@dataclass(frozen=True, kw_only=True)
-class CauseCheck(RecordingCheck):
+class CauseCheck(RecordingCheck, frozen=True, kw_only=True):
     key = "cause"
 
     cause: Literal["ids", "calls", "order", "launches", "kernels", "copies"]

@@ -1,9 +1,9 @@
 """Hardware counters: which values a rule is about, and whether they are all there."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from harness.checks import contrasts
 from harness.checks.check import Bounds, Mistakes, ProcessCheck, RunCheck
@@ -19,8 +19,7 @@ from harness.text import counted, listed, number
 CAPABILITY = "hardware_counters"
 
 
-@dataclass(frozen=True, kw_only=True)
-class CounterCheck(ProcessCheck, RunCheck, Contrast):
+class CounterCheck(Contrast, ProcessCheck, RunCheck, frozen=True, kw_only=True):
     """A hardware counter, launch by launch: against a control kernel, as an exact figure, or just counting."""
 
     key = "counter"

@@ -1,7 +1,6 @@
 """Every process left its files."""
 
 import re
-from dataclasses import dataclass
 
 from harness.checks.check import RunCheck
 from harness.checks.log import last_lines
@@ -17,8 +16,7 @@ from harness.text import counted, listed
 _LOWEST_USUAL_PID = 256
 
 
-@dataclass(frozen=True, kw_only=True)
-class FilesCheck(RunCheck):
+class FilesCheck(RunCheck, frozen=True, kw_only=True):
     """Every process left these formats."""
 
     key = "files"

@@ -1,7 +1,5 @@
 """Enough GPUs took part."""
 
-from dataclasses import dataclass
-
 from harness.checks.check import ProcessCheck
 from harness.result import Findings, Reason, failed, passed
 from harness.run.facts import Facts
@@ -9,8 +7,7 @@ from harness.run.participants import chosen_devices, participants
 from harness.text import counted, listed
 
 
-@dataclass(frozen=True, kw_only=True)
-class GpusCheck(ProcessCheck):
+class GpusCheck(ProcessCheck, frozen=True, kw_only=True):
     """At least so many GPUs took part."""
 
     key = "gpus"

@@ -1,9 +1,10 @@
 """A file is sound in itself, whatever program it is of."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
 
 import numpy as np
+from msgspec import field
+from msgspec.structs import replace
 
 from harness.checks import possible, readings
 from harness.checks.causes.work import work_by_process
@@ -32,8 +33,7 @@ _REPORTED_BY: dict[Reason | None, str] = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class HealthCheck(RecordingCheck):
+class HealthCheck(RecordingCheck, frozen=True, kw_only=True):
     """On one side of a file's soundness."""
 
     key = "health"

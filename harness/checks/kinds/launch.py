@@ -3,9 +3,10 @@
 import re
 import signal
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Literal
+
+from msgspec.structs import replace
 
 from harness.checks.check import RunCheck
 from harness.checks.log import Pattern, first_match, known_patterns, last_lines, matches, own_lines
@@ -15,8 +16,7 @@ from harness.run.facts import Facts
 from harness.run.record import Ending
 
 
-@dataclass(frozen=True, kw_only=True)
-class LaunchCheck(RunCheck):
+class LaunchCheck(RunCheck, frozen=True, kw_only=True):
     """On how the launch ended, on its log, or on which program it recorded."""
 
     key = "launch"

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -25,8 +24,7 @@ from harness.text import counted, listed
 _DOMAINS = {"calls": "hip_runtime_api|hip_api", "kernels": "kernel_dispatch", "copies": "memory_copy"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class LedgerCheck(RecordingCheck, TrafficLimits):
+class LedgerCheck(TrafficLimits, RecordingCheck, frozen=True, kw_only=True):
     """Profiler against ledger."""
 
     key = "ledger"

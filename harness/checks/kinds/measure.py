@@ -1,8 +1,9 @@
 """Checks on a run's figures, such as each link's bandwidth."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+
+from msgspec import field
 
 from harness import figures
 from harness.checks.check import Bounds, Entry, Mistakes, RunCheck, as_list, regex_mistake
@@ -13,8 +14,7 @@ from harness.run.facts import Facts
 from harness.text import counted, listed, suggestion
 
 
-@dataclass(frozen=True, kw_only=True)
-class MeasureCheck(RunCheck):
+class MeasureCheck(RunCheck, frozen=True, kw_only=True):
     key = "measure"
 
     measure: tuple[str, ...]

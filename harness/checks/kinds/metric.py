@@ -1,12 +1,12 @@
 """Checks on metrics: which series a rule is about, and whether they are there at all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
 
 from harness.checks import growth, readings
 from harness.checks.check import Bounds, Entry, Mistakes, RecordingCheck, as_list
-from harness.checks.readings import Expectation
 from harness.checks.sampling import SamplingLimits, check_sampling, never_sampled
 from harness.checks.traffic import lost_to
 from harness.checks.witnesses import drivers_word
@@ -21,8 +21,7 @@ from harness.text import counted, listed, number, suggestion
 _HOLD_ON_IDLE_GPUS = ("between", "never-decreases")
 
 
-@dataclass(frozen=True, kw_only=True)
-class MetricCheck(RecordingCheck, Expectation, SamplingLimits):
+class MetricCheck(SamplingLimits, RecordingCheck, frozen=True, kw_only=True):
     """On a metric's readings, GPU by GPU."""
 
     key = "metric"

@@ -1,7 +1,6 @@
 """What the launch printed, and the files that it left."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from harness.checks.check import AT_LEAST_ONE, Bounds, Entry, Mistakes, RunCheck, regex_mistake, with_count
@@ -14,8 +13,7 @@ from harness.text import counted, listed
 _OUR_OWN = (record.FILE_NAME, log.FILE_NAME, "result.json")
 
 
-@dataclass(frozen=True, kw_only=True)
-class OutputCheck(RunCheck):
+class OutputCheck(RunCheck, frozen=True, kw_only=True):
     key = "output"
     needs_columns = False
 
@@ -49,8 +47,7 @@ class OutputCheck(RunCheck):
             yield failed(Reason.OUT_OF_RANGE, f"{seen}; expected {self.count}; {first}")
 
 
-@dataclass(frozen=True, kw_only=True)
-class FileCheck(RunCheck):
+class FileCheck(RunCheck, frozen=True, kw_only=True):
     key = "file"
     needs_columns = False
 

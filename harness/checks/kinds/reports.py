@@ -1,7 +1,9 @@
 """Checks on causal experiments, code coverage and unified memory."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from harness.checks.check import (
     AT_LEAST_ONE,
@@ -21,16 +23,14 @@ from harness.run.facts import Facts
 from harness.text import counted, listed
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct, frozen=True):
     """Regular expressions."""
 
     experiment: str = ""
     point: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
-class CausalCheck(RunCheck):
+class CausalCheck(RunCheck, frozen=True, kw_only=True):
     """On the experiments of all of a run's files together."""
 
     key = "causal"
@@ -43,7 +43,7 @@ class CausalCheck(RunCheck):
     min_experiments: int = 1
 
     def mistakes(self) -> Mistakes:
-        for key, pattern in vars(self.causal).items():
+        for key, pattern in asdict(self.causal).items():
             if mistake := regex_mistake(pattern):
                 yield ("causal", key), mistake
         if self.speedup:
@@ -87,8 +87,7 @@ class CausalCheck(RunCheck):
         yield from or_pass(wrong, str(own[0]))
 
 
-@dataclass(frozen=True, kw_only=True)
-class CoverageCheck(RecordingCheck):
+class CoverageCheck(RecordingCheck, frozen=True, kw_only=True):
     key = "coverage"
     needs_columns = False
 
@@ -129,8 +128,7 @@ class CoverageCheck(RecordingCheck):
         yield from or_pass(failures, seen)
 
 
-@dataclass(frozen=True, kw_only=True)
-class UnifiedMemoryCheck(RecordingCheck):
+class UnifiedMemoryCheck(RecordingCheck, frozen=True, kw_only=True):
     key = "unified_memory"
     needs_columns = False
 

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from itertools import pairwise, zip_longest
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness.checks import profiles, span_bounds
 from harness.checks.check import (
@@ -36,8 +37,7 @@ _WHOLE_NAMES = 'a name must match whole; for a part, use "contains" in a rule, o
 _BOUNDS = ("duration_ns", *STATISTICS, "bytes")
 
 
-@dataclass(frozen=True)
-class OutlineRow:
+class OutlineRow(Struct, frozen=True):
     """One name at one depth."""
 
     count: int
@@ -46,8 +46,7 @@ class OutlineRow:
     contains: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class SpanCheck(RecordingCheck):
+class SpanCheck(RecordingCheck, frozen=True, kw_only=True):
     """On regions, calls, kernels and copies."""
 
     key = "span"

@@ -3,10 +3,9 @@
 import operator
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Any
 
-from harness.checks.check import Entry, Mistakes, Number, RecordingCheck, Value
+from harness.checks.check import Check, Entry, Mistakes, Number, RecordingCheck, Value
 from harness.errors import UsageError
 from harness.profiler.recording import Recording
 from harness.profiler.sql import QueryError, Refused, Table
@@ -27,19 +26,14 @@ _RUN_ID = re.compile(r"_[0-9a-f_]{32,}")
 _GIVES_A_NUMBER = re.compile(r"\s*select\s+(\d|(count|sum|avg|total|round|length|exists)\s*\()", re.IGNORECASE)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Query:
+class Query(Check, frozen=True, kw_only=True):
     """A statement and what it must give: an SQL check, or one of a table rule's `validation_queries`."""
 
     query: str
     expected_result: Value | bool
     comparison: str = "equals"
-    description: str = ""
     error_message: str = ""
-    requires: str | None = None
     gpu_category_to_skip: tuple[str, ...] = ()
-    written_at: str = field(default="", compare=False)
-    """The file and line, for faults of the query itself. No key of the format."""
     expected_result_max: Number | None = None
 
     def mistakes(self, *keys: str | int) -> Mistakes:
@@ -52,8 +46,7 @@ class Query:
             yield (*keys, "expected_result"), f'"{expected}" is text, not a number; remove the quotes'
 
 
-@dataclass(frozen=True, kw_only=True)
-class SqlCheck(Query, RecordingCheck):
+class SqlCheck(Query, RecordingCheck, frozen=True, kw_only=True):
     """On the one value that a statement gives."""
 
     key = "sql"

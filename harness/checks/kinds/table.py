@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from harness.checks.check import Mistakes, RecordingCheck
 from harness.checks.kinds.sql import Query, answer_to, judge_answer
@@ -18,8 +17,7 @@ _AS_A_SOURCE = re.compile(r"\b(from|join)\s+\{table_name\}(?![\w.])", re.IGNOREC
 _NEVER_IN_A_VIEW = re.compile(r"rowid|\boid\b|indexed", re.IGNORECASE)
 
 
-@dataclass(frozen=True, kw_only=True)
-class TableCheck(RecordingCheck):
+class TableCheck(RecordingCheck, frozen=True, kw_only=True):
     """One entry of upstream's `required_tables`."""
 
     needs_columns = False

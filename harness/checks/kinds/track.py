@@ -1,10 +1,10 @@
 """Counter tracks picked by a part of their name, as upstream's `--counter-names` does."""
 
 import re
-from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from msgspec.structs import replace
 
 from harness.checks import readings
 from harness.checks.check import Mistakes, RecordingCheck
@@ -17,8 +17,7 @@ from harness.run.facts import Facts
 from harness.text import counted, listed, number
 
 
-@dataclass(frozen=True, kw_only=True)
-class TrackCheck(RecordingCheck):
+class TrackCheck(RecordingCheck, frozen=True, kw_only=True):
     """On counter tracks, by a part of their name."""
 
     key = "track"
@@ -90,7 +89,7 @@ def _not_growing(tracks: list[Series], recording: Recording, facts: Facts) -> Fi
     for gpu in sorted(gpus, key=str):
         own = [one for one in tracks if one.gpu == gpu]
         absent = [failed(Reason.MISSING, f"{title(metric)} is not recorded, although the GPU took part")]
-        for failure in readings.judge(Expectation(expect="grows"), own) if own else absent:
+        for failure in readings.judge(Expectation(id="", expect="grows"), own) if own else absent:
             yield replace(failure, metric=metric, gpu=gpu)
 
 

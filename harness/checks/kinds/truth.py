@@ -1,7 +1,8 @@
 """A recording of a CPU workload, against what the workload knows that it did."""
 
-from dataclasses import dataclass, replace
 from typing import Literal
+
+from msgspec.structs import replace
 
 from harness.checks.check import RecordingCheck
 from harness.checks.truths import figures, regions, resources, samples, window
@@ -18,8 +19,7 @@ from harness.text import counted, listed
 _COMPONENTS = {"regions": "wall_clock", "window": "wall_clock", "samples": samples.COMPONENT}
 
 
-@dataclass(frozen=True, kw_only=True)
-class TruthCheck(RecordingCheck):
+class TruthCheck(RecordingCheck, frozen=True, kw_only=True):
     key = "truth"
 
     truth: Literal["regions", "window", "children", "bytes", "samples", "resources", "speedup"]

@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from statistics import median
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.checks.timeline import program_region
 from harness.grouping import grouped
@@ -26,8 +27,7 @@ CLOCK_GRAIN_NS = 1_000
 _MARKED = ("user", "rocm_marker_api")
 
 
-@dataclass
-class Seen:
+class Seen(Struct):
     """All recorded calls at one place in a call tree."""
 
     count: int = 0

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from harness.profiler.experiments import Experiment, Experiments
 from harness.profiler.json_format import JsonFormat
@@ -12,33 +13,28 @@ from harness.stored import from_json
 from harness.text import counted
 
 
-@dataclass(frozen=True)
-class _Line:
+class _Line(Struct, frozen=True):
     file: str = ""
     line: int = 0
 
 
-@dataclass(frozen=True)
-class _Code(_Line):
+class _Code(_Line, frozen=True):
     dfunc: str = ""
     dwarf_info: list[_Line] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class _Selection:
+class _Selection(Struct, frozen=True):
     symbol_address: int
     info: _Code
 
 
-@dataclass(frozen=True)
-class _Point:
+class _Point(Struct, frozen=True):
     name: str
     delta: int
     arrival: int = 0
 
 
-@dataclass(frozen=True)
-class _Experiment:
+class _Experiment(Struct, frozen=True):
     virtual_speedup: int
     duration: int
     selection: _Selection
@@ -51,14 +47,12 @@ class _Experiment:
         return Experiment(name, self.virtual_speedup, self.duration, {key: n for key, n in visits.items() if n > 0})
 
 
-@dataclass(frozen=True)
-class _Sample:
+class _Sample(Struct, frozen=True):
     count: int
     info: _Code
 
 
-@dataclass(frozen=True)
-class _Record:
+class _Record(Struct, frozen=True):
     experiments: list[_Experiment]
     samples: list[_Sample] = field(default_factory=list)
 

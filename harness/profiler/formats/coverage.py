@@ -1,9 +1,10 @@
 """The code coverage that `rocprof-sys-instrument --coverage` measures."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from harness.profiler.format import Lookalike
 from harness.profiler.json_format import JsonFormat
@@ -13,8 +14,7 @@ from harness.stored import from_json
 from harness.text import listed
 
 
-@dataclass(frozen=True)
-class _Summary:
+class _Summary(Struct, frozen=True):
     count: int
     size: int
     covered: dict[str, Any]

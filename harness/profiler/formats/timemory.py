@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from harness.profiler.json_format import JsonFormat
 from harness.profiler.reports import COUNTING, Profile, Row
@@ -19,8 +20,7 @@ _COMPONENTS = (
 )
 
 
-@dataclass(frozen=True)
-class _Entry:
+class _Entry(Struct, frozen=True):
     laps: int
     value: Any = None
     accum: Any = None
@@ -28,22 +28,19 @@ class _Entry:
     """The total, in the stated unit."""
 
 
-@dataclass(frozen=True)
-class _Node:
+class _Node(Struct, frozen=True):
     prefix: str
     depth: int
     entry: _Entry
     stats: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class _Rank:
+class _Rank(Struct, frozen=True):
     graph: list[_Node]
     graph_size: int | None = None
 
 
-@dataclass(frozen=True)
-class _Component:
+class _Component(Struct, frozen=True):
     ranks: list[_Rank]
     unit_value: Any = 1
 

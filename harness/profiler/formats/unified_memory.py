@@ -1,8 +1,9 @@
 """The report of page faults and migrations. Its shape is that of upstream's manual; no real one has been read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from harness.profiler.json_format import JsonFormat
 from harness.profiler.reports import UnifiedMemory
@@ -13,8 +14,7 @@ DIRECTIONS = ("host_to_device", "device_to_host", "device_to_device")
 TRIGGERS = ("gpu_page_fault", "cpu_page_fault", "prefetch", "ttm_eviction", "unknown")
 
 
-@dataclass(frozen=True)
-class _Migrations:
+class _Migrations(Struct, frozen=True):
     count: int
     total_size_bytes: float
     min_size_bytes: float
@@ -24,15 +24,13 @@ class _Migrations:
     migration_throughput_gbps: float
 
 
-@dataclass(frozen=True)
-class _Device:
+class _Device(Struct, frozen=True):
     device_id: int
     device_name: str
     migrations: dict[str, _Migrations]
 
 
-@dataclass(frozen=True)
-class _Summary:
+class _Summary(Struct, frozen=True):
     xnack_enabled: bool
     total_page_faults: int
     migration_triggers: dict[str, int]

@@ -1,10 +1,10 @@
 """A plot's axis: where a value goes, and its ticks."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 Floats = NDArray[Any]
@@ -13,8 +13,7 @@ LARGEST = 1e300
 """Room for sums and differences."""
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(Struct, frozen=True):
     low: float
     high: float
     start: int

@@ -1,7 +1,8 @@
 """The GPU-by-GPU tables of a run's link bandwidth."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness import figures
 from harness.grouping import grouped
@@ -10,8 +11,7 @@ from harness.result import Finding, Measured, Status
 MOST_GPUS = 16
 
 
-@dataclass(frozen=True)
-class Matrix:
+class Matrix(Struct, frozen=True):
     title: str
     places: list[str]
     cells: dict[tuple[str, str], float]

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from harness.errors import HarnessError
 from harness.grouping import grouped
@@ -43,8 +44,7 @@ _WHY_APART = {
 }
 
 
-@dataclass(frozen=True)
-class HeatMap:
+class HeatMap(Struct, frozen=True):
     title: str
     links: list[int | None]
     rows: dict[int | None, list[float | None]]
@@ -59,8 +59,7 @@ class HeatMap:
         return max(1, *(cell or 0 for row in self.rows.values() for cell in row))
 
 
-@dataclass(frozen=True)
-class Witnesses:
+class Witnesses(Struct, frozen=True):
     what: str
     counts: list[float | None]
     """Of the ledger, the trace and the database."""
@@ -75,8 +74,7 @@ class Witnesses:
         return _WHY_APART[self.what] if differ and self.checks and Status.FAIL not in self.checks.values() else None
 
 
-@dataclass
-class Evidence:
+class Evidence(Struct):
     trouble: str | None = None
     """Why the run's files could not be read again."""
     record: RunRecord | None = None

@@ -1,7 +1,8 @@
 """Chooses what goes on the history's page, within limits that keep it small for any fleet, and fills the template."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness import figures
 from harness.report.changes import CHANGE_HEADS, WINDOW, Benchmark, Change, Move
@@ -23,8 +24,7 @@ Kind = tuple[str, str, figures.Key]
 """Rule set, mode, and what peers share."""
 
 
-@dataclass(frozen=True)
-class _Source:
+class _Source(Struct, frozen=True):
     """The one figure that stands for a host in a plot."""
 
     benchmark: Benchmark
@@ -33,8 +33,7 @@ class _Source:
     role: str
 
 
-@dataclass(frozen=True)
-class _Section:
+class _Section(Struct, frozen=True):
     part: Part
     cards: list[tuple[Change, Plot]]
     plots: list[Plot]

@@ -1,11 +1,11 @@
 """A plot of figures over time as coordinates, which the template turns into SVG."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
 
 import numpy as np
+from msgspec import Struct
 
 from harness.report.changes import version_changes
 from harness.report.history import Run
@@ -22,8 +22,7 @@ _LONGEST_LABEL = 14
 _DAY = timedelta(days=1)
 
 
-@dataclass(frozen=True)
-class Curve:
+class Curve(Struct, frozen=True):
     host: str
     place: str
     role: str
@@ -31,8 +30,7 @@ class Curve:
     points: Sequence[tuple[Run, float]]
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(Struct, frozen=True):
     curve: Curve
     path: str
     end: tuple[float, float]
@@ -40,8 +38,7 @@ class Line:
     label_height: float
 
 
-@dataclass(frozen=True)
-class Mark:
+class Mark(Struct, frozen=True):
     """A change of version."""
 
     at: float
@@ -51,8 +48,7 @@ class Mark:
     """None where its label has no room."""
 
 
-@dataclass(frozen=True)
-class Plot:
+class Plot(Struct, frozen=True):
     caption: str
     lines: list[Line]
     marks: list[Mark]

@@ -1,10 +1,11 @@
 """A counter's plot as coordinates, which the template turns into SVG."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from harness.profiler.metrics import BY_NAME, in_common_unit, title
@@ -23,8 +24,7 @@ _LABEL_HEIGHT = 13
 _PERIODS_IN_A_GAP = 8
 
 
-@dataclass(frozen=True)
-class Curve:
+class Curve(Struct, frozen=True):
     label: str
     role: Role
     times: Floats
@@ -33,16 +33,14 @@ class Curve:
     """The times of samples that are no reading."""
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(Struct, frozen=True):
     label: str
     role: Role
     path: str
     crosses: list[int]
 
 
-@dataclass(frozen=True)
-class Plot:
+class Plot(Struct, frozen=True):
     caption: str
     file: str
     lines: list[Line]

@@ -2,10 +2,10 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import jinja2
 import numpy as np
+from msgspec import Struct
 
 from harness import figures
 from harness.grouping import grouped
@@ -27,8 +27,7 @@ MOST_ROWS = 1000
 _PLOTS_A_PROBLEM = 2
 
 
-@dataclass(frozen=True)
-class _Section:
+class _Section(Struct, frozen=True):
     """One run."""
 
     index: int

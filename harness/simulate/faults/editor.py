@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
+
+from msgspec import Struct
 
 
 class NotApplicable(Exception):
@@ -33,8 +34,7 @@ class Span(NamedTuple):
     overwrite: tuple[Detail, int] | None = None
 
 
-@dataclass
-class Series:
+class Series(Struct):
     metric: str
     gpu: int | None
     link: int | None

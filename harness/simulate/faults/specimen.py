@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from harness.run.ledger import Ledger
 from harness.run.record import Ending
@@ -30,8 +31,7 @@ class Need(Enum):
     RANKS = "a run.json that says how many ranks there were"
 
 
-@dataclass
-class Specimen:
+class Specimen(Struct, dict=True):
     files: dict[str, Path]
     has: Mapping[Need, object]
     gpu: int | None = None
@@ -54,8 +54,7 @@ class Specimen:
 Edit = Callable[[Specimen], object]
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(Struct, frozen=True):
     name: str
     description: str
     reasons: str

@@ -3,8 +3,9 @@
 import os
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness.profiler.format import Progress
 from harness.profiler.formats.perfetto._scanner import MAX_PACKET_BYTES, Scanner
@@ -17,8 +18,7 @@ _MAX_INFLATION = 100
 _TOO_INFLATED = f"inflates past the limit of 256 MiB plus {_MAX_INFLATION} times the compressed size"
 
 
-@dataclass
-class Scan:
+class Scan(Struct):
     scanner: Scanner
     size: int
     """Of the file."""

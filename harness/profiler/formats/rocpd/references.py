@@ -1,8 +1,7 @@
 """Finds ids that point at nothing. SQLite does not check foreign keys on reading."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from harness.profiler.details import Ints, Mask
 from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
@@ -35,8 +34,7 @@ REFERENCES = {
 }
 
 
-@dataclass
-class _Tally:
+class _Tally(Struct):
     rows: int = 0
     lost: int = 0
     first: int = NULL
