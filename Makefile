@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 TOOLS := .venv/tools-ready
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
-SCANNER := $(wildcard harness/profiler/formats/perfetto/scanner/*.*)
+READERS := $(shell find harness -name '*.cpp' -o -name '*.h' -o -name CMakeLists.txt)
 FUZZ_SECONDS ?= 60
 
 # Every test starts the commands anew, and would compile them anew.
@@ -50,12 +50,12 @@ fuzz:
 clean:
 	rm -rf .venv .cache build
 
-$(READY): pyproject.toml $(SCANNER)
+$(READY): pyproject.toml $(READERS)
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable .
 	touch $@
 
-$(TOOLS): pyproject.toml $(SCANNER)
+$(TOOLS): pyproject.toml $(READERS)
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable ".[dev]"
 	touch $(READY) $@

@@ -1,6 +1,7 @@
 """Spreads work that runs outside the GIL over the cores."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -11,6 +12,7 @@ LARGE_BYTES = 8 << 20
 """For a smaller file, another thread or process takes longer to start than it saves."""
 
 _sharers = 1
+_own = threading.local()
 
 
 def cores() -> int:
@@ -30,10 +32,27 @@ def ahead(jobs: Sequence[Callable[[], T]], most_threads: int) -> Iterator[T]:
         return
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(threads) as pool:
-        begun = deque(map(pool.submit, jobs[:threads]))
-        for job in jobs[threads:]:
-            begun.append(pool.submit(job))
-            yield begun.popleft().result()
-        while begun:
-            yield begun.popleft().result()
+    import numpy as np
+
+    abandoned, on_errors = threading.Event(), np.geterr()
+
+    def start_thread() -> None:
+        _own.abandoned = abandoned
+        np.seterr(**on_errors)
+
+    with ThreadPoolExecutor(threads, initializer=start_thread) as pool:
+        try:
+            begun = deque(map(pool.submit, jobs[:threads]))
+            for job in jobs[threads:]:
+                begun.append(pool.submit(job))
+                yield begun.popleft().result()
+            while begun:
+                yield begun.popleft().result()
+        finally:
+            abandoned.set()
+
+
+def stop_if_abandoned() -> None:
+    """A long job of `ahead` calls this now and then, since Ctrl-C reaches only the main thread."""
+    if hasattr(_own, "abandoned") and _own.abandoned.is_set():
+        raise KeyboardInterrupt

@@ -97,7 +97,7 @@ def _differing_arguments(traced: Spans, stored: Spans) -> Finding | None:
     if not (wrong := _checksums(traced, ignored) != _checksums(stored, ignored)).any():
         return None
     row = int(wrong.argmax())
-    first, second = (side.details.argument_table().of_span(int(side.id[row])) for side in (traced, stored))
+    first, second = (side.details.argument_table().of_spans(side.id[[row]])[0] for side in (traced, stored))
     differing = (name for name in {**first, **second} if first.get(name, ...) != second.get(name, ...))
     name = next((name for name in differing if name not in ignored), None)
     if name is None:
@@ -111,15 +111,16 @@ def _on_every_call(traced: Spans, stored: Spans) -> set[str]:
         return set()
     table = traced.details.argument_table()
     stored_names = {name for name, _ in stored.details.argument_table().pairs}
-    candidates = table.of_span(int(traced.id[0])).keys() - stored_names
+    candidates = table.of_spans(traced.id[:1])[0].keys() - stored_names
     return {name for name in candidates if (traced.argument(name, parse=len) != UNKNOWN).all()}
 
 
 def _checksums(spans: Spans, ignored: frozenset[str]) -> np.ndarray:
     """Equal for spans with the same arguments, in whatever order."""
     table = spans.details.argument_table()
-    by_pair = np.array([0 if pair[0] in ignored else zlib.crc32(ascii(pair).encode()) for pair in table.pairs], float)
-    return np.bincount(table.span, by_pair[table.pair], table.span_count)[spans.id]
+    return table.summed(
+        [0 if pair[0] in ignored else zlib.crc32(ascii(pair).encode()) for pair in table.pairs], spans.id
+    )
 
 
 def _told(name: str, arguments: dict[str, str | None]) -> str:

@@ -1,8 +1,8 @@
 """Applies a rule set to a run, one process at a time."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from harness.checks.kinds.files import FilesCheck, absent_format, no_output
 from harness.checks.kinds.launch import LaunchCheck, known_crash, skip_of
 from harness.checks.kinds.span import SpanCheck, absent_component
 from harness.checks.log import first_match
+from harness.cores import ahead, stop_if_abandoned
 from harness.files import shipped_json
 from harness.profiler.format import process_formats, profiler_formats
 from harness.profiler.preset import DEFAULT_MODE
@@ -32,7 +33,7 @@ class Partial(Struct):
     amounts: dict[tuple[int, str | None], float] = field(default_factory=dict)
 
 
-@cache
+@functools.cache
 def guards() -> dict[str, Check]:
     """The checks that join every rule set."""
     return {entry["id"]: check_from(entry) for entry in shipped_json("guards.json")["checks"]}
@@ -78,35 +79,39 @@ def check_report(rules: RuleSet, report: Recording, facts: Facts) -> Partial:
     partial = Partial()
     for place, check in enumerate(_with_guards(rules)):
         if isinstance(check, RecordingCheck) and _looks_at(check, report) and check.reads(report, facts):
-            skip = _unless_lacking(check, facts)
-            findings = skip or check.of_recording(report, facts)
-            partial.findings[place, report.format] = _attributed(findings, check, facts, report)
-            if check.processes == "total" and not skip:
-                partial.amounts[place, report.format] = check.amount(report)
+            _apply(check, place, report, facts, partial)
     return partial
 
 
-def check_process(rules: RuleSet, facts: Facts) -> Partial:
+def check_process(rules: RuleSet, facts: Facts, threads: int) -> Partial:
     """Applies the checks that look at one process, or at each of its files."""
     partial = Partial()
     readable = replace(facts, recordings=tuple(one for one in facts.recordings if one.health.readable))
     for recording in readable.recordings:
         _ask_ahead(rules.checks, recording, readable)
     checks = list(enumerate(_with_guards(rules)))
-    for recording in facts.recordings:  # one after the other, since what is worked out of each takes much memory
+
+    def check_file(recording: Recording) -> None:
         for place, check in checks:
+            stop_if_abandoned()
             if isinstance(check, RecordingCheck) and _looks_at(check, recording):
-                skip = _unless_lacking(check, readable)
-                findings = skip or check.of_recording(recording, readable)
-                partial.findings[place, recording.format] = _attributed(findings, check, facts, recording)
-                if check.processes == "total" and not skip:
-                    partial.amounts[place, recording.format] = check.amount(recording)
-        forget_work(recording)
+                _apply(check, place, recording, readable, partial)
+        forget_work(recording)  # it takes much memory
+
+    list(ahead([functools.partial(check_file, one) for one in facts.recordings], threads))
     for place, check in checks:
         if isinstance(check, ProcessCheck) and readable.recordings:
             findings = _unless_lacking(check, readable) or check.of_process(readable)
             partial.findings[place, None] = _attributed(findings, check, facts, readable.recordings[-1])
     return partial
+
+
+def _apply(check: RecordingCheck, place: int, recording: Recording, facts: Facts, partial: Partial) -> None:
+    skip = _unless_lacking(check, facts)
+    findings = skip or check.of_recording(recording, facts)
+    partial.findings[place, recording.format] = _attributed(findings, check, facts, recording)
+    if check.processes == "total" and not skip:
+        partial.amounts[place, recording.format] = check.amount(recording)
 
 
 def _looks_at(check: RecordingCheck, recording: Recording) -> bool:

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from harness.checks.causes.ids import repeats
 from harness.checks.causes.pairs import call_failure, work_failure
 from harness.checks.causes.work import Work
 from harness.profiler import hip
-from harness.profiler.columns import blocks, distinct, narrowed, numbered
+from harness.profiler.columns import blocks, distinct, narrowed, numbered, repeats
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.launch_counters import by_launch
 from harness.profiler.metrics import BY_NAME
@@ -64,8 +63,7 @@ def impossible_work(work: Work) -> Findings:
 def _with_null_argument(calls: Spans) -> Mask:
     """The profiler writes each as text, a null pointer too."""
     table = calls.details.argument_table()
-    blank = [code for code, (_, value) in enumerate(table.pairs) if value is None]
-    return np.isin(calls.id, table.span[np.isin(table.pair, blank)])
+    return table.summed([value is None for _, value in table.pairs], calls.id) > 0
 
 
 def _hosts(work: Work) -> Ints:
@@ -106,6 +104,8 @@ def wrong_agents(work: Work, gpu_agents: Ints | None) -> Findings:
 def calls_twice(work: Work) -> Findings:
     """A thread is in one call at a time."""
     calls, twins = work.hip_calls, [np.empty(0, np.int64)]
+    if work.is_trace and not _lie_at_several_depths(calls):
+        return
     for earlier_rows, later_rows in _neighbours_by_block(calls):
         earlier, later = calls[earlier_rows], calls[later_rows]
         inside = (later.start < earlier.end) & (later.start != earlier.start)
@@ -117,6 +117,14 @@ def calls_twice(work: Work) -> Findings:
     if len(rows := np.concatenate(twins)):
         what = f"{len(rows):,} of {counted(len(calls), 'HIP call')} begin while their thread is in the same call"
         yield call_failure(Reason.DUPLICATE, f"{what}; the first", work, int(rows.min()))
+
+
+def _lie_at_several_depths(spans: Spans) -> bool:
+    """Whether those of some one name do. In a trace, a slice that begins within another lies deeper."""
+    depths = np.zeros(len(spans.strings), np.int32)
+    for block in blocks(len(spans)):
+        depths[spans[block].name] = spans[block].depth
+    return any((depths.take(spans[block].name) != spans[block].depth).any() for block in blocks(len(spans)))
 
 
 def _neighbours_by_block(spans: Spans) -> Iterator[tuple[Ints, Ints]]:

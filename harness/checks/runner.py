@@ -65,7 +65,7 @@ def check_run(
 
 @np.errstate(all="ignore")  # a damaged file can hold any number
 def _reduce(
-    run: Run, due: Sequence[tuple[RuleSet, Facts]], for_a_page: bool, as_read: tuple[Recording, ...]
+    run: Run, due: Sequence[tuple[RuleSet, Facts]], for_a_page: bool, as_read: tuple[Recording, ...], threads: int
 ) -> _Reduced:
     recordings = with_zeros(tuple(_with_mode(one, run) for one in as_read), run.profiler_version)
     outline = outline_of(recordings, run.name_of(recordings[0].path), alone=len(run.processes) == 1)
@@ -74,7 +74,7 @@ def _reduce(
     links = {key: value for key, value in outline.links.items() if key[1] in own[0][1].participants.gpus}
     return _Reduced(
         replace(outline, links=links),
-        [engine.check_process(rules, facts) for rules, facts in own],
+        [engine.check_process(rules, facts, threads) for rules, facts in own],
         simulated=any(SIMULATED in recording.writer for recording in recordings),
         glimpses=list(map(Glimpse.of, as_read)) if for_a_page else [],
     )

@@ -58,6 +58,28 @@ def distinct(column: NDArray[Any]) -> NDArray[Any]:
     return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
 
 
+def repeats(values: Narrow) -> Mask:
+    """Which are known, and equal to an earlier one."""
+    known = values[values != UNKNOWN]
+    if not (known[1:] > known[:-1]).all():
+        known.sort()
+    if (known[1:] != known[:-1]).all():
+        return np.zeros(len(values), bool)
+    repeated: Mask = values != UNKNOWN
+    repeated[np.unique(values, return_index=True)[1]] = False
+    return repeated
+
+
+def runs(*columns: Narrow) -> tuple[Ints, Ints]:
+    """Where each run of equal rows starts, and its length."""
+    starts = np.zeros(len(columns[0]), bool)
+    starts[:1] = True
+    for column in columns:
+        starts[1:] |= column[1:] != column[:-1]
+    firsts = np.flatnonzero(starts)
+    return firsts, np.diff(firsts, append=len(starts))
+
+
 def narrowed(column: Narrow) -> Narrow:
     """In as few bytes as its values need, for a column that is kept."""
     reach = max(int(column.max(initial=0)), -int(column.min(initial=0)))
@@ -67,6 +89,16 @@ def narrowed(column: Narrow) -> Narrow:
 def blocks(length: int) -> Iterator[slice]:
     """For work that would take too much memory on all rows at once."""
     return (slice(first, min(first + _ROWS_IN_A_BLOCK, length)) for first in range(0, length, _ROWS_IN_A_BLOCK))
+
+
+def gathered(table: NDArray[Any], codes: Narrow) -> NDArray[Any]:
+    """`table[codes]` in half the time. `take` alone would first widen all the codes to 64 bits."""
+    if len(codes) <= _ROWS_IN_A_BLOCK:
+        return table.take(codes)
+    values = np.empty(len(codes), table.dtype)
+    for block in blocks(len(codes)):
+        values[block] = table.take(codes[block])
+    return values
 
 
 def tally(codes: Narrow) -> Ints:

@@ -1,13 +1,14 @@
 """What a file says of its spans beyond names and times. It is read on demand, as columns."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from harness.cached import cached_property
 from harness.grouping import grouped
 
 Ints = NDArray[np.int64]
@@ -36,11 +37,12 @@ Column = Literal[
 
 
 class ArgumentTable(Struct, frozen=True, dict=True):
-    """A row for each argument of each span."""
+    """A row for each argument of each set. Most calls repeat an earlier one's arguments, and share its set."""
 
-    span_count: int
-    span: Codes
-    """A `Spans.id`."""
+    set_of_span: Codes
+    """By `Spans.id`. Set 0 is empty."""
+    set_count: int
+    set: Codes
     pair: Codes
     pairs: Sequence[tuple[str, str | None]]
     """Each distinct name and value."""
@@ -49,22 +51,29 @@ class ArgumentTable(Struct, frozen=True, dict=True):
     annotated: bool = True
     """False for a trace that was written without arguments."""
 
-    def of_span(self, id: int) -> dict[str, str | None]:
-        return dict(self.pairs[code] for code in self.pair[self.span == id].tolist())
+    def of_spans(self, ids: Codes) -> list[dict[str, str | None]]:
+        sets = self.set_of_span[ids]
+        rows = np.isin(self.set, sets)
+        by_set: dict[int, dict[str, str | None]] = defaultdict(dict)
+        for set, code in zip(self.set[rows].tolist(), self.pair[rows].tolist(), strict=True):
+            name, value = self.pairs[code]
+            by_set[set][name] = value
+        return [by_set[set] for set in sets.tolist()]
+
+    def summed(self, by_pair: Sequence[float], ids: Codes) -> NDArray[Any]:
+        """For each span, the sum of its pairs' numbers."""
+        return np.bincount(self.set, np.array(by_pair, float)[self.pair], self.set_count)[self.set_of_span[ids]]
 
     def parsed(self, names: Sequence[str], ids: Codes, parse: Callable[[str], int]) -> Ints:
         """Each span's argument of one of these names, as a number. Each distinct value is parsed once."""
         codes = [code for name in names for code in self._codes_by_name.get(name, ())]
         if not codes:
             return np.full(len(ids), UNKNOWN)
-        numbers = np.full(len(self.pairs) + 1, UNKNOWN)
-        numbers[codes] = [parse(self.pairs[code][1] or "") for code in codes]
-        wanted = np.zeros(len(self.pairs), bool)
-        wanted[codes] = True
-        rows = np.flatnonzero(wanted.take(self.pair))
-        pair_of_span = np.full(self.span_count, len(self.pairs), np.int32)
-        pair_of_span[self.span[rows]] = self.pair[rows]
-        return numbers.take(pair_of_span.take(ids))
+        numbers, wanted = np.full(len(self.pairs), UNKNOWN), np.zeros(len(self.pairs), bool)
+        numbers[codes], wanted[codes] = [parse(self.pairs[code][1] or "") for code in codes], True
+        rows, by_set = wanted[self.pair], np.full(self.set_count, UNKNOWN)
+        by_set[self.set[rows]] = numbers[self.pair[rows]]
+        return by_set.take(self.set_of_span.take(ids))
 
     @cached_property
     def _codes_by_name(self) -> dict[str, list[int]]:
@@ -84,7 +93,8 @@ class Details:
         return np.full((len(ids), 3), UNKNOWN)
 
     def argument_table(self) -> ArgumentTable:
-        return ArgumentTable(0, np.empty(0, np.int32), np.empty(0, np.int32), ())
+        none = np.empty(0, np.int32)
+        return ArgumentTable(none, 1, none, none, ())
 
     def arguments(self, ids: Codes) -> list[Arguments]:
         return [{} for _ in ids]

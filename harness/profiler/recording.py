@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -11,7 +10,9 @@ import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
+from harness.cached import cached_property
 from harness.grouping import grouped
+from harness.profiler.columns import gathered
 from harness.profiler.counts import Counts
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.names import SpanKind, category_kind, is_copy_name
@@ -133,16 +134,15 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
 
     @cached_property
     def _kinds(self) -> NDArray[np.int8]:
-        spans, kinds = self.spans, np.zeros(len(self.spans), np.int8)
-        by_kind = grouped(spans.count_by("category"), category_kind)
-        for kind, categories in by_kind.items():
-            own = spans.having("category", set(categories).__contains__)
-            if kind == "kernel-or-copy":
-                kinds[own] = np.where(
-                    spans[own].having("name", is_copy_name), _KINDS.index("copy"), _KINDS.index("kernel")
-                )
-            else:
-                kinds[own] = _KINDS.index(kind)
+        spans, either = self.spans, len(_KINDS)
+        by_category = np.zeros(len(spans.strings), np.int8)
+        for code in spans.codes("category"):
+            kind = category_kind(spans.strings[code])
+            by_category[code] = either if kind == "kernel-or-copy" else _KINDS.index(kind)
+        kinds = gathered(by_category, spans.category)
+        if either in by_category:
+            own = kinds == either
+            kinds[own] = np.where(spans[own].having("name", is_copy_name), _KINDS.index("copy"), _KINDS.index("kernel"))
         return kinds
 
     @property

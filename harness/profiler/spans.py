@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from harness.profiler.columns import tally
+from harness.cached import cached_property
+from harness.profiler.columns import gathered, tally
 from harness.profiler.details import Arguments, Codes, Column, Details, Ints, Mask
 from harness.profiler.names import direction_of
 from harness.text import moment
@@ -62,7 +62,7 @@ class Spans:
         return Spans(self._table, rows.astype(np.int32))
 
     def _selected(self, column: NDArray[Any]) -> NDArray[Any]:
-        return column if self._rows is None else column[self._rows]
+        return column if self._rows is None else gathered(column, self._rows)
 
     @cached_property
     def name(self) -> Codes:
@@ -156,14 +156,15 @@ class Spans:
 
     def having(self, column: Literal["name", "category"], test: Callable[[str], object]) -> Mask:
         """Which spans' name or category passes the test: `spans[spans.having("name", str.isupper)]`."""
-        codes, counts = getattr(self, column), self._counts(column)
+        counts = self.codes(column)
         passing = [code for code in counts if test(self.strings[code])]
         if len(passing) in (0, len(counts)):
             return np.full(len(self), bool(passing))
+        codes = getattr(self, column)
         if len(passing) > 3:
             passes = np.zeros(len(self.strings), bool)
             passes[passing] = True
-            return cast(Mask, passes[codes])
+            return gathered(passes, codes)
         found = np.zeros(len(self), dtype=bool)
         for code in passing:  # a few comparisons are quicker than a look-up
             found |= codes == code
@@ -171,12 +172,12 @@ class Spans:
 
     def count_by(self, column: Literal["name", "category"]) -> dict[str, int]:
         counts: dict[str, int] = {}
-        for code, count in self._counts(column).items():
+        for code, count in self.codes(column).items():
             counts[self.strings[code]] = counts.get(self.strings[code], 0) + count
         return counts
 
-    def _counts(self, column: Literal["name", "category"]) -> dict[int, int]:
-        """By code, of those that occur."""
+    def codes(self, column: Literal["name", "category"]) -> dict[int, int]:
+        """Those that occur, each with its count."""
         if column not in self._counted:
             counts = tally(getattr(self, column))
             codes = np.flatnonzero(counts)

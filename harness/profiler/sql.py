@@ -112,7 +112,7 @@ class Sql(Struct, frozen=True):
             lambda: time.monotonic() > deadline or bool(cancel and cancel.is_set()), 100_000
         )
         if sys.version_info >= (3, 11):
-            connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
+            usual = connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
         try:
             return _fetch(connection.execute(statement))
         except sqlite3.OperationalError as error:
@@ -121,6 +121,10 @@ class Sql(Struct, frozen=True):
             if time.monotonic() <= deadline:
                 raise KeyboardInterrupt from None  # SQLite swallows one that lands in the progress handler
             raise QueryError(f"the query was stopped at its time limit of {seconds} s", Reason.TIMEOUT) from error
+        finally:  # the file's reader uses this connection too
+            connection.set_progress_handler(None, 0)
+            if sys.version_info >= (3, 11):
+                connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, usual)
 
 
 def quoted(name: str) -> str:

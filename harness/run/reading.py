@@ -1,11 +1,12 @@
 """Works on many runs, or many processes of one, side by side: as many as cores and memory allow."""
 
+import resource
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from harness.cores import LARGE_BYTES, ahead, cores
+from harness.cores import LARGE_BYTES, ahead, cores, stop_if_abandoned
 from harness.errors import HarnessError
 from harness.profiler.recording import Recording
 from harness.run.discovery import Artifact, Process
@@ -29,13 +30,22 @@ def each_run(runs: Sequence[Run], work: Callable[[Run, Progress], T], progress: 
 
 
 def each_process(
-    processes: Sequence[Process], reduce: Callable[[tuple[Recording, ...]], T], progress: Progress, *, columns: bool
+    processes: Sequence[Process],
+    reduce: Callable[[tuple[Recording, ...], int], T],
+    progress: Progress,
+    *,
+    columns: bool,
 ) -> Iterator[T]:
-    """Each process's recordings are reduced, and let go, before the next ones load."""
+    """Each process's recordings are reduced, and let go, before the next ones load.
+
+    `reduce` is also told how many of them it may work on at once.
+    """
 
     def work(process: Process, progress: Progress) -> T:
+        is_large = min(artifact.size for artifact in process) >= LARGE_BYTES
+        threads = _workers(len(process), _size(process)) if is_large else 1
         try:
-            return reduce(_read(process, progress, columns))
+            return reduce(_read(process, progress, columns, threads), threads)
         except MemoryError as error:
             raise HarnessError(f"{process[0].path}: not enough memory to check it") from error
 
@@ -61,11 +71,12 @@ def _side_by_side(jobs: Sequence[Callable[[], T]], workers: int) -> Iterator[T]:
     return in_workers(jobs, workers) if can_fork() else ahead(jobs, workers)
 
 
-def _read(process: Process, progress: Progress, columns: bool) -> tuple[Recording, ...]:
+def _read(process: Process, progress: Progress, columns: bool, threads: int) -> tuple[Recording, ...]:
     sizes, done = {artifact: artifact.size for artifact in process}, dict.fromkeys(process, 0)
 
     def read(artifact: Artifact) -> Recording:
         def advance(bytes_read: int, _: int = 0) -> None:
+            stop_if_abandoned()
             done[artifact] = min(bytes_read, sizes[artifact])
             progress(sum(done.values()) / max(sum(sizes.values()), 1))
 
@@ -73,7 +84,7 @@ def _read(process: Process, progress: Progress, columns: bool) -> tuple[Recordin
         advance(sizes[artifact])
         return recording
 
-    return tuple(map(read, process))
+    return tuple(ahead([partial(read, artifact) for artifact in process], threads))
 
 
 def _size(process: Process) -> int:
@@ -83,14 +94,16 @@ def _size(process: Process) -> int:
 def _workers(jobs: int, largest: int) -> int:
     if jobs < (2 if largest >= LARGE_BYTES else _FEWEST_FOR_WORKERS):
         return 1
-    return min(jobs, cores(), _free_memory() // max(_MEMORY_A_BYTE * largest, 1))
+    return max(min(jobs, cores(), _free_memory() // max(_MEMORY_A_BYTE * largest, 1)), 1)
 
 
 def _free_memory() -> int:
-    """In a container or a Slurm job, the control group's limit comes before the machine's."""
+    """A limit by `ulimit -v`, or that of a container's or a Slurm job's control group, comes before the machine's."""
     import psutil
 
     free = psutil.virtual_memory().available
+    if (address_space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        free = min(free, address_space)
     try:
         group = Path("/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().strip().rpartition("::")[2])
         files = (folder / "memory.max" for folder in (group, *group.parents))

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from msgspec import Struct, field
 
+from harness.cached import cached_property
 from harness.profiler import hip
-from harness.profiler.columns import blocks, distinct, numbered
+from harness.profiler.columns import blocks, distinct, find, narrowed, numbered
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.spans import Spans
 
@@ -37,6 +38,8 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def stretch(self) -> Ints:
         """How many pauses came before."""
+        if not len(self.pauses):
+            return np.broadcast_to(0, len(self))
         return self.pauses.searchsorted(self.spans.start, "right")
 
     def launch_sizes(self, rows: Ints) -> tuple[Ints, Ints]:
@@ -73,7 +76,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         in_doubt = ~explicit & (
             (self.chosen_device == UNKNOWN) | (self.threads_merged & (per_thread | (self.handle > 0)))
         )
-        return np.where((self.handle == UNKNOWN) | in_doubt, UNKNOWN, stream)
+        return np.where((self.handle == UNKNOWN) | in_doubt, UNKNOWN, stream).astype(np.int32)
 
     @cached_property
     def chosen_device(self) -> Ints:
@@ -90,7 +93,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         chosen = np.where(last == NONE, 0, devices[last])
         if (since_paused := self.stretch != np.where(last == NONE, 0, self.stretch[last])).any():
             chosen = np.where(since_paused, -2 - len(self) - numbered(self.spans.lane, self.stretch), chosen)
-        return np.full(len(self), UNKNOWN) if self.threads_merged and chosen.any() else chosen
+        return narrowed(np.full(len(self), UNKNOWN) if self.threads_merged and chosen.any() else chosen)
 
     @cached_property
     def device(self) -> Ints:
@@ -115,7 +118,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def next_row(self) -> Ints:
         """That of the first call which starts after this one has returned."""
-        return np.maximum(self.spans.start.searchsorted(self.spans.end), np.arange(len(self)) + 1)
+        return np.maximum(self.spans.start.searchsorted(self.spans.end), np.arange(len(self)) + 1).astype(np.int32)
 
     def waited_by(self, copied_to_host: Mask) -> Ints:
         """The row of the call that first returns only once this call's work is done."""
@@ -125,7 +128,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         to_host = copied_to_host | (self.spans.argument("kind", parse=hip.direction) == hip.DEVICE_TO_HOST)
         blocking_copies = self.named(hip.waits_for_its_copy) & to_host & timed & ~self.copies_nothing
         stream_waits = (self.named(hip.waits_for_stream) & timed) | blocking_copies
-        first, ends = np.full(len(self), NONE), np.append(self.spans.end, np.iinfo(np.int64).max)
+        first, ends = np.full(len(self), NONE, np.int32), np.append(self.spans.end, np.iinfo(np.int64).max)
         for rows in self._waits(timed, blocking_copies, stream_waits):
             np.copyto(first, rows, where=timed & (ends[rows] < ends[first]))
         return first
@@ -194,15 +197,20 @@ def last_before(keys: np.ndarray, up_to_rows: Ints, own_keys: np.ndarray, candid
 
 def _nearest(keys: np.ndarray, rows: Ints, own_keys: np.ndarray, candidates: Mask, step: int) -> Ints:
     found = np.flatnonzero(candidates & (own_keys != UNKNOWN))
+    answers = np.full(len(keys), NONE, np.int32)
     if not len(found):
-        return np.full(len(keys), NONE)
-    found = found[np.argsort(own_keys[found], kind="stable")]
+        return answers
+    found = found[np.argsort(narrowed(own_keys[found]), kind="stable")]
     known, width = distinct(own_keys[found]), len(own_keys) + 1
     # One sorted number for a key and a row.
     places = known.searchsorted(own_keys[found]) * width + found
-    answers = np.empty(len(keys), np.int64)
     for block in blocks(len(keys)):
-        at = places.searchsorted(known.searchsorted(keys[block]) * width + rows[block]) + step
-        nearest = found.take(at, mode="clip")
-        answers[block] = np.where((at >= 0) & (at < len(found)) & (own_keys[nearest] == keys[block]), nearest, NONE)
+        ranks, is_known = find(known, keys[block])
+        asked = np.flatnonzero(is_known)
+        lowest = ranks[asked] * width
+        at = places.searchsorted(lowest + rows[block][asked]) + step
+        nearest = places.take(at, mode="clip") - lowest
+        answers[block][asked] = np.where(
+            (at >= 0) & (at < len(found)) & (nearest >= 0) & (nearest < width), nearest, NONE
+        )
     return answers

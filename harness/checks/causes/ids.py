@@ -8,7 +8,7 @@ from harness.checks.causes.calls import NONE
 from harness.checks.causes.pairs import call_failure, work_failure
 from harness.checks.causes.work import FEWEST_IDS_IN_A_PAUSE, Work
 from harness.profiler import hip
-from harness.profiler.columns import Narrow, distinct
+from harness.profiler.columns import distinct, repeats
 from harness.profiler.details import UNKNOWN, Mask
 from harness.profiler.names import RUNTIMES_OWN
 from harness.result import Finding, Reason, failed
@@ -19,23 +19,12 @@ _OPENMP = "__omp_offloading"
 """Such kernels, and their copies, go to HSA without HIP."""
 
 
-def repeats(values: Narrow) -> Mask:
-    """Which are known, and equal to an earlier one."""
-    known = values[values != UNKNOWN]
-    known.sort()
-    if (known[1:] != known[:-1]).all():
-        return np.zeros(len(values), bool)
-    repeated: Mask = values != UNKNOWN
-    repeated[np.unique(values, return_index=True)[1]] = False
-    return repeated
-
-
 def bad_ids(work: Work) -> Finding | None:
     calls, call_ids = work.hip_calls, work.ids_of(work.hip_calls)
     if len(work) and (absent := work.ids == UNKNOWN).any():
         what = f"{absent.sum():,} of {len(work):,} kernels and copies have no correlation id; the first"
         return work_failure(Reason.MISSING, what, work, int(absent.argmax()))
-    if (repeated := repeats(call_ids)).any():
+    if (repeated := work.repeated_ids).any():
         what = f"{repeated.sum():,} of {counted(len(calls), 'call')} have the correlation id of another"
         return call_failure(Reason.DUPLICATE, f"{what}; the first", work, int(repeated.argmax()))
     absent = call_ids == UNKNOWN

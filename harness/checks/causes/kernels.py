@@ -3,11 +3,10 @@
 import numpy as np
 from msgspec.structs import replace
 
-from harness.checks.causes.ids import repeats
 from harness.checks.causes.pairs import call_failure, work_failure
 from harness.checks.causes.work import Work
 from harness.profiler import hip
-from harness.profiler.columns import numbered
+from harness.profiler.columns import numbered, repeats
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.names import RUNTIMES_OWN
 from harness.result import Findings, Reason, Status

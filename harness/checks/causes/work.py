@@ -1,17 +1,17 @@
 """A process's kernels and copies, each joined to its HIP call."""
 
 import re
-from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
+from harness.cached import cached_property
 from harness.checks.causes.calls import NONE, Calls, last_before
 from harness.checks.threads import threads
 from harness.profiler import hip
-from harness.profiler.columns import distinct, find
+from harness.profiler.columns import distinct, find, repeats
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.names import direction_of, is_hsa_call
 from harness.profiler.recording import Recording
@@ -62,6 +62,11 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def ids(self) -> Ints:
         return self.ids_of(self.spans)
+
+    @cached_property
+    def repeated_ids(self) -> Mask:
+        """The HIP calls that have the id of an earlier one."""
+        return repeats(self.ids_of(self.hip_calls))
 
     @cached_property
     def hsa_call(self) -> Ints:

@@ -26,7 +26,7 @@ auto scan(Bytes input, size_t piece) {
   size_t arguments = 0;
   const auto all = [&](uint32_t slice) { return slice < slices.ts.size(); };
   read_arguments(trace, all, [&](auto, const auto& rows) { arguments += rows.size(); });
-  arguments += read_columns(trace, all, {"corr_id"}, {"begin_ns"}).pairs.size();
+  arguments += read_columns(trace, all, {{"corr_id"}, {"tid"}, {"begin_ns"}}).pairs.size();
   arguments += first_flows(trace, all).size() + count_errors(trace).skipped;
   return std::tuple(scanner.offset, scanner.damage, scanner.cut_bytes, scanner.zero_tail, trace.packets, trace.stats,
                     slices.ts.size(), arguments, read_flows(trace));

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 MAX_PACKET_BYTES: int
 
+_Numbers = list[NDArray[np.int64]]
+
 class Session:
     service_version: bytes
     started: int | None
@@ -64,8 +66,8 @@ class Scanner:
     def arguments(self, wanted: NDArray[np.bool_], /) -> list[tuple[int, bytes, bytes, str, int | float | bytes]]:
         """Slice, key, flat key, type, value."""
     def columns(
-        self, wanted: NDArray[np.bool_], keys: list[str], ignored: list[str], /
-    ) -> tuple[list[NDArray[np.int64]], NDArray[np.int32], NDArray[np.int32], list[bytes]]:
+        self, wanted: NDArray[np.bool_], by_slice: list[str], by_set: list[str], ignored: list[str], /
+    ) -> tuple[_Numbers, _Numbers, NDArray[np.int32], NDArray[np.int32], NDArray[np.int32], list[bytes]]:
         """The members of `AnnotationColumns` in details.h, in order."""
     def first_flows(self, wanted: NDArray[np.bool_], /) -> NDArray[np.int64]:
         """By slice. Empty where none has one."""

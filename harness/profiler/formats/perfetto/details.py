@@ -2,30 +2,19 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
+from harness.cached import cached_property
 from harness.profiler.columns import Narrow, look_up, narrowed
 from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints, Mask
 from harness.profiler.formats.perfetto._scanner import Scanner
+from harness.profiler.formats.perfetto.annotations import Annotations, noted_ends
 from harness.profiler.formats.perfetto.tables import decode
 from harness.profiler.names import is_sampled
 
-_KEYS: dict[Column, tuple[str, ...]] = {
-    "correlation": ("corr_id", "stack_id"),
-    "thread": ("tid",),
-    "stream": ("stream_id",),
-    "bytes": ("bytes", "copy_bytes"),
-    "agent": ("node_id", "agent"),
-    "source": ("src_agent", "src_agent_id"),
-    "destination": ("dst_agent", "dst_agent_id"),
-    "dispatch": ("dispatch_id",),
-    "end": ("end_ns",),
-}
-"""Each writer's annotation for a column."""
-_DIFFERENT_FOR_EACH_SLICE = ["begin_ns", "delta_ns", "address", "src_address", "dst_address", "cid", "pcid"]
 _TRACK_OF_A_GPU = re.compile(r"GPU Kernel Dispatch \[(\d{1,9})\]")
 
 
@@ -37,54 +26,47 @@ class TraceDetails(Details):
     def column(self, name: Column, ids: Codes) -> Ints:
         if not len(ids):
             return np.empty(0, np.int64)
-        worked_out = name in ("gpu", "thread", "process", "correlation", "flow")
-        whole: Narrow = getattr(self, f"_{name}") if worked_out else self._noted(name)
-        return whole[ids].astype(np.int64, copy=False)
+        if name == "end":
+            return noted_ends(self._scanner, self._wanted(ids))[ids]
+        if name in ("gpu", "thread", "process", "correlation", "flow"):
+            whole: Narrow = getattr(self, f"_{name}")
+            return whole[ids].astype(np.int64, copy=False)
+        return self._annotations.column(name, ids).astype(np.int64, copy=False)
 
     def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Ints:
         parsed = partial(self.argument_table().parsed, [f"{name}_size"], ids)
         return np.stack([parsed(partial(_size, axis)) for axis in range(3)], axis=1)
 
     def argument_table(self) -> ArgumentTable:
-        return self._annotations[1]
+        return self._annotations.table
 
     def arguments(self, ids: Codes) -> list[Arguments]:
-        wanted = np.zeros(self._count, dtype=bool)
-        wanted[ids] = True
         found: dict[int, Arguments] = {}
-        for row, key, _, _, value in self._scanner.arguments(wanted):
+        for row, key, _, _, value in self._scanner.arguments(self._wanted(ids)):
             found.setdefault(row, {})[decode(key)] = decode(value) if isinstance(value, bytes) else value
         return [found.get(row, {}) for row in ids.tolist()]
+
+    def _wanted(self, ids: Codes) -> Mask:
+        wanted = np.zeros(self._count, dtype=bool)
+        wanted[ids] = True
+        return wanted
 
     def _not_sampled(self) -> Mask:
         """Sampled frames have many annotations, and none of those that are read here."""
         return np.array([not is_sampled(text) for text in self._strings])[self._slices["category"]]
 
     @cached_property
-    def _annotations(self) -> tuple[dict[str, Narrow], ArgumentTable]:
-        keys = [key for spellings in _KEYS.values() for key in spellings]
-        numbers, slices, pairs, texts = self._scanner.columns(self._not_sampled(), keys, _DIFFERENT_FOR_EACH_SLICE)
-        present = {key: narrowed(column) for key, column in zip(keys, numbers, strict=True) if len(column)}
-        parts = (decode(text).partition("\0") for text in texts)
-        named = [(name, value) for name, _, value in parts]
-        left_out = frozenset([*keys, *_DIFFERENT_FOR_EACH_SLICE])
-        annotated = bool(present.keys() & _KEYS["correlation"])
-        return present, ArgumentTable(self._count, slices, pairs, named, left_out, annotated)
+    def _annotations(self) -> Annotations:
+        return Annotations(self._scanner, self._not_sampled())
 
     @cached_property
     def _flow(self) -> Narrow:
         """Read by itself, since the checks of a trace with no GPU work need no annotation."""
         flows = self._scanner.first_flows(self._not_sampled())
-        return narrowed(flows) if len(flows) else self._unknown()
+        return narrowed(flows) if len(flows) else np.broadcast_to(np.int8(UNKNOWN), self._count)
 
     def _noted(self, name: Column) -> Narrow:
-        columns = [self._annotations[0][key] for key in _KEYS[name] if key in self._annotations[0]]
-        if not columns:
-            return self._unknown()
-        return columns[0] if len(columns) == 1 else np.where(columns[0] != UNKNOWN, *columns)
-
-    def _unknown(self) -> Narrow:
-        return np.broadcast_to(np.int8(UNKNOWN), self._count)
+        return self._annotations.column(name)
 
     def _by_track(self, values: Sequence[int]) -> Ints:
         return np.array(values, np.int64)[self._slices["track"]]

@@ -1,22 +1,21 @@
 """The ids, sizes and arguments of a database's spans."""
 
-from collections import defaultdict
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from harness.profiler.columns import Narrow, find, look_up, narrowed
+from harness.cached import cached_property
+from harness.profiler.columns import Narrow, look_up, narrowed
 from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints
+from harness.profiler.formats.rocpd.arguments import read_arguments
 from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 
 SPAN_TABLES = ("region", "kernel_dispatch", "memory_copy")
 """A span's id is its row in these, one after the other."""
 
 _KERNELS, _COPIES = SPAN_TABLES[1:]
+_HAS_AN_ID = "typeof(id) = 'integer'"
 _READ_ANYWAY = (("event", "id"), ("arg", "event_id"), *((table, "tid") for table in SPAN_TABLES))
-_EQUALS = "\x1f"
-_NAME_AND_VALUE = f"ifnull(name, '') || ifnull(char({ord(_EQUALS)}) || value, '')"
 
 
 class DatabaseDetails(Details):
@@ -60,13 +59,7 @@ class DatabaseDetails(Details):
 
     def arguments(self, ids: Codes) -> list[Arguments]:
         """A kernel's or a copy's own columns count as arguments."""
-        wanted = self._events[ids].tolist()
-        few = len(wanted) < 10_000 and len(self._tables.suffixes) == 1
-        where = f"event_id IN ({', '.join(map(str, wanted))})" if few else "1"
-        by_event: dict[int, Arguments] = defaultdict(dict)
-        for event, name, value in self._tables.rows("arg", "event_id", "name", "value", where=where):
-            by_event[event][name] = value
-        arguments = [dict(by_event.get(event, {})) for event in wanted]
+        arguments: list[Arguments] = [{**own} for own in self.argument_table().of_spans(ids)]
         kernels = np.flatnonzero((ids >= self._firsts[_KERNELS]) & (ids < self._firsts[_COPIES]))
         copies = np.flatnonzero(ids >= self._firsts[_COPIES])
         own_columns = {
@@ -89,17 +82,7 @@ class DatabaseDetails(Details):
 
     @cached_property
     def _argument_table(self) -> ArgumentTable:
-        codes: dict[str, int] = {}
-        stretches = [np.empty(0, np.int32)]
-        for texts in self._tables.texts("arg", _NAME_AND_VALUE):
-            for text in dict.fromkeys(texts):
-                codes.setdefault(text, len(codes))
-            stretches.append(np.fromiter(map(codes.__getitem__, texts), np.int32, len(texts)))
-        spans, of_a_span = find(self._events, self._whole("arg", "event_id"))
-        parts = (text.partition(_EQUALS) for text in codes)
-        pairs = [(name, value if equals else None) for name, equals, value in parts]
-        rows = spans[of_a_span].astype(np.int32), np.concatenate(stretches)[of_a_span]
-        return ArgumentTable(len(self._events), *rows, pairs)
+        return read_arguments(self._tables, self._whole("arg", "event_id"), self._events)
 
     def _agent_ids(self, place: Column, ids: Codes) -> Ints:
         if place == "agent":
@@ -118,7 +101,10 @@ class DatabaseDetails(Details):
         return found
 
     def _through(self, table: str, column: str, references: Ints) -> Ints:
-        return look_up(self._whole(table, "id"), self._whole(table, column), references)
+        """A column of one of the small tables that spans refer to."""
+        rows = self._tables.rows(table, "id", f"CAST(ifnull({column}, {UNKNOWN}) AS INTEGER)", where=_HAS_AN_ID)
+        ids, values = np.array(rows, np.int64).reshape(-1, 2).T
+        return look_up(ids, values, references)
 
     def _whole(self, table: str, column: str) -> Narrow:
         if (table, column) not in self._loaded:

@@ -1,14 +1,16 @@
 """Opens a SQLite file so that it, and its folder, stay byte for byte as they were."""
 
-import shutil
+import os
 import sqlite3
-import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from harness.cached import cached_property
+from harness.profiler.formats.rocpd._pages import Pages
 from harness.result import Finding, Reason, failed
 
 MAGIC = b"SQLite format 3\0"
@@ -24,8 +26,29 @@ class DatabaseFile:
         if sidecars := [file for file in sidecars if file.exists() and file.stat().st_size]:
             self._path = self._settled_copy(sidecars)
         self.size = self._path.stat().st_size
+        self._idle: list[sqlite3.Connection] = []
 
-    def connect(self) -> sqlite3.Connection:
+    @cached_property
+    def pages(self) -> Pages:
+        descriptor = os.open(self._path, os.O_RDONLY)
+        weakref.finalize(self, os.close, descriptor)
+        return Pages(descriptor, self.size)
+
+    def ask(self, statement: str) -> list[Any]:
+        with self.lend(statement) as connection:
+            return connection.execute(statement).fetchall()
+
+    @contextmanager
+    def lend(self, statement: str) -> Iterator[sqlite3.Connection]:
+        """Connections are used again, since a new one takes longer to parse the schema than most statements take."""
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self._connect()
+        yield connection
+        self._idle.append(connection)
+
+    def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(f"{self._path.as_uri()}?immutable=1", uri=True, check_same_thread=False)
         connection.text_factory = partial(bytes.decode, errors="replace")
         weakref.finalize(self, connection.close)
@@ -50,6 +73,9 @@ class DatabaseFile:
         return None
 
     def _settled_copy(self, sidecars: list[Path]) -> Path:
+        import shutil
+        import tempfile
+
         folder = Path(tempfile.mkdtemp(prefix="rocprof-harness-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         for file in (self._path, *sidecars):
@@ -58,20 +84,3 @@ class DatabaseFile:
         with closing(sqlite3.connect(copy)) as connection:
             connection.execute("PRAGMA journal_mode = DELETE")  # rolls a journal back, or folds a WAL in
         return copy
-
-
-class Connections:
-    """Each is used again, since a new one takes longer to parse the schema than most statements take."""
-
-    def __init__(self, file: DatabaseFile) -> None:
-        self._file = file
-        self._idle: list[sqlite3.Connection] = []
-
-    @contextmanager
-    def lend(self, statement: str) -> Iterator[sqlite3.Connection]:
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = self._file.connect()
-        yield connection
-        self._idle.append(connection)

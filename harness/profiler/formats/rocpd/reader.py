@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from harness.cores import ahead
 from harness.profiler.format import Lookalike
 from harness.profiler.formats.rocpd.details import SPAN_TABLES
-from harness.profiler.formats.rocpd.file import Connections, DatabaseFile
+from harness.profiler.formats.rocpd.file import DatabaseFile
 from harness.profiler.formats.rocpd.references import REFERENCES, Orphans
 from harness.profiler.formats.rocpd.series import read_series
 from harness.profiler.formats.rocpd.spans import read_spans
@@ -49,7 +49,7 @@ def read_database(path: Path, *, columns: bool = True) -> Recording:
         if cut := file.cut_short():
             return Recording(path, "rocpd", Health((cut,), readable=False))
         tables = Tables(file)
-        recording = Recording(path, "rocpd", Health(), sql=Sql(Connections(file).lend, path.stat().st_size))
+        recording = Recording(path, "rocpd", Health(), sql=Sql(file.lend, path.stat().st_size))
         if not columns:
             recording = replace(recording, find_damage=partial(_damage, tables, tables.names))
         try:

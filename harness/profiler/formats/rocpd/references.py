@@ -1,9 +1,11 @@
 """Finds ids that point at nothing. SQLite does not check foreign keys on reading."""
 
+from typing import cast
+
 import numpy as np
 from msgspec import Struct
 
-from harness.profiler.details import Ints, Mask
+from harness.profiler.details import Ints
 from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 from harness.result import Findings, Reason, failed
 
@@ -45,13 +47,14 @@ class Orphans:
         targets = {target for references in REFERENCES.values() for target in references.values()}
         self._ids = {target: np.sort(tables.integers(target, "id")["id"]) for target in targets - {"event"}}
         self._ids["event"] = np.sort(event_ids)
+        self._gapless = {target for target, ids in self._ids.items() if len(ids) and (np.diff(ids) == 1).all()}
         self._tallies = {(table, column): _Tally() for table, columns in REFERENCES.items() for column in columns}
 
     def look_at(self, table: str, rows: Columns) -> None:
         """Each of the table's rows must come here once, with its referring columns."""
         for column, target in REFERENCES[table].items():
             values, tally = rows[column], self._tallies[table, column]
-            lost = _absent(self._ids[target], values[values != NULL])
+            lost = self._absent(target, values)
             if len(lost) and not tally.lost:
                 tally.first = int(lost[0])
             tally.rows += len(values)
@@ -66,9 +69,10 @@ class Orphans:
                 )
                 yield failed(Reason.ORPHAN, message)
 
-
-def _absent(sorted_ids: Ints, values: Ints) -> Ints:
-    if not len(sorted_ids):
-        return values
-    absent: Mask = sorted_ids.take(sorted_ids.searchsorted(values), mode="clip") != values
-    return values[absent]
+    def _absent(self, target: str, values: Ints) -> Ints:
+        ids, absent = self._ids[target], values != NULL
+        if target in self._gapless:
+            absent &= (values < ids[0]) | (values > ids[-1])
+        elif len(ids):
+            absent &= ids.take(ids.searchsorted(values), mode="clip") != values
+        return cast(Ints, values[absent])

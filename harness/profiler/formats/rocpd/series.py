@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from harness.profiler.columns import find
+from harness.profiler.columns import find, runs
 from harness.profiler.details import Ints
 from harness.profiler.formats.rocpd.details import SPAN_TABLES
 from harness.profiler.formats.rocpd.references import REFERENCES, Orphans
@@ -20,16 +19,16 @@ class _Polls:
     """The rows of rocpd_sample. A poll is an event with one of them for each value, as a rule all of one time."""
 
     def __init__(self, tables: Tables, orphans: Orphans) -> None:
-        runs = [np.empty((3, 0), np.int64)]
+        stretches = [np.empty((3, 0), np.int64)]
         for rows in tables.stretches("sample", *REFERENCES["sample"], "timestamp"):
             orphans.look_at("sample", rows)
-            firsts, lengths = _runs(rows["event_id"], rows["timestamp"])
-            runs.append(np.stack([rows["event_id"][firsts], rows["timestamp"][firsts], lengths]))
-        events, times, lengths = np.concatenate(runs, axis=1)
-        del runs
+            firsts, lengths = runs(rows["event_id"], rows["timestamp"])
+            stretches.append(np.stack([rows["event_id"][firsts], rows["timestamp"][firsts], lengths]))
+        events, times, lengths = np.concatenate(stretches, axis=1)
+        del stretches
         order = np.argsort(events, kind="stable")
         self._run_times, self._run_ends = times[order], np.cumsum(lengths[order])
-        firsts, _ = _runs(events[order])
+        firsts, _ = runs(events[order])
         self._events = events[order[firsts]]
         self._first_rows = np.append(0, self._run_ends)[np.append(firsts, len(order))]
         self._values = np.zeros(len(firsts), np.int64)
@@ -42,7 +41,7 @@ class _Polls:
             polled = np.flatnonzero(self._events[polls] == events)
             polled = polled[np.argsort(polls[polled], kind="stable")]
             polls = polls[polled]
-            firsts, counts = _runs(polls)
+            firsts, counts = runs(polls)
             nth = self._values[polls] + np.arange(len(polls)) - np.repeat(firsts, counts)
             self._values[polls[firsts]] += counts
             rows = np.minimum(self._first_rows[polls] + nth, self._first_rows[polls + 1] - 1)
@@ -52,16 +51,6 @@ class _Polls:
     def rows_left_over(self) -> int:
         """Of the events that have values at all."""
         return int((np.diff(self._first_rows) - self._values)[self._values > 0].clip(min=0).sum())
-
-
-def _runs(*columns: NDArray[np.int64]) -> tuple[Ints, Ints]:
-    """Where each run of equal rows starts, and its length."""
-    starts = np.zeros(len(columns[0]), bool)
-    starts[:1] = True
-    for column in columns:
-        starts[1:] |= column[1:] != column[:-1]
-    firsts = np.flatnonzero(starts)
-    return firsts, np.diff(firsts, append=len(starts))
 
 
 def read_series(
@@ -127,6 +116,6 @@ def _by_counter(ids: Ints, counter_ids: Ints, times: Ints) -> Iterator[tuple[int
     usable = np.flatnonzero(described & (times != NULL))
     # numpy sorts narrow integers by radix, in linear time
     order = usable[np.argsort(counter[usable].astype(np.min_scalar_type(len(ids))), kind="stable")]
-    firsts, counts = _runs(counter[order])
+    firsts, counts = runs(counter[order])
     for first, count in zip(firsts.tolist(), counts.tolist(), strict=True):
         yield int(counter[order[first]]), order[first : first + count]

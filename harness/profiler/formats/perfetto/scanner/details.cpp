@@ -106,6 +106,11 @@ std::vector<uint64_t> flow_ids(Bytes event, uint64_t current, uint64_t older) {
   return ids.empty() ? older_ids : ids;
 }
 
+template <class Number>
+void append_number(std::string& bytes, Number number) {
+  bytes.append(reinterpret_cast<const char*>(&number), sizeof number);
+}
+
 // One annotation's name and value. Dictionaries, arrays and reals have no value here.
 struct Plain {
   Bytes name;
@@ -126,40 +131,88 @@ struct Plain {
     }
   }
 
-  void spell(std::string& pair) const {
-    pair.assign(name).push_back('\0');
+  std::string spelt() const {
     char digits[24];
     if (!text) std::snprintf(digits, sizeof digits, is_pointer ? "0x%llx" : "%lld", static_cast<long long>(*number));
-    pair.append(text ? *text : Bytes(digits));
+    return std::string(name).append(1, '\0').append(text ? *text : Bytes(digits));
   }
+
+  // Bytes that no other annotation gives.
+  void append_to(std::string& bytes) const {
+    const uint32_t kind = is_pointer + 2 * number.has_value() + 4 * text.has_value();
+    append_number(bytes, static_cast<uint32_t>(name.size()) << 3 | kind);
+    bytes.append(name);
+    if (number) append_number(bytes, *number);
+    if (text) append_number(bytes, static_cast<uint32_t>(text->size())), bytes.append(*text);
+  }
+};
+
+size_t place_of(Bytes key, const std::vector<Bytes>& keys) { return std::find(keys.begin(), keys.end(), key) - keys.begin(); }
+
+class ColumnBuilder {
+ public:
+  ColumnBuilder(const Trace& trace, const Keys& keys) : trace_(trace), keys_(keys) {
+    columns.by_slice.resize(keys.by_slice.size());
+    columns.by_set.resize(keys.by_set.size(), {kAbsent});
+    columns.set_of_slice.resize(trace.slices.ts.size());
+  }
+
+  void add(const AnnotatedEvents::Event& event) {
+    shared_.clear();
+    for (Fields field(event.bytes); field.next();) {
+      if (field.id != 4) continue;
+      const Plain plain(trace_, event.generation, field.bytes());
+      if (plain.number && place_of(plain.name, keys_.ignored) < keys_.ignored.size() && !plain.text) continue;
+      const size_t key = plain.number ? place_of(plain.name, keys_.by_slice) : keys_.by_slice.size();
+      if (key < keys_.by_slice.size()) cell(trace_, columns.by_slice[key], event.slice) = *plain.number;
+      else if (plain.text || plain.number) shared_.push_back(plain);
+    }
+    if (shared_.empty()) return;
+
+    // A slice's END adds to the set that its BEGIN gave.
+    int32_t& set = columns.set_of_slice[event.slice];
+    likeness_.clear();
+    append_number(likeness_, set);
+    for (const Plain& plain : shared_) plain.append_to(likeness_);
+    const Text known = sets_.intern(likeness_);
+    if (known + 1 == first_rows_.size()) add_set(set);
+    set = known;
+  }
+
+  AnnotationColumns columns;
+
+ private:
+  void add_set(int32_t earlier) {
+    for (auto& column : columns.by_set) column.push_back(column[earlier]);
+    for (size_t row = first_rows_[earlier]; row < first_rows_[earlier + 1]; ++row) columns.pairs.push_back(columns.pairs[row]);
+    for (const Plain& plain : shared_) {
+      const size_t key = plain.number ? place_of(plain.name, keys_.by_set) : keys_.by_set.size();
+      if (key < keys_.by_set.size()) columns.by_set[key].back() = *plain.number;
+      else columns.pairs.push_back(columns.texts.intern(plain.spelt()));
+    }
+    columns.sets.resize(columns.pairs.size(), first_rows_.size() - 1);
+    first_rows_.push_back(columns.pairs.size());
+  }
+
+  const Trace& trace_;
+  const Keys& keys_;
+  std::vector<Plain> shared_;
+  std::string likeness_;
+  Strings sets_;
+  std::vector<size_t> first_rows_{0, 0};  // of each set, and of the next
 };
 
 }  // namespace
 
-AnnotationColumns read_columns(const Trace& trace, const std::function<bool(uint32_t)>& wanted,
-                               const std::vector<Bytes>& keys, const std::vector<Bytes>& ignored) {
-  AnnotationColumns columns;
-  columns.numbers.resize(keys.size());
-  std::string pair;
-  trace.annotated.for_each(wanted, [&](const AnnotatedEvents::Event& event) {
-    for (Fields field(event.bytes); field.next();) {
-      if (field.id != 4) continue;
-      const Plain plain(trace, event.generation, field.bytes());
-      const size_t key = plain.number ? std::find(keys.begin(), keys.end(), plain.name) - keys.begin() : keys.size();
-      if (key < keys.size()) {
-        cell(trace, columns.numbers[key], event.slice) = *plain.number;
-      } else if (plain.text || (plain.number && !std::count(ignored.begin(), ignored.end(), plain.name))) {
-        plain.spell(pair);
-        columns.slices.push_back(event.slice);
-        columns.pairs.push_back(columns.texts.intern(pair));
-      }
-    }
-  });
-  return columns;
+AnnotationColumns read_columns(const Trace& trace, const std::function<bool(uint32_t)>& wanted, const Keys& keys) {
+  ColumnBuilder builder(trace, keys);
+  trace.annotated.for_each(wanted, [&](const AnnotatedEvents::Event& event) { builder.add(event); });
+  return std::move(builder.columns);
 }
 
 std::vector<int64_t> first_flows(const Trace& trace, const std::function<bool(uint32_t)>& wanted) {
   std::vector<int64_t> flows;
+  if (!trace.has_flows) return flows;
   trace.annotated.for_each(wanted, [&](const AnnotatedEvents::Event& event) {
     for (Fields field(event.bytes); field.next();) {
       if (field.id != 36 && field.id != 42 && field.id != 47 && field.id != 48) continue;

@@ -26,17 +26,21 @@ void read_arguments(const Trace& trace, const std::function<bool(uint32_t slice)
 
 AnnotationErrors count_errors(const Trace& trace);
 
-// The plain annotations of many slices at once.
+// Which whole numbers go where. All other plain annotations become texts.
+struct Keys {
+  std::vector<Bytes> by_slice, by_set, ignored;
+};
+
+// The plain annotations of many slices at once. Slices that differ only in numbers `by_slice` share a set.
 struct AnnotationColumns {
-  std::vector<std::vector<int64_t>> numbers;  // for each key that was asked for, by slice; empty where none has it
-  std::vector<int32_t> slices, pairs;         // a row for each other annotation
-  Strings texts;                              // what `pairs` point to: the key, a NUL, and the value as text
+  std::vector<std::vector<int64_t>> by_slice, by_set;  // for each key; the former are empty where no slice has it
+  std::vector<int32_t> set_of_slice;                   // set 0 is empty
+  std::vector<int32_t> sets, pairs;                    // a row for each other annotation of each set
+  Strings texts;                                       // what `pairs` point to: the key, a NUL, and the value as text
 };
 constexpr int64_t kAbsent = -1;
 
-// Whole numbers under one of `keys` go into columns of their own, and those under one of `ignored` nowhere.
-AnnotationColumns read_columns(const Trace& trace, const std::function<bool(uint32_t slice)>& wanted,
-                               const std::vector<Bytes>& keys, const std::vector<Bytes>& ignored);
+AnnotationColumns read_columns(const Trace& trace, const std::function<bool(uint32_t slice)>& wanted, const Keys& keys);
 
 // Each slice's first flow id. Empty where none has one.
 std::vector<int64_t> first_flows(const Trace& trace, const std::function<bool(uint32_t slice)>& wanted);

@@ -26,7 +26,7 @@ struct TrackEvent {
   std::vector<Bytes> categories;
   std::optional<double> integer, real;
   Extras extras[2];
-  bool has_extras, has_details, legacy, whole;
+  bool has_extras, has_details, has_flow, legacy, whole;
 
   // One object decodes every event, so that the vectors keep their memory.
   [[gnu::always_inline]] void decode(Bytes message) {
@@ -36,7 +36,7 @@ struct TrackEvent {
     category_iids.clear(), categories.clear();
     if (has_extras)
       for (Extras& list : extras) list.uuids.clear(), list.values.clear();
-    has_extras = has_details = legacy = false;
+    has_extras = has_details = has_flow = legacy = false;
 
     Fields field(message);
     while (field.next()) {
@@ -53,7 +53,8 @@ struct TrackEvent {
         case 12: extra(0).values.push_back(static_cast<double>(field.i64())); break;
         case 45: extra(1).uuids.push_back(uint64_t{field.value}); break;
         case 46: extra(1).values.push_back(field.real()); break;
-        case 4: case 36: case 42: case 47: case 48: has_details = true; break;  // annotations and flows
+        case 4: has_details = true; break;
+        case 36: case 42: case 47: case 48: has_details = has_flow = true; break;
         case 1: case 6: case 16: legacy = true; break;
       }
     }

@@ -39,6 +39,7 @@ void PacketReader::read_event(Bytes message, int64_t ts, Sequence& sequence) {
     // Pass 2 decodes an event with misses again.
     const auto position = misses || inflating_ ? std::nullopt : std::optional(offset_ + (message.data() - record_));
     detail = trace_.annotated.add(message, sequence.generation, position) + 1;
+    trace_.has_flows |= event_.has_flow;
     trace_.annotated_begins += type == Type::Begin;
     trace_.annotated_ends += type == Type::End;
   }

@@ -7,6 +7,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "../../arrays.h"
 #include "details.h"
 #include "scanner.h"
 
@@ -69,31 +70,17 @@ auto among(const Wanted& wanted) {
   return [&](uint32_t slice) { return slice < wanted.size() && wanted(slice); };
 }
 
-// An array that takes the vector's memory over.
-template <class T>
-nb::object array_of(std::vector<T>& values) {
-  values.reserve(1);  // so that even an empty one has an address
-  auto* owned = new std::vector<T>(std::move(values));
-  const nb::capsule owner(owned, [](void* vector) noexcept { delete static_cast<std::vector<T>*>(vector); });
-  return nb::ndarray<nb::numpy, T, nb::ndim<1>>(owned->data(), {owned->size()}, owner).cast();
-}
+using Names = std::vector<Bytes>;
 
-nb::tuple columns(const Scanner& self, Wanted wanted, std::vector<Bytes> keys, std::vector<Bytes> ignored) {
-  AnnotationColumns found = [&] {
-    nb::gil_scoped_release released;
-    return read_columns(self.trace, among(wanted), keys, ignored);
-  }();
-  nb::list numbers;
-  for (auto& column : found.numbers) numbers.append(array_of(column));
-  return nb::make_tuple(numbers, array_of(found.slices), array_of(found.pairs), list_of(found.texts, to_bytes));
+nb::tuple columns(const Scanner& self, Wanted wanted, Names by_slice, Names by_set, Names ignored) {
+  auto found = without_the_gil([&] { return read_columns(self.trace, among(wanted), {by_slice, by_set, ignored}); });
+  return nb::make_tuple(arrays_of(std::move(found.by_slice)), arrays_of(std::move(found.by_set)),
+                        array_of(std::move(found.set_of_slice)), array_of(std::move(found.sets)),
+                        array_of(std::move(found.pairs)), list_of(found.texts, to_bytes));
 }
 
 nb::object flow_column(const Scanner& self, Wanted wanted) {
-  std::vector<int64_t> column = [&] {
-    nb::gil_scoped_release released;
-    return first_flows(self.trace, among(wanted));
-  }();
-  return array_of(column);
+  return array_of(without_the_gil([&] { return first_flows(self.trace, among(wanted)); }));
 }
 
 nb::list arguments(const Scanner& self, Wanted wanted) {

@@ -91,6 +91,7 @@ struct Trace {
   std::vector<Interned> interned{1};
   AnnotatedEvents annotated;
   uint64_t annotated_begins = 0, annotated_ends = 0;
+  bool has_flows = false;
 
   std::map<std::pair<Bytes, int64_t>, int64_t> stats;  // by name and buffer, which is -1 where there is none
   std::map<Bytes, Finding> findings;

@@ -2,9 +2,13 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-nanobind_add_module(_scanner NOMINSIZE
-  annotated.cpp clocks.cpp details.cpp events.cpp module.cpp packets.cpp scanner.cpp service.cpp timeline.cpp tracks.cpp)
+file(GLOB scanner_sources perfetto/scanner/*.cpp)
+nanobind_add_module(_scanner NOMINSIZE ${scanner_sources})
 target_compile_features(_scanner PRIVATE cxx_std_17)
 target_link_libraries(_scanner PRIVATE Threads::Threads)
 set_target_properties(_scanner PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0) # lets the passes inline
 install(TARGETS _scanner LIBRARY DESTINATION harness/profiler/formats/perfetto)
+
+nanobind_add_module(_pages NOMINSIZE rocpd/pages/module.cpp)
+target_compile_features(_pages PRIVATE cxx_std_17)
+install(TARGETS _pages LIBRARY DESTINATION harness/profiler/formats/rocpd)

@@ -1,0 +1,42 @@
+"""`rocpd_arg` as a table of the distinct sets of arguments."""
+
+import numpy as np
+
+from harness.profiler.columns import Narrow, look_up, numbered, runs
+from harness.profiler.details import ArgumentTable, Codes, Ints
+from harness.profiler.formats.rocpd.tables import Tables
+
+_MOST_COMPARED = 32
+"""An event with more arguments has a set of its own."""
+
+
+def read_arguments(tables: Tables, owners: Narrow, events: Narrow) -> ArgumentTable:
+    """`owners` has the event of each argument, and `events` that of each span."""
+    texts, pairs = tables.texts("arg", "name", "value")
+    if (owners[1:] < owners[:-1]).any():
+        order = np.argsort(owners, kind="stable")
+        owners, pairs = owners[order], pairs[order]
+    firsts, counts = runs(owners)
+    sets = _sets(pairs, firsts, counts)
+    examples = np.zeros(sets.max(initial=0) + 1, np.intp)
+    examples[sets] = np.arange(len(sets))
+    is_example = examples[sets] == np.arange(len(sets))
+    return ArgumentTable(
+        set_of_span=look_up(owners[firsts], sets, events, 0).astype(np.int32),
+        set_count=len(examples),
+        set=np.repeat(sets[is_example], counts[is_example]),
+        pair=pairs[np.repeat(is_example, counts)],
+        pairs=[(name or "", value) for name, value in texts],
+    )
+
+
+def _sets(pairs: Codes, firsts: Ints, counts: Ints) -> Codes:
+    """A number from 1 for each event. Those that share one have the same arguments."""
+    sets, events, used = np.zeros(len(firsts), np.int32), np.arange(len(firsts)), 1
+    for position in range(min(counts.max(initial=0), _MOST_COMPARED)):
+        numbers = numbered(sets[events], pairs[firsts[events] + position])
+        sets[events] = used + numbers
+        used += int(numbers.max()) + 1
+        events = events[counts[events] > position + 1]
+    sets[events] = used + np.arange(len(events))
+    return sets
