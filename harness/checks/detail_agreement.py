@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from harness.profiler.columns import distinct, find
+from harness.profiler.columns import distinct, find, runs
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.spans import Spans
 from harness.result import Finding, Reason, failed
@@ -43,12 +43,18 @@ def _paired(traced: Spans, stored: Spans) -> tuple[Spans, Spans]:
 
 def _rows_with_equal(first: Ints, second: Ints) -> tuple[Ints, Ints]:
     """Of the keys that each side has once."""
-    sides = []
-    for keys in (first, second):
-        _, rows, counts = np.unique(keys, return_index=True, return_counts=True)
-        sides.append(rows[(counts == 1) & (keys[rows] > 0)])
+    sides = [_rows_alone(keys) for keys in (first, second)]
+    if np.array_equal(first[sides[0]], second[sides[1]]):
+        return sides[0], sides[1]
     rows, found = find(second[sides[1]], first[sides[0]])
     return sides[0][found], sides[1][rows[found]]
+
+
+def _rows_alone(keys: Ints) -> Ints:
+    order = np.argsort(keys, kind="stable")
+    firsts, counts = runs(keys[order])
+    rows = order[firsts[counts == 1]]
+    return np.asarray(rows[keys[rows] > 0])
 
 
 def _columns(noun: str, traced: Spans, stored: Spans, threads_too: bool) -> Iterator[tuple[str, Ints, Ints]]:

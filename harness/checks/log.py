@@ -46,6 +46,8 @@ def own_lines(run: Run) -> list[str]:
 def matches(patterns: Iterable[Pattern], log: list[str]) -> Iterator[tuple[str, Pattern]]:
     """Each pattern's first line. A line belongs to the first pattern that it matches."""
     for pattern in patterns:
+        if not log:
+            return
         search = re.compile(pattern.pattern).search
         if line := next(filter(search, log), None):
             yield line.strip(), pattern

@@ -8,7 +8,7 @@ import numpy as np
 from harness.checks.causes.pairs import call_failure, work_failure
 from harness.checks.causes.work import Work
 from harness.profiler import hip
-from harness.profiler.columns import blocks, distinct, narrowed, numbered, repeats
+from harness.profiler.columns import blocks, distinct, gathered, narrowed, numbered, repeats
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.launch_counters import by_launch
 from harness.profiler.metrics import BY_NAME
@@ -121,10 +121,9 @@ def calls_twice(work: Work) -> Findings:
 
 def _lie_at_several_depths(spans: Spans) -> bool:
     """Whether those of some one name do. In a trace, a slice that begins within another lies deeper."""
-    depths = np.zeros(len(spans.strings), np.int32)
-    for block in blocks(len(spans)):
-        depths[spans[block].name] = spans[block].depth
-    return any((depths.take(spans[block].name) != spans[block].depth).any() for block in blocks(len(spans)))
+    names, depths, by_name = spans.name, spans.depth, np.zeros(len(spans.strings), np.int32)
+    by_name[names] = depths
+    return bool((gathered(by_name, names) != depths).any())
 
 
 def _neighbours_by_block(spans: Spans) -> Iterator[tuple[Ints, Ints]]:

@@ -19,7 +19,8 @@ _SLACK = _SECOND // 10
 def clocks_apart(recording: Recording, facts: Facts) -> Findings:
     """Calls and samples are taken while the program runs, so most of them lie within its region."""
     calls = recording.hip_calls
-    calls = calls[~calls.having("name", lambda name: name.startswith("__hip"))]  # these come before `main`
+    if (before_main := calls.having("name", lambda name: name.startswith("__hip"))).any():
+        calls = calls[~before_main]
     polls = [series.times for series in recording.series if series.metric in BY_NAME and len(series.times)]
     if run := program_region(recording):
         for what, times, slack in (("HIP calls", calls.start, _SLACK), *(("samples", one, _SECOND) for one in polls)):

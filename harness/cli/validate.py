@@ -1,7 +1,6 @@
 """`validate`: launch or open, check, report."""
 
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
@@ -55,6 +54,8 @@ def command(**flags: Any) -> None:
     """
     for flag, listing in (("inject", "--inject"), ("simulate_machine", "--machine")):
         if flags[flag] == "help":
+            import subprocess
+
             sys.exit(subprocess.call([sys.executable, "-m", "harness.simulate", ".", listing, "help"]))
     json_alone = flags["json"] == Path("-")
     if flags["history"] == Path("-") or [flags[name] for name in ("json", "junit", "html")].count(Path("-")) > 1:

@@ -1,9 +1,9 @@
 """Causal experiments, and the speed-ups that follow from them."""
 
-import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+import numpy as np
 from msgspec import Struct
 
 from harness.profiler.reports import Report
@@ -56,7 +56,7 @@ def predictions(experiments: Iterable[Experiment]) -> list[Prediction]:
     for (name, point_name, virtual), own in sorted(groups.items()):
         if baseline := groups.get((name, point_name, 0)):
             usual = _period(baseline)
-            deviation = statistics.pstdev(100 * (1 - _period([one]) / usual) for one in own)
+            deviation = float(np.std([100 * (1 - _period([one]) / usual) for one in own]))
             found.append(Prediction(name, point_name, virtual, 100 * (1 - _period(own) / usual), deviation, len(own)))
     return found
 

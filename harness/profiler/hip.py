@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from harness.profiler.details import UNKNOWN
 
@@ -16,8 +17,8 @@ DIRECTIONS = {HOST_TO_DEVICE: "host-to-device", DEVICE_TO_HOST: "device-to-host"
 
 
 def _calls(pattern: str) -> Callable[[str], object]:
-    """Each call has a twin for the per-thread stream."""
-    return re.compile(f"hip({pattern})(_spt)?").fullmatch
+    """Each call has a twin for the per-thread stream. A pattern is compiled only once it is used."""
+    return partial(re.fullmatch, f"hip({pattern})(_spt)?")
 
 
 launches = _calls("(Ext|Hcc)?(Module)?Launch(Cooperative)?Kernel|(Drv)?LaunchKernelExC?|LaunchByPtr|ExtLaunchKernel")

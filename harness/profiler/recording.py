@@ -145,15 +145,15 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
             kinds[own] = np.where(spans[own].having("name", is_copy_name), _KINDS.index("copy"), _KINDS.index("kernel"))
         return kinds
 
-    @property
+    @cached_property
     def hip_calls(self) -> Spans:
         return self.of_kind("hip")
 
-    @property
+    @cached_property
     def kernels(self) -> Spans:
         return self.of_kind("kernel")
 
-    @property
+    @cached_property
     def copies(self) -> Spans:
         return self.of_kind("copy")
 

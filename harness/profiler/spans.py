@@ -15,6 +15,9 @@ from harness.profiler.details import Arguments, Codes, Column, Details, Ints, Ma
 from harness.profiler.names import direction_of
 from harness.text import moment
 
+_MOST_ROWS_KEPT = 4_000_000
+"""A larger selection copies a column each time that it is asked for, and so holds far less memory."""
+
 
 class SpanTable(Struct, frozen=True, eq=False):
     """All of a file's spans, by start time. `Spans` explains the columns."""
@@ -37,6 +40,7 @@ class Spans:
 
     def __init__(self, table: SpanTable, rows: Codes | None = None) -> None:
         self._table, self._rows = table, rows
+        self._kept: dict[str, NDArray[Any]] = {}
         self._counted: dict[str, dict[int, int]] = {}
         self.strings = table.strings
         """Names and categories are indices into these. An absent one is the empty string."""
@@ -58,47 +62,53 @@ class Spans:
         if isinstance(rows, slice):
             return Spans(self._table, np.arange(*rows.indices(len(self)), dtype=np.int32))
         if rows.dtype == bool:
-            rows = np.flatnonzero(rows)
+            rows = rows.nonzero()[0]
         return Spans(self._table, rows.astype(np.int32))
 
-    def _selected(self, column: NDArray[Any]) -> NDArray[Any]:
-        return column if self._rows is None else gathered(column, self._rows)
+    def _selected(self, name: str) -> NDArray[Any]:
+        if name in self._kept:
+            return self._kept[name]
+        whole: NDArray[Any] = getattr(self._table, name)
+        column = whole if self._rows is None else gathered(whole, self._rows)
+        if len(column) <= _MOST_ROWS_KEPT:
+            self._kept[name] = column
+        return column
 
-    @cached_property
+    @property
     def name(self) -> Codes:
-        return self._selected(self._table.name)
+        return self._selected("name")
 
-    @cached_property
+    @property
     def category(self) -> Codes:
-        return self._selected(self._table.category)
+        return self._selected("category")
 
-    @cached_property
+    @property
     def start(self) -> Ints:
-        return self._selected(self._table.start)
+        return self._selected("start")
 
-    @cached_property
+    @property
     def duration(self) -> Ints:
-        return self._selected(self._table.duration)
+        return self._selected("duration")
 
-    @cached_property
+    @property
     def unclosed(self) -> Mask:
         """The span never ends, so its duration means nothing."""
-        return self._selected(self._table.unclosed)
+        return self._selected("unclosed")
 
-    @cached_property
+    @property
     def depth(self) -> Codes:
-        return self._selected(self._table.depth)
+        return self._selected("depth")
 
-    @cached_property
+    @property
     def lane(self) -> Codes:
         """Equal for spans of one track, thread or queue."""
-        return self._selected(self._table.lane)
+        return self._selected("lane")
 
-    @cached_property
+    @property
     def id(self) -> Codes:
         """The reader's handle for the span's details."""
         if self._table.id is not None:
-            return self._selected(self._table.id)
+            return self._selected("id")
         return np.arange(len(self), dtype=np.int32) if self._rows is None else self._rows
 
     def column(self, name: Column) -> Ints:
@@ -148,7 +158,7 @@ class Spans:
         return moment(int(time) - (self.origin or 0))
 
     def label(self, row: int) -> str:
-        return self.strings[int(self.name[row])]
+        return self.strings[int(self._table.name[row if self._rows is None else self._rows[row]])]
 
     def argument(self, *names: str, parse: Callable[[str], int]) -> Ints:
         """The argument of one of these names, as the number that `parse` makes of it."""
@@ -191,10 +201,9 @@ class Spans:
     @cached_property
     def main_region(self) -> tuple[int, int] | None:
         """The `host` region that rocprof-sys puts around the whole program, or around each of several."""
-        rows = np.flatnonzero(self.having("category", "host".__eq__) & (self.depth == 0) & ~self.unclosed)
-        lengths = self.duration[rows]
-        if (longest := int(lengths.max(initial=0))) <= 0:
+        outermost = self[self.having("category", "host".__eq__) & (self.depth == 0) & ~self.unclosed]
+        if (longest := int(outermost.duration.max(initial=0))) <= 0:
             return None
-        rows = rows[lengths >= longest // 2]
-        start, end = int(self.start[rows[0]]), int((self.start[rows] + self.duration[rows]).max())
+        programs = outermost[outermost.duration >= longest // 2]
+        start, end = int(programs.start[0]), int(programs.end.max())
         return (start, end) if start <= self.start[len(self) // 2] <= end else None

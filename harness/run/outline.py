@@ -1,6 +1,5 @@
 """What is kept of each process for the checks that look at the whole run."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -58,4 +57,6 @@ def _only_lifetime(recording: Recording) -> bool:
 def _fingerprint(recording: Recording) -> object:
     if len(starts := recording.spans.start):
         return recording.format, len(starts), int(starts[0]), int(starts[-1])
+    import hashlib
+
     return hashlib.sha256(recording.path.read_bytes()).digest()

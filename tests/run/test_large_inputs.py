@@ -14,13 +14,14 @@ from msgspec.structs import replace
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 from support import TRACES, as_rank, edit_database, recorded_copy, said, validate_json
 
-from harness import open_run, pipeline, ruleset, validate
+from harness import cores, open_run, pipeline, ruleset, validate
 from harness.checks.policy import Policy
-from harness.profiler import columns
+from harness.profiler import columns, spans
 from harness.profiler.formats.perfetto.reader import read_trace
 from harness.profiler.formats.rocpd import tables
 from harness.profiler.formats.rocpd.reader import read_database
 from harness.report.page.render import as_html
+from harness.run import reading
 from harness.run.discovery import Artifact
 from harness.run.glimpse import Glimpses
 
@@ -43,18 +44,18 @@ def in_one_packet(data):
 @pytest.mark.parametrize("packed", [bytes, gzip.compress, in_one_packet])
 def test_annotations_of_any_size_come_back(tmp_path, packed):
     (path := tmp_path / "trace").write_bytes(packed(annotated(LENGTHS)))
-    spans = read_trace(path).spans
+    slices = read_trace(path).spans
     path.unlink()
-    assert [len(arguments["text"]) for arguments in spans.arguments()] == LENGTHS
+    assert [len(arguments["text"]) for arguments in slices.arguments()] == LENGTHS
 
 
 def test_a_trace_that_changed_gives_no_wrong_annotations(tmp_path):
     (path := tmp_path / "trace").write_bytes(annotated(LENGTHS))
     os.utime(path, (0, 0))
-    spans = read_trace(path).spans
+    slices = read_trace(path).spans
     path.write_bytes(annotated(LENGTHS[::-1]))
     with pytest.raises(OSError, match="trace: it has changed"):
-        spans.arguments()
+        slices.arguments()
 
 
 def test_a_database_in_stretches(tmp_path, monkeypatch):
@@ -127,3 +128,22 @@ def test_the_page_reads_no_file_again(monkeypatch):
     from_the_files = as_html(result, {}, None)
     monkeypatch.delattr(Artifact, "read")
     assert "<svg" in from_the_files and as_html(result, {}, None, glimpses) == from_the_files
+
+
+@pytest.mark.parametrize("name", ["gpu-connect-legacy", "gpu-connect-one-gpu-silent"])
+def test_files_side_by_side_give_the_same_findings(monkeypatch, name):
+    in_turn = validate("gpu-connect", TRACES / name)
+    monkeypatch.setattr(reading, "LARGE_BYTES", 0)
+    monkeypatch.setattr(spans, "_MOST_ROWS_KEPT", 0)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
+    assert validate("gpu-connect", TRACES / name) == in_turn
+
+
+def test_a_failure_stops_the_jobs_beside_it(monkeypatch):
+    def endless():
+        while True:
+            cores.stop_if_abandoned()
+
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
+    with pytest.raises(ValueError, match="invalid literal"):
+        list(cores.ahead([lambda: int("x"), endless], 2))

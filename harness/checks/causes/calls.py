@@ -9,8 +9,8 @@ from msgspec import Struct, field
 
 from harness.cached import cached_property
 from harness.profiler import hip
-from harness.profiler.columns import blocks, distinct, find, narrowed, numbered
-from harness.profiler.details import UNKNOWN, Ints, Mask
+from harness.profiler.columns import Narrow, blocks, distinct, find, narrowed, numbered
+from harness.profiler.details import UNKNOWN, Mask
 from harness.profiler.spans import Spans
 
 NONE = -1
@@ -23,7 +23,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
     """The most that the recording shows there to be."""
     threads_merged: bool
     """All threads lie on one track, where calls that overlap something get the wrong ends."""
-    pauses: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    pauses: Narrow = field(default_factory=lambda: np.empty(0, np.int64))
     """When each began. A pause may hide any call, such as one that chose a device."""
 
     def __len__(self) -> int:
@@ -32,17 +32,17 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
     def named(self, test: Callable[[str], object]) -> Mask:
         return self.spans.having("name", test)
 
-    def number(self, *names: str) -> Ints:
+    def number(self, *names: str) -> Narrow:
         return self.spans.argument(*names, parse=hip.number)
 
     @cached_property
-    def stretch(self) -> Ints:
+    def stretch(self) -> Narrow:
         """How many pauses came before."""
         if not len(self.pauses):
             return np.broadcast_to(0, len(self))
         return self.pauses.searchsorted(self.spans.start, "right")
 
-    def launch_sizes(self, rows: Ints) -> tuple[Ints, Ints]:
+    def launch_sizes(self, rows: Narrow) -> tuple[Narrow, Narrow]:
         """The workgroup and the grid, in threads, as a row of x, y and z for each of these calls."""
         argument = self.spans[rows].argument
         number = partial(argument, parse=hip.number)
@@ -59,14 +59,14 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return np.stack(workgroups, axis=1), np.stack(grids, axis=1)
 
     @cached_property
-    def handle(self) -> Ints:
+    def handle(self) -> Narrow:
         """Of the stream. A call such as `hipMemcpy`, which takes none, uses the null stream."""
         handles = self.number("stream", "hStream")
         handles[(handles == UNKNOWN) & (self.number("sizeBytes") != UNKNOWN)] = 0
         return handles
 
     @cached_property
-    def stream(self) -> Ints:
+    def stream(self) -> Narrow:
         """Equal for calls that surely use one stream. A destroyed stream's handle may be given out again."""
         explicit = self.handle > hip.LAST_IMPLICIT_STREAM
         life = first_after(self.handle, np.arange(len(self)), self.handle, self.named(hip.destroys_stream))
@@ -79,7 +79,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return np.where((self.handle == UNKNOWN) | in_doubt, UNKNOWN, stream).astype(np.int32)
 
     @cached_property
-    def chosen_device(self) -> Ints:
+    def chosen_device(self) -> Narrow:
         """The thread's. A choice that the file does not spell out is a number of its own, below -1."""
         devices, rows = self.number("deviceId"), np.arange(len(self))
         counts = self.number("count")[self.named(hip.counts_devices)]
@@ -96,14 +96,14 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return narrowed(np.full(len(self), UNKNOWN) if self.threads_merged and chosen.any() else chosen)
 
     @cached_property
-    def device(self) -> Ints:
+    def device(self) -> Narrow:
         """Where the call's work goes: to the device on which its stream was made."""
         made_unseen = (self._creation == NONE) & (self.handle > hip.LAST_IMPLICIT_STREAM) & (self.stretch > 0)
         device = np.where(self._creation == NONE, self.chosen_device, self.chosen_device[self._creation])
         return np.where(made_unseen, UNKNOWN, device)
 
     @cached_property
-    def _creation(self) -> Ints:
+    def _creation(self) -> Narrow:
         """The row of the call that made this one's stream."""
         created = self.named(hip.creates_stream) & (self.handle > hip.LAST_IMPLICIT_STREAM)
         return last_before(self.stream, np.arange(len(self)), self.stream, created)
@@ -116,11 +116,11 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return np.asarray((depth > depth.min(initial=0)) & (np.cumsum(ends[::-1])[::-1] > 0))
 
     @cached_property
-    def next_row(self) -> Ints:
+    def next_row(self) -> Narrow:
         """That of the first call which starts after this one has returned."""
         return np.maximum(self.spans.start.searchsorted(self.spans.end), np.arange(len(self)) + 1).astype(np.int32)
 
-    def waited_by(self, copied_to_host: Mask) -> Ints:
+    def waited_by(self, copied_to_host: Mask) -> Narrow:
         """The row of the call that first returns only once this call's work is done."""
         timed = ~self.spans.unclosed & ~self.captured
         if self.threads_merged:
@@ -133,7 +133,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
             np.copyto(first, rows, where=timed & (ends[rows] < ends[first]))
         return first
 
-    def _waits(self, timed: Mask, blocking_copies: Mask, stream_waits: Mask) -> Iterator[Ints]:
+    def _waits(self, timed: Mask, blocking_copies: Mask, stream_waits: Mask) -> Iterator[Narrow]:
         """For each way of waiting, the row of the first call that does so."""
         yield np.where(blocking_copies | self.named(hip.finishes_its_work), np.arange(len(self)), NONE)
         yield self._through_the_null_stream(blocking_copies)
@@ -152,14 +152,14 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
             (to == 0) | (from_ == 0) | ((to == from_) & (to != UNKNOWN)) | (self.number("sizeBytes") == 0)
         )
 
-    def _through_the_null_stream(self, blocking_copies: Mask) -> Ints:
+    def _through_the_null_stream(self, blocking_copies: Mask) -> Narrow:
         """Work on the null stream begins only when the device's streams that were made without flags are done."""
         plain = self.named("hipStreamCreate".__eq__) | (self.number("flags") == 0)
         on_null = blocking_copies & (self.handle == 0) & ~self.named(re.compile("_spt$").search)
         waits = first_after(self.device, self.next_row, self.chosen_device, on_null)
         return np.where((self._creation != NONE) & plain[self._creation], waits, NONE)
 
-    def _through_events(self, timed: Mask, users: Mask, waits: Ints) -> Ints:
+    def _through_events(self, timed: Mask, users: Mask, waits: Narrow) -> Narrow:
         """An event is recorded on the stream, and then used before it is recorded again.
 
         `waits` has, for each call that uses an event, the call that returns only once the event is reached.
@@ -177,7 +177,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         following = first_after(lanes, self.next_row, lanes, asks | alike)
         return np.asarray((following != NONE) & asks[following])
 
-    def drained_by(self) -> Ints:
+    def drained_by(self) -> Narrow:
         """The row of a later call of the thread that most likely waited, though its arguments cannot prove it."""
         lanes = self.spans.lane
         draining = first_after(lanes, self.next_row, lanes, self.named(hip.drains_device))
@@ -185,17 +185,17 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return np.where((self.stream == UNKNOWN) & (blocking != NONE), blocking, draining)
 
 
-def first_after(keys: np.ndarray, from_rows: Ints, own_keys: np.ndarray, candidates: Mask) -> Ints:
+def first_after(keys: np.ndarray, from_rows: Narrow, own_keys: np.ndarray, candidates: Mask) -> Narrow:
     """For each key, the first candidate from its row on that has that key as its own."""
     return _nearest(keys, from_rows, own_keys, candidates, 0)
 
 
-def last_before(keys: np.ndarray, up_to_rows: Ints, own_keys: np.ndarray, candidates: Mask) -> Ints:
+def last_before(keys: np.ndarray, up_to_rows: Narrow, own_keys: np.ndarray, candidates: Mask) -> Narrow:
     """The same backwards. The row itself is left out."""
     return _nearest(keys, up_to_rows, own_keys, candidates, -1)
 
 
-def _nearest(keys: np.ndarray, rows: Ints, own_keys: np.ndarray, candidates: Mask, step: int) -> Ints:
+def _nearest(keys: np.ndarray, rows: Narrow, own_keys: np.ndarray, candidates: Mask, step: int) -> Narrow:
     found = np.flatnonzero(candidates & (own_keys != UNKNOWN))
     answers = np.full(len(keys), NONE, np.int32)
     if not len(found):

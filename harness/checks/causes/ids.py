@@ -88,7 +88,7 @@ def without_call(work: Work) -> Finding | None:
 def _follows_a_hole(work: Work) -> Mask:
     """An id is absent since the last HIP call: that of the HIP call around this work's HSA call."""
     of_hip = np.sort(np.append(0, work.hip_calls.correlation_id))
-    known = distinct(np.concatenate([of_hip, work.hsa_calls.correlation_id, work.other_spans.correlation_id]))
+    known = distinct(np.concatenate([of_hip, work.other_ids]))
     last = of_hip[(of_hip.searchsorted(work.ids) - 1).clip(min=0)]
     absent = work.ids - last - (known.searchsorted(work.ids) - known.searchsorted(last))
     return np.asarray((absent > 0) & (absent < FEWEST_IDS_IN_A_PAUSE))

@@ -11,7 +11,7 @@ from harness.cached import cached_property
 from harness.checks.causes.calls import NONE, Calls, last_before
 from harness.checks.threads import threads
 from harness.profiler import hip
-from harness.profiler.columns import distinct, find, repeats
+from harness.profiler.columns import Narrow, distinct, find, repeats
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.names import direction_of, is_hsa_call
 from harness.profiler.recording import Recording
@@ -22,8 +22,6 @@ FEWEST_IDS_IN_A_PAUSE = 4
 """A shorter hole in the correlation ids is a lost call."""
 MOST_PAUSES_WITH_WORK = 2
 """Work that was launched in a pause is seldom recorded. Where it is again and again, its calls were lost."""
-_MOST_CALLS_KEPT = 4_000_000
-"""More calls, with no work to join them to, are selected anew for each check: that takes less memory."""
 
 
 class Work(Struct, frozen=True, eq=False, dict=True):
@@ -31,9 +29,9 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     """Kernels and copies."""
     is_kernel: Mask
     traced_calls: Calls
-    hsa_calls: Spans
-    other_spans: Spans
-    """Such as markers, which have ids too."""
+    all_spans: Spans
+    is_other: Mask
+    """Which of the file's spans are the process's, and neither HIP calls nor work."""
     origin: int
     """The start of the run."""
     is_trace: bool
@@ -44,6 +42,15 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     @property
     def hip_calls(self) -> Spans:
         return self.traced_calls.spans
+
+    @cached_property
+    def hsa_calls(self) -> Spans:
+        return self.all_spans[self.is_other & self.all_spans.having("category", is_hsa_call)]
+
+    @property
+    def other_ids(self) -> Ints:
+        """Those of HSA calls, markers and the like."""
+        return self.all_spans[self.is_other].correlation_id
 
     @cached_property
     def calls(self) -> Calls:
@@ -84,8 +91,10 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         return rows
 
     def _row_among(self, calls: Spans) -> Ints:
+        if not len(calls):
+            return np.broadcast_to(NONE, len(self))
         rows, found = find(self.ids_of(calls), self.ids)
-        return np.where(found & (self.ids != UNKNOWN), rows, NONE)
+        return np.where(found & (self.ids != UNKNOWN), rows.astype(np.int32), NONE)
 
     def of_call(self, column: np.ndarray, absent: int | bool = UNKNOWN) -> np.ndarray:
         """A column of the calls, as one of the work."""
@@ -97,9 +106,9 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         return np.bincount(self.call[joined], amounts[joined], len(self.calls)).astype(np.int64)
 
     @cached_property
-    def direction(self) -> Ints:
+    def direction(self) -> Narrow:
         by_name = [hip.direction_code(direction_of(name)) for name in self.spans.strings]
-        return np.array(by_name, np.int64)[self.spans.name]
+        return np.array(by_name, np.int8)[self.spans.name]
 
     @cached_property
     def end(self) -> Ints:
@@ -131,7 +140,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
             return Pauses(*[np.empty(0, np.int64)] * 4)
         calls = calls[ids > 0][np.argsort(ids[ids > 0], kind="stable")]
         ids = np.append(0, calls.correlation_id)
-        others = distinct(np.concatenate([self.other_spans.correlation_id, self.hsa_calls.correlation_id]))
+        others = distinct(self.other_ids)
         absent = np.diff(ids) - 1 - np.diff(others.searchsorted(ids, side="right"))
         at = np.flatnonzero(absent >= FEWEST_IDS_IN_A_PAUSE)
         starts = np.maximum.accumulate(np.append(np.iinfo(np.int64).min, calls.start + 1)[at])
@@ -177,22 +186,23 @@ def work_by_process(recording: Recording, facts: Facts) -> list[Work]:
         owners = [processes == pid for pid in distinct(processes[of_gpus])]
     sampled = [series.gpu for series in recording.series if series.gpu is not None]
     gpu_count = len(recording.agents) or (max(sampled) + 1 if sampled and not facts.setting("SAMPLING_GPUS") else 0)
-    hsa = spans.having("category", is_hsa_call)
-    found = [
+    _joined[recording] = [
         Work(
             spans[own & (kernels | copies)],
             kernels[own & (kernels | copies)],
-            Calls(spans[own & calls], gpu_count, _threads_merged(recording, facts)),
-            spans[own & hsa],
-            spans[own & ~of_gpus & ~hsa],
+            Calls(
+                spans[own & calls] if len(owners) > 1 else recording.hip_calls,
+                gpu_count,
+                _threads_merged(recording, facts),
+            ),
+            spans,
+            own & ~of_gpus,
             min(int(one.spans.start[0]) for one in (recording, *facts.recordings) if len(one.spans)),
             recording.format == "perfetto",
         )
         for own in owners
     ]
-    if any(map(len, found)) or len(spans) < _MOST_CALLS_KEPT:
-        _joined[recording] = found
-    return found
+    return _joined[recording]
 
 
 def forget_work(recording: Recording) -> None:

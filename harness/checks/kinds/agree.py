@@ -13,6 +13,7 @@ from harness.checks.detail_agreement import differing_details
 from harness.checks.sample_agreement import differing_cpu_series, differing_series
 from harness.checks.threads import outermost, threads
 from harness.checks.window import is_partial
+from harness.profiler.columns import Narrow, gathered, narrowed
 from harness.profiler.details import Ints, Mask
 from harness.profiler.metrics import BY_NAME, cpu_counter
 from harness.profiler.names import ALLOCATIONS, is_host_category
@@ -233,15 +234,17 @@ def _ends_unknown_to(trace: Recording, noun: str, stored: Spans) -> Finding | No
 
 def _lengths(spans: Spans) -> dict[str, Ints]:
     """By name, in the order of their starts."""
-    order = np.argsort(spans.name, kind="stable")
+    order = np.argsort(narrowed(spans.name), kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(spans.name[order])) + 1)
     return {spans.label(rows[0]): spans.duration[rows] for rows in groups if len(rows) >= _FEWEST_FOR_A_MEDIAN}
 
 
-def _by_name(spans: Spans, names: dict[str, int], edge: str, on_device: bool) -> tuple[Ints, Ints]:
+def _by_name(spans: Spans, names: dict[str, int], edge: str, on_device: bool) -> tuple[Narrow, Ints]:
     """The starts or ends, by name and then by time. Overlapping kernels of one track swap ends, so those go by time."""
-    codes = np.array([names.get(_plain(name), -1) for name in spans.strings], np.int64)[spans.name]
-    times = (spans.start if edge == "start" else spans.start + spans.duration)[codes >= 0]
+    codes = gathered(narrowed(np.array([names.get(_plain(name), -1) for name in spans.strings], int)), spans.name)
+    times = (spans.start if edge == "start" else spans.end)[codes >= 0]
     codes = codes[codes >= 0]
-    order = np.argsort(times) if on_device and edge == "end" else np.lexsort((times, codes))
+    order = np.argsort(times, kind="stable")  # quick, since they are nearly in order
+    if not (on_device and edge == "end"):
+        order = order[np.argsort(codes[order], kind="stable")]
     return codes[order], times[order]

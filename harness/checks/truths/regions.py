@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from statistics import median
 
 import numpy as np
 from msgspec import Struct
@@ -207,7 +206,7 @@ def clock_offset(threads: Sequence[Thread], recording: Recording) -> int:
     for name, own in grouped((region for thread in threads for region in thread.regions), lambda one: one.name).items():
         if len(starts := spans.start[spans.having("name", name.__eq__)]):
             differences.append(int(starts[0]) - min(region.first_start for region in own))
-    return min(differences) if differences and median(differences) < -(10**9) else 0
+    return min(differences) if differences and np.median(differences) < -(10**9) else 0
 
 
 def invented(threads: Sequence[Thread], recording: Recording) -> Findings:

@@ -1,6 +1,9 @@
-// libFuzzer's entry: no input may crash the scanner, and how it is cut into pieces may not change the result.
+// libFuzzer's entry: no input may crash either reader, and how a trace is cut into pieces may not change the result.
+#include <sys/mman.h>
+
 #include <cstdlib>
 
+#include "../../rocpd/pages/pages.h"
 #include "details.h"
 #include "scanner.h"
 
@@ -32,10 +35,23 @@ auto scan(Bytes input, size_t piece) {
                     slices.ts.size(), arguments, read_flows(trace));
 }
 
+void read_pages(Bytes input) {
+  static const int file = memfd_create("database", 0);
+  if (ftruncate(file, 0) || pwrite(file, input.data(), input.size(), 0) < 0) std::abort();
+  try {
+    const pages::Database database(file, input.size());
+    const auto leaves = database.leaves(2);
+    const size_t rows = database.integers(leaves, {0, 1, 2}, 0)[0].size();
+    if (database.reals(leaves, 2).size() != rows || database.first_alike(leaves, {1, 3}).size() != rows) std::abort();
+  } catch (const pages::Damage&) {
+  }
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const Bytes input(reinterpret_cast<const char*>(data), size);
-  if (scan(input, size) != scan(input, 1 + size % 61)) std::abort();
+  if (input.substr(0, 6) == "SQLite") read_pages(input);
+  else if (scan(input, size) != scan(input, 1 + size % 61)) std::abort();
   return 0;
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fuzzes the trace scanner under ASan and UBSan: run.sh [SECONDS [SEED]]
+# Fuzzes the trace scanner and the reader of database pages under ASan and UBSan: run.sh [SECONDS [SEED]]
 # Needs clang with libFuzzer. An input that fails is saved in .cache/fuzz/.
 set -euo pipefail
 

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from harness.cached import cached_property
-from harness.profiler.columns import Narrow, look_up, narrowed
+from harness.profiler.columns import Narrow, gathered, look_up, narrowed
 from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints, Mask
 from harness.profiler.formats.perfetto._scanner import Scanner
 from harness.profiler.formats.perfetto.annotations import Annotations, noted_ends
@@ -30,7 +30,7 @@ class TraceDetails(Details):
             return noted_ends(self._scanner, self._wanted(ids))[ids]
         if name in ("gpu", "thread", "process", "correlation", "flow"):
             whole: Narrow = getattr(self, f"_{name}")
-            return whole[ids].astype(np.int64, copy=False)
+            return gathered(whole, ids).astype(np.int64, copy=False)
         return self._annotations.column(name, ids).astype(np.int64, copy=False)
 
     def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Ints:
@@ -53,7 +53,7 @@ class TraceDetails(Details):
 
     def _not_sampled(self) -> Mask:
         """Sampled frames have many annotations, and none of those that are read here."""
-        return np.array([not is_sampled(text) for text in self._strings])[self._slices["category"]]
+        return gathered(np.array([not is_sampled(text) for text in self._strings]), self._slices["category"])
 
     @cached_property
     def _annotations(self) -> Annotations:
@@ -63,7 +63,7 @@ class TraceDetails(Details):
     def _flow(self) -> Narrow:
         """Read by itself, since the checks of a trace with no GPU work need no annotation."""
         flows = self._scanner.first_flows(self._not_sampled())
-        return narrowed(flows) if len(flows) else np.broadcast_to(np.int8(UNKNOWN), self._count)
+        return narrowed(flows) if len(flows) else np.full(self._count, UNKNOWN, np.int8)
 
     def _noted(self, name: Column) -> Narrow:
         return self._annotations.column(name)

@@ -1,6 +1,5 @@
 """Opens a SQLite file so that it, and its folder, stay byte for byte as they were."""
 
-import os
 import sqlite3
 import weakref
 from collections.abc import Iterator
@@ -30,9 +29,8 @@ class DatabaseFile:
 
     @cached_property
     def pages(self) -> Pages:
-        descriptor = os.open(self._path, os.O_RDONLY)
-        weakref.finalize(self, os.close, descriptor)
-        return Pages(descriptor, self.size)
+        with self._path.open("rb") as file:
+            return Pages(file.fileno(), self.size)
 
     def ask(self, statement: str) -> list[Any]:
         with self.lend(statement) as connection:

@@ -4,7 +4,7 @@ from itertools import compress
 
 import numpy as np
 
-from harness.profiler.columns import look_up, numbered
+from harness.profiler.columns import look_up, narrowed, numbered, runs
 from harness.profiler.details import Codes, Ints
 from harness.profiler.formats.rocpd.details import SPAN_TABLES, DatabaseDetails
 from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
@@ -37,7 +37,7 @@ def read_spans(tables: Tables, loaded: dict[str, Columns]) -> Spans:
     used = np.zeros(len(codes), bool)  # most strings name tracks
     used[name] = used[category] = True
     recoded = (np.cumsum(used) - 1).astype(np.int32)
-    order = np.lexsort((-end, start))
+    order = _in_time_order(start, end)
     start, end, lane = start[order], end[order], lane[order]
     table = SpanTable(
         list(compress(codes, used)),
@@ -54,12 +54,21 @@ def read_spans(tables: Tables, loaded: dict[str, Columns]) -> Spans:
     return Spans(table)
 
 
+def _in_time_order(start: Ints, end: Ints) -> Ints:
+    """Of those that start together, the longest comes first. They are few, and only they are sorted twice."""
+    order = np.argsort(start, kind="stable")
+    _, counts = runs(start[order])
+    tied = np.repeat(counts > 1, counts)
+    order[tied] = order[tied][np.lexsort((-end[order[tied]], start[order[tied]]))]
+    return order
+
+
 def _depths(start: Ints, end: Ints, lane: Codes) -> Codes:
     """How many earlier spans of its lane are still open when each one starts."""
     depth = np.zeros(len(start), np.int32)
-    by_lane = np.argsort(lane, kind="stable")
+    by_lane = np.argsort(narrowed(lane), kind="stable")
     for rows in np.split(by_lane, np.flatnonzero(np.diff(lane[by_lane])) + 1):
         lasting = end[rows] > start[rows]
         begun: Ints = np.cumsum(lasting) - lasting
-        depth[rows] = begun - np.searchsorted(np.sort(end[rows][lasting]), start[rows], side="right")
+        depth[rows] = begun - np.searchsorted(np.sort(end[rows][lasting], kind="stable"), start[rows], side="right")
     return depth

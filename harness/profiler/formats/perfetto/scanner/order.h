@@ -35,11 +35,11 @@ class TimeOrder {
   static constexpr Key kNever = ~Key{0};
 
   using Batch = std::vector<Event>;
-  static constexpr size_t kBatchSize = 1 << 16;
+  static constexpr size_t kBatchSize = 1 << 18;
 
   void fill(Batch& batch) {
     batch.clear();
-    batch.reserve(kBatchSize);
+    batch.reserve(std::min(kBatchSize, events_.size()));
     while (batch.size() < kBatchSize && (count_ || !waiting_.empty())) {
       if (!waiting_.empty() && (!count_ || waiting_.back() < heap_[1])) admit();
       const auto at = static_cast<uint32_t>(heap_[1] >> 32), end = static_cast<uint32_t>(heap_[1]);

@@ -30,8 +30,9 @@ class Events {
 
   Event* extend() {
     if (size_++ % kBlockSize == 0) blocks_.emplace_back().events.reserve(kBlockSize);
-    ++blocks_.back().untaken;
-    return blocks_.back().events.extend(1);
+    Block& last = blocks_.back();
+    ++last.untaken;
+    return last.events.extend(1);
   }
   Event take(size_t row) {
     Block& block = blocks_[row / kBlockSize];
@@ -87,6 +88,7 @@ struct OtherPacket {
 struct Queue {
   Events events;
   std::vector<uint32_t> runs;  // where each stretch of rising timestamps starts
+  int64_t last_ts = 0;
   size_t slice_count = 0;
   std::vector<Descriptor> descriptors{1};
   std::vector<OtherPacket> others;
@@ -95,7 +97,7 @@ struct Queue {
   // The caller fills in the rest where it lies: copying a struct that was just written stalls the processor.
   Event& add(int64_t ts, Type type, uint32_t origin, uint32_t detail = 0, bool late = false) {
     if (events.size() == kMaxEvents) throw Damage("is past the limit of 536,870,912 events");
-    if (!events.size() || ts < events[events.size() - 1].ts) runs.push_back(events.size());
+    if (ts < std::exchange(last_ts, ts) || !events.size()) runs.push_back(events.size());
     return *new (events.extend()) Event{ts, {}, origin, static_cast<uint32_t>(type), detail, late};
   }
 };

@@ -4,14 +4,17 @@ namespace scanner {
 namespace {
 
 constexpr char kPacketTag = 0x0a;
+constexpr size_t kBytesInCache = 1 << 14;
 
 }  // namespace
 
 bool Scanner::feed(Bytes piece) {
   if (!damage.empty()) return false;
   try {
-    carried_.append(piece);
-    carried_.erase(0, read_packets(carried_));
+    for (size_t at = 0; at < piece.size(); at += kBytesInCache) {
+      carried_.append(piece.substr(at, kBytesInCache));
+      carried_.erase(0, read_packets(carried_));
+    }
   } catch (const Damage& error) {
     damage = error.what();
   }

@@ -105,7 +105,7 @@ class Iids {
     dense_[iid] = {text, generation};
   }
   // An event sees what its own generation and earlier ones define, even after it in the file.
-  Text get(uint64_t iid, uint32_t generation) const {
+  [[gnu::always_inline]] Text get(uint64_t iid, uint32_t generation) const {
     Entry entry = iid < dense_.size() ? dense_[iid] : Entry{};
     if (!entry.text)
       if (const auto found = sparse_.find(iid); found != sparse_.end()) entry = found->second;

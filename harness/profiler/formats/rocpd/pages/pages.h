@@ -2,6 +2,7 @@
 // Every length and page number is checked here.
 #pragma once
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +13,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <unordered_map>
 #include <vector>
 
@@ -31,8 +33,8 @@ class Cursor {
  public:
   explicit Cursor(Bytes bytes) : rest_(bytes) {}
 
-  Bytes take(uint64_t size) {
-    if (size > rest_.size()) throw Damage("a row runs past its end");
+  [[gnu::always_inline]] Bytes take(uint64_t size) {
+    if (size > rest_.size()) overrun();
     const Bytes taken(rest_.data(), size);
     rest_.remove_prefix(size);
     return taken;
@@ -54,6 +56,8 @@ class Cursor {
   Bytes rest() const { return rest_; }
 
  private:
+  [[noreturn, gnu::cold]] static void overrun() { throw Damage("a row runs past its end"); }
+
   Bytes rest_;
 };
 
@@ -97,27 +101,41 @@ class Row {
     Cursor start(record);
     Cursor body(record);
     const uint64_t header_size = start.varint();
+    if (header_size > kLongestHeader) throw Damage("a row has too many values");
     Cursor header(body.take(header_size));
     header.take(record.size() - start.rest().size());
-    for (count_ = 0; !header.rest().empty(); ++count_) {
-      if (count_ == cells_.size()) cells_.emplace_back();
-      Cell& cell = cells_[count_];
-      cell.type = header.varint();
-      cell.bytes = body.take(Cell::size_of(cell.type));
+    if (header_size > cells_.size()) cells_.resize(header_size);
+    Cell* cell = cells_.data();
+    while (!header.rest().empty()) {
+      const uint64_t type = header.varint();
+      *cell++ = {type, body.take(Cell::size_of(type))};
     }
+    count_ = cell - cells_.data();
     if (!body.rest().empty()) throw Damage("a row is longer than its values");
   }
   // A column that was added after the row was written reads as NULL.
   Cell operator[](uint32_t place) const { return place < count_ ? cells_[place] : Cell{}; }
 
  private:
+  static constexpr uint64_t kLongestHeader = 98307;  // SQLite's own limit
+
   std::vector<Cell> cells_;
   size_t count_ = 0;
 };
 
+struct File {
+  const int descriptor;
+
+  explicit File(int original) : descriptor(fcntl(original, F_DUPFD_CLOEXEC, 0)) {
+    if (descriptor < 0) throw std::system_error(errno, std::generic_category());
+  }
+  File(const File&) = delete;
+  ~File() { close(descriptor); }
+};
+
 class Database {
  public:
-  // The descriptor stays the caller's.
+  // The descriptor stays the caller's, who may close it.
   Database(int descriptor, uint64_t file_size) : file_(descriptor), page_size_(kFileHeader) {
     std::string header;
     read(1, header);
@@ -191,7 +209,8 @@ class Database {
 
   void read(uint64_t number, std::string& page, char type = 0) const {
     page.resize(page_size_);
-    if (!number || pread(file_, page.data(), page_size_, (number - 1) * page_size_) != static_cast<ssize_t>(page_size_))
+    const ssize_t size = number ? pread(file_.descriptor, page.data(), page_size_, (number - 1) * page_size_) : 0;
+    if (size != static_cast<ssize_t>(page_size_))
       throw Damage("page " + std::to_string(number) + " is not in the file");
     if (type && page[0] != type) throw Damage("page " + std::to_string(number) + " is not one of a table with rowids");
   }
@@ -244,7 +263,7 @@ class Database {
     return record;
   }
 
-  int file_;
+  File file_;
   uint64_t page_size_, usable_ = 0, page_count_ = 0;
 };
 
