@@ -1,10 +1,13 @@
 import fcntl
 import os
 import shutil
+import socket
 import subprocess
 import sys
+import time
 
 import pytest
+from perfetto.trace_processor import TraceProcessor
 from support import BIN, ROOT, SHARED
 
 CACHE = ROOT / ".cache"
@@ -19,7 +22,31 @@ def pytest_configure():
 
 @pytest.fixture(scope="session")
 def oracle():
-    """The command that starts Perfetto's real trace processor."""
+    """Asks Perfetto's real trace processor about a trace. One serves all tests, since it takes seconds to start."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    # Optimising all of its code takes five times as long as a small trace does.
+    command = ["node", "--wasm-lazy-compilation", "--no-wasm-tier-up", _oracle_shell(), "-D", "--http-port", str(port)]
+
+    def answers(trace, *statements):
+        with TraceProcessor(trace=str(trace), addr=f"127.0.0.1:{port}") as processor:
+            # The outer query gives columns of one name different ones.
+            results = (processor.query(f"SELECT * FROM ({statement})") for statement in statements)
+            return [[list(vars(row).values()) for row in result] for result in results]
+
+    with subprocess.Popen(command) as server:
+        while server.poll() is None and not _listens(port):
+            time.sleep(0.1)
+        yield answers
+        server.terminate()
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def _oracle_shell():
     setup = SHARED / "tools/oracle/setup.sh"
     if not setup.exists():
         pytest.skip("needs the trace processor in ../shared")
@@ -31,8 +58,7 @@ def oracle():
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not shell.exists():
             subprocess.run(["bash", setup, shell.parent], env={**os.environ, "PYTHON": sys.executable}, check=True)
-    # Optimising all of its code takes five times as long as a small trace does.
-    return ["node", "--wasm-lazy-compilation", "--no-wasm-tier-up", shell]
+    return shell
 
 
 @pytest.hookimpl(wrapper=True)

@@ -27,6 +27,7 @@ DEFECTS_ON_VIRTUAL_GPUS = {
 }
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the reference data in ../shared")
+uses_the_oracle = pytest.mark.xdist_group("oracle")
 
 
 def run(command, *arguments, **options):

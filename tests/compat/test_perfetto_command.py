@@ -1,10 +1,8 @@
-import csv
 import shlex
-import subprocess
 
 import pytest
 from compat.samples import Slice, growing, validate_trace, write_trace, xgmi_tracks
-from support import DATA, TRACES, needs_shared, run
+from support import DATA, TRACES, needs_shared, run, uses_the_oracle
 
 XGMI = ("--counter-names", "XGMI Read Data", "XGMI Write Data")
 OUTLINE = """SELECT name, COUNT(*), depth FROM slice JOIN (SELECT name, MIN(id) AS first FROM slice GROUP BY name)
@@ -187,14 +185,11 @@ def test_other_recordings(trace, flags, code):
 @pytest.mark.parametrize(
     "trace", ["real/w7800-transpose/perfetto-trace-3638851.proto", "recorded/fork/perfetto-trace.proto"]
 )
-def test_labels_and_keys_as_the_trace_processor_counts_them(oracle, tmp_path, trace):
-    def rows(statement):
-        (file := tmp_path / "query.sql").write_text(statement)
-        done = subprocess.run([*oracle, "-q", file, DATA / trace], capture_output=True, text=True, check=True)
-        return list(csv.reader(done.stdout.strip().splitlines()))[1:]
-
-    names, counts, depths = zip(*rows(OUTLINE), strict=True)
-    keys, key_counts = zip(*rows(KEYS), strict=True)
+@uses_the_oracle
+def test_labels_and_keys_as_the_trace_processor_counts_them(oracle, trace):
+    outline, by_key = oracle(DATA / trace, OUTLINE, KEYS)
+    names, counts, depths = zip(*outline, strict=True)
+    keys, key_counts = zip(*by_key, strict=True)
     flags = ["-l", *names, "-c", *counts, "-d", *depths, "--key-names", *keys, "--key-counts", *key_counts]
     outcome = validate_trace(DATA / trace, *flags)
     assert outcome.code == 0, outcome.text

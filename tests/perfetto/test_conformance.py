@@ -1,12 +1,11 @@
 """The reader against the trace processor: its stored answers, and its live ones for random traces."""
 
 import json
-import subprocess
 
 import pytest
 from click.testing import CliRunner
 from random_traces import RandomTrace
-from support import DATA, needs_shared
+from support import DATA, needs_shared, uses_the_oracle
 from trace_bytes import BEGIN, END, INSTANT, event, packet, trace
 
 from harness.cli.query import command as query
@@ -32,10 +31,8 @@ def agrees_with_oracle(oracle, read):
     def check(data, queries_of="conformance/flows.expected.json"):
         recording = read(data)
         statements = [entry["sql"] for entry in queries_in(DATA / queries_of)] + BEYOND_CONFORMANCE
-        arguments = [word for statement in statements for word in ("-Q", statement)]
-        answers = subprocess.run([*oracle, "--json", *arguments, recording.path], capture_output=True, check=True)
-        for statement, answer in zip(statements, answers.stdout.splitlines(), strict=True):
-            assert list(map(list, recording.sql.query(statement).rows)) == json.loads(answer)["rows"], statement
+        for statement, rows in zip(statements, oracle(recording.path, *statements), strict=True):
+            assert list(map(list, recording.sql.query(statement).rows)) == rows, statement
 
     return check
 
@@ -53,12 +50,14 @@ def test_query_gives_the_expected_rows(expected):
         assert json.loads(done.stdout)["rows"] == entry["rows"], entry["sql"]
 
 
+@uses_the_oracle
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 30))])
 def test_random_traces(seed, agrees_with_oracle):
     agrees_with_oracle(RandomTrace(seed).file(1500))
 
 
 @pytest.mark.slow
+@uses_the_oracle
 @pytest.mark.parametrize(
     "folders",
     [
@@ -75,6 +74,7 @@ def test_real_traces_joined(folders, agrees_with_oracle):
 
 
 @pytest.mark.slow
+@uses_the_oracle
 def test_nesting_past_the_deepest_level(agrees_with_oracle):
     notes = {"debug_annotations": [{"name": "n", "int_value": 1}], "flow_ids": [1]}
     begins = [event(BEGIN, time, name=f"level {time}", **notes) for time in range(520)]
@@ -83,6 +83,7 @@ def test_nesting_past_the_deepest_level(agrees_with_oracle):
 
 
 @pytest.mark.slow
+@uses_the_oracle
 def test_a_clock_that_goes_back_can_no_longer_be_converted(agrees_with_oracle):
     def snapshot(boot, wall):
         return packet(

@@ -1,6 +1,5 @@
 """The stand-in against the real profiler's recordings, the trace processor and arithmetic."""
 
-import csv
 import json
 import signal
 import sqlite3
@@ -10,7 +9,7 @@ from contextlib import closing
 import psutil
 import pytest
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
-from support import TRACES
+from support import TRACES, uses_the_oracle
 
 ALL_DOMAINS = "hip_runtime_api,kernel_dispatch,memory_copy,memory_allocation"
 
@@ -68,18 +67,18 @@ def test_names_and_tables_are_those_of_the_real_profiler(node, mode, legacy):
 
 
 @pytest.mark.parametrize("machine", ["mi300x", pytest.param("later-profiler", marks=pytest.mark.slow)])
+@uses_the_oracle
 def test_the_trace_processor_loads_everything_with_no_error(node, oracle, machine):
     node = node(machine)
     node.profile(ROCM_DOMAINS=ALL_DOMAINS)
-    (node.path / "query.sql").write_text(
+    statement = (
         "SELECT name, value FROM stats WHERE value AND name NOT GLOB 'config_*'"
         " AND (severity != 'info' OR name GLOB '*_errors' OR name GLOB '*skipped*')"
         " UNION ALL SELECT category, count(*) FROM slice WHERE dur > 0 GROUP BY category"
         " UNION ALL SELECT 'samples', count(*) FROM counter"
     )
-    command = [*oracle, "-q", node.path / "query.sql", *node.out.glob("perfetto-trace.*")]
-    rows = list(csv.reader(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()))
-    assert {name: int(count) for name, count in rows[1:] if name != "rocm_memory_allocate"} == {
+    [rows] = oracle(*node.out.glob("perfetto-trace.*"), statement)
+    assert {name: count for name, count in rows if name != "rocm_memory_allocate"} == {
         "host": 1,
         "rocm_hip_api": 60 * 4 * 2 + 5,
         "rocm_kernel_dispatch": 3,
