@@ -37,7 +37,7 @@ def impossible_work(work: Work) -> Findings:
         yield call_failure(Reason.MISSING, what, work, int(blank.argmax()))
     if not len(work):
         return
-    grid, workgroup, dispatches = spans.grid, spans.workgroup, spans.column("dispatch")
+    grid, workgroup, dispatches = spans.sizes("grid"), spans.sizes("workgroup"), spans.column("dispatch")
     sized = (grid != UNKNOWN).any(axis=1) | (workgroup != UNKNOWN).any(axis=1) | (not work.is_trace)
     of_kernels, of_copies = counted(kernels.sum(), "kernel"), counted((~kernels).sum(), "copy")
     no_threads = kernels & sized & (np.minimum(grid, workgroup) <= 0).any(axis=1)
@@ -140,9 +140,13 @@ def work_twice(work: Work) -> Findings:
     if not len(spans := work.spans):
         return
     earlier, later = _neighbours(spans.lane, spans.name)
+    close = _close(spans.start, earlier, later)
+    if not len(earlier := earlier[close]):
+        return
+    later = later[close]
     dispatches, streams = spans.column("dispatch"), spans.stream
     overlap = work.end[earlier] - spans.start[later]
-    alike = _close(spans.start, earlier, later) & _close(work.end, earlier, later) & (overlap > 0)
+    alike = _close(work.end, earlier, later) & (overlap > 0)
     alike &= (spans.start[later] != spans.start[earlier]) & (streams[later] == streams[earlier])
     one_call = work.ids[later] == work.ids[earlier]
     same_ids = one_call & (dispatches[later] == dispatches[earlier])

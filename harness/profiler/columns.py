@@ -1,27 +1,24 @@
 """Joins and groups on columns of whole numbers."""
 
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.profiler.details import UNKNOWN, Ints, Mask
-
-Narrow = NDArray[np.signedinteger[Any]]
-"""Of any width."""
+from harness.profiler.details import UNKNOWN, Codes, Ints, Mask, Narrow
 
 _ROWS_IN_A_BLOCK = 1 << 17
 
 
-def find(ids: Narrow, wanted: Narrow) -> tuple[NDArray[np.intp], Mask]:
+def find(ids: Narrow, wanted: Narrow) -> tuple[Narrow, Mask]:
     """For each wanted id: its row among `ids`, and whether it is there at all."""
     if not len(ids):
         return np.zeros(len(wanted), np.intp), np.zeros(len(wanted), bool)
     if ids.min() >= 0 and int(ids.max()) < 2 * len(wanted):  # a table of rows by id is then cheaper than searching
-        by_id = np.zeros(int(ids.max()) + 1, np.intp)
-        by_id[ids] = np.arange(len(ids))
-        rows = by_id.take(wanted, mode="clip")
+        by_id = np.zeros(int(ids.max()) + 1, np.int32)
+        by_id[ids] = np.arange(len(ids), dtype=np.int32)
+        rows: Narrow = by_id.take(wanted, mode="clip")
     else:
         order = np.argsort(ids, kind="stable")
         rows = order.take(np.searchsorted(ids[order], wanted), mode="clip")
@@ -35,21 +32,32 @@ def look_up(ids: Narrow, values: Narrow, wanted: Narrow, absent: int = UNKNOWN) 
     return np.where(found, values[rows].astype(np.int64, copy=False), absent)
 
 
-def numbered(*columns: NDArray[Any]) -> Ints:
+def numbered(*columns: NDArray[Any]) -> Codes:
     """One number for each distinct row of these columns, counting from 0 in sorted order."""
     numbers = _ranks(columns[0])
     for ranks in map(_ranks, columns[1:]):
-        if count := int(ranks.max(initial=0)):
-            numbers = _ranks(numbers * (count + 1) + ranks)
+        if highest := int(ranks.max(initial=0)):
+            combined = np.multiply(numbers, highest + 1, dtype=np.int64)
+            combined += ranks
+            numbers = _ranks(combined)
     return numbers
 
 
-def _ranks(column: NDArray[Any]) -> Ints:
+def _ranks(column: NDArray[Any]) -> Codes:
     """What `np.unique` gives as the inverse, without its slow indirect sort."""
-    if not len(column) or int(column.max()) - int(column.min()) >= len(column):
-        return distinct(column).searchsorted(column)
-    offsets = column - np.int64(column.min())
-    return cast(Ints, (np.cumsum(np.bincount(offsets) > 0) - 1)[offsets])
+    ranks = np.zeros(len(column), np.int32)
+    if not len(column) or (lowest := int(column.min())) == (highest := int(column.max())):
+        return ranks
+    if highest - lowest >= len(column):
+        values = distinct(column)
+        for block in blocks(len(column)):
+            ranks[block] = values.searchsorted(column[block])
+        return ranks
+    occurs = np.zeros(highest - lowest + 1, bool)
+    for block in blocks(len(column)):
+        ranks[block] = np.subtract(column[block], lowest, dtype=np.int64)
+        occurs[ranks[block]] = True
+    return gathered(np.cumsum(occurs, dtype=np.int32) - 1, ranks)
 
 
 def distinct(column: NDArray[Any]) -> NDArray[Any]:

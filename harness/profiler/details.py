@@ -13,6 +13,8 @@ from harness.grouping import grouped
 
 Ints = NDArray[np.int64]
 Codes = NDArray[np.int32]
+Narrow = NDArray[np.signedinteger[Any]]
+"""Of any width."""
 Mask = NDArray[np.bool_]
 Arguments = dict[str, int | float | str | None]
 
@@ -39,7 +41,7 @@ Column = Literal[
 class ArgumentTable(Struct, frozen=True, dict=True):
     """A row for each argument of each set. Most calls repeat an earlier one's arguments, and share its set."""
 
-    set_of_span: Codes
+    set_of_span: Narrow
     """By `Spans.id`. Set 0 is empty."""
     set_count: int
     set: Codes
@@ -73,7 +75,7 @@ class ArgumentTable(Struct, frozen=True, dict=True):
         numbers[codes], wanted[codes] = [parse(self.pairs[code][1] or "") for code in codes], True
         rows, by_set = wanted[self.pair], np.full(self.set_count, UNKNOWN)
         by_set[self.set[rows]] = numbers[self.pair[rows]]
-        return by_set.take(self.set_of_span.take(ids))
+        return by_set[self.set_of_span[ids]]
 
     @cached_property
     def _codes_by_name(self) -> dict[str, list[int]]:
@@ -88,7 +90,7 @@ class Details:
     def column(self, name: Column, ids: Codes) -> Ints:
         return np.full(len(ids), UNKNOWN)
 
-    def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Ints:
+    def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Narrow:
         """A row of x, y and z for each span."""
         return np.full((len(ids), 3), UNKNOWN)
 

@@ -10,8 +10,9 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from harness.cached import cached_property
+from harness.memory import Store
 from harness.profiler.columns import gathered, tally
-from harness.profiler.details import Arguments, Codes, Column, Details, Ints, Mask
+from harness.profiler.details import Arguments, Codes, Column, Details, Ints, Mask, Narrow
 from harness.profiler.names import direction_of
 from harness.text import moment
 
@@ -23,16 +24,9 @@ class SpanTable(Struct, frozen=True, eq=False):
     """All of a file's spans, by start time. `Spans` explains the columns."""
 
     strings: Sequence[str]
-    name: Codes
-    category: Codes
-    start: Ints
-    duration: Ints
-    unclosed: Mask
-    depth: Codes
-    lane: Codes
+    columns: Store
+    """`name`, `category`, `start`, `duration`, `unclosed`, `depth`, `lane`, and `id` unless that is a span's row."""
     details: Details
-    id: Codes | None = None
-    """None where a span's id is its row."""
 
 
 class Spans:
@@ -45,16 +39,15 @@ class Spans:
         self.strings = table.strings
         """Names and categories are indices into these. An absent one is the empty string."""
         self.details = table.details
-        self.origin = int(table.start[0]) if len(table.start) else None
-        """When the file's first span starts."""
 
     @classmethod
     def none(cls) -> Spans:
         codes, ints = np.empty(0, np.int32), np.empty(0, np.int64)
-        return cls(SpanTable((), codes, codes, ints, ints, np.empty(0, bool), codes, codes, Details()))
+        columns = dict.fromkeys(("name", "category", "depth", "lane"), codes)
+        return cls(SpanTable((), Store(start=ints, duration=ints, unclosed=np.empty(0, bool), **columns), Details()))
 
     def __len__(self) -> int:
-        return len(self._table.start if self._rows is None else self._rows)
+        return len(self._table.columns["start"] if self._rows is None else self._rows)
 
     def __getitem__(self, rows: Mask | NDArray[np.integer[Any]] | slice) -> Spans:
         if self._rows is not None:
@@ -63,12 +56,12 @@ class Spans:
             return Spans(self._table, np.arange(*rows.indices(len(self)), dtype=np.int32))
         if rows.dtype == bool:
             rows = rows.nonzero()[0]
-        return Spans(self._table, rows.astype(np.int32))
+        return Spans(self._table, rows.astype(np.int32, copy=False))
 
     def _selected(self, name: str) -> NDArray[Any]:
         if name in self._kept:
             return self._kept[name]
-        whole: NDArray[Any] = getattr(self._table, name)
+        whole = self._table.columns[name]
         column = whole if self._rows is None else gathered(whole, self._rows)
         if len(column) <= _MOST_ROWS_KEPT:
             self._kept[name] = column
@@ -107,7 +100,7 @@ class Spans:
     @property
     def id(self) -> Codes:
         """The reader's handle for the span's details."""
-        if self._table.id is not None:
+        if "id" in self._table.columns:
             return self._selected("id")
         return np.arange(len(self), dtype=np.int32) if self._rows is None else self._rows
 
@@ -139,26 +132,35 @@ class Spans:
     def bytes(self) -> Ints:
         return self.column("bytes")
 
+    def sizes(self, name: Literal["grid", "workgroup"]) -> Narrow:
+        return self.details.sizes(name, self.id)
+
     @property
     def grid(self) -> Ints:
         """A row of x, y and z for each span, in threads."""
-        return self.details.sizes("grid", self.id)
+        return self.sizes("grid").astype(np.int64, copy=False)
 
     @property
     def workgroup(self) -> Ints:
-        return self.details.sizes("workgroup", self.id)
+        return self.sizes("workgroup").astype(np.int64, copy=False)
 
     @property
     def direction(self) -> NDArray[np.object_]:
         """Such as `host-to-device` for a copy, and empty for any other span."""
         return np.array([direction_of(text) for text in self.strings], object)[self.name]
 
+    @property
+    def origin(self) -> int | None:
+        """When the file's first span starts."""
+        starts = self._table.columns["start"]
+        return int(starts[0]) if len(starts) else None
+
     def at(self, time: float) -> str:
         """A moment for a message, from the start of the run."""
         return moment(int(time) - (self.origin or 0))
 
     def label(self, row: int) -> str:
-        return self.strings[int(self._table.name[row if self._rows is None else self._rows[row]])]
+        return self.strings[int(self._table.columns["name"][row if self._rows is None else self._rows[row]])]
 
     def argument(self, *names: str, parse: Callable[[str], int]) -> Ints:
         """The argument of one of these names, as the number that `parse` makes of it."""

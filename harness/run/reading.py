@@ -1,13 +1,12 @@
 """Works on many runs, or many processes of one, side by side: as many as cores and memory allow."""
 
-import resource
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 from harness.cores import LARGE_BYTES, ahead, cores, stop_if_abandoned
 from harness.errors import HarnessError
+from harness.memory import free_memory
 from harness.profiler.recording import Recording
 from harness.run.discovery import Artifact, Process
 from harness.run.run import Run
@@ -94,20 +93,4 @@ def _size(process: Process) -> int:
 def _workers(jobs: int, largest: int) -> int:
     if jobs < (2 if largest >= LARGE_BYTES else _FEWEST_FOR_WORKERS):
         return 1
-    return max(min(jobs, cores(), _free_memory() // max(_MEMORY_A_BYTE * largest, 1)), 1)
-
-
-def _free_memory() -> int:
-    """A limit by `ulimit -v`, or that of a container's or a Slurm job's control group, comes before the machine's."""
-    import psutil
-
-    free = psutil.virtual_memory().available
-    if (address_space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        free = min(free, address_space)
-    try:
-        group = Path("/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().strip().rpartition("::")[2])
-        files = (folder / "memory.max" for folder in (group, *group.parents))
-        limits = [file.read_text().strip() for file in files if file.exists()]
-    except OSError:
-        return free
-    return min([free, *(int(limit) for limit in limits if limit.isdigit())])
+    return max(min(jobs, cores(), free_memory() // max(_MEMORY_A_BYTE * largest, 1)), 1)

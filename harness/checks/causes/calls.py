@@ -9,8 +9,8 @@ from msgspec import Struct, field
 
 from harness.cached import cached_property
 from harness.profiler import hip
-from harness.profiler.columns import Narrow, blocks, distinct, find, narrowed, numbered
-from harness.profiler.details import UNKNOWN, Mask
+from harness.profiler.columns import blocks, distinct, find, narrowed, numbered
+from harness.profiler.details import UNKNOWN, Codes, Mask, Narrow
 from harness.profiler.spans import Spans
 
 NONE = -1
@@ -28,6 +28,10 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
 
     def __len__(self) -> int:
         return len(self.spans)
+
+    @property
+    def rows(self) -> Codes:
+        return np.arange(len(self), dtype=np.int32)
 
     def named(self, test: Callable[[str], object]) -> Mask:
         return self.spans.having("name", test)
@@ -54,8 +58,9 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
             count = argument("numBlocks", "gridDim", parse=dim3)
             count = np.where(count == UNKNOWN, number(f"gridDim{upper}"), count)
             threads = count.clip(max=2**33) * block.clip(max=2**20)
-            workgroups.append(block)
-            grids.append(np.where((count == UNKNOWN) | (block == UNKNOWN), number(f"globalWorkSize{upper}"), threads))
+            workgroups.append(narrowed(block))
+            threads = np.where((count == UNKNOWN) | (block == UNKNOWN), number(f"globalWorkSize{upper}"), threads)
+            grids.append(narrowed(threads))
         return np.stack(workgroups, axis=1), np.stack(grids, axis=1)
 
     @cached_property
@@ -68,20 +73,18 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def stream(self) -> Narrow:
         """Equal for calls that surely use one stream. A destroyed stream's handle may be given out again."""
-        explicit = self.handle > hip.LAST_IMPLICIT_STREAM
-        life = first_after(self.handle, np.arange(len(self)), self.handle, self.named(hip.destroys_stream))
+        device, explicit = self.chosen_device, self.handle > hip.LAST_IMPLICIT_STREAM
+        life = first_after(self.handle, self.rows, self.handle, self.named(hip.destroys_stream))
         per_thread = self.named(re.compile("_spt$").search)
-        own_thread = np.where(explicit, 0, self.spans.lane.astype(np.int64) * 2 + per_thread)
-        stream = numbered(self.handle, np.where(explicit, life, self.chosen_device), own_thread, self.stretch)
-        in_doubt = ~explicit & (
-            (self.chosen_device == UNKNOWN) | (self.threads_merged & (per_thread | (self.handle > 0)))
-        )
-        return np.where((self.handle == UNKNOWN) | in_doubt, UNKNOWN, stream).astype(np.int32)
+        own_thread = np.where(explicit, 0, self.spans.lane * 2 + per_thread)
+        stream = numbered(self.handle, np.where(explicit, life, device), own_thread, self.stretch)
+        in_doubt = ~explicit & ((device == UNKNOWN) | (self.threads_merged & (per_thread | (self.handle > 0))))
+        return narrowed(np.where((self.handle == UNKNOWN) | in_doubt, UNKNOWN, stream))
 
     @cached_property
     def chosen_device(self) -> Narrow:
         """The thread's. A choice that the file does not spell out is a number of its own, below -1."""
-        devices, rows = self.number("deviceId"), np.arange(len(self))
+        devices, rows = narrowed(self.number("deviceId")), self.rows
         counts = self.number("count")[self.named(hip.counts_devices)]
         counts = counts[(counts > 0) & (counts <= 1024)]  # some writers give the argument's address
         sets = self.named(hip.sets_device)
@@ -106,19 +109,19 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
     def _creation(self) -> Narrow:
         """The row of the call that made this one's stream."""
         created = self.named(hip.creates_stream) & (self.handle > hip.LAST_IMPLICIT_STREAM)
-        return last_before(self.stream, np.arange(len(self)), self.stream, created)
+        return last_before(self.stream, self.rows, self.stream, created)
 
     @cached_property
     def captured(self) -> Mask:
         """While a graph is captured, calls only describe work. A capture that never ends has failed."""
         ends = self.named(hip.ends_capture)
-        depth = np.cumsum(self.named(hip.begins_capture).astype(int) - ends)
-        return np.asarray((depth > depth.min(initial=0)) & (np.cumsum(ends[::-1])[::-1] > 0))
+        depth = np.cumsum(self.named(hip.begins_capture).astype(np.int8) - ends, dtype=np.int32)
+        return np.asarray((depth > depth.min(initial=0)) & np.logical_or.accumulate(ends[::-1])[::-1])
 
     @cached_property
     def next_row(self) -> Narrow:
         """That of the first call which starts after this one has returned."""
-        return np.maximum(self.spans.start.searchsorted(self.spans.end), np.arange(len(self)) + 1).astype(np.int32)
+        return np.maximum(self.spans.start.searchsorted(self.spans.end).astype(np.int32), self.rows + 1)
 
     def waited_by(self, copied_to_host: Mask) -> Narrow:
         """The row of the call that first returns only once this call's work is done."""
@@ -128,19 +131,22 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         to_host = copied_to_host | (self.spans.argument("kind", parse=hip.direction) == hip.DEVICE_TO_HOST)
         blocking_copies = self.named(hip.waits_for_its_copy) & to_host & timed & ~self.copies_nothing
         stream_waits = (self.named(hip.waits_for_stream) & timed) | blocking_copies
-        first, ends = np.full(len(self), NONE, np.int32), np.append(self.spans.end, np.iinfo(np.int64).max)
+        first = np.full(len(self), NONE, np.int32)
         for rows in self._waits(timed, blocking_copies, stream_waits):
-            np.copyto(first, rows, where=timed & (ends[rows] < ends[first]))
+            np.copyto(first, rows, where=timed & (first == NONE))
+            rivals = np.flatnonzero(timed & (rows != NONE) & (rows != first))
+            sooner = rivals[self.spans[rows[rivals]].end < self.spans[first[rivals]].end]
+            first[sooner] = rows[sooner]
         return first
 
     def _waits(self, timed: Mask, blocking_copies: Mask, stream_waits: Mask) -> Iterator[Narrow]:
         """For each way of waiting, the row of the first call that does so."""
-        yield np.where(blocking_copies | self.named(hip.finishes_its_work), np.arange(len(self)), NONE)
+        yield np.where(blocking_copies | self.named(hip.finishes_its_work), self.rows, NONE)
         yield self._through_the_null_stream(blocking_copies)
         on_its_stream = first_after(self.stream, self.next_row, self.stream, stream_waits)
         yield on_its_stream
         yield first_after(self.device, self.next_row, self.chosen_device, self.named(hip.waits_for_device) & timed)
-        yield self._through_events(timed, self.named(hip.waits_for_event), np.where(timed, np.arange(len(self)), NONE))
+        yield self._through_events(timed, self.named(hip.waits_for_event), np.where(timed, self.rows, NONE))
         if (joins := self.named(hip.makes_stream_wait) & timed).any():
             yield self._through_events(timed, joins, on_its_stream)
 
@@ -164,7 +170,9 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
 
         `waits` has, for each call that uses an event, the call that returns only once the event is reached.
         """
-        events, records = self.number("event"), self.named(hip.records_event) & timed
+        if not (records := self.named(hip.records_event) & timed).any():
+            return np.full(len(self), NONE, np.int32)
+        events = self.number("event")
         following = first_after(events, self.next_row, events, records | users)
         wait = np.where((following != NONE) & users[following], waits[following], NONE)
         record = first_after(self.stream, self.next_row, self.stream, records & (wait != NONE))

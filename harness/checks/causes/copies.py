@@ -6,7 +6,7 @@ from harness.checks.causes.calls import Calls
 from harness.checks.causes.pairs import call_failure, work_failure
 from harness.checks.causes.work import Work
 from harness.profiler import hip
-from harness.profiler.details import UNKNOWN, Ints, Mask
+from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
 from harness.result import Findings, Reason, failed
 from harness.text import counted
 
@@ -28,9 +28,11 @@ def unlike_their_call(work: Work, *, all_work_traced: bool) -> Findings:
         what = f"{wrong.sum():,} of {counted(is_copy.sum(), 'copy')} go another way than their call says"
         yield work_failure(Reason.MISMATCH, f"{what}; the first should go {hip.DIRECTIONS[due[row]]}", work, row)
     sizes = _sizes(calls)
-    yield from _wrong_sizes(work, np.where(staged & (sizes > 0), 2 * sizes, sizes), all_work_traced)
+    large = sizes >= LARGEST_COPY_WITHOUT_ENGINE
+    sizes[staged & (sizes > 0)] *= 2
+    yield from _wrong_sizes(work, sizes, all_work_traced)
     if all_work_traced:
-        yield from _lost(work, (asked != UNKNOWN) & (sizes >= LARGEST_COPY_WITHOUT_ENGINE) & ~calls.copies_nothing)
+        yield from _lost(work, (asked != UNKNOWN) & large & ~calls.copies_nothing)
 
 
 def _sizes(calls: Calls) -> Ints:
@@ -41,13 +43,13 @@ def _sizes(calls: Calls) -> Ints:
     return sizes
 
 
-def _directions(work: Work) -> Ints:
+def _directions(work: Work) -> Narrow:
     """HIP goes by where the memory is, so `kind` is only as good as the program's knowledge of that."""
     calls = work.calls
     if calls.named(hip.shares_memory).any():
-        return np.full(len(calls), UNKNOWN)
-    by_name = np.array([hip.direction(name) for name in calls.spans.strings], np.int64)[calls.spans.name]
-    kinds = calls.spans.argument("kind", parse=hip.direction)
+        return np.full(len(calls), UNKNOWN, np.int8)
+    by_name = np.array([hip.direction(name) for name in calls.spans.strings], np.int8)[calls.spans.name]
+    kinds = calls.spans.argument("kind", parse=hip.direction).astype(np.int8)
     return np.where(calls.named(hip.copies), np.where(by_name == UNKNOWN, kinds, by_name), UNKNOWN)
 
 
@@ -69,7 +71,7 @@ def _wrong_sizes(work: Work, sizes: Ints, all_work_traced: bool) -> Findings:
 
 
 def _lost(work: Work, large: Mask) -> Findings:
-    bare = large & (work.total_by_call(np.ones(len(work))) == 0)
+    bare = large & (work.total_by_call(np.ones(len(work), bool)) == 0)
     if bare.any() and (lost := bare & work.due & ~work.calls.followed_by_error(work.calls.named(hip.copies))).any():
         what = f"{lost.sum():,} of {large.sum():,} calls that copy 1 MiB or more have neither a copy nor a kernel"
         yield call_failure(Reason.MISSING, f"{what}; the first", work, int(lost.argmax()), with_wait=True)

@@ -7,7 +7,7 @@ from harness.checks.causes.pairs import call_failure, work_failure
 from harness.checks.causes.work import Work
 from harness.profiler import hip
 from harness.profiler.columns import numbered, repeats
-from harness.profiler.details import UNKNOWN, Ints, Mask
+from harness.profiler.details import UNKNOWN, Codes, Mask
 from harness.profiler.names import RUNTIMES_OWN
 from harness.result import Findings, Reason, Status
 from harness.text import counted
@@ -75,7 +75,7 @@ def lost_fills(work: Work) -> Findings:
         yield call_failure(Reason.MISSING, f"{what}; the first", work, int(bare.argmax()), with_wait=True)
 
 
-def _shapes(work: Work) -> Ints:
+def _shapes(work: Work) -> Codes:
     """Equal for launches that must all succeed or all fail. The number of blocks hardly decides that."""
     calls = work.calls
     workgroups, _ = calls.launch_sizes(np.arange(len(calls)))
@@ -94,7 +94,7 @@ def _seen_to_fail(work: Work, launches: Mask) -> Mask:
 
 def unlike_their_launch(work: Work) -> Findings:
     own = own_kernels(work) & work.of_call(work.calls.named(hip.launches), False)
-    sides = (work.spans.workgroup, work.spans.grid), work.calls.launch_sizes(work.call)
+    sides = (work.spans.sizes("workgroup"), work.spans.sizes("grid")), work.calls.launch_sizes(work.call)
     for noun, sizes, due in zip(("workgroup", "grid"), *sides, strict=True):
         if (wrong := own & (due > 0).all(axis=1) & (sizes[:, 0] != UNKNOWN) & (sizes != due).any(axis=1)).any():
             row = int(wrong.argmax())
@@ -110,7 +110,7 @@ def misnamed(work: Work) -> Findings:
     rows = np.flatnonzero(own_kernels(work) & (functions > 0))
     rows = rows[np.argsort(functions[rows], kind="stable")]
     # An address can pass to another function when a library is reloaded, but not back again.
-    pairs = np.unique(functions[rows], return_inverse=True)[1] << 32 | work.spans.name[rows]
+    pairs = numbered(functions[rows], work.spans.name[rows])
     changes = np.flatnonzero(np.diff(pairs, prepend=-1))
     if (returns := repeats(pairs[changes])).any():
         back = changes[returns.argmax()]

@@ -8,7 +8,7 @@ from harness.checks.causes.kernels import own_kernels
 from harness.checks.causes.pairs import work_failure
 from harness.checks.causes.work import Work
 from harness.profiler import hip
-from harness.profiler.columns import look_up
+from harness.profiler.columns import look_up, narrowed, numbered, runs
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.recording import Recording
 from harness.profiler.versions import older
@@ -140,11 +140,15 @@ def on_wrong_thread(work: Work) -> Finding | None:
 def _minority(groups: Ints, values: Ints, judged: Mask) -> Mask:
     """The rows whose value is not the commonest of their group."""
     wrong = np.zeros(len(groups), bool)
-    group_codes, value_codes = (np.unique(column[judged], return_inverse=True)[1] for column in (groups, values))
-    pairs, pair_of, counts = np.unique(group_codes << 32 | value_codes, return_inverse=True, return_counts=True)
-    by_count = np.lexsort((-counts, pairs >> 32))
-    commonest = by_count[np.unique(pairs[by_count] >> 32, return_index=True)[1]]
-    wrong[judged] = ~np.isin(pair_of, commonest)
+    groups = narrowed(groups[judged])
+    pair_of = numbered(groups, narrowed(values[judged]))
+    counts = np.bincount(pair_of)
+    group_of = np.zeros(len(counts), np.int64)
+    group_of[pair_of] = groups
+    by_count = np.lexsort((-counts, group_of))
+    is_rare = np.ones(len(counts), bool)
+    is_rare[by_count[runs(group_of[by_count])[0]]] = False
+    wrong[judged] = is_rare[pair_of]
     return wrong
 
 

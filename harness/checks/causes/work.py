@@ -1,6 +1,7 @@
 """A process's kernels and copies, each joined to its HIP call."""
 
 import re
+from typing import cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,8 +12,8 @@ from harness.cached import cached_property
 from harness.checks.causes.calls import NONE, Calls, last_before
 from harness.checks.threads import threads
 from harness.profiler import hip
-from harness.profiler.columns import Narrow, distinct, find, repeats
-from harness.profiler.details import UNKNOWN, Ints, Mask
+from harness.profiler.columns import blocks, distinct, find, gathered, repeats
+from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
 from harness.profiler.names import direction_of, is_hsa_call
 from harness.profiler.recording import Recording
 from harness.profiler.spans import Spans
@@ -94,16 +95,19 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         if not len(calls):
             return np.broadcast_to(NONE, len(self))
         rows, found = find(self.ids_of(calls), self.ids)
-        return np.where(found & (self.ids != UNKNOWN), rows.astype(np.int32), NONE)
+        return np.where(found & (self.ids != UNKNOWN), rows.astype(np.int32, copy=False), NONE)
 
     def of_call(self, column: np.ndarray, absent: int | bool = UNKNOWN) -> np.ndarray:
         """A column of the calls, as one of the work."""
-        return np.where(self.call == NONE, absent, column[self.call])
+        return np.where(self.call == NONE, absent, gathered(column, self.call))
 
-    def total_by_call(self, amounts: np.ndarray) -> Ints:
-        """A column of the work, added up for each call."""
-        joined = self.call != NONE
-        return np.bincount(self.call[joined], amounts[joined], len(self.calls)).astype(np.int64)
+    def total_by_call(self, amounts: np.ndarray) -> Narrow:
+        """A column of the work, added up for each call. Of a mask, that gives a count."""
+        totals, call = np.zeros(len(self.calls), np.int32 if amounts.dtype == bool else np.int64), self.call
+        for block in blocks(len(self)):
+            joined = call[block] != NONE
+            np.add.at(totals, call[block][joined], amounts[block][joined].astype(totals.dtype))
+        return cast(Narrow, totals)
 
     @cached_property
     def direction(self) -> Narrow:
@@ -137,14 +141,17 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         calls = self.hip_calls
         ids = calls.correlation_id
         if np.count_nonzero(ids > 0) <= len(ids) / 2:  # an early trace has ids only where there is work
-            return Pauses(*[np.empty(0, np.int64)] * 4)
-        calls = calls[ids > 0][np.argsort(ids[ids > 0], kind="stable")]
-        ids = np.append(0, calls.correlation_id)
-        others = distinct(self.other_ids)
-        absent = np.diff(ids) - 1 - np.diff(others.searchsorted(ids, side="right"))
-        at = np.flatnonzero(absent >= FEWEST_IDS_IN_A_PAUSE)
-        starts = np.maximum.accumulate(np.append(np.iinfo(np.int64).min, calls.start + 1)[at])
-        pauses = Pauses(ids[at], ids[at + 1], starts, calls.start[at])
+            return Pauses.none()
+        calls, ids = calls[ids > 0], ids[ids > 0]
+        calls = calls[np.argsort(ids, kind="stable")]
+        ids = np.append(0, np.sort(ids, kind="stable"))
+        at, others = np.flatnonzero(np.diff(ids) > FEWEST_IDS_IN_A_PAUSE), distinct(self.other_ids)
+        taken = others.searchsorted(ids[at + 1], side="right") - others.searchsorted(ids[at], side="right")
+        at = at[ids[at + 1] - ids[at] - 1 - taken >= FEWEST_IDS_IN_A_PAUSE]
+        if not len(at):
+            return Pauses.none()
+        starts = np.maximum.accumulate(np.where(at > 0, calls[at - 1].start + 1, np.iinfo(np.int64).min))
+        pauses = Pauses(ids[at], ids[at + 1], starts, calls[at].start)
         # A pause leaves out either the work that began in it, or the work that ended in it.
         lone = (self.call == NONE) & (self.hsa_call == NONE)
         began = np.isin(np.arange(len(at)), pauses.holding(self.ids[lone]))
@@ -160,6 +167,10 @@ class Pauses(Struct, frozen=True):
     ids_after: Ints
     starts: Ints
     ends: Ints
+
+    @classmethod
+    def none(cls) -> "Pauses":
+        return cls(*[np.empty(0, np.int64)] * 4)
 
     def holding(self, ids: Ints) -> Ints:
         """The pause in which each id was given out."""

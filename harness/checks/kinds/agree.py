@@ -13,8 +13,8 @@ from harness.checks.detail_agreement import differing_details
 from harness.checks.sample_agreement import differing_cpu_series, differing_series
 from harness.checks.threads import outermost, threads
 from harness.checks.window import is_partial
-from harness.profiler.columns import Narrow, gathered, narrowed
-from harness.profiler.details import Ints, Mask
+from harness.profiler.columns import gathered, narrowed
+from harness.profiler.details import Ints, Mask, Narrow
 from harness.profiler.metrics import BY_NAME, cpu_counter
 from harness.profiler.names import ALLOCATIONS, is_host_category
 from harness.profiler.recording import Recording

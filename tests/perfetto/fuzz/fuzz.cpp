@@ -32,7 +32,7 @@ auto scan(Bytes input, size_t piece) {
   arguments += read_columns(trace, all, {{"corr_id"}, {"tid"}, {"begin_ns"}}).pairs.size();
   arguments += first_flows(trace, all).size() + count_errors(trace).skipped;
   return std::tuple(scanner.offset, scanner.damage, scanner.cut_bytes, scanner.zero_tail, trace.packets, trace.stats,
-                    slices.ts.size(), arguments, read_flows(trace));
+                    slices.ts.size(), arguments, read_flows(trace, slices.ts.begin(), slices.dur.begin()));
 }
 
 void read_pages(Bytes input) {

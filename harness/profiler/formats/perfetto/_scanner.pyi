@@ -1,7 +1,7 @@
 """The C++ scanner. A name, category or unit is an index into `strings()`, where 0 is NULL."""
 
 from collections.abc import Callable
-from typing import TypedDict
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,15 +22,6 @@ class Finding:
     count: int
     first: int
     name: int
-
-class _Slices(TypedDict):
-    ts: NDArray[np.int64]
-    dur: NDArray[np.int64]
-    name: NDArray[np.int32]
-    category: NDArray[np.int32]
-    depth: NDArray[np.int32]
-    track: NDArray[np.int32]
-    parent: NDArray[np.int32]
 
 class Scanner:
     offset: int
@@ -54,7 +45,8 @@ class Scanner:
     def unread(self) -> dict[int, int]:
         """Counts by TracePacket field number."""
     def strings(self) -> list[bytes]: ...
-    def slices(self) -> _Slices: ...
+    def take_slices(self) -> dict[str, NDArray[Any]]:
+        """Once: `start`, `duration`, `name`, `category`, `depth`, `lane` and `parent`."""
     def counters(self) -> list[tuple[int, int, NDArray[np.int64], NDArray[np.float64]]]:
         """Name, unit, times, values."""
     def tracks(self) -> list[tuple[int, int | None, int | None, int | None, int | None]]:
@@ -71,6 +63,6 @@ class Scanner:
         """The members of `AnnotationColumns` in details.h, in order."""
     def first_flows(self, wanted: NDArray[np.bool_], /) -> NDArray[np.int64]:
         """By slice. Empty where none has one."""
-    def flows(self) -> list[tuple[int, int]]: ...
+    def flows(self, starts: NDArray[np.int64], durations: NDArray[np.int64], /) -> list[tuple[int, int]]: ...
     def stats(self) -> dict[tuple[str, int], int]:
         """By name and buffer, which is -1 where there is none."""

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from harness.profiler.columns import Narrow, narrowed
-from harness.profiler.details import UNKNOWN, ArgumentTable, Codes, Column, Ints, Mask
+from harness.memory import Store
+from harness.profiler.columns import gathered, narrowed
+from harness.profiler.details import UNKNOWN, ArgumentTable, Codes, Column, Ints, Mask, Narrow
 from harness.profiler.formats.perfetto._scanner import Scanner
 from harness.profiler.formats.perfetto.tables import decode
 
@@ -30,7 +31,7 @@ class Annotations:
         self._by_set = _merged(_BY_SET, dict(zip(shared, by_set, strict=True)))
         parts = (decode(text).partition("\0") for text in texts)
         self.table = ArgumentTable(
-            set_of_span,
+            narrowed(set_of_span),
             len(by_set[0]),
             sets,
             pairs,
@@ -41,8 +42,10 @@ class Annotations:
 
     def column(self, name: Column, ids: Codes | slice = slice(None)) -> Narrow:
         if name in self._by_set:
-            return self._by_set[name][self.table.set_of_span[ids]]
-        return self._by_slice.get(name, np.broadcast_to(np.int8(UNKNOWN), len(self.table.set_of_span)))[ids]
+            return gathered(self._by_set[name], self.table.set_of_span[ids])
+        if name in self._by_slice:
+            return self._by_slice[name][ids]
+        return np.broadcast_to(np.int8(UNKNOWN), len(self.table.set_of_span))[ids]
 
 
 def noted_ends(scanner: Scanner, wanted: Mask) -> Ints:
@@ -56,9 +59,9 @@ def _keys(columns: dict[Column, tuple[str, ...]]) -> list[str]:
     return [key for spellings in columns.values() for key in spellings]
 
 
-def _merged(columns: dict[Column, tuple[str, ...]], by_key: dict[str, Ints]) -> dict[Column, Narrow]:
+def _merged(columns: dict[Column, tuple[str, ...]], by_key: dict[str, Ints]) -> Store:
     """Each column that some slice has, from the first spelling that has a value."""
-    merged = {}
+    merged = Store()
     for name, spellings in columns.items():
         if found := [narrowed(by_key[key]) for key in spellings if len(by_key[key])]:
             merged[name] = found[0] if len(found) == 1 else np.where(found[0] != UNKNOWN, *found)

@@ -8,8 +8,9 @@ from typing import Literal
 import numpy as np
 
 from harness.cached import cached_property
-from harness.profiler.columns import Narrow, gathered, look_up, narrowed
-from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints, Mask
+from harness.memory import Store
+from harness.profiler.columns import gathered, look_up, narrowed
+from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints, Mask, Narrow
 from harness.profiler.formats.perfetto._scanner import Scanner
 from harness.profiler.formats.perfetto.annotations import Annotations, noted_ends
 from harness.profiler.formats.perfetto.tables import decode
@@ -19,9 +20,9 @@ _TRACK_OF_A_GPU = re.compile(r"GPU Kernel Dispatch \[(\d{1,9})\]")
 
 
 class TraceDetails(Details):
-    def __init__(self, scanner: Scanner, strings: Sequence[str]) -> None:
-        self._scanner, self._strings, self._slices = scanner, strings, scanner.slices()
-        self._count = len(self._slices["ts"])
+    def __init__(self, scanner: Scanner, slices: Store, strings: Sequence[str]) -> None:
+        self._scanner, self._strings, self._slices = scanner, strings, slices
+        self._count = len(slices["start"])
 
     def column(self, name: Column, ids: Codes) -> Ints:
         if not len(ids):
@@ -33,9 +34,9 @@ class TraceDetails(Details):
             return gathered(whole, ids).astype(np.int64, copy=False)
         return self._annotations.column(name, ids).astype(np.int64, copy=False)
 
-    def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Ints:
+    def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Narrow:
         parsed = partial(self.argument_table().parsed, [f"{name}_size"], ids)
-        return np.stack([parsed(partial(_size, axis)) for axis in range(3)], axis=1)
+        return np.stack([narrowed(parsed(partial(_size, axis))) for axis in range(3)], axis=1)
 
     def argument_table(self) -> ArgumentTable:
         return self._annotations.table
@@ -68,8 +69,8 @@ class TraceDetails(Details):
     def _noted(self, name: Column) -> Narrow:
         return self._annotations.column(name)
 
-    def _by_track(self, values: Sequence[int]) -> Ints:
-        return np.array(values, np.int64)[self._slices["track"]]
+    def _by_track(self, values: Sequence[int]) -> Narrow:
+        return gathered(narrowed(np.array(values, np.int64)), self._slices["lane"])
 
     def _shared_along_flows(self, column: Narrow) -> Narrow:
         """A call and its work are joined by a flow, so what one of them says holds for the other."""

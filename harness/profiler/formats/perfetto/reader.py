@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from harness.errors import HarnessError
+from harness.memory import Store
 from harness.profiler.format import Progress
 from harness.profiler.formats.perfetto._scanner import Scanner
 from harness.profiler.formats.perfetto.details import TraceDetails
@@ -34,7 +35,10 @@ def read_trace(path: Path, progress: Progress | None = None) -> Recording:
         raise HarnessError(f"{path}: not enough memory to read it") from error
     scanner = scan.scanner
     strings = [decode(text) for text in scanner.strings()]
-    spans, (tool, mode, writer) = _spans(scanner, strings), _writer(scanner, strings)
+    slices = Store(**scanner.take_slices())
+    slices["unclosed"] = slices["duration"] == -1
+    spans = Spans(SpanTable(strings, slices, TraceDetails(scanner, slices, strings)))
+    tool, mode, writer = _writer(scanner, strings)
     return Recording(
         path,
         "perfetto",
@@ -46,24 +50,8 @@ def read_trace(path: Path, progress: Progress | None = None) -> Recording:
         tool=tool or "rocprof-sys",
         mode=mode,
         allocations=int(spans.having("category", ALLOCATIONS.__eq__).sum()) if ALLOCATIONS in strings else 0,
-        sql=Sql(partial(connect, scanner), max(scan.size, scanner.offset)),
+        sql=Sql(partial(connect, scanner, slices), max(scan.size, scanner.offset)),
     )
-
-
-def _spans(scanner: Scanner, strings: Sequence[str]) -> Spans:
-    slices = scanner.slices()
-    table = SpanTable(
-        strings,
-        name=slices["name"],
-        category=slices["category"],
-        start=slices["ts"],
-        duration=slices["dur"],
-        unclosed=slices["dur"] == -1,
-        depth=slices["depth"],
-        lane=slices["track"],
-        details=TraceDetails(scanner, strings),
-    )
-    return Spans(table)
 
 
 def _series(scanner: Scanner, strings: Sequence[str]) -> tuple[Series, ...]:

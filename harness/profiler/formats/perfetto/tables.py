@@ -9,6 +9,7 @@ from contextlib import closing
 
 import numpy as np
 
+from harness.memory import Store
 from harness.profiler.formats.perfetto._scanner import Scanner
 
 Rows = Iterable[tuple[object, ...]]
@@ -36,20 +37,20 @@ def decode(text: bytes) -> str:
 class _Source:
     """A method for each table gives its rows. Text stays in bytes, so that what is not UTF-8 keeps its length."""
 
-    def __init__(self, scanner: Scanner) -> None:
-        self.scanner = scanner
+    def __init__(self, scanner: Scanner, slices: Store) -> None:
+        self.scanner, self.slices = scanner, slices
         self.text: list[bytes | None] = [None, *map(_until_nul, scanner.strings()[1:])]
 
     def slice(self) -> Iterator[tuple[object, ...]]:
-        slices, text = self.scanner.slices(), np.array(self.text, dtype=object)
-        for start in range(0, len(slices["ts"]), _BATCH):
+        slices, text = self.slices, np.array(self.text, dtype=object)
+        for start in range(0, len(slices["start"]), _BATCH):
             rows = slice(start, start + _BATCH)
-            ids = range(start, start + len(slices["ts"][rows]))
+            ids = range(start, start + len(slices["start"][rows]))
             yield from zip(
                 ids,
-                slices["ts"][rows].tolist(),
-                slices["dur"][rows].tolist(),
-                slices["track"][rows].tolist(),
+                slices["start"][rows].tolist(),
+                slices["duration"][rows].tolist(),
+                slices["lane"][rows].tolist(),
                 text[slices["category"][rows]].tolist(),
                 text[slices["name"][rows]].tolist(),
                 slices["depth"][rows].tolist(),
@@ -97,7 +98,7 @@ class _Source:
         return ((upid, upid, pid, self.text[name]) for upid, (pid, name) in enumerate(self.scanner.processes()))
 
     def args(self) -> Iterator[tuple[object, ...]]:
-        count = len(self.scanner.slices()["ts"])
+        count = len(self.slices["start"])
         for start in range(0, count, _BATCH):
             wanted = np.zeros(count, dtype=bool)
             wanted[start : start + _BATCH] = True
@@ -111,7 +112,8 @@ class _Source:
                     yield row, *keys, value, None, None, kind, _display(value, kind)
 
     def flow(self) -> Rows:
-        return ((row, *pair) for row, pair in enumerate(self.scanner.flows()))
+        flows = self.scanner.flows(self.slices["start"], self.slices["duration"])
+        return ((row, *pair) for row, pair in enumerate(flows))
 
     def stats(self) -> Rows:
         stats = {(name, -1): 0 for name in _STATS} | self.scanner.stats()
@@ -147,10 +149,10 @@ _COLUMNS = {
 }
 
 
-def connect(scanner: Scanner, statement: str) -> closing[sqlite3.Connection]:
+def connect(scanner: Scanner, slices: Store, statement: str) -> closing[sqlite3.Connection]:
     """A new database in which the tables that the statement names are filled. The others are there, empty."""
     connection = sqlite3.connect(":memory:")
-    source, words = _Source(scanner), set(re.findall(r"\w+", statement.lower()))
+    source, words = _Source(scanner, slices), set(re.findall(r"\w+", statement.lower()))
     for name, columns in _COLUMNS.items():
         connection.execute(f"CREATE TABLE {name} ({columns})")
         if name in words:

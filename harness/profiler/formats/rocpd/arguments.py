@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from harness.profiler.columns import Narrow, look_up, numbered, runs
-from harness.profiler.details import ArgumentTable, Codes, Ints
+from harness.profiler.columns import look_up, numbered, runs
+from harness.profiler.details import ArgumentTable, Codes, Ints, Narrow
 from harness.profiler.formats.rocpd.tables import Tables
 
 _MOST_COMPARED = 32

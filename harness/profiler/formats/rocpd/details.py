@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 
 from harness.cached import cached_property
-from harness.profiler.columns import Narrow, look_up, narrowed
-from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints
+from harness.profiler.columns import look_up, narrowed
+from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints, Narrow
 from harness.profiler.formats.rocpd.arguments import read_arguments
 from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 

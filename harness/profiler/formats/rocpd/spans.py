@@ -4,6 +4,7 @@ from itertools import compress
 
 import numpy as np
 
+from harness.memory import Store
 from harness.profiler.columns import look_up, narrowed, numbered, runs
 from harness.profiler.details import Codes, Ints
 from harness.profiler.formats.rocpd.details import SPAN_TABLES, DatabaseDetails
@@ -39,8 +40,7 @@ def read_spans(tables: Tables, loaded: dict[str, Columns]) -> Spans:
     recoded = (np.cumsum(used) - 1).astype(np.int32)
     order = _in_time_order(start, end)
     start, end, lane = start[order], end[order], lane[order]
-    table = SpanTable(
-        list(compress(codes, used)),
+    columns = Store(
         name=recoded[name][order],
         category=recoded[category][order],
         start=start,
@@ -49,9 +49,8 @@ def read_spans(tables: Tables, loaded: dict[str, Columns]) -> Spans:
         depth=_depths(start, end, lane),
         lane=lane,
         id=order.astype(np.int32),
-        details=DatabaseDetails(tables, loaded),
     )
-    return Spans(table)
+    return Spans(SpanTable(list(compress(codes, used)), columns, DatabaseDetails(tables, loaded)))
 
 
 def _in_time_order(start: Ints, end: Ints) -> Ints:

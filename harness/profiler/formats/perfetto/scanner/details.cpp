@@ -90,7 +90,7 @@ class Arguments {
 };
 
 int64_t& cell(const Trace& trace, std::vector<int64_t>& column, uint32_t slice) {
-  if (column.empty()) column.resize(trace.slices.ts.size(), kAbsent);
+  if (column.empty()) column.resize(trace.slice_count, kAbsent);
   return column[slice];
 }
 
@@ -154,7 +154,7 @@ class ColumnBuilder {
   ColumnBuilder(const Trace& trace, const Keys& keys) : trace_(trace), keys_(keys) {
     columns.by_slice.resize(keys.by_slice.size());
     columns.by_set.resize(keys.by_set.size(), {kAbsent});
-    columns.set_of_slice.resize(trace.slices.ts.size());
+    columns.set_of_slice.resize(trace.slice_count);
   }
 
   void add(const AnnotatedEvents::Event& event) {
@@ -253,27 +253,26 @@ AnnotationErrors count_errors(const Trace& trace) {
   return errors;
 }
 
-std::vector<std::pair<uint32_t, uint32_t>> read_flows(const Trace& trace) {
+Flows read_flows(const Trace& trace, const int64_t* starts, const int64_t* durations) {
   struct Carrier {
     int64_t ts;
     uint64_t id;
     uint32_t slice;
     bool terminates;
   };
-  const Slices& slices = trace.slices;
   std::vector<Carrier> carriers;
   const auto is_slice = [](uint32_t slice) { return slice != AnnotatedEvents::kSample; };
   trace.annotated.for_each(is_slice, [&](const AnnotatedEvents::Event& event) {
-    const int64_t ts = slices.ts[event.slice] + (is_end(event.bytes) ? slices.dur[event.slice] : 0);
+    const int64_t ts = starts[event.slice] + (is_end(event.bytes) ? durations[event.slice] : 0);
     for (uint64_t id : flow_ids(event.bytes, 47, 36)) carriers.push_back({ts, id, event.slice, false});
     for (uint64_t id : flow_ids(event.bytes, 48, 42)) carriers.push_back({ts, id, event.slice, true});
   });
   std::stable_sort(carriers.begin(), carriers.end(), [](const Carrier& a, const Carrier& b) { return a.ts < b.ts; });
 
-  std::vector<std::pair<uint32_t, uint32_t>> flows;
+  Flows flows;
   std::unordered_map<uint64_t, uint32_t> last_carrier;
   const auto link = [&](uint32_t from, uint32_t to) {
-    if (slices.ts[from] > slices.ts[to]) std::swap(from, to);
+    if (starts[from] > starts[to]) std::swap(from, to);
     flows.emplace_back(from, to);
   };
   for (const auto& [ts, id, slice, terminates] : carriers) {

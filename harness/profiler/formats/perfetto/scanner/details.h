@@ -46,6 +46,7 @@ AnnotationColumns read_columns(const Trace& trace, const std::function<bool(uint
 std::vector<int64_t> first_flows(const Trace& trace, const std::function<bool(uint32_t slice)>& wanted);
 
 // Pairs of slices: the one that began earlier, then the other.
-std::vector<std::pair<uint32_t, uint32_t>> read_flows(const Trace& trace);
+using Flows = std::vector<std::pair<uint32_t, uint32_t>>;
+Flows read_flows(const Trace& trace, const int64_t* starts, const int64_t* durations);
 
 }  // namespace scanner

@@ -51,17 +51,34 @@ Inflate through_python(nb::callable inflate) {
   };
 }
 
-nb::dict slices(const Scanner& self) {
-  const Slices& slices = self.trace.slices;
+// A read-only array that takes the column's memory over.
+template <class As, class T>
+nb::object taken(Column<T>& column) {
+  static_assert(sizeof(As) == sizeof(T));
+  column.reserve(1);  // so that even an empty one has an address
+  auto* owned = new Column<T>(std::move(column));
+  const nb::capsule owner(owned, [](void* column) noexcept { delete static_cast<Column<T>*>(column); });
+  return nb::ndarray<nb::numpy, const As, nb::ndim<1>>(owned->begin(), {owned->size()}, owner).cast();
+}
+
+nb::dict take_slices(Scanner& self) {
+  Slices& slices = self.trace.slices;
   nb::dict columns;
-  columns["ts"] = view<int64_t>(slices.ts, self);
-  columns["dur"] = view<int64_t>(slices.dur, self);
-  columns["name"] = view<int32_t>(slices.name, self);
-  columns["category"] = view<int32_t>(slices.category, self);
-  columns["depth"] = view<int32_t>(slices.depth, self);
-  columns["track"] = view<int32_t>(slices.track, self);
-  columns["parent"] = view<int32_t>(slices.parent, self);
+  columns["start"] = taken<int64_t>(slices.ts);
+  columns["duration"] = taken<int64_t>(slices.dur);
+  columns["name"] = taken<int32_t>(slices.name);
+  columns["category"] = taken<int32_t>(slices.category);
+  columns["depth"] = taken<int32_t>(slices.depth);
+  columns["lane"] = taken<int32_t>(slices.track);
+  columns["parent"] = taken<int32_t>(slices.parent);
   return columns;
+}
+
+using Times = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig>;
+
+auto flows(const Scanner& self, Times ts, Times dur) {
+  if (ts.size() != self.trace.slice_count || dur.size() != ts.size()) throw nb::value_error("not this trace's slices");
+  return read_flows(self.trace, ts.data(), dur.data());
 }
 
 using Wanted = nb::ndarray<const bool, nb::ndim<1>, nb::c_contig>;
@@ -152,7 +169,7 @@ NB_MODULE(_scanner, module) {
       .def("findings", [](Self self) { return self.trace.findings; })
       .def("unread", [](Self self) { return self.trace.unread; })
       .def("strings", [](Self self) { return list_of(self.trace.strings, to_bytes); })
-      .def("slices", slices)
+      .def("take_slices", take_slices)
       .def("counters",
            [](Self self) {
              return list_of(self.trace.counters, [&](const Counter& row) {
@@ -177,6 +194,6 @@ NB_MODULE(_scanner, module) {
       .def("arguments", arguments)
       .def("columns", columns)
       .def("first_flows", flow_column)
-      .def("flows", [](Self self) { return read_flows(self.trace); })
+      .def("flows", flows)
       .def("stats", stats);
 }

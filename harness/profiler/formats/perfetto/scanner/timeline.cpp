@@ -182,6 +182,7 @@ void build_timeline(Queue& queue, Trace& trace) {
   });
   while (other != queue.others.end()) timeline.add(*other++);
   timeline.report_stray_ends();
+  trace.slice_count = trace.slices.ts.size();
 }
 
 }  // namespace scanner

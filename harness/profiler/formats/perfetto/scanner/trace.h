@@ -81,7 +81,8 @@ struct Finding {
 
 struct Trace {
   Strings strings, annotation_strings;
-  Slices slices;
+  Slices slices;  // until Python takes them over
+  size_t slice_count = 0;
   std::vector<Track> tracks;
   std::vector<Counter> counters;
   std::vector<Thread> threads{{0, 0, 0}};

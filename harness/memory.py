@@ -1,0 +1,82 @@
+"""How much memory there is, and a store whose columns go to temporary files where it is short."""
+
+import mmap
+import resource
+import weakref
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.errors import HarnessError
+
+_SMALL_BYTES = 24 << 20
+_COLUMNS_AT_THE_PEAK = 64
+"""Checking a file holds fewer than this many of its largest columns, so smaller ones can all stay in memory."""
+
+
+@cache
+def free_memory() -> int:
+    """A limit by `ulimit -v`, or that of a container's or a Slurm job's control group, comes before the machine's."""
+    import psutil
+
+    free: int = psutil.virtual_memory().available
+    if (address_space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        free = min(free, address_space)
+    try:
+        group = Path("/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().strip().rpartition("::")[2])
+        files = (folder / "memory.max" for folder in (group, *group.parents))
+        limits = [file.read_text().strip() for file in files if file.exists()]
+    except OSError:
+        return free
+    return min([free, *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def is_too_large(value: object) -> bool:
+    """Whether this is a column that should not stay in memory."""
+    if not isinstance(value, np.ndarray) or value.nbytes <= _SMALL_BYTES or not value.flags.c_contiguous:
+        return False
+    return value.nbytes * _COLUMNS_AT_THE_PEAK > free_memory()
+
+
+class Store:
+    """Columns by name. One that lies in a file takes memory only while it is used."""
+
+    def __init__(self, **columns: NDArray[Any]) -> None:
+        self._columns: dict[str, NDArray[Any] | Spilled] = {}
+        for name, column in columns.items():
+            self[name] = column
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._columns
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        column = self._columns[name]
+        return column.mapped() if isinstance(column, Spilled) else column
+
+    def __setitem__(self, name: str, column: NDArray[Any]) -> None:
+        self._columns[name] = Spilled(column) if is_too_large(column) else column
+
+
+class Spilled:
+    def __init__(self, column: NDArray[Any]) -> None:
+        import tempfile
+
+        self._dtype, self._shape = column.dtype, column.shape
+        try:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the column)
+            weakref.finalize(self, self._file.close)
+            self._file.write(column.data)
+            self._file.flush()
+        except OSError as error:
+            cause = f"memory is short, and a temporary file cannot be written: {error.strerror}"
+            raise HarnessError(f"{tempfile.gettempdir()}: {cause}; set TMPDIR to a folder with room") from error
+
+    def mapped(self) -> NDArray[Any]:
+        try:
+            pages = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+        except OSError as error:
+            raise MemoryError from error
+        return np.frombuffer(pages, self._dtype).reshape(self._shape)
