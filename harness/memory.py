@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from harness.errors import HarnessError
 
-_SMALL_BYTES = 24 << 20
-_COLUMNS_AT_THE_PEAK = 64
+_SMALL_BYTES = 16 << 20
+_COLUMNS_AT_THE_PEAK = 128
 """Checking a file holds fewer than this many of its largest columns, so smaller ones can all stay in memory."""
 
 
@@ -65,6 +65,7 @@ class Spilled:
         import tempfile
 
         self._dtype, self._shape = column.dtype, column.shape
+        self._in_use: weakref.ref[NDArray[Any]] | None = None
         try:
             self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the column)
             weakref.finalize(self, self._file.close)
@@ -75,8 +76,12 @@ class Spilled:
             raise HarnessError(f"{tempfile.gettempdir()}: {cause}; set TMPDIR to a folder with room") from error
 
     def mapped(self) -> NDArray[Any]:
+        if self._in_use and (column := self._in_use()) is not None:
+            return column
         try:
             pages = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
         except OSError as error:
             raise MemoryError from error
-        return np.frombuffer(pages, self._dtype).reshape(self._shape)
+        column = np.ndarray(self._shape, self._dtype, pages)
+        self._in_use = weakref.ref(column)
+        return column

@@ -2,19 +2,23 @@
 
 import gzip
 import json
+import mmap
 import os
 import signal
 import subprocess
 import sys
+import tempfile
 import zlib
 
+import numpy as np
 import pytest
 from hip_programs import Program
 from msgspec.structs import replace
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 from support import TRACES, as_rank, edit_database, recorded_copy, said, validate_json
 
-from harness import cores, open_run, pipeline, ruleset, validate
+from harness import HarnessError, cores, memory, open_run, pipeline, ruleset, validate
+from harness.checks.causes.calls import first_after
 from harness.checks.policy import Policy
 from harness.profiler import columns, spans
 from harness.profiler.formats.perfetto.reader import read_trace
@@ -147,3 +151,39 @@ def test_a_failure_stops_the_jobs_beside_it(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
     with pytest.raises(ValueError, match="invalid literal"):
         list(cores.ahead([lambda: int("x"), endless], 2))
+
+
+@pytest.fixture
+def short_of_memory(monkeypatch):
+    def from_now_on():
+        monkeypatch.setattr(memory, "_SMALL_BYTES", 0)
+        monkeypatch.setattr(memory, "free_memory", lambda: 0)
+        monkeypatch.setattr(spans, "_MOST_ROWS_KEPT", 0)
+
+    return from_now_on
+
+
+@pytest.mark.parametrize("late", [0, 10**9])
+def test_columns_in_temporary_files_give_the_same_findings(tmp_path, short_of_memory, late):
+    program = Program().some_work()
+    kernel = program.done.kernels[0]
+    program.done.kernels[0] = replace(kernel, end=kernel.end + late)
+    folder = program.write(tmp_path / "run", "legacy")
+    in_memory = validate("integrity", folder)
+    short_of_memory()
+    assert validate("integrity", folder) == in_memory
+    assert ("end after the call that waited" in said(in_memory)) == bool(late)
+    assert isinstance(read_trace(folder / "perfetto-trace.proto").spans.start.base, mmap.mmap)
+
+
+def test_no_room_for_temporary_files_is_an_error_that_names_the_folder(tmp_path, monkeypatch, short_of_memory):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    short_of_memory()
+    with pytest.raises(HarnessError, match=r"absent: memory is short.*set TMPDIR"):
+        validate("integrity", TRACES / "gpu-connect-legacy/perfetto-trace.proto")
+
+
+def test_a_join_of_many_rows_and_many_keys_does_not_overflow():
+    rows = np.arange(200_000, dtype=np.int32)
+    keys, is_second = rows // 2, rows % 2 == 1
+    assert (first_after(keys, rows, keys, is_second) == keys * 2 + 1).all()

@@ -39,12 +39,19 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
     def number(self, *names: str) -> Narrow:
         return self.spans.argument(*names, parse=hip.number)
 
+    def _handles(self, *names: str) -> Narrow:
+        """Small numbers in place of addresses. Those of the implicit streams stay."""
+        numbers = {handle: handle for handle in range(UNKNOWN, hip.LAST_IMPLICIT_STREAM + 1)}
+        return narrowed(
+            self.spans.argument(*names, parse=lambda text: numbers.setdefault(hip.number(text), len(numbers)))
+        )
+
     @cached_property
     def stretch(self) -> Narrow:
         """How many pauses came before."""
         if not len(self.pauses):
-            return np.broadcast_to(0, len(self))
-        return self.pauses.searchsorted(self.spans.start, "right")
+            return np.broadcast_to(np.int8(0), len(self))
+        return narrowed(self.pauses.searchsorted(self.spans.start, "right"))
 
     def launch_sizes(self, rows: Narrow) -> tuple[Narrow, Narrow]:
         """The workgroup and the grid, in threads, as a row of x, y and z for each of these calls."""
@@ -66,7 +73,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def handle(self) -> Narrow:
         """Of the stream. A call such as `hipMemcpy`, which takes none, uses the null stream."""
-        handles = self.number("stream", "hStream")
+        handles = self._handles("stream", "hStream")
         handles[(handles == UNKNOWN) & (self.number("sizeBytes") != UNKNOWN)] = 0
         return handles
 
@@ -74,9 +81,9 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
     def stream(self) -> Narrow:
         """Equal for calls that surely use one stream. A destroyed stream's handle may be given out again."""
         device, explicit = self.chosen_device, self.handle > hip.LAST_IMPLICIT_STREAM
-        life = first_after(self.handle, self.rows, self.handle, self.named(hip.destroys_stream))
+        life = narrowed(first_after(self.handle, self.rows, self.handle, self.named(hip.destroys_stream)))
         per_thread = self.named(re.compile("_spt$").search)
-        own_thread = np.where(explicit, 0, self.spans.lane * 2 + per_thread)
+        own_thread = narrowed(np.where(explicit, 0, self.spans.lane * 2 + per_thread))
         stream = numbered(self.handle, np.where(explicit, life, device), own_thread, self.stretch)
         in_doubt = ~explicit & ((device == UNKNOWN) | (self.threads_merged & (per_thread | (self.handle > 0))))
         return narrowed(np.where((self.handle == UNKNOWN) | in_doubt, UNKNOWN, stream))
@@ -109,7 +116,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
     def _creation(self) -> Narrow:
         """The row of the call that made this one's stream."""
         created = self.named(hip.creates_stream) & (self.handle > hip.LAST_IMPLICIT_STREAM)
-        return last_before(self.stream, self.rows, self.stream, created)
+        return narrowed(last_before(self.stream, self.rows, self.stream, created))
 
     @cached_property
     def captured(self) -> Mask:
@@ -133,11 +140,16 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         stream_waits = (self.named(hip.waits_for_stream) & timed) | blocking_copies
         first = np.full(len(self), NONE, np.int32)
         for rows in self._waits(timed, blocking_copies, stream_waits):
-            np.copyto(first, rows, where=timed & (first == NONE))
-            rivals = np.flatnonzero(timed & (rows != NONE) & (rows != first))
-            sooner = rivals[self.spans[rows[rivals]].end < self.spans[first[rivals]].end]
-            first[sooner] = rows[sooner]
+            self._take_the_sooner(first, np.where(timed, rows, NONE))
         return first
+
+    def _take_the_sooner(self, first: Narrow, rivals: Narrow) -> None:
+        """Puts each rival wait in the place of the first one so far, if it returns sooner."""
+        np.copyto(first, rivals, where=first == NONE)
+        for block in blocks(len(self)):
+            rows = block.start + np.flatnonzero((rivals[block] != NONE) & (rivals[block] != first[block]))
+            sooner = rows[self.spans[rivals[rows]].end < self.spans[first[rows]].end]
+            first[sooner] = rivals[sooner]
 
     def _waits(self, timed: Mask, blocking_copies: Mask, stream_waits: Mask) -> Iterator[Narrow]:
         """For each way of waiting, the row of the first call that does so."""
@@ -172,7 +184,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         """
         if not (records := self.named(hip.records_event) & timed).any():
             return np.full(len(self), NONE, np.int32)
-        events = self.number("event")
+        events = self._handles("event")
         following = first_after(events, self.next_row, events, records | users)
         wait = np.where((following != NONE) & users[following], waits[following], NONE)
         record = first_after(self.stream, self.next_row, self.stream, records & (wait != NONE))
@@ -215,10 +227,9 @@ def _nearest(keys: np.ndarray, rows: Narrow, own_keys: np.ndarray, candidates: M
     for block in blocks(len(keys)):
         ranks, is_known = find(known, keys[block])
         asked = np.flatnonzero(is_known)
-        lowest = ranks[asked] * width
+        lowest = ranks[asked].astype(np.int64) * width
         at = places.searchsorted(lowest + rows[block][asked]) + step
         nearest = places.take(at, mode="clip") - lowest
-        answers[block][asked] = np.where(
-            (at >= 0) & (at < len(found)) & (nearest >= 0) & (nearest < width), nearest, NONE
-        )
+        has_the_key = (at >= 0) & (at < len(places)) & (nearest >= 0) & (nearest < width)
+        answers[block][asked] = np.where(has_the_key, nearest, NONE)
     return answers
