@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -38,6 +39,19 @@ def released(command: str) -> Path:
         _run(folder / "bin/pip", "install", "--quiet", f"git+{ROOT.as_uri()}@{RELEASE}")
 
     return _made(f"release-{RELEASE}", install) / "bin" / command
+
+
+@cache
+def _checkout() -> Path:
+    folder = CACHE / "bench/checkout"
+    _run(PYTHON, "-m", "venv", "--clear", folder)
+    _run(folder / "bin/pip", "install", "--quiet", ROOT)
+    return folder
+
+
+def installed(command: str) -> Path:
+    """This checkout's, installed as the release is."""
+    return _checkout() / "bin" / command
 
 
 def oracle() -> Path | None:

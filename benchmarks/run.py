@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import inputs
-from inputs import PYTHON, VALIDATE, released
+from inputs import PYTHON, installed, released
 from measure import Command, Cost, best, under_the_cap
 
 PAGE = inputs.ROOT / "docs/performance.md"
@@ -35,7 +35,7 @@ def size(path: Path) -> str:
 
 
 def beside_the_release(rounds: int, command: str, *arguments: str | Path) -> list[Cost]:
-    return best(rounds, [PYTHON.with_name(command), *arguments], [released(command), *arguments])
+    return best(rounds, [installed(command), *arguments], [released(command), *arguments])
 
 
 def faster(work: str, cost: Cost, other: Cost, least: float, baseline: str = "the release") -> Row:
@@ -49,15 +49,15 @@ def within(work: str, cost: Cost, other: Cost, most: float, baseline: str) -> Ro
 
 
 def capped(work: str, rules: str, path: Path) -> Row:
-    ours, other = (under_the_cap([one, "--rules", rules, path]) for one in (VALIDATE, released("validate")))
+    ours, other = (under_the_cap([where("validate"), "--rules", rules, path]) for where in (installed, released))
     result, baseline = "passes" if ours else "out of memory", f"the release: {other or 'out of memory'}"
     return Row(f"{work}, {size(path)}", ours or "", baseline, result, "passes under 2 GB", bool(ours))
 
 
 def small_rows() -> Iterator[Row]:
     one_run: Command = "--rules", "gpu-connect", inputs.RECORDING
-    commands = [VALIDATE, *one_run], [released("validate"), *one_run], [PYTHON, "-c", "import numpy"]
-    cost, old, numpy = best(10, *commands)
+    commands = [[where("validate"), *one_run] for where in (installed, released)]
+    cost, old, numpy = best(20, *commands, [installed("python"), "-c", "import numpy"])
     baseline = f"the release: {old.seconds / numpy.seconds:.2f}x; `import numpy`"
     yield within("One `gpu-connect` run", cost, numpy, 2.5, baseline)
 
@@ -65,7 +65,7 @@ def small_rows() -> Iterator[Row]:
     yield faster("128 such runs in one call", costs[0], costs[1], 4)
 
     trace = inputs.trace(2_000_000, "bare")
-    cost, old = beside_the_release(5, "validate", "--rules", "integrity", trace)
+    cost, old = beside_the_release(10, "validate", "--rules", "integrity", trace)
     yield faster(f"`integrity`, a trace of 2M slices, {size(trace)}", cost, old, 1)
     if peer := inputs.oracle():
         [other] = best(2, [peer, "-Q", "SELECT 1", trace])
@@ -77,7 +77,7 @@ def small_rows() -> Iterator[Row]:
     # Upstream's queries, since ours read no sample and leave nothing to measure.
     if rules := sorted((inputs.SHARED / "data/upstream-rules/gpu-connect").glob("*-rules.json")):
         database = inputs.samples(5_000) / "rocpd.db"
-        ours: Command = PYTHON.with_name("validate-rocpd"), "-db", database, "-r", *rules
+        ours: Command = installed("validate-rocpd"), "-db", database, "-r", *rules
         cost, other = best(3, ours, [PYTHON, inputs.HERE / "queries_in_turn.py", database, *rules])
         work = "`validate-rocpd`, upstream's `gpu-connect` rules, 1M counter values"
         yield within(work, cost, other, 1, "the same queries in turn with `sqlite3`")
@@ -85,7 +85,8 @@ def small_rows() -> Iterator[Row]:
 
 def large_rows() -> Iterator[Row]:
     whole, tenth = (("--rules", "transferbench", inputs.transfers(iterations)) for iterations in (3000, 300))
-    cost, old, small = best(3, [VALIDATE, *whole], [released("validate"), *whole], [VALIDATE, *tenth])
+    ours, theirs = installed("validate"), released("validate")
+    cost, old, small = best(3, [ours, *whole], [theirs, *whole], [ours, *tenth])
     yield faster(f"`transferbench`, 1.2M spans in both files, with a ledger, {size(whole[2])}", cost, old, 3)
     share = cost.megabytes / old.megabytes
     yield Row("The same", cost, f"the release: {old}", f"{share:.2f}x the memory", "at most 0.5x", share <= 0.5)

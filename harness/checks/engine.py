@@ -16,6 +16,7 @@ from harness.checks.kinds.span import SpanCheck, absent_component
 from harness.checks.log import first_match
 from harness.cores import ahead, stop_if_abandoned
 from harness.files import shipped_json
+from harness.profiler.details import Unreadable
 from harness.profiler.format import process_formats, profiler_formats
 from harness.profiler.preset import DEFAULT_MODE
 from harness.profiler.recording import Recording
@@ -210,7 +211,10 @@ def _unless_lacking(check: Check, facts: Facts) -> list[Finding]:
 def _attributed(
     findings: Iterable[Finding], check: Check, facts: Facts, recording: Recording | None = None
 ) -> list[Finding]:
-    findings = list(findings)
+    try:
+        findings = list(findings)
+    except Unreadable as error:
+        findings = [failed(Reason.CORRUPT, str(error))]
     artifact = facts.run.name_of(recording.path) if recording and findings else None
     return [
         replace(

@@ -9,6 +9,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from harness.cached import cached_property
+from harness.errors import HarnessError
 from harness.grouping import grouped
 
 Ints = NDArray[np.int64]
@@ -36,6 +37,10 @@ Column = Literal[
     "end",
 ]
 """`agent`, `source` and `destination` count CPUs too. `end` is a trace's own note of it, beside the slice's."""
+
+
+class Unreadable(HarnessError):
+    """A file's details turn out to be damaged or absent when they are asked for."""
 
 
 class ArgumentTable(Struct, frozen=True, dict=True):

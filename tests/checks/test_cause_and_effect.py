@@ -8,11 +8,12 @@ import pytest
 from hip_programs import MACHINE, MIB, MS, PID, Program
 from msgspec.structs import replace
 from support import DATA, SHARED, edit_database, findings, needs_shared, rule_file, run, said
-from witnesses import furnish
+from witnesses import RECORD, furnish
 
 from harness import open_run, validate
+from harness.run.record import Gpu
 from harness.simulate.faults.spans import dropped, shifted
-from harness.simulate.faults.trace_editor import TraceEditor
+from harness.simulate.faults.trace_editor import TraceEditor, encode, read_packets
 
 CAUSE_CHECKS = {
     "work-possible",
@@ -430,3 +431,35 @@ def test_one_stream_booked_as_stream_0_beside_others_fails(tmp_path):
     last = "UPDATE {kernel_dispatch} SET stream_id = 0 WHERE id = (SELECT max(id) FROM {kernel_dispatch})"
     database = edit_database(program.write(tmp_path) / "rocpd.db", last)
     assert "on stream 0, though their call named another" in said(validate("integrity", database))
+
+
+@pytest.mark.parametrize(("rocm", "status"), [("6.4.0", "warn"), ("7.0.0", "fail")])
+def test_all_work_on_stream_0_fails_where_the_profiler_follows_streams(tmp_path, rocm, status):
+    folder = Program().some_work().write(tmp_path)
+    edit_database(
+        folder / "rocpd.db", "UPDATE {kernel_dispatch} SET stream_id = 0; UPDATE {memory_copy} SET stream_id = 0"
+    )
+    replace(RECORD, versions={"rocm": rocm}).save(folder)
+    assert "on stream 0, though their call named another" in said(validate("integrity", folder / "rocpd.db"), status)
+
+
+def test_a_kernel_of_another_thread_fails_in_a_trace(tmp_path):
+    program = Program().some_work()
+    program.call("hipGetLastError", tid=PID + 1)
+    packets = read_packets(path := program.write(tmp_path, "legacy") / "perfetto-trace.proto")
+    [begin] = (packet for packet in packets if packet.timestamp == program.done.kernels[1].start)
+    begin.track_event.debug_annotations.add(name="tid", uint_value=PID + 1)
+    path.write_bytes(encode(packets))
+    assert f"the first has thread {PID + 1} for {PID}" in said(validate("integrity", path))
+
+
+@pytest.mark.parametrize(("destination", "fails"), [(1, False), (2, True)])
+def test_the_runs_record_tells_a_lone_peer_copys_ends(tmp_path, destination, fails):
+    program = Program()
+    call = program.call("hipMemcpyPeerAsync", sizeBytes=4 * MIB, srcDeviceId=0, dstDeviceId=1, stream="0x10")
+    program.work(call, source=MACHINE.gpus[0], destination=MACHINE.gpus[destination], bytes=4 * MIB)
+    program.wait()
+    folder = program.write(tmp_path)
+    gpus = [Gpu(gpu.pci, "gfx942", index, index) for index, gpu in enumerate(MACHINE.gpus)]
+    replace(RECORD, gpus=gpus).save(folder)
+    assert ("have other ends than their call named" in said(validate("integrity", folder / "rocpd.db"))) == fails

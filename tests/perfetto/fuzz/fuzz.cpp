@@ -41,9 +41,10 @@ void read_pages(Bytes input) {
   try {
     const pages::Database database(file, input.size());
     const auto leaves = database.leaves(2);
-    const size_t rows = database.integers(leaves, {0, 1, 2}, 0)[0].size();
+    const size_t rows = database.integers(leaves, {0, 2, 3}, 0)[0].size();
     if (database.reals(leaves, 2).size() != rows || database.first_alike(leaves, {1, 3}).size() != rows) std::abort();
   } catch (const pages::Damage&) {
+  } catch (const pages::NotPlain&) {
   }
 }
 

@@ -1,12 +1,15 @@
 """The ids, sizes and arguments of a database's spans."""
 
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import numpy as np
 
 from harness.cached import cached_property
 from harness.profiler.columns import look_up, narrowed
-from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints, Narrow
+from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints, Narrow, Unreadable
 from harness.profiler.formats.rocpd.arguments import read_arguments
 from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 
@@ -77,12 +80,20 @@ class DatabaseDetails(Details):
 
     @cached_property
     def _correlation(self) -> Narrow:
-        stack_ids = _kept(self._tables.integers("event", "stack_id")["stack_id"])
+        stack_ids = self._whole("event", "stack_id")
         return narrowed(look_up(self._whole("event", "id"), stack_ids, self._events))
 
     @cached_property
     def _argument_table(self) -> ArgumentTable:
-        return read_arguments(self._tables, self._whole("arg", "event_id"), self._events)
+        with self._reading():
+            return read_arguments(self._tables, self._whole("arg", "event_id"), self._events)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            raise Unreadable(f"{self._tables.path}: a part of the database cannot be read: {error}") from error
 
     def _agent_ids(self, place: Column, ids: Codes) -> Ints:
         if place == "agent":
@@ -102,13 +113,15 @@ class DatabaseDetails(Details):
 
     def _through(self, table: str, column: str, references: Ints) -> Ints:
         """A column of one of the small tables that spans refer to."""
-        rows = self._tables.rows(table, "id", f"CAST(ifnull({column}, {UNKNOWN}) AS INTEGER)", where=_HAS_AN_ID)
+        with self._reading():
+            rows = self._tables.rows(table, "id", f"CAST(ifnull({column}, {UNKNOWN}) AS INTEGER)", where=_HAS_AN_ID)
         ids, values = np.array(rows, np.int64).reshape(-1, 2).T
         return look_up(ids, values, references)
 
     def _whole(self, table: str, column: str) -> Narrow:
         if (table, column) not in self._loaded:
-            self._loaded[table, column] = _kept(self._tables.integers(table, column)[column])
+            with self._reading():
+                self._loaded[table, column] = _kept(self._tables.integers(table, column)[column])
         return self._loaded[table, column]
 
 

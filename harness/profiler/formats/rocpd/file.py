@@ -20,7 +20,7 @@ class DatabaseFile:
     """`mode=ro` would leave files beside a WAL database, and `immutable` alone would miss its newest rows."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path.resolve()
+        self.path, self._path = path, path.resolve()
         sidecars = [Path(f"{self._path}{suffix}") for suffix in ("-wal", "-journal")]
         if sidecars := [file for file in sidecars if file.exists() and file.stat().st_size]:
             self._path = self._settled_copy(sidecars)

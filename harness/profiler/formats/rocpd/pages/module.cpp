@@ -14,11 +14,13 @@ NB_MODULE(_pages, module) {
 
   const nb::object database_error = nb::module_::import_("sqlite3").attr("DatabaseError");
   nb::exception<Damage>(module, "Damage", database_error);
+  nb::exception<NotPlain>(module, "NotPlain");
 
   using Self = const Database&;
   nb::class_<Database>(module, "Pages")
       .def(nb::init<int, uint64_t>())
       .def("leaves", &Database::leaves)
+      .def("rowids", [](Self self, const Numbers& leaves) { return array_of(self.rowids(leaves)); })
       .def("integers",
            [](Self self, const Numbers& leaves, const Numbers& places, int64_t key) {
              return arrays_of(without_the_gil([&] { return self.integers(leaves, places, key); }));

@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
 #include <stdexcept>
 #include <string>
@@ -26,6 +25,11 @@ constexpr int64_t kNull = INT64_MIN + 1;
 
 struct Damage : std::runtime_error {
   using std::runtime_error::runtime_error;
+};
+
+// A value that takes SQLite to work out: text where a number is wanted, or one that the row does not store.
+struct NotPlain : std::runtime_error {
+  NotPlain() : std::runtime_error("a value is not plain") {}
 };
 
 // Reads from the start of some bytes.
@@ -61,7 +65,7 @@ class Cursor {
   Bytes rest_;
 };
 
-// One value of a row. It converts as `CAST` does.
+// One value of a row. Numbers convert as `CAST` does.
 struct Cell {
   uint64_t type = 0;  // SQLite's serial type
   Bytes bytes;
@@ -73,7 +77,6 @@ struct Cell {
   bool is_integer() const { return type && type < 10 && type != 7; }
 
   int64_t integer() const {
-    if (type >= 12) return std::strtoll(std::string(bytes).c_str(), nullptr, 10);
     if (!is_integer()) {
       const double number = real();
       if (std::isnan(number)) return kNull;
@@ -83,8 +86,9 @@ struct Cell {
     const int unused = 64 - 8 * bytes.size();
     return static_cast<int64_t>(Cursor(bytes).big_endian(bytes.size()) << unused) >> unused;
   }
-  // NaN for NULL, text and blobs.
+  // NaN for NULL.
   double real() const {
+    if (type >= 12) throw NotPlain();
     if (type != 7) return is_integer() ? static_cast<double>(integer()) : NAN;
     const uint64_t bits = Cursor(bytes).big_endian(8);
     double number;
@@ -113,8 +117,7 @@ class Row {
     count_ = cell - cells_.data();
     if (!body.rest().empty()) throw Damage("a row is longer than its values");
   }
-  // A column that was added after the row was written reads as NULL.
-  Cell operator[](uint32_t place) const { return place < count_ ? cells_[place] : Cell{}; }
+  const Cell& operator[](uint32_t place) const { return place < count_ ? cells_[place] : throw NotPlain(); }
 
  private:
   static constexpr uint64_t kLongestHeader = 98307;  // SQLite's own limit
@@ -167,6 +170,12 @@ class Database {
       }
       level = std::move(below);
     }
+  }
+
+  std::vector<int64_t> rowids(const Numbers& leaves) const {
+    std::vector<int64_t> column;
+    for_each_row(leaves, [&](const Row& row) { column.push_back(row.rowid); });
+    return column;
   }
 
   // The column at `key` is an INTEGER PRIMARY KEY, whose values are the rowids.
@@ -238,6 +247,7 @@ class Database {
     for (const uint32_t number : leaves) {
       read(number, page, kLeaf);
       if (!cell_count(page)) throw Damage("page " + std::to_string(number) + " has lost its rows");
+      size_t used = 0;
       for_each_cell(page, 8, [&](Bytes bytes) {
         Cursor cell(bytes);
         const uint64_t size = cell.varint();
@@ -246,12 +256,26 @@ class Database {
         is_first = false;
         row.rowid = rowid;
         row.decode(size <= usable_ - 35 ? cell.take(size) : with_overflow(cell, size, spilled, spare_pages));
+        used += std::max<size_t>(bytes.size() - cell.rest().size(), 4);
         visit(row);
       });
+      if (used != used_bytes(page)) throw Damage("page " + std::to_string(number) + " does not account for its bytes");
     }
   }
 
-  Bytes with_overflow(Cursor cell, uint64_t size, std::string& record, uint64_t& spare_pages) const {
+  // What a leaf's header leaves for its rows. A row that was lost from the page's list shows here.
+  size_t used_bytes(Bytes page) const {
+    const auto number_at = [&](size_t offset) { return Cursor(page.substr(std::min(offset, page.size()))).big_endian(2); };
+    const size_t content = number_at(5) ? number_at(5) : 65536;
+    size_t free = static_cast<uint8_t>(page[7]);
+    for (size_t block = number_at(1), last = 0; block; last = block, block = number_at(block)) {
+      if (block <= last) throw Damage("a page's free blocks form a loop");
+      free += number_at(block + 2);
+    }
+    return usable_ - content - free;
+  }
+
+  Bytes with_overflow(Cursor& cell, uint64_t size, std::string& record, uint64_t& spare_pages) const {
     const uint64_t least = (usable_ - 12) * 32 / 255 - 23, fitting = least + (size - least) % (usable_ - 4);
     record = cell.take(fitting <= usable_ - 35 ? fitting : least);
     std::string page;
