@@ -121,7 +121,9 @@ def calls_twice(work: Work) -> Findings:
 
 def _lie_at_several_depths(spans: Spans) -> bool:
     """Whether those of some one name do. In a trace, a slice that begins within another lies deeper."""
-    names, depths, by_name = spans.name, spans.depth, np.zeros(len(spans.strings), np.int32)
+    if not len(depths := spans.depth) or depths.min() == depths.max():
+        return False
+    names, by_name = spans.name, np.zeros(len(spans.strings), np.int32)
     by_name[names] = depths
     return bool((gathered(by_name, names) != depths).any())
 

@@ -1,8 +1,9 @@
 """Finds rule sets by name, pattern, file or folder, and joins their files and includes."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatch
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -21,7 +22,8 @@ MAX_INCLUDE_DEPTH = 32
 _BUILT_IN = shipped("rules").resolve()
 
 
-def built_in() -> list[str]:
+@cache
+def built_in() -> Sequence[str]:
     """The names of the rule sets that ship with the harness."""
     return sorted(path.parent.relative_to(_BUILT_IN).as_posix() for path in _BUILT_IN.rglob("rules.json"))
 

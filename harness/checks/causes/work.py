@@ -223,6 +223,8 @@ def forget_work(recording: Recording) -> None:
 def _threads_merged(recording: Recording, facts: Facts) -> bool:
     if recording.format != "perfetto" or recording.mode == "legacy" or not facts.may_have("threads-on-one-track"):
         return False
+    if len(lanes := recording.hip_calls.lane) and lanes.min() < lanes.max():
+        return False
     database = facts.recording("rocpd")
     return threads(recording) == 1 and not (database and threads(database) == 1)
 

@@ -5,6 +5,7 @@ find_package(Threads REQUIRED)
 file(GLOB scanner_sources perfetto/scanner/*.cpp)
 nanobind_add_module(_scanner NOMINSIZE ${scanner_sources})
 target_compile_features(_scanner PRIVATE cxx_std_17)
+target_compile_options(_scanner PRIVATE -fno-jump-tables) # which field comes next is better predicted by branches
 target_link_libraries(_scanner PRIVATE Threads::Threads)
 set_target_properties(_scanner PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0) # lets the passes inline
 install(TARGETS _scanner LIBRARY DESTINATION harness/profiler/formats/perfetto)

@@ -32,6 +32,7 @@ class Scanner:
     preamble_packets: int
     annotated_begins: int
     annotated_ends: int
+    has_flows: bool
 
     def __init__(self, inflate: Callable[[bytes], bytes], /) -> None:
         """`inflate` raises ValueError for bad data, with words that complete "the packet there ..."."""

@@ -147,7 +147,9 @@ struct Plain {
   }
 };
 
-size_t place_of(Bytes key, const std::vector<Bytes>& keys) { return std::find(keys.begin(), keys.end(), key) - keys.begin(); }
+size_t place_of(Bytes key, const std::vector<Bytes>& keys) {
+  return std::find(keys.begin(), keys.end(), key) - keys.begin();
+}
 
 class ColumnBuilder {
  public:
@@ -184,7 +186,8 @@ class ColumnBuilder {
  private:
   void add_set(int32_t earlier) {
     for (auto& column : columns.by_set) column.push_back(column[earlier]);
-    for (size_t row = first_rows_[earlier]; row < first_rows_[earlier + 1]; ++row) columns.pairs.push_back(columns.pairs[row]);
+    for (size_t row = first_rows_[earlier]; row < first_rows_[earlier + 1]; ++row)
+      columns.pairs.push_back(columns.pairs[row]);
     for (const Plain& plain : shared_) {
       const size_t key = plain.number ? place_of(plain.name, keys_.by_set) : keys_.by_set.size();
       if (key < keys_.by_set.size()) columns.by_set[key].back() = *plain.number;
@@ -212,7 +215,6 @@ AnnotationColumns read_columns(const Trace& trace, const std::function<bool(uint
 
 std::vector<int64_t> first_flows(const Trace& trace, const std::function<bool(uint32_t)>& wanted) {
   std::vector<int64_t> flows;
-  if (!trace.has_flows) return flows;
   trace.annotated.for_each(wanted, [&](const AnnotatedEvents::Event& event) {
     for (Fields field(event.bytes); field.next();) {
       if (field.id != 36 && field.id != 42 && field.id != 47 && field.id != 48) continue;
@@ -233,8 +235,9 @@ void read_arguments(const Trace& trace, const std::function<bool(uint32_t)>& wan
   trace.annotated.for_each(wanted, [&](const AnnotatedEvents::Event& event) {
     chosen.push_back({event.slice, event.generation, is_end(event.bytes), std::string(event.bytes)});
   });
-  std::stable_sort(chosen.begin(), chosen.end(),
-                   [](const Copy& a, const Copy& b) { return std::tie(a.slice, a.is_end) < std::tie(b.slice, b.is_end); });
+  std::stable_sort(chosen.begin(), chosen.end(), [](const Copy& a, const Copy& b) {
+    return std::tie(a.slice, a.is_end) < std::tie(b.slice, b.is_end);
+  });
 
   AnnotationErrors errors;
   for (auto next = chosen.begin(); next != chosen.end();) {

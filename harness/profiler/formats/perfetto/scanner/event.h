@@ -76,7 +76,7 @@ struct TrackEvent {
       label.category = interned.categories.get(category_iids[0], generation);
       if (!label.category) {
         ++misses;
-        label.category = strings.intern("unknown(" + std::to_string(category_iids[0]) + ")");
+        label.category = unknown_category(strings);
       }
     } else if (category_iids.empty() && categories.size() == 1) {
       label.category = strings.intern(categories[0]);
@@ -89,12 +89,16 @@ struct TrackEvent {
  private:
   static constexpr size_t kMaxCategoryBytes = 1 << 16;
 
+  [[gnu::cold, gnu::noinline]] Text unknown_category(Strings& strings) const {
+    return strings.intern("unknown(" + std::to_string(category_iids[0]) + ")");
+  }
+
   Extras& extra(int list) {
     has_extras = true;
     return extras[list];
   }
 
-  Text joined_categories(Trace& trace, uint32_t generation, int& misses) const {
+  [[gnu::noinline]] Text joined_categories(Trace& trace, uint32_t generation, int& misses) const {
     std::string joined;
     const auto add = [&](Bytes category) {
       if (joined.size() < kMaxCategoryBytes) joined.append(joined.empty() ? "" : ",").append(category);

@@ -165,6 +165,7 @@ NB_MODULE(_scanner, module) {
       .def_prop_ro("preamble_packets", [](Self self) { return self.trace.preamble_packets; })
       .def_prop_ro("annotated_begins", [](Self self) { return self.trace.annotated_begins; })
       .def_prop_ro("annotated_ends", [](Self self) { return self.trace.annotated_ends; })
+      .def_prop_ro("has_flows", [](Self self) { return self.trace.has_flows; })
       .def("sessions", [](Self self) { return self.trace.sessions; })
       .def("findings", [](Self self) { return self.trace.findings; })
       .def("unread", [](Self self) { return self.trace.unread; })

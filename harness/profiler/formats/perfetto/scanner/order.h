@@ -8,7 +8,7 @@
 namespace scanner {
 
 // Merges the runs of rising timestamps, holding only those that overlap in time in a heap.
-class TimeOrder {
+class alignas(64) TimeOrder {
  public:
   explicit TimeOrder(Queue& queue) : events_(queue.events) {
     waiting_.reserve(queue.runs.size());
@@ -20,12 +20,13 @@ class TimeOrder {
   // In a large trace another thread merges the next batch while this one visits the last.
   template <class Visit>
   void for_each(Visit visit) {
-    alignas(64) Batch batch, next;  // on cache lines of their own
-    for (fill(batch); !batch.empty(); batch.swap(next)) {
+    Batch spare;
+    for (Batch batch = filled({}); !batch.empty();) {
       const auto when = batch.size() == kBatchSize ? std::launch::async | std::launch::deferred : std::launch::deferred;
-      auto filling = std::async(when, [&] { fill(next); });
+      auto next = std::async(when, [&] { return filled(std::move(spare)); });
       for (const Event& event : batch) visit(event);
-      filling.get();
+      Batch merged = next.get();
+      spare = std::exchange(batch, std::move(merged));
     }
   }
 
@@ -37,7 +38,8 @@ class TimeOrder {
   using Batch = std::vector<Event>;
   static constexpr size_t kBatchSize = 1 << 18;
 
-  void fill(Batch& batch) {
+  // The batch is this thread's own meanwhile: a cache line that both threads touch doubles the time.
+  Batch filled(Batch batch) {
     batch.clear();
     batch.reserve(std::min(kBatchSize, events_.size()));
     while (batch.size() < kBatchSize && (count_ || !waiting_.empty())) {
@@ -48,6 +50,7 @@ class TimeOrder {
       if (at + 1 < end) sink(key(at + 1, end));
       else sink(std::exchange(heap_[count_--], kNever));
     }
+    return batch;
   }
 
   Key key(uint64_t at, uint64_t end) const { return Key(events_[at].ts) << 64 | at << 32 | end; }

@@ -22,33 +22,42 @@ struct Event {
 };
 static_assert(sizeof(Event) == 24);
 
-// Events in file order, in blocks. Pass 2 gives each block back when it has taken all of it, to make room for the tables.
+// Events in file order, in blocks. Pass 2 gives each block back once it is taken, to make room for the tables.
 class Events {
  public:
   size_t size() const { return size_; }
   const Event& operator[](size_t row) const { return blocks_[row / kBlockSize].events[row % kBlockSize]; }
 
   Event* extend() {
-    if (size_++ % kBlockSize == 0) blocks_.emplace_back().events.reserve(kBlockSize);
-    Block& last = blocks_.back();
-    ++last.untaken;
-    return last.events.extend(1);
+    if (size_++ % kFewEvents == 0) add_room();
+    return next_++;
   }
   Event take(size_t row) {
     Block& block = blocks_[row / kBlockSize];
     const Event event = block.events[row % kBlockSize];
-    if (!--block.untaken) block.events = Column<Event>();
+    if (++block.taken == kBlockSize) block.faulting = {}, block.events = Column<Event>();
     return event;
   }
 
  private:
   static constexpr size_t kBlockSize = 1 << 21;  // over 32 MiB, from where malloc always gives memory back at once
-  struct Block {
+  static constexpr size_t kFewEvents = 1 << 17;  // a trace with no more is not worth another thread
+
+  [[gnu::noinline]] void add_room() {
+    if (size_ % kBlockSize == 1) blocks_.emplace_back().events.reserve(kBlockSize);
+    Block& last = blocks_.back();
+    if (last.events.size() == kFewEvents) last.faulting = fault_in(last.events.end(), kBlockSize - kFewEvents);
+    next_ = last.events.extend(kFewEvents);
+  }
+
+  struct alignas(64) Block {
     Column<Event> events;
-    size_t untaken = 0;
+    size_t taken = 0;
+    std::future<void> faulting;
   };
   std::vector<Block> blocks_;
   size_t size_ = 0;
+  Event* next_ = nullptr;
 };
 
 enum class Merge { ByName, Never, ByKey };  // which sibling tracks share rows

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <deque>
+#include <future>
 #include <new>
 #include <string>
 #include <unordered_map>
@@ -24,6 +25,17 @@ inline void prefer_huge_pages(void* data, size_t bytes) {
   if (bytes < (4 << 20)) return;
   const size_t into_page = reinterpret_cast<uintptr_t>(data) % sysconf(_SC_PAGESIZE);
   madvise(static_cast<char*>(data) - into_page, bytes + into_page, MADV_HUGEPAGE);
+}
+
+// Only a hint too. Another core has the kernel clear the pages that this one is about to fill.
+template <class T>
+std::future<void> fault_in(T* data, size_t count) {
+  constexpr uintptr_t kHugePage = 2 << 20, kPopulateForWriting = 23;
+  return std::async(std::launch::async | std::launch::deferred, [=] {
+    const auto first = reinterpret_cast<uintptr_t>(data), end = first + count * sizeof(T);
+    for (uintptr_t page = first - first % kHugePage + kHugePage; page + kHugePage <= end; page += kHugePage)
+      madvise(reinterpret_cast<void*>(page), kHugePage, kPopulateForWriting);
+  });
 }
 
 // A vector of plain values that grows by realloc, which moves pages where std::vector would copy them

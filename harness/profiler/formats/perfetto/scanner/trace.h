@@ -100,8 +100,8 @@ struct Trace {
   std::vector<Session> sessions{1};
   uint64_t packets = 0, preamble_packets = 0;  // the latter are clock snapshots and markers
 
-  void count(Bytes stat, int64_t times = 1) { stats[{stat, -1}] += times; }
-  void note(Bytes kind, int64_t where, uint64_t times = 1, Text name = 0) {
+  [[gnu::cold, gnu::noinline]] void count(Bytes stat, int64_t times = 1) { stats[{stat, -1}] += times; }
+  [[gnu::cold, gnu::noinline]] void note(Bytes kind, int64_t where, uint64_t times = 1, Text name = 0) {
     Finding& finding = findings.try_emplace(kind, Finding{0, where, name}).first->second;
     finding.count += std::min(times, UINT64_MAX - finding.count);
   }

@@ -265,7 +265,7 @@ class Database {
 
   // What a leaf's header leaves for its rows. A row that was lost from the page's list shows here.
   size_t used_bytes(Bytes page) const {
-    const auto number_at = [&](size_t offset) { return Cursor(page.substr(std::min(offset, page.size()))).big_endian(2); };
+    const auto number_at = [&](size_t at) { return Cursor(page.substr(std::min(at, page.size()))).big_endian(2); };
     const size_t content = number_at(5) ? number_at(5) : 65536;
     size_t free = static_cast<uint8_t>(page[7]);
     for (size_t block = number_at(1), last = 0; block; last = block, block = number_at(block)) {
