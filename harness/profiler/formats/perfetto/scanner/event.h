@@ -22,7 +22,7 @@ struct TrackEvent {
   std::optional<uint64_t> track_uuid;
   uint64_t name_iid;
   std::optional<Bytes> name;
-  std::vector<uint64_t> category_iids;
+  Column<uint64_t> category_iids;
   std::vector<Bytes> categories;
   std::optional<double> integer, real;
   Extras extras[2];
@@ -45,7 +45,7 @@ struct TrackEvent {
         case 11: track_uuid = field.value; break;
         case 10: name_iid = field.value; break;
         case 23: name = field.bytes(); break;
-        case 3: category_iids.push_back(uint64_t{field.value}); break;
+        case 3: category_iids.push(uint64_t{field.value}); break;
         case 22: categories.push_back(field.bytes()); break;
         case 30: integer = static_cast<double>(field.i64()); break;
         case 44: real = field.real(); break;
@@ -78,9 +78,9 @@ struct TrackEvent {
         ++misses;
         label.category = unknown_category(strings);
       }
-    } else if (category_iids.empty() && categories.size() == 1) {
+    } else if (!category_iids.size() && categories.size() == 1) {
       label.category = strings.intern(categories[0]);
-    } else if (!category_iids.empty() || !categories.empty()) {
+    } else if (category_iids.size() || !categories.empty()) {
       label.category = joined_categories(trace, generation, misses);
     }
     return label;

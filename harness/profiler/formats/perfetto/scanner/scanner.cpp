@@ -4,17 +4,21 @@ namespace scanner {
 namespace {
 
 constexpr char kPacketTag = 0x0a;
-constexpr size_t kBytesInCache = 1 << 14;
+constexpr size_t kBytesCopiedAtOnce = 1 << 14;
 
 }  // namespace
 
 bool Scanner::feed(Bytes piece) {
   if (!damage.empty()) return false;
   try {
-    for (size_t at = 0; at < piece.size(); at += kBytesInCache) {
-      carried_.append(piece.substr(at, kBytesInCache));
-      carried_.erase(0, read_packets(carried_));
+    // Only as much is copied as completes the packet that the last piece cut off.
+    while (!carried_.empty() && !piece.empty()) {
+      const Bytes more = piece.substr(0, kBytesCopiedAtOnce);
+      const size_t before = carried_.size(), used = read_packets(carried_.append(more));
+      piece.remove_prefix(used < before ? more.size() : used - before);
+      carried_.erase(0, used < before ? used : carried_.size());
     }
+    carried_.append(piece.substr(read_packets(piece)));
   } catch (const Damage& error) {
     damage = error.what();
   }

@@ -59,12 +59,13 @@ class Column {
     capacity_ = capacity;
     prefer_huge_pages(grown, capacity * sizeof(T));
   }
-  T* extend(size_t count) {
-    if (size_ + count > capacity_) reserve(size_ + count + std::min(size_ / 4 + 16, kLargestStep));
+  [[gnu::always_inline]] T* extend(size_t count) {
+    if (__builtin_expect(size_ + count > capacity_, 0)) reserve(size_ + count + std::min(size_ / 4 + 16, kLargestStep));
     size_ += count;
     return data_ + size_ - count;
   }
-  void push(const T& value) { *extend(1) = value; }
+  void push(T value) { *extend(1) = value; }
+  void clear() { size_ = 0; }
 
   size_t size() const { return size_; }
   T* begin() const { return data_; }
