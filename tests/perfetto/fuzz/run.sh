@@ -19,8 +19,8 @@ PYTHONPATH=$root/tests:$root/tests/perfetto "${PYTHON:-$root/.venv/bin/python}" 
 # As one translation unit it compiles several times faster.
 for source in "$scanner"/*.cpp "$here/fuzz.cpp"; do
   [[ $source == */module.cpp ]] || echo "#include \"$source\""
-done | "$clang" -x c++ - -I"$scanner" -std=c++17 -O1 -g -Wall -Wextra -Wno-deprecated-declarations \
-  -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -o "$work/fuzz"
+done | "$clang" -x c++ - -I"$scanner" -std=c++17 -O1 -gline-tables-only -Wall -Wextra -Wno-deprecated-declarations \
+  -DFUZZING -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -o "$work/fuzz"
 
 "$work/fuzz" -max_total_time="${1:-60}" -seed="${2:-1}" -max_len=8192 -timeout=20 -verbosity=0 -print_funcs=0 \
   -print_final_stats=1 -artifact_prefix="$work/" "$work/corpus"

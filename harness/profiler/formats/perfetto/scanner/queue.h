@@ -40,8 +40,12 @@ class Events {
   }
 
  private:
+#ifdef FUZZING
+  static constexpr size_t kBlockSize = 1 << 9;  // so that short inputs fill several
+#else
   static constexpr size_t kBlockSize = 1 << 21;  // over 32 MiB, from where malloc always gives memory back at once
-  static constexpr size_t kFewEvents = 1 << 17;  // a trace with no more is not worth another thread
+#endif
+  static constexpr size_t kFewEvents = kBlockSize / 16;  // a trace with no more is not worth another thread
 
   [[gnu::noinline]] void add_room() {
     if (size_ % kBlockSize == 1) blocks_.emplace_back().events.reserve(kBlockSize);
