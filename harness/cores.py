@@ -44,6 +44,7 @@ def ahead(jobs: Sequence[Callable[[], T]], most_threads: int) -> Iterator[T]:
         try:
             begun = deque(map(pool.submit, jobs[:threads]))
             for job in jobs[threads:]:
+                stop_if_abandoned()
                 begun.append(pool.submit(job))
                 yield begun.popleft().result()
             while begun:

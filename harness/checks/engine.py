@@ -1,8 +1,8 @@
 """Applies a rule set to a run, one process at a time."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache, partial
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -34,7 +34,7 @@ class Partial(Struct):
     amounts: dict[tuple[int, str | None], float] = field(default_factory=dict)
 
 
-@functools.cache
+@cache
 def guards() -> dict[str, Check]:
     """The checks that join every rule set."""
     return {entry["id"]: check_from(entry) for entry in shipped_json("guards.json")["checks"]}
@@ -77,16 +77,16 @@ def _wants_no_timeline(facts: Facts) -> bool:
 
 def check_report(rules: RuleSet, report: Recording, facts: Facts) -> Partial:
     """Applies the checks that are about a file such as a profile."""
-    partial = Partial()
+    kept = Partial()
     for place, check in enumerate(_with_guards(rules)):
         if isinstance(check, RecordingCheck) and _looks_at(check, report) and check.reads(report, facts):
-            _apply(check, place, report, facts, partial)
-    return partial
+            _apply(check, place, report, facts, kept)
+    return kept
 
 
 def check_process(rules: RuleSet, facts: Facts, threads: int) -> Partial:
     """Applies the checks that look at one process, or at each of its files."""
-    partial = Partial()
+    kept = Partial()
     readable = replace(facts, recordings=tuple(one for one in facts.recordings if one.health.readable))
     for recording in readable.recordings:
         _ask_ahead(rules.checks, recording, readable)
@@ -96,23 +96,23 @@ def check_process(rules: RuleSet, facts: Facts, threads: int) -> Partial:
         for place, check in checks:
             stop_if_abandoned()
             if isinstance(check, RecordingCheck) and _looks_at(check, recording):
-                _apply(check, place, recording, readable, partial)
+                _apply(check, place, recording, readable, kept)
         forget_work(recording)  # it takes much memory
 
-    list(ahead([functools.partial(check_file, one) for one in facts.recordings], threads))
+    list(ahead([partial(check_file, one) for one in facts.recordings], threads))
     for place, check in checks:
         if isinstance(check, ProcessCheck) and readable.recordings:
             findings = _unless_lacking(check, readable) or check.of_process(readable)
-            partial.findings[place, None] = _attributed(findings, check, facts, readable.recordings[-1])
-    return partial
+            kept.findings[place, None] = _attributed(findings, check, facts, readable.recordings[-1])
+    return kept
 
 
-def _apply(check: RecordingCheck, place: int, recording: Recording, facts: Facts, partial: Partial) -> None:
+def _apply(check: RecordingCheck, place: int, recording: Recording, facts: Facts, kept: Partial) -> None:
     skip = _unless_lacking(check, facts)
     findings = skip or check.of_recording(recording, facts)
-    partial.findings[place, recording.format] = _attributed(findings, check, facts, recording)
+    kept.findings[place, recording.format] = _attributed(findings, check, facts, recording)
     if check.processes == "total" and not skip:
-        partial.amounts[place, recording.format] = check.amount(recording)
+        kept.amounts[place, recording.format] = check.amount(recording)
 
 
 def _looks_at(check: RecordingCheck, recording: Recording) -> bool:
@@ -229,8 +229,8 @@ def _attributed(
 
 
 def _joined(check: Check, key: tuple[int, str | None], partials: Sequence[Partial], facts: Facts) -> list[Finding]:
-    by_process = [partial.findings[key] for partial in partials if partial.findings.get(key)]
-    amounts = [partial.amounts[key] for partial in partials if key in partial.amounts]
+    by_process = [kept.findings[key] for kept in partials if kept.findings.get(key)]
+    amounts = [kept.amounts[key] for kept in partials if key in kept.amounts]
     if check.processes == "any":
         by_process = [own for own in by_process if all(r.status == Status.PASS for r in own)][:1] or by_process
     elif isinstance(check, RecordingCheck) and amounts:
