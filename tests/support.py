@@ -17,6 +17,7 @@ TRACES = ROOT / "traces"
 SHARED = ROOT.parent / "shared"
 DATA = SHARED / "data"
 BIN = Path(sys.executable).parent
+BASE_PYTHON = Path(sys.executable).resolve()  # for `#!` lines, which cannot hold a space in the clone's path
 
 DEFECTS_ON_VIRTUAL_GPUS = {
     "gpu-connect": set(),

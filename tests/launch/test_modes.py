@@ -2,10 +2,9 @@
 
 import json
 import os
-import sys
 
 import pytest
-from support import TRACES, findings, rule_file, run, said
+from support import BASE_PYTHON, TRACES, findings, rule_file, run, said
 
 from harness import UsageError, open_run, validate
 from harness.launch.gates import GATES
@@ -42,7 +41,7 @@ def launch(tmp_path):
     executable(tmp_path / "app", APP)
 
     def launch(*checks, version="1.4.0", tools="run sample instrument causal attach", options=None, **preset):
-        text = TOOL.format(python=sys.executable, version=version, recording=TRACES / "gpu-connect-legacy")
+        text = TOOL.format(python=BASE_PYTHON, version=version, recording=TRACES / "gpu-connect-legacy")
         for tool in tools.split():
             executable(tmp_path / f"profiler/bin/rocprof-sys-{tool}", text)
         rules = rule_file(tmp_path, *checks or [{"output": "step 1"}], run={"command": ["./app", "8"], **preset})

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from msgspec import to_builtins
-from support import ROOT, TRACES
+from support import BASE_PYTHON, ROOT, TRACES
 
 from harness import ruleset
 from harness.run.ledger import Ledger
@@ -34,7 +34,7 @@ def quick(home):
     """The flags for a rule set whose workload is a script that counts its launches."""
     (home / "quick.json").write_text(json.dumps(QUICK))
     (home / "quick").write_text(
-        f"#!{sys.executable}\nimport os, shutil, sys\nprint(file=open('launches', 'a'))\n"
+        f"#!{BASE_PYTHON}\nimport os, shutil, sys\nprint(file=open('launches', 'a'))\n"
         "shutil.copy('ledger-host-1.json', os.environ['HARNESS_LEDGER_DIR'])\nsys.exit(int(open('status').read()))\n"
     )
     ledger = Ledger("quick", "host", 1, None, True, [], {}, {}, [], [])
