@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -33,20 +33,19 @@ def _run(*command: object) -> None:
     subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=True)
 
 
-def released(command: str) -> Path:
-    def install(folder: Path) -> None:
-        _run(PYTHON, "-m", "venv", folder)
-        _run(folder / "bin/pip", "install", "--quiet", f"git+{ROOT.as_uri()}@{RELEASE}")
+def _install(source: object, folder: Path) -> Path:
+    _run(PYTHON, "-m", "venv", "--clear", folder)
+    _run(folder / "bin/pip", "install", "--quiet", source)
+    return folder
 
-    return _made(f"release-{RELEASE}", install) / "bin" / command
+
+def released(command: str) -> Path:
+    return _made(f"release-{RELEASE}", partial(_install, f"git+{ROOT.as_uri()}@{RELEASE}")) / "bin" / command
 
 
 @cache
 def _checkout() -> Path:
-    folder = CACHE / "bench/checkout"
-    _run(PYTHON, "-m", "venv", "--clear", folder)
-    _run(folder / "bin/pip", "install", "--quiet", ROOT)
-    return folder
+    return _install(ROOT, CACHE / "bench/checkout")
 
 
 def installed(command: str) -> Path:

@@ -3,7 +3,6 @@
 import mmap
 import resource
 import weakref
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,6 @@ _COLUMNS_AT_THE_PEAK = 128
 """Checking a file holds fewer than this many of its largest columns, so smaller ones can all stay in memory."""
 
 
-@cache
 def free_memory() -> int:
     """A limit by `ulimit -v`, or that of a container's or a Slurm job's control group, comes before the machine's."""
     import psutil

@@ -56,7 +56,7 @@ class Spans:
             return Spans(self._table, np.arange(*rows.indices(len(self)), dtype=np.int32))
         if rows.dtype == bool:
             rows = rows.nonzero()[0]
-        return Spans(self._table, rows.astype(np.int32, copy=False))
+        return Spans(self._table, rows.astype(np.int32))
 
     def _selected(self, name: str) -> NDArray[Any]:
         if name in self._kept:

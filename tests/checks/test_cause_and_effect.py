@@ -456,8 +456,7 @@ def test_a_kernel_of_another_thread_fails_in_a_trace(tmp_path):
 @pytest.mark.parametrize(("destination", "fails"), [(1, False), (2, True)])
 def test_the_runs_record_tells_a_lone_peer_copys_ends(tmp_path, destination, fails):
     program = Program()
-    call = program.call("hipMemcpyPeerAsync", sizeBytes=4 * MIB, srcDeviceId=0, dstDeviceId=1, stream="0x10")
-    program.work(call, source=MACHINE.gpus[0], destination=MACHINE.gpus[destination], bytes=4 * MIB)
+    a_peer_copy(program, destination=destination)
     program.wait()
     folder = program.write(tmp_path)
     gpus = [Gpu(gpu.pci, "gfx942", index, index) for index, gpu in enumerate(MACHINE.gpus)]

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from harness.cached import cached_property
 from harness.profiler import hip
 from harness.profiler.columns import blocks, distinct, find, narrowed, numbered
-from harness.profiler.details import UNKNOWN, Codes, Mask, Narrow
+from harness.profiler.details import UNKNOWN, Codes, Ints, Mask, Narrow
 from harness.profiler.spans import Spans
 
 NONE = -1
@@ -23,7 +23,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
     """The most that the recording shows there to be."""
     threads_merged: bool
     """All threads lie on one track, where calls that overlap something get the wrong ends."""
-    pauses: Narrow = field(default_factory=lambda: np.empty(0, np.int64))
+    pauses: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     """When each began. A pause may hide any call, such as one that chose a device."""
 
     def __len__(self) -> int:
@@ -36,7 +36,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
     def named(self, test: Callable[[str], object]) -> Mask:
         return self.spans.having("name", test)
 
-    def number(self, *names: str) -> Narrow:
+    def number(self, *names: str) -> Ints:
         return self.spans.argument(*names, parse=hip.number)
 
     def _handles(self, *names: str) -> Narrow:

@@ -143,8 +143,8 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         if np.count_nonzero(ids > 0) <= len(ids) / 2:  # an early trace has ids only where there is work
             return Pauses.none()
         calls, ids = calls[ids > 0], ids[ids > 0]
-        calls = calls[np.argsort(ids, kind="stable")]
-        ids = np.append(0, np.sort(ids, kind="stable"))
+        order = np.argsort(ids, kind="stable")
+        calls, ids = calls[order], np.append(0, ids[order])
         at, others = np.flatnonzero(np.diff(ids) > FEWEST_IDS_IN_A_PAUSE), distinct(self.other_ids)
         taken = others.searchsorted(ids[at + 1], side="right") - others.searchsorted(ids[at], side="right")
         at = at[ids[at + 1] - ids[at] - 1 - taken >= FEWEST_IDS_IN_A_PAUSE]

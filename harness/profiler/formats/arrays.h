@@ -12,13 +12,19 @@ auto without_the_gil(Work work) {
   return work();
 }
 
-// An array that takes the vector's memory over.
+// An array of `As` that takes a vector's or a column's memory over.
+template <class As, class Values>
+nanobind::object array_as(Values values) {
+  static_assert(sizeof(As) == sizeof(*values.data()));
+  values.reserve(1);  // so that even an empty one has an address
+  auto* owned = new Values(std::move(values));
+  const nanobind::capsule owner(owned, [](void* values) noexcept { delete static_cast<Values*>(values); });
+  return nanobind::ndarray<nanobind::numpy, As, nanobind::ndim<1>>(owned->data(), {owned->size()}, owner).cast();
+}
+
 template <class T>
 nanobind::object array_of(std::vector<T>&& values) {
-  values.reserve(1);  // so that even an empty one has an address
-  auto* owned = new std::vector<T>(std::move(values));
-  const nanobind::capsule owner(owned, [](void* vector) noexcept { delete static_cast<std::vector<T>*>(vector); });
-  return nanobind::ndarray<nanobind::numpy, T, nanobind::ndim<1>>(owned->data(), {owned->size()}, owner).cast();
+  return array_as<T>(std::move(values));
 }
 
 template <class T>

@@ -25,8 +25,8 @@ class TraceDetails(Details):
         self._count = len(slices["start"])
 
     def column(self, name: Column, ids: Codes) -> Ints:
-        if not len(ids) or (name == "flow" and not self._scanner.has_flows):
-            return np.full(len(ids), UNKNOWN)
+        if not len(ids):
+            return np.empty(0, np.int64)
         if name == "end":
             return noted_ends(self._scanner, self._wanted(ids))[ids]
         if name in ("gpu", "thread", "process", "correlation", "flow"):
@@ -63,8 +63,9 @@ class TraceDetails(Details):
     @cached_property
     def _flow(self) -> Narrow:
         """Read by itself, since the checks of a trace with no GPU work need no annotation."""
-        flows = self._scanner.first_flows(self._not_sampled()) if self._scanner.has_flows else np.empty(0, np.int64)
-        return narrowed(flows) if len(flows) else np.full(self._count, UNKNOWN, np.int8)
+        if self._scanner.has_flows and len(flows := self._scanner.first_flows(self._not_sampled())):
+            return narrowed(flows)
+        return np.full(self._count, UNKNOWN, np.int8)
 
     def _noted(self, name: Column) -> Narrow:
         return self._annotations.column(name)

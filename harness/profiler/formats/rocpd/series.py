@@ -5,7 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from harness.profiler.columns import find, runs
+from harness.profiler.columns import find, narrowed, runs
 from harness.profiler.details import Ints
 from harness.profiler.formats.rocpd.details import SPAN_TABLES
 from harness.profiler.formats.rocpd.references import REFERENCES, Orphans
@@ -115,7 +115,7 @@ def _by_counter(ids: Ints, counter_ids: Ints, times: Ints) -> Iterator[tuple[int
     counter, described = find(ids, counter_ids)
     usable = np.flatnonzero(described & (times != NULL))
     # numpy sorts narrow integers by radix, in linear time
-    order = usable[np.argsort(counter[usable].astype(np.min_scalar_type(len(ids))), kind="stable")]
+    order = usable[np.argsort(narrowed(counter[usable]), kind="stable")]
     firsts, counts = runs(counter[order])
     for first, count in zip(firsts.tolist(), counts.tolist(), strict=True):
         yield int(counter[order[first]]), order[first : first + count]

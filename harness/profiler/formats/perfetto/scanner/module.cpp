@@ -51,26 +51,16 @@ Inflate through_python(nb::callable inflate) {
   };
 }
 
-// A read-only array that takes the column's memory over.
-template <class As, class T>
-nb::object taken(Column<T>& column) {
-  static_assert(sizeof(As) == sizeof(T));
-  column.reserve(1);  // so that even an empty one has an address
-  auto* owned = new Column<T>(std::move(column));
-  const nb::capsule owner(owned, [](void* column) noexcept { delete static_cast<Column<T>*>(column); });
-  return nb::ndarray<nb::numpy, const As, nb::ndim<1>>(owned->begin(), {owned->size()}, owner).cast();
-}
-
 nb::dict take_slices(Scanner& self) {
   Slices& slices = self.trace.slices;
   nb::dict columns;
-  columns["start"] = taken<int64_t>(slices.ts);
-  columns["duration"] = taken<int64_t>(slices.dur);
-  columns["name"] = taken<int32_t>(slices.name);
-  columns["category"] = taken<int32_t>(slices.category);
-  columns["depth"] = taken<int32_t>(slices.depth);
-  columns["lane"] = taken<int32_t>(slices.track);
-  columns["parent"] = taken<int32_t>(slices.parent);
+  columns["start"] = array_as<const int64_t>(std::move(slices.ts));
+  columns["duration"] = array_as<const int64_t>(std::move(slices.dur));
+  columns["name"] = array_as<const int32_t>(std::move(slices.name));
+  columns["category"] = array_as<const int32_t>(std::move(slices.category));
+  columns["depth"] = array_as<const int32_t>(std::move(slices.depth));
+  columns["lane"] = array_as<const int32_t>(std::move(slices.track));
+  columns["parent"] = array_as<const int32_t>(std::move(slices.parent));
   return columns;
 }
 

@@ -15,8 +15,13 @@ bool Scanner::feed(Bytes piece) {
     while (!carried_.empty() && !piece.empty()) {
       const Bytes more = piece.substr(0, kBytesCopiedAtOnce);
       const size_t before = carried_.size(), used = read_packets(carried_.append(more));
-      piece.remove_prefix(used < before ? more.size() : used - before);
-      carried_.erase(0, used < before ? used : carried_.size());
+      if (used < before) {  // it is still not whole
+        piece.remove_prefix(more.size());
+        carried_.erase(0, used);
+      } else {
+        piece.remove_prefix(used - before);
+        carried_.clear();
+      }
     }
     carried_.append(piece.substr(read_packets(piece)));
   } catch (const Damage& error) {

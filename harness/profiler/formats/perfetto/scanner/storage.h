@@ -68,6 +68,7 @@ class Column {
   void clear() { size_ = 0; }
 
   size_t size() const { return size_; }
+  T* data() const { return data_; }
   T* begin() const { return data_; }
   T* end() const { return data_ + size_; }
   T& operator[](size_t row) const { return data_[row]; }
