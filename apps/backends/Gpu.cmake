@@ -29,6 +29,44 @@ if(HARNESS_BACKEND STREQUAL "amd" AND NOT GPU_TARGETS)
   find_amd_gpus(GPU_TARGETS)
 endif()
 
+# The folders that may hold the include and lib of ROCm or CUDA, the likeliest first.
+function(find_toolkit_roots result)
+  set(roots "")
+  set(compiler "${HARNESS_NVCC}")
+  if(HARNESS_BACKEND STREQUAL "amd")
+    set(compiler "${HARNESS_HIPCC}")
+    set(roots ${ROCM_PATH} ${HIP_PATH} $ENV{ROCM_PATH} $ENV{HIP_PATH})
+    # In a ROCm from pip, the compiler is a script that starts the real one in site-packages.
+    cmake_path(REPLACE_FILENAME compiler rocm-sdk OUTPUT_VARIABLE rocm_sdk)
+    if(NOT roots AND EXISTS "${rocm_sdk}")
+      execute_process(COMMAND "${rocm_sdk}" path --root OUTPUT_VARIABLE roots OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    endif()
+  endif()
+  file(REAL_PATH "${compiler}" resolved)
+  foreach(program IN ITEMS "${resolved}" "${compiler}")
+    string(REGEX REPLACE "(/lib/llvm|/llvm)?/[^/]+/[^/]+$" "" root "${program}")
+    list(APPEND roots ${root})
+  endforeach()
+  set(${result} ${roots} PARENT_SCOPE)
+endfunction()
+
+# hipcc adds no run path, and the loader does not know a ROCm from pip or from an archive.
+function(hip_run_path result)
+  set(${result} "" PARENT_SCOPE)
+  foreach(root IN LISTS GPU_TOOLKIT_ROOTS)
+    file(GLOB runtime "${root}/lib/libamdhip64.so*" "${root}/lib64/libamdhip64.so*")
+    if(runtime)
+      list(GET runtime 0 runtime)
+      cmake_path(GET runtime PARENT_PATH folder)
+      set(${result} -Xlinker "-rpath=${folder}" PARENT_SCOPE)
+      return()
+    endif()
+  endforeach()
+endfunction()
+
+find_toolkit_roots(roots)
+set(GPU_TOOLKIT_ROOTS "${roots}" CACHE INTERNAL "")
+
 function(gpu_compiler result)
   string(REPLACE "," ";" targets "${GPU_TARGETS}")
   if(HARNESS_BACKEND STREQUAL "amd")
@@ -53,7 +91,7 @@ function(add_workload name)
   list(TRANSFORM extra_DEFINES PREPEND -D)
   list(REMOVE_ITEM extra_INCLUDES /usr/include)
   list(TRANSFORM extra_INCLUDES PREPEND -I)
-  set(link "")
+  hip_run_path(link)
   foreach(library IN LISTS extra_LIBRARIES)
     cmake_path(GET library PARENT_PATH folder)
     cmake_path(GET library FILENAME file)
@@ -62,7 +100,8 @@ function(add_workload name)
 
   set(here "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
   file(GLOB headers "${here}/../common/*.hpp" "${here}/nvidia/hip/*.h" *.hpp ../*.hpp)
-  set(program "${CMAKE_BINARY_DIR}/${name}/${name}")
+  # Ninja calls the target of a subfolder NAME/NAME too, so that path cannot be declared as an output.
+  set(program "${CMAKE_CURRENT_BINARY_DIR}/${name}.out")
   file(MAKE_DIRECTORY "${CMAKE_BINARY_DIR}/${name}")
   add_custom_command(OUTPUT "${program}"
     COMMAND ${compiler} -std=c++17 -O3 ${extra_DEFINES} ${extra_INCLUDES} ${name}.cpp -o "${program}" ${link}
@@ -70,5 +109,8 @@ function(add_workload name)
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     COMMENT "Building ${name} for ${HARNESS_BACKEND}"
     VERBATIM)
-  add_custom_target(${name} ALL DEPENDS "${program}")
+  add_custom_target(${name} ALL
+    COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${program}" "${CMAKE_BINARY_DIR}/${name}/${name}"
+    DEPENDS "${program}"
+    VERBATIM)
 endfunction()

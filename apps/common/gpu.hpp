@@ -110,7 +110,7 @@ class Buffer {
     static Buffer pinned(size_t bytes) {
         void* data = nullptr;
         HIP_CHECK(hipHostMalloc(&data, bytes, hipHostMallocPortable));
-        return {nullptr, bytes, {data, [](void* memory) { HIP_RELEASE(hipHostFree(memory)); }}};
+        return adopt_pinned(data, bytes);
     }
 
     static Buffer on(const Gpu& gpu, size_t bytes, bool fine_grained = false) {
@@ -127,6 +127,13 @@ class Buffer {
     static Buffer adopt(const Gpu& gpu, void* data, size_t bytes) {
         return {&gpu, bytes, {data, [](void* memory) { HIP_RELEASE(hipFree(memory)); }}};
     }
+
+    static Buffer adopt_pinned(void* data, size_t bytes) {
+        return {nullptr, bytes, {data, [](void* memory) { HIP_RELEASE(hipHostFree(memory)); }}};
+    }
+
+    // A view of the end of this buffer, which still owns the memory.
+    Buffer last(size_t bytes) const { return {gpu_, bytes, {data() + bytes_ - bytes, [](void*) {}}}; }
 
     template <class T = char>
     T* data() const {

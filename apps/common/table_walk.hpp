@@ -16,7 +16,12 @@ struct Walk {
     static Walk within_l2(const Bench& bench) { return {bench.iterations, (SIMULATED ? 16 * KiB : MiB) / 4}; }
 
     // Several times the largest second-level cache. At the default sizes a launch reads through it once.
-    static Walk beyond_l2(const Bench& bench) { return {bench.iterations, (SIMULATED ? 128 * KiB : 256 * MiB) / 4}; }
+    // A smaller launch gets a table that is just large enough for it not to wrap around.
+    static Walk beyond_l2(const Bench& bench) {
+        uint32_t words = (SIMULATED ? 128 * KiB : 256 * MiB) / 4;
+        while (words / 2 >= size_t{bench.blocks} * (bench.iterations + 1) * BLOCK_SIZE) words /= 2;
+        return {bench.iterations, words};
+    }
 
     // Each block reads a stretch of its own, a row at a time. The spare row keeps blocks from moving in step.
     __host__ __device__ uint32_t index(uint32_t block, uint32_t lane, uint32_t step) const {

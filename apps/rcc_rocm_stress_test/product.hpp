@@ -51,10 +51,10 @@ class Product {
           name_(name),
           largest_(encoding.largest) {
         const Stream& stream = station.stream;
-        LAUNCH(stream, matrix_kernel, SWEEP_BLOCKS, SWEEP_THREADS, a.data<uint8_t>(), elements(), SEED_A, encoding);
-        LAUNCH(stream, matrix_kernel, SWEEP_BLOCKS, SWEEP_THREADS, b.data<uint8_t>(), elements(), SEED_B, encoding);
+        LAUNCH(stream, matrix_kernel, station.blocks, SWEEP_THREADS, a.data<uint8_t>(), elements(), SEED_A, encoding);
+        LAUNCH(stream, matrix_kernel, station.blocks, SWEEP_THREADS, b.data<uint8_t>(), elements(), SEED_B, encoding);
         // C may reuse the memory of another precision's result, which would pass.
-        LAUNCH(stream, fill_kernel, SWEEP_BLOCKS, SWEEP_THREADS, c.data<uint32_t>(), c.bytes() / 4, 0);
+        LAUNCH(stream, fill_kernel, station.blocks, SWEEP_THREADS, c.data<uint32_t>(), c.bytes() / 4, 0);
     }
 
     // Multiplies for about so long, in batches that keep the GPU fed, then checks and reports.

@@ -20,14 +20,17 @@ using namespace stress;
 
 namespace {
 
-constexpr const char* HELP = R"(Usage: rcc_rocm_stress_test [-s SIZE] [SECONDS] [GPUS]
+constexpr const char* HELP = R"(Usage: rcc_rocm_stress_test [options] [SECONDS] [GPUS]
 
 Loads all GPUs at once, a thread each: the largest allocation, copies in every direction, and GEMM in FP64, FP32, FP16,
 BF16 and FP8. All results are checked. It idles for half a second first, so that a profiler sees the load begin.
 
-  SECONDS          of GEMM, shared among the precisions (10)
-  GPUS             use the first so many; -1 is all (-1)
-  -s, --size SIZE  of the matrices: a multiple of 16, up to 16384 (8192; 2048 on a consumer APU, 32 on simulated GPUs)
+  SECONDS               of GEMM, shared among the precisions (10)
+  GPUS                  use the first so many; -1 is all (-1)
+  -s, --size SIZE       of the matrices: a multiple of 16, up to 16384 (8192; 2048 on a consumer APU, 32 if simulated)
+  -m, --memory SIZE     the most that a memory test fills on each GPU, in MB or with K, M or G (all that is free)
+  -c, --copy-size SIZE  of each copy, in MB or with K, M or G (256; 256K on simulated GPUs)
+  -g, --gemms 0|1       0: memory sweeps make the load, in place of the GEMMs (1)
 
 Example: rcc_rocm_stress_test 60 8
 Exit: 0 verified, 1 failed, 2 bad argument
@@ -59,7 +62,7 @@ void on_all(std::deque<Station>& stations, const char* title, Phase phase) {
 
 void sweep_memory(Station& station, double seconds, const char* why) {
     station.report("GEMM", format("left out: %s; memory sweeps make the load", why));
-    size_t bytes = std::min(station.gpu.properties.totalGlobalMem / 8, 2 * GiB);
+    size_t bytes = std::min({station.gpu.properties.totalGlobalMem / 8, 2 * GiB, station.sizes.memory});
     Buffer memory = Buffer::on(station.gpu, bytes);
     for (double end = now() + seconds; now() < end && !interrupted();) station.exercise(memory);
 }
@@ -86,6 +89,9 @@ void test_compute(Station& station, int, double seconds) {
 void run(const Arguments& arguments) {
     int seconds = arguments["SECONDS"].number(10, 1, 1'000'000);
     int size = arguments["--size"].multiple_of(16, 0, LARGEST_MATRIX);
+    Sizes sizes{arguments["--memory"].bytes(SIZE_MAX, MiB),
+                arguments["--copy-size"].bytes(SIMULATED ? 256 * KiB : 256 * MiB, MiB)};
+    bool gemms = arguments["--gemms"].flag(true);
     Value wanted = arguments["GPUS"];
     bool all = wanted.number(-1, -1, 1024) == -1;
     int visible = Gpu::count();
@@ -93,14 +99,17 @@ void run(const Arguments& arguments) {
 
     std::deque<Station> stations;
     std::vector<const Gpu*> chosen;
-    for (const Gpu& gpu : gpus) chosen.push_back(&stations.emplace_back(gpu).gpu);
+    for (const Gpu& gpu : gpus) chosen.push_back(&stations.emplace_back(gpu, sizes).gpu);
     for (Pair pair : both_ways_enabled(peers_across_cards(chosen)))
         stations[pair.source->index].peers.push_back(pair.destination);
 
     sleep_until(now() + IDLE_SECONDS);
     on_all(stations, "Memory", [](Station& station) { station.test_memory(); });
     on_all(stations, "Bandwidth", [](Station& station) { station.test_bandwidth(); });
-    on_all(stations, "Compute", [&](Station& station) { test_compute(station, size, seconds); });
+    on_all(stations, "Compute", [&](Station& station) {
+        if (gemms) test_compute(station, size, seconds);
+        else sweep_memory(station, seconds, "--gemms is 0");
+    });
 
     for (const Station& station : stations)
         std::printf("\nSummary of device %d (%s):\n%s", station.gpu.index, station.gpu.pci.c_str(),
@@ -111,6 +120,8 @@ void run(const Arguments& arguments) {
 }  // namespace
 
 int main(int argc, char** argv) {
-    return run_workload("rcc_rocm_stress_test",
-                        [&] { run(Arguments(argc, argv, HELP, {{'s', "size"}}, {"SECONDS", "GPUS"})); });
+    return run_workload("rcc_rocm_stress_test", [&] {
+        run(Arguments(argc, argv, HELP, {{'s', "size"}, {'m', "memory"}, {'c', "copy-size"}, {'g', "gemms"}},
+                      {"SECONDS", "GPUS"}));
+    });
 }

@@ -1,9 +1,10 @@
 // One GPU under test, and its memory and bandwidth tests.
 #pragma once
 
+#include "../common/streams.hpp"
 #include "../common/workload.hpp"
 
-constexpr uint32_t SWEEP_BLOCKS = workload::SIMULATED ? 2 : 4096, SWEEP_THREADS = 256;
+constexpr uint32_t SWEEP_THREADS = 256;
 
 // Visits every index below `count`, whatever the size of the grid.
 template <class Visit>
@@ -26,15 +27,28 @@ __global__ void check_kernel(uint32_t* right, const uint32_t* words, size_t coun
 namespace stress {
 using namespace workload;
 
+struct Sizes {
+    size_t memory;  // the most that a memory test fills
+    size_t copy;
+
+    // A small memory gets a small grid, in which each thread still has several words.
+    uint32_t sweep_blocks() const {
+        constexpr size_t BYTES_PER_BLOCK = SWEEP_THREADS * 256, MOST = SIMULATED ? 2 : 4096;
+        return static_cast<uint32_t>(std::clamp(memory / BYTES_PER_BLOCK, size_t{1}, MOST));
+    }
+};
+
 class Station {
   public:
     const Gpu& gpu;
+    const Sizes sizes;
+    const uint32_t blocks = sizes.sweep_blocks();
     const Stream stream{gpu};
     const Timer timer{stream};
     std::vector<const Gpu*> peers;
     std::string summary;
 
-    explicit Station(const Gpu& gpu) : gpu(gpu) {}
+    Station(const Gpu& gpu, Sizes sizes) : gpu(gpu), sizes(sizes) {}
 
     void report(const std::string& what, const std::string& finding) {
         std::printf("  Device %d (%s): %s\n", gpu.index, what.c_str(), finding.c_str());
@@ -45,11 +59,11 @@ class Station {
     void exercise(const Buffer& memory) {
         size_t words = memory.bytes() / 4, right = 0;
         uint32_t seed = next_seed();
-        LAUNCH(stream, fill_kernel, SWEEP_BLOCKS, SWEEP_THREADS, memory.data<uint32_t>(), words, seed);
-        LAUNCH(stream, check_kernel, SWEEP_BLOCKS, SWEEP_THREADS, counts_.data<uint32_t>(), memory.data<uint32_t>(),
+        LAUNCH(stream, fill_kernel, blocks, SWEEP_THREADS, memory.data<uint32_t>(), words, seed);
+        LAUNCH(stream, check_kernel, blocks, SWEEP_THREADS, counts_.data<uint32_t>(), memory.data<uint32_t>(),
                words, seed);
         stream.copy_and_wait(counts_read_, counts_);
-        for (size_t thread = 0; thread < COUNTS; ++thread) right += counts_read_.data<uint32_t>()[thread];
+        for (size_t thread = 0; thread < threads(); ++thread) right += counts_read_.data<uint32_t>()[thread];
         if (right != words)
             throw Failure(
                 format("wrong result in GPU %d's memory: %zu of %zu words read back", gpu.index, right, words));
@@ -60,24 +74,27 @@ class Station {
         exercise(memory);
         report("Largest allocation",
                format("%.3f GiB, written and checked%s", static_cast<double>(memory.bytes()) / GiB,
-                      shares_ram() ? " (capped: this is the node's RAM)" : ""));
+                      memory.bytes() == sizes.memory ? " (capped by --memory)"
+                      : shares_ram()                 ? " (capped: this is the node's RAM)"
+                                                     : ""));
     }
 
     void test_bandwidth() {
-        Buffer sent = Buffer::pinned(COPY_BYTES), received = Buffer::pinned(COPY_BYTES);
-        Buffer first = Buffer::on(gpu, COPY_BYTES), second = Buffer::on(gpu, COPY_BYTES);
+        Buffer sent = Buffer::pinned(sizes.copy), received = Buffer::pinned(sizes.copy);
+        Buffer first = Buffer::on(gpu, sizes.copy), second = Buffer::on(gpu, sizes.copy);
         uint32_t seed = next_seed();
         fill_pattern(sent, seed);
-        time_copies("Host to device", first, sent);
-        time_copies("On device", second, first);
-        time_copies("Device to host", received, second);
+        time_copies(stream, "Host to device", first, sent);
+        time_copies(stream, "On device", second, first);
+        time_copies(stream, "Device to host", received, second);
         verify_pattern(format("GPU %d's copies", gpu.index), received, seed);
 
         for (const Gpu* peer : peers) {
-            Buffer remote = Buffer::on(*peer, COPY_BYTES);
+            Buffer remote = Buffer::on(*peer, sizes.copy);
             seed = next_seed();
-            LAUNCH(stream, fill_kernel, SWEEP_BLOCKS, SWEEP_THREADS, first.data<uint32_t>(), COPY_BYTES / 4, seed);
-            time_copies(format("To device %d", peer->index), remote, first);
+            LAUNCH(stream, fill_kernel, blocks, SWEEP_THREADS, first.data<uint32_t>(), sizes.copy / 4, seed);
+            stream.wait();
+            time_copies(peer_streams_.between(gpu, *peer), format("To device %d", peer->index), remote, first);
             stream.copy_and_wait(received, remote);
             verify_pattern(format("GPU %d -> GPU %d", gpu.index, peer->index), received, seed);
         }
@@ -85,8 +102,7 @@ class Station {
     }
 
   private:
-    static constexpr size_t COPY_BYTES = SIMULATED ? 256 * KiB : 256 * MiB, COUNTS = SWEEP_BLOCKS * SWEEP_THREADS;
-
+    size_t threads() const { return size_t{blocks} * SWEEP_THREADS; }
     bool shares_ram() const { return SIMULATED || gpu.is_apu(); }
 
     // Leaves some room for the runtime and a profiler. Where the memory is RAM, filling it would bring the node down.
@@ -96,7 +112,7 @@ class Station {
         gpu.select();
         HIP_CHECK(hipMemGetInfo(&available, &total));
         size_t bytes = shares_ram() ? std::min(available / 8, CAP) : available - std::min(available / 2, ROOM);
-        for (;; bytes -= bytes / 64) {
+        for (bytes = std::min(bytes, sizes.memory);; bytes -= bytes / 64) {
             void* data = nullptr;
             hipError_t error = HIP_TRY(hipMalloc(&data, bytes));
             if (error == hipSuccess) return Buffer::adopt(gpu, data, bytes);
@@ -105,18 +121,19 @@ class Station {
         }
     }
 
-    void time_copies(const std::string& what, const Buffer& to, const Buffer& from) {
+    void time_copies(const Stream& on, const std::string& what, const Buffer& to, const Buffer& from) {
         constexpr int COPIES = 10;
-        stream.copy_and_wait(to, from);  // to warm up
-        double seconds = timer.measure([&] {
-            for (int copy = 0; copy < COPIES; ++copy) stream.copy(to, from);
+        on.copy_and_wait(to, from);  // to warm up
+        double seconds = Timer(on).measure([&] {
+            for (int copy = 0; copy < COPIES; ++copy) on.copy(to, from);
         });
-        double bandwidth = Rate{1.0 * COPIES * COPY_BYTES, seconds}.giga_per_second();
+        double bandwidth = Rate{1.0 * COPIES * sizes.copy, seconds}.giga_per_second();
         report(what, format("%.2f GB/s", bandwidth));
-        measure_copies(from.gpu(), to.gpu(), bandwidth, COPY_BYTES, {{"executor", "DMA"}});
+        measure_copies(from.gpu(), to.gpu(), bandwidth, sizes.copy, {{"executor", "DMA"}});
     }
 
-    Buffer counts_ = Buffer::on(gpu, COUNTS * 4), counts_read_ = Buffer::pinned(COUNTS * 4);
+    Streams peer_streams_;
+    Buffer counts_ = Buffer::on(gpu, threads() * 4), counts_read_ = Buffer::pinned(threads() * 4);
 };
 
 }  // namespace stress

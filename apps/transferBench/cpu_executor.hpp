@@ -9,14 +9,14 @@ namespace transfer_bench {
 
 class CpuExecutor : public Executor {
   public:
-    CpuExecutor(const Settings& settings, const std::vector<const Gpu*>& gpus) : settings_(settings) {
+    CpuExecutor(const Settings& settings, Streams& streams, const std::vector<const Gpu*>& gpus) : settings_(settings) {
         add_transfer(nullptr, nullptr, settings.bytes);
         for (const Gpu* gpu : gpus) {
             if (!gpu->is_mapped_to_host()) {
                 std::printf("CPU executor leaves out GPU %d: the host cannot reach its memory\n", gpu->index);
                 continue;
             }
-            const Stream* stream = &streams_.emplace_back(*gpu);
+            const Stream* stream = &streams.on(*gpu);
             add_transfer(nullptr, stream, settings.bytes);
             add_transfer(stream, nullptr, std::min(settings.bytes, LARGEST_READ));
         }
@@ -61,7 +61,6 @@ class CpuExecutor : public Executor {
     }
 
     const Settings& settings_;
-    std::deque<Stream> streams_;
     std::deque<Transfer> transfers_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../common/streams.hpp"
 #include "settings.hpp"
 
 namespace transfer_bench {

@@ -1,8 +1,6 @@
 // The GFX and DMA executors.
 #pragma once
 
-#include <deque>
-
 #include "executor.hpp"
 #include "kernels.hpp"
 #include "topology.hpp"
@@ -14,8 +12,9 @@ enum class Engine { GFX, DMA };
 class GpuExecutor : public Executor {
   public:
     // With `pull` the destination does the work, so that the link carries reads and not writes.
-    GpuExecutor(const Settings& settings, const std::vector<Pair>& pairs, Engine engine, bool pull)
+    GpuExecutor(const Settings& settings, Streams& streams, const std::vector<Pair>& pairs, Engine engine, bool pull)
         : settings_(settings),
+          streams_(streams),
           engine_(engine),
           pull_(pull),
           reads_(engine == Engine::GFX ? settings.reads : 1),
@@ -40,8 +39,7 @@ class GpuExecutor : public Executor {
         }
         ++rounds_;
         if (!settings_.events) return;
-        for (const auto& [gpu, worker] : workers_)
-            for (const Stream& stream : worker.streams) stream.wait();
+        for (const Stream* stream : used_) stream->wait();
         for (size_t index = 0; index < transfers_.size(); ++index)
             routes[index].add_round(transfers_[index].timer->seconds());
     }
@@ -52,7 +50,7 @@ class GpuExecutor : public Executor {
         for (size_t index = 0; index < transfers_.size(); ++index) {
             const Transfer& transfer = transfers_[index];
             std::string name = routes[index].source + " -> " + routes[index].destination;
-            transfer.stream.copy_and_wait(staging_, transfer.destination);
+            streams_.on(*transfer.destination.gpu()).copy_and_wait(staging_, transfer.destination);
             auto sum_at = [&, seed = transfer.source.seed](size_t word) {
                 uint32_t sum = reads_ ? 0 : WRITE_ONLY_VALUE;
                 for (int array = 0; array < reads_; ++array) sum += pattern(seed, array * words_ + word);
@@ -70,10 +68,6 @@ class GpuExecutor : public Executor {
     }
 
   private:
-    struct Worker {
-        std::deque<Stream> streams;
-        size_t transfers = 0;
-    };
     struct Source {
         uint32_t seed;
         Buffer buffer;
@@ -86,18 +80,18 @@ class GpuExecutor : public Executor {
         std::unique_ptr<Timer> timer;
     };
 
-    const Stream& next_stream(const Gpu& gpu) {
-        Worker& worker = workers_[&gpu];
-        size_t turn = worker.transfers++ % settings_.streams;
-        return turn < worker.streams.size() ? worker.streams[turn] : worker.streams.emplace_back(gpu);
+    const Stream& stream_for(Pair pair) {
+        const Gpu &worker = pull_ ? *pair.destination : *pair.source, &peer = pull_ ? *pair.source : *pair.destination;
+        if (engine_ == Engine::DMA) return streams_.between(worker, peer);
+        return streams_.on(worker, turns_[&worker]++ % settings_.streams);
     }
 
     // All transfers from one GPU read the same buffer.
-    const Source& source_on(const Gpu& gpu, const Stream& stream) {
+    const Source& source_on(const Gpu& gpu) {
         if (auto found = sources_.find(&gpu); found != sources_.end()) return found->second;
         Source source{next_seed(), Buffer::on(gpu, settings_.bytes * std::max(reads_, 1), settings_.fine_grained)};
         fill_pattern(staging_, source.seed);
-        stream.copy_and_wait(source.buffer, staging_);
+        streams_.on(gpu).copy_and_wait(source.buffer, staging_);
         return sources_.emplace(&gpu, std::move(source)).first->second;
     }
 
@@ -109,8 +103,9 @@ class GpuExecutor : public Executor {
     }
 
     void add_transfer(Pair pair) {
-        const Stream& stream = next_stream(pull_ ? *pair.destination : *pair.source);
-        transfers_.push_back({pair, stream, source_on(*pair.source, stream),
+        const Stream& stream = stream_for(pair);
+        if (std::find(used_.begin(), used_.end(), &stream) == used_.end()) used_.push_back(&stream);
+        transfers_.push_back({pair, stream, source_on(*pair.source),
                               writes_ ? Buffer::on(*pair.destination, settings_.bytes * writes_, settings_.fine_grained)
                                       : zeroed_checksum(stream),
                               settings_.events ? std::make_unique<Timer>(stream) : nullptr});
@@ -154,13 +149,15 @@ class GpuExecutor : public Executor {
     }
 
     const Settings& settings_;
+    Streams& streams_;
     Engine engine_;
     bool pull_;
     int reads_, writes_;
     size_t words_;
     uint32_t rounds_ = 0;
     Buffer staging_;
-    std::map<const Gpu*, Worker> workers_;
+    std::vector<const Stream*> used_;
+    std::map<const Gpu*, size_t> turns_;
     std::map<const Gpu*, Source> sources_;
     std::vector<Transfer> transfers_;
 };

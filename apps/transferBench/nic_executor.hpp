@@ -7,7 +7,9 @@
 
 namespace transfer_bench {
 inline const char* why_no_rdma() { return "built without libibverbs"; }
-inline Executor* new_nic_executor(const Settings&, const std::vector<const Gpu*>&) { throw Failure(why_no_rdma()); }
+inline Executor* new_nic_executor(const Settings&, Streams&, const std::vector<const Gpu*>&) {
+    throw Failure(why_no_rdma());
+}
 }  // namespace transfer_bench
 
 #else
@@ -20,7 +22,8 @@ namespace transfer_bench {
 
 class NicExecutor : public Executor {
   public:
-    NicExecutor(const Settings& settings, const std::vector<const Gpu*>& gpus) : settings_(settings) {
+    NicExecutor(const Settings& settings, Streams& streams, const std::vector<const Gpu*>& gpus)
+        : settings_(settings), streams_(streams) {
         for (auto [gpu, nic] : match(gpus, nics_)) add_end(gpu, *nic);
         for (const End& from : ends_)
             for (const End& to : ends_)
@@ -83,7 +86,7 @@ class NicExecutor : public Executor {
         std::string name = (gpu ? format("GPU%d", gpu->index) : HOST) + format(":NIC%td", &nic - nics_.data());
         if (std::any_of(ends_.begin(), ends_.end(), [&](const End& end) { return end.name == name; })) return;
         std::printf("%s is %s\n", name.c_str(), nic.name.c_str());
-        ends_.emplace_back(name, nic, gpu ? &streams_.emplace_back(*gpu) : nullptr, settings_.bytes);
+        ends_.emplace_back(name, nic, gpu ? &streams_.on(*gpu) : nullptr, settings_.bytes);
     }
 
     // A machine's NICs may be on separate networks. Only a trial can tell.
@@ -119,17 +122,17 @@ class NicExecutor : public Executor {
     }
 
     const Settings& settings_;
+    Streams& streams_;
     std::vector<Nic> nics_ = open_nics();
     std::map<std::pair<const Nic*, const Nic*>, bool> links_;
-    std::deque<Stream> streams_;
     std::deque<End> ends_;
     std::deque<Transfer> transfers_;
 };
 
 inline const char* why_no_rdma() { return open_nics().empty() ? "no RDMA device with an active port" : nullptr; }
 
-inline Executor* new_nic_executor(const Settings& settings, const std::vector<const Gpu*>& gpus) {
-    return new NicExecutor(settings, gpus);
+inline Executor* new_nic_executor(const Settings& settings, Streams& streams, const std::vector<const Gpu*>& gpus) {
+    return new NicExecutor(settings, streams, gpus);
 }
 
 }  // namespace transfer_bench

@@ -32,7 +32,7 @@ Environment:
   BLOCK_BYTES         each block's share is a multiple of this (256)
   GFX_BLOCK_SIZE      threads in a block (256)
   GFX_UNROLL          16-byte loads that each thread has in flight: 1, 2, 4 or 8 (2)
-  GPU_MAX_HW_QUEUES   streams on each GPU (4)
+  GPU_MAX_HW_QUEUES   streams for gfx on each GPU; dma has one for each peer (4)
   USE_HIP_EVENTS      0: time with the CPU's clock, one transfer after another (1)
   HIDE_ENV, SHOW_ITERATIONS, OUTPUT_TO_CSV   1: no settings; each round's time; tables with commas (0)
 

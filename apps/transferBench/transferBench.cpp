@@ -22,18 +22,19 @@ size_t default_bytes(size_t pairs) {
     return bytes;
 }
 
-std::vector<Pass> plan(const Settings& settings, const std::vector<Pair>& pairs, const std::vector<const Gpu*>& cards) {
+std::vector<Pass> plan(const Settings& settings, Streams& streams, const std::vector<Pair>& pairs,
+                       const std::vector<const Gpu*>& cards) {
     auto on_gpus = [&](Engine engine, bool pull) {
-        return [&settings, &pairs, engine, pull] { return new GpuExecutor(settings, pairs, engine, pull); };
+        return [&, engine, pull] { return new GpuExecutor(settings, streams, pairs, engine, pull); };
     };
     std::vector<Pass> passes;
     if (settings.gfx && settings.push) passes.push_back({"GFX", on_gpus(Engine::GFX, false)});
     if (settings.gfx && settings.pull) passes.push_back({"GFX (remote read)", on_gpus(Engine::GFX, true)});
     if (settings.dma) passes.push_back({"DMA", on_gpus(Engine::DMA, !settings.push)});
-    if (settings.cpu) passes.push_back({"CPU", [&] { return new CpuExecutor(settings, cards); }});
+    if (settings.cpu) passes.push_back({"CPU", [&] { return new CpuExecutor(settings, streams, cards); }});
     if (settings.nic) {
         if (const char* reason = why_no_rdma()) std::printf("NIC executor left out: %s\n", reason);
-        else passes.push_back({"NIC", [&] { return new_nic_executor(settings, cards); }});
+        else passes.push_back({"NIC", [&] { return new_nic_executor(settings, streams, cards); }});
     }
     return passes;
 }
@@ -82,7 +83,8 @@ void run(const Arguments& arguments) {
                 "A2A_LOCAL=1 copies within each GPU.");
     }
     if (!settings.bytes) settings.bytes = default_bytes(pairs.size());
-    std::vector<Pass> passes = plan(settings, pairs, cards);
+    Streams streams;
+    std::vector<Pass> passes = plan(settings, streams, pairs, cards);
     if (passes.empty()) throw Skip("Error: No valid transfers created. No executor can run here.");
 
     std::printf("Running AllToAll benchmark with %zu bytes per transfer (%zu pairs)\n", settings.bytes, pairs.size());

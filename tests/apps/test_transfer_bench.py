@@ -125,7 +125,7 @@ def test_settings_reach_the_runtime(bench):
     assert {(e["grid"][0], e["workgroup"][0]) for e in done.logged("kernel")} == {(5 * 128, 128)}
     calls = Counter(done.ledger.calls)
     assert calls["hipEventRecord"] == calls["hipMemcpyPeerAsync"] == 0
-    assert calls["hipStreamCreateWithFlags"] == 2 * 4 * 2  # passes, GPUs, queues
+    assert calls["hipStreamCreateWithFlags"] == 4 * 2  # GPUs, queues
 
 
 @pytest.mark.parametrize(
