@@ -10,7 +10,7 @@ from harness.launch import masks
 from harness.launch.gates import Host, python_bindings
 from harness.launch.tools import LAUNCHER_HOMES
 from harness.options import Options
-from harness.profiler.preset import DEFAULT_MODE, Preset, Setting
+from harness.profiler.preset import Preset, Setting
 from harness.profiler.settings import known_to
 from harness.profiler.versions import ASSUMED_VERSION, older
 
@@ -37,9 +37,10 @@ def settings(
     own_files = [Setting("ROCPROFSYS_USE_PID", "ON")]
     by_default = own_files if preset.has_program and not preset.workload else []
     by_force = own_files if options.mpi or preset.ranks or options.command else []
+    is_test = preset.test_environment or bool(preset.workload and not options.command)
     chosen = {
         setting.name: setting.value
-        for setting in (*base_settings(mode), *by_default, *preset.env, *by_force)
+        for setting in (*base_settings(mode, is_test=is_test), *by_default, *preset.env, *by_force)
         if setting.requires not in lacks
         and not (setting.since and older(version, setting.since))
         and not (setting.before and not older(version, setting.before))
@@ -81,6 +82,7 @@ def _is_setting(name: str) -> bool:
     return name.startswith("ROCPROFSYS_") and name not in LAUNCHER_HOMES
 
 
-def base_settings(mode: str = DEFAULT_MODE) -> list[Setting]:
+def base_settings(mode: str, *, is_test: bool) -> list[Setting]:
     base = shipped_json("base-environment.json")
-    return [Setting(name, value) for name, value in (base["env"] | base["modes"].get(mode, {})).items()]
+    variables = base["env"] | (base["tests"] if is_test else {}) | base["modes"].get(mode, {})
+    return [Setting(name, value) for name, value in variables.items()]

@@ -70,6 +70,8 @@ def python_bindings(host: Host) -> tuple[Path | None, Path | None]:
 
 
 def _real_profiler(host: Host) -> str | None:
+    if not host.launcher:
+        return "no rocprof-sys-run was found; install rocprofiler-systems, or name it with --launcher"
     return "the stand-in imitates only the GPU half; leave out --simulate, or add --launcher" if host.stand_in else None
 
 

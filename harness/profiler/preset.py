@@ -41,7 +41,11 @@ class Preset(Struct, frozen=True):
     args: tuple[str, ...] = ()
     simulated_args: tuple[str, ...] | None = None
     """Stand for `args` under `--simulate`, where a CPU does the GPU's work."""
+    emulated_args: tuple[str, ...] | None = None
+    """They replace `args` under `--emulator`, which is far slower than a GPU."""
     env: tuple[Setting, ...] = ()
+    test_environment: bool = False
+    """The program is one of AMD's tests, and gets the OpenMP settings and `ROCPROFSYS_CI` that those expect."""
     labels: tuple[str, ...] = ()
     test_name: str | None = None
     """Its name in ctest, if not the rule set's."""

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from msgspec import to_builtins
-from msgspec.structs import fields, replace
+from msgspec.structs import fields
 
 from harness.checks.check import Check, Entry, as_list, check_from, kinds, regex_mistake
 from harness.checks.kinds.table import TableCheck
@@ -47,7 +47,7 @@ def with_thresholds(checks: Mapping[str, Check], source: Source) -> dict[str, Ch
         for key in limits:
             if not hasattr(checks[id], key) or getattr(checks[id], key) is None:
                 raise source.error(("thresholds", id, key), "that check has no such limit")
-        changed[id] = _vetted(source, ("thresholds", id), replace(checks[id], **limits))
+        changed[id] = _vetted(source, ("thresholds", id), checks[id].with_limits(limits))
     return changed
 
 
@@ -75,7 +75,8 @@ def _program(source: Source) -> Entry:
     run, folder = source.document.get("run", {}), source.path.absolute().parent
     none: Entry = {"workload": None, "project": None, "command": (), "args": run.get("args", ())}
     if "command" in run:
-        return none | {"command": [_located(word, folder) for word in run["command"]], "simulated_args": None}
+        command = [_located(word, folder) for word in run["command"]]
+        return none | {"command": command, "simulated_args": None, "emulated_args": None}
     if "workload" not in run:
         return {}
     project = folder / run["workload"]
