@@ -25,6 +25,7 @@ class Options(Struct, frozen=True):
     """In the profiler's numbering."""
     force: bool = False
     simulate: bool = False
+    emulator: Path | None = None
     simulate_gpus: int | None = None
     simulate_machine: str | None = None
     inject: str | None = None

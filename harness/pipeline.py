@@ -1,7 +1,6 @@
 """The one flow: rule set, launch, run folder, recordings, checks, result."""
 
 import os
-import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -44,6 +43,7 @@ def validate(
     command: Location | Iterable[Location] = (),
     gpus: Iterable[int] | None = None,
     simulate: bool = False,
+    emulator: Location | None = None,
     out: Location | None = None,
     no_skip: bool = False,
     strict: bool = False,
@@ -66,6 +66,7 @@ def validate(
         command=tuple(os.fspath(word) for word in _several(command)),
         gpus=None if gpus is None else tuple(gpus),
         simulate=simulate,
+        emulator=Path(emulator) if emulator else None,
         out=Path(out) if out else None,
         no_skip=no_skip,
         strict=strict,
@@ -123,7 +124,7 @@ def _launch_once(
 
     first = together[0]
     mode = () if first.preset.modes == (first.mode,) else (str(first.mode),)
-    repeat = shlex.join(["validate", *rules_flags(together), *replace(options, mode=mode, repeat=1).flags()])
+    repeat = ["validate", *rules_flags(together), *replace(options, mode=mode, repeat=1).flags()]
     try:
         folder = launch(first, options, status, repeat)
         result = check(together, [open_run(folder)], policy, glimpses=glimpses)  # another launch may be inside it

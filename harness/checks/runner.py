@@ -14,7 +14,8 @@ from harness.profiler.names import SIMULATED
 from harness.profiler.recording import Recording
 from harness.profiler.settings import is_on
 from harness.profiler.zeros import with_zeros
-from harness.result import Finding, Result, RunInfo
+from harness.redaction import redacted
+from harness.result import Finding, Result, RunInfo, Status
 from harness.run.facts import Facts
 from harness.run.glimpse import Glimpse, Glimpses
 from harness.run.measurements import measurements_of
@@ -58,7 +59,7 @@ def check_run(
         if not found:
             found, unapplied = engine.conclude(rules, replace(facts, outlines=tuple(outlines)), next(by_rule_set))
             info = replace(info, unapplied=tuple(dict.fromkeys((*info.unapplied, *unapplied))))
-        found = [replace(finding, rules=rules.title) for finding in found]
+        found = [replace(_without_secrets(finding), rules=rules.title) for finding in found]
         checks += policy.apply(found, run.record, info.host, measurements)
     return Result(tuple(checks), (info,), measurements=measurements)
 
@@ -97,6 +98,13 @@ def _early_answers(rule_sets: Sequence[RuleSet], all_facts: Sequence[Facts]) -> 
     return answers
 
 
+def _without_secrets(finding: Finding) -> Finding:
+    """A finding that is not a pass may quote the log or a command line."""
+    if finding.status == Status.PASS:
+        return finding
+    return replace(finding, text=redacted(finding.text), log_tail=tuple(map(redacted, finding.log_tail)))
+
+
 def _info(run: Run) -> RunInfo:
     info = RunInfo(str(run.path), profiler_version=run.profiler_version)
     if not (record := run.record):
@@ -108,7 +116,7 @@ def _info(run: Run) -> RunInfo:
         rocm_version=record.versions.get("rocm"),
         simulated=record.simulated,
         virtual_gpus=record.virtual_gpus,
-        repeat=record.repeat,
+        repeat=record.without_secrets().repeat,
         notes=tuple(record.notes),
         mode=record.mode,
     )

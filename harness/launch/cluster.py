@@ -2,8 +2,7 @@
 
 import os
 import re
-import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,6 +10,7 @@ from msgspec import Struct
 from harness.errors import HarnessError, UsageError
 from harness.launch.process import Unanswered, ask
 from harness.launch.tools import require_program
+from harness.redaction import Secrets
 
 _TIMEOUT = 120
 _NOT_PASSED_ON = ("SINFO_", "SQUEUE_", "SCANCEL_", "GITHUB_STEP_SUMMARY")
@@ -68,7 +68,10 @@ def submit(node: ClusterNode, name: str, command: Sequence[str], log: Path, opti
     wishes = [f"--partition={node.partition}", "--exclusive", "--no-requeue", "--export=ALL"]
     output = str(log).replace("%", "%%")
     needs = ["--parsable", f"--job-name={name}", "--nodes=1", f"--nodelist={node.name}", f"--output={output}"]
-    answer = _ask("sbatch", *wishes, *options, *needs, f"--wrap=exec {shlex.join(command)}")
+    # Slurm stores the script and shows it to others, so secrets travel in the job's environment.
+    secrets = Secrets({}, command)
+    script = f"--wrap=exec {secrets.shell_command(command)}"
+    answer = _ask("sbatch", *wishes, *options, *needs, script, variables=secrets.variables)
     if job := re.search(r"^(\d+)(;|$)", answer, re.MULTILINE):
         return job[1]
     raise Unanswered(f"sbatch printed no job id: {answer.strip()}")
@@ -85,8 +88,9 @@ def cancel(name: str, *ids: str) -> None:
     _ask("scancel", f"--name={name}", f"--user={os.getuid()}", *ids)
 
 
-def _ask(*command: str) -> str:
+def _ask(*command: str, variables: Mapping[str, str] | None = None) -> str:
     env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_PASSED_ON)}
+    env.update(variables or {})
     try:
         return ask(command, timeout=_TIMEOUT, env=env)
     except Unanswered as error:

@@ -9,6 +9,7 @@ from harness.launch.gates import Host
 from harness.launch.process import Unanswered, ask
 from harness.launch.tools import require_program
 from harness.profiler.preset import Preset
+from harness.redaction import redacted
 
 _RANKS = re.compile(r"(?:^| )(?:-n ?|--?np |--n |--ntasks[ =])([1-9]\d*)(?= |$)")
 _ROLL_CALL = "rank-is-here"
@@ -20,7 +21,7 @@ def parse(text: str, env: Mapping[str, str]) -> list[str]:
     try:
         words = shlex.split(text)
     except ValueError as error:
-        raise UsageError(f"--mpi {text}: {str(error).lower()}") from error
+        raise UsageError(f"--mpi {redacted(text)}: {str(error).lower()}") from error
     if not words:
         raise UsageError('--mpi needs a command, such as "srun -n 8"')
     require_program(words[0], "--mpi", env)
@@ -42,9 +43,9 @@ def count_ranks(mpi: Sequence[str], env: Mapping[str, str], timeout: float) -> i
     try:
         ranks = ask([*mpi, "echo", _ROLL_CALL], timeout=timeout, env=env).count(_ROLL_CALL)
     except Unanswered as error:
-        raise HarnessError(f"--mpi: `{shlex.join(mpi)} echo`, run to count the ranks, {error}") from error
+        raise HarnessError(redacted(f"--mpi: `{shlex.join(mpi)} echo`, run to count the ranks, {error}")) from error
     if not ranks:
-        raise UsageError(f"--mpi {shlex.join(mpi)}: cannot tell how many ranks it starts; add -n N")
+        raise UsageError(redacted(f"--mpi {shlex.join(mpi)}: cannot tell how many ranks it starts; add -n N"))
     return ranks
 
 

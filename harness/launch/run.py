@@ -1,7 +1,7 @@
 """One launch, from the probe to a filled run folder."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
@@ -35,6 +35,7 @@ from harness.options import Options
 from harness.profiler.preset import BASELINE, DEFAULT_MODE
 from harness.profiler.tool import DEFAULT_TOOL, PID, Request, expected_formats
 from harness.profiler.versions import ASSUMED_VERSION
+from harness.redaction import Secrets
 from harness.run.lacks import formats_turned_off
 from harness.run.log import FILE_NAME as LOG
 from harness.run.record import Ending, RunRecord
@@ -42,7 +43,7 @@ from harness.run.record import Ending, RunRecord
 Say = Callable[[str], None]
 
 
-def launch(rules: RuleSet, options: Options, progress: Say, repeat: str | None = None) -> Path:
+def launch(rules: RuleSet, options: Options, progress: Say, repeat: Sequence[str] = ()) -> Path:
     """Fills and returns a new run folder. KeyboardInterrupt has the folder as its argument, once there is one."""
     try:
         with interruptible(), simulation.machine_root(options) as root:
@@ -52,11 +53,13 @@ def launch(rules: RuleSet, options: Options, progress: Say, repeat: str | None =
 
 
 class _Launch:
-    def __init__(self, rules: RuleSet, options: Options, root: Path, progress: Say, repeat: str | None) -> None:
+    def __init__(self, rules: RuleSet, options: Options, root: Path, progress: Say, repeat: Sequence[str]) -> None:
         name, preset = rules.name, rules.preset
         self.name, self.title, self.mode = name, rules.title, rules.mode or DEFAULT_MODE
         self.preset, self.options = preset, options
         self.about, self.repeat, self.family = rules.about, repeat, Family()
+        variables = {setting.name: setting.value or "" for setting in preset.env} | dict(options.env)
+        self.secrets = Secrets(variables, [*repeat, *options.command, *preset.command, *preset.args])
         self.say: Say = lambda text: progress(f"{rules.title}: {text}")
         self.timeout = options.timeout or preset.timeout
         self.env = environment.inherited(options)
@@ -117,12 +120,12 @@ class _Launch:
             request = self._request(program, output, profiler, host)
             steps = [mpi.wrap(starter, settings, step) if starter else step for step in self.tool.steps(request)]
             commands, target = [*self.tool.preparations(request), *steps], self.tool.target(request)
-            shown = [[word.replace(PID, "PID") for word in step] for step in commands]
+            shown = [self.secrets.in_command([word.replace(PID, "PID") for word in step]) for step in commands]
             record = replace(
                 record,
                 command=shown[-len(steps)],
-                steps=[target.command, *shown] if target else shown if len(shown) > 1 else [],
-                environment=masks.in_force(self.env) | settings,
+                steps=[self.secrets.in_command(target.command), *shown] if target else shown if len(shown) > 1 else [],
+                environment=self.secrets.in_environment(masks.in_force(self.env) | settings),
             )
             is_built_in = self.preset.workload and not self.options.command
             cwd = None if is_built_in or self.options.command else folder
@@ -137,6 +140,8 @@ class _Launch:
             except KeyboardInterrupt:
                 replace(record, ending=Ending("interrupted")).save(folder)
                 raise KeyboardInterrupt(folder) from None
+            finally:
+                self.secrets.erase_from(folder / LOG)
         return folder
 
     def _host(self, profiler: Profiler) -> Host:
@@ -215,7 +220,7 @@ class _Launch:
             started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
             simulated=self.options.simulate,
             workload=None if self.options.command else self.preset.workload,
-            repeat=self.repeat,
+            repeat=self.secrets.shell_command(self.repeat) or None,
             notes=[assumption] if profiler.trouble else [],
             versions={tool: number for tool, number in versions.items() if number},
             gpus=self.machine.gpus(),

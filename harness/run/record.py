@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct, field, to_builtins
+from msgspec.structs import replace
 
 from harness.files import write_whole
 from harness.profiler.preset import DEFAULT_MODE, Exit
+from harness.redaction import Secrets
 
 FORMAT = 1
 FILE_NAME = "run.json"
@@ -92,6 +94,16 @@ class RunRecord(Struct, frozen=True):
     """The recordings to expect, where the rule set or the mode says."""
     closed_gates: dict[str, str] = field(default_factory=dict)
     """Each with its cause."""
+
+    def without_secrets(self) -> "RunRecord":
+        """Records that earlier releases wrote hold the command and the variables as they were given."""
+        secrets = Secrets(self.environment, self.command)
+        return replace(
+            self,
+            command=secrets.in_command(self.command),
+            repeat=self.repeat and secrets.in_command([self.repeat])[0],
+            environment=secrets.in_environment(self.environment),
+        )
 
     def save(self, folder: Path) -> None:
         write_whole(folder / FILE_NAME, json.dumps({"format": FORMAT, **to_builtins(self)}, indent=1) + "\n")

@@ -9,6 +9,7 @@ from pathlib import Path, PurePath
 from msgspec.structs import replace
 
 from harness.errors import UsageError
+from harness.redaction import Secrets
 from harness.simulate.activity import Activity, Event
 from harness.simulate.capture import Capture
 from harness.simulate.console import end_with, say
@@ -36,7 +37,7 @@ def finalize(
     say("info", "Finalizing rocprof-sys...")
     if status:
         say("warning", f"Instrumentation bundle on thread 0 with label '{lifetime.name}' was not stopped.")
-    words = [os.fsencode(word).decode(errors="replace") for word in command]
+    words = [os.fsencode(word).decode(errors="replace") for word in Secrets({}, command).in_command(command)]
     for pid, activity in activities.items():
         is_child = pid != lifetime.tid
         own = _with_start_up(replace(lifetime, tid=pid, name=PurePath(words[0]).name), activity)

@@ -10,6 +10,7 @@ from harness.grouping import grouped
 from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, title
 from harness.profiler.names import RUNTIMES_OWN, is_copy_kernel
 from harness.profiler.recording import Recording
+from harness.redaction import redacted
 from harness.report.page.plot import Plot, plot
 from harness.report.problems import Problem
 from harness.report.summary import status_of
@@ -104,7 +105,8 @@ def gather(
     evidence = Evidence()
     try:
         run = open_run(facts.path)
-        evidence.record, evidence.log = run.record, tail(run.log or [], LOG_LINES)
+        evidence.record = run.record and run.record.without_secrets()
+        evidence.log = list(map(redacted, tail(run.log or [], LOG_LINES)))
         contents = _look_at_processes(evidence, run, checks, plots, glimpses)
         sides = _in_ledgers(run.ledgers), _recorded(contents["perfetto"]), _recorded(contents["rocpd"])
         evidence.witnesses = _witnesses(sides, checks, facts.unapplied)
