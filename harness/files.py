@@ -24,6 +24,23 @@ def as_text(raw: bytes) -> str:
     return raw.replace(b"\0", b"").decode("utf-8-sig", errors="ignore")
 
 
+def leads_outside(path: Path, folder: Path) -> bool:
+    """True for a link to another file outside the folder. A link that keeps the name, as `cp -s` makes, is a mirror."""
+    if not path.is_symlink():
+        return False
+    target = Path(os.path.realpath(path))
+    return target.name != path.name and not any(target.is_relative_to(own.resolve()) for own in (folder, path.parent))
+
+
+def why_not_to_read(path: Path, folder: Path) -> str | None:
+    """A received folder can hold a pipe that never ends, or a link to a private file."""
+    if leads_outside(path, folder):
+        return f"expected a file of the run, found a link that leads out of its folder, to {path.readlink()}"
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises where access is denied)
+        return "expected a regular file, found a pipe, a device, a folder or a broken link"
+    return None
+
+
 def write_whole(path: Path, text: str) -> None:
     """Writes all of the text or none of it."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")

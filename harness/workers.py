@@ -3,7 +3,7 @@
 import multiprocessing
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from typing import TypeVar
@@ -19,7 +19,7 @@ def can_fork() -> bool:
     return threading.active_count() == 1 and not multiprocessing.current_process().daemon
 
 
-def in_workers(jobs: Sequence[Callable[[], T]], count: int) -> Iterator[T]:
+def in_workers(jobs: Sequence[Callable[[], T]], count: int) -> Generator[T, None, None]:
     """The jobs' results, in order. A pool would hang on a killed worker, or outlive Ctrl-C."""
     context = multiprocessing.get_context("fork")
     readers: list[Connection] = []

@@ -11,6 +11,7 @@ from harness.baseline.gate import Gate
 from harness.baseline.speed import speeds
 from harness.checks.check import RuleSet
 from harness.checks.policy import Policy
+from harness.files import why_not_to_read
 from harness.grouping import grouped
 from harness.profiler.format import formats, process_formats
 from harness.report.summary import SIMULATED_NOTICE, VIRTUAL_NOTICE, merged, status_of
@@ -150,6 +151,8 @@ def _stored_result(run: Run) -> Result | None:
     path = run.folder / pipeline.RESULT_FILE
     if not (run.whole and path.is_file()):
         return None
+    if cause := why_not_to_read(path, run.folder):
+        raise ValueError(cause)
     return Result.from_json(read_stored(path, FORMAT))
 
 

@@ -5,8 +5,6 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from harness import pipeline, ruleset
@@ -17,6 +15,7 @@ from harness.result import Finding, Status
 from harness.run.participants import NOISE_KB
 from harness.run.run import Run
 from harness.run.summary import Readings, Summary, summarize
+from harness.scratch import scratch_folder
 
 Check = dict[str, Any]
 
@@ -51,9 +50,10 @@ def starter_rules(run: Run) -> tuple[str, list[Finding]]:
 
 
 def _failures(text: str, run: Run) -> list[Finding]:
-    with TemporaryDirectory() as folder:
-        (path := Path(folder, "rules.json")).write_text(text)
-        result = pipeline.check(ruleset.load([path]), [run], Policy())
+    with scratch_folder("the draft of the rules") as folder:
+        (path := folder / "rules.json").write_text(text)
+        rule_sets = ruleset.load([path])
+    result = pipeline.check(rule_sets, [run], Policy())
     wanting = (Status.FAIL,) if run.processes else (Status.FAIL, Status.SKIP)
     return [check for check in result.checks if check.status in wanting]
 

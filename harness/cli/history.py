@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from harness.cli.common import Command
+from harness.profiler.formats.rocpd.journal import refuse_unsafe_journals
 from harness.report import history, trends
 
 _PATH = click.Path(path_type=Path, readable=False)
@@ -26,6 +27,7 @@ def command(database: Path, html: Path | None, hosts: tuple[str, ...]) -> None:
       validate --rules gpu-connect --history nightly.db
       rocprof-harness history nightly.db --html history.html
     """
+    refuse_unsafe_journals(database)
     if html:
         _write_page(database, html, hosts)
         return

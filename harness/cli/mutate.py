@@ -13,6 +13,7 @@ import click
 from harness.checks.policy import Policy
 from harness.cli.common import Command
 from harness.errors import UsageError
+from harness.interrupts import interruptible
 from harness.options import Options
 from harness.report import destination
 from harness.report.progress import Waiting
@@ -60,7 +61,7 @@ def command(
     rules, faults = load(names), _choose(only)
     _check_outputs(run, json_file, keep)
 
-    with Waiting() as waiting:
+    with interruptible(), Waiting() as waiting:
         policy = Policy(Options(allow_known_defects=allow_known_defects))
         score = mutate(rules, run, faults, keep, policy, lambda done: waiting.say(f"fault {done} of {len(faults)}"))
     if not json_file or destination.stream_of(json_file) != destination.STDOUT:

@@ -1,6 +1,5 @@
 """`validate`: launch or open, check, report."""
 
-import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from harness.cli.options import validate_options
 from harness.errors import UsageError
 from harness.interrupts import interruptible
 from harness.options import Options
+from harness.redaction import Secrets
 from harness.report import terminal
 from harness.report.outputs import Outputs, as_json, withdraw_reports, write_reports
 from harness.report.progress import Waiting
@@ -56,7 +56,9 @@ def command(**flags: Any) -> None:
         if flags[flag] == "help":
             import subprocess
 
-            sys.exit(subprocess.call([sys.executable, "-m", "harness.simulate", ".", listing, "help"]))
+            from harness.launch.process import python_main
+
+            sys.exit(subprocess.call([*python_main("harness.simulate.__main__"), ".", listing, "help"]))
     json_alone = flags["json"] == Path("-")
     if flags["history"] == Path("-") or [flags[name] for name in ("json", "junit", "html")].count(Path("-")) > 1:
         raise UsageError("standard output takes one of --json, --junit and --html, and --history needs a file")
@@ -66,7 +68,7 @@ def command(**flags: Any) -> None:
         flags["html"],
         flags["history"],
         inputs=tuple(map(Path, filter(None, (*flags["paths"], *flags["rules"], flags["site"])))),
-        command=shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
+        command=Secrets({}, sys.argv).shell_command([Path(sys.argv[0]).name, *sys.argv[1:]]),
     )
     glimpses = Glimpses() if outputs.html else None
     try:

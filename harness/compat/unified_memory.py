@@ -68,7 +68,8 @@ def _faults(text_file: Path, json_file: Path) -> Iterator[str]:
         return
     yield from (f"{text_file}: {fault}" for fault in _unlike_the_json(as_text(text_file.read_bytes()), counts))
     if not counts["migrations"]:
-        traces = [*json_file.parent.glob("perfetto*.proto"), *json_file.parent.glob("perfetto*.pftrace")]
+        found = (*json_file.parent.glob("perfetto*.proto"), *json_file.parent.glob("perfetto*.pftrace"))
+        traces = list(filter(is_file, found))
         for trace in [path for path in traces if number_in(path) == number_in(json_file)] or sorted(traces)[:1]:
             yield from (f"{trace}: {fault}" for fault in _unlike_faults_alone(trace))
 

@@ -1,5 +1,6 @@
 """Users' SQL on a recording: read-only, and bounded in time and size."""
 
+import os
 import re
 import sqlite3
 import sys
@@ -14,6 +15,7 @@ from msgspec import Struct, field
 from harness.cores import LARGE_BYTES, cores
 from harness.errors import UsageError
 from harness.result import Reason
+from harness.scratch import no_room
 
 BASE_SECONDS = 20
 BYTES_AN_EXTRA_SECOND = 5_000_000
@@ -78,6 +80,8 @@ class Sql(Struct, frozen=True):
         except (sqlite3.Error, sqlite3.Warning, ValueError) as error:
             if re.search("not authorized|authorization denied|is a view|readonly database", str(error)):
                 raise refusal from error
+            if could_not_write(error):
+                raise no_room("the rows that a query sorts", error, _sqlites_temporary_folder()) from error
             raise _explained(str(error), statement) from error
 
     def side_by_side(self, statements: Iterable[str]) -> Mapping[str, Answer]:
@@ -129,6 +133,18 @@ class Sql(Struct, frozen=True):
 
 def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
+
+
+def could_not_write(error: Exception) -> bool:
+    """True if SQLite failed to write a temporary file or our own copy. It never writes an input."""
+    is_of_reading = "READ" in getattr(error, "sqlite_errorname", "")  # from Python 3.11
+    return not is_of_reading and str(error) in ("database or disk is full", "disk I/O error")
+
+
+def _sqlites_temporary_folder() -> str:
+    """SQLite has an order of its own, which is not Python's."""
+    places = (os.environ.get("SQLITE_TMPDIR"), os.environ.get("TMPDIR"), "/var/tmp", "/usr/tmp", "/tmp")
+    return next((place for place in places if place and os.access(place, os.W_OK | os.X_OK)), ".")
 
 
 def _explained(cause: str, statement: str) -> QueryError:

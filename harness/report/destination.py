@@ -60,6 +60,12 @@ def refuse_to_overwrite_inputs(path: Path, inputs: Collection[Path]) -> None:
     within = any(map(real.is_relative_to, places)) and (_PART_OF_A_RUN.fullmatch(real.name) or _is_artifact(real))
     if named or (within and not _A_REPORT.match(_head(real))):
         raise HarnessError(f"{path}: cannot write a report there: it is one of the run's inputs")
+    spelt = Path(os.path.abspath(path))  # noqa: PTH100 (resolve would follow the links in question)
+    for folder in filter(Path.is_dir, inputs):
+        is_inside = any(map(spelt.is_relative_to, (folder.resolve(), os.path.abspath(folder))))  # noqa: PTH100
+        if is_inside and not stream_of(path) and (_is_special(path) or not real.is_relative_to(folder.resolve())):
+            cause = f"the checked folder {folder} has a special file in that place, or a link that leads out of it"
+            raise HarnessError(f"{path}: cannot write a report there: {cause}")
 
 
 def refuse_to_overwrite_data(path: Path) -> None:
@@ -85,7 +91,7 @@ def _head(path: Path) -> bytes:
 
 def _is_artifact(path: Path) -> bool:
     try:
-        return bool(discovery.artifacts_among([path]))
+        return bool(discovery.artifacts_among([path], path.parent))
     except UsageError:  # the output of another of AMD's profilers
         return True
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from harness.errors import HarnessError
+from harness.profiler.formats.rocpd.journal import refuse_unsafe_journals
 from harness.report import destination
 from harness.result import Result
 from harness.run.glimpse import Glimpses
@@ -95,6 +96,7 @@ def _add_to_history(path: Path, result: Result, inputs: list[Path]) -> dict[Chec
 
     if not (path.is_file() and path.stat().st_size):  # one with content must show by it that it is a history
         destination.refuse_to_overwrite_inputs(path, inputs)
+    refuse_unsafe_journals(path)
     with opened(path, writing=True) as history:
         history.add(result)
     with opened(path) as history:

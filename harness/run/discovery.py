@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness.errors import UsageError
+from harness.files import leads_outside
 from harness.grouping import grouped
 from harness.profiler.format import Lookalike, Progress, formats, process_formats
 from harness.profiler.recording import Recording
@@ -68,8 +69,10 @@ def run_folders(top: Path) -> dict[Path, list[Path]]:
     return runs
 
 
-def artifacts_among(files: Sequence[Path]) -> list[Artifact]:
-    sniffed = {path: _sniff(path, named=False) for path in files if not _NO_ARTIFACT.fullmatch(path.name)}
+def artifacts_among(files: Sequence[Path], top: Path) -> list[Artifact]:
+    """`top` is the folder that the user named."""
+    candidates = (path for path in files if not _NO_ARTIFACT.fullmatch(path.name))
+    sniffed = {path: _sniff(path, named=False) for path in candidates if _may_be_read(path, top)}
     artifacts = [found for found in sniffed.values() if isinstance(found, Artifact)]
     # The first rocprof leaves its own kind of database beside its counters.
     if not artifacts and not any(path.name == record.FILE_NAME for path in files):
@@ -128,6 +131,11 @@ def _named_process(artifact: Artifact) -> set[object]:
 
 def _recorded_processes(artifact: Artifact) -> set[object]:
     return set(artifact.read(columns=False).processes)
+
+
+def _may_be_read(path: Path, top: Path) -> bool:
+    """A link out of the folder is followed only to what is a profiler's file in its own right."""
+    return not leads_outside(path, top) or isinstance(_sniff(Path(os.path.realpath(path)), named=False), Artifact)
 
 
 def _sniff(path: Path, *, named: bool) -> Artifact | Lookalike:

@@ -10,6 +10,7 @@ from harness.memory import free_memory
 from harness.profiler.recording import Recording
 from harness.run.discovery import Artifact, Process
 from harness.run.run import Run
+from harness.scratch import removing_scratch_on_signals
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -67,7 +68,11 @@ def _each(items: Sequence[Item], work: Callable[[Item, Progress], T], progress: 
 def _side_by_side(jobs: Sequence[Callable[[], T]], workers: int) -> Iterator[T]:
     from harness.workers import can_fork, in_workers
 
-    return in_workers(jobs, workers) if can_fork() else ahead(jobs, workers)
+    if can_fork():
+        yield from in_workers(jobs, workers)
+        return
+    with removing_scratch_on_signals():
+        yield from ahead(jobs, workers)
 
 
 def _read(process: Process, progress: Progress, columns: bool, threads: int) -> tuple[Recording, ...]:
@@ -83,7 +88,8 @@ def _read(process: Process, progress: Progress, columns: bool, threads: int) -> 
         advance(sizes[artifact])
         return recording
 
-    return tuple(ahead([partial(read, artifact) for artifact in process], threads))
+    with removing_scratch_on_signals():  # only the main thread can see to that
+        return tuple(ahead([partial(read, artifact) for artifact in process], threads))
 
 
 def _size(process: Process) -> int:

@@ -10,6 +10,7 @@ from typing import TypeVar
 from msgspec import Struct, field
 
 from harness.errors import UsageError
+from harness.files import why_not_to_read
 from harness.profiler.format import formats, profiler_formats
 from harness.profiler.recording import Recording
 from harness.profiler.tool import DEFAULT_TOOL
@@ -38,7 +39,7 @@ class Run(Struct, frozen=True, eq=False):
     """The run's environment, from `run.json` or else from the profiler's own metadata."""
     profiler_version: str | None = None
     damaged: Mapping[Path, str] = field(default_factory=dict)
-    """Records and ledgers that cannot be read, each with the cause."""
+    """Records, ledgers and logs that cannot be read, each with the cause."""
     other_files: tuple[Artifact, ...] = ()
     """The counters of other collectors."""
     reports: tuple[Artifact, ...] = ()
@@ -93,7 +94,7 @@ def open_runs(paths: Iterable[str | os.PathLike[str]]) -> list[Run]:
     for folder, files in loose.items():
         artifacts = [discovery.artifact_at(file) for file in files]
         path = files[0] if len(files) == 1 else folder
-        runs.append(_run(path, folder, artifacts, _beside(files[0]), whole=False))
+        runs.append(_run(path, folder, artifacts, _beside(files[0]), top=None))
     return runs
 
 
@@ -102,7 +103,7 @@ def _whole_runs(top: Path) -> list[Run]:
     if (home := _home(top)) != top:
         folders[top] += _witnesses_in(home)
     runs = [
-        _run(folder, folder, discovery.artifacts_among(files), files, whole=True) for folder, files in folders.items()
+        _run(folder, folder, discovery.artifacts_among(files, top), files, top) for folder, files in folders.items()
     ]
     outer, *inner = runs
     return runs if outer.formats or outer.record or outer.damaged or outer.log is not None or not inner else inner
@@ -134,11 +135,14 @@ def _witnesses_in(folder: Path) -> list[Path]:
     return sorted([*folder.glob("*.json"), *folder.glob(log.FILE_NAME)])
 
 
-def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path], *, whole: bool) -> Run:
+def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path], top: Path | None) -> Run:
+    """`top` is the folder that the user named, and None for single files."""
     damaged: dict[Path, str] = {}
 
     def named(pattern: str) -> list[Path]:
-        return [file for file in files if re.fullmatch(pattern, file.name, re.IGNORECASE)]
+        found = [file for file in files if re.fullmatch(pattern, file.name, re.IGNORECASE)]
+        damaged.update((file, cause) for file in found if (cause := why_not_to_read(file, top or folder)))
+        return [file for file in found if file not in damaged]
 
     def stored(pattern: str, version: int, kind: type[T]) -> Iterator[T]:
         for file in named(pattern):
@@ -156,7 +160,7 @@ def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path],
         path,
         folder,
         tuple(discovery.by_process(artifacts)),
-        whole,
+        top is not None,
         facts,
         ledgers,
         log.read_log(logs[0]) if logs else None,
@@ -178,5 +182,5 @@ def _metadata(files: tuple[Path, ...]) -> tuple[dict[str, str], str | None]:
         settings = {entry["key"]: str(entry["value"]) for entry in document["environment"]}
         settings |= {name: str(entry["value"]) for name, entry in document["settings"].items() if name.isupper()}
         return settings, document["info"].get("ROCPROFSYS_VERSION")
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return {}, None

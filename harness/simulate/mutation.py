@@ -2,11 +2,8 @@
 
 import os
 import shutil
-import signal
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -16,11 +13,16 @@ from harness import pipeline
 from harness.checks.check import RuleSet
 from harness.checks.policy import Policy
 from harness.errors import HarnessError, UsageError
+from harness.files import why_not_to_read
+from harness.profiler.formats.rocpd.journal import pending_changes
 from harness.result import Result, Status, Verdict
 from harness.run import log
 from harness.run.run import Run, open_run
+from harness.scratch import scratch_folder
 from harness.simulate.faults import CATALOGUE, Need, NotApplicable, Specimen
+from harness.simulate.faults.specimen import DATABASE
 from harness.simulate.score import SURVIVING, Judge, Outcome, Score, Trial
+from harness.workers import in_workers
 
 _MOST_WORKERS = 8
 _BYTES_IN_FLIGHT = 100 * 1024**2
@@ -39,6 +41,8 @@ def mutate(
     run = open_run(path)
     if not run.processes:
         raise UsageError(f"{path}: holds no trace and no database; mutate needs the output of a healthy run")
+    for file, cause in run.damaged.items():  # the copy may lack such a file, and pass without it
+        raise UsageError(f"{path}: the unchanged run must pass first, and {file.name} cannot be read: {cause}")
     with _copy_of(run) as unchanged:
         healthy = _validate(rules, unchanged, policy)
     _require_a_pass(healthy, path)
@@ -46,14 +50,12 @@ def mutate(
 
     size = sum(artifact.path.stat().st_size for artifact in max(run.processes, key=len))
     workers = max(1, min(len(os.sched_getaffinity(0)), _MOST_WORKERS, _BYTES_IN_FLIGHT // (size + 1)))
-    pool = ProcessPoolExecutor(workers, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
+    jobs = [partial(_try, judge, policy, run, keep, name) for name in faults]
     trials: list[Trial] = []
-    try:
-        for trial in pool.map(partial(_try, judge, policy, run, keep), faults):
+    with closing(in_workers(jobs, min(workers, len(jobs)))) as results:
+        for trial in results:
             trials.append(trial)
             progress(len(trials))
-    finally:
-        pool.shutdown(cancel_futures=True)
     return Score(str(path), healthy, tuple(trials))
 
 
@@ -93,20 +95,40 @@ def _try(judge: Judge, policy: Policy, original: Run, keep: Path | None, name: s
         _record(specimen, run)
         trial = judge.judge(fault, specimen.gpu, changed, _validate(judge.rules, path, policy))
         if keep and trial.outcome in (*SURVIVING, Outcome.FALSE_ALARM):
-            shutil.copytree(run.folder, keep / name)
+            _keep(run.folder, keep / name)
         return trial
+
+
+def _keep(folder: Path, place: Path) -> None:
+    try:
+        shutil.copytree(folder, place)
+    except OSError as error:
+        raise HarnessError(f"{place}: cannot write: {error.strerror or error}") from error
 
 
 @contextmanager
 def _copy_of(run: Run) -> Iterator[Path]:
     """Contents only, since the original may be read-only. A single file brings the records that lie beside it."""
-    with tempfile.TemporaryDirectory(prefix="rocprof-harness-mutate-") as scratch:
-        beside = [*run.folder.glob("*.json"), *run.folder.glob("*-wal")]
-        for file in filter(Path.is_file, list(run.folder.rglob("*")) if run.whole else [run.path, *beside]):
-            copy = scratch / file.relative_to(run.folder)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy)
+    with scratch_folder("a copy of the run") as scratch:
+        for name, file in _files_of(run).items():
+            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, scratch / name)
         yield scratch / run.path.relative_to(run.folder)
+
+
+def _files_of(run: Run) -> dict[Path, Path]:
+    """By their places in the copy. A link out of the folder is followed only to a file of the profiler's."""
+    if run.whole:
+        found = [Path(folder, name) for folder, _, names in os.walk(run.folder) for name in names]
+    else:
+        found = list(run.folder.glob("*.json"))
+    artifacts = [one for own in (*run.processes, run.reports, run.other_files, run.merged) for one in own]
+    wanted = [*(file for file in found if not why_not_to_read(file, run.folder)), *(one.path for one in artifacts)]
+    files = {file.relative_to(run.folder): file for file in wanted}
+    for database in (one.path for one in artifacts if one.format == DATABASE):
+        name = database.relative_to(run.folder)
+        files |= {Path(f"{name}{suffix}"): file for suffix, file in pending_changes(database).items()}
+    return files
 
 
 def _what_it_has(run: Run, formats: int) -> dict[Need, object]:

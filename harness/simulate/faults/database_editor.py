@@ -1,15 +1,22 @@
 """Changes a rocpd database in place, row by row."""
 
+import errno
 import math
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from harness.errors import UsageError
+from harness.profiler.formats.rocpd.journal import forget_super_journal
 from harness.profiler.metrics import identify
 from harness.profiler.names import category_kind
+from harness.profiler.sql import BASE_SECONDS, could_not_write
 from harness.simulate.faults.editor import Detail, Editor, NotApplicable, Sample, Series, Span
+
+_BYTES_AN_EXTRA_SECOND = 100_000
 
 # One event covers a whole poll, whose nth value belongs to its nth sample.
 _VALUES = """
@@ -58,11 +65,20 @@ class Tables:
 
 @contextmanager
 def open_tables(path: Path) -> Iterator[Tables]:
+    """The file is our own copy. Its journal, views and triggers are the original's, so they are not trusted."""
+    forget_super_journal(path)
+    seconds = BASE_SECONDS + path.stat().st_size // _BYTES_AN_EXTRA_SECOND
+    deadline = time.process_time() + seconds
     try:
         with closing(sqlite3.connect(path)) as connection, connection:
+            connection.set_progress_handler(lambda: time.process_time() > deadline, 100_000)
             connection.execute("PRAGMA synchronous = OFF")
             yield Tables(connection)
-    except sqlite3.OperationalError as error:
+    except sqlite3.DatabaseError as error:
+        if could_not_write(error):
+            raise OSError(errno.ENOSPC, str(error), str(path)) from error
+        if time.process_time() > deadline:
+            raise UsageError(f"{path.name}: a view or a trigger did not end within {seconds} s") from error
         if not str(error).startswith("no such"):
             raise
         raise NotApplicable(f"the database has {error}") from error

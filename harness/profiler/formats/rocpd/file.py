@@ -1,36 +1,53 @@
 """Opens a SQLite file so that it, and its folder, stay byte for byte as they were."""
 
+import os
 import sqlite3
+import threading
 import weakref
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from harness.cached import cached_property
+from harness.cores import cores
 from harness.profiler.formats.rocpd._pages import Pages
+from harness.profiler.formats.rocpd.journal import forget_super_journal, pending_changes
+from harness.profiler.sql import could_not_write
 from harness.result import Finding, Reason, failed
+from harness.scratch import no_room, scratch_folder
 
 MAGIC = b"SQLite format 3\0"
 _HEADER = 100
+_MOST_CONNECTIONS_TO_A_COPY = 8
 
 
 class DatabaseFile:
     """`mode=ro` would leave files beside a WAL database, and `immutable` alone would miss its newest rows."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._path = path, path.resolve()
-        sidecars = [Path(f"{self._path}{suffix}") for suffix in ("-wal", "-journal")]
-        if sidecars := [file for file in sidecars if file.exists() and file.stat().st_size]:
-            self._path = self._settled_copy(sidecars)
-        self.size = self._path.stat().st_size
+        self.path = path
         self._idle: list[sqlite3.Connection] = []
+        self._turn: AbstractContextManager[object] = nullcontext()
+        if not (pending := pending_changes(path)):
+            self._open(path.resolve())
+            return
+        # The copy is deleted once it is open, so that even a killed process leaves none. No connection can follow.
+        with _settled_copy(path, pending) as copy:
+            self._open(copy)
+            self._idle = [self._connect() for _ in range(min(cores(), _MOST_CONNECTIONS_TO_A_COPY))]
+            self._turn = threading.Semaphore(len(self._idle))
+
+    def _open(self, path: Path) -> None:
+        self._address = f"{path.as_uri()}?immutable=1"
+        self._descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+        self.size = os.fstat(self._descriptor).st_size
 
     @cached_property
     def pages(self) -> Pages:
-        with self._path.open("rb") as file:
-            return Pages(file.fileno(), self.size)
+        return Pages(self._descriptor, self.size)
 
     def ask(self, statement: str) -> list[Any]:
         with self.lend(statement) as connection:
@@ -39,23 +56,24 @@ class DatabaseFile:
     @contextmanager
     def lend(self, statement: str) -> Iterator[sqlite3.Connection]:
         """Connections are used again, since a new one takes longer to parse the schema than most statements take."""
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = self._connect()
-        yield connection
-        self._idle.append(connection)
+        with self._turn:
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                connection = self._connect()
+            try:
+                yield connection
+            finally:
+                self._idle.append(connection)
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(f"{self._path.as_uri()}?immutable=1", uri=True, check_same_thread=False)
+        connection = sqlite3.connect(self._address, uri=True, check_same_thread=False)
         connection.text_factory = partial(bytes.decode, errors="replace")
         weakref.finalize(self, connection.close)
         return connection
 
     def cut_short(self) -> Finding | None:
-        size = self.size
-        with self._path.open("rb") as file:
-            header = file.read(_HEADER)
+        size, header = self.size, os.pread(self._descriptor, _HEADER, 0)
         if not size:
             hint = "the profiler opens the file early and fills it at exit, so it was probably killed"
             return failed(Reason.TRUNCATED, "the database is empty: 0 bytes", hint=hint)
@@ -70,15 +88,23 @@ class DatabaseFile:
             )
         return None
 
-    def _settled_copy(self, sidecars: list[Path]) -> Path:
-        import shutil
-        import tempfile
 
-        folder = Path(tempfile.mkdtemp(prefix="rocprof-harness-"))
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        for file in (self._path, *sidecars):
-            shutil.copyfile(file, folder / file.name)
-        copy = folder / self._path.name
-        with closing(sqlite3.connect(copy)) as connection:
-            connection.execute("PRAGMA journal_mode = DELETE")  # rolls a journal back, or folds a WAL in
-        return copy
+@contextmanager
+def _settled_copy(path: Path, pending: Mapping[str, Path]) -> Iterator[Path]:
+    """A copy in which the journal is rolled back, or the WAL is folded in."""
+    import shutil
+
+    what = "a copy of a database that has a journal or a WAL"
+    with scratch_folder(what) as folder:
+        copy = folder / "copy.db"
+        for suffix, file in {"": path, **pending}.items():
+            shutil.copyfile(file, f"{copy}{suffix}")
+        forget_super_journal(copy)
+        try:
+            with closing(sqlite3.connect(copy)) as connection:
+                connection.execute("PRAGMA journal_mode = DELETE")
+        except sqlite3.OperationalError as error:
+            if could_not_write(error):
+                raise no_room(what, error) from error
+            raise
+        yield copy

@@ -1,0 +1,63 @@
+"""The journal and the WAL beside a SQLite file, made safe to hand to SQLite.
+
+A rollback journal can end with the path of a super-journal, which coordinates a transaction over several databases.
+SQLite deletes that path after the rollback, wherever it is. No profiler writes such a journal.
+"""
+
+import os
+import stat
+from pathlib import Path
+
+from harness.errors import UsageError
+from harness.files import why_not_to_read
+
+_JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
+_BEGINNINGS = {"-wal": (b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83"), "-journal": (_JOURNAL_MAGIC,)}
+
+
+def pending_changes(database: Path) -> dict[str, Path]:
+    """The journal and the WAL that SQLite would apply to the database, by their suffixes."""
+    real, found = database.resolve(), {}
+    for suffix, beginnings in _BEGINNINGS.items():
+        if os.path.isfile(path := Path(f"{real}{suffix}")):  # noqa: PTH113 (Path.is_file raises on an over-long name)
+            with path.open("rb") as file:
+                if not file.read(len(_JOURNAL_MAGIC)).startswith(beginnings):
+                    continue
+            if cause := why_not_to_read(path, real.parent):
+                raise UsageError(f"{path}: {cause}")
+            found[suffix] = path
+    return found
+
+
+def forget_super_journal(copy: Path) -> None:
+    """Turns the journal of our own copy of a database into an ordinary one, which SQLite only rolls back."""
+    if _names_a_super_journal(journal := Path(f"{copy}-journal")):
+        with journal.open("r+b") as file:
+            file.seek(-len(_JOURNAL_MAGIC), os.SEEK_END)
+            file.write(bytes(len(_JOURNAL_MAGIC)))
+
+
+def refuse_unsafe_journals(database: Path) -> None:
+    """For a database that is opened in place, where SQLite writes and deletes the files beside it."""
+    real = os.path.realpath(database)
+    for path in (Path(real + suffix) for suffix in ("-journal", "-wal", "-shm")):
+        try:
+            status = path.lstat()
+        except OSError:
+            continue
+        if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
+            raise UsageError(f"{path}: expected a regular file with no other name, found a link or a special file")
+    if _names_a_super_journal(journal := Path(f"{real}-journal")):
+        raise UsageError(
+            f"{journal}: it names another file, which SQLite would delete, so {database} is not opened; "
+            "rocprof-harness writes no such journal"
+        )
+
+
+def _names_a_super_journal(journal: Path) -> bool:
+    try:
+        with journal.open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - len(_JOURNAL_MAGIC), 0))
+            return file.read(len(_JOURNAL_MAGIC)) == _JOURNAL_MAGIC
+    except OSError:  # SQLite cannot read it either
+        return False

@@ -1,0 +1,85 @@
+"""Temporary folders that no request to stop leaves behind, and the error for a full one."""
+
+import atexit
+import errno
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness.errors import HarnessError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+_folders: set[Path] = set()
+
+
+def no_room(what: str, cause: object, folder: str | None = None) -> HarnessError:
+    import tempfile
+
+    place = folder or tempfile.gettempdir()
+    return HarnessError(
+        f"cannot write {what} in the temporary folder {place}: {cause}; set TMPDIR to a folder with room"
+    )
+
+
+@contextmanager
+def scratch_folder(what: str) -> Iterator[Path]:
+    """A private folder for `what`. The error for a full disk names the temporary folder, and not the input."""
+    import tempfile
+
+    folder = Path(tempfile.gettempdir(), f"rocprof-harness-{os.urandom(8).hex()}")
+    with removing_scratch_on_signals():
+        try:
+            _folders.add(folder)  # before it exists, so that no signal can come in between
+            folder.mkdir(0o700)
+            yield folder
+        except OSError as error:
+            if error.errno in _NO_ROOM:
+                raise no_room(what, error.strerror) from error
+            raise
+        finally:
+            _remove(folder)
+
+
+@contextmanager
+def removing_scratch_on_signals() -> Iterator[None]:
+    """A signal that would kill the process still does, once the scratch folders of all threads are removed."""
+    requests = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if _is_main_thread() else ()
+    fatal = [number for number in requests if signal.getsignal(number) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, _remove_all_and_die)
+    try:
+        yield
+    finally:
+        for number in fatal if _is_main_thread() else ():
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+def _remove_all_and_die(number: int, _: object) -> None:
+    _remove_all()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+
+
+def _remove_all() -> None:
+    for folder in list(_folders):
+        _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    import shutil
+
+    shutil.rmtree(folder, ignore_errors=True)
+    if not os.path.lexists(folder):
+        _folders.discard(folder)
+
+
+atexit.register(_remove_all)  # Ctrl-C can land in the removal itself
+os.register_at_fork(after_in_child=_folders.clear)
