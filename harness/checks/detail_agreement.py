@@ -2,18 +2,38 @@
 
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
 from harness.profiler.columns import distinct, find, runs
 from harness.profiler.details import UNKNOWN, Ints, Mask
+from harness.profiler.names import without_descriptor_suffix
 from harness.profiler.spans import Spans
 from harness.result import Finding, Reason, failed
-from harness.text import counted
+from harness.text import counted, listed
 
 _BACKTRACE = re.compile(r"frame#\d+")
 _FEWEST_NAMES_FOR_A_HABIT = 3
+
+
+def span_counts(spans: Spans) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for name, count in spans.count_by("name").items():
+        counts[without_descriptor_suffix(name)] += count
+    return counts
+
+
+def differing_counts(noun: str, traced: Counter[str], stored: Counter[str]) -> Finding | None:
+    lacking = {"database": traced - stored, "trace": stored - traced}
+    parts = [
+        f"the {side} lacks {listed((f'{count:,} of {name}' for name, count in lack.most_common()), 3)}"
+        for side, lack in lacking.items()
+        if lack
+    ]
+    totals = f"the trace has {counted(traced.total(), noun)} and the database {stored.total():,}"
+    return failed(Reason.MISMATCH, f"{totals}: {'; '.join(parts)}") if parts else None
 
 
 def differing_details(noun: str, traced: Spans, stored: Spans, *, threads_too: bool = False) -> Finding | None:
@@ -25,7 +45,7 @@ def differing_details(noun: str, traced: Spans, stored: Spans, *, threads_too: b
         if (first != UNKNOWN).any() and (wrong := first != second).any():
             row = int(wrong.argmax())
             values = (f"no {what}" if side[row] == UNKNOWN else f"{what} {side[row]}" for side in (first, second))
-            return _failure(noun, traced, wrong, *values)
+            return differing_rows(noun, traced, wrong, *values)
     if noun == "kernel":
         return _differing_agents(traced, stored)
     return _differing_arguments(traced, stored) if noun == "HIP call" else None
@@ -90,7 +110,7 @@ def _differing_agents(traced: Spans, stored: Spans) -> Finding | None:
             row = int(wrong.argmax())
             other = firsts[group[row]]
             first = f"GPU {gpus[row]}", f"an earlier kernel of agent {agents[other]} has GPU {gpus[other]}"
-            return _failure("kernel", traced, wrong, f"agent {agents[row]}", ", though ".join(first))
+            return differing_rows("kernel", traced, wrong, f"agent {agents[row]}", ", though ".join(first))
     return None
 
 
@@ -107,8 +127,8 @@ def _differing_arguments(traced: Spans, stored: Spans) -> Finding | None:
     differing = (name for name in {**first, **second} if first.get(name, ...) != second.get(name, ...))
     name = next((name for name in differing if name not in ignored), None)
     if name is None:
-        return _failure("HIP call", traced, wrong, "its arguments", "one of them another number of times")
-    return _failure("HIP call", traced, wrong, _told(name, first), _told(name, second))
+        return differing_rows("HIP call", traced, wrong, "its arguments", "one of them another number of times")
+    return differing_rows("HIP call", traced, wrong, _told(name, first), _told(name, second))
 
 
 def _on_every_call(traced: Spans, stored: Spans) -> set[str]:
@@ -135,7 +155,7 @@ def _told(name: str, arguments: dict[str, str | None]) -> str:
     return f"{name} {'NULL' if arguments[name] is None else repr(arguments[name])[:80]}"
 
 
-def _failure(noun: str, traced: Spans, wrong: Mask, in_trace: str, in_database: str) -> Finding:
+def differing_rows(noun: str, traced: Spans, wrong: Mask, in_trace: str, in_database: str) -> Finding:
     row = int(wrong.argmax())
     first = f"{traced.label(row)} {traced.at(traced.start[row])} has {in_trace} in the trace"
     count = f"{wrong.sum():,} of {counted(len(traced), noun)} differ"

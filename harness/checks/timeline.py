@@ -6,6 +6,7 @@ import numpy as np
 
 from harness.profiler.details import Ints
 from harness.profiler.metrics import BY_NAME
+from harness.profiler.names import is_compiler_call
 from harness.profiler.recording import Recording
 from harness.result import Findings, Reason, failed
 from harness.run.facts import Facts
@@ -19,7 +20,7 @@ _SLACK = _SECOND // 10
 def clocks_apart(recording: Recording, facts: Facts) -> Findings:
     """Calls and samples are taken while the program runs, so most of them lie within its region."""
     calls = recording.hip_calls
-    if (before_main := calls.having("name", lambda name: name.startswith("__hip"))).any():
+    if (before_main := calls.having("name", is_compiler_call)).any():
         calls = calls[~before_main]
     polls = [series.times for series in recording.series if series.metric in BY_NAME and len(series.times)]
     if run := program_region(recording):

@@ -14,6 +14,7 @@ RUNTIMES_OWN = "__amd_rocclr_"
 
 _CATEGORIES: dict[str, SpanKind | Literal["kernel-or-copy"]] = {
     **dict.fromkeys(("rocm_hip_api", "rocm_hip", "hip_api", "HIP_RUNTIME_API", "HIP_RUNTIME_API_EXT"), "hip"),
+    **dict.fromkeys(("HIP_COMPILER_API", "HIP_COMPILER_API_EXT"), "hip"),
     **dict.fromkeys(("rocm_kernel_dispatch", "kernel_dispatch", "KERNEL_DISPATCH"), "kernel"),
     **dict.fromkeys(("rocm_memory_copy", "memory_copy", "MEMORY_COPY"), "copy"),
     **dict.fromkeys(("rocm_hip_stream", "device_hip"), "kernel-or-copy"),
@@ -43,6 +44,16 @@ def is_hsa_call(category: str) -> bool:
     return bool(re.fullmatch(r"rocm_hsa(_api)?|hsa_api|HSA_\w+_API", category))
 
 
+def rocprofv3_api(category: str) -> str:
+    """Both the trace's `hsa_api` and the database's `HSA_CORE_API` give `hsa`."""
+    return category.partition("_")[0].lower()
+
+
+def is_compiler_call(name: str) -> bool:
+    """The compiler adds these HIP calls, to register and configure kernels."""
+    return name.startswith("__hip")
+
+
 def is_copy_kernel(name: str) -> bool:
     return name.startswith(f"{RUNTIMES_OWN}copy")
 
@@ -51,6 +62,17 @@ def plain_kernel_name(name: str) -> str:
     """`void ns::copy<4>(float*) [clone .kd]` as `copy`."""
     name = name.replace("(anonymous namespace)::", "").removesuffix(".kd")
     return re.split(r"[<(]", name, maxsplit=1)[0].removesuffix(" [clone .kd]").split(" ")[-1].split("::")[-1]
+
+
+def without_descriptor_suffix(name: str) -> str:
+    return name.removesuffix(" [clone .kd]").removesuffix(".kd")
+
+
+def is_same_kernel(full_name: str, other: str) -> bool:
+    """True if the other name is the same, or is its truncated or mangled form."""
+    plain, other = plain_kernel_name(full_name), without_descriptor_suffix(other)
+    is_mangled = other.startswith("_Z") and f"{len(plain)}{plain}" in other
+    return is_mangled or other in (without_descriptor_suffix(full_name), plain)
 
 
 def is_sampled(category: str) -> bool:

@@ -115,6 +115,10 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
     """How rocprof-sys wrote a trace, where it shows."""
     allocations: int = 0
     """On GPUs. A trace has them as regions too."""
+    instants: int = 0
+    """The API records of 0 ns, such as ROCTx marks, that rocprofv3's database stores as samples and not as spans."""
+    agent_labels: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
+    """For rocprofv3's database: what its trace may call each agent, by the agent's logical index."""
     omits: frozenset[str] = frozenset()
     """Metrics and span categories that this writer never stores in this format."""
     counts: Counts | None = None

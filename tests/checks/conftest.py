@@ -37,5 +37,15 @@ def cpu(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def emulated(tmp_path_factory):
+    return unpacked("emulated", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def real_shapes(tmp_path_factory):
+    return unpacked("real-shapes", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
 def modes(tmp_path_factory):
     return unpacked("modes", tmp_path_factory)

@@ -10,7 +10,8 @@ from harness.checks.causes.work import FEWEST_IDS_IN_A_PAUSE, Work
 from harness.profiler import hip
 from harness.profiler.columns import distinct, repeats
 from harness.profiler.details import UNKNOWN, Mask
-from harness.profiler.names import RUNTIMES_OWN
+from harness.profiler.names import RUNTIMES_OWN, is_compiler_call
+from harness.profiler.recording import Recording
 from harness.result import Finding, Reason, failed
 from harness.run.facts import Facts
 from harness.text import counted
@@ -54,6 +55,14 @@ def _bad_flows(work: Work) -> Finding | None:
         what = f"{repeated.sum():,} of {counted(len(of_calls), 'HIP call')} share a flow with a call of another id"
         return call_failure(Reason.MISMATCH, f"{what}; the first", work, int(repeated.argmax()))
     return None
+
+
+def has_runtime_calls(work: Work, recording: Recording, facts: Facts) -> bool:
+    """False if no HIP call was traced, or only the compiler's were asked for. Those start no kernel or copy."""
+    domains = (facts.setting("ROCM_DOMAINS") or "hip_runtime_api").lower()
+    if recording.tool != "rocprofv3" and re.search("hip_(runtime_)?api", domains):
+        return bool(len(work.hip_calls))
+    return not work.hip_calls.having("name", is_compiler_call).all()
 
 
 def all_calls_are_traced(facts: Facts) -> bool:

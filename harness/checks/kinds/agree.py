@@ -1,22 +1,21 @@
 """A process's trace and its database tell the same story: counts first, then names, times and values."""
 
 import re
-from collections import Counter
 from typing import Literal
 
 import numpy as np
 from msgspec.structs import replace
 
-from harness.checks import profiles
+from harness.checks import profiles, rocprofv3_agreement
 from harness.checks.check import ProcessCheck
-from harness.checks.detail_agreement import differing_details
+from harness.checks.detail_agreement import differing_counts, differing_details, span_counts
 from harness.checks.sample_agreement import differing_cpu_series, differing_series
 from harness.checks.threads import outermost, threads
 from harness.checks.window import is_partial
 from harness.profiler.columns import gathered, narrowed
 from harness.profiler.details import Ints, Mask, Narrow
 from harness.profiler.metrics import BY_NAME, cpu_counter
-from harness.profiler.names import ALLOCATIONS, is_host_category
+from harness.profiler.names import ALLOCATIONS, is_host_category, without_descriptor_suffix
 from harness.profiler.recording import Recording
 from harness.profiler.spans import Spans
 from harness.result import Finding, Findings, Reason, failed, or_pass, warned
@@ -55,6 +54,9 @@ class AgreeCheck(ProcessCheck, frozen=True, kw_only=True):
             return
         if not (trace and database):
             return
+        if "rocprofv3" in (trace.tool, database.tool) and self.agree != "samples":
+            yield from _of_rocprofv3(self, trace, database)
+            return
         if is_partial(trace, facts):
             database = _while_traced(database, trace)
         if self.agree == "samples":
@@ -67,10 +69,25 @@ class AgreeCheck(ProcessCheck, frozen=True, kw_only=True):
         else:
             noun = "kernel" if self.agree == "kernels" else "copy"
             sides = (trace.kernels, database.kernels) if noun == "kernel" else (trace.copies, database.copies)
-            failure = _differing_counts(noun, *map(_counts, sides)) or _differing_times(self, noun, *sides, exact=True)
+            failure = differing_counts(noun, *map(span_counts, sides)) or _differing_times(
+                self, noun, *sides, exact=True
+            )
             failure = failure or differing_details(noun, *sides)
             count, failures = len(sides[1]), [failure] if failure else []
         yield from or_pass(failures, f"both files have the same {counted(count, noun)}" if count else None)
+
+
+def _of_rocprofv3(rule: AgreeCheck, trace: Recording, database: Recording) -> Findings:
+    skew = rule.max_device_skew_ns
+    if rule.agree == "regions":
+        noun, count = "region", min(len(one.hip_calls) + len(one.of_kind("region")) for one in (trace, database))
+        failures = list(rocprofv3_agreement.differing_calls(trace, database, skew))
+    elif rule.agree == "kernels" and rocprofv3_agreement.has_only_counters(trace):
+        return
+    else:
+        noun, count = ("kernel", len(trace.kernels)) if rule.agree == "kernels" else ("copy", len(trace.copies))
+        failures = list(filter(None, [rocprofv3_agreement.differing_work(noun, trace, database, skew)]))
+    yield from or_pass(failures, f"both files have the same {counted(count, noun)}" if count else None)
 
 
 def _profiles(rule: AgreeCheck, trace: Recording, database: Recording | None, facts: Facts) -> Findings:
@@ -90,7 +107,7 @@ def _profiles(rule: AgreeCheck, trace: Recording, database: Recording | None, fa
 def _while_traced(database: Recording, trace: Recording) -> Recording:
     """With only as many spans of each name as the trace has: those nearest to its first."""
     spans, keep = database.spans, np.zeros(len(database.spans), bool)
-    for name, count in _counts(trace.spans).items():
+    for name, count in span_counts(trace.spans).items():
         first = trace.spans.start[_named(trace.spans, name)][0]
         rows = np.flatnonzero(_named(spans, name))
         nearest = int(np.abs(spans.start[rows] - first).argmin()) if len(rows) else 0
@@ -99,18 +116,7 @@ def _while_traced(database: Recording, trace: Recording) -> Recording:
 
 
 def _named(spans: Spans, name: str) -> Mask:
-    return spans.having("name", lambda own: _plain(own) == name)
-
-
-def _plain(name: str) -> str:
-    return name.removesuffix(" [clone .kd]").removesuffix(".kd")
-
-
-def _counts(spans: Spans) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for name, count in spans.count_by("name").items():
-        counts[_plain(name)] += count
-    return counts
+    return spans.having("name", lambda own: without_descriptor_suffix(own) == name)
 
 
 def _regions(rule: AgreeCheck, trace: Recording, database: Recording, facts: Facts) -> Findings:
@@ -154,7 +160,7 @@ def comparable_regions(recording: Recording) -> Spans:
 def _same_regions(
     rule: AgreeCheck, noun: str, traced: Spans, stored: Spans, ends_are_right: bool, trace: Recording, facts: Facts
 ) -> Findings:
-    expected, seen = _counts(traced), _counts(stored)
+    expected, seen = span_counts(traced), span_counts(stored)
     recursive = []
     for name in expected - seen:
         own = traced[traced.having("name", name.__eq__)]
@@ -165,7 +171,7 @@ def _same_regions(
             expected[name] = seen[name]
     if recursive:
         yield facts.excuse("recursion-stored-once", failed(Reason.MISMATCH, f"the database has {listed(recursive, 3)}"))
-    failure = _differing_counts(noun, expected, seen) or _differing_times(rule, noun, traced, stored, ends_are_right)
+    failure = differing_counts(noun, expected, seen) or _differing_times(rule, noun, traced, stored, ends_are_right)
     if ends_are_right:
         failure = failure or _differing_lengths(rule, noun, traced, stored)
     elif trace.mode == "cached":
@@ -177,21 +183,10 @@ def _same_regions(
         yield failure
 
 
-def _differing_counts(noun: str, traced: Counter[str], stored: Counter[str]) -> Finding | None:
-    lacking = {"database": traced - stored, "trace": stored - traced}
-    parts = [
-        f"the {side} lacks {listed((f'{count:,} of {name}' for name, count in lack.most_common()), 3)}"
-        for side, lack in lacking.items()
-        if lack
-    ]
-    totals = f"the trace has {counted(traced.total(), noun)} and the database {stored.total():,}"
-    return failed(Reason.MISMATCH, f"{totals}: {'; '.join(parts)}") if parts else None
-
-
 def _differing_times(
     rule: AgreeCheck, noun: str, traced: Spans, stored: Spans, ends_are_right: bool = True, *, exact: bool = False
 ) -> Finding | None:
-    both = _counts(traced), _counts(stored)
+    both = span_counts(traced), span_counts(stored)
     names = {name: code for code, name in enumerate(n for n in both[0] if both[0][n] == both[1][n])}
     limit = rule.max_call_skew_ns if noun == "HIP call" else rule.max_region_skew_ns
     if exact:
@@ -241,7 +236,9 @@ def _lengths(spans: Spans) -> dict[str, Ints]:
 
 def _by_name(spans: Spans, names: dict[str, int], edge: str, on_device: bool) -> tuple[Narrow, Ints]:
     """The starts or ends, by name and then by time. Overlapping kernels of one track swap ends, so those go by time."""
-    codes = gathered(narrowed(np.array([names.get(_plain(name), -1) for name in spans.strings], int)), spans.name)
+    codes = gathered(
+        narrowed(np.array([names.get(without_descriptor_suffix(name), -1) for name in spans.strings], int)), spans.name
+    )
     times = (spans.start if edge == "start" else spans.end)[codes >= 0]
     codes = codes[codes >= 0]
     order = np.argsort(times, kind="stable")  # quick, since they are nearly in order

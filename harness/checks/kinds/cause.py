@@ -28,7 +28,7 @@ class CauseCheck(RecordingCheck, frozen=True, kw_only=True):
         for work in work_by_process(recording, facts):
             if self.cause == "ids":
                 yield from _ids(work)
-            elif not len(work.hip_calls) or work.repeated_ids.any():
+            elif not ids.has_runtime_calls(work, recording, facts) or work.repeated_ids.any():
                 continue  # nothing can be joined
             elif self.cause == "order":
                 yield from _order(work, self.max_clock_skew_ns)

@@ -12,7 +12,7 @@ _BY_SLICE: dict[Column, tuple[str, ...]] = {"correlation": ("corr_id", "stack_id
 """Each writer's annotation for a column."""
 _BY_SET: dict[Column, tuple[str, ...]] = {
     "thread": ("tid",),
-    "stream": ("stream_id",),
+    "stream": ("stream_id", "stream_ID"),
     "bytes": ("bytes", "copy_bytes"),
     "agent": ("node_id", "agent"),
     "source": ("src_agent", "src_agent_id"),

@@ -21,6 +21,7 @@ from harness.profiler.spans import Spans, SpanTable
 from harness.profiler.sql import Sql
 
 _ROCPROFV3_CATEGORIES = {"hip_api", "hsa_api", "marker_api", "rccl_api", "kernel_dispatch", "memory_copy"}
+_ROCPROFV3_TRACKS = ("ALLOCATE BYTES on ", "SCRATCH MEMORY on ")
 _OMNITRACE_CATEGORIES = {"rocm_hip", "rocm_hsa", "device_hip", "device_hsa"}
 _OMNITRACE_SDK = "v28.0"
 
@@ -68,7 +69,7 @@ def _writer(scanner: Scanner, strings: Sequence[str]) -> tuple[str | None, Liter
     sdk = version[0] if version else None
     tool = None
     mode: Literal["legacy", "cached"] | None = None
-    if not _ROCPROFV3_CATEGORIES.isdisjoint(strings):
+    if not _ROCPROFV3_CATEGORIES.isdisjoint(strings) or any(text.startswith(_ROCPROFV3_TRACKS) for text in strings):
         tool = "rocprofv3"
     elif sdk == _OMNITRACE_SDK or not _OMNITRACE_CATEGORIES.isdisjoint(strings):
         tool = "omnitrace"

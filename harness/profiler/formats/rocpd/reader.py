@@ -12,6 +12,7 @@ from harness.cores import ahead
 from harness.profiler.format import Lookalike
 from harness.profiler.formats.rocpd.details import SPAN_TABLES
 from harness.profiler.formats.rocpd.file import DatabaseFile
+from harness.profiler.formats.rocpd.markers import count_instants
 from harness.profiler.formats.rocpd.references import REFERENCES, Orphans
 from harness.profiler.formats.rocpd.series import read_series
 from harness.profiler.formats.rocpd.spans import read_spans
@@ -110,7 +111,18 @@ def _with_columns(recording: Recording, tables: Tables) -> Recording:
         series=series,
         health=Health(tuple(troubles)),
         allocations=_allocations(tables),
+        instants=count_instants(tables) if recording.tool == "rocprofv3" else 0,
+        agent_labels=_agent_labels(tables) if recording.tool == "rocprofv3" else {},
     )
+
+
+def _agent_labels(tables: Tables) -> dict[int, tuple[str, ...]]:
+    """rocprofv3's `--agent-index` chooses among these three."""
+    agents = tables.rows("info_agent", "logical_index", "absolute_index", "type", "type_index")
+    return {
+        logical: (f"Agent-{logical}", f"Agent-{absolute}", f"{kind}-{index}")
+        for logical, absolute, kind, index in agents
+    }
 
 
 def _allocations(tables: Tables) -> int:

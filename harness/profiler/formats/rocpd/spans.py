@@ -6,8 +6,9 @@ import numpy as np
 
 from harness.memory import Store
 from harness.profiler.columns import look_up, narrowed, numbered, runs
-from harness.profiler.details import Codes, Ints
+from harness.profiler.details import UNKNOWN, Codes, Ints
 from harness.profiler.formats.rocpd.details import SPAN_TABLES, DatabaseDetails
+from harness.profiler.formats.rocpd.markers import range_messages
 from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 from harness.profiler.spans import Spans, SpanTable
 
@@ -27,6 +28,10 @@ def read_spans(tables: Tables, loaded: dict[str, Columns]) -> Spans:
     strings, symbols = coded("string", "string"), coded("info_kernel_symbol", "ifnull(display_name, kernel_name)")
     named = ((strings, regions["name_id"]), (symbols, kernels["kernel_id"]), (strings, copies["name_id"]))
     name = np.concatenate([look_up(*table, ids, 0) for table, ids in named])
+    if messages := range_messages(tables):
+        marked = np.array([(event, codes.setdefault(text, len(codes))) for event, text in messages.items()], np.int64)
+        renamed = look_up(marked[:, 0], marked[:, 1], joined("event_id"))
+        name = np.where(renamed == UNKNOWN, name, renamed)
     source = np.repeat(np.arange(len(SPAN_TABLES)), [len(loaded[table]["start"]) for table in SPAN_TABLES])
     event, start, end = joined("event_id"), joined("start"), joined("end")
     category = look_up(*strings, look_up(loaded["event"]["id"], loaded["event"]["category_id"], event, NULL), 0)

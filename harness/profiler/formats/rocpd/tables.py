@@ -43,6 +43,11 @@ class Tables:
     def has(self, table: str) -> bool:
         return len(self._parts(table)) == len(self.suffixes)
 
+    @staticmethod
+    def own_id(row_id: int) -> int:
+        """The id as its own process's table stores it, which is what a `where` compares."""
+        return row_id % _IDS_A_PART
+
     def rows(self, table: str, *columns: str, where: str = "1") -> list[Any]:
         """For small tables. Columns may be expressions."""
         return [row for part in self._parts(table) for row in part.rows(columns, where)]
