@@ -67,12 +67,17 @@ endfunction()
 find_toolkit_roots(roots)
 set(GPU_TOOLKIT_ROOTS "${roots}" CACHE INTERNAL "")
 
+option(HARNESS_SMALL_SIZES "Give the workloads default sizes that suit AMD's emulator" OFF)
+
 function(gpu_compiler result)
   string(REPLACE "," ";" targets "${GPU_TARGETS}")
   if(HARNESS_BACKEND STREQUAL "amd")
     list(TRANSFORM targets PREPEND --offload-arch=)
     if(HARNESS_HIPCC MATCHES "clang[^/]*$")
       list(APPEND targets -x hip --hip-link)
+    endif()
+    if(HARNESS_SMALL_SIZES)
+      list(APPEND targets -DHARNESS_SMALL_SIZES)
     endif()
     # Some hipcc versions choose NVIDIA wherever nvcc is on the PATH.
     set(${result} "${CMAKE_COMMAND}" -E env HIP_PLATFORM=amd "${HARNESS_HIPCC}" ${targets} -Wall -pthread PARENT_SCOPE)
@@ -100,17 +105,17 @@ function(add_workload name)
 
   set(here "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
   file(GLOB headers "${here}/../common/*.hpp" "${here}/nvidia/hip/*.h" *.hpp ../*.hpp)
-  # Ninja calls the target of a subfolder NAME/NAME too, so that path cannot be declared as an output.
-  set(program "${CMAKE_CURRENT_BINARY_DIR}/${name}.out")
+  set(program "${CMAKE_BINARY_DIR}/${name}/${name}")
+  # Ninja calls the target of a subfolder NAME/NAME too, so the program cannot be declared as the output.
+  set(stamp "${CMAKE_CURRENT_BINARY_DIR}/${name}.stamp")
   file(MAKE_DIRECTORY "${CMAKE_BINARY_DIR}/${name}")
-  add_custom_command(OUTPUT "${program}"
+  add_custom_command(OUTPUT "${stamp}"
     COMMAND ${compiler} -std=c++17 -O3 ${extra_DEFINES} ${extra_INCLUDES} ${name}.cpp -o "${program}" ${link}
+    COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
     DEPENDS ${name}.cpp ${headers}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     COMMENT "Building ${name} for ${HARNESS_BACKEND}"
     VERBATIM)
-  add_custom_target(${name} ALL
-    COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${program}" "${CMAKE_BINARY_DIR}/${name}/${name}"
-    DEPENDS "${program}"
-    VERBATIM)
+  add_custom_target(${name} ALL DEPENDS "${stamp}")
+  set_property(TARGET ${name} PROPERTY ADDITIONAL_CLEAN_FILES "${program}")
 endfunction()

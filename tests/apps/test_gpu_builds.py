@@ -102,6 +102,33 @@ def test_a_rocm_with_only_amdclang_builds_for_the_machines_gpus(tmp_path, monkey
     assert "gfx000" not in flags and "Traceback" not in "".join(capfd.readouterr())
 
 
+WRITES_ITS_ARGUMENTS = 'all="$*"; while [ "$1" != -o ]; do shift; done; echo "$all" > "$2"'
+
+
+@pytest.mark.parametrize("generator", ["Unix Makefiles", "Ninja"])
+@pytest.mark.parametrize("layout", ["pip", "pip with ROCM_PATH", "archive"])
+def test_the_build_finds_rocms_libraries_with_either_generator(tmp_path, monkeypatch, generator, layout):
+    if generator == "Ninja" and not shutil.which("ninja"):
+        pytest.skip("needs ninja")
+    rocm, compiler = tmp_path / "a rocm", tmp_path / "venv/bin/amdclang++"
+    for name in ("lib/libamdhip64.so.7", "lib/libhipblas.so", "include/hipblas/hipblas.h"):
+        script(rocm / name, "")
+    script(compiler, WRITES_ITS_ARGUMENTS)
+    monkeypatch.delenv("HIP_PATH", raising=False)
+    monkeypatch.setenv("ROCM_PATH", str(rocm) if layout == "pip with ROCM_PATH" else "")
+    monkeypatch.setenv("CMAKE_GENERATOR", generator)
+    if layout == "pip":
+        script(compiler.with_name("rocm-sdk"), f"echo '{rocm}'")
+    elif layout == "archive":
+        script(rocm / "lib/llvm/bin/amdclang++", WRITES_ITS_ARGUMENTS)
+        compiler.unlink()
+        compiler.symlink_to(rocm / "lib/llvm/bin/amdclang++")
+    build = tmp_path / "build"
+    cmake_build(APPS, build, f"-DHARNESS_HIPCC={compiler}", "-DGPU_TARGETS=gfx942")
+    assert all(f"-rpath={rocm}/lib" in (build / name / name).read_text() for name in projects())
+    assert f"-L{rocm}/lib -l:libhipblas.so" in (build / "rcc_rocm_stress_test/rcc_rocm_stress_test").read_text()
+
+
 def test_a_workload_builds_from_its_own_folder(tmp_path):
     cmake_build(APPS / "counters/smem", tmp_path, "-DHARNESS_BACKEND=host")
     assert "Result: PASSED" in succeed(tmp_path / "smem/smem")
