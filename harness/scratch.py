@@ -19,10 +19,8 @@ _folders: set[Path] = set()
 def no_room(what: str, cause: object, folder: str | None = None) -> HarnessError:
     import tempfile
 
-    place = folder or tempfile.gettempdir()
-    return HarnessError(
-        f"cannot write {what} in the temporary folder {place}: {cause}; set TMPDIR to a folder with room"
-    )
+    place = f"the temporary folder {folder or tempfile.gettempdir()}"
+    return HarnessError(f"cannot write {what} in {place}: {cause}; set TMPDIR to a folder with room")
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from harness.checks.policy import Policy
 from harness.files import why_not_to_read
 from harness.grouping import grouped
 from harness.profiler.format import formats, process_formats
-from harness.report.summary import SIMULATED_NOTICE, VIRTUAL_NOTICE, merged, status_of
+from harness.report.summary import SIMULATED_NOTICE, merged, simulation_notice, status_of
 from harness.report.table import Rows, aligned
 from harness.result import FORMAT, Reason, Result, Status
 from harness.run.run import Run
@@ -70,7 +70,7 @@ class Comparison(Struct, frozen=True):
         yield ""
         if self.old.simulated or self.new.simulated:
             sides = [side.run.record for side in (self.old, self.new) if side.simulated]
-            yield VIRTUAL_NOTICE if all(record and record.virtual_gpus for record in sides) else SIMULATED_NOTICE
+            yield simulation_notice(list(filter(None, sides))) if all(sides) else SIMULATED_NOTICE
         others = sum(difference.way != "lost" for difference in self.differences) + len(self.verdicts)
         others += len(self.gate.changed)
         if self.objections:

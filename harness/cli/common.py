@@ -1,5 +1,6 @@
 """What every command does alike."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -8,9 +9,35 @@ from harness.errors import INTERRUPTED, HarnessError
 from harness.text import plain
 
 HELP_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+REPORT_FLAGS = ("--json", "--junit", "--html")
 
 
-class Command(click.Command):
+class WithdrawsReports(click.Command):
+    """A wrong command line must not leave an earlier passing report in the place that it names."""
+
+    def make_context(
+        self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
+    ) -> click.Context:
+        self._arguments = tuple(args)
+        try:
+            return super().make_context(info_name, args, parent, **extra)
+        except click.UsageError as error:
+            self.withdraw_reports(error.format_message(), error.exit_code)
+            raise
+
+    def report_flags(self) -> Sequence[str]:
+        options = (option for option in self.params if isinstance(option, click.Option) and not option.is_flag)
+        return [flag for option in options for flag in option.opts if flag in REPORT_FLAGS]
+
+    def withdraw_reports(self, message: str, exit_code: int) -> None:
+        if flags := self.report_flags():
+            from harness.cli.withdrawal import withdraw_named_reports
+
+            others = {flag for option in self.params for flag in option.opts} - set(flags)
+            withdraw_named_reports(self._arguments, flags, others, message, exit_code)
+
+
+class Command(WithdrawsReports):
     """Ends in one clear message and the contract's exit code, never in a traceback."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -24,6 +51,7 @@ class Command(click.Command):
             raise
         except (Exception, KeyboardInterrupt) as error:  # Python's own exit status, 1, would read as a failed check
             complain(describe(error))
+            self.withdraw_reports(describe(error), exit_code_of(error))
             context.exit(exit_code_of(error))
 
 

@@ -1,8 +1,11 @@
 """`rocprof-harness`: finds a command by its name, and loads that one alone."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import click
 
-from harness.cli.common import HELP_SETTINGS
+from harness.cli.common import HELP_SETTINGS, REPORT_FLAGS, WithdrawsReports
 from harness.cli.loading import load
 from harness.errors import INTERRUPTED
 from harness.files import shipped
@@ -10,7 +13,18 @@ from harness.files import shipped
 COMMANDS = ("validate", "build", "list", "doctor", "inspect", "query", "mutate", "compare", "history", "init")
 
 
-class LazyGroup(click.Group):
+class LazyGroup(WithdrawsReports, click.Group):
+    def report_flags(self) -> Sequence[str]:
+        """Where the command's name is wrong, it is not known which of them it takes."""
+        return REPORT_FLAGS
+
+    def resolve_command(self, context: click.Context, arguments: list[str]) -> Any:
+        try:
+            return super().resolve_command(context, arguments)
+        except click.UsageError as error:
+            self.withdraw_reports(error.format_message(), error.exit_code)
+            raise
+
     def list_commands(self, context: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -23,7 +23,7 @@ from harness.run.glimpse import Glimpses
 
 _LAUNCH_FLAGS = (
     *("out", "launcher", "bin_dir", "timeout", "env", "force", "mpi", "collector", "repeat"),
-    *("simulate", "simulate_gpus", "simulate_machine", "inject"),
+    *("simulate", "emulator", "simulate_gpus", "simulate_machine", "inject"),
 )
 
 

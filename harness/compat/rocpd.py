@@ -12,6 +12,7 @@ from harness.compat.common import exit_with, is_file, run_of, say, show
 from harness.compat.requires import lacks_here
 from harness.errors import UsageError
 from harness.options import Options
+from harness.profiler.formats.rocpd.lookalikes import what_else
 from harness.profiler.formats.rocpd.reader import read_database
 from harness.result import Status, Verdict
 
@@ -70,6 +71,8 @@ def _validate(arguments: Sequence[str] | None) -> int:
     if not is_file(path):
         say([f"❌ Error: Database file '{path}' not found"])
         return 1
+    if (other := what_else(path)) and other.certain:
+        raise UsageError(f"{path}: {other.what}")
     rules = RuleSet("the given rules", tuple(rule for given in rule_sets for rule in given.checks))
     recording = read_database(path, columns=engine.needs_columns(rules))
     if not recording.health.readable and path.stat().st_size:  # upstream takes an empty file for a failed check

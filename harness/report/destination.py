@@ -16,6 +16,12 @@ from harness.run import discovery
 STDOUT, STDERR = 1, 2
 
 _A_REPORT = re.compile(rb'\{\s*"format": \d+,\s*"verdict"|<\?xml[^>]*>\s*<testsuites|<!doctype html>')
+_OUR_REPORT = re.compile(
+    rb'(?P<json>\{\s*"format": \d+,\s*(?:"verdict"|"exit_code": \d+,\s*"path"))'
+    rb'|(?P<junit><\?xml[^>]*>\s*<testsuites name="rocprof-harness")'
+    rb"|(?P<html><!doctype html>.*?rocprof-harness</title>)",
+    re.DOTALL,
+)
 _PART_OF_A_RUN = re.compile(r"run\.json|console\.log|(ledger-.*|metadata(-.*)?)\.json|.*\.db-(wal|shm|journal)", re.I)
 _RULE_KEYS = {"checks", "include", "required_tables", "run", "known_failures"}
 _LARGEST_RULE_FILE = 16_000_000
@@ -49,8 +55,10 @@ def write(path: Path, text: str, *, append: bool = False) -> None:
         write_whole(path.resolve() if path.is_symlink() else path, text)
 
 
-def holds_a_report(path: Path) -> bool:
-    return os.access(path, os.R_OK) and path.parent.name != "fd" and bool(_A_REPORT.match(_head(path)))
+def kind_of_our_report(path: Path) -> str | None:
+    """`json`, `junit` or `html`, for a file that one of our commands wrote."""
+    match = os.access(path, os.R_OK) and path.parent.name != "fd" and _OUR_REPORT.match(_head(path))
+    return match.lastgroup if match else None
 
 
 def refuse_to_overwrite_inputs(path: Path, inputs: Collection[Path]) -> None:
@@ -86,7 +94,7 @@ def _head(path: Path) -> bytes:
     if stream_of(path) or not path.is_file():
         return b""
     with path.open("rb") as file:
-        return file.read(100)
+        return file.read(4096)
 
 
 def _is_artifact(path: Path) -> bool:

@@ -43,10 +43,14 @@ def as_json(result: Result) -> str:
 
 def withdraw_reports(outputs: Outputs) -> None:
     """Replaces earlier reports before the work, so that a call which is killed leaves no old pass behind."""
-    unfinished = Result(errors=("the call did not finish",))
-    for name in ("json", "junit", "html"):
-        if (path := getattr(outputs, name)) and destination.holds_a_report(path):
-            write_reports(unfinished, Outputs(**{name: path}, inputs=outputs.inputs), step_summary=False)
+    for path in filter(None, (outputs.json, outputs.junit, outputs.html)):
+        withdraw_report(path, Result(errors=("the call did not finish",)), outputs.inputs)
+
+
+def withdraw_report(path: Path, error: Result, inputs: tuple[Path, ...]) -> None:
+    """Puts the error in the place of an earlier report of ours, in its format. Any other file is left as it is."""
+    if kind := destination.kind_of_our_report(path):
+        write_reports(error, Outputs(**{kind: path}, inputs=inputs), step_summary=False)
 
 
 def write_reports(

@@ -11,6 +11,7 @@ BYTES_AT_EACH_END = 32_000_000
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _TIME_OF_DAY = re.compile(r"\[(\d\d):(\d\d):(\d\d\.\d+)\]\[P:")
+_FORK = re.compile(r"fork\(\) called on PID (\d+) created PID (\d+)")
 
 
 def read_log(path: Path) -> list[str]:
@@ -25,6 +26,12 @@ def read_log(path: Path) -> list[str]:
 def tail(lines: list[str], count: int) -> list[str]:
     """The last ones that are not blank."""
     return [line.rstrip() for line in lines[-50 * count :] if line.strip()][-count:]
+
+
+def forks(lines: Iterable[str]) -> dict[int, int]:
+    """The parent of each process whose fork the profiler logged."""
+    matches = filter(None, (_FORK.search(line) for line in lines if "fork()" in line))
+    return {int(match[2]): int(match[1]) for match in matches}
 
 
 def seconds_spanned(lines: Iterable[str]) -> float:

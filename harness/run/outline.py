@@ -1,6 +1,7 @@
 """What is kept of each process for the checks that look at the whole run."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
@@ -14,6 +15,8 @@ class Outline(Struct, frozen=True):
     file: str
     programs: dict[int, str]
     """By process id."""
+    pids: Mapping[Path, frozenset[int]]
+    """The processes that each of its files records."""
     host: str | None
     hip_calls: int
     only_lifetime: bool
@@ -30,6 +33,7 @@ def outline_of(recordings: Sequence[Recording], file: str, *, alone: bool) -> Ou
     return Outline(
         file,
         programs={pid: name for recording in recordings for pid, name in recording.processes.items()},
+        pids={recording.path: frozenset(recording.processes) for recording in recordings},
         host=recordings[-1].host,
         hip_calls=max(int(np.count_nonzero(recording.is_of_kind("hip"))) for recording in recordings),
         only_lifetime=all(map(_only_lifetime, recordings)),

@@ -17,6 +17,7 @@ from harness.profiler.tool import DEFAULT_TOOL
 from harness.run import discovery, ledger, log, record
 from harness.run.discovery import Artifact, Process
 from harness.run.ledger import Ledger
+from harness.run.nodes import nodes_without_a_run
 from harness.run.record import RunRecord
 from harness.stored import from_json, read_stored
 
@@ -48,6 +49,7 @@ class Run(Struct, frozen=True, eq=False):
     """Each `merged.proto`. It is among `processes` only where its ranks' own traces are absent."""
     described: tuple[Path, ...] = ()
     """Each `metadata*.json`: the profiler writes one for each process."""
+    ledger_files: Mapping[Path, Ledger] = field(default_factory=dict)
 
     def recordings(self) -> Iterator[Recording]:
         """One for each process and format. Each is read when its turn comes."""
@@ -74,7 +76,8 @@ class Run(Struct, frozen=True, eq=False):
 
 def open_run(path: str | os.PathLike[str]) -> Run:
     """Opens a run folder, a trace or a rocpd database. Nothing is written."""
-    run, *others = open_runs([path])
+    runs = open_runs([path])
+    run, *others = list(filter(_left_something, runs)) or runs
     if others and run.path != Path(path):
         raise UsageError(f"{path}: holds {len(others) + 1} runs; name one, such as {run.path}")
     return run
@@ -106,7 +109,20 @@ def _whole_runs(top: Path) -> list[Run]:
         _run(folder, folder, discovery.artifacts_among(files, top), files, top) for folder, files in folders.items()
     ]
     outer, *inner = runs
-    return runs if outer.formats or outer.record or outer.damaged or outer.log is not None or not inner else inner
+    launches = {run.folder for run in runs if run.record or run.log is not None}
+    artifacts = (one for own in (*outer.processes, outer.reports, outer.other_files) for one in own)
+    occupied = {*(run.folder for run in inner), *(one.path.parent for one in artifacts)}
+    inner += map(_absent_run, nodes_without_a_run(top, occupied, launches))
+    return [outer, *inner] if _left_something(outer) or not inner else inner
+
+
+def _left_something(run: Run) -> bool:
+    return bool(run.formats or run.record or run.damaged or run.log is not None)
+
+
+def _absent_run(node: Path) -> Run:
+    cause = "a link that leads out of the checked folder is not followed; name it on the command line"
+    return Run(node, node, (), whole=True, damaged={node: cause} if node.is_symlink() else {})
 
 
 def _beside(file: Path) -> list[Path]:
@@ -144,15 +160,15 @@ def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path],
         damaged.update((file, cause) for file in found if (cause := why_not_to_read(file, top or folder)))
         return [file for file in found if file not in damaged]
 
-    def stored(pattern: str, version: int, kind: type[T]) -> Iterator[T]:
+    def stored(pattern: str, version: int, kind: type[T]) -> Iterator[tuple[Path, T]]:
         for file in named(pattern):
             try:
-                yield from_json(kind, read_stored(file, version))
+                yield file, from_json(kind, read_stored(file, version))
             except (OSError, ValueError, RecursionError) as error:
                 damaged[file] = str(error)
 
-    facts = next(stored(r"run\.json", record.FORMAT, RunRecord), None)
-    ledgers = tuple(stored(r"ledger-.*\.json", ledger.FORMAT, Ledger))
+    _, facts = next(stored(r"run\.json", record.FORMAT, RunRecord), (None, None))
+    ledgers = dict(stored(r"ledger-.*\.json", ledger.FORMAT, Ledger))
     logs = named(r"console\.log")
     described = tuple(named(r"metadata(-.*)?\.json"))
     settings, version = _metadata(described)
@@ -162,7 +178,7 @@ def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path],
         tuple(discovery.by_process(artifacts)),
         top is not None,
         facts,
-        ledgers,
+        tuple(ledgers.values()),
         log.read_log(logs[0]) if logs else None,
         {**settings, **facts.environment} if facts else settings,
         facts.versions.get("profiler", version) if facts else version,
@@ -171,6 +187,7 @@ def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path],
         tuple(artifact for artifact in artifacts if formats()[artifact.format].is_report),
         tuple(filter(discovery.is_merged, artifacts)),
         described,
+        ledgers,
     )
 
 

@@ -1,14 +1,14 @@
 """Every process left its files."""
 
-import re
-
 from harness.checks.check import RunCheck
+from harness.checks.kinds.launch import known_crash
 from harness.checks.log import last_lines
 from harness.checks.program import why_no_files
+from harness.checks.ranks import lost_ledgers, lost_profiles, merged_beside_others, rank_of, swapped_names
 from harness.profiler.format import formats, process_formats
 from harness.profiler.settings import is_on
 from harness.result import Finding, Findings, Reason, failed, or_pass, skipped, warned
-from harness.run.discovery import Artifact, number_in
+from harness.run.discovery import number_in
 from harness.run.facts import Facts
 from harness.run.run import Run
 from harness.text import counted, listed
@@ -25,7 +25,7 @@ class FilesCheck(RunCheck, frozen=True, kw_only=True):
 
     def of_run(self, facts: Facts) -> Findings:
         run = facts.run
-        failures = [*_copied_processes(facts), *_strange_ledgers(facts)]
+        failures = [*_copied_processes(facts), *_strange_ledgers(facts), *swapped_names(facts)]
         if run.whole:
             named = {*self.files, *(facts.expected_formats or ())}
             failures += (failure for format in sorted(named) for failure in _absent_reports(format, facts))
@@ -35,6 +35,9 @@ class FilesCheck(RunCheck, frozen=True, kw_only=True):
             yield from failures
             return
         failures += (*_absent_processes(facts), *_described_and_absent(run), *_merged_from_others(facts))
+        failures += lost_ledgers(facts)
+        if not known_crash(facts):  # profiles are written last
+            failures += lost_profiles(run)
         present = {artifact.format for process in run.processes for artifact in process}
         settings = run.settings if run.record and run.by_profiler else {}
         asked = {name for name, format in process_formats().items() if is_on(settings.get(format.switch or ""))}
@@ -145,18 +148,10 @@ def _merged_from_others(facts: Facts) -> Findings:
             yield facts.excuse("cached-merge-broken" if cached else None, doubt)
 
 
-def _rank(artifact: Artifact) -> int | None:
-    """The number in its folder's name, as in `rank2/`, or else in its own."""
-    folder = re.fullmatch(r"rank[-_.]?(\d+)", artifact.path.parent.name, re.IGNORECASE)
-    return int(folder[1]) if folder else artifact.number
-
-
 def _absent_processes(facts: Facts) -> Findings:
-    run, found = facts.run, len(facts.run.processes)
-    if found > 1 and _merged_stands_in(run):
-        found -= 1
+    run, found = facts.run, len(facts.run.processes) - merged_beside_others(facts.run)
     expected = max(len(run.main_ledgers), (run.record and run.record.ranks) or 0)
-    numbers = {number for process in run.processes for artifact in process if (number := _rank(artifact)) is not None}
+    numbers = {number for process in run.processes for artifact in process if (number := rank_of(artifact)) is not None}
     ranks = {number for number in numbers if number < max(2 * found, 2 * expected, _LOWEST_USUAL_PID)}
     # Process ids never start at 0, so files that do are numbered by rank, and a hole is a rank with no output.
     holes = sorted(set(range(max(expected, max(ranks) + 1))) - ranks) if 0 in ranks else []
@@ -164,6 +159,3 @@ def _absent_processes(facts: Facts) -> Findings:
         which = f": none from rank {listed(holes, 8)}" if holes else ""
         seen = f"output from {counted(found, 'process')}; expected {max(expected, found + len(holes))}"
         yield failed(Reason.MISSING, seen + which, hint="ranks overwrite each other unless ROCPROFSYS_USE_PID is ON")
-    if run.record and run.record.workload and run.record.ending.code == 0 and len(run.ledgers) < found:
-        seen = f"{counted(len(run.main_ledgers), 'ledger')} from {run.record.workload}"
-        yield failed(Reason.MISSING, f"{seen}; expected one from each of {counted(found, 'process')}")

@@ -11,6 +11,7 @@ from harness.profiler.experiments import Experiments
 from harness.profiler.recording import Recording
 from harness.profiler.reports import Profile
 from harness.result import Findings, Reason, failed, or_pass
+from harness.run import log
 from harness.run.discovery import number_in
 from harness.run.facts import Facts
 from harness.run.ledger import Ledger, Thread
@@ -124,6 +125,11 @@ def _children(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
         return
     recorded = {artifact.number for process in facts.run.processes for artifact in process}
     failures = []
+    if facts.run.record and facts.run.record.workload:  # a user's program may also fork helpers that keep no ledger
+        forked = {child for child, parent in log.forks(facts.run.log or ()).items() if parent == ledger.pid}
+        if lost := sorted(forked - {child.pid for child in children}):
+            expected = f"expected a ledger from each of the {counted(len(forked), 'child process')} in the log"
+            failures.append(failed(Reason.MISSING, f"{expected}, found none from {listed(lost)}"))
     if absent := [child for child in children if child.pid not in recorded]:
         work = listed(f"{child.pid} with {listed(regions.names_in(child.threads))}" for child in absent)
         failure = failed(

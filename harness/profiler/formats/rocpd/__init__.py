@@ -4,7 +4,8 @@ from pathlib import Path
 
 from harness.profiler.format import Format, Lookalike, Progress
 from harness.profiler.formats.rocpd.file import MAGIC
-from harness.profiler.formats.rocpd.reader import read_database, what_else
+from harness.profiler.formats.rocpd.lookalikes import what_else
+from harness.profiler.formats.rocpd.reader import read_database
 from harness.profiler.recording import Recording
 
 

@@ -1,0 +1,148 @@
+"""The processes of one launch leave the same kinds of files, each under its own name."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+from harness.grouping import grouped
+from harness.profiler.reports import Profile
+from harness.result import Findings, Reason, failed
+from harness.run.discovery import Artifact, is_merged
+from harness.run.facts import Facts
+from harness.run.run import Run
+from harness.text import counted, listed
+
+_RANK_FOLDER = re.compile(r"rank[-_.]?(\d+)", re.IGNORECASE)
+_WRITTEN = re.compile(r"\[(\d+)\]\[\w+\]> Outputting '([^']+)'")
+_OF_EVERY_PROCESS = re.compile(
+    r"(?<!sampling_)(wall_clock|trip_count|(thread_|process_)?cpu_(clock|util)|(user|system)_clock|(peak|page)_rss)"
+    r"(?=(-\d+)?\.json$)"
+)
+"""These measure the region around the whole program. A sampled profile is absent where no sample was taken."""
+
+
+def rank_of(artifact: Artifact) -> int | None:
+    """The number in its folder's name, as in `rank2/`, or else in its own."""
+    folder = _RANK_FOLDER.fullmatch(artifact.path.parent.name)
+    return int(folder[1]) if folder else artifact.number
+
+
+def lost_ledgers(facts: Facts) -> Findings:
+    """Where one rank left a ledger, or the workload is ours, each must."""
+    run = facts.run
+    ledgers = {(ledger.host, ledger.pid): ledger for ledger in run.main_ledgers}.values()
+    ours = run.record and run.record.workload
+    if not (ledgers or ours) or (run.record and run.record.ending.code != 0):
+        return
+    ranks = {ledger.rank for ledger in ledgers if ledger.rank is not None}
+    numbers = {rank_of(artifact) for process in run.processes for artifact in process}
+    named = next(rank for rank in range(len(numbers) + 1) if rank not in numbers)
+    expected = (run.record and run.record.ranks) or (max(named, max(ranks) + 1) if ranks else 0)
+    if ledgers and len(ledgers) < expected:
+        absent = [rank for rank in range(min(expected, len(ranks) + 9)) if rank not in ranks]
+        which = f": there is none from rank {listed(absent, 8)}" if ranks else ""
+        yield failed(Reason.MISSING, f"expected a ledger from each of {expected:,} ranks, found {len(ledgers)}{which}")
+    elif ours and len(run.ledgers) < (found := len(run.processes) - merged_beside_others(run)):
+        seen = f"{counted(len(run.main_ledgers), 'ledger')} from {ours}"
+        yield failed(Reason.MISSING, f"{seen}; expected one from each of {counted(found, 'process')}")
+    elif lacking := _without_a_ledger(facts):
+        message = f"expected a ledger from each process of the same program, found none for {listed(lacking)}"
+        yield failed(Reason.MISSING, message)
+
+
+def merged_beside_others(run: Run) -> bool:
+    """True if one of several entries of `processes` is a merged trace, and so no process."""
+    return len(run.processes) > 1 and any(process[0] in run.merged for process in run.processes)
+
+
+def _without_a_ledger(facts: Facts) -> list[str]:
+    """The processes that used a GPU and have no ledger, while another process of their program has one."""
+    pids = {ledger.pid for ledger in facts.run.ledgers}
+    programs = {name for outline in facts.outlines for pid, name in outline.programs.items() if pid in pids and name}
+    return [
+        outline.file
+        for outline in facts.outlines
+        if outline.hip_calls and not pids & outline.programs.keys() and programs & set(outline.programs.values())
+    ]
+
+
+def lost_profiles(run: Run) -> Findings:
+    """Files are counted, since a database may be named by its process id and the profile by its rank."""
+    processes = Counter(process[0].path.parent for process in run.processes if not is_merged(process[0]))
+    is_one_launch = run.record or all(_RANK_FOLDER.fullmatch(folder.name) for folder in processes)
+    kinds = {one: _OF_EVERY_PROCESS.search(one.path.name) for one in run.reports if one.format == "timemory"}
+    for kind, files in grouped(kinds, lambda one: (match := kinds[one]) and match[0]).items():
+        by_folder = grouped(files, lambda one: one.path.parent)
+        for folder, expected in processes.items() if kind and by_folder.keys() & processes.keys() else ():
+            own = by_folder.get(folder, [])
+            # Processes overwrite a file that has no number, and a profiler built with MPI gathers all ranks in one.
+            if len(own) >= expected or any(one.number is None for one in own) or not (own or is_one_launch):
+                continue
+            if sum(map(_call_trees, files)) < processes.total():
+                where = "" if folder == run.folder else f" in {run.name_of(folder)}"
+                wanted = f"expected a {kind} profile from each of {counted(processes.total(), 'process')}"
+                seen = listed(one.path.name for one in own) or "none"
+                yield failed(Reason.MISSING, f"{wanted}, found {'only ' if own else ''}{seen}{where}")
+
+
+def _call_trees(profile: Artifact) -> int:
+    report = profile.read().report
+    return max(map(len, report.trees.values()), default=1) if isinstance(report, Profile) else 1
+
+
+def swapped_names(facts: Facts) -> Findings:
+    """A file is misnamed if its own process is in another file of its format.
+
+    A mere difference is not enough, since the trace of a forked child has its parent's process id.
+    """
+    run = facts.run
+    yield from _swapped_ledgers(run)
+    if len(run.processes) < 2:
+        return
+    recorded = {path: pids for outline in facts.outlines for path, pids in outline.pids.items()}
+    artifacts = [one for process in run.processes for one in process if recorded.get(one.path) and not is_merged(one)]
+    holders: dict[tuple[str, int], list[Path]] = {}
+    for artifact in artifacts:
+        for pid in recorded[artifact.path]:
+            holders.setdefault((artifact.format, pid), []).append(artifact.path)
+    writers, by_rank = _writers_in_the_log(run), grouped(run.main_ledgers, lambda ledger: ledger.rank)
+    partners = {one: [other for other in process if other != one] for process in run.processes for one in process}
+
+    def expected_pids(file: Artifact, has_ranks: bool) -> set[int]:
+        """By the number in its name, else by the ledgers, the log, or its process's file of another format."""
+        rank = rank_of(file) if has_ranks else None
+        if file.number is not None and file.number != rank:
+            return {file.number}
+        if rank is not None and rank in by_rank:
+            return {ledger.pid for ledger in by_rank[rank]}
+        claims = ((other, pid) for other in partners[file] for pid in recorded.get(other.path, ()))
+        unique = {pid for other, pid in claims if holders.get((other.format, pid)) == [other.path]}
+        return writers.get(file.path.name, unique)
+
+    for format, files in grouped(artifacts, lambda one: one.format).items():
+        has_ranks = 0 in map(rank_of, files)
+        for file in files:
+            expected, found = expected_pids(file, has_ranks), recorded[file.path]
+            elsewhere = (path for pid in expected for path in holders.get((format, pid), ()))
+            if not expected & found and (other := next(elsewhere, None)):
+                seen = f"expected process {listed(sorted(expected))}, found process {listed(sorted(found))}"
+                message = f"{seen}; the expected one is in {run.name_of(other)}, so the names are mixed up"
+                yield failed(Reason.MISMATCH, message, artifact=run.name_of(file.path))
+                return
+
+
+def _writers_in_the_log(run: Run) -> dict[str, set[int]]:
+    writers: dict[str, set[int]] = {}
+    for match in filter(None, (_WRITTEN.search(line) for line in run.log or () if "Outputting" in line)):
+        writers.setdefault(Path(match[2]).name, set()).add(int(match[1]))
+    return writers
+
+
+def _swapped_ledgers(run: Run) -> Findings:
+    names = {path: f"ledger-{ledger.host}-{ledger.pid}.json" for path, ledger in run.ledger_files.items()}
+    proper = set(names.values())
+    for path, name in names.items():
+        if path.name != name and path.name in proper:
+            message = f"expected the ledger of the process in its name, found what belongs in {name}"
+            yield failed(Reason.MISMATCH, message, artifact=run.name_of(path))
+            return
