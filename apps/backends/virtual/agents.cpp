@@ -8,12 +8,8 @@ namespace {
 // A handle of 0 means no agent.
 rocprofiler_agent_id_t id_of_node(uint64_t node) { return {node + 1}; }
 
-Properties topology_of(uint64_t node) {
-    return Properties(machine().text("topology") + "/" + std::to_string(node) + "/properties");
-}
-
 rocprofiler_agent_v0_t new_agent(rocprofiler_agent_type_t type, uint64_t node) {
-    Properties topology = topology_of(node);
+    Properties topology = machine().topology_of(node);
     rocprofiler_agent_v0_t agent{};
     agent.size = sizeof agent;
     agent.id = id_of_node(node);
@@ -35,7 +31,7 @@ rocprofiler_agent_v0_t cpu_agent() {
 
 rocprofiler_agent_v0_t gpu_agent(const Gpu& gpu) {
     rocprofiler_agent_v0_t agent = new_agent(ROCPROFILER_AGENT_TYPE_GPU, gpu.number("node"));
-    Properties topology = topology_of(agent.node_id);
+    Properties topology = machine().topology_of(agent.node_id);
     agent.wave_front_size = topology.number("wave_front_size");
     agent.gfx_target_version = topology.number("gfx_target_version");
     agent.vendor_id = topology.number("vendor_id");

@@ -15,6 +15,9 @@ namespace {
 
 constexpr double KB = 1024, MB = 1e6, SECOND = 1e9;
 
+// One poll of a profiler may read a sensor through several calls. Reads that are closer than this share their window.
+constexpr host::Nanoseconds SHORTEST_WINDOW = 5'000'000;
+
 // Ranks on several nodes share the folder, so a process id would not do.
 std::string new_totals_file() {
     std::random_device random;
@@ -43,12 +46,18 @@ void Total::add(host::Interval when, double amount) {
     at(host::now());  // so that nothing piles up where nobody polls
 }
 
+void Total::change_rate(int change) {
+    host::Nanoseconds time = host::now();
+    finished_ += rate_ * static_cast<double>(time - std::exchange(rate_since_, time));
+    rate_ += change;
+}
+
 double Total::at(host::Nanoseconds time) {
     while (!under_way_.empty() && under_way_.begin()->first <= time) {
         finished_ += under_way_.begin()->second.second;
         under_way_.erase(under_way_.begin());
     }
-    double sum = finished_;
+    double sum = finished_ + rate_ * static_cast<double>(time - rate_since_);
     for (const auto& [end, rest] : under_way_) {
         auto [start, amount] = rest;
         if (start < time) sum += amount * static_cast<double>(time - start) / static_cast<double>(end - start);
@@ -58,9 +67,24 @@ double Total::at(host::Nanoseconds time) {
 
 Driver::Driver() : process_(getpid()), saved_as_(new_totals_file()), earlier_kb_(read_totals_files()) {}
 
-void Driver::run_kernel(const Gpu& gpu, host::Interval when) {
+Total& Driver::time_spent(const Gpu& gpu, Load load) {
+    if (load == Load::COPY_ENGINE) return copying_[gpu.index];
+    return load == Load::KERNEL ? cards_[gpu.card].computing : cards_[gpu.card].moving;
+}
+
+void Driver::run(const Gpu& gpu, Load load, host::Interval when) {
     std::lock_guard<std::mutex> lock(mutex_);
-    cards_[gpu.card].computing.add(when, when.end - when.start);
+    time_spent(gpu, load).add(when, when.end - when.start);
+}
+
+void Driver::start(const Gpu& gpu, Load load) {
+    std::lock_guard<std::mutex> lock(mutex_);
+    time_spent(gpu, load).change_rate(1);
+}
+
+void Driver::stop(const Gpu& gpu, Load load) {
+    std::lock_guard<std::mutex> lock(mutex_);
+    time_spent(gpu, load).change_rate(-1);
 }
 
 void Driver::move(const host::Transfer& transfer) {
@@ -95,11 +119,18 @@ void Driver::use_memory(const Gpu& gpu, double bytes) {
 
 std::optional<uint64_t> Driver::read(const Gpu& gpu, const std::string& metric) {
     if (!gpu.has("idle." + metric)) return std::nullopt;
+    if (metric == "gpu.power" && !machine().number("supports_power")) return std::nullopt;
     double value = gpu.number("idle." + metric);
     std::lock_guard<std::mutex> lock(mutex_);
     if (gpu.has("counter." + metric)) value += earlier_kb_[gpu.text("counter." + metric)];
     if (!gpu.number("silent")) value += above_idle(gpu, metric);
     return static_cast<uint64_t>(std::ceil(value));  // rounded up, so that the least work shows
+}
+
+uint64_t Driver::copy_engine_microseconds(const Gpu& gpu) {
+    if (gpu.number("silent")) return 0;
+    std::lock_guard<std::mutex> lock(mutex_);
+    return static_cast<uint64_t>(std::ceil(copying_[gpu.index].at(host::now()) / 1000));
 }
 
 double Driver::above_idle(const Gpu& gpu, const std::string& metric) {
@@ -112,9 +143,11 @@ double Driver::above_idle(const Gpu& gpu, const std::string& metric) {
     if (metric == "pcie.total")
         return poll.pcie_bytes / MB + gpu.number("idle.pcie.bandwidth") * ((time - started_) / SECOND);
 
-    // The rest are averages over the time since they were last read.
-    Poll& stored = last_polls_.try_emplace({gpu.index, metric}, Poll{started_, 0, 0, 0}).first->second;
-    Poll last = std::exchange(stored, poll);
+    // The rest are averages over the time since the last poll.
+    const Poll first{started_, 0, 0, 0};
+    Window& window = windows_.try_emplace({gpu.index, metric}, Window{first, first}).first->second;
+    if (time - window.next_start.time >= SHORTEST_WINDOW) window = {window.next_start, poll};
+    const Poll& last = window.start;
     double elapsed = std::max(1LL, time - last.time);
     if (metric == "pcie.bandwidth") return (poll.pcie_bytes - last.pcie_bytes) / MB / (elapsed / SECOND);
 

@@ -34,7 +34,11 @@ const Gpu* Machine::gpu_at(const std::string& place) const {
     if (place == host::HOST_PLACE) return nullptr;
     for (const Gpu& gpu : gpus)
         if (gpu.text("pci") == place) return &gpu;
-    fail("the machine has no GPU " + place + ", which HARNESS_HOST_DEVICES names");
+    fail("the machine that HARNESS_VIRTUAL_GPUS describes has no GPU " + place);
+}
+
+Properties Machine::topology_of(uint64_t node) const {
+    return Properties(text("topology") + "/" + std::to_string(node) + "/properties");
 }
 
 const Machine& machine() {

@@ -1,6 +1,6 @@
 // The simulated machine, as harness/simulate/virtual_gpus.py describes it in the folder HARNESS_VIRTUAL_GPUS.
 //
-// Nothing in this library is ever destroyed: the profiler calls it from its own destructors, and keeps its strings.
+// Nothing in these libraries is ever destroyed: the profiler calls them from its own destructors, and keeps strings.
 #pragma once
 
 #include <cstdint>
@@ -39,6 +39,14 @@ struct Machine : Properties {
 
     // Null for the host.
     const Gpu* gpu_at(const std::string& place) const;
+
+    // The properties of one of KFD's nodes.
+    Properties topology_of(uint64_t node) const;
+
+    // HIP leaves small and same-device copies to a kernel of its own, and the others to a copy engine.
+    bool copies_by_kernel(const Gpu* source, const Gpu* destination, size_t bytes) const {
+        return source == destination || bytes <= number("largest_kernel_copy");
+    }
 
     std::vector<Gpu> gpus;
 };

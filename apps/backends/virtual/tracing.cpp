@@ -103,13 +103,14 @@ class Tracer final : public host::Observer {
         driver().move(copy);
         const Gpu *source = machine().gpu_at(copy.source), *destination = machine().gpu_at(copy.destination);
         if (!source && !destination) return;
-        // HIP leaves small and same-device copies to a kernel of its own.
-        if (source == destination || copy.bytes <= machine().number("largest_kernel_copy")) {
+        if (machine().copies_by_kernel(source, destination, copy.bytes)) {
             const std::string& kernel = machine().text("copy_kernel");
             host::Size size{512, 1, 1};
             run_kernel({copy.when, kernel, source ? copy.source : copy.destination, size, size}, kernel + ".kd");
             return;
         }
+        for (const Gpu* end : {source, destination})
+            if (end) driver().run(*end, Load::COPY_ENGINE, copy.when);
         rocprofiler_buffer_tracing_memory_copy_record_t payload{};
         payload.kind = ROCPROFILER_BUFFER_TRACING_MEMORY_COPY;
         payload.operation = ROCPROFILER_MEMORY_COPY_DEVICE_TO_DEVICE;
@@ -159,7 +160,7 @@ class Tracer final : public host::Observer {
 
     void run_kernel(const host::Dispatch& dispatch, const std::string& symbol) {
         const Gpu& gpu = *machine().gpu_at(dispatch.gpu);
-        driver().run_kernel(gpu, dispatch.when);
+        driver().run(gpu, Load::KERNEL, dispatch.when);
         rocprofiler_buffer_tracing_kernel_dispatch_record_t payload{};
         payload.kind = ROCPROFILER_BUFFER_TRACING_KERNEL_DISPATCH;
         payload.operation = ROCPROFILER_KERNEL_DISPATCH_COMPLETE;
