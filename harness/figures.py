@@ -1,5 +1,6 @@
 """What the labels of a measurement mean, and how a figure is put into words."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from harness.grouping import grouped
@@ -8,6 +9,42 @@ from harness.result import Measured, Measurement
 PLACES = ("gpu", "source", "destination", "rank")
 """The labels that say where a figure is from. Figures that differ in no other are peers."""
 
+BANDWIDTH = "bandwidth"
+"""The capability that a run lacks if its times say nothing about GPUs, as on an emulator."""
+OF_THE_TOPOLOGY = ("xgmi_reach", "xgmi_width", "xgmi_speed", "pcie_width", "pcie_speed")
+HIGHEST_RATES = {
+    "link_bandwidth": (10_000, "GB/s"),
+    "memory_bandwidth": (100_000, "GB/s"),
+    "host_to_device_bandwidth": (10_000, "GB/s"),
+    "device_to_host_bandwidth": (10_000, "GB/s"),
+    "host_bandwidth": (10_000, "GB/s"),
+    "gemm": (50_000_000, "GFLOPS"),
+}
+"""Each is several times what any hardware reaches, even from its caches. An APU copies to the host at memory speed."""
+
+PRECISIONS = ("FP64", "FP32", "FP16", "BF16", "FP8")
+LABEL_VALUES = {
+    "executor": ("GFX", "GFX (remote read)", "DMA", "CPU", "NIC"),
+    "precision": PRECISIONS,
+    "link": ("xgmi", "other"),
+    "load": ("alone", "together", "resting", "shared"),
+}
+"""All that the built-in workloads write. Other labels hold names and numbers."""
+_OF_A_LEDGER = ("workload", "rank", "load")
+_OF_COPIES = (*_OF_A_LEDGER, "executor", "bytes", "model")
+BUILT_IN_LABELS = {
+    "link_bandwidth": (*_OF_COPIES, "source", "destination", "link", "rating", "arrays"),
+    "memory_bandwidth": (*_OF_COPIES, "gpu", "arrays"),
+    "host_to_device_bandwidth": (*_OF_COPIES, "gpu"),
+    "device_to_host_bandwidth": (*_OF_COPIES, "gpu"),
+    "host_bandwidth": (*_OF_A_LEDGER, "executor", "bytes", "source", "destination"),
+    "gemm": (*_OF_A_LEDGER, "gpu", "model", "precision", "size"),
+    **dict.fromkeys(OF_THE_TOPOLOGY, ("gpu", "model")),
+    **dict.fromkeys(("work_time", "region_cost", "overhead"), ("workload", "rank", "mode")),
+}
+"""The labels that each built-in measurement can have."""
+
+_SHORTEST_KERNEL_NS = 100
 _TELLING = ("executor", "precision", "mode")
 _COSTS = ("s", "ms", "µs", "us", "ns", "x")
 
@@ -31,6 +68,36 @@ def is_peak(figure: Measurement) -> bool:
 
 def higher_is_better(figure: Measurement) -> bool:
     return figure.unit not in _COSTS
+
+
+def is_rate(figure: Measurement) -> bool:
+    """True for bandwidth and arithmetic that a workload timed, in any multiple of their units."""
+    return figure.name in HIGHEST_RATES or figure.unit.endswith(("B/s", "FLOPS"))
+
+
+def highest_possible(rate: Measurement) -> float:
+    """For a built-in rate."""
+    size = rate.labels.get("size", "")
+    if rate.name == "gemm" and size.isdecimal() and len(size) < 6:
+        return min(HIGHEST_RATES["gemm"][0], 2 * int(size) ** 3 / _SHORTEST_KERNEL_NS)
+    # A kernel that only reads or only writes may never use its link.
+    return HIGHEST_RATES["memory_bandwidth" if "arrays" in rate.labels else rate.name][0]
+
+
+def is_impossible(figure: Measurement) -> bool:
+    """False where nothing is known about the name or its unit."""
+    if figure.name not in HIGHEST_RATES:
+        return False
+    return figure.value <= 0 or (
+        figure.unit == HIGHEST_RATES[figure.name][1] and figure.value > highest_possible(figure)
+    )
+
+
+def merit(figure: Measurement) -> float:
+    """Sorts measurements of one kind from the worst to the best."""
+    if higher_is_better(figure):
+        return figure.value
+    return -figure.value if figure.value > 0 else -math.inf
 
 
 def usual(values: Iterable[float]) -> float:

@@ -1,7 +1,7 @@
 """The one flow: rule set, launch, run folder, recordings, checks, result."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -147,14 +147,32 @@ def check_paths(
     runs = open_runs(paths)
     result = check(rule_sets, runs, policy, progress, glimpses)
     is_fleet = len(runs) > 1 or (runs[0].whole and runs[0].path != Path(paths[0]))
-    return across_nodes(result, rule_sets, policy) if is_fleet else result
+    return across_nodes(result, rule_sets, policy, folders=_folders_in(paths, runs)) if is_fleet else result
 
 
-def across_nodes(result: Result, rule_sets: Sequence[RuleSet], policy: Policy) -> Result:
+def _folders_in(paths: Sequence[Location], runs: Sequence[Run]) -> set[str]:
+    """The names of the folders that lie between the given ones and their runs."""
+    tops = set(map(Path, paths))
+    return {
+        part for run in runs for top in tops.intersection(run.path.parents) for part in run.path.relative_to(top).parts
+    }
+
+
+def across_nodes(
+    result: Result,
+    rule_sets: Sequence[RuleSet],
+    policy: Policy,
+    *,
+    folders: Collection[str] = (),
+    every_node: bool = False,
+) -> Result:
+    """The runs of one node alone are a recheck of that node, unless the call asked for `every_node`."""
+    policy = replace(policy, rule_sets=rule_sets)
+    site = policy.site if policy.site and (every_node or not fleet.is_recheck(result, policy.site, folders)) else None
     slow = (policy.apply_to_one(one, result.runs[one.run].host) for one in fleet.slow_nodes(result, rule_sets))
     silent = [
         replace(one, checks=tuple(policy.apply_to_one(check, one.runs[0].host) for check in one.checks))
-        for one in (fleet.silent_nodes(result, policy.site) if policy.site else ())
+        for one in (fleet.silent_nodes(result, site) if site else ())
     ]
     return Result.join([replace(result, checks=(*result.checks, *slow)), *silent])
 
@@ -172,12 +190,14 @@ def check(
             expected = "expected a Perfetto trace or a rocpd database, since these rules judge no counters"
             raise UsageError(f"{run.other_files[0].path}: a {formats()[run.other_files[0].format].title}; {expected}")
     launched = {run.record.rules for run in runs if run.record}
+    modes_by_rules = {(run.record.rules, run.record.mode) for run in runs if run.record}
 
     def check_one(run: Run, progress: Callable[[float], None]) -> tuple[Result, Glimpses | None]:
         mode = run.record.mode if run.record else next(iter(policy.options.mode), None)
-        meant = [rules.in_mode(mode) for rules in _meant_for(run, rule_sets, launched)]
+        call_modes = sorted(own for name, own in modes_by_rules if run.record and name == run.record.rules)
+        meant = [rules.in_mode(mode, call_modes) for rules in _meant_for(run, rule_sets, launched)]
         own = Glimpses() if glimpses else None
-        return check_run(meant, run, policy, progress, own), own
+        return check_run(meant, run, replace(policy, rule_sets=meant), progress, own), own
 
     results = []
     for result, own in each_run(runs, check_one, progress):
@@ -205,7 +225,8 @@ def _with_site_warnings(result: Result, rule_sets: Sequence[RuleSet], policy: Po
         return result
     everywhere = [*engine.guards(), "something-checked", "slurm-job", STEADY, fleet.LIKE_OTHERS]
     known = [*ruleset.load(["all"]), *rule_sets]
-    ids = {rules.name: [*everywhere, *(check.id for check in rules.checks)] for rules in known}
+    ids = {one.name: [*everywhere, *one.check_ids] for rules in rule_sets for one in rules.includes}
+    ids |= {rules.name: [*everywhere, *(one.id for one in (*rules.checks, *rules.for_other_modes))] for rules in known}
     status = Status.FAIL if policy.options.strict else Status.SKIP if result.verdict is Verdict.SKIP else Status.WARN
     warnings = (replace(one, status=status, rules=result.checks[0].rules) for one in unknown_entries(policy.site, ids))
     return replace(result, checks=(*result.checks, *warnings))

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from harness import figures, pipeline, ruleset
 from harness.baseline.starter import Untrustworthy
+from harness.checks.peers import Peers
 from harness.checks.policy import Policy
 from harness.checks.site import DEMANDABLE
 from harness.errors import UsageError
@@ -33,7 +36,8 @@ def draft_site(runs: Sequence[Run]) -> dict[str, Any]:
     result = pipeline.check(ruleset.load(["integrity"]), launched, Policy())
     if failures := [check for check in result.checks if check.status is Status.FAIL]:
         raise Untrustworthy(failures)
-    by_rules = grouped(filter(_has_a_floor, result.measurements), lambda one: records[one.run].rules)
+    with_floors = (one for one in result.measurements if _has_a_floor(one, records[one.run]))
+    by_rules = grouped(with_floors, lambda one: records[one.run].rules)
     hosts = sorted({record.host for record in records})
     profile = {
         "format": 1,
@@ -63,9 +67,17 @@ def _oldest(tool: str, records: Sequence[RunRecord]) -> str | None:
     return next((one for one in sorted(versions) if not any(older(other, one) for other in versions)), None)
 
 
-def _has_a_floor(figure: Measured) -> bool:
+def _has_a_floor(figure: Measured, record: RunRecord) -> bool:
+    if figures.is_impossible(figure) or (figures.is_rate(figure) and figures.BANDWIDTH in record.lacks):
+        return False
     is_judged = figure.unit in _JUDGED and figure.name != _TIMED_BY_THE_CPU
     return is_judged and figures.is_peak(figure) and figure.value > 0
+
+
+def _usual(alike: Sequence[Measured]) -> float:
+    """One unusually fast GPU or node must not set a floor that the others fail."""
+    nodes = [replace(own[0], value=Peers(own).usual) for own in grouped(alike, lambda one: one.run).values()]
+    return Peers(nodes, owners=lambda one: frozenset([str(one.run)])).usual
 
 
 def _floors(rules: str, measurements: Sequence[Measured]) -> list[dict[str, Any]]:
@@ -76,7 +88,7 @@ def _floors(rules: str, measurements: Sequence[Measured]) -> list[dict[str, Any]
 
     floors = []
     for (name, labels), own in grouped(measurements, told_by).items():
-        lowest = min(figures.usual_of(alike) for alike in grouped(own, figures.kind).values())
+        lowest = min(_usual(alike) for alike in grouped(own, figures.kind).values())
         floor = {
             "rules": rules,
             "measure": name,

@@ -1,7 +1,7 @@
 """What every kind of check has, and the rule set that holds them. Each kind is a module in `kinds/`."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any, ClassVar, Literal
 
@@ -50,6 +50,10 @@ class Check(Struct, frozen=True, kw_only=True):
     def mistakes(self) -> Mistakes:
         """What is wrong with the rule, though it fits the schema."""
         yield from ()
+
+    def with_limits(self, limits: Mapping[str, Any]) -> "Check":
+        """Applies an entry of a rule file's `thresholds`."""
+        return replace(self, **limits)
 
 
 class RunCheck(Check, frozen=True):
@@ -140,6 +144,17 @@ class Bounds(Struct, frozen=True):
 AT_LEAST_ONE = Bounds(min=1)
 
 
+class Included(Struct, frozen=True):
+    """A rule set that another includes, at any depth."""
+
+    name: str
+    check_ids: frozenset[str]
+    """As the including rule set has them."""
+    has_program: bool
+    by_user: bool
+    """A user's file names it, rather than only a built-in rule set."""
+
+
 class RuleSet(Struct, frozen=True):
     """A folder or a file, with all that it includes."""
 
@@ -155,13 +170,25 @@ class RuleSet(Struct, frozen=True):
     """It was not asked for by its name."""
     mode: str | None = None
     """Set once it is meant for one launch."""
+    includes: tuple[Included, ...] = ()
+    written_in: Mapping[str, str] = field(default_factory=dict)
+    """For the id of each check that a user wrote, the rule file or the folder of them."""
+    for_other_modes: tuple[Check, ...] = ()
+    call_modes: tuple[str, ...] = ()
+    """The modes of all runs that it checks in one call."""
 
     @property
     def title(self) -> str:
         return self.name if self.mode in (None, DEFAULT_MODE) else f"{self.name}:{self.mode}"
 
-    def in_mode(self, mode: str | None) -> "RuleSet":
+    def in_mode(self, mode: str | None, call_modes: Iterable[str] = ()) -> "RuleSet":
         """Where the mode is not known, only the checks that hold in all of its modes remain."""
         possible = {mode} if mode else set(self.preset.modes)
-        checks = tuple(check for check in self.checks if not check.modes or possible <= set(check.modes))
-        return replace(self, checks=checks, mode=mode)
+        others = [check for check in self.checks if check.modes and not possible <= set(check.modes)]
+        return replace(
+            self,
+            checks=tuple(check for check in self.checks if check not in others),
+            mode=mode,
+            for_other_modes=(*self.for_other_modes, *others),
+            call_modes=tuple(dict.fromkeys((*self.call_modes, *call_modes))),
+        )

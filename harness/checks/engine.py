@@ -14,6 +14,7 @@ from harness.checks.kinds.files import FilesCheck, absent_format, no_output
 from harness.checks.kinds.launch import LaunchCheck, known_crash, skip_of
 from harness.checks.kinds.span import SpanCheck, absent_component
 from harness.checks.log import first_match
+from harness.checks.modes import left_out
 from harness.cores import ahead, stop_if_abandoned
 from harness.files import shipped_json
 from harness.profiler.details import Unreadable
@@ -143,7 +144,7 @@ def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple
                 found += _joined(check, (place, format), partials, facts)
             if not found and isinstance(check, SpanCheck) and check.format == "timemory" in facts.run.formats:
                 found = _attributed([absent_component(check)], check, facts)
-        if check not in rules.checks and not (check.id == "launch" and _ending_is_the_test(rules, facts)):
+        if check not in rules.checks and not (_is_on_the_ending(check) and _ending_is_the_test(rules, facts)):
             found = [result for result in found if result.status != Status.PASS]
         elif not found and check in rules.checks:
             unapplied.append(check.id)
@@ -153,7 +154,12 @@ def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple
         results.append(replace(failed(Reason.MISSING, message), id="something-checked"))
     if _subject_was_skipped(rules, facts, results):
         results = [result for result in results if result.status in (Status.SKIP, Status.FAIL)]
-    return results, unapplied
+    results += left_out(rules, facts.options.mode)
+    return results, [*unapplied, *(check.id for check in rules.for_other_modes if check.id in rules.written_in)]
+
+
+def _is_on_the_ending(check: Check) -> bool:
+    return isinstance(check, LaunchCheck) and check.launch == "ending"
 
 
 def _follows_from_a_crash(check: Check, finding: Finding) -> bool:
@@ -193,6 +199,7 @@ def _with_guards(rules: RuleSet) -> list[Check]:
     own = [bare(check) for check in rules.checks if type(check) in kinds]
     own += [replace(check, severity="warn") for check in own]  # a failure covers the guard's warning
     absent = [guard for guard in guards().values() if bare(guard) not in own]
+    absent = [replace(guard, id=f"guards:{guard.id}") if guard.id in rules.written_in else guard for guard in absent]
     return [*absent, *rules.checks]
 
 

@@ -1,13 +1,14 @@
 """What only the runs of several nodes together can show: a slow node, and one that did not report."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from harness import figures
 from harness.checks.check import RuleSet
-from harness.checks.kinds.measure import MeasureCheck
+from harness.checks.kinds.measure import MeasureCheck, as_far_ahead
+from harness.checks.peers import Comparison, Peers
 from harness.checks.site import Site
 from harness.grouping import grouped
 from harness.result import Finding, Findings, Measured, Reason, Result, RunInfo, Status, failed, or_pass
@@ -18,7 +19,9 @@ LIKE_OTHERS = "like-other-nodes"
 
 def slow_nodes(result: Result, rule_sets: Sequence[RuleSet]) -> Findings:
     """Each check on peers also holds between nodes."""
-    by_run = grouped(filter(figures.is_peak, result.measurements), lambda one: one.run)
+    untimed = {check.run: check for check in result.checks if check.capability == figures.BANDWIDTH}
+    usable = (one for one in result.measurements if not (one.run in untimed and figures.is_rate(one)))
+    by_run = grouped(filter(figures.is_peak, usable), lambda one: one.run)
     for title, findings in grouped(result.checks, lambda check: check.rules).items():
         runs = [run for run in dict.fromkeys(finding.run for finding in findings) if result.runs[run].host]
         if len({result.runs[run].host for run in runs}) < 2:
@@ -27,6 +30,8 @@ def slow_nodes(result: Result, rule_sets: Sequence[RuleSet]) -> Findings:
         checks = [check for rules in own[:1] for check in rules.checks if isinstance(check, MeasureCheck)]
         measurements = [one for run in runs for one in by_run.get(run, ())]
         judged = [finding for check in checks for finding in _against_others(check, measurements, result.runs)]
+        if any(check.min_share_of_peers for check in checks):
+            judged += (replace(untimed[run], status=Status.SKIP, hint=None) for run in runs if run in untimed)
         for run, found in grouped(judged, lambda finding: finding.run).items():
             wrong = [finding for finding in found if finding.reason]
             for finding in or_pass(wrong, f"{counted(len(found), 'figure')} like those of the other nodes"):
@@ -35,29 +40,54 @@ def slow_nodes(result: Result, rule_sets: Sequence[RuleSet]) -> Findings:
 
 def _against_others(check: MeasureCheck, measurements: Sequence[Measured], runs: Sequence[RunInfo]) -> Findings:
     """A finding for each run and name, about its worst kind."""
-    if not check.min_share_of_peers:
+    if not (least := check.min_share_of_peers):
         return
-    shares = sorted(_shares(check.select(measurements), runs), key=lambda entry: entry[0])
-    for (share, one, usual), *_ in grouped(shares, lambda entry: (entry[1].run, entry[1].name)).values():
-        if share >= check.min_share_of_peers:
-            yield Finding("", Status.PASS, "", run=one.run)
+
+    def failure(one: Comparison, verdict: str) -> Finding:
+        node = one.measurement
+        seen = f"{figures.title(node)} of {runs[node.run].host} is {figures.amount(node.value, node.unit)}"
+        text = f"{seen}, against {figures.amount(one.reference, node.unit)} on the other nodes: {verdict}"
+        return failed(Reason.OUT_OF_RANGE, text, run=node.run, subject=node.name)
+
+    def name_in_run(one: Comparison) -> tuple[int, str]:
+        return one.measurement.run, one.measurement.name
+
+    kinds = list(_nodes_by_kind(check.select(measurements), runs))
+    compared = [one for peers in kinds for one in peers.comparisons(least)]
+    compared.sort(key=lambda one: (one.share >= least, check.only_warns(one), one.share))
+    for worst, *_ in grouped(compared, name_in_run).values():
+        if worst.share >= least:
+            yield Finding("", Status.PASS, "", run=worst.measurement.run)
             continue
-        seen = f"{figures.title(one)} of {runs[one.run].host} is {figures.amount(one.value, one.unit)}"
-        others = f"{figures.amount(usual, one.unit)} on the other nodes: {share:.0%} of theirs"
-        text = f"{seen}, against {others}; expected {figures.at_least(check.min_share_of_peers)}"
-        failure = failed(Reason.OUT_OF_RANGE, text, run=one.run, subject=one.name)
-        yield replace(failure, status=Status.WARN) if check.severity == "warn" else failure
+        slow = check.graded(worst, failure(worst, f"{worst.share:.0%} of theirs; expected {figures.at_least(least)}"))
+        yield replace(slow, status=Status.WARN) if check.severity == "warn" else slow
+    for fast, *_ in grouped(filter(None, (peers.far_ahead() for peers in kinds)), name_in_run).values():
+        yield as_far_ahead(failure(fast, f"{fast.share:,.1f} times theirs"))
 
 
-def _shares(measurements: Sequence[Measured], runs: Sequence[RunInfo]) -> Iterator[tuple[float, Measured, float]]:
-    """Each run's usual figure of each kind, with its share of the other nodes' and theirs."""
+def _nodes_by_kind(measurements: Sequence[Measured], runs: Sequence[RunInfo]) -> Iterator[Peers]:
+    """Each run's usual measurement of each kind that several nodes have."""
+
+    def host_of(one: Measured) -> frozenset[str]:
+        return frozenset([runs[one.run].host or ""])
+
     for alike in grouped(measurements, lambda one: (figures.kind(one), runs[one.run].simulated)).values():
-        by_run = grouped(alike, lambda one: one.run).values()
-        nodes = [replace(own[0], value=figures.usual_of(own)) for own in by_run]
-        for node in nodes:
-            if others := [other for other in nodes if runs[other.run].host != runs[node.run].host]:
-                usual = figures.usual_of(others)
-                yield figures.share(node, usual), node, usual
+        nodes = [replace(own[0], value=Peers(own).usual) for own in grouped(alike, lambda one: one.run).values()]
+        if len(set(map(host_of, nodes))) > 1:
+            yield Peers(nodes, owners=host_of)
+
+
+def is_recheck(result: Result, site: Site, folders: Collection[str]) -> bool:
+    """True if all runs are of one of the site's nodes, and none of the `folders` in the call is named after a node.
+
+    Such a folder shows that the call was given the place where each node leaves its runs.
+    """
+    hosts = {run.host for run in result.runs}
+    if len(hosts) != 1 or not (host := hosts.pop()):
+        return False
+    nodes = _nodes(site)
+    names = {name for folder in folders for name in _names(folder)}
+    return any(_is_among(node, _names(host)) for node in nodes) and not any(_is_among(node, names) for node in nodes)
 
 
 def silent_nodes(result: Result, site: Site) -> Iterator[Result]:
@@ -65,12 +95,19 @@ def silent_nodes(result: Result, site: Site) -> Iterator[Result]:
     by_title = grouped(result.checks, lambda check: check.rules)
     hosts = {title: {result.runs[check.run].host or "" for check in own} for title, own in by_title.items()}
     names = {title: {name for host in own for name in _names(host)} for title, own in hosts.items()}
-    for node in dict.fromkeys(name for entry in site.nodes for name in expanded(entry)):
-        short = node.lower().partition(".")[0]
-        if absent := [title for title in names if not {node.lower(), f"{short}.*"} & names[title]]:
+    for node in _nodes(site):
+        if absent := [title for title in names if not _is_among(node, names[title])]:
             failure = failed(Reason.MISSING, f"{site.name} expects a run from {node}, and there is none")
             findings = tuple(replace(failure, id="site-nodes", rules=title) for title in absent)
             yield Result(findings, (RunInfo(f"no run of {node}", node),))
+
+
+def _nodes(site: Site) -> list[str]:
+    return list(dict.fromkeys(name for entry in site.nodes for name in expanded(entry)))
+
+
+def _is_among(node: str, names: Collection[str]) -> bool:
+    return node.lower() in names or f"{node.lower().partition('.')[0]}.*" in names
 
 
 def _names(host: str) -> tuple[str, str]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from harness.checks.check import RuleSet
 from harness.checks.site import Site, apply_site, with_excuses
 from harness.options import Options
 from harness.result import Finding, Measured, Reason, Status
@@ -16,6 +17,8 @@ class Policy(Struct, frozen=True):
     site: Site | None = None
     lacks: Mapping[str, str] = field(default_factory=dict)
     """What the caller has found the machine to lack."""
+    rule_sets: Sequence[RuleSet] = ()
+    """Those that the findings come from. A site's entries also hold for what these include."""
 
     def apply(
         self, findings: list[Finding], record: RunRecord | None, host: str | None, measurements: Sequence[Measured] = ()
@@ -23,12 +26,20 @@ class Policy(Struct, frozen=True):
         """Takes the findings of one rule set on one run."""
         findings = [self._with_defects_allowed(finding) for finding in findings]
         if self.site:
-            findings = apply_site(self.site, record, findings, host, measurements)
+            rule_set = self._rule_set(findings[0].rules) if findings else None
+            findings = apply_site(self.site, record, findings, host, measurements, rule_set)
         return [self._hardened(finding) for finding in findings]
 
     def apply_to_one(self, finding: Finding, host: str | None) -> Finding:
         """Takes a finding that comes of comparing runs."""
-        return self._hardened(with_excuses(self.site, finding, host) if self.site else finding)
+        if self.site:
+            finding = with_excuses(self.site, finding, host, self._rule_set(finding.rules))
+        return self._hardened(finding)
+
+    def _rule_set(self, title: str) -> RuleSet | None:
+        name, _, mode = title.rpartition(":")
+        in_that_mode = (replace(rules, mode=mode) for rules in self.rule_sets if rules.name == name)
+        return next((rules for rules in (*self.rule_sets, *in_that_mode) if rules.title == title), None)
 
     def _with_defects_allowed(self, finding: Finding) -> Finding:
         if finding.defect and (self.options.allow_known_defects or finding.status == Status.WARN):

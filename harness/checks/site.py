@@ -6,8 +6,10 @@ from fnmatch import fnmatchcase
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from harness.checks.check import Included, RuleSet
 from harness.checks.kinds.measure import MeasureCheck
-from harness.figures import is_peak
+from harness.figures import BANDWIDTH, is_peak
+from harness.profiler.preset import DEFAULT_MODE
 from harness.profiler.tool import DEFAULT_TOOL
 from harness.profiler.versions import CAPABILITIES, older
 from harness.result import Finding, Findings, Measured, Reason, Status, Verdict, verdict_of
@@ -75,6 +77,7 @@ def apply_site(
     checks: Sequence[Finding],
     host: str | None = None,
     measurements: Sequence[Measured] = (),
+    rule_set: RuleSet | None = None,
 ) -> list[Finding]:
     """`checks` are those of one rule set on one run. `host` is what the files say, where there is no record."""
     rules = checks[0].rules if checks else ""
@@ -82,29 +85,48 @@ def apply_site(
     if verdict_of(checks) is Verdict.SKIP:  # a sound machine does not make a pass of a run that checked nothing
         own = [finding for finding in own if finding.status is not Status.PASS]
     else:
-        own += (replace(finding, rules=rules) for finding in _floor_findings(site, rules, measurements))
+        floors = _floor_findings(site, rules, rule_set, measurements, record.lacks.get(BANDWIDTH) if record else None)
+        own += (replace(finding, rules=rules) for finding in floors)
     findings = [*(_answer_for_skip(site, record, check) for check in checks), *own]
     known = [entry for entry in site.known_failures if _on_host(entry, record.host if record else host)]
-    fixed = [replace(_fixed(site, entry), rules=rules) for entry in known if _now_passes(entry, findings)]
+    fixed = [replace(_fixed(site, entry), rules=rules) for entry in known if _now_passes(entry, findings, rule_set)]
     # Excuses alone do not make a pass.
     lenient = Status.WARN if any(check.status is Status.PASS for check in checks) else Status.SKIP
-    return [*(_excused(known, finding, lenient) for finding in findings), *fixed]
+    return [*(_excused(known, finding, lenient, rule_set) for finding in findings), *fixed]
 
 
-def with_excuses(site: Site, finding: Finding, host: str | None) -> Finding:
-    return _excused([entry for entry in site.known_failures if _on_host(entry, host)], finding, Status.WARN)
+def with_excuses(site: Site, finding: Finding, host: str | None, rule_set: RuleSet | None) -> Finding:
+    return _excused([entry for entry in site.known_failures if _on_host(entry, host)], finding, Status.WARN, rule_set)
 
 
-def _floor_findings(site: Site, rules: str, measurements: Sequence[Measured]) -> Findings:
+def _floor_findings(
+    site: Site, title: str, rule_set: RuleSet | None, measurements: Sequence[Measured], untimed: str | None
+) -> Findings:
     peak = list(filter(is_peak, measurements))
+    skips = []
     for floor in site.floors:
-        if floor.rules is None or _is_of(rules, floor.rules):
+        included = _included_as(rule_set, floor.rules) if floor.rules else []
+        # A rule set with no program, such as `integrity`, promises nothing about the programs of those that include it.
+        has_other_program = rule_set and rule_set.preset.has_program and not any(one.has_program for one in included)
+        is_required = bool(floor.rules and (_is_of(title, floor.rules) or (included and not has_other_program)))
+        if floor.rules is None or is_required or included:
             check = MeasureCheck(
-                id="site-floors", measure=(floor.measure,), labels=floor.labels, min=floor.min, optional=not floor.rules
+                id="site-floors", measure=(floor.measure,), labels=floor.labels, min=floor.min, optional=not is_required
             )
-            for finding in check.judge(peak):
+            for finding in check.judge(peak, (), untimed):
+                if finding.status is Status.SKIP:
+                    skips.append(replace(finding, id=check.id))
+                    continue
                 text = f"{finding.text}, by {site.name}" if finding.reason else finding.text
                 yield replace(finding, id=check.id, text=text)
+    yield from skips[:1]
+
+
+def _included_as(rule_set: RuleSet | None, pattern: str) -> list[Included]:
+    """The included rule sets that an entry of the profile names."""
+    if not rule_set:
+        return []
+    return [one for one in rule_set.includes if _is_of(replace(rule_set, name=one.name).title, pattern)]
 
 
 def _machine_findings(site: Site, record: RunRecord | None) -> list[Finding]:
@@ -189,32 +211,45 @@ def _on_host(entry: KnownFailure, host: str | None) -> bool:
     return entry.host is None or any(_fits(name, entry.host) for name in names)
 
 
-def _is_about(entry: KnownFailure, check: Finding) -> bool:
+def _is_about(entry: KnownFailure, check: Finding, rule_set: RuleSet | None) -> bool:
     """A pattern never stands for the launch or the profile's own demands: those are excused only by name."""
-    is_named = check.id == entry.check if check.id in _OWN_IDS else _fits(check.id, entry.check)
-    return is_named and _is_of(check.rules, entry.rules)
+    is_own = check.id in _OWN_IDS or check.id.endswith(":launch")
+    is_named = check.id == entry.check if is_own else _fits(check.id, entry.check)
+    return is_named and (_is_of(check.rules, entry.rules) or _is_inherited(entry, check.id, rule_set))
+
+
+def _is_inherited(entry: KnownFailure, id: str, rule_set: RuleSet | None) -> bool:
+    """A user's file takes over the known failures of what it includes, but not for the checks that it adds.
+
+    A built-in rule set takes over none: a defect of `gpu-connect` need not be one of `gpu-connect-cached`.
+    """
+    is_listed = rule_set is not None and any(check.id == id for check in rule_set.checks)
+    return any(one.by_user and (id in one.check_ids or not is_listed) for one in _included_as(rule_set, entry.rules))
 
 
 def _is_of(title: str, pattern: str) -> bool:
-    """A rule set's name stands for all its modes."""
-    return _fits(title, pattern) or _fits(title.rpartition(":")[0], pattern)
+    """A rule set's name stands for all its modes. Its title leaves out the default mode."""
+    name, colon, _ = title.rpartition(":")
+    if colon:
+        return _fits(title, pattern) or _fits(name, pattern)
+    return _fits(title, pattern) or (":" in pattern and _fits(f"{title}:{DEFAULT_MODE}", pattern))
 
 
 def _fits(name: str, pattern: str) -> bool:
     return name == pattern or fnmatchcase(name.lower(), pattern.lower())
 
 
-def _excused(known: Sequence[KnownFailure], check: Finding, status: Status) -> Finding:
+def _excused(known: Sequence[KnownFailure], check: Finding, status: Status, rule_set: RuleSet | None) -> Finding:
     for entry in known:
-        if check.status is Status.FAIL and _is_about(entry, check) and entry.gpu in (None, check.gpu):
+        if check.status is Status.FAIL and _is_about(entry, check, rule_set) and entry.gpu in (None, check.gpu):
             message = f"known failure ({entry.reason}): {check.text}"
             return replace(check, status=status, reason=Reason.KNOWN_FAILURE, text=message)
     return check
 
 
-def _now_passes(entry: KnownFailure, checks: Sequence[Finding]) -> bool:
+def _now_passes(entry: KnownFailure, checks: Sequence[Finding], rule_set: RuleSet | None) -> bool:
     """It passed, or failed for other GPUs alone. A check that did not run is not known to be fixed."""
-    ran = [check for check in checks if _is_about(entry, check) and check.status is not Status.SKIP]
+    ran = [check for check in checks if _is_about(entry, check, rule_set) and check.status is not Status.SKIP]
     failures = [check for check in ran if check.status is not Status.PASS]
     return bool(ran) and not any(entry.gpu is None or check.gpu in (None, entry.gpu) for check in failures)
 

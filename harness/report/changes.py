@@ -1,7 +1,11 @@
 """What a history says of the figures: which have moved, on which hosts, and with which version."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import pairwise
+from statistics import median
 
 from msgspec import Struct
 
@@ -17,10 +21,19 @@ WINDOW = 60
 CHANGE_HEADS = ("Rule set", "Figure", "Hosts", "Where", "Now", "Largest move", "Since", "Began with")
 
 _RUNS_THAT_ARE_CURRENT = 5
+_JUMP = 8
+"""A change by this factor is no noise, so one run shows it."""
+_JUMP_BELOW_PEAK = 100
+
+Window = Sequence[tuple[Run, Mapping[int, float]]]
+"""A benchmark's latest runs, each with its values by id."""
 
 
 class Benchmark(Struct, frozen=True, eq=False):
-    """The runs with figures of one rule set, in one mode, on one host, oldest first."""
+    """The runs with figures of one rule set, in one mode, on one host, oldest first.
+
+    Its runs since the last that had figures are among them.
+    """
 
     rules: str
     mode: str
@@ -42,10 +55,19 @@ class Move(Struct, frozen=True):
     step: Step
     last_before: Run
     since: Run
+    vanished: bool = False
+
+    @property
+    def word(self) -> str:
+        if self.vanished:
+            return "missing"
+        if figures.is_impossible(self.latest):
+            return "impossible"
+        return "worse" if (self.step.after < self.step.before) == figures.higher_is_better(self.latest) else "better"
 
     @property
     def worse(self) -> bool:
-        return (self.step.after < self.step.before) == figures.higher_is_better(self.latest)
+        return self.word != "better"
 
     @property
     def factor(self) -> float:
@@ -56,6 +78,8 @@ class Move(Struct, frozen=True):
     @property
     def amounts(self) -> str:
         before, after = self.step.before, self.step.after
+        if self.vanished:
+            return f"{figures.amount(before, self.latest.unit)} to nothing"
         share = f" ({(after - before) / abs(before):+,.0%})" if before else ""
         return f"{figures.amount(before, '')} to {figures.amount(after, self.latest.unit)}{share}"
 
@@ -96,12 +120,23 @@ class Change(Struct, frozen=True):
         """Under `CHANGE_HEADS`."""
         move = self.largest
         named = [move.benchmark.rules, figures.title(move.latest), listed(self.hosts, 2), self.where or "-"]
-        return [*named, "worse" if move.worse else "better", move.amounts, self.since, self.began_with]
+        return [*named, move.word, move.amounts, self.since, self.began_with]
 
 
 def benchmarks(history: History, runs: Iterable[Run]) -> list[Benchmark]:
     by_key = grouped(runs, lambda run: (history.measured_under(run), run.host, run.simulated))
-    return [Benchmark(*under, own, _latest(history, own)) for (under, _, _), own in by_key.items() if under]
+    checked_by = cache(history.checked_by)
+    found = []
+    for (under, host, simulated), own in by_key.items():
+        if under:
+            later = (
+                run
+                for run in by_key.get((None, host, simulated), ())
+                if (run.time, run.id) > (own[-1].time, own[-1].id)
+            )
+            with_none = [run for run in later if checked_by(run) == under[0]]
+            found.append(Benchmark(*under, [*own, *with_none[: WINDOW - 1]], _latest(history, own)))
+    return found
 
 
 def changes(history: History, found: Iterable[Benchmark]) -> list[Change]:
@@ -132,12 +167,64 @@ def _latest(history: History, runs: Sequence[Run]) -> dict[int, Measured]:
 
 def _event(move: Move) -> object:
     """An upgrade reaches the hosts on different days. Without one, only the day ties two hosts together."""
-    return move.benchmark.rules, figures.title(move.latest), move.worse, move.versions or move.since.time[:10]
+    return move.benchmark.rules, figures.title(move.latest), move.word, move.versions or move.since.time[:10]
 
 
 def _moves(history: History, benchmark: Benchmark) -> Iterator[Move]:
     window = [(run, history.values(run)) for run in benchmark.runs[-WINDOW:]]
+    vanished = {move.figure: move for move in _vanished(history, benchmark, window)}
+    yield from vanished.values()
     for figure, latest in benchmark.latest.items():
-        if figures.is_peak(latest) and (step := last_step([own[figure] for _, own in window if figure in own])):
+        if figure not in vanished and (step := _last_move([own[figure] for _, own in window if figure in own], latest)):
             runs = [run for run, own in window if figure in own]
             yield Move(benchmark, figure, latest, step, runs[step.last_before], runs[step.first_after])
+
+
+def _last_move(values: Sequence[float], latest: Measured) -> Step | None:
+    step = last_step(values) if figures.is_peak(latest) else None
+    jump = _last_jump(values, _JUMP if figures.is_peak(latest) else _JUMP_BELOW_PEAK)
+    return jump if jump and (not step or jump.first_after > step.first_after) else step
+
+
+def _last_jump(values: Sequence[float], factor: float) -> Step | None:
+    """The jump to the last value, if that is far from the value before the jump and from the usual one until then."""
+
+    def is_far(value: float) -> bool:
+        small, large = sorted((value, values[-1]))
+        return large > 0 and large >= small * factor
+
+    last_before = next((index for index in reversed(range(len(values))) if is_far(values[index])), None)
+    if last_before is None or not is_far(before := median(values[: last_before + 1])):
+        return None
+    return Step(last_before, last_before + 1, before, values[-1])
+
+
+def _vanished(history: History, benchmark: Benchmark, window: Window) -> Iterator[Move]:
+    """The measurements that the latest run lacks, and that have never been absent for so long.
+
+    One that is still made with another size, or on another GPU in its place, has not vanished.
+    """
+    if all(own.keys() <= window[-1][1].keys() for _, own in window):
+        return
+    known: dict[int, Measured] = {}
+    for run, own in reversed(window):
+        if own.keys() - known.keys():
+            known = history.measurements(run) | known
+
+    @cache
+    def counts(index: int) -> Counter[str]:
+        return Counter(figures.title(known[figure]) for figure in window[index][1])
+
+    for ids in grouped(known, lambda figure: _what_and_where(known[figure])).values():
+        seen = [index for index, (_, own) in enumerate(window) if any(figure in own for figure in ids)]
+        longest_gap = max((later - earlier for earlier, later in pairwise(seen)), default=1)
+        title = figures.title(known[ids[0]])
+        if len(window) - seen[-1] > longest_gap and counts(-1)[title] < counts(seen[-1])[title]:
+            (run, own), since = window[seen[-1]], window[seen[-1] + 1][0]
+            figure = next(figure for figure in ids if figure in own)
+            step = Step(seen[-1], seen[-1] + 1, own[figure], 0)
+            yield Move(benchmark, figure, known[figure], step, run, since, vanished=True)
+
+
+def _what_and_where(figure: Measured) -> tuple[str | None, ...]:
+    return figures.title(figure), *(figure.labels.get(label) for label in figures.PLACES)

@@ -159,6 +159,11 @@ class History:
         query = "select rules, mode from measurements join figures on id = figure where run = ? limit 1"
         return self._connection.execute(query, (run.id,)).fetchone() if self._format > 1 else None
 
+    def checked_by(self, run: Run) -> str:
+        """A run's rule sets, in the words of `measured_under`."""
+        query = "select distinct rules from checks where run = ?"
+        return ", ".join(sorted(rules for (rules,) in self._connection.execute(query, (run.id,))))
+
     def measurements(self, run: Run) -> dict[int, Measured]:
         """By the figure's id."""
         query = """

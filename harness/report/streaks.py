@@ -14,7 +14,7 @@ PASS, WARN, FAIL, SKIP, NOT_RUN, ABSENT = ".wFs- "
 
 _SIGNS = {"pass": PASS, "warn": WARN, "fail": FAIL, "skip": SKIP, UNAPPLIED: NOT_RUN, None: ABSENT}
 _SILENT_WHEN_PASSING = re.compile(
-    r"launch|log|every-process|complete|sound|no-data-loss|something-checked|slurm-job|site.*"
+    r"(guards:)?(launch|log|every-process|complete|sound|no-data-loss)|something-checked|slurm-job|site.*"
 )
 _NOT_PASSED = re.compile(f"[{WARN}{FAIL}{SKIP}]")
 _RECENT = 20

@@ -20,10 +20,14 @@ def launches(rule_sets: Sequence[RuleSet], options: Options) -> list[list[RuleSe
         names = ", ".join(rules.name for rules in rule_sets)
         raise UsageError(f"{names} has no workload to launch; give the PATH of existing output, or -- COMMAND")
     return [
-        [rules.in_mode(mode) for rules in together]
+        [rules.in_mode(mode, _modes(together, options)) for rules in together]
         for together in planned or [extras]
-        for mode in dict.fromkeys(options.mode or together[0].preset.modes)
+        for mode in _modes(together, options)
     ]
+
+
+def _modes(together: Sequence[RuleSet], options: Options) -> list[str]:
+    return list(dict.fromkeys(options.mode or together[0].preset.modes))
 
 
 def _has_wishes(rules: RuleSet) -> bool:
@@ -40,7 +44,7 @@ def with_extras(rules: RuleSet, extras: Sequence[RuleSet]) -> list[RuleSet]:
 
 
 def _wherever_written(rules: RuleSet) -> list[Check]:
-    return [replace(check, written_at="") for check in rules.checks]
+    return [replace(check, written_at="") for check in (*rules.checks, *rules.for_other_modes)]
 
 
 def rules_flags(rule_sets: Sequence[RuleSet]) -> list[str]:

@@ -1,25 +1,39 @@
 """Finds rule sets by name, pattern, file or folder, and joins their files and includes."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from harness.checks.check import Check, RuleSet
+from harness.checks.check import Check, Included, RuleSet
 from harness.checks.kinds.counter import CounterCheck
-from harness.checks.kinds.table import TableCheck
 from harness.errors import UsageError
 from harness.files import shipped
 from harness.profiler.preset import Preset
-from harness.ruleset.parse import checks_in, overlaid, with_thresholds
+from harness.ruleset.joined import Joined
+from harness.ruleset.parse import overlaid
 from harness.ruleset.source import Source
 from harness.text import suggestion
 
 MAX_INCLUDE_DEPTH = 32
 _BUILT_IN = shipped("rules").resolve()
+
+
+class _File(Struct, frozen=True):
+    source: Source
+    real: Path
+    part_of: Path
+    """The rule set: this file, or its folder."""
+    includes: dict[Path, list[Path]]
+    """The rule sets that it names, each with its files."""
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.real.is_relative_to(_BUILT_IN)
 
 
 @cache
@@ -54,28 +68,54 @@ def _find(name: str, beside: Path) -> list[Path]:
 
 
 def _rule_set(path: Path) -> RuleSet:
-    checks: dict[str, Check] = {}
+    joined = Joined()
     preset, description = Preset(), ""
     about: tuple[str, ...] = ()
-    for source in _sources(path, (), set()):
-        preset = overlaid(preset, source)
-        description = source.document.get("description", description)
-        about = tuple(source.document.get("about", about))
-        for place, check in checks_in(source):
-            if isinstance(check, TableCheck) and check.id in checks:  # two files of one name
-                check = replace(check, id=f"{check.id}:{len(checks)}")
-            if check.id in checks:
-                raise source.error(place, f'another check already has the id "{check.id}"; rename one')
-            checks[check.id] = check
-        checks = with_thresholds(checks, source)
+    files: dict[Path, _File] = {}
+    for file in _read(path, (), files):
+        preset = overlaid(preset, file.source)
+        description = file.source.document.get("description", description)
+        about = tuple(file.source.document.get("about", about))
+        joined.add(file.source, file.real, _name(file.part_of) if file.is_built_in else None)
+    checks = tuple(entry.check for entry in joined.entries)
     if not checks and not (preset.command or preset.project):
         raise UsageError(f'{path}: the rule set has no check, so it could never fail; add "checks" or "include"')
     real = path.resolve()
-    if real.is_dir() and real.is_relative_to(_BUILT_IN):
-        name = origin = real.relative_to(_BUILT_IN).as_posix()
-    else:
-        name, origin = real.name if real.is_dir() else real.stem, str(real)
-    return RuleSet(name, tuple(checks.values()), _with_counters(preset, checks.values()), description, origin, about)
+    return RuleSet(
+        _name(real),
+        checks,
+        _with_counters(preset, checks),
+        description,
+        _name(real) if _is_built_in_folder(real) else str(real),
+        about,
+        includes=tuple(_includes(files, joined)),
+        written_in={one.check.id: str(files[one.file].part_of) for one in joined.entries if not one.built_in},
+    )
+
+
+def _name(real: Path) -> str:
+    if _is_built_in_folder(real):
+        return real.relative_to(_BUILT_IN).as_posix()
+    return real.name if real.is_dir() else real.stem
+
+
+def _is_built_in_folder(real: Path) -> bool:
+    return real.is_dir() and real.is_relative_to(_BUILT_IN)
+
+
+def _includes(files: Mapping[Path, _File], joined: Joined) -> Iterator[Included]:
+    """`files` has each file after those that it includes."""
+    below: dict[Path, set[Path]] = {}
+    for real, file in files.items():
+        below[real] = {real}.union(*(below[one] for own in file.includes.values() for one in own))
+    for path, own in {path: own for file in files.values() for path, own in file.includes.items()}.items():
+        reached = set().union(*(below[one] for one in own))
+        yield Included(
+            _name(path),
+            frozenset(entry.check.id for entry in joined.entries if entry.file in reached),
+            any(files[one].source.document.get("run", {}).keys() & {"workload", "command"} for one in reached),
+            by_user=any(path in file.includes and not file.is_built_in for file in files.values()),
+        )
 
 
 def _with_counters(preset: Preset, checks: Iterable[Check]) -> Preset:
@@ -87,22 +127,23 @@ def _with_counters(preset: Preset, checks: Iterable[Check]) -> Preset:
     return replace(preset, counters=tuple(counters), kernels=tuple(kernels))
 
 
-def _sources(path: Path, chain: tuple[Path, ...], done: set[Path]) -> Iterator[Source]:
+def _read(path: Path, chain: tuple[Path, ...], done: dict[Path, _File]) -> Iterator[_File]:
     """Every file once, and what it includes before itself."""
-    for file in _files(path):
-        real = file.resolve()
-        if real in done:
+    for name in _files(path):
+        if (real := name.resolve()) in done:
             continue
-        source = Source.read(file)
-        if not real.is_relative_to(_BUILT_IN):  # the tests hold those to the schema, which is slow to load
+        source = Source.read(name)
+        file = _File(source, real, path.resolve(), {})
+        if not file.is_built_in:  # the tests hold those to the schema, which is slow to load
             source.hold_to(_BUILT_IN / "schema.json")
         if not source.document.keys() & {"checks", "required_tables", "include", "run"}:
             raise source.error((), 'the file has no check, so it could never fail; add "checks" or "required_tables"')
-        for index, name in enumerate(source.document.get("include", ())):
-            for included in _included(source, index, name, (*chain, real)):
-                yield from _sources(included, (*chain, real), done)
-        done.add(real)
-        yield source
+        for index, wanted in enumerate(source.document.get("include", ())):
+            for included in _included(source, index, wanted, (*chain, real)):
+                yield from _read(included, (*chain, real), done)
+                file.includes[included.resolve()] = [one.resolve() for one in _files(included)]
+        done[real] = file
+        yield file
 
 
 def _included(source: Source, index: int, name: str, chain: tuple[Path, ...]) -> list[Path]:

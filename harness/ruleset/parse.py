@@ -1,7 +1,7 @@
 """One rule file that fits the schema, as typed checks and a preset."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from msgspec import to_builtins
@@ -24,7 +24,7 @@ def checks_in(source: Source) -> Iterator[tuple[Place, Check]]:
         _refuse_unknown_kind(source, place, entry)
         for key, known in (("format", profiler_formats()), ("files", profiler_formats()), ("modes", modes())):
             _refuse_unknown(source, (*place, key), as_list(entry.get(key, [])), known)
-        yield (*place, "id"), _vetted(source, place, check_from({**entry, "written_at": source.where(place)}))
+        yield (*place, "id"), vetted(source, place, check_from({**entry, "written_at": source.where(place)}))
     names: list[str] = []
     for index, entry in enumerate(source.document.get("required_tables", ())):
         place = ("required_tables", index)
@@ -35,20 +35,7 @@ def checks_in(source: Source) -> Iterator[tuple[Place, Check]]:
             for number, query in enumerate(entry.get("validation_queries", ()))
         ]
         whole = {**entry, "id": f"{source.path.stem}:{name}{repeat}", "format": "rocpd", "validation_queries": queries}
-        yield place, _vetted(source, place, from_json(TableCheck, whole))
-
-
-def with_thresholds(checks: Mapping[str, Check], source: Source) -> dict[str, Check]:
-    """The checks so far, with the limits that this file gives some of them."""
-    changed = dict(checks)
-    for id, limits in source.document.get("thresholds", {}).items():
-        if id not in checks:
-            raise source.error(("thresholds", id), f"no check has this id; {suggestion(id, checks)}")
-        for key in limits:
-            if not hasattr(checks[id], key) or getattr(checks[id], key) is None:
-                raise source.error(("thresholds", id, key), "that check has no such limit")
-        changed[id] = _vetted(source, ("thresholds", id), checks[id].with_limits(limits))
-    return changed
+        yield place, vetted(source, place, from_json(TableCheck, whole))
 
 
 def overlaid(preset: Preset, source: Source) -> Preset:
@@ -114,7 +101,7 @@ def _refuse_unknown(source: Source, place: Place, names: Iterable[str], known: C
             raise source.error(place, f'unknown value "{name}"; {suggestion(name, known)}')
 
 
-def _vetted(source: Source, place: Place, check: Check) -> Check:
+def vetted(source: Source, place: Place, check: Check) -> Check:
     for keys, mistake in check.mistakes():
         raise source.error((*place, *keys), mistake)
     return check

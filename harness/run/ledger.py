@@ -74,9 +74,10 @@ class Ledger(Struct, frozen=True):
     copies: list[Copies]
     libraries: list[str]
     """Libraries that make HIP calls and launch kernels of their own, so that the counts are lower bounds."""
-    kernels_by_gpu: dict[str, int] = field(default_factory=dict)
+    kernels_by_gpu: dict[str, int] | None = None
     """Launches by PCI address. A workload need not give them."""
-    measurements: list[Measurement] = field(default_factory=list)
+    measurements: list[Measurement] | None = None
+    """A workload need not give them. The built-in ones that time copies do."""
     parent: int | None = None
     """The process that forked this one, where the workload did."""
     started: int = 0

@@ -40,6 +40,17 @@ def _xgmi_reaches(gpus: Sequence[Gpu]) -> Iterator[Measured]:
         yield Measured("xgmi_reach", 100 * len(reached) / len(cards), "%", labels, gpu=gpu.index)
 
 
+def hives(gpus: Sequence[Gpu]) -> list[list[Gpu]]:
+    """The groups of cards that XGMI joins, among those that are built to form one. A card is its first partition."""
+    cards = {card: gpu for card, (gpu, *_) in grouped(gpus, lambda gpu: gpu.card).items() if gpu.arch in _ALL_LINKED}
+    groups: list[set[int]] = []
+    for card, gpu in cards.items():
+        linked = cards.keys() & {card, *gpu.xgmi_peers}
+        joined = linked.union(*(group for group in groups if group & linked))
+        groups = [*(group for group in groups if not group & linked), joined]
+    return [[cards[card] for card in group] for group in sorted(map(sorted, groups))]
+
+
 def _of_links(run: Run, outlines: Sequence[Outline]) -> Iterator[Measured]:
     known = {gpu.index: gpu for gpu in run.record.gpus} if run.record else {}
     links = {key: value for outline in outlines for key, value in outline.links.items()}
@@ -48,7 +59,9 @@ def _of_links(run: Run, outlines: Sequence[Outline]) -> Iterator[Measured]:
         yield Measured(metric.replace(".", "_"), *in_common_unit(value, BY_NAME[metric].unit), labels, gpu=gpu)
 
 
-def _placed(figure: Measurement, labels: dict[str, str], run: Run) -> Measured:
+def placed(figure: Measurement, run: Run) -> Measured:
+    """Adds the profiler's numbers for its GPUs, and a link's kind."""
+    labels = figure.labels
     known = {gpu.pci: gpu for gpu in run.record.gpus} if run.record else {}
     source = known.get(figure.labels.get("gpu") or figure.labels.get("source", ""))
     destination = known.get(figure.labels.get("destination", ""))
@@ -64,16 +77,21 @@ def _kind_of_link(source: Gpu | None, destination: Gpu | None) -> dict[str, str]
         return {"link": "other"}
     if source.arch != _HAS_UNEQUAL_LINKS:
         return {"link": "xgmi"}
-    rating = dict(zip(source.xgmi_peers, source.xgmi_ratings, strict=False)).get(destination.card)
+    rating = link_rating(source, destination)
     return {"link": "xgmi", "rating": f"{rating} MB/s"} if rating else {"link": "other"}
+
+
+def link_rating(source: Gpu, destination: Gpu) -> int:
+    """The driver's MB/s for the link, or 0."""
+    return dict(zip(source.xgmi_peers, source.xgmi_ratings, strict=False)).get(destination.card, 0)
 
 
 def _of_ledger(ledger: Ledger, run: Run) -> Iterator[Measured]:
     labels = {"workload": ledger.workload} | ({} if ledger.rank is None else {"rank": str(ledger.rank)})
     neighbours = (other for other in run.ledgers if other is not ledger and other.host == ledger.host)
     load = {"load": "shared"} if any(set(other.gpus) & set(ledger.gpus) for other in neighbours) else {}
-    for one in ledger.measurements:
-        yield _placed(one, labels | one.labels | load, run)
+    for one in ledger.measurements or ():
+        yield placed(replace(one, labels=labels | one.labels | load), run)
     if ledger.ended > ledger.started and not ledger.parent:
         labels |= {"mode": run.record.mode} if run.record else {}
         yield Measured(_WORK_TIME, (ledger.ended - ledger.started) / 1e9, "s", labels)

@@ -3,53 +3,10 @@
 import json
 
 import pytest
+from nodes import PCI, RULES, all_links, fleet, judged, node, of_gpu, site
 from support import TRACES, edit_database, findings, recorded_copy, rule_file, run, said, validate_json
 
 import harness
-
-PCI = [f"0000:{bus:02x}:00.0" for bus in (5, 6, 7, 8)]
-RULES = "figures"
-
-
-def link(source, destination, value, **labels):
-    ends = {"source": PCI[source], "destination": PCI[destination]}
-    return {"name": "link_bandwidth", "value": value, "unit": "GB/s", "labels": {**ends, "executor": "DMA", **labels}}
-
-
-def of_gpu(name, gpu, value, unit, **labels):
-    return {"name": name, "value": value, "unit": unit, "labels": {"gpu": PCI[gpu], **labels}}
-
-
-def all_links(speed=lambda pair: 48, count=4, **labels):
-    return [link(a, b, speed({a, b}), **labels) for a in range(count) for b in range(count) if a != b]
-
-
-def node(folder, measurements, host="node01", arch="gfx942", xgmi=True, rating=lambda pair: 0):
-    """A launch that leaves no recording, with these figures in its ledger."""
-    folder.mkdir(parents=True)
-    gpus = []
-    for card, pci in enumerate(PCI):
-        peers = [peer for peer in range(4) if peer != card and xgmi]
-        ratings = [rating({card, peer}) for peer in peers]
-        gpus.append(
-            {"pci": pci, "arch": arch, "card": card, "index": card, "xgmi_peers": peers, "xgmi_ratings": ratings}
-        )
-    record = {"rules": RULES, "host": host, "started": "2026-01-01T00:00:00+00:00", "gpus": gpus, "formats": []}
-    ledger = {"workload": "bench", "host": host, "pid": 1, "rank": None, "verified": True, "gpus": PCI}
-    ledger |= {"calls": {}, "kernels": {}, "copies": [], "libraries": [], "measurements": measurements}
-    (folder / "run.json").write_text(json.dumps({"format": 1, **record, "ending": {"how": "exited", "code": 0}}))
-    (folder / "ledger-node-1.json").write_text(json.dumps({"format": 1, **ledger}))
-    (folder / "console.log").write_text("done\n")
-    return folder
-
-
-def judged(path, **options):
-    return harness.validate(TRACES.parent / "rules/figures.json", path, **options)
-
-
-def site(tmp_path, **profile):
-    (path := tmp_path / "site.json").write_text(json.dumps(profile))
-    return path
 
 
 def test_links_that_vary_a_little_pass_and_reach_the_result(tmp_path):
@@ -58,10 +15,10 @@ def test_links_that_vary_a_little_pass_and_reach_the_result(tmp_path):
     assert {(one.gpu, one.peer): one.value for one in result.measurements}[2, 3] == 45
 
 
-@pytest.mark.parametrize("slow", [24, 4.8, 0, -1])
+@pytest.mark.parametrize("slow", [18, 4.8, 0, -1])
 def test_a_slow_link_fails_and_both_ends_are_named(tmp_path, slow):
     result = judged(node(tmp_path / "run", all_links(lambda pair: slow if pair == {1, 3} else 48)))
-    failed = [check for check in result.checks if check.status == "fail"]
+    failed = [check for check in result.checks if check.status == "fail" and check.id != "measurements-possible"]
     assert {(check.id, check.gpu, check.peer) for check in failed} == {
         ("xgmi-like-peers", 1, 3),
         ("xgmi-like-peers", 3, 1),
@@ -180,12 +137,6 @@ def test_pcie_speed_is_told_in_gigatransfers(tmp_path):
     assert "reads 32 GT/s at 0.000000 s; expected at least 64" in said(
         harness.validate(rules, TRACES / "gpu-connect-legacy")
     )
-
-
-def fleet(tmp_path, speeds):
-    for number, speed in enumerate(speeds, 1):
-        node(tmp_path / f"fleet/{number}", all_links(lambda pair, speed=speed: speed), host=f"gpu0{number}")
-    return tmp_path / "fleet"
 
 
 @pytest.mark.parametrize(("speeds", "slow"), [([48, 45, 47], []), ([48, 4.8, 47], ["gpu02"]), ([12, 48], ["gpu01"])])

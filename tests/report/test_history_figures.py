@@ -165,3 +165,40 @@ def test_the_command_writes_the_page_and_never_over_the_history(show, database, 
     assert done.returncode == 3 and "cannot write a report there" in done.stderr and database.read_bytes() == before
     assert run("rocprof-harness", "history", database, "--html", tmp_path / "page.html").returncode == 0
     assert "link_bandwidth (DMA) in GB/s" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize("earlier", [1, 8])
+@pytest.mark.parametrize(
+    ("last", "row"),
+    [
+        ([], "GPU 2 to GPU 9 and 1 more missing 48 GB/s to nothing"),
+        ([link(48)], "GPU 3 to GPU 9 missing 48 GB/s to nothing"),
+        ([link(48), link(48e6, source=3)], "GPU 3 to GPU 9 impossible 48 to 48,000,000 GB/s"),
+        ([link(48), link(0, source=3)], "GPU 3 to GPU 9 impossible 48 to 0 GB/s"),
+        ([link(48), link(4.8, source=3)], "GPU 3 to GPU 9 worse 48 to 4.8 GB/s"),
+    ],
+)
+def test_one_run_shows_a_measurement_that_vanished_or_jumped(show, database, earlier, last, row):
+    text = show([*(night(day, link(48), link(48, source=3)) for day in range(earlier)), night(9, *last)])
+    assert row in text and "2026-03-10 01:00" in text and "No figure has moved" not in text
+    assert "<h1>Figures got worse on a</h1>" in page(database)
+
+
+def test_a_resting_measurement_can_jump_too(show):
+    assert "impossible" in show(night(day, link(value, load="resting")) for day, value in enumerate([1, 1, 1e6]))
+
+
+@pytest.mark.parametrize(
+    "nights",
+    [
+        [night(0, link(48, bytes="1")), night(1, link(48, bytes="2"))],
+        [night(0, link(48)), night(1, link(48, source=3))],
+        [night(0, link(48)), night(1, rules="other"), night(2, host="b")],
+        [night(0, link(48)), night(1), night(2, link(48))],
+        [night(day, link(48), *([link(48, source=3)] if day % 2 else [])) for day in range(7)],
+        [night(day, link(value)) for day, value in enumerate([48, 48, 1, 48])],
+    ],
+    ids=["another size", "another GPU", "other runs", "came back", "takes turns", "recovered"],
+)
+def test_these_are_no_change(show, nights):
+    assert "No figure has moved" in show(nights)

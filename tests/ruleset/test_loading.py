@@ -140,7 +140,8 @@ def test_include_faults(write):
     assert re.search(r"b\.json: line 1, .*a\.json includes b\.json includes a\.json; remove one", cycle)
     assert "an include cycle" in refusal(write(checks("a", include=["."]), "alone/rules.json"))
     assert 'did you mean "integrity"?' in refusal(write(checks("a", include=["integrety"])))
-    assert 'already has the id "complete"' in refusal(write(checks("complete", include=["integrity"])))
+    write(checks("twice"), "first.json")
+    assert 'already has the id "twice"' in refusal(write(checks("twice", include=["first.json"])))
     for step in range(loader.MAX_INCLUDE_DEPTH + 2):
         first = write({"include": [f"{step - 1}.json"]}, f"{step}.json")
     assert "deeper than the limit" in refusal(first)

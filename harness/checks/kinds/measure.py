@@ -2,16 +2,24 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from typing import Any
 
 from msgspec import field
+from msgspec.structs import replace
 
 from harness import figures
 from harness.checks.check import Bounds, Entry, Mistakes, RunCheck, as_list, regex_mistake
 from harness.checks.log import first_match
+from harness.checks.misspelt import misspellings
+from harness.checks.peers import Comparison, Peers
 from harness.grouping import grouped
-from harness.result import Finding, Findings, Measured, Reason, failed, or_pass, skipped
+from harness.result import Finding, Findings, Measured, Reason, Status, failed, or_pass, skipped
 from harness.run.facts import Facts
+from harness.run.record import Gpu
 from harness.text import counted, listed, suggestion
+
+_COPY_ENGINE_HINT = "HIP's choice of copy engine can halve a DMA copy; compare the GFX executor's copies on this link"
+_FAR_AHEAD_HINT = "either this measurement is wrong or all the others are slow; a site's floor can tell which"
 
 
 class MeasureCheck(RunCheck, frozen=True, kw_only=True):
@@ -22,6 +30,8 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
     min: float | None = None
     max: float | None = None
     min_share_of_peers: float | None = None
+    min_dma_share_of_peers: float | None = None
+    """A DMA copy that is under `min_share_of_peers` only warns if it reaches this share."""
     optional: bool = False
     skip_on: str | None = None
     """The line with which a workload says that it left these figures out, on one GPU or on all."""
@@ -35,34 +45,71 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
         if self.skip_on and (mistake := regex_mistake(self.skip_on)):
             yield ("skip_on",), mistake
 
+    def with_limits(self, limits: Mapping[str, Any]) -> "MeasureCheck":
+        """A user's tighter share is a demand on DMA copies too."""
+        is_tighter = limits.get("min_share_of_peers", 0) > (self.min_share_of_peers or 0)
+        return replace(self, **({"min_dma_share_of_peers": None} if is_tighter else {}) | dict(limits))
+
     def of_run(self, facts: Facts) -> Findings:
         left_out = self.skip_on and first_match([self.skip_on], facts.run.log or [])
         if left_out:
             yield skipped(Reason.WORKLOAD_SKIPPED, left_out)
         if not left_out or self.select(facts.measurements):
-            yield from self.judge(facts.measurements)
+            gpus = facts.run.record.gpus if facts.run.record else ()
+            yield from self.judge(facts.measurements, gpus, facts.lacks(figures.BANDWIDTH))
+        else:
+            yield from self._misspellings(self.measure, facts.measurements)
 
     def select(self, measurements: Iterable[Measured]) -> list[Measured]:
         named = (one for one in measurements if any(fnmatchcase(one.name, name) for name in self.measure))
         return [one for one in named if self.labels.items() <= one.labels.items()]
 
-    def judge(self, measurements: Sequence[Measured]) -> Findings:
+    def judge(self, measurements: Sequence[Measured], gpus: Sequence[Gpu], untimed: str | None) -> Findings:
+        """`untimed` is the cause, if the run's rates say nothing about hardware."""
         own, bounds = self.select(measurements), Bounds(self.min, self.max)
         absent = [name for name in self.measure if not any(fnmatchcase(one.name, name) for one in own)]
         if absent and not self.optional:
             yield self._absent(absent[0], measurements)
             return
-        failures = [*_out_of_bounds(own, bounds)]
+        failures = [*self._misspellings(absent, measurements)]
+        if self.min_share_of_peers and bounds == Bounds():
+            own = list(filter(figures.is_peak, own))
+        if untimed and (self.min_share_of_peers or bounds != Bounds()) and any(map(figures.is_rate, own)):
+            yield skip_of_rates(untimed)
+            own = [one for one in own if not figures.is_rate(one)]
+        failures += _out_of_bounds(own, bounds)
         if self.min_share_of_peers:
             kinds = grouped(filter(figures.is_peak, own), figures.kind).values()
             among_peers = [alike for alike in kinds if len(alike) > 1]
-            failures += _outliers(among_peers, self.min_share_of_peers)
+            failures += self._outliers([Peers(alike, gpus) for alike in among_peers], self.min_share_of_peers)
             failures += (
-                _failure(one, "; expected more than 0") for one, *peers in kinds if one.value <= 0 and not peers
+                failure_of(one, "; expected more than 0") for one, *peers in kinds if one.value <= 0 and not peers
             )
             if bounds == Bounds():
                 own = [one for alike in among_peers for one in alike]
         yield from or_pass(failures, "; ".join(figures.spreads(own)))
+
+    def only_warns(self, slow: Comparison) -> bool:
+        is_dma = slow.measurement.labels.get("executor") == "DMA"
+        return is_dma and self.min_dma_share_of_peers is not None and slow.share >= self.min_dma_share_of_peers
+
+    def graded(self, slow: Comparison, failure: Finding) -> Finding:
+        return replace(failure, status=Status.WARN, hint=_COPY_ENGINE_HINT) if self.only_warns(slow) else failure
+
+    def _misspellings(self, names: Iterable[str], measurements: Sequence[Measured]) -> Findings:
+        for name in names:
+            yield from misspellings(name, self.labels, measurements)
+
+    def _outliers(self, kinds: Sequence[Peers], least: float) -> Findings:
+        """Each link or GPU once, with its worst measurement, and the worst first."""
+        found = [one for peers in kinds for one in peers.comparisons(least) if one.share < least]
+        found.sort(key=lambda one: (self.only_warns(one), one.share))
+        for slow, *_ in grouped(found, lambda one: figures.subject(one.measurement)).values():
+            rest = f"{_among_peers(slow)}: {slow.share:.0%} of theirs; expected {figures.at_least(least)}"
+            yield self.graded(slow, failure_of(slow.measurement, rest))
+        ahead = filter(None, (peers.far_ahead() for peers in kinds))
+        for fast, *_ in grouped(ahead, lambda one: figures.subject(one.measurement)).values():
+            yield as_far_ahead(failure_of(fast.measurement, f"{_among_peers(fast)}: {fast.share:,.1f} times theirs"))
 
     def _absent(self, name: str, measurements: Sequence[Measured]) -> Finding:
         named = [one for one in measurements if fnmatchcase(one.name, name)]
@@ -80,24 +127,22 @@ def _out_of_bounds(own: Sequence[Measured], bounds: Bounds) -> Findings:
     wrong = [one for one in own if one.value not in bounds]
     wrong.sort(key=lambda one: one.value if bounds.min is not None and one.value < bounds.min else -one.value)
     for worst, *_ in grouped(wrong, figures.subject).values():
-        yield _failure(worst, f"; expected {bounds} {worst.unit}".rstrip())
+        yield failure_of(worst, f"; expected {bounds} {worst.unit}".rstrip())
 
 
-def _outliers(kinds: Sequence[Sequence[Measured]], least: float) -> Findings:
-    """Each link or GPU once, with its worst figure, and the worst first."""
-    found = []
-    for alike in kinds:
-        for one in alike:
-            usual = figures.usual_of(other for other in alike if other is not one)
-            if (share := figures.share(one, usual)) < least:
-                found.append((share, one, usual, len(alike) - 1))
-    found.sort(key=lambda entry: entry[0])
-    for (share, one, usual, peers), *_ in grouped(found, lambda entry: figures.subject(entry[1])).values():
-        seen = f", against {figures.amount(usual, one.unit)} among its {counted(peers, 'peer')}"
-        yield _failure(one, f"{seen}: {share:.0%} of theirs; expected {figures.at_least(least)}")
+def _among_peers(one: Comparison) -> str:
+    return f", against {figures.amount(one.reference, one.measurement.unit)} among its {counted(one.peers, 'peer')}"
 
 
-def _failure(figure: Measured, rest: str) -> Finding:
+def as_far_ahead(finding: Finding) -> Finding:
+    return replace(finding, status=Status.WARN, hint=_FAR_AHEAD_HINT)
+
+
+def skip_of_rates(cause: str) -> Finding:
+    return skipped(Reason.UNSUPPORTED, f"needs {figures.BANDWIDTH}, and {cause}", capability=figures.BANDWIDTH)
+
+
+def failure_of(figure: Measured, rest: str) -> Finding:
     """A finding's message begins with its GPU."""
     addresses = " to ".join(figure.labels[end] for end in ("gpu", "source", "destination") if end in figure.labels)
     if figure.gpu is None:

@@ -1,0 +1,85 @@
+"""Tells a misspelt measurement or label from one that this run happens to lack."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from harness.figures import BUILT_IN_LABELS, LABEL_VALUES
+from harness.profiler.tool import modes
+from harness.result import Findings, Measured, Reason, failed
+from harness.run.expected import WORKLOADS
+from harness.text import listed
+
+
+def misspellings(pattern: str, labels: Mapping[str, str], measurements: Sequence[Measured]) -> Findings:
+    """For a name or pattern that selects nothing with these labels.
+
+    A user's workload can write any name and label, so there only a near miss of a known one counts.
+    """
+    known_names = dict.fromkeys([*BUILT_IN_LABELS, *(one.name for one in measurements)])
+    names = [name for name in known_names if fnmatchcase(name, pattern)]
+    if not names:
+        if meant := _near_miss(pattern, known_names):
+            hint = f'did you mean "{meant}"? If not, write a letter of the name in [ ]'
+            yield failed(Reason.MISSING, f"no measurement is named {pattern}", hint=hint)
+        return
+    named = [one for one in measurements if one.name in names]
+    workloads = {labels.get("workload"), *(one.labels.get("workload") for one in named)}
+    is_built_in = bool(named) and workloads <= {None, *WORKLOADS}
+    keys = {key for name in names for key in BUILT_IN_LABELS.get(name, ())}.union(*(one.labels for one in named))
+    for key, value in labels.items():
+        listed_values = modes() if key == "mode" else LABEL_VALUES.get(key, ())
+        values = {*listed_values, *(one.labels[key] for one in named if key in one.labels)}
+        if key not in keys and (is_built_in or _near_miss(key, keys)):
+            hint = f"its labels are {', '.join(sorted(keys))}"
+            yield failed(Reason.MISSING, f'{pattern} has no label "{key}"', hint=hint)
+        elif value not in values and (_near_miss(value, values) or (is_built_in and _cannot_be(key, value, values))):
+            hint = f"the known values are {listed(sorted(values), 8)}"
+            yield failed(Reason.MISSING, f"no {pattern} has the label {key} = {value}", hint=hint)
+
+
+def _cannot_be(key: str, value: str, seen: Collection[str]) -> bool:
+    """True if no built-in workload writes this value on any machine, such as `64M` for a number of bytes."""
+    if key == "mode" or key in LABEL_VALUES:
+        return True
+    if key == "model":
+        return any(value in model for model in seen)
+    return key != "workload" and bool(seen) and _form(value) not in map(_form, seen)
+
+
+def _form(value: str) -> str:
+    return re.sub(r"[0-9a-f]+", "0", value)
+
+
+def _near_miss(word: str, known: Iterable[str]) -> str | None:
+    """Words that differ only in their numbers, as sizes and addresses do, are different words."""
+    if "[" in word:
+        return None
+    numbers, plain = re.findall(r"\d+", word), _plain(word)
+    letters = len(plain.replace("*", ""))
+    for other in known:
+        allowed = 2 if letters >= 8 and plain[0] == _plain(other)[:1] else 1 if letters >= 3 else 0
+        if numbers == re.findall(r"\d+", other) and _edits(plain, _plain(other)) <= allowed:
+            return other
+    return None
+
+
+def _plain(word: str) -> str:
+    return re.sub(r"[\s._-]", "", word.lower())
+
+
+def _edits(pattern: str, word: str) -> int:
+    """How many letters must be added, dropped, replaced or swapped for the pattern to match the word."""
+    rows = [list(range(len(word) + 1))]
+    for i, letter in enumerate(pattern):
+        above, row = rows[-1], [rows[-1][0] + (letter != "*")]
+        for j, other in enumerate(word):
+            if letter == "*":
+                costs = [above[j + 1], row[j]]
+            else:
+                costs = [above[j + 1] + 1, row[j] + 1, above[j] + (letter not in (other, "?"))]
+            if i and j and (pattern[i - 1], letter) == (other, word[j - 1]):
+                costs.append(rows[-2][j - 1] + 1)
+            row.append(min(costs))
+        rows.append(row)
+    return rows[-1][-1]

@@ -1,0 +1,53 @@
+"""Reports a user's checks that a run leaves out because they are for another mode."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from harness.checks.check import Check, RuleSet
+from harness.grouping import grouped
+from harness.profiler.preset import BASELINE, Preset
+from harness.result import Finding, Findings, Reason, failed, skipped
+from harness.text import listed
+
+
+def left_out(rules: RuleSet, asked_modes: Sequence[str]) -> Findings:
+    """`asked_modes` are those of `--mode`. Nothing is said of a check that another run of the same call gets."""
+    own = [check for check in (*rules.checks, *rules.for_other_modes) if check.id in rules.written_in]
+    for path, checks in grouped(own, lambda check: rules.written_in[check.id]).items():
+        unused = [one for one in checks if one in rules.for_other_modes and not set(one.modes) & set(rules.call_modes)]
+        if len(unused) < len(checks):
+            yield from (_skip(check, rules) for check in unused if _is_worth_a_skip(check, rules, asked_modes))
+        elif not (rules.mode in rules.preset.modes and any(_is_launched(check, rules.preset) for check in checks)):
+            wanted = listed(dict.fromkeys(mode for check in checks for mode in check.modes), 8)
+            text = f"Expected a run in a mode that a check of {path} is for ({wanted}), found {_this_run(rules)}"
+            yield replace(failed(Reason.MISSING, text, hint=_hint(rules)), id="something-checked")
+        elif rules.mode != BASELINE:  # a baseline is launched only to be compared with
+            yield from (_skip(check, rules) for check in checks)
+
+
+def _is_launched(check: Check, preset: Preset) -> bool:
+    return bool(set(check.modes) & set(preset.modes))
+
+
+def _is_worth_a_skip(check: Check, rules: RuleSet, asked_modes: Sequence[str]) -> bool:
+    """True if the check may be meant for this run, or if the rule set never makes the launch that it is for."""
+    if rules.mode is None:
+        return True
+    has_launches = rules.preset.has_program or rules.preset.modes != Preset().modes
+    return has_launches and not asked_modes and not _is_launched(check, rules.preset)
+
+
+def _skip(check: Check, rules: RuleSet) -> Finding:
+    text = f"Expected a run in the mode {' or '.join(check.modes)}, found {_this_run(rules)}"
+    return replace(skipped(Reason.NOT_APPLICABLE, text, hint=_hint(rules)), id=check.id)
+
+
+def _this_run(rules: RuleSet) -> str:
+    return f"one in the mode {rules.mode}" if rules.mode else "output that does not record its mode"
+
+
+def _hint(rules: RuleSet) -> str:
+    return (
+        'give the mode with --mode, or in "modes" under "run"' if rules.mode else "give the output's mode with --mode"
+    )

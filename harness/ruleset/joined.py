@@ -1,0 +1,62 @@
+"""The checks of a rule set's files as one list, in which each has an id of its own."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from harness.checks.check import Check
+from harness.checks.kinds.table import TableCheck
+from harness.ruleset.parse import checks_in, vetted
+from harness.ruleset.source import Source
+from harness.text import suggestion
+
+
+class Written(Struct):
+    check: Check
+    written_id: str
+    file: Path
+    built_in: str | None
+    """The name of the built-in rule set that it is from."""
+
+
+class Joined(Struct):
+    """A later release may give a built-in check an id that a user has chosen. The built-in one becomes `SET:ID`."""
+
+    entries: list[Written] = field(default_factory=list)
+    _by_id: dict[str, Written] = field(default_factory=dict)
+
+    def add(self, source: Source, file: Path, built_in: str | None) -> None:
+        for place, check in checks_in(source):
+            if isinstance(check, TableCheck) and check.id in self._by_id:  # two files of one name
+                check = replace(check, id=f"{check.id}:{len(self.entries)}")
+            new = Written(check, check.id, file, built_in)
+            if old := self._by_id.get(check.id):
+                self._tell_apart(old, new)
+            if self._by_id.setdefault(new.check.id, new) is not new:
+                raise source.error(place, f'another check already has the id "{check.id}"; rename one')
+            self.entries.append(new)
+        for id, limits in source.document.get("thresholds", {}).items():
+            self._set_limits(source, file, id, limits)
+
+    def _tell_apart(self, old: Written, new: Written) -> None:
+        renamed = new if new.built_in else old
+        if renamed.built_in and (id := f"{renamed.built_in}:{renamed.check.id}") not in self._by_id:
+            if renamed is old:
+                self._by_id[id] = self._by_id.pop(old.check.id)
+            renamed.check = replace(renamed.check, id=id)
+
+    def _set_limits(self, source: Source, file: Path, id: str, limits: dict[str, Any]) -> None:
+        """Of two checks that were written with one id, it takes an included one before the file's own."""
+        named = [entry for entry in self.entries if id in (entry.check.id, entry.written_id)]
+        if not named:
+            raise source.error(("thresholds", id), f"no check has this id; {suggestion(id, self._by_id)}")
+        named.sort(key=lambda entry: (len(_lacking(entry.check, limits)), entry.file == file, entry.check.id != id))
+        for key in _lacking(named[0].check, limits):
+            raise source.error(("thresholds", id, key), "that check has no such limit")
+        named[0].check = vetted(source, ("thresholds", id), named[0].check.with_limits(limits))
+
+
+def _lacking(check: Check, limits: dict[str, Any]) -> list[str]:
+    return [key for key in limits if getattr(check, key, None) is None]
