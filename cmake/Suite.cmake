@@ -1,6 +1,7 @@
 # Builds the workloads, and registers one test for each rule set that has a workload.
 
 option(HARNESS_SIMULATE "Run the tests on a simulated machine" OFF)
+set(HARNESS_EMULATOR "" CACHE FILEPATH "The rocjitsu to run the tests on")
 set(HARNESS_SIMULATE_GPUS "" CACHE STRING "How many cards the simulated machine has")
 set(HARNESS_INJECT "" CACHE STRING "A fault for the simulated profiler to have")
 set(HARNESS_SITE "" CACHE FILEPATH "A site profile to hold the machine to")
@@ -26,7 +27,7 @@ function(suite_options result)
   if(HARNESS_SIMULATE)
     list(APPEND options --simulate)
   endif()
-  foreach(flag simulate-gpus inject site)
+  foreach(flag emulator simulate-gpus inject site)
     string(MAKE_C_IDENTIFIER "HARNESS_${flag}" variable)
     string(TOUPPER ${variable} variable)
     if(NOT "${${variable}}" STREQUAL "")
@@ -35,7 +36,8 @@ function(suite_options result)
   endforeach()
   # Programs built for another back end, or for an architecture that was a guess, are left to validate to build anew.
   if((HARNESS_SIMULATE AND HARNESS_BACKEND STREQUAL "host")
-      OR (NOT HARNESS_SIMULATE AND HARNESS_BACKEND STREQUAL "amd" AND (GPU_TARGETS OR EXISTS /dev/kfd)))
+      OR (NOT HARNESS_SIMULATE AND NOT HARNESS_EMULATOR AND HARNESS_BACKEND STREQUAL "amd"
+        AND (GPU_TARGETS OR EXISTS /dev/kfd)))
     list(APPEND options "--bin-dir=${CMAKE_BINARY_DIR}")
   endif()
   set(${result} "${options}" PARENT_SCOPE)

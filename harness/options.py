@@ -39,6 +39,10 @@ class Options(Struct, frozen=True):
     alone: bool = True
     """False when several rule sets share one `out`."""
 
+    @property
+    def has_simulated_gpus(self) -> bool:
+        return self.simulate or self.emulator is not None
+
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Options:
         """From parsed flags, among which there may be others."""

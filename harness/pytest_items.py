@@ -158,7 +158,7 @@ class Harness:
         return Options.of({**given, **paths, "mode": tuple(given["mode"]), "alone": False})
 
     def launch(self, rule_sets: Sequence[RuleSet], options: Options) -> Result:
-        with nullcontext() if options.simulate else locked(self.shared / "harness-gpus.lock"):
+        with nullcontext() if options.has_simulated_gpus else locked(self.shared / "harness-gpus.lock"):
             return launch_and_check(rule_sets, options)
 
     def profile(

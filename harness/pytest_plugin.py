@@ -25,6 +25,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--harness-out", type=Path, metavar="DIR", help="Where run folders go. Default: pytest's temporary folder.")
     for flag, metavar, kind in (
         ("launcher", "PATH", Path),
+        ("emulator", "PATH", Path),
+        ("collector", "TOOL", str),
         ("bin-dir", "DIR", Path),
         ("site", "FILE", Path),
         ("repeat", "N", int),
@@ -44,14 +46,16 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    if not (config.option.harness_simulate or config.option.harness_rules):
+    if not (config.option.harness_simulate or config.option.harness_emulator or config.option.harness_rules):
         return
     from harness.pytest_items import SIMULATED_MARK
-    from harness.report.summary import SIMULATED_NOTICE, VIRTUAL_NOTICE
+    from harness.report.summary import EMULATED_NOTICE, SIMULATED_NOTICE, VIRTUAL_NOTICE
 
     reports = (report for outcome in terminalreporter.stats.values() for report in outcome)
     marks = (tuple(mark) for report in reports for mark in getattr(report, "user_properties", ()))
-    if config.option.harness_simulate or SIMULATED_MARK in marks:
+    if config.option.harness_emulator:
+        terminalreporter.write_line(f"rocprof-harness: {EMULATED_NOTICE}")
+    elif config.option.harness_simulate or SIMULATED_MARK in marks:
         terminalreporter.write_line(
             f"rocprof-harness: {VIRTUAL_NOTICE if config.option.harness_launcher else SIMULATED_NOTICE}"
         )

@@ -179,6 +179,10 @@ class RunInfo(Struct, frozen=True):
     virtual_gpus: bool = False
     """The machine was simulated, and the profiler was real."""
     mode: str | None = None
+    emulated: bool = False
+    """The GPUs were AMD's emulator's, so the HIP runtime and rocprofiler-sdk were real too."""
+    collector: str | None = None
+    """The profiler and its version, where that was not rocprof-sys."""
 
 
 class Result(Struct, frozen=True):

@@ -17,8 +17,8 @@
 
 namespace workload {
 
-// On the host back end a CPU does the GPU's work, so default sizes are small.
-#ifdef HARNESS_BACKEND_HOST
+// On the host back end and on AMD's emulator a CPU does the GPU's work, so default sizes are small.
+#if defined(HARNESS_BACKEND_HOST) || defined(HARNESS_SMALL_SIZES)
 constexpr bool SIMULATED = true;
 #else
 constexpr bool SIMULATED = false;

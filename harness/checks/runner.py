@@ -116,6 +116,10 @@ def _info(run: Run) -> RunInfo:
         rocm_version=record.versions.get("rocm"),
         simulated=record.simulated,
         virtual_gpus=record.virtual_gpus,
+        emulated=record.emulated,
+        collector=None
+        if run.by_profiler
+        else f"{record.collector} {record.versions.get(record.collector, '')}".strip(),
         repeat=record.without_secrets().repeat,
         notes=tuple(record.notes),
         mode=record.mode,

@@ -10,7 +10,7 @@ from harness import ruleset
 from harness.cli.common import Command
 from harness.errors import UsageError
 from harness.interrupts import interruptible
-from harness.launch.build import HOST, Target, build, projects
+from harness.launch.build import EMULATED, HOST, Target, build, projects
 from harness.launch.folders import check_out
 from harness.launch.machine import probe
 from harness.text import plain, suggestion
@@ -22,8 +22,14 @@ from harness.text import plain, suggestion
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Copy the programs here, for --bin-dir.")
 @click.option("--gpu-targets", metavar="LIST", help="Such as gfx90a,gfx942. Default: GPU_TARGETS, or this machine's.")
 @click.option("--simulate", is_flag=True, help="Build for the CPU, as `validate --simulate` needs.")
+@click.option("--emulated", is_flag=True, help="Build for gfx942 with small sizes, as `validate --emulator` needs.")
 def command(
-    workloads: tuple[str, ...], rules: tuple[str, ...], out: Path | None, gpu_targets: str | None, simulate: bool
+    workloads: tuple[str, ...],
+    rules: tuple[str, ...],
+    out: Path | None,
+    gpu_targets: str | None,
+    simulate: bool,
+    emulated: bool,
 ) -> None:
     """Build workloads ahead of a launch, or for nodes that have no compiler.
 
@@ -36,7 +42,7 @@ def command(
     """
     check_out(out)
     names = _chosen(workloads, rules)
-    target = HOST if simulate else Target.amd(probe(Path("/"), os.environ), gpu_targets)
+    target = HOST if simulate else EMULATED if emulated else Target.amd(probe(Path("/"), os.environ), gpu_targets)
     if not simulate and not target.archs:
         raise UsageError("this machine has no AMD GPU to build for; name one, as in --gpu-targets gfx942")
     with interruptible():

@@ -32,6 +32,7 @@ _PATH = click.Path(path_type=Path)
 @click.option("--write-site", type=_PATH, metavar="FILE", help="Write a first site profile, for `validate --site`.")
 @click.option("--write-ctest-spec", type=_PATH, metavar="FILE", help="Write the GPUs as a ctest resource spec.")
 @click.option("--simulate", is_flag=True, help="Look at a simulated machine.")
+@click.option("--emulator", type=_PATH, metavar="PATH", help="Look at the machine that this rocjitsu would emulate.")
 @click.option("--simulate-gpus", type=int, metavar="N", help="How many cards it has.")
 @click.option("--simulate-machine", metavar="NAME", help="What kind it is.")
 def command(
@@ -50,7 +51,7 @@ def command(
     """
     options = Options.of(flags)
     if kfd and options != Options():
-        raise UsageError("--kfd describes another machine, so it goes with neither --simulate nor --launcher")
+        raise UsageError("--kfd describes another machine, so it does not go with --simulate, --emulator or --launcher")
     if write_site and os.path.lexists(write_site):
         raise UsageError(f"{write_site} exists and may list known failures; choose another name, or remove it")
     rule_sets = ruleset.load(rules or ruleset.built_in())

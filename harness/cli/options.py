@@ -84,7 +84,7 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
     ),
     click.option("--repeat", type=click.IntRange(1, 10_000), metavar="N", help="Launch N times, to show a flaky test."),
     _path("--out", "DIR", "The run folder if new or empty, else where one is made.  [default: in ./harness-runs]"),
-    _path("--launcher", "PATH", "The rocprof-sys-run to use."),
+    _path("--launcher", "PATH", "The rocprof-sys-run to use, or the program of another --collector."),
     _path("--bin-dir", "DIR", "Workloads made by 'rocprof-harness build', for a node with no compiler."),
     click.option(
         "--timeout",
@@ -99,7 +99,7 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
         "--collector",
         type=click.Choice(collectors()),
         default=DEFAULT_TOOL,
-        help="What reads the hardware counters of the counters/* rule sets.  [default: rocprof-sys]",
+        help="The profiler to test. rocprof and perf serve only the counters/* rule sets.  [default: rocprof-sys]",
     ),
     click.option("--mpi", metavar="COMMAND", help="Launch inside this command, such as 'srun -n 8'."),
     _flag("--slurm", "Run one exclusive job on each node of --nodes or --partition."),
@@ -116,6 +116,7 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
         help="A job that waits longer for its node is cancelled, and fails.",
     ),
     _flag("--simulate", "Run on virtual GPUs: under a stand-in profiler, or the real one that --launcher names."),
+    _path("--emulator", "PATH", "Run on this rocjitsu, AMD's GPU emulator, under the real HIP runtime and profiler."),
     click.option("--simulate-gpus", type=click.IntRange(0), metavar="N", help="How many.  [default: 4]"),
     click.option("--simulate-machine", metavar="NAME", help="The machine to imitate; 'help' lists them."),
     click.option(

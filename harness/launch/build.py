@@ -19,6 +19,7 @@ from harness.files import shipped
 from harness.launch import process
 from harness.launch.folders import cache_folder, locked
 from harness.launch.machine import Machine
+from harness.launch.rocm import rocm_home
 
 _TIME_LIMIT = 1800
 BUILD_VARIABLES = (
@@ -38,6 +39,8 @@ _ROCM_HEADERS = {
 class Target(Struct, frozen=True):
     backend: str
     archs: tuple[str, ...] = ()
+    small: bool = False
+    """The workloads get the small default sizes of the host back end."""
 
     @classmethod
     def amd(cls, machine: Machine, named: str | None = None) -> Target:
@@ -47,6 +50,7 @@ class Target(Struct, frozen=True):
 
 
 HOST = Target("host")
+EMULATED = Target("amd", ("gfx942",), small=True)
 
 
 def projects() -> dict[str, Path]:
@@ -67,7 +71,7 @@ def build(workloads: Sequence[str], target: Target, say: Callable[[str], None]) 
 
 def missing_rocm_headers(env: Mapping[str, str]) -> str | None:
     """Why the library of virtual GPUs cannot be built."""
-    rocm = _rocm(env)
+    rocm = rocm_home(env)
     absent = {header: part for header, part in _ROCM_HEADERS.items() if not (rocm / "include" / header).is_file()}
     if not absent:
         return None
@@ -77,28 +81,29 @@ def missing_rocm_headers(env: Mapping[str, str]) -> str | None:
     )
 
 
-def _rocm(env: Mapping[str, str]) -> Path:
-    return Path(env.get("ROCM_PATH") or "/opt/rocm").absolute()
+def build_virtual_gpus(env: Mapping[str, str], say: Callable[[str], None], *, emulated: bool = False) -> Path:
+    """The library that is preloaded under the real profiler, from the cache.
 
-
-def build_virtual_gpus(env: Mapping[str, str], say: Callable[[str], None]) -> Path:
-    """The library that stands for rocprofiler-sdk and AMD SMI under the real profiler, from the cache."""
+    It replaces rocprofiler-sdk and AMD SMI. On the emulator those are real, and it models only the GPUs' metrics.
+    """
     if cause := missing_rocm_headers(env):
         raise HarnessError(cause)
-    rocm = _rocm(env)
+    rocm = rocm_home(env)
     headers = [rocm / "include" / header for header in _ROCM_HEADERS]
     key = _key(None, HOST, [header.read_bytes() for header in headers])
-    library = cache_folder("builds") / f"virtual_gpus-{key}" / "libvirtual_gpus.so"
+    name = "emulated_metrics" if emulated else "virtual_gpus"
+    library = cache_folder("builds") / f"{name}-{key}" / f"lib{name}.so"
     if not library.exists():
         say(f"building {_VIRTUAL_GPUS}")
-        _build_missing({"virtual_gpus": library}, lambda _, tree: _compile_virtual_gpus(rocm, tree))
+        _build_missing({name: library}, partial(_compile_virtual_gpus, rocm))
     return library
 
 
 def find_hipcc() -> Path | None:
     """Or amdclang++, which later ROCm releases ship in its place. The first folder that has either decides."""
     named = os.pathsep.join(os.environ.get(name, "") for name in ("ROCM_PATH", "HIP_PATH", "CMAKE_PREFIX_PATH"))
-    folders = [*(f"{home}/bin" for home in named.split(os.pathsep) if home), *os.get_exec_path(), "/opt/rocm/bin"]
+    folders = [*(f"{home}/bin" for home in named.split(os.pathsep) if home), *os.get_exec_path()]
+    folders.append(str(rocm_home(os.environ) / "bin"))
     compilers = (shutil.which(name, path=folder) for folder in folders for name in ("hipcc", "amdclang++"))
     found = next(filter(None, compilers), None)
     return Path(found).absolute() if found else None
@@ -148,6 +153,7 @@ def _build_missing(products: Mapping[str, Path], compile_in: Callable[[Sequence[
 
 def _compile(target: Target, workloads: Sequence[str], tree: Path) -> None:
     options = [f"-DHARNESS_BACKEND={target.backend}", f"-DGPU_TARGETS={';'.join(target.archs)}"]
+    options.append(f"-DHARNESS_SMALL_SIZES={'ON' if target.small else 'OFF'}")
     if hipcc := find_hipcc():
         options.append(f"-DHARNESS_HIPCC={hipcc}")
     targets = ["all"] if len(workloads) == len(projects()) else workloads  # make takes named targets one at a time
@@ -155,9 +161,9 @@ def _compile(target: Target, workloads: Sequence[str], tree: Path) -> None:
     run_cmake(shipped("apps"), tree, options, targets, _title(workloads, target), hint)
 
 
-def _compile_virtual_gpus(rocm: Path, tree: Path) -> None:
+def _compile_virtual_gpus(rocm: Path, targets: Sequence[str], tree: Path) -> None:
     source = shipped("apps") / "backends/virtual"
-    run_cmake(source, tree, [f"-DROCM_PATH={rocm}"], ["all"], _VIRTUAL_GPUS, f"with the headers of {rocm}")
+    run_cmake(source, tree, [f"-DROCM_PATH={rocm}"], targets, _VIRTUAL_GPUS, f"with the headers of {rocm}")
 
 
 def run_cmake(source: Path, tree: Path, options: Sequence[str], targets: Sequence[str], title: str, hint: str) -> None:

@@ -9,13 +9,15 @@ from msgspec.structs import replace
 from harness.errors import UsageError
 from harness.launch.folders import DEFAULT_OUT
 from harness.launch.machine import Machine
+from harness.launch.simulation import tools_root
 from harness.launch.tools import find_tool, require_program
 from harness.launch.topology import SYSFS
 from harness.options import Options
 from harness.profiler.preset import DEFAULT_MODE, Preset
-from harness.profiler.tool import DEFAULT_TOOL, Device, Tool, modes, tools
+from harness.profiler.tool import DEFAULT_TOOL, Device, Tool, collectors, modes, tools
 from harness.result import Reason
 from harness.run.record import Ending
+from harness.text import suggestion
 
 
 class Collection(Struct, frozen=True):
@@ -33,15 +35,19 @@ def choose(
     preset: Preset, options: Options, machine: Machine, env: Mapping[str, str], mode: str = DEFAULT_MODE
 ) -> Collection:
     device = _device(machine)
-    if not preset.counters or options.simulate:
-        return Collection(modes()[mode], device)
-    tool = modes()[mode] if options.collector == DEFAULT_TOOL else tools()[options.collector]
-    if options.mpi and not tool.mode:
-        raise UsageError(f"--mpi works with {DEFAULT_TOOL} alone; leave out --collector {tool.name}")
+    if options.collector not in collectors():
+        raise UsageError(f'no collector is called "{options.collector}"; {suggestion(options.collector, collectors())}')
+    tool = tools()[options.collector]
+    if tool.mode or options.simulate or not (tool.traces or preset.counters):
+        tool = modes()[mode]
+    if options.mpi and not tool.traces:
+        raise UsageError(f"--mpi does not work with {tool.name}; leave out --collector {tool.name}")
     tool.refuse(preset, options.command, (options.out or DEFAULT_OUT).absolute())
-    events, lacks = tool.events(preset.counters, device)
-    collection = Collection(tool, device, _executable(tool, options, machine, env), tuple(dict.fromkeys(events)), lacks)
-    return replace(collection, skip=_obstacle(collection))
+    collection = Collection(tool, device, _executable(tool, options, machine, env))
+    if preset.counters and not options.has_simulated_gpus:
+        events, lacks = tool.events(preset.counters, device)
+        collection = replace(collection, events=tuple(dict.fromkeys(events)), lacks=lacks)
+    return replace(collection, skip=_obstacle(collection, options, mode))
 
 
 def _device(machine: Machine) -> Device:
@@ -59,17 +65,23 @@ def _executable(tool: Tool, options: Options, machine: Machine, env: Mapping[str
         return None
     if options.launcher:
         return require_program(str(options.launcher), "--launcher", env, beside_us=True)
-    return find_tool(tool.name, machine.root, env)
+    return find_tool(tool.name, tools_root(machine.root, options), env)
 
 
-def _obstacle(collection: Collection) -> Ending | None:
+def _obstacle(collection: Collection, options: Options, mode: str) -> Ending | None:
     tool = collection.tool
+    if not tool.mode and mode != DEFAULT_MODE:
+        message = f"the mode {mode} is one of {DEFAULT_TOOL}, and {tool.name} does not have it"
+        return Ending("skipped", reason=Reason.UNSUPPORTED.value, message=message)
+    if options.emulator and not tool.traces:
+        message = f"{tool.name} reads only hardware counters, and the emulator has none"
+        return Ending("skipped", reason=Reason.UNSUPPORTED.value, message=message, capability="hardware_counters")
     if not tool.mode and not collection.executable:
         message = f"{tool.name} is not on the PATH or in ROCm's folder; install it, or name it with --launcher"
         return Ending("skipped", reason=Reason.NO_PROFILER.value, message=message)
     if cause := tool.why_unsupported(collection.device.arch):
         return Ending("skipped", reason=Reason.UNSUPPORTED.value, message=cause)
-    if not collection.events:
+    if collection.lacks and not collection.events:
         message = "; ".join(dict.fromkeys(collection.lacks.values()))
         return Ending("skipped", reason=Reason.UNSUPPORTED.value, message=message, capability=min(collection.lacks))
     return None

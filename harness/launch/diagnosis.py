@@ -11,8 +11,9 @@ from msgspec.structs import asdict
 from harness.checks.check import RuleSet
 from harness.checks.site import DEMANDABLE
 from harness.interrupts import interruptible
-from harness.launch import collectors, environment, masks
+from harness.launch import collectors, emulator, environment, masks
 from harness.launch.build import find_hipcc, projects
+from harness.launch.emulator import Emulator
 from harness.launch.gates import GATES, Host, why_closed
 from harness.launch.machine import Machine, probe, saved_machine
 from harness.launch.plan import (
@@ -26,7 +27,7 @@ from harness.launch.plan import (
 )
 from harness.launch.process import Unanswered, ask
 from harness.launch.runtime import Runtime, ask_runtime, disagreements
-from harness.launch.simulation import machine_root
+from harness.launch.simulation import machine_root, tools_root
 from harness.launch.tools import LAUNCHER, find_tool
 from harness.launch.workloads import scripts
 from harness.options import Options
@@ -43,10 +44,13 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
     by_mode = [rules.in_mode(mode) for rules in rule_sets for mode in rules.preset.modes]
     with interruptible(), machine_root(options) as root:
         machine = probe(root, env)
-        profiler = identify(find_launcher(root, options, env), root, env)
-        runtime = Runtime(None, "not asked: the machine is simulated") if options.simulate else ask_runtime(env)
+        tools = tools_root(root, options)
+        profiler = identify(find_launcher(tools, options, env), tools, env)
+        emulated = Emulator.prepare(options.emulator, machine, env) if options.emulator else None
+        simulated = options.has_simulated_gpus
+        runtime = Runtime(None, "not asked: the machine is simulated") if simulated else ask_runtime(env)
         hipcc, amd_smi = find_hipcc(), find_tool("amd-smi", root, env)
-        lacks = profiler.lacks(machine, options.simulate)
+        lacks = profiler.lacks(machine, options.simulate, bool(emulated))
 
         host = Host(machine, env, profiler.launcher, profiler.version, profiler.rocm, profiler.stand_in)
 
@@ -66,7 +70,7 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
             )
 
         return _document(machine, lacks) | {
-            "simulated": options.simulate,
+            "simulated": simulated,
             "kfd": {"opens": machine.kfd_refusal is None, "cause": machine.kfd_refusal},
             "masks": masks.in_force(env),
             "tools": {
@@ -74,6 +78,7 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
                 "hipcc": _tool(hipcc, _hipcc_version(hipcc, env) if hipcc else None),
                 LAUNCHER: _tool(profiler.launcher, profiler.version) | {"trouble": profiler.trouble},
                 "amd-smi": _tool(amd_smi, None),
+                **({emulator.NAME: _tool(emulated.program, emulated.version)} if emulated else {}),
             },
             "runtime": {**asdict(runtime), "disagreements": disagreements(runtime, machine)},
             "gates": {gate: why_closed(gate, host) for gate in GATES},

@@ -23,7 +23,7 @@ def inherited(options: Options) -> dict[str, str]:
         if name in options.env:
             raise UsageError(f"--env {name}: the output always goes to the run folder; choose that with --out")
     kept = {name: value for name, value in os.environ.items() if not _is_setting(name)}
-    if options.simulate:
+    if options.has_simulated_gpus:
         kept.pop(masks.CUDA, None)  # it is about this machine's real GPUs
     return {**kept, **options.env}
 

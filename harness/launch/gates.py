@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness.launch.machine import Machine
+from harness.launch.rocm import installations_of
 from harness.launch.topology import Node
 from harness.profiler.versions import older
 
@@ -37,7 +38,8 @@ class Host(Struct, frozen=True):
         return next(filter(None, (self.find(str(launcher.with_name(program))) for launcher in launchers)), None)
 
     def in_installation(self, pattern: str) -> list[Path]:
-        return sorted(self.launcher.resolve().parent.parent.glob(pattern)) if self.launcher else []
+        homes = installations_of(self.launcher) if self.launcher else []
+        return [path for home in homes for path in sorted(home.glob(pattern))]
 
 
 def closed_gates(host: Host, required: Iterable[str] = ()) -> dict[str, str]:
@@ -71,7 +73,7 @@ def python_bindings(host: Host) -> tuple[Path | None, Path | None]:
 
 def _real_profiler(host: Host) -> str | None:
     if not host.launcher:
-        return "no rocprof-sys-run was found; install rocprofiler-systems, or name it with --launcher"
+        return "no rocprof-sys-run was found or chosen; install rocprofiler-systems, or name it with --launcher"
     return "the stand-in imitates only the GPU half; leave out --simulate, or add --launcher" if host.stand_in else None
 
 

@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from msgspec import Struct
 
 from harness.errors import UsageError
-from harness.launch import environment, masks
+from harness.launch import emulator, environment, masks
 from harness.launch.collectors import Collection
 from harness.launch.gates import Host, why_closed
 from harness.launch.machine import Machine
@@ -39,9 +39,10 @@ class Profiler(Struct, frozen=True):
     """Why a launcher's version is not known."""
     stand_in: bool = False
 
-    def lacks(self, machine: Machine, simulated: bool) -> dict[str, str]:
+    def lacks(self, machine: Machine, simulated: bool, emulated: bool = False) -> dict[str, str]:
         driver = file_version(machine.root / "sys/module/amdgpu/version")
-        return before_launch(machine.gpus(), self.version, driver, simulated)
+        lacks = before_launch(machine.gpus(), self.version, driver, simulated)
+        return lacks | (emulator.LACKS if emulated else {})
 
     def too_old_for(self, capabilities: Sequence[str]) -> Ending | None:
         for name, cause in missing_capabilities(self.version).items():

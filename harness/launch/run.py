@@ -1,7 +1,7 @@
 """One launch, from the probe to a filled run folder."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from harness.checks.check import RuleSet
 from harness.errors import HarnessError, UsageError
 from harness.interrupts import interruptible
-from harness.launch import collectors, environment, masks, mpi, process, simulation, smi
+from harness.launch import collectors, emulator, environment, masks, mpi, process, simulation, smi
 from harness.launch.build import build_virtual_gpus, missing_rocm_headers
+from harness.launch.emulator import Emulator
 from harness.launch.folders import check_out, new_run_folder, plain_path
 from harness.launch.gates import Host, closed_gates, python_bindings
 from harness.launch.machine import Machine, host_name, probe
@@ -29,10 +30,11 @@ from harness.launch.plan import (
 )
 from harness.launch.program import Family, kind_of, located, search_path
 from harness.launch.steps import Steps
-from harness.launch.tools import find_tool
+from harness.launch.tools import find_tool, tool_version
 from harness.launch.workloads import check_workload, workload_command
 from harness.options import Options
 from harness.profiler.preset import BASELINE, DEFAULT_MODE
+from harness.profiler.settings import words
 from harness.profiler.tool import DEFAULT_TOOL, PID, Request, expected_formats
 from harness.profiler.versions import ASSUMED_VERSION
 from harness.redaction import Secrets
@@ -65,7 +67,8 @@ class _Launch:
         self.env = environment.inherited(options)
         # A wrong call is an error on every machine, so these come before any skip.
         check_out(options.out)
-        self.launcher = find_launcher(root, options, self.env)
+        self.tools_root = simulation.tools_root(root, options)
+        self.launcher = find_launcher(self.tools_root, options, self.env)
         self.mpi = [] if options.mpi is None else mpi.parse(options.mpi, self.env)
         if options.command:
             located(options.command, self.mode, self.env)
@@ -73,21 +76,22 @@ class _Launch:
             check_workload(name, preset, options.bin_dir)
         self.say("probing the machine")
         self.machine, self.mask = self._choose_gpus(probe(root, self.env))
+        self.emulator = Emulator.prepare(options.emulator, self.machine, self.env) if options.emulator else None
         self.collection = collectors.choose(preset, self.options, self.machine, self.env, self.mode)
         self.tool = self.collection.tool
         if not self.tool.mode:
             self.launcher = self.collection.executable
-        elif preset.command and not options.command:
+        if preset.command and not options.command:
             self.env["PATH"] = search_path(self.env, options.bin_dir, self.launcher)
 
     def fill_folder(self) -> Path:
         skip = obstacle(self.preset, self.options, self.machine, self.launcher, self.env, self.collection)
         if skip and not self.options.force:
-            return self._skip(skip, identify(None, self.machine.root, self.env))
+            return self._skip(skip, identify(None, self.tools_root, self.env))
         if not self.launcher and self.mode != BASELINE:
             cause = NO_PROFILER if self.tool.mode else f"{self.tool.name} is not installed"
             raise UsageError(f"--force: there is nothing to launch with: {cause}")
-        profiler = identify(self.launcher if self.tool.mode else None, self.machine.root, self.env, self.timeout)
+        profiler = identify(self.launcher if self.tool.mode else None, self.tools_root, self.env, self.timeout)
         host = self._host(profiler)
         skip = profiler.too_old_for(self.about) or closed_gate(self.preset, self.tool, host)
         if absent := absent_program(self.preset, self.tool, host, self.options.simulate):
@@ -98,28 +102,29 @@ class _Launch:
 
     def _launch(self, profiler: Profiler, host: Host) -> Path:
         record = self._record(profiler)
-        settings = environment.settings(self.preset, self.mode, self.options, profiler.version, record.lacks)
         virtual_gpus = self._virtual_gpus(profiler, record)
-        for_gates = environment.for_gates(gates_of(self.preset, self.tool), host)
-        settings = self.tool.settings(self.collection.events) | for_gates | settings | self.mask | virtual_gpus
-        if self.tool.instruments:
-            settings |= environment.for_instrumented_programs(replace(host, env=self.env | settings))
+        settings = self._settings(profiler, host, record.lacks, virtual_gpus)
         program = self._program()
-        starter = mpi.with_ranks(self.mpi, self.preset, host) if self.tool.mode else []
+        starter = mpi.with_ranks(self.mpi, self.preset, host) if self.tool.traces else []
         record = replace(
             record,
             lacks=formats_turned_off(settings) | record.lacks,
             notes=record.notes + environment.notes_on_what_is_left_out(settings) + self._unused_collector(),
             ranks=mpi.count_ranks(starter, self.env, self.timeout) if starter else None,
-            virtual_gpus=bool(virtual_gpus),
+            virtual_gpus=bool(virtual_gpus or self.emulator),
             program_kind=kind_of(Path(shutil.which(program[0], path=self.env.get("PATH")) or program[0])),
         )
         folder = new_run_folder(self.title, self.options.out, self.options.alone)
         with plain_path(folder) as output:
             settings |= environment.output_to(output)
-            request = self._request(program, output, profiler, host)
-            steps = [mpi.wrap(starter, settings, step) if starter else step for step in self.tool.steps(request)]
-            commands, target = [*self.tool.preparations(request), *steps], self.tool.target(request)
+            request = self._request(program, output, profiler, host, settings)
+            steps, target = self.tool.steps(request), self.tool.target(request)
+            if self.emulator and target:
+                target = replace(target, command=self.emulator.wrap(target.command))
+            elif self.emulator:
+                steps = list(map(self.emulator.wrap, steps))
+            steps = [mpi.wrap(starter, settings, step) if starter else step for step in steps]
+            commands = [*self.tool.preparations(request), *steps]
             shown = [self.secrets.in_command([word.replace(PID, "PID") for word in step]) for step in commands]
             record = replace(
                 record,
@@ -144,6 +149,19 @@ class _Launch:
                 self.secrets.erase_from(folder / LOG)
         return folder
 
+    def _settings(
+        self, profiler: Profiler, host: Host, lacks: Mapping[str, str], virtual_gpus: Mapping[str, str]
+    ) -> dict[str, str]:
+        settings = self.tool.settings(self.collection.events)
+        settings |= environment.for_gates(gates_of(self.preset, self.tool), host)
+        settings |= environment.settings(self.preset, self.mode, self.options, profiler.version, lacks)
+        settings = self.tool.adjusted(settings, profiler.rocm) | self.mask | dict(virtual_gpus)
+        if self.emulator:
+            settings = emulator.without_unsupported(settings) | self.emulator.variables
+        if self.tool.instruments:
+            settings |= environment.for_instrumented_programs(replace(host, env=self.env | settings))
+        return settings
+
     def _host(self, profiler: Profiler) -> Host:
         launcher = self.launcher if self.tool.mode else None
         return Host(
@@ -157,7 +175,9 @@ class _Launch:
             return located([*self.preset.command, *self.preset.args], self.mode, self.env)
         return workload_command(self.preset, self.mode, self.options, self.machine, self.say)
 
-    def _request(self, program: list[str], folder: Path, profiler: Profiler, host: Host) -> Request:
+    def _request(
+        self, program: list[str], folder: Path, profiler: Profiler, host: Host, settings: Mapping[str, str]
+    ) -> Request:
         version, launcher = profiler.version or ASSUMED_VERSION, self.launcher or Path()
         own = self.tool.program(version, self.preset)
         return Request(
@@ -166,10 +186,11 @@ class _Launch:
             preset=self.preset,
             folder=folder,
             device=self.collection.device,
-            events=self.collection.events,
+            events=self.collection.events or words(settings.get("ROCPROFSYS_ROCM_EVENTS", "")),
             rocm=profiler.rocm,
             launcher=launcher,
             version=version,
+            settings=settings,
             flags=self.preset.flags.get(self.mode, ()),
             python=python_bindings(host)[1],
         )
@@ -181,14 +202,17 @@ class _Launch:
         return folder
 
     def _virtual_gpus(self, profiler: Profiler, record: RunRecord) -> dict[str, str]:
-        if not (self.options.simulate and self.options.launcher and profiler.launcher) or profiler.stand_in:
+        if self.emulator and self.options.inject and not profiler.launcher:
+            raise UsageError(f"--inject changes the GPUs' metrics, and {self.tool.name} does not sample those")
+        is_real = self.emulator or (self.options.simulate and self.options.launcher and not profiler.stand_in)
+        if not (is_real and profiler.launcher):
             return {}
         # A script may be a stand-in of the user's own, which has no use for the library.
         if kind_of(profiler.launcher) == "script" and (cause := missing_rocm_headers(self.env)):
             record.notes.append(f"the launcher was given no virtual GPUs: {cause}")
             return {}
-        build_virtual_gpus(self.env, self.say)
-        return simulation.virtual_gpus(self.machine, self.env)
+        build_virtual_gpus(self.env, self.say, emulated=bool(self.emulator))
+        return simulation.virtual_gpus(self.machine, self.env, emulated=bool(self.emulator))
 
     def _unused_collector(self) -> list[str]:
         if (asked := self.options.collector) in (self.tool.name, DEFAULT_TOOL):
@@ -212,19 +236,25 @@ class _Launch:
 
     def _record(self, profiler: Profiler) -> RunRecord:
         versions = {"harness": version("rocprof-harness"), "profiler": profiler.version, "rocm": profiler.rocm}
+        if self.tool.traces and not self.tool.mode and self.launcher:
+            versions[self.tool.name] = tool_version(self.launcher, self.env)
+        if self.emulator:
+            versions[emulator.NAME] = self.emulator.version
         assumption = f"{profiler.trouble}; it is given the settings of version {ASSUMED_VERSION}"
         formats = expected_formats(self.preset, self.mode)
+        lacks = profiler.lacks(self.machine, self.options.simulate, bool(self.emulator))
         return RunRecord(
             rules=self.name,
             host=host_name(),
             started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
-            simulated=self.options.simulate,
+            simulated=self.options.has_simulated_gpus,
+            emulated=bool(self.emulator),
             workload=None if self.options.command else self.preset.workload,
             repeat=self.secrets.shell_command(self.repeat) or None,
             notes=[assumption] if profiler.trouble else [],
             versions={tool: number for tool, number in versions.items() if number},
             gpus=self.machine.gpus(),
-            lacks=profiler.lacks(self.machine, self.options.simulate) | dict(self.collection.lacks),
+            lacks=lacks | self.tool.lacks(profiler.rocm) | dict(self.collection.lacks),
             collector=DEFAULT_TOOL if self.tool.mode else self.tool.name,
             mode=self.mode,
             expected_exit=self.preset.exit or 0,

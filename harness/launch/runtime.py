@@ -49,7 +49,14 @@ def main() -> None:
             raise SystemExit(f"HIP returned {getattr(status, 'name', status)}")
         return value
 
+    def address_of(device: int) -> bytes:
+        try:
+            return bytes(checked(*hip.hipDeviceGetPCIBusId(32, device)))
+        except TypeError:  # older releases of hip-python fill a buffer of the caller's
+            address = bytearray(32)
+            return bytes(checked(*hip.hipDeviceGetPCIBusId(address, len(address), device), address))
+
     status, count = hip.hipGetDeviceCount()
     devices = range(0 if int(status) == _NO_DEVICE else checked(status, count))
-    addresses = [bytes(checked(*hip.hipDeviceGetPCIBusId(32, device))) for device in devices]
+    addresses = [address_of(device) for device in devices]
     print(json.dumps([address.partition(b"\0")[0].decode().lower() for address in addresses]))

@@ -17,17 +17,27 @@ from harness.options import Options
 @contextmanager
 def machine_root(options: Options) -> Iterator[Path]:
     """`/`, or for as long as it is needed the root of a simulated machine."""
-    wishes = {"gpus": options.simulate_gpus, "machine": options.simulate_machine, "inject": _fault_here(options)}
+    if options.emulator and (options.simulate or options.simulate_machine):
+        raise UsageError(
+            "--emulator has a machine of its own, so it goes with neither --simulate nor --simulate-machine"
+        )
+    machine = "emulated" if options.emulator else options.simulate_machine
+    wishes = {"gpus": options.simulate_gpus, "machine": machine, "inject": _fault_here(options)}
     flags = [f"--{name}={value}" for name, value in wishes.items() if value is not None]
-    if not options.simulate:
+    if not options.has_simulated_gpus:
         if flags or options.inject:
-            raise UsageError("--simulate-gpus, --simulate-machine and --inject need --simulate")
+            raise UsageError("--simulate-gpus, --simulate-machine and --inject need --simulate or --emulator")
         yield Path("/")
         return
     # Not in /tmp, which may forbid programs and which other nodes cannot see.
     with tempfile.TemporaryDirectory(dir=cache_folder("machines"), ignore_cleanup_errors=True) as root:
         _ask("__main__", [root, *flags], "making the simulated machine")
         yield Path(root)
+
+
+def tools_root(root: Path, options: Options) -> Path:
+    """A simulated machine has its own mock profiler. On the emulator, the profiler and ROCm are this machine's."""
+    return Path("/") if options.emulator else root
 
 
 def _fault_here(options: Options) -> str | None:
@@ -42,9 +52,9 @@ def _fault_here(options: Options) -> str | None:
     return None
 
 
-def virtual_gpus(machine: Machine, env: Mapping[str, str]) -> dict[str, str]:
+def virtual_gpus(machine: Machine, env: Mapping[str, str], *, emulated: bool) -> dict[str, str]:
     """The variables that put this machine's GPUs under a real profiler. The library must have been built."""
-    arguments = [str(machine.root), *(node.pci for node in machine.visible)]
+    arguments = [str(machine.root), "emulated" if emulated else "virtual", *(node.pci for node in machine.visible)]
     variables: dict[str, str] = json.loads(_ask("virtual_gpus", arguments, "making the virtual GPUs", env))
     return variables
 

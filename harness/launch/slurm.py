@@ -76,12 +76,12 @@ def run_on_nodes(
         try:
             for job in filter(lambda job: job.active, jobs):
                 progress(f"Slurm: submitting to {job.node.name}")
-                _submit(job, name, arguments, sbatch if options.simulate else _with_gpus(job.node, sbatch))
+                _submit(job, name, arguments, sbatch if options.has_simulated_gpus else _with_gpus(job.node, sbatch))
             _wait(jobs, name, where.partition, where.queue_timeout, progress)
         except BaseException as error:
             _cancel_all(name)
             raise KeyboardInterrupt(folder) if isinstance(error, KeyboardInterrupt) else error from None
-        return Result.join(_result(job, rule_names, options.simulate) for job in jobs)
+        return Result.join(_result(job, rule_names, options.has_simulated_gpus) for job in jobs)
 
 
 def _words(options: Sequence[str]) -> list[str]:

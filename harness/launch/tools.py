@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness.errors import UsageError
+from harness.launch.process import Unanswered, ask
+from harness.launch.rocm import installations_of, rocm_home
 
 LAUNCHER = "rocprof-sys-run"
 LAUNCHER_HOMES = ("ROCPROFSYS_BUILD_DIR", "ROCPROFSYS_INSTALL_DIR")
@@ -47,8 +49,17 @@ def require_program(name: str, role: str, env: Mapping[str, str], *, beside_us: 
 
 
 def rocm_version(root: Path, env: Mapping[str, str], launcher: Path | None) -> str | None:
-    homes = [launcher.resolve().parent.parent] if launcher else []
+    homes = installations_of(launcher) if launcher else []
     return next(filter(None, (file_version(home / ".info/version") for home in homes + _rocm(root, env))), None)
+
+
+def tool_version(program: Path, env: Mapping[str, str]) -> str | None:
+    """The first version number in the program's answer to `--version`."""
+    try:
+        found = re.search(r"\d+\.\d+\.\d+", ask([str(program), "--version"], timeout=30, env=env))
+    except Unanswered:
+        return None
+    return found[0] if found else None
 
 
 def file_version(path: Path) -> str | None:
@@ -60,8 +71,7 @@ def file_version(path: Path) -> str | None:
 
 
 def _rocm(root: Path, env: Mapping[str, str]) -> list[Path]:
-    named = env.get("ROCM_PATH")
-    return [Path(named) if named and root == Path("/") else root / "opt/rocm"]
+    return [rocm_home(env) if root == Path("/") else root / "opt/rocm"]
 
 
 def _executable(name: str, path: str | None = None) -> Path | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.errors import HarnessError, UsageError
 from harness.files import shipped
 from harness.interrupts import interruptible
-from harness.launch.build import HOST, Target, build, projects
+from harness.launch.build import EMULATED, HOST, Target, build, projects
 from harness.launch.machine import Machine
 from harness.launch.project import build_project
 from harness.options import Options
@@ -46,7 +46,8 @@ def check_workload(rules: str, preset: Preset, bin_dir: Path | None) -> None:
 def workload_command(
     preset: Preset, mode: str, options: Options, machine: Machine, say: Callable[[str], None]
 ) -> list[str]:
-    args = preset.simulated_args if options.simulate and preset.simulated_args is not None else preset.args
+    smaller = preset.simulated_args if options.simulate else preset.emulated_args if options.emulator else None
+    args = preset.args if smaller is None else smaller
     if preset.project:
         source = Path(preset.project)
         return [str(_prebuilt(source.name, options.bin_dir) if options.bin_dir else build_project(source, say)), *args]
@@ -62,16 +63,20 @@ def workload_command(
         return [sys.executable, str(script), *args]
     if options.bin_dir:
         return [str(_prebuilt(preset.workload, options.bin_dir)), *args]
-    [program] = build([preset.workload], HOST if options.simulate else Target.amd(machine), say)
+    [program] = build([preset.workload], _simulated_target(options) or Target.amd(machine), say)
     return [str(program), *args]
 
 
 def build_ahead(presets: Iterable[Preset], options: Options, say: Callable[[str], None]) -> None:
     """One build for many simulated launches is much quicker than one each. Each launch reports its own failure."""
     workloads = sorted({preset.workload for preset in presets if preset.workload} & projects().keys())
-    if len(workloads) > 1 and options.simulate and not (options.command or options.bin_dir):
+    if len(workloads) > 1 and (target := _simulated_target(options)) and not (options.command or options.bin_dir):
         with interruptible(), suppress(HarnessError, OSError):
-            build(workloads, HOST, say)
+            build(workloads, target, say)
+
+
+def _simulated_target(options: Options) -> Target | None:
+    return HOST if options.simulate else EMULATED if options.emulator else None
 
 
 def _prebuilt(workload: str, bin_dir: Path) -> Path:

@@ -43,6 +43,8 @@ class Request(Struct, frozen=True):
     """`rocprof-sys-run`."""
     version: str
     """The profiler's."""
+    settings: Mapping[str, str]
+    """The variables that the launch sets."""
     flags: Sequence[str] = ()
     python: Path | None = None
     """The interpreter that the profiler's bindings were built for."""
@@ -58,7 +60,9 @@ class Target(Struct, frozen=True):
 class Tool:
     name: ClassVar[str]
     mode: ClassVar[str | None] = None
-    """A mode of rocprof-sys serves every rule set. Any other tool serves only those about hardware counters."""
+    """It is set for the ways to launch with rocprof-sys."""
+    traces: ClassVar[bool] = False
+    """A tool that writes a trace serves every rule set. Any other serves only those about hardware counters."""
     gate: ClassVar[str | None] = None
     instruments: ClassVar[bool] = False
     """Dyninst changes the program, and links it to the profiler's libraries."""
@@ -84,6 +88,14 @@ class Tool:
     def settings(self, events: Sequence[str]) -> dict[str, str]:
         return {}
 
+    def lacks(self, rocm: str | None) -> dict[str, str]:
+        """The capabilities of rocprof-sys that this tool does not have, each with the cause."""
+        return {}
+
+    def adjusted(self, settings: Mapping[str, str], rocm: str | None) -> dict[str, str]:
+        """The settings with those turned off that this tool cannot follow. Checks read them to know what to expect."""
+        return dict(settings)
+
     def events(self, counters: Sequence[str], device: Device) -> tuple[list[str], dict[str, str]]:
         """The counters as this tool spells them, and the cause for each that cannot be had."""
         lacks = {counter: cause for counter in counters if (cause := families.absence(counter, device.arch))}
@@ -98,6 +110,8 @@ class Tool:
 
 class Mode(Tool):
     """A way to launch with rocprof-sys."""
+
+    traces = True
 
     def settings(self, events: Sequence[str]) -> dict[str, str]:
         return {"ROCPROFSYS_ROCM_EVENTS": ",".join(events)} if events else {}

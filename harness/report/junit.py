@@ -45,7 +45,7 @@ def _suite(name: str, run: RunInfo, checks: Sequence[Finding]) -> Element:
     if run.host:
         suite.set("hostname", plain(run.host))
     properties = SubElement(suite, "properties")
-    for key in ("path", "started", "profiler_version", "rocm_version", "simulated", "repeat"):
+    for key in ("path", "started", "profiler_version", "rocm_version", "collector", "simulated", "emulated", "repeat"):
         if value := getattr(run, key):
             SubElement(properties, "property", name=key, value="true" if value is True else plain(value))
     for findings in by_check(checks).values():

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from harness.grouping import grouped
-from harness.report.summary import Merged, by_check, merged, status_of
+from harness.report.summary import Merged, by_check, merged, real_parts, status_of
 from harness.result import Bar, Finding, Reason, Result, RunInfo, Status
 
 MARKS = {"pass": "✓", "warn": "▲", "skip": "○", "fail": "✕", "error": "✕"}
@@ -87,8 +87,8 @@ def place(result: Result, run: int) -> str:
 
 def whereabouts(run: RunInfo) -> list[str]:
     profiler, rocm = run.profiler_version and f"profiler {run.profiler_version}", run.rocm_version
-    simulation = "real profiler, virtual GPUs" if run.virtual_gpus else run.simulated and "simulated"
-    return [fact for fact in (run.host, profiler, rocm and f"ROCm {rocm}", simulation) if fact]
+    simulation = real_parts([run]) or (run.simulated and "simulated")
+    return [fact for fact in (run.host, run.collector or profiler, rocm and f"ROCm {rocm}", simulation) if fact]
 
 
 def shortened(text: str, most: int = 1000) -> str:

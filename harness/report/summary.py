@@ -8,10 +8,16 @@ from msgspec import Struct
 from harness.grouping import grouped
 from harness.profiler.versions import CAPABILITIES
 from harness.result import Finding, Reason, Result, RunInfo, Status
+from harness.run.record import RunRecord
 
 SIMULATED_NOTICE = "simulated: a stand-in wrote this output, so it is no evidence about the real profiler or any GPU"
 VIRTUAL_NOTICE = "simulated: real profiler, virtual GPUs; this output is no evidence about any real GPU or driver"
+EMULATED_NOTICE = (
+    "simulated: the profiler, rocprofiler-sdk, HIP and AMD SMI were real; the GPUs and their driver were emulated, "
+    "and their metrics modelled, so this output is no evidence about AMD hardware"
+)
 
+_EMULATED, _VIRTUAL = "real profiler and HIP runtime, emulated GPUs", "real profiler, virtual GPUs"
 _WORST_FIRST = (Status.FAIL, Status.WARN, Status.PASS, Status.SKIP)
 _WORDS = {Status.PASS: "passed", Status.WARN: "warned", Status.SKIP: "skipped", Status.FAIL: "failed"}
 
@@ -50,19 +56,24 @@ def tally(checks: Iterable[Finding]) -> str:
 def headline(result: Result) -> str:
     line = f"{result.verdict.upper()}: {tally(result.checks)}"
     if result.simulated:
-        line += " (simulated: real profiler, virtual GPUs)" if _all_virtual(result.runs) else " (simulated)"
+        parts = real_parts(result.runs)
+        line += f" (simulated: {parts})" if parts else " (simulated)"
     skips = (check for check in result.checks if check.status is Status.SKIP)
     if lacking := dict.fromkeys(skip.capability for skip in skips if skip.capability):
         line += f"; not checked: {', '.join(CAPABILITIES.get(name, name) for name in lacking)}"
     return line
 
 
-def simulation_notice(runs: Sequence[RunInfo]) -> str:
-    return VIRTUAL_NOTICE if _all_virtual(runs) else SIMULATED_NOTICE
+def simulation_notice(runs: Sequence[RunInfo | RunRecord]) -> str:
+    return {_EMULATED: EMULATED_NOTICE, _VIRTUAL: VIRTUAL_NOTICE, None: SIMULATED_NOTICE}[real_parts(runs)]
 
 
-def _all_virtual(runs: Sequence[RunInfo]) -> bool:
-    return all(run.virtual_gpus for run in runs if run.simulated)
+def real_parts(runs: Sequence[RunInfo | RunRecord]) -> str | None:
+    """What was real in all of the simulated runs."""
+    simulated = [run for run in runs if run.simulated]
+    if simulated and all(run.emulated for run in simulated):
+        return _EMULATED
+    return _VIRTUAL if simulated and all(run.virtual_gpus or run.emulated for run in simulated) else None
 
 
 def merged(findings: Iterable[Finding]) -> list[Merged]:

@@ -71,7 +71,7 @@ class RunRecord(Struct, frozen=True):
     notes: list[str] = field(default_factory=list)
     """What the user should know, such as inherited settings that were left out."""
     versions: dict[str, str] = field(default_factory=dict)
-    """Of `harness`, `profiler` and `rocm`, where known."""
+    """Of `harness`, `profiler` (rocprof-sys), `rocm`, `rocprofv3` and `rocjitsu`, where known."""
     gpus: list[Gpu] = field(default_factory=list)
     lacks: dict[str, str] = field(default_factory=dict)
     """Capabilities that the run is known not to have had, each with the cause."""
@@ -84,6 +84,8 @@ class RunRecord(Struct, frozen=True):
     """The same totals for single links: the peer's PCI address comes before `read` or `write`."""
     virtual_gpus: bool = False
     """The machine was simulated, and the profiler was real."""
+    emulated: bool = False
+    """The GPUs were AMD's emulator's, so the HIP runtime and rocprofiler-sdk were real too."""
     program_kind: Literal["binary", "script", "static"] = "binary"
     children: list[Child] = field(default_factory=list)
     mode: str = DEFAULT_MODE

@@ -17,10 +17,7 @@ class Gpu(Struct, frozen=True):
     partition: int
     ours: bool
     """Its render node opens."""
-
-    @property
-    def bus(self) -> int:
-        return 5 + 7 * self.card
+    bus: int
 
     @property
     def pci(self) -> str:
@@ -44,6 +41,8 @@ class Machine(Struct, frozen=True, dict=True):
     shared: bool = False
     """Between each two of our cards, sysfs shows one that is somebody else's."""
     reordered: bool = False
+    first_bus: int = 5
+    bus_step: int = 7
     profiler: str = "1.4.0"
     rocm: str = "7.11.0"
 
@@ -53,7 +52,11 @@ class Machine(Struct, frozen=True, dict=True):
         cards = list(range(self.cards * (2 if self.shared else 1)))
         if self.reordered:
             cards = cards[1::2][::-1] + cards[::2]
-        return [Gpu(card, part, not self.shared or card % 2 == 1) for card in cards for part in range(self.partitions)]
+        return [
+            Gpu(card, part, ours=not self.shared or card % 2 == 1, bus=self.first_bus + self.bus_step * card)
+            for card in cards
+            for part in range(self.partitions)
+        ]
 
     @cached_property
     def gpus(self) -> list[Gpu]:
@@ -138,6 +141,13 @@ MACHINES = {
     "container": replace(_MI300X, description="a container that sees 8 MI300X cards and may open 4", shared=True),
     "reordered": replace(
         _MI300X, description="8 MI300X cards that KFD and HIP list in another order than PCI", cards=8, reordered=True
+    ),
+    "emulated": replace(
+        _MI300X,
+        description="the machine of --emulator: 4 MI300X cards, at the PCI addresses that the emulator gives them",
+        metrics_revision=(1, 5),
+        first_bus=3,
+        bus_step=1,
     ),
     **{f"profiler-{release.version}": _with_release(release) for release in RELEASES},
     "later-profiler": _with_release(RELEASES[-1]),

@@ -28,23 +28,27 @@ _TIME_TO_SETTLE = 60 * 10**9
 
 
 def main() -> None:
-    """Takes a machine's root and the PCI addresses of the visible GPUs, and prints the variables as JSON."""
-    root, *visible = sys.argv[1:]
+    """Takes a machine's root, `emulated` or `virtual`, and the visible GPUs' PCI addresses. Prints the variables."""
+    root, kind, *visible = sys.argv[1:]
     try:
-        print(json.dumps(environment(Root.open(Path(root)), os.environ, visible)))
+        print(json.dumps(environment(Root.open(Path(root)), os.environ, visible, emulated=kind == "emulated")))
     except HarnessError as error:
         print(error, file=sys.stderr)
         sys.exit(error.exit_code)
 
 
-def environment(root: Root, inherited: Mapping[str, str], visible: Collection[str]) -> dict[str, str]:
+def environment(
+    root: Root, inherited: Mapping[str, str], visible: Collection[str], *, emulated: bool = False
+) -> dict[str, str]:
     """The variables to add to `inherited`, so that the real profiler sees the machine of `root`, with its fault.
 
     `visible` has the PCI addresses of the GPUs that the workload may use, if not all. A silent GPU is the last of them.
     """
     if root.fault and root.fault not in FAULTS:
         raise UsageError(f"--inject {root.fault}: under the real profiler, the faults are {', '.join(FAULTS)}")
-    library = build_virtual_gpus(inherited, say=lambda _: None)
+    if emulated and root.fault in SLOWDOWNS:
+        raise UsageError(f"--inject {root.fault}: bandwidths mean nothing on the emulator, so no check could see it")
+    library = build_virtual_gpus(inherited, say=lambda _: None, emulated=emulated)
     if set(":;") & set(str(library.parent)):
         raise HarnessError(f"{library}: cannot be preloaded from a path with : or ; in it; set XDG_CACHE_HOME")
     return {
@@ -53,7 +57,7 @@ def environment(root: Root, inherited: Mapping[str, str], visible: Collection[st
         "LD_PRELOAD": _prepend(library.name, inherited.get("LD_PRELOAD")),
         "LD_LIBRARY_PATH": _prepend(str(library.parent), inherited.get("LD_LIBRARY_PATH")),
         # The profiler opens HIP's library as it starts, and warns where there is none.
-        "ROCPROFSYS_ROCTRACER_LIBAMDHIP64": str(library),
+        **({} if emulated else {"ROCPROFSYS_ROCTRACER_LIBAMDHIP64": str(library)}),
         **root.host_runtime(visible),
         "HARNESS_VIRTUAL_GPUS": str(_describe(root, visible)),
     }

@@ -1,0 +1,139 @@
+"""AMD's emulator, rocjitsu. It plays the kernel driver, so that the real HIP runtime runs GPU code on the CPU."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from harness.errors import UsageError
+from harness.launch.machine import Machine
+from harness.launch.tools import require_program, tool_version
+from harness.profiler.settings import words
+
+NAME = "rocjitsu"
+LACKS = {
+    "hardware_counters": "the emulator has no hardware counters",
+    "bandwidth": "times on the emulator are the host's, so its bandwidths and GFLOPS mean nothing",
+    "kfd_events": "the emulator has no KFD events",
+}
+MEMORY_OF_A_GPU = 2 << 30
+"""It is the host's memory, so a program that fills a real MI300X's would exhaust the host."""
+
+_SHADER_ENGINES = 4
+"""rocprofiler-sdk accepts no other number."""
+_UNITS_PER_ENGINE = 2
+_DOMAINS = "ROCPROFSYS_ROCM_DOMAINS"
+
+
+class Emulator(Struct, frozen=True):
+    program: Path
+    version: str | None
+    folder: Path
+    """It holds the machine's description, and what the emulator writes as it runs."""
+
+    @classmethod
+    def prepare(cls, path: Path, machine: Machine, env: Mapping[str, str]) -> "Emulator":
+        program = find(path, env)
+        emulator = cls(program, tool_version(program, env), machine.root / "var/emulator")
+        emulator.folder.mkdir(parents=True)
+        emulator._description.write_text(json.dumps(describe(len(machine.topology.nodes)), indent=1))
+        return emulator
+
+    @property
+    def _description(self) -> Path:
+        return self.folder / "machine.json"
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """By default all of a user's launches share one folder, and would get each other's machine."""
+        return {"ROCJITSU_RUNTIME_DIR": str(self.folder)}
+
+    def wrap(self, command: Sequence[str]) -> list[str]:
+        return [str(self.program), "--config", str(self._description), "--", *command]
+
+
+def find(path: Path, env: Mapping[str, str]) -> Path:
+    """The path names the program, or the folder that it was installed or built in."""
+    if not path.is_dir():
+        return require_program(str(path), "--emulator", env, beside_us=True)
+    for program in (path / "bin" / NAME, path / NAME, path / "tools" / NAME / NAME):
+        if program.is_file():
+            return require_program(str(program), "--emulator", env, beside_us=True)
+    raise UsageError(f"--emulator {path}: expected the program {NAME} or a folder with bin/{NAME}, found neither")
+
+
+def without_unsupported(settings: Mapping[str, str]) -> dict[str, str]:
+    """A profiler that asks the emulator for hardware counters or KFD events aborts or stalls."""
+    kept = {name: value for name, value in settings.items() if name != "ROCPROFSYS_ROCM_EVENTS"}
+    if _DOMAINS in kept:
+        kept[_DOMAINS] = ",".join(one for one in words(kept[_DOMAINS]) if not one.startswith(("kfd_", "page_")))
+    return kept
+
+
+def describe(gpus: int) -> dict[str, Any]:
+    """A machine of small MI300X cards, in the emulator's format. It joins each two of them by XGMI."""
+    device = {
+        "marketing_name": "Simulated MI300X",
+        "gfx_target_version": 90402,
+        "vendor_id": 0x1002,
+        "device_id": 0x74A1,
+        "family_id": 146,
+        "gpu_id": 1000,
+        "unique_id": 4096,
+        "hive_id": int(gpus > 1),
+        "location_id": 3 << 8,
+        "drm_render_minor": 128,
+        "num_shader_engines": _SHADER_ENGINES,
+        "num_shader_arrays_per_engine": 1,
+        "num_cu_per_sh": _UNITS_PER_ENGINE,
+        "simd_per_cu": 4,
+        "simd_count": 4 * _UNITS_PER_ENGINE * _SHADER_ENGINES,
+        "max_waves_per_simd": 8,
+        "wave_front_size": 64,
+        "max_slots_scratch_cu": 32,
+        "max_engine_clk_fcompute": 2100,
+        "local_mem_size": MEMORY_OF_A_GPU,
+        "mem_width": 8192,
+        "mem_clk_max": 1300,
+        "lds_size_kb": 64,
+        "l1_size_kb": 32,
+        "l1_line_size": 128,
+        "l1_assoc": 4,
+        "l2_size_kb": 4096,
+        "l2_line_size": 128,
+        "l2_assoc": 16,
+        "num_sdma_engines": 4,
+        "num_sdma_xgmi_engines": 6,
+        "num_cp_queues": 128,
+    }
+    return {
+        "exec_mode": "functional",
+        "max_ticks": 100_000,
+        "num_threads": 1,
+        "vm": {"arch": "cdna3", "gpu": {"device": device, "num_gpus": gpus}},
+        "topology": _one_chiplet(),
+    }
+
+
+def _one_chiplet() -> dict[str, Any]:
+    """Each compute unit is wired to the command processor and to the L2 cache."""
+
+    def part(name: str, kind: str, *children: dict[str, Any]) -> dict[str, Any]:
+        return {"name": name, "type": kind, "children": list(children)}
+
+    sizes = {"num_wf_slots": 32, "sgprs_per_wf": 104, "vgprs_per_wf": 512, "lds_size_kb": 64}
+    units = part(f"cu[0:{_UNITS_PER_ENGINE}]", "compute_unit")
+    units["config"] = [{"key": key, "value": str(value)} for key, value in sizes.items()]
+    engines = part(f"se[0:{_SHADER_ENGINES}]", "shader_engine", units)
+    chiplet = part("xcd[0:1]", "xcd", part("l2", "l2_cache"), part("cp", "command_processor"), engines)
+
+    counts = {"i": 1, "j": _SHADER_ENGINES, "k": _UNITS_PER_ENGINE}
+    ranges = [{"var_name": name, "start": 0, "end": count} for name, count in counts.items()]
+    unit, port = "xcd[i].se[j].cu[k]", f"[j*{_UNITS_PER_ENGINE}+k]"
+    wires = {f"xcd[i].cp.req_{port} -> {unit}.cpl": 2, f"{unit}.req -> xcd[i].l2.cpl_{port}": 10}
+    return {
+        "root": part("soc", "soc", part("vram", "gpu_memory"), chiplet),
+        "links": [{"pattern": one, "for_ranges": ranges, "latency": 1, "weight": wires[one]} for one in wires],
+    }

@@ -1,0 +1,37 @@
+"""Where ROCm is installed: in a folder of its own, or by pip in a Python environment."""
+
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from harness.launch.process import Unanswered, ask
+
+_PIP_TOOL = "rocm-sdk"
+_TIMEOUT = 300
+"""The first call of rocm-sdk unpacks ROCm's headers and libraries."""
+
+
+def rocm_home(env: Mapping[str, str]) -> Path:
+    """The folder that has ROCm's `bin`, `include` and `lib`."""
+    if named := env.get("ROCM_PATH"):
+        return Path(named).absolute()
+    folders = [*os.get_exec_path(env), str(Path(sys.executable).parent)]
+    return _pip_home(shutil.which(_PIP_TOOL, path=os.pathsep.join(folders))) or Path("/opt/rocm")
+
+
+def installations_of(program: Path) -> list[Path]:
+    """The folders that may hold a program's libraries. What pip puts in `bin` only starts the real program."""
+    pip_home = _pip_home(shutil.which(_PIP_TOOL, path=program.parent))
+    return [*([pip_home] if pip_home else []), program.resolve().parent.parent]
+
+
+@cache
+def _pip_home(rocm_sdk: str | None) -> Path | None:
+    if rocm_sdk:
+        with suppress(Unanswered):  # it fails unless the package rocm[devel] is installed
+            return Path(ask([rocm_sdk, "path", "--root"], timeout=_TIMEOUT).strip().rpartition("\n")[2])
+    return None
