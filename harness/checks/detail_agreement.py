@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.profiler.columns import distinct, find, runs
 from harness.profiler.details import UNKNOWN, Ints, Mask
-from harness.profiler.names import without_descriptor_suffix
+from harness.profiler.names import STREAM_WORK, without_descriptor_suffix
 from harness.profiler.spans import Spans
 from harness.result import Finding, Reason, failed
 from harness.text import counted, listed
@@ -48,7 +48,7 @@ def differing_details(noun: str, traced: Spans, stored: Spans, *, threads_too: b
             return differing_rows(noun, traced, wrong, *values)
     if noun == "kernel":
         return _differing_agents(traced, stored)
-    return _differing_arguments(traced, stored) if noun == "HIP call" else None
+    return _differing_arguments(traced, stored) if noun == "HIP call" else _differing_ends(traced, stored)
 
 
 def _paired(traced: Spans, stored: Spans) -> tuple[Spans, Spans]:
@@ -89,7 +89,8 @@ def _columns(noun: str, traced: Spans, stored: Spans, threads_too: bool) -> Iter
     if noun == "copy":
         yield "size", traced.bytes, stored.bytes
         return
-    yield "GPU", traced.gpu, stored.gpu
+    gpus, on_stream_track = (traced.gpu, stored.gpu), traced.having("category", STREAM_WORK.__eq__)
+    yield "GPU", np.where(on_stream_track, gpus[1], gpus[0]) if (gpus[0] != UNKNOWN).any() else gpus[0], gpus[1]
     yield "dispatch id", traced.column("dispatch"), stored.column("dispatch")
     yield "grid size", _threads(traced.grid), _threads(stored.grid)
     yield "workgroup size", _threads(traced.workgroup), _threads(stored.workgroup)
@@ -111,6 +112,19 @@ def _differing_agents(traced: Spans, stored: Spans) -> Finding | None:
             other = firsts[group[row]]
             first = f"GPU {gpus[row]}", f"an earlier kernel of agent {agents[other]} has GPU {gpus[other]}"
             return differing_rows("kernel", traced, wrong, f"agent {agents[row]}", ", though ".join(first))
+    return None
+
+
+def _differing_ends(traced: Spans, stored: Spans) -> Finding | None:
+    """The same for the agents at the two ends of copies. The reader reports a database that has one at both."""
+    ends = [np.stack([side.column("source"), side.column("destination")], axis=1) for side in (traced, stored)]
+    if (ends[0] == UNKNOWN).any() or (ends[1][:, 0] == ends[1][:, 1]).all():
+        return None
+    for groups, values in ((side.ravel() for side in sides) for sides in (ends, ends[::-1])):
+        _, firsts, group = np.unique(groups, return_index=True, return_inverse=True)
+        if (wrong := (values != values[firsts][group]).reshape(-1, 2).any(axis=1)).any():
+            seen = ("the agents {} and {}".format(*side[wrong.argmax()]) for side in ends)
+            return differing_rows("copy", traced, wrong, *seen)
     return None
 
 

@@ -28,6 +28,8 @@ class Pattern(Struct, frozen=True):
     """It is no trouble for a program that uses none."""
     exit_status: bool = False
     """It only repeats the exit status, which a workload that skips may choose."""
+    ambiguous: bool = False
+    """A healthy program could print it too, so it means nothing if the user's own program exits with status 0."""
 
 
 @cache

@@ -3,23 +3,23 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import dropwhile
-from pathlib import PurePath
 
 import numpy as np
+from msgspec.structs import replace
 
+from harness.checks import program_end
 from harness.checks.check import Bounds
-from harness.checks.program import is_instrumented
+from harness.checks.demangled_names import original_names
 from harness.checks.selector import Selector
 from harness.checks.span_bounds import STATISTICS, against, excess
+from harness.checks.timeline import EARLY_START, before_the_process
 from harness.checks.window import is_time_limited
 from harness.profiler.names import is_host_category, is_sampled
 from harness.profiler.recording import Recording
 from harness.profiler.reports import COUNTING, Profile, Row
 from harness.profiler.settings import is_on
 from harness.profiler.spans import Spans
-from harness.result import Findings, Reason, failed
-from harness.run import log
+from harness.result import Finding, Findings, Reason, failed
 from harness.run.discovery import Artifact, number_in
 from harness.run.facts import Facts
 from harness.run.run import Run
@@ -108,6 +108,18 @@ def is_comparable(trace: Recording, facts: Facts) -> bool:
     return not is_cut and is_on(facts.setting("PROFILE"), default=True) and len(trace.processes) <= 1
 
 
+def with_the_traces_names(tree: list[Row], trace: Recording, facts: Facts) -> tuple[list[Row], list[Finding]]:
+    """Undoes the demangling of names that were never mangled, and reports it."""
+    names = original_names({row.name for row in tree}, trace.spans.count_by("name"))
+    if not names:
+        return tree, []
+    seen = listed((f"expected `{name}`, found `{label}`" for label, name in names.items()), 3)
+    failure = failed(Reason.MISMATCH, f"The profile has other names than the trace: {seen}")
+    return [replace(row, name=names.get(row.name, row.name)) for row in tree], [
+        facts.excuse("names-demangled", failure)
+    ]
+
+
 def differing_counts(tree: list[Row], trace: Recording, facts: Facts) -> Findings:
     spans = trace.spans[~trace.spans.having("category", is_sampled)]
     traced, profiled, outermost = Counter(spans.count_by("name")), Counter[str](), Counter[str]()
@@ -128,7 +140,7 @@ def differing_counts(tree: list[Row], trace: Recording, facts: Facts) -> Finding
 
 def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float, facts: Facts) -> Findings:
     """Each of the two reads the clock for itself, so every call adds to the difference."""
-    spans = spans[spans.having("category", is_host_category)]
+    everything, spans = spans, spans[spans.having("category", is_host_category)]
     counts, still_open = spans.count_by("name"), spans[spans.unclosed].count_by("name")
     traced: Counter[str] = Counter()
     for code, total in enumerate(np.bincount(spans.name, spans.duration).tolist()):
@@ -142,16 +154,11 @@ def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float, f
         if count == counts.get(name) and name not in still_open and abs(totals[name] - traced[name]) > allowed:
             seen = f"{duration(totals[name])} in the profile and {duration(traced[name])} on the timeline"
             failure = failed(Reason.MISMATCH, f"the {counted(count, 'call')} of {name[:80]} add up to {seen}")
-            if not 0 < traced[name] - totals[name] <= allowed + _time_left_open(name, facts):
+            if name in everything[before_the_process(everything, facts)].count_by("name"):
+                yield facts.blame(EARLY_START, failure)
+                continue
+            left_open = program_end.time_left_open(name, everything, totals[name] + allowed, facts)
+            if not 0 < traced[name] - totals[name] <= allowed + left_open:
                 yield failure
                 return
-            yield facts.excuse("program-region-left-open", failure)
-
-
-def _time_left_open(name: str, facts: Facts) -> float:
-    """For an instrumented program's own region: the nanoseconds from the profile's end of it to the log's last line."""
-    programs = {PurePath(program).name for recording in facts.recordings for program in recording.processes.values()}
-    if name not in programs or not is_instrumented(facts.run):
-        return 0
-    lines = dropwhile(lambda line: f"'{name}' was not stopped" not in line, facts.run.log or ())
-    return 1e9 * log.seconds_spanned(lines)
+            yield facts.excuse(program_end.DEFECT, failure)

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from harness.checks.traffic import lost_to
-from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, cpu_counter, title
+from harness.profiler.metrics import ALL_FREQUENCIES, BY_NAME, XGMI_TOTALS, CpuCounter, cpu_counter, title
 from harness.profiler.recording import Recording, Series
 from harness.result import Finding, Findings, Reason, failed
 from harness.run.facts import Facts
@@ -47,10 +47,8 @@ def differing_series(trace: Recording, database: Recording, facts: Facts) -> Fin
 
 def differing_cpu_series(trace: Recording, database: Recording) -> Findings:
     """The database may hold the trace's units, or the raw readings."""
-    traced, stored = (
-        {counter: series for series in side.series if len(series.times) and (counter := cpu_counter(series.metric))}
-        for side in (trace, database)
-    )
+    summed = any(cpu_counter(metric) == ALL_FREQUENCIES for metric in database.metrics)
+    traced, stored = (_cpu_series(side, summed) for side in (trace, database))
     run, differences = database.spans.main_region, []
     tolerance = 1e-3 if trace.mode == "cached" else 1  # a legacy trace cuts off fractions
     for counter in {**traced, **stored}:
@@ -65,6 +63,17 @@ def differing_cpu_series(trace: Recording, database: Recording) -> Findings:
     if differences:
         more = f"; {len(differences) - 1} more series differ" if len(differences) > 1 else ""
         yield failed(Reason.MISMATCH, differences[0] + more)
+
+
+def _cpu_series(recording: Recording, summed: bool) -> dict[CpuCounter, Series]:
+    """If the database does not tell the cores apart, each poll's frequencies are added up."""
+    found = [(counter, one) for one in recording.series if len(one.times) and (counter := cpu_counter(one.metric))]
+    if not (cores := [one for counter, one in found if summed and counter.is_frequency]):
+        return dict(found)
+    times, poll = np.unique(np.concatenate([one.times for one in cores]), return_inverse=True)
+    sums = np.bincount(poll, np.concatenate([one.values for one in cores])).astype(float)
+    others = {counter: one for counter, one in found if not counter.is_frequency}
+    return {**others, ALL_FREQUENCIES: replace(cores[0], times=times, values=sums)}
 
 
 def _is_placeholder(stored: Series, trace: Recording) -> bool:

@@ -1,20 +1,60 @@
 """When a run took place, and what lies far outside it."""
 
+import re
 from pathlib import PurePath
 
 import numpy as np
 
-from harness.profiler.details import Ints
+from harness.profiler.details import Ints, Mask
 from harness.profiler.metrics import BY_NAME
-from harness.profiler.names import is_compiler_call
+from harness.profiler.names import category_kind, is_compiler_call, is_host_category
 from harness.profiler.recording import Recording
-from harness.result import Findings, Reason, failed
+from harness.profiler.spans import Spans
+from harness.result import Finding, Findings, Reason, failed
 from harness.run.facts import Facts
-from harness.text import seconds
+from harness.run.log import seconds_spanned
+from harness.text import counted, duration, seconds
 
+EARLY_START = "region-start-corrupted"
+_LIFETIME = re.compile(r"rocprofsys/process/(\d+) : +(\d+\.\d+) sec wall_clock")
 _SECOND = 10**9
 _SLACK = _SECOND // 10
 """The profiler starts a little before the program's region does, and stops a little after."""
+
+
+def before_the_process(spans: Spans, facts: Facts) -> Mask:
+    """The spans that start when the machine boots, or that last far longer than the log says that the process did."""
+    early = np.zeros(len(spans), bool)
+    early[: spans.starting_at_boot] = True
+    if len(spans) and (lifetime := _longest_lifetime(facts)):
+        longest = 2 * lifetime + 5 * _SECOND
+        too_long = np.flatnonzero(spans.duration > longest)
+        # One that starts with the others has a wrong end instead.
+        middle = int(spans.start[len(spans) // 2]) if len(spans) > 1 else int(spans.end[0])
+        early[too_long[middle - spans.start[too_long] > longest]] = True
+    return early
+
+
+def _longest_lifetime(facts: Facts) -> float | None:
+    """From the profiler's start in this process to the end of the log."""
+    pids = {str(pid) for recording in facts.recordings for pid in recording.processes}
+    lines = facts.run.log or []
+    found = filter(None, (_LIFETIME.search(line) for line in lines if "wall_clock" in line))
+    lifetimes = [float(match[2]) for match in found if match[1] in pids]
+    return _SECOND * (max(lifetimes) + seconds_spanned(lines)) if lifetimes else None
+
+
+def too_early(recording: Recording, early: Mask, facts: Facts) -> Finding:
+    spans = recording.spans[early]
+    first = f'the first is "{spans.label(0)}", which starts {duration(spans.start[0])} after boot'
+    message = f"Expected every span to start while the process ran, found {counted(len(spans), 'span')} before it"
+    failure = failed(Reason.OUT_OF_RANGE, f"{message}; {first} and lasts {duration(spans.duration[0])}")
+    is_known = recording.mode != "legacy" and spans.having("category", _is_timed_by_the_cache).all()
+    return facts.blame(EARLY_START if is_known else None, failure)
+
+
+def _is_timed_by_the_cache(category: str) -> bool:
+    return is_host_category(category) and category_kind(category) == "region"
 
 
 def clocks_apart(recording: Recording, facts: Facts) -> Findings:

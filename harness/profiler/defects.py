@@ -129,13 +129,38 @@ _ROWS = (
     ),
     Defect(
         id="program-region-left-open",
-        summary="an instrumented program's own region is never popped, and ends only while the files are written",
-        evidence="Seen with 1.4.0. `rocprof-sys-instrument.cpp:2171` finalizes as `main` returns, before the pop at "
-        "`dl.cpp:1522`, and `library.cpp:1058` ends the region after the samples are processed",
+        summary="the region of a program that is instrumented, or that is sampled and calls exit(), is never popped, "
+        "and ends only while the files are written",
+        evidence="Seen with 1.4.0, and read in 1.8.0. `rocprof-sys-instrument.cpp:2171` finalizes as `main` returns, "
+        "before the pop at `dl.cpp:1522`, and `library.cpp:1058` ends the region after the samples are processed",
         workaround="the profile has the right length",
         shown=Shown(
             "validate --rules cpu/functions --mode rewrite", "every region stopped", "`functions.inst` was not stopped"
         ),
+    ),
+    Defect(
+        id="region-start-corrupted",
+        since="1.2.1",
+        fixed="1.6",
+        summary="a host region can get a wrong start, such as the machine's boot, in the database and a cached trace",
+        evidence="Seen with 1.4.0 on the emulator, and read in 1.5.0: `cache_stop` in `category_region.hpp` reads a "
+        "map entry that it has erased. The sources of 1.6.0 and 1.8.0 do not",
+        workaround="the legacy trace and the profile are right",
+    ),
+    Defect(
+        id="names-demangled",
+        summary="the profile takes a name such as `w` or `f` for a mangled C++ type, and shows `wchar_t` or `float`",
+        evidence="Seen with 1.4.0. timemory's `decode.hpp` demangles every label; 1.8.0 still uses timemory",
+        workaround="the trace and the database have the right name",
+    ),
+    Defect(
+        id="stream-ids-shared",
+        since="1.2.0",
+        fixed="1.7",
+        summary="rocprofiler-sdk gives a stream whose handle is reused the same id as the next new stream",
+        evidence="Read in the SDK's `hip/stream.cpp` from August 2025 to June 2026, which is ROCm 7.1 to 7.13 and "
+        "profiler 1.2.0 to 1.6. The SDK beside 1.8.0 counts correctly",
+        workaround="keep streams until the program ends, or use ROCm 7.14 or later",
     ),
     Defect(
         id="no-cpu-agent",
@@ -237,9 +262,10 @@ _ROWS = (
     ),
     Defect(
         id="copy-agents-equal",
-        fixed="1.4",
+        fixed="1.2.0",
         summary="the database names one agent as both ends of every copy",
-        evidence="Public databases from a W7800 and an MI308X, written before 1.2; 1.4.0 was seen to be right",
+        evidence="Public databases from a W7800 and an MI308X, written before 1.2. The source of 1.2.0 stores "
+        "both ends, and 1.4.0 was seen to be right",
     ),
     Defect(
         id="python-database-crash",

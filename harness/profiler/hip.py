@@ -21,6 +21,7 @@ def _calls(pattern: str) -> Callable[[str], object]:
     return partial(re.fullmatch, f"hip({pattern})(_spt)?")
 
 
+is_per_thread = partial(re.search, "_spt$")
 launches = _calls("(Ext|Hcc)?(Module)?Launch(Cooperative)?Kernel|(Drv)?LaunchKernelExC?|LaunchByPtr|ExtLaunchKernel")
 may_run_kernels = _calls(r".*Launch.*")
 starts_no_work = _calls(r"(Get|PeekAt)LastError|GetError\w+|EventElapsedTime")

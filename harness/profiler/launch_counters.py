@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from harness.profiler.columns import distinct
 from harness.profiler.counts import Counts
-from harness.profiler.details import Ints
+from harness.profiler.details import UNKNOWN, Ints
 from harness.profiler.families import spellings
 from harness.profiler.names import plain_kernel_name
 from harness.profiler.recording import Recording, Series
@@ -35,7 +35,8 @@ def in_recording(recording: Recording, counters: Iterable[str]) -> Counts:
 
 def by_launch(series: Series, kernels: Spans) -> tuple[Ints, NDArray[np.float64]]:
     """The values, each with the row of the kernel that it was read for."""
-    own = np.flatnonzero(kernels.gpu == series.gpu)
+    gpus = kernels.gpu
+    own = np.flatnonzero((gpus == series.gpu) | (gpus == UNKNOWN))  # a stream's track names no GPU
     if not len(own):
         own = np.arange(len(kernels))
     starts = kernels.start[own]

@@ -100,7 +100,14 @@ class CpuCounter(NamedTuple):
     def title(self) -> str:
         return f"the CPU counter of {self.name.replace('_', ' ')}"
 
+    @property
+    def is_frequency(self) -> bool:
+        return "frequenc" in self.name
 
+
+ALL_FREQUENCIES = CpuCounter("summed_frequencies", 1)
+"""The newest database has the frequencies of all cores in one counter, with a value for each core at each poll."""
+_CORE_FREQUENCY = r"(?:CPU Frequency|cpu_frequency(?: \[\d+\] Core)?) \[(\d+)\]|CPU \[\d+\] Core \[(\d+)\] Frequency"
 _CPU_COUNTERS = {
     r"CPU Memory Usage|process_physical_memory": ("memory", 1e6),
     r"CPU Virtual Memory( Usage)?|process_virtual_memory": ("virtual_memory", 1e6),
@@ -115,8 +122,10 @@ _CPU_COUNTERS = {
 @cache
 def cpu_counter(metric: str) -> CpuCounter | None:
     """The same for a counter of the process or a core in either format."""
-    if core := re.fullmatch(r"(?:CPU Frequency|cpu_frequency) \[(\d+)\]", metric):
-        return CpuCounter(f"frequency_of_core_{core[1]}", 1)
+    if metric == "cpu_frequency":
+        return ALL_FREQUENCIES
+    if core := re.fullmatch(_CORE_FREQUENCY, metric):
+        return CpuCounter(f"frequency_of_core_{core[1] or core[2]}", 1)
     return next((CpuCounter(*counter) for names, counter in _CPU_COUNTERS.items() if re.fullmatch(names, metric)), None)
 
 

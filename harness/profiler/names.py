@@ -9,6 +9,9 @@ SIMULATED = "simulated"
 """The stand-in profiler signs its files with this word, which then shows in `Recording.writer`."""
 ALLOCATIONS = "rocm_memory_allocate"
 """Their category in a trace."""
+SCRATCH = "rocm_scratch_memory"
+STREAM_WORK = "rocm_hip_stream"
+"""The category of whatever a trace puts on a stream's track, which names no GPU."""
 RUNTIMES_OWN = "__amd_rocclr_"
 """So begin the kernels with which HIP itself copies and fills."""
 
@@ -17,7 +20,7 @@ _CATEGORIES: dict[str, SpanKind | Literal["kernel-or-copy"]] = {
     **dict.fromkeys(("HIP_COMPILER_API", "HIP_COMPILER_API_EXT"), "hip"),
     **dict.fromkeys(("rocm_kernel_dispatch", "kernel_dispatch", "KERNEL_DISPATCH"), "kernel"),
     **dict.fromkeys(("rocm_memory_copy", "memory_copy", "MEMORY_COPY"), "copy"),
-    **dict.fromkeys(("rocm_hip_stream", "device_hip"), "kernel-or-copy"),
+    **dict.fromkeys((STREAM_WORK, "device_hip"), "kernel-or-copy"),
 }
 
 
@@ -32,6 +35,10 @@ def is_host_category(category: str) -> bool:
 
 def is_copy_name(name: str) -> bool:
     return bool(re.match(r"MEMORY_COPY_|Copy(Host|Device)To(Host|Device)$", name))
+
+
+def is_scratch_name(name: str) -> bool:
+    return name.startswith("SCRATCH_MEMORY_")
 
 
 def direction_of(copy_name: str) -> str:

@@ -15,7 +15,7 @@ from harness.grouping import grouped
 from harness.profiler.columns import gathered
 from harness.profiler.counts import Counts
 from harness.profiler.details import UNKNOWN, Ints, Mask
-from harness.profiler.names import SpanKind, category_kind, is_copy_name
+from harness.profiler.names import SpanKind, category_kind, is_copy_name, is_scratch_name
 from harness.profiler.reports import Report
 from harness.profiler.sentinels import sentinels
 from harness.profiler.spans import Spans
@@ -81,6 +81,8 @@ class Health(Struct, frozen=True):
     """False when nothing at all could be read."""
     unread: Mapping[str, int] = field(default_factory=dict)
     """Packets of kinds that the reader does not interpret, by kind."""
+    marks_its_end: bool = True
+    """False if the writer adds nothing at the end, so that the file alone cannot show a cut."""
 
 
 class Agent(Struct, frozen=True):
@@ -115,6 +117,8 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
     """How rocprof-sys wrote a trace, where it shows."""
     allocations: int = 0
     """On GPUs. A trace has them as regions too."""
+    scratch_events: int = 0
+    """The allocations and frees of scratch memory in a database. A trace has them as regions."""
     instants: int = 0
     """The API records of 0 ns, such as ROCTx marks, that rocprofv3's database stores as samples and not as spans."""
     agent_labels: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
@@ -146,7 +150,8 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
         kinds = gathered(by_category, spans.category)
         if either in by_category:
             own = kinds == either
-            kinds[own] = np.where(spans[own].having("name", is_copy_name), _KINDS.index("copy"), _KINDS.index("kernel"))
+            named = [spans[own].having("name", test) for test in (is_copy_name, is_scratch_name)]
+            kinds[own] = np.select(named, [_KINDS.index("copy"), _KINDS.index("region")], _KINDS.index("kernel"))
         return kinds
 
     @cached_property

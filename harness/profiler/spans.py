@@ -16,6 +16,7 @@ from harness.profiler.details import Arguments, Codes, Column, Details, Ints, Ma
 from harness.profiler.names import direction_of
 from harness.text import moment
 
+_BOOT_NS, _SHORTEST_UPTIME_NS = 10**6, 5 * 10**9
 _MOST_ROWS_KEPT = 4_000_000
 """A larger selection copies a column each time that it is asked for, and so holds far less memory."""
 
@@ -200,10 +201,19 @@ class Spans:
         """Each span's arguments, read from the file on demand. A trace's keys lose their `debug.` prefix."""
         return self.details.arguments(self.id)
 
+    @property
+    def starting_at_boot(self) -> int:
+        """How many of the first spans start at the clock's zero, though nothing else happens until much later."""
+        count = int(self.start.searchsorted(_BOOT_NS))
+        next_times = np.append(self[:count].end, self.start[count : count + 1])
+        return count if count and next_times.min() > _SHORTEST_UPTIME_NS else 0
+
     @cached_property
     def main_region(self) -> tuple[int, int] | None:
         """The `host` region that rocprof-sys puts around the whole program, or around each of several."""
         outermost = self[self.having("category", "host".__eq__) & (self.depth == 0) & ~self.unclosed]
+        if self.starting_at_boot:
+            outermost = outermost[outermost.start >= _BOOT_NS]
         if (longest := int(outermost.duration.max(initial=0))) <= 0:
             return None
         programs = outermost[outermost.duration >= longest // 2]

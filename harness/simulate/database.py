@@ -192,14 +192,13 @@ class _Rows:
         capture = self.capture
         for copy in capture.activity.copies:
             name = self._string(copy_name(copy))
-            source = copy.destination if capture.has_defect("copy-agents-equal") else copy.source
             self._add(
                 "memory_copy",
                 **self._span(copy, self._event("rocm_memory_copy", copy.call)),
                 **self._lane(copy),
                 name_id=name,
                 region_name_id=name,
-                src_agent_id=capture.agent(source) + 1,
+                src_agent_id=capture.agent(copy.source) + 1,
                 dst_agent_id=capture.agent(copy.destination) + 1,
                 size=copy.bytes,
             )

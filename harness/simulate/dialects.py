@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from harness.profiler.versions import older
+
 Dialect = Literal["legacy", "cached", "later"]
 
 
@@ -50,6 +52,11 @@ NAMES = {
     "gpu.memory_clock": Names("mem_clock", "device_mem_clock", "", "", "Memory Clock|MHz", "", "Memory Clock|MHz"),
 }
 # fmt: on
+
+
+def has_stream_tracks(dialect: Dialect, version: str) -> bool:
+    """True if work on a created stream goes on that stream's track. The null stream's stays on the queues' tracks."""
+    return not older(version, "1.2.0" if dialect == "legacy" else "1.7")
 
 
 def track(dialect: Dialect, metric: str, gpu: int, link: int | None) -> tuple[str, str]:

@@ -14,7 +14,14 @@ from harness.simulate.capture import Capture, copy_name, kernel_name
 _BOOTTIME = 6
 _SERVICE, _WRITER = 1, 2
 _STATE_CLEARED, _NEEDS_STATE = 1, 2
-_CATEGORIES = ("host", "rocm_hip_api", "rocm_kernel_dispatch", "rocm_memory_copy", "rocm_memory_allocate")
+_CATEGORIES = (
+    "host",
+    "rocm_hip_api",
+    "rocm_kernel_dispatch",
+    "rocm_memory_copy",
+    "rocm_memory_allocate",
+    "rocm_hip_stream",
+)
 _BUFFER_KB = 1_024_000
 _SYNCHRONIZATION_MARKER = bytes.fromhex("82477a76b28d42ba81dc33326d57a079")
 
@@ -115,13 +122,12 @@ class _Writer:
                 "end_ns": kernel.end,
                 cause_key: kernel.call,
                 "stream_id": capture.streams.get(kernel.call, 0),
-                "node_id": agent,
                 "queue": queue,
                 "dispatch_id": number,
                 "workgroup_size": "({},{},{})".format(*kernel.workgroup),
                 "grid_size": "({},{},{})".format(*kernel.grid),
             }
-            self._slice("rocm_kernel_dispatch", kernel, kernel_name(kernel), self._track(name, name=name), arguments)
+            self._work("rocm_kernel_dispatch", kernel, kernel_name(kernel), name, arguments)
         for copy in capture.activity.copies:
             source, destination = capture.agent(copy.source), capture.agent(copy.destination)
             name = f"GPU Memory Copy to Agent [{destination}] Thread {capture.threads[copy.tid]}"
@@ -130,8 +136,7 @@ class _Writer:
                 arguments |= {"src_agent": source, "dst_agent": destination}
             else:
                 arguments |= {"bytes": copy.bytes, "src_agent_id": source, "dst_agent_id": destination}
-            track = self._track((name, capture.queues[copy]), name=name)
-            self._slice("rocm_memory_copy", copy, copy_name(copy), track, arguments)
+            self._work("rocm_memory_copy", copy, copy_name(copy), name, arguments)
         if capture.dialect == "legacy":
             return
         for block in capture.activity.allocations:
@@ -145,6 +150,15 @@ class _Writer:
             }
             operation = "ALLOCATE" if block.bytes > 0 else "FREE"
             self._slice("rocm_memory_allocate", block, operation, self._track(name, name=name), arguments)
+
+    def _work(self, category: str, span: Event, name: str, queue: str, arguments: Mapping[str, int | str]) -> None:
+        capture = self.capture
+        stream = capture.streams.get(span.call, 0)
+        if stream and dialects.has_stream_tracks(capture.dialect, capture.machine.profiler):
+            category, track = "rocm_hip_stream", self._track(("stream", stream), name=f"HIP Activity Stream {stream}")
+        else:
+            track = self._track((queue, capture.queues[span]), name=queue)
+        self._slice(category, span, name, track, arguments)
 
     def _slice(self, category: str, span: Event, name: str, track: int, arguments: Mapping[str, int | str]) -> None:
         stopped = self.capture.stopped or span.end

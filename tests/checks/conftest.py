@@ -49,3 +49,8 @@ def real_shapes(tmp_path_factory):
 @pytest.fixture(scope="session")
 def modes(tmp_path_factory):
     return unpacked("modes", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def live_runs(tmp_path_factory):
+    return unpacked("live-runs", tmp_path_factory)

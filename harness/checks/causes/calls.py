@@ -1,6 +1,5 @@
 """A process's HIP calls: for each, its stream, its device, and the later call that waited for its work."""
 
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -82,7 +81,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         """Equal for calls that surely use one stream. A destroyed stream's handle may be given out again."""
         device, explicit = self.chosen_device, self.handle > hip.LAST_IMPLICIT_STREAM
         life = narrowed(first_after(self.handle, self.rows, self.handle, self.named(hip.destroys_stream)))
-        per_thread = self.named(re.compile("_spt$").search)
+        per_thread = self.named(hip.is_per_thread)
         own_thread = narrowed(np.where(explicit, 0, self.spans.lane * 2 + per_thread))
         stream = numbered(self.handle, np.where(explicit, life, device), own_thread, self.stretch)
         in_doubt = ~explicit & ((device == UNKNOWN) | (self.threads_merged & (per_thread | (self.handle > 0))))
@@ -173,7 +172,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
     def _through_the_null_stream(self, blocking_copies: Mask) -> Narrow:
         """Work on the null stream begins only when the device's streams that were made without flags are done."""
         plain = self.named("hipStreamCreate".__eq__) | (self.number("flags") == 0)
-        on_null = blocking_copies & (self.handle == 0) & ~self.named(re.compile("_spt$").search)
+        on_null = blocking_copies & (self.handle == 0) & ~self.named(hip.is_per_thread)
         waits = first_after(self.device, self.next_row, self.chosen_device, on_null)
         return np.where((self._creation != NONE) & plain[self._creation], waits, NONE)
 

@@ -94,7 +94,9 @@ def _seen_to_fail(work: Work, launches: Mask) -> Mask:
 
 def unlike_their_launch(work: Work) -> Findings:
     own = own_kernels(work) & work.of_call(work.calls.named(hip.launches), False)
-    sides = (work.spans.sizes("workgroup"), work.spans.sizes("grid")), work.calls.launch_sizes(work.call)
+    workgroups, grids = work.calls.launch_sizes(work.call)
+    workgroups = np.where(grids > 0, np.minimum(workgroups, grids), workgroups)  # HIP cuts each axis down to the grid
+    sides = (work.spans.sizes("workgroup"), work.spans.sizes("grid")), (workgroups, grids)
     for noun, sizes, due in zip(("workgroup", "grid"), *sides, strict=True):
         if (wrong := own & (due > 0).all(axis=1) & (sizes[:, 0] != UNKNOWN) & (sizes != due).any(axis=1)).any():
             row = int(wrong.argmax())

@@ -3,6 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
+from harness.checks.causes import stream_ids
 from harness.checks.causes.calls import NONE
 from harness.checks.causes.kernels import own_kernels
 from harness.checks.causes.pairs import work_failure
@@ -60,10 +61,12 @@ def between_wrong_gpus(work: Work, recording: Recording, facts: Facts) -> Findin
     peers = (work.direction == hip.DEVICE_TO_DEVICE) & work.of_call(calls.named(hip.copies_to_a_peer), False)
     if not peers.any():
         return None
-    named = (work.of_call(calls.number(f"{end}DeviceId", f"{end}Device")) for end in ("src", "dst"))
-    devices, agents = np.stack([*named]), np.stack([work.spans.column("source"), work.spans.column("destination")])
+    named = [work.of_call(calls.number(f"{end}DeviceId", f"{end}Device")) for end in ("src", "dst")]
+    devices, agents = np.stack(named), np.stack([work.spans.column("source"), work.spans.column("destination")])
     judged = peers & (devices != UNKNOWN) & (agents != UNKNOWN)
-    due = look_up(*_agents_by_device(work, recording, facts), devices.ravel()).reshape(devices.shape)
+    known_agents = _agents_by_device(work, recording, facts)
+    devices = _as_handed_to_the_engine(work, devices, agents, judged.all(axis=0), known_agents)
+    due = look_up(*known_agents, devices.ravel()).reshape(devices.shape)
     wrong = judged & (due != UNKNOWN) & (agents != due)
     for groups, values in ((devices, agents), (agents, devices)):
         wrong |= _minority(groups.ravel(), values.ravel(), judged.ravel()).reshape(devices.shape)
@@ -71,8 +74,31 @@ def between_wrong_gpus(work: Work, recording: Recording, facts: Facts) -> Findin
         return None
     row = int(wrong.argmax())
     what = f"{wrong.sum():,} of {peers.sum():,} peer copies have other ends than their call named"
-    seen = f"from agent {agents[0, row]} to {agents[1, row]}, for device {devices[0, row]} to {devices[1, row]}"
-    return work_failure(Reason.MISMATCH, f"{what}; the first goes {seen}", work, row)
+    seen = f"from agent {agents[0, row]} to {agents[1, row]}, for device {named[0][row]} to {named[1][row]}"
+    failure = work_failure(Reason.MISMATCH, f"{what}; the first goes {seen}", work, row)
+    all_to_self = not work.is_trace and (agents[0] == agents[1])[~work.is_kernel].all()
+    return facts.excuse("copy-agents-equal" if all_to_self else None, failure)
+
+
+def _as_handed_to_the_engine(work: Work, devices: Ints, agents: Ints, peers: Mask, known: tuple[Ints, Ints]) -> Ints:
+    """HIP gives the stream's GPU as the source, since that picks the engine, and the profiler records it so.
+
+    On the destination's stream, a copy therefore goes from the destination to itself or to the source.
+    """
+    of_stream = work.of_call(work.calls.device)
+    pulled = peers & ((of_stream == devices[1]) | (of_stream < 0))
+    pushed = peers & ~pulled
+    ids, values = (
+        np.concatenate([ends[:, pushed].ravel(), own]) for ends, own in zip((devices, agents), known, strict=True)
+    )
+    source, destination = (look_up(ids, values, end) for end in devices)
+    swapped = np.where(
+        (source == UNKNOWN) & (destination == UNKNOWN),
+        (agents[0] < agents[1]) != (devices[0] < devices[1]),
+        (agents[0] == destination) | (agents[1] == source),
+    )
+    to_itself = agents[0] == agents[1]
+    return np.where(pulled & to_itself, devices[1], np.where(pulled & swapped, devices[::-1], devices))
 
 
 def _agents_by_device(work: Work, recording: Recording, facts: Facts) -> tuple[Ints, Ints]:
@@ -111,10 +137,15 @@ def on_wrong_stream(work: Work, facts: Facts) -> Finding | None:
     direct = work.of_call(calls.named(hip.launches) | calls.named(hip.copies) | calls.named(hip.fills), False)
     judged = direct & (chosen != UNKNOWN) & (streams != UNKNOWN)
     shared = _minority(streams, work.of_call(calls.handle), judged & (streams > 0))
-    if (wrong := _minority(chosen, streams, judged) | shared).any():
+    split = _minority(chosen, streams, judged)
+    if (wrong := split | shared).any():
         row = int(wrong.argmax())
         what = f"{wrong.sum():,} of {judged.sum():,} kernels and copies are on another stream than their call named"
-        return work_failure(Reason.MISMATCH, f"{what}; the first is on stream {streams[row]}", work, row)
+        failure = work_failure(Reason.MISMATCH, f"{what}; the first is on stream {streams[row]}", work, row)
+        is_known = (
+            not split.any() and streams[judged].all() and stream_ids.fit_the_faulty_numbering(work, judged, facts)
+        )
+        return facts.excuse(stream_ids.DEFECT if is_known else None, failure)
     if not (wrong := judged & (streams == 0)).any():
         return None
     what = f"{wrong.sum():,} of {judged.sum():,} kernels and copies are on stream 0, though their call named another"

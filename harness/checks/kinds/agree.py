@@ -1,6 +1,7 @@
 """A process's trace and its database tell the same story: counts first, then names, times and values."""
 
 import re
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
@@ -13,9 +14,9 @@ from harness.checks.sample_agreement import differing_cpu_series, differing_seri
 from harness.checks.threads import outermost, threads
 from harness.checks.window import is_partial
 from harness.profiler.columns import gathered, narrowed
-from harness.profiler.details import Ints, Mask, Narrow
+from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
 from harness.profiler.metrics import BY_NAME, cpu_counter
-from harness.profiler.names import ALLOCATIONS, is_host_category, without_descriptor_suffix
+from harness.profiler.names import ALLOCATIONS, SCRATCH, STREAM_WORK, is_host_category, without_descriptor_suffix
 from harness.profiler.recording import Recording
 from harness.profiler.spans import Spans
 from harness.result import Finding, Findings, Reason, failed, or_pass, warned
@@ -23,6 +24,7 @@ from harness.run.facts import Facts
 from harness.text import counted, duration, listed, seconds
 
 _KNOWN_TO_BE_IN_BOTH = ("user", "host", "timer_sampling", "rocm_marker_api", "python", "mpi", "pthread")
+_FALLBACK_CATEGORY = "rocm"
 _SAMPLES_FRAME = re.compile(r"samples \[rocprof-sys\]$")
 _FEWEST_FOR_A_MEDIAN = 3
 _MOST_INTERRUPTED = 0.75
@@ -74,7 +76,13 @@ class AgreeCheck(ProcessCheck, frozen=True, kw_only=True):
             )
             failure = failure or differing_details(noun, *sides)
             count, failures = len(sides[1]), [failure] if failure else []
-        yield from or_pass(failures, f"both files have the same {counted(count, noun)}" if count else None)
+        unchecked = _unchecked_gpus(trace.kernels) if self.agree == "kernels" else ""
+        yield from or_pass(failures, f"both files have the same {counted(count, noun)}{unchecked}" if count else None)
+
+
+def _unchecked_gpus(kernels: Spans) -> str:
+    count = np.count_nonzero((kernels.gpu == UNKNOWN) & (kernels.column("agent") == UNKNOWN))
+    return f"; the trace names no GPU for {count:,} of them, so theirs was not compared" if count else ""
 
 
 def _of_rocprofv3(rule: AgreeCheck, trace: Recording, database: Recording) -> Findings:
@@ -94,7 +102,8 @@ def _profiles(rule: AgreeCheck, trace: Recording, database: Recording | None, fa
     if not profiles.is_comparable(trace, facts):
         return
     for artifact, component, tree in profiles.trees_of(trace, facts):
-        findings = list(profiles.differing_counts(tree, trace, facts))
+        tree, findings = profiles.with_the_traces_names(tree, trace, facts)
+        findings += profiles.differing_counts(tree, trace, facts)
         threads_merged = len({row.thread for row in tree}) > 1 and trace.mode != "legacy"
         timeline = database if threads_merged and facts.may_have("threads-on-one-track") else trace
         if component == "wall_clock" and timeline:
@@ -123,8 +132,7 @@ def _regions(rule: AgreeCheck, trace: Recording, database: Recording, facts: Fac
     groups = {"HIP call": (trace.hip_calls, database.hip_calls)}
     sides = comparable_regions(trace), comparable_regions(database)
     lost = []
-    for category in sorted({*sides[0].count_by("category"), *sides[1].count_by("category")}):
-        traced, stored = (side[side.having("category", category.__eq__)] for side in sides)
+    for category, traced, stored in _by_category(*sides):
         if not len(stored) and is_host_category(category) and facts.may_have("database-lacks-regions"):
             lost.append(f"{len(traced):,} of category {category}")
         elif (len(traced) and len(stored)) or category in _KNOWN_TO_BE_IN_BOTH:
@@ -139,6 +147,11 @@ def _regions(rule: AgreeCheck, trace: Recording, database: Recording, facts: Fac
     if (trace.allocations or trace.mode == "cached") and trace.allocations != database.allocations:
         seen = f"the trace has {counted(trace.allocations, 'allocation')} and the database {database.allocations:,}"
         yield failed(Reason.MISMATCH, seen)
+    if database.scratch_events and not is_partial(trace, facts):
+        regions = trace.of_kind("region")
+        if (traced_events := np.count_nonzero(_is_scratch(regions))) != database.scratch_events:
+            expected = f"Expected {counted(database.scratch_events, 'scratch memory event')} as in the database"
+            yield failed(Reason.MISMATCH, f"{expected}, found {traced_events:,} in the trace")
     lanes = threads(trace), threads(database)
     ends_are_right = lanes[0] >= lanes[1]
     if not ends_are_right:
@@ -150,11 +163,29 @@ def _regions(rule: AgreeCheck, trace: Recording, database: Recording, facts: Fac
         yield from _same_regions(rule, noun, traced, stored, ends_are_right, trace, facts)
 
 
+def _by_category(traced: Spans, stored: Spans) -> Iterator[tuple[str, Spans, Spans]]:
+    """A cached trace gives the category `rocm` to the regions of any category that its writer does not list."""
+    in_trace, in_database = (side.count_by("category") for side in (traced, stored))
+    unlisted = traced[traced.having("category", _FALLBACK_CATEGORY.__eq__)].count_by("name")
+    renamed = stored[stored.having("name", unlisted.__contains__)].count_by("category").keys() - in_trace.keys()
+    for category in sorted({*in_trace, *in_database} - renamed):
+        own = {category, *renamed} if category == _FALLBACK_CATEGORY else {category}
+        yield (
+            category,
+            traced[traced.having("category", category.__eq__)],
+            stored[stored.having("category", own.__contains__)],
+        )
+
+
+def _is_scratch(regions: Spans) -> Mask:
+    return regions.having("category", {SCRATCH, STREAM_WORK}.__contains__)
+
+
 def comparable_regions(recording: Recording) -> Spans:
     """Without allocations, which the database has in a table of their own, and the frame around a trace's samples."""
     regions = recording.of_kind("region")
     trace_only = regions.having("category", ALLOCATIONS.__eq__) | regions.having("name", _SAMPLES_FRAME.search)
-    return regions[~trace_only]
+    return regions[~(trace_only | _is_scratch(regions))]
 
 
 def _same_regions(

@@ -75,9 +75,19 @@ def _launches(work: Work, recording: Recording, facts: Facts) -> Findings:
 def _kernels(work: Work, recording: Recording, facts: Facts) -> Findings:
     if len(work) and (count := (work.is_kernel & (work.call != NONE)).sum()):
         unlike = (*kernels.unlike_their_launch(work), *kernels.misnamed(work))
-        success = f"{counted(count, 'kernel')} have their call's size, GPU, stream and thread"
         failures = (*unlike, places.on_wrong_gpu(work, facts), *_off_their_call(work, facts))
-        yield from or_pass(filter(None, failures), success)
+        yield from or_pass(filter(None, failures), _what_kernels_matched(work, count))
+
+
+def _what_kernels_matched(work: Work, count: int) -> str:
+    of_kernels = counted(count, "kernel")
+    if (work.calls.handle == UNKNOWN).all():
+        return f"{of_kernels} have their call's thread; the calls have no arguments to give a size, GPU or stream"
+    placeless = work.is_kernel & (work.call != NONE) & (work.spans.gpu == UNKNOWN)
+    if placeless.any() and (unknown := np.count_nonzero(placeless & (work.spans.column("agent") == UNKNOWN))):
+        unchecked = f"the file names no GPU for {unknown:,} of them, so theirs was not checked"
+        return f"{of_kernels} have their call's size, stream and thread; {unchecked}"
+    return f"{of_kernels} have their call's size, GPU, stream and thread"
 
 
 def _off_their_call(work: Work, facts: Facts) -> tuple[Finding | None, ...]:

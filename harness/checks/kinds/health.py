@@ -6,10 +6,10 @@ import numpy as np
 from msgspec import field
 from msgspec.structs import replace
 
-from harness.checks import possible, readings
+from harness.checks import cut_traces, possible, program_end, readings
 from harness.checks.causes.work import work_by_process
 from harness.checks.check import Bounds, RecordingCheck
-from harness.checks.timeline import clocks_apart, far_outside
+from harness.checks.timeline import before_the_process, clocks_apart, far_outside, too_early
 from harness.checks.window import began_before_the_window, left_open
 from harness.profiler.details import Mask
 from harness.profiler.metrics import BY_NAME, title
@@ -58,6 +58,9 @@ class HealthCheck(RecordingCheck, frozen=True, kw_only=True):
         if not recording.health.readable:
             yield from failures
             return
+        if self.health == "complete" and not failures and cut_traces.could_hide_a_cut(recording, facts):
+            yield from cut_traces.by_other_sources(recording, facts)
+            return
         if self.health == "possible":
             failures += _impossible(recording, self.ranges)
         elif self.health == "possible-work":
@@ -100,7 +103,10 @@ def _unclosed(recording: Recording, facts: Facts) -> Findings:
         message = f"{count:,} of {counted(len(spans), 'span')} begin and never end; {_first(spans, spans.unclosed)}"
         hint = "a full buffer drops the ends unseen: raise ROCPROFSYS_PERFETTO_BUFFER_SIZE_KB"
         failure = failed(Reason.UNCLOSED_SLICE, message, hint=hint if recording.format == "perfetto" else None)
-        yield facts.excuse("regions-left-open" if left_open(recording, facts) else None, failure)
+        if program_end.is_only_open_span(recording, facts):
+            yield facts.excuse(program_end.DEFECT, failure)
+        else:
+            yield facts.excuse("regions-left-open" if left_open(recording, facts) else None, failure)
 
 
 def _nameless(recording: Recording, facts: Facts) -> Findings:
@@ -221,6 +227,9 @@ def _impossible_work(recording: Recording, facts: Facts) -> Findings:
 
 
 def _out_of_time(recording: Recording, facts: Facts) -> Findings:
+    if (early := before_the_process(recording.spans, facts)).any():
+        yield too_early(recording, early, facts)
+        recording = replace(recording, spans=recording.spans[~early])
     yield from list(far_outside(recording)) or clocks_apart(recording, facts)
 
 

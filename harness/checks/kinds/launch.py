@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from harness.checks.check import RunCheck
 from harness.checks.log import Pattern, first_match, known_patterns, last_lines, matches, own_lines
-from harness.checks.program import check_program, is_instrumented
+from harness.checks.program import check_program
 from harness.result import Finding, Findings, Reason, failed, or_pass, skipped, warned
 from harness.run.facts import Facts
 from harness.run.record import Ending
@@ -131,6 +131,8 @@ def _log_troubles(facts: Facts) -> Findings:
     patterns = [*_own_regions_left_open(facts), *known_patterns()]
     if facts.run.formats or facts.expected_formats is not None:
         patterns = [known for known in patterns if known.level != "cause"]
+    if _users_program_succeeded(facts):
+        patterns = [known for known in patterns if not known.ambiguous]
     if facts.expected_exit:  # a launch that must fail says so in its log
         patterns = []
     failures, warnings = [], []
@@ -149,10 +151,14 @@ def _log_troubles(facts: Facts) -> Findings:
         yield from warnings
 
 
+def _users_program_succeeded(facts: Facts) -> bool:
+    """Such a program may print anything, so only a line in the exact form of a crash report shows that a child died."""
+    record = facts.run.record
+    return bool(record and record.command and not record.workload and not _failure(facts))
+
+
 def _own_regions_left_open(facts: Facts) -> list[Pattern]:
     """Any other region that was not stopped is the program's doing."""
-    if not is_instrumented(facts.run):
-        return []
     programs = {PurePath(program).name for outline in facts.outlines for program in outline.programs.values()}
     lines = (f"with label '{re.escape(program)}' was not stopped" for program in sorted(programs))
     return [Pattern(line, "warn", defect="program-region-left-open") for line in lines]

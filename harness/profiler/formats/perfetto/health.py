@@ -85,7 +85,8 @@ _KINDS = {
 def health_of(scan: Scan, strings: Sequence[str]) -> Health:
     scanner = scan.scanner
     troubles = (*_ending(scan), *_cut_members(scanner.sessions()), *_findings(scanner, strings))
-    return Health(troubles, readable=scanner.packets > 0, unread=_unread(scanner))
+    marks_its_end = any(session.from_service for session in scanner.sessions()[-1:])
+    return Health(troubles, readable=scanner.packets > 0, unread=_unread(scanner), marks_its_end=marks_its_end)
 
 
 def _ending(scan: Scan) -> Iterator[Finding]:

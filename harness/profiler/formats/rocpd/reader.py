@@ -20,8 +20,10 @@ from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 from harness.profiler.names import SIMULATED
 from harness.profiler.recording import Agent, Health, Recording
 from harness.profiler.sql import Sql, quoted
+from harness.profiler.versions import older
 from harness.result import Finding, Reason, failed
 
+_NEWEST_SCHEMA = 3
 _FURTHER_COLUMNS = {**dict.fromkeys(SPAN_TABLES, ("start", "end")), "event": ("id",)}
 _SCANNED_WHOLE = ("rocpd_pmc_event", "rocpd_sample")
 _EARLY_WRITER_OMITS = frozenset({"gpu.busy", "gpu.umc_busy", "host", "numa", "pthread"})
@@ -50,6 +52,8 @@ def read_database(path: Path, *, columns: bool = True) -> Recording:
         if cut := file.cut_short():
             return Recording(path, "rocpd", Health((cut,), readable=False))
         tables = Tables(file)
+        if columns and (too_new := _too_new(tables)):
+            return Recording(path, "rocpd", Health((too_new,), readable=False))
         recording = Recording(path, "rocpd", Health(), sql=Sql(file.lend, path.stat().st_size))
         if not columns:
             recording = replace(recording, find_damage=partial(_damage, tables, tables.names))
@@ -64,6 +68,19 @@ def read_database(path: Path, *, columns: bool = True) -> Recording:
     except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
         trouble = failed(Reason.CORRUPT, f"the database cannot be read: {error}")
         return Recording(path, "rocpd", Health((trouble,), readable=False))
+
+
+def _too_new(tables: Tables) -> Finding | None:
+    try:
+        versions = tables.rows("metadata", "CAST(value AS TEXT)", where="tag = 'schema_version'")
+    except sqlite3.OperationalError:  # reading the outline reports what is wrong with that table
+        return None
+    for (version,) in versions:
+        if version and not older(version, str(_NEWEST_SCHEMA + 1)):
+            message = f"The database's schema is too new. Expected rocpd schema {_NEWEST_SCHEMA}, found {version}"
+            hint = "upgrade rocprof-harness, or check the trace alone; the data itself may be valid"
+            return failed(Reason.UNSUPPORTED, message, hint=hint)
+    return None
 
 
 def _with_outline(recording: Recording, tables: Tables) -> Recording:
@@ -111,6 +128,7 @@ def _with_columns(recording: Recording, tables: Tables) -> Recording:
         series=series,
         health=Health(tuple(troubles)),
         allocations=_allocations(tables),
+        scratch_events=len(tables.rows("memory_allocate", "1", where="level IS 'SCRATCH'")),
         instants=count_instants(tables) if recording.tool == "rocprofv3" else 0,
         agent_labels=_agent_labels(tables) if recording.tool == "rocprofv3" else {},
     )

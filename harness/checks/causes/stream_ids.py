@@ -1,0 +1,33 @@
+"""Recognises the faulty way in which some versions of rocprofiler-sdk number streams."""
+
+import numpy as np
+
+from harness.checks.causes.work import Work
+from harness.profiler import hip
+from harness.profiler.columns import find, repeats
+from harness.profiler.details import Mask
+from harness.profiler.versions import older
+from harness.run.facts import Facts
+
+DEFECT = "stream-ids-shared"
+_FIRST_ROCM_AFFECTED, _FIRST_ROCM_FIXED = "7.1", "7.14"
+
+
+def fit_the_faulty_numbering(work: Work, judged: Mask, facts: Facts) -> bool:
+    """The SDK counts the streams that are created, but gives one whose handle is reused the next stream's number."""
+    rocm = facts.run.record.versions.get("rocm") if facts.run.record else None
+    if rocm and (older(rocm, _FIRST_ROCM_AFFECTED) or not older(rocm, _FIRST_ROCM_FIXED)):
+        return False
+    calls = work.calls
+    creations = np.flatnonzero(calls.named(hip.creates_stream) & (calls.handle > hip.LAST_IMPLICIT_STREAM))
+    creations = creations[np.argsort(calls.spans.end[creations], kind="stable")]
+    numbers = np.arange(len(creations)) + repeats(calls.handle[creations])
+    places, created = find(calls.stream[creations], work.of_call(calls.stream)[judged])
+    if not created.all():
+        return False
+    order = np.argsort(places, kind="stable")
+    places, ids = places[order], work.spans.stream[judged][order]
+    drift = np.diff(ids - numbers[places])
+    # A per-thread stream takes a number without a call that creates it.
+    has_implicit = (calls.handle == hip.LAST_IMPLICIT_STREAM).any() or calls.named(hip.is_per_thread).any()
+    return bool((drift >= 0).all() if has_implicit else not drift.any())

@@ -1,0 +1,58 @@
+"""The newest traces have no closing packets, so only another source can show that one was cut between two packets."""
+
+from collections.abc import Iterator
+
+from harness.checks.window import is_partial
+from harness.grouping import grouped
+from harness.profiler.metrics import BY_NAME, title
+from harness.profiler.recording import Recording
+from harness.result import Findings, Reason, failed, passed, warned
+from harness.run.facts import Facts
+from harness.text import counted
+
+_POLLS_AT_THE_EDGES = 2
+"""The first and the last poll may each reach only one file."""
+
+
+def could_hide_a_cut(recording: Recording, facts: Facts) -> bool:
+    """True for the profiler's own trace with no closing packets. A trace from elsewhere need not have any."""
+    return not recording.health.marks_its_end and bool(recording.mode or facts.run.profiler_version)
+
+
+def by_other_sources(trace: Recording, facts: Facts) -> Findings:
+    """With a ledger and no database, the checks against the ledger show what is lost, and this one does not apply."""
+    if (database := facts.recording("rocpd")) and not is_partial(trace, facts):
+        if shortfall := next(_shortfalls(trace, database), None):
+            yield failed(Reason.TRUNCATED, f"{shortfall}. The trace has no closing packets, and seems to be cut off")
+        else:
+            yield passed("the trace has no closing packets, but holds as much as the database")
+    elif not facts.ledger:
+        message = "The trace has no closing packets, so a cut between two packets cannot be ruled out"
+        yield warned(Reason.TRUNCATED, message, hint="a database of the same run would show it")
+
+
+def _shortfalls(trace: Recording, database: Recording) -> Iterator[str]:
+    for noun, traced, stored in (
+        ("HIP call", trace.hip_calls, database.hip_calls),
+        ("kernel", trace.kernels, database.kernels),
+        ("copy", trace.copies, database.copies),
+        ("host region", *(one.spans[one.spans.having("category", "host".__eq__)] for one in (trace, database))),
+    ):
+        if len(traced) < len(stored):
+            yield f"Expected {counted(len(stored), noun)} as in the database, found {len(traced):,}"
+    if trace.mode != "legacy":  # which leaves out some samples
+        yield from _lost_polls(trace, database)
+
+
+def _lost_polls(trace: Recording, database: Recording) -> Iterator[str]:
+    traced = {(one.gpu, one.metric, one.link): one.times for one in trace.series}
+    polled = (one for one in database.series if one.metric in BY_NAME and one.readings.any())
+    for gpu, stored in grouped(polled, lambda series: series.gpu).items():
+        pairs = [(one, traced.get((gpu, one.metric, one.link), one.times[:0])) for one in stored]
+        reach_the_end = [len(times) and times[-1] >= one.times[-1] for one, times in pairs]
+        for (one, times), reaches in zip(pairs, reach_the_end, strict=True):
+            # If other series have the last poll, a cut can only have split that one.
+            absent = len(one.times) - len(times)
+            if not reaches and (absent == 1 if any(reach_the_end) else absent > _POLLS_AT_THE_EDGES):
+                samples = f"{counted(len(one.times), 'sample')} of {title(one.metric)} on GPU {gpu}"
+                yield f"Expected {samples} as in the database, found {len(times):,}"
