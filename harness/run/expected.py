@@ -1,5 +1,6 @@
 """Which measurements a built-in workload must have made, going by the rest of its ledger."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
@@ -12,6 +13,7 @@ Expected = tuple[str, dict[str, str]]
 """A name, and the labels that tell which one. An executor may be a pattern."""
 
 _EXECUTORS = {"runtime": "DMA", "kernel": "GFX*", "cpu": "CPU", "nic": "NIC"}
+_TITLE_OF_A_TABLE = re.compile(r"(GFX.*|DMA), GB/s:")
 
 
 def makes_measurements(ledger: Ledger) -> bool:
@@ -61,6 +63,8 @@ def _of_transfer_bench(ledger: Ledger, log: Sequence[str] | None) -> Iterator[Ex
     yield from _between_gpus(ledger)
     on_gpus = [one for one in ledger.measurements or () if one.name in ("link_bandwidth", "memory_bandwidth")]
     executors = dict.fromkeys(one.labels["executor"] for one in on_gpus if "executor" in one.labels)
+    if log and sum(line.startswith("Running AllToAll") for line in log) == 1:  # the log is of this process alone
+        executors |= dict.fromkeys(match[1] for line in log if (match := _TITLE_OF_A_TABLE.match(line)))
     for one, *_ in grouped(on_gpus, lambda one: tuple(_place(one.labels))).values():
         route = {end: one.labels[end] for end in ("gpu", "source", "destination") if end in one.labels}
         yield from ((one.name, {**route, "executor": executor}) for executor in executors)

@@ -90,6 +90,16 @@ def test_a_link_without_any_measurement_is_named(tmp_path):
     assert "of GPU 1 to GPU 3 in the ledger of transferBench (process 1), found none" in said(result)
 
 
+def test_an_executor_that_only_the_log_has_is_missing(tmp_path):
+    def without_reads(own):
+        return [one for one in own if "remote" not in one["labels"]["executor"]]
+
+    folder = launch_of("transferBench", tmp_path / "run", without_reads)
+    assert judged(folder)
+    (folder / "console.log").write_text("Running AllToAll benchmark\nGFX, GB/s:\nGFX (remote read), GB/s:\n")
+    assert "Expected link_bandwidth (GFX (remote read)) of GPU 0 to GPU 1" in said(judged(folder))
+
+
 def test_gemms_that_the_workload_left_out_are_not_missing(tmp_path):
     def without_gemms(own):
         return [one for one in own if one["name"] != "gemm"]
