@@ -155,7 +155,10 @@ double Driver::above_idle(const Gpu& gpu, const std::string& metric) {
         double at_full_load = gpu.number(load + metric), idle = gpu.number("idle." + metric);
         return (at_full_load - idle) * std::clamp(nanoseconds / elapsed, 0.0, 1.0);
     };
-    return rise("computing.", poll.computing - last.computing) + rise("moving.", poll.moving - last.moving);
+    double by_kernels = rise("computing.", poll.computing - last.computing);
+    double by_traffic = rise("moving.", poll.moving - last.moving);
+    // Watts add up. A clock runs as fast as the greater load needs.
+    return metric == "gpu.power" ? by_kernels + by_traffic : std::max(by_kernels, by_traffic);
 }
 
 void Driver::save() {
