@@ -41,6 +41,8 @@ class Check(Struct, frozen=True, kw_only=True):
     key: ClassVar[str | None] = None
     """The key that tells this kind from the others in a rule file."""
     needs_columns: ClassVar[bool] = True
+    capability: ClassVar[str | None] = None
+    """What every check of this kind requires, besides its own `requires`."""
 
     @classmethod
     def spelt_out(cls, entry: Entry) -> Entry:

@@ -22,7 +22,7 @@ from harness.profiler.format import process_formats, profiler_formats
 from harness.profiler.preset import DEFAULT_MODE
 from harness.profiler.recording import Recording
 from harness.profiler.settings import is_on
-from harness.profiler.tool import modes
+from harness.profiler.tool import modes, tools
 from harness.profiler.versions import missing_capabilities
 from harness.result import Finding, Findings, Reason, Status, failed, skipped
 from harness.run.facts import Facts
@@ -64,6 +64,8 @@ def _other_files_will_do(facts: Facts) -> bool:
     """Another collector's do for rules about counters, and for those that have no launch of their own."""
     if facts.run.reports and (not facts.run.whole or _wants_no_timeline(facts)):
         return True
+    if not facts.run.by_profiler and facts.expected_formats:
+        return False
     if facts.preset.counters:
         return bool(facts.run.other_files) or not facts.run.by_profiler
     return not facts.run.by_profiler and not facts.preset.workload
@@ -183,7 +185,9 @@ def _ending_is_the_test(rules: RuleSet, facts: Facts) -> bool:
 def _subject_was_skipped(rules: RuleSet, facts: Facts, results: list[Finding]) -> bool:
     """Sound files do not pass a rule set whose subject could not be recorded. A simulation promises no counters."""
     skipped_for = {result.capability for result in results if result.status == Status.SKIP}
-    if skipped_for & missing_capabilities(facts.run.profiler_version).keys() & set(rules.about):
+    tool = tools().get(facts.run.record.collector) if facts.run.record else None
+    profiler_lacks = missing_capabilities(facts.run.profiler_version) | (tool.lacks(None) if tool else {})
+    if skipped_for & profiler_lacks.keys() & set(rules.about):
         return True
     if not rules.preset.counters or (facts.run.record and facts.run.record.simulated):
         return False
@@ -210,8 +214,9 @@ def _of_the_run(check: Check, facts: Facts) -> list[Finding]:
 
 
 def _unless_lacking(check: Check, facts: Facts) -> list[Finding]:
-    if cause := facts.lacks(check.requires):
-        return [skipped(Reason.UNSUPPORTED, f"needs {check.requires}, and {cause}", capability=check.requires)]
+    for capability in (check.requires, check.capability):
+        if cause := facts.lacks(capability):
+            return [skipped(Reason.UNSUPPORTED, f"needs {capability}, and {cause}", capability=capability)]
     return []
 
 

@@ -62,7 +62,8 @@ def _against_others(check: MeasureCheck, measurements: Sequence[Measured], runs:
         slow = check.graded(worst, failure(worst, f"{worst.share:.0%} of theirs; expected {figures.at_least(least)}"))
         yield replace(slow, status=Status.WARN) if check.severity == "warn" else slow
     for fast, *_ in grouped(filter(None, (peers.far_ahead() for peers in kinds)), name_in_run).values():
-        yield as_far_ahead(failure(fast, f"{fast.share:,.1f} times theirs"))
+        finding = as_far_ahead(failure(fast, f"{fast.share:,.1f} times theirs"))
+        yield replace(finding, status=Status.WARN) if check.severity == "warn" else finding
 
 
 def _nodes_by_kind(measurements: Sequence[Measured], runs: Sequence[RunInfo]) -> Iterator[Peers]:

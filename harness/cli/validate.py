@@ -108,7 +108,7 @@ def _result(flags: dict[str, Any], waiting: Waiting, glimpses: Glimpses | None) 
         jobs = Jobs(flags["nodes"], flags["partition"], flags["sbatch"], flags["queue_timeout"])
         launched = [first.title for first, *_ in launches(rule_sets, options)]
         result = run_on_nodes(rules_flags(rule_sets), launched, options, jobs, waiting.say)
-        return pipeline.across_nodes(result, rule_sets, policy)
+        return pipeline.across_nodes(result, rule_sets, policy, every_node=not flags["nodes"])
     if flags["nodes"] or flags["partition"] or flags["sbatch"]:
         raise UsageError("--nodes, --partition and --sbatch go with --slurm")
     return pipeline.launch_and_check(rule_sets, options, waiting.say, glimpses)

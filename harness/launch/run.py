@@ -33,6 +33,7 @@ from harness.launch.steps import Steps
 from harness.launch.tools import find_tool, tool_version
 from harness.launch.workloads import check_workload, workload_command
 from harness.options import Options
+from harness.profiler.format import process_formats
 from harness.profiler.preset import BASELINE, DEFAULT_MODE
 from harness.profiler.settings import words
 from harness.profiler.tool import DEFAULT_TOOL, PID, Request, expected_formats
@@ -106,9 +107,12 @@ class _Launch:
         settings = self._settings(profiler, host, record.lacks, virtual_gpus)
         program = self._program()
         starter = mpi.with_ranks(self.mpi, self.preset, host) if self.tool.traces else []
+        lacks = formats_turned_off(settings) | record.lacks
+        if self.tool.traces and not (self.tool.mode or self.collection.events or self.preset.exit):
+            record = replace(record, formats=[format for format in process_formats() if format not in lacks])
         record = replace(
             record,
-            lacks=formats_turned_off(settings) | record.lacks,
+            lacks=lacks,
             notes=record.notes + environment.notes_on_what_is_left_out(settings) + self._unused_collector(),
             ranks=mpi.count_ranks(starter, self.env, self.timeout) if starter else None,
             virtual_gpus=bool(virtual_gpus or self.emulator),

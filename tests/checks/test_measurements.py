@@ -163,7 +163,8 @@ def test_one_fast_link_or_gpu_fails_no_other_link(tmp_path, factor, is_fast, hea
     ("values", "slow"),
     [
         ([200, 100, 100], set()),
-        ([1000, 100, 99, 98], set()),
+        ([350, 100, 99, 98], set()),
+        ([1000, 100, 99, 98], {0}),  # either it is wrong or three are slow, and no healthy machine looks so
         ([300, 100, 100, 20], {3}),
         ([100, 10], {1}),
         ([100, 100, *[10] * 10], set(range(2, 12))),

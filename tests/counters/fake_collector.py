@@ -53,9 +53,18 @@ def rocprof_sys_run(arguments):
 
 
 def rocprofv3(arguments):
-    given = flags(arguments, "-i", "--output-format", "-d")
-    assert (given.output_format, given.program[0]) == ("csv", "--")
-    counter_output.write_rocprofv3(Path(given.d), run(given.program, wanted(given.i)), ARCH)
+    if arguments == ["--version"]:
+        return print("version: 1.3.2")
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    for domain in ("hip-runtime", "kernel", "memory-copy"):
+        parser.add_argument(f"--{domain}-trace", action="store_true", required=True)
+    parser.add_argument("-i", required=True)
+    parser.add_argument("-d", required=True)
+    parser.add_argument("--output-format", nargs="+", choices=["csv", "pftrace", "rocpd"])
+    end = arguments.index("--")
+    given = parser.parse_args(arguments[:end])
+    assert "csv" in given.output_format
+    return counter_output.write_rocprofv3(Path(given.d), run(arguments[end:], wanted(given.i)), ARCH)
 
 
 def rocprof(arguments):

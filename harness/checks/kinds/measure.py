@@ -109,7 +109,11 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
             yield self.graded(slow, failure_of(slow.measurement, rest))
         ahead = filter(None, (peers.far_ahead() for peers in kinds))
         for fast, *_ in grouped(ahead, lambda one: figures.subject(one.measurement)).values():
-            yield as_far_ahead(failure_of(fast.measurement, f"{_among_peers(fast)}: {fast.share:,.1f} times theirs"))
+            finding = as_far_ahead(
+                failure_of(fast.measurement, f"{_among_peers(fast)}: {fast.share:,.1f} times theirs")
+            )
+            # The links' ratings have shown that the other links are healthy. Nothing shows that of GPUs.
+            yield replace(finding, status=Status.WARN) if "source" in fast.measurement.labels else finding
 
     def _absent(self, name: str, measurements: Sequence[Measured]) -> Finding:
         named = [one for one in measurements if fnmatchcase(one.name, name)]
@@ -135,7 +139,7 @@ def _among_peers(one: Comparison) -> str:
 
 
 def as_far_ahead(finding: Finding) -> Finding:
-    return replace(finding, status=Status.WARN, hint=_FAR_AHEAD_HINT)
+    return replace(finding, hint=_FAR_AHEAD_HINT)
 
 
 def skip_of_rates(cause: str) -> Finding:
