@@ -127,7 +127,7 @@ HEALTHY = {
     "fresh boot": (setting(f"value - (SELECT min(value) FROM {{pmc_event}} WHERE {READ_3}) + 65535", READ_3), set()),
     "link at rest on 65535": (setting(65535, READ_3), ONE_WAY),
     "four polls missed": (dropping(between(400, 480)), set()),
-    "half the rate": (dropping("(id - 1) / 108 % 2"), set()),
+    "half the rate": (dropping("(id - 1) / 108 % 2"), {("poll-rate", "out-of-range")}),
     "no power": (setting(65535, of("power", 1)), {("power", "sentinel"), ("no-sentinels", "sentinel")}),
     "scaled sentinel": (setting(65.535, of("temp", 1)), {("temperature", "sentinel"), ("no-sentinels", "sentinel")}),
     "no PCIe width": (setting(0, of("pcie_link_width")), {("pcie-width", "sentinel")}),

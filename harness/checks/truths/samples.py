@@ -4,21 +4,20 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 
+from harness.checks import stack_rate
+from harness.checks.stacks import frames, tick_hertz, times_by_thread
 from harness.checks.truths.regions import clock_offset
 from harness.profiler.names import is_sampled
 from harness.profiler.recording import Recording
 from harness.profiler.reports import Profile
-from harness.profiler.settings import hertz, is_on
 from harness.result import Finding, Findings, Reason, failed, or_pass
 from harness.run.facts import Facts
 from harness.run.ledger import Ledger
+from harness.run.sampling import CPU_TIME, REAL_TIME, sampling_of
 from harness.text import counted, duration, listed
 
 COMPONENT = "sampling_cpu_clock"
 FEWEST_SAMPLES = 100
-SLOWEST_TICK_HZ = 100
-"""A CPU timer fires at most once for each tick of the kernel."""
-RATE_MARGIN = 0.3
 EDGE_SHARE = 0.1
 """Of the work, at either end. A sample's span reaches back to the sample before it."""
 
@@ -34,7 +33,7 @@ def against_cpu_time(ledger: Ledger, recording: Recording, facts: Facts, deviati
     else:
         failures = (
             _wrong_share(ledger, counts, total, deviations),
-            _wrong_rate(ledger, total, facts),
+            _wrong_rate(ledger, total, recording, facts),
             None if recording.report else _wrong_times(ledger, recording),
         )
         shares = listed(f"{counts[name] / total:.0%}" for name in ledger.cpu_ns)
@@ -61,16 +60,16 @@ def _wrong_share(ledger: Ledger, counts: Mapping[str, int], total: int, deviatio
     return None
 
 
-def _wrong_rate(ledger: Ledger, total: int, facts: Facts) -> Finding | None:
-    frequency, spent = hertz(facts.setting("SAMPLING_FREQ")), sum(ledger.cpu_ns.values())
-    if not frequency or is_on(facts.setting("SAMPLING_REALTIME")):
+def _wrong_rate(ledger: Ledger, total: int, recording: Recording, facts: Facts) -> Finding | None:
+    rates, spent = sampling_of(facts.run).stack_hertz([ledger.pid]), sum(ledger.cpu_ns.values())
+    if not rates or REAL_TIME in rates:
         return None
-    least = spent / 1e9 * min(frequency, SLOWEST_TICK_HZ) * (1 - RATE_MARGIN)
-    most = spent / 1e9 * frequency * (1 + RATE_MARGIN)
-    if least <= total <= most:
-        return None
-    due = f"{duration(spent)} of CPU time at {frequency:g} Hz gives {least:.0f} to {most:.0f}"
-    return failed(Reason.OUT_OF_RANGE, f"there are {counted(total, 'sample')}; {due}")
+    frequency, seconds = rates[CPU_TIME], spent / 1e9
+    if total > stack_rate.MAX_SHARE * seconds * frequency:
+        expected = f"expected about {seconds * frequency:,.0f} call stacks for {duration(spent)} of CPU time"
+        return failed(Reason.OUT_OF_RANGE, f"{expected} at {frequency:g} Hz, found {total:,}")
+    tick = tick_hertz(times_by_thread(frames(recording.spans)))
+    return stack_rate.against_cpu_time(total, seconds, frequency, tick, certain=seconds)
 
 
 def _wrong_times(ledger: Ledger, recording: Recording) -> Finding | None:

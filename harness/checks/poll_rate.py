@@ -1,0 +1,110 @@
+"""Compares the polls of GPUs and CPUs with the frequency in the settings.
+
+The profiler reads each GPU in turn, then the CPUs, and then sleeps for a whole period. Slow polls and a busy machine
+therefore lower the rate of a healthy run, but neither changes the shortest sleeps, and nothing can raise the rate.
+"""
+
+import numpy as np
+from msgspec.structs import replace
+
+from harness.profiler.details import Ints
+from harness.profiler.metrics import BY_NAME, cpu_counter
+from harness.profiler.recording import Recording
+from harness.profiler.settings import hertz
+from harness.result import Finding, Findings, Reason, Status, failed, passed, warned
+from harness.run.facts import Facts
+from harness.run.sampling import sampling_of
+from harness.text import counted, duration
+
+MIN_POLLS = 10
+PERIOD_MARGIN = 0.1
+SHORTEST_PERCENTILE = 10
+MAX_HIDDEN_POLL_NS = 30e6
+"""The timestamps do not show how long the last GPU took. It cannot take this much longer than the others."""
+MAX_MEAN_FACTOR = 1.6
+PAUSE_POLLS = 10
+"""A longer silence is a gap or a pause, and says nothing about the rate."""
+
+_Polls = dict[int | None, Ints]
+"""The times for each GPU. None stands for the CPUs."""
+
+
+def check_poll_rate(recording: Recording, facts: Facts, max_poll_ns: float) -> Findings:
+    if not (polls := _polls(recording)):
+        return
+    known = sampling_of(facts.run).poll_hertz
+    assumed = None if facts.run.settings else hertz(facts.preset_setting("PROCESS_SAMPLING_FREQ"))
+    if not (frequency := known or assumed):
+        return
+    finding = _too_fast(polls, frequency) or _too_slow(polls, frequency, max_poll_ns)
+    if not finding:
+        times = max(polls.values(), key=len)
+        yield passed(f"{counted(len(times), 'poll')} at {_rate(times):.0f} Hz fit the setting of {frequency:g} Hz")
+    elif known:
+        yield finding
+    else:
+        yield replace(finding, status=Status.WARN, hint="the files may have been recorded at another frequency")
+
+
+def _polls(recording: Recording) -> _Polls:
+    longest: _Polls = {}
+    for series in recording.series:
+        is_polled = series.metric in BY_NAME if series.gpu is not None else cpu_counter(series.metric)
+        if is_polled and len(series.times) > len(longest.get(series.gpu, ())):
+            longest[series.gpu] = series.times
+    # A writer may add a sample at either end of the run.
+    inner = {gpu: times[np.append(True, times[1:] != times[:-1])][1:-1] for gpu, times in longest.items()}
+    return {gpu: times for gpu, times in inner.items() if len(times) >= MIN_POLLS}
+
+
+def _rate(times: Ints) -> float:
+    return (len(times) - 1) * 1e9 / int(times[-1] - times[0])
+
+
+def _too_fast(polls: _Polls, frequency: float) -> Finding | None:
+    whole_milliseconds = max(int(1000 / frequency), 1)  # the profiler rounds its period down
+    times = max(polls.values(), key=_rate)
+    if 1000 / _rate(times) >= (1 - PERIOD_MARGIN) * whole_milliseconds:
+        return None
+    message = f"expected polls at no more than {frequency:g} Hz, found {len(times):,} at {_rate(times):.1f} Hz"
+    return failed(Reason.OUT_OF_RANGE, message, window=(int(times[0]), int(times[-1])))
+
+
+def _too_slow(polls: _Polls, frequency: float, max_poll_ns: float) -> Finding | None:
+    period = 1e9 / frequency
+    gpus = [polls[gpu] for gpu in sorted(gpu for gpu in polls if gpu is not None)]
+    first, last = (gpus[0], gpus[-1]) if gpus else (polls[None], polls[None])
+    waits, cost = _waits(first, last), _visible_cost(first, last, len(gpus))
+    sleep = float(np.percentile(waits, SHORTEST_PERCENTILE)) - cost / max(len(gpus), 1) if len(waits) else period
+    expected = f"expected polls at {frequency:g} Hz"
+    if sleep > (1 + PERIOD_MARGIN) * period + max_poll_ns:
+        found = f"{expected}, found {_rate(first):.1f} Hz: even the shortest waits between polls last {duration(sleep)}"
+        message = f"{found}, for a period of {duration(period)}"
+        window = int(first[0]), int(first[-1])
+        shows_cost = cost > 0 and None not in polls
+        if shows_cost and sleep - period > max(MAX_HIDDEN_POLL_NS, max_poll_ns, period / 4):
+            return failed(Reason.OUT_OF_RANGE, f"{message}, and a poll takes only {duration(cost)}", window=window)
+        hint = 'either the period is wrong, or each poll takes that much longer; "max_poll_ms" allows for slow polls'
+        return warned(Reason.OUT_OF_RANGE, message, window=window, hint=hint)
+    cycle = period + cost + max_poll_ns
+    for gpu, times in polls.items():
+        steps = np.diff(times)
+        if len(usual := steps[steps < PAUSE_POLLS * cycle]) and usual.mean() > MAX_MEAN_FACTOR * cycle:
+            message = f"{expected}, found {1e9 / usual.mean():.1f} Hz" + (" for the CPUs" if gpu is None else "")
+            return warned(Reason.GAP, message, gpu=gpu, hint="either polls were lost, or the machine was very busy")
+    return None
+
+
+def _waits(earlier: Ints, later: Ints) -> Ints:
+    """From each of the `later` times of a poll to the first time of the next poll."""
+    following = np.searchsorted(earlier, later, side="right")
+    has_next = (following > 0) & (following < len(earlier))
+    waits: Ints = earlier[following[has_next]] - later[has_next]
+    return waits
+
+
+def _visible_cost(first: Ints, last: Ints, gpus: int) -> float:
+    """How long it takes to read all GPUs. It is 0 unless each GPU has timestamps of its own."""
+    own_poll = np.searchsorted(first, last, side="right") - 1
+    lags = (last - first[own_poll])[own_poll >= 0]
+    return float(np.median(lags)) * gpus / (gpus - 1) if gpus > 1 and len(lags) else 0

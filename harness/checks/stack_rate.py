@@ -1,0 +1,165 @@
+"""Compares the rate of call stacks with the settings.
+
+A thread that sleeps, or that shares its core, rightly has fewer samples of CPU time in a second. So the samples are
+counted against the CPU time in the log, and without that only the shortest intervals are judged.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from harness.checks.stacks import SLOWEST_TICK_HZ, USUAL_TICK_HZ, frames, tick_hertz, times_by_thread
+from harness.checks.window import is_time_limited
+from harness.profiler.details import Ints
+from harness.profiler.recording import Recording
+from harness.profiler.spans import Spans
+from harness.result import Finding, Findings, Reason, failed, passed, warned
+from harness.run.facts import Facts
+from harness.run.sampling import CPU_TIME, REAL_TIME, CpuTime, Sampling, Timer, sampling_of
+from harness.text import counted, duration
+
+MIN_INTERVALS, MIN_EXPECTED_STACKS = 20, 40
+MAX_SHARE, WARNING_SHARE, FAILING_SHARE = 1.15, 0.75, 0.62
+"""Of the stacks that the settings give. Healthy runs on a busy machine have 0.88 to 1."""
+MAX_PERIOD_FACTOR = 1.25
+THREAD_SET_UP_SECONDS = 0.3
+"""The CPU time that the profiler may spend unsampled in each thread but the main one."""
+LONG_INTERVAL_FACTOR = 5
+
+_CLOCKS = {CPU_TIME: "CPU time", REAL_TIME: "real time"}
+_SYSTEM_CALL = re.compile(
+    r"_*(libc_)?(p?(read|write)v?|send(to|msg)?|recv(from|msg)?|ioctl|m(un|re)?map|madvise|mlock|fsync|fork|syscall)(64)?"
+)
+_SLOW_TICK_HINT = f"a kernel that ticks at {SLOWEST_TICK_HZ} Hz gives no more; sample at that frequency to tell"
+
+
+def check_stack_rate(recording: Recording, facts: Facts) -> Findings:
+    sampling = sampling_of(facts.run)
+    timers = [timer for timer in sampling.timers if timer.pid in recording.processes]
+    stacks = frames(recording.spans)
+    if not (timers or len(stacks)) or not (rates := sampling.stack_hertz(recording.processes)):
+        return
+    if failure := _wrong_timer(timers, rates):
+        yield failure
+        return
+    threads = times_by_thread(stacks)
+    count = sum(map(len, threads))
+    spent = sampling.cpu_time(recording.processes)
+    finding = _too_many(threads, rates, spent)
+    if not finding and REAL_TIME in rates and not sampling.settings.get("SAMPLING_REALTIME_TIDS"):
+        finding = _too_few_in_real_time(threads, rates)
+    elif not finding and REAL_TIME not in rates and (count or not _others_have_stacks(facts)):
+        spent = CpuTime([], is_complete=False) if _is_cut_short(sampling, facts) else spent
+        finding = _too_few_in_cpu_time(stacks, threads, rates[CPU_TIME], spent, sampling.cpu_delay_seconds)
+    if finding:
+        yield finding
+    elif count > MIN_INTERVALS:
+        yield passed(f"{counted(count, 'call stack')} fit the setting of {_setting(rates)}")
+
+
+def against_cpu_time(count: int, seconds: float, hertz: float, tick: int, *, certain: float) -> Finding | None:
+    """Judges a shortfall. `certain` is the part of the CPU time in which a healthy timer cannot have been held up."""
+    rate = min(hertz, tick)
+    limit = f", which a kernel tick of {tick} Hz limits" if tick < hertz else ""
+    time = f"{duration(seconds * 1e9)} of CPU time at {hertz:g} Hz"
+    message = f"expected about {seconds * rate:,.0f} call stacks for {time}{limit}, found {count:,}"
+    if count < FAILING_SHARE * certain * rate:
+        return failed(Reason.OUT_OF_RANGE, message)
+    if count < WARNING_SHARE * seconds * rate:
+        hint = "either samples were lost, or long system calls or blocked signals held up the timer"
+        return warned(Reason.OUT_OF_RANGE, message, hint=hint)
+    if tick == SLOWEST_TICK_HZ and count < WARNING_SHARE * seconds * min(hertz, USUAL_TICK_HZ):
+        message = f"expected about {seconds * hertz:,.0f} call stacks for {time}, found {count:,}"
+        return warned(Reason.OUT_OF_RANGE, message, hint=_SLOW_TICK_HINT)
+    return None
+
+
+def _setting(rates: Mapping[str, float]) -> str:
+    return " and ".join(f"{hertz:g} Hz of {_CLOCKS[clock]}" for clock, hertz in rates.items())
+
+
+def _others_have_stacks(facts: Facts) -> bool:
+    """Not every writer stores them, and the comparison of the two files judges that."""
+    return any(len(frames(one.spans)) for one in facts.recordings)
+
+
+def _is_cut_short(sampling: Sampling, facts: Facts) -> bool:
+    filters = any(sampling.settings.get(f"{which}_CATEGORIES") for which in ("ENABLE", "DISABLE"))
+    return filters or is_time_limited(facts) or bool(sampling.number("SAMPLING_DURATION"))
+
+
+def _wrong_timer(timers: Sequence[Timer], rates: Mapping[str, float]) -> Finding | None:
+    for timer in timers:
+        # The log rounds to one decimal.
+        if timer.clock in rates and abs(timer.hertz - rates[timer.clock]) > 0.06 + 0.01 * timer.hertz:
+            found = f"the log says that thread {timer.thread} was sampled at {timer.hertz:g} Hz"
+            expected = _setting({timer.clock: rates[timer.clock]})
+            return failed(Reason.MISMATCH, f"expected call stacks at {expected}, but {found}")
+    return None
+
+
+def _too_many(threads: Sequence[Ints], rates: Mapping[str, float], spent: CpuTime) -> Finding | None:
+    expected = f"expected call stacks at no more than {_setting(rates)}"
+    for times in threads:
+        seconds = int(times[-1] - times[0]) / 1e9
+        if len(times) > MIN_INTERVALS and len(times) - 2 * len(rates) > MAX_SHARE * seconds * sum(rates.values()):
+            found = f"found {len(times):,} on one thread at {(len(times) - 1) / seconds:.0f} Hz"
+            return failed(Reason.OUT_OF_RANGE, f"{expected}, {found}", window=(int(times[0]), int(times[-1])))
+    if REAL_TIME not in rates and spent.is_complete:
+        count, seconds = sum(map(len, threads)), sum(own for _, own in spent.seconds)
+        if count > MIN_INTERVALS and count - len(threads) > MAX_SHARE * seconds * rates[CPU_TIME]:
+            return failed(Reason.OUT_OF_RANGE, f"{expected}, found {count:,} in {duration(seconds * 1e9)} of it")
+    return None
+
+
+def _too_few_in_real_time(threads: Sequence[Ints], rates: Mapping[str, float]) -> Finding | None:
+    """This timer is exact, and wakes a sleeping thread. Only a lack of cores can make it late."""
+    period, intervals = 1e9 / rates[REAL_TIME], np.diff(max(threads, key=len, default=np.empty(0, np.int64)))
+    if len(intervals) < MIN_INTERVALS:
+        return None
+    usual = float(intervals[intervals < 2 * LONG_INTERVAL_FACTOR * np.median(intervals)].mean())
+    shortest, longest = np.percentile(intervals, [10, 75])
+    message = f"expected call stacks at {rates[REAL_TIME]:g} Hz of real time, found at most {1e9 / usual:.0f} Hz"
+    if shortest > MAX_PERIOD_FACTOR * period and longest - shortest < period / 2:
+        return failed(Reason.OUT_OF_RANGE, f"{message}, at steady intervals of {duration(shortest)}")
+    if shortest > MAX_PERIOD_FACTOR * period or period / usual < FAILING_SHARE:
+        return warned(Reason.OUT_OF_RANGE, message, hint="either samples were lost, or the machine was very busy")
+    return None
+
+
+def _too_few_in_cpu_time(
+    stacks: Spans, threads: list[Ints], hertz: float, spent: CpuTime, delay: float
+) -> Finding | None:
+    tick = tick_hertz(threads)
+    seconds = sum(max(own - delay - THREAD_SET_UP_SECONDS * bool(thread), 0) for thread, own in spent.seconds)
+    if seconds * min(hertz, tick) >= MIN_EXPECTED_STACKS:
+        certain = seconds - _held_up_seconds(stacks, threads) if threads else 0
+        if finding := against_cpu_time(sum(map(len, threads)), seconds, hertz, tick, certain=certain):
+            return finding
+    if spent.is_complete:
+        return None
+    periods = [_apparent_period(np.diff(times), tick) for times in threads if len(times) > MIN_INTERVALS]
+    if not periods or min(periods) <= MAX_PERIOD_FACTOR * 1e9 / min(hertz, tick):
+        return None
+    message = f"expected call stacks at {hertz:g} Hz of CPU time, found no thread above {1e9 / min(periods):.0f} Hz"
+    hint = "either the rate is wrong, or no thread had a core to itself; the log does not give every thread's CPU time"
+    return warned(Reason.OUT_OF_RANGE, message, hint=hint)
+
+
+def _held_up_seconds(stacks: Spans, threads: Sequence[Ints]) -> float:
+    """A signal waits while it is blocked and during a system call, and all that wait become one sample."""
+    after_a_call = stacks[stacks.having("name", lambda name: bool(_SYSTEM_CALL.fullmatch(name)))].end
+    total = 0
+    for times in (times for times in threads if len(times) > 1):
+        intervals = np.diff(times)
+        is_long = intervals > LONG_INTERVAL_FACTOR * np.median(intervals)
+        total += int(intervals[is_long | np.isin(times[1:], after_a_call)].sum())
+    return total / 1e9
+
+
+def _apparent_period(intervals: Ints, tick: int) -> float:
+    """A thread that ran undisturbed has intervals within one tick of each other, and their mean is the period."""
+    shortest, longest = np.percentile(intervals, [5, 90])
+    is_steady = longest - shortest < 1.2e9 / tick
+    return float(intervals[intervals <= longest].mean() if is_steady else shortest)
