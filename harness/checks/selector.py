@@ -1,18 +1,22 @@
 """Picks spans by name, category, depth, GPU, parent and argument."""
 
 import re
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.checks.parents import children_of
+from harness.checks.spelling import meant_category, meant_name, meant_part
+from harness.profiler.categories import SPAN_CATEGORIES
 from harness.profiler.columns import distinct
 from harness.profiler.details import UNKNOWN, Mask
 from harness.profiler.names import plain_kernel_name
 from harness.profiler.recording import Recording
 from harness.profiler.spans import Spans
-from harness.result import Findings, Reason, failed
+from harness.result import Finding, Findings, Reason, failed
 from harness.text import counted, did_you_mean, listed, ranges
 
 _NOUNS = {"hip": "HIP call", "kernel": "kernel", "copy": "copy", "region": "region", None: "span"}
@@ -91,6 +95,54 @@ def undecided(selector: Selector, recording: Recording) -> Findings:
     if selector.parent and (orphans := np.count_nonzero(work & children_of(selector.parent, recording)[1])):
         message = f"the file has no call, and so no parent, for {orphans:,} of these {work.sum():,} kernels or copies"
         yield failed(Reason.MISSING, message, hint="trace the HIP API too, or narrow the selector")
+
+
+def misspelt_categories(selector: Selector, known: Collection[str], present: Collection[str]) -> Findings:
+    for category in selector.category:
+        if meant := meant_category(category, known, present):
+            yield failed(Reason.MISSING, f'there is no category "{category}"; did you mean "{meant}"?')
+
+
+def unknown_categories(selector: Selector, recordings: Collection[Recording]) -> Findings:
+    if not SPAN_CATEGORIES.issuperset(selector.category):
+        present = {category for recording in recordings for category in recording.spans.count_by("category")}
+        yield from misspelt_categories(selector, SPAN_CATEGORIES, present)
+
+
+def misspelt_name(selector: Selector, names: Collection[str]) -> Findings:
+    """For a selector that takes nothing, which passes a check that expects nothing."""
+    slips = []
+    if selector.name and selector.name not in names:
+        slips.append((selector.name, meant_name(selector.name, names)))
+    if selector.contains and not any(selector.contains in name for name in names):
+        slips.append((selector.contains, meant_part(selector.contains, names)))
+    for written, meant in slips:
+        if meant:
+            yield _slip(written, meant, 'if the spelling is right, select by "pattern"')
+
+
+def misspellings(selector: Selector, recording: Recording) -> Findings:
+    """The same, with the parent and the argument."""
+    nameless = replace(selector, name=None, contains=None)
+    if selector != nameless:
+        names = recording.spans[_candidates(nameless, recording)].count_by("name")
+        plain = (plain for name, plain in plain_names(selector, recording).items() if name in names)
+        yield from misspelt_name(selector, {*names, *plain})
+    for written, present in _parent_and_argument(selector, recording):
+        if written not in present and (meant := meant_name(written, present)):
+            yield _slip(written, meant, None)
+
+
+def _parent_and_argument(selector: Selector, recording: Recording) -> Iterator[tuple[str, Collection[str]]]:
+    if selector.parent:
+        yield selector.parent, recording.spans.count_by("name")
+    if selector.argument:
+        spans = select(replace(selector, argument=None), recording)
+        yield selector.argument, {name for arguments in spans.arguments() for name in arguments}
+
+
+def _slip(written: str, meant: str, hint: str | None) -> Finding:
+    return failed(Reason.MISSING, f'nothing in the file matches "{written}"; did you mean "{meant}"?', hint=hint)
 
 
 def plain_names(selector: Selector, recording: Recording) -> dict[str, str]:

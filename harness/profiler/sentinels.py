@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.profiler.metrics import BY_NAME
+from harness.profiler.metrics import BY_NAME, XGMI_TOTALS
 
 # A profiler may convert the unit before it looks at the value.
 _SCALES = (1, 1e-3, 1e-6, 1 / 1024, 1 / 1024**2, 1e3, 1024)
@@ -20,10 +20,20 @@ def sentinels(metric: str, values: NDArray[np.float64], low: float, high: float)
     found = np.zeros(len(values), bool)
     if low < 0 or high >= 2.0**63:
         found |= (np.abs(values) == 2.0**63) | ((values == -1) & (metric != "gpu.temperature"))
+    # Unlike an XGMI link, the one PCIe link of a working GPU does not rest.
+    accumulates = known.accumulates and (metric in XGMI_TOTALS or low < high)
     for bits, all_ones in _ALL_ONES:
         if low * 0.99 <= all_ones <= high * 1.01 and (same := np.abs(values - all_ones) <= all_ones * 1e-12).any():
-            found |= same & (bits >= known.bits or _stands_out(values, same, known.accumulates, bits))
+            found |= same & (bits >= known.bits or _stands_out(values, same, accumulates, bits))
     return found
+
+
+def has_readings(values: NDArray[np.float64]) -> bool:
+    """False for nothing but 0 and all ones. One link's total may rest at 65,535, but that is no sign of life."""
+    if not len(values := values[values != 0]):
+        return False
+    low, high = float(values.min()), float(values.max())
+    return low != high or not any(abs(low - all_ones) <= all_ones * 1e-12 for _, all_ones in _ALL_ONES)
 
 
 def _stands_out(values: NDArray[np.float64], same: NDArray[np.bool_], accumulates: bool, bits: int) -> bool:

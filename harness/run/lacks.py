@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from harness.profiler.format import process_formats
 from harness.profiler.names import SIMULATED
 from harness.profiler.recording import Recording
+from harness.profiler.sentinels import has_readings
 from harness.profiler.settings import is_on
 from harness.profiler.versions import missing_capabilities, older
 from harness.run.participants import NOISE_KB
@@ -51,7 +52,7 @@ def after_launch(
     lacks |= missing_capabilities(run.profiler_version)
     # Readings beat a guess: a build between two releases has the older one's number.
     for capability, metric in (("xgmi", "xgmi.read"), ("pcie", "pcie.width")):
-        if any(series.readings.any() for recording in recordings for series in recording.metric(metric)):
+        if any(has_readings(series.readings) for recording in recordings for series in recording.metric(metric)):
             lacks.pop(capability, None)
     if run.record:
         lacks |= run.record.lacks | run.record.closed_gates

@@ -9,6 +9,7 @@ from harness.checks import contrasts
 from harness.checks.check import Bounds, Mistakes, ProcessCheck, RunCheck
 from harness.checks.contrasts import Contrast
 from harness.checks.log import last_lines
+from harness.checks.spelling import meant_name
 from harness.profiler import families
 from harness.profiler.counts import Counts
 from harness.profiler.launch_counters import in_recording
@@ -139,6 +140,8 @@ def _bad_values(rule: CounterCheck, kernels: Sequence[str], counts: Counts, arch
             events = (event for arch in sorted(archs) for event in families.events(counter, arch))
             asked = dict.fromkeys(event for event in events if not counts.spelling(event))
             hint = "the log may say why; for output that you collect yourself, ask the collector for that counter"
+            if meant := meant_name(counter, counts.counters):
+                hint = f'did you mean "{meant}"?'
             yield failed(Reason.MISSING, f"no launch has a value of {listed(asked) or counter}", hint=hint)
             return
         for term in counts.terms(name) or [name]:

@@ -1,6 +1,6 @@
 """Checks on metrics: which series a rule is about, and whether they are there at all."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
@@ -8,11 +8,13 @@ from msgspec.structs import replace
 from harness.checks import growth, readings
 from harness.checks.check import Bounds, Entry, Mistakes, RecordingCheck, as_list
 from harness.checks.sampling import SamplingLimits, check_sampling, never_sampled
+from harness.checks.spelling import meant_metric
 from harness.checks.traffic import lost_to
 from harness.checks.witnesses import drivers_word
 from harness.grouping import grouped
 from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, title
 from harness.profiler.recording import Recording, Series
+from harness.profiler.sentinels import has_readings
 from harness.profiler.versions import has
 from harness.result import Finding, Findings, Reason, failed, or_pass, passed, warned
 from harness.run.facts import Facts
@@ -25,6 +27,7 @@ class MetricCheck(SamplingLimits, RecordingCheck, frozen=True, kw_only=True):
     """On a metric's readings, GPU by GPU."""
 
     key = "metric"
+    capability = "sampled_metrics"
 
     metric: tuple[str, ...]
     optional: bool = False
@@ -40,6 +43,9 @@ class MetricCheck(SamplingLimits, RecordingCheck, frozen=True, kw_only=True):
 
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:
         matches = _matches(self, recording, facts)
+        if misspelt := list(_misspelt(matches, recording)):
+            yield from misspelt
+            return
         absent = tuple(
             wanted for wanted, names in matches.items() if not names and not (self.optional and "*" in wanted)
         )
@@ -66,12 +72,18 @@ class MetricCheck(SamplingLimits, RecordingCheck, frozen=True, kw_only=True):
             yield from failures or [passed(readings.summary(self, judged))]
 
 
+def _misspelt(matches: Mapping[str, list[str]], recording: Recording) -> Findings:
+    for wanted, names in matches.items():
+        if not names and (meant := meant_metric(wanted, recording.metrics)):
+            yield failed(Reason.MISSING, f'no metric matches "{wanted}"; did you mean "{meant}"?')
+
+
 def _usable(series: Sequence[Series]) -> Findings:
     """Any one metric may be one that the card lacks, but not all of them."""
     failures = []
     gpus = grouped(series, lambda one: one.gpu)
     for gpu, own in gpus.items():
-        if not any(one.readings.any() for one in own):
+        if not any(has_readings(one.readings) for one in own):
             seen = f'all {len({one.metric for one in own})} metrics read 0 or "not supported" throughout'
             failures.append(failed(Reason.SENTINEL, f"{seen}; expected a reading of at least one", gpu=gpu))
     yield from or_pass(failures, f"there are readings from {counted(len(gpus), 'GPU')}" if gpus else None)

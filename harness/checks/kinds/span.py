@@ -1,8 +1,10 @@
 """Checks on regions, API calls, kernels and copies."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise, zip_longest
+from pathlib import Path
 
 import numpy as np
 from msgspec import Struct, field
@@ -20,9 +22,21 @@ from harness.checks.check import (
     regex_mistake,
     with_count,
 )
-from harness.checks.selector import Selector, described, nearest, plain_names, select, undecided
+from harness.checks.selector import (
+    Selector,
+    described,
+    misspellings,
+    misspelt_categories,
+    misspelt_name,
+    nearest,
+    plain_names,
+    select,
+    undecided,
+    unknown_categories,
+)
 from harness.checks.span_bounds import STATISTICS, quoted
 from harness.checks.threads import outermost, threads
+from harness.profiler.categories import COMPONENTS
 from harness.profiler.details import UNKNOWN
 from harness.profiler.format import process_formats
 from harness.profiler.names import is_host_category
@@ -117,6 +131,7 @@ class SpanCheck(RecordingCheck, frozen=True, kw_only=True):
 
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:
         if isinstance(recording.report, Profile):
+            yield from misspelt_categories(self.span, COMPONENTS, _profiled(self, recording, facts))
             for component in profiles.components(self.span, recording, facts.run):
                 trees = recording.report.trees[component]
                 for rank, tree in enumerate(trees):
@@ -127,11 +142,23 @@ class SpanCheck(RecordingCheck, frozen=True, kw_only=True):
             yield facts.blame(_explaining_defect(self, recording, facts), finding) if finding.reason else finding
 
 
+def _profiled(rule: SpanCheck, profile: Recording, facts: Facts) -> set[str]:
+    """Each component has a file of its own."""
+    named = {name for name in rule.span.category if any(f"{name}." in _plain(one.path) for one in facts.run.reports)}
+    return named | set(profile.report.trees if isinstance(profile.report, Profile) else ())
+
+
+def _plain(profile: Path) -> str:
+    return re.sub(r"-\d+\.", ".", profile.name)
+
+
 def _judge(rule: SpanCheck, recording: Recording, facts: Facts) -> Findings:
-    if failures := list(undecided(rule.span, recording)):
+    if failures := [*unknown_categories(rule.span, facts.recordings), *undecided(rule.span, recording)]:
         yield from failures
         return
     spans = select(rule.span, recording)
+    if not len(spans) and 0 in rule.count:
+        failures += misspellings(rule.span, recording)
     if rule.count.max is not None or rule.outline or rule.statistics:
         failures += uncountable(recording)
     if rule.processes != "total" and len(spans) not in rule.count:
@@ -176,13 +203,17 @@ def _judge_tree(rule: SpanCheck, tree: list[Row], component: str) -> Findings:
         return
     listing = [(row.name, row.count, row.depth) for row in rows]
     failures = [*_order(rule, listing, {}), *judge_outline(rule.outline, listing)]
+    if not rows and 0 in rule.count:
+        failures += misspelt_name(rule.span, {row.name for row in tree})
     if rule.duration_ns or rule.statistics:
         failures += profiles.wrong_times(rows, rule.duration_ns, rule.statistics, component)
     yield from or_pass(failures, f"{described(rule.span, count)}, by {component}")
 
 
 def absent_component(rule: SpanCheck) -> Finding:
-    return failed(Reason.MISSING, f"no readable profile is of {' or '.join(rule.span.category or COUNTING)}")
+    misspelt = next(misspelt_categories(rule.span, COMPONENTS, ()), None)
+    message = f"no readable profile is of {' or '.join(rule.span.category or COUNTING)}"
+    return failed(Reason.MISSING, message, hint=misspelt and misspelt.text)
 
 
 def uncountable(recording: Recording) -> Findings:
@@ -249,7 +280,8 @@ def _arguments(rule: SpanCheck, spans: Spans, origin: int) -> Findings:
             worst, seen = max(bad.items(), key=lambda item: distances[item[1]])
             has = f'has no argument "{name}"' if seen is None else f"has {name} = {seen}"
             message = f"{quoted(spans, worst, origin)} {has}; expected {wanted}. {len(bad):,} of {len(spans):,} are off"
-            yield failed(Reason.MISSING if seen is None else Reason.OUT_OF_RANGE, message)
+            hint = did_you_mean(name, arguments[worst]) if seen is None else None
+            yield failed(Reason.MISSING if seen is None else Reason.OUT_OF_RANGE, message, hint=hint)
 
 
 def _distance(seen: Value | None, wanted: Value | Bounds) -> float:

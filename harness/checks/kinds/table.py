@@ -89,7 +89,8 @@ def _misshapen(rule: TableCheck, name: str, header: Table | QueryError, rows: Ta
         error = next(answer for answer in (header, rows) if isinstance(answer, QueryError))
         return failed(error.reason, f"'{name}' cannot be read: {error}")
     if absent := [column for column in rule.required_columns if column not in header.columns]:
-        return failed(Reason.MISSING, f"'{name}' lacks the column {listed(map(repr, absent), 8)}")
+        message = f"'{name}' lacks the column {listed(map(repr, absent), 8)}"
+        return failed(Reason.MISSING, message, hint=did_you_mean(absent[0], header.columns))
     if (count := rows.rows[0][0]) < rule.min_rows:
         message = f"'{name}' has {counted(count, 'row')}; expected at least {rule.min_rows:,}"
         return failed(Reason.OUT_OF_RANGE if count else Reason.MISSING, message)

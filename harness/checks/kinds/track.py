@@ -14,7 +14,7 @@ from harness.profiler.metrics import BY_NAME, title, track_names
 from harness.profiler.recording import Recording, Series
 from harness.result import Finding, Findings, Reason, Status, failed, passed, warned
 from harness.run.facts import Facts
-from harness.text import counted, listed, number
+from harness.text import counted, did_you_mean, listed, number
 
 
 class TrackCheck(RecordingCheck, frozen=True, kw_only=True):
@@ -34,6 +34,7 @@ class TrackCheck(RecordingCheck, frozen=True, kw_only=True):
             loose = _pattern(self.track.replace("_", "%"))
             close = [series.name for series in recording.series if loose.search(series.name)]
             hint = f"_ is no wildcard here; as one it would have matched {listed(close)}" if close else None
+            hint = hint or did_you_mean(self.track, [series.name for series in recording.series])
             message = f"Counter {self.track} is not found in the traces: no track's name holds it"
             yield failed(Reason.MISSING, message, hint=hint)
             return
