@@ -12,6 +12,7 @@ from harness.run.run import Run
 from harness.text import counted, listed
 
 _FORK = re.compile(r"fork\(\) called on PID (\d+) created PID (\d+)")
+_KILLED = re.compile(r"Killing process \d+ with signal")
 
 
 def check_program(facts: Facts, max_child_share: float) -> Findings:
@@ -20,11 +21,13 @@ def check_program(facts: Facts, max_child_share: float) -> Findings:
         return
     unrecorded = _unrecorded_children(facts.run, set(programs))
     recorded_nothing = all(outline.only_lifetime for outline in facts.outlines)
+    # A wrapper that failed may never have started anything.
+    must_have_started = len(programs) == 1 and not _ended_badly(facts.run)
     for outline in facts.outlines:
         for pid, program in outline.programs.items():
             children = [child for child in unrecorded if child.parent == pid and _may_work(child, facts.run)]
             seconds = max_child_share * outline.seconds
-            if recorded_nothing and _left_the_work(program, children, seconds, alone=len(programs) == 1):
+            if recorded_nothing and _left_the_work(program, children, seconds, must_have_started):
                 name, worker = PurePath(program).name, _names(children, facts.run, program)
                 message = f"only {name} was recorded; {worker}, which it started to do the work, went unrecorded"
                 yield failed(Reason.MISSING, message, hint=wrappers.how_to_launch(program), artifact=outline.file)
@@ -59,9 +62,16 @@ def why_no_files(run: Run) -> str | None:
     return None
 
 
-def _left_the_work(program: str, children: list[Child], seconds: float, *, alone: bool) -> bool:
+def _ended_badly(run: Run) -> bool:
+    if not run.record:
+        return any(_KILLED.search(line) for line in run.log or () if "Killing" in line)
+    ending = run.record.ending
+    return ending.how == "signalled" or (ending.how == "exited" and ending.code != 0 == run.record.expected_exit)
+
+
+def _left_the_work(program: str, children: list[Child], seconds: float, must_have_started: bool) -> bool:
     if wrappers.is_wrapper(program):
-        return alone or bool(children)
+        return must_have_started or bool(children)
     if wrappers.is_interpreter(program):
         return bool(children)
     return sum(child.seconds for child in children) > seconds > 0
@@ -89,8 +99,8 @@ def _unrecorded_children(run: Run, recorded: set[int]) -> list[Child]:
 def _names(children: list[Child], run: Run, wrapper: str) -> str:
     if named := [child.program for child in children if child.program]:
         return listed(dict.fromkeys(named))
-    if wrappers.is_wrapper(wrapper) and (arguments := _command(run)[1:]):
-        return next((word for word in arguments if not re.match(r"[-\d]|\w+=|[A-Z]+$", word)), arguments[-1])
+    if wrappers.is_wrapper(wrapper) and (started := wrappers.started_program(_command(run))):
+        return started
     return listed(f"process {child.pid}" for child in children) or "the program"
 
 

@@ -1,6 +1,7 @@
 """Programs that only start another. The profiler records them, or nothing, in the other's place."""
 
 import re
+from collections.abc import Sequence
 from pathlib import PurePath
 
 _PARENTS = re.compile(r"timeout|time|xargs|make|strace|flock|watch|mpirun.*|mpiexec.*|orterun|prterun|srun")
@@ -23,6 +24,25 @@ def is_wrapper(program: str) -> bool:
 def leaves_no_files(program: str) -> bool:
     """It becomes the other program, or ends by `_exit()`, so the profiler never gets to write."""
     return bool(_LEAVE_NO_FILES.fullmatch(PurePath(program).name))
+
+
+def started_program(command: Sequence[str]) -> str | None:
+    """The argument that a wrapper runs. None if it runs no argument, or if that could be an option's value."""
+    wrapper, *arguments = command or [""]
+    name = PurePath(wrapper).name
+    if name == "make":
+        return None
+    operands, may_be_a_value = int(name == "flock"), False  # flock takes a file or a folder first
+    for word in arguments:
+        if word.startswith("-") or re.match(r"\d|\w+=|[A-Z]+$", word):
+            may_be_a_value = bool(re.fullmatch(r"-[A-Za-z]+|--[\w-]+", word))
+        elif may_be_a_value:
+            return None
+        elif not operands:
+            return word
+        else:
+            operands -= 1
+    return None
 
 
 def is_interpreter(program: str) -> bool:
