@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.scratch import no_room
+from harness.errors import HarnessError
 
 _SMALL_BYTES = 16 << 20
 _COLUMNS_AT_THE_PEAK = 128
@@ -70,7 +70,8 @@ class Spilled:
             self._file.write(column.data)
             self._file.flush()
         except OSError as error:
-            raise no_room("the columns for which memory is short", error.strerror) from error
+            cause = f"memory is short, and a temporary file cannot be written: {error.strerror}"
+            raise HarnessError(f"{tempfile.gettempdir()}: {cause}; set TMPDIR to a folder with room") from error
 
     def mapped(self) -> NDArray[Any]:
         if self._in_use and (column := self._in_use()) is not None:

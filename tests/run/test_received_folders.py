@@ -169,6 +169,18 @@ def test_a_view_cannot_load_code(folder):
     assert done.returncode == 2 and ("unsafe use" in done.stderr or "refused" in done.stderr)
 
 
+def test_a_virtual_table_over_an_endless_view_is_damage(folder):
+    edit_database(
+        folder / "rocpd.db",
+        """DROP TABLE {info_node};
+        CREATE VIEW endless AS WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)
+            SELECT i AS rowid, 'host' AS hostname FROM n WHERE i < 0;
+        CREATE VIRTUAL TABLE {info_node} USING fts5(hostname, content=endless)""",
+    )
+    done = run("validate", "--rules", "integrity", folder / "rocpd.db", timeout=120)
+    assert done.returncode == 1 and "does not end" in done.stdout
+
+
 def test_a_package_in_the_current_folder_is_not_run(folder):
     (folder / "harness").mkdir()
     (folder / "harness/__init__.py").write_text("open('ran', 'w')")

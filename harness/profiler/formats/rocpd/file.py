@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from harness.scratch import no_room, scratch_folder
 
 MAGIC = b"SQLite format 3\0"
 _HEADER = 100
+_BASE_STEPS, _STEPS_A_BYTE, _STEPS_A_ROUND = 20_000_000, 20, 1_000_000
 _MOST_CONNECTIONS_TO_A_COPY = 8
 
 
@@ -50,8 +52,18 @@ class DatabaseFile:
         return Pages(self._descriptor, self.size)
 
     def ask(self, statement: str) -> list[Any]:
+        """Our own statements take steps in proportion to the file, unless a virtual table hides an endless view."""
+        rounds, most = count(1), (_BASE_STEPS + _STEPS_A_BYTE * self.size) // _STEPS_A_ROUND
         with self.lend(statement) as connection:
-            return connection.execute(statement).fetchall()
+            connection.set_progress_handler(lambda: next(rounds) > most, _STEPS_A_ROUND)
+            try:
+                return connection.execute(statement).fetchall()
+            except sqlite3.OperationalError as error:
+                if str(error) != "interrupted":
+                    raise
+                if next(rounds) <= most + 1:
+                    raise KeyboardInterrupt from None  # SQLite swallows one that lands in the progress handler
+                raise sqlite3.DatabaseError("reading one of its tables does not end") from error
 
     @contextmanager
     def lend(self, statement: str) -> Iterator[sqlite3.Connection]:
