@@ -68,9 +68,9 @@ def refuse_to_overwrite_inputs(path: Path, inputs: Collection[Path]) -> None:
     within = any(map(real.is_relative_to, places)) and (_PART_OF_A_RUN.fullmatch(real.name) or _is_artifact(real))
     if named or (within and not _A_REPORT.match(_head(real))):
         raise HarnessError(f"{path}: cannot write a report there: it is one of the run's inputs")
-    spelt = Path(os.path.abspath(path))  # noqa: PTH100 (resolve would follow the links in question)
+    spelt = _absolute(path)
     for folder in filter(Path.is_dir, inputs):
-        is_inside = any(map(spelt.is_relative_to, (folder.resolve(), os.path.abspath(folder))))  # noqa: PTH100
+        is_inside = spelt.is_relative_to(folder.resolve()) or spelt.is_relative_to(_absolute(folder))
         if is_inside and not stream_of(path) and (_is_special(path) or not real.is_relative_to(folder.resolve())):
             cause = f"the checked folder {folder} has a special file in that place, or a link that leads out of it"
             raise HarnessError(f"{path}: cannot write a report there: {cause}")
@@ -84,6 +84,10 @@ def refuse_to_overwrite_data(path: Path) -> None:
         kind = "a database" if is_database else "profiler output" if _is_artifact(path) else None
         if kind or _is_rule_file(path):
             raise HarnessError(f"{path}: cannot write a report there: it is {kind or 'a rule file or a site profile'}")
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100 (resolve would follow links)
 
 
 def _is_special(path: Path) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.errors import HarnessError
 from harness.profiler.formats.rocpd.journal import refuse_unsafe_journals
@@ -50,7 +51,7 @@ def withdraw_reports(outputs: Outputs) -> None:
 def withdraw_report(path: Path, error: Result, inputs: tuple[Path, ...]) -> None:
     """Puts the error in the place of an earlier report of ours, in its format. Any other file is left as it is."""
     if kind := destination.kind_of_our_report(path):
-        write_reports(error, Outputs(**{kind: path}, inputs=inputs), step_summary=False)
+        write_reports(error, replace(Outputs(inputs=inputs), **{kind: path}), step_summary=False)
 
 
 def write_reports(
