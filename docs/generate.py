@@ -13,11 +13,9 @@ need another version of the profiler, or a feature that the virtual GPUs lack.""
 
 
 def versions(defect: Defect) -> str:
-    if defect.since and defect.fixed:
-        return f"{defect.tool} from {defect.since}, fixed in {defect.fixed}"
-    if defect.fixed:
-        return f"{defect.tool} before {defect.fixed}"
-    return f"{defect.tool} from {defect.since}" if defect.since else defect.tool
+    if defect.since == defect.last:
+        return f"{defect.tool} {defect.last}"
+    return f"{defect.tool} {defect.since} to {defect.last}" if defect.since else f"{defect.tool} until {defect.last}"
 
 
 def page() -> str:

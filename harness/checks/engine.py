@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from harness.checks.causes.work import forget_work
 from harness.checks.check import Check, ProcessCheck, RecordingCheck, RuleSet, RunCheck, check_from
+from harness.checks.fixed_defects import exposed_defects, seemingly_fixed
 from harness.checks.kinds.counter import CounterCheck
 from harness.checks.kinds.files import FilesCheck, absent_format, no_output
 from harness.checks.kinds.launch import LaunchCheck, known_crash, skip_of
@@ -33,6 +34,7 @@ class Partial(Struct):
 
     findings: dict[tuple[int, str | None], list[Finding]] = field(default_factory=dict)
     amounts: dict[tuple[int, str | None], float] = field(default_factory=dict)
+    exposed_defects: set[str] = field(default_factory=set)
 
 
 @cache
@@ -107,6 +109,7 @@ def check_process(rules: RuleSet, facts: Facts, threads: int) -> Partial:
         if isinstance(check, ProcessCheck) and readable.recordings:
             findings = _unless_lacking(check, readable) or check.of_process(readable)
             kept.findings[place, None] = _attributed(findings, check, facts, readable.recordings[-1])
+    kept.exposed_defects = exposed_defects(readable, {check.id for check in rules.checks})
     return kept
 
 
@@ -154,6 +157,7 @@ def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple
     if len(unapplied) == len(rules.checks) and all(result.status == Status.WARN for result in results):
         message = f"none of the checks of {rules.name} applies to {facts.run.path}, so nothing was checked"
         results.append(replace(failed(Reason.MISSING, message), id="something-checked"))
+    results += list(seemingly_fixed({defect for kept in partials for defect in kept.exposed_defects}, results))
     if _subject_was_skipped(rules, facts, results):
         results = [result for result in results if result.status in (Status.SKIP, Status.FAIL)]
     results += left_out(rules, facts.options.mode)

@@ -109,6 +109,7 @@ def _info(run: Run) -> RunInfo:
     info = RunInfo(str(run.path), profiler_version=run.profiler_version)
     if not (record := run.record):
         return info
+    collector = " ".join(filter(None, (record.collector, record.versions.get(record.collector))))
     return replace(
         info,
         host=record.host,
@@ -117,9 +118,7 @@ def _info(run: Run) -> RunInfo:
         simulated=record.simulated,
         virtual_gpus=record.virtual_gpus,
         emulated=record.emulated,
-        collector=None
-        if run.by_profiler
-        else f"{record.collector} {record.versions.get(record.collector, '')}".strip(),
+        collector=None if run.by_profiler else collector,
         repeat=record.without_secrets().repeat,
         notes=tuple(record.notes),
         mode=record.mode,

@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 from harness.checks.check import RuleSet
 from harness.checks.site import DEMANDABLE
 from harness.interrupts import interruptible
-from harness.launch import collectors, emulator, environment, masks
+from harness.launch import collectors, environment, masks
 from harness.launch.build import find_hipcc, projects
 from harness.launch.emulator import Emulator
 from harness.launch.gates import GATES, Host, why_closed
@@ -31,6 +31,7 @@ from harness.launch.simulation import machine_root, tools_root
 from harness.launch.tools import LAUNCHER, find_tool
 from harness.launch.workloads import scripts
 from harness.options import Options
+from harness.profiler.defects import EMULATOR
 from harness.profiler.preset import DEFAULT_MODE
 from harness.profiler.tool import modes
 from harness.run.record import Ending
@@ -78,7 +79,7 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
                 "hipcc": _tool(hipcc, _hipcc_version(hipcc, env) if hipcc else None),
                 LAUNCHER: _tool(profiler.launcher, profiler.version) | {"trouble": profiler.trouble},
                 "amd-smi": _tool(amd_smi, None),
-                **({emulator.NAME: _tool(emulated.program, emulated.version)} if emulated else {}),
+                **({EMULATOR: _tool(emulated.program, emulated.version)} if emulated else {}),
             },
             "runtime": {**asdict(runtime), "disagreements": disagreements(runtime, machine)},
             "gates": {gate: why_closed(gate, host) for gate in GATES},

@@ -10,9 +10,9 @@ from msgspec import Struct
 from harness.errors import UsageError
 from harness.launch.machine import Machine
 from harness.launch.tools import require_program, tool_version
+from harness.profiler.defects import EMULATOR
 from harness.profiler.settings import words
 
-NAME = "rocjitsu"
 LACKS = {
     "hardware_counters": "the emulator has no hardware counters",
     "bandwidth": "times on the emulator are the host's, so its bandwidths and GFLOPS mean nothing",
@@ -58,10 +58,12 @@ def find(path: Path, env: Mapping[str, str]) -> Path:
     """The path names the program, or the folder that it was installed or built in."""
     if not path.is_dir():
         return require_program(str(path), "--emulator", env, beside_us=True)
-    for program in (path / "bin" / NAME, path / NAME, path / "tools" / NAME / NAME):
+    for program in (path / "bin" / EMULATOR, path / EMULATOR, path / "tools" / EMULATOR / EMULATOR):
         if program.is_file():
             return require_program(str(program), "--emulator", env, beside_us=True)
-    raise UsageError(f"--emulator {path}: expected the program {NAME} or a folder with bin/{NAME}, found neither")
+    raise UsageError(
+        f"--emulator {path}: expected the program {EMULATOR} or a folder with bin/{EMULATOR}, found neither"
+    )
 
 
 def without_unsupported(settings: Mapping[str, str]) -> dict[str, str]:

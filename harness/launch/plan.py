@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 
@@ -23,6 +22,7 @@ from harness.profiler.versions import ASSUMED_VERSION, missing_capabilities
 from harness.result import Reason
 from harness.run.lacks import before_launch
 from harness.run.record import Ending
+from harness.scratch import scratch_folder
 
 _VERSION_TIMEOUT = 20
 NO_PROFILER = (
@@ -60,12 +60,12 @@ def identify(launcher: Path | None, root: Path, env: Mapping[str, str], timeout:
     if not launcher:
         return Profiler(None, rocm=rocm)
     # A wrapper that does not know --version may write its output all the same.
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder("the profiler's output") as scratch:
         try:
             answer = ask(
                 [str(launcher), "--version"],
                 timeout=min(timeout or _VERSION_TIMEOUT, _VERSION_TIMEOUT),
-                env={**env, **environment.output_to(Path(scratch))},
+                env={**env, **environment.output_to(scratch)},
             )
         except Unanswered as error:
             return Profiler(launcher, rocm=rocm, trouble=f"`{launcher} --version` {error}")

@@ -6,7 +6,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -17,6 +16,7 @@ import psutil
 from harness.files import as_text
 from harness.run.log import tail
 from harness.run.record import Ending
+from harness.scratch import scratch_folder
 
 GRACE = 5
 """Seconds from SIGINT, on which the profiler still writes its files, to SIGKILL."""
@@ -97,7 +97,7 @@ class Unanswered(Exception):
 
 def ask(command: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None) -> str:
     """What a tool prints on standard output."""
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder("a tool's output") as scratch:
         answer, errors = Path(scratch, "stdout"), Path(scratch, "stderr")
         try:
             ending = run(command, answer, errors=errors, timeout=timeout, env=env, grace=0)

@@ -33,6 +33,7 @@ from harness.launch.steps import Steps
 from harness.launch.tools import find_tool, tool_version
 from harness.launch.workloads import check_workload, workload_command
 from harness.options import Options
+from harness.profiler.defects import EMULATOR
 from harness.profiler.format import process_formats
 from harness.profiler.preset import BASELINE, DEFAULT_MODE
 from harness.profiler.settings import words
@@ -243,7 +244,7 @@ class _Launch:
         if self.tool.traces and not self.tool.mode and self.launcher:
             versions[self.tool.name] = tool_version(self.launcher, self.env)
         if self.emulator:
-            versions[emulator.NAME] = self.emulator.version
+            versions[EMULATOR] = self.emulator.version
         assumption = f"{profiler.trouble}; it is given the settings of version {ASSUMED_VERSION}"
         formats = expected_formats(self.preset, self.mode)
         lacks = profiler.lacks(self.machine, self.options.simulate, bool(self.emulator))

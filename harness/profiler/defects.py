@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from harness.profiler.versions import older
 
+EMULATOR = "rocjitsu"
+
 
 class Shown(NamedTuple):
     """By a command that needs no GPU."""
@@ -20,16 +22,17 @@ class Defect(Struct, frozen=True, kw_only=True):
     summary: str
     evidence: str
     since: str | None = None
-    fixed: str | None = None
-    """The first version that is known not to have it."""
+    last: str
+    """The last version in which it was seen or read. `1.4` includes 1.4.2. It excuses nothing in a later one."""
     tool: str = "rocprof-sys"
     workaround: str | None = None
     shown: Shown | None = None
 
-    def affects(self, tool: str, version: str) -> bool:
-        too_early = self.since and older(version, self.since)
-        mended = self.fixed and not older(version, self.fixed)
-        return tool == self.tool and not too_early and not mended
+    def affects(self, version: str) -> bool:
+        return not (self.since and older(version, self.since)) and not self.ended_before(version)
+
+    def ended_before(self, version: str) -> bool:
+        return older(self.last, ".".join(version.split(".")[: self.last.count(".") + 1]))
 
 
 _USE_LEGACY = "ROCPROFSYS_TRACE_LEGACY=ON avoids it, and the database is right"
@@ -39,40 +42,50 @@ _ROWS = (
     Defect(
         id="threads-on-one-track",
         since="1.4",
+        last="1.6",
         summary="a cached trace puts all threads on one track, so overlapping regions get wrong ends and depths",
-        evidence="Seen with 1.4.0. `perfetto_processor.cpp` writes each region to the track of the finishing thread",
+        evidence="Seen with 1.4.0. `perfetto_processor.cpp` writes each region to the track of the finishing thread."
+        " Fixed in 3e9664b2dd",
         workaround=_USE_LEGACY,
         shown=Shown("validate --rules cpu/threads", "regions on 203 threads", "all on the main thread"),
     ),
     Defect(
         id="memory-use-scaled",
         since="1.4",
+        last="1.4",
         summary="a cached trace shows a millionth of a GPU's memory use",
-        evidence="Seen with 1.4.0. `amd_smi.cpp:703` and `perfetto_processor.cpp:1059` both turn bytes into MB",
+        evidence="Seen with 1.4.0. `amd_smi.cpp:703` and `perfetto_processor.cpp:1059` both turn bytes into MB. "
+        "Fixed in 95fb547a25",
         workaround=_USE_LEGACY,
         shown=Shown(f"validate --rules sdma {_VIRTUAL}", "301 MB, as in the database", "0.000301"),
     ),
     Defect(
         id="xgmi-labelled-bytes",
         since="1.4",
+        last="1.5",
         summary="a cached trace labels XGMI data as bytes, though the numbers are KB",
-        evidence="Seen with 1.4.0: the database has the same numbers, labelled KB, as the driver gives them",
+        evidence="Seen with 1.4.0: the database has the same numbers, labelled KB, as the driver gives them. Fixed "
+        "in 5e28f59012",
         workaround=_USE_LEGACY,
         shown=Shown(f"validate --rules gpu-connect-cached {_VIRTUAL}", "the unit KB", "bytes"),
     ),
     Defect(
         id="recursion-stored-once",
         since="1.2.1",
+        last="1.6",
         summary="the database and a cached trace keep one of a region that is nested in itself",
-        evidence="Seen with 1.4.0. `category_region.hpp:93` keeps one start time for each name",
+        evidence="Seen with 1.4.0. `category_region.hpp:93` keeps one start time for each name. Fixed late in 1.6, "
+        "in d1150f8caf",
         workaround="the legacy trace has them all",
         shown=Shown("validate --rules cpu/python", "9 calls of known_recursion", "3, the innermost ones"),
     ),
     Defect(
         id="identical-gpus-lose-counters",
         since="1.2.1",
+        last="1.4",
         summary="of several GPUs of one model, the database keeps the hardware counters of the first alone",
-        evidence="Seen with 1.4.0. `rocpd_processor.cpp:345` looks a GPU up by the id of its model",
+        evidence="Seen with 1.4.0. `rocpd_processor.cpp:345` looks a GPU up by the id of its model. Fixed in "
+        "18f778977d",
         workaround="the trace has them all; or use one GPU, with --gpus 0",
         shown=Shown(
             "validate --rules transferbench launches/counters-two-gpus",
@@ -83,19 +96,23 @@ _ROWS = (
     Defect(
         id="counter-fraction-dropped",
         since="1.2.1",
+        last="1.8",
         summary="the database drops the fraction of a hardware counter's value",
-        evidence="Read in the source of 1.4.0: `counters.cpp:124` holds the value in an integer",
+        evidence="Read in the source of 1.4.0: `counters.cpp:124` holds the value in an integer. Read in 1.8.0 too",
     ),
     Defect(
         id="mpi-extra-end",
+        last="1.8",
         summary="the legacy trace of an MPI rank ends its main region twice",
-        evidence="Seen with 1.4.0 and Open MPI",
+        evidence="Seen with 1.4.0 and Open MPI. 1.8.0's `mpi_gotcha.cpp` has the same logic",
         shown=Shown("validate --rules cpu/mpi-legacy", "an end for each beginning", "one end more"),
     ),
     Defect(
         id="children-unrecorded",
+        last="1.8",
         summary="a child process is recorded only if it starts HIP, and not if its parent made it with fork()",
-        evidence="Seen with 1.4.0. `fork_gotcha.cpp` ends profiling in the child, and takes itself out of `LD_PRELOAD`",
+        evidence="Seen with 1.4.0. `fork_gotcha.cpp` ends profiling in the child, and takes itself out of "
+        "`LD_PRELOAD`. Read in 1.8.0 too",
         workaround="launch the child's program itself",
         shown=Shown(
             "validate --rules cpu/fork", "files from a parent and its two children", "files from the parent alone"
@@ -104,8 +121,10 @@ _ROWS = (
     Defect(
         id="ended-thread-named",
         since="1.2.1",
+        last="1.8",
         summary="the database books a thread's regions to an earlier thread that has ended",
-        evidence="Seen with 1.4.0. `category_region.hpp:112` goes by `std::thread::id`, which is reused",
+        evidence="Seen with 1.4.0. `category_region.hpp:112` goes by `std::thread::id`, which is reused. Read in "
+        "1.8.0 too",
         workaround="the legacy trace and the profile are right",
         shown=Shown(
             "validate --rules cpu/threads", "one region on each of 200 threads", "200 regions on the first of them"
@@ -114,25 +133,28 @@ _ROWS = (
     Defect(
         id="cpu-counters-mislabelled",
         since="1.2.0",
-        fixed="1.7",
+        last="1.5",
         summary="the database labels the process's memory MB and its CPU time seconds, and holds bytes and nanoseconds",
-        evidence="Seen with 1.4.0. `rocpd_processor.cpp:601` stores the raw readings. The changelog of 1.7",
+        evidence="Seen with 1.4.0. `rocpd_processor.cpp:601` stores the raw readings. Fixed in 19466879f0",
         workaround="a cached trace is right",
         shown=Shown("validate --rules cpu/resources", "161 MB and 0.79 s", "161,169,408 MB and 792,574,000 s"),
     ),
     Defect(
         id="cpu-counters-whole",
+        last="1.5",
         summary="a legacy trace cuts the process's CPU time down to whole seconds",
-        evidence="Seen with 1.4.0. `cpu_freq.cpp:401` divides integers",
+        evidence="Seen with 1.4.0. `cpu_freq.cpp:401` divides integers. d192aa1e21 removed those tracks",
         workaround="a cached trace is right",
         shown=Shown("validate --rules cpu/resources-legacy", "0.67 s of user time", "0 s"),
     ),
     Defect(
         id="program-region-left-open",
+        last="1.8",
         summary="the region of a program that is instrumented, or that is sampled and calls exit(), is never popped, "
         "and ends only while the files are written",
-        evidence="Seen with 1.4.0, and read in 1.8.0. `rocprof-sys-instrument.cpp:2171` finalizes as `main` returns, "
-        "before the pop at `dl.cpp:1522`, and `library.cpp:1058` ends the region after the samples are processed",
+        evidence="Seen with 1.4.0, and read in 1.8.0. `rocprof-sys-instrument.cpp:2171` finalizes as `main` returns,"
+        " before the pop at `dl.cpp:1522`, and `library.cpp:1058` ends the region after the samples are "
+        "processed",
         workaround="the profile has the right length",
         shown=Shown(
             "validate --rules cpu/functions --mode rewrite", "every region stopped", "`functions.inst` was not stopped"
@@ -141,7 +163,7 @@ _ROWS = (
     Defect(
         id="region-start-corrupted",
         since="1.2.1",
-        fixed="1.6",
+        last="1.5",
         summary="a host region can get a wrong start, such as the machine's boot, in the database and a cached trace",
         evidence="Seen with 1.4.0 on the emulator, and read in 1.5.0: `cache_stop` in `category_region.hpp` reads a "
         "map entry that it has erased. The sources of 1.6.0 and 1.8.0 do not",
@@ -149,6 +171,7 @@ _ROWS = (
     ),
     Defect(
         id="names-demangled",
+        last="1.8",
         summary="the profile takes a name such as `w` or `f` for a mangled C++ type, and shows `wchar_t` or `float`",
         evidence="Seen with 1.4.0. timemory's `decode.hpp` demangles every label; 1.8.0 still uses timemory",
         workaround="the trace and the database have the right name",
@@ -156,7 +179,7 @@ _ROWS = (
     Defect(
         id="stream-ids-shared",
         since="1.2.0",
-        fixed="1.7",
+        last="1.6",
         summary="rocprofiler-sdk gives a stream whose handle is reused the same id as the next new stream",
         evidence="Read in the SDK's `hip/stream.cpp` from August 2025 to June 2026, which is ROCm 7.1 to 7.13 and "
         "profiler 1.2.0 to 1.6. The SDK beside 1.8.0 counts correctly",
@@ -165,9 +188,11 @@ _ROWS = (
     Defect(
         id="no-cpu-agent",
         since="1.2.0",
+        last="1.8",
         summary="with no amdgpu driver, a build for ROCm aborts as it stores CPU counters in the database",
-        evidence="Seen with 1.4.0 over a stub of rocprofiler-sdk that lists no agent, as the SDK's source does there. "
-        "`library.cpp:566` finds CPUs only in builds without ROCm, and `rocpd_processor.cpp:594` needs one",
+        evidence="Seen with 1.4.0 over a stub of rocprofiler-sdk that lists no agent, as the SDK's source does "
+        "there. `library.cpp:566` finds CPUs only in builds without ROCm, and `rocpd_processor.cpp:594` "
+        "needs one. Read in 1.8.0 too",
         workaround="--env ROCPROFSYS_USE_ROCPD=OFF checks the trace alone",
         shown=Shown(
             "validate --rules cpu/resources", "a database, also with no driver", "`Agent not found`, SIGABRT, 0 bytes"
@@ -175,30 +200,35 @@ _ROWS = (
     ),
     Defect(
         id="flag-joined-to-variable",
+        last="1.6",
         summary="a launcher's flag is joined to the variable that it should replace, as in ROCPROFSYS_TRACE=false:ON",
-        evidence="Seen with 1.4.0, where `--trace=false` then writes a trace. `environment.hpp:498` joins the two",
+        evidence="Seen with 1.4.0, where `--trace=false` then writes a trace. `environment.hpp:498` joins the two. "
+        "Fixed late in 1.6, in 1388b15912",
         workaround="take the variable away, with null in the rule set's `env`",
         shown=Shown("ROCPROFSYS_TRACE=ON rocprof-sys-run --trace=false -- sleep 0", "no trace", "a trace"),
     ),
     Defect(
         id="regions-left-open",
-        fixed="1.7",
+        last="1.8",
         summary="a region that is running when tracing stops never ends in the trace",
-        evidence="Seen with 1.4.0, under `ROCPROFSYS_TRACE_DURATION` and with a detached thread. 1.7's changelog",
+        evidence="Seen with 1.4.0, under `ROCPROFSYS_TRACE_DURATION` and with a detached thread. 1.7's changelog "
+        "lists it as a known issue, and it was read in 1.8.0",
         shown=Shown("validate --rules cpu/window-legacy", "an end for the last region, as in the database", "none"),
     ),
     Defect(
         id="end-without-its-start",
+        last="1.8",
         summary="a legacy trace has the end of a region that was running when tracing began, and not its start",
         evidence="Seen with 1.4.0, under `ROCPROFSYS_TRACE_DELAY`. `tracing.hpp:281` lets every pop through once "
-        "tracing is on",
+        "tracing is on. Read in 1.8.0 too",
         workaround="the cached trace, the database and the profile leave the region out",
         shown=Shown("validate --rules cpu/window-legacy", "an end for each beginning", "one end more"),
     ),
     Defect(
         id="gpu-range-excludes-end",
+        last="1.5",
         summary="a range in ROCPROFSYS_SAMPLING_GPUS leaves out its last GPU",
-        evidence="Seen with 1.4.0: `0-3` samples three GPUs. `amd_smi.cpp:1198`",
+        evidence="Seen with 1.4.0: `0-3` samples three GPUs. `amd_smi.cpp:1198`. Fixed in 5e28f59012",
         workaround="list the GPUs, as in 0,1,2,3",
         shown=Shown(
             f"validate --rules gpu-connect {_VIRTUAL} --env ROCPROFSYS_SAMPLING_GPUS=0-3", "samples of GPU 3", "none"
@@ -206,63 +236,70 @@ _ROWS = (
     ),
     Defect(
         id="output-path-rewritten",
+        last="1.8",
         summary="the output path loses every character that is not ASCII",
-        evidence="Seen with 1.4.0. A launch gives the profiler a link with a plain name, so no check meets it",
+        evidence="Seen with 1.4.0. A launch gives the profiler a link with a plain name, so no check meets it. It is"
+        " timemory's doing, which 1.8.0 still uses",
         shown=Shown("ROCPROFSYS_OUTPUT_PATH=$PWD/café rocprof-sys-run -- sleep 0", "files in `café`", "files in `caf`"),
     ),
     Defect(
         id="variables-rewritten",
+        last="1.8",
         summary="the launcher splits every variable at its colons, and drops the parts that repeat",
-        evidence="Seen with 1.4.0. `environment.hpp:498`. No built-in rule set has such a variable",
+        evidence="Seen with 1.4.0. `environment.hpp:498`. No built-in rule set has such a variable. Read in 1.8.0 too",
         shown=Shown("X=a:b:a rocprof-sys-run -- printenv X", "`a:b:a`", "`a:b`"),
     ),
     Defect(
         id="frees-not-stored",
+        last="1.8",
         summary="neither file has the frees of GPU memory",
-        evidence="Seen with 1.4.0. `rocpd_processor.cpp:234`. No built-in rule set counts frees",
+        evidence="Seen with 1.4.0. `rocpd_processor.cpp:234`. No built-in rule set counts frees. Read in 1.8.0 too",
     ),
     Defect(
         id="samples-in-another-order",
+        last="1.8",
         summary="where KFD and AMD SMI order the GPUs differently, a GPU's kernels and samples get different numbers",
-        evidence="Seen with 1.4.0 on virtual GPUs. `rocpd_processor.cpp:369`. No check joins kernels to samples",
+        evidence="Seen with 1.4.0 on virtual GPUs. `rocpd_processor.cpp:369`. No check joins kernels to samples. "
+        "Read in 1.8.0 too",
     ),
     Defect(
         id="cached-merge-broken",
         since="1.4",
-        fixed="1.5",
+        last="1.4",
         summary="the ranks' cached traces are not merged rightly",
         evidence="The profiler's changelog",
         workaround="open each rank's own trace",
     ),
     Defect(
         id="database-lacks-xgmi-links",
-        since="1.5",
-        fixed="1.9",
+        since="1.6",
+        last="1.9",
         summary="the database has no XGMI data for single links",
-        evidence="The changelog of 1.9. The version that brought it is not known; 1.4.0 was seen to be right",
+        evidence="Since 5e28f59012, `rocpd_processor.cpp:471` writes to names that `cache_policy.hpp` never "
+        "registered. By the changelog, the fix came during 1.9, whose first builds abort",
         workaround="check the trace alone",
     ),
     Defect(
         id="database-lacks-regions",
-        fixed="1.2.1",
+        last="1.2.0",
         summary="the database has no host, MPI, OpenMP or VA-API regions",
         evidence="The changelog of 1.2.1, and public databases from a W7800 and an MI308X",
     ),
     Defect(
         id="database-lacks-counters",
-        fixed="1.2.1",
+        last="1.2.0",
         summary="the database has no hardware counters",
         evidence="The changelog of 1.2.1",
     ),
     Defect(
         id="database-lacks-busy",
-        fixed="1.2.0",
+        last="1.1",
         summary="the database lacks the GFX and UMC load",
         evidence="A public database from a W7800, written by a build between 1.1 and 1.2",
     ),
     Defect(
         id="copy-agents-equal",
-        fixed="1.2.0",
+        last="1.1",
         summary="the database names one agent as both ends of every copy",
         evidence="Public databases from a W7800 and an MI308X, written before 1.2. The source of 1.2.0 stores "
         "both ends, and 1.4.0 was seen to be right",
@@ -270,28 +307,30 @@ _ROWS = (
     Defect(
         id="python-database-crash",
         since="1.2.0",
-        fixed="1.3",
+        last="1.2",
         summary="rocprof-sys-python crashes when it is asked for a database",
         evidence="The changelog of 1.3. No built-in rule set uses that tool",
     ),
     Defect(
         id="roctx-range-split",
         since="1.1",
-        fixed="1.1.1",
+        last="1.1.0",
         summary="a ROCTx range shows as two events",
         evidence="The changelog of 1.1.1. No built-in rule set counts ranges",
     ),
     Defect(
         id="stray-byte",
         tool="omnitrace",
+        last="1.11",
         summary="the trace has a zero byte between two packets, for which Perfetto may reject it",
         evidence="Two public traces of omnitrace 1.11.2",
     ),
     Defect(
         id="sample-before-zero",
         tool="rocprofv3",
+        last="0.6",
         summary="some counter samples have a time below zero, and Perfetto drops them",
-        evidence="Public traces",
+        evidence="Public traces. The earliest time started at 0 until 908862e45e",
     ),
 )
 DEFECTS = {defect.id: defect for defect in _ROWS}

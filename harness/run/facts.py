@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from harness.cached import cached_property
 from harness.options import Options
-from harness.profiler.defects import DEFECTS
+from harness.profiler.defects import DEFECTS, EMULATOR
 from harness.profiler.metrics import only_in_later_versions
 from harness.profiler.preset import Exit, Preset
 from harness.profiler.recording import Recording
-from harness.profiler.tool import expected_formats
+from harness.profiler.tool import DEFAULT_TOOL, expected_formats
 from harness.profiler.versions import ASSUMED_VERSION, first_with
 from harness.result import Finding, Measured, Reason, Status
 from harness.run.lacks import after_launch
@@ -94,21 +94,37 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
         return self.run.profiler_version or next(filter(None, hints), ASSUMED_VERSION)
 
     def may_have(self, defect: str) -> bool:
-        tool = self.recordings[0].tool if self.recordings else "rocprof-sys"
-        return DEFECTS[defect].affects(tool, self.version)
+        known = DEFECTS[defect]
+        if known.tool not in self._tools:
+            return False
+        version = self._tools[known.tool]
+        return version is None or known.affects(version)
+
+    @cached_property
+    def _tools(self) -> dict[str, str | None]:
+        """The profiler and the emulator that made the run, each with its version if that is known."""
+        record = self.run.record
+        versions = {**(record.versions if record else {}), DEFAULT_TOOL: self.version}
+        profiler = self.recordings[0].tool if self.recordings else record.collector if record else DEFAULT_TOOL
+        return {tool: versions.get(tool) for tool in (profiler, *([EMULATOR] if record and record.emulated else []))}
 
     def blame(self, defect: str | None, failure: Finding) -> Finding:
         """Names the defect as the fault's cause, if this profiler has it. A failure stays one."""
-        if defect is None or not self.may_have(defect):
+        if defect is None:
             return failure
         known = DEFECTS[defect]
+        if not self.may_have(defect):
+            if (version := self._tools.get(known.tool)) and known.ended_before(version):
+                hint = f"{known.tool} had such a fault until {known.last}, and this is {version}: {known.summary}"
+                return replace(failure, hint=failure.hint or hint)
+            return failure
         text = f"{failure.text}. Known defect {defect}: {known.summary}"
         return replace(failure, text=text, defect=defect, hint=known.workaround)
 
     def excuse(self, defect: str | None, failure: Finding) -> Finding:
         """For the checks that hold for any run: a known defect is not what their rule set is about."""
         blamed = self.blame(defect, failure)
-        return replace(blamed, status=Status.WARN, reason=Reason.KNOWN_DEFECT) if blamed.defect else failure
+        return replace(blamed, status=Status.WARN, reason=Reason.KNOWN_DEFECT) if blamed.defect else blamed
 
     def recording(self, format: str) -> Recording | None:
         return next((recording for recording in self.recordings if recording.format == format), None)

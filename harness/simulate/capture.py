@@ -76,7 +76,7 @@ class Capture(Struct, frozen=True, dict=True):
         )
 
     def has_defect(self, defect: str) -> bool:
-        return DEFECTS[defect].affects("rocprof-sys", self.machine.profiler)
+        return DEFECTS[defect].affects(self.machine.profiler)
 
     @cached_property
     def threads(self) -> dict[int, int]:
