@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from harness.checks import cut_traces, possible, program_end, readings
 from harness.checks.causes.work import work_by_process
-from harness.checks.check import Bounds, RecordingCheck
+from harness.checks.check import Bounds, Mistakes, RecordingCheck
 from harness.checks.timeline import before_the_process, clocks_apart, far_outside, too_early
 from harness.checks.window import began_before_the_window, left_open
 from harness.profiler.details import Mask
@@ -18,7 +18,7 @@ from harness.profiler.recording import Recording, Series
 from harness.profiler.spans import Spans
 from harness.result import Finding, Findings, Reason, failed, or_pass, warned
 from harness.run.facts import Facts
-from harness.text import counted, listed, number
+from harness.text import counted, listed, number, suggestion
 
 MOST_RESETS = 2
 
@@ -44,6 +44,11 @@ class HealthCheck(RecordingCheck, frozen=True, kw_only=True):
     """For `possible`: the lowest and highest reading of a metric, in place of the built-in ones."""
     max_count_factor: float = 30
     """For `possible-work`: how many times what its like count, for its length, one launch may count."""
+
+    def mistakes(self) -> Mistakes:
+        for name in self.ranges:
+            if name not in BY_NAME:
+                yield ("ranges", name), f"unknown metric; {suggestion(name, BY_NAME)}"
 
     def reads(self, report: Recording, facts: Facts) -> bool:
         return self.health in ("complete", "sound")
