@@ -6,6 +6,7 @@ from harness.checks.window import is_partial
 from harness.grouping import grouped
 from harness.profiler.metrics import BY_NAME, title
 from harness.profiler.recording import Recording
+from harness.profiler.spans import Spans
 from harness.result import Findings, Reason, failed, passed, warned
 from harness.run.facts import Facts
 from harness.text import counted
@@ -36,12 +37,16 @@ def _shortfalls(trace: Recording, database: Recording) -> Iterator[str]:
         ("HIP call", trace.hip_calls, database.hip_calls),
         ("kernel", trace.kernels, database.kernels),
         ("copy", trace.copies, database.copies),
-        ("host region", *(one.spans[one.spans.having("category", "host".__eq__)] for one in (trace, database))),
+        ("host region", _host_regions(trace), _host_regions(database)),
     ):
         if len(traced) < len(stored):
             yield f"Expected {counted(len(stored), noun)} as in the database, found {len(traced):,}"
     if trace.mode != "legacy":  # which leaves out some samples
         yield from _lost_polls(trace, database)
+
+
+def _host_regions(recording: Recording) -> Spans:
+    return recording.spans[recording.spans.having("category", "host".__eq__)]
 
 
 def _lost_polls(trace: Recording, database: Recording) -> Iterator[str]:

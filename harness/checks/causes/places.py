@@ -11,7 +11,6 @@ from harness.checks.causes.work import Work
 from harness.profiler import hip
 from harness.profiler.columns import look_up, narrowed, numbered, runs
 from harness.profiler.details import UNKNOWN, Ints, Mask
-from harness.profiler.recording import Recording
 from harness.profiler.versions import older
 from harness.result import Finding, Reason, Status
 from harness.run.facts import Facts
@@ -55,7 +54,7 @@ def _on_their_streams_gpu(work: Work) -> Mask:
     return own_kernels(work) | (work.is_kernel & fills)
 
 
-def between_wrong_gpus(work: Work, recording: Recording, facts: Facts) -> Finding | None:
+def between_wrong_gpus(work: Work, facts: Facts) -> Finding | None:
     """A peer copy's call names the devices at both its ends."""
     calls = work.calls
     peers = (work.direction == hip.DEVICE_TO_DEVICE) & work.of_call(calls.named(hip.copies_to_a_peer), False)
@@ -64,7 +63,7 @@ def between_wrong_gpus(work: Work, recording: Recording, facts: Facts) -> Findin
     named = [work.of_call(calls.number(f"{end}DeviceId", f"{end}Device")) for end in ("src", "dst")]
     devices, agents = np.stack(named), np.stack([work.spans.column("source"), work.spans.column("destination")])
     judged = peers & (devices != UNKNOWN) & (agents != UNKNOWN)
-    known_agents = _agents_by_device(work, recording, facts)
+    known_agents = _agents_by_device(work, facts)
     devices = _as_handed_to_the_engine(work, devices, agents, judged.all(axis=0), known_agents)
     due = look_up(*known_agents, devices.ravel()).reshape(devices.shape)
     wrong = judged & (due != UNKNOWN) & (agents != due)
@@ -101,14 +100,17 @@ def _as_handed_to_the_engine(work: Work, devices: Ints, agents: Ints, peers: Mas
     return np.where(pulled & to_itself, devices[1], np.where(pulled & swapped, devices[::-1], devices))
 
 
-def _agents_by_device(work: Work, recording: Recording, facts: Facts) -> tuple[Ints, Ints]:
+def _agents_by_device(work: Work, facts: Facts) -> tuple[Ints, Ints]:
     """Some of HIP's devices, and their agents: by the run's record, or else by where their kernels ran."""
     gpus, record = _gpus_by_device(facts), facts.run.record
-    if gpus is not None and record and len(recording.agents) == len(record.gpus):
-        return np.arange(len(gpus)), np.array([agent.logical_index for agent in recording.agents])[gpus]
-    devices = work.of_call(work.calls.device)
-    known = _on_their_streams_gpu(work) & (devices >= 0)
-    return devices[known], work.spans.column("agent")[known]
+    listed = [agent for recording in facts.recordings for agent in recording.agents]  # only a database has them
+    indices, numbers = np.array([(agent.index, agent.logical_index) for agent in listed], np.int64).reshape(-1, 2).T
+    if gpus is not None and record and len(listed) == len(record.gpus):
+        return np.arange(len(gpus)), numbers[gpus]
+    devices, agents = work.of_call(work.calls.device), work.spans.column("agent")
+    agents = np.where(agents == UNKNOWN, look_up(indices, numbers, work.spans.gpu), agents)
+    known = _on_their_streams_gpu(work) & (devices >= 0) & (agents != UNKNOWN)
+    return devices[known], agents[known]
 
 
 def _apart_from_copies(work: Work, kernels: Mask) -> Finding | None:

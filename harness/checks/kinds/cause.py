@@ -105,7 +105,7 @@ def _copies(work: Work, recording: Recording, facts: Facts) -> Findings:
         success = f"{counted(count, 'copy')} have their call's direction and size" if count else None
         failures = [
             *copies.unlike_their_call(work, all_work_traced=all_work_traced),
-            places.between_wrong_gpus(work, recording, facts),
+            places.between_wrong_gpus(work, facts),
             *(() if work.is_kernel.any() else _off_their_call(work, facts)),
         ]
         yield from or_pass(filter(None, failures), success)
