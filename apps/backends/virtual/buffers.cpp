@@ -156,6 +156,9 @@ rocprofiler_status_t rocprofiler_flush_buffer(rocprofiler_buffer_id_t id) {
     return ROCPROFILER_STATUS_SUCCESS;
 }
 
+// The tool has stopped its contexts by then, so it is enough that no record is still on its way.
+rocprofiler_status_t rocprofiler_destroy_buffer(rocprofiler_buffer_id_t id) { return rocprofiler_flush_buffer(id); }
+
 rocprofiler_status_t rocprofiler_at_internal_thread_create(rocprofiler_internal_thread_library_cb_t before,
                                                            rocprofiler_internal_thread_library_cb_t after,
                                                            int libraries, void* data) {
