@@ -89,8 +89,9 @@ def _columns(noun: str, traced: Spans, stored: Spans, threads_too: bool) -> Iter
     if noun == "copy":
         yield "size", traced.bytes, stored.bytes
         return
-    gpus, on_stream_track = (traced.gpu, stored.gpu), traced.having("category", STREAM_WORK.__eq__)
-    yield "GPU", np.where(on_stream_track, gpus[1], gpus[0]) if (gpus[0] != UNKNOWN).any() else gpus[0], gpus[1]
+    gpus = traced.gpu, stored.gpu
+    if not (unknown := gpus[0] == UNKNOWN).all():
+        yield "GPU", np.where(unknown & traced.having("category", STREAM_WORK.__eq__), gpus[1], gpus[0]), gpus[1]
     yield "dispatch id", traced.column("dispatch"), stored.column("dispatch")
     yield "grid size", _threads(traced.grid), _threads(stored.grid)
     yield "workgroup size", _threads(traced.workgroup), _threads(stored.workgroup)
