@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from harness.checks.causes.work import forget_work
 from harness.checks.check import Check, ProcessCheck, RecordingCheck, RuleSet, RunCheck, check_from
+from harness.checks.emulator_faults import emulator_fault
 from harness.checks.fixed_defects import exposed_defects, seemingly_fixed
 from harness.checks.kinds.counter import CounterCheck
 from harness.checks.kinds.files import FilesCheck, absent_format, no_output
@@ -49,8 +50,8 @@ def needs_columns(rules: RuleSet) -> bool:
 
 def instead_of_checking(facts: Facts) -> list[Finding]:
     """The whole answer for a run that was skipped or left nothing: the earliest cause, once."""
-    if skip := skip_of(facts):
-        return [replace(skip, id="launch")]
+    if answer := skip_of(facts) or emulator_fault(facts):
+        return [replace(answer, id="launch")]
     if facts.run.processes or _other_files_will_do(facts):
         return []
     if (expected := facts.expected_formats) is not None and facts.run.formats >= set(expected):

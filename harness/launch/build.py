@@ -173,8 +173,7 @@ def run_cmake(source: Path, tree: Path, options: Sequence[str], targets: Sequenc
     for command in (configure, [cmake, "--build", str(tree), "--parallel", str(jobs), "--target", *targets]):
         log.write_bytes(b"")
         ending = process.run(command, log, timeout=_TIME_LIMIT, grace=0)
-        if not process.succeeded(ending):
+        if not ending.succeeded:
             raise HarnessError(
-                f"building {title} failed: cmake {process.describe(ending)} ({hint}). "
-                f"Its last lines:\n{process.last_lines(log, 25)}"
+                f"building {title} failed: cmake {ending} ({hint}). Its last lines:\n{process.last_lines(log, 25)}"
             )

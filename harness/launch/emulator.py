@@ -8,10 +8,13 @@ from typing import Any
 from msgspec import Struct
 
 from harness.errors import UsageError
+from harness.launch import process
 from harness.launch.machine import Machine
+from harness.launch.rocm import installations_of
 from harness.launch.tools import require_program, tool_version
 from harness.profiler.defects import EMULATOR
 from harness.profiler.settings import words
+from harness.run.record import Ending
 
 LACKS = {
     "hardware_counters": "the emulator has no hardware counters",
@@ -24,6 +27,7 @@ MEMORY_OF_A_GPU = 2 << 30
 _SHADER_ENGINES = 4
 """rocprofiler-sdk accepts no other number."""
 _UNITS_PER_ENGINE = 2
+_OF_ROCPROFV3 = ("lib/rocprofiler-sdk/librocprofiler-sdk-tool.so", "lib/librocprofiler-sdk.so")
 _DOMAINS = "ROCPROFSYS_ROCM_DOMAINS"
 
 
@@ -45,13 +49,22 @@ class Emulator(Struct, frozen=True):
     def _description(self) -> Path:
         return self.folder / "machine.json"
 
-    @property
-    def variables(self) -> dict[str, str]:
-        """By default all of a user's launches share one folder, and would get each other's machine."""
-        return {"ROCJITSU_RUNTIME_DIR": str(self.folder)}
+    def variables(self, profiler: Path | None) -> dict[str, str]:
+        # By default all of a user's launches share one folder, and would get each other's machine.
+        variables = {"ROCJITSU_RUNTIME_DIR": str(self.folder)}
+        # The last library of LD_PRELOAD starts first, and rocprofv3's find no GPU unless the emulator has started.
+        homes = installations_of(profiler) if profiler else []
+        if libraries := [str(home / name) for home in homes for name in _OF_ROCPROFV3 if (home / name).exists()]:
+            variables["ROCPROF_PRELOAD"] = ":".join(libraries)
+        return variables
 
     def wrap(self, command: Sequence[str]) -> list[str]:
         return [str(self.program), "--config", str(self._description), "--", *command]
+
+    def run_alone(self, program: Sequence[str], env: Mapping[str, str], timeout: float) -> Ending:
+        """Runs a workload with no profiler, and keeps none of its output."""
+        env = {**env, **self.variables(None), "HARNESS_LEDGER_DIR": str(self.folder)}
+        return process.run(self.wrap(program), self.folder / "alone.log", timeout=timeout, env=env, grace=0)
 
 
 def find(path: Path, env: Mapping[str, str]) -> Path:

@@ -103,9 +103,9 @@ def ask(command: Sequence[str], *, timeout: float, env: Mapping[str, str] | None
             ending = run(command, answer, errors=errors, timeout=timeout, env=env, grace=0)
         except OSError as error:
             raise Unanswered(f"cannot be run: {error.strerror}") from error
-        if not succeeded(ending):
+        if not ending.succeeded:
             said = last_lines(errors, 1) or last_lines(answer, 1)
-            raise Unanswered(describe(ending), said, ending.code if ending.how == "exited" else None)
+            raise Unanswered(str(ending), said, ending.code if ending.how == "exited" else None)
         return answer.read_text(errors="replace")
 
 
@@ -116,15 +116,6 @@ def python_main(module: str) -> list[str]:
         "-c",
         f"import sys; sys.path[:] = filter(None, sys.path); from {module} import main; main()",
     ]
-
-
-def succeeded(ending: Ending) -> bool:
-    return (ending.how, ending.code) == ("exited", 0)
-
-
-def describe(ending: Ending) -> str:
-    wording = {"exited": "exited with {}", "signalled": "died of signal {}", "timeout": "did not end within {} s"}
-    return wording[ending.how].format(ending.code)
 
 
 def last_lines(log: Path, count: int) -> str:

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from harness.checks.check import RuleSet
 from harness.errors import HarnessError, UsageError
 from harness.interrupts import interruptible
-from harness.launch import collectors, emulator, environment, masks, mpi, process, simulation, smi
+from harness.launch import collectors, environment, masks, mpi, process, simulation, smi
 from harness.launch.build import build_virtual_gpus, missing_rocm_headers
-from harness.launch.emulator import Emulator
+from harness.launch.emulator import Emulator, without_unsupported
 from harness.launch.folders import check_out, new_run_folder, plain_path
 from harness.launch.gates import Host, closed_gates, python_bindings
 from harness.launch.machine import Machine, host_name, probe
@@ -37,7 +37,7 @@ from harness.profiler.defects import EMULATOR
 from harness.profiler.format import process_formats
 from harness.profiler.preset import BASELINE, DEFAULT_MODE
 from harness.profiler.settings import words
-from harness.profiler.tool import DEFAULT_TOOL, PID, Request, expected_formats
+from harness.profiler.tool import DEFAULT_TOOL, PID, Request, Step, Target, expected_formats
 from harness.profiler.versions import ASSUMED_VERSION
 from harness.redaction import Secrets
 from harness.run.lacks import formats_turned_off
@@ -122,37 +122,56 @@ class _Launch:
         folder = new_run_folder(self.title, self.options.out, self.options.alone)
         with plain_path(folder) as output:
             settings |= environment.output_to(output)
-            request = self._request(program, output, profiler, host, settings)
-            steps, target = self.tool.steps(request), self.tool.target(request)
-            if self.emulator and target:
-                target = replace(target, command=self.emulator.wrap(target.command))
-            elif self.emulator:
-                steps = list(map(self.emulator.wrap, steps))
-            steps = [mpi.wrap(starter, settings, step) if starter else step for step in steps]
-            commands = [*self.tool.preparations(request), *steps]
-            shown = [self.secrets.in_command([word.replace(PID, "PID") for word in step]) for step in commands]
-            record = replace(
-                record,
-                command=shown[-len(steps)],
-                steps=[self.secrets.in_command(target.command), *shown] if target else shown if len(shown) > 1 else [],
-                environment=self.secrets.in_environment(masks.in_force(self.env) | settings),
-            )
-            is_built_in = self.preset.workload and not self.options.command
-            cwd = None if is_built_in or self.options.command else folder
-            family = None if is_built_in else self.family
-            try:
-                record.save(folder)
-                self._note_driver_totals(record, "before")
-                env = {**(mpi.OVERSUBSCRIBE if starter and not self.mpi else {}), **self.env, **settings}
-                ending = Steps(folder, env, cwd, self.timeout, self.say, family).run(commands, target)
-                self._note_driver_totals(record, "after")
-                replace(record, ending=ending, children=self.family.children).save(folder)
-            except KeyboardInterrupt:
-                replace(record, ending=Ending("interrupted")).save(folder)
-                raise KeyboardInterrupt(folder) from None
-            finally:
-                self.secrets.erase_from(folder / LOG)
+            record = replace(record, environment=self.secrets.in_environment(masks.in_force(self.env) | settings))
+            self._run(record, folder, self._request(program, output, profiler, host, settings), starter)
         return folder
+
+    def _run(self, record: RunRecord, folder: Path, request: Request, starter: Sequence[str]) -> None:
+        record = self._with_commands(record, request, starter)
+        commands, target = self._commands(request, starter, self.emulator)
+        is_built_in = self.preset.workload and not self.options.command
+        cwd = None if is_built_in or self.options.command else folder
+        family = None if is_built_in else self.family
+        env = {**(mpi.OVERSUBSCRIBE if starter and not self.mpi else {}), **self.env, **request.settings}
+        try:
+            record.save(folder)
+            self._note_driver_totals(record, "before")
+            ending = Steps(folder, env, cwd, self.timeout, self.say, family).run(commands, target)
+            self._note_driver_totals(record, "after")
+            record = replace(record, ending=ending, children=self.family.children)
+            if self.emulator and is_built_in and not starter and not ending.succeeded:
+                self.say("running the workload again with no profiler, to see whether the emulator is at fault")
+                alone = self.emulator.run_alone(request.program, self._workloads_variables(request), self.timeout)
+                record = replace(record, ending_without_profiler=alone)
+            record.save(folder)
+        except KeyboardInterrupt:
+            replace(record, ending=Ending("interrupted")).save(folder)
+            raise KeyboardInterrupt(folder) from None
+        finally:
+            self.secrets.erase_from(folder / LOG)
+
+    def _workloads_variables(self, request: Request) -> dict[str, str]:
+        """The launch's environment, without the libraries that were preloaded for the profiler."""
+        return self.env | {name: value for name, value in request.settings.items() if name != "LD_PRELOAD"}
+
+    def _commands(
+        self, request: Request, starter: Sequence[str], emulator: Emulator | None
+    ) -> tuple[list[Step], Target | None]:
+        steps, target = self.tool.steps(request), self.tool.target(request)
+        if emulator and target:
+            target = replace(target, command=emulator.wrap(target.command))
+        elif emulator:
+            steps = list(map(emulator.wrap, steps))
+        steps = [mpi.wrap(starter, request.settings, step) if starter else step for step in steps]
+        return [*self.tool.preparations(request), *steps], target
+
+    def _with_commands(self, record: RunRecord, request: Request, starter: Sequence[str]) -> RunRecord:
+        """The record leaves out the emulator's command, whose files are removed after the launch."""
+        commands, target = self._commands(request, starter, None)
+        shown = [self.secrets.in_command([word.replace(PID, "PID") for word in step]) for step in commands]
+        steps = [self.secrets.in_command(target.command), *shown] if target else shown
+        main = shown[len(self.tool.preparations(request))]
+        return replace(record, command=main, steps=steps if len(steps) > 1 else [])
 
     def _settings(
         self, profiler: Profiler, host: Host, lacks: Mapping[str, str], virtual_gpus: Mapping[str, str]
@@ -162,7 +181,9 @@ class _Launch:
         settings |= environment.settings(self.preset, self.mode, self.options, profiler.version, lacks)
         settings = self.tool.adjusted(settings, profiler.rocm) | self.mask | dict(virtual_gpus)
         if self.emulator:
-            settings = emulator.without_unsupported(settings) | self.emulator.variables
+            settings = without_unsupported(settings) | self.emulator.variables(
+                None if self.tool.mode else self.launcher
+            )
         if self.tool.instruments:
             settings |= environment.for_instrumented_programs(replace(host, env=self.env | settings))
         return settings

@@ -60,7 +60,7 @@ class Steps(Struct):
                 watch=self._watch,
                 writing=Writing(self.folder),
             )
-            if not process.succeeded(ending):
+            if not ending.succeeded:
                 break
         return ending
 
@@ -69,7 +69,7 @@ class Steps(Struct):
             if _ends_within(child, min(TARGETS_HEAD_START, self._time_left)):
                 return _ended_early(child, "before it could be attached to")
             ending = self._in_turn([[str(child.pid) if word == PID else word for word in step] for step in commands])
-            if not process.succeeded(ending):
+            if not ending.succeeded:
                 return ending
             if target.outlives:
                 return _ended_early(child, "by the time that it was let go") if _ends_within(child, 0.5) else ending
@@ -90,5 +90,5 @@ def _ends_within(child: subprocess.Popen[bytes], seconds: float) -> bool:
 
 
 def _ended_early(child: subprocess.Popen[bytes], when: str) -> Ending:
-    how = process.describe(process.ending_of(child.returncode, 0))
+    how = process.ending_of(child.returncode, 0)
     return Ending("unfinished", message=f"the program {how} {when}; it should have gone on running")

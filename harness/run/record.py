@@ -45,6 +45,14 @@ class Ending(Struct, frozen=True):
     capability: str | None = None
     """For a skip before the launch: what was lacking."""
 
+    @property
+    def succeeded(self) -> bool:
+        return (self.how, self.code) == ("exited", 0)
+
+    def __str__(self) -> str:
+        wording = {"exited": "exited with {}", "signalled": "died of signal {}", "timeout": "did not end within {} s"}
+        return wording.get(self.how, "did not finish").format(self.code)
+
 
 class Child(Struct, frozen=True):
     """A process that was seen below the launcher."""
@@ -86,6 +94,8 @@ class RunRecord(Struct, frozen=True):
     """The machine was simulated, and the profiler was real."""
     emulated: bool = False
     """The GPUs were AMD's emulator's, so the HIP runtime and rocprofiler-sdk were real too."""
+    ending_without_profiler: Ending | None = None
+    """After a workload has failed on the emulator, it runs there again by itself."""
     program_kind: Literal["binary", "script", "static"] = "binary"
     children: list[Child] = field(default_factory=list)
     mode: str = DEFAULT_MODE

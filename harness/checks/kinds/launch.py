@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from harness.checks.check import RunCheck
+from harness.checks.emulator_faults import doubt_about_the_emulator
 from harness.checks.log import Pattern, first_match, known_patterns, last_lines, matches, own_lines
 from harness.checks.program import check_program
 from harness.result import Finding, Findings, Reason, failed, or_pass, skipped, warned
@@ -94,6 +95,7 @@ def _failure_with_cause(facts: Facts) -> Finding | None:
     run = facts.run
     if not (failure := _failure(facts)):
         return None
+    failure = replace(failure, text=failure.text + doubt_about_the_emulator(facts))
     causes = (known for known in known_patterns() if known.level != "warn" and not known.defect)
     for line, pattern in _relevant(matches(causes, own_lines(run)), facts):
         message = f"the log says: {line[:300]}; then {failure.text}"

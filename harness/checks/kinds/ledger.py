@@ -12,7 +12,7 @@ from harness.checks.traffic import TrafficLimits, check_traffic
 from harness.checks.window import is_partial
 from harness.profiler.columns import distinct
 from harness.profiler.details import UNKNOWN
-from harness.profiler.names import RUNTIMES_OWN, is_copy_kernel, plain_kernel_name
+from harness.profiler.names import RUNTIMES_OWN, is_compiler_call, is_copy_kernel, plain_kernel_name
 from harness.profiler.recording import Recording
 from harness.profiler.settings import DEFAULT_DOMAINS
 from harness.profiler.spans import Spans
@@ -48,6 +48,10 @@ class LedgerCheck(TrafficLimits, RecordingCheck, frozen=True, kw_only=True):
 
 
 def _traced(what: str, facts: Facts) -> bool:
+    if not facts.run.record and any(one.tool == "rocprofv3" for one in facts.recordings):
+        # Nothing says which tracing options were given, so the files' contents must.
+        spans = (one.hip_calls if what == "calls" else getattr(one, what) for one in facts.recordings)
+        return not all(own.having("name", is_compiler_call).all() for own in spans)
     domains = facts.setting("ROCM_DOMAINS") or facts.preset_setting("ROCM_DOMAINS") or DEFAULT_DOMAINS
     return bool(re.search(_DOMAINS[what], domains.lower()))
 

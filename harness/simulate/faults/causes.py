@@ -10,7 +10,7 @@ from harness.simulate.faults.specimen import DATABASE, TRACE, Edit, Fault, Speci
 from harness.simulate.faults.trace_editor import encode, read_packets
 
 _SECOND = 10**9
-_KERNEL_TRACK = re.compile(r"(?<=^GPU Kernel Dispatch \[)\d+")
+_KERNEL_TRACK = re.compile(r"^(GPU Kernel Dispatch \[\d+\] Queue|HIP Activity Stream)")
 _FIRST_AGENT = "(SELECT min(id) FROM rocpd_info_agent WHERE type = '{}')"
 
 
@@ -32,7 +32,7 @@ def renumber_kernel_tracks(specimen: Specimen, gpu: int) -> None:
     if not tracks:
         raise NotApplicable("the run has no kernels")
     for track in tracks:
-        track.name = _KERNEL_TRACK.sub(str(gpu), track.name)
+        track.name = _KERNEL_TRACK.sub(f"GPU Kernel Dispatch [{gpu}] Queue", track.name)
     specimen.files[TRACE].write_bytes(encode(packets))
 
 

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
 from harness.profiler.metrics import identify
-from harness.profiler.names import category_kind
+from harness.profiler.names import category_kind, is_copy_name, is_scratch_name
 from harness.simulate.faults.editor import Detail, Editor, NotApplicable, Sample, Series, Span
 
 Packet = Any
@@ -20,8 +20,8 @@ _ANNOTATIONS: dict[Detail, tuple[str, ...]] = {
     "dispatch": ("dispatch_id",),
     "grid": ("grid_size",),
     "workgroup": ("workgroup_size",),
-    "bytes": ("bytes",),
-    "stream": ("stream_id",),
+    "bytes": ("bytes", "copy_bytes"),
+    "stream": ("stream_id", "stream_ID"),
 }
 
 
@@ -73,6 +73,8 @@ class TraceEditor(Editor):
                 categories = [interned.get((sequence, "event_categories", iid), "") for iid in event.category_iids]
                 kind = category_kind(",".join([*categories, *event.categories]))
                 name = event.name or interned.get((sequence, "event_names", event.name_iid), "")
+                if kind == "kernel-or-copy":
+                    kind = "copy" if is_copy_name(name) else "region" if is_scratch_name(name) else "kernel"
                 notes = {
                     note.name or interned.get((sequence, "debug_annotation_names", note.name_iid), ""): note
                     for note in event.debug_annotations

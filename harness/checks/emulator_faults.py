@@ -1,0 +1,34 @@
+"""Tells a fault of AMD's emulator from one of the profiler."""
+
+from harness.checks.log import first_match
+from harness.result import Finding, Reason, failed
+from harness.run.facts import Facts
+
+_OWN_ERRORS = (r"^rocjitsu: ", r"what\(\): +Unimplemented instruction")
+_HINT = "this run is no evidence about the profiler; try another build of the emulator, or smaller sizes"
+
+
+def emulator_fault(facts: Facts) -> Finding | None:
+    """The emulator stopped with an error of its own, or the workload fails on it with no profiler too."""
+    record = facts.run.record
+    if not (record and record.emulated) or record.ending.succeeded:
+        return None
+    if line := first_match(_OWN_ERRORS, facts.run.log or []):
+        return failed(Reason.CRASHED, f"the emulator failed, not the profiler: {line[:300]}", hint=_HINT)
+    if (alone := record.ending_without_profiler) and not alone.succeeded:
+        text = (
+            f"the emulator failed, not the profiler: expected the workload to exit with 0, but it {record.ending}; "
+            f"run again on the emulator with no profiler, it {alone}"
+        )
+        return failed(Reason.TIMEOUT if record.ending.how == "timeout" else Reason.CRASHED, text, hint=_HINT)
+    return None
+
+
+def doubt_about_the_emulator(facts: Facts) -> str:
+    """Words to add to any other bad ending on the emulator."""
+    record = facts.run.record
+    if not (record and record.emulated):
+        return ""
+    if record.ending_without_profiler:
+        return "; run again on the emulator with no profiler, it exited with 0"
+    return "; the emulator may be at fault, which --mode baseline would show"
