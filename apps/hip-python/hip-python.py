@@ -110,7 +110,7 @@ class Runtime:
     """Checked calls of HIP, which go into the ledger, and of hiprtc, which no profiler traces."""
 
     def __init__(self, ledger: Ledger) -> None:
-        if "HARNESS_HOST_DEVICES" in os.environ:
+        if "HARNESS_HOST_DEVICES" in os.environ and "ROCJITSU_RUNTIME_DIR" not in os.environ:
             raise Skip("no HIP runtime for Python: simulated GPUs exist only in the C++ workloads")
         try:
             from hip import hip, hiprtc

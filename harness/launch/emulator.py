@@ -52,6 +52,10 @@ class Emulator(Struct, frozen=True):
     def variables(self, profiler: Path | None) -> dict[str, str]:
         # By default all of a user's launches share one folder, and would get each other's machine.
         variables = {"ROCJITSU_RUNTIME_DIR": str(self.folder)}
+        # The emulator ignores the packet with which HIP waits for a copy engine, so a wait would end before its copy.
+        variables["ROC_CPU_WAIT_FOR_SIGNAL"] = "1"
+        # HIP would make copies of up to 1 MB between GPUs with a kernel, which the emulator runs at 0.6 MB/s.
+        variables["ROC_P2P_SDMA_SIZE"] = "0"
         # The last library of LD_PRELOAD starts first, and rocprofv3's find no GPU unless the emulator has started.
         homes = installations_of(profiler) if profiler else []
         if libraries := [str(home / name) for home in homes for name in _OF_ROCPROFV3 if (home / name).exists()]:

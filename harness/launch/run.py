@@ -230,11 +230,11 @@ class _Launch:
     def _virtual_gpus(self, profiler: Profiler, record: RunRecord) -> dict[str, str]:
         if self.emulator and self.options.inject and not profiler.launcher:
             raise UsageError(f"--inject changes the GPUs' metrics, and {self.tool.name} does not sample those")
-        is_real = self.emulator or (self.options.simulate and self.options.launcher and not profiler.stand_in)
-        if not (is_real and profiler.launcher):
+        is_real = self.options.simulate and self.options.launcher and profiler.launcher and not profiler.stand_in
+        if not (self.launcher and (self.emulator or is_real)):
             return {}
         # A script may be a stand-in of the user's own, which has no use for the library.
-        if kind_of(profiler.launcher) == "script" and (cause := missing_rocm_headers(self.env)):
+        if kind_of(self.launcher) == "script" and (cause := missing_rocm_headers(self.env)):
             record.notes.append(f"the launcher was given no virtual GPUs: {cause}")
             return {}
         build_virtual_gpus(self.env, self.say, emulated=bool(self.emulator))

@@ -332,5 +332,13 @@ _ROWS = (
         summary="some counter samples have a time below zero, and Perfetto drops them",
         evidence="Public traces. The earliest time started at 0 until 908862e45e",
     ),
+    Defect(
+        id="emulator-starts-early",
+        tool=EMULATOR,
+        last="0.2",
+        summary="the emulator stamps a kernel's start when it fetches the packet, so queued kernels seem to overlap",
+        evidence="Seen with 0.2.0 under both profilers. `command_processor.cpp` takes the time before the dispatch",
+        workaround="the profiler is not at fault",
+    ),
 )
 DEFECTS = {defect.id: defect for defect in _ROWS}

@@ -10,13 +10,14 @@ from harness.profiler import hip
 from harness.profiler.columns import numbered
 from harness.profiler.details import UNKNOWN
 from harness.result import Findings, Reason, failed
+from harness.run.facts import Facts
 from harness.text import duration
 
 OVERLAP_FACTOR = 10
 """Times the clocks' skew. On real GPUs, neighbours on a stream overlapped by under 1 µs."""
 
 
-def out_of_order(work: Work, skew: float) -> Findings:
+def out_of_order(work: Work, skew: float, facts: Facts) -> Findings:
     calls, joined = work.calls.spans, work.call != NONE
     early = np.where(joined, calls.start[work.call] - work.spans.start, 0)
     if len(work.hsa_calls):
@@ -32,10 +33,10 @@ def out_of_order(work: Work, skew: float) -> Findings:
         what += f"; the worst by {duration(late.max())}"
         yield work_failure(Reason.OUT_OF_RANGE, what, work, int(late.argmax()), with_wait=True)
     else:
-        yield from _out_of_turn(work, OVERLAP_FACTOR * skew)
+        yield from _out_of_turn(work, OVERLAP_FACTOR * skew, facts)
 
 
-def _out_of_turn(work: Work, most_overlap: float) -> Findings:
+def _out_of_turn(work: Work, most_overlap: float, facts: Facts) -> Findings:
     """A stream runs one thread's kernels one after the other."""
     calls = work.calls
     in_turn = calls.named(hip.launches) & (calls.stream != UNKNOWN) & (calls.number("flags") <= 0)
@@ -49,9 +50,11 @@ def _out_of_turn(work: Work, most_overlap: float) -> Findings:
     overlap = np.where(follows, work.end[earlier] - work.spans.start[later], 0)
     if count := np.count_nonzero(overlap > most_overlap):
         what = f"{count:,} of {len(rows):,} kernels start before the one ahead of them on their stream has ended"
-        yield work_failure(
+        failure = work_failure(
             Reason.OUT_OF_RANGE, f"{what}; the worst by {duration(overlap.max())}", work, int(later[overlap.argmax()])
         )
+        ends_in_turn = not np.any(follows & (work.end[later] < work.end[earlier]))
+        yield facts.excuse("emulator-starts-early" if ends_in_turn else None, failure)
 
 
 def calls_against_their_ids(work: Work, skew: float) -> Findings:

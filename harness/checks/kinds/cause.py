@@ -48,7 +48,7 @@ def _order(work: Work, skew: float) -> Findings:
     elif len(work) and (joined := np.count_nonzero((work.call != NONE) | (work.hsa_call != NONE))):
         awaited = np.count_nonzero(work.of_call(work.waited_by, NONE) != NONE)
         success = f"{joined:,} kernels and copies start after their call; {awaited:,} were waited for, and end in time"
-        yield from or_pass(order.out_of_order(work, skew), success)
+        yield from or_pass(order.out_of_order(work, skew, facts), success)
 
 
 def _calls(work: Work, recording: Recording, facts: Facts) -> Findings:
