@@ -31,7 +31,7 @@ class CauseCheck(RecordingCheck, frozen=True, kw_only=True):
             elif not ids.has_runtime_calls(work, recording, facts) or work.repeated_ids.any():
                 continue  # nothing can be joined
             elif self.cause == "order":
-                yield from _order(work, self.max_clock_skew_ns)
+                yield from _order(work, self.max_clock_skew_ns, facts)
             elif not is_partial(recording, facts) and ids.all_calls_are_traced(facts):
                 yield from _ASPECTS[self.cause](work, recording, facts)
 
@@ -42,7 +42,7 @@ def _ids(work: Work) -> Findings:
         yield ids.bad_ids(work) or passed(f"{count:,} calls, kernels and copies have their ids")
 
 
-def _order(work: Work, skew: float) -> Findings:
+def _order(work: Work, skew: float, facts: Facts) -> Findings:
     if failures := list(order.calls_against_their_ids(work, skew)):
         yield from failures
     elif len(work) and (joined := np.count_nonzero((work.call != NONE) | (work.hsa_call != NONE))):
