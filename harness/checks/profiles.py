@@ -12,7 +12,7 @@ from harness.checks.check import Bounds
 from harness.checks.demangled_names import original_names
 from harness.checks.selector import Selector
 from harness.checks.span_bounds import STATISTICS, against, excess
-from harness.checks.timeline import EARLY_START, before_the_process
+from harness.checks.timeline import before_the_process, with_early_start
 from harness.checks.window import is_time_limited
 from harness.profiler.names import is_host_category, is_sampled
 from harness.profiler.recording import Recording
@@ -155,7 +155,7 @@ def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float, f
             seen = f"{duration(totals[name])} in the profile and {duration(traced[name])} on the timeline"
             failure = failed(Reason.MISMATCH, f"the {counted(count, 'call')} of {name[:80]} add up to {seen}")
             if name in everything[before_the_process(everything, facts)].count_by("name"):
-                yield facts.blame(EARLY_START, failure)
+                yield with_early_start(failure, facts)
                 continue
             left_open = program_end.time_left_open(name, everything, totals[name] + allowed, facts)
             if not 0 < traced[name] - totals[name] <= allowed + left_open:

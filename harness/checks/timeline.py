@@ -50,7 +50,13 @@ def too_early(recording: Recording, early: Mask, facts: Facts) -> Finding:
     message = f"Expected every span to start while the process ran, found {counted(len(spans), 'span')} before it"
     failure = failed(Reason.OUT_OF_RANGE, f"{message}; {first} and lasts {duration(spans.duration[0])}")
     is_known = recording.mode != "legacy" and spans.having("category", _is_timed_by_the_cache).all()
-    return facts.blame(EARLY_START if is_known else None, failure)
+    return with_early_start(failure, facts) if is_known else failure
+
+
+def with_early_start(failure: Finding, facts: Facts) -> Finding:
+    """The defect falsifies a host region, which the rule sets of the GPU workloads are not about."""
+    is_about_gpus = facts.preset.workload and facts.preset.gpus_needed
+    return facts.excuse(EARLY_START, failure) if is_about_gpus else facts.blame(EARLY_START, failure)
 
 
 def _is_timed_by_the_cache(category: str) -> bool:

@@ -1,7 +1,7 @@
 """AMD's emulator, rocjitsu. It plays the kernel driver, so that the real HIP runtime runs GPU code on the CPU."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from harness.launch.machine import Machine
 from harness.launch.rocm import installations_of
 from harness.launch.tools import require_program, tool_version
 from harness.profiler.defects import EMULATOR
-from harness.profiler.settings import words
+from harness.profiler.settings import hertz, words
 from harness.run.record import Ending
 
 LACKS = {
@@ -29,6 +29,8 @@ _SHADER_ENGINES = 4
 _UNITS_PER_ENGINE = 2
 _OF_ROCPROFV3 = ("lib/rocprofiler-sdk/librocprofiler-sdk-tool.so", "lib/librocprofiler-sdk.so")
 _DOMAINS = "ROCPROFSYS_ROCM_DOMAINS"
+_POLL_RATE, _MAX_POLL_RATE = "ROCPROFSYS_PROCESS_SAMPLING_FREQ", 20
+"""The profiler's polls share the CPU with the emulated GPUs, and would fall behind a higher rate."""
 
 
 class Emulator(Struct, frozen=True):
@@ -83,11 +85,13 @@ def find(path: Path, env: Mapping[str, str]) -> Path:
     )
 
 
-def without_unsupported(settings: Mapping[str, str]) -> dict[str, str]:
+def adapted(settings: Mapping[str, str], given: Collection[str]) -> dict[str, str]:
     """A profiler that asks the emulator for hardware counters or KFD events aborts or stalls."""
     kept = {name: value for name, value in settings.items() if name != "ROCPROFSYS_ROCM_EVENTS"}
     if _DOMAINS in kept:
         kept[_DOMAINS] = ",".join(one for one in words(kept[_DOMAINS]) if not one.startswith(("kfd_", "page_")))
+    if _POLL_RATE not in given and (hertz(kept.get(_POLL_RATE)) or 0) > _MAX_POLL_RATE:
+        kept[_POLL_RATE] = str(_MAX_POLL_RATE)
     return kept
 
 

@@ -8,6 +8,7 @@ from harness.errors import UsageError
 from harness.files import shipped_json
 from harness.launch import masks
 from harness.launch.gates import Host, python_bindings
+from harness.launch.machine import Machine
 from harness.launch.tools import LAUNCHER_HOMES
 from harness.options import Options
 from harness.profiler.preset import Preset, Setting
@@ -47,6 +48,14 @@ def settings(
     }
     given = {name: value for name, value in chosen.items() if value is not None}
     return {**known_to(version, given), **options.env}
+
+
+def for_one_gpu(preset: Preset, options: Options, machine: Machine) -> dict[str, str]:
+    """Polling all GPUs of a node can be too slow for the sampling rate, so only the workload's own is polled."""
+    uses_the_first = preset.workload and preset.gpus_needed == 1 and not (preset.all_gpus or preset.args)
+    if not uses_the_first or options.command or not (machine.visible and machine.numbers_known):
+        return {}
+    return {"ROCPROFSYS_SAMPLING_GPUS": str(machine.numbers[machine.visible[0]])}
 
 
 def for_gates(gates: Collection[str], host: Host) -> dict[str, str]:

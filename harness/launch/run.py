@@ -13,7 +13,7 @@ from harness.errors import HarnessError, UsageError
 from harness.interrupts import interruptible
 from harness.launch import collectors, environment, masks, mpi, process, simulation, smi
 from harness.launch.build import build_virtual_gpus, missing_rocm_headers
-from harness.launch.emulator import Emulator, without_unsupported
+from harness.launch.emulator import Emulator, adapted
 from harness.launch.folders import check_out, new_run_folder, plain_path
 from harness.launch.gates import Host, closed_gates, python_bindings
 from harness.launch.machine import Machine, host_name, probe
@@ -30,10 +30,10 @@ from harness.launch.plan import (
 )
 from harness.launch.program import Family, kind_of, located, search_path
 from harness.launch.steps import Steps
-from harness.launch.tools import find_tool, tool_version
+from harness.launch.tools import find_tool, sdk_version, tool_version
 from harness.launch.workloads import check_workload, workload_command
 from harness.options import Options
-from harness.profiler.defects import EMULATOR
+from harness.profiler.defects import EMULATOR, SDK
 from harness.profiler.format import process_formats
 from harness.profiler.preset import BASELINE, DEFAULT_MODE
 from harness.profiler.settings import words
@@ -177,13 +177,13 @@ class _Launch:
         self, profiler: Profiler, host: Host, lacks: Mapping[str, str], virtual_gpus: Mapping[str, str]
     ) -> dict[str, str]:
         settings = self.tool.settings(self.collection.events)
+        settings |= environment.for_one_gpu(self.preset, self.options, self.machine)
         settings |= environment.for_gates(gates_of(self.preset, self.tool), host)
         settings |= environment.settings(self.preset, self.mode, self.options, profiler.version, lacks)
         settings = self.tool.adjusted(settings, profiler.rocm) | self.mask | dict(virtual_gpus)
         if self.emulator:
-            settings = without_unsupported(settings) | self.emulator.variables(
-                None if self.tool.mode else self.launcher
-            )
+            settings = adapted(settings, self.options.env)
+            settings |= self.emulator.variables(None if self.tool.mode else self.launcher)
         if self.tool.instruments:
             settings |= environment.for_instrumented_programs(replace(host, env=self.env | settings))
         return settings
@@ -264,6 +264,8 @@ class _Launch:
         versions = {"harness": version("rocprof-harness"), "profiler": profiler.version, "rocm": profiler.rocm}
         if self.tool.traces and not self.tool.mode and self.launcher:
             versions[self.tool.name] = tool_version(self.launcher, self.env)
+        if profiler.launcher and not self.options.simulate:
+            versions[SDK] = sdk_version(self.env, profiler.launcher)
         if self.emulator:
             versions[EMULATOR] = self.emulator.version
         assumption = f"{profiler.trouble}; it is given the settings of version {ASSUMED_VERSION}"

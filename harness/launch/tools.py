@@ -53,6 +53,13 @@ def rocm_version(root: Path, env: Mapping[str, str], launcher: Path | None) -> s
     return next(filter(None, (file_version(home / ".info/version") for home in homes + _rocm(root, env))), None)
 
 
+def sdk_version(env: Mapping[str, str], launcher: Path) -> str | None:
+    """The library's file name ends in its version."""
+    homes = [*installations_of(launcher), rocm_home(env)]
+    libraries = (library for home in homes for library in sorted(home.glob("lib*/librocprofiler-sdk.so.*.*")))
+    return next((library.name.partition(".so.")[2] for library in libraries), None)
+
+
 def tool_version(program: Path, env: Mapping[str, str]) -> str | None:
     """The first version number in the program's answer to `--version`."""
     try:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from harness.profiler.versions import older
 
-EMULATOR = "rocjitsu"
+EMULATOR, SDK = "rocjitsu", "rocprofiler-sdk"
 
 
 class Shown(NamedTuple):
@@ -331,6 +331,24 @@ _ROWS = (
         last="0.6",
         summary="some counter samples have a time below zero, and Perfetto drops them",
         evidence="Public traces. The earliest time started at 0 until 908862e45e",
+    ),
+    Defect(
+        id="hip-unloaded",
+        last="1.5",
+        summary="the profiler loads HIP and unloads it again, so a Python program that loads it later crashes in mbind",
+        evidence="Seen with 1.4.0 on the emulator, over a HIP that can be unloaded. `library.cpp:517` closes the "
+        "library while `numa_gotcha` keeps libnuma's address. 1.6.0 no longer opens it",
+        workaround="--env ROCPROFSYS_ROCTRACER_LIBAMDHIP64=libc.so.6 keeps the profiler from loading HIP",
+    ),
+    Defect(
+        id="peer-copies-mislabelled",
+        tool=SDK,
+        since="1.3",
+        last="1.3",
+        summary="rocprofiler-sdk labels each copy that an engine makes between two GPUs as a copy to or from the host",
+        evidence="Seen with 1.3.2 on the emulator, under both profilers. Since 1be36e764d, `async_copy.cpp:632` takes "
+        "memory for the host's unless the destination GPU owns it",
+        workaround="the copy's source and destination agents are right",
     ),
     Defect(
         id="emulator-starts-early",

@@ -16,6 +16,8 @@ class Release(Struct, frozen=True):
     rocm: str
     brings: tuple[str, ...] = ()
     drops: tuple[str, ...] = ()
+    sdk: str | None = None
+    """The version of the rocprofiler-sdk beside it, where that has been read."""
 
 
 RELEASES = (
@@ -37,8 +39,8 @@ RELEASES = (
             "instrumenter_lists_on_request",
         ),
     ),
-    Release("1.7", "7.14", brings=("gfx_clock", "mem_clock")),
-    Release("1.8", "10.0", drops=("dyninst_attach",)),
+    Release("1.7", "7.14", brings=("gfx_clock", "mem_clock"), sdk="1.3"),
+    Release("1.8", "10.0", drops=("dyninst_attach",), sdk="1.3"),
     Release("1.9", "10.1", brings=("rocpd_by_default", "pftrace_extension", "samples_visible_gpus_only")),
     Release("1.10", "10.2", drops=("legacy_trace", "ROCPROFSYS_TRACE_LEGACY")),
 )
@@ -70,6 +72,10 @@ def older(version: str, than: str) -> bool:
 def first_with(feature: str) -> Release:
     """Whatever the table does not name has been there from the start."""
     return next((release for release in RELEASES if feature in release.brings), RELEASES[0])
+
+
+def sdk_beside(version: str) -> str | None:
+    return next((release.sdk for release in reversed(RELEASES) if not older(version, release.version)), None)
 
 
 def has(version: str, feature: str) -> bool:

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from harness.cached import cached_property
 from harness.options import Options
-from harness.profiler.defects import DEFECTS, EMULATOR
+from harness.profiler.defects import DEFECTS, EMULATOR, SDK
 from harness.profiler.metrics import only_in_later_versions
 from harness.profiler.preset import Exit, Preset
 from harness.profiler.recording import Recording
 from harness.profiler.tool import DEFAULT_TOOL, expected_formats
-from harness.profiler.versions import ASSUMED_VERSION, first_with
+from harness.profiler.versions import ASSUMED_VERSION, first_with, sdk_beside
 from harness.result import Finding, Measured, Reason, Status
 from harness.run.lacks import after_launch
 from harness.run.ledger import Ledger
@@ -102,11 +102,18 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def _tools(self) -> dict[str, str | None]:
-        """The profiler and the emulator that made the run, each with its version if that is known."""
+        """The profiler, the SDK and the emulator that made the run, each with its version if that is known."""
         record = self.run.record
         versions = {**(record.versions if record else {}), DEFAULT_TOOL: self.version}
         profiler = self.recordings[0].tool if self.recordings else record.collector if record else DEFAULT_TOOL
-        return {tool: versions.get(tool) for tool in (profiler, *([EMULATOR] if record and record.emulated else []))}
+        tools = {profiler: versions.get(profiler)}
+        if profiler == "rocprofv3":  # it is a part of the SDK
+            tools[SDK] = versions.get(profiler)
+        elif sdk := versions.get(SDK) or sdk_beside(self.version):
+            tools[SDK] = sdk
+        if record and record.emulated:
+            tools[EMULATOR] = versions.get(EMULATOR)
+        return tools
 
     def blame(self, defect: str | None, failure: Finding) -> Finding:
         """Names the defect as the fault's cause, if this profiler has it. A failure stays one."""

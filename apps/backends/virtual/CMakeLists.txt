@@ -24,7 +24,7 @@ add_preloaded_library(virtual_gpus exports.map
 
 # AMD's emulator has no GPU metrics. This library models them from the HIP calls, for the real AMD SMI to read.
 add_preloaded_library(emulated_metrics emulated/exports.map
-  emulated/activity.cpp emulated/amd_smi.cpp emulated/hip.cpp emulated/real_library.cpp emulated/shutdown.cpp
+  emulated/activity.cpp emulated/amd_smi.cpp emulated/hip.cpp emulated/lifetime.cpp emulated/real_library.cpp
   emulated/sysfs.cpp)
 # It writes a table for each of the profiler's calls, and the time that this takes lowers the sampling rate.
 target_compile_options(emulated_metrics PRIVATE -O1)

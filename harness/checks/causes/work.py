@@ -10,6 +10,7 @@ from msgspec.structs import astuple, replace
 
 from harness.cached import cached_property
 from harness.checks.causes.calls import NONE, Calls, last_before
+from harness.checks.causes.peer_copies import mislabelled
 from harness.checks.threads import threads
 from harness.profiler import hip
 from harness.profiler.columns import blocks, distinct, find, gathered, repeats
@@ -36,6 +37,8 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     origin: int
     """The start of the run."""
     is_trace: bool
+    between_gpus: Mask
+    """The copies that a known defect labels as copies to or from the host."""
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -112,7 +115,9 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def direction(self) -> Narrow:
         by_name = [hip.direction_code(direction_of(name)) for name in self.spans.strings]
-        return np.array(by_name, np.int8)[self.spans.name]
+        directions: Narrow = np.array(by_name, np.int8)[self.spans.name]
+        directions[self.between_gpus] = hip.DEVICE_TO_DEVICE
+        return directions
 
     @cached_property
     def end(self) -> Ints:
@@ -199,7 +204,7 @@ def work_by_process(recording: Recording, facts: Facts) -> list[Work]:
     gpu_count = len(recording.agents) or (max(sampled) + 1 if sampled and not facts.setting("SAMPLING_GPUS") else 0)
     _joined[recording] = [
         Work(
-            spans[own & (kernels | copies)],
+            work := spans[own & (kernels | copies)],
             kernels[own & (kernels | copies)],
             Calls(
                 spans[own & calls] if len(owners) > 1 else recording.hip_calls,
@@ -210,6 +215,7 @@ def work_by_process(recording: Recording, facts: Facts) -> list[Work]:
             own & ~of_gpus,
             min(int(one.spans.start[0]) for one in (recording, *facts.recordings) if len(one.spans)),
             recording.format == "perfetto",
+            mislabelled(work, recording, facts),
         )
         for own in owners
     ]

@@ -7,6 +7,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from harness.checks import cut_traces, possible, program_end, readings
+from harness.checks.causes import peer_copies
 from harness.checks.causes.work import work_by_process
 from harness.checks.check import Bounds, Mistakes, RecordingCheck
 from harness.checks.timeline import before_the_process, clocks_apart, far_outside, too_early
@@ -229,6 +230,7 @@ def _impossible_work(recording: Recording, facts: Facts) -> Findings:
     for work in work_by_process(recording, facts):
         yield from possible.impossible_work(work)
         yield from possible.wrong_agents(work, gpu_agents)
+    yield from peer_copies.wrong_labels(recording, facts)
 
 
 def _out_of_time(recording: Recording, facts: Facts) -> Findings:

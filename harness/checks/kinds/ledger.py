@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from harness.checks.causes.peer_copies import mislabelled
 from harness.checks.check import RecordingCheck
 from harness.checks.traffic import TrafficLimits, check_traffic
 from harness.checks.window import is_partial
@@ -108,13 +109,14 @@ def _copies(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
         else:
             yield warned(Reason.MISMATCH, message, hint="trace kernel_dispatch too: HIP does some copies with kernels")
         return
-    failures = [] if ledger.libraries else _wrong_directions(made, records, by_kernel)
+    directions = np.where(mislabelled(records, recording, facts), "device-to-device", records.direction)
+    failures = [] if ledger.libraries else _wrong_directions(made, records, directions, by_kernel)
     yield from or_pass(failures, f"{seen}, for {count:,} in the ledger" if count else None)
 
 
-def _wrong_directions(made: list[Copies], records: Spans, by_kernel: int) -> list[Finding]:
+def _wrong_directions(made: list[Copies], records: Spans, directions: np.ndarray, by_kernel: int) -> list[Finding]:
     """HIP may split a copy into several records, and sends one between GPUs with no peer access through the host."""
-    ids, directions, sizes = records.correlation_id, records.direction, records.bytes
+    ids, sizes = records.correlation_id, records.bytes
     ids = np.where(ids > 0, ids, -1 - np.arange(len(ids)))
     staged = np.isin(ids, np.intersect1d(ids[directions == "device-to-host"], ids[directions == "host-to-device"]))
     directions = np.where(staged, np.where(directions == "host-to-device", "device-to-device", ""), directions)
