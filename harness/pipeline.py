@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from harness import ruleset
 from harness.checks import engine, fleet
 from harness.checks.check import RuleSet
+from harness.checks.kinds.launch import aborted_format
 from harness.checks.policy import Policy
 from harness.checks.repeats import STEADY, with_steadiness
 from harness.checks.runner import check_run
@@ -22,6 +23,7 @@ from harness.report.outputs import as_json
 from harness.result import Result, Status, Verdict
 from harness.ruleset.launches import launches, rules_flags, with_extras
 from harness.ruleset.site import load_site
+from harness.run.facts import Facts
 from harness.run.glimpse import Glimpses
 from harness.run.measurements import with_overheads
 from harness.run.reading import each_run
@@ -127,13 +129,22 @@ def _launch_once(
     repeat = ["validate", *rules_flags(together), *replace(options, mode=mode, repeat=1).flags()]
     try:
         folder = launch(first, options, status, repeat)
-        result = check(together, [open_run(folder)], policy, glimpses=glimpses)  # another launch may be inside it
+        run = open_run(folder)  # another launch may be inside it
+        result = check(together, [run], policy, glimpses=glimpses)
         write_whole(folder / RESULT_FILE, as_json(result))
     except UsageError:
         raise
     except HarnessError as error:  # one workload that does not build must not cost the others' verdicts
         return Result(errors=(f"{first.title}: {error}",))
-    return result
+    aborted = aborted_format(Facts(run, first.preset, options, {}))
+    switch = aborted and formats()[aborted].switch
+    is_judged = any(finding.id == "complete" and finding.status == Status.PASS for finding in result.checks)
+    if not switch or is_judged or switch in options.env or options.command or not first.preset.workload:
+        return result
+    status(f"{first.title}: the profiler aborted before it wrote a trace; launching again with {switch}=OFF")
+    again = _launch_once(together, replace(options, env={**options.env, switch: "OFF"}), policy, status, glimpses)
+    crash = tuple(finding for finding in result.checks if finding.id == "launch")
+    return Result.join([replace(result, checks=crash, measurements=()), again])
 
 
 def check_paths(

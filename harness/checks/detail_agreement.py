@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -36,11 +36,16 @@ def differing_counts(noun: str, traced: Counter[str], stored: Counter[str]) -> F
     return failed(Reason.MISMATCH, f"{totals}: {'; '.join(parts)}") if parts else None
 
 
-def differing_details(noun: str, traced: Spans, stored: Spans, *, threads_too: bool = False) -> Finding | None:
+def differing_details(
+    noun: str, traced: Spans, stored: Spans, *, threads_too: bool = False, unnamed_threads: Collection[int] = ()
+) -> Finding | None:
+    """The trace may give no thread for the calls of `unnamed_threads`."""
     traced, stored = _paired(traced, stored)
     if not len(traced):
         return None
     for what, first, second in _columns(noun, traced, stored, threads_too):
+        if what == "thread":
+            first = np.where((first == UNKNOWN) & np.isin(second, list(unnamed_threads)), second, first)
         # Some writers annotate none of them with it.
         if (first != UNKNOWN).any() and (wrong := first != second).any():
             row = int(wrong.argmax())

@@ -56,6 +56,8 @@ def instead_of_checking(facts: Facts) -> list[Finding]:
         return []
     if (expected := facts.expected_formats) is not None and facts.run.formats >= set(expected):
         return []
+    if crash := known_crash(facts):
+        return [replace(crash, id="launch")]
     for name in ("launch", "log"):
         for finding in _of_the_run(guards()[name], facts):
             if finding.status == Status.FAIL:

@@ -9,8 +9,10 @@ from msgspec.structs import replace
 
 from harness.checks import engine
 from harness.checks.check import RuleSet
+from harness.checks.kinds.launch import aborted_format
 from harness.checks.policy import Policy
 from harness.profiler.names import SIMULATED
+from harness.profiler.preset import Preset
 from harness.profiler.recording import Recording
 from harness.profiler.settings import is_on
 from harness.profiler.zeros import with_zeros
@@ -37,7 +39,10 @@ class _Reduced(Struct, frozen=True):
 def check_run(
     rule_sets: Sequence[RuleSet], run: Run, policy: Policy, progress: Callable[[float], None], glimpses: Glimpses | None
 ) -> Result:
-    all_facts = [Facts(run, rules.preset, policy.options, policy.lacks) for rules in rule_sets]
+    lacks = dict(policy.lacks)
+    if aborted := aborted_format(Facts(run, Preset(), policy.options, lacks)):
+        run, lacks[aborted] = run.without(aborted), "the profiler aborted as it wrote that file"
+    all_facts = [Facts(run, rules.preset, policy.options, lacks) for rules in rule_sets]
     early = _early_answers(rule_sets, all_facts)
     due = [(rules, facts) for rules, facts, answer in zip(rule_sets, all_facts, early, strict=True) if not answer]
     columns = any(engine.needs_columns(rules) for rules, _ in due)

@@ -40,7 +40,8 @@ class Profiler(Struct, frozen=True):
     stand_in: bool = False
 
     def lacks(self, machine: Machine, simulated: bool, emulated: bool = False) -> dict[str, str]:
-        driver = file_version(machine.root / "sys/module/amdgpu/version")
+        is_modelled = emulated or (simulated and not self.stand_in)  # the model has all that a profiler can ask for
+        driver = None if is_modelled else file_version(machine.root / "sys/module/amdgpu/version")
         lacks = before_launch(machine.gpus(), self.version, driver, simulated)
         return lacks | (emulator.LACKS if emulated else {})
 

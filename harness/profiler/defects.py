@@ -27,6 +27,8 @@ class Defect(Struct, frozen=True, kw_only=True):
     tool: str = "rocprof-sys"
     workaround: str | None = None
     shown: Shown | None = None
+    aborts_writing: str | None = None
+    """The format whose writer it can abort. The run's other files are still judged."""
 
     def affects(self, version: str) -> bool:
         return not (self.since and older(version, self.since)) and not self.ended_before(version)
@@ -275,9 +277,10 @@ _ROWS = (
         since="1.6",
         last="1.9",
         summary="the database has no XGMI data for single links",
-        evidence="Since 5e28f59012, `rocpd_processor.cpp:471` writes to names that `cache_policy.hpp` never "
+        evidence="Seen with 1.8.0. Since 5e28f59012, `rocpd_processor.cpp:471` writes to names that `cache_policy.hpp` never "
         "registered. By the changelog, the fix came during 1.9, whose first builds abort",
-        workaround="check the trace alone",
+        workaround="--env ROCPROFSYS_USE_ROCPD=OFF checks the trace alone",
+        aborts_writing="rocpd",
     ),
     Defect(
         id="database-lacks-regions",
@@ -331,6 +334,14 @@ _ROWS = (
         last="0.6",
         summary="some counter samples have a time below zero, and Perfetto drops them",
         evidence="Public traces. The earliest time started at 0 until 908862e45e",
+    ),
+    Defect(
+        id="main-thread-unnamed",
+        since="1.7",
+        last="1.8",
+        summary="a cached trace puts the main thread's regions on a track that belongs to no thread",
+        evidence="Seen with 1.8.0. Since 3e9664b2dd, `perfetto_processor.cpp:517` describes only the other threads",
+        workaround="the database and the legacy trace name the thread",
     ),
     Defect(
         id="hip-unloaded",

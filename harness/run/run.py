@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness.errors import UsageError
 from harness.files import why_not_to_read
@@ -69,6 +70,10 @@ class Run(Struct, frozen=True, eq=False):
     def formats(self) -> set[str]:
         """Those of the profiler's that it has."""
         return {artifact.format for artifacts in (*self.processes, self.reports) for artifact in artifacts}
+
+    def without(self, format: str) -> "Run":
+        kept = (tuple(artifact for artifact in process if artifact.format != format) for process in self.processes)
+        return replace(self, processes=tuple(filter(None, kept)))
 
     def name_of(self, path: Path) -> str:
         return path.name if path.parent == self.folder else os.path.relpath(path, self.folder)

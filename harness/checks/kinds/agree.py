@@ -31,6 +31,8 @@ _MOST_INTERRUPTED = 0.75
 _TRACE_IS_OUTERMOST = 4
 """A legacy trace's region holds the database's, and the setting up of a new thread: 0.5 ms more was seen."""
 
+_UNNAMED_THREAD = "main-thread-unnamed"
+
 
 class AgreeCheck(ProcessCheck, frozen=True, kw_only=True):
     """Trace against database."""
@@ -209,7 +211,13 @@ def _same_regions(
         failure = failure or _ends_unknown_to(trace, noun, stored)
     if noun == "HIP call":
         keeps_threads = trace.mode == "legacy" or not facts.may_have("threads-on-one-track")
-        failure = failure or differing_details(noun, traced, stored, threads_too=ends_are_right and keeps_threads)
+        unnamed = set(trace.processes) if trace.mode == "cached" and facts.may_have(_UNNAMED_THREAD) else set()
+        failure = failure or differing_details(
+            noun, traced, stored, threads_too=ends_are_right and keeps_threads, unnamed_threads=unnamed
+        )
+        if not failure and unnamed and len(traced) and (count := np.count_nonzero(traced.thread == UNKNOWN)):
+            text = f"Expected each HIP call in the trace to have its thread, found {count:,} with none"
+            failure = facts.excuse(_UNNAMED_THREAD, failed(Reason.MISMATCH, text))
     if failure:
         yield failure
 

@@ -12,6 +12,7 @@ from harness.checks.check import RunCheck
 from harness.checks.emulator_faults import doubt_about_the_emulator
 from harness.checks.log import Pattern, first_match, known_patterns, last_lines, matches, own_lines
 from harness.checks.program import check_program
+from harness.profiler.defects import DEFECTS
 from harness.result import Finding, Findings, Reason, failed, or_pass, skipped, warned
 from harness.run.facts import Facts
 from harness.run.record import Ending
@@ -66,12 +67,20 @@ def skip_of(facts: Facts) -> Finding | None:
 
 def known_crash(facts: Facts) -> Finding | None:
     """A crash that a known defect explains."""
+    if facts.run.record and facts.run.record.ending.succeeded and not facts.run.record.ranks:
+        return None
     crashes = (known for known in known_patterns() if known.defect and known.reason == Reason.CRASHED)
     for line, pattern in matches(crashes, own_lines(facts.run)):
         failure = facts.blame(pattern.defect, failed(Reason.CRASHED, f"the log says: {line[:300]}"))
         if failure.defect and not facts.expected_exit:
             return failure
     return None
+
+
+def aborted_format(facts: Facts) -> str | None:
+    """The format that was being written when a known defect aborted the profiler."""
+    crash = known_crash(facts)
+    return DEFECTS[crash.defect].aborts_writing if crash and crash.defect else None
 
 
 def _ordinary(ending: Ending) -> bool:
