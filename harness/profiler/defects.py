@@ -194,7 +194,8 @@ _ROWS = (
         summary="with no amdgpu driver, a build for ROCm aborts as it stores CPU counters in the database",
         evidence="Seen with 1.4.0 over a stub of rocprofiler-sdk that lists no agent, as the SDK's source does "
         "there. `library.cpp:566` finds CPUs only in builds without ROCm, and `rocpd_processor.cpp:594` "
-        "needs one. Read in 1.8.0 too",
+        "needs one. Seen with 1.8.0 over the real SDK, where the cached trace is lost too",
+        aborts_writing="rocpd",
         workaround="--env ROCPROFSYS_USE_ROCPD=OFF checks the trace alone",
         shown=Shown(
             "validate --rules cpu/resources", "a database, also with no driver", "`Agent not found`, SIGABRT, 0 bytes"
