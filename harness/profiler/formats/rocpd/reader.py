@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from harness.profiler.formats.rocpd.spans import read_spans
 from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 from harness.profiler.names import SIMULATED
 from harness.profiler.recording import Agent, Health, Recording
+from harness.profiler.spans import Spans
 from harness.profiler.sql import Sql, quoted
 from harness.profiler.versions import older
 from harness.result import Finding, Reason, failed
@@ -110,6 +112,15 @@ def _with_outline(recording: Recording, tables: Tables) -> Recording:
     )
 
 
+def _without_arguments(command: str, spans: Spans) -> str:
+    """Newer writers store the whole command line. A path can have spaces, so the program's region tells its end."""
+    if " " not in command:
+        return command
+    regions = spans[spans.having("category", "host".__eq__)].count_by("name")
+    prefixes = accumulate(command.split(" "), "{} {}".format)
+    return next((prefix for prefix in prefixes if Path(prefix).name in regions), command)
+
+
 def _with_columns(recording: Recording, tables: Tables) -> Recording:
     def load(table: str) -> Columns:
         return tables.integers(table, *REFERENCES[table], *_FURTHER_COLUMNS.get(table, ()))
@@ -122,9 +133,11 @@ def _with_columns(recording: Recording, tables: Tables) -> Recording:
         orphans.look_at(table, columns)
     series, timing = read_series(tables, loaded, orphans)
     troubles += (*orphans.findings(), *timing, *_copies_to_self(tables, loaded["memory_copy"]))
+    spans = read_spans(tables, loaded)
     return replace(
         recording,
-        spans=read_spans(tables, loaded),
+        processes={pid: _without_arguments(command, spans) for pid, command in recording.processes.items()},
+        spans=spans,
         series=series,
         health=Health(tuple(troubles)),
         allocations=_allocations(tables),
