@@ -3,9 +3,11 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
+from harness.checks.causes.peer_copies import between_gpus
 from harness.checks.program import is_instrumented
 from harness.checks.threads import threads
 from harness.profiler.defects import DEFECTS
+from harness.profiler.names import SIMULATED
 from harness.profiler.settings import words
 from harness.result import Finding, Findings, Reason, Status
 from harness.run.facts import Facts
@@ -43,6 +45,20 @@ def _several_threads(facts: Facts) -> bool:
     return _has(facts, "perfetto", "cached") and database is not None and threads(database) > 1
 
 
+def _real_cached_trace_with_calls(facts: Facts) -> bool:
+    """The mock profiler names every thread, whatever version it imitates."""
+    trace = facts.recording("perfetto")
+    return bool(trace and trace.mode == "cached" and SIMULATED not in trace.writer and len(trace.hip_calls))
+
+
+def _copies_between_gpus(facts: Facts) -> bool:
+    """Virtual GPUs and the mock profiler have no rocprofiler-sdk."""
+    record, database = facts.run.record, facts.recording("rocpd")
+    if not (record and database) or (record.simulated and not record.emulated):
+        return False
+    return bool(between_gpus(database.copies, database).any())
+
+
 def _samples_a_range(facts: Facts) -> bool:
     ends = [word.partition("-")[2] for word in words(facts.setting("SAMPLING_GPUS") or "")]
     return any(str(gpu) in ends for recording in facts.recordings for gpu in recording.sampled_gpus)
@@ -55,6 +71,8 @@ _EXPOSURES = {
     "database-lacks-xgmi-links": _Exposure(
         "xgmi-read-present", lambda facts: _has_readings(facts, "rocpd", "xgmi.read")
     ),
+    "main-thread-unnamed": _Exposure("regions-agree", _real_cached_trace_with_calls),
+    "peer-copies-mislabelled": _Exposure("work-possible", _copies_between_gpus),
     "gpu-range-excludes-end": _Exposure("sampling-steady", _samples_a_range),
     "identical-gpus-lose-counters": _Exposure(
         "waves-counted",

@@ -278,8 +278,8 @@ _ROWS = (
         since="1.6",
         last="1.9",
         summary="the database has no XGMI data for single links",
-        evidence="Seen with 1.8.0. Since 5e28f59012, `rocpd_processor.cpp:471` writes to names that `cache_policy.hpp` never "
-        "registered. By the changelog, the fix came during 1.9, whose first builds abort",
+        evidence="Seen with 1.8.0. Since 5e28f59012, `rocpd_processor.cpp:471` writes to names that "
+        "`cache_policy.hpp` never registered. The first builds of 1.9 abort, and pull request 10987 fixed it",
         workaround="--env ROCPROFSYS_USE_ROCPD=OFF checks the trace alone",
         aborts_writing="rocpd",
     ),

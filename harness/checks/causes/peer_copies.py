@@ -15,14 +15,22 @@ DEFECT = "peer-copies-mislabelled"
 
 def mislabelled(work: Spans, recording: Recording, facts: Facts) -> Mask:
     """Which of these copies go between two GPUs, if the defect explains that none of them says so."""
-    none = np.zeros(len(work), bool)
     if not facts.may_have(DEFECT):
-        return none
-    to_gpu, from_gpu, within = (_going(work, way) for way in ("host-to-device", "device-to-host", "device-to-device"))
+        return np.zeros(len(work), bool)
+    between = between_gpus(work, recording)
+    if np.any(between & _going(work, "device-to-device")):
+        return np.zeros(len(work), bool)
+    return between & (_going(work, "host-to-device") | _going(work, "device-to-host"))
+
+
+def between_gpus(work: Spans, recording: Recording) -> Mask:
+    """Only a database lists the GPUs. In a trace, they are the device ends of the copies."""
     source, destination = _ends(work, recording)
-    gpus = [agent.logical_index for agent in recording.agents] or np.union1d(destination[to_gpu], source[from_gpu])
-    between = np.isin(source, gpus) & np.isin(destination, gpus) & (source != destination) & (source != UNKNOWN)
-    return none if np.any(between & within) else between & (to_gpu | from_gpu)
+    gpus = np.array([agent.logical_index for agent in recording.agents])
+    if not len(gpus):
+        gpus = np.union1d(destination[_going(work, "host-to-device")], source[_going(work, "device-to-host")])
+    between: Mask = np.isin(source, gpus) & np.isin(destination, gpus) & (source != destination)
+    return between & (source != UNKNOWN)
 
 
 def wrong_labels(recording: Recording, facts: Facts) -> Findings:
