@@ -45,12 +45,20 @@ def differing_series(trace: Recording, database: Recording, facts: Facts) -> Fin
         yield facts.excuse("xgmi-labelled-bytes", failed(Reason.MISMATCH, message))
 
 
-def differing_cpu_series(trace: Recording, database: Recording) -> Findings:
+def differing_cpu_series(trace: Recording, database: Recording, facts: Facts) -> Findings:
     """The database may hold the trace's units, or the raw readings."""
     summed = any(cpu_counter(metric) == ALL_FREQUENCIES for metric in database.metrics)
     traced, stored = (_cpu_series(side, summed) for side in (trace, database))
     run, differences = database.spans.main_region, []
     tolerance = 1e-3 if trace.mode == "cached" else 1  # a legacy trace cuts off fractions
+    if trace.mode == "legacy":
+        # A core whose frequency cannot be read has a track of zeros, and nothing in the database.
+        traced = {key: one for key, one in traced.items() if key in stored or not key.is_frequency or one.values.any()}
+        own = [counter for counter in stored if not counter.is_frequency]
+        if own and all(counter.is_frequency for counter in traced):
+            text = f"expected the database's {counted(len(own), 'counter')} of the process in the trace, found none"
+            yield facts.excuse("legacy-lacks-process-counters", failed(Reason.MISMATCH, text))
+            stored = {counter: one for counter, one in stored.items() if counter.is_frequency}
     for counter in {**traced, **stored}:
         if counter not in stored:
             differences.append(f"{counter.title} is in the trace, and the database lacks it")

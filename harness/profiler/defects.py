@@ -106,15 +106,15 @@ _ROWS = (
         id="mpi-extra-end",
         last="1.8",
         summary="the legacy trace of an MPI rank ends its main region twice",
-        evidence="Seen with 1.4.0 and Open MPI. 1.8.0's `mpi_gotcha.cpp` has the same logic",
+        evidence="Seen with 1.4.0 and 1.8.0, under Open MPI",
         shown=Shown("validate --rules cpu/mpi-legacy", "an end for each beginning", "one end more"),
     ),
     Defect(
         id="children-unrecorded",
         last="1.8",
         summary="a child process is recorded only if it starts HIP, and not if its parent made it with fork()",
-        evidence="Seen with 1.4.0. `fork_gotcha.cpp` ends profiling in the child, and takes itself out of "
-        "`LD_PRELOAD`. Read in 1.8.0 too",
+        evidence="Seen with 1.4.0 and 1.8.0. `fork_gotcha.cpp` ends profiling in the child, and takes itself out of "
+        "`LD_PRELOAD`",
         workaround="launch the child's program itself",
         shown=Shown(
             "validate --rules cpu/fork", "files from a parent and its two children", "files from the parent alone"
@@ -124,9 +124,8 @@ _ROWS = (
         id="ended-thread-named",
         since="1.2.1",
         last="1.8",
-        summary="the database books a thread's regions to an earlier thread that has ended",
-        evidence="Seen with 1.4.0. `category_region.hpp:112` goes by `std::thread::id`, which is reused. Read in "
-        "1.8.0 too",
+        summary="the database and a cached trace book a thread's regions to an earlier thread that has ended",
+        evidence="Seen with 1.4.0 and 1.8.0. `category_region.hpp:112` goes by `std::thread::id`, which is reused",
         workaround="the legacy trace and the profile are right",
         shown=Shown(
             "validate --rules cpu/threads", "one region on each of 200 threads", "200 regions on the first of them"
@@ -148,6 +147,35 @@ _ROWS = (
         evidence="Seen with 1.4.0. `cpu_freq.cpp:401` divides integers. d192aa1e21 removed those tracks",
         workaround="a cached trace is right",
         shown=Shown("validate --rules cpu/resources-legacy", "0.67 s of user time", "0 s"),
+    ),
+    Defect(
+        id="cpu-time-scaled",
+        since="1.6",
+        last="1.8",
+        summary="the database and a cached trace show a thousandth of the process's CPU time",
+        evidence="Seen with 1.8.0. Since d192aa1e21, `procfs/backend.hpp:305` gives microseconds, and "
+        "`rocpd_processor.cpp:672` takes them for nanoseconds",
+        workaround="multiply the user time and the kernel time by 1,000",
+        shown=Shown("validate --rules cpu/resources", "0.88 s of user time", "0.00088 s"),
+    ),
+    Defect(
+        id="legacy-lacks-process-counters",
+        since="1.6",
+        last="1.8",
+        summary="a legacy trace has no counters of the process's memory, CPU time, page faults or context switches",
+        evidence="Seen with 1.8.0. Since d192aa1e21, `cpu/perfetto_policy.hpp` writes only the cores' tracks",
+        workaround="the database and a cached trace have them",
+        shown=Shown("validate --rules cpu/resources-legacy", "7 counters, as in the database", "none"),
+    ),
+    Defect(
+        id="thread-limit-stalls",
+        since="1.3",
+        last="1.8",
+        summary="past the build's limit on threads, each new thread holds up its parent for 0.5 s and is not sampled",
+        evidence="Seen with 1.8.0, built for 128 threads. `pthread_create_gotcha.cpp:178` returns without telling "
+        "the parent, which waits until its timeout. Threads that have ended count too",
+        workaround="build the profiler with a larger ROCPROFSYS_MAX_THREADS",
+        shown=Shown("validate --rules cpu/threads", "200 threads in about a second", "40 s"),
     ),
     Defect(
         id="program-region-left-open",
@@ -215,7 +243,7 @@ _ROWS = (
         last="1.8",
         summary="a region that is running when tracing stops never ends in the trace",
         evidence="Seen with 1.4.0, under `ROCPROFSYS_TRACE_DURATION` and with a detached thread. 1.7's changelog "
-        "lists it as a known issue, and it was read in 1.8.0",
+        "lists it as a known issue, and it was seen with 1.8.0",
         shown=Shown("validate --rules cpu/window-legacy", "an end for the last region, as in the database", "none"),
     ),
     Defect(
@@ -223,7 +251,7 @@ _ROWS = (
         last="1.8",
         summary="a legacy trace has the end of a region that was running when tracing began, and not its start",
         evidence="Seen with 1.4.0, under `ROCPROFSYS_TRACE_DELAY`. `tracing.hpp:281` lets every pop through once "
-        "tracing is on. Read in 1.8.0 too",
+        "tracing is on. Seen with 1.8.0 too",
         workaround="the cached trace, the database and the profile leave the region out",
         shown=Shown("validate --rules cpu/window-legacy", "an end for each beginning", "one end more"),
     ),

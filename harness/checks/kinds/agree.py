@@ -66,7 +66,7 @@ class AgreeCheck(ProcessCheck, frozen=True, kw_only=True):
         if self.agree == "samples":
             polled = (series for series in database.series if series.metric in BY_NAME or cpu_counter(series.metric))
             noun, count = "sample", sum(len(series.times) for series in polled)
-            failures = [*differing_series(trace, database, facts), *differing_cpu_series(trace, database)]
+            failures = [*differing_series(trace, database, facts), *differing_cpu_series(trace, database, facts)]
         elif self.agree == "regions":
             noun, count = "region", len(database.hip_calls) + len(database.of_kind("region"))
             failures = list(_regions(self, trace, database, facts))

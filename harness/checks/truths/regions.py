@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from harness.checks.timeline import program_region
 from harness.grouping import grouped
-from harness.profiler.details import Ints
+from harness.profiler.details import UNKNOWN, Ints
 from harness.profiler.names import is_sampled
 from harness.profiler.recording import Recording
 from harness.profiler.reports import Row
@@ -61,14 +61,19 @@ def against_timeline(threads: Sequence[Thread], recording: Recording, facts: Fac
         yield facts.blame("recursion-stored-once", failed(Reason.MISSING, f"the file has {seen}"))
         due = {tid: _innermost_only(tree, names) for tid, tree in due.items()}
     tids = set(spans.thread.tolist())
-    if recording.format == "perfetto" and recording.mode != "legacy" and len(tids) == 1 and tids != due.keys():
+    main = _unnamed_main_thread(due, spans, recording)
+    if main is not None:
+        seen = f"expected the main thread's regions on thread {main}, found them on a track of no thread"
+        yield facts.excuse("main-thread-unnamed", failed(Reason.MISMATCH, seen))
+    elif recording.format == "perfetto" and recording.mode != "legacy" and len(tids) == 1 and tids != due.keys():
         seen = f"the regions of {counted(len(due), 'thread')} are all on thread {min(tids)}"
         yield facts.blame("threads-on-one-track", failed(Reason.MISMATCH, seen))
         yield from _by_starts(due.values(), spans)
         return
-    owners = _true_threads(due, spans) if recording.mode != "legacy" else spans.thread
-    if (moved := owners != spans.thread).any():
-        seen = f"the regions of {counted(len(set(owners[moved])), 'thread')} are on thread {spans.thread[moved][0]}"
+    stated = spans.thread if main is None else np.where(spans.thread == UNKNOWN, main, spans.thread)
+    owners = _true_threads(due, stated, spans.start) if recording.mode != "legacy" else stated
+    if (moved := owners != stated).any():
+        seen = f"the regions of {counted(len(set(owners[moved])), 'thread')} are on thread {stated[moved][0]}"
         yield facts.blame("ended-thread-named", failed(Reason.MISMATCH, f"{seen}, which had ended"))
     recorded = _recorded_trees(spans, owners, names)
     offset = clock_offset(threads, recording)
@@ -139,9 +144,18 @@ def _count(trees: Iterable[Due], name: str) -> int:
     return sum(region.count for tree in trees for region in tree.values() if region.name == name)
 
 
-def _true_threads(due: Mapping[int, Due], spans: Spans) -> Ints:
+def _unnamed_main_thread(due: Mapping[int, Due], spans: Spans, recording: Recording) -> int | None:
+    """The main thread's id, if a cached trace has none of its regions on it and has one track of no thread."""
+    if recording.format != "perfetto" or recording.mode == "legacy":
+        return None
+    if len(np.unique(spans.lane[spans.thread == UNKNOWN])) != 1:
+        return None
+    return next((pid for pid in recording.processes if due.get(pid) and pid not in spans.thread), None)
+
+
+def _true_threads(due: Mapping[int, Due], stated: Ints, starts: Ints) -> Ints:
     """Each span's thread. One that lies on a thread which had ended goes to the thread with none that ran it."""
-    tids = spans.thread.copy()
+    tids = stated.copy()
     lives = {
         tid: (min(one.first_start for one in tree.values()), max(one.last_end for one in tree.values()))
         for tid, tree in due.items()
@@ -151,7 +165,7 @@ def _true_threads(due: Mapping[int, Due], spans: Spans) -> Ints:
     for tid, (start, end) in lives.items():
         if tid not in own:
             ended = [other for other in own & lives.keys() if lives[other][1] < start]
-            tids[np.isin(spans.thread, ended) & (spans.start >= start) & (spans.start <= end)] = tid
+            tids[np.isin(stated, ended) & (starts >= start) & (starts <= end)] = tid
     return tids
 
 

@@ -22,7 +22,12 @@ def against_the_kernel(ledger: Ledger, recording: Recording, facts: Facts) -> Fi
     if not ledger.rests:
         yield failed(Reason.MISSING, "the ledger lists no rest")
         return
-    by_name = {counter.name: one for one in recording.series if (counter := cpu_counter(one.metric))}
+    counters = {counter: one for one in recording.series if (counter := cpu_counter(one.metric))}
+    if recording.mode == "legacy" and all(counter.is_frequency for counter in counters):
+        failure = failed(Reason.MISSING, "expected counters of memory, page faults and user time, found none")
+        yield facts.blame("legacy-lacks-process-counters", failure)
+        return
+    by_name = {counter.name: one for counter, one in counters.items()}
     offset, failures = clock_offset(ledger.threads, recording), []
     for name in _GRAINS:
         if name not in by_name:
@@ -54,6 +59,8 @@ def _at_rest(series: Series, name: str, rest: tuple[Usage, Usage], offset: int, 
     failure = failed(
         Reason.MISMATCH, f"{series.name} reads {number(wrong[0], series.stated_unit)}; {due}", subject=name
     )
+    if name == "user_time" and not outside(unit * 1000):
+        return facts.blame("cpu-time-scaled", failure)
     if not series.name.endswith("(S)"):  # a database's
         return facts.blame(None if outside(1) else "cpu-counters-mislabelled", failure)
     is_cut = all(value.is_integer() and math.floor(low / unit) <= value <= high / unit for value in values)
