@@ -241,7 +241,7 @@ def test_cpu_frequencies_are_compared_under_their_new_names(last, has_a_counter_
             ("cpu_frequency [0] Core [0]", polls, [2000, 2100]),
             ("cpu_frequency [1] Core [1]", polls, [2200, last]),
         ]
-    assert bool(list(differing_cpu_series(counters(traced), counters(stored)))) == (last != 2300)
+    assert bool(list(differing_cpu_series(counters(traced), counters(stored), None))) == (last != 2300)
 
 
 def test_a_region_that_starts_at_boot_fails_naming_the_defect(emulated):

@@ -14,7 +14,7 @@ _MPI_TRACKS = {"MPI_Send": "MPI Comm Send", "MPI_Recv": "MPI Comm Recv"}
 
 
 def mpi_bytes(ledger: Ledger, recording: Recording) -> Findings:
-    """By the counters of a profiler that was built with MPI, and by the arguments that a legacy trace has."""
+    """By the counters of a profiler that was built with MPI, and by the calls' arguments, which may be text."""
     failures, found = [], []
     for call, track in _MPI_TRACKS.items():
         due = sum(region.bytes for thread in ledger.threads for region in thread.regions if region.name == call)
@@ -23,7 +23,7 @@ def mpi_bytes(ledger: Ledger, recording: Recording) -> Findings:
         ]
         counts = [own.get("arg1-int") for own in spans_named(recording, [call]).arguments()]
         if any(count is not None for count in counts):
-            totals.append(sum(count for count in counts if isinstance(count, int)))
+            totals.append(sum(int(str(count)) for count in counts if str(count).isdecimal()))
         if not totals and recording.mode == "legacy":
             failures.append(warned(Reason.MISSING, f"no {call} has its size; a later version may name it otherwise"))
         for total in totals:
