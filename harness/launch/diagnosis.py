@@ -39,6 +39,8 @@ from harness.run.record import Ending
 FORMAT = 1
 Document = dict[str, Any]
 
+_NEEDED_BY_KIND: dict[str | None, str] = {"counter": "hardware_counters", "measure": "bandwidth"}
+
 
 def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
     env = environment.inherited(options)
@@ -148,6 +150,7 @@ def _document(machine: Machine, lacks: Mapping[str, str]) -> Document:
 def _outlook(rule_set: RuleSet, obstacle: str | None, lacks: Mapping[str, str]) -> Document:
     launches = rule_set.preset.has_program
     required = {check.requires or check.format for check in rule_set.checks}
+    required |= {_NEEDED_BY_KIND.get(check.key) for check in rule_set.checks}
     skipped = {capability: cause for capability, cause in lacks.items() if capability in required}
     return {
         "name": rule_set.title,
