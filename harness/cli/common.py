@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from harness.errors import INTERRUPTED, HarnessError
+from harness.redaction import redacted
 from harness.text import plain
 
 HELP_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
@@ -34,7 +35,7 @@ class WithdrawsReports(click.Command):
             from harness.cli.withdrawal import withdraw_named_reports
 
             others = {flag for option in self.params for flag in option.opts} - set(flags)
-            withdraw_named_reports(self._arguments, flags, others, message, exit_code)
+            withdraw_named_reports(self._arguments, flags, others, redacted(message), exit_code)
 
 
 class Command(WithdrawsReports):
@@ -67,7 +68,7 @@ def describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, HarnessError | OSError | MemoryError):
-        return str(error) or "out of memory"
+        return redacted(str(error)) or "out of memory"
     import traceback
 
     place = traceback.extract_tb(error.__traceback__)[-1]
