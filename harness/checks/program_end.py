@@ -26,7 +26,7 @@ def time_left_open(name: str, spans: Spans, profiled: float, facts: Facts) -> fl
         return 1e9 * log.seconds_spanned(lines)
     # A program that closes its standard error at exit, as xz does, takes that line with it.
     is_own = spans.having("name", name.__eq__) & spans.having("category", "host".__eq__)
-    if not (_mode_can_leave_it_open(spans, facts) and is_own.any()):
+    if not is_own.any() or not (_mode_can_leave_it_open(spans, facts) or _has_a_path_and_a_cut_log(name, facts)):
         return 0
     if (spans[~is_own].end > spans.start[is_own][0] + profiled).any():
         return 0
@@ -47,6 +47,13 @@ def _mode_can_leave_it_open(spans: Spans, facts: Facts) -> bool:
     record = facts.run.record
     was_sampled = record.mode == "sample" if record else bool(spans.having("category", is_sampled).any())
     return was_sampled or is_instrumented(facts.run)
+
+
+def _has_a_path_and_a_cut_log(name: str, facts: Facts) -> bool:
+    """At exit() the profiler pops `argv[0]`, which is not the region's name if it has a folder."""
+    programs = (program for one in facts.recordings for program in one.processes.values())
+    has_a_path = any(program.endswith(f"/{name}") for program in programs)
+    return has_a_path and bool(_log_from("rocprof-sys v", facts)) and not _log_from("Finalizing rocprof-sys", facts)
 
 
 def _log_from(words: str, facts: Facts) -> list[str]:

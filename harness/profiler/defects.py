@@ -180,9 +180,9 @@ _ROWS = (
     Defect(
         id="program-region-left-open",
         last="1.8",
-        summary="the region of a program that is instrumented, or that is sampled and calls exit(), is never popped, "
-        "and ends only while the files are written",
-        evidence="Seen with 1.4.0, and read in 1.8.0. `rocprof-sys-instrument.cpp:2171` finalizes as `main` returns,"
+        summary="the region of a program that is instrumented, or that calls exit() and is sampled or named by its "
+        "path, is never popped, and ends only while the files are written",
+        evidence="Seen with 1.4.0 and 1.8.0. `rocprof-sys-instrument.cpp:2171` finalizes as `main` returns,"
         " before the pop at `dl.cpp:1522`, and `library.cpp:1058` ends the region after the samples are "
         "processed",
         workaround="the profile has the right length",
@@ -228,6 +228,16 @@ _ROWS = (
         shown=Shown(
             "validate --rules cpu/resources", "a database, also with no driver", "`Agent not found`, SIGABRT, 0 bytes"
         ),
+    ),
+    Defect(
+        id="quote-aborts-database",
+        since="1.5",
+        last="1.8",
+        summary="a double quote in the program's arguments aborts the profiler as it writes the database",
+        evidence="Seen with 1.8.0. Since 14f7ebb7c8, `library.cpp:381` puts the command line into SQL unescaped",
+        workaround="keep double quotes out of the arguments; or --env ROCPROFSYS_USE_ROCPD=OFF checks the trace alone",
+        shown=Shown("""validate --rules integrity -- echo '"'""", "a trace and a database", "SIGABRT, and neither"),
+        aborts_writing="rocpd",
     ),
     Defect(
         id="flag-joined-to-variable",
