@@ -1,5 +1,6 @@
 """The newest traces have no closing packets, so only another source can show that one was cut between two packets."""
 
+import re
 from collections.abc import Iterator
 
 from harness.checks.window import is_partial
@@ -7,12 +8,14 @@ from harness.grouping import grouped
 from harness.profiler.metrics import BY_NAME, title
 from harness.profiler.recording import Recording
 from harness.profiler.spans import Spans
-from harness.result import Findings, Reason, failed, passed, warned
+from harness.result import Finding, Findings, Reason, failed, passed, warned
 from harness.run.facts import Facts
 from harness.text import counted
 
 _POLLS_AT_THE_EDGES = 2
 """The first and the last poll may each reach only one file."""
+_LOGGED_SIZE = re.compile(r"([^/]+) perfetto \((\d+\.\d\d) KB / ")
+_ROUNDING_BYTES = 6
 
 
 def could_hide_a_cut(recording: Recording, facts: Facts) -> bool:
@@ -28,8 +31,20 @@ def by_other_sources(trace: Recording, facts: Facts) -> Findings:
         else:
             yield passed("the trace has no closing packets, but holds as much as the database")
     elif not facts.ledger:
-        message = "The trace has no closing packets, so a cut between two packets cannot be ruled out"
-        yield warned(Reason.TRUNCATED, message, hint="a database of the same run would show it")
+        yield _by_the_log(trace, facts)
+
+
+def _by_the_log(trace: Recording, facts: Facts) -> Finding:
+    """The log gives the size of each trace that was written."""
+    lines = (_LOGGED_SIZE.search(line) for line in facts.run.log or () if " KB / " in line)
+    logged = [round(1000 * float(line[2])) for line in lines if line and line[1] == trace.path.name]
+    size = trace.path.stat().st_size
+    if any(abs(size - written) <= _ROUNDING_BYTES for written in logged):
+        return passed("the trace has no closing packets, but has the size that the log gives")
+    if logged and size < min(logged):
+        return failed(Reason.TRUNCATED, f"Expected {min(logged):,} bytes as in the log, found {size:,}")
+    message = "The trace has no closing packets, so a cut between two packets cannot be ruled out"
+    return warned(Reason.TRUNCATED, message, hint="a database of the same run would show it")
 
 
 def _shortfalls(trace: Recording, database: Recording) -> Iterator[str]:

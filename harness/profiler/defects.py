@@ -203,7 +203,7 @@ _ROWS = (
         id="names-demangled",
         last="1.8",
         summary="the profile takes a name such as `w` or `f` for a mangled C++ type, and shows `wchar_t` or `float`",
-        evidence="Seen with 1.4.0. timemory's `decode.hpp` demangles every label; 1.8.0 still uses timemory",
+        evidence="Seen with 1.4.0. timemory's `decode.hpp` demangles every label. Seen with 1.8.0 too",
         workaround="the trace and the database have the right name",
     ),
     Defect(
@@ -279,15 +279,15 @@ _ROWS = (
         id="output-path-rewritten",
         last="1.8",
         summary="the output path loses every character that is not ASCII",
-        evidence="Seen with 1.4.0. A launch gives the profiler a link with a plain name, so no check meets it. It is"
-        " timemory's doing, which 1.8.0 still uses",
+        evidence="Seen with 1.4.0 and 1.8.0. A launch gives the profiler a link with a plain name, so no check meets "
+        "it. It is timemory's doing",
         shown=Shown("ROCPROFSYS_OUTPUT_PATH=$PWD/café rocprof-sys-run -- sleep 0", "files in `café`", "files in `caf`"),
     ),
     Defect(
         id="variables-rewritten",
         last="1.8",
         summary="the launcher splits every variable at its colons, and drops the parts that repeat",
-        evidence="Seen with 1.4.0. `environment.hpp:498`. No built-in rule set has such a variable. Read in 1.8.0 too",
+        evidence="Seen with 1.4.0. `environment.hpp:498`. No built-in rule set has such a variable. Seen with 1.8.0 too",
         shown=Shown("X=a:b:a rocprof-sys-run -- printenv X", "`a:b:a`", "`a:b`"),
     ),
     Defect(
