@@ -92,6 +92,13 @@ _EXPOSURES = {
     "cpu-counters-whole": _Exposure(
         "counters-match-ledger", lambda facts: _has(facts, "perfetto", "legacy") and _ran(facts, "cpu/resources")
     ),
+    "cpu-time-scaled": _Exposure(
+        "counters-match-ledger",
+        lambda facts: (_has(facts, "rocpd") or _has(facts, "perfetto", "cached")) and _ran(facts, "cpu/resources"),
+    ),
+    "legacy-lacks-process-counters": _Exposure(
+        "counters-match-ledger", lambda facts: _has(facts, "perfetto", "legacy") and _ran(facts, "cpu/resources")
+    ),
     "mpi-extra-end": _Exposure(
         "no-orphans", lambda facts: _has(facts, "perfetto", "legacy") and _ran(facts, "cpu/mpi")
     ),

@@ -1,4 +1,4 @@
-"""The releases of rocprofiler-systems, and what each one can do. Only 1.4.0 has been run."""
+"""The releases of rocprofiler-systems, and what each one can do. Only 1.4.0 and 1.8.0 have been run."""
 
 import re
 from itertools import zip_longest
