@@ -53,6 +53,15 @@ def too_early(recording: Recording, early: Mask, facts: Facts) -> Finding:
     return with_early_start(failure, facts) if is_known else failure
 
 
+def with_corrupted_starts(stored: Spans, facts: Facts) -> list[str]:
+    """The names of those of a database's spans whose start the known defect has overwritten."""
+    database = facts.recording("rocpd")
+    if not (database and facts.may_have(EARLY_START) and stored.having("category", _is_timed_by_the_cache).any()):
+        return []
+    early = database.spans[before_the_process(database.spans, facts)].count_by("name")
+    return [name for name in stored.count_by("name") if name in early]
+
+
 def with_early_start(failure: Finding, facts: Facts) -> Finding:
     """The defect falsifies a host region, which the rule sets of the GPU workloads are not about."""
     is_about_gpus = facts.preset.workload and facts.preset.gpus_needed

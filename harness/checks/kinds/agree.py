@@ -12,6 +12,7 @@ from harness.checks.check import ProcessCheck
 from harness.checks.detail_agreement import differing_counts, differing_details, span_counts
 from harness.checks.sample_agreement import differing_cpu_series, differing_series
 from harness.checks.threads import outermost, threads
+from harness.checks.timeline import with_corrupted_starts, with_early_start
 from harness.checks.window import is_partial
 from harness.profiler.columns import gathered, narrowed
 from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
@@ -204,6 +205,12 @@ def _same_regions(
             expected[name] = seen[name]
     if recursive:
         yield facts.excuse("recursion-stored-once", failed(Reason.MISMATCH, f"the database has {listed(recursive, 3)}"))
+    if trace.mode == "legacy" and (corrupted := with_corrupted_starts(stored, facts)):
+        text = (
+            f"Expected {listed(corrupted)} to start in the database when it does in the trace, found an earlier start"
+        )
+        yield with_early_start(failed(Reason.MISMATCH, text), facts)
+        traced, stored = (side[~side.having("name", corrupted.__contains__)] for side in (traced, stored))
     failure = differing_counts(noun, expected, seen) or _differing_times(rule, noun, traced, stored, ends_are_right)
     if ends_are_right:
         failure = failure or _differing_lengths(rule, noun, traced, stored)
