@@ -27,6 +27,24 @@ DEFECTS_ON_VIRTUAL_GPUS = {
     "transferbench": {"memory-use-scaled"},
 }
 
+# For each profiler and rule set on the emulator: the verdict, and the known defects that are always named.
+ON_THE_EMULATOR = {
+    ("1.4", "gpu-connect"): ("pass", set()),
+    ("1.4", "sdma"): ("pass", {"memory-use-scaled"}),
+    ("1.4", "transferbench"): ("pass", {"memory-use-scaled", "peer-copies-mislabelled"}),
+    ("1.8", "gpu-connect"): ("fail", {"database-lacks-xgmi-links"}),
+    ("1.8", "gpu-connect-cached"): ("fail", {"database-lacks-xgmi-links", "main-thread-unnamed"}),
+    ("1.8", "sdma"): ("pass", {"main-thread-unnamed"}),
+    ("1.8", "transferbench"): ("pass", {"main-thread-unnamed", "peer-copies-mislabelled"}),
+    ("1.8", "hip-python"): ("pass", {"main-thread-unnamed", "program-region-left-open"}),
+    ("1.8", "stress"): ("pass", {"main-thread-unnamed"}),
+    ("rocprofv3", "gpu-connect"): ("skip", set()),
+    ("rocprofv3", "sdma"): ("pass", set()),
+    ("rocprofv3", "transferbench"): ("pass", {"peer-copies-mislabelled"}),
+    ("rocprofv3", "hip-python"): ("pass", set()),
+}
+SOMETIMES_NAMED = {"region-start-corrupted", "emulator-starts-early"}
+
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the reference data in ../shared")
 uses_the_oracle = pytest.mark.xdist_group("oracle")
 
@@ -90,6 +108,15 @@ def as_rank(source, folder, rank, prefix=""):
 def findings(result, status):
     """The id and reason of each finding with this status."""
     return {(check.id, check.reason) for check in result.checks if check.status == status}
+
+
+def defects(result):
+    return {check.defect for check in result.checks if check.defect}
+
+
+def unexplained(result):
+    """The id, reason and GPU of each failure that names no known defect."""
+    return {(one.id, one.reason, one.gpu) for one in result.checks if one.status == "fail" and not one.defect}
 
 
 def said(result, status="fail"):

@@ -47,6 +47,11 @@ def real_shapes(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def real_stack(tmp_path_factory):
+    return unpacked("real-stack", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
 def modes(tmp_path_factory):
     return unpacked("modes", tmp_path_factory)
 

@@ -13,6 +13,7 @@ from harness.checks.detail_agreement import differing_counts, differing_details,
 from harness.checks.sample_agreement import differing_cpu_series, differing_series
 from harness.checks.threads import outermost, threads
 from harness.checks.timeline import with_corrupted_starts, with_early_start
+from harness.checks.timeline import before_the_process, with_early_start
 from harness.checks.window import is_partial
 from harness.profiler.columns import gathered, narrowed
 from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
@@ -211,22 +212,33 @@ def _same_regions(
         )
         yield with_early_start(failed(Reason.MISMATCH, text), facts)
         traced, stored = (side[~side.having("name", corrupted.__contains__)] for side in (traced, stored))
+    if noun != "HIP call" and (early := stored[before_the_process(stored, facts)].count_by("name")):
+        own, other = (side[side.having("name", early.__contains__)] for side in (traced, stored))
+        if failure := _differing_times(rule, noun, own, other, ends_are_right):
+            yield with_early_start(failure, facts)
+            traced, stored = (side[~side.having("name", early.__contains__)] for side in (traced, stored))
     failure = differing_counts(noun, expected, seen) or _differing_times(rule, noun, traced, stored, ends_are_right)
     if ends_are_right:
         failure = failure or _differing_lengths(rule, noun, traced, stored)
     elif trace.mode == "cached":
         failure = failure or _ends_unknown_to(trace, noun, stored)
     if noun == "HIP call":
-        keeps_threads = trace.mode == "legacy" or not facts.may_have("threads-on-one-track")
-        unnamed = set(trace.processes) if trace.mode == "cached" and facts.may_have(_UNNAMED_THREAD) else set()
-        failure = failure or differing_details(
-            noun, traced, stored, threads_too=ends_are_right and keeps_threads, unnamed_threads=unnamed
-        )
-        if not failure and unnamed and len(traced) and (count := np.count_nonzero(traced.thread == UNKNOWN)):
-            text = f"Expected each HIP call in the trace to have its thread, found {count:,} with none"
-            failure = facts.excuse(_UNNAMED_THREAD, failed(Reason.MISMATCH, text))
+        failure = failure or _differing_calls(traced, stored, ends_are_right, trace, facts)
     if failure:
         yield failure
+
+
+def _differing_calls(
+    traced: Spans, stored: Spans, ends_are_right: bool, trace: Recording, facts: Facts
+) -> Finding | None:
+    keeps_threads = ends_are_right and (trace.mode == "legacy" or not facts.may_have("threads-on-one-track"))
+    unnamed = set(trace.processes) if trace.mode == "cached" and facts.may_have(_UNNAMED_THREAD) else set()
+    if failure := differing_details("HIP call", traced, stored, threads_too=keeps_threads, unnamed_threads=unnamed):
+        return failure
+    if unnamed and len(traced) and (count := np.count_nonzero(traced.thread == UNKNOWN)):
+        text = f"Expected each HIP call in the trace to have its thread, found {count:,} with none"
+        return facts.excuse(_UNNAMED_THREAD, failed(Reason.MISMATCH, text))
+    return None
 
 
 def _differing_times(

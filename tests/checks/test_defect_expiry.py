@@ -1,0 +1,63 @@
+"""A known defect excuses nothing after its last version, and a build that has lost it is told so."""
+
+import pytest
+from support import defects, edit_database, edit_json, findings, said, unexplained, writable_copy
+
+from harness import validate
+from harness.profiler.defects import DEFECTS
+
+
+def with_versions(folder, tmp_path, **versions):
+    copy = writable_copy(folder, tmp_path / "run")
+    edit_json(copy / "run.json", lambda record: record["versions"].update(versions))
+    return copy
+
+
+def seem_fixed(result):
+    return {check.subject for check in result.checks if check.reason == "fixed"}
+
+
+@pytest.mark.parametrize("defect", DEFECTS.values(), ids=DEFECTS)
+def test_each_defect_covers_its_last_version_and_no_later_one(defect):
+    assert defect.affects(defect.last) and defect.affects(f"{defect.last}.9") and not defect.affects("3.0.0")
+
+
+@pytest.mark.parametrize("rules", ["gpu-connect-cached", "sdma", "stress"])
+def test_an_old_fault_fails_in_a_later_version(virtual, tmp_path, rules):
+    assert validate(rules, virtual / rules, strict=True)
+    result = validate(rules, with_versions(virtual / rules, tmp_path, profiler="3.0.0"), allow_known_defects=True)
+    assert (result.verdict, defects(result)) == ("fail", set())
+
+
+def test_the_failure_says_that_an_earlier_version_had_it(virtual, tmp_path):
+    result = validate("gpu-connect-cached", with_versions(virtual / "gpu-connect-cached", tmp_path, profiler="3.0.0"))
+    assert any("had such a fault until 1.5, and this is 3.0.0" in (check.hint or "") for check in result.checks)
+
+
+@pytest.mark.parametrize(
+    ("profiler", "versions"), [("1.8", {"rocprofiler-sdk": "1.4.0"}), ("rocprofv3", {"rocprofv3": "1.4.0"})]
+)
+def test_a_defect_of_the_sdk_goes_by_the_sdks_version(real_stack, tmp_path, profiler, versions):
+    result = validate("transferbench", with_versions(real_stack / f"{profiler}-transferbench", tmp_path, **versions))
+    assert "copies-match-ledger" in {id for id, *_ in unexplained(result)}
+
+
+def test_a_build_that_has_lost_a_defect_is_told_so_and_passes_strictly(real_stack, tmp_path):
+    """The files of 1.8 under the number 1.4 are those of a developer who has fixed one of that version's defects."""
+    folder = with_versions(real_stack / "1.8-virtual-sdma", tmp_path, profiler="1.4.0")
+    result = validate("sdma", folder, strict=True)
+    assert (result.verdict, seem_fixed(result)) == ("pass", {"memory-use-scaled"}), said(result)
+    assert not seem_fixed(validate("sdma", real_stack / "1.8-virtual-sdma"))
+
+
+def test_a_database_with_the_links_in_a_version_that_lacks_them(virtual, tmp_path):
+    result = validate("gpu-connect", with_versions(virtual / "gpu-connect", tmp_path, profiler="1.8.0"), strict=True)
+    assert (result.verdict, seem_fixed(result)) == ("pass", {"database-lacks-xgmi-links"})
+
+
+def test_a_run_that_could_not_have_shown_the_defect_says_nothing(real_stack, tmp_path):
+    folder = with_versions(real_stack / "1.8-virtual-sdma", tmp_path, profiler="1.4.0")
+    assert not seem_fixed(validate("sdma", folder / "perfetto-trace.proto"))
+    edit_database(folder / "rocpd.db", "UPDATE {pmc_event} SET value = value + 7")
+    result = validate("sdma", folder)
+    assert ("samples-agree", "mismatch") in findings(result, "fail") and not seem_fixed(result)
