@@ -57,7 +57,7 @@ def instead_of_checking(facts: Facts) -> list[Finding]:
     if (expected := facts.expected_formats) is not None and facts.run.formats >= set(expected):
         return []
     if crash := known_crash(facts):
-        return [replace(crash, id="launch")]
+        return [replace(crash, id="launch"), replace(no_output(facts), id="every-process")]
     for name in ("launch", "log"):
         for finding in _of_the_run(guards()[name], facts):
             if finding.status == Status.FAIL:

@@ -69,6 +69,6 @@ def test_a_launch_that_left_no_trace_is_repeated_with_the_database_off(tmp_path)
     )
     launcher.chmod(0o755)
     code, result = validate_json("--rules=gpu-connect", "--simulate", "--launcher", launcher, "--out", tmp_path / "run")
-    failures = [(check["id"], check["defect"]) for check in result["checks"] if check["status"] == "fail"]
-    assert (code, failures, len(result["runs"])) == (1, [("launch", DEFECT)], 2)
+    first_launch = [(check["id"], check["defect"]) for check in result["checks"] if check["run"] == 0]
+    assert (code, first_launch, len(result["runs"])) == (1, [("launch", DEFECT)], 2)
     assert ("xgmi-read-grows", "pass") in {(check["id"], check["status"]) for check in result["checks"]}

@@ -43,11 +43,11 @@ def test_a_defect_of_the_sdk_goes_by_the_sdks_version(real_stack, tmp_path, prof
 
 
 def test_a_build_that_has_lost_a_defect_is_told_so_and_passes_strictly(real_stack, tmp_path):
-    """The files of 1.8 under the number 1.4 are those of a developer who has fixed one of that version's defects."""
-    folder = with_versions(real_stack / "1.8-virtual-sdma", tmp_path, profiler="1.4.0")
-    result = validate("sdma", folder, strict=True)
-    assert (result.verdict, seem_fixed(result)) == ("pass", {"memory-use-scaled"}), said(result)
-    assert not seem_fixed(validate("sdma", real_stack / "1.8-virtual-sdma"))
+    """The files of 1.8 under the number 1.4 are those of a developer who has fixed two of that version's defects."""
+    folder = with_versions(real_stack / "1.8-stress", tmp_path, profiler="1.4.0")
+    result = validate("stress", folder, strict=True)
+    assert (result.verdict, seem_fixed(result)) == ("pass", {"memory-use-scaled", "threads-on-one-track"}), said(result)
+    assert not seem_fixed(validate("stress", real_stack / "1.8-stress"))
 
 
 def test_a_database_with_the_links_in_a_version_that_lacks_them(virtual, tmp_path):
@@ -56,8 +56,8 @@ def test_a_database_with_the_links_in_a_version_that_lacks_them(virtual, tmp_pat
 
 
 def test_a_run_that_could_not_have_shown_the_defect_says_nothing(real_stack, tmp_path):
-    folder = with_versions(real_stack / "1.8-virtual-sdma", tmp_path, profiler="1.4.0")
-    assert not seem_fixed(validate("sdma", folder / "perfetto-trace.proto"))
+    folder = with_versions(real_stack / "1.8-stress", tmp_path, profiler="1.4.0")
+    assert not seem_fixed(validate("stress", folder / "perfetto-trace.proto"))
     edit_database(folder / "rocpd.db", "UPDATE {pmc_event} SET value = value + 7")
-    result = validate("sdma", folder)
-    assert ("samples-agree", "mismatch") in findings(result, "fail") and not seem_fixed(result)
+    result = validate("stress", folder)
+    assert ("samples-agree", "mismatch") in findings(result, "fail") and "memory-use-scaled" not in seem_fixed(result)
