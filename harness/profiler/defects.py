@@ -287,7 +287,7 @@ _ROWS = (
         id="variables-rewritten",
         last="1.8",
         summary="the launcher splits every variable at its colons, and drops the parts that repeat",
-        evidence="Seen with 1.4.0. `environment.hpp:498`. No built-in rule set has such a variable. Seen with 1.8.0 too",
+        evidence="Seen with 1.4.0 and 1.8.0. `environment.hpp:498`. No built-in rule set has such a variable",
         shown=Shown("X=a:b:a rocprof-sys-run -- printenv X", "`a:b:a`", "`a:b`"),
     ),
     Defect(

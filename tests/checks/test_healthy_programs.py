@@ -57,10 +57,19 @@ def test_the_region_cannot_end_after_the_log_does(exits, lost):
     assert ("profile-agrees", "mismatch") in findings(validate("integrity", exits), "fail")
 
 
-def test_a_region_that_ends_late_fails_in_the_mode_run(exits):
-    edit_text(exits / "console.log", CLOSED_STDERR)
+@pytest.mark.parametrize(
+    ("program", "lost", "fails"),
+    [("spin", CLOSED_STDERR, True), ("./spin", NO_LINE, True), ("./spin", CLOSED_STDERR, False)],
+)
+def test_in_the_mode_run_only_a_program_named_by_its_path_may_end_late(exits, program, lost, fails):
+    edit_text(exits / "console.log", lost)
     replace(open_run(exits).record, mode="run").save(exits)
-    assert ("profile-agrees", "mismatch") in findings(validate("integrity", exits), "fail")
+    with edited_trace(exits / TRACE) as (trace, _):
+        for process in (packet.track_descriptor.process for packet in trace.packet):
+            if process.process_name:
+                process.process_name = program
+    edit_database(exits / DATABASE, f"UPDATE {{info_process}} SET command = '{program}'")
+    assert (("profile-agrees", "mismatch") in findings(validate("integrity", exits), "fail")) == fails
 
 
 @pytest.mark.parametrize(("label", "is_explained"), [("wchar_t", True), ("float", False)])

@@ -13,7 +13,6 @@ from harness.checks.detail_agreement import differing_counts, differing_details,
 from harness.checks.sample_agreement import differing_cpu_series, differing_series
 from harness.checks.threads import outermost, threads
 from harness.checks.timeline import with_corrupted_starts, with_early_start
-from harness.checks.timeline import before_the_process, with_early_start
 from harness.checks.window import is_partial
 from harness.profiler.columns import gathered, narrowed
 from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
@@ -212,11 +211,6 @@ def _same_regions(
         )
         yield with_early_start(failed(Reason.MISMATCH, text), facts)
         traced, stored = (side[~side.having("name", corrupted.__contains__)] for side in (traced, stored))
-    if noun != "HIP call" and (early := stored[before_the_process(stored, facts)].count_by("name")):
-        own, other = (side[side.having("name", early.__contains__)] for side in (traced, stored))
-        if failure := _differing_times(rule, noun, own, other, ends_are_right):
-            yield with_early_start(failure, facts)
-            traced, stored = (side[~side.having("name", early.__contains__)] for side in (traced, stored))
     failure = differing_counts(noun, expected, seen) or _differing_times(rule, noun, traced, stored, ends_are_right)
     if ends_are_right:
         failure = failure or _differing_lengths(rule, noun, traced, stored)
