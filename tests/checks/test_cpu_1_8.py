@@ -9,12 +9,13 @@ from harness import validate
 from harness.simulate.faults.trace_editor import encode, read_packets
 
 UNNAMED, SCALED, LACKING = "main-thread-unnamed", "cpu-time-scaled", "legacy-lacks-process-counters"
+NO_FILES = None  # this failure names no defect, so that a run with nothing to check can never pass
 RUNS = {  # the rule set, the defects that fail it, and those that only warn
     "causal": ("cpu/causal", set(), set()),
     "fork": ("cpu/fork", {"children-unrecorded"}, {"children-unrecorded", UNNAMED}),
     "resources": ("cpu/resources", {SCALED}, {UNNAMED}),
     "resources-legacy": ("cpu/resources-legacy", {SCALED, LACKING}, {LACKING}),
-    "resources-no-driver": ("cpu/resources", {"no-cpu-agent"}, set()),
+    "resources-no-driver": ("cpu/resources", {"no-cpu-agent", NO_FILES}, set()),
     "sampling": ("cpu/sampling", set(), {UNNAMED}),
     "sampling-legacy": ("cpu/sampling-legacy", set(), set()),
     "threads": ("cpu/threads", {"ended-thread-named"}, {"thread-limit-stalls"}),
@@ -22,7 +23,7 @@ RUNS = {  # the rule set, the defects that fail it, and those that only warn
     "volume": ("cpu/volume", set(), {UNNAMED}),
     "window": ("cpu/window", set(), {UNNAMED}),
     "window-legacy": ("cpu/window-legacy", set(), {"regions-left-open", "end-without-its-start"}),
-    "quote": ("integrity", {"quote-aborts-database"}, set()),
+    "quote": ("integrity", {"quote-aborts-database", NO_FILES}, set()),
     "trace-alone": ("integrity", set(), set()),
     "xz-by-path-1.4": ("integrity", set(), {"program-region-left-open"}),
 }
