@@ -10,6 +10,7 @@ from harness import ruleset
 from harness.checks import engine, fleet
 from harness.checks.check import RuleSet
 from harness.checks.kinds.launch import aborted_format
+from harness.checks.modes import without_lone_baselines
 from harness.checks.policy import Policy
 from harness.checks.repeats import STEADY, with_steadiness
 from harness.checks.runner import check_run
@@ -112,7 +113,7 @@ def launch_and_check(
         while len(tries) < options.repeat and tries[0].verdict in (Verdict.PASS, Verdict.FAIL):
             tries.append(_launch_once(together, options, policy, status, glimpses))
         results.append(with_steadiness(tries, together[0].title))
-    return with_overheads(Result.join(results))
+    return with_overheads(Result.join(without_lone_baselines([first for first, *_ in planned], results)))
 
 
 def _launch_once(

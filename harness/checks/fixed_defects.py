@@ -110,6 +110,8 @@ _EXPOSURES = {
 
 def exposed_defects(facts: Facts, checks: Collection[str]) -> set[str]:
     """The defects of this version that one of these checks would report in this process's files."""
+    if not (facts.run.profiler_version or facts.run.record):  # a version that is only assumed proves nothing
+        return set()
     return {
         defect
         for defect, exposure in _EXPOSURES.items()

@@ -1,13 +1,13 @@
-"""Reports a user's checks that a run leaves out because they are for another mode."""
+"""Reports the checks that a run leaves out because they are for another mode."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from harness.checks.check import Check, RuleSet
 from harness.grouping import grouped
 from harness.profiler.preset import BASELINE, Preset
-from harness.result import Finding, Findings, Reason, failed, skipped
+from harness.result import Finding, Findings, Reason, Result, Verdict, failed, skipped
 from harness.text import listed
 
 
@@ -24,6 +24,19 @@ def left_out(rules: RuleSet, asked_modes: Sequence[str]) -> Findings:
             yield replace(failed(Reason.MISSING, text, hint=_hint(rules)), id="something-checked")
         elif rules.mode != BASELINE:  # a baseline is launched only to be compared with
             yield from (_skip(check, rules) for check in checks)
+
+
+def without_lone_baselines(launched: Sequence[RuleSet], results: Sequence[Result]) -> Iterator[Result]:
+    """A baseline with no profiler does not pass a rule set all of whose other modes were skipped."""
+    by_name = grouped(zip(launched, results, strict=True), lambda pair: pair[0].name)
+    for rules, result in zip(launched, results, strict=True):
+        others = {one.verdict for other, one in by_name[rules.name] if other.mode != BASELINE}
+        profiled = any(finding.artifact for finding in result.checks)
+        if rules.mode == BASELINE and result.verdict is Verdict.PASS and others == {Verdict.SKIP} and not profiled:
+            text = "Expected a run under the profiler to compare this baseline with, but every other mode was skipped"
+            skip = replace(skipped(Reason.NOT_APPLICABLE, text), id="launch", rules=rules.title)
+            result = replace(result, checks=(skip,))
+        yield result
 
 
 def _is_launched(check: Check, preset: Preset) -> bool:

@@ -32,8 +32,10 @@ _Polls = dict[int | None, Ints]
 def check_poll_rate(recording: Recording, facts: Facts, max_poll_ns: float) -> Findings:
     if not (polls := _polls(recording)):
         return
-    known = sampling_of(facts.run).poll_hertz
-    assumed = None if facts.run.settings else hertz(facts.preset_setting("PROCESS_SAMPLING_FREQ"))
+    # A run that records no frequency more likely had the rule set's than the profiler's default.
+    is_recorded = facts.setting("PROCESS_SAMPLING_FREQ") or facts.setting("SAMPLING_FREQ")
+    assumed = None if is_recorded else hertz(facts.preset_setting("PROCESS_SAMPLING_FREQ"))
+    known = None if assumed else sampling_of(facts.run).poll_hertz
     if not (frequency := known or assumed):
         return
     finding = _too_fast(polls, frequency) or _too_slow(polls, frequency, max_poll_ns)

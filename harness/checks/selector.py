@@ -100,7 +100,8 @@ def undecided(selector: Selector, recording: Recording) -> Findings:
 def misspelt_categories(selector: Selector, known: Collection[str], present: Collection[str]) -> Findings:
     for category in selector.category:
         if meant := meant_category(category, known, present):
-            yield failed(Reason.MISSING, f'there is no category "{category}"; did you mean "{meant}"?')
+            hint = f"the file's categories are {listed(present, 8)}" if present else None
+            yield failed(Reason.MISSING, f'there is no category "{category}"; did you mean "{meant}"?', hint=hint)
 
 
 def unknown_categories(selector: Selector, recordings: Collection[Recording]) -> Findings:

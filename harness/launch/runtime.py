@@ -54,7 +54,8 @@ def main() -> None:
             return bytes(checked(*hip.hipDeviceGetPCIBusId(32, device)))
         except TypeError:  # older releases of hip-python fill a buffer of the caller's
             address = bytearray(32)
-            return bytes(checked(*hip.hipDeviceGetPCIBusId(address, len(address), device), address))
+            [status] = hip.hipDeviceGetPCIBusId(address, len(address), device)
+            return bytes(checked(status, address))
 
     status, count = hip.hipGetDeviceCount()
     devices = range(0 if int(status) == _NO_DEVICE else checked(status, count))

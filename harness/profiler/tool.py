@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import ClassVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from harness.profiler import families
 from harness.profiler.preset import Preset
@@ -43,9 +43,9 @@ class Request(Struct, frozen=True):
     """`rocprof-sys-run`."""
     version: str
     """The profiler's."""
-    settings: Mapping[str, str]
-    """The variables that the launch sets."""
     flags: Sequence[str] = ()
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """The variables that the launch sets."""
     python: Path | None = None
     """The interpreter that the profiler's bindings were built for."""
 

@@ -15,7 +15,11 @@ from harness.profiler.recording import Recording
 from harness.run import record
 from harness.run.log import FILE_NAME as LOG_NAME
 
-_NUMBERED = re.compile(r"(?:perfetto-trace|rocpd|metadata)[-_](\d+)|(\d+)_results|(?:^|[-_]|rank|pid)(\d+)\.", re.I)
+_NUMBERED = re.compile(
+    r"rocpd-(\d+)-\d+\.db$"  # profiler 1.8 adds the number of the session
+    r"|(?:perfetto-trace|rocpd|metadata)[-_](\d+)|(\d+)_results|(?:^|[-_]|rank|pid)(\d+)\.",
+    re.I,
+)
 _NO_ARTIFACT = re.compile(r"\..*|.*(\.(log|xml|html|md|bak|orig|old|bin)|~|-wal|-shm|-journal)", re.I)
 
 

@@ -13,6 +13,8 @@ NO_FILES = None  # this failure names no defect, so that a run with nothing to c
 RUNS = {  # the rule set, the defects that fail it, and those that only warn
     "causal": ("cpu/causal", set(), set()),
     "fork": ("cpu/fork", {"children-unrecorded"}, {"children-unrecorded", UNNAMED}),
+    "mpi": ("cpu/mpi", set(), {UNNAMED}),
+    "mpi-legacy": ("cpu/mpi-legacy", set(), {"mpi-extra-end"}),
     "resources": ("cpu/resources", {SCALED}, {UNNAMED}),
     "resources-legacy": ("cpu/resources-legacy", {SCALED, LACKING}, {LACKING}),
     "resources-no-driver": ("cpu/resources", {"no-cpu-agent", NO_FILES}, set()),

@@ -28,10 +28,11 @@ def test_rules_that_all_look_at_nothing_fail(tmp_path):
     }
 
 
-@pytest.mark.parametrize(("count", "verdict"), [({"max": 5}, "fail"), (0, "pass"), ({"min": 0, "max": 5}, "pass")])
-def test_a_misspelt_name_does_not_pass_an_upper_bound(tmp_path, count, verdict):
-    rules = rule_file(tmp_path, {"span": {"kind": "hip", "name": "hipMemcpyAsnc"}, "count": count})
-    assert validate(rules, LEGACY).verdict == verdict
+@pytest.mark.parametrize(("count", "if_absent"), [({"max": 5}, "fail"), (0, "pass"), ({"min": 0, "max": 5}, "pass")])
+def test_a_misspelt_name_does_not_pass_an_upper_bound(tmp_path, count, if_absent):
+    for name, verdict in (("hipMemcpyAsnc", "fail"), ("hipGraphLaunch", if_absent)):
+        rules = rule_file(tmp_path, {"span": {"kind": "hip", "name": name}, "count": count})
+        assert validate(rules, LEGACY).verdict == verdict
 
 
 @pytest.mark.parametrize(("kind", "suggested"), [("hip", True), ("kernel", False)])

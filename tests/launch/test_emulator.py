@@ -1,4 +1,4 @@
-"""`--emulator` and `--collector rocprofv3`, with scripts in place of AMD's programs. `tests/real` runs the real ones."""
+"""`--emulator` and `--collector rocprofv3`, with scripts in place of AMD's programs."""
 
 import json
 from pathlib import Path

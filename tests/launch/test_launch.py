@@ -132,7 +132,7 @@ def test_a_time_out_sends_sigint_first(launched):
 def test_nothing_outlives_a_launch(escape):
     child = f"({escape} sh -c 'trap \"\" INT TERM; echo $$ > pid; exec sleep 600' &)"
     shell = f"{child}; until [ -s pid ]; do sleep 0.05; done"
-    assert process.succeeded(process.run(["sh", "-c", shell], Path("log"), timeout=60, grace=0.1))
+    assert process.run(["sh", "-c", shell], Path("log"), timeout=60, grace=0.1).succeeded
     assert is_gone("pid")
 
 

@@ -266,3 +266,10 @@ def test_a_rewritten_program_finds_the_profilers_libraries(launch, tmp_path):
     result = launch(modes=["rewrite"], options={"env": {"LD_LIBRARY_PATH": "/mine"}})
     path = open_run(result.runs[0].path).record.environment["LD_LIBRARY_PATH"]
     assert path == f"{libraries}:{libraries}/rocprofiler-systems:/mine"
+
+
+def test_a_baseline_alone_does_not_pass_a_rule_set_whose_other_modes_skip(tmp_path, launcher):
+    rules = tmp_path / "rules.json"
+    rules.write_text('{"include": ["integrity"], "run": {"command": ["true"], "modes": ["baseline", "rewrite"]}}')
+    assert run("validate", "--rules", rules, "--launcher", launcher()).returncode == 77
+    assert run("validate", "--rules", rules, "--launcher", launcher(), "--mode=baseline").returncode == 0

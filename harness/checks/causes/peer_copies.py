@@ -29,13 +29,14 @@ def between_gpus(work: Spans, recording: Recording) -> Mask:
     gpus = np.array([agent.logical_index for agent in recording.agents])
     if not len(gpus):
         gpus = np.union1d(destination[_going(work, "host-to-device")], source[_going(work, "device-to-host")])
-    between: Mask = np.isin(source, gpus) & np.isin(destination, gpus) & (source != destination)
-    return between & (source != UNKNOWN)
+    return np.asarray(
+        np.isin(source, gpus) & np.isin(destination, gpus) & (source != destination) & (source != UNKNOWN)
+    )
 
 
 def wrong_labels(recording: Recording, facts: Facts) -> Findings:
     """The other checks take these copies for what they are, so the defect is reported once."""
-    if count := np.count_nonzero(mislabelled(recording.copies, recording, facts)):
+    if count := int(mislabelled(recording.copies, recording, facts).sum()):
         text = f"Expected copies between GPUs to be device-to-device, found {counted(count, 'copy')} labelled otherwise"
         yield facts.excuse(DEFECT, failed(Reason.MISMATCH, text))
 
