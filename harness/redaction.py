@@ -3,48 +3,18 @@
 A secret is written as `${NAME}`. In a shell command, that reads the secret from the variable NAME.
 """
 
+import json
 import mmap
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+
+from harness.secret_patterns import Place, by_shape, in_argument, in_text, is_secret
 
 MIN_SEARCHED_LENGTH = 6
 """A shorter secret is hidden only next to its name, since the same text may be there by chance."""
-
-_NAME_WORDS = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
-_SECRET_WORD = (
-    r"\w*(token|secret|passw(or)?d|passphrase|credential|cookie)|secrets|credentials|creds?"
-    r"|(api|access|secret|private|license|auth)?key|apikeys|o?auth|authorization|bearer|pass|pwd?|pat|jwt|sig|signature"
-)
-_ONLY_DESCRIBES_A_SECRET = r"file|path|dir|sock|id|ids|len|length|size|count|type|name|limit|mode|method|index|bits"
-_NO_SECRET_VALUE = r"(?i)\d{0,3}|true|false|yes|no|on|off|none|null|bearer|basic|[*'\"]+|.*\$\{\w+(:\?)?\}.*"
-
-_VALUE = r"""(?:"(?P<double>[^"]*)"|'(?P<single>[^']*)'|(?:(?:Bearer|Basic|Token) +)?(?P<bare>[^\s"'&,;}]+\}?))"""
-_NAME = r"(?<![\w-])(?<!\$\{)(?P<name>[A-Za-z_-][\w-]{0,63})"
-_NAMED_VALUES = (
-    rf"{_NAME}(?==\S)(?=={_VALUE})",  # NAME=value, --name=value
-    rf"(?=--){_NAME}(?= +(?!-){_VALUE})",  # --name value
-    rf"""{_NAME}(?=["'] *: *{_VALUE})""",  # JSON
-    rf"(?=(?i:[\w-]{{0,32}}(?:authorization|cookie|-key|-token):)){_NAME}(?=: *{_VALUE})",  # HTTP headers
-)
-_KNOWN_SHAPES = {
-    "PASSWORD": r"://[^/\s:@]*:(?!['\"]*\$\{)([^/\s]+)@",
-    "TOKEN": r"(?<![\w-])((?:hf|gh[pousr]|npm)_[A-Za-z0-9]{20,}|(?:github_pat_|glpat-|sk-|xox[a-z]-|pypi-)[\w-]{20,}"
-    r"|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}|eyJ[\w-]+\.[\w-]+\.[\w-]+|(?<=://)\w{20,}(?=@))",
-    "PRIVATE_KEY": r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*)",
-}
-_RANDOM_STRING = r"(?=(?:\D*\d){3})(?=.*[A-Za-z])[A-Za-z0-9+]{24,}={0,2}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-
-
-class _Place(NamedTuple):
-    """Where a secret is in a piece of text."""
-
-    start: int
-    end: int
-    name: str
 
 
 class Secrets:
@@ -58,8 +28,10 @@ class Secrets:
                 self._name_for(word[place.start : place.end], place.name)
         for name, value in os.environ.items():
             # A short, plain word such as "postgres" has other meanings in a log.
-            if _is_secret(name, value) and not (value.isalpha() and len(value) < 12):
+            if is_secret(name, value) and not (value.isalpha() and len(value) < 12):
                 self._name_for(value, name)
+            for place in by_shape(value):
+                self._name_for(value[place.start : place.end], place.name)
 
     @property
     def variables(self) -> dict[str, str]:
@@ -70,11 +42,10 @@ class Secrets:
         return [self._hidden(word, places) for word, places in self._in_words(words)]
 
     def in_environment(self, variables: Mapping[str, str]) -> dict[str, str]:
-        """The profiler's settings stay as they are, because checks read them."""
-        return {
-            name: value if name.startswith("ROCPROFSYS_") else self.in_command([f"{name}={value}"])[0].partition("=")[2]
-            for name, value in variables.items()
-        }
+        """A setting of the profiler is hidden only for its own name, because checks read the settings."""
+        shown = {name: self.in_command([f"{name}={value}"])[0].partition("=")[2] for name, value in variables.items()}
+        settings = {name: value for name, value in variables.items() if name.startswith("ROCPROFSYS_")}
+        return shown | {name: value for name, value in settings.items() if not is_secret(name, value)}
 
     def shell_command(self, words: Sequence[str]) -> str:
         """The command reads each secret from a variable, and the shell refuses to run it if one is not set."""
@@ -88,20 +59,21 @@ class Secrets:
             quoted.append("".join(parts) + (shlex.quote(word[done:]) if word[done:] or not parts else ""))
         return " ".join(quoted)
 
-    def erase_from(self, log: Path) -> None:
-        """Overwrites with asterisks each secret that a program printed."""
+    def erase_from(self, log: Path, patterns: Sequence[str]) -> None:
+        """Overwrites with asterisks each secret that a program printed.
+
+        `patterns` are those that checks look for in the log. Their words stay, or a failure could turn into a pass.
+        """
+        printed = {form for value in self._names for form in (value, json.dumps(value)[1:-1], *value.splitlines())}
+        erased = [form for form in _long_enough(printed) if not any(form in pattern for pattern in patterns)]
         if not (log.is_file() and log.stat().st_size):
             return
         with log.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
-            for secret in map(os.fsencode, self._searched()):
+            for secret in map(os.fsencode, erased):
                 end = 0
                 while (start := content.find(secret, end)) >= 0:
                     end = start + len(secret)
                     content[start:end] = b"*" * len(secret)
-
-    def _searched(self) -> list[str]:
-        """The longest come first, since one secret may contain another."""
-        return sorted((value for value in self._names if len(value) >= MIN_SEARCHED_LENGTH), key=len, reverse=True)
 
     def _name_for(self, value: str, wanted: str) -> str:
         """Each secret has one variable, which has no other value here."""
@@ -113,53 +85,29 @@ class Secrets:
             self._names[value] = name
         return self._names[value]
 
-    def _hidden(self, word: str, places: Sequence[_Place]) -> str:
+    def _hidden(self, word: str, places: Sequence[Place]) -> str:
         for start, end, name in reversed(places):
             word = f"{word[:start]}${{{self._name_for(word[start:end], name)}}}{word[end:]}"
         return word
 
-    def _in_words(self, words: Sequence[str]) -> Iterator[tuple[str, list[_Place]]]:
+    def _in_words(self, words: Sequence[str]) -> Iterator[tuple[str, list[Place]]]:
         for previous, word in zip(("", *words), words, strict=False):
-            places = [*_whole_value(previous, word), *_in_text(word)]
-            for value in self._searched():
-                places += (_Place(*found.span(), "") for found in re.finditer(re.escape(value), word))
+            places = list(in_argument(previous, word))
+            for value in _long_enough(self._names):
+                places += (Place(*found.span(), "") for found in re.finditer(re.escape(value), word))
             yield word, _without_overlaps(places)
 
 
 def redacted(text: str) -> str:
     """For text that is quoted from a run, whose secrets can be recognised only by their names or their shapes."""
-    for start, end, name in reversed(_without_overlaps(list(_in_text(text)))):
+    for start, end, name in reversed(_without_overlaps(list(in_text(text)))):
         text = f"{text[:start]}${{{_variable_name(name)}}}{text[end:]}"
     return text
 
 
-def _whole_value(previous: str, word: str) -> Iterator[_Place]:
-    """An argument needs no quotes, so its value runs to its end."""
-    if re.fullmatch(r"--?[A-Za-z][\w.-]+", previous) and not word.startswith("--") and _is_secret(previous, word):
-        yield _Place(0, len(word), previous)
-    assignment = re.match(r"(?:--env=)?([\w.+-]+)=", word)
-    name, start = (assignment[1], assignment.end()) if assignment else ("", 0)
-    if _is_secret(name, word[start:]) or (re.fullmatch(_RANDOM_STRING, word[start:]) and not os.path.lexists(word)):
-        yield _Place(start, len(word), name or "SECRET")
-
-
-def _in_text(text: str) -> Iterator[_Place]:
-    for pattern in _NAMED_VALUES:
-        for found in re.finditer(pattern, text):
-            group = next(group for group in ("double", "single", "bare") if found[group] is not None)
-            if _is_secret(found["name"], found[group]):
-                yield _Place(*found.span(group), found["name"])
-    for name, pattern in _KNOWN_SHAPES.items():
-        yield from (_Place(*found.span(1), name) for found in re.finditer(pattern, text))
-
-
-def _is_secret(name: str, value: str) -> bool:
-    words = [word.lower() for word in re.findall(_NAME_WORDS, name)]
-    if not any(re.fullmatch(_SECRET_WORD, word) for word in words):
-        return False
-    if words[0] == "no" or re.fullmatch(_ONLY_DESCRIBES_A_SECRET, words[-1]) or re.fullmatch(_NO_SECRET_VALUE, value):
-        return False
-    return not (os.sep in value and os.path.lexists(value))
+def _long_enough(values: Iterable[str]) -> list[str]:
+    """The longest come first, since one secret may contain another."""
+    return sorted((value for value in values if len(value) >= MIN_SEARCHED_LENGTH), key=len, reverse=True)
 
 
 def _variable_name(name: str) -> str:
@@ -167,9 +115,9 @@ def _variable_name(name: str) -> str:
     return re.sub(r"\W+", "_", name, flags=re.ASCII).lstrip("_0123456789").upper() or "SECRET"
 
 
-def _without_overlaps(places: list[_Place]) -> list[_Place]:
+def _without_overlaps(places: list[Place]) -> list[Place]:
     """Places that overlap become one, in the order of the text."""
-    merged: list[_Place] = []
+    merged: list[Place] = []
     for place in sorted(places, key=lambda place: place.start):
         if merged and place.start < merged[-1].end:
             merged[-1] = merged[-1]._replace(end=max(place.end, merged[-1].end))

@@ -31,4 +31,5 @@ def doubt_about_the_emulator(facts: Facts) -> str:
         return ""
     if record.ending_without_profiler:
         return "; run again on the emulator with no profiler, it exited with 0"
-    return "; the emulator may be at fault, which --mode baseline would show"
+    flags = "--mode baseline" if facts.run.by_profiler else "--mode baseline in place of --collector"
+    return f"; the emulator may be at fault, which {flags} would show"

@@ -13,7 +13,7 @@ from harness.checks.emulator_faults import emulator_fault
 from harness.checks.fixed_defects import exposed_defects, seemingly_fixed
 from harness.checks.kinds.counter import CounterCheck
 from harness.checks.kinds.files import FilesCheck, absent_format, no_output
-from harness.checks.kinds.launch import LaunchCheck, known_crash, skip_of
+from harness.checks.kinds.launch import LaunchCheck, beside_a_known_crash, known_crash, skip_of
 from harness.checks.kinds.span import SpanCheck, absent_component
 from harness.checks.log import first_match
 from harness.checks.modes import left_out
@@ -141,7 +141,7 @@ def _ask_ahead(checks: Iterable[Check], recording: Recording, facts: Facts) -> N
 def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple[list[Finding], list[str]]:
     """The run's results, and the ids of the checks that had nothing to look at, such as a ledger."""
     crash = known_crash(facts)
-    results = [replace(crash, id="launch")] if crash else []
+    results = [replace(one, id="launch") for one in (crash, *beside_a_known_crash(facts))] if crash else []
     unapplied = []
     for place, check in enumerate(_with_guards(rules)):
         found = _of_the_run(check, facts)

@@ -26,6 +26,8 @@ class Pattern(Struct, frozen=True):
     defect: str | None = None
     needs_gpu: bool = False
     """It is no trouble for a program that uses none."""
+    by_the_workload: bool = False
+    """The workload prints it, so a crash of the profiler does not explain it."""
     exit_status: bool = False
     """It only repeats the exit status, which a workload that skips may choose."""
     ambiguous: bool = False

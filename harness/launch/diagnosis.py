@@ -28,7 +28,7 @@ from harness.launch.plan import (
 from harness.launch.process import Unanswered, ask
 from harness.launch.runtime import Runtime, ask_runtime, disagreements
 from harness.launch.simulation import machine_root, tools_root
-from harness.launch.tools import LAUNCHER, find_tool
+from harness.launch.tools import LAUNCHER, find_tool, tool_version
 from harness.launch.workloads import scripts
 from harness.options import Options
 from harness.profiler.defects import EMULATOR
@@ -53,6 +53,7 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
         simulated = options.has_simulated_gpus
         runtime = Runtime(None, "not asked: the machine is simulated") if simulated else ask_runtime(env)
         hipcc, amd_smi = find_hipcc(), find_tool("amd-smi", root, env)
+        rocprofv3 = find_tool("rocprofv3", tools, env)
         lacks = profiler.lacks(machine, options.simulate, bool(emulated))
 
         host = Host(machine, env, profiler.launcher, profiler.version, profiler.rocm, profiler.stand_in)
@@ -60,7 +61,8 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
         def obstacle(rules: RuleSet) -> str | None:
             preset, tool = rules.preset, modes()[rules.mode or DEFAULT_MODE]
             skip = closed_gate(preset, tool, host) or absent_program(preset, tool, host, options.simulate)
-            no_profiler = None if profiler.launcher else NO_PROFILER
+            instead = "; --collector rocprofv3 tests the rocprofv3 that is here" if rocprofv3 else ""
+            no_profiler = None if profiler.launcher else NO_PROFILER + instead
             no_tool = None if options.simulate else _tool_missing_for(preset.workload, hipcc)
             no_counter = (collectors.choose(preset, options, machine, env).skip or Ending()).message
             return (
@@ -80,6 +82,7 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
                 "ROCm": _tool(None, profiler.rocm),
                 "hipcc": _tool(hipcc, _hipcc_version(hipcc, env) if hipcc else None),
                 LAUNCHER: _tool(profiler.launcher, profiler.version) | {"trouble": profiler.trouble},
+                "rocprofv3": _tool(rocprofv3, rocprofv3 and tool_version(rocprofv3, env)),
                 "amd-smi": _tool(amd_smi, None),
                 **({EMULATOR: _tool(emulated.program, emulated.version)} if emulated else {}),
             },

@@ -1,6 +1,7 @@
 """AMD's emulator, rocjitsu. It plays the kernel driver, so that the real HIP runtime runs GPU code on the CPU."""
 
 import json
+import math
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -90,7 +91,7 @@ def adapted(settings: Mapping[str, str], given: Collection[str]) -> dict[str, st
     kept = {name: value for name, value in settings.items() if name != "ROCPROFSYS_ROCM_EVENTS"}
     if _DOMAINS in kept:
         kept[_DOMAINS] = ",".join(one for one in words(kept[_DOMAINS]) if not one.startswith(("kfd_", "page_")))
-    if _POLL_RATE not in given and (hertz(kept.get(_POLL_RATE)) or 0) > _MAX_POLL_RATE:
+    if _POLL_RATE not in given and (hertz(kept.get(_POLL_RATE)) or math.inf) > _MAX_POLL_RATE:
         kept[_POLL_RATE] = str(_MAX_POLL_RATE)
     return kept
 

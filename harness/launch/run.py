@@ -9,6 +9,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from harness.checks.check import RuleSet
+from harness.checks.kinds.output import OutputCheck
+from harness.checks.log import known_patterns
 from harness.errors import HarnessError, UsageError
 from harness.interrupts import interruptible
 from harness.launch import collectors, environment, masks, mpi, process, simulation, smi
@@ -64,6 +66,9 @@ class _Launch:
         self.about, self.repeat, self.family = rules.about, repeat, Family()
         variables = {setting.name: setting.value or "" for setting in preset.env} | dict(options.env)
         self.secrets = Secrets(variables, [*repeat, *options.command, *preset.command, *preset.args])
+        self.log_patterns = [*preset.skip_on, *preset.fail_on, *preset.must_print]
+        self.log_patterns += [known.pattern for known in known_patterns()]
+        self.log_patterns += [check.output for check in rules.checks if isinstance(check, OutputCheck)]
         self.say: Say = lambda text: progress(f"{rules.title}: {text}")
         self.timeout = options.timeout or preset.timeout
         self.env = environment.inherited(options)
@@ -148,7 +153,7 @@ class _Launch:
             replace(record, ending=Ending("interrupted")).save(folder)
             raise KeyboardInterrupt(folder) from None
         finally:
-            self.secrets.erase_from(folder / LOG)
+            self.secrets.erase_from(folder / LOG, self.log_patterns)
 
     def _workloads_variables(self, request: Request) -> dict[str, str]:
         """The launch's environment, without the libraries that were preloaded for the profiler."""

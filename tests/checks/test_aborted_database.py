@@ -72,3 +72,20 @@ def test_a_launch_that_left_no_trace_is_repeated_with_the_database_off(tmp_path)
     first_launch = [(check["id"], check["defect"]) for check in result["checks"] if check["run"] == 0]
     assert (code, first_launch, len(result["runs"])) == (1, [("launch", DEFECT)], 2)
     assert ("xgmi-read-grows", "pass") in {(check["id"], check["status"]) for check in result["checks"]}
+
+
+@pytest.mark.parametrize("ending", [{"how": "timeout", "code": 300}, {"how": "exited", "code": 1}])
+def test_another_bad_ending_is_not_the_defect(real_stack, tmp_path, ending):
+    folder = aborted(real_stack / "1.8-gpu-connect", tmp_path)
+    edit_json(folder / "run.json", lambda record: record.update(ending=ending))
+    assert "launch" in {id for id, *_ in unexplained(validate("gpu-connect", folder, allow_known_defects=True))}
+
+
+def test_the_abort_does_not_excuse_a_workload_that_failed(real_stack, tmp_path):
+    folder = aborted(real_stack / "1.8-gpu-connect", tmp_path)
+    ledger = edit_json(next(folder.glob("ledger-*.json")), lambda ledger: ledger.update(verified=False))
+    assert not validate("gpu-connect", folder, allow_known_defects=True)
+    edit_json(ledger, lambda ledger: ledger.update(verified=True))
+    with (folder / "console.log").open("a") as log:
+        log.write("Data verification: FAILED\n")
+    assert not validate("gpu-connect", folder, allow_known_defects=True)

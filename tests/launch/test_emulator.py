@@ -75,8 +75,9 @@ def test_a_crash_that_needs_the_profiler_is_not_the_emulators(emulate, script):
 
 
 def test_a_users_program_is_not_run_twice(emulate):
-    _, result, _ = emulate("true", "--", "sh", "-c", "echo ran >> count; exit 3", rules="integrity")
+    _, result, record = emulate("true", "--", "sh", "-c", "echo ran >> count; exit 3", rules="integrity")
     assert (Path("count").read_text(), "--mode baseline" in result["checks"][0]["message"]) == ("ran\n", True)
+    assert record["environment"]["ROCPROFSYS_PROCESS_SAMPLING_FREQ"] == "20"
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import BIN, edit_json, run
+from support import BIN, edit_json, rule_file, run
 
 from harness.redaction import Secrets, redacted
 
@@ -36,6 +36,20 @@ def test_a_failed_launch_leaks_no_secret_and_can_be_repeated():
     env |= {"HF_TOKEN": f"{SECRET}-1", "API_KEY": f"{SECRET}-2", "PATH": f"{BIN}:{env['PATH']}"}
     subprocess.run(repeat, shell=True, env=env, capture_output=True)
     assert Path("got").read_text() == expected
+
+
+@pytest.mark.parametrize("printer", ["echo $SSH_KEY", 'echo "${DATABASE_URL}"', 'printf %s "$SSH_KEY" | tail -1'])
+def test_a_secret_that_is_printed_in_parts(launched, monkeypatch, printer):
+    monkeypatch.setenv("DATABASE_URL", f"postgres://me:{SECRET}@db")
+    log = launched(printer, env={"SSH_KEY": f"{SECRET}-1\n{SECRET}-2"})[2]
+    assert "****" in log and SECRET not in log
+
+
+def test_redaction_cannot_hide_a_line_that_fails_the_run(tmp_path):
+    rules = rule_file(tmp_path, include=["integrity"], run={"fail_on": ["latency check: FAILED"]})
+    command = [sys.executable, "-c", "print('latency check: FAILED')", "--password=latency"]
+    done = run("validate", "--rules", rules, "--simulate", "--", *command)
+    assert (done.returncode, "the log says" in done.stdout) == (1, True)
 
 
 def test_reports_of_an_earlier_releases_run_leak_no_secret(launched):
@@ -68,6 +82,16 @@ def test_reports_of_an_earlier_releases_run_leak_no_secret(launched):
         (["sh", "-c", "app --size 8 --token abc | tee out"], "abc"),
         (["--mpi", "mpirun -x HF_TOKEN=abc -n 2"], "abc"),
         (["--sbatch=--export=ALL,MY_SECRET=abc"], "abc"),
+        (["--env", "SSHPASS=hunter2"], "hunter2"),
+        (["--api-keys", "hunter2,x"], "hunter2,x"),
+        (["--env", "DB_PASSWORD=a${x}b"], "a${x}b"),
+        (["--user", "bob:hunter2"], "hunter2"),
+        (["--set", "token", "abc"], "abc"),
+        (["python3", "-c", 'api_key = "abc"'], "abc"),
+        (["--env", "CONFIG=password: abc"], "abc"),
+        (["--env", "HEADER=Bearer abc.def"], "abc.def"),
+        (['{\\"token\\":\\"abc\\"}'], "abc"),
+        (["postgres://me:a/b@db"], "a/b"),
         (["hf_" + "aB3" * 11], "hf_" + "aB3" * 11),
         (["--env", "WANDB=" + "0a1b" * 10], "0a1b" * 10),
     ],
@@ -87,6 +111,7 @@ def test_a_secret_is_hidden_and_a_shell_restores_it(words, secret):
     [
         ["--max-tokens", "4096", "--tokenizer=gpt2", "--pad-token-id", "50256"],
         ["--env", "TOKENIZERS_PARALLELISM=false", "--env", "GIT_AUTHOR_NAME=Somebody"],
+        ["--sort-key", "latency", "--bypass", "cache", "--stop-tokens", "</s>", "-u", "1000:1000"],
         ["--key-file", "id.pem", "--no-auth", "input.txt", "--key", "5", "--token=/dev/null"],
         ["--kernel", "_Z13vector_add_32PfS_S_i", "--monkey=banana", "https://host:8080/a@b"],
     ],

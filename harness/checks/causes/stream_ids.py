@@ -5,18 +5,23 @@ import numpy as np
 from harness.checks.causes.work import Work
 from harness.profiler import hip
 from harness.profiler.columns import find, repeats
+from harness.profiler.defects import SDK
 from harness.profiler.details import Mask
 from harness.profiler.versions import older
 from harness.run.facts import Facts
 
 DEFECT = "stream-ids-shared"
 _FIRST_ROCM_AFFECTED, _FIRST_ROCM_FIXED = "7.1", "7.14"
+_FIRST_SDK_FIXED = "1.3.2"
 
 
 def fit_the_faulty_numbering(work: Work, judged: Mask, facts: Facts) -> bool:
     """The SDK counts the streams that are created, but gives one whose handle is reused the next stream's number."""
-    rocm = facts.run.record.versions.get("rocm") if facts.run.record else None
+    versions = facts.run.record.versions if facts.run.record else {}
+    rocm, sdk = versions.get("rocm"), versions.get(SDK)
     if rocm and (older(rocm, _FIRST_ROCM_AFFECTED) or not older(rocm, _FIRST_ROCM_FIXED)):
+        return False
+    if sdk and not older(sdk, _FIRST_SDK_FIXED):
         return False
     calls = work.calls
     creations = np.flatnonzero(calls.named(hip.creates_stream) & (calls.handle > hip.LAST_IMPLICIT_STREAM))

@@ -67,7 +67,8 @@ def skip_of(facts: Facts) -> Finding | None:
 
 def known_crash(facts: Facts) -> Finding | None:
     """A crash that a known defect explains."""
-    if facts.run.record and facts.run.record.ending.succeeded and not facts.run.record.ranks:
+    record = facts.run.record
+    if record and not record.ranks and (record.ending.how == "timeout" or _ordinary(record.ending)):
         return None
     crashes = (known for known in known_patterns() if known.defect and known.reason == Reason.CRASHED)
     for line, pattern in matches(crashes, own_lines(facts.run)):
@@ -75,6 +76,14 @@ def known_crash(facts: Facts) -> Finding | None:
         if failure.defect and not facts.expected_exit:
             return failure
     return None
+
+
+def beside_a_known_crash(facts: Facts) -> Findings:
+    """The profiler crashes as it writes its files, so it does not explain a workload that had already failed."""
+    yield from _unverified(facts)
+    own = (known for known in known_patterns() if known.level == "fail" and known.by_the_workload)
+    for line, pattern in matches([*own, *map(Pattern, facts.preset.fail_on)], own_lines(facts.run)):
+        yield failed(pattern.reason, f"the log says: {line[:300]}")
 
 
 def aborted_format(facts: Facts) -> str | None:
@@ -94,7 +103,12 @@ def _bad_ending(facts: Facts) -> Findings:
         yield failed(Reason.CORRUPT, f"cannot be read: {cause}", artifact=run.name_of(path))
     if failure := _failure_with_cause(facts):
         yield failure
-    elif unverified := [ledger for ledger in run.ledgers if not ledger.verified]:
+    else:
+        yield from _unverified(facts)
+
+
+def _unverified(facts: Facts) -> Findings:
+    if unverified := [ledger for ledger in facts.run.ledgers if not ledger.verified]:
         message = f"the ledger of process {unverified[0].pid} says that its results were not verified"
         yield failed(Reason.CRASHED, message)
 
@@ -105,8 +119,11 @@ def _failure_with_cause(facts: Facts) -> Finding | None:
     if not (failure := _failure(facts)):
         return None
     failure = replace(failure, text=failure.text + doubt_about_the_emulator(facts))
-    causes = (known for known in known_patterns() if known.level != "warn" and not known.defect)
-    for line, pattern in _relevant(matches(causes, own_lines(run)), facts):
+    # A line belongs to the first pattern that it matches, and a known defect's line is no cause of this failure.
+    causes = matches((known for known in known_patterns() if known.level != "warn"), own_lines(run))
+    for line, pattern in _relevant(causes, facts):
+        if pattern.defect and pattern.reason != Reason.CRASHED:
+            continue
         message = f"the log says: {line[:300]}; then {failure.text}"
         return replace(failure, text=message, hint=pattern.hint or failure.hint, subject=line)
     return replace(failure, log_tail=last_lines(run))

@@ -1,0 +1,95 @@
+"""Finds passwords, tokens and keys in text, by the names in front of them and by their shapes."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_NAME_WORDS = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
+_SECRET_WORD = (
+    r"\w*(token|secret|passw(or)?d|passphrase|credential|cookie)|secret\w+|credentials|creds?|webhook"
+    r"|(api|access|secret|private|license|auth)?key|apikeys|o?auth|authorization|bearer|pass|pwd?|pat|jwt|sig|signature"
+)
+_DOUBTFUL_WORD = r"\w*(keys?|tokens|pass|pwd)"
+"""`--max-tokens` and `--bypass` are no secrets, so after these words the value must look like one too."""
+_LOOKS_SECRET = r"(?=.*\d)(?=.*[A-Za-z])\S{6,}|\S{16,}"
+_NOT_A_SECRET_NAME = (
+    r"no .*|.*\b(sort|cache|primary|foreign|partition|group|label|metric|public) keys?"
+    r"|.* (file|path|dir|sock|ids?|len|length|size|count|type|name|limit|mode|method|index|bits)"
+)
+_NOT_A_SECRET_VALUE = (
+    r"""(?i:\d{0,3}|true|false|yes|no|on|off|none|null|bearer|basic|[*'"=]+)|.*\$\{[A-Z]\w*(:\?)?\}.*"""
+)
+
+_VALUE = (
+    r"""(?:\\?"(?P<double>[^"]*?)\\?"|'(?P<single>[^']*)'|(?:(?:Bearer|Basic|Token) +)?(?P<bare>[^\s"'&,;{}]+"""
+    r"(?:\{\w+(?::\?)?\}[^\s\"'&,;{}]*)?))"
+)
+_NAME = r"(?<![\w-])(?<!\$\{)(?P<name>[A-Za-z_-][\w-]{0,63})"
+_NAMED_VALUES = (
+    rf"{_NAME}(?=(?:=| = ){_VALUE})",  # NAME=value, --name=value
+    rf"(?=--){_NAME}(?= +(?!-){_VALUE})",  # --name value
+    rf"""{_NAME}(?=\\?["'] *: *{_VALUE})""",  # JSON
+    rf"(?=(?i:[\w-]{{0,32}}(?:auth|authorization|cookie|[-_]key|token|password|secret):)){_NAME}(?=: *{_VALUE})",
+)
+_KNOWN_SHAPES = (
+    ("PASSWORD", r"://[^/\s:@]*:(?!\d+/|['\"]*\$\{)(\S+)@"),
+    ("TOKEN", r"\bBearer +(?![$'\"*])([\w.~+/=-]{6,})"),
+    (
+        "TOKEN",
+        r"(?<![\w-])((?:hf|gh[pousr]|npm)_[A-Za-z0-9]{20,}|(?:github_pat_|glpat-|sk-|xox[a-z]-|pypi-)[\w-]{20,}"
+        r"|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}|eyJ[\w-]+\.[\w-]+\.[\w-]+|(?<=://)\w{20,}(?=@))",
+    ),
+    ("PRIVATE_KEY", r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*)"),
+)
+_RANDOM_STRING = (
+    r"(?=(?:\D*\d){3})(?=.*[A-Za-z])([A-Za-z0-9+]{24,}|[A-Za-z0-9+/]{24,}==?)|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+)
+
+
+class Place(NamedTuple):
+    """Where a secret is in a piece of text."""
+
+    start: int
+    end: int
+    name: str
+
+
+def in_argument(previous: str, word: str) -> Iterator[Place]:
+    """An argument needs no quotes, so its value runs to its end."""
+    is_flag = re.fullmatch(r"--?[A-Za-z][\w.-]+|token|password|secret", previous)
+    if is_flag and not word.startswith("--") and is_secret(previous, word):
+        yield Place(0, len(word), previous)
+    if previous in ("-u", "--user") and (login := re.fullmatch(r"[^:/]+:(?!\d+$|\$\{)(.+)", word)):
+        yield Place(*login.span(1), "PASSWORD")
+    assignment = re.match(r"(?:--env=)?([\w.+-]+)=(?!=*$)", word)
+    name, start = (assignment[1], assignment.end()) if assignment else ("", 0)
+    if is_secret(name, word[start:]) or (re.fullmatch(_RANDOM_STRING, word[start:]) and not os.path.lexists(word)):
+        yield Place(start, len(word), name or "SECRET")
+    yield from in_text(word)
+
+
+def in_text(text: str) -> Iterator[Place]:
+    for pattern in _NAMED_VALUES:
+        for found in re.finditer(pattern, text):
+            group = next(group for group in ("double", "single", "bare") if found[group] is not None)
+            if is_secret(found["name"], found[group]):
+                yield Place(*found.span(group), found["name"])
+    yield from by_shape(text)
+
+
+def by_shape(text: str) -> Iterator[Place]:
+    for name, pattern in _KNOWN_SHAPES:
+        yield from (Place(*found.span(1), name) for found in re.finditer(pattern, text))
+
+
+def is_secret(name: str, value: str) -> bool:
+    words = [word.lower() for word in re.findall(_NAME_WORDS, name)]
+    is_doubtful = any(re.fullmatch(_DOUBTFUL_WORD, word) for word in words)
+    if not (
+        any(re.fullmatch(_SECRET_WORD, word) for word in words) or (is_doubtful and re.fullmatch(_LOOKS_SECRET, value))
+    ):
+        return False
+    if re.fullmatch(_NOT_A_SECRET_NAME, " ".join(words)) or re.fullmatch(_NOT_A_SECRET_VALUE, value):
+        return False
+    return not (os.sep in value and os.path.lexists(value))
