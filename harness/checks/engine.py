@@ -16,7 +16,7 @@ from harness.checks.kinds.files import FilesCheck, absent_format, no_output
 from harness.checks.kinds.launch import LaunchCheck, beside_a_known_crash, known_crash, skip_of
 from harness.checks.kinds.span import SpanCheck, absent_component
 from harness.checks.log import first_match
-from harness.checks.modes import left_out
+from harness.checks.modes import left_out, unapplied_demands
 from harness.cores import ahead, stop_if_abandoned
 from harness.files import shipped_json
 from harness.profiler.details import Unreadable
@@ -163,7 +163,7 @@ def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple
     results += list(seemingly_fixed({defect for kept in partials for defect in kept.exposed_defects}, results))
     if _subject_was_skipped(rules, facts, results):
         results = [result for result in results if result.status in (Status.SKIP, Status.FAIL)]
-    results += left_out(rules, facts.options.mode)
+    results += (*left_out(rules, facts.options.mode), *unapplied_demands(rules, facts, unapplied))
     return results, [*unapplied, *(check.id for check in rules.for_other_modes if check.id in rules.written_in)]
 
 

@@ -1,6 +1,6 @@
-"""Reports the checks that a run leaves out because they are for another mode."""
+"""Reports a user's checks that a run leaves out, because they are for another mode or have nothing to look at."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -8,6 +8,7 @@ from harness.checks.check import Check, RuleSet
 from harness.grouping import grouped
 from harness.profiler.preset import BASELINE, Preset
 from harness.result import Finding, Findings, Reason, Result, Verdict, failed, skipped
+from harness.run.facts import Facts
 from harness.text import listed
 
 
@@ -24,6 +25,18 @@ def left_out(rules: RuleSet, asked_modes: Sequence[str]) -> Findings:
             yield replace(failed(Reason.MISSING, text, hint=_hint(rules)), id="something-checked")
         elif rules.mode != BASELINE:  # a baseline is launched only to be compared with
             yield from (_skip(check, rules) for check in checks)
+
+
+def unapplied_demands(rules: RuleSet, facts: Facts, unapplied: Collection[str]) -> Findings:
+    """A skip for each check that a user wrote and that looked at nothing. Built-in checks are only listed."""
+    is_for_other_launches = not facts.run.processes and (rules.mode == BASELINE or len(rules.preset.modes) > 1)
+    if is_for_other_launches or len(unapplied) == len(rules.checks):  # with none applied, the run fails already
+        return
+    for check in rules.checks:
+        if check.id in unapplied and check.id in rules.written_in and not getattr(check, "optional", False):
+            wanted = f"a {check.format} file" if check.format and check.format not in facts.run.formats else "data"
+            text = f"Expected {wanted} for this check of {rules.written_in[check.id]}, found none in {facts.run.path}"
+            yield replace(skipped(Reason.NOT_APPLICABLE, text), id=check.id)
 
 
 def without_lone_baselines(launched: Sequence[RuleSet], results: Sequence[Result]) -> Iterator[Result]:
@@ -48,7 +61,7 @@ def _is_worth_a_skip(check: Check, rules: RuleSet, asked_modes: Sequence[str]) -
     if rules.mode is None:
         return True
     has_launches = rules.preset.has_program or rules.preset.modes != Preset().modes
-    return has_launches and not asked_modes and not _is_launched(check, rules.preset)
+    return not asked_modes and not (has_launches and _is_launched(check, rules.preset))
 
 
 def _skip(check: Check, rules: RuleSet) -> Finding:

@@ -99,13 +99,13 @@ def undecided(selector: Selector, recording: Recording) -> Findings:
 
 def misspelt_categories(selector: Selector, known: Collection[str], present: Collection[str]) -> Findings:
     for category in selector.category:
-        if meant := meant_category(category, known, present):
+        if meant := meant_category(category, known, present, selector.category):
             hint = f"the file's categories are {listed(present, 8)}" if present else None
             yield failed(Reason.MISSING, f'there is no category "{category}"; did you mean "{meant}"?', hint=hint)
 
 
 def unknown_categories(selector: Selector, recordings: Collection[Recording]) -> Findings:
-    if not SPAN_CATEGORIES.issuperset(selector.category):
+    if selector.category:
         present = {category for recording in recordings for category in recording.spans.count_by("category")}
         yield from misspelt_categories(selector, SPAN_CATEGORIES, present)
 
@@ -119,7 +119,7 @@ def misspelt_name(selector: Selector, names: Collection[str]) -> Findings:
         slips.append((selector.contains, meant_part(selector.contains, names)))
     for written, meant in slips:
         if meant:
-            yield _slip(written, meant, 'if the spelling is right, select by "pattern"')
+            yield _slip(written, meant, 'if the spelling is right, or for a wildcard, select by "pattern"')
 
 
 def misspellings(selector: Selector, recording: Recording) -> Findings:

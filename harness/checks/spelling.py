@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 
+from harness.profiler.categories import are_of_one_writer
 from harness.profiler.metrics import BY_NAME
 
 MIN_WORD_LETTERS = 4
@@ -11,13 +12,39 @@ MIN_WORD_LETTERS = 4
 
 _NAMESPACES = {name.partition(".")[0] for name in BY_NAME}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_FILLERS = {"rocm", "api", "ext", "runtime", "core"}
+"""The words that one writer adds to a category and another does not."""
+_WILDCARD = re.compile(r"(?<!operator)(?:\.[*+]|[*%?])")
 
 
-def meant_category(category: str, known: Collection[str], present: Collection[str]) -> str | None:
-    """`known` are the profiler's own. A category that is like none of those may be the user's."""
-    if category in known or category in present:
+def meant_category(
+    category: str, known: Collection[str], present: Collection[str], beside: Collection[str] = ()
+) -> str | None:
+    """`known` are the profiler's own. A category that is like none of those may be the user's.
+
+    `beside` are the selector's categories. It may list each writer's name for the same spans.
+    """
+    if category in present:
         return None
-    return _closest(category, known, 0.6 if category.startswith("rocm") else 0.8) or meant_name(category, present)
+    if category in known:
+        in_file = _fuller_categories(category, [other for other in present if other in known])
+        return None if set(in_file) & set(beside) else next(iter(in_file), None)
+    close = _closest(category, known, 0.6 if category.startswith("rocm") else 0.8)
+    if close and close in present:
+        return close
+    in_file = _fuller_categories(category, present) or _fuller_categories(close or "", present)
+    return next(iter(in_file), None) or close or meant_name(category, present)
+
+
+def _fuller_categories(category: str, present: Iterable[str]) -> list[str]:
+    """Those that have all of its words, the nearest first."""
+
+    def words(name: str) -> set[str]:
+        return set(re.findall(r"[a-z\d]+", name.lower())) - _FILLERS
+
+    own = words(category)
+    fuller = (other for other in present if own and own <= words(other) and not are_of_one_writer(category, other))
+    return sorted(fuller, key=lambda other: (len(words(other)), other))
 
 
 def meant_metric(pattern: str, present: Collection[str]) -> str | None:
@@ -35,18 +62,39 @@ def meant_metric(pattern: str, present: Collection[str]) -> str | None:
     return _closest(pattern, BY_NAME, 0.8)
 
 
-def meant_name(name: str, present: Iterable[str]) -> str | None:
+def meant_name(name: str, present: Collection[str]) -> str | None:
     """Any name can be right, so only a slip of the fingers away from a present one counts."""
     slips = _slips(name)
-    return next((other for other in present if other != name and slips.fullmatch(other)), None)
+    slipped = next((other for other in present if other != name and slips.fullmatch(other)), None)
+    return slipped or _undecorated(name, present) or _by_wildcard(name, present, whole=True)
 
 
-def meant_part(part: str, present: Iterable[str]) -> str | None:
+def meant_part(part: str, present: Collection[str]) -> str | None:
     """The same for a part of a name."""
     if len(part) < MIN_WORD_LETTERS:
         return None
     found = (match[0] for match in map(_slips(part).search, present) if match)
-    return next((text for text in found if len(text) >= MIN_WORD_LETTERS and text != part), None)
+    slipped = next((text for text in found if len(text) >= MIN_WORD_LETTERS and text != part), None)
+    return slipped or _undecorated(part, present) or _by_wildcard(part, present, whole=False)
+
+
+def _undecorated(name: str, present: Collection[str]) -> str | None:
+    """The name without spaces, quotes or parentheses around it. Another overload's parameters are no slip."""
+    bare = name.strip().strip("\"'`^$;")
+    plain = re.sub(r"\s*\(.*\)$", "", bare)
+    if plain != bare and bare not in present and not any(other.startswith(f"{plain}(") for other in present):
+        bare = plain
+    return bare if bare != name and bare in present else None
+
+
+def _by_wildcard(name: str, present: Iterable[str], *, whole: bool) -> str | None:
+    """A name that it would match as a pattern. Among parameters a `*` is a pointer, so those are not searched."""
+    first, *rest = _WILDCARD.split(name.strip().lstrip("^").rstrip("$"))
+    if not rest:
+        return None
+    pattern = re.compile(".*".join(map(re.escape, (first, *rest))))
+    matches = pattern.fullmatch if whole else pattern.search
+    return next((other for other in present if matches(re.split(r"[(<]", other)[0])), None)
 
 
 def _closest(word: str, known: Iterable[str], cutoff: float) -> str | None:

@@ -1,11 +1,12 @@
 """What every command does alike."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
 
-from harness.errors import INTERRUPTED, HarnessError
+from harness.errors import INTERRUPTED, HarnessError, UsageError
 from harness.redaction import redacted
 from harness.text import plain
 
@@ -26,16 +27,24 @@ class WithdrawsReports(click.Command):
             self.withdraw_reports(error.format_message(), error.exit_code)
             raise
 
-    def report_flags(self) -> Sequence[str]:
-        options = (option for option in self.params if isinstance(option, click.Option) and not option.is_flag)
-        return [flag for option in options for flag in option.opts if flag in REPORT_FLAGS]
+    def meant_command(self) -> click.Command | None:
+        """The command whose flags the line was written for."""
+        return self
 
-    def withdraw_reports(self, message: str, exit_code: int) -> None:
-        if flags := self.report_flags():
+    def withdraw_reports(self, message: str, exit_code: int, written: Collection[Path] = ()) -> None:
+        command = self.meant_command()
+        if flags := _report_flags(command) if command else REPORT_FLAGS:
             from harness.cli.withdrawal import withdraw_named_reports
+            from harness.result import Result
 
-            others = {flag for option in self.params for flag in option.opts} - set(flags)
-            withdraw_named_reports(self._arguments, flags, others, redacted(message), exit_code)
+            others = {flag for option in command.params for flag in option.opts} - set(flags) if command else None
+            error = Result(errors=(redacted(message),), error_code=exit_code)
+            withdraw_named_reports(self._arguments, flags, others, error, written)
+
+
+def _report_flags(command: click.Command) -> Sequence[str]:
+    options = (option for option in command.params if isinstance(option, click.Option) and not option.is_flag)
+    return [flag for option in options for flag in option.opts if flag in REPORT_FLAGS]
 
 
 class Command(WithdrawsReports):
@@ -49,6 +58,11 @@ class Command(WithdrawsReports):
         try:
             return super().invoke(context)
         except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except SystemExit as ending:
+            if ending.code == UsageError.exit_code:  # a slip can turn a report's flag into another flag's value
+                written = [context.params.get(flag.lstrip("-")) for flag in REPORT_FLAGS]
+                self.withdraw_reports("the command line was wrong", UsageError.exit_code, list(filter(None, written)))
             raise
         except (Exception, KeyboardInterrupt) as error:  # Python's own exit status, 1, would read as a failed check
             complain(describe(error))

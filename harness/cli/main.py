@@ -1,11 +1,10 @@
 """`rocprof-harness`: finds a command by its name, and loads that one alone."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from harness.cli.common import HELP_SETTINGS, REPORT_FLAGS, WithdrawsReports
+from harness.cli.common import HELP_SETTINGS, WithdrawsReports
 from harness.cli.loading import load
 from harness.errors import INTERRUPTED
 from harness.files import shipped
@@ -14,9 +13,12 @@ COMMANDS = ("validate", "build", "list", "doctor", "inspect", "query", "mutate",
 
 
 class LazyGroup(WithdrawsReports, click.Group):
-    def report_flags(self) -> Sequence[str]:
-        """Where the command's name is wrong, it is not known which of them it takes."""
-        return REPORT_FLAGS
+    def meant_command(self) -> click.Command | None:
+        """A misspelt `compare` must not withdraw the reports that it would have read."""
+        from difflib import get_close_matches
+
+        word = next((word for word in self._arguments if not word.startswith("-")), "")
+        return next((load(f"cli.{name}", "command") for name in get_close_matches(word, COMMANDS, 1)), None)
 
     def resolve_command(self, context: click.Context, arguments: list[str]) -> Any:
         try:

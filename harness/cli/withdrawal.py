@@ -1,5 +1,7 @@
 """Finds the reports that a command line names, even one that cannot be parsed, and withdraws the earlier ones."""
 
+import re
+import shutil
 from collections.abc import Collection, Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -7,26 +9,49 @@ from pathlib import Path
 from harness.report.outputs import withdraw_report
 from harness.result import Result
 
+_DASHES = "-\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}"
+_FOR_AN_INPUT = re.compile(r"base|old|prev|last|ref|compare|diff|against|since|from|input|read|load|expect", re.I)
+
 
 def withdraw_named_reports(
-    arguments: Sequence[str], report_flags: Collection[str], other_flags: Collection[str], message: str, exit_code: int
+    arguments: Sequence[str],
+    report_flags: Collection[str],
+    other_flags: Collection[str] | None,
+    error: Result,
+    written: Collection[Path],
 ) -> None:
-    """Any other word may be an input, so no file that one names is replaced."""
-    own = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    words = list(_split(own))
-    places = [n + 1 for n, word in enumerate(words[:-1]) if word not in other_flags and _means(word, report_flags)]
+    """A word after a report's flag or an unknown flag names a report. Any other word may be an input, and is kept.
+
+    `other_flags` is None where the command is unknown. `written` are the reports that already hold the error.
+    """
+
+    def takes_a_report(flag: str) -> bool:
+        if not flag.startswith(tuple(_DASHES)) or flag in (other_flags or ()) or _FOR_AN_INPUT.search(flag):
+            return False
+        return other_flags is not None or _means(flag, report_flags)
+
+    words = list(_split(_without_the_program(arguments)))
+    places = [n + 1 for n, word in enumerate(words[:-1]) if takes_a_report(word)]
     inputs = tuple(Path(word) for n, word in enumerate(words) if n not in places and Path(word).parts)
-    error = Result(errors=(message,), error_code=exit_code)
-    for place in places:
-        withdraw_report(Path(words[place]), error, inputs)
+    for path in {Path(words[place]) for place in places}.difference(written):
+        withdraw_report(path, error, inputs)
+
+
+def _without_the_program(arguments: Sequence[str]) -> Sequence[str]:
+    """A `--` that no program follows is a slip, as in `-- strict`, and the flags after it are ours."""
+    if "--" not in arguments[:-1]:
+        return arguments
+    end = arguments.index("--")
+    is_a_program = "/" in arguments[end + 1] or shutil.which(arguments[end + 1])
+    return arguments[:end] if is_a_program else [*arguments[:end], *arguments[end + 1 :]]
 
 
 def _split(arguments: Sequence[str]) -> Iterator[str]:
     for word in arguments:
-        yield from word.split("=", 1) if word.startswith("-") else [word]
+        yield from word.split("=", 1) if word.startswith(tuple(_DASHES)) else [word]
 
 
 def _means(word: str, flags: Collection[str]) -> bool:
     """The mistyped flag can be the report's own, as in `--junti` or `--junit-xml`."""
-    name, names = word.lstrip("-").lower(), [flag.lstrip("-") for flag in flags]
-    return word.startswith("-") and (any(one in name for one in names) or bool(get_close_matches(name, names, 1, 0.7)))
+    name, names = word.lstrip(_DASHES).lower(), [flag.lstrip("-") for flag in flags]
+    return any(one in name for one in names) or bool(get_close_matches(name, names, 1, 0.7))

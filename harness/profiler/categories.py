@@ -1,7 +1,7 @@
 """The categories of spans and the components of profiles that the profilers write, in any version."""
 
 # fmt: off
-SPAN_CATEGORIES = frozenset((
+_ROCPROF_SYS = frozenset((
     "host", "user", "python", "kokkos", "mpi", "ucx", "shmem", "pthread", "numa", "vaapi", "rccl", "ompt", "causal",
     "rocprofsys", "comm_data", "amd_smi", "sampling", "timer_sampling", "overflow_sampling", "process_sampling",
     "rocm", "rocm_hip_api", "rocm_hsa_api", "rocm_marker_api", "rocm_ompt_api", "rocm_rccl_api", "rocm_rocdecode_api",
@@ -9,12 +9,15 @@ SPAN_CATEGORIES = frozenset((
     "rocm_scratch_memory", "rocm_page_migration", "rocm_counter_collection", "rocm_kfd_page_fault",
     "rocm_kfd_page_migrate", "rocm_kfd_queue", "rocm_kfd_event_queue", "rocm_kfd_event_dropped_events",
     "rocm_kfd_event_unmap_from_gpu",
-    # Omnitrace
+))
+_OMNITRACE = frozenset((
     "rocm_hip", "rocm_hsa", "rocm_roctx", "rocm_rccl", "rocm_smi", "device_hip", "device_hsa",
-    # rocprofv3's trace
+))
+_ROCPROFV3_TRACE = frozenset((
     "hip_api", "hsa_api", "marker_api", "rccl_api", "rocdecode_api", "rocjpeg_api", "openmp", "kernel_dispatch",
     "memory_copy", "memory_allocation", "scratch_memory", "counter_collection",
-    # rocprofv3's database
+))
+_ROCPROFV3_DATABASE = frozenset((
     "HIP_RUNTIME_API", "HIP_RUNTIME_API_EXT", "HIP_COMPILER_API", "HIP_COMPILER_API_EXT", "HSA_CORE_API",
     "HSA_AMD_EXT_API", "HSA_IMAGE_EXT_API", "HSA_FINALIZE_EXT_API", "MARKER_CORE_API", "MARKER_CORE_RANGE_API",
     "MARKER_CONTROL_API", "MARKER_NAME_API", "RCCL_API", "RCCL_API_EXT", "ROCDECODE_API", "ROCDECODE_API_EXT",
@@ -28,3 +31,10 @@ COMPONENTS = frozenset((
     "sampling_wall_clock", "sampling_cpu_clock", "sampling_percent",
 ))
 # fmt: on
+SPAN_CATEGORIES = _ROCPROF_SYS | _OMNITRACE | _ROCPROFV3_TRACE | _ROCPROFV3_DATABASE
+
+
+def are_of_one_writer(one: str, other: str) -> bool:
+    """True if one writer has both names, which therefore mean different things."""
+    writers = _ROCPROF_SYS, _OMNITRACE, _ROCPROFV3_TRACE, _ROCPROFV3_DATABASE, COMPONENTS
+    return any(one in names and other in names for names in writers)

@@ -1,15 +1,18 @@
-"""Finds the node folders of a fleet in which a job left no run."""
+"""Finds the node folders of a fleet that hold no run of their own node."""
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 _OUR_JOB_FILES = {"job.log", "job.json"}
-_JOB_LOG = re.compile(r".*\.(log|out|err|[oe]\d+)|std(out|err)(\.txt)?", re.IGNORECASE)
+_JOB_LOG = re.compile(r".*\.(log|out|err|[oe]\d+)|(std(out|err)|log|out(put)?)(\.txt)?|core(\.\d+)?", re.IGNORECASE)
+_ADDRESS = r"\d{1,3}(\.\d{1,3}){3}"
 _NO_NODE = re.compile(
     r"(.*[-_])?(log|plot|report|result|figure|image|doc|note|script|rule|config|archive|backup|artifact|output)s?"
-    r"|tmp|temp|scratch|cache|build|bin|old|html|lost\+found|__pycache__|[\d_.-]{8,}",
+    r"|(.*[-_])?([jx]unit|xml|json|csv|html|coverage|summary|history|baselines?|data|(py|c)?tests?|testing)"
+    r"|tmp|temp|scratch|cache|build|bin|old|out|ci|latest|last|current|previous|lost\+found|__pycache__"
+    rf"|(?!{_ADDRESS}$)[\d_.-]{{8,}}",
     re.IGNORECASE,
 )
 
@@ -21,12 +24,13 @@ def nodes_without_a_run(top: Path, occupied: Collection[Path], launches: Collect
     def below(folder: Path) -> Iterator[Path]:
         if folder in launches:
             return
-        children = sorted(child for child in folder.iterdir() if not child.name.startswith(".") and child.is_dir())
+        visible = (child for child in folder.iterdir() if not child.name.startswith("."))
+        children = sorted(child for child in visible if child.is_dir() or not os.path.exists(child))  # noqa: PTH110
         peers = [child.name for child in children if child in used]
         shapes = set(map(_shape, peers))
         for child in children:
             if child.is_symlink():
-                if _shape(child.name) in shapes and not child.resolve().is_relative_to(top.resolve()):
+                if _is_a_nodes_link(child, top, peers):
                     yield child
             elif child not in used and _is_a_node(child, peers, shapes):
                 yield child
@@ -34,6 +38,46 @@ def nodes_without_a_run(top: Path, occupied: Collection[Path], launches: Collect
                 yield from below(child)
 
     return below(top)
+
+
+def why_no_run(link: Path, top: Path) -> str:
+    target = Path(os.path.realpath(link))
+    if not os.path.exists(link):  # noqa: PTH110 (Path.exists raises where access is denied)
+        return f"expected this node's run, found a link to {link.readlink()}, which does not exist"
+    if target.is_relative_to(top.resolve()):
+        return f"expected this node's own run, found a link to {link.readlink()}"
+    return "a link that leads out of the checked folder is not followed; name it on the command line"
+
+
+def copies_of_other_nodes(top: Path, hosts: Mapping[Path, str]) -> Iterator[tuple[Path, str]]:
+    """The runs in one node's folder that are of a node with a folder of its own beside it, each with the cause."""
+    places = {run: [one for one in (run, *run.parents) if top in one.parents] for run in hosts}
+    homes = {
+        (folder.parent, host): folder.name
+        for run, host in hosts.items()
+        for folder in places[run]
+        if _is_named_after(folder.name, host)
+    }
+    for run, host in hosts.items():
+        if not any(_is_named_after(folder.name, host) for folder in places[run]):
+            for folder in places[run]:
+                if _shape(homes.get((folder.parent, host), "")) == _shape(folder.name):
+                    yield run, f"expected a run of {folder.name}, found one of {host}, which has a folder of its own"
+
+
+def _is_named_after(name: str, host: str) -> bool:
+    return name.lower() in (host.lower(), host.lower().partition(".")[0])
+
+
+def _is_a_nodes_link(link: Path, top: Path, peers: list[str]) -> bool:
+    """A link to another place in the checked folder is harmless, unless that place is another node's."""
+    alike = [peer for peer in peers if _shape(peer) == _shape(link.name)]
+    target = Path(os.path.realpath(link))
+    if not os.path.exists(link):  # noqa: PTH110
+        words = link.name.isalpha() and not _NO_NODE.fullmatch(link.name) and any(map(str.isalpha, peers))
+        return bool(alike) or words
+    is_another_nodes = any(target.is_relative_to(link.parent.resolve() / peer) for peer in alike)
+    return is_another_nodes or (bool(alike) and not target.is_relative_to(top.resolve()))
 
 
 def _is_a_node(folder: Path, peers: list[str], shapes: set[str]) -> bool:

@@ -18,7 +18,7 @@ from harness.profiler.tool import DEFAULT_TOOL
 from harness.run import discovery, ledger, log, record
 from harness.run.discovery import Artifact, Process
 from harness.run.ledger import Ledger
-from harness.run.nodes import nodes_without_a_run
+from harness.run.nodes import copies_of_other_nodes, nodes_without_a_run, why_no_run
 from harness.run.record import RunRecord
 from harness.stored import from_json, read_stored
 
@@ -117,7 +117,9 @@ def _whole_runs(top: Path) -> list[Run]:
     launches = {run.folder for run in runs if run.record or run.log is not None}
     artifacts = (one for own in (*outer.processes, outer.reports, outer.other_files) for one in own)
     occupied = {*(run.folder for run in inner), *(one.path.parent for one in artifacts)}
-    inner += map(_absent_run, nodes_without_a_run(top, occupied, launches))
+    copies = dict(copies_of_other_nodes(top, {run.folder: run.record.host for run in inner if run.record}))
+    inner = [_as_a_copy(run, copies[run.folder]) if run.folder in copies else run for run in inner]
+    inner += (_absent_run(node, top) for node in nodes_without_a_run(top, occupied, launches))
     return [outer, *inner] if _left_something(outer) or not inner else inner
 
 
@@ -125,9 +127,12 @@ def _left_something(run: Run) -> bool:
     return bool(run.formats or run.record or run.damaged or run.log is not None)
 
 
-def _absent_run(node: Path) -> Run:
-    cause = "a link that leads out of the checked folder is not followed; name it on the command line"
-    return Run(node, node, (), whole=True, damaged={node: cause} if node.is_symlink() else {})
+def _absent_run(node: Path, top: Path) -> Run:
+    return Run(node, node, (), whole=True, damaged={node: why_no_run(node, top)} if node.is_symlink() else {})
+
+
+def _as_a_copy(run: Run, cause: str) -> Run:
+    return replace(run, damaged={**run.damaged, run.folder / record.FILE_NAME: cause})
 
 
 def _beside(file: Path) -> list[Path]:

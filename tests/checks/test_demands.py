@@ -221,3 +221,21 @@ def test_jobs_on_one_node_are_a_recheck_unless_every_node_was_asked_for(tmp_path
     result = judged(fleet(tmp_path, speeds))
     policy = pipeline.policy_of(Options(site=site(tmp_path, nodes=["gpu[01-03]"])))
     assert bool(pipeline.across_nodes(result, ruleset.load([FIGURES]), policy, every_node=every_node)) == passes
+
+
+@pytest.mark.parametrize(
+    "check", [{"span": {"name": "absent"}, "format": "rocpd"}, {"ledger": "calls"}, {"measurements": "complete"}]
+)
+def test_a_users_check_that_looked_at_nothing_skips(tmp_path, check):
+    trace = TRACES / "gpu-connect-legacy/perfetto-trace.proto"
+    rules = rule_file(tmp_path, check, include=["integrity"])
+    result = harness.validate(rules, trace)
+    assert result and findings(result, "skip") == {("c0", "not-applicable")}
+    assert not harness.validate(rules, trace, no_skip=True)
+    assert harness.validate(write(tmp_path, "plain", include=["integrity"]), trace, no_skip=True)
+
+
+def test_a_check_for_another_mode_skips_in_a_file_that_launches_nothing(tmp_path, links):
+    rules = rule_file(tmp_path, FAST, {**FAST, "modes": ["sample"]})
+    assert findings(harness.validate(rules, links), "skip") == {("c1", "not-applicable")}
+    assert harness.validate(rules, links, modes="run", no_skip=True)

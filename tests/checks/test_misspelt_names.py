@@ -88,3 +88,39 @@ def test_a_profiles_component(tmp_path, cpu):
 def test_the_range_of_an_unknown_metric_is_refused(tmp_path):
     with pytest.raises(UsageError, match=r'did you mean "gpu\.power"'):
         validate(rule_file(tmp_path, {"health": "possible", "ranges": {"gpu.powr": [0, 9]}}), RUN)
+
+
+@pytest.mark.parametrize(
+    ("span", "meant"),
+    [
+        *(({"category": one}, "rocm_hip_api") for one in ("hip_api", "hip", "HIP_RUNTIME_API", "rocm_hip", "hip_aip")),
+        *(({"name": f"hipSetDevice{end}"}, "hipSetDevice") for end in ("*", " ", "()", "(int)", ".*")),
+        ({"name": "*SetDev*"}, "hipSetDevice"),
+        ({"contains": "hipSetDev.*"}, "hipSetDevice"),
+        ({"contains": "hipSetDevice()"}, "hipSetDevice"),
+        ({"parent": " hipSetDevice"}, "hipSetDevice"),
+    ],
+)
+def test_another_form_of_a_present_name_fails_with_the_files_own(tmp_path, span, meant):
+    assert f'did you mean "{meant}"?' in said(validate(rule_file(tmp_path, {"span": span, "count": 0}), RUN))
+
+
+@pytest.mark.parametrize(
+    ("category", "present", "meant"),
+    [
+        ("kernel", "rocm_kernel_dispatch", "rocm_kernel_dispatch"),
+        ("kernel_dispach", "rocm_kernel_dispatch", "rocm_kernel_dispatch"),
+        ("rocm_memory_copy", "MEMORY_COPY", "MEMORY_COPY"),
+        ("memory_copy", "rocm_memory_allocate", None),
+        ("rocm", "rocm_hip_api", None),
+        ("rocm_hip_api", "rocm_hip_stream", None),
+        ("sampling", "timer_sampling", None),
+    ],
+)
+def test_a_part_of_a_category(category, present, meant):
+    assert meant_category(category, SPAN_CATEGORIES, {present}) == meant
+
+
+@pytest.mark.parametrize("name", ["scale(float*)", "scale(int)", "operator*", "hipFree*", "hipFree()"])
+def test_an_absent_overload_or_pattern_is_no_slip(name):
+    assert meant_name(name, ["scale", "scale(float const*)", "operator()", "hipMalloc"]) is None

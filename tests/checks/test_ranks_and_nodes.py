@@ -146,3 +146,37 @@ def test_a_node_that_is_linked_from_elsewhere_is_not_passed_over(copy):
     fleet = copy("launches/mpi-cached", "fleet/gpu01").parent
     (fleet / "gpu02").symlink_to(copy("launches/mpi-legacy"))
     assert "name it on the command line" in said(validate("integrity", fleet))
+
+
+@pytest.mark.parametrize(
+    ("healthy", "entries", "verdict"),
+    [
+        ("10.0.0.11", ["10.0.0.13/slurm-1.out"], "fail"),
+        ("alpha", ["gamma/slurm-1.out", "gamma/core"], "fail"),
+        ("alpha", ["gamma/log.txt"], "fail"),
+        ("alpha", ["junit/", "test-reports/", "coverage/", "2026.01.02/", "mine/notes.txt"], "pass"),
+    ],
+)
+def test_nodes_that_are_named_by_address_or_word(copy, healthy, entries, verdict):
+    make(fleet := copy("launches/mpi-cached", f"fleet/{healthy}").parent, *entries)
+    assert validate("integrity", fleet).verdict == verdict
+
+
+@pytest.mark.parametrize("target", ["gone", "gpu01", "gpu03"])
+def test_a_node_that_is_a_link_to_nothing_or_to_another_node_fails(copy, target):
+    fleet = copy("launches/mpi-cached", "fleet/gpu01").parent
+    (fleet / "latest").symlink_to(target)
+    assert validate("integrity", fleet)
+    (fleet / "gpu03").symlink_to(target)
+    assert f"found a link to {target}" in said(validate("integrity", fleet))
+
+
+@pytest.mark.parametrize(
+    ("name", "host", "passes"), [("gpu03", "gpu01", 0), ("gpu03", "gpu03", 1), ("again", "gpu01", 1)]
+)
+def test_one_nodes_run_does_not_stand_for_another(copy, name, host, passes):
+    first, second = (copy("launches/mpi-cached", f"fleet/{one}/run") for one in ("gpu01", name))
+    edit_json(first / "run.json", lambda record: record.update(host="gpu01.site"))
+    edit_json(second / "run.json", lambda record: record.update(host=f"{host}.site"))
+    result = validate("integrity", first.parent.parent)
+    assert result if passes else "expected a run of gpu03, found one of gpu01.site" in said(result)
