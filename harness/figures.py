@@ -45,6 +45,10 @@ BUILT_IN_LABELS = {
 """The labels that each built-in measurement can have."""
 
 _SHORTEST_KERNEL_NS = 100
+_LONGEST_WAIT_NS = 10e9
+"""A small copy or GEMM is mostly latency, so it may have any rate that finishes it within this time."""
+_LOWEST_RATES = {"GB/s": 0.01, "GFLOPS": 2}
+"""One lane of the first PCIe carries 0.25 GB/s, and the smallest GPUs reach tens of GFLOPS in FP64."""
 _TELLING = ("executor", "precision", "mode")
 _COSTS = ("s", "ms", "µs", "us", "ns", "x")
 
@@ -77,11 +81,22 @@ def is_rate(figure: Measurement) -> bool:
 
 def highest_possible(rate: Measurement) -> float:
     """For a built-in rate."""
-    size = rate.labels.get("size", "")
-    if rate.name == "gemm" and size.isdecimal() and len(size) < 6:
-        return min(HIGHEST_RATES["gemm"][0], 2 * int(size) ** 3 / _SHORTEST_KERNEL_NS)
+    if rate.name == "gemm" and (work := _work(rate)):
+        return min(HIGHEST_RATES["gemm"][0], work / _SHORTEST_KERNEL_NS)
     # A kernel that only reads or only writes may never use its link.
     return HIGHEST_RATES["memory_bandwidth" if "arrays" in rate.labels else rate.name][0]
+
+
+def lowest_possible(rate: Measurement) -> float:
+    """For a built-in rate. It is 0 where the labels do not say how much work was timed."""
+    return min(_LOWEST_RATES[HIGHEST_RATES[rate.name][1]], _work(rate) / _LONGEST_WAIT_NS)
+
+
+def _work(rate: Measurement) -> int:
+    """The operations of one GEMM or the bytes of one copy, or 0."""
+    label = rate.labels.get("size" if rate.name == "gemm" else "bytes", "")
+    count = int(label) if label.isdecimal() and len(label) < 20 else 0
+    return 2 * count**3 if rate.name == "gemm" else count
 
 
 def is_impossible(figure: Measurement) -> bool:
@@ -89,7 +104,8 @@ def is_impossible(figure: Measurement) -> bool:
     if figure.name not in HIGHEST_RATES:
         return False
     return figure.value <= 0 or (
-        figure.unit == HIGHEST_RATES[figure.name][1] and figure.value > highest_possible(figure)
+        figure.unit == HIGHEST_RATES[figure.name][1]
+        and (figure.value < lowest_possible(figure) or figure.value > highest_possible(figure))
     )
 
 

@@ -19,7 +19,7 @@ def misspellings(pattern: str, labels: Mapping[str, str], measurements: Sequence
     known_names = dict.fromkeys([*BUILT_IN_LABELS, *(one.name for one in measurements)])
     names = [name for name in known_names if fnmatchcase(name, pattern)]
     if not names:
-        if meant := _near_miss(pattern, known_names):
+        if meant := near_miss(pattern, known_names):
             hint = f'did you mean "{meant}"? If not, write a letter of the name in [ ]'
             yield failed(Reason.MISSING, f"no measurement is named {pattern}", hint=hint)
         return
@@ -30,10 +30,10 @@ def misspellings(pattern: str, labels: Mapping[str, str], measurements: Sequence
     for key, value in labels.items():
         listed_values = modes() if key == "mode" else LABEL_VALUES.get(key, ())
         values = {*listed_values, *(one.labels[key] for one in named if key in one.labels)}
-        if key not in keys and (is_built_in or _near_miss(key, keys)):
+        if key not in keys and (is_built_in or near_miss(key, keys)):
             hint = f"its labels are {', '.join(sorted(keys))}"
             yield failed(Reason.MISSING, f'{pattern} has no label "{key}"', hint=hint)
-        elif value not in values and (_near_miss(value, values) or (is_built_in and _cannot_be(key, value, values))):
+        elif value not in values and (near_miss(value, values) or (is_built_in and _cannot_be(key, value, values))):
             hint = f"the known values are {listed(sorted(values), 8)}"
             yield failed(Reason.MISSING, f"no {pattern} has the label {key} = {value}", hint=hint)
 
@@ -51,7 +51,7 @@ def _form(value: str) -> str:
     return re.sub(r"[0-9a-f]+", "0", value)
 
 
-def _near_miss(word: str, known: Iterable[str]) -> str | None:
+def near_miss(word: str, known: Iterable[str]) -> str | None:
     """Words that differ only in their numbers, as sizes and addresses do, are different words."""
     if "[" in word:
         return None

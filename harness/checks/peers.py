@@ -19,6 +19,7 @@ _SHARE_OF_THE_BEST_ROUTES = 0.2
 _LINK_RATINGS = {"gfx942": 64, "gfx950": 76.8}
 """The GB/s of one XGMI link in one direction, by AMD's data sheets."""
 _RATING_SLACK = 1.1
+_LINKS_OF_A_CARD = 8
 
 Owners = Callable[[Measured], frozenset[str]]
 """Gives the cards, ranks or nodes that a measurement depends on."""
@@ -86,17 +87,41 @@ def _count_ahead(ranked: Sequence[Measured], gpus: Sequence[Gpu], owners: Owners
     if not cuts:
         return 0
     count = min(cuts, key=lambda count: figures.share(ranked[count], ranked[count - 1].value))
+    if count == 1 and _is_the_only_healthy_link(ranked[0], ranked[1], gpus):
+        return 0
     is_group = count > 1 and len(owners(ranked[0])) > 1 and _are_healthy_links(ranked[:count], ranked[count:], gpus)
     return 1 if is_group else count
 
 
 def _are_healthy_links(fast: Sequence[Measured], slow: Sequence[Measured], gpus: Sequence[Gpu]) -> bool:
     """One fast link among four GPUs looks just like two slow GPUs. Only what a link can carry tells them apart."""
-    for rating in _ratings(fast[-1], gpus):
-        if slow[0].value <= rating * _RATING_SLACK:
-            return fast[-1].value <= rating * _RATING_SLACK
+    if limit := _rated_limit(slow[0], fast[-1], gpus):
+        return fast[-1].value <= limit
     fast_links, slow_links = (len(set(map(cards_of, some))) for some in (fast, slow))
     return slow_links == 1 or (fast_links == 1 and figures.share(slow[0], fast[-1].value) <= FAR_BEHIND)
+
+
+def _is_the_only_healthy_link(best: Measured, runner_up: Measured, gpus: Sequence[Gpu]) -> bool:
+    """A value that the link can carry is no outlier, so the fault lies with those far behind it."""
+    return figures.share(runner_up, best.value) <= FAR_BEHIND and 0 < best.value <= _rated_limit(runner_up, best, gpus)
+
+
+def _rated_limit(slow: Measured, fast: Measured, gpus: Sequence[Gpu]) -> float:
+    """What the fast link can carry by the first of its ratings that the slow one does not disprove, or 0."""
+    limits = (rating * _RATING_SLACK for rating in _ratings(fast, gpus))
+    return next((limit for limit in limits if slow.value <= limit), 0)
+
+
+def highest_between_cards(rate: Measured, gpus: Sequence[Gpu]) -> float | None:
+    """The GB/s of all of a card's links together, since some machines join two cards by several.
+
+    It is None within one card, and for a kernel that only reads or only writes, which may never use its link.
+    """
+    by_address = {gpu.pci: gpu for gpu in gpus}
+    source, destination = (by_address.get(rate.labels.get(end, "")) for end in ("source", "destination"))
+    if not (source and destination) or source.card == destination.card or "arrays" in rate.labels:
+        return None
+    return _LINKS_OF_A_CARD * _LINK_RATINGS[source.arch] if source.arch in _LINK_RATINGS else None
 
 
 def _ratings(link: Measured, gpus: Sequence[Gpu]) -> list[float]:

@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from harness.checks.check import Included, RuleSet
 from harness.checks.kinds.measure import MeasureCheck
+from harness.checks.misspelt import near_miss
 from harness.figures import BANDWIDTH, is_peak
 from harness.profiler.preset import DEFAULT_MODE
 from harness.profiler.tool import DEFAULT_TOOL
 from harness.profiler.versions import CAPABILITIES, older
-from harness.result import Finding, Findings, Measured, Reason, Status, Verdict, verdict_of
+from harness.result import Finding, Findings, Measured, Reason, Status, Verdict, skipped, verdict_of
 from harness.run.record import FILE_NAME, RunRecord
 from harness.text import did_you_mean
 
@@ -56,7 +57,7 @@ class Site(Struct, frozen=True):
 
 
 def unknown_entries(site: Site, check_ids: Mapping[str, Collection[str]]) -> list[Finding]:
-    """Known failures that name no check of the rule sets that they are for. `check_ids` go by rule set."""
+    """Known failures that name no check, and floors that name no rule set. `check_ids` go by rule set."""
     warnings = []
     for entry in site.known_failures:
         ids = {id for rules, own in check_ids.items() if _fits(rules, entry.rules) for id in own}
@@ -65,10 +66,20 @@ def unknown_entries(site: Site, check_ids: Mapping[str, Collection[str]]) -> lis
             message = f'{site.name} lists a known failure of "{entry.check}", and no check has that id'
             warnings.append(Finding("site-known-failures", Status.WARN, message, Reason.MISSING, hint=hint))
     for rules in dict.fromkeys(floor.rules.partition(":")[0] for floor in site.floors if floor.rules):
-        if not any(_fits(name, rules) for name in check_ids) and (guess := did_you_mean(rules, check_ids)):
-            message = f'{site.name} has a floor for the rule set "{rules}", and none has that name'
-            warnings.append(Finding("site-floors", Status.WARN, message, Reason.MISSING, hint=guess))
+        if not any(_fits(name, rules) for name in check_ids):
+            warnings += _floor_for_no_rule_set(site, rules, check_ids)
     return warnings
+
+
+def _floor_for_no_rule_set(site: Site, rules: str, known: Collection[str]) -> Findings:
+    """It may be for a user's rule set that this call does not load, so only a near miss of a known name fails."""
+    message = f'{site.name} has a floor for the rule set "{rules}", and none has that name'
+    shortened = (name for name in known if name.lower().startswith(rules.lower()) and did_you_mean(rules, [name]))
+    if meant := near_miss(rules, known) or next(shortened, None):
+        hint = f'did you mean "{meant}"? If not, write a letter of the name in [ ]'
+        yield Finding("site-floors", Status.FAIL, message, Reason.MISSING, hint=hint)
+    elif "[" not in rules and (guess := did_you_mean(rules, known)):
+        yield Finding("site-floors", Status.WARN, message, Reason.MISSING, hint=guess)
 
 
 def apply_site(
@@ -113,13 +124,17 @@ def _floor_findings(
             check = MeasureCheck(
                 id="site-floors", measure=(floor.measure,), labels=floor.labels, min=floor.min, optional=not is_required
             )
-            for finding in check.judge(peak, (), untimed):
+            found = list(check.judge(peak, (), untimed))
+            if not found and any(one.name == floor.measure for one in measurements):
+                cause = check.why_unjudged(measurements)
+                found = [skipped(Reason.MISSING, f"a floor of {site.name} was not applied: {cause}")]
+            for finding in found:
                 if finding.status is Status.SKIP:
                     skips.append(replace(finding, id=check.id))
                     continue
                 text = f"{finding.text}, by {site.name}" if finding.reason else finding.text
                 yield replace(finding, id=check.id, text=text)
-    yield from skips[:1]
+    yield from dict.fromkeys(skips)
 
 
 def _included_as(rule_set: RuleSet | None, pattern: str) -> list[Included]:

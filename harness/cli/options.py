@@ -39,6 +39,12 @@ def _seconds(_: click.Context, __: click.Parameter, seconds: float | None) -> fl
     return seconds
 
 
+def _one_site(_: click.Context, __: click.Parameter, paths: tuple[Path, ...]) -> Path | None:
+    if len(set(paths)) > 1:
+        raise click.BadParameter(f"expected one site profile, found {', '.join(map(str, paths))}; merge them into one")
+    return paths[0] if paths else None
+
+
 def _flag(name: str, help: str) -> Callable[[F], F]:
     return click.option(name, is_flag=True, help=help)
 
@@ -65,7 +71,14 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
     _flag("--no-skip", "A skip is a failure."),
     _flag("--strict", "A warning is a failure, unless it is of a known defect or a known failure."),
     _flag("--allow-known-defects", "A failure that a known defect of the profiler explains is a warning."),
-    _path("--site", "FILE", "What this kind of machine must have, and its known failures."),
+    click.option(
+        "--site",
+        type=_PATH,
+        metavar="FILE",
+        multiple=True,
+        callback=_one_site,
+        help="What this kind of machine must have, and its known failures.",
+    ),
     click.option(
         "--gpu-category-to-skip",
         type=click.Choice(["instinct", "radeon", "apu"], case_sensitive=False),

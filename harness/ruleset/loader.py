@@ -76,24 +76,27 @@ def _rule_set(path: Path) -> RuleSet:
         preset = overlaid(preset, file.source)
         description = file.source.document.get("description", description)
         about = tuple(file.source.document.get("about", about))
-        joined.add(file.source, file.real, _name(file.part_of) if file.is_built_in else None)
+        joined.add(file.source, file.real, name_of(file.part_of) if file.is_built_in else None)
     checks = tuple(entry.check for entry in joined.entries)
     if not checks and not (preset.command or preset.project):
         raise UsageError(f'{path}: the rule set has no check, so it could never fail; add "checks" or "include"')
     real = path.resolve()
     return RuleSet(
-        _name(real),
+        name_of(real),
         checks,
         _with_counters(preset, checks),
         description,
-        _name(real) if _is_built_in_folder(real) else str(real),
+        name_of(real) if _is_built_in_folder(real) else str(real),
         about,
         includes=tuple(_includes(files, joined)),
         written_in={one.check.id: str(files[one.file].part_of) for one in joined.entries if not one.built_in},
     )
 
 
-def _name(real: Path) -> str:
+def name_of(real: Path) -> str:
+    """The name of the rule set at this resolved path."""
+    if real.name == "rules.json" and _is_built_in_folder(real.parent):
+        real = real.parent
     if _is_built_in_folder(real):
         return real.relative_to(_BUILT_IN).as_posix()
     return real.name if real.is_dir() else real.stem
@@ -111,7 +114,7 @@ def _includes(files: Mapping[Path, _File], joined: Joined) -> Iterator[Included]
     for path, own in {path: own for file in files.values() for path, own in file.includes.items()}.items():
         reached = set().union(*(below[one] for one in own))
         yield Included(
-            _name(path),
+            name_of(path),
             frozenset(entry.check.id for entry in joined.entries if entry.file in reached),
             any(files[one].source.document.get("run", {}).keys() & {"workload", "command"} for one in reached),
             by_user=any(path in file.includes and not file.is_built_in for file in files.values()),

@@ -1,12 +1,17 @@
 """A site profile: what a kind of machine must have, and which failures are known there."""
 
+import os
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from harness.checks.fleet import expanded
-from harness.checks.site import Site
+from harness.checks.misspelt import near_miss
+from harness.checks.site import Floor, Site
 from harness.profiler.tool import modes
+from harness.ruleset.loader import built_in, name_of
 from harness.ruleset.source import Source
 from harness.stored import from_json
 from harness.text import suggestion
@@ -28,4 +33,29 @@ def load_site(path: Path) -> Site:
         _, colon, mode = (floor.rules or "").rpartition(":")
         if colon and not any(fnmatchcase(known, mode.lower()) for known in modes()):
             raise source.error(("floors", index, "rules"), f'no mode is called "{mode}"; {suggestion(mode, modes())}')
-    return site
+    return replace(site, floors=tuple(_by_name(floor, path.parent) for floor in site.floors))
+
+
+def _by_name(floor: Floor, beside: Path) -> Floor:
+    """A floor may give its rule set as `--rules` does, by a path. It then stands for the name of that rule set."""
+    rules, colon, mode = (floor.rules or "").partition(":")
+    if not rules.lower().endswith(".json") and ("/" not in rules or _is_in_a_built_in_group(rules)):
+        return floor
+    path = next(filter(os.path.exists, (beside / rules, Path(rules))), None)
+    name = name_of(path.resolve()) if path else _name_elsewhere(Path(rules))
+    return replace(floor, rules=f"{name}{colon}{mode}")
+
+
+def _is_in_a_built_in_group(rules: str) -> bool:
+    """True for `cpu/mpi` and `counters/*`, and for their misspellings, which must stay as they were written."""
+    is_path = rules.startswith(("/", ".")) or rules.endswith("/")
+    return not is_path and any(
+        fnmatchcase(name, rules.lower()) or near_miss(rules, [name]) for name in built_in() if "/" in name
+    )
+
+
+def _name_elsewhere(path: Path) -> str:
+    """The profile may have been written on a machine with other paths."""
+    if path.name == "rules.json":
+        return next((name for name in built_in() if path.parent.match(name)), path.stem)
+    return path.stem if path.suffix.lower() == ".json" else path.name

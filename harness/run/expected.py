@@ -4,16 +4,18 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from harness.figures import PRECISIONS
+from harness.figures import PRECISIONS, is_peak
 from harness.grouping import grouped
 from harness.result import Measurement
 from harness.run.ledger import HOST, Ledger
+from harness.run.run import Run
 
 Expected = tuple[str, dict[str, str]]
 """A name, and the labels that tell which one. An executor may be a pattern."""
 
 _EXECUTORS = {"runtime": "DMA", "kernel": "GFX*", "cpu": "CPU", "nic": "NIC"}
 _TITLE_OF_A_TABLE = re.compile(r"(GFX.*|DMA), GB/s:")
+_ITERATIONS = re.compile(r"NUM_ITERATIONS=(-?\d+) NUM_SUBITERATIONS=")
 
 
 def makes_measurements(ledger: Ledger) -> bool:
@@ -31,6 +33,19 @@ def missing(ledger: Ledger, log: Sequence[str] | None) -> list[Expected]:
         if not any(_has(one, labels) for one in found.get((name, *_place(labels)), ()))
     }
     return list(absent.values())
+
+
+def false_loads(ledger: Ledger, run: Run) -> list[str]:
+    """The `load` labels that keep measurements from being judged, and that this launch cannot have written.
+
+    Only transferBench rests, and only if NUM_ITERATIONS is negative. No workload knows that it shares a GPU.
+    """
+    counts = [match[1] for line in run.log or () if (match := _ITERATIONS.match(line))]
+    if not counts and run.record and run.record.workload:
+        counts = [run.record.environment.get("NUM_ITERATIONS", "")]
+    may_rest = ledger.workload == "transferBench" and not (counts and all(map(str.isdecimal, counts)))
+    loads = dict.fromkeys(one.labels["load"] for one in ledger.measurements or () if not is_peak(one))
+    return [load for load in loads if not (may_rest and load == "resting")]
 
 
 def _place(labels: Mapping[str, str]) -> list[str | None]:

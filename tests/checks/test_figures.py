@@ -49,11 +49,13 @@ def test_the_unequal_links_of_an_mi250_pass_and_a_slow_one_among_its_like_fails(
 
 
 def test_a_slow_route_over_pcie_warns(tmp_path):
-    result = judged(node(tmp_path / "run", all_links(lambda pair: 5 if pair == {0, 3} else 25), xgmi=False))
+    result = judged(
+        node(tmp_path / "run", all_links(lambda pair: 5 if pair == {0, 3} else 25), arch="gfx908", xgmi=False)
+    )
     assert result and findings(result, "warn") == {("other-links-like-peers", "out-of-range")}
 
 
-@pytest.mark.parametrize(("arch", "failures"), [("gfx942", [("reach-like-peers", 0)]), ("gfx908", [])])
+@pytest.mark.parametrize(("arch", "failures"), [("gfx942", [("one-hive", 0), ("reach-like-peers", 0)]), ("gfx908", [])])
 def test_a_card_that_fell_off_xgmi_fails_where_all_are_built_with_links(tmp_path, arch, failures):
     folder = node(tmp_path / "run", all_links(lambda pair: 5 if 0 in pair else 48), arch=arch)
     record = json.loads((folder / "run.json").read_text())

@@ -35,6 +35,8 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
     optional: bool = False
     skip_on: str | None = None
     """The line with which a workload says that it left these figures out, on one GPU or on all."""
+    by_user: bool = False
+    """A user wrote it, so it skips where it has nothing to judge. No key of the format."""
 
     @classmethod
     def spelt_out(cls, entry: Entry) -> Entry:
@@ -56,7 +58,10 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
             yield skipped(Reason.WORKLOAD_SKIPPED, left_out)
         if not left_out or self.select(facts.measurements):
             gpus = facts.run.record.gpus if facts.run.record else ()
-            yield from self.judge(facts.measurements, gpus, facts.lacks(figures.BANDWIDTH))
+            found = list(self.judge(facts.measurements, gpus, facts.lacks(figures.BANDWIDTH)))
+            if self.by_user and not (found or left_out):
+                yield skipped(Reason.MISSING, f"it was not applied: {self.why_unjudged(facts.measurements)}")
+            yield from found
         else:
             yield from self._misspellings(self.measure, facts.measurements)
 
@@ -88,6 +93,15 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
             if bounds == Bounds():
                 own = [one for alike in among_peers for one in alike]
         yield from or_pass(failures, "; ".join(figures.spreads(own)))
+
+    def why_unjudged(self, measurements: Sequence[Measured]) -> str:
+        """For a check or floor that had nothing to say about these measurements."""
+        own = self.select(measurements)
+        if not own:
+            return self._absent(self.measure[0], measurements).text
+        if not any(map(figures.is_peak, own)):
+            return f"expected {own[0].name} at its peak, found it only with the load {own[0].labels['load']}"
+        return f"expected several {own[0].name} of one kind to compare, found none with a peer"
 
     def only_warns(self, slow: Comparison) -> bool:
         is_dma = slow.measurement.labels.get("executor") == "DMA"

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from harness import figures
 from harness.checks.check import RunCheck
 from harness.checks.kinds.measure import failure_of, skip_of_rates
+from harness.checks.peers import highest_between_cards
 from harness.grouping import grouped
-from harness.result import Findings, Measured, Reason, failed, or_pass, passed
-from harness.run.expected import WORKLOADS, makes_measurements, missing, missing_host_routes
+from harness.result import Findings, Measured, Reason, Status, failed, or_pass, passed
+from harness.run.expected import WORKLOADS, false_loads, makes_measurements, missing, missing_host_routes
 from harness.run.facts import Facts
 from harness.run.ledger import Ledger
 from harness.run.measurements import hives, placed
@@ -32,7 +33,7 @@ class MeasurementsCheck(RunCheck, frozen=True, kw_only=True):
         elif self.measurements == "possible":
             yield from _impossible([one for one in facts.measurements if one.name in figures.HIGHEST_RATES], facts)
         elif facts.run.record:
-            yield from _split_hive(facts.run.record.gpus)
+            yield from _broken_hive(facts.run.record.gpus)
 
 
 def _missing(ledger: Ledger, facts: Facts) -> Findings:
@@ -54,26 +55,61 @@ def _impossible(rates: Sequence[Measured], facts: Facts) -> Findings:
     if rates and (cause := facts.lacks(figures.BANDWIDTH)):
         yield skip_of_rates(cause)
         return
+    gpus = facts.run.record.gpus if facts.run.record else []
     failures = []
-    for name, own in grouped(filter(_is_wrong, rates), lambda one: one.name).items():
-        limit = figures.amount(figures.highest_possible(own[0]), figures.HIGHEST_RATES[name][1])
+    for own in grouped((one for one in rates if _is_wrong(one, gpus)), lambda one: one.name).values():
         others = f" (and {len(own) - 1:,} more of this name)" if own[1:] else ""
-        failure = failure_of(own[0], f", which is impossible{others}; expected more than 0 and at most {limit}")
+        failure = failure_of(own[0], f", which is impossible{others}; expected {_possible_range(own[0], gpus)}")
         failures.append(replace(failure, hint="the workload's timer or its ledger is wrong"))
-    yield from or_pass(failures, f"{counted(len(rates), 'rate')} within what hardware can do" if rates else None)
+    passing = f"{counted(len(rates), 'rate')} within what hardware can do" if rates else None
+    yield from or_pass(failures or _false_loads(facts), passing)
 
 
-def _is_wrong(rate: Measured) -> bool:
-    has_wrong_unit = rate.labels.get("workload") in WORKLOADS and rate.unit != figures.HIGHEST_RATES[rate.name][1]
-    return has_wrong_unit or figures.is_impossible(rate)
+def _highest(rate: Measured, gpus: Sequence[Gpu]) -> float:
+    return (rate.name == "link_bandwidth" and highest_between_cards(rate, gpus)) or figures.highest_possible(rate)
 
 
-def _split_hive(gpus: Sequence[Gpu]) -> Findings:
-    """Each card of a split hive reaches as many as its peers do. A single card that fell off is not a hive."""
-    found = [hive for hive in hives(gpus) if len(hive) > 1]
+def _possible_range(rate: Measured, gpus: Sequence[Gpu]) -> str:
+    lowest = figures.lowest_possible(rate)
+    highest = figures.amount(_highest(rate, gpus), figures.HIGHEST_RATES[rate.name][1])
+    return f"{f'at least {lowest:.3g}' if lowest else 'more than 0'} and at most {highest}"
+
+
+def _is_wrong(rate: Measured, gpus: Sequence[Gpu]) -> bool:
+    if rate.unit != figures.HIGHEST_RATES[rate.name][1]:
+        return rate.labels.get("workload") in WORKLOADS or figures.is_impossible(rate)
+    return figures.is_impossible(rate) or rate.value > _highest(rate, gpus)
+
+
+def _false_loads(facts: Facts) -> Findings:
+    for ledger in filter(makes_measurements, facts.run.ledgers):
+        for load in false_loads(ledger, facts.run):
+            where = f"the ledger of {ledger.workload} (process {ledger.pid})"
+            text = f"Expected peak measurements in {where}, as it was launched, found some with the load {load}"
+            yield failed(Reason.MISMATCH, text, hint="that label keeps them from their peers and from a site's floors")
+
+
+def _broken_hive(gpus: Sequence[Gpu]) -> Findings:
+    """Each card of a split hive reaches as many as its peers do, so a comparison of peers cannot show it."""
+    groups = hives(gpus)
+    cards = [gpu for hive in groups for gpu in hive]
+    linked = {gpu.card for gpu in gpus if gpu.xgmi_peers}
+    lone = [gpu for gpu in cards if gpu.card not in linked]
+    if len(cards) < 2:
+        return
+    expected = f"Expected the {cards[0].arch} cards to form one XGMI hive"
+    if lone == cards:
+        hint = "a virtual machine may hide all links; a site profile's xgmi_peers makes this a failure"
+        text = f"{expected}, found no link on any of the {len(cards)}"
+        yield replace(failed(Reason.MISSING, text, hint=hint), status=Status.WARN)
+        return
+    for gpu in lone:
+        text = f"{expected}, found no link on the card at {gpu.pci}"
+        yield failed(Reason.MISSING, text, gpu=gpu.index, hint="the other cards have links; see amd-smi topology")
+    found = [hive for hive in groups if len(hive) > 1]
     if len(found) > 1:
         members = "; ".join(listed((gpu.pci for gpu in hive), 8) for hive in found)
-        text = f"Expected the {found[0][0].arch} cards to form one XGMI hive, found {len(found)}: {members}"
+        text = f"{expected}, found {len(found)}: {members}"
         yield failed(Reason.MISSING, text, hint="no link joins these groups; see amd-smi topology")
-    elif found:
+    elif found and not lone:
         yield passed(f"{len(found[0])} cards form one XGMI hive")
