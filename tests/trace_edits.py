@@ -37,7 +37,7 @@ class Slice:
 
     def move(self, start, end):
         self.begin.timestamp, self.end.timestamp = start, end
-        for key, time in (("begin_ns", start), ("end_ns", end)):
+        for key, time in (("begin_ns", start), ("end_ns", end), ("delta_ns", end - start)):
             if key in self:
                 self[key] = time
 

@@ -99,6 +99,16 @@ class Agent(Struct, frozen=True):
         return f"{self.product} {self.arch}".strip()
 
 
+class Instant(Struct, frozen=True):
+    """An API record of 0 ns, such as a ROCTx mark."""
+
+    time: int
+    correlation_id: int
+    thread: int
+    name: str | None
+    """Only a marker has one."""
+
+
 class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
     path: Path
     format: str
@@ -119,8 +129,12 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
     """On GPUs. A trace has them as regions too."""
     scratch_events: int = 0
     """The allocations and frees of scratch memory in a database. A trace has them as regions."""
-    instants: int = 0
-    """The API records of 0 ns, such as ROCTx marks, that rocprofv3's database stores as samples and not as spans."""
+    instants: tuple[Instant, ...] = ()
+    """rocprofv3's database stores them as samples and not as spans."""
+    tracks: tuple[str, ...] = ()
+    """The name of each lane of a trace."""
+    noted_times: Callable[[], Mapping[str, Ints]] = dict
+    """Reads those of `begin_ns`, `end_ns` and `delta_ns` that a trace annotates, each by `Spans.id`."""
     agent_labels: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
     """For rocprofv3's database: what its trace may call each agent, by the agent's logical index."""
     omits: frozenset[str] = frozenset()

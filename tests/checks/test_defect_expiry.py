@@ -2,6 +2,7 @@
 
 import pytest
 from support import defects, edit_database, edit_json, findings, said, unexplained, writable_copy
+from trace_edits import edited_trace
 
 from harness import validate
 from harness.profiler.defects import DEFECTS
@@ -11,6 +12,17 @@ def with_versions(folder, tmp_path, **versions):
     copy = writable_copy(folder, tmp_path / "run")
     edit_json(copy / "run.json", lambda record: record["versions"].update(versions))
     return copy
+
+
+def name_the_main_thread(path):
+    """Mends the defect that 1.8 has and 1.4 does not."""
+    with edited_trace(path) as (trace, slices):
+        tracks = [packet.track_descriptor for packet in trace.packet]
+        main = next(track.uuid for track in tracks if track.thread.tid == track.thread.pid > 0)
+        unnamed = next(one.event.track_uuid for one in slices if one.name.startswith("hip"))
+        for packet in trace.packet:
+            if packet.track_event.track_uuid == unnamed:
+                packet.track_event.track_uuid = main
 
 
 def seem_fixed(result):
@@ -45,6 +57,7 @@ def test_a_defect_of_the_sdk_goes_by_the_sdks_version(real_stack, tmp_path, prof
 def test_a_build_that_has_lost_a_defect_is_told_so_and_passes_strictly(real_stack, tmp_path):
     """The files of 1.8 under the number 1.4 are those of a developer who has fixed two of that version's defects."""
     folder = with_versions(real_stack / "1.8-stress", tmp_path, profiler="1.4.0")
+    name_the_main_thread(folder / "perfetto-trace.proto")
     result = validate("stress", folder, strict=True)
     assert (result.verdict, seem_fixed(result)) == ("pass", {"memory-use-scaled", "threads-on-one-track"}), said(result)
     assert not seem_fixed(validate("stress", real_stack / "1.8-stress"))

@@ -44,8 +44,8 @@ def lost_or_doubled(work: Work) -> Findings:
         yield failure if surely.any() else replace(failure, status=Status.WARN, hint=doubt)
 
 
-def empty_replays(work: Work) -> Findings:
-    """A graph that has work in one launch has it in each."""
+def short_replays(work: Work) -> Findings:
+    """A graph has the same kernels in each launch. The runtime may add some of its own to one."""
     calls = work.calls
     graphs = np.where(calls.named(hip.launches_graph), calls.number("graphExec"), UNKNOWN)
     if (graphs == UNKNOWN).all() or calls.named(hip.changes_graph).any():
@@ -58,6 +58,14 @@ def empty_replays(work: Work) -> Findings:
             f"{bare.sum():,} of {np.count_nonzero(graphs != UNKNOWN):,} launches of graphs have none of their kernels"
         )
         yield call_failure(Reason.MISSING, f"{what}; the first", work, int(bare.argmax()), with_wait=True)
+    counts, most = work.total_by_call(own_kernels(work)), np.zeros(graphs.max() + 1, np.int64)
+    replays = np.flatnonzero(graphs != UNKNOWN)
+    np.maximum.at(most, graphs[replays], counts[replays])
+    if (short := (graphs != UNKNOWN) & worked & (counts < most[graphs]) & work.due).any():
+        row = int(short.argmax())
+        expected = f"Expected {counted(most[graphs[row]], 'kernel')} in each launch of a graph, as in its fullest"
+        what = f"{expected}, found {counts[row]:,}. {short.sum():,} of {len(replays):,} launches have too few"
+        yield call_failure(Reason.MISSING, f"{what}; the first", work, row, with_wait=True)
 
 
 def lost_fills(work: Work) -> Findings:

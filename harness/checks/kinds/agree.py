@@ -14,7 +14,7 @@ from harness.checks.sample_agreement import differing_cpu_series, differing_seri
 from harness.checks.threads import outermost, threads
 from harness.checks.timeline import with_corrupted_starts, with_early_start
 from harness.checks.window import is_partial
-from harness.profiler.columns import gathered, narrowed
+from harness.profiler.columns import distinct, gathered, narrowed
 from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
 from harness.profiler.metrics import BY_NAME, cpu_counter
 from harness.profiler.names import ALLOCATIONS, SCRATCH, STREAM_WORK, is_host_category, without_descriptor_suffix
@@ -226,13 +226,18 @@ def _differing_calls(
     traced: Spans, stored: Spans, ends_are_right: bool, trace: Recording, facts: Facts
 ) -> Finding | None:
     keeps_threads = ends_are_right and (trace.mode == "legacy" or not facts.may_have("threads-on-one-track"))
-    unnamed = set(trace.processes) if trace.mode == "cached" and facts.may_have(_UNNAMED_THREAD) else set()
+    unnamed = set(trace.processes) if trace.mode != "legacy" else set()
     if failure := differing_details("HIP call", traced, stored, threads_too=keeps_threads, unnamed_threads=unnamed):
         return failure
-    if unnamed and len(traced) and (count := np.count_nonzero(traced.thread == UNKNOWN)):
-        text = f"Expected each HIP call in the trace to have its thread, found {count:,} with none"
-        return facts.excuse(_UNNAMED_THREAD, failed(Reason.MISMATCH, text))
-    return None
+    if not (lacking := traced.thread == UNKNOWN).any() or (stored.thread == UNKNOWN).all():
+        return None
+    text = f"Expected each HIP call in the trace to have its thread, found {lacking.sum():,} with none"
+    lanes = distinct(traced.lane[lacking | np.isin(traced.thread, list(unnamed))])
+    if np.isin(lanes, np.append(trace.kernels.lane, trace.copies.lane)).any():
+        return failed(Reason.MISMATCH, f"{text}, and calls on a track of GPU work")
+    if len(lanes) > max(len(unnamed), 1):
+        return failed(Reason.MISMATCH, f"{text}, and the main thread's calls on {counted(len(lanes), 'track')}")
+    return facts.excuse(_UNNAMED_THREAD if trace.mode != "legacy" else None, failed(Reason.MISMATCH, text))
 
 
 def _differing_times(

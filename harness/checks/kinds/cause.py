@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from harness.checks.causes import copies, ids, kernels, order, places
+from harness.checks.causes import arguments, copies, ids, kernels, order, places
 from harness.checks.causes.calls import NONE
 from harness.checks.causes.work import Work, is_traced, work_by_process
 from harness.checks.check import RecordingCheck
@@ -52,6 +52,8 @@ def _order(work: Work, skew: float, facts: Facts) -> Findings:
 
 
 def _calls(work: Work, recording: Recording, facts: Facts) -> Findings:
+    if recording.tool == "rocprofv3" and not work.is_trace:
+        yield from arguments.lost_arguments(work)
     if len(work):
         failure = ids.without_call(work)
         joined = np.count_nonzero(work.call != NONE)
@@ -62,7 +64,7 @@ def _calls(work: Work, recording: Recording, facts: Facts) -> Findings:
 
 def _launches(work: Work, recording: Recording, facts: Facts) -> Findings:
     if len(work):
-        yield from kernels.empty_replays(work)
+        yield from kernels.short_replays(work)
         yield from kernels.lost_fills(work)
     if is_traced("kernel_dispatch", recording, facts) and (launches := work.calls.named(hip.launches)).any():
         fulfilled = np.count_nonzero(launches & (work.total_by_call(work.is_kernel) > 0))

@@ -20,6 +20,7 @@ _BY_SET: dict[Column, tuple[str, ...]] = {
 }
 """Those that have few values."""
 _END = "end_ns"
+_TIMES = ["begin_ns", _END, "delta_ns"]
 _DIFFERENT_FOR_EACH_SLICE = ["begin_ns", "delta_ns", "address", "src_address", "dst_address", "cid", "pcid"]
 
 
@@ -53,6 +54,13 @@ def noted_ends(scanner: Scanner, wanted: Mask) -> Ints:
     ignored = [*_keys(_BY_SLICE), *_keys(_BY_SET), *_DIFFERENT_FOR_EACH_SLICE]
     [ends], *_ = scanner.columns(wanted, [_END], [], ignored)
     return ends if len(ends) else np.broadcast_to(UNKNOWN, len(wanted))
+
+
+def noted_times(scanner: Scanner, count: int) -> dict[str, Ints]:
+    """Of all slices, by the annotation's name."""
+    others = [key for key in _DIFFERENT_FOR_EACH_SLICE if key not in _TIMES]
+    columns, *_ = scanner.columns(np.ones(count, bool), _TIMES, [], [*_keys(_BY_SLICE), *_keys(_BY_SET), *others])
+    return {key: column for key, column in zip(_TIMES, columns, strict=True) if len(column)}
 
 
 def _keys(columns: dict[Column, tuple[str, ...]]) -> list[str]:

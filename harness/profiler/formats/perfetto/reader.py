@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +10,7 @@ from harness.errors import HarnessError
 from harness.memory import Store
 from harness.profiler.format import Progress
 from harness.profiler.formats.perfetto._scanner import Scanner
+from harness.profiler.formats.perfetto.annotations import noted_times
 from harness.profiler.formats.perfetto.details import TraceDetails
 from harness.profiler.formats.perfetto.health import health_of
 from harness.profiler.formats.perfetto.stream import scan_file
@@ -51,6 +52,8 @@ def read_trace(path: Path, progress: Progress | None = None) -> Recording:
         tool=tool or "rocprof-sys",
         mode=mode,
         allocations=int(spans.having("category", ALLOCATIONS.__eq__).sum()) if ALLOCATIONS in strings else 0,
+        tracks=tuple(strings[name] for name, *_ in scanner.tracks()),
+        noted_times=cache(partial(noted_times, scanner, len(spans))),
         sql=Sql(partial(connect, scanner, slices), max(scan.size, scanner.offset)),
     )
 

@@ -4,7 +4,10 @@ import json
 
 import numpy as np
 
+from harness.profiler.columns import look_up
+from harness.profiler.details import UNKNOWN
 from harness.profiler.formats.rocpd.tables import Tables
+from harness.profiler.recording import Instant
 
 _RANGES = "MARKER_CORE_RANGE_API"
 
@@ -29,8 +32,20 @@ def _message(extdata: object) -> str:
         return ""
 
 
-def count_instants(tables: Tables) -> int:
+def read_instants(tables: Tables) -> tuple[Instant, ...]:
     """An API record that lasts 0 ns is a sample, on a track that has its category's name."""
     apis = {row_id for (row_id,) in tables.rows("string", "id", where="string GLOB '[A-Z]*_API*'")}
-    tracks = [row_id for row_id, name in tables.rows("track", "id", "name_id") if name in apis]
-    return int(np.isin(tables.integers("sample", "track_id")["track_id"], tracks).sum()) if tracks else 0
+    tids = dict(tables.rows("info_thread", "id", "+tid"))
+    tracks = tables.rows("track", "id", "name_id", "tid")
+    threads = {row_id: tids.get(thread, UNKNOWN) for row_id, name, thread in tracks if name in apis}
+    if not threads:
+        return ()
+    samples = tables.integers("sample", "track_id", "timestamp", "event_id")
+    own = np.isin(samples["track_id"], list(threads))
+    events, messages = tables.integers("event", "id", "stack_id"), range_messages(tables)
+    ids = look_up(events["id"], events["stack_id"], samples["event_id"][own])
+    columns = (samples[name][own].tolist() for name in ("track_id", "timestamp", "event_id"))
+    return tuple(
+        Instant(time, correlation_id, threads[track], messages.get(event))
+        for track, time, event, correlation_id in zip(*columns, ids.tolist(), strict=True)
+    )

@@ -13,7 +13,7 @@ from harness.cores import ahead
 from harness.profiler.format import Lookalike
 from harness.profiler.formats.rocpd.details import SPAN_TABLES
 from harness.profiler.formats.rocpd.file import DatabaseFile
-from harness.profiler.formats.rocpd.markers import count_instants
+from harness.profiler.formats.rocpd.markers import read_instants
 from harness.profiler.formats.rocpd.references import REFERENCES, Orphans
 from harness.profiler.formats.rocpd.series import read_series
 from harness.profiler.formats.rocpd.spans import read_spans
@@ -142,7 +142,7 @@ def _with_columns(recording: Recording, tables: Tables) -> Recording:
         health=Health(tuple(troubles)),
         allocations=_allocations(tables),
         scratch_events=len(tables.rows("memory_allocate", "1", where="level IS 'SCRATCH'")),
-        instants=count_instants(tables) if recording.tool == "rocprofv3" else 0,
+        instants=read_instants(tables) if recording.tool == "rocprofv3" else (),
         agent_labels=_agent_labels(tables) if recording.tool == "rocprofv3" else {},
     )
 
