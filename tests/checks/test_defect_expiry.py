@@ -17,12 +17,12 @@ def with_versions(folder, tmp_path, **versions):
 def name_the_main_thread(path):
     """Mends the defect that 1.8 has and 1.4 does not."""
     with edited_trace(path) as (trace, slices):
+        main = next(one.event.track_uuid for one in slices if one.name.startswith("hip"))
         tracks = [packet.track_descriptor for packet in trace.packet]
-        main = next(track.uuid for track in tracks if track.thread.tid == track.thread.pid > 0)
-        unnamed = next(one.event.track_uuid for one in slices if one.name.startswith("hip"))
-        for packet in trace.packet:
-            if packet.track_event.track_uuid == unnamed:
-                packet.track_event.track_uuid = main
+        pid = max(track.process.pid for track in tracks)
+        for track in tracks:
+            if track.uuid == main:
+                track.thread.pid = track.thread.tid = pid
 
 
 def seem_fixed(result):
