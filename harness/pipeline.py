@@ -240,7 +240,10 @@ def _with_site_warnings(result: Result, rule_sets: Sequence[RuleSet], policy: Po
     ids = {one.name: [*everywhere, *one.check_ids] for rules in rule_sets for one in rules.includes}
     ids |= {rules.name: [*everywhere, *(one.id for one in (*rules.checks, *rules.for_other_modes))] for rules in known}
     status = Status.FAIL if policy.options.strict else Status.SKIP if result.verdict is Verdict.SKIP else Status.WARN
-    warnings = (replace(one, status=status, rules=result.checks[0].rules) for one in unknown_entries(policy.site, ids))
+    warnings = (
+        replace(one, status=status if one.status is Status.WARN else one.status, rules=result.checks[0].rules)
+        for one in unknown_entries(policy.site, ids)
+    )
     return replace(result, checks=(*result.checks, *warnings))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from msgspec.structs import replace
 
 from harness.checks.check import Check, RuleSet
+from harness.checks.kinds.measure import MeasureCheck
 from harness.grouping import grouped
 from harness.profiler.preset import BASELINE, Preset
 from harness.result import Finding, Findings, Reason, Result, Verdict, failed, skipped
@@ -28,12 +29,17 @@ def left_out(rules: RuleSet, asked_modes: Sequence[str]) -> Findings:
 
 
 def unapplied_demands(rules: RuleSet, facts: Facts, unapplied: Collection[str]) -> Findings:
-    """A skip for each check that a user wrote and that looked at nothing. Built-in checks are only listed."""
+    """A skip for a user's check that looked at nothing, where it judges measurements or `--no-skip` was given."""
     is_for_other_launches = not facts.run.processes and (rules.mode == BASELINE or len(rules.preset.modes) > 1)
     if is_for_other_launches or len(unapplied) == len(rules.checks):  # with none applied, the run fails already
         return
     for check in rules.checks:
-        if check.id in unapplied and check.id in rules.written_in and not getattr(check, "optional", False):
+        if check.id not in unapplied or check.id not in rules.written_in:
+            continue
+        if isinstance(check, MeasureCheck):
+            text = f"it was not applied: {check.why_unjudged(facts.measurements)}"
+            yield replace(skipped(Reason.NOT_APPLICABLE, text), id=check.id)
+        elif facts.options.no_skip and not getattr(check, "optional", False):
             wanted = f"a {check.format} file" if check.format and check.format not in facts.run.formats else "data"
             text = f"Expected {wanted} for this check of {rules.written_in[check.id]}, found none in {facts.run.path}"
             yield replace(skipped(Reason.NOT_APPLICABLE, text), id=check.id)

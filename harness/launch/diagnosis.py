@@ -82,7 +82,7 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
                 "ROCm": _tool(None, profiler.rocm),
                 "hipcc": _tool(hipcc, _hipcc_version(hipcc, env) if hipcc else None),
                 LAUNCHER: _tool(profiler.launcher, profiler.version) | {"trouble": profiler.trouble},
-                "rocprofv3": _tool(rocprofv3, rocprofv3 and tool_version(rocprofv3, env)),
+                "rocprofv3": _tool(rocprofv3, tool_version(rocprofv3, env) if rocprofv3 else None),
                 "amd-smi": _tool(amd_smi, None),
                 **({EMULATOR: _tool(emulated.program, emulated.version)} if emulated else {}),
             },

@@ -7,7 +7,6 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness.checks.check import Check
-from harness.checks.kinds.measure import MeasureCheck
 from harness.checks.kinds.table import TableCheck
 from harness.ruleset.parse import checks_in, vetted
 from harness.ruleset.source import Source
@@ -32,8 +31,6 @@ class Joined(Struct):
         for place, check in checks_in(source):
             if isinstance(check, TableCheck) and check.id in self._by_id:  # two files of one name
                 check = replace(check, id=f"{check.id}:{len(self.entries)}")
-            if isinstance(check, MeasureCheck) and not built_in:
-                check = replace(check, by_user=True)
             new = Written(check, check.id, file, built_in)
             if old := self._by_id.get(check.id):
                 self._tell_apart(old, new)

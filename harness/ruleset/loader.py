@@ -84,7 +84,7 @@ def _rule_set(path: Path) -> RuleSet:
     return RuleSet(
         name_of(real),
         checks,
-        _with_counters(preset, checks),
+        _with_counters(_with_log_demands(preset, files), checks),
         description,
         name_of(real) if _is_built_in_folder(real) else str(real),
         about,
@@ -106,11 +106,37 @@ def _is_built_in_folder(real: Path) -> bool:
     return real.is_dir() and real.is_relative_to(_BUILT_IN)
 
 
-def _includes(files: Mapping[Path, _File], joined: Joined) -> Iterator[Included]:
-    """`files` has each file after those that it includes."""
+def _below(files: Mapping[Path, _File]) -> dict[Path, set[Path]]:
+    """Each file with all that it includes. `files` has each file after those."""
     below: dict[Path, set[Path]] = {}
     for real, file in files.items():
         below[real] = {real}.union(*(below[one] for own in file.includes.values() for one in own))
+    return below
+
+
+def _with_log_demands(preset: Preset, files: Mapping[Path, _File]) -> Preset:
+    """A file replaces the patterns of those that it includes. The patterns of files beside each other add up."""
+    below = _below(files)
+    runs = {real: file.source.document.get("run", {}) for real, file in files.items()}
+    replaced_programs = [real for real, run in runs.items() if run.keys() & {"workload", "command"}][:-1]
+
+    def standing(key: str) -> list[Path]:
+        setting = [real for real, run in runs.items() if key in run]
+        return [real for real in setting if not any(real in below[other] for other in setting if other != real)]
+
+    def patterns(key: str, reals: Iterable[Path]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(pattern for real in reals for pattern in runs[real][key]))
+
+    # A program that is not launched cannot print its lines.
+    printing = standing("must_print")
+    printing[:-1] = [real for real in printing[:-1] if below[real].isdisjoint(replaced_programs)]
+    return replace(
+        preset, fail_on=patterns("fail_on", standing("fail_on")), must_print=patterns("must_print", printing)
+    )
+
+
+def _includes(files: Mapping[Path, _File], joined: Joined) -> Iterator[Included]:
+    below = _below(files)
     for path, own in {path: own for file in files.values() for path, own in file.includes.items()}.items():
         reached = set().union(*(below[one] for one in own))
         yield Included(

@@ -226,12 +226,12 @@ def test_jobs_on_one_node_are_a_recheck_unless_every_node_was_asked_for(tmp_path
 @pytest.mark.parametrize(
     "check", [{"span": {"name": "absent"}, "format": "rocpd"}, {"ledger": "calls"}, {"measurements": "complete"}]
 )
-def test_a_users_check_that_looked_at_nothing_skips(tmp_path, check):
+def test_a_users_check_that_looked_at_nothing_fails_under_no_skip(tmp_path, check):
     trace = TRACES / "gpu-connect-legacy/perfetto-trace.proto"
     rules = rule_file(tmp_path, check, include=["integrity"])
     result = harness.validate(rules, trace)
-    assert result and findings(result, "skip") == {("c0", "not-applicable")}
-    assert not harness.validate(rules, trace, no_skip=True)
+    assert result and "c0" in result.runs[0].unapplied
+    assert findings(harness.validate(rules, trace, no_skip=True), "fail") == {("c0", "not-applicable")}
     assert harness.validate(write(tmp_path, "plain", include=["integrity"]), trace, no_skip=True)
 
 

@@ -165,3 +165,14 @@ def test_all_but_one_direction_of_one_link_are_slow(tmp_path):
     result = judged(node(tmp_path / "run", [link(*pair, 48 if pair == (0, 1) else 4.8) for pair in pairs]))
     assert {(one.gpu, one.peer) for one in result.checks if one.status == "fail"} == set(pairs[1:])
     assert judged(node(tmp_path / "lucky", [link(*pair, 60 if pair == (0, 1) else 30) for pair in pairs]))
+
+
+def test_a_misspelt_rule_set_of_a_floor_fails_the_call(tmp_path, links):
+    result = judged(links, site=site(tmp_path, floors=[{**TOO_SLOW, "rules": "transferbnech"}]))
+    assert findings(result, "fail") == {("site-floors", "missing")}
+
+
+def test_a_file_whose_only_check_has_nothing_to_judge_fails(tmp_path):
+    rules = rule_file(tmp_path, {"measure": "link_bw", "min": 1, "optional": True})
+    result = harness.validate(rules, TRACES / "gpu-connect-legacy")
+    assert findings(result, "fail") == {("something-checked", "missing")}

@@ -1,13 +1,14 @@
-"""Launches under the rocprof-sys-run on the PATH. The verdicts are those of version 1.4.0."""
+"""Launches under the rocprof-sys-run on the PATH. The verdicts are known for versions 1.4 and 1.8."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import BIN, DEFECTS_ON_VIRTUAL_GPUS, ROOT, findings, run, said
+from support import BIN, DEFECTS_ON_VIRTUAL_GPUS, ROOT, SOMETIMES_NAMED, findings, run, said, unexplained
 
 from harness import validate
 from harness.launch.build import missing_rocm_headers
@@ -16,6 +17,13 @@ LAUNCHER = shutil.which("rocprof-sys-run")
 NO_HEADERS = missing_rocm_headers(os.environ)
 
 pytestmark = [pytest.mark.real, pytest.mark.skipif(not LAUNCHER, reason="there is no rocprof-sys-run on the PATH")]
+IS_1_8 = bool(LAUNCHER) and "v1.8." in subprocess.getoutput(shlex.join([LAUNCHER, "--version"]))
+XGMI_DEFECT, UNNAMED = "database-lacks-xgmi-links", "main-thread-unnamed"
+UNDER_1_8 = {
+    "gpu-connect": {XGMI_DEFECT},
+    "gpu-connect-cached": {XGMI_DEFECT, UNNAMED},
+    **{rules: {UNNAMED} for rules in ("sdma", "stress", "transferbench")},
+}
 needs_virtual_gpus = pytest.mark.skipif(bool(NO_HEADERS), reason=str(NO_HEADERS))
 
 
@@ -39,11 +47,11 @@ def on_virtual_gpus(rules, *flags):
 
 
 @needs_virtual_gpus
-@pytest.mark.parametrize(("rules", "defects"), DEFECTS_ON_VIRTUAL_GPUS.items())
-def test_a_healthy_machine_passes_with_only_known_defects(rules, defects):
+@pytest.mark.parametrize(("rules", "expected"), (UNDER_1_8 if IS_1_8 else DEFECTS_ON_VIRTUAL_GPUS).items())
+def test_a_healthy_machine_shows_only_known_defects(rules, expected):
     result = on_virtual_gpus(rules)
-    assert result, said(result)
-    assert {check.defect for check in result.checks if check.status == "warn"} == defects
+    assert (bool(result), unexplained(result)) == (XGMI_DEFECT not in expected, set()), said(result)
+    assert {check.defect for check in result.checks if check.status == "warn"} - SOMETIMES_NAMED == expected
 
 
 @needs_virtual_gpus
@@ -53,9 +61,7 @@ def test_a_healthy_machine_passes_with_only_known_defects(rules, defects):
 )
 def test_links_that_stay_flat(fault, gpus, blame):
     result = on_virtual_gpus("gpu-connect", "--inject", fault)
-    assert {(check.reason, check.gpu) for check in result.checks if check.status == "fail"} == {
-        ("flat", gpu) for gpu in gpus
-    }
+    assert {(reason, gpu) for _, reason, gpu in unexplained(result)} == {("flat", gpu) for gpu in gpus}
     assert blame in said(result)
 
 

@@ -35,8 +35,6 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
     optional: bool = False
     skip_on: str | None = None
     """The line with which a workload says that it left these figures out, on one GPU or on all."""
-    by_user: bool = False
-    """A user wrote it, so it skips where it has nothing to judge. No key of the format."""
 
     @classmethod
     def spelt_out(cls, entry: Entry) -> Entry:
@@ -58,10 +56,7 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
             yield skipped(Reason.WORKLOAD_SKIPPED, left_out)
         if not left_out or self.select(facts.measurements):
             gpus = facts.run.record.gpus if facts.run.record else ()
-            found = list(self.judge(facts.measurements, gpus, facts.lacks(figures.BANDWIDTH)))
-            if self.by_user and not (found or left_out):
-                yield skipped(Reason.MISSING, f"it was not applied: {self.why_unjudged(facts.measurements)}")
-            yield from found
+            yield from self.judge(facts.measurements, gpus, facts.lacks(figures.BANDWIDTH))
         else:
             yield from self._misspellings(self.measure, facts.measurements)
 
