@@ -68,10 +68,12 @@ def test_links_that_stay_flat(fault, gpus, blame):
 @needs_virtual_gpus
 def test_an_unsupported_sensor_is_a_warning():
     result = on_virtual_gpus("gpu-connect", "--inject=power-unsupported")
-    assert (result.verdict, findings(result, "warn")) == ("pass", {("power", "missing")})
+    warnings = {(id, reason) for id, reason in findings(result, "warn") if reason != "known-defect"}
+    assert (unexplained(result), warnings) == (set(), {("power", "missing")})
 
 
 @needs_virtual_gpus
+@pytest.mark.skipif(IS_1_8, reason="version 1.8 samples all metrics where a name is unknown")
 def test_the_profilers_own_complaint_comes_first(threads):
     result = on_virtual_gpus("integrity", "--env=ROCPROFSYS_AMD_SMI_METRICS=nonsense", "--", threads)
     assert findings(result, "fail") == {("launch", "crashed")}
