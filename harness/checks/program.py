@@ -7,11 +7,11 @@ from harness.profiler import wrappers
 from harness.profiler.tool import modes
 from harness.result import Findings, Reason, failed, passed
 from harness.run.facts import Facts
+from harness.run.log import forks
 from harness.run.record import Child
 from harness.run.run import Run
 from harness.text import counted, listed
 
-_FORK = re.compile(r"fork\(\) called on PID (\d+) created PID (\d+)")
 _KILLED = re.compile(r"Killing process \d+ with signal")
 
 
@@ -87,8 +87,7 @@ def _may_work(child: Child, run: Run) -> bool:
 
 def _unrecorded_children(run: Run, recorded: set[int]) -> list[Child]:
     """Those of a recorded process that neither left files nor started a process that did."""
-    forks = filter(None, (_FORK.search(line) for line in run.log or () if "fork()" in line))
-    children = {int(fork[2]): Child(int(fork[2]), int(fork[1]), "", 0) for fork in forks}
+    children = {pid: Child(pid, parent, "", 0) for pid, parent in forks(run.log or ()).items()}
     children |= {child.pid: child for child in run.record.children} if run.record else {}
     accounted = set(recorded)
     while parents := {children[pid].parent for pid in accounted & children.keys()} - accounted:

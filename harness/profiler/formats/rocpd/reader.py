@@ -10,7 +10,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from harness.cores import ahead
-from harness.profiler.format import Lookalike
 from harness.profiler.formats.rocpd.details import SPAN_TABLES
 from harness.profiler.formats.rocpd.file import DatabaseFile
 from harness.profiler.formats.rocpd.markers import read_instants
@@ -29,22 +28,6 @@ _NEWEST_SCHEMA = 3
 _FURTHER_COLUMNS = {**dict.fromkeys(SPAN_TABLES, ("start", "end")), "event": ("id",)}
 _SCANNED_WHOLE = ("rocpd_pmc_event", "rocpd_sample")
 _EARLY_WRITER_OMITS = frozenset({"gpu.busy", "gpu.umc_busy", "host", "numa", "pthread"})
-
-
-def what_else(path: Path) -> Lookalike | None:
-    """What a sound SQLite file seems to be, if it is not rocpd."""
-    try:
-        tables = Tables(DatabaseFile(path))
-    except sqlite3.Error:
-        return None
-    if tables.suffixes:
-        return None
-    if {"rocpd_op", "rocpd_api"} <= set(tables.names):
-        return Lookalike("a database of rocmProfileData (rpd), not of the rocpd schema", of_a_profiler=True)
-    listed = f"tables {', '.join(tables.names[:6])}" if tables.names else "no tables"
-    if {"HSA", "HIP", "KERN", "COPY", "OPS"} & set(tables.names):
-        return Lookalike(f"a database of the first rocprof ({listed}), not rocpd", of_a_profiler=True)
-    return Lookalike(f"a SQLite database with {listed}, not rocpd")
 
 
 def read_database(path: Path, *, columns: bool = True) -> Recording:
