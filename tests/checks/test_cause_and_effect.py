@@ -401,10 +401,24 @@ def test_a_real_trace_with_hsa_calls(name, edit, check, tmp_path):
     assert check in {id for id, _ in findings(validate("integrity", path), "fail")}
 
 
+# One reference case edits a `node_id` on kernels, which neither the real profiler nor the mock writes.
+MAKE_CASES = """
+import pathlib, sys, make_cases
+
+def all_kernels_on_gpu_0(run):
+    make_cases.renumber_kernel_tracks(run, lambda gpu: 0)
+    run.sql("UPDATE @kernel_dispatch SET agent_id = (SELECT min(agent_id) FROM @kernel_dispatch)")
+
+make_cases.all_kernels_on_gpu_0 = all_kernels_on_gpu_0
+folder = pathlib.Path(sys.argv[1])
+make_cases.write_cases(make_cases.catalogue(folder), folder)
+"""
+
+
 @needs_shared
 @pytest.mark.slow
 def test_the_reference_cases(tmp_path):
-    subprocess.run([sys.executable, "-B", SHARED / "tools/make_cases.py", tmp_path], check=True)
+    subprocess.run([sys.executable, "-B", "-c", MAKE_CASES, tmp_path], cwd=SHARED / "tools", check=True)
     cases = json.loads((tmp_path / "cases.json").read_text())
     assert {case["topic"] for case in cases} == {"links", "gpu-work"}
     for case in cases:
