@@ -65,7 +65,9 @@ def with_a_wal(tmp_path):
 )
 def test_an_interrupt_leaves_no_copy(with_a_wal, scratch, call, number):
     command = [sys.executable, "-c", INTERRUPTED, str(number.value), *call.split(), with_a_wal]
-    done = subprocess.run(command, capture_output=True, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
+    done = subprocess.run(
+        command, capture_output=True, timeout=50, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)
+    )
     assert done.returncode in (130, -number) and b"Traceback" not in done.stderr
     assert not any(scratch.iterdir())
 
