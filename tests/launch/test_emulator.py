@@ -7,6 +7,8 @@ import psutil
 import pytest
 from support import edit_json, run, validate_json
 
+pytestmark = pytest.mark.slow
+
 PASSES_ON = '[ "$1" = --version ] && exec echo "rocjitsu 0.2.0"\ncp "$2" machine.json\nshift 3\n'
 
 

@@ -9,6 +9,8 @@ from support import BASE_PYTHON, TRACES, findings, rule_file, run, said
 from harness import UsageError, open_run, validate
 from harness.launch.gates import GATES
 
+pytestmark = pytest.mark.slow
+
 TOOL = """#!{python}
 import os, shutil, subprocess, sys
 name, words = os.path.basename(sys.argv[0]), sys.argv[1:]

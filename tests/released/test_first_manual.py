@@ -13,6 +13,8 @@ from support import ROOT, TRACES, run, validate_json
 from harness import ruleset, validate
 from harness.cli.main import COMMANDS
 
+pytestmark = pytest.mark.slow
+
 MANUAL = json.loads(Path(__file__).with_name("0.1.0.json").read_bytes())
 
 

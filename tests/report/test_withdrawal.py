@@ -8,6 +8,8 @@ from support import TRACES, run
 from harness import validate
 from harness.report.outputs import Outputs, write_reports
 
+pytestmark = pytest.mark.slow
+
 HEALTHY = TRACES / "gpu-connect-legacy"
 REPORTS = ["r.json", "r.xml", "r.html"]
 FLAGS = "--json r.json --junit=r.xml --html r.html"

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from support import BIN, ROOT, run
 
+pytestmark = pytest.mark.slow
+
 without_a_gpu = pytest.mark.skipif(Path("/dev/kfd").exists(), reason="needs a machine with no AMD GPU")
 SYSTEM_CTEST = shutil.which("ctest", path="/usr/bin:/usr/local/bin")
 

@@ -11,6 +11,8 @@ import pytest
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 from support import TRACES, uses_the_oracle
 
+pytestmark = pytest.mark.slow
+
 ALL_DOMAINS = "hip_runtime_api,kernel_dispatch,memory_copy,memory_allocation"
 
 
