@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec.structs import replace
-
 from harness import figures, pipeline, ruleset
 from harness.baseline.starter import Untrustworthy
-from harness.checks.peers import Peers
+from harness.checks.peers import Peers, usual_of_each_run
 from harness.checks.policy import Policy
 from harness.checks.site import DEMANDABLE
 from harness.errors import UsageError
@@ -76,7 +74,7 @@ def _has_a_floor(figure: Measured, record: RunRecord) -> bool:
 
 def _usual(alike: Sequence[Measured]) -> float:
     """One unusually fast GPU or node must not set a floor that the others fail."""
-    nodes = [replace(own[0], value=Peers(own).usual) for own in grouped(alike, lambda one: one.run).values()]
+    nodes = usual_of_each_run(alike)
     return Peers(nodes, owners=lambda one: frozenset([str(one.run)])).usual
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from harness import figures
 from harness.checks.check import RuleSet
 from harness.checks.kinds.measure import MeasureCheck, as_far_ahead
-from harness.checks.peers import Comparison, Peers
+from harness.checks.peers import Comparison, Peers, usual_of_each_run
 from harness.checks.site import Site
 from harness.grouping import grouped
 from harness.result import Finding, Findings, Measured, Reason, Result, RunInfo, Status, failed, or_pass
@@ -73,7 +73,7 @@ def _nodes_by_kind(measurements: Sequence[Measured], runs: Sequence[RunInfo]) ->
         return frozenset([runs[one.run].host or ""])
 
     for alike in grouped(measurements, lambda one: (figures.kind(one), runs[one.run].simulated)).values():
-        nodes = [replace(own[0], value=Peers(own).usual) for own in grouped(alike, lambda one: one.run).values()]
+        nodes = usual_of_each_run(alike)
         if len(set(map(host_of, nodes))) > 1:
             yield Peers(nodes, owners=host_of)
 

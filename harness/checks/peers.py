@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness import figures
+from harness.grouping import grouped
 from harness.result import Measured
 from harness.run.measurements import link_rating
 from harness.run.record import Gpu
@@ -74,6 +76,10 @@ class Peers:
         return None
 
 
+def usual_of_each_run(alike: Sequence[Measured]) -> list[Measured]:
+    return [replace(own[0], value=Peers(own).usual) for own in grouped(alike, lambda one: one.run).values()]
+
+
 def _count_ahead(ranked: Sequence[Measured], gpus: Sequence[Gpu], owners: Owners) -> int:
     """How many of the best measurements to leave out of the reference."""
     if ranked[0].name in figures.OF_THE_TOPOLOGY:  # a width or a speed cannot be higher than it was built
@@ -117,17 +123,20 @@ def highest_between_cards(rate: Measured, gpus: Sequence[Gpu]) -> float | None:
 
     It is None within one card, and for a kernel that only reads or only writes, which may never use its link.
     """
-    by_address = {gpu.pci: gpu for gpu in gpus}
-    source, destination = (by_address.get(rate.labels.get(end, "")) for end in ("source", "destination"))
+    source, destination = _ends(rate, gpus)
     if not (source and destination) or source.card == destination.card or "arrays" in rate.labels:
         return None
     return _LINKS_OF_A_CARD * _LINK_RATINGS[source.arch] if source.arch in _LINK_RATINGS else None
 
 
+def _ends(link: Measured, gpus: Sequence[Gpu]) -> list[Gpu | None]:
+    by_address = {gpu.pci: gpu for gpu in gpus}
+    return [by_address.get(link.labels.get(end, "")) for end in ("source", "destination")]
+
+
 def _ratings(link: Measured, gpus: Sequence[Gpu]) -> list[float]:
     """In GB/s: the driver's rating of an XGMI link, then that of its architecture."""
-    by_address = {gpu.pci: gpu for gpu in gpus}
-    source, destination = (by_address.get(link.labels.get(end, "")) for end in ("source", "destination"))
+    source, destination = _ends(link, gpus)
     if not (source and destination and link.labels.get("link") == "xgmi" and link.unit == "GB/s"):
         return []
     known = (link_rating(source, destination) / 1000, _LINK_RATINGS.get(source.arch, 0))
