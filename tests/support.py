@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 
+from harness import validate
+
 ROOT = Path(__file__).resolve().parent.parent
 TRACES = ROOT / "traces"
 SHARED = ROOT.parent / "shared"
@@ -121,6 +123,16 @@ def unexplained(result):
 
 def said(result, status="fail"):
     return "\n".join(check.message for check in result.checks if check.status == status)
+
+
+def assert_healthy(folder):
+    result = validate("integrity", folder, strict=True)
+    assert result and not findings(result, "warn"), said(result) + said(result, "warn")
+    return result
+
+
+def failed_ids(folder):
+    return {check_id for check_id, _ in findings(validate("integrity", folder), "fail")}
 
 
 def rule_file(tmp_path, *checks, **parts):

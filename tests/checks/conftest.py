@@ -59,3 +59,13 @@ def modes(tmp_path_factory):
 @pytest.fixture(scope="session")
 def live_runs(tmp_path_factory):
     return unpacked("live-runs", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def cpu_1_8(tmp_path_factory):
+    return unpacked("cpu-1.8", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def programs(tmp_path_factory):
+    return unpacked("programs", tmp_path_factory)

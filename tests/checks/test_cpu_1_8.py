@@ -1,9 +1,7 @@
 """The `cpu/*` rule sets and some ordinary programs, on recordings of the real profiler 1.8.0."""
 
-import tarfile
-
 import pytest
-from support import TRACES, edit_database, edit_json, findings, said, writable_copy
+from support import edit_database, edit_json, findings, said, writable_copy
 
 from harness import validate
 from harness.simulate.faults.trace_editor import encode, read_packets
@@ -31,17 +29,9 @@ RUNS = {  # the rule set, the defects that fail it, and those that only warn
 }
 
 
-@pytest.fixture(scope="module")
-def runs(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("real")
-    with tarfile.open(TRACES / "cpu-1.8.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder / "cpu-1.8"
-
-
 @pytest.fixture
-def copy(runs, tmp_path):
-    return lambda name: writable_copy(runs / name, tmp_path / name)
+def copy(cpu_1_8, tmp_path):
+    return lambda name: writable_copy(cpu_1_8 / name, tmp_path / name)
 
 
 def defects(result, status):
@@ -54,9 +44,9 @@ def edit_ledgers(folder, change):
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_a_real_run_fails_for_known_defects_alone(runs, name):
+def test_a_real_run_fails_for_known_defects_alone(cpu_1_8, name):
     rules, failing, warning = RUNS[name]
-    result = validate(rules, runs / name)
+    result = validate(rules, cpu_1_8 / name)
     assert (result.verdict, defects(result, "fail")) == ("fail" if failing else "pass", failing), said(result)
     too_few_experiments = {None} if name == "causal" else set()
     assert defects(result, "warn") == warning | too_few_experiments, said(result, "warn")
@@ -122,6 +112,6 @@ def test_a_trace_that_is_shorter_than_the_log_says_is_cut(copy):
     assert ("complete", "truncated") in findings(validate("integrity", folder), "fail")
 
 
-def test_a_corrupted_start_is_named_beside_a_legacy_trace(runs):
-    result = validate("cpu/mpi-legacy", runs / "corrupted-start-1.4")
+def test_a_corrupted_start_is_named_beside_a_legacy_trace(cpu_1_8):
+    result = validate("cpu/mpi-legacy", cpu_1_8 / "corrupted-start-1.4")
     assert defects(result, "fail") == {"region-start-corrupted"}, said(result)

@@ -1,21 +1,12 @@
 """Ordinary programs under the real profilers on the emulator, and wrong versions of their recordings."""
 
 import random
-import tarfile
 
 import pytest
-from support import TRACES, defects, edit_database, edit_json, findings, said, unexplained, writable_copy
+from support import defects, edit_database, edit_json, findings, said, unexplained, writable_copy
 from trace_edits import edited_trace
 
 from harness import validate
-
-
-@pytest.fixture(scope="module")
-def programs(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("real")
-    with tarfile.open(TRACES / "programs.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder / "programs"
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
-from support import edit_database, edit_json, findings, said, writable_copy
+from support import assert_healthy, edit_database, edit_json, failed_ids, findings, said, writable_copy
 from trace_edits import add_slice, edited_trace
 
 from harness import open_run, validate
@@ -33,16 +33,6 @@ def database_in(folder):
 
 def set_versions(folder, **versions):
     edit_json(folder / "run.json", lambda record: record["versions"].update(versions))
-
-
-def assert_healthy(folder):
-    result = validate("integrity", folder, strict=True)
-    assert result and not findings(result, "warn"), said(result) + said(result, "warn")
-    return result
-
-
-def failed_ids(folder):
-    return {check_id for check_id, _ in findings(validate("integrity", folder), "fail")}
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,8 @@
 import itertools
 
 import pytest
-from support import edit_database, findings, said, writable_copy
+from support import assert_healthy, edit_database, failed_ids, findings, writable_copy
 from trace_edits import add_slice, edited_trace
-
-from harness import validate
 
 TRACE, DATABASE = "small_results.pftrace", "small_results.db"
 FIRST_KERNEL = 5758820159619, 5759606204091
@@ -24,16 +22,6 @@ DOMAINS = {
 @pytest.fixture
 def axpy(emulated, tmp_path):
     return writable_copy(emulated / "rocprofv3-axpy", tmp_path / "axpy")
-
-
-def assert_healthy(folder):
-    result = validate("integrity", folder, strict=True)
-    assert result and not findings(result, "warn"), said(result) + said(result, "warn")
-    return result
-
-
-def failed_ids(folder):
-    return {check_id for check_id, _ in findings(validate("integrity", folder), "fail")}
 
 
 @pytest.mark.parametrize("name", ["rocprofv3-axpy", "rocprofv3-sdma"])
