@@ -120,6 +120,8 @@ class Finding(Struct, frozen=True):
     log_tail: tuple[str, ...] = ()
     timeline: tuple[Bar, ...] = ()
     """The worst case, where a kernel or a copy does not fit its call."""
+    invariant: str | None = None
+    """The name of the one condition that failed, among those of the check."""
 
     @property
     def message(self) -> str:

@@ -115,3 +115,23 @@ def tally(codes: Narrow) -> Ints:
     for block in blocks(len(codes)):
         counts += np.bincount(codes[block], minlength=len(counts))
     return counts
+
+
+def in_time_order(start: Ints, end: Ints) -> Ints:
+    """Of those that start together, the longest comes first. They are few, and only they are sorted twice."""
+    order = np.argsort(start, kind="stable")
+    _, counts = runs(start[order])
+    tied = np.repeat(counts > 1, counts)
+    order[tied] = order[tied][np.lexsort((-end[order[tied]], start[order[tied]]))]
+    return order
+
+
+def depths(start: Ints, end: Ints, lane: Codes) -> Codes:
+    """How many earlier spans of its lane are still open when each one starts."""
+    depth = np.zeros(len(start), np.int32)
+    by_lane = np.argsort(narrowed(lane), kind="stable")
+    for rows in np.split(by_lane, np.flatnonzero(np.diff(lane[by_lane])) + 1):
+        lasting = end[rows] > start[rows]
+        begun: Ints = np.cumsum(lasting) - lasting
+        depth[rows] = begun - np.searchsorted(np.sort(end[rows][lasting], kind="stable"), start[rows], side="right")
+    return depth

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from harness.cached import cached_property
 from harness.errors import HarnessError
 from harness.grouping import grouped
 
@@ -35,6 +35,17 @@ Column = Literal[
     "dispatch",
     "flow",
     "end",
+    "parent",
+    "queue",
+    "kernel",
+    "lds",
+    "scratch",
+    "vgprs",
+    "accum_vgprs",
+    "sgprs",
+    "address",
+    "source_address",
+    "destination_address",
 ]
 """`agent`, `source` and `destination` count CPUs too. `end` is a trace's own note of it, beside the slice's."""
 
@@ -57,6 +68,11 @@ class ArgumentTable(Struct, frozen=True, dict=True):
     """Names that the file may have and the table never does."""
     annotated: bool = True
     """False for a trace that was written without arguments."""
+
+    @classmethod
+    def empty(cls, span_count: int) -> "ArgumentTable":
+        none = np.empty(0, np.int32)
+        return cls(np.zeros(span_count, np.int8), 1, none, none, (), annotated=False)
 
     def of_spans(self, ids: Codes) -> list[dict[str, str | None]]:
         sets = self.set_of_span[ids]
@@ -100,8 +116,7 @@ class Details:
         return np.full((len(ids), 3), UNKNOWN)
 
     def argument_table(self) -> ArgumentTable:
-        none = np.empty(0, np.int32)
-        return ArgumentTable(none, 1, none, none, ())
+        return ArgumentTable.empty(0)
 
     def arguments(self, ids: Codes) -> list[Arguments]:
         return [{} for _ in ids]

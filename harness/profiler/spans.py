@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from harness.cached import cached_property
 from harness.memory import Store
 from harness.profiler.columns import gathered, tally
 from harness.profiler.details import Arguments, Codes, Column, Details, Ints, Mask, Narrow

@@ -1,11 +1,11 @@
 """What a check may know beside the recording that it judges. All of it comes from the run itself."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness.cached import cached_property
 from harness.options import Options
 from harness.profiler.defects import DEFECTS, EMULATOR, SDK
 from harness.profiler.metrics import only_in_later_versions

@@ -2,11 +2,11 @@
 
 import math
 from collections import Counter, defaultdict
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct, field
 
-from harness.cached import cached_property
 from harness.profiler.names import SIMULATED, is_sampled
 from harness.profiler.recording import Health, Recording, Series
 from harness.profiler.spans import Spans

@@ -6,12 +6,11 @@ import threading
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from functools import partial
+from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from harness.cached import cached_property
 from harness.cores import cores
 from harness.profiler.formats.rocpd._pages import Pages
 from harness.profiler.formats.rocpd.journal import forget_super_journal, pending_changes

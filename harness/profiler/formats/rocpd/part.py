@@ -6,12 +6,12 @@ Where a column's default, a generated column or a number's text has to be worked
 import re
 import sqlite3
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.cached import cached_property
 from harness.profiler.columns import distinct
 from harness.profiler.details import Ints
 from harness.profiler.formats.rocpd._pages import NULL, NotPlain

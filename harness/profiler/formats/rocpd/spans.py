@@ -5,8 +5,8 @@ from itertools import compress
 import numpy as np
 
 from harness.memory import Store
-from harness.profiler.columns import look_up, narrowed, numbered, runs
-from harness.profiler.details import UNKNOWN, Codes, Ints
+from harness.profiler.columns import depths, in_time_order, look_up, numbered
+from harness.profiler.details import UNKNOWN, Ints
 from harness.profiler.formats.rocpd.details import SPAN_TABLES, DatabaseDetails
 from harness.profiler.formats.rocpd.markers import range_messages
 from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
@@ -43,7 +43,7 @@ def read_spans(tables: Tables, loaded: dict[str, Columns]) -> Spans:
     used = np.zeros(len(codes), bool)  # most strings name tracks
     used[name] = used[category] = True
     recoded = (np.cumsum(used) - 1).astype(np.int32)
-    order = _in_time_order(start, end)
+    order = in_time_order(start, end)
     start, end, lane = start[order], end[order], lane[order]
     columns = Store(
         name=recoded[name][order],
@@ -51,28 +51,8 @@ def read_spans(tables: Tables, loaded: dict[str, Columns]) -> Spans:
         start=start,
         duration=end - start,
         unclosed=end == NULL,
-        depth=_depths(start, end, lane),
+        depth=depths(start, end, lane),
         lane=lane,
         id=order.astype(np.int32),
     )
     return Spans(SpanTable(list(compress(codes, used)), columns, DatabaseDetails(tables, loaded)))
-
-
-def _in_time_order(start: Ints, end: Ints) -> Ints:
-    """Of those that start together, the longest comes first. They are few, and only they are sorted twice."""
-    order = np.argsort(start, kind="stable")
-    _, counts = runs(start[order])
-    tied = np.repeat(counts > 1, counts)
-    order[tied] = order[tied][np.lexsort((-end[order[tied]], start[order[tied]]))]
-    return order
-
-
-def _depths(start: Ints, end: Ints, lane: Codes) -> Codes:
-    """How many earlier spans of its lane are still open when each one starts."""
-    depth = np.zeros(len(start), np.int32)
-    by_lane = np.argsort(narrowed(lane), kind="stable")
-    for rows in np.split(by_lane, np.flatnonzero(np.diff(lane[by_lane])) + 1):
-        lasting = end[rows] > start[rows]
-        begun: Ints = np.cumsum(lasting) - lasting
-        depth[rows] = begun - np.searchsorted(np.sort(end[rows][lasting], kind="stable"), start[rows], side="right")
-    return depth

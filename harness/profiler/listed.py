@@ -1,0 +1,54 @@
+"""Spans from plain columns, for a source that lists its records and has no timeline of its own."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+
+from harness.memory import Store
+from harness.profiler.columns import depths, in_time_order, numbered
+from harness.profiler.details import Arguments, ArgumentTable, Codes, Column, Details, Ints, Narrow
+from harness.profiler.spans import Spans, SpanTable
+
+
+class ListedDetails(Details):
+    """Each column has a row for each record, in the order of the list."""
+
+    def __init__(
+        self,
+        columns: Mapping[Column, Ints],
+        sizes: Mapping[Literal["grid", "workgroup"], Ints] | None = None,
+        arguments: ArgumentTable | None = None,
+    ) -> None:
+        self._columns, self._sizes, self._arguments = columns, sizes or {}, arguments
+
+    def column(self, name: Column, ids: Codes) -> Ints:
+        return self._columns[name][ids] if name in self._columns else super().column(name, ids)
+
+    def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Narrow:
+        return self._sizes[name][ids] if name in self._sizes else super().sizes(name, ids)
+
+    def argument_table(self) -> ArgumentTable:
+        return self._arguments or ArgumentTable.empty(max(map(len, self._columns.values()), default=0))
+
+    def arguments(self, ids: Codes) -> list[Arguments]:
+        return [{**own} for own in self.argument_table().of_spans(ids)]
+
+
+def listed_spans(
+    strings: Sequence[str], name: Narrow, category: Narrow, start: Ints, end: Ints, lane: Narrow, details: Details
+) -> Spans:
+    """`name` and `category` are indices into `strings`. The records may be in any order."""
+    order = in_time_order(start, end)
+    start, end, lanes = start[order], end[order], numbered(lane)[order]
+    columns = Store(
+        name=name[order].astype(np.int32),
+        category=category[order].astype(np.int32),
+        start=start,
+        duration=end - start,
+        unclosed=np.zeros(len(start), bool),
+        depth=depths(start, end, lanes),
+        lane=lanes,
+        id=order.astype(np.int32),
+    )
+    return Spans(SpanTable(strings, columns, details))
