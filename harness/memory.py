@@ -3,13 +3,16 @@
 import mmap
 import resource
 import weakref
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from harness.errors import HarnessError
+
+Column = TypeVar("Column", bound=NDArray[Any])
 
 _SMALL_BYTES = 16 << 20
 _COLUMNS_AT_THE_PEAK = 128
@@ -56,6 +59,18 @@ class Store:
 
     def __setitem__(self, name: str, column: NDArray[Any]) -> None:
         self._columns[name] = Spilled(column) if is_too_large(column) else column
+
+
+def stored_column(compute: Callable[[Any], Column]) -> Column:
+    """Makes a method a property whose column is computed once, and kept in a `Store`."""
+
+    def get(owner: object) -> NDArray[Any]:
+        store: Store = vars(owner).setdefault("_stored_columns", Store())
+        if compute.__name__ not in store:
+            store[compute.__name__] = compute(owner)
+        return store[compute.__name__]
+
+    return cast(Column, property(get, doc=compute.__doc__))
 
 
 class Spilled:

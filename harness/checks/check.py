@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from harness.checks.violation import Outcomes
 from harness.profiler.preset import DEFAULT_MODE, Preset
 from harness.profiler.recording import Recording
 from harness.registry import classes_in
@@ -65,7 +66,7 @@ class RunCheck(Check, frozen=True):
 
 
 class ProcessCheck(Check, frozen=True):
-    def of_process(self, facts: Facts) -> Findings:
+    def of_process(self, facts: Facts) -> Outcomes:
         """Called for each process, with its readable recordings in `facts`."""
         raise NotImplementedError
 
@@ -73,7 +74,7 @@ class ProcessCheck(Check, frozen=True):
 class RecordingCheck(Check, frozen=True):
     reads_damaged_files: ClassVar[bool] = False
 
-    def of_recording(self, recording: Recording, facts: Facts) -> Findings:
+    def of_recording(self, recording: Recording, facts: Facts) -> Outcomes:
         """Called for each file of each process."""
         raise NotImplementedError
 

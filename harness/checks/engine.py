@@ -7,8 +7,8 @@ from functools import cache, partial
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from harness.checks.causes.work import forget_work
 from harness.checks.check import Check, ProcessCheck, RecordingCheck, RuleSet, RunCheck, check_from
+from harness.checks.defects import explained
 from harness.checks.emulator_faults import emulator_fault
 from harness.checks.fixed_defects import exposed_defects, seemingly_fixed
 from harness.checks.kinds.counter import CounterCheck
@@ -17,6 +17,7 @@ from harness.checks.kinds.launch import LaunchCheck, beside_a_known_crash, known
 from harness.checks.kinds.span import SpanCheck, absent_component
 from harness.checks.log import first_match
 from harness.checks.modes import left_out, unapplied_demands
+from harness.checks.violation import Outcome
 from harness.cores import ahead, stop_if_abandoned
 from harness.files import shipped_json
 from harness.profiler.details import Unreadable
@@ -99,19 +100,21 @@ def check_process(rules: RuleSet, facts: Facts, threads: int) -> Partial:
     for recording in readable.recordings:
         _ask_ahead(rules.checks, recording, readable)
     checks = list(enumerate(_with_guards(rules)))
+    sources = {source.recording: source for source in readable.sources}  # before any thread asks
 
     def check_file(recording: Recording) -> None:
         for place, check in checks:
             stop_if_abandoned()
             if isinstance(check, RecordingCheck) and _looks_at(check, recording):
                 _apply(check, place, recording, readable, kept)
-        forget_work(recording)  # it takes much memory
+        if recording in sources:
+            sources[recording].forget_processes()
 
     list(ahead([partial(check_file, one) for one in facts.recordings], threads))
     for place, check in checks:
         if isinstance(check, ProcessCheck) and readable.recordings:
             findings = _unless_lacking(check, readable) or check.of_process(readable)
-            kept.findings[place, None] = _attributed(findings, check, facts, readable.recordings[-1])
+            kept.findings[place, None] = _attributed(findings, check, readable, readable.recordings[-1])
     kept.exposed_defects = exposed_defects(readable, {check.id for check in rules.checks})
     return kept
 
@@ -228,10 +231,10 @@ def _unless_lacking(check: Check, facts: Facts) -> list[Finding]:
 
 
 def _attributed(
-    findings: Iterable[Finding], check: Check, facts: Facts, recording: Recording | None = None
+    outcomes: Iterable[Outcome], check: Check, facts: Facts, recording: Recording | None = None
 ) -> list[Finding]:
     try:
-        findings = list(findings)
+        findings = list(explained(outcomes, recording, facts))
     except Unreadable as error:
         findings = [failed(Reason.CORRUPT, str(error))]
     artifact = facts.run.name_of(recording.path) if recording and findings else None

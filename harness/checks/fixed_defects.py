@@ -3,9 +3,8 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from harness.checks.causes.peer_copies import between_gpus
 from harness.checks.program import is_instrumented
-from harness.checks.threads import threads
+from harness.model.source import thread_count
 from harness.profiler.defects import DEFECTS
 from harness.profiler.names import SIMULATED
 from harness.profiler.settings import words
@@ -42,7 +41,7 @@ def _cached_and_stored(facts: Facts, metric: str) -> bool:
 
 def _several_threads(facts: Facts) -> bool:
     database = facts.recording("rocpd")
-    return _has(facts, "perfetto", "cached") and database is not None and threads(database) > 1
+    return _has(facts, "perfetto", "cached") and database is not None and thread_count(database) > 1
 
 
 def _real_cached_trace_with_calls(facts: Facts) -> bool:
@@ -56,7 +55,7 @@ def _copies_between_gpus(facts: Facts) -> bool:
     record, database = facts.run.record, facts.recording("rocpd")
     if not (record and database) or (record.simulated and not record.emulated):
         return False
-    return bool(between_gpus(database.copies, database).any())
+    return any(work.between_gpus.any() for work in facts.source(database).processes)
 
 
 def _samples_a_range(facts: Facts) -> bool:

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from harness.checks.causes.calls import NONE, last_before
-from harness.profiler.columns import distinct, look_up
+from harness.profiler.columns import NONE, distinct, last_before, look_up
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.names import is_hsa_call
 from harness.profiler.recording import Recording

@@ -13,7 +13,7 @@ from harness.profiler.spans import Spans
 from harness.result import Finding, Findings, Reason, failed
 from harness.run.facts import Facts
 from harness.run.log import seconds_spanned
-from harness.text import counted, duration, seconds
+from harness.text import seconds
 
 EARLY_START = "region-start-corrupted"
 _LIFETIME = re.compile(r"rocprofsys/process/(\d+) : +(\d+\.\d+) sec wall_clock")
@@ -44,31 +44,13 @@ def _longest_lifetime(facts: Facts) -> float | None:
     return _SECOND * (max(lifetimes) + seconds_spanned(lines)) if lifetimes else None
 
 
-def too_early(recording: Recording, early: Mask, facts: Facts) -> Finding:
-    spans = recording.spans[early]
-    first = f'the first is "{spans.label(0)}", which starts {duration(spans.start[0])} after boot'
-    message = f"Expected every span to start while the process ran, found {counted(len(spans), 'span')} before it"
-    failure = failed(Reason.OUT_OF_RANGE, f"{message}; {first} and lasts {duration(spans.duration[0])}")
-    is_known = recording.mode != "legacy" and spans.having("category", _is_timed_by_the_cache).all()
-    return with_early_start(failure, facts) if is_known else failure
-
-
-def with_corrupted_starts(stored: Spans, facts: Facts) -> list[str]:
-    """The names of those of a database's spans whose start the known defect has overwritten."""
-    database = facts.recording("rocpd")
-    if not (database and facts.may_have(EARLY_START) and stored.having("category", _is_timed_by_the_cache).any()):
-        return []
-    early = database.spans[before_the_process(database.spans, facts)].count_by("name")
-    return [name for name in stored.count_by("name") if name in early]
-
-
 def with_early_start(failure: Finding, facts: Facts) -> Finding:
     """The defect falsifies a host region, which the rule sets of the GPU workloads are not about."""
     is_about_gpus = facts.preset.workload and facts.preset.gpus_needed
     return facts.excuse(EARLY_START, failure) if is_about_gpus else facts.blame(EARLY_START, failure)
 
 
-def _is_timed_by_the_cache(category: str) -> bool:
+def is_timed_by_the_cache(category: str) -> bool:
     return is_host_category(category) and category_kind(category) == "region"
 
 

@@ -6,24 +6,20 @@ from harness.profiler.names import is_host_category
 from harness.profiler.recording import Recording
 from harness.result import Finding
 from harness.run.facts import Facts
+from harness.run.sources import any_is_set, coverage
 
 
 def is_partial(recording: Recording, facts: Facts) -> bool:
-    """A limit on tracing cuts a legacy trace short. The database and a cached trace keep the whole run."""
-    return recording.format == "perfetto" and recording.mode != "cached" and is_time_limited(facts)
+    return coverage(recording, facts.run.settings) != "exact"
 
 
 def is_time_limited(facts: Facts) -> bool:
-    return _any_is_set(facts, "TRACE_DELAY", "TRACE_DURATION", "TRACE_PERIODS")
-
-
-def _any_is_set(facts: Facts, *limits: str) -> bool:
-    return any((facts.setting(name) or "").strip("0.") for name in limits)
+    return any_is_set(facts.run.settings, "TRACE_DELAY", "TRACE_DURATION", "TRACE_PERIODS")
 
 
 def began_before_the_window(trouble: Finding, trace: Recording, facts: Facts) -> bool:
     """Whether this is the end of a region that was running when tracing began."""
-    starts_late = _any_is_set(facts, "TRACE_DELAY", "TRACE_PERIODS")
+    starts_late = any_is_set(facts.run.settings, "TRACE_DELAY", "TRACE_PERIODS")
     return starts_late and is_partial(trace, facts) and trouble.subject in ("end_without_begin", "reversed_slice")
 
 

@@ -1,6 +1,7 @@
 """Joins and groups on columns of whole numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import NDArray
 
 from harness.profiler.details import UNKNOWN, Codes, Ints, Mask, Narrow
 
+NONE = -1
+"""In a column of rows."""
 _ROWS_IN_A_BLOCK = 1 << 17
 
 
@@ -30,6 +33,11 @@ def look_up(ids: Narrow, values: Narrow, wanted: Narrow, absent: int = UNKNOWN) 
         return np.full(len(wanted), absent)
     rows, found = find(ids, wanted)
     return np.where(found, values[rows].astype(np.int64, copy=False), absent)
+
+
+def first_known(columns: Sequence[Narrow]) -> Narrow:
+    """For each row, the value of the first column that has one."""
+    return reduce(lambda first, other: np.where(first != UNKNOWN, first, other), columns)
 
 
 def numbered(*columns: NDArray[Any]) -> Codes:
@@ -135,3 +143,56 @@ def depths(start: Ints, end: Ints, lane: Codes) -> Codes:
         begun: Ints = np.cumsum(lasting) - lasting
         depth[rows] = begun - np.searchsorted(np.sort(end[rows][lasting], kind="stable"), start[rows], side="right")
     return depth
+
+
+def first_after(keys: np.ndarray, from_rows: Narrow, own_keys: np.ndarray, candidates: Mask) -> Narrow:
+    """For each key, the first candidate from its row on that has that key as its own."""
+    return _nearest(keys, from_rows, own_keys, candidates, 0)
+
+
+def last_before(keys: np.ndarray, up_to_rows: Narrow, own_keys: np.ndarray, candidates: Mask) -> Narrow:
+    """The same backwards. The row itself is left out."""
+    return _nearest(keys, up_to_rows, own_keys, candidates, -1)
+
+
+def _nearest(keys: np.ndarray, rows: Narrow, own_keys: np.ndarray, candidates: Mask, step: int) -> Narrow:
+    found = np.flatnonzero(candidates & (own_keys != UNKNOWN))
+    answers = np.full(len(keys), NONE, np.int32)
+    if not len(found):
+        return answers
+    found = found[np.argsort(narrowed(own_keys[found]), kind="stable")]
+    known, width = distinct(own_keys[found]), len(own_keys) + 1
+    # One sorted number for a key and a row.
+    places = known.searchsorted(own_keys[found]) * width + found
+    for block in blocks(len(keys)):
+        ranks, is_known = find(known, keys[block])
+        asked = np.flatnonzero(is_known)
+        lowest = ranks[asked].astype(np.int64) * width
+        at = places.searchsorted(lowest + rows[block][asked]) + step
+        nearest = places.take(at, mode="clip") - lowest
+        has_the_key = (at >= 0) & (at < len(places)) & (nearest >= 0) & (nearest < width)
+        answers[block][asked] = np.where(has_the_key, nearest, NONE)
+    return answers
+
+
+def minority(groups: Narrow, values: Narrow, judged: Mask) -> Mask:
+    """The rows whose value is not the commonest of their group."""
+    wrong = np.zeros(len(groups), bool)
+    groups = narrowed(groups[judged])
+    pair_of = numbered(groups, narrowed(values[judged]))
+    counts = np.bincount(pair_of)
+    group_of = np.zeros(len(counts), np.int64)
+    group_of[pair_of] = groups
+    by_count = np.lexsort((-counts, group_of))
+    is_rare = np.ones(len(counts), bool)
+    is_rare[by_count[runs(group_of[by_count])[0]]] = False
+    wrong[judged] = is_rare[pair_of]
+    return wrong
+
+
+def neighbours(*keys: Narrow) -> tuple[Ints, Ints]:
+    """Each row, and the next one that has the same keys."""
+    groups = narrowed(numbered(*keys))  # numpy sorts narrow integers by radix, in linear time
+    order = np.argsort(groups, kind="stable")
+    alike = np.diff(groups[order]) == 0
+    return order[:-1][alike], order[1:][alike]

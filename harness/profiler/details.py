@@ -1,5 +1,7 @@
 """What a file says of its spans beyond names and times. It is read on demand, as columns."""
 
+import re
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -7,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from harness.errors import HarnessError
 from harness.grouping import grouped
@@ -22,6 +24,8 @@ Arguments = dict[str, int | float | str | None]
 UNKNOWN = -1
 """The file does not say."""
 
+_IS_HEX = re.compile(r"0x[0-9a-f]{1,16}").fullmatch
+
 Column = Literal[
     "gpu",
     "correlation",
@@ -34,7 +38,10 @@ Column = Literal[
     "destination",
     "dispatch",
     "flow",
-    "end",
+    "noted_start",
+    "noted_end",
+    "noted_duration",
+    "track_stream",
     "parent",
     "queue",
     "kernel",
@@ -47,7 +54,13 @@ Column = Literal[
     "source_address",
     "destination_address",
 ]
-"""`agent`, `source` and `destination` count CPUs too. `end` is a trace's own note of it, beside the slice's."""
+"""`agent`, `source` and `destination` count CPUs too. A trace repeats a slice's times in its annotations, which are
+the `noted_` columns, and may name a stream in the name of its track."""
+
+
+def in_decimal(argument: str | None) -> str | None:
+    """One writer spells an address in hex where another has a number."""
+    return str(int(argument, 16)) if argument and _IS_HEX(argument) else argument
 
 
 class Unreadable(HarnessError):
@@ -83,7 +96,24 @@ class ArgumentTable(Struct, frozen=True, dict=True):
             by_set[set][name] = value
         return [by_set[set] for set in sets.tolist()]
 
-    def summed(self, by_pair: Sequence[float], ids: Codes) -> NDArray[Any]:
+    @cached_property
+    def checksums(self) -> NDArray[np.float64]:
+        """For each pair."""
+        pairs = ((name, in_decimal(value)) for name, value in self.pairs)
+        return np.array([zlib.crc32(ascii(pair).encode()) for pair in pairs], float)
+
+    def names_of(self, ids: Codes) -> frozenset[str]:
+        """The arguments that any of these spans has."""
+        used = np.zeros(self.set_count, bool)
+        used[self.set_of_span[ids]] = True
+        return frozenset(
+            self.pairs[code][0] for code in np.flatnonzero(np.bincount(self.pair[used[self.set]])).tolist()
+        )
+
+    def values_of(self, name: str) -> list[str]:
+        return [self.pairs[code][1] or "" for code in self._codes_by_name.get(name, ())]
+
+    def summed(self, by_pair: ArrayLike, ids: Codes) -> NDArray[Any]:
         """For each span, the sum of its pairs' numbers."""
         return np.bincount(self.set, np.array(by_pair, float)[self.pair], self.set_count)[self.set_of_span[ids]]
 
@@ -120,3 +150,7 @@ class Details:
 
     def arguments(self, ids: Codes) -> list[Arguments]:
         return [{} for _ in ids]
+
+    def other_fields(self, ids: Codes) -> set[str]:
+        """What the file says of these kernels, copies or allocations that no column holds."""
+        return set()

@@ -36,7 +36,14 @@ class ListedDetails(Details):
 
 
 def listed_spans(
-    strings: Sequence[str], name: Narrow, category: Narrow, start: Ints, end: Ints, lane: Narrow, details: Details
+    strings: Sequence[str],
+    name: Narrow,
+    category: Narrow,
+    start: Ints,
+    end: Ints,
+    lane: Narrow,
+    details: Details,
+    first_id: int = 0,
 ) -> Spans:
     """`name` and `category` are indices into `strings`. The records may be in any order."""
     order = in_time_order(start, end)
@@ -49,6 +56,6 @@ def listed_spans(
         unclosed=np.zeros(len(start), bool),
         depth=depths(start, end, lanes),
         lane=lanes,
-        id=order.astype(np.int32),
+        id=order.astype(np.int32) + first_id,
     )
     return Spans(SpanTable(strings, columns, details))

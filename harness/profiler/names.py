@@ -1,6 +1,7 @@
 """What the writers call spans, kernels and themselves."""
 
 import re
+from collections.abc import Collection
 from typing import Literal
 
 SpanKind = Literal["hip", "kernel", "copy", "region"]
@@ -51,9 +52,9 @@ def is_hsa_call(category: str) -> bool:
     return bool(re.fullmatch(r"rocm_hsa(_api)?|hsa_api|HSA_\w+_API", category))
 
 
-def rocprofv3_api(category: str) -> str:
-    """Both the trace's `hsa_api` and the database's `HSA_CORE_API` give `hsa`."""
-    return category.partition("_")[0].lower()
+def is_frame_of_samples(name: str) -> bool:
+    """A trace has a slice of this name around each thread's call stacks. It records nothing."""
+    return name.endswith("samples [rocprof-sys]")
 
 
 def is_compiler_call(name: str) -> bool:
@@ -80,6 +81,14 @@ def is_same_kernel(full_name: str, other: str) -> bool:
     plain, other = plain_kernel_name(full_name), without_descriptor_suffix(other)
     is_mangled = other.startswith("_Z") and f"{len(plain)}{plain}" in other
     return is_mangled or other in (without_descriptor_suffix(full_name), plain)
+
+
+def plain_among(name: str, plain_names: Collection[str]) -> str:
+    """The plain name of a kernel that may be mangled. Such a name has the function's own before those of its types."""
+    if not name.startswith("_Z"):
+        return plain_kernel_name(name)
+    places = ((name.find(f"{len(plain)}{plain}"), plain) for plain in plain_names)
+    return min((place for place in places if place[0] >= 0), default=(0, name))[1]
 
 
 def is_sampled(category: str) -> bool:

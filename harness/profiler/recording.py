@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -10,8 +11,8 @@ import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
-from harness.cached import cached_property
 from harness.grouping import grouped
+from harness.memory import stored_column
 from harness.profiler.columns import gathered
 from harness.profiler.counts import Counts
 from harness.profiler.details import UNKNOWN, Ints, Mask
@@ -41,7 +42,7 @@ class Series(Struct, frozen=True, eq=False, dict=True):
     stated_unit: str = ""
     """As the file spells it, which is often wrong."""
 
-    @cached_property
+    @stored_column
     def unsupported(self) -> Mask:
         """Which samples are a "not supported" value."""
         return sentinels(self.metric, self.values, *self.extremes)
@@ -61,7 +62,7 @@ class Series(Struct, frozen=True, eq=False, dict=True):
     def all_readings(self) -> bool:
         return len(self.readings) == len(self.values)
 
-    @cached_property
+    @stored_column
     def readings(self) -> NDArray[np.float64]:
         """The values without those, and without NaN and infinities."""
         if np.count_nonzero(self.unsupported) or np.count_nonzero(np.isfinite(self.values)) < len(self.values):
@@ -99,14 +100,27 @@ class Agent(Struct, frozen=True):
         return f"{self.product} {self.arch}".strip()
 
 
-class Instant(Struct, frozen=True):
-    """An API record of 0 ns, such as a ROCTx mark."""
+class Conventions(Struct, frozen=True):
+    """What a file's writer does and does not record. The checks go by this, and never by the format."""
 
-    time: int
-    correlation_id: int
-    thread: int
-    name: str | None
-    """Only a marker has one."""
+    promises: frozenset[str] = frozenset()
+    """The fields that each record has, so that a record which lacks one is wrong."""
+    omits: frozenset[str] = frozenset()
+    """The domains that it may leave out."""
+    own_numbering: frozenset[str] = frozenset()
+    """The fields whose numbers mean nothing outside this file."""
+    has_arguments: bool = True
+    has_flows: bool = False
+    """Arrows join a call to its work."""
+    lists_agents: bool = False
+    shares_timestamps: bool = True
+    """False if it reads the clock for itself, so that its times may differ a little from another file's."""
+    sizes_are_products: bool = False
+    """A grid or a workgroup is the product of its three axes, in 32 bits."""
+    shortens_names: bool = False
+    """Options can truncate or mangle its kernels' names."""
+    trims_overlaps: bool = False
+    """Where kernels of one queue overlap, it moves one's end and the next one's start into the overlap."""
 
 
 class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
@@ -125,18 +139,13 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
     """Where the file's own habits point to one."""
     mode: Literal["legacy", "cached"] | None = None
     """How rocprof-sys wrote a trace, where it shows."""
-    allocations: int = 0
-    """On GPUs. A trace has them as regions too."""
-    scratch_events: int = 0
-    """The allocations and frees of scratch memory in a database. A trace has them as regions."""
-    instants: tuple[Instant, ...] = ()
-    """rocprofv3's database stores them as samples and not as spans."""
+    conventions: Conventions = Conventions()
+    allocations: Spans = field(default_factory=Spans.none)
+    """Allocations, frees and scratch memory, if the file keeps them apart from `spans`, as a database does."""
+    marks: Spans = field(default_factory=Spans.none)
+    """Likewise the API records of 0 ns, such as ROCTx marks. Only a marker has its name there."""
     tracks: tuple[str, ...] = ()
     """The name of each lane of a trace."""
-    noted_times: Callable[[], Mapping[str, Ints]] = dict
-    """Reads those of `begin_ns`, `end_ns` and `delta_ns` that a trace annotates, each by `Spans.id`."""
-    agent_labels: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
-    """For rocprofv3's database: what its trace may call each agent, by the agent's logical index."""
     omits: frozenset[str] = frozenset()
     """Metrics and span categories that this writer never stores in this format."""
     counts: Counts | None = None
@@ -154,7 +163,7 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
         mask: Mask = self._kinds == _KINDS.index(kind)
         return mask
 
-    @cached_property
+    @stored_column
     def _kinds(self) -> NDArray[np.int8]:
         spans, either = self.spans, len(_KINDS)
         by_category = np.zeros(len(spans.strings), np.int8)

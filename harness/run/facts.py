@@ -6,6 +6,7 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harness.model.source import Source
 from harness.options import Options
 from harness.profiler.defects import DEFECTS, EMULATOR, SDK
 from harness.profiler.metrics import only_in_later_versions
@@ -20,6 +21,7 @@ from harness.run.measurements import measurements_of
 from harness.run.outline import Outline
 from harness.run.participants import Participants, participants
 from harness.run.run import Run
+from harness.run.sources import sources_of
 
 
 class Facts(Struct, frozen=True, eq=False, dict=True):
@@ -132,6 +134,14 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
         """For the checks that hold for any run: a known defect is not what their rule set is about."""
         blamed = self.blame(defect, failure)
         return replace(blamed, status=Status.WARN, reason=Reason.KNOWN_DEFECT) if blamed.defect else blamed
+
+    @cached_property
+    def sources(self) -> tuple[Source, ...]:
+        """One for each recording."""
+        return sources_of(self.recordings, self.run, may_merge_threads=self.may_have("threads-on-one-track"))
+
+    def source(self, recording: Recording) -> Source:
+        return next(source for source in self.sources if source.recording is recording)
 
     def recording(self, format: str) -> Recording | None:
         return next((recording for recording in self.recordings if recording.format == format), None)

@@ -18,9 +18,9 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 from support import TRACES, as_rank, edit_database, recorded_copy, said, validate_json
 
 from harness import HarnessError, cores, memory, open_run, pipeline, ruleset, validate
-from harness.checks.causes.calls import first_after
 from harness.checks.policy import Policy
 from harness.profiler import columns, spans
+from harness.profiler.columns import first_after
 from harness.profiler.formats.perfetto.reader import read_trace
 from harness.profiler.formats.rocpd import tables
 from harness.profiler.formats.rocpd.reader import read_database

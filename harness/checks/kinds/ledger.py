@@ -7,7 +7,6 @@ from typing import Literal
 
 import numpy as np
 
-from harness.checks.causes.peer_copies import mislabelled
 from harness.checks.check import RecordingCheck
 from harness.checks.traffic import TrafficLimits, check_traffic
 from harness.checks.window import is_partial
@@ -109,7 +108,10 @@ def _copies(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
         else:
             yield warned(Reason.MISMATCH, message, hint="trace kernel_dispatch too: HIP does some copies with kernels")
         return
-    directions = np.where(mislabelled(records, recording, facts), "device-to-device", records.direction)
+    mislabelled = [work.spans.id[work.mislabelled] for work in facts.source(recording).processes]
+    directions = np.where(
+        np.isin(records.id, np.concatenate([[], *mislabelled])), "device-to-device", records.direction
+    )
     failures = [] if ledger.libraries else _wrong_directions(made, records, directions, by_kernel)
     yield from or_pass(failures, f"{seen}, for {count:,} in the ledger" if count else None)
 

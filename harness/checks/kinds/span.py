@@ -35,7 +35,8 @@ from harness.checks.selector import (
     unknown_categories,
 )
 from harness.checks.span_bounds import STATISTICS, quoted
-from harness.checks.threads import outermost, threads
+from harness.checks.threads import outermost
+from harness.model.source import thread_count
 from harness.profiler.categories import COMPONENTS
 from harness.profiler.details import UNKNOWN
 from harness.profiler.format import process_formats
@@ -252,7 +253,7 @@ def _explaining_defect(rule: SpanCheck, recording: Recording, facts: Facts) -> s
     if recording is trace:
         times_matter = rule.duration_ns or rule.statistics
         nesting_matters = rule.outline or rule.span.parent or rule.span.depth is not None
-        threads_merged = trace.mode == "cached" and threads(trace) < threads(database)
+        threads_merged = trace.mode == "cached" and thread_count(trace) < thread_count(database)
         return "threads-on-one-track" if (times_matter or nesting_matters) and threads_merged else None
     traced, stored = select(rule.span, trace), select(rule.span, database)
     if len(traced) <= len(stored) or not traced.having("category", is_host_category).all():

@@ -3,45 +3,72 @@
 import numpy as np
 
 from harness.memory import Store
-from harness.profiler.columns import gathered, narrowed
+from harness.profiler.columns import first_known, gathered, narrowed
 from harness.profiler.details import UNKNOWN, ArgumentTable, Codes, Column, Ints, Mask, Narrow
 from harness.profiler.formats.perfetto._scanner import Scanner
 from harness.profiler.formats.perfetto.tables import decode
 
-_BY_SLICE: dict[Column, tuple[str, ...]] = {"correlation": ("corr_id", "stack_id"), "dispatch": ("dispatch_id",)}
+_Spellings = dict[Column, tuple[str, ...]]
 """Each writer's annotation for a column."""
-_BY_SET: dict[Column, tuple[str, ...]] = {
+
+_BY_SLICE: _Spellings = {"correlation": ("corr_id", "stack_id"), "dispatch": ("dispatch_id",)}
+_BY_SET: _Spellings = {
     "thread": ("tid",),
     "stream": ("stream_id", "stream_ID"),
-    "bytes": ("bytes", "copy_bytes"),
-    "agent": ("node_id", "agent"),
+    "bytes": ("bytes", "copy_bytes", "allocation_size"),
+    "agent": ("node_id", "agent", "agent_id"),
     "source": ("src_agent", "src_agent_id"),
     "destination": ("dst_agent", "dst_agent_id"),
+    "queue": ("queue",),
+    "kernel": ("kernel_id",),
+    "lds": ("group_segment_size", "LDS_Block_Size"),
+    "scratch": ("private_segment_size", "Scratch_Size"),
+    "vgprs": ("VGPR_Count",),
+    "accum_vgprs": ("Accum_VGPR_Count",),
+    "sgprs": ("SGPR_Count",),
 }
 """Those that have few values."""
-_END = "end_ns"
-_TIMES = ["begin_ns", _END, "delta_ns"]
-_DIFFERENT_FOR_EACH_SLICE = ["begin_ns", "delta_ns", "address", "src_address", "dst_address", "cid", "pcid"]
+_WIDE: _Spellings = {
+    "noted_start": ("begin_ns",),
+    "noted_end": ("end_ns",),
+    "noted_duration": ("delta_ns",),
+    "parent": ("ancestor_id",),
+    "address": ("address",),
+    "source_address": ("src_address",),
+    "destination_address": ("dst_address",),
+}
+"""These take more memory than all the others, so a very large trace gives each only when it is asked for."""
+_MOST_SLICES_FOR_ONE_PASS = 4_000_000
+_NEVER_READ = ["cid", "pcid"]
 
 
 class Annotations:
     def __init__(self, scanner: Scanner, wanted: Mask) -> None:
-        own, shared, ignored = _keys(_BY_SLICE), _keys(_BY_SET), [_END, *_DIFFERENT_FOR_EACH_SLICE]
+        self._scanner, self._wanted = scanner, wanted
+        self._unread = dict(_WIDE) if len(wanted) > _MOST_SLICES_FOR_ONE_PASS else {}
+        now = {name: keys for name, keys in (_BY_SLICE | _WIDE).items() if name not in self._unread}
+        own, shared, ignored = _keys(now), _keys(_BY_SET), [*_keys(self._unread), *_NEVER_READ]
         by_slice, by_set, set_of_span, sets, pairs, texts = scanner.columns(wanted, own, shared, ignored)
-        self._by_slice = _merged(_BY_SLICE, dict(zip(own, by_slice, strict=True)))
-        self._by_set = _merged(_BY_SET, dict(zip(shared, by_set, strict=True)))
+        self._by_slice, self._by_set = Store(), Store()
+        _keep(self._by_slice, now, dict(zip(own, by_slice, strict=True)))
+        _keep(self._by_set, _BY_SET, dict(zip(shared, by_set, strict=True)))
         parts = (decode(text).partition("\0") for text in texts)
+        named = [(name, value) for name, _, value in parts]
         self.table = ArgumentTable(
             narrowed(set_of_span),
             len(by_set[0]),
             sets,
             pairs,
-            [(name, value) for name, _, value in parts],
-            left_out=frozenset([*own, *shared, *ignored]),
+            named,
+            left_out=frozenset([*own, *shared, *ignored]) - {name for name, _ in named},
             annotated="correlation" in self._by_slice,
         )
 
     def column(self, name: Column, ids: Codes | slice = slice(None)) -> Narrow:
+        if keys := self._unread.pop(name, None):
+            others = [key for key in _keys(_BY_SLICE | _BY_SET | _WIDE) if key not in keys]
+            columns, *_ = self._scanner.columns(self._wanted, list(keys), [], [*others, *_NEVER_READ])
+            _keep(self._by_slice, {name: keys}, dict(zip(keys, columns, strict=True)))
         if name in self._by_set:
             return gathered(self._by_set[name], self.table.set_of_span[ids])
         if name in self._by_slice:
@@ -49,28 +76,13 @@ class Annotations:
         return np.broadcast_to(np.int8(UNKNOWN), len(self.table.set_of_span))[ids]
 
 
-def noted_ends(scanner: Scanner, wanted: Mask) -> Ints:
-    """By slice. They are seldom needed, and take more memory than all the other annotations."""
-    ignored = [*_keys(_BY_SLICE), *_keys(_BY_SET), *_DIFFERENT_FOR_EACH_SLICE]
-    [ends], *_ = scanner.columns(wanted, [_END], [], ignored)
-    return ends if len(ends) else np.broadcast_to(UNKNOWN, len(wanted))
-
-
-def noted_times(scanner: Scanner, count: int) -> dict[str, Ints]:
-    """Of all slices, by the annotation's name."""
-    others = [key for key in _DIFFERENT_FOR_EACH_SLICE if key not in _TIMES]
-    columns, *_ = scanner.columns(np.ones(count, bool), _TIMES, [], [*_keys(_BY_SLICE), *_keys(_BY_SET), *others])
-    return {key: column for key, column in zip(_TIMES, columns, strict=True) if len(column)}
-
-
-def _keys(columns: dict[Column, tuple[str, ...]]) -> list[str]:
+def _keys(columns: _Spellings) -> list[str]:
     return [key for spellings in columns.values() for key in spellings]
 
 
-def _merged(columns: dict[Column, tuple[str, ...]], by_key: dict[str, Ints]) -> Store:
+def _keep(store: Store, columns: _Spellings, by_key: dict[str, Ints]) -> None:
     """Each column that some slice has, from the first spelling that has a value."""
-    merged = Store()
     for name, spellings in columns.items():
-        if found := [narrowed(by_key[key]) for key in spellings if len(by_key[key])]:
-            merged[name] = found[0] if len(found) == 1 else np.where(found[0] != UNKNOWN, *found)
-    return merged
+        found = [narrowed(by_key[key]) for key in spellings if (by_key[key] != UNKNOWN).any()]
+        if found:
+            store[name] = first_known(found)

@@ -2,21 +2,24 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
 
-from harness.cached import cached_property
-from harness.memory import Store
-from harness.profiler.columns import gathered, look_up, narrowed
+from harness.memory import Store, stored_column
+from harness.profiler.columns import first_known, gathered, look_up, narrowed
 from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints, Mask, Narrow
 from harness.profiler.formats.perfetto._scanner import Scanner
-from harness.profiler.formats.perfetto.annotations import Annotations, noted_ends
+from harness.profiler.formats.perfetto.annotations import Annotations
 from harness.profiler.formats.perfetto.tables import decode
-from harness.profiler.names import is_sampled
+from harness.profiler.names import is_sampled, is_scratch_name
 
 _TRACK_OF_A_GPU = re.compile(r"GPU Kernel Dispatch \[(\d{1,9})\]")
+_TRACK_OF_A_STREAM = re.compile(r"(?:STREAM \[\D*|HIP Activity Stream )(\d{1,18})")
+_TRACK_OF_SAMPLES = re.compile(r"Thread \d+ (?:Overflow )?\(S\) (\d{1,18})$")
+_AGENT_LABELS: dict[Column, str] = {"agent": "agent", "source": "src_agent", "destination": "dst_agent"}
+_READ_AS_TEXT = {"grid_size", "workgroup_size", *_AGENT_LABELS.values()}
 
 
 class TraceDetails(Details):
@@ -27,12 +30,10 @@ class TraceDetails(Details):
     def column(self, name: Column, ids: Codes) -> Ints:
         if not len(ids):
             return np.empty(0, np.int64)
-        if name == "end":
-            return noted_ends(self._scanner, self._wanted(ids))[ids]
-        if name in ("gpu", "thread", "process", "correlation", "flow"):
+        if name in ("gpu", "thread", "process", "correlation", "flow", "track_stream"):
             whole: Narrow = getattr(self, f"_{name}")
             return gathered(whole, ids).astype(np.int64, copy=False)
-        return self._annotations.column(name, ids).astype(np.int64, copy=False)
+        return self._noted(name, ids).astype(np.int64, copy=False)
 
     def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Narrow:
         parsed = partial(self.argument_table().parsed, [f"{name}_size"], ids)
@@ -47,6 +48,9 @@ class TraceDetails(Details):
             found.setdefault(row, {})[decode(key)] = decode(value) if isinstance(value, bytes) else value
         return [found.get(row, {}) for row in ids.tolist()]
 
+    def other_fields(self, ids: Codes) -> set[str]:
+        return set(self.argument_table().names_of(ids)) - _READ_AS_TEXT
+
     def _wanted(self, ids: Codes) -> Mask:
         wanted = np.zeros(self._count, dtype=bool)
         wanted[ids] = True
@@ -60,15 +64,32 @@ class TraceDetails(Details):
     def _annotations(self) -> Annotations:
         return Annotations(self._scanner, self._not_sampled())
 
-    @cached_property
+    @stored_column
     def _flow(self) -> Narrow:
         """Read by itself, since the checks of a trace with no GPU work need no annotation."""
         if self._scanner.has_flows and len(flows := self._scanner.first_flows(self._not_sampled())):
             return narrowed(flows)
         return np.full(self._count, UNKNOWN, np.int8)
 
-    def _noted(self, name: Column) -> Narrow:
-        return self._annotations.column(name)
+    def _noted(self, name: Column, ids: Codes | slice = slice(None)) -> Narrow:
+        if name in _AGENT_LABELS and (labelled := self._labelled(name, "Agent")) is not None:
+            return labelled[ids]
+        return self._annotations.column(name, ids)
+
+    def _labelled(self, name: Column, kind: str) -> Narrow | None:
+        """rocprofv3 gives an agent as text: `Agent-1`, or with `--agent-index type-relative`, `GPU-0`."""
+        table, key = self.argument_table(), _AGENT_LABELS[name]
+        if not any(value.startswith(f"{kind}-") for value in table.values_of(key)):
+            return None
+        return narrowed(table.parsed([key], np.arange(self._count, dtype=np.int32), partial(_number_after, f"{kind}-")))
+
+    def _in_track_names(self, pattern: re.Pattern[str]) -> Narrow:
+        matches = (pattern.match(self._strings[name]) for name, *_ in self._scanner.tracks())
+        return self._by_track([int(match[1]) if match else UNKNOWN for match in matches])
+
+    @stored_column
+    def _track_stream(self) -> Narrow:
+        return self._in_track_names(_TRACK_OF_A_STREAM)
 
     def _by_track(self, values: Sequence[int]) -> Narrow:
         return gathered(narrowed(np.array(values, np.int64)), self._slices["lane"])
@@ -82,35 +103,40 @@ class TraceDetails(Details):
             column[lacking] = look_up(flows[known], column[known], flows[lacking])
         return narrowed(column)
 
-    @cached_property
+    @stored_column
     def _correlation(self) -> Narrow:
         return self._shared_along_flows(self._noted("correlation"))
 
-    @cached_property
+    @stored_column
     def _thread(self) -> Narrow:
         threads = self._scanner.threads()
         tids = self._by_track(
             [UNKNOWN if utid is None else threads[utid][0] for _, _, utid, *_ in self._scanner.tracks()]
         )
+        if (samplers := self._in_track_names(_TRACK_OF_SAMPLES)).max(initial=UNKNOWN) != UNKNOWN:
+            tids = np.where(samplers != UNKNOWN, samplers, tids)
         return self._shared_along_flows(np.where(tids != UNKNOWN, tids, self._noted("thread")))
 
-    @cached_property
+    @stored_column
     def _process(self) -> Narrow:
         threads, processes = self._scanner.threads(), self._scanner.processes()
         upids = (upid if utid is None else threads[utid][2] for _, _, utid, upid, _ in self._scanner.tracks())
         return self._shared_along_flows(self._by_track([processes[upid][0] if upid else UNKNOWN for upid in upids]))
 
-    @cached_property
+    @stored_column
     def _gpu(self) -> Narrow:
         """A kernel's track names its GPU. A copy has only agents, and takes the GPU of kernels that share one."""
-        names = (_TRACK_OF_A_GPU.match(self._strings[name]) for name, *_ in self._scanner.tracks())
-        gpus = self._by_track([int(name[1]) if name else UNKNOWN for name in names])
+        if by_label := [one for name in _AGENT_LABELS if (one := self._labelled(name, "GPU")) is not None]:
+            return first_known(by_label)
+        gpus = self._in_track_names(_TRACK_OF_A_GPU)
         agents, streams = self._noted("agent"), self._noted("stream")
         kernels, copies = gpus != UNKNOWN, np.flatnonzero(self._noted("source") != UNKNOWN)
         ends = (self._noted(end)[copies] for end in ("source", "destination"))
         source, destination = (look_up(agents[kernels], gpus[kernels], end) for end in ends)
         by_stream = look_up(streams[kernels & (streams > 0)], gpus[kernels & (streams > 0)], streams[copies])
         gpus[copies] = np.select([source != UNKNOWN, destination != UNKNOWN], [source, destination], by_stream)
+        if any(scratch := list(map(is_scratch_name, self._strings))):  # its `agent_id` counts only GPUs
+            gpus = np.where(gathered(np.array(scratch), self._slices["name"]), agents, gpus)
         return narrowed(gpus)
 
 
@@ -118,3 +144,7 @@ def _size(axis: int, text: str) -> int:
     """Of `(32,32,1)`. rocprofv3 gives the product alone, which stands for x."""
     numbers = re.findall(r"-?\d{1,18}", text)
     return int([*numbers, "1", "1"][axis]) if numbers else UNKNOWN
+
+
+def _number_after(prefix: str, label: str) -> int:
+    return int(label[len(prefix) :]) if re.fullmatch(rf"{prefix}[0-9]{{1,9}}", label) else UNKNOWN

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -10,14 +10,13 @@ from harness.errors import HarnessError
 from harness.memory import Store
 from harness.profiler.format import Progress
 from harness.profiler.formats.perfetto._scanner import Scanner
-from harness.profiler.formats.perfetto.annotations import noted_times
 from harness.profiler.formats.perfetto.details import TraceDetails
 from harness.profiler.formats.perfetto.health import health_of
 from harness.profiler.formats.perfetto.stream import scan_file
 from harness.profiler.formats.perfetto.tables import connect, decode
 from harness.profiler.metrics import identify
-from harness.profiler.names import ALLOCATIONS, SIMULATED
-from harness.profiler.recording import Recording, Series
+from harness.profiler.names import SIMULATED
+from harness.profiler.recording import Conventions, Recording, Series
 from harness.profiler.spans import Spans, SpanTable
 from harness.profiler.sql import Sql
 
@@ -41,20 +40,36 @@ def read_trace(path: Path, progress: Progress | None = None) -> Recording:
     slices["unclosed"] = slices["duration"] == -1
     spans = Spans(SpanTable(strings, slices, TraceDetails(scanner, slices, strings)))
     tool, mode, writer = _writer(scanner, strings)
+    series = _series(scanner, strings)
     return Recording(
         path,
         "perfetto",
         health_of(scan, strings),
         spans=spans,
-        series=_series(scanner, strings),
+        series=series,
         processes={pid: strings[name] for pid, name in scanner.processes() if pid},
         writer=writer,
         tool=tool or "rocprof-sys",
         mode=mode,
-        allocations=int(spans.having("category", ALLOCATIONS.__eq__).sum()) if ALLOCATIONS in strings else 0,
+        conventions=_conventions(tool, mode, series),
         tracks=tuple(strings[name] for name, *_ in scanner.tracks()),
-        noted_times=cache(partial(noted_times, scanner, len(spans))),
         sql=Sql(partial(connect, scanner, slices), max(scan.size, scanner.offset)),
+    )
+
+
+def _conventions(tool: str | None, mode: str | None, series: Sequence[Series]) -> Conventions:
+    if tool != "rocprofv3":
+        omits = frozenset(() if mode == "cached" else ["allocation"])
+        return Conventions(omits=omits, has_flows=True, shares_timestamps=mode == "cached")
+    # If counters are collected without kernel tracing, only the database lists the kernels.
+    kernels = ["kernel"] if any(" PMC " in one.name for one in series) else []
+    return Conventions(
+        promises=frozenset({"correlation", "thread"}),
+        omits=frozenset({"allocation", "scratch", "openmp", "kfd", "rocjpeg", *kernels}),
+        has_arguments=False,
+        has_flows=True,
+        sizes_are_products=True,
+        trims_overlaps=True,
     )
 
 

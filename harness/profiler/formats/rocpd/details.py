@@ -1,58 +1,100 @@
 """The ids, sizes and arguments of a database's spans."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from harness.cached import cached_property
-from harness.profiler.columns import look_up, narrowed
-from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints, Narrow, Unreadable
+from harness.memory import stored_column
+from harness.profiler.columns import first_known, look_up, narrowed
+from harness.profiler.details import (
+    UNKNOWN,
+    Arguments,
+    ArgumentTable,
+    Codes,
+    Column,
+    Details,
+    Ints,
+    Mask,
+    Narrow,
+    Unreadable,
+)
 from harness.profiler.formats.rocpd.arguments import read_arguments
 from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 
 SPAN_TABLES = ("region", "kernel_dispatch", "memory_copy")
+RECORD_TABLES = (*SPAN_TABLES, "memory_allocate")
 """A span's id is its row in these, one after the other."""
 
-_KERNELS, _COPIES = SPAN_TABLES[1:]
+_KERNELS, _COPIES, _ALLOCATIONS = RECORD_TABLES[1:]
+_ON_A_GPU = _KERNELS, _COPIES, _ALLOCATIONS
+_OWN_COLUMNS: dict[Column, tuple[str, tuple[str, ...]]] = {
+    "process": ("+pid", RECORD_TABLES),
+    "stream": ("+stream_id", _ON_A_GPU),
+    "queue": ("+queue_id", (_KERNELS, _ALLOCATIONS)),
+    "dispatch": ("+dispatch_id", (_KERNELS,)),
+    "kernel": ("+kernel_id", (_KERNELS,)),
+    "lds": ("group_segment_size", (_KERNELS,)),
+    "scratch": ("private_segment_size", (_KERNELS,)),
+    "bytes": ("size", (_COPIES, _ALLOCATIONS)),
+    "address": ("address", (_ALLOCATIONS,)),
+    "source_address": ("src_address", (_COPIES,)),
+    "destination_address": ("dst_address", (_COPIES,)),
+}
+_OF_THE_SYMBOL: dict[Column, str] = {
+    "vgprs": "arch_vgpr_count",
+    "accum_vgprs": "accum_vgpr_count",
+    "sgprs": "sgpr_count",
+}
+_OTHERWISE_KNOWN = re.compile(
+    r"id|guid|nid|tid|start|end|type|level|extdata|queue_id|(\w*name|event|\w*agent)_id|(grid|workgroup)_size_[xyz]"
+)
 _HAS_AN_ID = "typeof(id) = 'integer'"
-_READ_ANYWAY = (("event", "id"), ("arg", "event_id"), *((table, "tid") for table in SPAN_TABLES))
+_READ_ANYWAY = (("event", "id"), ("arg", "event_id"), *((table, "tid") for table in RECORD_TABLES))
 
 
 class DatabaseDetails(Details):
     def __init__(self, tables: Tables, loaded: dict[str, Columns]) -> None:
         """`loaded` has the columns that were read anyway."""
-        events = [loaded[table]["event_id"] for table in SPAN_TABLES]
+        events = [loaded[table]["event_id"] for table in RECORD_TABLES]
         self._tables, self._events = tables, narrowed(np.concatenate(events))
-        self._firsts = dict(zip(SPAN_TABLES, np.cumsum([0, *map(len, events)]), strict=False))
+        ends = np.cumsum(list(map(len, events))).tolist()
+        self._ids = {
+            table: range(end - len(own), end) for table, own, end in zip(RECORD_TABLES, events, ends, strict=True)
+        }
         self._loaded = {(table, column): _kept(loaded[table][column]) for table, column in _READ_ANYWAY}
 
     def column(self, name: Column, ids: Codes) -> Ints:
+        if name in _OWN_COLUMNS:
+            column, tables = _OWN_COLUMNS[name]
+            return self._own(column, ids, *tables)
+        if name in _OF_THE_SYMBOL:
+            return self._through("info_kernel_symbol", _OF_THE_SYMBOL[name], self._own("kernel_id", ids, _KERNELS))
         match name:
             case "correlation":
                 return self._correlation[ids].astype(np.int64)
+            case "parent":
+                return look_up(self._whole("event", "id"), self._whole("event", "+parent_stack_id"), self._events[ids])
             case "thread":
-                return self._through("info_thread", "+tid", self._own("tid", ids, *SPAN_TABLES))
-            case "process":
-                return self._own("+pid", ids, *SPAN_TABLES)
-            case "stream":
-                return self._own("+stream_id", ids, _KERNELS, _COPIES)
-            case "dispatch":
-                return self._own("+dispatch_id", ids, _KERNELS)
-            case "bytes":
-                return self._own("size", ids, _COPIES)
+                return self._through("info_thread", "+tid", self._own("tid", ids, *RECORD_TABLES))
             case "agent" | "source" | "destination":
                 return self._through("info_agent", "logical_index", self._agent_ids(name, ids))
             case "gpu":
                 of_gpus = "CASE WHEN type = 'GPU' THEN type_index END"
-                places: tuple[Column, ...] = ("agent", "destination", "source")
-                agent, to, from_ = (
-                    self._through("info_agent", of_gpus, self._agent_ids(place, ids)) for place in places
-                )
-                return np.select([agent != UNKNOWN, from_ != UNKNOWN], [agent, from_], to)
+                places: tuple[Column, ...] = ("agent", "source", "destination")
+                gpus = [self._through("info_agent", of_gpus, self._agent_ids(place, ids)) for place in places]
+                return first_known(gpus).astype(np.int64, copy=False)
         return super().column(name, ids)
+
+    def other_fields(self, ids: Codes) -> set[str]:
+        known = {column.lstrip("+") for column, _ in _OWN_COLUMNS.values()}
+        tables = (table for table in RECORD_TABLES if len(ids) and int(ids[0]) in self._ids[table])
+        names = {name for table in tables for name in self._tables.column_names(table)}
+        return {name for name in names - known if not _OTHERWISE_KNOWN.fullmatch(name)}
 
     def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Ints:
         return np.stack([self._own(f"{name}_size_{axis}", ids, _KERNELS) for axis in "xyz"], axis=1)
@@ -63,8 +105,7 @@ class DatabaseDetails(Details):
     def arguments(self, ids: Codes) -> list[Arguments]:
         """A kernel's or a copy's own columns count as arguments."""
         arguments: list[Arguments] = [{**own} for own in self.argument_table().of_spans(ids)]
-        kernels = np.flatnonzero((ids >= self._firsts[_KERNELS]) & (ids < self._firsts[_COPIES]))
-        copies = np.flatnonzero(ids >= self._firsts[_COPIES])
+        kernels, copies = (np.flatnonzero(self._are_in(table, ids)) for table in (_KERNELS, _COPIES))
         own_columns = {
             "gpu": (kernels, self.column("gpu", ids[kernels])),
             "grid_size": (kernels, self.sizes("grid", ids[kernels]).prod(axis=1)),
@@ -78,7 +119,7 @@ class DatabaseDetails(Details):
                 arguments[row][name] = None if value == UNKNOWN else value
         return arguments
 
-    @cached_property
+    @stored_column
     def _correlation(self) -> Narrow:
         stack_ids = self._whole("event", "stack_id")
         return narrowed(look_up(self._whole("event", "id"), stack_ids, self._events))
@@ -97,19 +138,19 @@ class DatabaseDetails(Details):
 
     def _agent_ids(self, place: Column, ids: Codes) -> Ints:
         if place == "agent":
-            return self._own("agent_id", ids, _KERNELS)
+            return self._own("agent_id", ids, _KERNELS, _ALLOCATIONS)
         return self._own("src_agent_id" if place == "source" else "dst_agent_id", ids, _COPIES)
 
     def _own(self, column: str, ids: Codes, *tables: str) -> Ints:
         """A column that these tables of spans have."""
         found = np.full(len(ids), UNKNOWN)
         for table in tables:
-            rows = ids - self._firsts[table]
-            if (rows >= 0).any():
-                values = self._whole(table, column)
-                inside = (rows >= 0) & (rows < len(values))
-                found[inside] = values[rows[inside]]
+            if (inside := self._are_in(table, ids)).any():
+                found[inside] = self._whole(table, column)[ids[inside] - self._ids[table].start]
         return found
+
+    def _are_in(self, table: str, ids: Codes) -> Mask:
+        return np.asarray((ids >= self._ids[table].start) & (ids < self._ids[table].stop))
 
     def _through(self, table: str, column: str, references: Ints) -> Ints:
         """A column of one of the small tables that spans refer to."""

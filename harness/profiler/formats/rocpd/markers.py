@@ -4,10 +4,11 @@ import json
 
 import numpy as np
 
-from harness.profiler.columns import look_up
+from harness.profiler.columns import find, look_up
 from harness.profiler.details import UNKNOWN
 from harness.profiler.formats.rocpd.tables import Tables
-from harness.profiler.recording import Instant
+from harness.profiler.listed import ListedDetails, listed_spans
+from harness.profiler.spans import Spans
 
 _RANGES = "MARKER_CORE_RANGE_API"
 
@@ -32,20 +33,24 @@ def _message(extdata: object) -> str:
         return ""
 
 
-def read_instants(tables: Tables) -> tuple[Instant, ...]:
+def read_marks(tables: Tables) -> Spans:
     """An API record that lasts 0 ns is a sample, on a track that has its category's name."""
-    apis = {row_id for (row_id,) in tables.rows("string", "id", where="string GLOB '[A-Z]*_API*'")}
+    apis = dict(tables.rows("string", "id", "string", where="string GLOB '[A-Z]*_API*'"))
     tids = dict(tables.rows("info_thread", "id", "+tid"))
-    tracks = tables.rows("track", "id", "name_id", "tid")
-    threads = {row_id: tids.get(thread, UNKNOWN) for row_id, name, thread in tracks if name in apis}
-    if not threads:
-        return ()
+    codes = {"": 0}
+    tracks = [
+        (row_id, codes.setdefault(apis[name], len(codes)), tids.get(thread, UNKNOWN))
+        for row_id, name, thread in tables.rows("track", "id", "name_id", "tid")
+        if name in apis
+    ]
+    if not tracks:
+        return Spans.none()
+    track_ids, categories, threads = np.array(tracks, np.int64).T
     samples = tables.integers("sample", "track_id", "timestamp", "event_id")
-    own = np.isin(samples["track_id"], list(threads))
-    events, messages = tables.integers("event", "id", "stack_id"), range_messages(tables)
-    ids = look_up(events["id"], events["stack_id"], samples["event_id"][own])
-    columns = (samples[name][own].tolist() for name in ("track_id", "timestamp", "event_id"))
-    return tuple(
-        Instant(time, correlation_id, threads[track], messages.get(event))
-        for track, time, event, correlation_id in zip(*columns, ids.tolist(), strict=True)
-    )
+    rows, own = find(track_ids, samples["track_id"])
+    rows, times, event_ids = rows[own], samples["timestamp"][own], samples["event_id"][own]
+    events, messages = tables.integers("event", "id", "stack_id", "+parent_stack_id"), range_messages(tables)
+    names = np.array([codes.setdefault(messages.get(event, ""), len(codes)) for event in event_ids.tolist()], np.int64)
+    ids, parents = (look_up(events["id"], events[column], event_ids) for column in ("stack_id", "+parent_stack_id"))
+    details = ListedDetails({"correlation": ids, "parent": parents, "thread": threads[rows]})
+    return listed_spans(list(codes), names, categories[rows], times, times, threads[rows], details)

@@ -34,6 +34,10 @@ class Part:
     def leaves(self) -> list[int]:
         return self._file.pages.leaves(self._root)
 
+    @property
+    def column_names(self) -> list[str]:
+        return list(self._place_by_name)
+
     def rows(self, columns: Sequence[str], where: str) -> list[Any]:
         terms = (f"{column} + {self._offset}" if self._offset and _IS_AN_ID(column) else column for column in columns)
         return self._file.ask(f"SELECT {', '.join(terms)} FROM {self._name} WHERE {where}")

@@ -5,28 +5,30 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
+from typing import get_args
 
-import numpy as np
 from msgspec.structs import replace
 
 from harness.cores import ahead
-from harness.profiler.formats.rocpd.details import SPAN_TABLES
+from harness.profiler.details import Column
+from harness.profiler.formats.rocpd.details import RECORD_TABLES, DatabaseDetails
 from harness.profiler.formats.rocpd.file import DatabaseFile
-from harness.profiler.formats.rocpd.markers import read_instants
+from harness.profiler.formats.rocpd.markers import read_marks
 from harness.profiler.formats.rocpd.references import REFERENCES, Orphans
 from harness.profiler.formats.rocpd.series import read_series
-from harness.profiler.formats.rocpd.spans import read_spans
-from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
+from harness.profiler.formats.rocpd.spans import read_allocations, read_spans
+from harness.profiler.formats.rocpd.tables import Columns, Tables
 from harness.profiler.names import SIMULATED
-from harness.profiler.recording import Agent, Health, Recording
+from harness.profiler.recording import Agent, Conventions, Health, Recording
 from harness.profiler.spans import Spans
 from harness.profiler.sql import Sql, quoted
 from harness.profiler.versions import older
 from harness.result import Finding, Reason, failed
 
 _NEWEST_SCHEMA = 3
-_FURTHER_COLUMNS = {**dict.fromkeys(SPAN_TABLES, ("start", "end")), "event": ("id",)}
+_FURTHER_COLUMNS = {**dict.fromkeys(RECORD_TABLES, ("start", "end")), "event": ("id",)}
 _SCANNED_WHOLE = ("rocpd_pmc_event", "rocpd_sample")
+_ALWAYS_STORED = frozenset({*get_args(Column), "grid", "workgroup"})
 _EARLY_WRITER_OMITS = frozenset({"gpu.busy", "gpu.umc_busy", "host", "numa", "pthread"})
 
 
@@ -115,32 +117,33 @@ def _with_columns(recording: Recording, tables: Tables) -> Recording:
     for table, columns in loaded.items():
         orphans.look_at(table, columns)
     series, timing = read_series(tables, loaded, orphans)
-    troubles += (*orphans.findings(), *timing, *_copies_to_self(tables, loaded["memory_copy"]))
-    spans = read_spans(tables, loaded)
+    troubles += (*orphans.findings(), *timing)
+    details = DatabaseDetails(tables, loaded)
+    spans = read_spans(tables, loaded, details)
     return replace(
         recording,
         processes={pid: _without_arguments(command, spans) for pid, command in recording.processes.items()},
         spans=spans,
         series=series,
         health=Health(tuple(troubles)),
-        allocations=_allocations(tables),
-        scratch_events=len(tables.rows("memory_allocate", "1", where="level IS 'SCRATCH'")),
-        instants=read_instants(tables) if recording.tool == "rocprofv3" else (),
-        agent_labels=_agent_labels(tables) if recording.tool == "rocprofv3" else {},
+        conventions=_conventions(tables, recording.tool),
+        allocations=read_allocations(tables, loaded, details),
+        marks=read_marks(tables) if recording.tool == "rocprofv3" else Spans.none(),
     )
 
 
-def _agent_labels(tables: Tables) -> dict[int, tuple[str, ...]]:
-    """rocprofv3's `--agent-index` chooses among these three."""
-    agents = tables.rows("info_agent", "logical_index", "absolute_index", "type", "type_index")
-    return {
-        logical: (f"Agent-{logical}", f"Agent-{absolute}", f"{kind}-{index}")
-        for logical, absolute, kind, index in agents
-    }
-
-
-def _allocations(tables: Tables) -> int:
-    return len(tables.rows("memory_allocate", "1", where="agent_id IS NOT NULL AND level IS NOT 'SCRATCH'"))
+def _conventions(tables: Tables, tool: str) -> Conventions:
+    if tool != "rocprofv3":
+        return Conventions(promises=_ALWAYS_STORED, omits=frozenset({"scratch"}), lists_agents=True)
+    # With `--agent-index absolute`, the other files number the agents in the second way.
+    renumbered = tables.rows("info_agent", "1", where="logical_index != absolute_index")
+    return Conventions(
+        promises=_ALWAYS_STORED | {"arguments"},
+        omits=frozenset({"openmp", "kfd", "rocjpeg"}),
+        own_numbering=frozenset({"queue", *(("agent", "source", "destination") if renumbered else ())}),
+        lists_agents=True,
+        shortens_names=True,
+    )
 
 
 def _absent_tables(tables: Tables) -> Iterator[Finding]:
@@ -162,12 +165,3 @@ def _quick_check(tables: Tables, target: str) -> str:
         return str(tables.ask(f"PRAGMA quick_check({target})")[0][0])
     except sqlite3.DatabaseError as error:
         return str(error)
-
-
-def _copies_to_self(tables: Tables, copies: Columns) -> Iterator[Finding]:
-    names = tables.rows("string", "id", where="string IN ('MEMORY_COPY_HOST_TO_DEVICE', 'MEMORY_COPY_DEVICE_TO_HOST')")
-    with_host = (copies["name_id"][:, None] == np.array(names).ravel()).any(axis=1)
-    to_self = (copies["src_agent_id"] == copies["dst_agent_id"]) & (copies["src_agent_id"] != NULL)
-    if wrong := np.count_nonzero(with_host & to_self):
-        message = f"{wrong:,} copies between the host and a GPU name one agent as both source and destination"
-        yield failed(Reason.MISMATCH, message, defect="copy-agents-equal")

@@ -26,7 +26,7 @@ REFERENCES = {
         "dst_agent_id": "info_agent",
         "stream_id": "info_stream",
     },
-    "memory_allocate": {"event_id": "event"},
+    "memory_allocate": {**_OF_A_SPAN, "agent_id": "info_agent"},
     "pmc_event": {"event_id": "event", "pmc_id": "info_pmc"},
     "sample": {"event_id": "event", "track_id": "track"},
     "event": {"category_id": "string"},

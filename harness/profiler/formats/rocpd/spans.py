@@ -6,14 +6,23 @@ import numpy as np
 
 from harness.memory import Store
 from harness.profiler.columns import depths, in_time_order, look_up, numbered
-from harness.profiler.details import UNKNOWN, Ints
-from harness.profiler.formats.rocpd.details import SPAN_TABLES, DatabaseDetails
+from harness.profiler.details import UNKNOWN, Details, Ints
+from harness.profiler.formats.rocpd.details import SPAN_TABLES
 from harness.profiler.formats.rocpd.markers import range_messages
 from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
+from harness.profiler.listed import listed_spans
 from harness.profiler.spans import Spans, SpanTable
 
+_ALLOCATIONS = {
+    ("ALLOC", "REAL"): "ALLOCATE",
+    ("FREE", "REAL"): "FREE",
+    ("ALLOC", "VIRTUAL"): "VMEM_ALLOCATE",
+    ("FREE", "VIRTUAL"): "VMEM_FREE",
+    ("RECLAIM", "SCRATCH"): "SCRATCH_MEMORY_ASYNC_RECLAIM",
+}
 
-def read_spans(tables: Tables, loaded: dict[str, Columns]) -> Spans:
+
+def read_spans(tables: Tables, loaded: dict[str, Columns], details: Details) -> Spans:
     codes = {"": 0, "kernel_dispatch": 1, "memory_copy": 2}
 
     def coded(table: str, text: str) -> tuple[Ints, Ints]:
@@ -55,4 +64,14 @@ def read_spans(tables: Tables, loaded: dict[str, Columns]) -> Spans:
         lane=lane,
         id=order.astype(np.int32),
     )
-    return Spans(SpanTable(list(compress(codes, used)), columns, DatabaseDetails(tables, loaded)))
+    return Spans(SpanTable(list(compress(codes, used)), columns, details))
+
+
+def read_allocations(tables: Tables, loaded: dict[str, Columns], details: Details) -> Spans:
+    """They get the names that a trace has for them."""
+    rows, (kinds, codes) = loaded["memory_allocate"], tables.texts("memory_allocate", "type", "level")
+    names = [_ALLOCATIONS.get((kind, level), f"{level}_MEMORY_{kind}") for kind, level in kinds]
+    categories = ["SCRATCH_MEMORY" if level == "SCRATCH" else "MEMORY_ALLOCATION" for _, level in kinds]
+    first_id = sum(len(loaded[table]["start"]) for table in SPAN_TABLES)
+    times = rows["start"], rows["end"]
+    return listed_spans([*names, *categories], codes, codes + len(names), *times, rows["tid"], details, first_id)

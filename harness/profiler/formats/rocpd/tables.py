@@ -48,6 +48,9 @@ class Tables:
         """The id as its own process's table stores it, which is what a `where` compares."""
         return row_id % _IDS_A_PART
 
+    def column_names(self, table: str) -> set[str]:
+        return {name for part in self._parts(table) for name in part.column_names}
+
     def rows(self, table: str, *columns: str, where: str = "1") -> list[Any]:
         """For small tables. Columns may be expressions."""
         return [row for part in self._parts(table) for row in part.rows(columns, where)]

@@ -6,14 +6,11 @@ from functools import partial
 import numpy as np
 from msgspec import Struct, field
 
-from harness.cached import cached_property
+from harness.memory import stored_column
 from harness.profiler import hip
-from harness.profiler.columns import blocks, distinct, find, narrowed, numbered
+from harness.profiler.columns import NONE, blocks, first_after, last_before, narrowed, numbered
 from harness.profiler.details import UNKNOWN, Codes, Ints, Mask, Narrow
 from harness.profiler.spans import Spans
-
-NONE = -1
-"""In a column of rows."""
 
 
 class Calls(Struct, frozen=True, eq=False, dict=True):
@@ -45,8 +42,8 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
             self.spans.argument(*names, parse=lambda text: numbers.setdefault(hip.number(text), len(numbers)))
         )
 
-    @cached_property
-    def stretch(self) -> Narrow:
+    @stored_column
+    def tracing_interval(self) -> Narrow:
         """How many pauses came before."""
         if not len(self.pauses):
             return np.broadcast_to(np.int8(0), len(self))
@@ -69,25 +66,41 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
             grids.append(narrowed(threads))
         return np.stack(workgroups, axis=1), np.stack(grids, axis=1)
 
-    @cached_property
+    def copied_bytes(self) -> Ints:
+        sizes = np.where(self.named(hip.copies_one_piece), self.number("sizeBytes"), UNKNOWN)
+        if (rectangles := self.named(hip.copies_a_rectangle)).any():
+            width, height = self.number("width"), self.number("height")
+            sizes = np.where(rectangles & (width > 0) & (height > 0), width * height, sizes)
+        return sizes
+
+    @stored_column
+    def direction(self) -> Narrow:
+        """HIP goes by where the memory is, so `kind` is only as good as the program's knowledge of that."""
+        if self.named(hip.shares_memory).any():
+            return np.full(len(self), UNKNOWN, np.int8)
+        by_name = np.array([hip.direction(name) for name in self.spans.strings], np.int8)[self.spans.name]
+        kinds = self.spans.argument("kind", parse=hip.direction).astype(np.int8)
+        return np.where(self.named(hip.copies), np.where(by_name == UNKNOWN, kinds, by_name), UNKNOWN)
+
+    @stored_column
     def handle(self) -> Narrow:
         """Of the stream. A call such as `hipMemcpy`, which takes none, uses the null stream."""
         handles = self._handles("stream", "hStream")
         handles[(handles == UNKNOWN) & (self.number("sizeBytes") != UNKNOWN)] = 0
         return handles
 
-    @cached_property
+    @stored_column
     def stream(self) -> Narrow:
         """Equal for calls that surely use one stream. A destroyed stream's handle may be given out again."""
         device, explicit = self.chosen_device, self.handle > hip.LAST_IMPLICIT_STREAM
         life = narrowed(first_after(self.handle, self.rows, self.handle, self.named(hip.destroys_stream)))
         per_thread = self.named(hip.is_per_thread)
         own_thread = narrowed(np.where(explicit, 0, self.spans.lane * 2 + per_thread))
-        stream = numbered(self.handle, np.where(explicit, life, device), own_thread, self.stretch)
+        stream = numbered(self.handle, np.where(explicit, life, device), own_thread, self.tracing_interval)
         in_doubt = ~explicit & ((device == UNKNOWN) | (self.threads_merged & (per_thread | (self.handle > 0))))
         return narrowed(np.where((self.handle == UNKNOWN) | in_doubt, UNKNOWN, stream))
 
-    @cached_property
+    @stored_column
     def chosen_device(self) -> Narrow:
         """The thread's. A choice that the file does not spell out is a number of its own, below -1."""
         devices, rows = narrowed(self.number("deviceId")), self.rows
@@ -100,31 +113,31 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         devices = np.where(unseen, -2 - rows, devices)
         last = last_before(self.spans.lane, rows + 1, self.spans.lane, sets | unseen)
         chosen = np.where(last == NONE, 0, devices[last])
-        if (since_paused := self.stretch != np.where(last == NONE, 0, self.stretch[last])).any():
-            chosen = np.where(since_paused, -2 - len(self) - numbered(self.spans.lane, self.stretch), chosen)
+        if (since_paused := self.tracing_interval != np.where(last == NONE, 0, self.tracing_interval[last])).any():
+            chosen = np.where(since_paused, -2 - len(self) - numbered(self.spans.lane, self.tracing_interval), chosen)
         return narrowed(np.full(len(self), UNKNOWN) if self.threads_merged and chosen.any() else chosen)
 
-    @cached_property
+    @stored_column
     def device(self) -> Narrow:
         """Where the call's work goes: to the device on which its stream was made."""
-        made_unseen = (self._creation == NONE) & (self.handle > hip.LAST_IMPLICIT_STREAM) & (self.stretch > 0)
+        made_unseen = (self._creation == NONE) & (self.handle > hip.LAST_IMPLICIT_STREAM) & (self.tracing_interval > 0)
         device = np.where(self._creation == NONE, self.chosen_device, self.chosen_device[self._creation])
         return np.where(made_unseen, UNKNOWN, device)
 
-    @cached_property
+    @stored_column
     def _creation(self) -> Narrow:
         """The row of the call that made this one's stream."""
         created = self.named(hip.creates_stream) & (self.handle > hip.LAST_IMPLICIT_STREAM)
         return narrowed(last_before(self.stream, self.rows, self.stream, created))
 
-    @cached_property
+    @stored_column
     def captured(self) -> Mask:
         """While a graph is captured, calls only describe work. A capture that never ends has failed."""
         ends = self.named(hip.ends_capture)
         depth = np.cumsum(self.named(hip.begins_capture).astype(np.int8) - ends, dtype=np.int32)
         return np.asarray((depth > depth.min(initial=0)) & np.logical_or.accumulate(ends[::-1])[::-1])
 
-    @cached_property
+    @stored_column
     def next_row(self) -> Narrow:
         """That of the first call which starts after this one has returned."""
         return np.maximum(self.spans.start.searchsorted(self.spans.end).astype(np.int32), self.rows + 1)
@@ -161,7 +174,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         if (joins := self.named(hip.makes_stream_wait) & timed).any():
             yield self._through_events(timed, joins, on_its_stream)
 
-    @cached_property
+    @stored_column
     def copies_nothing(self) -> Mask:
         """HIP refuses such a copy, or returns at once."""
         to, from_ = self.number("dst"), self.number("src")
@@ -202,33 +215,3 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         draining = first_after(lanes, self.next_row, lanes, self.named(hip.drains_device))
         blocking = first_after(lanes, self.next_row, lanes, self.named(hip.blocks))
         return np.where((self.stream == UNKNOWN) & (blocking != NONE), blocking, draining)
-
-
-def first_after(keys: np.ndarray, from_rows: Narrow, own_keys: np.ndarray, candidates: Mask) -> Narrow:
-    """For each key, the first candidate from its row on that has that key as its own."""
-    return _nearest(keys, from_rows, own_keys, candidates, 0)
-
-
-def last_before(keys: np.ndarray, up_to_rows: Narrow, own_keys: np.ndarray, candidates: Mask) -> Narrow:
-    """The same backwards. The row itself is left out."""
-    return _nearest(keys, up_to_rows, own_keys, candidates, -1)
-
-
-def _nearest(keys: np.ndarray, rows: Narrow, own_keys: np.ndarray, candidates: Mask, step: int) -> Narrow:
-    found = np.flatnonzero(candidates & (own_keys != UNKNOWN))
-    answers = np.full(len(keys), NONE, np.int32)
-    if not len(found):
-        return answers
-    found = found[np.argsort(narrowed(own_keys[found]), kind="stable")]
-    known, width = distinct(own_keys[found]), len(own_keys) + 1
-    # One sorted number for a key and a row.
-    places = known.searchsorted(own_keys[found]) * width + found
-    for block in blocks(len(keys)):
-        ranks, is_known = find(known, keys[block])
-        asked = np.flatnonzero(is_known)
-        lowest = ranks[asked].astype(np.int64) * width
-        at = places.searchsorted(lowest + rows[block][asked]) + step
-        nearest = places.take(at, mode="clip") - lowest
-        has_the_key = (at >= 0) & (at < len(places)) & (nearest >= 0) & (nearest < width)
-        answers[block][asked] = np.where(has_the_key, nearest, NONE)
-    return answers

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.checks.causes.work import Work
+from harness.model.work import Work
 from harness.profiler import hip
 from harness.profiler.columns import find, repeats
 from harness.profiler.defects import SDK
@@ -10,7 +10,6 @@ from harness.profiler.details import Mask
 from harness.profiler.versions import older
 from harness.run.facts import Facts
 
-DEFECT = "stream-ids-shared"
 _FIRST_ROCM_AFFECTED, _FIRST_ROCM_FIXED = "7.1", "7.14"
 _FIRST_SDK_FIXED = "1.3.2"
 

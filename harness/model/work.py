@@ -1,24 +1,20 @@
 """A process's kernels and copies, each joined to its HIP call."""
 
-import re
+from functools import cached_property
 from typing import cast
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from harness.cached import cached_property
-from harness.checks.causes.calls import NONE, Calls, last_before
-from harness.checks.causes.peer_copies import mislabelled
-from harness.checks.threads import threads
+from harness.memory import stored_column
+from harness.model.calls import Calls
 from harness.profiler import hip
-from harness.profiler.columns import blocks, distinct, find, gathered, repeats
+from harness.profiler.columns import NONE, blocks, distinct, find, gathered, last_before, neighbours, repeats
 from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
-from harness.profiler.names import direction_of, is_hsa_call
-from harness.profiler.recording import Recording
+from harness.profiler.names import RUNTIMES_OWN, direction_of, is_hsa_call
+from harness.profiler.recording import Conventions, Recording
 from harness.profiler.spans import Spans
-from harness.run.facts import Facts
 
 FEWEST_IDS_IN_A_PAUSE = 4
 """A shorter hole in the correlation ids is a lost call."""
@@ -31,17 +27,18 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     """Kernels and copies."""
     is_kernel: Mask
     traced_calls: Calls
-    all_spans: Spans
     is_other: Mask
     """Which of the file's spans are the process's, and neither HIP calls nor work."""
+    recording: Recording
     origin: int
     """The start of the run."""
-    is_trace: bool
-    between_gpus: Mask
-    """The copies that a known defect labels as copies to or from the host."""
 
     def __len__(self) -> int:
         return len(self.spans)
+
+    @property
+    def conventions(self) -> Conventions:
+        return self.recording.conventions
 
     @property
     def hip_calls(self) -> Spans:
@@ -49,12 +46,12 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def hsa_calls(self) -> Spans:
-        return self.all_spans[self.is_other & self.all_spans.having("category", is_hsa_call)]
+        return self.recording.spans[self.is_other & self.recording.spans.having("category", is_hsa_call)]
 
     @property
     def other_ids(self) -> Ints:
         """Those of HSA calls, markers and the like."""
-        return self.all_spans[self.is_other].correlation_id
+        return self.recording.spans[self.is_other].correlation_id
 
     @cached_property
     def calls(self) -> Calls:
@@ -63,27 +60,27 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def by_flows(self) -> bool:
         """A trace without annotations has no ids, and only its flows join a call to its work."""
-        return self.is_trace and bool((self.spans.correlation_id == UNKNOWN).all())
+        return self.conventions.has_flows and bool((self.spans.correlation_id == UNKNOWN).all())
 
     def ids_of(self, spans: Spans) -> Ints:
         ids = spans.column("flow") if self.by_flows else spans.correlation_id
         ids[ids == 0] = UNKNOWN
         return ids
 
-    @cached_property
+    @stored_column
     def ids(self) -> Ints:
         return self.ids_of(self.spans)
 
-    @cached_property
+    @stored_column
     def repeated_ids(self) -> Mask:
         """The HIP calls that have the id of an earlier one."""
         return repeats(self.ids_of(self.hip_calls))
 
-    @cached_property
+    @stored_column
     def hsa_call(self) -> Ints:
         return self._row_among(self.hsa_calls)
 
-    @cached_property
+    @stored_column
     def call(self) -> Ints:
         """The row of each one's HIP call. Where HSA is traced too, work joins an HSA call within that one."""
         rows, inner = self._row_among(self.hip_calls), self.hsa_calls
@@ -112,34 +109,77 @@ class Work(Struct, frozen=True, eq=False, dict=True):
             np.add.at(totals, call[block][joined], amounts[block][joined].astype(totals.dtype))
         return cast(Narrow, totals)
 
-    @cached_property
-    def direction(self) -> Narrow:
-        by_name = [hip.direction_code(direction_of(name)) for name in self.spans.strings]
-        directions: Narrow = np.array(by_name, np.int8)[self.spans.name]
-        directions[self.between_gpus] = hip.DEVICE_TO_DEVICE
-        return directions
+    @property
+    def own_kernels(self) -> Mask:
+        """Without those that the runtime adds, such as the one that sets up the heap."""
+        return self.is_kernel & ~self.spans.having("name", lambda name: name.startswith(RUNTIMES_OWN))
 
-    @cached_property
+    @stored_column
+    def labelled_direction(self) -> Narrow:
+        by_name = [hip.direction_code(direction_of(name)) for name in self.spans.strings]
+        return gathered(np.array(by_name, np.int8), self.spans.name)
+
+    @stored_column
+    def between_gpus(self) -> Mask:
+        """The copies from one GPU to another. If the source lists no GPUs, they are the device ends of its copies."""
+        copies, labels = self.spans[~self.is_kernel], self.labelled_direction[~self.is_kernel]
+        source, destination = copies.column("source"), copies.column("destination")
+        gpus = np.array([agent.logical_index for agent in self.recording.agents])
+        if not len(gpus):
+            gpus = np.union1d(destination[labels == hip.HOST_TO_DEVICE], source[labels == hip.DEVICE_TO_HOST])
+        between = np.zeros(len(self), bool)
+        between[~self.is_kernel] = (
+            np.isin(source, gpus) & np.isin(destination, gpus) & (source != destination) & (source != UNKNOWN)
+        )
+        return between
+
+    @stored_column
+    def mislabelled(self) -> Mask:
+        """The copies between GPUs, if each is labelled as one to or from the host. One invariant reports that."""
+        labels = self.labelled_direction
+        if (self.between_gpus & (labels == hip.DEVICE_TO_DEVICE)).any():
+            return np.zeros(len(self), bool)
+        return np.asarray(self.between_gpus & (labels != UNKNOWN))
+
+    @stored_column
+    def direction(self) -> Narrow:
+        return np.where(self.mislabelled, np.int8(hip.DEVICE_TO_DEVICE), self.labelled_direction)
+
+    @stored_column
     def end(self) -> Ints:
         """Slices that overlap on one track swap their ends. There only an annotation can have the true one."""
         spans = self.spans
-        if not (self.is_trace and spans.depth.any()):
+        if not (self.conventions.has_flows and spans.depth.any()):
             return spans.end
-        noted = spans.column("end")
+        noted = spans.column("noted_end")
         overlapping = np.isin(spans.lane, spans.lane[spans.depth > 0])
         return np.where(overlapping, np.where(noted == UNKNOWN, spans.start, noted), spans.end)
 
-    @cached_property
+    @stored_column
     def waited_by(self) -> Ints:
         """For each call."""
         return self.calls.waited_by(self.total_by_call(self.direction == hip.DEVICE_TO_HOST) > 0)
 
-    @cached_property
-    def due(self) -> Mask:
+    def kernel_ahead(self) -> Narrow:
+        """For each kernel, the row of the one that its thread launched into its stream just before."""
+        calls, ahead = self.calls, np.full(len(self), NONE, np.int32)
+        in_turn = calls.named(hip.launches) & (calls.stream != UNKNOWN) & (calls.number("flags") <= 0)
+        rows = np.flatnonzero(self.own_kernels & self.of_call(in_turn, False) & ~self.spans.unclosed)
+        rows = rows[np.argsort(self.call[rows], kind="stable")]
+        earlier, later = (
+            rows[side] for side in neighbours(calls.stream[self.call[rows]], calls.spans.lane[self.call[rows]])
+        )
+        ahead[later] = np.where(self.call[earlier] != self.call[later], earlier, NONE)
+        return ahead
+
+    @stored_column
+    def must_be_recorded(self) -> Mask:
         """The calls whose work, if they have any, was done while tracing was on, and so must be in the file."""
         calls = self.calls
         waited_by = np.where(self.waited_by == NONE, calls.drained_by(), self.waited_by)
-        return np.asarray((waited_by != NONE) & (calls.stretch == calls.stretch[waited_by]) & ~calls.captured)
+        return np.asarray(
+            (waited_by != NONE) & (calls.tracing_interval == calls.tracing_interval[waited_by]) & ~calls.captured
+        )
 
     @cached_property
     def pauses(self) -> "Pauses":
@@ -184,59 +224,3 @@ class Pauses(Struct, frozen=True):
 
     def without(self, rows: Ints) -> "Pauses":
         return Pauses(*(np.delete(column, rows) for column in astuple(self)))
-
-
-_joined: WeakKeyDictionary[Recording, list[Work]] = WeakKeyDictionary()
-
-
-def work_by_process(recording: Recording, facts: Facts) -> list[Work]:
-    """Ids are a process's own, and a merged file holds several. Those with neither calls nor work are left out."""
-    if recording in _joined:
-        return _joined[recording]
-    kernels, copies, calls = (recording.is_of_kind(kind) for kind in ("kernel", "copy", "hip"))
-    spans, owners = recording.spans, [np.ones(len(kernels), bool)]
-    if not (of_gpus := kernels | copies | calls).any():
-        return []
-    if len(recording.processes) > 1:
-        processes = spans.column("process")
-        owners = [processes == pid for pid in distinct(processes[of_gpus])]
-    sampled = [series.gpu for series in recording.series if series.gpu is not None]
-    gpu_count = len(recording.agents) or (max(sampled) + 1 if sampled and not facts.setting("SAMPLING_GPUS") else 0)
-    _joined[recording] = [
-        Work(
-            work := spans[own & (kernels | copies)],
-            kernels[own & (kernels | copies)],
-            Calls(
-                spans[own & calls] if len(owners) > 1 else recording.hip_calls,
-                gpu_count,
-                _threads_merged(recording, facts),
-            ),
-            spans,
-            own & ~of_gpus,
-            min(int(one.spans.start[0]) for one in (recording, *facts.recordings) if len(one.spans)),
-            recording.format == "perfetto",
-            mislabelled(work, recording, facts),
-        )
-        for own in owners
-    ]
-    return _joined[recording]
-
-
-def forget_work(recording: Recording) -> None:
-    _joined.pop(recording, None)
-
-
-def _threads_merged(recording: Recording, facts: Facts) -> bool:
-    if recording.format != "perfetto" or recording.mode == "legacy" or not facts.may_have("threads-on-one-track"):
-        return False
-    if len(lanes := recording.hip_calls.lane) and lanes.min() < lanes.max():
-        return False
-    database = facts.recording("rocpd")
-    return threads(recording) == 1 and not (database and threads(database) == 1)
-
-
-def is_traced(domain: str, recording: Recording, facts: Facts) -> bool:
-    """Whether `kernel_dispatch` or `memory_copy` surely was: the file has some, or the run's settings name it."""
-    if recording.is_of_kind("kernel" if domain == "kernel_dispatch" else "copy").any():
-        return True
-    return recording.tool == "rocprof-sys" and bool(re.search(domain, (facts.setting("ROCM_DOMAINS") or "").lower()))

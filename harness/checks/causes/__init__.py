@@ -1,1 +1,0 @@
-"""Kernels and copies, held to the HIP calls that caused them."""

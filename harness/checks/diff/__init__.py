@@ -1,0 +1,106 @@
+"""Compares any two sources, table by table: events that one lacks, and each field that both have."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from harness.checks.diff.fields import differing_fields, uncompared_fields
+from harness.checks.diff.pairing import pair, shared_names
+from harness.checks.diff.times import Tolerances, differing_times
+from harness.checks.violation import Violation
+from harness.model.domains import UNLISTED, Domain
+from harness.model.source import Source
+from harness.model.table import Table
+from harness.profiler.details import UNKNOWN, Mask, Narrow
+from harness.result import Reason
+
+
+def diff(first: Source, second: Source, tables: Collection[str], tolerances: Tolerances) -> Iterator[Violation]:
+    """`tables` names those of the schema's tables that are compared."""
+    for one, other in _comparable(first, second, tables):
+        rows, other_rows = pair(one, other)
+        yield from _unpaired(one, rows, other, second)
+        yield from _unpaired(other, other_rows, one, first)
+        if len(rows):
+            one, other = one[rows], other[other_rows]
+            yield from differing_times(one, other, tolerances)
+            yield from differing_fields(one, other)
+
+
+def not_compared(first: Source, second: Source, tables: Collection[str]) -> list[str]:
+    """The domains and fields that only one of the two has, and the fields that the schema lacks."""
+    listed: list[str] = []
+    for one, other in _both_sides(first, second, tables):
+        if len(one) and len(other):
+            listed += uncompared_fields(one, other)
+        else:
+            listed.append(f"each {one.domain.noun}, which only the {(one if len(one) else other).source} has")
+    return list(dict.fromkeys(listed))
+
+
+def _comparable(first: Source, second: Source, tables: Collection[str]) -> Iterator[tuple[Table, Table]]:
+    for sides in _both_sides(first, second, tables):
+        if all(len(side) or side.domain.name not in side.conventions.omits for side in sides):
+            yield sides
+
+
+def _both_sides(first: Source, second: Source, tables: Collection[str]) -> Iterator[tuple[Table, Table]]:
+    domains = dict.fromkeys(table.domain for source in (first, second) for table in source.tables.values())
+    for domain in domains:
+        if domain.table in tables:
+            sides = _table(first, domain, second), _table(second, domain, first)
+            if any(map(len, sides)):
+                yield sides
+
+
+def _table(source: Source, domain: Domain, other: Source) -> Table:
+    """Events whose domain a source could not name go where the other source has their names."""
+    unlisted = source.table(UNLISTED)
+    if not len(unlisted) or (domain != UNLISTED and domain.name in source.tables):
+        return source.table(domain)
+    elsewhere = [table for name, table in other.tables.items() if name not in source.tables]
+    names = {name for table in elsewhere if domain in (UNLISTED, table.domain) for name in table.spans.count_by("name")}
+    named = unlisted.spans.having("name", names.__contains__)
+    return replace(unlisted[~named if domain == UNLISTED else named], domain=domain)
+
+
+def _unpaired(table: Table, paired: Narrow, other: Table, other_source: Source) -> Iterator[Violation]:
+    if not len(table):
+        return
+    absent = np.ones(len(table), bool)
+    absent[paired] = False
+    if absent.any():
+        absent &= ~_may_be_absent(table, other, other_source)
+    is_unknown_domain = not (len(other) or table.domain.categories)
+    yield Violation(
+        table.spans,
+        table.domain.noun,
+        absent,
+        doubt="the profiler may not store this category in both files" if is_unknown_domain else None,
+        invariant=f"{table.domain.name}-in-{other.source.lower().replace(' ', '-')}",
+        reason=Reason.MISMATCH,
+        expectation=f"the {other.source} to have each {table.domain.noun} of the {table.source}",
+        tables=(table, other),
+    )
+
+
+def _may_be_absent(table: Table, other: Table, other_source: Source) -> Mask:
+    """A region that never ends is reported as that. A mark and a free of nothing reach only some files."""
+    spans = table.spans
+    excused = spans.unclosed.copy()
+    if table.domain.table == "region" and table.domain.name != "mark" and not table.conventions.shares_timestamps:
+        excused |= spans.duration == 0
+    if table.domain.table == "allocation":
+        excused |= table.column("agent") == UNKNOWN if "agent" in table.conventions.promises else False
+    if other_source.coverage == "exact":
+        return excused
+    if other_source.coverage == "windows" or not len(other):
+        return np.ones(len(table), bool)
+    names, other_names = shared_names(table, other)
+    limits = np.iinfo(np.int64)
+    size = max(names.max(), other_names.max()) + 1
+    first, last = np.full(size, limits.max), np.full(size, limits.min)
+    np.minimum.at(first, other_names, other.spans.start)
+    np.maximum.at(last, other_names, other.spans.start)
+    return np.asarray(excused | (spans.start < first[names]) | (spans.start > last[names]))

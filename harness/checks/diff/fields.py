@@ -1,0 +1,159 @@
+"""Compares the names, the schema's fields and the arguments of paired events, one column at a time."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.checks.violation import Violation
+from harness.model.schema import ON_THE_HOST, Field
+from harness.model.table import Table
+from harness.profiler import hip
+from harness.profiler.columns import distinct, minority, numbered
+from harness.profiler.details import UNKNOWN, Mask, in_decimal
+from harness.profiler.names import is_same_kernel, without_descriptor_suffix
+
+_BACKTRACE = re.compile(r"frame#\d+")
+_MIN_APIS_TO_INFER_ANNOTATION = 3
+
+
+def difference(first: Table, second: Table, title: str, wrong: Mask, *values: Callable[[int], str]) -> Violation:
+    """`values` words a row's value in each of the two tables."""
+    return Violation(
+        first.spans,
+        first.domain.noun,
+        wrong,
+        detail=lambda row: f"has {values[0](row)} in the {first.source} and {values[1](row)} in the {second.source}",
+        invariant=f"{first.domain.name}-{title.lower().replace(' ', '-')}-equal",
+        expectation=f"each {first.domain.noun} to have the same {title} in the {first.source} and the {second.source}",
+        tables=(first, second),
+    )
+
+
+def differing_fields(first: Table, second: Table) -> Iterator[Violation]:
+    yield _differing_names(first, second)
+    compared = set()
+    for field in first.fields:
+        one = _column(first, field, second) if field.unless not in compared else None
+        if one is not None and (other := _column(second, field, first)) is not None:
+            compared.add(field.name)
+            yield _differing_field(field, first, second, one, other)
+    if _have_arguments(first, second):
+        yield _differing_arguments(first, second)
+
+
+def uncompared_fields(first: Table, second: Table) -> Iterator[str]:
+    """Goes by a sample of the rows, since this is only for a message."""
+    first, second = (table[np.arange(0, len(table), len(table) // 1000 + 1)] for table in (first, second))
+    for field in first.fields:
+        one, other = sorted(int(table.column(field.name).max()) for table in (first, second))
+        if one == UNKNOWN and other > 0 and not field.unless:
+            yield field.title
+    if first.domain.table not in ON_THE_HOST:
+        for table in (first, second):
+            yield from (f"`{name}`" for name in sorted(table.spans.details.other_fields(table.spans.id)))
+
+
+def _column(table: Table, field: Field, other: Table) -> NDArray[Any] | None:
+    """None if the source does not have the field."""
+    values = table.column(field.name)
+    if field.presence != "always" and field.name not in table.conventions.promises and (values == UNKNOWN).all():
+        return None
+    if values.ndim > 1 and (table.conventions.sizes_are_products or other.conventions.sizes_are_products):
+        return np.where(values[:, 0] == UNKNOWN, UNKNOWN, values.prod(axis=1) % 2**32)
+    return values
+
+
+def _differing_field(field: Field, first: Table, second: Table, one: NDArray[Any], other: NDArray[Any]) -> Violation:
+    wrong = one != other if one.ndim == 1 else (one != other).any(axis=1)
+    if wrong.any():
+        lacking = [(values if values.ndim == 1 else values[:, 0]) == UNKNOWN for values in (one, other)]
+        if field.name in first.conventions.own_numbering | second.conventions.own_numbering:
+            known = ~(lacking[0] | lacking[1])
+            wrong = minority(one, other, known) | minority(other, one, known) | (lacking[0] != lacking[1])
+        for table, lacks in zip((first, second), lacking, strict=True):
+            if field.presence == "some" and field.name not in table.conventions.promises:
+                wrong &= ~lacks
+    return difference(first, second, field.title, wrong, _worded(field, one), _worded(field, other))
+
+
+def _worded(field: Field, values: NDArray[Any]) -> Callable[[int], str]:
+    def value(row: int) -> str:
+        numbers = np.atleast_1d(values[row]).tolist()
+        spelt = "x".join(hex(number) if "address" in field.name else str(number) for number in numbers)
+        return f"no {field.title}" if numbers[0] == UNKNOWN else f"{field.title} {spelt}"
+
+    return value
+
+
+def _differing_names(first: Table, second: Table) -> Violation:
+    def is_same(row: int) -> bool:
+        names = [without_descriptor_suffix(table.spans.label(row)) for table in (first, second)]
+        if first.domain.table == "dispatch" and any(table.conventions.shortens_names for table in (first, second)):
+            return is_same_kernel(*names) or is_same_kernel(*names[::-1])
+        return names[0] == names[1] or (first.domain.name == "mark" and not all(names))
+
+    pairs = numbered(first.spans.name, second.spans.name)
+    examples = np.zeros(pairs.max() + 1, np.int32)
+    examples[pairs] = np.arange(len(pairs), dtype=np.int32)
+    wrong = np.array([not is_same(row) for row in examples.tolist()])[pairs]
+    return difference(first, second, "name", wrong, *(_name_in(table) for table in (first, second)))
+
+
+def _name_in(table: Table) -> Callable[[int], str]:
+    return lambda row: f'the name "{table.spans.label(row)[:100]}"'
+
+
+def _have_arguments(*tables: Table) -> bool:
+    if tables[0].domain.table not in ON_THE_HOST or tables[0].domain.name.endswith("samples"):
+        return False
+    return all(table.conventions.has_arguments and table.spans.details.argument_table().annotated for table in tables)
+
+
+def _differing_arguments(first: Table, second: Table) -> Violation:
+    ignored = _no_arguments(first, second) | _no_arguments(second, first)
+    checksums = []
+    for table in (first, second):
+        arguments = table.spans.details.argument_table()
+        counts = np.array([name not in ignored for name, _ in arguments.pairs], bool)
+        checksums.append(arguments.summed(arguments.checksums * counts, table.spans.id))
+
+    def worded(table: Table, other: Table) -> Callable[[int], str]:
+        def value(row: int) -> str:
+            own, others = (
+                one.spans.details.argument_table().of_spans(one.spans.id[[row]])[0] for one in (table, other)
+            )
+            names = (
+                name for name in sorted({*own, *others} - ignored) if _spelling(own, name) != _spelling(others, name)
+            )
+            if (name := next(names, None)) is None:
+                return "the same arguments, though not equally often,"
+            return f"{name} {'NULL' if own[name] is None else repr(own[name])[:80]}" if name in own else f"no {name}"
+
+        return value
+
+    wrong = checksums[0] != checksums[1]
+    return difference(first, second, "arguments", wrong, worded(first, second), worded(second, first))
+
+
+def _spelling(arguments: dict[str, str | None], name: str) -> object:
+    return in_decimal(arguments[name]) if name in arguments else ...
+
+
+def _no_arguments(table: Table, other: Table) -> frozenset[str]:
+    """The names that only this source has, and which are its writer's own notes."""
+    arguments = table.spans.details.argument_table()
+    own = arguments.names_of(table.spans.id) - other.spans.details.argument_table().names_of(other.spans.id)
+    if table.domain.table == "api_call":
+        # A name that is on the calls of several functions, and on every one of them, is no function's argument.
+        is_telling = len(distinct(table.spans.name)) >= _MIN_APIS_TO_INFER_ANNOTATION and table.conventions.has_flows
+        on_every_call = (
+            name for name in own if is_telling and (table.spans.argument(name, parse=len) != UNKNOWN).all()
+        )
+        own = frozenset({*on_every_call, *filter(_BACKTRACE.fullmatch, own)})
+    elif not table.conventions.shares_timestamps:
+        # Such a writer also formats each value for itself, so that only plain numbers come out the same.
+        own |= {name for name, value in arguments.pairs if "(*)" in name or hip.number(value or "") == UNKNOWN}
+    return own | arguments.left_out

@@ -1,0 +1,124 @@
+"""Finds which event of one table is which event of another, though any one field of it may be wrong."""
+
+import numpy as np
+
+from harness.model.schema import FieldName
+from harness.model.table import Table
+from harness.profiler.columns import find, gathered, narrowed, numbered, runs
+from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
+from harness.profiler.names import plain_among, plain_kernel_name, without_descriptor_suffix
+
+Pairs = tuple[Narrow, Narrow]
+"""A row of the first table, and the row of the second that is the same event."""
+
+_KEYS: tuple[tuple[FieldName | None, ...], ...] = (
+    (None, "thread"),
+    (None,),
+    ("correlation", "thread", "stream", "queue", "grid", "workgroup"),
+    ("correlation", "stream", "queue", "grid", "workgroup"),
+    ("correlation",),
+    ("thread",),
+    (),
+)
+"""What events of one name may share, from the surest to the weakest. None stands for the start."""
+_MOST_ROUNDS = 50
+
+
+def pair(first: Table, second: Table) -> Pairs:
+    """In the order of the first table."""
+    partner = np.full(len(first), UNKNOWN, np.int32)
+    is_taken = np.zeros(len(second), bool)
+
+    def settle(rows: Narrow, other_rows: Narrow) -> tuple[Ints, Ints]:
+        partner[rows], is_taken[other_rows] = other_rows, True
+        return np.flatnonzero(partner == UNKNOWN), np.flatnonzero(~is_taken)
+
+    left = settle(*_with_unique(first.spans.start, second.spans.start))
+    if all(map(len, left)):
+        rows = _with_unique(first[left[0]].column("correlation"), second[left[1]].column("correlation"))
+        left = settle(left[0][rows[0]], left[1][rows[1]]) if first.domain.table == "api_call" else left
+    names = shared_names(first, second) if all(map(len, left)) else left
+    for key in _KEYS:
+        if all(map(len, left)):
+            columns = [names, *filter(None, (_key_column(name, first, second) for name in key))]
+            groups = numbered(*(np.concatenate([one[left[0]], other[left[1]]]) for one, other in columns))
+            rows = _in_groups_of_equal_size(groups[: len(left[0])], groups[len(left[0]) :])
+            left = settle(left[0][rows[0]], left[1][rows[1]])
+    for _ in range(_MOST_ROUNDS):
+        if not all(map(len, left)):
+            break
+        rows = _nearest(names[0][left[0]], first[left[0]].spans.start, names[1][left[1]], second[left[1]].spans.start)
+        if not len(rows[0]):
+            break
+        left = settle(left[0][rows[0]], left[1][rows[1]])
+    paired = np.flatnonzero(partner != UNKNOWN).astype(np.int32)
+    return paired, partner[paired]
+
+
+def shared_names(first: Table, second: Table) -> Pairs:
+    """For each table, numbers that are equal where the names are, however a source may shorten them."""
+    spelt = [
+        {code: without_descriptor_suffix(one.spans.strings[code]) for code in one.spans.codes("name")}
+        for one in (first, second)
+    ]
+    may_be_short = first.domain.table == "dispatch" and any(one.conventions.shortens_names for one in (first, second))
+    if may_be_short and set(spelt[0].values()) != set(spelt[1].values()):
+        plain = {plain_kernel_name(name) for names in spelt for name in names.values() if not name.startswith("_Z")}
+        spelt = [{code: plain_among(name, plain) for code, name in names.items()} for names in spelt]
+    numbers: dict[str, int] = {}
+
+    def coded(table: Table, names: dict[int, str]) -> Narrow:
+        by_code = np.zeros(len(table.spans.strings), np.int64)
+        by_code[list(names)] = [numbers.setdefault(name, len(numbers)) for name in names.values()]
+        return gathered(narrowed(by_code), table.spans.name)
+
+    return coded(first, spelt[0]), coded(second, spelt[1])
+
+
+def _key_column(name: FieldName | None, first: Table, second: Table) -> Pairs | None:
+    """None unless both tables have it."""
+    if name is None:
+        return first.spans.start, second.spans.start
+    one, other = first.column(name), second.column(name)
+    if (one == UNKNOWN).all() or (other == UNKNOWN).all():
+        return None
+    if one.ndim > 1:
+        return one.prod(axis=1) % 2**32, other.prod(axis=1) % 2**32
+    if name in first.conventions.own_numbering | second.conventions.own_numbering:
+        return numbered(one), numbered(other)
+    return one, other
+
+
+def _with_unique(first: Ints, second: Ints) -> Pairs:
+    """The rows whose key each side has exactly once."""
+    sides = [_rows_alone(keys) for keys in (first, second)]
+    if np.array_equal(first[sides[0]], second[sides[1]]):
+        return sides[0], sides[1]
+    rows, found = find(second[sides[1]], first[sides[0]])
+    return sides[0][found], sides[1][rows[found]]
+
+
+def _rows_alone(keys: Ints) -> Ints:
+    order = np.argsort(keys, kind="stable")
+    firsts, counts = runs(keys[order])
+    rows = order[firsts[counts == 1]]
+    return np.asarray(rows[keys[rows] > 0])
+
+
+def _in_groups_of_equal_size(first: Narrow, second: Narrow) -> Pairs:
+    """Pairs the n-th row of a group with the n-th of the other side."""
+    size = max(first.max(), second.max()) + 1
+    is_equal: Mask = np.bincount(first, minlength=size) == np.bincount(second, minlength=size)
+    orders = (np.argsort(narrowed(groups), kind="stable") for groups in (first, second))
+    one, other = (order[is_equal[groups[order]]] for order, groups in zip(orders, (first, second), strict=True))
+    return one, other
+
+
+def _nearest(names: Narrow, starts: Ints, other_names: Narrow, other_starts: Ints) -> Pairs:
+    """The rows of one name that start nearer to each other than to any other row of the opposite side."""
+    all_names, all_starts = np.concatenate([names, other_names]), np.concatenate([starts, other_starts])
+    order = np.lexsort((all_starts, all_names))
+    are_candidates = (np.diff(all_names[order]) == 0) & np.diff(order < len(names))
+    gaps = np.pad(np.where(are_candidates, np.diff(all_starts[order]), np.inf), 1, constant_values=np.inf)
+    at = np.flatnonzero((gaps[1:-1] < gaps[:-2]) & (gaps[1:-1] <= gaps[2:]))
+    return np.minimum(order[at], order[at + 1]), np.maximum(order[at], order[at + 1]) - len(names)

@@ -1,0 +1,98 @@
+"""Compares the times of paired events."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from harness.checks.diff.fields import difference
+from harness.checks.violation import Violation
+from harness.model.schema import ON_THE_HOST
+from harness.model.table import Table
+from harness.profiler.columns import distinct, tally
+from harness.profiler.details import Ints, Mask
+from harness.text import duration
+
+_FEWEST_FOR_A_MAJORITY = 3
+_FEWEST_FOR_A_USUAL_SKEW = 11
+_MOST_INTERRUPTED = 0.75
+_OUTER_READINGS_FACTOR = 4
+"""A legacy trace's region holds the database's, and the setting up of a new thread: 0.5 ms more was seen."""
+
+
+class Tolerances(NamedTuple):
+    """In nanoseconds."""
+
+    exact: float
+    """Between two copies of one reading of the clock."""
+    call: float
+    region: float
+    """Between two readings of the clock, for an API call and for any other region."""
+    length: float
+    """Between the usual lengths of the regions of one name."""
+
+
+def differing_times(first: Table, second: Table, tolerances: Tolerances) -> Iterator[Violation]:
+    starts, ends = (first.spans.start, second.spans.start), (first.end, second.end)
+    have_ends = first.has_an_end & second.has_an_end
+    is_exact = _share_timestamps(first, second)
+    for edge, (one, other) in (("start", starts), ("end", ends)):
+        apart = np.abs(one - other) * (have_ends if edge == "end" else 1)
+        wrong = apart > tolerances.exact if is_exact else _too_far_apart(first, apart, tolerances)
+        for table, times, truth in ((first, one, second), (second, other, first)):
+            if table.conventions.trims_overlaps and table.domain.table == "dispatch" and wrong.any():
+                wrong &= ~_within_an_overlap(times, truth)
+        values = _moment(first, edge, one), _moment(first, edge, other)
+        yield replace(difference(first, second, edge, wrong, *values), severity=apart)
+    if not is_exact:
+        lengths = [np.where(have_ends, end - start, 0) for start, end in zip(starts, ends, strict=True)]
+        outer, inner = lengths[::-1] if first.conventions.shares_timestamps else lengths
+        wrong = _usually_differ(first, outer, inner, tolerances.length)
+        yield difference(first, second, "length", wrong, *map(_length, lengths))
+
+
+def _share_timestamps(first: Table, second: Table) -> bool:
+    """True if both sources took each time from one reading of the clock."""
+    if first.domain.table not in ON_THE_HOST or all(one.conventions.shares_timestamps for one in (first, second)):
+        return True
+    return bool(np.mean(first.spans.start == second.spans.start) > 0.5)
+
+
+def _too_far_apart(table: Table, apart: Ints, tolerances: Tolerances) -> Mask:
+    """A thread may lose its core between two readings, but not between most of them."""
+    beyond_usual = apart > tolerances.call
+    if table.domain.table == "api_call" or (len(apart) >= _FEWEST_FOR_A_USUAL_SKEW and beyond_usual.mean() > 0.5):
+        return beyond_usual
+    return apart > tolerances.region
+
+
+def _usually_differ(table: Table, outer: Ints, inner: Ints, skew: float) -> Mask:
+    """The events of each name whose lengths differ in most cases. An interruption makes only the outer one longer."""
+    names, wrong = table.spans.name, np.zeros(len(table), bool)
+    counts = tally(names)
+    for differs, share in (
+        (outer - inner > _OUTER_READINGS_FACTOR * skew + outer / 10, _MOST_INTERRUPTED),
+        (inner - outer > skew + outer / 10, 0.5),
+    ):
+        is_usual = (np.bincount(names, differs) > share * counts) & (counts >= _FEWEST_FOR_A_MAJORITY)
+        wrong |= differs & is_usual[names]
+    return wrong
+
+
+def _within_an_overlap(times: Ints, kernels: Table) -> Mask:
+    """Which times lie within their kernel, and within another kernel of its queue."""
+    spans, queues, running = kernels.spans, kernels.column("queue"), np.zeros(len(times), np.int64)
+    for queue in distinct(queues):
+        own = queues == queue
+        begun = np.sort(spans.start[own]).searchsorted(times[own], "right")
+        running[own] = begun - np.sort(spans.end[own]).searchsorted(times[own], "left")
+    return np.asarray((running > 1) & (spans.start <= times) & (times <= spans.end))
+
+
+def _moment(table: Table, edge: str, times: Ints) -> Callable[[int], str]:
+    return lambda row: f"its {edge} {table.spans.at(times[row])}"
+
+
+def _length(lengths: Ints) -> Callable[[int], str]:
+    return lambda row: f"a length of {duration(lengths[row])}"

@@ -1,0 +1,86 @@
+"""What holds for HIP calls, whatever work they start."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from harness.checks.invariants.table import (
+    OF_WORK,
+    Context,
+    Violations,
+    in_calls,
+)
+from harness.model.work import Work
+from harness.profiler.columns import (
+    blocks,
+    gathered,
+    neighbours,
+)
+from harness.profiler.details import UNKNOWN, Ints
+from harness.profiler.spans import Spans
+from harness.result import Reason
+
+A_MOMENT_NS = 2_000
+_HAS_PARAMETERS = re.compile(r"hip(.*(Launch|Malloc|Free|Mem|Stream|Event|Graph|Module).*|[GS]etDevice.*)")
+
+
+@OF_WORK.add("calls", "call-has-arguments", Reason.MISSING, "each HIP call to have all its arguments")
+def _call_has_arguments(work: Work, context: Context) -> Violations:
+    """The categories that end in `_EXT` are those whose records carry arguments."""
+    calls = work.hip_calls
+    recorded = calls.having("category", lambda category: category.endswith("_EXT"))
+    if "arguments" in work.conventions.promises and recorded.any():
+        table = calls.details.argument_table()
+        counts = np.bincount(table.set, minlength=table.set_count)[table.set_of_span[calls.id]]
+        most = np.zeros(len(calls.strings), np.int64)
+        np.maximum.at(most, calls.name, counts)
+        least = np.maximum(most[calls.name], calls.having("name", _HAS_PARAMETERS.fullmatch))
+        yield in_calls(work, counts < least, recorded, detail=lambda row: f"has {counts[row]} of at least {least[row]}")
+
+
+@OF_WORK.add("possible-work", "call-takes-time", Reason.OUT_OF_RANGE, "each HIP call to last longer than 0 ns")
+def _call_takes_time(work: Work, context: Context) -> Violations:
+    yield in_calls(work, (work.hip_calls.duration == 0) & ~work.hip_calls.unclosed)
+
+
+@OF_WORK.add("possible-work", "argument-has-value", Reason.MISSING, "no argument of a HIP call to be NULL")
+def _argument_has_value(work: Work, context: Context) -> Violations:
+    """The profiler writes each as text, a null pointer too."""
+    if work.conventions.lists_agents and len(calls := work.hip_calls):
+        table = calls.details.argument_table()
+        yield in_calls(work, table.summed([value is None for _, value in table.pairs], calls.id) > 0)
+
+
+@OF_WORK.add(
+    "unique", "one-call-at-a-time", Reason.DUPLICATE, "no HIP call to begin while its thread is in the same call"
+)
+def _one_call_at_a_time(work: Work, context: Context) -> Violations:
+    calls, twins = work.hip_calls, np.zeros(len(work.hip_calls), bool)
+    for earlier_rows, later_rows in _neighbours_by_block(calls) if _lie_at_several_depths(calls) else ():
+        earlier, later = calls[earlier_rows], calls[later_rows]
+        inside = (later.start < earlier.end) & (later.start != earlier.start)
+        if work.traced_calls.threads_merged and inside.any():
+            # Two threads may enter one function at once, and draw their ids in either order.
+            ids = work.ids_of(later)
+            inside &= (later.start - earlier.start <= A_MOMENT_NS) & (ids == work.ids_of(earlier)) & (ids != UNKNOWN)
+        twins[later_rows[inside]] = True
+    yield in_calls(work, twins)
+
+
+def _lie_at_several_depths(spans: Spans) -> bool:
+    """Whether those of some one name do. A span that begins within another lies deeper."""
+    if not len(depths := spans.depth) or depths.min() == depths.max():
+        return False
+    names, by_name = spans.name, np.zeros(len(spans.strings), np.int32)
+    by_name[names] = depths
+    return bool((gathered(by_name, names) != depths).any())
+
+
+def _neighbours_by_block(spans: Spans) -> Iterator[tuple[Ints, Ints]]:
+    unpaired = np.empty(0, np.int64)
+    for block in blocks(len(spans)):
+        rows = np.concatenate([unpaired, np.arange(block.start, block.stop)])
+        earlier, later = neighbours(spans[rows].lane, spans[rows].name)
+        yield rows[earlier], rows[later]
+        unpaired = np.delete(rows, earlier)

@@ -1,0 +1,136 @@
+"""Each launch has its one kernel, of the size that it asked for."""
+
+import numpy as np
+
+from harness.checks.invariants.table import (
+    OF_WORK,
+    Context,
+    Violations,
+    in_calls,
+    in_work,
+)
+from harness.model.work import Work
+from harness.profiler import hip
+from harness.profiler.columns import numbered, repeats
+from harness.profiler.details import UNKNOWN, Codes, Mask
+from harness.result import Reason
+
+MOST_FAILED_TRIES = 2
+"""The files hold no call's result. A program that repeats a launch more often is taken to have seen it succeed."""
+MAX_SHARED_BYTES = 160 * 1024
+_FUNCTION = ("function_address", "func", "f")
+
+
+@OF_WORK.add("launches", "launch-has-one-kernel", Reason.DUPLICATE, "no launch to have more than one kernel")
+def _launch_has_one_kernel(work: Work, context: Context) -> Violations:
+    if work.is_kernel.any() and (launches := work.calls.named(hip.launches)).any():
+        yield in_calls(work, work.total_by_call(work.own_kernels) > 1, launches, "launch")
+
+
+@OF_WORK.add("launches", "launch-has-kernel", Reason.MISSING, "each launch to have its kernel")
+def _launch_has_kernel(work: Work, context: Context) -> Violations:
+    if not context.source.traces("kernel") or not (launches := work.calls.named(hip.launches)).any():
+        return
+    fulfilled = launches & (work.total_by_call(work.own_kernels) > 0)
+    bare, doubt = launches & ~fulfilled, None
+    if bare.any():
+        bare &= work.must_be_recorded & ~_seen_to_fail(work, launches)
+        shape = _shapes(work)
+        surely = np.isin(shape, shape[fulfilled]) | (
+            np.bincount(shape[bare], minlength=len(shape))[shape] > MOST_FAILED_TRIES
+        )
+        if not (bare & surely).any():
+            doubt = "the launch may have failed: the file holds no call's result, and no launch like it has a kernel"
+    yield in_calls(work, bare, bare | fulfilled, "launch", doubt=doubt)
+
+
+@OF_WORK.add(
+    "launches", "replays-alike", Reason.MISSING, "each launch of a graph to have as many kernels as its fullest"
+)
+def _replays_alike(work: Work, context: Context) -> Violations:
+    """The runtime may add some kernels of its own to one."""
+    calls = work.calls
+    if not len(work) or not (replays := calls.named(hip.launches_graph)).any() or calls.named(hip.changes_graph).any():
+        return
+    handles = calls.number("graphExec")
+    replays &= handles != UNKNOWN
+    graphs = numbered(handles, np.cumsum(calls.named("hipGraphExecDestroy".__eq__)))  # a handle may be given out again
+    worked, counts = work.total_by_call(work.is_kernel) > 0, work.total_by_call(work.own_kernels)
+    most = np.zeros(graphs.max() + 1, np.int64)
+    np.maximum.at(most, graphs[replays], counts[replays])
+    short = (counts < most[graphs]) | (~worked & np.isin(graphs, graphs[replays & worked]))
+    yield in_calls(
+        work,
+        short,
+        replays & work.must_be_recorded,
+        "launch",
+        detail=lambda row: f"has {counts[row]:,} of {most[graphs[row]]:,}",
+    )
+
+
+@OF_WORK.add(
+    "launches", "fill-has-kernel", Reason.MISSING, "each call that sets memory to have a kernel, as the others do"
+)
+def _fill_has_kernel(work: Work, context: Context) -> Violations:
+    """A kernel sets a GPU's memory, and the CPU sets the host's."""
+    calls = work.calls
+    if not len(work) or not (fills := calls.named(hip.fills)).any():
+        return
+    worked = work.total_by_call(work.is_kernel) > 0
+    if (fills & worked).any() and (bare := fills & ~worked).any():
+        addresses = calls.number("dst", "dest")
+        if (calls.named(hip.pins_host_memory) | calls.named(hip.shares_memory)).any():
+            bare &= np.isin(addresses, addresses[fills & worked])
+        bare &= (calls.number("sizeBytes", "count") > 0) & (addresses > 0)
+        yield in_calls(work, bare & work.must_be_recorded & ~calls.followed_by_error(fills), fills)
+
+
+@OF_WORK.add(
+    "kernels", "kernel-has-launch-size", Reason.MISMATCH, "each kernel to have the grid and the workgroup of its launch"
+)
+def _kernel_has_launch_size(work: Work, context: Context) -> Violations:
+    own = work.own_kernels & work.of_call(work.calls.named(hip.launches), False)
+    workgroups, grids = work.calls.launch_sizes(work.call)
+    workgroups = np.where(grids > 0, np.minimum(workgroups, grids), workgroups)  # HIP cuts each axis down to the grid
+    found, expected = (work.spans.sizes("grid"), work.spans.sizes("workgroup")), (grids, workgroups)
+    told = [(asked > 0).all(axis=1) & (sizes[:, 0] != UNKNOWN) for sizes, asked in zip(found, expected, strict=True)]
+    wrong = [known & (sizes != asked).any(axis=1) for sizes, asked, known in zip(found, expected, told, strict=True)]
+
+    def detail(row: int) -> str:
+        which = int(wrong[1][row])
+        seen, asked = ("x".join(map(str, side[which][row])) for side in (found, expected))
+        return f"has a {('grid', 'workgroup')[which]} of {seen} threads instead of {asked}"
+
+    yield in_work(work, wrong[0] | wrong[1], own & (told[0] | told[1]), "kernel", detail=detail)
+
+
+@OF_WORK.add(
+    "kernels", "function-has-one-name", Reason.MISMATCH, "the launches of one function to give kernels of one name"
+)
+def _function_has_one_name(work: Work, context: Context) -> Violations:
+    functions = work.of_call(work.calls.number("function_address"))
+    if not len(rows := np.flatnonzero(known := work.own_kernels & (functions > 0))):
+        return
+    rows, wrong = rows[np.argsort(functions[rows], kind="stable")], np.zeros(len(work), bool)
+    # An address can pass to another function when a library is reloaded, but not back again.
+    pairs = numbered(functions[rows], work.spans.name[rows])
+    changes = np.flatnonzero(np.diff(pairs, prepend=-1))
+    wrong[rows[changes[repeats(pairs[changes])] - 1]] = True
+    yield in_work(work, wrong, known, "kernel", detail=lambda row: f"is of the function at {functions[row]:#x}")
+
+
+def _shapes(work: Work) -> Codes:
+    """Equal for launches that must all succeed or all fail. The number of blocks hardly decides that."""
+    calls = work.calls
+    workgroups, _ = calls.launch_sizes(np.arange(len(calls)))
+    return numbered(calls.number(*_FUNCTION), *workgroups.T, calls.number("sharedMemBytes"), calls.stream)
+
+
+def _seen_to_fail(work: Work, launches: Mask) -> Mask:
+    """HIP refuses such arguments, or the thread asked for an error's name before it launched again."""
+    calls = work.calls
+    block, grid = calls.launch_sizes(np.arange(len(calls)))
+    refused = ((block == 0) | (grid == 0) | (grid > hip.MAX_THREADS_AN_AXIS)).any(axis=1)
+    refused |= block.astype(float).prod(axis=1) > hip.MAX_BLOCK_THREADS
+    refused |= (calls.number(*_FUNCTION) == 0) | (calls.number("sharedMemBytes") > MAX_SHARED_BYTES)
+    return np.asarray(refused | calls.followed_by_error(launches))

@@ -1,0 +1,84 @@
+"""Work starts after its call does, and ends before the call that waited for it returns."""
+
+import numpy as np
+
+from harness.checks.invariants.table import (
+    OF_WORK,
+    Context,
+    Violations,
+    in_work,
+)
+from harness.checks.violation import Violation
+from harness.model.work import Work
+from harness.profiler.columns import NONE
+from harness.profiler.details import Ints, Mask
+from harness.result import Reason
+from harness.text import duration
+
+OVERLAP_FACTOR = 10
+"""Times the clocks' skew. On real GPUs, neighbours on a stream overlapped by under 1 µs."""
+
+
+def _late_by(work: Work, delay: Ints, limit: float, among: Mask, what: str) -> Violation:
+    return in_work(
+        work, delay > limit, among, severity=delay, detail=lambda row: what.format(duration(int(delay[row])))
+    )
+
+
+@OF_WORK.add("order", "work-after-call", Reason.OUT_OF_RANGE, "each kernel and copy to start after its call")
+def _work_after_call(work: Work, context: Context) -> Violations:
+    early = work.hip_calls.start[work.call] - work.spans.start
+    if len(work.hsa_calls):
+        early = np.where(work.hsa_call == NONE, early, work.hsa_calls.start[work.hsa_call] - work.spans.start)
+    joined = (work.call != NONE) | (work.hsa_call != NONE)
+    yield _late_by(work, early, context.limits["max_clock_skew_ns"], joined, "starts {} too early")
+
+
+@OF_WORK.add(
+    "order",
+    "work-before-wait",
+    Reason.OUT_OF_RANGE,
+    "each kernel and copy to end before the call that waited for it returns",
+)
+def _work_before_wait(work: Work, context: Context) -> Violations:
+    if len(work):
+        wait = work.of_call(work.waited_by, NONE)
+        late, awaited = work.end - work.hip_calls.end[wait], (wait != NONE) & ~work.spans.unclosed
+        yield _late_by(work, late, context.limits["max_clock_skew_ns"], awaited, "ends {} too late")
+
+
+@OF_WORK.add(
+    "order",
+    "stream-in-order",
+    Reason.OUT_OF_RANGE,
+    "each kernel to start after the one ahead of it on its stream has ended",
+)
+def _stream_in_order(work: Work, context: Context) -> Violations:
+    if len(work) and not work.calls.threads_merged:
+        ahead = work.kernel_ahead()
+        most = OVERLAP_FACTOR * context.limits["max_clock_skew_ns"]
+        if (queued := ahead != NONE).any():
+            yield _late_by(work, work.end[ahead] - work.spans.start, most, queued, "starts {} too early")
+
+
+@OF_WORK.add(
+    "order", "ids-rise", Reason.OUT_OF_RANGE, "a thread's HIP and HSA calls to start in the order of their ids"
+)
+def _ids_rise(work: Work, context: Context) -> Violations:
+    """They draw their ids from one count."""
+    if work.traced_calls.threads_merged or work.by_flows or not len(work.hsa_calls):
+        return
+    spans = work.recording.spans
+    calls = spans[np.isin(spans.id, np.concatenate([work.hip_calls.id, work.hsa_calls.id]))]
+    ids = calls.correlation_id
+    order = np.lexsort((ids, calls.lane))
+    order, early = order[ids[order] > 0], np.zeros(len(calls), np.int64)
+    early[order[1:]] = np.where(np.diff(calls.lane[order]) == 0, -np.diff(calls.start[order]), 0)
+    wrong = early > context.limits["max_clock_skew_ns"]
+    yield Violation(
+        calls,
+        "call",
+        wrong,
+        severity=early,
+        detail=lambda row: f"has id {ids[row]}, and starts {duration(early[row])} too early",
+    )

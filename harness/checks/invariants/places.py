@@ -1,0 +1,176 @@
+"""Work is on the GPU, the stream and the thread of its call."""
+
+import numpy as np
+
+from harness.checks.invariants.table import (
+    OF_WORK,
+    Context,
+    Violations,
+    in_work,
+)
+from harness.model.work import Work
+from harness.profiler import hip
+from harness.profiler.columns import NONE, look_up, minority
+from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
+from harness.profiler.versions import older
+from harness.result import Reason
+
+_FIRST_ROCM_WITH_STREAMS = "7.0"
+
+
+@OF_WORK.add("kernels", "kernel-on-chosen-gpu", Reason.MISMATCH, "each kernel to be on the GPU that its thread chose")
+def _kernel_on_chosen_gpu(work: Work, context: Context) -> Violations:
+    """A device mask renumbers the GPUs. Where it is not known, each device must still be one GPU of its own."""
+    devices, gpus, noun = work.of_call(work.calls.device), work.spans.gpu, "GPU"
+    if (gpus[work.is_kernel] == UNKNOWN).all():
+        gpus, noun = work.spans.column("agent"), "agent"
+    judged = _on_their_streams_gpu(work) & (devices >= 0) & (gpus != UNKNOWN)
+    wrong = minority(devices, gpus, judged) | minority(gpus, devices, judged)
+    # A later profiler may list only the visible GPUs.
+    if noun == "GPU" and (expected := context.source.gpus_by_device) is not None and (gpus != devices)[judged].any():
+        misplaced = judged & (devices < len(expected)) & (gpus != expected.take(devices, mode="clip"))
+        wrong = misplaced if misplaced.any() else wrong
+    yield in_work(
+        work,
+        wrong,
+        judged,
+        "kernel",
+        detail=lambda row: f"was launched on HIP's device {devices[row]}, and is on {noun} {gpus[row]}",
+    )
+
+
+@OF_WORK.add(
+    "kernels",
+    "one-device-one-gpu",
+    Reason.MISMATCH,
+    "the copies of a program that has memory on one device to name the GPU of its kernels",
+)
+def _one_device_one_gpu(work: Work, context: Context) -> Violations:
+    calls = work.calls
+    chosen = calls.chosen_device[calls.named(hip.takes_memory)]
+    if (
+        work.is_kernel.all()
+        or not len(chosen)
+        or chosen.min() < max(chosen.max(), 0)
+        or calls.named(hip.shares_memory).any()
+    ):
+        return
+    kernels = _on_their_streams_gpu(work) & (work.of_call(calls.device) == chosen[0])
+    with_host = np.isin(work.direction, (hip.HOST_TO_DEVICE, hip.DEVICE_TO_HOST)) & (work.call != NONE)
+    noun, gpus, agents = "GPU", work.spans.gpu, work.spans.column("agent")
+    if not work.conventions.lists_agents and (agents[kernels] != UNKNOWN).all():
+        ends = work.spans.column("destination"), work.spans.column("source")
+        noun, gpus = "agent", np.where(with_host, np.where(work.direction == hip.HOST_TO_DEVICE, *ends), agents)
+    if len(known := gpus[kernels & (gpus != UNKNOWN)]):
+        among = with_host & (gpus != UNKNOWN)
+        yield in_work(
+            work, gpus != known[0], among, "copy", detail=lambda row: f"names {noun} {gpus[row]} instead of {known[0]}"
+        )
+
+
+@OF_WORK.add(
+    "copies", "peer-copy-between-named-gpus", Reason.MISMATCH, "each peer copy to have the two ends that its call named"
+)
+def _peer_copy_between_named_gpus(work: Work, context: Context) -> Violations:
+    calls = work.calls
+    if not (
+        peers := (work.direction == hip.DEVICE_TO_DEVICE) & work.of_call(calls.named(hip.copies_to_a_peer), False)
+    ).any():
+        return
+    named = [work.of_call(calls.number(f"{end}DeviceId", f"{end}Device")) for end in ("src", "dst")]
+    devices, agents = np.stack(named), np.stack([work.spans.column("source"), work.spans.column("destination")])
+    judged = peers & (devices != UNKNOWN) & (agents != UNKNOWN)
+    known_agents = _agents_by_device(work, context)
+    devices = _as_handed_to_the_engine(work, devices, agents, judged.all(axis=0), known_agents)
+    expected = look_up(*known_agents, devices.ravel()).reshape(devices.shape)
+    wrong = judged & (expected != UNKNOWN) & (agents != expected)
+    for groups, values in ((devices, agents), (agents, devices)):
+        wrong |= minority(groups.ravel(), values.ravel(), judged.ravel()).reshape(devices.shape)
+
+    def detail(row: int) -> str:
+        return f"goes from agent {agents[0, row]} to {agents[1, row]}, for device {named[0][row]} to {named[1][row]}"
+
+    yield in_work(work, wrong.any(axis=0), judged.any(axis=0), "peer copy", detail=detail)
+
+
+def _on_named_streams(work: Work) -> tuple[Mask, Ints, Narrow]:
+    """The work whose call named a created stream, each one's stream id, and the stream of each one's call."""
+    calls, streams = work.calls, work.spans.stream
+    chosen = work.of_call(np.where(calls.handle > hip.LAST_IMPLICIT_STREAM, calls.stream, UNKNOWN))
+    direct = work.of_call(calls.named(hip.launches) | calls.named(hip.copies) | calls.named(hip.fills), False)
+    return direct & (chosen != UNKNOWN) & (streams != UNKNOWN), streams, chosen
+
+
+@OF_WORK.add(
+    "places", "work-on-named-stream", Reason.MISMATCH, "each kernel and copy to be on the stream that its call named"
+)
+def _work_on_named_stream(work: Work, context: Context) -> Violations:
+    judged, streams, chosen = _on_named_streams(work)
+    wrong, doubt = minority(chosen, streams, judged), None
+    if not wrong.any() and (wrong := judged & (streams == 0)).any():
+        record = context.facts.run.record
+        rocm = record.versions.get("rocm") if record else None
+        if not (streams > 0).any() and (not rocm or older(rocm, _FIRST_ROCM_WITH_STREAMS)):
+            doubt = f"a profiler that was built for ROCm before {_FIRST_ROCM_WITH_STREAMS} does not follow streams"
+    yield in_work(work, wrong, judged, detail=lambda row: f"is on stream {streams[row]}", doubt=doubt)
+    if not wrong.any() and judged.any():
+        shared = minority(streams, work.of_call(work.calls.handle), judged)
+        yield in_work(
+            work,
+            shared,
+            judged,
+            detail=lambda row: f"shares the id {streams[row]} with another stream",
+            invariant="stream-id-unique",
+        )
+
+
+@OF_WORK.add("places", "work-on-calling-thread", Reason.MISMATCH, "each kernel and copy to have the thread of its call")
+def _work_on_calling_thread(work: Work, context: Context) -> Violations:
+    if not work.calls.threads_merged:
+        found, expected = work.spans.thread, work.of_call(work.hip_calls.thread)
+        known = (found != UNKNOWN) & (expected != UNKNOWN)
+        if "thread" not in work.conventions.promises:  # an early trace numbers the threads of its work from 0
+            known &= np.isin(found, work.hip_calls.thread)
+        yield in_work(
+            work, found != expected, known, detail=lambda row: f"has thread {found[row]} instead of {expected[row]}"
+        )
+
+
+def _on_their_streams_gpu(work: Work) -> Mask:
+    """The runtime may run a copy's kernel where the memory is."""
+    fills: Mask = work.of_call(work.calls.named(hip.fills), False)
+    return work.own_kernels | (work.is_kernel & fills)
+
+
+def _as_handed_to_the_engine(work: Work, devices: Ints, agents: Ints, peers: Mask, known: tuple[Ints, Ints]) -> Ints:
+    """HIP gives the stream's GPU as the source, since that picks the engine, and the profiler records it so.
+
+    On the destination's stream, a copy therefore goes from the destination to itself or to the source.
+    """
+    of_stream = work.of_call(work.calls.device)
+    pulled = peers & ((of_stream == devices[1]) | (of_stream < 0))
+    pushed = peers & ~pulled
+    ids, values = (
+        np.concatenate([ends[:, pushed].ravel(), own]) for ends, own in zip((devices, agents), known, strict=True)
+    )
+    source, destination = (look_up(ids, values, end) for end in devices)
+    swapped = np.where(
+        (source == UNKNOWN) & (destination == UNKNOWN),
+        (agents[0] < agents[1]) != (devices[0] < devices[1]),
+        (agents[0] == destination) | (agents[1] == source),
+    )
+    to_itself = agents[0] == agents[1]
+    return np.where(pulled & to_itself, devices[1], np.where(pulled & swapped, devices[::-1], devices))
+
+
+def _agents_by_device(work: Work, context: Context) -> tuple[Ints, Ints]:
+    """Some of HIP's devices, and their agents: by the run's record, or else by where their kernels ran."""
+    gpus, record = context.source.gpus_by_device, context.facts.run.record
+    listed = max((recording.agents for recording in context.facts.recordings), key=len)
+    indices, numbers = np.array([(agent.index, agent.logical_index) for agent in listed], np.int64).reshape(-1, 2).T
+    if gpus is not None and record and len(listed) == len(record.gpus):
+        return np.arange(len(gpus)), numbers[gpus]
+    devices, agents = work.of_call(work.calls.device), work.spans.column("agent")
+    agents = np.where(agents == UNKNOWN, look_up(indices, numbers, work.spans.gpu), agents)
+    known = _on_their_streams_gpu(work) & (devices >= 0) & (agents != UNKNOWN)
+    return devices[known], agents[known]

@@ -1,0 +1,201 @@
+"""What no kernel or copy can be like, whatever caused it."""
+
+import re
+
+import numpy as np
+
+from harness.checks.invariants.calls import A_MOMENT_NS
+from harness.checks.invariants.table import (
+    OF_SOURCE,
+    OF_TABLE,
+    OF_WORK,
+    Context,
+    Violations,
+    in_table,
+    in_work,
+)
+from harness.checks.violation import Violation
+from harness.model.schema import Field
+from harness.model.source import Source
+from harness.model.table import Table
+from harness.model.work import Work
+from harness.profiler import hip
+from harness.profiler.columns import (
+    distinct,
+    neighbours,
+    numbered,
+    repeats,
+)
+from harness.profiler.details import UNKNOWN, Codes
+from harness.profiler.launch_counters import by_launch
+from harness.profiler.metrics import BY_NAME
+from harness.profiler.recording import Series
+from harness.profiler.spans import Spans
+from harness.result import Reason
+from harness.text import duration, number
+
+FEWEST_LAUNCHES_ALIKE = 3
+MOST_BYTES_A_NANOSECOND = 5_000
+"""Far beyond any link that a copy engine uses."""
+_FOLLOWS_TIME = re.compile(r"GRBM_(COUNT|GUI_ACTIVE)|\w*CYCLES\w*|SQ_WAVES\w*|SQ_INSTS\w*", re.IGNORECASE)
+"""Counters that cannot grow manifold while a kernel's size and length stay. Cache misses and stalls can."""
+_SHORTEST_TELLING_KERNEL_NS = 2_000
+_WITH_THE_HOST = (hip.HOST_TO_DEVICE, hip.DEVICE_TO_HOST)
+
+
+@OF_TABLE.add("possible-work", "field-in-range", Reason.OUT_OF_RANGE, "each field to lie within the schema's range")
+def _field_in_range(table: Table, context: Context) -> Violations:
+    def outside(field: Field, low: int, high: int) -> Violation:
+        values = table.column(field.name)
+        wrong = (values != UNKNOWN) & ((values < low) | (values > high))
+        expectation = f"the {field.title} of each {table.domain.noun} to be from {low:,} to {high:,}"
+        return in_table(table, wrong, detail=lambda row: f"has {values[row]:,}", expectation=expectation)
+
+    return (outside(field, *field.possible) for field in table.fields if field.possible)
+
+
+@OF_WORK.add("possible-work", "work-takes-time", Reason.OUT_OF_RANGE, "each kernel and copy to last longer than 0 ns")
+def _work_takes_time(work: Work, context: Context) -> Violations:
+    yield in_work(work, work.spans.duration == 0)
+
+
+@OF_WORK.add(
+    "possible-work",
+    "kernel-size-possible",
+    Reason.OUT_OF_RANGE,
+    "each kernel to have a grid, and a workgroup of 1 to 1,024 threads",
+)
+def _kernel_size_possible(work: Work, context: Context) -> Violations:
+    if work.is_kernel.any():
+        grid, workgroup = work.spans.sizes("grid"), work.spans.sizes("workgroup")
+        sized = (
+            (grid != UNKNOWN).any(axis=1) | (workgroup != UNKNOWN).any(axis=1) | ("grid" in work.conventions.promises)
+        )
+        wrong = (np.minimum(grid, workgroup) <= 0).any(axis=1) | (workgroup.prod(axis=1) > hip.MAX_BLOCK_THREADS)
+        yield in_work(
+            work,
+            wrong,
+            work.is_kernel & sized,
+            "kernel",
+            detail=lambda row: f"has the grid {grid[row].tolist()} and the workgroup {workgroup[row].tolist()}",
+        )
+
+
+@OF_WORK.add(
+    "possible-work", "copy-size-possible", Reason.OUT_OF_RANGE, "each copy to move some bytes, at under 5,000 GB/s"
+)
+def _copy_size_possible(work: Work, context: Context) -> Violations:
+    if not work.is_kernel.all():
+        sizes, lengths = work.spans.bytes, work.end - work.spans.start
+        wrong = (sizes <= 0) | ((sizes > MOST_BYTES_A_NANOSECOND * lengths) & (lengths > 0))
+        sized = ~work.is_kernel & ((sizes != UNKNOWN) | ("bytes" in work.conventions.promises))
+        yield in_work(
+            work,
+            wrong,
+            sized,
+            "copy",
+            detail=lambda row: f"moves {sizes[row]:,} bytes in {duration(int(lengths[row]))}",
+        )
+
+
+@OF_WORK.add("possible-work", "dispatch-id-unique", Reason.DUPLICATE, "each kernel to have a dispatch id of its own")
+def _dispatch_id_unique(work: Work, context: Context) -> Violations:
+    yield in_work(
+        work, repeats(np.where(work.is_kernel, work.spans.column("dispatch"), UNKNOWN)), work.is_kernel, "kernel"
+    )
+
+
+@OF_WORK.add("possible-work", "kernel-on-a-gpu", Reason.MISMATCH, "each kernel to be on an agent that is a GPU")
+def _kernel_on_a_gpu(work: Work, context: Context) -> Violations:
+    if work.conventions.lists_agents:
+        yield in_work(work, work.spans.gpu == UNKNOWN, work.is_kernel, "kernel")
+    elif not work.is_kernel.all():
+        source, destination = work.spans.column("source"), work.spans.column("destination")
+        ends = np.where(work.direction == hip.HOST_TO_DEVICE, source, destination)
+        hosts = distinct(ends[np.isin(work.direction, _WITH_THE_HOST) & (source != destination) & (ends != UNKNOWN)])
+        yield in_work(work, np.isin(work.spans.column("agent"), hosts), work.is_kernel, "kernel")
+
+
+@OF_WORK.add(
+    "possible-work", "copy-agents-fit-direction", Reason.MISMATCH, "each copy to name agents that fit its direction"
+)
+def _copy_agents_fit_direction(work: Work, context: Context) -> Violations:
+    """If the source does not say which agents are GPUs, none can be the host here and a GPU there."""
+    if work.is_kernel.all():
+        return
+    ends = work.spans.column("source"), work.spans.column("destination")
+    on_gpus = [np.isin(work.direction, (way, hip.DEVICE_TO_DEVICE)) for way in (hip.DEVICE_TO_HOST, hip.HOST_TO_DEVICE)]
+    judged, gpus = work.direction != UNKNOWN, np.array([agent.logical_index for agent in work.recording.agents])
+    if not work.conventions.lists_agents:
+        judged &= (ends[0] != UNKNOWN) | (ends[1] != UNKNOWN)
+        gpus = np.concatenate([work.spans.column("agent")[work.is_kernel], ends[0][on_gpus[0]], ends[1][on_gpus[1]]])
+        gpus = gpus[gpus > 0]  # the first agent is a CPU
+    misfits = [(end == UNKNOWN) | (np.isin(end, gpus) != on_gpu) for end, on_gpu in zip(ends, on_gpus, strict=True)]
+
+    def detail(row: int) -> str:
+        return "goes from {} to {}".format(
+            *("no agent" if end[row] == UNKNOWN else f"agent {end[row]}" for end in ends)
+        )
+
+    yield in_work(work, misfits[0] | misfits[1], judged, "copy", detail=detail)
+
+
+@OF_WORK.add(
+    "possible-work", "peer-copy-labelled", Reason.MISMATCH, "each copy between two GPUs to be labelled device-to-device"
+)
+def _peer_copy_labelled(work: Work, context: Context) -> Violations:
+    if not work.is_kernel.all():
+        yield in_work(work, work.mislabelled, work.between_gpus, "copy")
+
+
+@OF_WORK.add("unique", "work-not-repeated", Reason.DUPLICATE, "no kernel or copy to repeat another a moment later")
+def _work_not_repeated(work: Work, context: Context) -> Violations:
+    """A graph runs its branches side by side, and so do two streams that a file does not tell apart."""
+    spans, twins = work.spans, np.zeros(len(work), bool)
+    earlier, later = neighbours(spans.lane, spans.name)
+    close = np.abs(spans.start[later] - spans.start[earlier]) <= A_MOMENT_NS
+    if len(earlier := earlier[close]):
+        later = later[close]
+        dispatches, streams, overlap = spans.column("dispatch"), spans.stream, work.end[earlier] - spans.start[later]
+        alike = (np.abs(work.end[later] - work.end[earlier]) <= A_MOMENT_NS) & (overlap > 0)
+        alike &= (spans.start[later] != spans.start[earlier]) & (streams[later] == streams[earlier])
+        one_call = work.ids[later] == work.ids[earlier]
+        of_a_graph = one_call & (
+            work.of_call(work.calls.named(hip.launches_graph), True)[later] if len(work.calls) else True
+        )
+        within_a_stream = (
+            ~of_a_graph & (~one_call | work.is_kernel[later]) & (streams[later] > 0) & (overlap > 5 * A_MOMENT_NS)
+        )
+        twins[later] = alike & ((one_call & (dispatches[later] == dispatches[earlier])) | within_a_stream)
+    yield in_work(work, twins)
+
+
+@OF_SOURCE.add(
+    "possible-work",
+    "counter-like-its-peers",
+    Reason.OUT_OF_RANGE,
+    "no dispatch to count far more than identical dispatches that last as long",
+)
+def _counter_like_its_peers(source: Source, context: Context) -> Violations:
+    counters = [
+        one for one in source.recording.series if one.metric not in BY_NAME and _FOLLOWS_TIME.fullmatch(one.metric)
+    ]
+    if counters and len(kernels := source.recording.kernels):
+        shapes = numbered(kernels.name.astype(np.int64), *kernels.grid.T, *kernels.workgroup.T)
+        yield from (_outliers(one, kernels, shapes, context.limits["max_count_factor"]) for one in counters)
+
+
+def _outliers(counter: Series, kernels: Spans, shapes: Codes, factor: float) -> Violation:
+    rows, values = by_launch(counter, kernels)
+    totals, counted_for = np.bincount(rows, values, len(kernels)), distinct(rows)
+    counted_for = counted_for[np.argsort(shapes[counted_for], kind="stable")]
+    usual, excess = np.zeros(len(kernels)), np.zeros(len(kernels))
+    for alike in np.split(counted_for, np.flatnonzero(np.diff(shapes[counted_for])) + 1):
+        if len(alike) >= FEWEST_LAUNCHES_ALIKE and (median := np.median(totals[alike])):
+            lengths = kernels.duration[alike].clip(min=_SHORTEST_TELLING_KERNEL_NS)
+            usual[alike], excess[alike] = median, totals[alike] / median / np.maximum(lengths / np.median(lengths), 1)
+
+    def detail(row: int) -> str:
+        return f"has {counter.metric} {number(totals[row])}, against a median of {number(usual[row])}"
+
+    return Violation(kernels, "kernel", excess > factor, usual > 0, detail, excess)

@@ -1,0 +1,99 @@
+"""What holds for every series of samples."""
+
+import numpy as np
+
+from harness.checks import readings
+from harness.checks.check import Bounds
+from harness.checks.invariants.calls import A_MOMENT_NS
+from harness.checks.invariants.table import OF_SOURCE, Context
+from harness.model.source import Source
+from harness.profiler.details import Mask
+from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, title
+from harness.profiler.recording import Series
+from harness.result import Finding, Findings, Reason, failed, warned
+from harness.text import number
+
+MOST_RESETS = 2
+
+
+@OF_SOURCE.add("unique", "sample-once", Reason.DUPLICATE, "each sample to be recorded once")
+def _sample_once(source: Source, context: Context) -> Findings:
+    polled = [series for series in source.recording.series if series.metric in BY_NAME or series.name.endswith("(S)")]
+    repeats = {series: _repeated_polls(series) for series in polled}
+    if doubled := [series for series, count in repeats.items() if count]:
+        first = doubled[0]
+        where = first.name if first.gpu is None else f"{title(first.metric)} of GPU {first.gpu}"
+        message = (
+            f"{sum(repeats.values()):,} samples in {len(doubled):,} series repeat the one before, the first in {where}"
+        )
+        yield failed(Reason.DUPLICATE, message, metric=first.metric, gpu=first.gpu)
+
+
+def _repeated_polls(series: Series) -> int:
+    """The sampler sleeps between polls. Only the last, at the program's end, can follow another at once."""
+    steps = series.times[1:] - series.times[:-1]
+    return int(len(steps) - np.count_nonzero(steps) or np.count_nonzero(steps[:-1] <= A_MOMENT_NS))
+
+
+@OF_SOURCE.add("unique", "series-distinct", Reason.DUPLICATE, "no two links to have the very same readings")
+def _series_distinct(source: Source, context: Context) -> Findings:
+    """Two running totals that start above zero and move are equal throughout only under perfectly even traffic."""
+    seen: dict[tuple[float, float, float], Series] = {}
+    for series in (one for metric in XGMI_TOTALS for one in source.recording.metric(metric)):
+        if series.growth and series.readings[0] > 2**20:
+            twin = seen.setdefault((series.readings[0], series.readings[-1], series.readings.sum()), series)
+            two_ends_of_a_link = twin.gpu != series.gpu and twin.metric != series.metric
+            if twin is not series and not two_ends_of_a_link:
+                first, second = (f"{title(s.metric)} on link {s.link} of GPU {s.gpu}" for s in (series, twin))
+                message = f"{first} has the very readings of {second}"
+                yield warned(Reason.DUPLICATE, message, metric=series.metric, gpu=series.gpu, link=series.link)
+                return
+
+
+@OF_SOURCE.add("supported", "reading-supported", Reason.SENTINEL, 'no sample to mean "not supported"')
+def _reading_supported(source: Source, context: Context) -> Findings:
+    found = {(s.gpu, s.metric): s for s in reversed(source.recording.series) if not s.all_readings}
+    for series in reversed(found.values()):
+        bad = series.values[series.unsupported | ~np.isfinite(series.values)]
+        seen = f'reads {number(bad[0])}, which means "not supported", in {len(bad):,} of {len(series.values):,} samples'
+        yield failed(Reason.SENTINEL, f"{title(series.metric)} {seen}", metric=series.metric, gpu=series.gpu)
+
+
+@OF_SOURCE.add("possible", "reading-possible", Reason.OUT_OF_RANGE, "each reading to be one that a GPU could give")
+def _reading_possible(source: Source, context: Context) -> Findings:
+    failures = {}
+    for series in (series for series in source.recording.series if series.metric in BY_NAME):
+        low, high = context.limits["ranges"].get(series.metric, BY_NAME[series.metric].possible)
+        bad = _outside(series, low, high)
+        if bad is not None and (series.gpu, series.metric) not in failures:
+            message = f"{title(series.metric)} {readings.worst_outside(series, bad, Bounds(low, high))}"
+            window = int(series.times[bad][0]), int(series.times[bad][-1])
+            failures[series.gpu, series.metric] = failed(
+                Reason.OUT_OF_RANGE, message, metric=series.metric, gpu=series.gpu, link=series.link, window=window
+            )
+        elif BY_NAME[series.metric].accumulates and (failure := _impossible_steps(series)):
+            failures.setdefault((series.gpu, series.metric), failure)
+    yield from failures.values()
+
+
+def _outside(series: Series, low: float, high: float) -> Mask | None:
+    if series.all_readings and low <= series.extremes[0] and series.extremes[1] <= high:
+        return None
+    bad = ~((series.values >= low) & (series.values <= high)) & ~series.unsupported
+    return bad if bad.any() else None
+
+
+def _impossible_steps(total: Series) -> Finding | None:
+    """A reset of the GPU makes a running total fall once. Nothing makes it fall again and again, or leap."""
+    fall, rise = total.extreme_steps
+    if not fall and rise <= BY_NAME[total.metric].max_rate * readings.STALE_SECONDS:
+        return None
+    usable = ~total.unsupported & np.isfinite(total.values)
+    steps, intervals = np.diff(total.values[usable]), np.diff(total.times[usable]) / 1e9
+    name, where = title(total.metric), {"metric": total.metric, "gpu": total.gpu, "link": total.link}
+    if (falls := np.count_nonzero(steps < 0)) > MOST_RESETS:
+        return failed(Reason.DECREASING, f"{name} falls {falls:,} times; a running total only grows", **where)
+    if (leaps := steps > BY_NAME[total.metric].max_rate * np.maximum(intervals, readings.STALE_SECONDS)).any():
+        seen = f"{name} leaps by {number(steps[leaps].max(), total.unit)} between two samples"
+        return failed(Reason.OUT_OF_RANGE, f"{seen}; no link carries so much", **where)
+    return None

@@ -1,0 +1,92 @@
+"""What holds for every event of a source."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from harness.checks.invariants.table import (
+    OF_SOURCE,
+    Context,
+    Violations,
+)
+from harness.checks.timeline import before_the_process, clocks_apart, far_outside
+from harness.checks.violation import Outcomes, Violation
+from harness.model.domains import domain_of
+from harness.model.source import Source
+from harness.profiler.columns import numbered, repeats
+from harness.profiler.details import Mask
+from harness.profiler.names import category_kind
+from harness.profiler.spans import Spans
+from harness.result import Reason, failed
+from harness.text import duration, listed
+
+
+def _all_events(source: Source) -> Iterator[Spans]:
+    recording = source.recording
+    return filter(len, (recording.spans, recording.allocations, recording.marks))
+
+
+def _is_call_or_work(spans: Spans) -> Mask:
+    return spans.having(
+        "category", lambda category: domain_of(category).table != "region" or category_kind(category) != "region"
+    )
+
+
+@OF_SOURCE.add("closed", "span-ends", Reason.UNCLOSED_SLICE, "each span to end")
+def _span_ends(source: Source, context: Context) -> Violations:
+    return (Violation(spans, "span", spans.unclosed) for spans in _all_events(source))
+
+
+@OF_SOURCE.add("ordered", "end-after-start", Reason.NEGATIVE_DURATION, "no span to end before it starts")
+def _end_after_start(source: Source, context: Context) -> Violations:
+    return (Violation(spans, "span", (spans.duration < 0) & ~spans.unclosed) for spans in _all_events(source))
+
+
+@OF_SOURCE.add("linked", "event-has-name", Reason.MISSING, "each kernel, copy and API call to have a name")
+def _event_has_name(source: Source, context: Context) -> Violations:
+    spans = source.recording.spans
+    if (nameless := spans.having("name", lambda name: not name)).any():
+        yield Violation(spans, "span", nameless & _is_call_or_work(spans))
+
+
+@OF_SOURCE.add(
+    "unique", "event-once", Reason.DUPLICATE, "each kernel, copy, allocation and API call to be recorded once"
+)
+def _event_once(source: Source, context: Context) -> Violations:
+    """Sampled call stacks rightly repeat a frame with the same times."""
+    for spans in _all_events(source):
+        tied, repeated = np.zeros(len(spans) + 1, dtype=bool), np.zeros(len(spans), bool)
+        np.equal(spans.start[1:], spans.start[:-1], out=tied[1:-1])
+        rows = np.flatnonzero(tied[1:] | tied[:-1])
+        rows = rows[_is_call_or_work(spans[rows]) & (spans[rows].duration > 0)]
+        twins = spans[rows]
+        repeated[rows] = repeats(numbered(twins.start, twins.duration, twins.name, twins.lane))
+        yield Violation(spans, "span", repeated)
+
+
+@OF_SOURCE.add("in-time", "starts-with-process", Reason.OUT_OF_RANGE, "each span to start while the process ran")
+def _starts_with_process(source: Source, context: Context) -> Violations:
+    spans = source.recording.spans
+    early = before_the_process(spans, context.facts)
+    yield Violation(
+        spans,
+        "span",
+        early,
+        detail=lambda row: f"starts {duration(spans.start[row])} after boot, and lasts {duration(spans.duration[row])}",
+    )
+
+
+@OF_SOURCE.add("in-time", "within-the-run", Reason.OUT_OF_RANGE, "no event or sample to lie far outside the run")
+def _within_the_run(source: Source, context: Context) -> Outcomes:
+    recording = source.recording
+    if (early := before_the_process(recording.spans, context.facts)).any():
+        recording = replace(recording, spans=recording.spans[~early])
+    yield from list(far_outside(recording)) or clocks_apart(recording, context.facts)
+
+
+@OF_SOURCE.add("not-empty", "something-traced", Reason.MISSING, "at least one region, call or kernel")
+def _something_traced(source: Source, context: Context) -> Outcomes:
+    if not len(source.recording.spans):
+        counters = listed(dict.fromkeys(series.metric for series in source.recording.series), 2) or "no counter either"
+        yield failed(Reason.MISSING, f"no region, call or kernel was traced; the file holds {counters}")

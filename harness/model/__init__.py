@@ -1,0 +1,1 @@
+"""Events as tables: what every source of a run has in common, whatever its format."""

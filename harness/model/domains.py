@@ -1,0 +1,66 @@
+"""One row for each traced domain. Its events are then compared between all sources, and checked like any others."""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+
+class Domain(NamedTuple):
+    name: str
+    noun: str
+    table: str
+    """Which of the schema's tables its events go into."""
+    categories: str
+    """A regular expression for what each writer calls them."""
+    setting: str | None = None
+    """A regular expression for the words of ROCPROFSYS_ROCM_DOMAINS that ask for them."""
+
+
+# fmt: off
+DOMAINS = (
+    Domain("hip", "HIP call", "api_call", r"rocm_hip(_api)?|hip_api|HIP_\w+_API(_EXT)?", r"hip_(\w+_)?api\w*"),
+    Domain("hsa", "HSA call", "api_call", r"rocm_hsa(_api)?|hsa_api|HSA_\w+_API", r"hsa_(\w+_)?api"),
+    Domain("rccl", "RCCL call", "api_call", r"rocm_rccl(_api)?|rccl(_api)?|RCCL_API(_EXT)?", r"rccl_api\w*"),
+    Domain("rocdecode", "rocDecode call", "api_call", r"(rocm_)?rocdecode_api|ROCDECODE_API(_EXT)?", "rocdecode_api"),
+    Domain("rocjpeg", "rocJPEG call", "api_call", r"(rocm_)?rocjpeg_api|ROCJPEG_API", "rocjpeg_api"),
+    Domain("kernel", "kernel", "dispatch", r"(rocm_)?kernel_dispatch|KERNEL_DISPATCH", "kernel_dispatch"),
+    Domain("copy", "copy", "copy", r"(rocm_)?memory_copy|MEMORY_COPY", "memory_copy"),
+    Domain("allocation", "allocation", "allocation", r"(?i)(rocm_)?memory_allocat(e|ion)", "memory_allocation"),
+    Domain("scratch", "scratch memory event", "scratch", r"(rocm_)?scratch_memory|SCRATCH_MEMORY", "scratch_memory"),
+    Domain("marker", "marker", "region", r"(rocm_)?marker_api|rocm_roctx|MARKER_\w+_API", r"marker_(\w+_)?api|roctx"),
+    Domain("openmp", "OpenMP region", "region", r"rocm_ompt_api|ompt|openmp|OMPT", "ompt"),
+    Domain("kfd", "KFD event", "region", r"(rocm_)?kfd\w*|KFD\w*|rocm_page_migration", r"kfd_\w+|page_migration"),
+    Domain("host", "host region", "region", "host"),
+    Domain("user", "user region", "region", "user"),
+    Domain("python", "Python call", "region", "python"),
+    Domain("pthread", "pthread call", "region", "pthread"),
+    Domain("numa", "NUMA call", "region", "numa"),
+    Domain("mpi", "MPI call", "region", "mpi"),
+    Domain("ucx", "UCX call", "region", "ucx"),
+    Domain("shmem", "OpenSHMEM call", "region", "shmem"),
+    Domain("kokkos", "Kokkos region", "region", "kokkos"),
+    Domain("vaapi", "VA-API call", "region", "vaapi"),
+    Domain("timer-samples", "sampled frame", "region", "timer_sampling"),
+    Domain("overflow-samples", "sampled frame", "region", "overflow_sampling"),
+)
+# fmt: on
+BY_NAME = {domain.name: domain for domain in DOMAINS}
+UNLISTED = Domain("unlisted", "region", "region", "rocm")
+"""A cached trace gives this category to the regions of any category that its writer does not list."""
+
+
+@cache
+def domain_of(category: str) -> Domain:
+    """A category that has no row is a domain of its own, so that it is compared all the same."""
+    known = (domain for domain in (*DOMAINS, UNLISTED) if re.fullmatch(domain.categories, category))
+    return next(known, Domain(category or "uncategorised", f"{category} region".strip(), "region", ""))
+
+
+def named_by(setting: str) -> frozenset[str]:
+    """The domains that a value of ROCPROFSYS_ROCM_DOMAINS asks for."""
+    words = re.findall(r"\w+", setting.lower())
+    return frozenset(
+        domain.name
+        for domain in DOMAINS
+        if domain.setting and any(re.fullmatch(domain.setting, word) for word in words)
+    )
