@@ -13,7 +13,7 @@ from harness.checks.check import RuleSet
 from harness.checks.policy import Policy
 from harness.files import why_not_to_read
 from harness.grouping import grouped
-from harness.profiler.format import formats, process_formats
+from harness.profiler.format import formats, timeline_formats
 from harness.report.summary import SIMULATED_NOTICE, merged, simulation_notice, status_of
 from harness.report.table import Rows, aligned
 from harness.result import FORMAT, Reason, Result, Status
@@ -130,7 +130,7 @@ def _flaws(run: Run) -> Iterator[tuple[Status, str]]:
 
 
 def _format_pairs(old: Summary, new: Summary) -> list[tuple[str, str]]:
-    shared = [format for format in process_formats() if format in old.formats and format in new.formats]
+    shared = [format for format in timeline_formats() if format in old.formats and format in new.formats]
     return [(format, format) for format in shared] or list(zip(old.formats, new.formats, strict=False))
 
 

@@ -73,6 +73,9 @@ class ProcessCheck(Check, frozen=True):
 
 class RecordingCheck(Check, frozen=True):
     reads_damaged_files: ClassVar[bool] = False
+    asks_sql: ClassVar[bool] = False
+    reads_further_formats: ClassVar[bool] = False
+    """Without a "format" it looks at CSV and JSON too, even where the process has a trace or a database."""
 
     def of_recording(self, recording: Recording, facts: Facts) -> Outcomes:
         """Called for each file of each process."""

@@ -103,9 +103,10 @@ def check_process(rules: RuleSet, facts: Facts, threads: int) -> Partial:
     sources = {source.recording: source for source in readable.sources}  # before any thread asks
 
     def check_file(recording: Recording) -> None:
+        is_further = facts.is_further(recording)
         for place, check in checks:
             stop_if_abandoned()
-            if isinstance(check, RecordingCheck) and _looks_at(check, recording):
+            if isinstance(check, RecordingCheck) and _looks_at(check, recording, is_further):
                 _apply(check, place, recording, readable, kept)
         if recording in sources:
             sources[recording].forget_processes()
@@ -114,7 +115,7 @@ def check_process(rules: RuleSet, facts: Facts, threads: int) -> Partial:
     for place, check in checks:
         if isinstance(check, ProcessCheck) and readable.recordings:
             findings = _unless_lacking(check, readable) or check.of_process(readable)
-            kept.findings[place, None] = _attributed(findings, check, readable, readable.recordings[-1])
+            kept.findings[place, None] = _attributed(findings, check, readable, readable.reference)
     kept.exposed_defects = exposed_defects(readable, {check.id for check in rules.checks})
     return kept
 
@@ -127,8 +128,10 @@ def _apply(check: RecordingCheck, place: int, recording: Recording, facts: Facts
         kept.amounts[place, recording.format] = check.amount(recording)
 
 
-def _looks_at(check: RecordingCheck, recording: Recording) -> bool:
-    return check.format in (None, recording.format) and (recording.health.readable or check.reads_damaged_files)
+def _looks_at(check: RecordingCheck, recording: Recording, is_further: bool = False) -> bool:
+    is_meant = check.format == recording.format if check.format else check.reads_further_formats or not is_further
+    is_readable = recording.health.readable and bool(recording.sql or not check.asks_sql)
+    return is_meant and (is_readable or check.reads_damaged_files)
 
 
 def _ask_ahead(checks: Iterable[Check], recording: Recording, facts: Facts) -> None:
@@ -237,7 +240,8 @@ def _attributed(
         findings = list(explained(outcomes, recording, facts))
     except Unreadable as error:
         findings = [failed(Reason.CORRUPT, str(error))]
-    artifact = facts.run.name_of(recording.path) if recording and findings else None
+    of_the_file = isinstance(check, RecordingCheck) and check.asks_sql  # which may hold several processes
+    artifact = facts.run.name_of(recording.path if of_the_file else recording) if recording and findings else None
     return [
         replace(
             finding,

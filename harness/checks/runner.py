@@ -74,7 +74,7 @@ def _reduce(
     run: Run, due: Sequence[tuple[RuleSet, Facts]], for_a_page: bool, as_read: tuple[Recording, ...], threads: int
 ) -> _Reduced:
     recordings = with_zeros(tuple(_with_mode(one, run) for one in as_read), run.profiler_version)
-    outline = outline_of(recordings, run.name_of(recordings[0].path), alone=len(run.processes) == 1)
+    outline = outline_of(recordings, run.name_of(recordings[0]), alone=len(run.processes) == 1)
     own = [(rules, replace(facts, recordings=recordings)) for rules, facts in due]
     # An idle GPU's links may rest throughout.
     links = {key: value for key, value in outline.links.items() if key[1] in own[0][1].participants.gpus}

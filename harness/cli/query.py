@@ -58,6 +58,7 @@ def _files_by_format(path: Path, format: str | None) -> list[list[Artifact]]:
     files = [one for process in open_run(path).processes for one in process] if path.is_dir() else [artifact_at(path)]
     if not (path.is_dir() or format):
         return [files]
+    files = [one for one in files if one.answers_sql]
     by_format, wanted = grouped(files, lambda one: one.format), [format] if format else list(process_formats())
     if found := [by_format[name] for name in wanted if name in by_format]:
         return found
@@ -84,7 +85,7 @@ def _answer(file: Artifact, sql: str) -> Table:
     recording = file.read(columns=False)
     troubles = [trouble.message for trouble in recording.health.troubles]
     if not (recording.health.readable and recording.sql):
-        raise QueryError(f"{file.path}: {'; '.join(troubles)}", Reason.CORRUPT)
+        raise QueryError(f"{file.path}: {'; '.join(troubles) or 'has no SQL tables'}", Reason.CORRUPT)
     for trouble in troubles:
         click.echo(plain(f"warning: {file.path}: {trouble}"), err=True)
     try:

@@ -21,7 +21,7 @@ from harness.text import plain
 R = TypeVar("R", bound=Report)
 
 
-class _AlreadyRead(Artifact, frozen=True):
+class _AlreadyRead(Artifact, frozen=True, kw_only=True):
     recording: Recording
 
     def read(self, progress: Progress | None = None, *, columns: bool = True) -> Recording:
@@ -35,7 +35,7 @@ def run_of(recording: Recording) -> Run:
         run = open_run(path)
     except UsageError:
         run = Run(path, path.parent, (), whole=False)
-    return replace(run, processes=((_AlreadyRead(path, recording.format, recording),),))
+    return replace(run, processes=((_AlreadyRead(path, recording.format, recording=recording),),))
 
 
 def read_report(path: Path, format: str, kind: type[R]) -> R:

@@ -13,8 +13,10 @@ from harness.compat.requires import lacks_here
 from harness.errors import UsageError
 from harness.options import Options
 from harness.profiler.formats.rocpd.lookalikes import what_else
+from harness.profiler.formats.rocpd.members import members_of
 from harness.profiler.formats.rocpd.reader import read_database
 from harness.result import Status, Verdict
+from harness.run.run import open_run
 
 NO_DATABASE_GIVEN = 64
 CHECK_FAILED = 65
@@ -74,11 +76,12 @@ def _validate(arguments: Sequence[str] | None) -> int:
     if (other := what_else(path)) and other.certain:
         raise UsageError(f"{path}: {other.what}")
     rules = RuleSet("the given rules", tuple(rule for given in rule_sets for rule in given.checks))
-    recording = read_database(path, columns=engine.needs_columns(rules))
+    by_process = engine.needs_columns(rules) and len(members_of(path)) > 1
+    recording = read_database(path, columns=engine.needs_columns(rules) and not by_process)
     if not recording.health.readable and path.stat().st_size:  # upstream takes an empty file for a failed check
         say([f"SQLite error: {path}: {recording.health.troubles[0].message}"])
         return 1
-    run = run_of(recording)
+    run = open_run(path) if by_process else run_of(recording)
     options = Options(gpu_category_to_skip=tuple(flags.gpu_category_to_skip))
     result = pipeline.check([rules], [run], Policy(options, lacks=lacks_here(rules, run, recording)))
     show(result, _MARKS)

@@ -10,7 +10,7 @@ from msgspec.structs import astuple, replace
 from harness.memory import stored_column
 from harness.model.calls import Calls
 from harness.profiler import hip
-from harness.profiler.columns import NONE, blocks, distinct, find, gathered, last_before, neighbours, repeats
+from harness.profiler.columns import NONE, blocks, distinct, find, gathered, last_before, neighbours, numbered, repeats
 from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
 from harness.profiler.names import RUNTIMES_OWN, direction_of, is_hsa_call
 from harness.profiler.recording import Conventions, Recording
@@ -163,12 +163,15 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     def kernel_ahead(self) -> Narrow:
         """For each kernel, the row of the one that its thread launched into its stream just before."""
         calls, ahead = self.calls, np.full(len(self), NONE, np.int32)
-        in_turn = calls.named(hip.launches) & (calls.stream != UNKNOWN) & (calls.number("flags") <= 0)
-        rows = np.flatnonzero(self.own_kernels & self.of_call(in_turn, False) & ~self.spans.unclosed)
+        in_turn, streams = calls.named(hip.launches) & (calls.number("flags") <= 0), self.of_call(calls.stream)
+        if not (self.conventions.has_arguments or self.conventions.trims_overlaps):
+            # The kernel's own stream and queue must do. The flag that allows any order does not show.
+            in_turn &= ~calls.named(lambda name: name.startswith("hipExt"))
+            streams = np.where(self.spans.stream == UNKNOWN, UNKNOWN, numbered(self.spans.stream, self.spans.lane))
+        known = self.of_call(in_turn, False) & (streams != UNKNOWN)
+        rows = np.flatnonzero(self.own_kernels & known & ~self.spans.unclosed)
         rows = rows[np.argsort(self.call[rows], kind="stable")]
-        earlier, later = (
-            rows[side] for side in neighbours(calls.stream[self.call[rows]], calls.spans.lane[self.call[rows]])
-        )
+        earlier, later = (rows[side] for side in neighbours(streams[rows], calls.spans.lane[self.call[rows]]))
         ahead[later] = np.where(self.call[earlier] != self.call[later], earlier, NONE)
         return ahead
 

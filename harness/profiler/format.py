@@ -21,6 +21,17 @@ class Lookalike(NamedTuple):
     """It is no damaged file of ours, whatever its name."""
 
 
+class Member(NamedTuple):
+    """One of the processes in a file."""
+
+    key: str
+    """The same in a merged file as in the file that it was made from."""
+    title: str = ""
+    """Tells it from the file's other processes."""
+    pid: int | None = None
+    host: str | None = None
+
+
 class Format:
     name: ClassVar[str]
     """As rules and `Recording.format` spell it."""
@@ -37,6 +48,8 @@ class Format:
     """The setting with which rocprof-sys writes one for each process. None for reports and other tools' files."""
     is_report: ClassVar[bool] = False
     """rocprof-sys writes it beside its trace and database, or in their place."""
+    has_timeline: ClassVar[bool] = False
+    """It records one process's events, though it has no `switch` and is never expected by default."""
 
     def claims(self, path: Path, head: bytes) -> bool:
         """Whether a file that begins with these bytes is of this format, though perhaps damaged."""
@@ -50,6 +63,24 @@ class Format:
         """Bad content goes into the recording's health. Without `columns`, spans and series may be left out."""
         raise NotImplementedError
 
+    def files(self, path: Path) -> list[Path]:
+        """All that `read` takes its records from, in the same order whichever of them is given."""
+        return [path]
+
+    def size(self, path: Path) -> int:
+        return sum(file.stat().st_size for file in self.files(path))
+
+    def label(self, path: Path) -> str:
+        """What findings call those files."""
+        return path.name
+
+    def members(self, path: Path) -> list[Member]:
+        """For a format whose files can be merged. A file with several members is read by `read_member`."""
+        return []
+
+    def read_member(self, path: Path, member: Member, *, columns: bool) -> Recording:
+        raise NotImplementedError
+
 
 @cache
 def formats() -> dict[str, Format]:
@@ -61,6 +92,11 @@ def process_formats() -> dict[str, Format]:
     return {name: format for name, format in formats().items() if format.switch}
 
 
+def timeline_formats() -> dict[str, Format]:
+    """Those, and the further ones that a process may leave."""
+    return {name: format for name, format in formats().items() if format.switch or format.has_timeline}
+
+
 def profiler_formats() -> dict[str, Format]:
     """Those that rules can name."""
-    return {name: format for name, format in formats().items() if format.switch or format.is_report}
+    return {name: format for name, format in formats().items() if name in timeline_formats() or format.is_report}

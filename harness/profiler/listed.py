@@ -16,14 +16,16 @@ class ListedDetails(Details):
 
     def __init__(
         self,
-        columns: Mapping[Column, Ints],
-        sizes: Mapping[Literal["grid", "workgroup"], Ints] | None = None,
+        columns: Mapping[Column, Narrow],
+        sizes: Mapping[Literal["grid", "workgroup"], Narrow] | None = None,
         arguments: ArgumentTable | None = None,
     ) -> None:
         self._columns, self._sizes, self._arguments = columns, sizes or {}, arguments
 
     def column(self, name: Column, ids: Codes) -> Ints:
-        return self._columns[name][ids] if name in self._columns else super().column(name, ids)
+        if name not in self._columns:
+            return super().column(name, ids)
+        return self._columns[name][ids].astype(np.int64, copy=False)
 
     def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Narrow:
         return self._sizes[name][ids] if name in self._sizes else super().sizes(name, ids)

@@ -119,6 +119,8 @@ class Conventions(Struct, frozen=True):
     """A grid or a workgroup is the product of its three axes, in 32 bits."""
     shortens_names: bool = False
     """Options can truncate or mangle its kernels' names."""
+    kernel_aliases: frozenset[str] = frozenset()
+    """Names that an option has put in place of kernels' own, and which so say nothing about the kernel."""
     trims_overlaps: bool = False
     """Where kernels of one queue overlap, it moves one's end and the next one's start into the overlap."""
 
@@ -132,6 +134,8 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
     agents: tuple[Agent, ...] = ()
     processes: Mapping[int, str] = field(default_factory=dict)
     """Names by process id."""
+    label: str | None = None
+    """What findings call it in place of the file's name: it is one process of a merged file, or has several files."""
     writer: str = "unknown"
     host: str | None = None
     tool: str = "rocprof-sys"

@@ -207,7 +207,7 @@ def _troubles(summary: Summary) -> Iterator[str]:
         if file.unclosed:
             yield f"{name}: unclosed-slice: {file.unclosed:,} of {file.spans:,} spans never end"
         if unread := [f"{count:,} {kind}" for kind, count in file.health.unread.items()]:
-            yield f"{name}: packets of kinds that are not read: {', '.join(unread)}"
+            yield f"{name}: not read: {', '.join(unread)}"
 
 
 def _number(value: float) -> str:

@@ -2,41 +2,62 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.errors import UsageError
 from harness.files import leads_outside
 from harness.grouping import grouped
-from harness.profiler.format import Lookalike, Progress, formats, process_formats
+from harness.profiler.format import Lookalike, Member, Progress, formats, timeline_formats
 from harness.profiler.recording import Recording
 from harness.run import record
 from harness.run.log import FILE_NAME as LOG_NAME
 
 _NUMBERED = re.compile(
     r"rocpd-(\d+)-\d+\.db$"  # profiler 1.8 adds the number of the session
-    r"|(?:perfetto-trace|rocpd|metadata)[-_](\d+)|(\d+)_results|(?:^|[-_]|rank|pid)(\d+)\.",
+    r"|(?:perfetto-trace|rocpd|metadata)[-_](\d+)|(\d+)_(?:results|[a-z_]+_trace\.csv)|(?:^|[-_]|rank|pid)(\d+)\.",
     re.I,
 )
+_OF_THE_FORMAT = re.compile(r"perfetto-trace|rocpd|_?results|_?\*\.csv|\.(proto|pftrace|db|gz|json)")
 _NO_ARTIFACT = re.compile(r"\..*|.*(\.(log|xml|html|md|bak|orig|old|bin)|~|-wal|-shm|-journal)", re.I)
 
 
 class Artifact(Struct, frozen=True):
     path: Path
     format: str
+    member: Member | None = None
+    """The process that it stands for, if the file is a merged one."""
+    members: int = 1
+    """How many processes share the file."""
+    answers_sql: bool = True
+    """SQL is put to a merged file as a whole, and so through only one of its processes."""
+
+    @property
+    def label(self) -> str:
+        """What findings call it, in its folder."""
+        return f"{self.path.name} ({self.member.title})" if self.member else formats()[self.format].label(self.path)
 
     @property
     def number(self) -> int | None:
-        return number_in(self.path)
+        return self.member.pid if self.member else number_in(self.path)
 
     @property
     def size(self) -> int:
-        return self.path.stat().st_size
+        return formats()[self.format].size(self.path) // self.members
 
     def read(self, progress: Progress | None = None, *, columns: bool = True) -> Recording:
-        return formats()[self.format].read(self.path, progress, columns=columns)
+        format = formats()[self.format]
+        if self.member:
+            recording = format.read_member(self.path, self.member, columns=columns)
+        else:
+            recording = format.read(self.path, progress, columns=columns)
+        if self.label == self.path.name:
+            return recording
+        return replace(recording, label=self.label, sql=recording.sql if self.answers_sql else None)
 
 
 Process = tuple[Artifact, ...]
@@ -87,24 +108,78 @@ def artifacts_among(files: Sequence[Path], top: Path) -> list[Artifact]:
 
 
 def by_process(artifacts: Iterable[Artifact]) -> list[Process]:
-    folders = grouped((one for one in artifacts if one.format in process_formats()), lambda one: one.path.parent)
-    return [process for together in folders.values() for process in _paired(together)]
+    timelines = timeline_formats()
+    firsts = (
+        Artifact(timelines[one.format].files(one.path)[0], one.format) for one in artifacts if one.format in timelines
+    )
+    own_files, members = _split(list(dict.fromkeys(firsts)))
+    folders = grouped(own_files, lambda one: one.path.parent)
+    processes = [process for together in folders.values() for process in _paired(together)]
+    processes += ([member] for member in _join_members(processes, members))
+    return [tuple(sorted(process, key=lambda one: list(timelines).index(one.format))) for process in processes]
 
 
 def is_merged(artifact: Artifact) -> bool:
     return artifact.format == "perfetto" and artifact.path.name.lower().startswith("merged.")
 
 
-def _paired(artifacts: list[Artifact]) -> list[Process]:
+def _split(artifacts: list[Artifact]) -> tuple[list[Artifact], list[Artifact]]:
+    """The files of single processes, and those members of merged files that no other file already stands for."""
+    contents = {one: formats()[one.format].members(one.path) for one in artifacts}
+    own_files = [one for one in artifacts if len(contents[one]) < 2]
+    seen = {member.key for one in own_files for member in contents[one]}
+    members: list[Artifact] = []
+    for file, own in contents.items():
+        new = [member for member in own if member.key not in seen]
+        seen.update(member.key for member in new)
+        members += (replace(file, member=member, members=len(own), answers_sql=member is new[0]) for member in new)
+    return own_files, members
+
+
+def _join_members(processes: list[list[Artifact]], members: list[Artifact]) -> list[Artifact]:
+    """Adds each member to its process, and gives those that are left. A merged file often has a folder of its own."""
+    for keys in (_named_process, _recorded_processes):
+        if not members:
+            break
+        by_pid: dict[object, list[Artifact]] = {**grouped(members, lambda member: member.number)}
+        open_ = {own[0]: own for own in processes if all(one.format != members[0].format for one in own)}
+        pairs = [
+            (file, one) for file in open_ if not is_merged(file) for pid in keys(file) for one in by_pid.get(pid, ())
+        ]
+        for file, member in _likeliest_first(pairs):
+            if file in open_ and member in members:
+                open_.pop(file).append(member)
+                members.remove(member)
+    return members
+
+
+def _likeliest_first(pairs: list[tuple[Artifact, Artifact]]) -> list[tuple[Artifact, Artifact]]:
+    """Process ids repeat across nodes. The host's name in the file's path then decides, or else the start time."""
+    named = {pair for pair in pairs if _lies_on_the_host_of(*pair)}
+    placed = {one for pair in named for one in pair}
+    pairs = [pair for pair in pairs if pair in named or placed.isdisjoint(pair)]
+    claims = Counter(one for pair in pairs for one in pair)
+    contested = {one for pair in pairs if claims[pair[0]] + claims[pair[1]] > 2 for one in pair}
+    starts = {one: one.read().spans.origin or 0 for one in contested}
+    return sorted(pairs, key=lambda pair: abs(starts.get(pair[0], 0) - starts.get(pair[1], 0)))
+
+
+def _lies_on_the_host_of(file: Artifact, merged: Artifact) -> bool:
+    host = merged.member.host if merged.member else None
+    path = os.path.relpath(file.path, merged.path.parent)
+    return bool(host and re.search(rf"(^|[-_./]){re.escape(host)}[-_./]", path))
+
+
+def _paired(artifacts: list[Artifact]) -> list[list[Artifact]]:
     """The files of one folder. Each format's files join the processes that the formats before it gave."""
     processes: list[list[Artifact]] = []
-    for format in process_formats():
+    for format in timeline_formats():
         files = [artifact for artifact in artifacts if artifact.format == format]
         files = [file for file in files if not is_merged(file)] or files
         # A merged trace holds more than any one of several files.
         open_ = [process for process in processes if len(files) == 1 or not is_merged(process[0])]
         processes += ([file] for file in _join(open_, files))
-    return [tuple(process) for process in processes]
+    return processes
 
 
 def _join(processes: list[list[Artifact]], files: list[Artifact]) -> list[Artifact]:
@@ -126,7 +201,7 @@ def _join(processes: list[list[Artifact]], files: list[Artifact]) -> list[Artifa
 
 
 def _rest_of_name(artifact: Artifact) -> set[object]:
-    return {re.sub(r"perfetto-trace|rocpd|\.(proto|pftrace|db|gz)", "", artifact.path.name)}
+    return {_OF_THE_FORMAT.sub("", artifact.label)}
 
 
 def _named_process(artifact: Artifact) -> set[object]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from harness.model.source import Source
 from harness.options import Options
 from harness.profiler.defects import DEFECTS, EMULATOR, SDK
+from harness.profiler.format import process_formats
 from harness.profiler.metrics import only_in_later_versions
 from harness.profiler.preset import Exit, Preset
 from harness.profiler.recording import Recording
@@ -69,7 +70,8 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
         pids = {pid for recording in self.recordings for pid in recording.processes}
         own = [ledger for ledger in self.run.ledgers if ledger.pid in pids]
         if len(own) > 1:  # process ids repeat across nodes
-            own = [ledger for ledger in own if ledger.host in {recording.host for recording in self.recordings}]
+            hosts = {recording.host for recording in self.recordings if recording.host}
+            own = [ledger for ledger in own if ledger.host in (hosts or {self.reference.path.parent.name})]
         if not own and len(self.run.ledgers) == len(self.run.processes) == 1:
             own = list(self.run.ledgers)
         return own[0] if own else None
@@ -142,6 +144,15 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
 
     def source(self, recording: Recording) -> Source:
         return next(source for source in self.sources if source.recording is recording)
+
+    @property
+    def reference(self) -> Recording:
+        """The one with which the process's other recordings are compared."""
+        return self.recording("rocpd") or self.recordings[-1]
+
+    def is_further(self, recording: Recording) -> bool:
+        """True for a format such as CSV, if the process has a trace or a database too."""
+        return recording.format not in process_formats() and any(map(self.recording, process_formats()))
 
     def recording(self, format: str) -> Recording | None:
         return next((recording for recording in self.recordings if recording.format == format), None)

@@ -31,15 +31,16 @@ class Glimpse(Struct, frozen=True):
 class Glimpses(Struct):
     """They hold every sample. So they are kept only up to a limit, past which a file is read again."""
 
-    kept: dict[Path, Glimpse] = field(default_factory=dict)
+    kept: dict[tuple[Path, str], Glimpse] = field(default_factory=dict)
     _bytes: int = 0
 
     def keep(self, glimpses: Iterable[Glimpse]) -> None:
         """All of these, or none."""
         if self._bytes < _MOST_BYTES_OF_FILES:
             for glimpse in glimpses:
-                self.kept[glimpse.recording.path] = glimpse
-                self._bytes += glimpse.recording.path.stat().st_size
+                path = glimpse.recording.path
+                self.kept[path, glimpse.recording.label or path.name] = glimpse
+                self._bytes += path.stat().st_size
 
     def of(self, artifact: Artifact) -> Glimpse:
-        return self.kept.get(artifact.path) or Glimpse.of(artifact.read())
+        return self.kept.get((artifact.path, artifact.label)) or Glimpse.of(artifact.read())

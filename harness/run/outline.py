@@ -16,7 +16,7 @@ class Outline(Struct, frozen=True):
     programs: dict[int, str]
     """By process id."""
     pids: Mapping[Path, frozenset[int]]
-    """The processes that each of its files records."""
+    """The processes that each of its files records, but for merged files and sets of files."""
     host: str | None
     hip_calls: int
     only_lifetime: bool
@@ -33,8 +33,8 @@ def outline_of(recordings: Sequence[Recording], file: str, *, alone: bool) -> Ou
     return Outline(
         file,
         programs={pid: name for recording in recordings for pid, name in recording.processes.items()},
-        pids={recording.path: frozenset(recording.processes) for recording in recordings},
-        host=recordings[-1].host,
+        pids={recording.path: frozenset(recording.processes) for recording in recordings if not recording.label},
+        host=next((recording.host for recording in reversed(recordings) if recording.host), None),
         hip_calls=max(int(np.count_nonzero(recording.is_of_kind("hip"))) for recording in recordings),
         only_lifetime=all(map(_only_lifetime, recordings)),
         seconds=(end - start) / 1e9,
@@ -63,4 +63,4 @@ def _fingerprint(recording: Recording) -> object:
         return recording.format, len(starts), int(starts[0]), int(starts[-1])
     import hashlib
 
-    return hashlib.sha256(recording.path.read_bytes()).digest()
+    return recording.label, hashlib.sha256(recording.path.read_bytes()).digest()

@@ -75,7 +75,9 @@ class Run(Struct, frozen=True, eq=False):
         kept = (tuple(artifact for artifact in process if artifact.format != format) for process in self.processes)
         return replace(self, processes=tuple(filter(None, kept)))
 
-    def name_of(self, path: Path) -> str:
+    def name_of(self, file: Path | Artifact | Recording) -> str:
+        """From the run's folder. A process of a merged file is named after it, as in `merged.db (process 7)`."""
+        path = file if isinstance(file, Path) else file.path.parent / (file.label or file.path.name)
         return path.name if path.parent == self.folder else os.path.relpath(path, self.folder)
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct, field
 
+from harness.profiler.format import formats
 from harness.profiler.names import SIMULATED, is_sampled
 from harness.profiler.recording import Health, Recording, Series
 from harness.profiler.spans import Spans
@@ -134,10 +135,9 @@ class Summary(Struct):
 
     def add(self, recording: Recording) -> None:
         spans = recording.spans
-        file = File(
-            recording.path.stat().st_size, recording.writer, recording.health, len(spans), int(spans.unclosed.sum())
-        )
-        self.files[self.run.name_of(recording.path)] = file
+        size = formats()[recording.format].size(recording.path)
+        file = File(size, recording.writer, recording.health, len(spans), int(spans.unclosed.sum()))
+        self.files[self.run.name_of(recording)] = file
         if recording.health.readable:
             self.formats.setdefault(recording.format, Contents()).add(recording)
         self.processes |= {pid: self.processes.get(pid) or name for pid, name in recording.processes.items()}

@@ -14,6 +14,7 @@ from harness.checks.check import RuleSet
 from harness.checks.policy import Policy
 from harness.errors import HarnessError, UsageError
 from harness.files import why_not_to_read
+from harness.profiler.format import formats, process_formats
 from harness.profiler.formats.rocpd.journal import pending_changes
 from harness.result import Result, Status, Verdict
 from harness.run import log
@@ -39,7 +40,9 @@ def mutate(
 ) -> Score:
     """`keep` gets a folder for each survivor and false alarm."""
     run = open_run(path)
-    if not run.processes:
+    if merged := next((one for process in run.processes for one in process if one.member), None):
+        raise UsageError(f"{merged.path}: is a merged database; mutate needs the files that it was made from")
+    if not run.formats & process_formats().keys():
         raise UsageError(f"{path}: holds no trace and no database; mutate needs the output of a healthy run")
     for file, cause in run.damaged.items():  # the copy may lack such a file, and pass without it
         raise UsageError(f"{path}: the unchanged run must pass first, and {file.name} cannot be read: {cause}")
@@ -124,7 +127,10 @@ def _files_of(run: Run) -> dict[Path, Path]:
         found = list(run.folder.glob("*.json"))
     artifacts = [one for own in (*run.processes, run.reports, run.other_files, run.merged) for one in own]
     wanted = [*(file for file in found if not why_not_to_read(file, run.folder)), *(one.path for one in artifacts)]
-    files = {file.relative_to(run.folder): file for file in wanted}
+    # Faults go into traces and databases alone, and a further format would contradict even the healthy changes.
+    further = (one for process in run.processes for one in process if one.format not in process_formats())
+    left_out = {file for one in further for file in formats()[one.format].files(one.path)}
+    files = {file.relative_to(run.folder): file for file in wanted if file not in left_out}
     for database in (one.path for one in artifacts if one.format == DATABASE):
         name = database.relative_to(run.folder)
         files |= {Path(f"{name}{suffix}"): file for suffix, file in pending_changes(database).items()}

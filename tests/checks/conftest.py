@@ -37,6 +37,11 @@ def cpu(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def formats(tmp_path_factory):
+    return unpacked("formats", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
 def emulated(tmp_path_factory):
     return unpacked("emulated", tmp_path_factory)
 

@@ -22,7 +22,7 @@ from harness.checks.policy import Policy
 from harness.profiler import columns, spans
 from harness.profiler.columns import first_after
 from harness.profiler.formats.perfetto.reader import read_trace
-from harness.profiler.formats.rocpd import tables
+from harness.profiler.formats.rocpd import part, tables
 from harness.profiler.formats.rocpd.reader import read_database
 from harness.report.page.render import as_html
 from harness.run import reading
@@ -67,7 +67,7 @@ def test_a_database_in_stretches(tmp_path, monkeypatch):
     edit_database(path, "UPDATE {sample} SET timestamp = timestamp + id; UPDATE {pmc_event} SET value = id + 0.5")
     edit_database(path, "UPDATE {pmc_event} SET pmc_id = 99999 WHERE id IN (20, 4000)")
     rows = "SELECT timestamp, value FROM rocpd_sample JOIN rocpd_pmc_event USING (id) WHERE pmc_id < 99999 ORDER BY 2"
-    monkeypatch.setattr(tables, "_PAGES_AT_ONCE", 3)
+    monkeypatch.setattr(part, "_PAGES_AT_ONCE", 3)
     monkeypatch.setattr(tables, "LARGE_BYTES", 0)
     recording = read_database(path)
     samples = [pair for one in recording.series for pair in zip(one.times.tolist(), one.values.tolist(), strict=True)]

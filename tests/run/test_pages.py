@@ -10,7 +10,7 @@ from hip_programs import Program
 from support import edit_database, said
 
 from harness import validate
-from harness.profiler.formats.rocpd import tables
+from harness.profiler.formats.rocpd import part
 from harness.profiler.formats.rocpd.arguments import read_arguments
 from harness.profiler.formats.rocpd.file import DatabaseFile
 from harness.profiler.formats.rocpd.tables import NULL, Tables
@@ -45,7 +45,7 @@ def written(path, seed, page_size, layout, rows=600, plain=True):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(("page_size", "rows"), [(512, 3000), (4096, 600), (65536, 60)])
 def test_columns_equal_those_of_a_query(tmp_path, monkeypatch, page_size, rows, layout, plain):
-    monkeypatch.setattr(tables, "_PAGES_AT_ONCE", 7)
+    monkeypatch.setattr(part, "_PAGES_AT_ONCE", 7)
     read = Tables(DatabaseFile(written(tmp_path / "db", 1, page_size, layout, rows, plain)))
 
     def asked(terms):

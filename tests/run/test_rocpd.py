@@ -55,16 +55,6 @@ def test_views_are_not_needed(database):
     assert validate("gpu-connect", database, strict=True).verdict == "pass"
 
 
-def test_a_merged_database_keeps_its_processes_apart(database):
-    with closing(sqlite3.connect(database)) as connection:
-        for (table,) in connection.execute(
-            "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'rocpd%'"
-        ).fetchall():
-            connection.execute(f"CREATE TABLE {table[:-4]}ffff AS SELECT * FROM {table}")
-    recording = read(database)
-    assert (len(recording.spans), len(recording.series), recording.health.troubles) == (2 * 181, 2 * 108, ())
-
-
 @pytest.mark.parametrize(("mode", "calls"), [("WAL", 80), ("DELETE", 180)])
 def test_a_wal_or_a_hot_journal_is_honoured_and_left_alone(database, tmp_path, mode, calls):
     """What a killed writer leaves: committed rows in the WAL alone, or uncommitted pages in the file."""

@@ -92,7 +92,8 @@ def _differing_names(first: Table, second: Table) -> Violation:
     def is_same(row: int) -> bool:
         names = [without_descriptor_suffix(table.spans.label(row)) for table in (first, second)]
         if first.domain.table == "dispatch" and any(table.conventions.shortens_names for table in (first, second)):
-            return is_same_kernel(*names) or is_same_kernel(*names[::-1])
+            aliases = first.conventions.kernel_aliases | second.conventions.kernel_aliases
+            return is_same_kernel(*names) or is_same_kernel(*names[::-1]) or not aliases.isdisjoint(names)
         return names[0] == names[1] or (first.domain.name == "mark" and not all(names))
 
     pairs = numbered(first.spans.name, second.spans.name)

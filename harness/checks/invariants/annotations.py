@@ -10,7 +10,7 @@ from harness.checks.invariants.table import (
 )
 from harness.checks.violation import Violation
 from harness.model.table import Table
-from harness.profiler.columns import distinct, minority
+from harness.profiler.columns import distinct, minority, numbered
 from harness.profiler.details import UNKNOWN, Column, Ints, Mask
 from harness.profiler.spans import Spans
 from harness.result import Reason

@@ -47,7 +47,7 @@ class AgreeCheck(ProcessCheck, frozen=True, kw_only=True):
         elif self.agree == "samples":
             yield from _samples(trace, database, facts) if trace and database else ()
         else:
-            reference = facts.source(database) if database else facts.sources[-1]
+            reference = facts.source(facts.reference)
             for source in facts.sources:
                 yield from _events(self, source, reference, facts) if source is not reference else ()
 

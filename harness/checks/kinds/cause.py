@@ -19,6 +19,7 @@ from harness.run.facts import Facts
 
 class CauseCheck(RecordingCheck, frozen=True, kw_only=True):
     key = "cause"
+    reads_further_formats = True
 
     cause: Literal["ids", "calls", "order", "launches", "kernels", "copies"]
     max_clock_skew_ns: float = 100_000

@@ -12,6 +12,7 @@ from harness.checks.log import last_lines
 from harness.checks.spelling import meant_name
 from harness.profiler import families
 from harness.profiler.counts import Counts
+from harness.profiler.format import process_formats
 from harness.profiler.launch_counters import in_recording
 from harness.result import Finding, Findings, Reason, Status, failed, skipped
 from harness.run.facts import Facts
@@ -36,7 +37,9 @@ class CounterCheck(Contrast, ProcessCheck, RunCheck, frozen=True, kw_only=True):
                 Reason.UNSUPPORTED, f"{' + '.join(self.summed)} is not checked: {cause}", capability=CAPABILITY
             )
             return
-        sides = {recording.format: in_recording(recording, self.counters) for recording in facts.recordings}
+        sides = {
+            one.format: in_recording(one, self.counters) for one in facts.recordings if one.format in process_formats()
+        }
         archs = _architectures(facts, list(sides.values()))
         by_format = {name: _attributed(_judged(self, one, archs, facts), one, facts) for name, one in sides.items()}
         trace, database = by_format.get("perfetto"), by_format.get("rocpd")
@@ -52,7 +55,7 @@ class CounterCheck(Contrast, ProcessCheck, RunCheck, frozen=True, kw_only=True):
         """The other collectors write text files."""
         run = facts.run
         if not run.other_files:
-            if not run.processes:
+            if not run.formats & process_formats().keys():
                 writer = run.record.collector if run.record else "the collector"
                 yield failed(
                     Reason.MISSING, f"{writer} left no file of counters in {run.path}", log_tail=last_lines(run)

@@ -52,7 +52,7 @@ class FilesCheck(RunCheck, frozen=True, kw_only=True):
                 if format in named or not facts.lacks(format):
                     failures.append(absent_format(format, facts))
             elif lacking and not _merged_stands_in(run):
-                names = listed(run.name_of(artifact.path) for artifact in lacking)
+                names = listed(map(run.name_of, lacking))
                 share = f"{len(lacking)} of {counted(len(run.processes), 'process')}"
                 failures.append(failed(Reason.MISSING, f"{share} left no {formats()[format].title}, only {names}"))
         titles = " and a ".join(formats()[format].title for format in sorted(present))

@@ -48,6 +48,7 @@ class HealthCheck(RecordingCheck, frozen=True, kw_only=True):
     """On one side of a file's soundness."""
 
     key = "health"
+    reads_further_formats = True
     reads_damaged_files = True
 
     health: str

@@ -28,6 +28,7 @@ class LedgerCheck(TrafficLimits, RecordingCheck, frozen=True, kw_only=True):
     """Profiler against ledger."""
 
     key = "ledger"
+    reads_further_formats = True
 
     ledger: Literal["calls", "kernels", "copies", "traffic"]
 

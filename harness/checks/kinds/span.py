@@ -39,7 +39,7 @@ from harness.checks.threads import outermost
 from harness.model.source import thread_count
 from harness.profiler.categories import COMPONENTS
 from harness.profiler.details import UNKNOWN
-from harness.profiler.format import process_formats
+from harness.profiler.format import timeline_formats
 from harness.profiler.names import is_host_category
 from harness.profiler.recording import Recording
 from harness.profiler.reports import COUNTING, Profile, Row
@@ -96,7 +96,7 @@ class SpanCheck(RecordingCheck, frozen=True, kw_only=True):
         yield from self.count.mistakes("count")
         if self.format == "timemory" and (self.arguments or self.span.argument or self.span.kind):
             yield ("format",), 'a profile has no arguments and no kinds; its "category" is a component'
-        elif self.format not in (None, "timemory", *process_formats()):
+        elif self.format not in (None, "timemory", *timeline_formats()):
             yield ("format",), "that format has no spans"
         yield from self._unanswerable()
         for key in _BOUNDS:

@@ -51,6 +51,7 @@ class SqlCheck(Query, RecordingCheck, frozen=True, kw_only=True):
 
     key = "sql"
     needs_columns = False
+    asks_sql = True
 
     @classmethod
     def spelt_out(cls, entry: Entry) -> Entry:
@@ -75,7 +76,7 @@ class SqlCheck(Query, RecordingCheck, frozen=True, kw_only=True):
 
 
 def answer_to(recording: Recording, statement: str, written_at: str = "") -> Table | QueryError:
-    assert recording.sql, "every readable recording answers SQL"
+    assert recording.sql, "the engine passes over a recording that has no tables"
     answer = recording.sql.side_by_side([statement])[statement]
     if isinstance(answer, Refused):
         raise UsageError(f"{written_at}: {answer}")

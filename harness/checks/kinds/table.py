@@ -13,6 +13,7 @@ from harness.text import counted, did_you_mean, listed
 
 _SCHEMA = "SELECT name, type, sql FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY length(name), name"
 _PLAIN_VIEW = re.compile(r"""CREATE VIEW [`"]?\w+[`"]?\s+AS\s+SELECT\s+\*\s+FROM\s+[`"]?(\w+)[`"]?\s*""", re.IGNORECASE)
+_OF_A_PROCESS = re.compile(r"(rocpd_\w+)_(?:[0-9a-f]_?){32}")
 _AS_A_SOURCE = re.compile(r"\b(from|join)\s+\{table_name\}(?![\w.])", re.IGNORECASE)
 _NEVER_IN_A_VIEW = re.compile(r"rowid|\boid\b|indexed", re.IGNORECASE)
 
@@ -21,6 +22,7 @@ class TableCheck(RecordingCheck, frozen=True, kw_only=True):
     """One entry of upstream's `required_tables`."""
 
     needs_columns = False
+    asks_sql = True
 
     name: str | None = None
     name_prefix: str | None = None
@@ -62,11 +64,14 @@ class TableCheck(RecordingCheck, frozen=True, kw_only=True):
 def _matches(rule: TableCheck, schema: Table) -> dict[str, str]:
     """Each name that the rule is about, with the table that holds the very same rows: itself, but for a plain view."""
     tables = {name for name, kind, _ in schema.rows if kind == "table"}
-    return {
+    matches = {
         name: view[1] if (view := _PLAIN_VIEW.fullmatch(text or "")) and view[1] in tables else name
         for name, _, text in schema.rows
         if (name == rule.name if rule.name else name.startswith(rule.name_prefix or ""))
     }
+    # A prefix such as `rocpd_region` is not about a user's `rocpd_region_old`.
+    own = {name for table in filter(None, map(_OF_A_PROCESS.fullmatch, tables)) for name in (table[0], table[1])}
+    return {name: matches[name] for name in matches if name in own or not name.startswith("rocpd_")} or matches
 
 
 def _on(query: Query, name: str, source: str) -> str:

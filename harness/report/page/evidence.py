@@ -124,7 +124,7 @@ def _look_at_processes(
     shows_xgmi_fault = next((check.artifact for check in faulty if check.metric in XGMI_TOTALS), None)
     evidence.gpus = {gpu.index: gpu.arch for gpu in run.record.gpus if gpu.index is not None} if run.record else {}
     for process in _checked(run, checks):
-        files = {run.name_of(artifact.path): glimpses.of(artifact) for artifact in process}
+        files = {run.name_of(artifact): glimpses.of(artifact) for artifact in process}
         for name, glimpse in files.items():
             recording = glimpse.recording
             evidence.files[name] = recording.writer if recording.health.readable else "unreadable"
@@ -140,7 +140,7 @@ def _look_at_processes(
 def _checked(run: Run, checks: Sequence[Finding]) -> list[Process]:
     """A folder's path also stands for some of its files that were named one by one."""
     named = {file for check in checks for file in (check.artifact, *check.also_in)}
-    processes = [process for process in run.processes if named & {run.name_of(one.path) for one in process}]
+    processes = [process for process in run.processes if named & set(map(run.name_of, process))]
     return processes or list(run.processes)
 
 

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from harness.profiler.format import Format, Lookalike, Progress
+from harness.profiler.format import Format, Lookalike, Member, Progress
 from harness.profiler.formats.rocpd.file import MAGIC
 from harness.profiler.formats.rocpd.lookalikes import what_else
+from harness.profiler.formats.rocpd.members import members_of
 from harness.profiler.formats.rocpd.reader import read_database
 from harness.profiler.recording import Recording
 
@@ -26,3 +27,9 @@ class Rocpd(Format):
 
     def read(self, path: Path, progress: Progress | None, *, columns: bool) -> Recording:
         return read_database(path, columns=columns)
+
+    def members(self, path: Path) -> list[Member]:
+        return members_of(path)
+
+    def read_member(self, path: Path, member: Member, *, columns: bool) -> Recording:
+        return read_database(path, member.key, columns=columns)

@@ -33,11 +33,11 @@ RECORD_TABLES = (*SPAN_TABLES, "memory_allocate")
 _KERNELS, _COPIES, _ALLOCATIONS = RECORD_TABLES[1:]
 _ON_A_GPU = _KERNELS, _COPIES, _ALLOCATIONS
 _OWN_COLUMNS: dict[Column, tuple[str, tuple[str, ...]]] = {
-    "process": ("+pid", RECORD_TABLES),
-    "stream": ("+stream_id", _ON_A_GPU),
-    "queue": ("+queue_id", (_KERNELS, _ALLOCATIONS)),
-    "dispatch": ("+dispatch_id", (_KERNELS,)),
-    "kernel": ("+kernel_id", (_KERNELS,)),
+    "process": ("pid", RECORD_TABLES),
+    "stream": ("stream_id", _ON_A_GPU),
+    "queue": ("queue_id", (_KERNELS, _ALLOCATIONS)),
+    "dispatch": ("dispatch_id", (_KERNELS,)),
+    "kernel": ("kernel_id", (_KERNELS,)),
     "lds": ("group_segment_size", (_KERNELS,)),
     "scratch": ("private_segment_size", (_KERNELS,)),
     "bytes": ("size", (_COPIES, _ALLOCATIONS)),
@@ -78,9 +78,9 @@ class DatabaseDetails(Details):
             case "correlation":
                 return self._correlation[ids].astype(np.int64)
             case "parent":
-                return look_up(self._whole("event", "id"), self._whole("event", "+parent_stack_id"), self._events[ids])
+                return look_up(self._whole("event", "id"), self._whole("event", "parent_stack_id"), self._events[ids])
             case "thread":
-                return self._through("info_thread", "+tid", self._own("tid", ids, *RECORD_TABLES))
+                return self._through("info_thread", "tid", self._own("tid", ids, *RECORD_TABLES))
             case "agent" | "source" | "destination":
                 return self._through("info_agent", "logical_index", self._agent_ids(name, ids))
             case "gpu":
@@ -91,7 +91,7 @@ class DatabaseDetails(Details):
         return super().column(name, ids)
 
     def other_fields(self, ids: Codes) -> set[str]:
-        known = {column.lstrip("+") for column, _ in _OWN_COLUMNS.values()}
+        known = {column for column, _ in _OWN_COLUMNS.values()}
         tables = (table for table in RECORD_TABLES if len(ids) and int(ids[0]) in self._ids[table])
         names = {name for table in tables for name in self._tables.column_names(table)}
         return {name for name in names - known if not _OTHERWISE_KNOWN.fullmatch(name)}

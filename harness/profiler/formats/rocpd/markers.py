@@ -18,7 +18,7 @@ def range_messages(tables: Tables) -> dict[int, str]:
     categories = dict(tables.rows("string", "id", "string", where=f"string IN ('{_RANGES}', 'MARKER_CORE_API')"))
     if not categories:
         return {}
-    of_markers = f"category_id IN ({', '.join(str(tables.own_id(row_id)) for row_id in categories)})"
+    of_markers = f"category_id IN ({', '.join(map(str, categories))})"
     messages = {}
     for event, category, extdata in tables.rows("event", "id", "category_id", "extdata", where=of_markers):
         if category in categories and ((message := _message(extdata)) or categories[category] == _RANGES):
@@ -36,7 +36,7 @@ def _message(extdata: object) -> str:
 def read_marks(tables: Tables) -> Spans:
     """An API record that lasts 0 ns is a sample, on a track that has its category's name."""
     apis = dict(tables.rows("string", "id", "string", where="string GLOB '[A-Z]*_API*'"))
-    tids = dict(tables.rows("info_thread", "id", "+tid"))
+    tids = dict(tables.rows("info_thread", "id", "tid"))
     codes = {"": 0}
     tracks = [
         (row_id, codes.setdefault(apis[name], len(codes)), tids.get(thread, UNKNOWN))
@@ -49,8 +49,8 @@ def read_marks(tables: Tables) -> Spans:
     samples = tables.integers("sample", "track_id", "timestamp", "event_id")
     rows, own = find(track_ids, samples["track_id"])
     rows, times, event_ids = rows[own], samples["timestamp"][own], samples["event_id"][own]
-    events, messages = tables.integers("event", "id", "stack_id", "+parent_stack_id"), range_messages(tables)
+    events, messages = tables.integers("event", "id", "stack_id", "parent_stack_id"), range_messages(tables)
     names = np.array([codes.setdefault(messages.get(event, ""), len(codes)) for event in event_ids.tolist()], np.int64)
-    ids, parents = (look_up(events["id"], events[column], event_ids) for column in ("stack_id", "+parent_stack_id"))
+    ids, parents = (look_up(events["id"], events[column], event_ids) for column in ("stack_id", "parent_stack_id"))
     details = ListedDetails({"correlation": ids, "parent": parents, "thread": threads[rows]})
     return listed_spans(list(codes), names, categories[rows], times, times, threads[rows], details)

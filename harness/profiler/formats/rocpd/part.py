@@ -1,9 +1,9 @@
 """One process's table. SQLite says where its columns lie, and the C++ reader takes them from the pages.
 
-Where a column's default, a generated column or a number's text has to be worked out, SQLite gives the rows.
+Where a column's default, a generated column or a number's text has to be worked out, SQLite gives the rows. It also
+gives all rows of a `WITHOUT ROWID` table, whose pages are those of an index.
 """
 
-import re
 import sqlite3
 from collections.abc import Sequence
 from functools import cached_property
@@ -20,56 +20,106 @@ from harness.profiler.sql import quoted
 
 Columns = dict[str, Ints]
 Texts = tuple[Any, ...]
+Stretch = Sequence[int]
+"""Some rows that follow each other: their pages, or their places in a table without rowids."""
 
-_IS_AN_ID = re.compile(r"(\w+_|p|t)?id").fullmatch
+_PAGES_AT_ONCE = 1024
+_ROWS_AT_ONCE = 1 << 18
 _VIRTUAL_COLUMN = 2
 _IN_NO_ROW = 1 << 31
 
 
 class Part:
-    def __init__(self, file: DatabaseFile, name: str, root: int, offset: int) -> None:
-        self._file, self._name, self._root, self._offset = file, quoted(name), root, offset
+    """SQLite gives the values. A subclass says which rows a stretch has."""
+
+    def __init__(self, file: DatabaseFile, name: str) -> None:
+        self._file, self._name = file, quoted(name)
 
     @cached_property
-    def leaves(self) -> list[int]:
-        return self._file.pages.leaves(self._root)
+    def stretches(self) -> list[Stretch]:
+        raise NotImplementedError
+
+    def _select(self, terms: Sequence[str], stretch: Stretch) -> list[Any]:
+        raise NotImplementedError
 
     @property
     def column_names(self) -> list[str]:
-        return list(self._place_by_name)
+        return [name.lower() for _, name, *_ in self._described]
 
     def rows(self, columns: Sequence[str], where: str) -> list[Any]:
-        terms = (f"{column} + {self._offset}" if self._offset and _IS_AN_ID(column) else column for column in columns)
-        return self._file.ask(f"SELECT {', '.join(terms)} FROM {self._name} WHERE {where}")
+        return self._file.ask(f"SELECT {', '.join(columns)} FROM {self._name} WHERE {where}")
 
-    def integers(self, leaves: list[int], columns: Sequence[str]) -> Columns:
-        try:
-            read = self._file.pages.integers(leaves, self._places(columns), self._key)
-        except NotPlain:
-            terms = [f"ifnull(CAST({column} AS INTEGER), {NULL})" for column in columns]
-            read = list(np.array(self._by_rowid(terms, self._file.pages.rowids(leaves)), np.int64).T)
-        found = dict(zip(columns, read, strict=True))
-        if self._offset:
-            for column in filter(_IS_AN_ID, columns):
-                found[column][found[column] != NULL] += self._offset
-        return found
+    def integers(self, stretch: Stretch, columns: Sequence[str]) -> Columns:
+        terms = [f"ifnull(CAST({column} AS INTEGER), {NULL})" for column in columns]
+        return dict(zip(columns, np.array(self._select(terms, stretch), np.int64).T, strict=True))
 
-    def reals(self, leaves: list[int], column: str) -> NDArray[np.float64]:
+    def reals(self, stretch: Stretch, column: str) -> NDArray[np.float64]:
         """NaN stands for what is no number."""
-        try:
-            return self._file.pages.reals(leaves, *self._places([column]))
-        except NotPlain:
-            number = f"CASE WHEN {column} = CAST({column} AS NUMERIC) THEN CAST({column} AS REAL) END"
-            return np.array(self._by_rowid([number], self._file.pages.rowids(leaves)), np.float64).ravel()
+        number = f"CASE WHEN {column} = CAST({column} AS NUMERIC) THEN CAST({column} AS REAL) END"
+        return np.array(self._select([number], stretch), np.float64).ravel()
 
-    def texts(self, leaves: list[int], columns: Sequence[str]) -> tuple[list[Texts], Ints]:
+    def texts(self, stretch: Stretch, columns: Sequence[str]) -> tuple[list[Texts], Ints]:
+        """Some rows of these columns, and which of them each row of the stretch equals."""
+        rows = self._select(_as_text(columns), stretch)
+        return rows, np.arange(len(rows))
+
+    @cached_property
+    def _described(self) -> list[Any]:
+        return self._file.ask(f"PRAGMA table_xinfo({self._name})")
+
+
+def open_part(file: DatabaseFile, name: str, root: int) -> Part:
+    keys = [quoted(column) for _, _, column in file.ask(f"PRAGMA index_info({quoted(name)})")]
+    return _WithoutRowids(file, name, keys) if keys else _Paged(file, name, root)
+
+
+class _WithoutRowids(Part):
+    def __init__(self, file: DatabaseFile, name: str, keys: Sequence[str]) -> None:
+        super().__init__(file, name)
+        self._order = ", ".join(keys)
+
+    @cached_property
+    def stretches(self) -> list[Stretch]:
+        [(count,)] = self.rows(["count(*)"], "1")
+        return [range(count)[first : first + _ROWS_AT_ONCE] for first in range(0, count, _ROWS_AT_ONCE)]
+
+    def _select(self, terms: Sequence[str], stretch: Stretch) -> list[Any]:
+        return self.rows(terms, f"1 ORDER BY {self._order} LIMIT {len(stretch)} OFFSET {stretch[0]}")
+
+
+class _Paged(Part):
+    def __init__(self, file: DatabaseFile, name: str, root: int) -> None:
+        super().__init__(file, name)
+        self._root = root
+
+    @cached_property
+    def stretches(self) -> list[Stretch]:
+        leaves = self._file.pages.leaves(self._root)
+        return [leaves[first : first + _PAGES_AT_ONCE] for first in range(0, len(leaves), _PAGES_AT_ONCE)]
+
+    def integers(self, stretch: Stretch, columns: Sequence[str]) -> Columns:
+        try:
+            return dict(zip(columns, self._file.pages.integers(stretch, self._places(columns), self._key), strict=True))
+        except NotPlain:
+            return super().integers(stretch, columns)
+
+    def reals(self, stretch: Stretch, column: str) -> NDArray[np.float64]:
+        try:
+            return self._file.pages.reals(stretch, *self._places([column]))
+        except NotPlain:
+            return super().reals(stretch, column)
+
+    def texts(self, stretch: Stretch, columns: Sequence[str]) -> tuple[list[Texts], Ints]:
         """Only one row of each kind is asked of SQLite, which knows the file's encoding."""
         try:
-            alike = self._file.pages.first_alike(leaves, self._places(columns))
+            alike = self._file.pages.first_alike(stretch, self._places(columns))
         except NotPlain:
-            alike = self._file.pages.rowids(leaves)
+            return super().texts(stretch, columns)
         firsts = distinct(alike)
-        return self._by_rowid([f"CAST({column} AS TEXT)" for column in columns], firsts), firsts.searchsorted(alike)
+        return self._by_rowid(_as_text(columns), firsts), firsts.searchsorted(alike)
+
+    def _select(self, terms: Sequence[str], stretch: Stretch) -> list[Any]:
+        return self._by_rowid(terms, self._file.pages.rowids(stretch))
 
     def _by_rowid(self, terms: Sequence[str], rowids: Ints) -> list[Any]:
         rows = self.rows(terms, f"_rowid_ IN ({','.join(map(str, rowids.tolist()))}) ORDER BY _rowid_")
@@ -79,7 +129,7 @@ class Part:
 
     def _places(self, columns: Sequence[str]) -> list[int]:
         try:
-            return [self._place_by_name[column.removeprefix("+")] for column in columns]
+            return [self._place_by_name[column] for column in columns]
         except KeyError as error:
             raise sqlite3.OperationalError(f"no such column: {error.args[0]}") from None
 
@@ -93,6 +143,6 @@ class Part:
         keys = {name.lower(): kind.upper() for _, name, kind, _, _, is_key, _ in self._described if is_key}
         return self._place_by_name[next(iter(keys))] if list(keys.values()) == ["INTEGER"] else -1
 
-    @cached_property
-    def _described(self) -> list[Any]:
-        return self._file.ask(f"PRAGMA table_xinfo({self._name})")
+
+def _as_text(columns: Sequence[str]) -> list[str]:
+    return [f"CAST({column} AS TEXT)" for column in columns]

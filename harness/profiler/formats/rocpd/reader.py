@@ -1,5 +1,6 @@
 """A rocpd database as a recording. What is wrong with the file goes into its health."""
 
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -28,22 +29,27 @@ from harness.result import Finding, Reason, failed
 _NEWEST_SCHEMA = 3
 _FURTHER_COLUMNS = {**dict.fromkeys(RECORD_TABLES, ("start", "end")), "event": ("id",)}
 _SCANNED_WHOLE = ("rocpd_pmc_event", "rocpd_sample")
+_NEEDS_AN_EXTENSION = re.compile(r"no such (collation|function)|unknown function")
+"""SQLite cannot check a table to which a user has added an index of that kind."""
 _ALWAYS_STORED = frozenset({*get_args(Column), "grid", "workgroup"})
 _EARLY_WRITER_OMITS = frozenset({"gpu.busy", "gpu.umc_busy", "host", "numa", "pthread"})
 
 
-def read_database(path: Path, *, columns: bool = True) -> Recording:
-    """Without `columns`, no span or series is read: enough for SQL, and immediate."""
+def read_database(path: Path, suffix: str | None = None, *, columns: bool = True) -> Recording:
+    """Without `columns`, no span or series is read: enough for SQL, and immediate.
+
+    A merged file's columns are read for one process, whose tables have the `suffix`.
+    """
     try:
         file = DatabaseFile(path)
         if cut := file.cut_short():
             return Recording(path, "rocpd", Health((cut,), readable=False))
-        tables = Tables(file)
+        tables = Tables(file, suffix)
         if columns and (too_new := _too_new(tables)):
             return Recording(path, "rocpd", Health((too_new,), readable=False))
         recording = Recording(path, "rocpd", Health(), sql=Sql(file.lend, path.stat().st_size))
         if not columns:
-            recording = replace(recording, find_damage=partial(_damage, tables, tables.names))
+            recording = replace(recording, find_damage=partial(_damage, tables, tables.own_names))
         try:
             recording = _with_outline(recording, tables)
             return _with_columns(recording, tables) if columns else recording
@@ -88,7 +94,7 @@ def _with_outline(recording: Recording, tables: Tables) -> Recording:
     return replace(
         recording,
         agents=agents,
-        processes=dict(tables.rows("info_process", "+pid", "ifnull(command, '')")),
+        processes=dict(tables.rows("info_process", "pid", "ifnull(command, '')")),
         writer=f"{writer}, schema {metadata.get('schema_version', 'unknown')}{simulated}",
         host=next((host for (host,) in tables.rows("info_node", "hostname")), None),
         tool=tool,
@@ -110,7 +116,7 @@ def _with_columns(recording: Recording, tables: Tables) -> Recording:
     def load(table: str) -> Columns:
         return tables.integers(table, *REFERENCES[table], *_FURTHER_COLUMNS.get(table, ()))
 
-    unscanned = [name for name in tables.names if not name.startswith(_SCANNED_WHOLE)]
+    unscanned = [name for name in tables.own_names if not name.startswith(_SCANNED_WHOLE)]
     troubles = [*_absent_tables(tables), *_damage(tables, unscanned)]
     loaded = {table: load(table) for table in REFERENCES if table not in ("pmc_event", "sample")}
     orphans = Orphans(tables, loaded["event"]["id"])
@@ -119,13 +125,13 @@ def _with_columns(recording: Recording, tables: Tables) -> Recording:
     series, timing = read_series(tables, loaded, orphans)
     troubles += (*orphans.findings(), *timing)
     details = DatabaseDetails(tables, loaded)
-    spans = read_spans(tables, loaded, details)
+    spans, of_spans = read_spans(tables, loaded, details)
     return replace(
         recording,
         processes={pid: _without_arguments(command, spans) for pid, command in recording.processes.items()},
         spans=spans,
         series=series,
-        health=Health(tuple(troubles)),
+        health=replace(of_spans, troubles=(*troubles, *of_spans.troubles)),
         conventions=_conventions(tables, recording.tool),
         allocations=read_allocations(tables, loaded, details),
         marks=read_marks(tables) if recording.tool == "rocprofv3" else Spans.none(),
@@ -164,4 +170,4 @@ def _quick_check(tables: Tables, target: str) -> str:
     try:
         return str(tables.ask(f"PRAGMA quick_check({target})")[0][0])
     except sqlite3.DatabaseError as error:
-        return str(error)
+        return "ok" if _NEEDS_AN_EXTENSION.match(str(error)) else str(error)

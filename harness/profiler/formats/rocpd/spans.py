@@ -5,14 +5,19 @@ from itertools import compress
 import numpy as np
 
 from harness.memory import Store
-from harness.profiler.columns import depths, in_time_order, look_up, numbered
-from harness.profiler.details import UNKNOWN, Details, Ints
+from harness.profiler.categories import SPAN_CATEGORIES
+from harness.profiler.columns import depths, distinct, in_time_order, look_up, numbered, tally
+from harness.profiler.details import UNKNOWN, Details, Ints, Mask
 from harness.profiler.formats.rocpd.details import SPAN_TABLES
 from harness.profiler.formats.rocpd.markers import range_messages
 from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 from harness.profiler.listed import listed_spans
+from harness.profiler.names import category_kind
+from harness.profiler.recording import Health
 from harness.profiler.spans import Spans, SpanTable
+from harness.result import Reason, failed
 
+_TABLE_OF_KIND = {"kernel": 1, "copy": 2, "kernel-or-copy": 3}
 _ALLOCATIONS = {
     ("ALLOC", "REAL"): "ALLOCATE",
     ("FREE", "REAL"): "FREE",
@@ -22,7 +27,7 @@ _ALLOCATIONS = {
 }
 
 
-def read_spans(tables: Tables, loaded: dict[str, Columns], details: Details) -> Spans:
+def read_spans(tables: Tables, loaded: dict[str, Columns], details: Details) -> tuple[Spans, Health]:
     codes = {"": 0, "kernel_dispatch": 1, "memory_copy": 2}
 
     def coded(table: str, text: str) -> tuple[Ints, Ints]:
@@ -44,7 +49,7 @@ def read_spans(tables: Tables, loaded: dict[str, Columns], details: Details) -> 
     source = np.repeat(np.arange(len(SPAN_TABLES)), [len(loaded[table]["start"]) for table in SPAN_TABLES])
     event, start, end = joined("event_id"), joined("start"), joined("end")
     category = look_up(*strings, look_up(loaded["event"]["id"], loaded["event"]["category_id"], event, NULL), 0)
-    category = np.where((category == 0) & (source > 0), source, category)
+    category, is_kept, health = _by_table(category, source, list(codes))
     queues = kernels["queue_id"] * 1024 + kernels["agent_id"]
     owner = np.concatenate([regions["tid"], queues, copies["tid"] * 1024 + copies["dst_agent_id"]])
     lane = numbered(owner * len(SPAN_TABLES) + source).astype(np.int32)
@@ -53,6 +58,7 @@ def read_spans(tables: Tables, loaded: dict[str, Columns], details: Details) -> 
     used[name] = used[category] = True
     recoded = (np.cumsum(used) - 1).astype(np.int32)
     order = in_time_order(start, end)
+    order = order[is_kept[order]] if health.unread else order
     start, end, lane = start[order], end[order], lane[order]
     columns = Store(
         name=recoded[name][order],
@@ -64,7 +70,28 @@ def read_spans(tables: Tables, loaded: dict[str, Columns], details: Details) -> 
         lane=lane,
         id=order.astype(np.int32),
     )
-    return Spans(SpanTable(list(compress(codes, used)), columns, details))
+    return Spans(SpanTable(list(compress(codes, used)), columns, details)), health
+
+
+def _by_table(category: Ints, source: Ints, strings: list[str]) -> tuple[Ints, Mask, Health]:
+    """A row's table says what it is. Gives categories that fit, and which rows are spans.
+
+    `source` is the place of each row's table, which is also the code of the plain category of kernels or copies.
+    """
+    implied = np.zeros(len(strings), np.int8)
+    for code in np.flatnonzero(tally(category)).tolist():
+        implied[code] = _TABLE_OF_KIND.get(category_kind(strings[code]), 0)
+    misfits = implied[category] != source
+    echoes, foreign = misfits & (source == 0), misfits & (source > 0)
+    known = [strings[code] for code in distinct(category[foreign]).tolist() if strings[code] in SPAN_CATEGORIES]
+    troubles = [
+        failed(Reason.CORRUPT, f"Expected each kernel and copy to have the category of its table, found {name}")
+        for name in known
+        if category_kind(name) != "kernel-or-copy"
+    ]
+    unread = {"regions with the category of a kernel or a copy": int(echoes.sum())} if echoes.any() else {}
+    category[foreign] = source[foreign]
+    return category, ~echoes, Health(tuple(troubles[:1]), unread=unread)
 
 
 def read_allocations(tables: Tables, loaded: dict[str, Columns], details: Details) -> Spans:

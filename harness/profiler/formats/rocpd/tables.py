@@ -1,6 +1,7 @@
 """The suffixed tables of a rocpd file, as numpy columns. The views are never used: they drop rows unseen."""
 
 import re
+import sqlite3
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeVar
@@ -9,44 +10,56 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.cores import LARGE_BYTES, ahead
+from harness.grouping import grouped
 from harness.profiler.details import Codes
 from harness.profiler.formats.rocpd._pages import NULL as NULL
 from harness.profiler.formats.rocpd.file import DatabaseFile
 from harness.profiler.formats.rocpd.part import Columns as Columns
-from harness.profiler.formats.rocpd.part import Part, Texts
+from harness.profiler.formats.rocpd.part import Part, Stretch, Texts, open_part
+from harness.profiler.sql import quoted
 
 T = TypeVar("T")
 
-_PAGES_AT_ONCE = 1024
 _MOST_THREADS = 8
-_IDS_A_PART = 1 << 48
-_CORE = ("string", "region", "event", "pmc_event", "info_agent", "kernel_dispatch")
-_TABLE = re.compile(rf"rocpd_(?:{'|'.join(_CORE)})((?:_[0-9a-f][0-9a-f_-]*)?)|rocpd_string(_.+)", re.IGNORECASE)
+_CORE = ("string", "region", "event", "pmc_event", "info_agent", "info_process", "kernel_dispatch")
+_TABLE = re.compile(rf"rocpd_(?:{'|'.join(_CORE)})(_.+|)")
+_IS_A_GUID = re.compile(r"(?:[_-]?[0-9a-f]){32}", re.IGNORECASE).fullmatch
 
 
 class Tables:
-    """A merged file has each table once for each process.
+    """One process's tables. A merged file has each table once for each process, under that process's suffix."""
 
-    Their ids are kept apart by an offset. A column that is named with a leading `+` comes without it.
-    """
-
-    def __init__(self, file: DatabaseFile) -> None:
+    def __init__(self, file: DatabaseFile, suffix: str | None = None) -> None:
+        """Without a suffix they are those of all processes, whose ids then repeat."""
         self.ask, self.path = file.ask, file.path
         self.threads = _MOST_THREADS if file.size >= LARGE_BYTES else 1
         roots = dict(self.ask("SELECT name, rootpage FROM sqlite_master WHERE type = 'table'"))
         self.names = list(roots)
-        matches = filter(None, map(_TABLE.fullmatch, self.names))
-        self.suffixes = sorted({match[1] or match[2] or "" for match in matches})
+        """Of the whole file, with any that a user has added."""
         self._file, self._roots = file, roots
         self._known: dict[str, list[Part]] = {}
+        self.suffixes = self._suffixes() if suffix is None else [suffix]
+
+    def _suffixes(self) -> list[str]:
+        """A user's copy of a table has a suffix too, which is neither a GUID nor what the metadata gives."""
+        tables = grouped(filter(None, map(_TABLE.fullmatch, self.names)), lambda match: match[1])
+        own = sorted(suffix for suffix in tables if _IS_A_GUID(suffix) or self._names_itself(suffix))
+        return own or sorted(tables, key=lambda suffix: (-len(tables[suffix]), len(suffix)))[:1]
+
+    def _names_itself(self, suffix: str) -> bool:
+        try:
+            return (suffix,) in self.ask(f"SELECT value FROM {quoted(f'rocpd_metadata{suffix}')} WHERE tag = 'uuid'")
+        except sqlite3.OperationalError:
+            return False
+
+    @property
+    def own_names(self) -> list[str]:
+        """The profiler's tables, and those that SQLite keeps for them."""
+        own = (name for name in self.names if name.startswith("rocpd_") and name.endswith(tuple(self.suffixes)))
+        return [*filter(self._roots.get, own), *(name for name in self.names if name.startswith("sqlite_"))]
 
     def has(self, table: str) -> bool:
         return len(self._parts(table)) == len(self.suffixes)
-
-    @staticmethod
-    def own_id(row_id: int) -> int:
-        """The id as its own process's table stores it, which is what a `where` compares."""
-        return row_id % _IDS_A_PART
 
     def column_names(self, table: str) -> set[str]:
         return {name for part in self._parts(table) for name in part.column_names}
@@ -61,35 +74,31 @@ class Tables:
 
     def stretches(self, table: str, *columns: str) -> Iterator[Columns]:
         """Integer columns, some rows at a time."""
-        return self._each_stretch(table, lambda part, leaves: part.integers(leaves, columns))
+        return self._each_stretch(table, lambda part, stretch: part.integers(stretch, columns))
 
     def with_reals(self, table: str, real: str, *columns: str) -> Iterator[tuple[NDArray[np.float64], Columns]]:
         """A real column beside those."""
         return self._each_stretch(
-            table, lambda part, leaves: (part.reals(leaves, real), part.integers(leaves, columns))
+            table, lambda part, stretch: (part.reals(stretch, real), part.integers(stretch, columns))
         )
 
     def texts(self, table: str, *columns: str) -> tuple[list[Texts], Codes]:
         """The distinct rows of these columns, and which of them each row is, in the order of `integers`."""
         codes: dict[Texts, int] = {}
         stretches = [np.empty(0, np.int32)]
-        for texts, rows in self._each_stretch(table, lambda part, leaves: part.texts(leaves, columns)):
+        for texts, rows in self._each_stretch(table, lambda part, stretch: part.texts(stretch, columns)):
             stretches.append(np.array([codes.setdefault(one, len(codes)) for one in texts], np.int32)[rows])
         return list(codes), np.concatenate(stretches)
 
-    def _each_stretch(self, table: str, read: Callable[[Part, list[int]], T]) -> Iterator[T]:
-        jobs = [
-            partial(read, part, part.leaves[first : first + _PAGES_AT_ONCE])
-            for part in self._parts(table)
-            for first in range(0, len(part.leaves), _PAGES_AT_ONCE)
-        ]
+    def _each_stretch(self, table: str, read: Callable[[Part, Stretch], T]) -> Iterator[T]:
+        assert len(self.suffixes) < 2, "columns are read for one process at a time"
+        jobs = [partial(read, part, stretch) for part in self._parts(table) for stretch in part.stretches]
         return ahead(jobs, self.threads)
 
     def _parts(self, table: str) -> list[Part]:
         if table not in self._known:
+            names = (f"rocpd_{table}{suffix}" for suffix in self.suffixes)
             self._known[table] = [
-                Part(self._file, name, self._roots[name], number * _IDS_A_PART)
-                for number, suffix in enumerate(self.suffixes)
-                if (name := f"rocpd_{table}{suffix}") in self._roots
+                open_part(self._file, name, self._roots[name]) for name in names if name in self._roots
             ]
         return self._known[table]

@@ -1,0 +1,303 @@
+"""The CSV files of rocprofv3. A process leaves one for each traced domain, and their names share a prefix."""
+
+import csv
+import io
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from harness.files import as_text, why_not_to_read
+from harness.profiler.batches import Batch, Size, Texts, gpus_among, joined
+from harness.profiler.columns import distinct
+from harness.profiler.details import UNKNOWN, Column, Ints, Narrow
+from harness.profiler.format import Format, Lookalike, Progress
+from harness.profiler.recording import Agent, Conventions, Health, Recording
+from harness.result import Finding, Reason, failed
+
+_CALL = ("Domain", "Function", "Process_Id", "Thread_Id", "Correlation_Id")
+_SIZES: dict[Size, list[str]] = {
+    "grid": [f"Grid_Size_{axis}" for axis in "XYZ"],
+    "workgroup": [f"Workgroup_Size_{axis}" for axis in "XYZ"],
+}
+_TIMES = ("Start_Timestamp", "End_Timestamp")
+_HEADINGS: dict[str, tuple[str, ...]] = {
+    "kernel": ("Kind", "Kernel_Name", "Agent_Id", "Queue_Id", "Correlation_Id", *_SIZES["grid"], *_SIZES["workgroup"]),
+    **dict.fromkeys(("hip_api", "hsa_api", "marker_api", "rccl_api", "rocdecode_api", "rocjpeg_api"), _CALL),
+    "memory_copy": ("Kind", "Direction", "Source_Agent_Id", "Destination_Agent_Id", "Correlation_Id"),
+    "memory_allocation": ("Kind", "Operation", "Agent_Id", "Allocation_Size", "Address", "Correlation_Id"),
+    "scratch_memory": ("Kind", "Operation", "Agent_Id", "Queue_Id", "Thread_Id"),
+}
+"""The columns that each file has in every version, beside the times. The category and the name come first."""
+
+_NUMBERS: dict[str, Column] = {
+    "Process_Id": "process",
+    "Thread_Id": "thread",
+    "Correlation_Id": "correlation",
+    "Queue_Id": "queue",
+    "Stream_Id": "stream",
+    "Dispatch_Id": "dispatch",
+    "Kernel_Id": "kernel",
+    "Allocation_Size": "bytes",
+    "Group_Segment_Size": "lds",  # its successor, LDS_Block_Size, is rounded up and leaves out dynamic LDS
+    "Private_Segment_Size": "scratch",
+    "Scratch_Size": "scratch",
+    "VGPR_Count": "vgprs",
+    "Accum_VGPR_Count": "accum_vgprs",
+    "SGPR_Count": "sgprs",
+}
+_AGENTS: dict[str, Column] = {"Agent_Id": "agent", "Source_Agent_Id": "source", "Destination_Agent_Id": "destination"}
+_OF_AN_AGENT = ("Node_Id", "Logical_Node_Id", "Agent_Type", "Name", "Product_Name")
+_WHOLE_NUMBERS = {*_NUMBERS, *_TIMES, *_SIZES["grid"], *_SIZES["workgroup"], *_OF_AN_AGENT[:2], "Calls"}
+
+_FILE_NAME = re.compile(rf"(?P<prefix>(.*_)?)(?P<domain>{'|'.join(_HEADINGS)})_trace\.csv", re.IGNORECASE)
+_LOWEST_USUAL_PID = 256
+_WITH_FREE_TEXT = ("kernel_trace.csv", "marker_api_trace.csv")
+_NAME_WITH_QUOTES = re.compile(
+    rb'^("[A-Z_]+",(?:"\w+ \d+",)?(?:\d+,)*")([^"]*(?:"(?!,\d+,[\d"]|[A-Z_]+",)[^"]*)+)(?=",\d+,\d+,)', re.MULTILINE
+)
+
+_Table = dict[str, Any]
+"""By heading, an array of whole numbers or `Texts`."""
+
+
+class _Damaged(Exception):
+    def __init__(self, reason: Reason, path: Path, cause: str) -> None:
+        self.finding = failed(reason, f"{path.name} {cause}")
+
+
+class Rocprofv3Csv(Format):
+    name = "csv"
+    title = "set of rocprofv3 CSV files"
+    noun = "CSV"
+    file_names = _FILE_NAME.pattern
+    has_timeline = True
+
+    def claims(self, path: Path, head: bytes) -> bool:
+        return bool(_FILE_NAME.fullmatch(path.name))
+
+    def lookalike(self, path: Path) -> Lookalike | None:
+        with path.open("rb") as file:
+            if as_text(file.read(16)).lstrip('"').lower().startswith("guid"):
+                what = "a table that `rocpd convert` made from a database, and not the profiler's own output"
+                return Lookalike(what, of_a_profiler=True, certain=True)
+        return None
+
+    def files(self, path: Path) -> list[Path]:
+        prefix, own = _prefix(path), _domain(path)
+        beside = (path if domain == own else path.with_name(f"{prefix}{domain}_trace.csv") for domain in _HEADINGS)
+        return [file for file in beside if file == path or (_is_readable(file) and not self.lookalike(file))]
+
+    def label(self, path: Path) -> str:
+        return f"{_prefix(path)}*.csv"
+
+    def read(self, path: Path, progress: Progress | None, *, columns: bool) -> Recording:
+        batches = []
+        troubles: list[Finding] = []
+        try:
+            agents = _Agents(path.with_name(f"{_prefix(path)}agent_info.csv"))
+            for file in self.files(path):
+                table = _table(file, (*_HEADINGS[_domain(file)], *_TIMES))
+                batches.append(batch := _batch(file, table, agents))
+                troubles += _fewer_than_counted(file, len(batch.start))
+        except _Damaged as error:
+            return Recording(path, self.name, Health((error.finding,), readable=False), tool="rocprofv3")
+        # With counters and no kernel tracing, only the other formats list the kernels.
+        has_counters = path.with_name(f"{_prefix(path)}counter_collection.csv").exists()
+        return Recording(
+            path,
+            self.name,
+            Health(tuple(troubles), marks_its_end=False),
+            joined([one for one in batches if not one.is_of_memory], agents.gpus),
+            allocations=joined([one for one in batches if one.is_of_memory], agents.gpus),
+            agents=agents.gpus,
+            processes=dict.fromkeys(_pids(path, batches), ""),
+            writer="rocprofv3",
+            tool="rocprofv3",
+            conventions=Conventions(
+                omits=frozenset({"openmp", "kfd", *["kernel"] * has_counters}),
+                own_numbering=frozenset({"agent", "source", "destination"} if agents.are_ambiguous else ()),
+                has_arguments=False,
+                lists_agents=bool(agents.gpus),
+                shortens_names=True,
+                kernel_aliases=_names(batches, "KERNEL_DISPATCH") & _names(batches, "MARKER_CORE"),  # --kernel-rename
+            ),
+        )
+
+
+class _Agents:
+    """What `agent_info.csv` says, if it is there."""
+
+    def __init__(self, path: Path) -> None:
+        rows = []
+        if _is_readable(path):
+            table = _table(path, _OF_AN_AGENT)
+            rows = list(zip(*(_values(table[heading]) for heading in _OF_AN_AGENT), strict=True))
+        self.gpus: tuple[Agent, ...] = gpus_among((row[1], *row[3:]) for row in rows if row[2] == "GPU")
+        self.are_ambiguous = not rows or any(node != logical for node, logical, *_ in rows)
+        # `--agent-index` chooses among these spellings. Older versions give the logical index alone.
+        self._by_label = {f"Agent {node}": logical for node, logical, *_ in rows}
+        of_type: dict[str, Iterator[int]] = defaultdict(count)
+        for logical, kind in sorted(row[1:3] for row in rows):
+            labels = f"{logical}", f"Agent {logical}", f"{kind} {next(of_type[kind])}"
+            self._by_label |= dict.fromkeys(labels, logical)
+
+    def logical(self, file: Path, label: str) -> int:
+        """A free names no agent."""
+        if label in self._by_label:
+            return int(self._by_label[label])
+        if label and self._by_label:
+            raise _Damaged(Reason.ORPHAN, file, f"names the agent {label!r:.40}, which agent_info.csv does not list")
+        number = re.fullmatch(r"(?:Agent )?(\d{1,9})", label)
+        return int(number[1]) if number else UNKNOWN
+
+
+def _prefix(path: Path) -> str:
+    return str((_FILE_NAME.fullmatch(path.name) or {"prefix": ""})["prefix"])
+
+
+def _domain(path: Path) -> str:
+    return path.name[len(_prefix(path)) : -len("_trace.csv")].lower()
+
+
+def _is_readable(path: Path) -> bool:
+    return not why_not_to_read(path, path.parent)
+
+
+def _pids(path: Path, batches: Sequence[Batch]) -> list[int]:
+    """Only calls name their process. By default the prefix does too, but a small number there may be a rank."""
+    named = {pid for one in batches if "process" in one.columns for pid in distinct(one.columns["process"]).tolist()}
+    number = re.fullmatch(r"(\d+)_", _prefix(path))
+    return sorted(named) or ([int(number[1])] if number and int(number[1]) >= _LOWEST_USUAL_PID else [])
+
+
+def _names(batches: Sequence[Batch], category: str) -> frozenset[str]:
+    own = (one for one in batches if any(text.startswith(category) for text in one.category.distinct))
+    return frozenset(name for one in own for name in one.name.distinct)
+
+
+def _batch(file: Path, table: _Table, agents: _Agents) -> Batch:
+    """Takes the columns that it knows out of the table."""
+    category, name = (table.pop(heading) for heading in _HEADINGS[_domain(file)][:2])
+    start, end = map(table.pop, _TIMES)
+    columns: dict[Column, Narrow] = {own: table.pop(heading) for heading, own in _NUMBERS.items() if heading in table}
+    for heading in _AGENTS.keys() & table.keys():
+        labels, codes = table.pop(heading)
+        columns[_AGENTS[heading]] = np.array([agents.logical(file, label) for label in labels])[codes]
+    if "Address" in table:
+        columns["address"] = _addresses(file, table.pop("Address"))
+    sized = _SIZES.items() if _domain(file) == "kernel" else ()
+    sizes = {size: np.stack(list(map(table.pop, axes)), axis=1) for size, axes in sized}
+    return Batch(category, name, start, end, columns, sizes, frozenset(table))
+
+
+def _addresses(file: Path, texts: Texts) -> Ints:
+    try:
+        return np.array([int(text, 0) for text in texts.distinct], np.uint64).view(np.int64)[texts.codes]
+    except (ValueError, OverflowError) as error:
+        raise _Damaged(Reason.CORRUPT, file, f"has an Address that is no address: {error!s:.100}") from error
+
+
+def _fewer_than_counted(file: Path, rows: int) -> Iterator[Finding]:
+    """Only the statistics of `--stats` can show that a file was cut between two rows."""
+    stats = file.with_name(f"{_prefix(file)}{_domain(file)}_stats.csv")
+    try:
+        expected = int(_table(stats, ["Calls"])["Calls"].sum()) if _is_readable(stats) else 0
+    except _Damaged:  # they are a summary, which users edit
+        return
+    if rows < expected:
+        yield failed(
+            Reason.TRUNCATED, f"Expected {expected:,} rows in {file.name}, as {stats.name} counts, found {rows:,}"
+        )
+
+
+def _values(column: Any) -> list[Any]:
+    return [column.distinct[code] for code in column.codes] if isinstance(column, Texts) else list(column.tolist())
+
+
+def _table(path: Path, required: Sequence[str]) -> _Table:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise _Damaged(Reason.CORRUPT, path, f"cannot be read: {error.strerror}") from error
+    header = _header(path, content, required)
+    if path.name.lower().endswith(_WITH_FREE_TEXT):
+        content = _with_quotes_escaped(content)
+    codes: dict[int, dict[str, int]] = {
+        place: defaultdict(count().__next__) for place, heading in enumerate(header) if heading not in _WHOLE_NUMBERS
+    }
+    kinds = np.dtype([("", np.int32 if place in codes else np.uint64) for place in range(len(header))])
+    converters: dict[int | str, Any] = {place: own.__getitem__ for place, own in codes.items()}
+    try:
+        _check_rows(path, content, header, 1)  # an older numpy would take a spreadsheet's 1.3E+13 for a whole number
+        options: dict[str, Any] = {"delimiter": ",", "quotechar": '"', "comments": None, "encoding": None}
+        rows = np.loadtxt(_lines(content), kinds, converters=converters, skiprows=1, ndmin=1, **options)
+    except (ValueError, OverflowError) as error:
+        _check_rows(path, content, header, None)
+        raise _Damaged(Reason.CORRUPT, path, f"cannot be read: {error!s:.200}") from error
+    read = (rows[name] for name in kinds.names or ())
+    return {
+        heading: Texts(list(codes[place]), column.copy()) if place in codes else column.astype(np.int64)
+        for place, (heading, column) in enumerate(zip(header, read, strict=True))
+    }
+
+
+def _header(path: Path, content: bytes, required: Sequence[str]) -> list[str]:
+    if not content.strip(b"\0\r\n"):
+        raise _Damaged(Reason.TRUNCATED, path, "is empty")
+    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise _Damaged(
+            Reason.CORRUPT, path, "is in UTF-16, and rocprofv3 writes UTF-8; it was saved by another program"
+        )
+    if content.endswith(b"\0") or (content.startswith(b'"') and not content.endswith((b"\n", b"\r"))):
+        last = content.count(b"\n") + 1
+        raise _Damaged(Reason.TRUNCATED, path, f"is cut off: line {last:,} has no line break at its end")
+    lines = _lines(content)
+    first = lines.readline().rstrip()
+    header = [heading.strip('" ') for heading in first.split(",")]
+    if absent := [heading for heading in required if heading not in header]:
+        cause = f"has no column {absent[0]}. Expected a header with commas in line 1, found {first!r:.80}"
+        raise _Damaged(Reason.CORRUPT, path, cause)
+    if not any(map(str.strip, lines)):
+        raise _Damaged(Reason.TRUNCATED, path, "ends after its header, and rocprofv3 writes no file without rows")
+    return header
+
+
+def _with_quotes_escaped(content: bytes) -> bytes:
+    """rocprofv3 does not double the quotes inside a marker's message or a kernel's name, as CSV requires."""
+
+    def escaped(match: re.Match[bytes]) -> bytes:
+        is_escaped = b'"' not in match[2].replace(b'""', b"")
+        return match[0] if is_escaped else match[1] + match[2].replace(b'"', b'""')
+
+    body = content.find(b"\n") + 1
+    in_first_row = content.count(b'"', body, content.find(b"\n", body))
+    plain_rows = content.count(b'"', body) == in_first_row * content.count(b"\n", body)
+    if plain_rows and not _NAME_WITH_QUOTES.match(content, body):
+        return content
+    return content[:body] + _NAME_WITH_QUOTES.sub(escaped, content[body:])
+
+
+def _lines(content: bytes) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace")
+
+
+def _check_rows(path: Path, content: bytes, header: Sequence[str], most: int | None) -> None:
+    """Finds the line that numpy cannot read."""
+    reader = csv.reader(_lines(content))
+    try:
+        for row in islice(filter(None, reader), 1, most and most + 1):
+            if len(row) != len(header):
+                cause = f"has {len(row)} fields in line {reader.line_num:,}, and {len(header)} in its header"
+                raise _Damaged(Reason.CORRUPT, path, cause)
+            for heading, value in zip(header, row, strict=True):
+                if heading in _WHOLE_NUMBERS and not value.strip().isdecimal():
+                    cause = f"has {value!r:.40} as {heading} in line {reader.line_num:,}. Expected a whole number"
+                    is_rounded = re.fullmatch(r"\d[.,]\d+E\+\d+", value, re.IGNORECASE)
+                    raise _Damaged(Reason.CORRUPT, path, cause + "; a spreadsheet has rounded it" * bool(is_rounded))
+    except csv.Error:  # a name is longer than this reader allows
+        return
