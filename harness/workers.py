@@ -1,12 +1,17 @@
-"""Runs jobs in forked processes, for work that holds the GIL."""
+"""Runs jobs in a pool of forked processes, for work that holds the GIL. No worker outlives the call."""
 
+import ctypes
 import multiprocessing
+import os
 import signal
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from multiprocessing.connection import Connection
-from typing import TypeVar
+from concurrent.futures import Future, wait
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from contextlib import contextmanager
+from multiprocessing.connection import wait as wait_for_ends
+from typing import Any, TypeVar
 
 from harness import cores
 from harness.errors import HarnessError
@@ -14,6 +19,11 @@ from harness.errors import HarnessError
 T = TypeVar("T")
 
 _REQUESTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_PR_SET_PDEATHSIG = 1
+_JOBS_AHEAD_PER_WORKER = 4
+
+_jobs: Sequence[Callable[[], Any]] = ()
+"""A worker inherits the jobs, so they need not be pickled."""
 
 
 def can_fork() -> bool:
@@ -22,31 +32,43 @@ def can_fork() -> bool:
 
 
 def in_workers(jobs: Sequence[Callable[[], T]], count: int) -> Generator[T, None, None]:
-    """The jobs' results, in order. A pool would hang on a killed worker, or outlive Ctrl-C."""
-    context = multiprocessing.get_context("fork")
-    readers: list[Connection] = []
-    with ExitStack() as at_the_end:
-        for first in range(count):
-            reader, writer = context.Pipe(duplex=False)
-            readers.append(at_the_end.enter_context(reader))
-            worker = context.Process(target=_work, args=(jobs[first::count], count, writer, readers))
-            with writer, _requests_held():
-                worker.start()
-                at_the_end.callback(worker.join)
-                at_the_end.callback(worker.terminate)
+    """The jobs' results, in order."""
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start, (jobs, count, os.getpid()))
+    begun: deque[Future[T]] = deque()
+    try:
         for number in range(len(jobs)):
-            try:
-                result, error = readers[number % count].recv()
-            except EOFError:
-                raise HarnessError("a process that checked files was killed, perhaps for lack of memory") from None
-            if error:
-                raise error
-            yield result
+            with _requests_held():
+                begun.append(pool.submit(_run, number))
+            if len(begun) > count * _JOBS_AHEAD_PER_WORKER:
+                yield _result(begun.popleft(), pool)
+        while begun:
+            yield _result(begun.popleft(), pool)
+    except BrokenProcessPool:
+        raise HarnessError("a process that checked files was killed, perhaps for lack of memory") from None
+    finally:
+        with _requests_held():
+            _stop(pool)
+
+
+def _result(future: Future[T], pool: ProcessPoolExecutor) -> T:
+    """The pool does not notice a worker that is killed while it sends its result."""
+    while not wait([future], timeout=1).done:
+        if wait_for_ends([worker.sentinel for worker in pool._processes.values()], timeout=0):
+            raise BrokenProcessPool
+    return future.result()
+
+
+def _stop(pool: Any) -> None:
+    """`shutdown` alone would wait for the running jobs, and for the rest of a result that was partly sent."""
+    for worker in list(pool._processes.values()):
+        worker.terminate()
+    pool._result_queue._writer.close()
+    pool.shutdown()
 
 
 @contextmanager
 def _requests_held() -> Iterator[None]:
-    """A request to stop that came while a worker was starting would leave that worker running."""
+    """A request to stop that came while the workers were starting or ending would leave some running."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, _REQUESTS)
     try:
         yield
@@ -54,17 +76,18 @@ def _requests_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _work(jobs: Sequence[Callable[[], T]], count: int, writer: Connection, readers: list[Connection]) -> None:
+def _start(jobs: Sequence[Callable[[], Any]], count: int, parent: int) -> None:
+    global _jobs
+    _jobs = jobs
+    cores.share_among(count)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _REQUESTS)
-    for reader in readers:  # so that writing fails once the parent is gone
-        reader.close()
-    cores.share_among(count)
-    with suppress(BrokenPipeError):
-        try:
-            for job in jobs:
-                writer.send((job(), None))
-        except Exception as error:
-            writer.send((None, error))
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)  # or it would wait for a killed parent forever
+    if os.getppid() != parent:
+        signal.raise_signal(signal.SIGTERM)
+
+
+def _run(number: int) -> Any:
+    return _jobs[number]()
