@@ -30,7 +30,7 @@ def ahead(jobs: Sequence[Callable[[], T]], most_threads: int) -> Iterator[T]:
     if (threads := min(len(jobs), cores(), most_threads)) < 2:
         yield from (job() for job in jobs)
         return
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future, ThreadPoolExecutor
 
     import numpy as np
 
@@ -41,11 +41,18 @@ def ahead(jobs: Sequence[Callable[[], T]], most_threads: int) -> Iterator[T]:
         np.seterr(**on_errors)
 
     with ThreadPoolExecutor(threads, initializer=start_thread) as pool:
+
+        def begin(job: Callable[[], T]) -> Future[T]:
+            try:
+                return pool.submit(job)
+            except RuntimeError as error:  # there is no room for another thread's stack
+                raise MemoryError from error
+
         try:
-            begun = deque(map(pool.submit, jobs[:threads]))
+            begun = deque(map(begin, jobs[:threads]))
             for job in jobs[threads:]:
                 stop_if_abandoned()
-                begun.append(pool.submit(job))
+                begun.append(begin(job))
                 yield begun.popleft().result()
             while begun:
                 yield begun.popleft().result()

@@ -1,5 +1,6 @@
 """How much memory there is, and a store whose columns go to temporary files where it is short."""
 
+import ctypes
 import mmap
 import resource
 import weakref
@@ -14,22 +15,36 @@ from harness.errors import HarnessError
 _SMALL_BYTES = 16 << 20
 _COLUMNS_AT_THE_PEAK = 128
 """Checking a file holds fewer than this many of its largest columns, so smaller ones can all stay in memory."""
+_M_ARENA_MAX = -8
+
+
+def address_space_cap() -> int | None:
+    """The limit that `ulimit -v` sets, in bytes."""
+    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return None if cap == resource.RLIM_INFINITY else cap
+
+
+# glibc reserves 64 MiB for each thread's heap, but only where that fits, so a higher cap could leave less for data.
+# This runs on import, because it must come before the first thread.
+if address_space_cap() and (_mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+    _mallopt(_M_ARENA_MAX, 1)
 
 
 def free_memory() -> int:
-    """A limit by `ulimit -v`, or that of a container's or a Slurm job's control group, comes before the machine's."""
+    """What this process can still take: of the machine, under `ulimit -v`, and in a container or a Slurm job."""
     import psutil
 
+    used = psutil.Process().memory_info()
     free: int = psutil.virtual_memory().available
-    if (address_space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        free = min(free, address_space)
+    if cap := address_space_cap():
+        free = min(free, cap - used.vms)
     try:
         group = Path("/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().strip().rpartition("::")[2])
         files = (folder / "memory.max" for folder in (group, *group.parents))
         limits = [file.read_text().strip() for file in files if file.exists()]
     except OSError:
         return free
-    return min([free, *(int(limit) for limit in limits if limit.isdigit())])
+    return min([free, *(int(limit) - used.rss for limit in limits if limit.isdigit())])
 
 
 def is_too_large(value: object) -> bool:

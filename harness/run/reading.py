@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from harness.cores import LARGE_BYTES, ahead, cores, stop_if_abandoned
 from harness.errors import HarnessError
-from harness.memory import free_memory
+from harness.memory import address_space_cap, free_memory
 from harness.profiler.recording import Recording
 from harness.run.discovery import Artifact, Process
 from harness.run.run import Run
@@ -19,6 +19,8 @@ Progress = Callable[[float], None]
 
 _MEMORY_A_BYTE = 2
 """Reading and checking a file takes up to about this many times its size."""
+_MEMORY_A_WORKER = 64 << 20
+"""For its stacks, its buffers and its copy of the interpreter, whatever it reads."""
 _FEWEST_FOR_WORKERS = 4
 
 
@@ -43,7 +45,7 @@ def each_process(
 
     def work(process: Process, progress: Progress) -> T:
         is_large = min(artifact.size for artifact in process) >= LARGE_BYTES
-        threads = _workers(len(process), _size(process)) if is_large else 1
+        threads = _threads(_workers(len(process), _size(process))) if is_large else 1
         try:
             return reduce(_read(process, progress, columns, threads), threads)
         except MemoryError as error:
@@ -72,7 +74,7 @@ def _side_by_side(jobs: Sequence[Callable[[], T]], workers: int) -> Iterator[T]:
         yield from in_workers(jobs, workers)
         return
     with removing_scratch_on_signals():
-        yield from ahead(jobs, workers)
+        yield from ahead(jobs, _threads(workers))
 
 
 def _read(process: Process, progress: Progress, columns: bool, threads: int) -> tuple[Recording, ...]:
@@ -99,4 +101,9 @@ def _size(process: Process) -> int:
 def _workers(jobs: int, largest: int) -> int:
     if jobs < (2 if largest >= LARGE_BYTES else _FEWEST_FOR_WORKERS):
         return 1
-    return max(min(jobs, cores(), free_memory() // max(_MEMORY_A_BYTE * largest, 1)), 1)
+    return max(min(jobs, cores(), free_memory() // (_MEMORY_A_WORKER + _MEMORY_A_BYTE * largest)), 1)
+
+
+def _threads(workers: int) -> int:
+    """Threads share one address space. If a higher cap on it started more of them, they could exhaust it."""
+    return 1 if address_space_cap() else workers
