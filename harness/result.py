@@ -247,6 +247,11 @@ class Result(Struct, frozen=True):
         return cls(tuple(checks), tuple(runs), tuple(errors), error_code, tuple(measurements))
 
 
+def titled(check: str, invariant: str | None) -> str:
+    """How every report names one invariant of a check."""
+    return f"{check} ({invariant})" if invariant else check
+
+
 def verdict_of(checks: Iterable[Finding]) -> Verdict:
     statuses = {check.status for check in checks}
     if Status.FAIL in statuses:

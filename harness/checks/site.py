@@ -13,7 +13,7 @@ from harness.figures import BANDWIDTH, is_peak
 from harness.profiler.preset import DEFAULT_MODE
 from harness.profiler.tool import DEFAULT_TOOL
 from harness.profiler.versions import CAPABILITIES, older
-from harness.result import Finding, Findings, Measured, Reason, Status, Verdict, skipped, verdict_of
+from harness.result import Finding, Findings, Measured, Reason, Status, Verdict, skipped, titled, verdict_of
 from harness.run.record import FILE_NAME, RunRecord
 from harness.text import did_you_mean
 
@@ -33,6 +33,7 @@ class KnownFailure(Struct, frozen=True):
     rules: str = "*"
     host: str | None = None
     gpu: int | None = None
+    invariant: str | None = None
 
 
 class Floor(Struct, frozen=True):
@@ -254,23 +255,28 @@ def _fits(name: str, pattern: str) -> bool:
     return name == pattern or fnmatchcase(name.lower(), pattern.lower())
 
 
+def _has_invariant(entry: KnownFailure, check: Finding) -> bool:
+    return entry.invariant is None or (check.invariant is not None and _fits(check.invariant, entry.invariant))
+
+
 def _excused(known: Sequence[KnownFailure], check: Finding, status: Status, rule_set: RuleSet | None) -> Finding:
     for entry in known:
-        if check.status is Status.FAIL and _is_about(entry, check, rule_set) and entry.gpu in (None, check.gpu):
+        is_meant = entry.gpu in (None, check.gpu) and _has_invariant(entry, check)
+        if check.status is Status.FAIL and _is_about(entry, check, rule_set) and is_meant:
             message = f"known failure ({entry.reason}): {check.text}"
             return replace(check, status=status, reason=Reason.KNOWN_FAILURE, text=message)
     return check
 
 
 def _now_passes(entry: KnownFailure, checks: Sequence[Finding], rule_set: RuleSet | None) -> bool:
-    """It passed, or failed for other GPUs alone. A check that did not run is not known to be fixed."""
+    """It passed, or failed for other GPUs or invariants alone. A check that did not run is not known to be fixed."""
     ran = [check for check in checks if _is_about(entry, check, rule_set) and check.status is not Status.SKIP]
-    failures = [check for check in ran if check.status is not Status.PASS]
+    failures = [one for one in ran if one.status != Status.PASS and (_has_invariant(entry, one) or not one.invariant)]
     return bool(ran) and not any(entry.gpu is None or check.gpu in (None, entry.gpu) for check in failures)
 
 
 def _fixed(site: Site, entry: KnownFailure) -> Finding:
-    where = "" if entry.gpu is None else f" for GPU {entry.gpu}"
-    message = f"{entry.check} now passes{where}, but {site.name} lists it as a known failure ({entry.reason})"
+    name, where = titled(entry.check, entry.invariant), "" if entry.gpu is None else f" for GPU {entry.gpu}"
+    message = f"{name} now passes{where}, but {site.name} lists it as a known failure ({entry.reason})"
     hint = f"remove the entry from {site.name}, so that the fault cannot come back unseen"
     return Finding("site-known-failures", Status.WARN, message, Reason.FIXED, hint=hint)

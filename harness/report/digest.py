@@ -56,7 +56,7 @@ def digest(history: History, hosts: Collection[str] = ()) -> Digest:
 
 def _part(history: History, runs: list[Run]) -> Part:
     found, measured = list(trends(history, runs)), benchmarks(history, runs)
-    failed = [trend for trend in found if FAIL in trend.signs]
+    failed = [trend for trend in found if trend.has_failed]
     flipping: list[Row] = [[*_named(one), one.flips, len(one.judged), one.recent] for one in failed if one.flips > 1]
     return Part(
         runs,
@@ -76,7 +76,7 @@ def _failing(history: History, failed: Sequence[Trend]) -> Iterator[Row]:
     for trend in failed:
         if streak := trend.streak(FAIL):
             passed = stamp(trend.last_pass) if trend.last_pass else "never"
-            reason, _ = history.finding(streak[-1], trend.rules, trend.id)
+            reason, _ = history.finding(streak[-1], trend.rules, trend.id, trend.invariant)
             yield [*_named(trend), *_when(streak[0]), len(streak), passed, reason]
 
 
@@ -85,8 +85,8 @@ def _warning(history: History, found: Sequence[Trend]) -> Iterator[Row]:
     alike: dict[tuple[str, str, str | None], dict[str, list[Run]]] = {}
     for trend in found:
         if streak := trend.streak(WARN):
-            reason, _ = history.finding(streak[-1], trend.rules, trend.id)
-            alike.setdefault((trend.rules, trend.id, reason), {})[trend.host] = streak
+            reason, _ = history.finding(streak[-1], trend.rules, trend.id, trend.invariant)
+            alike.setdefault((trend.rules, trend.name, reason), {})[trend.host] = streak
     for (rules, check, reason), streaks in alike.items():
         first = min((streak[0] for streak in streaks.values()), key=lambda run: run.time)
         yield [rules, check, listed(sorted(streaks), 3), *_when(first), sum(map(len, streaks.values())), reason]
@@ -100,13 +100,14 @@ def _mended(failed: Sequence[Trend]) -> Iterator[Row]:
 
 def _only_skipped(history: History, found: Sequence[Trend]) -> Iterator[Row]:
     """On every host: one that lacks some hardware is no hole in the coverage while another has it."""
-    for (rules, check), own in grouped(found, lambda trend: (trend.rules, trend.id)).items():
+    checks = (trend for trend in found if not trend.invariant)
+    for (rules, check), own in grouped(checks, lambda trend: (trend.rules, trend.id)).items():
         if not any(trend.judged for trend in own) and (skips := [run for one in own for run in one.runs_with(SKIP)]):
             yield [rules, check, len(skips), *history.finding(max(skips, key=lambda run: run.time), rules, check)]
 
 
 def _named(trend: Trend) -> list[str]:
-    return [trend.rules, trend.id, trend.host]
+    return [trend.rules, trend.name, trend.host]
 
 
 def _when(run: Run) -> list[str]:

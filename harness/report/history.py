@@ -16,7 +16,7 @@ from harness.errors import HarnessError, UsageError
 from harness.figures import identity
 from harness.grouping import grouped
 from harness.report.summary import by_check, merged, status_of
-from harness.result import Measured, Result, RunInfo
+from harness.result import Finding, Measured, Result, RunInfo, Status
 from harness.text import plain
 
 APPLICATION_ID = b"rphh"
@@ -24,8 +24,8 @@ LOCK_TIMEOUT = 300
 UNAPPLIED = "n/a"
 """The status of a check that had nothing to look at."""
 
-# Each makes a format out of the one before, so a new file and a migrated one are alike. Format 2 adds no column to
-# the older tables, since that could make a name in a user's join ambiguous.
+# Each makes a format out of the one before, so a new file and a migrated one are alike. None adds a column to
+# an older table, since that could make a name in a user's join ambiguous.
 _MIGRATIONS = (
     f"""
     pragma application_id = {int.from_bytes(APPLICATION_ID, "big")};
@@ -43,6 +43,11 @@ _MIGRATIONS = (
         unique (rules, mode, name, unit, labels));
     create table measurements (
         run integer, figure integer, value real, gpu integer, peer integer, primary key (run, figure)) without rowid
+    """,
+    """
+    create table invariants (
+        run integer, rules text, id text, invariant text, status text, reason text, message text);
+    create index idx_invariants_run_rules on invariants (run, rules)
     """,
 )
 FORMAT = len(_MIGRATIONS)
@@ -82,12 +87,13 @@ class History:
         summary = {"recorded": _utc(now), "verdict": str(result.verdict), "errors": _text("; ".join(result.errors))}
         added = database.table("results").insert(summary).last_pk
         runs = [database.table("runs").insert({"result": added, **_run(run, now)}).last_pk for run in result.runs]
-        rows = []
+        rows, invariants = [], []
         for (run, rules, check), findings in by_check(result.checks).items():
-            status = status_of(findings)
-            one = merged(finding for finding in findings if finding.status == status)[0]
-            alike = {"reason": str(one.reason), "message": plain(one.message)} if one.reason else {}
-            rows.append({"run": runs[run], "rules": plain(rules), "id": plain(check), "status": str(status), **alike})
+            key = {"run": runs[run], "rules": plain(rules), "id": plain(check)}
+            rows.append(key | _outcome(findings))
+            parts = grouped((one for one in findings if one.status != Status.PASS), lambda one: _text(one.invariant))
+            if any(parts):
+                invariants += [{**key, "invariant": name, **_outcome(own)} for name, own in parts.items()]
         for run, rules in dict.fromkeys((check.run, check.rules) for check in result.checks):
             facts = result.runs[run]
             spoken = {check.id for check in result.checks if (check.run, check.rules) == (run, rules)}
@@ -97,6 +103,7 @@ class History:
                 for id in sorted(unapplied)
             )
         database.table("checks").insert_all(rows)
+        database.table("invariants").insert_all(invariants)
         for run, own in grouped(result.measurements, lambda one: one.run).items():
             rules = ", ".join(sorted({check.rules for check in result.checks if check.run == run}))
             self._add_measurements(runs[run], plain(rules), plain(result.runs[run].mode or ""), own)
@@ -148,10 +155,17 @@ class History:
         for name, ids, statuses in self._connection.execute(query, {"run": run.id, "rules": rules}):
             yield name, _by_id(ids, statuses)
 
-    def finding(self, run: Run, rules: str, check: str) -> tuple[str | None, str | None]:
-        """The reason and the message of a check that did not pass."""
-        query = "select reason, message from checks where run = ? and rules = ? and id = ?"
-        reason, message = self._connection.execute(query, (run.id, rules, check)).fetchone()
+    def invariants(self, run: Run, rules: str) -> Iterable[tuple[str, str | None, str]]:
+        """The check, the name and the status of each invariant that did not pass. None is the rest of that check."""
+        query = "select id, invariant, status from invariants where run = ? and rules = ?"
+        return self._connection.execute(query, (run.id, rules)) if self._format > 2 else ()
+
+    def finding(self, run: Run, rules: str, check: str, invariant: str | None = None) -> tuple[str | None, str | None]:
+        """The reason and the message of a check, or of one of its invariants, that did not pass."""
+        source = "invariants where invariant = :invariant and" if invariant else "checks where"
+        query = f"select reason, message from {source} run = :run and rules = :rules and id = :id"
+        key = {"run": run.id, "rules": rules, "id": check, "invariant": invariant}
+        reason, message = self._connection.execute(query, key).fetchone()
         return reason, message
 
     def measured_under(self, run: Run) -> tuple[str, str] | None:
@@ -226,6 +240,12 @@ def _refuse_other_files(path: Path, writing: bool) -> None:
         header = file.read(72)
     if header and header[68:] != APPLICATION_ID:
         raise UsageError(f"{path}: not a history file of rocprof-harness, so it is left as it is")
+
+
+def _outcome(findings: Collection[Finding]) -> dict[str, str]:
+    status = status_of(findings)
+    one = merged(finding for finding in findings if finding.status == status)[0]
+    return {"status": str(status)} | ({"reason": str(one.reason), "message": plain(one.message)} if one.reason else {})
 
 
 def _run(run: RunInfo, now: datetime) -> dict[str, object]:

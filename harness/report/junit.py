@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harness.report.problems import by_rule_set
 from harness.report.summary import by_check, merged, simulation_notice, status_of
-from harness.result import Finding, Result, RunInfo, Status
+from harness.result import Finding, Result, RunInfo, Status, titled
 from harness.text import plain
 
 _NAME = "rocprof-harness"
@@ -68,7 +68,7 @@ def _suite(name: str, run: RunInfo, checks: Sequence[Finding]) -> Element:
 
 def _details(findings: Iterable[Finding]) -> Iterator[str]:
     for one in merged(findings):
-        yield f"{one.status}{f' [{one.reason}]' if one.reason else ''}: {one.message}"
+        yield f"{titled(str(one.status), one.invariant)}{f' [{one.reason}]' if one.reason else ''}: {one.message}"
         if one.files:
             yield f"  in {', '.join(one.files)}"
         if one.hint:

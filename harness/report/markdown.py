@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from harness.report.problems import MARKS, Problem, by_rule_set, grid, place, problems, shortened, whereabouts
 from harness.report.summary import headline, simulation_notice
 from harness.report.trends import CheckKey
-from harness.result import Result
+from harness.result import Result, titled
 from harness.text import plain
 
 MOST_ROWS = 40
@@ -43,14 +43,14 @@ def _paragraphs(result: Result, since: Mapping[CheckKey, str]) -> Iterator[str]:
 
 
 def _row(problem: Problem, result: Result, since: Mapping[CheckKey, str], *, placed: bool) -> list[str]:
-    check = _literal(", ".join(problem.ids))
+    check = _literal(titled(", ".join(problem.ids), problem.invariant))
     if placed:
         check += f"<br>{_literal(problem.rules)} on {_literal(place(result, problem.run))}"
     lines = [_literal(one.message.replace("\n", " ")) for one in problem.merged[:_MOST_LINES]]
     if len(problem.merged) > _MOST_LINES:
         lines.append(f"and {len(problem.merged) - _MOST_LINES:,} more like these")
     lines += (f"hint: {_literal(hint)}" for hint in problem.hints[:_MOST_LINES])
-    if problem.status == "fail" and (past := since.get((problem.run, problem.rules, problem.ids[0]))):
+    if problem.status == "fail" and (past := since.get(problem.key)):
         lines.append(_literal(past))
     status = f"{MARKS[problem.status]} {problem.status} ({problem.reason})"
     return [status, check, "<br>".join(lines)]

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from harness.grouping import grouped
 from harness.report.summary import Merged, by_check, merged, real_parts, status_of
-from harness.result import Bar, Finding, Reason, Result, RunInfo, Status
+from harness.result import Bar, Finding, Reason, Result, RunInfo, Status, titled
 
 MARKS = {"pass": "✓", "warn": "▲", "skip": "○", "fail": "✕", "error": "✕"}
 
@@ -14,7 +14,7 @@ _ORDER = (Status.FAIL, Status.WARN, Status.SKIP)
 
 
 class Problem(Struct, frozen=True, eq=False):
-    """The findings of some checks of one rule set on one run, for one reason."""
+    """The findings of some checks of one rule set on one run, for one reason and one invariant."""
 
     status: Status
     reason: Reason | None
@@ -23,6 +23,12 @@ class Problem(Struct, frozen=True, eq=False):
     run: int
     merged: list[Merged]
     findings: list[Finding]
+    invariant: str | None
+
+    @property
+    def key(self) -> tuple[int, str, str]:
+        """What the history knows it by."""
+        return self.run, self.rules, titled(self.ids[0], self.invariant)
 
     @property
     def files(self) -> list[str]:
@@ -47,17 +53,22 @@ def problems(result: Result) -> list[Problem]:
     for (run, rules), checks in by_rule_set(result.checks).items():
         wanting = merged(check for check in checks if check.status != Status.PASS)
         by_id = by_check(checks)
-        for (status, reason, ids), alike in grouped(wanting, lambda one: (one.status, one.reason, one.ids)).items():
-            own = [one for id in ids for one in by_id[run, rules, id] if (one.status, one.reason) == (status, reason)]
-            found.append(Problem(status, reason, ids, rules, run, alike, own))
+        for first, *others in grouped(wanting, lambda one: (_kind(one), one.ids)).values():
+            own = [one for id in first.ids for one in by_id[run, rules, id] if _kind(one) == _kind(first)]
+            alike = [first, *others]
+            found.append(Problem(first.status, first.reason, first.ids, rules, run, alike, own, first.invariant))
     return sorted(found, key=lambda problem: _ORDER.index(problem.status))
+
+
+def _kind(one: Finding | Merged | Problem) -> object:
+    return one.status, one.reason, one.invariant
 
 
 def folded(found: Iterable[Problem]) -> list[list[Problem]]:
     """Warnings and skips of one check and reason go together, whichever node gave them. Each failure stands alone."""
 
     def likeness(problem: Problem) -> object:
-        return problem if problem.status == Status.FAIL else (problem.status, problem.reason, problem.ids)
+        return problem if problem.status == Status.FAIL else (_kind(problem), problem.ids)
 
     return list(grouped(found, likeness).values())
 

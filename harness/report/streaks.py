@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.report.history import UNAPPLIED, History, Run
-from harness.result import Status
+from harness.result import Status, titled
 
 PASS, WARN, FAIL, SKIP, NOT_RUN, ABSENT = ".wFs- "
 
@@ -19,9 +20,12 @@ _SILENT_WHEN_PASSING = re.compile(
 _NOT_PASSED = re.compile(f"[{WARN}{FAIL}{SKIP}]")
 _RECENT = 20
 
+_Parts = dict[int, dict[str | None, str]]
+"""By the id of each run that names an invariant of a check: the signs of those that did not pass."""
+
 
 class Trend(Struct, frozen=True, dict=True):
-    """One check of one rule set on one host."""
+    """One check, or one invariant of it, of one rule set on one host."""
 
     rules: str
     id: str
@@ -29,6 +33,17 @@ class Trend(Struct, frozen=True, dict=True):
     """Oldest first."""
     signs: str
     """Its status in each of the runs, as one character."""
+    invariant: str | None = None
+    explained: frozenset[int] = frozenset()
+    """The ids of the runs in which the check's status is that of its invariants, which have trends of their own."""
+
+    @property
+    def name(self) -> str:
+        return titled(self.id, self.invariant)
+
+    @property
+    def has_failed(self) -> bool:
+        return FAIL in self.signs and any(run.id not in self.explained for run in self.runs_with(FAIL))
 
     @property
     def host(self) -> str:
@@ -41,7 +56,8 @@ class Trend(Struct, frozen=True, dict=True):
     def streak(self, sign: str) -> list[Run]:
         """The latest runs, if they all ended so. A skip mends nothing."""
         start = len(self.signs.rstrip(sign + SKIP + NOT_RUN + ABSENT))
-        return self.runs_with(sign, start) if self.judged.endswith(sign) else []
+        runs = self.runs_with(sign, start) if self.judged.endswith(sign) else []
+        return [] if runs and runs[-1].id in self.explained else runs
 
     def runs_with(self, sign: str, start: int = 0) -> list[Run]:
         return [run for run, own in zip(self.runs[start:], self.signs[start:], strict=True) if own == sign]
@@ -81,13 +97,39 @@ def trends(history: History, runs: Iterable[Run], only_rules: str | None = None)
             series[rules, run.host, run.simulated].append((run, statuses))
     for (rules, _, _), own in series.items():
         own_runs, outcomes = zip(*own, strict=True)
+        parts: dict[str, _Parts] = defaultdict(dict)
+        for run in own_runs:
+            for check, invariant, status in history.invariants(run, rules):
+                parts[check].setdefault(run.id, {})[invariant] = _SIGNS.get(status, "?")
         # Most runs end as another did. Each way of ending gets a letter, which each check turns into its sign.
         endings = {id(statuses): statuses for statuses in outcomes}
         letters = {ending: chr(number) for number, ending in enumerate(endings)}
         spelt = "".join([letters[id(statuses)] for statuses in outcomes])
         for check in dict.fromkeys(check for statuses in endings.values() for check in statuses):
             signs = spelt.translate([_SIGNS.get(statuses.get(check), "?") for statuses in endings.values()])
-            yield Trend(rules, check, own_runs, _with_unspoken(signs, check, outcomes))
+            whole = Trend(rules, check, own_runs, _with_unspoken(signs, check, outcomes))
+            yield from _by_invariant(whole, parts[check]) if check in parts else [whole]
+
+
+def _by_invariant(whole: Trend, parts: _Parts) -> Iterator[Trend]:
+    runs = list(zip(whole.runs, whole.signs, strict=True))
+    explained = (run.id for run, sign in runs if run.id in parts and parts[run.id].get(None) != sign)
+    yield replace(whole, explained=frozenset(explained))
+    first = next(index for index, run in enumerate(whole.runs) if run.id in parts)
+    for name in dict.fromkeys(name for own in parts.values() for name in own if name):
+        signs = "".join(_sign_of(name, parts.get(run.id, {None: sign}), sign) for run, sign in runs)
+        # Earlier runs name no invariant, so those that are named first continue the streak of the whole check.
+        start = len(whole.signs[:first].rstrip(signs[first] + SKIP + NOT_RUN + ABSENT))
+        yield replace(whole, invariant=name, signs=signs[:start] + whole.signs[start:first] + signs[first:])
+
+
+def _sign_of(invariant: str, parts: Mapping[str | None, str], of_the_check: str) -> str:
+    """A failure with no invariant, such as that of an unreadable file, says nothing about any of them."""
+    if invariant in parts:
+        return parts[invariant]
+    if parts.get(None) == FAIL:
+        return NOT_RUN
+    return PASS if of_the_check in (WARN, FAIL) else of_the_check
 
 
 def _with_unspoken(signs: str, check: str, outcomes: Sequence[Mapping[str, str]]) -> str:

@@ -32,6 +32,7 @@ class Merged(Struct, frozen=True):
     ids: tuple[str, ...]
     files: tuple[str, ...]
     hint: str | None
+    invariant: str | None
 
     @property
     def message(self) -> str:
@@ -82,7 +83,7 @@ def merged(findings: Iterable[Finding]) -> list[Merged]:
 
 def _what_it_says(finding: Finding) -> object:
     said = finding.text if finding.expected is None else (finding.subject, finding.expected, finding.seen)
-    return finding.status, finding.reason, said
+    return finding.status, finding.reason, finding.invariant, said
 
 
 def _merge(same: list[Finding]) -> Merged:
@@ -91,4 +92,6 @@ def _merge(same: list[Finding]) -> Merged:
     sentence = f"{', '.join(gpus)}: {first.sentence}" if gpus else first.sentence
     files = dict.fromkeys(file for finding in same for file in (finding.artifact, *finding.also_in) if file)
     ids = dict.fromkeys(finding.id for finding in same)
-    return Merged(first.status, first.reason, sentence, first.log_tail, tuple(ids), tuple(files), first.hint)
+    return Merged(
+        first.status, first.reason, sentence, first.log_tail, tuple(ids), tuple(files), first.hint, first.invariant
+    )

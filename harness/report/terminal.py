@@ -12,7 +12,7 @@ from harness.grouping import grouped
 from harness.report.problems import Problem, by_rule_set, folded, grid, problems, whereabouts, worst_of
 from harness.report.summary import by_check, headline, simulation_notice, status_of, tally
 from harness.report.table import aligned
-from harness.result import Finding, Result, RunInfo, Status, verdict_of
+from harness.result import Finding, Result, RunInfo, Status, titled, verdict_of
 from harness.text import listed, plain
 
 MOST_LESSER_LINES = 6
@@ -86,7 +86,7 @@ def _one_line(alike: Sequence[Problem], result: Result, *, placed: bool) -> str:
     more = sum(len(problem.merged) for problem in alike) - 1
     places = (result.runs[one.run].host if _is_fleet(result) else one.rules for one in alike)
     where = f" on {listed(dict.fromkeys(places))}" if placed else ""
-    said = f"{listed(first.ids, 3)} [{first.reason}]{where}: {first.merged[0].sentence}"
+    said = f"{titled(listed(first.ids, 3), first.invariant)} [{first.reason}]{where}: {first.merged[0].sentence}"
     return f"  {_coloured(_word(first.status))}  {plain(said)}" + (f" (and {more} more)" if more else "")
 
 
@@ -121,7 +121,8 @@ def _passes(checks: Sequence[Finding], run: RunInfo) -> Iterator[str]:
 
 
 def _problem(problem: Problem) -> Iterator[str]:
-    yield f"  {_coloured(_word(problem.status))}  {plain(', '.join(problem.ids))} [{problem.reason}]"
+    name = titled(", ".join(problem.ids), problem.invariant)
+    yield f"  {_coloured(_word(problem.status))}  {plain(name)} [{problem.reason}]"
     yield from (f"        {plain(line)}" for line in _details(problem))
 
 

@@ -7,11 +7,11 @@ from harness.report.digest import digest
 from harness.report.history import History
 from harness.report.streaks import FAIL, trends
 from harness.report.table import aligned
-from harness.result import Result, Status
+from harness.result import Result, Status, titled
 from harness.text import plain
 
 CheckKey = tuple[int, str, str]
-"""Run, rule set and id."""
+"""Run, rule set, and the id with its invariant."""
 
 MOST_CHANGES = 12
 
@@ -19,13 +19,13 @@ MOST_CHANGES = 12
 def failing_since(history: History, result: Result) -> dict[CheckKey, str]:
     """A sentence for each check that fails in a result which was just added."""
     sentences: dict[CheckKey, str] = {}
-    failed = {(check.run, check.rules, check.id) for check in result.checks if check.status == Status.FAIL}
+    failed = {(one.run, one.rules, titled(one.id, one.invariant)) for one in result.checks if one.status == Status.FAIL}
     known: dict[object, dict[str, str]] = {}
     for index, rules, check in failed:
         host, simulated = result.runs[index].host, result.runs[index].simulated
         if (key := (host, simulated, rules)) not in known:
             runs = (run for run in history.runs([host]) if run.simulated == simulated)
-            known[key] = {one.id: one.since() for one in trends(history, runs, plain(rules)) if one.streak(FAIL)}
+            known[key] = {one.name: one.since() for one in trends(history, runs, plain(rules)) if one.streak(FAIL)}
         if sentence := known[key].get(plain(check)):
             sentences[index, rules, check] = sentence
     return sentences

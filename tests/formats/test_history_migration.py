@@ -1,4 +1,4 @@
-"""A history of format 1 is read as it is, and becomes format 2 with the first result that is added."""
+"""A history of an older format is read as it is, and becomes format 3 with the first result that is added."""
 
 import multiprocessing
 import os
@@ -13,7 +13,7 @@ import pytest
 from harness.report import history, trends
 from harness.report.outputs import Outputs, write_reports
 from harness.report.page.history import as_html
-from harness.result import Finding, Measured, Result, RunInfo, Status
+from harness.result import Finding, Measured, Reason, Result, RunInfo, Status
 
 STORED = Path(__file__).with_name("1") / "history.db"
 TABLES = ("results", "runs", "checks")
@@ -52,11 +52,29 @@ def test_reading_changes_nothing(database, mode):
 def test_every_row_column_and_finding_is_kept(database):
     findings = shown(database)[3:]
     assert add(database) == []
-    assert ask(database, "pragma user_version") == [(2,)] and ask(database, "select value from measurements") == [(1,)]
+    assert ask(database, "pragma user_version") == [(3,)] and ask(database, "select value from measurements") == [(1,)]
     for table in TABLES:
         rows = ask(STORED, f"select * from {table}")
         assert ask(database, f"select * from {table}")[: len(rows)] == rows
     assert findings and set(findings) <= set(shown(database))
+
+
+def test_format_2_keeps_its_rows_and_an_invariant_continues_its_streak(tmp_path):
+    stored = Path(__file__).with_name("2") / "history.db"
+    database = Path(shutil.copy(stored, tmp_path))
+    failing = "gpu-connect {} node01 2026-03-02 02:00 1.4.0 {} 2026-03-01 02:00 (profiler 1.4.0) flat"
+    assert " ".join(shown(database)[-1].split()) == failing.format("xgmi-write-grows", 2)
+    assert database.read_bytes() == stored.read_bytes()
+
+    flat = Finding("xgmi-write-grows", Status.FAIL, "flat", Reason.FLAT, rules="gpu-connect", invariant="grows")
+    run = RunInfo("runs/4", "node01", "2026-03-04T02:00:00+00:00", "1.4.0")
+    assert write_reports(Result((flat,), (run,)), Outputs(history=database)) == []
+    assert ask(database, "pragma user_version") == [(3,)]
+    for table in (*TABLES, "figures", "measurements"):
+        rows = ask(stored, f"select * from {table}")
+        assert rows and ask(database, f"select * from {table}")[: len(rows)] == rows
+    lines = [" ".join(line.split()) for line in shown(database) if "xgmi-write-grows" in line]
+    assert lines == [failing.format("xgmi-write-grows (grows)", 3)]
 
 
 def test_a_new_file_has_the_columns_of_format_1(tmp_path):

@@ -99,6 +99,25 @@ def test_a_known_failure_that_passes_is_reported(checks, fixed):
 
 
 @pytest.mark.parametrize(
+    ("accepted", "failing", "statuses", "fixed"),
+    [
+        ("queue-equal", ["queue-equal", "size-equal", None], ["warn", "fail", "fail"], False),
+        ("*", ["queue-equal", "size-equal", None], ["warn", "warn", "fail"], False),
+        (None, ["queue-equal", None], ["warn", "warn"], False),
+        ("queue-equal", ["size-equal"], ["fail"], True),
+        ("queue-equal", [None], ["fail"], False),
+        ("queue-equal", [], [], True),
+    ],
+)
+def test_a_known_failure_can_name_one_invariant(tmp_path, accepted, failing, statuses, fixed):
+    entry = {"check": "grows", "reason": "why"} | ({"invariant": accepted} if accepted else {})
+    (path := tmp_path / "site.json").write_text(json.dumps({"known_failures": [entry]}))
+    found = apply_site(load_site(path), HEALTHY, [PASSED, *(replace(FLAT, invariant=name) for name in failing)])
+    assert [check.status for check in found if check.gpu == 1] == statuses
+    assert any("grows (queue-equal) now passes" in check.text for check in found) == fixed
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         ('{"gpu": 8}', 'did you mean "gpus"'),

@@ -128,7 +128,7 @@ def test_16_writers_at_once_lose_nothing(database, made):
         ask(database, f"select count(*) from {table}") for table in ("results", "runs", "checks where id != 'launch'")
     ] == [48, 48, 96]
     assert ask(database, "select count(distinct host) from runs") == 16
-    assert ask(database, "pragma journal_mode") == "delete" and ask(database, "pragma user_version") == 2
+    assert ask(database, "pragma journal_mode") == "delete" and ask(database, "pragma user_version") == 3
 
 
 @pytest.mark.parametrize("earlier", [0, 1])
@@ -159,9 +159,9 @@ def test_a_writer_that_is_killed_leaves_no_part_of_its_result(database, add, mad
 def test_a_later_format_is_left_alone(database, add, made):
     add(1, grows="pass")
     with closing(sqlite3.connect(database)) as connection:
-        connection.execute("pragma user_version = 3")
+        connection.execute("pragma user_version = 4")
     [message] = write_reports(made(grows="pass"), Outputs(history=database))
-    assert "format 3 is newer" in message and ask(database, "select count(*) from results") == 1
+    assert "format 4 is newer" in message and ask(database, "select count(*) from results") == 1
 
 
 def test_a_damaged_history_is_named(database, add):
