@@ -22,7 +22,9 @@ _OUR_REPORT = re.compile(
     rb"|(?P<html><!doctype html>.*?rocprof-harness</title>)",
     re.DOTALL,
 )
-_PART_OF_A_RUN = re.compile(r"run\.json|console\.log|(ledger-.*|metadata(-.*)?)\.json|.*\.db-(wal|shm|journal)", re.I)
+_PART_OF_A_RUN = re.compile(
+    r"run\.json|console\.log|ledger-.*\.(json|bin)|metadata(-.*)?\.json|.*\.db-(wal|shm|journal)", re.I
+)
 _RULE_KEYS = {"checks", "include", "required_tables", "run", "known_failures"}
 _LARGEST_RULE_FILE = 16_000_000
 

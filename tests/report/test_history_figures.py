@@ -129,11 +129,13 @@ def test_the_page_draws_the_fall_where_the_version_changed(show, database):
     )
     html = page(database)
     assert "<h1>Figures got worse on a; 1 check warns</h1>" in html and "<script" not in html
-    numbers = list(map(int, re.search(r'class="trend"[^>]* d="M([^"]+)', html)[1].split()))
+    path = re.search(r'class="line [^>]* d="([^"]+)', html)[1].replace("h0", "")
+    numbers = list(map(int, re.findall(r"\d+", path)))
     across, down = numbers[::2], numbers[1::2]
-    mark, zero = re.search(r'profiler 1.4 to 1.5, 2026-03-07 01:00</title><path[^>]*d="M(\S+) (\d+)', html).groups()
+    mark = re.search(r'profiler 1.4 to 1.5, 2026-03-07 01:00</title><path[^>]*d="M(\S+) ', html)[1]
+    zero = float(re.search(r' y="([\d.]+)"[^>]*>0</text>', html)[1])
     assert float(mark) == pytest.approx(across[6], abs=1)
-    assert (int(zero) - down[6]) / (int(zero) - down[5]) == pytest.approx(12 / 48, abs=0.01)
+    assert (zero - down[6]) / (zero - down[5]) == pytest.approx(12 / 48, abs=0.01)
 
 
 def test_users_text_stays_text(show, database):

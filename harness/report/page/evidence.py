@@ -11,7 +11,8 @@ from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, title
 from harness.profiler.names import RUNTIMES_OWN, is_copy_kernel
 from harness.profiler.recording import Recording
 from harness.redaction import redacted
-from harness.report.page.plot import Plot, plot
+from harness.report.page.counters import counter_plot
+from harness.report.page.plot import Plot
 from harness.report.problems import Problem
 from harness.report.summary import status_of
 from harness.result import Finding, RunInfo, Status
@@ -156,7 +157,7 @@ def _draw(
             here = [finding for finding in findings if name in (finding.artifact, *finding.also_in)]
             troubled = {check.gpu for check in faulty if check.metric == metric}
             other = next((recording for own, recording in recordings.items() if own != name), None)
-            if drawn := plot(here, troubled, recordings[name], name, other):
+            if drawn := counter_plot(here, troubled, recordings[name], name, other):
                 evidence.plots[problem].append(drawn)
 
 

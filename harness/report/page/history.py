@@ -1,15 +1,19 @@
 """Chooses what goes on the history's page, within limits that keep it small for any fleet, and fills the template."""
 
 from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+from itertools import pairwise
 
+import numpy as np
 from msgspec import Struct
 
 from harness import figures
-from harness.report.changes import CHANGE_HEADS, WINDOW, Benchmark, Change, Move
+from harness.report.changes import CHANGE_HEADS, WINDOW, Benchmark, Change, Move, version_changes
 from harness.report.digest import Part, digest
-from harness.report.history import History
-from harness.report.page import history_plot, templates
-from harness.report.page.history_plot import Curve, Plot, plot
+from harness.report.history import History, Run
+from harness.report.page import plot, templates
+from harness.report.page.axis import LARGEST, Axis
+from harness.report.page.plot import LEFT, RIGHT, WIDTH, Label, Line, Mark, Plot
 from harness.result import Measured
 from harness.text import counted
 
@@ -17,8 +21,13 @@ MOST_CARDS = 4
 MOST_PLOTS = 30
 MOST_LINES = 8
 MOST_ROWS = 200
+MOST_MARKS = 24
 
 _LINES_A_ROLE_ON_A_CARD = 4
+_COLUMNS = 100
+_LETTER_WIDTH = 6
+_LONGEST_LABEL = 14
+_DAY = timedelta(days=1)
 
 Kind = tuple[str, str, figures.Key]
 """Rule set, mode, and what peers share."""
@@ -31,6 +40,14 @@ class _Source(Struct, frozen=True):
     figure: int
     latest: Measured
     role: str
+
+
+class _Curve(Struct, frozen=True):
+    host: str
+    place: str
+    role: str
+    """`worse`, `better` or `steady`."""
+    points: Sequence[tuple[Run, float]]
 
 
 class _Section(Struct, frozen=True):
@@ -50,7 +67,6 @@ def as_html(history: History, hosts: Collection[str] = ()) -> str:
             lead=_lead(found.parts[0]) if found.parts else "The history holds no run",
             sections=[_section(history, part) for part in found.parts],
             hosts=hosts,
-            frame=history_plot,
             title=figures.title,
             counted=counted,
             CHANGE_HEADS=CHANGE_HEADS,
@@ -109,22 +125,70 @@ def _card(history: History, change: Change, sources: Sequence[_Source]) -> Plot:
     steady = [source for source in sources if source.role == "steady"]
     drawn = [*list(moved.values())[:_LINES_A_ROLE_ON_A_CARD], *steady[-_LINES_A_ROLE_ON_A_CARD:]]
     start = largest.benchmark.runs[-WINDOW:][0].time
-    return plot(_caption(drawn[0]), _curves(history, drawn, start))
+    return _plot(_caption(drawn[0]), _curves(history, drawn, start))
 
 
 def _overview(history: History, sources: Sequence[_Source]) -> Plot:
     """The last line is the best host's, so that the others have something to be compared with."""
     drawn = [*sources[: MOST_LINES - 1], *sources[MOST_LINES - 1 :][-1:]]
     some = f"; {len(drawn)} of {len(sources):,} hosts" if len(drawn) < len(sources) else ""
-    return plot(_caption(drawn[0]) + some, _curves(history, drawn))
+    return _plot(_caption(drawn[0]) + some, _curves(history, drawn))
 
 
-def _curves(history: History, sources: Sequence[_Source], start: str = "") -> list[Curve]:
+def _curves(history: History, sources: Sequence[_Source], start: str = "") -> list[_Curve]:
     return [
-        Curve(source.benchmark.host, figures.place(source.latest), source.role, points)
+        _Curve(source.benchmark.host, figures.place(source.latest), source.role, points)
         for source in sources
         if (points := history.series((run for run in source.benchmark.runs if run.time >= start), source.figure))
     ]
+
+
+def _plot(caption: str, curves: Sequence[_Curve]) -> Plot:
+    days = [np.array([_day(run) for run, _ in curve.points]) for curve in curves]
+    values = [np.array([value for _, value in curve.points]).clip(-LARGEST, LARGEST) for curve in curves]
+    first, last = plot.extent(days)
+    x, y = plot.x_axis(first, max(last, first + 1 / 1440)), plot.y_axis(values)
+    lines, labels = [], []
+    for curve, across, up in zip(curves, map(x.place, days), map(y.place, values), strict=True):
+        title = ", ".join(filter(None, (curve.host, curve.place)))
+        lines.append(Line(title, curve.role, plot.path(across, up, _COLUMNS)))
+        labels.append(Label(up[-1], _cut(curve.host), curve.role, (across[-1], up[-1])))
+    return Plot(caption, lines[::-1], plot.spread(labels), _dates(x), plot.y_ticks(y), _marks(curves, x))
+
+
+def _day(run: Run) -> float:
+    return (datetime.fromisoformat(run.time) - datetime.min) / _DAY
+
+
+def _dates(x: Axis) -> list[tuple[float, str]]:
+    """Midnights, or within a few days, the times of the two ends."""
+    if x.high - x.low < 3:
+        return [(at, f"{datetime.min + day * _DAY:%Y-%m-%d %H:%M}") for at, day in ((LEFT + 8, x.low), (RIGHT, x.high))]
+    days = np.arange(np.ceil(x.low), x.high, np.ceil((x.high - x.low) / 4.5))
+    return [(at, f"{datetime.min + day * _DAY:%Y-%m-%d}") for at, day in zip(x.place(days), days, strict=True)]
+
+
+def _marks(curves: Sequence[_Curve], x: Axis) -> list[Mark]:
+    """A version's mark goes where it reached the first of the curves that had it."""
+    arrivals: dict[tuple[str, str, str], Run] = {}
+    for curve in curves:
+        for (earlier, _), (later, _) in pairwise(curve.points):
+            for change in version_changes(earlier, later):
+                arrivals.setdefault(change, later)
+    marks = []
+    free_until = [float(WIDTH)] * 2  # in each row of labels, which fill from the newest
+    for (name, old, new), run in sorted(arrivals.items(), key=lambda item: item[1].time, reverse=True)[:MOST_MARKS]:
+        at, label = float(x.place(np.array(_day(run)))), f"{name} {_cut(new)}"
+        half = len(label) * _LETTER_WIDTH / 2
+        row = next((row for row, edge in enumerate(free_until) if at + half <= edge), None)
+        if row is not None:
+            free_until[row] = at - half - _LETTER_WIDTH
+        marks.append(Mark(at, f"{name} {old} to {new}, {run.time[:16]}", label, row))
+    return marks
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _LONGEST_LABEL else f"{text[:8]}…{text[-5:]}"
 
 
 def _caption(source: _Source) -> str:

@@ -1,121 +1,80 @@
-"""A counter's plot as coordinates, which the template turns into SVG."""
+"""Curves as coordinates, which one macro turns into SVG: a counter in a run, or a measurement over many runs."""
 
 from collections.abc import Sequence
-from typing import Literal
+from itertools import accumulate
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from harness.profiler.metrics import BY_NAME, in_common_unit, title
-from harness.profiler.recording import Recording, Series
-from harness.report.page.axis import LARGEST, Axis, Floats, compact
-from harness.result import Finding, Reason
+from harness.report.page.axis import Axis, Floats, compact
 
-Role = Literal["healthy", "bad", "witness"]
-
-WIDTH, HEIGHT = 540, 222
-LEFT, RIGHT, TOP, BOTTOM = 52, 440, 26, 196
-MOST_LINES_A_ROLE = 8
+WIDTH, HEIGHT = 540, 232
+LEFT, RIGHT, TOP, BOTTOM = 52, 424, 36, 206
 POINTS_A_PLOT = 2400
 
 _LABEL_HEIGHT = 13
 _PERIODS_IN_A_GAP = 8
 
 
-class Curve(Struct, frozen=True):
-    label: str
-    role: Role
-    times: Floats
-    values: Floats
-    unsupported: Floats
-    """The times of samples that are no reading."""
-
-
 class Line(Struct, frozen=True):
-    label: str
-    role: Role
+    title: str
+    role: str
+    """Its class in the style sheet."""
     path: str
-    crosses: list[int]
+    crosses: Sequence[int] = ()
+
+
+class Label(Struct, frozen=True):
+    height: float
+    text: str
+    role: str
+    points_to: tuple[float, float] | None = None
+
+
+class Mark(Struct, frozen=True):
+    """A vertical line, such as a change of version."""
+
+    at: float
+    title: str
+    label: str
+    row: int | None
+    """None where its label has no room."""
 
 
 class Plot(Struct, frozen=True):
     caption: str
-    file: str
-    lines: list[Line]
-    labels: list[tuple[float, str, Role]]
-    x_ticks: list[tuple[float, str]]
-    y_ticks: list[tuple[float, str]]
-    stretches: list[tuple[float, float]]
-    stretch_label: str
-    absent: list[str]
+    lines: Sequence[Line]
+    """The last is drawn on top."""
+    labels: Sequence[Label]
+    x_ticks: Sequence[tuple[float, str]]
+    y_ticks: Sequence[tuple[float, str]]
+    marks: Sequence[Mark] = ()
+    file: str = ""
+    stretches: Sequence[tuple[float, float]] = ()
+    stretch_label: str = ""
+    absent: Sequence[str] = ()
     """What should have had a line."""
 
 
-def plot(
-    findings: Sequence[Finding], troubled: set[int | None], recording: Recording, file: str, other: Recording | None
-) -> Plot | None:
-    """The findings share a metric. `other` is the same process's other file, which a mismatch is with."""
-    first = findings[0]
-    metric = first.metric or ""
-    having = {series.gpu for series in recording.metric(metric)}
-    places = [(finding.gpu, finding.link if finding.gpu in having else None) for finding in findings]
-    places = list(dict.fromkeys(places))[:MOST_LINES_A_ROLE]
-    usual_link = places[0][1]
-    others = sorted(gpu for gpu in having - troubled if gpu is not None)
-    curves = [_curve(recording, metric, gpu, usual_link, "healthy") for gpu in others[:MOST_LINES_A_ROLE]]
-    curves += (_curve(recording, metric, gpu, link, "bad", usual_link) for gpu, link in places)
-    if other and first.reason == Reason.MISMATCH:
-        curves.append(_curve(other, metric, *places[0], "witness"))
-    drawn = [curve for curve in curves if len(curve.times) or len(curve.unsupported)]
-    if not drawn:
-        return None
+def x_axis(low: float, high: float) -> Axis:
+    return Axis(low, high, LEFT, RIGHT)
 
-    windows = sorted({finding.window for finding in findings if finding.window})
-    times = [
-        *(curve.times for curve in drawn),
-        *(curve.unsupported for curve in drawn),
-        np.array(windows, float).ravel(),
-    ]
-    start, end = _extent(times)
-    x = Axis(0, (end - start) / 1e9 or 1, LEFT, RIGHT)
-    low, high = _extent([np.zeros(1), *(curve.values for curve in drawn)])
-    y = Axis(low, high if high > low else 1, BOTTOM - 8, TOP + 8)
-    series = recording.metric(metric) or (other.metric(metric) if other else [])
-    one, unit = in_common_unit(1, series[0].unit)
-    unit, scale = larger_unit(max(high, -low)) if unit == "KB" else (unit, 1 / one)
 
-    def across(times: Floats) -> Floats:
-        return x.place((times - start) / 1e9)
+def y_axis(curves: Sequence[Floats]) -> Axis:
+    """It includes zero, so that a small change looks small."""
+    low, high = extent([np.zeros(1), *curves])
+    return Axis(low, high if high > low else 1, BOTTOM - 8, TOP + 8)
 
-    columns = min(RIGHT - LEFT, POINTS_A_PLOT // (2 * len(drawn)))
-    lines = [
-        Line(
-            curve.label,
-            curve.role,
-            _path(across(curve.times), y.place(curve.values), columns),
-            np.unique(across(curve.unsupported) // 8 * 8 + 4).astype(int).tolist() if curve.role == "bad" else [],
-        )
-        for curve in drawn
-    ]
-    # A total is known by where it ends, and any other reading by its usual level.
-    levels = (curve.values[-1:] if _accumulates(metric) else curve.values for curve in drawn)
-    heights = (float(np.median(y.place(level))) if len(level) else TOP for level in levels)
-    ends = [(height, curve.label, curve.role) for height, curve in zip(heights, drawn, strict=True)]
-    seconds = (np.array(windows, float) - start) / 1e9
-    return Plot(
-        _caption(series, usual_link, unit)
-        + (f", in {file}" if any(curve.role == "witness" for curve in drawn) else ""),
-        file,
-        lines,
-        _spread(ends),
-        [(at, f"{value:g} s") for at, value in x.ticks(5)],
-        [(at, compact(value)) for at, value in replace(y, low=y.low / scale, high=y.high / scale).ticks(5)],
-        _joined([(min(left, RIGHT - 4), max(right, left + 4)) for left, right in x.place(seconds).tolist()]),
-        " to ".join(dict.fromkeys(f"{edge:.2f} s" for edge in _extent([seconds]))) if windows else "",
-        [curve.label for curve in curves if curve.role == "bad" and not len(curve.times) + len(curve.unsupported)],
-    )
+
+def y_ticks(y: Axis, scale: float = 1) -> list[tuple[float, str]]:
+    return [(at, compact(value)) for at, value in replace(y, low=y.low / scale, high=y.high / scale).ticks(5)]
+
+
+def extent(arrays: Sequence[Floats]) -> tuple[float, float]:
+    filled = [array for array in arrays if len(array)]
+    return min(float(array.min()) for array in filled), max(float(array.max()) for array in filled)
 
 
 def thinned(x: Floats, y: Floats, columns: int) -> NDArray[np.intp]:
@@ -126,108 +85,27 @@ def thinned(x: Floats, y: Floats, columns: int) -> NDArray[np.intp]:
     return np.unique([0, len(x) - 1, *(at + row for at, part in parts for row in (part.argmin(), part.argmax()))])
 
 
-def larger_unit(kilobytes: float) -> tuple[str, int]:
-    """The unit that suits an amount, and how many KB it holds."""
-    units = (("TB", 2**30), ("GB", 2**20), ("MB", 2**10))
-    return next(((unit, scale) for unit, scale in units if kilobytes >= scale * 999.5 / 1024), ("KB", 1))
-
-
-def _curve(
-    recording: Recording, metric: str, gpu: int | None, link: int | None, role: Role, usual_link: int | None = None
-) -> Curve:
-    """One link, or all of a GPU's as one. A running total is drawn as its growth, or its level would hide that."""
-    series = [one for one in recording.metric(metric) if one.gpu == gpu and link in (None, one.link)]
-    usable = [np.isfinite(one.values) & ~one.unsupported for one in series]
-    readings = [
-        (one.times[rows].astype(float), one.values[rows].clip(-LARGEST, LARGEST))
-        for one, rows in zip(series, usable, strict=True)
-        if rows.any()
-    ]
-    if len(readings) == 1:
-        [(times, values)] = readings
-        values = values - values[0] if _accumulates(metric) else values
-    else:
-        times = np.unique(np.concatenate([np.empty(0), *(own for own, _ in readings)]))
-        held = [values[(np.searchsorted(own, times, "right") - 1).clip(0)] for own, values in readings] or [times]
-        values = np.sum([one - one[:1] for one in held], axis=0) if _accumulates(metric) else np.max(held, axis=0)
-    unsupported = np.concatenate([np.empty(0), *(one.times[~rows] for one, rows in zip(series, usable, strict=True))])
-    label = "reading" if gpu is None else f"GPU {gpu}"
-    if role == "witness":
-        label = "in trace" if recording.format == "perfetto" else "in database"
-    elif role == "bad" and link not in (None, usual_link):
-        label += f", link {link}"
-    return Curve(label, role, times, values, unsupported)
-
-
-def _accumulates(metric: str) -> bool:
-    return metric in BY_NAME and BY_NAME[metric].accumulates
-
-
-def _caption(series: Sequence[Series], link: int | None, unit: str) -> str:
-    metric = series[0].metric
-    words = [title(metric) + ("" if link is None else f" on link {link}")]
-    if link is None and len({one.link for one in series}) > 1:
-        words.append("all links together" if _accumulates(metric) else "the highest of each GPU's")
-    if _accumulates(metric):
-        words.append(f"{unit or 'growth'} since the first sample")
-    elif unit:
-        words.append(f"in {unit}")
-    return ", ".join(words)
-
-
-def _extent(arrays: Sequence[Floats]) -> tuple[float, float]:
-    filled = [array for array in arrays if len(array)]
-    return min(float(array.min()) for array in filled), max(float(array.max()) for array in filled)
-
-
-def _path(x: Floats, y: Floats, columns: int) -> str:
-    """The line lifts where sampling paused. A lone sample is a dot."""
+def path(x: Floats, y: Floats, columns: int, *, show_pauses: bool = False) -> str:
+    """With `show_pauses`, the line lifts where sampling paused. A lone point is a dot."""
     if not len(x):
         return ""
     steps = np.diff(x)
-    longest = max(_PERIODS_IN_A_GAP * float(np.median(steps)), 4) if len(steps) else 0
+    longest = max(_PERIODS_IN_A_GAP * float(np.median(steps)), 4) if show_pauses and len(steps) else np.inf
     pauses = np.flatnonzero(steps > longest)
     rows = np.union1d(thinned(x, y, columns), [*pauses, *pauses + 1]).astype(int)
     lifted = {0, *(pauses + 1).tolist()}
     return "".join(f"M{x[row]:.0f} {y[row]:.0f}h0" if row in lifted else f"L{x[row]:.0f} {y[row]:.0f}" for row in rows)
 
 
-def _joined(stretches: list[tuple[float, float]]) -> list[tuple[float, float]]:
-    joined: list[tuple[float, float]] = []
-    for left, right in stretches:
-        if joined and left <= joined[-1][1]:
-            joined[-1] = joined[-1][0], max(right, joined[-1][1])
-        else:
-            joined.append((left, right))
-    return joined
+def overlap(height: float, other: float) -> bool:
+    return abs(height - other) < _LABEL_HEIGHT
 
 
-def _spread(ends: list[tuple[float, str, Role]]) -> list[tuple[float, str, Role]]:
-    """Lines that end together share a label, and labels move apart until none covers another."""
-    groups: list[tuple[float, list[str], Role]] = []
-    for height, label, role in sorted(ends):
-        near = (names for at, names, own in groups if own == role and height - at < _LABEL_HEIGHT)
-        if (names := next(near, None)) and all(name.removeprefix("GPU ").isdigit() for name in (label, *names)):
-            names.append(label)
-        else:
-            groups.append((height, [label], role))
-    heights = [height for height, _, _ in groups]
-    for row in range(1, len(heights)):
-        heights[row] = max(heights[row], heights[row - 1] + _LABEL_HEIGHT)
-    for row in reversed(range(len(heights))):
-        heights[row] = min(heights[row], heights[row + 1] - _LABEL_HEIGHT if heights[row + 1 :] else BOTTOM)
+def spread(labels: Sequence[Label]) -> list[Label]:
+    """Labels move apart until none covers another. They come back from the top down."""
+    labels = sorted(labels, key=lambda label: label.height)
+    heights = list(accumulate((one.height for one in labels), lambda above, own: max(own, above + _LABEL_HEIGHT)))
     return [
-        (round(height, 1), _together(names, role), role)
-        for height, (_, names, role) in zip(heights, groups, strict=True)
+        replace(label, height=round(min(height, BOTTOM - below * _LABEL_HEIGHT), 1))
+        for label, height, below in zip(labels, heights, reversed(range(len(labels))), strict=True)
     ]
-
-
-def _together(names: list[str], role: Role) -> str:
-    if len(names) == 1:
-        return names[0]
-    numbers = sorted(int(name.removeprefix("GPU ")) for name in names)
-    return (
-        f"GPU {', '.join(map(str, numbers))}"
-        if len(names) <= 3
-        else f"{len(names)} {'GPUs' if role == 'bad' else 'others'}"
-    )

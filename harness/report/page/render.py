@@ -10,8 +10,9 @@ from msgspec import Struct
 from harness import figures
 from harness.grouping import grouped
 from harness.report import summary
-from harness.report.page import plot, templates
+from harness.report.page import templates
 from harness.report.page.bandwidth import matrices
+from harness.report.page.counters import larger_unit
 from harness.report.page.evidence import Evidence, gather
 from harness.report.problems import Problem, by_rule_set, folded, grid, place, problems, whereabouts, worst_of
 from harness.report.trends import CheckKey
@@ -120,7 +121,7 @@ def _worst_first(node: tuple[str, dict[str, Status | None]]) -> tuple[bool, ...]
 
 
 def _size(kilobytes: float) -> str:
-    unit, scale = plot.larger_unit(abs(kilobytes))
+    unit, scale = larger_unit(abs(kilobytes))
     return f"{kilobytes / scale:.3g} {unit}" if kilobytes else "0"
 
 
@@ -129,7 +130,6 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {"size": _size, "shell": shlex.join}
     environment.globals |= {
         "MOST_ROWS": MOST_ROWS,
-        "frame": plot,
         "place": place,
         "summary": summary,
         "worst_of": worst_of,

@@ -5,6 +5,7 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from harness.report.page import plot
 from harness.report.problems import MARKS, shortened
 from harness.text import plain
 
@@ -19,7 +20,7 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"shortened": shortened, "number": "{:,}".format}
-    environment.globals |= {"MARKS": MARKS}
+    environment.globals |= {"MARKS": MARKS, "frame": plot}
     return environment
 
 
