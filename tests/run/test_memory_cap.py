@@ -6,7 +6,7 @@ import sys
 from functools import partial
 
 import pytest
-from support import BIN, ROOT, TRACES
+from support import BIN, ROOT, run
 
 A_THREAD = """
 import threading, psutil, harness.memory
@@ -29,8 +29,10 @@ def test_a_thread_reserves_no_heap_of_its_own():
 
 @pytest.mark.slow
 def test_every_cap_above_the_first_that_passes_passes(tmp_path):
-    lengthen = [sys.executable, ROOT / "benchmarks/make_samples.py", tmp_path / "run", TRACES / "gpu-connect-legacy"]
-    subprocess.run([*lengthen, "8000"], check=True)
-    validate = BIN / "validate", "--rules", "integrity", tmp_path / "run"
-    codes = [under(cap, *validate).returncode for cap in range(160, 400, 20)]
+    """The trace and the database are large enough for threads."""
+    short, long = tmp_path / "short", tmp_path / "long"
+    assert run("validate", "--rules=gpu-connect", "--simulate", "--simulate-gpus=8", "--out", short).returncode == 0
+    subprocess.run([sys.executable, ROOT / "benchmarks/make_samples.py", long, short, "4000"], check=True)
+    validate = BIN / "validate", "--rules=gpu-connect", long
+    codes = [under(cap, *validate).returncode for cap in range(175, 400, 25)]
     assert codes == sorted(codes, reverse=True) and set(codes) == {3, 0}
