@@ -1,9 +1,8 @@
 """What every kind of check has, and the rule set that holds them. Each kind is a module in `kinds/`."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -12,6 +11,7 @@ from harness.profiler.preset import DEFAULT_MODE, Preset
 from harness.profiler.recording import Recording
 from harness.registry import classes_in
 from harness.result import Findings
+from harness.rule_keys import INTERNAL, Capability, Modes, Text, about
 from harness.run.facts import Facts
 from harness.stored import from_json
 
@@ -26,17 +26,17 @@ Mistakes = Iterator[tuple[tuple[str | int, ...], str]]
 class Check(Struct, frozen=True, kw_only=True):
     """What every kind of check has."""
 
-    id: str
-    description: str = ""
-    requires: str | None = None
-    severity: Literal["fail", "warn"] = "fail"
-    hint: str | None = None
-    format: str | None = None
+    id: Annotated[Text, about("The check's name in reports. Unique in its rule set.")]
+    description: Annotated[str, about("What the check is for.")] = ""
+    requires: Capability | None = None
+    severity: Annotated[Literal["fail", "warn"], about("What a fault counts as.")] = "fail"
+    hint: Annotated[str | None, about("One line of advice, shown with a fault.")] = None
+    format: Annotated[str | None, about("Check this format alone.", examples=["perfetto", "rocpd"])] = None
     processes: Literal["each", "any", "total"] = "each"
-    modes: tuple[str, ...] = ()
-    """It holds only in these."""
-    written_at: str = ""
-    """The file and line. No key of the format."""
+    modes: Modes = ()
+    """The check applies only in these launch modes."""
+    written_at: Annotated[str, INTERNAL] = ""
+    """The file and line."""
 
     key: ClassVar[str | None] = None
     """The key that tells this kind from the others in a rule file."""
@@ -101,26 +101,6 @@ def kinds() -> dict[str, type[Check]]:
 def check_from(entry: Entry) -> Check:
     kind = next(kind for key, kind in kinds().items() if key in entry)
     return from_json(kind, kind.spelt_out(entry))
-
-
-def with_count(entry: Entry) -> Entry:
-    """An exact `count` as bounds. An upper bound alone would pass a misspelt name."""
-    if "count" not in entry:
-        return entry
-    count = entry["count"] if isinstance(entry["count"], dict) else {"min": entry["count"], "max": entry["count"]}
-    return {**entry, "count": {"min": 1, **count} if count.get("max", 0) >= 1 else count}
-
-
-def as_list(value: str | list[str]) -> list[str]:
-    return [value] if isinstance(value, str) else value
-
-
-def regex_mistake(pattern: str) -> str | None:
-    try:
-        re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
-        return f"not a regular expression: {error}; put \\\\ before a literal ( [ * or +"
-    return None
 
 
 class Bounds(Struct, frozen=True):

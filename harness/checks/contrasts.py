@@ -1,6 +1,7 @@
 """What a hardware counter's values must be: far above a control's, an exact figure, within bounds, or not zero."""
 
 from collections.abc import Mapping, Sequence
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from harness.checks.check import Check
 from harness.profiler.counts import Counts
 from harness.result import Finding, Reason, failed, passed
+from harness.rule_keys import CounterName, CounterNames, KernelName, about
 from harness.text import counted, listed, number
 
 _ZERO_HINT = (
@@ -20,13 +22,14 @@ Range = tuple[float, float]
 
 
 class Contrast(Check, frozen=True, kw_only=True):
-    counter: str | tuple[str, ...]
-    out_of: tuple[str, ...] = ()
-    kernel: str | None = None
-    control: str | None = None
-    min_ratio: float = 1
-    control_may_be_zero: bool = False
-    per_launch: float | Mapping[str, float] | None = None
+    counter: Annotated[CounterName | CounterNames, about("A hardware counter, or several to add up.")]
+    out_of: Annotated[CounterNames, about("Compare the counter over the sum of these.")] = ()
+    kernel: KernelName | None = None
+    control: KernelName | None = None
+    min_ratio: Annotated[float, about(exclusiveMinimum=1)] = 1
+    """The least ratio of the kernel's count to the control's."""
+    control_may_be_zero: Annotated[bool, about("The control may do nothing that this counts.")] = False
+    per_launch: Annotated[float | Mapping[str, float] | None, about(ref="per-launch")] = None
     set_up_share: float = 0.1
     """A whole process's count also holds the runtime's own copy kernels. They may add this much to an exact figure."""
 

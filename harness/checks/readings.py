@@ -1,7 +1,7 @@
 """What one GPU's readings of one metric must be like. Each expectation gives the first fault that it finds."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,19 +11,22 @@ from harness.profiler.details import Mask
 from harness.profiler.metrics import BY_NAME, in_common_unit, title
 from harness.profiler.recording import Series
 from harness.result import Finding, Findings, Reason, failed
+from harness.rule_keys import Positive, about
 from harness.text import counted, listed, moment, number
 
 STALE_SECONDS = 0.1
 """A reading may be this old, so a rate is never taken over less."""
+_OF_A_SERIES = ("present", "between", "grows", "never-decreases", "reaches", "rises")
+_EXPECTABLE = (*_OF_A_SERIES, "keeps-growing", "follows-traffic", "sampled", "same-links", "usable")
 
 
 class Expectation(Check, frozen=True, kw_only=True):
-    expect: str
-    each: Literal["gpu", "link", "any"] = "gpu"
+    expect: Annotated[str, about("What must hold.", enum=_EXPECTABLE)]
+    each: Annotated[Literal["gpu", "link", "any"], about("For each GPU that was used, each link, or any GPU.")] = "gpu"
     min: float | None = None
     max: float | None = None
-    max_rate: float | None = None
-    min_samples: int = 1
+    max_rate: Annotated[float | None, about("The fastest growth, in units a second.", exclusiveMinimum=0)] = None
+    min_samples: Positive = 1
 
 
 def judge(rule: Expectation, series: Sequence[Series]) -> Findings:

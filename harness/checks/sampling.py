@@ -1,6 +1,7 @@
 """Sampling covers the whole run at about its rate, with room for a busy machine."""
 
 from collections.abc import Iterator, Sequence
+from typing import Annotated
 
 import numpy as np
 from msgspec import Struct
@@ -11,6 +12,7 @@ from harness.profiler.metrics import title
 from harness.profiler.recording import Recording, Series
 from harness.profiler.settings import hertz, words
 from harness.result import Finding, Findings, Reason, failed, or_pass, warned
+from harness.rule_keys import about
 from harness.run.facts import Facts
 from harness.text import counted, seconds
 
@@ -20,9 +22,9 @@ PLENTY_OF_SAMPLES = 30
 
 class SamplingLimits(Expectation, frozen=True, kw_only=True):
     max_gap_polls: float = 8
-    """A silence is a gap only when it is longer than this, and than the lesser of the next two."""
-    max_gap_share: float = 0.2
-    max_gap_seconds: float = 2
+    """A silence of more polls is a gap, if it is also over `max_gap_share` of the run or over `max_gap_seconds`."""
+    max_gap_share: Annotated[float, about("Of the run.")] = 0.2
+    max_gap_seconds: Annotated[float, about("A longer silence is a gap in a run of any length.")] = 2
     max_paused_share: float = 0.35
     """Pauses too short to be a gap each may add up to this much of the run."""
     min_rate_share: float = 0.25

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Struct
@@ -17,6 +17,7 @@ from harness.profiler.names import plain_kernel_name
 from harness.profiler.recording import Recording
 from harness.profiler.spans import Spans
 from harness.result import Finding, Findings, Reason, failed
+from harness.rule_keys import INTERNAL, Natural, OneOrMore, Text, about
 from harness.text import counted, did_you_mean, listed, ranges
 
 _NOUNS = {"hip": "HIP call", "kernel": "kernel", "copy": "copy", "region": "region", None: "span"}
@@ -25,17 +26,17 @@ _NOUNS = {"hip": "HIP call", "kernel": "kernel", "copy": "copy", "region": "regi
 class Selector(Struct, frozen=True):
     """Which spans a check is about."""
 
-    name: str | None = None
-    contains: str | None = None
-    pattern: str | None = None
-    category: tuple[str, ...] = ()
-    kind: Literal["hip", "kernel", "copy", "region"] | None = None
-    depth: int | None = None
-    argument: str | None = None
-    gpu: int | None = None
-    parent: str | None = None
-    whole_names: bool = False
-    """A kernel does not match by its plain name, as in upstream's validator. No key of the format."""
+    name: Annotated[Text | None, about("The whole name.")] = None
+    contains: Annotated[Text | None, about("A part of the name.")] = None
+    pattern: Annotated[Text | None, about("A regular expression, searched for in the name.")] = None
+    category: Annotated[OneOrMore, about("One category, or any of several.")] = ()
+    kind: Annotated[Literal["hip", "kernel", "copy", "region"] | None, about("The same for every writer.")] = None
+    depth: Annotated[Natural | None, about("The outermost span has depth 0.")] = None
+    argument: Annotated[Text | None, about("Only spans that have this argument.")] = None
+    gpu: Annotated[Natural | None, about("In the profiler's numbering.")] = None
+    parent: Annotated[Text | None, about("The name of the span directly around it.")] = None
+    whole_names: Annotated[bool, INTERNAL] = False
+    """A kernel does not match by its plain name, as in upstream's validator."""
 
     def takes(self, name: str) -> bool:
         return self.name in (None, name) and self._takes_part(name)

@@ -9,6 +9,7 @@ from harness.checks.witnesses import by_driver, driver_readings, drivers_word, e
 from harness.profiler.metrics import XGMI_TOTALS, title
 from harness.profiler.recording import Recording
 from harness.result import Finding, Findings, Reason, failed, or_pass, warned
+from harness.rule_keys import Positive
 from harness.run.facts import Facts
 from harness.run.participants import NOISE_KB
 from harness.text import counted, listed, number
@@ -17,7 +18,7 @@ LEDGER_FACTOR = 16
 
 
 class TrafficLimits(Check, frozen=True, kw_only=True):
-    ledger_factor: int = LEDGER_FACTOR
+    ledger_factor: Positive = LEDGER_FACTOR
     """Growth may be this far from the ledger's bytes: room for overhead and caches, none for a factor of 1024."""
     min_share_of_both: float = 0.6
     """Where ledger and driver both say more, growth under this share of the lesser is wrong."""

@@ -1,9 +1,11 @@
 """The `run` part of a rule set: what to launch, and how."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal
 
 from msgspec import Struct, field
+
+from harness.rule_keys import INTERNAL, Capability, Modes, Natural, Positive, Text, Version, about
 
 DEFAULT_MODE, BASELINE = "run", "baseline"
 Exit = int | Literal["nonzero"]
@@ -12,54 +14,56 @@ Exit = int | Literal["nonzero"]
 class Setting(Struct, frozen=True):
     """One environment variable. It is left out where a condition does not hold."""
 
-    name: str
+    name: Annotated[str, INTERNAL]
     value: str | None
     """None takes away what the base or an included rule set gave."""
-    since: str | None = None
+    since: Version | None = None
     """The first profiler version that knows it."""
-    before: str | None = None
+    before: Version | None = None
     """The first profiler version that no longer does."""
-    requires: str | None = None
+    requires: Capability | None = None
     """A capability."""
 
 
 class Preset(Struct, frozen=True):
-    workload: str | None = None
-    """A built-in one."""
-    project: str | None = None
+    workload: Text | None = None
+    """A built-in workload. In a rule file, it may also be a folder with a CMakeLists.txt."""
+    project: Annotated[str | None, INTERNAL] = None
     """The folder of the user's own CMake project, where `workload` names one."""
-    command: tuple[str, ...] = ()
-    modes: tuple[str, ...] = (DEFAULT_MODE,)
+    command: Annotated[tuple[str, ...], about(minItems=1, prefixItems=[{"minLength": 1}])] = ()
+    """Any program, and its arguments."""
+    modes: Modes = (DEFAULT_MODE,)
     flags: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """By mode."""
-    attachments: int = 1
-    ranks: int | None = None
-    requires: tuple[str, ...] = ()
-    """Gates."""
-    exit: Exit | None = None
-    formats: tuple[str, ...] | None = None
+    """For each mode, its tool's flags."""
+    attachments: Annotated[Positive, about("How often rocprof-sys-attach attaches.", maximum=100)] = 1
+    ranks: Annotated[Positive | None, about("MPI ranks.")] = None
+    requires: tuple[Annotated[str, about(ref="gate")], ...] = ()
+    """Gates. A closed one skips the launch."""
+    exit: Annotated[Exit | None, about(ref="exit")] = None
+    formats: Annotated[tuple[str, ...] | None, about("The recordings to expect.")] = None
     args: tuple[str, ...] = ()
     simulated_args: tuple[str, ...] | None = None
     """Stand for `args` under `--simulate`, where a CPU does the GPU's work."""
     emulated_args: tuple[str, ...] | None = None
     """They replace `args` under `--emulator`, which is far slower than a GPU."""
-    env: tuple[Setting, ...] = ()
+    env: Annotated[tuple[Setting, ...], about(ref="env")] = ()
     test_environment: bool = False
     """The program is one of AMD's tests, and gets the OpenMP settings and `ROCPROFSYS_CI` that those expect."""
-    labels: tuple[str, ...] = ()
-    test_name: str | None = None
+    labels: Annotated[tuple[Text, ...], about("For ctest and pytest.")] = ()
+    test_name: Text | None = None
     """Its name in ctest, if not the rule set's."""
-    min_gpus: int | None = None
+    min_gpus: Natural | None = None
     all_gpus: bool = False
     """The workload uses every GPU that it can see."""
-    timeout: float = 300
-    skip_on: tuple[str, ...] = ()
-    """Regular expressions for a line of the log. So are the next two."""
-    fail_on: tuple[str, ...] = ()
-    must_print: tuple[str, ...] = ()
-    counters: tuple[str, ...] = ()
+    timeout: Annotated[float, about("In seconds.", exclusiveMinimum=0)] = 300
+    skip_on: tuple[Text, ...] = ()
+    """Regular expressions: a line of the log that matches skips the run."""
+    fail_on: tuple[Text, ...] = ()
+    """Regular expressions: a line of the log that matches fails the run."""
+    must_print: Annotated[tuple[Text, ...], about("Regular expressions that must each match a line of the log.")] = ()
+    counters: Annotated[tuple[str, ...], INTERNAL] = ()
     """What the counter checks need from the chosen collector. Empty where `env` names rocprof-sys's events itself."""
-    kernels: tuple[str, ...] = ()
+    kernels: Annotated[tuple[str, ...], INTERNAL] = ()
     """The kernels that those checks name."""
 
     @property

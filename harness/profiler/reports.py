@@ -59,6 +59,11 @@ class Coverage(Report, frozen=True):
         return [", ".join(f"{what} {percent:.2f}%" for what, percent in self.percent.items())]
 
 
+DIRECTIONS = ("host_to_device", "device_to_host", "device_to_device")
+TRIGGERS = ("gpu_page_fault", "cpu_page_fault", "prefetch", "ttm_eviction", "unknown")
+COUNTED = ("page_faults", "migrations", *DIRECTIONS, *TRIGGERS)
+
+
 class UnifiedMemory(Report, frozen=True):
     counts: dict[str, int]
     """Of `page_faults`, of `migrations` in all, of each direction and of each trigger."""

@@ -7,12 +7,13 @@ from pathlib import Path
 from msgspec import to_builtins
 from msgspec.structs import fields
 
-from harness.checks.check import Check, Entry, as_list, check_from, kinds, regex_mistake
+from harness.checks.check import Check, Entry, check_from, kinds
 from harness.checks.kinds.table import TableCheck
 from harness.files import shipped
 from harness.profiler.format import profiler_formats
 from harness.profiler.preset import Preset
 from harness.profiler.tool import modes
+from harness.rule_keys import as_list, regex_mistake
 from harness.ruleset.source import Place, Source
 from harness.stored import from_json
 from harness.text import did_you_mean, suggestion

@@ -2,6 +2,7 @@
 
 from harness.checks.check import ProcessCheck
 from harness.result import Findings, Reason, failed, passed
+from harness.rule_keys import Positive
 from harness.run.facts import Facts
 from harness.run.participants import chosen_devices, participants
 from harness.text import counted, listed
@@ -12,7 +13,7 @@ class GpusCheck(ProcessCheck, frozen=True, kw_only=True):
 
     key = "gpus"
 
-    gpus: int
+    gpus: Positive
 
     def of_process(self, facts: Facts) -> Findings:
         """`--gpus` says which GPUs to judge, and proves nothing about how many the recording has."""

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Annotated, Any
 
 from msgspec import field
 from msgspec.structs import replace
 
 from harness import figures
-from harness.checks.check import Bounds, Entry, Mistakes, RunCheck, as_list, regex_mistake
+from harness.checks.check import Bounds, Entry, Mistakes, RunCheck
 from harness.checks.log import first_match
 from harness.checks.misspelt import misspellings
 from harness.checks.peers import Comparison, Peers
 from harness.grouping import grouped
 from harness.result import Finding, Findings, Measured, Reason, Status, failed, or_pass, skipped
+from harness.rule_keys import OneOrMore, Share, Text, about, as_list, regex_mistake
 from harness.run.facts import Facts
 from harness.run.record import Gpu
 from harness.text import counted, listed, suggestion
@@ -25,16 +26,16 @@ _FAR_AHEAD_HINT = "either this measurement is wrong or all the others are slow; 
 class MeasureCheck(RunCheck, frozen=True, kw_only=True):
     key = "measure"
 
-    measure: tuple[str, ...]
-    labels: Mapping[str, str] = field(default_factory=dict)
+    measure: Annotated[OneOrMore, about("Names of measurements, or patterns.")]
+    labels: Annotated[Mapping[str, str], about("Only measurements with these labels.")] = field(default_factory=dict)
     min: float | None = None
     max: float | None = None
-    min_share_of_peers: float | None = None
-    min_dma_share_of_peers: float | None = None
+    min_share_of_peers: Annotated[Share | None, about("Of what measurements of the same kind reach.")] = None
+    min_dma_share_of_peers: Share | None = None
     """A DMA copy that is under `min_share_of_peers` only warns if it reaches this share."""
-    optional: bool = False
-    skip_on: str | None = None
-    """The line with which a workload says that it left these figures out, on one GPU or on all."""
+    optional: Annotated[bool, about("A run that has no such measurement is not judged.")] = False
+    skip_on: Text | None = None
+    """A regular expression for the line with which a workload says that it left these out, on one GPU or on all."""
 
     @classmethod
     def spelt_out(cls, entry: Entry) -> Entry:

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from typing import Annotated
 
 from msgspec.structs import replace
 
 from harness.checks import growth, readings
-from harness.checks.check import Bounds, Entry, Mistakes, RecordingCheck, as_list
+from harness.checks.check import Bounds, Entry, Mistakes, RecordingCheck
 from harness.checks.sampling import SamplingLimits, check_sampling, never_sampled
 from harness.checks.spelling import meant_metric
 from harness.checks.traffic import lost_to
@@ -17,6 +18,7 @@ from harness.profiler.recording import Recording, Series
 from harness.profiler.sentinels import has_readings
 from harness.profiler.versions import has
 from harness.result import Finding, Findings, Reason, failed, or_pass, passed, warned
+from harness.rule_keys import OneOrMore, about, as_list
 from harness.run.facts import Facts
 from harness.text import counted, listed, number, suggestion
 
@@ -29,8 +31,8 @@ class MetricCheck(SamplingLimits, RecordingCheck, frozen=True, kw_only=True):
     key = "metric"
     capability = "sampled_metrics"
 
-    metric: tuple[str, ...]
-    optional: bool = False
+    metric: Annotated[OneOrMore, about("Metric names or patterns, as `rocprof-harness inspect` shows them.")]
+    optional: Annotated[bool, about("A GPU that never supports the metric gives a warning.")] = False
     max_stall_share: float = 0.3
     """A running total may stand still for this much of the time in which there is traffic."""
 

@@ -2,10 +2,12 @@
 
 import re
 from pathlib import Path, PurePath
+from typing import Annotated
 
-from harness.checks.check import AT_LEAST_ONE, Bounds, Entry, Mistakes, RunCheck, regex_mistake, with_count
+from harness.checks.check import AT_LEAST_ONE, Bounds, Entry, Mistakes, RunCheck
 from harness.checks.log import last_lines
 from harness.result import Finding, Findings, Reason, failed, or_pass, passed
+from harness.rule_keys import Text, about, regex_mistake, with_count
 from harness.run import log, record
 from harness.run.facts import Facts
 from harness.text import counted, listed
@@ -17,7 +19,7 @@ class OutputCheck(RunCheck, frozen=True, kw_only=True):
     key = "output"
     needs_columns = False
 
-    output: str
+    output: Annotated[Text, about("A regular expression over the whole log.")]
     count: Bounds = AT_LEAST_ONE
 
     @classmethod
@@ -51,9 +53,9 @@ class FileCheck(RunCheck, frozen=True, kw_only=True):
     key = "file"
     needs_columns = False
 
-    file: str
+    file: Annotated[Text, about("A pattern for files under the run folder.")]
     count: Bounds = AT_LEAST_ONE
-    matches: str | None = None
+    matches: Annotated[Text | None, about("A regular expression that each file must hold.")] = None
 
     @classmethod
     def spelt_out(cls, entry: Entry) -> Entry:

@@ -1,24 +1,17 @@
 """Checks on causal experiments, code coverage and unified memory."""
 
 import re
+from typing import Annotated, Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from harness.checks.check import (
-    AT_LEAST_ONE,
-    Bounds,
-    Entry,
-    Mistakes,
-    RecordingCheck,
-    RunCheck,
-    regex_mistake,
-    with_count,
-)
+from harness.checks.check import AT_LEAST_ONE, Bounds, Entry, Mistakes, RecordingCheck, RunCheck
 from harness.profiler.experiments import Experiment, Experiments, predictions
 from harness.profiler.recording import Recording
-from harness.profiler.reports import Coverage, UnifiedMemory
+from harness.profiler.reports import COUNTED, Coverage, UnifiedMemory
 from harness.result import Findings, Reason, failed, or_pass, passed
+from harness.rule_keys import Natural, Positive, Texts, about, regex_mistake, with_count
 from harness.run.facts import Facts
 from harness.text import counted, listed
 
@@ -37,10 +30,10 @@ class CausalCheck(RunCheck, frozen=True, kw_only=True):
     needs_columns = False
 
     format: str | None = "causal"
-    causal: Choice
-    virtual_speedup: int | None = None
-    speedup: Bounds | None = None
-    min_experiments: int = 1
+    causal: Annotated[Choice, about("Regular expressions for the code that was sped up, and for the progress point.")]
+    virtual_speedup: Annotated[Natural | None, about("In percent.", maximum=100)] = None
+    speedup: Annotated[Bounds | None, about(type="object")] = None
+    min_experiments: Positive = 1
 
     def mistakes(self) -> Mistakes:
         for key, pattern in asdict(self.causal).items():
@@ -92,11 +85,11 @@ class CoverageCheck(RecordingCheck, frozen=True, kw_only=True):
     needs_columns = False
 
     format: str | None = "coverage"
-    coverage: str
-    percent: Bounds | None = None
-    covered: tuple[str, ...] = ()
-    """Regular expressions for functions. So is the next."""
-    uncovered: tuple[str, ...] = ()
+    coverage: Annotated[Literal["total", "addresses", "modules", "functions"], about("Which share is judged.")]
+    percent: Annotated[Bounds | None, about(type="object")] = None
+    covered: Texts = ()
+    """Regular expressions for functions, as is `uncovered`."""
+    uncovered: Texts = ()
 
     def mistakes(self) -> Mistakes:
         for key in ("covered", "uncovered"):
@@ -133,7 +126,7 @@ class UnifiedMemoryCheck(RecordingCheck, frozen=True, kw_only=True):
     needs_columns = False
 
     format: str | None = "unified-memory"
-    unified_memory: str
+    unified_memory: Annotated[str, about("What is counted.", enum=COUNTED)]
     count: Bounds = AT_LEAST_ONE
 
     @classmethod

@@ -5,23 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise, zip_longest
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness.checks import profiles, span_bounds
-from harness.checks.check import (
-    AT_LEAST_ONE,
-    Bounds,
-    Entry,
-    Mistakes,
-    RecordingCheck,
-    Value,
-    as_list,
-    regex_mistake,
-    with_count,
-)
+from harness.checks.check import AT_LEAST_ONE, Bounds, Entry, Mistakes, RecordingCheck, Value
 from harness.checks.selector import (
     Selector,
     described,
@@ -44,6 +35,7 @@ from harness.profiler.recording import Recording
 from harness.profiler.reports import COUNTING, Profile, Row
 from harness.profiler.spans import Spans
 from harness.result import Finding, Findings, Reason, failed, or_pass
+from harness.rule_keys import Natural, Positive, Text, about, as_list, regex_mistake, with_count
 from harness.run.facts import Facts
 from harness.text import counted, did_you_mean
 
@@ -54,10 +46,10 @@ _BOUNDS = ("duration_ns", *STATISTICS, "bytes")
 class OutlineRow(Struct, frozen=True):
     """One name at one depth."""
 
-    count: int
-    depth: int
-    name: str | None = None
-    contains: str | None = None
+    count: Positive
+    depth: Natural
+    name: Text | None = None
+    contains: Text | None = None
 
 
 class SpanCheck(RecordingCheck, frozen=True, kw_only=True):
@@ -73,9 +65,9 @@ class SpanCheck(RecordingCheck, frozen=True, kw_only=True):
     p95_ns: Bounds | None = None
     total_ns: Bounds | None = None
     bytes: Bounds | None = None
-    arguments: Mapping[str, Value | Bounds] = field(default_factory=dict)
-    order: tuple[str, ...] = ()
-    outline: tuple[OutlineRow, ...] = ()
+    arguments: Annotated[Mapping[str, Value | Bounds], about("Each span's arguments.")] = field(default_factory=dict)
+    order: Annotated[tuple[Text, ...], about("Names that must first appear in this order.", minItems=2)] = ()
+    outline: Annotated[tuple[OutlineRow, ...], about("The first spans, counted by name and depth.", minItems=1)] = ()
 
     @classmethod
     def spelt_out(cls, entry: Entry) -> Entry:

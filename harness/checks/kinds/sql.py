@@ -3,13 +3,14 @@
 import operator
 import re
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from harness.checks.check import Check, Entry, Mistakes, Number, RecordingCheck, Value
 from harness.errors import UsageError
 from harness.profiler.recording import Recording
 from harness.profiler.sql import QueryError, Refused, Table
 from harness.result import Finding, Findings, Reason, failed, passed
+from harness.rule_keys import Text, about
 from harness.run.facts import Facts
 from harness.text import QUOTED_NUMBER, listed
 
@@ -29,11 +30,11 @@ _GIVES_A_NUMBER = re.compile(r"\s*select\s+(\d|(count|sum|avg|total|round|length
 class Query(Check, frozen=True, kw_only=True):
     """A statement and what it must give: an SQL check, or one of a table rule's `validation_queries`."""
 
-    query: str
-    expected_result: Value | bool
-    comparison: str = "equals"
+    query: Annotated[Text, about("One statement. {table_name} stands for the matched name.")]
+    expected_result: Annotated[Value | bool, about("What the query's one value is compared with.")]
+    comparison: Annotated[str, about("Read as: actual, comparison, expected.", enum=[*_COMPARISONS])] = "equals"
     error_message: str = ""
-    gpu_category_to_skip: tuple[str, ...] = ()
+    gpu_category_to_skip: tuple[Literal["instinct", "radeon", "apu"], ...] = ()
     expected_result_max: Number | None = None
 
     def mistakes(self, *keys: str | int) -> Mistakes:

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from typing import Annotated
 
 from harness.checks.check import Mistakes, RecordingCheck
 from harness.checks.kinds.sql import Query, answer_to, judge_answer
 from harness.profiler.recording import Recording
 from harness.profiler.sql import QueryError, Table, quoted
 from harness.result import Finding, Findings, Reason, failed, passed, skipped
+from harness.rule_keys import Text, about
 from harness.run.facts import Facts
 from harness.text import counted, did_you_mean, listed
 
@@ -22,9 +24,9 @@ class TableCheck(RecordingCheck, frozen=True, kw_only=True):
 
     needs_columns = False
 
-    name: str | None = None
-    name_prefix: str | None = None
-    required_columns: tuple[str, ...] = ()
+    name: Annotated[Text | None, about("A table's or view's whole name.")] = None
+    name_prefix: Annotated[Text | None, about("Every table or view whose name starts so.")] = None
+    required_columns: tuple[Text, ...] = ()
     min_rows: int = 1
     validation_queries: tuple[Query, ...] = ()
 

@@ -1,7 +1,7 @@
 """Counter tracks picked by a part of their name, as upstream's `--counter-names` does."""
 
 import re
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from harness.checks.readings import Expectation
 from harness.profiler.metrics import BY_NAME, title, track_names
 from harness.profiler.recording import Recording, Series
 from harness.result import Finding, Findings, Reason, Status, failed, passed, warned
+from harness.rule_keys import Text, about
 from harness.run.facts import Facts
 from harness.text import counted, did_you_mean, listed, number
 
@@ -22,8 +23,8 @@ class TrackCheck(RecordingCheck, frozen=True, kw_only=True):
 
     key = "track"
 
-    track: str
-    expect: Literal["present", "active", "paired"] = "active"
+    track: Text
+    expect: Annotated[Literal["present", "active", "paired"], about("What must hold.")] = "active"
 
     def mistakes(self) -> Mistakes:
         if not self.track.strip("% "):

@@ -24,10 +24,11 @@ class TruthCheck(RecordingCheck, frozen=True, kw_only=True):
     key = "truth"
 
     truth: Literal["regions", "window", "children", "bytes", "samples", "resources", "speedup"]
+    """What must match the ledger of a CPU workload."""
     max_deviations: float = 4
     """Of the sampling error."""
     max_window_skew_ns: float = 350_000_000
-    """The profiler looks at its window ten times a second, from a thread that has to get a core."""
+    """At each edge of a time window. The profiler looks ten times a second, from a thread that has to get a core."""
 
     def reads(self, report: Recording, facts: Facts) -> bool:
         if isinstance(report.report, Profile):

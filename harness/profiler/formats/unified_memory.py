@@ -6,12 +6,9 @@ from typing import Any
 from msgspec import Struct
 
 from harness.profiler.json_format import JsonFormat
-from harness.profiler.reports import UnifiedMemory
+from harness.profiler.reports import DIRECTIONS, TRIGGERS, UnifiedMemory
 from harness.result import Finding, Reason, failed
 from harness.stored import from_json
-
-DIRECTIONS = ("host_to_device", "device_to_host", "device_to_device")
-TRIGGERS = ("gpu_page_fault", "cpu_page_fault", "prefetch", "ttm_eviction", "unknown")
 
 
 class _Migrations(Struct, frozen=True):

@@ -1,0 +1,60 @@
+"""How the keys of a rule file are written: their constraints, which go into the schema, and their shorthands."""
+
+import re
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+
+def about(description: str | None = None, **keywords: Any) -> Meta:
+    """The description that editors show, and further keywords of JSON Schema."""
+    return Meta(description=description, extra_json_schema=keywords)
+
+
+INTERNAL = about(internal=True)
+"""The field is no key of a rule file."""
+
+Text = Annotated[str, about(minLength=1)]
+Texts = Annotated[tuple[Text, ...], about(minItems=1)]
+OneOrMore = Annotated[Texts, about(type=["string", "array"], minLength=1)]
+Natural = Annotated[int, about(minimum=0)]
+Positive = Annotated[int, about(minimum=1)]
+Share = Annotated[float, about(exclusiveMinimum=0, maximum=1)]
+Modes = Annotated[tuple[str, ...], about("Launch modes.", minItems=1, uniqueItems=True)]
+Capability = Annotated[str, about(ref="requires")]
+Version = Annotated[str, about(pattern=r"^\d+(\.\d+)*$", errorMessage='should be a version such as "1.4"')]
+CounterName = Annotated[
+    str,
+    about(
+        pattern="^[A-Za-z][A-Za-z0-9_]*$", errorMessage="a counter's name takes letters, digits and _, such as SQ_WAVES"
+    ),
+]
+CounterNames = Annotated[tuple[CounterName, ...], about(minItems=1, uniqueItems=True)]
+KernelName = Annotated[
+    str,
+    about(
+        "Without namespace, template arguments or parameters.",
+        pattern="^[A-Za-z_][A-Za-z0-9_]*$",
+        errorMessage="give the kernel's plain name, without namespace, template arguments or parameters",
+    ),
+]
+
+
+def with_count(entry: dict[str, Any]) -> dict[str, Any]:
+    """An exact `count` as bounds. An upper bound alone would pass a misspelt name."""
+    if "count" not in entry:
+        return entry
+    count = entry["count"] if isinstance(entry["count"], dict) else {"min": entry["count"], "max": entry["count"]}
+    return {**entry, "count": {"min": 1, **count} if count.get("max", 0) >= 1 else count}
+
+
+def as_list(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else value
+
+
+def regex_mistake(pattern: str) -> str | None:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        return f"not a regular expression: {error}; put \\\\ before a literal ( [ * or +"
+    return None
