@@ -3,8 +3,9 @@
 import json
 import sys
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import click
 from harness.checks.policy import Policy
 from harness.cli.common import Command
 from harness.errors import UsageError
+from harness.grouping import grouped
 from harness.interrupts import interruptible
 from harness.options import Options
 from harness.report import destination
@@ -23,6 +25,7 @@ from harness.ruleset import load
 from harness.simulate.faults import CATALOGUE, TOPICS
 from harness.simulate.mutation import mutate
 from harness.simulate.score import SURVIVING, Outcome, Score, Trial
+from harness.simulate.sweep.trials import sweep
 from harness.text import did_you_mean, plain
 
 
@@ -35,14 +38,16 @@ def _list(context: click.Context, _: click.Parameter, asked: bool) -> None:
 
 @click.command(cls=Command)
 @click.option("--rules", "names", metavar="SET", multiple=True, required=True, help="The rule set to test; repeatable.")
+@click.option("--sweep", "generated", is_flag=True, help="Generate the faults from the fields of RUN's files.")
 @click.option("--only", metavar="WHAT", multiple=True, help="Only this topic, fault or pattern of names; repeatable.")
 @click.option("--json", "json_file", metavar="FILE|-", type=Path, help="Write the score as JSON.")
 @click.option("--keep", metavar="DIR", type=Path, help="A new folder for the files of survivors and false alarms.")
 @click.option("--allow-known-defects", is_flag=True, help="Judge as `validate` does with this flag.")
-@click.option("--list", is_flag=True, is_eager=True, expose_value=False, callback=_list, help="List the faults.")
+@click.option("--list", is_flag=True, is_eager=True, expose_value=False, callback=_list, help="List the catalogue.")
 @click.argument("run", type=click.Path(path_type=Path, readable=False))
 def command(
     names: Sequence[str],
+    generated: bool,
     only: Sequence[str],
     json_file: Path | None,
     keep: Path | None,
@@ -52,22 +57,30 @@ def command(
     """Test a rule set: put faults into copies of a healthy RUN, and see which check catches each.
 
     RUN is a run folder, a trace or a rocpd database, and is not changed. Exits 1 when a fault survives, and 2 when
-    RUN does not pass as it is.
+    RUN does not pass as it is. With --sweep, RUN need not pass, and a survivor with a written reason is accepted.
 
     \b
     Examples:
       rocprof-harness mutate --rules gpu-connect traces/gpu-connect-legacy
       rocprof-harness mutate --rules my-rules.json --only xgmi --only 'db-*' my-run
+      rocprof-harness mutate --rules integrity --sweep --only 'database/kernel_dispatch/*' my-run
     """
-    rules, faults = load(names), _choose(only)
+    rules, faults = load(names), [] if generated else _choose(only)
     _check_outputs(run, json_file, keep)
     withdraw_reports(Outputs(json_file, inputs=(run,)))
 
     with interruptible(), Waiting() as waiting:
         policy = Policy(Options(allow_known_defects=allow_known_defects))
-        score = mutate(rules, run, faults, keep, policy, lambda done: waiting.say(f"fault {done} of {len(faults)}"))
+
+        def progress(done: int, total: int = len(faults)) -> None:
+            waiting.say(f"fault {done} of {total}")
+
+        if generated:
+            score = sweep(rules, run, partial(_choose_generated, only), keep, policy, progress)
+        else:
+            score = mutate(rules, run, faults, keep, policy, progress)
     if not json_file or destination.stream_of(json_file) != destination.STDOUT:
-        click.echo("\n".join(map(plain, _report(score))))
+        click.echo("\n".join(map(plain, _sweep_report(score) if generated else _report(score))))
     if json_file:
         destination.write(json_file, json.dumps(score.to_json(), indent=1) + "\n")
     sys.exit(score.exit_code)
@@ -97,6 +110,44 @@ def _choose(wishes: Sequence[str]) -> list[str]:
     return [name for name in CATALOGUE if name in chosen]
 
 
+def _choose_generated(wishes: Sequence[str], names: Collection[str]) -> list[str]:
+    """A wish is a pattern, or the first parts of a name."""
+    chosen: set[str] = set()
+    for wish in wishes or ["*"]:
+        found = {name for name in names if fnmatchcase(name, wish) or fnmatchcase(name, f"{wish}/*")}
+        if not found:
+            tables = dict.fromkeys(name.rsplit("/", 2)[0] for name in names)
+            guess = did_you_mean(wish, [*tables, *names]) or "a name is SOURCE/TABLE/COLUMN/OPERATION"
+            raise UsageError(f"--only {wish}: this run gives no such fault; {guess}")
+        chosen |= found
+    return [name for name in names if name in chosen]
+
+
+def _sweep_report(score: Score) -> Iterator[str]:
+    caught, explained = score.having(Outcome.CAUGHT), score.having(Outcome.EXPLAINED)
+    survivors, idle = score.having(*SURVIVING), score.having(Outcome.NOT_APPLICABLE)
+    simulated = " (simulated)" if score.healthy.simulated else ""
+    yield f"{score.path} has the verdict {score.healthy.verdict} unchanged{simulated}"
+    if explained:
+        yield from ("", "Survived for a written reason")
+        for reason, trials in grouped(explained, lambda trial: trial.message).items():
+            yield from _wrapped(f"{len(trials)}: {reason}")
+    if errors := score.having(Outcome.MISJUDGED):
+        yield from ("", "Ended in an error")
+        yield from aligned([(trial.fault, trial.message) for trial in errors], indent="  ")
+    if unexplained := score.having(Outcome.SURVIVED):
+        yield from ("", "Survived with no reason")
+        for table, trials in grouped(unexplained, lambda trial: trial.fault.rsplit("/", 2)[0]).items():
+            columns = grouped((trial.fault.split("/") for trial in trials), lambda parts: parts[2])
+            listed = (f"{column} ({', '.join(parts[3] for parts in own)})" for column, own in columns.items())
+            yield from _wrapped(f"{table}: {'; '.join(listed)}")
+    yield ""
+    yield (
+        f"{len(caught)} of {len(score.trials) - len(idle)} faults caught, {len(explained)} survived for a written "
+        f"reason, {len(survivors)} with none" + (f"; {len(idle)} not applicable" if idle else "")
+    )
+
+
 def _report(score: Score) -> Iterator[str]:
     caught, survivors = score.having(Outcome.CAUGHT), score.having(*SURVIVING)
     alarms, idle = score.having(Outcome.FALSE_ALARM), score.having(Outcome.NOT_APPLICABLE)
@@ -119,7 +170,7 @@ def _report(score: Score) -> Iterator[str]:
     ):
         rows = []
         for trial in score.having(outcome):
-            rows += [(trial.fault, CATALOGUE[trial.fault].description), ("", f"  {trial.message}")]
+            rows += [(trial.fault, trial.description), ("", f"  {trial.message}")]
         if rows:
             yield from ("", title, *aligned(rows, indent="  "))
     healthy = len(alarms) + len(score.having(Outcome.PASSED))

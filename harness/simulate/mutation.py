@@ -38,25 +38,33 @@ def mutate(
     progress: Callable[[int], None],
 ) -> Score:
     """`keep` gets a folder for each survivor and false alarm."""
+    run = opened(path)
+    with copy_of(run) as unchanged:
+        healthy = _validate(rules, unchanged, policy)
+    _require_a_pass(healthy, path)
+    judge = Judge(rules, healthy)
+    jobs = [partial(_try, judge, policy, run, keep, name) for name in faults]
+    return Score(str(path), healthy, try_all(jobs, run, progress))
+
+
+def opened(path: Path) -> Run:
     run = open_run(path)
     if not run.processes:
         raise UsageError(f"{path}: holds no trace and no database; mutate needs the output of a healthy run")
     for file, cause in run.damaged.items():  # the copy may lack such a file, and pass without it
         raise UsageError(f"{path}: the unchanged run must pass first, and {file.name} cannot be read: {cause}")
-    with _copy_of(run) as unchanged:
-        healthy = _validate(rules, unchanged, policy)
-    _require_a_pass(healthy, path)
-    judge = Judge(rules, healthy)
+    return run
 
+
+def try_all(jobs: Sequence[Callable[[], Trial]], run: Run, progress: Callable[[int], None]) -> tuple[Trial, ...]:
     size = sum(artifact.path.stat().st_size for artifact in max(run.processes, key=len))
     workers = max(1, min(len(os.sched_getaffinity(0)), _MOST_WORKERS, _BYTES_IN_FLIGHT // (size + 1)))
-    jobs = [partial(_try, judge, policy, run, keep, name) for name in faults]
     trials: list[Trial] = []
     with closing(in_workers(jobs, min(workers, len(jobs)))) as results:
         for trial in results:
             trials.append(trial)
             progress(len(trials))
-    return Score(str(path), healthy, tuple(trials))
+    return tuple(trials)
 
 
 def _validate(rules: Sequence[RuleSet], path: Path, policy: Policy) -> Result:
@@ -79,7 +87,7 @@ def _require_a_pass(result: Result, path: Path) -> None:
 
 def _try(judge: Judge, policy: Policy, original: Run, keep: Path | None, name: str) -> Trial:
     fault = CATALOGUE[name]
-    with _copy_of(original) as path:
+    with copy_of(original) as path:
         run = open_run(path)
         # One process alone gets the fault, and the healthy ones must not hide it.
         process = max(reversed(run.processes), key=len)
@@ -95,11 +103,11 @@ def _try(judge: Judge, policy: Policy, original: Run, keep: Path | None, name: s
         _record(specimen, run)
         trial = judge.judge(fault, specimen.gpu, changed, _validate(judge.rules, path, policy))
         if keep and trial.outcome in (*SURVIVING, Outcome.FALSE_ALARM):
-            _keep(run.folder, keep / name)
+            keep_folder(run.folder, keep / name)
         return trial
 
 
-def _keep(folder: Path, place: Path) -> None:
+def keep_folder(folder: Path, place: Path) -> None:
     try:
         shutil.copytree(folder, place)
     except OSError as error:
@@ -107,7 +115,7 @@ def _keep(folder: Path, place: Path) -> None:
 
 
 @contextmanager
-def _copy_of(run: Run) -> Iterator[Path]:
+def copy_of(run: Run) -> Iterator[Path]:
     """Contents only, since the original may be read-only. A single file brings the records that lie beside it."""
     with scratch_folder("a copy of the run") as scratch:
         for name, file in _files_of(run).items():

@@ -26,6 +26,8 @@ class Outcome(str, Enum):
     UNWATCHED = "unwatched"
     """No check reads the part of the run that has the fault."""
     NOT_APPLICABLE = "not-applicable"
+    EXPLAINED = "explained"
+    """A generated fault survived, and a written reason says why no check could catch it."""
     PASSED = "passed"
     """This and the next are for healthy oddities."""
     FALSE_ALARM = "false-alarm"
@@ -42,10 +44,21 @@ class Trial(Struct, frozen=True):
     caught_by: tuple[Finding, ...] = ()
     fired: tuple[str, ...] = ()
     """Every check that found something new, fitting or not."""
+    edit: str | None = None
+    """What a generated fault changed. None for a fault of the catalogue."""
 
     @property
     def topic(self) -> str:
-        return _TOPIC_OF[self.fault]
+        return self.fault.partition("/")[0] if self.edit else _TOPIC_OF[self.fault]
+
+    @property
+    def description(self) -> str:
+        return self.edit or CATALOGUE[self.fault].description
+
+    @property
+    def reasons(self) -> list[str]:
+        """Those that a catch must have. Any failure catches a generated fault."""
+        return [] if self.edit else CATALOGUE[self.fault].reasons.split()
 
 
 class Judge(Struct, frozen=True):
@@ -57,7 +70,7 @@ class Judge(Struct, frozen=True):
         news = [c for c in result.checks if c.status in (Status.FAIL, Status.WARN) and _identity(c) not in known]
         failures = [check for check in news if check.status == Status.FAIL]
         fired = tuple(dict.fromkeys(check.id for check in news))
-        said = [*result.errors, *map(_quoted, failures)]
+        said = [*result.errors, *map(quoted, failures)]
         if not fault.reasons:
             return Trial(fault.name, Outcome.FALSE_ALARM, said[0], gpu) if said else Trial(fault.name, Outcome.PASSED)
 
@@ -70,7 +83,7 @@ class Judge(Struct, frozen=True):
         if not changed & {part for rules in self.rules for check in rules.checks for part in _parts_read(check)}:
             unread = " or the ".join(NOUNS[part] for part in sorted(changed))
             return Trial(fault.name, Outcome.UNWATCHED, f"no check reads the {unread}", gpu)
-        seen = f"only a warning from {_quoted(news[0])}" if news else "no check noticed"
+        seen = f"only a warning from {quoted(news[0])}" if news else "no check noticed"
         return Trial(fault.name, Outcome.SURVIVED, f"expected {wanted}; {seen}", gpu, fired=fired)
 
 
@@ -78,7 +91,7 @@ def _identity(check: Finding) -> object:
     return check.rules, check.id, check.status, check.reason, check.metric, check.gpu
 
 
-def _quoted(check: Finding) -> str:
+def quoted(check: Finding) -> str:
     return f"{check.id} ({check.reason}): {check.message}"
 
 
@@ -132,8 +145,8 @@ class Score(Struct, frozen=True):
                 {
                     "name": trial.fault,
                     "topic": trial.topic,
-                    "description": CATALOGUE[trial.fault].description,
-                    "reasons": CATALOGUE[trial.fault].reasons.split(),
+                    "description": trial.description,
+                    "reasons": trial.reasons,
                     "gpu": trial.gpu,
                     "outcome": trial.outcome,
                     "message": trial.message,
