@@ -9,8 +9,7 @@ from harness.compat.common import exit_with, is_file, read_report, say
 from harness.errors import UsageError
 from harness.files import as_text
 from harness.profiler.formats.perfetto.reader import read_trace
-from harness.profiler.formats.unified_memory import DIRECTIONS
-from harness.profiler.reports import UnifiedMemory
+from harness.profiler.reports import DIRECTIONS, UnifiedMemory
 from harness.run.discovery import number_in
 
 WRONG_CALL, INVALID, NO_INPUT = 64, 65, 66
