@@ -34,6 +34,7 @@ _PRAGMAS_TO_READ = re.compile(
 _WRITING = re.compile(
     r"(^|;)\s*(insert|replace|update|delete|create|drop|alter|attach|detach|vacuum|reindex|analyze)\b", re.IGNORECASE
 )
+_REFUSALS = re.compile("not authorized|authorization denied|is a view|may not be modified|readonly database")
 _QUOTED_OR_COMMENT = re.compile(
     r"""'[^']*'|`[^`]*`|\[[^\]]*\]|(?P<comment>--[^\n]*|/\*.*?(?:\*/|\Z))|"(?P<name>(?:[^"]|"")*)" """,
     re.DOTALL | re.VERBOSE,
@@ -78,7 +79,7 @@ class Sql(Struct, frozen=True):
             with self.connect(strict) as connection:
                 return self._bounded(connection, strict, cancel)
         except (sqlite3.Error, sqlite3.Warning, ValueError) as error:
-            if re.search("not authorized|authorization denied|is a view|readonly database", str(error)):
+            if _REFUSALS.search(str(error)):
                 raise refusal from error
             if could_not_write(error):
                 raise no_room("the rows that a query sorts", error, _sqlites_temporary_folder()) from error

@@ -1,5 +1,6 @@
 """The C++ scanner. A name, category or unit is an index into `strings()`, where 0 is NULL."""
 
+import sqlite3
 from collections.abc import Callable
 from typing import Any
 
@@ -7,8 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 MAX_PACKET_BYTES: int
+ARGUMENT_KINDS: list[str]
 
 _Numbers = list[NDArray[np.int64]]
+
+class SqlTables:
+    """The virtual tables of one connection. They must outlive its statements."""
+
+    def add(self, name: str, declaration: str, row_count: int, columns: list[Any], /) -> None:
+        """Each column is a `virtual_tables.Column`."""
+    def offer(self, connect: Callable[[], sqlite3.Connection], /) -> sqlite3.Connection:
+        """Calls `connect`. A connection that loads this module as an extension meanwhile gets the tables."""
 
 class Session:
     service_version: bytes
@@ -58,6 +68,8 @@ class Scanner:
         """Pid, name."""
     def arguments(self, wanted: NDArray[np.bool_], /) -> list[tuple[int, bytes, bytes, str, int | float | bytes]]:
         """Slice, key, flat key, type, value."""
+    def argument_table(self) -> tuple[dict[str, NDArray[Any]], list[bytes], list[bytes], list[bytes]]:
+        """The columns of `ArgumentTable` in details.h, then its keys, its flat keys and its texts."""
     def columns(
         self, wanted: NDArray[np.bool_], by_slice: list[str], by_set: list[str], ignored: list[str], /
     ) -> tuple[_Numbers, _Numbers, NDArray[np.int32], NDArray[np.int32], NDArray[np.int32], list[bytes]]:

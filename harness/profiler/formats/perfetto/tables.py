@@ -1,20 +1,21 @@
-"""The trace processor's tables, built in SQLite for the statement that needs them."""
-
-from __future__ import annotations
+"""The trace processor's tables, for the statement that needs them."""
 
 import re
 import sqlite3
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import contextmanager
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from harness.memory import Store
-from harness.profiler.formats.perfetto._scanner import Scanner
+from harness.profiler.formats.perfetto._scanner import ARGUMENT_KINDS, Scanner
+from harness.profiler.formats.perfetto.virtual_tables import Column, connection_with
 
 Rows = Iterable[tuple[object, ...]]
 
-_BATCH = 1 << 16
 _STATS = (
     "clock_sync_failure",
     "interned_data_tokenizer_errors",
@@ -34,44 +35,85 @@ def decode(text: bytes) -> str:
     return text.decode(errors="replace")
 
 
-class _Source:
-    """A method for each table gives its rows. Text stays in bytes, so that what is not UTF-8 keeps its length."""
+class _Arguments(NamedTuple):
+    columns: Store
+    keys: list[bytes]
+    flat_keys: list[bytes]
+    texts: list[bytes]
+
+
+_decoded: WeakKeyDictionary[Store, _Arguments] = WeakKeyDictionary()
+"""Each trace's arguments, by its slices. They are decoded once, for all of its statements."""
+_decoding = threading.Lock()
+
+
+class _LargeTables:
+    """A method for each table gives its columns, which SQLite reads in place."""
 
     def __init__(self, scanner: Scanner, slices: Store) -> None:
         self.scanner, self.slices = scanner, slices
-        self.text: list[bytes | None] = [None, *map(_until_nul, scanner.strings()[1:])]
 
-    def slice(self) -> Iterator[tuple[object, ...]]:
-        slices, text = self.slices, np.array(self.text, dtype=object)
-        for start in range(0, len(slices["start"]), _BATCH):
-            rows = slice(start, start + _BATCH)
-            ids = range(start, start + len(slices["start"][rows]))
-            yield from zip(
-                ids,
-                slices["start"][rows].tolist(),
-                slices["duration"][rows].tolist(),
-                slices["lane"][rows].tolist(),
-                text[slices["category"][rows]].tolist(),
-                text[slices["name"][rows]].tolist(),
-                slices["depth"][rows].tolist(),
-                [None if parent < 0 else parent for parent in slices["parent"][rows].tolist()],
-                ids,
-                strict=True,
-            )
-
-    def counter(self) -> Iterator[tuple[object, ...]]:
-        counters = self.scanner.counters()
-        used = [
-            (row, *counters[index][2:]) for row, (*_, index) in enumerate(self.scanner.tracks()) if index is not None
+    def slice(self) -> list[Column]:
+        slices, strings = self.slices, self.scanner.strings()
+        return [
+            Column(),
+            Column(slices["start"], rises=True),
+            Column(slices["duration"]),
+            Column(slices["lane"]),
+            Column(slices["category"], slices["category"] != 0, strings),
+            Column(slices["name"], slices["name"] != 0, strings),
+            Column(slices["depth"]),
+            Column(slices["parent"], slices["parent"] >= 0),
+            Column(),
         ]
-        if not used:
-            return
-        tracks, times, values = zip(*used, strict=True)
-        columns = np.concatenate(times), np.repeat(tracks, list(map(len, times))), np.concatenate(values)
-        order = np.argsort(columns[0], kind="stable")
-        for start in range(0, len(order), _BATCH):
-            rows = order[start : start + _BATCH]
-            yield from zip(range(start, start + len(rows)), *(column[rows].tolist() for column in columns), strict=True)
+
+    def counter(self) -> list[Column]:
+        counters = self.scanner.counters()
+        used = {row: counters[index] for row, (*_, index) in enumerate(self.scanner.tracks()) if index is not None}
+        times = np.concatenate([np.empty(0, np.int64), *(times for _, _, times, _ in used.values())])
+        order = np.argsort(times, kind="stable")
+        values = np.concatenate([np.empty(0), *(values for *_, values in used.values())])[order]
+        tracks = np.array(list(used), np.int32).repeat([len(values) for *_, values in used.values()])[order]
+        return [Column(), Column(times[order], rises=True), Column(tracks), Column(values, ~np.isnan(values))]
+
+    def args(self) -> list[Column]:
+        """EXTRACT_ARG, in scanner/sql_tables.cpp, knows these by their places."""
+        columns, keys, flat_keys, texts = self._arguments()
+        kinds, values = columns["kind"], columns["value"]
+        is_string, is_real = (kinds == ARGUMENT_KINDS.index(kind) for kind in ("string", "real"))
+        reals = values.view(np.float64)
+        is_known = ~(is_real & np.isnan(reals))  # SQLite has NULL in place of NaN
+        return [
+            Column(columns["slice"], rises=True),
+            Column(columns["key"], texts=flat_keys),
+            Column(columns["key"], texts=keys),
+            Column(values, ~(is_string | is_real)),
+            Column(values, is_string, texts),
+            Column(reals, is_real & is_known),
+            Column(kinds, texts=[kind.encode() for kind in ARGUMENT_KINDS]),
+            Column(values, is_known, texts, kinds),
+        ]
+
+    def _arguments(self) -> _Arguments:
+        with _decoding:
+            if self.slices not in _decoded:
+                columns, keys, flat_keys, texts = self.scanner.argument_table()
+                keys, flat_keys = ([b"debug." + key for key in own] for own in (keys, flat_keys))
+                _decoded[self.slices] = _Arguments(Store(**columns), keys, flat_keys, texts)
+            return _decoded[self.slices]
+
+    def flow(self) -> list[Column]:
+        flows = self.scanner.flows(self.slices["start"], self.slices["duration"])
+        outgoing, incoming = np.array(flows, np.int32).reshape(-1, 2).T.copy()
+        return [Column(), Column(outgoing), Column(incoming)]
+
+
+class _SmallTables:
+    """A method for each table gives its rows, which are copied into SQLite."""
+
+    def __init__(self, scanner: Scanner) -> None:
+        self.scanner = scanner
+        self.text: list[bytes | None] = [None, *(text.partition(b"\0")[0] for text in scanner.strings()[1:])]
 
     def _tracks(self) -> Iterator[tuple[tuple[object, ...], int | None, int | None, int | None]]:
         for row, (name, parent, utid, upid, counter) in enumerate(self.scanner.tracks()):
@@ -97,37 +139,9 @@ class _Source:
     def process(self) -> Rows:
         return ((upid, upid, pid, self.text[name]) for upid, (pid, name) in enumerate(self.scanner.processes()))
 
-    def args(self) -> Iterator[tuple[object, ...]]:
-        count = len(self.slices["start"])
-        for start in range(0, count, _BATCH):
-            wanted = np.zeros(count, dtype=bool)
-            wanted[start : start + _BATCH] = True
-            for row, key, flat_key, kind, value in self.scanner.arguments(wanted):
-                keys = b"debug." + _until_nul(flat_key), b"debug." + _until_nul(key)
-                if isinstance(value, bytes):
-                    yield row, *keys, None, _until_nul(value), None, kind, _until_nul(value)
-                elif isinstance(value, float):
-                    yield row, *keys, None, None, value, kind, value
-                else:
-                    yield row, *keys, value, None, None, kind, _display(value, kind)
-
-    def flow(self) -> Rows:
-        flows = self.scanner.flows(self.slices["start"], self.slices["duration"])
-        return ((row, *pair) for row, pair in enumerate(flows))
-
     def stats(self) -> Rows:
         stats = {(name, -1): 0 for name in _STATS} | self.scanner.stats()
         return ((name, None if index < 0 else index, value) for (name, index), value in sorted(stats.items()))
-
-
-def _until_nul(text: bytes) -> bytes:
-    return text.partition(b"\0")[0]
-
-
-def _display(value: int, kind: str) -> str | int:
-    if kind == "bool":
-        return "true" if value else "false"
-    return hex(value % (1 << 64)) if kind == "pointer" else value
 
 
 _ID = "id INTEGER PRIMARY KEY"
@@ -149,17 +163,21 @@ _COLUMNS = {
 }
 
 
-def connect(scanner: Scanner, slices: Store, statement: str) -> closing[sqlite3.Connection]:
-    """A new database in which the tables that the statement names are filled. The others are there, empty."""
-    connection = sqlite3.connect(":memory:")
-    source, words = _Source(scanner, slices), set(re.findall(r"\w+", statement.lower()))
-    for name, columns in _COLUMNS.items():
-        connection.execute(f"CREATE TABLE {name} ({columns})")
-        if name in words:
-            values = ("CAST(? AS TEXT)" if column.endswith("TEXT") else "?" for column in columns.split(","))
-            connection.executemany(f"INSERT INTO {name} VALUES ({', '.join(values)})", getattr(source, name)())
-    connection.execute("CREATE INDEX counter_by_track ON counter (track_id)")
-    connection.execute("CREATE INDEX args_by_set ON args (arg_set_id)")
-    connection.commit()
-    connection.execute("PRAGMA query_only = ON")
-    return closing(connection)
+@contextmanager
+def connect(scanner: Scanner, slices: Store, statement: str) -> Iterator[sqlite3.Connection]:
+    """A new database in which the tables that the statement names have their rows. The others are there, empty."""
+    words = set(re.findall(r"\w+", statement.lower()))
+    if "extract_arg" in words:
+        words.add("args")
+    named = [name for name in _COLUMNS if name in words]
+    large, small = _LargeTables(scanner, slices), _SmallTables(scanner)
+    served = {name: (_COLUMNS[name], getattr(large, name)()) for name in named if hasattr(large, name)}
+    with connection_with(served) as connection:
+        for name, columns in _COLUMNS.items():
+            connection.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
+            if name in named and name not in served:
+                values = ("CAST(? AS TEXT)" if column.endswith("TEXT") else "?" for column in columns.split(","))
+                connection.executemany(f"INSERT INTO {name} VALUES ({', '.join(values)})", getattr(small, name)())
+        connection.commit()
+        connection.execute("PRAGMA query_only = ON")
+        yield connection

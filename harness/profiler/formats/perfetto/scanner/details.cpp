@@ -1,6 +1,5 @@
 #include "details.h"
 
-#include <array>
 #include <cstdio>
 
 #include "event.h"
@@ -8,84 +7,119 @@
 namespace scanner {
 namespace {
 
-// The arguments of one slice, from its BEGIN and its END.
+constexpr size_t kFewestInABatch = 1 << 16, kMostBatches = 16;
+
+// The fields of one annotation, found in one pass.
+struct Annotation {
+  Bytes bytes;
+  uint64_t name_iid = 0;
+  std::optional<Bytes> name;
+  Field value;  // of several, the kind that the trace processor prefers
+  bool is_dictionary = false;
+
+  explicit Annotation(Bytes message) : bytes(message) {
+    int best = 0;
+    for (Fields field(message); field.next();) {
+      const int rank = field.id == 7 ? 1 : field.id == 17 ? 2 : field.id >= 2 && field.id <= 6 ? 9 - field.id : 0;
+      if (rank && rank >= best) best = rank, value = field;
+      else if (field.id == 1) name_iid = field.value;
+      else if (field.id == 10) name = field.bytes();
+      else if (field.id == 11) is_dictionary = true;
+    }
+  }
+};
+
+// The arguments of one slice after another, each from its BEGIN and its END.
 class Arguments {
  public:
-  Arguments(const Trace& trace, AnnotationErrors& errors) : trace_(trace), errors_(errors) {}
+  explicit Arguments(const Trace& trace) : trace_(trace) {}
 
   void add(Bytes event, uint32_t generation) {
     generation_ = generation;
     for (Fields field(event); field.next();)
-      if (field.id == 4 && !add_named(field.bytes(), "", "", 0)) ++errors_.skipped;
+      if (field.id == 4 && !add_named(Annotation(field.bytes()), 0, 0)) ++errors.skipped;
+  }
+
+  void clear() {
+    rows.clear();
+    array_lengths_.clear();
   }
 
   std::vector<Argument> rows;
+  AnnotationErrors errors;
 
  private:
   std::optional<Bytes> look_up(Iids Interned::*iids, uint64_t iid) {
     const Text text = (trace_.interned_in(generation_).*iids).get(iid, generation_);
     if (text) return trace_.annotation_strings[text];
-    ++errors_.unknown_iids;
+    ++errors.unknown_iids;
     return std::nullopt;
   }
 
-  bool add_named(Bytes annotation, const std::string& key, const std::string& flat_key, size_t depth) {
-    std::optional<Bytes> name;
-    if (const uint64_t iid = find(annotation, 1).value) name = look_up(&Interned::annotation_names, iid);
-    else if (const Field plain = find(annotation, 10); plain.id) name = plain.bytes();
-    if (!name) return false;
-    std::string part(*name);
-    std::replace_if(part.begin(), part.end(), [](char c) { return c == '.' || c == '[' || c == ']'; }, '_');
-    if (depth) part.insert(0, ".");
-    return add_value(annotation, key + part, flat_key + part, depth);
+  Text key_of(Bytes name, Text parent) {
+    const auto spell = [&] {
+      std::string part(name);
+      std::replace_if(part.begin(), part.end(), [](char c) { return c == '.' || c == '[' || c == ']'; }, '_');
+      return keys_.intern(parent ? keys_[parent] + "." + part : part);
+    };
+    if (parent) return spell();
+    const Text known = names_.intern(name);
+    if (known == key_of_name_.size()) key_of_name_.push_back(spell());
+    return key_of_name_[known];
   }
 
-  bool add_value(Bytes annotation, const std::string& key, const std::string& flat_key, size_t depth) {
+  bool add_named(const Annotation& annotation, Text parent, size_t depth) {
+    const auto name = annotation.name_iid ? look_up(&Interned::annotation_names, annotation.name_iid) : annotation.name;
+    return name && add_value(annotation, key_of(*name, parent), depth);
+  }
+
+  bool add_leaf(Text key, Argument::Kind kind, decltype(Argument::value) value) {
+    if (key >= row_of_.size()) row_of_.resize(key + 1);
+    size_t& row = row_of_[key];  // it may be left from an earlier slice
+    if (row >= rows.size() || rows[row].key_code != key) row = rows.size(), rows.emplace_back();
+    rows[row] = {keys_[key], key, kind, value};
+    ++leaves_;
+    return true;
+  }
+
+  bool add_value(const Annotation& annotation, Text key, size_t depth) {
     using Kind = Argument::Kind;
     if (depth == kMaxAnnotationDepth) return false;
-    std::array<Field, 18> fields;
-    for (Fields field(annotation); field.next();)
-      if (field.id < fields.size()) fields[field.id] = field;
-
-    const auto leaf = [&](Kind kind, decltype(Argument::value) value) {
-      const auto [entry, is_new] = row_of_.try_emplace(key, rows.size());
-      if (is_new) rows.emplace_back();
-      rows[entry->second] = {key, flat_key, kind, value};
-      ++leaves_;
-      return true;
-    };
-    if (fields[2].id) return leaf(Kind::Bool, int64_t{fields[2].value != 0});
-    if (fields[3].id) return leaf(Kind::Uint, fields[3].i64());
-    if (fields[4].id) return leaf(Kind::Int, fields[4].i64());
-    if (fields[5].id) return leaf(Kind::Real, fields[5].real());
-    if (fields[6].id) return leaf(Kind::String, fields[6].bytes());
-    if (fields[17].id) {
-      const auto text = look_up(&Interned::annotation_texts, fields[17].value);
-      return text && leaf(Kind::String, *text);
+    switch (const Field& field = annotation.value; field.id) {
+      case 2: return add_leaf(key, Kind::Bool, int64_t{field.value != 0});
+      case 3: return add_leaf(key, Kind::Uint, field.i64());
+      case 4: return add_leaf(key, Kind::Int, field.i64());
+      case 5: return add_leaf(key, Kind::Real, field.real());
+      case 6: return add_leaf(key, Kind::String, field.bytes());
+      case 7: return add_leaf(key, Kind::Pointer, field.i64());
+      case 17: {
+        const auto text = look_up(&Interned::annotation_texts, field.value);
+        return text && add_leaf(key, Kind::String, *text);
+      }
     }
-    if (fields[7].id) return leaf(Kind::Pointer, fields[7].i64());
-
-    const bool is_dictionary = fields[11].id;
-    for (Fields item(annotation); item.next();) {
-      if (is_dictionary && item.id == 11 && !add_named(item.bytes(), key, flat_key, depth + 1)) return false;
-      if (!is_dictionary && item.id == 12 && !add_item(item.bytes(), key, flat_key, depth + 1)) return false;
+    const bool is_dictionary = annotation.is_dictionary;
+    for (Fields item(annotation.bytes); item.next();) {
+      if (is_dictionary && item.id == 11 && !add_named(Annotation(item.bytes()), key, depth + 1)) return false;
+      if (!is_dictionary && item.id == 12 && !add_item(Annotation(item.bytes()), key, depth + 1)) return false;
     }
     leaves_ += is_dictionary;  // it takes its place in an array even when it gives no row
     return true;
   }
 
-  bool add_item(Bytes item, const std::string& key, const std::string& flat_key, size_t depth) {
+  bool add_item(const Annotation& item, Text key, size_t depth) {
     size_t& length = array_lengths_[key];
     const size_t leaves = leaves_;
-    if (!add_value(item, key + "[" + std::to_string(length) + "]", flat_key, depth)) return false;
+    if (!add_value(item, keys_.intern(keys_[key] + "[" + std::to_string(length) + "]"), depth)) return false;
     length += leaves_ > leaves;
     return true;
   }
 
   const Trace& trace_;
-  AnnotationErrors& errors_;
   uint32_t generation_ = 0;
-  std::map<std::string, size_t> row_of_, array_lengths_;
+  Strings keys_, names_;
+  std::vector<Text> key_of_name_{0};
+  std::vector<size_t> row_of_;  // by key
+  std::map<Text, size_t> array_lengths_;
   size_t leaves_ = 0;
 };
 
@@ -224,36 +258,72 @@ std::vector<int64_t> first_flows(const Trace& trace, const std::function<bool(ui
   return flows;
 }
 
+std::string flat_key(Bytes key) {
+  std::string flat;
+  bool in_index = false;
+  for (char c : key) {
+    if (c == '[' || c == ']') in_index = c == '[';
+    else if (!in_index) flat += c;
+  }
+  return flat;
+}
+
 void read_arguments(const Trace& trace, const std::function<bool(uint32_t)>& wanted,
                     const std::function<void(uint32_t, const std::vector<Argument>&)>& visit) {
   struct Copy {
-    uint32_t slice, generation;
-    bool is_end;
-    std::string bytes;
+    uint32_t order, generation;  // by slice, and then BEGIN before END
+    size_t offset, size;
   };
   std::vector<Copy> chosen;
-  trace.annotated.for_each(wanted, [&](const AnnotatedEvents::Event& event) {
-    chosen.push_back({event.slice, event.generation, is_end(event.bytes), std::string(event.bytes)});
-  });
-  std::stable_sort(chosen.begin(), chosen.end(), [](const Copy& a, const Copy& b) {
-    return std::tie(a.slice, a.is_end) < std::tie(b.slice, b.is_end);
-  });
+  Column<char> bytes;
+  Arguments arguments(trace);
+  // A batch at a time, since the copies of all events would take as much memory as the file.
+  const size_t batch = std::max(kFewestInABatch, trace.slice_count / kMostBatches + 1);
+  for (size_t first = 0; first < trace.slice_count; first += batch) {
+    chosen.clear();
+    bytes.clear();
+    const auto in_batch = [&](uint32_t slice) { return slice - first < batch && wanted(slice); };
+    trace.annotated.for_each(in_batch, [&](const AnnotatedEvents::Event& event) {
+      chosen.push_back({2 * event.slice + is_end(event.bytes), event.generation, bytes.size(), event.bytes.size()});
+      std::copy(event.bytes.begin(), event.bytes.end(), bytes.extend(event.bytes.size()));
+    });
+    std::stable_sort(chosen.begin(), chosen.end(), [](const Copy& a, const Copy& b) { return a.order < b.order; });
 
-  AnnotationErrors errors;
-  for (auto next = chosen.begin(); next != chosen.end();) {
-    const uint32_t slice = next->slice;
-    Arguments arguments(trace, errors);
-    for (; next != chosen.end() && next->slice == slice; ++next) arguments.add(next->bytes, next->generation);
-    if (!arguments.rows.empty()) visit(slice, arguments.rows);
+    for (auto next = chosen.begin(); next != chosen.end(); arguments.clear()) {
+      const uint32_t slice = next->order / 2;
+      for (; next != chosen.end() && next->order / 2 == slice; ++next)
+        arguments.add({bytes.begin() + next->offset, next->size}, next->generation);
+      if (!arguments.rows.empty()) visit(slice, arguments.rows);
+    }
   }
 }
 
+ArgumentTable read_argument_table(const Trace& trace) {
+  ArgumentTable table;
+  const auto add = [&](uint32_t slice, const std::vector<Argument>& arguments) {
+    for (const Argument& argument : arguments) {
+      if (argument.key_code >= table.keys.size()) table.keys.resize(argument.key_code + 1);
+      if (table.keys[argument.key_code].empty()) table.keys[argument.key_code] = argument.key;
+      table.slice.push(slice);
+      table.key.push(argument.key_code);
+      table.kind.push(static_cast<uint8_t>(argument.kind));
+      int64_t& value = *table.value.extend(1);
+      if (const auto* text = std::get_if<Bytes>(&argument.value)) value = table.texts.intern(*text);
+      else if (const auto* real = std::get_if<double>(&argument.value)) std::memcpy(&value, real, sizeof value);
+      else value = std::get<int64_t>(argument.value);
+    }
+  };
+  read_arguments(trace, [](uint32_t) { return true; }, add);
+  return table;
+}
+
 AnnotationErrors count_errors(const Trace& trace) {
-  AnnotationErrors errors;
+  Arguments arguments(trace);
   trace.annotated.for_each([](uint32_t) { return true; }, [&](const AnnotatedEvents::Event& event) {
-    Arguments(trace, errors).add(event.bytes, event.generation);
+    arguments.add(event.bytes, event.generation);
+    arguments.clear();
   });
-  return errors;
+  return arguments.errors;
 }
 
 Flows read_flows(const Trace& trace, const int64_t* starts, const int64_t* durations) {

@@ -11,7 +11,8 @@ namespace scanner {
 struct Argument {
   enum class Kind { Int, Uint, Bool, Pointer, Real, String };
 
-  std::string key, flat_key;  // without the `debug.` in front
+  Bytes key;      // without the `debug.` in front
+  Text key_code;  // the same for equal keys, within one reading
   Kind kind;
   std::variant<int64_t, double, Bytes> value;
 };
@@ -23,6 +24,19 @@ struct AnnotationErrors {
 // Calls `visit` once for each wanted slice that has annotations, in the order of their ids.
 void read_arguments(const Trace& trace, const std::function<bool(uint32_t slice)>& wanted,
                     const std::function<void(uint32_t slice, const std::vector<Argument>&)>& visit);
+
+// A key without its array indices.
+std::string flat_key(Bytes key);
+
+// A row for each argument of each slice, in the order of the slices.
+struct ArgumentTable {
+  Column<uint32_t> slice, key;
+  Column<uint8_t> kind;
+  Column<int64_t> value;  // a whole number, the bits of a real, or an index into `texts`
+  std::vector<std::string> keys;
+  Strings texts;
+};
+ArgumentTable read_argument_table(const Trace& trace);
 
 AnnotationErrors count_errors(const Trace& trace);
 

@@ -10,6 +10,7 @@
 #include "../../arrays.h"
 #include "details.h"
 #include "scanner.h"
+#include "sql_tables.h"
 
 namespace nb = nanobind;
 using namespace scanner;
@@ -90,20 +91,73 @@ nb::object flow_column(const Scanner& self, Wanted wanted) {
   return array_of(without_the_gil([&] { return first_flows(self.trace, among(wanted)); }));
 }
 
+constexpr const char* kKinds[] = {"int", "uint", "bool", "pointer", "real", "string"};
+
 nb::list arguments(const Scanner& self, Wanted wanted) {
-  static const char* const kinds[] = {"int", "uint", "bool", "pointer", "real", "string"};
   nb::list rows;
   read_arguments(
       self.trace, among(wanted),
       [&](uint32_t slice, const std::vector<Argument>& arguments) {
-        for (const auto& [key, flat_key, kind, value] : arguments) {
+        for (const auto& [key, code, kind, value] : arguments) {
           const nb::object item = kind == Argument::Kind::String ? to_bytes(std::get<Bytes>(value))
                                   : kind == Argument::Kind::Real ? nb::cast(std::get<double>(value))
                                                                  : nb::cast(std::get<int64_t>(value));
-          rows.append(nb::make_tuple(slice, to_bytes(key), to_bytes(flat_key), kinds[static_cast<int>(kind)], item));
+          const char* type = kKinds[static_cast<int>(kind)];
+          rows.append(nb::make_tuple(slice, to_bytes(key), to_bytes(flat_key(key)), type, item));
         }
       });
   return rows;
+}
+
+nb::tuple argument_table(const Scanner& self) {
+  ArgumentTable table = without_the_gil([&] { return read_argument_table(self.trace); });
+  nb::dict columns;
+  columns["slice"] = array_as<const int32_t>(std::move(table.slice));
+  columns["key"] = array_as<const int32_t>(std::move(table.key));
+  columns["kind"] = array_as<const uint8_t>(std::move(table.kind));
+  columns["value"] = array_as<const int64_t>(std::move(table.value));
+  const nb::list flat_keys = list_of(table.keys, [](Bytes key) { return to_bytes(flat_key(key)); });
+  return nb::make_tuple(columns, list_of(table.keys, to_bytes), flat_keys, list_of(table.texts, to_bytes));
+}
+
+// The result points into the arrays of `described`, which is a `Column` of ../virtual_tables.py.
+sql::Column sql_column(nb::handle described, size_t row_count) {
+  using Type = sql::Column::Type;
+  const auto array = [&](const char* name) {
+    const nb::object given = described.attr(name);
+    if (given.is_none()) return nb::ndarray<nb::ro, nb::ndim<1>, nb::c_contig>();
+    const auto found = nb::cast<nb::ndarray<nb::ro, nb::ndim<1>, nb::c_contig>>(given, false);
+    if (found.size() != row_count) throw nb::value_error("the columns differ in length");
+    return found;
+  };
+  sql::Column column;
+  const auto values = array("values");
+  column.rises = !values.is_valid() || nb::cast<bool>(described.attr("rises"));
+  if (!values.is_valid()) return column;
+  column.values = values.data();
+  column.width = values.itemsize();
+  column.present = static_cast<const bool*>(array("present").data());
+  column.kinds = static_cast<const uint8_t*>(array("kinds").data());
+  column.type = values.dtype() == nb::dtype<double>() ? Type::Real : Type::Integer;
+  if (const nb::object texts = described.attr("texts"); !texts.is_none()) {
+    column.type = column.kinds ? Type::Display : Type::Text;
+    for (nb::handle text : texts) column.texts.emplace_back(nb::cast<nb::bytes>(text).c_str());
+  }
+  return column;
+}
+
+void add_table(sql::Tables& self, Bytes name, Bytes declaration, uint32_t row_count, nb::list columns) {
+  sql::Table table{std::string(declaration), row_count, {}};
+  for (nb::handle column : columns) table.columns.push_back(sql_column(column, row_count));
+  self[std::string(name)] = std::move(table);
+}
+
+nb::object offer(sql::Tables& self, nb::callable connect) {
+  struct Withdrawal {
+    ~Withdrawal() { sql::offered = nullptr; }
+  } withdrawal;
+  sql::offered = &self;
+  return connect();
 }
 
 auto stats(const Scanner& self) {
@@ -119,6 +173,12 @@ auto stats(const Scanner& self) {
 NB_MODULE(_scanner, module) {
   nb::set_leak_warnings(false);  // a recording that is alive at exit is no leak
   module.attr("MAX_PACKET_BYTES") = kMaxPacketBytes;
+  module.attr("ARGUMENT_KINDS") = list_of(kKinds, [](const char* kind) { return kind; });
+
+  nb::class_<sql::Tables>(module, "SqlTables")
+      .def(nb::init<>())
+      .def("add", add_table, nb::keep_alive<1, 5>())
+      .def("offer", offer);
 
   nb::exception<FileChanged>(module, "FileChanged", PyExc_OSError);
 
@@ -183,6 +243,7 @@ NB_MODULE(_scanner, module) {
              return list_of(self.trace.processes, [](Process row) { return nb::make_tuple(row.pid, row.name); });
            })
       .def("arguments", arguments)
+      .def("argument_table", argument_table)
       .def("columns", columns)
       .def("first_flows", flow_column)
       .def("flows", flows)

@@ -1,0 +1,23 @@
+// Serves columns to SQLite as virtual tables, so that no row is copied.
+#pragma once
+
+#include <map>
+
+#include "sql_column.h"
+
+namespace sql {
+
+struct Table {
+  std::string declaration;  // a CREATE TABLE statement
+  uint32_t row_count;
+  std::vector<Column> columns;
+};
+
+// By name. They belong to one connection, and must outlive its statements.
+struct Tables : std::map<std::string, Table> {};
+
+// While it is set, a connection of this thread that loads this library as an extension gets these tables, through
+// `CREATE VIRTUAL TABLE name USING columns`. It gets EXTRACT_ARG too, if `args` is among them.
+inline thread_local Tables* offered = nullptr;
+
+}  // namespace sql
