@@ -1,18 +1,19 @@
 // GPUs, and the memory, streams and timers on them. Each frees itself and keeps the ledger.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "calls.hpp"
 
 // Launches a one-dimensional kernel on a workload::Stream.
-#define LAUNCH(stream, kernel, blocks, threads, ...)                                                \
-    do {                                                                                            \
-        (stream).gpu().select();                                                                    \
-        hipLaunchKernelGGL(kernel, dim3(blocks), dim3(threads), 0, (stream).handle(), __VA_ARGS__); \
-        ::workload::ledger.count_call(WORKLOAD_EXPANDED(hipLaunchKernel));                          \
-        ::workload::check(HIP_TRY(hipGetLastError()), "launching " #kernel);                        \
-        ::workload::ledger.count_kernel(#kernel, (stream).gpu().pci);                               \
+#define LAUNCH(stream, kernel, blocks, threads, ...)                                                  \
+    do {                                                                                              \
+        (stream).gpu().select();                                                                      \
+        const dim3 launch_blocks(blocks), launch_threads(threads);                                    \
+        const ::workload::Call launch_call(WORKLOAD_EXPANDED(hipLaunchKernel));                       \
+        hipLaunchKernelGGL(kernel, launch_blocks, launch_threads, 0, (stream).handle(), __VA_ARGS__); \
+        (stream).launched(launch_call, #kernel, launch_blocks, launch_threads, 0);                    \
     } while (0)
 
 namespace workload {
@@ -37,8 +38,8 @@ struct Gpu {
 
     explicit Gpu(int device) : index(device) {
         char address[32] = {};
-        HIP_CHECK(hipGetDeviceProperties(&properties, index));
-        HIP_CHECK(hipDeviceGetPCIBusId(address, sizeof address, index));
+        HIP_CHECK(hipGetDeviceProperties(&properties, index), {"deviceId", index});
+        HIP_CHECK(hipDeviceGetPCIBusId(address, sizeof address, index), {"len", sizeof address}, {"device", index});
         for (const char* letter = address; *letter; ++letter) pci += static_cast<char>(std::tolower(*letter));
     }
 
@@ -76,19 +77,20 @@ struct Gpu {
     // Makes this the calling thread's device.
     void select() const {
         static thread_local int selected = -1;
-        if (selected != index) HIP_CHECK(hipSetDevice(index));
+        if (selected != index) HIP_CHECK(hipSetDevice(index), {"deviceId", index});
         selected = index;
     }
 
     bool can_reach(const Gpu& peer) const {
         int reachable = 0;
-        HIP_CHECK(hipDeviceCanAccessPeer(&reachable, index, peer.index));
+        HIP_CHECK(hipDeviceCanAccessPeer(&reachable, index, peer.index), {"deviceId", index},
+                  {"peerDeviceId", peer.index});
         return reachable;
     }
 
     void enable_access_to(const Gpu& peer) const {
         select();
-        HIP_CHECK(hipDeviceEnablePeerAccess(peer.index, 0));
+        HIP_CHECK(hipDeviceEnablePeerAccess(peer.index, 0), {"peerDeviceId", peer.index}, {"flags", 0});
     }
 };
 
@@ -109,7 +111,8 @@ class Buffer {
   public:
     static Buffer pinned(size_t bytes) {
         void* data = nullptr;
-        HIP_CHECK(hipHostMalloc(&data, bytes, hipHostMallocPortable));
+        HIP_CHECK(hipHostMalloc(&data, bytes, hipHostMallocPortable), {"size", bytes},
+                  {"flags", hipHostMallocPortable});
         return adopt_pinned(data, bytes);
     }
 
@@ -117,20 +120,17 @@ class Buffer {
         void* data = nullptr;
         gpu.select();
         if (fine_grained) {
-            HIP_CHECK(hipExtMallocWithFlags(&data, bytes, hipDeviceMallocFinegrained));
+            HIP_CHECK(hipExtMallocWithFlags(&data, bytes, hipDeviceMallocFinegrained), {"sizeBytes", bytes},
+                      {"flags", hipDeviceMallocFinegrained});
         } else {
-            HIP_CHECK(hipMalloc(&data, bytes));
+            HIP_CHECK(hipMalloc(&data, bytes), {"size", bytes});
         }
         return adopt(gpu, data, bytes);
     }
 
-    static Buffer adopt(const Gpu& gpu, void* data, size_t bytes) {
-        return {&gpu, bytes, {data, [](void* memory) { HIP_RELEASE(hipFree(memory)); }}};
-    }
-
-    static Buffer adopt_pinned(void* data, size_t bytes) {
-        return {nullptr, bytes, {data, [](void* memory) { HIP_RELEASE(hipHostFree(memory)); }}};
-    }
+    // These two must follow the call that allocated the memory.
+    static Buffer adopt(const Gpu& gpu, void* data, size_t bytes) { return owning(&gpu, data, bytes); }
+    static Buffer adopt_pinned(void* data, size_t bytes) { return owning(nullptr, data, bytes); }
 
     // A view of the end of this buffer, which still owns the memory.
     Buffer last(size_t bytes) const { return {gpu_, bytes, {data() + bytes_ - bytes, [](void*) {}}}; }
@@ -141,11 +141,25 @@ class Buffer {
     }
     size_t bytes() const { return bytes_; }
     const Gpu* gpu() const { return gpu_; }
-    std::string place() const { return gpu_ ? gpu_->pci : HOST; }
+    const char* place() const { return gpu_ ? gpu_->pci.c_str() : HOST; }
 
   private:
-    using Memory = std::unique_ptr<void, void (*)(void*)>;
+    using Memory = std::unique_ptr<void, std::function<void(void*)>>;
     Buffer(const Gpu* gpu, size_t bytes, Memory memory) : gpu_(gpu), bytes_(bytes), memory_(std::move(memory)) {}
+
+    static Buffer owning(const Gpu* gpu, void* data, size_t bytes) {
+        auto enter = [bytes, place = std::string(gpu ? gpu->pci : HOST)](const char* name, void* memory) {
+            record({"allocation", name, latest_call, {{"gpu", place}}, {{"bytes", bytes}, {"address", memory}}});
+        };
+        auto release = [gpu, enter](void* memory) {
+            hipError_t error =
+                gpu ? HIP_TRY(hipFree(memory), {"ptr", memory}) : HIP_TRY(hipHostFree(memory), {"ptr", memory});
+            if (error == hipSuccess) enter("free", memory);
+            check_release(error, gpu ? "hipFree(memory)" : "hipHostFree(memory)");
+        };
+        enter("allocate", data);
+        return {gpu, bytes, {data, release}};
+    }
 
     const Gpu* gpu_;
     size_t bytes_;
@@ -156,33 +170,57 @@ class Stream {
   public:
     explicit Stream(const Gpu& gpu) : gpu_(gpu) {
         gpu.select();
-        HIP_CHECK(hipStreamCreateWithFlags(&handle_, hipStreamNonBlocking));
+        HIP_CHECK(hipStreamCreateWithFlags(&handle_, hipStreamNonBlocking), {"flags", hipStreamNonBlocking});
     }
     Stream(const Stream&) = delete;
-    ~Stream() { HIP_RELEASE(hipStreamDestroy(handle_)); }
+    ~Stream() { HIP_RELEASE(hipStreamDestroy(handle_), {"stream", handle_}); }
 
     const Gpu& gpu() const { return gpu_; }
     hipStream_t handle() const { return handle_; }
-    void wait() const { HIP_CHECK(hipStreamSynchronize(handle_)); }
+    void wait() const { HIP_CHECK(hipStreamSynchronize(handle_), {"stream", handle_}); }
 
     // Queues a copy of as much as both buffers hold.
     void copy(const Buffer& to, const Buffer& from) const {
         size_t bytes = to.bytes() < from.bytes() ? to.bytes() : from.bytes();
+        void *dst = to.data(), *src = from.data();
         gpu_.select();
         if (to.gpu() && from.gpu() && to.gpu()->index != from.gpu()->index) {
-            HIP_CHECK(hipMemcpyPeerAsync(to.data(), to.gpu()->index, from.data(), from.gpu()->index, bytes, handle_));
+            int dst_device = to.gpu()->index, src_device = from.gpu()->index;
+            HIP_CHECK(hipMemcpyPeerAsync(dst, dst_device, src, src_device, bytes, handle_), {"dst", dst},
+                      {"dstDeviceId", dst_device}, {"src", src}, {"srcDevice", src_device}, {"sizeBytes", bytes},
+                      {"stream", handle_});
         } else {
             hipMemcpyKind kind = !from.gpu() ? hipMemcpyHostToDevice
                                  : to.gpu()  ? hipMemcpyDeviceToDevice
                                              : hipMemcpyDeviceToHost;
-            HIP_CHECK(hipMemcpyAsync(to.data(), from.data(), bytes, kind, handle_));
+            HIP_CHECK(hipMemcpyAsync(dst, src, bytes, kind, handle_), {"dst", dst}, {"src", src}, {"sizeBytes", bytes},
+                      {"kind", kind}, {"stream", handle_});
         }
-        ledger.count_copy(from.place(), to.place(), "runtime", bytes);
+        record_copy(latest_call, "runtime", from.place(), to.place(), src, dst, bytes, handle_);
     }
 
     void copy_and_wait(const Buffer& to, const Buffer& from) const {
         copy(to, from);
         wait();
+    }
+
+    // The end of LAUNCH. A launch returns nothing, so its result is the last error.
+    void launched(const Call& call, const char* kernel, dim3 blocks, dim3 threads, size_t lds) const {
+        int64_t end = boot_time();
+        hipError_t error = HIP_TRY(hipGetLastError());
+        call.enter(error,
+                   {{"numBlocks.x", blocks.x}, {"numBlocks.y", blocks.y}, {"numBlocks.z", blocks.z},
+                    {"dimBlocks.x", threads.x}, {"dimBlocks.y", threads.y}, {"dimBlocks.z", threads.z},
+                    {"sharedMemBytes", lds}, {"stream", handle_}},
+                   end);
+        if (error != hipSuccess) check(error, format("launching %s", kernel).c_str());
+        record({"kernel",
+                leading_name(kernel),
+                latest_call,
+                {{"gpu", gpu_.pci}},
+                {{"grid.x", size_t{blocks.x} * threads.x}, {"grid.y", size_t{blocks.y} * threads.y},
+                 {"grid.z", size_t{blocks.z} * threads.z}, {"workgroup.x", threads.x}, {"workgroup.y", threads.y},
+                 {"workgroup.z", threads.z}, {"dynamic_lds", lds}, {"stream", handle_}}});
     }
 
   private:
@@ -200,22 +238,22 @@ class Timer {
     }
     Timer(const Timer&) = delete;
     ~Timer() {
-        HIP_RELEASE(hipEventDestroy(start_));
-        HIP_RELEASE(hipEventDestroy(stop_));
+        HIP_RELEASE(hipEventDestroy(start_), {"event", start_});
+        HIP_RELEASE(hipEventDestroy(stop_), {"event", stop_});
     }
 
     template <class Work>
     void around(Work queue_work) const {
         stream_.gpu().select();
-        HIP_CHECK(hipEventRecord(start_, stream_.handle()));
+        HIP_CHECK(hipEventRecord(start_, stream_.handle()), {"event", start_}, {"stream", stream_.handle()});
         queue_work();
-        HIP_CHECK(hipEventRecord(stop_, stream_.handle()));
+        HIP_CHECK(hipEventRecord(stop_, stream_.handle()), {"event", stop_}, {"stream", stream_.handle()});
     }
 
     // Only once the stream has been waited for.
     double seconds() const {
         float milliseconds = 0;
-        HIP_CHECK(hipEventElapsedTime(&milliseconds, start_, stop_));
+        HIP_CHECK(hipEventElapsedTime(&milliseconds, start_, stop_), {"start", start_}, {"stop", stop_});
         return milliseconds / 1e3;
     }
 

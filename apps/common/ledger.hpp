@@ -8,6 +8,7 @@
 #include <set>
 
 #include "arguments.hpp"
+#include "events.hpp"
 
 namespace workload {
 
@@ -16,30 +17,32 @@ constexpr const char* HOST = "host";
 
 using Labels = std::map<std::string, std::string>;
 
+inline std::string json_string(std::string_view text) {
+    std::string result = "\"";
+    for (unsigned char letter : text) {
+        if (letter == '"' || letter == '\\' || letter < ' ') result += format("\\u%04x", letter);
+        else result += static_cast<char>(letter);
+    }
+    return result + '"';
+}
+
+// `by` is runtime, kernel, cpu or nic. The CPU and a NIC use no stream.
+inline void record_copy(Readings when, const char* by, std::string_view source, std::string_view destination,
+                        const void* from, const void* to, size_t bytes, const void* stream = nullptr) {
+    record({"copy",
+            by,
+            when,
+            {{"source", source}, {"destination", destination}},
+            {{"bytes", bytes}, {"source_address", from}, {"destination_address", to}, {"stream", stream}}});
+}
+
 class Ledger {
   public:
-    // `expression` is the call's source text after macro expansion, so a renamed function counts as its true symbol.
-    void count_call(const char* expression) {
-        std::lock_guard<std::mutex> lock(mutex_);
-        ++calls_[leading_name(expression)];
-    }
-
-    void count_kernel(const char* expression, const std::string& gpu) {
-        std::lock_guard<std::mutex> lock(mutex_);
-        ++kernels_[leading_name(expression)];
-        ++kernels_by_gpu_[gpu];
-        gpus_.insert(gpu);
-    }
-
-    // `by` is runtime, kernel, cpu or nic.
-    void count_copy(const std::string& source, const std::string& destination, const char* by, size_t bytes) {
-        std::lock_guard<std::mutex> lock(mutex_);
-        Total& total = copies_[format(R"("source": "%s", "destination": "%s", "by": "%s")", source.c_str(),
-                                      destination.c_str(), by)];
-        total.count += 1;
-        total.bytes += bytes;
-        for (const std::string& place : {source, destination})
-            if (place != HOST) gpus_.insert(place);
+    // Call this before the first event. If no ledger is wanted, events take no memory.
+    void open() {
+        int megabytes = environment("HARNESS_LEDGER_MB").number(128, 0, 1 << 20);
+        folder_ = environment("HARNESS_LEDGER_DIR").text;
+        room_for_events = folder_ ? megabytes * MiB : 0;
     }
 
     // A library makes HIP calls of its own, so the counts become lower bounds.
@@ -51,7 +54,8 @@ class Ledger {
     // A figure that the workload also prints. Figures whose labels differ only in their place are peers.
     void measure(const char* name, double value, const char* unit, const Labels& labels) {
         std::string text;
-        for (const auto& [key, label] : labels) text += (text.empty() ? "" : ", ") + quoted(key) + ": " + quoted(label);
+        for (const auto& [key, label] : labels)
+            text += (text.empty() ? "" : ", ") + json_string(key) + ": " + json_string(label);
         std::lock_guard<std::mutex> lock(mutex_);
         measurements_.push_back(format(R"({"name": "%s", "value": %.9g, "unit": "%s", "labels": {)", name, value, unit) +
                                 text + "}}");
@@ -60,12 +64,59 @@ class Ledger {
     // A further key, from the main thread. `value` is JSON.
     void add(const char* key, const std::string& value) { further_[key] = value; }
 
-    // Writes ledger-HOST-PID.json into `folder`, whole or not at all.
-    void write(const std::string& folder, const char* workload, bool verified) const {
-        std::string name = format("ledger-%s-%d.json", host_name().c_str(), getpid());
+    // Writes ledger-HOST-PID.bin, and then the .json that describes it. No other thread may be recording.
+    void write(const char* workload, bool verified) const {
+        if (!folder_) return;
+        Tables tables;
+        for (const EventTable* table : event_tables()) tables[description(*table)].push_back(table);
+        write_whole("bin", [&](FILE* file) {
+            for (const auto& alike : tables)
+                for (const EventTable* table : alike.second)
+                    for (const EventTable::Block& block : table->blocks)
+                        std::fwrite(block.words.get(), sizeof(int64_t), block.used, file);
+        });
+        write_whole("json", [&](FILE* file) { std::fputs(json(workload, verified, tables).c_str(), file); });
+    }
+
+  private:
+    // The threads' tables by their description. Those that share one are a single table in the file.
+    using Tables = std::map<std::string, std::vector<const EventTable*>>;
+
+    struct Totals {
+        struct Copies {
+            size_t count = 0, bytes = 0;
+        };
+        std::map<std::string, size_t> calls, kernels, kernels_by_gpu;
+        std::map<std::string, Copies> copies;
+        std::set<std::string> gpus;
+
+        void add(const EventTable& table) {
+            std::string kind = table.kind, source = table.label("source"), destination = table.label("destination");
+            if (kind == "call") {
+                calls[table.name] += table.count;
+            } else if (kind == "kernel") {
+                kernels[table.name] += table.count;
+                kernels_by_gpu[table.label("gpu")] += table.count;
+                gpus.insert(table.label("gpu"));
+            } else if (kind == "copy") {
+                Copies& total = copies[format(R"("source": "%s", "destination": "%s", "by": "%s")", source.c_str(),
+                                              destination.c_str(), table.name.c_str())];
+                total.count += table.count;
+                total.bytes += table.bytes;
+                for (const std::string& place : {source, destination})
+                    if (place != HOST) gpus.insert(place);
+            }
+        }
+    };
+
+    // The file appears whole or not at all.
+    template <class Fill>
+    void write_whole(const char* suffix, Fill fill) const {
+        std::string name = format("ledger-%s-%d.%s", host_name().c_str(), getpid(), suffix), folder = folder_;
         std::string path = folder + "/" + name, draft = folder + "/." + name + ".part";
         FILE* file = std::fopen(draft.c_str(), "w");
-        bool written = file && std::fputs(json(workload, verified).c_str(), file) >= 0;
+        if (file) fill(file);
+        bool written = file && !std::ferror(file);
         if (file && std::fclose(file) != 0) written = false;
         if (written && std::rename(draft.c_str(), path.c_str()) == 0) return;
         std::string cause = std::strerror(errno);
@@ -73,17 +124,13 @@ class Ledger {
         throw Failure("cannot write " + path + ": " + cause);
     }
 
-  private:
-    struct Total {
-        size_t count = 0, bytes = 0;
-    };
-
-    static std::string leading_name(const char* expression) { return {expression, std::strcspn(expression, "(< ")}; }
-
-    static std::string quoted(std::string text) {
-        for (char& letter : text)
-            if (letter == '"' || letter == '\\' || !std::isprint(static_cast<unsigned char>(letter))) letter = '_';
-        return '"' + text + '"';
+    static std::string description(const EventTable& table) {
+        std::string labels, fields;
+        for (const auto& [key, text] : table.labels)
+            labels += (labels.empty() ? "" : ", ") + json_string(key) + ": " + json_string(text);
+        for (const char* field : table.fields) fields += (fields.empty() ? "" : ", ") + json_string(field);
+        return R"("kind": )" + json_string(table.kind) + R"(, "name": )" + json_string(table.name) +
+               R"(, "labels": {)" + labels + R"(}, "fields": [)" + fields + "]";
     }
 
     // Safe in a file name and in JSON.
@@ -111,36 +158,43 @@ class Ledger {
         return text.empty() ? text : text + "\n  ";
     }
 
-    std::string json(const char* workload, bool verified) const {
+    std::string json(const char* workload, bool verified, const Tables& tables) const {
+        Totals totals;
+        for (const EventTable* table : event_tables()) totals.add(*table);
+        auto events = [](const auto& alike) {
+            size_t rows = 0, count = 0;
+            for (const EventTable* table : alike.second) rows += table->rows, count += table->count;
+            return "{" + alike.first + format(R"(, "rows": %zu, "left_out": %zu})", rows, count - rows);
+        };
         auto count = [](const auto& item) { return format(R"("%s": %zu)", item.first.c_str(), item.second); };
         auto copies = [](const auto& item) {
             return format(R"({%s, "count": %zu, "bytes": %zu})", item.first.c_str(), item.second.count,
                           item.second.bytes);
         };
         std::string text = "{\n  \"format\": 1";
-        auto add = [&](const char* key, const std::string& value) { text += ",\n  " + quoted(key) + ": " + value; };
-        add("workload", quoted(workload));
-        add("host", quoted(host_name()));
+        auto add = [&](const char* key, const std::string& own) { text += ",\n  " + json_string(key) + ": " + own; };
+        add("workload", json_string(workload));
+        add("host", json_string(host_name()));
         add("pid", format("%d", getpid()));
         add("rank", rank());
         add("verified", verified ? "true" : "false");
-        add("gpus", "[" + listed(gpus_, quoted) + "]");
-        add("calls", "{" + listed(calls_, count) + "}");
-        add("kernels", "{" + listed(kernels_, count) + "}");
-        add("kernels_by_gpu", "{" + listed(kernels_by_gpu_, count) + "}");
-        add("copies", "[" + listed(copies_, copies) + "]");
-        add("libraries", "[" + listed(libraries_, quoted) + "]");
+        add("gpus", "[" + listed(totals.gpus, json_string) + "]");
+        add("calls", "{" + listed(totals.calls, count) + "}");
+        add("kernels", "{" + listed(totals.kernels, count) + "}");
+        add("kernels_by_gpu", "{" + listed(totals.kernels_by_gpu, count) + "}");
+        add("copies", "[" + listed(totals.copies, copies) + "]");
+        add("libraries", "[" + listed(libraries_, json_string) + "]");
         add("measurements", "[" + listed(measurements_, [](const std::string& one) { return one; }) + "]");
+        add("events", "[" + listed(tables, events) + "]");
         for (const auto& [key, value] : further_) add(key.c_str(), value);
         return text + "\n}\n";
     }
 
+    const char* folder_ = nullptr;
     std::mutex mutex_;
-    std::map<std::string, size_t> calls_, kernels_, kernels_by_gpu_;
-    std::map<std::string, Total> copies_;
     std::map<std::string, std::string> further_;
     std::vector<std::string> measurements_;
-    std::set<std::string> gpus_, libraries_;
+    std::set<std::string> libraries_;
 };
 
 inline Ledger ledger;

@@ -97,11 +97,13 @@ template <class Body>
 int run_workload(const char* name, Body body) {
     std::setvbuf(stdout, nullptr, _IOLBF, 0);  // whole lines, since the profiler shares this stream
     catch_unclaimed_interrupts();
-    ExitCode code = run_and_report(body);
+    ExitCode code = run_and_report([&] {
+        ledger.open();
+        body();
+    });
     if (code == BAD_ARGUMENT) return code;
     if (code == PASSED && cut_short()) code = INTERRUPTED;
-    if (Value folder = environment("HARNESS_LEDGER_DIR"))
-        if (run_and_report([&] { ledger.write(folder.text, name, code == PASSED); }) != PASSED) code = FAILED;
+    if (run_and_report([&] { ledger.write(name, code == PASSED); }) != PASSED) code = FAILED;
     const char* result = code == PASSED ? "PASSED" : code == INTERRUPTED ? "INTERRUPTED" : "FAILED";
     if (code != SKIPPED) std::printf("Result: %s%s\n", result, SIMULATED ? " (simulated GPUs)" : "");
     if (code == INTERRUPTED) die_of_interrupt();

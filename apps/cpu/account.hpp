@@ -7,11 +7,18 @@
 namespace cpu {
 
 using workload::format;
+using workload::json_string;
 
 // Made first in `main`, and in the child of a fork.
 class Account {
   public:
     explicit Account(const char* name, bool is_child = false) : name_(std::string("cpu/") + name) {
+        try {
+            ledger_.open();
+        } catch (const workload::BadArgument& error) {
+            std::fprintf(stderr, "Error: %s\n", error.what());
+            std::exit(2);
+        }
         markers();
         started_ = now();
         if (is_child) add("parent", format("%d", getppid()));
@@ -29,7 +36,7 @@ class Account {
         add("threads", threads());
         std::printf("Result: %s\n", verified ? "PASSED" : "FAILED");
         try {
-            if (const char* folder = std::getenv("HARNESS_LEDGER_DIR")) ledger_.write(folder, name_.c_str(), verified);
+            ledger_.write(name_.c_str(), verified);
         } catch (const workload::Failure& failure) {
             std::fprintf(stderr, "Error: %s\n", failure.what());
             return 1;
@@ -54,9 +61,9 @@ class Account {
         std::string within;
         int depth = 0;
         for (const Calls* outer = calls.within; outer; outer = outer->within)
-            within = '"' + outer->name + (depth++ ? "\", " : "\"") + within;
-        return format(R"({"name": "%s", "within": [%s], "depth": %d, )", calls.name.c_str(), within.c_str(), depth) +
-               format(R"("count": %lld, "bytes": %lld, )", calls.count, calls.bytes) +
+            within = json_string(outer->name) + (depth++ ? ", " : "") + within;
+        return R"({"name": )" + json_string(calls.name) + R"(, "within": [)" + within + "], " +
+               format(R"("depth": %d, "count": %lld, "bytes": %lld, )", depth, calls.count, calls.bytes) +
                format(R"("inner_ns": %lld, "outer_ns": %lld, "shortest_ns": %lld, "longest_ns": %lld, )", calls.inner,
                       calls.outer, calls.shortest_inner, calls.longest_outer) +
                format(R"("first_start": %lld, "last_end": %lld})", calls.first_start, calls.last_end);

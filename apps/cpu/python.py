@@ -6,6 +6,7 @@ import re
 import socket
 import threading
 import time
+from array import array
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -20,16 +21,19 @@ class Account:
         self.started = now()
         self.within: tuple[str, ...] = ()
         self.regions: dict[tuple[str, ...], dict[str, Any]] = {}
+        self.events: dict[str, list[tuple[int, ...]]] = {}
 
-    def call(self, function: Callable[..., int], *arguments: int) -> None:
-        """The function returns the time that its body took."""
+    def call(self, function: Callable[..., tuple[int, int]], *arguments: int) -> None:
+        """The function returns its own readings of the clock, from the start and the end of its body."""
         name, within, start = function.__name__, self.within, now()
         self.within = (*within, name)
         first = {"name": name, "within": within, "depth": len(within), "first_start": start}
         calls = self.regions.setdefault(self.within, {**first, "count": 0, "inner_ns": 0, "outer_ns": 0})
-        inner = function(*arguments)
+        entered, left = function(*arguments)
         self.within = within
         calls["last_end"] = end = now()
+        self.events.setdefault(name, []).append((threading.get_native_id(), start, end, 0, entered, left))
+        inner = left - entered
         calls["count"] += 1
         calls["inner_ns"] += inner
         calls["outer_ns"] += end - start
@@ -42,42 +46,48 @@ class Account:
         without_gpus: dict[str, Any] = {"gpus": [], "calls": {}, "kernels": {}, "copies": [], "libraries": []}
         threads = [{"tid": threading.get_native_id(), "regions": list(self.regions.values())}]
         own = {"verified": True, "started": self.started, "ended": now(), "threads": threads}
+        events = [
+            {"kind": "region", "name": name, "fields": ["inner_start", "inner_end"], "rows": len(rows)}
+            for name, rows in self.events.items()
+        ]
+        words = array("q", [word for rows in self.events.values() for row in rows for word in row])
         path = folder / f"ledger-{host}-{os.getpid()}.json"
+        path.with_suffix(".bin").write_bytes(words)
         draft = path.with_name(f".{path.name}.part")
-        draft.write_text(json.dumps(ledger | without_gpus | own) + "\n")
+        draft.write_text(json.dumps(ledger | without_gpus | own | {"events": events}) + "\n")
         draft.replace(path)
 
 
 account = Account()
 
 
-def known_leaf() -> int:
+def known_leaf() -> tuple[int, int]:
     start = now()
     time.sleep(0.001)
-    return now() - start
+    return start, now()
 
 
-def known_branch() -> int:
+def known_branch() -> tuple[int, int]:
     start = now()
     for _ in range(4):
         account.call(known_leaf)
-    return now() - start
+    return start, now()
 
 
-def known_recursion(levels: int) -> int:
+def known_recursion(levels: int) -> tuple[int, int]:
     start = now()
     account.call(known_leaf)
     if levels > 1:
         account.call(known_recursion, levels - 1)
-    return now() - start
+    return start, now()
 
 
-def known_root() -> int:
+def known_root() -> tuple[int, int]:
     start = now()
     for _ in range(5):
         account.call(known_branch)
     account.call(known_recursion, 3)
-    return now() - start
+    return start, now()
 
 
 if __name__ == "__main__":

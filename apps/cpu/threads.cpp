@@ -12,6 +12,7 @@ constexpr int WORKERS = 3, SHORT_THREADS = 200;
 
 pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 int rounds_done = 0;
+Nanoseconds last_held = 0;
 
 void descend(int levels) {
     region("recursive", [&] {
@@ -26,8 +27,13 @@ void work(int rounds) {
         region("outer", [] {
             for (int step = 0; step < 2; ++step) region("inner", [] { spin(500 * MICROSECOND); });
         });
-        timed("pthread_mutex_lock", [] { pthread_mutex_lock(&lock); });
+        timed("pthread_mutex_lock", [] {
+            pthread_mutex_lock(&lock);
+            waited_until(last_held);
+        });
         ++rounds_done;
+        sleep_until(now() + 2 * MILLISECOND);  // so that the others have to wait
+        last_held = now();
         timed("pthread_mutex_unlock", [] { pthread_mutex_unlock(&lock); });
     }
     descend(4);

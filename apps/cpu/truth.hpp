@@ -11,6 +11,8 @@
 #include <deque>
 #include <string>
 
+#include "../common/events.hpp"
+
 namespace cpu {
 
 using Nanoseconds = long long;
@@ -66,7 +68,10 @@ inline Thread& this_thread() {
 }
 
 // The child of a fork starts an account of its own.
-inline void forget_threads() { latest_thread = own_thread = nullptr; }
+inline void forget_threads() {
+    latest_thread = own_thread = nullptr;
+    workload::forget_events();
+}
 
 // Marks the body of a function that `timed` calls. Without one, the inner time is 0.
 struct Body {
@@ -76,6 +81,9 @@ struct Body {
         this_thread().left = now();
     }
 };
+
+// For a call with no body that has waited for another thread: it cannot have returned before that thread's reading.
+inline void waited_until(Nanoseconds reading) { this_thread().left = reading; }
 
 // Notes a call that the profiler should record by itself, as of an instrumented function or a lock.
 template <class Work>
@@ -88,8 +96,14 @@ void timed(const char* name, Work work, long long bytes = 0) {
     thread.current = &calls;
     Nanoseconds start = now();
     work();
-    Nanoseconds end = now(), inner = thread.entered >= start ? thread.left - thread.entered : 0;
+    Nanoseconds end = now();
+    bool has_body = thread.entered >= start;
+    Nanoseconds inner = has_body ? thread.left - thread.entered : 0;
     thread.current = calls.within;
+
+    Nanoseconds inner_start = has_body ? thread.entered : end, inner_end = std::max(start, thread.left);
+    workload::record(
+        {"region", name, {start, end}, {}, {{"inner_start", inner_start}, {"inner_end", inner_end}, {"bytes", bytes}}});
 
     if (calls.count++ == 0) calls.first_start = start, calls.shortest_inner = inner;
     calls.bytes += bytes;

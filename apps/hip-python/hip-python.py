@@ -15,8 +15,10 @@ import re
 import signal
 import socket
 import sys
+import threading
 import time
-from collections import Counter
+from array import array
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -34,6 +36,8 @@ extern "C" __global__ void {KERNEL}(unsigned* words, unsigned count, unsigned ad
 BLOCK_SIZE = 256
 # Slurm comes last: mpirun inside a job inherits one SLURM_PROCID for all its ranks.
 RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID", "SLURM_PROCID")
+
+Labels = tuple[tuple[str, str], ...]
 
 
 class Failure(Exception):
@@ -65,13 +69,54 @@ class Interrupt:
         signal.raise_signal(signal.SIGINT)
 
 
-class Ledger:
+def now() -> int:
+    return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+
+
+class Table:
+    """The events of one kind and name. `count` and `bytes` include those for which there was no room."""
+
     def __init__(self) -> None:
+        self.words = array("q")
+        self.rows = self.count = self.bytes = 0
+
+
+class Ledger:
+    """It has the form of apps/common/ledger.hpp."""
+
+    def __init__(self, megabytes: int) -> None:
+        self.room = megabytes * 2**20
+        self.thread = threading.get_native_id()
         self.gpus: set[str] = set()
-        self.calls: Counter[str] = Counter()
-        self.kernels: Counter[str] = Counter()
-        self.kernels_by_gpu: Counter[str] = Counter()
-        self.copies: dict[tuple[str, str], list[int]] = {}
+        self.tables: dict[tuple[str, str, Labels, tuple[str, ...]], Table] = defaultdict(Table)
+        self.readings = (0, 0)
+        """Those of the latest HIP call. The work that the call started has the same."""
+
+    def record(self, kind: str, name: str, fields: dict[str, int], result: int = 0, **labels: str) -> None:
+        table = self.tables[kind, name, tuple(labels.items()), tuple(fields)]
+        table.count += 1
+        table.bytes += fields.get("bytes", 0)
+        row = (self.thread, *self.readings, result, *fields.values())
+        self.room -= len(row) * table.words.itemsize
+        if self.room >= 0:
+            table.words.extend(row)
+            table.rows += 1
+
+    def contents(self) -> dict[str, Any]:
+        calls, kernels, kernels_by_gpu = (Counter[str]() for _ in range(3))
+        copies, events = [], []
+        for (kind, name, pairs, fields), table in self.tables.items():
+            labels, rows = dict(pairs), {"rows": table.rows, "left_out": table.count - table.rows}
+            events.append({"kind": kind, "name": name, "labels": labels, "fields": fields, **rows})
+            if kind == "call":
+                calls[name] += table.count
+            elif kind == "kernel":
+                kernels[name] += table.count
+                kernels_by_gpu[labels["gpu"]] += table.count
+            elif kind == "copy":
+                copies.append({**labels, "by": name, "count": table.count, "bytes": table.bytes})
+        totals = {"calls": calls, "kernels": kernels, "kernels_by_gpu": kernels_by_gpu, "copies": copies}
+        return {**totals, "events": events}
 
     def write(self, folder: Path, verified: bool) -> None:
         host = re.sub(r"[^A-Za-z0-9.-]", "_", socket.gethostname())
@@ -84,16 +129,12 @@ class Ledger:
             "rank": next((int(rank) for rank in ranks if rank.isdecimal()), None),
             "verified": verified,
             "gpus": sorted(self.gpus),
-            "calls": self.calls,
-            "kernels": self.kernels,
-            "kernels_by_gpu": self.kernels_by_gpu,
-            "copies": [
-                {"source": source, "destination": to, "by": "runtime", "count": len(sizes), "bytes": sum(sizes)}
-                for (source, to), sizes in self.copies.items()
-            ],
+            **self.contents(),
             "libraries": ["hiprtc"],  # it asks the runtime about the device
         }
         path = folder / f"ledger-{host}-{os.getpid()}.json"
+        with path.with_suffix(".bin").open("wb") as file:
+            file.writelines(table.words for table in self.tables.values())
         draft = path.with_name(f".{path.name}.part")
         draft.write_text(json.dumps(document, indent=2) + "\n")
         draft.replace(path)
@@ -115,21 +156,26 @@ class Runtime:
         try:
             from hip import hip, hiprtc
 
-            status, self.device_count = hip.hipGetDeviceCount()
+            self.hip, self.hiprtc, self.ledger = hip, hiprtc, ledger
+            status, self.device_count = self.attempt("hipGetDeviceCount")
         except ImportError as error:
             raise Skip(f"no HIP runtime for Python: {error}. Install rocprof-harness[hip]") from error
         except RuntimeError as error:
             raise Skip(f"no HIP runtime for Python: {error}") from error
-        self.hip, self.hiprtc, self.ledger = hip, hiprtc, ledger
-        ledger.calls["hipGetDeviceCount"] += 1
         if status == hip.hipError_t.hipErrorNoDevice:
             raise Skip("the HIP runtime finds no GPU")
         checked("hipGetDeviceCount", status)
 
-    def call(self, name: str, *arguments: Any) -> Any:
-        answer = getattr(self.hip, name)(*arguments)
-        self.ledger.calls[name] += 1
-        return checked(name, *answer)
+    def attempt(self, name: str, *arguments: Any, **by_value: Any) -> Any:
+        """`by_value` repeats the arguments that go into the ledger, under HIP's names for them."""
+        function, start = getattr(self.hip, name), now()
+        answer = function(*arguments)
+        self.ledger.readings = (start, now())
+        self.ledger.record("call", name, {key: int(value) for key, value in by_value.items()}, int(answer[0]))
+        return answer
+
+    def call(self, name: str, *arguments: Any, **by_value: Any) -> Any:
+        return checked(name, *self.attempt(name, *arguments, **by_value))
 
     def rtc(self, name: str, *arguments: Any) -> Any:
         return checked(name, *getattr(self.hiprtc, name)(*arguments))
@@ -137,21 +183,37 @@ class Runtime:
     def pci_address(self, device: int) -> str:
         text = bytearray(32)
         try:
-            text[:] = bytes(self.call("hipDeviceGetPCIBusId", len(text), device))
+            text[:] = bytes(self.call("hipDeviceGetPCIBusId", len(text), device, device=device))
         except TypeError:  # earlier releases fill the caller's buffer
-            self.call("hipDeviceGetPCIBusId", text, len(text), device)
+            self.call("hipDeviceGetPCIBusId", text, len(text), device, device=device)
         return text.partition(b"\0")[0].decode().lower()
 
-    def copy(self, to: Any, source: Any, size: int, route: tuple[str, str]) -> None:
+    def allocate(self, size: int, gpu: str, cleanup: ExitStack) -> int:
+        address = int(self.call("hipMalloc", size, size=size))
+        block = {"bytes": size, "address": address}
+        self.ledger.record("allocation", "allocate", block, gpu=gpu)
+
+        @cleanup.callback
+        def free() -> None:
+            self.call("hipFree", address, ptr=address)
+            self.ledger.record("allocation", "free", block, gpu=gpu)
+
+        return address
+
+    def copy(self, to: int, start: int, size: int, source: str, destination: str) -> None:
         kinds = self.hip.hipMemcpyKind
-        self.call(
-            "hipMemcpy",
-            to,
-            source,
-            size,
-            kinds.hipMemcpyHostToDevice if route[0] == "host" else kinds.hipMemcpyDeviceToHost,
-        )
-        self.ledger.copies.setdefault(route, []).append(size)
+        kind = kinds.hipMemcpyHostToDevice if source == "host" else kinds.hipMemcpyDeviceToHost
+        self.call("hipMemcpy", to, start, size, kind, dst=to, src=start, sizeBytes=size, kind=kind)
+        fields = {"bytes": size, "source_address": start, "destination_address": to, "stream": 0}
+        self.ledger.record("copy", "runtime", fields, source=source, destination=destination)
+
+    def launch(self, kernel: Any, blocks: int, arguments: tuple[Any, ...], gpu: str) -> None:
+        sizes = {"gridDimX": blocks, "gridDimY": 1, "gridDimZ": 1, "blockDimX": BLOCK_SIZE, "blockDimY": 1}
+        sizes |= {"blockDimZ": 1, "sharedMemBytes": 0}
+        self.call("hipModuleLaunchKernel", kernel, *sizes.values(), None, None, arguments, **sizes, stream=0)
+        grid = {"grid.x": blocks * BLOCK_SIZE, "grid.y": 1, "grid.z": 1}
+        workgroup = {"workgroup.x": BLOCK_SIZE, "workgroup.y": 1, "workgroup.z": 1}
+        self.ledger.record("kernel", KERNEL, {**grid, **workgroup, "dynamic_lds": 0, "stream": 0}, gpu=gpu)
 
     def compile(self, source: str) -> bytearray:
         """With no architecture named, hiprtc builds for the current device."""
@@ -170,27 +232,23 @@ class Runtime:
 
 
 def run(runtime: Runtime, options: argparse.Namespace, cleanup: ExitStack, interrupt: Interrupt) -> None:
-    runtime.call("hipSetDevice", options.device)
+    runtime.call("hipSetDevice", options.device, deviceId=options.device)
     gpu = runtime.pci_address(options.device)
     print(f"GPU {options.device} at {gpu}", flush=True)
     module = runtime.call("hipModuleLoadData", runtime.compile(SOURCE))
-    cleanup.callback(runtime.call, "hipModuleUnload", module)
-    kernel = runtime.call("hipModuleGetFunction", module, KERNEL.encode())
+    cleanup.callback(runtime.call, "hipModuleUnload", module, module=module)
+    kernel = runtime.call("hipModuleGetFunction", module, KERNEL.encode(), module=module)
 
     sent = np.arange(options.size * 2**20 // 4, dtype=np.uint32)
     received = np.zeros_like(sent)
-    words = runtime.call("hipMalloc", sent.nbytes)
-    cleanup.callback(runtime.call, "hipFree", words)
+    words = runtime.allocate(sent.nbytes, gpu, cleanup)
     runtime.ledger.gpus.add(gpu)
 
-    grid, block = (sent.size // BLOCK_SIZE, 1, 1), (BLOCK_SIZE, 1, 1)
     for iteration in range(options.iterations):
-        runtime.copy(words, sent, sent.nbytes, ("host", gpu))
-        arguments = (words, ctypes.c_uint32(sent.size), ctypes.c_uint32(iteration))
-        runtime.call("hipModuleLaunchKernel", kernel, *grid, *block, 0, None, None, arguments)
-        runtime.ledger.kernels[KERNEL] += 1
-        runtime.ledger.kernels_by_gpu[gpu] += 1
-        runtime.copy(received, words, sent.nbytes, (gpu, "host"))
+        runtime.copy(words, sent.ctypes.data, sent.nbytes, "host", gpu)
+        arguments = (ctypes.c_void_p(words), ctypes.c_uint32(sent.size), ctypes.c_uint32(iteration))
+        runtime.launch(kernel, sent.size // BLOCK_SIZE, arguments, gpu)
+        runtime.copy(received.ctypes.data, words, sent.nbytes, gpu, "host")
 
         expected = sent * np.uint32(3) + np.uint32(iteration)
         if (wrong := np.flatnonzero(received != expected)).size:
@@ -217,7 +275,11 @@ def main() -> int:
     parser.add_argument("-d", "--device", type=between(0, 1023), default=0, help="the GPU (0)")
     options = parser.parse_args()
 
-    ledger, interrupt, code = Ledger(), Interrupt(), 0
+    megabytes = os.environ.get("HARNESS_LEDGER_MB") or "128"
+    if not megabytes.isdecimal():
+        parser.error(f"HARNESS_LEDGER_MB must be a whole number, not '{megabytes}'")
+
+    ledger, interrupt, code = Ledger(int(megabytes)), Interrupt(), 0
     try:
         runtime = Runtime(ledger)
         if options.device >= runtime.device_count:

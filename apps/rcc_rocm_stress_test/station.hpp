@@ -114,7 +114,7 @@ class Station {
         size_t bytes = shares_ram() ? std::min(available / 8, CAP) : available - std::min(available / 2, ROOM);
         for (bytes = std::min(bytes, sizes.memory);; bytes -= bytes / 64) {
             void* data = nullptr;
-            hipError_t error = HIP_TRY(hipMalloc(&data, bytes));
+            hipError_t error = HIP_TRY(hipMalloc(&data, bytes), {"size", bytes});
             if (error == hipSuccess) return Buffer::adopt(gpu, data, bytes);
             if (error != hipErrorOutOfMemory || bytes < MiB) check(error, "hipMalloc");
             static_cast<void>(HIP_TRY(hipGetLastError()));  // or the next launch would report it

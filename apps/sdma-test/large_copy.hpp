@@ -14,8 +14,9 @@ constexpr size_t LARGE_COPY_BYTES = 4 * GiB + 4 * MiB;
 // quicker.
 inline std::optional<Buffer> try_to_allocate(const Gpu* gpu, size_t bytes) {
     void* data = nullptr;
-    hipError_t error =
-        gpu ? HIP_TRY(hipMalloc(&data, bytes)) : HIP_TRY(hipHostMalloc(&data, bytes, hipHostMallocPortable));
+    hipError_t error = gpu ? HIP_TRY(hipMalloc(&data, bytes), {"size", bytes})
+                           : HIP_TRY(hipHostMalloc(&data, bytes, hipHostMallocPortable), {"size", bytes},
+                                     {"flags", hipHostMallocPortable});
     if (error == hipErrorOutOfMemory) return {};
     check(error, gpu ? "hipMalloc" : "hipHostMalloc");
     return gpu ? Buffer::adopt(*gpu, data, bytes) : Buffer::adopt_pinned(data, bytes);

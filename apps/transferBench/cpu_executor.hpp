@@ -27,9 +27,10 @@ class CpuExecutor : public Executor {
             const Buffer &from = transfers_[index].source.buffer, &to = transfers_[index].destination.buffer;
             double start = now();
             for (int repeat = 0; repeat < settings_.subiterations; ++repeat) {
+                int64_t began = boot_time();
                 std::memcpy(to.data(), from.data(), to.bytes());
                 std::atomic_thread_fence(std::memory_order_seq_cst);  // writes to a GPU linger in the CPU's buffers
-                ledger.count_copy(from.place(), to.place(), "cpu", to.bytes());
+                record_copy({began, boot_time()}, "cpu", from.place(), to.place(), from.data(), to.data(), to.bytes());
             }
             routes[index].add_round(now() - start);
         }

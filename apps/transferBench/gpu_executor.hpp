@@ -145,7 +145,8 @@ class GpuExecutor : public Executor {
         else LAUNCH(stream, copy_kernel<8>, blocks, threads, to, from, words_, share);
 
         if (size_t on_the_link = settings_.bytes * (pull_ ? reads_ : writes_))
-            ledger.count_copy(transfer.pair.source->pci, transfer.pair.destination->pci, "kernel", on_the_link);
+            record_copy(latest_call, "kernel", transfer.pair.source->pci, transfer.pair.destination->pci, from, to,
+                        on_the_link, stream.handle());
     }
 
     const Settings& settings_;

@@ -8,7 +8,8 @@ namespace transfer_bench {
 
 inline bool one_hop_apart(const Gpu& one, const Gpu& other) {
     uint32_t type = 0, hops = 0;
-    HIP_CHECK(hipExtGetLinkTypeAndHopCount(one.index, other.index, &type, &hops));
+    HIP_CHECK(hipExtGetLinkTypeAndHopCount(one.index, other.index, &type, &hops), {"device1", one.index},
+              {"device2", other.index});
     return hops == 1;
 }
 

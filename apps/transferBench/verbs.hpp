@@ -130,6 +130,7 @@ class Connection {
         request.opcode = IBV_WR_RDMA_WRITE;
         request.send_flags = IBV_SEND_SIGNALED;
         request.wr.rdma = {reinterpret_cast<uintptr_t>(to_.data()), target_->rkey};
+        posted_ = boot_time();
         check_verbs(ibv_post_send(out_.handle.get(), &request, &refused), "ibv_post_send");
     }
 
@@ -142,10 +143,11 @@ class Connection {
         if (polled <= 0 || completion.status != IBV_WC_SUCCESS)
             throw Failure(format("an RDMA write from %s to %s failed: %s", out_.nic.name.c_str(), in_.nic.name.c_str(),
                                  polled > 0 ? ibv_wc_status_str(completion.status) : "it never completed"));
-        ledger.count_copy(from_.place(), to_.place(), "nic", to_.bytes());
+        record_copy({posted_, boot_time()}, "nic", from_.place(), to_.place(), from_.data(), to_.data(), to_.bytes());
     }
 
   private:
+    mutable int64_t posted_ = 0;
     const Buffer &from_, &to_;
     Verbs<ibv_mr> source_, target_;
     QueuePair out_, in_;

@@ -1,13 +1,16 @@
 """`ledger-HOST-PID.json`: what a workload says that it really did."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from harness.result import Measurement
 
 FORMAT = 1
 HOST = "host"
+FIRST_COLUMNS = ("thread", "start", "end", "result")
+
+Count = Annotated[int, Meta(ge=0)]
 
 
 class Copies(Struct, frozen=True):
@@ -58,6 +61,27 @@ class Usage(Struct, frozen=True):
     user_time: int
 
 
+class EventTable(Struct, frozen=True):
+    """Events of one kind and name. The tables' rows follow one another in `ledger-HOST-PID.bin`.
+
+    A row is little-endian 64-bit integers: the thread, the start, the end, the result, and then one for each field.
+    """
+
+    kind: str
+    """`call`, `kernel`, `copy`, `allocation` or `region`. Any other kind is read and not compared."""
+    name: str
+    rows: Count
+    fields: tuple[str, ...] = ()
+    labels: dict[str, str] = field(default_factory=dict)
+    """Texts that all rows share, such as their GPU."""
+    left_out: Count = 0
+    """Further events, for which the workload had no room. The totals include them."""
+
+    @property
+    def width(self) -> int:
+        return len(FIRST_COLUMNS) + len(self.fields)
+
+
 class Ledger(Struct, frozen=True):
     workload: str
     host: str
@@ -88,6 +112,8 @@ class Ledger(Struct, frozen=True):
     """By function."""
     rests: list[tuple[Usage, Usage]] = field(default_factory=list)
     """Before and after each stretch in which the workload did nothing."""
+    events: list[EventTable] | None = None
+    """A workload need not give them. It is then compared by its totals."""
 
     @property
     def runtime_copies(self) -> list[Copies]:

@@ -17,6 +17,7 @@ from harness.profiler.recording import Recording
 from harness.profiler.tool import DEFAULT_TOOL
 from harness.run import discovery, ledger, log, record
 from harness.run.discovery import Artifact, Process
+from harness.run.events import Events, rows_file, why_unreadable
 from harness.run.ledger import Ledger
 from harness.run.nodes import copies_of_other_nodes, nodes_without_a_run, why_no_run
 from harness.run.record import RunRecord
@@ -70,6 +71,11 @@ class Run(Struct, frozen=True, eq=False):
     def formats(self) -> set[str]:
         """Those of the profiler's that it has."""
         return {artifact.format for artifacts in (*self.processes, self.reports) for artifact in artifacts}
+
+    def events(self, own: Ledger, kind: str) -> Events | None:
+        """None for a ledger that has only totals."""
+        files = (file for file, other in self.ledger_files.items() if other is own)
+        return None if own.events is None else Events(rows_file(next(files)), own.events, kind)
 
     def without(self, format: str) -> "Run":
         kept = (tuple(artifact for artifact in process if artifact.format != format) for process in self.processes)
@@ -179,6 +185,10 @@ def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path],
 
     _, facts = next(stored(r"run\.json", record.FORMAT, RunRecord), (None, None))
     ledgers = dict(stored(r"ledger-.*\.json", ledger.FORMAT, Ledger))
+    for file, own in ledgers.items():
+        if own.events and (cause := why_unreadable(rows_file(file), own.events, top or folder)):
+            damaged[rows_file(file)] = cause
+            ledgers[file] = replace(own, events=None)
     logs = named(r"console\.log")
     described = tuple(named(r"metadata(-.*)?\.json"))
     settings, version = _metadata(described)

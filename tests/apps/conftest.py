@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from array import array
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,20 @@ from harness.run.ledger import Ledger
 from harness.stored import from_json
 
 
+def events_in(folder, kind):
+    """Each event as a dictionary, by start time. The file is read as the manual says, without the harness."""
+    [path] = folder.glob("ledger-*.json")
+    words, events = iter(array("q", path.with_suffix(".bin").read_bytes())), []
+    for table in json.loads(path.read_text())["events"]:
+        for _ in range(table["rows"]):
+            row = {name: next(words) for name in ("thread", "start", "end", "result")}
+            row["fields"] = {name: next(words) for name in table["fields"]}
+            if table["kind"] == kind:
+                events.append({"name": table["name"], **table.get("labels", {}), **row})
+    assert next(words, None) is None
+    return sorted(events, key=lambda event: event["start"])
+
+
 @dataclass
 class Outcome:
     code: int
@@ -22,9 +37,13 @@ class Outcome:
     err: str
     ledger: Ledger | None
     log: list[dict]
+    folder: Path
 
     def logged(self, kind):
         return [entry for entry in self.log if entry["type"] == kind]
+
+    def events(self, kind):
+        return events_in(self.folder, kind)
 
 
 @pytest.fixture(scope="session")
@@ -46,12 +65,12 @@ def run_program(tmp_path):
         environment = {name: str(value) for name, value in environment.items()}
         done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=environment, timeout=300)
         ledger = None
-        for file in set(folder.iterdir()) - {calls}:
+        for file in set(folder.iterdir()) - {calls, *folder.glob("ledger-*.bin")}:
             document = json.loads(file.read_text())
             assert (file.name, document["format"]) == (f"ledger-{document['host']}-{document['pid']}.json", 1)
             ledger = from_json(Ledger, document)
         log = list(map(json.loads, calls.read_text().splitlines())) if calls.exists() else []
-        return Outcome(done.returncode, done.stdout, done.stderr, ledger, log)
+        return Outcome(done.returncode, done.stdout, done.stderr, ledger, log, folder)
 
     return run
 

@@ -40,6 +40,7 @@
 #define hipMemcpyHostToDevice cudaMemcpyHostToDevice
 #define hipMemcpyDeviceToHost cudaMemcpyDeviceToHost
 #define hipMemcpyDeviceToDevice cudaMemcpyDeviceToDevice
+#define hipDeviceMallocFinegrained 0
 #define hipExtMallocWithFlags(pointer, bytes, flags) cudaMalloc(pointer, bytes)
 
 #define hipStream_t cudaStream_t

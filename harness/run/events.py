@@ -1,0 +1,76 @@
+"""`ledger-HOST-PID.bin`: the rows of a ledger's events, as columns."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from harness.files import why_not_to_read
+from harness.profiler.details import UNKNOWN, Ints
+from harness.run.ledger import FIRST_COLUMNS, EventTable
+from harness.text import counted
+
+_WORD = np.dtype("<i8")
+
+
+def rows_file(ledger_file: Path) -> Path:
+    return ledger_file.with_suffix(".bin")
+
+
+def why_unreadable(path: Path, tables: Sequence[EventTable], folder: Path) -> str | None:
+    """Only the file's size is looked at."""
+    expected = sum(table.rows * table.width for table in tables) * _WORD.itemsize
+    rows = f"{counted(expected, 'byte')} for the ledger's {counted(sum(table.rows for table in tables), 'event')}"
+    if not (path.is_symlink() or path.exists()):
+        return f"expected {rows}, found no such file" if expected else None
+    if cause := why_not_to_read(path, folder):
+        return cause
+    try:
+        with path.open("rb") as file:
+            size = file.seek(0, 2)
+    except OSError as error:
+        return error.strerror
+    return None if size == expected else f"expected {rows}, found {size:,}"
+
+
+class Events:
+    """Those of one kind, table after table. A column is read each time that it is asked for."""
+
+    def __init__(self, path: Path, tables: Sequence[EventTable], kind: str) -> None:
+        offsets = accumulate((table.rows * table.width * _WORD.itemsize for table in tables), initial=0)
+        own = [(table, offset) for table, offset in zip(tables, offsets, strict=False) if table.kind == kind]
+        self._path, self._stored = path, [(table, offset) for table, offset in own if table.rows]
+        self.tables = [table for table, _ in self._stored]
+        """Those that have rows."""
+        self.left_out = sum(table.left_out for table, _ in own)
+
+    def __len__(self) -> int:
+        return sum(table.rows for table in self.tables)
+
+    def __getitem__(self, name: str) -> Ints:
+        """One of the first columns, which every table has."""
+        return self._column(lambda table: FIRST_COLUMNS.index(name))
+
+    def field(self, name: str) -> Ints:
+        """-1 stands where a table has no such field."""
+        return self._column(
+            lambda table: len(FIRST_COLUMNS) + table.fields.index(name) if name in table.fields else None
+        )
+
+    def by_table(self, value: Callable[[EventTable], int]) -> Ints:
+        """For each row, a number that follows from its table, such as a code for its name."""
+        return np.repeat(np.array(list(map(value, self.tables)), np.int64), [table.rows for table in self.tables])
+
+    def _column(self, position: Callable[[EventTable], int | None]) -> Ints:
+        column, row = np.full(len(self), UNKNOWN), 0
+        for table, words in self._mapped():
+            if (index := position(table)) is not None:
+                column[row : row + table.rows] = words[index :: table.width]
+            row += table.rows
+        return column
+
+    def _mapped(self) -> Iterator[tuple[EventTable, Ints]]:
+        """One table at a time, so that the whole file is never in memory."""
+        for table, offset in self._stored:
+            yield table, np.memmap(self._path, _WORD, "r", offset, table.rows * table.width)
