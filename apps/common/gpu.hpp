@@ -196,7 +196,7 @@ class Stream {
             HIP_CHECK(hipMemcpyAsync(dst, src, bytes, kind, handle_), {"dst", dst}, {"src", src}, {"sizeBytes", bytes},
                       {"kind", kind}, {"stream", handle_});
         }
-        record_copy(latest_call, "runtime", from.place(), to.place(), src, dst, bytes, handle_);
+        record_copy(latest_call, "runtime", from.place(), to.place(), src, dst, bytes, handle_, gpu_.pci);
     }
 
     void copy_and_wait(const Buffer& to, const Buffer& from) const {

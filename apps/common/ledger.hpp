@@ -26,13 +26,14 @@ inline std::string json_string(std::string_view text) {
     return result + '"';
 }
 
-// `by` is runtime, kernel, cpu or nic. The CPU and a NIC use no stream.
+// `by` is runtime, kernel, cpu or nic. `gpu` is that of the stream, and the CPU and a NIC use none.
 inline void record_copy(Readings when, const char* by, std::string_view source, std::string_view destination,
-                        const void* from, const void* to, size_t bytes, const void* stream = nullptr) {
+                        const void* from, const void* to, size_t bytes, const void* stream = nullptr,
+                        std::string_view gpu = HOST) {
     record({"copy",
             by,
             when,
-            {{"source", source}, {"destination", destination}},
+            {{"source", source}, {"destination", destination}, {"gpu", gpu}},
             {{"bytes", bytes}, {"source_address", from}, {"destination_address", to}, {"stream", stream}}});
 }
 

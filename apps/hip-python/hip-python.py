@@ -114,7 +114,8 @@ class Ledger:
                 kernels[name] += table.count
                 kernels_by_gpu[labels["gpu"]] += table.count
             elif kind == "copy":
-                copies.append({**labels, "by": name, "count": table.count, "bytes": table.bytes})
+                ends = {end: labels[end] for end in ("source", "destination")}
+                copies.append({**ends, "by": name, "count": table.count, "bytes": table.bytes})
         totals = {"calls": calls, "kernels": kernels, "kernels_by_gpu": kernels_by_gpu, "copies": copies}
         return {**totals, "events": events}
 
@@ -205,7 +206,8 @@ class Runtime:
         kind = kinds.hipMemcpyHostToDevice if source == "host" else kinds.hipMemcpyDeviceToHost
         self.call("hipMemcpy", to, start, size, kind, dst=to, src=start, sizeBytes=size, kind=kind)
         fields = {"bytes": size, "source_address": start, "destination_address": to, "stream": 0}
-        self.ledger.record("copy", "runtime", fields, source=source, destination=destination)
+        gpu = destination if source == "host" else source
+        self.ledger.record("copy", "runtime", fields, source=source, destination=destination, gpu=gpu)
 
     def launch(self, kernel: Any, blocks: int, arguments: tuple[Any, ...], gpu: str) -> None:
         sizes = {"gridDimX": blocks, "gridDimY": 1, "gridDimZ": 1, "blockDimX": BLOCK_SIZE, "blockDimY": 1}

@@ -146,7 +146,7 @@ class GpuExecutor : public Executor {
 
         if (size_t on_the_link = settings_.bytes * (pull_ ? reads_ : writes_))
             record_copy(latest_call, "kernel", transfer.pair.source->pci, transfer.pair.destination->pci, from, to,
-                        on_the_link, stream.handle());
+                        on_the_link, stream.handle(), stream.gpu().pci);
     }
 
     const Settings& settings_;
