@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness import pipeline, ruleset
 from harness.baseline.differences import Difference, Way, differences
@@ -17,6 +18,8 @@ from harness.profiler.format import formats, process_formats
 from harness.report.summary import SIMULATED_NOTICE, merged, simulation_notice, status_of
 from harness.report.table import Rows, aligned
 from harness.result import FORMAT, Reason, Result, Status
+from harness.run.discovery import AlreadyRead
+from harness.run.reading import each_process, each_run
 from harness.run.run import Run
 from harness.run.summary import Summary, summarize
 from harness.stored import read_stored
@@ -95,18 +98,28 @@ class Comparison(Struct, frozen=True):
             yield what, ", ".join(line), detail
 
 
+class _Side(Struct, frozen=True):
+    """All that is needed of one run's files."""
+
+    summary: Summary
+    flaws: list[tuple[Status, str]]
+    result: Result | None
+    """That of `--rules`, if any were given."""
+
+
 def compare(old_run: Run, new_run: Run, rules: Sequence[RuleSet], max_slowdown: float | None = None) -> Comparison:
-    old, new = summarize(old_run, timings=True), summarize(new_run, timings=True)
-    sides = {"OLD": old_run, "NEW": new_run}
-    flaws = [(status, f"{side} {text}") for side, run in sides.items() for status, text in _flaws(run)]
+    examined = each_run([old_run, new_run], lambda run, _: _examine(run, rules), _no_progress)
+    sides = dict(zip(("OLD", "NEW"), examined, strict=True))
+    old, new = (side.summary for side in sides.values())
+    flaws = [(status, f"{name} {text}") for name, side in sides.items() for status, text in side.flaws]
     damage = [text for status, text in flaws if status != Status.WARN]
     notes = [text for status, text in flaws if status == Status.WARN]
     results = []
-    for side, run in sides.items():
+    for name, side in sides.items():
         try:
-            result = pipeline.check(rules, [run], Policy()) if rules else _stored_result(run)
+            result = side.result if rules else _stored_result(side.summary.run)
         except (ValueError, LookupError, TypeError, RecursionError) as error:
-            damage.append(f"{side} {pipeline.RESULT_FILE} [{Reason.CORRUPT}]: not a result: {error}")
+            damage.append(f"{name} {pipeline.RESULT_FILE} [{Reason.CORRUPT}]: not a result: {error}")
         else:
             if result is not None:
                 results.append(result)
@@ -119,6 +132,25 @@ def compare(old_run: Run, new_run: Run, rules: Sequence[RuleSet], max_slowdown: 
         notes.append("a trace against a database: units and CPU counters are not compared")
     gate = Gate(speeds(old, new, _format_pairs(old, new)), max_slowdown)
     return Comparison(old, new, damage, _differences(old, new), verdicts, notes, gate)
+
+
+def _no_progress(_: float) -> None:
+    pass
+
+
+def _examine(run: Run, rules: Sequence[RuleSet]) -> _Side:
+    loaded = _loaded(run)
+    summary = replace(summarize(loaded, timings=True), run=run, reports={})
+    return _Side(summary, list(_flaws(loaded)), pipeline.check(rules, [loaded], Policy()) if rules else None)
+
+
+def _loaded(run: Run) -> Run:
+    """A single process's files are read once, for the summary and the checks. Several might not fit in memory."""
+    if len(run.processes) != 1 or run.merged:
+        return run
+    [recordings] = each_process(run.processes, lambda recordings, _: recordings, _no_progress, columns=True)
+    files = zip(run.processes[0], recordings, strict=True)
+    return replace(run, processes=(tuple(AlreadyRead(file.path, file.format, read) for file, read in files),))
 
 
 def _flaws(run: Run) -> Iterator[tuple[Status, str]]:

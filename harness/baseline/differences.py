@@ -1,12 +1,12 @@
 """How one run's files differ from another's. Metrics match by their common name, whatever their tracks are called."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from statistics import median
 from typing import Literal, NamedTuple
 
 from harness.profiler.metrics import BY_NAME, LINK_METRICS, in_common_unit
-from harness.profiler.names import category_kind, is_sampled, plain_kernel_name
+from harness.profiler.names import category_kind, is_sampled
 from harness.run.participants import NOISE_KB
 from harness.run.summary import Contents, Place, Readings
 from harness.text import counted, listed, number
@@ -56,9 +56,8 @@ def _absent(one: Contents, other: Contents, side: str, same_format: bool) -> Ite
             yield "metric", metric, _where(gone, ours)
         if zeroed := {place for place in ours.keys() & theirs.keys() if _is_placeholder(theirs[place], ours[place])}:
             yield "metric", metric, f"{_where(zeroed, ours)} (nothing but 0 in {side})".strip()
-    kernels = _kernels(one)
-    for kernel in sorted(kernels.keys() - _kernels(other).keys()):
-        yield "kernel", kernel, counted(kernels[kernel], "launch")
+    for kernel in sorted(one.kernels.keys() - other.kernels.keys()):
+        yield "kernel", kernel, counted(one.kernels[kernel], "launch")
     renamed = {category_kind(category) for category in other.categories.keys() - one.categories.keys()} - {"region"}
     for category in sorted(one.categories.keys() - other.categories.keys() - omitted):
         kind = category_kind(category)
@@ -77,16 +76,8 @@ def _has_device_work(contents: Contents) -> bool:
     return bool(contents.names["kernel"] or contents.names["copy"])
 
 
-def _kernels(contents: Contents) -> Counter[str]:
-    """By plain name, since compilers and profilers spell the rest differently."""
-    kernels: Counter[str] = Counter()
-    for name, count in contents.names["kernel"].items():
-        kernels[plain_kernel_name(name) or name] += count
-    return kernels
-
-
 def _span_counts(old: Contents, new: Contents) -> Iterator[Difference]:
-    for what, before, after in (("category", old.categories, new.categories), ("kernel", _kernels(old), _kernels(new))):
+    for what, before, after in (("category", old.categories, new.categories), ("kernel", old.kernels, new.kernels)):
         for name in sorted(before.keys() & after.keys()):
             if _apart(before[name], after[name], DRIFT if what == "category" and is_sampled(name) else 1):
                 yield Difference("changed", what, name, f"count {before[name]:,} to {after[name]:,}")

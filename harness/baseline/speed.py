@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import median
 
 import numpy as np
@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness import figures
-from harness.baseline.noise import shift
+from harness.baseline.noise import shifts
 from harness.grouping import grouped
 from harness.profiler.details import UNKNOWN, Ints
 from harness.profiler.names import plain_kernel_name
@@ -24,6 +24,9 @@ from harness.text import duration, number
 _OF_THE_HARDWARE = ("model", "link", "rating")
 """Labels in which two machines may differ and still be compared."""
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f]")
+
+_Match = tuple[str, list[Ints], list[Ints]]
+"""A name, and its durations in OLD and in NEW."""
 
 
 class Speed(Struct, frozen=True):
@@ -65,10 +68,12 @@ def speeds(old: Summary, new: Summary, formats: Sequence[tuple[str, str]]) -> Sp
     pairs = [(old.formats[before].timings, new.formats[after].timings) for before, after in formats]
     sized = [(before, after) for before, after in pairs if before.has_sizes and after.has_sizes]
     for before, after in pairs:
-        found.matched += (_timed("kernel", *kernel, simulated) for kernel in _kernels(before.kernels, after.kernels))
+        found.matched += _timed("kernel", _kernels(before.kernels, after.kernels), simulated)
     for before, after in sized or pairs:
         ours, theirs = _copies(before, by_size=bool(sized)), _copies(after, by_size=bool(sized))
-        found.matched += (_timed("copy", name, ours[name], theirs[name], simulated) for name in ours if name in theirs)
+        found.matched += _timed(
+            "copy", ((name, ours[name], theirs[name]) for name in ours if name in theirs), simulated
+        )
         found.unmatched += (f"copy {name}" for name in ours if name not in theirs)
     alike = grouped(found.matched, lambda one: (one.what, one.name)).values()
     found.matched = [max(same, key=lambda one: (one.beyond_noise, one.factor)) for same in alike]
@@ -77,22 +82,26 @@ def speeds(old: Summary, new: Summary, formats: Sequence[tuple[str, str]]) -> Sp
     return found
 
 
-def _timed(what: str, name: str, old: list[Ints], new: list[Ints], simulated: bool) -> Speed:
-    before, after = np.concatenate(old), np.concatenate(new)
-    one = shift(before, after, simulated=simulated)
-    counts = " and ".join(dict.fromkeys((f"{len(before):,}", f"{len(after):,}")))
-    detail = f"{one.statistic} of {counts}: {duration(one.old)} to {duration(one.new)}"
-    return Speed(what, name, one.new / one.old, detail, one.beyond_noise, (after.mean() + 1) / (before.mean() + 1))
+def _timed(what: str, matches: Iterable[_Match], simulated: bool) -> Iterator[Speed]:
+    durations = [(name, _joined(old), _joined(new)) for name, old, new in matches]
+    found = shifts([old for _, old, _ in durations], [new for _, _, new in durations], simulated=simulated)
+    for (name, old, new), one in zip(durations, found, strict=True):
+        counts = f"{len(old):,}" if len(old) == len(new) else f"{len(old):,} and {len(new):,}"
+        detail = f"{one.statistic} of {counts}: {duration(one.old)} to {duration(one.new)}"
+        yield Speed(what, name, one.new / one.old, detail, one.beyond_noise, one.mean_factor)
 
 
-def _kernels(
-    old: Mapping[str, list[Ints]], new: Mapping[str, list[Ints]]
-) -> Iterator[tuple[str, list[Ints], list[Ints]]]:
+def _joined(parts: list[Ints]) -> Ints:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _kernels(old: Mapping[str, list[Ints]], new: Mapping[str, list[Ints]]) -> Iterator[_Match]:
     """By plain name. The instances of a template are kept apart, as far as both runs spell them alike."""
-    ours, theirs = (grouped(sorted(side), lambda name: plain_kernel_name(name) or name) for side in (old, new))
-    for plain in ours.keys() & theirs.keys():
-        shared = [name for name in ours[plain] if name in new] if ours[plain][1:] or theirs[plain][1:] else []
-        yield from ((name, old[name], new[name]) for name in shared)
+    plain_names = {name: plain_kernel_name(name) or name for name in old.keys() | new.keys()}
+    ours, theirs = (grouped(sorted(side), plain_names.__getitem__) for side in (old, new))
+    for plain in sorted(ours.keys() & theirs.keys()):
+        shared = {*ours[plain]} & {*theirs[plain]} if ours[plain][1:] or theirs[plain][1:] else set()
+        yield from ((name, old[name], new[name]) for name in ours[plain] if name in shared)
         before = [one for name in ours[plain] if name not in shared for one in old[name]]
         after = [one for name in theirs[plain] if name not in shared for one in new[name]]
         if before and after:

@@ -9,23 +9,16 @@ from typing import NoReturn, TypeVar
 from msgspec.structs import replace
 
 from harness.errors import HarnessError, UsageError
-from harness.profiler.format import Progress, formats
+from harness.profiler.format import formats
 from harness.profiler.recording import Recording
 from harness.profiler.reports import Report
 from harness.report.summary import simulation_notice
 from harness.result import Finding, Result, Status
-from harness.run.discovery import Artifact
+from harness.run.discovery import AlreadyRead
 from harness.run.run import Run, open_run
 from harness.text import plain
 
 R = TypeVar("R", bound=Report)
-
-
-class _AlreadyRead(Artifact, frozen=True):
-    recording: Recording
-
-    def read(self, progress: Progress | None = None, *, columns: bool = True) -> Recording:
-        return self.recording
 
 
 def run_of(recording: Recording) -> Run:
@@ -35,7 +28,7 @@ def run_of(recording: Recording) -> Run:
         run = open_run(path)
     except UsageError:
         run = Run(path, path.parent, (), whole=False)
-    return replace(run, processes=((_AlreadyRead(path, recording.format, recording),),))
+    return replace(run, processes=((AlreadyRead(path, recording.format, recording),),))
 
 
 def read_report(path: Path, format: str, kind: type[R]) -> R:

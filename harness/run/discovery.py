@@ -39,6 +39,13 @@ class Artifact(Struct, frozen=True):
         return formats()[self.format].read(self.path, progress, columns=columns)
 
 
+class AlreadyRead(Artifact, frozen=True):
+    recording: Recording
+
+    def read(self, progress: Progress | None = None, *, columns: bool = True) -> Recording:
+        return self.recording
+
+
 Process = tuple[Artifact, ...]
 """One process's files, at most one of each format."""
 

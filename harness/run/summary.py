@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct, field
 
-from harness.profiler.names import SIMULATED, is_sampled
+from harness.profiler.names import SIMULATED, is_sampled, plain_kernel_name
 from harness.profiler.recording import Health, Recording, Series
 from harness.profiler.spans import Spans
 from harness.run.run import Run
@@ -73,6 +73,14 @@ class Contents(Struct, dict=True):
     @property
     def categories(self) -> Counter[str]:
         return Counter({category: names.total() for category, names in self.spans.items()})
+
+    @cached_property
+    def kernels(self) -> Counter[str]:
+        """By plain name, since compilers and profilers spell the rest differently."""
+        kernels: Counter[str] = Counter()
+        for name, count in self.names["kernel"].items():
+            kernels[plain_kernel_name(name) or name] += count
+        return kernels
 
     @cached_property
     def metrics(self) -> dict[str, dict[Place, Readings]]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from msgspec import Struct, field
@@ -37,6 +38,8 @@ class Timings(Struct):
 
 def _groups(spans: Spans, sizes: Ints) -> Iterator[tuple[str, int, Ints]]:
     order = np.lexsort((sizes, spans.name))
-    edges = np.flatnonzero(np.diff(spans.name[order]) | np.diff(sizes[order])) + 1
-    for rows in np.split(order, edges) if len(order) else ():
-        yield spans.label(rows[0]), int(sizes[rows[0]]), spans.duration[rows]
+    names, sizes, durations = spans.name[order], sizes[order], spans.duration[order]
+    firsts = np.flatnonzero(np.diff(names, prepend=-1) | np.diff(sizes, prepend=0))
+    edges = pairwise([*firsts.tolist(), len(order)])
+    for name, size, (first, end) in zip(names[firsts].tolist(), sizes[firsts].tolist(), edges, strict=True):
+        yield spans.strings[name], size, durations[first:end]

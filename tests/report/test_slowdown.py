@@ -12,7 +12,7 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 from support import DATA, TRACES, edit_database, needs_shared
 
 from harness import open_run
-from harness.baseline.noise import shift
+from harness.baseline.noise import shifts
 from harness.cli.main import main
 
 W7800 = DATA / "real/w7800-transpose"
@@ -102,13 +102,29 @@ def test_scatter_is_seldom_taken_for_a_change():
     random = np.random.default_rng(1)
     for launches in (4, 20, 200):
         runs = random.lognormal(10, 0.2, (200, 2, launches)).astype(np.int64)
-        assert sum(shift(old, new).beyond_noise for old, new in runs) <= 6
+        assert sum(one.beyond_noise for one in shifts(list(runs[:, 0]), list(runs[:, 1]))) <= 6
 
 
 def test_a_busy_machine_does_not_slow_a_simulated_kernel():
     old = np.array(STEADY)
     for new, changed in ((old * 13 // 10, False), (np.append(old[0], old[1:] * 3), False), (old * 3, True)):
-        assert shift(old, new, simulated=True).beyond_noise == changed
+        assert shifts([old], [new], simulated=True)[0].beyond_noise == changed
+
+
+def test_each_kernel_is_judged_by_its_own_launches():
+    pairs = [
+        ([100, 101, 102], [100, 101, 102]),
+        ([100, 101, 102, 103], [150, 151, 152, 153]),
+        ([10, 20], [10, 40, 50, 9000]),
+        ([7], [7, 7]),
+    ]
+    found = shifts([np.array(old) for old, _ in pairs], [np.array(new) for _, new in pairs])
+    assert [one[:4] for one in found] == [
+        ("mean", 101, 101, False),
+        ("mean", 101.5, 151.5, True),
+        ("median", 15, 45, True),
+        ("mean", 7, 7, False),
+    ]
 
 
 def test_copies_are_compared_with_those_of_their_size(made):
