@@ -14,7 +14,7 @@ SHARED = ROOT.parent / "shared"
 CACHE = ROOT / ".cache"
 PYTHON = Path(sys.executable)
 VALIDATE = PYTHON.with_name("validate")
-RELEASE = "1985e18"
+RELEASE = "618fa49"
 RECORDING = ROOT / "traces/gpu-connect-legacy"
 
 
@@ -91,4 +91,5 @@ def runs(count: int) -> list[Path]:
 
 
 def history(rows: int) -> Path:
-    return _made(f"history-{rows}.db", lambda path: _run(PYTHON, HERE / "make_history.py", path, rows))
+    """The release writes it, since it cannot open a later format."""
+    return _made(f"history-{rows}.db", lambda path: _run(released("python"), HERE / "make_history.py", path, rows))

@@ -1,7 +1,8 @@
 """Writes a large trace of eight threads: make_trace.py OUT SLICES SHAPE
 
 `bare` has HIP calls with few annotations, about 48 bytes a slice. `calls` annotates them as the legacy writer does,
-about 250 bytes a slice. `work` gives each launch its kernel and each copy call its copy, too.
+about 250 bytes a slice. `work` gives each launch its kernel and each copy call its copy, too. `kernels` is the same,
+with 20,000 kernel names in place of one.
 """
 
 import sys
@@ -18,16 +19,23 @@ LAUNCH, COPY, WAIT = IDS = [blank() for _ in range(3)]
 CALL, KERNEL, TRANSFER = CATEGORIES = "rocm_hip_api", "rocm_kernel_dispatch", "rocm_memory_copy"
 NAMES = "hipLaunchKernel", "hipMemcpyAsync", "hipStreamSynchronize", "step", "MEMORY_COPY_HOST_TO_DEVICE"
 KERNEL_TRACKS, COPY_TRACKS = 100, 200
+KERNEL_NAMES, KERNEL_NAME = 20_000, blank()
 
 Arguments = dict[str, int | str]
 NOTES: Arguments = {"parent_stack_id": 0, "external_id": 0}
 
 
-def opening(thread: int) -> list[Packet]:
+def kernel_names(shape: str) -> list[str]:
+    """Instances of 200 templates, as a library of matrix kernels has them."""
+    count = KERNEL_NAMES if shape == "kernels" else 0
+    return [f"void blas::gemm_{number % 200}<float, {number}>(float const*, float*, int)" for number in range(count)]
+
+
+def opening(thread: int, shape: str) -> list[Packet]:
     sequence = {"trusted_packet_sequence_id": thread}
     interned = {
         "event_categories": [{"iid": iid, "name": name} for iid, name in enumerate(CATEGORIES, 1)],
-        "event_names": [{"iid": iid, "name": name} for iid, name in enumerate(NAMES, 1)],
+        "event_names": [{"iid": iid, "name": name} for iid, name in enumerate([*NAMES, *kernel_names(shape)], 1)],
     }
     tracks = [
         {"uuid": thread, "thread": {"pid": 1, "tid": thread}},
@@ -56,17 +64,24 @@ def one_round(thread: int, shape: str) -> list[Packet]:
         ]
 
     stream: Arguments = {"stream": f"{0x55D0C0DE0000 + thread:#x}"}
-    launch = {"function_address": "0x401000", "numBlocks": "{z=1, y=1, x=64}", "dimBlocks": "{z=1, y=1, x=256}"}
+    launch: Arguments = {
+        "function_address": "0x401000",
+        "numBlocks": "{z=1, y=1, x=64}",
+        "dimBlocks": "{z=1, y=1, x=256}",
+    }
+    if shape == "kernels":
+        launch["function_address"] = KERNEL_NAME
     copy = {"dst": "0x7f0000000000", "src": "0x7e0000000000", "sizeBytes": "1048576", "kind": "HostToDevice"}
     packets = [
         *span(CALL, 0, thread, 0, 1, LAUNCH, {**launch, "sharedMemBytes": "0", **stream}),
         *span(CALL, 1, thread, 2, 3, COPY, {**copy, **stream}),
         *span(CALL, 2, thread, 4, 9, WAIT, stream),
     ]
-    if shape == "work":
+    if shape in ("work", "kernels"):
         sizes = {"workgroup_size": "(256,1,1)", "grid_size": "(16384,1,1)"}
         kernel: Arguments = {"stream_id": thread, "node_id": 1, "dispatch_id": LAUNCH, **sizes}
-        packets += span(KERNEL, 3, KERNEL_TRACKS + thread, 5, 6, LAUNCH, kernel)
+        name = KERNEL_NAME - 1 if shape == "kernels" else 3
+        packets += span(KERNEL, name, KERNEL_TRACKS + thread, 5, 6, LAUNCH, kernel)
         agents: Arguments = {"stream_id": thread, "src_agent": 0, "dst_agent": 1}
         packets += span(TRANSFER, 4, COPY_TRACKS + thread, 7, 8, COPY, agents)
     return packets
@@ -82,14 +97,15 @@ def write(path: Path, slices: int, shape: str) -> None:
     templates = {thread: Template(one_round(thread, shape)) for thread in threads}
     slices_a_round = len(one_round(1, shape)) // 2
     with path.open("wb") as out:
-        out.writelines(encode(opening(thread)) for thread in threads)
+        out.writelines(encode(opening(thread, shape)) for thread in threads)
         for first in range(0, slices // slices_a_round // THREADS, ROUNDS_A_TURN):
             rounds = first + np.arange(ROUNDS_A_TURN)
             for thread, template in templates.items():
                 starts = START_NS + rounds * STEPS_A_ROUND * STEP_NS + thread
                 times = {mark: starts + step * STEP_NS for step, mark in enumerate(TIMES)}
                 ids = {mark: (rounds * len(IDS) + call) * THREADS + thread for call, mark in enumerate(IDS)}
-                out.write(template.filled(times | ids))
+                names = {KERNEL_NAME: len(NAMES) + 1 + (rounds * THREADS + thread) % KERNEL_NAMES}
+                out.write(template.filled(times | ids | names))
 
 
 if __name__ == "__main__":
