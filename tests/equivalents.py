@@ -4,6 +4,7 @@ import re
 import sqlite3
 from contextlib import closing, contextmanager
 
+import numpy as np
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 
 MINUTE = 60 * 10**9
@@ -45,6 +46,7 @@ def shift_times(folder, random):
         return value + shift if value and abs(value - last) < min(10 * MINUTE, last / 2) else value
 
     _change_times(folder, later)
+    _change_times_in_other_files(folder, later)
 
 
 def _change_times(folder, later):
@@ -60,6 +62,11 @@ def _change_times(folder, later):
         for note in packet.track_event.debug_annotations:
             if note.uint_value:
                 note.uint_value = later(note.uint_value)
+
+
+def _change_times_in_other_files(folder, later):
+    for path in folder.rglob("ledger-*.bin"):
+        np.array(list(map(later, np.fromfile(path, "<i8").tolist())), "<i8").tofile(path)
     for path in (*folder.rglob("ledger-*.json"), *folder.rglob("*_trace.csv"), *folder.rglob("*_results.json")):
         path.write_text(re.sub(r"(?<![\w.])\d+(?![\w.])", lambda n: _number(n[0], later), path.read_text()))
 

@@ -5,7 +5,7 @@ from functools import cache
 from random import Random
 
 import pytest
-from equivalents import REWRITES
+from equivalents import REWRITES, shift_times
 from support import TRACES, edit_database, writable_copy
 
 from harness import validate
@@ -29,7 +29,7 @@ SLOW = {
     "1.8-ranks": ("cpu-1.8/mpi", "cpu/mpi", None, "pass"),
     "1.8-window": ("cpu-1.8/window", "cpu/window", None, "pass"),
 }
-CASES = QUICK | SLOW
+CASES = QUICK | SLOW | {"events": ("formats/sdma", "sdma", None, "pass")}
 
 
 def verdicts(rules, folder):
@@ -74,3 +74,12 @@ def test_an_equivalent_run_has_the_same_verdicts(original, tmp_path, case, rewri
     rewrite(copy, Random(case))
     assert contents(copy) != contents(folder)
     assert verdicts(CASES[case][1], copy) == expected
+
+
+def test_a_later_run_with_the_ledgers_events_has_the_same_verdicts(original, tmp_path):
+    folder, expected = original("events")
+    copy = writable_copy(folder, tmp_path / "run")
+    shift_times(copy, Random(0))
+    [events] = copy.glob("ledger-*.bin")
+    assert events.read_bytes() != (folder / events.name).read_bytes()
+    assert verdicts("sdma", copy) == expected

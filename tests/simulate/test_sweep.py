@@ -138,6 +138,21 @@ def test_an_edit_of_the_ledger_changes_one_value(sdma, faults, tmp_path):
     assert json.loads((written(faults["ledger/copies/count/one"], tmp_path) / original.name).read_text()) == expected
 
 
+def test_a_lost_event_of_the_ledger_leaves_a_ledger_that_opens(tmp_path):
+    with tarfile.open(TRACES / "formats.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    folder = tmp_path / "formats/sdma"
+
+    def calls():
+        opened = open_run(folder)
+        assert not opened.damaged
+        return list(opened.events(opened.ledgers[0], "call")["start"])
+
+    before = calls()
+    written(faults_in(folder)["ledger/event:call/rows/drop"], folder)
+    assert calls() == before[: len(before) // 2] + before[len(before) // 2 + 1 :]
+
+
 def test_a_reason_holds_only_while_no_second_source_has_the_field(recordings, sdma):
     registers, flags = "database/info_kernel_symbol/sgpr_count/one", "database/arg:numa/value.flags/one"
     assert "register counts" in reason_for(registers, sdma)

@@ -44,8 +44,9 @@ class JsonSource(Source):
         top = [json.loads(self._text)]
         # From the end, so that a dropped row does not move those that are still to change.
         for row in sorted(changes, key=lambda row: row.place, reverse=True):
-            *parents, last = (0, *row.place)
-            owner: Any = reduce(getitem, parents, top)
+            steps: list[Any] = [0, *row.place]
+            last = steps.pop()
+            owner: Any = reduce(getitem, steps, top)
             if isinstance(owner, list):
                 owner[last : last + 1] = [_changed(owner[last], values) for values in changes[row]]
             elif len(changes[row]) > 1:

@@ -70,8 +70,14 @@ def _all(table: Table, column: str, rows: list[Row]) -> dict[Row, Any]:
 
 
 def _swap(table: Table, column: str, rows: list[Row]) -> dict[Row, Any]:
+    """The rows differ in something else too, or the swap would only reorder them."""
+
+    def rest(row: Row) -> object:
+        return row.reading or {name: value for name, value in row.values.items() if name not in (column, table.key)}
+
     first = _middle(rows)
-    second = next((row for row in rows if row.values[column] != first.values[column]), first)
+    others = (row for row in rows if row.values[column] != first.values[column] and rest(row) != rest(first))
+    second = next(others, first)
     return {first: second.values[column], second: first.values[column]}
 
 

@@ -32,7 +32,7 @@ def _is_of_the_runtime(fault: Generated) -> bool:
 
 
 _KIND = "(:[^/]+)?"
-_LEDGER_EVENTS = "ledger/events.*"
+_LEDGER_EVENTS = "ledger/event:.*"
 _LEVELS = r"(gpu\.(\w*busy|temperature|power|sdma|\w+_clock)|(xgmi|pcie)\.(width|speed)|pcie\.bandwidth)"
 
 REASONS = (
@@ -44,6 +44,13 @@ REASONS = (
     Reason(
         "No record refers to these rows, so they say nothing about the run.",
         [r"database/\w+:unused/(?!guid/|nid/|pid/|\w+_id/)[^/]+"],
+    ),
+    Reason(
+        "The second definition is unused, or equal to the first, and real files have such definitions too.",
+        [
+            f"database/(track|info_(queue|stream|pmc|code_object|kernel_symbol)){_KIND}/rows/double",
+            "trace/track:[^/]+/rows/double",
+        ],
     ),
     Reason(
         "The profiler leaves this optional field empty, and no other source has it.",
@@ -87,6 +94,7 @@ REASONS = (
     Reason(
         "No other source has this argument, and no recorded work depends on it.",
         ["(database|both)/arg:(pthread|numa)/value[^/]+", r"(database|both)/arg:[^/]+/value\.(prop|len|flags|ms)"],
+        unless=r"ledger/event:.*/field\.(prop|len|flags|ms)",
     ),
     Reason(
         "The runtime chooses the queue, and only the profiler reports it.",

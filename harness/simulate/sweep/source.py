@@ -26,6 +26,8 @@ class Row(Struct, eq=False):
     """Where its source finds it in the file."""
     event: Hashable = None
     """Equal for the rows that describe one event, in any file: its `Interval`, or its series and time."""
+    reading: Any = None
+    """For a row that only times a counter's reading, the reading."""
 
 
 class Table(Struct, frozen=True):
@@ -62,6 +64,11 @@ class Source(ABC):
     def __init__(self, path: Path) -> None:
         self.path = path
         self.tables = self.read()
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files that `write` writes: its own, and any beside it that must change with it."""
+        return [self.path]
 
     @classmethod
     @abstractmethod

@@ -82,16 +82,18 @@ class _Workbench:
         folder = self._scratch / str(os.getpid())
         if not folder.exists():
             shutil.copytree(self._run.folder, folder, copy_function=_link)
-        places = {source: folder / source.path.relative_to(self._run.folder) for source in fault.changes}
+        files = (path for source in fault.changes for path in source.paths)
+        places = {path: folder / path.relative_to(self._run.folder) for path in files}
         try:
-            for source, place in places.items():
+            for place in places.values():
                 place.unlink()
-                source.write(fault.changes[source], place)
+            for source, changes in fault.changes.items():
+                source.write(changes, places[source.path])
             yield folder, list(places.values())
         finally:
-            for source, place in places.items():
+            for path, place in places.items():
                 place.unlink(missing_ok=True)
-                _link(source.path, place)
+                _link(path, place)
 
     def _check(self, folder: Path, edited: list[Path]) -> Result:
         def reused(artifact: Artifact) -> Artifact:
@@ -103,7 +105,7 @@ class _Workbench:
             run = replace(run, processes=processes, reports=tuple(map(reused, run.reports)))
             return pipeline.check(self._rules, [run], self._policy)
         except UsageError as error:  # a fault can leave a file that is no longer taken for the profiler's
-            return Result(errors=(str(error),))
+            return Result(errors=(str(error),), error_code=error.exit_code)
         except (HarnessError, OSError, MemoryError):
             raise
         except Exception as error:  # a check that crashes is a finding of the sweep, and the other faults go on
@@ -112,6 +114,8 @@ class _Workbench:
     def _judge(self, fault: Generated, excuse: str | None, result: Result) -> Trial:
         news = [c for c in result.checks if c.status in (Status.FAIL, Status.WARN) and _identity(c) not in self._known]
         fired = tuple(dict.fromkeys(check.id for check in news))
+        if result.exit_code == UsageError.exit_code:
+            return Trial(fault.name, Outcome.CAUGHT, f"the run is refused: {result.errors[0]}")
         if result.errors:
             return Trial(fault.name, Outcome.MISJUDGED, f"expected a failure; got the error {result.errors[0]}")
         if failures := tuple(check for check in news if check.status == Status.FAIL):

@@ -59,7 +59,7 @@ class Database(Source):
         for event, samples in self._by_event.get("sample", {}).items():
             values = self._by_event.get("pmc_event", {}).get(event, [])
             for value, sample in zip(values, samples, strict=False):
-                self._sample_of[value] = sample
+                self._sample_of[value], sample.reading = sample, (value.values["pmc_id"], value.values["value"])
                 value.event = sample.event = (self._series(value), sample.values["timestamp"])
         for row in (row for rows in self._rows.values() for row in rows.values() if _is_span(row)):
             for part in (row, *self._details(row)):
