@@ -29,6 +29,7 @@ class Event(Struct, frozen=True, eq=False):
     source: Gpu | None = None
     destination: Gpu | None = None
     bytes: int = 0
+    address: int = 0
     grid: tuple[int, ...] = (1, 1, 1)
     workgroup: tuple[int, ...] = (1, 1, 1)
 

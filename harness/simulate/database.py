@@ -210,4 +210,5 @@ class _Rows:
                 type="ALLOC" if block.bytes > 0 else "FREE",
                 level="REAL",
                 size=max(block.bytes, 0),
+                address=block.address,
             )

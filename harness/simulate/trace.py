@@ -147,6 +147,7 @@ class _Writer:
                 cause_key: block.call,
                 "bytes": max(block.bytes, 0),
                 "agent_id": agent,
+                "address": block.address,
             }
             operation = "ALLOCATE" if block.bytes > 0 else "FREE"
             self._slice("rocm_memory_allocate", block, operation, self._track(name, name=name), arguments)
