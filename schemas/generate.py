@@ -1,4 +1,4 @@
-"""Writes the JSON schemas of `run.json` and the ledger from their structs."""
+"""Writes the JSON schemas of `run.json`, the ledger and rule files from their structs."""
 
 import json
 from pathlib import Path
@@ -20,5 +20,8 @@ def schema_of(kind: type) -> str:
 
 
 if __name__ == "__main__":
+    from rule_schema import rule_schema
+
+    (Path(__file__).resolve().parents[1] / "rules/schema.json").write_text(rule_schema())
     for name, kind in KINDS.items():
         Path(__file__).with_name(f"{name}.schema.json").write_text(schema_of(kind))

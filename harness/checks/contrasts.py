@@ -29,7 +29,7 @@ class Contrast(Check, frozen=True, kw_only=True):
     min_ratio: Annotated[float, about(exclusiveMinimum=1)] = 1
     """The least ratio of the kernel's count to the control's."""
     control_may_be_zero: Annotated[bool, about("The control may do nothing that this counts.")] = False
-    per_launch: Annotated[float | Mapping[str, float] | None, about(ref="per-launch")] = None
+    per_launch: float | Mapping[str, float] | None = None
     set_up_share: float = 0.1
     """A whole process's count also holds the runtime's own copy kernels. They may add this much to an exact figure."""
 
