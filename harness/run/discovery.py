@@ -60,6 +60,13 @@ class Artifact(Struct, frozen=True):
         return replace(recording, label=self.label, sql=recording.sql if self.answers_sql else None)
 
 
+class AlreadyRead(Artifact, frozen=True, kw_only=True):
+    recording: Recording
+
+    def read(self, progress: Progress | None = None, *, columns: bool = True) -> Recording:
+        return self.recording
+
+
 Process = tuple[Artifact, ...]
 """One process's files, at most one of each format."""
 
