@@ -42,7 +42,9 @@ class _Groups:
         ordered = self.values.copy()
         for start, count in zip(self.starts.tolist(), self.counts.tolist(), strict=True):
             ordered[start : start + count].sort()
-        return (ordered[self.starts + (self.counts - 1) // 2] + ordered[self.starts + self.counts // 2]) / 2
+        lower, upper = ordered[self.starts + (self.counts - 1) // 2], ordered[self.starts + self.counts // 2]
+        medians: Floats = (lower + upper) / 2
+        return medians
 
     def count_above(self, limits: Floats) -> Ints:
         return np.add.reduceat(self.values > limits.repeat(self.counts), self.starts, dtype=np.int64)
