@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct, field
 
-from harness.profiler.names import SIMULATED, is_sampled
+from harness.profiler.format import formats
+from harness.profiler.names import SIMULATED, is_sampled, plain_kernel_name
 from harness.profiler.recording import Health, Recording, Series
 from harness.profiler.spans import Spans
 from harness.run.run import Run
@@ -75,6 +76,14 @@ class Contents(Struct, dict=True):
         return Counter({category: names.total() for category, names in self.spans.items()})
 
     @cached_property
+    def kernels(self) -> Counter[str]:
+        """By plain name, since compilers and profilers spell the rest differently."""
+        kernels: Counter[str] = Counter()
+        for name, count in self.names["kernel"].items():
+            kernels[plain_kernel_name(name) or name] += count
+        return kernels
+
+    @cached_property
     def metrics(self) -> dict[str, dict[Place, Readings]]:
         """Only those with a reading."""
         metrics: dict[str, dict[Place, Readings]] = {}
@@ -134,10 +143,9 @@ class Summary(Struct):
 
     def add(self, recording: Recording) -> None:
         spans = recording.spans
-        file = File(
-            recording.path.stat().st_size, recording.writer, recording.health, len(spans), int(spans.unclosed.sum())
-        )
-        self.files[self.run.name_of(recording.path)] = file
+        size = formats()[recording.format].size(recording.path)
+        file = File(size, recording.writer, recording.health, len(spans), int(spans.unclosed.sum()))
+        self.files[self.run.name_of(recording)] = file
         if recording.health.readable:
             self.formats.setdefault(recording.format, Contents()).add(recording)
         self.processes |= {pid: self.processes.get(pid) or name for pid, name in recording.processes.items()}

@@ -5,23 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise, zip_longest
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness.checks import profiles, span_bounds
-from harness.checks.check import (
-    AT_LEAST_ONE,
-    Bounds,
-    Entry,
-    Mistakes,
-    RecordingCheck,
-    Value,
-    as_list,
-    regex_mistake,
-    with_count,
-)
+from harness.checks.check import AT_LEAST_ONE, Bounds, Entry, Mistakes, RecordingCheck, Value
 from harness.checks.selector import (
     Selector,
     described,
@@ -39,12 +30,13 @@ from harness.checks.threads import outermost
 from harness.model.source import thread_count
 from harness.profiler.categories import COMPONENTS
 from harness.profiler.details import UNKNOWN
-from harness.profiler.format import process_formats
+from harness.profiler.format import timeline_formats
 from harness.profiler.names import is_host_category
 from harness.profiler.recording import Recording
 from harness.profiler.reports import COUNTING, Profile, Row
 from harness.profiler.spans import Spans
 from harness.result import Finding, Findings, Reason, failed, or_pass
+from harness.rule_keys import Natural, Positive, Text, about, as_list, regex_mistake, with_count
 from harness.run.facts import Facts
 from harness.text import counted, did_you_mean
 
@@ -55,10 +47,10 @@ _BOUNDS = ("duration_ns", *STATISTICS, "bytes")
 class OutlineRow(Struct, frozen=True):
     """One name at one depth."""
 
-    count: int
-    depth: int
-    name: str | None = None
-    contains: str | None = None
+    count: Positive
+    depth: Natural
+    name: Text | None = None
+    contains: Text | None = None
 
 
 class SpanCheck(RecordingCheck, frozen=True, kw_only=True):
@@ -74,9 +66,9 @@ class SpanCheck(RecordingCheck, frozen=True, kw_only=True):
     p95_ns: Bounds | None = None
     total_ns: Bounds | None = None
     bytes: Bounds | None = None
-    arguments: Mapping[str, Value | Bounds] = field(default_factory=dict)
-    order: tuple[str, ...] = ()
-    outline: tuple[OutlineRow, ...] = ()
+    arguments: Annotated[Mapping[str, Value | Bounds], about("Each span's arguments.")] = field(default_factory=dict)
+    order: Annotated[tuple[Text, ...], about("Names that must first appear in this order.", minItems=2)] = ()
+    outline: Annotated[tuple[OutlineRow, ...], about("The first spans, counted by name and depth.", minItems=1)] = ()
 
     @classmethod
     def spelt_out(cls, entry: Entry) -> Entry:
@@ -96,7 +88,7 @@ class SpanCheck(RecordingCheck, frozen=True, kw_only=True):
         yield from self.count.mistakes("count")
         if self.format == "timemory" and (self.arguments or self.span.argument or self.span.kind):
             yield ("format",), 'a profile has no arguments and no kinds; its "category" is a component'
-        elif self.format not in (None, "timemory", *process_formats()):
+        elif self.format not in (None, "timemory", *timeline_formats()):
             yield ("format",), "that format has no spans"
         yield from self._unanswerable()
         for key in _BOUNDS:

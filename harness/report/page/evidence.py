@@ -11,7 +11,8 @@ from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, title
 from harness.profiler.names import RUNTIMES_OWN, is_copy_kernel
 from harness.profiler.recording import Recording
 from harness.redaction import redacted
-from harness.report.page.plot import Plot, plot
+from harness.report.page.counters import counter_plot
+from harness.report.page.plot import Plot
 from harness.report.problems import Problem
 from harness.report.summary import status_of
 from harness.result import Finding, RunInfo, Status
@@ -124,7 +125,7 @@ def _look_at_processes(
     shows_xgmi_fault = next((check.artifact for check in faulty if check.metric in XGMI_TOTALS), None)
     evidence.gpus = {gpu.index: gpu.arch for gpu in run.record.gpus if gpu.index is not None} if run.record else {}
     for process in _checked(run, checks):
-        files = {run.name_of(artifact.path): glimpses.of(artifact) for artifact in process}
+        files = {run.name_of(artifact): glimpses.of(artifact) for artifact in process}
         for name, glimpse in files.items():
             recording = glimpse.recording
             evidence.files[name] = recording.writer if recording.health.readable else "unreadable"
@@ -140,7 +141,7 @@ def _look_at_processes(
 def _checked(run: Run, checks: Sequence[Finding]) -> list[Process]:
     """A folder's path also stands for some of its files that were named one by one."""
     named = {file for check in checks for file in (check.artifact, *check.also_in)}
-    processes = [process for process in run.processes if named & {run.name_of(one.path) for one in process}]
+    processes = [process for process in run.processes if named & set(map(run.name_of, process))]
     return processes or list(run.processes)
 
 
@@ -156,7 +157,7 @@ def _draw(
             here = [finding for finding in findings if name in (finding.artifact, *finding.also_in)]
             troubled = {check.gpu for check in faulty if check.metric == metric}
             other = next((recording for own, recording in recordings.items() if own != name), None)
-            if drawn := plot(here, troubled, recordings[name], name, other):
+            if drawn := counter_plot(here, troubled, recordings[name], name, other):
                 evidence.plots[problem].append(drawn)
 
 
