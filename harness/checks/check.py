@@ -11,7 +11,7 @@ from harness.checks.violation import Outcomes
 from harness.profiler.preset import DEFAULT_MODE, Preset
 from harness.profiler.recording import Recording
 from harness.registry import classes_in
-from harness.result import Findings
+from harness.result import Finding, Findings
 from harness.rule_keys import INTERNAL, Capability, Modes, Text, about
 from harness.run.facts import Facts
 from harness.stored import from_json
@@ -53,6 +53,14 @@ class Check(Struct, frozen=True, kw_only=True):
     def mistakes(self) -> Mistakes:
         """What is wrong with the rule, though it fits the schema."""
         yield from ()
+
+    def with_nothing_to_read(self, facts: Facts) -> Findings:
+        """Called if none of the run's files gave a finding."""
+        yield from ()
+
+    def follows_from_a_crash(self, finding: Finding) -> bool:
+        """True if a crash of the profiler would cause this finding, so that it need not be reported as well."""
+        return False
 
     def with_limits(self, limits: Mapping[str, Any]) -> "Check":
         """Applies an entry of a rule file's `thresholds`."""

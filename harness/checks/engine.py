@@ -12,19 +12,16 @@ from harness.checks.defects import explained
 from harness.checks.emulator_faults import emulator_fault
 from harness.checks.fixed_defects import exposed_defects, seemingly_fixed
 from harness.checks.kinds.counter import CounterCheck
-from harness.checks.kinds.files import FilesCheck, absent_format, no_output
+from harness.checks.kinds.files import absent_format, no_output, other_files_suffice
 from harness.checks.kinds.launch import LaunchCheck, beside_a_known_crash, known_crash, skip_of
-from harness.checks.kinds.span import SpanCheck, absent_component
-from harness.checks.log import first_match
 from harness.checks.modes import left_out, unapplied_demands
 from harness.checks.violation import Outcome
 from harness.cores import ahead, stop_if_abandoned
 from harness.files import shipped_json
 from harness.profiler.details import Unreadable
-from harness.profiler.format import process_formats, profiler_formats
+from harness.profiler.format import profiler_formats
 from harness.profiler.preset import DEFAULT_MODE
 from harness.profiler.recording import Recording
-from harness.profiler.settings import is_on
 from harness.profiler.tool import modes, tools
 from harness.profiler.versions import missing_capabilities
 from harness.result import Finding, Findings, Reason, Status, failed, skipped
@@ -53,7 +50,7 @@ def instead_of_checking(facts: Facts) -> list[Finding]:
     """The whole answer for a run that was skipped or left nothing: the earliest cause, once."""
     if answer := skip_of(facts) or emulator_fault(facts):
         return [replace(answer, id="launch")]
-    if facts.run.processes or _other_files_will_do(facts):
+    if facts.run.processes or other_files_suffice(facts):
         return []
     if (expected := facts.expected_formats) is not None and facts.run.formats >= set(expected):
         return []
@@ -64,24 +61,6 @@ def instead_of_checking(facts: Facts) -> list[Finding]:
             if finding.status == Status.FAIL:
                 return [finding]
     return [replace(no_output(facts), id="every-process")]
-
-
-def _other_files_will_do(facts: Facts) -> bool:
-    """Another collector's do for rules about counters, and for those that have no launch of their own."""
-    if facts.run.reports and (not facts.run.whole or _wants_no_timeline(facts)):
-        return True
-    if not facts.run.by_profiler and facts.expected_formats:
-        return False
-    if facts.preset.counters:
-        return bool(facts.run.other_files) or not facts.run.by_profiler
-    return not facts.run.by_profiler and not facts.preset.workload
-
-
-def _wants_no_timeline(facts: Facts) -> bool:
-    """By the run's settings. With none on record, by whether its log tells of one."""
-    if not facts.run.settings:
-        return not facts.preset.has_program and not first_match([r"perfetto-trace|rocpd\S*\.db"], facts.run.log or [])
-    return not any(is_on(facts.run.settings.get(str(format.switch))) for format in process_formats().values())
 
 
 def check_report(rules: RuleSet, report: Recording, facts: Facts) -> Partial:
@@ -156,13 +135,12 @@ def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple
         else:
             for format in (None, *profiler_formats()):
                 found += _joined(check, (place, format), partials, facts)
-            if not found and isinstance(check, SpanCheck) and check.format == "timemory" in facts.run.formats:
-                found = _attributed([absent_component(check)], check, facts)
+            found = found or _attributed(check.with_nothing_to_read(facts), check, facts)
         if check not in rules.checks and not (_is_on_the_ending(check) and _ending_is_the_test(rules, facts)):
             found = [result for result in found if result.status != Status.PASS]
         elif not found and check in rules.checks:
             unapplied.append(check.id)
-        results += (result for result in found if not (crash and _follows_from_a_crash(check, result)))
+        results += (result for result in found if not (crash and check.follows_from_a_crash(result)))
     if len(unapplied) == len(rules.checks) and all(result.status == Status.WARN for result in results):
         message = f"none of the checks of {rules.name} applies to {facts.run.path}, so nothing was checked"
         results.append(replace(failed(Reason.MISSING, message), id="something-checked"))
@@ -175,13 +153,6 @@ def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple
 
 def _is_on_the_ending(check: Check) -> bool:
     return isinstance(check, LaunchCheck) and check.launch == "ending"
-
-
-def _follows_from_a_crash(check: Check, finding: Finding) -> bool:
-    """The database is then cut off, and the profiles, which are written last, are absent."""
-    wants_a_profile = isinstance(check, FilesCheck) and check.files == ("timemory",)
-    is_cut_database = finding.reason == Reason.TRUNCATED and (finding.artifact or "").endswith(".db")
-    return wants_a_profile or is_cut_database or (isinstance(check, LaunchCheck) and check.launch != "program")
 
 
 def _could_have(format: str, facts: Facts) -> bool:

@@ -18,6 +18,8 @@ from harness.run.facts import Facts
 
 
 class CauseCheck(RecordingCheck, frozen=True, kw_only=True):
+    """Each kernel and copy fits the HIP call that caused it."""
+
     key = "cause"
     reads_further_formats = True
 

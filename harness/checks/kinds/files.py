@@ -2,7 +2,7 @@
 
 from harness.checks.check import RunCheck
 from harness.checks.kinds.launch import known_crash
-from harness.checks.log import last_lines
+from harness.checks.log import first_match, last_lines
 from harness.checks.program import why_no_files
 from harness.checks.ranks import lost_ledgers, lost_profiles, merged_beside_others, rank_of, swapped_names
 from harness.profiler.format import formats, process_formats
@@ -22,6 +22,9 @@ class FilesCheck(RunCheck, frozen=True, kw_only=True):
     key = "files"
 
     files: tuple[str, ...]
+
+    def follows_from_a_crash(self, finding: Finding) -> bool:
+        return self.files == ("timemory",)  # the profiles are written last
 
     def of_run(self, facts: Facts) -> Findings:
         run = facts.run
@@ -159,3 +162,21 @@ def _absent_processes(facts: Facts) -> Findings:
         which = f": none from rank {listed(holes, 8)}" if holes else ""
         seen = f"output from {counted(found, 'process')}; expected {max(expected, found + len(holes))}"
         yield failed(Reason.MISSING, seen + which, hint="ranks overwrite each other unless ROCPROFSYS_USE_PID is ON")
+
+
+def other_files_suffice(facts: Facts) -> bool:
+    """True if reports, or files from rocprofv3 or perf, are enough for this rule set."""
+    if facts.run.reports and (not facts.run.whole or _wants_no_timeline(facts)):
+        return True
+    if not facts.run.by_profiler and facts.expected_formats:
+        return False
+    if facts.preset.counters:
+        return bool(facts.run.other_files) or not facts.run.by_profiler
+    return not facts.run.by_profiler and not facts.preset.workload
+
+
+def _wants_no_timeline(facts: Facts) -> bool:
+    """By the run's settings. With none on record, by whether its log tells of one."""
+    if not facts.run.settings:
+        return not facts.preset.has_program and not first_match([r"perfetto-trace|rocpd\S*\.db"], facts.run.log or [])
+    return not any(is_on(facts.run.settings.get(str(format.switch))) for format in process_formats().values())

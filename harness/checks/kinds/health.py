@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import chain
+from typing import Annotated
 
 from msgspec import field
 from msgspec.structs import asdict, replace
@@ -16,6 +17,7 @@ from harness.profiler.metrics import BY_NAME
 from harness.profiler.names import category_kind
 from harness.profiler.recording import Recording
 from harness.result import Finding, Reason
+from harness.rule_keys import about
 from harness.run.facts import Facts
 from harness.text import counted, suggestion
 
@@ -51,16 +53,19 @@ class HealthCheck(RecordingCheck, frozen=True, kw_only=True):
     reads_further_formats = True
     reads_damaged_files = True
 
-    health: str
+    health: Annotated[str, about(enum=[*_SUCCESS])]
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """For `possible`: the lowest and highest reading of a metric, in place of the built-in ones."""
-    max_count_factor: float = 30
+    max_count_factor: Annotated[float, about(minimum=1)] = 30
     """Largest allowed ratio of a dispatch's counter to the median of identical dispatches, scaled by duration."""
 
     def mistakes(self) -> Mistakes:
         for name in self.ranges:
             if name not in BY_NAME:
                 yield ("ranges", name), f"unknown metric; {suggestion(name, BY_NAME)}"
+
+    def follows_from_a_crash(self, finding: Finding) -> bool:
+        return finding.reason == Reason.TRUNCATED and (finding.artifact or "").endswith(".db")
 
     def reads(self, report: Recording, facts: Facts) -> bool:
         return self.health in ("complete", "sound")

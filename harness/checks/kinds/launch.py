@@ -27,6 +27,9 @@ class LaunchCheck(RunCheck, frozen=True, kw_only=True):
     max_child_share: float = 0.25
     """Unrecorded children that lived longer than this much of a run, in which nothing was recorded, did its work."""
 
+    def follows_from_a_crash(self, finding: Finding) -> bool:
+        return self.launch != "program"
+
     def of_run(self, facts: Facts) -> Findings:
         run = facts.run
         if self.launch == "program":

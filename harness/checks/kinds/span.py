@@ -35,7 +35,7 @@ from harness.profiler.names import is_host_category
 from harness.profiler.recording import Recording
 from harness.profiler.reports import COUNTING, Profile, Row
 from harness.profiler.spans import Spans
-from harness.result import Finding, Findings, Reason, failed, or_pass
+from harness.result import Findings, Reason, failed, or_pass
 from harness.rule_keys import Natural, Positive, Text, about, as_list, regex_mistake, with_count
 from harness.run.facts import Facts
 from harness.text import counted, did_you_mean
@@ -110,6 +110,12 @@ class SpanCheck(RecordingCheck, frozen=True, kw_only=True):
 
     def reads(self, report: Recording, facts: Facts) -> bool:
         return self.format == report.format and bool(profiles.components(self.span, report, facts.run))
+
+    def with_nothing_to_read(self, facts: Facts) -> Findings:
+        if self.format == "timemory" in facts.run.formats:
+            misspelt = next(misspelt_categories(self.span, COMPONENTS, ()), None)
+            message = f"no readable profile is of {' or '.join(self.span.category or COUNTING)}"
+            yield failed(Reason.MISSING, message, hint=misspelt and misspelt.text)
 
     def amount(self, recording: Recording) -> float:
         if isinstance(recording.report, Profile):
@@ -201,12 +207,6 @@ def _judge_tree(rule: SpanCheck, tree: list[Row], component: str) -> Findings:
     if rule.duration_ns or rule.statistics:
         failures += profiles.wrong_times(rows, rule.duration_ns, rule.statistics, component)
     yield from or_pass(failures, f"{described(rule.span, count)}, by {component}")
-
-
-def absent_component(rule: SpanCheck) -> Finding:
-    misspelt = next(misspelt_categories(rule.span, COMPONENTS, ()), None)
-    message = f"no readable profile is of {' or '.join(rule.span.category or COUNTING)}"
-    return failed(Reason.MISSING, message, hint=misspelt and misspelt.text)
 
 
 def uncountable(recording: Recording) -> Findings:
