@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from harness import pipeline, ruleset
 from harness.baseline.differences import Difference, Way, differences
@@ -14,7 +14,7 @@ from harness.checks.check import RuleSet
 from harness.checks.policy import Policy
 from harness.files import why_not_to_read
 from harness.grouping import grouped
-from harness.profiler.format import formats, process_formats
+from harness.profiler.format import formats, timeline_formats
 from harness.report.summary import SIMULATED_NOTICE, merged, simulation_notice, status_of
 from harness.report.table import Rows, aligned
 from harness.result import FORMAT, Reason, Result, Status
@@ -150,7 +150,7 @@ def _loaded(run: Run) -> Run:
         return run
     [recordings] = each_process(run.processes, lambda recordings, _: recordings, _no_progress, columns=True)
     files = zip(run.processes[0], recordings, strict=True)
-    return replace(run, processes=(tuple(AlreadyRead(file.path, file.format, read) for file, read in files),))
+    return replace(run, processes=(tuple(AlreadyRead(**asdict(file), recording=read) for file, read in files),))
 
 
 def _flaws(run: Run) -> Iterator[tuple[Status, str]]:
@@ -162,7 +162,7 @@ def _flaws(run: Run) -> Iterator[tuple[Status, str]]:
 
 
 def _format_pairs(old: Summary, new: Summary) -> list[tuple[str, str]]:
-    shared = [format for format in process_formats() if format in old.formats and format in new.formats]
+    shared = [format for format in timeline_formats() if format in old.formats and format in new.formats]
     return [(format, format) for format in shared] or list(zip(old.formats, new.formats, strict=False))
 
 

@@ -7,10 +7,11 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from harness.checks.violation import Outcomes
 from harness.profiler.preset import DEFAULT_MODE, Preset
 from harness.profiler.recording import Recording
 from harness.registry import classes_in
-from harness.result import Findings
+from harness.result import Finding, Findings
 from harness.rule_keys import INTERNAL, Capability, Modes, Text, about
 from harness.run.facts import Facts
 from harness.stored import from_json
@@ -53,6 +54,14 @@ class Check(Struct, frozen=True, kw_only=True):
         """What is wrong with the rule, though it fits the schema."""
         yield from ()
 
+    def with_nothing_to_read(self, facts: Facts) -> Findings:
+        """Called if none of the run's files gave a finding."""
+        yield from ()
+
+    def follows_from_a_crash(self, finding: Finding) -> bool:
+        """True if a crash of the profiler would cause this finding, so that it need not be reported as well."""
+        return False
+
     def with_limits(self, limits: Mapping[str, Any]) -> "Check":
         """Applies an entry of a rule file's `thresholds`."""
         return replace(self, **limits)
@@ -65,15 +74,18 @@ class RunCheck(Check, frozen=True):
 
 
 class ProcessCheck(Check, frozen=True):
-    def of_process(self, facts: Facts) -> Findings:
+    def of_process(self, facts: Facts) -> Outcomes:
         """Called for each process, with its readable recordings in `facts`."""
         raise NotImplementedError
 
 
 class RecordingCheck(Check, frozen=True):
     reads_damaged_files: ClassVar[bool] = False
+    asks_sql: ClassVar[bool] = False
+    reads_further_formats: ClassVar[bool] = False
+    """Without a "format" it looks at CSV and JSON too, even where the process has a trace or a database."""
 
-    def of_recording(self, recording: Recording, facts: Facts) -> Findings:
+    def of_recording(self, recording: Recording, facts: Facts) -> Outcomes:
         """Called for each file of each process."""
         raise NotImplementedError
 

@@ -28,7 +28,7 @@ def run_of(recording: Recording) -> Run:
         run = open_run(path)
     except UsageError:
         run = Run(path, path.parent, (), whole=False)
-    return replace(run, processes=((AlreadyRead(path, recording.format, recording),),))
+    return replace(run, processes=((AlreadyRead(path, recording.format, recording=recording),),))
 
 
 def read_report(path: Path, format: str, kind: type[R]) -> R:

@@ -26,15 +26,16 @@ from harness.checks.selector import (
     unknown_categories,
 )
 from harness.checks.span_bounds import STATISTICS, quoted
-from harness.checks.threads import outermost, threads
+from harness.checks.threads import outermost
+from harness.model.source import thread_count
 from harness.profiler.categories import COMPONENTS
 from harness.profiler.details import UNKNOWN
-from harness.profiler.format import process_formats
+from harness.profiler.format import timeline_formats
 from harness.profiler.names import is_host_category
 from harness.profiler.recording import Recording
 from harness.profiler.reports import COUNTING, Profile, Row
 from harness.profiler.spans import Spans
-from harness.result import Finding, Findings, Reason, failed, or_pass
+from harness.result import Findings, Reason, failed, or_pass
 from harness.rule_keys import Natural, Positive, Text, about, as_list, regex_mistake, with_count
 from harness.run.facts import Facts
 from harness.text import counted, did_you_mean
@@ -87,7 +88,7 @@ class SpanCheck(RecordingCheck, frozen=True, kw_only=True):
         yield from self.count.mistakes("count")
         if self.format == "timemory" and (self.arguments or self.span.argument or self.span.kind):
             yield ("format",), 'a profile has no arguments and no kinds; its "category" is a component'
-        elif self.format not in (None, "timemory", *process_formats()):
+        elif self.format not in (None, "timemory", *timeline_formats()):
             yield ("format",), "that format has no spans"
         yield from self._unanswerable()
         for key in _BOUNDS:
@@ -109,6 +110,12 @@ class SpanCheck(RecordingCheck, frozen=True, kw_only=True):
 
     def reads(self, report: Recording, facts: Facts) -> bool:
         return self.format == report.format and bool(profiles.components(self.span, report, facts.run))
+
+    def with_nothing_to_read(self, facts: Facts) -> Findings:
+        if self.format == "timemory" in facts.run.formats:
+            misspelt = next(misspelt_categories(self.span, COMPONENTS, ()), None)
+            message = f"no readable profile is of {' or '.join(self.span.category or COUNTING)}"
+            yield failed(Reason.MISSING, message, hint=misspelt and misspelt.text)
 
     def amount(self, recording: Recording) -> float:
         if isinstance(recording.report, Profile):
@@ -202,12 +209,6 @@ def _judge_tree(rule: SpanCheck, tree: list[Row], component: str) -> Findings:
     yield from or_pass(failures, f"{described(rule.span, count)}, by {component}")
 
 
-def absent_component(rule: SpanCheck) -> Finding:
-    misspelt = next(misspelt_categories(rule.span, COMPONENTS, ()), None)
-    message = f"no readable profile is of {' or '.join(rule.span.category or COUNTING)}"
-    return failed(Reason.MISSING, message, hint=misspelt and misspelt.text)
-
-
 def uncountable(recording: Recording) -> Findings:
     """What was lost may be just what would have broken a count."""
     if any(trouble.reason == Reason.DATA_LOSS and not trouble.benign for trouble in recording.health.troubles):
@@ -244,7 +245,7 @@ def _explaining_defect(rule: SpanCheck, recording: Recording, facts: Facts) -> s
     if recording is trace:
         times_matter = rule.duration_ns or rule.statistics
         nesting_matters = rule.outline or rule.span.parent or rule.span.depth is not None
-        threads_merged = trace.mode == "cached" and threads(trace) < threads(database)
+        threads_merged = trace.mode == "cached" and thread_count(trace) < thread_count(database)
         return "threads-on-one-track" if (times_matter or nesting_matters) and threads_merged else None
     traced, stored = select(rule.span, trace), select(rule.span, database)
     if len(traced) <= len(stored) or not traced.having("category", is_host_category).all():

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from harness import pipeline
 from harness.checks.check import RuleSet
@@ -48,7 +48,7 @@ def sweep(
         return Score(str(path), workbench.healthy, try_all(jobs, run, lambda done: progress(done, len(jobs))))
 
 
-class _Unchanged(Artifact, frozen=True):
+class _Unchanged(Artifact, frozen=True, kw_only=True):
     """A file that is parsed once for all the faults that are in other files."""
 
     parsed: Callable[..., Recording]
@@ -97,7 +97,7 @@ class _Workbench:
 
     def _check(self, folder: Path, edited: list[Path]) -> Result:
         def reused(artifact: Artifact) -> Artifact:
-            return artifact if artifact.path in edited else _Unchanged(artifact.path, artifact.format, self._parsed)
+            return artifact if artifact.path in edited else _Unchanged(**asdict(artifact), parsed=self._parsed)
 
         try:
             run = open_run(folder / self._run.path.relative_to(self._run.folder))

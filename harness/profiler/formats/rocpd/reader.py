@@ -1,47 +1,55 @@
 """A rocpd database as a recording. What is wrong with the file goes into its health."""
 
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
+from typing import get_args
 
-import numpy as np
 from msgspec.structs import replace
 
 from harness.cores import ahead
-from harness.profiler.formats.rocpd.details import SPAN_TABLES
+from harness.profiler.details import Column
+from harness.profiler.formats.rocpd.details import RECORD_TABLES, DatabaseDetails
 from harness.profiler.formats.rocpd.file import DatabaseFile
-from harness.profiler.formats.rocpd.markers import read_instants
+from harness.profiler.formats.rocpd.markers import read_marks
 from harness.profiler.formats.rocpd.references import REFERENCES, Orphans
 from harness.profiler.formats.rocpd.series import read_series
-from harness.profiler.formats.rocpd.spans import read_spans
-from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
+from harness.profiler.formats.rocpd.spans import read_allocations, read_spans
+from harness.profiler.formats.rocpd.tables import Columns, Tables
 from harness.profiler.names import SIMULATED
-from harness.profiler.recording import Agent, Health, Recording
+from harness.profiler.recording import Agent, Conventions, Health, Recording
 from harness.profiler.spans import Spans
 from harness.profiler.sql import Sql, quoted
 from harness.profiler.versions import older
 from harness.result import Finding, Reason, failed
 
 _NEWEST_SCHEMA = 3
-_FURTHER_COLUMNS = {**dict.fromkeys(SPAN_TABLES, ("start", "end")), "event": ("id",)}
+_FURTHER_COLUMNS = {**dict.fromkeys(RECORD_TABLES, ("start", "end")), "event": ("id",)}
 _SCANNED_WHOLE = ("rocpd_pmc_event", "rocpd_sample")
+_NEEDS_AN_EXTENSION = re.compile(r"no such (collation|function)|unknown function")
+"""SQLite cannot check a table to which a user has added an index of that kind."""
+_ALWAYS_STORED = frozenset({*get_args(Column), "grid", "workgroup"})
 _EARLY_WRITER_OMITS = frozenset({"gpu.busy", "gpu.umc_busy", "host", "numa", "pthread"})
 
 
-def read_database(path: Path, *, columns: bool = True) -> Recording:
-    """Without `columns`, no span or series is read: enough for SQL, and immediate."""
+def read_database(path: Path, suffix: str | None = None, *, columns: bool = True) -> Recording:
+    """Without `columns`, no span or series is read: enough for SQL, and immediate.
+
+    A merged file's columns are read for one process, whose tables have the `suffix`.
+    """
     try:
         file = DatabaseFile(path)
         if cut := file.cut_short():
             return Recording(path, "rocpd", Health((cut,), readable=False))
-        tables = Tables(file)
+        tables = Tables(file, suffix)
         if columns and (too_new := _too_new(tables)):
             return Recording(path, "rocpd", Health((too_new,), readable=False))
         recording = Recording(path, "rocpd", Health(), sql=Sql(file.lend, path.stat().st_size))
         if not columns:
-            recording = replace(recording, find_damage=partial(_damage, tables, tables.names))
+            recording = replace(recording, find_damage=partial(_damage, tables, tables.own_names))
         try:
             recording = _with_outline(recording, tables)
             return _with_columns(recording, tables) if columns else recording
@@ -86,7 +94,7 @@ def _with_outline(recording: Recording, tables: Tables) -> Recording:
     return replace(
         recording,
         agents=agents,
-        processes=dict(tables.rows("info_process", "+pid", "ifnull(command, '')")),
+        processes=dict(tables.rows("info_process", "pid", "ifnull(command, '')")),
         writer=f"{writer}, schema {metadata.get('schema_version', 'unknown')}{simulated}",
         host=next((host for (host,) in tables.rows("info_node", "hostname")), None),
         tool=tool,
@@ -108,39 +116,40 @@ def _with_columns(recording: Recording, tables: Tables) -> Recording:
     def load(table: str) -> Columns:
         return tables.integers(table, *REFERENCES[table], *_FURTHER_COLUMNS.get(table, ()))
 
-    unscanned = [name for name in tables.names if not name.startswith(_SCANNED_WHOLE)]
+    unscanned = [name for name in tables.own_names if not name.startswith(_SCANNED_WHOLE)]
     troubles = [*_absent_tables(tables), *_damage(tables, unscanned)]
     loaded = {table: load(table) for table in REFERENCES if table not in ("pmc_event", "sample")}
     orphans = Orphans(tables, loaded["event"]["id"])
     for table, columns in loaded.items():
         orphans.look_at(table, columns)
     series, timing = read_series(tables, loaded, orphans)
-    troubles += (*orphans.findings(), *timing, *_copies_to_self(tables, loaded["memory_copy"]))
-    spans = read_spans(tables, loaded)
+    troubles += (*orphans.findings(), *timing)
+    details = DatabaseDetails(tables, loaded)
+    spans, of_spans = read_spans(tables, loaded, details)
     return replace(
         recording,
         processes={pid: _without_arguments(command, spans) for pid, command in recording.processes.items()},
         spans=spans,
         series=series,
-        health=Health(tuple(troubles)),
-        allocations=_allocations(tables),
-        scratch_events=len(tables.rows("memory_allocate", "1", where="level IS 'SCRATCH'")),
-        instants=read_instants(tables) if recording.tool == "rocprofv3" else (),
-        agent_labels=_agent_labels(tables) if recording.tool == "rocprofv3" else {},
+        health=replace(of_spans, troubles=(*troubles, *of_spans.troubles)),
+        conventions=_conventions(tables, recording.tool),
+        allocations=read_allocations(tables, loaded, details),
+        marks=read_marks(tables) if recording.tool == "rocprofv3" else Spans.none(),
     )
 
 
-def _agent_labels(tables: Tables) -> dict[int, tuple[str, ...]]:
-    """rocprofv3's `--agent-index` chooses among these three."""
-    agents = tables.rows("info_agent", "logical_index", "absolute_index", "type", "type_index")
-    return {
-        logical: (f"Agent-{logical}", f"Agent-{absolute}", f"{kind}-{index}")
-        for logical, absolute, kind, index in agents
-    }
-
-
-def _allocations(tables: Tables) -> int:
-    return len(tables.rows("memory_allocate", "1", where="agent_id IS NOT NULL AND level IS NOT 'SCRATCH'"))
+def _conventions(tables: Tables, tool: str) -> Conventions:
+    if tool != "rocprofv3":
+        return Conventions(promises=_ALWAYS_STORED, omits=frozenset({"scratch"}), lists_agents=True)
+    # With `--agent-index absolute`, the other files number the agents in the second way.
+    renumbered = tables.rows("info_agent", "1", where="logical_index != absolute_index")
+    return Conventions(
+        promises=_ALWAYS_STORED | {"arguments"},
+        omits=frozenset({"openmp", "kfd", "rocjpeg"}),
+        own_numbering=frozenset({"queue", *(("agent", "source", "destination") if renumbered else ())}),
+        lists_agents=True,
+        shortens_names=True,
+    )
 
 
 def _absent_tables(tables: Tables) -> Iterator[Finding]:
@@ -161,13 +170,4 @@ def _quick_check(tables: Tables, target: str) -> str:
     try:
         return str(tables.ask(f"PRAGMA quick_check({target})")[0][0])
     except sqlite3.DatabaseError as error:
-        return str(error)
-
-
-def _copies_to_self(tables: Tables, copies: Columns) -> Iterator[Finding]:
-    names = tables.rows("string", "id", where="string IN ('MEMORY_COPY_HOST_TO_DEVICE', 'MEMORY_COPY_DEVICE_TO_HOST')")
-    with_host = (copies["name_id"][:, None] == np.array(names).ravel()).any(axis=1)
-    to_self = (copies["src_agent_id"] == copies["dst_agent_id"]) & (copies["src_agent_id"] != NULL)
-    if wrong := np.count_nonzero(with_host & to_self):
-        message = f"{wrong:,} copies between the host and a GPU name one agent as both source and destination"
-        yield failed(Reason.MISMATCH, message, defect="copy-agents-equal")
+        return "ok" if _NEEDS_AN_EXTENSION.match(str(error)) else str(error)
