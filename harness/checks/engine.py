@@ -8,9 +8,9 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness.checks.check import Check, ProcessCheck, RecordingCheck, RuleSet, RunCheck, check_from
-from harness.checks.defects import explained
+from harness.checks.defects.fixed import exposed_defects, seemingly_fixed
+from harness.checks.defects.matching import explained
 from harness.checks.emulator_faults import emulator_fault
-from harness.checks.fixed_defects import exposed_defects, seemingly_fixed
 from harness.checks.kinds.counter import CounterCheck
 from harness.checks.kinds.files import absent_format, no_output, other_files_suffice
 from harness.checks.kinds.launch import LaunchCheck, beside_a_known_crash, known_crash, skip_of
@@ -208,7 +208,7 @@ def _attributed(
     outcomes: Iterable[Outcome], check: Check, facts: Facts, recording: Recording | None = None
 ) -> list[Finding]:
     try:
-        findings = list(explained(outcomes, recording, facts))
+        findings = list(explained(outcomes, check, recording, facts))
     except Unreadable as error:
         findings = [failed(Reason.CORRUPT, str(error))]
     of_the_file = isinstance(check, RecordingCheck) and check.asks_sql  # which may hold several processes

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from harness.checks import fixed_defects
 from harness.checks.check import RuleSet
+from harness.checks.defects import fixed
 from harness.checks.site import Site, apply_site, with_excuses
 from harness.options import Options
 from harness.result import Finding, Measured, Reason, Status
@@ -50,7 +50,7 @@ class Policy(Struct, frozen=True):
     def _hardened(self, finding: Finding) -> Finding:
         if self.options.no_skip and finding.status == Status.SKIP:
             return replace(finding, status=Status.FAIL, hint="--no-skip makes this skip a failure")
-        is_known = finding.reason in (Reason.KNOWN_FAILURE, Reason.KNOWN_DEFECT) or finding.id == fixed_defects.CHECK_ID
+        is_known = finding.reason in (Reason.KNOWN_FAILURE, Reason.KNOWN_DEFECT) or finding.id == fixed.CHECK_ID
         if self.options.strict and finding.status == Status.WARN and not is_known:
             return replace(finding, status=Status.FAIL, hint=finding.hint or "--strict makes this warning a failure")
         return finding

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from msgspec.structs import replace
 
-from harness.checks import program_end
 from harness.checks.check import Bounds
-from harness.checks.demangled_names import original_names
+from harness.checks.defects import program_end
+from harness.checks.defects.demangled_names import original_names
 from harness.checks.selector import Selector
 from harness.checks.span_bounds import STATISTICS, against, excess
 from harness.checks.timeline import before_the_process, with_early_start

@@ -1,0 +1,1 @@
+"""Matches what the checks found with the profiler's known defects. No check knows of any."""

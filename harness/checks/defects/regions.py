@@ -1,0 +1,73 @@
+"""The patterns of the defects that disturb host regions and their threads."""
+
+import numpy as np
+
+from harness.checks.defects.case import Case
+from harness.checks.threads import outermost
+from harness.checks.timeline import before_the_process, is_timed_by_the_cache
+from harness.model.source import thread_count
+from harness.profiler.columns import look_up
+from harness.profiler.details import UNKNOWN, Mask
+from harness.profiler.names import is_host_category
+
+
+def threads_on_one_track(case: Case) -> Mask | bool:
+    """Each call is then on the finishing thread. Regions that overlap swap their ends, but each end is still there."""
+    trace, database = case.side("trace"), case.side("database")
+    if not (trace and database) or trace[1].recording.mode == "legacy":
+        return False
+    table, source = trace
+    if case.violation.invariant.endswith("-thread-equal"):
+        return thread_count(source.recording) == 1 and table.column("thread") != UNKNOWN
+    on_the_host = table.domain.table in ("api_call", "region")
+    spans = source.recording.spans
+    return on_the_host and source.threads_merged and (bool(spans.unclosed.any()) or np.isin(database[0].end, spans.end))
+
+
+def main_thread_unnamed(case: Case) -> Mask | bool:
+    if not (trace := case.side("trace")) or trace[1].recording.mode == "legacy":
+        return False
+    [other] = (table for table in case.violation.tables if table is not trace[0])
+    is_main = np.isin(other.column("thread"), list(trace[1].recording.processes))
+    return np.asarray(is_main & (trace[0].column("thread") == UNKNOWN))
+
+
+def ended_thread_named(case: Case) -> Mask | bool:
+    """The database names a thread on which, by a legacy trace, nothing happens from then on."""
+    trace, database = case.side("trace"), case.side("database")
+    if not (trace and database) or trace[1].recording.mode == "cached":
+        return False
+    spans = trace[1].recording.spans
+    threads, last_rows = np.unique(spans.thread[::-1], return_index=True)
+    last_start = look_up(threads, spans.start[::-1][last_rows], database[0].column("thread"))
+    is_known = (database[0].column("thread") != UNKNOWN) & (trace[0].column("thread") != UNKNOWN)
+    return np.asarray(is_known & (last_start < trace[0].spans.start) & (trace[0].domain.table == "region"))
+
+
+def recursion_stored_once(case: Case) -> Mask | bool:
+    """The database has at least one region for each outermost one of a name that is nested in itself."""
+    trace, database = case.side("trace"), case.side("database")
+    if not (trace and database) or trace[0].domain.table != "region" or trace[1].threads_merged:
+        return False
+    traced, stored = (source.table(trace[0].domain).spans for _, source in (trace, database))
+    traced_counts, stored_counts = traced.count_by("name"), stored.count_by("name")
+
+    def is_recursive(name: str) -> bool:
+        own = traced[traced.having("name", name.__eq__)]
+        return outermost(own) <= stored_counts.get(name, 0) < traced_counts.get(name, 0)
+
+    return case.violation.spans.having("name", is_recursive)
+
+
+def database_lacks_regions(case: Case) -> Mask | bool:
+    return not len(case.violation.tables[1]) and case.violation.spans.having("category", is_host_category)
+
+
+def start_corrupted(case: Case) -> Mask | bool:
+    if not case.violation.tables:
+        return case.recording.mode != "legacy" and case.violation.spans.having("category", is_timed_by_the_cache)
+    if not (database := case.side("database")):
+        return False
+    spans = database[1].recording.spans
+    early = spans[before_the_process(spans, case.facts) & spans.having("category", is_timed_by_the_cache)]
+    return database[0].spans.having("name", early.count_by("name").__contains__)
