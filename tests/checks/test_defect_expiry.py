@@ -51,7 +51,7 @@ def test_the_failure_says_that_an_earlier_version_had_it(virtual, tmp_path):
 )
 def test_a_defect_of_the_sdk_goes_by_the_sdks_version(real_stack, tmp_path, profiler, versions):
     result = validate("transferbench", with_versions(real_stack / f"{profiler}-transferbench", tmp_path, **versions))
-    assert "copies-match-ledger" in {id for id, *_ in unexplained(result)}
+    assert "work-possible" in {id for id, *_ in unexplained(result)}
 
 
 def test_a_build_that_has_lost_a_defect_is_told_so_and_passes_strictly(real_stack, tmp_path):

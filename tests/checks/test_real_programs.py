@@ -106,15 +106,15 @@ def test_a_graph_passes_with_mangled_or_truncated_names(calls, name):
 )
 def test_an_overlap_hides_no_wrong_kernel(graph, script):
     change(graph, script)
-    assert_fails(graph, "kernels-agree", "of 4 kernels differ")
+    assert_fails(graph, "kernels-agree", "among 4 kernels")
 
 
 @pytest.mark.parametrize(
     ("script", "words"),
     [
-        ("UPDATE {event} SET extdata = replace(extdata, 'a mark', 'wrong')", "the name wrong"),
-        ("UPDATE {event} SET extdata = '{}' WHERE extdata LIKE '%a mark%'", "1 of 1 mark"),
-        ("UPDATE {sample} SET timestamp = timestamp - 1000000", "its time"),
+        ("UPDATE {event} SET extdata = replace(extdata, 'a mark', 'wrong')", 'the name "wrong"'),
+        ("UPDATE {event} SET extdata = '{}' WHERE extdata LIKE '%a mark%'", "among 1 mark"),
+        ("UPDATE {sample} SET timestamp = timestamp - 1000000", "1 ms earlier"),
         ("UPDATE {event} SET stack_id = 9999 WHERE extdata LIKE '%a mark%'", "correlation id 9999"),
         ("UPDATE {track} SET tid = (SELECT max(tid) FROM {region})", "thread"),
     ],
@@ -131,7 +131,7 @@ def test_a_wrong_mark_fails(calls, script, words):
 def test_lost_arguments_fail_in_a_database_alone(calls, rows):
     (calls / "out_results.pftrace").unlink()
     change(calls, f"DELETE FROM {{arg}} WHERE {rows}")
-    assert_fails(calls, "work-has-call", "lack arguments")
+    assert_fails(calls, "work-has-call", "all its arguments")
 
 
 @pytest.mark.parametrize("replay", [0, 1])
@@ -140,7 +140,7 @@ def test_a_replay_that_lacks_one_kernel_fails(calls, replay):
         lost = [one for one in kernels(slices) if one["grid_size"] == 192][replay]
         change(calls, f"DELETE FROM {{kernel_dispatch}} WHERE start = {lost['begin_ns']}")
         lost.remove()
-    assert_fails(calls, "launches-have-kernels", "Expected 2 kernels in each launch of a graph")
+    assert_fails(calls, "launches-have-kernels", "The first has 1 of 2")
 
 
 @pytest.mark.parametrize("key", ["begin_ns", "end_ns", "delta_ns"])
@@ -151,7 +151,7 @@ def test_a_replay_that_lacks_one_kernel_fails(calls, replay):
 def test_a_wrong_time_in_an_annotation_fails(calls, category, check_id, key):
     with trace_of(calls) as (_, slices):
         next(one for one in slices if one.category == category)[key] += 100_000
-    assert_fails(calls, check_id, f"Expected {key}")
+    assert_fails(calls, check_id, f"has {key}")
 
 
 @pytest.mark.parametrize("host", ["kernel_dispatch", "hip_api"])
@@ -159,7 +159,7 @@ def test_a_kernel_on_the_track_of_another_stream_or_a_thread_fails(calls, host):
     with trace_of(calls) as (_, slices):
         other = next(one for one in slices if one.category == host)
         put_on(other.event.track_uuid, [one for one in kernels(slices) if one["stream_ID"] == 1])
-    assert_fails(calls, "kernels-agree", "wrong track")
+    assert_fails(calls, "kernels-agree", "is on the track")
 
 
 @pytest.mark.parametrize("merged", [False, True])
@@ -174,13 +174,13 @@ def test_tracks_by_queue_pass_unless_queues_share_one(calls, merged):
             descriptor = trace.packet.add().track_descriptor
             descriptor.uuid, descriptor.name = track, f"COMPUTE AGENT [1] QUEUE [{track}] GPU"
     result = validate("integrity", calls)
-    assert ("wrong track" in said(result)) == merged, said(result)
+    assert ("is on the track" in said(result)) == merged, said(result)
 
 
 @pytest.mark.parametrize("version", ["1.9.0", "3.0.0"])
 def test_calls_with_no_thread_fail_once_the_defect_has_ended(unnamed, version):
     edit_json(unnamed / "run.json", lambda record: record["versions"].update(profiler=version))
-    assert_fails(unnamed, "regions-agree", "found 54 with none")
+    assert_fails(unnamed, "regions-agree", "found 54 exceptions")
 
 
 @pytest.mark.parametrize("where", ["own tracks", "some on a stream", "all on a stream"])

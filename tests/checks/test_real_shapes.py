@@ -1,5 +1,7 @@
 """Healthy machines in the shapes that the real HIP, SDK and profiler write, and faults that look nearly the same."""
 
+import re
+
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -79,7 +81,7 @@ def test_the_legacy_writer_of_1_3_may_mix_stream_and_queue_tracks(copy):
             for annotation in one.event.debug_annotations:
                 annotation.name = annotation.name.replace("corr_id", "stack_id")
     assert read_trace(trace_in(folder)).mode == "legacy"
-    assert "the trace names no GPU for 4 of them" in said(assert_healthy(folder), "pass")
+    assert "the GPU of some" in said(assert_healthy(folder), "pass")
 
 
 def test_a_kernel_on_a_queue_track_must_still_have_the_databases_gpu(copy):
@@ -91,7 +93,11 @@ def test_a_kernel_on_a_queue_track_must_still_have_the_databases_gpu(copy):
 
 def test_checks_say_that_stream_tracks_name_no_gpu(real_shapes):
     result = validate("integrity", real_shapes / "control-stream-tracks-1.9")
-    assert {check.id for check in result.checks if "names no GPU for 8" in check.message} == {
+    assert {
+        check.id
+        for check in result.checks
+        if re.search("not compared: GPU|nothing to check for kernel-on-chosen-gpu", check.message)
+    } == {
         "kernels-match-calls",
         "kernels-agree",
     }
@@ -183,6 +189,8 @@ def test_a_scratch_event_on_a_streams_track_is_no_kernel(copy):
     with edited_trace(trace_in(folder)) as (trace, slices):
         kernel = next(one for one in slices if one.category == "rocm_hip_stream")
         start = kernel.begin.timestamp - 2000
+        edit_database(database_in(folder), f"UPDATE {{memory_allocate}} SET start = {start}, `end` = {start + 1000}")
+        edit_database(database_in(folder), "UPDATE {memory_allocate} SET stream_id = 1, queue_id = 1")
         add_slice(trace, kernel, "rocm_hip_stream", "SCRATCH_MEMORY_ALLOC", start, start + 1000)
     assert_healthy(folder)
 

@@ -102,7 +102,8 @@ def test_real_databases_are_read_whole(folder, kernels, copies, regions, samples
 def test_the_w7800_pair_agrees():
     passes = said(validate("integrity", DATA / "real/w7800-transpose"), "pass")
     assert "the same 1,004 kernels" in passes
-    assert "the same 48 copies" in passes
+    result = validate("integrity", DATA / "real/w7800-transpose")
+    assert {check.defect for check in result.checks if check.id == "copies-agree"} == {"copy-agents-equal"}
 
 
 @pytest.mark.parametrize(

@@ -83,8 +83,8 @@ def store(folder, number, category, name, start, end, extdata="{}"):
     ids = "nid, pid, tid FROM {region} LIMIT 1"
     script = f"INSERT OR IGNORE INTO {{string}} (string) VALUES ('{category}'), ('{name}');"
     category_id, name_id = (f"(SELECT id FROM {{string}} WHERE string = '{text}')" for text in (category, name))
-    script += "INSERT INTO {event} (id, category_id, stack_id, extdata) "
-    script += f"VALUES ({number}, {category_id}, {number}, '{extdata}');"
+    script += "INSERT INTO {event} (id, category_id, stack_id, parent_stack_id, extdata) "
+    script += f"VALUES ({number}, {category_id}, {number}, 0, '{extdata}');"
     if start == end:
         script += f"INSERT INTO {{track}} (id, name_id, nid, pid, tid) SELECT {number}, {category_id}, {ids};"
         script += f"INSERT INTO {{sample}} (track_id, timestamp, event_id) VALUES ({number}, {start}, {number});"
@@ -104,7 +104,7 @@ def marked(axpy):
     ]
     with edited_trace(axpy / TRACE) as (trace, slices):
         for number, (function, message, start, end) in enumerate(markers, 9000):
-            add_slice(trace, slices[0], "marker_api", message, start, end, corr_id=number)
+            add_slice(trace, slices[0], "marker_api", message, start, end, corr_id=number, ancestor_id=0)
             store(axpy, number, "MARKER_CORE_RANGE_API", function, start, end, f'{{ "message": "{message}" }}')
         add_slice(trace, slices[0], "rocjpeg_api", "rocJpegCreate", FIRST_CALL - 90, FIRST_CALL - 80, corr_id=9100)
     store(axpy, 9200, "KFD_PAGE_FAULT", "PAGE_FAULT_READ_FAULT_UPDATED", FIRST_CALL - 70, FIRST_CALL - 60)

@@ -198,9 +198,9 @@ def test_the_driver_says_who_is_at_fault(silent, after, words):
 @pytest.mark.parametrize(
     ("script", "check", "words"),
     [
-        ("DELETE FROM {region} WHERE id = 2", "regions-agree", "the database lacks 1 of hipMemcpyAsync"),
-        ("UPDATE {region} SET start = start + 5e6, `end` = `end` + 5e6", "regions-agree", "5 ms apart"),
-        ("UPDATE {region} SET `end` = start + 1 WHERE id = 2", "regions-agree", "hipMemcpyAsync ends at"),
+        ("DELETE FROM {region} WHERE id = 2", "regions-agree", "1 exception among 180 HIP calls"),
+        ("UPDATE {region} SET start = start + 5e6, `end` = `end` + 5e6", "regions-agree", "5 ms later"),
+        ("UPDATE {region} SET `end` = start + 1 WHERE id = 2", "regions-agree", "the same end"),
         (
             "UPDATE {arg} SET value = '7' WHERE name = 'sizeBytes'",
             "regions-agree",

@@ -84,7 +84,7 @@ def test_a_doubled_call_is_found_across_blocks(tmp_path, monkeypatch, rows_in_a_
     call = program.call("hipGetLastError")
     program.done.calls.append(replace(call, start=call.start + 100, end=call.end - 100, call=call.call + 1))
     result = validate("integrity", program.write(tmp_path / "doubled", "legacy"))
-    assert "1 of 8 HIP calls begin while their thread is in the same call" in said(result, "fail")
+    assert "in the same call, found 1 exception among 8 HIP calls" in said(result, "fail")
 
 
 def test_many_runs_keep_their_order_and_their_verdicts(tmp_path):
@@ -172,7 +172,7 @@ def test_columns_in_temporary_files_give_the_same_findings(tmp_path, short_of_me
     in_memory = validate("integrity", folder)
     short_of_memory()
     assert validate("integrity", folder) == in_memory
-    assert ("end after the call that waited" in said(in_memory)) == bool(late)
+    assert ("end before the call that waited" in said(in_memory)) == bool(late)
     assert isinstance(read_trace(folder / "perfetto-trace.proto").spans.start.base, mmap.mmap)
 
 

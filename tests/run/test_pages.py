@@ -65,7 +65,7 @@ def test_columns_equal_those_of_a_query(tmp_path, monkeypatch, page_size, rows, 
     [
         ("grid_size_z DEFAULT 1", "pass", ""),
         ("grid_size_z AS (1)", "pass", ""),
-        ("grid_size_z DEFAULT 2", "fail", "1024x1x2 threads for 1024x1x1"),
+        ("grid_size_z DEFAULT 2", "fail", "1024x1x2 threads instead of 1024x1x1"),
         ("other", "fail", "rocpd.db: a part of the database cannot be read: no such column: grid_size_z"),
     ],
 )

@@ -18,6 +18,7 @@ from harness.profiler.names import is_sampled, is_scratch_name
 _TRACK_OF_A_GPU = re.compile(r"GPU Kernel Dispatch \[(\d{1,9})\]")
 _TRACK_OF_A_STREAM = re.compile(r"(?:STREAM \[\D*|HIP Activity Stream )(\d{1,18})")
 _TRACK_OF_SAMPLES = re.compile(r"Thread \d+ (?:Overflow )?\(S\) (\d{1,18})$")
+_SLICES_FOR_THE_OFFSET = 64
 _AGENT_LABELS: dict[Column, str] = {"agent": "agent", "source": "src_agent", "destination": "dst_agent"}
 _READ_AS_TEXT = {"grid_size", "workgroup_size", *_AGENT_LABELS.values()}
 
@@ -33,7 +34,10 @@ class TraceDetails(Details):
         if name in ("gpu", "thread", "process", "correlation", "flow", "track_stream"):
             whole: Narrow = getattr(self, f"_{name}")
             return gathered(whole, ids).astype(np.int64, copy=False)
-        return self._noted(name, ids).astype(np.int64, copy=False)
+        values = self._noted(name, ids).astype(np.int64, copy=False)
+        if name in ("noted_start", "noted_end") and self._clock_offset:
+            return np.where(values == UNKNOWN, UNKNOWN, values + self._clock_offset)
+        return values
 
     def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Narrow:
         parsed = partial(self.argument_table().parsed, [f"{name}_size"], ids)
@@ -75,6 +79,15 @@ class TraceDetails(Details):
         if name in _AGENT_LABELS and (labelled := self._labelled(name, "Agent")) is not None:
             return labelled[ids]
         return self._annotations.column(name, ids)
+
+    @cached_property
+    def _clock_offset(self) -> int:
+        """If a trace is moved to another clock, as when those of several nodes are joined, its annotations stay."""
+        ids = np.unique(np.linspace(0, self._count - 1, _SLICES_FOR_THE_OFFSET).astype(np.int32))
+        noted = (arguments.get("begin_ns") for arguments in self.arguments(ids))
+        starts = self._slices["start"][ids].tolist()
+        offsets = {start - time for start, time in zip(starts, noted, strict=True) if isinstance(time, int)}
+        return offsets.pop() if len(offsets) == 1 and abs(min(offsets)) < 2**62 else 0
 
     def _labelled(self, name: Column, kind: str) -> Narrow | None:
         """rocprofv3 gives an agent as text: `Agent-1`, or with `--agent-index type-relative`, `GPU-0`."""

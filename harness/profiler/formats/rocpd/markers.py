@@ -52,5 +52,5 @@ def read_marks(tables: Tables) -> Spans:
     events, messages = tables.integers("event", "id", "stack_id", "parent_stack_id"), range_messages(tables)
     names = np.array([codes.setdefault(messages.get(event, ""), len(codes)) for event in event_ids.tolist()], np.int64)
     ids, parents = (look_up(events["id"], events[column], event_ids) for column in ("stack_id", "parent_stack_id"))
-    details = ListedDetails({"correlation": ids, "parent": parents, "thread": threads[rows]})
+    details = ListedDetails({"correlation": ids, "parent": parents.clip(min=UNKNOWN), "thread": threads[rows]})
     return listed_spans(list(codes), names, categories[rows], times, times, threads[rows], details)

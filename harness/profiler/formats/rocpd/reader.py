@@ -27,6 +27,7 @@ from harness.profiler.versions import older
 from harness.result import Finding, Reason, failed
 
 _NEWEST_SCHEMA = 3
+_FIRST_WITH_PATCH_NUMBER = "1.8"
 _FURTHER_COLUMNS = {**dict.fromkeys(RECORD_TABLES, ("start", "end")), "event": ("id",)}
 _SCANNED_WHOLE = ("rocpd_pmc_event", "rocpd_sample")
 _NEEDS_AN_EXTENSION = re.compile(r"no such (collation|function)|unknown function")
@@ -81,6 +82,7 @@ def _with_outline(recording: Recording, tables: Tables) -> Recording:
     guid = metadata.get("guid") or ""
     early = guid == "{{guid}}"
     tool = "rocprofv3" if "-" in guid else "rocprof-sys"
+    is_late = tool == "rocprof-sys" and "schema_version_patch" in metadata
     writer = f"{tool} before 1.2" if early else tool
     described = (
         "type_index",
@@ -98,7 +100,7 @@ def _with_outline(recording: Recording, tables: Tables) -> Recording:
         writer=f"{writer}, schema {metadata.get('schema_version', 'unknown')}{simulated}",
         host=next((host for (host,) in tables.rows("info_node", "hostname")), None),
         tool=tool,
-        likely_version="1.1" if early else None,
+        likely_version="1.1" if early else _FIRST_WITH_PATCH_NUMBER if is_late else None,
         omits=_EARLY_WRITER_OMITS if early else frozenset(),
     )
 
