@@ -266,12 +266,12 @@ def passed(text: str, **where: Any) -> Finding:
     return Finding("", Status.PASS, text, **where)
 
 
-def failed(reason: Reason, text: str, **where: Any) -> Finding:
-    return Finding("", Status.FAIL, text, reason, **where)
+def failed(reason: Reason, text: str, invariant: str | None = None, **where: Any) -> Finding:
+    return Finding("", Status.FAIL, text, reason, invariant=invariant, **where)
 
 
-def warned(reason: Reason, text: str, **where: Any) -> Finding:
-    return Finding("", Status.WARN, text, reason, **where)
+def warned(reason: Reason, text: str, invariant: str | None = None, **where: Any) -> Finding:
+    return Finding("", Status.WARN, text, reason, invariant=invariant, **where)
 
 
 def skipped(reason: Reason, text: str, **where: Any) -> Finding:
