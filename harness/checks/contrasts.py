@@ -81,7 +81,7 @@ def _zero(rule: Contrast, kernel: str, counts: Counts) -> Finding | None:
         if zeros := np.count_nonzero((values := _sum(counters, kernel, counts)) == 0):
             share = "" if counts.whole_process else f"{zeros:,} of {counted(len(values), 'launch')} of "
             message = f"{_spelt(counters, counts)} reads 0 for {share}{kernel}; it should count"
-            return failed(Reason.FLAT, message, hint=_ZERO_HINT if zeros == len(values) else None)
+            return failed(Reason.FLAT, message, "counter-counts", hint=_ZERO_HINT if zeros == len(values) else None)
     return None
 
 
@@ -99,12 +99,14 @@ def _contrast(rule: Contrast, counts: Counts) -> Finding:
     ratio = f", {number(round(high / low, 2))} times as much" if low else ""
     seen = f"{name} is {shown(high)} for {rule.kernel} against {shown(low)} for {rule.control}{ratio}"
     if high < rule.min_ratio * low:
-        return failed(Reason.OUT_OF_RANGE, f"{seen}; expected at least {number(rule.min_ratio)} times")
+        message = f"{seen}; expected at least {number(rule.min_ratio)} times"
+        return failed(Reason.OUT_OF_RANGE, message, "ratio-to-control")
     strays = [(rule.kernel, value) for value in stressed if value <= low]
     strays += [(rule.control, value) for value in control if value >= high]
     if strays:
         message = f"{seen}, but a launch of {strays[0][0]} reads {shown(strays[0][1])}, as the other kernel would"
-        return failed(Reason.MISMATCH, message, hint="values may be booked to the wrong launch")
+        hint = "values may be booked to the wrong launch"
+        return failed(Reason.MISMATCH, message, "launch-unlike-control", hint=hint)
     return passed(seen)
 
 
@@ -127,7 +129,8 @@ def _ranges(per_launch: float | Mapping[str, float], wave_sizes: set[int | None]
 
 def _per_launch(rule: Contrast, kernel: str, ranges: list[Range], counts: Counts, launches: int) -> Finding:
     if not launches:
-        return failed(Reason.MISSING, f"perf counts a whole process, and no ledger says how often it launched {kernel}")
+        message = f"perf counts a whole process, and no ledger says how often it launched {kernel}"
+        return failed(Reason.MISSING, message, "launches-known")
     name, values = _spelt(rule.summed, counts), _measure(rule, kernel, counts)
     if rule.out_of:
         name += f" over {_spelt(rule.out_of, counts)}"
@@ -140,5 +143,5 @@ def _per_launch(rule: Contrast, kernel: str, ranges: list[Range], counts: Counts
     total = len(values) * launches
     if len(off):
         seen = f"{name} is {number(off[0])} a launch in {len(off) * launches:,} of {counted(total, 'launch')}"
-        return failed(Reason.MISMATCH, f"{seen} of {kernel}; expected {expected}")
+        return failed(Reason.MISMATCH, f"{seen} of {kernel}; expected {expected}", "count-per-launch")
     return passed(f"{name} is {number(values[0])} a launch in {counted(total, 'launch')} of {kernel}")

@@ -27,7 +27,8 @@ def by_other_sources(trace: Recording, facts: Facts) -> Findings:
     """With a ledger and no database, the checks against the ledger show what is lost, and this one does not apply."""
     if (database := facts.recording("rocpd")) and not is_partial(trace, facts):
         if shortfall := next(_shortfalls(trace, database), None):
-            yield failed(Reason.TRUNCATED, f"{shortfall}. The trace has no closing packets, and seems to be cut off")
+            message = f"{shortfall}. The trace has no closing packets, and seems to be cut off"
+            yield failed(Reason.TRUNCATED, message, "as-long-as-database")
         else:
             yield passed("the trace has no closing packets, but holds as much as the database")
     elif not facts.ledger:
@@ -42,9 +43,10 @@ def _by_the_log(trace: Recording, facts: Facts) -> Finding:
     if any(abs(size - written) <= _ROUNDING_BYTES for written in logged):
         return passed("the trace has no closing packets, but has the size that the log gives")
     if logged and size < min(logged):
-        return failed(Reason.TRUNCATED, f"Expected {min(logged):,} bytes as in the log, found {size:,}")
+        message = f"Expected {min(logged):,} bytes as in the log, found {size:,}"
+        return failed(Reason.TRUNCATED, message, "size-as-logged")
     message = "The trace has no closing packets, so a cut between two packets cannot be ruled out"
-    return warned(Reason.TRUNCATED, message, hint="a database of the same run would show it")
+    return warned(Reason.TRUNCATED, message, "end-confirmed", hint="a database of the same run would show it")
 
 
 def _shortfalls(trace: Recording, database: Recording) -> Iterator[str]:

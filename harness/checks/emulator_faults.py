@@ -1,8 +1,8 @@
 """Tells a fault of AMD's emulator from one of the profiler."""
 
-from harness.checks.log import first_match
 from harness.result import Finding, Reason, failed
 from harness.run.facts import Facts
+from harness.run.log_patterns import first_match
 
 _OWN_ERRORS = (r"^rocjitsu: ", r"what\(\): +Unimplemented instruction")
 _HINT = "this run is no evidence about the profiler; try another build of the emulator, or smaller sizes"
@@ -14,13 +14,16 @@ def emulator_fault(facts: Facts) -> Finding | None:
     if not (record and record.emulated) or record.ending.succeeded:
         return None
     if line := first_match(_OWN_ERRORS, facts.run.log or []):
-        return failed(Reason.CRASHED, f"the emulator failed, not the profiler: {line[:300]}", hint=_HINT)
+        message = f"the emulator failed, not the profiler: {line[:300]}"
+        return failed(Reason.CRASHED, message, "emulator-runs", hint=_HINT)
     if (alone := record.ending_without_profiler) and not alone.succeeded:
         text = (
             f"the emulator failed, not the profiler: expected the workload to exit with 0, but it {record.ending}; "
             f"run again on the emulator with no profiler, it {alone}"
         )
-        return failed(Reason.TIMEOUT if record.ending.how == "timeout" else Reason.CRASHED, text, hint=_HINT)
+        return failed(
+            Reason.TIMEOUT if record.ending.how == "timeout" else Reason.CRASHED, text, "emulator-runs", hint=_HINT
+        )
     return None
 
 

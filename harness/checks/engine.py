@@ -8,12 +8,13 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness.checks.check import Check, ProcessCheck, RecordingCheck, RuleSet, RunCheck, check_from
+from harness.checks.defects.crashes import known_crash
 from harness.checks.defects.fixed import exposed_defects, seemingly_fixed
 from harness.checks.defects.matching import explained
 from harness.checks.emulator_faults import emulator_fault
 from harness.checks.kinds.counter import CounterCheck
 from harness.checks.kinds.files import absent_format, no_output, other_files_suffice
-from harness.checks.kinds.launch import LaunchCheck, beside_a_known_crash, known_crash, skip_of
+from harness.checks.kinds.launch import LaunchCheck, beside_a_known_crash, skip_of
 from harness.checks.modes import left_out, unapplied_demands
 from harness.checks.violation import Outcome
 from harness.cores import ahead, stop_if_abandoned
@@ -131,7 +132,8 @@ def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple
     for place, check in enumerate(_with_guards(rules)):
         found = _of_the_run(check, facts)
         if check.format and check.format not in facts.run.formats and _could_have(check.format, facts):
-            found = _attributed([absent_format(check.format, facts)], check, facts)
+            # The check did not run, so this says nothing about any one of its invariants.
+            found = _attributed([replace(absent_format(check.format, facts), invariant=None)], check, facts)
         else:
             for format in (None, *profiler_formats()):
                 found += _joined(check, (place, format), partials, facts)
@@ -143,7 +145,7 @@ def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple
         results += (result for result in found if not (crash and check.follows_from_a_crash(result)))
     if len(unapplied) == len(rules.checks) and all(result.status == Status.WARN for result in results):
         message = f"none of the checks of {rules.name} applies to {facts.run.path}, so nothing was checked"
-        results.append(replace(failed(Reason.MISSING, message), id="something-checked"))
+        results.append(replace(failed(Reason.MISSING, message, "check-applies"), id="something-checked"))
     results += list(seemingly_fixed({defect for kept in partials for defect in kept.exposed_defects}, results))
     if _subject_was_skipped(rules, facts, results):
         results = [result for result in results if result.status in (Status.SKIP, Status.FAIL)]

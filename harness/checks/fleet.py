@@ -47,7 +47,7 @@ def _against_others(check: MeasureCheck, measurements: Sequence[Measured], runs:
         node = one.measurement
         seen = f"{figures.title(node)} of {runs[node.run].host} is {figures.amount(node.value, node.unit)}"
         text = f"{seen}, against {figures.amount(one.reference, node.unit)} on the other nodes: {verdict}"
-        return failed(Reason.OUT_OF_RANGE, text, run=node.run, subject=node.name)
+        return failed(Reason.OUT_OF_RANGE, text, "like-peers", run=node.run, subject=node.name)
 
     def name_in_run(one: Comparison) -> tuple[int, str]:
         return one.measurement.run, one.measurement.name
@@ -98,7 +98,8 @@ def silent_nodes(result: Result, site: Site) -> Iterator[Result]:
     names = {title: {name for host in own for name in _names(host)} for title, own in hosts.items()}
     for node in _nodes(site):
         if absent := [title for title in names if not _is_among(node, names[title])]:
-            failure = failed(Reason.MISSING, f"{site.name} expects a run from {node}, and there is none")
+            message = f"{site.name} expects a run from {node}, and there is none"
+            failure = failed(Reason.MISSING, message, "node-reports")
             findings = tuple(replace(failure, id="site-nodes", rules=title) for title in absent)
             yield Result(findings, (RunInfo(f"no run of {node}", node),))
 

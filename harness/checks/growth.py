@@ -49,7 +49,9 @@ def check_steady_growth(series: Sequence[Series], recording: Recording, stall_sh
             end, what = max((others, "that of any other GPU"), (_copying_until(gpu, recording), "its copies ended"))
             if end - stop > max(stall_share * (end - start), POLLS * period):
                 message = f"{title(metric)} stopped growing {seconds(end - stop)} before {what}"
-                failures.append(failed(Reason.FLAT, message, metric=metric, gpu=gpu, window=(stop, end)))
+                failures.append(
+                    failed(Reason.FLAT, message, "grows-to-the-end", metric=metric, gpu=gpu, window=(stop, end))
+                )
     yield from or_pass(failures, f"no total stops early on {counted(len(rising), 'GPU')}" if rising else None)
 
 
@@ -62,17 +64,18 @@ def check_pcie_total(series: Sequence[Series], recording: Recording, facts: Fact
         bandwidths = [one.readings[1:] for one in recording.metric("pcie.bandwidth", total.gpu)]
         if stall := _stall(total, recording, stall_share):
             seen = f"{title(total.metric)} stands still for {seconds(stall[1] - stall[0])}, while the bandwidth changes"
-            failures.append(failed(Reason.FLAT, f"{seen}; it should grow", window=stall, **where))
+            failures.append(failed(Reason.FLAT, f"{seen}; it should grow", "follows-bandwidth", window=stall, **where))
         elif np.ptp(total.readings):
             growing += 1
         elif varying := [bandwidth for bandwidth in bandwidths if len(bandwidth) and np.ptp(bandwidth)]:
             message = f"{seen}, while the bandwidth reaches {number(varying[0].max())}; it should grow"
-            failures.append(failed(Reason.FLAT, message, **where))
+            failures.append(failed(Reason.FLAT, message, "follows-bandwidth", **where))
         elif kilobytes := pcie_kilobytes(facts, total.gpu):
             message = f"{seen}, while the ledger has {number(kilobytes, 'KB')} cross"
-            failures.append(warned(Reason.FLAT, message, **where))
+            failures.append(warned(Reason.FLAT, message, "follows-ledger", **where))
         elif any(bandwidth.any() for bandwidth in bandwidths):
-            failures.append(warned(Reason.FLAT, f"{seen}, while the bandwidth is above 0", **where))
+            message = f"{seen}, while the bandwidth is above 0"
+            failures.append(warned(Reason.FLAT, message, "follows-bandwidth", **where))
     yield from or_pass(failures, f"the total grows on {counted(growing, 'GPU')}" if growing else None)
 
 

@@ -21,7 +21,7 @@ def misspellings(pattern: str, labels: Mapping[str, str], measurements: Sequence
     if not names:
         if meant := near_miss(pattern, known_names):
             hint = f'did you mean "{meant}"? If not, write a letter of the name in [ ]'
-            yield failed(Reason.MISSING, f"no measurement is named {pattern}", hint=hint)
+            yield failed(Reason.MISSING, f"no measurement is named {pattern}", "name-spelt", hint=hint)
         return
     named = [one for one in measurements if one.name in names]
     workloads = {labels.get("workload"), *(one.labels.get("workload") for one in named)}
@@ -32,10 +32,10 @@ def misspellings(pattern: str, labels: Mapping[str, str], measurements: Sequence
         values = {*listed_values, *(one.labels[key] for one in named if key in one.labels)}
         if key not in keys and (is_built_in or near_miss(key, keys)):
             hint = f"its labels are {', '.join(sorted(keys))}"
-            yield failed(Reason.MISSING, f'{pattern} has no label "{key}"', hint=hint)
+            yield failed(Reason.MISSING, f'{pattern} has no label "{key}"', "label-spelt", hint=hint)
         elif value not in values and (near_miss(value, values) or (is_built_in and _cannot_be(key, value, values))):
             hint = f"the known values are {listed(sorted(values), 8)}"
-            yield failed(Reason.MISSING, f"no {pattern} has the label {key} = {value}", hint=hint)
+            yield failed(Reason.MISSING, f"no {pattern} has the label {key} = {value}", "label-spelt", hint=hint)
 
 
 def _cannot_be(key: str, value: str, seen: Collection[str]) -> bool:

@@ -23,7 +23,7 @@ def left_out(rules: RuleSet, asked_modes: Sequence[str]) -> Findings:
         elif not (rules.mode in rules.preset.modes and any(_is_launched(check, rules.preset) for check in checks)):
             wanted = listed(dict.fromkeys(mode for check in checks for mode in check.modes), 8)
             text = f"Expected a run in a mode that a check of {path} is for ({wanted}), found {_this_run(rules)}"
-            yield replace(failed(Reason.MISSING, text, hint=_hint(rules)), id="something-checked")
+            yield replace(failed(Reason.MISSING, text, "check-applies", hint=_hint(rules)), id="something-checked")
         elif rules.mode != BASELINE:  # a baseline is launched only to be compared with
             yield from (_skip(check, rules) for check in checks)
 

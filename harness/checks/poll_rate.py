@@ -69,7 +69,7 @@ def _too_fast(polls: _Polls, frequency: float) -> Finding | None:
     if 1000 / _rate(times) >= (1 - PERIOD_MARGIN) * whole_milliseconds:
         return None
     message = f"expected polls at no more than {frequency:g} Hz, found {len(times):,} at {_rate(times):.1f} Hz"
-    return failed(Reason.OUT_OF_RANGE, message, window=(int(times[0]), int(times[-1])))
+    return failed(Reason.OUT_OF_RANGE, message, "polls-not-faster", window=(int(times[0]), int(times[-1])))
 
 
 def _too_slow(polls: _Polls, frequency: float, max_poll_ns: float) -> Finding | None:
@@ -85,15 +85,21 @@ def _too_slow(polls: _Polls, frequency: float, max_poll_ns: float) -> Finding | 
         window = int(first[0]), int(first[-1])
         shows_cost = cost > 0 and None not in polls
         if shows_cost and sleep - period > max(MAX_HIDDEN_POLL_NS, max_poll_ns, period / 4):
-            return failed(Reason.OUT_OF_RANGE, f"{message}, and a poll takes only {duration(cost)}", window=window)
+            return failed(
+                Reason.OUT_OF_RANGE,
+                f"{message}, and a poll takes only {duration(cost)}",
+                "polls-not-slower",
+                window=window,
+            )
         hint = 'either the period is wrong, or each poll takes that much longer; "max_poll_ms" allows for slow polls'
-        return warned(Reason.OUT_OF_RANGE, message, window=window, hint=hint)
+        return warned(Reason.OUT_OF_RANGE, message, "polls-not-slower", window=window, hint=hint)
     cycle = period + cost + max_poll_ns
     for gpu, times in polls.items():
         steps = np.diff(times)
         if len(usual := steps[steps < PAUSE_POLLS * cycle]) and usual.mean() > MAX_MEAN_FACTOR * cycle:
             message = f"{expected}, found {1e9 / usual.mean():.1f} Hz" + (" for the CPUs" if gpu is None else "")
-            return warned(Reason.GAP, message, gpu=gpu, hint="either polls were lost, or the machine was very busy")
+            hint = "either polls were lost, or the machine was very busy"
+            return warned(Reason.GAP, message, "polls-not-lost", gpu=gpu, hint=hint)
     return None
 
 

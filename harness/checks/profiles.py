@@ -8,12 +8,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from harness.checks.check import Bounds
-from harness.checks.defects import program_end
-from harness.checks.defects.demangled_names import original_names
 from harness.checks.selector import Selector
 from harness.checks.span_bounds import STATISTICS, against, excess
-from harness.checks.timeline import before_the_process, with_early_start
+from harness.checks.timeline import before_the_process
 from harness.checks.window import is_time_limited
+from harness.profiler.demangled_names import original_names
 from harness.profiler.names import is_host_category, is_sampled
 from harness.profiler.recording import Recording
 from harness.profiler.reports import COUNTING, Profile, Row
@@ -65,21 +64,22 @@ def wrong_times(rows: list[Row], each: Bounds | None, statistics: Mapping[str, B
     """A row has the total of its calls, and perhaps the shortest and the longest."""
     rows = [row for row in rows if row.count]
     if not component.endswith("clock") or any(row.total is None for row in rows):
-        yield failed(Reason.MISSING, f"{component} holds no times")
+        yield failed(Reason.MISSING, f"{component} holds no times", "span-timed")
         return
     lengths = [(row, length) for row in rows for length in row.extremes or [(row.total or 0) / row.count]]
     if each and lengths:
         row, length = lengths[excess(np.array([length for _, length in lengths]), each).argmax()]
         if length not in each:
             message = f'a call of "{row.name}" at depth {row.depth} lasts {against(length, each)}'
-            yield failed(Reason.OUT_OF_RANGE, message)
+            yield failed(Reason.OUT_OF_RANGE, message, "span-duration")
     total, count = sum(row.total or 0 for row in rows), sum(row.count for row in rows)
     for key, bounds in statistics.items():
         word = STATISTICS[key][0]
         if not count:
-            yield failed(Reason.MISSING, f"no call matches, so there is no {word}")
+            yield failed(Reason.MISSING, f"no call matches, so there is no {word}", "span-statistic")
         elif (value := {"mean_ns": total / count, "total_ns": total}[key]) not in bounds:
-            yield failed(Reason.OUT_OF_RANGE, f"the {word} of {counted(count, 'call')} is {against(value, bounds)}")
+            message = f"the {word} of {counted(count, 'call')} is {against(value, bounds)}"
+            yield failed(Reason.OUT_OF_RANGE, message, "span-statistic")
 
 
 def trees_of(trace: Recording, facts: Facts) -> Iterator[tuple[Artifact, str, list[Row]]]:
@@ -108,19 +108,17 @@ def is_comparable(trace: Recording, facts: Facts) -> bool:
     return not is_cut and is_on(facts.setting("PROFILE"), default=True) and len(trace.processes) <= 1
 
 
-def with_the_traces_names(tree: list[Row], trace: Recording, facts: Facts) -> tuple[list[Row], list[Finding]]:
+def with_the_traces_names(tree: list[Row], trace: Recording) -> tuple[list[Row], list[Finding]]:
     """Undoes the demangling of names that were never mangled, and reports it."""
     names = original_names({row.name for row in tree}, trace.spans.count_by("name"))
     if not names:
         return tree, []
     seen = listed((f"expected `{name}`, found `{label}`" for label, name in names.items()), 3)
-    failure = failed(Reason.MISMATCH, f"The profile has other names than the trace: {seen}")
-    return [replace(row, name=names.get(row.name, row.name)) for row in tree], [
-        facts.excuse("names-demangled", failure)
-    ]
+    failure = failed(Reason.MISMATCH, f"The profile has other names than the trace: {seen}", "profile-names")
+    return [replace(row, name=names.get(row.name, row.name)) for row in tree], [failure]
 
 
-def differing_counts(tree: list[Row], trace: Recording, facts: Facts) -> Findings:
+def differing_counts(tree: list[Row], trace: Recording) -> Findings:
     spans = trace.spans[~trace.spans.having("category", is_sampled)]
     traced, profiled, outermost = Counter(spans.count_by("name")), Counter[str](), Counter[str]()
     for row in tree:
@@ -130,12 +128,13 @@ def differing_counts(tree: list[Row], trace: Recording, facts: Facts) -> Finding
     names = [name for name in {**profiled, **due} if name not in _ONLY_IN_PROFILES]
     still_open = Counter(spans[spans.unclosed].count_by("name"))
     wrong = [name for name in names if not traced[name] - still_open[name] <= profiled[name] <= traced[name]]
-    recursive = [name for name in wrong if outermost[name] <= traced[name] < profiled[name] and trace.mode != "legacy"]
-    for group, defect in ((recursive, "recursion-stored-once"), ([n for n in wrong if n not in recursive], None)):
+    recursive = [name for name in wrong if outermost[name] <= traced[name] < profiled[name]]
+    others = [name for name in wrong if name not in recursive]
+    for group, invariant in ((recursive, "profile-recursion"), (others, "profile-counts")):
         if group:
             seen = listed((f"{name[:80]} {profiled[name]:,} for {traced[name]:,}" for name in group), 3)
             message = f"the profile counts {counted(len(group), 'region')} otherwise than the trace: {seen}"
-            yield facts.excuse(defect, failed(Reason.MISMATCH, message))
+            yield failed(Reason.MISMATCH, message, invariant)
 
 
 def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float, facts: Facts) -> Findings:
@@ -153,12 +152,13 @@ def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float, f
         allowed = share * min(totals[name], traced[name]) + count * _SKEW_A_CALL_NS + skew
         if count == counts.get(name) and name not in still_open and abs(totals[name] - traced[name]) > allowed:
             seen = f"{duration(totals[name])} in the profile and {duration(traced[name])} on the timeline"
-            failure = failed(Reason.MISMATCH, f"the {counted(count, 'call')} of {name[:80]} add up to {seen}")
+            message = f"the {counted(count, 'call')} of {name[:80]} add up to {seen}"
             if name in everything[before_the_process(everything, facts)].count_by("name"):
-                yield with_early_start(failure, facts)
-                continue
-            left_open = program_end.time_left_open(name, everything, totals[name] + allowed, facts)
-            if not 0 < traced[name] - totals[name] <= allowed + left_open:
-                yield failure
+                yield failed(Reason.MISMATCH, message, "profiled-within-process")
+            elif facts.is_program(name) and traced[name] > totals[name]:
+                start = int(spans.start[spans.having("name", name.__eq__)][0])
+                excess_time = start + int(totals[name] + allowed), start + int(traced[name])
+                yield failed(Reason.MISMATCH, message, "program-ends-as-profiled", subject=name, window=excess_time)
+            else:
+                yield failed(Reason.MISMATCH, message, "profile-totals")
                 return
-            yield facts.excuse(program_end.DEFECT, failure)

@@ -30,11 +30,12 @@ def check_program(facts: Facts, max_child_share: float) -> Findings:
             if recorded_nothing and _left_the_work(program, children, seconds, must_have_started):
                 name, worker = PurePath(program).name, _names(children, facts.run, program)
                 message = f"only {name} was recorded; {worker}, which it started to do the work, went unrecorded"
-                yield failed(Reason.MISSING, message, hint=wrappers.how_to_launch(program), artifact=outline.file)
+                hint = wrappers.how_to_launch(program)
+                yield failed(Reason.MISSING, message, "worker-recorded", hint=hint, artifact=outline.file)
                 return
     if unrecorded:
         message = f"{counted(len(unrecorded), 'child process')} went unrecorded: {_names(unrecorded, facts.run, '')}"
-        yield facts.excuse("children-unrecorded", failed(Reason.MISSING, message))
+        yield failed(Reason.MISSING, message, "child-recorded")
     else:
         names = dict.fromkeys(PurePath(name).name or "a process" for name in programs.values())
         yield passed(f"recorded {listed(names)}")

@@ -41,13 +41,15 @@ def lost_ledgers(facts: Facts) -> Findings:
     if ledgers and len(ledgers) < expected:
         absent = [rank for rank in range(min(expected, len(ranks) + 9)) if rank not in ranks]
         which = f": there is none from rank {listed(absent, 8)}" if ranks else ""
-        yield failed(Reason.MISSING, f"expected a ledger from each of {expected:,} ranks, found {len(ledgers)}{which}")
+        message = f"expected a ledger from each of {expected:,} ranks, found {len(ledgers)}{which}"
+        yield failed(Reason.MISSING, message, "ledger-per-rank")
     elif ours and len(run.ledgers) < (found := len(run.processes) - merged_beside_others(run)):
         seen = f"{counted(len(run.main_ledgers), 'ledger')} from {ours}"
-        yield failed(Reason.MISSING, f"{seen}; expected one from each of {counted(found, 'process')}")
+        message = f"{seen}; expected one from each of {counted(found, 'process')}"
+        yield failed(Reason.MISSING, message, "ledger-per-process")
     elif lacking := _without_a_ledger(facts):
         message = f"expected a ledger from each process of the same program, found none for {listed(lacking)}"
-        yield failed(Reason.MISSING, message)
+        yield failed(Reason.MISSING, message, "ledger-per-process")
 
 
 def merged_beside_others(run: Run) -> bool:
@@ -82,7 +84,8 @@ def lost_profiles(run: Run) -> Findings:
                 where = "" if folder == run.folder else f" in {run.name_of(folder)}"
                 wanted = f"expected a {kind} profile from each of {counted(processes.total(), 'process')}"
                 seen = listed(one.path.name for one in own) or "none"
-                yield failed(Reason.MISSING, f"{wanted}, found {'only ' if own else ''}{seen}{where}")
+                message = f"{wanted}, found {'only ' if own else ''}{seen}{where}"
+                yield failed(Reason.MISSING, message, "profile-per-process")
 
 
 def _call_trees(profile: Artifact) -> int:
@@ -127,7 +130,7 @@ def swapped_names(facts: Facts) -> Findings:
             if not expected & found and (other := next(elsewhere, None)):
                 seen = f"expected process {listed(sorted(expected))}, found process {listed(sorted(found))}"
                 message = f"{seen}; the expected one is in {run.name_of(other)}, so the names are mixed up"
-                yield failed(Reason.MISMATCH, message, artifact=run.name_of(file.path))
+                yield failed(Reason.MISMATCH, message, "file-name", artifact=run.name_of(file.path))
                 return
 
 
@@ -144,5 +147,5 @@ def _swapped_ledgers(run: Run) -> Findings:
     for path, name in names.items():
         if path.name != name and path.name in proper:
             message = f"expected the ledger of the process in its name, found what belongs in {name}"
-            yield failed(Reason.MISMATCH, message, artifact=run.name_of(path))
+            yield failed(Reason.MISMATCH, message, "ledger-name", artifact=run.name_of(path))
             return

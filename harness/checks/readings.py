@@ -91,9 +91,9 @@ def _name(series: Series) -> str:
     return title(series.metric) + ("" if series.link is None else f" on link {series.link}")
 
 
-def _at(series: Series, bad: Mask, reason: Reason, message: str) -> Finding:
+def _at(series: Series, bad: Mask, reason: Reason, message: str, invariant: str) -> Finding:
     first, last = series.times[bad][[0, -1]].tolist()
-    return failed(reason, f"{_name(series)} {message}", link=series.link, window=(first, last))
+    return failed(reason, f"{_name(series)} {message}", invariant, link=series.link, window=(first, last))
 
 
 def _in_samples(series: Series, bad: Mask) -> str:
@@ -108,12 +108,14 @@ def _unusable(rule: Expectation, series: Sequence[Series]) -> Finding | None:
         if one.unsupported.any():
             value = number(one.values[one.unsupported][0])
             message = f'reads {value}, which means "not supported", {_in_samples(one, one.unsupported)}'
-            return _at(one, one.unsupported, Reason.SENTINEL, message)
+            return _at(one, one.unsupported, Reason.SENTINEL, message, "supported")
         if (blank := ~np.isfinite(one.values)).any():
             reason = Reason.OUT_OF_RANGE if rule.expect == "between" else Reason.SENTINEL
-            return _at(one, blank, reason, f"is NULL, NaN or infinite {_in_samples(one, blank)}; expected a number")
+            return _at(
+                one, blank, reason, f"is NULL, NaN or infinite {_in_samples(one, blank)}; expected a number", "finite"
+            )
         message = f"{_name(one)} has {counted(len(one.values), 'sample')}; expected at least {needed:,}"
-        return failed(Reason.NO_SAMPLES, message, link=one.link)
+        return failed(Reason.NO_SAMPLES, message, "enough-samples", link=one.link)
     return None
 
 
@@ -122,13 +124,13 @@ def _between(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     for one in series:
         if one.extremes[0] < low or one.extremes[1] > high:
             bad = (one.values < low) | (one.values > high)
-            return _at(one, bad, Reason.OUT_OF_RANGE, worst_outside(one, bad, Bounds(rule.min, rule.max)))
+            return _at(one, bad, Reason.OUT_OF_RANGE, worst_outside(one, bad, Bounds(rule.min, rule.max)), "between")
         if rule.max_rate and one.extreme_steps[1] > rule.max_rate * STALE_SECONDS:
             rates = np.diff(one.values) / np.maximum(np.diff(one.times) / 1e9, STALE_SECONDS)
             if (bad := rates > rule.max_rate).any():
                 seen = f"jumps by {number(np.diff(one.values)[bad].max(), one.unit)} between two samples"
                 expected = f"expected at most {number(rule.max_rate, one.unit)} a second"
-                return _at(one, _both_ends(bad), Reason.OUT_OF_RANGE, f"{seen}; {expected}")
+                return _at(one, _both_ends(bad), Reason.OUT_OF_RANGE, f"{seen}; {expected}", "growth-rate")
     return None
 
 
@@ -138,7 +140,9 @@ def _never_decreases(rule: Expectation, series: Sequence[Series]) -> Finding | N
             falls, at = np.diff(one.values) < 0, int(np.diff(one.values).argmin())
             when = moment(int(one.times[at + 1] - one.times[0]))
             seen = f"fell from {number(one.values[at])} to {number(one.values[at + 1], one.unit)} {when}"
-            failure = _at(one, _both_ends(falls), Reason.DECREASING, f"{seen}; a running total never falls")
+            failure = _at(
+                one, _both_ends(falls), Reason.DECREASING, f"{seen}; a running total never falls", "never-decreases"
+            )
             return replace(failure, hint="a GPU reset, or a link that dropped out and renumbered the others, looks so")
     return None
 
@@ -159,13 +163,13 @@ def _grows(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     if growth:
         seen = f"{name} grew by {number(growth, first.unit)}; it should grow by at least {number(rule.min or 0)}"
     elif {one.values[0] for one in series} - {0} == {2**16 - 1}:
-        return failed(Reason.SENTINEL, f'{name} reads 65,535, which means "not supported", throughout')
+        return failed(Reason.SENTINEL, f'{name} reads 65,535, which means "not supported", throughout', "supported")
     else:
         links = f" on all {len(series)} links" if len(series) > 1 else ""
         level = number(sum(one.values[0] for one in series), first.unit) + (" in all" if links else "")
         seen = f"{name} stayed flat{links}, at {level}, over {counted(len(first.values), 'sample')}; it should grow"
     link = first.link if len(series) == 1 else None
-    return failed(Reason.FLAT, seen, link=link, window=(int(first.times[0]), int(first.times[-1])))
+    return failed(Reason.FLAT, seen, "grows", link=link, window=(int(first.times[0]), int(first.times[-1])))
 
 
 def _reaches(rule: Expectation, series: Sequence[Series]) -> Finding | None:
@@ -173,7 +177,7 @@ def _reaches(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     if (peak := best.values.max()) >= (rule.min or 0):
         return None
     message = f"peaks at {_reading(peak, best.unit)}; it should reach {_reading(rule.min or 0, best.unit)}"
-    return _at(best, ~best.unsupported, Reason.OUT_OF_RANGE if np.ptp(best.values) else Reason.FLAT, message)
+    return _at(best, ~best.unsupported, Reason.OUT_OF_RANGE if np.ptp(best.values) else Reason.FLAT, message, "reaches")
 
 
 def _rises(rule: Expectation, series: Sequence[Series]) -> Finding | None:
@@ -181,9 +185,8 @@ def _rises(rule: Expectation, series: Sequence[Series]) -> Finding | None:
     if np.ptp(best.values) >= (rule.min or 0):
         return None
     seen = f"stays within {_span(best.values.min(), best.values.max(), best.unit)}"
-    return _at(
-        best, ~best.unsupported, Reason.FLAT, f"{seen}; it should vary by at least {_reading(rule.min or 0, best.unit)}"
-    )
+    message = f"{seen}; it should vary by at least {_reading(rule.min or 0, best.unit)}"
+    return _at(best, ~best.unsupported, Reason.FLAT, message, "rises")
 
 
 _EXPECTATIONS: dict[str, Callable[[Expectation, Sequence[Series]], Finding | None]] = {

@@ -21,7 +21,6 @@ def with_steadiness(tries: Sequence[Result], title: str) -> Result:
     if passes < len(tries):
         failures = Counter(id for one in tries for id in {c.id for c in one.checks if c.status is Status.FAIL})
         which = listed(f"{id} failed in {count}" for id, count in failures.most_common())
-        finding = failed(
-            Reason.FLAKY, f"flaky: {passes} of {len(tries)} launches passed; {which or 'the others did not run'}"
-        )
+        message = f"flaky: {passes} of {len(tries)} launches passed; {which or 'the others did not run'}"
+        finding = failed(Reason.FLAKY, message, "same-verdict")
     return replace(result, checks=(*result.checks, replace(finding, id=STEADY, rules=title, run=len(result.runs) - 1)))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from harness.checks import engine
 from harness.checks.check import RuleSet
-from harness.checks.kinds.launch import aborted_format
+from harness.checks.defects.crashes import aborted_format
 from harness.checks.policy import Policy
 from harness.profiler.names import SIMULATED
 from harness.profiler.preset import Preset
@@ -124,7 +124,7 @@ def _info(run: Run) -> RunInfo:
         virtual_gpus=record.virtual_gpus,
         emulated=record.emulated,
         collector=None if run.by_profiler else collector,
-        repeat=record.without_secrets().repeat,
+        repeat=record.repeat_without_secrets(),
         notes=tuple(record.notes),
         mode=record.mode,
     )

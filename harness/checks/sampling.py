@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from harness.checks.readings import Expectation
 from harness.profiler.metrics import title
 from harness.profiler.recording import Recording, Series
-from harness.profiler.settings import hertz, words
+from harness.profiler.settings import hertz
 from harness.result import Finding, Findings, Reason, failed, or_pass, warned
 from harness.rule_keys import about
 from harness.run.facts import Facts
@@ -41,13 +41,13 @@ class _Expected(Struct, frozen=True):
 
 def check_sampling(limits: SamplingLimits, series: Sequence[Series], recording: Recording, facts: Facts) -> Findings:
     if not (sampled := [one for one in series if len(one.times)]):
-        yield failed(Reason.NO_SAMPLES, "no GPU that took part has a sample")
+        yield failed(Reason.NO_SAMPLES, "no GPU that took part has a sample", "enough-samples")
         return
     expected = _expected(sampled, recording, facts)
     failures: dict[int | None, Finding] = {}
     if gpus := {one.gpu for one in sampled} - {None}:
         for gpu in sorted(set(facts.participants.gpus) - facts.participants.unlinked - gpus):
-            failures[gpu] = replace(never_sampled(gpu, Reason.NO_SAMPLES, facts), gpu=gpu)
+            failures[gpu] = never_sampled(gpu, Reason.NO_SAMPLES)
     for one in _at_other_times(sampled):
         if one.gpu not in failures and (failure := _failure_of(limits, one, expected)):
             alone = any(other.gpu == one.gpu and len(other.times) > len(one.times) + 1 for other in series)
@@ -67,10 +67,8 @@ def _at_other_times(series: Sequence[Series]) -> Iterator[Series]:
             yield one
 
 
-def never_sampled(gpu: int, reason: Reason, facts: Facts) -> Finding:
-    ends_a_range = any(word.endswith(f"-{gpu}") for word in words(facts.setting("SAMPLING_GPUS") or ""))
-    failure = failed(reason, "it took part and has no sample of any metric")
-    return facts.blame("gpu-range-excludes-end" if ends_a_range else None, failure)
+def never_sampled(gpu: int, reason: Reason) -> Finding:
+    return failed(reason, "it took part and has no sample of any metric", "gpu-sampled", gpu=gpu)
 
 
 def _expected(series: Sequence[Series], recording: Recording, facts: Facts) -> _Expected:
@@ -92,7 +90,8 @@ def _rate(series: Series) -> float:
 def _failure_of(limits: SamplingLimits, series: Series, expected: _Expected) -> Finding | None:
     times = series.times
     if len(times) < 2:
-        return failed(Reason.NO_SAMPLES, f"gave {counted(len(times), 'sample')}; expected a steady stream")
+        message = f"gave {counted(len(times), 'sample')}; expected a steady stream"
+        return failed(Reason.NO_SAMPLES, message, "enough-samples")
     steps = times[1:] - times[:-1]
     ordered = np.sort(steps)
     period = max(float(ordered[(len(steps) - 1) // 2]), 1e9 / (expected.frequency or np.inf))
@@ -102,22 +101,23 @@ def _failure_of(limits: SamplingLimits, series: Series, expected: _Expected) -> 
     cadence = f"of a {seconds(end - start)} run; expected a sample about every {seconds(period)}"
     if end - last > allowed and expected.work[1] - last > 2 * period:
         hint = "a fork, a driver error or ROCPROFSYS_PROCESS_SAMPLING_DURATION can stop the sampler"
-        return failed(
-            Reason.GAP, f"stopped {seconds(end - last)} before the end {cadence}", window=(last, end), hint=hint
-        )
+        message = f"stopped {seconds(end - last)} before the end {cadence}"
+        return failed(Reason.GAP, message, "sampled-to-end", window=(last, end), hint=hint)
     if first - start > allowed and first - expected.work[0] > 2 * period:
-        return failed(Reason.GAP, f"started {seconds(first - start)} after the start {cadence}", window=(start, first))
+        message = f"started {seconds(first - start)} after the start {cadence}"
+        return failed(Reason.GAP, message, "sampled-from-start", window=(start, first))
     if ordered[-1] > allowed:
         at = int(steps.argmax())
         window = int(times[at]), int(times[at + 1])
-        return failed(Reason.GAP, f"paused for {seconds(steps[at])} {cadence}", window=window)
+        return failed(Reason.GAP, f"paused for {seconds(steps[at])} {cadence}", "no-gap", window=window)
     pauses = steps[steps > SHORT_PAUSE_POLLS * period]
     if pauses.sum() > max(allowed, limits.max_paused_share * (last - first)):
         message = f"paused {len(pauses)} times, for {seconds(pauses.sum())} {cadence}"
-        return failed(Reason.GAP, message, window=(first, last))
+        return failed(Reason.GAP, message, "few-pauses", window=(first, last))
     if expected.frequency and _rate(series) < limits.min_rate_share * min(expected.frequency, 100):
         # A file on its own may simply have been recorded at another frequency than the preset's.
         report = failed if expected.frequency_is_known or len(times) < PLENTY_OF_SAMPLES else warned
         seen = f"ran at {_rate(series):.1f} Hz ({counted(len(times), 'sample')})"
-        return report(Reason.GAP, f"{seen}; expected about {expected.frequency:g} Hz", window=(first, last))
+        message = f"{seen}; expected about {expected.frequency:g} Hz"
+        return report(Reason.GAP, message, "sampling-rate", window=(first, last))
     return None

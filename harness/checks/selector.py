@@ -87,22 +87,22 @@ def undecided(selector: Selector, recording: Recording) -> Findings:
     hint = 'if the run\'s other file says, name it in "format"'
     if selector.gpu is not None:
         if keep.any() and not work.any():
-            yield failed(
-                Reason.MISSING, "the file names a GPU only for kernels and copies, and these spans are neither"
-            )
+            message = "the file names a GPU only for kernels and copies, and these spans are neither"
+            yield failed(Reason.MISSING, message, "span-has-gpu")
         elif unplaced := np.count_nonzero(recording.spans[work].gpu == UNKNOWN):
             message = f"the file names no GPU for {unplaced:,} of these {work.sum():,} kernels or copies"
-            yield failed(Reason.MISSING, message, hint=hint)
+            yield failed(Reason.MISSING, message, "span-has-gpu", hint=hint)
     if selector.parent and (orphans := np.count_nonzero(work & children_of(selector.parent, recording)[1])):
         message = f"the file has no call, and so no parent, for {orphans:,} of these {work.sum():,} kernels or copies"
-        yield failed(Reason.MISSING, message, hint="trace the HIP API too, or narrow the selector")
+        yield failed(Reason.MISSING, message, "span-has-parent", hint="trace the HIP API too, or narrow the selector")
 
 
 def misspelt_categories(selector: Selector, known: Collection[str], present: Collection[str]) -> Findings:
     for category in selector.category:
         if meant := meant_category(category, known, present, selector.category):
             hint = f"the file's categories are {listed(present, 8)}" if present else None
-            yield failed(Reason.MISSING, f'there is no category "{category}"; did you mean "{meant}"?', hint=hint)
+            message = f'there is no category "{category}"; did you mean "{meant}"?'
+            yield failed(Reason.MISSING, message, "category-spelt", hint=hint)
 
 
 def unknown_categories(selector: Selector, recordings: Collection[Recording]) -> Findings:
@@ -144,7 +144,8 @@ def _parent_and_argument(selector: Selector, recording: Recording) -> Iterator[t
 
 
 def _slip(written: str, meant: str, hint: str | None) -> Finding:
-    return failed(Reason.MISSING, f'nothing in the file matches "{written}"; did you mean "{meant}"?', hint=hint)
+    message = f'nothing in the file matches "{written}"; did you mean "{meant}"?'
+    return failed(Reason.MISSING, message, "name-spelt", hint=hint)
 
 
 def plain_names(selector: Selector, recording: Recording) -> dict[str, str]:

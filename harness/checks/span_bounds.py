@@ -44,11 +44,12 @@ def against(nanoseconds: float, bounds: Bounds) -> str:
 
 def broken(spans: Spans, origin: int) -> Findings:
     if len(open_ := spans[spans.unclosed]):
-        yield failed(Reason.UNCLOSED_SLICE, f"{quoted(open_, 0, origin)} begins and never ends")
+        yield failed(Reason.UNCLOSED_SLICE, f"{quoted(open_, 0, origin)} begins and never ends", "span-closed")
     if len(backwards := spans[(spans.duration < 0) & ~spans.unclosed]):
         worst = int(backwards.duration.argmin())
         early = duration(-float(backwards.duration[worst]))
-        yield failed(Reason.NEGATIVE_DURATION, f"{quoted(backwards, worst, origin)} ends before it starts, by {early}")
+        message = f"{quoted(backwards, worst, origin)} ends before it starts, by {early}"
+        yield failed(Reason.NEGATIVE_DURATION, message, "span-forwards")
 
 
 def wrong_durations(spans: Spans, bounds: Bounds, origin: int) -> Findings:
@@ -56,7 +57,7 @@ def wrong_durations(spans: Spans, bounds: Bounds, origin: int) -> Findings:
     if count := np.count_nonzero(off > 0):
         worst = int(off.argmax())
         seen = f"{quoted(spans, worst, origin)} lasts {against(int(spans.duration[worst]), bounds)}"
-        yield failed(Reason.OUT_OF_RANGE, f"{seen}. {count:,} of {len(spans):,} are off")
+        yield failed(Reason.OUT_OF_RANGE, f"{seen}. {count:,} of {len(spans):,} are off", "span-duration")
 
 
 def wrong_statistics(spans: Spans, wanted: Mapping[str, Bounds], what: str, origin: int) -> Findings:
@@ -66,12 +67,13 @@ def wrong_statistics(spans: Spans, wanted: Mapping[str, Bounds], what: str, orig
     for key, bounds in wanted.items():
         word, statistic = STATISTICS[key]
         if not len(spans):
-            yield failed(Reason.MISSING, f"{what}, so there is no {word}")
+            yield failed(Reason.MISSING, f"{what}, so there is no {word}", "span-statistic")
         elif (value := statistic(spans.duration)) not in bounds:
             too_long = bounds.max is not None and value > bounds.max
             extreme, row = ("longest", spans.duration.argmax()) if too_long else ("shortest", spans.duration.argmin())
             worst = f"The {extreme}, {quoted(spans, int(row), origin)}, lasts {duration(int(spans.duration[row]))}"
-            yield failed(Reason.OUT_OF_RANGE, f"the {word} of {what} is {against(value, bounds)}. {worst}")
+            message = f"the {word} of {what} is {against(value, bounds)}. {worst}"
+            yield failed(Reason.OUT_OF_RANGE, message, "span-statistic")
 
 
 def wrong_sizes(spans: Spans, bounds: Bounds, origin: int) -> Findings:
@@ -79,9 +81,10 @@ def wrong_sizes(spans: Spans, bounds: Bounds, origin: int) -> Findings:
     if len(unsized := spans[sizes == UNKNOWN]):
         message = f"the file holds no size for {len(unsized):,} of {len(spans):,}, such as {quoted(unsized, 0, origin)}"
         hint = '"bytes" is for copies, in a file that has their sizes; for the size in a call, use "arguments"'
-        yield failed(Reason.MISSING, message, hint=hint)
+        yield failed(Reason.MISSING, message, "span-sized", hint=hint)
     off = np.where(sizes == UNKNOWN, 0, excess(sizes, bounds))
     if count := np.count_nonzero(off > 0):
         worst = int(off.argmax())
         seen = f"{quoted(spans, worst, origin)} moves {number(int(sizes[worst]), 'bytes')}"
-        yield failed(Reason.OUT_OF_RANGE, f"{seen}; expected {bounds}. {count:,} of {len(spans):,} are off")
+        message = f"{seen}; expected {bounds}. {count:,} of {len(spans):,} are off"
+        yield failed(Reason.OUT_OF_RANGE, message, "span-size")

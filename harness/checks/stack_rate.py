@@ -65,13 +65,13 @@ def against_cpu_time(count: int, seconds: float, hertz: float, tick: int, *, cer
     time = f"{duration(seconds * 1e9)} of CPU time at {hertz:g} Hz"
     message = f"expected about {seconds * rate:,.0f} call stacks for {time}{limit}, found {count:,}"
     if count < FAILING_SHARE * certain * rate:
-        return failed(Reason.OUT_OF_RANGE, message)
+        return failed(Reason.OUT_OF_RANGE, message, "enough-stacks")
     if count < WARNING_SHARE * seconds * rate:
         hint = "either samples were lost, or long system calls or blocked signals held up the timer"
-        return warned(Reason.OUT_OF_RANGE, message, hint=hint)
+        return warned(Reason.OUT_OF_RANGE, message, "enough-stacks", hint=hint)
     if tick == SLOWEST_TICK_HZ and count < WARNING_SHARE * seconds * min(hertz, USUAL_TICK_HZ):
         message = f"expected about {seconds * hertz:,.0f} call stacks for {time}, found {count:,}"
-        return warned(Reason.OUT_OF_RANGE, message, hint=_SLOW_TICK_HINT)
+        return warned(Reason.OUT_OF_RANGE, message, "enough-stacks", hint=_SLOW_TICK_HINT)
     return None
 
 
@@ -95,7 +95,7 @@ def _wrong_timer(timers: Sequence[Timer], rates: Mapping[str, float]) -> Finding
         if timer.clock in rates and abs(timer.hertz - rates[timer.clock]) > 0.06 + 0.01 * timer.hertz:
             found = f"the log says that thread {timer.thread} was sampled at {timer.hertz:g} Hz"
             expected = _setting({timer.clock: rates[timer.clock]})
-            return failed(Reason.MISMATCH, f"expected call stacks at {expected}, but {found}")
+            return failed(Reason.MISMATCH, f"expected call stacks at {expected}, but {found}", "timer-as-set")
     return None
 
 
@@ -105,11 +105,13 @@ def _too_many(threads: Sequence[Ints], rates: Mapping[str, float], spent: CpuTim
         seconds = int(times[-1] - times[0]) / 1e9
         if len(times) > MIN_INTERVALS and len(times) - 2 * len(rates) > MAX_SHARE * seconds * sum(rates.values()):
             found = f"found {len(times):,} on one thread at {(len(times) - 1) / seconds:.0f} Hz"
-            return failed(Reason.OUT_OF_RANGE, f"{expected}, {found}", window=(int(times[0]), int(times[-1])))
+            message = f"{expected}, {found}"
+            return failed(Reason.OUT_OF_RANGE, message, "stacks-not-faster", window=(int(times[0]), int(times[-1])))
     if REAL_TIME not in rates and spent.is_complete:
         count, seconds = sum(map(len, threads)), sum(own for _, own in spent.seconds)
         if count > MIN_INTERVALS and count - len(threads) > MAX_SHARE * seconds * rates[CPU_TIME]:
-            return failed(Reason.OUT_OF_RANGE, f"{expected}, found {count:,} in {duration(seconds * 1e9)} of it")
+            message = f"{expected}, found {count:,} in {duration(seconds * 1e9)} of it"
+            return failed(Reason.OUT_OF_RANGE, message, "stacks-not-faster")
     return None
 
 
@@ -122,9 +124,10 @@ def _too_few_in_real_time(threads: Sequence[Ints], rates: Mapping[str, float]) -
     shortest, longest = np.percentile(intervals, [10, 75])
     message = f"expected call stacks at {rates[REAL_TIME]:g} Hz of real time, found at most {1e9 / usual:.0f} Hz"
     if shortest > MAX_PERIOD_FACTOR * period and longest - shortest < period / 2:
-        return failed(Reason.OUT_OF_RANGE, f"{message}, at steady intervals of {duration(shortest)}")
+        return failed(Reason.OUT_OF_RANGE, f"{message}, at steady intervals of {duration(shortest)}", "enough-stacks")
     if shortest > MAX_PERIOD_FACTOR * period or period / usual < FAILING_SHARE:
-        return warned(Reason.OUT_OF_RANGE, message, hint="either samples were lost, or the machine was very busy")
+        hint = "either samples were lost, or the machine was very busy"
+        return warned(Reason.OUT_OF_RANGE, message, "enough-stacks", hint=hint)
     return None
 
 
@@ -144,7 +147,7 @@ def _too_few_in_cpu_time(
         return None
     message = f"expected call stacks at {hertz:g} Hz of CPU time, found no thread above {1e9 / min(periods):.0f} Hz"
     hint = "either the rate is wrong, or no thread had a core to itself; the log does not give every thread's CPU time"
-    return warned(Reason.OUT_OF_RANGE, message, hint=hint)
+    return warned(Reason.OUT_OF_RANGE, message, "enough-stacks", hint=hint)
 
 
 def _held_up_seconds(stacks: Spans, threads: Sequence[Ints]) -> float:

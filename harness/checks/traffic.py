@@ -61,9 +61,9 @@ class _Traffic:
         due = sum(exchange.least for _, exchange in self.peers or ())
         if failure := _wrong(self.limits, title(self.metric), self.growth, due, self.driver):
             if not self.links:
-                return self.facts.blame(absent_links(self.recording), replace(failure, reason=Reason.MISSING))
-            blame = drivers_word(self.facts.run, self.metric, self.gpu) if failure.reason == Reason.FLAT else ""
-            return replace(failure, text=failure.text + blame)
+                return replace(failure, reason=Reason.MISSING, invariant="metric-recorded")
+            word = drivers_word(self.facts.run, self.metric, self.gpu) if failure.reason == Reason.FLAT else ""
+            return replace(failure, text=failure.text + word)
         return self._wrong_link() or self._too_few_links() or self._one_way_link() or self._doubt()
 
     def _wrong_link(self) -> Finding | None:
@@ -76,7 +76,8 @@ class _Traffic:
                 low, high = before * (1 - slack) - NOISE_KB, after * (1 + slack) + NOISE_KB
                 if not any(low <= link.readings[0] <= high for link in links):
                     seen = f"no link's {title(self.metric)} starts near {number(before, 'KB')}"
-                    return failed(Reason.MISMATCH, f"{seen}, the driver's total for the link to GPU {peer}", peer=peer)
+                    message = f"{seen}, the driver's total for the link to GPU {peer}"
+                    return failed(Reason.MISMATCH, message, "starts-at-driver", peer=peer)
                 if len(slots) == 1 and before:
                     what = f"{title(self.metric)} on link {slots[0].link}, to GPU {peer},"
                     if failure := _wrong(self.limits, what, slots[0].growth, due, after - before):
@@ -105,8 +106,9 @@ class _Traffic:
             f"{title(self.metric)} moved on {counted(moving, 'link')}, for {counted(len(used), 'peer')} in the ledger"
         )
         if len(suspects) == 1:
-            return failed(Reason.FLAT, f"{seen}: link {suspects[0]} stayed flat", link=suspects[0])
-        return failed(Reason.FLAT, f"{seen}: links {listed(suspects, 8)} stayed flat" if suspects else seen)
+            return failed(Reason.FLAT, f"{seen}: link {suspects[0]} stayed flat", "link-per-peer", link=suspects[0])
+        message = f"{seen}: links {listed(suspects, 8)} stayed flat" if suspects else seen
+        return failed(Reason.FLAT, message, "link-per-peer")
 
     def _one_way_link(self) -> Finding | None:
         """A link that is still in one direction alone. Only the ledger can say that data went both ways."""
@@ -117,8 +119,8 @@ class _Traffic:
                 grew = f"{title(other)} grew by {number(opposite, 'KB')}"
                 seen = f"{title(self.metric)} stayed flat on link {link.link}, while {grew}"
                 if self.peers and len(self.used) == len(self.peers):
-                    return failed(Reason.FLAT, f"{seen}; the ledger has data go both ways", link=link.link)
-                return warned(Reason.FLAT, f"{seen}; data may have gone one way only", link=link.link)
+                    return failed(Reason.FLAT, f"{seen}; the ledger has data go both ways", "both-ways", link=link.link)
+                return warned(Reason.FLAT, f"{seen}; data may have gone one way only", "both-ways", link=link.link)
         return None
 
     def _doubt(self) -> Finding | None:
@@ -128,12 +130,12 @@ class _Traffic:
         if driver is not None:
             if self.growth < limits.min_share_of_both * driver - NOISE_KB and len(facts.run.processes) == 1:
                 message = f"{seen}, and the driver counted {number(driver, 'KB')}; another job may have used the links"
-                return warned(Reason.MISMATCH, message)
+                return warned(Reason.MISMATCH, message, "reaches-driver")
         elif (peers := exchanges(facts, self.gpu, facts.host_ledgers)) is not None:
             most = sum(exchange.sent + exchange.received for _, exchange in peers) // 2
             if self.growth > most * limits.ledger_factor + NOISE_KB:
                 message = f"{seen}, for {number(most, 'KB')} in the ledger; another job may be using the links"
-                return warned(Reason.MISMATCH, message)
+                return warned(Reason.MISMATCH, message, "within-ledger")
         return None
 
 
@@ -147,12 +149,14 @@ def _wrong(limits: TrafficLimits, what: str, growth: float, due: int, driver: in
     """Another job on the links can only add to the profiler's count and to the driver's."""
     seen = f"{what} grew by {number(growth, 'KB')}"
     if driver is not None and growth > driver * (1 + limits.driver_slack) + NOISE_KB:
-        return failed(Reason.MISMATCH, f"{seen}; the driver counted only {number(driver, 'KB')}, in a longer time")
+        message = f"{seen}; the driver counted only {number(driver, 'KB')}, in a longer time"
+        return failed(Reason.MISMATCH, message, "within-driver")
     reason = Reason.FLAT if growth <= NOISE_KB else Reason.MISMATCH
     if growth < due // limits.ledger_factor:
-        return failed(reason, f"{seen}, for {number(due, 'KB')} in the ledger")
+        return failed(reason, f"{seen}, for {number(due, 'KB')} in the ledger", "reaches-ledger")
     if driver is not None and growth < limits.min_share_of_both * min(due, driver) - NOISE_KB:
-        return failed(reason, f"{seen}, for {number(due, 'KB')} in the ledger and {number(driver, 'KB')} by the driver")
+        message = f"{seen}, for {number(due, 'KB')} in the ledger and {number(driver, 'KB')} by the driver"
+        return failed(reason, message, "reaches-both")
     return None
 
 

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from harness.checks.check import RuleSet
 from harness.checks.kinds.output import OutputCheck
-from harness.checks.log import known_patterns
 from harness.errors import HarnessError, UsageError
 from harness.interrupts import interruptible
 from harness.launch import collectors, environment, masks, mpi, process, simulation, smi
@@ -44,6 +43,7 @@ from harness.profiler.versions import ASSUMED_VERSION
 from harness.redaction import Secrets
 from harness.run.lacks import formats_turned_off
 from harness.run.log import FILE_NAME as LOG
+from harness.run.log_patterns import known_patterns
 from harness.run.record import Ending, RunRecord
 
 Say = Callable[[str], None]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import PurePath
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -62,6 +63,10 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
     def setting(self, name: str) -> str | None:
         return self.run.settings.get(f"ROCPROFSYS_{name}")
 
+    def is_program(self, region: str) -> bool:
+        """The region around a whole program has the program's name."""
+        return any(region == PurePath(program).name for one in self.recordings for program in one.processes.values())
+
     def preset_setting(self, name: str) -> str | None:
         return next((entry.value for entry in self.preset.env if entry.name == f"ROCPROFSYS_{name}"), None)
 
@@ -99,13 +104,13 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
 
     def may_have(self, defect: str) -> bool:
         known = DEFECTS[defect]
-        if known.tool not in self._tools:
+        if known.tool not in self.tools:
             return False
-        version = self._tools[known.tool]
+        version = self.tools[known.tool]
         return version is None or known.affects(version)
 
     @cached_property
-    def _tools(self) -> dict[str, str | None]:
+    def tools(self) -> dict[str, str | None]:
         """The profiler, the SDK and the emulator that made the run, each with its version if that is known."""
         record = self.run.record
         versions = {**(record.versions if record else {}), DEFAULT_TOOL: self.version}
@@ -125,7 +130,7 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
             return failure
         known = DEFECTS[defect]
         if not self.may_have(defect):
-            if (version := self._tools.get(known.tool)) and known.ended_before(version):
+            if (version := self.tools.get(known.tool)) and known.ended_before(version):
                 hint = f"{known.tool} had such a fault until {known.last}, and this is {version}: {known.summary}"
                 return replace(failure, hint=failure.hint or hint)
             return failure
@@ -137,13 +142,18 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
         blamed = self.blame(defect, failure)
         return replace(blamed, status=Status.WARN, reason=Reason.KNOWN_DEFECT) if blamed.defect else blamed
 
+    @property
+    def may_merge_threads(self) -> bool:
+        """True if this profiler's cached trace puts all threads on one track."""
+        return self.may_have("threads-on-one-track")
+
     @cached_property
     def sources(self) -> tuple[Source, ...]:
         """One for each recording."""
-        return sources_of(self.recordings, self.run, may_merge_threads=self.may_have("threads-on-one-track"))
+        return sources_of(self.recordings, self.run, may_merge_threads=self.may_merge_threads)
 
     def source(self, recording: Recording) -> Source:
-        return next(source for source in self.sources if source.recording is recording)
+        return next(source for source in self.sources if source.recording.path == recording.path)
 
     @property
     def reference(self) -> Recording:

@@ -98,7 +98,7 @@ def _inferred(run: Run, recordings: Sequence[Recording], machine: Sequence[Gpu])
         message = (
             f"{listed((f'GPU {gpu}' for gpu in idle), 8)}: idle, so not judged (never busy or chosen, no link moved)"
         )
-        doubt = warned(Reason.IDLE, message, hint="name the GPUs that took part with --gpus")
+        doubt = warned(Reason.IDLE, message, "gpus-active", hint="name the GPUs that took part with --gpus")
     return Participants(tuple(sorted(took_part)), "by their activity and hipSetDevice", doubt)
 
 
@@ -107,7 +107,7 @@ def _most_active(recordings: Sequence[Recording], count: int, why: str) -> Parti
     series = _series_by_gpu(recordings)
     unseen = [gpu for gpu in range(count) if gpu not in series]
     message = f"{why}, so the most active {counted(count, 'GPU')} are judged"
-    doubt = warned(Reason.UNMAPPED, message, hint="name the GPUs that took part with --gpus")
+    doubt = warned(Reason.UNMAPPED, message, "gpus-mapped", hint="name the GPUs that took part with --gpus")
     return Participants(tuple(sorted((_ranked(series) + unseen)[:count])), "by their number", doubt)
 
 

@@ -46,6 +46,11 @@ class Ending(Struct, frozen=True):
     """For a skip before the launch: what was lacking."""
 
     @property
+    def is_ordinary(self) -> bool:
+        """A shell or an MPI launcher passes a signal on as 128 plus its number."""
+        return self.how == "exited" and self.code not in range(129, 160)
+
+    @property
     def succeeded(self) -> bool:
         return (self.how, self.code) == ("exited", 0)
 
@@ -113,9 +118,12 @@ class RunRecord(Struct, frozen=True):
         return replace(
             self,
             command=secrets.in_command(self.command),
-            repeat=self.repeat and secrets.in_command([self.repeat])[0],
+            repeat=self.repeat_without_secrets(),
             environment=secrets.in_environment(self.environment),
         )
+
+    def repeat_without_secrets(self) -> str | None:
+        return self.repeat and Secrets(self.environment, self.command).in_command([self.repeat])[0]
 
     def save(self, folder: Path) -> None:
         write_whole(folder / FILE_NAME, json.dumps({"format": FORMAT, **to_builtins(self)}, indent=1) + "\n")

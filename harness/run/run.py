@@ -28,7 +28,7 @@ T = TypeVar("T")
 _FOLDERS_BELOW_A_RECORD = 3
 
 
-class Run(Struct, frozen=True, eq=False):
+class Run(Struct, frozen=True, eq=False, dict=True):
     path: Path
     """The folder, or the one file, that was opened."""
     folder: Path
@@ -76,6 +76,13 @@ class Run(Struct, frozen=True, eq=False):
         """None for a ledger that has only totals."""
         files = (file for file, other in self.ledger_files.items() if other is own)
         return None if own.events is None else Events(rows_file(next(files)), own.events, kind)
+
+    def once(self, search: Callable[..., T], *arguments: str) -> T:
+        """Keeps the result of `search(self, *arguments)`, since a log can have a million lines."""
+        results: dict[object, T] = vars(self).setdefault("results", {})
+        if (key := (search, *arguments)) not in results:
+            results[key] = search(self, *arguments)
+        return results[key]
 
     def without(self, format: str) -> "Run":
         kept = (tuple(artifact for artifact in process if artifact.format != format) for process in self.processes)

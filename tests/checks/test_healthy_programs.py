@@ -9,7 +9,7 @@ from trace_edits import edited_trace
 from witnesses import RECORD, furnish
 
 from harness import open_run, validate
-from harness.checks.defects.demangled_names import original_names
+from harness.profiler.demangled_names import original_names
 from harness.run.record import Ending
 
 TRACE, DATABASE, PROFILE = "perfetto-trace-29455.proto", "rocpd-29455.db", "wall_clock-29455.json"

@@ -10,8 +10,9 @@ from harness.checks.check import Check
 from harness.checks.defects.case import Case
 from harness.checks.defects.table import MATCHES, Match
 from harness.checks.violation import Outcome, worded
+from harness.profiler.defects import DEFECTS
 from harness.profiler.recording import Recording
-from harness.result import Finding, Findings
+from harness.result import Finding, Findings, Reason, Status
 from harness.run.facts import Facts
 
 
@@ -29,14 +30,19 @@ def explained(outcomes: Iterable[Outcome], check: Check, recording: Recording | 
                 yield finding
 
 
+def has_known_cause(invariant: str, facts: Facts) -> bool:
+    """True if this run's profiler has a defect that breaks the invariant."""
+    return any(facts.may_have(match.defect) for match in breaking(invariant))
+
+
 @cache
-def _breaking(invariant: str | None) -> list[Match]:
+def breaking(invariant: str | None) -> list[Match]:
     return [match for match in MATCHES if any(fnmatchcase(invariant or "", one) for one in match.invariants.split())]
 
 
 def _with_cause(case: Case) -> Finding:
     finding = case.finding
-    for match in _breaking(finding.invariant):
+    for match in breaking(finding.invariant):
         if not finding.defect and match.explains(case):
             finding = _tagged(finding, match, case)
     return finding
@@ -44,7 +50,7 @@ def _with_cause(case: Case) -> Finding:
 
 def _split_by_cause(case: Case) -> Findings:
     violation, rest = case.violation, case.violation.wrong
-    for match in _breaking(violation.invariant):
+    for match in breaking(violation.invariant):
         if rest.any() and (rows := rest & match.explains(case)).any():
             yield _tagged(worded(replace(violation, wrong=rows)), match, case)
             rest = rest & ~rows
@@ -53,4 +59,18 @@ def _split_by_cause(case: Case) -> Findings:
 
 
 def _tagged(failure: Finding, match: Match, case: Case) -> Finding:
-    return (case.facts.blame if match.fails(case) else case.facts.excuse)(match.defect, failure)
+    failure = with_defect(failure, match.defect, case.facts)
+    only_warns = failure.defect and not match.fails(case)
+    return replace(failure, status=Status.WARN, reason=Reason.KNOWN_DEFECT) if only_warns else failure
+
+
+def with_defect(failure: Finding, defect: str, facts: Facts) -> Finding:
+    """Names the defect as the cause, if this profiler has it."""
+    known = DEFECTS[defect]
+    if facts.may_have(defect):
+        text = f"{failure.text}. Known defect {defect}: {known.summary}"
+        return replace(failure, text=text, defect=defect, hint=known.workaround)
+    if (version := facts.tools.get(known.tool)) and known.ended_before(version):
+        hint = f"{known.tool} had such a fault until {known.last}, and this is {version}: {known.summary}"
+        return replace(failure, hint=failure.hint or hint)
+    return failure

@@ -2,59 +2,65 @@
 
 import math
 from itertools import dropwhile
-from pathlib import PurePath
 
+from harness.checks.defects.case import Case
 from harness.checks.program import is_instrumented
 from harness.profiler.names import is_sampled
-from harness.profiler.recording import Recording
 from harness.profiler.spans import Spans
 from harness.run import log
 from harness.run.facts import Facts
+from harness.run.run import Run
 
-DEFECT = "program-region-left-open"
-
-
-def is_program(name: str, facts: Facts) -> bool:
-    return any(name == PurePath(program).name for one in facts.recordings for program in one.processes.values())
+_FINALIZING = "Finalizing rocprof-sys"
 
 
-def time_left_open(name: str, spans: Spans, profiled: float, facts: Facts) -> float:
-    """The most nanoseconds by which this region's end may be late. `profiled` is the most that it truly lasted."""
-    if not is_program(name, facts):
-        return 0
-    if lines := _log_from(f"'{name}' was not stopped", facts):
-        return 1e9 * log.seconds_spanned(lines)
+def ends_as_files_are_written(case: Case) -> bool:
+    """The finding's window is from the latest end that the profile allows to the end on the timeline."""
+    name, window, facts = case.finding.subject, case.finding.window, case.facts
+    assert name and window
+    if (seconds := facts.run.once(_seconds_logged_after, f"'{name}' was not stopped")) is not None:
+        return window[1] - window[0] <= 1e9 * seconds
     # A program that closes its standard error at exit, as xz does, takes that line with it.
+    spans = next((one.recording for one in facts.sources if not one.threads_merged), case.recording).spans
     is_own = spans.having("name", name.__eq__) & spans.having("category", "host".__eq__)
     if not is_own.any() or not (_mode_can_leave_it_open(spans, facts) or _has_a_path_and_a_cut_log(name, facts)):
-        return 0
-    if (spans[~is_own].end > spans.start[is_own][0] + profiled).any():
-        return 0
-    lines = _log_from("Finalizing rocprof-sys", facts)
-    return 1e9 * log.seconds_spanned(lines) if len(lines) > 1 else math.inf
+        return False
+    if (spans[~is_own].end > window[0]).any():
+        return False
+    seconds = facts.run.once(_seconds_logged_after, _FINALIZING)
+    return seconds is None or window[1] - window[0] <= 1e9 * seconds
 
 
-def is_only_open_span(trace: Recording, facts: Facts) -> bool:
+def is_only_open_span(case: Case) -> bool:
     """A legacy trace never gets that region's end. The log must say so, since a lost end looks the same."""
+    trace = case.recording
     still_open = trace.spans[trace.spans.unclosed]
     if trace.mode != "legacy" or len(still_open) != 1 or any(not one.benign for one in trace.health.troubles):
         return False
     name = still_open.label(0)
-    return is_program(name, facts) and bool(_log_from(f"'{name}' was not stopped", facts))
+    return case.facts.is_program(name) and _is_logged(f"'{name}' was not stopped", case.facts)
 
 
 def _mode_can_leave_it_open(spans: Spans, facts: Facts) -> bool:
     record = facts.run.record
     was_sampled = record.mode == "sample" if record else bool(spans.having("category", is_sampled).any())
-    return was_sampled or is_instrumented(facts.run)
+    return was_sampled or facts.run.once(is_instrumented)
 
 
 def _has_a_path_and_a_cut_log(name: str, facts: Facts) -> bool:
     """At exit() the profiler pops `argv[0]`, which is not the region's name if it has a folder."""
     programs = (program for one in facts.recordings for program in one.processes.values())
     has_a_path = any(program.endswith(f"/{name}") for program in programs)
-    return has_a_path and bool(_log_from("rocprof-sys v", facts)) and not _log_from("Finalizing rocprof-sys", facts)
+    return has_a_path and _is_logged("rocprof-sys v", facts) and not _is_logged(_FINALIZING, facts)
 
 
-def _log_from(words: str, facts: Facts) -> list[str]:
-    return list(dropwhile(lambda line: words not in line, facts.run.log or ()))
+def _is_logged(words: str, facts: Facts) -> bool:
+    return facts.run.once(_seconds_logged_after, words) is not None
+
+
+def _seconds_logged_after(run: Run, words: str) -> float | None:
+    """None if no line has these words, and infinite if the log breaks off there as the profiler finalizes."""
+    lines = list(dropwhile(lambda line: words not in line, run.log or ()))
+    if words == _FINALIZING and len(lines) == 1:
+        return math.inf
+    return log.seconds_spanned(lines) if lines else None

@@ -3,12 +3,14 @@
 import numpy as np
 
 from harness.checks.defects.case import Case
-from harness.checks.threads import outermost
+from harness.checks.kinds.span import SpanCheck
+from harness.checks.selector import select
 from harness.checks.timeline import before_the_process, is_timed_by_the_cache
 from harness.model.source import thread_count
 from harness.profiler.columns import look_up
 from harness.profiler.details import UNKNOWN, Mask
 from harness.profiler.names import is_host_category
+from harness.profiler.spans import Spans
 
 
 def threads_on_one_track(case: Case) -> Mask | bool:
@@ -54,7 +56,7 @@ def recursion_stored_once(case: Case) -> Mask | bool:
 
     def is_recursive(name: str) -> bool:
         own = traced[traced.having("name", name.__eq__)]
-        return outermost(own) <= stored_counts.get(name, 0) < traced_counts.get(name, 0)
+        return _outermost(own) <= stored_counts.get(name, 0) < traced_counts.get(name, 0)
 
     return case.violation.spans.having("name", is_recursive)
 
@@ -71,3 +73,38 @@ def start_corrupted(case: Case) -> Mask | bool:
     spans = database[1].recording.spans
     early = spans[before_the_process(spans, case.facts) & spans.having("category", is_timed_by_the_cache)]
     return database[0].spans.having("name", early.count_by("name").__contains__)
+
+
+def _outermost(spans: Spans) -> int:
+    count = 0
+    for lane in np.flatnonzero(np.bincount(spans.lane)):
+        own = spans[spans.lane == lane]
+        after_the_last = own.start[1:] >= np.maximum.accumulate(own.start + own.duration)[:-1]
+        count += 1 + int(np.sum(after_the_last | (np.diff(own.start) == 0)))  # a twin is no recursion
+    return count
+
+
+def rule_needs_threads(case: Case) -> bool:
+    """A rule about times or nesting failed on a trace with fewer threads than the database."""
+    rule, trace, database = case.check, case.facts.recording("perfetto"), case.facts.recording("rocpd")
+    if not (isinstance(rule, SpanCheck) and trace and database and case.file is trace):
+        return False
+    matters = rule.duration_ns or rule.statistics or rule.outline or rule.span.parent or rule.span.depth is not None
+    return bool(matters) and trace.mode == "cached" and thread_count(trace) < thread_count(database)
+
+
+def _selected_and_lost(case: Case) -> tuple[Spans, int] | None:
+    """The host regions that a rule selects in the trace, and their number in a database that has fewer."""
+    rule, trace, database = case.check, case.facts.recording("perfetto"), case.facts.recording("rocpd")
+    if not (isinstance(rule, SpanCheck) and trace and database and case.file is database):
+        return None
+    traced, stored = select(rule.span, trace), len(select(rule.span, database))
+    return (traced, stored) if len(traced) > stored and traced.having("category", is_host_category).all() else None
+
+
+def rule_finds_no_region(case: Case) -> bool:
+    return (lost := _selected_and_lost(case)) is not None and not lost[1]
+
+
+def rule_finds_only_outermost(case: Case) -> bool:
+    return (lost := _selected_and_lost(case)) is not None and lost[1] >= _outermost(lost[0])

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from harness.checks.defects import gpu_work, program_end, regions
+from harness.checks.defects import counters, gpu_work, program_end, regions
 from harness.checks.defects.case import Case
 from harness.checks.window import left_open
 from harness.profiler.details import Mask
+from harness.profiler.settings import is_on
 
 
 def _always(case: Case) -> bool:
@@ -20,6 +21,18 @@ def _never(case: Case) -> bool:
 def _unless_about_gpus(case: Case) -> bool:
     """The defect falsifies a host region, which the rule sets of the GPU workloads are not about."""
     return not (case.facts.preset.workload and case.facts.preset.gpus_needed)
+
+
+def _unless_optional(case: Case) -> bool:
+    return not case.finding.benign
+
+
+def _settings_ask_for_a_cached_trace(case: Case) -> bool:
+    return bool(case.facts.run.settings) and not is_on(case.facts.setting("TRACE_LEGACY"))
+
+
+def _trace_is_not_legacy(case: Case) -> bool:
+    return all(one.mode != "legacy" for one in case.facts.recordings)
 
 
 class Match(NamedTuple):
@@ -45,9 +58,7 @@ MATCHES = (
     Match("ended-thread-named", "*-thread-equal", regions.ended_thread_named),
     Match("database-lacks-regions", "*-in-database", regions.database_lacks_regions),
     Match("recursion-stored-once", "*-in-database *-end-equal *-length-equal", regions.recursion_stored_once),
-    Match(
-        "program-region-left-open", "span-ends", lambda case: program_end.is_only_open_span(case.recording, case.facts)
-    ),
+    Match("program-region-left-open", "span-ends", program_end.is_only_open_span),
     Match("regions-left-open", "span-ends", lambda case: left_open(case.recording, case.facts)),
     Match(
         "copy-agents-equal",
@@ -58,4 +69,38 @@ MATCHES = (
     Match("peer-copies-mislabelled", "peer-copy-labelled"),
     Match("emulator-starts-early", "stream-in-order", gpu_work.ends_in_turn),
     Match("stream-ids-shared", "stream-id-unique", gpu_work.stream_ids_shared),
+    # Rules about spans
+    Match("threads-on-one-track", "span-*", regions.rule_needs_threads, _always),
+    Match("database-lacks-regions", "span-*", regions.rule_finds_no_region, _always),
+    Match("recursion-stored-once", "span-*", regions.rule_finds_only_outermost, _always),
+    # Profiles
+    Match("names-demangled", "profile-names"),
+    Match("recursion-stored-once", "profile-recursion", _trace_is_not_legacy),
+    Match("region-start-corrupted", "profiled-within-process", fails=_unless_about_gpus),
+    Match("program-region-left-open", "program-ends-as-profiled", program_end.ends_as_files_are_written),
+    # Counters and metrics
+    Match("database-lacks-counters", "counter-stored", counters.none_stored, _always),
+    Match("identical-gpus-lose-counters", "counter-stored", counters.stored_for_the_first_of_a_model, _always),
+    Match("counter-fraction-dropped", "fractions-equal"),
+    Match("database-lacks-xgmi-links", "metric-recorded", counters.database_lacks_links, _unless_optional),
+    Match("database-lacks-busy", "metric-recorded", counters.metric_omitted, _unless_optional),
+    Match("memory-use-scaled", "memory-use-possible", fails=_always),
+    Match("gpu-range-excludes-end", "gpu-sampled", counters.gpu_ends_a_range, _always),
+    Match("legacy-lacks-process-counters", "process-counters", fails=_always),
+    Match("cpu-time-scaled", "reading-scale", lambda case: case.finding.subject == "user_time", _always),
+    Match("cpu-counters-mislabelled", "reading-unit", counters.is_of_a_database, _always),
+    Match("cpu-counters-whole", "reading-fraction", lambda case: not counters.is_of_a_database(case), _always),
+    # Files and processes
+    Match("cached-merge-broken", "merged-size", _settings_ask_for_a_cached_trace),
+    Match("children-unrecorded", "child-recorded"),
+    Match("children-unrecorded", "child-has-files", fails=_always),
+    # Lines of the log. `crashes.py` reports a crash that one of these explains as a failure of the launch.
+    Match("no-cpu-agent", "cpu-agent-found"),
+    Match("quote-aborts-database", "process-stored"),
+    Match("hip-unloaded", "numa-wrapper-runs"),
+    Match("database-lacks-xgmi-links", "xgmi-samples-stored"),
+    Match("identical-gpus-lose-counters", "counter-samples-stored"),
+    Match("flag-joined-to-variable", "setting-has-one-value"),
+    Match("thread-limit-stalls", "within-thread-limit"),
+    Match("program-region-left-open", "program-region-stopped"),
 )

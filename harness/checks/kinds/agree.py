@@ -76,10 +76,10 @@ def _profiles(rule: AgreeCheck, trace: Recording, database: Recording | None, fa
     if not profiles.is_comparable(trace, facts):
         return
     for artifact, component, tree in profiles.trees_of(trace, facts):
-        tree, findings = profiles.with_the_traces_names(tree, trace, facts)
-        findings += profiles.differing_counts(tree, trace, facts)
+        tree, findings = profiles.with_the_traces_names(tree, trace)
+        findings += profiles.differing_counts(tree, trace)
         threads_merged = len({row.thread for row in tree}) > 1 and trace.mode != "legacy"
-        timeline = database if threads_merged and facts.may_have("threads-on-one-track") else trace
+        timeline = database if threads_merged and facts.may_merge_threads else trace
         if component == "wall_clock" and timeline:
             skew = rule.max_region_skew_ns / 5
             findings += profiles.differing_totals(tree, timeline.spans, rule.max_total_share, skew, facts)

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from harness.checks import contrasts
 from harness.checks.check import Bounds, Mistakes, ProcessCheck, RunCheck
 from harness.checks.contrasts import Contrast
-from harness.checks.log import last_lines
 from harness.checks.spelling import meant_name
 from harness.profiler import families
 from harness.profiler.counts import Counts
@@ -16,6 +15,7 @@ from harness.profiler.format import process_formats
 from harness.profiler.launch_counters import in_recording
 from harness.result import Finding, Findings, Reason, Status, failed, skipped
 from harness.run.facts import Facts
+from harness.run.log_patterns import last_lines
 from harness.text import counted, listed, number
 
 CAPABILITY = "hardware_counters"
@@ -44,11 +44,11 @@ class CounterCheck(Contrast, ProcessCheck, RunCheck, frozen=True, kw_only=True):
         by_format = {name: _attributed(_judged(self, one, archs, facts), one, facts) for name, one in sides.items()}
         trace, database = by_format.get("perfetto"), by_format.get("rocpd")
         if trace and database and trace.status == Status.PASS and database.reason == Reason.MISSING:
-            by_format["rocpd"] = facts.blame(_lost_to(self, facts), database)
+            by_format["rocpd"] = replace(database, invariant="counter-stored")
         findings = list(by_format.values())
         statuses = {finding.status for finding in findings}
         if trace and database and statuses == {Status.PASS}:
-            findings = _disagreement(sides["perfetto"], sides["rocpd"], facts) or findings
+            findings = _disagreement(sides["perfetto"], sides["rocpd"]) or findings
         yield from findings[:1] if statuses == {Status.SKIP} else findings
 
     def of_run(self, facts: Facts) -> Findings:
@@ -57,9 +57,8 @@ class CounterCheck(Contrast, ProcessCheck, RunCheck, frozen=True, kw_only=True):
         if not run.other_files:
             if not run.formats & process_formats().keys():
                 writer = run.record.collector if run.record else "the collector"
-                yield failed(
-                    Reason.MISSING, f"{writer} left no file of counters in {run.path}", log_tail=last_lines(run)
-                )
+                message = f"{writer} left no file of counters in {run.path}"
+                yield failed(Reason.MISSING, message, "counter-file", log_tail=last_lines(run))
             return
         counts = Counts([])
         for recording in (artifact.read() for artifact in run.other_files):
@@ -71,18 +70,6 @@ class CounterCheck(Contrast, ProcessCheck, RunCheck, frozen=True, kw_only=True):
         archs = _architectures(facts, [counts])
         finding = _unlike_the_ledger(self, counts, facts) or _judged(self, counts, archs, facts)
         yield _attributed(finding, counts, facts)
-
-
-def _lost_to(rule: CounterCheck, facts: Facts) -> str | None:
-    """The known defect that leaves the database without values that the trace has."""
-    names = {name.upper() for counter in rule.counters for name in families.spellings(counter)}
-    gpus = {side.format: {one.gpu for one in side.series if one.metric.upper() in names} for side in facts.recordings}
-    traced, stored = gpus["perfetto"], gpus["rocpd"]
-    products = {agent.index: agent.product for side in facts.recordings for agent in side.agents}
-    firsts = {min(gpu for gpu in products if products[gpu] == product) for product in products.values()}
-    if not stored and facts.may_have("database-lacks-counters"):
-        return "database-lacks-counters"
-    return "identical-gpus-lose-counters" if traced - stored and not (traced - stored) & firsts else None
 
 
 def _attributed(finding: Finding, counts: Counts, facts: Facts) -> Finding:
@@ -131,9 +118,11 @@ def _absence(counter: str, archs: set[str]) -> str | None:
 
 def _no_launch(kernels: Sequence[str], counts: Counts) -> Finding | None:
     if not counts.launches:
-        return failed(Reason.MISSING, "no kernel launch is recorded, and counters are read for each launch")
+        message = "no kernel launch is recorded, and counters are read for each launch"
+        return failed(Reason.MISSING, message, "kernel-launched")
     if absent := [kernel for kernel in kernels if not counts.launches[kernel]]:
-        return failed(Reason.MISSING, f"no launch of {listed(absent)} is recorded, only of {listed(counts.launches)}")
+        message = f"no launch of {listed(absent)} is recorded, only of {listed(counts.launches)}"
+        return failed(Reason.MISSING, message, "kernel-launched")
     return None
 
 
@@ -145,7 +134,8 @@ def _bad_values(rule: CounterCheck, kernels: Sequence[str], counts: Counts, arch
             hint = "the log may say why; for output that you collect yourself, ask the collector for that counter"
             if meant := meant_name(counter, counts.counters):
                 hint = f'did you mean "{meant}"?'
-            yield failed(Reason.MISSING, f"no launch has a value of {listed(asked) or counter}", hint=hint)
+            message = f"no launch has a value of {listed(asked) or counter}"
+            yield failed(Reason.MISSING, message, "counter-recorded", hint=hint)
             return
         for term in counts.terms(name) or [name]:
             for kernel in kernels:
@@ -156,11 +146,13 @@ def _no_count(name: str, kernel: str, counts: Counts) -> Findings:
     values, launches = np.array(counts.of(kernel, name)), counts.launches[kernel]
     if len(values) < launches:
         seen = f"{name} has a value for {len(values):,} of {counted(launches, 'launch')} of {kernel}"
-        yield failed(Reason.MISSING, f"{seen}; expected one for each")
+        yield failed(Reason.MISSING, f"{seen}; expected one for each", "value-per-launch")
     elif (bad := ~(values < 2.0**63) | (values == 2**32 - 1)).any():
-        yield failed(Reason.SENTINEL, f"{name} reads {number(values[bad][0])} for {kernel}, which is no count")
+        message = f"{name} reads {number(values[bad][0])} for {kernel}, which is no count"
+        yield failed(Reason.SENTINEL, message, "value-is-count")
     elif values.min() < 0:
-        yield failed(Reason.OUT_OF_RANGE, f"{name} reads {number(values.min())} for {kernel}, below zero")
+        message = f"{name} reads {number(values.min())} for {kernel}, below zero"
+        yield failed(Reason.OUT_OF_RANGE, message, "value-is-count")
 
 
 def _launches_made(kernel: str | None, facts: Facts) -> int:
@@ -174,22 +166,22 @@ def _unlike_the_ledger(rule: CounterCheck, counts: Counts, facts: Facts) -> Find
     for kernel in rule.kernels:
         made, seen = _launches_made(kernel, facts), counts.launches[kernel]
         if not made:
-            return failed(
-                Reason.MISSING, f"no ledger lists {kernel}: its run did not finish", log_tail=last_lines(facts.run)
-            )
+            message = f"no ledger lists {kernel}: its run did not finish"
+            return failed(Reason.MISSING, message, "kernel-in-ledger", log_tail=last_lines(facts.run))
         if seen != made and not counts.whole_process:
-            return failed(Reason.MISMATCH, f"{counted(seen, 'launch')} of {kernel} recorded for {made:,} in the ledger")
+            message = f"{counted(seen, 'launch')} of {kernel} recorded for {made:,} in the ledger"
+            return failed(Reason.MISMATCH, message, "launches-match")
     return None
 
 
-def _disagreement(trace: Counts, database: Counts, facts: Facts) -> list[Finding]:
+def _disagreement(trace: Counts, database: Counts) -> list[Finding]:
     fractions = []
     for kernel, counter in sorted(trace.values.keys() & database.values.keys()):
         for first, second in zip(trace.of(kernel, counter), database.of(kernel, counter), strict=False):
             if first != second:
                 seen = f"{number(first)} in the trace and {number(second)} in the database"
-                failure = failed(Reason.MISMATCH, f"for one launch of {kernel}, {counter} reads {seen}")
+                failure = failed(Reason.MISMATCH, f"for one launch of {kernel}, {counter} reads {seen}", "values-equal")
                 if abs(first - second) >= 1:
                     return [failure]
-                fractions.append(failure)
-    return [facts.excuse("counter-fraction-dropped", failure) for failure in fractions[:1]]
+                fractions.append(replace(failure, invariant="fractions-equal"))
+    return fractions[:1]

@@ -1,8 +1,7 @@
 """Every process left its files."""
 
 from harness.checks.check import RunCheck
-from harness.checks.kinds.launch import known_crash
-from harness.checks.log import first_match, last_lines
+from harness.checks.defects.crashes import known_crash
 from harness.checks.program import why_no_files
 from harness.checks.ranks import lost_ledgers, lost_profiles, merged_beside_others, rank_of, swapped_names
 from harness.profiler.format import formats, process_formats
@@ -10,6 +9,7 @@ from harness.profiler.settings import is_on
 from harness.result import Finding, Findings, Reason, failed, or_pass, skipped, warned
 from harness.run.discovery import number_in
 from harness.run.facts import Facts
+from harness.run.log_patterns import first_match, last_lines
 from harness.run.run import Run
 from harness.text import counted, listed
 
@@ -57,7 +57,8 @@ class FilesCheck(RunCheck, frozen=True, kw_only=True):
             elif lacking and not _merged_stands_in(run):
                 names = listed(map(run.name_of, lacking))
                 share = f"{len(lacking)} of {counted(len(run.processes), 'process')}"
-                failures.append(failed(Reason.MISSING, f"{share} left no {formats()[format].title}, only {names}"))
+                message = f"{share} left no {formats()[format].title}, only {names}"
+                failures.append(failed(Reason.MISSING, message, "file-per-process"))
         titles = " and a ".join(formats()[format].title for format in sorted(present))
         yield from or_pass(failures, f"a {titles} from {counted(len(run.processes), 'process')}")
 
@@ -67,14 +68,15 @@ def absent_format(format: str, facts: Facts) -> Finding:
         return skipped(Reason.UNSUPPORTED, f"there is no {formats()[format].title}: {cause}", capability=format)
     switch = formats()[format].switch
     hint = switch and f"the profiler writes one with {switch}=ON; to check one file alone, name that file"
-    return failed(Reason.MISSING, f"the folder holds no {formats()[format].title}", hint=hint)
+    return failed(Reason.MISSING, f"the folder holds no {formats()[format].title}", "file-present", hint=hint)
 
 
 def no_output(facts: Facts) -> Finding:
     run = facts.run
     names = [name for name in facts.expected_formats or process_formats() if name not in run.formats]
     absent = " and ".join(f"no {formats()[name].title}" for name in names if name in formats())
-    return failed(Reason.MISSING, f"{absent} in {run.path}", hint=why_no_files(run), log_tail=last_lines(run))
+    message = f"{absent} in {run.path}"
+    return failed(Reason.MISSING, message, "file-present", hint=why_no_files(run), log_tail=last_lines(run))
 
 
 def _absent_reports(format: str, facts: Facts) -> Findings:
@@ -88,7 +90,7 @@ def _absent_reports(format: str, facts: Facts) -> Findings:
         numbers = {artifact.number for artifact in run.reports if artifact.format == format}
         if None not in numbers and len(numbers) < len(run.processes) - _merged_stands_in(run):
             seen = f"{len(numbers)} of {counted(len(run.processes), 'process')} left a {formats()[format].title}"
-            yield failed(Reason.MISSING, seen)
+            yield failed(Reason.MISSING, seen, "file-per-process")
 
 
 def _copied_processes(facts: Facts) -> Findings:
@@ -99,7 +101,7 @@ def _copied_processes(facts: Facts) -> Findings:
         for fingerprint in outline.fingerprints:
             if (first := owners.setdefault(fingerprint, outline.file)) != outline.file:
                 message = f"the process of {outline.file} has the very events of {first}; each should have its own"
-                yield failed(Reason.DUPLICATE, message, artifact=outline.file)
+                yield failed(Reason.DUPLICATE, message, "own-events", artifact=outline.file)
                 return
 
 
@@ -109,7 +111,8 @@ def _strange_ledgers(facts: Facts) -> Findings:
     recorded = {pid for outline in facts.outlines for pid in outline.programs}
     workload = run.record.workload if run.record else None
     if workload and (others := {ledger.workload for ledger in run.main_ledgers} - {workload}):
-        yield failed(Reason.MISMATCH, f"a ledger is of {listed(sorted(others))}, and the launch ran {workload}")
+        message = f"a ledger is of {listed(sorted(others))}, and the launch ran {workload}"
+        yield failed(Reason.MISMATCH, message, "ledger-of-workload")
     if not run.main_ledgers or not facts.outlines or len(run.main_ledgers) == len(run.processes) == 1:
         return
     strange = [ledger.pid for ledger in run.main_ledgers if ledger.pid not in recorded]
@@ -117,7 +120,7 @@ def _strange_ledgers(facts: Facts) -> Findings:
     one_should_match = any(outline.hip_calls for outline in facts.outlines)
     if (all_should_match and strange) or (one_should_match and len(strange) == len(run.main_ledgers)):
         seen = f"the ledger of process {listed(strange)} matches no recording; those are of {listed(sorted(recorded))}"
-        yield failed(Reason.MISMATCH, seen)
+        yield failed(Reason.MISMATCH, seen, "ledger-has-recording")
 
 
 def _merged_stands_in(run: Run) -> bool:
@@ -131,15 +134,15 @@ def _described_and_absent(run: Run) -> Findings:
         message = (
             f"{counted(len(absent), 'process')} left no trace or database, only {listed(map(run.name_of, absent))}"
         )
-        yield failed(Reason.MISSING, message)
+        yield failed(Reason.MISSING, message, "file-per-process")
     elif len(run.processes) > 1 and {number for _, number in numbers} == set(range(1, len(run.processes) + 1)):
-        yield warned(Reason.MISSING, "the files are numbered from 1; if those are ranks, rank 0 left no output")
+        message = "the files are numbered from 1; if those are ranks, rank 0 left no output"
+        yield warned(Reason.MISSING, message, "numbered-from-zero")
 
 
 def _merged_from_others(facts: Facts) -> Findings:
     """The merge joins the ranks' traces end to end, so the sizes add up."""
     run = facts.run
-    cached = run.settings and not is_on(facts.setting("TRACE_LEGACY"))
     if _merged_stands_in(run):
         return
     for merged in run.merged:
@@ -147,8 +150,7 @@ def _merged_from_others(facts: Facts) -> Findings:
         if (parts := sum(trace.size for trace in beside)) != merged.size:
             cause = "a rank's own trace is missing" if merged.size > parts else "the merge missed a rank"
             message = f"it has {merged.size:,} bytes and the traces beside it {parts:,}: perhaps {cause}"
-            doubt = warned(Reason.MISMATCH, message, artifact=run.name_of(merged.path))
-            yield facts.excuse("cached-merge-broken" if cached else None, doubt)
+            yield warned(Reason.MISMATCH, message, "merged-size", artifact=run.name_of(merged.path))
 
 
 def _absent_processes(facts: Facts) -> Findings:
@@ -161,7 +163,8 @@ def _absent_processes(facts: Facts) -> Findings:
     if found < expected or (holes and len(ranks) == found):
         which = f": none from rank {listed(holes, 8)}" if holes else ""
         seen = f"output from {counted(found, 'process')}; expected {max(expected, found + len(holes))}"
-        yield failed(Reason.MISSING, seen + which, hint="ranks overwrite each other unless ROCPROFSYS_USE_PID is ON")
+        hint = "ranks overwrite each other unless ROCPROFSYS_USE_PID is ON"
+        yield failed(Reason.MISSING, seen + which, "file-per-rank", hint=hint)
 
 
 def other_files_suffice(facts: Facts) -> bool:

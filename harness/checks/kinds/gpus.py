@@ -29,6 +29,7 @@ class GpusCheck(ProcessCheck, frozen=True, kw_only=True):
         if len(gpus) >= self.gpus:
             yield facts.participants.doubt or passed(seen)
         elif listed_gpus:
-            yield failed(Reason.FLAT, f"{seen}; expected at least {self.gpus}")
+            yield failed(Reason.FLAT, f"{seen}; expected at least {self.gpus}", "enough-gpus")
         else:
-            yield failed(Reason.MISSING, f"no GPU is listed or sampled; expected at least {self.gpus} to take part")
+            message = f"no GPU is listed or sampled; expected at least {self.gpus} to take part"
+            yield failed(Reason.MISSING, message, "gpus-listed")

@@ -9,12 +9,12 @@ from typing import Literal
 from msgspec.structs import replace
 
 from harness.checks.check import RunCheck
+from harness.checks.defects.matching import breaking, has_known_cause
 from harness.checks.emulator_faults import doubt_about_the_emulator
-from harness.checks.log import Pattern, first_match, known_patterns, last_lines, matches, own_lines
 from harness.checks.program import check_program
-from harness.profiler.defects import DEFECTS
 from harness.result import Finding, Findings, Reason, failed, or_pass, skipped, warned
 from harness.run.facts import Facts
+from harness.run.log_patterns import Pattern, first_match, known_patterns, last_lines, matches, own_lines, troubles
 from harness.run.record import Ending
 
 
@@ -56,7 +56,7 @@ def skip_of(facts: Facts) -> Finding | None:
     log = facts.run.log or []
     line = first_match(facts.preset.skip_on, log)
     fatal = (known.pattern for known in known_patterns() if known.level == "fail" and not known.exit_status)
-    if line is None or (record and not _ordinary(record.ending)) or first_match(fatal, log):
+    if line is None or (record and not record.ending.is_ordinary) or first_match(fatal, log):
         return None
     cards = {gpu.card: gpu for gpu in record.gpus if gpu.usable} if record else {}
     linked = [gpu for gpu in cards.values() if cards.keys() & set(gpu.xgmi_peers)]
@@ -64,46 +64,22 @@ def skip_of(facts: Facts) -> Finding | None:
         return skipped(Reason.WORKLOAD_SKIPPED, line)
     if linked:
         message = f"the probe saw {len(linked)} cards linked by XGMI, yet the workload printed: {line}"
-        return failed(Reason.NO_TRANSFERS, message, hint="peer access may be off, or a link down: see amd-smi topology")
+        hint = "peer access may be off, or a link down: see amd-smi topology"
+        return failed(Reason.NO_TRANSFERS, message, "links-usable", hint=hint)
     return skipped(Reason.NO_TRANSFERS, line)
-
-
-def known_crash(facts: Facts) -> Finding | None:
-    """A crash that a known defect explains."""
-    record = facts.run.record
-    if record and not record.ranks and (record.ending.how == "timeout" or _ordinary(record.ending)):
-        return None
-    crashes = (known for known in known_patterns() if known.defect and known.reason == Reason.CRASHED)
-    for line, pattern in matches(crashes, own_lines(facts.run)):
-        failure = facts.blame(pattern.defect, failed(Reason.CRASHED, f"the log says: {line[:300]}"))
-        if failure.defect and not facts.expected_exit:
-            return failure
-    return None
 
 
 def beside_a_known_crash(facts: Facts) -> Findings:
     """The profiler crashes as it writes its files, so it does not explain a workload that had already failed."""
     yield from _unverified(facts)
     own = (known for known in known_patterns() if known.level == "fail" and known.by_the_workload)
-    for line, pattern in matches([*own, *map(Pattern, facts.preset.fail_on)], own_lines(facts.run)):
-        yield failed(pattern.reason, f"the log says: {line[:300]}")
-
-
-def aborted_format(facts: Facts) -> str | None:
-    """The format that was being written when a known defect aborted the profiler."""
-    crash = known_crash(facts)
-    return DEFECTS[crash.defect].aborts_writing if crash and crash.defect else None
-
-
-def _ordinary(ending: Ending) -> bool:
-    """A shell or an MPI launcher passes a signal on as 128 plus its number."""
-    return ending.how == "exited" and ending.code not in range(129, 160)
+    yield from troubles([*own, *map(Pattern, facts.preset.fail_on)], own_lines(facts.run))
 
 
 def _bad_ending(facts: Facts) -> Findings:
     run = facts.run
     for path, cause in run.damaged.items():
-        yield failed(Reason.CORRUPT, f"cannot be read: {cause}", artifact=run.name_of(path))
+        yield failed(Reason.CORRUPT, f"cannot be read: {cause}", "record-readable", artifact=run.name_of(path))
     if failure := _failure_with_cause(facts):
         yield failure
     else:
@@ -113,7 +89,7 @@ def _bad_ending(facts: Facts) -> Findings:
 def _unverified(facts: Facts) -> Findings:
     if unverified := [ledger for ledger in facts.run.ledgers if not ledger.verified]:
         message = f"the ledger of process {unverified[0].pid} says that its results were not verified"
-        yield failed(Reason.CRASHED, message)
+        yield failed(Reason.CRASHED, message, "results-verified")
 
 
 def _failure_with_cause(facts: Facts) -> Finding | None:
@@ -125,7 +101,7 @@ def _failure_with_cause(facts: Facts) -> Finding | None:
     # A line belongs to the first pattern that it matches, and a known defect's line is no cause of this failure.
     causes = matches((known for known in known_patterns() if known.level != "warn"), own_lines(run))
     for line, pattern in _relevant(causes, facts):
-        if pattern.defect and pattern.reason != Reason.CRASHED:
+        if breaking(pattern.invariant) and pattern.reason != Reason.CRASHED:
             continue
         message = f"the log says: {line[:300]}; then {failure.text}"
         return replace(failure, text=message, hint=pattern.hint or failure.hint, subject=line)
@@ -139,17 +115,19 @@ def _failure(facts: Facts) -> Finding | None:
     how, code = ending.how, ending.code or 0
     if how == "timeout":
         message = f"the run was stopped at its time limit of {code} s"
-        return failed(Reason.TIMEOUT, message, hint="--timeout gives it longer; writing a large trace can take minutes")
+        hint = "--timeout gives it longer; writing a large trace can take minutes"
+        return failed(Reason.TIMEOUT, message, "ends-in-time", hint=hint)
     if how not in ("exited", "signalled"):
         cause = "was interrupted" if how == "interrupted" else "never finished: it is still going, or was killed"
-        return failed(Reason.UNFINISHED, ending.message or f"the launch {cause}")
+        return failed(Reason.UNFINISHED, ending.message or f"the launch {cause}", "launch-finishes")
     status = code + 128 if how == "signalled" else code  # as a shell gives it
     if status == expected or (status and expected == "nonzero"):
         return None
     if expected:
-        return failed(Reason.MISMATCH, f"the workload {_how(ending)}; expected the status {expected}")
+        return failed(Reason.MISMATCH, f"the workload {_how(ending)}; expected the status {expected}", "exit-status")
     hint = "rocprof-sys-run exits so, without a word, when it cannot start the command" if code == 255 else None
-    return failed(Reason.CRASHED, f"the workload {_how(ending)}{'; expected 0' if how == 'exited' else ''}", hint=hint)
+    message = f"the workload {_how(ending)}{'; expected 0' if how == 'exited' else ''}"
+    return failed(Reason.CRASHED, message, "exit-status", hint=hint)
 
 
 def _how(ending: Ending) -> str:
@@ -170,9 +148,10 @@ def _log_troubles(facts: Facts) -> Findings:
     patterns = [*patterns, *map(Pattern, facts.preset.fail_on)]
     for line, pattern in _relevant(matches(patterns, own_lines(facts.run)), facts):
         report = warned if pattern.level == "warn" else failed
-        finding = report(pattern.reason, f"the log says: {line[:300]}", hint=pattern.hint, subject=line)
-        if pattern.level == "warn" or (pattern.defect and facts.may_have(pattern.defect)):
-            warnings.append(facts.excuse(pattern.defect, finding))
+        message = f"the log says: {line[:300]}"
+        finding = report(pattern.reason, message, pattern.invariant, hint=pattern.hint, subject=line)
+        if pattern.level == "warn" or has_known_cause(pattern.invariant, facts):
+            warnings.append(finding)
         else:
             failures.append(finding)
     ending = _failure_with_cause(facts)
@@ -192,7 +171,7 @@ def _own_regions_left_open(facts: Facts) -> list[Pattern]:
     """Any other region that was not stopped is the program's doing."""
     programs = {PurePath(program).name for outline in facts.outlines for program in outline.programs.values()}
     lines = (f"with label '{re.escape(program)}' was not stopped" for program in sorted(programs))
-    return [Pattern(line, "warn", defect="program-region-left-open") for line in lines]
+    return [Pattern(line, "warn", invariant="program-region-stopped") for line in lines]
 
 
 def _relevant(found: Iterable[tuple[str, Pattern]], facts: Facts) -> Iterator[tuple[str, Pattern]]:
@@ -214,6 +193,8 @@ def _unprinted(facts: Facts) -> Findings:
         return
     for pattern in facts.preset.must_print:
         if run.log is None:
-            yield failed(Reason.MISSING, f"there is no console.log, in which a line should match /{pattern}/")
+            message = f"there is no console.log, in which a line should match /{pattern}/"
+            yield failed(Reason.MISSING, message, "log-present")
         elif not first_match([pattern], run.log):
-            yield failed(Reason.MISSING, f"no line of the log matches /{pattern}/", log_tail=last_lines(run))
+            message = f"no line of the log matches /{pattern}/"
+            yield failed(Reason.MISSING, message, "line-printed", log_tail=last_lines(run))

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from harness import figures
 from harness.checks.check import Bounds, Entry, Mistakes, RunCheck
-from harness.checks.log import first_match
 from harness.checks.misspelt import misspellings
 from harness.checks.peers import Comparison, Peers
 from harness.grouping import grouped
 from harness.result import Finding, Findings, Measured, Reason, Status, failed, or_pass, skipped
 from harness.rule_keys import OneOrMore, Share, Text, about, as_list, regex_mistake
 from harness.run.facts import Facts
+from harness.run.log_patterns import first_match
 from harness.run.record import Gpu
 from harness.text import counted, listed, suggestion
 
@@ -84,7 +84,9 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
             among_peers = [alike for alike in kinds if len(alike) > 1]
             failures += self._outliers([Peers(alike, gpus) for alike in among_peers], self.min_share_of_peers)
             failures += (
-                failure_of(one, "; expected more than 0") for one, *peers in kinds if one.value <= 0 and not peers
+                failure_of(one, "; expected more than 0", "above-zero")
+                for one, *peers in kinds
+                if one.value <= 0 and not peers
             )
             if bounds == Bounds():
                 own = [one for alike in among_peers for one in alike]
@@ -116,12 +118,11 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
         found.sort(key=lambda one: (self.only_warns(one), one.share))
         for slow, *_ in grouped(found, lambda one: figures.subject(one.measurement)).values():
             rest = f"{_among_peers(slow)}: {slow.share:.0%} of theirs; expected {figures.at_least(least)}"
-            yield self.graded(slow, failure_of(slow.measurement, rest))
+            yield self.graded(slow, failure_of(slow.measurement, rest, "like-peers"))
         ahead = filter(None, (peers.far_ahead() for peers in kinds))
         for fast, *_ in grouped(ahead, lambda one: figures.subject(one.measurement)).values():
-            finding = as_far_ahead(
-                failure_of(fast.measurement, f"{_among_peers(fast)}: {fast.share:,.1f} times theirs")
-            )
+            rest = f"{_among_peers(fast)}: {fast.share:,.1f} times theirs"
+            finding = as_far_ahead(failure_of(fast.measurement, rest, "like-peers"))
             # The links' ratings have shown that the other links are healthy. Nothing shows that of GPUs.
             yield replace(finding, status=Status.WARN) if "source" in fast.measurement.labels else finding
 
@@ -131,17 +132,17 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
             wanted = ", ".join(f"{key} = {value}" for key, value in self.labels.items())
             have = (", ".join(f"{key} = {one.labels.get(key, 'nothing')}" for key in self.labels) for one in named)
             hint = f"those of the run have {listed(dict.fromkeys(have))}"
-            return failed(Reason.MISSING, f"no {name} has the labels {wanted}", hint=hint)
+            return failed(Reason.MISSING, f"no {name} has the labels {wanted}", "measured", hint=hint)
         names = dict.fromkeys(one.name for one in measurements)
         hint = suggestion(name, names) if names else "figures come from the ledger of a workload that passed"
-        return failed(Reason.MISSING, f"the run has no measurement named {name}", hint=hint)
+        return failed(Reason.MISSING, f"the run has no measurement named {name}", "measured", hint=hint)
 
 
 def _out_of_bounds(own: Sequence[Measured], bounds: Bounds) -> Findings:
     wrong = [one for one in own if one.value not in bounds]
     wrong.sort(key=lambda one: one.value if bounds.min is not None and one.value < bounds.min else -one.value)
     for worst, *_ in grouped(wrong, figures.subject).values():
-        yield failure_of(worst, f"; expected {bounds} {worst.unit}".rstrip())
+        yield failure_of(worst, f"; expected {bounds} {worst.unit}".rstrip(), "within-bounds")
 
 
 def _among_peers(one: Comparison) -> str:
@@ -149,14 +150,14 @@ def _among_peers(one: Comparison) -> str:
 
 
 def as_far_ahead(finding: Finding) -> Finding:
-    return replace(finding, hint=_FAR_AHEAD_HINT)
+    return replace(finding, hint=_FAR_AHEAD_HINT, invariant="not-far-ahead")
 
 
 def skip_of_rates(cause: str) -> Finding:
     return skipped(Reason.UNSUPPORTED, f"needs {figures.BANDWIDTH}, and {cause}", capability=figures.BANDWIDTH)
 
 
-def failure_of(figure: Measured, rest: str) -> Finding:
+def failure_of(figure: Measured, rest: str, invariant: str) -> Finding:
     """A finding's message begins with its GPU."""
     addresses = " to ".join(figure.labels[end] for end in ("gpu", "source", "destination") if end in figure.labels)
     if figure.gpu is None:
@@ -166,4 +167,6 @@ def failure_of(figure: Measured, rest: str) -> Finding:
     else:
         where = f" to GPU {figure.peer} ({addresses})"
     text = f"{figures.title(figure)}{where} is {figures.amount(figure.value, figure.unit)}{rest}"
-    return failed(Reason.OUT_OF_RANGE, text, gpu=figure.gpu, peer=figure.peer, subject=figures.subject(figure))
+    return failed(
+        Reason.OUT_OF_RANGE, text, invariant, gpu=figure.gpu, peer=figure.peer, subject=figures.subject(figure)
+    )

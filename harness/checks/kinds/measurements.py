@@ -10,7 +10,7 @@ from harness.checks.check import RunCheck
 from harness.checks.kinds.measure import failure_of, skip_of_rates
 from harness.checks.peers import highest_between_cards
 from harness.grouping import grouped
-from harness.result import Findings, Measured, Reason, Status, failed, or_pass, passed
+from harness.result import Findings, Measured, Reason, failed, or_pass, passed, warned
 from harness.run.expected import WORKLOADS, false_loads, makes_measurements, missing, missing_host_routes
 from harness.run.facts import Facts
 from harness.run.ledger import Ledger
@@ -39,16 +39,16 @@ class MeasurementsCheck(RunCheck, frozen=True, kw_only=True):
 def _missing(ledger: Ledger, facts: Facts) -> Findings:
     where = f"the ledger of {ledger.workload} (process {ledger.pid})"
     if not ledger.measurements:
-        yield failed(Reason.MISSING, f"Expected measurements in {where}, found none")
+        yield failed(Reason.MISSING, f"Expected measurements in {where}, found none", "measured")
         return
     absent = (placed(Measured(name, 0, "", labels), facts.run) for name, labels in missing(ledger, facts.run.log))
     for name, own in grouped(absent, lambda one: one.name).items():
         titles = listed(dict.fromkeys(figures.title(one).replace("*", "") for one in own))
         places = listed(dict.fromkeys(map(figures.place, own)))
-        yield failed(Reason.MISSING, f"Expected {titles} of {places} in {where}, found none", subject=name)
+        yield failed(Reason.MISSING, f"Expected {titles} of {places} in {where}, found none", "measured", subject=name)
     for executor, routes, found in missing_host_routes(ledger):
         expected = f"host_bandwidth ({executor}) of {counted(routes, 'route')}"
-        yield failed(Reason.MISSING, f"Expected {expected} in {where}, found {found}")
+        yield failed(Reason.MISSING, f"Expected {expected} in {where}, found {found}", "routes-measured")
 
 
 def _impossible(rates: Sequence[Measured], facts: Facts) -> Findings:
@@ -59,7 +59,8 @@ def _impossible(rates: Sequence[Measured], facts: Facts) -> Findings:
     failures = []
     for own in grouped((one for one in rates if _is_wrong(one, gpus)), lambda one: one.name).values():
         others = f" (and {len(own) - 1:,} more of this name)" if own[1:] else ""
-        failure = failure_of(own[0], f", which is impossible{others}; expected {_possible_range(own[0], gpus)}")
+        rest = f", which is impossible{others}; expected {_possible_range(own[0], gpus)}"
+        failure = failure_of(own[0], rest, "rate-possible")
         failures.append(replace(failure, hint="the workload's timer or its ledger is wrong"))
     passing = f"{counted(len(rates), 'rate')} within what hardware can do" if rates else None
     yield from or_pass(failures or _false_loads(facts), passing)
@@ -86,7 +87,8 @@ def _false_loads(facts: Facts) -> Findings:
         for load in false_loads(ledger, facts.run):
             where = f"the ledger of {ledger.workload} (process {ledger.pid})"
             text = f"Expected peak measurements in {where}, as it was launched, found some with the load {load}"
-            yield failed(Reason.MISMATCH, text, hint="that label keeps them from their peers and from a site's floors")
+            hint = "that label keeps them from their peers and from a site's floors"
+            yield failed(Reason.MISMATCH, text, "peak-load", hint=hint)
 
 
 def _broken_hive(gpus: Sequence[Gpu]) -> Findings:
@@ -101,15 +103,16 @@ def _broken_hive(gpus: Sequence[Gpu]) -> Findings:
     if lone == cards:
         hint = "a virtual machine may hide all links; a site profile's xgmi_peers makes this a failure"
         text = f"{expected}, found no link on any of the {len(cards)}"
-        yield replace(failed(Reason.MISSING, text, hint=hint), status=Status.WARN)
+        yield warned(Reason.MISSING, text, "cards-linked", hint=hint)
         return
     for gpu in lone:
         text = f"{expected}, found no link on the card at {gpu.pci}"
-        yield failed(Reason.MISSING, text, gpu=gpu.index, hint="the other cards have links; see amd-smi topology")
+        hint = "the other cards have links; see amd-smi topology"
+        yield failed(Reason.MISSING, text, "cards-linked", gpu=gpu.index, hint=hint)
     found = [hive for hive in groups if len(hive) > 1]
     if len(found) > 1:
         members = "; ".join(listed((gpu.pci for gpu in hive), 8) for hive in found)
         text = f"{expected}, found {len(found)}: {members}"
-        yield failed(Reason.MISSING, text, hint="no link joins these groups; see amd-smi topology")
+        yield failed(Reason.MISSING, text, "one-hive", hint="no link joins these groups; see amd-smi topology")
     elif found and not lone:
         yield passed(f"{len(found[0])} cards form one XGMI hive")

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from harness.checks import growth, readings
 from harness.checks.check import Bounds, Entry, Mistakes, RecordingCheck
+from harness.checks.defects.matching import has_known_cause
 from harness.checks.sampling import SamplingLimits, check_sampling, never_sampled
 from harness.checks.spelling import meant_metric
-from harness.checks.traffic import lost_to
 from harness.checks.witnesses import drivers_word
 from harness.grouping import grouped
 from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, title
@@ -53,8 +53,8 @@ class MetricCheck(SamplingLimits, RecordingCheck, frozen=True, kw_only=True):
         )
         metrics = list(dict.fromkeys(name for names in matches.values() for name in names))
         if absent or not metrics:
-            failure = _none_recorded(absent or self.metric, recording, facts)
-            yield facts.blame(lost_to((absent or self.metric)[0], recording), failure)
+            wanted = absent or self.metric
+            yield replace(_none_recorded(wanted, recording, facts), subject=wanted[0])
             return
         judged = [s for m in metrics for gpu in _judged_gpus(m, recording, facts) for s in recording.metric(m, gpu)]
         if self.expect == "sampled":
@@ -77,7 +77,7 @@ class MetricCheck(SamplingLimits, RecordingCheck, frozen=True, kw_only=True):
 def _misspelt(matches: Mapping[str, list[str]], recording: Recording) -> Findings:
     for wanted, names in matches.items():
         if not names and (meant := meant_metric(wanted, recording.metrics)):
-            yield failed(Reason.MISSING, f'no metric matches "{wanted}"; did you mean "{meant}"?')
+            yield failed(Reason.MISSING, f'no metric matches "{wanted}"; did you mean "{meant}"?', "name-spelt")
 
 
 def _usable(series: Sequence[Series]) -> Findings:
@@ -87,7 +87,8 @@ def _usable(series: Sequence[Series]) -> Findings:
     for gpu, own in gpus.items():
         if not any(has_readings(one.readings) for one in own):
             seen = f'all {len({one.metric for one in own})} metrics read 0 or "not supported" throughout'
-            failures.append(failed(Reason.SENTINEL, f"{seen}; expected a reading of at least one", gpu=gpu))
+            message = f"{seen}; expected a reading of at least one"
+            failures.append(failed(Reason.SENTINEL, message, "supported", gpu=gpu))
     yield from or_pass(failures, f"there are readings from {counted(len(gpus), 'GPU')}" if gpus else None)
 
 
@@ -125,8 +126,8 @@ def _failures(rule: MetricCheck, metric: str, recording: Recording, facts: Facts
         return []
     failures = [failure for own in by_gpu for failure in own]
     if metric == "gpu.memory" and rule.expect != "present" and not rule.optional and _is_scaled(recording, facts):
-        failure = failed(Reason.OUT_OF_RANGE, f"{title(metric)} cannot be judged in this trace", metric=metric)
-        return [facts.blame("memory-use-scaled", failure)]
+        message = f"{title(metric)} cannot be judged in this trace"
+        return [failed(Reason.OUT_OF_RANGE, message, "memory-use-possible", metric=metric)]
     if rule.expect in _HOLD_ON_IDLE_GPUS and rule.each != "any":
         for gpu in sorted({series.gpu for series in recording.metric(metric) if series.gpu is not None} - set(gpus)):
             supported = [
@@ -148,22 +149,22 @@ def _while_awake(series: Series) -> Series:
 def _is_scaled(recording: Recording, facts: Facts) -> bool:
     """No GPU has under 1 MB in use."""
     highest = max((series.readings.max(initial=0) for series in recording.metric("gpu.memory")), default=0)
-    return recording.mode == "cached" and 0 < highest < 1 and facts.may_have("memory-use-scaled")
+    return recording.mode == "cached" and 0 < highest < 1 and has_known_cause("memory-use-possible", facts)
 
 
 def _judge(rule: MetricCheck, metric: str, gpu: int | None, recording: Recording, facts: Facts) -> Findings:
     series = recording.metric(metric, gpu)
     if gpu is not None and gpu not in recording.sampled_gpus:
-        yield never_sampled(gpu, Reason.NO_SAMPLES if series else Reason.MISSING, facts)
+        yield never_sampled(gpu, Reason.NO_SAMPLES if series else Reason.MISSING)
     elif not any(len(one.values) for one in series):
         reason, seen = (Reason.NO_SAMPLES, "has no samples") if series else (Reason.MISSING, "is not recorded")
-        defect = lost_to(metric, recording)
         if rule.optional and _may_be_left_out(metric, gpu, recording, facts):
-            yield facts.excuse(defect, warned(reason, f"{title(metric)} {seen}; the GPU may not support it"))
+            yield warned(reason, f"{title(metric)} {seen}; the GPU may not support it", "metric-recorded")
         else:
-            yield facts.blame(defect, failed(reason, f"{title(metric)} {seen}; each GPU that took part should have it"))
+            yield failed(reason, f"{title(metric)} {seen}; each GPU that took part should have it", "metric-recorded")
     elif rule.optional and (never := readings.never_supported(series)):
-        yield warned(Reason.SENTINEL, f"{title(metric)} reads {never} throughout; the GPU may not support it")
+        message = f"{title(metric)} reads {never} throughout; the GPU may not support it"
+        yield warned(Reason.SENTINEL, message, "supported")
     elif rule.expect == "grows" and metric in XGMI_TOTALS:
         yield from _link_growth(rule, series, recording, facts)
     else:
@@ -181,7 +182,8 @@ def _link_growth(rule: MetricCheck, links: Sequence[Series], recording: Recordin
             name = title(metric) if link is None else f"{title(metric)} on link {link}"
             seen = f"{name} grew by only {number(grew, 'KB')}, as an idle link does"
             hint = 'for a program that sends this little, give the check a "min"'
-            failure = failed(Reason.FLAT, f"{seen}; expected over {number(chatter, 'KB')}", link=link, hint=hint)
+            message = f"{seen}; expected over {number(chatter, 'KB')}"
+            failure = failed(Reason.FLAT, message, "grows", link=link, hint=hint)
         if failure and failure.reason == Reason.FLAT and not one_link:
             yield replace(failure, text=failure.text + drivers_word(facts.run, metric, gpu))
         elif failure:
@@ -200,11 +202,11 @@ def _none_recorded(wanted: Sequence[str], recording: Recording, facts: Facts) ->
         hint = "the profiler found no GPU, or ROCPROFSYS_USE_AMD_SMI or ROCPROFSYS_USE_PROCESS_SAMPLING is off"
         if any("ROCPROFSYS_USE_AMD_SMI=false" in line for line in facts.run.log or ()):
             hint = "the log says that the profiler found no GPU"
-        return failed(Reason.MISSING, "no GPU counter of any kind is recorded", hint=hint)
+        return failed(Reason.MISSING, "no GPU counter of any kind is recorded", "metric-recorded", hint=hint)
     present = sorted({series.metric for series in recording.series})
     unknown = [name for name in wanted if name not in BY_NAME]
     close = f"; {suggestion(unknown[0], present[:40])}" if unknown and present else ""
-    return failed(Reason.MISSING, f"{listed(map(title, wanted))} is not recorded for any GPU{close}")
+    return failed(Reason.MISSING, f"{listed(map(title, wanted))} is not recorded for any GPU{close}", "metric-recorded")
 
 
 def _unpaired_links(metrics: list[str], recording: Recording) -> Findings:
@@ -215,4 +217,4 @@ def _unpaired_links(metrics: list[str], recording: Recording) -> Findings:
             absent = sorted(link or 0 for owner, link in every - own if owner == gpu)
             others = listed(title(other) for other in metrics if other != metric)
             message = f"{counted(len(absent), 'link')} ({listed(absent, 8)}) with {others} and no {title(metric)}"
-            yield failed(Reason.MISSING, message, metric=metric, gpu=gpu, link=absent[0])
+            yield failed(Reason.MISSING, message, "same-links", metric=metric, gpu=gpu, link=absent[0])

@@ -5,11 +5,11 @@ from pathlib import Path, PurePath
 from typing import Annotated
 
 from harness.checks.check import AT_LEAST_ONE, Bounds, Entry, Mistakes, RunCheck
-from harness.checks.log import last_lines
 from harness.result import Finding, Findings, Reason, failed, or_pass, passed
 from harness.rule_keys import Text, about, regex_mistake, with_count
 from harness.run import log, record
 from harness.run.facts import Facts
+from harness.run.log_patterns import last_lines
 from harness.text import counted, listed
 
 _OUR_OWN = (record.FILE_NAME, log.FILE_NAME, "result.json")
@@ -34,7 +34,8 @@ class OutputCheck(RunCheck, frozen=True, kw_only=True):
         run = facts.run
         if run.log is None:
             if run.whole:
-                yield failed(Reason.MISSING, f"there is no {log.FILE_NAME}, in which to look for /{self.output}/")
+                message = f"there is no {log.FILE_NAME}, in which to look for /{self.output}/"
+                yield failed(Reason.MISSING, message, "log-present")
             return
         text = "".join(f"{line}\n" for line in run.log)
         found = list(re.finditer(self.output, text, re.MULTILINE))
@@ -42,11 +43,11 @@ class OutputCheck(RunCheck, frozen=True, kw_only=True):
         if len(found) in self.count:
             yield _unless_cut(self.count, run.folder / log.FILE_NAME) or passed(seen)
         elif not found:
-            yield failed(Reason.MISSING, f"{seen}; expected {self.count}", log_tail=last_lines(run))
+            yield failed(Reason.MISSING, f"{seen}; expected {self.count}", "match-count", log_tail=last_lines(run))
         else:
             line = text.count("\n", 0, found[0].start())
             first = f"the first is in line {line + 1:,}: {run.log[min(line, len(run.log) - 1)].strip()[:200]}"
-            yield failed(Reason.OUT_OF_RANGE, f"{seen}; expected {self.count}; {first}")
+            yield failed(Reason.OUT_OF_RANGE, f"{seen}; expected {self.count}; {first}", "match-count")
 
 
 class FileCheck(RunCheck, frozen=True, kw_only=True):
@@ -82,15 +83,17 @@ class FileCheck(RunCheck, frozen=True, kw_only=True):
             shown = files or sorted(file for file in run.folder.iterdir() if file.name not in _OUR_OWN)
             names = listed(map(run.name_of, shown), 8) or "nothing"
             hint = f"they are {names}" if files else f"the folder holds {names}"
-            yield failed(Reason.OUT_OF_RANGE if files else Reason.MISSING, f"{seen}; expected {self.count}", hint=hint)
+            message = f"{seen}; expected {self.count}"
+            yield failed(Reason.OUT_OF_RANGE if files else Reason.MISSING, message, "file-count", hint=hint)
             return
         failures = []
         for file in files:
             name = run.name_of(file)
             if not file.stat().st_size:
-                failures.append(failed(Reason.TRUNCATED, f"{name} is empty", artifact=name))
+                failures.append(failed(Reason.TRUNCATED, f"{name} is empty", "file-not-empty", artifact=name))
             elif self.matches and not re.search(self.matches, "\n".join([*log.read_log(file), ""]), re.MULTILINE):
-                failures.append(failed(Reason.MISSING, f"nothing in {name} matches /{self.matches}/", artifact=name))
+                message = f"nothing in {name} matches /{self.matches}/"
+                failures.append(failed(Reason.MISSING, message, "file-matches", artifact=name))
         yield from or_pass(failures, seen + (f", each matching /{self.matches}/" if self.matches and files else ""))
 
 
@@ -105,5 +108,6 @@ def _unless_cut(count: Bounds, path: Path) -> Finding | None:
     """Only the ends of a huge log are read."""
     if count.max is not None and path.is_file() and path.stat().st_size > 2 * log.BYTES_AT_EACH_END:
         limit = f"{2 * log.BYTES_AT_EACH_END // 10**6} MB"
-        return failed(Reason.OUT_OF_RANGE, f"the log is over the limit of {limit}, so no count in it can be trusted")
+        message = f"the log is over the limit of {limit}, so no count in it can be trusted"
+        return failed(Reason.OUT_OF_RANGE, message, "log-whole")
     return None

@@ -52,11 +52,8 @@ class CausalCheck(RunCheck, frozen=True, kw_only=True):
         seen = f"{counted(len(chosen), 'experiment')} on /{self.causal.experiment}/ with /{self.causal.point}/{at}"
         if len(chosen) < self.min_experiments:
             names = dict.fromkeys(f"{one.name} at {one.virtual_speedup}%" for one in everything)
-            yield failed(
-                Reason.MISSING,
-                f"{seen}; expected at least {self.min_experiments}",
-                hint=f"there are {listed(names, 6)}",
-            )
+            message = f"{seen}; expected at least {self.min_experiments}"
+            yield failed(Reason.MISSING, message, "experiment-count", hint=f"there are {listed(names, 6)}")
         elif self.speedup:
             yield from self._judged(everything, self.speedup, seen)
         else:
@@ -74,9 +71,14 @@ class CausalCheck(RunCheck, frozen=True, kw_only=True):
             one for one in predictions(experiments) if self._is_about(one.experiment, one.point, one.virtual_speedup)
         ]
         if not (own := [one for one in own if one.count >= self.min_experiments]):
-            yield failed(Reason.MISSING, f"{seen}, but too few on one piece of code, or none at 0% to compare with")
+            message = f"{seen}, but too few on one piece of code, or none at 0% to compare with"
+            yield failed(Reason.MISSING, message, "speedup-known")
             return
-        wrong = [failed(Reason.OUT_OF_RANGE, f"{one}; expected {bounds}") for one in own if one.speedup not in bounds]
+        wrong = [
+            failed(Reason.OUT_OF_RANGE, f"{one}; expected {bounds}", "speedup")
+            for one in own
+            if one.speedup not in bounds
+        ]
         yield from or_pass(wrong, str(own[0]))
 
 
@@ -108,16 +110,16 @@ class CoverageCheck(RecordingCheck, frozen=True, kw_only=True):
         percent = round(report.percent[self.coverage], 2)
         seen, failures = f"the coverage of {self.coverage} is {percent}%", []
         if self.percent and percent not in self.percent:
-            failures.append(failed(Reason.OUT_OF_RANGE, f"{seen}; expected {self.percent}"))
+            failures.append(failed(Reason.OUT_OF_RANGE, f"{seen}; expected {self.percent}", "coverage"))
         for pattern in (*self.covered, *self.uncovered):
             counts = [block.count for block in report.blocks if re.search(pattern, block.function)]
             if not counts:
-                failures.append(failed(Reason.MISSING, f"the report has no function that matches /{pattern}/"))
+                message = f"the report has no function that matches /{pattern}/"
+                failures.append(failed(Reason.MISSING, message, "function-listed"))
             elif any(counts) != (pattern in self.covered):
                 expected = "none" if any(counts) else "at least 1"
-                failures.append(
-                    failed(Reason.MISMATCH, f"/{pattern}/ has {counted(max(counts), 'call')}; expected {expected}")
-                )
+                message = f"/{pattern}/ has {counted(max(counts), 'call')}; expected {expected}"
+                failures.append(failed(Reason.MISMATCH, message, "function-covered"))
         yield from or_pass(failures, seen)
 
 
@@ -145,4 +147,4 @@ class UnifiedMemoryCheck(RecordingCheck, frozen=True, kw_only=True):
         count = report.counts[self.unified_memory]
         seen = f"the report has {count:,} for {self.unified_memory}"
         reason = Reason.OUT_OF_RANGE if count else Reason.MISSING
-        yield passed(seen) if count in self.count else failed(reason, f"{seen}; expected {self.count}")
+        yield passed(seen) if count in self.count else failed(reason, f"{seen}; expected {self.count}", "count")

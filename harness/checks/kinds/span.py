@@ -26,12 +26,9 @@ from harness.checks.selector import (
     unknown_categories,
 )
 from harness.checks.span_bounds import STATISTICS, quoted
-from harness.checks.threads import outermost
-from harness.model.source import thread_count
 from harness.profiler.categories import COMPONENTS
 from harness.profiler.details import UNKNOWN
 from harness.profiler.format import timeline_formats
-from harness.profiler.names import is_host_category
 from harness.profiler.recording import Recording
 from harness.profiler.reports import COUNTING, Profile, Row
 from harness.profiler.spans import Spans
@@ -115,7 +112,7 @@ class SpanCheck(RecordingCheck, frozen=True, kw_only=True):
         if self.format == "timemory" in facts.run.formats:
             misspelt = next(misspelt_categories(self.span, COMPONENTS, ()), None)
             message = f"no readable profile is of {' or '.join(self.span.category or COUNTING)}"
-            yield failed(Reason.MISSING, message, hint=misspelt and misspelt.text)
+            yield failed(Reason.MISSING, message, "profile-present", hint=misspelt and misspelt.text)
 
     def amount(self, recording: Recording) -> float:
         if isinstance(recording.report, Profile):
@@ -136,9 +133,8 @@ class SpanCheck(RecordingCheck, frozen=True, kw_only=True):
                 for rank, tree in enumerate(trees):
                     for finding in _judge_tree(self, tree, component):
                         yield replace(finding, text=f"rank {rank}: {finding.text}") if len(trees) > 1 else finding
-            return
-        for finding in _judge(self, recording, facts):
-            yield facts.blame(_explaining_defect(self, recording, facts), finding) if finding.reason else finding
+        else:
+            yield from _judge(self, recording, facts)
 
 
 def _profiled(rule: SpanCheck, profile: Recording, facts: Facts) -> set[str]:
@@ -212,7 +208,8 @@ def _judge_tree(rule: SpanCheck, tree: list[Row], component: str) -> Findings:
 def uncountable(recording: Recording) -> Findings:
     """What was lost may be just what would have broken a count."""
     if any(trouble.reason == Reason.DATA_LOSS and not trouble.benign for trouble in recording.health.troubles):
-        yield failed(Reason.DATA_LOSS, "the trace records that it lost packets, so no count in it can be trusted")
+        message = "the trace records that it lost packets, so no count in it can be trusted"
+        yield failed(Reason.DATA_LOSS, message, "span-countable")
 
 
 def judge_count(rule: SpanCheck, count: float, recording: Recording | None = None) -> Findings:
@@ -220,7 +217,9 @@ def judge_count(rule: SpanCheck, count: float, recording: Recording | None = Non
     if count not in rule.count:
         message = f"{described(rule.span, count)}; expected {rule.count}"
         hint = nearest(rule.span, recording) if recording and not count else None
-        failures.append(failed(Reason.OUT_OF_RANGE if count else Reason.MISSING, message, hint=hint, subject="count"))
+        failures.append(
+            failed(Reason.OUT_OF_RANGE if count else Reason.MISSING, message, "span-count", hint=hint, subject="count")
+        )
     return or_pass(failures, described(rule.span, count))
 
 
@@ -235,24 +234,6 @@ def outline(spans: Spans) -> list[tuple[str, int, int]]:
         depth = int(pairs[row] & 0xFFFFFFFF)
         depths[depth] = depths.get(depth, 0) + int(counts[row])
     return [(name, count, depth) for name, depths in by_name.items() for depth, count in depths.items()]
-
-
-def _explaining_defect(rule: SpanCheck, recording: Recording, facts: Facts) -> str | None:
-    """The known defect that would make this rule fail on a healthy run, as the other file shows."""
-    trace, database = facts.recording("perfetto"), facts.recording("rocpd")
-    if not (trace and database):
-        return None
-    if recording is trace:
-        times_matter = rule.duration_ns or rule.statistics
-        nesting_matters = rule.outline or rule.span.parent or rule.span.depth is not None
-        threads_merged = trace.mode == "cached" and thread_count(trace) < thread_count(database)
-        return "threads-on-one-track" if (times_matter or nesting_matters) and threads_merged else None
-    traced, stored = select(rule.span, trace), select(rule.span, database)
-    if len(traced) <= len(stored) or not traced.having("category", is_host_category).all():
-        return None
-    if not len(stored):
-        return "database-lacks-regions"
-    return "recursion-stored-once" if len(stored) >= outermost(traced) else None
 
 
 def _asked_for(rule: SpanCheck, spans: Spans) -> Spans:
@@ -274,7 +255,7 @@ def _arguments(rule: SpanCheck, spans: Spans, origin: int) -> Findings:
             has = f'has no argument "{name}"' if seen is None else f"has {name} = {seen}"
             message = f"{quoted(spans, worst, origin)} {has}; expected {wanted}. {len(bad):,} of {len(spans):,} are off"
             hint = did_you_mean(name, arguments[worst]) if seen is None else None
-            yield failed(Reason.MISSING if seen is None else Reason.OUT_OF_RANGE, message, hint=hint)
+            yield failed(Reason.MISSING if seen is None else Reason.OUT_OF_RANGE, message, "span-argument", hint=hint)
 
 
 def _distance(seen: Value | None, wanted: Value | Bounds) -> float:
@@ -312,11 +293,13 @@ def _order(rule: SpanCheck, rows: list[tuple[str, int, int]], plain: Mapping[str
         firsts.setdefault(name, position)
         firsts.setdefault(plain.get(name, name), position)
     if absent := [name for name in rule.order if name not in firsts]:
-        yield failed(Reason.MISSING, f'no span is named "{absent[0]}"; expected {", then ".join(rule.order)}')
+        message = f'no span is named "{absent[0]}"; expected {", then ".join(rule.order)}'
+        yield failed(Reason.MISSING, message, "span-order")
         return
     for earlier, later in pairwise(rule.order):
         if firsts[earlier] > firsts[later]:
-            yield failed(Reason.MISMATCH, f'"{later}" first appears before "{earlier}"; expected it after')
+            message = f'"{later}" first appears before "{earlier}"; expected it after'
+            yield failed(Reason.MISMATCH, message, "span-order")
 
 
 def judge_outline(
@@ -327,12 +310,13 @@ def judge_outline(
         label = f'"{wanted.name}"' if wanted.name else f'a name that holds "{wanted.contains}"'
         expected = f"expected {label}, {counted(wanted.count, 'time')} at depth {wanted.depth}"
         if row is None:
-            yield failed(Reason.MISSING, f"row {position} of the outline is absent; {expected}")
+            yield failed(Reason.MISSING, f"row {position} of the outline is absent; {expected}", "span-outline")
             return
         name, count, depth = row
         named = wanted.name in (None, name, (plain or {}).get(name)) and (wanted.contains or "") in name
         if not named or (count, depth) != (wanted.count, wanted.depth):
             seen = f'"{name}", {counted(count, "time")} at depth {depth}'
             hint = _WHOLE_NAMES if not named and wanted.name and wanted.name in name else None
-            yield failed(Reason.MISMATCH, f"row {position} of the outline is {seen}; {expected}", hint=hint)
+            message = f"row {position} of the outline is {seen}; {expected}"
+            yield failed(Reason.MISMATCH, message, "span-outline", hint=hint)
             return

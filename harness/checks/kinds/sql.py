@@ -103,7 +103,8 @@ def judge_answer(query: Query, answer: Table | QueryError, table: str | None = N
     def failure(reason: Reason, seen: str) -> Finding:
         what = query.error_message or query.query
         hint = f"the rule is in {query.written_at}" if reason in (Reason.QUERY_ERROR, Reason.TIMEOUT) else None
-        return failed(reason, what + where, hint=hint, subject=subject, expected=wanted, seen=seen)
+        invariant = "query-runs" if hint else "query-result"
+        return failed(reason, what + where, invariant, hint=hint, subject=subject, expected=wanted, seen=seen)
 
     if isinstance(answer, QueryError):
         return failure(answer.reason, f"no answer: {answer}")

@@ -45,12 +45,12 @@ class TableCheck(RecordingCheck, frozen=True, kw_only=True):
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:
         schema = answer_to(recording, _SCHEMA)
         if isinstance(schema, QueryError):
-            yield failed(schema.reason, f"the tables cannot be listed: {schema}")
+            yield failed(schema.reason, f"the tables cannot be listed: {schema}", "table-readable")
             return
         if not (matches := _matches(self, schema)):
             close = did_you_mean(self.name or self.name_prefix or "", (name for name, _, _ in schema.rows))
             what = f"is named '{self.name}'" if self.name else f"starts with '{self.name_prefix}'"
-            yield failed(Reason.MISSING, f"no table or view {what}", hint=close)
+            yield failed(Reason.MISSING, f"no table or view {what}", "table-present", hint=close)
         for name, source in matches.items():
             if failure := _misshapen(self, name, *(answer_to(recording, asked) for asked in _shape(self, name))):
                 yield failure
@@ -94,13 +94,13 @@ def _shape(rule: TableCheck, name: str) -> tuple[str, str]:
 def _misshapen(rule: TableCheck, name: str, header: Table | QueryError, rows: Table | QueryError) -> Finding | None:
     if isinstance(header, QueryError) or isinstance(rows, QueryError):
         error = next(answer for answer in (header, rows) if isinstance(answer, QueryError))
-        return failed(error.reason, f"'{name}' cannot be read: {error}")
+        return failed(error.reason, f"'{name}' cannot be read: {error}", "table-readable")
     if absent := [column for column in rule.required_columns if column not in header.columns]:
         message = f"'{name}' lacks the column {listed(map(repr, absent), 8)}"
-        return failed(Reason.MISSING, message, hint=did_you_mean(absent[0], header.columns))
+        return failed(Reason.MISSING, message, "table-columns", hint=did_you_mean(absent[0], header.columns))
     if (count := rows.rows[0][0]) < rule.min_rows:
         message = f"'{name}' has {counted(count, 'row')}; expected at least {rule.min_rows:,}"
-        return failed(Reason.OUT_OF_RANGE if count else Reason.MISSING, message)
+        return failed(Reason.OUT_OF_RANGE if count else Reason.MISSING, message, "table-rows")
     return None
 
 

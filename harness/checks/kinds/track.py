@@ -37,7 +37,7 @@ class TrackCheck(RecordingCheck, frozen=True, kw_only=True):
             hint = f"_ is no wildcard here; as one it would have matched {listed(close)}" if close else None
             hint = hint or did_you_mean(self.track, [series.name for series in recording.series])
             message = f"Counter {self.track} is not found in the traces: no track's name holds it"
-            yield failed(Reason.MISSING, message, hint=hint)
+            yield failed(Reason.MISSING, message, "track-present", hint=hint)
             return
         failures: list[Finding] = []
         if self.expect == "active":
@@ -74,12 +74,12 @@ def _inactive(rule: TrackCheck, tracks: list[Series], recording: Recording, fact
         values = unsupported[0].values
         value = number(values[~np.isin(values, unsupported[0].readings)][0])
         message = f'{listed(one.name for one in unsupported)}: {value}, which means "not supported", is no reading'
-        yield (warned if total > 0 else failed)(Reason.SENTINEL, message)
+        yield (warned if total > 0 else failed)(Reason.SENTINEL, message, "supported")
     elif not totals and not any(len(one.values) for one in tracks):
-        yield failed(Reason.NO_SAMPLES, f"{listed(one.name for one in tracks)}: no samples")
+        yield failed(Reason.NO_SAMPLES, f"{listed(one.name for one in tracks)}: no samples", "enough-samples")
     elif not totals and total <= 0:
         seen = f'the samples of {counted(len(tracks), "track")} named "{rule.track}" add up to {number(total)}'
-        yield failed(Reason.FLAT, f"{seen}; expected more than 0")
+        yield failed(Reason.FLAT, f"{seen}; expected more than 0", "above-zero")
 
 
 def _not_growing(tracks: list[Series], recording: Recording, facts: Facts) -> Findings:
@@ -90,7 +90,8 @@ def _not_growing(tracks: list[Series], recording: Recording, facts: Facts) -> Fi
         yield replace(facts.participants.doubt, hint=None)
     for gpu in sorted(gpus, key=str):
         own = [one for one in tracks if one.gpu == gpu]
-        absent = [failed(Reason.MISSING, f"{title(metric)} is not recorded, although the GPU took part")]
+        message = f"{title(metric)} is not recorded, although the GPU took part"
+        absent = [failed(Reason.MISSING, message, "track-present")]
         for failure in readings.judge(Expectation(id="", expect="grows"), own) if own else absent:
             yield replace(failure, metric=metric, gpu=gpu)
 
@@ -112,4 +113,5 @@ def _unpaired(tracks: list[Series]) -> Findings:
     for one in tracks:
         if len(one.values) % 2 or (len(one.values) and one.values[-1] != 0):
             seen = f"{counted(len(one.values), 'sample')}, the last {number(one.values[-1])}"
-            yield failed(Reason.MISMATCH, f"{one.name} has {seen}; expected an even number, the last 0")
+            message = f"{one.name} has {seen}; expected an even number, the last 0"
+            yield failed(Reason.MISMATCH, message, "samples-paired")

@@ -25,11 +25,13 @@ def mpi_bytes(ledger: Ledger, recording: Recording) -> Findings:
         if any(count is not None for count in counts):
             totals.append(sum(int(str(count)) for count in counts if str(count).isdecimal()))
         if not totals and recording.mode == "legacy":
-            failures.append(warned(Reason.MISSING, f"no {call} has its size; a later version may name it otherwise"))
+            message = f"no {call} has its size; a later version may name it otherwise"
+            failures.append(warned(Reason.MISSING, message, "calls-sized"))
         for total in totals:
             found.append(f"{due:,} in {call}")
             if not math.isclose(total, due, rel_tol=1e-6):
-                failures.append(failed(Reason.MISMATCH, f"{call} moved {total:,.0f} bytes, for {due:,} in the ledger"))
+                message = f"{call} moved {total:,.0f} bytes, for {due:,} in the ledger"
+                failures.append(failed(Reason.MISMATCH, message, "bytes-match"))
     yield from or_pass(failures, f"the ledger's bytes: {listed(dict.fromkeys(found))}" if found else None)
 
 
@@ -38,7 +40,8 @@ def speedups(ledger: Ledger, report: Experiments, deviations: float) -> Findings
     everything = predictions(report.experiments)
     judged = [one for one in everything if one.virtual_speedup and one.experiment in ledger.cpu_ns]
     if not judged:
-        yield failed(Reason.MISSING, f"no experiment on {listed(ledger.cpu_ns)} has one at 0% to be compared with")
+        message = f"no experiment on {listed(ledger.cpu_ns)} has one at 0% to be compared with"
+        yield failed(Reason.MISSING, message, "experiment-present")
     for one in judged:
         due = one.virtual_speedup * ledger.cpu_ns[one.experiment] / max(ledger.ended - ledger.started, 1)
         both = (
@@ -50,8 +53,9 @@ def speedups(ledger: Ledger, report: Experiments, deviations: float) -> Findings
         allowed = deviations * error + due / 5
         told = f"{one}; {due:.1f}% follows from the ledger, give or take {allowed:.1f}"
         if abs(one.speedup - due) > allowed or one.speedup < due / 10:  # no noise excuses no effect at all
-            yield failed(Reason.MISMATCH, told)
+            yield failed(Reason.MISMATCH, told, "speedup")
         elif allowed > due / 2:
-            yield warned(Reason.MISMATCH, f"{told}, which is too wide to tell", hint="run it on a quiet machine")
+            message = f"{told}, which is too wide to tell"
+            yield warned(Reason.MISMATCH, message, "speedup-precise", hint="run it on a quiet machine")
         else:
             yield passed(told)

@@ -3,6 +3,7 @@
 import math
 
 from harness.checks.truths.regions import clock_offset
+from harness.grouping import grouped
 from harness.profiler.metrics import cpu_counter
 from harness.profiler.recording import Recording, Series
 from harness.profiler.settings import hertz
@@ -20,20 +21,21 @@ _GRAINS = {"memory": 8e6, "page_faults": 0, "user_time": 1e7}
 
 def against_the_kernel(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
     if not ledger.rests:
-        yield failed(Reason.MISSING, "the ledger lists no rest")
+        yield failed(Reason.MISSING, "the ledger lists no rest", "ledger-has-rests")
         return
     counters = {counter: one for one in recording.series if (counter := cpu_counter(one.metric))}
     if recording.mode == "legacy" and all(counter.is_frequency for counter in counters):
-        failure = failed(Reason.MISSING, "expected counters of memory, page faults and user time, found none")
-        yield facts.blame("legacy-lacks-process-counters", failure)
+        message = "expected counters of memory, page faults and user time, found none"
+        yield failed(Reason.MISSING, message, "process-counters")
         return
     by_name = {counter.name: one for counter, one in counters.items()}
     offset, failures = clock_offset(ledger.threads, recording), []
     for name in _GRAINS:
         if name not in by_name:
-            failures.append(failed(Reason.MISSING, f"there is no CPU counter of {name.replace('_', ' ')}"))
+            message = f"there is no CPU counter of {name.replace('_', ' ')}"
+            failures.append(failed(Reason.MISSING, message, "counter-recorded"))
         elif wrong := [one for rest in ledger.rests if (one := _at_rest(by_name[name], name, rest, offset, facts))]:
-            failures.append(next((one for one in wrong if not one.defect), wrong[0]))
+            failures += (first for first, *_ in grouped(wrong, lambda one: one.invariant).values())
     success = f"memory, page faults and user time are the kernel's, at {counted(len(ledger.rests), 'rest')}"
     yield from or_pass(failures, success)
 
@@ -46,7 +48,7 @@ def _at_rest(series: Series, name: str, rest: tuple[Usage, Usage], offset: int, 
     frequency = min(hertz(facts.setting("PROCESS_SAMPLING_FREQ")) or 0, 100)
     if len(values) < (least := max(int(MIN_RATE_SHARE * frequency * (end - start) / 1e9), 1)):
         seen = f"{series.name} has {counted(len(values), 'sample')} within a rest of {duration(end - start)}"
-        return failed(Reason.NO_SAMPLES, f"{seen}; expected at least {least}", subject=name)
+        return failed(Reason.NO_SAMPLES, f"{seen}; expected at least {least}", "enough-samples", subject=name)
     low, high = sorted(getattr(usage, name) for usage in rest)
     unit = UNITS.get(series.stated_unit, 1)
 
@@ -56,12 +58,7 @@ def _at_rest(series: Series, name: str, rest: tuple[Usage, Usage], offset: int, 
     if not (wrong := outside(unit)):
         return None
     due = f"the kernel said {number(low / unit)} to {number(high / unit, series.stated_unit)}"
-    failure = failed(
-        Reason.MISMATCH, f"{series.name} reads {number(wrong[0], series.stated_unit)}; {due}", subject=name
-    )
-    if name == "user_time" and not outside(unit * 1000):
-        return facts.blame("cpu-time-scaled", failure)
-    if not series.name.endswith("(S)"):  # a database's
-        return facts.blame(None if outside(1) else "cpu-counters-mislabelled", failure)
     is_cut = all(value.is_integer() and math.floor(low / unit) <= value <= high / unit for value in values)
-    return facts.blame("cpu-counters-whole" if is_cut else None, failure)
+    broken = {"reading-scale": not outside(unit * 1000), "reading-unit": not outside(1), "reading-fraction": is_cut}
+    message = f"{series.name} reads {number(wrong[0], series.stated_unit)}; {due}"
+    return failed(Reason.MISMATCH, message, next(filter(broken.get, broken), "reading"), subject=name)

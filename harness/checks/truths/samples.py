@@ -26,10 +26,10 @@ def against_cpu_time(ledger: Ledger, recording: Recording, facts: Facts, deviati
     counts = _on_the_stack(recording)
     total = sum(counts[name] for name in ledger.cpu_ns)
     if not sum(ledger.cpu_ns.values()):
-        yield failed(Reason.MISSING, "the ledger gives no function any CPU time")
+        yield failed(Reason.MISSING, "the ledger gives no function any CPU time", "ledger-has-time")
     elif total < FEWEST_SAMPLES:
         seen = f"{counted(total, 'sample')} have {listed(ledger.cpu_ns)} on their stack"
-        yield failed(Reason.NO_SAMPLES, f"{seen}; expected at least {FEWEST_SAMPLES}")
+        yield failed(Reason.NO_SAMPLES, f"{seen}; expected at least {FEWEST_SAMPLES}", "enough-stacks")
     else:
         failures = (
             _wrong_share(ledger, counts, total, deviations),
@@ -56,7 +56,8 @@ def _wrong_share(ledger: Ledger, counts: Mapping[str, int], total: int, deviatio
         error = deviations * math.sqrt(due * (1 - due) / total)
         if abs(share - due) > error:
             seen = f"{name} has {share:.1%} of {counted(total, 'sample')}"
-            return failed(Reason.MISMATCH, f"{seen}; the ledger has {due:.1%}, give or take {error:.1%}")
+            message = f"{seen}; the ledger has {due:.1%}, give or take {error:.1%}"
+            return failed(Reason.MISMATCH, message, "share-of-time")
     return None
 
 
@@ -67,7 +68,7 @@ def _wrong_rate(ledger: Ledger, total: int, recording: Recording, facts: Facts) 
     frequency, seconds = rates[CPU_TIME], spent / 1e9
     if total > stack_rate.MAX_SHARE * seconds * frequency:
         expected = f"expected about {seconds * frequency:,.0f} call stacks for {duration(spent)} of CPU time"
-        return failed(Reason.OUT_OF_RANGE, f"{expected} at {frequency:g} Hz, found {total:,}")
+        return failed(Reason.OUT_OF_RANGE, f"{expected} at {frequency:g} Hz, found {total:,}", "stacks-not-faster")
     tick = tick_hertz(times_by_thread(frames(recording.spans)))
     return stack_rate.against_cpu_time(total, seconds, frequency, tick, certain=seconds)
 
@@ -80,4 +81,4 @@ def _wrong_times(ledger: Ledger, recording: Recording) -> Finding | None:
     if max(abs(first), abs(last - length)) <= EDGE_SHARE * length:
         return None
     seen = f"the samples reach from {first / 1e9:.3f} to {last / 1e9:.3f} s"
-    return failed(Reason.OUT_OF_RANGE, f"{seen}; the work ran from 0 to {length / 1e9:.3f} s")
+    return failed(Reason.OUT_OF_RANGE, f"{seen}; the work ran from 0 to {length / 1e9:.3f} s", "stacks-span-work")

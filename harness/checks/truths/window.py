@@ -23,9 +23,11 @@ def against_the_window(ledger: Ledger, kept: Collection[str], facts: Facts, skew
     outside = [one for one in regions if one.last_end < opens - skew or one.first_start > closes + skew]
     window = f"the window from {delay / 1e9:g} to {(delay + length) / 1e9:g} s"
     if lost := sorted({one.name for one in (*inside, *_between(regions, kept)) if one.name not in kept}):
-        yield failed(Reason.MISSING, f"{counted(len(lost), 'region')} inside {window} are absent: {listed(lost)}")
+        message = f"{counted(len(lost), 'region')} inside {window} are absent: {listed(lost)}"
+        yield failed(Reason.MISSING, message, "inside-kept")
     if extra := [one.name for one in outside if one.name in kept]:
-        yield failed(Reason.MISMATCH, f"{counted(len(extra), 'region')} outside {window} are there: {listed(extra)}")
+        message = f"{counted(len(extra), 'region')} outside {window} are there: {listed(extra)}"
+        yield failed(Reason.MISMATCH, message, "outside-left-out")
 
 
 def _between(regions: Sequence[Region], kept: Collection[str]) -> list[Region]:
@@ -42,4 +44,5 @@ def against_the_profile(names: Collection[str], kept: Collection[str], recording
     """One switch serves both, so only a region that is running at an edge can be in one alone."""
     for _, _, tree in trees_of(recording, facts) if recording.format == "perfetto" else ():
         if len(alone := sorted(profiled(tree, names).symmetric_difference(kept))) > EDGES:
-            yield failed(Reason.MISMATCH, f"only one of the trace and the profile has {listed(alone)}")
+            message = f"only one of the trace and the profile has {listed(alone)}"
+            yield failed(Reason.MISMATCH, message, "window-as-profile")

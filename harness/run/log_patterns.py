@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from harness.files import shipped_json
-from harness.result import Reason
+from harness.result import Findings, Reason, failed
 from harness.run.log import tail
 from harness.run.run import Run
 from harness.stored import from_json
@@ -23,7 +23,8 @@ class Pattern(Struct, frozen=True):
     level: Literal["fail", "warn", "cause"] = "fail"
     reason: Reason = Reason.LOGGED_ERROR
     hint: str | None = None
-    defect: str | None = None
+    invariant: str = "log-clean"
+    """The name of the condition that such a line shows to be broken."""
     needs_gpu: bool = False
     """It is no trouble for a program that uses none."""
     by_the_workload: bool = False
@@ -64,3 +65,8 @@ def first_match(patterns: Iterable[str], log: list[str]) -> str | None:
 
 def last_lines(run: Run) -> tuple[str, ...]:
     return tuple(line.strip()[:200] for line in tail(own_lines(run), LAST_LINES))
+
+
+def troubles(patterns: Iterable[Pattern], log: list[str]) -> Findings:
+    for line, pattern in matches(patterns, log):
+        yield failed(pattern.reason, f"the log says: {line[:300]}", pattern.invariant)

@@ -1,0 +1,30 @@
+"""The crashes that a known defect explains. They decide which of a run's files and findings count."""
+
+from harness.checks.defects.matching import breaking, with_defect
+from harness.profiler.defects import DEFECTS
+from harness.result import Finding, Reason
+from harness.run.facts import Facts
+from harness.run.log_patterns import known_patterns, own_lines, troubles
+from harness.run.run import Run
+
+
+def known_crash(facts: Facts) -> Finding | None:
+    record = facts.run.record
+    if facts.expected_exit or (
+        record and not record.ranks and (record.ending.how == "timeout" or record.ending.is_ordinary)
+    ):
+        return None
+    crashes = facts.run.once(_logged_crashes)
+    tagged = (with_defect(crash, match.defect, facts) for crash in crashes for match in breaking(crash.invariant))
+    return next((crash for crash in tagged if crash.defect), None)
+
+
+def _logged_crashes(run: Run) -> list[Finding]:
+    crashes = (known for known in known_patterns() if known.reason == Reason.CRASHED and breaking(known.invariant))
+    return list(troubles(crashes, own_lines(run)))
+
+
+def aborted_format(facts: Facts) -> str | None:
+    """The format that was being written when a known defect aborted the profiler."""
+    crash = known_crash(facts)
+    return DEFECTS[crash.defect].aborts_writing if crash and crash.defect else None
