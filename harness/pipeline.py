@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from harness import ruleset
 from harness.checks import engine, fleet
 from harness.checks.check import RuleSet
-from harness.checks.kinds.launch import aborted_format
+from harness.checks.defects.crashes import aborted_format
 from harness.checks.modes import without_lone_baselines
 from harness.checks.policy import Policy
 from harness.checks.repeats import STEADY, with_steadiness
