@@ -1,8 +1,9 @@
 """One account of what a process did: a file that the profiler wrote, or the workload's ledger."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -23,12 +24,21 @@ MARKS = Domain("mark", "mark", "region", "")
 """The API records of 0 ns, of whatever domain, from a profiler whose database keeps those apart."""
 
 
+class Totals(NamedTuple):
+    """Two sources' events, added up by some key. One found under the empty key may be any that is missing."""
+
+    noun: str
+    expected: Counter[str]
+    found: Counter[str]
+    at_least: bool = False
+
+
 class Source(Struct, frozen=True, eq=False, dict=True):
     name: str
     """In a sentence, such as `trace`."""
     recording: Recording
-    coverage: Literal["exact", "window", "windows"] = "exact"
-    """Whether it has the whole run, one interval of it, or several."""
+    coverage: Literal["exact", "window", "windows", "at least"] = "exact"
+    """Whether it has the whole run, one interval of it, several, or only some of the events."""
     requested: frozenset[str] = frozenset()
     """The domains that the run's settings are known to ask for."""
     origin: int = 0

@@ -45,6 +45,14 @@ class Table(Struct, frozen=True, eq=False):
         noted = self.spans.column("noted_end")
         return np.where(noted == UNKNOWN, self.spans.end, noted)
 
+    def readings(self, edge: str) -> tuple[Ints, Ints]:
+        """The earliest and the latest time of each start or end, in a source that has readings around its events."""
+        start, end = self.spans.start, self.spans.end
+        inner = self.spans.column("latest_start" if edge == "start" else "earliest_end")
+        if edge == "start":
+            return start, np.where(inner == UNKNOWN, end, inner)
+        return np.maximum(start, inner), end
+
     @property
     def has_an_end(self) -> Mask:
         """False for a span that never ends, and for overlapping work whose true end is not annotated."""

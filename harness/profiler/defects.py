@@ -391,6 +391,14 @@ _ROWS = (
         workaround="--env ROCPROFSYS_ROCTRACER_LIBAMDHIP64=libc.so.6 keeps the profiler from loading HIP",
     ),
     Defect(
+        id="frees-unrecorded",
+        last="1.8",
+        summary="allocations of GPU memory are recorded, and their frees are not",
+        evidence="Seen with 1.4.0 and 1.8.0 on the emulator. rocprofiler-sdk gives a free no agent, and "
+        "`rocpd_processor.cpp` and `perfetto_processor.cpp` drop each record that has none",
+        workaround="rocprofv3 records them",
+    ),
+    Defect(
         id="peer-copies-mislabelled",
         tool=SDK,
         since="1.3",

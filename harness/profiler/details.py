@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -41,6 +41,8 @@ Column = Literal[
     "noted_start",
     "noted_end",
     "noted_duration",
+    "latest_start",
+    "earliest_end",
     "track_stream",
     "parent",
     "queue",
@@ -55,7 +57,8 @@ Column = Literal[
     "destination_address",
 ]
 """`agent`, `source` and `destination` count CPUs too. A trace repeats a slice's times in its annotations, which are
-the `noted_` columns, and may name a stream in the name of its track."""
+the `noted_` columns, and may name a stream in the name of its track. A ledger may have a second pair of readings,
+from within a region, which are its `latest_start` and its `earliest_end`."""
 
 
 def in_decimal(argument: str | None) -> str | None:
@@ -150,6 +153,10 @@ class Details:
 
     def arguments(self, ids: Codes) -> list[Arguments]:
         return [{} for _ in ids]
+
+    def numeric_arguments(self, ids: Codes) -> Iterator[tuple[str, Ints]]:
+        """For a source that has arguments as numbers, and not as text: each name, and its column."""
+        return iter(())
 
     def other_fields(self, ids: Codes) -> set[str]:
         """What the file says of these kernels, copies or allocations that no column holds."""

@@ -14,6 +14,7 @@ MAX_THREADS_AN_AXIS = 2**32 - 1
 HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE = 1, 2, 3
 """As `hipMemcpyKind` numbers them."""
 DIRECTIONS = {HOST_TO_DEVICE: "host-to-device", DEVICE_TO_HOST: "device-to-host", DEVICE_TO_DEVICE: "device-to-device"}
+_COPY_KINDS = {"HostToHost": 0, "HostToDevice": 1, "DeviceToHost": 2, "DeviceToDevice": 3, "Default": 4}
 
 
 def _calls(pattern: str) -> Callable[[str], object]:
@@ -64,6 +65,15 @@ def number(text: str) -> int:
     if text in ("(null)", "(nil)", "nullptr"):
         return 0
     return int(text, 0) if re.fullmatch(r"0x[0-7]?[0-9a-f]{1,15}|0|[1-9]\d{0,17}", text) else UNKNOWN
+
+
+def value(argument: str, text: str) -> int:
+    """Of a number, an address, a `hipMemcpyKind`, or one axis of a `dim3` if the name is like `numBlocks.x`."""
+    if axis := argument.partition(".")[2]:
+        return extent(axis, text)
+    return (
+        int(text) if re.fullmatch(r"-\d{1,18}", text) else _COPY_KINDS.get(text.removeprefix("hipMemcpy"), number(text))
+    )
 
 
 def error(text: str) -> int:

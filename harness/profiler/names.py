@@ -62,6 +62,11 @@ def is_compiler_call(name: str) -> bool:
     return name.startswith("__hip")
 
 
+def plain_call_name(name: str) -> str:
+    """Without the suffix of a version of the function, or of its twin for the per-thread stream."""
+    return re.sub(r"(R\d{4}|_spt)$", "", name)
+
+
 def is_copy_kernel(name: str) -> bool:
     return name.startswith(f"{RUNTIMES_OWN}copy")
 

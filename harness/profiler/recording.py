@@ -121,6 +121,10 @@ class Conventions(Struct, frozen=True):
     """Options can truncate or mangle its kernels' names."""
     kernel_aliases: frozenset[str] = frozenset()
     """Names that an option has put in place of kernels' own, and which so say nothing about the kernel."""
+    is_partial: bool = False
+    """An event may lack any field, and its name, where the writer cannot know it."""
+    has_readings: bool = False
+    """Its times are readings of the clock from before and after an event, or the call that started it."""
     trims_overlaps: bool = False
     """Where kernels of one queue overlap, it moves one's end and the next one's start into the overlap."""
 

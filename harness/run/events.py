@@ -1,6 +1,6 @@
 """`ledger-HOST-PID.bin`: the rows of a ledger's events, as columns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from pathlib import Path
 
@@ -35,15 +35,17 @@ def why_unreadable(path: Path, tables: Sequence[EventTable], folder: Path) -> st
 
 
 class Events:
-    """Those of one kind, table after table. A column is read each time that it is asked for."""
+    """Those of some tables, one table after another. A column is read each time that it is asked for."""
 
-    def __init__(self, path: Path, tables: Sequence[EventTable], kind: str) -> None:
+    def __init__(self, path: Path, tables: Sequence[EventTable], is_wanted: Callable[[EventTable], bool]) -> None:
         offsets = accumulate((table.rows * table.width * _WORD.itemsize for table in tables), initial=0)
-        own = [(table, offset) for table, offset in zip(tables, offsets, strict=False) if table.kind == kind]
-        self._path, self._stored = path, [(table, offset) for table, offset in own if table.rows]
+        stored = zip(tables, offsets, strict=False)
+        self._path, self._stored = (
+            path,
+            [(table, offset) for table, offset in stored if table.rows and is_wanted(table)],
+        )
         self.tables = [table for table, _ in self._stored]
         """Those that have rows."""
-        self.left_out = sum(table.left_out for table, _ in own)
 
     def __len__(self) -> int:
         return sum(table.rows for table in self.tables)
@@ -64,13 +66,9 @@ class Events:
 
     def _column(self, position: Callable[[EventTable], int | None]) -> Ints:
         column, row = np.full(len(self), UNKNOWN), 0
-        for table, words in self._mapped():
+        for table, offset in self._stored:
             if (index := position(table)) is not None:
+                words = np.fromfile(self._path, _WORD, table.rows * table.width, offset=offset)
                 column[row : row + table.rows] = words[index :: table.width]
             row += table.rows
         return column
-
-    def _mapped(self) -> Iterator[tuple[EventTable, Ints]]:
-        """One table at a time, so that the whole file is never in memory."""
-        for table, offset in self._stored:
-            yield table, np.memmap(self._path, _WORD, "r", offset, table.rows * table.width)

@@ -13,6 +13,11 @@ FIRST_COLUMNS = ("thread", "start", "end", "result")
 Count = Annotated[int, Meta(ge=0)]
 
 
+def direction(source: str, destination: str) -> str:
+    """Such as `host-to-device`."""
+    return "-to-".join("host" if place == HOST else "device" for place in (source, destination))
+
+
 class Copies(Struct, frozen=True):
     """All transfers from one place to another. A place is a PCI address, or `host`."""
 
@@ -114,6 +119,16 @@ class Ledger(Struct, frozen=True):
     """Before and after each stretch in which the workload did nothing."""
     events: list[EventTable] | None = None
     """A workload need not give them. It is then compared by its totals."""
+
+    def count(self, kind: str) -> int:
+        """How many events of this kind a profiler should see, by the totals."""
+        counts = {
+            "call": self.calls.values(),
+            "kernel": self.kernels.values(),
+            "copy": (copies.count for copies in self.runtime_copies),
+            "region": (region.count for thread in self.threads for region in thread.regions),
+        }
+        return sum(counts.get(kind, ()))
 
     @property
     def runtime_copies(self) -> list[Copies]:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,7 +18,7 @@ from harness.profiler.tool import DEFAULT_TOOL
 from harness.run import discovery, ledger, log, record
 from harness.run.discovery import Artifact, Process
 from harness.run.events import Events, rows_file, why_unreadable
-from harness.run.ledger import Ledger
+from harness.run.ledger import EventTable, Ledger
 from harness.run.nodes import copies_of_other_nodes, nodes_without_a_run, why_no_run
 from harness.run.record import RunRecord
 from harness.stored import from_json, read_stored
@@ -72,10 +72,10 @@ class Run(Struct, frozen=True, eq=False, dict=True):
         """Those of the profiler's that it has."""
         return {artifact.format for artifacts in (*self.processes, self.reports) for artifact in artifacts}
 
-    def events(self, own: Ledger, kind: str) -> Events | None:
-        """None for a ledger that has only totals."""
-        files = (file for file, other in self.ledger_files.items() if other is own)
-        return None if own.events is None else Events(rows_file(next(files)), own.events, kind)
+    def events(self, own: Ledger, kind: str, is_wanted: Callable[[EventTable], bool] = bool) -> Events:
+        """A ledger that has only totals gives none."""
+        file = next((rows_file(file) for file, other in self.ledger_files.items() if other is own), self.folder)
+        return Events(file, own.events or (), lambda table: table.kind == kind and is_wanted(table))
 
     def once(self, search: Callable[..., T], *arguments: str) -> T:
         """Keeps the result of `search(self, *arguments)`, since a log can have a million lines."""

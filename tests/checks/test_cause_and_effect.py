@@ -310,8 +310,10 @@ def test_a_failure_shows_the_pair(tmp_path):
     folder = program.write(tmp_path / "run")
     done = run("validate", "--rules=integrity", folder, "--json=-", "--html", tmp_path / "page.html")
     failure = next(check for check in json.loads(done.stdout)["checks"] if check["status"] == "fail")
-    assert "1 of 1 kernels and copies end after the call that waited for them" in failure["message"]
-    assert "by 2.999 ms: hipLaunchKernel (id 1) from 0.001000 to 0.002000 s, kernel scale" in failure["message"]
+    assert "end before the call that waited for it returns, found 1 exception among 1" in failure["message"]
+    assert (
+        "ends 2.999 ms too late: hipLaunchKernel (id 1) from 0.001000 to 0.002000 s, kernel scale" in failure["message"]
+    )
     assert [(bar["role"], bar["start"], bar["end"]) for bar in failure["timeline"]] == [
         ("call", 1_000_000, 2_000_000),
         ("work", 4_020_000, 9_020_000),
@@ -335,7 +337,7 @@ def test_the_ledger_counts_kernels_for_each_gpu(tmp_path):
         furnish(folder, None, kernels={"scale": 3}, kernels_by_gpu=counts)
         verdicts.append(validate(rules, folder))
     assert [result.verdict for result in verdicts] == ["pass", "fail"]
-    assert "kernels are recorded as 3 on GPU 0; the ledger has 2 on 0000:05:00.0" in said(verdicts[1])
+    assert "on the GPU that ranks 2 by launches: expected 1, found 0" in said(verdicts[1])
 
 
 @pytest.mark.parametrize(
@@ -444,7 +446,7 @@ def test_one_stream_booked_as_stream_0_beside_others_fails(tmp_path):
     program.wait("0x20")
     last = "UPDATE {kernel_dispatch} SET stream_id = 0 WHERE id = (SELECT max(id) FROM {kernel_dispatch})"
     database = edit_database(program.write(tmp_path) / "rocpd.db", last)
-    assert "on stream 0, though their call named another" in said(validate("integrity", database))
+    assert "The first is on stream 0" in said(validate("integrity", database))
 
 
 @pytest.mark.parametrize(("rocm", "status"), [("6.4.0", "warn"), ("7.0.0", "fail")])
@@ -454,7 +456,7 @@ def test_all_work_on_stream_0_fails_where_the_profiler_follows_streams(tmp_path,
         folder / "rocpd.db", "UPDATE {kernel_dispatch} SET stream_id = 0; UPDATE {memory_copy} SET stream_id = 0"
     )
     replace(RECORD, versions={"rocm": rocm}).save(folder)
-    assert "on stream 0, though their call named another" in said(validate("integrity", folder / "rocpd.db"), status)
+    assert "The first is on stream 0" in said(validate("integrity", folder / "rocpd.db"), status)
 
 
 def test_a_kernel_of_another_thread_fails_in_a_trace(tmp_path):
@@ -464,7 +466,7 @@ def test_a_kernel_of_another_thread_fails_in_a_trace(tmp_path):
     [begin] = (packet for packet in packets if packet.timestamp == program.done.kernels[1].start)
     begin.track_event.debug_annotations.add(name="tid", uint_value=PID + 1)
     path.write_bytes(encode(packets))
-    assert f"the first has thread {PID + 1} for {PID}" in said(validate("integrity", path))
+    assert f"The first has thread {PID + 1} instead of {PID}" in said(validate("integrity", path))
 
 
 @pytest.mark.parametrize(("destination", "fails"), [(1, False), (2, True)])
@@ -475,4 +477,4 @@ def test_the_runs_record_tells_a_lone_peer_copys_ends(tmp_path, destination, fai
     folder = program.write(tmp_path)
     gpus = [Gpu(gpu.pci, "gfx942", index, index) for index, gpu in enumerate(MACHINE.gpus)]
     replace(RECORD, gpus=gpus).save(folder)
-    assert ("have other ends than their call named" in said(validate("integrity", folder / "rocpd.db"))) == fails
+    assert ("the two ends that its call named" in said(validate("integrity", folder / "rocpd.db"))) == fails

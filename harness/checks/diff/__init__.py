@@ -7,16 +7,17 @@ from msgspec.structs import replace
 
 from harness.checks.diff.fields import differing_fields, uncompared_fields
 from harness.checks.diff.pairing import pair, shared_names
-from harness.checks.diff.times import Tolerances, differing_times
+from harness.checks.diff.times import EXACT, Tolerances, differing_times
 from harness.checks.violation import Violation
 from harness.model.domains import UNLISTED, Domain
-from harness.model.source import Source
+from harness.model.source import Source, Totals
 from harness.model.table import Table
 from harness.profiler.details import UNKNOWN, Mask, Narrow
-from harness.result import Reason
+from harness.result import Finding, Reason, failed
+from harness.text import counted, listed
 
 
-def diff(first: Source, second: Source, tables: Collection[str], tolerances: Tolerances) -> Iterator[Violation]:
+def diff(first: Source, second: Source, tables: Collection[str], tolerances: Tolerances = EXACT) -> Iterator[Violation]:
     """`tables` names those of the schema's tables that are compared."""
     for one, other in _comparable(first, second, tables):
         rows, other_rows = pair(one, other)
@@ -28,15 +29,26 @@ def diff(first: Source, second: Source, tables: Collection[str], tolerances: Tol
             yield from differing_fields(one, other)
 
 
+def differing_totals(totals: Totals) -> Finding | None:
+    """For a source that does not list each event."""
+    noun, expected, found, at_least = totals
+    missing, extra = expected - found, () if at_least else filter(None, found - expected)
+    if not (wrong := [*(missing if missing.total() > found[""] else ()), *extra]):
+        return None
+    details = listed((f"{name}: expected {expected[name]:,}, found {found[name]:,}" for name in wrong), 3)
+    wanted = "at least " * at_least + counted(expected.total(), noun)
+    return failed(Reason.MISMATCH, f"Expected {wanted} as in the ledger, found {found.total():,} ({details})")
+
+
 def not_compared(first: Source, second: Source, tables: Collection[str]) -> list[str]:
     """The domains and fields that only one of the two has, and the fields that the schema lacks."""
-    listed: list[str] = []
+    left_out: list[str] = []
     for one, other in _both_sides(first, second, tables):
         if len(one) and len(other):
-            listed += uncompared_fields(one, other)
+            left_out += uncompared_fields(one, other)
         else:
-            listed.append(f"each {one.domain.noun}, which only the {(one if len(one) else other).source} has")
-    return list(dict.fromkeys(listed))
+            left_out.append(f"each {one.domain.noun}, which only the {(one if len(one) else other).source} has")
+    return list(dict.fromkeys(left_out))
 
 
 def _comparable(first: Source, second: Source, tables: Collection[str]) -> Iterator[tuple[Table, Table]]:
@@ -95,7 +107,7 @@ def _may_be_absent(table: Table, other: Table, other_source: Source) -> Mask:
         excused |= table.column("agent") == UNKNOWN if "agent" in table.conventions.promises else False
     if other_source.coverage == "exact":
         return excused
-    if other_source.coverage == "windows" or not len(other):
+    if other_source.coverage != "window" or not len(other):
         return np.ones(len(table), bool)
     names, other_names = shared_names(table, other)
     limits = np.iinfo(np.int64)

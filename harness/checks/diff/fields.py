@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from harness.checks.violation import Violation
+from harness.model.domains import domain_of
 from harness.model.schema import ON_THE_HOST, Field
 from harness.model.table import Table
 from harness.profiler import hip
 from harness.profiler.columns import distinct, minority, numbered
-from harness.profiler.details import UNKNOWN, Mask, in_decimal
+from harness.profiler.details import UNKNOWN, Ints, Mask, in_decimal
 from harness.profiler.names import is_same_kernel, without_descriptor_suffix
 
 _BACKTRACE = re.compile(r"frame#\d+")
@@ -42,15 +44,21 @@ def differing_fields(first: Table, second: Table) -> Iterator[Violation]:
             yield _differing_field(field, first, second, one, other)
     if _have_arguments(first, second):
         yield _differing_arguments(first, second)
+    for name, expected in first.spans.details.numeric_arguments(first.spans.id) if _have_arguments(second) else ():
+        rows = np.flatnonzero(expected != UNKNOWN)
+        yield _differing_number(name, first[rows], second[rows], expected[rows])
 
 
 def uncompared_fields(first: Table, second: Table) -> Iterator[str]:
     """Goes by a sample of the rows, since this is only for a message."""
     first, second = (table[np.arange(0, len(table), len(table) // 1000 + 1)] for table in (first, second))
     for field in first.fields:
-        one, other = sorted(int(table.column(field.name).max()) for table in (first, second))
-        if one == UNKNOWN and other > 0 and not field.unless:
-            yield field.title
+        for table, other in ((first, second), (second, first)):
+            if field.unless or field.name in table.conventions.promises:
+                continue
+            lacking = table.column(field.name) == UNKNOWN
+            if lacking.any() and other.column(field.name).max() > (UNKNOWN if field.name == "gpu" else 0):
+                yield field.title if lacking.all() else f"the {field.title} of some"
     if first.domain.table not in ON_THE_HOST:
         for table in (first, second):
             yield from (f"`{name}`" for name in sorted(table.spans.details.other_fields(table.spans.id)))
@@ -74,7 +82,9 @@ def _differing_field(field: Field, first: Table, second: Table, one: NDArray[Any
             known = ~(lacking[0] | lacking[1])
             wrong = minority(one, other, known) | minority(other, one, known) | (lacking[0] != lacking[1])
         for table, lacks in zip((first, second), lacking, strict=True):
-            if field.presence == "some" and field.name not in table.conventions.promises:
+            if (
+                field.presence == "some" or table.conventions.is_partial
+            ) and field.name not in table.conventions.promises:
                 wrong &= ~lacks
     return difference(first, second, field.title, wrong, _worded(field, one), _worded(field, other))
 
@@ -94,13 +104,19 @@ def _differing_names(first: Table, second: Table) -> Violation:
         if first.domain.table == "dispatch" and any(table.conventions.shortens_names for table in (first, second)):
             aliases = first.conventions.kernel_aliases | second.conventions.kernel_aliases
             return is_same_kernel(*names) or is_same_kernel(*names[::-1]) or not aliases.isdisjoint(names)
-        return names[0] == names[1] or (first.domain.name == "mark" and not all(names))
+        may_lack_names = (first.domain.name == "mark" and _is_api_call(first, row)) or second.conventions.is_partial
+        return names[0] == names[1] or (may_lack_names and not all(names))
 
     pairs = numbered(first.spans.name, second.spans.name)
     examples = np.zeros(pairs.max() + 1, np.int32)
     examples[pairs] = np.arange(len(pairs), dtype=np.int32)
     wrong = np.array([not is_same(row) for row in examples.tolist()])[pairs]
     return difference(first, second, "name", wrong, *(_name_in(table) for table in (first, second)))
+
+
+def _is_api_call(table: Table, row: int) -> bool:
+    """A database has no name for such a call if it lasts 0 ns."""
+    return domain_of(table.spans.strings[table.spans.category[row]]).table == "api_call"
 
 
 def _name_in(table: Table) -> Callable[[int], str]:
@@ -141,6 +157,14 @@ def _differing_arguments(first: Table, second: Table) -> Violation:
 
 def _spelling(arguments: dict[str, str | None], name: str) -> object:
     return in_decimal(arguments[name]) if name in arguments else ...
+
+
+def _differing_number(name: str, first: Table, second: Table, expected: Ints) -> Violation:
+    """Writers differ in which arguments they store, but each treats all calls of a function alike."""
+    found = second.spans.argument(name.partition(".")[0], parse=partial(hip.value, name))
+    wrong = (found != expected) & np.isin(first.spans.name, first.spans.name[found != UNKNOWN])
+    values = (lambda row, own=own: f"{name} {own[row]}" for own in (expected, found))
+    return difference(first, second, "arguments", wrong, *values)
 
 
 def _no_arguments(table: Table, other: Table) -> frozenset[str]:

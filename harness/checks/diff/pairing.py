@@ -4,7 +4,7 @@ import numpy as np
 
 from harness.model.schema import FieldName
 from harness.model.table import Table
-from harness.profiler.columns import find, gathered, narrowed, numbered, runs
+from harness.profiler.columns import NONE, find, first_after, gathered, narrowed, numbered, repeats, runs
 from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
 from harness.profiler.names import plain_among, plain_kernel_name, without_descriptor_suffix
 
@@ -21,11 +21,14 @@ _KEYS: tuple[tuple[FieldName | None, ...], ...] = (
     (),
 )
 """What events of one name may share, from the surest to the weakest. None stands for the start."""
+_KEYS_WITHIN_READINGS: tuple[tuple[FieldName, ...], ...] = (("thread", "address"), ("thread",), ("address",), ())
 _MOST_ROUNDS = 50
 
 
 def pair(first: Table, second: Table) -> Pairs:
     """In the order of the first table."""
+    if first.conventions.has_readings:
+        return _by_readings(first, second)
     partner = np.full(len(first), UNKNOWN, np.int32)
     is_taken = np.zeros(len(second), bool)
 
@@ -87,6 +90,26 @@ def _key_column(name: FieldName | None, first: Table, second: Table) -> Pairs | 
     if name in first.conventions.own_numbering | second.conventions.own_numbering:
         return numbered(one), numbered(other)
     return one, other
+
+
+def _by_readings(first: Table, second: Table) -> Pairs:
+    """Pairs a row with the first like it that starts within its readings, and the rest in order if as many are left."""
+    start, end, found = first.spans.start, first.spans.end, second.spans.start
+    if len(found) == len(start) and ((start <= found) & (found <= end)).all() and (end[:-1] < start[1:]).all():
+        return np.arange(len(start)), np.arange(len(start))  # the usual case, which has only one answer
+    partner, is_free, names = np.full(len(first), NONE), np.ones(len(second), bool), shared_names(first, second)
+    for key in _KEYS_WITHIN_READINGS:
+        if len(rows := np.flatnonzero(partner == NONE)) and is_free.any():
+            columns = [*filter(None, (_key_column(name, first, second) for name in key))]
+            keys = numbered(*map(np.concatenate, columns), np.concatenate(names) * (not second.conventions.is_partial))
+            nearest = first_after(keys[rows], found.searchsorted(start[rows]), keys[len(first) :], is_free)
+            nearest[found[nearest] > first[rows].readings("start")[1]] = NONE
+            partner[rows] = np.where(repeats(nearest), NONE, nearest)
+            is_free[nearest[nearest != NONE]] = False
+    if len(rows := np.flatnonzero(partner == NONE)) and len(others := np.flatnonzero(is_free)):
+        left = _in_groups_of_equal_size(names[0][rows], names[1][others])
+        partner[rows[left[0]]] = others[left[1]]
+    return np.flatnonzero(partner != NONE), partner[partner != NONE]
 
 
 def _with_unique(first: Ints, second: Ints) -> Pairs:

@@ -33,7 +33,14 @@ class Tolerances(NamedTuple):
     """Between the usual lengths of the regions of one name."""
 
 
+EXACT = Tolerances(1_000, 0, 0, 0)
+
+
 def differing_times(first: Table, second: Table, tolerances: Tolerances) -> Iterator[Violation]:
+    if first.conventions.has_readings:
+        yield _outside_readings(first, second, "start", second.spans.start, tolerances)
+        yield _outside_readings(first, second, "end", np.where(second.has_an_end, second.end, first.end), tolerances)
+        return
     starts, ends = (first.spans.start, second.spans.start), (first.end, second.end)
     have_ends = first.has_an_end & second.has_an_end
     is_exact = _share_timestamps(first, second)
@@ -43,13 +50,26 @@ def differing_times(first: Table, second: Table, tolerances: Tolerances) -> Iter
         for table, times, truth in ((first, one, second), (second, other, first)):
             if table.conventions.trims_overlaps and table.domain.table == "dispatch" and wrong.any():
                 wrong &= ~_within_an_overlap(times, truth)
-        values = _moment(first, edge, one), _moment(first, edge, other)
+        values = _moment(first, edge, one), _distance(one, other)
         yield replace(difference(first, second, edge, wrong, *values), severity=apart)
     if not is_exact:
         lengths = [np.where(have_ends, end - start, 0) for start, end in zip(starts, ends, strict=True)]
         outer, inner = lengths[::-1] if first.conventions.shares_timestamps else lengths
         wrong = _usually_differ(first, outer, inner, tolerances.length)
         yield difference(first, second, "length", wrong, *map(_length, lengths))
+
+
+def _outside_readings(first: Table, second: Table, edge: str, times: Ints, tolerances: Tolerances) -> Violation:
+    """The profiler reads its clock between the two readings, however busy the machine is."""
+    earliest, latest = first.readings(edge)
+    beyond = np.maximum(earliest - times, times - latest)
+
+    def detail(row: int) -> str:
+        return f"{edge}s {duration(beyond[row])} too {'early' if times[row] < earliest[row] else 'late'}"
+
+    found = difference(first, second, edge, beyond > tolerances.exact)
+    expectation = f"each {first.domain.noun} to {edge} between the {first.source}'s readings of the clock"
+    return replace(found, detail=detail, severity=beyond, expectation=expectation)
 
 
 def _share_timestamps(first: Table, second: Table) -> bool:
@@ -92,6 +112,10 @@ def _within_an_overlap(times: Ints, kernels: Table) -> Mask:
 
 def _moment(table: Table, edge: str, times: Ints) -> Callable[[int], str]:
     return lambda row: f"its {edge} {table.spans.at(times[row])}"
+
+
+def _distance(times: Ints, others: Ints) -> Callable[[int], str]:
+    return lambda row: f"{duration(abs(others[row] - times[row]))} {'later' if others[row] > times[row] else 'earlier'}"
 
 
 def _length(lengths: Ints) -> Callable[[int], str]:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from harness.checks.check import RecordingCheck
 from harness.checks.truths import figures, regions, resources, samples, window
+from harness.checks.violation import Outcome, Outcomes, faults_or_pass
 from harness.checks.window import is_partial
 from harness.profiler.experiments import Experiments
 from harness.profiler.recording import Recording
@@ -15,6 +16,7 @@ from harness.run import log
 from harness.run.discovery import number_in
 from harness.run.facts import Facts
 from harness.run.ledger import Ledger, Thread
+from harness.run.totals import names_in
 from harness.text import counted, listed
 
 _COMPONENTS = {"regions": "wall_clock", "window": "wall_clock", "samples": samples.COMPONENT}
@@ -35,32 +37,34 @@ class TruthCheck(RecordingCheck, frozen=True, kw_only=True):
             return _COMPONENTS.get(self.truth) in report.report.trees
         return self.truth == "speedup" and isinstance(report.report, Experiments)
 
-    def of_recording(self, recording: Recording, facts: Facts) -> Findings:
+    def of_recording(self, recording: Recording, facts: Facts) -> Outcomes:
         if self.truth == "speedup" and not isinstance(recording.report, Experiments):
             return
         if isinstance(recording.report, Profile) and len(recording.report.trees[_COMPONENTS[self.truth]]) > 1:
             yield from self._of_each_rank(recording, recording.report, facts)
         elif not (ledger := _ledger_of(recording, facts)):
             if facts.run.whole:
-                yield failed(Reason.MISSING, "no ledger is of this file's process, so nothing says what is true")
+                message = "no ledger is of this file's process, so nothing says what is true"
+                yield failed(Reason.MISSING, message, "ledger-present")
         else:
             yield from self._against(ledger, recording, facts)
 
-    def _of_each_rank(self, recording: Recording, profile: Profile, facts: Facts) -> Findings:
+    def _of_each_rank(self, recording: Recording, profile: Profile, facts: Facts) -> Outcomes:
         """A profiler that is linked with MPI may gather all ranks' call trees in one file."""
         component = _COMPONENTS[self.truth]
         trees, ledgers = profile.trees[component], sorted(facts.run.main_ledgers, key=lambda ledger: ledger.rank or 0)
         if len(trees) != len(ledgers):
-            yield failed(Reason.MISMATCH, f"the profile has {len(trees)} ranks, for {counted(len(ledgers), 'ledger')}")
+            message = f"the profile has {len(trees)} ranks, for {counted(len(ledgers), 'ledger')}"
+            yield failed(Reason.MISMATCH, message, "ledger-per-rank")
             return
         for tree, ledger in zip(trees, ledgers, strict=True):
             yield from self._against(ledger, replace(recording, report=Profile({component: [tree]})), facts)
 
-    def _against(self, ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
+    def _against(self, ledger: Ledger, recording: Recording, facts: Facts) -> Outcomes:
         if isinstance(recording.report, Experiments):
             return figures.speedups(ledger, recording.report, self.max_deviations)
         if self.truth == "regions":
-            return _regions(ledger.threads, recording, facts)
+            return _regions(ledger, ledger.threads, recording, facts)
         if self.truth == "window":
             return _window(ledger, recording, facts, self.max_window_skew_ns)
         if self.truth == "samples":
@@ -81,23 +85,27 @@ def _ledger_of(recording: Recording, facts: Facts) -> Ledger | None:
     return next(iter(own or (ledgers if len(ledgers) == 1 else ())), None)
 
 
-def _regions(threads: list[Thread], recording: Recording, facts: Facts, *, whole: bool = True) -> Findings:
+def _regions(ledger: Ledger, threads: list[Thread], recording: Recording, facts: Facts) -> Outcomes:
+    whole = threads is ledger.threads
     if not (count := sum(region.count for thread in threads for region in thread.regions)):
-        yield failed(Reason.MISSING, "the ledger lists no region" + ("" if whole else " that the file has"))
+        message = "the ledger lists no region" + ("" if whole else " that the file has")
+        yield failed(Reason.MISSING, message, "ledger-has-regions")
         return
     if isinstance(recording.report, Profile):
-        failures = list(regions.against_profile(threads, recording.report.trees["wall_clock"][0]))
+        failures: list[Outcome] = list(regions.against_profile(threads, recording.report.trees["wall_clock"][0]))
     else:
-        failures = [*regions.against_timeline(threads, recording, facts), *regions.invented(threads, recording)]
-        if whole and facts.run.record:
-            failures += regions.outside_the_program(threads, recording, facts.run.record.mode)
+        failures = [*regions.against_timeline(ledger, threads, recording, facts), *regions.invented(threads, recording)]
+        if whole and facts.run.record and facts.run.record.mode != "python" and len(recording.spans):
+            failures += regions.outside_the_program(ledger, recording)
     success = f"all {counted(count, 'region')} of {counted(len(threads), 'thread')}, in place and time"
-    yield from or_pass(failures, success)
+    if left_out := sum(table.left_out for table in ledger.events or ()):
+        success += f"; the ledger had no room for {left_out:,}, which are compared only by totals"
+    yield from faults_or_pass(failures, success)
 
 
-def _window(ledger: Ledger, recording: Recording, facts: Facts, skew: float) -> Findings:
+def _window(ledger: Ledger, recording: Recording, facts: Facts, skew: float) -> Outcomes:
     """The regions that were kept must be right too."""
-    names = regions.names_in(ledger.threads)
+    names = names_in(ledger.threads)
     if is_partial(recording, facts):  # the check of open spans judges one that was running as the window closed
         recording = replace(recording, spans=recording.spans[~recording.spans.unclosed])
     if isinstance(recording.report, Profile):
@@ -113,7 +121,7 @@ def _window(ledger: Ledger, recording: Recording, facts: Facts, skew: float) -> 
         replace(one, regions=[region for region in one.regions if region.name in kept]) for one in ledger.threads
     ]
     if kept or not failures:
-        yield from (one for one in _regions(threads, recording, facts, whole=False) if one.reason or not failures)
+        yield from (one for one in _regions(ledger, threads, recording, facts) if one.reason or not failures)
 
 
 def _children(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
@@ -122,7 +130,7 @@ def _children(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
     if not facts.run.whole or ledger.parent:
         return
     if not children:
-        yield failed(Reason.MISSING, f"no ledger is of a child of process {ledger.pid}")
+        yield failed(Reason.MISSING, f"no ledger is of a child of process {ledger.pid}", "child-has-ledger")
         return
     recorded = {artifact.number for process in facts.run.processes for artifact in process}
     failures = []
@@ -130,14 +138,13 @@ def _children(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
         forked = {child for child, parent in log.forks(facts.run.log or ()).items() if parent == ledger.pid}
         if lost := sorted(forked - {child.pid for child in children}):
             expected = f"expected a ledger from each of the {counted(len(forked), 'child process')} in the log"
-            failures.append(failed(Reason.MISSING, f"{expected}, found none from {listed(lost)}"))
+            failures.append(failed(Reason.MISSING, f"{expected}, found none from {listed(lost)}", "child-has-ledger"))
     if absent := [child for child in children if child.pid not in recorded]:
-        work = listed(f"{child.pid} with {listed(regions.names_in(child.threads))}" for child in absent)
-        failure = failed(
-            Reason.MISSING, f"{len(absent)} of {counted(len(children), 'child process')} left no file: {work}"
-        )
-        failures.append(facts.blame("children-unrecorded", failure))
-    strangers = regions.names_in(thread for child in children for thread in child.threads)
-    if len(own := regions.spans_named(recording, strangers - regions.names_in(ledger.threads))):
-        failures.append(failed(Reason.MISMATCH, f"the parent's file has {own.label(0)}, which a child did"))
+        work = listed(f"{child.pid} with {listed(names_in(child.threads))}" for child in absent)
+        message = f"{len(absent)} of {counted(len(children), 'child process')} left no file: {work}"
+        failures.append(failed(Reason.MISSING, message, "child-has-files"))
+    strangers = names_in(thread for child in children for thread in child.threads)
+    if len(own := regions.spans_named(recording, strangers - names_in(ledger.threads))):
+        message = f"the parent's file has {own.label(0)}, which a child did"
+        failures.append(failed(Reason.MISMATCH, message, "own-regions"))
     yield from or_pass(failures, f"all {counted(len(children), 'child process')} left files")

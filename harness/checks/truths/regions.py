@@ -7,20 +7,23 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harness.checks.diff import diff, differing_totals
 from harness.checks.timeline import program_region
+from harness.checks.violation import Outcomes
 from harness.grouping import grouped
+from harness.model.source import Totals
 from harness.profiler.details import UNKNOWN, Ints
 from harness.profiler.names import is_sampled
 from harness.profiler.recording import Recording
 from harness.profiler.reports import Row
 from harness.profiler.spans import Spans
 from harness.result import Findings, Reason, failed
+from harness.run.as_called import regions_on
 from harness.run.facts import Facts
-from harness.run.ledger import Region, Thread
+from harness.run.ledger import Ledger, Region, Thread
+from harness.run.ledger_source import ledger_source
+from harness.run.totals import Path, Tree, counts_in, innermost_only, names_in, tree_of
 from harness.text import counted, duration, listed
-
-Path = tuple[str, ...]
-Due = dict[Path, Region]
 
 CLOCK_GRAIN_NS = 1_000
 _MARKED = ("user", "rocm_marker_api")
@@ -43,23 +46,19 @@ class Seen(Struct):
         self.first_start, self.last_end = min(self.first_start, start), max(self.last_end, end)
 
 
-def names_in(threads: Iterable[Thread]) -> set[str]:
-    return {region.name for thread in threads for region in thread.regions}
-
-
 def spans_named(recording: Recording, names: Collection[str]) -> Spans:
     spans = recording.spans
     return spans[spans.having("name", names.__contains__) & ~spans.having("category", is_sampled)]
 
 
-def against_timeline(threads: Sequence[Thread], recording: Recording, facts: Facts) -> Findings:
+def against_timeline(ledger: Ledger, threads: Sequence[Thread], recording: Recording, facts: Facts) -> Outcomes:
     spans = spans_named(recording, names_in(threads))
-    due = {tid: _tree(own) for tid, own in grouped(threads, lambda thread: thread.tid).items()}
+    due = {tid: tree_of(own) for tid, own in grouped(threads, lambda thread: thread.tid).items()}
     counts = Counter(spans.count_by("name"))
     if names := _stored_once(due.values(), counts) if recording.mode != "legacy" else []:
-        seen = listed(f"{counts[name]:,} of {_count(due.values(), name):,} of {name}" for name in names)
+        seen = listed(f"{counts[name]:,} of {counts_in(due.values())[name]:,} of {name}" for name in names)
         yield facts.blame("recursion-stored-once", failed(Reason.MISSING, f"the file has {seen}"))
-        due = {tid: _innermost_only(tree, names) for tid, tree in due.items()}
+        due = {tid: innermost_only(tree, names) for tid, tree in due.items()}
     tids = set(spans.thread.tolist())
     main = _unnamed_main_thread(due, spans, recording)
     if main is not None:
@@ -84,12 +83,17 @@ def against_timeline(threads: Sequence[Thread], recording: Recording, facts: Fac
     ]
     for reason, own in grouped(faults, lambda fault: fault[0]).items():
         yield failed(reason, own[0][1] + (f"; and {len(own) - 1:,} more like it" if own[1:] else ""), subject=reason)
+    if not faults and not offset:
+        kept = ~spans.having("name", names.__contains__)
+        seen_by_row = regions_on(facts.source(recording), spans[kept], owners[kept])
+        if rows := ledger_source(facts.run, ledger, "region", seen_by_row, names_in(threads) - set(names)):
+            yield from diff(rows, seen_by_row, ["region"])
 
 
 def against_profile(threads: Sequence[Thread], tree: list[Row]) -> Findings:
     """A profile numbers threads in its own way, so they are told apart by their call trees."""
     recorded = _profiled_trees(tree, names_in(threads))
-    due = grouped((_tree([thread]) for thread in threads if thread.regions), _shape)
+    due = grouped((tree_of([thread]) for thread in threads if thread.regions), _shape)
     seen = grouped(recorded, _shape)
     for shape in {**due, **seen}:
         expected, found = due.get(shape, []), seen.get(shape, [])
@@ -114,37 +118,11 @@ def against_profile(threads: Sequence[Thread], tree: list[Row]) -> Findings:
                     return
 
 
-def _tree(threads: Iterable[Thread]) -> Due:
-    """A thread's id can be given out again, so there may be several."""
-    return _joined(((*region.within, region.name), region) for thread in threads for region in thread.regions)
-
-
-def _joined(regions: Iterable[tuple[Path, Region]]) -> Due:
-    tree = {}
-    for path, alike in grouped(regions, lambda item: item[0]).items():
-        own = [region for _, region in alike]
-        tree[path] = replace(
-            own[0],
-            count=sum(region.count for region in own),
-            inner_ns=sum(region.inner_ns for region in own),
-            outer_ns=sum(region.outer_ns for region in own),
-            shortest_ns=min(region.shortest_ns for region in own),
-            longest_ns=max(region.longest_ns for region in own),
-            first_start=min(region.first_start for region in own),
-            last_end=max(region.last_end for region in own),
-        )
-    return tree
-
-
 def _shape(tree: Mapping[Path, Region | Row]) -> tuple[tuple[Path, int], ...]:
     return tuple(sorted((path, calls.count) for path, calls in tree.items()))
 
 
-def _count(trees: Iterable[Due], name: str) -> int:
-    return sum(region.count for tree in trees for region in tree.values() if region.name == name)
-
-
-def _unnamed_main_thread(due: Mapping[int, Due], spans: Spans, recording: Recording) -> int | None:
+def _unnamed_main_thread(due: Mapping[int, Tree], spans: Spans, recording: Recording) -> int | None:
     """The main thread's id, if a cached trace has none of its regions on it and has one track of no thread."""
     if recording.format != "perfetto" or recording.mode == "legacy":
         return None
@@ -153,7 +131,7 @@ def _unnamed_main_thread(due: Mapping[int, Due], spans: Spans, recording: Record
     return next((pid for pid in recording.processes if due.get(pid) and pid not in spans.thread), None)
 
 
-def _true_threads(due: Mapping[int, Due], stated: Ints, starts: Ints) -> Ints:
+def _true_threads(due: Mapping[int, Tree], stated: Ints, starts: Ints) -> Ints:
     """Each span's thread. One that lies on a thread which had ended goes to the thread with none that ran it."""
     tids = stated.copy()
     lives = {
@@ -169,21 +147,10 @@ def _true_threads(due: Mapping[int, Due], stated: Ints, starts: Ints) -> Ints:
     return tids
 
 
-def _stored_once(trees: Collection[Due], counts: Counter[str]) -> list[str]:
+def _stored_once(trees: Collection[Tree], counts: Counter[str]) -> list[str]:
     """The recursive regions of which the file has as many as there are innermost ones."""
     recursive = sorted({region.name for tree in trees for region in tree.values() if region.name in region.within})
-    return [name for name in recursive if counts[name] == _count((_innermost_only(t, [name]) for t in trees), name)]
-
-
-def _innermost_only(tree: Due, names: Collection[str]) -> Due:
-    """The tree in which these regions hold no other."""
-    kept = (
-        (path, region)
-        for path, region in tree.items()
-        if region.name not in names
-        or not any(other[: len(path)] == path and path[-1] in other[len(path) :] for other in tree)
-    )
-    return _joined(((*(name for name in path[:-1] if name not in names), path[-1]), region) for path, region in kept)
+    return [name for name in recursive if counts[name] == counts_in(innermost_only(t, [name]) for t in trees)[name]]
 
 
 def _recorded_trees(spans: Spans, tids: Ints, holding_none: Collection[str]) -> dict[int, dict[Path, Seen]]:
@@ -230,17 +197,16 @@ def invented(threads: Sequence[Thread], recording: Recording) -> Findings:
         yield failed(Reason.MISMATCH, f"the file has the region {listed(names)}, which the ledger does not list")
 
 
-def outside_the_program(threads: Sequence[Thread], recording: Recording, mode: str | None) -> Findings:
-    """The profiler puts a region around the whole program, though not around a Python script."""
-    if mode == "python" or not len(own := spans_named(recording, names_in(threads))):
-        return
+def outside_the_program(ledger: Ledger, recording: Recording) -> Findings:
+    """The profiler puts a region around the whole program, which holds all that the workload did."""
+    offset = clock_offset(ledger.threads, recording)
     if not (program := program_region(recording)):
         yield failed(Reason.MISSING, "the region around the whole program is absent")
-    elif (beyond := max(program[0] - int(own.start[0]), int(own.start[-1]) - program[1])) > 0:
-        yield failed(Reason.OUT_OF_RANGE, f"a region starts {duration(beyond)} outside that of the whole program")
+    elif (beyond := max(program[0] - offset - ledger.started, ledger.ended + offset - program[1])) > CLOCK_GRAIN_NS:
+        yield failed(Reason.OUT_OF_RANGE, f"the workload ran {duration(beyond)} outside the program's region")
 
 
-def _faults(due: Due, recorded: Mapping[Path, Seen], offset: int) -> Iterable[tuple[Reason, str]]:
+def _faults(due: Tree, recorded: Mapping[Path, Seen], offset: int) -> Iterable[tuple[Reason, str]]:
     for path in {**due, **recorded}:
         region, seen = due.get(path), recorded.get(path, Seen())
         if not region or region.count != seen.count:
@@ -265,18 +231,13 @@ def _mistimed(path: Path, verb: str, seen: int, least: int, most: int) -> str:
     return f"the calls of {' > '.join(path)} {verb} {duration(seen)}; {allowed}"
 
 
-def _by_starts(trees: Collection[Due], spans: Spans) -> Findings:
+def _by_starts(trees: Collection[Tree], spans: Spans) -> Findings:
     """Regions on one track swap their ends, but keep their names and starts."""
-    counts = Counter(spans.count_by("name"))
-    for name, own in grouped(
-        (region for tree in trees for region in tree.values()), lambda region: region.name
-    ).items():
-        if (expected := _count(trees, name)) != counts[name]:
-            reason = Reason.MISSING if counts[name] < expected else Reason.MISMATCH
-            yield failed(reason, f"{name} is there {counted(counts[name], 'time')}, for {expected:,} in the ledger")
-            return
-        starts = spans.start[spans.having("name", name.__eq__)]
-        stretch = max(region.last_end for region in own) - min(region.first_start for region in own)
-        if (beyond := int(starts.max() - starts.min()) - stretch) > CLOCK_GRAIN_NS:
+    if failure := differing_totals(totals := Totals("region", counts_in(trees), Counter(spans.count_by("name")))):
+        yield replace(failure, reason=Reason.MISSING) if totals.expected - totals.found else failure
+        return
+    for name, own in grouped((one for tree in trees for one in tree.values()), lambda region: region.name).items():
+        interval = max(region.last_end for region in own) - min(region.first_start for region in own)
+        if (beyond := int(np.ptp(spans.start[spans.having("name", name.__eq__)])) - interval) > CLOCK_GRAIN_NS:
             yield failed(Reason.OUT_OF_RANGE, f"{name} lies {duration(beyond)} outside the ledger's times for it")
             return

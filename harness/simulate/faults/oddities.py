@@ -109,6 +109,8 @@ def _another_job(specimen: Specimen) -> None:
 def _calls_timed_apart(specimen: Specimen) -> None:
     if not (TRACE in specimen.files and b"stack_id" in specimen.files[TRACE].read_bytes()):
         raise NotApplicable("only a legacy trace takes its own times")
+    if specimen.ledger.events if specimen.ledger else specimen.has.get(Need.LEDGER):
+        raise NotApplicable("the ledger's events would show the calls to be later than they were made")
     sql('UPDATE rocpd_region@ SET start = start + 500000, "end" = "end" + 500000')(specimen)
 
 

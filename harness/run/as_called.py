@@ -1,0 +1,132 @@
+"""A profiler's events as the program sees them, which is how a ledger lists them.
+
+What the compiler and the runtime add is left out. The records of one copy become one event, and each kernel and copy
+has the thread and the times of its call.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from msgspec.structs import replace
+
+from harness.model.domains import BY_NAME
+from harness.model.source import Source
+from harness.model.work import Work
+from harness.profiler import hip
+from harness.profiler.columns import NONE, numbered
+from harness.profiler.details import UNKNOWN, Codes, Column, Details, Ints, Mask, Narrow
+from harness.profiler.listed import listed_spans
+from harness.profiler.names import is_compiler_call, is_copy_kernel
+from harness.profiler.spans import Spans
+from harness.run.ledger_source import CATEGORIES
+
+
+class _Rows(Details):
+    """Those of some spans, with some columns replaced."""
+
+    def __init__(self, spans: Spans, columns: dict[Column, Narrow]) -> None:
+        self._spans, self._columns = spans, columns
+
+    def column(self, name: Column, ids: Codes) -> Ints:
+        if name in self._columns:
+            return self._columns[name][ids].astype(np.int64)
+        return super().column(name, ids) if name == "noted_end" else self._spans[ids].column(name)
+
+    def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Narrow:
+        return self._spans[ids].sizes(name)
+
+
+def as_called(source: Source, kind: str, pid: int) -> tuple[Source, bool]:
+    """One kind of a process's events, and whether they have the times and threads that pair them with a ledger's."""
+    if kind == "allocation":
+        return _only(source, source.table(BY_NAME[kind]).spans), True
+    processes = source.processes
+    if len(processes) > 1:
+        processes = [work for work in processes if pid in work.hip_calls[:1].column("process")] or processes
+    if not processes:
+        return _only(source, Spans.none()), False
+    work = processes[0]
+    if kind == "call":
+        calls = work.hip_calls
+        return _only(source, calls[~calls.having("name", is_compiler_call)]), not source.threads_merged
+    rows = np.flatnonzero(work.own_kernels) if kind == "kernel" else _pieces_of_copies(work)
+    have_calls = bool(len(work.hip_calls)) and NONE not in work.call[rows] and not source.threads_merged
+    if kind == "kernel":
+        return _only(
+            source, _at_their_calls(work, rows, kind, work.spans.strings, work.spans.name[rows], {})
+        ), have_calls
+    return _only(source, _copies(work, rows), is_partial=True), have_calls
+
+
+def regions_on(source: Source, spans: Spans, threads: Ints) -> Source:
+    """Some regions of any domains, on the threads that they are known to have run on."""
+    category = np.full(len(spans), len(spans.strings))
+    strings, details = [*spans.strings, CATEGORIES["region"]], _Rows(spans, {"thread": threads})
+    return _only(source, listed_spans(strings, spans.name, category, spans.start, spans.end, spans.lane, details))
+
+
+def _only(source: Source, spans: Spans, *, is_partial: bool = False) -> Source:
+    conventions = source.recording.conventions
+    if is_partial:
+        conventions = replace(conventions, is_partial=True, promises=frozenset())
+    nothing = Spans.none()
+    recording = replace(source.recording, spans=spans, allocations=nothing, marks=nothing, conventions=conventions)
+    return replace(source, recording=recording)
+
+
+def _at_their_calls(
+    work: Work, rows: Narrow, kind: str, strings: Sequence[str], names: Narrow, columns: dict[Column, Narrow]
+) -> Spans:
+    """Work without a call keeps its own start."""
+    spans, has_call = work.spans[rows], work.call[rows] != NONE
+    calls = work.hip_calls[work.call[rows][has_call]]
+    start, threads = spans.start.copy(), np.full(len(rows), UNKNOWN)
+    start[has_call], threads[has_call] = calls.start, calls.thread
+    category, details = np.full(len(rows), len(strings)), _Rows(spans, {**columns, "thread": threads})
+    return listed_spans([*strings, CATEGORIES[kind]], names, category, start, start, threads, details)
+
+
+def _pieces_of_copies(work: Work) -> Ints:
+    """HIP carries out small and same-device copies with kernels of its own."""
+    is_copy_kernel_of_a_copy = work.spans.having("name", is_copy_kernel)
+    if len(work.hip_calls):
+        is_copy_kernel_of_a_copy &= work.of_call(work.calls.named(hip.copies), True)
+    return np.flatnonzero(~work.is_kernel | is_copy_kernel_of_a_copy)
+
+
+def _copies(work: Work, rows: Ints) -> Spans:
+    """HIP may split a copy into several records, and sends one between GPUs with no peer access through the host.
+
+    A copy is named after its direction. One that only kernels carried out has no name, size, ends or addresses.
+    """
+    spans, by_kernel, ways = work.spans[rows], work.is_kernel[rows], work.direction[rows]
+    ids = np.where(work.call[rows] != NONE, work.call[rows], len(work.hip_calls) + work.ids[rows])
+    copy = numbered(np.where((work.call[rows] == NONE) & (work.ids[rows] == UNKNOWN), -1 - rows, ids))
+    count = int(copy.max(initial=-1)) + 1
+
+    def any_of(pieces: Mask) -> Mask:
+        return np.bincount(copy[pieces], minlength=count) > 0
+
+    def lowest(values: Narrow, pieces: Mask) -> Ints:
+        found = np.full(count, np.iinfo(np.int64).max)
+        np.minimum.at(found, copy[pieces], values[pieces].astype(np.int64))
+        return np.where(any_of(pieces), found, UNKNOWN)
+
+    is_staged = any_of(ways == hip.DEVICE_TO_HOST) & any_of(ways == hip.HOST_TO_DEVICE)
+    leaving = ~by_kernel & ~(is_staged[copy] & (ways == hip.HOST_TO_DEVICE))
+    arriving = ~by_kernel & ~(is_staged[copy] & (ways == hip.DEVICE_TO_HOST))
+    is_whole = ~any_of(by_kernel)
+    sizes = np.zeros(count, np.int64)
+    np.add.at(sizes, copy[arriving], spans.bytes[arriving])
+    columns: dict[Column, Narrow] = {
+        "bytes": np.where(is_whole & (lowest(spans.bytes, arriving) != UNKNOWN), sizes, UNKNOWN),
+        "source": lowest(spans.column("source"), leaving),
+        "destination": lowest(spans.column("destination"), arriving),
+        "source_address": lowest(spans.column("source_address"), leaving & is_whole[copy]),
+        "destination_address": lowest(spans.column("destination_address"), arriving & is_whole[copy]),
+    }
+    names = ["", *hip.DIRECTIONS.values(), "of no direction"]
+    way = np.where(is_staged, hip.DEVICE_TO_DEVICE, lowest(ways, ~by_kernel))
+    codes = np.where(any_of(~by_kernel), np.where(way == UNKNOWN, len(names) - 1, way), 0)
+    return _at_their_calls(work, lowest(rows, np.ones(len(rows), bool)), "copy", names, codes, columns)

@@ -1,0 +1,67 @@
+"""Chooses how a file is compared with the ledger: row by row where both allow it, and otherwise by totals."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from harness.model.domains import domain_of
+from harness.model.source import Source, Totals
+from harness.profiler.names import is_compiler_call
+from harness.profiler.settings import DEFAULT_DOMAINS
+from harness.run.as_called import as_called
+from harness.run.facts import Facts
+from harness.run.ledger import Ledger
+from harness.run.ledger_source import CATEGORIES, ledger_source
+from harness.run.totals import totals
+from harness.text import counted
+
+_SETTINGS = {**CATEGORIES, "call": "hip_runtime_api|hip_api"}
+
+
+class Comparison(Struct, frozen=True, eq=False):
+    """Of one kind of event."""
+
+    kind: str
+    ledger: Ledger
+    rows: Source | None
+    """The ledger's events, if it has them and the file's can be paired with them."""
+    recorded: Source
+
+    def totals(self) -> Iterator[Totals]:
+        """None where the rows already say everything."""
+        if not (self.rows and self.rows.coverage == "exact"):
+            yield from totals(self.ledger, self.kind, self.recorded.recording.spans)
+
+    @property
+    def scope(self) -> str:
+        """What was compared, for the message of a pass."""
+        listed = len(self.rows.recording.spans) if self.rows else 0
+        count = max(self.ledger.count(self.kind), listed)
+        text = f"all {counted(count, domain_of(CATEGORIES[self.kind]).noun)} of the ledger"
+        if listed == count:
+            return f"{text}, one by one" if count else ""
+        return f"{text}: {listed:,} one by one, and the rest only by totals" if listed else f"{text}, only by totals"
+
+
+def comparisons(kinds: Sequence[str], source: Source, facts: Facts) -> list[Comparison]:
+    """For those of the kinds that the file should have in full."""
+    if not (ledger := facts.ledger) or source.coverage != "exact":
+        return []
+    found = []
+    for kind in kinds:
+        is_omitted = kind == "allocation" and kind in source.recording.conventions.omits
+        if is_traced(kind, facts) and not is_omitted:
+            recorded, can_be_paired = as_called(source, kind, ledger.pid)
+            rows = ledger_source(facts.run, ledger, kind, recorded) if can_be_paired else None
+            found.append(Comparison(kind, ledger, rows, recorded))
+    return found
+
+
+def is_traced(kind: str, facts: Facts) -> bool:
+    if not facts.run.record and any(one.tool == "rocprofv3" for one in facts.recordings):
+        # Nothing says which tracing options were given, so the files' contents must.
+        tables = (source.table(domain_of(CATEGORIES[kind])) for source in facts.sources)
+        return not all(table.spans.having("name", is_compiler_call).all() for table in tables)
+    domains = facts.setting("ROCM_DOMAINS") or facts.preset_setting("ROCM_DOMAINS") or DEFAULT_DOMAINS
+    return bool(re.search(_SETTINGS[kind], domains.lower()))

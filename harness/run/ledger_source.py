@@ -1,0 +1,172 @@
+"""A ledger's events as a source, one domain at a time, with GPUs numbered as the other source numbers them."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from harness.model.source import Source
+from harness.profiler import hip
+from harness.profiler.details import UNKNOWN, Codes, Column, Details, Ints, Mask, Narrow
+from harness.profiler.listed import listed_spans
+from harness.profiler.names import plain_call_name
+from harness.profiler.recording import Conventions, Health, Recording
+from harness.run.events import Events
+from harness.run.ledger import HOST, EventTable, Ledger, direction
+from harness.run.run import Run
+
+CATEGORIES = {
+    "call": "hip_api",
+    "kernel": "kernel_dispatch",
+    "copy": "memory_copy",
+    "allocation": "memory_allocation",
+    "region": "timed",
+}
+"""For each kind of event, a category of its domain. A ledger does not say which API recorded a region."""
+
+_Columns = Mapping[Column, Callable[[], Ints]]
+
+
+class _EventDetails(Details):
+    def __init__(self, events: Events, columns: _Columns) -> None:
+        self._events, self._columns = events, columns
+
+    def column(self, name: Column, ids: Codes) -> Ints:
+        return self._columns[name]()[ids] if name in self._columns else super().column(name, ids)
+
+    def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Narrow:
+        return np.stack([self._events.field(f"{name}.{axis}")[ids] for axis in "xyz"], axis=1)
+
+    def numeric_arguments(self, ids: Codes) -> Iterator[tuple[str, Ints]]:
+        calls = (table for table in self._events.tables if table.kind == "call")
+        for name in dict.fromkeys(name for table in calls for name in table.fields):
+            yield name, self._events.field(name)[ids]
+
+
+def ledger_source(
+    run: Run, ledger: Ledger, kind: str, other: Source, only: Collection[str] | None = None
+) -> Source | None:
+    """The events of one kind that a profiler can see. `only` selects them by name. None if the ledger lists none."""
+    events = run.events(
+        ledger, kind, lambda table: _is_seen_by_a_profiler(table) and (only is None or table.name in only)
+    )
+    if not events:
+        return None
+    names = {name: code for code, name in enumerate(dict.fromkeys(map(_name, events.tables)))}
+    recorded = other.recording.spans.count_by("name") if kind == "call" else {}
+    spelling = {plain_call_name(name): name for name in recorded}
+    strings = [name if name in recorded else spelling.get(plain_call_name(name), name) for name in names]
+    places = _Places(run, ledger, other)
+    details = _EventDetails(events, {"thread": lambda: events["thread"], **_columns(kind, events, places, run, ledger)})
+    codes, category = events.by_table(lambda table: names[_name(table)]), np.full(len(events), len(names), np.int32)
+    times = events["start"], events["end"]
+    spans = listed_spans([*strings, CATEGORIES[kind]], codes, category, *times, events["thread"], details)
+    conventions = Conventions(
+        own_numbering=places.own_numbering | {"stream"},
+        has_arguments=False,
+        shortens_names=True,
+        is_partial=True,
+        has_readings=True,
+    )
+    # The runtime allocates memory for itself.
+    has_all = not (ledger.libraries or len(events) < ledger.count(kind) or kind == "allocation")
+    recording = Recording(Path(), "ledger", Health(), spans, conventions=conventions)
+    return Source("ledger", recording, "exact" if has_all else "at least")
+
+
+def _is_seen_by_a_profiler(table: EventTable) -> bool:
+    """Memory on the host may come from the system, and the CPU does a `hipMemcpy` within it."""
+    if table.kind == "copy":
+        return table.name == "runtime" and _name(table) != direction(HOST, HOST)
+    return table.kind != "allocation" or table.labels.get("gpu") != HOST
+
+
+def _name(table: EventTable) -> str:
+    if table.kind == "copy":
+        return direction(table.labels.get("source", HOST), table.labels.get("destination", HOST))
+    return table.name.upper() if table.kind == "allocation" else table.name
+
+
+class _Places:
+    """The numbers that a file should have for each PCI address. Where the run does not tell, any will do that are
+    the same throughout and differ between GPUs."""
+
+    def __init__(self, run: Run, ledger: Ledger, other: Source) -> None:
+        used = {text.lower() for table in ledger.events or () for text in table.labels.values()} - {HOST}
+        listed = [gpu.pci.lower() for gpu in run.record.gpus] if run.record else []
+        # Under a device mask, a profiler may number only the visible GPUs.
+        is_unmasked = other.gpus_by_device is not None and other.gpus_by_device.tolist() == list(range(len(listed)))
+        are_gpus_known = is_unmasked and used <= set(listed)
+        agents = [agent.logical_index for agent in other.recording.agents]
+        are_agents_known = are_gpus_known and len(agents) == len(listed) and UNKNOWN not in agents
+        self.gpus = {pci: index for index, pci in enumerate(listed if are_gpus_known else sorted(used))}
+        self.agents = dict(zip(listed, agents, strict=True)) if are_agents_known else self.gpus
+        self.own_numbering = frozenset(
+            [*(() if are_gpus_known else ["gpu"]), *(() if are_agents_known else ["agent", "source", "destination"])]
+        )
+        self._other = other
+
+    def has_streams(self) -> bool:
+        """A profiler that was built for an early ROCm puts all work on stream 0."""
+        return bool(self._other.recording.spans.stream.max(initial=0) > 0)
+
+
+def _columns(kind: str, events: Events, places: _Places, run: Run, ledger: Ledger) -> _Columns:
+    def place(numbers: Mapping[str, int], label: str) -> Ints:
+        return events.by_table(lambda table: numbers.get(table.labels.get(label, "").lower(), UNKNOWN))
+
+    def field(name: str) -> Callable[[], Ints]:
+        return partial(events.field, name)
+
+    def where(is_known: Callable[[], Mask], column: Callable[[], Ints]) -> Callable[[], Ints]:
+        return lambda: np.where(is_known(), column(), UNKNOWN)
+
+    def address(end: str) -> Callable[[], Ints]:
+        return where(partial(_is_handed_to_the_engine, events, end, run, ledger), field(f"{end}_address"))
+
+    agent = partial(place, places.agents, "gpu")
+    stream = where(lambda: _has_own_stream(events, run, ledger) & places.has_streams(), field("stream"))
+    by_kind: dict[str, _Columns] = {
+        "kernel": {"gpu": partial(place, places.gpus, "gpu"), "agent": agent, "stream": stream},
+        "copy": {
+            "bytes": field("bytes"),
+            "source": where(partial(_is_on_own_gpu, events), partial(place, places.agents, "source")),
+            "destination": where(partial(_is_on_own_gpu, events), partial(place, places.agents, "destination")),
+            "source_address": address("source"),
+            "destination_address": address("destination"),
+            "stream": stream,
+        },
+        "allocation": {
+            "bytes": where(lambda: events.by_table(lambda table: table.name != "free") > 0, field("bytes")),
+            "address": field("address"),
+            "agent": agent,
+        },
+        "region": {"latest_start": field("inner_start"), "earliest_end": field("inner_end")},
+    }
+    return by_kind.get(kind, {})
+
+
+def _is_on_own_gpu(copies: Events) -> Mask:
+    """HIP gives the engine the stream's GPU as the first GPU of a copy, and the profiler records it so."""
+
+    def is_own(table: EventTable) -> bool:
+        gpus = [gpu for end in ("source", "destination") if (gpu := table.labels.get(end, HOST)) != HOST]
+        return table.labels.get("gpu", gpus[0]) == gpus[0]
+
+    return copies.by_table(is_own) > 0
+
+
+def _is_handed_to_the_engine(copies: Events, end: str, run: Run, ledger: Ledger) -> Mask:
+    """Host memory that is not pinned goes through a buffer of the runtime's."""
+    blocks = run.events(ledger, "allocation", lambda table: table.labels.get("gpu") == HOST)
+    is_on_a_gpu = copies.by_table(lambda table: table.labels.get(end) != HOST) > 0
+    return np.asarray(is_on_a_gpu | np.isin(copies.field(f"{end}_address"), blocks.field("address")))
+
+
+def _has_own_stream(work: Events, run: Run, ledger: Ledger) -> Mask:
+    """Each GPU has its own null stream, and once a stream has been destroyed, its handle may be given out again."""
+    destroys = run.events(ledger, "call", lambda table: bool(hip.destroys_stream(table.name)))
+    until = destroys["start"].min(initial=np.iinfo(np.int64).max)
+    return np.asarray((work.field("stream") > hip.LAST_IMPLICIT_STREAM) & (work["start"] < until))

@@ -1,0 +1,109 @@
+"""A ledger's totals, and a profiler's events added up in the same way."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
+
+import numpy as np
+from msgspec.structs import replace
+
+from harness.grouping import grouped
+from harness.model.source import Totals
+from harness.profiler.details import UNKNOWN
+from harness.profiler.names import plain_among, plain_call_name, plain_kernel_name
+from harness.profiler.spans import Spans
+from harness.run.ledger import Ledger, Region, Thread, direction
+
+Path = tuple[str, ...]
+Tree = dict[Path, Region]
+
+
+def totals(ledger: Ledger, kind: str, spans: Spans) -> Iterator[Totals]:
+    """`spans` are as the program sees them. The counts come first, and the others mean little if those differ."""
+    at_least = bool(ledger.libraries)
+    if kind == "call":
+        sides = (_renamed(counts, plain_call_name) for counts in (ledger.calls, spans.count_by("name")))
+        yield Totals("HIP call", next(sides), next(sides), at_least)
+    elif kind == "kernel":
+        made = _renamed(ledger.kernels, plain_kernel_name)
+        plain = partial(plain_among, plain_names=made)
+        yield Totals("kernel launch", made, _renamed(spans.count_by("name"), plain), at_least)
+        own = spans[spans.having("name", lambda name: plain(name) in made)]
+        places = own.column("agent") if (own.gpu == UNKNOWN).all() else own.gpu
+        if ledger.kernels_by_gpu and UNKNOWN not in places:
+            found = np.unique(places, return_counts=True)[1].tolist()
+            yield Totals("kernel launch", _by_rank(ledger.kernels_by_gpu.values()), _by_rank(found))
+    elif kind == "copy":
+        yield from _of_copies(ledger, spans)
+
+
+def _renamed(counts: Mapping[str, int], plain: Callable[[str], str]) -> Counter[str]:
+    renamed: Counter[str] = Counter()
+    for name, count in counts.items():
+        renamed[plain(name)] += count
+    return renamed
+
+
+def _by_rank(counts: Iterable[int]) -> Counter[str]:
+    """The files do not say which GPU has which address, so the counts are compared in order of size."""
+    ranked = enumerate(sorted(counts, reverse=True), start=1)
+    return Counter({f"on the GPU that ranks {rank} by launches": count for rank, count in ranked})
+
+
+def _of_copies(ledger: Ledger, spans: Spans) -> Iterator[Totals]:
+    made = grouped(ledger.runtime_copies, lambda copies: direction(copies.source, copies.destination))
+    counts = Counter({way: sum(copies.count for copies in own) for way, own in made.items()})
+    found = Counter(spans.count_by("name"))
+    yield Totals("copy", counts, found, bool(ledger.libraries))
+    sizes = Totals("copied byte", Counter(), Counter(), bool(ledger.libraries))
+    for way, own in made.items():
+        if UNKNOWN not in (each := spans.bytes[spans.having("name", way.__eq__)]):
+            sizes.found[way], most = int(each.sum()), sum(copies.bytes for copies in own)
+            # The rest went by kernels, which have no size.
+            sizes.expected[way] = most if found[way] >= counts[way] else min(most, sizes.found[way])
+    yield sizes
+
+
+def names_in(threads: Iterable[Thread]) -> set[str]:
+    return {region.name for thread in threads for region in thread.regions}
+
+
+def tree_of(threads: Iterable[Thread]) -> Tree:
+    """A thread's id can be given out again, so there may be several."""
+    return joined(((*region.within, region.name), region) for thread in threads for region in thread.regions)
+
+
+def joined(regions: Iterable[tuple[Path, Region]]) -> Tree:
+    """Adds up the regions that have the same place in a call tree."""
+    tree = {}
+    for path, alike in grouped(regions, lambda item: item[0]).items():
+        own = [region for _, region in alike]
+        tree[path] = replace(
+            own[0],
+            count=sum(region.count for region in own),
+            inner_ns=sum(region.inner_ns for region in own),
+            outer_ns=sum(region.outer_ns for region in own),
+            shortest_ns=min(region.shortest_ns for region in own),
+            longest_ns=max(region.longest_ns for region in own),
+            first_start=min(region.first_start for region in own),
+            last_end=max(region.last_end for region in own),
+        )
+    return tree
+
+
+def counts_in(trees: Iterable[Tree]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for region in (region for tree in trees for region in tree.values()):
+        counts[region.name] += region.count
+    return counts
+
+
+def innermost_only(tree: Tree, names: Collection[str]) -> Tree:
+    """The tree in which these regions hold no other."""
+    kept = (
+        (path, region)
+        for path, region in tree.items()
+        if region.name not in names
+        or not any(other[: len(path)] == path and path[-1] in other[len(path) :] for other in tree)
+    )
+    return joined(((*(name for name in path[:-1] if name not in names), path[-1]), region) for path, region in kept)
