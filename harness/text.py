@@ -55,12 +55,15 @@ def ranges(numbers: Iterable[int]) -> str:
     return ",".join(str(start) if start == end else f"{start}-{end}" for start, end in zip(starts, ends, strict=True))
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str | None:
+def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     from difflib import get_close_matches
 
     by_lower = {name.lower(): name for name in known}
-    close = get_close_matches(word.lower(), by_lower, n=1)
-    return f'did you mean "{by_lower[close[0]]}"?' if close else None
+    return next((by_lower[close] for close in get_close_matches(word.lower(), by_lower, 1, cutoff)), None)
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str | None:
+    return None if (close := closest(word, known)) is None else f'did you mean "{close}"?'
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

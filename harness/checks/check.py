@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Annotated, Any, ClassVar, Literal
 
+import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
@@ -12,7 +13,7 @@ from harness.profiler.preset import DEFAULT_MODE, Preset
 from harness.profiler.recording import Recording
 from harness.registry import classes_in
 from harness.result import Finding, Findings
-from harness.rule_keys import INTERNAL, Capability, Modes, Text, about
+from harness.rule_keys import INTERNAL, Capability, Modes, Text, about, regex_mistake, with_count
 from harness.run.facts import Facts
 from harness.stored import from_json
 
@@ -27,7 +28,7 @@ Mistakes = Iterator[tuple[tuple[str | int, ...], str]]
 class Check(Struct, frozen=True, kw_only=True):
     """What every kind of check has."""
 
-    id: Annotated[Text, about("The check's name in reports. Unique in its rule set.")]
+    id: Annotated[Text, about, regex_mistake, with_count("The check's name in reports. Unique in its rule set.")]
     description: Annotated[str, about("What the check is for.")] = ""
     requires: Capability | None = None
     severity: Annotated[Literal["fail", "warn"], about("What a fault counts as.")] = "fail"
@@ -130,12 +131,35 @@ class Bounds(Struct, frozen=True):
             return low if low == high else f"{low} to {high}"
         return f"at least {low}" if low else f"at most {high}"
 
+    def excess(self, values: np.ndarray) -> np.ndarray:
+        """How far each value is outside. One within the bounds has 0 or less."""
+        low, high = -np.inf if self.min is None else self.min, np.inf if self.max is None else self.max
+        return np.asarray(np.maximum(float(low) - values, values - float(high)))
+
     def mistakes(self, *keys: str) -> Mistakes:
         if self.min is not None and self.max is not None and self.min > self.max:
             yield (*keys, "min"), '"min" is above "max", so nothing can pass; swap them'
 
 
 AT_LEAST_ONE = Bounds(min=1)
+
+
+class Counting(Check, frozen=True, kw_only=True):
+    """A check with bounds on how many things it finds."""
+
+    count: Bounds = AT_LEAST_ONE
+
+    @classmethod
+    def spelt_out(cls, entry: Entry) -> Entry:
+        return with_count(entry)
+
+    def mistakes(self) -> Mistakes:
+        return self.count.mistakes("count")
+
+
+def regex_mistakes(pattern: str | None, *keys: str | int) -> Mistakes:
+    if mistake := regex_mistake(pattern or ""):
+        yield keys, mistake
 
 
 class Included(Struct, frozen=True):

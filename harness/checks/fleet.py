@@ -1,6 +1,5 @@
 """What only the runs of several nodes together can show: a slow node, and one that did not report."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -11,7 +10,8 @@ from harness.checks.kinds.measure import MeasureCheck, as_far_ahead
 from harness.checks.peers import Comparison, Peers, usual_of_each_run
 from harness.checks.site import Site
 from harness.grouping import grouped
-from harness.result import Finding, Findings, Measured, Reason, Result, RunInfo, Status, failed, or_pass
+from harness.result import Finding, Findings, Measured, Reason, Result, RunInfo, Status, failed, or_pass, warned
+from harness.run.nodes import expanded, is_among, names_of_host
 from harness.text import counted
 
 LIKE_OTHERS = "like-other-nodes"
@@ -47,7 +47,8 @@ def _against_others(check: MeasureCheck, measurements: Sequence[Measured], runs:
         node = one.measurement
         seen = f"{figures.title(node)} of {runs[node.run].host} is {figures.amount(node.value, node.unit)}"
         text = f"{seen}, against {figures.amount(one.reference, node.unit)} on the other nodes: {verdict}"
-        return failed(Reason.OUT_OF_RANGE, text, "like-peers", run=node.run, subject=node.name)
+        report = warned if check.severity == "warn" else failed
+        return report(Reason.OUT_OF_RANGE, text, "like-peers", run=node.run, subject=node.name)
 
     def name_in_run(one: Comparison) -> tuple[int, str]:
         return one.measurement.run, one.measurement.name
@@ -59,11 +60,9 @@ def _against_others(check: MeasureCheck, measurements: Sequence[Measured], runs:
         if worst.share >= least:
             yield Finding("", Status.PASS, "", run=worst.measurement.run)
             continue
-        slow = check.graded(worst, failure(worst, f"{worst.share:.0%} of theirs; expected {figures.at_least(least)}"))
-        yield replace(slow, status=Status.WARN) if check.severity == "warn" else slow
+        yield check.graded(worst, failure(worst, f"{worst.share:.0%} of theirs; expected {figures.at_least(least)}"))
     for fast, *_ in grouped(filter(None, (peers.far_ahead() for peers in kinds)), name_in_run).values():
-        finding = as_far_ahead(failure(fast, f"{fast.share:,.1f} times theirs"))
-        yield replace(finding, status=Status.WARN) if check.severity == "warn" else finding
+        yield as_far_ahead(failure(fast, f"{fast.share:,.1f} times theirs"))
 
 
 def _nodes_by_kind(measurements: Sequence[Measured], runs: Sequence[RunInfo]) -> Iterator[Peers]:
@@ -87,17 +86,19 @@ def is_recheck(result: Result, site: Site, folders: Collection[str]) -> bool:
     if len(hosts) != 1 or not (host := hosts.pop()):
         return False
     nodes = _nodes(site)
-    names = {name for folder in folders for name in _names(folder)}
-    return any(_is_among(node, _names(host)) for node in nodes) and not any(_is_among(node, names) for node in nodes)
+    names = {name for folder in folders for name in names_of_host(folder)}
+    return any(is_among(node, names_of_host(host)) for node in nodes) and not any(
+        is_among(node, names) for node in nodes
+    )
 
 
 def silent_nodes(result: Result, site: Site) -> Iterator[Result]:
     """A result for each node that the profile names and that left no run of some rule set."""
     by_title = grouped(result.checks, lambda check: check.rules)
     hosts = {title: {result.runs[check.run].host or "" for check in own} for title, own in by_title.items()}
-    names = {title: {name for host in own for name in _names(host)} for title, own in hosts.items()}
+    names = {title: {name for host in own for name in names_of_host(host)} for title, own in hosts.items()}
     for node in _nodes(site):
-        if absent := [title for title in names if not _is_among(node, names[title])]:
+        if absent := [title for title in names if not is_among(node, names[title])]:
             message = f"{site.name} expects a run from {node}, and there is none"
             failure = failed(Reason.MISSING, message, "node-reports")
             findings = tuple(replace(failure, id="site-nodes", rules=title) for title in absent)
@@ -106,24 +107,3 @@ def silent_nodes(result: Result, site: Site) -> Iterator[Result]:
 
 def _nodes(site: Site) -> list[str]:
     return list(dict.fromkeys(name for entry in site.nodes for name in expanded(entry)))
-
-
-def _is_among(node: str, names: Collection[str]) -> bool:
-    return node.lower() in names or f"{node.lower().partition('.')[0]}.*" in names
-
-
-def _names(host: str) -> tuple[str, str]:
-    """What a profile may call it. A host that gives no domain may be of any."""
-    short, _, domain = host.lower().partition(".")
-    return short, f"{short}.{domain or '*'}"
-
-
-def expanded(hosts: str) -> Iterator[str]:
-    """`gpu[01-03,07]` as four names, as Slurm reads it."""
-    if not (match := re.search(r"\[([\d,-]+)\]", hosts)):
-        yield hosts
-        return
-    for part in match[1].split(","):
-        first, _, last = part.partition("-")
-        for number in range(int(first), int(last or first) + 1):
-            yield from expanded(f"{hosts[: match.start()]}{number:0{len(first)}}{hosts[match.end() :]}")

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from harness.checks.traffic import LEDGER_FACTOR
-from harness.checks.witnesses import exchanges, own_ledgers, pcie_kilobytes
 from harness.grouping import grouped
 from harness.profiler.metrics import XGMI_TOTALS, title
 from harness.profiler.recording import Recording, Series
 from harness.result import Findings, Reason, failed, or_pass, warned
+from harness.run.exchanges import exchanges, own_ledgers, pcie_kilobytes
 from harness.run.facts import Facts
 from harness.run.participants import NOISE_KB
 from harness.text import counted, number, seconds

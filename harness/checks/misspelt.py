@@ -1,13 +1,14 @@
 """Tells a misspelt measurement or label from one that this run happens to lack."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from harness.figures import BUILT_IN_LABELS, LABEL_VALUES
 from harness.profiler.tool import modes
 from harness.result import Findings, Measured, Reason, failed
 from harness.run.expected import WORKLOADS
+from harness.spelling import near_miss
 from harness.text import listed
 
 
@@ -49,37 +50,3 @@ def _cannot_be(key: str, value: str, seen: Collection[str]) -> bool:
 
 def _form(value: str) -> str:
     return re.sub(r"[0-9a-f]+", "0", value)
-
-
-def near_miss(word: str, known: Iterable[str]) -> str | None:
-    """Words that differ only in their numbers, as sizes and addresses do, are different words."""
-    if "[" in word:
-        return None
-    numbers, plain = re.findall(r"\d+", word), _plain(word)
-    letters = len(plain.replace("*", ""))
-    for other in known:
-        allowed = 2 if letters >= 8 and plain[0] == _plain(other)[:1] else 1 if letters >= 3 else 0
-        if numbers == re.findall(r"\d+", other) and _edits(plain, _plain(other)) <= allowed:
-            return other
-    return None
-
-
-def _plain(word: str) -> str:
-    return re.sub(r"[\s._-]", "", word.lower())
-
-
-def _edits(pattern: str, word: str) -> int:
-    """How many letters must be added, dropped, replaced or swapped for the pattern to match the word."""
-    rows = [list(range(len(word) + 1))]
-    for i, letter in enumerate(pattern):
-        above, row = rows[-1], [rows[-1][0] + (letter != "*")]
-        for j, other in enumerate(word):
-            if letter == "*":
-                costs = [above[j + 1], row[j]]
-            else:
-                costs = [above[j + 1] + 1, row[j] + 1, above[j] + (letter not in (other, "?"))]
-            if i and j and (pattern[i - 1], letter) == (other, word[j - 1]):
-                costs.append(rows[-2][j - 1] + 1)
-            row.append(min(costs))
-        rows.append(row)
-    return rows[-1][-1]

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from harness.profiler.columns import NONE, distinct, last_before, look_up
-from harness.profiler.details import UNKNOWN, Ints, Mask
+from harness.model.source import Source
+from harness.profiler.columns import NONE, last_before
+from harness.profiler.details import Ints, Mask
 from harness.profiler.names import is_hsa_call
 from harness.profiler.recording import Recording
 from harness.profiler.spans import Spans
@@ -35,20 +36,12 @@ def _around(spans: Spans) -> Ints:
 
 def _calls(recording: Recording, work: Mask, around: Ints) -> Ints:
     """The row of the call that caused each kernel and copy."""
-    spans, calls = recording.spans, np.full(np.count_nonzero(work), NONE)
-    if not len(calls):
-        return calls
-    ids = spans.correlation_id
-    if (ids[work] == UNKNOWN).all():  # a trace without annotations has only flows
-        ids = spans.column("flow")
-    hip, hsa = recording.is_of_kind("hip"), spans.having("category", is_hsa_call)
-    callers = (hip | hsa) & (ids != UNKNOWN) & (ids != 0)
-    # Ids are a process's own, and a merged file holds several.
-    owners = spans.column("process") if len(recording.processes) > 1 else np.zeros(len(spans), np.int64)
-    for owner in distinct(owners[work]):
-        rows, own = np.flatnonzero(callers & (owners == owner)), owners[work] == owner
-        calls[own] = look_up(ids[rows], rows, ids[work][own], NONE)
-    # Where HSA is traced too, work joins an HSA call within the HIP call.
-    while (inner := (calls != NONE) & hsa[calls] & (around[calls] != NONE) & (hip | hsa)[around[calls]]).any():
+    calls = np.full(len(recording.spans), NONE)
+    for own in Source("", recording).processes:
+        for among, rows in ((own.hsa_calls, own.hsa_call), (own.hip_calls, own.call)):
+            calls[own.spans.rows[rows != NONE]] = among.rows[rows[rows != NONE]]
+    # Without a HIP call, the outermost HSA call is the cause.
+    calls, hsa = calls[work], np.append(recording.spans.having("category", is_hsa_call), False)
+    while (inner := hsa[calls] & hsa[around[calls]]).any():
         calls[inner] = around[calls[inner]]
     return calls

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from harness import figures
 from harness.grouping import grouped
 from harness.result import Measured
-from harness.run.measurements import link_rating
+from harness.run.measurements import ratings
 from harness.run.record import Gpu
 
 FAR_BEHIND = 0.25
@@ -18,10 +18,7 @@ _SHARE_OF_A_HEALTHY_GROUP = 0.6
 """A tighter limit applies only to the upper quartile, since the best of many noisy values lies well above most."""
 _SHARE_OF_THE_BEST_ROUTES = 0.2
 """The same for links that differ by design. Four links join the dies of an MI250, and one joins two cards."""
-_LINK_RATINGS = {"gfx942": 64, "gfx950": 76.8}
-"""The GB/s of one XGMI link in one direction, by AMD's data sheets."""
 _RATING_SLACK = 1.1
-_LINKS_OF_A_CARD = 8
 
 Owners = Callable[[Measured], frozenset[str]]
 """Gives the cards, ranks or nodes that a measurement depends on."""
@@ -114,30 +111,5 @@ def _is_the_only_healthy_link(best: Measured, runner_up: Measured, gpus: Sequenc
 
 def _rated_limit(slow: Measured, fast: Measured, gpus: Sequence[Gpu]) -> float:
     """What the fast link can carry by the first of its ratings that the slow one does not disprove, or 0."""
-    limits = (rating * _RATING_SLACK for rating in _ratings(fast, gpus))
+    limits = (rating * _RATING_SLACK for rating in ratings(fast, gpus))
     return next((limit for limit in limits if slow.value <= limit), 0)
-
-
-def highest_between_cards(rate: Measured, gpus: Sequence[Gpu]) -> float | None:
-    """The GB/s of all of a card's links together, since some machines join two cards by several.
-
-    It is None within one card, and for a kernel that only reads or only writes, which may never use its link.
-    """
-    source, destination = _ends(rate, gpus)
-    if not (source and destination) or source.card == destination.card or "arrays" in rate.labels:
-        return None
-    return _LINKS_OF_A_CARD * _LINK_RATINGS[source.arch] if source.arch in _LINK_RATINGS else None
-
-
-def _ends(link: Measured, gpus: Sequence[Gpu]) -> list[Gpu | None]:
-    by_address = {gpu.pci: gpu for gpu in gpus}
-    return [by_address.get(link.labels.get(end, "")) for end in ("source", "destination")]
-
-
-def _ratings(link: Measured, gpus: Sequence[Gpu]) -> list[float]:
-    """In GB/s: the driver's rating of an XGMI link, then that of its architecture."""
-    source, destination = _ends(link, gpus)
-    if not (source and destination and link.labels.get("link") == "xgmi" and link.unit == "GB/s"):
-        return []
-    known = (link_rating(source, destination) / 1000, _LINK_RATINGS.get(source.arch, 0))
-    return [rating for rating in known if rating]

@@ -1,25 +1,23 @@
 """timemory's call trees, under span checks and against the trace."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 from msgspec.structs import replace
 
 from harness.checks.check import Bounds
 from harness.checks.selector import Selector
-from harness.checks.span_bounds import STATISTICS, against, excess
+from harness.checks.span_bounds import STATISTICS, against
 from harness.checks.timeline import before_the_process
 from harness.checks.window import is_time_limited
 from harness.profiler.demangled_names import original_names
 from harness.profiler.names import is_host_category, is_sampled
 from harness.profiler.recording import Recording
-from harness.profiler.reports import COUNTING, Profile, Row
+from harness.profiler.reports import COUNTING, Profile, Row, calls_by_name
 from harness.profiler.settings import is_on
 from harness.profiler.spans import Spans
 from harness.result import Finding, Findings, Reason, failed
-from harness.run.discovery import Artifact, number_in
 from harness.run.facts import Facts
 from harness.run.run import Run
 from harness.text import counted, duration, listed
@@ -68,7 +66,7 @@ def wrong_times(rows: list[Row], each: Bounds | None, statistics: Mapping[str, B
         return
     lengths = [(row, length) for row in rows for length in row.extremes or [(row.total or 0) / row.count]]
     if each and lengths:
-        row, length = lengths[excess(np.array([length for _, length in lengths]), each).argmax()]
+        row, length = lengths[each.excess(np.array([length for _, length in lengths])).argmax()]
         if length not in each:
             message = f'a call of "{row.name}" at depth {row.depth} lasts {against(length, each)}'
             yield failed(Reason.OUT_OF_RANGE, message, "span-duration")
@@ -80,26 +78,6 @@ def wrong_times(rows: list[Row], each: Bounds | None, statistics: Mapping[str, B
         elif (value := {"mean_ns": total / count, "total_ns": total}[key]) not in bounds:
             message = f"the {word} of {counted(count, 'call')} is {against(value, bounds)}"
             yield failed(Reason.OUT_OF_RANGE, message, "span-statistic")
-
-
-def trees_of(trace: Recording, facts: Facts) -> Iterator[tuple[Artifact, str, list[Row]]]:
-    """The counting profiles of the trace's process, which have its folder, prefix and number."""
-    prefix = re.split("perfetto-trace", trace.path.name)[0]
-    run = facts.run
-    samples = trace.spans.having("category", is_sampled).any() or any(is_sampled(one.path.name) for one in run.reports)
-    counting: tuple[str, ...] = (
-        ("wall_clock",) if samples else COUNTING
-    )  # the sampler writes its frames to `trip_count`
-    if (chosen := facts.setting("TIMEMORY_COMPONENTS")) is not None:  # the other files hold the profiler's own threads
-        counting = tuple(component for component in counting if component in chosen.lower())
-    for artifact in run.reports:
-        is_beside = artifact.path.parent == trace.path.parent and artifact.number == number_in(trace.path)
-        if is_beside and artifact.path.name.startswith(tuple(prefix + component for component in counting)):
-            profile = artifact.read().report
-            for component, trees in profile.trees.items() if isinstance(profile, Profile) else ():
-                # A profiler that is linked with MPI may gather all ranks in one file, in no order that traces show.
-                if any(trees) and (len(trees) == 1 or (run.whole and len(run.processes) == 1)):
-                    yield artifact, component, [row for tree in trees for row in tree]
 
 
 def is_comparable(trace: Recording, facts: Facts) -> bool:
@@ -120,10 +98,8 @@ def with_the_traces_names(tree: list[Row], trace: Recording) -> tuple[list[Row],
 
 def differing_counts(tree: list[Row], trace: Recording) -> Findings:
     spans = trace.spans[~trace.spans.having("category", is_sampled)]
-    traced, profiled, outermost = Counter(spans.count_by("name")), Counter[str](), Counter[str]()
-    for row in tree:
-        profiled[row.name] += row.count
-        outermost[row.name] += 0 if row.recursive else row.count
+    traced, profiled = Counter(spans.count_by("name")), calls_by_name(tree)
+    outermost = calls_by_name(row for row in tree if not row.recursive)
     due = spans[spans.having("category", _ALWAYS_PROFILED.__contains__) & ~spans.unclosed].count_by("name")
     names = [name for name in {**profiled, **due} if name not in _ONLY_IN_PROFILES]
     still_open = Counter(spans[spans.unclosed].count_by("name"))
@@ -144,11 +120,10 @@ def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float, f
     traced: Counter[str] = Counter()
     for code, total in enumerate(np.bincount(spans.name, spans.duration).tolist()):
         traced[spans.strings[code]] += total
-    laps, totals = Counter[str](), Counter[str]()
+    totals: Counter[str] = Counter()
     for row in tree:
-        laps[row.name] += row.count
         totals[row.name] += int(row.total or 0)
-    for name, count in laps.items():
+    for name, count in calls_by_name(tree).items():
         allowed = share * min(totals[name], traced[name]) + count * _SKEW_A_CALL_NS + skew
         if count == counts.get(name) and name not in still_open and abs(totals[name] - traced[name]) > allowed:
             seen = f"{duration(totals[name])} in the profile and {duration(traced[name])} on the timeline"

@@ -1,73 +1,39 @@
 """The program that did the work is the one that was recorded."""
 
-import re
 from pathlib import PurePath
 
 from harness.profiler import wrappers
-from harness.profiler.tool import modes
 from harness.result import Findings, Reason, failed, passed
 from harness.run.facts import Facts
-from harness.run.log import forks
+from harness.run.programs import ended_badly, may_work, names_of, unrecorded_children
 from harness.run.record import Child
-from harness.run.run import Run
 from harness.text import counted, listed
-
-_KILLED = re.compile(r"Killing process \d+ with signal")
 
 
 def check_program(facts: Facts, max_child_share: float) -> Findings:
     programs = {pid: name for outline in facts.outlines for pid, name in outline.programs.items()}
     if not programs:
         return
-    unrecorded = _unrecorded_children(facts.run, set(programs))
+    unrecorded = unrecorded_children(facts.run, set(programs))
     recorded_nothing = all(outline.only_lifetime for outline in facts.outlines)
     # A wrapper that failed may never have started anything.
-    must_have_started = len(programs) == 1 and not _ended_badly(facts.run)
+    must_have_started = len(programs) == 1 and not ended_badly(facts.run)
     for outline in facts.outlines:
         for pid, program in outline.programs.items():
-            children = [child for child in unrecorded if child.parent == pid and _may_work(child, facts.run)]
+            children = [child for child in unrecorded if child.parent == pid and may_work(child, facts.run)]
             seconds = max_child_share * outline.seconds
             if recorded_nothing and _left_the_work(program, children, seconds, must_have_started):
-                name, worker = PurePath(program).name, _names(children, facts.run, program)
+                name, worker = PurePath(program).name, names_of(children, facts.run, program)
                 message = f"only {name} was recorded; {worker}, which it started to do the work, went unrecorded"
                 hint = wrappers.how_to_launch(program)
                 yield failed(Reason.MISSING, message, "worker-recorded", hint=hint, artifact=outline.file)
                 return
     if unrecorded:
-        message = f"{counted(len(unrecorded), 'child process')} went unrecorded: {_names(unrecorded, facts.run, '')}"
+        message = f"{counted(len(unrecorded), 'child process')} went unrecorded: {names_of(unrecorded, facts.run, '')}"
         yield failed(Reason.MISSING, message, "child-recorded")
     else:
         names = dict.fromkeys(PurePath(name).name or "a process" for name in programs.values())
         yield passed(f"recorded {listed(names)}")
-
-
-def is_instrumented(run: Run) -> bool:
-    """Whether Dyninst changed the program: in a launch of ours, or by the name that a rewrite usually gives."""
-    if run.record:
-        return run.record.mode in modes() and modes()[run.record.mode].instruments
-    return any(".inst' was not stopped" in line or "[rocprof-sys][exe]" in line for line in run.log or ())
-
-
-def why_no_files(run: Run) -> str | None:
-    """A hint for a program that ran to its end and left nothing."""
-    program = next(iter(_command(run)), "")
-    if run.record and run.record.program_kind == "static":
-        return f"{program} is linked statically, so the profiler cannot be loaded into it; link it dynamically"
-    if run.record and run.record.program_kind == "script":
-        cure = "put the program that it starts after the --, or for Python write `python3 SCRIPT`"
-        return f"{program} is a script, and the profiler does not follow a shell or env into it; {cure}"
-    if wrappers.leaves_no_files(program):
-        return f"the profiler does not follow {program} into another program; {wrappers.how_to_launch(program)}"
-    if run.log and not any("Finalizing rocprof-sys" in line for line in run.log):
-        return "the profiler never began to write: SIGTERM, SIGKILL, _exit() or a shell around the program does that"
-    return None
-
-
-def _ended_badly(run: Run) -> bool:
-    if not run.record:
-        return any(_KILLED.search(line) for line in run.log or () if "Killing" in line)
-    ending = run.record.ending
-    return ending.how == "signalled" or (ending.how == "exited" and ending.code != 0 == run.record.expected_exit)
 
 
 def _left_the_work(program: str, children: list[Child], seconds: float, must_have_started: bool) -> bool:
@@ -76,35 +42,3 @@ def _left_the_work(program: str, children: list[Child], seconds: float, must_hav
     if wrappers.is_interpreter(program):
         return bool(children)
     return sum(child.seconds for child in children) > seconds > 0
-
-
-def _may_work(child: Child, run: Run) -> bool:
-    """A shell does what its own children do."""
-    below = [one for one in run.record.children if one.parent == child.pid] if run.record else []
-    if below and wrappers.is_wrapper(child.program):
-        return any(not wrappers.is_utility(one.program) for one in below)
-    return not wrappers.is_utility(child.program)
-
-
-def _unrecorded_children(run: Run, recorded: set[int]) -> list[Child]:
-    """Those of a recorded process that neither left files nor started a process that did."""
-    children = {pid: Child(pid, parent, "", 0) for pid, parent in forks(run.log or ()).items()}
-    children |= {child.pid: child for child in run.record.children} if run.record else {}
-    accounted = set(recorded)
-    while parents := {children[pid].parent for pid in accounted & children.keys()} - accounted:
-        accounted |= parents
-    return [child for child in children.values() if child.parent in recorded and child.pid not in accounted]
-
-
-def _names(children: list[Child], run: Run, wrapper: str) -> str:
-    if named := [child.program for child in children if child.program]:
-        return listed(dict.fromkeys(named))
-    if wrappers.is_wrapper(wrapper) and (started := wrappers.started_program(_command(run))):
-        return started
-    return listed(f"process {child.pid}" for child in children) or "the program"
-
-
-def _command(run: Run) -> list[str]:
-    """What followed the launcher."""
-    command = run.record.command if run.record else []
-    return command[command.index("--") + 1 :] if "--" in command else []

@@ -7,24 +7,17 @@ from pathlib import Path
 from harness.grouping import grouped
 from harness.profiler.reports import Profile
 from harness.result import Findings, Reason, failed
-from harness.run.discovery import Artifact, is_merged
+from harness.run import log
+from harness.run.discovery import RANK_FOLDER, Artifact, is_merged, rank_of
 from harness.run.facts import Facts
 from harness.run.run import Run
 from harness.text import counted, listed
 
-_RANK_FOLDER = re.compile(r"rank[-_.]?(\d+)", re.IGNORECASE)
-_WRITTEN = re.compile(r"\[(\d+)\]\[\w+\]> Outputting '([^']+)'")
 _OF_EVERY_PROCESS = re.compile(
     r"(?<!sampling_)(wall_clock|trip_count|(thread_|process_)?cpu_(clock|util)|(user|system)_clock|(peak|page)_rss)"
     r"(?=(-\d+)?\.json$)"
 )
 """These measure the region around the whole program. A sampled profile is absent where no sample was taken."""
-
-
-def rank_of(artifact: Artifact) -> int | None:
-    """The number in its folder's name, as in `rank2/`, or else in its own."""
-    folder = _RANK_FOLDER.fullmatch(artifact.path.parent.name)
-    return int(folder[1]) if folder else artifact.number
 
 
 def lost_ledgers(facts: Facts) -> Findings:
@@ -43,18 +36,13 @@ def lost_ledgers(facts: Facts) -> Findings:
         which = f": there is none from rank {listed(absent, 8)}" if ranks else ""
         message = f"expected a ledger from each of {expected:,} ranks, found {len(ledgers)}{which}"
         yield failed(Reason.MISSING, message, "ledger-per-rank")
-    elif ours and len(run.ledgers) < (found := len(run.processes) - merged_beside_others(run)):
+    elif ours and len(run.ledgers) < (found := run.process_count):
         seen = f"{counted(len(run.main_ledgers), 'ledger')} from {ours}"
         message = f"{seen}; expected one from each of {counted(found, 'process')}"
         yield failed(Reason.MISSING, message, "ledger-per-process")
     elif lacking := _without_a_ledger(facts):
         message = f"expected a ledger from each process of the same program, found none for {listed(lacking)}"
         yield failed(Reason.MISSING, message, "ledger-per-process")
-
-
-def merged_beside_others(run: Run) -> bool:
-    """True if one of several entries of `processes` is a merged trace, and so no process."""
-    return len(run.processes) > 1 and any(process[0] in run.merged for process in run.processes)
 
 
 def _without_a_ledger(facts: Facts) -> list[str]:
@@ -71,7 +59,7 @@ def _without_a_ledger(facts: Facts) -> list[str]:
 def lost_profiles(run: Run) -> Findings:
     """Files are counted, since a database may be named by its process id and the profile by its rank."""
     processes = Counter(process[0].path.parent for process in run.processes if not is_merged(process[0]))
-    is_one_launch = run.record or all(_RANK_FOLDER.fullmatch(folder.name) for folder in processes)
+    is_one_launch = run.record or all(RANK_FOLDER.fullmatch(folder.name) for folder in processes)
     kinds = {one: _OF_EVERY_PROCESS.search(one.path.name) for one in run.reports if one.format == "timemory"}
     for kind, files in grouped(kinds, lambda one: (match := kinds[one]) and match[0]).items():
         by_folder = grouped(files, lambda one: one.path.parent)
@@ -108,7 +96,7 @@ def swapped_names(facts: Facts) -> Findings:
     for artifact in artifacts:
         for pid in recorded[artifact.path]:
             holders.setdefault((artifact.format, pid), []).append(artifact.path)
-    writers, by_rank = _writers_in_the_log(run), grouped(run.main_ledgers, lambda ledger: ledger.rank)
+    writers, by_rank = log.writers(run.log or ()), grouped(run.main_ledgers, lambda ledger: ledger.rank)
     partners = {one: [other for other in process if other != one] for process in run.processes for one in process}
 
     def expected_pids(file: Artifact, has_ranks: bool) -> set[int]:
@@ -132,13 +120,6 @@ def swapped_names(facts: Facts) -> Findings:
                 message = f"{seen}; the expected one is in {run.name_of(other)}, so the names are mixed up"
                 yield failed(Reason.MISMATCH, message, "file-name", artifact=run.name_of(file.path))
                 return
-
-
-def _writers_in_the_log(run: Run) -> dict[str, set[int]]:
-    writers: dict[str, set[int]] = {}
-    for match in filter(None, (_WRITTEN.search(line) for line in run.log or () if "Outputting" in line)):
-        writers.setdefault(Path(match[2]).name, set()).add(int(match[1]))
-    return writers
 
 
 def _swapped_ledgers(run: Run) -> Findings:

@@ -80,8 +80,7 @@ def _reading(value: float, unit: str) -> str:
 
 def worst_outside(series: Series, bad: Mask, bounds: Bounds) -> str:
     """Times count from the first sample, which is taken as the run starts."""
-    low, high = -np.inf if bounds.min is None else bounds.min, np.inf if bounds.max is None else bounds.max
-    row = int(np.where(bad, np.maximum(low - series.values, series.values - high), -np.inf).argmax())
+    row = int(np.where(bad, bounds.excess(series.values), -np.inf).argmax())
     seen = f"reads {_reading(series.values[row], series.unit)} {moment(int(series.times[row] - series.times[0]))}"
     ends = (None if end is None else in_common_unit(end, series.unit)[0] for end in (bounds.min, bounds.max))
     return f"{seen}; expected {Bounds(*ends)}, and is outside that {_in_samples(series, bad)}"

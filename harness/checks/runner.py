@@ -17,7 +17,7 @@ from harness.profiler.recording import Recording
 from harness.profiler.settings import is_on
 from harness.profiler.zeros import with_zeros
 from harness.redaction import redacted
-from harness.result import Finding, Result, RunInfo, Status
+from harness.result import Finding, Result, Status
 from harness.run.facts import Facts
 from harness.run.glimpse import Glimpse, Glimpses
 from harness.run.measurements import measurements_of
@@ -47,7 +47,7 @@ def check_run(
     due = [(rules, facts) for rules, facts, answer in zip(rule_sets, all_facts, early, strict=True) if not answer]
     columns = any(engine.needs_columns(rules) for rules, _ in due)
     reduce = partial(_reduce, run, due, bool(glimpses and columns))
-    info, outlines, by_file = _info(run), [], []
+    info, outlines, by_file = run.info(), [], []
     for one in each_process(run.processes, reduce, progress, columns=columns) if due else ():
         info = replace(info, simulated=info.simulated or one.simulated, host=info.host or one.outline.host)
         outlines.append(one.outline)
@@ -108,23 +108,3 @@ def _without_secrets(finding: Finding) -> Finding:
     if finding.status == Status.PASS:
         return finding
     return replace(finding, text=redacted(finding.text), log_tail=tuple(map(redacted, finding.log_tail)))
-
-
-def _info(run: Run) -> RunInfo:
-    info = RunInfo(str(run.path), profiler_version=run.profiler_version)
-    if not (record := run.record):
-        return info
-    collector = " ".join(filter(None, (record.collector, record.versions.get(record.collector))))
-    return replace(
-        info,
-        host=record.host,
-        started=record.started,
-        rocm_version=record.versions.get("rocm"),
-        simulated=record.simulated,
-        virtual_gpus=record.virtual_gpus,
-        emulated=record.emulated,
-        collector=None if run.by_profiler else collector,
-        repeat=record.repeat_without_secrets(),
-        notes=tuple(record.notes),
-        mode=record.mode,
-    )

@@ -9,15 +9,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.checks.parents import children_of
-from harness.checks.spelling import meant_category, meant_name, meant_part
 from harness.profiler.categories import SPAN_CATEGORIES
 from harness.profiler.columns import distinct
 from harness.profiler.details import UNKNOWN, Mask
 from harness.profiler.names import plain_kernel_name
 from harness.profiler.recording import Recording
 from harness.profiler.spans import Spans
+from harness.profiler.spelling import meant_category
 from harness.result import Finding, Findings, Reason, failed
 from harness.rule_keys import INTERNAL, Natural, OneOrMore, Text, about
+from harness.spelling import meant_name, meant_part
 from harness.text import counted, did_you_mean, listed, ranges
 
 _NOUNS = {"hip": "HIP call", "kernel": "kernel", "copy": "copy", "region": "region", None: "span"}

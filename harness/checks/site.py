@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from harness.checks.check import Included, RuleSet
 from harness.checks.kinds.measure import MeasureCheck
-from harness.checks.misspelt import near_miss
 from harness.figures import BANDWIDTH, is_peak
 from harness.profiler.preset import DEFAULT_MODE
 from harness.profiler.tool import DEFAULT_TOOL
 from harness.profiler.versions import CAPABILITIES, older
 from harness.result import Finding, Findings, Measured, Reason, Status, Verdict, skipped, titled, verdict_of
 from harness.run.record import FILE_NAME, RunRecord
+from harness.spelling import near_miss
 from harness.text import did_you_mean
 
 _OWN_IDS = {

@@ -26,12 +26,6 @@ def quoted(spans: Spans, row: int, origin: int) -> str:
     return f'"{spans.label(row)[:_LONGEST_NAME]}" at {(int(spans.start[row]) - origin) / 1e9:.6f} s'
 
 
-def excess(values: np.ndarray, bounds: Bounds) -> np.ndarray:
-    """How far each value is outside the bounds. One within them has 0 or less."""
-    low, high = -np.inf if bounds.min is None else bounds.min, np.inf if bounds.max is None else bounds.max
-    return np.asarray(np.maximum(float(low) - values, values - float(high)))
-
-
 def against(nanoseconds: float, bounds: Bounds) -> str:
     """`4.5 ms; expected at most 4 ms`. In nanoseconds, where rounding would hide the difference."""
     low, high = (None if bound is None else duration(bound) for bound in (bounds.min, bounds.max))
@@ -53,7 +47,7 @@ def broken(spans: Spans, origin: int) -> Findings:
 
 
 def wrong_durations(spans: Spans, bounds: Bounds, origin: int) -> Findings:
-    off = np.where(spans.unclosed | (spans.duration < 0), 0, excess(spans.duration, bounds))
+    off = np.where(spans.unclosed | (spans.duration < 0), 0, bounds.excess(spans.duration))
     if count := np.count_nonzero(off > 0):
         worst = int(off.argmax())
         seen = f"{quoted(spans, worst, origin)} lasts {against(int(spans.duration[worst]), bounds)}"
@@ -82,7 +76,7 @@ def wrong_sizes(spans: Spans, bounds: Bounds, origin: int) -> Findings:
         message = f"the file holds no size for {len(unsized):,} of {len(spans):,}, such as {quoted(unsized, 0, origin)}"
         hint = '"bytes" is for copies, in a file that has their sizes; for the size in a call, use "arguments"'
         yield failed(Reason.MISSING, message, "span-sized", hint=hint)
-    off = np.where(sizes == UNKNOWN, 0, excess(sizes, bounds))
+    off = np.where(sizes == UNKNOWN, 0, bounds.excess(sizes))
     if count := np.count_nonzero(off > 0):
         worst = int(off.argmax())
         seen = f"{quoted(spans, worst, origin)} moves {number(int(sizes[worst]), 'bytes')}"

@@ -9,11 +9,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from harness.checks.stacks import SLOWEST_TICK_HZ, USUAL_TICK_HZ, frames, tick_hertz, times_by_thread
 from harness.checks.window import is_time_limited
 from harness.profiler.details import Ints
 from harness.profiler.recording import Recording
 from harness.profiler.spans import Spans
+from harness.profiler.stacks import SLOWEST_TICK_HZ, USUAL_TICK_HZ, frames, tick_hertz, times_by_thread
 from harness.result import Finding, Findings, Reason, failed, passed, warned
 from harness.run.facts import Facts
 from harness.run.sampling import CPU_TIME, REAL_TIME, CpuTime, Sampling, Timer, sampling_of
@@ -50,7 +50,7 @@ def check_stack_rate(recording: Recording, facts: Facts) -> Findings:
     if not finding and REAL_TIME in rates and not sampling.settings.get("SAMPLING_REALTIME_TIDS"):
         finding = _too_few_in_real_time(threads, rates)
     elif not finding and REAL_TIME not in rates and (count or not _others_have_stacks(facts)):
-        spent = CpuTime([], is_complete=False) if _is_cut_short(sampling, facts) else spent
+        spent = CpuTime([], is_complete=False) if is_cut_short(sampling, facts) else spent
         finding = _too_few_in_cpu_time(stacks, threads, rates[CPU_TIME], spent, sampling.cpu_delay_seconds)
     if finding:
         yield finding
@@ -84,7 +84,7 @@ def _others_have_stacks(facts: Facts) -> bool:
     return any(len(frames(one.spans)) for one in facts.recordings)
 
 
-def _is_cut_short(sampling: Sampling, facts: Facts) -> bool:
+def is_cut_short(sampling: Sampling, facts: Facts) -> bool:
     filters = any(sampling.settings.get(f"{which}_CATEGORIES") for which in ("ENABLE", "DISABLE"))
     return filters or is_time_limited(facts) or bool(sampling.number("SAMPLING_DURATION"))
 

@@ -5,13 +5,14 @@ from itertools import product
 from msgspec.structs import replace
 
 from harness.checks.check import Check
-from harness.checks.witnesses import by_driver, driver_readings, drivers_word, exchanges, own_ledgers
 from harness.profiler.metrics import XGMI_TOTALS, title
 from harness.profiler.recording import Recording
 from harness.result import Finding, Findings, Reason, failed, or_pass, warned
 from harness.rule_keys import Positive
+from harness.run.exchanges import by_driver, driver_readings, exchanges, own_ledgers
 from harness.run.facts import Facts
 from harness.run.participants import NOISE_KB
+from harness.run.run import Run
 from harness.text import counted, listed, number
 
 LEDGER_FACTOR = 16
@@ -165,3 +166,12 @@ def lost_to(metric: str, recording: Recording) -> str | None:
     if metric in XGMI_TOTALS:
         return absent_links(recording)
     return "database-lacks-busy" if metric in recording.omits else None
+
+
+def drivers_word(run: Run, metric: str, gpu: int | None) -> str:
+    """Who is at fault for a flat XGMI counter, as a sentence to add."""
+    if (kilobytes := by_driver(run, metric, gpu)) is None:
+        return ""
+    if kilobytes > NOISE_KB:
+        return f". The driver counted {number(kilobytes, 'KB')} meanwhile, so the profiler lost it"
+    return ". The driver counted no traffic either, so the profiler is not at fault"

@@ -1,6 +1,7 @@
 """What the formats with no timeline hold: call trees, coverage and counts of page faults."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from msgspec import Struct
 
@@ -30,6 +31,13 @@ class Row(Struct, frozen=True):
     """It lies within a region of its own name."""
 
 
+def calls_by_name(rows: Iterable[Row]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for row in rows:
+        counts[row.name] += row.count
+    return counts
+
+
 class Profile(Report, frozen=True):
     trees: dict[str, list[list[Row]]]
     """By component, one for each rank. Parents come before their children."""
@@ -37,9 +45,7 @@ class Profile(Report, frozen=True):
     def summary(self) -> list[str]:
         lines = []
         for component, trees in self.trees.items():
-            counts: Counter[str] = Counter()
-            for row in (row for tree in trees for row in tree):
-                counts[row.name] += row.count
+            counts = calls_by_name(row for tree in trees for row in tree)
             commonest = listed((f"{name[:60]} ({count:,})" for name, count in counts.most_common()), 3)
             lines.append(f"{component}: {counted(sum(map(len, trees)), 'row')}; {commonest}")
         return lines

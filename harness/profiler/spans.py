@@ -69,6 +69,11 @@ class Spans:
         return column
 
     @property
+    def rows(self) -> Codes:
+        """Each one's place among all of the file's spans."""
+        return np.arange(len(self), dtype=np.int32) if self._rows is None else self._rows
+
+    @property
     def name(self) -> Codes:
         return self._selected("name")
 

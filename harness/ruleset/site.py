@@ -7,12 +7,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness.checks.fleet import expanded
-from harness.checks.misspelt import near_miss
 from harness.checks.site import Floor, Site
 from harness.profiler.tool import modes
 from harness.ruleset.loader import built_in, name_of
 from harness.ruleset.source import Source
+from harness.run.nodes import expanded
+from harness.spelling import near_miss
 from harness.stored import from_json
 from harness.text import suggestion
 

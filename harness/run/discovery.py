@@ -17,6 +17,7 @@ from harness.profiler.recording import Recording
 from harness.run import record
 from harness.run.log import FILE_NAME as LOG_NAME
 
+RANK_FOLDER = re.compile(r"rank[-_.]?(\d+)", re.IGNORECASE)
 _NUMBERED = re.compile(
     r"rocpd-(\d+)-\d+\.db$"  # profiler 1.8 adds the number of the session
     r"|(?:perfetto-trace|rocpd|metadata)[-_](\d+)|(\d+)_(?:results|[a-z_]+_trace\.csv)|(?:^|[-_]|rank|pid)(\d+)\.",
@@ -256,3 +257,9 @@ def _naturally(name: str) -> list[str]:
 
 def _unreadable(error: OSError) -> None:
     raise UsageError(f"{error.filename}: {error.strerror}") from error
+
+
+def rank_of(artifact: Artifact) -> int | None:
+    """The number in its folder's name, as in `rank2/`, or else in its own."""
+    folder = RANK_FOLDER.fullmatch(artifact.path.parent.name)
+    return int(folder[1]) if folder else artifact.number

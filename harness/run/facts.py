@@ -91,6 +91,12 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
         return participants(self.run, self.recordings, self.host_ledgers, self.options.gpus)
 
     @cached_property
+    def architectures(self) -> set[str]:
+        """Of the machine's GPUs, as far as the run tells."""
+        listed = {agent.arch for recording in self.recordings for agent in recording.agents}
+        return listed or {gpu.arch for gpu in (self.run.record.gpus if self.run.record else ())}
+
+    @cached_property
     def measurements(self) -> tuple[Measured, ...]:
         return measurements_of(self.run, self.outlines)
 

@@ -11,6 +11,7 @@ BYTES_AT_EACH_END = 32_000_000
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _TIME_OF_DAY = re.compile(r"\[(\d\d):(\d\d):(\d\d\.\d+)\]\[P:")
+_WRITTEN = re.compile(r"\[(\d+)\]\[\w+\]> Outputting '([^']+)'")
 _FORK = re.compile(r"fork\(\) called on PID (\d+) created PID (\d+)")
 
 
@@ -39,3 +40,11 @@ def seconds_spanned(lines: Iterable[str]) -> float:
     stamps = filter(None, map(_TIME_OF_DAY.match, lines))
     times = [int(stamp[1]) * 3600 + int(stamp[2]) * 60 + float(stamp[3]) for stamp in stamps]
     return (times[-1] - times[0]) % 86_400 if times else 0
+
+
+def writers(lines: Iterable[str]) -> dict[str, set[int]]:
+    """The processes that said that they wrote a file of each name."""
+    pids: dict[str, set[int]] = {}
+    for match in filter(None, (_WRITTEN.search(line) for line in lines if "Outputting" in line)):
+        pids.setdefault(Path(match[2]).name, set()).add(int(match[1]))
+    return pids

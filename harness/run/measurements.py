@@ -15,6 +15,9 @@ from harness.run.outline import Outline
 from harness.run.record import Gpu
 from harness.run.run import Run
 
+_LINK_RATINGS = {"gfx942": 64, "gfx950": 76.8}
+"""The GB/s of one XGMI link in one direction, by AMD's data sheets."""
+_LINKS_OF_A_CARD = 8
 _WORK_TIME = "work_time"
 _HAS_UNEQUAL_LINKS = "gfx90a"
 """One, two or four links join two dies of an MI250."""
@@ -112,3 +115,28 @@ def with_overheads(result: Result) -> Result:
             overheads.append(replace(one, name="overhead", value=one.value / float(np.median(baselines)), unit="x"))
     kept = (one for one in result.measurements if one.name != "overhead")
     return replace(result, measurements=(*kept, *overheads))
+
+
+def highest_between_cards(rate: Measured, gpus: Sequence[Gpu]) -> float | None:
+    """The GB/s of all of a card's links together, since some machines join two cards by several.
+
+    It is None within one card, and for a kernel that only reads or only writes, which may never use its link.
+    """
+    source, destination = _ends(rate, gpus)
+    if not (source and destination) or source.card == destination.card or "arrays" in rate.labels:
+        return None
+    return _LINKS_OF_A_CARD * _LINK_RATINGS[source.arch] if source.arch in _LINK_RATINGS else None
+
+
+def _ends(link: Measured, gpus: Sequence[Gpu]) -> list[Gpu | None]:
+    by_address = {gpu.pci: gpu for gpu in gpus}
+    return [by_address.get(link.labels.get(end, "")) for end in ("source", "destination")]
+
+
+def ratings(link: Measured, gpus: Sequence[Gpu]) -> list[float]:
+    """In GB/s: the driver's rating of an XGMI link, then that of its architecture."""
+    source, destination = _ends(link, gpus)
+    if not (source and destination and link.labels.get("link") == "xgmi" and link.unit == "GB/s"):
+        return []
+    known = (link_rating(source, destination) / 1000, _LINK_RATINGS.get(source.arch, 0))
+    return [rating for rating in known if rating]

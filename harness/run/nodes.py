@@ -97,3 +97,24 @@ def _is_a_node(folder: Path, peers: list[str], shapes: set[str]) -> bool:
 def _shape(name: str) -> str:
     """The same for `gpu01` and `gpu17`, and for `node-a` and `node-b`."""
     return re.sub(r"\d+|(?<=[-_])[a-z]$", "#", name.lower())
+
+
+def expanded(hosts: str) -> Iterator[str]:
+    """`gpu[01-03,07]` as four names, as Slurm reads it."""
+    if not (match := re.search(r"\[([\d,-]+)\]", hosts)):
+        yield hosts
+        return
+    for part in match[1].split(","):
+        first, _, last = part.partition("-")
+        for number in range(int(first), int(last or first) + 1):
+            yield from expanded(f"{hosts[: match.start()]}{number:0{len(first)}}{hosts[match.end() :]}")
+
+
+def is_among(node: str, names: Collection[str]) -> bool:
+    return node.lower() in names or f"{node.lower().partition('.')[0]}.*" in names
+
+
+def names_of_host(host: str) -> tuple[str, str]:
+    """What a profile may call it. A host that gives no domain may be of any."""
+    short, _, domain = host.lower().partition(".")
+    return short, f"{short}.{domain or '*'}"

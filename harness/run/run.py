@@ -15,6 +15,7 @@ from harness.files import why_not_to_read
 from harness.profiler.format import formats, profiler_formats
 from harness.profiler.recording import Recording
 from harness.profiler.tool import DEFAULT_TOOL
+from harness.result import RunInfo
 from harness.run import discovery, ledger, log, record
 from harness.run.discovery import Artifact, Process
 from harness.run.events import Events, rows_file, why_unreadable
@@ -68,9 +69,38 @@ class Run(Struct, frozen=True, eq=False, dict=True):
         return [ledger for ledger in self.ledgers if not ledger.parent]
 
     @property
+    def merged_stands_in(self) -> bool:
+        """True if a merged trace is among `processes`, in place of its ranks' own."""
+        return any(process[0] in self.merged for process in self.processes)
+
+    @property
+    def process_count(self) -> int:
+        """A merged trace beside other files is no process."""
+        return len(self.processes) - (len(self.processes) > 1 and self.merged_stands_in)
+
+    @property
     def formats(self) -> set[str]:
         """Those of the profiler's that it has."""
         return {artifact.format for artifacts in (*self.processes, self.reports) for artifact in artifacts}
+
+    def info(self) -> RunInfo:
+        info = RunInfo(str(self.path), profiler_version=self.profiler_version)
+        if not (record := self.record):
+            return info
+        collector = " ".join(filter(None, (record.collector, record.versions.get(record.collector))))
+        return replace(
+            info,
+            host=record.host,
+            started=record.started,
+            rocm_version=record.versions.get("rocm"),
+            simulated=record.simulated,
+            virtual_gpus=record.virtual_gpus,
+            emulated=record.emulated,
+            collector=None if self.by_profiler else collector,
+            repeat=record.repeat_without_secrets(),
+            notes=tuple(record.notes),
+            mode=record.mode,
+        )
 
     def events(self, own: Ledger, kind: str, is_wanted: Callable[[EventTable], bool] = bool) -> Events:
         """A ledger that has only totals gives none."""

@@ -4,9 +4,10 @@ import pytest
 from support import TRACES, edit_database, rule_file, said
 
 from harness import validate
-from harness.checks.spelling import meant_category, meant_name
 from harness.errors import UsageError
 from harness.profiler.categories import SPAN_CATEGORIES
+from harness.profiler.spelling import meant_category
+from harness.spelling import meant_name
 
 RUN = TRACES / "gpu-connect-legacy"
 IN_RANGE = {"expect": "between", "min": 0, "optional": True}

@@ -3,51 +3,55 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from harness.checks.program import is_instrumented
 from harness.model.source import thread_count
 from harness.profiler.defects import DEFECTS
 from harness.profiler.names import SIMULATED
 from harness.profiler.settings import words
 from harness.result import Finding, Findings, Reason, Status
 from harness.run.facts import Facts
+from harness.run.programs import is_instrumented
 
 CHECK_ID = "known-defects"
 
 
 class _Exposure(NamedTuple):
+    """When a profiler with a defect would have shown it in a process's files."""
+
     check: str
     """The built-in check that reports the defect."""
-    applies: Callable[[Facts], bool]
-    """True if a profiler with the defect would have shown it in this process's files."""
+    files: str = ""
+    """The process needs one of these, each a format or the mode of a trace."""
+    workloads: str = ""
+    """The launch must be of one of these."""
+    applies: Callable[[Facts], bool] = lambda facts: True
+
+    def holds(self, facts: Facts) -> bool:
+        files = {name for one in facts.recordings for name in (one.format, one.mode)}
+        has_file = not self.files or not files.isdisjoint(self.files.split())
+        has_run = not self.workloads or bool(facts.run.record and facts.run.record.workload in self.workloads.split())
+        return has_file and has_run and self.applies(facts)
 
 
-def _has(facts: Facts, format: str, mode: str | None = None) -> bool:
-    recording = facts.recording(format)
-    return recording is not None and mode in (None, recording.mode)
+def _readings(metric: str, *formats: str) -> Callable[[Facts], bool]:
+    def in_each(facts: Facts) -> bool:
+        having = {one.format for one in facts.recordings if any(own.readings.any() for own in one.metric(metric))}
+        return having >= set(formats)
 
-
-def _ran(facts: Facts, *workloads: str) -> bool:
-    return bool(facts.run.record and facts.run.record.workload in workloads)
-
-
-def _has_readings(facts: Facts, format: str, metric: str) -> bool:
-    recording = facts.recording(format)
-    return recording is not None and any(series.readings.any() for series in recording.metric(metric))
-
-
-def _cached_and_stored(facts: Facts, metric: str) -> bool:
-    return _has(facts, "perfetto", "cached") and all(_has_readings(facts, one, metric) for one in ("perfetto", "rocpd"))
+    return in_each
 
 
 def _several_threads(facts: Facts) -> bool:
-    database = facts.recording("rocpd")
-    return _has(facts, "perfetto", "cached") and database is not None and thread_count(database) > 1
+    return (database := facts.recording("rocpd")) is not None and thread_count(database) > 1
 
 
-def _real_cached_trace_with_calls(facts: Facts) -> bool:
+def _real_trace_with_calls(facts: Facts) -> bool:
     """The mock profiler names every thread, whatever version it imitates."""
     trace = facts.recording("perfetto")
-    return bool(trace and trace.mode == "cached" and SIMULATED not in trace.writer and len(trace.hip_calls))
+    return bool(trace and SIMULATED not in trace.writer and len(trace.hip_calls))
+
+
+def _kernels_on_several_gpus(facts: Facts) -> bool:
+    return bool(facts.ledger and len(facts.ledger.kernels_by_gpu or ()) > 1)
 
 
 def _copies_between_gpus(facts: Facts) -> bool:
@@ -63,46 +67,26 @@ def _samples_a_range(facts: Facts) -> bool:
     return any(str(gpu) in ends for recording in facts.recordings for gpu in recording.sampled_gpus)
 
 
+_REGIONS, _COUNTERS, _RESOURCES = "regions-match-ledger", "counters-match-ledger", "cpu/resources"
 _EXPOSURES = {
-    "threads-on-one-track": _Exposure("regions-agree", _several_threads),
-    "memory-use-scaled": _Exposure("samples-agree", lambda facts: _cached_and_stored(facts, "gpu.memory")),
-    "xgmi-labelled-bytes": _Exposure("samples-agree", lambda facts: _cached_and_stored(facts, "xgmi.read")),
-    "database-lacks-xgmi-links": _Exposure(
-        "xgmi-read-present", lambda facts: _has_readings(facts, "rocpd", "xgmi.read")
-    ),
-    "main-thread-unnamed": _Exposure("regions-agree", _real_cached_trace_with_calls),
-    "peer-copies-mislabelled": _Exposure("work-possible", _copies_between_gpus),
-    "gpu-range-excludes-end": _Exposure("sampling-steady", _samples_a_range),
-    "identical-gpus-lose-counters": _Exposure(
-        "waves-counted",
-        lambda facts: _has(facts, "rocpd") and bool(facts.ledger and len(facts.ledger.kernels_by_gpu or ()) > 1),
-    ),
-    "recursion-stored-once": _Exposure(
-        "regions-match-ledger",
-        lambda facts: _has(facts, "rocpd") and _ran(facts, "cpu/threads", "cpu/python", "cpu/functions"),
-    ),
-    "ended-thread-named": _Exposure(
-        "regions-match-ledger", lambda facts: _has(facts, "rocpd") and _ran(facts, "cpu/threads")
-    ),
-    "children-unrecorded": _Exposure("children-recorded", lambda facts: _ran(facts, "cpu/fork")),
-    "cpu-counters-mislabelled": _Exposure(
-        "counters-match-ledger", lambda facts: _has(facts, "rocpd") and _ran(facts, "cpu/resources")
-    ),
-    "cpu-counters-whole": _Exposure(
-        "counters-match-ledger", lambda facts: _has(facts, "perfetto", "legacy") and _ran(facts, "cpu/resources")
-    ),
-    "cpu-time-scaled": _Exposure(
-        "counters-match-ledger",
-        lambda facts: (_has(facts, "rocpd") or _has(facts, "perfetto", "cached")) and _ran(facts, "cpu/resources"),
-    ),
-    "legacy-lacks-process-counters": _Exposure(
-        "counters-match-ledger", lambda facts: _has(facts, "perfetto", "legacy") and _ran(facts, "cpu/resources")
-    ),
-    "mpi-extra-end": _Exposure(
-        "no-orphans", lambda facts: _has(facts, "perfetto", "legacy") and _ran(facts, "cpu/mpi")
-    ),
+    "threads-on-one-track": _Exposure("regions-agree", "cached", applies=_several_threads),
+    "memory-use-scaled": _Exposure("samples-agree", "cached", applies=_readings("gpu.memory", "perfetto", "rocpd")),
+    "xgmi-labelled-bytes": _Exposure("samples-agree", "cached", applies=_readings("xgmi.read", "perfetto", "rocpd")),
+    "database-lacks-xgmi-links": _Exposure("xgmi-read-present", applies=_readings("xgmi.read", "rocpd")),
+    "main-thread-unnamed": _Exposure("regions-agree", "cached", applies=_real_trace_with_calls),
+    "peer-copies-mislabelled": _Exposure("work-possible", applies=_copies_between_gpus),
+    "gpu-range-excludes-end": _Exposure("sampling-steady", applies=_samples_a_range),
+    "identical-gpus-lose-counters": _Exposure("waves-counted", "rocpd", applies=_kernels_on_several_gpus),
+    "recursion-stored-once": _Exposure(_REGIONS, "rocpd", "cpu/threads cpu/python cpu/functions"),
+    "ended-thread-named": _Exposure(_REGIONS, "rocpd", "cpu/threads"),
+    "children-unrecorded": _Exposure("children-recorded", workloads="cpu/fork"),
+    "cpu-counters-mislabelled": _Exposure(_COUNTERS, "rocpd", _RESOURCES),
+    "cpu-counters-whole": _Exposure(_COUNTERS, "legacy", _RESOURCES),
+    "cpu-time-scaled": _Exposure(_COUNTERS, "rocpd cached", _RESOURCES),
+    "legacy-lacks-process-counters": _Exposure(_COUNTERS, "legacy", _RESOURCES),
+    "mpi-extra-end": _Exposure("no-orphans", "legacy", "cpu/mpi"),
     "program-region-left-open": _Exposure(
-        "log", lambda facts: _ran(facts, "cpu/functions") and is_instrumented(facts.run)
+        "log", workloads="cpu/functions", applies=lambda facts: is_instrumented(facts.run)
     ),
 }
 
@@ -114,7 +98,7 @@ def exposed_defects(facts: Facts, checks: Collection[str]) -> set[str]:
     return {
         defect
         for defect, exposure in _EXPOSURES.items()
-        if exposure.check in checks and facts.may_have(defect) and exposure.applies(facts)
+        if exposure.check in checks and facts.may_have(defect) and exposure.holds(facts)
     }
 
 

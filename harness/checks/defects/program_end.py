@@ -4,11 +4,11 @@ import math
 from itertools import dropwhile
 
 from harness.checks.defects.case import Case
-from harness.checks.program import is_instrumented
 from harness.profiler.names import is_sampled
 from harness.profiler.spans import Spans
 from harness.run import log
 from harness.run.facts import Facts
+from harness.run.programs import is_instrumented
 from harness.run.run import Run
 
 _FINALIZING = "Finalizing rocprof-sys"

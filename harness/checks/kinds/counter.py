@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from harness.checks import contrasts
 from harness.checks.check import Bounds, Mistakes, ProcessCheck, RunCheck
 from harness.checks.contrasts import Contrast
-from harness.checks.spelling import meant_name
 from harness.profiler import families
 from harness.profiler.counts import Counts
 from harness.profiler.format import process_formats
@@ -16,6 +15,7 @@ from harness.profiler.launch_counters import in_recording
 from harness.result import Finding, Findings, Reason, Status, failed, skipped
 from harness.run.facts import Facts
 from harness.run.log_patterns import last_lines
+from harness.spelling import meant_name
 from harness.text import counted, listed, number
 
 CAPABILITY = "hardware_counters"

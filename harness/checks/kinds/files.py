@@ -2,14 +2,14 @@
 
 from harness.checks.check import RunCheck
 from harness.checks.defects.crashes import known_crash
-from harness.checks.program import why_no_files
-from harness.checks.ranks import lost_ledgers, lost_profiles, merged_beside_others, rank_of, swapped_names
+from harness.checks.ranks import lost_ledgers, lost_profiles, swapped_names
 from harness.profiler.format import formats, process_formats
 from harness.profiler.settings import is_on
 from harness.result import Finding, Findings, Reason, failed, or_pass, skipped, warned
-from harness.run.discovery import number_in
+from harness.run.discovery import number_in, rank_of
 from harness.run.facts import Facts
 from harness.run.log_patterns import first_match, last_lines
+from harness.run.programs import why_no_files
 from harness.run.run import Run
 from harness.text import counted, listed
 
@@ -54,7 +54,7 @@ class FilesCheck(RunCheck, frozen=True, kw_only=True):
             if format not in present:
                 if format in named or not facts.lacks(format):
                     failures.append(absent_format(format, facts))
-            elif lacking and not _merged_stands_in(run):
+            elif lacking and not run.merged_stands_in:
                 names = listed(map(run.name_of, lacking))
                 share = f"{len(lacking)} of {counted(len(run.processes), 'process')}"
                 message = f"{share} left no {formats()[format].title}, only {names}"
@@ -88,13 +88,13 @@ def _absent_reports(format: str, facts: Facts) -> Findings:
     elif format == "timemory" and len(run.processes) > 1:
         # A profiler that was built with MPI gathers all ranks' profiles into one file.
         numbers = {artifact.number for artifact in run.reports if artifact.format == format}
-        if None not in numbers and len(numbers) < len(run.processes) - _merged_stands_in(run):
+        if None not in numbers and len(numbers) < len(run.processes) - run.merged_stands_in:
             seen = f"{len(numbers)} of {counted(len(run.processes), 'process')} left a {formats()[format].title}"
             yield failed(Reason.MISSING, seen, "file-per-process")
 
 
 def _copied_processes(facts: Facts) -> Findings:
-    if _merged_stands_in(facts.run):
+    if facts.run.merged_stands_in:
         return
     owners: dict[object, str] = {}
     for outline in facts.outlines:
@@ -123,10 +123,6 @@ def _strange_ledgers(facts: Facts) -> Findings:
         yield failed(Reason.MISMATCH, seen, "ledger-has-recording")
 
 
-def _merged_stands_in(run: Run) -> bool:
-    return any(process[0] in run.merged for process in run.processes)
-
-
 def _described_and_absent(run: Run) -> Findings:
     numbers = {(artifact.path.parent, artifact.number) for process in run.processes for artifact in process}
     described = {(file.parent, number): file for file in run.described if (number := number_in(file)) is not None}
@@ -143,7 +139,7 @@ def _described_and_absent(run: Run) -> Findings:
 def _merged_from_others(facts: Facts) -> Findings:
     """The merge joins the ranks' traces end to end, so the sizes add up."""
     run = facts.run
-    if _merged_stands_in(run):
+    if run.merged_stands_in:
         return
     for merged in run.merged:
         beside = (p[0] for p in run.processes if p[0].format == "perfetto" and p[0].path.parent == merged.path.parent)
@@ -154,7 +150,7 @@ def _merged_from_others(facts: Facts) -> Findings:
 
 
 def _absent_processes(facts: Facts) -> Findings:
-    run, found = facts.run, len(facts.run.processes) - merged_beside_others(facts.run)
+    run, found = facts.run, facts.run.process_count
     expected = max(len(run.main_ledgers), (run.record and run.record.ranks) or 0)
     numbers = {number for process in run.processes for artifact in process if (number := rank_of(artifact)) is not None}
     ranks = {number for number in numbers if number < max(2 * found, 2 * expected, _LOWEST_USUAL_PID)}

@@ -8,12 +8,12 @@ from msgspec import field
 from msgspec.structs import replace
 
 from harness import figures
-from harness.checks.check import Bounds, Entry, Mistakes, RunCheck
+from harness.checks.check import Bounds, Entry, Mistakes, RunCheck, regex_mistakes
 from harness.checks.misspelt import misspellings
 from harness.checks.peers import Comparison, Peers
 from harness.grouping import grouped
 from harness.result import Finding, Findings, Measured, Reason, Status, failed, or_pass, skipped
-from harness.rule_keys import OneOrMore, Share, Text, about, as_list, regex_mistake
+from harness.rule_keys import OneOrMore, Share, Text, about, as_list
 from harness.run.facts import Facts
 from harness.run.log_patterns import first_match
 from harness.run.record import Gpu
@@ -43,8 +43,7 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
 
     def mistakes(self) -> Mistakes:
         yield from Bounds(self.min, self.max).mistakes()
-        if self.skip_on and (mistake := regex_mistake(self.skip_on)):
-            yield ("skip_on",), mistake
+        yield from regex_mistakes(self.skip_on, "skip_on")
 
     def with_limits(self, limits: Mapping[str, Any]) -> "MeasureCheck":
         """A user's tighter share is a demand on DMA copies too."""

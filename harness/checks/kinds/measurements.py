@@ -8,13 +8,12 @@ from msgspec.structs import replace
 from harness import figures
 from harness.checks.check import RunCheck
 from harness.checks.kinds.measure import failure_of, skip_of_rates
-from harness.checks.peers import highest_between_cards
 from harness.grouping import grouped
 from harness.result import Findings, Measured, Reason, failed, or_pass, passed, warned
 from harness.run.expected import WORKLOADS, false_loads, makes_measurements, missing, missing_host_routes
 from harness.run.facts import Facts
 from harness.run.ledger import Ledger
-from harness.run.measurements import hives, placed
+from harness.run.measurements import highest_between_cards, hives, placed
 from harness.run.record import Gpu
 from harness.text import counted, listed
 

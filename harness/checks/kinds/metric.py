@@ -10,12 +10,12 @@ from harness.checks import growth, readings
 from harness.checks.check import Bounds, Entry, Mistakes, RecordingCheck
 from harness.checks.defects.matching import has_known_cause
 from harness.checks.sampling import SamplingLimits, check_sampling, never_sampled
-from harness.checks.spelling import meant_metric
-from harness.checks.witnesses import drivers_word
+from harness.checks.traffic import drivers_word
 from harness.grouping import grouped
 from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, title
 from harness.profiler.recording import Recording, Series
 from harness.profiler.sentinels import has_readings
+from harness.profiler.spelling import meant_metric
 from harness.profiler.versions import has
 from harness.result import Finding, Findings, Reason, failed, or_pass, passed, warned
 from harness.rule_keys import OneOrMore, about, as_list

@@ -4,9 +4,9 @@ import re
 from pathlib import Path, PurePath
 from typing import Annotated
 
-from harness.checks.check import AT_LEAST_ONE, Bounds, Entry, Mistakes, RunCheck
+from harness.checks.check import Bounds, Counting, Mistakes, RunCheck
 from harness.result import Finding, Findings, Reason, failed, or_pass, passed
-from harness.rule_keys import Text, about, regex_mistake, with_count
+from harness.rule_keys import Text, about, regex_mistake
 from harness.run import log, record
 from harness.run.facts import Facts
 from harness.run.log_patterns import last_lines
@@ -15,16 +15,11 @@ from harness.text import counted, listed
 _OUR_OWN = (record.FILE_NAME, log.FILE_NAME, "result.json")
 
 
-class OutputCheck(RunCheck, frozen=True, kw_only=True):
+class OutputCheck(Counting, RunCheck, frozen=True, kw_only=True):
     key = "output"
     needs_columns = False
 
     output: Annotated[Text, about("A regular expression over the whole log.")]
-    count: Bounds = AT_LEAST_ONE
-
-    @classmethod
-    def spelt_out(cls, entry: Entry) -> Entry:
-        return with_count(entry)
 
     def mistakes(self) -> Mistakes:
         yield from _pattern_mistakes("output", self.output)
@@ -50,17 +45,12 @@ class OutputCheck(RunCheck, frozen=True, kw_only=True):
             yield failed(Reason.OUT_OF_RANGE, f"{seen}; expected {self.count}; {first}", "match-count")
 
 
-class FileCheck(RunCheck, frozen=True, kw_only=True):
+class FileCheck(Counting, RunCheck, frozen=True, kw_only=True):
     key = "file"
     needs_columns = False
 
     file: Annotated[Text, about("A pattern for files under the run folder.")]
-    count: Bounds = AT_LEAST_ONE
     matches: Annotated[Text | None, about("A regular expression that each file must hold.")] = None
-
-    @classmethod
-    def spelt_out(cls, entry: Entry) -> Entry:
-        return with_count(entry)
 
     def mistakes(self) -> Mistakes:
         path = PurePath(self.file)

@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from harness.checks.check import AT_LEAST_ONE, Bounds, Entry, Mistakes, RecordingCheck, RunCheck
+from harness.checks.check import Bounds, Counting, Mistakes, RecordingCheck, RunCheck, regex_mistakes
 from harness.profiler.experiments import Experiment, Experiments, predictions
 from harness.profiler.recording import Recording
 from harness.profiler.reports import COUNTED, Coverage, UnifiedMemory
 from harness.result import Findings, Reason, failed, or_pass, passed
-from harness.rule_keys import Natural, Positive, Texts, about, regex_mistake, with_count
+from harness.rule_keys import Natural, Positive, Texts, about
 from harness.run.facts import Facts
 from harness.text import counted, listed
 
@@ -37,8 +37,7 @@ class CausalCheck(RunCheck, frozen=True, kw_only=True):
 
     def mistakes(self) -> Mistakes:
         for key, pattern in asdict(self.causal).items():
-            if mistake := regex_mistake(pattern):
-                yield ("causal", key), mistake
+            yield from regex_mistakes(pattern, "causal", key)
         if self.speedup:
             yield from self.speedup.mistakes("speedup")
 
@@ -96,8 +95,7 @@ class CoverageCheck(RecordingCheck, frozen=True, kw_only=True):
     def mistakes(self) -> Mistakes:
         for key in ("covered", "uncovered"):
             for index, pattern in enumerate(getattr(self, key)):
-                if mistake := regex_mistake(pattern):
-                    yield (key, index), mistake
+                yield from regex_mistakes(pattern, key, index)
         if self.percent:
             yield from self.percent.mistakes("percent")
 
@@ -123,20 +121,12 @@ class CoverageCheck(RecordingCheck, frozen=True, kw_only=True):
         yield from or_pass(failures, seen)
 
 
-class UnifiedMemoryCheck(RecordingCheck, frozen=True, kw_only=True):
+class UnifiedMemoryCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
     key = "unified_memory"
     needs_columns = False
 
     format: str | None = "unified-memory"
     unified_memory: Annotated[str, about("What is counted.", enum=COUNTED)]
-    count: Bounds = AT_LEAST_ONE
-
-    @classmethod
-    def spelt_out(cls, entry: Entry) -> Entry:
-        return with_count(entry)
-
-    def mistakes(self) -> Mistakes:
-        return self.count.mistakes("count")
 
     def reads(self, report: Recording, facts: Facts) -> bool:
         return True

@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness.checks import profiles, span_bounds
-from harness.checks.check import AT_LEAST_ONE, Bounds, Entry, Mistakes, RecordingCheck, Value
+from harness.checks.check import Bounds, Counting, Entry, Mistakes, RecordingCheck, Value, regex_mistakes
 from harness.checks.selector import (
     Selector,
     described,
@@ -33,7 +33,7 @@ from harness.profiler.recording import Recording
 from harness.profiler.reports import COUNTING, Profile, Row
 from harness.profiler.spans import Spans
 from harness.result import Findings, Reason, failed, or_pass
-from harness.rule_keys import Natural, Positive, Text, about, as_list, regex_mistake, with_count
+from harness.rule_keys import Natural, Positive, Text, about, as_list
 from harness.run.facts import Facts
 from harness.text import counted, did_you_mean
 
@@ -50,13 +50,12 @@ class OutlineRow(Struct, frozen=True):
     contains: Text | None = None
 
 
-class SpanCheck(RecordingCheck, frozen=True, kw_only=True):
+class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
     """On regions, calls, kernels and copies."""
 
     key = "span"
 
     span: Selector
-    count: Bounds = AT_LEAST_ONE
     duration_ns: Bounds | None = None
     mean_ns: Bounds | None = None
     median_ns: Bounds | None = None
@@ -73,15 +72,14 @@ class SpanCheck(RecordingCheck, frozen=True, kw_only=True):
         for key in _BOUNDS:
             if not isinstance(exact := entry.get(key, {}), dict):
                 entry[key] = {"min": exact, "max": exact}
-        return with_count(entry)
+        return super().spelt_out(entry)
 
     @property
     def statistics(self) -> dict[str, Bounds]:
         return {key: bounds for key in STATISTICS if (bounds := getattr(self, key))}
 
     def mistakes(self) -> Mistakes:
-        if mistake := regex_mistake(self.span.pattern or ""):
-            yield ("span", "pattern"), mistake
+        yield from regex_mistakes(self.span.pattern, "span", "pattern")
         yield from self.count.mistakes("count")
         if self.format == "timemory" and (self.arguments or self.span.argument or self.span.kind):
             yield ("format",), 'a profile has no arguments and no kinds; its "category" is a component'
@@ -266,7 +264,7 @@ def _distance(seen: Value | None, wanted: Value | Bounds) -> float:
         value = float(_as_number(seen) if isinstance(seen, str) else seen)
     except (ValueError, OverflowError):
         return math.inf
-    return float(span_bounds.excess(np.array(value), wanted if isinstance(wanted, Bounds) else Bounds(wanted, wanted)))
+    return float((wanted if isinstance(wanted, Bounds) else Bounds(wanted, wanted)).excess(np.array(value)))
 
 
 def _fits(seen: Value | None, wanted: Value | Bounds) -> bool:

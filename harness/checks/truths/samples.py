@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Mapping
 
 from harness.checks import stack_rate
-from harness.checks.stacks import frames, tick_hertz, times_by_thread
 from harness.checks.truths.regions import clock_offset
 from harness.profiler.names import is_sampled
 from harness.profiler.recording import Recording
-from harness.profiler.reports import Profile
+from harness.profiler.reports import Profile, calls_by_name
+from harness.profiler.stacks import frames, tick_hertz, times_by_thread
 from harness.result import Finding, Findings, Reason, failed, or_pass
 from harness.run.facts import Facts
 from harness.run.ledger import Ledger
@@ -43,11 +43,7 @@ def against_cpu_time(ledger: Ledger, recording: Recording, facts: Facts, deviati
 def _on_the_stack(recording: Recording) -> Counter[str]:
     if not isinstance(recording.report, Profile):
         return Counter(recording.spans[recording.spans.having("category", is_sampled)].count_by("name"))
-    counts: Counter[str] = Counter()
-    for tree in recording.report.trees[COMPONENT]:
-        for row in tree:
-            counts[row.name] += row.count
-    return counts
+    return calls_by_name(row for tree in recording.report.trees[COMPONENT] for row in tree)
 
 
 def _wrong_share(ledger: Ledger, counts: Mapping[str, int], total: int, deviations: float) -> Finding | None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Sequence
 
-from harness.checks.profiles import trees_of
 from harness.profiler.recording import Recording
 from harness.profiler.reports import Row
 from harness.result import Findings, Reason, failed
 from harness.run.facts import Facts
 from harness.run.ledger import Ledger, Region
+from harness.run.profiles import trees_of
 from harness.text import counted, listed
 
 EDGES = 2

@@ -1,65 +1,13 @@
-"""Tells a misspelt category, metric or span name from a correct one that a run happens to lack."""
+"""Finds the name that a user meant to write."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
-from fnmatch import fnmatchcase
-
-from harness.profiler.categories import are_of_one_writer
-from harness.profiler.metrics import BY_NAME
 
 MIN_WORD_LETTERS = 4
 """Shorter words, such as the `nt` of `gemm_nt`, differ from each other by one letter on purpose."""
 
-_NAMESPACES = {name.partition(".")[0] for name in BY_NAME}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_FILLERS = {"rocm", "api", "ext", "runtime", "core"}
-"""The words that one writer adds to a category and another does not."""
 _WILDCARD = re.compile(r"(?<!operator)(?:\.[*+]|[*%?])")
-
-
-def meant_category(
-    category: str, known: Collection[str], present: Collection[str], beside: Collection[str] = ()
-) -> str | None:
-    """`known` are the profiler's own. A category that is like none of those may be the user's.
-
-    `beside` are the selector's categories. It may list each writer's name for the same spans.
-    """
-    if category in present:
-        return None
-    if category in known:
-        in_file = _fuller_categories(category, [other for other in present if other in known])
-        return None if set(in_file) & set(beside) else next(iter(in_file), None)
-    close = _closest(category, known, 0.6 if category.startswith("rocm") else 0.8)
-    if close and close in present:
-        return close
-    in_file = _fuller_categories(category, present) or _fuller_categories(close or "", present)
-    return next(iter(in_file), None) or close or meant_name(category, present)
-
-
-def _fuller_categories(category: str, present: Iterable[str]) -> list[str]:
-    """Those that have all of its words, the nearest first."""
-
-    def words(name: str) -> set[str]:
-        return set(re.findall(r"[a-z\d]+", name.lower())) - _FILLERS
-
-    own = words(category)
-    fuller = (other for other in present if own and own <= words(other) and not are_of_one_writer(category, other))
-    return sorted(fuller, key=lambda other: (len(words(other)), other))
-
-
-def meant_metric(pattern: str, present: Collection[str]) -> str | None:
-    """For a name or pattern that matches nothing in a file."""
-    known = [*BY_NAME, *present]
-    if any(fnmatchcase(name, pattern) for name in known):
-        return None
-    head, dot, tail = pattern.partition(".")
-    if dot and (namespace := _closest(head, _NAMESPACES, 0.6)):
-        corrected = f"{namespace}.{tail}"
-        return corrected if any(fnmatchcase(name, corrected) for name in known) else _closest(corrected, BY_NAME, 0)
-    for part in filter(None, pattern.split("*")):
-        if not any(part in name for name in known) and (meant := meant_part(part, known)):
-            return pattern.replace(part, meant)
-    return _closest(pattern, BY_NAME, 0.8)
 
 
 def meant_name(name: str, present: Collection[str]) -> str | None:
@@ -97,13 +45,6 @@ def _by_wildcard(name: str, present: Iterable[str], *, whole: bool) -> str | Non
     return next((other for other in present if matches(re.split(r"[(<]", other)[0])), None)
 
 
-def _closest(word: str, known: Iterable[str], cutoff: float) -> str | None:
-    from difflib import get_close_matches
-
-    by_lower = {name.lower(): name for name in sorted(known)}
-    return next((by_lower[close] for close in get_close_matches(word.lower(), by_lower, 1, cutoff)), None)
-
-
 def _slips(name: str) -> re.Pattern[str]:
     other_case_or_separators = "[ _.-]?".join(map(re.escape, re.sub(r"(?<=[^_])[ _.-](?=[^_])", "", name)))
     return re.compile("|".join([f"(?i:{other_case_or_separators})", *_letter_slips(name)]))
@@ -129,3 +70,37 @@ def _letter_slips(name: str) -> Iterator[str]:
                 yield edited(at, at + 1, "[a-z]")
         if is_hip_call:
             yield edited(word.end(), word.end(), "[a-rt-z]")
+
+
+def near_miss(word: str, known: Iterable[str]) -> str | None:
+    """Words that differ only in their numbers, as sizes and addresses do, are different words."""
+    if "[" in word:
+        return None
+    numbers, plain = re.findall(r"\d+", word), _plain(word)
+    letters = len(plain.replace("*", ""))
+    for other in known:
+        allowed = 2 if letters >= 8 and plain[0] == _plain(other)[:1] else 1 if letters >= 3 else 0
+        if numbers == re.findall(r"\d+", other) and _edits(plain, _plain(other)) <= allowed:
+            return other
+    return None
+
+
+def _plain(word: str) -> str:
+    return re.sub(r"[\s._-]", "", word.lower())
+
+
+def _edits(pattern: str, word: str) -> int:
+    """How many letters must be added, dropped, replaced or swapped for the pattern to match the word."""
+    rows = [list(range(len(word) + 1))]
+    for i, letter in enumerate(pattern):
+        above, row = rows[-1], [rows[-1][0] + (letter != "*")]
+        for j, other in enumerate(word):
+            if letter == "*":
+                costs = [above[j + 1], row[j]]
+            else:
+                costs = [above[j + 1] + 1, row[j] + 1, above[j] + (letter not in (other, "?"))]
+            if i and j and (pattern[i - 1], letter) == (other, word[j - 1]):
+                costs.append(rows[-2][j - 1] + 1)
+            row.append(min(costs))
+        rows.append(row)
+    return rows[-1][-1]

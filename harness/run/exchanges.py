@@ -8,10 +8,9 @@ from msgspec import Struct
 from harness.profiler.metrics import XGMI_TOTALS
 from harness.run.facts import Facts
 from harness.run.ledger import HOST, Ledger
-from harness.run.participants import NOISE_KB, card_of
+from harness.run.participants import card_of
 from harness.run.record import Gpu
 from harness.run.run import Run
-from harness.text import number
 
 
 class Exchange(Struct):
@@ -93,15 +92,6 @@ def driver_readings(run: Run, metric: str, gpu: int | None, peer: int | None) ->
     links = (run.record.driver_links.get(when, {}).get(_pci(run, gpu), {}) for when in ("before", "after"))
     before, after = (own.get(_pci(run, peer), {}).get(metric.removeprefix("xgmi.")) for own in links)
     return None if before is None or after is None or after < before else (before, after)
-
-
-def drivers_word(run: Run, metric: str, gpu: int | None) -> str:
-    """Who is at fault for a flat XGMI counter, as a sentence to add."""
-    if (counted := by_driver(run, metric, gpu)) is None:
-        return ""
-    if counted > NOISE_KB:
-        return f". The driver counted {number(counted, 'KB')} meanwhile, so the profiler lost it"
-    return ". The driver counted no traffic either, so the profiler is not at fault"
 
 
 def _pci(run: Run, gpu: int | None) -> str:

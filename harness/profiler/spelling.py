@@ -1,0 +1,61 @@
+"""Tells a misspelt category or metric from a correct one that a run happens to lack."""
+
+import re
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
+
+from harness.profiler.categories import are_of_one_writer
+from harness.profiler.metrics import BY_NAME
+from harness.spelling import meant_name, meant_part
+from harness.text import closest
+
+_NAMESPACES = {name.partition(".")[0] for name in BY_NAME}
+_FILLERS = {"rocm", "api", "ext", "runtime", "core"}
+"""The words that one writer adds to a category and another does not."""
+
+
+def meant_category(
+    category: str, known: Collection[str], present: Collection[str], beside: Collection[str] = ()
+) -> str | None:
+    """`known` are the profiler's own. A category that is like none of those may be the user's.
+
+    `beside` are the selector's categories. It may list each writer's name for the same spans.
+    """
+    if category in present:
+        return None
+    if category in known:
+        in_file = _fuller_categories(category, [other for other in present if other in known])
+        return None if set(in_file) & set(beside) else next(iter(in_file), None)
+    close = closest(category, sorted(known), 0.6 if category.startswith("rocm") else 0.8)
+    if close and close in present:
+        return close
+    in_file = _fuller_categories(category, present) or _fuller_categories(close or "", present)
+    return next(iter(in_file), None) or close or meant_name(category, present)
+
+
+def _fuller_categories(category: str, present: Iterable[str]) -> list[str]:
+    """Those that have all of its words, the nearest first."""
+
+    def words(name: str) -> set[str]:
+        return set(re.findall(r"[a-z\d]+", name.lower())) - _FILLERS
+
+    own = words(category)
+    fuller = (other for other in present if own and own <= words(other) and not are_of_one_writer(category, other))
+    return sorted(fuller, key=lambda other: (len(words(other)), other))
+
+
+def meant_metric(pattern: str, present: Collection[str]) -> str | None:
+    """For a name or pattern that matches nothing in a file."""
+    known = [*BY_NAME, *present]
+    if any(fnmatchcase(name, pattern) for name in known):
+        return None
+    head, dot, tail = pattern.partition(".")
+    if dot and (namespace := closest(head, sorted(_NAMESPACES), 0.6)):
+        corrected = f"{namespace}.{tail}"
+        return (
+            corrected if any(fnmatchcase(name, corrected) for name in known) else closest(corrected, sorted(BY_NAME), 0)
+        )
+    for part in filter(None, pattern.split("*")):
+        if not any(part in name for name in known) and (meant := meant_part(part, known)):
+            return pattern.replace(part, meant)
+    return closest(pattern, sorted(BY_NAME), 0.8)

@@ -1,0 +1,29 @@
+"""Finds the profiles that belong to a trace."""
+
+import re
+from collections.abc import Iterator
+
+from harness.profiler.names import is_sampled
+from harness.profiler.recording import Recording
+from harness.profiler.reports import COUNTING, Profile, Row
+from harness.run.discovery import Artifact, number_in
+from harness.run.facts import Facts
+
+
+def trees_of(trace: Recording, facts: Facts) -> Iterator[tuple[Artifact, str, list[Row]]]:
+    """The counting profiles of the trace's process, which have its folder, prefix and number."""
+    prefix = re.split("perfetto-trace", trace.path.name)[0]
+    run = facts.run
+    samples = trace.spans.having("category", is_sampled).any() or any(is_sampled(one.path.name) for one in run.reports)
+    # The sampler writes its frames to `trip_count`.
+    counting: tuple[str, ...] = ("wall_clock",) if samples else COUNTING
+    if (chosen := facts.setting("TIMEMORY_COMPONENTS")) is not None:  # the other files hold the profiler's own threads
+        counting = tuple(component for component in counting if component in chosen.lower())
+    for artifact in run.reports:
+        is_beside = artifact.path.parent == trace.path.parent and artifact.number == number_in(trace.path)
+        if is_beside and artifact.path.name.startswith(tuple(prefix + component for component in counting)):
+            profile = artifact.read().report
+            for component, trees in profile.trees.items() if isinstance(profile, Profile) else ():
+                # A profiler that is linked with MPI may gather all ranks in one file, in no order that traces show.
+                if any(trees) and (len(trees) == 1 or (run.whole and len(run.processes) == 1)):
+                    yield artifact, component, [row for tree in trees for row in tree]
