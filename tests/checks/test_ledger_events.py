@@ -243,7 +243,7 @@ def test_past_its_limit_a_ledger_says_so_and_its_totals_still_catch_a_loss(copy_
     result = check(folder)
     assert result and "all 12 copies of the ledger: 6 one by one, and the rest only by totals" in said(result, "pass")
     edit_both(folder, *FAULTS["copy size"][:-1])
-    assert faults(check(folder)) == in_both("copies")
+    assert faults(check(folder)) == in_both("copied-byte-total")
 
 
 @pytest.mark.parametrize(("kept", "found"), [(None, "no such file"), (100, "100")])

@@ -73,6 +73,11 @@ MATCHES = (
     Match("threads-on-one-track", "span-*", regions.rule_needs_threads, _always),
     Match("database-lacks-regions", "span-*", regions.rule_finds_no_region, _always),
     Match("recursion-stored-once", "span-*", regions.rule_finds_only_outermost, _always),
+    # Regions against the ledger
+    Match("recursion-stored-once", "recursion-recorded", fails=_always),
+    Match("main-thread-unnamed", "main-thread-named"),
+    Match("threads-on-one-track", "threads-apart", fails=_always),
+    Match("ended-thread-named", "thread-still-runs", fails=_always),
     # Profiles
     Match("names-demangled", "profile-names"),
     Match("recursion-stored-once", "profile-recursion", _trace_is_not_legacy),

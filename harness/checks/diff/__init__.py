@@ -37,7 +37,8 @@ def differing_totals(totals: Totals) -> Finding | None:
         return None
     details = listed((f"{name}: expected {expected[name]:,}, found {found[name]:,}" for name in wrong), 3)
     wanted = "at least " * at_least + counted(expected.total(), noun)
-    return failed(Reason.MISMATCH, f"Expected {wanted} as in the ledger, found {found.total():,} ({details})")
+    text = f"Expected {wanted} as in the ledger, found {found.total():,} ({details})"
+    return failed(Reason.MISMATCH, text, f"{noun.lower().replace(' ', '-')}-total")
 
 
 def not_compared(first: Source, second: Source, tables: Collection[str]) -> list[str]:

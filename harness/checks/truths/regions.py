@@ -57,23 +57,23 @@ def against_timeline(ledger: Ledger, threads: Sequence[Thread], recording: Recor
     counts = Counter(spans.count_by("name"))
     if names := _stored_once(due.values(), counts) if recording.mode != "legacy" else []:
         seen = listed(f"{counts[name]:,} of {counts_in(due.values())[name]:,} of {name}" for name in names)
-        yield facts.blame("recursion-stored-once", failed(Reason.MISSING, f"the file has {seen}"))
+        yield failed(Reason.MISSING, f"the file has {seen}", "recursion-recorded")
         due = {tid: innermost_only(tree, names) for tid, tree in due.items()}
     tids = set(spans.thread.tolist())
     main = _unnamed_main_thread(due, spans, recording)
     if main is not None:
         seen = f"expected the main thread's regions on thread {main}, found them on a track of no thread"
-        yield facts.excuse("main-thread-unnamed", failed(Reason.MISMATCH, seen))
+        yield failed(Reason.MISMATCH, seen, "main-thread-named")
     elif recording.format == "perfetto" and recording.mode != "legacy" and len(tids) == 1 and tids != due.keys():
         seen = f"the regions of {counted(len(due), 'thread')} are all on thread {min(tids)}"
-        yield facts.blame("threads-on-one-track", failed(Reason.MISMATCH, seen))
+        yield failed(Reason.MISMATCH, seen, "threads-apart")
         yield from _by_starts(due.values(), spans)
         return
     stated = spans.thread if main is None else np.where(spans.thread == UNKNOWN, main, spans.thread)
     owners = _true_threads(due, stated, spans.start) if recording.mode != "legacy" else stated
     if (moved := owners != stated).any():
         seen = f"the regions of {counted(len(set(owners[moved])), 'thread')} are on thread {stated[moved][0]}"
-        yield facts.blame("ended-thread-named", failed(Reason.MISMATCH, f"{seen}, which had ended"))
+        yield failed(Reason.MISMATCH, f"{seen}, which had ended", "thread-still-runs")
     recorded = _recorded_trees(spans, owners, names)
     offset = clock_offset(threads, recording)
     faults = [
@@ -82,7 +82,8 @@ def against_timeline(ledger: Ledger, threads: Sequence[Thread], recording: Recor
         for reason, text in _faults(due.get(tid, {}), recorded.get(tid, {}), offset)
     ]
     for reason, own in grouped(faults, lambda fault: fault[0]).items():
-        yield failed(reason, own[0][1] + (f"; and {len(own) - 1:,} more like it" if own[1:] else ""), subject=reason)
+        text = own[0][1] + (f"; and {len(own) - 1:,} more like it" if own[1:] else "")
+        yield failed(reason, text, "region-times" if reason == Reason.OUT_OF_RANGE else "call-tree", subject=reason)
     if not faults and not offset:
         kept = ~spans.having("name", names.__contains__)
         seen_by_row = regions_on(facts.source(recording), spans[kept], owners[kept])
@@ -102,19 +103,21 @@ def against_profile(threads: Sequence[Thread], tree: list[Row]) -> Findings:
             message = (
                 f"{counted(len(found), 'thread')} in the profile, and {len(expected):,} in the ledger, have {calls}"
             )
-            yield failed(Reason.MISMATCH, message)
+            yield failed(Reason.MISMATCH, message, "call-tree")
             return
         for path, count in shape:
             inners, outers = (sorted(getattr(one[path], key) for one in expected) for key in ("inner_ns", "outer_ns"))
             totals = sorted(int(one[path].total or 0) for one in found)
             for least, total, most in zip(inners, totals, outers, strict=True):
                 if not least - count * CLOCK_GRAIN_NS <= total <= most + count * CLOCK_GRAIN_NS:
-                    yield failed(Reason.OUT_OF_RANGE, _mistimed(path, "add up to", total, least, most))
+                    yield failed(Reason.OUT_OF_RANGE, _mistimed(path, "add up to", total, least, most), "region-times")
                     return
             least, most = min(one[path].shortest_ns for one in expected), max(one[path].longest_ns for one in expected)
             for length in (length for one in found for length in one[path].extremes or ()):
                 if not least - CLOCK_GRAIN_NS <= length <= most + CLOCK_GRAIN_NS:
-                    yield failed(Reason.OUT_OF_RANGE, _mistimed(path, "include one of", int(length), least, most))
+                    yield failed(
+                        Reason.OUT_OF_RANGE, _mistimed(path, "include one of", length, least, most), "region-times"
+                    )
                     return
 
 
@@ -194,16 +197,18 @@ def invented(threads: Sequence[Thread], recording: Recording) -> Findings:
     spans = recording.spans
     marked = spans[spans.having("category", _MARKED.__contains__)]
     if names := sorted(marked.count_by("name").keys() - names_in(threads)):
-        yield failed(Reason.MISMATCH, f"the file has the region {listed(names)}, which the ledger does not list")
+        yield failed(Reason.MISMATCH, f"the ledger does not list the region {listed(names)}", "region-in-ledger")
 
 
 def outside_the_program(ledger: Ledger, recording: Recording) -> Findings:
     """The profiler puts a region around the whole program, which holds all that the workload did."""
     offset = clock_offset(ledger.threads, recording)
     if not (program := program_region(recording)):
-        yield failed(Reason.MISSING, "the region around the whole program is absent")
+        yield failed(Reason.MISSING, "the region around the whole program is absent", "program-region")
     elif (beyond := max(program[0] - offset - ledger.started, ledger.ended + offset - program[1])) > CLOCK_GRAIN_NS:
-        yield failed(Reason.OUT_OF_RANGE, f"the workload ran {duration(beyond)} outside the program's region")
+        yield failed(
+            Reason.OUT_OF_RANGE, f"the workload ran {duration(beyond)} outside the program's region", "program-region"
+        )
 
 
 def _faults(due: Tree, recorded: Mapping[Path, Seen], offset: int) -> Iterable[tuple[Reason, str]]:
@@ -226,7 +231,7 @@ def _faults(due: Tree, recorded: Mapping[Path, Seen], offset: int) -> Iterable[t
             yield Reason.OUT_OF_RANGE, f"{' > '.join(path)} lies {duration(beyond)} outside the ledger's times for it"
 
 
-def _mistimed(path: Path, verb: str, seen: int, least: int, most: int) -> str:
+def _mistimed(path: Path, verb: str, seen: float, least: int, most: int) -> str:
     allowed = f"the ledger allows {duration(least)} to {duration(most)}"
     return f"the calls of {' > '.join(path)} {verb} {duration(seen)}; {allowed}"
 
@@ -239,5 +244,7 @@ def _by_starts(trees: Collection[Tree], spans: Spans) -> Findings:
     for name, own in grouped((one for tree in trees for one in tree.values()), lambda region: region.name).items():
         interval = max(region.last_end for region in own) - min(region.first_start for region in own)
         if (beyond := int(np.ptp(spans.start[spans.having("name", name.__eq__)])) - interval) > CLOCK_GRAIN_NS:
-            yield failed(Reason.OUT_OF_RANGE, f"{name} lies {duration(beyond)} outside the ledger's times for it")
+            yield failed(
+                Reason.OUT_OF_RANGE, f"{name} lies {duration(beyond)} outside the ledger's times", "region-times"
+            )
             return
