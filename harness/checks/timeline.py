@@ -18,7 +18,7 @@ from harness.text import seconds
 EARLY_START = "region-start-corrupted"
 _LIFETIME = re.compile(r"rocprofsys/process/(\d+) : +(\d+\.\d+) sec wall_clock")
 _SECOND = 10**9
-_SLACK = _SECOND // 10
+SLACK = _SECOND // 10
 """The profiler starts a little before the program's region does, and stops a little after."""
 
 
@@ -26,8 +26,8 @@ def before_the_process(spans: Spans, facts: Facts) -> Mask:
     """The spans that start when the machine boots, or that last far longer than the log says that the process did."""
     early = np.zeros(len(spans), bool)
     early[: spans.starting_at_boot] = True
-    if len(spans) and (lifetime := _longest_lifetime(facts)):
-        longest = 2 * lifetime + 5 * _SECOND
+    if len(spans) and (lifetime := _lifetime(facts)):
+        longest = 2 * (lifetime + _SECOND * seconds_spanned(facts.run.log or [])) + 5 * _SECOND
         too_long = np.flatnonzero(spans.duration > longest)
         # One that starts with the others has a wrong end instead.
         middle = int(spans.start[len(spans) // 2]) if len(spans) > 1 else int(spans.end[0])
@@ -35,13 +35,22 @@ def before_the_process(spans: Spans, facts: Facts) -> Mask:
     return early
 
 
-def _longest_lifetime(facts: Facts) -> float | None:
-    """From the profiler's start in this process to the end of the log."""
+def life_of_process(recording: Recording, facts: Facts) -> tuple[tuple[int, int] | None, bool]:
+    """The program's region, widened to all that the log's lifetime allows, and whether the log has one."""
+    run, lifetime, starts = program_region(recording), _lifetime(facts), recording.spans.start
+    if not lifetime or len(recording.processes) != 1 or not len(starts):
+        return run, False
+    first, last = run or [int(starts[len(starts) // 2])] * 2
+    return (min(first, last - lifetime), max(last, first + lifetime)), True
+
+
+def _lifetime(facts: Facts) -> int | None:
+    """From the profiler's start in this process until it begins to write its files."""
     pids = {str(pid) for recording in facts.recordings for pid in recording.processes}
     lines = facts.run.log or []
     found = filter(None, (_LIFETIME.search(line) for line in lines if "wall_clock" in line))
     lifetimes = [float(match[2]) for match in found if match[1] in pids]
-    return _SECOND * (max(lifetimes) + seconds_spanned(lines)) if lifetimes else None
+    return int(_SECOND * max(lifetimes)) if lifetimes else None
 
 
 def with_early_start(failure: Finding, facts: Facts) -> Finding:
@@ -55,29 +64,23 @@ def is_timed_by_the_cache(category: str) -> bool:
 
 
 def clocks_apart(recording: Recording, facts: Facts) -> Findings:
-    """Calls and samples are taken while the program runs, so most of them lie within its region."""
+    """Samples are taken while the program runs, so most of them lie within its region."""
     calls = recording.hip_calls
     if (before_main := calls.having("name", is_compiler_call)).any():
         calls = calls[~before_main]
     polls = [series.times for series in recording.series if series.metric in BY_NAME and len(series.times)]
     if run := program_region(recording):
-        for what, times, slack in (("HIP calls", calls.start, _SLACK), *(("samples", one, _SECOND) for one in polls)):
-            if not len(times) or run[0] - slack <= times[0] <= times[-1] <= run[1] + slack:
-                continue
-            outside = np.count_nonzero((times < run[0] - slack) | (times > run[1] + slack))
-            if outside > len(times) / 2:
-                where = _where(int(times[len(times) // 2]), run)
-                message = (
-                    f"{outside:,} of {len(times):,} {what} lie outside the program's region, the middle one {where}"
-                )
-                yield failed(Reason.OUT_OF_RANGE, message)
+        for times in polls:
+            if (strays := np.count_nonzero((times < run[0] - _SECOND) | (times > run[1] + _SECOND))) > len(times) / 2:
+                where = f"outside the program's region, the middle one {outside(int(times[len(times) // 2]), run)}"
+                yield failed(Reason.OUT_OF_RANGE, f"{strays:,} of {len(times):,} samples lie {where}")
                 return
     elif polls and len(calls):
         issued = int(calls.start[0]), int(calls.end.max())
         first, last = min(int(times[0]) for times in polls), max(int(times[-1]) for times in polls)
         stopped_early = last < issued[0] - _SECOND and not facts.setting("PROCESS_SAMPLING_DURATION")
         if first > issued[1] + _SECOND or stopped_early:
-            where = _where(last if stopped_early else first, issued)
+            where = outside(last if stopped_early else first, issued)
             yield failed(Reason.OUT_OF_RANGE, f"no sample was taken during the HIP calls: the nearest is {where} them")
 
 
@@ -90,7 +93,7 @@ def program_region(recording: Recording) -> tuple[int, int] | None:
     return int(own.start[0]), int(own.end.max())
 
 
-def _where(time: int, run: tuple[int, int]) -> str:
+def outside(time: int, run: tuple[int, int]) -> str:
     return f"{seconds(run[0] - time)} before" if time < run[0] else f"{seconds(time - run[1])} after"
 
 
@@ -130,5 +133,5 @@ def _stray(what: str, times: Ints, run: tuple[int, int], margin: int, name: str)
         return None
     strays = times[(times < float(run[0] - margin)) | (times > float(run[1] + margin))]
     time = int(strays[0]) if len(strays) else int(times.max())
-    where = _where(time, run)
+    where = outside(time, run)
     return f"{len(strays):,} of {len(times):,} {what} lie far outside {name}: the first is {where}"

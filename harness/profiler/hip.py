@@ -10,6 +10,8 @@ LAST_IMPLICIT_STREAM = 2
 """The handles up to this one are the null, legacy and per-thread streams. Each device has its own."""
 MAX_BLOCK_THREADS = 1024
 MAX_THREADS_AN_AXIS = 2**32 - 1
+SIGNAL_MEMORY = 2
+"""With this flag, `hipExtMallocWithFlags` creates a signal and allocates nothing."""
 
 HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE = 1, 2, 3
 """As `hipMemcpyKind` numbers them."""
@@ -31,6 +33,15 @@ finishes_its_work = _calls(r"(Host)?(Malloc|Free)|[GS]etDevice\w*|(Event|Stream)
 fills = _calls(r"Memset\w*")
 launches_graph = _calls("GraphLaunch")
 changes_graph = _calls(r"GraphExecUpdate|GraphNodeSetEnabled")
+edits_graph = _calls(
+    r"Graph(Add(Kernel|ChildGraph)?Node|(Exec)?(Kernel|ChildGraph)?Node(SetParams|SetEnabled)|ExecUpdate|DestroyNode"
+    r"|\w+Dependencies)|Stream(BeginCaptureToGraph|UpdateCaptureDependencies)\w*"
+)
+"""After one of these, a graph's kernels or their order need not be those of a capture."""
+instantiates_graph = _calls(r"GraphInstantiate\w*")
+launches_host_function = _calls("LaunchHostFunc")
+allocates_on_device = _calls("Malloc|ExtMallocWithFlags")
+allocates_on_host = _calls("Host(Malloc|Alloc)")
 copies = _calls(r"(Drv)?Memcpy.*")
 copies_one_piece = _calls("Memcpy(Peer|[HD]to[HD]|(To|From)Symbol)?(Async)?|MemcpyWithStream")
 """Their `sizeBytes` is all that they move."""
@@ -55,6 +66,7 @@ sets_device_unseen = _calls("SetValidDevices|Ctx(Create|SetCurrent|PushCurrent|P
 counts_devices = _calls("GetDeviceCount")
 names_an_error = _calls("(Drv)?GetError(String|Name)")
 takes_memory = _calls(r"(Ext)?Malloc\w*|MemAlloc\w*|MemCreate|GetSymbolAddress|ModuleGetGlobal|Memcpy\w+Symbol\w*")
+frees_memory = _calls("Free(Async)?")
 pins_host_memory = _calls(r"Host(Malloc|Alloc|Register)|(Malloc|MemAlloc)Host|ExtHostAlloc")
 shares_memory = _calls(r"MallocManaged|HostGetDevicePointer|Ipc\w+|Mem(Map|PoolImport\w+)")
 """After one of these, a pointer may lie elsewhere than the program says."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from harness.checks.invariants.ids import is_cheap_to_read
 from harness.checks.invariants.table import (
     OF_WORK,
     Context,
@@ -12,7 +13,7 @@ from harness.checks.invariants.table import (
 from harness.checks.violation import Violation
 from harness.model.work import Work
 from harness.profiler import hip
-from harness.profiler.details import UNKNOWN, Mask
+from harness.profiler.details import UNKNOWN, Column, Mask
 from harness.result import Reason
 
 LARGEST_COPY_WITHOUT_ENGINE = 1 << 20
@@ -83,6 +84,26 @@ def _hsa_copy_recorded(work: Work, context: Context) -> Violations:
     if len(engine) and len(waits := work.hip_calls[work.calls.named(hip.blocks)]) and not len(work.pauses.starts):
         awaited = (engine.end < waits.end.max()) & engine.having("name", lambda name: not name.endswith("_rect"))
         yield Violation(engine, "HSA call", awaited & ~np.isin(work.ids_of(engine), work.ids), awaited)
+
+
+@OF_WORK.add("copies", "copy-has-call-addresses", Reason.MISMATCH, "each copy to lie within the buffers of its call")
+def _copy_has_call_addresses(work: Work, context: Context) -> Violations:
+    """The host's end may be a buffer of the runtime's own."""
+    if work.is_kernel.all() or not is_cheap_to_read(work, "source_address"):
+        return
+    calls = work.calls
+    sizes = work.of_call(np.where(calls.named(hip.copies_one_piece), calls.number("sizeBytes"), UNKNOWN))
+
+    def at_one_end(column: Column, argument: str, way: int) -> Violation:
+        found, asked = work.spans.column(column), work.of_call(calls.number(argument))
+        judged = np.isin(work.direction, (way, hip.DEVICE_TO_DEVICE)) & (found > 0) & (asked > 0) & (sizes > 0)
+        wrong = (found < asked) | (found - asked > sizes - work.spans.bytes.clip(1, sizes))
+        return in_work(
+            work, wrong, judged, "copy", detail=lambda row: f"has {found[row]:#x} for `{argument}` {asked[row]:#x}"
+        )
+
+    yield at_one_end("source_address", "src", hip.DEVICE_TO_HOST)
+    yield at_one_end("destination_address", "dst", hip.HOST_TO_DEVICE)
 
 
 def _staged(work: Work) -> Mask:

@@ -10,13 +10,15 @@ from harness.checks.invariants.table import (
     in_work,
 )
 from harness.checks.violation import Violation
+from harness.model.domains import domain_of
 from harness.model.work import FEWEST_IDS_IN_A_PAUSE, Work
 from harness.profiler import hip
-from harness.profiler.columns import NONE, distinct, repeats
-from harness.profiler.details import UNKNOWN, Mask
+from harness.profiler.columns import NONE, distinct, find, repeats
+from harness.profiler.details import UNKNOWN, Column, Mask
 from harness.profiler.names import RUNTIMES_OWN
 from harness.result import Reason
 
+_MOST_SPANS_READ_AT_ONCE = 4_000_000
 _OPENMP = "__omp_offloading"
 """Such kernels, and their copies, go to HSA without HIP."""
 
@@ -93,6 +95,29 @@ def _call_starts_work(work: Work, context: Context) -> Violations:
         misplaced = work.is_kernel & ~work.of_call(work.calls.named(hip.may_run_kernels), True)
         misplaced &= ~work.spans.having("name", lambda name: name.startswith((RUNTIMES_OWN, _OPENMP)))
         yield in_work(work, misplaced | work.of_call(work.calls.named(hip.starts_no_work), False), work.call != NONE)
+
+
+@OF_WORK.add("ids", "parent-encloses", Reason.MISMATCH, "each parent id to name a record around its child")
+def _parent_encloses(work: Work, context: Context) -> Violations:
+    """A parent may be untraced. A range that was stopped out of turn stays the parent of later calls."""
+    if not len(work.hip_calls) or not is_cheap_to_read(work, "parent"):
+        return
+    spans = work.recording.spans[work.is_other]
+    if not any((own.column("parent") > 0).any() for own in (work.hip_calls, spans)):
+        return
+    spans = work.recording.spans[work.is_other | np.isin(work.recording.spans.id, work.hip_calls.id)]
+    ids, parents = spans.correlation_id, spans.column("parent")
+    rows, found = find(ids, parents)
+    is_call = spans.having("category", lambda category: domain_of(category).table == "api_call")
+    misplaced = (spans.start < spans.start[rows]) | (is_call & is_call[rows] & (spans.end > spans.end[rows]))
+    wrong = (parents > ids) | (found & misplaced & ~spans.unclosed[rows] & (not work.traced_calls.threads_merged))
+    judged = (parents > 0) & (ids > 0)
+    yield Violation(spans, "record", wrong & judged, judged, lambda row: f"has id {ids[row]} and parent {parents[row]}")
+
+
+def is_cheap_to_read(work: Work, column: Column) -> bool:
+    """A rarely used column of a large trace costs a further pass over the file."""
+    return column in work.conventions.promises or len(work.recording.spans) <= _MOST_SPANS_READ_AT_ONCE
 
 
 def _follows_a_hole(work: Work) -> Mask:

@@ -11,8 +11,8 @@ from harness.checks.invariants.table import (
 )
 from harness.model.work import Work
 from harness.profiler import hip
-from harness.profiler.columns import numbered, repeats
-from harness.profiler.details import UNKNOWN, Codes, Mask
+from harness.profiler.columns import minority, neighbours, numbered, repeats
+from harness.profiler.details import UNKNOWN, Codes, Column, Ints, Mask
 from harness.result import Reason
 
 MOST_FAILED_TRIES = 2
@@ -34,12 +34,12 @@ def _launch_has_kernel(work: Work, context: Context) -> Violations:
     fulfilled = launches & (work.total_by_call(work.own_kernels) > 0)
     bare, doubt = launches & ~fulfilled, None
     if bare.any():
-        bare &= work.must_be_recorded & ~_seen_to_fail(work, launches)
-        shape = _shapes(work)
-        surely = np.isin(shape, shape[fulfilled]) | (
-            np.bincount(shape[bare], minlength=len(shape))[shape] > MOST_FAILED_TRIES
-        )
-        if not (bare & surely).any():
+        bare &= work.must_be_recorded & ~seen_to_fail(work, launches)
+        shape, calls = _shapes(work), work.calls
+        groups = (shape, *map(numbered, (calls.device, calls.spans.lane, calls.stream)))
+        if not np.isin(shape[bare], shape[fulfilled]).any() and not any(
+            _all_fail_repeatedly(group, bare, fulfilled) for group in groups
+        ):
             doubt = "the launch may have failed: the file holds no call's result, and no launch like it has a kernel"
     yield in_calls(work, bare, bare | fulfilled, "launch", doubt=doubt)
 
@@ -119,6 +119,58 @@ def _function_has_one_name(work: Work, context: Context) -> Violations:
     yield in_work(work, wrong, known, "kernel", detail=lambda row: f"is of the function at {functions[row]:#x}")
 
 
+@OF_WORK.add(
+    "kernels", "kernel-has-launch-lds", Reason.MISMATCH, "each kernel to have the LDS that its launch asked for"
+)
+def _kernel_has_launch_lds(work: Work, context: Context) -> Violations:
+    """It also has the LDS that its code declares, which is the same for each of its launches."""
+    asked, found, symbols = (
+        work.of_call(work.calls.number("sharedMemBytes")),
+        *map(work.spans.column, ("lds", "kernel")),
+    )
+    judged = work.own_kernels & (asked != UNKNOWN) & (found != UNKNOWN)
+    wrong = found < asked
+    if _varies(found[judged]):
+        wrong |= minority(numbered(symbols, asked), found, judged & (symbols > 0))
+    yield in_work(
+        work, wrong, judged, "kernel", detail=lambda row: f"has {found[row]:,} bytes for a launch with {asked[row]:,}"
+    )
+
+
+@OF_WORK.add("possible-work", "symbol-fixes-resources", Reason.MISMATCH, "the kernels of one symbol to be alike")
+def _symbol_fixes_resources(work: Work, context: Context) -> Violations:
+    """A new limit on the stack changes the scratch size."""
+    fields: tuple[Column, ...] = ("vgprs", "accum_vgprs", "sgprs", "scratch")
+    for name in fields[:-1] if work.traced_calls.named("hipDeviceSetLimit".__eq__).any() else fields:
+        values = work.spans.column(name)
+        if _varies(values[judged := work.is_kernel & (values != UNKNOWN)]):
+            symbols = work.spans.column("kernel")
+            wrong = minority(symbols, values, judged & (symbols > 0))
+            yield in_work(work, wrong, judged, "kernel", expectation=f"the kernels of one symbol to agree in `{name}`")
+
+
+@OF_WORK.add(
+    "possible-work", "dispatch-ids-rise", Reason.OUT_OF_RANGE, "a queue's kernels to run in the order of their ids"
+)
+def _dispatch_ids_rise(work: Work, context: Context) -> Violations:
+    """They may overlap."""
+    ids, queues, wrong = work.spans.column("dispatch"), work.spans.column("queue"), np.zeros(len(work), bool)
+    rows = np.flatnonzero(judged := work.is_kernel & (ids > 0) & (queues > 0))
+    if (np.diff(ids[rows]) < 0).any():
+        earlier, later = (rows[side] for side in neighbours(queues[rows], work.spans.column("agent")[rows]))
+        wrong[later] = (ids[later] < ids[earlier]) & (work.spans.start[later] > work.end[earlier])
+    yield in_work(work, wrong, judged, "kernel", detail=lambda row: f"has id {ids[row]}, and follows a higher one")
+
+
+def _varies(values: Ints) -> bool:
+    return bool(len(values) and values.min() < values.max())
+
+
+def _all_fail_repeatedly(groups: Codes, bare: Mask, fulfilled: Mask) -> bool:
+    """Whether some one shape, GPU, thread or stream got many launches, and has no kernel."""
+    return bool((np.bincount(groups[bare & ~np.isin(groups, groups[fulfilled])]) > MOST_FAILED_TRIES).any())
+
+
 def _shapes(work: Work) -> Codes:
     """Equal for launches that must all succeed or all fail. The number of blocks hardly decides that."""
     calls = work.calls
@@ -126,7 +178,7 @@ def _shapes(work: Work) -> Codes:
     return numbered(calls.number(*_FUNCTION), *workgroups.T, calls.number("sharedMemBytes"), calls.stream)
 
 
-def _seen_to_fail(work: Work, launches: Mask) -> Mask:
+def seen_to_fail(work: Work, launches: Mask) -> Mask:
     """HIP refuses such arguments, or the thread asked for an error's name before it launched again."""
     calls = work.calls
     block, grid = calls.launch_sizes(np.arange(len(calls)))

@@ -80,7 +80,7 @@ def _peer_copy_between_named_gpus(work: Work, context: Context) -> Violations:
     named = [work.of_call(calls.number(f"{end}DeviceId", f"{end}Device")) for end in ("src", "dst")]
     devices, agents = np.stack(named), np.stack([work.spans.column("source"), work.spans.column("destination")])
     judged = peers & (devices != UNKNOWN) & (agents != UNKNOWN)
-    known_agents = _agents_by_device(work, context)
+    known_agents = agents_by_device(work, context)
     devices = _as_handed_to_the_engine(work, devices, agents, judged.all(axis=0), known_agents)
     expected = look_up(*known_agents, devices.ravel()).reshape(devices.shape)
     wrong = judged & (expected != UNKNOWN) & (agents != expected)
@@ -163,7 +163,7 @@ def _as_handed_to_the_engine(work: Work, devices: Ints, agents: Ints, peers: Mas
     return np.where(pulled & to_itself, devices[1], np.where(pulled & swapped, devices[::-1], devices))
 
 
-def _agents_by_device(work: Work, context: Context) -> tuple[Ints, Ints]:
+def agents_by_device(work: Work, context: Context) -> tuple[Ints, Ints]:
     """Some of HIP's devices, and their agents: by the run's record, or else by where their kernels ran."""
     gpus, record = context.source.gpus_by_device, context.facts.run.record
     listed = max((recording.agents for recording in context.facts.recordings), key=len)

@@ -1,5 +1,6 @@
 """What holds for every event of a source."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,12 +15,14 @@ from harness.checks.timeline import before_the_process, clocks_apart, far_outsid
 from harness.checks.violation import Outcomes, Violation
 from harness.model.domains import domain_of
 from harness.model.source import Source
-from harness.profiler.columns import numbered, repeats
-from harness.profiler.details import Mask
+from harness.profiler.columns import neighbours, numbered, repeats
+from harness.profiler.details import UNKNOWN, Mask
 from harness.profiler.names import category_kind
 from harness.profiler.spans import Spans
 from harness.result import Reason, failed
 from harness.text import duration, listed
+
+_OPEN_IN_AN_IDLE_WORKER = re.compile(r"ompt?_(thread|implicit_task|sync_region\w*|\w*barrier_implicit\w*)")
 
 
 def _all_events(source: Source) -> Iterator[Spans]:
@@ -35,7 +38,25 @@ def _is_call_or_work(spans: Spans) -> Mask:
 
 @OF_SOURCE.add("closed", "span-ends", Reason.UNCLOSED_SLICE, "each span to end")
 def _span_ends(source: Source, context: Context) -> Violations:
-    return (Violation(spans, "span", spans.unclosed) for spans in _all_events(source))
+    return (Violation(spans, "span", spans.unclosed & ~_idle_workers(spans, context)) for spans in _all_events(source))
+
+
+def _idle_workers(spans: Spans, context: Context) -> Mask:
+    """OpenMP reports the end of a worker's last task only when it shuts down, which is after the profiler does."""
+    idle = np.zeros(len(spans), bool)
+    if not spans.unclosed.any():
+        return idle
+    rows = np.flatnonzero(spans.having("name", _OPEN_IN_AN_IDLE_WORKER.fullmatch))
+    rows = np.delete(rows, neighbours(spans[rows].lane, spans[rows].name)[0])
+    idle[rows] = spans[rows].unclosed & ~np.isin(spans[rows].thread, [UNKNOWN, *context.source.recording.processes])
+    # Another source may show that they did end.
+    begun = spans.count_by("name")
+    for other in (one.recording.spans for one in context.facts.sources if one is not context.source and idle.any()):
+        exit_time = other.main_region[1] if other.main_region else other.start.max(initial=0)
+        ended = other[(other.duration > 0) & (other.end < exit_time)].count_by("name")
+        for name, count in spans[idle].count_by("name").items():
+            idle &= ~spans.having("name", name.__eq__) | (ended.get(name, 0) + count <= begun[name])
+    return idle
 
 
 @OF_SOURCE.add("ordered", "end-after-start", Reason.NEGATIVE_DURATION, "no span to end before it starts")

@@ -1,0 +1,110 @@
+"""Allocations follow from their calls, and those that are live together do not overlap."""
+
+from bisect import bisect_left
+
+import numpy as np
+from msgspec.structs import replace
+
+from harness.checks.invariants.places import agents_by_device
+from harness.checks.invariants.table import OF_TABLE, OF_WORK, Context, Violations, in_calls, in_table
+from harness.checks.violation import Violation
+from harness.model.domains import BY_NAME
+from harness.model.table import Table
+from harness.model.work import Work
+from harness.profiler import hip
+from harness.profiler.columns import NONE, look_up, minority
+from harness.profiler.details import UNKNOWN, Ints, Mask
+from harness.profiler.spans import Spans
+from harness.result import Reason
+
+MOST_GPU_BYTES = 2**40
+PAGE, LARGEST_ALIGNMENT = 4096, 2**21
+_ALLOCATE, _FREE = "ALLOCATE", "FREE"
+
+
+@OF_TABLE.add(
+    "possible-work",
+    "allocation-size-possible",
+    Reason.OUT_OF_RANGE,
+    "each allocation to have some bytes, and under 1 TiB on a GPU",
+)
+def _allocation_size_possible(table: Table, context: Context) -> Violations:
+    if table.domain.name == "allocation":
+        sizes = table.spans.bytes
+        wrong = (sizes <= 0) | ((sizes >= MOST_GPU_BYTES) & (table.spans.gpu != UNKNOWN))
+        among = _named(table.spans, _ALLOCATE) & ((sizes != UNKNOWN) | ("bytes" in table.conventions.promises))
+        yield in_table(table, wrong, among, detail=lambda row: f"has {sizes[row]:,} bytes")
+
+
+@OF_WORK.add(
+    "calls", "allocation-fits-call", Reason.MISMATCH, "each call that allocates to have an allocation of its size"
+)
+def _allocation_fits_call(work: Work, context: Context) -> Violations:
+    """The runtime may round the size up, and may allocate for itself in the same call."""
+    spans, calls = _of_process(work, context), work.calls
+    if not len(spans := spans[_named(spans, _ALLOCATE)]) or ((sizes := spans.bytes) == UNKNOWN).all():
+        return
+    on_device = calls.named(hip.allocates_on_device) & (calls.number("flags") != hip.SIGNAL_MEMORY)
+    asked = np.where(on_device | calls.named(hip.allocates_on_host), calls.number("size", "sizeBytes"), UNKNOWN)
+    call = replace(work, spans=spans, is_kernel=np.zeros(len(spans), bool)).call
+    excess, alignment = sizes - asked[call], np.minimum(sizes & -sizes, LARGEST_ALIGNMENT)
+    fits = (call != NONE) & (asked[call] > 0) & (excess >= 0) & ((excess <= PAGE) | (excess < alignment))
+    # With no allocation at all, a call may have failed. HIP refuses what is larger than the GPU's memory.
+    plausible = on_device & (asked <= max(int(sizes.max()), 2**30)) & ~calls.captured
+    due = (asked > 0) & (plausible | np.isin(calls.rows, call)) & ~calls.followed_by_error(asked != UNKNOWN)
+
+    def detail(row: int) -> str:
+        return f"asks for {asked[row]:,} bytes, and has allocations of {sizes[call == row].tolist()[:5]}"
+
+    yield in_calls(work, ~np.isin(calls.rows, call[fits]), due, detail=detail)
+    yield _on_chosen_gpu(work, context, spans, np.where(fits & on_device[call], calls.chosen_device[call], UNKNOWN))
+
+
+def _on_chosen_gpu(work: Work, context: Context, spans: Spans, devices: Ints) -> Violation:
+    agents = spans.column("agent")
+    judged, expected = (devices >= 0) & (agents != UNKNOWN), look_up(*agents_by_device(work, context), devices)
+    wrong = minority(devices, agents, judged) | minority(agents, devices, judged)
+    wrong |= ((expected != UNKNOWN) & (agents != expected)) | ((spans.gpu == UNKNOWN) & work.conventions.lists_agents)
+    return Violation(
+        spans,
+        "allocation",
+        wrong & judged,
+        judged,
+        lambda row: f"was made on HIP's device {devices[row]}, and is on agent {agents[row]}",
+        invariant="allocation-on-chosen-gpu",
+        expectation="each allocation to be on the GPU that its thread chose",
+    )
+
+
+@OF_WORK.add("possible-work", "allocations-apart", Reason.MISMATCH, "no allocation to overlap one that is still live")
+def _allocations_apart(work: Work, context: Context) -> Violations:
+    """Memory is surely live from the end of its allocation to the start of its free."""
+    spans = _of_process(work, context)
+    if not (frees := _named(spans, _FREE)).any() or len(work.pauses.starts) or context.source.coverage != "exact":
+        return
+    addresses, wrong = spans.column("address"), np.zeros(len(spans), bool)
+    judged = _named(spans, _ALLOCATE) & (addresses > 0)  # one that failed has no address
+    rows = np.flatnonzero(judged | frees)
+    rows = rows[np.argsort(np.where(frees, spans.start, spans.end)[rows], kind="stable")]
+    live: list[tuple[int, int]] = []
+    for row, first, size in zip(rows.tolist(), addresses[rows].tolist(), spans.bytes[rows].tolist(), strict=True):
+        at = bisect_left(live, (first,))
+        if frees[row]:
+            if at < len(live) and live[at][0] == first:
+                del live[at]
+        elif (at and live[at - 1][1] > first) or (at < len(live) and live[at][0] < first + size):
+            wrong[row] = True
+        else:
+            live.insert(at, (first, first + size))
+    yield Violation(spans, "allocation", wrong, judged, lambda row: f"is at {addresses[row]:#x}")
+
+
+def _of_process(work: Work, context: Context) -> Spans:
+    spans = context.source.table(BY_NAME["allocation"]).spans
+    if len(spans) and len(work.recording.processes) > 1:
+        return spans[spans.column("process") == (work.spans if len(work) else work.hip_calls)[:1].column("process")]
+    return spans
+
+
+def _named(spans: Spans, operation: str) -> Mask:
+    return spans.having("name", lambda name: name.removeprefix("MEMORY_ALLOCATION_") == operation)

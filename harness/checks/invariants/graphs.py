@@ -1,0 +1,118 @@
+"""A graph's replay runs the kernels that were captured."""
+
+from collections import Counter
+from functools import cache
+
+import numpy as np
+
+from harness.checks.invariants.kernels import seen_to_fail
+from harness.checks.invariants.table import OF_WORK, Context, Violations, in_calls
+from harness.model.calls import Calls
+from harness.model.work import Work
+from harness.profiler import hip
+from harness.profiler.columns import NONE, last_before, look_up, numbered
+from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
+from harness.result import Reason
+
+
+@OF_WORK.add("launches", "replay-equals-capture", Reason.MISMATCH, "each launch of a graph to run the captured kernels")
+def _replay_equals_capture(work: Work, context: Context) -> Violations:
+    """A file may give a handle's address in place of the handle. A replay must then equal some earlier capture."""
+    calls = work.calls
+    if not context.source.traces("kernel") or not (replays := calls.named(hip.launches_graph)).any():
+        return
+    if not (captures := _captures(work)):
+        return
+    replays &= work.must_be_recorded & (calls.tracing_interval == 0) & (calls.rows > min(captures))
+    replays &= ~np.logical_or.accumulate(calls.named(hip.edits_graph))
+    kernels = np.flatnonzero(work.own_kernels & work.of_call(replays, False))
+    kernels = kernels[np.lexsort((work.spans[kernels].column("dispatch"), work.call[kernels]))]
+    launches = np.concatenate(list(captures.values()))
+    asked, found = np.split(_sizes(work, launches, kernels), [len(launches)])
+    asked = np.stack([asked, _names(work, launches)], axis=1)
+    nodes = dict(zip(captures, np.split(asked, np.cumsum(list(map(len, captures.values())))), strict=False))
+    found = np.stack([found, work.spans.name[kernels]], axis=1).astype(np.int64)
+    is_unsure = ~calls.named(hip.launches) | seen_to_fail(work, calls.named(hip.launches))
+    unsure = {end for end, rows in captures.items() if is_unsure[rows].any() or (nodes[end][:, 0] == UNKNOWN).any()}
+    linear = {end for end, rows in captures.items() if len(set(calls.stream[rows].tolist())) == 1}
+
+    @cache
+    def fits(capture: int, row: int, replay: bytes) -> bool:
+        ends = [capture] if capture in captures else [end for end in captures if end < row]
+        ran = np.frombuffer(replay, np.int64).reshape(-1, 2)
+        return any(end in unsure or _is_equal(nodes[end], ran, in_order=end in linear) for end in ends)
+
+    rows, wrong, owners = np.flatnonzero(replays), np.zeros(len(calls), bool), work.call[kernels]
+    since = np.array(list(captures))[np.searchsorted(list(captures), rows) - 1] + 1  # the last capture's end
+    bounds = owners.searchsorted(rows), owners.searchsorted(rows, "right")
+    keys = np.stack([_capture_of(calls, rows), since, *bounds], axis=1).tolist()
+    wrong[rows] = [not fits(capture, row, found[first:last].tobytes()) for capture, row, first, last in keys]
+
+    def detail(row: int) -> str:
+        counts = " or ".join(map(str, sorted({len(own) for end, own in captures.items() if end < row})[:4]))
+        return f"has {np.sum(owners == row)} for {counts} captured, or other sizes, names or order"
+
+    yield in_calls(work, wrong, replays, "launch", detail=detail)
+
+
+def _captures(work: Work) -> dict[int, Ints]:
+    """The rows of the launches in each capture, by the row that ends it. An event draws another stream into one."""
+    calls = work.calls
+    begins, ends = calls.named(hip.begins_capture), calls.named(hip.ends_capture)
+    if not ends.any() or (calls.stream[begins | ends] == UNKNOWN).any():
+        return {}
+    records, joins, events = calls.named(hip.records_event), calls.named(hip.makes_stream_wait), calls.number("event")
+    launches = calls.named(hip.may_run_kernels) & ~calls.named(hip.launches_host_function)
+    by_stream: dict[int, list[int]] = {}
+    by_event: dict[int, list[int] | None] = {}
+    captures = {}
+    for row in np.flatnonzero(ends | (calls.captured & (begins | records | joins | launches))).tolist():
+        capture = by_stream.get(stream := int(calls.stream[row]))
+        if begins[row]:
+            by_stream[stream] = []
+        elif records[row]:
+            by_event[events[row]] = capture
+        elif joins[row] and capture is None and (joined := by_event.get(events[row])) is not None:
+            by_stream[stream] = joined
+        elif launches[row] and capture is not None:
+            capture.append(row)
+        elif ends[row] and capture is not None:
+            captures[row] = np.array(capture, np.int64)
+            by_stream = {stream: own for stream, own in by_stream.items() if own is not capture}
+            by_event = {event: own for event, own in by_event.items() if own is not capture}
+    return captures
+
+
+def _capture_of(calls: Calls, replays: Ints) -> Narrow:
+    """The row that ended each replay's capture, where the handles lead to it."""
+    makes = calls.named(hip.instantiates_graph)
+    made = last_before(calls.number("graphExec")[replays], replays, calls.number("pGraphExec"), makes)
+    ended = last_before(calls.number("graph")[made], made, calls.number("pGraph"), calls.named(hip.ends_capture))
+    return np.where(made == NONE, NONE, ended)
+
+
+def _sizes(work: Work, launches: Ints, kernels: Ints) -> Ints:
+    """One number for each pair of a workgroup and a grid: first those of these launches, then those of the kernels."""
+    workgroups, grids = work.calls.launch_sizes(launches)
+    asked = np.hstack([np.minimum(workgroups, grids), grids])
+    found = np.hstack([work.spans[kernels].sizes("workgroup"), work.spans[kernels].sizes("grid")])
+    sizes = np.vstack([asked, found])
+    is_known: Mask = np.append((asked > 0).all(axis=1) & (found != UNKNOWN).all(), np.ones(len(found), bool))
+    return np.where(is_known, numbered(*sizes.T), UNKNOWN)
+
+
+def _names(work: Work, launches: Ints) -> Ints:
+    """The name of each launch's kernel, where its function was also launched outside a graph."""
+    functions = work.calls.number("function_address")
+    direct = work.own_kernels & (work.of_call(functions) > 0) & (not work.conventions.kernel_aliases)
+    return look_up(functions[work.call[direct]], work.spans.name[direct], functions[launches])
+
+
+def _is_equal(nodes: Ints, kernels: Ints, *, in_order: bool) -> bool:
+    """Each row is a size and a name. A node's name may be unknown."""
+    if len(nodes) != len(kernels):
+        return False
+    if in_order:
+        return bool(((nodes == kernels) | (nodes == UNKNOWN)).all())
+    named, found = (Counter(map(tuple, rows.tolist())) for rows in (nodes[nodes[:, 1] != UNKNOWN], kernels))
+    return sorted(nodes[:, 0]) == sorted(kernels[:, 0]) and named <= found

@@ -1,0 +1,127 @@
+"""Each record has an owner and lies within its life, and each thread that should have records has them."""
+
+import numpy as np
+
+from harness.checks.invariants.table import OF_SOURCE, OF_TABLE, Context, Violations, in_table
+from harness.checks.stack_rate import THREAD_SET_UP_SECONDS, is_cut_short
+from harness.checks.timeline import SLACK, before_the_process, life_of_process, outside
+from harness.checks.violation import Outcomes, Violation
+from harness.model.domains import BY_NAME, domain_of
+from harness.model.schema import ON_THE_HOST
+from harness.model.source import Source
+from harness.model.table import Table
+from harness.profiler.columns import NONE, blocks, depths, distinct, last_before, tally
+from harness.profiler.details import UNKNOWN, Ints
+from harness.profiler.names import is_compiler_call
+from harness.profiler.spans import Spans
+from harness.profiler.stacks import SLOWEST_TICK_HZ, frames
+from harness.result import Reason, failed
+from harness.run.sampling import sampling_of
+from harness.text import counted
+
+FEWEST_STACKS_DUE = 10
+_THREAD_SLACK = SLACK // 10
+
+
+def _is_sampled(table: Table) -> bool:
+    return table.domain.name.endswith("-samples")
+
+
+@OF_TABLE.add("linked", "record-has-thread", Reason.MISSING, "each record to name its thread")
+def _record_has_thread(table: Table, context: Context) -> Violations:
+    if table.conventions.lists_agents and "thread" in table.conventions.promises and table.domain.table in ON_THE_HOST:
+        yield in_table(table, np.concatenate([table.spans[block].thread <= 0 for block in blocks(len(table))]))
+
+
+@OF_SOURCE.add("in-time", "within-the-process", Reason.OUT_OF_RANGE, "each record to lie within its process's life")
+def _within_the_process(source: Source, context: Context) -> Violations:
+    """Constructors run before the program's region, and what is still open or queued at exit ends after it."""
+    life, is_whole = life_of_process(source.recording, context.facts)
+    if not life:
+        return
+    calls = source.recording.hip_calls
+    starts_up = len(calls) and calls[:1].start[0] < life[0]
+
+    def violation(table: Table) -> Violation:
+        spans, wrong = table.spans, np.zeros(len(table), bool)
+        for block in blocks(len(spans)):
+            part = spans[block]
+            end = part.start if table.domain.table == "region" and not _is_sampled(table) else part.end
+            first = end if _is_sampled(table) else part.start  # a stack was taken at its end
+            wrong[block] = (first < life[0] - SLACK) | ((end > life[1] + SLACK) & ~part.unclosed)
+        if wrong.any():
+            wrong &= ~before_the_process(spans, context.facts) & ~spans.having("name", is_compiler_call)
+        is_sure = (is_whole and table.domain.table in ON_THE_HOST) or (_is_sampled(table) and not starts_up)
+        doubt = None if is_sure or wrong.mean() > 0.5 else "the program may have done this as it started or exited"
+
+        def detail(row: int) -> str:
+            start, end = int(spans.start[row]), int(spans.end[row])
+            return f"lies {outside(start if start < life[0] else end, life)} it"
+
+        return in_table(table, wrong, detail=detail, doubt=doubt)
+
+    yield from map(violation, source.tables.values())
+
+
+@OF_SOURCE.add("in-time", "within-the-thread", Reason.OUT_OF_RANGE, "each record to start while its thread ran")
+def _within_the_thread(source: Source, context: Context) -> Violations:
+    """The calls do not say which thread they create or join, so the nth thread to start follows the nth creation."""
+    recording, calls = source.recording, source.table(BY_NAME["pthread"]).spans
+    created, joined = (calls[calls.having("name", name.__eq__)] for name in ("pthread_create", "pthread_join"))
+    if not len(created) or len(recording.processes) != 1 or source.coverage != "exact" or source.threads_merged:
+        return
+    spans = recording.spans
+    own = spans.having("category", lambda category: domain_of(category).name in source.tables)
+    own &= spans.having("category", lambda category: domain_of(category).table in ON_THE_HOST)
+    spans = spans[own & ~before_the_process(spans, context.facts)]
+    edges = spans[_edges(spans)]
+    edges = edges[~np.isin(edges.thread, [UNKNOWN, *recording.processes])]
+    if len(distinct(threads := edges.thread)) != len(created):
+        return
+    firsts = np.sort(np.unique(threads, return_index=True)[1])
+    lasts = np.sort(len(edges) - 1 - np.unique(threads[::-1], return_index=True)[1])
+    wrong = np.zeros(len(edges), bool)
+    wrong[firsts] = edges.start[firsts] < created.start - _THREAD_SLACK
+    if len(joined) == len(created) and not joined.unclosed.any():
+        wrong[lasts] |= edges.start[lasts] > np.sort(joined.end) + _THREAD_SLACK
+    yield Violation(edges, "record", wrong, detail=lambda row: f"is on thread {threads[row]}")
+
+
+def _edges(spans: Spans) -> Ints:
+    """The rows of the first and the last span of each lane."""
+    firsts, lasts = np.full((2, int(spans.lane.max(initial=0)) + 1), [[len(spans)], [-1]])
+    for block in blocks(len(spans)):
+        np.minimum.at(firsts, spans[block].lane, np.arange(block.start, block.stop))
+        np.maximum.at(lasts, spans[block].lane, np.arange(block.start, block.stop))
+    return np.union1d(firsts[lasts >= 0], lasts[lasts >= 0])
+
+
+@OF_TABLE.add(
+    "ordered", "well-nested", Reason.OUT_OF_RANGE, "a thread's calls and stacks to nest, or to follow each other"
+)
+def _well_nested(table: Table, context: Context) -> Violations:
+    """A trace cannot show anything else."""
+    if (_is_sampled(table) or table.domain.table == "api_call") and not table.conventions.has_flows:
+        wrong = np.zeros(len(table), bool)
+        for block in blocks(len(table)):
+            if (part := table.spans[block]).depth.min() < part.depth.max():
+                end = part.end
+                levels = part.lane.astype(np.int64) << 32 | depths(part.start, end, part.lane)
+                around = last_before(levels - 1, np.arange(len(part)), levels, np.ones(len(part), bool))
+                wrong[block] = (around != NONE) & (part.start < end[around]) & (end[around] < end)
+        yield in_table(table, wrong)
+
+
+@OF_SOURCE.add("linked", "thread-has-stacks", Reason.MISSING, "each busy thread to have call stacks")
+def _thread_has_stacks(source: Source, context: Context) -> Outcomes:
+    """The log gives the CPU time of each thread that was sampled."""
+    if "timer-samples" not in source.tables or is_cut_short(sampling := sampling_of(context.facts.run), context.facts):
+        return
+    pids = source.recording.processes
+    if rates := sampling.stack_hertz(pids):
+        due = FEWEST_STACKS_DUE / min(*rates.values(), SLOWEST_TICK_HZ)
+        least = due + sampling.cpu_delay_seconds + THREAD_SET_UP_SECONDS
+        busy = sum(seconds > least for _, seconds in sampling.cpu_time(pids).seconds)
+        if (found := np.count_nonzero(tally(frames(source.recording.spans).lane))) < busy:
+            expected = f"call stacks on {counted(busy, 'thread')} with over {least:.1f} s of CPU time in the log"
+            yield failed(Reason.MISSING, f"Expected {expected}, found them on {found}")
