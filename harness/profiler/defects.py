@@ -103,6 +103,13 @@ _ROWS = (
         evidence="Read in the source of 1.4.0: `counters.cpp:124` holds the value in an integer. Read in 1.8.0 too",
     ),
     Defect(
+        id="rccl-bytes-uncached",
+        last="1.4",
+        summary="the database and a cached trace lack the bytes of RCCL's calls",
+        evidence="Read in the source of 1.4.0: `rccl.cpp` writes them to the legacy trace alone. 1.8.0 stores them",
+        workaround="the legacy trace has them",
+    ),
+    Defect(
         id="mpi-extra-end",
         last="1.8",
         summary="the legacy trace of an MPI rank ends its main region twice",

@@ -1,11 +1,14 @@
 """Each metric's names in every version and format, with its unit and physical range."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
 XGMI_TOTALS = ("xgmi.read", "xgmi.write")
 LINK_METRICS = ("xgmi.width", "xgmi.speed", "pcie.width", "pcie.speed")
+BYTES_IN_FLIGHT, ALLOCATED_BYTES, BYTES_ROUNDED_TO = "COPY BYTES", "ALLOCATE BYTES", 1024
+"""rocprofv3's trace has a series for each agent whose name starts so."""
 
 
 class Metric(NamedTuple):
@@ -47,7 +50,7 @@ METRICS = (
     Metric("gpu.mm_busy", "MM busy", "%", ("MM Busy", "device_busy_mm"), _PERCENT, may_rest=True),
     Metric("gpu.temperature", "temperature", "°C", ("Temperature", "device_temp"), (-60, 150)),
     Metric("gpu.power", "power", "W", ("Current Power", "Avg. Power", "Power", "device_power"), (0, 5000)),
-    Metric("gpu.memory", "memory use", "MB", ("Memory Usage", "device_memory_usage"), (0, 4e6), bits=64),
+    Metric("gpu.memory", "memory use", "MB", ("Memory Usage", "device_memory_usage"), (0, 1e6), bits=64),
     Metric("gpu.vcn", "VCN activity", "%", ("VCN Activity", "VCN Busy", "device_vcn_activity"), _PERCENT,
            may_rest=True),
     Metric("gpu.jpeg", "JPEG activity", "%", ("JPEG Activity", "JPEG Busy", "device_jpeg_activity"), _PERCENT,
@@ -104,12 +107,17 @@ class CpuCounter(NamedTuple):
     def is_frequency(self) -> bool:
         return "frequenc" in self.name
 
+    @property
+    def is_of_the_process(self) -> bool:
+        return not self.is_frequency and "core" not in self.name
+
 
 ALL_FREQUENCIES = CpuCounter("summed_frequencies", 1)
 """The newest database has the frequencies of all cores in one counter, with a value for each core at each poll."""
 _CORE_FREQUENCY = r"(?:CPU Frequency|cpu_frequency(?: \[\d+\] Core)?) \[(\d+)\]|CPU \[\d+\] Core \[(\d+)\] Frequency"
+_CORE_LOAD = r"cpu_load \[\d+\] Core \[(\d+)\]|CPU \[\d+\] Core \[(\d+)\] Load"
 _CPU_COUNTERS = {
-    r"CPU Memory Usage|process_physical_memory": ("memory", 1e6),
+    r"CPU Memory Usage|process_physical_memory|process_page": ("memory", 1e6),
     r"CPU Virtual Memory( Usage)?|process_virtual_memory": ("virtual_memory", 1e6),
     r"CPU Peak Memory|process_memory_hwm": ("peak_memory", 1e6),
     r"CPU Context Switches|process_context_switch": ("context_switches", 1),
@@ -126,7 +134,47 @@ def cpu_counter(metric: str) -> CpuCounter | None:
         return ALL_FREQUENCIES
     if core := re.fullmatch(_CORE_FREQUENCY, metric):
         return CpuCounter(f"frequency_of_core_{core[1] or core[2]}", 1)
+    if core := re.fullmatch(_CORE_LOAD, metric):
+        return CpuCounter(f"load_of_core_{core[1] or core[2]}", 1)
     return next((CpuCounter(*counter) for names, counter in _CPU_COUNTERS.items() if re.fullmatch(names, metric)), None)
+
+
+def core_of(metric: str) -> int | None:
+    """Of a frequency, in the versions where ROCPROFSYS_SAMPLING_CPUS lists cores and not sockets."""
+    core = re.fullmatch(r"(?:CPU Frequency|cpu_frequency) \[(\d+)\]", metric)
+    return int(core[1]) if core else None
+
+
+_COUNT = (0, 2.0**62)
+_OTHER_RANGES = {
+    r"(?i).*frequency.*": (0, 10_000),
+    r"cpu_load.*|CPU .* Load": (0, 101),
+    r"[SV]ALUBusy|\w+PipeIssueUtil": (0, 210),  # some GPUs issue two instructions at once
+    r"\w+(Hit|HitRate|Busy|Stalled|StallRate|Util|_UTIL|Utilization|Percent)|LDSBankConflict": (0, 105),
+}
+"""A derived hardware counter divides readings that are not taken at one moment, so it can be a little over 100%."""
+_PROCESS_TOTALS = ("peak_memory", "context_switches", "page_faults", "user_time", "kernel_time")
+
+
+@cache
+def possible_range(metric: str) -> tuple[float, float]:
+    """Whatever else a profiler samples is a count, a size or a time."""
+    if metric in BY_NAME:
+        return BY_NAME[metric].possible
+    name = metric.rpartition(" PMC ")[2]
+    return next((limits for names, limits in _OTHER_RANGES.items() if re.fullmatch(names, name)), _COUNT)
+
+
+def is_total_of_the_process(metric: str) -> bool:
+    """Nothing resets these, though a legacy trace ends them with a zero."""
+    counter = cpu_counter(metric)
+    return counter.name in _PROCESS_TOTALS if counter else metric.startswith(("MPI Comm ", "UCX Comm "))
+
+
+def allocates_host_memory(architectures: Iterable[str], products: Iterable[str]) -> bool:
+    """True for an APU, whose memory use need not show what is allocated."""
+    names = (*architectures, *products)
+    return any(re.search(r"gfx(90[29c]|1013|103[3567]|1103|115.)|MI300A", name) for name in names)
 
 
 def title(metric: str) -> str:

@@ -10,7 +10,8 @@ from support import assert_healthy, edit_database, edit_json, failed_ids, findin
 from trace_edits import add_slice, edited_trace
 
 from harness import open_run, validate
-from harness.checks.sample_agreement import differing_cpu_series
+from harness.checks.diff.series import diff_series
+from harness.model.source import Source
 from harness.profiler.formats.perfetto.reader import read_trace
 from harness.profiler.launch_counters import by_launch
 from harness.profiler.metrics import identify
@@ -239,7 +240,8 @@ def test_cpu_frequencies_are_compared_under_their_new_names(last, has_a_counter_
             ("cpu_frequency [0] Core [0]", polls, [2000, 2100]),
             ("cpu_frequency [1] Core [1]", polls, [2200, last]),
         ]
-    assert bool(list(differing_cpu_series(counters(traced), counters(stored), None))) == (last != 2300)
+    [found] = diff_series(Source("trace", counters(traced)), Source("database", counters(stored)))
+    assert found.status == ("pass" if last == 2300 else "fail")
 
 
 def test_a_region_that_starts_at_boot_fails_naming_the_defect(emulated):

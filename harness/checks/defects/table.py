@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from harness.checks.defects import counters, gpu_work, program_end, regions
+from harness.checks.defects import counters, gpu_work, program_end, regions, series
 from harness.checks.defects.case import Case
 from harness.checks.window import left_open
 from harness.profiler.details import Mask
@@ -66,6 +66,20 @@ MATCHES = (
         gpu_work.copy_agents_equal,
     ),
     Match("frees-unrecorded", "allocation-in-*", gpu_work.frees_unrecorded),
+    Match("memory-use-scaled", "samples-equal memory-covers-* samples-on-their-gpu", series.memory_use_scaled),
+    Match("counter-fraction-dropped", "samples-equal", series.fraction_dropped),
+    Match("xgmi-labelled-bytes", "series-unit-equal"),
+    Match("database-lacks-xgmi-links", "database-has-series", series.database_lacks_links),
+    Match("database-lacks-busy", "database-has-series", series.database_omits_metric),
+    Match("database-lacks-counters", "database-has-series counter-on-each-gpu", series.database_lacks_counters),
+    Match(
+        "identical-gpus-lose-counters", "database-has-series counter-on-each-gpu", series.identical_gpus_lose_counters
+    ),
+    Match("legacy-lacks-process-counters", "trace-has-series", series.legacy_lacks_process_counters),
+    Match("gpu-range-excludes-end", "gpu-sampled", series.range_excludes_end),
+    Match("samples-in-another-order", "samples-on-their-gpu", series.orders_may_differ),
+    Match("rccl-bytes-uncached", "rccl-bytes-recorded", fails=series.has_no_legacy_trace),
+    Match("roctx-range-split", "range-has-message", lambda case: not case.facts.recording("rocpd")),
     Match("peer-copies-mislabelled", "peer-copy-labelled"),
     Match("emulator-starts-early", "stream-in-order", gpu_work.ends_in_turn),
     Match("stream-ids-shared", "stream-id-unique", gpu_work.stream_ids_shared),

@@ -1,20 +1,49 @@
 """The table of invariants. Each is a function in one of these modules, which only selects the offending rows."""
 
-from harness.checks.invariants import annotations, calls, copies, ids, kernels, order, places, possible, series, spans
+from harness.checks.invariants import (
+    allocations,
+    annotations,
+    byte_counts,
+    calls,
+    copies,
+    counters,
+    graphs,
+    ids,
+    kernels,
+    names,
+    order,
+    owners,
+    places,
+    possible,
+    sensors,
+    series,
+    settings,
+    spans,
+    units,
+)
 from harness.checks.invariants.table import OF_SOURCE, OF_TABLE, OF_WORK
 
 __all__ = [
     "OF_SOURCE",
     "OF_TABLE",
     "OF_WORK",
+    "allocations",
     "annotations",
+    "byte_counts",
     "calls",
     "copies",
+    "counters",
+    "graphs",
     "ids",
     "kernels",
+    "names",
     "order",
+    "owners",
     "places",
     "possible",
+    "sensors",
     "series",
+    "settings",
     "spans",
+    "units",
 ]

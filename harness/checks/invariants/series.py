@@ -1,5 +1,7 @@
 """What holds for every series of samples."""
 
+from functools import partial
+
 import numpy as np
 
 from harness.checks import readings
@@ -8,7 +10,8 @@ from harness.checks.invariants.calls import A_MOMENT_NS
 from harness.checks.invariants.table import OF_SOURCE, Context
 from harness.model.source import Source
 from harness.profiler.details import Mask
-from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, title
+from harness.profiler.launch_counters import is_hardware_counter
+from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, is_total_of_the_process, possible_range, title
 from harness.profiler.recording import Series
 from harness.result import Finding, Findings, Reason, failed, warned
 from harness.text import number
@@ -59,11 +62,11 @@ def _reading_supported(source: Source, context: Context) -> Findings:
         yield failed(Reason.SENTINEL, f"{title(series.metric)} {seen}", metric=series.metric, gpu=series.gpu)
 
 
-@OF_SOURCE.add("possible", "reading-possible", Reason.OUT_OF_RANGE, "each reading to be one that a GPU could give")
+@OF_SOURCE.add("possible", "reading-possible", Reason.OUT_OF_RANGE, "each reading to be one that a machine could give")
 def _reading_possible(source: Source, context: Context) -> Findings:
     failures = {}
-    for series in (series for series in source.recording.series if series.metric in BY_NAME):
-        low, high = context.limits["ranges"].get(series.metric, BY_NAME[series.metric].possible)
+    for series in source.recording.series:
+        low, high = context.limits["ranges"].get(series.metric, possible_range(series.metric))
         bad = _outside(series, low, high)
         if bad is not None and (series.gpu, series.metric) not in failures:
             message = f"{title(series.metric)} {readings.worst_outside(series, bad, Bounds(low, high))}"
@@ -71,7 +74,7 @@ def _reading_possible(source: Source, context: Context) -> Findings:
             failures[series.gpu, series.metric] = failed(
                 Reason.OUT_OF_RANGE, message, metric=series.metric, gpu=series.gpu, link=series.link, window=window
             )
-        elif BY_NAME[series.metric].accumulates and (failure := _impossible_steps(series)):
+        elif failure := _impossible_steps(series):
             failures.setdefault((series.gpu, series.metric), failure)
     yield from failures.values()
 
@@ -79,21 +82,30 @@ def _reading_possible(source: Source, context: Context) -> Findings:
 def _outside(series: Series, low: float, high: float) -> Mask | None:
     if series.all_readings and low <= series.extremes[0] and series.extremes[1] <= high:
         return None
-    bad = ~((series.values >= low) & (series.values <= high)) & ~series.unsupported
+    bad = ~((series.values >= low) & (series.values <= high))
+    if not is_hardware_counter(series):  # it has no value for "not supported"
+        bad &= ~series.unsupported
+    if series.metric not in BY_NAME and high < 1000:  # a percentage may be 0 over 0
+        bad &= ~np.isnan(series.values)
     return bad if bad.any() else None
 
 
 def _impossible_steps(total: Series) -> Finding | None:
     """A reset of the GPU makes a running total fall once. Nothing makes it fall again and again, or leap."""
+    if is_total_of_the_process(total.metric) and (steps := np.diff(np.trim_zeros(total.readings, "b"))).min(initial=0):
+        message = f"{total.metric} falls by {number(-steps.min())}; a running total of the process only grows"
+        return failed(Reason.DECREASING, message, metric=total.metric)
+    if total.metric not in BY_NAME or not BY_NAME[total.metric].accumulates:
+        return None
     fall, rise = total.extreme_steps
     if not fall and rise <= BY_NAME[total.metric].max_rate * readings.STALE_SECONDS:
         return None
     usable = ~total.unsupported & np.isfinite(total.values)
     steps, intervals = np.diff(total.values[usable]), np.diff(total.times[usable]) / 1e9
-    name, where = title(total.metric), {"metric": total.metric, "gpu": total.gpu, "link": total.link}
+    name, fault = title(total.metric), partial(failed, metric=total.metric, gpu=total.gpu, link=total.link)
     if (falls := np.count_nonzero(steps < 0)) > MOST_RESETS:
-        return failed(Reason.DECREASING, f"{name} falls {falls:,} times; a running total only grows", **where)
+        return fault(Reason.DECREASING, f"{name} falls {falls:,} times; a running total only grows")
     if (leaps := steps > BY_NAME[total.metric].max_rate * np.maximum(intervals, readings.STALE_SECONDS)).any():
         seen = f"{name} leaps by {number(steps[leaps].max(), total.unit)} between two samples"
-        return failed(Reason.OUT_OF_RANGE, f"{seen}; no link carries so much", **where)
+        return fault(Reason.OUT_OF_RANGE, f"{seen}; no link carries so much")
     return None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
 from msgspec.structs import replace
 
 from harness.checks.violation import Outcome, Outcomes, Violation
@@ -10,6 +11,7 @@ from harness.model.source import Source
 from harness.model.table import Table
 from harness.model.work import Work
 from harness.profiler.details import Mask
+from harness.profiler.spans import Spans
 from harness.result import Finding, Reason
 from harness.run.facts import Facts
 
@@ -61,6 +63,11 @@ OF_SOURCE = Invariants[Source]()
 OF_TABLE = Invariants[Table]()
 OF_WORK = Invariants[Work]()
 """These look at one process's HIP calls, kernels and copies."""
+
+
+def examined(count: int, noun: str) -> Violation:
+    """For an invariant whose subjects are not events, and which reports their faults as findings."""
+    return Violation(Spans.none(), noun, np.zeros(count, bool))
 
 
 def in_table(table: Table, wrong: Mask, among: Mask | None = None, **more: Any) -> Violation:

@@ -1,23 +1,24 @@
 """The files that the profiler wrote for one process hold the same events, samples and totals."""
 
-from itertools import chain
+from itertools import chain, combinations
 from typing import Literal
 
 from msgspec.structs import asdict, replace
 
 from harness.checks import profiles
 from harness.checks.check import ProcessCheck
+from harness.checks.description_agreement import differing_descriptions
 from harness.checks.diff import diff, not_compared
+from harness.checks.diff.series import diff_series
 from harness.checks.diff.times import Tolerances
 from harness.checks.invariants import OF_TABLE
 from harness.checks.invariants.table import Context
-from harness.checks.sample_agreement import differing_cpu_series, differing_series
 from harness.checks.violation import Outcomes, faults_or_pass
 from harness.model.source import Source
-from harness.profiler.metrics import BY_NAME, cpu_counter
 from harness.profiler.recording import Recording
-from harness.result import Findings, or_pass
+from harness.result import Finding, Findings, Status, or_pass
 from harness.run.facts import Facts
+from harness.run.profiles import trees_of
 from harness.text import counted, listed
 
 _TABLES = {"regions": ("api_call", "region", "allocation", "scratch"), "kernels": ("dispatch",), "copies": ("copy",)}
@@ -45,11 +46,18 @@ class AgreeCheck(ProcessCheck, frozen=True, kw_only=True):
         if self.agree == "profile":
             yield from _profiles(self, trace, database, facts) if trace else ()
         elif self.agree == "samples":
-            yield from _samples(trace, database, facts) if trace and database else ()
+            sources = [one for one in facts.sources if not facts.is_further(one.recording) or one.recording.series]
+            reference = facts.source(facts.reference)
+            yield from (found for one in sources if one is not reference for found in diff_series(one, reference))
         else:
             reference = facts.source(facts.reference)
-            for source in facts.sources:
-                yield from _events(self, source, reference, facts) if source is not reference else ()
+            others = [source for source in facts.sources if source is not reference]
+            found = [outcome for source in others for outcome in _events(self, source, reference, facts)]
+            yield from found
+            # Files that agree with the reference may still differ in a field that it lacks.
+            if all(isinstance(outcome, Finding) and outcome.status == Status.PASS for outcome in found):
+                for first, second in combinations(others, 2):
+                    yield from (one for one in diff(first, second, _TABLES[self.agree]) if one.wrong.any())
 
 
 def _events(rule: AgreeCheck, source: Source, reference: Source, facts: Facts) -> Outcomes:
@@ -63,19 +71,15 @@ def _events(rule: AgreeCheck, source: Source, reference: Source, facts: Facts) -
         rule.max_device_skew_ns, rule.max_call_skew_ns, rule.max_region_skew_ns, rule.max_length_skew_ns
     )
     of_tables = (found for table in own for found in OF_TABLE.check("agree", table, context))
-    yield from faults_or_pass(chain(diff(source, reference, wanted, limits), of_tables), success if shared else None)
-
-
-def _samples(trace: Recording, database: Recording, facts: Facts) -> Findings:
-    count = sum(len(one.times) for one in database.series if one.metric in BY_NAME or cpu_counter(one.metric))
-    failures = [*differing_series(trace, database, facts), *differing_cpu_series(trace, database, facts)]
-    return or_pass(failures, f"both files have the same {counted(count, 'sample')}" if count else None)
+    described = differing_descriptions(source, reference) if rule.agree == "regions" else ()
+    found = chain(diff(source, reference, wanted, limits), of_tables, described)
+    yield from faults_or_pass(found, success if shared else None)
 
 
 def _profiles(rule: AgreeCheck, trace: Recording, database: Recording | None, facts: Facts) -> Findings:
     if not profiles.is_comparable(trace, facts):
         return
-    for artifact, component, tree in profiles.trees_of(trace, facts):
+    for artifact, component, tree in trees_of(trace, facts):
         tree, findings = profiles.with_the_traces_names(tree, trace)
         findings += profiles.differing_counts(tree, trace)
         threads_merged = len({row.thread for row in tree}) > 1 and trace.mode != "legacy"

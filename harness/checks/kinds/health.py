@@ -31,10 +31,13 @@ _SUCCESS = {
     "unique": "no kernel, copy, call or sample is there twice",
     "in-time": "no timestamp is far outside the run",
     "supported": 'no "not supported" value',
-    "possible": "every reading is one that a GPU could give",
+    "possible": "every reading is one that a machine could give",
     "possible-work": "every call, kernel and copy has a length, a size and an agent that can be",
     "not-empty": "{content}",
+    "derived": "",
+    "as-configured": "",
 }
+"""With no text, a pass counts what the invariants examined, and the check does not apply if that is nothing."""
 _REPORTED_BY: dict[Reason | None, str] = {
     Reason.TRUNCATED: "complete",
     Reason.DATA_LOSS: "no-loss",
@@ -103,7 +106,7 @@ def _has_subject(rule: HealthCheck, recording: Recording) -> bool:
     if rule.health in ("linked", "unique", "in-time"):
         return bool(len(recording.spans) or recording.series)
     if rule.health == "possible":
-        return any(len(series.readings) for series in recording.series if series.metric in BY_NAME)
+        return any(len(series.readings) for series in recording.series)
     if rule.health == "possible-work":
         return bool(recording.spans.having("category", lambda category: category_kind(category) != "region").any())
     if rule.health == "supported":
@@ -116,5 +119,5 @@ def _violations(aspect: str, context: Context) -> Outcomes:
     yield from OF_SOURCE.check(aspect, source, context)
     if aspect in ("unique", "possible-work"):
         yield from (found for work in source.processes for found in OF_WORK.check(aspect, work, context))
-    if aspect == "possible-work":
+    if any(row.aspect == aspect for row in OF_TABLE.rows):
         yield from (found for table in source.tables.values() for found in OF_TABLE.check(aspect, table, context))

@@ -1,0 +1,126 @@
+"""A series that counts bytes adds up to the records that it was made from."""
+
+import numpy as np
+
+from harness.checks.invariants.table import OF_SOURCE, Context, Violations, in_table
+from harness.checks.violation import Outcomes
+from harness.model.domains import BY_NAME
+from harness.model.source import Source
+from harness.model.table import Table
+from harness.profiler import hip, rccl
+from harness.profiler.columns import NONE, distinct, last_before, look_up, minority, numbered
+from harness.profiler.details import UNKNOWN, Ints
+from harness.profiler.metrics import ALLOCATED_BYTES, BYTES_IN_FLIGHT, BYTES_ROUNDED_TO
+from harness.profiler.recording import Series
+from harness.result import Reason, failed
+from harness.text import counted, number
+
+
+@OF_SOURCE.add("derived", "rccl-bytes-from-calls", Reason.MISMATCH, "each RCCL call to add its bytes to the counter")
+def _rccl_bytes_from_calls(source: Source, context: Context) -> Outcomes:
+    recording = source.recording
+    if recording.tool != "rocprof-sys" or source.coverage != "exact" or len(recording.processes) > 1:
+        return
+    for label, names in rccl.COUNTED_CALLS.items():
+        series, table = _named(label, source), source.table(BY_NAME["rccl"])
+        calls = table[table.spans.having("name", names.__contains__)]
+        sizes = rccl.bytes_of(calls.spans) if len(calls) else np.empty(0, np.int64)
+        calls, sizes = calls[sizes != 0], sizes[sizes != 0]
+        found = sum(np.count_nonzero(one.values) for one in series)
+        if not np.count_nonzero(sizes != UNKNOWN) <= found <= len(calls) or (len(calls) and not found):
+            text = f"Expected a sample of {label} for each of {counted(len(calls), 'call')}, found {found:,}"
+            yield failed(Reason.MISMATCH, text, metric=label, invariant=None if series else "rccl-bytes-recorded")
+        elif found == len(calls) > 0:
+            yield from _each_call(calls, sizes, series, source)
+
+
+def _each_call(calls: Table, sizes: Ints, series: list[Series], source: Source) -> Violations:
+    """A series has each call's bytes at its start and 0 at its end, or at its end a running total. One track may
+    hold the totals of several GPUs, so a total must continue some earlier one, or be a communicator's first."""
+    has_totals = all(one.values.all() for one in series)
+    order = np.argsort(calls.end if has_totals else calls.spans.start, kind="stable")
+    in_time = np.argsort(np.concatenate([one.times[one.values != 0] for one in series]), kind="stable")
+    sample = in_time[np.argsort(order)]
+    values = np.concatenate([one.values[one.values != 0] for one in series])[sample]
+    owner = np.repeat(np.arange(len(series)), [np.count_nonzero(one.values) for one in series])[sample]
+    communicators = calls.spans.argument("comm", parse=hip.number)
+    fits = values == sizes
+    if has_totals:
+        fits[order] &= np.cumsum(fits[order]) <= len(distinct(communicators))
+        for place, one in enumerate(series):
+            fits |= (owner == place) & np.isin(values - sizes, one.values)
+    yield in_table(
+        calls, ~fits, sizes != UNKNOWN, detail=lambda row: f"moves {sizes[row]:,} bytes and reads {number(values[row])}"
+    )
+    booked = np.array([UNKNOWN if one.gpu is None else one.gpu for one in series])[owner]
+    if (known := booked != UNKNOWN).any():
+        gpus, devices = _launched_on(calls, source)
+        elsewhere = (gpus != UNKNOWN) & (booked != gpus) & (booked != devices)
+        yield in_table(
+            calls,
+            elsewhere | minority(numbered(communicators), booked, known & (communicators != UNKNOWN)),
+            known,
+            detail=lambda row: f"is booked to GPU {booked[row]}",
+            invariant="rccl-bytes-on-their-gpu",
+            expectation="the bytes of each RCCL call to be booked to the GPU of its communicator",
+        )
+
+
+def _launched_on(calls: Table, source: Source) -> tuple[Ints, Ints]:
+    """The GPU and HIP's device id of the kernel that each call launched itself, if it did."""
+    work = next((work for work in source.processes if len(work.calls) and len(work)), None)
+    if work is None:
+        return np.full(len(calls), UNKNOWN), np.full(len(calls), UNKNOWN)
+    launches, kernels = work.hip_calls, work.is_kernel & (work.call != NONE)
+    gpus = np.full(len(launches), UNKNOWN)
+    gpus[work.call[kernels]] = work.spans.gpu[kernels]
+    last = last_before(calls.column("thread"), launches.start.searchsorted(calls.end), launches.thread, gpus != UNKNOWN)
+    inside = (last != NONE) & (launches.start[last] >= calls.spans.start)
+    return np.where(inside, gpus[last], UNKNOWN), work.calls.device[last].astype(np.int64)
+
+
+@OF_SOURCE.add("derived", "copy-bytes-from-copies", Reason.MISMATCH, f"{BYTES_IN_FLIGHT} to show the copies in flight")
+def _copy_bytes_from_copies(source: Source, context: Context) -> Violations:
+    if (series := _named(BYTES_IN_FLIGHT, source)) and (copies := source.tables.get("copy")):
+        starts, ends, sizes, agents = (
+            copies.spans.start,
+            copies.end,
+            copies.column("bytes"),
+            copies.column("destination"),
+        )
+        in_flight = np.zeros(len(copies), np.int64)
+        for own in (agents == agent for agent in distinct(agents)):
+            in_flight[own] = _sum_until(starts[own], sizes[own], starts[own] + 1)
+            in_flight[own] -= _sum_until(ends[own], sizes[own], starts[own])
+        shown = [_shows(one.times, one.values, starts, in_flight) for one in series]
+        judged = (sizes != UNKNOWN) & (agents != UNKNOWN)
+        yield in_table(
+            copies, ~np.any(shown, axis=0), judged, detail=lambda row: f"makes them {in_flight[row]:,} bytes"
+        )
+
+
+@OF_SOURCE.add(
+    "derived", "allocated-bytes-from-allocations", Reason.MISMATCH, f"{ALLOCATED_BYTES} to rise by each allocation"
+)
+def _allocated_bytes_from_allocations(source: Source, context: Context) -> Violations:
+    """The file with the series lists no allocations, so those of another are used."""
+    tables = (one.tables.get("allocation") for one in context.facts.sources)
+    if (series := _named(ALLOCATED_BYTES, source)) and (table := next(filter(None, tables), None)):
+        sizes, starts = table.column("bytes"), table.spans.start
+        shown = [_shows(one.times, np.diff(one.values, prepend=0), starts, sizes) for one in series]
+        judged = table.spans.having("name", "ALLOCATE".__eq__) & (sizes > 0)
+        yield in_table(table, ~np.any(shown, axis=0), judged, detail=lambda row: f"has {sizes[row]:,} bytes")
+
+
+def _named(label: str, source: Source) -> list[Series]:
+    return [series for series in source.recording.series if series.metric.startswith(label)]
+
+
+def _sum_until(times: Ints, sizes: Ints, limits: Ints) -> Ints:
+    order = np.argsort(times)
+    return np.append(0, np.cumsum(sizes[order]))[times[order].searchsorted(limits)]
+
+
+def _shows(times: Ints, values: np.ndarray, moments: Ints, expected: Ints) -> np.ndarray:
+    rows = look_up(times, np.arange(len(times)), moments)
+    return np.asarray((rows != UNKNOWN) & (np.abs(values[rows] - expected) < BYTES_ROUNDED_TO))

@@ -1,0 +1,110 @@
+"""A hardware counter has a value for each kernel, and the value fits the kernel."""
+
+import numpy as np
+
+from harness.checks.invariants.table import OF_SOURCE, Context, Violations
+from harness.checks.violation import Outcomes, Violation
+from harness.model.source import Source
+from harness.profiler import launch_counters
+from harness.profiler.details import UNKNOWN
+from harness.profiler.launch_counters import Counted, per_kernel
+from harness.result import Reason, failed
+from harness.run.asked import asked_of
+from harness.text import counted, number
+
+RESTORED_WAVES = 0.05
+"""A wave that is preempted counts again when it is restored. This share of them is allowed."""
+
+
+@OF_SOURCE.add("derived", "counter-fits-kernel", Reason.MISMATCH, "each hardware counter to fit its kernels")
+def _counter_fits_kernel(source: Source, context: Context) -> Outcomes:
+    """One pass books the values to the kernels for all of these conditions."""
+    for counter in per_kernel(source.recording):
+        yield from _complete(counter, source)
+        yield from _not_zero(counter, source)
+        if launch_counters.counts_waves(counter.name):
+            yield _waves_from_grid(counter, source, context)
+
+
+def _complete(counter: Counted, source: Source) -> Outcomes:
+    """A counter has as many values for one kernel as for another: one, or one for each of its instances."""
+    if source.coverage != "exact":
+        return
+    if counter.strays:
+        text = f"Expected each value of {counter.name} to lie within a kernel, found {counter.strays:,} outside any"
+        yield failed(Reason.MISMATCH, text, metric=counter.name, invariant="counter-during-kernel")
+    yield Violation(
+        source.recording.kernels,
+        "kernel",
+        counter.due & (counter.samples != counter.instances),
+        counter.due,
+        lambda row: f"has {counted(counter.samples[row], 'value')} instead of {counter.instances[row]}",
+        invariant="counter-for-each-kernel",
+        expectation=f"{counter.name} to be recorded once for each kernel",
+    )
+
+
+def _not_zero(counter: Counted, source: Source) -> Violations:
+    kernels, has_value = source.recording.kernels, counter.samples > 0
+    zero, doubt = has_value & (counter.totals == 0), None
+    if launch_counters.counts_any_work(counter.name):
+        gpus = kernels.gpu
+        zero &= ~np.isin(gpus, gpus[has_value & ~zero])
+        doubt = None if len(source.recording.copies) else "kernels that are empty execute no such instruction"
+    elif not launch_counters.counts_every_kernel(counter.name):
+        return
+    expectation = f"{counter.name} to be above 0"
+    yield Violation(
+        kernels, "kernel", zero, has_value, doubt=doubt, invariant="counter-counts", expectation=expectation
+    )
+
+
+def _waves_from_grid(counter: Counted, source: Source, context: Context) -> Violation:
+    kernels, totals = source.recording.kernels, counter.totals
+    grid, workgroup = kernels.grid.astype(float), kernels.workgroup.astype(float)
+    judged = (totals != 0) & (np.minimum(grid, workgroup) > 0).all(axis=1)
+    workgroup = workgroup.clip(min=1)
+    fewest, most = (rounded(grid / workgroup).prod(axis=1) for rounded in (np.floor, np.ceil))
+    sizes, fits = launch_counters.wave_sizes(context.facts.architectures), np.zeros(len(kernels), bool)
+    waves = [np.ceil(workgroup.prod(axis=1) / size) for size in sizes]
+    for in_a_workgroup in waves:
+        fits |= (totals >= fewest * in_a_workgroup) & (totals <= most * in_a_workgroup * (1 + RESTORED_WAVES))
+
+    def detail(row: int) -> str:
+        expected = " or ".join(number(most[row] * in_a_workgroup[row]) for in_a_workgroup in waves)
+        return f"has {number(totals[row])} instead of {expected}"
+
+    expectation = f"{counter.name} to be the number of waves in the kernel's grid"
+    return Violation(
+        kernels, "kernel", judged & ~fits, judged, detail, None, None, "waves-from-grid", expectation=expectation
+    )
+
+
+@OF_SOURCE.add("as-configured", "counter-as-asked", Reason.MISMATCH, "the hardware counters that were asked for")
+def _counter_as_asked(source: Source, context: Context) -> Outcomes:
+    recording, asked = source.recording, asked_of(context.facts.run, source.recording).counters
+    if asked is None:
+        return
+    counters = filter(launch_counters.is_hardware_counter, recording.series)
+    found = {(launch_counters.plain_name(series.metric), series.gpu) for series in counters}
+    for name, gpu in sorted(found, key=str):
+        if (name, gpu) not in asked and (name, None) not in asked:
+            text = f"Expected only the counters of ROCPROFSYS_ROCM_EVENTS, found {name} too"
+            yield failed(Reason.MISMATCH, text, metric=name, gpu=gpu)
+    # The first release loses the names of some tracks.
+    if not asked or source.coverage != "exact" or "" in recording.metrics:
+        return
+    if found or not context.facts.lacks("hardware_counters"):
+        gpus = recording.kernels.gpu
+        for name, device in sorted(asked, key=str):
+            having = [gpu for own, gpu in found if own == name and gpu is not None]
+            due = np.ones(len(gpus), bool) if device is None else gpus == device
+            yield Violation(
+                recording.kernels,
+                "kernel",
+                due & ~np.isin(gpus, [*having, UNKNOWN] if having else []),
+                due,
+                doubt="another model of GPU may lack it" if len(context.facts.architectures) > 1 else None,
+                invariant="counter-on-each-gpu",
+                expectation=f"each kernel to have {name}, which ROCPROFSYS_ROCM_EVENTS asks for",
+            )

@@ -1,0 +1,142 @@
+"""What the settings ask for has arrived, and nothing else has."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from harness.checks.invariants.table import OF_SOURCE, Context, Violations, examined, in_table
+from harness.checks.violation import Outcomes
+from harness.model.domains import BY_NAME as DOMAINS
+from harness.model.domains import named_by
+from harness.model.source import Source
+from harness.profiler import hip, settings
+from harness.profiler.columns import distinct
+from harness.profiler.metrics import BY_NAME, core_of, cpu_counter, title
+from harness.profiler.recording import Series
+from harness.result import Reason, failed
+from harness.run.asked import Asked, asked_of
+from harness.text import listed, ranges
+
+SHORTEST_POLLED_RUN_NS = 200_000_000
+
+
+@OF_SOURCE.add("as-configured", "series-asked-for", Reason.MISMATCH, "only the series that the settings ask for")
+def _series_asked_for(source: Source, context: Context) -> Outcomes:
+    asked, series = asked_of(context.facts.run, source.recording), source.recording.series
+    of_gpus = [one for one in series if one.metric in BY_NAME]
+    if switch := asked.turned_off("USE_PROCESS_SAMPLING"):
+        yield from _unasked(asked, switch, [*of_gpus, *(one for one in series if cpu_counter(one.metric))])
+        return
+    if switch := asked.turned_off("USE_AMD_SMI"):
+        yield from _unasked(asked, switch, of_gpus)
+    if of_gpus and (words := asked.metrics) is not None:
+        yield from _unasked(asked, "AMD_SMI_METRICS", (s for s in of_gpus if settings.word_for(s.metric) not in words))
+    if of_gpus and (gpus := asked.devices("SAMPLING_GPUS")) is not None:
+        yield from _unasked(asked, "SAMPLING_GPUS", (one for one in of_gpus if one.gpu not in {*gpus, None}))
+    if (cores := asked.devices("SAMPLING_CPUS")) is not None:
+        yield from _unasked(
+            asked, "SAMPLING_CPUS", (one for one in series if core_of(one.metric) not in {*cores, None})
+        )
+
+
+def _unasked(asked: Asked, setting: str, series: Iterable[Series]) -> Outcomes:
+    yield examined(1, "setting")
+    if extra := [one for one in series if len(one.values)]:
+        gpus = {one.gpu for one in extra if one.gpu is not None}
+        found = listed(dict.fromkeys(title(one.metric) for one in extra)) + (f" of GPU {ranges(gpus)}" if gpus else "")
+        yield failed(Reason.MISMATCH, f"Expected only what {asked.quoted(setting)} asks for, found samples of {found}")
+
+
+@OF_SOURCE.add("as-configured", "metric-arrived", Reason.MISSING, "each metric that the settings ask for")
+def _metric_arrived(source: Source, context: Context) -> Outcomes:
+    recording, asked = source.recording, asked_of(context.facts.run, source.recording)
+    if not asked.settings or asked.turned_off("USE_PROCESS_SAMPLING", "USE_AMD_SMI") or source.coverage != "exact":
+        return
+    found = {settings.word_for(metric) for metric in (*recording.metrics, *recording.omits) if metric in BY_NAME}
+    if not found and not _was_polled(source, asked, context):
+        return
+    for word in sorted(settings.ON_EVERY_GPU if asked.metrics is None else settings.ON_EVERY_GPU & asked.metrics):
+        yield examined(1, "setting")
+        if word not in found:
+            text = f"Expected samples of {word}, which ROCPROFSYS_AMD_SMI_METRICS asks for, found none on any GPU"
+            yield failed(Reason.MISSING, text)
+    if with_memory := {one.gpu for one in recording.metric("gpu.memory")}:  # a partition of a card may lack all else
+        for gpu in {one.gpu for one in recording.series if one.metric in BY_NAME} - with_memory:
+            yield failed(Reason.MISSING, "Expected samples of memory use, as on the other GPUs, found none", gpu=gpu)
+
+
+def _was_polled(source: Source, asked: Asked, context: Context) -> bool:
+    """The sampler starts with HIP, and not in a child process."""
+    if not asked.metrics or asked.devices("SAMPLING_GPUS") is not None or len(context.facts.run.processes) > 1:
+        return False
+    starts = source.recording.hip_calls.start
+    return len(source.recording.kernels) > 0 and len(starts) > 0 and starts[-1] - starts[0] >= SHORTEST_POLLED_RUN_NS
+
+
+@OF_SOURCE.add("as-configured", "device-sampled", Reason.MISSING, "samples of each GPU and core that is asked for")
+def _device_sampled(source: Source, context: Context) -> Outcomes:
+    """A list may name more devices than the machine has, and a file with none at all is another fault."""
+    recording, asked = source.recording, asked_of(context.facts.run, source.recording)
+    gpus = {one.gpu for one in recording.series if one.metric in BY_NAME and one.gpu is not None}
+    if gpus and asked.settings:
+        listed_gpus, count = asked.devices("SAMPLING_GPUS"), max(one.gpu_count for one in context.facts.sources)
+        due = distinct(recording.kernels.gpu).tolist() if listed_gpus is None else listed_gpus & set(range(count))
+        yield examined(1, "setting")
+        for gpu in sorted(set(due) - gpus - {-1}):
+            text = "Expected samples of the GPU, which ROCPROFSYS_SAMPLING_GPUS asks for, found none"
+            yield failed(Reason.MISSING, text, gpu=gpu, invariant="gpu-sampled")
+    cores = {core for metric in recording.metrics if (core := core_of(metric)) is not None}
+    if cores and (absent := {core for core in asked.devices("SAMPLING_CPUS") or () if core < max(cores)} - cores):
+        text = f"Expected the cores of {asked.quoted('SAMPLING_CPUS')}, found no frequency of core {ranges(absent)}"
+        yield failed(Reason.MISSING, text)
+
+
+@OF_SOURCE.add("as-configured", "domain-asked-for", Reason.MISMATCH, "only the domains that the settings ask for")
+def _domain_asked_for(source: Source, context: Context) -> Violations:
+    asked, unasked = asked_of(context.facts.run, source.recording), {}
+    if domains := asked.settings.get("ROCM_DOMAINS"):
+        others = (
+            name for name, switch in settings.ALSO_TRACED_BY.items() if not settings.is_on(asked.settings.get(switch))
+        )
+        unasked = dict.fromkeys({*settings.ONLY_BY_DOMAINS, *others} - named_by(domains), "ROCM_DOMAINS")
+    if asked.turned_off("USE_SAMPLING"):
+        unasked |= dict.fromkeys(("timer-samples", "overflow-samples"), "USE_SAMPLING")
+    for name, setting in sorted(unasked.items()):
+        yield examined(1, "setting")
+        if table := source.tables.get(name):
+            expectation = f"no {table.domain.noun} with {asked.quoted(setting)}"
+            yield in_table(table, np.ones(len(table), bool), expectation=expectation)
+
+
+@OF_SOURCE.add("as-configured", "domain-arrived", Reason.MISSING, "records of each domain that is asked for")
+def _domain_arrived(source: Source, context: Context) -> Outcomes:
+    """Kernels and copies are demanded call by call elsewhere. HIP makes an allocation through HSA."""
+    asked, record = asked_of(context.facts.run, source.recording), context.facts.run.record
+    if source.coverage != "exact" or (record and record.simulated and not record.emulated):
+        return
+    for word in set(settings.words(asked.settings.get("ROCM_DOMAINS", ""))) & settings.FOLLOW_AN_ALLOCATION.keys():
+        domain = DOMAINS[settings.FOLLOW_AN_ALLOCATION[word]]
+        if domain.name in source.tables or domain.name in source.recording.conventions.omits:
+            continue
+        if source.recording.hip_calls.having("name", hip.allocates_on_device).any() and not asked.has_filter(
+            domain.name
+        ):
+            text = f"Expected each {domain.noun}, as HIP allocates memory and the settings ask for {word}, found none"
+            yield failed(Reason.MISSING, text)
+
+
+@OF_SOURCE.add("as-configured", "operation-asked-for", Reason.MISMATCH, "only the calls that the filters let through")
+def _operation_asked_for(source: Source, context: Context) -> Violations:
+    """A list of operations that matches none lets all of them through."""
+    asked = asked_of(context.facts.run, source.recording)
+    for setting, value in asked.settings.items():
+        match = value and re.fullmatch(r"ROCM_(\w+)_OPERATIONS(_EXCLUDE)?", setting)
+        if match and match[1] in settings.FILTERED:
+            domain, names = settings.FILTERED[match[1]]
+            if (table := source.tables.get(domain)) and (matches := settings.operation_filter(value)):
+                own = table.spans.having("name", re.compile(names).match)
+                named = table.spans.having("name", matches) & own
+                if match[2] or named.any():
+                    expectation = f"only the calls that {asked.quoted(setting)} lets through"
+                    yield in_table(table, named if match[2] else ~named, own, expectation=expectation)

@@ -1,0 +1,82 @@
+"""A file's series under names and in units that another file of the same process shares."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from harness.profiler.launch_counters import is_hardware_counter
+from harness.profiler.metrics import ALL_FREQUENCIES, BY_NAME, cpu_counter
+from harness.profiler.recording import Recording, Series
+
+Key = tuple[str, int | None, int | None]
+"""The metric, the GPU and the link."""
+
+
+def comparable_series(recording: Recording, other: Recording) -> dict[Key, Series]:
+    """Leaves out rocprofv3's series and RCCL's bytes. Each file has those in a form of its own."""
+    if recording.tool == "rocprofv3":
+        return {}
+    found, others = _by_key(recording, other), _by_key(other, recording)
+    for key, series in found.items():
+        counter = cpu_counter(series.name.removesuffix(" (S)"))
+        if (
+            counter
+            and counter.scale > 1
+            and key in others
+            and series.extremes[1] > 1e3 * max(others[key].extremes[1], 1)
+        ):
+            found[key] = replace(series, values=series.values / counter.scale)
+    return {key: one for key, one in found.items() if key in others or not _is_placeholder(one, recording, other)}
+
+
+def is_in_every_file(series: Series) -> bool:
+    """False for a series that a writer may keep to itself, or call by another name."""
+    return series.metric in BY_NAME or bool(_is_of_the_cpu(series)) or is_hardware_counter(series)
+
+
+def is_polled(series: Series) -> bool:
+    """A total of MPI's or UCX's bytes is not, and each writer reads the clock for itself."""
+    return " Comm " not in series.metric
+
+
+def precision(series: Series, *recordings: Recording) -> float:
+    """A database holds whole MB of a GPU's memory, and a legacy trace cuts the fractions off the CPU's counters."""
+    if _is_of_the_cpu(series):
+        return 1e-3 if any(recording.mode == "cached" for recording in recordings) else 1
+    return 0.999 if series.metric == "gpu.memory" else 0
+
+
+def _is_of_the_cpu(series: Series) -> bool:
+    return series.metric.startswith("the CPU counter")
+
+
+def _by_key(recording: Recording, other: Recording) -> dict[Key, Series]:
+    summed = any(cpu_counter(metric) == ALL_FREQUENCIES for file in (recording, other) for metric in file.metrics)
+    found: dict[Key, Series] = {}
+    cores = []
+    for series in (one for one in recording.series if len(one.times) and not one.metric.startswith("RCCL Comm")):
+        if (counter := cpu_counter(series.metric)) and summed and counter.is_frequency:
+            cores.append(series)
+        elif counter:
+            found[counter.title, None, None] = replace(series, metric=counter.title)
+        elif is_hardware_counter(series):  # a legacy trace also has a zero at each kernel's end
+            kept = ~(np.abs(series.values) < 1)
+            found[series.metric, series.gpu, None] = replace(
+                series, times=series.times[kept], values=series.values[kept]
+            )
+        else:
+            found[series.metric, series.gpu, series.link] = series
+    if cores:  # one of the files does not tell the cores apart
+        times, poll = np.unique(np.concatenate([one.times for one in cores]), return_inverse=True)
+        sums = np.bincount(poll, np.concatenate([one.values for one in cores])).astype(float)
+        found[ALL_FREQUENCIES.title, None, None] = replace(
+            cores[0], metric=ALL_FREQUENCIES.title, times=times, values=sums
+        )
+    return found
+
+
+def _is_placeholder(series: Series, recording: Recording, other: Recording) -> bool:
+    """Zeros stand for an unreadable link metric in a database, and for such a frequency in a legacy trace."""
+    if recording.format == "rocpd":
+        is_of_a_link = series.metric.startswith(("xgmi.", "pcie."))
+        return is_of_a_link and other.mode != "cached" and not series.readings.any()
+    return recording.mode == "legacy" and "frequenc" in series.metric and not series.values.any()

@@ -1,0 +1,27 @@
+"""How rocprof-sys counts the bytes of RCCL's calls."""
+
+import numpy as np
+
+from harness.profiler import hip
+from harness.profiler.details import UNKNOWN, Ints
+from harness.profiler.spans import Spans
+
+COUNTED_CALLS = {
+    "RCCL Comm Send": ("ncclBroadcast", "ncclReduceScatter", "ncclSend"),
+    "RCCL Comm Recv": ("ncclAllGather", "ncclAllToAll", "ncclAllReduce", "ncclGather", "ncclRecv", "ncclReduce"),
+}
+"""By the start of the series' name. A call counts its own buffer once, however many ranks there are."""
+
+_TYPES = (
+    *(("Int8", 1), ("Uint8", 1), ("Int32", 4), ("Uint32", 4), ("Int64", 8), ("Uint64", 8)),
+    *(("Float16", 2), ("Float32", 4), ("Float64", 8), ("Bfloat16", 2)),
+)
+"""In the order of `ncclDataType_t`."""
+_TYPE_SIZES = {word: size for code, (name, size) in enumerate(_TYPES) for word in (str(code), name, f"nccl{name}")}
+
+
+def bytes_of(calls: Spans) -> Ints:
+    """-1 stands where the arguments do not say."""
+    counts = calls.argument("count", "sendcount", "recvcount", parse=hip.number)
+    sizes = calls.argument("datatype", parse=lambda text: _TYPE_SIZES.get(text, UNKNOWN))
+    return np.where((counts == UNKNOWN) | (sizes == UNKNOWN), UNKNOWN, counts * sizes)

@@ -1,0 +1,60 @@
+"""What a run's settings ask rocprof-sys to record. None stands for what they do not make certain."""
+
+import re
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from harness.profiler.launch_counters import plain_name
+from harness.profiler.recording import Recording
+from harness.profiler.settings import METRIC_WORDS, indices, is_on, words
+from harness.run.run import Run
+from harness.run.sampling import sampling_of
+
+
+class Asked(Struct, frozen=True):
+    settings: Mapping[str, str]
+    """By their names without `ROCPROFSYS_`. Only those that are set, and whose value the profiler surely had."""
+
+    def turned_off(self, *switches: str) -> str | None:
+        """The first of these that is off."""
+        return next((name for name in switches if not is_on(self.settings.get(name), default=True)), None)
+
+    def has_filter(self, domain: str) -> bool:
+        return any(
+            re.match(f"ROCM_.*{domain.upper()}.*_OPERATIONS", name) for name, value in self.settings.items() if value
+        )
+
+    def quoted(self, name: str) -> str:
+        return f"ROCPROFSYS_{name}={self.settings[name]}"
+
+    @property
+    def metrics(self) -> set[str] | None:
+        """The words of AMD_SMI_METRICS. Newer versions sample everything if one is unknown."""
+        asked = set(words(self.settings.get("AMD_SMI_METRICS", "").lower()))
+        if asked == {"none"}:
+            return set()
+        return asked if asked and asked <= METRIC_WORDS.keys() else None
+
+    def devices(self, name: str) -> set[int] | None:
+        return indices(self.settings.get(name, ""))
+
+    @property
+    def counters(self) -> set[tuple[str, int | None]] | None:
+        """Each hardware counter, with its GPU if it is asked of one alone."""
+        if "ROCM_EVENTS" not in self.settings:
+            return None
+        events = (event.partition(":device=") for event in re.findall(r"[^\s,;]+", self.settings["ROCM_EVENTS"]))
+        return {(plain_name(name), int(gpu) if gpu.isdecimal() else None) for name, _, gpu in events}
+
+
+def asked_of(run: Run, recording: Recording) -> Asked:
+    """A command may set a variable again, and `rocprof-sys-sample` chooses for itself what to sample."""
+    sampling = sampling_of(run)
+    if recording.tool != "rocprof-sys" or not sampling.is_known:
+        return Asked({})
+    command = " ".join(run.record.command) if run.record else ""
+    overridden = re.findall(r"ROCPROFSYS_(\w+)=", command)
+    if "-sys-sample" in command:
+        overridden += ["USE_SAMPLING", "USE_PROCESS_SAMPLING", "USE_AMD_SMI"]
+    return Asked({name: value for name, value in sampling.settings.items() if name not in overridden})
