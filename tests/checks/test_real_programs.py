@@ -61,6 +61,7 @@ def test_overlapping_kernels_of_one_size_pass(graph):
         for one in kernels(slices):
             one["grid_size"] = 64
     change(graph, "UPDATE {kernel_dispatch} SET grid_size_x = 64")
+    change(graph, "UPDATE {arg} SET value = '{z=1, y=1, x=1}' WHERE name = 'numBlocks'")
     assert_healthy(graph)
 
 
