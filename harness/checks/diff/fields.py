@@ -82,9 +82,8 @@ def _differing_field(field: Field, first: Table, second: Table, one: NDArray[Any
             known = ~(lacking[0] | lacking[1])
             wrong = minority(one, other, known) | minority(other, one, known) | (lacking[0] != lacking[1])
         for table, lacks in zip((first, second), lacking, strict=True):
-            if (
-                field.presence == "some" or table.conventions.is_partial
-            ) and field.name not in table.conventions.promises:
+            may_lack = field.presence == "some" or table.conventions.is_partial
+            if may_lack and field.name not in table.conventions.promises:
                 wrong &= ~lacks
     return difference(first, second, field.title, wrong, _worded(field, one), _worded(field, other))
 

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
-from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.checks.diff import diff, differing_totals
@@ -25,25 +24,11 @@ from harness.run.ledger_source import ledger_source
 from harness.run.totals import Path, Tree, counts_in, innermost_only, names_in, tree_of
 from harness.text import counted, duration, listed
 
+Calls = list[tuple[int, int]]
+"""The start and the end of each call at one place in a call tree."""
+
 CLOCK_GRAIN_NS = 1_000
 _MARKED = ("user", "rocm_marker_api")
-
-
-class Seen(Struct):
-    """All recorded calls at one place in a call tree."""
-
-    count: int = 0
-    total: int = 0
-    shortest: int = 2**62
-    longest: int = 0
-    first_start: int = 2**62
-    last_end: int = 0
-
-    def add(self, start: int, end: int) -> None:
-        self.count += 1
-        self.total += end - start
-        self.shortest, self.longest = min(self.shortest, end - start), max(self.longest, end - start)
-        self.first_start, self.last_end = min(self.first_start, start), max(self.last_end, end)
 
 
 def spans_named(recording: Recording, names: Collection[str]) -> Spans:
@@ -105,20 +90,12 @@ def against_profile(threads: Sequence[Thread], tree: list[Row]) -> Findings:
             )
             yield failed(Reason.MISMATCH, message, "call-tree")
             return
-        for path, count in shape:
-            inners, outers = (sorted(getattr(one[path], key) for one in expected) for key in ("inner_ns", "outer_ns"))
-            totals = sorted(int(one[path].total or 0) for one in found)
-            for least, total, most in zip(inners, totals, outers, strict=True):
-                if not least - count * CLOCK_GRAIN_NS <= total <= most + count * CLOCK_GRAIN_NS:
-                    yield failed(Reason.OUT_OF_RANGE, _mistimed(path, "add up to", total, least, most), "region-times")
-                    return
-            least, most = min(one[path].shortest_ns for one in expected), max(one[path].longest_ns for one in expected)
-            for length in (length for one in found for length in one[path].extremes or ()):
-                if not least - CLOCK_GRAIN_NS <= length <= most + CLOCK_GRAIN_NS:
-                    yield failed(
-                        Reason.OUT_OF_RANGE, _mistimed(path, "include one of", length, least, most), "region-times"
-                    )
-                    return
+        for path, _ in shape:
+            totals = [int(one[path].total or 0) for one in found]
+            lengths = [length for one in found for length in one[path].extremes or ()]
+            if text := _mistimed(path, [one[path] for one in expected], totals, lengths):
+                yield failed(Reason.OUT_OF_RANGE, text, "region-times")
+                return
 
 
 def _shape(tree: Mapping[Path, Region | Row]) -> tuple[tuple[Path, int], ...]:
@@ -156,8 +133,8 @@ def _stored_once(trees: Collection[Tree], counts: Counter[str]) -> list[str]:
     return [name for name in recursive if counts[name] == counts_in(innermost_only(t, [name]) for t in trees)[name]]
 
 
-def _recorded_trees(spans: Spans, tids: Ints, holding_none: Collection[str]) -> dict[int, dict[Path, Seen]]:
-    trees: dict[int, dict[Path, Seen]] = defaultdict(lambda: defaultdict(Seen))
+def _recorded_trees(spans: Spans, tids: Ints, holding_none: Collection[str]) -> dict[int, dict[Path, Calls]]:
+    trees: dict[int, dict[Path, Calls]] = defaultdict(lambda: defaultdict(list))
     around: dict[int, list[tuple[int, Path]]] = defaultdict(list)
     columns = (column.tolist() for column in (spans.start, -spans.end, tids, spans.name))
     for start, negative_end, tid, code in sorted(zip(*columns, strict=True)):
@@ -165,7 +142,7 @@ def _recorded_trees(spans: Spans, tids: Ints, holding_none: Collection[str]) -> 
         while stack and stack[-1][0] <= start:
             stack.pop()
         path = (*(stack[-1][1] if stack else ()), spans.strings[code])
-        trees[tid][path].add(start, -negative_end)
+        trees[tid][path].append((start, -negative_end))
         if path[-1] not in holding_none:
             stack.append((-negative_end, path))
     return trees
@@ -211,29 +188,32 @@ def outside_the_program(ledger: Ledger, recording: Recording) -> Findings:
         )
 
 
-def _faults(due: Tree, recorded: Mapping[Path, Seen], offset: int) -> Iterable[tuple[Reason, str]]:
+def _faults(due: Tree, recorded: Mapping[Path, Calls], offset: int) -> Iterable[tuple[Reason, str]]:
     for path in {**due, **recorded}:
-        region, seen = due.get(path), recorded.get(path, Seen())
-        if not region or region.count != seen.count:
+        name, region, calls = " > ".join(path), due.get(path), recorded.get(path, [])
+        if not region or region.count != len(calls):
             expected = region.count if region else 0
-            reason = Reason.MISSING if seen.count < expected else Reason.MISMATCH
-            yield reason, f"{' > '.join(path)} is there {counted(seen.count, 'time')}, for {expected:,} in the ledger"
+            reason = Reason.MISSING if len(calls) < expected else Reason.MISMATCH
+            yield reason, f"{name} is there {counted(len(calls), 'time')}, for {expected:,} in the ledger"
             continue
-        grain = CLOCK_GRAIN_NS
-        if not region.inner_ns - region.count * grain <= seen.total <= region.outer_ns + region.count * grain:
-            yield Reason.OUT_OF_RANGE, _mistimed(path, "add up to", seen.total, region.inner_ns, region.outer_ns)
-        elif seen.shortest < region.shortest_ns - grain or seen.longest > region.longest_ns + grain:
-            length = seen.longest if seen.longest > region.longest_ns else seen.shortest
-            yield Reason.OUT_OF_RANGE, _mistimed(path, "include one of", length, region.shortest_ns, region.longest_ns)
-        elif (
-            beyond := max(region.first_start + offset - seen.first_start, seen.last_end - offset - region.last_end)
-        ) > grain:
-            yield Reason.OUT_OF_RANGE, f"{' > '.join(path)} lies {duration(beyond)} outside the ledger's times for it"
+        starts, ends = np.array(calls).T - offset
+        lengths = ends - starts
+        if text := _mistimed(path, [region], [lengths.sum()], [lengths.max(), lengths.min()]):
+            yield Reason.OUT_OF_RANGE, text
+        elif (beyond := max(region.first_start - starts.min(), ends.max() - region.last_end)) > CLOCK_GRAIN_NS:
+            yield Reason.OUT_OF_RANGE, f"{name} lies {duration(beyond)} outside the ledger's times for it"
 
 
-def _mistimed(path: Path, verb: str, seen: float, least: int, most: int) -> str:
-    allowed = f"the ledger allows {duration(least)} to {duration(most)}"
-    return f"the calls of {' > '.join(path)} {verb} {duration(seen)}; {allowed}"
+def _mistimed(path: Path, regions: list[Region], totals: list[int], lengths: list[float]) -> str | None:
+    """There is a region and a total for each of some threads, which are matched in order of size."""
+    inners, outers = sorted(one.inner_ns for one in regions), sorted(one.outer_ns for one in regions)
+    shortest, longest = min(one.shortest_ns for one in regions), max(one.longest_ns for one in regions)
+    sums = (("add up to", regions[0].count, *times) for times in zip(inners, sorted(totals), outers, strict=True))
+    for verb, count, least, seen, most in (*sums, *(("include one of", 1, shortest, one, longest) for one in lengths)):
+        if not least - count * CLOCK_GRAIN_NS <= seen <= most + count * CLOCK_GRAIN_NS:
+            allowed = f"the ledger allows {duration(least)} to {duration(most)}"
+            return f"the calls of {' > '.join(path)} {verb} {duration(seen)}; {allowed}"
+    return None
 
 
 def _by_starts(trees: Collection[Tree], spans: Spans) -> Findings:
