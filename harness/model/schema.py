@@ -33,7 +33,13 @@ _SIZE = Field("bytes", "size", possible=(0, _PEBIBYTE))
 _OF_WORK = _CORRELATION, _PARENT, _CALLER, _STREAM
 
 TABLES: dict[str, tuple[Field, ...]] = {
-    "api_call": (_CORRELATION, _PARENT, _THREAD._replace(presence="always")),
+    "api_call": (
+        _CORRELATION,
+        _PARENT,
+        _THREAD._replace(presence="always"),
+        Field("call_stream", "stream"),
+        Field("result", "result", presence="some"),
+    ),
     "region": (_CORRELATION, _PARENT, _THREAD),
     "dispatch": (
         *_OF_WORK,

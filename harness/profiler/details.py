@@ -41,9 +41,13 @@ Column = Literal[
     "noted_start",
     "noted_end",
     "noted_duration",
+    "noted_thread",
     "latest_start",
     "earliest_end",
+    "call_stream",
+    "result",
     "track_stream",
+    "track_destination",
     "parent",
     "queue",
     "kernel",
@@ -56,9 +60,9 @@ Column = Literal[
     "source_address",
     "destination_address",
 ]
-"""`agent`, `source` and `destination` count CPUs too. A trace repeats a slice's times in its annotations, which are
-the `noted_` columns, and may name a stream in the name of its track. A ledger may have a second pair of readings,
-from within a region, which are its `latest_start` and its `earliest_end`."""
+"""`agent`, `source` and `destination` count CPUs too. A trace repeats a slice's times and thread in its annotations,
+which are the `noted_` columns, and a track's name may tell a stream or a destination. A ledger may have a second pair
+of readings, from within a region, which are its `latest_start` and its `earliest_end`."""
 
 
 def in_decimal(argument: str | None) -> str | None:

@@ -15,6 +15,7 @@ from harness.grouping import grouped
 from harness.memory import stored_column
 from harness.profiler.columns import gathered
 from harness.profiler.counts import Counts
+from harness.profiler.descriptions import Descriptions
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.names import SpanKind, category_kind, is_copy_name, is_scratch_name
 from harness.profiler.reports import Report
@@ -156,6 +157,7 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
     """The name of each lane of a trace."""
     omits: frozenset[str] = frozenset()
     """Metrics and span categories that this writer never stores in this format."""
+    descriptions: Descriptions = field(default_factory=dict)
     counts: Counts | None = None
     """Hardware counters, from a format that has them by launch and with no times."""
     report: Report | None = None

@@ -118,16 +118,16 @@ def keep_folder(folder: Path, place: Path) -> None:
 
 
 @contextmanager
-def copy_of(run: Run) -> Iterator[Path]:
+def copy_of(run: Run, *, with_further_formats: bool = False) -> Iterator[Path]:
     """Contents only, since the original may be read-only. A single file brings the records that lie beside it."""
     with scratch_folder("a copy of the run") as scratch:
-        for name, file in _files_of(run).items():
+        for name, file in _files_of(run, with_further_formats).items():
             (scratch / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, scratch / name)
         yield scratch / run.path.relative_to(run.folder)
 
 
-def _files_of(run: Run) -> dict[Path, Path]:
+def _files_of(run: Run, with_further_formats: bool) -> dict[Path, Path]:
     """By their places in the copy. A link out of the folder is followed only to a file of the profiler's."""
     if run.whole:
         found = [Path(folder, name) for folder, _, names in os.walk(run.folder) for name in names]
@@ -135,9 +135,10 @@ def _files_of(run: Run) -> dict[Path, Path]:
         found = list(run.folder.glob("*.json"))
     artifacts = [one for own in (*run.processes, run.reports, run.other_files, run.merged) for one in own]
     wanted = [*(file for file in found if not why_not_to_read(file, run.folder)), *(one.path for one in artifacts)]
-    # Faults go into traces and databases alone, and a further format would contradict even the healthy changes.
+    # The catalogue edits traces and databases alone, and a further format would contradict even its healthy changes.
     further = (one for process in run.processes for one in process if one.format not in process_formats())
-    left_out = {file for one in further for file in formats()[one.format].files(one.path)}
+    theirs = {file for one in further for file in formats()[one.format].files(one.path)}
+    wanted, left_out = [*wanted, *theirs], () if with_further_formats else theirs
     files = {file.relative_to(run.folder): file for file in wanted if file not in left_out}
     for database in (one.path for one in artifacts if one.format == DATABASE):
         name = database.relative_to(run.folder)

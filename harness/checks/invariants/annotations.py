@@ -9,6 +9,7 @@ from harness.checks.invariants.table import (
     in_table,
 )
 from harness.checks.violation import Violation
+from harness.model.schema import ON_THE_HOST
 from harness.model.table import Table
 from harness.profiler.columns import distinct, minority, numbered
 from harness.profiler.details import UNKNOWN, Column, Ints, Mask
@@ -37,11 +38,17 @@ def _annotated_times(table: Table, context: Context) -> Violations:
         yield differing("begin_ns", table.column("noted_start"), spans.start)
         yield differing("delta_ns", table.column("noted_duration"), table.end - spans.start)
         if (table.end != spans.end).any():
-            yield differing(
-                "end_ns",
-                np.where(_ends_only_swapped(context.source.recording.spans, spans), spans.end, table.end),
-                spans.end,
-            )
+            swapped = _ends_only_swapped(context.source.recording.spans, spans) & (table.end >= spans.start)
+            yield differing("end_ns", np.where(swapped, spans.end, table.end), spans.end)
+
+
+@OF_TABLE.add("agree", "annotated-thread", Reason.MISMATCH, "each slice's annotations to name the thread of its track")
+def _annotated_thread(table: Table, context: Context) -> Violations:
+    if table.conventions.has_flows and "thread" in table.conventions.promises and table.domain.table in ON_THE_HOST:
+        noted, threads = table.column("noted_thread"), table.column("thread")
+        yield in_table(
+            table, noted != threads, noted != UNKNOWN, detail=lambda row: f"has {noted[row]} instead of {threads[row]}"
+        )
 
 
 def _ends_only_swapped(everything: Spans, spans: Spans) -> Mask:
@@ -76,6 +83,10 @@ def _track_has_one_owner(table: Table, context: Context) -> Violations:
     wrong = np.zeros(len(table), bool)
     if table.domain.table in ("dispatch", "copy"):
         wrong = np.isin(lanes, distinct(recording.hip_calls.lane))
+    elif table.domain.table == "region":
+        wrong = np.isin(lanes, np.union1d(distinct(recording.kernels.lane), distinct(recording.copies.lane)))
+    if table.domain.table == "copy" and ((named := table.column("track_destination")) != UNKNOWN).any():
+        wrong |= named != table.column("destination")
     if (field := _TRACK_OWNERS.get(table.domain.table)) and not context.source.threads_merged:
         owners = table.column(field)
         known = own & ((owners != UNKNOWN) | (field == "thread"))

@@ -1,10 +1,12 @@
 """Compares the profiler's calls, allocations, kernels and copies with the workload's ledger."""
 
+from itertools import chain
 from typing import Literal
 
 from msgspec.structs import replace
 
 from harness.checks.check import RecordingCheck
+from harness.checks.description_agreement import other_owner_than_ledger
 from harness.checks.diff import diff, differing_totals
 from harness.checks.traffic import TrafficLimits, check_traffic
 from harness.checks.violation import Outcomes, faults_or_pass
@@ -29,8 +31,10 @@ class LedgerCheck(TrafficLimits, RecordingCheck, frozen=True, kw_only=True):
     def of_recording(self, recording: Recording, facts: Facts) -> Outcomes:
         if self.ledger == "traffic":
             return check_traffic(self, recording, facts)
-        wanted = comparisons(_KINDS[self.ledger], facts.source(recording), facts)
-        outcomes = (outcome for one in wanted for outcome in _differences(one, facts))
+        source = facts.source(recording)
+        wanted = comparisons(_KINDS[self.ledger], source, facts)
+        owners = other_owner_than_ledger(source, facts.ledger) if self.ledger == "calls" and facts.ledger else ()
+        outcomes = chain((outcome for one in wanted for outcome in _differences(one, facts)), owners)
         return faults_or_pass(outcomes, "; ".join(filter(None, (one.scope for one in wanted))))
 
 

@@ -5,6 +5,7 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 from harness.files import as_text, why_not_to_read
 from harness.profiler.batches import Batch, Size, Texts, gpus_among, joined
 from harness.profiler.columns import distinct
+from harness.profiler.descriptions import Described, Descriptions
 from harness.profiler.details import UNKNOWN, Column, Ints, Narrow
 from harness.profiler.format import Format, Lookalike, Progress
 from harness.profiler.recording import Agent, Conventions, Health, Recording
@@ -115,6 +117,7 @@ class Rocprofv3Csv(Format):
             joined([one for one in batches if not one.is_of_memory], agents.gpus),
             allocations=joined([one for one in batches if one.is_of_memory], agents.gpus),
             agents=agents.gpus,
+            descriptions=agents.descriptions,
             processes=dict.fromkeys(_pids(path, batches), ""),
             writer="rocprofv3",
             tool="rocprofv3",
@@ -134,8 +137,10 @@ class _Agents:
 
     def __init__(self, path: Path) -> None:
         rows = []
+        self.descriptions: Descriptions = {}
         if _is_readable(path):
             table = _table(path, _OF_AN_AGENT)
+            self.descriptions = {"agent": partial(_described, table)}
             rows = list(zip(*(_values(table[heading]) for heading in _OF_AN_AGENT), strict=True))
         self.gpus: tuple[Agent, ...] = gpus_among((row[1], *row[3:]) for row in rows if row[2] == "GPU")
         self.are_ambiguous = not rows or any(node != logical for node, logical, *_ in rows)
@@ -154,6 +159,13 @@ class _Agents:
             raise _Damaged(Reason.ORPHAN, file, f"names the agent {label!r:.40}, which agent_info.csv does not list")
         number = re.fullmatch(r"(?:Agent )?(\d{1,9})", label)
         return int(number[1]) if number else UNKNOWN
+
+
+def _described(agents: _Table) -> Described:
+    """A heading is the SDK's name for the field, with capitals."""
+    names = [heading.lower() for heading in agents]
+    rows = (dict(zip(names, row, strict=True)) for row in zip(*map(_values, agents.values()), strict=True))
+    return {str(row["logical_node_id"]): row for row in rows}
 
 
 def _prefix(path: Path) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import count
 from operator import attrgetter
 from pathlib import Path
@@ -14,14 +15,15 @@ from msgspec import Raw, Struct, field
 
 from harness.files import as_text
 from harness.profiler.batches import Batch, Size, Texts, gpus_among, joined
-from harness.profiler.details import UNKNOWN, ArgumentTable, Column, Ints, Narrow
+from harness.profiler.descriptions import Described, flattened
+from harness.profiler.details import UNKNOWN, ArgumentTable, Column, Ints, Narrow, Unreadable
 from harness.profiler.format import Format, Lookalike, Progress
 from harness.profiler.recording import Conventions, Health, Recording
 from harness.result import Finding, Reason, failed
 
 T = TypeVar("T")
 
-_TOP_KEY = "rocprofiler-sdk-tool"
+TOP_KEY = "rocprofiler-sdk-tool"
 _GPU = 2
 _NOT_A_NUMBER = re.compile(rb'(?<=":) ?-?(NaN|Infinity)(?=\s*[,}])')
 _HAS_A_MESSAGE = re.compile(r"roctx(Mark|RangePush|RangeStart|ThreadRange|ProcessRange)A").fullmatch
@@ -53,6 +55,19 @@ class _Record(_Part, frozen=True, kw_only=True):
 
 class _Call(_Record, frozen=True, kw_only=True):
     args: Raw = Raw(b"[]")
+
+
+class _Returned(_Part, frozen=True):
+    uint64_t_retval: int = UNKNOWN
+
+    @property
+    def code(self) -> int:
+        """The SDK keeps each type in one union, and a `hipError_t` fills only its lower half."""
+        return UNKNOWN if self.uint64_t_retval == UNKNOWN else self.uint64_t_retval % 2**32
+
+
+class _HipCall(_Call, frozen=True, kw_only=True):
+    retval: _Returned = _Returned()
 
 
 class _Argument(_Part, frozen=True):
@@ -147,14 +162,32 @@ class _Process(_Part, frozen=True):
 
 
 class _Document(_Part, frozen=True):
-    processes: list[_Process] = field(name=_TOP_KEY)
+    processes: list[_Process] = field(name=TOP_KEY)
 
 
+class _Outline(_Part, frozen=True):
+    metadata: dict[str, Any]
+    agents: Raw
+    kernel_symbols: Raw
+    code_objects: Raw = Raw(b"[]")
+
+
+class _Outlines(_Part, frozen=True):
+    processes: list[_Outline] = field(name=TOP_KEY)
+
+
+_KEYS = {
+    "agent": ("agents", "logical_node_id"),
+    "code object": ("code_objects", "code_object_id"),
+    "kernel symbol": ("kernel_symbols", "kernel_id"),
+}
+"""For each kind of thing that the file describes: its list, and the field that tells its entries apart."""
 _OF_ANY: dict[Column, str] = {
     "thread": "thread_id",
     "correlation": "correlation_id.internal",
     "parent": "correlation_id.ancestor",
 }
+_OF_A_CALL: dict[Column, str] = {**_OF_ANY, "call_stream": "stream_id.handle"}
 _OF_WORK: dict[Column, str] = {**_OF_ANY, "stream": "stream_id.handle"}
 _OF_MEMORY: dict[Column, str] = {**_OF_WORK, "agent": "agent_id.handle", "bytes": "allocation_size"}
 _OF_A_KERNEL: dict[Column, str] = {
@@ -174,12 +207,13 @@ _OF_A_COPY: dict[Column, str] = {
 }
 _OF_A_SYMBOL: dict[Column, str] = {"vgprs": "arch_vgpr_count", "accum_vgprs": "accum_vgpr_count", "sgprs": "sgpr_count"}
 _LISTS: dict[str, tuple[type[_Record], Mapping[Column, str]]] = {
+    "hip_api": (_HipCall, {**_OF_A_CALL, "result": "retval.code"}),
     "kernel_dispatch": (_Dispatch, _OF_A_KERNEL),
     "memory_copy": (_Copy, _OF_A_COPY),
     "memory_allocation": (_Allocation, _OF_MEMORY),
     "scratch_memory": (_Allocation, {**_OF_MEMORY, "queue": "queue_id.handle"}),
 }
-"""Those under `buffer_records`, beside the calls, whose lists have names that end in `_api`."""
+"""Those under `buffer_records`, beside the other calls, whose lists have names that end in `_api`."""
 
 
 class _Dangling(Exception):
@@ -202,18 +236,18 @@ class Rocprofv3Json(Format):
         """Other programs write a `test_results.json` too."""
         with path.open("rb") as file:
             head = as_text(file.read(8192)).strip()
-        is_cut_early = f'{{"{_TOP_KEY}"'.startswith(head)
-        if is_cut_early or f'"{_TOP_KEY}"' in head or '"fini_time"' in head or re.match(r"\d+_results", path.name):
+        is_cut_early = f'{{"{TOP_KEY}"'.startswith(head)
+        if is_cut_early or f'"{TOP_KEY}"' in head or '"fini_time"' in head or re.match(r"\d+_results", path.name):
             return None
-        return Lookalike(f'a file without the key "{_TOP_KEY}", and so not rocprofv3\'s JSON', certain=True)
+        return Lookalike(f'a file without the key "{TOP_KEY}", and so not rocprofv3\'s JSON', certain=True)
 
     def read(self, path: Path, progress: Progress | None, *, columns: bool) -> Recording:
         content = b""
         try:
             content = path.read_bytes()
-            processes = _decoded(content).processes
+            processes = _decoded(content, _Document).processes
             if len(processes) != 1:
-                raise ValueError(f"expected one process under {_TOP_KEY}, found {len(processes)}")
+                raise ValueError(f"expected one process under {TOP_KEY}, found {len(processes)}")
             return _recording(path, processes[0], columns)
         except _Dangling as error:
             damage = failed(Reason.ORPHAN, f"a record in the JSON {error}")
@@ -223,17 +257,17 @@ class Rocprofv3Json(Format):
 
 
 def _opens_as_ours(head: bytes) -> bool:
-    return bool(re.match(rf'\s*\{{\s*"{_TOP_KEY}"', as_text(head)))
+    return bool(re.match(rf'\s*\{{\s*"{TOP_KEY}"', as_text(head)))
 
 
-def _decoded(content: bytes) -> _Document:
+def _decoded(content: bytes, kind: type[T]) -> T:
     """The writer copies a marker's bytes as they are, and spells a counter's 0/0 as NaN. JSON allows neither."""
     if not content.isascii():
         content = content.decode("utf-8-sig", "replace").encode()
     try:
-        return msgspec.json.decode(content, type=_Document)
+        return msgspec.json.decode(content, type=kind)
     except msgspec.DecodeError:
-        return msgspec.json.decode(_NOT_A_NUMBER.sub(b"null", content), type=_Document)
+        return msgspec.json.decode(_NOT_A_NUMBER.sub(b"null", content), type=kind)
 
 
 def _damage(content: bytes, error: Exception) -> Finding:
@@ -250,7 +284,7 @@ def _recording(path: Path, process: _Process, columns: bool) -> Recording:
     batches, arguments = [], _Arguments()
     unread = {f"records of {name}": len(own) for name, own in process.callback_records.items() if own}
     for name, raw in process.buffer_records.items() if columns else ():
-        kind, fields = _LISTS.get(name) or ((_Call, _OF_ANY) if name.endswith("_api") else (Raw, None))
+        kind, fields = _LISTS.get(name) or ((_Call, _OF_A_CALL) if name.endswith("_api") else (Raw, None))
         try:
             records = msgspec.json.decode(raw, type=list[kind])  # type: ignore[valid-type]
         except msgspec.ValidationError as error:
@@ -274,12 +308,28 @@ def _recording(path: Path, process: _Process, columns: bool) -> Recording:
         writer="rocprofv3",
         host=process.metadata.node.hostname,
         tool="rocprofv3",
+        descriptions={kind: partial(_descriptions, path, kind) for kind in (*_KEYS, "process", "host")},
         conventions=Conventions(
             omits=frozenset({"openmp", "kfd", *["kernel"] * has_counters}),
             lists_agents=True,
             shortens_names=True,
         ),
     )
+
+
+def _descriptions(path: Path, kind: str) -> Described:
+    """The file is read again, since most runs have no second file to compare these with."""
+    try:
+        [process] = _decoded(path.read_bytes(), _Outlines).processes
+        if kind == "host":
+            return {"": flattened(process.metadata.get("node", {}))}
+        if kind == "process":
+            command = " ".join(process.metadata.get("command", ()))
+            return {"": flattened({**process.metadata, "command": command})}
+        name, key = _KEYS[kind]
+        return {str(one.get(key)): flattened(one) for one in msgspec.json.decode(getattr(process, name))}
+    except (OSError, ValueError, TypeError, AttributeError, RecursionError, msgspec.DecodeError) as error:
+        raise Unreadable(f"{path}: what the JSON says of each {kind} cannot be read: {error!s:.200}") from error
 
 
 def _batch(records: Sequence[Any], fields: Mapping[Column, str], process: _Process) -> Batch:

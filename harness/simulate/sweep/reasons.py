@@ -31,6 +31,34 @@ def _is_of_the_runtime(fault: Generated) -> bool:
     return bool(names) and all(name.startswith("__amd_rocclr_") for name in names)
 
 
+def _is_unsupported(fault: Generated) -> bool:
+    return set(_values(fault)) == {0xFFFF}
+
+
+def _events_are_alike(fault: Generated) -> bool:
+    tables = {table.name: table for source in fault.changes for table in source.tables}
+    kind = fault.table.name.partition(":")[2]
+    events = {tuple({**row.values, "id": None}.items()) for row in tables[f"event:{kind}"].rows}
+    return len(events) == 1 and f"arg:{kind}" not in tables
+
+
+def _joins_no_work(fault: Generated) -> bool:
+    tables = (table for source in fault.changes for table in source.tables if _OF_WORK.fullmatch(table.name))
+    flows = {row.values.get(fault.edit.column) for table in tables for row in table.rows} - {None}
+    return flows.isdisjoint(row.values[fault.edit.column] for row in fault.edit.changes)
+
+
+def _has_a_parent(fault: Generated) -> bool:
+    return all("parent_uuid" in row.values for row in fault.edit.changes)
+
+
+def _holds_no_event(fault: Generated) -> bool:
+    rows = [row for source in fault.changes for table in source.tables for row in table.rows]
+    used = {row.values.get(column) for row in rows for column in ("track", "parent_uuid")}
+    return used.isdisjoint(row.values["uuid"] for row in fault.edit.changes)
+
+
+_OF_WORK = re.compile(r"slice:\w*(kernel_dispatch|memory_copy|memory_allocat\w+|hip_stream).*")
 _KIND = "(:[^/]+)?"
 _LEDGER_EVENTS = "ledger/event:.*"
 _LEVELS = r"(gpu\.(\w*busy|temperature|power|sdma|\w+_clock)|(xgmi|pcie)\.(width|speed)|pcie\.bandwidth)"
@@ -43,37 +71,180 @@ REASONS = (
     ),
     Reason(
         "No record refers to these rows, so they say nothing about the run.",
-        [r"database/\w+:unused/(?!guid/|nid/|pid/|\w+_id/)[^/]+"],
+        [
+            r"database/\w+:unused/(?!guid/|nid/|pid/|\w+_id/)[^/]+",
+            "database/info_(pmc|code_object|kernel_symbol):unused/(agent|instance|code_object)_id",
+            f"database/event{_KIND}/rows/double",
+            "json/kernel_symbols:unused/rows",
+        ],
     ),
+    Reason("No event lies on this track.", ["trace/track:other"], when=_holds_no_event, needs_no_copy=False),
     Reason(
         "The second definition is unused, or equal to the first, and real files have such definitions too.",
         [
             f"database/(track|info_(queue|stream|pmc|code_object|kernel_symbol)){_KIND}/rows/double",
             "trace/track:[^/]+/rows/double",
+            f"json/(agents|code_objects|kernel_symbols){_KIND}/rows/double",
+            "csv/agent_info/rows/double",
         ],
     ),
     Reason(
         "The profiler leaves this optional field empty, and no other source has it.",
         [
             "database/[^/]+/(extdata|environment|call_stack|line_info|correlation_id)",
-            "database/info_node/(system_name|release|version|hardware_name)",
+            "database/info_node/(system_name|hostname|release|version|hardware_name)",
+            f"database/event{_KIND}/parent_stack_id",
+            "database/event:amd_smi/stack_id",
+            r"json/[^/]+/correlation_id\.external",
+            r"json/metadata/node\.(id|hash)",
         ],
         when=_is_empty,
     ),
     Reason(
         "Only the database describes the machine, the GPU or the counter in this way.",
         [
-            "database/info_node/(hash|machine_id|domain_name)",
-            "database/info_agent/(uuid|model_name|vendor_name|product_name|user_name|extdata)",
+            "database/info_node/(hash|machine_id|domain_name|system_name|release|version|hardware_name)",
+            "database/info_agent/(uuid|model_name|vendor_name|product_name|extdata)",
             "database/info_pmc/(symbol|description|long_description|component|block|expression|extdata)",
             "database/info_pmc/(event_code|instance_id|value_type|is_constant|is_derived)",
-            "database/metadata:schema_creation_time",
+            "database/info_pmc/target_arch",
+            "database/metadata:(schema_creation_time|schema_version/value)",
         ],
+    ),
+    Reason(
+        "It repeats another field of the same file, and no reader uses the copy.",
+        [
+            "database/metadata:upid",
+            "database/info_agent/user_name",
+            r"trace/track:process/process\.cmdline",
+            "trace/track:thread/parent_uuid",
+        ],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "rocprof-sys leaves these times at 0, or cuts them to 32 bits, in healthy runs.",
+        ["database/info_(process|thread)/(init|fini|start|end|rows/backward)"],
+        when=lambda fault: all((row.values["end"] or 0) < 2**32 for row in fault.table.rows),
+        needs_no_copy=False,
+    ),
+    Reason(
+        "It repeats `init` or `fini`, and no reader uses the copy.",
+        ["database/info_process/(start|end|rows/backward)"],
+        when=lambda fault: all(row.values["end"] == row.values["fini"] for row in fault.table.rows),
+        needs_no_copy=False,
+    ),
+    Reason(
+        "Only the database has the process's environment and the profiler's settings.",
+        ["database/info_process/(environment|extdata)"],
+    ),
+    Reason(
+        "rocprof-sys numbers the agents in the order in which it met them, and no other file uses that number.",
+        ["database/info_agent/absolute_index/(all|swap|one)"],
+        unless=r"(csv/agent_info|json/agents)/(?i:node_id)",
+        needs_no_copy=False,
+    ),
+    Reason(
+        "It is a free label, which one writer leaves empty and another fills with the record's name or a marker's.",
+        [
+            "database/(kernel_dispatch|memory_copy)/region_name_id",
+            r"database/string:kernel_dispatch\.region_name_id/string",
+        ],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "A copy engine has no queue, and a counter of a GPU has no thread. Writers put 0 or NULL there.",
+        ["database/memory_copy/queue_id", "database/track/tid"],
+        when=_is_empty,
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The table or the track says what these records are, and a later profiler may rename their category.",
+        [
+            "database/event:(?i:(rocm_)?(kernel_dispatch|memory_copy))/category_id/all",
+            "database/event:amd_smi/category_id",
+        ],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "A cached trace gives these regions a general category, so only the database has their own.",
+        ["database/event:numa/category_id/all"],
+        unless="trace/slice:numa/.*",
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The other event has the same category and ids, and neither has arguments.",
+        ["database/region:[^/]+/event_id/(one|all|swap)"],
+        when=_events_are_alike,
+        needs_no_copy=False,
+    ),
+    Reason(
+        "Readers find an argument by its name. Its position only orders a listing.",
+        [f"database/arg{_KIND}/position"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        'The readings mean "not supported" before and after the change, which is reported in both cases.',
+        [r"\w+/(pmc_event|counter):[^/]+/value/all"],
+        when=_is_unsupported,
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The counter then states no unit, as some do in healthy files.",
+        ["database/info_pmc/units/null", r"trace/track:counter/counter\.(unit|unit_name)/null"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The annotation only repeats a time, a thread or an id that the slice, its track or its flow still gives.",
+        [r"trace/slice:[^/]+/args\.(begin_ns|end_ns|tid|corr_id|stack_id)/null"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The flow leads to no kernel or copy, so no arrow is drawn for it.",
+        ["trace/slice:[^/]+/flow_ids"],
+        when=_joins_no_work,
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The track moves under another one of the same process, and keeps its name and its events.",
+        ["trace/track:(counter|other)/parent_uuid/(one|all|swap)"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The track is still its process's, and each slice's annotations name the thread.",
+        [r"trace/track:thread/thread\.(pid|tid)/null"],
+        when=_has_a_parent,
+        needs_no_copy=False,
+    ),
+    Reason(
+        "It is the SDK's own code for what the record's name and category say, and it changes between versions.",
+        [r"trace/slice:[^/]+/args\.(kind|operation|agent_type)", "json/kernel_dispatch/operation"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "It is the size of the SDK's structure in memory, which says nothing about the run.",
+        [r"json/(\w+_api|kernel_dispatch|memory_\w+)/(dispatch_info\.)?size"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "Each file may number the queues for itself, and the same kernels still share a queue.",
+        [
+            "database/kernel_dispatch/queue_id/all",
+            r"trace/slice:kernel_dispatch/args\.queue/all",
+            "csv/kernel/Queue_Id/all",
+            r"json/kernel_dispatch/dispatch_info\.queue_id\.handle/all",
+        ],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The CSV rounds or packs this value in its own way, and the files that have it exactly are compared.",
+        ["csv/kernel/LDS_Block_Size", "csv/agent_info/(Sdma_Fw_Version|Fw_Version|Capability)"],
+        needs_no_copy=False,
     ),
     Reason(
         "It comes from the code object, which is not among the run's files.",
         [
-            "database/info_code_object/(uri|storage_type|load_delta|extdata)",
+            "database/info_code_object/(uri|storage_type|load_base|load_size|load_delta|extdata)",
+            "database/info_kernel_symbol/(kernel_name/(one|all|swap)|kernel_object|(group|private)_segment_size/null)",
             "database/info_kernel_symbol/(kernarg_segment_size|kernarg_segment_alignment|extdata)",
         ],
     ),
@@ -84,17 +255,27 @@ REASONS = (
     ),
     Reason(
         "It is a label for display, and the id beside it is what records refer to.",
-        ["database/info_(queue|stream|thread)/name"],
+        ["database/info_(queue|stream|thread)/name", r"trace/track:thread/thread\.thread_name"],
+        needs_no_copy=False,
     ),
     Reason(
         "An argument's type comes from the API's header, which is not among the run's files.",
-        [f"database/arg{_KIND}/type"],
+        [f"database/arg{_KIND}/type", r"json/\w+/type\.\w+"],
         needs_no_copy=False,
     ),
     Reason(
         "No other source has this argument, and no recorded work depends on it.",
-        ["(database|both)/arg:(pthread|numa)/value[^/]+", r"(database|both)/arg:[^/]+/value\.(prop|len|flags|ms)"],
+        [
+            "(database|both)/arg:(pthread|numa)/value[^/]+",
+            r"(database|both)/arg:[^/]+/value\.(prop|len|flags|ms)",
+        ],
         unless=r"ledger/event:.*/field\.(prop|len|flags|ms)",
+    ),
+    Reason(
+        "Only the trace has the arguments of these calls.",
+        [r"trace/slice:(pthread|numa)/args\.(?!begin_ns|end_ns|corr_id)[^/]+"],
+        unless="database/arg:(pthread|numa)/.*",
+        needs_no_copy=False,
     ),
     Reason(
         "The runtime chooses the queue, and only the profiler reports it.",

@@ -38,7 +38,7 @@ def sweep(
     progress: Callable[[int, int], None],
 ) -> Score:
     """The run need not pass: a fault is caught by a failure that the unchanged run lacks."""
-    with copy_of(opened(path)) as copy, scratch_folder("a copy of the run") as scratch:
+    with copy_of(opened(path), with_further_formats=True) as copy, scratch_folder("a copy of the run") as scratch:
         run = open_run(copy)
         sources = sources_of(run)
         workbench = _Workbench(rules, policy, run, scratch, keep)
@@ -120,6 +120,8 @@ class _Workbench:
             return Trial(fault.name, Outcome.MISJUDGED, f"expected a failure; got the error {result.errors[0]}")
         if failures := tuple(check for check in news if check.status == Status.FAIL):
             return Trial(fault.name, Outcome.CAUGHT, failures[0].message, caught_by=failures, fired=fired)
+        if known := next((check.defect for check in news if check.defect), None):
+            excuse = excuse or f"It is reported as a warning, since it looks like the known defect {known}."
         if excuse:
             return Trial(fault.name, Outcome.EXPLAINED, excuse, fired=fired)
         seen = f"only a warning from {quoted(news[0])}" if news else "no check noticed"

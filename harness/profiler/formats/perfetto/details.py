@@ -16,10 +16,12 @@ from harness.profiler.formats.perfetto.tables import decode
 from harness.profiler.names import is_sampled, is_scratch_name
 
 _TRACK_OF_A_GPU = re.compile(r"GPU Kernel Dispatch \[(\d{1,9})\]")
+_TRACK_OF_COPIES = re.compile(r"GPU Memory Copy to Agent \[(\d{1,9})\]")
 _TRACK_OF_A_STREAM = re.compile(r"(?:STREAM \[\D*|HIP Activity Stream )(\d{1,18})")
 _TRACK_OF_SAMPLES = re.compile(r"Thread \d+ (?:Overflow )?\(S\) (\d{1,18})$")
 _SLICES_FOR_THE_OFFSET = 64
 _AGENT_LABELS: dict[Column, str] = {"agent": "agent", "source": "src_agent", "destination": "dst_agent"}
+_ANNOTATED_AS: dict[Column, Column] = {"noted_thread": "thread", "call_stream": "stream"}
 _READ_AS_TEXT = {"grid_size", "workgroup_size", *_AGENT_LABELS.values()}
 
 
@@ -31,6 +33,10 @@ class TraceDetails(Details):
     def column(self, name: Column, ids: Codes) -> Ints:
         if not len(ids):
             return np.empty(0, np.int64)
+        if name in _ANNOTATED_AS:
+            return self._noted(_ANNOTATED_AS[name], ids).astype(np.int64)
+        if name == "track_destination":
+            return self._in_track_names(_TRACK_OF_COPIES)[ids].astype(np.int64)
         if name in ("gpu", "thread", "process", "correlation", "flow", "track_stream"):
             whole: Narrow = getattr(self, f"_{name}")
             return gathered(whole, ids).astype(np.int64, copy=False)

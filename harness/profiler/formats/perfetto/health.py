@@ -1,6 +1,6 @@
 """Puts what the scanner found wrong into words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from harness.profiler.formats.perfetto._scanner import Scanner, Session
@@ -82,9 +82,9 @@ _KINDS = {
 }
 
 
-def health_of(scan: Scan, strings: Sequence[str]) -> Health:
+def health_of(scan: Scan, strings: Sequence[str], of_tracks: Iterable[Finding]) -> Health:
     scanner = scan.scanner
-    troubles = (*_ending(scan), *_cut_members(scanner.sessions()), *_findings(scanner, strings))
+    troubles = (*_ending(scan), *_cut_members(scanner.sessions()), *_findings(scanner, strings), *of_tracks)
     marks_its_end = any(session.from_service for session in scanner.sessions()[-1:])
     return Health(troubles, readable=scanner.packets > 0, unread=_unread(scanner), marks_its_end=marks_its_end)
 

@@ -6,8 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from harness.errors import HarnessError
 from harness.memory import Store
+from harness.profiler.columns import tally
 from harness.profiler.format import Progress
 from harness.profiler.formats.perfetto._scanner import Scanner
 from harness.profiler.formats.perfetto.details import TraceDetails
@@ -19,6 +22,7 @@ from harness.profiler.names import SIMULATED
 from harness.profiler.recording import Conventions, Recording, Series
 from harness.profiler.spans import Spans, SpanTable
 from harness.profiler.sql import Sql
+from harness.result import Findings, Reason, failed
 
 _ROCPROFV3_CATEGORIES = {"hip_api", "hsa_api", "marker_api", "rccl_api", "kernel_dispatch", "memory_copy"}
 _ROCPROFV3_TRACKS = ("ALLOCATE BYTES on ", "SCRATCH MEMORY on ")
@@ -44,7 +48,7 @@ def read_trace(path: Path, progress: Progress | None = None) -> Recording:
     return Recording(
         path,
         "perfetto",
-        health_of(scan, strings),
+        health_of(scan, strings, _ownerless(scanner, strings, spans) if tool else ()),
         spans=spans,
         series=series,
         processes={pid: strings[name] for pid, name in scanner.processes() if pid},
@@ -57,6 +61,17 @@ def read_trace(path: Path, progress: Progress | None = None) -> Recording:
     )
 
 
+def _ownerless(scanner: Scanner, strings: Sequence[str], spans: Spans) -> Findings:
+    """A track that is not described, or has no parent, appears outside the process, where queries miss it."""
+    tracks = scanner.tracks()
+    strays = [number for number, (_, _, utid, upid, _) in enumerate(tracks) if utid is None and upid is None]
+    if strays and any(pid for pid, _ in scanner.processes()):
+        with_slices = set(np.flatnonzero(tally(spans.lane)).tolist())
+        if used := [number for number in strays if number in with_slices or tracks[number][-1] is not None]:
+            found = f'{len(used):,} with neither. The first is "{strings[tracks[used[0]][0]][:100]}"'
+            yield failed(Reason.ORPHAN, f"Expected each track to belong to a process or a thread, found {found}")
+
+
 def _conventions(tool: str | None, mode: str | None, series: Sequence[Series]) -> Conventions:
     if tool != "rocprofv3":
         omits = frozenset(() if mode == "cached" else ["allocation"])
@@ -66,6 +81,7 @@ def _conventions(tool: str | None, mode: str | None, series: Sequence[Series]) -
     return Conventions(
         promises=frozenset({"correlation", "thread"}),
         omits=frozenset({"allocation", "scratch", "openmp", "kfd", "rocjpeg", *kernels}),
+        own_numbering=frozenset({"queue"}),
         has_arguments=False,
         has_flows=True,
         sizes_are_products=True,

@@ -12,6 +12,8 @@ from msgspec.structs import replace
 
 from harness.cores import ahead
 from harness.profiler.details import Column
+from harness.profiler.formats.rocpd.contradictions import contradictions
+from harness.profiler.formats.rocpd.descriptions import descriptions_in
 from harness.profiler.formats.rocpd.details import RECORD_TABLES, DatabaseDetails
 from harness.profiler.formats.rocpd.file import DatabaseFile
 from harness.profiler.formats.rocpd.markers import read_marks
@@ -28,11 +30,12 @@ from harness.result import Finding, Reason, failed
 
 _NEWEST_SCHEMA = 3
 _FIRST_WITH_PATCH_NUMBER = "1.8"
-_FURTHER_COLUMNS = {**dict.fromkeys(RECORD_TABLES, ("start", "end")), "event": ("id",)}
+_FURTHER_COLUMNS = dict.fromkeys(RECORD_TABLES, ("start", "end"))
+_ONLY_CHECKED = ("nid", "pid", "stream_id", "region_name_id")
 _SCANNED_WHOLE = ("rocpd_pmc_event", "rocpd_sample")
 _NEEDS_AN_EXTENSION = re.compile(r"no such (collation|function)|unknown function")
 """SQLite cannot check a table to which a user has added an index of that kind."""
-_ALWAYS_STORED = frozenset({*get_args(Column), "grid", "workgroup"})
+_ALWAYS_STORED = frozenset({*get_args(Column), "grid", "workgroup"}) - {"call_stream", "result"}
 _EARLY_WRITER_OMITS = frozenset({"gpu.busy", "gpu.umc_busy", "host", "numa", "pthread"})
 
 
@@ -115,18 +118,13 @@ def _without_arguments(command: str, spans: Spans) -> str:
 
 
 def _with_columns(recording: Recording, tables: Tables) -> Recording:
-    def load(table: str) -> Columns:
-        return tables.integers(table, *REFERENCES[table], *_FURTHER_COLUMNS.get(table, ()))
-
     unscanned = [name for name in tables.own_names if not name.startswith(_SCANNED_WHOLE)]
     troubles = [*_absent_tables(tables), *_damage(tables, unscanned)]
-    loaded = {table: load(table) for table in REFERENCES if table not in ("pmc_event", "sample")}
-    orphans = Orphans(tables, loaded["event"]["id"])
-    for table, columns in loaded.items():
-        orphans.look_at(table, columns)
+    loaded, orphans = _load(tables)
     series, timing = read_series(tables, loaded, orphans)
     troubles += (*orphans.findings(), *timing)
     details = DatabaseDetails(tables, loaded)
+    troubles += contradictions(tables, loaded["kernel_dispatch"])
     spans, of_spans = read_spans(tables, loaded, details)
     return replace(
         recording,
@@ -135,9 +133,21 @@ def _with_columns(recording: Recording, tables: Tables) -> Recording:
         series=series,
         health=replace(of_spans, troubles=(*troubles, *of_spans.troubles)),
         conventions=_conventions(tables, recording.tool),
+        descriptions=descriptions_in(tables) if recording.tool == "rocprofv3" else {},
         allocations=read_allocations(tables, loaded, details),
         marks=read_marks(tables) if recording.tool == "rocprofv3" else Spans.none(),
     )
+
+
+def _load(tables: Tables) -> tuple[dict[str, Columns], Orphans]:
+    """All tables but those of the counters' values, which are read a stretch at a time."""
+    loaded = {"event": tables.integers("event", "id", *REFERENCES["event"])}
+    orphans = Orphans(tables, loaded["event"]["id"])
+    for table in (table for table in REFERENCES if table not in ("pmc_event", "sample")):
+        columns = loaded.get(table) or tables.integers(table, *REFERENCES[table], *_FURTHER_COLUMNS.get(table, ()))
+        orphans.look_at(table, columns)
+        loaded[table] = {name: column for name, column in columns.items() if name not in _ONLY_CHECKED}
+    return loaded, orphans
 
 
 def _conventions(tables: Tables, tool: str) -> Conventions:

@@ -1,4 +1,4 @@
-"""Finds ids that point at nothing. SQLite does not check foreign keys on reading."""
+"""Finds references that lead nowhere. SQLite does not check them on reading, and the views drop such rows unseen."""
 
 from typing import cast
 
@@ -9,37 +9,56 @@ from harness.profiler.details import Ints
 from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 from harness.result import Findings, Reason, failed
 
-_OF_A_SPAN = {"event_id": "event", "pid": "info_process", "tid": "info_thread"}
+_OWNED = {"nid": "info_node", "pid": "info_process"}
+_OF_A_SPAN = {"event_id": "event", **_OWNED, "tid": "info_thread"}
+_OF_WORK = {**_OF_A_SPAN, "queue_id": "info_queue", "stream_id": "info_stream"}
 REFERENCES = {
+    "event": {"category_id": "string"},
     "region": {**_OF_A_SPAN, "name_id": "string"},
     "kernel_dispatch": {
-        **_OF_A_SPAN,
+        **_OF_WORK,
         "kernel_id": "info_kernel_symbol",
         "agent_id": "info_agent",
-        "queue_id": "info_queue",
-        "stream_id": "info_stream",
+        "region_name_id": "string",
     },
     "memory_copy": {
-        **_OF_A_SPAN,
+        **_OF_WORK,
         "name_id": "string",
         "src_agent_id": "info_agent",
         "dst_agent_id": "info_agent",
-        "stream_id": "info_stream",
+        "region_name_id": "string",
     },
-    "memory_allocate": {**_OF_A_SPAN, "agent_id": "info_agent"},
+    "memory_allocate": {**_OF_WORK, "agent_id": "info_agent"},
     "pmc_event": {"event_id": "event", "pmc_id": "info_pmc"},
     "sample": {"event_id": "event", "track_id": "track"},
-    "event": {"category_id": "string"},
     "arg": {"event_id": "event"},
-    "track": {"name_id": "string"},
-    "info_pmc": {"agent_id": "info_agent"},
+    "track": {**_OWNED, "tid": "info_thread", "name_id": "string"},
+    "info_process": {"nid": "info_node"},
+    "info_thread": _OWNED,
+    "info_agent": _OWNED,
+    "info_queue": _OWNED,
+    "info_stream": _OWNED,
+    "info_pmc": {**_OWNED, "agent_id": "info_agent"},
+    "info_code_object": {**_OWNED, "agent_id": "info_agent"},
+    "info_kernel_symbol": {**_OWNED, "code_object_id": "info_code_object"},
 }
+"""By table and column, the table that it refers to."""
+_MAY_BE_NULL = {
+    "kernel_dispatch": ("region_name_id",),
+    "memory_copy": ("queue_id", "region_name_id"),
+    "memory_allocate": ("agent_id", "queue_id", "stream_id"),
+    "pmc_event": ("event_id",),  # such a value is reported as one with no time
+    "track": ("tid",),
+    "info_pmc": ("agent_id",),
+}
+"""The schema allows NULL in many more, but no writer leaves one there."""
 
 
 class _Tally(Struct):
     rows: int = 0
     lost: int = 0
     first: int = NULL
+    nulls: int = 0
 
 
 class Orphans:
@@ -55,6 +74,8 @@ class Orphans:
         for column, target in REFERENCES[table].items():
             values, tally = rows[column], self._tallies[table, column]
             lost = self._absent(target, values)
+            nulls = lost == NULL
+            tally.nulls, lost = tally.nulls + int(nulls.sum()), lost[~nulls]
             if len(lost) and not tally.lost:
                 tally.first = int(lost[0])
             tally.rows += len(values)
@@ -68,11 +89,13 @@ class Orphans:
                     f"rocpd_{REFERENCES[table][column]} lacks, the first to id {tally.first}"
                 )
                 yield failed(Reason.ORPHAN, message)
+            if tally.nulls and column not in _MAY_BE_NULL.get(table, ()):
+                found = f"found NULL in {tally.nulls:,} of {tally.rows:,}"
+                yield failed(Reason.ORPHAN, f"Expected a value of {column} in each row of rocpd_{table}, {found}")
 
     def _absent(self, target: str, values: Ints) -> Ints:
-        ids, absent = self._ids[target], values != NULL
+        """With each NULL."""
+        ids = self._ids[target]
         if target in self._gapless:
-            absent &= (values < ids[0]) | (values > ids[-1])
-        elif len(ids):
-            absent &= ids.take(ids.searchsorted(values), mode="clip") != values
-        return cast(Ints, values[absent])
+            return cast(Ints, values[(values < ids[0]) | (values > ids[-1])])
+        return cast(Ints, values[ids.take(ids.searchsorted(values), mode="clip") != values]) if len(ids) else values

@@ -10,6 +10,7 @@ from harness.profiler.details import Ints
 from harness.profiler.formats.rocpd.details import SPAN_TABLES
 from harness.profiler.formats.rocpd.references import REFERENCES, Orphans
 from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
+from harness.profiler.formats.rocpd.tracks import Tracks
 from harness.profiler.metrics import identify
 from harness.profiler.recording import Series
 from harness.result import Finding, Reason, failed
@@ -20,8 +21,10 @@ class _Polls:
 
     def __init__(self, tables: Tables, orphans: Orphans) -> None:
         stretches = [np.empty((3, 0), np.int64)]
+        self.tracks = Tracks(tables)
         for rows in tables.stretches("sample", *REFERENCES["sample"], "timestamp"):
             orphans.look_at("sample", rows)
+            self.tracks.count(rows["track_id"], rows["timestamp"])
             firsts, lengths = runs(rows["event_id"], rows["timestamp"])
             stretches.append(np.stack([rows["event_id"][firsts], rows["timestamp"][firsts], lengths]))
         events, times, lengths = np.concatenate(stretches, axis=1)
@@ -47,6 +50,10 @@ class _Polls:
             rows = np.minimum(self._first_rows[polls] + nth, self._first_rows[polls + 1] - 1)
             times[polled] = self._run_times[self._run_ends.searchsorted(rows, "right")]
         return times
+
+    def have_one_sample_each(self) -> bool:
+        """Then a sample times a whole poll, and its track names no counter in particular."""
+        return bool(self._first_rows[-1] == len(self._events) < self._values.sum())
 
     def rows_left_over(self) -> int:
         """Of the events that have values at all."""
@@ -89,6 +96,8 @@ def read_series(
     if timeless:
         message = f"{timeless:,} of {total:,} counter values have no time: no sample or dispatch shares their event"
         troubles.append(failed(Reason.ORPHAN, message))
+    if not (troubles or polls.have_one_sample_each()):
+        troubles += polls.tracks.misplaced(series)
     return tuple(series), troubles
 
 

@@ -89,6 +89,11 @@ def _by_table(category: Ints, source: Ints, strings: list[str]) -> tuple[Ints, M
         for name in known
         if category_kind(name) != "kernel-or-copy"
     ]
+    for table in distinct(source[foreign]).tolist():
+        if not foreign[source == table].all():
+            found = strings[category[foreign & (source == table)][0]][:100] or "none"
+            message = f"Expected one category in rocpd_{SPAN_TABLES[table]}, found {found} beside the usual one"
+            troubles.append(failed(Reason.CORRUPT, message))
     unread = {"regions with the category of a kernel or a copy": int(echoes.sum())} if echoes.any() else {}
     category[foreign] = source[foreign]
     return category, ~echoes, Health(tuple(troubles[:1]), unread=unread)

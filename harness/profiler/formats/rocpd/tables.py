@@ -90,6 +90,11 @@ class Tables:
             stretches.append(np.array([codes.setdefault(one, len(codes)) for one in texts], np.int32)[rows])
         return list(codes), np.concatenate(stretches)
 
+    def values_at_ends(self, table: str, column: str) -> set[str | None]:
+        """The distinct texts in a table's first and last stretch, which are all of one that is not large."""
+        ends = ((part, one) for part in self._parts(table) for one in part.stretches[:1] + part.stretches[1:][-1:])
+        return {text for part, stretch in ends for (text,) in part.texts(stretch, [column])[0]}
+
     def _each_stretch(self, table: str, read: Callable[[Part, Stretch], T]) -> Iterator[T]:
         assert len(self.suffixes) < 2, "columns are read for one process at a time"
         jobs = [partial(read, part, stretch) for part in self._parts(table) for stretch in part.stretches]

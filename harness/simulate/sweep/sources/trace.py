@@ -50,6 +50,7 @@ class Trace(Source):
         self._packets = read_packets(self.path)
         self._encoded = [encode([packet]) for packet in self._packets]
         self._annotations: dict[int, list[str]] = {}
+        self._default_tracks: list[int] = []
         kinds: dict[str, list[Row]] = defaultdict(list)
         tracks = self._tracks()
         for kind, row in (*self._events(tracks), *((_track_kind(row), row) for row in tracks.values())):
@@ -60,6 +61,8 @@ class Trace(Source):
         tables = []
         for kind, rows in kinds.items():
             table = kind.partition(":")[0]
+            if table == "counter":  # as in a database, so that the middle row is not the first of a series
+                rows.sort(key=lambda row: row.values["timestamp"])
             references = {"track": list(in_use[table]), "parent_uuid": list(tracks)}
             tables.append(Table(kind, rows, _TIMES.get(table, ()), references, "uuid"))
         return tables
@@ -83,6 +86,7 @@ class Trace(Source):
                 interned[sequence] |= {(table, one.iid): one.name for one in getattr(packet.interned_data, table)}
             if packet.HasField("trace_packet_defaults"):
                 default_track[sequence] = packet.trace_packet_defaults.track_event_defaults.track_uuid
+            self._default_tracks.append(default_track[sequence])
             track = event.track_uuid or default_track[sequence]
             if value := event.WhichOneof("counter_value_field"):
                 described = tracks[track].values if track in tracks else {}
@@ -142,6 +146,8 @@ class Trace(Source):
                 if column in self._annotations[index]:
                     _annotate(event, self._annotations[index].index(column), value)
             elif column == "track":
+                if value is None and self._default_tracks[index] == row.values["track"]:
+                    raise NotApplicable("an event that names no track is on this very one")
                 _set(event, "track_uuid", value)
             elif column in ("start", "timestamp", "end"):
                 if is_first != (column == "end"):

@@ -1,0 +1,75 @@
+"""A process's files describe the same process, host, agents and kernels."""
+
+import re
+from collections.abc import Iterator
+
+from harness.model.source import Source
+from harness.profiler.recording import Recording
+from harness.result import Finding, Findings, Reason, failed
+from harness.run.ledger import Ledger
+from harness.text import counted, listed
+
+_ALL_LISTED = ("agent", "code object")
+"""A file may list only those kernel symbols that were used."""
+
+
+def differing_descriptions(source: Source, reference: Source) -> Findings:
+    own, other = source.recording, reference.recording
+    if own.processes and other.processes and not _may_name_its_parent(own):
+        yield from _differing_processes(source, reference)
+    for kind in sorted(own.descriptions.keys() & other.descriptions.keys()):
+        if found := list(_differences(kind, source, reference)):
+            wanted = f"the {source.name} and the {reference.name} to describe each {kind} alike"
+            message = f"Expected {wanted}, found {counted(len(found), 'difference')}. The first is that {found[0]}"
+            yield _mismatch(f"{kind.replace(' ', '-')}-description-equal", message)
+
+
+def other_owner_than_ledger(source: Source, ledger: Ledger) -> Findings:
+    recording = source.recording
+    if recording.processes and ledger.pid not in recording.processes and not _may_name_its_parent(recording):
+        found = f"found {listed(sorted(recording.processes))}"
+        yield _mismatch("process-id-equal", f"Expected the ledger's process {ledger.pid} in the {source.name}, {found}")
+    if recording.host and ledger.host and recording.host != ledger.host:
+        found = f"found {recording.host:.100}"
+        yield _mismatch("host-equal", f"Expected the ledger's host {ledger.host:.100} in the {source.name}, {found}")
+
+
+def _may_name_its_parent(recording: Recording) -> bool:
+    """The trace of a forked child describes the process that it was forked from, and has no region around `main`."""
+    is_traced_anew = recording.tool == "rocprofv3" or not recording.conventions.has_flows
+    return not (is_traced_anew or recording.spans.main_region)
+
+
+def _differing_processes(source: Source, reference: Source) -> Findings:
+    """One file may have the program's arguments after its name, and one may have no name."""
+    own, other = source.recording.processes, reference.recording.processes
+    if own.keys() != other.keys():
+        found = f"{listed(sorted(own))} in the {source.name} and {listed(sorted(other))} in the {reference.name}"
+        yield _mismatch("process-id-equal", f"Expected the same process in both files, found {found}")
+        return
+    for pid, name in own.items():
+        shorter, longer = sorted(map(_plain, (name, other[pid])), key=len)
+        if not longer.startswith(shorter):
+            found = f"{name!r:.200} in the {source.name} and {other[pid]!r:.200} in the {reference.name}"
+            yield _mismatch("program-equal", f"Expected process {pid} to have one program, found {found}")
+
+
+def _mismatch(invariant: str, message: str) -> Finding:
+    return failed(Reason.MISMATCH, message, subject=invariant, invariant=invariant)
+
+
+def _differences(kind: str, source: Source, reference: Source) -> Iterator[str]:
+    first, second = (one.recording.descriptions[kind]() for one in (source, reference))
+    for key, fields in second.items():
+        thing = f"{kind} {key}" if key else f"the {kind}"
+        if key not in first and kind in _ALL_LISTED:
+            yield f"the {source.name} lacks {thing}"
+        for name, value in first.get(key, {}).items():
+            if name in fields and value != fields[name] and _plain(value) != _plain(fields[name]):
+                values = f"{value!r:.80} in the {source.name} and {fields[name]!r:.80} in the {reference.name}"
+                yield f"{thing} has the {name} {values}"
+
+
+def _plain(value: object) -> str:
+    """A database has large numbers as negative ones, and its writer drops some punctuation from a text."""
+    return str(value % 2**64) if isinstance(value, int) else re.sub(r"\W", "", str(value), flags=re.ASCII)

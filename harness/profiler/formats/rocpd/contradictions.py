@@ -1,0 +1,115 @@
+"""Where a database's descriptive tables contradict themselves, or the records that refer to them."""
+
+from collections import Counter
+
+import numpy as np
+
+from harness.profiler.columns import look_up
+from harness.profiler.formats.rocpd.descriptions import fields_in
+from harness.profiler.formats.rocpd.references import REFERENCES
+from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
+from harness.result import Findings, Reason, failed
+
+_UNIQUE = (
+    ("metadata", ("tag",)),
+    ("info_process", ("pid",)),
+    ("info_thread", ("tid", "name", "start")),  # the system may give a thread's id out again
+    ("info_agent", ("absolute_index",)),
+    ("info_agent", ("logical_index",)),
+    ("info_agent", ("type", "type_index")),
+)
+_NEVER_NULL = {
+    "info_process": ("command",),
+    "info_agent": ("absolute_index", "logical_index", "type_index", "name"),
+    "info_kernel_symbol": ("kernel_name", "display_name"),
+}
+_SEGMENTS = {"group_segment_size": "LDS", "private_segment_size": "scratch memory"}
+_VERSION_PARTS = ("schema_version_major", "schema_version_minor", "schema_version_patch")
+_UNSET_GUID = "{{guid}}"
+"""The earliest writer leaves this in the metadata, and has the true one as `upid`."""
+
+
+def contradictions(tables: Tables, kernels: Columns) -> Findings:
+    if all(map(tables.has, ("metadata", *REFERENCES))):  # an absent table is reported as that
+        metadata = dict(tables.rows("metadata", "tag", "CAST(value AS TEXT)"))
+        yield from _in_metadata(tables, metadata)
+        yield from _foreign_guids(tables, metadata)
+        yield from _repeats(tables)
+        yield from _nulls(tables)
+        yield from _in_owners(tables)
+        yield from _against_symbols(tables, kernels)
+
+
+def _in_metadata(tables: Tables, metadata: dict[str, str]) -> Findings:
+    """rocpd's own tools find the tables by `uuid`, and choose their views by the version."""
+    if absent := [tag for tag in ("schema_version", "uuid", "guid") if tag not in metadata]:
+        yield failed(Reason.MISSING, f"Expected a row for {absent[0]} in rocpd_metadata, found none")
+        return
+    expected = {"uuid": tables.suffixes[0]}
+    if any(tag in metadata for tag in _VERSION_PARTS):
+        expected["schema_version"] = ".".join(metadata.get(tag) or "?" for tag in _VERSION_PARTS)
+    for tag, value in expected.items():
+        if metadata[tag] != value:
+            found = f"found {metadata[tag]!r:.80}"
+            yield failed(Reason.MISMATCH, f"Expected {value!r:.80} as the {tag} in rocpd_metadata, {found}")
+
+
+def _foreign_guids(tables: Tables, metadata: dict[str, str]) -> Findings:
+    """Each join of the views asks for equal GUIDs."""
+    if (guid := metadata.get("guid")) is None:
+        return
+    own = {guid, metadata.get("upid")} if guid == _UNSET_GUID else {guid}
+    for table in ("string", "info_node", *REFERENCES):
+        if foreign := [found for found in tables.values_at_ends(table, "guid") if found not in own]:
+            message = f"Expected the guid {guid:.80} in each row of rocpd_{table}, found {foreign[0]!r:.80}"
+            yield failed(Reason.ORPHAN, message)
+            return
+
+
+def _repeats(tables: Tables) -> Findings:
+    for table, columns in _UNIQUE:
+        for values, count in Counter(tables.rows(table, *columns)).most_common(1):
+            if count > 1 and values[0] is not None:
+                which = " and ".join(f"{column} {value!r:.40}" for column, value in zip(columns, values, strict=True))
+                yield failed(Reason.DUPLICATE, f"Expected one row of rocpd_{table} with {which}, found {count:,}")
+
+
+def _nulls(tables: Tables) -> Findings:
+    for table, columns in _NEVER_NULL.items():
+        [(total, *counts)] = tables.rows(table, "count(*)", *(f"count({column})" for column in columns))
+        for column, count in zip(columns, counts, strict=True):
+            if count < total:
+                found = f"found NULL in {total - count:,} of {total:,}"
+                yield failed(Reason.MISSING, f"Expected a value of {column} in each row of rocpd_{table}, {found}")
+
+
+def _in_owners(tables: Tables) -> Findings:
+    parents = dict(tables.rows("info_process", "id", "ppid"))
+    for tid, process, parent in tables.rows("info_thread", "tid", "pid", "ppid"):
+        if parent != (expected := parents.get(process, parent)):
+            wanted = f"thread {tid} to have the parent {expected} of its process"
+            yield failed(Reason.MISMATCH, f"Expected {wanted}, found {parent} in rocpd_info_thread")
+            break
+    for number, name, extdata in tables.rows("info_agent", "logical_index", "name", "extdata"):
+        if name != (expected := fields_in(extdata).get("name", name)):
+            wanted = f"agent {number} to have the name {expected!r:.80} of its extdata"
+            yield failed(Reason.MISMATCH, f"Expected {wanted}, found {name!r:.80} in rocpd_info_agent")
+            break
+
+
+def _against_symbols(tables: Tables, kernels: Columns) -> Findings:
+    """A code object is loaded for one agent. A launch can add to a kernel's segments, and cannot take from them."""
+    if not len(ids := kernels["kernel_id"]):
+        return
+    symbols = tables.integers("info_kernel_symbol", "id", "code_object_id", *_SEGMENTS)
+    objects = tables.integers("info_code_object", "id", "agent_id")
+    symbols["agent_id"] = look_up(objects["id"], objects["agent_id"], symbols["code_object_id"], NULL)
+    for column in ("agent_id", *_SEGMENTS):
+        expected = look_up(symbols["id"], symbols[column], ids, NULL)
+        found = kernels[column] if column in kernels else tables.integers("kernel_dispatch", column)[column]
+        wrong = (found < expected if column in _SEGMENTS else found != expected) & (found != NULL) & (expected != NULL)
+        if len(rows := np.flatnonzero(wrong)):
+            wanted = f"at least the {_SEGMENTS[column]} of its symbol" if column in _SEGMENTS else "its code's agent"
+            first = f"The first, of kernel {ids[rows[0]]}, has {column} {found[rows[0]]} instead of {expected[rows[0]]}"
+            among = f"{len(rows):,} of {len(ids):,} that do not"
+            yield failed(Reason.MISMATCH, f"Expected each dispatch to have {wanted}, found {among}. {first}")

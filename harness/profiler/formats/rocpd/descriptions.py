@@ -1,0 +1,68 @@
+"""What rocprofv3's database says of its host, process, agents and kernels."""
+
+import json
+import sqlite3
+from functools import partial
+from typing import Any, NamedTuple
+
+from harness.profiler.descriptions import Described, Descriptions, flattened
+from harness.profiler.details import Unreadable
+from harness.profiler.formats.rocpd.tables import Tables
+
+
+class _Kind(NamedTuple):
+    table: str
+    key: str
+    columns: tuple[str, ...]
+    renamed: dict[str, str]
+    """The SDK's name for each further column."""
+    extdata: str | None = ""
+    """What goes before the names of the fields in that column, if the table has it."""
+
+
+_SYSTEM = ("machine_id", "system_name", "hostname", "release", "version", "hardware_name", "domain_name")
+_SEGMENTS = ("kernarg_segment_size", "kernarg_segment_alignment", "group_segment_size", "private_segment_size")
+_REGISTERS = ("sgpr_count", "arch_vgpr_count", "accum_vgpr_count")
+_KINDS = {
+    "host": _Kind("info_node", "''", _SYSTEM, {}, None),
+    "process": _Kind("info_process", "''", ("command",), {"init": "init_time", "fini": "fini_time"}, "config_"),
+    "agent": _Kind(
+        "info_agent",
+        "logical_index",
+        ("name", "model_name", "vendor_name", "product_name"),
+        {"type": "agent_type", "absolute_index": "node_id", "type_index": "logical_node_type_id", "uuid": "device_id"},
+    ),
+    "code object": _Kind("info_code_object", "id", ("uri", "load_base", "load_size", "load_delta"), {}),
+    "kernel symbol": _Kind(
+        "info_kernel_symbol",
+        "id",
+        ("code_object_id", "kernel_name", "kernel_object", *_SEGMENTS, *_REGISTERS),
+        {"display_name": "formatted_kernel_name"},
+    ),
+}
+
+
+def descriptions_in(tables: Tables) -> Descriptions:
+    return {name: partial(_described, tables, kind) for name, kind in _KINDS.items()}
+
+
+def _described(tables: Tables, kind: _Kind) -> Described:
+    """`extdata` has the SDK's whole record. A column outranks it, since queries read the columns."""
+    names = [*kind.columns, *kind.renamed.values()]
+    try:
+        extdata = "NULL" if kind.extdata is None else "extdata"
+        rows = tables.rows(kind.table, kind.key, extdata, *kind.columns, *kind.renamed)
+    except sqlite3.DatabaseError as error:
+        raise Unreadable(f"{tables.path}: a part of the database cannot be read: {error}") from error
+    return {
+        str(key): flattened(fields_in(text), kind.extdata or "") | dict(zip(names, values, strict=True))
+        for key, text, *values in rows
+    }
+
+
+def fields_in(extdata: object) -> dict[str, Any]:
+    try:
+        fields = json.loads(str(extdata), strict=False)
+    except (ValueError, RecursionError):
+        return {}
+    return fields if isinstance(fields, dict) else {}

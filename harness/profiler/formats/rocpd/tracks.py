@@ -1,0 +1,57 @@
+"""Each value of a GPU metric has its sample on that metric's track, by which the views name it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from harness.profiler.columns import find
+from harness.profiler.details import Ints
+from harness.profiler.formats.rocpd.tables import Tables
+from harness.profiler.metrics import BY_NAME, identify, title
+from harness.profiler.recording import Series
+from harness.result import Findings, Reason, failed
+
+_NAME = re.compile(r"(?P<counter>device_\w+)(?: \[(?P<gpu>\d{1,9})\])?")
+_LOW_BITS = 2**20 - 1
+"""Sums of these bits of the times are exact as floats."""
+
+
+class Tracks:
+    """Counts each track's samples and adds up their times, which is cheaper than pairing them with the values."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+        rows = tables.integers("track", "id", "name_id")
+        self._ids, self._name_ids = rows["id"], rows["name_id"]
+        self._totals = np.zeros((2, len(self._ids)))
+
+    def count(self, track_ids: Ints, times: Ints) -> None:
+        if len(self._ids):
+            rows, _ = find(self._ids, track_ids)  # a track that is not there is reported as that
+            self._totals += [np.bincount(rows, weights, len(self._ids)) for weights in (None, times & _LOW_BITS)]
+
+    def misplaced(self, series: Sequence[Series]) -> Findings:
+        polled = [one for one in series if one.metric in BY_NAME and one.name.startswith("device_")]
+        found = self._by_counter() if polled else {}
+        # Later writers have one track for a metric of all GPUs.
+        names_gpus = any(gpu is not None for _, gpu in found)
+        expected: dict[tuple[str, int | None], np.ndarray] = defaultdict(lambda: np.zeros(2))
+        for one in polled:
+            expected[one.metric, one.gpu if names_gpus else None] += len(one.times), (one.times & _LOW_BITS).sum()
+        for (metric, gpu), (count, times) in expected.items():
+            samples, their_times = found.get((metric, gpu), (0, 0))
+            if samples < count or (samples == count and their_times != times):
+                seen = f"{samples:,.0f}" + ", at other times" * bool(samples == count)
+                wanted = f"a sample on the track of {title(metric)} for each of its {count:,.0f} values"
+                yield failed(Reason.ORPHAN, f"Expected {wanted}, found {seen}", metric=metric, gpu=gpu)
+                return
+
+    def _by_counter(self) -> dict[tuple[str, int | None], np.ndarray]:
+        names = dict(self._tables.rows("string", "id", "CAST(string AS TEXT)", where="string GLOB 'device_*'"))
+        found: dict[tuple[str, int | None], np.ndarray] = defaultdict(lambda: np.zeros(2))
+        for row in np.flatnonzero(self._totals[0]).tolist():
+            if match := _NAME.match(names.get(int(self._name_ids[row]), "")):
+                found[identify(match["counter"]).metric, match["gpu"] and int(match["gpu"])] += self._totals[:, row]
+        return found
