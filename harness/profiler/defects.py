@@ -301,7 +301,9 @@ _ROWS = (
         id="frees-not-stored",
         last="1.8",
         summary="neither file has the frees of GPU memory",
-        evidence="Seen with 1.4.0. `rocpd_processor.cpp:234`. No built-in rule set counts frees. Read in 1.8.0 too",
+        evidence="Seen with 1.4.0 and 1.8.0 on the emulator. rocprofiler-sdk gives a free no agent, and "
+        "`rocpd_processor.cpp:234` and `perfetto_processor.cpp` drop each record that has none",
+        workaround="rocprofv3 records them",
     ),
     Defect(
         id="samples-in-another-order",
@@ -365,7 +367,7 @@ _ROWS = (
         since="1.1",
         last="1.1.0",
         summary="a ROCTx range shows as two events",
-        evidence="The changelog of 1.1.1. No built-in rule set counts ranges",
+        evidence="The changelog of 1.1.1",
     ),
     Defect(
         id="stray-byte",
@@ -396,14 +398,6 @@ _ROWS = (
         evidence="Seen with 1.4.0 on the emulator, over a HIP that can be unloaded. `library.cpp:517` closes the "
         "library while `numa_gotcha` keeps libnuma's address. 1.6.0 no longer opens it",
         workaround="--env ROCPROFSYS_ROCTRACER_LIBAMDHIP64=libc.so.6 keeps the profiler from loading HIP",
-    ),
-    Defect(
-        id="frees-unrecorded",
-        last="1.8",
-        summary="allocations of GPU memory are recorded, and their frees are not",
-        evidence="Seen with 1.4.0 and 1.8.0 on the emulator. rocprofiler-sdk gives a free no agent, and "
-        "`rocpd_processor.cpp` and `perfetto_processor.cpp` drop each record that has none",
-        workaround="rocprofv3 records them",
     ),
     Defect(
         id="peer-copies-mislabelled",

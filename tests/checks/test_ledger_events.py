@@ -88,10 +88,10 @@ def moved(start, end):
         ("1.4-sdma", set()),
         ("1.8-sdma", {"main-thread-unnamed"}),
         ("rocprofv3-sdma", set()),
-        ("1.4-transferbench", {"frees-unrecorded"}),
-        ("1.8-transferbench", {"frees-unrecorded", "main-thread-unnamed"}),
+        ("1.4-transferbench", {"frees-not-stored"}),
+        ("1.8-transferbench", {"frees-not-stored", "main-thread-unnamed"}),
         ("rocprofv3-transferbench", set()),
-        ("1.8-stress", {"frees-unrecorded", "main-thread-unnamed"}),
+        ("1.8-stress", {"frees-not-stored", "main-thread-unnamed"}),
         ("1.8-hip-python", {"main-thread-unnamed"}),
     ],
 )
@@ -186,7 +186,7 @@ def test_one_lost_free_is_not_the_known_defect(copy_of, check):
     free = "SELECT min(id) FROM {memory_allocate} WHERE type = 'FREE'"
     edit_database(next(folder.rglob("*.db")), f"DELETE FROM {{memory_allocate}} WHERE id = ({free})")
     result = check(folder)
-    assert faults(result) == {("allocation-in-database", "db")} and "frees-unrecorded" not in defects(result)
+    assert faults(result) == {("allocation-in-database", "db")} and "frees-not-stored" not in defects(result)
 
 
 def another_piece(changes):

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from harness.checks.defects import counters, gpu_work, program_end, regions, series
+from harness.checks.defects import counters, gpu_work, open_spans, program_end, regions, series
 from harness.checks.defects.case import Case
-from harness.checks.window import left_open
 from harness.profiler.details import Mask
 from harness.profiler.settings import is_on
 
@@ -59,24 +58,27 @@ MATCHES = (
     Match("database-lacks-regions", "*-in-database", regions.database_lacks_regions),
     Match("recursion-stored-once", "*-in-database *-end-equal *-length-equal", regions.recursion_stored_once),
     Match("program-region-left-open", "span-ends", program_end.is_only_open_span),
-    Match("regions-left-open", "span-ends", lambda case: left_open(case.recording, case.facts)),
+    Match("regions-left-open", "span-ends", open_spans.left_open),
+    Match("end-without-its-start", "file-linked file-ordered rank-ends-once", open_spans.began_before_the_window),
+    Match("mpi-extra-end", "rank-ends-once"),
+    Match("stray-byte", "only-packets"),
+    Match("sample-before-zero", "sample-time-positive"),
     Match(
         "copy-agents-equal",
         "copy-agents-* peer-copy-between-* copy-*-agent-equal copy-gpu-equal",
         gpu_work.copy_agents_equal,
     ),
-    Match("frees-unrecorded", "allocation-in-*", gpu_work.frees_unrecorded),
+    Match("frees-not-stored", "allocation-in-*", gpu_work.frees_unrecorded),
     Match("memory-use-scaled", "samples-equal memory-covers-* samples-on-their-gpu", series.memory_use_scaled),
     Match("counter-fraction-dropped", "samples-equal", series.fraction_dropped),
     Match("xgmi-labelled-bytes", "series-unit-equal"),
-    Match("database-lacks-xgmi-links", "database-has-series", series.database_lacks_links),
-    Match("database-lacks-busy", "database-has-series", series.database_omits_metric),
+    Match("database-lacks-xgmi-links", "database-has-series", counters.database_lacks_links),
+    Match("database-lacks-busy", "database-has-series", counters.metric_omitted),
     Match("database-lacks-counters", "database-has-series counter-on-each-gpu", series.database_lacks_counters),
     Match(
         "identical-gpus-lose-counters", "database-has-series counter-on-each-gpu", series.identical_gpus_lose_counters
     ),
     Match("legacy-lacks-process-counters", "trace-has-series", series.legacy_lacks_process_counters),
-    Match("gpu-range-excludes-end", "gpu-sampled", series.range_excludes_end),
     Match("samples-in-another-order", "samples-on-their-gpu", series.orders_may_differ),
     Match("rccl-bytes-uncached", "rccl-bytes-recorded", fails=series.has_no_legacy_trace),
     Match("roctx-range-split", "range-has-message", lambda case: not case.facts.recording("rocpd")),
