@@ -119,6 +119,7 @@ FREES = "name_id IN (SELECT id FROM {string} WHERE string = 'hipFree')"
         (f"UPDATE {{memory_allocate}} SET size = size * 1000 WHERE {OF_MALLOC}", "allocation-fits-call"),
         (f"DELETE FROM {{memory_allocate}} WHERE {OF_MALLOC}", "allocation-fits-call"),
         (f"UPDATE {{memory_allocate}} SET agent_id = 0 WHERE {OF_MALLOC}", "allocation-on-chosen-gpu"),
+        ("UPDATE {memory_allocate} SET start = start + 5e7, `end` = `end` + 5e7", "allocation-within-call"),
         ("UPDATE {memory_allocate} SET size = 0", "allocation-size-possible"),
         (f"UPDATE {{memory_allocate}} SET size = 1 << 41 WHERE {OF_MALLOC}", "allocation-size-possible"),
         ("UPDATE {memory_allocate} SET address = 4096 WHERE type = 'ALLOC'", "allocations-apart"),

@@ -16,6 +16,7 @@ from harness.profiler.columns import NONE, look_up, minority
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.spans import Spans
 from harness.result import Reason
+from harness.text import duration
 
 MOST_GPU_BYTES = 2**40
 PAGE, LARGEST_ALIGNMENT = 4096, 2**21
@@ -46,7 +47,7 @@ def _allocation_fits_call(work: Work, context: Context) -> Violations:
         return
     on_device = calls.named(hip.allocates_on_device) & (calls.number("flags") != hip.SIGNAL_MEMORY)
     asked = np.where(on_device | calls.named(hip.allocates_on_host), calls.number("size", "sizeBytes"), UNKNOWN)
-    call = replace(work, spans=spans, is_kernel=np.zeros(len(spans), bool)).call
+    call = _call_of(work, spans)
     excess, alignment = sizes - asked[call], np.minimum(sizes & -sizes, LARGEST_ALIGNMENT)
     fits = (call != NONE) & (asked[call] > 0) & (excess >= 0) & ((excess <= PAGE) | (excess < alignment))
     # With no allocation at all, a call may have failed. HIP refuses what is larger than the GPU's memory.
@@ -58,6 +59,21 @@ def _allocation_fits_call(work: Work, context: Context) -> Violations:
 
     yield in_calls(work, ~np.isin(calls.rows, call[fits]), due, detail=detail)
     yield _on_chosen_gpu(work, context, spans, np.where(fits & on_device[call], calls.chosen_device[call], UNKNOWN))
+
+
+@OF_WORK.add("order", "allocation-within-call", Reason.OUT_OF_RANGE, "each allocation and free to lie within its call")
+def _allocation_within_call(work: Work, context: Context) -> Violations:
+    if len(spans := _of_process(work, context)) and not work.calls.threads_merged:
+        call = _call_of(work, spans)
+        calls, judged = work.hip_calls[call], call != NONE
+        beyond = np.maximum(calls.start - spans.start, spans.end - calls.end)
+        wrong = judged & ~calls.unclosed & (beyond > context.limits["max_clock_skew_ns"])
+        yield Violation(spans, "allocation", wrong, judged, lambda row: f"lies {duration(beyond[row])} outside it")
+
+
+def _call_of(work: Work, allocations: Spans) -> Ints:
+    """They join their calls as copies do."""
+    return replace(work, spans=allocations, is_kernel=np.zeros(len(allocations), bool)).call
 
 
 def _on_chosen_gpu(work: Work, context: Context, spans: Spans, devices: Ints) -> Violation:
@@ -87,9 +103,10 @@ def _allocations_apart(work: Work, context: Context) -> Violations:
     rows = np.flatnonzero(judged | frees)
     rows = rows[np.argsort(np.where(frees, spans.start, spans.end)[rows], kind="stable")]
     live: list[tuple[int, int]] = []
-    for row, first, size in zip(rows.tolist(), addresses[rows].tolist(), spans.bytes[rows].tolist(), strict=True):
+    columns = rows, addresses[rows], spans.bytes[rows], frees[rows]
+    for row, first, size, is_free in zip(*(column.tolist() for column in columns), strict=True):
         at = bisect_left(live, (first,))
-        if frees[row]:
+        if is_free:
             if at < len(live) and live[at][0] == first:
                 del live[at]
         elif (at and live[at - 1][1] > first) or (at < len(live) and live[at][0] < first + size):

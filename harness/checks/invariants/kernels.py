@@ -124,13 +124,11 @@ def _function_has_one_name(work: Work, context: Context) -> Violations:
 )
 def _kernel_has_launch_lds(work: Work, context: Context) -> Violations:
     """It also has the LDS that its code declares, which is the same for each of its launches."""
-    asked, found, symbols = (
-        work.of_call(work.calls.number("sharedMemBytes")),
-        *map(work.spans.column, ("lds", "kernel")),
-    )
+    asked, found = work.of_call(work.calls.number("sharedMemBytes")), work.spans.column("lds")
     judged = work.own_kernels & (asked != UNKNOWN) & (found != UNKNOWN)
     wrong = found < asked
     if _varies(found[judged]):
+        symbols = work.spans.column("kernel")
         wrong |= minority(numbered(symbols, asked), found, judged & (symbols > 0))
     yield in_work(
         work, wrong, judged, "kernel", detail=lambda row: f"has {found[row]:,} bytes for a launch with {asked[row]:,}"

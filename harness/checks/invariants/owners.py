@@ -44,9 +44,10 @@ def _within_the_process(source: Source, context: Context) -> Violations:
 
     def violation(table: Table) -> Violation:
         spans, wrong = table.spans, np.zeros(len(table), bool)
+        may_end_at_exit = table.domain.table == "region" and table.domain.name != "marker" and not _is_sampled(table)
         for block in blocks(len(spans)):
             part = spans[block]
-            end = part.start if table.domain.table == "region" and not _is_sampled(table) else part.end
+            end = part.start if may_end_at_exit else part.end
             first = end if _is_sampled(table) else part.start  # a stack was taken at its end
             wrong[block] = (first < life[0] - SLACK) | ((end > life[1] + SLACK) & ~part.unclosed)
         if wrong.any():
