@@ -50,7 +50,8 @@ def _with_cause(case: Case) -> Finding:
 
 def _split_by_cause(case: Case) -> Findings:
     violation, rest = case.violation, case.violation.wrong
-    for match in breaking(violation.invariant):
+    # A defect that this profiler does not have still gives a hint, for the rows that no other explains.
+    for match in sorted(breaking(violation.invariant), key=lambda match: not case.facts.may_have(match.defect)):
         if rest.any() and (rows := rest & match.explains(case)).any():
             yield _tagged(worded(replace(violation, wrong=rows)), match, case)
             rest = rest & ~rows
