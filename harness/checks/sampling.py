@@ -68,7 +68,7 @@ def _at_other_times(series: Sequence[Series]) -> Iterator[Series]:
 
 
 def never_sampled(gpu: int, reason: Reason) -> Finding:
-    return failed(reason, "it took part and has no sample of any metric", "gpu-sampled", gpu=gpu)
+    return failed(reason, "it took part and has no sample of any metric", "used-gpu-sampled", gpu=gpu)
 
 
 def _expected(series: Sequence[Series], recording: Recording, facts: Facts) -> _Expected:

@@ -1,22 +1,18 @@
 """When a run took place, and what lies far outside it."""
 
-import re
 from pathlib import PurePath
 
 import numpy as np
 
 from harness.profiler.details import Ints, Mask
 from harness.profiler.metrics import BY_NAME
-from harness.profiler.names import category_kind, is_compiler_call, is_host_category
+from harness.profiler.names import is_compiler_call
 from harness.profiler.recording import Recording
 from harness.profiler.spans import Spans
-from harness.result import Finding, Findings, Reason, failed
+from harness.result import Findings, Reason, failed
 from harness.run.facts import Facts
-from harness.run.log import seconds_spanned
 from harness.text import seconds
 
-EARLY_START = "region-start-corrupted"
-_LIFETIME = re.compile(r"rocprofsys/process/(\d+) : +(\d+\.\d+) sec wall_clock")
 _SECOND = 10**9
 SLACK = _SECOND // 10
 """The profiler starts a little before the program's region does, and stops a little after."""
@@ -27,7 +23,7 @@ def before_the_process(spans: Spans, facts: Facts) -> Mask:
     early = np.zeros(len(spans), bool)
     early[: spans.starting_at_boot] = True
     if len(spans) and (lifetime := _lifetime(facts)):
-        longest = 2 * (lifetime + _SECOND * seconds_spanned(facts.run.log or [])) + 5 * _SECOND
+        longest = 2 * (lifetime + _SECOND * facts.run.logged_seconds) + 5 * _SECOND
         too_long = np.flatnonzero(spans.duration > longest)
         # One that starts with the others has a wrong end instead.
         middle = int(spans.start[len(spans) // 2]) if len(spans) > 1 else int(spans.end[0])
@@ -46,21 +42,9 @@ def life_of_process(recording: Recording, facts: Facts) -> tuple[tuple[int, int]
 
 def _lifetime(facts: Facts) -> int | None:
     """From the profiler's start in this process until it begins to write its files."""
-    pids = {str(pid) for recording in facts.recordings for pid in recording.processes}
-    lines = facts.run.log or []
-    found = filter(None, (_LIFETIME.search(line) for line in lines if "wall_clock" in line))
-    lifetimes = [float(match[2]) for match in found if match[1] in pids]
+    pids = {pid for recording in facts.recordings for pid in recording.processes}
+    lifetimes = [seconds for pid, seconds in facts.run.logged_lifetimes if pid in pids]
     return int(_SECOND * max(lifetimes)) if lifetimes else None
-
-
-def with_early_start(failure: Finding, facts: Facts) -> Finding:
-    """The defect falsifies a host region, which the rule sets of the GPU workloads are not about."""
-    is_about_gpus = facts.preset.workload and facts.preset.gpus_needed
-    return facts.excuse(EARLY_START, failure) if is_about_gpus else facts.blame(EARLY_START, failure)
-
-
-def is_timed_by_the_cache(category: str) -> bool:
-    return is_host_category(category) and category_kind(category) == "region"
 
 
 def clocks_apart(recording: Recording, facts: Facts) -> Findings:
@@ -73,7 +57,9 @@ def clocks_apart(recording: Recording, facts: Facts) -> Findings:
         for times in polls:
             if (strays := np.count_nonzero((times < run[0] - _SECOND) | (times > run[1] + _SECOND))) > len(times) / 2:
                 where = f"outside the program's region, the middle one {outside(int(times[len(times) // 2]), run)}"
-                yield failed(Reason.OUT_OF_RANGE, f"{strays:,} of {len(times):,} samples lie {where}")
+                yield failed(
+                    Reason.OUT_OF_RANGE, f"{strays:,} of {len(times):,} samples lie {where}", "samples-within-program"
+                )
                 return
     elif polls and len(calls):
         issued = int(calls.start[0]), int(calls.end.max())
@@ -81,7 +67,11 @@ def clocks_apart(recording: Recording, facts: Facts) -> Findings:
         stopped_early = last < issued[0] - _SECOND and not facts.setting("PROCESS_SAMPLING_DURATION")
         if first > issued[1] + _SECOND or stopped_early:
             where = outside(last if stopped_early else first, issued)
-            yield failed(Reason.OUT_OF_RANGE, f"no sample was taken during the HIP calls: the nearest is {where} them")
+            yield failed(
+                Reason.OUT_OF_RANGE,
+                f"no sample was taken during the HIP calls: the nearest is {where} them",
+                "samples-during-calls",
+            )
 
 
 def program_region(recording: Recording) -> tuple[int, int] | None:
@@ -118,14 +108,14 @@ def far_outside(recording: Recording) -> Findings:
         events.append(("span ends", (spans.start + spans.duration)[~spans.unclosed]))
     for what, times in events:
         if failure := _stray(what, times, run, margin, "the run"):
-            yield failed(Reason.OUT_OF_RANGE, failure)
+            yield failed(Reason.OUT_OF_RANGE, failure, "near-the-run")
             return
     on_device = np.concatenate([recording.kernels.start, recording.copies.start])
     if len(on_device) and len(calls := recording.hip_calls):
         issued = int(calls.start[0]), int((calls.start + calls.duration).max())
         margin = max(issued[1] - issued[0], 10 * _SECOND)
         if failure := _stray("kernels and copies", on_device, issued, margin, "the HIP calls"):
-            yield failed(Reason.OUT_OF_RANGE, failure)
+            yield failed(Reason.OUT_OF_RANGE, failure, "near-the-calls")
 
 
 def _stray(what: str, times: Ints, run: tuple[int, int], margin: int, name: str) -> str | None:

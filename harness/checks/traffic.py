@@ -140,12 +140,6 @@ class _Traffic:
         return None
 
 
-def absent_links(recording: Recording) -> str | None:
-    """The known defect, where the database has no XGMI data at all."""
-    has_totals = any(series.link is not None for metric in XGMI_TOTALS for series in recording.metric(metric))
-    return "database-lacks-xgmi-links" if recording.format == "rocpd" and not has_totals else None
-
-
 def _wrong(limits: TrafficLimits, what: str, growth: float, due: int, driver: int | None) -> Finding | None:
     """Another job on the links can only add to the profiler's count and to the driver's."""
     seen = f"{what} grew by {number(growth, 'KB')}"
@@ -159,13 +153,6 @@ def _wrong(limits: TrafficLimits, what: str, growth: float, due: int, driver: in
         message = f"{seen}, for {number(due, 'KB')} in the ledger and {number(driver, 'KB')} by the driver"
         return failed(reason, message, "reaches-both")
     return None
-
-
-def lost_to(metric: str, recording: Recording) -> str | None:
-    """The known defect that would leave this metric out."""
-    if metric in XGMI_TOTALS:
-        return absent_links(recording)
-    return "database-lacks-busy" if metric in recording.omits else None
 
 
 def drivers_word(run: Run, metric: str, gpu: int | None) -> str:

@@ -1,10 +1,6 @@
 """Tracing that covers only a part of a run. What it leaves out or leaves open is no loss."""
 
-import numpy as np
-
-from harness.profiler.names import is_host_category
 from harness.profiler.recording import Recording
-from harness.result import Finding
 from harness.run.facts import Facts
 from harness.run.sources import any_is_set, coverage
 
@@ -15,34 +11,3 @@ def is_partial(recording: Recording, facts: Facts) -> bool:
 
 def is_time_limited(facts: Facts) -> bool:
     return any_is_set(facts.run.settings, "TRACE_DELAY", "TRACE_DURATION", "TRACE_PERIODS")
-
-
-def began_before_the_window(trouble: Finding, trace: Recording, facts: Facts) -> bool:
-    """Whether this is the end of a region that was running when tracing began."""
-    starts_late = any_is_set(facts.run.settings, "TRACE_DELAY", "TRACE_PERIODS")
-    return starts_late and is_partial(trace, facts) and trouble.subject in ("end_without_begin", "reversed_slice")
-
-
-def left_open(trace: Recording, facts: Facts) -> bool:
-    """Whether all open spans are such: tracing had a time limit, or their threads outlived the main one."""
-    spans = trace.spans
-    still_open = spans[spans.unclosed]
-    troubles = (one for one in trace.health.troubles if not began_before_the_window(one, trace, facts))
-    if trace.format != "perfetto" or any(not trouble.benign for trouble in troubles):
-        return False
-    if is_time_limited(facts):
-        return True
-    if not (run := spans.main_region) or not still_open.having("category", is_host_category).all():
-        return False
-    main_lane = spans.lane[spans.start == run[0]]
-    return not np.isin(still_open.lane, main_lane).any() and not _closed_in_database(trace, facts, run[1])
-
-
-def _closed_in_database(trace: Recording, facts: Facts, end: int) -> bool:
-    """Whether the database shows that every region of some open one's name ended in good time."""
-    database = facts.recording("rocpd")
-    if not database:
-        return False
-    ended = database.spans[database.spans.start + database.spans.duration < end].count_by("name")
-    begun = trace.spans.count_by("name")
-    return any(ended.get(name, 0) >= begun[name] for name in trace.spans[trace.spans.unclosed].count_by("name"))

@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import PurePath
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from harness.model.source import Source
 from harness.options import Options
@@ -16,7 +15,7 @@ from harness.profiler.preset import Exit, Preset
 from harness.profiler.recording import Recording
 from harness.profiler.tool import DEFAULT_TOOL, expected_formats
 from harness.profiler.versions import ASSUMED_VERSION, first_with, sdk_beside
-from harness.result import Finding, Measured, Reason, Status
+from harness.result import Measured
 from harness.run.lacks import after_launch
 from harness.run.ledger import Ledger
 from harness.run.measurements import measurements_of
@@ -129,24 +128,6 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
         if record and record.emulated:
             tools[EMULATOR] = versions.get(EMULATOR)
         return tools
-
-    def blame(self, defect: str | None, failure: Finding) -> Finding:
-        """Names the defect as the fault's cause, if this profiler has it. A failure stays one."""
-        if defect is None:
-            return failure
-        known = DEFECTS[defect]
-        if not self.may_have(defect):
-            if (version := self.tools.get(known.tool)) and known.ended_before(version):
-                hint = f"{known.tool} had such a fault until {known.last}, and this is {version}: {known.summary}"
-                return replace(failure, hint=failure.hint or hint)
-            return failure
-        text = f"{failure.text}. Known defect {defect}: {known.summary}"
-        return replace(failure, text=text, defect=defect, hint=known.workaround)
-
-    def excuse(self, defect: str | None, failure: Finding) -> Finding:
-        """For the checks that hold for any run: a known defect is not what their rule set is about."""
-        blamed = self.blame(defect, failure)
-        return replace(blamed, status=Status.WARN, reason=Reason.KNOWN_DEFECT) if blamed.defect else blamed
 
     @property
     def may_merge_threads(self) -> bool:

@@ -12,6 +12,7 @@ BYTES_AT_EACH_END = 32_000_000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _TIME_OF_DAY = re.compile(r"\[(\d\d):(\d\d):(\d\d\.\d+)\]\[P:")
 _WRITTEN = re.compile(r"\[(\d+)\]\[\w+\]> Outputting '([^']+)'")
+_LIFETIME = re.compile(r"rocprofsys/process/(\d+) : +(\d+\.\d+) sec wall_clock")
 _FORK = re.compile(r"fork\(\) called on PID (\d+) created PID (\d+)")
 
 
@@ -48,3 +49,9 @@ def writers(lines: Iterable[str]) -> dict[str, set[int]]:
     for match in filter(None, (_WRITTEN.search(line) for line in lines if "Outputting" in line)):
         pids.setdefault(Path(match[2]).name, set()).add(int(match[1]))
     return pids
+
+
+def lifetimes(lines: Iterable[str]) -> list[tuple[int, float]]:
+    """Process ids, each with the seconds for which the profiler says that it ran there."""
+    matches = filter(None, (_LIFETIME.search(line) for line in lines if "wall_clock" in line))
+    return [(int(match[1]), float(match[2])) for match in matches]

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -82,6 +83,14 @@ class Run(Struct, frozen=True, eq=False, dict=True):
     def formats(self) -> set[str]:
         """Those of the profiler's that it has."""
         return {artifact.format for artifacts in (*self.processes, self.reports) for artifact in artifacts}
+
+    @cached_property
+    def logged_lifetimes(self) -> list[tuple[int, float]]:
+        return log.lifetimes(self.log or ())
+
+    @cached_property
+    def logged_seconds(self) -> float:
+        return log.seconds_spanned(self.log or ())
 
     def info(self) -> RunInfo:
         info = RunInfo(str(self.path), profiler_version=self.profiler_version)

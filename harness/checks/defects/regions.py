@@ -5,11 +5,11 @@ import numpy as np
 from harness.checks.defects.case import Case
 from harness.checks.kinds.span import SpanCheck
 from harness.checks.selector import select
-from harness.checks.timeline import before_the_process, is_timed_by_the_cache
+from harness.checks.timeline import before_the_process
 from harness.model.source import thread_count
 from harness.profiler.columns import look_up
 from harness.profiler.details import UNKNOWN, Mask
-from harness.profiler.names import is_host_category
+from harness.profiler.names import category_kind, is_host_category
 from harness.profiler.spans import Spans
 
 
@@ -67,11 +67,11 @@ def database_lacks_regions(case: Case) -> Mask | bool:
 
 def start_corrupted(case: Case) -> Mask | bool:
     if not case.violation.tables:
-        return case.recording.mode != "legacy" and case.violation.spans.having("category", is_timed_by_the_cache)
+        return case.recording.mode != "legacy" and case.violation.spans.having("category", _is_timed_by_the_cache)
     if not (database := case.side("database")):
         return False
     spans = database[1].recording.spans
-    early = spans[before_the_process(spans, case.facts) & spans.having("category", is_timed_by_the_cache)]
+    early = spans[before_the_process(spans, case.facts) & spans.having("category", _is_timed_by_the_cache)]
     return database[0].spans.having("name", early.count_by("name").__contains__)
 
 
@@ -108,3 +108,7 @@ def rule_finds_no_region(case: Case) -> bool:
 
 def rule_finds_only_outermost(case: Case) -> bool:
     return (lost := _selected_and_lost(case)) is not None and lost[1] >= _outermost(lost[0])
+
+
+def _is_timed_by_the_cache(category: str) -> bool:
+    return is_host_category(category) and category_kind(category) == "region"

@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 
 from harness.checks.defects.case import Case
 from harness.checks.diff.series import differing_samples
-from harness.checks.traffic import absent_links
 from harness.checks.violation import Violation
 from harness.profiler.comparable import comparable_series
 from harness.profiler.details import Mask
 from harness.profiler.launch_counters import is_hardware_counter
-from harness.profiler.metrics import XGMI_TOTALS, cpu_counter
+from harness.profiler.metrics import cpu_counter
 from harness.profiler.recording import Recording
 
 
@@ -42,14 +41,6 @@ def memory_use_scaled(case: Case) -> bool:
 def fraction_dropped(case: Case) -> bool:
     counters = case.facts.reference.metric(case.finding.metric or "")
     return any(map(is_hardware_counter, counters)) and _equal_after(case, np.floor)
-
-
-def database_lacks_links(case: Case) -> bool:
-    return case.finding.metric in XGMI_TOTALS and bool(absent_links(case.facts.reference))
-
-
-def database_omits_metric(case: Case) -> bool:
-    return case.finding.metric in case.facts.reference.omits
 
 
 def legacy_lacks_process_counters(case: Case) -> bool:
@@ -85,10 +76,6 @@ def database_lacks_counters(case: Case) -> bool:
 def _is_about_a_traced_counter(case: Case) -> bool:
     trace = case.facts.recording("perfetto")
     return trace is not None and any(map(is_hardware_counter, trace.metric(case.finding.metric or "")))
-
-
-def range_excludes_end(case: Case) -> bool:
-    return f"-{case.finding.gpu}," in f"{case.facts.setting('SAMPLING_GPUS')},"
 
 
 def orders_may_differ(case: Case) -> bool:

@@ -63,7 +63,9 @@ class CounterCheck(Contrast, ProcessCheck, RunCheck, frozen=True, kw_only=True):
         counts = Counts([])
         for recording in (artifact.read() for artifact in run.other_files):
             if recording.health.troubles:
-                yield replace(recording.health.troubles[0], artifact=run.name_of(recording.path))
+                yield replace(
+                    recording.health.troubles[0], invariant="file-sound", artifact=run.name_of(recording.path)
+                )
                 return
             if recording.counts:
                 counts.join(recording.counts)

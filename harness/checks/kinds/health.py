@@ -12,7 +12,6 @@ from harness.checks.check import Mistakes, RecordingCheck
 from harness.checks.invariants import OF_SOURCE, OF_TABLE, OF_WORK
 from harness.checks.invariants.table import Context
 from harness.checks.violation import Outcomes, faults_or_pass
-from harness.checks.window import began_before_the_window
 from harness.profiler.metrics import BY_NAME
 from harness.profiler.names import category_kind
 from harness.profiler.recording import Recording
@@ -76,7 +75,7 @@ class HealthCheck(RecordingCheck, frozen=True, kw_only=True):
     def of_recording(self, recording: Recording, facts: Facts) -> Outcomes:
         troubles = [*recording.health.troubles, *(recording.find_damage() if self.health == "sound" else ())]
         failures = [
-            facts.excuse(_defect_behind(trouble, recording, facts), replace(trouble, defect=None))
+            replace(trouble, invariant=trouble.invariant or f"file-{self.health}")
             for trouble in troubles
             if _REPORTED_BY.get(trouble.reason, "sound") == self.health
         ]
@@ -94,10 +93,6 @@ class HealthCheck(RecordingCheck, frozen=True, kw_only=True):
             () if is_of_the_file else _violations(self.health, Context(facts.source(recording), facts, asdict(self)))
         )
         yield from faults_or_pass(chain(failures, found), success)
-
-
-def _defect_behind(trouble: Finding, recording: Recording, facts: Facts) -> str | None:
-    return "end-without-its-start" if began_before_the_window(trouble, recording, facts) else trouble.defect
 
 
 def _has_subject(rule: HealthCheck, recording: Recording) -> bool:

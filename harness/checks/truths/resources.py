@@ -24,7 +24,7 @@ def against_the_kernel(ledger: Ledger, recording: Recording, facts: Facts) -> Fi
         yield failed(Reason.MISSING, "the ledger lists no rest", "ledger-has-rests")
         return
     counters = {counter: one for one in recording.series if (counter := cpu_counter(one.metric))}
-    if recording.mode == "legacy" and all(counter.is_frequency for counter in counters):
+    if recording.mode == "legacy" and not any(counter.is_of_the_process for counter in counters):
         message = "expected counters of memory, page faults and user time, found none"
         yield failed(Reason.MISSING, message, "process-counters")
         return

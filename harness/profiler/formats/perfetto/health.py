@@ -23,7 +23,7 @@ class _Kind(NamedTuple):
     """With `{count}` for so many of the noun, `{first}` and `{name}`."""
     hint: str | None = None
     benign: bool = False
-    defect: str | None = None
+    invariant: str | None = None
 
 
 def _reported(noun: str, what: str, hint: str) -> _Kind:
@@ -71,13 +71,17 @@ _KINDS = {
         Reason.UNCLOSED_SLICE, "slice", "{count} still open when the parent ended; the first is {name} at {first} ns"
     ),
     "stray_zero": _Kind(
-        Reason.CORRUPT, "stray zero byte", "stepped over {count}, at byte {first}", benign=True, defect="stray-byte"
+        Reason.CORRUPT,
+        "stray zero byte",
+        "stepped over {count}, at byte {first}",
+        benign=True,
+        invariant="only-packets",
     ),
     "foreign_record": _Kind(
         Reason.CORRUPT, "record", "stepped over {count} other than packets; the first is at byte {first}", benign=True
     ),
     "sample_before_zero": _dropped("counter sample", "because of a timestamp below zero")._replace(
-        benign=True, defect="sample-before-zero"
+        benign=True, invariant="sample-time-positive"
     ),
 }
 
@@ -152,9 +156,10 @@ def _findings(scanner: Scanner, strings: Sequence[str]) -> Iterator[Finding]:
             message = kind.message.format(
                 count=counted(finding.count, kind.noun), first=f"{finding.first:,}", name=name
             )
-            defect = "mpi-extra-end" if _is_extra_end_of_mpi(key, finding.count, scanner, strings) else kind.defect
+            is_of_mpi = _is_extra_end_of_mpi(key, finding.count, scanner, strings)
+            invariant = "rank-ends-once" if is_of_mpi else kind.invariant
             report = warned if kind.benign else failed
-            yield report(kind.reason, message, hint=kind.hint, defect=defect, subject=key)
+            yield report(kind.reason, message, invariant, hint=kind.hint, subject=key)
 
 
 def _is_extra_end_of_mpi(key: str, count: int, scanner: Scanner, strings: Sequence[str]) -> bool:
