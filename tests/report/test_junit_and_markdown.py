@@ -71,7 +71,8 @@ def test_no_two_cases_share_their_names(made, second, names):
 
 def test_the_summary_lists_failures_before_warnings(silent):
     _, *rows = table_rows(silent)
-    assert [row[:2] for row in rows[:2]] == [["✕ fail (flat)", f"xgmi-{way}-grows"] for way in ("read", "write")]
+    failures = [["✕ fail (flat)", f"xgmi-{way}-grows (grows)"] for way in ("read", "write")]
+    assert [row[:2] for row in rows[:2]] == failures
     assert all(row[2].startswith("GPU 2") for row in rows)
 
 

@@ -30,10 +30,6 @@ def _settings_ask_for_a_cached_trace(case: Case) -> bool:
     return bool(case.facts.run.settings) and not is_on(case.facts.setting("TRACE_LEGACY"))
 
 
-def _trace_is_not_legacy(case: Case) -> bool:
-    return all(one.mode != "legacy" for one in case.facts.recordings)
-
-
 class Match(NamedTuple):
     defect: str
     invariants: str
@@ -86,9 +82,9 @@ MATCHES = (
     Match("emulator-starts-early", "stream-in-order", gpu_work.ends_in_turn),
     Match("stream-ids-shared", "stream-id-unique", gpu_work.stream_ids_shared),
     # Rules about spans
-    Match("threads-on-one-track", "span-*", regions.rule_needs_threads, _always),
-    Match("database-lacks-regions", "span-*", regions.rule_finds_no_region, _always),
-    Match("recursion-stored-once", "span-*", regions.rule_finds_only_outermost, _always),
+    Match("threads-on-one-track", "span-* *-spelt", regions.rule_needs_threads, _always),
+    Match("database-lacks-regions", "span-* *-spelt", regions.rule_finds_no_region, _always),
+    Match("recursion-stored-once", "span-* *-spelt", regions.rule_finds_only_outermost, _always),
     # Regions against the ledger
     Match("recursion-stored-once", "recursion-recorded", fails=_always),
     Match("main-thread-unnamed", "main-thread-named"),
@@ -96,7 +92,7 @@ MATCHES = (
     Match("ended-thread-named", "thread-still-runs", fails=_always),
     # Profiles
     Match("names-demangled", "profile-names"),
-    Match("recursion-stored-once", "profile-recursion", _trace_is_not_legacy),
+    Match("recursion-stored-once", "profile-recursion", series.has_no_legacy_trace),
     Match("region-start-corrupted", "profiled-within-process", fails=_unless_about_gpus),
     Match("program-region-left-open", "program-ends-as-profiled", program_end.ends_as_files_are_written),
     # Counters and metrics

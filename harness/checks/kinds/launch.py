@@ -115,8 +115,8 @@ def _failure(facts: Facts) -> Finding | None:
     how, code = ending.how, ending.code or 0
     if how == "timeout":
         message = f"the run was stopped at its time limit of {code} s"
-        hint = "--timeout gives it longer; writing a large trace can take minutes"
-        return failed(Reason.TIMEOUT, message, "ends-in-time", hint=hint)
+        advice = "--timeout gives it longer; writing a large trace can take minutes"
+        return failed(Reason.TIMEOUT, message, "ends-in-time", hint=advice)
     if how not in ("exited", "signalled"):
         cause = "was interrupted" if how == "interrupted" else "never finished: it is still going, or was killed"
         return failed(Reason.UNFINISHED, ending.message or f"the launch {cause}", "launch-finishes")
