@@ -70,7 +70,7 @@ def test_mpi_counts_that_are_stored_as_text(copy, name):
         ("window", "window-matches-ledger", "a track of no thread"),
         ("resources", "counters-match-ledger", "CPU User Time"),
         ("resources-legacy", "counters-match-ledger", "found none"),
-        ("resources-legacy", "samples-agree", "7 counters"),
+        ("resources-legacy", "samples-agree", "6 more series differ"),
         ("quote", "launch", "SIGABRT"),
         ("threads", "log", "thread limit"),
     ],

@@ -16,50 +16,49 @@ RESTORED_WAVES = 0.05
 """A wave that is preempted counts again when it is restored. This share of them is allowed."""
 
 
-@OF_SOURCE.add("derived", "counter-fits-kernel", Reason.MISMATCH, "each hardware counter to fit its kernels")
-def _counter_fits_kernel(source: Source, context: Context) -> Outcomes:
-    """One pass books the values to the kernels for all of these conditions."""
+@OF_SOURCE.add("derived", "counter-during-kernel", Reason.MISMATCH, "each counter value to lie within a kernel")
+def _counter_during_kernel(source: Source, context: Context) -> Outcomes:
+    for counter in per_kernel(source.recording) if source.coverage == "exact" else ():
+        if counter.strays:
+            text = f"Expected each value of {counter.name} to lie within a kernel, found {counter.strays:,} outside any"
+            yield failed(Reason.MISMATCH, text, metric=counter.name)
+
+
+@OF_SOURCE.add("derived", "counter-for-each-kernel", Reason.MISMATCH, "a counter to be recorded once for each kernel")
+def _counter_for_each_kernel(source: Source, context: Context) -> Violations:
+    def miscounted(counter: Counted) -> Violation:
+        return Violation(
+            source.recording.kernels,
+            "kernel",
+            counter.due & (counter.samples != counter.instances),
+            counter.due,
+            lambda row: f"has {counted(counter.samples[row], 'value')} instead of {counter.instances[row]}",
+            expectation=f"{counter.name} to be recorded once for each kernel",
+        )
+
+    yield from map(miscounted, per_kernel(source.recording) if source.coverage == "exact" else ())
+
+
+@OF_SOURCE.add("derived", "counter-counts", Reason.MISMATCH, "a counter of waves, cycles or instructions to be above 0")
+def _counter_counts(source: Source, context: Context) -> Violations:
     for counter in per_kernel(source.recording):
-        yield from _complete(counter, source)
-        yield from _not_zero(counter, source)
-        if launch_counters.counts_waves(counter.name):
-            yield _waves_from_grid(counter, source, context)
+        kernels, has_value = source.recording.kernels, counter.samples > 0
+        zero, doubt = has_value & (counter.totals == 0), None
+        if launch_counters.counts_any_work(counter.name):
+            zero &= ~np.isin(kernels.gpu, kernels.gpu[has_value & ~zero])
+            doubt = None if len(source.recording.copies) else "kernels that are empty execute no such instruction"
+        elif not launch_counters.counts_every_kernel(counter.name):
+            continue
+        yield Violation(kernels, "kernel", zero, has_value, doubt=doubt, expectation=f"{counter.name} to be above 0")
 
 
-def _complete(counter: Counted, source: Source) -> Outcomes:
-    """A counter has as many values for one kernel as for another: one, or one for each of its instances."""
-    if source.coverage != "exact":
-        return
-    if counter.strays:
-        text = f"Expected each value of {counter.name} to lie within a kernel, found {counter.strays:,} outside any"
-        yield failed(Reason.MISMATCH, text, metric=counter.name, invariant="counter-during-kernel")
-    yield Violation(
-        source.recording.kernels,
-        "kernel",
-        counter.due & (counter.samples != counter.instances),
-        counter.due,
-        lambda row: f"has {counted(counter.samples[row], 'value')} instead of {counter.instances[row]}",
-        invariant="counter-for-each-kernel",
-        expectation=f"{counter.name} to be recorded once for each kernel",
-    )
+@OF_SOURCE.add("derived", "waves-from-grid", Reason.MISMATCH, "each kernel to count the waves of its grid")
+def _waves_from_grid(source: Source, context: Context) -> Violations:
+    counters = (one for one in per_kernel(source.recording) if launch_counters.counts_waves(one.name))
+    return (_against_the_grid(counter, source, context) for counter in counters)
 
 
-def _not_zero(counter: Counted, source: Source) -> Violations:
-    kernels, has_value = source.recording.kernels, counter.samples > 0
-    zero, doubt = has_value & (counter.totals == 0), None
-    if launch_counters.counts_any_work(counter.name):
-        gpus = kernels.gpu
-        zero &= ~np.isin(gpus, gpus[has_value & ~zero])
-        doubt = None if len(source.recording.copies) else "kernels that are empty execute no such instruction"
-    elif not launch_counters.counts_every_kernel(counter.name):
-        return
-    expectation = f"{counter.name} to be above 0"
-    yield Violation(
-        kernels, "kernel", zero, has_value, doubt=doubt, invariant="counter-counts", expectation=expectation
-    )
-
-
-def _waves_from_grid(counter: Counted, source: Source, context: Context) -> Violation:
+def _against_the_grid(counter: Counted, source: Source, context: Context) -> Violation:
     kernels, totals = source.recording.kernels, counter.totals
     grid, workgroup = kernels.grid.astype(float), kernels.workgroup.astype(float)
     judged = (totals != 0) & (np.minimum(grid, workgroup) > 0).all(axis=1)
@@ -75,9 +74,7 @@ def _waves_from_grid(counter: Counted, source: Source, context: Context) -> Viol
         return f"has {number(totals[row])} instead of {expected}"
 
     expectation = f"{counter.name} to be the number of waves in the kernel's grid"
-    return Violation(
-        kernels, "kernel", judged & ~fits, judged, detail, None, None, "waves-from-grid", expectation=expectation
-    )
+    return Violation(kernels, "kernel", judged & ~fits, judged, detail, expectation=expectation)
 
 
 @OF_SOURCE.add("as-configured", "counter-as-asked", Reason.MISMATCH, "the hardware counters that were asked for")

@@ -51,7 +51,8 @@ def _unasked(asked: Asked, setting: str, series: Iterable[Series]) -> Outcomes:
 @OF_SOURCE.add("as-configured", "metric-arrived", Reason.MISSING, "each metric that the settings ask for")
 def _metric_arrived(source: Source, context: Context) -> Outcomes:
     recording, asked = source.recording, asked_of(context.facts.run, source.recording)
-    if not asked.settings or asked.turned_off("USE_PROCESS_SAMPLING", "USE_AMD_SMI") or source.coverage != "exact":
+    is_certain = "AMD_SMI_METRICS" in asked.settings or asked.settings.get("CONFIG_FILE") == ""
+    if not is_certain or asked.turned_off("USE_PROCESS_SAMPLING", "USE_AMD_SMI") or source.coverage != "exact":
         return
     found = {settings.word_for(metric) for metric in (*recording.metrics, *recording.omits) if metric in BY_NAME}
     if not found and not _was_polled(source, asked, context):
@@ -74,9 +75,9 @@ def _was_polled(source: Source, asked: Asked, context: Context) -> bool:
     return len(source.recording.kernels) > 0 and len(starts) > 0 and starts[-1] - starts[0] >= SHORTEST_POLLED_RUN_NS
 
 
-@OF_SOURCE.add("as-configured", "device-sampled", Reason.MISSING, "samples of each GPU and core that is asked for")
-def _device_sampled(source: Source, context: Context) -> Outcomes:
-    """A list may name more devices than the machine has, and a file with none at all is another fault."""
+@OF_SOURCE.add("as-configured", "gpu-sampled", Reason.MISSING, "samples of each GPU that is asked for")
+def _gpu_sampled(source: Source, context: Context) -> Outcomes:
+    """A list may name more GPUs than the machine has, and a file with none at all is another fault."""
     recording, asked = source.recording, asked_of(context.facts.run, source.recording)
     gpus = {one.gpu for one in recording.series if one.metric in BY_NAME and one.gpu is not None}
     if gpus and asked.settings:
@@ -85,7 +86,12 @@ def _device_sampled(source: Source, context: Context) -> Outcomes:
         yield examined(1, "setting")
         for gpu in sorted(set(due) - gpus - {-1}):
             text = "Expected samples of the GPU, which ROCPROFSYS_SAMPLING_GPUS asks for, found none"
-            yield failed(Reason.MISSING, text, gpu=gpu, invariant="gpu-sampled")
+            yield failed(Reason.MISSING, text, gpu=gpu)
+
+
+@OF_SOURCE.add("as-configured", "core-sampled", Reason.MISSING, "the frequency of each core that is asked for")
+def _core_sampled(source: Source, context: Context) -> Outcomes:
+    recording, asked = source.recording, asked_of(context.facts.run, source.recording)
     cores = {core for metric in recording.metrics if (core := core_of(metric)) is not None}
     if cores and (absent := {core for core in asked.devices("SAMPLING_CPUS") or () if core < max(cores)} - cores):
         text = f"Expected the cores of {asked.quoted('SAMPLING_CPUS')}, found no frequency of core {ranges(absent)}"
