@@ -15,7 +15,7 @@ _ALL_LISTED = ("agent", "code object")
 
 def differing_descriptions(source: Source, reference: Source) -> Findings:
     own, other = source.recording, reference.recording
-    if own.processes and other.processes and not _may_name_its_parent(own):
+    if own.processes and other.processes:
         yield from _differing_processes(source, reference)
     for kind in sorted(own.descriptions.keys() & other.descriptions.keys()):
         if found := list(_differences(kind, source, reference)):
@@ -45,7 +45,8 @@ def _differing_processes(source: Source, reference: Source) -> Findings:
     own, other = source.recording.processes, reference.recording.processes
     if own.keys() != other.keys():
         found = f"{listed(sorted(own))} in the {source.name} and {listed(sorted(other))} in the {reference.name}"
-        yield _mismatch("process-id-equal", f"Expected the same process in both files, found {found}")
+        if not _may_name_its_parent(source.recording):
+            yield _mismatch("process-id-equal", f"Expected the same process in both files, found {found}")
         return
     for pid, name in own.items():
         shorter, longer = sorted(map(_plain, (name, other[pid])), key=len)

@@ -112,7 +112,10 @@ def test_counters_are_booked_to_kernels_on_both_kinds_of_track(real_shapes):
 
 def set_copy_ends(folder, in_trace, in_database):
     """The CPU is agent 0, and device N is agent N + 1. The call copies from device 1 to device 0."""
-    with edited_trace(trace_in(folder)) as (_, slices):
+    with edited_trace(trace_in(folder)) as (trace, slices):
+        for track in (packet.track_descriptor for packet in trace.packet):
+            if track.name.startswith("GPU Memory Copy"):
+                track.name = f"GPU Memory Copy to Agent [{in_trace[1]}] Thread 0"
         [one] = (one for one in slices if "src_agent_id" in one)
         one["src_agent_id"], one["dst_agent_id"] = in_trace
     source, destination = (f"(SELECT id FROM {{info_agent}} WHERE logical_index = {agent})" for agent in in_database)

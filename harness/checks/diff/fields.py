@@ -19,6 +19,8 @@ from harness.profiler.names import is_same_kernel, without_descriptor_suffix
 
 _BACKTRACE = re.compile(r"frame#\d+")
 _MIN_APIS_TO_INFER_ANNOTATION = 3
+_WRAPPED = ("pthread", "numa")
+"""Regions that are a library's calls. Files that are made from one record of such a call have the same arguments."""
 
 
 def difference(first: Table, second: Table, title: str, wrong: Mask, *values: Callable[[int], str]) -> Violation:
@@ -177,6 +179,8 @@ def _no_arguments(table: Table, other: Table) -> frozenset[str]:
             name for name in own if is_telling and (table.spans.argument(name, parse=len) != UNKNOWN).all()
         )
         own = frozenset({*on_every_call, *filter(_BACKTRACE.fullmatch, own)})
+    elif all(one.conventions.shares_timestamps for one in (table, other)) and table.domain.name in _WRAPPED:
+        own = frozenset(filter(_BACKTRACE.fullmatch, own))
     elif not table.conventions.shares_timestamps:
         # Such a writer also formats each value for itself, so that only plain numbers come out the same.
         own |= {name for name, value in arguments.pairs if "(*)" in name or hip.number(value or "") == UNKNOWN}

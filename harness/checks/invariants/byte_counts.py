@@ -12,7 +12,7 @@ from harness.profiler.columns import NONE, distinct, last_before, look_up, minor
 from harness.profiler.details import UNKNOWN, Ints
 from harness.profiler.metrics import ALLOCATED_BYTES, BYTES_IN_FLIGHT, BYTES_ROUNDED_TO
 from harness.profiler.recording import Series
-from harness.result import Reason, failed
+from harness.result import Findings, Reason, failed
 from harness.text import counted, number
 
 
@@ -80,7 +80,7 @@ def _launched_on(calls: Table, source: Source) -> tuple[Ints, Ints]:
 
 
 @OF_SOURCE.add("derived", "copy-bytes-from-copies", Reason.MISMATCH, f"{BYTES_IN_FLIGHT} to show the copies in flight")
-def _copy_bytes_from_copies(source: Source, context: Context) -> Violations:
+def _copy_bytes_from_copies(source: Source, context: Context) -> Outcomes:
     if (series := _named(BYTES_IN_FLIGHT, source)) and (copies := source.tables.get("copy")):
         starts, ends, sizes, agents = (
             copies.spans.start,
@@ -97,6 +97,21 @@ def _copy_bytes_from_copies(source: Source, context: Context) -> Violations:
         yield in_table(
             copies, ~np.any(shown, axis=0), judged, detail=lambda row: f"makes them {in_flight[row]:,} bytes"
         )
+        if judged.all() and np.any(shown, axis=0).all():
+            yield from (found for one in series for found in _readings_without_copies(one, copies))
+
+
+def _readings_without_copies(series: Series, copies: Table) -> Findings:
+    """The number in a track's name depends on an option, so the series is of the agent that fits it best."""
+    times, sizes, agents = series.times, copies.column("bytes"), copies.column("destination")
+    in_flight = (
+        _sum_until(copies.spans.start[own], sizes[own], times + 1) - _sum_until(copies.end[own], sizes[own], times)
+        for own in (agents == agent for agent in distinct(agents))
+    )
+    expected = min(in_flight, key=lambda one: np.count_nonzero(np.abs(series.values - one) >= BYTES_ROUNDED_TO))
+    if len(wrong := np.flatnonzero(np.abs(series.values - expected) >= BYTES_ROUNDED_TO)):
+        found = f"found {number(series.values[wrong[0]])} {copies.spans.at(times[wrong[0]])}"
+        yield failed(Reason.MISMATCH, f"Expected {expected[wrong[0]]:,} in {series.name}, as in flight, {found}")
 
 
 @OF_SOURCE.add(
@@ -123,4 +138,4 @@ def _sum_until(times: Ints, sizes: Ints, limits: Ints) -> Ints:
 
 def _shows(times: Ints, values: np.ndarray, moments: Ints, expected: Ints) -> np.ndarray:
     rows = look_up(times, np.arange(len(times)), moments)
-    return np.asarray((rows != UNKNOWN) & (np.abs(values[rows] - expected) < BYTES_ROUNDED_TO))
+    return np.asarray((rows != UNKNOWN) & (np.abs(np.append(values, 0)[rows] - expected) < BYTES_ROUNDED_TO))

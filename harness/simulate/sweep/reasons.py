@@ -78,7 +78,7 @@ REASONS = (
             "json/kernel_symbols:unused/rows",
         ],
     ),
-    Reason("No event lies on this track.", ["trace/track:other"], when=_holds_no_event, needs_no_copy=False),
+    Reason("No event lies on this track.", ["trace/track:(other|thread)"], when=_holds_no_event, needs_no_copy=False),
     Reason(
         "The second definition is unused, or equal to the first, and real files have such definitions too.",
         [
@@ -173,7 +173,7 @@ REASONS = (
     ),
     Reason(
         "The other event has the same category and ids, and neither has arguments.",
-        ["database/region:[^/]+/event_id/(one|all|swap)"],
+        ["database/region:[^/]+/event_id/swap"],
         when=_events_are_alike,
         needs_no_copy=False,
     ),
@@ -186,6 +186,28 @@ REASONS = (
         'The readings mean "not supported" before and after the change, which is reported in both cases.',
         [r"\w+/(pmc_event|counter):[^/]+/value/all"],
         when=_is_unsupported,
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The track still shows the bytes in flight at the start of each copy, and no reading contradicts the copies.",
+        ["trace/counter:COPY_BYTES[^/]+/(timestamp/one|track/one|rows/(drop|double))"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The number in this name depends on `--agent-index`, so the series is matched with its agent by its readings.",
+        ["trace/track:counter/name/(one|all|swap)"],
+        when=lambda fault: all(" BYTES " in row.values["name"] for row in fault.edit.changes),
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The track then has no name, which misleads nobody, and its events still say whose they are.",
+        ["trace/track:other/name/null", r"trace/track:process/process\.process_name/null"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "rocprofv3 repeats the work's own id here, where the other files have no such field.",
+        ["database/event:(KERNEL_DISPATCH|MEMORY_COPY)/parent_stack_id"],
+        when=lambda fault: all(row.values["parent_stack_id"] == row.values["stack_id"] for row in fault.table.rows),
         needs_no_copy=False,
     ),
     Reason(

@@ -4,10 +4,12 @@ from collections import Counter
 
 import numpy as np
 
-from harness.profiler.columns import look_up
+from harness.profiler.columns import look_up, repeats
 from harness.profiler.formats.rocpd.descriptions import fields_in
+from harness.profiler.formats.rocpd.details import RECORD_TABLES
 from harness.profiler.formats.rocpd.references import REFERENCES
 from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
+from harness.profiler.names import without_descriptor_suffix
 from harness.result import Findings, Reason, failed
 
 _UNIQUE = (
@@ -29,15 +31,18 @@ _UNSET_GUID = "{{guid}}"
 """The earliest writer leaves this in the metadata, and has the true one as `upid`."""
 
 
-def contradictions(tables: Tables, kernels: Columns) -> Findings:
+def contradictions(tables: Tables, loaded: dict[str, Columns]) -> Findings:
     if all(map(tables.has, ("metadata", *REFERENCES))):  # an absent table is reported as that
         metadata = dict(tables.rows("metadata", "tag", "CAST(value AS TEXT)"))
         yield from _in_metadata(tables, metadata)
         yield from _foreign_guids(tables, metadata)
         yield from _repeats(tables)
         yield from _nulls(tables)
+        yield from _lost_addresses(tables)
+        yield from _two_names(tables)
         yield from _in_owners(tables)
-        yield from _against_symbols(tables, kernels)
+        yield from _shared_events(loaded)
+        yield from _against_symbols(tables, loaded["kernel_dispatch"])
 
 
 def _in_metadata(tables: Tables, metadata: dict[str, str]) -> Findings:
@@ -55,7 +60,7 @@ def _in_metadata(tables: Tables, metadata: dict[str, str]) -> Findings:
 
 
 def _foreign_guids(tables: Tables, metadata: dict[str, str]) -> Findings:
-    """Each join of the views asks for equal GUIDs."""
+    """Each join of the views asks for equal GUIDs. Reading them all would slow a large run by a fifth."""
     if (guid := metadata.get("guid")) is None:
         return
     own = {guid, metadata.get("upid")} if guid == _UNSET_GUID else {guid}
@@ -83,6 +88,24 @@ def _nulls(tables: Tables) -> Findings:
                 yield failed(Reason.MISSING, f"Expected a value of {column} in each row of rocpd_{table}, {found}")
 
 
+def _lost_addresses(tables: Tables) -> Findings:
+    """A writer has the addresses of all copies, or of none."""
+    for column, values in tables.integers("memory_copy", "src_address", "dst_address").items():
+        if 0 < (nulls := np.count_nonzero(values == NULL)) < len(values):
+            found = f"found NULL in {nulls:,} of {len(values):,}"
+            yield failed(Reason.MISSING, f"Expected a value of {column} in each row of rocpd_memory_copy, {found}")
+
+
+def _two_names(tables: Tables) -> Findings:
+    """A name that is not mangled is displayed as it is."""
+    for names in tables.rows("info_kernel_symbol", "kernel_name", "display_name", where="kernel_name NOT GLOB '_Z*'"):
+        name, shown = (without_descriptor_suffix(str(one)) for one in names)
+        if name != shown and names[1] and shown.isidentifier():
+            message = f"Expected the kernel {name!r:.100} to have that display_name, found {shown!r:.100}"
+            yield failed(Reason.MISMATCH, message)
+            return
+
+
 def _in_owners(tables: Tables) -> Findings:
     parents = dict(tables.rows("info_process", "id", "ppid"))
     for tid, process, parent in tables.rows("info_thread", "tid", "pid", "ppid"):
@@ -95,6 +118,15 @@ def _in_owners(tables: Tables) -> Findings:
             wanted = f"agent {number} to have the name {expected!r:.80} of its extdata"
             yield failed(Reason.MISMATCH, f"Expected {wanted}, found {name!r:.80} in rocpd_info_agent")
             break
+
+
+def _shared_events(loaded: dict[str, Columns]) -> Findings:
+    """An event holds one record's ids and arguments."""
+    for table in RECORD_TABLES:
+        events = loaded[table]["event_id"]
+        if len(shared := events[repeats(events) & (events != NULL)]):
+            found = f"found {len(shared):,} with an earlier row's. The first has event {shared[0]}"
+            yield failed(Reason.DUPLICATE, f"Expected each row of rocpd_{table} to have its own event, {found}")
 
 
 def _against_symbols(tables: Tables, kernels: Columns) -> Findings:

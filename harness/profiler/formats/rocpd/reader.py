@@ -124,7 +124,7 @@ def _with_columns(recording: Recording, tables: Tables) -> Recording:
     series, timing = read_series(tables, loaded, orphans)
     troubles += (*orphans.findings(), *timing)
     details = DatabaseDetails(tables, loaded)
-    troubles += contradictions(tables, loaded["kernel_dispatch"])
+    troubles += contradictions(tables, loaded)
     spans, of_spans = read_spans(tables, loaded, details)
     return replace(
         recording,

@@ -21,6 +21,7 @@ from harness.profiler.sql import quoted
 T = TypeVar("T")
 
 _MOST_THREADS = 8
+_PAGES_AT_AN_END = 64
 _CORE = ("string", "region", "event", "pmc_event", "info_agent", "info_process", "kernel_dispatch")
 _TABLE = re.compile(rf"rocpd_(?:{'|'.join(_CORE)})(_.+|)")
 _IS_A_GUID = re.compile(r"(?:[_-]?[0-9a-f]){32}", re.IGNORECASE).fullmatch
@@ -91,9 +92,14 @@ class Tables:
         return list(codes), np.concatenate(stretches)
 
     def values_at_ends(self, table: str, column: str) -> set[str | None]:
-        """The distinct texts in a table's first and last stretch, which are all of one that is not large."""
-        ends = ((part, one) for part in self._parts(table) for one in part.stretches[:1] + part.stretches[1:][-1:])
-        return {text for part, stretch in ends for (text,) in part.texts(stretch, [column])[0]}
+        """The distinct texts on a table's first and last pages, which are all pages of a small table."""
+        found: set[str | None] = set()
+        for part in (part for part in self._parts(table) if part.stretches):
+            first, last = part.stretches[0], part.stretches[-1]
+            is_small = len(part.stretches) == 1 and len(first) <= 2 * _PAGES_AT_AN_END
+            for stretch in [first] if is_small else [first[:_PAGES_AT_AN_END], last[-_PAGES_AT_AN_END:]]:
+                found.update(text for (text,) in part.texts(stretch, [column])[0])
+        return found
 
     def _each_stretch(self, table: str, read: Callable[[Part, Stretch], T]) -> Iterator[T]:
         assert len(self.suffixes) < 2, "columns are read for one process at a time"
