@@ -11,10 +11,11 @@ from support import edit_json, writable_copy
 from harness import checks, open_run, validate
 from harness.checks.defects.table import MATCHES
 from harness.profiler.defects import DEFECTS
-from harness.profiler.format import formats
+from harness.profiler.format import profiler_formats
 from harness.run.log_patterns import Pattern, known_patterns
 
 CHECKS = Path(checks.__file__).parent
+FAULTS = ("fail", "warn")
 
 
 def test_no_check_names_a_defect():
@@ -28,7 +29,7 @@ def test_no_check_names_a_defect():
 def test_the_core_names_no_format(pattern):
     nodes = [(path.name, node) for path in CHECKS.glob(pattern) for node in ast.walk(ast.parse(path.read_text()))]
     texts = {(name, node.value) for name, node in nodes if isinstance(node, ast.Constant)}
-    assert texts and {(name, text) for name, text in texts if text in formats()} == set()
+    assert texts and {(name, text) for name, text in texts if text in profiler_formats()} == set()
 
 
 def test_each_row_is_of_a_known_defect_and_names_conditions():
@@ -45,7 +46,7 @@ def test_each_named_line_of_the_log_has_a_row():
 def test_each_fault_names_its_invariant(real_stack, tmp_path):
     folder = writable_copy(real_stack / "1.8-one-gpu-silent", tmp_path / "run")
     edit_json(folder / "run.json", lambda record: record["ending"].update(code=3))
-    faults = {(one.id, one.invariant) for one in validate("gpu-connect", folder).checks if one.status != "pass"}
+    faults = {(one.id, one.invariant) for one in validate("gpu-connect", folder).checks if one.status in FAULTS}
     assert {("launch", "exit-status"), ("xgmi-read-grows", "grows")} <= faults
     assert all(invariant for _, invariant in faults)
 
