@@ -77,15 +77,26 @@ class Store:
 
 
 def stored_column(compute: Callable[[Any], Column]) -> Column:
-    """Makes a method a property whose column is computed once, and kept in a `Store`."""
+    """Makes a method a property whose column is computed once, and kept in a file if it is too large."""
+    return cast(Column, _StoredColumn(compute))
 
-    def get(owner: object) -> NDArray[Any]:
-        store: Store = vars(owner).setdefault("_stored_columns", Store())
-        if compute.__name__ not in store:
-            store[compute.__name__] = compute(owner)
-        return store[compute.__name__]
 
-    return cast(Column, property(get, doc=compute.__doc__))
+class _StoredColumn:
+    def __init__(self, compute: Callable[[Any], NDArray[Any]]) -> None:
+        self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__
+
+    def __get__(self, owner: object, _: type | None = None) -> Any:
+        if owner is None:
+            return self
+        kept, spilled = vars(owner), f"_spilled_{self._name}"
+        if spilled not in kept:
+            column = self._compute(owner)
+            if not is_too_large(column):
+                kept[self._name] = column  # from now on, Python finds it there without calling this
+                return column
+            kept[spilled] = Spilled(column)
+            del column
+        return kept[spilled].mapped()
 
 
 class Spilled:

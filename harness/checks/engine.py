@@ -128,7 +128,7 @@ def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple
     """The run's results, and the ids of the checks that had nothing to look at, such as a ledger."""
     crash = known_crash(facts)
     results = [replace(one, id="launch") for one in (crash, *beside_a_known_crash(facts))] if crash else []
-    unapplied = []
+    applied, unapplied = {key for kept in partials for key in kept.findings}, []
     for place, check in enumerate(_with_guards(rules)):
         found = _of_the_run(check, facts)
         if check.format and check.format not in facts.run.formats and _could_have(check.format, facts):
@@ -136,7 +136,7 @@ def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple
             found = _attributed([replace(absent_format(check.format, facts), invariant=None)], check, facts)
         else:
             for format in (None, *profiler_formats()):
-                found += _joined(check, (place, format), partials, facts)
+                found += _joined(check, (place, format), partials, facts) if (place, format) in applied else ()
             found = found or _attributed(check.with_nothing_to_read(facts), check, facts)
         if check not in rules.checks and not (_is_on_the_ending(check) and _ending_is_the_test(rules, facts)):
             found = [result for result in found if result.status != Status.PASS]

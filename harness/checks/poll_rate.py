@@ -7,6 +7,7 @@ therefore lower the rate of a healthy run, but neither changes the shortest slee
 import numpy as np
 from msgspec.structs import replace
 
+from harness.profiler.columns import percentile
 from harness.profiler.details import Ints
 from harness.profiler.metrics import BY_NAME, cpu_counter
 from harness.profiler.recording import Recording
@@ -77,7 +78,7 @@ def _too_slow(polls: _Polls, frequency: float, max_poll_ns: float) -> Finding | 
     gpus = [polls[gpu] for gpu in sorted(gpu for gpu in polls if gpu is not None)]
     first, last = (gpus[0], gpus[-1]) if gpus else (polls[None], polls[None])
     waits, cost = _waits(first, last), _visible_cost(first, last, len(gpus))
-    sleep = float(np.percentile(waits, SHORTEST_PERCENTILE)) - cost / max(len(gpus), 1) if len(waits) else period
+    sleep = percentile(waits, SHORTEST_PERCENTILE) - cost / max(len(gpus), 1) if len(waits) else period
     expected = f"expected polls at {frequency:g} Hz"
     if sleep > (1 + PERIOD_MARGIN) * period + max_poll_ns:
         found = f"{expected}, found {_rate(first):.1f} Hz: even the shortest waits between polls last {duration(sleep)}"

@@ -68,7 +68,7 @@ def command(**flags: Any) -> None:
         flags["html"],
         flags["history"],
         inputs=tuple(map(Path, filter(None, (*flags["paths"], *flags["rules"], flags["site"])))),
-        command=Secrets({}, sys.argv).shell_command([Path(sys.argv[0]).name, *sys.argv[1:]]),
+        command=_own_command() if flags["html"] else None,
     )
     glimpses = Glimpses() if outputs.html else None
     try:
@@ -89,6 +89,10 @@ def command(**flags: Any) -> None:
 
 
 main = command
+
+
+def _own_command() -> str:
+    return Secrets({}, sys.argv).shell_command([Path(sys.argv[0]).name, *sys.argv[1:]])
 
 
 def _result(flags: dict[str, Any], waiting: Waiting, glimpses: Glimpses | None) -> Result:

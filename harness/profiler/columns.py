@@ -74,6 +74,11 @@ def distinct(column: NDArray[Any]) -> NDArray[Any]:
     return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
 
 
+def percentile(column: NDArray[Any], percent: float) -> float:
+    """As `np.percentile` gives it. That imports `numpy.ma`, which takes longer than checking a small file."""
+    return float(np.interp(percent, np.linspace(0, 100, len(column)), np.sort(column)))
+
+
 def repeats(values: Narrow) -> Mask:
     """Which are known, and equal to an earlier one."""
     known = values[values != UNKNOWN]

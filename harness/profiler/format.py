@@ -87,16 +87,19 @@ def formats() -> dict[str, Format]:
     return {kind.name: kind() for kind in classes_in("harness.profiler.formats", Format)}
 
 
+@cache
 def process_formats() -> dict[str, Format]:
     """Those of which each process leaves one file."""
     return {name: format for name, format in formats().items() if format.switch}
 
 
+@cache
 def timeline_formats() -> dict[str, Format]:
     """Those, and the further ones that a process may leave."""
     return {name: format for name, format in formats().items() if format.switch or format.has_timeline}
 
 
+@cache
 def profiler_formats() -> dict[str, Format]:
     """Those that rules can name."""
     return {name: format for name, format in formats().items() if name in timeline_formats() or format.is_report}

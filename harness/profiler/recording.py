@@ -59,7 +59,7 @@ class Series(Struct, frozen=True, eq=False, dict=True):
         steps = self.readings[1:] - self.readings[:-1]
         return float(steps.min(initial=0)), float(steps.max(initial=0))
 
-    @property
+    @cached_property
     def all_readings(self) -> bool:
         return len(self.readings) == len(self.values)
 

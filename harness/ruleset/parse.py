@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 from msgspec import to_builtins
@@ -68,11 +69,14 @@ def _program(source: Source) -> Entry:
     if "workload" not in run:
         return {}
     project = folder / run["workload"]
-    apps = shipped("apps")
-    built_in = {name for path in apps.rglob("*") for name in (path.stem, f"{path.parent.name}/{path.stem}")}
-    if run["workload"] not in built_in and ("/" in run["workload"] or os.path.isdir(project)):  # noqa: PTH112
+    if ("/" in run["workload"] or os.path.isdir(project)) and run["workload"] not in _built_in_workloads():  # noqa: PTH112
         return none | {"project": os.path.normpath(project)}
     return {"project": None, "command": ()}
+
+
+@cache
+def _built_in_workloads() -> set[str]:
+    return {name for path in shipped("apps").rglob("*") for name in (path.stem, f"{path.parent.name}/{path.stem}")}
 
 
 def _located(word: str, folder: Path) -> str:

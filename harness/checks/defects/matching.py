@@ -37,7 +37,12 @@ def has_known_cause(invariant: str, facts: Facts) -> bool:
 
 @cache
 def breaking(invariant: str | None) -> list[Match]:
-    return [match for match in MATCHES if any(fnmatchcase(invariant or "", one) for one in match.invariants.split())]
+    return [match for match in MATCHES if invariant and any(_fits(invariant, one) for one in match.invariants.split())]
+
+
+def _fits(name: str, pattern: str) -> bool:
+    """`fnmatchcase` compiles each pattern, so most are ruled out before."""
+    return all(part in name for part in pattern.split("*")) and fnmatchcase(name, pattern)
 
 
 def _with_cause(case: Case) -> Finding:

@@ -84,7 +84,7 @@ def _track_has_one_owner(table: Table, context: Context) -> Violations:
     if table.domain.table in ("dispatch", "copy"):
         wrong = np.isin(lanes, distinct(recording.hip_calls.lane))
     elif table.domain.table == "region":
-        wrong = np.isin(lanes, np.union1d(distinct(recording.kernels.lane), distinct(recording.copies.lane)))
+        wrong = np.isin(lanes, np.append(distinct(recording.kernels.lane), distinct(recording.copies.lane)))
     if table.domain.table == "copy" and ((named := table.column("track_destination")) != UNKNOWN).any():
         wrong |= named != table.column("destination")
     if (field := _TRACK_OWNERS.get(table.domain.table)) and not context.source.threads_merged:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from harness.memory import Store, stored_column
-from harness.profiler.columns import first_known, gathered, look_up, narrowed
+from harness.profiler.columns import distinct, first_known, gathered, look_up, narrowed
 from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints, Mask, Narrow
 from harness.profiler.formats.perfetto._scanner import Scanner
 from harness.profiler.formats.perfetto.annotations import Annotations
@@ -89,7 +89,7 @@ class TraceDetails(Details):
     @cached_property
     def _clock_offset(self) -> int:
         """If a trace is moved to another clock, as when those of several nodes are joined, its annotations stay."""
-        ids = np.unique(np.linspace(0, self._count - 1, _SLICES_FOR_THE_OFFSET).astype(np.int32))
+        ids = distinct(np.linspace(0, self._count - 1, _SLICES_FOR_THE_OFFSET).astype(np.int32))
         noted = (arguments.get("begin_ns") for arguments in self.arguments(ids))
         starts = self._slices["start"][ids].tolist()
         offsets = {start - time for start, time in zip(starts, noted, strict=True) if isinstance(time, int)}
