@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from harness.cli.common import Command
-from harness.profiler.formats.rocpd.journal import refuse_unsafe_journals
+from harness.journal import refuse_unsafe_journals
 from harness.report import history, trends
 
 _PATH = click.Path(path_type=Path, readable=False)

@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.errors import HarnessError
-from harness.profiler.formats.rocpd.journal import refuse_unsafe_journals
+from harness.journal import refuse_unsafe_journals
 from harness.report import destination
 from harness.result import Result
 from harness.run.glimpse import Glimpses

@@ -14,8 +14,8 @@ from harness.checks.check import RuleSet
 from harness.checks.policy import Policy
 from harness.errors import HarnessError, UsageError
 from harness.files import why_not_to_read
+from harness.journal import pending_changes
 from harness.profiler.format import formats, process_formats
-from harness.profiler.formats.rocpd.journal import pending_changes
 from harness.result import Result, Status, Verdict
 from harness.run import log
 from harness.run.run import Run, open_run

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import UsageError
-from harness.profiler.formats.rocpd.journal import forget_super_journal
+from harness.journal import forget_super_journal
 from harness.profiler.metrics import identify
 from harness.profiler.names import category_kind
 from harness.profiler.sql import BASE_SECONDS, could_not_write

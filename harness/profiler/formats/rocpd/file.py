@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from harness.cores import cores
+from harness.journal import forget_super_journal, pending_changes
 from harness.profiler.formats.rocpd._pages import Pages
-from harness.profiler.formats.rocpd.journal import forget_super_journal, pending_changes
 from harness.profiler.sql import could_not_write
 from harness.result import Finding, Reason, failed
 from harness.scratch import no_room, scratch_folder
