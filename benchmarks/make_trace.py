@@ -18,7 +18,7 @@ TIMES = [blank() for _ in range(STEPS_A_ROUND)]
 LAUNCH, COPY, WAIT = IDS = [blank() for _ in range(3)]
 CALL, KERNEL, TRANSFER = CATEGORIES = "rocm_hip_api", "rocm_kernel_dispatch", "rocm_memory_copy"
 NAMES = "hipLaunchKernel", "hipMemcpyAsync", "hipStreamSynchronize", "step", "MEMORY_COPY_HOST_TO_DEVICE"
-KERNEL_TRACKS, COPY_TRACKS = 100, 200
+KERNEL_TRACKS, COPY_TRACKS, PROCESS_TRACK = 100, 200, 300
 KERNEL_NAMES, KERNEL_NAME = 20_000, blank()
 
 Arguments = dict[str, int | str]
@@ -37,10 +37,12 @@ def opening(thread: int, shape: str) -> list[Packet]:
         "event_categories": [{"iid": iid, "name": name} for iid, name in enumerate(CATEGORIES, 1)],
         "event_names": [{"iid": iid, "name": name} for iid, name in enumerate([*NAMES, *kernel_names(shape)], 1)],
     }
+    of_process = {"parent_uuid": PROCESS_TRACK}
     tracks = [
+        {"uuid": PROCESS_TRACK, "process": {"pid": 1}},
         {"uuid": thread, "thread": {"pid": 1, "tid": thread}},
-        {"uuid": KERNEL_TRACKS + thread, "name": f"GPU Kernel Dispatch [0] Queue {thread}"},
-        {"uuid": COPY_TRACKS + thread, "name": f"GPU Memory Copy to Agent [1] Thread {thread}"},
+        {"uuid": KERNEL_TRACKS + thread, "name": f"GPU Kernel Dispatch [0] Queue {thread}", **of_process},
+        {"uuid": COPY_TRACKS + thread, "name": f"GPU Memory Copy to Agent [1] Thread {thread}", **of_process},
     ]
     return [
         {**sequence, "sequence_flags": 1, "interned_data": interned},
