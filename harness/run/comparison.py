@@ -29,9 +29,7 @@ class Comparison(Struct, frozen=True, eq=False):
     recorded: Source
 
     def totals(self) -> Iterator[Totals]:
-        """None where the rows already say everything."""
-        if not (self.rows and self.rows.coverage == "exact"):
-            yield from totals(self.ledger, self.kind, self.recorded.recording.spans)
+        return totals(self.ledger, self.kind, self.recorded.recording.spans)
 
     @property
     def scope(self) -> str:

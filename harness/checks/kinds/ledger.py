@@ -41,9 +41,13 @@ class LedgerCheck(TrafficLimits, RecordingCheck, frozen=True, kw_only=True):
 def _differences(comparison: Comparison, facts: Facts) -> Outcomes:
     doubt = _BY_KERNELS if comparison.kind == "copy" and not is_traced("kernel", facts) else None
     if comparison.rows:
+        rows_differ = False
         for found in diff(comparison.rows, comparison.recorded, TABLES):
+            rows_differ |= bool(found.wrong.any())
             is_missing = found.invariant.startswith("copy-in-") and found.tables[0].source == "ledger"
             yield replace(found, doubt=doubt) if is_missing else found
+        if rows_differ and comparison.rows.coverage == "exact":  # the totals would only say it again
+            return
     for totals in comparison.totals():
         if failure := differing_totals(totals):
             is_missing = totals.noun == "copy" and totals.found.total() < totals.expected.total()

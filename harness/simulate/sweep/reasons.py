@@ -1,12 +1,12 @@
-"""Why a generated fault may survive. A field that two sources hold, or that an invariant can judge, has no reason."""
+"""Why a generated fault may survive. A change that a second source or an invariant can show has no reason."""
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from msgspec import Struct, json
 
 from harness.run.run import Run
+from harness.simulate.sweep import conditions
 from harness.simulate.sweep.faults import Generated
 from harness.simulate.sweep.source import Source, slug, twins_among
 
@@ -22,45 +22,9 @@ class Reason(Struct, frozen=True):
     """It does not hold if another source has the field of the same event, or has the column's values anywhere."""
 
 
-def _is_empty(fault: Generated) -> bool:
-    return all(value in (None, 0, "", "{}", "null") for value in _values(fault))
-
-
-def _is_of_the_runtime(fault: Generated) -> bool:
-    names = [row.values["name"] for changes in fault.changes.values() for row in changes if "name" in row.values]
-    return bool(names) and all(name.startswith("__amd_rocclr_") for name in names)
-
-
-def _is_unsupported(fault: Generated) -> bool:
-    return set(_values(fault)) == {0xFFFF}
-
-
-def _events_are_alike(fault: Generated) -> bool:
-    tables = {table.name: table for source in fault.changes for table in source.tables}
-    kind = fault.table.name.partition(":")[2]
-    events = {tuple({**row.values, "id": None}.items()) for row in tables[f"event:{kind}"].rows}
-    return len(events) == 1 and f"arg:{kind}" not in tables
-
-
-def _joins_no_work(fault: Generated) -> bool:
-    tables = (table for source in fault.changes for table in source.tables if _OF_WORK.fullmatch(table.name))
-    flows = {row.values.get(fault.edit.column) for table in tables for row in table.rows} - {None}
-    return flows.isdisjoint(row.values[fault.edit.column] for row in fault.edit.changes)
-
-
-def _has_a_parent(fault: Generated) -> bool:
-    return all("parent_uuid" in row.values for row in fault.edit.changes)
-
-
-def _holds_no_event(fault: Generated) -> bool:
-    rows = [row for source in fault.changes for table in source.tables for row in table.rows]
-    used = {row.values.get(column) for row in rows for column in ("track", "parent_uuid")}
-    return used.isdisjoint(row.values["uuid"] for row in fault.edit.changes)
-
-
-_OF_WORK = re.compile(r"slice:\w*(kernel_dispatch|memory_copy|memory_allocat\w+|hip_stream).*")
 _KIND = "(:[^/]+)?"
 _LEDGER_EVENTS = "ledger/event:.*"
+_RETURNED = "(count|prop|pciBusId|ms|canAccessPeer|linktype|hopcount)"
 _LEVELS = r"(gpu\.(\w*busy|temperature|power|sdma|\w+_clock)|(xgmi|pcie)\.(width|speed)|pcie\.bandwidth)"
 
 REASONS = (
@@ -78,7 +42,12 @@ REASONS = (
             "json/kernel_symbols:unused/rows",
         ],
     ),
-    Reason("No event lies on this track.", ["trace/track:(other|thread)"], when=_holds_no_event, needs_no_copy=False),
+    Reason(
+        "No event lies on this track.",
+        ["trace/track:(other|thread)"],
+        when=conditions.holds_no_event,
+        needs_no_copy=False,
+    ),
     Reason(
         "The second definition is unused, or equal to the first, and real files have such definitions too.",
         [
@@ -98,7 +67,7 @@ REASONS = (
             r"json/[^/]+/correlation_id\.external",
             r"json/metadata/node\.(id|hash)",
         ],
-        when=_is_empty,
+        when=conditions.is_empty,
     ),
     Reason(
         "Only the database describes the machine, the GPU or the counter in this way.",
@@ -154,7 +123,7 @@ REASONS = (
     Reason(
         "A copy engine has no queue, and a counter of a GPU has no thread. Writers put 0 or NULL there.",
         ["database/memory_copy/queue_id", "database/track/tid"],
-        when=_is_empty,
+        when=conditions.is_empty,
         needs_no_copy=False,
     ),
     Reason(
@@ -174,7 +143,7 @@ REASONS = (
     Reason(
         "The other event has the same category and ids, and neither has arguments.",
         ["database/region:[^/]+/event_id/swap"],
-        when=_events_are_alike,
+        when=conditions.events_are_alike,
         needs_no_copy=False,
     ),
     Reason(
@@ -185,7 +154,7 @@ REASONS = (
     Reason(
         'The readings mean "not supported" before and after the change, which is reported in both cases.',
         [r"\w+/(pmc_event|counter):[^/]+/value/all"],
-        when=_is_unsupported,
+        when=conditions.is_unsupported,
         needs_no_copy=False,
     ),
     Reason(
@@ -223,7 +192,7 @@ REASONS = (
     Reason(
         "The flow leads to no kernel or copy, so no arrow is drawn for it.",
         ["trace/slice:[^/]+/flow_ids"],
-        when=_joins_no_work,
+        when=conditions.joins_no_work,
         needs_no_copy=False,
     ),
     Reason(
@@ -234,7 +203,7 @@ REASONS = (
     Reason(
         "The track is still its process's, and each slice's annotations name the thread.",
         [r"trace/track:thread/thread\.(pid|tid)/null"],
-        when=_has_a_parent,
+        when=conditions.has_a_parent,
         needs_no_copy=False,
     ),
     Reason(
@@ -289,9 +258,35 @@ REASONS = (
         "No other source has this argument, and no recorded work depends on it.",
         [
             "(database|both)/arg:(pthread|numa)/value[^/]+",
-            r"(database|both)/arg:[^/]+/value\.(prop|len|flags|ms)",
         ],
-        unless=r"ledger/event:.*/field\.(prop|len|flags|ms)",
+    ),
+    Reason(
+        "The call returns this value to the program. The ledger does not have it, and no recorded work depends on it.",
+        [rf"both/arg:[^/]+/value\.{_RETURNED}"],
+        unless=rf"ledger/event:call/field\.{_RETURNED}",
+        needs_no_copy=False,
+    ),
+    Reason(
+        "This ledger has only totals, so nothing but the profiler has a single call's arguments or its place in turn.",
+        ["both/arg:[^/]+/value[^/]+", "both/region:[^/]+/name_id/swap"],
+        unless=_LEDGER_EVENTS,
+        needs_no_copy=False,
+    ),
+    Reason(
+        "An unknown spelling on all calls is taken for a later version's. The copies' own directions are compared.",
+        [r"both/arg:[^/]+/value\.kind/all"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The ids are the profiler's own, and they are still unique, in order, and equal in all files.",
+        ["both/event:[^/]+/stack_id/all", "both/kernel_dispatch/dispatch_id/all"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The profiler gives such a region no id, and nothing refers to it.",
+        ["both/event:[^/]+/(parent_)?stack_id"],
+        when=conditions.is_empty,
+        needs_no_copy=False,
     ),
     Reason(
         "Only the trace has the arguments of these calls.",
@@ -302,24 +297,42 @@ REASONS = (
     Reason(
         "The runtime chooses the queue, and only the profiler reports it.",
         ["both/kernel_dispatch/queue_id/(one|all|swap)"],
+        needs_no_copy=False,
     ),
     Reason(
-        "The runtime chooses the size of its own kernels, and the new size is a possible one.",
-        [r"both/kernel_dispatch/(grid|workgroup)_size_x/(one|swap)"],
-        when=_is_of_the_runtime,
+        "The runtime chooses the sizes of its own kernels, and the new size is a possible one.",
+        [r"both/kernel_dispatch/((grid|workgroup)_size_x|(group|private)_segment_size)/(one|all|swap)"],
+        when=conditions.is_of_the_runtime,
+        needs_no_copy=False,
     ),
     Reason(
         "Only the profiler times a GPU's work or a poll, and a time that moves by 1 ms can still be in order.",
         [f"both/(kernel_dispatch|memory_copy|sample){_KIND}/(start|end|timestamp)/one"],
     ),
     Reason(
-        "The ledger has no times of single calls, and a time that moves by 1 ms can still be in order.",
+        "A time that moves by 1 ms is still between the ledger's readings of the clock, or the ledger lacks the call.",
         [f"both/(region|memory_allocate){_KIND}/(start|end)/one"],
-        unless=f"{_LEDGER_EVENTS}|ledger/threads.*",
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The known defect region-start-corrupted has this region start at boot, and its length is reported already.",
+        ["both/region:host/(start|end)"],
+        when=lambda fault: all(row.values["start"] < 10**9 for row in fault.edit.changes),
+        needs_no_copy=False,
+    ),
+    Reason(
+        "A GPU may lack this sensor, and a healthy profiler then leaves out its series.",
+        [r"both/pmc_event:gpu\.(\w*busy|power)/rows/drop-all"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "Other processes may hold the rest of the memory, and the new readings are possible ones.",
+        [r"both/pmc_event:gpu\.memory/value/all"],
+        needs_no_copy=False,
     ),
     Reason(
         "Only the profiler read the sensor at that time, and the new reading is a possible one.",
-        [f"both/pmc_event:{_LEVELS}/value/(one|swap)"],
+        [f"both/pmc_event:{_LEVELS}/value/(one|swap)", "both/sample:amd_smi/timestamp/swap"],
         needs_no_copy=False,
     ),
     Reason(
@@ -329,12 +342,92 @@ REASONS = (
         needs_no_copy=False,
     ),
     Reason(
+        "Each version of the profiler gives this counter another unit, and nothing else counts the bus's traffic.",
+        [r"both/pmc_event:pcie\.(total|bandwidth)/value/all"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "A healthy legacy trace may leave out a link's reading of 0.",
+        [r"trace/counter:(xgmi|pcie)\.\w+/rows/drop"],
+        when=lambda fault: not any(row.values["value"] for row in fault.edit.changes),
+        needs_no_copy=False,
+    ),
+    Reason(
         "A healthy profiler misses a reading now and then.",
         [r"both/pmc_event:(gpu|xgmi|pcie)\.\w+/rows/drop"],
     ),
     Reason(
         "It is the workload's own measurement, and the profiler records nothing to compare it with.",
-        [r"ledger/measurements/(name|value|unit)", r"ledger/measurements\.labels/(executor|model)"],
+        [
+            r"ledger/measurements/(name|value|unit|rows/double)",
+            r"ledger/measurements\.labels/(executor|model|bytes|load)",
+        ],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "A ledger may leave out a field or some events. It then says less, and its totals are still compared.",
+        [
+            f"ledger/event{_KIND}/([^/]+/null|rows/drop(-all)?)",
+            f"ledger/events{_KIND}/(kind|left_out|rows/drop-all)",
+            rf"ledger/events\.labels{_KIND}/rows/drop(-all)?",
+            rf"ledger/events\.fields{_KIND}/value",
+            "ledger/events:copy[^/]*/name",
+            "ledger/gpus/rows",
+        ],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The copies then seem to be the host's own, or on another GPU's stream, so only their totals are compared.",
+        [r"ledger/events\.labels:copy/(gpu|destination/one)"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "A warning says that the ledger's GPUs are not the machine's, and the most active GPUs are judged instead.",
+        ["ledger/gpus/value/all"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "Copies were not traced, and the links' counters only bound the bytes that they moved.",
+        ["ledger/copies"],
+        unless="database/memory_copy/.*",
+        needs_no_copy=False,
+    ),
+    Reason(
+        "It is a reading of the clock from after the event, and a later one is true as well.",
+        [f"ledger/event{_KIND}/end/(one|all)"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "Allocations were not traced. The calls that made them are compared.",
+        [r"ledger/events?(\.\w+)?:allocation"],
+        unless="database/memory_allocate.*",
+        needs_no_copy=False,
+    ),
+    Reason(
+        "HIP did this copy with a kernel, whose record has no ends or size. The arguments of its call are compared.",
+        [r"ledger/event:copy\.within_a_gpu/field\.(\w+_address|bytes)", r"ledger/events\.labels:copy\.within_a_gpu"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The profiler has its own numbers for streams, and the same work still shares a stream.",
+        [r"ledger/event:(copy|kernel)[^/]*/field\.stream/all"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "None of the profiler's files has what a call returned.",
+        ["ledger/event:call/result"],
+        unless=r"json/hip_api/retval.*",
+        needs_no_copy=False,
+    ),
+    Reason(
+        "It repeats the result of the call that started the work, whose own row is compared.",
+        ["ledger/event:(copy|kernel|allocation)[^/]*/result"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The profiler's files name no host, and a launcher may start the program on any.",
+        ["ledger/top/host"],
+        unless="database/info_node/hostname",
         needs_no_copy=False,
     ),
 )
@@ -348,7 +441,10 @@ class Reasons:
         self._record = json.encode(run.record).decode()
         self._columns = {
             source: [
-                f"{source.name}/{table.name}/{slug(column)}" for table in source.tables for column in table.columns
+                f"{source.name}/{table.name}/{slug(column)}"
+                for table in source.tables
+                for column in table.columns
+                if any(row.values.get(column) not in (None, "") for row in table.rows)
             ]
             for source in sources
         }
@@ -376,11 +472,9 @@ class Reasons:
 
     def _is_held_elsewhere(self, fault: Generated) -> bool:
         """Small numbers and short words are left out, since any file has them by chance."""
-        values = {value for value in _values(fault) if len(str(value)) > 4 and isinstance(value, int | str)}
+        values = {
+            value for value in conditions.column_of(fault) if len(str(value)) > 4 and isinstance(value, int | str)
+        }
         others = (own for source, own in self._values.items() if source not in fault.changes)
         in_record = all(json.encode(str(value)).decode() in self._record for value in values)
         return bool(values) and (in_record or any(values <= own for own in others))
-
-
-def _values(fault: Generated) -> list[Any]:
-    return [row.values.get(fault.edit.column) for row in fault.table.rows]

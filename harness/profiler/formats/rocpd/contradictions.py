@@ -38,11 +38,13 @@ def contradictions(tables: Tables, loaded: dict[str, Columns]) -> Findings:
         yield from _foreign_guids(tables, metadata)
         yield from _repeats(tables)
         yield from _nulls(tables)
-        yield from _lost_addresses(tables)
+        segments = tables.integers("kernel_dispatch", *_SEGMENTS)
+        yield from _some_nulls("kernel_dispatch", segments)
+        yield from _some_nulls("memory_copy", tables.integers("memory_copy", "src_address", "dst_address"))
         yield from _two_names(tables)
         yield from _in_owners(tables)
         yield from _shared_events(loaded)
-        yield from _against_symbols(tables, loaded["kernel_dispatch"])
+        yield from _against_symbols(tables, loaded["kernel_dispatch"] | segments)
 
 
 def _in_metadata(tables: Tables, metadata: dict[str, str]) -> Findings:
@@ -88,12 +90,12 @@ def _nulls(tables: Tables) -> Findings:
                 yield failed(Reason.MISSING, f"Expected a value of {column} in each row of rocpd_{table}, {found}")
 
 
-def _lost_addresses(tables: Tables) -> Findings:
-    """A writer has the addresses of all copies, or of none."""
-    for column, values in tables.integers("memory_copy", "src_address", "dst_address").items():
+def _some_nulls(table: str, columns: Columns) -> Findings:
+    """A writer has these columns for all rows, or for none."""
+    for column, values in columns.items():
         if 0 < (nulls := np.count_nonzero(values == NULL)) < len(values):
             found = f"found NULL in {nulls:,} of {len(values):,}"
-            yield failed(Reason.MISSING, f"Expected a value of {column} in each row of rocpd_memory_copy, {found}")
+            yield failed(Reason.MISSING, f"Expected a value of {column} in each row of rocpd_{table}, {found}")
 
 
 def _two_names(tables: Tables) -> Findings:
@@ -138,7 +140,7 @@ def _against_symbols(tables: Tables, kernels: Columns) -> Findings:
     symbols["agent_id"] = look_up(objects["id"], objects["agent_id"], symbols["code_object_id"], NULL)
     for column in ("agent_id", *_SEGMENTS):
         expected = look_up(symbols["id"], symbols[column], ids, NULL)
-        found = kernels[column] if column in kernels else tables.integers("kernel_dispatch", column)[column]
+        found = kernels[column]
         wrong = (found < expected if column in _SEGMENTS else found != expected) & (found != NULL) & (expected != NULL)
         if len(rows := np.flatnonzero(wrong)):
             wanted = f"at least the {_SEGMENTS[column]} of its symbol" if column in _SEGMENTS else "its code's agent"

@@ -12,8 +12,8 @@ from harness.run.discovery import Process
 from harness.run.events import rows_file
 from harness.run.ledger import FIRST_COLUMNS
 from harness.run.run import Run
-from harness.simulate.sweep.source import Changes, Row, Source, Table, slug
-from harness.simulate.sweep.sources.ledger import Ledger
+from harness.simulate.sweep.source import Changes, Row, Source, Table
+from harness.simulate.sweep.sources.ledger import Ledger, kind_of
 
 
 class Events(Source):
@@ -41,7 +41,7 @@ class Events(Source):
             columns = [*FIRST_COLUMNS, *(f"field.{name}" for name in table.get("fields", ()))]
             for _ in range(table["rows"]):
                 self._rows.append(row := Row({column: next(words) for column in columns}, number))
-                kinds[f"event:{slug(table['kind'])}"].append(row)
+                kinds[f"event:{kind_of(table)}"].append(row)
         return [Table(kind, rows, ("start", "end")) for kind, rows in kinds.items()]
 
     def write(self, changes: Changes, path: Path) -> None:

@@ -1,10 +1,13 @@
 """The workload's ledger. A field that can be changed unnoticed is one that nothing is compared with."""
 
 from pathlib import Path
+from typing import Any
 
 from harness.run.discovery import Process
+from harness.run.ledger import HOST
 from harness.run.run import Run
 from harness.simulate.sweep.json_source import JsonSource
+from harness.simulate.sweep.source import Row, slug
 
 
 class Ledger(JsonSource):
@@ -16,3 +19,13 @@ class Ledger(JsonSource):
     def files(cls, run: Run, process: Process) -> list[Path]:
         number = process[0].number
         return [path for path, ledger in run.ledger_files.items() if number in (None, ledger.pid, ledger.rank)][:1]
+
+    def table_of(self, row: Row) -> str:
+        is_of_events = row.place[:1] == ("events",) and len(row.place) > 1
+        return super().table_of(row) + (f":{kind_of(self.document['events'][row.place[1]])}" if is_of_events else "")
+
+
+def kind_of(events: dict[str, Any]) -> str:
+    """HIP does a copy within one GPU with a kernel, of which a profiler knows less than of a copy."""
+    ends = {events.get("labels", {}).get(end) for end in ("source", "destination")}
+    return slug(events["kind"]) + (".within_a_gpu" if len(ends) == 1 and ends.isdisjoint({None, HOST}) else "")

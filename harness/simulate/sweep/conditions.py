@@ -1,0 +1,48 @@
+"""What a reason may ask of a fault and of the file that it is in."""
+
+import re
+from typing import Any
+
+from harness.simulate.sweep.faults import Generated
+
+_OF_WORK = re.compile(r"slice:\w*(kernel_dispatch|memory_copy|memory_allocat\w+|hip_stream).*")
+
+
+def is_empty(fault: Generated) -> bool:
+    return all(value in (None, 0, "", "{}", "null") for value in column_of(fault))
+
+
+def is_of_the_runtime(fault: Generated) -> bool:
+    names = [row.values["name"] for changes in fault.changes.values() for row in changes if "name" in row.values]
+    return bool(names) and all(name.startswith("__amd_rocclr_") for name in names)
+
+
+def is_unsupported(fault: Generated) -> bool:
+    return set(column_of(fault)) == {0xFFFF}
+
+
+def events_are_alike(fault: Generated) -> bool:
+    tables = {table.name: table for source in fault.changes for table in source.tables}
+    kind = fault.table.name.partition(":")[2]
+    events = {tuple({**row.values, "id": None}.items()) for row in tables[f"event:{kind}"].rows}
+    return len(events) == 1 and f"arg:{kind}" not in tables
+
+
+def joins_no_work(fault: Generated) -> bool:
+    tables = (table for source in fault.changes for table in source.tables if _OF_WORK.fullmatch(table.name))
+    flows = {row.values.get(fault.edit.column) for table in tables for row in table.rows} - {None}
+    return flows.isdisjoint(row.values[fault.edit.column] for row in fault.edit.changes)
+
+
+def has_a_parent(fault: Generated) -> bool:
+    return all("parent_uuid" in row.values for row in fault.edit.changes)
+
+
+def holds_no_event(fault: Generated) -> bool:
+    rows = [row for source in fault.changes for table in source.tables for row in table.rows]
+    used = {row.values.get(column) for row in rows for column in ("track", "parent_uuid")}
+    return used.isdisjoint(row.values["uuid"] for row in fault.edit.changes)
+
+
+def column_of(fault: Generated) -> list[Any]:
+    return [row.values.get(fault.edit.column) for row in fault.table.rows]
