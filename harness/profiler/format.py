@@ -56,7 +56,7 @@ class Format:
         raise NotImplementedError
 
     def lookalike(self, path: Path) -> Lookalike | None:
-        """What a claimed file really is, if not of this format."""
+        """What a claimed file really is, if not of this format. A file whose members have keys is not asked."""
         return None
 
     def read(self, path: Path, progress: Progress | None, *, columns: bool) -> Recording:

@@ -36,6 +36,8 @@ class Artifact(Struct, frozen=True):
     """How many processes share the file."""
     answers_sql: bool = True
     """SQL is put to a merged file as a whole, and so through only one of its processes."""
+    contents: tuple[Member, ...] = ()
+    """The processes that discovery found in the whole file."""
 
     @property
     def label(self) -> str:
@@ -118,7 +120,7 @@ def artifacts_among(files: Sequence[Path], top: Path) -> list[Artifact]:
 def by_process(artifacts: Iterable[Artifact]) -> list[Process]:
     timelines = timeline_formats()
     firsts = (
-        Artifact(timelines[one.format].files(one.path)[0], one.format) for one in artifacts if one.format in timelines
+        replace(one, path=timelines[one.format].files(one.path)[0]) for one in artifacts if one.format in timelines
     )
     own_files, members = _split(list(dict.fromkeys(firsts)))
     folders = grouped(own_files, lambda one: one.path.parent)
@@ -133,14 +135,13 @@ def is_merged(artifact: Artifact) -> bool:
 
 def _split(artifacts: list[Artifact]) -> tuple[list[Artifact], list[Artifact]]:
     """The files of single processes, and those members of merged files that no other file already stands for."""
-    contents = {one: formats()[one.format].members(one.path) for one in artifacts}
-    own_files = [one for one in artifacts if len(contents[one]) < 2]
-    seen = {member.key for one in own_files for member in contents[one]}
+    own_files = [one for one in artifacts if len(one.contents) < 2]
+    seen = {member.key for one in own_files for member in one.contents}
     members: list[Artifact] = []
-    for file, own in contents.items():
-        new = [member for member in own if member.key not in seen]
+    for file in artifacts:
+        new = [member for member in file.contents if member.key not in seen]
         seen.update(member.key for member in new)
-        members += (replace(file, member=member, members=len(own), answers_sql=member is new[0]) for member in new)
+        members += (Artifact(file.path, file.format, one, len(file.contents), one is new[0]) for one in new)
     return own_files, members
 
 
@@ -239,16 +240,21 @@ def _sniff(path: Path, *, named: bool) -> Artifact | Lookalike:
         return Lookalike("unreadable")
     for format in formats().values():
         if format.claims(path, head):
-            other = format.lookalike(path)
-            return other if other and (named or other.certain or not by_name) else Artifact(path, format.name)
+            artifact = _with_contents(path, format.name)
+            other = None if any(member.key for member in artifact.contents) else format.lookalike(path)
+            return other if other and (named or other.certain or not by_name) else artifact
     is_text = head.startswith((b"\xff\xfe", b"\xfe\xff")) or not re.search(rb"[\x00-\x08\x0e-\x1a]", head)
     cut_off = any(format.signature.startswith(head) for format in formats().values())
     if named and is_text and not cut_off and not (by_name and formats()[by_name].is_report):
         return Lookalike("a text file")
     by_suffix = next((name for name, one in formats().items() if named and one.suffix == path.suffix.lower()), None)
     if name := by_name or by_suffix:
-        return Artifact(path, name)
+        return _with_contents(path, name)
     return Lookalike("a file of an unknown kind" if head else "an empty file")
+
+
+def _with_contents(path: Path, format: str) -> Artifact:
+    return Artifact(path, format, contents=tuple(formats()[format].members(path)))
 
 
 def _naturally(name: str) -> list[str]:
