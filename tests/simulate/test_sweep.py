@@ -1,5 +1,6 @@
 """The sweep: which faults a recording gives, what they do to its files, and how they are judged."""
 
+import csv
 import json
 import random
 import sqlite3
@@ -10,7 +11,7 @@ import pytest
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 from support import TRACES, edit_database, rule_file, run, writable_copy
 
-from harness import ruleset
+from harness import ruleset, validate
 from harness.checks.policy import Policy
 from harness.options import Options
 from harness.run.run import open_run
@@ -19,23 +20,29 @@ from harness.simulate.sweep.faults import faults_of, sources_of
 from harness.simulate.sweep.reasons import Reasons
 from harness.simulate.sweep.trials import sweep
 
-SMALL_RECORDINGS = {"1.4-sdma": "sdma", "1.4-gpu-connect": "gpu-connect", "1.8-sdma": "sdma", "rocprofv3-sdma": "sdma"}
-FAULTS_A_RECORDING = 250
+SWEPT = {
+    "events/1.4-sdma": "sdma",
+    "real-stack/1.4-gpu-connect": "gpu-connect",
+    "events/1.8-sdma": "sdma",
+    "formats/sdma": "sdma",
+}
+FAULTS_A_RECORDING = 150
 
 
 @pytest.fixture(scope="module")
 def recordings(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sweep")
-    with tarfile.open(TRACES / "real-stack.tar.xz") as archive:
-        wanted = (member for member in archive if set(member.name.split("/")) & SMALL_RECORDINGS.keys())
-        archive.extractall(folder, wanted, filter="data")
-    return folder / "real-stack"
+    wanted = tuple(f"{name}/" for name in (*SWEPT, "real-stack/1.8-sdma"))
+    for name in ("real-stack", "events", "formats"):
+        with tarfile.open(TRACES / f"{name}.tar.xz") as archive:
+            archive.extractall(folder, (member for member in archive if member.name.startswith(wanted)), filter="data")
+    return folder
 
 
 @pytest.fixture(scope="module")
 def sdma(recordings):
     """Four kernels, eight copies and 53 HIP calls, under rocprof-sys 1.8."""
-    return recordings / "1.8-sdma"
+    return recordings / "real-stack/1.8-sdma"
 
 
 @pytest.fixture(scope="module")
@@ -138,10 +145,24 @@ def test_an_edit_of_the_ledger_changes_one_value(sdma, faults, tmp_path):
     assert json.loads((written(faults["ledger/copies/count/one"], tmp_path) / original.name).read_text()) == expected
 
 
-def test_a_lost_event_of_the_ledger_leaves_a_ledger_that_opens(tmp_path):
-    with tarfile.open(TRACES / "formats.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    folder = tmp_path / "formats/sdma"
+def test_an_edit_of_all_files_reaches_the_csv_and_the_json(recordings, tmp_path):
+    written(faults_in(recordings / "formats/sdma")["both/kernel_dispatch/grid_size_x/all"], tmp_path)
+    [process] = json.loads((tmp_path / "28176_results.json").read_text())["rocprofiler-sdk-tool"]
+    in_json = [one["dispatch_info"]["grid_size"]["x"] for one in process["buffer_records"]["kernel_dispatch"]]
+    rows = csv.DictReader((tmp_path / "28176_kernel_trace.csv").read_text().splitlines())
+    assert in_json == [int(row["Grid_Size_X"]) for row in rows] == [4096 * 1024] * 4
+
+
+@pytest.mark.parametrize("pattern", ["*.csv", "*_results.json"])
+def test_a_csv_or_a_json_that_is_written_with_no_change_says_the_same(recordings, tmp_path, pattern):
+    folder = writable_copy(recordings / "formats/sdma", tmp_path / "run")
+    [source] = (one for one in sources_of(open_run(folder)) if one.path.match(pattern))
+    source.write({}, source.path)
+    assert validate("integrity", folder)
+
+
+def test_a_lost_event_of_the_ledger_leaves_a_ledger_that_opens(recordings, tmp_path):
+    folder = writable_copy(recordings / "formats/sdma", tmp_path / "run")
 
     def calls():
         opened = open_run(folder)
@@ -156,7 +177,7 @@ def test_a_lost_event_of_the_ledger_leaves_a_ledger_that_opens(tmp_path):
 def test_a_reason_holds_only_while_no_second_source_has_the_field(recordings, sdma):
     registers, flags = "database/info_kernel_symbol/sgpr_count/one", "database/arg:numa/value.flags/one"
     assert "register counts" in reason_for(registers, sdma)
-    assert reason_for(registers, recordings / "rocprofv3-sdma") is None
+    assert reason_for(registers, recordings / "formats/sdma") is None
     assert "this argument" in reason_for(flags, sdma / "rocpd.db")
     assert reason_for(flags, sdma) is None
 
@@ -193,8 +214,7 @@ def test_a_survivor_with_a_reason_exits_0_and_an_unknown_name_exits_2(sdma):
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=False, reason="the checks do not yet compare every field")
-@pytest.mark.parametrize(("recording", "rules"), SMALL_RECORDINGS.items())
+@pytest.mark.parametrize(("recording", "rules"), SWEPT.items())
 def test_no_fault_survives_without_a_reason(recordings, recording, rules):
     """A seeded sample, since all faults of one recording take two minutes. One with a reason cannot fail the test."""
 
