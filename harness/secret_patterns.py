@@ -27,11 +27,15 @@ _VALUE = (
 )
 _NAME = r"(?<![\w-])(?<!\$\{)(?P<name>[A-Za-z_-][\w-]{0,63})"
 _NAMED_VALUES = (
-    rf"{_NAME}(?=(?:=| = ){_VALUE})",  # NAME=value, --name=value
-    rf"(?=--){_NAME}(?= +(?!-){_VALUE})",  # --name value
-    rf"""{_NAME}(?=\\?["'] *: *{_VALUE})""",  # JSON
-    rf"(?=(?i:[\w-]{{0,32}}(?:auth|authorization|cookie|[-_]key|token|password|secret):)){_NAME}(?=: *{_VALUE})",
+    ("=", rf"{_NAME}(?=(?:=| = ){_VALUE})"),  # NAME=value, --name=value
+    ("--", rf"(?=--){_NAME}(?= +(?!-){_VALUE})"),  # --name value
+    (":", rf"""{_NAME}(?=\\?["'] *: *{_VALUE})"""),  # JSON
+    (
+        ":",
+        rf"(?=(?i:[\w-]{{0,32}}(?:auth|authorization|cookie|[-_]key|token|password|secret):)){_NAME}(?=: *{_VALUE})",
+    ),
 )
+"""Each is slow to compile, and follows the text without which it cannot match."""
 _KNOWN_SHAPES = (
     ("PASSWORD", r"://[^/\s:@]*:(?!\d+/|['\"]*\$\{)(\S+)@"),
     ("TOKEN", r"\bBearer +(?![$'\"*])([\w.~+/=-]{6,})"),
@@ -70,7 +74,7 @@ def in_argument(previous: str, word: str) -> Iterator[Place]:
 
 
 def in_text(text: str) -> Iterator[Place]:
-    for pattern in _NAMED_VALUES:
+    for pattern in (pattern for needed, pattern in _NAMED_VALUES if needed in text):
         for found in re.finditer(pattern, text):
             group = next(group for group in ("double", "single", "bare") if found[group] is not None)
             if is_secret(found["name"], found[group]):

@@ -1,5 +1,6 @@
 """The installed commands. They import the rest themselves, so that Ctrl-C during start-up ends quietly too."""
 
+import gc
 import io
 import os
 import sys
@@ -61,3 +62,5 @@ def _run(module: str, command: str) -> None:
         load(module, command)()
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+    finally:
+        gc.freeze()  # Python would sweep all that the command made, only to exit

@@ -83,16 +83,17 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     @stored_column
     def call(self) -> Ints:
         """The row of each one's HIP call. Where HSA is traced too, work joins an HSA call within that one."""
-        rows, inner = self._row_among(self.hip_calls), self.hsa_calls
-        if len(inner) and len(calls := self.hip_calls):
+        rows = self._row_among(calls := self.hip_calls)
+        if len(calls) and (through_hsa := (rows == NONE) & (self.hsa_call != NONE)).any():
+            inner = self.hsa_calls[self.hsa_call[through_hsa]]
             begun = calls.start.searchsorted(inner.start, side="right")
             around = last_before(inner.lane, begun, calls.lane, np.ones(len(calls), bool))
             around[calls.end[around] < inner.start] = NONE
-            rows = np.where((rows == NONE) & (self.hsa_call != NONE), around[self.hsa_call], rows)
+            rows[through_hsa] = around
         return rows
 
     def _row_among(self, calls: Spans) -> Ints:
-        if not len(calls):
+        if not (len(calls) and len(self)):
             return np.broadcast_to(NONE, len(self))
         rows, found = find(self.ids_of(calls), self.ids)
         return np.where(found & (self.ids != UNKNOWN), rows.astype(np.int32, copy=False), NONE)

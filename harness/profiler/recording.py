@@ -201,7 +201,7 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
 
     def metric(self, name: str, gpu: int | None = None) -> list[Series]:
         """The series of one metric, of one GPU or of all."""
-        return [series for series in self._by_metric.get(name, ()) if gpu is None or series.gpu == gpu]
+        return list(self._by_metric.get(name, ()) if gpu is None else self._by_metric_and_gpu.get((name, gpu), ()))
 
     @cached_property
     def sampled_gpus(self) -> set[int | None]:
@@ -214,3 +214,7 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
     @cached_property
     def _by_metric(self) -> dict[str, list[Series]]:
         return grouped(self.series, lambda series: series.metric)
+
+    @cached_property
+    def _by_metric_and_gpu(self) -> dict[tuple[str, int | None], list[Series]]:
+        return grouped(self.series, lambda series: (series.metric, series.gpu))

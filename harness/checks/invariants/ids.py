@@ -78,8 +78,8 @@ def _flow_unique(work: Work, context: Context) -> Violations:
 @OF_WORK.add("calls", "work-has-call", Reason.ORPHAN, "each kernel and copy to have the id of a call")
 def _work_has_call(work: Work, context: Context) -> Violations:
     lone = (work.ids != UNKNOWN) & (work.call == NONE) & (work.hsa_call == NONE)
-    if len(work.hsa_calls):
-        lone |= (work.call == NONE) & (work.hsa_call != NONE) & _follows_a_hole(work)
+    if (of_hsa_alone := (work.call == NONE) & (work.hsa_call != NONE)).any():
+        lone |= of_hsa_alone & _follows_a_hole(work)
     if lone.any():
         lone &= work.pauses.holding(work.ids) == NONE
     if (offloaded := work.spans.having("name", lambda name: name.startswith(_OPENMP))).any():
