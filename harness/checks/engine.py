@@ -129,7 +129,8 @@ def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple
     crash = known_crash(facts)
     results = [replace(one, id="launch") for one in (crash, *beside_a_known_crash(facts))] if crash else []
     applied, unapplied = {key for kept in partials for key in kept.findings}, []
-    for place, check in enumerate(_with_guards(rules)):
+    for place, check in enumerate(checks := _with_guards(rules)):
+        is_guard = place < len(checks) - len(rules.checks)
         found = _of_the_run(check, facts)
         if check.format and check.format not in facts.run.formats and _could_have(check.format, facts):
             # The check did not run, so this says nothing about any one of its invariants.
@@ -138,9 +139,9 @@ def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple
             for format in (None, *profiler_formats()):
                 found += _joined(check, (place, format), partials, facts) if (place, format) in applied else ()
             found = found or _attributed(check.with_nothing_to_read(facts), check, facts)
-        if check not in rules.checks and not (_is_on_the_ending(check) and _ending_is_the_test(rules, facts)):
+        if is_guard and not (_is_on_the_ending(check) and _ending_is_the_test(rules, facts)):
             found = [result for result in found if result.status != Status.PASS]
-        elif not found and check in rules.checks:
+        elif not (found or is_guard):
             unapplied.append(check.id)
         results += (result for result in found if not (crash and check.follows_from_a_crash(result)))
     if len(unapplied) == len(rules.checks) and all(result.status == Status.WARN for result in results):

@@ -96,7 +96,7 @@ def _moving(series: Sequence[Series]) -> dict[int | None, tuple[int, int]]:
     """When each GPU's total first and last rose."""
     moving: dict[int | None, tuple[int, int]] = {}
     for one in series:
-        if len(rises := one.times[1:][np.diff(one.values) > 0]):
+        if len(rises := one.times[1:][one.values[1:] > one.values[:-1]]):
             first, last = moving.get(one.gpu, (int(rises[0]), int(rises[-1])))
             moving[one.gpu] = min(first, int(rises[0])), max(last, int(rises[-1]))
     return moving

@@ -54,7 +54,7 @@ def clocks_apart(recording: Recording, facts: Facts) -> Findings:
         calls = calls[~before_main]
     polls = [series.times for series in recording.series if series.metric in BY_NAME and len(series.times)]
     if run := program_region(recording):
-        for times in polls:
+        for times in (times for times in polls if times[0] < run[0] - _SECOND or times[-1] > run[1] + _SECOND):
             if (strays := np.count_nonzero((times < run[0] - _SECOND) | (times > run[1] + _SECOND))) > len(times) / 2:
                 where = f"outside the program's region, the middle one {outside(int(times[len(times) // 2]), run)}"
                 yield failed(

@@ -204,6 +204,10 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
         return list(self._by_metric.get(name, ()) if gpu is None else self._by_metric_and_gpu.get((name, gpu), ()))
 
     @cached_property
+    def sample_count(self) -> int:
+        return sum(len(series.times) for series in self.series)
+
+    @cached_property
     def sampled_gpus(self) -> set[int | None]:
         return {series.gpu for series in self.series if len(series.values)}
 

@@ -22,8 +22,9 @@ def sentinels(metric: str, values: NDArray[np.float64], low: float, high: float)
         found |= (np.abs(values) == 2.0**63) | ((values == -1) & (metric != "gpu.temperature"))
     # Unlike an XGMI link, the one PCIe link of a working GPU does not rest.
     accumulates = known.accumulates and (metric in XGMI_TOTALS or low < high)
+    lowest, highest = low * 0.99, high * 1.01
     for bits, all_ones in _ALL_ONES:
-        if low * 0.99 <= all_ones <= high * 1.01 and (same := np.abs(values - all_ones) <= all_ones * 1e-12).any():
+        if lowest <= all_ones <= highest and (same := np.abs(values - all_ones) <= all_ones * 1e-12).any():
             found |= same & (bits >= known.bits or _stands_out(values, same, accumulates, bits))
     return found
 

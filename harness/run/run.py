@@ -129,8 +129,8 @@ class Run(Struct, frozen=True, eq=False, dict=True):
 
     def name_of(self, file: Path | Artifact | Recording) -> str:
         """From the run's folder. A process of a merged file is named after it, as in `merged.db (process 7)`."""
-        path = file if isinstance(file, Path) else file.path.parent / (file.label or file.path.name)
-        return path.name if path.parent == self.folder else os.path.relpath(path, self.folder)
+        path, name = (file, file.name) if isinstance(file, Path) else (file.path, file.label or file.path.name)
+        return name if path.parent == self.folder else os.path.relpath(path.parent / name, self.folder)
 
 
 def open_run(path: str | os.PathLike[str]) -> Run:

@@ -85,8 +85,7 @@ class HealthCheck(RecordingCheck, frozen=True, kw_only=True):
         if self.health == "complete" and not failures and cut_traces.could_hide_a_cut(recording, facts):
             yield from cut_traces.by_other_sources(recording, facts)
             return
-        samples = sum(len(series.times) for series in recording.series)
-        content = f"{counted(len(recording.spans), 'span')} and {counted(samples, 'sample')}"
+        content = f"{counted(len(recording.spans), 'span')} and {counted(recording.sample_count, 'sample')}"
         success = _SUCCESS[self.health].format(content=content) if _has_subject(self, recording) else None
         is_of_the_file = self.health in ("complete", "sound", "no-loss")
         found = (

@@ -71,6 +71,8 @@ def _matches(rule: TableCheck, schema: Table) -> dict[str, str]:
         for name, _, text in schema.rows
         if (name == rule.name if rule.name else name.startswith(rule.name_prefix or ""))
     }
+    if len(matches) < 2:
+        return matches
     # A prefix such as `rocpd_region` is not about a user's `rocpd_region_old`.
     own = {name for table in filter(None, map(_OF_A_PROCESS.fullmatch, tables)) for name in (table[0], table[1])}
     return {name: matches[name] for name in matches if name in own or not name.startswith("rocpd_")} or matches

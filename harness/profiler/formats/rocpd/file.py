@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import cached_property, partial
 from itertools import count
@@ -51,9 +51,18 @@ class DatabaseFile:
         return Pages(self._descriptor, self.size)
 
     def ask(self, statement: str) -> list[Any]:
+        try:
+            return self._ask(statement, str)  # much quicker, but it takes only valid UTF-8
+        except sqlite3.OperationalError as error:
+            if not str(error).startswith("Could not decode"):
+                raise
+        return self._ask(statement, partial(bytes.decode, errors="replace"))
+
+    def _ask(self, statement: str, text_factory: Callable[[bytes], str]) -> list[Any]:
         """Our own statements take steps in proportion to the file, unless a virtual table hides an endless view."""
         rounds, most = count(1), (_BASE_STEPS + _STEPS_A_BYTE * self.size) // _STEPS_A_ROUND
         with self.lend(statement) as connection:
+            connection.text_factory = text_factory
             connection.set_progress_handler(lambda: next(rounds) > most, _STEPS_A_ROUND)
             try:
                 return connection.execute(statement).fetchall()
@@ -79,7 +88,6 @@ class DatabaseFile:
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._address, uri=True, check_same_thread=False)
-        connection.text_factory = partial(bytes.decode, errors="replace")
         weakref.finalize(self, connection.close)
         return connection
 

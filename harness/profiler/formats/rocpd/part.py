@@ -115,7 +115,8 @@ class _Paged(Part):
             alike = self._file.pages.first_alike(stretch, self._places(columns))
         except NotPlain:
             return super().texts(stretch, columns)
-        firsts = distinct(alike)
+        if not len(firsts := distinct(alike)):
+            return [], alike
         return self._by_rowid(_as_text(columns), firsts), firsts.searchsorted(alike)
 
     def _select(self, terms: Sequence[str], stretch: Stretch) -> list[Any]:

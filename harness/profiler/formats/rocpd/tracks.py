@@ -49,9 +49,11 @@ class Tracks:
                 return
 
     def _by_counter(self) -> dict[tuple[str, int | None], np.ndarray]:
-        names = dict(self._tables.rows("string", "id", "CAST(string AS TEXT)", where="string GLOB 'device_*'"))
+        used = np.flatnonzero(self._totals[0])
+        wanted = f"id IN ({','.join(map(str, self._name_ids[used].tolist()))}) AND string GLOB 'device_*'"
+        names = dict(self._tables.rows("string", "id", "CAST(string AS TEXT)", where=wanted))
         found: dict[tuple[str, int | None], np.ndarray] = defaultdict(lambda: np.zeros(2))
-        for row in np.flatnonzero(self._totals[0]).tolist():
+        for row in used.tolist():
             if match := _NAME.match(names.get(int(self._name_ids[row]), "")):
                 found[identify(match["counter"]).metric, match["gpu"] and int(match["gpu"])] += self._totals[:, row]
         return found
