@@ -74,6 +74,7 @@ class Scanner:
         self, wanted: NDArray[np.bool_], by_slice: list[str], by_set: list[str], ignored: list[str], /
     ) -> tuple[_Numbers, _Numbers, NDArray[np.int32], NDArray[np.int32], NDArray[np.int32], list[bytes]]:
         """The members of `AnnotationColumns` in details.h, in order."""
+    def may_have_annotation(self, name: bytes, /) -> bool: ...
     def first_flows(self, wanted: NDArray[np.bool_], /) -> NDArray[np.int64]:
         """By slice. Empty where none has one."""
     def flows(self, starts: NDArray[np.int64], durations: NDArray[np.int64], /) -> list[tuple[int, int]]: ...

@@ -247,6 +247,14 @@ AnnotationColumns read_columns(const Trace& trace, const std::function<bool(uint
   return std::move(builder.columns);
 }
 
+bool may_have_annotation(const Trace& trace, Bytes name) {
+  const Strings& interned = trace.annotation_strings;
+  bool found = std::find(interned.begin(), interned.end(), name) != interned.end();
+  const auto look = [&](const AnnotatedEvents::Event& event) { found = event.bytes.find(name) != Bytes::npos; };
+  trace.annotated.for_each([&](uint32_t) { return !found; }, look);
+  return found;
+}
+
 std::vector<int64_t> first_flows(const Trace& trace, const std::function<bool(uint32_t)>& wanted) {
   std::vector<int64_t> flows;
   trace.annotated.for_each(wanted, [&](const AnnotatedEvents::Event& event) {

@@ -56,6 +56,9 @@ constexpr int64_t kAbsent = -1;
 
 AnnotationColumns read_columns(const Trace& trace, const std::function<bool(uint32_t slice)>& wanted, const Keys& keys);
 
+// False if no annotation can have this name. It decodes none, and so is quicker than reading their columns.
+bool may_have_annotation(const Trace& trace, Bytes name);
+
 // Each slice's first flow id. Empty where none has one.
 std::vector<int64_t> first_flows(const Trace& trace, const std::function<bool(uint32_t slice)>& wanted);
 

@@ -91,6 +91,11 @@ nb::object flow_column(const Scanner& self, Wanted wanted) {
   return array_of(without_the_gil([&] { return first_flows(self.trace, among(wanted)); }));
 }
 
+bool may_have(const Scanner& self, nb::bytes name) {
+  const Bytes wanted(name.c_str(), name.size());
+  return without_the_gil([&] { return may_have_annotation(self.trace, wanted); });
+}
+
 constexpr const char* kKinds[] = {"int", "uint", "bool", "pointer", "real", "string"};
 
 nb::list arguments(const Scanner& self, Wanted wanted) {
@@ -245,6 +250,7 @@ NB_MODULE(_scanner, module) {
       .def("arguments", arguments)
       .def("argument_table", argument_table)
       .def("columns", columns)
+      .def("may_have_annotation", may_have)
       .def("first_flows", flow_column)
       .def("flows", flows)
       .def("stats", stats);
