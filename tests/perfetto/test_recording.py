@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from support import DATA, TRACES, needs_shared
-from trace_bytes import BEGIN, COUNTER, END, INSTANT, REAL, event, packet, trace
+from trace_bytes import BEGIN, CLEARED, COUNTER, END, INSTANT, REAL, event, packet, trace
 
 from harness.profiler.formats.perfetto.reader import read_trace
 
@@ -100,3 +100,13 @@ def test_reading_does_not_pay_for_importing_protobuf():
         "read_trace(pathlib.Path(sys.argv[1])); sys.exit('google.protobuf' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, TRACES / "gpu-connect-legacy/perfetto-trace.proto"], check=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "parent"), [({"name": "ancestor_id"}, 7), ({"name_iid": 1}, 7), ({"name": "corr_id"}, -1)]
+)
+def test_a_parent_is_read_whether_or_not_its_key_is_interned(read, name, parent):
+    keys = [{"iid": 1, "name": "ancestor_id"}] if "name_iid" in name else []
+    first = packet(sequence_flags=CLEARED, interned_data={"debug_annotation_names": keys})
+    begin = event(BEGIN, 10, name="call", debug_annotations=[{**name, "uint_value": 7}])
+    assert read(trace(first, begin, event(END, 20))).spans.column("parent").tolist() == [parent]

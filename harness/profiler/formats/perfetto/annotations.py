@@ -64,16 +64,26 @@ class Annotations:
             annotated="correlation" in self._by_slice,
         )
 
-    def column(self, name: Column, ids: Codes | slice = slice(None)) -> Narrow:
+    def column(self, name: Column, ids: Codes | None = None) -> Narrow:
+        """Without `ids`, of all slices."""
+
+        def selected(whole: Narrow) -> Narrow:
+            return whole if ids is None else gathered(whole, ids)
+
         if keys := self._unread.pop(name, None):
             others = [key for key in _keys(_BY_SLICE | _BY_SET | _WIDE) if key not in keys]
             columns, *_ = self._scanner.columns(self._wanted, list(keys), [], [*others, *_NEVER_READ])
             _keep(self._by_slice, {name: keys}, dict(zip(keys, columns, strict=True)))
         if name in self._by_set:
-            return gathered(self._by_set[name], self.table.set_of_span[ids])
+            return gathered(self._by_set[name], selected(self.table.set_of_span))
         if name in self._by_slice:
-            return self._by_slice[name][ids]
-        return np.broadcast_to(np.int8(UNKNOWN), len(self.table.set_of_span))[ids]
+            return selected(self._by_slice[name])
+        return np.broadcast_to(np.int8(UNKNOWN), len(self.table.set_of_span if ids is None else ids))
+
+
+def may_note(scanner: Scanner, name: Column) -> bool:
+    """False if no slice can have this one of the wide columns. It is much quicker than reading the annotations."""
+    return any(scanner.may_have_annotation(key.encode()) for key in _WIDE[name])
 
 
 def _keys(columns: _Spellings) -> list[str]:

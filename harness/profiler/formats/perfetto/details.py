@@ -11,7 +11,7 @@ from harness.memory import Store, stored_column
 from harness.profiler.columns import distinct, first_known, gathered, look_up, narrowed
 from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints, Mask, Narrow
 from harness.profiler.formats.perfetto._scanner import Scanner
-from harness.profiler.formats.perfetto.annotations import Annotations
+from harness.profiler.formats.perfetto.annotations import Annotations, may_note
 from harness.profiler.formats.perfetto.tables import decode
 from harness.profiler.names import is_sampled, is_scratch_name
 
@@ -40,6 +40,8 @@ class TraceDetails(Details):
         if name in ("gpu", "thread", "process", "correlation", "flow", "track_stream"):
             whole: Narrow = getattr(self, f"_{name}")
             return gathered(whole, ids).astype(np.int64, copy=False)
+        if name == "parent" and not self._may_note_parents:
+            return np.full(len(ids), UNKNOWN, np.int64)
         values = self._noted(name, ids).astype(np.int64, copy=False)
         if name in ("noted_start", "noted_end") and self._clock_offset:
             return np.where(values == UNKNOWN, UNKNOWN, values + self._clock_offset)
@@ -74,6 +76,11 @@ class TraceDetails(Details):
     def _annotations(self) -> Annotations:
         return Annotations(self._scanner, self._not_sampled())
 
+    @cached_property
+    def _may_note_parents(self) -> bool:
+        """A trace with no GPU work may need no other annotation."""
+        return "_annotations" in vars(self) or may_note(self._scanner, "parent")
+
     @stored_column
     def _flow(self) -> Narrow:
         """Read by itself, since the checks of a trace with no GPU work need no annotation."""
@@ -81,9 +88,9 @@ class TraceDetails(Details):
             return narrowed(flows)
         return np.full(self._count, UNKNOWN, np.int8)
 
-    def _noted(self, name: Column, ids: Codes | slice = slice(None)) -> Narrow:
+    def _noted(self, name: Column, ids: Codes | None = None) -> Narrow:
         if name in _AGENT_LABELS and (labelled := self._labelled(name, "Agent")) is not None:
-            return labelled[ids]
+            return labelled if ids is None else labelled[ids]
         return self._annotations.column(name, ids)
 
     @cached_property
