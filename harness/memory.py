@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from harness.errors import HarnessError
 
 Column = TypeVar("Column", bound=NDArray[Any])
+Value = TypeVar("Value")
 
 _SMALL_BYTES = 16 << 20
 _COLUMNS_AT_THE_PEAK = 128
@@ -27,10 +28,16 @@ def address_space_cap() -> int | None:
     return None if cap == resource.RLIM_INFINITY else cap
 
 
+def share_one_heap() -> None:
+    """glibc would give each new thread a heap of its own, where no other can use what that thread has freed."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
+
+
 # glibc reserves 64 MiB for each thread's heap, but only where that fits, so a higher cap could leave less for data.
 # This runs on import, because it must come before the first thread.
-if address_space_cap() and (_mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-    _mallopt(_M_ARENA_MAX, 1)
+if address_space_cap():
+    share_one_heap()
 
 
 def free_memory() -> int:
@@ -81,8 +88,13 @@ def stored_column(compute: Callable[[Any], Column]) -> Column:
     return cast(Column, _StoredColumn(compute))
 
 
+def stored(compute: Callable[[Any], Value]) -> Value:
+    """For any slow value. Before Python 3.12, `cached_property` makes threads take turns even on different objects."""
+    return cast(Value, _StoredColumn(compute))
+
+
 class _StoredColumn:
-    def __init__(self, compute: Callable[[Any], NDArray[Any]]) -> None:
+    def __init__(self, compute: Callable[[Any], Any]) -> None:
         self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__
 
     def __get__(self, owner: object, _: type | None = None) -> Any:

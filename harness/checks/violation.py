@@ -62,6 +62,7 @@ def faults_or_pass(outcomes: Iterable[Outcome], success: str | None = None) -> O
             examined[one.noun] = max(examined.get(one.noun, 0), count)
         elif len(one.wrong):
             unchecked.append(one.invariant)
+        del one  # it holds whole columns, which would stay while the next is worked out
     yield from faults
     if not faults and (success or examined):
         text = success or f"no fault in {listed(counted(count, noun) for noun, count in examined.items())}"

@@ -152,7 +152,8 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         stream_waits = (self.named(hip.waits_for_stream) & timed) | blocking_copies
         first = np.full(len(self), NONE, np.int32)
         for rows in self._waits(timed, blocking_copies, stream_waits):
-            self._take_the_sooner(first, np.where(timed, rows, NONE))
+            if rows.max(initial=NONE) != NONE:
+                self._take_the_sooner(first, np.where(timed, rows, NONE))
         return first
 
     def _take_the_sooner(self, first: Narrow, rivals: Narrow) -> None:
@@ -184,8 +185,9 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
 
     def _through_the_null_stream(self, blocking_copies: Mask) -> Narrow:
         """Work on the null stream begins only when the device's streams that were made without flags are done."""
+        if not (on_null := blocking_copies & (self.handle == 0) & ~self.named(hip.is_per_thread)).any():
+            return np.full(len(self), NONE, np.int32)
         plain = self.named("hipStreamCreate".__eq__) | (self.number("flags") == 0)
-        on_null = blocking_copies & (self.handle == 0) & ~self.named(hip.is_per_thread)
         waits = first_after(self.device, self.next_row, self.chosen_device, on_null)
         return np.where((self._creation != NONE) & plain[self._creation], waits, NONE)
 
@@ -194,7 +196,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
 
         `waits` has, for each call that uses an event, the call that returns only once the event is reached.
         """
-        if not (records := self.named(hip.records_event) & timed).any():
+        if not users.any() or not (records := self.named(hip.records_event) & timed).any():
             return np.full(len(self), NONE, np.int32)
         events = self._handles("event")
         following = first_after(events, self.next_row, events, records | users)
@@ -206,6 +208,8 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         """The thread asked for an error's name before it made another such call."""
         lanes = self.spans.lane
         asks = self.named(hip.names_an_error) & (self.spans.argument("hipError", "hip_error", parse=hip.error) != 0)
+        if not asks.any():
+            return np.asarray(asks)
         following = first_after(lanes, self.next_row, lanes, asks | alike)
         return np.asarray((following != NONE) & asks[following])
 

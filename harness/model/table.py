@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from harness.model.domains import Domain
 from harness.model.schema import TABLES, Field, FieldName
-from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
+from harness.profiler.details import UNKNOWN, Column, Ints, Mask, Narrow
 from harness.profiler.recording import Conventions
 from harness.profiler.spans import Spans
 
@@ -42,16 +42,18 @@ class Table(Struct, frozen=True, eq=False):
     @property
     def end(self) -> Ints:
         """Slices that overlap on one track swap their ends, so an annotation has the true one."""
-        noted = self.spans.column("noted_end")
-        return np.where(noted == UNKNOWN, self.spans.end, noted)
+        return self._or_the_end("noted_end")
+
+    def _or_the_end(self, name: Column) -> Ints:
+        times = self.spans.column(name)
+        np.add(self.spans.start, self.spans.duration, out=times, where=times == UNKNOWN)
+        return times
 
     def readings(self, edge: str) -> tuple[Ints, Ints]:
         """The earliest and the latest time of each start or end, in a source that has readings around its events."""
-        start, end = self.spans.start, self.spans.end
-        inner = self.spans.column("latest_start" if edge == "start" else "earliest_end")
         if edge == "start":
-            return start, np.where(inner == UNKNOWN, end, inner)
-        return np.maximum(start, inner), end
+            return self.spans.start, self._or_the_end("latest_start")
+        return np.maximum(self.spans.start, self.spans.column("earliest_end")), self.spans.end
 
     @property
     def has_an_end(self) -> Mask:

@@ -1,13 +1,12 @@
 """A process's kernels and copies, each joined to its HIP call."""
 
-from functools import cached_property
 from typing import cast
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from harness.memory import stored_column
+from harness.memory import stored, stored_column
 from harness.model.calls import Calls
 from harness.profiler import hip
 from harness.profiler.columns import NONE, blocks, distinct, find, gathered, last_before, neighbours, numbered, repeats
@@ -44,7 +43,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     def hip_calls(self) -> Spans:
         return self.traced_calls.spans
 
-    @cached_property
+    @stored
     def hsa_calls(self) -> Spans:
         return self.recording.spans[self.is_other & self.recording.spans.having("category", is_hsa_call)]
 
@@ -53,11 +52,11 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         """Those of HSA calls, markers and the like."""
         return self.recording.spans[self.is_other].correlation_id
 
-    @cached_property
+    @stored
     def calls(self) -> Calls:
         return replace(self.traced_calls, pauses=self.pauses.starts)
 
-    @cached_property
+    @stored
     def by_flows(self) -> bool:
         """A trace without annotations has no ids, and only its flows join a call to its work."""
         return self.conventions.has_flows and bool((self.spans.correlation_id == UNKNOWN).all())
@@ -185,7 +184,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
             (waited_by != NONE) & (calls.tracing_interval == calls.tracing_interval[waited_by]) & ~calls.captured
         )
 
-    @cached_property
+    @stored
     def pauses(self) -> "Pauses":
         calls = self.hip_calls
         ids = calls.correlation_id

@@ -12,6 +12,7 @@ from harness.profiler.details import UNKNOWN, Codes, Ints, Mask, Narrow
 NONE = -1
 """In a column of rows."""
 _ROWS_IN_A_BLOCK = 1 << 17
+_SMALL_CODE = 512
 
 
 def find(ids: Narrow, wanted: Narrow) -> tuple[Narrow, Mask]:
@@ -25,14 +26,14 @@ def find(ids: Narrow, wanted: Narrow) -> tuple[Narrow, Mask]:
     else:
         order = np.argsort(ids, kind="stable")
         rows = order.take(np.searchsorted(ids[order], wanted), mode="clip")
-    return rows, ids[rows] == wanted
+    return rows, gathered(ids, rows) == wanted
 
 
 def look_up(ids: Narrow, values: Narrow, wanted: Narrow, absent: int = UNKNOWN) -> Ints:
     if not len(ids):
         return np.full(len(wanted), absent)
     rows, found = find(ids, wanted)
-    return np.where(found, values[rows].astype(np.int64, copy=False), absent)
+    return np.where(found, gathered(values, rows).astype(np.int64, copy=False), absent)
 
 
 def first_known(columns: Sequence[Narrow]) -> Narrow:
@@ -42,13 +43,21 @@ def first_known(columns: Sequence[Narrow]) -> Narrow:
 
 def numbered(*columns: NDArray[Any]) -> Codes:
     """One number for each distinct row of these columns, counting from 0 in sorted order."""
-    numbers = _ranks(columns[0])
-    for ranks in map(_ranks, columns[1:]):
-        if highest := int(ranks.max(initial=0)):
-            combined = np.multiply(numbers, highest + 1, dtype=np.int64)
-            combined += ranks
-            numbers = _ranks(combined)
-    return numbers
+    numbers = columns[0]
+    for codes in map(_small, columns[1:]):
+        if highest := int(codes.max(initial=0)):
+            numbers = _small(numbers)
+            fits = (int(numbers.max()) + 1) * (highest + 1) < 2**31
+            numbers = np.multiply(numbers, highest + 1, dtype=np.int32 if fits else np.int64)
+            numbers += codes
+    return _ranks(numbers)
+
+
+def _small(column: NDArray[Any]) -> NDArray[Any]:
+    """Numbers from 0 that sort as the column does. A long column of a few small codes will do as it is."""
+    if len(column) > _ROWS_IN_A_BLOCK and column.dtype.kind == "i" and 0 <= column.min() <= column.max() < _SMALL_CODE:
+        return column
+    return _ranks(column)
 
 
 def _ranks(column: NDArray[Any]) -> Codes:
@@ -133,10 +142,16 @@ def tally(codes: Narrow) -> Ints:
 def in_time_order(start: Ints, end: Ints) -> Ints:
     """Of those that start together, the longest comes first. They are few, and only they are sorted twice."""
     order = np.argsort(start, kind="stable")
-    _, counts = runs(start[order])
-    tied = np.repeat(counts > 1, counts)
-    order[tied] = order[tied][np.lexsort((-end[order[tied]], start[order[tied]]))]
+    rows = order[places := tied(start[order])]
+    order[places] = rows[np.lexsort((-end[rows], start[rows]))]
     return order
+
+
+def tied(ordered: Ints) -> Ints:
+    """The rows of a sorted column whose value another row has too."""
+    as_the_last = np.zeros(len(ordered) + 1, bool)
+    np.equal(ordered[1:], ordered[:-1], out=as_the_last[1:-1])
+    return np.flatnonzero(as_the_last[1:] | as_the_last[:-1])
 
 
 def depths(start: Ints, end: Ints, lane: Codes) -> Codes:

@@ -126,14 +126,19 @@ class ArgumentTable(Struct, frozen=True, dict=True):
 
     def parsed(self, names: Sequence[str], ids: Codes, parse: Callable[[str], int]) -> Ints:
         """Each span's argument of one of these names, as a number. Each distinct value is parsed once."""
+        by_set = self.parsed_by_set(names, parse)
+        return np.full(len(ids), UNKNOWN) if by_set is None else by_set[self.set_of_span[ids]]
+
+    def parsed_by_set(self, names: Sequence[str], parse: Callable[[str], int]) -> Ints | None:
+        """None if no set has such an argument."""
         codes = [code for name in names for code in self._codes_by_name.get(name, ())]
         if not codes:
-            return np.full(len(ids), UNKNOWN)
+            return None
         numbers, wanted = np.full(len(self.pairs), UNKNOWN), np.zeros(len(self.pairs), bool)
         numbers[codes], wanted[codes] = [parse(self.pairs[code][1] or "") for code in codes], True
         rows, by_set = wanted[self.pair], np.full(self.set_count, UNKNOWN)
         by_set[self.set[rows]] = numbers[self.pair[rows]]
-        return by_set[self.set_of_span[ids]]
+        return by_set
 
     @cached_property
     def _codes_by_name(self) -> dict[str, list[int]]:
@@ -158,7 +163,7 @@ class Details:
     def arguments(self, ids: Codes) -> list[Arguments]:
         return [{} for _ in ids]
 
-    def numeric_arguments(self, ids: Codes) -> Iterator[tuple[str, Ints]]:
+    def numeric_arguments(self, ids: Codes) -> Iterator[tuple[str, Narrow]]:
         """For a source that has arguments as numbers, and not as text: each name, and its column."""
         return iter(())
 

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from harness.memory import Store
-from harness.profiler.columns import depths, in_time_order, numbered
+from harness.profiler.columns import gathered, in_time_order, numbered
 from harness.profiler.details import Arguments, ArgumentTable, Codes, Column, Details, Ints, Narrow
 from harness.profiler.spans import Spans, SpanTable
 
@@ -48,16 +48,14 @@ def listed_spans(
     first_id: int = 0,
 ) -> Spans:
     """`name` and `category` are indices into `strings`. The records may be in any order."""
-    order = in_time_order(start, end)
-    start, end, lanes = start[order], end[order], numbered(lane)[order]
+    order = in_time_order(start, end).astype(np.int32)
     columns = Store(
-        name=name[order].astype(np.int32),
-        category=category[order].astype(np.int32),
-        start=start,
-        duration=end - start,
+        name=gathered(name, order).astype(np.int32, copy=False),
+        category=gathered(category, order).astype(np.int32, copy=False),
+        duration=gathered(end - start, order),
+        start=gathered(start, order),
         unclosed=np.zeros(len(start), bool),
-        depth=depths(start, end, lanes),
-        lane=lanes,
-        id=order.astype(np.int32) + first_id,
+        lane=gathered(numbered(lane), order),
+        id=order + first_id,
     )
     return Spans(SpanTable(strings, columns, details))

@@ -10,15 +10,16 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from harness.memory import Store
-from harness.profiler.columns import gathered, tally
-from harness.profiler.details import Arguments, Codes, Column, Details, Ints, Mask, Narrow
+from harness.memory import Store, stored_column
+from harness.profiler.columns import depths, gathered, tally
+from harness.profiler.details import UNKNOWN, Arguments, Codes, Column, Details, Ints, Mask, Narrow
 from harness.profiler.names import direction_of
 from harness.text import moment
 
 _BOOT_NS, _SHORTEST_UPTIME_NS = 10**6, 5 * 10**9
 _MOST_ROWS_KEPT = 4_000_000
 """A larger selection copies a column each time that it is asked for, and so holds far less memory."""
+_RARELY_USED, _MOST_ROWS_KEPT_OF_RARE = ("category", "depth", "lane"), 100_000
 
 
 class SpanTable(Struct, frozen=True, eq=False):
@@ -26,7 +27,8 @@ class SpanTable(Struct, frozen=True, eq=False):
 
     strings: Sequence[str]
     columns: Store
-    """`name`, `category`, `start`, `duration`, `unclosed`, `depth`, `lane`, and `id` unless that is a span's row."""
+    """`name`, `category`, `start`, `duration`, `unclosed` and `lane`; `id` unless that is a span's row; and `depth`
+    unless that follows from the times."""
     details: Details
 
 
@@ -51,6 +53,8 @@ class Spans:
         return len(self._table.columns["start"] if self._rows is None else self._rows)
 
     def __getitem__(self, rows: Mask | NDArray[np.integer[Any]] | slice) -> Spans:
+        if not isinstance(rows, slice) and rows.dtype == bool and len(rows) == len(self) and rows.all():
+            return self  # with the columns that it has copied
         if self._rows is not None:
             return Spans(self._table, self._rows[rows])
         if isinstance(rows, slice):
@@ -64,7 +68,7 @@ class Spans:
             return self._kept[name]
         whole = self._table.columns[name]
         column = whole if self._rows is None else gathered(whole, self._rows)
-        if len(column) <= _MOST_ROWS_KEPT:
+        if len(column) <= (_MOST_ROWS_KEPT_OF_RARE if name in _RARELY_USED else _MOST_ROWS_KEPT):
             self._kept[name] = column
         return column
 
@@ -96,6 +100,8 @@ class Spans:
 
     @property
     def depth(self) -> Codes:
+        if "depth" not in (columns := self._table.columns):
+            columns["depth"] = depths(columns["start"], columns["start"] + columns["duration"], columns["lane"])
         return self._selected("depth")
 
     @property
@@ -170,7 +176,12 @@ class Spans:
 
     def argument(self, *names: str, parse: Callable[[str], int]) -> Ints:
         """The argument of one of these names, as the number that `parse` makes of it."""
-        return self.details.argument_table().parsed(names, self.id, parse)
+        by_set = self.details.argument_table().parsed_by_set(names, parse)
+        return np.full(len(self), UNKNOWN) if by_set is None else gathered(by_set, self._argument_sets)
+
+    @stored_column
+    def _argument_sets(self) -> Narrow:
+        return gathered(self.details.argument_table().set_of_span, self.id)
 
     def having(self, column: Literal["name", "category"], test: Callable[[str], object]) -> Mask:
         """Which spans' name or category passes the test: `spans[spans.having("name", str.isupper)]`."""

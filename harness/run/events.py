@@ -1,17 +1,21 @@
 """`ledger-HOST-PID.bin`: the rows of a ledger's events, as columns."""
 
 from collections.abc import Callable, Sequence
+from io import BytesIO
 from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 
 from harness.files import why_not_to_read
-from harness.profiler.details import UNKNOWN, Ints
+from harness.profiler.columns import narrowed
+from harness.profiler.details import UNKNOWN, Ints, Narrow
 from harness.run.ledger import FIRST_COLUMNS, EventTable
 from harness.text import counted
 
 _WORD = np.dtype("<i8")
+_ROWS_AT_ONCE = 8192
+"""So many stay in the processor's cache while their columns are taken out."""
 
 
 def rows_file(ledger_file: Path) -> Path:
@@ -52,23 +56,33 @@ class Events:
 
     def __getitem__(self, name: str) -> Ints:
         """One of the first columns, which every table has."""
-        return self._column(lambda table: FIRST_COLUMNS.index(name))
+        return self.first_columns(name)[0]
+
+    def first_columns(self, *names: str) -> list[Ints]:
+        """Several of those, in one pass over the file."""
+        return self._columns(len(names), lambda table: list(map(FIRST_COLUMNS.index, names)))
 
     def field(self, name: str) -> Ints:
         """-1 stands where a table has no such field."""
-        return self._column(
-            lambda table: len(FIRST_COLUMNS) + table.fields.index(name) if name in table.fields else None
-        )
+        return self._columns(
+            1, lambda table: [len(FIRST_COLUMNS) + table.fields.index(name)] if name in table.fields else []
+        )[0]
 
-    def by_table(self, value: Callable[[EventTable], int]) -> Ints:
+    def by_table(self, value: Callable[[EventTable], int]) -> Narrow:
         """For each row, a number that follows from its table, such as a code for its name."""
-        return np.repeat(np.array(list(map(value, self.tables)), np.int64), [table.rows for table in self.tables])
+        values = narrowed(np.array(list(map(value, self.tables)), np.int64))
+        return np.repeat(values, [table.rows for table in self.tables])
 
-    def _column(self, position: Callable[[EventTable], int | None]) -> Ints:
-        column, row = np.full(len(self), UNKNOWN), 0
-        for table, offset in self._stored:
-            if (index := position(table)) is not None:
-                words = np.fromfile(self._path, _WORD, table.rows * table.width, offset=offset)
-                column[row : row + table.rows] = words[index :: table.width]
-            row += table.rows
-        return column
+    def _columns(self, count: int, positions: Callable[[EventTable], list[int]]) -> list[Ints]:
+        columns, row = [np.full(len(self), UNKNOWN) for _ in range(count)], 0
+        with self._path.open("rb") if self._stored else BytesIO() as file:
+            for table, offset in self._stored:
+                file.seek(offset)
+                indices = positions(table)
+                for first in range(0, table.rows if indices else 0, _ROWS_AT_ONCE):
+                    rows = min(_ROWS_AT_ONCE, table.rows - first)
+                    words = np.frombuffer(file.read(rows * table.width * _WORD.itemsize), _WORD)
+                    for column, index in zip(columns, indices, strict=True):
+                        column[row + first : row + first + rows] = words[index :: table.width]
+                row += table.rows
+        return columns

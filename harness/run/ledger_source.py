@@ -9,6 +9,7 @@ import numpy as np
 
 from harness.model.source import Source
 from harness.profiler import hip
+from harness.profiler.columns import gathered, narrowed
 from harness.profiler.details import UNKNOWN, Codes, Column, Details, Ints, Mask, Narrow
 from harness.profiler.listed import listed_spans
 from harness.profiler.names import plain_call_name
@@ -26,7 +27,7 @@ CATEGORIES = {
 }
 """For each kind of event, a category of its domain. A ledger does not say which API recorded a region."""
 
-_Columns = Mapping[Column, Callable[[], Ints]]
+_Columns = Mapping[Column, Callable[[], Narrow]]
 
 
 class _EventDetails(Details):
@@ -34,15 +35,17 @@ class _EventDetails(Details):
         self._events, self._columns = events, columns
 
     def column(self, name: Column, ids: Codes) -> Ints:
-        return self._columns[name]()[ids] if name in self._columns else super().column(name, ids)
+        if name not in self._columns:
+            return super().column(name, ids)
+        return gathered(self._columns[name](), ids).astype(np.int64, copy=False)
 
     def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Narrow:
         return np.stack([self._events.field(f"{name}.{axis}")[ids] for axis in "xyz"], axis=1)
 
-    def numeric_arguments(self, ids: Codes) -> Iterator[tuple[str, Ints]]:
+    def numeric_arguments(self, ids: Codes) -> Iterator[tuple[str, Narrow]]:
         calls = (table for table in self._events.tables if table.kind == "call")
         for name in dict.fromkeys(name for table in calls for name in table.fields):
-            yield name, self._events.field(name)[ids]
+            yield name, gathered(narrowed(self._events.field(name)), ids)
 
 
 def ledger_source(
@@ -59,10 +62,11 @@ def ledger_source(
     spelling = {plain_call_name(name): name for name in recorded}
     strings = [name if name in recorded else spelling.get(plain_call_name(name), name) for name in names]
     places = _Places(run, ledger, other)
-    details = _EventDetails(events, {"thread": lambda: events["thread"], **_columns(kind, events, places, run, ledger)})
-    codes, category = events.by_table(lambda table: names[_name(table)]), np.full(len(events), len(names), np.int32)
-    times = events["start"], events["end"]
-    spans = listed_spans([*strings, CATEGORIES[kind]], codes, category, *times, events["thread"], details)
+    start, end, threads = events.first_columns("start", "end", "thread")
+    threads = narrowed(threads)
+    details = _EventDetails(events, {"thread": lambda: threads, **_columns(kind, events, places, run, ledger)})
+    codes, category = events.by_table(lambda table: names[_name(table)]), events.by_table(lambda _: len(names))
+    spans = listed_spans([*strings, CATEGORIES[kind]], codes, category, start, end, threads, details)
     conventions = Conventions(
         own_numbering=places.own_numbering | {"stream"},
         has_arguments=False,
@@ -114,13 +118,13 @@ class _Places:
 
 
 def _columns(kind: str, events: Events, places: _Places, run: Run, ledger: Ledger) -> _Columns:
-    def place(numbers: Mapping[str, int], label: str) -> Ints:
+    def place(numbers: Mapping[str, int], label: str) -> Narrow:
         return events.by_table(lambda table: numbers.get(table.labels.get(label, "").lower(), UNKNOWN))
 
     def field(name: str) -> Callable[[], Ints]:
         return partial(events.field, name)
 
-    def where(is_known: Callable[[], Mask], column: Callable[[], Ints]) -> Callable[[], Ints]:
+    def where(is_known: Callable[[], Mask], column: Callable[[], Narrow]) -> Callable[[], Ints]:
         return lambda: np.where(is_known(), column(), UNKNOWN)
 
     def address(end: str) -> Callable[[], Ints]:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from harness.cores import LARGE_BYTES, ahead, cores, stop_if_abandoned
 from harness.errors import HarnessError
-from harness.memory import address_space_cap, free_memory
+from harness.memory import address_space_cap, free_memory, share_one_heap
 from harness.profiler.recording import Recording
 from harness.run.discovery import Artifact, Process
 from harness.run.run import Run
@@ -46,6 +46,8 @@ def each_process(
     def work(process: Process, progress: Progress) -> T:
         is_large = min(artifact.size for artifact in process) >= LARGE_BYTES
         threads = _threads(_workers(len(process), _size(process))) if is_large else 1
+        if threads > 1:
+            share_one_heap()
         try:
             return reduce(_read(process, progress, columns, threads), threads)
         except MemoryError as error:

@@ -24,7 +24,7 @@ def diff(first: Source, second: Source, tables: Collection[str], tolerances: Tol
         yield from _unpaired(one, rows, other, second)
         yield from _unpaired(other, other_rows, one, first)
         if len(rows):
-            one, other = one[rows], other[other_rows]
+            one, other = _in_order(one, rows), _in_order(other, other_rows)
             yield from differing_times(one, other, tolerances)
             yield from differing_fields(one, other)
 
@@ -76,6 +76,11 @@ def _table(source: Source, domain: Domain, other: Source) -> Table:
     names = {name for table in elsewhere if domain in (UNLISTED, table.domain) for name in table.spans.count_by("name")}
     named = unlisted.spans.having("name", names.__contains__)
     return replace(unlisted[~named if domain == UNLISTED else named], domain=domain)
+
+
+def _in_order(table: Table, rows: Narrow) -> Table:
+    """Usually those are all its rows as they stand, and no column has to be copied again."""
+    return table if len(rows) == len(table) and (rows[1:] > rows[:-1]).all() else table[rows]
 
 
 def _unpaired(table: Table, paired: Narrow, other: Table, other_source: Source) -> Iterator[Violation]:

@@ -14,7 +14,7 @@ from harness.model.schema import ON_THE_HOST, Field
 from harness.model.table import Table
 from harness.profiler import hip
 from harness.profiler.columns import distinct, minority, numbered
-from harness.profiler.details import UNKNOWN, Ints, Mask, in_decimal
+from harness.profiler.details import UNKNOWN, Mask, Narrow, in_decimal
 from harness.profiler.names import is_same_kernel, without_descriptor_suffix
 
 _BACKTRACE = re.compile(r"frame#\d+")
@@ -160,10 +160,11 @@ def _spelling(arguments: dict[str, str | None], name: str) -> object:
     return in_decimal(arguments[name]) if name in arguments else ...
 
 
-def _differing_number(name: str, first: Table, second: Table, expected: Ints) -> Violation:
+def _differing_number(name: str, first: Table, second: Table, expected: Narrow) -> Violation:
     """Writers differ in which arguments they store, but each treats all calls of a function alike."""
     found = second.spans.argument(name.partition(".")[0], parse=partial(hip.value, name))
-    wrong = (found != expected) & np.isin(first.spans.name, first.spans.name[found != UNKNOWN])
+    if (wrong := found != expected).any():
+        wrong &= np.isin(first.spans.name, first.spans.name[found != UNKNOWN])
     values = (lambda row, own=own: f"{name} {own[row]}" for own in (expected, found))
     return difference(first, second, "arguments", wrong, *values)
 

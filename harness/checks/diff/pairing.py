@@ -96,7 +96,8 @@ def _by_readings(first: Table, second: Table) -> Pairs:
     """Pairs a row with the first like it that starts within its readings, and the rest in order if as many are left."""
     start, end, found = first.spans.start, first.spans.end, second.spans.start
     if len(found) == len(start) and ((start <= found) & (found <= end)).all() and (end[:-1] < start[1:]).all():
-        return np.arange(len(start)), np.arange(len(start))  # the usual case, which has only one answer
+        in_order = np.arange(len(start), dtype=np.int32)  # the usual case, which has only one answer
+        return in_order, in_order
     partner, is_free, names = np.full(len(first), NONE), np.ones(len(second), bool), shared_names(first, second)
     for key in _KEYS_WITHIN_READINGS:
         if len(rows := np.flatnonzero(partner == NONE)) and is_free.any():

@@ -10,7 +10,7 @@ from harness.checks.diff.fields import difference
 from harness.checks.violation import Violation
 from harness.model.schema import ON_THE_HOST
 from harness.model.table import Table
-from harness.profiler.columns import distinct, tally
+from harness.profiler.columns import blocks, distinct, tally
 from harness.profiler.details import Ints, Mask
 from harness.text import duration
 
@@ -39,7 +39,9 @@ EXACT = Tolerances(1_000, 0, 0, 0)
 def differing_times(first: Table, second: Table, tolerances: Tolerances) -> Iterator[Violation]:
     if first.conventions.has_readings:
         yield _outside_readings(first, second, "start", second.spans.start, tolerances)
-        yield _outside_readings(first, second, "end", np.where(second.has_an_end, second.end, first.end), tolerances)
+        ends_found, has_none = second.end, ~second.has_an_end
+        ends_found[has_none] = first[has_none].end
+        yield _outside_readings(first, second, "end", ends_found, tolerances)
         return
     starts, ends = (first.spans.start, second.spans.start), (first.end, second.end)
     have_ends = first.has_an_end & second.has_an_end
@@ -62,10 +64,12 @@ def differing_times(first: Table, second: Table, tolerances: Tolerances) -> Iter
 def _outside_readings(first: Table, second: Table, edge: str, times: Ints, tolerances: Tolerances) -> Violation:
     """The profiler reads its clock between the two readings, however busy the machine is."""
     earliest, latest = first.readings(edge)
-    beyond = np.maximum(earliest - times, times - latest)
+    beyond, is_early = np.empty(len(first), np.int64), times < earliest
+    for block in blocks(len(first)):
+        beyond[block] = np.maximum(earliest[block] - times[block], times[block] - latest[block])
 
     def detail(row: int) -> str:
-        return f"{edge}s {duration(beyond[row])} too {'early' if times[row] < earliest[row] else 'late'}"
+        return f"{edge}s {duration(beyond[row])} too {'early' if is_early[row] else 'late'}"
 
     found = difference(first, second, edge, beyond > tolerances.exact)
     expectation = f"each {first.domain.noun} to {edge} between the {first.source}'s readings of the clock"

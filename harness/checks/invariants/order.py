@@ -43,7 +43,7 @@ def _work_after_call(work: Work, context: Context) -> Violations:
 def _work_before_wait(work: Work, context: Context) -> Violations:
     if len(work):
         wait = work.of_call(work.waited_by, NONE)
-        late, awaited = work.end - work.hip_calls.end[wait], (wait != NONE) & ~work.spans.unclosed
+        late, awaited = work.end - work.hip_calls[wait].end, (wait != NONE) & ~work.spans.unclosed
         yield _late_by(work, late, context.limits["max_clock_skew_ns"], awaited, "ends {} too late")
 
 

@@ -15,7 +15,7 @@ from harness.checks.timeline import before_the_process, clocks_apart, far_outsid
 from harness.checks.violation import Outcomes, Violation
 from harness.model.domains import domain_of
 from harness.model.source import Source
-from harness.profiler.columns import neighbours, numbered, repeats
+from harness.profiler.columns import neighbours, numbered, repeats, tied
 from harness.profiler.details import UNKNOWN, Mask
 from harness.profiler.names import category_kind
 from harness.profiler.spans import Spans
@@ -77,9 +77,7 @@ def _event_has_name(source: Source, context: Context) -> Violations:
 def _event_once(source: Source, context: Context) -> Violations:
     """Sampled call stacks rightly repeat a frame with the same times."""
     for spans in _all_events(source):
-        tied, repeated = np.zeros(len(spans) + 1, dtype=bool), np.zeros(len(spans), bool)
-        np.equal(spans.start[1:], spans.start[:-1], out=tied[1:-1])
-        rows = np.flatnonzero(tied[1:] | tied[:-1])
+        rows, repeated = tied(spans.start), np.zeros(len(spans), bool)
         rows = rows[_is_call_or_work(spans[rows]) & (spans[rows].duration > 0)]
         twins = spans[rows]
         repeated[rows] = repeats(numbered(twins.start, twins.duration, twins.name, twins.lane))

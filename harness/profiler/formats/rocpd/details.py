@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from harness.memory import stored_column
-from harness.profiler.columns import first_known, look_up, narrowed
+from harness.profiler.columns import first_known, gathered, look_up, narrowed
 from harness.profiler.details import (
     UNKNOWN,
     Arguments,
@@ -55,6 +55,9 @@ _OTHERWISE_KNOWN = re.compile(
 )
 _HAS_AN_ID = "typeof(id) = 'integer'"
 _READ_ANYWAY = (("event", "id"), ("arg", "event_id"), *((table, "tid") for table in RECORD_TABLES))
+_SIZES = [f"{name}_size_{axis}" for name in ("grid", "workgroup") for axis in "xyz"]
+_OF_WORK = [*(column for column, _ in _OWN_COLUMNS.values()), *_SIZES, "agent_id", "src_agent_id", "dst_agent_id"]
+_READ_TOGETHER = {"event": ["stack_id", "parent_stack_id"], **dict.fromkeys(_ON_A_GPU, _OF_WORK)}
 
 
 class DatabaseDetails(Details):
@@ -76,9 +79,9 @@ class DatabaseDetails(Details):
             return self._through("info_kernel_symbol", _OF_THE_SYMBOL[name], self._own("kernel_id", ids, _KERNELS))
         match name:
             case "correlation":
-                return self._correlation[ids].astype(np.int64)
+                return gathered(self._correlation, ids).astype(np.int64, copy=False)
             case "parent":
-                return look_up(self._whole("event", "id"), self._whole("event", "parent_stack_id"), self._events[ids])
+                return gathered(self._parent, ids).astype(np.int64, copy=False)
             case "thread":
                 return self._through("info_thread", "tid", self._own("tid", ids, *RECORD_TABLES))
             case "agent" | "source" | "destination":
@@ -121,13 +124,21 @@ class DatabaseDetails(Details):
 
     @stored_column
     def _correlation(self) -> Narrow:
-        stack_ids = self._whole("event", "stack_id")
-        return narrowed(look_up(self._whole("event", "id"), stack_ids, self._events))
+        return self._of_events("stack_id")
+
+    @stored_column
+    def _parent(self) -> Narrow:
+        return self._of_events("parent_stack_id")
+
+    def _of_events(self, column: str) -> Narrow:
+        return narrowed(look_up(self._whole("event", "id"), self._whole("event", column), self._events))
 
     @cached_property
     def _argument_table(self) -> ArgumentTable:
         with self._reading():
-            return read_arguments(self._tables, self._whole("arg", "event_id"), self._events)
+            table = read_arguments(self._tables, self._whole("arg", "event_id"), self._events)
+        self._loaded.pop(("arg", "event_id"), None)  # the longest column of all, and nothing else needs it
+        return table
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -146,7 +157,8 @@ class DatabaseDetails(Details):
         found = np.full(len(ids), UNKNOWN)
         for table in tables:
             if (inside := self._are_in(table, ids)).any():
-                found[inside] = self._whole(table, column)[ids[inside] - self._ids[table].start]
+                rows = slice(None) if inside.all() else np.flatnonzero(inside)
+                found[rows] = gathered(self._whole(table, column), ids[rows] - self._ids[table].start)
         return found
 
     def _are_in(self, table: str, ids: Codes) -> Mask:
@@ -162,8 +174,18 @@ class DatabaseDetails(Details):
     def _whole(self, table: str, column: str) -> Narrow:
         if (table, column) not in self._loaded:
             with self._reading():
-                self._loaded[table, column] = _kept(self._tables.integers(table, column)[column])
+                self._load(table, column)
         return self._loaded[table, column]
+
+    def _load(self, table: str, column: str) -> None:
+        """A pass over a table's pages costs more than the columns that it takes out."""
+        others = (name for name in _READ_TOGETHER.get(table, ()) if (table, name) not in self._loaded)
+        names = sorted({column, *self._tables.column_names(table).intersection(others)})
+        parts: dict[str, list[Narrow]] = {name: [np.empty(0, np.int8)] for name in names}
+        for stretch in self._tables.stretches(table, *parts):
+            for name, values in stretch.items():
+                parts[name].append(_kept(values))
+        self._loaded.update(((table, name), np.concatenate(own)) for name, own in parts.items())
 
 
 def _kept(column: Ints) -> Narrow:
