@@ -13,7 +13,7 @@ from harness.model.domains import domain_of
 from harness.model.schema import ON_THE_HOST, Field
 from harness.model.table import Table
 from harness.profiler import hip
-from harness.profiler.columns import distinct, minority, numbered
+from harness.profiler.columns import distinct, minority, narrowed, numbered
 from harness.profiler.details import UNKNOWN, Mask, Narrow, in_decimal
 from harness.profiler.names import is_same_kernel, without_descriptor_suffix
 
@@ -73,7 +73,7 @@ def _column(table: Table, field: Field, other: Table) -> NDArray[Any] | None:
         return None
     if values.ndim > 1 and (table.conventions.sizes_are_products or other.conventions.sizes_are_products):
         return np.where(values[:, 0] == UNKNOWN, UNKNOWN, values.prod(axis=1) % 2**32)
-    return values
+    return narrowed(values)
 
 
 def _differing_field(field: Field, first: Table, second: Table, one: NDArray[Any], other: NDArray[Any]) -> Violation:

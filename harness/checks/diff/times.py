@@ -10,7 +10,7 @@ from harness.checks.diff.fields import difference
 from harness.checks.violation import Violation
 from harness.model.schema import ON_THE_HOST
 from harness.model.table import Table
-from harness.profiler.columns import blocks, distinct, tally
+from harness.profiler.columns import blocks, distinct, narrowed, tally
 from harness.profiler.details import Ints, Mask
 from harness.text import duration
 
@@ -64,12 +64,12 @@ def differing_times(first: Table, second: Table, tolerances: Tolerances) -> Iter
 def _outside_readings(first: Table, second: Table, edge: str, times: Ints, tolerances: Tolerances) -> Violation:
     """The profiler reads its clock between the two readings, however busy the machine is."""
     earliest, latest = first.readings(edge)
-    beyond, is_early = np.empty(len(first), np.int64), times < earliest
-    for block in blocks(len(first)):
-        beyond[block] = np.maximum(earliest[block] - times[block], times[block] - latest[block])
+    is_early = times < earliest
+    by_block = (np.maximum(earliest[own] - times[own], times[own] - latest[own]) for own in blocks(len(first)))
+    beyond = np.concatenate([narrowed(distances.clip(min=0)) for distances in by_block])
 
     def detail(row: int) -> str:
-        return f"{edge}s {duration(beyond[row])} too {'early' if is_early[row] else 'late'}"
+        return f"{edge}s {duration(int(beyond[row]))} too {'early' if is_early[row] else 'late'}"
 
     found = difference(first, second, edge, beyond > tolerances.exact)
     expectation = f"each {first.domain.noun} to {edge} between the {first.source}'s readings of the clock"
