@@ -112,7 +112,7 @@ def _places(text: str, path: Path) -> Iterator[tuple[Place, int]]:
         if word in ("}", "]"):
             place.pop()
         elif at_member:
-            place[-1] = place[-1] + 1 if isinstance(place[-1], int) else json.loads(word)
+            place[-1] = place[-1] + 1 if isinstance(place[-1], int) else _key(word)
             yield tuple(place), token.start()
         if word in ("{", "["):
             place.append("" if word == "{" else -1)
@@ -121,6 +121,10 @@ def _places(text: str, path: Path) -> Iterator[tuple[Place, int]]:
         if word in ("NaN", "Infinity", "-Infinity"):
             raise _error_at(path, text, token.start(), f"{word} is not JSON; give a number")
         at_member = word in ("{", "[", ",")
+
+
+def _key(quoted: str) -> str:
+    return str(json.loads(quoted)) if "\\" in quoted else quoted[1:-1]
 
 
 def _where(path: Path, text: str, offset: int) -> str:

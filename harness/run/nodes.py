@@ -6,14 +6,13 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 _OUR_JOB_FILES = {"job.log", "job.json"}
-_JOB_LOG = re.compile(r".*\.(log|out|err|[oe]\d+)|(std(out|err)|log|out(put)?)(\.txt)?|core(\.\d+)?", re.IGNORECASE)
+_JOB_LOG = r"(?i).*\.(log|out|err|[oe]\d+)|(std(out|err)|log|out(put)?)(\.txt)?|core(\.\d+)?"
 _ADDRESS = r"\d{1,3}(\.\d{1,3}){3}"
-_NO_NODE = re.compile(
-    r"(.*[-_])?(log|plot|report|result|figure|image|doc|note|script|rule|config|archive|backup|artifact|output)s?"
+_NO_NODE = (
+    r"(?i)(.*[-_])?(log|plot|report|result|figure|image|doc|note|script|rule|config|archive|backup|artifact|output)s?"
     r"|(.*[-_])?([jx]unit|xml|json|csv|html|coverage|summary|history|baselines?|data|(py|c)?tests?|testing)"
     r"|tmp|temp|scratch|cache|build|bin|old|out|ci|latest|last|current|previous|lost\+found|__pycache__"
-    rf"|(?!{_ADDRESS}$)[\d_.-]{{8,}}",
-    re.IGNORECASE,
+    rf"|(?!{_ADDRESS}$)[\d_.-]{{8,}}"
 )
 
 
@@ -74,7 +73,7 @@ def _is_a_nodes_link(link: Path, top: Path, peers: list[str]) -> bool:
     alike = [peer for peer in peers if _shape(peer) == _shape(link.name)]
     target = Path(os.path.realpath(link))
     if not os.path.exists(link):  # noqa: PTH110
-        words = link.name.isalpha() and not _NO_NODE.fullmatch(link.name) and any(map(str.isalpha, peers))
+        words = link.name.isalpha() and not re.fullmatch(_NO_NODE, link.name) and any(map(str.isalpha, peers))
         return bool(alike) or words
     is_another_nodes = any(target.is_relative_to(link.parent.resolve() / peer) for peer in alike)
     return is_another_nodes or (bool(alike) and not target.is_relative_to(top.resolve()))
@@ -85,13 +84,13 @@ def _is_a_node(folder: Path, peers: list[str], shapes: set[str]) -> bool:
     names = {child.name for child in folder.iterdir()}
     if names & _OUR_JOB_FILES:
         return True
-    if not peers or _NO_NODE.fullmatch(folder.name):
+    if not peers or re.fullmatch(_NO_NODE, folder.name):
         return False
     if _shape(folder.name) in shapes:
         return True
     is_a_word_among_numbers = not re.search(r"\d", folder.name) and all(re.search(r"\d", peer) for peer in peers)
     files = (name for _, _, own in os.walk(folder) for name in own if not name.startswith("."))
-    return not is_a_word_among_numbers and all(map(_JOB_LOG.fullmatch, files))
+    return not is_a_word_among_numbers and all(re.fullmatch(_JOB_LOG, file) for file in files)
 
 
 def _shape(name: str) -> str:

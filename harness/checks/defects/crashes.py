@@ -4,7 +4,7 @@ from harness.checks.defects.matching import breaking, with_defect
 from harness.profiler.defects import DEFECTS
 from harness.result import Finding, Reason
 from harness.run.facts import Facts
-from harness.run.log_patterns import known_patterns, own_lines, troubles
+from harness.run.log_patterns import known_patterns, matches, own_lines, troubles
 from harness.run.run import Run
 
 
@@ -20,8 +20,10 @@ def known_crash(facts: Facts) -> Finding | None:
 
 
 def _logged_crashes(run: Run) -> list[Finding]:
-    crashes = (known for known in known_patterns() if known.reason == Reason.CRASHED and breaking(known.invariant))
-    return list(troubles(crashes, own_lines(run)))
+    crashes, log = [known for known in known_patterns() if known.reason == Reason.CRASHED], own_lines(run)
+    if not any(matches(crashes, log)):
+        return []
+    return list(troubles((known for known in crashes if breaking(known.invariant)), log))
 
 
 def aborted_format(facts: Facts) -> str | None:

@@ -1,19 +1,24 @@
 """Applies the table of known defects to what one check found."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from harness.checks.check import Check
 from harness.checks.defects.case import Case
-from harness.checks.defects.table import MATCHES, Match
 from harness.checks.violation import Outcome, worded
 from harness.profiler.defects import DEFECTS
 from harness.profiler.recording import Recording
 from harness.result import Finding, Findings, Reason, Status
 from harness.run.facts import Facts
+
+if TYPE_CHECKING:
+    from harness.checks.defects.table import Match
 
 
 def explained(outcomes: Iterable[Outcome], check: Check, recording: Recording | None, facts: Facts) -> Findings:
@@ -37,7 +42,11 @@ def has_known_cause(invariant: str, facts: Facts) -> bool:
 
 @cache
 def breaking(invariant: str | None) -> list[Match]:
-    return [match for match in MATCHES if invariant and any(_fits(invariant, one) for one in match.invariants.split())]
+    if not invariant:  # a run with no fault does not load the patterns
+        return []
+    from harness.checks.defects.table import MATCHES
+
+    return [match for match in MATCHES if any(_fits(invariant, one) for one in match.invariants.split())]
 
 
 def _fits(name: str, pattern: str) -> bool:

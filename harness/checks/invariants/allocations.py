@@ -42,9 +42,10 @@ def _allocation_size_possible(table: Table, context: Context) -> Violations:
 )
 def _allocation_fits_call(work: Work, context: Context) -> Violations:
     """The runtime may round the size up, and may allocate for itself in the same call."""
-    spans, calls = _of_process(work, context), work.calls
+    spans = _of_process(work, context)
     if not len(spans := spans[_named(spans, _ALLOCATE)]) or ((sizes := spans.bytes) == UNKNOWN).all():
         return
+    calls = work.calls
     on_device = calls.named(hip.allocates_on_device) & (calls.number("flags") != hip.SIGNAL_MEMORY)
     asked = np.where(on_device | calls.named(hip.allocates_on_host), calls.number("size", "sizeBytes"), UNKNOWN)
     call = _call_of(work, spans)

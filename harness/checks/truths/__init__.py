@@ -1,1 +1,3 @@
 """Recordings of the CPU workloads, held to their ledgers."""
+
+SAMPLED_COMPONENT = "sampling_cpu_clock"

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from harness.checks import stack_rate
+from harness.checks.truths import SAMPLED_COMPONENT
 from harness.checks.truths.regions import clock_offset
 from harness.profiler.names import is_sampled
 from harness.profiler.recording import Recording
@@ -16,7 +17,6 @@ from harness.run.ledger import Ledger
 from harness.run.sampling import CPU_TIME, REAL_TIME, sampling_of
 from harness.text import counted, duration, listed
 
-COMPONENT = "sampling_cpu_clock"
 FEWEST_SAMPLES = 100
 EDGE_SHARE = 0.1
 """Of the work, at either end. A sample's span reaches back to the sample before it."""
@@ -43,7 +43,7 @@ def against_cpu_time(ledger: Ledger, recording: Recording, facts: Facts, deviati
 def _on_the_stack(recording: Recording) -> Counter[str]:
     if not isinstance(recording.report, Profile):
         return Counter(recording.spans[recording.spans.having("category", is_sampled)].count_by("name"))
-    return calls_by_name(row for tree in recording.report.trees[COMPONENT] for row in tree)
+    return calls_by_name(row for tree in recording.report.trees[SAMPLED_COMPONENT] for row in tree)
 
 
 def _wrong_share(ledger: Ledger, counts: Mapping[str, int], total: int, deviations: float) -> Finding | None:
