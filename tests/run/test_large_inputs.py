@@ -25,9 +25,10 @@ from harness.profiler.formats.perfetto.reader import read_trace
 from harness.profiler.formats.rocpd import part, tables
 from harness.profiler.formats.rocpd.reader import read_database
 from harness.report.page.render import as_html
-from harness.run import reading
+from harness.run import events, reading
 from harness.run.discovery import Artifact
 from harness.run.glimpse import Glimpses
+from harness.run.ledger import EventTable
 
 LENGTHS = [0, 10, 40_000, 40_000, 65_400, 65_535, 65_536, 300_000, 3]
 
@@ -187,3 +188,22 @@ def test_a_join_of_many_rows_and_many_keys_does_not_overflow():
     rows = np.arange(200_000, dtype=np.int32)
     keys, is_second = rows // 2, rows % 2 == 1
     assert (first_after(keys, rows, keys, is_second) == keys * 2 + 1).all()
+
+
+def test_a_ledgers_columns_in_pieces(tmp_path, monkeypatch):
+    monkeypatch.setattr(events, "_ROWS_AT_ONCE", 2)
+    listed = [EventTable("kernel", "a", 1), EventTable("call", "b", 5, ("size",)), EventTable("call", "c", 3)]
+    np.arange(4 + 5 * 5 + 3 * 4, dtype="<i8").tofile(path := tmp_path / "ledger.bin")
+    calls = events.Events(path, listed, lambda table: table.kind == "call")
+    end, thread = calls.first_columns("end", "thread")
+    assert thread.tolist() == (end - 2).tolist() == [4, 9, 14, 19, 24, 29, 33, 37]
+    assert calls.field("size").tolist() == [8, 13, 18, 23, 28, -1, -1, -1]
+
+
+@pytest.mark.parametrize("ranges", [[(0, 3), (0, 500), (0, 2)], [(-1, 4), (0, 2**40), (7, 8)], [(0, 500)] * 4])
+def test_long_columns_are_numbered_in_sorted_order(monkeypatch, ranges):
+    monkeypatch.setattr(columns, "_ROWS_IN_A_BLOCK", 64)
+    random = np.random.default_rng(0)
+    keys = [columns.narrowed(random.integers(low, high, 1000)) for low, high in ranges]
+    expected = np.unique(np.stack(keys, axis=1), axis=0, return_inverse=True)[1]
+    assert columns.numbered(*keys).tolist() == expected.ravel().tolist()

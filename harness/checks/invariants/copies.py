@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from harness.checks.invariants.ids import is_cheap_to_read
 from harness.checks.invariants.table import (
     OF_WORK,
     Context,
@@ -89,7 +88,7 @@ def _hsa_copy_recorded(work: Work, context: Context) -> Violations:
 @OF_WORK.add("copies", "copy-has-call-addresses", Reason.MISMATCH, "each copy to lie within the buffers of its call")
 def _copy_has_call_addresses(work: Work, context: Context) -> Violations:
     """The host's end may be a buffer of the runtime's own."""
-    if work.is_kernel.all() or not is_cheap_to_read(work, "source_address"):
+    if work.is_kernel.all():
         return
     calls = work.calls
     sizes = work.of_call(np.where(calls.named(hip.copies_one_piece), calls.number("sizeBytes"), UNKNOWN))

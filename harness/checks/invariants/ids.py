@@ -14,11 +14,10 @@ from harness.model.domains import domain_of
 from harness.model.work import FEWEST_IDS_IN_A_PAUSE, Work
 from harness.profiler import hip
 from harness.profiler.columns import NONE, distinct, find, repeats
-from harness.profiler.details import UNKNOWN, Column, Mask
+from harness.profiler.details import UNKNOWN, Mask
 from harness.profiler.names import RUNTIMES_OWN
 from harness.result import Reason
 
-_MOST_SPANS_READ_AT_ONCE = 4_000_000
 _OPENMP = "__omp_offloading"
 """Such kernels, and their copies, go to HSA without HIP."""
 
@@ -100,7 +99,7 @@ def _call_starts_work(work: Work, context: Context) -> Violations:
 @OF_WORK.add("ids", "parent-encloses", Reason.MISMATCH, "each parent id to name a record around its child")
 def _parent_encloses(work: Work, context: Context) -> Violations:
     """A parent may be untraced. A range that was stopped out of turn stays the parent of later calls."""
-    if not len(work.hip_calls) or not is_cheap_to_read(work, "parent"):
+    if not len(work.hip_calls):
         return
     spans = work.recording.spans[work.is_other]
     if not any((own.column("parent") > 0).any() for own in (work.hip_calls, spans)):
@@ -113,11 +112,6 @@ def _parent_encloses(work: Work, context: Context) -> Violations:
     wrong = (parents > ids) | (found & misplaced & ~spans.unclosed[rows] & (not work.traced_calls.threads_merged))
     judged = (parents > 0) & (ids > 0)
     yield Violation(spans, "record", wrong & judged, judged, lambda row: f"has id {ids[row]} and parent {parents[row]}")
-
-
-def is_cheap_to_read(work: Work, column: Column) -> bool:
-    """A rarely used column of a large trace costs a further pass over the file."""
-    return column in work.conventions.promises or len(work.recording.spans) <= _MOST_SPANS_READ_AT_ONCE
 
 
 def _follows_a_hole(work: Work) -> Mask:

@@ -70,7 +70,7 @@ class Annotations:
         def selected(whole: Narrow) -> Narrow:
             return whole if ids is None else gathered(whole, ids)
 
-        if keys := self._unread.pop(name, None):
+        if (keys := self._unread.pop(name, None)) and may_note(self._scanner, name):
             others = [key for key in _keys(_BY_SLICE | _BY_SET | _WIDE) if key not in keys]
             columns, *_ = self._scanner.columns(self._wanted, list(keys), [], [*others, *_NEVER_READ])
             _keep(self._by_slice, {name: keys}, dict(zip(keys, columns, strict=True)))
