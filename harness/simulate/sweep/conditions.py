@@ -3,7 +3,9 @@
 import re
 from typing import Any
 
+from harness.run.ledger import HOST
 from harness.simulate.sweep.faults import Generated
+from harness.simulate.sweep.sources.events import Events
 
 _OF_WORK = re.compile(r"slice:\w*(kernel_dispatch|memory_copy|memory_allocat\w+|hip_stream).*")
 
@@ -42,6 +44,12 @@ def holds_no_event(fault: Generated) -> bool:
     rows = [row for source in fault.changes for table in source.tables for row in table.rows]
     used = {row.values.get(column) for row in rows for column in ("track", "parent_uuid")}
     return used.isdisjoint(row.values["uuid"] for row in fault.edit.changes)
+
+
+def is_of_host_memory(fault: Generated) -> bool:
+    """For the address of one end of a copy in the ledger."""
+    [source], end = fault.changes, fault.edit.column.removeprefix("field.").removesuffix("_address")
+    return isinstance(source, Events) and all(source.labels(row).get(end) == HOST for row in fault.edit.changes)
 
 
 def column_of(fault: Generated) -> list[Any]:

@@ -39,7 +39,7 @@ REASONS = (
             r"database/\w+:unused/(?!guid/|nid/|pid/|\w+_id/)[^/]+",
             "database/info_(pmc|code_object|kernel_symbol):unused/(agent|instance|code_object)_id",
             f"database/event{_KIND}/rows/double",
-            "json/kernel_symbols:unused/rows",
+            "json/kernel_symbols:unused/(rows|kernel_id)",
         ],
     ),
     Reason(
@@ -63,7 +63,7 @@ REASONS = (
             "database/[^/]+/(extdata|environment|call_stack|line_info|correlation_id)",
             "database/info_node/(system_name|hostname|release|version|hardware_name)",
             f"database/event{_KIND}/parent_stack_id",
-            "database/event:amd_smi/stack_id",
+            f"database/event{_KIND}/stack_id",
             r"json/[^/]+/correlation_id\.external",
             r"json/metadata/node\.(id|hash)",
         ],
@@ -316,8 +316,18 @@ REASONS = (
     ),
     Reason(
         "The known defect region-start-corrupted has this region start at boot, and its length is reported already.",
-        ["both/region:host/(start|end)"],
+        ["(database|both)/region:host/(start|end)"],
         when=lambda fault: all(row.values["start"] < 10**9 for row in fault.edit.changes),
+        needs_no_copy=False,
+    ),
+    Reason(
+        "A legacy trace reads the clock for itself, and 1 ms is within `max_region_skew_ns`.",
+        ["database/region:(host|pthread|numa)/(start|end)/one"],
+    ),
+    Reason(
+        "Only kernels and copies use this number of an agent, and none were traced.",
+        ["database/info_agent/logical_index/(all|swap)"],
+        unless=r"trace/slice:\w*(kernel_dispatch|memory_copy|hip_stream).*",
         needs_no_copy=False,
     ),
     Reason(
@@ -406,6 +416,12 @@ REASONS = (
     Reason(
         "HIP did this copy with a kernel, whose record has no ends or size. The arguments of its call are compared.",
         [r"ledger/event:copy\.within_a_gpu/field\.(\w+_address|bytes)", r"ledger/events\.labels:copy\.within_a_gpu"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The host's memory then seems not to be pinned, and HIP copies such memory through a buffer of its own.",
+        [r"ledger/event:copy/field\.\w+_address/one"],
+        when=conditions.is_of_host_memory,
         needs_no_copy=False,
     ),
     Reason(

@@ -55,5 +55,6 @@ class Tracks:
         found: dict[tuple[str, int | None], np.ndarray] = defaultdict(lambda: np.zeros(2))
         for row in used.tolist():
             if match := _NAME.match(names.get(int(self._name_ids[row]), "")):
-                found[identify(match["counter"]).metric, match["gpu"] and int(match["gpu"])] += self._totals[:, row]
+                gpu = int(match["gpu"]) if match["gpu"] else None
+                found[identify(match["counter"]).metric, gpu] += self._totals[:, row]
         return found

@@ -44,6 +44,9 @@ class Events(Source):
                 kinds[f"event:{kind_of(table)}"].append(row)
         return [Table(kind, rows, ("start", "end")) for kind, rows in kinds.items()]
 
+    def labels(self, row: Row) -> dict[str, str]:
+        return dict(self._ledger["events"][row.place].get("labels", {}))
+
     def write(self, changes: Changes, path: Path) -> None:
         tables: list[dict[str, Any]] = [{**table, "rows": 0} for table in self._ledger["events"]]
         words: list[int] = []

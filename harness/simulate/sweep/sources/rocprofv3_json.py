@@ -87,7 +87,7 @@ def _lists(process: dict[str, Any]) -> Iterator[_Steps]:
     yield from (("buffer_records", key) for key in process["buffer_records"])
 
 
-def _row(record: dict[str, Any], steps: _Steps) -> Row:
+def _row(record: Any, steps: _Steps) -> Row:
     columns = {".".join(map(str, inner)): inner for inner in _scalars(record, ())}
     for index, argument in enumerate(record.get("args", ())):
         columns[f"args.{argument['name']}"] = ("args", index, "value")
