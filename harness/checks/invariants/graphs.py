@@ -18,11 +18,11 @@ from harness.result import Reason
 @OF_WORK.add("launches", "replay-equals-capture", Reason.MISMATCH, "each launch of a graph to run the captured kernels")
 def _replay_equals_capture(work: Work, context: Context) -> Violations:
     """A file may give a handle's address in place of the handle. A replay must then equal some earlier capture."""
-    calls = work.calls
-    if not context.source.traces("kernel") or not (replays := calls.named(hip.launches_graph)).any():
+    if not context.source.traces("kernel") or not (replays := work.calls.named(hip.launches_graph)).any():
         return
     if not (captures := _captures(work)):
         return
+    calls = work.calls
     replays &= work.must_be_recorded & (calls.tracing_interval == 0) & (calls.rows > min(captures))
     replays &= ~np.logical_or.accumulate(calls.named(hip.edits_graph))
     kernels = np.flatnonzero(work.own_kernels & work.of_call(replays, False))

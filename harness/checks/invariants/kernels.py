@@ -49,8 +49,10 @@ def _launch_has_kernel(work: Work, context: Context) -> Violations:
 )
 def _replays_alike(work: Work, context: Context) -> Violations:
     """The runtime may add some kernels of its own to one."""
+    if not len(work):
+        return
     calls = work.calls
-    if not len(work) or not (replays := calls.named(hip.launches_graph)).any() or calls.named(hip.changes_graph).any():
+    if not (replays := calls.named(hip.launches_graph)).any() or calls.named(hip.changes_graph).any():
         return
     handles = calls.number("graphExec")
     replays &= handles != UNKNOWN
@@ -73,10 +75,9 @@ def _replays_alike(work: Work, context: Context) -> Violations:
 )
 def _fill_has_kernel(work: Work, context: Context) -> Violations:
     """A kernel sets a GPU's memory, and the CPU sets the host's."""
-    calls = work.calls
-    if not len(work) or not (fills := calls.named(hip.fills)).any():
+    if not len(work) or not (fills := work.calls.named(hip.fills)).any():
         return
-    worked = work.total_by_call(work.is_kernel) > 0
+    calls, worked = work.calls, work.total_by_call(work.is_kernel) > 0
     if (fills & worked).any() and (bare := fills & ~worked).any():
         addresses = calls.number("dst", "dest")
         if (calls.named(hip.pins_host_memory) | calls.named(hip.shares_memory)).any():
