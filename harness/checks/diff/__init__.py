@@ -90,7 +90,7 @@ def _unpaired(table: Table, paired: Narrow, other: Table, other_source: Source) 
     absent[paired] = False
     if absent.any():
         absent &= ~_may_be_absent(table, other, other_source)
-    is_unknown_domain = not (len(other) or table.domain.categories)
+    is_unknown_domain = not (len(other) or table.domain.categories or table.domain.name == "mark")
     yield Violation(
         table.spans,
         table.domain.noun,

@@ -408,6 +408,11 @@ REASONS = (
         needs_no_copy=False,
     ),
     Reason(
+        "The GPU began this work more than 1 ms after the ledger's reading of the clock, so the later one is true too.",
+        ["ledger/event:(copy|kernel)[^/]*/start/one"],
+        needs_no_copy=False,
+    ),
+    Reason(
         "Allocations were not traced. The calls that made them are compared.",
         [r"ledger/events?(\.\w+)?:allocation"],
         unless="database/memory_allocate.*",
