@@ -34,10 +34,10 @@ def ahead(jobs: Sequence[Callable[[], T]], most_threads: int) -> Iterator[T]:
 
     import numpy as np
 
-    abandoned, on_errors = threading.Event(), np.geterr()
+    abandoned, of_callers, on_errors = threading.Event(), getattr(_own, "abandoned", ()), np.geterr()
 
     def start_thread() -> None:
-        _own.abandoned = abandoned
+        _own.abandoned = (*of_callers, abandoned)
         np.seterr(**on_errors)
 
     with ThreadPoolExecutor(threads, initializer=start_thread) as pool:
@@ -62,5 +62,5 @@ def ahead(jobs: Sequence[Callable[[], T]], most_threads: int) -> Iterator[T]:
 
 def stop_if_abandoned() -> None:
     """A long job of `ahead` calls this now and then, since Ctrl-C reaches only the main thread."""
-    if hasattr(_own, "abandoned") and _own.abandoned.is_set():
+    if any(event.is_set() for event in getattr(_own, "abandoned", ())):
         raise KeyboardInterrupt

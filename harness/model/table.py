@@ -53,7 +53,8 @@ class Table(Struct, frozen=True, eq=False):
         """The earliest and the latest time of each start or end, in a source that has readings around its events."""
         if edge == "start":
             return self.spans.start, self._or_the_end("latest_start")
-        return np.maximum(self.spans.start, self.spans.column("earliest_end")), self.spans.end
+        inner = self.spans.column("earliest_end")
+        return np.maximum(self.spans.start, inner, out=inner), self.spans.end
 
     @property
     def has_an_end(self) -> Mask:

@@ -118,11 +118,20 @@ def _without_arguments(command: str, spans: Spans) -> str:
 
 
 def _with_columns(recording: Recording, tables: Tables) -> Recording:
-    unscanned = [name for name in tables.own_names if not name.startswith(_SCANNED_WHOLE)]
-    troubles = [*_absent_tables(tables), *_damage(tables, unscanned)]
+    """SQLite looks for damage meanwhile, since much of the reading can use only one core."""
+
+    def check() -> Recording:
+        unscanned = [name for name in tables.own_names if not name.startswith(_SCANNED_WHOLE)]
+        return replace(recording, health=Health((*_absent_tables(tables), *_damage(tables, unscanned))))
+
+    checked, read = ahead([check, lambda: _read_columns(recording, tables)], tables.threads)
+    return replace(read, health=replace(read.health, troubles=(*checked.health.troubles, *read.health.troubles)))
+
+
+def _read_columns(recording: Recording, tables: Tables) -> Recording:
     loaded, orphans = _load(tables)
     series, timing = read_series(tables, loaded, orphans)
-    troubles += (*orphans.findings(), *timing)
+    troubles = [*orphans.findings(), *timing]
     details = DatabaseDetails(tables, loaded)
     troubles += contradictions(tables, loaded)
     spans, of_spans = read_spans(tables, loaded, details)
