@@ -74,6 +74,28 @@ class Reason(_Word):
     KNOWN_DEFECT = "known-defect"
 
 
+class DataStatus(_Word):
+    """How far one kind of data in a run can be trusted."""
+
+    VERIFIED = "verified"
+    """It equals the ledger or the driver's totals."""
+    CONSISTENT = "consistent"
+    """Nothing contradicts it."""
+    WRONG = "wrong"
+    UNUSABLE = "unusable"
+    """It holds only "not supported" values."""
+    ABSENT = "absent"
+
+
+class Layer(_Word):
+    """Where the cause of a failure lies."""
+
+    HARDWARE = "hardware"
+    INSTALLATION = "installation"
+    PROFILER = "profiler"
+    WORKLOAD = "workload"
+
+
 class Bar(Struct, frozen=True):
     """A span on a failure's timeline, in nanoseconds from the start of the run."""
 
@@ -164,6 +186,32 @@ class Measured(Measurement, frozen=True):
     """A link's destination."""
 
 
+class DataSummary(Struct, frozen=True):
+    """One kind of data in a run, such as its kernels or one metric."""
+
+    kind: str
+    records: int
+    status: DataStatus
+    compared_with: tuple[str, ...] = ()
+
+
+class KernelTime(Struct, frozen=True):
+    """The time of all launches of one kernel in a run, in nanoseconds."""
+
+    name: str
+    launches: int
+    total: int
+
+
+class Node(Struct, frozen=True):
+    """One host of a fleet."""
+
+    host: str
+    verdict: Verdict
+    summary: str
+    layer: Layer | None = None
+
+
 class RunInfo(Struct, frozen=True):
     """Where checked output came from. What its folder does not record is None."""
 
@@ -185,6 +233,11 @@ class RunInfo(Struct, frozen=True):
     """The GPUs were AMD's emulator's, so the HIP runtime and rocprofiler-sdk were real too."""
     collector: str | None = None
     """The profiler and its version, where that was not rocprof-sys."""
+    data: tuple[DataSummary, ...] = ()
+    kernels: tuple[KernelTime, ...] = ()
+    """The kernels that took the most time, longest first."""
+    versions: dict[str, str] = field(default_factory=dict)
+    """The versions of the `kernel`, `driver` and `firmware`, and the `profiler_commit`, where they are known."""
 
 
 class Result(Struct, frozen=True):
