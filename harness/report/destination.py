@@ -15,11 +15,14 @@ from harness.run import discovery
 
 STDOUT, STDERR = 1, 2
 
-_A_REPORT = re.compile(rb'\{\s*"format": \d+,\s*"verdict"|<\?xml[^>]*>\s*<testsuites|<!doctype html>')
+_A_REPORT = re.compile(
+    rb'\{\s*"format": \d+,\s*"verdict"|<\?xml[^>]*>\s*<testsuites|<!doctype html>|# HELP rocprof_harness_'
+)
 _OUR_REPORT = re.compile(
     rb'(?P<json>\{\s*"format": \d+,\s*(?:"verdict"|"exit_code": \d+,\s*"path"))'
     rb'|(?P<junit><\?xml[^>]*>\s*<testsuites name="rocprof-harness")'
-    rb"|(?P<html><!doctype html>.*?rocprof-harness</title>)",
+    rb"|(?P<html><!doctype html>.*?rocprof-harness</title>)"
+    rb"|(?P<prometheus># HELP rocprof_harness_)",
     re.DOTALL,
 )
 _PART_OF_A_RUN = re.compile(
@@ -58,7 +61,7 @@ def write(path: Path, text: str, *, append: bool = False) -> None:
 
 
 def kind_of_our_report(path: Path) -> str | None:
-    """`json`, `junit` or `html`, for a file that one of our commands wrote."""
+    """Returns `json`, `junit`, `html` or `prometheus` for a file that one of our commands wrote."""
     match = os.access(path, os.R_OK) and path.parent.name != "fd" and _OUR_REPORT.match(_head(path))
     return match.lastgroup if match else None
 

@@ -31,10 +31,16 @@ class Outputs(Struct, frozen=True):
     """The files and folders that the call named. No report replaces them."""
     command: str | None = None
     """The call itself, for a run that does not record how to repeat it."""
+    prometheus: Path | None = None
+
+    @property
+    def reports(self) -> list[Path]:
+        """The paths that are replaced whole. The history is not one of them."""
+        return [path for path in (self.json, self.junit, self.html, self.prometheus) if path]
 
     @property
     def takes_stdout(self) -> bool:
-        paths = (path for path in (self.json, self.junit, self.html) if path and path != Path(os.devnull))
+        paths = (path for path in self.reports if path != Path(os.devnull))
         return any(destination.stream_of(path) == destination.STDOUT for path in paths)
 
 
@@ -44,7 +50,7 @@ def as_json(result: Result) -> str:
 
 def withdraw_reports(outputs: Outputs) -> None:
     """Replaces earlier reports before the work, so that a call which is killed leaves no old pass behind."""
-    for path in filter(None, (outputs.json, outputs.junit, outputs.html)):
+    for path in outputs.reports:
         withdraw_report(path, Result(errors=("the call did not finish",)), outputs.inputs)
 
 
@@ -79,6 +85,11 @@ def write_reports(
             from harness.report.junit import as_junit
 
             write(outputs.junit, as_junit(result))
+    if outputs.prometheus:
+        with _noting_failure(outputs.prometheus, unwritten):
+            from harness.report.prometheus import as_prometheus
+
+            write(outputs.prometheus, as_prometheus(result))
     if outputs.history:
         with _noting_failure(outputs.history, unwritten):
             since = _add_to_history(outputs.history, result, inputs)
