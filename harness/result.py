@@ -13,6 +13,8 @@ from msgspec.structs import replace
 from harness.stored import from_json
 
 FORMAT = 1
+EVENT_KINDS = ("calls", "kernels", "copies", "allocations", "regions", "stacks", "counters")
+"""The kinds of data that every run has a row for. Each metric is a further kind."""
 
 
 class _Word(str, Enum):
@@ -144,6 +146,10 @@ class Finding(Struct, frozen=True):
     """The worst case, where a kernel or a copy does not fit its call."""
     invariant: str | None = None
     """The name of the one condition that failed, among those of the check."""
+    data: tuple[str, ...] = ()
+    """The kinds of data that it shows to be wrong, as names or patterns. `*` stands for all that the run has."""
+    compared_with: tuple[str, ...] = ()
+    """The sources that a pass compared with, where the kind of check does not tell."""
 
     @property
     def message(self) -> str:
@@ -193,6 +199,9 @@ class DataSummary(Struct, frozen=True):
     records: int
     status: DataStatus
     compared_with: tuple[str, ...] = ()
+    """The sources, such as `ledger`, `driver`, `trace`, `database` or `calls`."""
+    note: str | None = None
+    """Which checks found it wrong, or why its absence matters."""
 
 
 class KernelTime(Struct, frozen=True):

@@ -20,6 +20,7 @@ from harness.redaction import redacted
 from harness.result import Finding, Result, Status
 from harness.run.facts import Facts
 from harness.run.glimpse import Glimpse, Glimpses
+from harness.run.kernel_times import KernelTimes, kernel_times
 from harness.run.measurements import measurements_of
 from harness.run.outline import Outline, outline_of
 from harness.run.reading import each_process
@@ -34,6 +35,7 @@ class _Reduced(Struct, frozen=True):
     """For each rule set that is due."""
     simulated: bool
     glimpses: list[Glimpse]
+    kernel_times: KernelTimes
 
 
 def check_run(
@@ -47,11 +49,12 @@ def check_run(
     due = [(rules, facts) for rules, facts, answer in zip(rule_sets, all_facts, early, strict=True) if not answer]
     columns = any(engine.needs_columns(rules) for rules, _ in due)
     reduce = partial(_reduce, run, due, bool(glimpses and columns))
-    info, outlines, by_file = run.info(), [], []
+    info, outlines, by_file, times = run.info(), [], [], KernelTimes()
     for one in each_process(run.processes, reduce, progress, columns=columns) if due else ():
         info = replace(info, simulated=info.simulated or one.simulated, host=info.host or one.outline.host)
         outlines.append(one.outline)
         by_file.append(one.partials)
+        times.add(one.kernel_times)
         if glimpses:
             glimpses.keep(one.glimpses)
     for report in (artifact.read() for artifact in run.reports if due):
@@ -66,7 +69,7 @@ def check_run(
             info = replace(info, unapplied=tuple(dict.fromkeys((*info.unapplied, *unapplied))))
         found = [replace(_without_secrets(finding), rules=rules.title) for finding in found]
         checks += policy.apply(found, run.record, info.host, measurements)
-    return Result(tuple(checks), (info,), measurements=measurements)
+    return Result(tuple(checks), (replace(info, kernels=times.longest()),), measurements=measurements)
 
 
 @np.errstate(all="ignore")  # a damaged file can hold any number
@@ -83,6 +86,7 @@ def _reduce(
         [engine.check_process(rules, facts, threads) for rules, facts in own],
         simulated=any(SIMULATED in recording.writer for recording in recordings),
         glimpses=list(map(Glimpse.of, as_read)) if for_a_page else [],
+        kernel_times=kernel_times(recordings),
     )
 
 
