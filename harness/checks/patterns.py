@@ -1,0 +1,119 @@
+"""Adds to a failure what the other sources show of its cause, such as swapped series or a wrong unit."""
+
+import math
+from collections.abc import Sequence
+from itertools import permutations
+
+import numpy as np
+from msgspec.structs import replace
+
+from harness.profiler.format import formats
+from harness.profiler.metrics import XGMI_TOTALS, title
+from harness.profiler.recording import Recording, Series
+from harness.result import Finding, Layer, Reason, Status
+from harness.run.exchanges import by_driver
+from harness.run.facts import Facts
+from harness.run.participants import NOISE_KB
+
+_UNIT_FACTORS = (1000, 1024, 1000**2, 1024**2)
+_TOLERANCE = 0.01
+"""It is small enough to tell 1,000 from 1,024."""
+
+
+def with_pattern(finding: Finding, recording: Recording | None, facts: Facts) -> Finding:
+    """Sets `cause` and `layer` where the run shows them. It never changes the status."""
+    if finding.status != Status.FAIL or finding.defect:
+        return finding
+    if finding.invariant in ("exit-status", "ends-in-time"):
+        return _with_side_of_ending(finding, facts)
+    if not (recording and finding.metric and finding.gpu is not None):
+        return finding
+    counted = by_driver(facts.run, finding.metric, finding.gpu)
+    if counted is not None and finding.reason == Reason.FLAT and finding.link is None and counted <= NOISE_KB:
+        return replace(finding, layer=Layer.HARDWARE, cause="the driver counts no XGMI traffic")
+    if counted is not None and finding.reason in (Reason.FLAT, Reason.MISMATCH):
+        series = recording.metric(finding.metric, finding.gpu)
+        layer = Layer.PROFILER if _contradicts_driver(series, counted) else None
+        factor = _factor(sum(one.growth for one in series), counted)
+        finding = replace(finding, layer=layer, cause=factor and f"XGMI data is {factor.format('the driver')}")
+    if finding.invariant == "samples-equal":
+        return replace(finding, cause=_between_files(finding, facts.recordings))
+    return finding
+
+
+def _with_side_of_ending(finding: Finding, facts: Facts) -> Finding:
+    """A workload writes its ledger last, so a verified ledger leaves only the profiler to fail."""
+    record, ledgers = facts.run.record, facts.run.ledgers
+    if not record or finding.reason == Reason.MISMATCH:
+        return finding
+    if any(not ledger.verified for ledger in ledgers):
+        return replace(finding, layer=Layer.WORKLOAD)
+    if ledgers and len(ledgers) >= (record.ranks or 1):
+        ending = "hung" if finding.reason == Reason.TIMEOUT else "crashed"
+        cause = f"the profiler {ending} after the workload had verified its results"
+        return replace(finding, layer=Layer.PROFILER, cause=cause)
+    return finding
+
+
+def _contradicts_driver(series: Sequence[Series], counted: int) -> bool:
+    return abs(sum(one.growth for one in series) - counted) > max(NOISE_KB, _TOLERANCE * counted)
+
+
+def _factor(value: float, reference: float) -> str | None:
+    """Describes a ratio that a wrong unit or a double count gives. The braces take the reference's name."""
+    for factor in (2, *_UNIT_FACTORS) if value and reference else ():
+        meaning = "" if factor == 2 else ", so its unit is wrong"
+        if math.isclose(value, reference * factor, rel_tol=_TOLERANCE):
+            return f"{factor:,} times that of {{}}{meaning}"
+        if math.isclose(value * factor, reference, rel_tol=_TOLERANCE):
+            return f"1/{factor:,} of that of {{}}{meaning}"
+    return None
+
+
+def _between_files(finding: Finding, recordings: Sequence[Recording]) -> str | None:
+    """Looks for the series that differs under another name, or at another scale, in the other file."""
+    for first, second in permutations(recordings, 2):
+        own, other = (_series_of(finding, recording) for recording in (first, second))
+        if not (own and other) or _same_values(own, other):
+            continue
+        names = [formats()[recording.format].noun for recording in (first, second)]
+        for candidate in second.series:
+            if _same_values(own, candidate) and (swapped := _swapped(own, candidate)):
+                counterpart = first.metric(candidate.metric, candidate.gpu)
+                if any(one.link == candidate.link and _same_values(one, other) for one in counterpart):
+                    return f"{swapped} are swapped between the {names[0]} and the {names[1]}"
+        if len(own.readings) and len(other.readings) and own.readings[-1] > other.readings[-1]:
+            factors = {_factor(*pair) for pair in zip(_ends(own), _ends(other), strict=True)}
+            if len(factors) == 1 and (factor := factors.pop()):
+                what = "XGMI data" if own.metric in XGMI_TOTALS else title(own.metric)
+                factor = factor.replace("its unit", "one unit").format(f"the {names[1]}")
+                return f"{what} in the {names[0]} is {factor}"
+    return None
+
+
+def _series_of(finding: Finding, recording: Recording) -> Series | None:
+    return next((one for one in recording.metric(finding.metric or "", finding.gpu) if one.link == finding.link), None)
+
+
+def _ends(series: Series) -> tuple[float, float]:
+    return float(series.readings[0]), float(series.readings[-1])
+
+
+def _same_values(one: Series, other: Series) -> bool:
+    """Compares the polls that both have, since a poll at either end may reach one file only."""
+    _, rows, other_rows = np.intersect1d(one.times, other.times, return_indices=True)
+    return bool(len(rows)) and np.array_equal(one.values[rows], other.values[other_rows])
+
+
+def _swapped(one: Series, other: Series) -> str | None:
+    """Names the two series, if they differ in one respect alone."""
+    differences = [
+        text
+        for differs, text in (
+            (one.metric != other.metric, f"{title(one.metric)} and {title(other.metric).removeprefix('XGMI ')}"),
+            (one.gpu != other.gpu, f"GPU {one.gpu} and GPU {other.gpu}"),
+            (one.link != other.link, f"links {one.link} and {other.link}"),
+        )
+        if differs
+    ]
+    return differences[0] if len(differences) == 1 else None
