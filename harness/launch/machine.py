@@ -117,7 +117,7 @@ def _why_no_access(topology: Topology, kfd_refusal: str | None) -> str:
     if topology.denied and not topology.nodes:
         return f"this machine's {topology.denied} GPUs are all kept from this job; {ask_for_some}"
     if not topology.nodes:
-        return f"no AMD GPU is listed in /{SYSFS}; use a machine with one and the amdgpu driver, or try --simulate"
+        return f"no AMD GPU is listed in /{SYSFS}; use a machine with one and the amdgpu driver"
     if kfd_refusal:
         return f"/dev/kfd does not open ({kfd_refusal}); join its group, or in a container pass --device /dev/kfd"
     return f"no GPU's /dev/dri/renderD* opens; join their group; {ask_for_some}"

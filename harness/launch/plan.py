@@ -22,6 +22,7 @@ from harness.profiler.versions import ASSUMED_VERSION, missing_capabilities
 from harness.result import Reason
 from harness.run.lacks import before_launch
 from harness.run.record import Ending
+from harness.run.versions import commit_in
 from harness.scratch import scratch_folder
 
 _VERSION_TIMEOUT = 20
@@ -38,6 +39,7 @@ class Profiler(Struct, frozen=True):
     trouble: str | None = None
     """Why a launcher's version is not known."""
     stand_in: bool = False
+    commit: str | None = None
 
     def lacks(self, machine: Machine, simulated: bool, emulated: bool = False) -> dict[str, str]:
         is_modelled = emulated or (simulated and not self.stand_in)  # the model has all that a profiler can ask for
@@ -71,7 +73,7 @@ def identify(launcher: Path | None, root: Path, env: Mapping[str, str], timeout:
         except Unanswered as error:
             return Profiler(launcher, rocm=rocm, trouble=f"`{launcher} --version` {error}")
     if found := re.search(r"(?:rocprof\S*(?: version)? v?|\bv|^)(\d+\.\d+(?:\.\d+)?)", answer):
-        return Profiler(launcher, found[1], rocm, stand_in=SIMULATED in answer)
+        return Profiler(launcher, found[1], rocm, stand_in=SIMULATED in answer, commit=commit_in(answer))
     return Profiler(launcher, rocm=rocm, trouble=f"`{launcher} --version` printed no version")
 
 

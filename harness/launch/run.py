@@ -32,6 +32,7 @@ from harness.launch.plan import (
 from harness.launch.program import Family, kind_of, located, search_path
 from harness.launch.steps import Steps
 from harness.launch.tools import find_tool, sdk_version, tool_version
+from harness.launch.versions import system_versions
 from harness.launch.workloads import check_workload, workload_command
 from harness.options import Options
 from harness.profiler.defects import EMULATOR, SDK
@@ -267,6 +268,7 @@ class _Launch:
 
     def _record(self, profiler: Profiler) -> RunRecord:
         versions = {"harness": version("rocprof-harness"), "profiler": profiler.version, "rocm": profiler.rocm}
+        versions |= {"profiler_commit": profiler.commit, **system_versions(self.machine)}
         if self.tool.traces and not self.tool.mode and self.launcher:
             versions[self.tool.name] = tool_version(self.launcher, self.env)
         if profiler.launcher and not self.options.simulate:

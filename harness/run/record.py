@@ -84,7 +84,8 @@ class RunRecord(Struct, frozen=True):
     notes: list[str] = field(default_factory=list)
     """What the user should know, such as inherited settings that were left out."""
     versions: dict[str, str] = field(default_factory=dict)
-    """Of `harness`, `profiler` (rocprof-sys), `rocm`, `rocprofiler-sdk`, `rocprofv3` and `rocjitsu`, where known."""
+    """Of `harness`, `profiler` (rocprof-sys), `rocm`, `rocprofiler-sdk`, `rocprofv3` and `rocjitsu`, and of the
+    `kernel`, `driver`, `firmware` and `profiler_commit`, where known."""
     gpus: list[Gpu] = field(default_factory=list)
     lacks: dict[str, str] = field(default_factory=dict)
     """Capabilities that the run is known not to have had, each with the cause."""

@@ -23,6 +23,7 @@ from harness.run.events import Events, rows_file, why_unreadable
 from harness.run.ledger import EventTable, Ledger
 from harness.run.nodes import copies_of_other_nodes, nodes_without_a_run, why_no_run
 from harness.run.record import RunRecord
+from harness.run.versions import versions_of
 from harness.stored import from_json, read_stored
 
 T = TypeVar("T")
@@ -54,6 +55,8 @@ class Run(Struct, frozen=True, eq=False, dict=True):
     described: tuple[Path, ...] = ()
     """Each `metadata*.json`: the profiler writes one for each process."""
     ledger_files: Mapping[Path, Ledger] = field(default_factory=dict)
+    described_commit: str | None = None
+    """The profiler's commit, by its own metadata."""
 
     def recordings(self) -> Iterator[Recording]:
         """One for each process and format. Each is read when its turn comes."""
@@ -93,7 +96,8 @@ class Run(Struct, frozen=True, eq=False, dict=True):
         return log.seconds_spanned(self.log or ())
 
     def info(self) -> RunInfo:
-        info = RunInfo(str(self.path), profiler_version=self.profiler_version)
+        versions = versions_of(self.record, self.processes, self.log or (), self.described_commit)
+        info = RunInfo(str(self.path), profiler_version=self.profiler_version, versions=versions)
         if not (record := self.record):
             return info
         collector = " ".join(filter(None, (record.collector, record.versions.get(record.collector))))
@@ -239,7 +243,7 @@ def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path],
             ledgers[file] = replace(own, events=None)
     logs = named(r"console\.log")
     described = tuple(named(r"metadata(-.*)?\.json"))
-    settings, version = _metadata(described)
+    settings, version, commit = _metadata(described)
     return Run(
         path,
         folder,
@@ -256,16 +260,18 @@ def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path],
         tuple(filter(discovery.is_merged, artifacts)),
         described,
         ledgers,
+        commit,
     )
 
 
-def _metadata(files: tuple[Path, ...]) -> tuple[dict[str, str], str | None]:
-    """The profiler's own account of its settings. It is optional, so one of an unknown shape is passed over."""
+def _metadata(files: tuple[Path, ...]) -> tuple[dict[str, str], str | None, str | None]:
+    """The profiler's own account of its settings, version and commit. One of an unknown shape is passed over."""
     try:
         [document] = json.loads(files[0].read_bytes()).values()
         document = document.get("metadata", document)
         settings = {entry["key"]: str(entry["value"]) for entry in document["environment"]}
         settings |= {name: str(entry["value"]) for name, entry in document["settings"].items() if name.isupper()}
-        return settings, document["info"].get("ROCPROFSYS_VERSION")
+        info = document["info"]
+        return settings, info.get("ROCPROFSYS_VERSION"), str(info.get("ROCPROFSYS_GIT_REVISION") or "") or None
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return {}, None
+        return {}, None, None
