@@ -1,5 +1,6 @@
 """Whether two runs' durations of a kernel or a copy differ by more than chance. All kernels are tested at once."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ from harness.profiler.details import Ints, Mask
 
 Floats = NDArray[np.float64]
 
-_PLAIN_FACTOR = 2
+_LAUNCH_JITTER_NS = 10_000
+PLAIN_FACTOR = 2
 """A median that changes this many times over is no noise, however few the launches."""
 _STALLS_BY_CHANCE = 2
 _STATISTICS = ("mean", "geometric mean", "median")
@@ -54,6 +56,14 @@ class _Groups:
         return squares / np.maximum(self.counts - 1, 1) / self.counts
 
 
+def jitter(launches: int) -> float:
+    """Returns the nanoseconds by which the mean of so many kernels or copies may differ between healthy runs.
+
+    It serves where only a mean is known. It matters for work that is both short and rare.
+    """
+    return _LAUNCH_JITTER_NS / math.sqrt(launches)
+
+
 def shifts(olds: Sequence[Ints], news: Sequence[Ints], *, simulated: bool = False) -> list[Shift]:
     """For each pair of arrays, the first statistic whose change is beyond the noise, or else the mean.
 
@@ -69,10 +79,10 @@ def shifts(olds: Sequence[Ints], news: Sequence[Ints], *, simulated: bool = Fals
     )
     median, pairs = _STATISTICS.index("median"), np.arange(len(olds))
     medians = np.array([before[median], after[median]])
-    median_moved = medians.max(axis=0) >= _PLAIN_FACTOR * medians.min(axis=0)
+    median_moved = medians.max(axis=0) >= PLAIN_FACTOR * medians.min(axis=0)
     if simulated:  # the CPU does the work, so a busy machine slows all but the luckiest launches
         shortest = np.where(after[median] > before[median], new.least() / old.least(), old.least() / new.least())
-        chosen, beyond_noise = np.full(len(olds), median), median_moved & (shortest >= _PLAIN_FACTOR)
+        chosen, beyond_noise = np.full(len(olds), median), median_moved & (shortest >= PLAIN_FACTOR)
     else:
         moved = np.array([_differ(old, new) | _has_stalls(old, new), _differ(old_logs, new_logs), median_moved])
         chosen, beyond_noise = moved.argmax(axis=0), moved.any(axis=0)
@@ -95,5 +105,5 @@ def _differ(old: _Groups, new: _Groups) -> Mask:
 
 def _has_stalls(old: _Groups, new: _Groups) -> Mask:
     """Several launches far longer than any of the other run's. Their own scatter hides them from the t-test."""
-    in_new, in_old = new.count_above(_PLAIN_FACTOR * old.most()), old.count_above(_PLAIN_FACTOR * new.most())
+    in_new, in_old = new.count_above(PLAIN_FACTOR * old.most()), old.count_above(PLAIN_FACTOR * new.most())
     return np.where(new.mean >= old.mean, in_new, in_old) > _STALLS_BY_CHANCE

@@ -98,11 +98,11 @@ class RecordingCheck(Check, frozen=True):
         """The SQL that it will ask, so that all checks' statements can run side by side first."""
         return ()
 
-    def amount(self, recording: Recording) -> float:
-        """For `"processes": "total"`: this recording's share of the sum."""
+    def amount(self, recording: Recording) -> Any:
+        """For `"processes": "total"`: this recording's share of the sum, as a number or an array of numbers."""
         raise NotImplementedError
 
-    def of_total(self, total: float) -> Findings:
+    def of_total(self, total: Any) -> Findings:
         raise NotImplementedError
 
 

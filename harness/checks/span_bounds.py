@@ -5,16 +5,18 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from harness.checks.check import Bounds
-from harness.profiler.details import UNKNOWN, Ints
+from harness.profiler.details import UNKNOWN
 from harness.profiler.spans import Spans
 from harness.result import Findings, Reason, failed
+from harness.run.timings import elapsed
 from harness.text import duration, number
 
-STATISTICS: dict[str, tuple[str, Callable[[Ints], float]]] = {
-    "mean_ns": ("mean", lambda lengths: float(lengths.mean())),
-    "median_ns": ("median", lambda lengths: float(np.median(lengths))),
-    "p95_ns": ("95th percentile", lambda lengths: float(np.percentile(lengths, 95, method="inverted_cdf"))),
-    "total_ns": ("total", lambda lengths: float(lengths.sum(dtype=float))),
+STATISTICS: dict[str, tuple[str, Callable[[Spans], float]]] = {
+    "mean_ns": ("mean", lambda spans: float(spans.duration.mean())),
+    "median_ns": ("median", lambda spans: float(np.median(spans.duration))),
+    "p95_ns": ("95th percentile", lambda spans: float(np.percentile(spans.duration, 95, method="inverted_cdf"))),
+    "total_ns": ("total", lambda spans: float(spans.duration.sum(dtype=float))),
+    "elapsed_ns": ("elapsed time", elapsed),
 }
 """By the key in a rule."""
 
@@ -62,12 +64,20 @@ def wrong_statistics(spans: Spans, wanted: Mapping[str, Bounds], what: str, orig
         word, statistic = STATISTICS[key]
         if not len(spans):
             yield failed(Reason.MISSING, f"{what}, so there is no {word}", "span-statistic")
-        elif (value := statistic(spans.duration)) not in bounds:
+        elif (value := statistic(spans)) not in bounds:
             too_long = bounds.max is not None and value > bounds.max
             extreme, row = ("longest", spans.duration.argmax()) if too_long else ("shortest", spans.duration.argmin())
             worst = f"The {extreme}, {quoted(spans, int(row), origin)}, lasts {duration(int(spans.duration[row]))}"
             message = f"the {word} of {what} is {against(value, bounds)}. {worst}"
             yield failed(Reason.OUT_OF_RANGE, message, "span-statistic")
+
+
+def wrong_mean(count: float, nanoseconds: float, bounds: Bounds, what: str) -> Findings:
+    """Judges the mean of the spans of several processes, from their number and their total length."""
+    if not count:
+        yield failed(Reason.MISSING, f"{what}, so there is no mean", "span-statistic")
+    elif (mean := nanoseconds / count) not in bounds:
+        yield failed(Reason.OUT_OF_RANGE, f"the mean of {what} is {against(mean, bounds)}", "span-statistic")
 
 
 def wrong_sizes(spans: Spans, bounds: Bounds, origin: int) -> Findings:

@@ -7,34 +7,52 @@ import click
 
 from harness.baseline.site_draft import draft_site
 from harness.baseline.starter import Untrustworthy, starter_rules
+from harness.baseline.time_draft import WIDENED
 from harness.cli.common import Command, complain
+from harness.cli.slowdown import refuse_impossible_slowdown
+from harness.errors import UsageError
 from harness.report.summary import merged
 from harness.run.run import open_run, open_runs
-from harness.text import plain
+from harness.text import listed, plain
 
 
 @click.command("init", cls=Command)
 @click.option("--site", is_flag=True, help="Print a site profile with floors. RUN may hold the runs of many nodes.")
+@click.option(
+    "--max-slowdown",
+    metavar="PERCENT",
+    type=float,
+    help="Add bounds that fail a run whose program, kernels or copies are slower than RUN's by more than this.",
+)
 @click.argument("run")
-def command(run: str, site: bool) -> None:
+def command(run: str, site: bool, max_slowdown: float | None) -> None:
     """Print a first rule file: the kernels, spans and metrics of a RUN that you trust, with tolerant bounds.
 
     RUN is a run folder, a trace or a rocpd database. Exits 1, and prints no rules, when it fails the integrity checks.
 
     \b
-    Example:
+    Examples:
       rocprof-harness init good-run > my-rules.json
       rocprof-harness mutate --rules my-rules.json good-run
+      rocprof-harness init --max-slowdown 20 good-run > as-fast.json
     """
+    refuse_impossible_slowdown(max_slowdown)
+    if site and max_slowdown is not None:
+        raise UsageError("--max-slowdown is for a rule file; a site profile has floors in its place")
     try:
         if site:
             click.echo(json.dumps(draft_site(open_runs([run])), indent=2))
             return
-        text, left_out = starter_rules(open_run(run))
+        text, left_out = starter_rules(open_run(run), max_slowdown)
     except Untrustworthy as refusal:
         found = (f"  {', '.join(one.ids)} [{one.reason}]: {one.message}" for one in merged(refusal.failures))
         complain("\n".join([f"{run}: not a sound run, so nothing is drawn from it", *found]))
         sys.exit(1)
     for one in merged(left_out):
         click.echo(plain(f"warning: left out {', '.join(one.ids)}, which this run fails: {one.message}"), err=True)
+    if widened := [
+        check["id"] for check in json.loads(text).get("checks", ()) if WIDENED in check.get("description", "")
+    ]:
+        cause = "their times are too short or simulated, and so vary more"
+        click.echo(f"note: the bounds of {listed(widened)} allow over {max_slowdown:g}%, since {cause}", err=True)
     click.echo(text, nl=False)

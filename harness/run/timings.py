@@ -1,4 +1,4 @@
-"""How long a run's kernels and copies took."""
+"""How long a run's processes, kernels and copies took."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -20,6 +20,8 @@ class Timings(Struct):
     """By whole name."""
     copies: dict[tuple[str, int], list[Ints]] = field(default_factory=lambda: defaultdict(list))
     """By direction and size, which may be unknown."""
+    elapsed: list[int] = field(default_factory=list)
+    """The elapsed time of each process that has a span."""
 
     @property
     def has_sizes(self) -> bool:
@@ -31,9 +33,16 @@ class Timings(Struct):
         )
         for name, _, durations in _groups(kernels, np.zeros(len(kernels), np.int64)):
             self.kernels[name].append(durations)
+        if len(recording.spans):
+            self.elapsed.append(elapsed(recording.spans))
         if len(copies):
             for name, size, durations in _groups(copies, copies.bytes):
                 self.copies[direction_of(name) or name, size].append(durations)
+
+
+def elapsed(spans: Spans) -> int:
+    """Returns the nanoseconds from the first start to the last end."""
+    return int(spans.end.max()) - int(spans.start[0])
 
 
 def _groups(spans: Spans, sizes: Ints) -> Iterator[tuple[str, int, Ints]]:

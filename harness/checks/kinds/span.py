@@ -10,6 +10,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from harness.checks import profiles, span_bounds
 from harness.checks.check import Bounds, Counting, Entry, Mistakes, RecordingCheck, Value, regex_mistakes
@@ -61,6 +62,7 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
     median_ns: Bounds | None = None
     p95_ns: Bounds | None = None
     total_ns: Bounds | None = None
+    elapsed_ns: Bounds | None = None
     bytes: Bounds | None = None
     arguments: Annotated[Mapping[str, Value | Bounds], about("Each span's arguments.")] = field(default_factory=dict)
     order: Annotated[tuple[Text, ...], about("Names that must first appear in this order.", minItems=2)] = ()
@@ -96,8 +98,11 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
     def _unanswerable(self) -> Mistakes:
         if self.format == "timemory" and (self.median_ns or self.p95_ns or self.bytes or self.span.gpu is not None):
             yield ("format",), 'a profile has no "median_ns", "p95_ns", "bytes" or "gpu"; it has totals and means'
-        if self.statistics and self.processes == "total":
-            yield ("processes",), f'"{min(self.statistics)}" is of one process; give it a check without "total"'
+        if self.format == "timemory" and self.elapsed_ns:
+            yield ("format",), 'a profile has no timestamps, so it has no "elapsed_ns"'
+        poolable = set() if self.format == "timemory" else {"mean_ns"}
+        if self.processes == "total" and (others := self.statistics.keys() - poolable):
+            yield ("processes",), f'"{min(others)}" is of one process; give it a check without "total"'
         if self.span.gpu is not None and self.span.kind in ("hip", "region"):
             yield ("span", "gpu"), "only kernels and copies have a GPU"
         if self.bytes and self.span.kind not in (None, "copy"):
@@ -112,16 +117,20 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
             message = f"no readable profile is of {' or '.join(self.span.category or COUNTING)}"
             yield failed(Reason.MISSING, message, "profile-present", hint=misspelt and misspelt.text)
 
-    def amount(self, recording: Recording) -> float:
+    def amount(self, recording: Recording) -> NDArray[np.float64]:
+        """Returns the number of spans and, if their mean is bounded, their total length."""
         if isinstance(recording.report, Profile):
-            component = profiles.main_component(self.span, recording.report)
-            return sum(
-                row.count for tree in recording.report.trees[component] for row in profiles.select(self.span, tree)
-            )
-        return len(select(self.span, recording))
+            trees = recording.report.trees[profiles.main_component(self.span, recording.report)]
+            return np.array([sum(row.count for tree in trees for row in profiles.select(self.span, tree)), 0.0])
+        spans = select(self.span, recording)
+        return np.array([len(spans), spans.duration.sum(dtype=float) if self.mean_ns else 0.0])
 
-    def of_total(self, total: float) -> Findings:
-        return judge_count(self, total)
+    def of_total(self, total: NDArray[np.float64]) -> Findings:
+        count, nanoseconds = total.tolist()
+        if count not in self.count or not self.mean_ns:
+            return judge_count(self, count)
+        what = described(self.span, count)
+        return or_pass(span_bounds.wrong_mean(count, nanoseconds, self.mean_ns, what), what)
 
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:
         if isinstance(recording.report, Profile):
@@ -162,7 +171,7 @@ def _judge(rule: SpanCheck, recording: Recording, facts: Facts) -> Findings:
     failures += span_bounds.broken(_asked_for(rule, spans), origin)
     if rule.duration_ns:
         failures += span_bounds.wrong_durations(spans, rule.duration_ns, origin)
-    if rule.statistics:
+    if rule.statistics and rule.processes != "total":
         failures += span_bounds.wrong_statistics(spans, rule.statistics, what, origin)
     if rule.bytes and (other := _sized_instead(rule, spans, facts)):
         what += f"; their sizes are checked in {other.path.name}"

@@ -1,0 +1,90 @@
+"""Drafts the checks on how many spans a run has."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from harness.model.domains import domain_of
+from harness.profiler.names import RUNTIMES_OWN, category_kind, is_sampled, plain_kernel_name
+from harness.run.summary import Summary
+
+Check = dict[str, Any]
+
+FEWER, MORE = 0.75, 1.5
+"""A count may come out between these shares of what it was."""
+MOST_NAMES = 25
+"""So many spans of each kind get a check of their own."""
+
+_INTERNAL_DOMAINS = ("hsa", "kfd", "numa", "scratch")
+"""The ROCm runtime and the driver cause these events, so they change with a version and not with the program."""
+_UNSTEADY_DOMAINS = ("pthread", "allocation", "unlisted")
+"""These hold the runtime's events among the program's."""
+_UNSTEADY_NAMES = re.compile(rf"{RUNTIMES_OWN}|__hip|hsa_|amd_comgr_|hip\w*Query|pthread_")
+"""The runtime's kernels and calls, the calls that the compiler adds, polling, locks and threads."""
+
+
+def span_checks(summary: Summary) -> Iterator[Check]:
+    formats = summary.formats
+    every = {name for contents in formats.values() for name in contents.categories}
+    regions = sorted(name for name in every if name and category_kind(name) == "region")
+    for category in regions:
+        if domain_of(category).name not in _INTERNAL_DOMAINS:
+            counts = {format: contents.categories[category] for format, contents in formats.items()}
+            steady = _is_steady(category, summary)
+            yield _count_check(f"category-{category}", {"category": category}, counts, steady, summary)
+    # A function's name may stand for a region and for any number of sampled frames.
+    unsampled = {"category": [name for name in regions if not is_sampled(name)]} if any(map(is_sampled, every)) else {}
+    left_out = _names_of_the_runtime(summary)
+    for kind in ("kernel", "copy", "hip", "region"):
+        names = sum((contents.names[kind] for contents in formats.values()), Counter())
+        chosen = [name for name, _ in names.most_common() if name and not _UNSTEADY_NAMES.match(name)]
+        if kind == "region":
+            chosen = [name for name in chosen if name not in left_out]
+        elif len(chosen) > MOST_NAMES:
+            counts = {format: contents.names[kind].total() for format, contents in formats.items()}
+            yield _count_check(f"every-{kind}", {"kind": kind}, counts, len(chosen) == len(names), summary)
+        for name in chosen[:MOST_NAMES]:
+            counts = {format: contents.names[kind][name] for format, contents in formats.items()}
+            span = {"kind": kind, "name": name, **(unsampled if kind == "region" else {})}
+            yield _count_check(id_of(kind, name), span, counts, True, summary)
+
+
+def id_of(kind: str, name: str) -> str:
+    short = plain_kernel_name(name) if kind == "kernel" else name.removeprefix("MEMORY_COPY_")
+    return short if kind == "hip" else f"{kind}-{short}"
+
+
+def only_in(formats: Sequence[str], summary: Summary) -> Check:
+    """Returns the key that keeps a check off the formats which lack its subject."""
+    return {"format": formats[0]} if len(formats) < len(summary.formats) else {}
+
+
+def over_all_processes(summary: Summary) -> Check:
+    return {"processes": "total"} if len(summary.run.processes) > 1 else {}
+
+
+def _is_steady(category: str, summary: Summary) -> bool:
+    if is_sampled(category) or domain_of(category).name in _UNSTEADY_DOMAINS:
+        return False
+    names = (name for contents in summary.formats.values() for name in contents.spans.get(category, ()))
+    return not any(map(_UNSTEADY_NAMES.match, names))
+
+
+def _names_of_the_runtime(summary: Summary) -> set[str]:
+    """The unlisted domain also holds the program's own regions, so their names stay."""
+    return {
+        name
+        for contents in summary.formats.values()
+        for category, names in contents.spans.items()
+        if domain_of(category).name in (*_INTERNAL_DOMAINS, "allocation")
+        for name in names
+    }
+
+
+def _count_check(id: str, span: Check, counts: dict[str, int], steady: bool, summary: Summary) -> Check:
+    seen = {format: count for format, count in counts.items() if count}
+    bounds = {"min": math.ceil(FEWER * min(seen.values())), "max": math.ceil(MORE * max(seen.values()))}
+    scope = only_in(list(seen), summary) | over_all_processes(summary)
+    return {"id": id, "span": span, "count": bounds if steady else {"min": 1}, **scope}

@@ -1,0 +1,87 @@
+"""Drafts the bounds on time for `init --max-slowdown`."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from harness.baseline.noise import PLAIN_FACTOR, jitter
+from harness.baseline.span_draft import MOST_NAMES, Check, id_of, only_in, over_all_processes
+from harness.profiler.details import Ints
+from harness.profiler.names import RUNTIMES_OWN, direction_of
+from harness.run.summary import Contents, Summary
+from harness.text import duration
+
+WIDENED = " to allow for noise"
+"""The description of a bound that is wider than was asked for ends with this."""
+
+_PROGRAM_JITTER_NS = 20e6
+_SHARE_THAT_MATTERS = 0.1
+"""A kernel of the runtime's, such as one that copies, gets a bound if it takes this share of all kernels' time."""
+
+
+class _Time(NamedTuple):
+    launches: int
+    total: float
+
+    @classmethod
+    def of(cls, durations: Iterable[Ints]) -> "_Time":
+        parts = list(durations)
+        return cls(sum(map(len, parts)), sum(float(part.sum(dtype=float)) for part in parts))
+
+
+def time_checks(summary: Summary, max_slowdown: float) -> Iterator[Check]:
+    """Yields a bound on the whole program, and on the mean of its costliest kernels and of its copies."""
+    factor = 1 + max_slowdown / 100
+    elapsed = {format: max(own.timings.elapsed, default=0) for format, own in summary.formats.items()}
+    if timed := [format for format, nanoseconds in elapsed.items() if nanoseconds > 0]:
+        bound = _bound("elapsed_ns", max(elapsed.values()), factor, _PROGRAM_JITTER_NS)
+        yield {"id": "program-time", "span": {}, **bound, **only_in(timed, summary)}
+    for kind, times_in in (("kernel", _kernel_times), ("copy", _copy_times)):
+        by_name: dict[str, dict[str, _Time]] = defaultdict(dict)
+        for format, contents in summary.formats.items():
+            for name, time in times_in(contents).items():
+                by_name[name][format] = time
+        names = sorted(by_name, key=lambda name: (-max(time.total for time in by_name[name].values()), name))
+        for name in names[:MOST_NAMES]:
+            span = {"kind": kind, "name": name}
+            yield from _mean_check(f"{id_of(kind, name)}-time", span, by_name[name], factor, summary)
+        if kind == "kernel" and names[MOST_NAMES:]:
+            together = {format: _all_kernels(contents) for format, contents in summary.formats.items()}
+            yield from _mean_check("every-kernel-time", {"kind": kind}, together, factor, summary)
+
+
+def _all_kernels(contents: Contents) -> _Time:
+    return _Time.of(part for parts in contents.timings.kernels.values() for part in parts)
+
+
+def _kernel_times(contents: Contents) -> dict[str, _Time]:
+    times = {name: _Time.of(parts) for name, parts in contents.timings.kernels.items()}
+    least = _SHARE_THAT_MATTERS * sum(time.total for time in times.values())
+    return {name: time for name, time in times.items() if name and (time.total >= least or RUNTIMES_OWN not in name)}
+
+
+def _copy_times(contents: Contents) -> dict[str, _Time]:
+    copies = contents.timings.copies.items()
+    return {
+        name: _Time.of(part for (way, _), parts in copies if way == (direction_of(name) or name) for part in parts)
+        for name in filter(None, contents.names["copy"])
+    }
+
+
+def _mean_check(id: str, span: Check, times: Mapping[str, _Time], factor: float, summary: Summary) -> Iterator[Check]:
+    if timed := {format: time for format, time in times.items() if time.total}:
+        slowest = max(timed.values(), key=lambda time: time.total / time.launches)
+        # In a simulation the CPU does the work, and its speed varies far more than a GPU's.
+        allowance = math.inf if summary.simulated else jitter(slowest.launches)
+        bound = _bound("mean_ns", slowest.total / slowest.launches, factor, allowance)
+        yield {"id": id, "span": span, **bound, **only_in(list(timed), summary), **over_all_processes(summary)}
+
+
+def _bound(key: str, nanoseconds: float, factor: float, allowance: float) -> Check:
+    """The `allowance` for noise may widen a bound, up to twice the time. The description then says so."""
+    asked = factor * nanoseconds
+    limit = max(asked, min(nanoseconds + allowance, PLAIN_FACTOR * nanoseconds))
+    before = duration(nanoseconds).replace("µ", "u")  # JSON would spell the letter out
+    description = f"{before} in the trusted run, plus {100 * (limit / nanoseconds - 1):,.4g}%"
+    return {key: {"max": math.ceil(min(limit, 2**63))}, "description": description + (WIDENED if limit > asked else "")}
