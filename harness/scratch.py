@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness.errors import HarnessError
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _folders: set[Path] = set()
 
@@ -26,20 +26,33 @@ def no_room(what: str, cause: object, folder: str | None = None) -> HarnessError
 @contextmanager
 def scratch_folder(what: str) -> Iterator[Path]:
     """A private folder for `what`. The error for a full disk names the temporary folder, and not the input."""
-    import tempfile
-
-    folder = Path(tempfile.gettempdir(), f"rocprof-harness-{os.urandom(8).hex()}")
+    folder = _new_name()
     with removing_scratch_on_signals():
         try:
-            _folders.add(folder)  # before it exists, so that no signal can come in between
-            folder.mkdir(0o700)
-            yield folder
+            yield _create(folder)
         except OSError as error:
-            if error.errno in _NO_ROOM:
+            if error.errno in NO_ROOM:
                 raise no_room(what, error.strerror) from error
             raise
         finally:
             _remove(folder)
+
+
+def lasting_scratch_folder() -> Path:
+    """A private folder that is removed when the process ends."""
+    return _create(_new_name())
+
+
+def _new_name() -> Path:
+    import tempfile
+
+    return Path(tempfile.gettempdir(), f"rocprof-harness-{os.urandom(8).hex()}")
+
+
+def _create(folder: Path) -> Path:
+    _folders.add(folder)  # before it exists, so that no signal can come in between
+    folder.mkdir(0o700)
+    return folder
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import click
 
 from harness.errors import INTERRUPTED, HarnessError, UsageError
 from harness.redaction import redacted
+from harness.scratch import removing_scratch_on_signals
 from harness.text import plain
 
 HELP_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
@@ -56,7 +57,8 @@ class Command(WithdrawsReports):
 
     def invoke(self, context: click.Context) -> Any:
         try:
-            return super().invoke(context)
+            with removing_scratch_on_signals():  # an unpacked bundle lasts for the whole command
+                return super().invoke(context)
         except (click.ClickException, click.Abort, click.exceptions.Exit):
             raise
         except SystemExit as ending:

@@ -13,13 +13,14 @@ from harness.profiler.format import process_formats
 from harness.profiler.sql import QueryError, Table
 from harness.report import table
 from harness.result import Reason
+from harness.run.archive import located
 from harness.run.discovery import Artifact, artifact_at
 from harness.run.run import open_run
 from harness.text import plain
 
 
 @click.command("query", cls=Command)
-@click.argument("path", type=click.Path(exists=True, path_type=Path))
+@click.argument("path", type=Path)
 @click.argument("sql")
 @click.option(
     "--format",
@@ -42,6 +43,8 @@ def command(path: Path, sql: str, format: str | None, as_csv: bool, as_json: boo
     """
     if as_csv and as_json:
         raise UsageError("give --csv or --json, not both")
+    if not (path := Path(located(path))).exists():
+        raise UsageError(f"{path}: no such file or folder")
     columns, rows = _first_answer(_files_by_format(path, format), sql, path)
     if not columns:
         raise UsageError("the SQL holds no statement")

@@ -18,6 +18,7 @@ from harness.profiler.recording import Recording
 from harness.profiler.tool import DEFAULT_TOOL
 from harness.result import RunInfo
 from harness.run import discovery, ledger, log, record
+from harness.run.archive import located, shown
 from harness.run.discovery import Artifact, Process
 from harness.run.events import Events, rows_file, why_unreadable
 from harness.run.ledger import EventTable, Ledger
@@ -97,7 +98,7 @@ class Run(Struct, frozen=True, eq=False, dict=True):
 
     def info(self) -> RunInfo:
         versions = versions_of(self.record, self.processes, self.log or (), self.described_commit)
-        info = RunInfo(str(self.path), profiler_version=self.profiler_version, versions=versions)
+        info = RunInfo(shown(str(self.path)), profiler_version=self.profiler_version, versions=versions)
         if not (record := self.record):
             return info
         collector = " ".join(filter(None, (record.collector, record.versions.get(record.collector))))
@@ -138,11 +139,11 @@ class Run(Struct, frozen=True, eq=False, dict=True):
 
 
 def open_run(path: str | os.PathLike[str]) -> Run:
-    """Opens a run folder, a trace or a rocpd database. Nothing is written."""
+    """Opens a run folder, a bundle, a trace or a rocpd database. Nothing is written there."""
     runs = open_runs([path])
     run, *others = list(filter(_left_something, runs)) or runs
-    if others and run.path != Path(path):
-        raise UsageError(f"{path}: holds {len(others) + 1} runs; name one, such as {run.path}")
+    if others and run.path != Path(located(path)):
+        raise UsageError(f"{path}: holds {len(others) + 1} runs; name one, such as {shown(str(run.path))}")
     return run
 
 
@@ -150,7 +151,7 @@ def open_runs(paths: Iterable[str | os.PathLike[str]]) -> list[Run]:
     """Every run in these folders. Files of one folder that are named one by one make one run."""
     runs: list[Run] = []
     loose: dict[Path, list[Path]] = {}
-    for given in dict.fromkeys(paths):
+    for given in dict.fromkeys(map(located, paths)):
         if not os.path.exists(given):  # noqa: PTH110 (Path would take "" for ".")
             raise UsageError(f"{given}: no such file or folder")
         if (path := Path(given)).is_dir():

@@ -1,0 +1,35 @@
+"""The rule sets, site profile and switches that a bundle carries."""
+
+import os
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from harness.checks.check import RuleSet
+from harness.checks.policy import Policy
+from harness.errors import UsageError
+from harness.ruleset.loader import load
+from harness.ruleset.site import load_site
+from harness.run.archive import bundle_at
+from harness.run.manifest import SWITCHES
+
+
+def as_bundled(
+    paths: Sequence[str | os.PathLike[str]], rule_sets: Sequence[RuleSet], policy: Policy
+) -> tuple[Sequence[RuleSet], Policy]:
+    """A call that names no rule set checks a bundle as its sender did. The call's own site profile comes first."""
+    if rule_sets:
+        return rule_sets, policy
+    bundles = [bundle_at(path) for path in paths]
+    terms = {
+        (one.manifest.rules, one.manifest.site, one.manifest.switches) if one else ((), None, ()) for one in bundles
+    }
+    if len(terms) > 1:
+        raise UsageError("these paths were not all bundled with the same rule sets and flags; give --rules")
+    if not (bundle := next(filter(None, bundles), None)):
+        return rule_sets, policy
+    [(rules, site, switches)] = terms
+    options = replace(policy.options, **{name: True for name in SWITCHES if name in switches})
+    own_site = policy.site or (load_site(bundle.folder / site) if site else None)
+    rule_sets = load(bundle.folder / name if (bundle.folder / name).exists() else name for name in rules)
+    return rule_sets, replace(policy, options=options, site=own_site)

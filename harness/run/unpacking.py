@@ -1,0 +1,82 @@
+"""Unpacks a received bundle, which may hold only plain files and folders, and only so many."""
+
+import gzip
+import shutil
+import tarfile
+import zlib
+from pathlib import Path, PurePosixPath
+from typing import IO, cast
+
+from harness.errors import UsageError
+from harness.run import manifest
+from harness.run.manifest import is_inside
+from harness.scratch import NO_ROOM, no_room
+
+NOWHERE = ".left-out"
+"""A link to this name, which no member may have, stands for a pipe or a link that the run had in a file's place."""
+MOST_MEMBERS = 200_000
+_FREE_BYTES = 1 << 30
+_MAX_INFLATION = 200
+_LONGEST_HEADER = 1 << 20
+_EXTENDED_HEADERS = (b"x", b"X", b"g", b"L", b"K")
+
+
+class _Member(tarfile.TarInfo):
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "_Member":
+        """`tarfile` reads an extended header into memory, whatever its size."""
+        member = super().frombuf(buf, encoding, errors)
+        if member.type in _EXTENDED_HEADERS and member.size > _LONGEST_HEADER:
+            raise tarfile.ReadError(f"a header has {member.size:,} bytes")
+        return member
+
+
+def most_bytes(archive: Path) -> int:
+    return _FREE_BYTES + _MAX_INFLATION * archive.stat().st_size
+
+
+def unpack(archive: Path, into: Path) -> Path:
+    """Returns the folder with the manifest."""
+    try:
+        with gzip.open(archive) as stream, tarfile.open(fileobj=stream, mode="r:", tarinfo=_Member) as tar:
+            _extract(tar, archive, into)
+            stream.read(_LONGEST_HEADER)  # gzip compares its checksum at the end
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError, RecursionError) as error:
+        raise UsageError(f"{archive}: not a complete .tar.gz archive: {error}") from error
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            raise no_room(f"the files of {archive}", error.strerror) from error
+        raise UsageError(f"{archive}: cannot be unpacked: {error.strerror}") from error
+    if len(found := list(into.glob(f"*/{manifest.FILE_NAME}"))) != 1:
+        advice = "unpack it and name its folder, or make one with `rocprof-harness bundle`"
+        raise UsageError(f"{archive}: not a bundle: expected one {manifest.FILE_NAME}, found {len(found)}; {advice}")
+    return found[0].parent
+
+
+def _extract(tar: tarfile.TarFile, archive: Path, into: Path) -> None:
+    """Owners, modes and times are not restored."""
+    room = most_bytes(archive)
+    for count, member in enumerate(tar, start=1):
+        if cause := _why_unsafe(member):
+            raise UsageError(f"{archive}: refused, because its member {member.name:.200} {cause}")
+        if (room := room - member.size) < 0 or count > MOST_MEMBERS:
+            limit = f"1 GiB plus {_MAX_INFLATION} times its size" if room < 0 else f"{MOST_MEMBERS:,} files"
+            advice = "if you trust it, unpack it and name its folder"
+            raise UsageError(f"{archive}: refused, because it unpacks to more than {limit}; {advice}")
+        path = into / member.name
+        (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
+        if member.issym():
+            path.symlink_to(NOWHERE)
+        elif member.isfile():
+            with path.open("xb") as file:
+                shutil.copyfileobj(cast(IO[bytes], tar.extractfile(member)), file)
+
+
+def _why_unsafe(member: tarfile.TarInfo) -> str | None:
+    if not is_inside(member.name) or NOWHERE in PurePosixPath(member.name).parts:
+        return "has a path that could lead out of the archive"
+    if member.size < 0:
+        return "has a negative size"
+    if not (member.isfile() or member.isdir() or (member.issym() and member.linkname == NOWHERE)):
+        return "is a link, a pipe or a device"
+    return None
