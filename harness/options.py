@@ -36,6 +36,8 @@ class Options(Struct, frozen=True):
     allow_known_defects: bool = False
     site: Path | None = None
     gpu_category_to_skip: tuple[str, ...] = ()
+    check: tuple[str, ...] = ()
+    """Patterns of the ids of the checks to report. With none, all are reported."""
     alone: bool = True
     """False when several rule sets share one `out`."""
 
@@ -67,7 +69,7 @@ def _arguments(name: str, value: Any) -> list[str]:
     """One for each time that the flag is given."""
     if name == "env":
         return [f"{variable}={text}" for variable, text in value.items()]
-    if name in ("gpu_category_to_skip", "mode"):
+    if name in ("gpu_category_to_skip", "mode", "check"):
         return list(value)
     if name == "gpus":
         return [",".join(map(str, value))]

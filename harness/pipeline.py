@@ -14,6 +14,7 @@ from harness.checks.modes import without_lone_baselines
 from harness.checks.policy import Policy
 from harness.checks.repeats import STEADY, with_steadiness
 from harness.checks.runner import check_run
+from harness.checks.selection import is_wanted, require_matches
 from harness.checks.site import unknown_entries
 from harness.errors import HarnessError, UsageError
 from harness.files import write_whole
@@ -22,6 +23,7 @@ from harness.profiler.format import formats
 from harness.profiler.tool import modes as known_modes
 from harness.report.outputs import as_json
 from harness.result import Result, Status, Verdict
+from harness.ruleset.defaults import DEFAULT, OwnRules, own_rules
 from harness.ruleset.launches import launches, rules_flags, with_extras
 from harness.ruleset.site import load_site
 from harness.run.facts import Facts
@@ -40,7 +42,7 @@ def _silent(_: object) -> None:
 
 
 def validate(
-    rules: Location | Iterable[Location],
+    rules: Location | Iterable[Location] | None = None,
     paths: Location | Iterable[Location] = (),
     *,
     command: Location | Iterable[Location] = (),
@@ -57,13 +59,15 @@ def validate(
     site: Location | None = None,
     modes: Iterable[str] = (),
     repeat: int = 1,
+    checks: str | Iterable[str] = (),
 ) -> Result:
     """Checks existing output or, given no path, launches first. The arguments are those of the `validate` command.
 
+    With no `rules`, a run is checked by the rule set that launched it, or else by `integrity`.
     Raises `UsageError` for a wrong call.
     """
-    rule_sets = ruleset.load(_several(rules))
-    if not rule_sets:
+    rule_sets = ruleset.load(() if rules is None else _several(rules))
+    if not rule_sets and rules is not None:
         raise UsageError("no rule set was named")
     options = Options(
         command=tuple(os.fspath(word) for word in _several(command)),
@@ -80,9 +84,10 @@ def validate(
         site=Path(site) if site else None,
         mode=tuple(map(str, _several(modes))),
         repeat=repeat,
+        check=tuple(map(str, _several(checks))),
     )
     if not (existing := _several(paths)):
-        return launch_and_check(rule_sets, options)
+        return launch_and_check(to_launch(rule_sets, options), options)
     if options.command:
         raise UsageError("give either existing output to check, or something to launch, not both")
     return check_paths(rule_sets, existing, policy_of(options))
@@ -93,6 +98,15 @@ def policy_of(options: Options) -> Policy:
     for mode in set(options.mode) - known_modes().keys():
         raise UsageError(f'no mode is called "{mode}"; {suggestion(mode, known_modes())}')
     return Policy(options, load_site(options.site) if options.site else None)
+
+
+def to_launch(named: Sequence[RuleSet], options: Options) -> Sequence[RuleSet]:
+    """A user's command needs no rule set. A wrong `--check` is told before any launch."""
+    if not (named or options.command):
+        raise UsageError("give the PATH of existing output, a -- COMMAND to launch, or --rules with a workload")
+    rule_sets = named or ruleset.load([DEFAULT])
+    require_matches(rule_sets, options.check)
+    return rule_sets
 
 
 def launch_and_check(
@@ -155,9 +169,12 @@ def check_paths(
     progress: Callable[[float], None] = _silent,
     glimpses: Glimpses | None = None,
 ) -> Result:
-    """Several runs, or a folder of runs, stand for a fleet."""
+    """Several runs, or a folder of runs, stand for a fleet. With no rule sets, each run is checked by its own."""
     runs = open_runs(paths)
-    result = check(rule_sets, runs, policy, progress, glimpses)
+    by_run = {} if rule_sets else own_rules(runs)
+    rule_sets = rule_sets or list({one.source: one for own in by_run.values() for one in own.rule_sets}.values())
+    require_matches(rule_sets, policy.options.check)
+    result = check(rule_sets, runs, policy, progress, glimpses, by_run)
     is_fleet = len(runs) > 1 or (runs[0].whole and runs[0].path != Path(paths[0]))
     return across_nodes(result, rule_sets, policy, folders=_folders_in(paths, runs)) if is_fleet else result
 
@@ -181,7 +198,8 @@ def across_nodes(
     """The runs of one node alone are a recheck of that node, unless the call asked for `every_node`."""
     policy = replace(policy, rule_sets=rule_sets)
     site = policy.site if policy.site and (every_node or not fleet.is_recheck(result, policy.site, folders)) else None
-    slow = (policy.apply_to_one(one, result.runs[one.run].host) for one in fleet.slow_nodes(result, rule_sets))
+    compared = () if policy.options.check else fleet.slow_nodes(result, rule_sets)
+    slow = (policy.apply_to_one(one, result.runs[one.run].host) for one in compared)
     silent = [
         replace(one, checks=tuple(policy.apply_to_one(check, one.runs[0].host) for check in one.checks))
         for one in (fleet.silent_nodes(result, site) if site else ())
@@ -195,8 +213,9 @@ def check(
     policy: Policy,
     progress: Callable[[float], None] = _silent,
     glimpses: Glimpses | None = None,
+    by_run: Mapping[Run, OwnRules] | None = None,
 ) -> Result:
-    """Applies the rule sets to runs that exist."""
+    """Applies the rule sets to runs that exist. `by_run` says which are for each run, if the call named none."""
     for run in runs:
         if run.other_files and not (run.whole or run.formats or any(rules.preset.counters for rules in rule_sets)):
             expected = "expected a Perfetto trace or a rocpd database, since these rules judge no counters"
@@ -204,13 +223,21 @@ def check(
     launched = {run.record.rules for run in runs if run.record}
     modes_by_rules = {(run.record.rules, run.record.mode) for run in runs if run.record}
 
+    def meant_for(run: Run) -> list[RuleSet]:
+        return _meant_for(run, by_run[run].rule_sets, set()) if by_run else _meant_for(run, rule_sets, launched)
+
     def check_one(run: Run, progress: Callable[[float], None]) -> tuple[Result, Glimpses | None]:
         mode = run.record.mode if run.record else next(iter(policy.options.mode), None)
         call_modes = sorted(own for name, own in modes_by_rules if run.record and name == run.record.rules)
-        meant = [rules.in_mode(mode, call_modes) for rules in _meant_for(run, rule_sets, launched)]
+        meant = [rules.in_mode(mode, call_modes) for rules in meant_for(run)]
         own = Glimpses() if glimpses else None
-        return check_run(meant, run, replace(policy, rule_sets=meant), progress, own), own
+        result = check_run(meant, run, replace(policy, rule_sets=meant), progress, own)
+        skips = by_run[run].skips(meant[0].title) if by_run else []
+        skips = [policy.apply_to_one(skip, result.runs[0].host) for skip in skips]
+        return replace(result, checks=(*result.checks, *skips)), own
 
+    if not (runs := [run for run in runs if is_wanted(meant_for(run), policy.options.check)]):
+        raise UsageError("--check matches only checks of rule sets that launched none of these runs")
     results = []
     for result, own in each_run(runs, check_one, progress):
         results.append(result)

@@ -147,9 +147,13 @@ class Finding(Struct, frozen=True):
     invariant: str | None = None
     """The name of the one condition that failed, among those of the check."""
     data: tuple[str, ...] = ()
-    """The kinds of data that it shows to be wrong, as names or patterns. `*` stands for all that the run has."""
+    """The kinds of data that it shows to be wrong. `*` stands for all that the run has."""
     compared_with: tuple[str, ...] = ()
-    """The sources that a pass compared with, where the kind of check does not tell."""
+    """The sources that it compared with, where the kind of check does not tell."""
+    cause: str | None = None
+    """What the pattern of the data shows, such as two series that are swapped."""
+    layer: Layer | None = None
+    """Where the cause lies, if another source of the run shows it."""
 
     @property
     def message(self) -> str:

@@ -1,13 +1,14 @@
 """Applies a rule set to a run, one process at a time."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness.checks.check import Check, ProcessCheck, RecordingCheck, RuleSet, RunCheck, check_from
+from harness.checks.concerns import EVERYTHING, Concerns
 from harness.checks.defects.crashes import known_crash
 from harness.checks.defects.fixed import exposed_defects, seemingly_fixed
 from harness.checks.defects.matching import explained
@@ -16,7 +17,8 @@ from harness.checks.kinds.counter import CounterCheck
 from harness.checks.kinds.files import absent_format, no_output, other_files_suffice
 from harness.checks.kinds.launch import LaunchCheck, beside_a_known_crash, skip_of
 from harness.checks.modes import left_out, unapplied_demands
-from harness.checks.violation import Outcome
+from harness.checks.patterns import with_pattern
+from harness.checks.violation import Outcome, Outcomes
 from harness.cores import ahead, stop_if_abandoned
 from harness.files import shipped_json
 from harness.profiler.details import Unreadable
@@ -100,6 +102,11 @@ def check_process(rules: RuleSet, facts: Facts, threads: int) -> Partial:
     return kept
 
 
+def by_check(rules: RuleSet, kept: Partial) -> Iterator[tuple[Check, Finding]]:
+    checks = _with_guards(rules)
+    return ((checks[place], one) for (place, _), findings in kept.findings.items() for one in findings)
+
+
 def _apply(check: RecordingCheck, place: int, recording: Recording, facts: Facts, kept: Partial) -> None:
     skip = _unless_lacking(check, facts)
     findings = skip or check.of_recording(recording, facts)
@@ -128,6 +135,7 @@ def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple
     """The run's results, and the ids of the checks that had nothing to look at, such as a ledger."""
     crash = known_crash(facts)
     results = [replace(one, id="launch") for one in (crash, *beside_a_known_crash(facts))] if crash else []
+    results[:1] = [replace(one, data=(EVERYTHING,)) for one in results[:1]]  # it stands for the damage that it causes
     applied, unapplied = {key for kept in partials for key in kept.findings}, []
     for place, check in enumerate(checks := _with_guards(rules)):
         is_guard = place < len(checks) - len(rules.checks)
@@ -210,10 +218,15 @@ def _unless_lacking(check: Check, facts: Facts) -> list[Finding]:
 def _attributed(
     outcomes: Iterable[Outcome], check: Check, facts: Facts, recording: Recording | None = None
 ) -> list[Finding]:
+    def judged(outcomes: Outcomes) -> Findings:
+        for finding in (with_pattern(one, recording, facts) for one in explained(outcomes, check, recording, facts)):
+            is_milder = (finding.status, check.severity) == (Status.FAIL, "warn")
+            yield replace(finding, status=Status.WARN) if is_milder else finding
+
     try:
-        findings = list(explained(outcomes, check, recording, facts))
+        findings = Concerns(check, recording, facts).tie(outcomes, judged)
     except Unreadable as error:
-        findings = [failed(Reason.CORRUPT, str(error))]
+        findings = list(judged(iter([failed(Reason.CORRUPT, str(error), data=(EVERYTHING,))])))
     of_the_file = isinstance(check, RecordingCheck) and check.asks_sql  # which may hold several processes
     artifact = facts.run.name_of(recording.path if of_the_file else recording) if recording and findings else None
     return [
@@ -221,7 +234,6 @@ def _attributed(
             finding,
             id=check.id,
             artifact=finding.artifact or artifact,
-            status=Status.WARN if (finding.status, check.severity) == (Status.FAIL, "warn") else finding.status,
             hint=finding.hint or (check.hint if finding.status in (Status.FAIL, Status.WARN) else None),
         )
         for finding in findings
@@ -254,7 +266,8 @@ def _once_each(by_process: list[list[Finding]]) -> Findings:
             alike[kind, seen[kind]].append(result)
     for first, *others in alike.values():
         also_in = [other.artifact or "" for other in others]
-        yield replace(first, also_in=(*first.also_in, *also_in)) if also_in else first
+        data = tuple(sorted({kind for one in (first, *others) for kind in one.data}))
+        yield replace(first, also_in=(*first.also_in, *also_in), data=data) if others else first
 
 
 def _gist(finding: Finding) -> str | None:

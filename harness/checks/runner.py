@@ -1,6 +1,6 @@
 """One run to one result: each of its processes is read, checked and let go."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,6 +11,8 @@ from harness.checks import engine
 from harness.checks.check import RuleSet
 from harness.checks.defects.crashes import aborted_format
 from harness.checks.policy import Policy
+from harness.checks.selection import narrowed
+from harness.checks.trust import Evidence, evidence_of, summaries
 from harness.profiler.names import SIMULATED
 from harness.profiler.preset import Preset
 from harness.profiler.recording import Recording
@@ -25,6 +27,7 @@ from harness.run.measurements import measurements_of
 from harness.run.outline import Outline, outline_of
 from harness.run.reading import each_process
 from harness.run.run import Run
+from harness.text import listed
 
 
 class _Reduced(Struct, frozen=True):
@@ -36,6 +39,7 @@ class _Reduced(Struct, frozen=True):
     simulated: bool
     glimpses: list[Glimpse]
     kernel_times: KernelTimes
+    evidence: Evidence
 
 
 def check_run(
@@ -49,18 +53,25 @@ def check_run(
     due = [(rules, facts) for rules, facts, answer in zip(rule_sets, all_facts, early, strict=True) if not answer]
     columns = any(engine.needs_columns(rules) for rules, _ in due)
     reduce = partial(_reduce, run, due, bool(glimpses and columns))
-    info, outlines, by_file, times = run.info(), [], [], KernelTimes()
+    info, outlines, by_file, times, evidence = run.info(), [], [], KernelTimes(), Evidence()
     for one in each_process(run.processes, reduce, progress, columns=columns) if due else ():
         info = replace(info, simulated=info.simulated or one.simulated, host=info.host or one.outline.host)
         outlines.append(one.outline)
         by_file.append(one.partials)
         times.add(one.kernel_times)
+        evidence.add(one.evidence)
         if glimpses:
             glimpses.keep(one.glimpses)
     for report in (artifact.read() for artifact in run.reports if due):
         by_file.append([engine.check_report(rules, report, facts) for rules, facts in due])
+        if not run.processes:  # a profile repeats the regions of a trace
+            evidence.add(_evidence(due, [report], by_file[-1]))
+    for artifact in run.other_files if due and not evidence.records["counters"] else ():
+        evidence.add(_evidence(due, [artifact.read()], [engine.Partial() for _ in due]))
 
     checks: list[Finding] = []
+    # A rule set that skips drops its warnings, but a known defect has touched the data all the same.
+    faults = [one for own in by_file for kept in own for found in kept.findings.values() for one in found if one.defect]
     measurements = measurements_of(run, outlines)
     by_rule_set = ([own[place] for own in by_file] for place in range(len(due)))
     for rules, facts, found in zip(rule_sets, all_facts, early, strict=True):
@@ -68,8 +79,21 @@ def check_run(
             found, unapplied = engine.conclude(rules, replace(facts, outlines=tuple(outlines)), next(by_rule_set))
             info = replace(info, unapplied=tuple(dict.fromkeys((*info.unapplied, *unapplied))))
         found = [replace(_without_secrets(finding), rules=rules.title) for finding in found]
-        checks += policy.apply(found, run.record, info.host, measurements)
-    return Result(tuple(checks), (replace(info, kernels=times.longest()),), measurements=measurements)
+        faults += found
+        found = policy.apply(found, run.record, info.host, measurements)
+        checks += narrowed(found, rules, info, policy) if policy.options.check else found
+    if columns or not (due and run.processes):  # rules that only ask SQL read no records
+        info = replace(info, data=summaries(evidence, faults), kernels=times.longest())
+    if policy.options.check:
+        info = replace(info, notes=(*info.notes, f"only the checks {listed(policy.options.check)} are reported"))
+    return Result(tuple(checks), (info,), measurements=measurements)
+
+
+def _evidence(
+    due: Sequence[tuple[RuleSet, Facts]], recordings: Iterable[Recording], partials: Sequence[engine.Partial]
+) -> Evidence:
+    found = (pair for (rules, _), kept in zip(due, partials, strict=True) for pair in engine.by_check(rules, kept))
+    return evidence_of(replace(due[0][1], recordings=tuple(one for one in recordings if one.health.readable)), found)
 
 
 @np.errstate(all="ignore")  # a damaged file can hold any number
@@ -81,12 +105,14 @@ def _reduce(
     own = [(rules, replace(facts, recordings=recordings)) for rules, facts in due]
     # An idle GPU's links may rest throughout.
     links = {key: value for key, value in outline.links.items() if key[1] in own[0][1].participants.gpus}
+    partials = [engine.check_process(rules, facts, threads) for rules, facts in own]
     return _Reduced(
         replace(outline, links=links),
-        [engine.check_process(rules, facts, threads) for rules, facts in own],
+        partials,
         simulated=any(SIMULATED in recording.writer for recording in recordings),
         glimpses=list(map(Glimpse.of, as_read)) if for_a_page else [],
         kernel_times=kernel_times(recordings),
+        evidence=_evidence(due, recordings, partials),
     )
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from harness.checks.check import Check
 from harness.profiler.metrics import XGMI_TOTALS, title
 from harness.profiler.recording import Recording
-from harness.result import Finding, Findings, Reason, failed, or_pass, warned
+from harness.result import Finding, Findings, Reason, failed, passed, warned
 from harness.rule_keys import Positive
 from harness.run.exchanges import by_driver, driver_readings, exchanges, own_ledgers
 from harness.run.facts import Facts
@@ -38,13 +38,15 @@ def check_traffic(limits: TrafficLimits, recording: Recording, facts: Facts) -> 
         if not traffic.peers and not any(len(link.readings) for link in traffic.links):
             continue
         said = {"ledger": traffic.peers, "driver": traffic.driver}
-        witnesses |= {name for name in said if said[name] is not None}
+        witnesses |= (own := {name for name in said if said[name] is not None})
         growth += traffic.growth / 2
         if failure := traffic.failure():
-            failures.append(replace(failure, metric=metric, gpu=gpu))
+            failures.append(replace(failure, metric=metric, gpu=gpu, compared_with=tuple(sorted(own))))
     agreeing = " and the ".join(sorted(witnesses))
     agreement = f"links carried {number(round(growth), 'KB')}, as the {agreeing} would have it"
-    yield from or_pass(failures, agreement if witnesses and growth else None)
+    yield from failures
+    if witnesses and growth and not failures:
+        yield passed(agreement, compared_with=tuple(sorted(witnesses)))
 
 
 class _Traffic:

@@ -58,8 +58,14 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
         "--rules",
         metavar="SET",
         multiple=True,
-        required=True,
-        help="A built-in rule set, a pattern such as 'counters/*', all, a file or a folder. May be repeated.",
+        help="A built-in rule set, a pattern such as 'counters/*', all, a file or a folder. May be repeated.  "
+        "[default: the rule set that launched the run, or else integrity]",
+    ),
+    click.option(
+        "--check",
+        metavar="PATTERN",
+        multiple=True,
+        help="Report only the checks with a matching id, such as 'xgmi-*'. May be repeated.",
     ),
     click.option(
         "--gpus",
@@ -88,6 +94,7 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
     _path("--json", "FILE|-", "Write the result as JSON. With -, standard output holds the JSON alone."),
     _path("--junit", "FILE", "Write JUnit XML."),
     _path("--html", "FILE", "Write one self-contained page, with plots."),
+    _path("--prometheus", "FILE", "Write verdicts and measurements for node_exporter's textfile collector."),
     _path("--history", "DB", "Add the result to a SQLite file, for 'rocprof-harness history'."),
     click.option(
         "--mode",

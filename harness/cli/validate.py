@@ -1,6 +1,7 @@
 """`validate`: launch or open, check, report."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 from msgspec.structs import replace
 
 from harness import pipeline, ruleset
+from harness.checks.check import RuleSet
 from harness.cli.common import Command, complain, describe, exit_code_of
 from harness.cli.options import validate_options
 from harness.errors import UsageError
@@ -21,6 +23,7 @@ from harness.result import Result
 from harness.ruleset.launches import launches, rules_flags
 from harness.run.glimpse import Glimpses
 
+_REPORTS = ("json", "junit", "html", "prometheus")
 _LAUNCH_FLAGS = (
     *("out", "launcher", "bin_dir", "timeout", "env", "force", "mpi", "collector", "repeat"),
     *("simulate", "emulator", "simulate_gpus", "simulate_machine", "inject"),
@@ -47,8 +50,9 @@ def command(**flags: Any) -> None:
     Examples:
       validate --rules gpu-connect                  build, launch under rocprof-sys-run, check
       validate --rules gpu-connect --simulate       the same with no GPU
-      validate --rules gpu-connect RUN              check a folder, a trace or a database
-      validate --rules integrity -- ./app --size 8  launch your own program
+      validate RUN                                  check a folder, a trace or a database
+      validate --check 'xgmi-*' RUN                 report only some of the checks
+      validate -- ./app --size 8                    launch your own program
 
     Exit: 0 passed, 1 failed, 2 wrong call, 3 the harness could not work, 77 all skipped, 130 interrupted.
     """
@@ -60,8 +64,9 @@ def command(**flags: Any) -> None:
 
             sys.exit(subprocess.call([*python_main("harness.simulate.__main__"), ".", listing, "help"]))
     json_alone = flags["json"] == Path("-")
-    if flags["history"] == Path("-") or [flags[name] for name in ("json", "junit", "html")].count(Path("-")) > 1:
-        raise UsageError("standard output takes one of --json, --junit and --html, and --history needs a file")
+    if flags["history"] == Path("-") or [flags[name] for name in _REPORTS].count(Path("-")) > 1:
+        takes = "standard output takes one of --json, --junit, --html and --prometheus"
+        raise UsageError(f"{takes}, and --history needs a file")
     outputs = Outputs(
         None if json_alone else flags["json"],
         flags["junit"],
@@ -69,6 +74,7 @@ def command(**flags: Any) -> None:
         flags["history"],
         inputs=tuple(map(Path, filter(None, (*flags["paths"], *flags["rules"], flags["site"])))),
         command=_own_command() if flags["html"] else None,
+        prometheus=flags["prometheus"],
     )
     glimpses = Glimpses() if outputs.html else None
     try:
@@ -96,7 +102,7 @@ def _own_command() -> str:
 
 
 def _result(flags: dict[str, Any], waiting: Waiting, glimpses: Glimpses | None) -> Result:
-    rule_sets = ruleset.load(flags["rules"])
+    rule_sets: Sequence[RuleSet] = ruleset.load(flags["rules"])
     options = Options.of(flags)
     policy = pipeline.policy_of(options)
     if flags["paths"]:
@@ -106,6 +112,7 @@ def _result(flags: dict[str, Any], waiting: Waiting, glimpses: Glimpses | None) 
             names = ", ".join(f"--{name.replace('_', '-')}" for name in unused)
             click.echo(f"note: nothing is launched for existing output, so these have no effect: {names}", err=True)
         return pipeline.check_paths(rule_sets, flags["paths"], policy, waiting.read, glimpses)
+    rule_sets = pipeline.to_launch(rule_sets, options)
     if flags["slurm"]:
         from harness.launch.slurm import Jobs, run_on_nodes
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from harness.checks.check import Check, RuleSet
+from harness.checks.selection import is_wanted
 from harness.errors import UsageError
 from harness.options import Options
 from harness.profiler.preset import Preset
@@ -22,6 +23,7 @@ def launches(rule_sets: Sequence[RuleSet], options: Options) -> list[list[RuleSe
     return [
         [rules.in_mode(mode, _modes(together, options)) for rules in together]
         for together in planned or [extras]
+        if is_wanted(together, options.check)
         for mode in _modes(together, options)
     ]
 

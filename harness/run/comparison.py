@@ -12,7 +12,7 @@ from harness.profiler.settings import DEFAULT_DOMAINS
 from harness.run.as_called import as_called
 from harness.run.facts import Facts
 from harness.run.ledger import Ledger
-from harness.run.ledger_source import CATEGORIES, ledger_source
+from harness.run.ledger_source import CATEGORIES, is_seen_by_a_profiler, ledger_source
 from harness.run.totals import totals
 from harness.text import counted
 
@@ -44,16 +44,29 @@ class Comparison(Struct, frozen=True, eq=False):
 
 def comparisons(kinds: Sequence[str], source: Source, facts: Facts) -> list[Comparison]:
     """For those of the kinds that the file should have in full."""
-    if not (ledger := facts.ledger) or source.coverage != "exact":
+    if not (ledger := facts.ledger):
         return []
     found = []
     for kind in kinds:
-        is_omitted = kind == "allocation" and kind in source.recording.conventions.omits
-        if is_traced(kind, facts) and not is_omitted:
+        if _has_in_full(source, kind, facts):
             recorded, can_be_paired = as_called(source, kind, ledger.pid)
             rows = ledger_source(facts.run, ledger, kind, recorded) if can_be_paired else None
             found.append(Comparison(kind, ledger, rows, recorded))
     return found
+
+
+def is_compared(kind: str, facts: Facts) -> bool:
+    """True if the ledger has events of this kind, and `comparisons` gives one for some file of the process."""
+    if not (ledger := facts.ledger) or not (
+        ledger.count(kind) or facts.run.events(ledger, kind, is_seen_by_a_profiler)
+    ):
+        return False
+    return any(_has_in_full(source, kind, facts) for source in facts.sources)
+
+
+def _has_in_full(source: Source, kind: str, facts: Facts) -> bool:
+    is_omitted = kind == "allocation" and kind in source.recording.conventions.omits
+    return source.coverage == "exact" and is_traced(kind, facts) and not is_omitted
 
 
 def is_traced(kind: str, facts: Facts) -> bool:

@@ -53,7 +53,7 @@ def ledger_source(
 ) -> Source | None:
     """The events of one kind that a profiler can see. `only` selects them by name. None if the ledger lists none."""
     events = run.events(
-        ledger, kind, lambda table: _is_seen_by_a_profiler(table) and (only is None or table.name in only)
+        ledger, kind, lambda table: is_seen_by_a_profiler(table) and (only is None or table.name in only)
     )
     if not events:
         return None
@@ -80,7 +80,7 @@ def ledger_source(
     return Source("ledger", recording, "exact" if has_all else "at least")
 
 
-def _is_seen_by_a_profiler(table: EventTable) -> bool:
+def is_seen_by_a_profiler(table: EventTable) -> bool:
     """Memory on the host may come from the system, and the CPU does a `hipMemcpy` within it."""
     if table.kind == "copy":
         return table.name == "runtime" and _name(table) != direction(HOST, HOST)

@@ -1,0 +1,206 @@
+"""Ties each fault to the kinds of data that it shows to be wrong.
+
+Each check has a scope: the kinds that it looks at. A fault narrows that by its metric, its offending rows and the first
+noun of its invariant. A fault that names nothing concerns the whole scope, so a new check errs towards distrust.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harness.checks.check import Check
+from harness.checks.kinds.metric import MetricCheck
+from harness.checks.kinds.span import SpanCheck
+from harness.checks.kinds.sql import SqlCheck
+from harness.checks.kinds.table import TableCheck
+from harness.checks.kinds.track import TrackCheck, matching
+from harness.checks.selector import select
+from harness.checks.violation import Outcome, Outcomes, Violation
+from harness.profiler.defects import DEFECTS
+from harness.profiler.metrics import BY_NAME, XGMI_TOTALS
+from harness.profiler.recording import Recording
+from harness.profiler.reports import Profile
+from harness.result import EVENT_KINDS, Finding, Findings, Reason, Status
+from harness.run.facts import Facts
+from harness.run.inventory import kinds_of_metric, metric_kind, records_in, series_kind, span_kind, span_kinds
+
+EVERYTHING = "*"
+METRICS = "<metrics>"
+"""This stands for each kind of data that is a metric."""
+
+_SPANS = ("calls", "kernels", "copies", "allocations", "regions", "stacks")
+_SCOPES: dict[str, tuple[str, ...]] = {
+    "agree regions": ("calls", "allocations", "regions", "stacks"),
+    "agree kernels": ("kernels",),
+    "agree copies": ("copies",),
+    "agree samples": (METRICS, "counters"),
+    "agree profile": ("regions",),
+    "cause launches": ("kernels",),
+    "ledger calls": ("calls", "allocations"),
+    "ledger kernels": ("kernels",),
+    "ledger copies": ("copies",),
+    "ledger traffic": XGMI_TOTALS,
+    "rate polls": (METRICS,),
+    "rate stacks": ("stacks",),
+    "truth regions": ("regions",),
+    "truth window": ("regions",),
+    "truth children": ("regions",),
+    "truth samples": ("stacks",),
+    "truth resources": ("cpu.memory", "cpu.page_faults", "cpu.user_time"),
+    "truth bytes": ("* Comm *",),
+    "counter": ("counters",),
+    "gpus": tuple(BY_NAME),
+    "track": (METRICS, "counters"),
+    "span": _SPANS,
+    **dict.fromkeys(("measure", "measurements", "output", "file", "causal", "coverage", "unified_memory"), ()),
+}
+"""By a check's key, or by its key and value. The scope of any other check is everything."""
+_NOUNS = {
+    "calls": "calls?",
+    "kernels": "kernels?|dispatch|replays?",
+    "copies": "copy|copies",
+    "allocations": "allocations?|allocate",
+    "regions": "regions?|slices?",
+    "stacks": "stacks?|timer|overflow",
+    "counters": "counters?|waves",
+    "xgmi.*": "xgmi",
+    METRICS: "metrics?|series|samples?|sampled|readings?|pmc",
+}
+_SPAN_KINDS = {"hip": "calls", "kernel": "kernels", "copy": "copies", "region": "regions"}
+
+
+def aspect_of(check: Check) -> str:
+    """Its key and that key's value, such as `ledger kernels`."""
+    return f"{check.key} {getattr(check, check.key or '', '')}"
+
+
+def scope_of(check: Check) -> tuple[str, ...]:
+    """Returns names of kinds, and patterns."""
+    return _SCOPES.get(aspect_of(check), _SCOPES.get(check.key or "", (EVERYTHING,)))
+
+
+def within(patterns: Collection[str], kinds: Iterable[str]) -> set[str]:
+    def fits(kind: str, pattern: str) -> bool:
+        if pattern == METRICS:
+            return kind not in EVENT_KINDS
+        return kind == pattern or ("*" in pattern and fnmatchcase(kind, pattern))
+
+    return {kind for kind in kinds if any(fits(kind, pattern) for pattern in patterns)}
+
+
+def is_fault(finding: Finding) -> bool:
+    """Any other warning is one that a healthy run could give."""
+    is_certain = finding.defect is not None or finding.reason == Reason.DATA_LOSS
+    return finding.status == Status.FAIL or (finding.status == Status.WARN and is_certain)
+
+
+class Concerns(Struct, frozen=True, eq=False, dict=True):
+    """Works on what one check found in one file, in one process or in the whole run."""
+
+    check: Check
+    recording: Recording | None
+    facts: Facts
+
+    def tie(self, outcomes: Iterable[Outcome], to_findings: Callable[[Outcomes], Findings]) -> list[Finding]:
+        """Gives each fault its `data`. `to_findings` takes one outcome at a time, and reports a defect only once."""
+        unreported: list[set[str]] = []
+        rows: set[str] = set()
+
+        def watched() -> Outcomes:
+            nonlocal rows
+            for outcome in outcomes:
+                rows, count = self._of_rows(outcome) if isinstance(outcome, Violation) else set(), len(findings)
+                yield outcome
+                if len(findings) == count:
+                    unreported.append(rows)
+
+        findings: list[tuple[Finding, set[str]]] = []
+        for finding in to_findings(watched()):
+            findings.append((finding, rows))
+        return [self._tied(one, own.union(*unreported) if one.defect else own) for one, own in findings]
+
+    def _of_rows(self, violation: Violation) -> set[str]:
+        if not violation.wrong.any():
+            return set()
+        named = self._subject_of(violation.invariant)
+        # If an event does not fit its call, either may be wrong.
+        return named if named - {"calls"} else named | set(span_kinds(violation.spans[violation.wrong]))
+
+    def _tied(self, finding: Finding, rows: set[str]) -> Finding:
+        if finding.data or not is_fault(finding):
+            return finding
+        scope = self._scope
+        named = self._of_metric(finding) or rows or self._subject_of(finding.invariant or "")
+        if not named and finding.defect and finding.status == Status.WARN:
+            named = self._subject_of(DEFECTS[finding.defect].summary) & self._present
+        kinds = within(scope, named)
+        if not kinds and EVERYTHING in scope:
+            kinds = set() if self._leaves_the_data_alone(finding) else {EVERYTHING}
+        elif not kinds:
+            kinds = within(scope, self._present) or _names_among(scope)
+        return replace(finding, data=tuple(sorted(kinds)))
+
+    def _leaves_the_data_alone(self, finding: Finding) -> bool:
+        """A program may fail and still be recorded well. A known defect that could touch anything is a failure."""
+        record = self.facts.run.record
+        is_of_the_program = finding.invariant in ("exit-status", "line-printed", "results-verified")
+        is_harmless = finding.defect is not None and finding.status == Status.WARN
+        return is_harmless or (is_of_the_program and (not record or record.ending.is_ordinary))
+
+    def _of_metric(self, finding: Finding) -> set[str]:
+        """The comparison of two files reports related series in one finding, which has the first one's metric."""
+        if finding.metric is None:
+            return within([f"cpu.{finding.subject}"], self._present)
+        kinds = kinds_of_metric(finding.metric, self._files)
+        if "more series differ" not in finding.text:
+            return kinds
+        if finding.gpu is None:
+            return kinds | within(["cpu.*"], self._present)
+        if not all(finding.gpu in file.sampled_gpus for file in self._files):
+            return kinds | within(BY_NAME, self._present)
+        return kinds | (set(XGMI_TOTALS) if finding.metric in XGMI_TOTALS else set())
+
+    def _subject_of(self, text: str) -> set[str]:
+        """The first noun is the subject: `copy-has-call-size` measures the copies by the calls."""
+        patterns = _nouns_in(text)[:1]
+        return _names_among(patterns) | within(patterns, self._present)
+
+    @cached_property
+    def _scope(self) -> Collection[str]:
+        """A user's check says in its own terms what it looks at."""
+        check, file = self.check, self.recording
+        own: Collection[str] = ()
+        if file and file.report:
+            return within(scope_of(check), ["regions", "stacks"]) if isinstance(file.report, Profile) else ()
+        if isinstance(check, MetricCheck):
+            own = {*map(metric_kind, check.metric), *(["counters"] if not BY_NAME.keys() & check.metric else [])}
+        elif isinstance(check, TrackCheck) and file:
+            own = {series_kind(series, file) for series in matching(check.track, file)}
+        elif isinstance(check, SpanCheck) and file:
+            stated = [_SPAN_KINDS[check.span.kind]] if check.span.kind else list(map(span_kind, check.span.category))
+            own = span_kinds(select(check.span, file)).keys() or stated
+        elif isinstance(check, SqlCheck | TableCheck):
+            own = _nouns_in(check.query if isinstance(check, SqlCheck) else check.name or check.name_prefix or "")
+            own = [*own, "calls"] if "regions" in own else own  # a database keeps both in one table
+        return own or scope_of(check)
+
+    @cached_property
+    def _files(self) -> list[Recording]:
+        return list(dict.fromkeys(filter(None, (self.recording, *self.facts.recordings))))
+
+    @cached_property
+    def _present(self) -> set[str]:
+        return {kind for file in self._files for kind in records_in(file)}
+
+
+def _nouns_in(text: str) -> list[str]:
+    words = re.findall("[a-z]+", text.lower())
+    return [kind for word in words for kind, nouns in _NOUNS.items() if re.fullmatch(nouns, word)]
+
+
+def _names_among(patterns: Iterable[str]) -> set[str]:
+    return {one for one in patterns if one != METRICS and "*" not in one}

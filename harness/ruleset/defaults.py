@@ -1,0 +1,55 @@
+"""Finds the rule sets for a run when the call names none: those that launched it, or else `integrity`."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise, takewhile
+
+from msgspec import Struct
+
+from harness.checks.check import RuleSet
+from harness.result import Finding, Reason, Status
+from harness.ruleset.loader import built_in, load
+from harness.run.record import RunRecord
+from harness.run.run import Run
+
+DEFAULT = "integrity"
+
+
+class OwnRules(Struct, frozen=True):
+    rule_sets: Sequence[RuleSet]
+    absent: tuple[str, ...] = ()
+    """The rule files of the launch that are not on this machine."""
+
+    def skips(self, title: str) -> list[Finding]:
+        """A user's demands must not be dropped in silence."""
+        hint = "give the rule file with --rules"
+        texts = (f"Expected {path}, the rule set that launched this run, found no such file" for path in self.absent)
+        return [Finding("own-rules", Status.SKIP, text, Reason.MISSING, hint=hint, rules=title) for text in texts]
+
+
+def own_rules(runs: Sequence[Run]) -> dict[Run, OwnRules]:
+    """A node of a fleet that left nothing is judged by the rule sets of the other nodes."""
+
+    @cache
+    def loaded(sources: tuple[str, ...]) -> OwnRules:
+        here = [one for one in sources if one in built_in() or _is_a_path_here(one)]
+        return OwnRules(load(here or [DEFAULT]), tuple(one for one in sources if one not in here))
+
+    launched = {run: _sources(run.record) for run in runs if run.record}
+    of_the_fleet = tuple(dict.fromkeys(source for sources in launched.values() for source in sources))
+    return {run: loaded(launched.get(run) or (() if run.formats else of_the_fleet)) for run in runs}
+
+
+def _is_a_path_here(source: str) -> bool:
+    return source.startswith("/") and os.path.exists(source)  # noqa: PTH110 (Path.exists raises where access is denied)
+
+
+def _sources(record: RunRecord) -> tuple[str, ...]:
+    """The record has only the name of the first rule set. The command that repeats the run has each one's path."""
+    try:
+        words = list(takewhile("--".__ne__, shlex.split(record.repeat or "")))
+    except ValueError:
+        words = []
+    return tuple(value for flag, value in pairwise(words) if flag == "--rules") or (record.rules,)
