@@ -29,9 +29,9 @@ def with_pattern(finding: Finding, recording: Recording | None, facts: Facts) ->
     if not (recording and finding.metric and finding.gpu is not None):
         return finding
     counted = by_driver(facts.run, finding.metric, finding.gpu)
-    if counted is not None and finding.reason == Reason.FLAT and finding.link is None and counted <= NOISE_KB:
-        return replace(finding, layer=Layer.HARDWARE, cause="the driver counts no XGMI traffic")
-    if counted is not None and finding.reason in (Reason.FLAT, Reason.MISMATCH):
+    if counted is not None and counted <= NOISE_KB and finding.invariant == "reaches-ledger":
+        return replace(finding, layer=Layer.HARDWARE, cause="the driver counts none of the workload's XGMI traffic")
+    if counted is not None and finding.reason in (Reason.FLAT, Reason.MISMATCH, Reason.MISSING):
         series = recording.metric(finding.metric, finding.gpu)
         layer = Layer.PROFILER if _contradicts_driver(series, counted) else None
         factor = _factor(sum(one.growth for one in series), counted)

@@ -155,7 +155,7 @@ def _result(job: _Job, rule_names: Sequence[str], simulate: bool) -> Result:
     return replace(
         result,
         checks=tuple(_answer_for_no_gpu(job, check, result.runs[check.run]) for check in result.checks),
-        runs=tuple(replace(run, host=node) for run in result.runs),
+        runs=tuple(replace(run, host=node) for run in result.runs) or (RunInfo(str(job.folder), node),),
         errors=tuple(f"{node}: {error}" for error in result.errors),
     )
 

@@ -1,13 +1,14 @@
 """JUnit XML: a suite for each rule set on each run, and a case for each check."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from harness.report.causes import Cause, causes
 from harness.report.problems import by_rule_set
 from harness.report.summary import by_check, merged, simulation_notice, status_of
 from harness.result import Finding, Result, RunInfo, Status, titled
-from harness.text import plain
+from harness.text import listed, plain
 
 _NAME = "rocprof-harness"
 _TAGS = {Status.FAIL: "failure", Status.SKIP: "skipped"}
@@ -18,6 +19,7 @@ def as_junit(result: Result) -> str:
     root = Element("testsuites", name=_NAME)
     several_hosts = len({run.host for run in result.runs}) > 1
     taken: Counter[str] = Counter()
+    cause_of = {id(finding): cause for cause in causes(result) for finding in cause.findings}
     for (index, rules), checks in by_rule_set(result.checks).items():
         run = result.runs[index]
         # Servers follow a case from build to build by its names, and GitLab drops one whose names are taken.
@@ -25,7 +27,7 @@ def as_junit(result: Result) -> str:
         if run.simulated:
             name += " (simulated)"
         taken[name] += 1
-        root.append(_suite(name if taken[name] == 1 else f"{name} #{taken[name]}", run, checks))
+        root.append(_suite(name if taken[name] == 1 else f"{name} #{taken[name]}", run, checks, cause_of))
     if result.errors:
         suite = SubElement(root, "testsuite", name=_NAME)
         case = SubElement(suite, "testcase", classname=_NAME, name="harness")
@@ -40,7 +42,7 @@ def as_junit(result: Result) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _suite(name: str, run: RunInfo, checks: Sequence[Finding]) -> Element:
+def _suite(name: str, run: RunInfo, checks: Sequence[Finding], cause_of: Mapping[int, Cause]) -> Element:
     suite = Element("testsuite", name=name)
     if run.host:
         suite.set("hostname", plain(run.host))
@@ -56,7 +58,9 @@ def _suite(name: str, run: RunInfo, checks: Sequence[Finding]) -> Element:
             first = merged(worst)[0]
             outcome = SubElement(case, _TAGS[status], message=plain(first.sentence))
             repeat = [f"repeat: {run.repeat}"] if run.repeat else []
-            outcome.text = _text([*_details(worst), f"run: {run.path}", *repeat])
+            own = dict.fromkeys(cause_of[id(finding)] for finding in worst if status == Status.FAIL)
+            about = (line for cause in own for line in _cause(cause, findings[0].id))
+            outcome.text = _text([*about, *_details(worst), f"run: {run.path}", *repeat])
             if status == Status.FAIL:
                 outcome.set("type", str(first.reason))
         others = [finding for finding in findings if finding.status != status or status not in _TAGS]
@@ -64,6 +68,17 @@ def _suite(name: str, run: RunInfo, checks: Sequence[Finding]) -> Element:
         if output := [*_details(others), *notice]:
             SubElement(case, "system-out").text = _text(output)
     return suite
+
+
+def _cause(cause: Cause, check: str) -> Iterator[str]:
+    """Each failed check stays a case of its own, and names the cause that it shares with others."""
+    others = [id for id in cause.ids if id != check]
+    if cause.is_named or others:
+        yield f"cause: {cause.title}"
+    if others:
+        yield f"  also shown by: {listed(others, 30)}"
+    if cause.layer:
+        yield f"layer: {cause.layer}"
 
 
 def _details(findings: Iterable[Finding]) -> Iterator[str]:

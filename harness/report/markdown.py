@@ -1,17 +1,21 @@
 """The summary of a GitHub Actions step."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from harness.report.problems import MARKS, Problem, by_rule_set, grid, place, problems, shortened, whereabouts
+from harness.report import data, nodes
+from harness.report.causes import Cause, causes, folded
+from harness.report.hostlist import hostlist
+from harness.report.problems import MARKS, Problem, by_rule_set, grid, host_of, place, shortened, whereabouts
 from harness.report.summary import headline, simulation_notice
 from harness.report.trends import CheckKey
-from harness.result import Result, titled
-from harness.text import plain
+from harness.result import Result
+from harness.text import listed, plain
 
 MOST_ROWS = 40
 """GitHub drops a step's whole summary once it passes 1 MiB, and every test of a ctest run adds to it."""
-_MOST_LINES = 4
+MOST_NODES = 200
+_MOST_LINES, _MOST_CHECKS = 4, 12
 
 
 def as_markdown(result: Result, since: Mapping[CheckKey, str]) -> str:
@@ -22,46 +26,74 @@ def _paragraphs(result: Result, since: Mapping[CheckKey, str]) -> Iterator[str]:
     yield f"### {MARKS[result.verdict]} {headline(result)}"
     if result.simulated:
         yield f"> {simulation_notice(result.runs)}"
-    yield from (f"Error: {_literal(error)}" for error in result.errors[:MOST_ROWS])
-    groups = by_rule_set(result.checks)
-    if nodes := grid(result):
+    yield from (f"Error: {literal(error)}" for error in result.errors[:MOST_ROWS])
+    groups, found = by_rule_set(result.checks), causes(result)
+    if nodes.is_fleet(result):
+        yield from _nodes(nodes.rows(result, found))
+    elif statuses := grid(result):
         rows = (
-            [_literal(host), *(f"{MARKS[v]} {v}" if v else "" for v in row.values())] for host, row in nodes.items()
+            [literal(host), *(f"{MARKS[v]} {v}" if v else "" for v in row.values())] for host, row in statuses.items()
         )
-        yield _table(["Node", *map(_literal, next(iter(nodes.values())))], rows)
+        yield table(["Node", *map(literal, next(iter(statuses.values())))], rows)
     elif groups:
         index, rules = next(iter(groups))
-        where = _literal(result.runs[index].path) if len(groups) == 1 else f"{len(groups)} runs"
-        yield " · ".join([f"Rule set {_literal(rules)} on {where}", *map(_literal, whereabouts(result.runs[index]))])
-    if found := problems(result):
-        rows = (_row(problem, result, since, placed=len(groups) > 1) for problem in found[:MOST_ROWS])
-        yield _table(["Status", "Check", "What was seen"], rows)
-    if len(found) > MOST_ROWS:
-        yield f"And {len(found) - MOST_ROWS:,} more; `--json` has them all."
+        where = literal(result.runs[index].path) if len(groups) == 1 else f"{len(groups)} runs"
+        yield " · ".join([f"Rule set {literal(rules)} on {where}", *map(literal, whereabouts(result.runs[index]))])
+    if len(result.runs) == 1 and result.runs[0].data:
+        yield table(data.HEADS, (list(map(literal, row)) for row in data.data_rows(result.runs[0])[:MOST_ROWS]))
+    if folds := folded(found, result):
+        rows = (_row(alike, result, since, placed=len(groups) > 1) for alike in folds[:MOST_ROWS])
+        yield table(["Status", "Check", "What was seen"], rows)
+    if len(folds) > MOST_ROWS:
+        yield f"And {len(folds) - MOST_ROWS:,} more; `--json` has them all."
     if len(result.runs) == 1 and found and result.runs[0].repeat:
         yield f"Repeat the run:\n\n    {plain(result.runs[0].repeat)}"
 
 
-def _row(problem: Problem, result: Result, since: Mapping[CheckKey, str], *, placed: bool) -> list[str]:
-    check = _literal(titled(", ".join(problem.ids), problem.invariant))
-    if placed:
-        check += f"<br>{_literal(problem.rules)} on {_literal(place(result, problem.run))}"
-    lines = [_literal(one.message.replace("\n", " ")) for one in problem.merged[:_MOST_LINES]]
-    if len(problem.merged) > _MOST_LINES:
-        lines.append(f"and {len(problem.merged) - _MOST_LINES:,} more like these")
-    lines += (f"hint: {_literal(hint)}" for hint in problem.hints[:_MOST_LINES])
-    if problem.status == "fail" and (past := since.get(problem.key)):
-        lines.append(_literal(past))
-    status = f"{MARKS[problem.status]} {problem.status} ({problem.reason})"
-    return [status, check, "<br>".join(lines)]
+def _nodes(fleet: Sequence[nodes.Row]) -> Iterator[str]:
+    ordered = nodes.worst_first(fleet)
+    cells = (
+        [literal(row.host), f"{MARKS[row.mark]} {row.mark}", row.layer or "", literal(row.summary)]
+        for row in ordered[:MOST_NODES]
+    )
+    yield table(["Node", "Verdict", "Layer", "Cause"], cells)
+    if len(ordered) > MOST_NODES:
+        yield f"And {len(ordered) - MOST_NODES:,} more nodes; `--json` has them all."
+    yield from (f"{label}:\n\n    {plain(hosts)}" for label, hosts in nodes.host_lists(fleet).items())
 
 
-def _table(heads: list[str], rows: Iterable[list[str]]) -> str:
+def _row(alike: Sequence[Cause], result: Result, since: Mapping[CheckKey, str], *, placed: bool) -> list[str]:
+    cause = alike[0]
+    checks = [literal(problem.name) for problem in cause.problems[:_MOST_CHECKS]]
+    if len(cause.problems) > _MOST_CHECKS:
+        checks.append(f"and {len(cause.problems) - _MOST_CHECKS:,} more")
+    if placed and alike[1:] and nodes.is_fleet(result):
+        hosts = hostlist(host_of(result.runs[one.lead.run]) for one in alike)
+        checks.append(literal(f"{listed(dict.fromkeys(one.lead.rules for one in alike))} on {hosts}"))
+    elif placed:
+        checks.append(literal(listed(f"{one.lead.rules} on {place(result, one.lead.run)}" for one in alike)))
+    lines = [f"**{literal(cause.title)}**"] * cause.is_named + _lines(cause.lead, _MOST_LINES)
+    lines += (f"also: {line}" for problem in cause.problems[1:_MOST_LINES] for line in _lines(problem, 1)[:1])
+    if cause.layer and cause.status == "fail":
+        lines.append(f"layer: {cause.layer}")
+    if cause.status == "fail" and (past := since.get(cause.lead.key)):
+        lines.append(literal(past))
+    return [f"{MARKS[cause.status]} {cause.status} ({cause.lead.reason})", "<br>".join(checks), "<br>".join(lines)]
+
+
+def _lines(problem: Problem, most: int) -> list[str]:
+    lines = [literal(one.message.replace("\n", " ")) for one in problem.merged[:most]]
+    if len(problem.merged) > most:
+        lines.append(f"and {len(problem.merged) - most:,} more like these")
+    return [*lines, *(f"hint: {literal(hint)}" for hint in problem.hints[:most])]
+
+
+def table(heads: list[str], rows: Iterable[list[str]]) -> str:
     cells = ([cell.replace("|", r"\|") for cell in row] for row in (heads, ["---"] * len(heads), *rows))
     return "\n".join(f"| {' | '.join(row)} |" for row in cells)
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """Escaped where Markdown or HTML could act on it. GitHub makes links and emoji even of escaped text."""
     text = shortened(plain(text), 400)
     if re.search(r"://|www\.|@|:[\w+-]+:|#\d|\$", text):

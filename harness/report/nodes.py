@@ -1,13 +1,148 @@
 """One row for each host of a fleet: its verdict, the cause, and the layer at fault."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
 from harness.grouping import grouped
-from harness.result import Node, Result, Status, verdict_of
+from harness.report.causes import Cause, causes
+from harness.report.hostlist import hostlist, natural_order
+from harness.report.problems import UNKNOWN_HOST, host_of, shortened
+from harness.result import Layer, Node, Reason, Result, RunInfo, Status, Verdict, verdict_of
+from harness.text import counted, listed
+
+_MOST_CAUSES, _LONGEST_TITLE = 3, 200
+_NEAREST_THE_MACHINE = (Layer.HARDWARE, Layer.INSTALLATION, None, Layer.PROFILER, Layer.WORKLOAD)
+_VERSION_TITLES = {"profiler_commit": "profiler commit"}
+
+
+class Row(Struct, frozen=True):
+    host: str
+    verdict: Verdict
+    causes: list[Cause]
+    """Those that account for the verdict, or else the node's warnings. The one nearest to the machine is first."""
+    notes: list[str]
+    """The harness's errors, the rule sets that were skipped, and the versions in which the node differs."""
+    runs: list[int]
+
+    @property
+    def layer(self) -> Layer | None:
+        return self.causes[0].layer if self.causes and self.verdict != Verdict.PASS else None
+
+    @property
+    def mark(self) -> str:
+        """The verdict, or `warn` for a node that passes with a warning."""
+        return Status.WARN.value if self.verdict == Verdict.PASS and self.causes else self.verdict.value
+
+    @property
+    def is_notable(self) -> bool:
+        return self.verdict != Verdict.PASS or bool(self.causes or self.notes)
+
+    @property
+    def titles(self) -> dict[str, Cause]:
+        """The first few causes. One that several runs show is given once."""
+        alike = grouped(self.causes, lambda cause: shortened(cause.title, _LONGEST_TITLE))
+        return {title: alike[title][0] for title in list(alike)[:_MOST_CAUSES]}
+
+    @property
+    def remarks(self) -> list[str]:
+        """What the summary says after the titles."""
+        more = len({cause.title for cause in self.causes}) - _MOST_CAUSES
+        return [f"and {counted(more, 'more cause')}"] * (more > 0) + self.notes
+
+    @property
+    def summary(self) -> str:
+        return "; ".join([*self.titles, *self.remarks]) or "no fault found"
+
+    @property
+    def needs_draining(self) -> bool:
+        """True if the node was tested, and failed for a cause that is not known to lie in the profiler or workload."""
+        return self.host != UNKNOWN_HOST and any(
+            cause.status == Status.FAIL
+            and cause.layer not in (Layer.PROFILER, Layer.WORKLOAD)
+            and cause.lead.reason != Reason.NOT_STARTED
+            for cause in self.causes
+        )
+
+
+def is_fleet(result: Result) -> bool:
+    return len({run.host for run in result.runs} - {None}) > 1
 
 
 def nodes(result: Result) -> list[Node]:
-    """Returns a row for each host, in the order of the runs. A result of one host has one row."""
-    by_host = grouped(result.checks, lambda check: result.runs[check.run].host or "unknown host")
-    return [
-        Node(host, verdict_of(checks), next((check.sentence for check in checks if check.status == Status.FAIL), ""))
-        for host, checks in by_host.items()
-    ]
+    """Returns a node for each host, by name. A result of one host has one."""
+    return [as_node(row) for row in rows(result, causes(result))]
+
+
+def as_node(row: Row) -> Node:
+    return Node(row.host, row.verdict, row.summary, row.layer)
+
+
+def rows(result: Result, found: Sequence[Cause]) -> list[Row]:
+    """Takes the result's causes, and returns a row for each host, by name."""
+    runs = grouped(range(len(result.runs)), lambda run: host_of(result.runs[run]))
+    checks = grouped(result.checks, lambda check: host_of(result.runs[check.run]))
+    by_host = grouped(found, lambda cause: host_of(result.runs[cause.lead.run]))
+    errors = grouped(result.errors, lambda error: error.partition(": ")[0] if len(runs) > 1 else next(iter(runs), ""))
+    odd_versions = _odd_versions(result.runs)
+    table = []
+    for host in sorted(runs, key=natural_order):
+        own = checks.get(host, [])
+        verdict = Verdict.ERROR if host in errors else verdict_of(own)
+        notes = [shortened(error.removeprefix(f"{host}: "), _LONGEST_TITLE) for error in errors.get(host, [])[:1]]
+        by_rules = grouped(own, lambda check: check.rules)
+        skipped = [rules for rules, findings in by_rules.items() if verdict_of(findings) == Verdict.SKIP]
+        if skipped and verdict != Verdict.SKIP:
+            notes.append(f"skipped {listed(skipped)}")
+        table.append(
+            Row(host, verdict, _telling(by_host.get(host, []), verdict), notes + odd_versions[host], runs[host])
+        )
+    return table
+
+
+def _telling(found: Sequence[Cause], verdict: Verdict) -> list[Cause]:
+    status = {Verdict.PASS: Status.WARN, Verdict.SKIP: Status.SKIP}.get(verdict, Status.FAIL)
+    own = (cause for cause in found if cause.status == status and not cause.is_known)
+    return sorted(own, key=lambda cause: (bool(cause.lead.findings[0].defect), _NEAREST_THE_MACHINE.index(cause.layer)))
+
+
+def worst_first(table: Sequence[Row]) -> list[Row]:
+    order = ("fail", "error", "skip", "warn", "pass")
+    return sorted(table, key=lambda row: (order.index(row.mark), not row.is_notable))
+
+
+def to_drain(table: Sequence[Row]) -> str:
+    return hostlist(row.host for row in table if row.needs_draining)
+
+
+def host_lists(table: Sequence[Row]) -> dict[str, str]:
+    """The Slurm host lists that a report gives, by their labels."""
+    failed = hostlist(row.host for row in table if row.verdict == Verdict.FAIL and row.host != UNKNOWN_HOST)
+    return {label: hosts for label, hosts in (("Failed", failed), ("To drain", to_drain(table))) if hosts}
+
+
+def _odd_versions(runs: Sequence[RunInfo]) -> dict[str, list[str]]:
+    """Says for each host where its latest run differs from most of the others. With a tie, all are flagged."""
+    versions: dict[str, dict[str, str]] = defaultdict(dict)
+    for run in sorted(runs, key=lambda run: run.started or ""):
+        for name, version in {"ROCm": run.rocm_version, "profiler": run.profiler_version, **run.versions}.items():
+            if version:
+                versions[name][host_of(run)] = version
+    if commits := versions.get("profiler_commit"):  # they are abbreviated to different lengths
+        length = min(map(len, commits.values()))
+        versions["profiler_commit"] = {host: commit[:length] for host, commit in commits.items()}
+    notes: dict[str, list[str]] = defaultdict(list)
+    for name, by_host in versions.items():
+        for host, usual in _unusual(by_host):
+            notes[host].append(f"{_VERSION_TITLES.get(name, name)} {by_host[host]} (others {usual})")
+    return defaultdict(list, {host: [f"other versions: {', '.join(own)}"] for host, own in notes.items()})
+
+
+def _unusual(by_host: dict[str, str]) -> Iterator[tuple[str, str]]:
+    counts = Counter(by_host.values())
+    commonest = counts.most_common(2)
+    for host, version in by_host.items():
+        usual = next((other for other, _ in commonest if other != version), None)
+        if usual and counts[usual] >= counts[version]:
+            yield host, usual

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from harness.errors import HarnessError
 from harness.journal import refuse_unsafe_journals
-from harness.report import destination
-from harness.result import Result
+from harness.report import destination, nodes
+from harness.report.causes import causes
+from harness.result import Result, Status
 from harness.run.glimpse import Glimpses
 
 if TYPE_CHECKING:
@@ -44,8 +45,61 @@ class Outputs(Struct, frozen=True):
         return any(destination.stream_of(path) == destination.STDOUT for path in paths)
 
 
+class Writer:
+    """Writes the reports of one call. It refuses the call's inputs, and two reports in one file."""
+
+    def __init__(self, inputs: Collection[Path]) -> None:
+        self.unwritten: list[str] = []
+        self._inputs = inputs
+        self._written: list[Path] = []
+
+    def write(self, path: Path, text: str, *, append: bool = False) -> None:
+        destination.refuse_to_overwrite_inputs(path, self._inputs)
+        destination.refuse_to_overwrite_data(path)
+        if path.is_file() and not destination.stream_of(path) and any(map(path.samefile, self._written)):
+            raise HarnessError(f"{path}: cannot write two reports to one file")
+        destination.write(path, text, append=append)
+        self._written.extend([path] if path.is_file() else [])
+
+    @contextmanager
+    def noting_failure(self, place: Path | str) -> Iterator[None]:
+        """Whatever stops one report must cost neither the others nor the verdict."""
+        try:
+            yield
+        except HarnessError as error:
+            self.unwritten.append(str(error))
+        except Exception as error:
+            self.unwritten.append(f"{place}: cannot write: {getattr(error, 'strerror', None) or repr(error)}")
+
+
+def write_texts(texts: Iterable[tuple[Path | None, Callable[[], str]]], inputs: Collection[Path]) -> list[str]:
+    """Makes and writes each text that has a path, and gives the message of each that could not be written."""
+    writer = Writer(inputs)
+    for path, make in texts:
+        if path:
+            with writer.noting_failure(path):
+                writer.write(path, make())
+    return writer.unwritten
+
+
 def as_json(result: Result) -> str:
-    return json.dumps(result.to_json(), indent=1) + "\n"
+    found = causes(result)
+    places = {id(check): place for place, check in enumerate(result.checks)}
+    document = result.to_json()
+    document["causes"] = [
+        {
+            "status": cause.status,
+            "summary": cause.title,
+            "layer": cause.layer,
+            "checks": [places[id(finding)] for finding in cause.findings],
+        }
+        for cause in found
+        if cause.status != Status.SKIP
+    ]
+    if nodes.is_fleet(result):
+        table = nodes.rows(result, found)
+        document |= {"nodes": [to_builtins(nodes.as_node(row)) for row in table], "drain": nodes.to_drain(table)}
+    return json.dumps(document, indent=1) + "\n"
 
 
 def withdraw_reports(outputs: Outputs) -> None:
@@ -64,46 +118,36 @@ def write_reports(
     result: Result, outputs: Outputs, glimpses: Glimpses | None = None, *, step_summary: bool = True
 ) -> list[str]:
     """Tries every one, and gives the message of each that could not be written."""
-    unwritten: list[str] = []
     inputs = [*outputs.inputs, *(Path(run.path) for run in result.runs)]
-    written: list[Path] = []
+    writer = Writer(inputs)
     since: dict[CheckKey, str] = {}
-
-    def write(path: Path, text: str, *, append: bool = False) -> None:
-        destination.refuse_to_overwrite_inputs(path, inputs)
-        destination.refuse_to_overwrite_data(path)
-        if path.is_file() and not destination.stream_of(path) and any(map(path.samefile, written)):
-            raise HarnessError(f"{path}: cannot write two reports to one file")
-        destination.write(path, text, append=append)
-        written.extend([path] if path.is_file() else [])
-
     if outputs.json:
-        with _noting_failure(outputs.json, unwritten):
-            write(outputs.json, as_json(result))
+        with writer.noting_failure(outputs.json):
+            writer.write(outputs.json, as_json(result))
     if outputs.junit:
-        with _noting_failure(outputs.junit, unwritten):
+        with writer.noting_failure(outputs.junit):
             from harness.report.junit import as_junit
 
-            write(outputs.junit, as_junit(result))
+            writer.write(outputs.junit, as_junit(result))
     if outputs.prometheus:
-        with _noting_failure(outputs.prometheus, unwritten):
+        with writer.noting_failure(outputs.prometheus):
             from harness.report.prometheus import as_prometheus
 
-            write(outputs.prometheus, as_prometheus(result))
+            writer.write(outputs.prometheus, as_prometheus(result))
     if outputs.history:
-        with _noting_failure(outputs.history, unwritten):
+        with writer.noting_failure(outputs.history):
             since = _add_to_history(outputs.history, result, inputs)
     if step_summary and (summary := os.environ.get("GITHUB_STEP_SUMMARY")):
-        with _noting_failure(f"GITHUB_STEP_SUMMARY={summary}", unwritten):
+        with writer.noting_failure(f"GITHUB_STEP_SUMMARY={summary}"):
             from harness.report.markdown import as_markdown
 
-            write(Path(summary), as_markdown(result, since), append=True)
+            writer.write(Path(summary), as_markdown(result, since), append=True)
     if outputs.html:  # last, since it shows what the history says
-        with _noting_failure(outputs.html, unwritten):
+        with writer.noting_failure(outputs.html):
             from harness.report.page.render import as_html
 
-            write(outputs.html, as_html(result, since, outputs.command, glimpses))
-    return unwritten
+            writer.write(outputs.html, as_html(result, since, outputs.command, glimpses))
+    return writer.unwritten
 
 
 def _add_to_history(path: Path, result: Result, inputs: list[Path]) -> dict[CheckKey, str]:
@@ -117,14 +161,3 @@ def _add_to_history(path: Path, result: Result, inputs: list[Path]) -> dict[Chec
         history.add(result)
     with opened(path) as history:
         return failing_since(history, result)
-
-
-@contextmanager
-def _noting_failure(place: Path | str, unwritten: list[str]) -> Iterator[None]:
-    """Whatever stops one report must cost neither the others nor the verdict."""
-    try:
-        yield
-    except HarnessError as error:
-        unwritten.append(str(error))
-    except Exception as error:
-        unwritten.append(f"{place}: cannot write: {getattr(error, 'strerror', None) or repr(error)}")

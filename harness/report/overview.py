@@ -14,6 +14,7 @@ from harness.profiler.metrics import BY_NAME, in_common_unit
 from harness.report import costs
 from harness.report.problems import shortened
 from harness.report.table import aligned
+from harness.run.archive import shown as shown_path
 from harness.run.measurements import measurements_of
 from harness.run.summary import Readings, Summary
 from harness.text import listed, plain, ranges
@@ -33,12 +34,12 @@ class Overview:
 
     def lines(self, width: int) -> Iterator[str]:
         if self._summary.reports and not self._summary.files:
-            yield from aligned([("Run", str(self._summary.run.path))])
+            yield from aligned([("Run", shown_path(str(self._summary.run.path)))])
             yield from ("", *self._report_lines(width))
             return
         if not self._summary.files:
             absent = " and ".join(f"no {format.title}" for format in process_formats().values())
-            yield plain(f"{self._summary.run.path}: holds {absent}")
+            yield plain(f"{shown_path(str(self._summary.run.path))}: holds {absent}")
             return
         yield from aligned(list(self._facts(width)))
         spans = self._span_lines(width), self._argument_lines(width), *self._cost_lines()
@@ -63,7 +64,7 @@ class Overview:
 
     def _facts(self, width: int) -> Iterator[tuple[str, str]]:
         summary, run, room = self._summary, self._summary.run, width - len("Processes  ")
-        yield "Run", f"{run.path}{' (simulated)' if summary.simulated else ''}"
+        yield "Run", f"{shown_path(str(run.path))}{' (simulated)' if summary.simulated else ''}"
         files, more = self._some(
             [(name, filesize.decimal(one.size), one.writer) for name, one in summary.files.items()], _MOST_FILES
         )

@@ -1,14 +1,16 @@
-"""What did not pass, worst first, in the blocks that the page and the Markdown summary both show."""
+"""What did not pass, in the blocks that every report shows."""
 
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
 from harness.grouping import grouped
-from harness.report.summary import Merged, by_check, merged, real_parts, status_of
+from harness.report.summary import Merged, merged, real_parts, status_of
 from harness.result import Bar, Finding, Reason, Result, RunInfo, Status, titled
 
 MARKS = {"pass": "✓", "warn": "▲", "skip": "○", "fail": "✕", "error": "✕"}
+
+UNKNOWN_HOST = "unknown host"
 
 _ORDER = (Status.FAIL, Status.WARN, Status.SKIP)
 
@@ -31,6 +33,10 @@ class Problem(Struct, frozen=True, eq=False):
         return self.run, self.rules, titled(self.ids[0], self.invariant)
 
     @property
+    def name(self) -> str:
+        return titled(", ".join(self.ids), self.invariant)
+
+    @property
     def files(self) -> list[str]:
         return list(dict.fromkeys(file for one in self.merged for file in one.files))
 
@@ -48,29 +54,18 @@ def by_rule_set(checks: Iterable[Finding]) -> dict[tuple[int, str], list[Finding
     return grouped(checks, lambda check: (check.run, check.rules))
 
 
-def problems(result: Result) -> list[Problem]:
+def problems_of(findings: Iterable[Finding]) -> list[Problem]:
+    """Takes findings that are not passes, and returns the worst first."""
     found = []
-    for (run, rules), checks in by_rule_set(result.checks).items():
-        wanting = merged(check for check in checks if check.status != Status.PASS)
-        by_id = by_check(checks)
-        for first, *others in grouped(wanting, lambda one: (_kind(one), one.ids)).values():
-            own = [one for id in first.ids for one in by_id[run, rules, id] if _kind(one) == _kind(first)]
-            alike = [first, *others]
+    for (run, rules), checks in by_rule_set(findings).items():
+        for alike in grouped(merged(checks), lambda one: (_kind(one), one.ids)).values():
+            first, own = alike[0], [finding for one in alike for finding in one.findings]
             found.append(Problem(first.status, first.reason, first.ids, rules, run, alike, own, first.invariant))
     return sorted(found, key=lambda problem: _ORDER.index(problem.status))
 
 
-def _kind(one: Finding | Merged | Problem) -> object:
+def _kind(one: Merged) -> object:
     return one.status, one.reason, one.invariant
-
-
-def folded(found: Iterable[Problem]) -> list[list[Problem]]:
-    """Warnings and skips of one check and reason go together, whichever node gave them. Each failure stands alone."""
-
-    def likeness(problem: Problem) -> object:
-        return problem if problem.status == Status.FAIL else (_kind(problem), problem.ids)
-
-    return list(grouped(found, likeness).values())
 
 
 def worst_of(checks: Sequence[Finding]) -> Status:
@@ -78,9 +73,13 @@ def worst_of(checks: Sequence[Finding]) -> Status:
     return status_of(checks) if checks else Status.SKIP
 
 
+def host_of(run: RunInfo) -> str:
+    return run.host or UNKNOWN_HOST
+
+
 def grid(result: Result) -> dict[str, dict[str, Status | None]]:
     """Node by rule set. Empty where there is only one of each."""
-    cells = grouped(result.checks, lambda check: (result.runs[check.run].host or "unknown host", check.rules))
+    cells = grouped(result.checks, lambda check: (host_of(result.runs[check.run]), check.rules))
     if len(cells) < 2:
         return {}
     columns = dict.fromkeys(rules for _, rules in cells)

@@ -33,6 +33,7 @@ class Merged(Struct, frozen=True):
     files: tuple[str, ...]
     hint: str | None
     invariant: str | None
+    findings: tuple[Finding, ...]
 
     @property
     def message(self) -> str:
@@ -92,6 +93,7 @@ def _merge(same: list[Finding]) -> Merged:
     sentence = f"{', '.join(gpus)}: {first.sentence}" if gpus else first.sentence
     files = dict.fromkeys(file for finding in same for file in (finding.artifact, *finding.also_in) if file)
     ids = dict.fromkeys(finding.id for finding in same)
+    where = tuple(ids), tuple(files)
     return Merged(
-        first.status, first.reason, sentence, first.log_tail, tuple(ids), tuple(files), first.hint, first.invariant
+        first.status, first.reason, sentence, first.log_tail, *where, first.hint, first.invariant, tuple(same)
     )

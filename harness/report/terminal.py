@@ -9,15 +9,21 @@ import click
 
 from harness.figures import is_peak, spreads
 from harness.grouping import grouped
-from harness.report.problems import Problem, by_rule_set, folded, grid, problems, whereabouts, worst_of
+from harness.report import nodes
+from harness.report.causes import Cause, causes, folded
+from harness.report.data import data_lines, shows_data
+from harness.report.hostlist import hostlist
+from harness.report.problems import Problem, by_rule_set, host_of, whereabouts, worst_of
 from harness.report.summary import by_check, headline, simulation_notice, status_of, tally
 from harness.report.table import aligned
-from harness.result import Finding, Result, RunInfo, Status, titled, verdict_of
+from harness.result import Finding, Reason, Result, RunInfo, Status, titled, verdict_of
 from harness.text import listed, plain
 
 MOST_LESSER_LINES = 6
 """Of warnings, skips and notes, so that a run which does not fail takes at most 12 lines."""
 MOST_LINES_A_PROBLEM = 8
+MOST_HEALTHY_ROWS = 50
+"""More healthy nodes than this share one row."""
 
 _COLOURS = {"pass": "green", "warn": "yellow", "skip": "cyan", "fail": "red", "error": "red"}
 _WORST_LAST = (Status.SKIP, Status.WARN, Status.FAIL)
@@ -25,55 +31,67 @@ _WORST_LAST = (Status.SKIP, Status.WARN, Status.FAIL)
 
 def show(result: Result, *, verbose: bool = False, err: bool = False) -> None:
     colour = (sys.stderr if err else sys.stdout).isatty() and not os.environ.get("NO_COLOR")
-    lines = [*(_in_full(result) if verbose else _in_brief(result)), *_closing(result)]
+    found = causes(result)
+    lines = [*(_in_full if verbose else _in_brief)(result, found), *_closing(result, found, verbose=verbose)]
     click.echo("\n".join(lines), err=err, color=colour and os.environ.get("TERM") != "dumb")
 
 
-def _in_full(result: Result) -> Iterator[str]:
-    groups, found = by_rule_set(result.checks), sorted(problems(result), key=lambda f: _WORST_LAST.index(f.status))
+def _in_full(result: Result, found: Sequence[Cause]) -> Iterator[str]:
+    groups = by_rule_set(result.checks)
+    by_place = grouped(sorted(found, key=lambda cause: _WORST_LAST.index(cause.status)), _place)
     for run, rules in sorted(groups, key=lambda key: verdict_of(groups[key]) == "fail"):
         yield _heading(rules, result.runs[run])
         yield from (f"  note  {plain(note)}" for note in result.runs[run].notes)
+        yield from data_lines(result.runs[run]) if shows_data(result) else ()
         yield from _passes(groups[run, rules], result.runs[run])
         yield from _figures(result, run)
-        yield from (line for one in found if (one.run, one.rules) == (run, rules) for line in _problem(one))
+        yield from (line for cause in by_place.get((run, rules), ()) for line in _cause(cause, in_full=True))
         yield ""
 
 
-def _in_brief(result: Result) -> Iterator[str]:
-    """A line for each warning or skip, and failures in full."""
-    groups, found = by_rule_set(result.checks), problems(result)
+def _in_brief(result: Result, found: Sequence[Cause]) -> Iterator[str]:
+    """A line for each warning or skip, and each failure's cause in full."""
+    groups = by_rule_set(result.checks)
     if len(groups) == 1:
         [(run, rules)] = groups
         yield _heading(rules, result.runs[run])
+        yield from data_lines(result.runs[run]) if shows_data(result) else ()
         yield from _figures(result, run)
-    elif not _is_fleet(result):
+    elif not nodes.is_fleet(result):
         yield from _overview(result)
     notes = dict.fromkeys(f"  note  {plain(note)}" for run in result.runs for note in run.notes)
-    lesser = folded(problem for problem in found if problem.status != Status.FAIL)
+    folds = folded(found, result)
+    lesser = (alike for alike in folds if alike[0].status != Status.FAIL)
     lines = [*(_one_line(alike, result, placed=len(groups) > 1) for alike in lesser), *notes]
     most = MOST_LESSER_LINES if len(groups) == 1 else 3 * MOST_LESSER_LINES
     yield from lines[:most]
     if lines[most:]:
         yield f"        and {len(lines) - most} more; -v lists them"
-    failures = (problem for problem in found if problem.status == Status.FAIL)
-    for (run, rules), own in grouped(failures, lambda problem: (problem.run, problem.rules)).items():
+    failures = (alike for alike in folds if alike[0].status == Status.FAIL)
+    for (run, rules), own in grouped(failures, lambda alike: _place(alike[0])).items():
         if len(groups) > 1:
             yield from ("", _heading(rules, result.runs[run]))
-        yield from (line for problem in own for line in _problem(problem))
+        for first, *others in own:
+            yield from _cause(first, in_full=False)
+            if others:
+                yield plain(f"        the same on {hostlist(host_of(result.runs[one.lead.run]) for one in others)}")
     yield ""
 
 
-def _closing(result: Result) -> Iterator[str]:
-    if _is_fleet(result):
-        yield from _grid(result)
+def _place(cause: Cause) -> tuple[int, str]:
+    return cause.lead.run, cause.lead.rules
+
+
+def _closing(result: Result, found: Sequence[Cause], *, verbose: bool) -> Iterator[str]:
+    if nodes.is_fleet(result):
+        yield from _nodes(nodes.rows(result, found), verbose=verbose)
+    elif (
+        result.verdict == "skip" and not result.simulated and any(one.reason == Reason.NO_GPU for one in result.checks)
+    ):
+        yield click.style("To see the harness work on a machine with no GPU, try --simulate.", dim=True)
     if result.simulated:
         yield click.style(simulation_notice(result.runs), dim=True)
     yield click.style(headline(result), fg=_COLOURS[result.verdict], bold=True)
-
-
-def _is_fleet(result: Result) -> bool:
-    return len({run.host for run in result.runs} - {None}) > 1
 
 
 def _figures(result: Result, run: int) -> Iterator[str]:
@@ -81,12 +99,14 @@ def _figures(result: Result, run: int) -> Iterator[str]:
         yield click.style(plain(f"        {'; '.join(spreads(own))}"), dim=True)
 
 
-def _one_line(alike: Sequence[Problem], result: Result, *, placed: bool) -> str:
-    first = alike[0]
-    more = sum(len(problem.merged) for problem in alike) - 1
-    places = (result.runs[one.run].host if _is_fleet(result) else one.rules for one in alike)
-    where = f" on {listed(dict.fromkeys(places))}" if placed else ""
-    said = f"{titled(listed(first.ids, 3), first.invariant)} [{first.reason}]{where}: {first.merged[0].sentence}"
+def _one_line(alike: Sequence[Cause], result: Result, *, placed: bool) -> str:
+    first = alike[0].lead
+    more = sum(len(problem.merged) for cause in alike for problem in cause.problems) - 1
+    if nodes.is_fleet(result):
+        where = f" on {hostlist(host_of(result.runs[cause.lead.run]) for cause in alike)}"
+    else:
+        where = f" on {listed(dict.fromkeys(cause.lead.rules for cause in alike))}" if placed else ""
+    said = f"{titled(listed(alike[0].ids, 3), first.invariant)} [{first.reason}]{where}: {first.merged[0].sentence}"
     return f"  {_coloured(_word(first.status))}  {plain(said)}" + (f" (and {more} more)" if more else "")
 
 
@@ -120,10 +140,27 @@ def _passes(checks: Sequence[Finding], run: RunInfo) -> Iterator[str]:
         yield click.style(plain(f"  n/a   {', '.join(unapplied)}: nothing here for these to look at"), dim=True)
 
 
-def _problem(problem: Problem) -> Iterator[str]:
-    name = titled(", ".join(problem.ids), problem.invariant)
-    yield f"  {_coloured(_word(problem.status))}  {plain(name)} [{problem.reason}]"
-    yield from (f"        {plain(line)}" for line in _details(problem))
+def _cause(cause: Cause, *, in_full: bool) -> Iterator[str]:
+    """The finding that is nearest to the cause is shown in full. Each of the others takes a line."""
+    lead, *others = cause.problems
+    heads = [cause.title] * cause.is_named + [f"{lead.name} [{lead.reason}]"]
+    yield f"  {_coloured(_word(cause.status))}  {plain(heads[0])}"
+    lines = [*heads[1:], *_details(lead)]
+    hints = set(lead.hints)
+    for problem in others:
+        status = "" if problem.status == cause.status else f"{problem.status} "
+        where = "" if problem.rules == lead.rules else f" of {problem.rules}"
+        head = f"also {status}{problem.name} [{problem.reason}]{where}"
+        if in_full:
+            lines += [head, *(f"  {line}" for line in _details(problem))]
+            continue
+        more = f" (and {len(problem.merged) - 1} more)" if problem.merged[1:] else ""
+        lines += [f"{head}: {problem.merged[0].sentence}{more}"]
+        lines += (f"  hint: {hint}" for hint in problem.hints if hint not in hints)
+        hints.update(problem.hints)
+    if cause.layer and cause.status == Status.FAIL:
+        lines.append(f"layer: {cause.layer}")
+    yield from (f"        {plain(line)}" for line in lines)
 
 
 def _details(problem: Problem) -> Iterator[str]:
@@ -149,9 +186,14 @@ def _overview(result: Result) -> Iterator[str]:
     yield from aligned(rows, indent="  ", style=_coloured)
 
 
-def _grid(result: Result) -> Iterator[str]:
-    verdicts = grid(result)
-    rows = [["node", *next(iter(verdicts.values()))]]
-    rows += ([host, *(_word(verdict or "-") for verdict in row.values())] for host, row in verdicts.items())
-    yield from aligned(rows, style=_coloured)
+def _nodes(table: Sequence[nodes.Row], *, verbose: bool) -> Iterator[str]:
+    """The worst come last, where the terminal stops."""
+    healthy = [row for row in table if not row.is_notable]
+    shares_a_row = len(healthy) > MOST_HEALTHY_ROWS and not verbose
+    shown = [row for row in reversed(nodes.worst_first(table[::-1])) if row.is_notable or not shares_a_row]
+    if shares_a_row:
+        yield plain(f"No fault was found on {len(healthy):,} nodes: {hostlist(row.host for row in healthy)}")
+    cells = ([row.host, _word(row.mark), row.layer or "-", row.summary] for row in shown)
+    yield from aligned([["node", "verdict", "layer", "cause"], *cells], style=_coloured) if shown else ()
+    yield from (plain(f"{label}: {hosts}") for label, hosts in nodes.host_lists(table).items())
     yield ""

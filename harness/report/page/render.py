@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 import jinja2
 import numpy as np
@@ -9,23 +10,23 @@ from msgspec import Struct
 
 from harness import figures
 from harness.grouping import grouped
-from harness.report import summary
+from harness.report import nodes, summary
+from harness.report.causes import Cause, causes, folded
+from harness.report.hostlist import hostlist
 from harness.report.page import templates
 from harness.report.page.bandwidth import matrices
 from harness.report.page.counters import larger_unit
 from harness.report.page.evidence import Evidence, gather
-from harness.report.problems import Problem, by_rule_set, folded, grid, place, problems, whereabouts, worst_of
+from harness.report.problems import Problem, by_rule_set, grid, place, whereabouts, worst_of
 from harness.report.trends import CheckKey
-from harness.result import Finding, Measured, Reason, Result, RunInfo, Status, Verdict
+from harness.result import Finding, Measured, Result, RunInfo, Status, Verdict
 from harness.run.glimpse import Glimpses
-from harness.text import counted, listed
+from harness.text import counted, duration, listed
 
 MOST_PROBLEMS = 60
 MOST_PLOTS = 36
 MOST_RUNS_IN_FULL = 8
 MOST_ROWS = 1000
-
-_PLOTS_A_PROBLEM = 2
 
 
 class _Section(Struct, frozen=True):
@@ -41,14 +42,15 @@ class _Section(Struct, frozen=True):
 def as_html(
     result: Result, since: Mapping[CheckKey, str], command: str | None, glimpses: Glimpses | None = None
 ) -> str:
-    found = problems(result)
-    cards = folded(found)
+    found = causes(result)
+    cards = folded(found, result)
     shown = [first for first, *_ in cards[:MOST_PROBLEMS]]
+    fleet = nodes.worst_first(nodes.rows(result, found)) if nodes.is_fleet(result) else []
     measurements = grouped(result.measurements, lambda one: one.run)
     plots = _plots(shown)
     by_run = grouped(result.checks, lambda check: check.run)
     checks = {run: by_run.get(run, []) for run in range(len(result.runs))}
-    in_full = list(dict.fromkeys([*(problem.run for problem in found), *checks]))[:MOST_RUNS_IN_FULL]
+    in_full = list(dict.fromkeys([*(first.lead.run for first, *_ in cards), *checks]))[:MOST_RUNS_IN_FULL]
     with np.errstate(all="ignore"):  # a damaged file can hold any number
         evidence = {
             run: gather(
@@ -64,13 +66,17 @@ def as_html(
         .get_template("page.html")
         .render(
             result=result,
-            lead=_lead(result),
+            lead=_lead(result, fleet),
+            fleet=fleet,
+            host_lists=nodes.host_lists(fleet),
+            card_of={cause: number for number, alike in enumerate(cards[:MOST_PROBLEMS]) for cause in alike},
+            by_run=checks,
             cards=cards[:MOST_PROBLEMS],
             problems_left_out=len(cards) - len(shown),
             matrices={run: matrices(measurements.get(run, []), checks[run]) for run in in_full},
             plots={problem: drawn for own in evidence.values() for problem, drawn in own.plots.items()},
             since=since,
-            grid=dict(sorted(grid(result).items(), key=_worst_first)),
+            grid=grid(result),
             groups=by_rule_set(result.checks),
             sections=[
                 _Section(run, result.runs[run], checks[run], evidence[run], measurements.get(run, []))
@@ -81,17 +87,16 @@ def as_html(
     )
 
 
-def _plots(shown: Sequence[Problem]) -> list[tuple[Problem, str]]:
-    """Each fault gets its first plot before any gets a second."""
-    metrics = {problem: list(dict.fromkeys(filter(None, (f.metric for f in problem.findings)))) for problem in shown}
-    for problem in shown:
-        if problem.reason == Reason.GAP:  # all metrics share the gap
-            del metrics[problem][1:]
-    turns = ((problem, own[turn]) for turn in range(_PLOTS_A_PROBLEM) for problem, own in metrics.items() if own[turn:])
-    return list(turns)[:MOST_PLOTS]
+def _plots(shown: Sequence[Cause]) -> list[tuple[Problem, str]]:
+    """Each cause gets one plot: that of the first metric among its findings."""
+    plots = []
+    for cause in shown:
+        metrics = ((problem, one.metric) for problem in cause.problems for one in problem.findings if one.metric)
+        plots += islice(metrics, 1)
+    return plots[:MOST_PLOTS]
 
 
-def _lead(result: Result) -> str:
+def _lead(result: Result, fleet: Sequence[nodes.Row]) -> str:
     """The page's one sentence."""
     if result.verdict == Verdict.ERROR:
         return "The harness could not do all that was asked"
@@ -100,6 +105,8 @@ def _lead(result: Result) -> str:
     failed = [check for check in result.checks if check.status == Status.FAIL]
     if not failed:
         return "No check failed"
+    if (bad := sum(row.verdict == Verdict.FAIL for row in fleet)) > 1:
+        return f"{bad:,} of {len(fleet):,} nodes failed"
     count = len(summary.by_check(failed))
     sentence = f"{counted(count, 'check')} failed"
     hosts = dict.fromkeys(result.runs[check.run].host or "an unknown host" for check in failed)
@@ -116,10 +123,6 @@ def _lead(result: Result) -> str:
     return sentence
 
 
-def _worst_first(node: tuple[str, dict[str, Status | None]]) -> tuple[bool, ...]:
-    return tuple(status not in node[1].values() for status in (Status.FAIL, Status.WARN, Status.SKIP))
-
-
 def _size(kilobytes: float) -> str:
     unit, scale = larger_unit(abs(kilobytes))
     return f"{kilobytes / scale:.3g} {unit}" if kilobytes else "0"
@@ -127,7 +130,7 @@ def _size(kilobytes: float) -> str:
 
 def _environment() -> jinja2.Environment:
     environment = templates.environment()
-    environment.filters |= {"size": _size, "shell": shlex.join}
+    environment.filters |= {"size": _size, "shell": shlex.join, "duration": duration, "hostlist": hostlist}
     environment.globals |= {
         "MOST_ROWS": MOST_ROWS,
         "place": place,

@@ -1,0 +1,195 @@
+"""Groups the failures and warnings of a result by their cause."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+
+from msgspec import Struct
+
+from harness.grouping import grouped
+from harness.profiler.metrics import XGMI_TOTALS
+from harness.report.problems import Problem, problems_of
+from harness.report.symptoms import OF_SAMPLES, Effect, Symptom, causes_first, explains, gpus_of, symptoms
+from harness.report.titles import layer_of, title_of
+from harness.result import Finding, Layer, Reason, Result, RunInfo, Status
+
+_SILENT = (Effect.NO_SAMPLES, Effect.UNSUPPORTED_READING, Effect.FLAT_READING)
+_MANY = 3
+"""So many metrics or links of one GPU do not go wrong in the same way by chance."""
+_WORST_FIRST = (Status.FAIL, Status.WARN, Status.SKIP)
+
+_Group = list[Symptom]
+"""The first symptom explains the others."""
+
+
+class Cause(Struct, frozen=True, eq=False):
+    status: Status
+    """The worst among its findings."""
+    title: str
+    is_named: bool
+    """False if the title only repeats the first finding."""
+    layer: Layer | None
+    problems: list[Problem]
+    """The one that is nearest to the cause comes first."""
+
+    @property
+    def lead(self) -> Problem:
+        return self.problems[0]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for problem in self.problems for finding in problem.findings]
+
+    @property
+    def ids(self) -> list[str]:
+        return list(dict.fromkeys(id for problem in self.problems for id in problem.ids))
+
+    @property
+    def is_known(self) -> bool:
+        """True for a warning about a known defect of the profiler."""
+        return self.lead.reason == Reason.KNOWN_DEFECT
+
+
+def causes(result: Result) -> list[Cause]:
+    """Returns the worst first. Each finding that is not a pass belongs to exactly one cause."""
+    wanting = [check for check in result.checks if check.status != Status.PASS]
+    faults = (check for check in wanting if check.status != Status.SKIP)
+    found = []
+    for own in grouped(faults, lambda check: result.runs[check.run].host or check.run).values():
+        order = {id(check): place for place, check in enumerate(own)}
+        groups = _groups(sorted(symptoms(own, result.runs), key=causes_first))
+        groups.sort(key=lambda group: order[id(group[0].first)])
+        found += (_cause(group, result.runs) for group in groups)
+    for skip in problems_of(check for check in wanting if check.status == Status.SKIP):
+        found.append(_cause(list(symptoms(skip.findings, result.runs)), result.runs))
+    return sorted(found, key=lambda cause: _WORST_FIRST.index(cause.status))
+
+
+def _cause(group: _Group, runs: Sequence[RunInfo]) -> Cause:
+    problems = problems_of(finding for symptom in group for finding in symptom.findings)
+    title, is_named = title_of(group, runs[group[0].first.run])
+    return Cause(problems[0].status, title, is_named, layer_of(group, runs[group[0].first.run]), problems)
+
+
+def _groups(ordered: Sequence[Symptom]) -> list[_Group]:
+    groups = _chains(ordered)
+    failures = [group for group in groups if group[0].first.status == Status.FAIL]
+    warnings = [group for group in groups if group[0].first.status != Status.FAIL]
+    failures = _joined(_across_metrics(failures), _same_on_other_gpus)
+    failures = _across_links(failures)
+    return _by_problem([*failures, *_beside_a_silent_gpu(failures, _joined(warnings, _same_on_other_gpus))])
+
+
+def _chains(ordered: Iterable[Symptom]) -> list[_Group]:
+    """Puts each symptom with the first that explains it. A warning also joins a failure that it would explain."""
+    groups: list[_Group] = []
+    candidates: list[tuple[Symptom, _Group]] = []
+    for symptom in ordered:
+        if symptom.effect == Effect.OTHER and not symptom.first.defect:
+            groups.append([symptom])
+            continue
+        related = (
+            group
+            for earlier, group in candidates
+            if explains(earlier, symptom)
+            or (earlier.first.status != symptom.first.status and explains(symptom, earlier))
+        )
+        if not (group := next(related, [])):
+            groups.append(group)
+        group.append(symptom)
+        candidates.append((symptom, group))
+    return groups
+
+
+def _joined(groups: Iterable[_Group], key: Callable[[_Group], Hashable | None]) -> list[_Group]:
+    """Joins the groups that have the same key. One with no key stays alone."""
+    alike = grouped(groups, lambda group: key(group) or id(group)).values()
+    return [sorted((symptom for group in same for symptom in group), key=causes_first) for same in alike]
+
+
+def _across_metrics(groups: Sequence[_Group]) -> list[_Group]:
+    """Metrics of one GPU share a cause if they all fall silent, if they are read and write, or if there are many."""
+
+    def place(group: _Group) -> tuple[object, ...]:
+        return group[0].effect, group[0].first.run, group[0].first.gpu
+
+    counts = Counter((place(group), group[0].first.invariant) for group in groups)
+
+    def key(group: _Group) -> Hashable | None:
+        lead = group[0]
+        if lead.effect not in OF_SAMPLES:
+            return None
+        if lead.effect in _SILENT:
+            return place(group), lead.files
+        if counts[place(group), lead.first.invariant] > _MANY:
+            return place(group), lead.first.invariant
+        return (place(group), lead.first.invariant, lead.first.reason) if lead.data <= set(XGMI_TOTALS) else None
+
+    return _joined(groups, key)
+
+
+def _same_on_other_gpus(group: _Group) -> Hashable | None:
+    lead = group[0]
+    if lead.effect not in OF_SAMPLES:
+        return None
+    data = frozenset(name for symptom in group if symptom.effect == lead.effect for name in symptom.data)
+    layers = frozenset(finding.layer for symptom in group for finding in symptom.findings if finding.layer)
+    return lead.first.run, lead.effect, lead.first.invariant, data, lead.files, layers
+
+
+def _across_links(groups: Sequence[_Group]) -> list[_Group]:
+    """Many slow links that end at one GPU are a fault of that GPU."""
+
+    def ends(group: _Group) -> list[tuple[int, int]]:
+        first = group[0].first
+        is_slow_link = group[0].effect == Effect.SLOW and first.peer is not None
+        return [(first.run, gpu) for gpu in sorted(gpus_of(first))] if is_slow_link else []
+
+    counts = Counter(end for group in groups for end in ends(group))
+    return _joined(groups, lambda group: next((end for end in ends(group) if counts[end] >= _MANY), None))
+
+
+def _beside_a_silent_gpu(failures: Sequence[_Group], warnings: Iterable[_Group]) -> Iterator[_Group]:
+    """Moves the warnings that only a silent GPU has to that GPU's failure, and yields the other warnings."""
+
+    def lone_gpu(group: _Group) -> tuple[int, int | None] | None:
+        places = {(symptom.first.run, symptom.first.gpu) for symptom in group if symptom.effect == group[0].effect}
+        return places.pop() if len(places) == 1 and group[0].effect in _SILENT else None
+
+    def metrics(group: _Group) -> set[str]:
+        return {name for symptom in group for name in symptom.data}
+
+    silent = {lone_gpu(group): group for group in failures if len(metrics(group)) > 1 and lone_gpu(group)}
+    for warning in warnings:
+        if failure := silent.get(lone_gpu(warning)):
+            failure += warning
+        else:
+            yield warning
+
+
+def _by_problem(groups: Sequence[_Group]) -> list[_Group]:
+    """What one check says about one invariant stays together, if nothing more is known about its cause."""
+
+    def key(group: _Group) -> Hashable | None:
+        first = group[0].first
+        is_plain = group[0].effect == Effect.OTHER and not first.defect
+        ids = tuple(finding.id for finding in group[0].findings)
+        return (
+            (first.run, first.rules, first.status, first.reason, first.invariant, frozenset(ids)) if is_plain else None
+        )
+
+    return _joined(groups, key)
+
+
+def folded(found: Iterable[Cause], result: Result) -> list[list[Cause]]:
+    """Puts together the warnings and skips of one check and reason, and the same failure on different hosts."""
+    seen: Counter[object] = Counter()
+
+    def likeness(cause: Cause) -> object:
+        lead = cause.lead
+        if cause.status != Status.FAIL:
+            return lead.status, lead.reason, lead.invariant, lead.ids
+        same = cause.title, cause.layer, lead.rules, tuple(cause.ids)
+        seen[same, result.runs[lead.run].host] += 1
+        return same, seen[same, result.runs[lead.run].host]
+
+    return list(grouped(found, likeness).values())

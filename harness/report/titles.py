@@ -1,0 +1,118 @@
+"""Names the cause of a group of symptoms, and the layer in which it lies."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from harness.profiler.metrics import title
+from harness.report.summary import merged
+from harness.report.symptoms import BETWEEN_FILES, OF_EVENTS, Effect, Symptom, compares_files, gpus_of
+from harness.result import EVENT_KINDS, Finding, Layer, Reason, RunInfo, Status
+from harness.text import listed
+
+_LAYERS = {
+    Effect.OLD_SOFTWARE: Layer.INSTALLATION,
+    Effect.NO_SOFTWARE: Layer.INSTALLATION,
+    Effect.NO_LINKS: Layer.HARDWARE,
+    Effect.SLOW: Layer.HARDWARE,
+    **dict.fromkeys(
+        (Effect.DAMAGED_FILE, Effect.WRONG_CLOCK, Effect.DOUBLED_SAMPLES, Effect.SAMPLING_GAP, *BETWEEN_FILES),
+        Layer.PROFILER,
+    ),
+}
+_LAYERS_BY_TEXT = (
+    (Layer.HARDWARE, r"HW Exception by GPU|no AMD GPU is listed|gpu_metrics is revision"),
+    (Layer.INSTALLATION, r"cannot open shared object|loading shared libraries|/dev/kfd does not open|/dev/dri"),
+    (Layer.WORKLOAD, r"Unexpected mismatch at index|(Result|Data verification): FAILED"),
+)
+"""These come from a log or from the probe of the machine, which have only words."""
+_A_PROFILERS_LINE = r"\[P:\d+ T:\d+\]|\[rocprof"
+_OF_A_USERS_RULE = r"(span|table|query|track)-"
+"""Such an invariant states what the user expects of the program, so the profiler may be right."""
+
+
+def title_of(group: Sequence[Symptom], run: RunInfo) -> tuple[str, bool]:
+    """Returns one line, and whether it says more than the first finding does."""
+    lead = group[0]
+    nearest = [finding for symptom in group if symptom.effect == lead.effect for finding in symptom.findings]
+    nearest = [finding for finding in nearest if finding.status == lead.first.status]
+    if lead.first.status == Status.FAIL and (named := _pattern(group) or _name(lead.effect, nearest, run)):
+        return named, True
+    first = merged(nearest)[0].sentence.removesuffix("; the log ends:")
+    others = {one.gpu for one in nearest} - {one.gpu for one in nearest if one.sentence == lead.first.sentence}
+    return first + (f" (also {_gpus(others)})" if others - {None} else ""), False
+
+
+def _pattern(group: Sequence[Symptom]) -> str | None:
+    """A pattern in a comparison is the cause, unless an earlier fault accounts for the difference."""
+    if group[0].effect not in (Effect.BAD_ENDING, Effect.FLAT_READING, Effect.FILES_DIFFER, Effect.WRONG_TOTAL):
+        return None
+    findings = [finding for symptom in group for finding in symptom.findings if finding.cause]
+    if not findings:
+        return None
+    first = findings[0]
+    if first.gpu is None or compares_files(first):
+        return first.cause
+    return f"{_gpus(one.gpu for one in findings if one.cause == first.cause)}: {first.cause}"
+
+
+def _name(effect: Effect, findings: Sequence[Finding], run: RunInfo) -> str | None:
+    ids = {finding.id for finding in findings}
+    if effect == Effect.OLD_SOFTWARE:
+        if "site-rocm" in ids:
+            profiler = f", with rocprof-sys {run.profiler_version}," if run.profiler_version else ""
+            return f"ROCm {run.rocm_version}{profiler} is too old"
+        return f"rocprof-sys {run.profiler_version} is too old"
+    if effect == Effect.NO_GPUS and any("no AMD GPU is listed" in finding.text for finding in findings):
+        return "the driver lists no GPU"
+    if effect == Effect.FLAT_READING and all(one.invariant == "grows" and one.link is None for one in findings):
+        metrics = list(dict.fromkeys(title(finding.metric or "") for finding in findings))
+        names = " and ".join(metrics) if len(metrics) == 2 else listed(metrics)
+        sentence = f"{names} {'do' if metrics[1:] else 'does'} not grow"
+        return sentence if findings[0].gpu is None else f"{_gpus(finding.gpu for finding in findings)}: {sentence}"
+    if effect == Effect.SLOW:
+        return _slow_links(findings)
+    return None
+
+
+def _slow_links(findings: Sequence[Finding]) -> str | None:
+    links = {gpus_of(finding) for finding in findings}
+    if any(len(link) != 2 for link in links) or not (shared := sorted(frozenset.intersection(*links))):
+        return None
+    if len(links) == 1:
+        return f"the link between GPU {shared[0]} and GPU {shared[1]} is slow"
+    return f"GPU {shared[0]}: its links to {_gpus(frozenset.union(*links) - {shared[0]})} are slow"
+
+
+def _gpus(numbers: Iterable[int | None]) -> str:
+    return f"GPU {listed(sorted({number for number in numbers if number is not None}), 8)}"
+
+
+def layer_of(group: Sequence[Symptom], run: RunInfo) -> Layer | None:
+    """Returns None where the run cannot tell, as for a flat counter that the driver was not asked about."""
+    lead = group[0]
+    findings = [finding for symptom in group for finding in symptom.findings if finding.status == lead.first.status]
+    if lead.first.defect:
+        return Layer.PROFILER
+    if lead.effect == Effect.NO_GPUS and any(finding.id == "site-gpus" for finding in findings):
+        return Layer.HARDWARE
+    if layer := next((layer for layer, words in _LAYERS_BY_TEXT if re.search(words, lead.first.text)), None):
+        return layer
+    if layer := _LAYERS.get(lead.effect) or next((finding.layer for finding in findings if finding.layer), None):
+        return layer
+    if lead.effect == Effect.NO_CAPABILITY or lead.first.reason == Reason.CLOSED_GATE:
+        return Layer.INSTALLATION
+    if any(finding.invariant == "results-verified" for finding in findings):
+        return Layer.WORKLOAD
+    if lead.first.reason == Reason.LOGGED_ERROR and re.search(_A_PROFILERS_LINE, lead.first.text):
+        return Layer.PROFILER
+    if lead.effect == Effect.NO_FILE:
+        return Layer.PROFILER if run.started else None
+    return Layer.PROFILER if any(map(_contradicts_itself, group)) else None
+
+
+def _contradicts_itself(symptom: Symptom) -> bool:
+    """Only the profiler makes events, so wrong events are its fault, and so are files that disagree."""
+    first = symptom.first
+    is_of_events = symptom.effect in OF_EVENTS or not set(first.data).isdisjoint(EVENT_KINDS)
+    is_built_in = first.invariant is not None and not re.match(_OF_A_USERS_RULE, first.invariant)
+    return compares_files(first) or (is_of_events and is_built_in)
