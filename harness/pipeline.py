@@ -23,9 +23,11 @@ from harness.profiler.format import formats
 from harness.profiler.tool import modes as known_modes
 from harness.report.outputs import as_json
 from harness.result import Result, Status, Verdict
+from harness.ruleset.bundled import as_bundled
 from harness.ruleset.defaults import DEFAULT, OwnRules, own_rules
 from harness.ruleset.launches import launches, rules_flags, with_extras
 from harness.ruleset.site import load_site
+from harness.run.archive import located
 from harness.run.facts import Facts
 from harness.run.glimpse import Glimpses
 from harness.run.measurements import with_overheads
@@ -170,7 +172,8 @@ def check_paths(
     glimpses: Glimpses | None = None,
 ) -> Result:
     """Several runs, or a folder of runs, stand for a fleet. With no rule sets, each run is checked by its own."""
-    runs = open_runs(paths)
+    rule_sets, policy = as_bundled(paths, rule_sets, policy)
+    runs = open_runs(paths := [located(path) for path in paths])
     by_run = {} if rule_sets else own_rules(runs)
     rule_sets = rule_sets or list({one.source: one for own in by_run.values() for one in own.rule_sets}.values())
     require_matches(rule_sets, policy.options.check)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable
 from fnmatch import fnmatchcase
 from functools import cached_property
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -26,7 +27,7 @@ from harness.profiler.recording import Recording
 from harness.profiler.reports import Profile
 from harness.result import EVENT_KINDS, Finding, Findings, Reason, Status
 from harness.run.facts import Facts
-from harness.run.inventory import kinds_of_metric, metric_kind, records_in, series_kind, span_kind, span_kinds
+from harness.run.inventory import kinds_of_metric, records_in, series_kind, span_kind, span_kinds
 
 EVERYTHING = "*"
 METRICS = "<metrics>"
@@ -40,6 +41,8 @@ _SCOPES: dict[str, tuple[str, ...]] = {
     "agree samples": (METRICS, "counters"),
     "agree profile": ("regions",),
     "cause launches": ("kernels",),
+    "health closed": _SPANS,
+    "health ordered": _SPANS,
     "ledger calls": ("calls", "allocations"),
     "ledger kernels": ("kernels",),
     "ledger copies": ("copies",),
@@ -60,7 +63,7 @@ _SCOPES: dict[str, tuple[str, ...]] = {
 }
 """By a check's key, or by its key and value. The scope of any other check is everything."""
 _NOUNS = {
-    "calls": "calls?",
+    "calls": "calls?|arg",
     "kernels": "kernels?|dispatch|replays?",
     "copies": "copy|copies",
     "allocations": "allocations?|allocate",
@@ -70,6 +73,9 @@ _NOUNS = {
     "xgmi.*": "xgmi",
     METRICS: "metrics?|series|samples?|sampled|readings?|pmc",
 }
+_SHARING_A_TABLE = {"regions": ("calls", "regions", "stacks"), METRICS: (METRICS, "counters")}
+_OF_SINGLE_ROWS = (Reason.DUPLICATE, Reason.NEGATIVE_DURATION, Reason.ORPHAN)
+_OF_SAMPLE_TIMES = (Reason.GAP, Reason.DUPLICATE, Reason.NO_SAMPLES)
 _SPAN_KINDS = {"hip": "calls", "kernel": "kernels", "copy": "copies", "region": "regions"}
 
 
@@ -131,10 +137,13 @@ class Concerns(Struct, frozen=True, eq=False, dict=True):
         return named if named - {"calls"} else named | set(span_kinds(violation.spans[violation.wrong]))
 
     def _tied(self, finding: Finding, rows: set[str]) -> Finding:
-        if finding.data or not is_fault(finding):
+        is_of_the_rule = finding.reason == Reason.QUERY_ERROR or (finding.invariant or "").endswith("-spelt")
+        if finding.data or is_of_the_rule or not is_fault(finding):
             return finding
         scope = self._scope
         named = self._of_metric(finding) or rows or self._subject_of(finding.invariant or "")
+        if not named and finding.reason in _OF_SINGLE_ROWS:
+            named = within(_in_tables(" ".join(re.findall(r"rocpd_\w+", finding.text))), self._present)
         if not named and finding.defect and finding.status == Status.WARN:
             named = self._subject_of(DEFECTS[finding.defect].summary) & self._present
         kinds = within(scope, named)
@@ -152,10 +161,12 @@ class Concerns(Struct, frozen=True, eq=False, dict=True):
         return is_harmless or (is_of_the_program and (not record or record.ending.is_ordinary))
 
     def _of_metric(self, finding: Finding) -> set[str]:
-        """The comparison of two files reports related series in one finding, which has the first one's metric."""
+        """One finding can stand for several series, and then has the first one's metric."""
         if finding.metric is None:
             return within([f"cpu.{finding.subject}"], self._present)
         kinds = kinds_of_metric(finding.metric, self._files)
+        if finding.reason in _OF_SAMPLE_TIMES and self.recording:
+            return kinds | _sampled_alike(finding, self.recording)
         if "more series differ" not in finding.text:
             return kinds
         if finding.gpu is None:
@@ -177,15 +188,15 @@ class Concerns(Struct, frozen=True, eq=False, dict=True):
         if file and file.report:
             return within(scope_of(check), ["regions", "stacks"]) if isinstance(file.report, Profile) else ()
         if isinstance(check, MetricCheck):
-            own = {*map(metric_kind, check.metric), *(["counters"] if not BY_NAME.keys() & check.metric else [])}
+            recorded = within(check.metric, file.metrics if file else ())
+            own = {kind for name in (*check.metric, *recorded) for kind in kinds_of_metric(name, self._files)}
         elif isinstance(check, TrackCheck) and file:
             own = {series_kind(series, file) for series in matching(check.track, file)}
         elif isinstance(check, SpanCheck) and file:
             stated = [_SPAN_KINDS[check.span.kind]] if check.span.kind else list(map(span_kind, check.span.category))
             own = span_kinds(select(check.span, file)).keys() or stated
         elif isinstance(check, SqlCheck | TableCheck):
-            own = _nouns_in(check.query if isinstance(check, SqlCheck) else check.name or check.name_prefix or "")
-            own = [*own, "calls"] if "regions" in own else own  # a database keeps both in one table
+            own = _in_tables(check.query if isinstance(check, SqlCheck) else check.name or check.name_prefix or "")
         return own or scope_of(check)
 
     @cached_property
@@ -200,6 +211,19 @@ class Concerns(Struct, frozen=True, eq=False, dict=True):
 def _nouns_in(text: str) -> list[str]:
     words = re.findall("[a-z]+", text.lower())
     return [kind for word in words for kind, nouns in _NOUNS.items() if re.fullmatch(nouns, word)]
+
+
+def _in_tables(sql: str) -> list[str]:
+    """A database keeps several kinds in one table."""
+    return [kind for noun in _nouns_in(sql) for kind in _SHARING_A_TABLE.get(noun, (noun,))]
+
+
+def _sampled_alike(finding: Finding, recording: Recording) -> set[str]:
+    """A fault in the times of a series is one of each series that has the same times."""
+    own = (one for one in recording.metric(finding.metric or "", finding.gpu) if finding.link in (None, one.link))
+    if not (faulty := min(own, key=lambda one: len(one.times), default=None)):
+        return set()
+    return {series_kind(one, recording) for one in recording.series if np.array_equal(one.times, faulty.times)}
 
 
 def _names_among(patterns: Iterable[str]) -> set[str]:

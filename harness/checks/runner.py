@@ -20,6 +20,7 @@ from harness.profiler.settings import is_on
 from harness.profiler.zeros import with_zeros
 from harness.redaction import redacted
 from harness.result import Finding, Result, Status
+from harness.run.archive import shown
 from harness.run.facts import Facts
 from harness.run.glimpse import Glimpse, Glimpses
 from harness.run.kernel_times import KernelTimes, kernel_times
@@ -62,12 +63,7 @@ def check_run(
         evidence.add(one.evidence)
         if glimpses:
             glimpses.keep(one.glimpses)
-    for report in (artifact.read() for artifact in run.reports if due):
-        by_file.append([engine.check_report(rules, report, facts) for rules, facts in due])
-        if not run.processes:  # a profile repeats the regions of a trace
-            evidence.add(_evidence(due, [report], by_file[-1]))
-    for artifact in run.other_files if due and not evidence.records["counters"] else ():
-        evidence.add(_evidence(due, [artifact.read()], [engine.Partial() for _ in due]))
+    by_file += _check_other_files(run, due, evidence) if due else ()
 
     checks: list[Finding] = []
     # A rule set that skips drops its warnings, but a known defect has touched the data all the same.
@@ -78,7 +74,7 @@ def check_run(
         if not found:
             found, unapplied = engine.conclude(rules, replace(facts, outlines=tuple(outlines)), next(by_rule_set))
             info = replace(info, unapplied=tuple(dict.fromkeys((*info.unapplied, *unapplied))))
-        found = [replace(_without_secrets(finding), rules=rules.title) for finding in found]
+        found = [replace(one, text=shown(one.text), rules=rules.title) for one in map(_without_secrets, found)]
         faults += found
         found = policy.apply(found, run.record, info.host, measurements)
         checks += narrowed(found, rules, info, policy) if policy.options.check else found
@@ -87,6 +83,20 @@ def check_run(
     if policy.options.check:
         info = replace(info, notes=(*info.notes, f"only the checks {listed(policy.options.check)} are reported"))
     return Result(tuple(checks), (info,), measurements=measurements)
+
+
+def _check_other_files(
+    run: Run, due: Sequence[tuple[RuleSet, Facts]], evidence: Evidence
+) -> list[list[engine.Partial]]:
+    """Reports and other collectors' files add to the evidence only what no process has."""
+    by_file = []
+    for report in (artifact.read() for artifact in run.reports):
+        by_file.append([engine.check_report(rules, report, facts) for rules, facts in due])
+        if not run.processes:
+            evidence.add(_evidence(due, [report], by_file[-1]))
+    for artifact in () if evidence.records["counters"] else run.other_files:
+        evidence.add(_evidence(due, [artifact.read()], [engine.Partial() for _ in due]))
+    return by_file
 
 
 def _evidence(

@@ -11,6 +11,7 @@ from msgspec import Struct
 from harness.checks.check import RuleSet
 from harness.result import Finding, Reason, Status
 from harness.ruleset.loader import built_in, load
+from harness.run.archive import carried_rules
 from harness.run.record import RunRecord
 from harness.run.run import Run
 
@@ -37,7 +38,11 @@ def own_rules(runs: Sequence[Run]) -> dict[Run, OwnRules]:
         here = [one for one in sources if one in built_in() or _is_a_path_here(one)]
         return OwnRules(load(here or [DEFAULT]), tuple(one for one in sources if one not in here))
 
-    launched = {run: _sources(run.record) for run in runs if run.record}
+    launched = {
+        run: tuple(carried_rules(run.folder, source) for source in launch_sources(run.record))
+        for run in runs
+        if run.record
+    }
     of_the_fleet = tuple(dict.fromkeys(source for sources in launched.values() for source in sources))
     return {run: loaded(launched.get(run) or (() if run.formats else of_the_fleet)) for run in runs}
 
@@ -46,7 +51,7 @@ def _is_a_path_here(source: str) -> bool:
     return source.startswith("/") and os.path.exists(source)  # noqa: PTH110 (Path.exists raises where access is denied)
 
 
-def _sources(record: RunRecord) -> tuple[str, ...]:
+def launch_sources(record: RunRecord) -> tuple[str, ...]:
     """The record has only the name of the first rule set. The command that repeats the run has each one's path."""
     try:
         words = list(takewhile("--".__ne__, shlex.split(record.repeat or "")))
