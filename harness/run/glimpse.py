@@ -16,7 +16,7 @@ _MOST_BYTES_OF_FILES = 2 << 30
 
 class Glimpse(Struct, frozen=True):
     recording: Recording
-    """Without its spans."""
+    """It has no events. Their columns keep a database open, which cannot leave a worker process."""
     contents: Contents
     """Empty for a file that cannot be read."""
 
@@ -25,7 +25,8 @@ class Glimpse(Struct, frozen=True):
         contents = Contents()
         if recording.health.readable:
             contents.add(recording)
-        return cls(replace(recording, spans=Spans.none(), sql=None, find_damage=tuple), contents)
+        none = Spans.none()
+        return cls(replace(recording, spans=none, allocations=none, marks=none, sql=None, find_damage=tuple), contents)
 
 
 class Glimpses(Struct):
