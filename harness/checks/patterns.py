@@ -11,13 +11,14 @@ from harness.profiler.format import formats
 from harness.profiler.metrics import XGMI_TOTALS, title
 from harness.profiler.recording import Recording, Series
 from harness.result import Finding, Layer, Reason, Status
-from harness.run.exchanges import by_driver
+from harness.run.exchanges import by_driver, driver_readings
 from harness.run.facts import Facts
 from harness.run.participants import NOISE_KB
 
 _UNIT_FACTORS = (1000, 1024, 1000**2, 1024**2)
+_UNIT_TOLERANCE = 0.05
+"""A total in too large a unit is rounded on each link."""
 _TOLERANCE = 0.01
-"""It is small enough to tell 1,000 from 1,024."""
 
 
 def with_pattern(finding: Finding, recording: Recording | None, facts: Facts) -> Finding:
@@ -28,6 +29,8 @@ def with_pattern(finding: Finding, recording: Recording | None, facts: Facts) ->
         return _with_side_of_ending(finding, facts)
     if not (recording and finding.metric and finding.gpu is not None):
         return finding
+    if finding.invariant == "starts-at-driver":
+        return replace(finding, layer=Layer.PROFILER, cause=_misplaced(finding, recording, facts))
     counted = by_driver(facts.run, finding.metric, finding.gpu)
     if counted is not None and counted <= NOISE_KB and finding.invariant == "reaches-ledger":
         return replace(finding, layer=Layer.HARDWARE, cause="the driver counts none of the workload's XGMI traffic")
@@ -48,9 +51,9 @@ def _with_side_of_ending(finding: Finding, facts: Facts) -> Finding:
         return finding
     if any(not ledger.verified for ledger in ledgers):
         return replace(finding, layer=Layer.WORKLOAD)
-    if ledgers and len(ledgers) >= (record.ranks or 1):
-        ending = "hung" if finding.reason == Reason.TIMEOUT else "crashed"
-        cause = f"the profiler {ending} after the workload had verified its results"
+    if record.workload and ledgers and len(ledgers) >= (record.ranks or 1):
+        ending = {"timeout": "hung", "signalled": "crashed"}.get(record.ending.how, "failed")
+        cause = f"the launch {ending} after the workload had verified its results"
         return replace(finding, layer=Layer.PROFILER, cause=cause)
     return finding
 
@@ -61,12 +64,32 @@ def _contradicts_driver(series: Sequence[Series], counted: int) -> bool:
 
 def _factor(value: float, reference: float) -> str | None:
     """Describes a ratio that a wrong unit or a double count gives. The braces take the reference's name."""
-    for factor in (2, *_UNIT_FACTORS) if value and reference else ():
-        meaning = "" if factor == 2 else ", so its unit is wrong"
-        if math.isclose(value, reference * factor, rel_tol=_TOLERANCE):
-            return f"{factor:,} times that of {{}}{meaning}"
-        if math.isclose(value * factor, reference, rel_tol=_TOLERANCE):
-            return f"1/{factor:,} of that of {{}}{meaning}"
+    if value <= 0 or reference <= 0:
+        return None
+    ratio = max(value / reference, reference / value)
+    if math.isclose(ratio, 2, rel_tol=_TOLERANCE):
+        return "twice that of {}" if value > reference else "half that of {}"
+    factor = min(_UNIT_FACTORS, key=lambda factor: abs(factor - ratio))
+    if not math.isclose(ratio, factor, rel_tol=_UNIT_TOLERANCE):
+        return None
+    return (f"{factor:,} times" if value > reference else f"1/{factor:,} of") + " that of {}, so a unit is wrong"
+
+
+def _misplaced(finding: Finding, recording: Recording, facts: Facts) -> str | None:
+    """Looks for the driver's total under another name, and for a series that repeats another."""
+    metric = finding.metric or ""
+    before, after = driver_readings(facts.run, metric, finding.gpu, finding.peer) or (0, 0)
+    totals = [one for name in XGMI_TOTALS for one in recording.metric(name) if one.growth > NOISE_KB]
+    own = [one for one in totals if (one.metric, one.gpu) == (metric, finding.gpu)]
+    others = [one for one in totals if (one.metric == metric) != (one.gpu == finding.gpu)]
+    for other in others:
+        if before and before <= other.readings[0] <= after:
+            is_other_way = other.gpu == finding.gpu
+            return "XGMI read and write are swapped" if is_other_way else "XGMI data is recorded for the wrong GPU"
+    for other in others:
+        if any(one.link == other.link and _same_values(one, other) for one in own):
+            original = title(other.metric) if other.gpu == finding.gpu else f"that of GPU {other.gpu}"
+            return f"{title(metric)} is a copy of {original}"
     return None
 
 
@@ -86,8 +109,7 @@ def _between_files(finding: Finding, recordings: Sequence[Recording]) -> str | N
             factors = {_factor(*pair) for pair in zip(_ends(own), _ends(other), strict=True)}
             if len(factors) == 1 and (factor := factors.pop()):
                 what = "XGMI data" if own.metric in XGMI_TOTALS else title(own.metric)
-                factor = factor.replace("its unit", "one unit").format(f"the {names[1]}")
-                return f"{what} in the {names[0]} is {factor}"
+                return f"{what} in the {names[0]} is {factor.format(f'the {names[1]}')}"
     return None
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
+from harness.checks.defects import fixed
 from harness.grouping import grouped
 from harness.profiler.metrics import XGMI_TOTALS
 from harness.report.problems import Problem, problems_of
@@ -45,8 +46,8 @@ class Cause(Struct, frozen=True, eq=False):
 
     @property
     def is_known(self) -> bool:
-        """True for a warning about a known defect of the profiler."""
-        return self.lead.reason == Reason.KNOWN_DEFECT
+        """True for a warning that a known defect of the profiler shows, or seems fixed."""
+        return self.lead.reason == Reason.KNOWN_DEFECT or fixed.CHECK_ID in self.lead.ids
 
 
 def causes(result: Result) -> list[Cause]:

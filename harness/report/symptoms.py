@@ -128,11 +128,23 @@ class Symptom(Struct, frozen=True, eq=False):
 
 
 def symptoms(findings: Iterable[Finding], runs: Sequence[RunInfo]) -> Iterator[Symptom]:
-    for same in grouped(findings, lambda one: (one.run, one.status, one.gpu, one.sentence)).values():
-        effect = min(_effect(one, runs[one.run]) for one in same)
-        data = frozenset(name for one in same for name in _data(one, effect))
-        files = frozenset(file for one in same for file in (one.artifact, *one.also_in) if file)
-        yield Symptom(same, effect, data, files)
+    def likeness(symptom: Symptom) -> object:
+        """Two files of one process may give the same fault with different numbers."""
+        if symptom.effect not in OF_SAMPLES | OF_EVENTS | {E.WRONG_CLOCK}:
+            return symptom
+        one = symptom.first
+        return one.run, one.status, one.id, one.invariant, one.gpu, one.link, symptom.data, _processes(symptom)
+
+    said_alike = grouped(findings, lambda one: (one.run, one.status, one.gpu, one.sentence)).values()
+    for alike in grouped((_symptom(same, runs) for same in said_alike), likeness).values():
+        yield _symptom([finding for one in alike for finding in one.findings], runs) if alike[1:] else alike[0]
+
+
+def _symptom(findings: list[Finding], runs: Sequence[RunInfo]) -> Symptom:
+    effect = min(_effect(one, runs[one.run]) for one in findings)
+    data = frozenset(name for one in findings for name in _data(one, effect))
+    files = frozenset(file for one in findings for file in (one.artifact, *one.also_in) if file)
+    return Symptom(findings, effect, data, files)
 
 
 def _capability(finding: Finding) -> str | None:
@@ -184,6 +196,8 @@ def _data(finding: Finding, effect: Effect) -> Iterable[str]:
         return [ALL_METRICS]
     if effect == E.FILES_DIFFER and finding.metric in XGMI_TOTALS:
         return XGMI_TOTALS
+    if finding.invariant == "metric-recorded" and not finding.metric and finding.subject:
+        return [finding.subject, *finding.data]
     return [finding.metric] if finding.metric else finding.data or [ALL_METRICS]
 
 
@@ -234,6 +248,8 @@ def gpus_of(finding: Finding) -> frozenset[int]:
 
 def _in_same_files(cause: Symptom, result: Symptom) -> bool:
     """A fault of one file does not explain what another file shows too."""
+    if cause.effect == result.effect != E.DAMAGED_FILE:
+        return _processes(result) <= _processes(cause)
     if compares_files(cause.first):
         return len(result.files) <= len(cause.files) and _processes(result) <= _processes(cause)
     if compares_files(result.first):
@@ -241,9 +257,9 @@ def _in_same_files(cause: Symptom, result: Symptom) -> bool:
     return bool(result.files) and result.files <= cause.files
 
 
-def _processes(symptom: Symptom) -> set[tuple[str, ...]]:
+def _processes(symptom: Symptom) -> frozenset[tuple[str, ...]]:
     """The files of one process have the same numbers in their paths."""
-    return {tuple(re.findall(r"\d+", file)) for file in symptom.files}
+    return frozenset(tuple(re.findall(r"\d+", file)) for file in symptom.files)
 
 
 def _overlap(one: Iterable[str], other: frozenset[str]) -> bool:

@@ -39,7 +39,9 @@ def title_of(group: Sequence[Symptom], run: RunInfo) -> tuple[str, bool]:
         return named, True
     first = merged(nearest)[0].sentence.removesuffix("; the log ends:")
     others = {one.gpu for one in nearest} - {one.gpu for one in nearest if one.sentence == lead.first.sentence}
-    return first + (f" (also {_gpus(others)})" if others - {None} else ""), False
+    if lead.effect == Effect.DAMAGED_FILE and lead.files:
+        first = f"{listed(sorted(lead.files), 2)}: {first}"
+    return first + (f" (also {_gpus(others)})" if others - {None} and lead.first.gpu is not None else ""), False
 
 
 def _pattern(group: Sequence[Symptom]) -> str | None:
@@ -52,7 +54,7 @@ def _pattern(group: Sequence[Symptom]) -> str | None:
     first = findings[0]
     if first.gpu is None or compares_files(first):
         return first.cause
-    return f"{_gpus(one.gpu for one in findings if one.cause == first.cause)}: {first.cause}"
+    return f"{_gpus(one.gpu for one in findings if not compares_files(one))}: {first.cause}"
 
 
 def _name(effect: Effect, findings: Sequence[Finding], run: RunInfo) -> str | None:
