@@ -12,7 +12,7 @@ from harness.scratch import removing_scratch_on_signals
 from harness.text import plain
 
 HELP_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
-REPORT_FLAGS = ("--json", "--junit", "--html")
+REPORT_FLAGS = ("--json", "--junit", "--html", "--prometheus")
 
 
 class WithdrawsReports(click.Command):

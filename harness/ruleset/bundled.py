@@ -30,6 +30,8 @@ def as_bundled(
         return rule_sets, policy
     [(rules, site, switches)] = terms
     options = replace(policy.options, **{name: True for name in SWITCHES if name in switches})
-    own_site = policy.site or (load_site(bundle.folder / site) if site else None)
+    if site and not policy.site:
+        options = replace(options, site=bundle.folder / site)
+        policy = replace(policy, site=load_site(bundle.folder / site))
     rule_sets = load(bundle.folder / name if (bundle.folder / name).exists() else name for name in rules)
-    return rule_sets, replace(policy, options=options, site=own_site)
+    return rule_sets, replace(policy, options=options)

@@ -161,14 +161,13 @@ def open_runs(paths: Iterable[str | os.PathLike[str]]) -> list[Run]:
     for folder, files in loose.items():
         artifacts = [discovery.artifact_at(file) for file in files]
         path = files[0] if len(files) == 1 else folder
-        runs.append(_run(path, folder, artifacts, _beside(files[0]), top=None))
+        runs.append(_run(path, folder, artifacts, files_beside(files[0]), top=None))
     return runs
 
 
 def _whole_runs(top: Path) -> list[Run]:
     folders = discovery.run_folders(top)
-    if (home := _home(top)) != top:
-        folders[top] += _witnesses_in(home)
+    folders[top] += files_beside(top)
     runs = [
         _run(folder, folder, discovery.artifacts_among(files, top), files, top) for folder, files in folders.items()
     ]
@@ -194,12 +193,14 @@ def _as_a_copy(run: Run, cause: str) -> Run:
     return replace(run, damaged={**run.damaged, run.folder / record.FILE_NAME: cause})
 
 
-def _beside(file: Path) -> list[Path]:
-    """What can tell a single file's circumstances: its own folder, and the run folder that it lies in or links to."""
-    home = _home(file.parent)
-    if file.is_symlink() and not _has(home, record.FILE_NAME):
-        home = _home(file.resolve().parent)
-    return sorted({*file.parent.glob("*.json"), *_witnesses_in(home)})
+def files_beside(path: Path) -> list[Path]:
+    """The records outside a file or a subfolder: those beside it, and in the run folder that it lies in or links to."""
+    if path.is_dir():
+        return [] if (home := _home(path)) == path else _witnesses_in(home)
+    home = _home(path.parent)
+    if path.is_symlink() and not _has(home, record.FILE_NAME):
+        home = _home(path.resolve().parent)
+    return sorted({*path.parent.glob("*.json"), *_witnesses_in(home)})
 
 
 def _home(folder: Path) -> Path:

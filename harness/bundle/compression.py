@@ -1,0 +1,84 @@
+"""Inflates the copy of a compressed trace, so that it can be searched."""
+
+import gzip
+import re
+import shutil
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from harness.bundle.stored import Content, varint
+from harness.errors import UsageError
+from harness.profiler.formats.perfetto.stream import GZIP_MAGIC, GZIP_WINDOW
+from harness.run.unpacking import most_bytes
+
+GzipEnd = Literal["complete", "cut", "damaged"]
+
+_COMPRESSED_PACKET = re.compile(rb"\n[\x80-\xff]{0,4}[\x00-\x7f](\x92\x03)(?=[\x80-\xff]{0,4}[\x00-\x7f]\x78)")
+_INVALID_BLOCK = b"\xff" * 8
+
+
+def copy_inflated(trace: Path, copy: Path) -> GzipEnd | None:
+    """Returns how the gzip data ends, or None if the trace is no gzip file."""
+    with trace.open("rb") as file, copy.open("wb") as out:
+        if not file.peek(2).startswith(GZIP_MAGIC):
+            shutil.copyfileobj(file, out)
+            return None
+        most = most_bytes(trace)
+        try:
+            with gzip.GzipFile(fileobj=file) as stream:
+                while piece := stream.read1():
+                    out.write(piece)
+                    _refuse_too_much(trace, out.tell(), most)
+        except EOFError:
+            return "cut"
+        except (gzip.BadGzipFile, zlib.error):
+            return "damaged"
+    return "complete"
+
+
+def deflate(copy: Path, end: GzipEnd) -> None:
+    """Makes a gzip file of it again, which ends as the original did."""
+    stream = zlib.compressobj(1, wbits=GZIP_WINDOW)
+    with copy.open("rb") as file:
+        copy.unlink()
+        with copy.open("wb") as out:
+            out.writelines(map(stream.compress, iter(lambda: file.read(1 << 20), b"")))
+            out.write(stream.flush(zlib.Z_FINISH if end == "complete" else zlib.Z_SYNC_FLUSH))
+            out.write(_INVALID_BLOCK if end == "damaged" else b"")
+
+
+def has_compressed_packets(content: Content) -> bool:
+    return any(_compressed_packets(content))
+
+
+def inflate_packets(copy: Path, trace: Path) -> None:
+    """A compressed packet holds ordinary ones, which take its place. One that does not inflate is blanked."""
+    content, done, most = copy.read_bytes(), 0, most_bytes(trace)
+    with copy.open("wb") as out:
+        for start, data, end in _compressed_packets(content):
+            if start < done:
+                continue
+            out.write(content[done:start])
+            stream, done = zlib.decompressobj(), min(end, len(content))
+            try:
+                inflated = stream.decompress(content[data:end], most + 1)
+            except zlib.error:
+                inflated = b""
+            _refuse_too_much(trace, out.tell() + len(inflated), most)
+            out.write(inflated if stream.eof else content[start:data] + b"\xff" * (done - data))
+        out.write(content[done:])
+
+
+def _compressed_packets(content: Content) -> Iterator[tuple[int, int, int]]:
+    """Yields where each begins, where its zlib data begins, and where it ends."""
+    for found in _COMPRESSED_PACKET.finditer(content):
+        size, data = varint(content, found.end())
+        if found.start(1) + varint(content, found.start() + 1)[0] == data + size:
+            yield found.start(), data, data + size
+
+
+def _refuse_too_much(trace: Path, size: int, most: int) -> None:
+    if size > most:
+        raise UsageError(f"{trace}: it inflates to more than {most:,} bytes, so it cannot be searched for secrets")

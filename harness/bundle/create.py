@@ -1,0 +1,229 @@
+"""Makes a bundle, and checks it to see that it gives the findings of its run."""
+
+import gzip
+import os
+import shutil
+import tarfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from harness import pipeline, ruleset
+from harness.bundle import report
+from harness.bundle.contents import Entry, Kind, entries_of
+from harness.bundle.eraser import Eraser
+from harness.bundle.privacy import Privacy, Private, in_free_text, is_worth_searching
+from harness.bundle.rules import RuleCopies
+from harness.bundle.staging import Stage
+from harness.checks.check import RuleSet
+from harness.checks.kinds.output import FileCheck
+from harness.checks.policy import Policy
+from harness.errors import HarnessError, UsageError
+from harness.options import Options
+from harness.redaction import MIN_SEARCHED_LENGTH, Secrets
+from harness.result import Result
+from harness.ruleset.bundled import as_bundled
+from harness.ruleset.defaults import launch_sources, own_rules
+from harness.run.archive import RUN_FOLDER, SUFFIXES, carried_rules, located
+from harness.run.manifest import SWITCHES, Manifest
+from harness.run.run import Run, open_runs
+from harness.scratch import scratch_folder
+from harness.text import counted, listed
+
+
+class Bundled(NamedTuple):
+    result: Result
+    """What the bundle gives."""
+    notes: list[str]
+    is_faithful: bool
+    """It gives the same findings as the run."""
+
+
+def create_bundle(given: str, archive: Path, names: Sequence[str], options: Options, kept: Sequence[str]) -> Bundled:
+    """`names` are those of the rule sets. `kept` are variables and arguments that the user does not want erased."""
+    path, runs = Path(located(given)), open_runs([given])
+    _check_destination(archive, Path(given))
+    rule_sets, policy = as_bundled([given], ruleset.load(names), pipeline.policy_of(options))
+    original = pipeline.check_paths(rule_sets, [path], policy)
+    with scratch_folder("the bundle's files") as scratch:
+        terms = _write_terms(scratch / "terms", path, runs, names or [one.source for one in rule_sets], policy.options)
+        entries = [*entries_of(path, runs, _file_patterns(rule_sets, runs)), *terms]
+        privacy = Privacy(kept)
+        stage = Stage(scratch / "bundle", entries, privacy)
+        _survey(stage, privacy, runs, original)
+        search = _Search(stage, privacy, original)
+        result, differences = search.erase_all_that_can_go()
+        notes = [*_notes(stage, entries, search.spared()), *differences]
+        result = _as_received(result, stage.folder, archive.name)
+        text = report.as_report(result, open_runs([stage.folder]), archive.name, list(map(search.erased, notes)))
+        (stage.folder / report.FILE_NAME).write_text(text, encoding="utf-8")
+        _pack(stage.folder, archive)
+    return Bundled(result, notes, not differences)
+
+
+def _check_destination(archive: Path, given: Path) -> None:
+    if not archive.name.lower().endswith(SUFFIXES):
+        raise UsageError(f"-o {archive}: the name must end in {' or '.join(SUFFIXES)}")
+    if not archive.parent.is_dir() or (archive.exists() and not archive.is_file()):
+        raise UsageError(f"-o {archive}: not a file in a folder that exists")
+    if (place := archive.parent.resolve() / archive.name).is_relative_to(
+        run := given.resolve()
+    ) or place in run.parents:
+        raise UsageError(f"-o {archive}: would change the run; name a place outside {given}")
+
+
+def _write_terms(folder: Path, path: Path, runs: Sequence[Run], names: Sequence[str], options: Options) -> list[Entry]:
+    """The manifest, the user's rule files and the site profile."""
+    folder.mkdir()
+    copies, launch_rules = RuleCopies(folder), {}
+    sources = {source: run for run in runs if run.record and not names for source in launch_sources(run.record)}
+    for source, run in sources.items():
+        if (file := Path(carried_rules(run.folder, source))).is_absolute() and file.exists():
+            launch_rules[source] = copies.carry(str(file))
+    if site := options.site and f"site/{options.site.name}":
+        (folder / site).parent.mkdir()
+        shutil.copyfile(str(options.site), folder / site)
+    Manifest(
+        RUN_FOLDER if path.is_dir() else f"{RUN_FOLDER}/{path.name}",
+        tuple(map(copies.carry, names)),
+        site or None,
+        tuple(name for name in SWITCHES if getattr(options, name)),
+        launch_rules,
+    ).save(folder)
+    return [Entry(file.relative_to(folder), file, Kind.TEXT) for file in sorted(folder.rglob("*")) if file.is_file()]
+
+
+def _file_patterns(rule_sets: Sequence[RuleSet], runs: Sequence[Run]) -> set[str]:
+    used = rule_sets or [rules for own in own_rules(runs).values() for rules in own.rule_sets]
+    checks = (check for rules in used for check in (*rules.checks, *rules.for_other_modes))
+    return {check.file for check in checks if isinstance(check, FileCheck) and check.matches}
+
+
+def _survey(stage: Stage, privacy: Privacy, runs: Sequence[Run], original: Result) -> None:
+    for record in (run.record for run in runs if run.record):
+        privacy.public_texts.update([record.rules, *record.versions.values(), *(gpu.arch for gpu in record.gpus)])
+        if record.workload:  # the arguments of a built-in workload are ours
+            privacy.allow_words(record.command[record.command.index("--") :] if "--" in record.command else [])
+    privacy.public_texts.update(text for run in original.runs for text in (run.host or "", *run.versions.values()))
+    stage.survey()
+    for run in runs:
+        for recording in run.recordings():
+            stage.learn(in_free_text("\n".join(recording.spans.strings), f"a name in {recording.path.name}"))
+    # rocprof-sys does not store its program's environment, which was most likely that of this shell.
+    stage.learn(Private(value, f"the variable {name}", True) for name, value in Secrets({}).variables.items())
+    inherited = (item for item in os.environ.items() if not privacy.allows_variable(*item))
+    stage.learn(Private(value, f"the variable {name}") for name, value in inherited)
+
+
+class _Search:
+    """An ordinary value may also be a kernel's name or a word that a rule looks for. Only checking the copy tells."""
+
+    def __init__(self, stage: Stage, privacy: Privacy, original: Result) -> None:
+        self._stage, self._privacy, self._original = stage, privacy, original
+        public = "\0".join(privacy.public_texts)
+        known = [one for one in stage.private.values() if len(one.text) >= MIN_SEARCHED_LENGTH]
+        self._wanted = {one.text for one in known if is_worth_searching(one, public)}
+        self._certain = {one.text for one in known if one.is_certain}
+        self._erased = self._wanted
+
+    def erase_all_that_can_go(self) -> tuple[Result, list[str]]:
+        """Returns the bundle's result, and how it differs from the run's."""
+        expected = self._essence(self._original, Eraser(self._privacy, self._certain).erased_text)
+        found = self._stage.write(self._wanted)
+        result = self._check()
+        if self._essence(result) != expected and (doubtful := sorted(found - self._certain)):
+            self._erased = self._wanted - set(doubtful)
+            self._add_harmless(doubtful, self._trial(self._erased))
+            self._stage.write(self._erased)
+            result = self._check()
+        if result.errors and not self._original.errors:
+            raise HarnessError(f"the run cannot be checked once its secrets are erased: {result.errors[0]}")
+        return result, _differences(expected, self._essence(result), self._original, result)
+
+    def spared(self) -> list[Private]:
+        return [self._stage.private[text] for text in sorted(self._wanted - self._erased)]
+
+    def erased(self, text: str) -> str:
+        return Eraser(self._privacy, self._erased).erased_text(text)
+
+    def _add_harmless(self, texts: Sequence[str], expected: Counter[str]) -> None:
+        if self._trial(self._erased | set(texts)) == expected:
+            self._erased |= set(texts)
+        elif half := len(texts) // 2:
+            self._add_harmless(texts[:half], expected)
+            self._add_harmless(texts[half:], expected)
+
+    def _trial(self, texts: set[str]) -> Counter[str]:
+        self._stage.write(texts)
+        return self._essence(self._check())
+
+    def _check(self) -> Result:
+        try:
+            return pipeline.check_paths([], [self._stage.folder], Policy())
+        except UsageError as error:
+            return Result(errors=(str(error),))
+
+    @staticmethod
+    def _essence(result: Result, erased: Callable[[str], str] = str) -> Counter[str]:
+        return Counter(map(erased, _facts(result)))
+
+
+def _facts(result: Result) -> Iterator[str]:
+    """All of a result but its messages, which may quote what is erased. Each begins with its subject."""
+    yield f"the verdict: {result.verdict}"
+    for one in result.checks:
+        place = one.run, one.rules, one.artifact, one.gpu, one.link, one.peer, one.metric, one.window
+        yield f"{one.id}: {one.status} {one.reason} {one.invariant} {one.defect} {place}"
+    for run in result.runs:
+        yield f"the run's description: {run.host} {run.profiler_version} {run.versions} {run.simulated}"
+        yield f"the data: {run.data}"
+    yield from (f"the measurements: {one}" for one in result.measurements)
+
+
+def _differences(expected: Counter[str], found: Counter[str], original: Result, result: Result) -> list[str]:
+    if not (subjects := dict.fromkeys(fact.partition(": ")[0] for fact in (expected - found) + (found - expected))):
+        return []
+    verdicts = f"The run's verdict is {original.verdict}, and the bundle's is {result.verdict}"
+    return [f"The bundle does not give the same findings as the run; these differ: {listed(subjects, 8)}. {verdicts}"]
+
+
+def _notes(stage: Stage, entries: Sequence[Entry], spared: Sequence[Private]) -> Iterator[str]:
+    if unknown := [entry.name.name for entry in entries if entry.kind is Kind.UNKNOWN]:
+        yield f"Only the names are kept of {counted(len(unknown), 'file')} that no check reads: {listed(unknown)}"
+    if stage.blanked:
+        names = listed(sorted(stage.blanked))
+        yield f"Only the header and the size are kept of {names}: the damage rules out a search for secrets"
+    for one in spared:
+        yield f"The value of {one.origin} stays where the run uses it, because the findings depend on it"
+
+
+def _as_received(result: Result, folder: Path, name: str) -> Result:
+    runs = tuple(replace(run, path=run.path.replace(str(folder), name)) for run in result.runs)
+    checks = tuple(replace(check, text=check.text.replace(str(folder), name)) for check in result.checks)
+    return replace(result, runs=runs, checks=checks)
+
+
+def _pack(folder: Path, archive: Path) -> None:
+    """Writes all of the archive or none of it. It names no user."""
+
+    def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+        member.mode, member.mtime = 0o755 if member.isdir() else 0o644, int(member.mtime)
+        return member
+
+    draft = archive.with_name(f".{os.urandom(8).hex()}.tar.gz")
+    try:
+        with (
+            draft.open("xb") as file,
+            gzip.GzipFile("", "wb", 4, file) as stream,
+            tarfile.open(fileobj=stream, mode="w") as tar,
+        ):
+            tar.add(folder, archive.name.rsplit(".t", 1)[0].strip(".") or "bundle", filter=anonymous)
+        draft.replace(archive)
+    except OSError as error:
+        raise HarnessError(f"{archive}: cannot write: {error.strerror}") from error
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,65 @@
+"""Overwrites private text with as many bytes, so that a file keeps its layout, and its damage if it has any."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from mmap import mmap
+from zlib import crc32
+
+from harness.bundle.privacy import Privacy
+from harness.bundle.stored import Command, Stored, decoded, encoded
+from harness.redaction import MIN_SEARCHED_LENGTH
+
+MASK = b"#"
+"""Unlike an asterisk, it leaves a rule's regular expression valid."""
+
+
+class Eraser:
+    def __init__(self, privacy: Privacy, texts: Iterable[str]) -> None:
+        self._privacy = privacy
+        spellings = {spelling: text for text in texts for spelling in _spellings(text)}
+        self._spellings = sorted(spellings.items(), key=lambda item: (-len(item[0]), item[0]))
+        self.found: set[str] = set()
+        """Those of the texts that were found outside an environment or a command line."""
+
+    def erase(self, content: bytearray | mmap, stored: Sequence[Stored] = ()) -> None:
+        spans = [span for one in stored for span in self._private_spans(one)]
+        for spelling, text in self._spellings:
+            end = 0
+            while (start := content.find(spelling, end)) >= 0:
+                end = start + len(spelling)
+                content[start:end] = _mask(text, len(spelling))
+                if text not in self.found and not any(first < end and start < last for first, last in spans):
+                    self.found.add(text)
+        for start, end in spans:
+            content[start:end] = MASK * (end - start)
+
+    def erased(self, raw: bytes, stored: Sequence[Stored] = ()) -> bytes:
+        self.erase(content := bytearray(raw), stored)
+        return bytes(content)
+
+    def erased_text(self, text: str) -> str:
+        return decoded(self.erased(encoded(text)))
+
+    def _private_spans(self, stored: Stored) -> Iterator[tuple[int, int]]:
+        if isinstance(stored, Command):
+            offsets = self._privacy.private_parts([word.value for word in stored.words])
+            for word, offset in zip(stored.words, offsets, strict=True):
+                if offset is not None:
+                    yield word.start + len(encoded(word.value[:offset])), word.end
+        elif not self._privacy.allows_variable(stored.name, stored.text.value):
+            yield stored.text.start, stored.text.end
+
+
+def _mask(text: str, size: int) -> bytes:
+    """Two names that differ only in a secret must stay different. Two digits are too few to test a guess with."""
+    return (b"%02d" % (crc32(encoded(text)) % 100)).center(size, MASK)
+
+
+def _spellings(text: str) -> set[bytes]:
+    """As it is, line by line, in a shell's quotes, and in one or two levels of JSON."""
+    forms = {text, text.replace("'", "'\"'\"'"), *map(str.strip, text.splitlines())}
+    for _ in range(2):
+        forms |= {json.dumps(form, ensure_ascii=ascii)[1:-1] for form in forms for ascii in (True, False)}
+    forms |= {form.replace("/", "\\/") for form in forms}
+    return {encoded(form) for form in forms if len(text) >= MIN_SEARCHED_LENGTH <= len(form) and re.search(r"\w", form)}

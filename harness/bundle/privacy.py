@@ -1,0 +1,134 @@
+"""Decides which variables and arguments may leave the machine. All that is not listed here is private."""
+
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
+from pathlib import PurePath
+from typing import NamedTuple
+
+from harness.profiler import wrappers
+from harness.secret_patterns import Place, in_argument, in_text, is_secret
+
+_PUBLIC_VARIABLE = re.compile(
+    r"(?!.*(COMMAND|ARGV|ARGS))"
+    r"((ROCP|OMNITRACE_|TIMEMORY_|ROC[MR]_|HIP_|HSA_|AMD_|GPU_|OMP_|KOKKOS_|HARNESS_HOST_|LC_)[A-Z0-9_]*"
+    r"|PATH|LD_LIBRARY_PATH|LD_PRELOAD|LANG|CUDA_VISIBLE_DEVICES|(OMPI_COMM_WORLD|PMIX?)_(RANK|SIZE)|SLURM_PROCID)"
+)
+_PUBLIC_ARGUMENT = re.compile(r"--|-[A-Za-z]{1,3}|--[a-z]{1,16}([-_][a-z]{1,16})*|\d{1,5}[KMG]?|")
+_FLAG_OR_VARIABLE = re.compile(r"'?(--[a-z]{1,16}([-_][a-z]{1,16})*|[A-Z_][A-Z0-9_]*)=(?!=*$)")
+_ASSIGNMENT = re.compile(r"(?:^|(?<=[='\",]))([A-Za-z_]\w*)=")
+_LAUNCHER = re.compile(r"rocprof(v\d|-sys-\w+)?|omnitrace(-\w+)?|perf")
+_IGNORED_PUNCTUATION = str.maketrans("", "", ";'\"\\")
+"""rocprofv3 drops some of these from the command in its database, which must still agree with its other files."""
+
+
+class Private(NamedTuple):
+    """A text that is searched for in every file."""
+
+    text: str
+    origin: str
+    """Where it was found, in words that do not give it away."""
+    is_certain: bool = False
+    """It has the name or the shape of a secret, so it is erased even if the findings then change."""
+
+
+def is_public_variable(name: str) -> bool:
+    return bool(_PUBLIC_VARIABLE.fullmatch(name))
+
+
+class Privacy:
+    """`kept` are the names of variables, and the arguments, that the user wants in the bundle."""
+
+    def __init__(self, kept: Collection[str]) -> None:
+        self._kept = set(kept)
+        self._public_words = {word for text in kept for word in text.split()}
+        self.public_texts = set(kept)
+        """Whatever is a part of one of these is in the bundle anyway, so it is not searched for."""
+
+    def allow_words(self, words: Sequence[str]) -> None:
+        self._public_words.update(part for word in words for part in word.split())
+        self.public_texts.update(words)
+
+    def allows_variable(self, name: str, value: str) -> bool:
+        return name in self._kept or (is_public_variable(name) and not is_secret(name, value))
+
+    def in_variable(self, name: str, value: str) -> Iterator[Private]:
+        if name in self._kept:
+            self.public_texts.add(value)
+            return
+        origin = f"the variable {name}"
+        if self.allows_variable(name, value):
+            self.public_texts.add(value)
+        else:
+            yield Private(value, origin, is_secret(name, value))
+        yield from _recognised(value, in_text(value), origin)
+
+    def in_command(self, words: Sequence[str]) -> Iterator[Private]:
+        """Also learns the names of the programs, which stay."""
+        own = _launchers_words(words)
+        self.allow_words([*words[own : own + 1], *filter(None, [_wrapped_program(words[own:])])])
+        for number, (previous, word) in enumerate(pairwise(["", *words])):
+            origin = f"word {number + 1} of a command"
+            if word not in self._kept:
+                yield from _recognised(word, in_argument(previous, word), origin)
+            if (start := self._private_from(previous, word, number, own)) is None:
+                self.public_texts.add(word)
+            else:
+                yield from (Private(text.strip("'\""), origin) for text in (word[start:], *word[start:].split()))
+
+    def private_parts(self, words: Sequence[str]) -> Iterator[int | None]:
+        """Yields for each word the offset from which it is private, or None."""
+        own = _launchers_words(words)
+        for number, (previous, word) in enumerate(pairwise(["", *words])):
+            yield self._private_from(previous, word, number, own)
+
+    def _private_from(self, previous: str, word: str, number: int, own: int) -> int | None:
+        prefix = _FLAG_OR_VARIABLE.match(word)
+        start = prefix.end() if prefix else 0
+        if word in self._kept or (prefix and prefix[1] in self._kept):
+            return None
+        if any(_is_certain(word, place) for place in in_argument(previous, word)):
+            return start
+        if number < own:
+            found = (one for one in _ASSIGNMENT.finditer(word) if not self.allows_variable(one[1], ""))
+            return next((one.end() for one in found), None)
+        value = word[start:].translate(_IGNORED_PUNCTUATION)
+        is_public = number == own or word in self._public_words or _PUBLIC_ARGUMENT.fullmatch(value)
+        return None if is_public or (prefix and is_public_variable(prefix[1])) else start
+
+
+def in_free_text(text: str, origin: str) -> Iterator[Private]:
+    """The secrets that a log or a name gives away by their names or shapes. Such a guess can be wrong."""
+    for place in in_text(text):
+        if text[max(place.start - 12, 0) : place.start].replace(" ", "").endswith('"key":"'):
+            continue  # the profiler writes its maps as lists of keys and values
+        yield Private(text[place.start : place.end].rstrip("\\"), origin)
+
+
+def is_worth_searching(private: Private, public_text: str) -> bool:
+    """A short number turns up in any recording by chance, and a path that exists here is no secret."""
+    text = private.text
+    is_ordinary = re.fullmatch(r"\d{1,7}|[\d.,:+-]*[.,:][\d.,:+-]*", text) or text in public_text
+    return private.is_certain or not (is_ordinary or (text.startswith("/") and os.path.lexists(text)))
+
+
+def _recognised(text: str, places: Iterator[Place], origin: str) -> Iterator[Private]:
+    return (Private(text[place.start : place.end], origin, _is_certain(text, place)) for place in places)
+
+
+def _is_certain(text: str, place: Place) -> bool:
+    """A text that only looks random may be a commit or a kernel's name."""
+    return place.name != "SECRET" and is_secret(place.name, text[place.start : place.end])
+
+
+def _launchers_words(words: Sequence[str]) -> int:
+    """How many words come before the user's program. The checks read the launcher's flags."""
+    end = words.index("--") if "--" in words else len(words)
+    launchers = words[:end] if "--" in words else words[:1]
+    is_our_call = list(words[:2]) == ["validate", "--rules"]
+    return end + 1 if is_our_call or any(_LAUNCHER.fullmatch(PurePath(word).name) for word in launchers) else 0
+
+
+def _wrapped_program(command: Sequence[str]) -> str | None:
+    return wrappers.started_program(command) if command and wrappers.is_wrapper(command[0]) else None

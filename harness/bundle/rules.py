@@ -1,0 +1,57 @@
+"""Copies a user's rule files, with all that they include, so that they load on another machine."""
+
+import json
+import os
+from pathlib import Path
+
+from harness.bundle.privacy import is_public_variable
+from harness.ruleset import built_in, load
+from harness.ruleset.source import Source
+
+FOLDER = "rules"
+
+
+class RuleCopies:
+    def __init__(self, bundle: Path) -> None:
+        self._bundle = bundle
+        self._numbers: dict[Path, int] = {}
+
+    def carry(self, name: str) -> str:
+        """Returns what `--rules` takes inside the bundle. A built-in name or pattern stays as it is."""
+        first, *others = load([name])
+        if others or first.source in built_in():
+            return name if others else first.source
+        return str(self._copy(Path(first.source)))
+
+    def _copy(self, path: Path) -> Path:
+        """Names stay, since a rule set is called after its file or folder."""
+        real = path.resolve()
+        if not real.is_dir():
+            return self._copy_file(real)
+        for file in real.iterdir():
+            if file.suffix.lower() == ".json" and not file.name.startswith("."):
+                self._copy_file(file)
+        return self._place(real)
+
+    def _place(self, folder: Path) -> Path:
+        return Path(FOLDER, str(self._numbers.setdefault(folder, len(self._numbers) + 1)), folder.name)
+
+    def _copy_file(self, file: Path) -> Path:
+        name = self._place(file.parent) / file.name
+        if not (copy := self._bundle / name).exists():
+            document = Source.read(file).document
+            if "include" in document:
+                document["include"] = [self._included(one, file.parent, name.parent) for one in document["include"]]
+            launch = document.get("run", {})
+            # Checking reads neither, and the run's record has both.
+            launch.pop("args", None)
+            if "env" in launch:
+                launch["env"] = {name: value for name, value in launch["env"].items() if is_public_variable(name)}
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_text(json.dumps(document, indent=1) + "\n")
+        return name
+
+    def _included(self, name: str, beside: Path, place: Path) -> str:
+        if name.lower() in (*built_in(), "all") or not (beside / name).exists():
+            return name
+        return "./" + os.path.relpath(self._copy(beside / name), place)

@@ -1,0 +1,45 @@
+"""`rocprof-harness bundle`"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from harness.bundle.create import create_bundle
+from harness.cli.common import Command
+from harness.interrupts import interruptible
+from harness.options import Options
+from harness.report.summary import headline
+from harness.text import plain
+
+
+@click.command("bundle", cls=Command)
+@click.argument("run")
+@click.option("-o", "--output", required=True, type=Path, metavar="FILE.tar.gz", help="The archive to write.")
+@click.option("--rules", multiple=True, metavar="SET", help="As for `validate`. A rule file of yours goes along.")
+@click.option("--site", type=Path, metavar="FILE", help="As for `validate`. The profile goes along.")
+@click.option("--strict", is_flag=True, help="As for `validate`.")
+@click.option("--no-skip", is_flag=True, help="As for `validate`.")
+@click.option("--allow-known-defects", is_flag=True, help="As for `validate`.")
+@click.option("--keep", multiple=True, metavar="WORD", help="Do not erase this variable or argument. May be repeated.")
+def command(run: str, output: Path, rules: tuple[str, ...], keep: tuple[str, ...], **flags: Any) -> None:
+    """Pack a run without its secrets, with a report.md to paste into a bug report.
+
+    RUN is a run folder, a folder of runs, a trace or a database, and is not changed. Every command takes the archive
+    in its place, and `validate FILE.tar.gz` checks it with the rules and flags given here.
+
+    \b
+    Example:
+      rocprof-harness bundle rocprof-harness-output/gpu-connect -o bug.tar.gz
+
+    Exit: 0 written, 1 written but its findings differ from the run's, 2 wrong call, 3 the harness could not work.
+    """
+    with interruptible():
+        bundled = create_bundle(run, output, rules, Options.of(flags), keep)
+    click.echo(plain(f"wrote {output} ({output.stat().st_size:,} bytes)"))
+    click.echo(plain(f"`validate {output}` gives {headline(bundled.result)}"))
+    for note in bundled.notes:
+        click.echo(plain(f"note: {note}"), err=True)
+    click.echo(plain(f"To read the report before you send it: tar -xzOf {output} --wildcards '*/report.md'"))
+    sys.exit(0 if bundled.is_faithful else 1)
