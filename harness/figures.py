@@ -11,6 +11,8 @@ PLACES = ("gpu", "source", "destination", "rank")
 
 BANDWIDTH = "bandwidth"
 """The capability that a run lacks if its times say nothing about GPUs, as on an emulator."""
+KERNEL_TIME = "kernel_time"
+"""The name under which the history keeps a kernel's mean duration."""
 OF_THE_TOPOLOGY = ("xgmi_reach", "xgmi_width", "xgmi_speed", "pcie_width", "pcie_speed")
 HIGHEST_RATES = {
     "link_bandwidth": (10_000, "GB/s"),
@@ -49,7 +51,7 @@ _LONGEST_WAIT_NS = 10e9
 """A small copy or GEMM is mostly latency, so it may have any rate that finishes it within this time."""
 _LOWEST_RATES = {"GB/s": 0.01, "GFLOPS": 2}
 """One lane of the first PCIe carries 0.25 GB/s, and the smallest GPUs reach tens of GFLOPS in FP64."""
-_TELLING = ("executor", "precision", "mode")
+_TELLING = ("executor", "precision", "mode", "kernel")
 _COSTS = ("s", "ms", "µs", "us", "ns", "x")
 
 Key = tuple[str, str, tuple[tuple[str, str], ...]]

@@ -202,7 +202,8 @@ def _last_jump(values: Sequence[float], factor: float) -> Step | None:
 def _vanished(history: History, benchmark: Benchmark, window: Window) -> Iterator[Move]:
     """The measurements that the latest run lacks, and that have never been absent for so long.
 
-    One that is still made with another size, or on another GPU in its place, has not vanished.
+    One that is still made with another size, or on another GPU in its place, has not vanished. Nor has a kernel,
+    since a run keeps only its longest ones.
     """
     if all(own.keys() <= window[-1][1].keys() for _, own in window):
         return
@@ -218,8 +219,8 @@ def _vanished(history: History, benchmark: Benchmark, window: Window) -> Iterato
     for ids in grouped(known, lambda figure: _what_and_where(known[figure])).values():
         seen = [index for index, (_, own) in enumerate(window) if any(figure in own for figure in ids)]
         longest_gap = max((later - earlier for earlier, later in pairwise(seen)), default=1)
-        title = figures.title(known[ids[0]])
-        if len(window) - seen[-1] > longest_gap and counts(-1)[title] < counts(seen[-1])[title]:
+        title, is_a_kernel = figures.title(known[ids[0]]), known[ids[0]].name == figures.KERNEL_TIME
+        if not is_a_kernel and len(window) - seen[-1] > longest_gap and counts(-1)[title] < counts(seen[-1])[title]:
             (run, own), since = window[seen[-1]], window[seen[-1] + 1][0]
             figure = next(figure for figure in ids if figure in own)
             step = Step(seen[-1], seen[-1] + 1, own[figure], 0)

@@ -13,10 +13,11 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from harness.errors import HarnessError, UsageError
-from harness.figures import identity
+from harness.figures import KERNEL_TIME, identity
 from harness.grouping import grouped
+from harness.profiler.names import RUNTIMES_OWN, plain_kernel_name
 from harness.report.summary import by_check, merged, status_of
-from harness.result import Finding, Measured, Result, RunInfo, Status
+from harness.result import DataStatus, Finding, Measured, Result, RunInfo, Status
 from harness.text import plain
 
 APPLICATION_ID = b"rphh"
@@ -104,8 +105,9 @@ class History:
             )
         database.table("checks").insert_all(rows)
         database.table("invariants").insert_all(invariants)
-        for run, own in grouped(result.measurements, lambda one: one.run).items():
-            rules = ", ".join(sorted({check.rules for check in result.checks if check.run == run}))
+        by_run = grouped(result.checks, lambda check: check.run)
+        for run, own in grouped([*result.measurements, *_kernel_times(result)], lambda one: one.run).items():
+            rules = ", ".join(sorted({check.rules for check in by_run.get(run, ())}))
             self._add_measurements(runs[run], plain(rules), plain(result.runs[run].mode or ""), own)
 
     def _add_measurements(self, run: int | None, rules: str, mode: str, measurements: Iterable[Measured]) -> None:
@@ -240,6 +242,21 @@ def _refuse_other_files(path: Path, writing: bool) -> None:
         header = file.read(72)
     if header and header[68:] != APPLICATION_ID:
         raise UsageError(f"{path}: not a history file of rocprof-harness, so it is left as it is")
+
+
+def _kernel_times(result: Result) -> Iterator[Measured]:
+    """Yields the mean duration of each run's longest kernels, unless the checks found its kernels wrong.
+
+    The runtime's own kernels are left out, since every program has them, each with other sizes.
+    """
+    for index, run in enumerate(result.runs):
+        if any(one.kind == "kernels" and one.status is DataStatus.WRONG for one in run.data):
+            continue
+        for kernel in run.kernels:
+            if kernel.name and kernel.total > 0 and not kernel.name.startswith(RUNTIMES_OWN):
+                short = plain_kernel_name(kernel.name) or kernel.name
+                labels = {"kernel": short} | ({"signature": kernel.name} if kernel.name != short else {})
+                yield Measured(KERNEL_TIME, kernel.total / kernel.launches / 1000, "µs", labels, run=index)
 
 
 def _outcome(findings: Collection[Finding]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from support import run
 from harness.report import history, trends
 from harness.report.page.history import as_html
 from harness.report.steps import Step, last_step
-from harness.result import Finding, Measured, Reason, Result, RunInfo, Status
+from harness.result import DataStatus, DataSummary, Finding, KernelTime, Measured, Reason, Result, RunInfo, Status
 
 
 def link(value, source=2, **labels):
@@ -204,3 +204,32 @@ def test_a_resting_measurement_can_jump_too(show):
 )
 def test_these_are_no_change(show, nights):
     assert "No figure has moved" in show(nights)
+
+
+def test_a_kernel_that_got_slower_is_named(database, show):
+    def kernels(day):
+        launches = 100 + day
+        return (KernelTime("void ns::gemm<4>(float*)", launches, launches * (300_000 if day >= 6 else 100_000)),)
+
+    text = show(night(day, kernels=kernels(day), rocm="7.2" if day >= 6 else "7.1") for day in range(8))
+    assert text.endswith("set kernel_time (gemm) a - worse 100 to 300 µs (+200%) 2026-03-07 01:00 ROCm 7.1 to 7.2")
+    assert "kernel_time (gemm) in µs, set, signature void ns::gemm&lt;4&gt;(float*)" in page(database)
+
+
+def test_a_kernel_that_leaves_the_longest_has_not_vanished(show):
+    steady, brief = KernelTime("steady", 1, 9000), KernelTime("brief", 1, 10)
+    text = show(night(day, kernels=(steady, brief) if day < 6 else (steady,)) for day in range(8))
+    assert text.endswith("No figure has moved beyond its noise.")
+
+
+def test_wrong_kernels_and_the_runtimes_own_are_not_followed(database, show):
+    wrong = (DataSummary("kernels", 1, DataStatus.WRONG),)
+    show(
+        [
+            night(0, kernels=(KernelTime("k", 2, 8000), KernelTime("__amd_rocclr_copyBuffer", 1, 10))),
+            night(1, kernels=(KernelTime("k", 2, 9),), data=wrong),
+        ]
+    )
+    with closing(sqlite3.connect(database)) as connection:
+        rows = connection.execute("select labels, value from measurements join figures on id = figure").fetchall()
+    assert rows == [('{"kernel": "k"}', 4)]

@@ -90,11 +90,18 @@ def _lead(part: Part) -> str:
 def _section(history: History, part: Part) -> _Section:
     kinds = _sources(part)
     cards = [(change, _card(history, change, kinds[_kind(change.largest)])) for change in part.changes[:MOST_CARDS]]
-    # Those that moved are sure of a place. Resting figures come last, since they say least.
+    # Those that moved are sure of a place. Kernels are many, and resting figures say least, so both come later.
     first = {kind: sources[0] for kind, sources in kinds.items()}
-    ranked = sorted(kinds, key=lambda kind: (first[kind].role == "steady", not figures.is_peak(first[kind].latest)))
+    ranked = sorted(kinds, key=lambda kind: _rank(first[kind]))
     plots = [_overview(history, kinds[kind]) for kind in sorted(ranked[:MOST_PLOTS])]
     return _Section(part, cards, plots, len(kinds) - len(plots))
+
+
+def _rank(source: _Source) -> tuple[bool, bool, float]:
+    """Among the kernels, the longest comes first."""
+    latest = source.latest
+    kernel_rank = 1 / max(latest.value, 1e-3) if latest.name == figures.KERNEL_TIME else 0
+    return source.role == "steady", not figures.is_peak(latest), kernel_rank
 
 
 def _sources(part: Part) -> dict[Kind, list[_Source]]:
