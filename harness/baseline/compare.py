@@ -2,28 +2,31 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from harness import pipeline, ruleset
-from harness.baseline.differences import Difference, Way, differences
-from harness.baseline.gate import Gate
-from harness.baseline.speed import speeds
+from harness.baseline.differences import Difference, Way, differences, is_comparable
+from harness.baseline.filters import EVERYTHING, Filter, filtered, names_in, names_of_measurement
+from harness.baseline.gate import NOTHING_TO_JUDGE, Gate
+from harness.baseline.speed import add_measurements, speeds
 from harness.checks.check import RuleSet
 from harness.checks.policy import Policy
 from harness.files import why_not_to_read
 from harness.grouping import grouped
 from harness.profiler.format import formats, timeline_formats
-from harness.report.summary import SIMULATED_NOTICE, merged, simulation_notice, status_of
-from harness.report.table import Rows, aligned
-from harness.result import FORMAT, Reason, Result, Status
+from harness.report.comparison import Item, Report, Section, check
+from harness.report.summary import merged, simulation_notice, status_of
+from harness.result import FORMAT, Finding, Measured, Reason, Result, RunInfo, Status
 from harness.run.discovery import AlreadyRead
+from harness.run.measurements import measurements_of
 from harness.run.reading import each_process, each_run
 from harness.run.run import Run
 from harness.run.summary import Summary, summarize
 from harness.stored import read_stored
-from harness.text import counted, listed, plain
+from harness.text import counted, listed
 
 _TITLES: dict[Way, str] = {"changed": "Changed", "appeared": "Appeared", "lost": "Lost"}
 _NAMES_A_LINE = 70
@@ -39,20 +42,22 @@ class VerdictChange(Struct, frozen=True):
 
 
 class Comparison(Struct, frozen=True):
-    old: Summary
-    new: Summary
+    old: RunInfo
+    new: RunInfo
     damage: list[str]
     differences: dict[Difference, str]
     """Each with the file that alone shows it, if only one does."""
-    verdicts: list[VerdictChange]
+    verdicts: list[VerdictChange] | None
+    """None if the verdicts were not compared."""
     notes: list[str]
     gate: Gate
+    wanted: Filter
 
     @property
     def objections(self) -> list[str]:
         """Why NEW cannot be said to be as good as OLD."""
         lost = sum(difference.way == "lost" for difference in self.differences)
-        failing = sum(change.new == Status.FAIL for change in self.verdicts)
+        failing = sum(change.new == Status.FAIL for change in self.verdicts or ())
         objections = ["a side is damaged"] if self.damage else []
         if lost:
             objections.append(f"{lost:,} lost")
@@ -61,26 +66,55 @@ class Comparison(Struct, frozen=True):
         return [*objections, *self.gate.objections()]
 
     def lines(self) -> Iterator[str]:
-        yield from aligned([("OLD", _described(self.old)), ("NEW", _described(self.new))])
-        yield from (f"note {plain(note)}" for note in (*self.notes, *self.gate.notes()))
-        verdicts = [(c.check, f"{c.old or 'absent'} to {c.new or 'absent'}", c.message) for c in self.verdicts]
-        sections: dict[str, Rows] = {title: list(self._rows(way)) for way, title in _TITLES.items()}
-        sections |= {"Slower": self.gate.rows(slower=True), "Faster": self.gate.rows(slower=False)}
-        sections |= {"Verdicts": verdicts, "Damaged": [(line,) for line in self.damage]}
-        for title, rows in sections.items():
-            if rows:
-                yield from ("", title, *aligned(rows, indent="  "))
-        yield ""
-        if self.old.simulated or self.new.simulated:
-            sides = [side.run.record for side in (self.old, self.new) if side.simulated]
-            yield simulation_notice(list(filter(None, sides))) if all(sides) else SIMULATED_NOTICE
-        others = sum(difference.way != "lost" for difference in self.differences) + len(self.verdicts)
-        others += len(self.gate.changed)
-        if self.objections:
-            yield f"FAIL: {', '.join(self.objections)}"
-        else:
-            found = f"nothing lost, {counted(others, 'other difference')}" if others else "no difference"
-            yield f"PASS: {found}{self.gate.assurance}"
+        return self.report().lines()
+
+    def report(self) -> Report:
+        items = list(self._items())
+        failing = {item.change for item in items if item.fails}
+        verdicts = [(c.check, f"{c.old or 'absent'} to {c.new or 'absent'}", c.message) for c in self.verdicts or ()]
+        sections = [
+            *(Section(title, list(self._rows(way)), way in failing) for way, title in _TITLES.items()),
+            Section("Slower", self.gate.rows(slower=True), "slower" in failing),
+            Section("Faster", self.gate.rows(slower=False)),
+            Section("Verdicts", verdicts, "worse" in failing),
+            Section("Damaged", [(line,) for line in self.damage], fails=True),
+        ]
+        others = sum(item.change not in ("lost", "unmatched") for item in items)
+        found = f"nothing lost, {counted(others, 'other difference')}" if others else "no difference"
+        summary = ", ".join(self.objections) or found + self.gate.assurance
+        return Report(
+            self.old,
+            self.new,
+            {"OLD": described(self.old), "NEW": described(self.new)},
+            [*self.notes, *self.gate.notes()],
+            sections,
+            items,
+            list(self._checks(items)),
+            f"{summary} (with {self.wanted})" if self.wanted else summary,
+            simulation_notice([self.old, self.new]) if self.old.simulated or self.new.simulated else None,
+        )
+
+    def _items(self) -> Iterator[Item]:
+        for one, only in self.differences.items():
+            yield Item(one.way, one.what, one.name, f"{one.detail} {only}".strip(), one.way == "lost")
+        yield from self.gate.items()
+        for change in self.verdicts or ():
+            fails, is_fixed = change.new == Status.FAIL, change.old == Status.FAIL and change.new == Status.PASS
+            way: Literal["worse", "better", "changed"] = "worse" if fails else "better" if is_fixed else "changed"
+            yield Item(way, "check", change.check, change.message, fails, change.old, change.new)
+        yield from (Item("damaged", "file", "", line, fails=True) for line in self.damage)
+
+    def _checks(self, items: Sequence[Item]) -> Iterator[Finding]:
+        def failures(change: str, reason: Reason) -> Iterator[tuple[Reason, str]]:
+            return ((reason, item.sentence) for item in items if item.change == change)
+
+        yield from check("undamaged", failures("damaged", Reason.CORRUPT), "neither side is damaged")
+        yield from check("nothing-lost", failures("lost", Reason.MISSING), "NEW has all that was compared of OLD")
+        if self.verdicts is not None:
+            yield from check("no-new-failure", failures("worse", Reason.MISMATCH), "no check newly fails")
+        if self.gate.max_slowdown is not None:
+            unjudged = [(Reason.MISSING, NOTHING_TO_JUDGE)] if self.gate.has_nothing_to_judge else []
+            yield from check("no-slowdown", [*self.gate.failures(), *unjudged], self.gate.assurance.removeprefix("; "))
 
     def _rows(self, way: Way) -> Iterator[tuple[str, ...]]:
         """Things of one kind that differ alike share a line."""
@@ -102,19 +136,21 @@ class _Side(Struct, frozen=True):
     """All that is needed of one run's files."""
 
     summary: Summary
+    info: RunInfo
     flaws: list[tuple[Status, str]]
     result: Result | None
     """That of `--rules`, if any were given."""
 
 
-def compare(old_run: Run, new_run: Run, rules: Sequence[RuleSet], max_slowdown: float | None = None) -> Comparison:
+def compare(
+    old_run: Run, new_run: Run, rules: Sequence[RuleSet], max_slowdown: float | None = None, wanted: Filter = EVERYTHING
+) -> Comparison:
     examined = each_run([old_run, new_run], lambda run, _: _examine(run, rules), _no_progress)
     sides = dict(zip(("OLD", "NEW"), examined, strict=True))
-    old, new = (side.summary for side in sides.values())
     flaws = [(status, f"{name} {text}") for name, side in sides.items() for status, text in side.flaws]
     damage = [text for status, text in flaws if status != Status.WARN]
     notes = [text for status, text in flaws if status == Status.WARN]
-    results = []
+    findings = []
     for name, side in sides.items():
         try:
             result = side.result if rules else _stored_result(side.summary.run)
@@ -122,16 +158,46 @@ def compare(old_run: Run, new_run: Run, rules: Sequence[RuleSet], max_slowdown: 
             damage.append(f"{name} {pipeline.RESULT_FILE} [{Reason.CORRUPT}]: not a result: {error}")
         else:
             if result is not None:
-                results.append(result)
-    verdicts = []
-    if len(results) == 2:
-        verdicts = list(_verdict_changes(results[0], results[1]))
-    else:
+                findings.append(result.checks)
+    old, new = (side.summary for side in sides.values())
+    measurements = [measurements_of(summary.run) for summary in (old, new)]
+    if wanted:
+        notes += wanted.unused(_names([old, new], findings, measurements))
+        old, new = filtered(old, wanted), filtered(new, wanted)
+        findings = [tuple(one for one in own if wanted.keeps(one.id)) for own in findings]
+        measurements = [tuple(one for one in own if wanted.keeps(*names_of_measurement(one))) for own in measurements]
+    verdicts = list(_verdict_changes(*findings)) if len(findings) == 2 else None
+    if verdicts is None:
         notes.append(f"verdicts are not compared: that takes --rules, or a {pipeline.RESULT_FILE} in both folders")
     if old.formats and new.formats and not old.formats.keys() & new.formats.keys():
         notes.append("a trace against a database: units and CPU counters are not compared")
-    gate = Gate(speeds(old, new, _format_pairs(old, new)), max_slowdown)
-    return Comparison(old, new, damage, _differences(old, new), verdicts, notes, gate)
+    pairs = _format_pairs(old, new)
+    found = speeds(old, new, pairs)
+    add_measurements(found, *measurements, simulated=old.simulated or new.simulated)
+    infos = [side.info for side in sides.values()]
+    gate = Gate(found, max_slowdown)
+    comparison = Comparison(infos[0], infos[1], damage, _differences(old, new, wanted), verdicts, notes, gate, wanted)
+    comparable = (is_comparable(old.formats[one], new.formats[other], same_format=one == other) for one, other in pairs)
+    if wanted and not (comparison.objections or found.matched or _share_a_check(findings) or any(comparable)):
+        raise wanted.nothing_left()
+    return comparison
+
+
+def _names(
+    summaries: Sequence[Summary], findings: Sequence[Sequence[Finding]], measurements: Sequence[Sequence[Measured]]
+) -> set[str]:
+    """Returns every name that a filter can match."""
+    return {
+        *(name for summary in summaries for name in (*names_in(summary), *summary.formats)),
+        *(f"GPU {gpu}" for summary in summaries for gpu in summary.gpus),
+        *(finding.id for own in findings for finding in own),
+        *(name for own in measurements for one in own for name in names_of_measurement(one)),
+    }
+
+
+def _share_a_check(findings: Sequence[Sequence[Finding]]) -> bool:
+    ids = [{finding.id for finding in own} for own in findings]
+    return len(ids) == 2 and bool(ids[0] & ids[1])
 
 
 def _no_progress(_: float) -> None:
@@ -141,7 +207,9 @@ def _no_progress(_: float) -> None:
 def _examine(run: Run, rules: Sequence[RuleSet]) -> _Side:
     loaded = _loaded(run)
     summary = replace(summarize(loaded, timings=True), run=run, reports={})
-    return _Side(summary, list(_flaws(loaded)), pipeline.check(rules, [loaded], Policy()) if rules else None)
+    integrity = pipeline.check(ruleset.load(["integrity"]), [loaded], Policy())
+    result = pipeline.check(rules, [loaded], Policy()) if rules else None
+    return _Side(summary, integrity.runs[0], list(_flaws(run, integrity.checks)), result)
 
 
 def _loaded(run: Run) -> Run:
@@ -153,11 +221,10 @@ def _loaded(run: Run) -> Run:
     return replace(run, processes=(tuple(AlreadyRead(**asdict(file), recording=read) for file, read in files),))
 
 
-def _flaws(run: Run) -> Iterator[tuple[Status, str]]:
+def _flaws(run: Run, checks: Sequence[Finding]) -> Iterator[tuple[Status, str]]:
     """What the integrity checks find, short of witnesses that disagree: that shows among the differences."""
-    checks = pipeline.check(ruleset.load(["integrity"]), [run], Policy()).checks
     wanting = (Status.FAIL, Status.WARN) if run.processes else (Status.FAIL, Status.SKIP)
-    for one in merged(check for check in checks if check.status in wanting and check.reason not in _NO_DAMAGE):
+    for one in merged(found for found in checks if found.status in wanting and found.reason not in _NO_DAMAGE):
         yield one.status, f"{listed(one.files) or 'run'} [{one.reason}]: {one.sentence}"
 
 
@@ -166,15 +233,16 @@ def _format_pairs(old: Summary, new: Summary) -> list[tuple[str, str]]:
     return [(format, format) for format in shared] or list(zip(old.formats, new.formats, strict=False))
 
 
-def _differences(old: Summary, new: Summary) -> dict[Difference, str]:
+def _differences(old: Summary, new: Summary, wanted: Filter) -> dict[Difference, str]:
     pairs = _format_pairs(old, new)
     seen: dict[Difference, list[str]] = defaultdict(list)
     for before, after in pairs:
         for difference in differences(old.formats[before], new.formats[after], same_format=before == after):
-            seen[difference].append(after)
+            if difference.what != "GPU" or wanted.keeps(f"GPU {difference.name}"):
+                seen[difference].append(after)
     found = {one: f"(in the {formats()[own[0]].noun})" if len(own) < len(pairs) else "" for one, own in seen.items()}
     if old.run.whole and new.run.whole:
-        for format in sorted(old.formats.keys() ^ new.formats.keys()):
+        for format in sorted(filter(wanted.keeps, old.formats.keys() ^ new.formats.keys())):
             found[Difference("lost" if format in old.formats else "appeared", "file", formats()[format].title)] = ""
     return found
 
@@ -188,20 +256,21 @@ def _stored_result(run: Run) -> Result | None:
     return Result.from_json(read_stored(path, FORMAT))
 
 
-def _verdict_changes(old: Result, new: Result) -> Iterator[VerdictChange]:
-    sides = [grouped(result.checks, lambda check: (check.rules, check.id)) for result in (old, new)]
+def _verdict_changes(old: Sequence[Finding], new: Sequence[Finding]) -> Iterator[VerdictChange]:
+    sides = [grouped(findings, lambda one: (one.rules, one.id)) for findings in (old, new)]
     several = len({rules for side in sides for rules, _ in side}) > 1
     for key in dict.fromkeys([*sides[0], *sides[1]]):
         before, after = (status_of(side[key]) if key in side else None for side in sides)
         if before != after:
-            told = merged(check for check in sides[1].get(key, ()) if check.status == after != Status.PASS)
+            told = merged(one for one in sides[1].get(key, ()) if one.status == after != Status.PASS)
             name = ": ".join(key) if several else key[1]
             yield VerdictChange(name, before, after, told[0].sentence if told else "")
 
 
-def _described(summary: Summary) -> str:
-    run = summary.run
-    rocm = run.record.versions.get("rocm") if run.record else None
-    facts = (run.profiler_version and f"profiler {run.profiler_version}", rocm and f"ROCm {rocm}")
-    known = ", ".join(filter(None, (*facts, "simulated" if summary.simulated else None)))
-    return f"{run.path} ({known})" if known else str(run.path)
+def described(run: RunInfo, *more: str) -> str:
+    facts = (
+        run.profiler_version and f"profiler {run.profiler_version}",
+        run.rocm_version and f"ROCm {run.rocm_version}",
+    )
+    known = ", ".join(filter(None, (*more, *facts, "simulated" if run.simulated else None)))
+    return f"{run.path} ({known})" if known else run.path

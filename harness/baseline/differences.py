@@ -42,6 +42,12 @@ def differences(old: Contents, new: Contents, *, same_format: bool) -> Iterator[
             yield Difference("changed", "metric", metric, detail)
 
 
+def is_comparable(old: Contents, new: Contents, *, same_format: bool) -> bool:
+    """True if OLD has a span or a metric whose loss `differences` would report."""
+    names = {*old.categories, *(metric for metric in old.metrics if same_format or metric in BY_NAME)}
+    return bool(names if same_format else names - new.omits)
+
+
 def _absent(one: Contents, other: Contents, side: str, same_format: bool) -> Iterator[tuple[str, str, str]]:
     """What the first has and the second, which `side` names, lacks."""
     omitted = set() if same_format else other.omits

@@ -12,6 +12,7 @@ from harness.errors import UsageError
 from harness.grouping import grouped
 from harness.profiler.versions import older
 from harness.result import Measured, Status
+from harness.run.archive import shown
 from harness.run.record import FILE_NAME, RunRecord
 from harness.run.run import Run
 
@@ -26,10 +27,13 @@ _TELLING = ("executor", "precision", "link", "rating")
 def draft_site(runs: Sequence[Run]) -> dict[str, Any]:
     for run in runs:
         if not run.record:
-            raise UsageError(f"{run.path}: has no {FILE_NAME}, so its machine is not known; name a launch's folder")
+            raise UsageError(
+                f"{shown(str(run.path))}: has no {FILE_NAME}, so its machine is not known; name a launch's folder"
+            )
     launched = [run for run in runs if run.record and run.record.ending.how != "skipped"]
     if not launched:
-        raise UsageError(f"{runs[0].path}: the launch was skipped, so it shows nothing that a node must have")
+        path = shown(str(runs[0].path))
+        raise UsageError(f"{path}: the launch was skipped, so it shows nothing that a node must have")
     records = [run.record for run in launched if run.record]
     result = pipeline.check(ruleset.load(["integrity"]), launched, Policy())
     if failures := [check for check in result.checks if check.status is Status.FAIL]:

@@ -11,18 +11,19 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness import figures
-from harness.baseline.noise import shifts
+from harness.baseline.noise import jitter, shifts
 from harness.grouping import grouped
 from harness.profiler.details import UNKNOWN, Ints
+from harness.profiler.metrics import LINK_METRICS
 from harness.profiler.names import plain_kernel_name
-from harness.result import Measured
-from harness.run.measurements import measurements_of
+from harness.result import KernelTime, Measured
 from harness.run.summary import Summary
 from harness.run.timings import Timings
 from harness.text import duration, number
 
 _OF_THE_HARDWARE = ("model", "link", "rating")
 """Labels in which two machines may differ and still be compared."""
+_OF_THE_CPU = "the CPU's own time, in a simulation"
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f]")
 
 _Match = tuple[str, list[Ints], list[Ints]]
@@ -63,7 +64,10 @@ class Speeds(Struct):
 
 
 def speeds(old: Summary, new: Summary, formats: Sequence[tuple[str, str]]) -> Speeds:
-    """`formats` pairs one of OLD's with one of NEW's. Where two pairs show the same thing, the worse one counts."""
+    """Compares kernels and copies.
+
+    `formats` pairs one of OLD's with one of NEW's. Where two pairs show the same thing, the worse one counts.
+    """
     found, simulated = Speeds(), old.simulated or new.simulated
     pairs = [(old.formats[before].timings, new.formats[after].timings) for before, after in formats]
     sized = [(before, after) for before, after in pairs if before.has_sizes and after.has_sizes]
@@ -78,7 +82,6 @@ def speeds(old: Summary, new: Summary, formats: Sequence[tuple[str, str]]) -> Sp
     alike = grouped(found.matched, lambda one: (one.what, one.name)).values()
     found.matched = [max(same, key=lambda one: (one.beyond_noise, one.factor)) for same in alike]
     found.unmatched = list(dict.fromkeys(found.unmatched))
-    _add_measurements(found, old, new)
     return found
 
 
@@ -86,8 +89,7 @@ def _timed(what: str, matches: Iterable[_Match], simulated: bool) -> Iterator[Sp
     durations = [(name, _joined(old), _joined(new)) for name, old, new in matches]
     found = shifts([old for _, old, _ in durations], [new for _, _, new in durations], simulated=simulated)
     for (name, old, new), one in zip(durations, found, strict=True):
-        counts = f"{len(old):,}" if len(old) == len(new) else f"{len(old):,} and {len(new):,}"
-        detail = f"{one.statistic} of {counts}: {duration(one.old)} to {duration(one.new)}"
+        detail = f"{one.statistic} of {_counts(len(old), len(new))}: {duration(one.old)} to {duration(one.new)}"
         yield Speed(what, name, one.new / one.old, detail, one.beyond_noise, one.mean_factor)
 
 
@@ -115,14 +117,33 @@ def _copies(timings: Timings, *, by_size: bool) -> dict[str, list[Ints]]:
     return copies
 
 
-def _add_measurements(found: Speeds, old: Summary, new: Summary) -> None:
-    ours, theirs = measurements_of(old.run), measurements_of(new.run)
+def add_kernel_times(found: Speeds, old: Sequence[KernelTime], new: Sequence[KernelTime], *, simulated: bool) -> None:
+    """Adds the kernels that two results both list. A result has only their totals, so the noise is assumed."""
+    later = grouped(new, lambda one: one.name)
+    for name, earlier in grouped(old, lambda one: one.name).items():
+        sides = earlier, later.get(name, [])
+        counts = [sum(one.launches for one in side) for side in sides]
+        if min(counts) > 0:
+            before, after = (
+                max(sum(one.total for one in side) / count, 1) for side, count in zip(sides, counts, strict=True)
+            )
+            detail = f"mean of {_counts(*counts)}: {duration(before)} to {duration(after)}"
+            beyond_noise = abs(after - before) > min(jitter(min(counts)), before, after)
+            doubt = _OF_THE_CPU if simulated else ""
+            found.matched.append(Speed("kernel", name, after / before, detail, beyond_noise, after / before, doubt))
+
+
+def _counts(old: int, new: int) -> str:
+    return f"{old:,}" if old == new else f"{old:,} and {new:,}"
+
+
+def add_measurements(found: Speeds, ours: Sequence[Measured], theirs: Sequence[Measured], *, simulated: bool) -> None:
     moved = _moved_gpus(ours, theirs)
     later = grouped(theirs, lambda one: _key(one, moved))
     for key, earlier in grouped(ours, lambda one: _key(one, {})).items():
         first = earlier[0]
         name = ", ".join(filter(None, (figures.title(first), figures.place(first))))
-        doubt = _doubt(first, simulated=old.simulated or new.simulated)
+        doubt = _doubt(first, simulated=simulated)
         if key in later:
             before, after = (median(one.value for one in side) for side in (earlier, later[key]))
             detail = f"{figures.amount(before, first.unit)} to {figures.amount(after, first.unit)}"
@@ -135,8 +156,10 @@ def _add_measurements(found: Speeds, old: Summary, new: Summary) -> None:
 def _doubt(figure: Measured, *, simulated: bool) -> str:
     if not figures.is_peak(figure):
         return "not a peak figure"
+    if figure.name.replace("_", ".") in LINK_METRICS:
+        return "an idle link may slow down"
     is_of_the_cpu = figure.name == "host_bandwidth" or not figures.higher_is_better(figure)
-    return "the CPU's own time, in a simulation" if simulated and is_of_the_cpu else ""
+    return _OF_THE_CPU if simulated and is_of_the_cpu else ""
 
 
 def _ratio(one: float, other: float) -> float:

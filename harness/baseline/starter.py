@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from harness import pipeline, ruleset
 from harness.baseline.metric_draft import active_gpus, metric_checks
@@ -11,6 +12,7 @@ from harness.baseline.time_draft import time_checks
 from harness.checks.policy import Policy
 from harness.errors import UsageError
 from harness.result import Finding, Status
+from harness.run.archive import shown
 from harness.run.run import Run
 from harness.run.summary import Summary, summarize
 from harness.scratch import scratch_folder
@@ -35,7 +37,7 @@ def starter_rules(run: Run, max_slowdown: float | None = None) -> tuple[str, lis
     kept = [check for check in checks if check["id"] not in failed]
     if max_slowdown is not None and not any("mean_ns" in check or "elapsed_ns" in check for check in kept):
         cause = next((failure.message for failure in failures if failure.id == "program-time"), "it has no span")
-        raise UsageError(f"{run.path}: --max-slowdown found nothing to time: {cause}")
+        raise UsageError(f"{shown(str(run.path))}: --max-slowdown found nothing to time: {cause}")
     return _text(run, kept), failures
 
 
@@ -50,7 +52,11 @@ def _failures(text: str, run: Run) -> list[Finding]:
 
 def _text(run: Run, checks: Sequence[Check]) -> str:
     """A line for each check, as people write them."""
-    head = {"format": 1, "description": f"Drawn from {run.path.resolve().name}", "include": ["integrity"]}
+    head = {
+        "format": 1,
+        "description": f"Drawn from {Path(shown(str(run.path))).resolve().name}",
+        "include": ["integrity"],
+    }
     parts = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in head.items()]
     if checks:
         parts.append('  "checks": [\n' + ",\n".join(f"    {json.dumps(check)}" for check in checks) + "\n  ]")

@@ -1,16 +1,23 @@
 """`rocprof-harness compare`."""
 
-import math
 import sys
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import click
 
-from harness import ruleset
-from harness.baseline.compare import compare
-from harness.cli.common import Command
-from harness.errors import UsageError
-from harness.run.run import open_run
+from harness import pipeline, ruleset
+from harness.baseline.filters import Filter
+from harness.baseline.sides import compare_paths
+from harness.cli.common import Command, complain, describe, exit_code_of
+from harness.cli.slowdown import refuse_impossible_slowdown
+from harness.errors import HarnessError, UsageError
+from harness.report import comparison
+from harness.report.outputs import Outputs, withdraw_reports, write_reports, write_texts
+from harness.result import Result
+
+_PATH = click.Path(path_type=Path, readable=False)
 
 
 @click.command("compare", cls=Command)
@@ -18,7 +25,8 @@ from harness.run.run import open_run
     "--rules",
     metavar="SET",
     multiple=True,
-    help="Check both runs with this, and compare the verdicts.  [default: those in each folder's result.json]",
+    help="Check both sides with this, and compare the verdicts.  [default: those in each run's result.json; "
+    "in a fleet, each run's own rule set]",
 )
 @click.option(
     "--max-slowdown",
@@ -26,21 +34,71 @@ from harness.run.run import open_run
     type=float,
     help="Fail when a kernel, a copy or a measurement is slower by more than this, or cannot be compared.",
 )
+@click.option(
+    "--only",
+    metavar="PATTERN",
+    multiple=True,
+    help="Compare only the kernels, metrics, checks, nodes and so on with a matching name. May be repeated.",
+)
+@click.option(
+    "--ignore", metavar="PATTERN", multiple=True, help="Leave out those with a matching name. May be repeated."
+)
+@click.option("--json", type=_PATH, metavar="FILE|-", help="Write JSON. With -, standard output holds the JSON alone.")
+@click.option("--junit", type=_PATH, metavar="FILE", help="Write JUnit XML.")
+@click.option("--html", type=_PATH, metavar="FILE", help="Write one self-contained page.")
 @click.argument("old")
 @click.argument("new")
-def command(rules: Sequence[str], max_slowdown: float | None, old: str, new: str) -> None:
-    """Show what a run has lost, gained or changed against an earlier one, and what got slower or faster.
+def command(old: str, new: str, rules: Sequence[str], max_slowdown: float | None, **flags: Any) -> None:
+    """Show what a run or a fleet has lost, gained or changed against an earlier one, and what got slower or faster.
 
     OLD and NEW are run folders, traces or rocpd databases. Exits 1 when a metric, GPU, kernel, span category or
     file is lost, when a check newly fails, or when either side is damaged.
 
+    Folders of runs, and the files of validate --json, are compared node by node. Exits 1 when a node is worse or
+    missing.
+
     \b
     Examples:
       rocprof-harness compare --rules gpu-connect run-on-rocm-7.1 run-on-rocm-7.2
-      rocprof-harness compare --max-slowdown 10 run-of-main run-of-my-branch
+      rocprof-harness compare --max-slowdown 10 --only '*gemm*' run-of-main run-of-my-branch
+      rocprof-harness compare fleet-before fleet-after --html upgrade.html
     """
-    if max_slowdown is not None and not 0 <= max_slowdown < math.inf:
-        raise UsageError(f"--max-slowdown {max_slowdown:g}: give a percentage of 0 or more, such as 10")
-    comparison = compare(open_run(old), open_run(new), ruleset.load(rules), max_slowdown)
-    click.echo("\n".join(comparison.lines()))
-    sys.exit(1 if comparison.objections else 0)
+    outputs = Outputs(flags["json"], flags["junit"], flags["html"], inputs=tuple(map(Path, (old, new, *rules))))
+    if mistake := _mistake_in(outputs):
+        complain(mistake)
+        sys.exit(UsageError.exit_code)
+    try:
+        withdraw_reports(outputs)
+        refuse_impossible_slowdown(max_slowdown)
+        report = compare_paths(old, new, ruleset.load(rules), max_slowdown, Filter(flags["only"], flags["ignore"]))
+    except (Exception, KeyboardInterrupt) as error:  # the reports must say so too
+        result = Result(errors=(describe(error),), error_code=exit_code_of(error))
+        for message in (*result.errors, *write_reports(result, outputs, step_summary=False)):
+            complain(message)
+        sys.exit(result.exit_code)
+    texts = [
+        (outputs.json, lambda: comparison.as_json(report)),
+        (outputs.junit, lambda: comparison.as_junit(report)),
+        (outputs.html, lambda: _as_html(report)),
+    ]
+    unwritten = write_texts(texts, outputs.inputs)
+    click.echo("\n".join(report.lines()), err=outputs.takes_stdout)
+    for message in unwritten:
+        complain(message)
+    sys.exit(HarnessError.exit_code if unwritten else report.result.exit_code)
+
+
+def _mistake_in(outputs: Outputs) -> str | None:
+    if outputs.reports.count(Path("-")) > 1:
+        return "standard output takes one of --json, --junit and --html"
+    stored = {(side / pipeline.RESULT_FILE).resolve() for side in outputs.inputs}
+    for path in outputs.reports:
+        if path.resolve() in stored:
+            return f"{path}: cannot write a report there: it is where the run keeps its own result"
+    return None
+
+
+def _as_html(report: comparison.Report) -> str:
+    from harness.report.page.comparison import as_html
+
+    return as_html(report)

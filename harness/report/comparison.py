@@ -1,0 +1,105 @@
+"""The outcome of `compare`, for two runs or two fleets, and its text, JSON and JUnit."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct, to_builtins
+from msgspec.structs import replace
+
+from harness.report.table import Rows, aligned
+from harness.result import Finding, Reason, Result, RunInfo, failed, or_pass
+from harness.text import plain
+
+Way = Literal[
+    "lost",
+    "appeared",
+    "changed",
+    "slower",
+    "faster",
+    "unmatched",
+    "damaged",
+    "worse",
+    "better",
+    "missing",
+    "unfixed",
+    "unchanged",
+]
+
+
+class Item(Struct, frozen=True):
+    """One difference between the two sides."""
+
+    change: Way
+    what: str
+    """The kind of thing, such as `kernel`, `check` or `node`."""
+    name: str
+    detail: str = ""
+    fails: bool = False
+    old: str | None = None
+    new: str | None = None
+    """With `old`, the two verdicts or versions."""
+    percent: float | None = None
+    """How much more time the same work takes in NEW. It is negative for work that got faster."""
+    hosts: tuple[str, ...] = ()
+
+    @property
+    def sentence(self) -> str:
+        return " ".join(filter(None, (self.change + ":", self.what, self.name))) + (self.detail and f": {self.detail}")
+
+
+class Section(Struct, frozen=True):
+    title: str
+    rows: Rows
+    fails: bool = False
+
+
+class Report(Struct, frozen=True):
+    old: RunInfo
+    new: RunInfo
+    """Each describes a run, or what the runs of a fleet have in common."""
+    descriptions: Mapping[str, str]
+    """A line about each side, by `OLD` and `NEW`."""
+    notes: Sequence[str]
+    sections: Sequence[Section]
+    items: Sequence[Item]
+    checks: Sequence[Finding]
+    """They decide the verdict, and are JUnit's test cases."""
+    summary: str
+    notice: str | None
+    """What was simulated, if anything was."""
+
+    @property
+    def result(self) -> Result:
+        return Result(tuple(self.checks), (self.old, self.new))
+
+    @property
+    def headline(self) -> str:
+        return f"{self.result.verdict.upper()}: {self.summary}"
+
+    def lines(self) -> Iterator[str]:
+        yield from aligned(list(self.descriptions.items()))
+        yield from (f"note {plain(note)}" for note in self.notes)
+        for section in self.sections:
+            if section.rows:
+                yield from ("", section.title, *aligned(section.rows, indent="  "))
+        yield from ("", *filter(None, [self.notice]), plain(self.headline))
+
+
+def check(id: str, failures: Iterable[tuple[Reason, str]], otherwise: str) -> Iterator[Finding]:
+    """Yields a finding for each failure, or else one that passes."""
+    findings = or_pass((failed(reason, text) for reason, text in failures), otherwise)
+    return (replace(finding, id=id, rules="compare", run=1) for finding in findings)
+
+
+def as_json(report: Report) -> str:
+    own = {"summary": report.summary, "notes": report.notes, "differences": to_builtins(report.items)}
+    return json.dumps(report.result.to_json() | own, indent=1) + "\n"
+
+
+def as_junit(report: Report) -> str:
+    from harness.report import junit
+
+    # The suite keeps its name whichever hosts the two sides are from, and says if either was simulated.
+    new = replace(report.new, simulated=report.result.simulated)
+    return junit.as_junit(Result(tuple(report.checks), (new, new)))
