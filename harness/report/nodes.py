@@ -1,14 +1,15 @@
 """One row for each host of a fleet: its verdict, the cause, and the layer at fault."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
 from harness.grouping import grouped
 from harness.report.causes import Cause, causes
 from harness.report.hostlist import hostlist, natural_order
-from harness.report.problems import UNKNOWN_HOST, host_of, shortened
+from harness.report.problems import host_of, shortened
 from harness.result import Layer, Node, Reason, Result, RunInfo, Status, Verdict, verdict_of
 from harness.text import counted, listed
 
@@ -58,7 +59,7 @@ class Row(Struct, frozen=True):
     @property
     def needs_draining(self) -> bool:
         """True if the node was tested, and failed for a cause that is not known to lie in the profiler or workload."""
-        return self.host != UNKNOWN_HOST and any(
+        return any(
             cause.status == Status.FAIL
             and cause.layer not in (Layer.PROFILER, Layer.WORKLOAD)
             and cause.lead.reason != Reason.NOT_STARTED
@@ -84,7 +85,7 @@ def rows(result: Result, found: Sequence[Cause]) -> list[Row]:
     runs = grouped(range(len(result.runs)), lambda run: host_of(result.runs[run]))
     checks = grouped(result.checks, lambda check: host_of(result.runs[check.run]))
     by_host = grouped(found, lambda cause: host_of(result.runs[cause.lead.run]))
-    errors = grouped(result.errors, lambda error: error.partition(": ")[0] if len(runs) > 1 else next(iter(runs), ""))
+    errors = _errors_by_host(result.errors, list(runs))
     odd_versions = _odd_versions(result.runs)
     table = []
     for host in sorted(runs, key=natural_order):
@@ -101,6 +102,13 @@ def rows(result: Result, found: Sequence[Cause]) -> list[Row]:
     return table
 
 
+def _errors_by_host(errors: Sequence[str], hosts: Sequence[str]) -> dict[str, list[str]]:
+    """An error of one node of a fleet starts with that node's name."""
+    if len(hosts) == 1:
+        return {hosts[0]: list(errors)} if errors else {}
+    return grouped((error for error in errors if ": " in error), lambda error: error.partition(": ")[0])
+
+
 def _telling(found: Sequence[Cause], verdict: Verdict) -> list[Cause]:
     status = {Verdict.PASS: Status.WARN, Verdict.SKIP: Status.SKIP}.get(verdict, Status.FAIL)
     own = (cause for cause in found if cause.status == status and not cause.is_known)
@@ -113,13 +121,18 @@ def worst_first(table: Sequence[Row]) -> list[Row]:
 
 
 def to_drain(table: Sequence[Row]) -> str:
-    return hostlist(row.host for row in table if row.needs_draining)
+    return _for_slurm(row for row in table if row.needs_draining)
 
 
 def host_lists(table: Sequence[Row]) -> dict[str, str]:
     """The Slurm host lists that a report gives, by their labels."""
-    failed = hostlist(row.host for row in table if row.verdict == Verdict.FAIL and row.host != UNKNOWN_HOST)
+    failed = _for_slurm(row for row in table if row.verdict == Verdict.FAIL)
     return {label: hosts for label, hosts in (("Failed", failed), ("To drain", to_drain(table))) if hosts}
+
+
+def _for_slurm(table: Iterable[Row]) -> str:
+    """The list is pasted into commands, so it leaves out any name that no host could have."""
+    return hostlist(row.host for row in table if re.fullmatch(r"\w[\w.-]*", row.host, re.ASCII))
 
 
 def _odd_versions(runs: Sequence[RunInfo]) -> dict[str, list[str]]:

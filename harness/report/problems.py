@@ -10,8 +10,6 @@ from harness.result import Bar, Finding, Reason, Result, RunInfo, Status, titled
 
 MARKS = {"pass": "✓", "warn": "▲", "skip": "○", "fail": "✕", "error": "✕"}
 
-UNKNOWN_HOST = "unknown host"
-
 _ORDER = (Status.FAIL, Status.WARN, Status.SKIP)
 
 
@@ -74,7 +72,7 @@ def worst_of(checks: Sequence[Finding]) -> Status:
 
 
 def host_of(run: RunInfo) -> str:
-    return run.host or UNKNOWN_HOST
+    return run.host or "unknown host"
 
 
 def grid(result: Result) -> dict[str, dict[str, Status | None]]:

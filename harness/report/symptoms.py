@@ -10,7 +10,7 @@ from msgspec import Struct
 from harness.grouping import grouped
 from harness.profiler.metrics import XGMI_TOTALS
 from harness.profiler.versions import missing_capabilities
-from harness.result import Finding, Reason, RunInfo, Status
+from harness.result import EVENT_KINDS, Finding, Reason, RunInfo, Status
 
 ALL_METRICS = "*.*"
 
@@ -45,7 +45,9 @@ class Effect(IntEnum):
     WRONG_THREAD = auto()
     WRONG_AGENT = auto()
     WRONG_SIZE = auto()
-    WRONG_ID = auto()
+    WRONG_STREAM = auto()
+    WRONG_FIELD = auto()
+    """Any other field of an event. Only findings of one invariant share it."""
     SLOW = auto()
     OTHER = auto()
     """It neither explains another finding nor follows from one."""
@@ -54,7 +56,7 @@ class Effect(IntEnum):
 E = Effect
 OF_THE_MACHINE = frozenset(effect for effect in E if effect <= E.NO_CAPABILITY)
 OF_SAMPLES = frozenset(effect for effect in E if E.NO_SAMPLES <= effect <= E.WRONG_TOTAL)
-OF_EVENTS = frozenset(effect for effect in E if E.WRONG_TIME <= effect <= E.WRONG_ID)
+OF_EVENTS = frozenset(effect for effect in E if E.WRONG_TIME <= effect <= E.WRONG_FIELD)
 BETWEEN_FILES = (E.FILES_DIFFER, E.UNMATCHED_EVENTS)
 
 _COMPARISONS = {E.FILES_DIFFER, E.WRONG_TOTAL}
@@ -102,13 +104,16 @@ _OF_SAMPLES_BY_REASON: dict[Reason | None, Effect] = {
 _OF_EVENTS_BY_WORD = (
     (E.EXTRA_EVENTS, r"in-ledger$|once|unique|repeated|at-a-time|has-one-kernel"),
     (E.LOST_EVENTS, r"in-(trace|database|csv|json)$|total$|count$|recorded$|arrived$|has-kernel$|has-call$"),
-    (E.WRONG_TIME, r"\b(start|end|ends|times?|duration|forwards|ordered|nested|after|before)\b"),
+    (
+        E.WRONG_TIME,
+        r"\b(start|end|ends|times?|duration|forwards|order|ordered|nested|closed|rise|within|after|before)\b",
+    ),
     (E.WRONG_NAME, r"\bname\b"),
     (E.WRONG_ARGUMENTS, r"argument"),
     (E.WRONG_THREAD, r"thread"),
     (E.WRONG_AGENT, r"gpu|agent|direction"),
     (E.WRONG_SIZE, r"size"),
-    (E.WRONG_ID, r"\bid\b"),
+    (E.WRONG_STREAM, r"stream"),
 )
 """An invariant's name holds the field that it is about."""
 
@@ -135,7 +140,11 @@ def symptoms(findings: Iterable[Finding], runs: Sequence[RunInfo]) -> Iterator[S
         one = symptom.first
         return one.run, one.status, one.id, one.invariant, one.gpu, one.link, symptom.data, _processes(symptom)
 
-    said_alike = grouped(findings, lambda one: (one.run, one.status, one.gpu, one.sentence)).values()
+    def wording(one: Finding) -> object:
+        """A check that lacks its file gives no invariant, and still says the same as the check on files."""
+        return one.run, one.status, one.gpu, one.sentence, one.reason == Reason.MISSING or one.invariant
+
+    said_alike = grouped(findings, wording).values()
     for alike in grouped((_symptom(same, runs) for same in said_alike), likeness).values():
         yield _symptom([finding for one in alike for finding in one.findings], runs) if alike[1:] else alike[0]
 
@@ -166,9 +175,9 @@ def _effect(finding: Finding, run: RunInfo) -> Effect:
         return E.SLOW
     if finding.metric or reason == Reason.GAP:
         return _OF_SAMPLES_BY_REASON.get(reason, E.OTHER)
-    if not finding.data:
+    if not invariant or set(finding.data).isdisjoint(EVENT_KINDS):
         return E.OTHER
-    effect = next((effect for effect, words in _OF_EVENTS_BY_WORD if re.search(words, invariant)), E.OTHER)
+    effect = next((effect for effect, words in _OF_EVENTS_BY_WORD if re.search(words, invariant)), E.WRONG_FIELD)
     return E.UNMATCHED_EVENTS if effect == E.LOST_EVENTS and compares_files(finding) else effect
 
 
@@ -217,15 +226,26 @@ def explains(cause: Symptom, result: Symptom) -> bool:
     if cause.first.run != result.first.run:
         return False
     if cause.effect == E.BAD_ENDING:
-        return True
+        return result.effect != E.DAMAGED_FILE or result.first.reason == Reason.TRUNCATED
     if cause.effect == E.SLOW:
         return gpus_of(cause.first) == gpus_of(result.first)
     if cause.effect == E.NO_FILE:
         return cause.first.invariant != result.first.invariant
-    if not _in_same_files(cause, result):
-        return False
-    if cause.effect in (E.DAMAGED_FILE, E.WRONG_CLOCK):
+    return _in_same_files(cause, result) and _on_same_data(cause, result)
+
+
+def _on_same_data(cause: Symptom, result: Symptom) -> bool:
+    if cause.effect == E.WRONG_CLOCK:
         return True
+    if result.effect == E.FILES_DIFFER and result.first.cause and result.first.cause != cause.first.cause:
+        return cause.effect == E.FLAT_READING  # too large a unit looks flat, and nothing else accounts for a pattern
+    if cause.effect == E.DAMAGED_FILE:
+        is_on_its_data = not (cause.data and result.data) or _overlap(cause.data, result.data)
+        return is_on_its_data and not _is_lost_from_another_file(result, cause)
+    if (cause.effect, result.effect) == (E.NO_SAMPLES, E.SAMPLING_GAP) and cause.first.invariant != "enough-samples":
+        return False
+    if cause.effect == E.WRONG_FIELD and cause.first.invariant != result.first.invariant:
+        return False
     return _overlap(cause.data, result.data) and (cause.effect in OF_EVENTS or _on_same_series(cause, result))
 
 
@@ -253,8 +273,14 @@ def _in_same_files(cause: Symptom, result: Symptom) -> bool:
     if compares_files(cause.first):
         return len(result.files) <= len(cause.files) and _processes(result) <= _processes(cause)
     if compares_files(result.first):
-        return _processes(result) <= _processes(cause)
+        is_in_both = result.effect == E.FILES_DIFFER and len(cause.files) >= 2 * len(_processes(cause))
+        return _processes(result) <= _processes(cause) and not is_in_both
     return bool(result.files) and result.files <= cause.files
+
+
+def _is_lost_from_another_file(loss: Symptom, damage: Symptom) -> bool:
+    intact = "trace" if all(file.endswith(".db") for file in damage.files) else "database"
+    return bool(re.search(f"-in-{intact}$|^{intact}-has-series", loss.first.invariant or ""))
 
 
 def _processes(symptom: Symptom) -> frozenset[tuple[str, ...]]:

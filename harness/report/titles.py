@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from harness.profiler.metrics import title
 from harness.report.summary import merged
 from harness.report.symptoms import BETWEEN_FILES, OF_EVENTS, Effect, Symptom, compares_files, gpus_of
-from harness.result import EVENT_KINDS, Finding, Layer, Reason, RunInfo, Status
+from harness.result import Finding, Layer, Reason, RunInfo, Status
 from harness.text import listed
 
 _LAYERS = {
@@ -115,6 +115,5 @@ def layer_of(group: Sequence[Symptom], run: RunInfo) -> Layer | None:
 def _contradicts_itself(symptom: Symptom) -> bool:
     """Only the profiler makes events, so wrong events are its fault, and so are files that disagree."""
     first = symptom.first
-    is_of_events = symptom.effect in OF_EVENTS or not set(first.data).isdisjoint(EVENT_KINDS)
-    is_built_in = first.invariant is not None and not re.match(_OF_A_USERS_RULE, first.invariant)
-    return compares_files(first) or (is_of_events and is_built_in)
+    is_built_in = not re.match(_OF_A_USERS_RULE, first.invariant or "")
+    return compares_files(first) or (symptom.effect in OF_EVENTS and is_built_in)

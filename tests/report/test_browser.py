@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from harness.report.page.render import as_html
+from harness.result import Result
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 
@@ -58,11 +59,13 @@ def luminance(colour):
 
 
 @pytest.mark.parametrize(("width", "height"), [(1280, 720), (800, 600), (390, 800)])
-def test_the_first_screen_shows_the_silent_gpu_and_its_flat_line(show, silent, width, height):
+def test_the_first_screen_names_the_silent_gpu_and_its_line_is_flat(show, silent, width, height):
     find = show(silent, width, height)
     assert find("h1").text == "2 checks failed on GPU 2"
+    assert find("header .cause").text == "GPU 2: XGMI read and XGMI write do not grow"
+    assert find(".data .badge.fail").rect["y"] < height - 20
     line, label = find(".line.bad").rect, find("text.bad:last-of-type")
-    assert line["y"] < height - 20 and line["height"] < 5 and line["width"] > 200
+    assert line["height"] < 5 and line["width"] > 200
     assert label.text == "✕ GPU 2" and label.rect["y"] < line["y"] < label.rect["y"] + label.rect["height"]
 
 
@@ -71,12 +74,26 @@ def test_text_has_contrast_and_lines_differ_without_colour(show, silent, scheme)
     find = show(silent, scheme=scheme)
     card = luminance(find(".card").value_of_css_property("background-color"))
     assert (card < 0.1) == (scheme == "dark")
-    for selector in (".verdict", ".badge.fail", ".badge.warn", ".badge.pass", "h2 small", ".h4", "td.troubled"):
+    for selector in (".verdict", ".badge.fail", ".also .badge.warn", ".badge.pass", "h2 small", ".h4", "td.troubled"):
         ink, own = (find(selector).value_of_css_property(name) for name in ("color", "background-color"))
         darker, lighter = sorted((luminance(ink), card if own.endswith(", 0)") else luminance(own)))
         assert (lighter + 0.05) / (darker + 0.05) >= 4.5, selector
     widths = [float(find(f".line.{role}").value_of_css_property("stroke-width")[:-2]) for role in ("bad", "healthy")]
     assert widths[0] >= 2 * widths[1]
+
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 720), (390, 800)])
+def test_the_first_screen_of_a_fleet_names_each_bad_node(show, browser, made, width, height):
+    statuses = ["fail"] * 7 + ["pass"] * 9
+    runs = (made(a=status, host=f"gpu{n:02}", message=f"fault {n}") for n, status in enumerate(statuses))
+    find = show(Result.join(runs), width, height)
+    last = find(".fleet tr:last-child")
+    assert last.text.split() == ["gpu06", "✕", "FAIL", "unknown", "fault", "6"]
+    assert last.rect["y"] + last.rect["height"] < height
+    find(".fleet tr:last-child td a").click()
+    assert "set on gpu06" in find(":target").text
+    find(".fleet tr:last-child th a").click()
+    assert find(":target").is_displayed() and "fault 6" in find(":target").text
 
 
 def test_every_check_opens_with_a_click(show, silent):

@@ -69,16 +69,27 @@ def test_no_two_cases_share_their_names(made, second, names):
     assert [case.classname for case in cases(Result.join([made(a="pass"), made(a="fail", **second)]))] == names
 
 
-def test_the_summary_lists_failures_before_warnings(silent):
-    _, *rows = table_rows(silent)
-    failures = [["✕ fail (flat)", f"xgmi-{way}-grows (grows)"] for way in ("read", "write")]
-    assert [row[:2] for row in rows[:2]] == failures
-    assert all(row[2].startswith("GPU 2") for row in rows)
+def test_a_failed_case_names_the_cause_that_it_shares(silent):
+    [[read], [write]] = (case.result for case in cases(silent) if not case.is_passed)
+    cause = "cause: GPU 2: XGMI read and XGMI write do not grow\n  also shown by: "
+    assert read.text.startswith(f"{cause}xgmi-write-grows") and write.text.startswith(f"{cause}xgmi-read-grows")
 
 
-def test_the_summary_has_the_grid(made):
+def test_the_summary_has_one_row_for_one_cause(silent):
+    [(status, checks, seen)] = (row for row in table_rows(silent) if row[0][0] in "✕▲")
+    assert status == "✕ fail (flat)" and checks.startswith("xgmi-read-grows (grows)<br>xgmi-write-grows (grows)")
+    assert seen.startswith("GPU 2: XGMI read and XGMI write do not grow<br>GPU 2: XGMI read stayed flat")
+
+
+def test_the_summary_lists_failures_before_warnings(made):
+    result = Result.join([made(a="warn"), made(b="fail", rules="sdma")])
+    assert [row[0] for row in table_rows(result)] == ["Node", "node", "Status", "✕ fail (flat)", "▲ warn (flat)"]
+
+
+def test_the_summary_has_a_row_for_each_node(made):
     result = Result.join([made(a="pass"), made(a="skip", rules="sdma"), made(a="fail", host="other")])
-    assert table_rows(result)[:3] == [["Node", "set", "sdma"], ["node", "✓ pass", "○ skip"], ["other", "✕ fail", ""]]
+    assert table_rows(result)[1:3] == [["other", "✕ fail", "", "seen"], ["node", "✓ pass", "", "skipped sdma"]]
+    assert "To drain:\n\n    other\n" in as_markdown(result, {})
 
 
 def test_the_summary_says_simulated_and_stays_small(made):

@@ -30,8 +30,11 @@ def test_results_fit_the_schema(healthy, silent, made):
         jsonschema.validate(json.loads(as_json(result)), SCHEMA)
 
 
-def test_the_schema_names_every_key(silent):
-    assert {*SCHEMA["required"], "measurements"} == set(SCHEMA["properties"]) == set(silent.to_json())
+def test_the_schema_names_every_key(silent, made):
+    fleet = json.loads(as_json(Result.join([silent, made(a="pass", host="other")])))
+    jsonschema.validate(fleet, SCHEMA)
+    assert {*SCHEMA["required"], "measurements"} == set(silent.to_json())
+    assert set(SCHEMA["properties"]) == set(fleet)
     for name, key in (("run", "runs"), ("finding", "checks")):
         assert set(SCHEMA["$defs"][name]["properties"]) == set(silent.to_json()[key][0])
 

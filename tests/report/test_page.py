@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
-from support import TRACES, recorded_copy, rule_file
+from support import TRACES, recorded_copy, rule_file, run
 
 from harness import validate
 from harness.report.page import plot
@@ -118,17 +118,40 @@ def test_an_error_and_a_skip_say_why(made):
     assert "no evidence about the real profiler" in text and "Repeat the run validate x" in text
 
 
-def test_nodes_by_rule_sets(made):
+def test_one_frozen_gpu_is_one_card_with_one_plot(silent):
+    page = page_of(silent)
+    [card] = re.findall("(?s)<article.*?</article>", page)
+    assert page.count("<svg") == card.count("<svg") == 1
+    assert all(check.id in card for check in silent.checks if check.status in ("fail", "warn"))
+
+
+def test_a_single_run_opens_with_its_data(silent):
+    page = page_of(silent)
+    assert page.index("Can this run be trusted?") < page.index("<article")
+
+
+def test_a_row_for_each_node(made):
     results = [made(a="pass", host="n1"), made(a="skip", host="n1", rules="sdma"), made(a="fail", host="n2")]
     text = words(page_of(Result.join(results)))
-    assert "1 check failed on n2" in text and "each of set, sdma n2 ✕ · ✕ fail n1 ✓ ○" in text
+    assert "1 check failed on n2" in text and "n2 ✕ fail unknown seen n1 ✓ pass skipped sdma" in text
 
 
 @pytest.mark.slow
-def test_a_failing_cluster_stays_under_2_mb(silent):
-    nodes = (replace(silent, runs=(replace(silent.runs[0], host=f"node{n}"),)) for n in range(500))
-    page = page_of(Result.join(nodes))
-    assert len(page.encode()) < 2e6 and "node499" in page
+def test_the_report_of_a_fleet_that_workers_checked_has_its_plots(tmp_path):
+    for number in range(4):
+        recorded_copy(tmp_path / f"fleet/{number}", "gpu-connect-one-gpu-silent")
+    assert run("validate", "--rules", "gpu-connect", "fleet", "--html", "page.html", cwd=tmp_path).returncode == 1
+    assert lines((tmp_path / "page.html").read_text(), "bad")
+
+
+@pytest.mark.slow
+def test_1000_failing_nodes_stay_under_2_mb_and_each_links_to_its_evidence(silent, made):
+    frozen = (replace(silent, runs=(replace(silent.runs[0], host=f"node{n}"),)) for n in range(500))
+    others = (made(a="fail", message=f"fault {n}", host=f"node{n}") for n in range(500, 1000))
+    page = page_of(Result.join([*frozen, *others]))
+    links, targets = re.findall('href="#([^"]*)"', page), re.findall(' id="([^"]*)"', page)
+    assert len(page.encode()) < 2e6 and "node[0-999]" in page
+    assert len(links) >= 2000 and set(links) <= set(targets) and len(targets) == len(set(targets))
 
 
 @pytest.mark.slow
@@ -143,7 +166,9 @@ def test_8_gpus_and_a_million_samples_stay_under_2_mb(tmp_path):
             trace.packet.add(trusted_packet_sequence_id=1, timestamp=10**9 + sample * 10**6, track_event=event)
     (path := tmp_path / "big.pftrace").write_bytes(trace.SerializeToString())
     limits = ({"metric": "gpu.power", "expect": "between", "max": 1000 + n} for n in range(100))
-    page = page_of(validate(rule_file(tmp_path, *limits), path))
+    result = validate(rule_file(tmp_path, *limits), path)
+    # As known defects of their own, the failures share no cause, and each gets a plot.
+    page = page_of(replace(result, checks=tuple(replace(check, defect=check.id) for check in result.checks)))
     assert len(page.encode()) < 2e6 and page.count("<svg") > 30
     [[line]] = lines(page[page.index("<span>c0") :], "bad")
     peak = line[line[:, 1].argmin()]

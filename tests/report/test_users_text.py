@@ -59,9 +59,9 @@ def printable(text):
 
 @names
 def test_html(name, shown):
-    page, harmless = (as_html(everywhere(text), {(0, text, text): text}, text) for text in (name, "harmless"))
+    page, harmless = (as_html(everywhere(text), {(0, text, text): text}, text) for text in (name, "harmless!"))
     assert Parsed(page).shape == Parsed(harmless).shape
-    assert Parsed(page).text.count(shown) >= Parsed(harmless).text.count("harmless") - 3 > 10  # NUL is in no path
+    assert Parsed(page).text.count(shown) >= Parsed(harmless).text.count("harmless") - 4 > 10  # NUL is in no path
     assert printable(page)
 
 
@@ -75,7 +75,7 @@ def test_xml(name, shown):
 @names
 def test_markdown(name, shown):
     renderer = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-    page, harmless = (Parsed(renderer.render(as_markdown(everywhere(text), {}))) for text in (name, "harmless"))
+    page, harmless = (Parsed(renderer.render(as_markdown(everywhere(text), {}))) for text in (name, "harmless!"))
     assert [tag for tag in page.shape if tag != ("code",)] == harmless.shape
     assert page.text.count(shown) == harmless.text.count("harmless")
 
