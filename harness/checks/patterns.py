@@ -123,6 +123,8 @@ def _ends(series: Series) -> tuple[float, float]:
 
 def _same_values(one: Series, other: Series) -> bool:
     """Compares the polls that both have, since a poll at either end may reach one file only."""
+    if len(one.values) == len(other.values) and np.array_equal(one.values, other.values):
+        return True  # each GPU is polled at times of its own
     _, rows, other_rows = np.intersect1d(one.times, other.times, return_indices=True)
     return bool(len(rows)) and np.array_equal(one.values[rows], other.values[other_rows])
 

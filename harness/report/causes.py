@@ -8,12 +8,13 @@ from msgspec import Struct
 from harness.checks.defects import fixed
 from harness.grouping import grouped
 from harness.profiler.metrics import XGMI_TOTALS
+from harness.report.consequences import causes_first, explains
 from harness.report.problems import Problem, problems_of
-from harness.report.symptoms import OF_SAMPLES, Effect, Symptom, causes_first, explains, gpus_of, symptoms
+from harness.report.symptoms import OF_SAMPLES, Effect, Symptom, gpus_of, symptoms
 from harness.report.titles import layer_of, title_of
 from harness.result import Finding, Layer, Reason, Result, RunInfo, Status
 
-_SILENT = (Effect.NO_SAMPLES, Effect.UNSUPPORTED_READING, Effect.FLAT_READING)
+_SILENT = (Effect.NO_SAMPLES, Effect.FEW_SAMPLES, Effect.UNSUPPORTED_READING, Effect.FLAT_READING)
 _MANY = 3
 """So many metrics or links of one GPU do not go wrong in the same way by chance."""
 _WORST_FIRST = (Status.FAIL, Status.WARN, Status.SKIP)
@@ -54,7 +55,7 @@ def causes(result: Result) -> list[Cause]:
     """Returns the worst first. Each finding that is not a pass belongs to exactly one cause."""
     wanting = [check for check in result.checks if check.status != Status.PASS]
     faults = (check for check in wanting if check.status != Status.SKIP)
-    found = []
+    found: list[Cause] = []
     for own in grouped(faults, lambda check: result.runs[check.run].host or check.run).values():
         order = {id(check): place for place, check in enumerate(own)}
         groups = _groups(sorted(symptoms(own, result.runs), key=causes_first))

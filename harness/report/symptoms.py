@@ -1,16 +1,15 @@
-"""Describes each finding as an effect on some data, and says which effects can follow from which."""
+"""Describes each finding as an effect on some data."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum, auto
-from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
 from harness.grouping import grouped
 from harness.profiler.metrics import XGMI_TOTALS
 from harness.profiler.versions import missing_capabilities
-from harness.result import EVENT_KINDS, Finding, Reason, RunInfo, Status
+from harness.result import EVENT_KINDS, Finding, Reason, RunInfo
 
 ALL_METRICS = "*.*"
 
@@ -30,6 +29,7 @@ class Effect(IntEnum):
     NO_SAMPLES = auto()
     DOUBLED_SAMPLES = auto()
     SAMPLING_GAP = auto()
+    FEW_SAMPLES = auto()
     UNSUPPORTED_READING = auto()
     IMPOSSIBLE_READING = auto()
     FLAT_READING = auto()
@@ -59,25 +59,6 @@ OF_SAMPLES = frozenset(effect for effect in E if E.NO_SAMPLES <= effect <= E.WRO
 OF_EVENTS = frozenset(effect for effect in E if E.WRONG_TIME <= effect <= E.WRONG_FIELD)
 BETWEEN_FILES = (E.FILES_DIFFER, E.UNMATCHED_EVENTS)
 
-_COMPARISONS = {E.FILES_DIFFER, E.WRONG_TOTAL}
-_RESULTS = {
-    E.NO_GPUS: {E.NO_LINKS, E.NO_CAPABILITY},
-    E.NO_LINKS: {E.NO_CAPABILITY, E.SLOW},
-    E.BAD_ENDING: {E.NO_FILE, E.DAMAGED_FILE},
-    E.DAMAGED_FILE: {E.NO_SAMPLES, E.SAMPLING_GAP, *_COMPARISONS, *OF_EVENTS} - {E.EXTRA_EVENTS},
-    E.WRONG_CLOCK: {E.WRONG_TIME, E.SAMPLING_GAP},
-    E.NO_SAMPLES: {E.SAMPLING_GAP, E.FLAT_READING, *_COMPARISONS},
-    E.DOUBLED_SAMPLES: {E.FILES_DIFFER},
-    E.SAMPLING_GAP: _COMPARISONS,
-    E.UNSUPPORTED_READING: {E.IMPOSSIBLE_READING, E.FLAT_READING, *_COMPARISONS},
-    E.IMPOSSIBLE_READING: {E.UNSUPPORTED_READING, *_COMPARISONS},
-    E.FLAT_READING: _COMPARISONS,
-    E.FILES_DIFFER: {E.WRONG_TOTAL},
-    E.EXTRA_EVENTS: {E.UNMATCHED_EVENTS},
-    E.LOST_EVENTS: {E.UNMATCHED_EVENTS},
-}
-"""The effects that each one can have on the same data, besides itself."""
-
 _BY_INVARIANT = (
     (E.NO_LINKS, r"links-usable|cards-linked|one-hive"),
     (E.SLOW, r"like-peers"),
@@ -86,7 +67,8 @@ _BY_INVARIANT = (
     (E.WRONG_CLOCK, r"near-the-run|within-the-(run|process)"),
     (E.FILES_DIFFER, r"samples-equal|\w+-has-series"),
     (E.WRONG_TOTAL, r"reaches-\w+|within-(driver|ledger)|starts-at-driver|link-per-peer|both-ways|grows-to-the-end"),
-    (E.NO_SAMPLES, r"metric-(recorded|arrived)|(used-)?gpu-sampled|enough-samples"),
+    (E.NO_SAMPLES, r"metric-(recorded|arrived)|(used-)?gpu-sampled"),
+    (E.FEW_SAMPLES, r"enough-samples"),
     (E.DOUBLED_SAMPLES, r"sample-once"),
     (E.SAMPLING_GAP, r"polls-not-(lost|slower)"),
     (E.UNSUPPORTED_READING, r"supported"),
@@ -106,7 +88,7 @@ _OF_EVENTS_BY_WORD = (
     (E.LOST_EVENTS, r"in-(trace|database|csv|json)$|total$|count$|recorded$|arrived$|has-kernel$|has-call$"),
     (
         E.WRONG_TIME,
-        r"\b(start|end|ends|times?|duration|forwards|order|ordered|nested|closed|rise|within|after|before)\b",
+        r"\b(start|end|ends|times?|duration|length|forwards|order|ordered|nested|closed|rise|within|after|before)\b",
     ),
     (E.WRONG_NAME, r"\bname\b"),
     (E.WRONG_ARGUMENTS, r"argument"),
@@ -131,6 +113,11 @@ class Symptom(Struct, frozen=True, eq=False):
     def first(self) -> Finding:
         return self.findings[0]
 
+    @property
+    def processes(self) -> frozenset[tuple[str, ...]]:
+        """The files of one process have the same numbers in their paths."""
+        return frozenset(tuple(re.findall(r"\d+", file)) for file in self.files)
+
 
 def symptoms(findings: Iterable[Finding], runs: Sequence[RunInfo]) -> Iterator[Symptom]:
     def likeness(symptom: Symptom) -> object:
@@ -138,7 +125,7 @@ def symptoms(findings: Iterable[Finding], runs: Sequence[RunInfo]) -> Iterator[S
         if symptom.effect not in OF_SAMPLES | OF_EVENTS | {E.WRONG_CLOCK}:
             return symptom
         one = symptom.first
-        return one.run, one.status, one.id, one.invariant, one.gpu, one.link, symptom.data, _processes(symptom)
+        return one.run, one.status, one.id, one.invariant, one.gpu, one.link, symptom.data, symptom.processes
 
     def wording(one: Finding) -> object:
         """A check that lacks its file gives no invariant, and still says the same as the check on files."""
@@ -215,98 +202,5 @@ def compares_files(finding: Finding) -> bool:
     return finding.id.endswith("-agree")
 
 
-def explains(cause: Symptom, result: Symptom) -> bool:
-    """True if `result` would follow from `cause`. Both must be of one host."""
-    if cause.effect == E.OTHER:
-        return cause.first.defect is not None and _defect_in_run(cause) == _defect_in_run(result)
-    if result.effect != cause.effect and result.effect not in _RESULTS.get(cause.effect, ()):
-        return False
-    if cause.effect in OF_THE_MACHINE:
-        return _machine_explains(cause, result)
-    if cause.first.run != result.first.run:
-        return False
-    if cause.effect == E.BAD_ENDING:
-        return result.effect != E.DAMAGED_FILE or result.first.reason == Reason.TRUNCATED
-    if cause.effect == E.SLOW:
-        return gpus_of(cause.first) == gpus_of(result.first)
-    if cause.effect == E.NO_FILE:
-        return cause.first.invariant != result.first.invariant
-    return _in_same_files(cause, result) and _on_same_data(cause, result)
-
-
-def _on_same_data(cause: Symptom, result: Symptom) -> bool:
-    if cause.effect == E.WRONG_CLOCK:
-        return True
-    if result.effect == E.FILES_DIFFER and result.first.cause and result.first.cause != cause.first.cause:
-        return cause.effect == E.FLAT_READING  # too large a unit looks flat, and nothing else accounts for a pattern
-    if cause.effect == E.DAMAGED_FILE:
-        is_on_its_data = not (cause.data and result.data) or _overlap(cause.data, result.data)
-        return is_on_its_data and not _is_lost_from_another_file(result, cause)
-    if (cause.effect, result.effect) == (E.NO_SAMPLES, E.SAMPLING_GAP) and cause.first.invariant != "enough-samples":
-        return False
-    if cause.effect == E.WRONG_FIELD and cause.first.invariant != result.first.invariant:
-        return False
-    return _overlap(cause.data, result.data) and (cause.effect in OF_EVENTS or _on_same_series(cause, result))
-
-
-def _defect_in_run(symptom: Symptom) -> object:
-    return symptom.first.defect, symptom.first.run, symptom.first.status
-
-
-def _machine_explains(cause: Symptom, result: Symptom) -> bool:
-    if result.effect == E.NO_CAPABILITY:
-        needs = {E.NO_GPUS: {"xgmi", "pcie", "hardware_counters"}, E.NO_LINKS: {"xgmi"}}.get(cause.effect, cause.data)
-        return result.data <= needs
-    if result.effect == E.SLOW:
-        return cause.first.gpu in gpus_of(result.first) and (result.first.subject or "").startswith(("link", "xgmi"))
-    return True
-
-
 def gpus_of(finding: Finding) -> frozenset[int]:
     return frozenset(gpu for gpu in (finding.gpu, finding.peer) if gpu is not None)
-
-
-def _in_same_files(cause: Symptom, result: Symptom) -> bool:
-    """A fault of one file does not explain what another file shows too."""
-    if cause.effect == result.effect != E.DAMAGED_FILE:
-        return _processes(result) <= _processes(cause)
-    if compares_files(cause.first):
-        return len(result.files) <= len(cause.files) and _processes(result) <= _processes(cause)
-    if compares_files(result.first):
-        is_in_both = result.effect == E.FILES_DIFFER and len(cause.files) >= 2 * len(_processes(cause))
-        return _processes(result) <= _processes(cause) and not is_in_both
-    return bool(result.files) and result.files <= cause.files
-
-
-def _is_lost_from_another_file(loss: Symptom, damage: Symptom) -> bool:
-    intact = "trace" if all(file.endswith(".db") for file in damage.files) else "database"
-    return bool(re.search(f"-in-{intact}$|^{intact}-has-series", loss.first.invariant or ""))
-
-
-def _processes(symptom: Symptom) -> frozenset[tuple[str, ...]]:
-    """The files of one process have the same numbers in their paths."""
-    return frozenset(tuple(re.findall(r"\d+", file)) for file in symptom.files)
-
-
-def _overlap(one: Iterable[str], other: frozenset[str]) -> bool:
-    return any(a == b or fnmatchcase(a, b) or fnmatchcase(b, a) for a in one for b in other)
-
-
-def _on_same_series(cause: Symptom, result: Symptom) -> bool:
-    own, other = cause.first, result.first
-    if cause.effect == E.FILES_DIFFER and result.effect == E.WRONG_TOTAL:  # it names only the first GPU that differs
-        return True
-    same_link = None in (own.link, other.link) or own.link == other.link or own.invariant == other.invariant
-    return own.gpu in (None, other.gpu) and (same_link or result.effect == E.FILES_DIFFER)
-
-
-def causes_first(symptom: Symptom) -> tuple[bool, int, bool, bool, int]:
-    """A sort key. Failures come first, and within an effect the findings that cover the most."""
-    first = symptom.first
-    return (
-        first.status != Status.FAIL,
-        symptom.effect,
-        compares_files(first),
-        first.gpu is not None,
-        -len(symptom.files),
-    )

@@ -45,10 +45,11 @@ def title_of(group: Sequence[Symptom], run: RunInfo) -> tuple[str, bool]:
 
 
 def _pattern(group: Sequence[Symptom]) -> str | None:
-    """A pattern in a comparison is the cause, unless an earlier fault accounts for the difference."""
-    if group[0].effect not in (Effect.BAD_ENDING, Effect.FLAT_READING, Effect.FILES_DIFFER, Effect.WRONG_TOTAL):
-        return None
-    findings = [finding for symptom in group for finding in symptom.findings if finding.cause]
+    """A pattern is the cause, unless an earlier fault accounts for it, as a gap does for half of a total."""
+    is_direct = group[0].effect in (Effect.BAD_ENDING, Effect.FLAT_READING, Effect.FILES_DIFFER, Effect.WRONG_TOTAL)
+    findings = [
+        one for symptom in group for one in symptom.findings if one.cause and (is_direct or compares_files(one))
+    ]
     if not findings:
         return None
     first = findings[0]

@@ -89,7 +89,7 @@ def as_html(
 
 def _plots(shown: Sequence[Cause]) -> list[tuple[Problem, str]]:
     """Each cause gets one plot: that of the first metric among its findings."""
-    plots = []
+    plots: list[tuple[Problem, str]] = []
     for cause in shown:
         metrics = ((problem, one.metric) for problem in cause.problems for one in problem.findings if one.metric)
         plots += islice(metrics, 1)
