@@ -20,7 +20,8 @@ launched here. For the other defects, the evidence above says where they were se
 HOW_FIELDS_ARE_NAMED = """\
 [Two sources are compared](results.md#one-source-against-another) on each event's name, start and end, on the arguments
 of calls and regions, and on the fields below. The invariant's name is made of the domain and the field, as in
-`kernel-lds-size-equal`. For an event that one source lacks, it is made of the domain and that source, as in `rccl-in-database`."""
+`kernel-lds-size-equal`. For an event that one source lacks, it is made of the domain and that source,
+as in `rccl-in-database`."""
 
 
 def versions(defect: Defect) -> str:
@@ -50,7 +51,9 @@ def invariants_page() -> str:
     checks |= {"agree": "*-agree", "places": checks["kernels"]}
     rows = sorted((*OF_SOURCE.rows, *OF_TABLE.rows, *OF_WORK.rows), key=lambda row: list(checks).index(row.aspect))
     lines = ["| Check | Invariant | It expects | Reason |", "|---|---|---|---|"]
-    lines += (f"| `{checks[row.aspect]}` | `{row.name}` | {row.expectation} | `{row.reason}` |" for row in rows)
+    for row in rows:
+        for name, expectation in {row.name: row.expectation, **row.also}.items():
+            lines.append(f"| `{checks[row.aspect]}` | `{name}` | {expectation} | `{row.reason}` |")
     lines += ["", "## Compared fields", "", HOW_FIELDS_ARE_NAMED, "", "| Domains | Further fields |", "|---|---|"]
     for table, fields in TABLES.items():
         domains = ", ".join(f"`{domain.name}`" for domain in DOMAINS if domain.table == table)

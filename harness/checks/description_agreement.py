@@ -29,9 +29,6 @@ def other_owner_than_ledger(source: Source, ledger: Ledger) -> Findings:
     if recording.processes and ledger.pid not in recording.processes and not _may_name_its_parent(recording):
         found = f"found {listed(sorted(recording.processes))}"
         yield _mismatch("process-id-equal", f"Expected the ledger's process {ledger.pid} in the {source.name}, {found}")
-    if recording.host and ledger.host and recording.host != ledger.host:
-        found = f"found {recording.host:.100}"
-        yield _mismatch("host-equal", f"Expected the ledger's host {ledger.host:.100} in the {source.name}, {found}")
 
 
 def _may_name_its_parent(recording: Recording) -> bool:

@@ -7,6 +7,7 @@ therefore lower the rate of a healthy run, but neither changes the shortest slee
 import numpy as np
 from msgspec.structs import replace
 
+from harness.checks.window import is_partial
 from harness.profiler.columns import percentile
 from harness.profiler.details import Ints
 from harness.profiler.metrics import BY_NAME, cpu_counter
@@ -25,6 +26,8 @@ MAX_HIDDEN_POLL_NS = 30e6
 MAX_MEAN_FACTOR = 1.6
 PAUSE_POLLS = 10
 """A longer silence is a gap or a pause, and says nothing about the rate."""
+MIN_SILENCE_NS = 500e6
+_DURATIONS = ("PROCESS_SAMPLING_DURATION", "SAMPLING_DURATION")
 
 _Polls = dict[int | None, Ints]
 """The times for each GPU. None stands for the CPUs."""
@@ -32,6 +35,9 @@ _Polls = dict[int | None, Ints]
 
 def check_poll_rate(recording: Recording, facts: Facts, max_poll_ns: float) -> Findings:
     if not (polls := _polls(recording)):
+        return
+    if stopped := _stop_early(polls, recording, facts):
+        yield stopped
         return
     # A run that records no frequency more likely had the rule set's than the profiler's default.
     is_recorded = facts.setting("PROCESS_SAMPLING_FREQ") or facts.setting("SAMPLING_FREQ")
@@ -58,6 +64,24 @@ def _polls(recording: Recording) -> _Polls:
     # A writer may add a sample at either end of the run.
     inner = {gpu: times[np.append(True, times[1:] != times[:-1])][1:-1] for gpu, times in longest.items()}
     return {gpu: times for gpu, times in inner.items() if len(times) >= MIN_POLLS}
+
+
+def _stop_early(polls: _Polls, recording: Recording, facts: Facts) -> Finding | None:
+    """After a query fails, the profiler stops polling that GPU or all of them, and tracing goes on."""
+    sampling, calls = sampling_of(facts.run), recording.hip_calls
+    if not len(calls) or is_partial(recording, facts) or sampling.number(*_DURATIONS):
+        return None
+    last_call = int(calls[-1:].start[0])
+    for gpu, times in polls.items():
+        polled, silence = int(times[-1] - times[0]), last_call - int(times[-1])
+        if gpu is not None and silence > max(MIN_SILENCE_NS, polled / 2, 2 * PAUSE_POLLS * polled / len(times)):
+            found = f"found none after {duration(polled)}, in the {duration(silence)} before it"
+            message, window = f"Expected samples until the last HIP call, {found}", (int(times[-1]), last_call)
+            if sampling.is_known:
+                return failed(Reason.GAP, message, "polls-until-the-end", gpu=gpu, window=window)
+            hint = "either sampling stopped, or ROCPROFSYS_PROCESS_SAMPLING_DURATION was set"
+            return warned(Reason.GAP, message, "polls-until-the-end", gpu=gpu, window=window, hint=hint)
+    return None
 
 
 def _rate(times: Ints) -> float:

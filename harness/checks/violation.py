@@ -77,8 +77,7 @@ def worded(violation: Violation) -> Finding:
         commonest = sorted(names, key=names.__getitem__, reverse=True)
         found += f" ({listed((f'{names[name]:,} of {name[:_LONGEST_NAME]}' for name in commonest), 3)})"
     bars = tuple(_timeline(violation.work, spans, row)) if violation.work is not None else ()
-    times = (f"{bar.label} from {bar.start / 1e9:.6f} to {bar.end / 1e9:.6f} s" for bar in bars)
-    place = listed(times, 5) or f'"{spans.label(row)[:_LONGEST_NAME]}" {spans.at(spans.start[row])}'
+    place = listed(map(_described, bars), 5) or f'"{spans.label(row)[:_LONGEST_NAME]}" {spans.at(spans.start[row])}'
     which = "The first" if severity is None else "The worst"
     example = f"{which} {violation.detail(row)}: {place}" if violation.detail else f"{which} is {place}"
     gpu = int(spans[row : row + 1].gpu[0])
@@ -93,6 +92,11 @@ def worded(violation: Violation) -> Finding:
         timeline=bars,
         invariant=violation.invariant,
     )
+
+
+def _described(bar: Bar) -> str:
+    label = f"the wait in {bar.label}" if bar.role == "wait" else bar.label
+    return f"{label} from {bar.start / 1e9:.6f} to {bar.end / 1e9:.6f} s"
 
 
 def _timeline(work: Work, spans: Spans, row: int) -> Iterator[Bar]:

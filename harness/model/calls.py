@@ -204,8 +204,11 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         record = first_after(self.stream, self.next_row, self.stream, records & (wait != NONE))
         return np.where(record == NONE, NONE, wait[record])
 
-    def followed_by_error(self, alike: Mask) -> Mask:
-        """The thread asked for an error's name before it made another such call."""
+    def failed(self, alike: Mask) -> Mask:
+        """Few files hold a call's result. Without it, a call counts as failed if its thread asked for an error's
+        name before it made another such call."""
+        if ((results := self.spans.column("result")) != UNKNOWN).any():
+            return results > 0
         lanes = self.spans.lane
         asks = self.named(hip.names_an_error) & (self.spans.argument("hipError", "hip_error", parse=hip.error) != 0)
         if not asks.any():

@@ -50,7 +50,7 @@ TABLES: dict[str, tuple[Field, ...]] = {
         Field("kernel", "kernel id"),
         Field("grid", "grid size"),
         Field("workgroup", "workgroup size"),
-        Field("lds", "LDS size", possible=(0, 2**20)),
+        Field("lds", "LDS size", possible=(0, 2**19)),
         Field("scratch", "scratch size", possible=(0, 2**24)),
         Field("vgprs", "VGPR count", possible=(0, 2048)),
         Field("accum_vgprs", "accumulation VGPR count", possible=(0, 2048)),

@@ -8,6 +8,7 @@ from harness import validate
 from harness.simulate.faults.database_editor import DatabaseEditor
 from harness.simulate.faults.trace_editor import TraceEditor
 
+AS_MI210 = "UPDATE {info_agent} SET name = 'gfx90a', extdata = replace(extdata, 'gfx942', 'gfx90a') WHERE type = 'GPU'"
 LARGE = 4100 * MIB
 NO_COUNTERS = {"xgmi": "gfx90a has XGMI links but no counters for them"}
 
@@ -46,7 +47,7 @@ def test_a_machine_without_xgmi_counters_skips_them_but_needs_some_reading(run, 
         edit_json(run / "run.json", lambda record: record["lacks"].update(NO_COUNTERS))
     else:
         (run / "run.json").unlink()
-        edit_database(run / "rocpd.db", "UPDATE {info_agent} SET name = 'gfx90a' WHERE type = 'GPU'")
+        edit_database(run / "rocpd.db", AS_MI210)
     set_readings(run, 2**16 - 1, "xgmi.")
     result = validate("gpu-connect", run)
     assert result, said(result)

@@ -47,7 +47,7 @@ def test_the_unchanged_recordings_show_only_known_defects(recordings, name):
         ("DELETE FROM {info_code_object}", "rocpd_info_kernel_symbol refer by code_object_id"),
         ("UPDATE {kernel_dispatch} SET tid = NULL " + FIRST % "kernel_dispatch", "of tid in each row of rocpd_kernel"),
         ("UPDATE {memory_copy} SET dst_address = NULL " + FIRST % "memory_copy", "found NULL in 1 of 8"),
-        ("UPDATE {info_agent} SET absolute_index = NULL", "of absolute_index in each row"),
+        ("UPDATE {info_agent} SET absolute_index = NULL " + FIRST % "info_agent", "of absolute_index in each row"),
         ("UPDATE {arg} SET guid = 'other' " + FIRST % "arg", "in each row of rocpd_arg, found 'other'"),
         ("UPDATE {metadata} SET value = '_x' WHERE tag = 'uuid'", "as the uuid in rocpd_metadata, found '_x'"),
         ("DELETE FROM {metadata} WHERE tag = 'guid'", "Expected a row for guid"),
@@ -62,7 +62,6 @@ def test_the_unchanged_recordings_show_only_known_defects(recordings, name):
         ("UPDATE {info_pmc} SET units = 'W'", "found the unit 'W'"),
         ("UPDATE {info_process} SET pid = 934", "Expected the ledger's process 933 in the database, found 934"),
         ("UPDATE {info_process} SET command = 'other'", "Expected process 933 to have one program"),
-        ("UPDATE {info_node} SET hostname = 'other'", "Expected the ledger's host vm in the database, found other"),
     ],
 )
 def test_a_database_that_contradicts_itself_or_another_file(copy, script, message):

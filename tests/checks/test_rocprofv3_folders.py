@@ -51,15 +51,19 @@ def trace_only(folder, domains):
                 call = calls[call["ancestor_id"]]
             return call["corr_id"] if domain_of(call) in domains else old
 
-        ids = {one["corr_id"]: traced_id(one["corr_id"]) for one in slices if domain_of(one) in domains}
-        numbers = {old: number for number, old in enumerate(sorted(set(ids.values())), 1)}
+        traced = sorted({traced_id(one["corr_id"]) for one in slices if domain_of(one) in domains})
+        numbers = {old: number for number, old in enumerate(traced, 1)}
+        ids = {old: numbers.get(traced_id(old), 0) for old in calls}
         for one in slices:
-            if domain_of(one) in domains:
-                one["corr_id"] = one.event.flow_ids[0] = numbers[ids[one["corr_id"]]]
-            else:
+            if domain_of(one) not in domains:
                 one.remove()
-    cases = " ".join(f"WHEN {old} THEN {numbers[new]}" for old, new in ids.items())
-    script = f"UPDATE {{event}} SET stack_id = CASE stack_id {cases} END;"
+                continue
+            one["corr_id"] = one.event.flow_ids[0] = ids[one["corr_id"]]
+            if one.category.endswith("_api"):
+                one["ancestor_id"] = ids.get(one["ancestor_id"], 0)
+    cases = " ".join(f"WHEN {old} THEN {new}" for old, new in ids.items())
+    renumbered = (f"{column} = CASE {column} {cases} ELSE 0 END" for column in ("stack_id", "parent_stack_id"))
+    script = f"UPDATE {{event}} SET {', '.join(renumbered)};"
     for domain in DOMAINS.keys() - domains:
         categories = f"SELECT id FROM {{string}} WHERE string LIKE '{DOMAINS[domain]}'"
         events = f"SELECT id FROM {{event}} WHERE category_id IN ({categories})"
@@ -106,7 +110,8 @@ def marked(axpy):
         for number, (function, message, start, end) in enumerate(markers, 9000):
             add_slice(trace, slices[0], "marker_api", message, start, end, corr_id=number, ancestor_id=0)
             store(axpy, number, "MARKER_CORE_RANGE_API", function, start, end, f'{{ "message": "{message}" }}')
-        add_slice(trace, slices[0], "rocjpeg_api", "rocJpegCreate", FIRST_CALL - 90, FIRST_CALL - 80, corr_id=9100)
+        times = FIRST_CALL - 90, FIRST_CALL - 80
+        add_slice(trace, slices[0], "rocjpeg_api", "rocJpegCreate", *times, corr_id=9100, ancestor_id=0)
     store(axpy, 9200, "KFD_PAGE_FAULT", "PAGE_FAULT_READ_FAULT_UPDATED", FIRST_CALL - 70, FIRST_CALL - 60)
     edit_database(
         axpy / DATABASE,

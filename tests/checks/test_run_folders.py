@@ -222,7 +222,7 @@ def test_trace_and_database_disagree(folder, script, check, words):
 
 
 def test_region_times_that_were_taken_separately_agree(folder):
-    edit_database(folder / "rocpd.db", "UPDATE {region} SET start = start - 560000, end = end - 500000")
+    edit_database(folder / "rocpd.db", "UPDATE {region} SET start = start - 500000, end = end - 500000")
     assert validate("integrity", folder, strict=True).verdict == "pass"
 
 

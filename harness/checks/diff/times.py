@@ -10,6 +10,7 @@ from harness.checks.diff.fields import difference
 from harness.checks.violation import Violation
 from harness.model.schema import ON_THE_HOST
 from harness.model.table import Table
+from harness.profiler import hip
 from harness.profiler.columns import blocks, distinct, narrowed, tally
 from harness.profiler.details import Ints, Mask
 from harness.text import duration
@@ -17,6 +18,8 @@ from harness.text import duration
 _FEWEST_FOR_A_MAJORITY = 3
 _FEWEST_FOR_A_USUAL_SKEW = 11
 _MOST_INTERRUPTED = 0.75
+_LONG_WAIT_NS = 50_000_000
+"""A thread that loses its core on a busy machine has it back sooner."""
 _OUTER_READINGS_FACTOR = 4
 """A legacy trace's region holds the database's, and the setting up of a new thread: 0.5 ms more was seen."""
 
@@ -42,6 +45,8 @@ def differing_times(first: Table, second: Table, tolerances: Tolerances) -> Iter
         ends_found, has_none = second.end, ~second.has_an_end
         ends_found[has_none] = first[has_none].end
         yield _outside_readings(first, second, "end", ends_found, tolerances)
+        if first.domain.table == "api_call":
+            yield _cut_short(first, second)
         return
     starts, ends = (first.spans.start, second.spans.start), (first.end, second.end)
     have_ends = first.has_an_end & second.has_an_end
@@ -74,6 +79,15 @@ def _outside_readings(first: Table, second: Table, edge: str, times: Ints, toler
     found = difference(first, second, edge, beyond > tolerances.exact)
     expectation = f"each {first.domain.noun} to {edge} between the {first.source}'s readings of the clock"
     return replace(found, detail=detail, severity=beyond, expectation=expectation)
+
+
+def _cut_short(first: Table, second: Table) -> Violation:
+    """The readings also enclose the profiler's own work, which is brief beside a long wait for the GPU."""
+    rows = np.flatnonzero(first.spans.having("name", hip.blocks) & ~second.spans.unclosed)
+    rows, wrong = rows[first.spans[rows].duration > _LONG_WAIT_NS], np.zeros(len(first), bool)
+    is_short = 3 * second.spans[rows].duration < 2 * first.spans[rows].duration
+    wrong[rows] = is_short & (len(rows) >= _FEWEST_FOR_A_MAJORITY and is_short.sum() > _MOST_INTERRUPTED * len(rows))
+    return difference(first, second, "length", wrong, _length(first.spans.duration), _length(second.spans.duration))
 
 
 def _share_timestamps(first: Table, second: Table) -> bool:

@@ -38,7 +38,11 @@ def _allocation_size_possible(table: Table, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "calls", "allocation-fits-call", Reason.MISMATCH, "each call that allocates to have an allocation of its size"
+    "calls",
+    "allocation-fits-call",
+    Reason.MISMATCH,
+    "each call that allocates to have an allocation of its size",
+    also={"allocation-on-chosen-gpu": "each allocation to be on the GPU that its thread chose"},
 )
 def _allocation_fits_call(work: Work, context: Context) -> Violations:
     """The runtime may round the size up, and may allocate for itself in the same call."""
@@ -53,7 +57,7 @@ def _allocation_fits_call(work: Work, context: Context) -> Violations:
     fits = (call != NONE) & (asked[call] > 0) & (excess >= 0) & ((excess <= PAGE) | (excess < alignment))
     # With no allocation at all, a call may have failed. HIP refuses what is larger than the GPU's memory.
     plausible = on_device & (asked <= max(int(sizes.max()), 2**30)) & ~calls.captured
-    due = (asked > 0) & (plausible | np.isin(calls.rows, call)) & ~calls.followed_by_error(asked != UNKNOWN)
+    due = (asked > 0) & (plausible | np.isin(calls.rows, call)) & ~calls.failed(asked != UNKNOWN)
 
     def detail(row: int) -> str:
         return f"asks for {asked[row]:,} bytes, and has allocations of {sizes[call == row].tolist()[:5]}"
@@ -82,14 +86,18 @@ def _on_chosen_gpu(work: Work, context: Context, spans: Spans, devices: Ints) ->
     judged, expected = (devices >= 0) & (agents != UNKNOWN), look_up(*agents_by_device(work, context), devices)
     wrong = minority(devices, agents, judged) | minority(agents, devices, judged)
     wrong |= ((expected != UNKNOWN) & (agents != expected)) | ((spans.gpu == UNKNOWN) & work.conventions.lists_agents)
+
+    def detail(row: int) -> str:
+        own = "" if expected[row] == UNKNOWN else f", which is agent {expected[row]}"
+        return f"is on agent {agents[row]}, but was made on HIP's device {devices[row]}{own}"
+
     return Violation(
         spans,
         "allocation",
         wrong & judged,
         judged,
-        lambda row: f"was made on HIP's device {devices[row]}, and is on agent {agents[row]}",
+        detail,
         invariant="allocation-on-chosen-gpu",
-        expectation="each allocation to be on the GPU that its thread chose",
     )
 
 

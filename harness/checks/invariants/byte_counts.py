@@ -16,7 +16,16 @@ from harness.result import Findings, Reason, failed
 from harness.text import counted, number
 
 
-@OF_SOURCE.add("derived", "rccl-bytes-from-calls", Reason.MISMATCH, "each RCCL call to add its bytes to the counter")
+@OF_SOURCE.add(
+    "derived",
+    "rccl-bytes-from-calls",
+    Reason.MISMATCH,
+    "each RCCL call to add its bytes to the counter",
+    also={
+        "rccl-bytes-recorded": "a counter of the bytes that RCCL calls move",
+        "rccl-bytes-on-their-gpu": "the bytes of each RCCL call to be booked to the GPU of its communicator",
+    },
+)
 def _rccl_bytes_from_calls(source: Source, context: Context) -> Outcomes:
     recording = source.recording
     if recording.tool != "rocprof-sys" or source.coverage != "exact" or len(recording.processes) > 1:
@@ -60,9 +69,10 @@ def _each_call(calls: Table, sizes: Ints, series: list[Series], source: Source) 
             calls,
             elsewhere | minority(numbered(communicators), booked, known & (communicators != UNKNOWN)),
             known,
-            detail=lambda row: f"is booked to GPU {booked[row]}",
+            detail=lambda row: (
+                f"is booked to GPU {booked[row]}" + (f" and ran on GPU {gpus[row]}" if elsewhere[row] else "")
+            ),
             invariant="rccl-bytes-on-their-gpu",
-            expectation="the bytes of each RCCL call to be booked to the GPU of its communicator",
         )
 
 

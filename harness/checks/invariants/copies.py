@@ -12,6 +12,7 @@ from harness.checks.invariants.table import (
 from harness.checks.violation import Violation
 from harness.model.work import Work
 from harness.profiler import hip
+from harness.profiler.columns import numbered
 from harness.profiler.details import UNKNOWN, Column, Mask
 from harness.result import Reason
 
@@ -72,8 +73,26 @@ def _large_copy_recorded(work: Work, context: Context) -> Violations:
     if (large := (calls.direction != UNKNOWN) & (calls.copied_bytes() >= LARGEST_COPY_WITHOUT_ENGINE)).any():
         large &= ~calls.copies_nothing
         if (lost := large & (work.total_by_call(np.ones(len(work), bool)) == 0)).any():
-            large &= ~lost | (work.must_be_recorded & ~calls.followed_by_error(copies))
+            large &= ~lost | (work.must_be_recorded & ~calls.failed(copies))
         yield in_calls(work, lost, large)
+
+
+@OF_WORK.add(
+    "copies", "repeated-copy-recorded", Reason.MISSING, "each call that repeats a recorded copy to have a copy too"
+)
+def _repeated_copy_recorded(work: Work, context: Context) -> Violations:
+    """The CPU may carry out a small copy, but not just some of those with the same buffers and size."""
+    calls = work.calls
+    if work.is_kernel.all() or not context.source.traces("kernel"):
+        return
+    copies, worked = calls.named(hip.copies_one_piece), work.total_by_call(np.ones(len(work), bool)) > 0
+    if not (bare := copies & ~worked).any():
+        return
+    destinations, sizes = calls.number("dst"), calls.number("sizeBytes")
+    # An address that was freed may come back as another kind of memory.
+    alike = numbered(destinations, calls.number("src"), sizes, np.cumsum(calls.named(hip.frees_memory)))
+    due = copies & (destinations > 0) & (sizes < LARGEST_COPY_WITHOUT_ENGINE) & np.isin(alike, alike[copies & worked])
+    yield in_calls(work, bare & work.must_be_recorded & ~calls.failed(copies), due)
 
 
 @OF_WORK.add("copies", "hsa-copy-recorded", Reason.MISSING, "each HSA call that starts a copy to have that copy")

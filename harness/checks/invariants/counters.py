@@ -77,7 +77,13 @@ def _against_the_grid(counter: Counted, source: Source, context: Context) -> Vio
     return Violation(kernels, "kernel", judged & ~fits, judged, detail, expectation=expectation)
 
 
-@OF_SOURCE.add("as-configured", "counter-as-asked", Reason.MISMATCH, "the hardware counters that were asked for")
+@OF_SOURCE.add(
+    "as-configured",
+    "counter-as-asked",
+    Reason.MISMATCH,
+    "the hardware counters that were asked for",
+    also={"counter-on-each-gpu": "the kernels of each GPU to have the counters that were asked for"},
+)
 def _counter_as_asked(source: Source, context: Context) -> Outcomes:
     recording, asked = source.recording, asked_of(context.facts.run, source.recording).counters
     if asked is None:

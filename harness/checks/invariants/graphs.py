@@ -13,6 +13,7 @@ from harness.profiler import hip
 from harness.profiler.columns import NONE, last_before, look_up, numbered
 from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
 from harness.result import Reason
+from harness.text import counted
 
 
 @OF_WORK.add("launches", "replay-equals-capture", Reason.MISMATCH, "each launch of a graph to run the captured kernels")
@@ -49,8 +50,10 @@ def _replay_equals_capture(work: Work, context: Context) -> Violations:
     wrong[rows] = [not fits(capture, row, found[first:last].tobytes()) for capture, row, first, last in keys]
 
     def detail(row: int) -> str:
-        counts = " or ".join(map(str, sorted({len(own) for end, own in captures.items() if end < row})[:4]))
-        return f"has {np.sum(owners == row)} for {counts} captured, or other sizes, names or order"
+        counts = sorted({len(own) for end, own in captures.items() if end < row})
+        if (ran := int(np.sum(owners == row))) in counts:
+            return f"runs {counted(ran, 'kernel')}, whose sizes, names or order are not those of the capture"
+        return f"runs {counted(ran, 'kernel')} instead of {' or '.join(map(str, counts[:4]))}"
 
     yield in_calls(work, wrong, replays, "launch", detail=detail)
 

@@ -16,7 +16,7 @@ from harness.profiler.details import UNKNOWN, Codes, Column, Ints, Mask
 from harness.result import Reason
 
 MOST_FAILED_TRIES = 2
-"""The files hold no call's result. A program that repeats a launch more often is taken to have seen it succeed."""
+"""Few files hold a call's result. A program that repeats a launch more often is taken to have seen it succeed."""
 MAX_SHARED_BYTES = 160 * 1024
 _FUNCTION = ("function_address", "func", "f")
 
@@ -37,11 +37,18 @@ def _launch_has_kernel(work: Work, context: Context) -> Violations:
         bare &= work.must_be_recorded & ~seen_to_fail(work, launches)
         shape, calls = _shapes(work), work.calls
         groups = (shape, *map(numbered, (calls.device, calls.spans.lane, calls.stream)))
-        if not np.isin(shape[bare], shape[fulfilled]).any() and not any(
-            _all_fail_repeatedly(group, bare, fulfilled) for group in groups
-        ):
+        succeeded = (calls.spans.column("result")[bare] == 0).any() or np.isin(shape[bare], shape[fulfilled]).any()
+        if not succeeded and not any(_all_fail_repeatedly(group, bare, fulfilled) for group in groups):
             doubt = "the launch may have failed: the file holds no call's result, and no launch like it has a kernel"
     yield in_calls(work, bare, bare | fulfilled, "launch", doubt=doubt)
+
+
+@OF_WORK.add("launches", "failed-launch-has-no-kernel", Reason.MISMATCH, "no launch that failed to have a kernel")
+def _failed_launch_has_no_kernel(work: Work, context: Context) -> Violations:
+    if work.is_kernel.any() and (results := work.hip_calls.column("result")).max(initial=0) > 0:
+        refused = work.calls.named(hip.launches) & (results > 0)
+        ran = work.total_by_call(work.own_kernels) > 0
+        yield in_calls(work, ran, refused, "failed launch", detail=lambda row: f"returned the error {results[row]}")
 
 
 @OF_WORK.add(
@@ -83,7 +90,7 @@ def _fill_has_kernel(work: Work, context: Context) -> Violations:
         if (calls.named(hip.pins_host_memory) | calls.named(hip.shares_memory)).any():
             bare &= np.isin(addresses, addresses[fills & worked])
         bare &= (calls.number("sizeBytes", "count") > 0) & (addresses > 0)
-        yield in_calls(work, bare & work.must_be_recorded & ~calls.followed_by_error(fills), fills)
+        yield in_calls(work, bare & work.must_be_recorded & ~calls.failed(fills), fills)
 
 
 @OF_WORK.add(
@@ -178,10 +185,10 @@ def _shapes(work: Work) -> Codes:
 
 
 def seen_to_fail(work: Work, launches: Mask) -> Mask:
-    """HIP refuses such arguments, or the thread asked for an error's name before it launched again."""
+    """HIP refuses such arguments, or the file shows that the launch failed."""
     calls = work.calls
     block, grid = calls.launch_sizes(np.arange(len(calls)))
     refused = ((block == 0) | (grid == 0) | (grid > hip.MAX_THREADS_AN_AXIS)).any(axis=1)
     refused |= block.astype(float).prod(axis=1) > hip.MAX_BLOCK_THREADS
     refused |= (calls.number(*_FUNCTION) == 0) | (calls.number("sharedMemBytes") > MAX_SHARED_BYTES)
-    return np.asarray(refused | calls.followed_by_error(launches))
+    return np.asarray(refused | calls.failed(launches))

@@ -58,7 +58,8 @@ def _stream_in_order(work: Work, context: Context) -> Violations:
         ahead = work.kernel_ahead()
         most = OVERLAP_FACTOR * context.limits["max_clock_skew_ns"]
         if (queued := ahead != NONE).any():
-            yield _late_by(work, work.end[ahead] - work.spans.start, most, queued, "starts {} too early")
+            overlap = work.end[ahead] - work.spans.start
+            yield _late_by(work, overlap, most, queued, "starts {} before that one ends")
 
 
 @OF_WORK.add(

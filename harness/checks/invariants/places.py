@@ -102,7 +102,11 @@ def _on_named_streams(work: Work) -> tuple[Mask, Ints, Narrow]:
 
 
 @OF_WORK.add(
-    "places", "work-on-named-stream", Reason.MISMATCH, "each kernel and copy to be on the stream that its call named"
+    "places",
+    "work-on-named-stream",
+    Reason.MISMATCH,
+    "each kernel and copy to be on the stream that its call named",
+    also={"stream-id-unique": "each stream to have an id of its own"},
 )
 def _work_on_named_stream(work: Work, context: Context) -> Violations:
     judged, streams, chosen = _on_named_streams(work)

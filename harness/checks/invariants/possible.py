@@ -35,8 +35,12 @@ from harness.result import Reason
 from harness.text import duration, number
 
 FEWEST_LAUNCHES_ALIKE = 3
-MOST_BYTES_A_NANOSECOND = 5_000
-"""Far beyond any link that a copy engine uses."""
+MOST_BYTES_A_NANOSECOND, MOST_HOST_BYTES_A_NANOSECOND = 5_000, 1_000
+"""Far beyond any link that a copy engine uses, and any link to the host."""
+SHORTEST_KERNEL_NS = 100
+"""The command processor alone takes over a microsecond between a kernel's two timestamps."""
+MOST_THREADS_A_NANOSECOND = 50_000
+"""An MI300X starts at most about 4,300: one wave in each cycle on each of its 32 shader engines."""
 _FOLLOWS_TIME = re.compile(r"GRBM_(COUNT|GUI_ACTIVE)|\w*CYCLES\w*|SQ_WAVES\w*|SQ_INSTS\w*", re.IGNORECASE)
 """Counters that cannot grow manifold while a kernel's size and length stay. Cache misses and stalls can."""
 _SHORTEST_TELLING_KERNEL_NS = 2_000
@@ -57,6 +61,25 @@ def _field_in_range(table: Table, context: Context) -> Violations:
 @OF_WORK.add("possible-work", "work-takes-time", Reason.OUT_OF_RANGE, "each kernel and copy to last longer than 0 ns")
 def _work_takes_time(work: Work, context: Context) -> Violations:
     yield in_work(work, work.spans.duration == 0)
+
+
+@OF_WORK.add(
+    "possible-work",
+    "kernel-length-possible",
+    Reason.OUT_OF_RANGE,
+    "each kernel to last long enough to start its threads",
+)
+def _kernel_length_possible(work: Work, context: Context) -> Violations:
+    if work.is_kernel.any() and not work.conventions.trims_overlaps:
+        lengths, threads = work.end - work.spans.start, work.spans.sizes("grid").clip(min=1).prod(axis=1, dtype=float)
+        wrong = (lengths < SHORTEST_KERNEL_NS) | (threads > MOST_THREADS_A_NANOSECOND * lengths)
+        yield in_work(
+            work,
+            wrong,
+            work.is_kernel & (lengths > 0),
+            "kernel",
+            detail=lambda row: f"runs {number(threads[row])} threads in {duration(int(lengths[row]))}",
+        )
 
 
 @OF_WORK.add(
@@ -82,12 +105,17 @@ def _kernel_size_possible(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "possible-work", "copy-size-possible", Reason.OUT_OF_RANGE, "each copy to move some bytes, at under 5,000 GB/s"
+    "possible-work",
+    "copy-size-possible",
+    Reason.OUT_OF_RANGE,
+    "each copy to move some bytes, at under 5,000 GB/s, or 1,000 GB/s to or from the host",
 )
 def _copy_size_possible(work: Work, context: Context) -> Violations:
     if not work.is_kernel.all():
         sizes, lengths = work.spans.bytes, work.end - work.spans.start
-        wrong = (sizes <= 0) | ((sizes > MOST_BYTES_A_NANOSECOND * lengths) & (lengths > 0))
+        if (too_fast := (sizes > MOST_HOST_BYTES_A_NANOSECOND * lengths) & (lengths > 0)).any():
+            too_fast &= np.isin(work.direction, _WITH_THE_HOST) | (sizes > MOST_BYTES_A_NANOSECOND * lengths)
+        wrong = (sizes <= 0) | too_fast
         sized = ~work.is_kernel & ((sizes != UNKNOWN) | ("bytes" in work.conventions.promises))
         yield in_work(
             work,

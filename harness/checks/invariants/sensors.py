@@ -31,7 +31,13 @@ Judge = Callable[[Series], str | None]
 """Says what is wrong with a series, if anything is."""
 
 
-@OF_SOURCE.add("derived", "memory-covers-allocations", Reason.MISMATCH, "memory use to cover the live allocations")
+@OF_SOURCE.add(
+    "derived",
+    "memory-covers-allocations",
+    Reason.MISMATCH,
+    "memory use to cover the live allocations",
+    also={"samples-on-their-gpu": "a load or an allocation to show on its own GPU"},
+)
 def _memory_covers_allocations(source: Source, context: Context) -> Outcomes:
     if not source.recording.metric("gpu.memory") or source.coverage != "exact":
         return

@@ -11,12 +11,17 @@ from harness.checks.invariants.table import OF_SOURCE, Context
 from harness.model.source import Source
 from harness.profiler.details import Mask
 from harness.profiler.launch_counters import is_hardware_counter
-from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, is_total_of_the_process, possible_range, title
+from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, cpu_counter, is_total_of_the_process, possible_range, title
 from harness.profiler.recording import Series
 from harness.result import Finding, Findings, Reason, failed, warned
-from harness.text import number
+from harness.text import counted, number
 
 MOST_RESETS = 2
+MOST_OF_THE_PEAK = 1.5
+_WHOLE_NUMBERS = ("gpu.busy", "gpu.power")
+_NEVER_ZERO = ("gpu.temperature", "gpu.power")
+_UNBOUNDED = 2.0**62
+"""A limit this high is only that of a 64-bit integer."""
 
 
 @OF_SOURCE.add("unique", "sample-once", Reason.DUPLICATE, "each sample to be recorded once")
@@ -69,7 +74,8 @@ def _reading_possible(source: Source, context: Context) -> Findings:
         low, high = context.limits["ranges"].get(series.metric, possible_range(series.metric))
         bad = _outside(series, low, high)
         if bad is not None and (series.gpu, series.metric) not in failures:
-            message = f"{title(series.metric)} {readings.worst_outside(series, bad, Bounds(low, high))}"
+            bounds = Bounds(low, None if high >= _UNBOUNDED > np.nanmax(series.values, initial=0) else high)
+            message = f"{title(series.metric)} {readings.worst_outside(series, bad, bounds)}"
             window = int(series.times[bad][0]), int(series.times[bad][-1])
             failures[series.gpu, series.metric] = failed(
                 Reason.OUT_OF_RANGE, message, metric=series.metric, gpu=series.gpu, link=series.link, window=window
@@ -77,6 +83,41 @@ def _reading_possible(source: Source, context: Context) -> Findings:
         elif failure := _impossible_steps(series):
             failures.setdefault((series.gpu, series.metric), failure)
     yield from failures.values()
+
+
+@OF_SOURCE.add("possible", "reading-in-its-unit", Reason.OUT_OF_RANGE, "a load in percent, and a power in watts")
+def _reading_in_its_unit(source: Source, context: Context) -> Findings:
+    """AMD SMI gives whole percents and watts, so a series of fractions below 1 has been divided."""
+    for series in (one for metric in _WHOLE_NUMBERS for one in source.recording.metric(metric)):
+        if series.readings.max(initial=0) <= 1 and (series.readings % 1).any():
+            found = f"found only fractions of at most {number(series.readings.max())}"
+            text = f"Expected {title(series.metric)} in whole {series.unit}, {found}"
+            yield failed(Reason.OUT_OF_RANGE, text, metric=series.metric, gpu=series.gpu)
+
+
+@OF_SOURCE.add("possible", "memory-within-peak", Reason.OUT_OF_RANGE, "a process's memory use to stay within its peak")
+def _memory_within_peak(source: Source, context: Context) -> Findings:
+    """The kernel updates the two at different moments, and a writer's MB may be 1,000 or 1,024 KB."""
+    series = {counter.name: one for one in source.recording.series if (counter := cpu_counter(one.metric))}
+    if "memory" in series and "peak_memory" in series and len(source.recording.processes) == 1:
+        used, peak = (series[name].readings.max(initial=0) for name in ("memory", "peak_memory"))
+        if used > MOST_OF_THE_PEAK * peak > 0:
+            text = f"Expected {series['memory'].metric} to stay within the peak of {number(peak)}, found {number(used)}"
+            yield failed(Reason.OUT_OF_RANGE, text, metric=series["memory"].metric)
+
+
+@OF_SOURCE.add("supported", "sensor-stays-on", Reason.SENTINEL, "no temperature or power of 0 while a GPU runs kernels")
+def _sensor_stays_on(source: Source, context: Context) -> Findings:
+    """The profiler writes 0 when a query fails. An idle GPU may be asleep, and then gives no readings."""
+    kernels = source.recording.kernels
+    for series in (one for metric in _NEVER_ZERO for one in source.recording.metric(metric)):
+        if series.extremes[0] == 0 < series.extremes[1] and len(own := kernels[kernels.gpu == series.gpu]):
+            zeros = series.times[(series.values == 0) & (series.times > own.start[0]) & (series.times < own.end.max())]
+            if len(zeros):
+                found = f"found 0 in {counted(len(zeros), 'sample')}, the first {kernels.at(zeros[0])}"
+                text = f"Expected a reading of {title(series.metric)} while the GPU runs kernels, {found}"
+                window = int(zeros[0]), int(zeros[-1])
+                yield failed(Reason.SENTINEL, text, metric=series.metric, gpu=series.gpu, window=window)
 
 
 def _outside(series: Series, low: float, high: float) -> Mask | None:

@@ -128,7 +128,7 @@ def _domain_arrived(source: Source, context: Context) -> Outcomes:
         if source.recording.hip_calls.having("name", hip.allocates_on_device).any() and not asked.has_filter(
             domain.name
         ):
-            text = f"Expected each {domain.noun}, as HIP allocates memory and the settings ask for {word}, found none"
+            text = f"Expected {domain.noun} records, since the settings ask for {word} and HIP allocates, found none"
             yield failed(Reason.MISSING, text)
 
 

@@ -10,6 +10,7 @@ from harness.checks.invariants.table import (
     OF_SOURCE,
     Context,
     Violations,
+    in_table,
 )
 from harness.checks.timeline import before_the_process, clocks_apart, far_outside
 from harness.checks.violation import Outcomes, Violation
@@ -23,6 +24,8 @@ from harness.result import Reason, failed
 from harness.text import duration, listed
 
 _OPEN_IN_AN_IDLE_WORKER = re.compile(r"ompt?_(thread|implicit_task|sync_region\w*|\w*barrier_implicit\w*)")
+_PARALLEL_REGION = re.compile(r"ompt?_parallel")
+_DROPPED_EVENTS = re.compile(r"(rocm_)?kfd_event_dropped_events", re.IGNORECASE)
 
 
 def _all_events(source: Source) -> Iterator[Spans]:
@@ -62,6 +65,20 @@ def _idle_workers(spans: Spans, context: Context) -> Mask:
 @OF_SOURCE.add("ordered", "end-after-start", Reason.NEGATIVE_DURATION, "no span to end before it starts")
 def _end_after_start(source: Source, context: Context) -> Violations:
     return (Violation(spans, "span", (spans.duration < 0) & ~spans.unclosed) for spans in _all_events(source))
+
+
+@OF_SOURCE.add("ordered", "parallel-region-takes-time", Reason.OUT_OF_RANGE, "each OpenMP parallel region to take time")
+def _parallel_region_takes_time(source: Source, context: Context) -> Violations:
+    if table := source.tables.get("openmp"):
+        is_parallel = table.spans.having("name", _PARALLEL_REGION.fullmatch) & ~table.spans.unclosed
+        yield in_table(table, table.spans.duration == 0, is_parallel)
+
+
+@OF_SOURCE.add("no-loss", "no-kfd-event-dropped", Reason.DATA_LOSS, "no record that says the driver dropped events")
+def _no_kfd_event_dropped(source: Source, context: Context) -> Violations:
+    spans = source.recording.spans
+    if (notices := spans.having("category", _DROPPED_EVENTS.fullmatch)).any():
+        yield Violation(spans, "span", notices)
 
 
 @OF_SOURCE.add("linked", "event-has-name", Reason.MISSING, "each kernel, copy and API call to have a name")

@@ -34,6 +34,8 @@ class Invariant(NamedTuple):
     expectation: str
     """Continues "Expected ..."."""
     select: Callable[[Any, Context], Iterable[Outcome]]
+    also: Mapping[str, str]
+    """The names and expectations of further invariants that the same function checks."""
 
 
 class Invariants(Generic[Subject]):
@@ -43,9 +45,9 @@ class Invariants(Generic[Subject]):
         self.rows: list[Invariant] = []
 
     def add(
-        self, aspect: str, name: str, reason: Reason, expectation: str
+        self, aspect: str, name: str, reason: Reason, expectation: str, also: Mapping[str, str] | None = None
     ) -> Callable[[Callable[[Subject, Context], Iterable[Outcome]]], None]:
-        return lambda select: self.rows.append(Invariant(aspect, name, reason, expectation, select))
+        return lambda select: self.rows.append(Invariant(aspect, name, reason, expectation, select, also or {}))
 
     def check(self, aspect: str, subject: Subject, context: Context) -> Outcomes:
         for row in (row for row in self.rows if row.aspect == aspect):
@@ -53,7 +55,7 @@ class Invariants(Generic[Subject]):
                 if isinstance(found, Finding):
                     yield replace(found, invariant=found.invariant or row.name)
                 else:
-                    expectation = found.expectation or row.expectation
+                    expectation = found.expectation or row.also.get(found.invariant, row.expectation)
                     yield replace(
                         found, invariant=found.invariant or row.name, reason=row.reason, expectation=expectation
                     )

@@ -87,7 +87,7 @@ class HealthCheck(RecordingCheck, frozen=True, kw_only=True):
             return
         content = f"{counted(len(recording.spans), 'span')} and {counted(recording.sample_count, 'sample')}"
         success = _SUCCESS[self.health].format(content=content) if _has_subject(self, recording) else None
-        is_of_the_file = self.health in ("complete", "sound", "no-loss")
+        is_of_the_file = self.health in ("complete", "sound")
         found = (
             () if is_of_the_file else _violations(self.health, Context(facts.source(recording), facts, asdict(self)))
         )

@@ -84,9 +84,14 @@ class Rocprofv3Csv(Format):
 
     def lookalike(self, path: Path) -> Lookalike | None:
         with path.open("rb") as file:
-            if as_text(file.read(16)).lstrip('"').lower().startswith("guid"):
-                what = "a table that `rocpd convert` made from a database, and not the profiler's own output"
-                return Lookalike(what, of_a_profiler=True, certain=True)
+            head = as_text(file.readline(4096)).lower()
+        if head.lstrip('"').startswith("guid"):
+            what = "a table that `rocpd convert` made from a database, and not the profiler's own output"
+            return Lookalike(what, of_a_profiler=True, certain=True)
+        # A file that was cut off or overwritten has no line of headings, and must fail as a damaged one.
+        is_of_a_run = path.with_name(f"{_prefix(path)}agent_info.csv").exists()
+        if head.endswith("\n") and "timestamp" not in head and not is_of_a_run:
+            return Lookalike("a table without rocprofv3's columns", certain=True)
         return None
 
     def files(self, path: Path) -> list[Path]:

@@ -103,6 +103,14 @@ REASONS = (
         needs_no_copy=False,
     ),
     Reason(
+        "The schema lets a writer leave this column empty, and no check depends on it.",
+        [
+            "database/info_(process/command|agent/absolute_index|kernel_symbol[^/]*/kernel_name)/null",
+            "database/info_code_object[^/]*/agent_id/null",
+        ],
+        needs_no_copy=False,
+    ),
+    Reason(
         "Only the database has the process's environment and the profiler's settings.",
         ["database/info_process/(environment|extdata)"],
     ),
@@ -446,9 +454,8 @@ REASONS = (
         needs_no_copy=False,
     ),
     Reason(
-        "The profiler's files name no host, and a launcher may start the program on any.",
-        ["ledger/top/host"],
-        unless="database/info_node/hostname",
+        "A host's name only labels the run, and people replace it in some files before they share them.",
+        ["ledger/top/host", "database/info_node/hostname"],
         needs_no_copy=False,
     ),
 )

@@ -20,8 +20,7 @@ _UNIQUE = (
     ("info_agent", ("logical_index",)),
     ("info_agent", ("type", "type_index")),
 )
-_NEVER_NULL = {
-    "info_process": ("command",),
+_ALL_OR_NONE = {
     "info_agent": ("absolute_index", "logical_index", "type_index", "name"),
     "info_kernel_symbol": ("kernel_name", "display_name"),
 }
@@ -37,10 +36,10 @@ def contradictions(tables: Tables, loaded: dict[str, Columns]) -> Findings:
         yield from _in_metadata(tables, metadata)
         yield from _foreign_guids(tables, metadata)
         yield from _repeats(tables)
-        yield from _nulls(tables)
+        yield from _nulls_in_descriptions(tables)
         segments = tables.integers("kernel_dispatch", *_SEGMENTS)
-        yield from _some_nulls("kernel_dispatch", segments)
-        yield from _some_nulls("memory_copy", tables.integers("memory_copy", "src_address", "dst_address"))
+        yield from _nulls_in_records("kernel_dispatch", segments)
+        yield from _nulls_in_records("memory_copy", tables.integers("memory_copy", "src_address", "dst_address"))
         yield from _two_names(tables)
         yield from _in_owners(tables)
         yield from _shared_events(loaded)
@@ -81,21 +80,23 @@ def _repeats(tables: Tables) -> Findings:
                 yield failed(Reason.DUPLICATE, f"Expected one row of rocpd_{table} with {which}, found {count:,}")
 
 
-def _nulls(tables: Tables) -> Findings:
-    for table, columns in _NEVER_NULL.items():
+def _nulls_in_descriptions(tables: Tables) -> Findings:
+    for table, columns in _ALL_OR_NONE.items():
         [(total, *counts)] = tables.rows(table, "count(*)", *(f"count({column})" for column in columns))
         for column, count in zip(columns, counts, strict=True):
-            if count < total:
-                found = f"found NULL in {total - count:,} of {total:,}"
-                yield failed(Reason.MISSING, f"Expected a value of {column} in each row of rocpd_{table}, {found}")
+            yield from _partly_null(table, column, total - count, total)
 
 
-def _some_nulls(table: str, columns: Columns) -> Findings:
-    """A writer has these columns for all rows, or for none."""
+def _nulls_in_records(table: str, columns: Columns) -> Findings:
     for column, values in columns.items():
-        if 0 < (nulls := np.count_nonzero(values == NULL)) < len(values):
-            found = f"found NULL in {nulls:,} of {len(values):,}"
-            yield failed(Reason.MISSING, f"Expected a value of {column} in each row of rocpd_{table}, {found}")
+        yield from _partly_null(table, column, int(np.count_nonzero(values == NULL)), len(values))
+
+
+def _partly_null(table: str, column: str, nulls: int, total: int) -> Findings:
+    """The schema allows NULL in these columns. A writer fills them in all rows, or in none."""
+    if 0 < nulls < total:
+        found = f"found NULL in {nulls:,} of {total:,}"
+        yield failed(Reason.MISSING, f"Expected a value of {column} in each row of rocpd_{table}, {found}")
 
 
 def _two_names(tables: Tables) -> Findings:

@@ -50,6 +50,7 @@ _MAY_BE_NULL = {
     "pmc_event": ("event_id",),  # such a value is reported as one with no time
     "track": ("tid",),
     "info_pmc": ("agent_id",),
+    "info_code_object": ("agent_id",),
 }
 """The schema allows NULL in many more, but no writer leaves one there."""
 
