@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from hip_programs import BLOCK, MIB, MS, PID, Program
+from hip_programs import BLOCK, MACHINE, MIB, MS, PID, Program
 from msgspec.structs import replace
 from support import DATA, edit_database, needs_shared, writable_copy
 
@@ -212,3 +212,50 @@ def test_only_a_workers_last_openmp_task_may_stay_open(tmp_path, which, database
     trace.write_bytes(encode(packets))
     path = folder if database else trace
     assert ("span-ends" not in broken(path) | broken(path, "warn")) == is_healthy
+
+
+@pytest.mark.parametrize(("length", "is_possible"), [(2000, True), (50, False)])
+def test_a_kernel_takes_some_time(tmp_path, length, is_possible):
+    program = Program().some_work()
+    kernel = program.done.kernels[-1]
+    program.done.kernels[-1] = replace(kernel, end=kernel.start + length)
+    assert broken(program.write(tmp_path)) == (set() if is_possible else {"kernel-length-possible"})
+
+
+@pytest.mark.parametrize(("gigabytes_a_second", "is_possible"), [(120, True), (2500, False)])
+def test_a_copy_from_the_host_is_no_faster_than_any_link_to_it(tmp_path, gigabytes_a_second, is_possible):
+    program = Program().some_work()
+    [copy] = program.done.copies
+    program.done.copies[0] = replace(copy, end=copy.start + copy.bytes // gigabytes_a_second)
+    assert broken(program.write(tmp_path)) == (set() if is_possible else {"copy-size-possible"})
+
+
+@pytest.mark.parametrize(("source", "is_lost"), [("0x9000", True), ("0xa000", False)])
+def test_a_small_copy_is_recorded_if_the_same_copy_was_before(tmp_path, source, is_lost):
+    program = Program().some_work()
+    arguments = {"dst": "0x7000", "sizeBytes": 4096, "kind": "HostToDevice", "stream": "0x10"}
+    first = program.call("hipMemcpyAsync", src="0x9000", **arguments)
+    program.work(first, source=None, destination=MACHINE.gpus[0], bytes=4096)
+    program.call("hipMemcpyAsync", src=source, **arguments)
+    program.wait()
+    assert ("repeated-copy-recorded" in broken(program.write(tmp_path))) == is_lost
+
+
+@pytest.mark.parametrize(
+    ("category", "name", "length", "invariants"),
+    [
+        ("rocm_ompt_api", "omp_parallel", 1000, set()),
+        ("rocm_ompt_api", "omp_parallel", 0, {"parallel-region-takes-time"}),
+        ("rocm_kfd_page_fault", "PAGE_FAULT_READ_FAULT_UPDATED", 0, set()),
+        ("rocm_kfd_event_dropped_events", "KFD_EVENT_DROPPED_EVENTS", 0, {"no-kfd-event-dropped"}),
+    ],
+)
+def test_what_a_region_says_of_itself(tmp_path, category, name, length, invariants):
+    database = Program().some_work().write(tmp_path) / "rocpd.db"
+    script = f"""
+        INSERT INTO {{string}} (id, string) VALUES (9000, '{category}'), (9001, '{name}');
+        INSERT INTO {{event}} (id, category_id) VALUES (9000, 9000);
+        INSERT INTO {{region}} (nid, pid, tid, start, end, name_id, event_id)
+        SELECT nid, pid, tid, min(start) + 10, min(start) + 10 + {length}, 9001, 9000 FROM {{region}}"""
+    edit_database(database, script)
+    assert broken(database) == invariants

@@ -155,7 +155,11 @@ def test_allocations_that_are_too_large_in_both_files_are_caught_only_by_the_led
 @pytest.mark.parametrize(
     ("sql", "invariants"),
     [
-        ("UPDATE {kernel_dispatch} SET agent_id = 3 - agent_id", {"kernel-gpu-equal", "kernel-agent-equal"}),
+        (
+            "UPDATE {kernel_dispatch} SET agent_id = 3 - agent_id;"
+            "UPDATE {info_code_object} SET agent_id = 3 - agent_id",
+            {"kernel-gpu-equal", "kernel-agent-equal"},
+        ),
         ("UPDATE {memory_allocate} SET agent_id = 3 - agent_id WHERE agent_id > 0", {"allocation-agent-equal"}),
         ("UPDATE {memory_allocate} SET address = address + 64", {"allocation-address-equal"}),
         ("DELETE FROM {memory_allocate} WHERE type = 'FREE'", {"allocation-in-database"}),
@@ -295,3 +299,12 @@ def test_a_program_region_that_ends_within_the_last_region_is_caught(copy_of):
         " WHERE `end` = (SELECT max(`end`) FROM {region})",
     )
     assert "outside the program's region" in said(validate("cpu/fork", database))
+
+
+def test_waits_that_are_cut_short_are_caught(copy_of, check):
+    """Each wait still lies between the ledger's readings of the clock."""
+    folder = copy_of("1.8-hip-python")
+    assert not faults(check(folder))
+    waits = "name_id IN (SELECT id FROM {string} WHERE string LIKE 'hip%Synchronize')"
+    edit_database(next(folder.glob("*.db")), f"UPDATE {{region}} SET end = (start + end) / 2 WHERE {waits}")
+    assert faults(check(folder)) == {("hip-length-equal", "db")}

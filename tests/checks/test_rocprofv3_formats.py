@@ -297,3 +297,29 @@ def test_the_layouts_of_rocm_6_2(tmp_path):
     assert columns == {"agent": 2, "lds": 256, "scratch": 48, "thread": -1}
     assert recording.allocations.count_by("name") == {"SCRATCH_MEMORY_ALLOC": 1}
     assert_healthy(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("result", "has_kernel", "invariants"),
+    [(98, False, set()), (0, False, {"launch-has-kernel"}), (98, True, {"failed-launch-has-no-kernel"})],
+)
+def test_a_launch_has_a_kernel_only_if_it_succeeded(only, result, has_kernel, invariants):
+    folder, ids = only("mixed", "json"), []
+
+    def last_kernel(kernels):
+        kernels.sort(key=lambda kernel: kernel["start_timestamp"])
+        ids.append((kernels[-1] if has_kernel else kernels.pop())["correlation_id"]["internal"])
+
+    def its_launch(calls):
+        [launch] = (call for call in calls if call["correlation_id"]["internal"] in ids)
+        launch["retval"]["uint64_t_retval"] = result
+
+    edit_records(folder, "kernel_dispatch", last_kernel)
+    edit_records(folder, "hip_api", its_launch)
+    assert {one.invariant for one in validate("integrity", folder).checks if one.status != "pass"} == invariants
+
+
+def test_a_users_own_table_is_not_a_trace(only):
+    folder = only("sdma", "csv")
+    (folder / "my_slow_kernel_trace.csv").write_text("kernel,milliseconds\naxpy,3.5\n")
+    assert validate("integrity", folder)

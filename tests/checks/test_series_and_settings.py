@@ -255,3 +255,36 @@ def test_each_series_has_a_range(metric, possible, impossible):
 
 def test_lists_of_devices():
     assert [indices(text) for text in ("0,2-4", "none", "all", "")] == [{0, 2, 3, 4}, set(), None, None]
+
+
+def readings_of(name):
+    return f"pmc_id IN (SELECT id FROM {{info_pmc}} WHERE name = '{name}')"
+
+
+@pytest.mark.parametrize(("name", "divisor"), [("device_power", 1000), ("device_busy_gfx", 100)])
+def test_a_reading_that_was_divided_is_caught(virtual, tmp_path, name, divisor):
+    script = f"UPDATE {{pmc_event}} SET value = (value - 0.1) / {divisor}.0 WHERE value > 0 AND {readings_of(name)}"
+    assert broken(database_alone(virtual / "gpu-connect", tmp_path, script), CHECKS[2]) == {"reading-in-its-unit"}
+
+
+def test_memory_use_stays_within_its_peak(cpu, tmp_path):
+    script = f"UPDATE {{pmc_event}} SET value = value / 4 WHERE {readings_of('process_memory_hwm')}"
+    assert broken(database_alone(cpu / "resources", tmp_path, script)) == {"memory-within-peak"}
+
+
+@pytest.mark.parametrize(("time", "invariants"), [(">", {"sensor-stays-on"}), ("<", set())])
+def test_only_an_idle_gpu_may_have_no_temperature(real_stack, tmp_path, time, invariants):
+    polls = f"SELECT event_id FROM {{sample}} WHERE timestamp {time} (SELECT min(start) FROM {{kernel_dispatch}})"
+    script = f"UPDATE {{pmc_event}} SET value = 0 WHERE {readings_of('device_temp')} AND event_id IN ({polls})"
+    folder = database_alone(real_stack / "1.8-hip-python", tmp_path, script)
+    assert broken(folder, {"id": "supported", "health": "supported"}) - {"reading-supported"} == invariants
+
+
+@pytest.mark.parametrize(
+    ("settings", "invariants"), [({}, {"polls-until-the-end"}), ({"PROCESS_SAMPLING_DURATION": "1"}, set())]
+)
+def test_polls_go_on_until_the_end_unless_the_settings_stop_them(real_stack, tmp_path, settings, invariants):
+    late = "timestamp > (SELECT (3 * min(timestamp) + max(timestamp)) / 4 FROM {sample})"
+    script = f"DELETE FROM {{pmc_event}} WHERE event_id IN (SELECT event_id FROM {{sample}} WHERE {late})"
+    folder = database_alone(real_stack / "1.8-hip-python", tmp_path, script, **settings)
+    assert broken(folder, {"id": "polls", "rate": "polls"}) == invariants

@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import signal
+import re
 import sqlite3
 from contextlib import closing
 
@@ -176,7 +177,7 @@ def test_the_command(database):
     for name in ("gpu-connect-legacy", "gpu-connect-one-gpu-silent"):
         run("validate", "--rules", "gpu-connect", TRACES / name, "--history", database)
     done = run("rocprof-harness", "history", database)
-    assert done.returncode == 0 and "gpu-connect  xgmi-read-grows   node01" in done.stdout
+    assert done.returncode == 0 and re.search(r"gpu-connect +xgmi-read-grows \(grows\) +node01", done.stdout)
 
 
 @pytest.mark.parametrize(("path", "cause"), [("absent.db", "no such file"), ("rocpd.db", "not a history file")])

@@ -106,5 +106,6 @@ def test_names_in_a_real_file_reach_every_command_as_text(tmp_path, edited):
     assert ElementTree.parse(tmp_path / "xml").find(".//testcase[failure]").get("name") == shown
     for text in (done.stdout, run("rocprof-harness", "compare", plain, database).stdout):
         assert printable(text) and shown in text
+    database = edited("update {string} set string = 'hip<script>' where string = 'hipMemcpyAsync'")
     rules.write_text(run("rocprof-harness", "init", database).stdout)
     assert "<script>" in rules.read_text() and run("validate", "--rules", rules, database).returncode == 0
