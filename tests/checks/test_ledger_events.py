@@ -303,7 +303,7 @@ def test_a_program_region_that_ends_within_the_last_region_is_caught(copy_of):
 
 def test_waits_that_are_cut_short_are_caught(copy_of, check):
     """Each wait still lies between the ledger's readings of the clock."""
-    folder = copy_of("1.8-hip-python")
+    folder = copy_of(BENCH)
     assert not faults(check(folder))
     waits = "name_id IN (SELECT id FROM {string} WHERE string LIKE 'hip%Synchronize')"
     edit_database(next(folder.glob("*.db")), f"UPDATE {{region}} SET end = (start + end) / 2 WHERE {waits}")

@@ -82,7 +82,7 @@ def write_database(folder, launches, arch):
             "tid": add("info_thread", tid=PID, **owner),
             "queue_id": add("info_queue", **owner),
             "stream_id": add("info_stream", **owner),
-            **{f"{size}_size_{axis}": 1 for size in ("grid", "workgroup") for axis in "xyz"},
+            **{f"{size}_size_{axis}": 1 for size in ("grid", "workgroup") for axis in "yz"},
         }
         for number, (kernel, values) in enumerate(launches):
             add(
@@ -91,6 +91,8 @@ def write_database(folder, launches, arch):
                 event_id=event("rocm_kernel_dispatch"),
                 agent_id=agent,
                 dispatch_id=number + 1,
+                workgroup_size_x=64,
+                grid_size_x=64 * max(values.get("SQ_WAVES", 1), 1),
                 start=start_of(number),
                 end=start_of(number + 1),
                 **dispatch,

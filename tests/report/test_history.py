@@ -1,7 +1,7 @@
 import multiprocessing
 import os
-import signal
 import re
+import signal
 import sqlite3
 from contextlib import closing
 
