@@ -24,7 +24,9 @@ def read_stored(path: Path, version: int) -> Any:
     document = json.loads(path.read_bytes())
     written = document.get("format") if isinstance(document, dict) else None
     if not isinstance(written, int):
-        raise ValueError('it has no "format" number')
+        raise ValueError(
+            'it has no "format" number' if written is None else f'its "format" is {written!r:.20}, and no whole number'
+        )
     if written > version:
         raise UsageError(f"{path}: format {written} is newer than this release reads; upgrade rocprof-harness")
     return document

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
+_OBJECTS_BETWEEN_SWEEPS = 10_000
 
 
 def load(module: str, name: str) -> Any:
@@ -17,6 +18,7 @@ def load(module: str, name: str) -> Any:
         return getattr(import_module(f"harness.{module}"), name)
     finally:
         gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
         gc.enable()
         if unset:  # a launched program must not inherit it
             del os.environ[_BLAS_THREADS]

@@ -19,7 +19,7 @@ from harness.profiler.descriptions import Descriptions
 from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.names import SpanKind, category_kind, is_copy_name, is_scratch_name
 from harness.profiler.reports import Report
-from harness.profiler.sentinels import sentinels
+from harness.profiler.sentinels import may_have_sentinels, sentinels
 from harness.profiler.spans import Spans
 from harness.profiler.sql import Sql
 from harness.result import Finding
@@ -66,8 +66,9 @@ class Series(Struct, frozen=True, eq=False, dict=True):
     @stored_column
     def readings(self) -> NDArray[np.float64]:
         """The values without those, and without NaN and infinities."""
-        if np.count_nonzero(self.unsupported) or np.count_nonzero(np.isfinite(self.values)) < len(self.values):
-            return self.values[~self.unsupported & np.isfinite(self.values)]
+        if may_have_sentinels(self.metric, *self.extremes) or np.count_nonzero(np.isnan(self.values)):
+            is_reading = ~self.unsupported & np.isfinite(self.values)
+            return self.values if is_reading.all() else self.values[is_reading]
         return self.values
 
     @cached_property

@@ -1,5 +1,6 @@
 """Tells "not supported" from a reading. Drivers say it with all ones, in the width of the field."""
 
+from bisect import bisect_left, bisect_right
 from itertools import product
 
 import numpy as np
@@ -10,6 +11,14 @@ from harness.profiler.metrics import BY_NAME, XGMI_TOTALS
 # A profiler may convert the unit before it looks at the value.
 _SCALES = (1, 1e-3, 1e-6, 1 / 1024, 1 / 1024**2, 1e3, 1024)
 _ALL_ONES = [(bits, (2.0**bits - 1) * scale) for bits, scale in product((16, 32, 64), _SCALES)]
+_SORTED = sorted(all_ones for _, all_ones in _ALL_ONES)
+
+
+def may_have_sentinels(metric: str, low: float, high: float) -> bool:
+    """A quick test on the extremes of the values, which most series pass."""
+    if low < 0 or high >= 2.0**63:
+        return True
+    return metric in BY_NAME and bisect_left(_SORTED, low * 0.99) < bisect_right(_SORTED, high * 1.01)
 
 
 def sentinels(metric: str, values: NDArray[np.float64], low: float, high: float) -> NDArray[np.bool_]:

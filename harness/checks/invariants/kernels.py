@@ -146,6 +146,8 @@ def _kernel_has_launch_lds(work: Work, context: Context) -> Violations:
 @OF_WORK.add("possible-work", "symbol-fixes-resources", Reason.MISMATCH, "the kernels of one symbol to be alike")
 def _symbol_fixes_resources(work: Work, context: Context) -> Violations:
     """A new limit on the stack changes the scratch size."""
+    if not work.is_kernel.any():
+        return
     fields: tuple[Column, ...] = ("vgprs", "accum_vgprs", "sgprs", "scratch")
     for name in fields[:-1] if work.traced_calls.named("hipDeviceSetLimit".__eq__).any() else fields:
         values = work.spans.column(name)

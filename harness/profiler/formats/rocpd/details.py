@@ -70,6 +70,7 @@ class DatabaseDetails(Details):
             table: range(end - len(own), end) for table, own, end in zip(RECORD_TABLES, events, ends, strict=True)
         }
         self._loaded = {(table, column): _kept(loaded[table][column]) for table, column in _READ_ANYWAY}
+        self._by_id: dict[tuple[str, str], Ints] = {}
 
     def column(self, name: Column, ids: Codes) -> Ints:
         if name in _OWN_COLUMNS:
@@ -166,9 +167,11 @@ class DatabaseDetails(Details):
 
     def _through(self, table: str, column: str, references: Ints) -> Ints:
         """A column of one of the small tables that spans refer to."""
-        with self._reading():
-            rows = self._tables.rows(table, "id", f"CAST(ifnull({column}, {UNKNOWN}) AS INTEGER)", where=_HAS_AN_ID)
-        ids, values = np.array(rows, np.int64).reshape(-1, 2).T
+        if (table, column) not in self._by_id:
+            with self._reading():
+                rows = self._tables.rows(table, "id", f"CAST(ifnull({column}, {UNKNOWN}) AS INTEGER)", where=_HAS_AN_ID)
+            self._by_id[table, column] = np.array(rows, np.int64).reshape(-1, 2).T
+        ids, values = self._by_id[table, column]
         return look_up(ids, values, references)
 
     def _whole(self, table: str, column: str) -> Narrow:
