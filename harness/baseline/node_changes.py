@@ -97,6 +97,8 @@ def _kinds_of_data(runs: Sequence[CheckedRun]) -> set[str]:
 
 def _losses(old: Host, new: Host) -> Iterator[str]:
     """A node that lost its GPUs or a metric may fail nothing, and only skip."""
+    if new.verdict == "skip" != old.verdict:
+        yield new.cause
     before, after = old.statuses, new.statuses
     ran = {rules for (rules, _), status in before.items() if status is not Status.SKIP}
     runs = {rules for (rules, _), status in after.items() if status is not Status.SKIP}

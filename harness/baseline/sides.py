@@ -38,6 +38,10 @@ def _single_run(path: str) -> Run | None:
     return None if others and first.path != Path(located(path)) else first
 
 
+def is_a_result_of_validate(path: str) -> bool:
+    return kind_of_our_report(Path(path)) == "json" and b'\n "differences": [' not in Path(path).read_bytes()
+
+
 def _is_a_result(path: str) -> bool:
     file = Path(path)
     if not file.is_file():

@@ -9,7 +9,7 @@ import click
 
 from harness import pipeline, ruleset
 from harness.baseline.filters import Filter
-from harness.baseline.sides import compare_paths
+from harness.baseline.sides import compare_paths, is_a_result_of_validate
 from harness.cli.common import Command, complain, describe, exit_code_of
 from harness.cli.slowdown import refuse_impossible_slowdown
 from harness.errors import HarnessError, UsageError
@@ -20,7 +20,13 @@ from harness.result import Result
 _PATH = click.Path(path_type=Path, readable=False)
 
 
-@click.command("compare", cls=Command)
+class _ReadsResults(Command):
+    def possible_inputs(self, arguments: Sequence[str]) -> list[Path]:
+        """In the slip `compare --json old.json new.json`, the word after the flag is an input."""
+        return [Path(word) for word in arguments if is_a_result_of_validate(word)]
+
+
+@click.command("compare", cls=_ReadsResults)
 @click.option(
     "--rules",
     metavar="SET",

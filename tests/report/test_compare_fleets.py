@@ -46,7 +46,8 @@ def fleets(tmp_path):
     [
         ([node("n1")], [node("n1")], 0, "PASS: of 2 nodes, none is worse"),
         ([node("n1")], [node("n1", "fail")], 1, "Worse n1 pass to fail"),
-        ([node("n1")], [node("n1", "skip")], 1, "Worse n1 pass to skip set now skips: seen"),
+        ([node("n1")], [node("n1", "skip")], 1, "Worse n1 pass to skip"),
+        ([node("n1"), node("n1", rules="b")], [node("n1"), node("n1", "skip", rules="b")], 1, "b now skips: seen"),
         ([node("n1")], [node("n1", copies="absent")], 1, "Worse n1 pass to pass set no longer records copies"),
         ([node("n1", "fail")], [node("n1", "fail", gpu=1)], 1, "Worse n1 fail to fail now also fails grows: GPU 1"),
         ([node("n1", "fail")], [node("n1", "skip")], 1, "Worse n1 fail to skip"),
@@ -131,6 +132,14 @@ def test_a_file_that_is_no_result(tmp_path, fleets, text):
     new.write_text(text)
     code, output = compare(old, new)
     assert code == 2 and f"{new}: not a result of validate --json" in output
+
+
+def test_a_wrong_call_withdraws_a_comparison_and_never_a_result(tmp_path, fleets):
+    old, new = fleets([], [])
+    before = old.read_text()
+    assert compare("--json", old, new)[0] == 2 and old.read_text() == before
+    assert compare("--json", report := tmp_path / "out.json", old, new)[0] == 0
+    assert compare("--json", report, old)[0] == 2 and json.loads(report.read_text())["verdict"] == "error"
 
 
 @pytest.mark.slow
