@@ -117,7 +117,9 @@ def _telling(found: Sequence[Cause], verdict: Verdict) -> list[Cause]:
 
 def worst_first(table: Sequence[Row]) -> list[Row]:
     order = ("fail", "error", "skip", "warn", "pass")
-    return sorted(table, key=lambda row: (order.index(row.mark), not row.is_notable))
+    return sorted(
+        table, key=lambda row: (order.index(row.mark), _NEAREST_THE_MACHINE.index(row.layer), not row.is_notable)
+    )
 
 
 def to_drain(table: Sequence[Row]) -> str:
