@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct, field, to_builtins
 from msgspec.structs import replace
 
+from harness.grouping import grouped
 from harness.stored import from_json
 
 FORMAT = 1
@@ -251,6 +252,16 @@ class RunInfo(Struct, frozen=True):
     """The kernels that took the most time, longest first."""
     versions: dict[str, str] = field(default_factory=dict)
     """The versions of the `kernel`, `driver` and `firmware`, and the `profiler_commit`, where they are known."""
+
+    @property
+    def data_groups(self) -> list[list[DataSummary]]:
+        """The rows of a report's table. Metrics with the same answer share one, and absent kinds share the last."""
+
+        def row(one: DataSummary) -> object:
+            has_own_row = one.kind in EVENT_KINDS and one.status is not DataStatus.ABSENT
+            return one.kind if has_own_row else (one.status, one.compared_with, one.note)
+
+        return sorted(grouped(self.data, row).values(), key=lambda alike: alike[0].status is DataStatus.ABSENT)
 
 
 class Result(Struct, frozen=True):

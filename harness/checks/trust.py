@@ -51,7 +51,8 @@ def evidence_of(facts: Facts, found: Iterable[tuple[Check, Finding]] = ()) -> Ev
     by_file = {file: records_in(file) for file in facts.recordings}
     for file in sorted(by_file, key=lambda file: file is facts.reference):
         dict.update(evidence.records, by_file[file])
-    confirmed, doubted = set(), set()
+    confirmed: set[str] = set()
+    doubted: set[str] = set()
     for check, finding in found:
         for kind, sources in _comparisons(check, finding, by_file, facts):
             evidence.sources[kind] |= sources

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import click
 
-from harness.grouping import grouped
 from harness.report.table import aligned
-from harness.result import EVENT_KINDS, DataStatus, DataSummary, Result, RunInfo
+from harness.result import EVENT_KINDS, Result, RunInfo
 from harness.text import listed
 
 HEADS = ["Data", "Records", "Status", "Compared with"]
@@ -20,13 +19,7 @@ def shows_data(result: Result) -> bool:
 
 
 def data_rows(run: RunInfo) -> list[list[str]]:
-    """The cells under `HEADS`. Metrics with the same answer share a row, and so do the kinds that are absent."""
-
-    def alike(one: DataSummary) -> object:
-        has_own_row = one.kind in EVENT_KINDS and one.status is not DataStatus.ABSENT
-        return one.kind if has_own_row else (one.status, one.compared_with, one.note)
-
-    groups = sorted(grouped(run.data, alike).values(), key=lambda own: own[0].status is DataStatus.ABSENT)
+    """The cells under `HEADS`."""
     return [
         [
             _names([one.kind for one in own]),
@@ -34,7 +27,7 @@ def data_rows(run: RunInfo) -> list[list[str]]:
             str(own[0].status),
             "; ".join(filter(None, (", ".join(own[0].compared_with), own[0].note))),
         ]
-        for own in groups
+        for own in run.data_groups
     ]
 
 

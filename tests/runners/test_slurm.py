@@ -167,3 +167,9 @@ def test_two_ranks_under_open_mpi(home, more, expected):
     code, result = two_ranks(mpi, home, os.environ, *more)
     assert code == expected, failures(result)
     assert {reason for _, _, reason in failures(result)} >= ({"missing"} if expected else set())
+
+
+def test_check_reaches_the_jobs(cluster, home):
+    arguments = (*SIMULATED, "--rules", "sdma", "--nodes", "n1", "--check", "xgmi-read-grows")
+    code, result = validate_json(*arguments, env=cluster.env, cwd=home)
+    assert (code, {(one["rules"], one["id"]) for one in result["checks"]}) == (0, {("gpu-connect", "xgmi-read-grows")})
