@@ -32,6 +32,10 @@ class WithdrawsReports(click.Command):
         """The command whose flags the line was written for."""
         return self
 
+    def possible_inputs(self, arguments: Sequence[str]) -> list[Path]:
+        """Returns the reports on the command line that this command reads, and so must never withdraw."""
+        return []
+
     def withdraw_reports(self, message: str, exit_code: int, written: Collection[Path] = ()) -> None:
         command = self.meant_command()
         if flags := _report_flags(command) if command else REPORT_FLAGS:
@@ -40,6 +44,8 @@ class WithdrawsReports(click.Command):
 
             others = {flag for option in command.params for flag in option.opts} - set(flags) if command else None
             error = Result(errors=(redacted(message),), error_code=exit_code)
+            if isinstance(command, WithdrawsReports):
+                written = [*written, *command.possible_inputs(self._arguments)]
             withdraw_named_reports(self._arguments, flags, others, error, written)
 
 
