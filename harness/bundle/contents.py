@@ -14,7 +14,9 @@ from harness.run.archive import RUN_FOLDER
 from harness.run.events import rows_file
 from harness.run.run import Run, files_beside
 
-_KNOWN_TEXT = re.compile(r"(run|result|job)\.json|(ledger-|metadata|functions).*\.json|.*\.(log|out|err|cfg|csv)", re.I)
+_KNOWN_TEXT = re.compile(
+    r"(run|result|job)\.json|(ledger-|metadata|functions).*\.json|.*\.(log|out|err|cfg|csv|coz)", re.I
+)
 _LEDGER_ROWS = re.compile(r"ledger-.*\.bin", re.I)
 _JOURNAL = re.compile(r".*-(wal|shm|journal)")
 _ALWAYS_READ = re.compile(r"console\.log|(run|ledger-.*|metadata(-.*)?)\.json", re.I)
@@ -88,7 +90,10 @@ def _files(files: list[Path], run: Path, top: Path, asked_for: Collection[Path],
         if file in kinds:
             yield Entry(_place(file, top), file, kinds[file], run)
         elif not (is_hidden or _JOURNAL.fullmatch(file.name) or why_not_to_read(file, top)):
-            yield Entry(_place(file, top), file, _kind(file, file in text_profiles or file in asked_for), run)
+            has_a_formats_name = any(re.fullmatch(one.file_names, file.name, re.I) for one in formats().values())
+            kind = _kind(file, has_a_formats_name or file in text_profiles or file in asked_for)
+            if not (has_a_formats_name and kind is Kind.UNKNOWN):  # a placeholder would pass for a damaged file
+                yield Entry(_place(file, top), file, kind, run)
 
 
 def _kind(file: Path, is_wanted: bool) -> Kind:

@@ -114,7 +114,7 @@ def _survey(stage: Stage, privacy: Privacy, runs: Sequence[Run], original: Resul
             stage.learn(in_free_text("\n".join(recording.spans.strings), f"a name in {recording.path.name}"))
     # rocprof-sys does not store its program's environment, which was most likely that of this shell.
     stage.learn(Private(value, f"the variable {name}", True) for name, value in Secrets({}).variables.items())
-    inherited = (item for item in os.environ.items() if not privacy.allows_variable(*item))
+    inherited = (item for item in os.environ.items() if not (privacy.allows_variable(*item) or item[1].isdecimal()))
     stage.learn(Private(value, f"the variable {name}") for name, value in inherited)
 
 
@@ -193,8 +193,7 @@ def _differences(expected: Counter[str], found: Counter[str], original: Result, 
 def _notes(stage: Stage, entries: Sequence[Entry], spared: Sequence[Private]) -> Iterator[str]:
     if unknown := [entry.name.name for entry in entries if entry.kind is Kind.UNKNOWN]:
         yield f"Only the names are kept of {counted(len(unknown), 'file')} that no check reads: {listed(unknown)}"
-    if stage.blanked:
-        names = listed(sorted(stage.blanked))
+    if names := listed(sorted(one.name for one in entries if one.name in stage.blanked and one.source.stat().st_size)):
         yield f"Only the header and the size are kept of {names}: the damage rules out a search for secrets"
     for one in spared:
         yield f"The value of {one.origin} stays where the run uses it, because the findings depend on it"

@@ -145,11 +145,25 @@ def _included_as(rule_set: RuleSet | None, pattern: str) -> list[Included]:
     return [one for one in rule_set.includes if _is_of(replace(rule_set, name=one.name).title, pattern)]
 
 
+def describes_a_machine(site: Site) -> bool:
+    return bool(_cards_due(site) or site.profiler or site.rocm or site.capabilities)
+
+
+def check_machine(site: Site, record: RunRecord, skips: Sequence[Finding]) -> list[Finding]:
+    """Compares a machine with the profile, with no launch. `skips` are those that a launch there would end in."""
+    unmet = [finding for finding in _machine_findings(site, record) if finding.status is Status.FAIL]
+    for skip in skips:
+        if expected := _contradicted(site, record, skip):
+            unmet = [finding for finding in unmet if (finding.id, finding.reason) != (skip.id, Reason.MISSING)]
+            unmet.insert(0, _unmet(site, skip.id, skip.reason or Reason.MISSING, expected, skip.text))
+    findings = unmet or _machine_findings(site, record)
+    return [replace(with_excuses(site, finding, record.host, None), artifact=None) for finding in findings]
+
+
 def _machine_findings(site: Site, record: RunRecord | None) -> list[Finding]:
     if record is None:
         message = f"the output has no {FILE_NAME}, so its machine cannot be held to {site.name}"
-        demands = _cards_due(site) or site.profiler or site.rocm or site.capabilities
-        return [Finding("site", Status.FAIL, message, Reason.MISSING)] if demands else []
+        return [Finding("site", Status.FAIL, message, Reason.MISSING)] if describes_a_machine(site) else []
     failures = [*_hardware_findings(site, record), *_software_findings(site, record)]
     return failures or [Finding("site", Status.PASS, f"{record.host} has what {site.name} expects", None, FILE_NAME)]
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,10 +16,14 @@ from harness.errors import UsageError
 from harness.files import write_whole
 from harness.grouping import grouped
 from harness.launch.diagnosis import Document, ctest_spec, diagnose, diagnose_saved, first_profile
+from harness.launch.site_check import check_site
 from harness.launch.tools import LAUNCHER
 from harness.options import Options
+from harness.profiler.tool import collectors
 from harness.report.destination import refuse_to_overwrite_data
+from harness.report.outputs import as_json
 from harness.report.table import aligned
+from harness.ruleset.site import load_site
 from harness.text import counted, plain, ranges
 
 _PATH = click.Path(path_type=Path)
@@ -27,7 +32,9 @@ _PATH = click.Path(path_type=Path)
 @click.command("doctor", cls=Command)
 @click.option("--rules", multiple=True, metavar="SET", help="Judge this rule set. Default: all that are built in.")
 @click.option("--kfd", type=_PATH, metavar="DIR", help="Read a copy of /sys/class/kfd/kfd/topology instead.")
-@click.option("--launcher", type=_PATH, metavar="PATH", help="The rocprof-sys-run to look at.")
+@click.option("--site", "sites", type=_PATH, metavar="FILE", multiple=True, help="Only compare with this profile.")
+@click.option("--launcher", type=_PATH, metavar="PATH", help="The rocprof-sys-run, or other --collector, to look at.")
+@click.option("--collector", type=click.Choice(collectors()), help="Judge by this profiler.  [default: rocprof-sys]")
 @click.option("--json", "json_to", is_flag=False, flag_value="-", metavar="[FILE]", help="Give the findings as JSON.")
 @click.option("--write-site", type=_PATH, metavar="FILE", help="Write a first site profile, for `validate --site`.")
 @click.option("--write-ctest-spec", type=_PATH, metavar="FILE", help="Write the GPUs as a ctest resource spec.")
@@ -38,6 +45,7 @@ _PATH = click.Path(path_type=Path)
 def command(
     rules: tuple[str, ...],
     kfd: Path | None,
+    sites: tuple[Path, ...],
     json_to: str | None,
     write_site: Path | None,
     write_ctest_spec: Path | None,
@@ -46,12 +54,21 @@ def command(
     """Show this machine's GPUs and tools, and which rule sets can run.
 
     \b
-    Example:
-      rocprof-harness doctor --write-site mi300x.json
+    Examples:
+      rocprof-harness doctor --write-site mi300x.json   on a healthy node
+      rocprof-harness doctor --site mi300x.json         on any node, such as in a Slurm epilog
+
+    Exit with --site: 0 the machine has what the profile expects, 1 it falls short, 2 wrong call, 3 the harness could
+    not work.
     """
     options = Options.of(flags)
+    if sites:
+        if len(sites) > 1 or rules or kfd or write_site or write_ctest_spec:
+            raise UsageError("--site takes one profile, and does not go with --rules, --kfd or a --write flag")
+        sys.exit(_check_site(sites[0], options, json_to))
     if kfd and options != Options():
-        raise UsageError("--kfd describes another machine, so it does not go with --simulate, --emulator or --launcher")
+        others = "--simulate, --emulator, --collector or --launcher"
+        raise UsageError(f"--kfd describes another machine, so it does not go with {others}")
     if write_site and os.path.lexists(write_site):
         raise UsageError(f"{write_site} exists and may list known failures; choose another name, or remove it")
     rule_sets = ruleset.load(rules or ruleset.built_in())
@@ -65,6 +82,18 @@ def command(
     _write(write_site, first_profile(found))
     if write_site and not first_profile(found)["gpus"]:
         click.echo("warning: with no GPU here, that profile demands none; write it on a healthy node", err=True)
+
+
+def _check_site(path: Path, options: Options, json_to: str | None) -> int:
+    """The first line is the worst finding, so that a script can pass it on as the reason for a drain."""
+    result = check_site(load_site(path), options)
+    if json_to == "-":
+        click.echo(as_json(result), nl=False)
+        return result.exit_code
+    for check in sorted(result.checks, key=lambda check: check.benign):
+        click.echo(plain(f"{check.status.upper()} {check.id}: {check.text}" + " (simulated)" * result.simulated))
+    _write(Path(json_to) if json_to else None, result.to_json())
+    return result.exit_code
 
 
 def _write(path: Path | None, document: Document) -> None:

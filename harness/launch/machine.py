@@ -79,11 +79,11 @@ class Machine(Struct, frozen=True):
         return ",".join(str(self.accessible.index(node)) for node in self.visible)
 
 
-def probe(root: Path, env: Mapping[str, str]) -> Machine:
+def probe(root: Path, env: Mapping[str, str], *, ask_amd_smi: bool = True) -> Machine:
     topology = read_topology(root / SYSFS) if os.path.lexists(root / SYSFS) else Topology()
     kfd_refusal = _refusal(root / "dev/kfd")
     accessible = () if kfd_refusal else tuple(node for node in topology.nodes if not _refusal(_render_node(root, node)))
-    reported = _smi_numbers(root, env, accessible)
+    reported = _smi_numbers(root, env, accessible) if ask_amd_smi else None
     numbers = reported or _pci_order(accessible or topology.nodes)
     return Machine(
         root,

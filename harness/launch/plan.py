@@ -17,7 +17,7 @@ from harness.launch.tools import LAUNCHER, file_version, find_tool, named_launch
 from harness.options import Options
 from harness.profiler.names import SIMULATED
 from harness.profiler.preset import BASELINE, Preset
-from harness.profiler.tool import Tool
+from harness.profiler.tool import Tool, tools
 from harness.profiler.versions import ASSUMED_VERSION, missing_capabilities
 from harness.result import Reason
 from harness.run.lacks import before_launch
@@ -56,6 +56,12 @@ class Profiler(Struct, frozen=True):
 
 def find_launcher(root: Path, options: Options, env: Mapping[str, str]) -> Path | None:
     return named_launcher(options.launcher, {} if options.simulate else env) or find_tool(LAUNCHER, root, env)
+
+
+def collector_of(options: Options) -> Tool | None:
+    """The tool that `--collector` puts in the place of rocprof-sys. A simulated machine has no other."""
+    tool = tools()[options.collector]
+    return None if tool.mode or options.simulate else tool
 
 
 def identify(launcher: Path | None, root: Path, env: Mapping[str, str], timeout: float | None = None) -> Profiler:
