@@ -101,7 +101,7 @@ def _between_files(finding: Finding, recordings: Sequence[Recording]) -> str | N
             continue
         names = [formats()[recording.format].noun for recording in (first, second)]
         for candidate in second.series:
-            if _same_values(own, candidate) and (swapped := _swapped(own, candidate)):
+            if (swapped := _swapped(own, candidate)) and _same_values(own, candidate):
                 counterpart = first.metric(candidate.metric, candidate.gpu)
                 if any(one.link == candidate.link and _same_values(one, other) for one in counterpart):
                     return f"{swapped} are swapped between the {names[0]} and the {names[1]}"
@@ -123,7 +123,9 @@ def _ends(series: Series) -> tuple[float, float]:
 
 def _same_values(one: Series, other: Series) -> bool:
     """Compares the polls that both have, since a poll at either end may reach one file only."""
-    if len(one.values) == len(other.values) and np.array_equal(one.values, other.values):
+    if one.extremes[0] > other.extremes[1] or other.extremes[0] > one.extremes[1]:
+        return False
+    if np.array_equal(one.values, other.values):
         return True  # each GPU is polled at times of its own
     _, rows, other_rows = np.intersect1d(one.times, other.times, return_indices=True)
     return bool(len(rows)) and np.array_equal(one.values[rows], other.values[other_rows])

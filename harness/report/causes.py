@@ -28,7 +28,7 @@ class Cause(Struct, frozen=True, eq=False):
     """The worst among its findings."""
     title: str
     is_named: bool
-    """False if the title only repeats the first finding."""
+    """False if the first finding says all that the title does."""
     layer: Layer | None
     problems: list[Problem]
     """The one that is nearest to the cause comes first."""

@@ -31,12 +31,13 @@ _OF_A_USERS_RULE = r"(span|table|query|track)-"
 
 
 def title_of(group: Sequence[Symptom], run: RunInfo) -> tuple[str, bool]:
-    """Returns one line, and whether it says more than the first finding does."""
+    """Returns one line, and whether it should stand above the first finding."""
     lead = group[0]
     nearest = [finding for symptom in group if symptom.effect == lead.effect for finding in symptom.findings]
     nearest = [finding for finding in nearest if finding.status == lead.first.status]
-    if lead.first.status == Status.FAIL and (named := _pattern(group) or _name(lead.effect, nearest, run)):
-        return named, True
+    is_failure = lead.first.status == Status.FAIL
+    if (is_failure or lead.effect == Effect.NO_GPUS) and (named := _pattern(group) or _name(lead.effect, nearest, run)):
+        return named, is_failure
     first = merged(nearest)[0].sentence.removesuffix("; the log ends:")
     others = {one.gpu for one in nearest} - {one.gpu for one in nearest if one.sentence == lead.first.sentence}
     if lead.effect == Effect.DAMAGED_FILE and lead.files:

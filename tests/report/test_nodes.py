@@ -93,7 +93,7 @@ def test_only_a_lone_machine_with_no_gpu_is_told_to_simulate(capsys):
     fleet = Result.join([node("n1", NO_GPU), node("n2", NO_GPU)])
     assert "--simulate" in printed(node("n1", NO_GPU), capsys)
     assert "--simulate" not in printed(fleet, capsys)
-    assert (nodes(fleet)[0].verdict, nodes(fleet)[0].layer) == ("skip", "hardware")
+    assert nodes(fleet)[0] == Node("n1", Verdict.SKIP, "the driver lists no GPU", Layer.HARDWARE)
 
 
 def test_many_healthy_nodes_share_a_line_and_a_shared_failure_is_told_once(capsys):

@@ -136,6 +136,11 @@ def test_a_row_for_each_node(made):
     assert "1 check failed on n2" in text and "n2 ✕ fail unknown seen n1 ✓ pass skipped sdma" in text
 
 
+def test_a_fleet_that_passes_says_which_nodes_were_not_checked(made):
+    text = words(page_of(Result.join([made(a="pass", host="n1"), made(launch="skip", host="n2", message="no GPU")])))
+    assert "No check failed, but nothing was checked on 1 node" in text and "n2 ○ skip no GPU" in text
+
+
 @pytest.mark.slow
 def test_the_report_of_a_fleet_that_workers_checked_has_its_plots(tmp_path):
     for number in range(4):

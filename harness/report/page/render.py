@@ -104,7 +104,8 @@ def _lead(result: Result, fleet: Sequence[nodes.Row]) -> str:
         return "Nothing was checked"
     failed = [check for check in result.checks if check.status == Status.FAIL]
     if not failed:
-        return "No check failed"
+        unchecked = sum(row.verdict == Verdict.SKIP for row in fleet)
+        return "No check failed" + (f", but nothing was checked on {counted(unchecked, 'node')}" if unchecked else "")
     if (bad := sum(row.verdict == Verdict.FAIL for row in fleet)) > 1:
         return f"{bad:,} of {len(fleet):,} nodes failed"
     count = len(summary.by_check(failed))
