@@ -22,14 +22,18 @@ _NOT_A_SECRET_VALUE = (
 )
 
 _VALUE = (
-    r"""(?:\\?"(?P<double>[^"]*?)\\?"|'(?P<single>[^']*)'|(?:(?:Bearer|Basic|Token) +)?(?P<bare>[^\s"'&,;{}]+"""
+    r"""(?:(?P<escapes>\\*)"(?P<double>(?:[^"]|(?<=\\)")*?)(?<!\\)(?P=escapes)"|'(?P<single>[^']*)'"""
+    r"""|(?!\\+")(?:(?:Bearer|Basic|Token) +)?(?P<bare>[^\s"'&,;{}]+"""
     r"(?:\{\w+(?::\?)?\}[^\s\"'&,;{}]*)?))"
 )
 _NAME = r"(?<![\w-])(?<!\$\{)(?P<name>[A-Za-z_-][\w-]{0,63})"
 _NAMED_VALUES = (
     ("=", rf"{_NAME}(?=(?:=| = ){_VALUE})"),  # NAME=value, --name=value
     ("--", rf"(?=--){_NAME}(?= +(?!-){_VALUE})"),  # --name value
-    (":", rf"""{_NAME}(?=\\?["'] *: *{_VALUE})"""),  # JSON
+    (" -", rf"(?=-\w\w){_NAME}(?= +(?!-){_VALUE})"),  # -name value
+    ("://", rf"""(?<=[?&]){_NAME}(?==(?P<bare>[^\s"'&#]+))"""),  # in a URL's query, a value may have commas
+    (":", rf"""{_NAME}(?=\\*["'] *: *(?!\[){_VALUE})"""),  # JSON, also inside a string of JSON
+    (":", rf"""{_NAME}(?=\\*["'] *: *[\[{{](?P<bare>[^\[\]{{}}]+)[\]}}])"""),  # a list or an object of secrets
     (
         ":",
         rf"(?=(?i:[\w-]{{0,32}}(?:auth|authorization|cookie|[-_]key|token|password|secret):)){_NAME}(?=: *{_VALUE})",
@@ -44,8 +48,11 @@ _KNOWN_SHAPES = (
         r"(?<![\w-])((?:hf|gh[pousr]|npm)_[A-Za-z0-9]{20,}|(?:github_pat_|glpat-|sk-|xox[a-z]-|pypi-)[\w-]{20,}"
         r"|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}|eyJ[\w-]+\.[\w-]+\.[\w-]+|(?<=://)\w{20,}(?=@))",
     ),
-    ("PRIVATE_KEY", r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*)"),
+    ("PRIVATE_KEY", r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z))"),
 )
+_PLAIN_FLAG = r"(?s)--[a-z]+([-_.][a-z0-9]+)*(=.*)?"
+_TAKES_ANY_VALUE = r"--?(passw(or)?d|passphrase|secret)"
+"""After a flag such as `--use-token`, a word that looks like a flag is one."""
 _RANDOM_STRING = (
     r"(?=(?:\D*\d){3})(?=.*[A-Za-z])([A-Za-z0-9+]{24,}|[A-Za-z0-9+/]{24,}==?)|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 )
@@ -62,7 +69,8 @@ class Place(NamedTuple):
 def in_argument(previous: str, word: str) -> Iterator[Place]:
     """An argument needs no quotes, so its value runs to its end."""
     is_flag = re.fullmatch(r"--?[A-Za-z][\w.-]+|token|password|secret", previous)
-    if is_flag and not word.startswith("--") and is_secret(previous, word):
+    is_another_flag = re.fullmatch(_PLAIN_FLAG, word) and not re.fullmatch(_TAKES_ANY_VALUE, previous)
+    if is_flag and word != "--" and not is_another_flag and is_secret(previous, word):
         yield Place(0, len(word), previous)
     if previous in ("-u", "--user") and (login := re.fullmatch(r"[^:/]+:(?!\d+$|\$\{)(.+)", word)):
         yield Place(*login.span(1), "PASSWORD")
@@ -74,9 +82,9 @@ def in_argument(previous: str, word: str) -> Iterator[Place]:
 
 
 def in_text(text: str) -> Iterator[Place]:
-    for pattern in (pattern for needed, pattern in _NAMED_VALUES if needed in text):
+    for pattern in (pattern for needed, pattern in _NAMED_VALUES if needed in f" {text}"):
         for found in re.finditer(pattern, text):
-            group = next(group for group in ("double", "single", "bare") if found[group] is not None)
+            group = next(group for group in ("double", "single", "bare") if found.groupdict().get(group) is not None)
             if is_secret(found["name"], found[group]):
                 yield Place(*found.span(group), found["name"])
     yield from by_shape(text)
