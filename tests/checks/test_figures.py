@@ -230,7 +230,9 @@ def test_the_page_names_the_node_and_the_link(tmp_path):
     run("validate", "--rules", TRACES.parent / "rules/figures.json", runs, "--html", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "<h1>1 check failed on the link between GPU 1 and GPU 2 of gpu03</h1>" in page
-    assert page.index('"node fail"><b>gpu03') < page.index('"node warn"><b>gpu04') < page.index('"node pass"><b>gpu01')
+    rows = (("gpu03", "fail"), ("gpu04", "warn"), ("gpu01", "pass"))
+    places = [page.index(f'{host}</a></th><td><b class="badge {mark}">') for host, mark in rows]
+    assert places == sorted(places)
     assert 'class="h0 slow fail">✕ 12</td>' in page
 
 
