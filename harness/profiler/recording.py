@@ -158,6 +158,8 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
     """The name of each lane of a trace."""
     omits: frozenset[str] = frozenset()
     """Metrics and span categories that this writer never stores in this format."""
+    requested: frozenset[str] = frozenset()
+    """The domains that the profiler was to trace in full, if the file records its settings."""
     descriptions: Descriptions = field(default_factory=dict)
     counts: Counts | None = None
     """Hardware counters, from a format that has them by launch and with no times."""

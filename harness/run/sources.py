@@ -24,7 +24,7 @@ def sources_of(recordings: Sequence[Recording], run: Run, *, may_merge_threads: 
             formats()[recording.format].noun,
             recording,
             coverage(recording, run.settings),
-            named_by(domains if recording.tool == "rocprof-sys" else ""),
+            named_by(domains) if recording.tool == "rocprof-sys" else recording.requested,
             origin,
             _gpu_count(recording, run),
             may_merge_threads and _has_one_track(recording, recordings),

@@ -6,6 +6,8 @@ import pytest
 from support import assert_healthy, edit_database, failed_ids, findings, writable_copy
 from trace_edits import add_slice, edited_trace
 
+from harness import validate
+
 TRACE, DATABASE = "small_results.pftrace", "small_results.db"
 FIRST_KERNEL = 5758820159619, 5759606204091
 SECOND_KERNEL = 5759606437629, 5760412197827
@@ -40,6 +42,10 @@ def domain_of(one):
     return {"hsa_api": "hsa", "kernel_dispatch": "kernel", "memory_copy": "copy"}[one.category]
 
 
+def without_option(name):
+    return f"UPDATE {{info_process}} SET environment = json_remove(environment, '$.ROCPROF_{name}');"
+
+
 def trace_only(folder, domains):
     """Only traced calls draw a correlation id. A kernel or copy has that of the innermost one, or else its own."""
     with edited_trace(folder / TRACE) as (_, slices):
@@ -65,6 +71,7 @@ def trace_only(folder, domains):
     renumbered = (f"{column} = CASE {column} {cases} ELSE 0 END" for column in ("stack_id", "parent_stack_id"))
     script = f"UPDATE {{event}} SET {', '.join(renumbered)};"
     for domain in DOMAINS.keys() - domains:
+        script += without_option(f"{DOMAINS[domain].removesuffix('_DISPATCH')}_TRACE")
         categories = f"SELECT id FROM {{string}} WHERE string LIKE '{DOMAINS[domain]}'"
         events = f"SELECT id FROM {{event}} WHERE category_id IN ({categories})"
         for table in ("region", "kernel_dispatch", "memory_copy", "arg"):
@@ -80,6 +87,32 @@ def trace_only(folder, domains):
 def test_any_mix_of_tracing_options_passes(axpy, domains):
     trace_only(axpy, domains)
     assert_healthy(axpy)
+
+
+@pytest.mark.parametrize(("option", "failing"), [("", {"launches-have-kernels"}), ("SELECTED_REGIONS", set())])
+def test_the_kernels_that_the_stored_options_ask_for_must_be_there(axpy, option, failing):
+    trace_only(axpy, {"runtime", "copy"})
+    options = f"'$.ROCPROF_KERNEL_TRACE', '1', '$.ROCPROF_{option}', '1'"
+    edit_database(axpy / DATABASE, f"UPDATE {{info_process}} SET environment = json_set(environment, {options})")
+    assert failed_ids(axpy) == failing
+
+
+@pytest.mark.parametrize(
+    ("script", "invariant"),
+    [
+        (
+            "INSERT INTO {info_thread} (id, nid, ppid, pid, tid) "
+            "SELECT 7, nid, ppid, pid, 7 FROM {info_thread} LIMIT 1;"
+            "UPDATE {memory_allocate} SET tid = 7",
+            "allocation-on-calling-thread",
+        ),
+        ("UPDATE {memory_allocate} SET address = address + 4096 WHERE type = 'FREE'", "free-has-call-address"),
+        ("DELETE FROM {memory_allocate}", "allocation-fits-call"),
+    ],
+)
+def test_an_allocation_follows_from_its_call(axpy, script, invariant):
+    edit_database(axpy / DATABASE, script)
+    assert {one.invariant for one in validate("integrity", axpy).checks if one.status == "fail"} == {invariant}
 
 
 def store(folder, number, category, name, start, end, extdata="{}"):

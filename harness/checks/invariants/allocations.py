@@ -47,7 +47,9 @@ def _allocation_size_possible(table: Table, context: Context) -> Violations:
 def _allocation_fits_call(work: Work, context: Context) -> Violations:
     """The runtime may round the size up, and may allocate for itself in the same call."""
     spans = _of_process(work, context)
-    if not len(spans := spans[_named(spans, _ALLOCATE)]) or ((sizes := spans.bytes) == UNKNOWN).all():
+    spans = spans[_named(spans, _ALLOCATE)]
+    sizes, are_all_lost = spans.bytes, not len(spans) and "allocation" in work.recording.requested
+    if (sizes == UNKNOWN).all() and not are_all_lost:
         return
     calls = work.calls
     on_device = calls.named(hip.allocates_on_device) & (calls.number("flags") != hip.SIGNAL_MEMORY)
@@ -56,7 +58,7 @@ def _allocation_fits_call(work: Work, context: Context) -> Violations:
     excess, alignment = sizes - asked[call], np.minimum(sizes & -sizes, LARGEST_ALIGNMENT)
     fits = (call != NONE) & (asked[call] > 0) & (excess >= 0) & ((excess <= PAGE) | (excess < alignment))
     # With no allocation at all, a call may have failed. HIP refuses what is larger than the GPU's memory.
-    plausible = on_device & (asked <= max(int(sizes.max()), 2**30)) & ~calls.captured
+    plausible = on_device & (asked <= max(int(sizes.max(initial=0)), 2**30)) & ~calls.captured
     due = (asked > 0) & (plausible | np.isin(calls.rows, call)) & ~calls.failed(asked != UNKNOWN)
 
     def detail(row: int) -> str:
@@ -74,6 +76,37 @@ def _allocation_within_call(work: Work, context: Context) -> Violations:
         beyond = np.maximum(calls.start - spans.start, spans.end - calls.end)
         wrong = judged & ~calls.unclosed & (beyond > context.limits["max_clock_skew_ns"])
         yield Violation(spans, "allocation", wrong, judged, lambda row: f"lies {duration(beyond[row])} outside it")
+
+
+@OF_WORK.add(
+    "calls", "allocation-on-calling-thread", Reason.MISMATCH, "each allocation and free to have its call's thread"
+)
+def _allocation_on_calling_thread(work: Work, context: Context) -> Violations:
+    if len(spans := _of_process(work, context)) and not work.calls.threads_merged:
+        call = _call_of(work, spans)
+        found, expected = spans.thread, work.hip_calls[call].thread
+        judged = (call != NONE) & (found != UNKNOWN) & (expected != UNKNOWN)
+        wrong = judged & (found != expected)
+        yield Violation(spans, "allocation", wrong, judged, lambda row: f"has {found[row]} instead of {expected[row]}")
+
+
+@OF_WORK.add(
+    "calls", "free-has-call-address", Reason.MISMATCH, "a call that frees memory to free the address it was given"
+)
+def _free_has_call_address(work: Work, context: Context) -> Violations:
+    """The runtime may keep the memory for later, or release some of its own in the same call."""
+    spans = _of_process(work, context)
+    if not (frees := _named(spans, _FREE)).any():
+        return
+    call, addresses, asked = _call_of(work, spans), spans.column("address"), work.calls.number("ptr")
+    freeing = np.isin(work.calls.rows, call[frees & (addresses > 0)]) & work.calls.named("hipFree".__eq__)
+    freed = np.isin(work.calls.rows, call[frees & (addresses == asked[call])])
+    yield in_calls(
+        work,
+        ~freed,
+        freeing & np.isin(asked, addresses[addresses > 0]),
+        detail=lambda row: f"was given {asked[row]:#x}",
+    )
 
 
 def _call_of(work: Work, allocations: Spans) -> Ints:

@@ -18,7 +18,7 @@ from harness.model.domains import domain_of
 from harness.model.source import Source
 from harness.profiler.columns import neighbours, numbered, repeats, tied
 from harness.profiler.details import UNKNOWN, Mask
-from harness.profiler.names import category_kind
+from harness.profiler.names import category_kind, is_sampled
 from harness.profiler.spans import Spans
 from harness.result import Reason, failed
 from harness.text import duration, listed
@@ -89,13 +89,13 @@ def _event_has_name(source: Source, context: Context) -> Violations:
 
 
 @OF_SOURCE.add(
-    "unique", "event-once", Reason.DUPLICATE, "each kernel, copy, allocation and API call to be recorded once"
+    "unique", "event-once", Reason.DUPLICATE, "each kernel, copy, allocation, call and region to be recorded once"
 )
 def _event_once(source: Source, context: Context) -> Violations:
     """Sampled call stacks rightly repeat a frame with the same times."""
     for spans in _all_events(source):
         rows, repeated = tied(spans.start), np.zeros(len(spans), bool)
-        rows = rows[_is_call_or_work(spans[rows]) & (spans[rows].duration > 0)]
+        rows = rows[~spans[rows].having("category", is_sampled) & (spans[rows].duration > 0)]
         twins = spans[rows]
         repeated[rows] = repeats(numbered(twins.start, twins.duration, twins.name, twins.lane))
         yield Violation(spans, "span", repeated)

@@ -73,7 +73,7 @@ REASONS = (
         "Only the database describes the machine, the GPU or the counter in this way.",
         [
             "database/info_node/(hash|machine_id|domain_name|system_name|release|version|hardware_name)",
-            "database/info_agent/(uuid|model_name|vendor_name|product_name|extdata)",
+            "database/info_agent/(uuid|name/(one|all)|model_name|vendor_name|product_name|extdata)",
             "database/info_pmc/(symbol|description|long_description|component|block|expression|extdata)",
             "database/info_pmc/(event_code|instance_id|value_type|is_constant|is_derived)",
             "database/info_pmc/target_arch",
@@ -171,6 +171,14 @@ REASONS = (
         needs_no_copy=False,
     ),
     Reason(
+        "The track still rises by each allocation. Its readings at frees are not compared, since a free has no size.",
+        [
+            "trace/counter:ALLOCATE_BYTES[^/]+/((timestamp|value)/one|rows/(drop|double))",
+            "both/memory_allocate:FREE/size",
+        ],
+        needs_no_copy=False,
+    ),
+    Reason(
         "The number in this name depends on `--agent-index`, so the series is matched with its agent by its readings.",
         ["trace/track:counter/name/(one|all|swap)"],
         when=lambda fault: all(" BYTES " in row.values["name"] for row in fault.edit.changes),
@@ -194,7 +202,7 @@ REASONS = (
     ),
     Reason(
         "The annotation only repeats a time, a thread or an id that the slice, its track or its flow still gives.",
-        [r"trace/slice:[^/]+/args\.(begin_ns|end_ns|tid|corr_id|stack_id)/null"],
+        [r"trace/slice:[^/]+/args\.(begin_ns|end_ns|delta_ns|tid|corr_id|stack_id)/null"],
         needs_no_copy=False,
     ),
     Reason(
@@ -281,8 +289,8 @@ REASONS = (
         needs_no_copy=False,
     ),
     Reason(
-        "An unknown spelling on all calls is taken for a later version's. The copies' own directions are compared.",
-        [r"both/arg:[^/]+/value\.kind/all"],
+        "An unknown spelling on all rows is taken for a later version's. The copies' own ends are compared.",
+        [r"both/arg:[^/]+/value\.kind/all", "both/memory_copy/name_id/all"],
         needs_no_copy=False,
     ),
     Reason(
@@ -340,7 +348,7 @@ REASONS = (
     ),
     Reason(
         "A GPU may lack this sensor, and a healthy profiler then leaves out its series.",
-        [r"both/pmc_event:gpu\.(\w*busy|power)/rows/drop-all"],
+        [r"both/pmc_event:gpu\.(\w*busy|power|temperature)/rows/drop-all"],
         needs_no_copy=False,
     ),
     Reason(
@@ -373,6 +381,89 @@ REASONS = (
     Reason(
         "A healthy profiler misses a reading now and then.",
         [r"both/pmc_event:(gpu|xgmi|pcie)\.\w+/rows/drop"],
+    ),
+    Reason(
+        "One file may have the program's arguments after its name, so a name that only goes on further is equal.",
+        ["database/info_process/command/one", r"trace/track:process/process\.process_name/one"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "Only rocprofv3's JSON has this too, and the run has none.",
+        [
+            "database/info_process/(init|fini)",
+            "database/info_kernel_symbol/(code_object_id|private_segment_size/one)",
+            "database/arg:HIP_[^/]+/(event_id|name|rows/drop-all)",
+            "database/info_agent/type_index",
+            "database/kernel_dispatch/dispatch_id/all",
+            "database/event:KERNEL_DISPATCH/correlation_id",
+            "database/event:MEMORY_ALLOCATION/(category_id|stack_id/null|parent_stack_id)",
+            r"database/memory_allocate:\w+/(agent_id|address|queue_id|stream_id|(type|level)/null)",
+            "database/memory_allocate:FREE/(size|rows/drop(-all)?)",
+            "database/region:MARKER_CORE_RANGE_API/name_id",
+            r"trace/slice:hip_api/args\.stream_ID",
+            "csv/memory_allocation/Agent_Id/null",
+        ],
+        unless="json/.*",
+        needs_no_copy=False,
+    ),
+    Reason(
+        "No second file and no ledger has this argument, and the recorded work does not contradict the new value.",
+        ["database/arg:HIP_[^/]+/value[^/]+"],
+        unless=rf"json/.*|{_LEDGER_EVENTS}",
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The host's end of a copy may be a buffer of the runtime's own, and only the database has it.",
+        ["database/memory_copy/(src|dst)_address/(one|swap)"],
+        unless=rf"(trace/slice:[^/]+/args\.(src|dst)_address|{_LEDGER_EVENTS})",
+        needs_no_copy=False,
+    ),
+    Reason(
+        "With no ledger, only the profiler says which calls and regions the program made, and how long they were.",
+        [
+            "both/region:[^/]+/(name_id|rows/drop(-all)?|end/(all|swap))",
+            "both/event:[^/]+/((parent_)?stack_id/null|parent_stack_id)",
+            "both/event:MARKER_CORE_RANGE_API/stack_id",
+        ],
+        unless="ledger/.*",
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The ledger does not list the calls that the compiler and the runtime make.",
+        [
+            "both/region:(HIP_COMPILER|HSA)_[^/]+/(name_id|rows/drop(-all)?)",
+            "both/event:HSA_[^/]+/(parent_)?stack_id/null",
+        ],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "A kernel may need more scratch memory or LDS than its symbol says, and the new size is a possible one.",
+        ["both/kernel_dispatch/(group|private)_segment_size/(one|all)"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "With `--agent-index`, the other files number the agents differently, so only their grouping is compared.",
+        ["database/info_agent/logical_index/(one|all|swap)"],
+        unless="(csv/agent_info|json/agents)/.*",
+        when=lambda fault: any("logical_node_id" in (row.values["extdata"] or "") for row in fault.table.rows),
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The call is so short that half of its length is within `max_device_skew_ns`.",
+        [r"trace/slice:[^/]+/args\.delta_ns/one"],
+        when=lambda fault: all(row.values["args.delta_ns"] <= 2000 for row in fault.edit.changes),
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The call moves to another part of the same API, and its name still says which function it is.",
+        ["csv/(hip|hsa)_api/Domain/(one|swap)"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "It is a label for display, and the events on the track say whose they are.",
+        ["database/track/name_id/one", "trace/track:other/name/one"],
+        unless=r"database/pmc_event.*",
+        needs_no_copy=False,
     ),
     Reason(
         "It is the workload's own measurement, and the profiler records nothing to compare it with.",

@@ -1,6 +1,7 @@
-"""What rocprofv3's database says of its host, process, agents and kernels."""
+"""What rocprofv3's database says of its host, process, agents, kernels and settings."""
 
 import json
+import re
 import sqlite3
 from functools import partial
 from typing import Any, NamedTuple
@@ -40,6 +41,22 @@ _KINDS = {
         {"display_name": "formatted_kernel_name"},
     ),
 }
+_SWITCHES = {
+    "ROCPROF_KERNEL_TRACE": "kernel",
+    "ROCPROF_MEMORY_COPY_TRACE": "copy",
+    "ROCPROF_MEMORY_ALLOCATION_TRACE": "allocation",
+}
+_LIMITS = r"ROCPROF_(KERNEL_FILTER|COLLECTION_PERIOD|SELECTED_REGIONS|ATTACH)"
+
+
+def requested_in(tables: Tables) -> frozenset[str]:
+    """rocprofv3 hands its options to the process as variables, and stores the process's environment."""
+    environment = {
+        name: value for (text,) in tables.rows("info_process", "environment") for name, value in fields_in(text).items()
+    }
+    if any(re.match(_LIMITS, name) and value not in ("", "0") for name, value in environment.items()):
+        return frozenset()
+    return frozenset(domain for switch, domain in _SWITCHES.items() if environment.get(switch) == "1")
 
 
 def descriptions_in(tables: Tables) -> Descriptions:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from harness.cores import ahead
 from harness.profiler.details import Column
 from harness.profiler.formats.rocpd.contradictions import contradictions
-from harness.profiler.formats.rocpd.descriptions import descriptions_in
+from harness.profiler.formats.rocpd.descriptions import descriptions_in, requested_in
 from harness.profiler.formats.rocpd.details import RECORD_TABLES, DatabaseDetails
 from harness.profiler.formats.rocpd.file import DatabaseFile
 from harness.profiler.formats.rocpd.markers import read_marks
@@ -142,6 +142,7 @@ def _read_columns(recording: Recording, tables: Tables) -> Recording:
         series=series,
         health=replace(of_spans, troubles=(*troubles, *of_spans.troubles)),
         conventions=_conventions(tables, recording.tool),
+        requested=requested_in(tables) if recording.tool == "rocprofv3" else frozenset(),
         descriptions=descriptions_in(tables) if recording.tool == "rocprofv3" else {},
         allocations=read_allocations(tables, loaded, details),
         marks=read_marks(tables) if recording.tool == "rocprofv3" else Spans.none(),
