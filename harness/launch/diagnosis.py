@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 
 from harness.checks.check import RuleSet
 from harness.checks.site import DEMANDABLE
+from harness.errors import UsageError
 from harness.interrupts import interruptible
 from harness.launch import collectors, environment, masks
 from harness.launch.build import find_hipcc, projects
@@ -21,6 +22,7 @@ from harness.launch.plan import (
     Profiler,
     absent_program,
     closed_gate,
+    collector_of,
     find_launcher,
     identify,
     too_few_gpus,
@@ -33,7 +35,6 @@ from harness.launch.workloads import scripts
 from harness.options import Options
 from harness.profiler.defects import EMULATOR
 from harness.profiler.preset import DEFAULT_MODE
-from harness.profiler.tool import modes
 from harness.run.record import Ending
 
 FORMAT = 1
@@ -48,27 +49,36 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
     with interruptible(), machine_root(options) as root:
         machine = probe(root, env)
         tools = tools_root(root, options)
-        profiler = identify(find_launcher(tools, options, env), tools, env)
+        launcher, collector = find_launcher(tools, options, env), collector_of(options)
+        profiler = identify(None if collector and options.launcher else launcher, tools, env)
         emulated = Emulator.prepare(options.emulator, machine, env) if options.emulator else None
         simulated = options.has_simulated_gpus
         runtime = Runtime(None, "not asked: the machine is simulated") if simulated else ask_runtime(env)
         hipcc, amd_smi = find_hipcc(), find_tool("amd-smi", root, env)
         rocprofv3 = find_tool("rocprofv3", tools, env)
         lacks = profiler.lacks(machine, options.simulate, bool(emulated))
+        if collector and collector.traces:
+            rocprofv3 = launcher if options.launcher else rocprofv3
+            lacks = Profiler(None).lacks(machine, False, bool(emulated)) | collector.lacks(profiler.rocm)
 
         host = Host(machine, env, profiler.launcher, profiler.version, profiler.rocm, profiler.stand_in)
 
         def obstacle(rules: RuleSet) -> str | None:
-            preset, tool = rules.preset, modes()[rules.mode or DEFAULT_MODE]
+            preset = rules.preset
+            try:
+                collection = collectors.choose(preset, options, machine, env, rules.mode or DEFAULT_MODE)
+            except UsageError as error:  # the collector cannot serve this rule set
+                return str(error)
+            tool = collection.tool
             skip = closed_gate(preset, tool, host) or absent_program(preset, tool, host, options.simulate)
             instead = "; --collector rocprofv3 tests the rocprofv3 that is here" if rocprofv3 else ""
-            no_profiler = None if profiler.launcher else NO_PROFILER + instead
+            no_profiler = None if profiler.launcher or not tool.mode else NO_PROFILER + instead
             no_tool = None if options.simulate else _tool_missing_for(preset.workload, hipcc)
-            no_counter = (collectors.choose(preset, options, machine, env).skip or Ending()).message
+            no_counter = (collection.skip or Ending()).message
             return (
                 too_few_gpus(preset, machine, env)
                 or no_profiler
-                or (profiler.too_old_for(rules.about) or Ending()).message
+                or ((tool.mode and profiler.too_old_for(rules.about)) or Ending()).message
                 or no_tool
                 or no_counter
                 or (skip or Ending()).message
