@@ -11,7 +11,7 @@ from harness.profiler import wrappers
 from harness.secret_patterns import Place, in_argument, in_text, is_secret
 
 _PUBLIC_VARIABLE = re.compile(
-    r"(?!.*(COMMAND|ARGV|ARGS))"
+    r"(?!.*(COMMAND|ARGV|(?<!ANNOTATE_)ARGS))"
     r"((ROCP|OMNITRACE_|TIMEMORY_|ROC[MR]_|HIP_|HSA_|AMD_|GPU_|OMP_|KOKKOS_|HARNESS_HOST_|LC_)[A-Z0-9_]*"
     r"|PATH|LD_LIBRARY_PATH|LD_PRELOAD|LANG|CUDA_VISIBLE_DEVICES|(OMPI_COMM_WORLD|PMIX?)_(RANK|SIZE)|SLURM_PROCID)"
 )

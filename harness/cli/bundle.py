@@ -31,7 +31,7 @@ def command(run: str, output: Path, rules: tuple[str, ...], keep: tuple[str, ...
 
     \b
     Example:
-      rocprof-harness bundle rocprof-harness-output/gpu-connect -o bug.tar.gz
+      rocprof-harness bundle harness-runs/my-run -o bug.tar.gz
 
     Exit: 0 written, 1 written but its findings differ from the run's, 2 wrong call, 3 the harness could not work.
     """

@@ -22,7 +22,8 @@ def versions_of(
 ) -> dict[str, str]:
     """What the launch recorded, or else what the profiler's own files say. The checking machine is never asked."""
     found = {"profiler_commit": described_commit or commit_in("\n".join(islice(log, _LINES_WITH_THE_BANNER)))}
-    if not record or not (record.simulated or "kernel" in record.versions):
+    is_settled = record and ("kernel" in record.versions or (record.simulated and not record.emulated))
+    if not is_settled:
         database = next((file for process in processes for file in process if file.format == "rocpd"), None)
         if database and (sql := database.read(columns=False).sql):
             found["kernel"] = _distinct(_column(sql, _KERNELS))
