@@ -29,17 +29,14 @@ def as_report(result: Result, runs: Sequence[Run], archive: str, notes: Sequence
 
 
 def _version_rows(runs: Sequence[Run], infos: Sequence[RunInfo]) -> Iterator[list[str]]:
-    described = [(info.host or "unknown host", _versions(run, info)) for run, info in zip(runs, infos, strict=False)]
-    for part in described[0][1]:
-        by_version = grouped(described, lambda one, part=part: one[1][part] or "not recorded")  # type: ignore[misc]
-        cells = [
-            literal(
-                version if len(by_version) == 1 else f"{version} ({listed(dict.fromkeys(host for host, _ in own))})"
-            )
-            for version, own in by_version.items()
-        ]
-        more = [f"and {len(cells) - _MOST_VALUES:,} more"] if len(cells) > _MOST_VALUES else []
-        yield [part, "<br>".join(cells[:_MOST_VALUES] + more)]
+    """Where the nodes of a fleet differ, each version is followed by its hosts."""
+    hosts: dict[str, dict[str, list[str]]] = {}
+    for run, info in zip(runs, infos, strict=False):  # a node that did not report has no run
+        for part, version in _versions(run, info).items():
+            hosts.setdefault(part, {}).setdefault(version or "not recorded", []).append(info.host or "unknown host")
+    for part, by_version in hosts.items():
+        placed = [f"{version} ({listed(dict.fromkeys(own))})" for version, own in by_version.items()]
+        yield [part, literal(listed(placed if len(placed) > 1 else by_version, _MOST_VALUES))]
 
 
 def _versions(run: Run, info: RunInfo) -> dict[str, str | None]:
