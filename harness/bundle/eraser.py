@@ -46,7 +46,9 @@ class Eraser:
             offsets = self._privacy.private_parts([word.value for word in stored.words])
             for word, offset in zip(stored.words, offsets, strict=True):
                 if offset is not None:
-                    yield word.start + len(encoded(word.value[:offset])), word.end
+                    kept = word.value[:offset]
+                    closes_a_quote = kept.count("'") % 2 and word.value.endswith("'")
+                    yield word.start + len(encoded(kept)), word.end - closes_a_quote
         elif not self._privacy.allows_variable(stored.name, stored.text.value):
             yield stored.text.start, stored.text.end
 

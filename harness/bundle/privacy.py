@@ -8,6 +8,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from harness.profiler import wrappers
+from harness.redaction import MIN_SEARCHED_LENGTH
 from harness.secret_patterns import Place, in_argument, in_text, is_secret
 
 _PUBLIC_VARIABLE = re.compile(
@@ -17,8 +18,8 @@ _PUBLIC_VARIABLE = re.compile(
 )
 _PUBLIC_ARGUMENT = re.compile(r"--|-[A-Za-z]{1,3}|--[a-z]{1,16}([-_][a-z]{1,16})*|\d{1,5}[KMG]?|")
 _FLAG_OR_VARIABLE = re.compile(r"'?(--[a-z]{1,16}([-_][a-z]{1,16})*|[A-Z_][A-Z0-9_]*)=(?!=*$)")
-_ASSIGNMENT = re.compile(r"(?:^|(?<=[='\",]))([A-Za-z_]\w*)=")
-_LAUNCHER = re.compile(r"rocprof(v\d|-sys-\w+)?|omnitrace(-\w+)?|perf")
+_ASSIGNMENT = re.compile(r"(?:^|(?<=[='\",\s]))(\w[\w.+-]*)=")
+_LAUNCHER = re.compile(r"rocprofv3|rocprof-sys-\w+|omnitrace-\w+|perf")
 _IGNORED_PUNCTUATION = str.maketrans("", "", ";'\"\\")
 """rocprofv3 drops some of these from the command in its database, which must still agree with its other files."""
 
@@ -98,12 +99,15 @@ class Privacy:
         return None if is_public or (prefix and is_public_variable(prefix[1])) else start
 
 
-def in_free_text(text: str, origin: str) -> Iterator[Private]:
+def in_free_text(text: str, origin: str, *, with_short_ones: bool = False) -> Iterator[Private]:
     """The secrets that a log or a name gives away by their names or shapes. Such a guess can be wrong."""
     for place in in_text(text):
         if text[max(place.start - 12, 0) : place.start].replace(" ", "").endswith('"key":"'):
             continue  # the profiler writes its maps as lists of keys and values
-        yield Private(text[place.start : place.end].rstrip("\\"), origin)
+        start = place.start
+        if with_short_ones and place.end - start < MIN_SEARCHED_LENGTH:  # it is searched for with what precedes it
+            start = max(place.end - 2 * MIN_SEARCHED_LENGTH, text.rfind("\n", 0, start) + 1)
+        yield Private(text[start : place.end].rstrip("\\"), origin)
 
 
 def is_worth_searching(private: Private, public_text: str) -> bool:
@@ -125,7 +129,7 @@ def _is_certain(text: str, place: Place) -> bool:
 def _launchers_words(words: Sequence[str]) -> int:
     """How many words come before the user's program. The checks read the launcher's flags."""
     end = words.index("--") if "--" in words else len(words)
-    launchers = words[:end] if "--" in words else words[:1]
+    launchers = words[:end] if "--" in words else []
     is_our_call = list(words[:2]) == ["validate", "--rules"]
     return end + 1 if is_our_call or any(_LAUNCHER.fullmatch(PurePath(word).name) for word in launchers) else 0
 

@@ -100,7 +100,8 @@ class Stage:
                 found = _stored_in(content, entry)
                 if entry.kind is Kind.TEXT:
                     found += stored.in_lines(content)
-                    yield from in_free_text(stored.decoded(content[:]), f"a text in {entry.name.name}")
+                    text, origin = stored.decoded(content[:]), f"a text in {entry.name.name}"
+                    yield from in_free_text(text, origin, with_short_ones=entry.name.suffix != ".json")
         for one in found:
             if isinstance(one, Command):
                 yield from self._privacy.in_command(one.arguments)

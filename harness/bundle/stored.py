@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Iterator
 from mmap import mmap
 from typing import NamedTuple
@@ -11,7 +12,8 @@ Content = bytes | bytearray | mmap
 _STRING = rb'"(?P<text>[^"\\]*(?:\\.[^"\\]*)*)(?:"(?P<colon>\s*:)?|\\?\Z)'
 _TOKEN = re.compile(_STRING + rb"|[\[\]{}]", re.DOTALL)
 _KEY = re.compile(rb'"(environment|command|command_line|steps|repeat)"\s*:\s*(?=["\[{])')
-_SHELL_WORD = re.compile(rb"(?:'[^']*'|\S)+")
+_SHELL_WORD = re.compile(rb"""(?:'[^']*'|\\".*?\\"|\S)+""")
+"""Inside a string of JSON, where a double quote has a backslash."""
 _WORD = re.compile(rb"\S+")
 _LINE = re.compile(rb"^[ \t]*(?:export |declare -x |\$)?([A-Z_][A-Z0-9_]+) *= *\"?([^\r\n]*?)\"?\r?$", re.MULTILINE)
 _TRACK_DESCRIPTOR = re.compile(rb"\xe2\x03")
@@ -48,8 +50,7 @@ def in_json(content: Content) -> Iterator[Stored]:
             yield from (variable for strings in groups for variable in _variables(strings))
         elif content[key.end() : key.end() + 1] == b'"':
             for ((_, line),) in groups:
-                words = _words(content, line, _SHELL_WORD)
-                yield Command([_unescaped(content[word.start : word.end]) for word in words], words)
+                yield Command(_shell_arguments(line.value), _words(content, line, _SHELL_WORD))
         else:
             yield from (_command(content, [text for _, text in strings]) for strings in groups)
 
@@ -134,6 +135,13 @@ def _variables(strings: list[tuple[str | None, Text]]) -> list[Variable]:
 def _command(content: Content, arguments: list[Text]) -> Command:
     words = [word for argument in arguments for word in _words(content, argument, _WORD)]
     return Command([argument.value for argument in arguments], words)
+
+
+def _shell_arguments(line: str) -> list[str]:
+    try:
+        return shlex.split(line)
+    except ValueError:
+        return line.split()
 
 
 def _words(content: Content, text: Text, pattern: re.Pattern[bytes]) -> list[Text]:

@@ -17,6 +17,7 @@ from support import TRACES, edit_database, recorded_copy, rule_file, run, valida
 
 from harness import validate
 from harness.bundle.create import create_bundle
+from harness.errors import UsageError
 from harness.options import Options
 
 ORDINARY, SHORT, ARGUMENT, TOKEN = "correct-horse", "zq9!", "battery_staple", "t0ken/VaLue+77"
@@ -95,7 +96,9 @@ def stored_process(name="run/out_results.db"):
 
 
 def test_every_format_loses_its_secrets_and_keeps_the_rest(planted):
-    (planted / "console.log").write_text(f"note is {ARGUMENT}\nOTHER=plain-other\npassword: in-the-log7\n")
+    (planted / "console.log").write_text(
+        f"note is {ARGUMENT}\nOTHER=plain-other\npassword: in-the-log7\nat db://me:pw99@host\n"
+    )
     (planted / "my.cfg").write_text("$WORD = plain-config\nROCPROFSYS_TRACE = true\n")
     environment = [{"key": "ALSO", "value": "plain-metadata"}, {"key": "ROCPROFSYS_CI", "value": "true"}]
     metadata = {"info": {}, "settings": {"command_line": ["app", "plain-argument"]}, "environment": environment}
@@ -105,7 +108,7 @@ def test_every_format_loses_its_secrets_and_keeps_the_rest(planted):
     (planted / f"{TOKEN.rpartition('/')[0]}-{ARGUMENT}.log").write_text("named after an argument")
     made = bundled(planted)
     assert made.result.verdict == "pass"
-    assert leaks([*PLANTED, "plain-", "in-the-log7"]) == []
+    assert leaks([*PLANTED, "plain-", "in-the-log7", "pw99"]) == []
     command, variables = stored_process()
     assert command.endswith(f" --size 8 -p #### --note={'#' * 14} --token {'#' * 14}")
     assert (variables["ROCPROF_KERNEL_TRACE"], variables["pin"]) == ("1", "####")
@@ -186,6 +189,17 @@ def test_damage_stays_and_hides_no_secret(planted, name, changes, verdict):
         assert b"--size" in data and not any(text.encode() in data for text in PLANTED)
 
 
+def test_a_variable_among_the_launchers_flags():
+    folder = recorded_copy(Path())
+    repeat = f"validate --rules integrity --mpi 'mpirun -x FAVOURITE={ORDINARY} -n 1' -- app {SHORT}"
+    (folder / "run.json").write_text(
+        json.dumps({"format": 1, "rules": "r", "host": "h", "started": "", "repeat": repeat})
+    )
+    (folder / "console.log").write_text(f"it is {ORDINARY}")
+    assert "'mpirun -x FAVOURITE=" in bundled(folder).result.runs[0].repeat
+    assert leaks() == []
+
+
 def test_a_secret_in_a_long_string_is_found_across_pages(planted):
     rows = ", ".join(f"('{'y' * padding}{TOKEN * 700}')" for padding in (1, 2))
     edit_database(planted / "out_results.db", f"INSERT INTO {{string}} (string) VALUES {rows}")
@@ -205,6 +219,7 @@ def test_an_ordinary_value_stays_only_if_a_finding_depends_on_it():
     assert any("PHASE stays" in note for note in made.notes)
 
 
+@pytest.mark.slow
 def test_a_finding_that_needs_a_secret_is_told_and_the_secret_goes():
     folder = recorded_copy(Path())
     (folder / "console.log").write_text("terminate called after throwing an instance of 'int'\n")
@@ -229,6 +244,7 @@ def test_a_fleet_keeps_its_empty_and_unreadable_nodes():
     assert leaks() == []
 
 
+@pytest.mark.slow
 def test_rule_files_site_and_flags_travel(tmp_path):
     (tmp_path / "mine/shared").mkdir(parents=True)
     base = rule_file(tmp_path / "mine/shared", {"id": "many", "gpus": 9}, {"id": "more", "gpus": 10})
@@ -246,6 +262,7 @@ def test_rule_files_site_and_flags_travel(tmp_path):
     assert {(one["id"], one["status"]) for one in found["checks"]} >= {("many", "warn"), ("more", "fail")}
 
 
+@pytest.mark.slow
 def test_the_report_gives_the_runs_versions_and_never_this_machines():
     bundled(recording("formats", "transferbench"))
     report = members()["report.md"].decode()
@@ -257,8 +274,9 @@ def test_the_report_gives_the_runs_versions_and_never_this_machines():
 
 @pytest.mark.parametrize("output", ["gpu-connect-legacy/bug.tar.gz", "bug.zip", "absent/bug.tar.gz"])
 def test_a_wrong_destination(output):
-    done = run("rocprof-harness", "bundle", recorded_copy(Path()), "-o", output)
-    assert (done.returncode, output in done.stderr, Path(output).exists()) == (2, True, False)
+    with pytest.raises(UsageError, match=output):
+        create_bundle(str(recorded_copy(Path())), Path(output), [], Options(), [])
+    assert not Path(output).exists()
 
 
 @pytest.mark.slow
@@ -266,15 +284,17 @@ def test_a_failed_launch_with_its_own_rule_file(tmp_path):
     rules = rule_file(tmp_path, {"output": "never printed"}, include=["integrity"])
     program = [sys.executable, "-c", "import os, sys; print(sys.argv, os.environ); exit(3)", *COMMAND]
     variables = ["--env", f"FAVOURITE={ORDINARY}", "--env", f"HF_TOKEN={TOKEN}"]
+    variables += ["--env", 'PHRASE=it\'s "sesame"', "--env", "PIN=83920174"]
     code, launched = validate_json("--rules", rules, "--simulate", "--out=run", *variables, "--", *program)
     assert run("rocprof-harness", "bundle", "run", "-o", ARCHIVE).returncode == 0
     rules.unlink()
     received, found = validate_json(ARCHIVE)
-    assert (code, received, leaks([ORDINARY, ARGUMENT, TOKEN])) == (1, 1, [])
+    assert (code, received, leaks([ORDINARY, ARGUMENT, TOKEN, "83920174"])) == (1, 1, [])
     assert [(one["id"], one["status"]) for one in found["checks"]] == [
         (one["id"], one["status"]) for one in launched["checks"]
     ]
-    assert {name for name, _ in leaks([SHORT])} == {"run/console.log"}  # it is too short to be searched for
+    # Python has printed the one in its own way, and the other is too short to be searched for.
+    assert {name for name, _ in leaks(["sesame", SHORT])} == {"run/console.log"}
 
 
 @pytest.mark.slow

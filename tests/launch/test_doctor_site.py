@@ -65,6 +65,7 @@ def test_the_first_line_is_the_failure():
     assert json.loads(Path("r.json").read_text())["verdict"] == "fail"
 
 
+@pytest.mark.slow
 def test_another_collector_needs_no_rocprof_sys(script):
     tools = script("rocprofv3", "echo 'version: 1.3.2'").parent
     Path("rules.json").write_text(json.dumps({"include": ["integrity"], "run": {"command": ["true"]}}))
