@@ -199,7 +199,7 @@ def across_nodes(
     every_node: bool = False,
 ) -> Result:
     """The runs of one node alone are a recheck of that node, unless the call asked for `every_node`."""
-    policy = replace(policy, rule_sets=rule_sets)
+    result, policy = fleet.with_hosts_from_folders(result), replace(policy, rule_sets=rule_sets)
     site = policy.site if policy.site and (every_node or not fleet.is_recheck(result, policy.site, folders)) else None
     compared = () if policy.options.check else fleet.slow_nodes(result, rule_sets)
     slow = (policy.apply_to_one(one, result.runs[one.run].host) for one in compared)

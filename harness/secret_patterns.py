@@ -42,6 +42,8 @@ _NAMED_VALUES = (
 """Each is slow to compile, and follows the text without which it cannot match."""
 _KNOWN_SHAPES = (
     ("PASSWORD", r"://[^/\s:@]*:(?!\d+/|['\"]*\$\{)(\S+)@"),
+    ("PASSWORD", r"(?:curl|wget)\b.* (?:-u|--user) +[^\s:/]+:(?!\$\{)([^\s'\"]+)"),
+    ("PASSWORD", r"(?i)<(?:passw(?:or)?d|secret|token|api_?key)>(?!\$\{)([^<\s]+)</"),
     ("TOKEN", r"\bBearer +(?![$'\"*])([\w.~+/=-]{6,})"),
     (
         "TOKEN",

@@ -206,7 +206,7 @@ def _too_slow(speeds: Sequence[Item], max_slowdown: float | None) -> Iterator[st
 def _assurance(changes: Sequence[Item], shared: int, max_slowdown: float | None) -> str:
     words = {"better": "better", "unfixed": "still failing", "appeared": "new"}
     counts = ((sum(item.change == way for item in changes), word) for way, word in words.items())
-    speed = "" if max_slowdown is None else f" or more than {max_slowdown:g}% slower"
+    speed = "" if max_slowdown is None else f" or more than {max_slowdown:g}% slower in a kernel or a measurement"
     lead = f"of {counted(shared, 'node')}, none is worse{speed}"
     return ", ".join([lead, *(f"{count:,} {word}" for count, word in counts if count)])
 

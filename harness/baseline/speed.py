@@ -24,6 +24,8 @@ from harness.text import duration, number
 _OF_THE_HARDWARE = ("model", "link", "rating")
 """Labels in which two machines may differ and still be compared."""
 _OF_THE_CPU = "the CPU's own time, in a simulation"
+_OF_THE_HOST = "includes the host's time; `init --max-slowdown` bounds it"
+_PROGRAM_NOISE_NS = 100e6
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f]")
 
 _Match = tuple[str, list[Ints], list[Ints]]
@@ -73,6 +75,7 @@ def speeds(old: Summary, new: Summary, formats: Sequence[tuple[str, str]]) -> Sp
     sized = [(before, after) for before, after in pairs if before.has_sizes and after.has_sizes]
     for before, after in pairs:
         found.matched += _timed("kernel", _kernels(before.kernels, after.kernels), simulated)
+        found.matched += _program(before, after) if not simulated else ()
     for before, after in sized or pairs:
         ours, theirs = _copies(before, by_size=bool(sized)), _copies(after, by_size=bool(sized))
         found.matched += _timed(
@@ -83,6 +86,12 @@ def speeds(old: Summary, new: Summary, formats: Sequence[tuple[str, str]]) -> Sp
     found.matched = [max(same, key=lambda one: (one.beyond_noise, one.factor)) for same in alike]
     found.unmatched = list(dict.fromkeys(found.unmatched))
     return found
+
+
+def _program(old: Timings, new: Timings) -> Iterator[Speed]:
+    if (before := max(old.elapsed, default=0)) > 0 and (after := max(new.elapsed, default=0)) > 0:
+        detail, beyond_noise = f"{duration(before)} to {duration(after)}", abs(after - before) > _PROGRAM_NOISE_NS
+        yield Speed("program", "elapsed time", after / before, detail, beyond_noise, doubt=_OF_THE_HOST)
 
 
 def _timed(what: str, matches: Iterable[_Match], simulated: bool) -> Iterator[Speed]:

@@ -15,7 +15,9 @@ from harness.run.events import rows_file
 from harness.run.run import Run, files_beside
 
 _KNOWN_TEXT = re.compile(
-    r"(run|result|job)\.json|(ledger-|metadata|functions).*\.json|.*\.(log|out|err|cfg|csv|coz)", re.I
+    r"(run|result|job)\.json|(ledger-|metadata|functions).*\.json|.*\.(log|out|err|cfg|coz)"
+    r"|.*(agent_info|_stats|_trace|counter_collection)\.csv",
+    re.I,
 )
 _LEDGER_ROWS = re.compile(r"ledger-.*\.bin", re.I)
 _JOURNAL = re.compile(r".*-(wal|shm|journal)")

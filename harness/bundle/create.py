@@ -123,8 +123,9 @@ class _Search:
 
     def __init__(self, stage: Stage, privacy: Privacy, original: Result) -> None:
         self._stage, self._privacy, self._original = stage, privacy, original
-        public = "\0".join(privacy.public_texts)
+        public, structure = "\0".join(privacy.public_texts), "\0".join(privacy.format_texts)
         known = [one for one in stage.private.values() if len(one.text) >= MIN_SEARCHED_LENGTH]
+        known = [one for one in known if one.text not in structure]
         self._wanted = {one.text for one in known if is_worth_searching(one, public)}
         self._certain = {one.text for one in known if one.is_certain}
         self._erased = self._wanted

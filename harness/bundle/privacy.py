@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from harness.profiler import wrappers
 from harness.redaction import MIN_SEARCHED_LENGTH
+from harness.run.ledger import Ledger
+from harness.run.record import RunRecord
 from harness.secret_patterns import Place, in_argument, in_text, is_secret
 
 _PUBLIC_VARIABLE = re.compile(
@@ -46,6 +48,8 @@ class Privacy:
         self._public_words = {word for text in kept for word in text.split()}
         self.public_texts = set(kept)
         """Whatever is a part of one of these is in the bundle anyway, so it is not searched for."""
+        self.format_texts = {*Ledger.__struct_fields__, *RunRecord.__struct_fields__}
+        """The words of the files' own structure. Erasing one would damage the files, so none is searched for."""
 
     def allow_words(self, words: Sequence[str]) -> None:
         self._public_words.update(part for word in words for part in word.split())

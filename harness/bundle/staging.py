@@ -93,7 +93,7 @@ class Stage:
         copy = self.folder / entry.name
         found: list[Stored] = []
         if entry.kind is Kind.DATABASE and entry.name not in self.blanked:
-            self._privacy.public_texts.add(database.schema_of(copy))
+            self._privacy.format_texts.add(database.schema_of(copy))
             found = database.stored_in(copy)
         elif entry.kind in (Kind.TRACE, Kind.RECORDS, Kind.TEXT):
             with _mapped(copy) as content:

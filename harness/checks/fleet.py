@@ -1,6 +1,7 @@
 """What only the runs of several nodes together can show: a slow node, and one that did not report."""
 
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -11,10 +12,27 @@ from harness.checks.peers import Comparison, Peers, usual_of_each_run
 from harness.checks.site import Site
 from harness.grouping import grouped
 from harness.result import Finding, Findings, Measured, Reason, Result, RunInfo, Status, failed, or_pass, warned
-from harness.run.nodes import expanded, is_among, names_of_host
+from harness.run.nodes import expanded, is_among, is_named_after, names_of_host
 from harness.text import counted
 
 LIKE_OTHERS = "like-other-nodes"
+
+
+def with_hosts_from_folders(result: Result) -> Result:
+    """A node that left no readable record takes its folder's name, if the other nodes' folders have their hosts'."""
+    homes = {
+        folder.parent
+        for run in result.runs
+        for folder in (Path(run.path), *Path(run.path).parents)
+        if run.started and run.host and is_named_after(folder.name, run.host)
+    }
+
+    def named(run: RunInfo) -> RunInfo:
+        folders = () if run.started else (Path(run.path), *Path(run.path).parents)
+        name = next((folder.name for folder in folders if folder.parent in homes), None)
+        return run if not name or is_named_after(name, run.host or "") else replace(run, host=name)
+
+    return replace(result, runs=tuple(map(named, result.runs)))
 
 
 def slow_nodes(result: Result, rule_sets: Sequence[RuleSet]) -> Findings:

@@ -149,7 +149,7 @@ def _wrong(limits: TrafficLimits, what: str, growth: float, due: int, driver: in
         message = f"{seen}; the driver counted only {number(driver, 'KB')}, in a longer time"
         return failed(Reason.MISMATCH, message, "within-driver")
     reason = Reason.FLAT if growth <= NOISE_KB else Reason.MISMATCH
-    if growth < due // limits.ledger_factor:
+    if max(growth, 0) < due // limits.ledger_factor:
         return failed(reason, f"{seen}, for {number(due, 'KB')} in the ledger", "reaches-ledger")
     if driver is not None and growth < limits.min_share_of_both * min(due, driver) - NOISE_KB:
         message = f"{seen}, for {number(due, 'KB')} in the ledger and {number(driver, 'KB')} by the driver"

@@ -42,4 +42,5 @@ def command(run: str, output: Path, rules: tuple[str, ...], keep: tuple[str, ...
     for note in bundled.notes:
         click.echo(plain(f"note: {note}"), err=True)
     click.echo(plain(f"To read the report before you send it: tar -xzOf {output} --wildcards '*/report.md'"))
+    click.echo("A log is free text, so search the archive for any secret that your program prints.")
     sys.exit(0 if bundled.is_faithful else 1)

@@ -32,7 +32,14 @@ _PATH = click.Path(path_type=Path)
 @click.command("doctor", cls=Command)
 @click.option("--rules", multiple=True, metavar="SET", help="Judge this rule set. Default: all that are built in.")
 @click.option("--kfd", type=_PATH, metavar="DIR", help="Read a copy of /sys/class/kfd/kfd/topology instead.")
-@click.option("--site", "sites", type=_PATH, metavar="FILE", multiple=True, help="Only compare with this profile.")
+@click.option(
+    "--site",
+    "sites",
+    type=_PATH,
+    metavar="FILE",
+    multiple=True,
+    help="Only compare this machine with a site profile. It does not go with --kfd.",
+)
 @click.option("--launcher", type=_PATH, metavar="PATH", help="The rocprof-sys-run, or other --collector, to look at.")
 @click.option("--collector", type=click.Choice(collectors()), help="Judge by this profiler.  [default: rocprof-sys]")
 @click.option("--json", "json_to", is_flag=False, flag_value="-", metavar="[FILE]", help="Give the findings as JSON.")

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.grouping import grouped
 from harness.report.causes import Cause, causes
@@ -26,6 +27,7 @@ class Row(Struct, frozen=True):
     notes: list[str]
     """The harness's errors, the rule sets that were skipped, and the versions in which the node differs."""
     runs: list[int]
+    needs_draining: bool = False
 
     @property
     def layer(self) -> Layer | None:
@@ -55,16 +57,6 @@ class Row(Struct, frozen=True):
     @property
     def summary(self) -> str:
         return "; ".join([*self.titles, *self.remarks]) or "no fault found"
-
-    @property
-    def needs_draining(self) -> bool:
-        """True if the node was tested, and failed for a cause that is not known to lie in the profiler or workload."""
-        return any(
-            cause.status == Status.FAIL
-            and cause.layer not in (Layer.PROFILER, Layer.WORKLOAD)
-            and cause.lead.reason != Reason.NOT_STARTED
-            for cause in self.causes
-        )
 
 
 def is_fleet(result: Result) -> bool:
@@ -99,7 +91,22 @@ def rows(result: Result, found: Sequence[Cause]) -> list[Row]:
         table.append(
             Row(host, verdict, _telling(by_host.get(host, []), verdict), notes + odd_versions[host], runs[host])
         )
-    return table
+    shared = set.intersection(*(set(map(_kind, row.causes)) for row in table)) if len(table) > 1 else set()
+    return [replace(row, needs_draining=any(_is_the_nodes(one, shared) for one in row.causes)) for row in table]
+
+
+def _kind(cause: Cause) -> object:
+    return cause.lead.ids, cause.lead.invariant, cause.lead.reason
+
+
+def _is_the_nodes(cause: Cause, shared: set[object]) -> bool:
+    """A failure that every node has says more about the rules or the call, unless it lies in the hardware."""
+    was_tested = cause.lead.reason != Reason.NOT_STARTED and cause.lead.invariant != "record-readable"
+    if cause.status != Status.FAIL or not was_tested or "was interrupted" in cause.title:
+        return False
+    if cause.layer in (Layer.PROFILER, Layer.WORKLOAD):
+        return False
+    return cause.layer == Layer.HARDWARE or _kind(cause) not in shared
 
 
 def _errors_by_host(errors: Sequence[str], hosts: Sequence[str]) -> dict[str, list[str]]:

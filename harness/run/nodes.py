@@ -55,16 +55,16 @@ def copies_of_other_nodes(top: Path, hosts: Mapping[Path, str]) -> Iterator[tupl
         (folder.parent, host): folder.name
         for run, host in hosts.items()
         for folder in places[run]
-        if _is_named_after(folder.name, host)
+        if is_named_after(folder.name, host)
     }
     for run, host in hosts.items():
-        if not any(_is_named_after(folder.name, host) for folder in places[run]):
+        if not any(is_named_after(folder.name, host) for folder in places[run]):
             for folder in places[run]:
                 if _shape(homes.get((folder.parent, host), "")) == _shape(folder.name):
                     yield run, f"expected a run of {folder.name}, found one of {host}, which has a folder of its own"
 
 
-def _is_named_after(name: str, host: str) -> bool:
+def is_named_after(name: str, host: str) -> bool:
     return name.lower() in (host.lower(), host.lower().partition(".")[0])
 
 

@@ -317,3 +317,17 @@ def test_every_command_takes_the_archive(tmp_path):
     bundled(TRACES / "gpu-connect-one-gpu-silent", ["gpu-connect"])
     assert run("validate", ARCHIVE, "--html", "page.html").returncode == 1 and "<svg" in Path("page.html").read_text()
     assert list(scratch.iterdir()) == []
+
+
+def test_a_users_own_table_and_passwords_in_commands_and_xml_stay_behind(planted):
+    (planted / "logins.csv").write_text("user,password\nbob,oakbark55\n")
+    (planted / "console.log").write_text("curl -u bob:figleaf99 https://host\n<password>ashtwig33</password>\n")
+    bundled(planted)
+    assert leaks(["oakbark55", "figleaf99", "ashtwig33"]) == []
+
+
+def test_a_secret_that_is_a_word_of_the_schema_is_erased_only_from_the_environment(planted):
+    script = """UPDATE {info_process} SET environment = json_set(environment, '$.API_KEY', 'kernel')"""
+    edit_database(planted / "out_results.db", script)
+    bundled(planted)
+    assert stored_process()[1]["API_KEY"] == "######"

@@ -288,3 +288,15 @@ def test_polls_go_on_until_the_end_unless_the_settings_stop_them(real_stack, tmp
     script = f"DELETE FROM {{pmc_event}} WHERE event_id IN (SELECT event_id FROM {{sample}} WHERE {late})"
     folder = database_alone(real_stack / "1.8-hip-python", tmp_path, script, **settings)
     assert broken(folder, {"id": "polls", "rate": "polls"}) == invariants
+
+
+def test_a_total_that_falls_once_may_be_a_reset(virtual, tmp_path):
+    totals = "pmc_id IN (SELECT id FROM {info_pmc} WHERE name LIKE 'device_xgmi_read%')"
+    late = "event_id > (SELECT avg(event_id) FROM {pmc_event})"
+    folder = database_alone(
+        virtual / "gpu-connect", tmp_path, f"UPDATE {{pmc_event}} SET value = 1 WHERE {totals} AND {late}"
+    )
+    result = validate(rule_file(tmp_path, CHECKS[2]), folder)
+    assert {(check.status, check.reason) for check in result.checks if check.id == "possible"} == {
+        ("warn", "decreasing")
+    }

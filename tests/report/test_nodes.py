@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from msgspec.structs import replace
 
+from harness.checks.fleet import with_hosts_from_folders
 from harness.report import terminal
 from harness.report.hostlist import hostlist
 from harness.report.nodes import nodes
@@ -122,3 +123,14 @@ def test_slurm_reads_the_list_back(tmp_path, hosts):
     env = {**os.environ, "SLURM_CONF": str(tmp_path / "slurm.conf")}
     done = subprocess.run(["scontrol", "show", "hostnames", hostlist(hosts)], env=env, capture_output=True, text=True)
     assert sorted(done.stdout.split()) == sorted(hosts), done.stderr
+
+
+@pytest.mark.parametrize(("layer", "drained"), [(None, ""), (Layer.INSTALLATION, ""), (Layer.HARDWARE, "n[0-2]")])
+def test_a_failure_of_every_node_drains_them_only_if_it_lies_in_the_hardware(layer, drained):
+    assert json.loads(as_json(Result.join(failing(f"n{number}", layer) for number in range(3))))["drain"] == drained
+
+
+def test_a_node_that_left_no_record_has_its_folders_name():
+    dead = [replace(failing("", None), runs=(RunInfo(f"runs/{name}"),)) for name in ("n2", "n3/gpu-connect")]
+    fleet = with_hosts_from_folders(Result.join([node("n1", started="2027-01-01T00:00:00+00:00"), *dead]))
+    assert json.loads(as_json(fleet))["drain"] == "n[2-3]"

@@ -73,7 +73,8 @@ def _reading_possible(source: Source, context: Context) -> Findings:
     for series in source.recording.series:
         low, high = context.limits["ranges"].get(series.metric, possible_range(series.metric))
         bad = _outside(series, low, high)
-        if bad is not None and (series.gpu, series.metric) not in failures:
+        earlier = failures.get((series.gpu, series.metric))
+        if bad is not None and (not earlier or earlier.benign):
             bounds = Bounds(low, None if high >= _UNBOUNDED > np.nanmax(series.values, initial=0) else high)
             message = f"{title(series.metric)} {readings.worst_outside(series, bad, bounds)}"
             window = int(series.times[bad][0]), int(series.times[bad][-1])
@@ -81,7 +82,7 @@ def _reading_possible(source: Source, context: Context) -> Findings:
                 Reason.OUT_OF_RANGE, message, metric=series.metric, gpu=series.gpu, link=series.link, window=window
             )
         elif failure := _impossible_steps(series):
-            failures.setdefault((series.gpu, series.metric), failure)
+            failures[series.gpu, series.metric] = min(earlier or failure, failure, key=lambda one: one.benign)
     yield from failures.values()
 
 
@@ -149,4 +150,8 @@ def _impossible_steps(total: Series) -> Finding | None:
     if (leaps := steps > BY_NAME[total.metric].max_rate * np.maximum(intervals, readings.STALE_SECONDS)).any():
         seen = f"{name} leaps by {number(steps[leaps].max(), total.unit)} between two samples"
         return fault(Reason.OUT_OF_RANGE, f"{seen}; no link carries so much")
+    if falls:
+        text = f"Expected {name} to grow, found that it falls by {number(-steps.min(), total.unit)}"
+        hint = "a reset of the GPU during the run looks the same"
+        return warned(Reason.DECREASING, text, metric=total.metric, gpu=total.gpu, link=total.link, hint=hint)
     return None
