@@ -105,6 +105,7 @@ def _filtered(contents: Contents, wanted: Filter) -> Contents:
         contents.timings,
         kernels={name: durations for name, durations in contents.timings.kernels.items() if name in kept},
         copies={key: durations for key, durations in contents.timings.copies.items() if key[0] in directions},
+        elapsed=[],
     )
     return replace(
         contents,

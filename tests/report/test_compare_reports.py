@@ -100,3 +100,10 @@ def test_no_filter_hides_damage(tmp_path, pair):
     (cut := tmp_path / "cut.proto").write_bytes(pair[0].read_bytes()[:-3])
     done = compare("--only", "fill", pair[0], cut)
     assert done.exit_code == 1 and "a side is damaged" in done.stdout
+
+
+def test_a_program_that_takes_three_times_as_long_is_listed_and_does_not_fail(tmp_path):
+    kernel = Slice(GEMM, 10**7, 10**7 + 1000, "rocm_kernel_dispatch", track=2)
+    old, new = (write_trace(tmp_path / f"{n}.proto", [Slice("main", 0, n * 10**9), kernel]) for n in (1, 3))
+    done = compare("--max-slowdown", 10, old, new)
+    assert done.exit_code == 0 and "elapsed time  3.0 times slower" in done.stdout
