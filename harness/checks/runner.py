@@ -28,6 +28,7 @@ from harness.run.measurements import measurements_of
 from harness.run.outline import Outline, outline_of
 from harness.run.reading import each_process
 from harness.run.run import Run
+from harness.run.versions import joined, stored_versions
 from harness.text import listed
 
 
@@ -41,6 +42,7 @@ class _Reduced(Struct, frozen=True):
     glimpses: list[Glimpse]
     kernel_times: KernelTimes
     evidence: Evidence
+    versions: dict[str, str]
 
 
 def check_run(
@@ -57,6 +59,7 @@ def check_run(
     info, outlines, by_file, times, evidence = run.info(), [], [], KernelTimes(), Evidence()
     for one in each_process(run.processes, reduce, progress, columns=columns) if due else ():
         info = replace(info, simulated=info.simulated or one.simulated, host=info.host or one.outline.host)
+        info = replace(info, versions=joined(one.versions, info.versions))
         outlines.append(one.outline)
         by_file.append(one.partials)
         times.add(one.kernel_times)
@@ -123,6 +126,7 @@ def _reduce(
         glimpses=list(map(Glimpse.of, as_read)) if for_a_page else [],
         kernel_times=kernel_times(recordings),
         evidence=_evidence(due, recordings, partials),
+        versions=stored_versions(run.record, recordings),
     )
 
 

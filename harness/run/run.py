@@ -97,7 +97,7 @@ class Run(Struct, frozen=True, eq=False, dict=True):
         return log.seconds_spanned(self.log or ())
 
     def info(self) -> RunInfo:
-        versions = versions_of(self.record, self.processes, self.log or (), self.described_commit)
+        versions = versions_of(self.record, self.log or (), self.described_commit)
         info = RunInfo(shown(str(self.path)), profiler_version=self.profiler_version, versions=versions)
         if not (record := self.record):
             return info

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
+from harness.profiler.recording import Recording
 from harness.profiler.sql import QueryError, Sql
-from harness.run.discovery import Process
 from harness.run.record import RunRecord
 
 NAMES = ("kernel", "driver", "firmware", "profiler_commit")
@@ -17,21 +17,24 @@ _FIRMWARE = "SELECT json_extract(extdata, '$.{}') FROM rocpd_info_agent WHERE ty
 _FIRMWARE_FIELDS = {"MEC": "fw_version.uCode", "SDMA": "sdma_fw_version.uCodeSDMA"}
 
 
-def versions_of(
-    record: RunRecord | None, processes: Sequence[Process], log: Sequence[str], described_commit: str | None
-) -> dict[str, str]:
-    """What the launch recorded, or else what the profiler's own files say. The checking machine is never asked."""
-    found = {"profiler_commit": described_commit or commit_in("\n".join(islice(log, _LINES_WITH_THE_BANNER)))}
+def versions_of(record: RunRecord | None, log: Sequence[str], described_commit: str | None) -> dict[str, str]:
+    """What the launch recorded, or else what the profiler's log says. The checking machine is never asked."""
+    commit = described_commit or commit_in("\n".join(islice(log, _LINES_WITH_THE_BANNER)))
+    return joined({"profiler_commit": commit or ""}, record.versions if record else {})
+
+
+def stored_versions(record: RunRecord | None, recordings: Iterable[Recording]) -> dict[str, str]:
+    """What a process's database says, if the launch did not record it."""
     is_settled = record and ("kernel" in record.versions or (record.simulated and not record.emulated))
-    if not is_settled:
-        database = next((file for process in processes for file in process if file.format == "rocpd"), None)
-        if database and (sql := database.read(columns=False).sql):
-            found["kernel"] = _distinct(_column(sql, _KERNELS))
-            found["firmware"] = firmware_text(
-                {part: _column(sql, _FIRMWARE.format(field)) for part, field in _FIRMWARE_FIELDS.items()}
-            )
-    found |= record.versions if record else {}
-    return {name: version for name in NAMES if (version := found.get(name))}
+    sql = next((one.sql for one in recordings if one.format == "rocpd"), None)
+    if is_settled or not sql:
+        return {}
+    firmware = {part: _column(sql, _FIRMWARE.format(field)) for part, field in _FIRMWARE_FIELDS.items()}
+    return {"kernel": _distinct(_column(sql, _KERNELS)), "firmware": firmware_text(firmware)}
+
+
+def joined(lesser: Mapping[str, str], preferred: Mapping[str, str]) -> dict[str, str]:
+    return {name: version for name in NAMES if (version := preferred.get(name) or lesser.get(name))}
 
 
 def commit_in(text: str) -> str | None:

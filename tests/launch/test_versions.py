@@ -5,6 +5,7 @@ import shutil
 
 from support import DATA, edit_json, needs_shared
 
+from harness import validate
 from harness.launch.machine import probe
 from harness.launch.versions import system_versions
 from harness.run.run import open_run
@@ -33,7 +34,7 @@ def test_gpus_with_different_firmware(tmp_path):
 def test_the_profilers_own_files_tell_some(tmp_path):
     shutil.copyfile(DATA / "real/w7800-api-only/1423019_results.db", tmp_path / "1423019_results.db")
     shutil.copyfile(DATA / "real/logs/run-succeeds-with-backtrace.log", tmp_path / "console.log")
-    assert open_run(tmp_path).info().versions == {
+    assert validate("integrity", tmp_path).runs[0].versions == {
         "kernel": "6.8.0-64-generic",
         "firmware": "MEC 542, SDMA 24",
         "profiler_commit": "7d8d67caa89fa74c3a4c23078eb0f9c89c316b97",

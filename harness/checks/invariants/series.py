@@ -69,7 +69,7 @@ def _reading_supported(source: Source, context: Context) -> Findings:
 
 @OF_SOURCE.add("possible", "reading-possible", Reason.OUT_OF_RANGE, "each reading to be one that a machine could give")
 def _reading_possible(source: Source, context: Context) -> Findings:
-    failures = {}
+    failures: dict[tuple[int | None, str], Finding] = {}
     for series in source.recording.series:
         low, high = context.limits["ranges"].get(series.metric, possible_range(series.metric))
         bad = _outside(series, low, high)
