@@ -22,6 +22,7 @@ from harness.checks.kinds.sql import Query
 from harness.checks.kinds.table import TableCheck
 from harness.launch.gates import GATES
 from harness.launch.smi import _QUESTIONS
+from harness.profiler.plan_step import PlanStep
 from harness.profiler.preset import Preset, Setting
 from harness.profiler.versions import CAPABILITIES
 
@@ -30,7 +31,7 @@ Schema = dict[str, Any]
 PARTS = json.loads(Path(__file__).with_name("rule-parts.json").read_bytes())
 
 _SCALARS = {types.StrType: "string", types.IntType: "integer", types.FloatType: "number", types.BoolType: "boolean"}
-_NAMED = {Bounds: "bounds", Query: "query"}
+_NAMED = {Bounds: "bounds", Query: "query", PlanStep: "step"}
 _SHARED = ("id", "description", "severity", "hint", "format", "modes")
 _LEFT_OUT = {
     **dict.fromkeys(("agree", "cause", "ledger", "truth"), ("processes",)),  # they must hold for every process
@@ -59,6 +60,7 @@ def rule_schema() -> str:
         "table": _of_upstream(TableCheck),
         "run": _object(Preset),
         "setting": _object(Setting),
+        "step": _object(PlanStep),
         **PARTS["file"]["$defs"],
     }
     return json.dumps(PARTS["file"] | {"$defs": definitions}, indent=2) + "\n"

@@ -110,7 +110,7 @@ function(add_workload name)
   set(stamp "${CMAKE_CURRENT_BINARY_DIR}/${name}.stamp")
   file(MAKE_DIRECTORY "${CMAKE_BINARY_DIR}/${name}")
   add_custom_command(OUTPUT "${stamp}"
-    COMMAND ${compiler} -std=c++17 -O3 ${extra_DEFINES} ${extra_INCLUDES} ${name}.cpp -o "${program}" ${link}
+    COMMAND ${compiler} -std=c++17 -O3 ${extra_DEFINES} ${extra_INCLUDES} ${name}.cpp -o "${program}" ${link} -ldl
     COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
     DEPENDS ${name}.cpp ${headers}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"

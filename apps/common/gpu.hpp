@@ -168,6 +168,12 @@ class Buffer {
 
 class Stream {
   public:
+    struct Launch {
+        const char* kernel;
+        dim3 blocks, threads;
+        size_t lds;
+    };
+
     explicit Stream(const Gpu& gpu) : gpu_(gpu) {
         gpu.select();
         HIP_CHECK(hipStreamCreateWithFlags(&handle_, hipStreamNonBlocking), {"flags", hipStreamNonBlocking});
@@ -214,6 +220,16 @@ class Stream {
                     {"sharedMemBytes", lds}, {"stream", handle_}},
                    end);
         if (error != hipSuccess) check(error, format("launching %s", kernel).c_str());
+        if (captured_) captured_->push_back({kernel, blocks, threads, lds});
+        else record_kernel({kernel, blocks, threads, lds});
+    }
+
+    // While a graph is captured, a launch runs no kernel. Null ends that.
+    void capture_into(std::vector<Launch>* launches) { captured_ = launches; }
+
+    // Enters a kernel that this thread's latest call has started.
+    void record_kernel(const Launch& launch) const {
+        const auto& [kernel, blocks, threads, lds] = launch;
         record({"kernel",
                 leading_name(kernel),
                 latest_call,
@@ -226,6 +242,7 @@ class Stream {
   private:
     const Gpu& gpu_;
     hipStream_t handle_ = nullptr;
+    std::vector<Launch>* captured_ = nullptr;
 };
 
 // Times work on a stream by the GPU's own clock.

@@ -14,7 +14,7 @@ if(MPI_CXX_COMPILER)
   endif()
 endif()
 
-foreach(name causal fork functions mpi resources sampling threads volume window)
+foreach(name causal fork functions mpi plan resources sampling threads volume window)
   add_executable(${name} ${name}.cpp)
   target_compile_features(${name} PRIVATE cxx_std_17)
   # The profiler needs symbols, lines and whole frames.

@@ -12,7 +12,8 @@ using workload::json_string;
 // Made first in `main`, and in the child of a fork.
 class Account {
   public:
-    explicit Account(const char* name, bool is_child = false) : name_(std::string("cpu/") + name) {
+    explicit Account(const char* name, bool is_child = false, const char* folder = "cpu/")
+        : name_(std::string(folder) + name) {
         try {
             ledger_.open();
         } catch (const workload::BadArgument& error) {

@@ -16,7 +16,7 @@ def emulator_fault(facts: Facts) -> Finding | None:
     if line := first_match(_OWN_ERRORS, facts.run.log or []):
         message = f"the emulator failed, not the profiler: {line[:300]}"
         return failed(Reason.CRASHED, message, "emulator-runs", hint=_HINT)
-    if (alone := record.ending_without_profiler) and not alone.succeeded:
+    if (alone := record.ending_without_profiler) and not alone.succeeded and not facts.expected_exit:
         text = (
             f"the emulator failed, not the profiler: expected the workload to exit with 0, but it {record.ending}; "
             f"run again on the emulator with no profiler, it {alone}"

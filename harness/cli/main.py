@@ -9,7 +9,7 @@ from harness.cli.loading import load
 from harness.errors import INTERRUPTED
 from harness.files import shipped
 
-COMMANDS = ("validate", "build", "list", "doctor", "inspect", "query", "mutate", "compare", "history", "init")
+COMMANDS = ("validate", "build", "list", "doctor", "inspect", "query", "mutate", "fuzz", "compare", "history", "init")
 
 
 class LazyGroup(WithdrawsReports, click.Group):

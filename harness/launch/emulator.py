@@ -44,7 +44,7 @@ class Emulator(Struct, frozen=True):
     def prepare(cls, path: Path, machine: Machine, env: Mapping[str, str]) -> "Emulator":
         program = find(path, env)
         emulator = cls(program, tool_version(program, env), machine.root / "var/emulator")
-        emulator.folder.mkdir(parents=True)
+        emulator.folder.mkdir(parents=True, exist_ok=True)
         emulator._description.write_text(json.dumps(describe(len(machine.topology.nodes)), indent=1))
         return emulator
 

@@ -32,7 +32,7 @@ from harness.launch.plan import (
 from harness.launch.program import Family, kind_of, located, search_path
 from harness.launch.steps import Steps
 from harness.launch.tools import find_tool, sdk_version, tool_version
-from harness.launch.workloads import check_workload, workload_command
+from harness.launch.workloads import check_workload, plan_argument, workload_command
 from harness.options import Options
 from harness.profiler.defects import EMULATOR, SDK
 from harness.profiler.format import process_formats
@@ -126,6 +126,7 @@ class _Launch:
         )
         folder = new_run_folder(self.title, self.options.out, self.options.alone)
         with plain_path(folder) as output:
+            program = [*program, *([] if self.options.command else plan_argument(self.preset, output))]
             settings |= environment.output_to(output)
             record = replace(record, environment=self.secrets.in_environment(masks.in_force(self.env) | settings))
             self._run(record, folder, self._request(program, output, profiler, host, settings), starter)

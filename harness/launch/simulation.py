@@ -15,7 +15,7 @@ from harness.options import Options
 
 
 @contextmanager
-def machine_root(options: Options) -> Iterator[Path]:
+def machine_root(options: Options, within: Path | None = None) -> Iterator[Path]:
     """`/`, or for as long as it is needed the root of a simulated machine."""
     if options.emulator and (options.simulate or options.simulate_machine):
         raise UsageError(
@@ -30,7 +30,7 @@ def machine_root(options: Options) -> Iterator[Path]:
         yield Path("/")
         return
     # Not in /tmp, which may forbid programs and which other nodes cannot see.
-    with tempfile.TemporaryDirectory(dir=cache_folder("machines"), ignore_cleanup_errors=True) as root:
+    with tempfile.TemporaryDirectory(dir=within or cache_folder("machines"), ignore_cleanup_errors=True) as root:
         _ask("__main__", [root, *flags], "making the simulated machine")
         yield Path(root)
 

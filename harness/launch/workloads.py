@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
 from harness.errors import HarnessError, UsageError
 from harness.files import shipped
 from harness.interrupts import interruptible
@@ -13,6 +15,7 @@ from harness.launch.build import EMULATED, HOST, Target, build, projects
 from harness.launch.machine import Machine
 from harness.launch.project import build_project
 from harness.options import Options
+from harness.profiler import plan_step
 from harness.profiler.preset import Preset
 from harness.text import suggestion
 
@@ -65,6 +68,14 @@ def workload_command(
         return [str(_prebuilt(preset.workload, options.bin_dir)), *args]
     [program] = build([preset.workload], _simulated_target(options) or Target.amd(machine), say)
     return [str(program), *args]
+
+
+def plan_argument(preset: Preset, folder: Path) -> list[str]:
+    """Writes the rule set's plan into the run folder. Quotes in an argument would abort some profilers."""
+    if preset.plan is None:
+        return []
+    (folder / plan_step.FILE_NAME).write_bytes(msgspec.json.encode(preset.plan))
+    return [str(folder / plan_step.FILE_NAME)]
 
 
 def build_ahead(presets: Iterable[Preset], options: Options, say: Callable[[str], None]) -> None:

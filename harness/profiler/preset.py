@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Struct, field
 
+from harness.profiler.plan_step import PlanStep
 from harness.rule_keys import INTERNAL, Capability, Modes, Natural, Positive, Text, Version, about
 
 DEFAULT_MODE, BASELINE = "run", "baseline"
@@ -46,6 +47,8 @@ class Preset(Struct, frozen=True):
     """Stand for `args` under `--simulate`, where a CPU does the GPU's work."""
     emulated_args: tuple[str, ...] | None = None
     """They replace `args` under `--emulator`, which is far slower than a GPU."""
+    plan: tuple[PlanStep, ...] | None = None
+    """Steps for the workloads `plan` and `cpu/plan`. A file that holds them is the program's last argument."""
     env: Annotated[tuple[Setting, ...], about(ref="env")] = ()
     test_environment: bool = False
     """The program is one of AMD's tests, and gets the OpenMP settings and `ROCPROFSYS_CI` that those expect."""

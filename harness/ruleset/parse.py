@@ -63,6 +63,7 @@ def _program(source: Source) -> Entry:
     """The file's program replaces an included one of any kind."""
     run, folder = source.document.get("run", {}), source.path.absolute().parent
     none: Entry = {"workload": None, "project": None, "command": (), "args": run.get("args", ())}
+    none["plan"] = run.get("plan")
     if "command" in run:
         command = [_located(word, folder) for word in run["command"]]
         return none | {"command": command, "simulated_args": None, "emulated_args": None}

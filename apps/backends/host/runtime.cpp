@@ -5,16 +5,30 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "machine.hpp"
 #include "tracing.hpp"
 
 using namespace host;
 
+struct ihipGraph {
+    struct Node {
+        Kernel kernel;
+        dim3 blocks, threads;
+        std::vector<Access> accesses;
+        std::string closure;
+    };
+    std::vector<Node> nodes;
+};
+
+struct hipGraphExec : ihipGraph {};
+
 struct ihipStream_t {
     int device;
     Nanoseconds busy_until;
     Nanoseconds modelled = 0;  // all its work so far, as long as it takes on a machine with nothing else to do
+    hipGraph_t capture = nullptr;
 };
 
 struct ihipEvent_t {
@@ -138,11 +152,8 @@ void for_each_index(dim3& index, dim3 size, Visit visit) {
             for (index.x = 0; index.x < size.x; ++index.x) visit();
 }
 
-hipError_t hipLaunchKernel(Kernel kernel, dim3 numBlocks, dim3 dimBlocks, hipStream_t stream,
-                           std::initializer_list<Access> accesses) {
-    const void *function_address = kernel.name, *args = kernel.closure;
-    size_t sharedMemBytes = 0;
-    TRACE(ARG(function_address), ARG(numBlocks), ARG(dimBlocks), ARG(args), ARG(sharedMemBytes), ARG(stream));
+hipError_t run_kernel(Kernel kernel, dim3 numBlocks, dim3 dimBlocks, hipStream_t stream,
+                      const std::vector<Access>& accesses) {
     size_t threads = size_t{dimBlocks.x} * dimBlocks.y * dimBlocks.z;
     Nanoseconds on_links = 0, in_memory = 0;
     REQUIRE(stream && stream->device == current, hipErrorInvalidHandle);
@@ -172,6 +183,17 @@ hipError_t hipLaunchKernel(Kernel kernel, dim3 numBlocks, dim3 dimBlocks, hipStr
         if (access.writes) std::swap(traffic.source, traffic.destination);
         for (Observer* observer : observers()) observer->traffic(traffic);
     }
+    return hipSuccess;
+}
+
+hipError_t hipLaunchKernel(Kernel kernel, dim3 numBlocks, dim3 dimBlocks, hipStream_t stream,
+                           std::initializer_list<Access> accesses) {
+    const void *function_address = kernel.name, *args = kernel.closure;
+    size_t sharedMemBytes = 0;
+    TRACE(ARG(function_address), ARG(numBlocks), ARG(dimBlocks), ARG(args), ARG(sharedMemBytes), ARG(stream));
+    if (!stream || !stream->capture) return run_kernel(kernel, numBlocks, dimBlocks, stream, accesses);
+    std::string closure(static_cast<const char*>(kernel.closure), kernel.closure_bytes);
+    stream->capture->nodes.push_back({kernel, numBlocks, dimBlocks, accesses, closure});
     return hipSuccess;
 }
 
@@ -355,5 +377,62 @@ hipError_t hipEventElapsedTime(float* ms, hipEvent_t start, hipEvent_t stop) {
 hipError_t hipEventDestroy(hipEvent_t event) {
     TRACE(ARG(event));
     delete event;
+    return hipSuccess;
+}
+
+hipError_t hipEventSynchronize(hipEvent_t event) {
+    TRACE(ARG(event));
+    REQUIRE(event, hipErrorInvalidHandle);
+    wait_until(event->time);
+    return hipSuccess;
+}
+
+hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags) {
+    TRACE(ARG(stream), ARG(event), ARG(flags));
+    REQUIRE(stream && event, hipErrorInvalidHandle);
+    stream->busy_until = std::max(stream->busy_until, event->time);
+    return hipSuccess;
+}
+
+hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
+    TRACE(ARG(stream), ARG(mode));
+    REQUIRE(stream && !stream->capture, hipErrorInvalidValue);
+    stream->capture = new ihipGraph;
+    return hipSuccess;
+}
+
+hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* pGraph) {
+    TRACE(ARG(stream), ARG(pGraph));
+    REQUIRE(stream && stream->capture, hipErrorInvalidValue);
+    *pGraph = std::exchange(stream->capture, nullptr);
+    return hipSuccess;
+}
+
+hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* pGraphExec, hipGraph_t graph, size_t flags) {
+    TRACE(ARG(pGraphExec), ARG(graph), ARG(flags));
+    REQUIRE(graph, hipErrorInvalidValue);
+    *pGraphExec = new hipGraphExec{*graph};
+    return hipSuccess;
+}
+
+hipError_t hipGraphLaunch(hipGraphExec_t graphExec, hipStream_t stream) {
+    TRACE(ARG(graphExec), ARG(stream));
+    REQUIRE(graphExec, hipErrorInvalidValue);
+    for (ihipGraph::Node& node : graphExec->nodes) {
+        node.kernel.closure = node.closure.data();
+        if (hipError_t error = run_kernel(node.kernel, node.blocks, node.threads, stream, node.accesses)) return error;
+    }
+    return hipSuccess;
+}
+
+hipError_t hipGraphExecDestroy(hipGraphExec_t graphExec) {
+    TRACE(ARG(graphExec));
+    delete graphExec;
+    return hipSuccess;
+}
+
+hipError_t hipGraphDestroy(hipGraph_t graph) {
+    TRACE(ARG(graph));
+    delete graph;
     return hipSuccess;
 }

@@ -48,6 +48,8 @@ inline std::string spell(size_t* result) { return spell(*result); }
 inline std::string spell(float* result) { return std::to_string(*result); }
 inline std::string spell(hipStream_t* result) { return spell(*result); }
 inline std::string spell(hipEvent_t* result) { return spell(*result); }
+inline std::string spell(hipGraph_t* result) { return spell(*result); }
+inline std::string spell(hipGraphExec_t* result) { return spell(*result); }
 
 // `value` must outlive the call.
 template <class Type>

@@ -44,7 +44,8 @@ def _regions(ledger: Ledger, threads: list[Thread], recording: Recording, facts:
         failures: list[Outcome] = list(regions.against_profile(threads, recording.report.trees["wall_clock"][0]))
     else:
         failures = [*regions.against_timeline(ledger, threads, recording, facts), *regions.invented(threads, recording)]
-        if whole and facts.run.record and facts.run.record.mode != "python" and len(recording.spans):
+        has_program_region = facts.run.by_profiler and facts.run.record and facts.run.record.mode != "python"
+        if whole and has_program_region and len(recording.spans):
             failures += regions.outside_the_program(ledger, recording)
     success = f"all {counted(count, 'region')} of {counted(len(threads), 'thread')}, in place and time"
     if left_out := sum(table.left_out for table in ledger.events or ()):

@@ -54,6 +54,9 @@ struct hipDeviceProp_t {
 };
 using hipStream_t = struct ihipStream_t*;
 using hipEvent_t = struct ihipEvent_t*;
+using hipGraph_t = struct ihipGraph*;
+using hipGraphExec_t = struct hipGraphExec*;
+enum hipStreamCaptureMode : int { hipStreamCaptureModeRelaxed = 2 };
 
 // As in ROCm 6 and later.
 #define hipGetDeviceProperties hipGetDevicePropertiesR0600
@@ -86,6 +89,16 @@ hipError_t hipEventCreate(hipEvent_t* event);
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream);
 hipError_t hipEventElapsedTime(float* ms, hipEvent_t start, hipEvent_t stop);
 hipError_t hipEventDestroy(hipEvent_t event);
+hipError_t hipEventSynchronize(hipEvent_t event);
+hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags);
+
+// A capture takes the kernels of one stream, and nothing else.
+hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode);
+hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* pGraph);
+hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* pGraphExec, hipGraph_t graph, size_t flags);
+hipError_t hipGraphLaunch(hipGraphExec_t graphExec, hipStream_t stream);
+hipError_t hipGraphExecDestroy(hipGraphExec_t graphExec);
+hipError_t hipGraphDestroy(hipGraph_t graph);
 
 namespace host {
 
@@ -108,6 +121,7 @@ struct Kernel {
     const char* name;
     void (*run_thread)(const void* closure);
     const void* closure;
+    size_t closure_bytes;
 };
 
 // Makes this thread's kernels last at least so long, so that a GPU can be kept busy while the CPU sleeps.
@@ -120,7 +134,7 @@ void launch(const char* name, void (*kernel)(Parameters...), dim3 grid, dim3 blo
             std::common_type_t<Parameters>... arguments) {
     auto thread = [=] { kernel(arguments...); };
     auto run_thread = [](const void* closure) { (*static_cast<const decltype(thread)*>(closure))(); };
-    launch({name, run_thread, &thread}, grid, block, stream, {access_through(arguments)...});
+    launch({name, run_thread, &thread, sizeof thread}, grid, block, stream, {access_through(arguments)...});
 }
 
 }  // namespace host

@@ -1,0 +1,138 @@
+"""`rocprof-harness fuzz`"""
+
+import json
+import random
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from harness.cli import validate
+from harness.cli.common import Command
+from harness.errors import UsageError
+from harness.fuzz.campaign import Request, run_campaign
+from harness.fuzz.plans import FEATURES
+from harness.options import Options
+from harness.profiler.preset import DEFAULT_MODE
+from harness.text import plain, suggestion
+
+_LAUNCH_FLAGS = (
+    *("launcher", "collector", "bin_dir", "gpus", "timeout", "env", "force"),
+    *("simulate", "emulator", "simulate_gpus", "simulate_machine", "inject"),
+)
+_DEFAULT_COUNT = 100
+_SECONDS_BETWEEN_LINES = 10
+
+
+class _Progress:
+    """A terminal has one line that changes, and a log gets a line now and then. A thread would not survive a fork."""
+
+    def __init__(self) -> None:
+        self._start = self._last_line = time.monotonic()
+
+    def say(self, text: str) -> None:
+        now = time.monotonic()
+        line = f"{now - self._start:.0f} s: {plain(text)}"
+        if sys.stderr.isatty():
+            click.echo(f"\r\x1b[K{line[:79]}", err=True, nl=False)
+        elif now - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = now
+            click.echo(line, err=True)
+
+    def end(self) -> None:
+        click.echo("\r\x1b[K" * sys.stderr.isatty(), err=True, nl=False)
+
+
+@click.command("fuzz", cls=Command)
+@click.option(
+    "--seed", type=click.IntRange(0), metavar="N", help="The same seed gives the same programs.  [default: any]"
+)
+@click.option("--count", type=click.IntRange(1), metavar="N", help=f"Test N programs.  [default: {_DEFAULT_COUNT}]")
+@click.option(
+    "--time",
+    "seconds",
+    type=click.FloatRange(0, 1e9, min_open=True),
+    metavar="SECONDS",
+    help="Test programs for this long, in place of --count. Shrinking comes after that.",
+)
+@click.option("--features", metavar="LIST", help=f"Use only some of these: {', '.join(FEATURES)}.")
+@click.option("--include-known-defects", is_flag=True, help="Also provoke the known defects, and write their cases.")
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path, readable=False),
+    default="harness-cases",
+    show_default=True,
+    metavar="DIR",
+    help="Each case gets a folder in it.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@click.option(
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Launch N programs at once.  [default: one for each core, and 1 on real GPUs]",
+)
+@click.option(
+    "--mode",
+    type=click.Choice([DEFAULT_MODE, "sample", "rewrite", "instrument"]),
+    multiple=True,
+    help="Launch in this mode. May be repeated.  [default: run and sample]",
+)
+def command(
+    seed: int | None,
+    count: int | None,
+    seconds: float | None,
+    features: str | None,
+    include_known_defects: bool,
+    out: Path,
+    as_json: bool,
+    jobs: int | None,
+    **flags: Any,
+) -> None:
+    """Generate programs and settings, check the profiler on each, and shrink each failure to a reproducer.
+
+    This command has so far run only against the mock profiler. Under a real one, a failure may be a fault of the harness.
+
+    \b
+    Examples:
+      rocprof-harness fuzz --simulate --count 10                       under the mock profiler
+      rocprof-harness fuzz --simulate --count 10 --inject kernel-lost  which then has a fault to find
+      rocprof-harness fuzz --time 300 --features regions,threads       under the installed rocprof-sys
+
+    Exit: 0 nothing new, 1 a failure that no known defect explains, 2 wrong call, 3 the harness could not work,
+    77 nothing could be launched, 130 interrupted.
+    """
+    if count and seconds:
+        raise UsageError("give either --count or --time, not both")
+    for name in ("inject", "simulate_machine"):
+        if flags[name] == "help":
+            raise UsageError(f"`validate --rules all --{name.replace('_', '-')} help` lists them")
+    request = Request(
+        random.randrange(1_000_000) if seed is None else seed,
+        _features(features),
+        out,
+        count or (None if seconds else _DEFAULT_COUNT),
+        seconds,
+        jobs,
+        include_known_defects,
+    )
+    progress = _Progress()
+    try:
+        account = run_campaign(request, Options.of(flags), progress.say)
+    finally:
+        progress.end()
+    click.echo(json.dumps(account.to_json(), indent=1) if as_json else "\n".join(map(plain, account.lines())))
+    sys.exit(account.exit_code)
+
+
+command.params += [option for option in validate.command.params if option.name in _LAUNCH_FLAGS]
+
+
+def _features(text: str | None) -> list[str]:
+    names = list(FEATURES) if text is None else [name.strip() for name in text.split(",")]
+    for name in names:
+        if name not in FEATURES:
+            raise UsageError(f'--features: no feature is called "{name}"; {suggestion(name, FEATURES)}')
+    return names

@@ -1,0 +1,1 @@
+"""Generates programs and settings, launches them, and reduces each failure to a reproducer."""

@@ -1,0 +1,70 @@
+"""The programs and settings that provoke each known defect.
+
+A defect has no row if no generated program can meet it, or if nearly all do. Those of the second sort only warn, and
+the checks set aside only the records that fit their pattern.
+"""
+
+from collections.abc import Callable
+
+from harness.fuzz import plans
+from harness.fuzz.generator import MANGLED_NAMES
+from harness.fuzz.program import Program, Target, has_cached_trace, is_valid
+from harness.profiler.settings import words
+
+_SAFE_THREAD_COUNT = 100
+"""A build may allow as few as 128, and the profiler's and HIP's own threads count too."""
+
+
+def _stores_regions(program: Program, target: Target) -> bool:
+    """The database and a cached trace are written from one store."""
+    return program.is_on("USE_ROCPD") or has_cached_trace(program, target)
+
+
+def _polls(program: Program, target: Target, metric: str) -> bool:
+    metrics = words(program.setting("AMD_SMI_METRICS") or "busy,temp,power,mem_usage")
+    return target.gpus > 0 and program.is_on("USE_PROCESS_SAMPLING") and metric in metrics
+
+
+def _reuses_a_thread(program: Program, target: Target) -> bool:
+    """A thread can get the id of one that was joined, or of one that was detached and has ended."""
+    starts = plans.steps_of(program.plan, plans.THREADS)
+    in_turn = sum(one.runs * (one.step.count if one.step.do == "detached-thread" else 1) for one in starts) > 1
+    marked = any(one.is_inside(plans.THREADS) for one in plans.steps_of(program.plan, (*plans.REGIONS, "lock")))
+    return in_turn and marked and _stores_regions(program, target)
+
+
+def _reuses_a_stream(program: Program, target: Target) -> bool:
+    on_gpu = plans.steps_of(program.plan, plans.ON_GPU)
+    return any(one.step.do == "destroy-stream" and (one is not on_gpu[-1] or one.runs > 1) for one in on_gpu)
+
+
+TRIGGERS: dict[str, Callable[[Program, Target], object]] = {
+    "threads-on-one-track": lambda program, target: (
+        has_cached_trace(program, target) and plans.steps_of(program.plan, (*plans.THREADS, "leave-thread"))
+    ),
+    "recursion-stored-once": lambda program, target: (
+        _stores_regions(program, target) and plans.is_recursive(program.plan)
+    ),
+    "ended-thread-named": _reuses_a_thread,
+    "thread-limit-stalls": lambda program, _: plans.thread_count(program.plan) > _SAFE_THREAD_COUNT,
+    "children-unrecorded": lambda program, _: plans.has_regions_in_a_child(program.plan),
+    "names-demangled": lambda program, _: (
+        program.is_on("PROFILE") and any(one.step.name in MANGLED_NAMES for one in plans.walk(program.plan))
+    ),
+    "stream-ids-shared": _reuses_a_stream,
+    "no-cpu-agent": lambda program, target: (
+        not target.gpus and program.is_on("USE_PROCESS_SAMPLING") and program.is_on("USE_ROCPD")
+    ),
+    "memory-use-scaled": lambda program, target: (
+        has_cached_trace(program, target) and _polls(program, target, "mem_usage")
+    ),
+    "xgmi-labelled-bytes": lambda program, target: (
+        has_cached_trace(program, target) and _polls(program, target, "xgmi")
+    ),
+    "database-lacks-xgmi-links": lambda program, target: program.is_on("USE_ROCPD") and _polls(program, target, "xgmi"),
+    "gpu-range-excludes-end": lambda program, _: "-" in program.setting("SAMPLING_GPUS"),
+}
+
+
+def is_allowed(program: Program, target: Target) -> bool:
+    return is_valid(program, target) and not any(TRIGGERS[defect](program, target) for defect in target.avoided)

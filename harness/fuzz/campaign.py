@@ -1,0 +1,122 @@
+"""A campaign: survey the machine, test programs on every core, then reduce the failures and write their cases."""
+
+import os
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harness.cores import cores
+from harness.errors import INTERRUPTED
+from harness.fuzz import causes
+from harness.fuzz.account import Account
+from harness.fuzz.case_folder import write_case
+from harness.fuzz.causes import Case
+from harness.fuzz.space import Space, survey
+from harness.fuzz.trial import Bench, Outcome
+from harness.interrupts import interruptible
+from harness.launch.folders import cache_folder, check_out
+from harness.options import Options
+from harness.text import counted
+from harness.workers import in_workers
+
+T = TypeVar("T")
+Say = Callable[[str], None]
+
+_PROGRAMS_A_POOL = 10_000
+
+
+class Request(Struct, frozen=True):
+    seed: int
+    features: Sequence[str]
+    out: Path
+    count: int | None = None
+    seconds: float | None = None
+    """No program is started after this time. Shrinking comes on top of it."""
+    jobs: int | None = None
+    include_known_defects: bool = False
+
+
+def run_campaign(request: Request, options: Options, say: Say) -> Account:
+    """After Ctrl-C, the failures that were not yet reduced are written as they are."""
+    check_out(request.out)
+    # Not in /tmp, which may forbid the programs of a simulated machine.
+    with (
+        interruptible(),
+        TemporaryDirectory(dir=cache_folder("campaigns"), ignore_cleanup_errors=True) as scratch,
+    ):
+        bench = Bench(replace(options, mode=(), out=None), Path(scratch), say, request.include_known_defects)
+        found, modes = survey(bench, request.features, options.mode)
+        bench.say = lambda _: None
+        features = [name for name in request.features if name not in found.left_out]
+        account = Account(Space.of(request.seed, bench.target, features, modes), found)
+        if not account.space.families:
+            return account
+        # Launches on a real GPU would disturb each other's readings.
+        shares_a_gpu = account.space.families[0].on_gpu and not options.has_simulated_gpus
+        jobs = request.jobs or (1 if shares_a_gpu else cores())
+        failures: list[Outcome] = []
+        try:
+            for number, outcome in enumerate(_outcomes(request, account.space, bench, jobs)):
+                account.add(number, outcome)
+                failures += [outcome] * bool(outcome.faults)
+                total = f" of {request.count:,}" if request.count else ""
+                say(f"{number + 1:,}{total} tested, {len(failures):,} failed")
+        except KeyboardInterrupt:
+            account.is_interrupted = True
+        reduce_all = partial(_reduce_all, bench, jobs, account, say)
+        for case in causes.group(failures, reduce_all, causes.MOST_REDUCTIONS):
+            account.add_case(case, write_case(case, request.out, request.seed, bench.options))
+    return account
+
+
+def _outcomes(request: Request, space: Space, bench: Bench, jobs: int) -> Iterator[Outcome]:
+    """In the order of the programs' numbers."""
+    deadline = request.seconds and time.monotonic() + request.seconds
+
+    def test(number: int) -> Outcome | None:
+        return None if number and deadline and time.monotonic() > deadline else bench.test(space.program(number))
+
+    numbers = range(request.count or 2**62)
+    for first in numbers[::_PROGRAMS_A_POOL]:
+        tests = [partial(test, number) for number in numbers[first : first + _PROGRAMS_A_POOL]]
+        with closing(_side_by_side(tests, jobs)) as outcomes:
+            for outcome in outcomes:
+                if not outcome:
+                    return
+                yield outcome
+
+
+def _reduce_all(bench: Bench, jobs: int, account: Account, say: Say, chosen: list[tuple[Outcome, str]]) -> list[Case]:
+    cases: list[Case] = []
+    if chosen and not account.is_interrupted:
+        reductions = [partial(causes.reduce, failure, symptom, bench.test, bench.target) for failure, symptom in chosen]
+        try:
+            say(f"shrinking {counted(len(chosen), 'failure')}")
+            for case in _side_by_side(reductions, jobs):
+                cases.append(case)
+                say(f"{len(cases)} of {counted(len(chosen), 'failure')} shrunk")
+        except KeyboardInterrupt:
+            account.is_interrupted = True
+    return [*cases, *(Case(symptom, failure) for failure, symptom in chosen[len(cases) :])]
+
+
+def _side_by_side(work: Sequence[Callable[[], T]], jobs: int) -> Generator[T, None, None]:
+    if (workers := min(jobs, len(work))) < 2:
+        return (one() for one in work)
+    return in_workers([partial(_in_a_worker, one) for one in work], workers)
+
+
+def _in_a_worker(work: Callable[[], T]) -> T:
+    """A worker that is told to stop must first end the profiler that it has launched."""
+    try:
+        with interruptible():
+            return work()
+    except KeyboardInterrupt:
+        os._exit(INTERRUPTED)

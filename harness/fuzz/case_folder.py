@@ -1,0 +1,109 @@
+"""Writes a case: the rule file that replays it, a program of its own, a report, and the run that showed it."""
+
+import hashlib
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path, PurePath
+
+from harness.files import write_whole
+from harness.fuzz import plans
+from harness.fuzz.causes import Case
+from harness.fuzz.program import exit_status
+from harness.fuzz.relations import RELATIONS
+from harness.fuzz.reproducer import reproducer
+from harness.fuzz.trial import RULE_FILE, RUN_FOLDER, symptom_of
+from harness.launch.folders import plain_name
+from harness.options import Options
+from harness.profiler.defects import DEFECTS
+from harness.profiler.tool import DEFAULT_TOOL
+from harness.redaction import Secrets
+from harness.run.record import RunRecord
+from harness.run.run import open_run
+from harness.text import counted, plain
+
+
+def write_case(case: Case, out: Path, seed: int, options: Options) -> Path:
+    """The folder's name follows from the case, so finding it again replaces it."""
+    assert case.outcome.folder
+    text = (case.outcome.folder / RULE_FILE).read_text()
+    folder = out / f"{plain_name(case.symptom)}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+    shutil.rmtree(folder / RUN_FOLDER, ignore_errors=True)
+    shutil.copytree(case.outcome.folder / RUN_FOLDER, folder / RUN_FOLDER, symlinks=True)
+    document = {"description": f"Shows {case.symptom}. Found by rocprof-harness fuzz", **json.loads(text)}
+    record = open_run(folder / RUN_FOLDER).record
+    assert record
+    write_whole(folder / RULE_FILE, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
+    write_whole(folder / "repro.cpp", reproducer(case.outcome.program.plan))
+    write_whole(folder / "report.md", _report(case, record, seed, options))
+    return folder
+
+
+def evidence(record: RunRecord) -> str | None:
+    """What a run on no real GPU can show."""
+    if record.emulated:
+        return "the GPUs were emulated, so this is no evidence about AMD hardware"
+    if record.virtual_gpus:
+        return "the profiler was real, and the GPUs, HIP and rocprofiler-sdk were simulated"
+    return "simulated: the mock profiler wrote the output, so this is no evidence about the real one" * record.simulated
+
+
+def rate_of(case: Case) -> str:
+    if case.launches == 1:
+        return "it was not launched again, and not shrunk"
+    rate = f"it showed in {case.shown} of {case.launches} further launches"
+    return rate + ("" if case.is_reduced else ", and is not fully shrunk")
+
+
+def _report(case: Case, record: RunRecord, seed: int, options: Options) -> str:
+    outcome, plan = case.outcome, case.outcome.program.plan
+    faults = sorted(outcome.faults, key=lambda fault: symptom_of(fault) != case.symptom)
+    found = [f"{symptom_of(one)}, in {one.artifact or 'the run'}: {one.message}" for one in faults]
+    others = sorted({symptom for one in case.failures for symptom in one.symptoms} - {*outcome.symptoms, *DEFECTS})
+    expected = f"The profiler records each region, HIP call, kernel and copy of `repro.cpp` that its settings ask for, \
+with the right name, thread and times. The program exits with status {exit_status(plan)}."
+    if case.symptom.startswith(RELATIONS) and outcome.program.relation:
+        relation, setting = outcome.program.relation
+        expected += f" The counts are those of a launch that differs only in `ROCPROFSYS_{setting}` (`{relation}`)."
+    replay = Secrets(options.env).shell_command(["validate", "--rules", RULE_FILE, *options.flags()])
+    paragraphs = [
+        f"# {record.collector}: {case.symptom}",
+        f"**{_sentence(note)}**" if (note := evidence(record)) else "",
+        f"This is a known defect: {DEFECTS[case.defect].summary}." if case.defect else "",
+        f"The program has {counted(plans.size(plan), 'step')}. {'It is flaky. ' * case.is_flaky}{_sentence(rate_of(case))}",
+        f"The case stands for {counted(len(case.failures), 'program')} from seed {seed}.",
+        f"Some of those also failed: {', '.join(others)}." if others and not case.defect else "",
+        *("## Command", _block("sh", _commands(record, bool(plans.gpus_needed(plan))))),
+        *("## Expected", expected),
+        *("## Actual", _block("text", [line for text in found for line in text.splitlines()])),
+        f"The launch {record.ending}. `{RUN_FOLDER}/` has its log and the profiler's files. They come from an interpreter "
+        "that makes the same calls as `repro.cpp`, and that lists them in a ledger. `repro.cpp` itself was not launched.",
+        *("## Versions", _block("text", [f"{tool} {version}" for tool, version in record.versions.items() if version])),
+        *("## Replay with rocprof-harness", _block("sh", [replay])),
+    ]
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _commands(record: RunRecord, uses_hip: bool) -> list[str]:
+    """They need nothing of ours. rocprofv3 has its settings as flags."""
+    output = record.environment.get("ROCPROFSYS_OUTPUT_PATH", "")
+    launcher = record.command[: record.command.index("--") + 1] if "--" in record.command else []
+    words = [PurePath(word).name if at == 0 else "out" if word == output else word for at, word in enumerate(launcher)]
+    exports = [
+        f"export {name}=" + ('"$PWD/out"' if value == output else shlex.quote(value))
+        for name, value in record.environment.items()
+        if name.startswith("ROCPROFSYS_") and record.collector == DEFAULT_TOOL
+    ]
+    compiler = "hipcc" if uses_hip else "c++"
+    return [f"{compiler} -std=c++17 -pthread repro.cpp -o repro -ldl", *exports, shlex.join([*words, "./repro"])]
+
+
+def _sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _block(language: str, lines: list[str]) -> str:
+    text = "\n".join(map(plain, lines))
+    fence = "`" * max([2, *map(len, re.findall("`+", text))]) + "`"
+    return f"{fence}{language}\n{text}\n{fence}"

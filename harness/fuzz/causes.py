@@ -1,0 +1,136 @@
+"""Turns the programs that failed into cases, one for each cause."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from msgspec import Struct, field
+
+from harness.fuzz import plans
+from harness.fuzz.avoidance import is_allowed
+from harness.fuzz.program import Program, Target
+from harness.fuzz.shrinker import shrink, traits
+from harness.fuzz.trial import Outcome
+from harness.profiler.defects import DEFECTS
+
+Test = Callable[[Program], Outcome]
+
+MOST_REDUCTIONS = 30
+"""Later failures are reported as they are, one for each symptom."""
+_MOST_SECONDS, _MOST_LAUNCHES = 600, 300
+"""For shrinking one program."""
+_LAUNCHES_IF_STEADY, _LAUNCHES_IF_FLAKY, _MOST_TRIES = 3, 10, 6
+
+
+class Case(Struct):
+    symptom: str
+    outcome: Outcome
+    """Of the smallest program."""
+    shown: int = 1
+    launches: int = 1
+    """That program showed the symptom so often, in so many launches."""
+    is_reduced: bool = False
+    cpu_seconds: float = 0
+    failures: list[Outcome] = field(default_factory=list)
+    """Those of the campaign that it stands for."""
+
+    @property
+    def defect(self) -> str | None:
+        return self.symptom if self.symptom in DEFECTS else None
+
+    @property
+    def is_flaky(self) -> bool:
+        return self.shown < self.launches
+
+    def explains(self, failure: Outcome, symptom: str) -> bool:
+        """True if shrinking the failure could end at this case. A known defect is one cause, whatever provokes it."""
+        if self.defect or symptom in DEFECTS:
+            return symptom == self.symptom
+        if set(self.outcome.symptoms).intersection(failure.symptoms) <= DEFECTS.keys():
+            return False
+        return self.is_flaky or not self.is_reduced or traits(self.outcome.program) <= traits(failure.program)
+
+
+def reduce(failure: Outcome, symptom: str, test: Test, target: Target) -> Case:
+    """A flaky failure gets several launches for each smaller program, since one that passes proves little."""
+    case, launched = Case(symptom, failure), 0
+    deadline = time.monotonic() + _MOST_SECONDS
+
+    def shows(program: Program) -> bool:
+        nonlocal launched
+        outcome, launched = test(program), launched + 1
+        case.cpu_seconds += outcome.cpu_seconds
+        if symptom in outcome.symptoms:
+            case.outcome = outcome
+        return symptom in outcome.symptoms
+
+    def measure_rate(program: Program) -> None:
+        """The launch that singled the program out is not counted, for it would raise the rate."""
+        case.shown = case.launches = 0
+        while case.launches < (_LAUNCHES_IF_FLAKY if case.is_flaky else _LAUNCHES_IF_STEADY):
+            case.shown, case.launches = case.shown + shows(program), case.launches + 1
+
+    def fails(program: Program) -> bool:
+        if not is_allowed(program, target):
+            return False
+        if launched >= _MOST_LAUNCHES or time.monotonic() > deadline:
+            case.is_reduced = False
+            return False
+        tries = min(2 * case.launches // case.shown, _MOST_TRIES) if case.is_flaky else 1
+        return any(shows(program) for _ in range(tries))
+
+    measure_rate(failure.program)
+    if case.shown:
+        case.is_reduced = True
+        if (smallest := shrink(failure.program, fails)) != failure.program:
+            measure_rate(smallest)
+    return case
+
+
+def group(
+    failures: Sequence[Outcome], reduce_all: Callable[[list[tuple[Outcome, str]]], Iterable[Case]], most: int
+) -> list[Case]:
+    """Reduces a few failures at a time, and at most so many, until a case explains each."""
+    cases: list[Case] = []
+    pending = [(failure, symptoms) for failure in failures for symptoms in _by_cause(failure.symptoms)]
+    while pending:
+        chosen = _representatives(pending)
+        reduced = [*reduce_all(chosen[:most]), *(Case(symptom, failure) for failure, symptom in chosen[most:])]
+        most = max(most - len(chosen), 0)
+        for (failure, symptom), new in zip(chosen, reduced, strict=True):
+            case = next(filter(partial(_explains, new.outcome, symptom), cases), new)
+            cases += [new] * (case is new)
+            case.cpu_seconds += 0 if case is new else new.cpu_seconds
+            case.failures.append(failure)
+        unexplained = []
+        for failure, symptoms in pending:
+            if any(failure is one and symptom in symptoms for one, symptom in chosen):
+                continue
+            if cause := next(filter(partial(_explains, failure, symptoms[0]), cases), None):
+                cause.failures.append(failure)
+            else:
+                unexplained.append((failure, symptoms))
+        pending = unexplained
+    return cases
+
+
+def _explains(failure: Outcome, symptom: str, case: Case) -> bool:
+    return case.explains(failure, symptom)
+
+
+def _by_cause(symptoms: Sequence[str]) -> list[list[str]]:
+    """Each known defect is a cause of its own. The other symptoms of one program are taken to have one."""
+    unknown = [symptom for symptom in symptoms if symptom not in DEFECTS]
+    return [*([unknown] if unknown else []), *([symptom] for symptom in symptoms if symptom in DEFECTS)]
+
+
+def _representatives(pending: list[tuple[Outcome, list[str]]]) -> list[tuple[Outcome, str]]:
+    """The smallest failure with the commonest symptom, then the same among those that lack it, and so on."""
+    chosen = []
+    while pending:
+        [(symptom, _)] = Counter(one for _, symptoms in pending for one in symptoms).most_common(1)
+        having = (failure for failure, symptoms in pending if symptom in symptoms)
+        chosen.append((min(having, key=lambda failure: plans.size(failure.program.plan)), symptom))
+        pending = [(failure, symptoms) for failure, symptoms in pending if symptom not in symptoms]
+    return chosen

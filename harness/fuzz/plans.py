@@ -1,0 +1,108 @@
+"""What a plan does, and the features by which users name that."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from harness.profiler.plan_step import Action, PlanStep
+
+Plan = tuple[PlanStep, ...]
+
+CPU_FEATURES: dict[str, tuple[Action, ...]] = {
+    "regions": ("region",),
+    "recursion": ("region",),
+    "names": ("region",),
+    "overlap": ("overlap",),
+    "roctx": ("roctx-range", "roctx-overlap"),
+    "pause": ("pause",),
+    "threads": ("thread",),
+    "many-threads": ("thread",),
+    "detached": ("detached-thread",),
+    "locks": ("lock",),
+    "fork": ("fork",),
+    "exec": ("exec",),
+    "output": ("print",),
+    "exit": ("exit",),
+    "signal": ("raise",),
+    "running-thread": ("leave-thread",),
+}
+GPU_FEATURES: dict[str, tuple[Action, ...]] = {
+    "kernels": ("kernel", "template-kernel"),
+    "graphs": ("graph",),
+    "streams": ("wait", "destroy-stream"),
+    "events": ("wait-for-event", "join-streams"),
+    "copies": ("copy-to-gpu", "copy-to-host", "copy-within-gpu", "copy-from-pageable", "copy-to-pageable"),
+    "allocations": ("allocate", "allocate-pinned", "allocate-fine-grained"),
+    "failing-calls": ("fail-device", "fail-allocation", "fail-free", "fail-launch"),
+    "multi-gpu": ("copy-to-peer",),
+}
+FEATURES = CPU_FEATURES | GPU_FEATURES
+"""Each with the steps that it brings."""
+
+ON_GPU = frozenset(action for actions in GPU_FEATURES.values() for action in actions)
+REGIONS = ("region", "roctx-range", "overlap", "roctx-overlap")
+THREADS = ("thread", "detached-thread")
+CHILDREN = ("fork", "exec")
+ENDINGS = ("exit", "raise")
+PLAIN_NAMES = ("region", "solve", "exchange", "output", "update", "reduce")
+MANY_THREADS = 8
+
+
+class Placed(NamedTuple):
+    step: PlanStep
+    around: Plan
+    """The outermost comes first."""
+    runs: int
+    """How often it is taken, by all threads together."""
+
+    def is_inside(self, actions: Collection[str]) -> bool:
+        return any(outer.do in actions for outer in self.around)
+
+
+def walk(plan: Plan, around: Plan = (), runs: int = 1) -> Iterator[Placed]:
+    for step in plan:
+        yield Placed(step, around, runs * step.times)
+        yield from walk(step.steps, (*around, step), runs * step.times * step.count)
+
+
+def steps_of(plan: Plan, actions: Collection[str]) -> list[Placed]:
+    return [one for one in walk(plan) if one.step.do in actions]
+
+
+def size(plan: Plan) -> int:
+    """The number of steps as they are written."""
+    return sum(1 for _ in walk(plan))
+
+
+def gpus_needed(plan: Plan) -> int:
+    steps = (one.step for one in steps_of(plan, ON_GPU))
+    return max((max(step.gpu, step.peer if step.do == "copy-to-peer" else 0) + 1 for step in steps), default=0)
+
+
+def thread_count(plan: Plan) -> int:
+    return sum(one.runs * one.step.count for one in steps_of(plan, THREADS))
+
+
+def recorded_regions(plan: Plan) -> list[Placed]:
+    """Those that the launched process itself should have in its files."""
+    return [one for one in steps_of(plan, (*REGIONS, "traced-lock")) if not one.is_inside((*CHILDREN, "pause"))]
+
+
+def has_regions_in_a_child(plan: Plan) -> bool:
+    return any(one.is_inside(CHILDREN) for one in steps_of(plan, REGIONS))
+
+
+def is_recursive(plan: Plan) -> bool:
+    return any(
+        outer.do in REGIONS and outer.name == one.step.name for one in steps_of(plan, REGIONS) for outer in one.around
+    )
+
+
+def features_of(plan: Plan) -> set[str]:
+    actions = {one.step.do for one in walk(plan)}
+    found = {feature: not actions.isdisjoint(own) for feature, own in FEATURES.items()} | {
+        "recursion": is_recursive(plan),
+        "names": any(one.step.name not in PLAIN_NAMES for one in walk(plan)),
+        "many-threads": thread_count(plan) >= MANY_THREADS,
+        "multi-gpu": gpus_needed(plan) > 1,
+    }
+    return {feature for feature, is_there in found.items() if is_there}

@@ -1,0 +1,129 @@
+"""A plan with its settings, the profiler that it is meant for, and the rule file that launches and checks it."""
+
+from typing import Any
+
+from msgspec import Struct, to_builtins
+from msgspec.structs import replace
+
+from harness.fuzz import plans
+from harness.fuzz.plans import Plan
+from harness.profiler.preset import DEFAULT_MODE
+from harness.profiler.settings import is_on
+from harness.profiler.tool import DEFAULT_TOOL
+from harness.profiler.versions import ASSUMED_VERSION, has
+
+Document = dict[str, Any]
+Settings = tuple[tuple[str, str], ...]
+"""Those that differ from `BASE`, without `ROCPROFSYS_`. The one called `mode` is the launch mode."""
+
+BASE = {
+    "TRACE": "ON",
+    "USE_ROCPD": "ON",
+    "PROFILE": "ON",
+    "USE_PID": "ON",
+    "USE_SAMPLING": "OFF",
+    "USE_PROCESS_SAMPLING": "OFF",
+    "TREE_OUTPUT": "OFF",
+    "TIMEMORY_COMPONENTS": "wall_clock",
+    "ROCM_DOMAINS": "hip_runtime_api,marker_api,kernel_dispatch,memory_copy",
+}
+PRINTED = "A line of the plan"
+_TIMEOUT_SECONDS = 120
+_ENDED_BY_SIGINT = 130
+
+
+class Target(Struct, frozen=True):
+    """The profiler and the machine, as the first launch of a campaign found them."""
+
+    collector: str = DEFAULT_TOOL
+    version: str = ASSUMED_VERSION
+    is_mock: bool = False
+    gpus: int = 0
+    avoided: frozenset[str] = frozenset()
+    """The known defects that no program may provoke."""
+
+    @property
+    def is_rocprof_sys(self) -> bool:
+        return self.collector == DEFAULT_TOOL
+
+
+class Program(Struct, frozen=True):
+    plan: Plan
+    settings: Settings = ()
+    relation: tuple[str, str] | None = None
+    """A relation to test with further launches, and the setting that it is about."""
+
+    def setting(self, name: str) -> str:
+        return dict(self.settings).get(name, BASE.get(name, ""))
+
+    def is_on(self, name: str) -> bool:
+        return is_on(self.setting(name))
+
+    @property
+    def formats(self) -> list[str]:
+        return [name for name, switch in (("perfetto", "TRACE"), ("rocpd", "USE_ROCPD")) if self.is_on(switch)]
+
+
+def is_valid(program: Program, target: Target) -> bool:
+    """False where a healthy profiler would leave nothing to check, or files that overwrite each other."""
+    plan = program.plan
+    if not program.formats or (plans.steps_of(plan, plans.CHILDREN) and not program.is_on("USE_PID")):
+        return False
+    if any(one.step.gpu == one.step.peer for one in plans.steps_of(plan, ["copy-to-peer"])):
+        return False
+    return target.is_rocprof_sys or bool(plans.gpus_needed(plan) or plans.recorded_regions(plan))
+
+
+def rule_file(program: Program, target: Target) -> Document:
+    """`validate --rules` launches it as the campaign does."""
+    plan, gpus = program.plan, plans.gpus_needed(program.plan)
+    # HIP takes locks of its own, which no ledger knows of.
+    if program.is_on("TRACE_THREAD_LOCKS") and not gpus:
+        plan = _with_traced_locks(plan)
+    variables = {f"ROCPROFSYS_{name}": value for name, value in (BASE | dict(program.settings)).items()}
+    run: Document = {
+        "workload": "plan" if gpus else "cpu/plan",
+        "plan": to_builtins(plan),
+        "modes": [variables.pop("ROCPROFSYS_mode", DEFAULT_MODE)],
+        "env": variables,
+        "min_gpus": gpus,
+        "all_gpus": gpus > 1,
+        "timeout": _TIMEOUT_SECONDS,
+        "skip_on": ["^Skipped: "],
+        "must_print": ["Result: PASSED"],
+    }
+    if status := exit_status(plan):
+        run |= {"exit": status, "formats": program.formats}
+    return {"format": 1, "include": ["integrity"], "run": run, "checks": _checks(replace(program, plan=plan), target)}
+
+
+def exit_status(plan: Plan) -> int:
+    """As a shell gives it."""
+    ending = next((step for step in plan if step.do in plans.ENDINGS), None)
+    return 0 if not ending else ending.status if ending.do == "exit" else _ENDED_BY_SIGINT
+
+
+def has_cached_trace(program: Program, target: Target) -> bool:
+    return program.is_on("TRACE") and not program.is_on("TRACE_LEGACY") and has(target.version, "cached_trace")
+
+
+def _checks(program: Program, target: Target) -> list[Document]:
+    """Besides those of `integrity`, which compare the HIP calls, kernels and copies with the ledger."""
+    lines = sum(one.runs for one in plans.steps_of(program.plan, ["print"]))
+    checks: list[Document] = [{"id": "output-undisturbed", "output": PRINTED, "count": lines}]
+    if target.is_mock:  # it writes no profile, and records neither regions nor children
+        return checks
+    if plans.recorded_regions(program.plan):
+        checks.append({"id": "regions-match-ledger", "truth": "regions"})
+    if target.is_rocprof_sys and program.is_on("PROFILE"):
+        checks.append({"id": "profile-is-there", "files": ["timemory"], "modes": [DEFAULT_MODE]})
+    if target.is_rocprof_sys and plans.has_regions_in_a_child(program.plan):
+        checks.append({"id": "children-recorded", "truth": "children"})
+    return checks
+
+
+def _with_traced_locks(plan: Plan) -> Plan:
+    return tuple(
+        replace(step, do="traced-lock" if step.do == "lock" else step.do, steps=_with_traced_locks(step.steps))
+        for step in plan
+    )

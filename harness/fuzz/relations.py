@@ -1,0 +1,102 @@
+"""What must hold between two launches of one plan. The first one's counts become the checks of the second."""
+
+from collections.abc import Iterator, Mapping
+from random import Random
+
+from msgspec import convert
+from msgspec.structs import replace
+
+from harness.checks.selector import Selector, select
+from harness.fuzz import plans
+from harness.fuzz.program import Document, Program, Target, rule_file
+from harness.fuzz.settings import UNRELATED
+from harness.profiler.names import is_compiler_call
+from harness.profiler.settings import operation_filter
+from harness.profiler.versions import has
+from harness.run.run import Run
+
+UNRELATED_SETTING, FLAG, FILTERS = "unrelated-setting", "flag-equals-variable", "filters-add-up"
+RELATIONS = (UNRELATED_SETTING, FLAG, FILTERS)
+
+_FLAGS = {
+    "TRACE": "--trace",
+    "PROFILE": "--profile",
+    "TRACE_LEGACY": "--trace-legacy",
+    "PERFETTO_BUFFER_SIZE_KB": "--trace-buffer-size",
+    "PERFETTO_FILL_POLICY": "--trace-fill-policy",
+}
+_FILTER = "ROCM_HIP_RUNTIME_API_OPERATIONS"
+_FILTERED_CALLS = "hipSetDevice,hipStreamSynchronize,hipLaunchKernel"
+
+
+def draw(random: Random, program: Program, target: Target) -> tuple[str, str] | None:
+    """The mock profiler has neither flags nor filters."""
+    if not target.is_rocprof_sys:
+        return None
+    choices = {UNRELATED_SETTING: [name for name in UNRELATED if has(target.version, f"ROCPROFSYS_{name}")]}
+    if not target.is_mock and not program.setting("mode"):
+        choices[FLAG] = [name for name in _FLAGS if program.setting(name)]
+    if not target.is_mock and plans.gpus_needed(program.plan):
+        choices[FILTERS] = [_FILTER]
+    relation = random.choice(list(choices))
+    return relation, random.choice(choices[relation])
+
+
+def further_rule_files(program: Program, target: Target, run: Run) -> Iterator[Document]:
+    """`run` is the program's own launch, which has passed its checks."""
+    if not program.relation:
+        return
+    relation, name = program.relation
+    if relation == UNRELATED_SETTING:
+        others = tuple(one for one in program.settings if one[0] != name)
+        changed = others if program.setting(name) else (*others, (name, UNRELATED[name][0]))
+        yield _expecting(_selectors(program, run), run, replace(program, settings=changed), target)
+    elif relation == FLAG and (value := program.setting(name)):
+        document = _expecting(_selectors(program, run), run, program, target)
+        document["run"]["env"][f"ROCPROFSYS_{name}"] = None
+        spelt = {"ON": "true", "OFF": "false"}.get(value, value)
+        document["run"]["flags"] = {"run": [f"{_FLAGS[name]}={spelt}"]}
+        yield document
+    elif relation == FILTERS and (matches := operation_filter(_FILTERED_CALLS)):
+        calls = _call_names(run)
+        kept = [call for call in calls if matches(call)]
+        for setting, own in ((name, kept), (f"{name}_EXCLUDE", [call for call in calls if call not in kept])):
+            if kept and own:
+                filtered = replace(program, settings=(*program.settings, (setting, _FILTERED_CALLS)))
+                yield _expecting([{"kind": "hip", "name": call} for call in own], run, filtered, target)
+
+
+def _call_names(run: Run) -> list[str]:
+    names = {name for recording in run.recordings() for name in recording.hip_calls.count_by("name")}
+    return sorted(name for name in names if not is_compiler_call(name))
+
+
+def _selectors(program: Program, run: Run) -> list[Mapping[str, str]]:
+    """Of the events that the plan alone decides."""
+    regions = dict.fromkeys(one.step.name for one in plans.recorded_regions(program.plan) if one.step.name)
+    return [
+        *({"kind": "hip", "name": call} for call in _call_names(run)),
+        *({"kind": "kernel", "name": kernel} for kernel in ("plain_kernel", "template_kernel")),
+        *({"kind": "region", "name": region} for region in regions),
+    ]
+
+
+def _expecting(selectors: list[Mapping[str, str]], run: Run, program: Program, target: Target) -> Document:
+    """A rule file that wants the same files as the run has, as many of each selection, and no other HIP calls."""
+    assert program.relation
+    recordings, counts = list(run.recordings()), []
+    for format in program.formats:
+        calls = 0
+        for selector in selectors:
+            count = sum(len(select(convert(selector, Selector), one)) for one in recordings if one.format == format)
+            counts.append((selector, format, count))
+            calls += count * (selector["kind"] == "hip")
+        counts.append(({"kind": "hip", "pattern": "^hip"}, format, calls))
+    checks: list[Document] = [
+        {"span": selector, "format": format, "count": count, "processes": "total"}
+        for selector, format, count in counts
+        if count
+    ]
+    checks.append({"files": sorted(run.formats & {*program.formats, "timemory"})})
+    numbered = [{"id": f"{program.relation[0]}:{number}", **check} for number, check in enumerate(checks, 1)]
+    return {"format": 1, "run": rule_file(program, target)["run"], "checks": numbered}

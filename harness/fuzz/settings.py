@@ -1,0 +1,78 @@
+"""The settings that vary, and a few combinations of them in which every two values meet."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations
+from random import Random
+
+from harness.fuzz.program import BASE, Settings, Target
+from harness.profiler.versions import has
+
+Factors = Mapping[str, Sequence[str | None]]
+"""The values of each setting. None leaves it as it is in the base."""
+Pair = tuple[tuple[str, str | None], tuple[str, str | None]]
+
+_DOMAINS = BASE["ROCM_DOMAINS"]
+_FILES = {"TRACE": ["OFF"], "USE_ROCPD": ["OFF"]}
+_WIDER_DOMAINS = [f"{_DOMAINS},memory_allocation", f"{_DOMAINS},hip_compiler_api,hsa_api"]
+UNRELATED = {
+    "TIME_OUTPUT": ["ON"],
+    "USE_TEMPORARY_FILES": ["OFF"],
+    "PERFETTO_BUFFER_SIZE_KB": ["65536"],
+    "PERFETTO_FILL_POLICY": ["ring_buffer"],
+    "PERFETTO_FLUSH_PERIOD_MS": ["50"],
+    "THREAD_POOL_SIZE": ["1", "4"],
+}
+"""None of these should change what is recorded."""
+_OF_ROCPROF_SYS = {
+    **UNRELATED,
+    "TRACE_LEGACY": ["ON"],
+    "PROFILE": ["OFF"],
+    "USE_PID": ["OFF"],
+    "CI": ["OFF"],
+    "USE_SAMPLING": ["ON"],
+    "SAMPLING_REALTIME": ["ON"],
+    "SAMPLING_DELAY": ["0.001"],
+    "USE_PROCESS_SAMPLING": ["ON"],
+    "PERFETTO_ANNOTATIONS": ["OFF"],
+    "TRACE_THREAD_JOIN": ["OFF"],
+    "TIMEMORY_COMPONENTS": ["wall_clock,cpu_clock,peak_rss"],
+}
+_CANDIDATES = 400
+
+
+def factors(target: Target, modes: Sequence[str | None], *, on_gpu: bool) -> Factors:
+    """rocprofv3 follows only the settings that choose its files and its domains."""
+    values = _FILES | ({"ROCM_DOMAINS": _WIDER_DOMAINS} if on_gpu else {})
+    if target.is_rocprof_sys:
+        values |= _OF_ROCPROF_SYS | (_on_gpu(target) if on_gpu else {"TRACE_THREAD_LOCKS": ["ON"]})
+    known = {name: [None, *own] for name, own in values.items() if has(target.version, f"ROCPROFSYS_{name}")}
+    return {"mode": modes, **known}
+
+
+def _on_gpu(target: Target) -> dict[str, list[str]]:
+    return {
+        "ROCM_DOMAINS": [*_WIDER_DOMAINS, "marker_api,kernel_dispatch"],
+        "AMD_SMI_METRICS": ["busy,temp", "busy,xgmi,pcie"],
+        **({"SAMPLING_GPUS": ["0,1", "0-1"]} if target.gpus > 1 else {}),
+    }
+
+
+def pairs_in(settings: Settings, among: Factors) -> set[Pair]:
+    given = dict(settings)
+    return set(combinations([(name, given.get(name)) for name in among], 2))
+
+
+def pairwise(random: Random, among: Factors, is_allowed: Callable[[Settings], bool]) -> list[Settings]:
+    """Takes, again and again, the allowed random combination that has the most pairs which no earlier one has."""
+    candidates: dict[Settings, set[Pair]] = {}
+    for _ in range(_CANDIDATES * 20):
+        drawn = tuple((name, value) for name, values in among.items() if (value := random.choice(values)))
+        if is_allowed(drawn):
+            candidates[drawn] = pairs_in(drawn, among)
+        if len(candidates) == _CANDIDATES:
+            break
+    rows, wanted = [], set().union(*candidates.values())
+    while wanted:
+        rows.append(max(candidates, key=lambda row: len(candidates[row] & wanted)))
+        wanted -= candidates[rows[-1]]
+    return rows

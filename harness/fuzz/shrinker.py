@@ -1,0 +1,108 @@
+"""Reduces a program to the fewest steps and settings that still fail."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from msgspec.structs import asdict, replace
+
+from harness.fuzz import plans
+from harness.fuzz.plans import Plan
+from harness.fuzz.program import Program
+from harness.profiler.plan_step import Action, PlanStep
+
+T = TypeVar("T")
+
+_SIMPLER: dict[Action, Action] = {
+    **{action: "copy-to-gpu" if action.startswith("copy") else "kernel" for action in plans.ON_GPU - {"kernel"}},
+    "copy-to-gpu": "kernel",
+    "roctx-overlap": "roctx-range",
+    "roctx-range": "region",
+    "overlap": "region",
+    "detached-thread": "thread",
+    "exec": "fork",
+}
+"""Programs that fail for one cause should end as one program."""
+_DEFAULTS = {name: value for name, value in asdict(PlanStep("spin")).items() if name not in ("do", "steps")}
+
+
+def shrink(program: Program, fails: Callable[[Program], bool]) -> Program:
+    """No single simplification of the result fails. No program is tried twice."""
+    tried = {program}
+    while True:
+        for candidate in _simpler(program):
+            is_new = candidate not in tried
+            tried.add(candidate)
+            if is_new and fails(candidate):
+                program = candidate
+                break
+        else:
+            return program
+
+
+def traits(program: Program) -> set[object]:
+    """A program can be shrunk to another only if it has all of that one's traits."""
+    found: set[object] = {*program.settings}
+    for step, around, _ in plans.walk(program.plan):
+        found.update(_with_simpler(step.do))
+        found.update((name, step.name) if name == "name" else name for name in _changed(step))
+        found.update((outer.do, "holds steps") for outer in around if outer.do not in _SIMPLER)
+    return found
+
+
+def _with_simpler(action: Action) -> list[Action]:
+    return [action, *_with_simpler(_SIMPLER[action])] if action in _SIMPLER else [action]
+
+
+def _changed(step: PlanStep) -> list[str]:
+    return [name for name, default in _DEFAULTS.items() if getattr(step, name) != default]
+
+
+def _simpler(program: Program) -> Iterator[Program]:
+    """The largest cuts come first."""
+    yield replace(program, settings=(), relation=None)
+    yield from (replace(program, plan=plan) for plan in _shorter(program.plan))
+    yield from (replace(program, settings=settings) for settings in _without_parts(program.settings))
+    yield from (replace(program, plan=plan) for plan in _plainer(program.plan))
+    yield replace(program, relation=None)
+
+
+def _without_parts(items: tuple[T, ...]) -> Iterator[tuple[T, ...]]:
+    """Without all of them, then without each half, each quarter and so on."""
+    length = len(items)
+    while length:
+        yield from (items[:start] + items[start + length :] for start in range(0, len(items), length))
+        length = length // 2 if length < 3 else (length + 1) // 2
+
+
+def _shorter(plan: Plan) -> Iterator[Plan]:
+    yield from _without_parts(plan)
+    for at, step in enumerate(plan):
+        if step.steps:
+            yield plan[:at] + step.steps + plan[at + 1 :]
+            yield from (_with_step(plan, at, replace(step, steps=inner)) for inner in _shorter(step.steps))
+
+
+def _plainer(plan: Plan) -> Iterator[Plan]:
+    for at, step in enumerate(plan):
+        variants = [PlanStep(step.do, steps=step.steps)]
+        variants += [PlanStep(action) for action in reversed(_with_simpler(step.do)[1:])]
+        if step.do in _SIMPLER and step.do not in plans.ON_GPU:
+            variants.append(replace(step, do=_SIMPLER[step.do]))
+        variants += [replace(step, **{name: _DEFAULTS[name]}) for name in _changed(step)]
+        variants += [replace(step, times=(step.times + 1) // 2), replace(step, count=(step.count + 1) // 2)]
+        variants += [replace(step, steps=inner) for inner in _plainer(step.steps)]
+        yield from (_with_step(plan, at, variant) for variant in variants)
+    # Recursion needs two steps to change their name at once.
+    for name in dict.fromkeys(one.step.name for one in plans.walk(plan)):
+        yield _renamed(plan, name)
+
+
+def _with_step(plan: Plan, at: int, step: PlanStep) -> Plan:
+    return (*plan[:at], step, *plan[at + 1 :])
+
+
+def _renamed(plan: Plan, name: str) -> Plan:
+    return tuple(
+        replace(step, name=_DEFAULTS["name"] if step.name == name else step.name, steps=_renamed(step.steps, name))
+        for step in plan
+    )

@@ -1,0 +1,130 @@
+"""Finds out what can be tested here, and makes each program from the seed and its number."""
+
+from collections.abc import Collection, Sequence
+from random import Random
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harness.errors import UsageError
+from harness.fuzz import generator, plans, relations, settings
+from harness.fuzz.avoidance import TRIGGERS, is_allowed
+from harness.fuzz.program import Program, Settings, Target, rule_file
+from harness.fuzz.settings import Factors
+from harness.fuzz.trial import Bench
+from harness.profiler.plan_step import Action, PlanStep
+from harness.profiler.preset import DEFAULT_MODE, Preset
+from harness.result import Verdict
+from harness.run.facts import Facts
+from harness.run.run import Run
+
+_MODES = (DEFAULT_MODE, "sample")
+"""Instrumenting takes minutes for each launch, so those modes are used only where `--mode` names them."""
+_NEED_ROCTX = ("roctx", "pause")
+_MOST_GPUS, _MOST_DRAWS = 4, 300
+_SHARE_WITH_A_RELATION = 0.2
+
+
+class Family(Struct, frozen=True):
+    """The programs that use a GPU, or those that do not. Each family has its own settings."""
+
+    on_gpu: bool
+    features: tuple[str, ...]
+    factors: Factors
+    rows: Sequence[Settings]
+
+
+class Space(Struct, frozen=True):
+    seed: int
+    target: Target
+    families: Sequence[Family]
+
+    @classmethod
+    def of(
+        cls, seed: int, target: Target, features: Collection[str], modes: Sequence[str] = (DEFAULT_MODE,)
+    ) -> "Space":
+        """The mock profiler records nothing of a program with no GPU, so it gets those only for want of others."""
+        families = []
+        for on_gpu, own in ((True, plans.GPU_FEATURES), (False, plans.CPU_FEATURES)):
+            if not own.keys().isdisjoint(features) and not (families and target.is_mock):
+                factors = settings.factors(
+                    target, [None if one == DEFAULT_MODE else one for one in modes], on_gpu=on_gpu
+                )
+                simplest = (PlanStep("kernel" if on_gpu else "region"),)
+                rows = settings.pairwise(
+                    Random(seed),
+                    factors,
+                    lambda row: is_allowed(Program(simplest, row), target),  # noqa: B023 (it is called at once)
+                )
+                usable = tuple(name for name in (plans.FEATURES if on_gpu else own) if name in features)
+                families.append(Family(on_gpu, usable, factors, rows))
+        return cls(seed, target, families)
+
+    def family_of(self, number: int) -> Family:
+        return self.families[number % len(self.families)]
+
+    def program(self, number: int) -> Program:
+        """Each program has only some of the features, so that those are not crowded out by all the others."""
+        random, family = Random(f"{self.seed}/{number}"), self.family_of(number)
+        for draw in range(_MOST_DRAWS):
+            # With some settings, no plan of the chosen features avoids the known defects.
+            row = family.rows[(number // len(self.families) + draw // 30) % len(family.rows)]
+            features = random.sample(family.features, random.randint(1, min(len(family.features), 8)))
+            program = Program(generator.generate(random, features, min(self.target.gpus, _MOST_GPUS)), row)
+            fits = bool(plans.gpus_needed(program.plan)) == family.on_gpu and generator.is_quick(program.plan)
+            if fits and plans.features_of(program.plan) and is_allowed(program, self.target):
+                is_related = random.random() < _SHARE_WITH_A_RELATION
+                return replace(program, relation=relations.draw(random, program, self.target) if is_related else None)
+        raise UsageError(
+            f"--features {','.join(family.features)}: no program of these avoids the known defects and gives the "
+            "profiler something to record; add regions or kernels, or --include-known-defects"
+        )
+
+
+class Survey(Struct):
+    """What a few launches of one step each have shown."""
+
+    left_out: dict[str, str]
+    """Features and modes, each with the cause."""
+    run: Run | None = None
+    """The first launch that was not skipped."""
+
+
+def survey(bench: Bench, features: Collection[str], modes: Sequence[str]) -> tuple[Survey, list[str]]:
+    """Builds the interpreter, sets the bench's target, and returns the modes that can be launched too."""
+    found, modes = Survey({}), list(modes or _MODES)
+
+    def attempt(action: Action, names: Collection[str], mode: str = modes[0]) -> None:
+        if wanted := [name for name in names if name in (*features, *modes) and name not in found.left_out]:
+            run, result = bench.launch(rule_file(Program((PlanStep(action),), (("mode", mode),)), bench.target))
+            if result.verdict is Verdict.SKIP:
+                found.left_out |= dict.fromkeys(wanted, result.checks[0].text)
+            elif not found.run:
+                found.run, bench.target = run, _target(run, bench)
+
+    attempt("kernel", plans.GPU_FEATURES)
+    has_gpu = bool(found.run)
+    if not bench.target.is_mock:
+        attempt("region", plans.CPU_FEATURES)
+    if found.run and found.run.record:
+        if bench.target.gpus < 2:
+            found.left_out.setdefault("multi-gpu", "it needs 2 GPUs")
+        if found.run.record.simulated and not found.run.record.emulated:
+            found.left_out |= dict.fromkeys(_NEED_ROCTX, "simulated GPUs have no rocprofiler-sdk to record ROCTx")
+        attempt("roctx-range", _NEED_ROCTX)
+        for mode in modes[1:]:
+            attempt("kernel" if has_gpu else "region", [mode], mode)
+    found.left_out = {name: cause for name, cause in found.left_out.items() if name in (*features, *modes)}
+    return found, [mode for mode in modes if mode not in found.left_out]
+
+
+def _target(run: Run, bench: Bench) -> Target:
+    assert run.record
+    record, facts = run.record, Facts(run, Preset(), bench.options, {})
+    return Target(
+        record.collector,
+        facts.version,
+        is_mock=record.simulated and not record.virtual_gpus,
+        gpus=sum(gpu.usable for gpu in record.gpus),
+        avoided=frozenset(() if bench.reports_known else filter(facts.may_have, TRIGGERS)),
+    )

@@ -1,0 +1,107 @@
+"""Launches one program, and has the checks of `validate` judge it."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harness import pipeline, ruleset
+from harness.fuzz.program import Document, Program, Target, rule_file
+from harness.fuzz.relations import further_rule_files
+from harness.launch.series import Series
+from harness.options import Options
+from harness.result import Finding, Result, Status, Verdict, titled
+from harness.run.run import Run, open_run
+
+RULE_FILE, RUN_FOLDER = "rules.json", "run"
+HARNESS_ERROR = "harness-error"
+_TIMING_CHECKS = ("poll-rate", "stack-rate")
+"""A campaign keeps every core busy, so the profiler's timers may be late."""
+_NOT_ABOUT_THE_PROFILER = ("ledger-has-regions", "known-defects")
+"""One process of a plan may have no regions, and one short program cannot show that a defect is fixed."""
+
+
+class Outcome(Struct, frozen=True):
+    program: Program
+    faults: tuple[Finding, ...] = ()
+    """The failures that no known defect explains, and the findings of known defects if those were asked for."""
+    notes: tuple[Finding, ...] = ()
+    """The other warnings and known defects."""
+    skipped: str | None = None
+    folder: Path | None = None
+    """It has the rule file and the run, and is kept only for a fault."""
+    is_related: bool = False
+    """The further launches of the program's relation were made."""
+    cpu_seconds: float = 0
+    """Of the profiler and the workload."""
+
+    @property
+    def symptoms(self) -> list[str]:
+        return list(dict.fromkeys(map(symptom_of, self.faults)))
+
+
+def symptom_of(finding: Finding) -> str:
+    """It is the same wherever one condition fails. A relation numbers its checks."""
+    return finding.defect or titled(finding.id.partition(":")[0], finding.invariant)
+
+
+class Bench:
+    """A forked worker inherits what the first launches have found out, and makes a machine of its own."""
+
+    def __init__(self, options: Options, scratch: Path, say: Callable[[str], None], reports_known: bool) -> None:
+        self.options, self.scratch, self.say, self.reports_known = options, scratch, say, reports_known
+        self.target = Target(options.collector)
+        self._policy = pipeline.policy_of(options)
+        self._series: dict[int, Series] = {}
+        self._known: dict[object, Any] = {}
+
+    @property
+    def series(self) -> Series:
+        if os.getpid() not in self._series:
+            self._series[os.getpid()] = Series(self.options, self.scratch, lambda text: self.say(text), self._known)
+        return self._series[os.getpid()]
+
+    def launch(self, document: Document) -> tuple[Run, Result]:
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        (folder / RULE_FILE).write_text(json.dumps(document))
+        rules = ruleset.load([folder / RULE_FILE])[0].in_mode(document["run"]["modes"][0])
+        run = open_run(self.series.launch(rules, folder / RUN_FOLDER))
+        try:
+            return run, pipeline.check([rules], [run], self._policy)
+        except Exception as error:  # odd output that upsets a check must not end the campaign
+            return run, Result((Finding(HARNESS_ERROR, Status.FAIL, f"the harness could not check it: {error!r}"),))
+
+    def test(self, program: Program) -> Outcome:
+        before = self.series.cpu_seconds
+        run, result = self.launch(rule_file(program, self.target))
+        outcome, runs = self._judged(program, run, result), [run]
+        for document in () if outcome.faults or outcome.skipped else further_rule_files(program, self.target, run):
+            further, result = self.launch(document)
+            runs.append(further)
+            outcome = replace(self._judged(program, further, result), notes=outcome.notes, is_related=True)
+            if outcome.faults:
+                break
+        for one in runs:
+            if one.folder.parent != outcome.folder:
+                shutil.rmtree(one.folder.parent, ignore_errors=True)
+        return replace(outcome, cpu_seconds=self.series.cpu_seconds - before)
+
+    def _judged(self, program: Program, run: Run, result: Result) -> Outcome:
+        if result.verdict is Verdict.SKIP:
+            return Outcome(program, skipped=result.checks[0].text)
+        if self.options.inject and any("] Cannot inject " in line for line in run.log or ()):
+            return Outcome(program, skipped=f"the fault {self.options.inject} has nothing to change in the program")
+        findings = [one for one in result.checks if one.status in (Status.FAIL, Status.WARN) and _counts(one)]
+        faults = tuple(one for one in findings if (self.reports_known if one.defect else one.status is Status.FAIL))
+        notes = tuple(one for one in findings if one not in faults)
+        return Outcome(program, faults, notes, folder=run.folder.parent if faults else None)
+
+
+def _counts(finding: Finding) -> bool:
+    return finding.id not in _TIMING_CHECKS and {finding.id, finding.invariant}.isdisjoint(_NOT_ABOUT_THE_PROFILER)

@@ -1,0 +1,77 @@
+"""Many short launches on one machine. What they have in common is found out only once."""
+
+import resource
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from harness.checks.check import RuleSet
+from harness.launch import simulation
+from harness.launch.gates import Host
+from harness.launch.plan import Profiler
+from harness.launch.run import Say, _Launch
+from harness.options import Options
+from harness.profiler.tool import Request
+from harness.run.record import RunRecord
+
+T = TypeVar("T")
+
+
+class Series:
+    """One process uses it at a time. A simulated machine is made in `scratch`, which the caller removes."""
+
+    def __init__(self, options: Options, scratch: Path, say: Say, known: dict[object, Any]) -> None:
+        """Several series with the same options may share `known`."""
+        self.options, self.say, self.known = options, say, known
+        self._machine = ExitStack()
+        self.root = self._machine.enter_context(simulation.machine_root(options, scratch))
+        self.cpu_seconds = 0.0
+        """What the profiler and the workloads have taken."""
+
+    def launch(self, rules: RuleSet, folder: Path) -> Path:
+        return _Repeated(self, rules, folder).fill_folder()
+
+
+class _Repeated(_Launch):
+    def __init__(self, series: Series, rules: RuleSet, folder: Path) -> None:
+        super().__init__(rules, replace(series.options, out=folder), series.root, series.say, ())
+        self._series = series
+        self._kind = (self.preset.workload, self.preset.gpus_needed, self.mode)
+
+    def fill_folder(self) -> Path:
+        """A launch of a kind that has been launched before meets no obstacle."""
+        profiler = self._series.known.get(self._kind)
+        return self._launch(profiler, self._host(profiler)) if profiler else super().fill_folder()
+
+    def _launch(self, profiler: Profiler, host: Host) -> Path:
+        self._series.known[self._kind] = profiler
+        return super()._launch(profiler, host)
+
+    def _program(self) -> list[str]:
+        return self._once(self.preset.workload, super()._program)
+
+    def _virtual_gpus(self, profiler: Profiler, record: RunRecord) -> dict[str, str]:
+        make = super()._virtual_gpus
+        return self._once(self._series.root, lambda: make(profiler, record))
+
+    def _note_driver_totals(self, record: RunRecord, when: str) -> None:
+        """Asking `amd-smi` takes longer than such a launch does."""
+
+    def _run(self, record: RunRecord, folder: Path, request: Request, starter: Sequence[str]) -> None:
+        before = _childrens_cpu_seconds()
+        super()._run(record, folder, request, starter)
+        self._series.cpu_seconds += _childrens_cpu_seconds() - before
+
+    def _once(self, key: object, make: Callable[[], T]) -> T:
+        if key not in self._series.known:
+            self._series.known[key] = make()
+        made: T = self._series.known[key]
+        return made
+
+
+def _childrens_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
