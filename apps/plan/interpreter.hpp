@@ -1,4 +1,4 @@
-// Follows a plan and keeps the ledger. harness/fuzz/reproducer.py writes the same calls as a program of their own.
+// Follows a plan and keeps the ledger. harness/fuzz/reproducer.py writes the same calls as C++ source.
 #pragma once
 
 #include <pthread.h>
@@ -81,7 +81,9 @@ inline void run_range(const Step& step) {
 // The second region begins inside the first, and ends after it.
 inline void run_overlap(const Step& step, bool by_roctx) {
     const cpu::Markers& user = cpu::markers();
-    auto begin = [&](const char* name) -> uint64_t { return by_roctx ? roctx().start(name) : user.pop ? user.push(name) : 0; };
+    auto begin = [&](const char* name) -> uint64_t {
+        return by_roctx ? roctx().start(name) : user.pop ? user.push(name) : 0;
+    };
     auto end = [&](const char* name, uint64_t id) {
         if (by_roctx) roctx().stop(id);
         else if (user.pop) user.pop(name);

@@ -86,8 +86,11 @@ void pass_event(const Stream& stream, const Stream* waiting) {
     stream.gpu().select();
     HIP_CHECK(hipEventCreate(&event));
     HIP_CHECK(hipEventRecord(event, stream.handle()), {"event", event}, {"stream", stream.handle()});
-    if (waiting) HIP_CHECK(hipStreamWaitEvent(waiting->handle(), event, 0), {"stream", waiting->handle()}, {"event", event});
-    else HIP_CHECK(hipEventSynchronize(event), {"event", event});
+    if (hipStream_t other = waiting ? waiting->handle() : nullptr) {
+        HIP_CHECK(hipStreamWaitEvent(other, event, 0), {"stream", other}, {"event", event});
+    } else {
+        HIP_CHECK(hipEventSynchronize(event), {"event", event});
+    }
     HIP_CHECK(hipEventDestroy(event), {"event", event});
 }
 

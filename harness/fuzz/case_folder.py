@@ -61,24 +61,28 @@ def _report(case: Case, record: RunRecord, seed: int, options: Options) -> str:
     faults = sorted(outcome.faults, key=lambda fault: symptom_of(fault) != case.symptom)
     found = [f"{symptom_of(one)}, in {one.artifact or 'the run'}: {one.message}" for one in faults]
     others = sorted({symptom for one in case.failures for symptom in one.symptoms} - {*outcome.symptoms, *DEFECTS})
-    expected = f"The profiler records each region, HIP call, kernel and copy of `repro.cpp` that its settings ask for, \
-with the right name, thread and times. The program exits with status {exit_status(plan)}."
+    expected = (
+        "The profiler records each region, HIP call, kernel and copy of `repro.cpp` that its settings ask for, with "
+        f"the right name, thread and times. The program's exit status is {exit_status(plan)}."
+    )
     if case.symptom.startswith(RELATIONS) and outcome.program.relation:
         relation, setting = outcome.program.relation
         expected += f" The counts are those of a launch that differs only in `ROCPROFSYS_{setting}` (`{relation}`)."
+    length = f"The program has {counted(plans.size(plan), 'step')}."
     replay = Secrets(options.env).shell_command(["validate", "--rules", RULE_FILE, *options.flags()])
     paragraphs = [
         f"# {record.collector}: {case.symptom}",
         f"**{_sentence(note)}**" if (note := evidence(record)) else "",
         f"This is a known defect: {DEFECTS[case.defect].summary}." if case.defect else "",
-        f"The program has {counted(plans.size(plan), 'step')}. {'It is flaky. ' * case.is_flaky}{_sentence(rate_of(case))}",
+        f"{length} {'The failure is flaky. ' * case.is_flaky}{_sentence(rate_of(case))}",
         f"The case stands for {counted(len(case.failures), 'program')} from seed {seed}.",
         f"Some of those also failed: {', '.join(others)}." if others and not case.defect else "",
         *("## Command", _block("sh", _commands(record, bool(plans.gpus_needed(plan))))),
         *("## Expected", expected),
         *("## Actual", _block("text", [line for text in found for line in text.splitlines()])),
-        f"The launch {record.ending}. `{RUN_FOLDER}/` has its log and the profiler's files. They come from an interpreter "
-        "that makes the same calls as `repro.cpp`, and that lists them in a ledger. `repro.cpp` itself was not launched.",
+        f"The launch {record.ending}. `{RUN_FOLDER}/` has its log and the profiler's files. They come from an "
+        "interpreter that makes the same calls as `repro.cpp`, and that lists them in a ledger. `repro.cpp` itself "
+        "was not launched.",
         *("## Versions", _block("text", [f"{tool} {version}" for tool, version in record.versions.items() if version])),
         *("## Replay with rocprof-harness", _block("sh", [replay])),
     ]

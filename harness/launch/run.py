@@ -82,7 +82,7 @@ class _Launch:
         elif not preset.command:
             check_workload(name, preset, options.bin_dir)
         self.say("probing the machine")
-        self.machine, self.mask = self._choose_gpus(probe(root, self.env))
+        self.machine, self.mask = self._choose_gpus(self._probe(root))
         self.emulator = Emulator.prepare(options.emulator, self.machine, self.env) if options.emulator else None
         self.collection = collectors.choose(preset, self.options, self.machine, self.env, self.mode)
         self.tool = self.collection.tool
@@ -253,6 +253,9 @@ class _Launch:
             "a simulated machine has only its stand-in" if self.options.simulate else "these rules compare no counters"
         )
         return [f"--collector {asked} is not used: {why}"]
+
+    def _probe(self, root: Path) -> Machine:
+        return probe(root, self.env)
 
     def _choose_gpus(self, machine: Machine) -> tuple[Machine, dict[str, str]]:
         numbers, asker = chosen_gpus(self.options)

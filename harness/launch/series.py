@@ -3,6 +3,7 @@
 import resource
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from harness.checks.check import RuleSet
 from harness.launch import simulation
 from harness.launch.gates import Host
+from harness.launch.machine import Machine
 from harness.launch.plan import Profiler
 from harness.launch.run import Say, _Launch
 from harness.options import Options
@@ -37,8 +39,8 @@ class Series:
 
 class _Repeated(_Launch):
     def __init__(self, series: Series, rules: RuleSet, folder: Path) -> None:
-        super().__init__(rules, replace(series.options, out=folder), series.root, series.say, ())
         self._series = series
+        super().__init__(rules, replace(series.options, out=folder), series.root, series.say, ())
         self._kind = (self.preset.workload, self.preset.gpus_needed, self.mode)
 
     def fill_folder(self) -> Path:
@@ -50,12 +52,14 @@ class _Repeated(_Launch):
         self._series.known[self._kind] = profiler
         return super()._launch(profiler, host)
 
+    def _probe(self, root: Path) -> Machine:
+        return self._once(("machine", root), partial(super()._probe, root))
+
     def _program(self) -> list[str]:
         return self._once(self.preset.workload, super()._program)
 
     def _virtual_gpus(self, profiler: Profiler, record: RunRecord) -> dict[str, str]:
-        make = super()._virtual_gpus
-        return self._once(self._series.root, lambda: make(profiler, record))
+        return self._once(("virtual GPUs", self._series.root), partial(super()._virtual_gpus, profiler, record))
 
     def _note_driver_totals(self, record: RunRecord, when: str) -> None:
         """Asking `amd-smi` takes longer than such a launch does."""

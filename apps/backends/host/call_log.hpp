@@ -64,8 +64,8 @@ class CallLog final : public Observer {
 
     void log_if_on_gpu(const Allocation& block, const char* sign) {
         if (std::strcmp(block.place, HOST_PLACE) == 0) return;
-        log("allocate", block.when, R"("gpu":"%s","bytes":%s%zu,"address":%zu)", block.place, sign, block.bytes,
-            reinterpret_cast<size_t>(block.address));
+        log("allocate", block.when, R"("tid":%ld,"gpu":"%s","bytes":%s%zu,"address":%zu)", thread_id(), block.place,
+            sign, block.bytes, reinterpret_cast<size_t>(block.address));
     }
 
     // One write for each line, so that threads and processes can share the file and a crash loses nothing.

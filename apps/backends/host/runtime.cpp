@@ -117,7 +117,7 @@ Nanoseconds time_to_move(size_t bytes, int from, int to) {
 
 // Queues work that the CPU began at `began` and has just finished.
 Interval occupy(hipStream_t stream, Nanoseconds began, Nanoseconds modelled) {
-    Nanoseconds start = std::max(began, stream->busy_until);
+    Nanoseconds start = std::max(began, stream->busy_until + 1);  // a trace cannot order an end and a start of one time
     stream->busy_until = start + 1 + std::max(now() - began, modelled);
     stream->modelled += 1 + modelled;
     return {start, stream->busy_until};
