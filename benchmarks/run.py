@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import inputs
+from campaign import UNDER_THE_MOCK, own_share
 from inputs import PYTHON, installed, released
 from measure import Command, Cost, best, under_the_cap
 
@@ -109,6 +110,12 @@ def many_kernels(work: str) -> Iterator[Row]:
     return beside_validate(trace, {f"{work}, {size(trace)} on each side": ("compare", trace, trace)})
 
 
+def campaign(work: str) -> Iterator[Row]:
+    seconds, share = own_share(installed("rocprof-harness"), *UNDER_THE_MOCK)
+    result = f"the harness takes {share:.0%}"
+    yield Row(work, f"{seconds:.0f} s of CPU time", "the mock profiler's launches", result, "under 25%", share < 0.25)
+
+
 def transfers(work: str) -> Iterator[Row]:
     whole, tenth = (("--rules", "transferbench", inputs.transfers(iterations)) for iterations in (3000, 300))
     ours, theirs = installed("validate"), released("validate")
@@ -138,6 +145,7 @@ SMALL: Benchmarks = {
     "`query` on `slice`, 2M rows": partial(queries, 2_000_000, "bare", SLICE_QUERIES),
     "`query` on `args`, 8.8M rows": partial(queries, 1_000_000, "work", ARGS_QUERIES),
     "`compare`, 20,000 kernel names": many_kernels,
+    "`fuzz --simulate`, 200 programs": campaign,
 }
 LARGE: Benchmarks = {
     "`transferbench`, 1.2M spans in both files, with a ledger": transfers,

@@ -135,8 +135,8 @@ class Account:
         return (f"{title}: {text}" for title, text in lists.items() if text)
 
     def _notes(self) -> list[str]:
-        record = self.survey.run and self.survey.run.record
-        return [*filter(None, [record and evidence(record)]), UNPROVEN]
+        record = self.survey.run.record if self.survey.run else None
+        return [note for note in (evidence(record) if record else None, UNPROVEN) if note]
 
     def _last_line(self) -> str:
         word = "INTERRUPTED" if self.is_interrupted else _VERDICTS.get(self.exit_code, "error").upper()

@@ -38,6 +38,8 @@ GPU_FEATURES: dict[str, tuple[Action, ...]] = {
 FEATURES = CPU_FEATURES | GPU_FEATURES
 """Each with the steps that it brings."""
 
+NEED_ROCTX = ("roctx", "pause")
+
 ON_GPU = frozenset(action for actions in GPU_FEATURES.values() for action in actions)
 REGIONS = ("region", "roctx-range", "overlap", "roctx-overlap")
 THREADS = ("thread", "detached-thread")

@@ -77,8 +77,8 @@ def is_valid(program: Program, target: Target) -> bool:
 def rule_file(program: Program, target: Target) -> Document:
     """`validate --rules` launches it as the campaign does."""
     plan, gpus = program.plan, plans.gpus_needed(program.plan)
-    # HIP takes locks of its own, which no ledger knows of.
-    if program.is_on("TRACE_THREAD_LOCKS") and not gpus:
+    # HIP and ROCTx take locks of their own, which no ledger knows of.
+    if program.is_on("TRACE_THREAD_LOCKS") and not gpus and plans.features_of(plan).isdisjoint(plans.NEED_ROCTX):
         plan = _with_traced_locks(plan)
     variables = {f"ROCPROFSYS_{name}": value for name, value in (BASE | dict(program.settings)).items()}
     run: Document = {

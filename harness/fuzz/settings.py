@@ -64,15 +64,16 @@ def pairs_in(settings: Settings, among: Factors) -> set[Pair]:
 
 def pairwise(random: Random, among: Factors, is_allowed: Callable[[Settings], bool]) -> list[Settings]:
     """Takes, again and again, the allowed random combination that has the most pairs which no earlier one has."""
-    candidates: dict[Settings, set[Pair]] = {}
+    numbers: dict[Pair, int] = {}
+    candidates: dict[Settings, int] = {}  # a bit for each pair, since sets would take half a second
     for _ in range(_CANDIDATES * 20):
         drawn = tuple((name, value) for name, values in among.items() if (value := random.choice(values)))
         if is_allowed(drawn):
-            candidates[drawn] = pairs_in(drawn, among)
+            candidates[drawn] = sum(1 << numbers.setdefault(pair, len(numbers)) for pair in pairs_in(drawn, among))
         if len(candidates) == _CANDIDATES:
             break
-    rows, wanted = [], set().union(*candidates.values())
+    rows, wanted = [], (1 << len(numbers)) - 1
     while wanted:
-        rows.append(max(candidates, key=lambda row: len(candidates[row] & wanted)))
-        wanted -= candidates[rows[-1]]
+        rows.append(max(candidates, key=lambda row: (candidates[row] & wanted).bit_count()))
+        wanted &= ~candidates[rows[-1]]
     return rows

@@ -20,7 +20,6 @@ from harness.run.run import Run
 
 _MODES = (DEFAULT_MODE, "sample")
 """Instrumenting takes minutes for each launch, so those modes are used only where `--mode` names them."""
-_NEED_ROCTX = ("roctx", "pause")
 _MOST_GPUS, _MOST_DRAWS = 4, 300
 _SHARE_WITH_A_RELATION = 0.2
 
@@ -44,7 +43,7 @@ class Space(Struct, frozen=True):
         cls, seed: int, target: Target, features: Collection[str], modes: Sequence[str] = (DEFAULT_MODE,)
     ) -> "Space":
         """The mock profiler records nothing of a program with no GPU, so it gets those only for want of others."""
-        families = []
+        families: list[Family] = []
         for on_gpu, own in ((True, plans.GPU_FEATURES), (False, plans.CPU_FEATURES)):
             if not own.keys().isdisjoint(features) and not (families and target.is_mock):
                 factors = settings.factors(
@@ -70,6 +69,8 @@ class Space(Struct, frozen=True):
             # With some settings, no plan of the chosen features avoids the known defects.
             row = family.rows[(number // len(self.families) + draw // 30) % len(family.rows)]
             features = random.sample(family.features, random.randint(1, min(len(family.features), 8)))
+            if family.on_gpu:
+                features.append(random.choice([name for name in family.features if name in plans.GPU_FEATURES]))
             program = Program(generator.generate(random, features, min(self.target.gpus, _MOST_GPUS)), row)
             fits = bool(plans.gpus_needed(program.plan)) == family.on_gpu and generator.is_quick(program.plan)
             if fits and plans.features_of(program.plan) and is_allowed(program, self.target):
@@ -110,8 +111,8 @@ def survey(bench: Bench, features: Collection[str], modes: Sequence[str]) -> tup
         if bench.target.gpus < 2:
             found.left_out.setdefault("multi-gpu", "it needs 2 GPUs")
         if found.run.record.simulated and not found.run.record.emulated:
-            found.left_out |= dict.fromkeys(_NEED_ROCTX, "simulated GPUs have no rocprofiler-sdk to record ROCTx")
-        attempt("roctx-range", _NEED_ROCTX)
+            found.left_out |= dict.fromkeys(plans.NEED_ROCTX, "simulated GPUs have no rocprofiler-sdk to record ROCTx")
+        attempt("roctx-range", plans.NEED_ROCTX)
         for mode in modes[1:]:
             attempt("kernel" if has_gpu else "region", [mode], mode)
     found.left_out = {name: cause for name, cause in found.left_out.items() if name in (*features, *modes)}

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from harness.profiler.defects import DEFECTS
 from harness.profiler.settings import DEFAULT_DOMAINS, is_on, words
 from harness.simulate.dialects import NAMES, Dialect
 from harness.simulate.machines import Machine
@@ -96,7 +97,8 @@ class Settings(Struct, frozen=True):
             if word.lower() in ("all", "on"):
                 chosen |= seen
             elif span := re.fullmatch(r"(\d+)(?:-(\d+))?", word):
-                stop = int(span[2]) if span[2] else int(span[1]) + 1  # a range leaves out its end
+                excludes_end = bool(span[2]) and DEFECTS["gpu-range-excludes-end"].affects(self.machine.profiler)
+                stop = int(span[2] or span[1]) + (not excludes_end)
                 chosen |= {gpu for gpu in seen if int(span[1]) <= gpu < stop}
             elif word.lower() not in ("none", "off"):
                 raise BadSetting(f"Invalid GPU specification: {word}")

@@ -8,7 +8,7 @@ from harness.launch.build import projects
 
 pytestmark = pytest.mark.slow
 
-NAMES = list(projects())
+NAMES = [name for name in projects() if name != "plan"]  # tests/fuzz has the interpreter's tests
 STRESS = "rcc_rocm_stress_test"
 
 

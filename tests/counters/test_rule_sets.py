@@ -34,7 +34,7 @@ def environment(result):
 
 
 def test_every_workload_has_a_rule_set():
-    workloads = {*projects(), *scripts(), *cpu_workloads()}
+    workloads = {*projects(), *scripts(), *cpu_workloads()} - {"plan", "cpu/plan"}  # `fuzz` writes theirs
     assert {rules.preset.workload for rules in ruleset.load(["all"])} - {None} == workloads
 
 
