@@ -29,9 +29,6 @@ Stream& stream_of(long gpu, long number) {
 }
 
 void launch(const Step& step, const Stream& stream) {
-#ifdef HARNESS_BACKEND_HOST
-    host::least_kernel_nanoseconds = 5'000;  // no GPU is as quick as a call of an empty function
-#endif
     dim3 blocks(step.blocks[0], step.blocks[1], step.blocks[2]);
     dim3 threads(step.threads[0], step.threads[1], step.threads[2]);
     if (step.action == "kernel") LAUNCH(stream, plain_kernel, blocks, threads, 0);

@@ -45,7 +45,7 @@ def test_a_fault_gives_one_small_case_that_replays(tmp_path):
 
 
 def test_a_known_defect_is_reported_on_request_and_does_not_fail(tmp_path):
-    code, result = fuzz(tmp_path, "--seed 2 --count 1 --features threads,kernels --include-known-defects")
+    code, result = fuzz(tmp_path, "--seed 61 --count 1 --features threads,kernels --include-known-defects")
     assert (code, result["avoided"]) == (0, [])
     assert [(case["defect"], case["steps"]) for case in result["cases"]] == [("threads-on-one-track", 2)]
 

@@ -6,6 +6,7 @@ from random import Random
 from typing import get_args
 
 import pytest
+from msgspec.structs import replace
 from support import rule_file as users_rule_file
 from support import run
 
@@ -68,7 +69,7 @@ MARKED_THREAD = Step("thread", steps=(Step("region"),))
     ("defect", "provoking", "harmless"),
     [
         ("threads-on-one-track", Program((MARKED_THREAD,)), Program((MARKED_THREAD,), (("TRACE_LEGACY", "ON"),))),
-        ("ended-thread-named", Program((MARKED_THREAD,) * 2), Program((Step("thread", count=2, steps=(Step("region"),)),))),
+        ("ended-thread-named", Program((MARKED_THREAD,) * 2), Program((replace(MARKED_THREAD, count=2),))),
         ("thread-limit-stalls", Program((Step("thread", count=40, times=3),)), Program((Step("thread", count=40),))),
         ("children-unrecorded", Program((Step("fork", steps=(Step("region"),)),)), Program((Step("fork"),))),
         ("names-demangled", Program((Step("region", "w"),)), Program((Step("region", "w"),), (("PROFILE", "OFF"),))),

@@ -47,6 +47,7 @@ namespace {
 constexpr int HOST = -1, MAX_BLOCK_THREADS = 1024;
 constexpr size_t DEVICE_BYTES = size_t{4} << 30;
 constexpr Nanoseconds NANOSECONDS_PER_BYTE = 1, MEMORY_OVER_LINK = 32, SLOWDOWN = 4;
+constexpr Nanoseconds SHORTEST_WORK = 2'000;  // no GPU is as quick as a call of an empty function
 constexpr uint32_t LINK_PCIE = 2, LINK_XGMI = 4;
 
 // From some address to the end of its allocation.
@@ -118,7 +119,7 @@ Nanoseconds time_to_move(size_t bytes, int from, int to) {
 // Queues work that the CPU began at `began` and has just finished.
 Interval occupy(hipStream_t stream, Nanoseconds began, Nanoseconds modelled) {
     Nanoseconds start = std::max(began, stream->busy_until + 1);  // a trace cannot order an end and a start of one time
-    stream->busy_until = start + 1 + std::max(now() - began, modelled);
+    stream->busy_until = start + 1 + std::max({now() - began, modelled, SHORTEST_WORK});
     stream->modelled += 1 + modelled;
     return {start, stream->busy_until};
 }
