@@ -83,7 +83,7 @@ class Account:
             "verdict": _VERDICTS.get(self.exit_code, "error"),
             "exit_code": self.exit_code,
             "seed": self.space.seed,
-            "simulated": bool(record and record.simulated),
+            "simulated": bool(record and record.simulated) or self.space.target.is_mock,
             "versions": record.versions if record else {},
             "notes": self._notes(),
             "programs": self.tested,
@@ -136,7 +136,7 @@ class Account:
 
     def _notes(self) -> list[str]:
         record = self.survey.run.record if self.survey.run else None
-        return [note for note in (evidence(record) if record else None, UNPROVEN) if note]
+        return [note for note in (evidence(record, self.space.target) if record else None, UNPROVEN) if note]
 
     def _last_line(self) -> str:
         word = "INTERRUPTED" if self.is_interrupted else _VERDICTS.get(self.exit_code, "error").upper()

@@ -72,7 +72,7 @@ def run_campaign(request: Request, options: Options, say: Say) -> Account:
             account.is_interrupted = True
         reduce_all = partial(_reduce_all, bench, jobs, account, say)
         for case in causes.group(failures, reduce_all, causes.MOST_REDUCTIONS):
-            account.add_case(case, write_case(case, request.out, request.seed, bench.options))
+            account.add_case(case, write_case(case, request.out, request.seed, bench.options, bench.target))
     return account
 
 

@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from harness.files import write_whole
 from harness.fuzz import plans
 from harness.fuzz.causes import Case
-from harness.fuzz.program import exit_status
+from harness.fuzz.program import Target, exit_status
 from harness.fuzz.relations import RELATIONS
 from harness.fuzz.reproducer import reproducer
 from harness.fuzz.trial import RULE_FILE, RUN_FOLDER, symptom_of
@@ -24,7 +24,7 @@ from harness.run.run import open_run
 from harness.text import counted, plain
 
 
-def write_case(case: Case, out: Path, seed: int, options: Options) -> Path:
+def write_case(case: Case, out: Path, seed: int, options: Options, target: Target) -> Path:
     """The folder's name follows from the case, so finding it again replaces it."""
     assert case.outcome.folder
     text = (case.outcome.folder / RULE_FILE).read_text()
@@ -36,17 +36,17 @@ def write_case(case: Case, out: Path, seed: int, options: Options) -> Path:
     assert record
     write_whole(folder / RULE_FILE, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
     write_whole(folder / "repro.cpp", reproducer(case.outcome.program.plan))
-    write_whole(folder / "report.md", _report(case, record, seed, options))
+    write_whole(folder / "report.md", _report(case, record, seed, options, target))
     return folder
 
 
-def evidence(record: RunRecord) -> str | None:
+def evidence(record: RunRecord, target: Target) -> str:
     """What a run on no real GPU can show."""
     if record.emulated:
         return "the GPUs were emulated, so this is no evidence about AMD hardware"
     if record.virtual_gpus:
         return "the profiler was real, and the GPUs, HIP and rocprofiler-sdk were simulated"
-    return "simulated: the mock profiler wrote the output, so this is no evidence about the real one" * record.simulated
+    return "simulated: the mock profiler wrote the output, so this is no evidence about the real one" * target.is_mock
 
 
 def rate_of(case: Case) -> str:
@@ -56,7 +56,7 @@ def rate_of(case: Case) -> str:
     return rate + ("" if case.is_reduced else ", and is not fully shrunk")
 
 
-def _report(case: Case, record: RunRecord, seed: int, options: Options) -> str:
+def _report(case: Case, record: RunRecord, seed: int, options: Options, target: Target) -> str:
     outcome, plan = case.outcome, case.outcome.program.plan
     faults = sorted(outcome.faults, key=lambda fault: symptom_of(fault) != case.symptom)
     found = [f"{symptom_of(one)}, in {one.artifact or 'the run'}: {one.message}" for one in faults]
@@ -72,7 +72,7 @@ def _report(case: Case, record: RunRecord, seed: int, options: Options) -> str:
     replay = Secrets(options.env).shell_command(["validate", "--rules", RULE_FILE, *options.flags()])
     paragraphs = [
         f"# {record.collector}: {case.symptom}",
-        f"**{_sentence(note)}**" if (note := evidence(record)) else "",
+        f"**{_sentence(note)}**" if (note := evidence(record, target)) else "",
         f"This is a known defect: {DEFECTS[case.defect].summary}." if case.defect else "",
         f"{length} {'The failure is flaky. ' * case.is_flaky}{_sentence(rate_of(case))}",
         f"The case stands for {counted(len(case.failures), 'program')} from seed {seed}.",

@@ -99,9 +99,9 @@ def survey(bench: Bench, features: Collection[str], modes: Sequence[str]) -> tup
         if wanted := [name for name in names if name in (*features, *modes) and name not in found.left_out]:
             run, result = bench.launch(rule_file(Program((PlanStep(action),), (("mode", mode),)), bench.target))
             if result.verdict is Verdict.SKIP:
-                found.left_out |= dict.fromkeys(wanted, result.checks[0].text)
+                found.left_out |= dict.fromkeys(wanted, result.checks[0].text.removeprefix("Skipped: "))
             elif not found.run:
-                found.run, bench.target = run, _target(run, bench)
+                found.run, bench.target = run, _target(run, result.simulated, bench)
 
     attempt("kernel", plans.GPU_FEATURES)
     has_gpu = bool(found.run)
@@ -110,7 +110,7 @@ def survey(bench: Bench, features: Collection[str], modes: Sequence[str]) -> tup
     if found.run and found.run.record:
         if bench.target.gpus < 2:
             found.left_out.setdefault("multi-gpu", "it needs 2 GPUs")
-        if found.run.record.simulated and not found.run.record.emulated:
+        if bench.target.is_mock or (found.run.record.simulated and not found.run.record.emulated):
             found.left_out |= dict.fromkeys(plans.NEED_ROCTX, "simulated GPUs have no rocprofiler-sdk to record ROCTx")
         attempt("roctx-range", plans.NEED_ROCTX)
         for mode in modes[1:]:
@@ -119,13 +119,14 @@ def survey(bench: Bench, features: Collection[str], modes: Sequence[str]) -> tup
     return found, [mode for mode in modes if mode not in found.left_out]
 
 
-def _target(run: Run, bench: Bench) -> Target:
+def _target(run: Run, is_simulated: bool, bench: Bench) -> Target:
+    """`--launcher` may name the mock profiler, and then only its files say that they are simulated."""
     assert run.record
     record, facts = run.record, Facts(run, Preset(), bench.options, {})
     return Target(
         record.collector,
         facts.version,
-        is_mock=record.simulated and not record.virtual_gpus,
+        is_mock=is_simulated and not record.virtual_gpus,
         gpus=sum(gpu.usable for gpu in record.gpus),
         avoided=frozenset(() if bench.reports_known else filter(facts.may_have, TRIGGERS)),
     )

@@ -97,7 +97,11 @@ class Bench:
             return Outcome(program, skipped=result.checks[0].text)
         if self.options.inject and any("] Cannot inject " in line for line in run.log or ()):
             return Outcome(program, skipped=f"the fault {self.options.inject} has nothing to change in the program")
-        findings = [one for one in result.checks if one.status in (Status.FAIL, Status.WARN) and _counts(one)]
+        findings = [
+            replace(one, text=one.text.replace(str(run.folder), RUN_FOLDER))  # as a case has it
+            for one in result.checks
+            if one.status in (Status.FAIL, Status.WARN) and _counts(one)
+        ]
         faults = tuple(one for one in findings if (self.reports_known if one.defect else one.status is Status.FAIL))
         notes = tuple(one for one in findings if one not in faults)
         return Outcome(program, faults, notes, folder=run.folder.parent if faults else None)

@@ -12,7 +12,8 @@ from harness.profiler.metrics import BY_NAME
 
 PAGE = (ROOT / "docs/rules.md").read_text(encoding="utf-8")
 EXAMPLES = re.findall(r"```json\n(.*?)```", PAGE, re.DOTALL)
-FURTHER = "".join((ROOT / f"docs/{name}.md").read_text(encoding="utf-8") for name in ("testing", "cpu", "figures"))
+FURTHER_PAGES = ("testing", "cpu", "figures", "fuzz")
+FURTHER = "".join((ROOT / f"docs/{name}.md").read_text(encoding="utf-8") for name in FURTHER_PAGES)
 FURTHER_EXAMPLES = [text for text in re.findall(r"```json\n(.*?)```", FURTHER, re.DOTALL) if '"checks"' in text]
 OWN = json.loads((ROOT / "rules/schema.json").read_bytes())
 COUNTER_CHECK = OWN["$defs"]["check"]["dependentSchemas"].pop("counter")  # it is on the page of the workloads
