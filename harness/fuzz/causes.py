@@ -47,7 +47,9 @@ class Case(Struct):
         """True if shrinking the failure could end at this case. A known defect is one cause, whatever provokes it."""
         if self.defect or symptom in DEFECTS:
             return symptom == self.symptom
-        if set(self.outcome.symptoms).intersection(failure.symptoms) <= DEFECTS.keys():
+        # A check may word one fault in another way under other settings.
+        is_alike = failure.program.plan == self.outcome.program.plan and _check_of(symptom) == _check_of(self.symptom)
+        if not is_alike and set(self.outcome.symptoms).intersection(failure.symptoms) <= DEFECTS.keys():
             return False
         return self.is_flaky or not self.is_reduced or traits(self.outcome.program) <= traits(failure.program)
 
@@ -117,6 +119,10 @@ def group(
 
 def _explains(failure: Outcome, symptom: str, case: Case) -> bool:
     return case.explains(failure, symptom)
+
+
+def _check_of(symptom: str) -> str:
+    return symptom.partition(" (")[0]
 
 
 def _by_cause(symptoms: Sequence[str]) -> list[list[str]]:

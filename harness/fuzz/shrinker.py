@@ -86,7 +86,7 @@ def _plainer(plan: Plan) -> Iterator[Plan]:
     for at, step in enumerate(plan):
         variants = [PlanStep(step.do, steps=step.steps)]
         variants += [PlanStep(action) for action in reversed(_with_simpler(step.do)[1:])]
-        if step.do in _SIMPLER and step.do not in plans.ON_GPU:
+        if step.do in _SIMPLER and _SIMPLER[step.do] != "kernel":
             variants.append(replace(step, do=_SIMPLER[step.do]))
         variants += [replace(step, **{name: _DEFAULTS[name]}) for name in _changed(step)]
         variants += [replace(step, times=(step.times + 1) // 2), replace(step, count=(step.count + 1) // 2)]

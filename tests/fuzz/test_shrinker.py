@@ -12,6 +12,8 @@ from harness.result import Finding, Status
 
 TARGET = Target(gpus=2)
 PROGRAMS = list(map(Space.of(7, TARGET, plans.FEATURES).program, range(200)))
+LOCK = Program((Step("lock"),))
+LOCK_WITH_NO_DATABASE = Program(LOCK.plan, (("USE_ROCPD", "OFF"),))
 
 
 def has_region_in_a_thread(program):
@@ -56,6 +58,25 @@ def test_one_cause_with_two_symptoms_is_one_case():
     [case] = cases_of(test)
     assert len(case.failures) == sum(map(has_legacy_lock, PROGRAMS)) > 5
     assert (case.is_reduced, case.is_flaky) == (True, False)
+
+
+def test_one_check_that_fails_in_two_ways_on_one_plan_is_one_case():
+    def test(program):
+        invariant = "in-database" if program.is_on("USE_ROCPD") else "in-trace"
+        lost = Finding("calls", Status.FAIL, "", invariant=invariant)
+        return Outcome(program, (lost,) if plans.steps_of(program.plan, ["lock"]) else ())
+
+    assert [case.outcome.program for case in cases_of(test, [test(one) for one in (LOCK, LOCK_WITH_NO_DATABASE)])] == [
+        LOCK
+    ]
+
+
+def test_a_simpler_step_keeps_the_size_that_matters():
+    def has_large_copy(program):
+        return any(one.step.do.startswith("copy") and one.step.bytes > 10**6 for one in plans.walk(program.plan))
+
+    program = Program((Step("copy-to-peer", bytes=2**20),))
+    assert shrink(program, has_large_copy).plan == (Step("copy-to-gpu", bytes=2**20),)
 
 
 def test_two_causes_with_one_symptom_are_two_cases():
