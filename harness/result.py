@@ -10,9 +10,12 @@ from typing import Any
 from msgspec import Struct, field, to_builtins
 from msgspec.structs import replace
 
+from harness.grouping import grouped
 from harness.stored import from_json
 
 FORMAT = 1
+EVENT_KINDS = ("calls", "kernels", "copies", "allocations", "regions", "stacks", "counters")
+"""The kinds of data that every run has a row for. Each metric is a further kind."""
 
 
 class _Word(str, Enum):
@@ -74,6 +77,28 @@ class Reason(_Word):
     KNOWN_DEFECT = "known-defect"
 
 
+class DataStatus(_Word):
+    """How far one kind of data in a run can be trusted."""
+
+    VERIFIED = "verified"
+    """It equals the ledger or the driver's totals."""
+    CONSISTENT = "consistent"
+    """Nothing contradicts it."""
+    WRONG = "wrong"
+    UNUSABLE = "unusable"
+    """It holds only "not supported" values."""
+    ABSENT = "absent"
+
+
+class Layer(_Word):
+    """Where the cause of a failure lies."""
+
+    HARDWARE = "hardware"
+    INSTALLATION = "installation"
+    PROFILER = "profiler"
+    WORKLOAD = "workload"
+
+
 class Bar(Struct, frozen=True):
     """A span on a failure's timeline, in nanoseconds from the start of the run."""
 
@@ -122,6 +147,14 @@ class Finding(Struct, frozen=True):
     """The worst case, where a kernel or a copy does not fit its call."""
     invariant: str | None = None
     """The name of the one condition that failed, among those of the check."""
+    data: tuple[str, ...] = ()
+    """The kinds of data that it shows to be wrong. `*` stands for all that the run has."""
+    compared_with: tuple[str, ...] = ()
+    """The sources that it compared with, where the kind of check does not tell."""
+    cause: str | None = None
+    """What the pattern of the data shows, such as two series that are swapped."""
+    layer: Layer | None = None
+    """Where the cause lies, if another source of the run shows it."""
 
     @property
     def message(self) -> str:
@@ -164,6 +197,35 @@ class Measured(Measurement, frozen=True):
     """A link's destination."""
 
 
+class DataSummary(Struct, frozen=True):
+    """One kind of data in a run, such as its kernels or one metric."""
+
+    kind: str
+    records: int
+    status: DataStatus
+    compared_with: tuple[str, ...] = ()
+    """The sources, such as `ledger`, `driver`, `trace`, `database` or `calls`."""
+    note: str | None = None
+    """Which checks found it wrong, or why its absence matters."""
+
+
+class KernelTime(Struct, frozen=True):
+    """The time of all launches of one kernel in a run, in nanoseconds."""
+
+    name: str
+    launches: int
+    total: int
+
+
+class Node(Struct, frozen=True):
+    """One host of a fleet."""
+
+    host: str
+    verdict: Verdict
+    summary: str
+    layer: Layer | None = None
+
+
 class RunInfo(Struct, frozen=True):
     """Where checked output came from. What its folder does not record is None."""
 
@@ -185,6 +247,21 @@ class RunInfo(Struct, frozen=True):
     """The GPUs were AMD's emulator's, so the HIP runtime and rocprofiler-sdk were real too."""
     collector: str | None = None
     """The profiler and its version, where that was not rocprof-sys."""
+    data: tuple[DataSummary, ...] = ()
+    kernels: tuple[KernelTime, ...] = ()
+    """The kernels that took the most time, longest first."""
+    versions: dict[str, str] = field(default_factory=dict)
+    """The versions of the `kernel`, `driver` and `firmware`, and the `profiler_commit`, where they are known."""
+
+    @property
+    def data_groups(self) -> list[list[DataSummary]]:
+        """The rows of a report's table. Metrics with the same answer share one, and absent kinds share the last."""
+
+        def row(one: DataSummary) -> object:
+            has_own_row = one.kind in EVENT_KINDS and one.status is not DataStatus.ABSENT
+            return one.kind if has_own_row else (one.status, one.compared_with, one.note)
+
+        return sorted(grouped(self.data, row).values(), key=lambda alike: alike[0].status is DataStatus.ABSENT)
 
 
 class Result(Struct, frozen=True):

@@ -1,6 +1,6 @@
 """One run to one result: each of its processes is read, checked and let go."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,6 +11,8 @@ from harness.checks import engine
 from harness.checks.check import RuleSet
 from harness.checks.defects.crashes import aborted_format
 from harness.checks.policy import Policy
+from harness.checks.selection import narrowed
+from harness.checks.trust import Evidence, evidence_of, summaries
 from harness.profiler.names import SIMULATED
 from harness.profiler.preset import Preset
 from harness.profiler.recording import Recording
@@ -18,12 +20,15 @@ from harness.profiler.settings import is_on
 from harness.profiler.zeros import with_zeros
 from harness.redaction import redacted
 from harness.result import Finding, Result, Status
+from harness.run.archive import shown
 from harness.run.facts import Facts
 from harness.run.glimpse import Glimpse, Glimpses
+from harness.run.kernel_times import KernelTimes, kernel_times
 from harness.run.measurements import measurements_of
 from harness.run.outline import Outline, outline_of
 from harness.run.reading import each_process
 from harness.run.run import Run
+from harness.text import listed
 
 
 class _Reduced(Struct, frozen=True):
@@ -34,6 +39,8 @@ class _Reduced(Struct, frozen=True):
     """For each rule set that is due."""
     simulated: bool
     glimpses: list[Glimpse]
+    kernel_times: KernelTimes
+    evidence: Evidence
 
 
 def check_run(
@@ -47,26 +54,56 @@ def check_run(
     due = [(rules, facts) for rules, facts, answer in zip(rule_sets, all_facts, early, strict=True) if not answer]
     columns = any(engine.needs_columns(rules) for rules, _ in due)
     reduce = partial(_reduce, run, due, bool(glimpses and columns))
-    info, outlines, by_file = run.info(), [], []
+    info, outlines, by_file, times, evidence = run.info(), [], [], KernelTimes(), Evidence()
     for one in each_process(run.processes, reduce, progress, columns=columns) if due else ():
         info = replace(info, simulated=info.simulated or one.simulated, host=info.host or one.outline.host)
         outlines.append(one.outline)
         by_file.append(one.partials)
+        times.add(one.kernel_times)
+        evidence.add(one.evidence)
         if glimpses:
             glimpses.keep(one.glimpses)
-    for report in (artifact.read() for artifact in run.reports if due):
-        by_file.append([engine.check_report(rules, report, facts) for rules, facts in due])
+    by_file += _check_other_files(run, due, evidence) if due else ()
 
     checks: list[Finding] = []
+    # A rule set that skips drops its warnings, but a known defect has touched the data all the same.
+    faults = [one for own in by_file for kept in own for found in kept.findings.values() for one in found if one.defect]
     measurements = measurements_of(run, outlines)
     by_rule_set = ([own[place] for own in by_file] for place in range(len(due)))
     for rules, facts, found in zip(rule_sets, all_facts, early, strict=True):
         if not found:
             found, unapplied = engine.conclude(rules, replace(facts, outlines=tuple(outlines)), next(by_rule_set))
             info = replace(info, unapplied=tuple(dict.fromkeys((*info.unapplied, *unapplied))))
-        found = [replace(_without_secrets(finding), rules=rules.title) for finding in found]
-        checks += policy.apply(found, run.record, info.host, measurements)
+        found = [replace(one, text=shown(one.text), rules=rules.title) for one in map(_without_secrets, found)]
+        faults += found
+        found = policy.apply(found, run.record, info.host, measurements)
+        checks += narrowed(found, rules, info, policy) if policy.options.check else found
+    if columns or not (due and run.processes):  # rules that only ask SQL read no records
+        info = replace(info, data=summaries(evidence, faults), kernels=times.longest())
+    if policy.options.check:
+        info = replace(info, notes=(*info.notes, f"only the checks {listed(policy.options.check)} are reported"))
     return Result(tuple(checks), (info,), measurements=measurements)
+
+
+def _check_other_files(
+    run: Run, due: Sequence[tuple[RuleSet, Facts]], evidence: Evidence
+) -> list[list[engine.Partial]]:
+    """Reports and other collectors' files add to the evidence only what no process has."""
+    by_file = []
+    for report in (artifact.read() for artifact in run.reports):
+        by_file.append([engine.check_report(rules, report, facts) for rules, facts in due])
+        if not run.processes:
+            evidence.add(_evidence(due, [report], by_file[-1]))
+    for artifact in () if evidence.records["counters"] else run.other_files:
+        evidence.add(_evidence(due, [artifact.read()], [engine.Partial() for _ in due]))
+    return by_file
+
+
+def _evidence(
+    due: Sequence[tuple[RuleSet, Facts]], recordings: Iterable[Recording], partials: Sequence[engine.Partial]
+) -> Evidence:
+    found = (pair for (rules, _), kept in zip(due, partials, strict=True) for pair in engine.by_check(rules, kept))
+    return evidence_of(replace(due[0][1], recordings=tuple(one for one in recordings if one.health.readable)), found)
 
 
 @np.errstate(all="ignore")  # a damaged file can hold any number
@@ -78,11 +115,14 @@ def _reduce(
     own = [(rules, replace(facts, recordings=recordings)) for rules, facts in due]
     # An idle GPU's links may rest throughout.
     links = {key: value for key, value in outline.links.items() if key[1] in own[0][1].participants.gpus}
+    partials = [engine.check_process(rules, facts, threads) for rules, facts in own]
     return _Reduced(
         replace(outline, links=links),
-        [engine.check_process(rules, facts, threads) for rules, facts in own],
+        partials,
         simulated=any(SIMULATED in recording.writer for recording in recordings),
         glimpses=list(map(Glimpse.of, as_read)) if for_a_page else [],
+        kernel_times=kernel_times(recordings),
+        evidence=_evidence(due, recordings, partials),
     )
 
 

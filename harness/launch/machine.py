@@ -79,11 +79,11 @@ class Machine(Struct, frozen=True):
         return ",".join(str(self.accessible.index(node)) for node in self.visible)
 
 
-def probe(root: Path, env: Mapping[str, str]) -> Machine:
+def probe(root: Path, env: Mapping[str, str], *, ask_amd_smi: bool = True) -> Machine:
     topology = read_topology(root / SYSFS) if os.path.lexists(root / SYSFS) else Topology()
     kfd_refusal = _refusal(root / "dev/kfd")
     accessible = () if kfd_refusal else tuple(node for node in topology.nodes if not _refusal(_render_node(root, node)))
-    reported = _smi_numbers(root, env, accessible)
+    reported = _smi_numbers(root, env, accessible) if ask_amd_smi else None
     numbers = reported or _pci_order(accessible or topology.nodes)
     return Machine(
         root,
@@ -117,7 +117,7 @@ def _why_no_access(topology: Topology, kfd_refusal: str | None) -> str:
     if topology.denied and not topology.nodes:
         return f"this machine's {topology.denied} GPUs are all kept from this job; {ask_for_some}"
     if not topology.nodes:
-        return f"no AMD GPU is listed in /{SYSFS}; use a machine with one and the amdgpu driver, or try --simulate"
+        return f"no AMD GPU is listed in /{SYSFS}; use a machine with one and the amdgpu driver"
     if kfd_refusal:
         return f"/dev/kfd does not open ({kfd_refusal}); join its group, or in a container pass --device /dev/kfd"
     return f"no GPU's /dev/dri/renderD* opens; join their group; {ask_for_some}"

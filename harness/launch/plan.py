@@ -17,11 +17,12 @@ from harness.launch.tools import LAUNCHER, file_version, find_tool, named_launch
 from harness.options import Options
 from harness.profiler.names import SIMULATED
 from harness.profiler.preset import BASELINE, Preset
-from harness.profiler.tool import Tool
+from harness.profiler.tool import Tool, tools
 from harness.profiler.versions import ASSUMED_VERSION, missing_capabilities
 from harness.result import Reason
 from harness.run.lacks import before_launch
 from harness.run.record import Ending
+from harness.run.versions import commit_in
 from harness.scratch import scratch_folder
 
 _VERSION_TIMEOUT = 20
@@ -38,6 +39,7 @@ class Profiler(Struct, frozen=True):
     trouble: str | None = None
     """Why a launcher's version is not known."""
     stand_in: bool = False
+    commit: str | None = None
 
     def lacks(self, machine: Machine, simulated: bool, emulated: bool = False) -> dict[str, str]:
         is_modelled = emulated or (simulated and not self.stand_in)  # the model has all that a profiler can ask for
@@ -56,6 +58,12 @@ def find_launcher(root: Path, options: Options, env: Mapping[str, str]) -> Path 
     return named_launcher(options.launcher, {} if options.simulate else env) or find_tool(LAUNCHER, root, env)
 
 
+def collector_of(options: Options) -> Tool | None:
+    """The tool that `--collector` puts in the place of rocprof-sys. A simulated machine has no other."""
+    tool = tools()[options.collector]
+    return None if tool.mode or options.simulate else tool
+
+
 def identify(launcher: Path | None, root: Path, env: Mapping[str, str], timeout: float | None = None) -> Profiler:
     rocm = rocm_version(root, env, launcher)
     if not launcher:
@@ -71,7 +79,7 @@ def identify(launcher: Path | None, root: Path, env: Mapping[str, str], timeout:
         except Unanswered as error:
             return Profiler(launcher, rocm=rocm, trouble=f"`{launcher} --version` {error}")
     if found := re.search(r"(?:rocprof\S*(?: version)? v?|\bv|^)(\d+\.\d+(?:\.\d+)?)", answer):
-        return Profiler(launcher, found[1], rocm, stand_in=SIMULATED in answer)
+        return Profiler(launcher, found[1], rocm, stand_in=SIMULATED in answer, commit=commit_in(answer))
     return Profiler(launcher, rocm=rocm, trouble=f"`{launcher} --version` printed no version")
 
 

@@ -18,11 +18,13 @@ from harness.profiler.recording import Recording
 from harness.profiler.tool import DEFAULT_TOOL
 from harness.result import RunInfo
 from harness.run import discovery, ledger, log, record
+from harness.run.archive import located, shown
 from harness.run.discovery import Artifact, Process
 from harness.run.events import Events, rows_file, why_unreadable
 from harness.run.ledger import EventTable, Ledger
 from harness.run.nodes import copies_of_other_nodes, nodes_without_a_run, why_no_run
 from harness.run.record import RunRecord
+from harness.run.versions import versions_of
 from harness.stored import from_json, read_stored
 
 T = TypeVar("T")
@@ -54,6 +56,8 @@ class Run(Struct, frozen=True, eq=False, dict=True):
     described: tuple[Path, ...] = ()
     """Each `metadata*.json`: the profiler writes one for each process."""
     ledger_files: Mapping[Path, Ledger] = field(default_factory=dict)
+    described_commit: str | None = None
+    """The profiler's commit, by its own metadata."""
 
     def recordings(self) -> Iterator[Recording]:
         """One for each process and format. Each is read when its turn comes."""
@@ -93,7 +97,8 @@ class Run(Struct, frozen=True, eq=False, dict=True):
         return log.seconds_spanned(self.log or ())
 
     def info(self) -> RunInfo:
-        info = RunInfo(str(self.path), profiler_version=self.profiler_version)
+        versions = versions_of(self.record, self.processes, self.log or (), self.described_commit)
+        info = RunInfo(shown(str(self.path)), profiler_version=self.profiler_version, versions=versions)
         if not (record := self.record):
             return info
         collector = " ".join(filter(None, (record.collector, record.versions.get(record.collector))))
@@ -134,11 +139,11 @@ class Run(Struct, frozen=True, eq=False, dict=True):
 
 
 def open_run(path: str | os.PathLike[str]) -> Run:
-    """Opens a run folder, a trace or a rocpd database. Nothing is written."""
+    """Opens a run folder, a bundle, a trace or a rocpd database. Nothing is written there."""
     runs = open_runs([path])
     run, *others = list(filter(_left_something, runs)) or runs
-    if others and run.path != Path(path):
-        raise UsageError(f"{path}: holds {len(others) + 1} runs; name one, such as {run.path}")
+    if others and run.path != Path(located(path)):
+        raise UsageError(f"{path}: holds {len(others) + 1} runs; name one, such as {shown(str(run.path))}")
     return run
 
 
@@ -146,7 +151,7 @@ def open_runs(paths: Iterable[str | os.PathLike[str]]) -> list[Run]:
     """Every run in these folders. Files of one folder that are named one by one make one run."""
     runs: list[Run] = []
     loose: dict[Path, list[Path]] = {}
-    for given in dict.fromkeys(paths):
+    for given in dict.fromkeys(map(located, paths)):
         if not os.path.exists(given):  # noqa: PTH110 (Path would take "" for ".")
             raise UsageError(f"{given}: no such file or folder")
         if (path := Path(given)).is_dir():
@@ -156,14 +161,13 @@ def open_runs(paths: Iterable[str | os.PathLike[str]]) -> list[Run]:
     for folder, files in loose.items():
         artifacts = [discovery.artifact_at(file) for file in files]
         path = files[0] if len(files) == 1 else folder
-        runs.append(_run(path, folder, artifacts, _beside(files[0]), top=None))
+        runs.append(_run(path, folder, artifacts, files_beside(files[0]), top=None))
     return runs
 
 
 def _whole_runs(top: Path) -> list[Run]:
     folders = discovery.run_folders(top)
-    if (home := _home(top)) != top:
-        folders[top] += _witnesses_in(home)
+    folders[top] += files_beside(top)
     runs = [
         _run(folder, folder, discovery.artifacts_among(files, top), files, top) for folder, files in folders.items()
     ]
@@ -189,12 +193,14 @@ def _as_a_copy(run: Run, cause: str) -> Run:
     return replace(run, damaged={**run.damaged, run.folder / record.FILE_NAME: cause})
 
 
-def _beside(file: Path) -> list[Path]:
-    """What can tell a single file's circumstances: its own folder, and the run folder that it lies in or links to."""
-    home = _home(file.parent)
-    if file.is_symlink() and not _has(home, record.FILE_NAME):
-        home = _home(file.resolve().parent)
-    return sorted({*file.parent.glob("*.json"), *_witnesses_in(home)})
+def files_beside(path: Path) -> list[Path]:
+    """The records outside a file or a subfolder: those beside it, and in the run folder that it lies in or links to."""
+    if path.is_dir():
+        return [] if (home := _home(path)) == path else _witnesses_in(home)
+    home = _home(path.parent)
+    if path.is_symlink() and not _has(home, record.FILE_NAME):
+        home = _home(path.resolve().parent)
+    return sorted({*path.parent.glob("*.json"), *_witnesses_in(home)})
 
 
 def _home(folder: Path) -> Path:
@@ -239,7 +245,7 @@ def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path],
             ledgers[file] = replace(own, events=None)
     logs = named(r"console\.log")
     described = tuple(named(r"metadata(-.*)?\.json"))
-    settings, version = _metadata(described)
+    settings, version, commit = _metadata(described)
     return Run(
         path,
         folder,
@@ -256,16 +262,18 @@ def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path],
         tuple(filter(discovery.is_merged, artifacts)),
         described,
         ledgers,
+        commit,
     )
 
 
-def _metadata(files: tuple[Path, ...]) -> tuple[dict[str, str], str | None]:
-    """The profiler's own account of its settings. It is optional, so one of an unknown shape is passed over."""
+def _metadata(files: tuple[Path, ...]) -> tuple[dict[str, str], str | None, str | None]:
+    """The profiler's own account of its settings, version and commit. One of an unknown shape is passed over."""
     try:
         [document] = json.loads(files[0].read_bytes()).values()
         document = document.get("metadata", document)
         settings = {entry["key"]: str(entry["value"]) for entry in document["environment"]}
         settings |= {name: str(entry["value"]) for name, entry in document["settings"].items() if name.isupper()}
-        return settings, document["info"].get("ROCPROFSYS_VERSION")
+        info = document["info"]
+        return settings, info.get("ROCPROFSYS_VERSION"), str(info.get("ROCPROFSYS_GIT_REVISION") or "") or None
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return {}, None
+        return {}, None, None
