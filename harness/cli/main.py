@@ -9,7 +9,10 @@ from harness.cli.loading import load
 from harness.errors import INTERRUPTED
 from harness.files import shipped
 
-COMMANDS = ("validate", "build", "list", "doctor", "inspect", "query", "mutate", "compare", "history", "init", "bundle")
+COMMANDS = (
+    *("validate", "build", "list", "doctor", "inspect", "query"),
+    *("mutate", "fuzz", "compare", "history", "init", "bundle"),
+)
 
 
 class LazyGroup(WithdrawsReports, click.Group):

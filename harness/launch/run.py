@@ -33,7 +33,7 @@ from harness.launch.program import Family, kind_of, located, search_path
 from harness.launch.steps import Steps
 from harness.launch.tools import find_tool, sdk_version, tool_version
 from harness.launch.versions import system_versions
-from harness.launch.workloads import check_workload, workload_command
+from harness.launch.workloads import check_workload, plan_argument, workload_command
 from harness.options import Options
 from harness.profiler.defects import EMULATOR, SDK
 from harness.profiler.format import process_formats
@@ -83,7 +83,7 @@ class _Launch:
         elif not preset.command:
             check_workload(name, preset, options.bin_dir)
         self.say("probing the machine")
-        self.machine, self.mask = self._choose_gpus(probe(root, self.env))
+        self.machine, self.mask = self._choose_gpus(self._probe(root))
         self.emulator = Emulator.prepare(options.emulator, self.machine, self.env) if options.emulator else None
         self.collection = collectors.choose(preset, self.options, self.machine, self.env, self.mode)
         self.tool = self.collection.tool
@@ -127,6 +127,7 @@ class _Launch:
         )
         folder = new_run_folder(self.title, self.options.out, self.options.alone)
         with plain_path(folder) as output:
+            program = [*program, *([] if self.options.command else plan_argument(self.preset, output))]
             settings |= environment.output_to(output)
             record = replace(record, environment=self.secrets.in_environment(masks.in_force(self.env) | settings))
             self._run(record, folder, self._request(program, output, profiler, host, settings), starter)
@@ -253,6 +254,9 @@ class _Launch:
             "a simulated machine has only its stand-in" if self.options.simulate else "these rules compare no counters"
         )
         return [f"--collector {asked} is not used: {why}"]
+
+    def _probe(self, root: Path) -> Machine:
+        return probe(root, self.env)
 
     def _choose_gpus(self, machine: Machine) -> tuple[Machine, dict[str, str]]:
         numbers, asker = chosen_gpus(self.options)
