@@ -37,6 +37,10 @@ class Verdict(_Word):
     ERROR = "error"
 
 
+EXIT_CODES = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.SKIP: 77}
+"""The code of an error depends on its cause."""
+
+
 class Reason(_Word):
     """Why a check did not pass."""
 
@@ -286,7 +290,7 @@ class Result(Struct, frozen=True):
 
     @property
     def exit_code(self) -> int:
-        return {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.SKIP: 77, Verdict.ERROR: self.error_code}[self.verdict]
+        return EXIT_CODES.get(self.verdict, self.error_code)
 
     def to_json(self) -> dict[str, Any]:
         return {

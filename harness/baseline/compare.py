@@ -65,9 +65,6 @@ class Comparison(Struct, frozen=True):
             objections.append(f"{counted(failing, 'check')} newly failing")
         return [*objections, *self.gate.objections()]
 
-    def lines(self) -> Iterator[str]:
-        return self.report().lines()
-
     def report(self) -> Report:
         items = list(self._items())
         failing = {item.change for item in items if item.fails}
@@ -85,7 +82,7 @@ class Comparison(Struct, frozen=True):
         return Report(
             self.old,
             self.new,
-            {"OLD": described(self.old), "NEW": described(self.new)},
+            {"OLD": _described(self.old), "NEW": _described(self.new)},
             [*self.notes, *self.gate.notes()],
             sections,
             items,
@@ -267,10 +264,10 @@ def _verdict_changes(old: Sequence[Finding], new: Sequence[Finding]) -> Iterator
             yield VerdictChange(name, before, after, told[0].sentence if told else "")
 
 
-def described(run: RunInfo, *more: str) -> str:
+def _described(run: RunInfo) -> str:
     facts = (
         run.profiler_version and f"profiler {run.profiler_version}",
         run.rocm_version and f"ROCm {run.rocm_version}",
     )
-    known = ", ".join(filter(None, (*more, *facts, "simulated" if run.simulated else None)))
+    known = ", ".join(filter(None, (*facts, "simulated" if run.simulated else None)))
     return f"{run.path} ({known})" if known else run.path

@@ -3,7 +3,7 @@
 import mmap
 import os
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -42,7 +42,7 @@ class Stage:
                 self.private[one.text] = one
             self._texts_by_run.setdefault(run, set()).add(one.text)
 
-    def write(self, texts: Collection[str]) -> set[str]:
+    def write(self, texts: set[str]) -> set[str]:
         """Erases these texts, and returns those that were also outside the environments and command lines."""
         if not self._has_raw_copies:
             self._copy_all()
@@ -50,7 +50,7 @@ class Stage:
         everywhere = Eraser(self._privacy, texts)
         # A fleet's time would grow with the square of its size, if each recording were searched for every node's texts.
         common = self._texts_by_run.get(None, set())
-        by_run = {run: Eraser(self._privacy, (own | common) & {*texts}) for run, own in self._texts_by_run.items()}
+        by_run = {run: Eraser(self._privacy, (own | common) & texts) for run, own in self._texts_by_run.items()}
         for entry in self._entries:
             self._erase(entry, by_run.get(entry.run, everywhere) if entry.kind in _EVENTS else everywhere)
         for entry in sorted(self._entries, key=lambda entry: -len(entry.name.parts)):

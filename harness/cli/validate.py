@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from harness import pipeline, ruleset
 from harness.checks.check import RuleSet
-from harness.cli.common import Command, complain, describe, exit_code_of
+from harness.cli.common import REPORT_FLAGS, Command, complain, describe, exit_code_of
 from harness.cli.options import validate_options
 from harness.errors import UsageError
 from harness.interrupts import interruptible
@@ -23,7 +23,6 @@ from harness.result import Result
 from harness.ruleset.launches import launches, rules_flags
 from harness.run.glimpse import Glimpses
 
-_REPORTS = ("json", "junit", "html", "prometheus")
 _LAUNCH_FLAGS = (
     *("out", "launcher", "bin_dir", "timeout", "env", "force", "mpi", "collector", "repeat"),
     *("simulate", "emulator", "simulate_gpus", "simulate_machine", "inject"),
@@ -64,7 +63,8 @@ def command(**flags: Any) -> None:
 
             sys.exit(subprocess.call([*python_main("harness.simulate.__main__"), ".", listing, "help"]))
     json_alone = flags["json"] == Path("-")
-    if flags["history"] == Path("-") or [flags[name] for name in _REPORTS].count(Path("-")) > 1:
+    reports = [flags[flag.lstrip("-")] for flag in REPORT_FLAGS]
+    if flags["history"] == Path("-") or reports.count(Path("-")) > 1:
         takes = "standard output takes one of --json, --junit, --html and --prometheus"
         raise UsageError(f"{takes}, and --history needs a file")
     outputs = Outputs(

@@ -14,6 +14,7 @@ from harness.fuzz.settings import Pair, pairs_in
 from harness.fuzz.space import Space, Survey
 from harness.fuzz.trial import HARNESS_ERROR, Outcome, symptom_of
 from harness.grouping import grouped
+from harness.result import EXIT_CODES, Verdict
 from harness.text import counted
 
 FORMAT = 1
@@ -21,7 +22,6 @@ UNPROVEN = (
     "fuzz has so far run only against the mock profiler, so under a real one a failure may be a fault of the harness"
 )
 _NOT_RECORDED_BY_THE_MOCK = ("regions", "recursion", "names", "overlap", "locks")
-_VERDICTS = {0: "pass", 1: "fail", 77: "skip"}
 
 
 class Account:
@@ -58,13 +58,17 @@ class Account:
         self.cpu_seconds += case.cpu_seconds
 
     @property
-    def exit_code(self) -> int:
+    def verdict(self) -> Verdict:
         unexplained = {case.symptom for case, _ in self.cases if not case.defect}
-        if self.is_interrupted:
-            return INTERRUPTED
+        if self.is_interrupted or unexplained == {HARNESS_ERROR}:
+            return Verdict.ERROR
         if unexplained:
-            return HarnessError.exit_code if unexplained == {HARNESS_ERROR} else 1
-        return 0 if self.tested else 77
+            return Verdict.FAIL
+        return Verdict.PASS if self.tested else Verdict.SKIP
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES.get(self.verdict, INTERRUPTED if self.is_interrupted else HarnessError.exit_code)
 
     @property
     def possible_pairs(self) -> int:
@@ -80,7 +84,7 @@ class Account:
         record = self.survey.run and self.survey.run.record
         return {
             "format": FORMAT,
-            "verdict": _VERDICTS.get(self.exit_code, "error"),
+            "verdict": self.verdict,
             "exit_code": self.exit_code,
             "seed": self.space.seed,
             "simulated": bool(record and record.simulated) or self.space.target.is_mock,
@@ -111,7 +115,8 @@ class Account:
             size, programs = plans.size(case.outcome.program.plan), counted(len(case.failures), "program")
             yield f"{label} {case.symptom}, in {programs}: {_first_text(case)}"
             yield f"  {folder}: {counted(size, 'step')}; {rate_of(case)}"
-        yield from [""] * bool(self.cases)
+        if self.cases:
+            yield ""
         yield from self._coverage() if self.tested else ()
         for cause, names in grouped(self.survey.left_out, self.survey.left_out.__getitem__).items():
             yield f"Left out: {', '.join(names)}, because {cause}"
@@ -139,7 +144,7 @@ class Account:
         return [note for note in (evidence(record, self.space.target) if record else None, UNPROVEN) if note]
 
     def _last_line(self) -> str:
-        word = "INTERRUPTED" if self.is_interrupted else _VERDICTS.get(self.exit_code, "error").upper()
+        word = "INTERRUPTED" if self.is_interrupted else self.verdict.upper()
         known = sum(bool(case.defect) for case, _ in self.cases)
         found = (
             f"{self.failed:,} failed, in {counted(len(self.cases) - known, 'case')}" if self.failed else "none failed"

@@ -65,7 +65,8 @@ def run_campaign(request: Request, options: Options, say: Say) -> Account:
         try:
             for number, outcome in enumerate(_outcomes(request, account.space, bench, jobs)):
                 account.add(number, outcome)
-                failures += [outcome] * bool(outcome.faults)
+                if outcome.faults:
+                    failures.append(outcome)
                 total = f" of {request.count:,}" if request.count else ""
                 say(f"{number + 1:,}{total} tested, {len(failures):,} failed")
         except KeyboardInterrupt:

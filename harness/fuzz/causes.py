@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 
 from msgspec import Struct, field
 
@@ -101,15 +100,17 @@ def group(
         reduced = [*reduce_all(chosen[:most]), *(Case(symptom, failure) for failure, symptom in chosen[most:])]
         most = max(most - len(chosen), 0)
         for (failure, symptom), new in zip(chosen, reduced, strict=True):
-            case = next(filter(partial(_explains, new.outcome, symptom), cases), new)
-            cases += [new] * (case is new)
-            case.cpu_seconds += 0 if case is new else new.cpu_seconds
+            if case := _explaining(cases, new.outcome, symptom):
+                case.cpu_seconds += new.cpu_seconds
+            else:
+                case = new
+                cases.append(case)
             case.failures.append(failure)
         unexplained = []
         for failure, symptoms in pending:
             if any(failure is one and symptom in symptoms for one, symptom in chosen):
                 continue
-            if cause := next(filter(partial(_explains, failure, symptoms[0]), cases), None):
+            if cause := _explaining(cases, failure, symptoms[0]):
                 cause.failures.append(failure)
             else:
                 unexplained.append((failure, symptoms))
@@ -117,8 +118,8 @@ def group(
     return cases
 
 
-def _explains(failure: Outcome, symptom: str, case: Case) -> bool:
-    return case.explains(failure, symptom)
+def _explaining(cases: Iterable[Case], failure: Outcome, symptom: str) -> Case | None:
+    return next((case for case in cases if case.explains(failure, symptom)), None)
 
 
 def _check_of(symptom: str) -> str:

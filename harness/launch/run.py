@@ -54,12 +54,12 @@ def launch(rules: RuleSet, options: Options, progress: Say, repeat: Sequence[str
     """Fills and returns a new run folder. KeyboardInterrupt has the folder as its argument, once there is one."""
     try:
         with interruptible(), simulation.machine_root(options) as root:
-            return _Launch(rules, options, root, progress, repeat).fill_folder()
+            return Launch(rules, options, root, progress, repeat).fill_folder()
     except OSError as error:
         raise HarnessError(f"{error.filename or rules.name}: {error.strerror}") from error
 
 
-class _Launch:
+class Launch:
     def __init__(self, rules: RuleSet, options: Options, root: Path, progress: Say, repeat: Sequence[str]) -> None:
         name, preset = rules.name, rules.preset
         self.name, self.title, self.mode = name, rules.title, rules.mode or DEFAULT_MODE

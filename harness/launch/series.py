@@ -14,7 +14,7 @@ from harness.launch import simulation
 from harness.launch.gates import Host
 from harness.launch.machine import Machine
 from harness.launch.plan import Profiler
-from harness.launch.run import Say, _Launch
+from harness.launch.run import Launch, Say
 from harness.options import Options
 from harness.profiler.tool import Request
 from harness.run.record import RunRecord
@@ -37,7 +37,7 @@ class Series:
         return _Repeated(self, rules, folder).fill_folder()
 
 
-class _Repeated(_Launch):
+class _Repeated(Launch):
     def __init__(self, series: Series, rules: RuleSet, folder: Path) -> None:
         self._series = series
         super().__init__(rules, replace(series.options, out=folder), series.root, series.say, ())
