@@ -32,7 +32,7 @@ def doubt_about_the_emulator(facts: Facts) -> str:
     record = facts.run.record
     if not (record and record.emulated):
         return ""
-    if record.ending_without_profiler:
-        return "; run again on the emulator with no profiler, it exited with 0, but the emulator can fail by chance"
+    if alone := record.ending_without_profiler:
+        return f"; run again on the emulator with no profiler, it {alone}, but the emulator can fail by chance"
     flags = "--mode baseline" if facts.run.by_profiler else "--mode baseline in place of --collector"
     return f"; the emulator may be at fault, which {flags} would show"

@@ -135,7 +135,7 @@ def test_a_workload_builds_from_its_own_folder(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-@pytest.mark.parametrize("name", ["transferBench", "rcc_rocm_stress_test", "smem"])
+@pytest.mark.parametrize("name", ["transferBench", "rcc_rocm_stress_test", "smem", "plan"])
 def test_the_nvidia_names_compile(tmp_path, name):
     cmake_build(APPS, tmp_path, "-DHARNESS_BACKEND=nvidia", "-DGPU_TARGETS=sm_80", target=name)
     assert succeed(tmp_path / name / name, "--help").startswith(f"Usage: {name}")

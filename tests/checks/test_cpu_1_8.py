@@ -105,6 +105,15 @@ def test_a_lost_program_region_is_missed_though_the_command_has_arguments(copy):
     assert "the region around the whole program is absent" in said(validate("cpu/volume", folder))
 
 
+def test_only_rocprof_sys_must_have_a_program_region(copy):
+    folder = copy("volume")
+    edit_database(next(folder.glob("*.db")), "UPDATE {string} SET string = 'other' WHERE string = 'volume'")
+    edit_json(folder / "run.json", lambda record: record.update(collector="rocprofv3"))
+    checks = validate("cpu/volume", folder).checks
+    assert "regions-match-ledger" in {check.id for check in checks}
+    assert "program-region" not in {check.invariant for check in checks}
+
+
 def test_a_trace_that_is_shorter_than_the_log_says_is_cut(copy):
     folder = copy("trace-alone")
     trace = next(folder.glob("*.proto"))

@@ -68,6 +68,14 @@ def test_a_fault_of_the_emulator_is_reported_as_the_emulators(emulate, emulator,
     assert not any(psutil.pid_exists(int(pid)) for pid in Path("pids").read_text().split())
 
 
+def test_an_exit_status_that_the_rules_expect_is_no_fault_of_the_emulator(emulate, script):
+    Path("rules.json").write_text(json.dumps({"include": ["integrity"], "run": {"workload": "sdma-test", "exit": 3}}))
+    crashes = script("bin/rocprof-sys-run", '[ "$1" = --version ] && exec echo v1.4.0\nkill -SEGV $$')
+    code, result, _ = emulate("exit 3", rules="rules.json", profiler=crashes)
+    message = result["checks"][0]["message"]
+    assert (code, "the emulator failed" in message, "with no profiler, it exited with 3" in message) == (1, False, True)
+
+
 def test_a_crash_that_needs_the_profiler_is_not_the_emulators(emulate, script):
     crashes = script("bin/rocprof-sys-run", '[ "$1" = --version ] && exec echo v1.4.0\nkill -SEGV $$')
     code, result, _ = emulate("true", profiler=crashes)
