@@ -38,6 +38,11 @@ def rocprofv3(script):
     return script("bin/rocprofv3", '[ "$1" = --version ] && exec echo "version: 1.3.2"\necho "$@"')
 
 
+@pytest.fixture
+def crashing_profiler(script):
+    return script("bin/rocprof-sys-run", '[ "$1" = --version ] && exec echo v1.4.0\nkill -SEGV $$')
+
+
 def test_the_emulator_gets_a_small_machine_and_is_asked_for_nothing_that_it_lacks(emulate):
     domains = "--env=ROCPROFSYS_ROCM_DOMAINS=kernel_dispatch,kfd_events"
     _, result, record = emulate('echo "$@"', "--simulate-gpus=2", domains)
@@ -68,17 +73,15 @@ def test_a_fault_of_the_emulator_is_reported_as_the_emulators(emulate, emulator,
     assert not any(psutil.pid_exists(int(pid)) for pid in Path("pids").read_text().split())
 
 
-def test_an_exit_status_that_the_rules_expect_is_no_fault_of_the_emulator(emulate, script):
+def test_an_exit_status_that_the_rules_expect_is_no_fault_of_the_emulator(emulate, crashing_profiler):
     Path("rules.json").write_text(json.dumps({"include": ["integrity"], "run": {"workload": "sdma-test", "exit": 3}}))
-    crashes = script("bin/rocprof-sys-run", '[ "$1" = --version ] && exec echo v1.4.0\nkill -SEGV $$')
-    code, result, _ = emulate("exit 3", rules="rules.json", profiler=crashes)
+    code, result, _ = emulate("exit 3", rules="rules.json", profiler=crashing_profiler)
     message = result["checks"][0]["message"]
     assert (code, "the emulator failed" in message, "with no profiler, it exited with 3" in message) == (1, False, True)
 
 
-def test_a_crash_that_needs_the_profiler_is_not_the_emulators(emulate, script):
-    crashes = script("bin/rocprof-sys-run", '[ "$1" = --version ] && exec echo v1.4.0\nkill -SEGV $$')
-    code, result, _ = emulate("true", profiler=crashes)
+def test_a_crash_that_needs_the_profiler_is_not_the_emulators(emulate, crashing_profiler):
+    code, result, _ = emulate("true", profiler=crashing_profiler)
     [finding] = result["checks"]
     assert (code, "with no profiler, it exited with 0" in finding["message"]) == (1, True)
     assert "the emulator failed" not in finding["message"]
