@@ -14,6 +14,7 @@ from harness.grouping import grouped
 from harness.stored import from_json
 
 FORMAT = 1
+BEFORE_LOG_TAIL = "; the log ends:"
 EVENT_KINDS = ("calls", "kernels", "copies", "allocations", "regions", "stacks", "counters")
 """The kinds of data that every run has a row for. Each metric is a further kind."""
 
@@ -169,7 +170,7 @@ class Finding(Struct, frozen=True):
     def sentence(self) -> str:
         """The message without its GPU and the log's lines."""
         comparison = "" if self.expected is None else f". Expected: {self.expected}, Got: {self.seen}"
-        return self.text + comparison + ("; the log ends:" if self.log_tail else "")
+        return self.text + comparison + (BEFORE_LOG_TAIL if self.log_tail else "")
 
     @property
     def benign(self) -> bool:

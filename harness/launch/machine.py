@@ -18,6 +18,7 @@ from harness.launch import masks, smi
 from harness.launch.process import Unanswered
 from harness.launch.tools import find_tool
 from harness.launch.topology import SYSFS, Node, Topology, read_topology
+from harness.run.phrases import KFD_DOES_NOT_OPEN, NO_GPU_LISTED
 from harness.run.record import Gpu
 
 _NOT_OURS = (errno.EPERM, errno.EACCES, errno.ENOENT)
@@ -117,9 +118,9 @@ def _why_no_access(topology: Topology, kfd_refusal: str | None) -> str:
     if topology.denied and not topology.nodes:
         return f"this machine's {topology.denied} GPUs are all kept from this job; {ask_for_some}"
     if not topology.nodes:
-        return f"no AMD GPU is listed in /{SYSFS}; use a machine with one and the amdgpu driver"
+        return f"{NO_GPU_LISTED} in /{SYSFS}; use a machine with one and the amdgpu driver"
     if kfd_refusal:
-        return f"/dev/kfd does not open ({kfd_refusal}); join its group, or in a container pass --device /dev/kfd"
+        return f"{KFD_DOES_NOT_OPEN} ({kfd_refusal}); join its group, or in a container pass --device /dev/kfd"
     return f"no GPU's /dev/dri/renderD* opens; join their group; {ask_for_some}"
 
 

@@ -12,6 +12,7 @@ from harness.report.causes import Cause, causes
 from harness.report.hostlist import hostlist, natural_order
 from harness.report.problems import host_of, shortened
 from harness.result import Layer, Node, Reason, Result, RunInfo, Status, Verdict, verdict_of
+from harness.run.phrases import WAS_INTERRUPTED
 from harness.text import counted, listed
 
 _MOST_CAUSES, _LONGEST_TITLE = 3, 200
@@ -102,7 +103,7 @@ def _kind(cause: Cause) -> object:
 def _is_the_nodes(cause: Cause, shared: set[object]) -> bool:
     """A failure that every node has says more about the rules or the call, unless it lies in the hardware."""
     was_tested = cause.lead.reason != Reason.NOT_STARTED and cause.lead.invariant != "record-readable"
-    if cause.status != Status.FAIL or not was_tested or "was interrupted" in cause.title:
+    if cause.status != Status.FAIL or not was_tested or WAS_INTERRUPTED in cause.title:
         return False
     if cause.layer in (Layer.PROFILER, Layer.WORKLOAD):
         return False

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from harness.profiler.metrics import title
 from harness.report.summary import merged
 from harness.report.symptoms import BETWEEN_FILES, OF_EVENTS, Effect, Symptom, compares_files, gpus_of
-from harness.result import Finding, Layer, Reason, RunInfo, Status
+from harness.result import BEFORE_LOG_TAIL, Finding, Layer, Reason, RunInfo, Status
+from harness.run.phrases import GPU_METRICS_REVISION, KFD_DOES_NOT_OPEN, NO_GPU_LISTED
 from harness.text import listed
 
 _LAYERS = {
@@ -20,8 +21,8 @@ _LAYERS = {
     ),
 }
 _LAYERS_BY_TEXT = (
-    (Layer.HARDWARE, r"HW Exception by GPU|no AMD GPU is listed|gpu_metrics is revision"),
-    (Layer.INSTALLATION, r"cannot open shared object|loading shared libraries|/dev/kfd does not open|/dev/dri"),
+    (Layer.HARDWARE, f"HW Exception by GPU|{NO_GPU_LISTED}|{GPU_METRICS_REVISION}"),
+    (Layer.INSTALLATION, f"cannot open shared object|loading shared libraries|{KFD_DOES_NOT_OPEN}|/dev/dri"),
     (Layer.WORKLOAD, r"Unexpected mismatch at index|(Result|Data verification): FAILED"),
 )
 """These come from a log or from the probe of the machine, which have only words."""
@@ -38,7 +39,7 @@ def title_of(group: Sequence[Symptom], run: RunInfo) -> tuple[str, bool]:
     is_failure = lead.first.status == Status.FAIL
     if (is_failure or lead.effect == Effect.NO_GPUS) and (named := _pattern(group) or _name(lead.effect, nearest, run)):
         return named, is_failure
-    first = merged(nearest)[0].sentence.removesuffix("; the log ends:")
+    first = merged(nearest)[0].sentence.removesuffix(BEFORE_LOG_TAIL)
     others = {one.gpu for one in nearest} - {one.gpu for one in nearest if one.sentence == lead.first.sentence}
     if lead.effect == Effect.DAMAGED_FILE and lead.files:
         first = f"{listed(sorted(lead.files), 2)}: {first}"
@@ -66,7 +67,7 @@ def _name(effect: Effect, findings: Sequence[Finding], run: RunInfo) -> str | No
             profiler = f", with rocprof-sys {run.profiler_version}," if run.profiler_version else ""
             return f"ROCm {run.rocm_version}{profiler} is too old"
         return f"rocprof-sys {run.profiler_version} is too old"
-    if effect == Effect.NO_GPUS and any("no AMD GPU is listed" in finding.text for finding in findings):
+    if effect == Effect.NO_GPUS and any(NO_GPU_LISTED in finding.text for finding in findings):
         return "the driver lists no GPU"
     if effect == Effect.FLAT_READING and all(one.invariant == "grows" and one.link is None for one in findings):
         metrics = list(dict.fromkeys(title(finding.metric or "") for finding in findings))

@@ -10,6 +10,7 @@ from harness.profiler.sentinels import has_readings
 from harness.profiler.settings import is_on
 from harness.profiler.versions import missing_capabilities, older
 from harness.run.participants import NOISE_KB
+from harness.run.phrases import GPU_METRICS_REVISION
 from harness.run.record import Gpu
 from harness.run.run import Run
 
@@ -77,7 +78,7 @@ def _why_no_xgmi(gpus: Sequence[Gpu]) -> str | None:
     # Only a card's first partition has the table, and it may be hidden.
     revisions = {gpu.metrics_revision for gpu in gpus if gpu.metrics_revision and gpu.card in cards}
     if revisions and all(older(revision, "1.4") for revision in revisions):
-        return f"the driver's gpu_metrics is revision {max(revisions)}, and XGMI counters begin with 1.4 (MI300)"
+        return f"the driver's {GPU_METRICS_REVISION} {max(revisions)}, and XGMI counters begin with 1.4 (MI300)"
     if not revisions and all(_WITHOUT_XGMI_COUNTERS.fullmatch(gpu.arch) for gpu in linked):
         return f"{linked[0].arch} has XGMI links but no counters for them; those begin with MI300"
     return None

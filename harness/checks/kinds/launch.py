@@ -15,6 +15,7 @@ from harness.checks.program import check_program
 from harness.result import Finding, Findings, Reason, failed, or_pass, skipped, warned
 from harness.run.facts import Facts
 from harness.run.log_patterns import Pattern, first_match, known_patterns, last_lines, matches, own_lines, troubles
+from harness.run.phrases import WAS_INTERRUPTED
 from harness.run.record import Ending
 
 
@@ -118,7 +119,7 @@ def _failure(facts: Facts) -> Finding | None:
         advice = "--timeout gives it longer; writing a large trace can take minutes"
         return failed(Reason.TIMEOUT, message, "ends-in-time", hint=advice)
     if how not in ("exited", "signalled"):
-        cause = "was interrupted" if how == "interrupted" else "never finished: it is still going, or was killed"
+        cause = WAS_INTERRUPTED if how == "interrupted" else "never finished: it is still going, or was killed"
         return failed(Reason.UNFINISHED, ending.message or f"the launch {cause}", "launch-finishes")
     status = code + 128 if how == "signalled" else code  # as a shell gives it
     if status == expected or (status and expected == "nonzero"):
