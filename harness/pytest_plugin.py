@@ -37,6 +37,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         add(f"--harness-{flag}", type=kind, metavar=metavar, help=f"As `validate --{flag}`.")
     for flag in ("simulate", "force", "no-skip", "strict", "allow-known-defects"):
         add(f"--harness-{flag}", action="store_true", help=f"As `validate --{flag}`.")
+    add("--harness-validators", action="store_true", help="Run rocprofiler-systems' tests with our validators.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.option.harness_validators:
+        config.pluginmanager.import_plugin("harness.compat.switch")
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:

@@ -155,7 +155,10 @@ def _listing(flags: argparse.Namespace, recording: Recording) -> Iterator[str]:
     for key in flags.key_names:
         having = select(Selector(argument=key), recording)
         for row, arguments in enumerate(having.arguments()):
-            yield f"  {having.strings[having.name[row]]} at {having.start[row]} ns: {key} = {arguments[key]}"
+            # Upstream's tests search this output for the two column names of the trace processor, each with its value.
+            column = {int: "int_value", float: "real_value"}.get(type(arguments[key]), "string_value")
+            slice = f"{having.strings[having.name[row]]} at {having.start[row]} ns"
+            yield f"  {slice}: key :: debug.{key}, {column} :: {arguments[key]}"
         yield f"Number of entries with {key} = {len(having)}"
     for name in flags.counter_names:
         matched = matching(name, recording)

@@ -101,6 +101,7 @@ def test_print(trace):
     assert "| |_outer                                  |      1 |      1 |\n" in lines
     assert "|   |_inner                                |      2 |      2 |\n" in lines
     assert "Number of entries with cpu = 2\n" in lines
+    assert lines.count("key :: debug.cpu, int_value :: ") == 2
     assert "Total value of odd is 13.0\n" in lines
 
 
