@@ -26,7 +26,7 @@ from harness.options import Options
 from harness.redaction import MIN_SEARCHED_LENGTH, Secrets
 from harness.result import Result
 from harness.ruleset.bundled import as_bundled
-from harness.ruleset.defaults import launch_sources, own_rules
+from harness.ruleset.defaults import is_a_path_here, launch_sources, own_rules
 from harness.run.archive import RUN_FOLDER, SUFFIXES, carried_rules, located
 from harness.run.manifest import SWITCHES, Manifest
 from harness.run.run import Run, open_runs
@@ -81,8 +81,8 @@ def _write_terms(folder: Path, path: Path, runs: Sequence[Run], names: Sequence[
     copies, launch_rules = RuleCopies(folder), {}
     sources = {source: run for run in runs if run.record and not names for source in launch_sources(run.record)}
     for source, run in sources.items():
-        if (file := Path(carried_rules(run.folder, source))).is_absolute() and file.exists():
-            launch_rules[source] = copies.carry(str(file))
+        if is_a_path_here(file := carried_rules(run.folder, source)):
+            launch_rules[source] = copies.carry(file)
     if site := options.site and f"site/{options.site.name}":
         (folder / site).parent.mkdir()
         shutil.copyfile(str(options.site), folder / site)

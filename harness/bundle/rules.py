@@ -3,9 +3,11 @@
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 from harness.bundle.privacy import is_public_variable
 from harness.ruleset import built_in, load
+from harness.ruleset.names import Address, as_path
 from harness.ruleset.source import Source
 
 FOLDER = "rules"
@@ -19,9 +21,17 @@ class RuleCopies:
     def carry(self, name: str) -> str:
         """Returns what `--rules` takes inside the bundle. A built-in name or pattern stays as it is."""
         first, *others = load([name])
+        if others and (variants := as_path(name)) and variants.variant:
+            return self._copy_of(variants, None)
         if others or first.source in built_in():
             return name if others else first.source
-        return str(self._copy(Path(first.source)))
+        return self._copy_of(as_path(first.source) or Address(Path(first.source)), None)
+
+    def _copy_of(self, address: Address, seen_from: Path | None) -> str:
+        copy = self._copy(address.path)
+        if not seen_from:
+            return str(Address(copy, address.variant))
+        return f"./{Address(Path(os.path.relpath(copy, seen_from)), address.variant)}"
 
     def _copy(self, path: Path) -> Path:
         """Names stay, since a rule set is called after its file or folder."""
@@ -40,18 +50,22 @@ class RuleCopies:
         name = self._place(file.parent) / file.name
         if not (copy := self._bundle / name).exists():
             document = Source.read(file).document
-            if "include" in document:
-                document["include"] = [self._included(one, file.parent, name.parent) for one in document["include"]]
-            launch = document.get("run", {})
-            # Checking reads neither, and the run's record has both.
-            launch.pop("args", None)
-            if "env" in launch:
-                launch["env"] = {name: value for name, value in launch["env"].items() if is_public_variable(name)}
             copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.touch()  # a variant may include another of the same file
+            for part in (document, *document.get("variants", {}).values()):
+                if "include" in part:
+                    part["include"] = [self._included(one, file.parent, name.parent) for one in part["include"]]
+                launch = part.get("run", {})
+                # Checking reads neither, and the run's record has both.
+                launch.pop("args", None)
+                if "env" in launch:
+                    launch["env"] = {name: value for name, value in launch["env"].items() if is_public_variable(name)}
             copy.write_text(json.dumps(document, indent=1) + "\n")
         return name
 
-    def _included(self, name: str, beside: Path, place: Path) -> str:
-        if name.lower() in (*built_in(), "all") or not (beside / name).exists():
-            return name
-        return "./" + os.path.relpath(self._copy(beside / name), place)
+    def _included(self, entry: Any, beside: Path, place: Path) -> Any:
+        if isinstance(entry, dict):
+            return entry | {"rules": self._included(entry["rules"], beside, place)}
+        if entry.lower() in (*built_in(), "all") or not (address := as_path(entry, beside)):
+            return entry
+        return self._copy_of(address, place)

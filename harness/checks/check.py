@@ -191,6 +191,8 @@ class RuleSet(Struct, frozen=True):
     includes: tuple[Included, ...] = ()
     written_in: Mapping[str, str] = field(default_factory=dict)
     """For the id of each check that a user wrote, the rule file or the folder of them."""
+    included_by_mode: frozenset[str] = frozenset()
+    """Those of the files and folders that are included for some modes only."""
     for_other_modes: tuple[Check, ...] = ()
     call_modes: tuple[str, ...] = ()
     """The modes of all runs that it checks in one call."""

@@ -18,7 +18,7 @@ def left_out(rules: RuleSet, asked_modes: Sequence[str]) -> Findings:
     own = [check for check in (*rules.checks, *rules.for_other_modes) if check.id in rules.written_in]
     for path, checks in grouped(own, lambda check: rules.written_in[check.id]).items():
         unused = [one for one in checks if one in rules.for_other_modes and not set(one.modes) & set(rules.call_modes)]
-        if len(unused) < len(checks):
+        if len(unused) < len(checks) or path in rules.included_by_mode:
             yield from (_skip(check, rules) for check in unused if _is_worth_a_skip(check, rules, asked_modes))
         elif not (rules.mode in rules.preset.modes and any(_is_launched(check, rules.preset) for check in checks)):
             wanted = listed(dict.fromkeys(mode for check in checks for mode in check.modes), 8)

@@ -59,6 +59,7 @@ def _entry(rule_set: RuleSet) -> dict[str, Any]:
         "all_gpus": preset.all_gpus,
         "capabilities": sorted({check.requires for check in rule_set.checks if check.requires}),
         "timeout": preset.timeout,
+        "timeouts": preset.timeouts,
     }
 
 

@@ -71,7 +71,7 @@ class Launch:
         self.log_patterns += [known.pattern for known in known_patterns()]
         self.log_patterns += [check.output for check in rules.checks if isinstance(check, OutputCheck)]
         self.say: Say = lambda text: progress(f"{rules.title}: {text}")
-        self.timeout = options.timeout or preset.timeout
+        self.timeout = options.timeout or preset.timeout_of(self.mode)
         self.env = environment.inherited(options)
         # A wrong call is an error on every machine, so these come before any skip.
         check_out(options.out)

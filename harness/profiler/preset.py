@@ -9,6 +9,7 @@ from harness.profiler.plan_step import PlanStep
 from harness.rule_keys import INTERNAL, Capability, Modes, Natural, Positive, Text, Version, about
 
 DEFAULT_MODE, BASELINE = "run", "baseline"
+Seconds = Annotated[float, about(exclusiveMinimum=0, exclusiveMaximum=1e9)]
 Exit = int | Literal["nonzero"]
 
 
@@ -58,7 +59,9 @@ class Preset(Struct, frozen=True):
     min_gpus: Natural | None = None
     all_gpus: bool = False
     """The workload uses every GPU that it can see."""
-    timeout: Annotated[float, about("In seconds.", exclusiveMinimum=0)] = 300
+    timeout: Annotated[Seconds, about("In seconds.")] = 300
+    timeouts: Mapping[str, Seconds] = field(default_factory=dict)
+    """For each mode that needs another time limit than `timeout`, its seconds."""
     skip_on: tuple[Text, ...] = ()
     """Regular expressions: a line of the log that matches skips the run."""
     fail_on: tuple[Text, ...] = ()
@@ -72,6 +75,9 @@ class Preset(Struct, frozen=True):
     @property
     def has_program(self) -> bool:
         return bool(self.workload or self.project or self.command)
+
+    def timeout_of(self, mode: str) -> float:
+        return self.timeouts.get(mode, self.timeout)
 
     @property
     def gpus_needed(self) -> int:

@@ -50,6 +50,7 @@ CAPABILITIES = {
     "pcie": "PCIe",
     "rocpd": "the database",
     "perfetto": "the trace",
+    "legacy_trace": "the legacy trace",
     "sdma_usage": "SDMA usage",
     "hardware_counters": "hardware counters",
     "sampled_metrics": "sampled metrics",
@@ -92,5 +93,8 @@ def missing_capabilities(version: str | None) -> dict[str, str]:
         if version and not has(version, capability):
             first = first_with(capability)
             needed = f"that needs version {first.version}, in ROCm {first.rocm} or later"
+            for release in RELEASES:
+                if capability in release.drops and not older(version, release.version):
+                    needed = f"version {release.version} removed it"
             missing[capability] = f"rocprof-sys {version} lacks {title}; {needed}"
     return missing

@@ -1,5 +1,6 @@
 """JSON to typed rule sets."""
 
-from harness.ruleset.loader import built_in, load
+from harness.ruleset.loader import load
+from harness.ruleset.names import built_in
 
 __all__ = ["built_in", "load"]

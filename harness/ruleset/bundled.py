@@ -9,6 +9,7 @@ from harness.checks.check import RuleSet
 from harness.checks.policy import Policy
 from harness.errors import UsageError
 from harness.ruleset.loader import load
+from harness.ruleset.names import as_path
 from harness.ruleset.site import load_site
 from harness.run.archive import bundle_at
 from harness.run.manifest import SWITCHES
@@ -33,5 +34,5 @@ def as_bundled(
     if site and not policy.site:
         options = replace(options, site=bundle.folder / site)
         policy = replace(policy, site=load_site(bundle.folder / site))
-    rule_sets = load(bundle.folder / name if (bundle.folder / name).exists() else name for name in rules)
+    rule_sets = load(str(as_path(name, bundle.folder) or name) for name in rules)
     return rule_sets, replace(policy, options=options)

@@ -1,6 +1,5 @@
 """Finds the rule sets for a run when the call names none: those that launched it, or else `integrity`."""
 
-import os
 import shlex
 from collections.abc import Sequence
 from functools import cache
@@ -10,7 +9,8 @@ from msgspec import Struct
 
 from harness.checks.check import RuleSet
 from harness.result import Finding, Reason, Status
-from harness.ruleset.loader import built_in, load
+from harness.ruleset.loader import load
+from harness.ruleset.names import as_path, built_in
 from harness.run.archive import carried_rules
 from harness.run.record import RunRecord
 from harness.run.run import Run
@@ -35,7 +35,7 @@ def own_rules(runs: Sequence[Run]) -> dict[Run, OwnRules]:
 
     @cache
     def loaded(sources: tuple[str, ...]) -> OwnRules:
-        here = [one for one in sources if one in built_in() or _is_a_path_here(one)]
+        here = [one for one in sources if one in built_in() or is_a_path_here(one)]
         return OwnRules(load(here or [DEFAULT]), tuple(one for one in sources if one not in here))
 
     launched = {
@@ -47,8 +47,8 @@ def own_rules(runs: Sequence[Run]) -> dict[Run, OwnRules]:
     return {run: loaded(launched.get(run) or (() if run.formats else of_the_fleet)) for run in runs}
 
 
-def _is_a_path_here(source: str) -> bool:
-    return source.startswith("/") and os.path.exists(source)  # noqa: PTH110 (Path.exists raises where access is denied)
+def is_a_path_here(source: str) -> bool:
+    return source.startswith("/") and as_path(source) is not None
 
 
 def launch_sources(record: RunRecord) -> tuple[str, ...]:

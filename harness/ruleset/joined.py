@@ -1,6 +1,5 @@
 """The checks of a rule set's files as one list, in which each has an id of its own."""
 
-from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, field
@@ -8,15 +7,16 @@ from msgspec.structs import replace
 
 from harness.checks.check import Check
 from harness.checks.kinds.table import TableCheck
+from harness.ruleset.names import Address
 from harness.ruleset.parse import checks_in, vetted
 from harness.ruleset.source import Source
-from harness.text import suggestion
+from harness.text import listed, suggestion
 
 
 class Written(Struct):
     check: Check
     written_id: str
-    file: Path
+    file: Address
     built_in: str | None
     """The name of the built-in rule set that it is from."""
 
@@ -27,8 +27,13 @@ class Joined(Struct):
     entries: list[Written] = field(default_factory=list)
     _by_id: dict[str, Written] = field(default_factory=dict)
 
-    def add(self, source: Source, file: Path, built_in: str | None) -> None:
+    def add(self, source: Source, file: Address, built_in: str | None, modes: tuple[str, ...]) -> None:
+        """`modes` are those that the file is included for, or none if it is included for all."""
         for place, check in checks_in(source):
+            if modes:
+                if not (shared := tuple(mode for mode in modes if mode in (check.modes or modes))):
+                    raise source.error(place, f"its file is included only for {listed(modes)}, so it would never apply")
+                check = replace(check, modes=shared)
             if isinstance(check, TableCheck) and check.id in self._by_id:  # two files of one name
                 check = replace(check, id=f"{check.id}:{len(self.entries)}")
             new = Written(check, check.id, file, built_in)
@@ -47,7 +52,7 @@ class Joined(Struct):
                 self._by_id[id] = self._by_id.pop(old.check.id)
             renamed.check = replace(renamed.check, id=id)
 
-    def _set_limits(self, source: Source, file: Path, id: str, limits: dict[str, Any]) -> None:
+    def _set_limits(self, source: Source, file: Address, id: str, limits: dict[str, Any]) -> None:
         """Of two checks that were written with one id, it takes an included one before the file's own."""
         named = [entry for entry in self.entries if id in (entry.check.id, entry.written_id)]
         if not named:

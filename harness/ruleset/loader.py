@@ -1,10 +1,9 @@
-"""Finds rule sets by name, pattern, file or folder, and joins their files and includes."""
+"""Joins a rule set's files, its includes and its variant."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from fnmatch import fnmatch
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,119 +11,125 @@ from msgspec.structs import replace
 from harness.checks.check import Check, Included, RuleSet
 from harness.checks.kinds.counter import CounterCheck
 from harness.errors import UsageError
-from harness.files import shipped
 from harness.profiler.preset import Preset
+from harness.profiler.tool import modes as known_modes
 from harness.ruleset.joined import Joined
-from harness.ruleset.parse import overlaid
+from harness.ruleset.names import BUILT_IN, MAIN_FILE, Address, find
+from harness.ruleset.parse import overlaid, refuse_unknown
 from harness.ruleset.source import Source
-from harness.text import suggestion
 
 MAX_INCLUDE_DEPTH = 32
-_BUILT_IN = shipped("rules").resolve()
+
+
+class _Include(Struct, frozen=True):
+    rule_set: Address
+    files: list[Address]
+    modes: tuple[str, ...] = ()
+    """With none, it is included for every mode."""
 
 
 class _File(Struct, frozen=True):
     source: Source
-    real: Path
-    part_of: Path
+    real: Address
+    part_of: Address
     """The rule set: this file, or its folder."""
-    includes: dict[Path, list[Path]]
-    """The rule sets that it names, each with its files."""
+    includes: list[_Include]
 
     @property
     def is_built_in(self) -> bool:
-        return self.real.is_relative_to(_BUILT_IN)
+        return self.real.path.is_relative_to(BUILT_IN)
 
 
-@cache
-def built_in() -> Sequence[str]:
-    """The names of the rule sets that ship with the harness."""
-    return sorted(path.parent.relative_to(_BUILT_IN).as_posix() for path in _BUILT_IN.rglob("rules.json"))
+_Files = Mapping[Address, _File]
+"""Each file comes after those that it includes."""
 
 
 def load(names: Iterable[str | os.PathLike[str]]) -> list[RuleSet]:
-    """Each is a built-in name, a pattern of such names, `all`, a file or a folder."""
-    found = [_find(os.fspath(name), Path()) for name in names]
-    paths = {path.resolve(): path for matches in found for path in matches}
-    named = {matches[0].resolve() for matches in found if len(matches) == 1}
-    return [replace(_rule_set(path), by_pattern=real not in named) for real, path in paths.items()]
+    """Each is a built-in name, a pattern of such names, `all`, a file or a folder. `PATH@NAME` is a variant."""
+    found = [find(os.fspath(name), Path()) for name in names]
+    addresses = {address.resolved(): address for matches in found for address in matches}
+    named = {matches[0].resolved() for matches in found if len(matches) == 1}
+    return [replace(_rule_set(address), by_pattern=real not in named) for real, address in addresses.items()]
 
 
-def _find(name: str, beside: Path) -> list[Path]:
-    """A built-in name comes first, so that a stray folder of that name cannot stand in for it."""
-    wanted = name.lower()
-    known = [] if wanted.endswith(".json") else built_in()
-    if wanted in known:
-        return [_BUILT_IN / wanted]
-    if wanted == "all":
-        return [_BUILT_IN / match for match in known]
-    if name and os.path.exists(beside / name):  # noqa: PTH110 (Path.exists raises on an over-long name)
-        return [beside / name]
-    if matches := [match for match in known if fnmatch(match, wanted) or match.startswith(f"{wanted}/")]:
-        return [_BUILT_IN / match for match in matches]
-    if wanted.endswith(".json"):
-        raise UsageError(f"{beside / name}: no such rule file")
-    raise UsageError(f'no rule set, file or folder is called "{name}"; {suggestion(name, known)}')
-
-
-def _rule_set(path: Path) -> RuleSet:
-    joined = Joined()
-    preset, description = Preset(), ""
-    about: tuple[str, ...] = ()
-    files: dict[Path, _File] = {}
-    for file in _read(path, (), files):
-        preset = overlaid(preset, file.source)
-        description = file.source.document.get("description", description)
-        about = tuple(file.source.document.get("about", about))
-        joined.add(file.source, file.real, name_of(file.part_of) if file.is_built_in else None)
+def _rule_set(address: Address) -> RuleSet:
+    files: dict[Address, _File] = {}
+    _read(address, (), files)
+    real, joined = address.resolved(), Joined()
+    modes = _modes_of(files, [part.resolved() for part in address.parts()])
+    for file in files.values():
+        joined.add(file.source, file.real, file.part_of.name if file.is_built_in else None, modes[file.real])
     checks = tuple(entry.check for entry in joined.entries)
+    preset, description, about = _overlaid(files)
     if not checks and not (preset.command or preset.project):
-        raise UsageError(f'{path}: the rule set has no check, so it could never fail; add "checks" or "include"')
-    real = path.resolve()
+        raise UsageError(f'{address}: the rule set has no check, so it could never fail; add "checks" or "include"')
     return RuleSet(
-        name_of(real),
+        real.name,
         checks,
         _with_counters(_with_log_demands(preset, files), checks),
         description,
-        name_of(real) if _is_built_in_folder(real) else str(real),
+        real.source,
         about,
         includes=tuple(_includes(files, joined)),
         written_in={one.check.id: str(files[one.file].part_of) for one in joined.entries if not one.built_in},
+        included_by_mode=frozenset(str(file.part_of) for file in files.values() if modes[file.real]),
     )
 
 
-def name_of(real: Path) -> str:
-    """The name of the rule set at this resolved path."""
-    if real.name == "rules.json" and _is_built_in_folder(real.parent):
-        real = real.parent
-    if _is_built_in_folder(real):
-        return real.relative_to(_BUILT_IN).as_posix()
-    return real.name if real.is_dir() else real.stem
+def _overlaid(files: _Files) -> tuple[Preset, str, tuple[str, ...]]:
+    """The launch, the description and `about`. A later file overrides an earlier one."""
+    preset, description = Preset(), ""
+    about: tuple[str, ...] = ()
+    about_after: dict[Address, tuple[str, ...]] = {}
+    for file in files.values():
+        if variant := file.real.variant:
+            base = file.includes[0]
+            description = f"{base.rule_set.name}, in its {variant} variant"
+            preset = replace(preset, test_name=preset.test_name and f"{preset.test_name}-{variant}")
+        preset = overlaid(preset, file.source)
+        description = file.source.document.get("description", description)
+        about = tuple(file.source.document.get("about", about))
+        if variant:  # it needs all that its rule set needs
+            about = tuple(dict.fromkeys((*about_after[base.files[-1]], *about)))
+        about_after[file.real] = about
+    return preset, description, about
 
 
-def _is_built_in_folder(real: Path) -> bool:
-    return real.is_dir() and real.is_relative_to(_BUILT_IN)
+def _modes_of(files: _Files, own: Iterable[Address]) -> dict[Address, tuple[str, ...]]:
+    """The modes that each file is included for, or none if it is included for all."""
+    every = set(known_modes())
+    allowed = dict.fromkeys(own, every)
+    for real, file in reversed(list(files.items())):
+        if not allowed[real]:
+            raise file.source.error((), 'it is included for no mode, since the "modes" on the way to it share none')
+        if allowed[real] != every:
+            for key in sorted(file.source.document.keys() & {"run", "about", "thresholds"}):
+                raise file.source.error((key,), "a file that is included for some modes can only add checks")
+        for include in file.includes:
+            for one in include.files:
+                allowed[one] = allowed.get(one, set()) | (allowed[real] & set(include.modes or every))
+    return {real: () if modes == every else tuple(sorted(modes)) for real, modes in allowed.items()}
 
 
-def _below(files: Mapping[Path, _File]) -> dict[Path, set[Path]]:
-    """Each file with all that it includes. `files` has each file after those."""
-    below: dict[Path, set[Path]] = {}
+def _below(files: _Files) -> dict[Address, set[Address]]:
+    """Each file with all that it includes."""
+    below: dict[Address, set[Address]] = {}
     for real, file in files.items():
-        below[real] = {real}.union(*(below[one] for own in file.includes.values() for one in own))
+        below[real] = {real}.union(*(below[one] for include in file.includes for one in include.files))
     return below
 
 
-def _with_log_demands(preset: Preset, files: Mapping[Path, _File]) -> Preset:
+def _with_log_demands(preset: Preset, files: _Files) -> Preset:
     """A file replaces the patterns of those that it includes. The patterns of files beside each other add up."""
     below = _below(files)
     runs = {real: file.source.document.get("run", {}) for real, file in files.items()}
     replaced_programs = [real for real, run in runs.items() if run.keys() & {"workload", "command"}][:-1]
 
-    def standing(key: str) -> list[Path]:
+    def standing(key: str) -> list[Address]:
         setting = [real for real, run in runs.items() if key in run]
         return [real for real in setting if not any(real in below[other] for other in setting if other != real)]
 
-    def patterns(key: str, reals: Iterable[Path]) -> tuple[str, ...]:
+    def patterns(key: str, reals: Iterable[Address]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(pattern for real in reals for pattern in runs[real][key]))
 
     # A program that is not launched cannot print its lines.
@@ -135,15 +140,16 @@ def _with_log_demands(preset: Preset, files: Mapping[Path, _File]) -> Preset:
     )
 
 
-def _includes(files: Mapping[Path, _File], joined: Joined) -> Iterator[Included]:
+def _includes(files: _Files, joined: Joined) -> Iterator[Included]:
     below = _below(files)
-    for path, own in {path: own for file in files.values() for path, own in file.includes.items()}.items():
+    by_user = {include.rule_set for file in files.values() for include in file.includes if not file.is_built_in}
+    for address, own in {one.rule_set: one.files for file in files.values() for one in file.includes}.items():
         reached = set().union(*(below[one] for one in own))
         yield Included(
-            name_of(path),
+            address.name,
             frozenset(entry.check.id for entry in joined.entries if entry.file in reached),
             any(files[one].source.document.get("run", {}).keys() & {"workload", "command"} for one in reached),
-            by_user=any(path in file.includes and not file.is_built_in for file in files.values()),
+            by_user=address in by_user,
         )
 
 
@@ -156,46 +162,48 @@ def _with_counters(preset: Preset, checks: Iterable[Check]) -> Preset:
     return replace(preset, counters=tuple(counters), kernels=tuple(kernels))
 
 
-def _read(path: Path, chain: tuple[Path, ...], done: dict[Path, _File]) -> Iterator[_File]:
-    """Every file once, and what it includes before itself."""
-    for name in _files(path):
-        if (real := name.resolve()) in done:
+def _read(address: Address, chain: tuple[Address, ...], done: dict[Address, _File]) -> None:
+    """Adds each file to `done` once, after what it includes."""
+    for part in address.parts():
+        if (real := part.resolved()) in done:
             continue
-        source = Source.read(name)
-        file = _File(source, real, path.resolve(), {})
-        if not file.is_built_in:  # the tests hold those to the schema, which is slow to load
-            source.hold_to(_BUILT_IN / "schema.json")
-        if not source.document.keys() & {"checks", "required_tables", "include", "run"}:
-            raise source.error((), 'the file has no check, so it could never fail; add "checks" or "required_tables"')
-        for index, wanted in enumerate(source.document.get("include", ())):
-            for included in _included(source, index, wanted, (*chain, real)):
-                yield from _read(included, (*chain, real), done)
-                file.includes[included.resolve()] = [one.resolve() for one in _files(included)]
+        file = _File(_source(part, address), real, address.resolved(), [])
+        wanted = [(Address(part.path), ())] if part.variant else []
+        for index, entry in enumerate(file.source.document.get("include", ())):
+            wanted += _included(file.source, index, entry, (*chain, real))
+        for included, modes in wanted:
+            _read(included, (*chain, real), done)
+            file.includes.append(_Include(included.resolved(), [one.resolved() for one in included.parts()], modes))
         done[real] = file
-        yield file
 
 
-def _included(source: Source, index: int, name: str, chain: tuple[Path, ...]) -> list[Path]:
+def _source(part: Address, rule_set: Address) -> Source:
+    source = Source.read(part.main_file if part.variant else part.path)
+    if not part.path.resolve().is_relative_to(BUILT_IN):  # the tests hold those to the schema, which is slow to load
+        source.hold_to(BUILT_IN / "schema.json")
+    if part.variant:
+        return source.inner(("variants", part.variant))
+    if not source.document.keys() & {"checks", "required_tables", "include", "run"}:
+        raise source.error((), 'the file has no check, so it could never fail; add "checks" or "required_tables"')
+    if "variants" in source.document and part.path != rule_set.main_file:
+        raise source.error(("variants",), f"in a folder, only {MAIN_FILE} can have variants; move them there")
+    return source
+
+
+def _included(
+    source: Source, index: int, entry: str | dict[str, Any], chain: tuple[Address, ...]
+) -> list[tuple[Address, tuple[str, ...]]]:
+    """The rule sets that one entry of `include` names, each with the modes that it is for."""
+    name, modes = (entry, ()) if isinstance(entry, str) else (entry["rules"], tuple(entry["modes"]))
+    refuse_unknown(source, ("include", index, "modes"), modes, known_modes())
     try:
-        paths = _find(name, source.path.parent)
+        addresses = find(name, source.path.parent)
     except UsageError as error:
         raise source.error(("include", index), str(error)) from error
-    for file in (file.resolve() for path in paths for file in _files(path)):
+    for file in (part.resolved() for address in addresses for part in address.parts()):
         if file in chain:
-            cycle = " includes ".join(step.name for step in (*chain[chain.index(file) :], file))
+            cycle = " includes ".join(Path(str(step)).name for step in (*chain[chain.index(file) :], file))
             raise source.error(("include", index), f"an include cycle: {cycle}; remove one of these includes")
     if len(chain) > MAX_INCLUDE_DEPTH:
         raise source.error(("include", index), f"includes go deeper than the limit of {MAX_INCLUDE_DEPTH}")
-    return paths
-
-
-def _files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    try:
-        files = [file for file in path.iterdir() if file.suffix.lower() == ".json" and not file.name.startswith(".")]
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from error
-    if not files:
-        raise UsageError(f"{path}: the folder holds no .json rule file")
-    return sorted(files, key=lambda file: (file.name != "rules.json", file.name))
+    return [(address, modes) for address in addresses]

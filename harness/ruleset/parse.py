@@ -19,13 +19,15 @@ from harness.ruleset.source import Place, Source
 from harness.stored import from_json
 from harness.text import did_you_mean, suggestion
 
+_BY_MODE = ("flags", "timeouts")
+
 
 def checks_in(source: Source) -> Iterator[tuple[Place, Check]]:
     for index, entry in enumerate(source.document.get("checks", ())):
         place: Place = ("checks", index)
         _refuse_unknown_kind(source, place, entry)
         for key, known in (("format", profiler_formats()), ("files", profiler_formats()), ("modes", modes())):
-            _refuse_unknown(source, (*place, key), as_list(entry.get(key, [])), known)
+            refuse_unknown(source, (*place, key), as_list(entry.get(key, [])), known)
         yield (*place, "id"), vetted(source, place, check_from({**entry, "written_at": source.where(place)}))
     names: list[str] = []
     for index, entry in enumerate(source.document.get("required_tables", ())):
@@ -41,7 +43,7 @@ def checks_in(source: Source) -> Iterator[tuple[Place, Check]]:
 
 
 def overlaid(preset: Preset, source: Source) -> Preset:
-    """The file's `run` part on top of what came before. Variables go by name; the rest is replaced."""
+    """The file's `run` part on top of what came before. Variables and modes go by name; the rest is replaced."""
     run = source.document.get("run", {})
     for key in ("skip_on", "fail_on", "must_print"):
         for index, pattern in enumerate(run.get(key, ())):
@@ -50,13 +52,11 @@ def overlaid(preset: Preset, source: Source) -> Preset:
     env = {setting.name: to_builtins(setting) for setting in preset.env}
     for name, entry in run.get("env", {}).items():
         env[name] = {"name": name, **entry} if isinstance(entry, dict) else {"name": name, "value": entry}
-    _refuse_unknown(source, ("run", "modes"), run.get("modes", ()), modes())
-    _refuse_unknown(source, ("run", "flags"), run.get("flags", ()), modes())
-    _refuse_unknown(source, ("run", "formats"), run.get("formats", ()), profiler_formats())
-    flags = {**preset.flags, **run.get("flags", {})}
-    return from_json(
-        Preset, {**to_builtins(preset), **run, **_program(source), "env": list(env.values()), "flags": flags}
-    )
+    for key in ("modes", *_BY_MODE):
+        refuse_unknown(source, ("run", key), run.get(key, ()), modes())
+    refuse_unknown(source, ("run", "formats"), run.get("formats", ()), profiler_formats())
+    by_mode = {key: {**getattr(preset, key), **run.get(key, {})} for key in _BY_MODE}
+    return from_json(Preset, {**to_builtins(preset), **run, **_program(source), "env": list(env.values()), **by_mode})
 
 
 def _program(source: Source) -> Entry:
@@ -100,7 +100,7 @@ def _refuse_unknown_kind(source: Source, place: Place, entry: Entry) -> None:
     raise source.error(place, f"a check needs one of these keys: {', '.join(kinds())}")
 
 
-def _refuse_unknown(source: Source, place: Place, names: Iterable[str], known: Collection[str]) -> None:
+def refuse_unknown(source: Source, place: Place, names: Iterable[str], known: Collection[str]) -> None:
     """The schema does not list formats and modes, so that a new one needs no change to it."""
     for name in names:
         if name not in known:

@@ -1,6 +1,6 @@
 """A site profile: what a kind of machine must have, and which failures are known there."""
 
-import os
+import re
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from harness.checks.site import Floor, Site
 from harness.profiler.tool import modes
-from harness.ruleset.loader import built_in, name_of
+from harness.ruleset.names import as_path, built_in
 from harness.ruleset.source import Source
 from harness.run.nodes import expanded
 from harness.spelling import near_miss
@@ -39,10 +39,11 @@ def load_site(path: Path) -> Site:
 def _by_name(floor: Floor, beside: Path) -> Floor:
     """A floor may give its rule set as `--rules` does, by a path. It then stands for the name of that rule set."""
     rules, colon, mode = (floor.rules or "").partition(":")
-    if not rules.lower().endswith(".json") and ("/" not in rules or _is_in_a_built_in_group(rules)):
+    path, variant = re.fullmatch(r"(.*?)(?:@([\w-]+))?", rules, re.DOTALL).groups()  # type: ignore[union-attr]
+    if not (variant or path.lower().endswith(".json")) and ("/" not in rules or _is_in_a_built_in_group(rules)):
         return floor
-    path = next(filter(os.path.exists, (beside / rules, Path(rules))), None)
-    name = name_of(path.resolve()) if path else _name_elsewhere(Path(rules))
+    address = as_path(rules, beside) or as_path(rules)
+    name = address.resolved().name if address else "-".join(filter(None, (_name_elsewhere(Path(path)), variant)))
     return replace(floor, rules=f"{name}{colon}{mode}")
 
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness.errors import UsageError
 from harness.text import QUOTED_NUMBER, suggestion
@@ -37,6 +40,8 @@ class Source(Struct, frozen=True):
     text: str
     document: Any
     offsets: Mapping[Place, int]
+    start: Place = ()
+    """Where `document` is in the file."""
 
     @classmethod
     def read(cls, path: Path) -> Source:
@@ -48,11 +53,16 @@ class Source(Struct, frozen=True):
             offsets[place] = offset
         return cls(path, text, json.loads(text), offsets)
 
+    def inner(self, place: Place) -> Source:
+        """The object at this place, as a source of its own."""
+        return replace(self, document=reduce(getitem, place, self.document), start=(*self.start, *place))
+
     def where(self, place: Sequence[str | int]) -> str:
-        return _where(self.path, self.text, self.offsets.get(tuple(place), 0))
+        return _where(self.path, self.text, self.offsets.get((*self.start, *place), 0))
 
     def error(self, place: Sequence[str | int], message: str) -> UsageError:
-        spelt = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
+        steps = (*self.start, *place)
+        spelt = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
         return UsageError(": ".join(filter(None, (self.where(place), spelt, message))))
 
     def hold_to(self, schema: Path) -> None:
