@@ -1,4 +1,4 @@
-# Run by ctest before the suite (step=clear) and after it (step=print): says why tests were skipped, and if simulated.
+# Run by ctest before the tests (step=clear) and after them (step=print): says why tests were skipped, and if simulated.
 cmake_minimum_required(VERSION 3.21)
 
 if(step STREQUAL "clear")
@@ -21,6 +21,8 @@ foreach(file IN LISTS files)
     string(REGEX REPLACE "^Skipped: " "" why "${why}")
     string(MD5 cause "${why}")
     cmake_path(GET file STEM LAST_ONLY test)
+    string(REPLACE "%2F" "/" test "${test}")
+    string(REPLACE "%25" "%" test "${test}")
     list(APPEND causes ${cause})
     list(APPEND tests_${cause} "${test}")
     set(why_${cause} "${why}")

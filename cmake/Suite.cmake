@@ -43,7 +43,7 @@ function(suite_options result)
   set(${result} "${options}" PARENT_SCOPE)
 endfunction()
 
-function(add_suite _rocprof_harness_results)
+function(add_suite)
   suite_options(arg_OPTIONS)
   _rocprof_harness_list(rule_sets)
   _rocprof_harness_indices(indices "${rule_sets}")
@@ -58,14 +58,6 @@ function(add_suite _rocprof_harness_results)
   endforeach()
 endfunction()
 
-set(results "${CMAKE_BINARY_DIR}/harness-results")
-add_suite("${results}")
+add_suite()
 file(GLOB_RECURSE rule_files CONFIGURE_DEPENDS rules/*.json)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${rule_files})
-
-# ctest shows no reason for a skip, so a script prints them at the end.
-set(skips "\"${CMAKE_COMMAND}\" \"-Dresults=${results}\"")
-set(script "-P \"${CMAKE_CURRENT_LIST_DIR}/Skips.cmake\"")
-file(WRITE "${CMAKE_BINARY_DIR}/CTestCustom.cmake"
-  "set(CTEST_CUSTOM_PRE_TEST [=====[${skips} -Dstep=clear ${script}]=====])\n"
-  "set(CTEST_CUSTOM_POST_TEST [=====[${skips} -Dstep=print ${script}]=====])\n")

@@ -17,6 +17,8 @@ class Options(Struct, frozen=True):
     """In place of the rule set's modes."""
     repeat: int = 1
     out: Path | None = None
+    name: str | None = None
+    """What new run folders are named after, in place of the rule set."""
     launcher: Path | None = None
     bin_dir: Path | None = None
     timeout: float | None = None

@@ -143,7 +143,7 @@ def _launch_once(
 
     first = together[0]
     mode = () if first.preset.modes == (first.mode,) else (str(first.mode),)
-    repeat = ["validate", *rules_flags(together), *replace(options, mode=mode, repeat=1).flags()]
+    repeat = ["validate", *rules_flags(together), *replace(options, mode=mode, repeat=1, name=None).flags()]
     try:
         folder = launch(first, options, status, repeat)
         run = open_run(folder)  # another launch may be inside it

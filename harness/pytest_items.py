@@ -164,6 +164,7 @@ class Harness:
     def profile(
         self,
         out: Path,
+        test: str,
         *command: str | os.PathLike[str],
         rules: str | os.PathLike[str] = "integrity",
         env: Mapping[str, str] | None = None,
@@ -172,7 +173,7 @@ class Harness:
         """The `rocprof` fixture."""
         __tracebackhide__ = True
         words = tuple(os.fspath(word) for word in command)
-        options = replace(self.options(out), command=words, env=env or {}, timeout=timeout)
+        options = replace(self.options(out), name=test, command=words, env=env or {}, timeout=timeout)
         result = self.launch(ruleset.load([rules]), options)
         if len(result.runs) > 1:
             pytest.fail(f"rocprof() makes one launch, but {rules} names {len(result.runs)}")

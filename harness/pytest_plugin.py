@@ -79,7 +79,7 @@ def rocprof(request: pytest.FixtureRequest, tmp_path: Path) -> Callable[..., Run
 
     It returns the run, whose `recordings()` the test can assert on. The test skips or fails with the rule set.
     """
-    return partial(_harness(request.config).profile, tmp_path)
+    return partial(_harness(request.config).profile, tmp_path, request.node.name)
 
 
 def _harness(config: pytest.Config) -> Harness:

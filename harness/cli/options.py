@@ -104,6 +104,7 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
     ),
     click.option("--repeat", type=click.IntRange(1, 10_000), metavar="N", help="Launch N times, to show a flaky test."),
     _path("--out", "DIR", "The run folder if new or empty, else where one is made.  [default: in ./harness-runs]"),
+    click.option("--name", metavar="NAME", help="Name new run folders after this.  [default: the rule set]"),
     _path("--launcher", "PATH", "The rocprof-sys-run to use, or the program of another --collector."),
     _path("--bin-dir", "DIR", "Workloads made by 'rocprof-harness build', for a node with no compiler."),
     click.option(

@@ -125,7 +125,7 @@ class Launch:
             virtual_gpus=bool(virtual_gpus or self.emulator),
             program_kind=kind_of(Path(shutil.which(program[0], path=self.env.get("PATH")) or program[0])),
         )
-        folder = new_run_folder(self.title, self.options.out, self.options.alone)
+        folder = new_run_folder(self.options.name or self.title, self.options.out, self.options.alone)
         with plain_path(folder) as output:
             program = [*program, *([] if self.options.command else plan_argument(self.preset, output))]
             settings |= environment.output_to(output)
@@ -229,7 +229,7 @@ class Launch:
         )
 
     def _skip(self, ending: Ending, profiler: Profiler) -> Path:
-        folder = new_run_folder(self.title, self.options.out, self.options.alone)
+        folder = new_run_folder(self.options.name or self.title, self.options.out, self.options.alone)
         (folder / LOG).touch()
         replace(self._record(profiler), ending=ending).save(folder)
         return folder

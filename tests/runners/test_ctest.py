@@ -57,6 +57,24 @@ def test_each_mode_is_a_test(home):
     assert "100% tests passed" in tool("ctest", "--test-dir", home / "build", "-L", "baseline").stdout
 
 
+def test_a_projects_own_tests_get_named_folders_limits_by_mode_and_reasons_for_skips(home):
+    launch = {"command": ["true"], "modes": ["baseline", "sample"], "timeout": 5, "timeouts": {"sample": 900}}
+    variants = {"gated": {"run": {"modes": ["baseline"], "requires": ["program:not-installed"]}}}
+    (home / "a.json").write_text(json.dumps({"run": launch, "variants": variants}))
+    body = """rocprof_harness_add_test(NAME plain RULES a.json)
+              rocprof_harness_add_test(NAME my/100% RULES a.json@gated)
+              file(WRITE "${CMAKE_BINARY_DIR}/CTestCustom.cmake" "set(CTEST_CUSTOM_POST_TEST [[echo my own step]])")"""
+    project(home, body)
+    project(home, body)
+    tests = registered(home / "build")
+    assert (tests["plain-baseline"]["TIMEOUT"], tests["plain-sample"]["TIMEOUT"]) == (305, 1200)
+    said = tool("ctest", "--test-dir", home / "build", "-L", "baseline").stdout
+    assert said.count("Skipped: my/100%-baseline\n  because it requires program:not-installed") == 1
+    assert "my own step" in said
+    folders = sorted(folder.name.rsplit("-", 3)[0] for folder in (home / "build/harness-runs").iterdir())
+    assert folders == ["my-100-baseline", "plain-baseline"]
+
+
 def write_spec(path, gpus):
     run("rocprof-harness", "doctor", "--simulate", "--simulate-gpus", gpus, "--write-ctest-spec", path)
     return path
@@ -102,7 +120,8 @@ def test_words_reach_validate_as_they_were_written(home):
            set_tests_properties(t PROPERTIES COST 5)""",
     )
     test = registered(home / "build")["t"]
-    flags = ["--rules=integrity", "--timeout=7", "--env=A=1;2 3"]
+    result = home / "build/rocprof-harness-results/t.json"
+    flags = ["--rules=integrity", "--name=t", f"--json={result}", "--timeout=7", "--env=A=1;2 3"]
     assert test["command"][1:] == ["validate", *flags, "--", "sh", "-c", "a; b", "", "${x} ]]"]
     assert (test["LABELS"], test["COST"]) == (["mine"], 5)
 

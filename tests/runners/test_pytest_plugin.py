@@ -121,3 +121,12 @@ def test_an_unrelated_run_loads_nothing_of_ours(pytest_in, home):
     )
     code, output = pytest_in("-p", "no:xdist")
     assert code == 0, output
+
+
+@pytest.mark.slow
+def test_the_fixtures_run_folder_is_named_after_the_test(pytest_in, home):
+    (home / "rules.json").write_text('{"run": {"modes": ["baseline"]}, "checks": [{"id": "a", "output": "hi"}]}')
+    (home / "test_app.py").write_text("def test_greets(rocprof):\n    rocprof('echo', 'hi', rules='rules.json')\n")
+    code, output = pytest_in("--harness-out=runs")
+    assert code == 0, output
+    assert [folder.name.partition("-")[0] for folder in (home / "runs").iterdir()] == ["test_greets"]
