@@ -178,7 +178,8 @@ def _either(choices: list[Schema]) -> Schema:
     if len(choices) == 1:
         return choices[0]
     for one in choices:
-        if (shape := "object" if "$ref" in one else one["type"]) in ("object", "array"):
+        shape = "object" if "$ref" in one else "string" if "enum" in one else one["type"]
+        if shape in ("object", "array") or "enum" in one:
             return {"if": {"type": shape}, "then": one, "else": _either([own for own in choices if own is not one])}
     names = [one["type"] for one in choices]
     names = [name for name in names if name != "integer" or "number" not in names]

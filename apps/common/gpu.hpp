@@ -166,6 +166,10 @@ class Buffer {
     Memory memory_;
 };
 
+inline hipMemcpyKind kind_of_copy(const Buffer& to, const Buffer& from) {
+    return !from.gpu() ? hipMemcpyHostToDevice : to.gpu() ? hipMemcpyDeviceToDevice : hipMemcpyDeviceToHost;
+}
+
 class Stream {
   public:
     struct Launch {
@@ -174,16 +178,27 @@ class Stream {
         size_t lds;
     };
 
-    explicit Stream(const Gpu& gpu) : gpu_(gpu) {
+    // Each GPU has a null stream. Its work and that of the GPU's blocking streams wait for each other.
+    enum Kind { NON_BLOCKING, BLOCKING, NULL_STREAM };
+
+    explicit Stream(const Gpu& gpu, Kind kind = NON_BLOCKING) : gpu_(gpu) {
+        if (kind == NULL_STREAM) return;
+        unsigned flags = kind == BLOCKING ? hipStreamDefault : hipStreamNonBlocking;
         gpu.select();
-        HIP_CHECK(hipStreamCreateWithFlags(&handle_, hipStreamNonBlocking), {"flags", hipStreamNonBlocking});
+        HIP_CHECK(hipStreamCreateWithFlags(&handle_, flags), {"flags", flags});
     }
     Stream(const Stream&) = delete;
-    ~Stream() { HIP_RELEASE(hipStreamDestroy(handle_), {"stream", handle_}); }
+    ~Stream() {
+        if (handle_) HIP_RELEASE(hipStreamDestroy(handle_), {"stream", handle_});
+    }
 
     const Gpu& gpu() const { return gpu_; }
     hipStream_t handle() const { return handle_; }
-    void wait() const { HIP_CHECK(hipStreamSynchronize(handle_), {"stream", handle_}); }
+
+    void wait() const {
+        if (!handle_) gpu_.select();
+        HIP_CHECK(hipStreamSynchronize(handle_), {"stream", handle_});
+    }
 
     // Queues a copy of as much as both buffers hold.
     void copy(const Buffer& to, const Buffer& from) const {
@@ -196,9 +211,7 @@ class Stream {
                       {"dstDeviceId", dst_device}, {"src", src}, {"srcDevice", src_device}, {"sizeBytes", bytes},
                       {"stream", handle_});
         } else {
-            hipMemcpyKind kind = !from.gpu() ? hipMemcpyHostToDevice
-                                 : to.gpu()  ? hipMemcpyDeviceToDevice
-                                             : hipMemcpyDeviceToHost;
+            hipMemcpyKind kind = kind_of_copy(to, from);
             HIP_CHECK(hipMemcpyAsync(dst, src, bytes, kind, handle_), {"dst", dst}, {"src", src}, {"sizeBytes", bytes},
                       {"kind", kind}, {"stream", handle_});
         }

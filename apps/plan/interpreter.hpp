@@ -44,6 +44,7 @@ struct Roctx {
     int (*pop)() = find<int()>("roctxRangePop");
     uint64_t (*start)(const char*) = find<uint64_t(const char*)>("roctxRangeStartA");
     void (*stop)(uint64_t) = find<void(uint64_t)>("roctxRangeStop");
+    void (*mark)(const char*) = find<void(const char*)>("roctxMarkA");
     int (*pause)(uint64_t) = find<int(uint64_t)>("roctxProfilerPause");
     int (*resume)(uint64_t) = find<int(uint64_t)>("roctxProfilerResume");
 };
@@ -75,6 +76,19 @@ inline void run_range(const Step& step) {
             run(step.steps);
         }
         roctx().pop();
+    });
+}
+
+// A range that is started has an id, by which any thread may stop it.
+inline void run_started_range(const Step& step, bool is_handed_over) {
+    cpu::timed(step.name.c_str(), [&] {
+        uint64_t id = roctx().start(step.name.c_str());
+        {
+            cpu::Body body;
+            run(step.steps);
+        }
+        if (is_handed_over) std::thread([id] { roctx().stop(id); }).join();
+        else roctx().stop(id);
     });
 }
 
@@ -159,6 +173,9 @@ inline void run_once(const Step& step) {
     const std::string& action = step.action;
     if (action == "region") cpu::region(step.name.c_str(), [&] { run(step.steps); });
     else if (action == "roctx-range") run_range(step);
+    else if (action == "roctx-start-stop") run_started_range(step, false);
+    else if (action == "roctx-handover") run_started_range(step, true);
+    else if (action == "roctx-mark") cpu::timed(step.name.c_str(), [&] { roctx().mark(step.name.c_str()); });
     else if (action == "overlap") run_overlap(step, cpu::markers().pop_range);
     else if (action == "roctx-overlap") run_overlap(step, true);
     else if (action == "thread") run_threads(step, false);

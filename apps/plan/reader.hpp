@@ -15,9 +15,13 @@ using workload::format;
 struct Step;
 using Steps = std::vector<Step>;
 
+// The streams that a plan names with a word. They are numbered so that each has a next one to join.
+constexpr long BLOCKING_STREAM = -2, NULL_STREAM = -1;
+
 struct Step {
     std::string action, name = "region";
     long times = 1, count = 1, microseconds = 100, status = 0, gpu = 0, peer = 1, stream = 0, bytes = 65536;
+    long rows = 4;
     std::array<unsigned, 3> blocks{1, 1, 1}, threads{1, 1, 1};
     Steps steps;
 };
@@ -102,6 +106,13 @@ class Reader {
         return static_cast<char>(code);
     }
 
+    long stream() {
+        if (peek() != '"') return number();
+        std::string word = text();
+        if (word != "null" && word != "blocking") reject("a stream's number, \"null\" or \"blocking\"");
+        return word == "null" ? NULL_STREAM : BLOCKING_STREAM;
+    }
+
     std::array<unsigned, 3> size() {
         std::vector<unsigned> axes;
         sequence('[', ']', [&] { axes.push_back(number()); });
@@ -130,8 +141,9 @@ class Reader {
         else if (key == "status") step.status = number();
         else if (key == "gpu") step.gpu = number();
         else if (key == "peer") step.peer = number();
-        else if (key == "stream") step.stream = number();
+        else if (key == "stream") step.stream = stream();
         else if (key == "bytes") step.bytes = number();
+        else if (key == "rows") step.rows = number();
         else if (key == "blocks") step.blocks = size();
         else if (key == "threads") step.threads = size();
         else if (key == "steps") step.steps = steps(depth + 1);

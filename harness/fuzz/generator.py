@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from harness.fuzz import plans
 from harness.fuzz.plans import Plan
-from harness.profiler.plan_step import Action, PlanStep
+from harness.profiler.plan_step import Action, NamedStream, PlanStep
 
 MANGLED_NAMES = ("w", "f", "_Z5solvev")
 AWKWARD_NAMES = (
@@ -21,11 +21,13 @@ MOST_RUNS, MOST_GPU_RUNS = 1500, 60
 
 _DEEPEST = 4
 _OUTERMOST_ONLY = (*plans.CHILDREN, "pause", "graph", "leave-thread")
-_HOLD_STEPS = ("region", "roctx-range", *plans.THREADS, *plans.CHILDREN, *plans.GPU_FEATURES["allocations"])
+_HOLD_STEPS = (*plans.RANGES, *plans.THREADS, *plans.CHILDREN, *plans.GPU_FEATURES["allocations"])
 _KERNELS = plans.GPU_FEATURES["kernels"]
 _SMALL_COPIES = (1, 100, 4096)
 """HIP makes these, and all within one GPU, with a kernel, which the emulator runs at 0.6 MB/s."""
 _LARGE_COPIES = (65536, 1 << 20, (1 << 20) + 4)
+_ROW_WIDTHS = (1, 101, 1025)
+"""With odd widths, HIP does not use the copy engine's packet for rectangles, which the emulator lacks."""
 
 
 def generate(random: Random, features: Collection[str], gpus: int) -> Plan:
@@ -69,7 +71,7 @@ class _Drawer:
         return step
 
     def _actions_inside(self, action: Action, actions: Sequence[Action], depth: int) -> Sequence[Action]:
-        if action == "graph":
+        if action in plans.GRAPHS:
             return _KERNELS
         if action == "pause":  # not every profiler pauses the regions of its own API
             return ["roctx-range", *(one for one in actions if one in (*_KERNELS, "copy-to-gpu"))]
@@ -88,20 +90,28 @@ class _Drawer:
 
     def _on_gpu(self, step: PlanStep, around: Plan) -> PlanStep:
         choose, action = self.random.choice, step.do
-        if not (around and around[-1].do == "graph"):
-            step = replace(step, gpu=self.random.randrange(self.gpus), stream=choose((0, 0, 1, 2)))
+        if not (around and around[-1].do in plans.GRAPHS):
+            step = replace(step, gpu=self.random.randrange(self.gpus), stream=self._stream(action))
         if action in _KERNELS:
             blocks = choose(((1, 1, 1), (3, 1, 1), (2, 1, 3)))
             return replace(step, blocks=blocks, threads=choose(((1, 1, 1), (64, 1, 1), (65, 1, 1), (4, 3, 2))))
-        if action == "graph":
+        if action in plans.GRAPHS:
             return replace(step, count=choose((1, 2, 3)))
         if action == "copy-to-peer":
             peer = choose([gpu for gpu in range(self.gpus) if gpu != step.gpu])
             return replace(step, peer=peer, bytes=choose((4096, *_LARGE_COPIES)))
-        if action == "copy-within-gpu":
+        if action.startswith("copy-2d"):
+            return replace(step, bytes=choose(_ROW_WIDTHS), rows=choose((1, 3, 8)))
+        if action in ("copy-within-gpu", "memset"):
             return replace(step, bytes=choose(_SMALL_COPIES))
         if action.endswith("pageable"):  # the CPU may make a small one, which leaves no record
             return replace(step, bytes=choose(_LARGE_COPIES))
-        if action.startswith(("copy", "allocate")):
+        if action.startswith(("copy", "blocking-copy", "allocate")):
             return replace(step, bytes=choose((*_SMALL_COPIES, *_LARGE_COPIES)))
         return step
+
+    def _stream(self, action: Action) -> int | NamedStream:
+        streams: list[int | NamedStream] = [0, 0, 1, 2]
+        if "null-stream" in self.features:
+            streams += ["blocking"] if action in ("graph", "destroy-stream") else ["blocking", "null", "null"]
+        return self.random.choice(streams)

@@ -12,7 +12,9 @@ CPU_FEATURES: dict[str, tuple[Action, ...]] = {
     "recursion": ("region",),
     "names": ("region",),
     "overlap": ("overlap",),
-    "roctx": ("roctx-range", "roctx-overlap"),
+    "roctx": ("roctx-range", "roctx-start-stop", "roctx-overlap"),
+    "marks": ("roctx-mark",),
+    "handover": ("roctx-handover",),
     "pause": ("pause",),
     "threads": ("thread",),
     "many-threads": ("thread",),
@@ -27,10 +29,13 @@ CPU_FEATURES: dict[str, tuple[Action, ...]] = {
 }
 GPU_FEATURES: dict[str, tuple[Action, ...]] = {
     "kernels": ("kernel", "template-kernel"),
-    "graphs": ("graph",),
-    "streams": ("wait", "destroy-stream"),
+    "graphs": ("graph", "built-graph"),
+    "streams": ("wait", "wait-for-gpu", "destroy-stream"),
+    "null-stream": ("blocking-copy-to-gpu", "blocking-copy-to-host"),
     "events": ("wait-for-event", "join-streams"),
     "copies": ("copy-to-gpu", "copy-to-host", "copy-within-gpu", "copy-from-pageable", "copy-to-pageable"),
+    "2d-copies": ("copy-2d-to-gpu", "copy-2d-to-host", "copy-2d-within-gpu"),
+    "memsets": ("memset",),
     "allocations": ("allocate", "allocate-pinned", "allocate-fine-grained"),
     "failing-calls": ("fail-device", "fail-allocation", "fail-free", "fail-launch"),
     "multi-gpu": ("copy-to-peer",),
@@ -38,10 +43,13 @@ GPU_FEATURES: dict[str, tuple[Action, ...]] = {
 FEATURES = CPU_FEATURES | GPU_FEATURES
 """Each with the steps that it brings."""
 
-NEED_ROCTX = ("roctx", "pause")
+NEED_ROCTX = ("roctx", "marks", "handover", "pause")
 
 ON_GPU = frozenset(action for actions in GPU_FEATURES.values() for action in actions)
-REGIONS = ("region", "roctx-range", "overlap", "roctx-overlap")
+RANGES = ("region", "roctx-range", "roctx-start-stop", "roctx-handover")
+"""The regions that hold steps."""
+REGIONS = (*RANGES, "overlap", "roctx-overlap", "roctx-mark")
+GRAPHS = GPU_FEATURES["graphs"]
 THREADS = ("thread", "detached-thread")
 CHILDREN = ("fork", "exec")
 ENDINGS = ("exit", "raise")
@@ -105,6 +113,7 @@ def features_of(plan: Plan) -> set[str]:
         "recursion": is_recursive(plan),
         "names": any(one.step.name not in PLAIN_NAMES for one in walk(plan)),
         "many-threads": thread_count(plan) >= MANY_THREADS,
+        "null-stream": any(one.step.do.startswith("blocking") or one.step.stream == "null" for one in walk(plan)),
         "multi-gpu": gpus_needed(plan) > 1,
     }
     return {feature for feature, is_there in found.items() if is_there}

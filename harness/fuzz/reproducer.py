@@ -1,7 +1,7 @@
 """A plan as a C++ program that needs nothing of ours. It makes the same calls as the interpreter in `apps/plan`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -22,15 +22,31 @@ def _copy(source: str, destination: str, kind: str) -> str:
     return _scope(f"hipStream_t on = {_STREAM};", f"void *from = {source}, *to = {destination};", "use({gpu});", call)
 
 
+def _copy_2d(source: str, destination: str, kind: str) -> str:
+    buffers = f"void *from = {source}, *to = {destination};".replace("{bytes}", "2 * {bytes} * {rows}")
+    call = f"CHECK(hipMemcpy2DAsync(to, 2 * {{bytes}}, from, 2 * {{bytes}}, {{bytes}}, {{rows}}, hipMemcpy{kind}, on));"
+    return _scope(f"hipStream_t on = {_STREAM};", buffers, call)
+
+
+def _blocking_copy(source: str, destination: str, kind: str) -> str:
+    call = f"CHECK(hipMemcpy(to, from, {{bytes}}, hipMemcpy{kind}));"
+    return _scope(f"void *from = {source}, *to = {destination};", call)
+
+
 def _scope(*lines: str) -> str:
     return "\n".join(["{{", *lines, "}}"])
 
 
 _ON_GPU, _PINNED, _PAGEABLE = "on_gpu({gpu}, {bytes})", "pinned({bytes})", "std::calloc({bytes}, 1)"
 _EVENT = f"hipEvent_t event = recorded_event({{gpu}}, {_STREAM});"
+_START, _STOP = 'unsigned long id = roctx("roctxRangeStartA", {name});', 'roctx("roctxRangeStop", id);'
+_WAIT = "wait_for_stream({gpu}, {stream});"
 _CODE = {
     "region": "push({name});\n...\npop({name});",
     "roctx-range": 'roctx("roctxRangePushA", {name});\n...\nroctx("roctxRangePop");',
+    "roctx-start-stop": _scope(_START, _INSIDE, _STOP),
+    "roctx-handover": _scope(_START, _INSIDE, f"std::thread([id] {{{{ {_STOP} }}}}).join();"),
+    "roctx-mark": 'roctx("roctxMarkA", {name});',
     "overlap": "overlap({name}, {next}, {microseconds}, !user_api());",
     "roctx-overlap": "overlap({name}, {next}, {microseconds}, true);",
     "pause": 'roctx("roctxProfilerPause", 0UL);\n...\n{wait}\nroctx("roctxProfilerResume", 0UL);',
@@ -46,8 +62,10 @@ _CODE = {
     "raise": "std::raise(SIGINT);",
     "kernel": "LAUNCH(plain_kernel, {gpu}, {stream}, dim3{blocks}, dim3{threads});",
     "template-kernel": "LAUNCH(shapes::template_kernel<3>, {gpu}, {stream}, dim3{blocks}, dim3{threads});",
-    "graph": "run_graph({gpu}, {stream}, {count}, [] {{\n...\n}});",
-    "wait": f"CHECK(hipStreamSynchronize({_STREAM}));",
+    "graph": "run_graph({gpu}, {stream}, {count}, captured_graph, [] {{\n...\n}});",
+    "built-graph": "run_graph({gpu}, {stream}, {count}, built_graph, [] {{\n...\n}});",
+    "wait": _WAIT,
+    "wait-for-gpu": "use({gpu});\nCHECK(hipDeviceSynchronize());",
     "wait-for-event": _scope(_EVENT, "CHECK(hipEventSynchronize(event));", "CHECK(hipEventDestroy(event));"),
     "join-streams": _scope(
         f"{_STREAM};",
@@ -56,7 +74,7 @@ _CODE = {
         "CHECK(hipStreamWaitEvent(waiting, event, 0));",
         "CHECK(hipEventDestroy(event));",
     ),
-    "destroy-stream": f"CHECK(hipStreamSynchronize({_STREAM}));\nCHECK(hipStreamDestroy({_STREAM}));\n"
+    "destroy-stream": f"{_WAIT}\nif ({_STREAM}) CHECK(hipStreamDestroy({_STREAM}));\n"
     "streams.erase({{{gpu}, {stream}}});",
     "copy-to-gpu": _copy(_PINNED, _ON_GPU, "HostToDevice"),
     "copy-to-host": _copy(_ON_GPU, _PINNED, "DeviceToHost"),
@@ -69,6 +87,12 @@ _CODE = {
         "use({gpu});",
         "CHECK(hipMemcpyPeerAsync(to, {peer}, from, {gpu}, {bytes}, on));",
     ),
+    "copy-2d-to-gpu": _copy_2d(_PINNED, _ON_GPU, "HostToDevice"),
+    "copy-2d-to-host": _copy_2d(_ON_GPU, _PINNED, "DeviceToHost"),
+    "copy-2d-within-gpu": _copy_2d(_ON_GPU, _ON_GPU, "DeviceToDevice"),
+    "blocking-copy-to-gpu": _blocking_copy(_PINNED, _ON_GPU, "HostToDevice"),
+    "blocking-copy-to-host": _blocking_copy(_ON_GPU, _PINNED, "DeviceToHost"),
+    "memset": _scope(f"hipStream_t on = {_STREAM};", f"CHECK(hipMemsetAsync({_ON_GPU}, 7, {{bytes}}, on));"),
     "allocate": _scope(f"void* memory = {_ON_GPU};", _INSIDE, "CHECK(hipFree(memory));"),
     "allocate-pinned": _scope(f"void* memory = {_PINNED};", _INSIDE, "CHECK(hipHostFree(memory));"),
     "allocate-fine-grained": _scope("void* memory = fine_grained({gpu}, {bytes});", _INSIDE, "CHECK(hipFree(memory));"),
@@ -82,6 +106,12 @@ _CODE = {
         "refused(hipGetLastError());",
     ),
 }
+_NODES = {
+    "kernel": "add_node(KERNEL_ADDRESS(plain_kernel), dim3{blocks}, dim3{threads});",
+    "template-kernel": "add_node(KERNEL_ADDRESS(shapes::template_kernel<3>), dim3{blocks}, dim3{threads});",
+}
+"""The steps of a graph that is built by hand."""
+_STREAM_NAMES: dict[int | str, str] = {"null": "NULL_STREAM", "blocking": "BLOCKING_STREAM"}
 _RUN_ALONE = (*plans.CHILDREN, *plans.ENDINGS, "pause", "graph")
 
 
@@ -127,19 +157,21 @@ class _Writer:
             yield from (self.wait_for_threads, self.wait)
         yield from ("return 0;", "}")
 
-    def _step(self, step: PlanStep, number: int = 0) -> Iterator[str]:
+    def _step(self, step: PlanStep, number: int = 0, code: Mapping[str, str] = _CODE) -> Iterator[str]:
         values = asdict(step) | {"name": _literal(step.name), "next": _literal(f"{step.name}_next"), "number": number}
+        values["stream"] = _STREAM_NAMES.get(step.stream, step.stream)
         # HIP's handlers must not run in a copy of its process.
         values |= vars(self) | {"child_exit": "_Exit" if plans.gpus_needed(self.plan) else "exit"}
         yield f"for (int round = 0; round < {step.times}; ++round) {{" * (step.times > 1)
         yield self.wait * (step.do == "pause")
-        for line in _CODE[step.do].split("\n"):
+        for line in code[step.do].split("\n"):
             yield from self._inside(step) if line == _INSIDE else [line.format(**values)]
         yield "}" * (step.times > 1)
 
     def _inside(self, step: PlanStep) -> Iterator[str]:
         for inner in step.steps:
-            yield from self._step(replace(inner, gpu=step.gpu, stream=step.stream) if step.do == "graph" else inner)
+            placed = replace(inner, gpu=step.gpu, stream=step.stream) if step.do == "graph" else inner
+            yield from self._step(placed, code=_NODES if step.do == "built-graph" else _CODE)
 
 
 def _literal(text: str) -> str:

@@ -10,14 +10,19 @@ FILE_NAME = "plan.json"
 
 # fmt: off
 Action = Literal[
-    "region", "roctx-range", "overlap", "roctx-overlap", "thread", "detached-thread", "lock", "traced-lock", "spin",
+    "region", "overlap", "roctx-range", "roctx-start-stop", "roctx-overlap", "roctx-handover", "roctx-mark",
+    "thread", "detached-thread", "lock", "traced-lock", "spin",
     "print", "fork", "exec", "pause", "leave-thread", "exit", "raise",
-    "kernel", "template-kernel", "graph", "wait", "wait-for-event", "join-streams", "destroy-stream",
+    "kernel", "template-kernel", "graph", "built-graph",
+    "wait", "wait-for-gpu", "wait-for-event", "join-streams", "destroy-stream",
     "copy-to-gpu", "copy-to-host", "copy-within-gpu", "copy-to-peer", "copy-from-pageable", "copy-to-pageable",
-    "allocate", "allocate-pinned", "allocate-fine-grained",
+    "copy-2d-to-gpu", "copy-2d-to-host", "copy-2d-within-gpu", "blocking-copy-to-gpu", "blocking-copy-to-host",
+    "memset", "allocate", "allocate-pinned", "allocate-fine-grained",
     "fail-device", "fail-allocation", "fail-free", "fail-launch",
 ]
 # fmt: on
+NamedStream = Literal["blocking", "null"]
+"""The GPU's null stream, and a created one whose work and the null stream's wait for each other."""
 Size = tuple[Positive, Positive, Positive]
 
 
@@ -32,8 +37,9 @@ class PlanStep(Struct, frozen=True, omit_defaults=True):
     status: Annotated[Natural, about("Of an exit.", maximum=255)] = 0
     gpu: Annotated[Natural, about("HIP's number for it.")] = 0
     peer: Annotated[Natural, about("The GPU that a copy to a peer goes to.")] = 1
-    stream: Annotated[Natural, about("Among those of this thread on this GPU.")] = 0
-    bytes: Annotated[Positive, about("Of a copy or an allocation.")] = 65536
+    stream: Annotated[Natural | NamedStream, about("Among those of this thread on this GPU.")] = 0
+    bytes: Annotated[Positive, about("Of a copy, a memset or an allocation, or of one row of a 2D copy.")] = 65536
+    rows: Annotated[Positive, about("Of a 2D copy.")] = 4
     blocks: Annotated[Size, about("A kernel's grid, in blocks.")] = (1, 1, 1)
     threads: Annotated[Size, about("A kernel's block.")] = (1, 1, 1)
     steps: Annotated[tuple["PlanStep", ...], about("What is done inside this step.")] = ()

@@ -28,13 +28,22 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("interpreter")]
 
 RUNTIME = ROOT / "apps/backends/host"
 MARKED = (Step("region", "inner", times=2), Step("print"))
+NODES = (Step("kernel", times=2, blocks=(2, 1, 3)), Step("template-kernel"))
 EVERY_STEP = (
-    *(Step(action, gpu=1, peer=0, stream=1) for action in sorted(plans.ON_GPU - {"graph"})),
-    Step("graph", stream=2, count=3, steps=(Step("kernel", times=2, blocks=(2, 1, 3)), Step("template-kernel"))),
+    *(
+        Step(action, gpu=gpu, peer=1 - gpu, stream=stream)
+        for action in sorted(plans.ON_GPU - {"graph"})
+        for gpu, stream in ((1, 1), (0, "null"), (1, "blocking"))
+    ),
+    *(Step(action, stream=2, count=3, steps=NODES) for action in plans.GRAPHS),
     *(Step("region", name) for name in AWKWARD_NAMES),
     *(Step(action, steps=(*MARKED, Step("kernel"))) for action in ("roctx-range", "pause", "allocate")),
     *(Step(action, count=2, steps=(*MARKED, Step("copy-to-host"), Step("lock"))) for action in plans.THREADS),
     *(Step(action, times=2, steps=MARKED) for action in plans.CHILDREN),
+    *(
+        Step(action, "started", steps=(Step("roctx-mark", "mark"),))
+        for action in ("roctx-start-stop", "roctx-handover")
+    ),
     *map(Step, ("overlap", "roctx-overlap", "spin", "leave-thread")),
     Step("exit", status=3),
 )
@@ -88,7 +97,9 @@ def test_a_reproducer_does_what_the_interpreter_does(interpreter, launch, tmp_pa
     work, ranges, lines, status = expected = what_it_did(*launch(interpreter, EVERY_STEP))
     # Each of these prints once: a range, a pause, an allocation, 4 threads and 4 children. The pause hides its regions.
     assert (ranges["inner"], lines, status) == (2 * 10, 11, 3)
-    assert sum(count for key, count in work.items() if key.startswith("['kernel'") and "[2, 1, 3]" in key) == 2 * 3
+    assert sum(count for key, count in work.items() if key.startswith("['kernel'") and "[2, 1, 3]" in key) == 2 * 2 * 3
+    assert (ranges["started"], ranges["mark"]) == (2, 2)
+    assert sum(count for key, count in work.items() if key.endswith(f" {4 * 65536}]")) == 3 * 3  # the 2D copies
     assert what_it_did(*launch(tmp_path / "repro")) == expected
 
 
@@ -163,6 +174,8 @@ def test_a_plan_can_end_by_a_signal_after_its_ledger_is_written(interpreter, lau
         (b'[{"do": "spin", "tims": 2}]', 'a known key in place of "tims"'),
         (b'[{"do": "region", "steps": [{"do": "fork"}]}]', '"fork" is unknown, or is not allowed inside another'),
         (b'[{"do": "graph", "steps": [{"do": "wait"}]}]', "a graph takes only kernels"),
+        (b'[{"do": "graph", "stream": "null"}]', "HIP cannot capture the null stream"),
+        (b'[{"do": "wait", "stream": "nul"}]', 'number, "null" or "blocking" at byte 31'),
     ],
 )
 def test_a_bad_plan_is_named(interpreter, launch, plan, message):

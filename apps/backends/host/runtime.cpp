@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstring>
+#include <list>
 #include <map>
 #include <mutex>
 #include <utility>
@@ -12,22 +13,27 @@
 
 using namespace host;
 
+struct hipGraphNode {
+    Kernel kernel;
+    dim3 blocks, threads;
+    std::vector<Access> accesses;
+    std::string closure;
+};
+
 struct ihipGraph {
-    struct Node {
-        Kernel kernel;
-        dim3 blocks, threads;
-        std::vector<Access> accesses;
-        std::string closure;
-    };
-    std::vector<Node> nodes;
+    std::list<hipGraphNode> nodes;
 };
 
 struct hipGraphExec : ihipGraph {};
 
-struct ihipStream_t {
+struct Queue {
     int device;
-    Nanoseconds busy_until;
+    Nanoseconds busy_until = 0;
     Nanoseconds modelled = 0;  // all its work so far, as long as it takes on a machine with nothing else to do
+};
+
+struct ihipStream_t {
+    Queue* queue;
     hipGraph_t capture = nullptr;
 };
 
@@ -61,6 +67,8 @@ std::mutex mutex;  // guards the next three
 std::map<uintptr_t, Extent> allocations;
 std::vector<size_t> used_bytes(devices.size());
 std::vector<bool> peer_access(devices.size() * devices.size());
+std::mutex queue_mutex;  // guards the queues, which threads may share
+std::list<Queue> queues;
 thread_local int current = 0;
 thread_local hipError_t last_error = hipSuccess;
 
@@ -116,12 +124,36 @@ Nanoseconds time_to_move(size_t bytes, int from, int to) {
     return static_cast<Nanoseconds>(bytes) * NANOSECONDS_PER_BYTE * (is_slow ? SLOWDOWN : 1);
 }
 
+// A GPU's null stream and its blocking streams wait for each other, so here they share one queue.
+Queue& queue_of(hipStream_t stream) {
+    static std::map<int, Queue*> shared;
+    if (stream) return *stream->queue;
+    std::lock_guard<std::mutex> lock(queue_mutex);
+    Queue*& queue = shared[current];
+    return queue ? *queue : *(queue = &queues.emplace_back(Queue{current}));
+}
+
+Queue state_of(hipStream_t stream) {
+    const Queue& queue = queue_of(stream);
+    std::lock_guard<std::mutex> lock(queue_mutex);
+    return queue;
+}
+
+// Returns when the stream will be done.
+Nanoseconds hold_until(hipStream_t stream, Nanoseconds time) {
+    Queue& queue = queue_of(stream);
+    std::lock_guard<std::mutex> lock(queue_mutex);
+    return queue.busy_until = std::max(queue.busy_until, time);
+}
+
 // Queues work that the CPU began at `began` and has just finished.
 Interval occupy(hipStream_t stream, Nanoseconds began, Nanoseconds modelled) {
-    Nanoseconds start = std::max(began, stream->busy_until + 1);  // a trace cannot order an end and a start of one time
-    stream->busy_until = start + 1 + std::max({now() - began, modelled, SHORTEST_WORK});
-    stream->modelled += 1 + modelled;
-    return {start, stream->busy_until};
+    Queue& queue = queue_of(stream);
+    std::lock_guard<std::mutex> lock(queue_mutex);
+    Nanoseconds start = std::max(began, queue.busy_until + 1);  // a trace cannot order an end and a start of one time
+    queue.busy_until = start + 1 + std::max({now() - began, modelled, SHORTEST_WORK});
+    queue.modelled += 1 + modelled;
+    return {start, queue.busy_until};
 }
 
 // HARNESS_HOST_CORRUPT=N damages the N-th copy to the host and all later ones, to show that a workload checks its
@@ -133,13 +165,26 @@ void corrupt_if_asked(void* data, size_t bytes) {
     for (size_t index = 0; index < bytes && index < 8; ++index) static_cast<char*>(data)[index] ^= 0x55;
 }
 
-hipError_t copy(void* to, const void* from, size_t bytes, hipStream_t stream) {
+// The pitches are the distances from one row's start to the next's.
+struct Rows {
+    size_t width, height = 1, to_pitch = 0, from_pitch = 0;
+};
+
+bool is_of_kind(const void* to, const void* from, hipMemcpyKind kind) {
+    return (extent_of(from).device == HOST) == (kind == hipMemcpyHostToDevice) &&
+           (extent_of(to).device == HOST) == (kind == hipMemcpyDeviceToHost);
+}
+
+hipError_t copy(void* to, const void* from, Rows rows, hipStream_t stream) {
     Extent source = extent_of(from), destination = extent_of(to);
-    REQUIRE(stream, hipErrorInvalidHandle);
-    for (Extent side : {source, destination}) REQUIRE(side.device == HOST || bytes <= side.bytes, hipErrorInvalidValue);
+    size_t bytes = rows.width * rows.height;
+    for (auto [side, pitch] : {std::pair{source, rows.from_pitch}, {destination, rows.to_pitch}})
+        REQUIRE(side.device == HOST || (rows.height - 1) * pitch + rows.width <= side.bytes, hipErrorInvalidValue);
     Nanoseconds began = now();
-    std::memcpy(to, from, bytes);
-    if (destination.device == HOST) corrupt_if_asked(to, bytes);
+    for (size_t row = 0; row < rows.height; ++row)
+        std::memcpy(static_cast<char*>(to) + row * rows.to_pitch,
+                    static_cast<const char*>(from) + row * rows.from_pitch, rows.width);
+    if (destination.device == HOST) corrupt_if_asked(to, rows.width);
     Interval when = occupy(stream, began, time_to_move(bytes, source.device, destination.device));
     Transfer transfer{when, place(source.device), place(destination.device), bytes};
     for (Observer* observer : observers()) observer->copy(transfer, from, to);
@@ -157,7 +202,7 @@ hipError_t run_kernel(Kernel kernel, dim3 numBlocks, dim3 dimBlocks, hipStream_t
                       const std::vector<Access>& accesses) {
     size_t threads = size_t{dimBlocks.x} * dimBlocks.y * dimBlocks.z;
     Nanoseconds on_links = 0, in_memory = 0;
-    REQUIRE(stream && stream->device == current, hipErrorInvalidHandle);
+    REQUIRE(queue_of(stream).device == current, hipErrorInvalidHandle);
     REQUIRE(threads && threads <= MAX_BLOCK_THREADS && numBlocks.x && numBlocks.y && numBlocks.z,
             hipErrorInvalidConfiguration);
     for (const Access& access : accesses) {
@@ -259,6 +304,18 @@ hipError_t hipDeviceGetPCIBusId(char* pciBusId, int len, int device) {
     return hipSuccess;
 }
 
+hipError_t hipDeviceSynchronize() {
+    TRACE();
+    Nanoseconds done = 0;
+    {
+        std::lock_guard<std::mutex> lock(queue_mutex);
+        for (const Queue& queue : queues)
+            if (queue.device == current) done = std::max(done, queue.busy_until);
+    }
+    wait_until(done);
+    return hipSuccess;
+}
+
 hipError_t hipDeviceCanAccessPeer(int* canAccessPeer, int deviceId, int peerDeviceId) {
     TRACE(ARG(canAccessPeer), ARG(deviceId), ARG(peerDeviceId));
     REQUIRE(exists(deviceId) && exists(peerDeviceId), hipErrorInvalidDevice);
@@ -318,31 +375,54 @@ hipError_t hipMemGetInfo(size_t* free, size_t* total) {
     return hipSuccess;
 }
 
+// HIP does it with a kernel of its own.
+hipError_t hipMemsetAsync(void* dst, int value, size_t sizeBytes, hipStream_t stream) {
+    TRACE(ARG(dst), ARG(value), ARG(sizeBytes), ARG(stream));
+    REQUIRE(sizeBytes <= extent_of(dst).bytes, hipErrorInvalidValue);
+    std::memset(dst, value, sizeBytes);
+    return run_kernel({"__amd_rocclr_fillBufferAligned", [](const void*) {}, nullptr, 0}, 1, 1, stream, {{dst, true}});
+}
+
+hipError_t hipMemcpy(void* dst, const void* src, size_t sizeBytes, hipMemcpyKind kind) {
+    TRACE(ARG(dst), ARG(src), ARG(sizeBytes), ARG(kind));
+    REQUIRE(is_of_kind(dst, src, kind), hipErrorInvalidValue);
+    hipError_t error = copy(dst, src, {sizeBytes}, nullptr);
+    wait_until(state_of(nullptr).busy_until);
+    return error;
+}
+
+hipError_t hipMemcpy2DAsync(void* dst, size_t dpitch, const void* src, size_t spitch, size_t width, size_t height,
+                            hipMemcpyKind kind, hipStream_t stream) {
+    TRACE(ARG(dst), ARG(dpitch), ARG(src), ARG(spitch), ARG(width), ARG(height), ARG(kind), ARG(stream));
+    REQUIRE(is_of_kind(dst, src, kind) && height && width <= std::min(dpitch, spitch), hipErrorInvalidValue);
+    return copy(dst, src, {width, height, dpitch, spitch}, stream);
+}
+
 hipError_t hipMemcpyAsync(void* dst, const void* src, size_t sizeBytes, hipMemcpyKind kind, hipStream_t stream) {
     TRACE(ARG(dst), ARG(src), ARG(sizeBytes), ARG(kind), ARG(stream));
-    REQUIRE((extent_of(src).device == HOST) == (kind == hipMemcpyHostToDevice), hipErrorInvalidValue);
-    REQUIRE((extent_of(dst).device == HOST) == (kind == hipMemcpyDeviceToHost), hipErrorInvalidValue);
-    return copy(dst, src, sizeBytes, stream);
+    REQUIRE(is_of_kind(dst, src, kind), hipErrorInvalidValue);
+    return copy(dst, src, {sizeBytes}, stream);
 }
 
 hipError_t hipMemcpyPeerAsync(void* dst, int dstDeviceId, const void* src, int srcDevice, size_t sizeBytes,
                               hipStream_t stream) {
     TRACE(ARG(dst), ARG(dstDeviceId), ARG(src), ARG(srcDevice), ARG(sizeBytes), ARG(stream));
     REQUIRE(extent_of(dst).device == dstDeviceId && extent_of(src).device == srcDevice, hipErrorInvalidValue);
-    return copy(dst, src, sizeBytes, stream);
+    return copy(dst, src, {sizeBytes}, stream);
 }
 
 hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags) {
     TRACE(ARG(stream), ARG(flags));
     REQUIRE(exists(current), hipErrorNoDevice);
-    *stream = new ihipStream_t{current, 0};
+    Queue& shared = queue_of(nullptr);
+    std::lock_guard<std::mutex> lock(queue_mutex);
+    *stream = new ihipStream_t{flags & hipStreamNonBlocking ? &queues.emplace_back(Queue{current}) : &shared};
     return hipSuccess;
 }
 
 hipError_t hipStreamSynchronize(hipStream_t stream) {
     TRACE(ARG(stream));
-    REQUIRE(stream, hipErrorInvalidHandle);
-    wait_until(stream->busy_until);
+    wait_until(state_of(stream).busy_until);
     return hipSuccess;
 }
 
@@ -360,9 +440,9 @@ hipError_t hipEventCreate(hipEvent_t* event) {
 
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
     TRACE(ARG(event), ARG(stream));
-    REQUIRE(event && stream && event->device == stream->device, hipErrorInvalidHandle);
-    event->time = stream->busy_until = std::max(now(), stream->busy_until);
-    event->modelled = stream->modelled;
+    REQUIRE(event && event->device == queue_of(stream).device, hipErrorInvalidHandle);
+    event->time = hold_until(stream, now());
+    event->modelled = state_of(stream).modelled;
     return hipSuccess;
 }
 
@@ -390,8 +470,8 @@ hipError_t hipEventSynchronize(hipEvent_t event) {
 
 hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags) {
     TRACE(ARG(stream), ARG(event), ARG(flags));
-    REQUIRE(stream && event, hipErrorInvalidHandle);
-    stream->busy_until = std::max(stream->busy_until, event->time);
+    REQUIRE(event, hipErrorInvalidHandle);
+    hold_until(stream, event->time);
     return hipSuccess;
 }
 
@@ -409,6 +489,23 @@ hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* pGraph) {
     return hipSuccess;
 }
 
+hipError_t hipGraphCreate(hipGraph_t* pGraph, unsigned flags) {
+    TRACE(ARG(pGraph), ARG(flags));
+    *pGraph = new ihipGraph;
+    return hipSuccess;
+}
+
+hipError_t hipGraphAddKernelNode(hipGraphNode_t* pGraphNode, hipGraph_t graph, const hipGraphNode_t* pDependencies,
+                                 size_t numDependencies, const hipKernelNodeParams* pNodeParams) {
+    TRACE(ARG(pGraphNode), ARG(graph), ARG(pDependencies), ARG(numDependencies), ARG(pNodeParams));
+    REQUIRE(graph && pNodeParams && pNodeParams->func, hipErrorInvalidValue);
+    const Kernel& kernel = *static_cast<const Kernel*>(pNodeParams->func);
+    std::string argument(static_cast<const char*>(pNodeParams->kernelParams[0]), kernel.closure_bytes);
+    graph->nodes.push_back({kernel, pNodeParams->gridDim, pNodeParams->blockDim, {}, argument});
+    *pGraphNode = &graph->nodes.back();
+    return hipSuccess;
+}
+
 hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* pGraphExec, hipGraph_t graph, size_t flags) {
     TRACE(ARG(pGraphExec), ARG(graph), ARG(flags));
     REQUIRE(graph, hipErrorInvalidValue);
@@ -419,7 +516,7 @@ hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* pGraphExec, hipGraph_t g
 hipError_t hipGraphLaunch(hipGraphExec_t graphExec, hipStream_t stream) {
     TRACE(ARG(graphExec), ARG(stream));
     REQUIRE(graphExec, hipErrorInvalidValue);
-    for (ihipGraph::Node& node : graphExec->nodes) {
+    for (hipGraphNode& node : graphExec->nodes) {
         node.kernel.closure = node.closure.data();
         if (hipError_t error = run_kernel(node.kernel, node.blocks, node.threads, stream, node.accesses)) return error;
     }

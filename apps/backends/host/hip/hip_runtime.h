@@ -45,7 +45,8 @@ enum hipError_t {
     hipErrorPeerAccessNotEnabled = 705,
 };
 enum hipMemcpyKind { hipMemcpyHostToDevice = 1, hipMemcpyDeviceToHost = 2, hipMemcpyDeviceToDevice = 3 };
-constexpr unsigned hipHostMallocPortable = 1, hipStreamNonBlocking = 1, hipDeviceMallocFinegrained = 1;
+constexpr unsigned hipHostMallocPortable = 1, hipDeviceMallocFinegrained = 1;
+constexpr unsigned hipStreamDefault = 0, hipStreamNonBlocking = 1;
 
 struct hipDeviceProp_t {
     char name[256], gcnArchName[256];
@@ -56,6 +57,12 @@ using hipStream_t = struct ihipStream_t*;
 using hipEvent_t = struct ihipEvent_t*;
 using hipGraph_t = struct ihipGraph*;
 using hipGraphExec_t = struct hipGraphExec*;
+using hipGraphNode_t = struct hipGraphNode*;
+struct hipKernelNodeParams {
+    dim3 blockDim, gridDim;
+    void* func;
+    void** kernelParams;
+};
 enum hipStreamCaptureMode : int { hipStreamCaptureModeRelaxed = 2 };
 
 // As in ROCm 6 and later.
@@ -68,6 +75,7 @@ hipError_t hipGetDeviceCount(int* count);
 hipError_t hipSetDevice(int deviceId);
 hipError_t hipGetDeviceProperties(hipDeviceProp_t* prop, int deviceId);
 hipError_t hipDeviceGetPCIBusId(char* pciBusId, int len, int device);
+hipError_t hipDeviceSynchronize();
 hipError_t hipDeviceCanAccessPeer(int* canAccessPeer, int deviceId, int peerDeviceId);
 hipError_t hipDeviceEnablePeerAccess(int peerDeviceId, unsigned flags);
 hipError_t hipExtGetLinkTypeAndHopCount(int device1, int device2, uint32_t* linktype, uint32_t* hopcount);
@@ -78,6 +86,10 @@ hipError_t hipHostMalloc(void** ptr, size_t size, unsigned flags);
 hipError_t hipFree(void* ptr);
 hipError_t hipHostFree(void* ptr);
 hipError_t hipMemGetInfo(size_t* free, size_t* total);
+hipError_t hipMemsetAsync(void* dst, int value, size_t sizeBytes, hipStream_t stream);
+hipError_t hipMemcpy(void* dst, const void* src, size_t sizeBytes, hipMemcpyKind kind);
+hipError_t hipMemcpy2DAsync(void* dst, size_t dpitch, const void* src, size_t spitch, size_t width, size_t height,
+                            hipMemcpyKind kind, hipStream_t stream);
 hipError_t hipMemcpyAsync(void* dst, const void* src, size_t sizeBytes, hipMemcpyKind kind, hipStream_t stream);
 hipError_t hipMemcpyPeerAsync(void* dst, int dstDeviceId, const void* src, int srcDevice, size_t sizeBytes,
                               hipStream_t stream);
@@ -95,6 +107,10 @@ hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned fla
 // A capture takes the kernels of one stream, and nothing else.
 hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode);
 hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* pGraph);
+// A graph's nodes run in the order in which they were added.
+hipError_t hipGraphCreate(hipGraph_t* pGraph, unsigned flags);
+hipError_t hipGraphAddKernelNode(hipGraphNode_t* pGraphNode, hipGraph_t graph, const hipGraphNode_t* pDependencies,
+                                 size_t numDependencies, const hipKernelNodeParams* pNodeParams);
 hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* pGraphExec, hipGraph_t graph, size_t flags);
 hipError_t hipGraphLaunch(hipGraphExec_t graphExec, hipStream_t stream);
 hipError_t hipGraphExecDestroy(hipGraphExec_t graphExec);
@@ -137,7 +153,20 @@ void launch(const char* name, void (*kernel)(Parameters...), dim3 grid, dim3 blo
     launch({name, run_thread, &thread, sizeof thread}, grid, block, stream, {access_through(arguments)...});
 }
 
+// A graph's node names its kernel by an address, which here is that of a Kernel whose closure is the one argument.
+template <class Parameter, void (*function)(Parameter)>
+void* node_kernel(const char* name) {
+    static Kernel kernel{name, [](const void* argument) { function(*static_cast<const Parameter*>(argument)); }, nullptr,
+                         sizeof(Parameter)};
+    return &kernel;
+}
+
+template <class Parameter>
+Parameter parameter_of(void (*kernel)(Parameter));
+
 }  // namespace host
+
+#define KERNEL_ADDRESS(kernel) ::host::node_kernel<decltype(::host::parameter_of(kernel)), kernel>(#kernel)
 
 #define hipLaunchKernelGGL(kernel, grid, block, shared_bytes, stream, ...) \
     ::host::launch(#kernel, kernel, grid, block, stream, __VA_ARGS__)

@@ -20,6 +20,7 @@
 #define hipSetDevice cudaSetDevice
 #define hipGetDeviceProperties cudaGetDeviceProperties
 #define hipDeviceGetPCIBusId cudaDeviceGetPCIBusId
+#define hipDeviceSynchronize cudaDeviceSynchronize
 #define hipDeviceCanAccessPeer cudaDeviceCanAccessPeer
 #define hipDeviceEnablePeerAccess cudaDeviceEnablePeerAccess
 
@@ -34,6 +35,9 @@
 #define hipHostMallocPortable cudaHostAllocPortable
 #define hipHostFree cudaFreeHost
 #define hipMemGetInfo cudaMemGetInfo
+#define hipMemsetAsync cudaMemsetAsync
+#define hipMemcpy cudaMemcpy
+#define hipMemcpy2DAsync cudaMemcpy2DAsync
 #define hipMemcpyAsync cudaMemcpyAsync
 #define hipMemcpyPeerAsync cudaMemcpyPeerAsync
 #define hipMemcpyKind cudaMemcpyKind
@@ -45,6 +49,7 @@
 
 #define hipStream_t cudaStream_t
 #define hipStreamCreateWithFlags cudaStreamCreateWithFlags
+#define hipStreamDefault cudaStreamDefault
 #define hipStreamNonBlocking cudaStreamNonBlocking
 #define hipStreamSynchronize cudaStreamSynchronize
 #define hipStreamDestroy cudaStreamDestroy
@@ -57,6 +62,10 @@
 #define hipStreamWaitEvent cudaStreamWaitEvent
 #define hipGraph_t cudaGraph_t
 #define hipGraphExec_t cudaGraphExec_t
+#define hipGraphNode_t cudaGraphNode_t
+#define hipKernelNodeParams cudaKernelNodeParams
+#define hipGraphCreate cudaGraphCreate
+#define hipGraphAddKernelNode cudaGraphAddKernelNode
 #define hipStreamCaptureModeRelaxed cudaStreamCaptureModeRelaxed
 #define hipStreamBeginCapture cudaStreamBeginCapture
 #define hipStreamEndCapture cudaStreamEndCapture
