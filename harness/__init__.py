@@ -1,4 +1,4 @@
-"""Does the ROCm profiler tell the truth on this machine?
+"""Tests whether the ROCm profiler records correct data on this machine.
 
 These names are the public API. They load on first use, so that the pytest plugin costs other projects nothing.
 """

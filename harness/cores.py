@@ -1,4 +1,4 @@
-"""Spreads work that runs outside the GIL over the cores."""
+"""Runs work that releases the GIL on several cores."""
 
 import os
 import threading
@@ -9,24 +9,27 @@ from typing import TypeVar
 T = TypeVar("T")
 
 LARGE_BYTES = 8 << 20
-"""For a smaller file, another thread or process takes longer to start than it saves."""
+"""The smallest file that is read in parallel. Below it, starting a thread or process costs more than it saves."""
 
-_sharers = 1
-_own = threading.local()
+_sharing_processes = 1
+_thread_state = threading.local()
 
 
 def cores() -> int:
-    """Those that are this process's to use."""
-    return max(len(os.sched_getaffinity(0)) // _sharers, 1)
+    """Returns the number of cores that this process may use, after sharing them with the other worker processes."""
+    return max(len(os.sched_getaffinity(0)) // _sharing_processes, 1)
 
 
 def share_among(processes: int) -> None:
-    global _sharers
-    _sharers *= processes
+    global _sharing_processes
+    _sharing_processes *= processes
 
 
 def ahead(jobs: Sequence[Callable[[], T]], most_threads: int) -> Iterator[T]:
-    """The jobs' results, in order. Only the next few are worked on, so that results do not pile up."""
+    """Runs the jobs in threads and yields their results in order.
+
+    Only a few jobs run ahead of the consumer, so that results do not pile up in memory.
+    """
     if (threads := min(len(jobs), cores(), most_threads)) < 2:
         yield from (job() for job in jobs)
         return
@@ -34,10 +37,10 @@ def ahead(jobs: Sequence[Callable[[], T]], most_threads: int) -> Iterator[T]:
 
     import numpy as np
 
-    abandoned, of_callers, on_errors = threading.Event(), getattr(_own, "abandoned", ()), np.geterr()
+    abandoned, callers_events, on_errors = threading.Event(), getattr(_thread_state, "abandoned", ()), np.geterr()
 
     def start_thread() -> None:
-        _own.abandoned = (*of_callers, abandoned)
+        _thread_state.abandoned = (*callers_events, abandoned)
         np.seterr(**on_errors)
 
     with ThreadPoolExecutor(threads, initializer=start_thread) as pool:
@@ -49,18 +52,21 @@ def ahead(jobs: Sequence[Callable[[], T]], most_threads: int) -> Iterator[T]:
                 raise MemoryError from error
 
         try:
-            begun = deque(map(begin, jobs[:threads]))
+            futures = deque(map(begin, jobs[:threads]))
             for job in jobs[threads:]:
                 stop_if_abandoned()
-                begun.append(begin(job))
-                yield begun.popleft().result()
-            while begun:
-                yield begun.popleft().result()
+                futures.append(begin(job))
+                yield futures.popleft().result()
+            while futures:
+                yield futures.popleft().result()
         finally:
             abandoned.set()
 
 
 def stop_if_abandoned() -> None:
-    """A long job of `ahead` calls this now and then, since Ctrl-C reaches only the main thread."""
-    if any(event.is_set() for event in getattr(_own, "abandoned", ())):
+    """Raises KeyboardInterrupt if the caller of `ahead` no longer waits for this thread's job.
+
+    Long jobs call this regularly, because Ctrl-C reaches only the main thread.
+    """
+    if any(event.is_set() for event in getattr(_thread_state, "abandoned", ())):
         raise KeyboardInterrupt

@@ -1,16 +1,16 @@
-"""What stops the harness, as opposed to what fails a check. Each message names the file and the cause."""
+"""Errors that stop the harness, as opposed to failed checks. Each message names the file and the cause."""
 
 INTERRUPTED = 130
 """The exit code after Ctrl-C."""
 
 
 class HarnessError(Exception):
-    """The harness could not work: the build failed, the disk is full."""
+    """The harness could not do its job, for example because the build failed or the disk is full."""
 
     exit_code = 3
 
 
 class UsageError(HarnessError):
-    """A wrong call: a bad flag, a bad rule file, no such path."""
+    """The command was used wrongly, for example with a bad flag, a bad rule file or a path that does not exist."""
 
     exit_code = 2

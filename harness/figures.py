@@ -1,4 +1,4 @@
-"""What the labels of a measurement mean, and how a figure is put into words."""
+"""Interprets the labels of a measurement, says which values are possible, and formats measurements for messages."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -7,10 +7,10 @@ from harness.grouping import grouped
 from harness.result import Measured, Measurement
 
 PLACES = ("gpu", "source", "destination", "rank")
-"""The labels that say where a figure is from. Figures that differ in no other are peers."""
+"""The labels that say where a measurement was taken. Measurements that differ only in these are called peers."""
 
 BANDWIDTH = "bandwidth"
-"""The capability that a run lacks if its times say nothing about GPUs, as on an emulator."""
+"""The name of the capability that a run lacks when its timings do not reflect real GPUs, as on an emulator."""
 KERNEL_TIME = "kernel_time"
 """The name under which the history keeps a kernel's mean duration."""
 OF_THE_TOPOLOGY = ("xgmi_reach", "xgmi_width", "xgmi_speed", "pcie_width", "pcie_speed")
@@ -22,7 +22,10 @@ HIGHEST_RATES = {
     "host_bandwidth": (10_000, "GB/s"),
     "gemm": (50_000_000, "GFLOPS"),
 }
-"""Each is several times what any hardware reaches, even from its caches. An APU copies to the host at memory speed."""
+"""The upper limit and the unit of each built-in rate.
+
+Each limit is several times what any hardware reaches, even from its caches. An APU copies to the host at memory speed.
+"""
 
 PRECISIONS = ("FP64", "FP32", "FP16", "BF16", "FP8")
 LABEL_VALUES = {
@@ -31,16 +34,16 @@ LABEL_VALUES = {
     "link": ("xgmi", "other"),
     "load": ("alone", "together", "resting", "shared"),
 }
-"""All that the built-in workloads write. Other labels hold names and numbers."""
-_OF_A_LEDGER = ("workload", "rank", "load")
-_OF_COPIES = (*_OF_A_LEDGER, "executor", "bytes", "model")
+"""The values that the built-in workloads write for these labels. Other labels hold free-form names and numbers."""
+_LEDGER_LABELS = ("workload", "rank", "load")
+_COPY_LABELS = (*_LEDGER_LABELS, "executor", "bytes", "model")
 BUILT_IN_LABELS = {
-    "link_bandwidth": (*_OF_COPIES, "source", "destination", "link", "rating", "arrays"),
-    "memory_bandwidth": (*_OF_COPIES, "gpu", "arrays"),
-    "host_to_device_bandwidth": (*_OF_COPIES, "gpu"),
-    "device_to_host_bandwidth": (*_OF_COPIES, "gpu"),
-    "host_bandwidth": (*_OF_A_LEDGER, "executor", "bytes", "source", "destination"),
-    "gemm": (*_OF_A_LEDGER, "gpu", "model", "precision", "size"),
+    "link_bandwidth": (*_COPY_LABELS, "source", "destination", "link", "rating", "arrays"),
+    "memory_bandwidth": (*_COPY_LABELS, "gpu", "arrays"),
+    "host_to_device_bandwidth": (*_COPY_LABELS, "gpu"),
+    "device_to_host_bandwidth": (*_COPY_LABELS, "gpu"),
+    "host_bandwidth": (*_LEDGER_LABELS, "executor", "bytes", "source", "destination"),
+    "gemm": (*_LEDGER_LABELS, "gpu", "model", "precision", "size"),
     **dict.fromkeys(OF_THE_TOPOLOGY, ("gpu", "model")),
     **dict.fromkeys(("work_time", "region_cost", "overhead"), ("workload", "rank", "mode")),
 }
@@ -48,41 +51,54 @@ BUILT_IN_LABELS = {
 
 _SHORTEST_KERNEL_NS = 100
 _LONGEST_WAIT_NS = 10e9
-"""A small copy or GEMM is mostly latency, so it may have any rate that finishes it within this time."""
+"""The longest plausible time for one small copy or GEMM.
+
+Such work is mostly latency, so any rate that finishes it within this time is accepted.
+"""
 _LOWEST_RATES = {"GB/s": 0.01, "GFLOPS": 2}
-"""One lane of the first PCIe carries 0.25 GB/s, and the smallest GPUs reach tens of GFLOPS in FP64."""
-_TELLING = ("executor", "precision", "mode", "kernel")
-_COSTS = ("s", "ms", "µs", "us", "ns", "x")
+"""The lower limit of a rate, by unit.
+
+One PCIe 1.0 lane carries 0.25 GB/s, and the smallest GPUs reach tens of GFLOPS in FP64.
+"""
+_TITLE_LABELS = ("executor", "precision", "mode", "kernel")
+_LOWER_IS_BETTER_UNITS = ("s", "ms", "µs", "us", "ns", "x")
 
 Key = tuple[str, str, tuple[tuple[str, str], ...]]
 
 
-def identity(figure: Measurement) -> Key:
-    """The same for that figure in any run."""
-    return figure.name, figure.unit, tuple(sorted(figure.labels.items()))
+def identity(measurement: Measurement) -> Key:
+    """Returns a key that identifies the same measurement across runs: its name, unit and labels."""
+    return measurement.name, measurement.unit, tuple(sorted(measurement.labels.items()))
 
 
-def kind(figure: Measurement) -> Key:
-    """The same for its peers."""
-    return figure.name, figure.unit, tuple(sorted(item for item in figure.labels.items() if item[0] not in PLACES))
+def kind(measurement: Measurement) -> Key:
+    """Returns a key that is equal for measurements that differ only in their GPU, link or rank."""
+    return (
+        measurement.name,
+        measurement.unit,
+        tuple(sorted(item for item in measurement.labels.items() if item[0] not in PLACES)),
+    )
 
 
-def is_peak(figure: Measurement) -> bool:
-    """GPUs that rest between rounds drop their clocks, and ranks that share a GPU hold each other up."""
-    return figure.labels.get("load") not in ("resting", "shared")
+def is_peak(measurement: Measurement) -> bool:
+    """True if the measurement was taken under conditions that allow peak performance.
+
+    GPUs that idle between rounds drop their clocks, and ranks that share a GPU slow each other down.
+    """
+    return measurement.labels.get("load") not in ("resting", "shared")
 
 
-def higher_is_better(figure: Measurement) -> bool:
-    return figure.unit not in _COSTS
+def higher_is_better(measurement: Measurement) -> bool:
+    return measurement.unit not in _LOWER_IS_BETTER_UNITS
 
 
-def is_rate(figure: Measurement) -> bool:
-    """True for bandwidth and arithmetic that a workload timed, in any multiple of their units."""
-    return figure.name in HIGHEST_RATES or figure.unit.endswith(("B/s", "FLOPS"))
+def is_rate(measurement: Measurement) -> bool:
+    """True if the measurement is a bandwidth or a FLOPS rate that a workload timed."""
+    return measurement.name in HIGHEST_RATES or measurement.unit.endswith(("B/s", "FLOPS"))
 
 
 def highest_possible(rate: Measurement) -> float:
-    """For a built-in rate."""
+    """Returns the highest physically possible value of a built-in bandwidth or GEMM measurement."""
     if rate.name == "gemm" and (work := _work(rate)):
         return min(HIGHEST_RATES["gemm"][0], work / _SHORTEST_KERNEL_NS)
     # A kernel that only reads or only writes may never use its link.
@@ -90,54 +106,57 @@ def highest_possible(rate: Measurement) -> float:
 
 
 def lowest_possible(rate: Measurement) -> float:
-    """For a built-in rate. It is 0 where the labels do not say how much work was timed."""
+    """Returns the lowest plausible value of a built-in rate, or 0 if its labels do not give the size of the work."""
     return min(_LOWEST_RATES[HIGHEST_RATES[rate.name][1]], _work(rate) / _LONGEST_WAIT_NS)
 
 
 def _work(rate: Measurement) -> int:
-    """The operations of one GEMM or the bytes of one copy, or 0."""
+    """Returns the floating-point operations of one GEMM or the bytes of one copy, or 0 if the labels do not say."""
     label = rate.labels.get("size" if rate.name == "gemm" else "bytes", "")
     count = int(label) if label.isdecimal() and len(label) < 20 else 0
     return 2 * count**3 if rate.name == "gemm" else count
 
 
-def is_impossible(figure: Measurement) -> bool:
-    """False where nothing is known about the name or its unit."""
-    if figure.name not in HIGHEST_RATES:
+def is_impossible(measurement: Measurement) -> bool:
+    """True if a built-in rate has a value that no hardware could produce. Other measurements are never impossible."""
+    if measurement.name not in HIGHEST_RATES:
         return False
-    return figure.value <= 0 or (
-        figure.unit == HIGHEST_RATES[figure.name][1]
-        and (figure.value < lowest_possible(figure) or figure.value > highest_possible(figure))
+    return measurement.value <= 0 or (
+        measurement.unit == HIGHEST_RATES[measurement.name][1]
+        and (measurement.value < lowest_possible(measurement) or measurement.value > highest_possible(measurement))
     )
 
 
-def merit(figure: Measurement) -> float:
-    """Sorts measurements of one kind from the worst to the best."""
-    if higher_is_better(figure):
-        return figure.value
-    return -figure.value if figure.value > 0 else -math.inf
+def merit(measurement: Measurement) -> float:
+    """Returns a sort key that orders measurements of one kind from the worst to the best."""
+    if higher_is_better(measurement):
+        return measurement.value
+    return -measurement.value if measurement.value > 0 else -math.inf
 
 
 def usual(values: Iterable[float]) -> float:
-    """What healthy ones reach: the upper quartile. One slow GPU of three slows most links, and so the median."""
+    """Returns the upper quartile, as an estimate of the value on healthy hardware.
+
+    The median would not do, because one slow GPU of three slows most of the links.
+    """
     ordered = sorted(values)
     return ordered[len(ordered) * 3 // 4]
 
 
 def usual_of(peers: Iterable[Measurement]) -> float:
-    """The same for a cost, of which less is better."""
+    """Returns the quartile at the good end: the upper one for rates, and the lower one for durations."""
     alike = list(peers)
     sign = 1 if higher_is_better(alike[0]) else -1
     return sign * usual(sign * one.value for one in alike)
 
 
-def share(figure: Measurement, of: float) -> float:
-    """Its speed against that of another value. A figure of 0 or less is no speed at all."""
-    if figure.value <= 0:
+def share(measurement: Measurement, of: float) -> float:
+    """Returns the measurement's performance as a fraction of the value `of`, or 0 if it is not positive."""
+    if measurement.value <= 0:
         return 0
     if of <= 0:
         return 1
-    return figure.value / of if higher_is_better(figure) else of / figure.value
+    return measurement.value / of if higher_is_better(measurement) else of / measurement.value
 
 
 def at_least(share: float) -> str:
@@ -145,7 +164,7 @@ def at_least(share: float) -> str:
 
 
 def spreads(found: Iterable[Measurement]) -> list[str]:
-    """`link_bandwidth 45.1 to 48.3 GB/s`, for each name."""
+    """Returns the range of values for each measurement name, such as `link_bandwidth 45.1 to 48.3 GB/s`."""
     return [f"{name} {_spread(own)}" for name, own in grouped(found, lambda one: one.name).items()]
 
 
@@ -158,10 +177,10 @@ def _spread(alike: Sequence[Measurement]) -> str:
     return f"{' to '.join(dict.fromkeys(extremes))} {alike[0].unit}".rstrip()
 
 
-def title(figure: Measurement) -> str:
-    """`link_bandwidth (DMA)`."""
-    telling = ", ".join(figure.labels[label] for label in _TELLING if label in figure.labels)
-    return f"{figure.name} ({telling})" if telling else figure.name
+def title(measurement: Measurement) -> str:
+    """Returns the measurement's name with its distinguishing labels, such as `link_bandwidth (DMA)`."""
+    qualifiers = ", ".join(measurement.labels[label] for label in _TITLE_LABELS if label in measurement.labels)
+    return f"{measurement.name} ({qualifiers})" if qualifiers else measurement.name
 
 
 def amount(value: float, unit: str) -> str:
@@ -172,18 +191,20 @@ def ends(link: Measured) -> tuple[str, str]:
     return _end(link, "source", link.gpu), _end(link, "destination", link.peer)
 
 
-def place(figure: Measured) -> str:
-    """`GPU 2 to GPU 3`, `GPU 2`, `rank 1` or nothing."""
-    if "source" in figure.labels:
-        return " to ".join(ends(figure))
-    return _end(figure, "gpu", figure.gpu) or (f"rank {figure.labels['rank']}" if "rank" in figure.labels else "")
+def place(measurement: Measured) -> str:
+    """Returns where the measurement was taken, such as `GPU 2 to GPU 3`, `GPU 2` or `rank 1`, or an empty string."""
+    if "source" in measurement.labels:
+        return " to ".join(ends(measurement))
+    return _end(measurement, "gpu", measurement.gpu) or (
+        f"rank {measurement.labels['rank']}" if "rank" in measurement.labels else ""
+    )
 
 
-def subject(figure: Measured) -> str:
-    """That of a finding about it."""
-    return f"{figure.name} {place(figure)}"
+def subject(measurement: Measured) -> str:
+    """Returns the `subject` of a finding about this measurement: the measurement's name and where it was taken."""
+    return f"{measurement.name} {place(measurement)}"
 
 
-def _end(figure: Measured, label: str, gpu: int | None) -> str:
-    """A GPU with no number goes by its PCI address."""
-    return figure.labels.get(label, "") if gpu is None else f"GPU {gpu}"
+def _end(measurement: Measured, label: str, gpu: int | None) -> str:
+    """Names one end of a link as `GPU n`, or by its label (usually a PCI address) if the GPU's index is unknown."""
+    return measurement.labels.get(label, "") if gpu is None else f"GPU {gpu}"

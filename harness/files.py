@@ -1,4 +1,4 @@
-"""File plumbing that every layer needs."""
+"""File helpers that every layer uses."""
 
 import json
 import os
@@ -9,23 +9,26 @@ from harness.errors import HarnessError
 
 
 def shipped(folder: str) -> Path:
-    """One of the top-level folders that travel in the wheel: `rules`, `apps` or `cmake`."""
+    """Returns the path of a data folder that ships in the wheel: `rules`, `apps` or `cmake`."""
     package = Path(__file__).parent
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
 
 def shipped_json(name: str) -> Any:
-    """One of the files in `rules/` that hold for every rule set."""
+    """Loads one of the JSON files in `rules/` that apply to every rule set."""
     return json.loads((shipped("rules") / name).read_bytes())
 
 
 def as_text(raw: bytes) -> str:
-    """What programs printed. A log that was cut while open begins with NUL bytes, which are no text."""
+    """Decodes a program's output. NUL bytes are dropped: a log that was truncated while open begins with them."""
     return raw.replace(b"\0", b"").decode("utf-8-sig", errors="ignore")
 
 
 def leads_outside(path: Path, folder: Path) -> bool:
-    """True for a link to another file outside the folder. A link that keeps the name, as `cp -s` makes, is a mirror."""
+    """True if the path is a symlink to a file outside the folder.
+
+    A link whose target has the same file name, as `cp -s` makes, counts as a copy and is accepted.
+    """
     if not path.is_symlink():
         return False
     target = Path(os.path.realpath(path))
@@ -33,7 +36,10 @@ def leads_outside(path: Path, folder: Path) -> bool:
 
 
 def why_not_to_read(path: Path, folder: Path) -> str | None:
-    """A received folder can hold a pipe that never ends, or a link to a private file."""
+    """Returns why the file is unsafe to read, or None if it is safe.
+
+    A run folder from someone else can hold a pipe that never ends, or a link to a private file.
+    """
     if leads_outside(path, folder):
         return f"expected a file of the run, found a link that leads out of its folder, to {path.readlink()}"
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises where access is denied)
@@ -42,7 +48,7 @@ def why_not_to_read(path: Path, folder: Path) -> str | None:
 
 
 def write_whole(path: Path, text: str) -> None:
-    """Writes all of the text or none of it."""
+    """Writes the file atomically, so that a failure never leaves it half written."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")

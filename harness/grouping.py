@@ -1,4 +1,4 @@
-"""Items sorted into lists by a key."""
+"""Groups items into lists by a key."""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
@@ -8,7 +8,7 @@ K = TypeVar("K", bound=Hashable)
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    """Keys and items keep the order in which they first appear."""
+    """Groups the items by key. Keys and items keep the order in which they first appear."""
     groups: dict[K, list[T]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)

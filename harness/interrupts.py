@@ -1,4 +1,4 @@
-"""Requests to stop, turned into one exception."""
+"""Turns SIGINT, SIGTERM and SIGHUP into KeyboardInterrupt."""
 
 import signal
 import threading
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """Turns the first request to stop into KeyboardInterrupt. Later ones are dropped, so that cleaning up ends."""
+    """Raises KeyboardInterrupt on the first stop signal, and ignores later ones so that the cleanup can finish."""
     stopping = False
 
     def stop(*_: object) -> None:
@@ -18,7 +18,7 @@ def interruptible() -> Iterator[None]:
             raise KeyboardInterrupt
 
     requests = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores SIGHUP, and it must stay ignored
         requests.append(signal.SIGHUP)
     on_main_thread = threading.current_thread() is threading.main_thread()
     before = {number: signal.signal(number, stop) for number in requests if on_main_thread}

@@ -1,4 +1,4 @@
-"""The journal and the WAL beside a SQLite file, made safe to hand to SQLite.
+"""Makes the journal and the WAL next to a SQLite file safe for SQLite to open.
 
 A rollback journal can end with the path of a super-journal, which coordinates a transaction over several databases.
 SQLite deletes that path after the rollback, wherever it is. No profiler writes such a journal.
@@ -12,16 +12,16 @@ from harness.errors import UsageError
 from harness.files import why_not_to_read
 
 _JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
-_BEGINNINGS = {"-wal": (b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83"), "-journal": (_JOURNAL_MAGIC,)}
+_MAGIC_BY_SUFFIX = {"-wal": (b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83"), "-journal": (_JOURNAL_MAGIC,)}
 
 
 def pending_changes(database: Path) -> dict[str, Path]:
-    """The journal and the WAL that SQLite would apply to the database, by their suffixes."""
+    """Returns the journal and WAL files that SQLite would apply to the database, keyed by their suffixes."""
     real, found = database.resolve(), {}
-    for suffix, beginnings in _BEGINNINGS.items():
+    for suffix, magics in _MAGIC_BY_SUFFIX.items():
         if os.path.isfile(path := Path(f"{real}{suffix}")):  # noqa: PTH113 (Path.is_file raises on an over-long name)
             with path.open("rb") as file:
-                if not file.read(len(_JOURNAL_MAGIC)).startswith(beginnings):
+                if not file.read(len(_JOURNAL_MAGIC)).startswith(magics):
                     continue
             if cause := why_not_to_read(path, real.parent):
                 raise UsageError(f"{path}: {cause}")
@@ -30,7 +30,7 @@ def pending_changes(database: Path) -> dict[str, Path]:
 
 
 def forget_super_journal(copy: Path) -> None:
-    """Turns the journal of our own copy of a database into an ordinary one, which SQLite only rolls back."""
+    """Removes the super-journal reference from a database copy's journal, so that SQLite deletes no other file."""
     if _names_a_super_journal(journal := Path(f"{copy}-journal")):
         with journal.open("r+b") as file:
             file.seek(-len(_JOURNAL_MAGIC), os.SEEK_END)
@@ -38,7 +38,7 @@ def forget_super_journal(copy: Path) -> None:
 
 
 def refuse_unsafe_journals(database: Path) -> None:
-    """For a database that is opened in place, where SQLite writes and deletes the files beside it."""
+    """Raises UsageError if opening the database in place could make SQLite write or delete an unrelated file."""
     real = os.path.realpath(database)
     for path in (Path(real + suffix) for suffix in ("-journal", "-wal", "-shm")):
         try:
@@ -49,7 +49,7 @@ def refuse_unsafe_journals(database: Path) -> None:
             raise UsageError(f"{path}: expected a regular file with no other name, found a link or a special file")
     if _names_a_super_journal(journal := Path(f"{real}-journal")):
         raise UsageError(
-            f"{journal}: it names another file, which SQLite would delete, so {database} is not opened; "
+            f"{journal}: this journal names another file, which SQLite would delete, so {database} is not opened; "
             "rocprof-harness writes no such journal"
         )
 

@@ -1,4 +1,4 @@
-"""How much memory there is, and a store whose columns go to temporary files where it is short."""
+"""Measures free memory, and moves large NumPy columns to temporary files when memory is short."""
 
 import ctypes
 import mmap
@@ -18,18 +18,21 @@ Value = TypeVar("Value")
 
 _SMALL_BYTES = 16 << 20
 _COLUMNS_AT_THE_PEAK = 128
-"""Checking a file holds fewer than this many of its largest columns, so smaller ones can all stay in memory."""
+"""An upper bound on how many large columns are in use at once while a file is checked.
+
+A column stays in memory if this many columns of its size would fit.
+"""
 _M_ARENA_MAX = -8
 
 
 def address_space_cap() -> int | None:
-    """The limit that `ulimit -v` sets, in bytes."""
+    """Returns the address-space limit (`ulimit -v`) in bytes, or None if there is none."""
     cap = resource.getrlimit(resource.RLIMIT_AS)[0]
     return None if cap == resource.RLIM_INFINITY else cap
 
 
 def share_one_heap() -> None:
-    """glibc would give each new thread a heap of its own, where no other can use what that thread has freed."""
+    """Makes all threads share one malloc arena, so that each can reuse the memory that another has freed."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)
 
@@ -41,7 +44,7 @@ if address_space_cap():
 
 
 def free_memory() -> int:
-    """What this process can still take: of the machine, under `ulimit -v`, and in a container or a Slurm job."""
+    """Returns the bytes that this process can still allocate, given free RAM, `ulimit -v` and cgroup limits."""
     import psutil
 
     used = psutil.Process().memory_info()
@@ -58,14 +61,14 @@ def free_memory() -> int:
 
 
 def is_too_large(value: object) -> bool:
-    """Whether this is a column that should not stay in memory."""
+    """True if the value is a NumPy array so large that it should be kept in a temporary file."""
     if not isinstance(value, np.ndarray) or value.nbytes <= _SMALL_BYTES or not value.flags.c_contiguous:
         return False
     return value.nbytes * _COLUMNS_AT_THE_PEAK > free_memory()
 
 
 class Store:
-    """Columns by name. One that lies in a file takes memory only while it is used."""
+    """Holds NumPy columns by name. A very large one is kept in a temporary file, and takes memory only while in use."""
 
     def __init__(self, **columns: NDArray[Any]) -> None:
         self._columns: dict[str, NDArray[Any] | Spilled] = {}
@@ -89,7 +92,10 @@ def stored_column(compute: Callable[[Any], Column]) -> Column:
 
 
 def stored(compute: Callable[[Any], Value]) -> Value:
-    """For any slow value. Before Python 3.12, `cached_property` makes threads take turns even on different objects."""
+    """Makes a method a property that is computed once.
+
+    It replaces `cached_property`, which before Python 3.12 takes one lock for all instances and so serialises threads.
+    """
     return cast(Value, _StoredColumn(compute))
 
 

@@ -14,11 +14,14 @@ from pathlib import Path
 from harness.secret_patterns import Place, by_shape, in_argument, in_text, is_secret
 
 MIN_SEARCHED_LENGTH = 6
-"""A shorter secret is hidden only next to its name, since the same text may be there by chance."""
+"""The shortest secret that is searched for everywhere.
+
+A shorter one is hidden only next to its name, since the same text may occur elsewhere by chance.
+"""
 
 
 class Secrets:
-    """The secrets of one launch: those in its variables, those in its arguments, and those that it inherits."""
+    """Finds and hides the secrets of one launch, in its variables, its arguments and its inherited environment."""
 
     def __init__(self, variables: Mapping[str, str], arguments: Sequence[str] = ()) -> None:
         self._names: dict[str, str] = {}
@@ -35,20 +38,23 @@ class Secrets:
 
     @property
     def variables(self) -> dict[str, str]:
-        """The variables that the result of `shell_command` reads."""
+        """The environment variables, with their secret values, that a command from `shell_command` needs."""
         return {name: value for value, name in self._names.items()}
 
     def in_command(self, words: Sequence[str]) -> list[str]:
         return [self._hidden(word, places) for word, places in self._in_words(words)]
 
     def in_environment(self, variables: Mapping[str, str]) -> dict[str, str]:
-        """A setting of the profiler is hidden only for its own name, because checks read the settings."""
+        """Returns the variables with their secrets hidden.
+
+        Checks read the ROCPROFSYS_ settings, so one of those is hidden only if its own name marks it as a secret.
+        """
         shown = {name: self.in_command([f"{name}={value}"])[0].partition("=")[2] for name, value in variables.items()}
         settings = {name: value for name, value in variables.items() if name.startswith("ROCPROFSYS_")}
         return shown | {name: value for name, value in settings.items() if not is_secret(name, value)}
 
     def shell_command(self, words: Sequence[str]) -> str:
-        """The command reads each secret from a variable, and the shell refuses to run it if one is not set."""
+        """Returns a shell command that reads each secret from a variable, and fails if that variable is not set."""
         quoted = []
         for word, places in self._in_words(words):
             parts, done = [], 0
@@ -62,7 +68,7 @@ class Secrets:
     def erase_from(self, log: Path, patterns: Sequence[str]) -> None:
         """Overwrites with asterisks each secret that a program printed.
 
-        `patterns` are those that checks look for in the log. Their words stay, or a failure could turn into a pass.
+        Text that occurs in `patterns`, which checks search the log for, is kept, or a failure could turn into a pass.
         """
         printed = {form for value in self._names for form in (value, json.dumps(value)[1:-1], *value.splitlines())}
         erased = [form for form in _long_enough(printed) if not any(form in pattern for pattern in patterns)]
@@ -76,7 +82,7 @@ class Secrets:
                     content[start:end] = b"*" * len(secret)
 
     def _name_for(self, value: str, wanted: str) -> str:
-        """Each secret has one variable, which has no other value here."""
+        """Returns the name of the variable that stands for this secret, choosing one that has no other value yet."""
         if value not in self._names:
             name = stem = _variable_name(wanted)
             number = 1
@@ -99,24 +105,24 @@ class Secrets:
 
 
 def redacted(text: str) -> str:
-    """For text that is quoted from a run, whose secrets can be recognised only by their names or their shapes."""
+    """Returns text from a run with `${NAME}` in place of each secret that its name or its format gives away."""
     for start, end, name in reversed(_without_overlaps(list(in_text(text)))):
         text = f"{text[:start]}${{{_variable_name(name)}}}{text[end:]}"
     return text
 
 
 def _long_enough(values: Iterable[str]) -> list[str]:
-    """The longest come first, since one secret may contain another."""
+    """Returns the secrets that are long enough to search for, longest first, since one may contain another."""
     return sorted((value for value in values if len(value) >= MIN_SEARCHED_LENGTH), key=len, reverse=True)
 
 
 def _variable_name(name: str) -> str:
-    """`--api-key` becomes `API_KEY`."""
+    """Turns a flag or a key into the name of an environment variable: `--api-key` becomes `API_KEY`."""
     return re.sub(r"\W+", "_", name, flags=re.ASCII).lstrip("_0123456789").upper() or "SECRET"
 
 
 def _without_overlaps(places: list[Place]) -> list[Place]:
-    """Places that overlap become one, in the order of the text."""
+    """Merges overlapping text ranges, and returns the ranges in order."""
     merged: list[Place] = []
     for place in sorted(places, key=lambda place: place.start):
         if merged and place.start < merged[-1].end:

@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 def classes_in(package: str, base: type[T]) -> list[type[T]]:
-    """The subclasses that the package's modules define, in the order of the modules' names."""
+    """Returns the subclasses of `base` that the package's modules define, ordered by module name."""
     found = []
     for name in sorted(entry.name for entry in pkgutil.iter_modules(import_module(package).__path__)):
         module = import_module(f"{package}.{name}")

@@ -1,4 +1,4 @@
-"""What a validation found: plain frozen data that every report is made from."""
+"""The result of a validation, as plain frozen data that every report is made from."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from harness.stored import from_json
 FORMAT = 1
 BEFORE_LOG_TAIL = "; the log ends:"
 EVENT_KINDS = ("calls", "kernels", "copies", "allocations", "regions", "stacks", "counters")
-"""The kinds of data that every run has a row for. Each metric is a further kind."""
+"""The kinds of data that every run's table of data lists. Each sampled metric is an additional kind."""
 
 
 class _Word(str, Enum):
@@ -39,7 +39,7 @@ class Verdict(_Word):
 
 
 EXIT_CODES = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.SKIP: 77}
-"""The code of an error depends on its cause."""
+"""The exit code for each verdict. The code for an error depends on its cause, and is `Result.error_code`."""
 
 
 class Reason(_Word):
@@ -86,17 +86,17 @@ class DataStatus(_Word):
     """How far one kind of data in a run can be trusted."""
 
     VERIFIED = "verified"
-    """It equals the ledger or the driver's totals."""
+    """The data matches the workload's ledger or the driver's totals."""
     CONSISTENT = "consistent"
-    """Nothing contradicts it."""
+    """No check contradicts the data, but neither the ledger nor the driver confirms it."""
     WRONG = "wrong"
     UNUSABLE = "unusable"
-    """It holds only "not supported" values."""
+    """The data holds only "not supported" values."""
     ABSENT = "absent"
 
 
 class Layer(_Word):
-    """Where the cause of a failure lies."""
+    """The layer of the system in which the cause of a failure lies."""
 
     HARDWARE = "hardware"
     INSTALLATION = "installation"
@@ -108,7 +108,7 @@ class Bar(Struct, frozen=True):
     """A span on a failure's timeline, in nanoseconds from the start of the run."""
 
     role: str
-    """`call`, its `work`, or the `wait` for that."""
+    """`call` for a HIP call, `work` for its kernel or copy, or `wait` for the call that synchronised with it."""
     label: str
     start: int
     end: int
@@ -120,10 +120,10 @@ class Finding(Struct, frozen=True):
     id: str
     status: Status
     text: str
-    """What was seen. `message` adds the GPU, the comparison and the log's end."""
+    """What the check found. `message` adds the GPU, the expected and found values, and the last lines of the log."""
     reason: Reason | None = None
     artifact: str | None = None
-    """The file, relative to the run's folder."""
+    """The file that the finding is about, relative to the run's folder."""
     also_in: tuple[str, ...] = ()
     """The files of other processes that gave the same finding."""
     hint: str | None = None
@@ -131,35 +131,38 @@ class Finding(Struct, frozen=True):
     gpu: int | None = None
     link: int | None = None
     window: tuple[int, int] | None = None
-    """The bad stretch, in the recording's nanoseconds."""
+    """The start and end of the faulty interval, in nanoseconds on the recording's clock."""
     rules: str = ""
-    """The rule set that was asked for."""
+    """The name of the rule set that the user asked for."""
     run: int = 0
-    """Which of `Result.runs` this is about."""
+    """The index in `Result.runs` of the run that the finding is about."""
     peer: int | None = None
     """The GPU at the link's other end."""
     capability: str | None = None
-    """What the run lacked, for a check that skips for want of it."""
+    """The capability that the run lacks, if the check was skipped for that reason."""
     defect: str | None = None
-    """The id of the known defect that explains it."""
+    """The id of the known profiler defect that explains the finding."""
     subject: str | None = None
-    """What it is about, within the check. Findings of one subject are alike, whatever their figures."""
+    """What the finding is about, such as one link.
+
+    Findings with the same subject count as alike, whatever their values.
+    """
     expected: str | None = None
     seen: str | None = None
-    """With `expected`, the two sides of a query's comparison."""
+    """The value that a SQL query returned. `expected` holds what it was compared with."""
     log_tail: tuple[str, ...] = ()
     timeline: tuple[Bar, ...] = ()
-    """The worst case, where a kernel or a copy does not fit its call."""
+    """The spans of the worst case, if a kernel or a copy is out of order with the HIP call that launched it."""
     invariant: str | None = None
     """The name of the one condition that failed, among those of the check."""
     data: tuple[str, ...] = ()
-    """The kinds of data that it shows to be wrong. `*` stands for all that the run has."""
+    """The kinds of data that the finding shows to be wrong. `*` stands for every kind in the run."""
     compared_with: tuple[str, ...] = ()
-    """The sources that it compared with, where the kind of check does not tell."""
+    """The sources that the check compared with, if the kind of check does not imply them."""
     cause: str | None = None
-    """What the pattern of the data shows, such as two series that are swapped."""
+    """The cause that the data itself points to, such as two series that are swapped."""
     layer: Layer | None = None
-    """Where the cause lies, if another source of the run shows it."""
+    """The layer at fault, if another source in the run, such as the driver's totals, identifies it."""
 
     @property
     def message(self) -> str:
@@ -181,7 +184,7 @@ class Finding(Struct, frozen=True):
 
 
 class Measurement(Struct, frozen=True):
-    """A figure of a workload's, such as one link's bandwidth."""
+    """A value that a workload measured, such as one link's bandwidth."""
 
     name: str
     value: float
@@ -195,11 +198,11 @@ class Measurement(Struct, frozen=True):
 
 class Measured(Measurement, frozen=True):
     run: int = 0
-    """Which of `Result.runs` it is from."""
+    """The index in `Result.runs` of the run that the measurement is from."""
     gpu: int | None = None
-    """The GPU that it is of, or a link's source, where the run gives the profiler's number for it."""
+    """The profiler's index of the measured GPU, or of a link's source GPU, if it is known."""
     peer: int | None = None
-    """A link's destination."""
+    """The profiler's index of a link's destination GPU."""
 
 
 class DataSummary(Struct, frozen=True):
@@ -209,13 +212,13 @@ class DataSummary(Struct, frozen=True):
     records: int
     status: DataStatus
     compared_with: tuple[str, ...] = ()
-    """The sources, such as `ledger`, `driver`, `trace`, `database` or `calls`."""
+    """The sources that the data was compared with, such as `ledger`, `driver`, `trace`, `database` or `calls`."""
     note: str | None = None
-    """Which checks found it wrong, or why its absence matters."""
+    """Names the checks that found the data wrong, or says why its absence matters."""
 
 
 class KernelTime(Struct, frozen=True):
-    """The time of all launches of one kernel in a run, in nanoseconds."""
+    """The total time of all launches of one kernel in a run, in nanoseconds."""
 
     name: str
     launches: int
@@ -223,7 +226,7 @@ class KernelTime(Struct, frozen=True):
 
 
 class Node(Struct, frozen=True):
-    """One host of a fleet."""
+    """The verdict for one host, when the runs of several hosts are checked together."""
 
     host: str
     verdict: Verdict
@@ -232,7 +235,7 @@ class Node(Struct, frozen=True):
 
 
 class RunInfo(Struct, frozen=True):
-    """Where checked output came from. What its folder does not record is None."""
+    """Describes a run that was checked. A field is None if the run's folder does not record it."""
 
     path: str
     host: str | None = None
@@ -241,17 +244,17 @@ class RunInfo(Struct, frozen=True):
     rocm_version: str | None = None
     simulated: bool = False
     repeat: str | None = None
-    """A shell command that does this run again."""
+    """A shell command that repeats this run."""
     notes: tuple[str, ...] = ()
     unapplied: tuple[str, ...] = ()
-    """The checks that compare with a witness which this output does not include, such as a ledger."""
+    """The ids of the checks that did not apply, because the run lacks a source that they need, such as a ledger."""
     virtual_gpus: bool = False
-    """The machine was simulated, and the profiler was real."""
+    """True if the GPUs were simulated but the profiler was real."""
     mode: str | None = None
     emulated: bool = False
-    """The GPUs were AMD's emulator's, so the HIP runtime and rocprofiler-sdk were real too."""
+    """True if the run used AMD's GPU emulator, with the real HIP runtime and rocprofiler-sdk."""
     collector: str | None = None
-    """The profiler and its version, where that was not rocprof-sys."""
+    """The name and version of the profiler, if it was not rocprof-sys."""
     data: tuple[DataSummary, ...] = ()
     kernels: tuple[KernelTime, ...] = ()
     """The kernels that took the most time, longest first."""
@@ -260,7 +263,10 @@ class RunInfo(Struct, frozen=True):
 
     @property
     def data_groups(self) -> list[list[DataSummary]]:
-        """The rows of a report's table. Metrics with the same answer share one, and absent kinds share the last."""
+        """Groups the kinds of data into the rows of a report's table.
+
+        Metrics with the same status, sources and note share a row, and absent kinds come last.
+        """
 
         def row(one: DataSummary) -> object:
             has_own_row = one.kind in EVENT_KINDS and one.status is not DataStatus.ABSENT
@@ -273,12 +279,12 @@ class Result(Struct, frozen=True):
     checks: tuple[Finding, ...] = ()
     runs: tuple[RunInfo, ...] = ()
     errors: tuple[str, ...] = ()
-    """Why the harness could not do all that was asked."""
+    """The errors that kept the harness from doing all that was asked."""
     error_code: int = 3
     measurements: tuple[Measured, ...] = ()
 
     def __bool__(self) -> bool:
-        """So that `assert validate(...)` holds for a pass alone."""
+        """True only if the verdict is a pass, so that `assert validate(...)` fails on a skip or an error too."""
         return self.verdict is Verdict.PASS
 
     @property
@@ -307,14 +313,14 @@ class Result(Struct, frozen=True):
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Result:
-        for check in document["checks"]:  # the first results had the whole message and none of its parts
+        for check in document["checks"]:  # early results stored only `message`, and no `text`
             check.setdefault("text", check["message"].removeprefix(f"GPU {check['gpu']}: "))
         result = from_json(cls, document)
         return replace(result, error_code=document["exit_code"]) if result.errors else result
 
     @classmethod
     def join(cls, results: Iterable[Result]) -> Result:
-        """Several results as one, in order."""
+        """Combines several results into one, in order."""
         checks: list[Finding] = []
         runs: list[RunInfo] = []
         errors: list[str] = []
@@ -330,7 +336,7 @@ class Result(Struct, frozen=True):
 
 
 def titled(check: str, invariant: str | None) -> str:
-    """How every report names one invariant of a check."""
+    """Returns the name that reports show for a check: `check (invariant)`, or just `check`."""
     return f"{check} ({invariant})" if invariant else check
 
 
@@ -361,5 +367,8 @@ def skipped(reason: Reason, text: str, **where: Any) -> Finding:
 
 
 def or_pass(failures: Iterable[Finding], otherwise: str | None) -> Findings:
-    """With nothing to say of a pass, the check looked at nothing and is not applied."""
+    """Yields the failures, or else one passing finding with the text `otherwise`.
+
+    If there is no failure and `otherwise` is None, the check looked at nothing, and nothing is yielded.
+    """
     yield from list(failures) or ([passed(otherwise)] if otherwise else [])

@@ -1,4 +1,4 @@
-"""How the keys of a rule file are written: their constraints, which go into the schema, and their shorthands."""
+"""Types for the keys of a rule file, with constraints for the JSON schema, and helpers that expand shorthands."""
 
 import re
 from typing import Annotated, Any
@@ -7,12 +7,12 @@ from msgspec import Meta
 
 
 def about(description: str | None = None, **keywords: Any) -> Meta:
-    """The description that editors show, and further keywords of JSON Schema."""
+    """Returns a field's schema metadata: the description that editors show, and further JSON Schema keywords."""
     return Meta(description=description, extra_json_schema=keywords)
 
 
 INTERNAL = about(internal=True)
-"""The field is no key of a rule file."""
+"""Marks a field that cannot be set in a rule file."""
 
 Text = Annotated[str, about(minLength=1)]
 Texts = Annotated[tuple[Text, ...], about(minItems=1)]
@@ -41,7 +41,10 @@ KernelName = Annotated[
 
 
 def with_count(entry: dict[str, Any]) -> dict[str, Any]:
-    """An exact `count` as bounds. An upper bound alone would pass a misspelt name."""
+    """Expands a rule's `count` into `min` and `max` bounds.
+
+    If only `max` is given, `min` defaults to 1, because a misspelt name would otherwise pass with no matches.
+    """
     if "count" not in entry:
         return entry
     count = entry["count"] if isinstance(entry["count"], dict) else {"min": entry["count"], "max": entry["count"]}

@@ -1,4 +1,4 @@
-"""Temporary folders that no request to stop leaves behind, and the error for a full one."""
+"""Creates temporary folders that are removed even after a signal, and words the error for a full disk."""
 
 import atexit
 import errno
@@ -25,7 +25,11 @@ def no_room(what: str, cause: object, folder: str | None = None) -> HarnessError
 
 @contextmanager
 def scratch_folder(what: str) -> Iterator[Path]:
-    """A private folder for `what`. The error for a full disk names the temporary folder, and not the input."""
+    """Yields a private temporary folder, and removes it afterwards.
+
+    If the disk fills up, the error names `what` was being written and the temporary folder, so that nobody suspects the
+    input.
+    """
     folder = _new_name()
     with removing_scratch_on_signals():
         try:
@@ -39,7 +43,7 @@ def scratch_folder(what: str) -> Iterator[Path]:
 
 
 def lasting_scratch_folder() -> Path:
-    """A private folder that is removed when the process ends."""
+    """Creates a private temporary folder that is removed when the process ends."""
     return _create(_new_name())
 
 
@@ -50,14 +54,14 @@ def _new_name() -> Path:
 
 
 def _create(folder: Path) -> Path:
-    _folders.add(folder)  # before it exists, so that no signal can come in between
+    _folders.add(folder)  # register it first, so that a signal right after mkdir still removes it
     folder.mkdir(0o700)
     return folder
 
 
 @contextmanager
 def removing_scratch_on_signals() -> Iterator[None]:
-    """A signal that would kill the process still does, once the scratch folders of all threads are removed."""
+    """Within this context, a fatal signal removes every thread's temporary folders before it kills the process."""
     requests = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if _is_main_thread() else ()
     fatal = [number for number in requests if signal.getsignal(number) == signal.SIG_DFL]
     for number in fatal:
@@ -92,5 +96,5 @@ def _remove(folder: Path) -> None:
         _folders.discard(folder)
 
 
-atexit.register(_remove_all)  # Ctrl-C can land in the removal itself
+atexit.register(_remove_all)  # Ctrl-C can interrupt the normal removal
 os.register_at_fork(after_in_child=_folders.clear)

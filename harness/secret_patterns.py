@@ -1,4 +1,4 @@
-"""Finds passwords, tokens and keys in text, by the names in front of them and by their shapes."""
+"""Finds passwords, tokens and keys in text, by the names in front of them and by their formats."""
 
 import os
 import re
@@ -11,7 +11,7 @@ _SECRET_WORD = (
     r"|(api|access|secret|private|license|auth)?key|apikeys|o?auth|authorization|bearer|pass|pwd?|pat|jwt|sig|signature"
 )
 _DOUBTFUL_WORD = r"\w*(keys?|tokens|pass|pwd)"
-"""`--max-tokens` and `--bypass` are no secrets, so after these words the value must look like one too."""
+"""Words that mark a secret only if the value also looks like one: `--max-tokens` and `--bypass` are not secrets."""
 _LOOKS_SECRET = r"(?=.*\d)(?=.*[A-Za-z])\S{6,}|\S{16,}"
 _NOT_A_SECRET_NAME = (
     r"no .*|.*\b(sort|cache|primary|foreign|partition|group|label|metric|public) keys?"
@@ -39,7 +39,10 @@ _NAMED_VALUES = (
         rf"(?=(?i:[\w-]{{0,32}}(?:auth|authorization|cookie|[-_]key|token|password|secret):)){_NAME}(?=: *{_VALUE})",
     ),
 )
-"""Each is slow to compile, and follows the text without which it cannot match."""
+"""The patterns for a name with a value, each paired with a substring that any match must contain.
+
+They are slow to compile, so a pattern is used only if its substring is present.
+"""
 _KNOWN_SHAPES = (
     ("PASSWORD", r"://[^/\s:@]*:(?!\d+/|['\"]*\$\{)(\S+)@"),
     ("PASSWORD", r"(?:curl|wget)\b.* (?:-u|--user) +[^\s:/]+:(?!\$\{)([^\s'\"]+)"),
@@ -54,7 +57,10 @@ _KNOWN_SHAPES = (
 )
 _PLAIN_FLAG = r"(?s)--[a-z]+([-_.][a-z0-9]+)*(=.*)?"
 _TAKES_ANY_VALUE = r"--?(passw(or)?d|passphrase|secret)"
-"""After a flag such as `--use-token`, a word that looks like a flag is one."""
+"""Flags whose next argument is a secret even if it starts with `--`.
+
+After other flags, such as `--use-token`, it is taken for the next flag.
+"""
 _RANDOM_STRING = (
     r"(?=(?:\D*\d){3})(?=.*[A-Za-z])([A-Za-z0-9+]{24,}|[A-Za-z0-9+/]{24,}==?)|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 )
@@ -69,7 +75,10 @@ class Place(NamedTuple):
 
 
 def in_argument(previous: str, word: str) -> Iterator[Place]:
-    """An argument needs no quotes, so its value runs to its end."""
+    """Yields the secrets in one command-line argument, given the argument before it.
+
+    An argument is already unquoted, so a secret value extends to its end.
+    """
     is_flag = re.fullmatch(r"--?[A-Za-z][\w.-]+|token|password|secret", previous)
     is_another_flag = re.fullmatch(_PLAIN_FLAG, word) and not re.fullmatch(_TAKES_ANY_VALUE, previous)
     if is_flag and word != "--" and not is_another_flag and is_secret(previous, word):

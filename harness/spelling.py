@@ -4,30 +4,39 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 MIN_WORD_LETTERS = 4
-"""Shorter words, such as the `nt` of `gemm_nt`, differ from each other by one letter on purpose."""
+"""The shortest word in which typos are looked for.
+
+Shorter words, such as the `nt` of `gemm_nt`, differ from each other by one letter on purpose.
+"""
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _WILDCARD = re.compile(r"(?<!operator)(?:\.[*+]|[*%?])")
 
 
 def meant_name(name: str, present: Collection[str]) -> str | None:
-    """Any name can be right, so only a slip of the fingers away from a present one counts."""
-    slips = _slips(name)
-    slipped = next((other for other in present if other != name and slips.fullmatch(other)), None)
-    return slipped or _undecorated(name, present) or _by_wildcard(name, present, whole=True)
+    """Returns the name in `present` that `name` is probably a typo for, or None.
+
+    A rule may well name something that is absent, so only a very close match counts.
+    """
+    typos = _typo_pattern(name)
+    intended = next((other for other in present if other != name and typos.fullmatch(other)), None)
+    return intended or _undecorated(name, present) or _by_wildcard(name, present, whole=True)
 
 
 def meant_part(part: str, present: Collection[str]) -> str | None:
-    """The same for a part of a name."""
+    """Returns the text in a `present` name that the substring `part` is probably a typo for, or None."""
     if len(part) < MIN_WORD_LETTERS:
         return None
-    found = (match[0] for match in map(_slips(part).search, present) if match)
-    slipped = next((text for text in found if len(text) >= MIN_WORD_LETTERS and text != part), None)
-    return slipped or _undecorated(part, present) or _by_wildcard(part, present, whole=False)
+    found = (match[0] for match in map(_typo_pattern(part).search, present) if match)
+    intended = next((text for text in found if len(text) >= MIN_WORD_LETTERS and text != part), None)
+    return intended or _undecorated(part, present) or _by_wildcard(part, present, whole=False)
 
 
 def _undecorated(name: str, present: Collection[str]) -> str | None:
-    """The name without spaces, quotes or parentheses around it. Another overload's parameters are no slip."""
+    """Returns the name without surrounding spaces, quotes or a parameter list, if that form is in `present`.
+
+    The parameter list is kept if another overload is present, because then it is not a typo.
+    """
     bare = name.strip().strip("\"'`^$;")
     plain = re.sub(r"\s*\(.*\)$", "", bare)
     if plain != bare and bare not in present and not any(other.startswith(f"{plain}(") for other in present):
@@ -36,7 +45,10 @@ def _undecorated(name: str, present: Collection[str]) -> str | None:
 
 
 def _by_wildcard(name: str, present: Iterable[str], *, whole: bool) -> str | None:
-    """A name that it would match as a pattern. Among parameters a `*` is a pointer, so those are not searched."""
+    """Returns a name in `present` that `name` would match if its wildcards were expanded.
+
+    Parameter lists are not searched, because a `*` there is a pointer.
+    """
     first, *rest = _WILDCARD.split(name.strip().lstrip("^").rstrip("$"))
     if not rest:
         return None
@@ -45,14 +57,17 @@ def _by_wildcard(name: str, present: Iterable[str], *, whole: bool) -> str | Non
     return next((other for other in present if matches(re.split(r"[(<]", other)[0])), None)
 
 
-def _slips(name: str) -> re.Pattern[str]:
+def _typo_pattern(name: str) -> re.Pattern[str]:
     other_case_or_separators = "[ _.-]?".join(map(re.escape, re.sub(r"(?<=[^_])[ _.-](?=[^_])", "", name)))
-    return re.compile("|".join([f"(?i:{other_case_or_separators})", *_letter_slips(name)]))
+    return re.compile("|".join([f"(?i:{other_case_or_separators})", *_letter_typos(name)]))
 
 
-def _letter_slips(name: str) -> Iterator[str]:
-    """Two letters swapped, or one dropped or added inside a word. So `sgemm` is no slip for `dgemm`."""
-    is_hip_call = re.match(r"hip[A-Z]", name)  # no two of those differ in one small letter
+def _letter_typos(name: str) -> Iterator[str]:
+    """Yields a regex for each typo of the name: two letters swapped, or one dropped or added inside a word.
+
+    Replacing a letter is not a typo, except in a HIP call, so `sgemm` does not match `dgemm`.
+    """
+    is_hip_call = re.match(r"hip[A-Z]", name)  # no two HIP calls differ in just one lower-case letter
 
     def edited(start: int, end: int, replacement: str) -> str:
         return re.escape(name[:start]) + replacement + re.escape(name[end:])
@@ -73,7 +88,10 @@ def _letter_slips(name: str) -> Iterator[str]:
 
 
 def near_miss(word: str, known: Iterable[str]) -> str | None:
-    """Words that differ only in their numbers, as sizes and addresses do, are different words."""
+    """Returns a known word within two edits of `word`, or None.
+
+    Words with different numbers in them, such as sizes and addresses, never match.
+    """
     if "[" in word:
         return None
     numbers, plain = re.findall(r"\d+", word), _plain(word)
@@ -90,7 +108,7 @@ def _plain(word: str) -> str:
 
 
 def _edits(pattern: str, word: str) -> int:
-    """How many letters must be added, dropped, replaced or swapped for the pattern to match the word."""
+    """Returns how many letters must be added, dropped, replaced or swapped for the pattern to match the word."""
     rows = [list(range(len(word) + 1))]
     for i, letter in enumerate(pattern):
         above, row = rows[-1], [rows[-1][0] + (letter != "*")]

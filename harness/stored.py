@@ -1,4 +1,4 @@
-"""JSON documents as the structs that they describe."""
+"""Reads stored JSON documents, and converts them to structs."""
 
 import json
 from pathlib import Path
@@ -12,7 +12,10 @@ T = TypeVar("T")
 
 
 def from_json(kind: type[T], document: Any) -> T:
-    """Raises ValueError, naming the key, where the document does not fit. Unknown keys are a later release's."""
+    """Converts a JSON document to the struct `kind`, or raises a ValueError that names the offending key.
+
+    Unknown keys are ignored, since a later release may have added them.
+    """
     try:
         return msgspec.convert(document, kind, strict=False)
     except msgspec.ValidationError as error:
@@ -20,12 +23,14 @@ def from_json(kind: type[T], document: Any) -> T:
 
 
 def read_stored(path: Path, version: int) -> Any:
-    """A document that the harness or a workload wrote, in this version of its format or an earlier one."""
+    """Reads a JSON file that the harness or a workload wrote. It refuses a format newer than `version`."""
     document = json.loads(path.read_bytes())
     written = document.get("format") if isinstance(document, dict) else None
     if not isinstance(written, int):
         raise ValueError(
-            'it has no "format" number' if written is None else f'its "format" is {written!r:.20}, and no whole number'
+            'it has no "format" number'
+            if written is None
+            else f'its "format" is {written!r:.20}, which is not an integer'
         )
     if written > version:
         raise UsageError(f"{path}: format {written} is newer than this release reads; upgrade rocprof-harness")

@@ -1,4 +1,4 @@
-"""Numbers, lists and users' text, as words for a message."""
+"""Formats numbers, lists and users' text for messages."""
 
 import re
 from collections.abc import Iterable
@@ -7,11 +7,11 @@ QUOTED_NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 
 
 def plain(text: str) -> str:
-    """One printable line: control characters, terminal escapes and invalid UTF-8 are spelt out, as `\\x1b`."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else _spelt(c) for c in text)
+    """Returns the text as one printable line, with control characters and invalid UTF-8 escaped, as in `\\x1b`."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else _escaped(c) for c in text)
 
 
-def _spelt(character: str) -> str:
+def _escaped(character: str) -> str:
     undecoded_byte = 0xDC80 <= ord(character) <= 0xDCFF
     return f"\\x{ord(character) & 0xFF:02x}" if undecoded_byte else ascii(character)[1:-1]
 
@@ -35,7 +35,7 @@ def moment(nanoseconds: float) -> str:
 
 
 def duration(nanoseconds: float) -> str:
-    """In the unit that suits it."""
+    """Formats a duration in a suitable unit, from nanoseconds to minutes."""
     for unit, scale in (("min", 60e9), ("s", 1e9), ("ms", 1e6), ("µs", 1e3)):
         if abs(nanoseconds) >= (2 * scale if unit == "min" else scale):
             return f"{nanoseconds / scale:,.4g} {unit}"
@@ -48,7 +48,7 @@ def listed(items: Iterable[object], most: int = 4) -> str:
 
 
 def ranges(numbers: Iterable[int]) -> str:
-    """0, 1, 2 and 5 as `0-2,5`."""
+    """Formats integers as ranges: 0, 1, 2 and 5 become `0-2,5`."""
     known = set(numbers)
     starts = sorted(number for number in known if number - 1 not in known)
     ends = sorted(number for number in known if number + 1 not in known)
@@ -67,6 +67,6 @@ def did_you_mean(word: str, known: Iterable[str]) -> str | None:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """The nearest name, or else all of them."""
+    """Returns a hint for an unknown word: the closest known name, or else a list of all known names."""
     names = list(known)
     return did_you_mean(word, names) or f"known: {', '.join(names)}"

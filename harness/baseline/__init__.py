@@ -1,1 +1,1 @@
-"""A trusted run as the measure of others: what differs from it, and rules drawn from it."""
+"""Uses a trusted run as a baseline: compares other runs with it (`compare`), and drafts rules from it (`init`)."""

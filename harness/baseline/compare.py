@@ -1,4 +1,4 @@
-"""Two runs side by side, as after a ROCm upgrade."""
+"""Compares two runs, for example from before and after a ROCm upgrade."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -37,7 +37,7 @@ class VerdictChange(Struct, frozen=True):
     check: str
     old: Status | None
     new: Status | None
-    """None where that side's result does not have the check."""
+    """The check's status in NEW, or None if NEW does not have the check. `old` is the same for OLD."""
     message: str
 
 
@@ -46,21 +46,21 @@ class Comparison(Struct, frozen=True):
     new: RunInfo
     damage: list[str]
     differences: dict[Difference, str]
-    """Each with the file that alone shows it, if only one does."""
+    """Maps each difference to a note such as `(in the trace)` if only one format shows it, or else to ""."""
     verdicts: list[VerdictChange] | None
-    """None if the verdicts were not compared."""
+    """The checks whose status changed, or None if the verdicts were not compared."""
     notes: list[str]
     gate: Gate
     wanted: Filter
 
     @property
     def objections(self) -> list[str]:
-        """Why NEW cannot be said to be as good as OLD."""
+        """The reasons why the comparison fails, as short phrases. It passes if there are none."""
         lost = sum(difference.way == "lost" for difference in self.differences)
         failing = sum(change.new == Status.FAIL for change in self.verdicts or ())
-        objections = ["a side is damaged"] if self.damage else []
+        objections = ["OLD or NEW is damaged"] if self.damage else []
         if lost:
-            objections.append(f"{lost:,} lost")
+            objections.append(f"{counted(lost, 'item')} lost")
         if failing:
             objections.append(f"{counted(failing, 'check')} newly failing")
         return [*objections, *self.gate.objections()]
@@ -78,7 +78,7 @@ class Comparison(Struct, frozen=True):
         ]
         others = sum(item.change not in ("lost", "unmatched") for item in items)
         found = f"nothing lost, {counted(others, 'other difference')}" if others else "no difference"
-        summary = ", ".join(self.objections) or found + self.gate.assurance
+        summary = ", ".join(self.objections) or found + self.gate.pass_summary
         return Report(
             self.old,
             self.new,
@@ -105,16 +105,20 @@ class Comparison(Struct, frozen=True):
         def failures(change: str, reason: Reason) -> Iterator[tuple[Reason, str]]:
             return ((reason, item.sentence) for item in items if item.change == change)
 
-        yield from check("undamaged", failures("damaged", Reason.CORRUPT), "neither side is damaged")
-        yield from check("nothing-lost", failures("lost", Reason.MISSING), "NEW has all that was compared of OLD")
+        yield from check("undamaged", failures("damaged", Reason.CORRUPT), "neither OLD nor NEW is damaged")
+        yield from check(
+            "nothing-lost", failures("lost", Reason.MISSING), "NEW has everything that was compared from OLD"
+        )
         if self.verdicts is not None:
             yield from check("no-new-failure", failures("worse", Reason.MISMATCH), "no check newly fails")
         if self.gate.max_slowdown is not None:
             unjudged = [(Reason.MISSING, NOTHING_TO_JUDGE)] if self.gate.has_nothing_to_judge else []
-            yield from check("no-slowdown", [*self.gate.failures(), *unjudged], self.gate.assurance.removeprefix("; "))
+            yield from check(
+                "no-slowdown", [*self.gate.failures(), *unjudged], self.gate.pass_summary.removeprefix("; ")
+            )
 
     def _rows(self, way: Way) -> Iterator[tuple[str, ...]]:
-        """Things of one kind that differ alike share a line."""
+        """Yields the table rows for one kind of change. Names with the same difference share a row."""
         alike: dict[tuple[str, str], list[str]] = defaultdict(list)
         for difference, only in self.differences.items():
             if difference.way == way:
@@ -130,13 +134,13 @@ class Comparison(Struct, frozen=True):
 
 
 class _Side(Struct, frozen=True):
-    """All that is needed of one run's files."""
+    """Everything that the comparison needs from one run's files."""
 
     summary: Summary
     info: RunInfo
-    flaws: list[tuple[Status, str]]
+    faults: list[tuple[Status, str]]
     result: Result | None
-    """That of `--rules`, if any were given."""
+    """The result of checking the run with `--rules`, or None if no rules were given."""
 
 
 def compare(
@@ -144,15 +148,15 @@ def compare(
 ) -> Comparison:
     examined = each_run([old_run, new_run], lambda run, _: _examine(run, rules), _no_progress)
     sides = dict(zip(("OLD", "NEW"), examined, strict=True))
-    flaws = [(status, f"{name} {text}") for name, side in sides.items() for status, text in side.flaws]
-    damage = [text for status, text in flaws if status != Status.WARN]
-    notes = [text for status, text in flaws if status == Status.WARN]
+    faults = [(status, f"{name} {text}") for name, side in sides.items() for status, text in side.faults]
+    damage = [text for status, text in faults if status != Status.WARN]
+    notes = [text for status, text in faults if status == Status.WARN]
     findings = []
     for name, side in sides.items():
         try:
             result = side.result if rules else _stored_result(side.summary.run)
         except (ValueError, LookupError, TypeError, RecursionError) as error:
-            damage.append(f"{name} {pipeline.RESULT_FILE} [{Reason.CORRUPT}]: not a result: {error}")
+            damage.append(f"{name} {pipeline.RESULT_FILE} [{Reason.CORRUPT}]: not a valid result file: {error}")
         else:
             if result is not None:
                 findings.append(result.checks)
@@ -165,9 +169,9 @@ def compare(
         measurements = [tuple(one for one in own if wanted.keeps(*names_of_measurement(one))) for own in measurements]
     verdicts = list(_verdict_changes(*findings)) if len(findings) == 2 else None
     if verdicts is None:
-        notes.append(f"verdicts are not compared: that takes --rules, or a {pipeline.RESULT_FILE} in both folders")
+        notes.append(f"verdicts are not compared: that needs --rules, or a {pipeline.RESULT_FILE} in both folders")
     if old.formats and new.formats and not old.formats.keys() & new.formats.keys():
-        notes.append("a trace against a database: units and CPU counters are not compared")
+        notes.append("one run is a trace and the other a database, so units and CPU counters are not compared")
     pairs = _format_pairs(old, new)
     found = speeds(old, new, pairs)
     add_measurements(found, *measurements, simulated=old.simulated or new.simulated)
@@ -206,11 +210,14 @@ def _examine(run: Run, rules: Sequence[RuleSet]) -> _Side:
     summary = replace(summarize(loaded, timings=True), run=run, reports={})
     integrity = pipeline.check(ruleset.load(["integrity"]), [loaded], Policy())
     result = pipeline.check(rules, [loaded], Policy()) if rules else None
-    return _Side(summary, integrity.runs[0], list(_flaws(run, integrity.checks)), result)
+    return _Side(summary, integrity.runs[0], list(_integrity_faults(run, integrity.checks)), result)
 
 
 def _loaded(run: Run) -> Run:
-    """A single process's files are read once, for the summary and the checks. Several might not fit in memory."""
+    """Reads the files of a single-process run into memory once, for both the summary and the checks.
+
+    A run of several processes is returned unchanged, since its files might not fit in memory.
+    """
     if len(run.processes) != 1 or run.merged:
         return run
     [recordings] = each_process(run.processes, lambda recordings, _: recordings, _no_progress, columns=True)
@@ -218,10 +225,15 @@ def _loaded(run: Run) -> Run:
     return replace(run, processes=(tuple(AlreadyRead(**asdict(file), recording=read) for file, read in files),))
 
 
-def _flaws(run: Run, checks: Sequence[Finding]) -> Iterator[tuple[Status, str]]:
-    """What the integrity checks find, short of witnesses that disagree: that shows among the differences."""
-    wanting = (Status.FAIL, Status.WARN) if run.processes else (Status.FAIL, Status.SKIP)
-    for one in merged(found for found in checks if found.status in wanting and found.reason not in _NO_DAMAGE):
+def _integrity_faults(run: Run, checks: Sequence[Finding]) -> Iterator[tuple[Status, str]]:
+    """Yields the damage that the integrity checks found in a run.
+
+    Mismatches between sources are left out, because they show up as differences between the runs.
+    """
+    reported_statuses = (Status.FAIL, Status.WARN) if run.processes else (Status.FAIL, Status.SKIP)
+    for one in merged(
+        found for found in checks if found.status in reported_statuses and found.reason not in _NO_DAMAGE
+    ):
         yield one.status, f"{listed(one.files) or 'run'} [{one.reason}]: {one.sentence}"
 
 
@@ -259,9 +271,9 @@ def _verdict_changes(old: Sequence[Finding], new: Sequence[Finding]) -> Iterator
     for key in dict.fromkeys([*sides[0], *sides[1]]):
         before, after = (status_of(side[key]) if key in side else None for side in sides)
         if before != after:
-            told = merged(one for one in sides[1].get(key, ()) if one.status == after != Status.PASS)
+            found_in_new = merged(one for one in sides[1].get(key, ()) if one.status == after != Status.PASS)
             name = ": ".join(key) if several else key[1]
-            yield VerdictChange(name, before, after, told[0].sentence if told else "")
+            yield VerdictChange(name, before, after, found_in_new[0].sentence if found_in_new else "")
 
 
 def _described(run: RunInfo) -> str:

@@ -1,4 +1,4 @@
-"""How one run's files differ from another's. Metrics match by their common name, whatever their tracks are called."""
+"""Finds how one run's files differ from another's. Metrics are matched by their common name, not by track name."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,7 +12,7 @@ from harness.run.summary import Contents, Place, Readings
 from harness.text import counted, listed, number
 
 DRIFT = 1.25
-"""Rates and sample counts differ by less than this factor from one healthy run to the next."""
+"""Sampling rates and sample counts differ by less than this factor between healthy runs."""
 OTHER_SCALE = 8
 """Readings that are this many times larger or smaller may be in another unit."""
 
@@ -25,13 +25,17 @@ Way = Literal["lost", "appeared", "changed"]
 class Difference(NamedTuple):
     way: Way
     what: str
-    """A kind of thing, such as `metric`."""
+    """The kind of thing that differs, such as `metric`."""
     name: str
     detail: str = ""
 
 
 def differences(old: Contents, new: Contents, *, same_format: bool) -> Iterator[Difference]:
-    """Across formats, only GPU metrics compare: the others have unrelated names and units."""
+    """Yields what was lost, appeared or changed between the contents of two runs.
+
+    Between a trace and a database, the only metrics compared are GPU metrics, since other counters have unrelated names
+    and units.
+    """
     if old.processes != new.processes:
         yield Difference("changed", "processes", "", f"{old.processes:,} to {new.processes:,}")
     yield from (Difference("lost", *absent) for absent in _absent(old, new, "NEW", same_format))
@@ -49,7 +53,10 @@ def is_comparable(old: Contents, new: Contents, *, same_format: bool) -> bool:
 
 
 def _absent(one: Contents, other: Contents, side: str, same_format: bool) -> Iterator[tuple[str, str, str]]:
-    """What the first has and the second, which `side` names, lacks."""
+    """Yields the GPUs, metrics, kernels and categories that `one` has and `other` lacks.
+
+    `side` is the name of `other`.
+    """
     omitted = set() if same_format else other.omits
     yield from (("GPU", str(gpu), "") for gpu in sorted(one.gpus - other.gpus))
     for metric in sorted(one.metrics.keys() - omitted):
@@ -61,7 +68,7 @@ def _absent(one: Contents, other: Contents, side: str, same_format: bool) -> Ite
         if gone := {place for place in ours.keys() - theirs.keys() if place[0] is None or place[0] in other.gpus}:
             yield "metric", metric, _where(gone, ours)
         if zeroed := {place for place in ours.keys() & theirs.keys() if _is_placeholder(theirs[place], ours[place])}:
-            yield "metric", metric, f"{_where(zeroed, ours)} (nothing but 0 in {side})".strip()
+            yield "metric", metric, f"{_where(zeroed, ours)} (all readings are 0 in {side})".strip()
     for kernel in sorted(one.kernels.keys() - other.kernels.keys()):
         yield "kernel", kernel, counted(one.kernels[kernel], "launch")
     renamed = {category_kind(category) for category in other.categories.keys() - one.categories.keys()} - {"region"}
@@ -73,9 +80,9 @@ def _absent(one: Contents, other: Contents, side: str, same_format: bool) -> Ite
             yield "category", category or "(none)", counted(one.categories[category], "span")
 
 
-def _is_placeholder(readings: Readings, otherwise: Readings) -> bool:
-    """The profiler writes zeros for what it cannot read."""
-    return not readings.nonzero and otherwise.nonzero == otherwise.readings
+def _is_placeholder(readings: Readings, other_run: Readings) -> bool:
+    """True if `readings` are all 0 while the other run's are never 0. The profiler writes 0 for what it cannot read."""
+    return not readings.nonzero and other_run.nonzero == other_run.readings
 
 
 def _has_device_work(contents: Contents) -> bool:
@@ -85,7 +92,7 @@ def _has_device_work(contents: Contents) -> bool:
 def _span_counts(old: Contents, new: Contents) -> Iterator[Difference]:
     for what, before, after in (("category", old.categories, new.categories), ("kernel", old.kernels, new.kernels)):
         for name in sorted(before.keys() & after.keys()):
-            if _apart(before[name], after[name], DRIFT if what == "category" and is_sampled(name) else 1):
+            if _differ_by_factor(before[name], after[name], DRIFT if what == "category" and is_sampled(name) else 1):
                 yield Difference("changed", what, name, f"count {before[name]:,} to {after[name]:,}")
     for kind, noun in _NOUNS.items():
         before, after = old.names[kind], new.names[kind]
@@ -110,10 +117,10 @@ def _metric_changes(
         for units in sorted({(one.stated_unit, other.stated_unit) for one, other in pairs.values()}):
             if units[0] != units[1]:
                 yield "unit {} to {}".format(*(f'"{unit}"' if unit else "none" for unit in units))
-    if _apart(*(rates := typical(lambda one: one.hertz)), DRIFT):
+    if _differ_by_factor(*(rates := typical(lambda one: one.hertz)), DRIFT):
         yield "rate {:,.0f} Hz to {:,.0f} Hz".format(*rates)
-    elif _apart(*(samples := typical(lambda one: one.samples)), DRIFT):
-        yield "samples a series {:,.0f} to {:,.0f}".format(*samples)
+    elif _differ_by_factor(*(samples := typical(lambda one: one.samples)), DRIFT):
+        yield "samples per series {:,.0f} to {:,.0f}".format(*samples)
     yield from _value_changes(metric, pairs)
 
 
@@ -131,9 +138,11 @@ def _value_changes(metric: str, pairs: Mapping[Place, tuple[Readings, Readings]]
     for words, side in ((stopped, 1), (started, 0)):
         if places := {place for place, size in sizes.items() if size[1 - side] and not size[side]}:
             yield f"{words} {_where(places, {place for place, size in sizes.items() if any(size)})}".rstrip()
-    # A link that is half as wide matters. Its highest reading is compared, since an idle link slows down.
+    # Any change in a link's width or speed matters. The highest readings are compared, since an idle link slows down.
     factor = 1 if metric in LINK_METRICS else OTHER_SCALE
-    if scaled := {place: size for place, size in sizes.items() if all(size) and _apart(size[0], size[1], factor)}:
+    if scaled := {
+        place: size for place, size in sizes.items() if all(size) and _differ_by_factor(size[0], size[1], factor)
+    }:
         unit = BY_NAME[metric].unit if metric in LINK_METRICS else ""
         worst = min(scaled, key=lambda place: (scaled[place][1] / scaled[place][0] if unit else 0, str(place)))
         (before, _), (after, unit) = (in_common_unit(size, unit) for size in scaled[worst])
@@ -147,17 +156,20 @@ def _size(readings: Readings, accumulates: bool) -> float:
     return max(readings.high, -readings.low)
 
 
-def _apart(one: float, other: float, factor: float) -> bool:
+def _differ_by_factor(one: float, other: float, factor: float) -> bool:
     return max(one, other) > factor * min(one, other)
 
 
 def _where(places: Iterable[Place], among: Iterable[Place]) -> str:
-    """`on GPU 1, 2 (link 3)`. A GPU's links are named unless they are all that it has."""
+    """Formats GPUs and links, as in `on GPU 1, 2 (link 3)`.
+
+    Links are not listed if all of a GPU's links are affected.
+    """
     links: dict[int | None, set[int | None]] = defaultdict(set)
     for gpu, link in places:
         links[gpu].add(link)
     words = []
     for gpu in sorted(links.keys() - {None}, key=lambda gpu: gpu or 0):
-        whole = links[gpu] == {link for owner, link in among if owner == gpu}
-        words.append(str(gpu) if whole else f"{gpu} (link {listed(sorted(links[gpu], key=str), 8)})")
+        has_all_links = links[gpu] == {link for owner, link in among if owner == gpu}
+        words.append(str(gpu) if has_all_links else f"{gpu} (link {listed(sorted(links[gpu], key=str), 8)})")
     return f"on GPU {listed(words, 8)}" if words else ""

@@ -1,4 +1,4 @@
-"""`compare --only` and `--ignore`: which names are compared."""
+"""Implements `compare --only` and `--ignore`, which select the names that are compared."""
 
 import re
 from collections import Counter, defaultdict
@@ -20,7 +20,7 @@ _MOST_NAMES_FOR_A_SUGGESTION = 1000
 
 
 class Filter(Struct, frozen=True):
-    """Each pattern has a shell's wildcards, and matches a whole name."""
+    """The patterns of `--only` and `--ignore`. Each may have shell wildcards, and must match a whole name."""
 
     only: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
@@ -32,7 +32,7 @@ class Filter(Struct, frozen=True):
         return " ".join([*(f"--only '{one}'" for one in self.only), *(f"--ignore '{one}'" for one in self.ignore)])
 
     def keeps(self, *names: str) -> bool:
-        """Takes all the names of one thing."""
+        """True if the thing that has these names, which are aliases of each other, passes the filter."""
         return (not self.only or _any_matches(self.only, names)) and not _any_matches(self.ignore, names)
 
     def split(self, names: Collection[str]) -> tuple["Filter", "Filter"]:
@@ -46,13 +46,15 @@ class Filter(Struct, frozen=True):
         return part(True), part(False)
 
     def unused(self, names: Collection[str]) -> list[str]:
-        """Refuses an `--only` that matches no name, and returns a note for each such `--ignore`."""
-        _, idle = self.split(names)
-        for pattern in idle.only:
+        """Raises UsageError if an `--only` pattern matches no name, and returns a note for each `--ignore` that matches
+        none.
+        """
+        _, unmatched = self.split(names)
+        for pattern in unmatched.only:
             close = did_you_mean(pattern, sorted(names, key=len)[:_MOST_NAMES_FOR_A_SUGGESTION])
             hint = close or "a pattern must match a whole name, as in '*gemm*'"
             raise UsageError(f"--only '{pattern}' matches no name in OLD or NEW; {hint}")
-        return [f"--ignore '{pattern}' matches no name in OLD or NEW" for pattern in idle.ignore]
+        return [f"--ignore '{pattern}' matches no name in OLD or NEW" for pattern in unmatched.ignore]
 
     def nothing_left(self) -> UsageError:
         return UsageError(f"{self} leaves nothing of OLD to compare with NEW")
@@ -67,7 +69,10 @@ def _any_matches(patterns: tuple[str, ...], names: Iterable[str]) -> bool:
 
 @cache
 def _expression(patterns: Sequence[str]) -> re.Pattern[str]:
-    """A pattern also matches its own text, since a name may hold brackets."""
+    """Compiles wildcard patterns into one regex.
+
+    Each also matches its literal text, since names may contain brackets.
+    """
     return re.compile("|".join(f"{translate(pattern)}|{re.escape(pattern)}" for pattern in patterns))
 
 

@@ -1,4 +1,4 @@
-"""Two fleets side by side, node by node, as before and after an upgrade."""
+"""Compares the results of two sets of nodes, node by node, for example from before and after an upgrade."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Sized
@@ -36,7 +36,7 @@ _TITLES = {
     "appeared": "New nodes",
 }
 _REASONS = {"worse": Reason.MISMATCH, "missing": Reason.MISSING}
-"""These changes of a node fail the comparison."""
+"""The changes of a node that fail the comparison, each with the reason that its finding gets."""
 
 
 class Fleet(Struct, frozen=True):
@@ -48,8 +48,8 @@ def compare_fleets(old: Fleet, new: Fleet, max_slowdown: float | None, wanted: F
     results, notes = _paired(_with_hosts(old.result), _with_hosts(new.result))
     hosts = {run.host or "" for result in results for run in result.runs}
     notes += wanted.unused({*hosts, *(name for result in results for name in _names_in(result))}) if wanted else []
-    of_hosts, of_names = wanted.split(hosts)
-    before, after = (_hosts(result, of_hosts, of_names) for result in results)
+    host_filter, name_filter = wanted.split(hosts)
+    before, after = (_hosts(result, host_filter, name_filter) for result in results)
     shared = [host for host in before if host in after]
     gates = {host: Gate(node_speeds(before[host], after[host]), max_slowdown) for host in shared}
     changes = list(_node_changes(before, after))
@@ -61,23 +61,23 @@ def compare_fleets(old: Fleet, new: Fleet, max_slowdown: float | None, wanted: F
         for error in fleet.result.errors
     ]
 
-    objections = ["a side has errors"] if damage else []
+    objections = ["OLD or NEW has errors"] if damage else []
     objections += (f"{_nodes(own)} {way}" for way in _REASONS if (own := [one for one in changes if one.change == way]))
     objections += _too_slow(speeds, max_slowdown)
-    doubts = []
+    not_compared = []
     if not any(gates[host].speeds.matched or has_something_in_common(before[host], after[host]) for host in shared):
         if wanted and not objections:
             raise wanted.nothing_left()
-        doubts.append("no node has a check that ran on both sides")
+        not_compared.append("no node has a check that ran on both sides")
     elif all(gate.has_nothing_to_judge for gate in gates.values()):
-        doubts.append(NOTHING_TO_JUDGE)
+        not_compared.append(NOTHING_TO_JUDGE)
     elif unjudged := [host for host, gate in gates.items() if gate.has_nothing_to_judge]:
         notes.append(f"--max-slowdown found no kernel or peak measurement to compare on {hostlist(unjudged)}")
-    summary = ", ".join([*objections, *doubts]) or _assurance(changes, len(shared), max_slowdown)
+    summary = ", ".join([*objections, *not_compared]) or _pass_summary(changes, len(shared), max_slowdown)
 
     checks = [
-        *check("undamaged", ((Reason.CORRUPT, item.sentence) for item in damage), "neither side has an error"),
-        *check("compared", ((Reason.MISSING, doubt) for doubt in doubts), f"both sides have {_nodes(shared)}"),
+        *check("undamaged", ((Reason.CORRUPT, item.sentence) for item in damage), "neither OLD nor NEW has an error"),
+        *check("compared", ((Reason.MISSING, why) for why in not_compared), f"both sides have {_nodes(shared)}"),
         *_node_checks(sorted({*before, *after}, key=natural_order), changes, gates),
     ]
     node_sections = {way: _node_section(way, changes) for way in _TITLES}
@@ -105,7 +105,7 @@ def compare_fleets(old: Fleet, new: Fleet, max_slowdown: float | None, wanted: F
 
 
 def _with_hosts(result: Result) -> Result:
-    """A run that records no host goes by its path within the fleet's folder."""
+    """Gives each run that records no host a substitute host name: its path relative to the runs' common folder."""
     paths = [PurePath(run.path).parts for run in result.runs]
     levels = zip(*(parts[:-1] for parts in paths), strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
@@ -116,7 +116,7 @@ def _with_hosts(result: Result) -> Result:
 
 
 def _paired(old: Result, new: Result) -> tuple[list[Result], list[str]]:
-    """Returns the results and a note. Two results of one host each are compared even if the hosts differ."""
+    """Returns both results, and any notes. If each has a single host, OLD's is renamed so that the two are compared."""
     before, after = ({run.host for run in result.runs} for result in (old, new))
     if len(before) != 1 or len(after) != 1 or before == after:
         return [old, new], []
@@ -133,23 +133,23 @@ def _names_in(result: Result) -> Iterator[str]:
         yield from (name for one in run.kernels for name in names_of_kernel(one.name))
 
 
-def _hosts(result: Result, of_hosts: Filter, of_names: Filter) -> dict[str, Host]:
-    kept = replace(result, checks=tuple(one for one in result.checks if of_names.keeps(one.id)))
+def _hosts(result: Result, host_filter: Filter, name_filter: Filter) -> dict[str, Host]:
+    kept = replace(result, checks=tuple(one for one in result.checks if name_filter.keeps(one.id)))
     rule_sets = grouped(result.checks, lambda one: one.run)
     checks, measurements = grouped(kept.checks, lambda one: one.run), grouped(result.measurements, lambda one: one.run)
     runs = [
         CheckedRun(
             replace(
                 run,
-                data=tuple(one for one in run.data if of_names.keeps(one.kind)),
-                kernels=tuple(one for one in run.kernels if of_names.keeps(*names_of_kernel(one.name))),
+                data=tuple(one for one in run.data if name_filter.keeps(one.kind)),
+                kernels=tuple(one for one in run.kernels if name_filter.keeps(*names_of_kernel(one.name))),
             ),
             checks.get(index, ()),
-            [one for one in measurements.get(index, ()) if of_names.keeps(*names_of_measurement(one))],
+            [one for one in measurements.get(index, ()) if name_filter.keeps(*names_of_measurement(one))],
             tuple(sorted({one.rules for one in rule_sets.get(index, ())})),
         )
         for index, run in enumerate(result.runs)
-        if of_hosts.keeps(run.host or "")
+        if host_filter.keeps(run.host or "")
     ]
     rows = {node.host: node for node in nodes(kept)}
     return {host: Host(own, rows.get(host)) for host, own in grouped(runs, lambda run: run.info.host or "").items()}
@@ -172,7 +172,7 @@ def _warnings(before: Hosts, after: Hosts) -> Iterator[Item]:
 
 
 def _versions(before: Hosts, after: Hosts) -> Iterator[Item]:
-    """Where a version changed on some nodes, those that kept theirs are listed too."""
+    """Yields each version change with its nodes. If only some nodes changed, the others are listed as unchanged."""
     hosts: dict[tuple[str, str, str], list[str]] = defaultdict(list)
     for host in sorted(before.keys() & after.keys()):
         old, new = _versions_of(before[host]), _versions_of(after[host])
@@ -203,7 +203,7 @@ def _too_slow(speeds: Sequence[Item], max_slowdown: float | None) -> Iterator[st
             yield f"{_nodes(hosts)} {words}"
 
 
-def _assurance(changes: Sequence[Item], shared: int, max_slowdown: float | None) -> str:
+def _pass_summary(changes: Sequence[Item], shared: int, max_slowdown: float | None) -> str:
     words = {"better": "better", "unfixed": "still failing", "appeared": "new"}
     counts = ((sum(item.change == way for item in changes), word) for way, word in words.items())
     speed = "" if max_slowdown is None else f" or more than {max_slowdown:g}% slower in a kernel or a measurement"
@@ -212,17 +212,17 @@ def _assurance(changes: Sequence[Item], shared: int, max_slowdown: float | None)
 
 
 def _node_checks(hosts: Sequence[str], changes: Sequence[Item], gates: Mapping[str, Gate]) -> Iterator[Finding]:
-    """Each node is a check, so that a CI server follows it from one upgrade to the next."""
+    """Yields the findings of one check per node, so that a CI server can track each node across upgrades."""
     by_host = {item.name: item for item in changes}
     for host in hosts:
         item = by_host.get(host)
         failures = [(_REASONS[item.change], item.sentence)] if item and item.fails else []
         failures += gates[host].failures() if host in gates else []
-        yield from check(host, failures, item.sentence if item else "it is no worse")
+        yield from check(host, failures, item.sentence if item else "the node is no worse in NEW than in OLD")
 
 
 def _node_section(way: str, changes: Sequence[Item]) -> Section:
-    """Nodes that changed alike share a row."""
+    """Returns the report's section for one kind of node change. Nodes with the same change share a row."""
     alike = grouped((item for item in changes if item.change == way), lambda item: (item.old, item.new, item.detail))
     rows = [
         (hostlist(item.name for item in own), f"{old or 'absent'} to {new or 'absent'}", detail)
@@ -232,13 +232,13 @@ def _node_section(way: str, changes: Sequence[Item]) -> Section:
 
 
 def _speed_rows(gates: Mapping[str, Gate], *, slower: bool) -> Iterator[tuple[str, ...]]:
-    """Each node has one row, with its largest change."""
+    """Yields one row for each node that got slower (or faster), with its largest change."""
     for host, gate in sorted(gates.items()):
         if ones := gate.ranked(slower=slower):
             what, name, change, detail = gate.row(ones[0])
             yield host, f"{what} {name}", change, detail + (f"; and {len(ones) - 1:,} more" if ones[1:] else "")
         if slower and (unmatched := gate.speeds.unmatched):
-            yield host, unmatched[0], "not measured", f"NEW lacks {counted(len(unmatched), 'measurement')} of OLD"
+            yield host, unmatched[0], "not measured", f"NEW lacks {counted(len(unmatched), 'measurement')} that OLD has"
 
 
 def _described(path: str, hosts: Hosts) -> str:

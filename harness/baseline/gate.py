@@ -1,4 +1,4 @@
-"""Which changes of speed `compare` lists, and which of them fail it."""
+"""Decides which changes in speed `compare` lists, and which of them exceed `--max-slowdown`."""
 
 import math
 from collections.abc import Iterator
@@ -13,31 +13,37 @@ from harness.result import Reason
 from harness.text import counted, listed
 
 DRIFT_PERCENT = 5
-"""Clocks and temperatures move whole runs by this much, which the scatter within a run does not show."""
+"""Smaller changes are listed only if they fail.
+
+Clocks and temperatures shift whole runs by this many percent, which the variance within one run does not show.
+"""
 
 NOTHING_TO_JUDGE = "--max-slowdown found no kernel, copy or peak measurement that both runs have"
 
-_DOUBTFUL_FACTOR = 2
+_MIN_FACTOR_WITH_CAVEAT = 2
 _MOST_ROWS, _LONGEST_NAME = 20, 70
 
 
 class Gate(Struct, frozen=True, dict=True):
     speeds: Speeds
     max_slowdown: float | None
-    """In percent. With none, nothing fails."""
+    """The largest allowed slowdown in percent. If it is None, no slowdown fails."""
 
     @cached_property
     def changed(self) -> list[Speed]:
-        """The worst first."""
+        """The changes in speed that are large enough to list, with the worst slowdown first."""
         return sorted(filter(self._stands_out, self.speeds.matched), key=lambda one: (-one.factor, one.name))
 
     def ranked(self, *, slower: bool) -> list[Speed]:
-        """Returns the changes one way: those that fail, then those that are gated, each with the largest first."""
+        """Returns the slowdowns (or speedups), largest first within each group.
+
+        Failures come first, then the changes that `--max-slowdown` applies to, and then the rest.
+        """
         ones = [one for one in self.changed if (one.factor > 1) == slower][:: 1 if slower else -1]
-        return sorted(ones, key=lambda one: (not self._fails(one), bool(one.doubt)))
+        return sorted(ones, key=lambda one: (not self._fails(one), bool(one.caveat)))
 
     def rows(self, *, slower: bool) -> list[tuple[str, ...]]:
-        """All that fail are shown."""
+        """Returns the table rows for slowdowns (or speedups). The list is cut short, but every failure is shown."""
         ones = self.ranked(slower=slower)
         shown = [one for place, one in enumerate(ones) if place < _MOST_ROWS or self._fails(one)]
         rows: list[tuple[str, ...]] = list(map(self.row, shown))
@@ -57,7 +63,7 @@ class Gate(Struct, frozen=True, dict=True):
             )
         for name in self.speeds.unmatched:
             yield Item(
-                "unmatched", "speed", name, "NEW has nothing like it to compare with", self.max_slowdown is not None
+                "unmatched", "speed", name, "NEW has no counterpart to compare it with", self.max_slowdown is not None
             )
 
     def failures(self) -> list[tuple[Reason, str]]:
@@ -79,23 +85,23 @@ class Gate(Struct, frozen=True, dict=True):
         if self.max_slowdown is None:
             return
         if failing := sum(map(self._fails, self.speeds.matched)):
-            yield f"{failing:,} more than {self.max_slowdown:g}% slower"
+            yield f"{counted(failing, 'item')} more than {self.max_slowdown:g}% slower"
         if self.speeds.unmatched:
-            yield f"{len(self.speeds.unmatched):,} with nothing like it in NEW to compare with"
+            yield f"{counted(len(self.speeds.unmatched), 'item')} with no counterpart in NEW"
         if self.has_nothing_to_judge:
             yield NOTHING_TO_JUDGE
 
     def notes(self) -> Iterator[str]:
         if unmatched := self.speeds.unmatched:
             names = listed((f'"{name}"' for name in unmatched), 3)
-            yield f"speed is not compared, since NEW has nothing like {names}"
+            yield f"speed is not compared, since NEW has no counterpart of {names}"
         if noisy := self._noisy:
             names = listed(f"{shortened(one.name, _LONGEST_NAME)} ({one.mean_factor - 1:+.0%})" for one in noisy)
-            yield f"the mean is over the limit, but within its own noise: {names}"
+            yield f"the mean slowdown exceeds the limit, but is within the timing noise: {names}"
 
     @property
-    def assurance(self) -> str:
-        """What a gate that passed has looked at."""
+    def pass_summary(self) -> str:
+        """The end of a passing summary, which says how many kernels, copies and measurements were within the limit."""
         if self.max_slowdown is None:
             return ""
         kinds = [one.what for one in self._gated]
@@ -110,19 +116,19 @@ class Gate(Struct, frozen=True, dict=True):
 
     @property
     def _gated(self) -> list[Speed]:
-        return [one for one in self.speeds.matched if not one.doubt]
+        return [one for one in self.speeds.matched if not one.caveat]
 
     def _is_over(self, one: Speed) -> bool:
         return self.max_slowdown is not None and one.percent > self.max_slowdown
 
     def _fails(self, one: Speed) -> bool:
-        return one.beyond_noise and not one.doubt and self._is_over(one)
+        return one.beyond_noise and not one.caveat and self._is_over(one)
 
     def _stands_out(self, one: Speed) -> bool:
-        least = _DOUBTFUL_FACTOR if one.doubt else 1 + DRIFT_PERCENT / 100
+        least = _MIN_FACTOR_WITH_CAVEAT if one.caveat else 1 + DRIFT_PERCENT / 100
         return self._fails(one) or (one.beyond_noise and not 1 / least < one.factor < least)
 
     def _remark(self, one: Speed) -> str:
-        if one.doubt:
-            return f" ({one.doubt}{', so not gated' if self._is_over(one) else ''})"
+        if one.caveat:
+            return f" ({one.caveat}{', so --max-slowdown does not apply' if self._is_over(one) else ''})"
         return " (over the limit)" if self._fails(one) else ""

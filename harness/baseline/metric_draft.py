@@ -10,8 +10,8 @@ from harness.profiler.metrics import BY_NAME
 from harness.run.participants import NOISE_KB
 from harness.run.summary import Readings, Summary
 
-ROOM = 4
-"""A link may carry this many times less or more traffic."""
+TOLERANCE_FACTOR = 4
+"""The drafted bounds allow a link to carry this many times less or more traffic than in the trusted run."""
 
 _BUSY_SAMPLES = 5
 _CEILINGS = {
@@ -25,10 +25,16 @@ _CEILINGS = {
     "pcie.width": 16,
     "pcie.speed": 640,
 }
-"""The most that current hardware reads, in each metric's unit. A trusted run may have missed the peaks."""
+"""The highest reading of current hardware, in each metric's unit.
+
+These are the drafted upper bounds, because a trusted run may have missed the peaks.
+"""
 _HEADROOM = 1.25
 _FASTEST_LINK = 300_000_000
-"""In KB a second. It is four times the rating of the fastest XGMI link, since the driver adds traffic in bursts."""
+"""The highest possible XGMI rate in KB/s.
+
+It is four times the fastest link's rating, since the driver updates its totals in bursts.
+"""
 
 
 def active_gpus(summary: Summary) -> set[int | None]:
@@ -56,7 +62,7 @@ def metric_checks(summary: Summary) -> Iterator[Check]:
             polled += [] if scope else [metric]
             for word, expectation in _expectations(metric, series):
                 yield {"id": f"{metric}-{word}", "metric": metric, **expectation, **scope}
-        else:  # CPU and hardware counters: no bound on them holds from one run to the next
+        else:  # CPU and hardware counters: no bound on them carries over from one run to the next
             others[json.dumps(scope)].append(_for_any_number(metric))
     if {"xgmi.read", "xgmi.write"} <= set(polled):
         yield {"id": "xgmi-same-links", "metric": ["xgmi.read", "xgmi.write"], "expect": "same-links"}
@@ -68,7 +74,10 @@ def metric_checks(summary: Summary) -> Iterator[Check]:
 
 
 def _for_any_number(counter: str) -> str:
-    """Another machine has other cores and agents, so `CPU Frequency [3]` becomes `CPU Frequency *`."""
+    """Replaces a counter's index with a wildcard, since another machine has other cores and agents.
+
+    For example, `CPU Frequency [3]` becomes `CPU Frequency *`.
+    """
     pattern = re.sub(r"\[\d+\]", "*", counter)
     return counter if "[" in pattern else pattern
 
@@ -78,20 +87,20 @@ def _expectations(metric: str, series: Sequence[Readings]) -> Iterator[tuple[str
     if BY_NAME[metric].accumulates:
         yield "never-decreases", {"expect": "never-decreases"}
         if growth := [one.growth for one in series if _carries_traffic(metric, one)]:
-            yield "grows", {"expect": "grows", "min": _rounded(min(growth) / ROOM)}
+            yield "grows", {"expect": "grows", "min": _rounded(min(growth) / TOLERANCE_FACTOR)}
             # The whole of a link's growth could fall between two samples, which count as a tenth of a second apart.
-            rate = min(10 * ROOM * max(growth), _FASTEST_LINK)
+            rate = min(10 * TOLERANCE_FACTOR * max(growth), _FASTEST_LINK)
             yield "possible", {"expect": "between", "min": 0, "max_rate": _rounded(rate)}
     elif BY_NAME[metric].unit == "%":
         yield "in-range", {"expect": "between", "min": 0, "max": 100}
         if any(_is_busy(metric, one) for one in series):
             yield "reaches", {"expect": "reaches", "min": 1}
     elif ceiling := _CEILINGS.get(metric):
-        # An idle link drops to its slowest, so it need only be up.
+        # An idle link drops to its lowest width and speed, so the minimum only requires it to be up.
         is_never_zero = metric.endswith((".width", ".speed", ".temperature")) and low > 0
         most = ceiling if high <= ceiling else _rounded(min(_HEADROOM * high, BY_NAME[metric].possible[1]))
         if metric == "gpu.memory" and high > 0:  # it depends on the program, and a short run can miss its peak
-            most = min(most, _rounded(ROOM * ROOM * high))
+            most = min(most, _rounded(TOLERANCE_FACTOR * TOLERANCE_FACTOR * high))
         yield "in-range", {"expect": "between", "min": int(is_never_zero), "max": most}
     else:
         yield "in-range", {"expect": "between", "min": 0}
@@ -106,6 +115,6 @@ def _carries_traffic(metric: str, readings: Readings) -> bool:
 
 
 def _rounded(value: float) -> float:
-    """Rounds to two digits, so that nobody takes the bound for a measurement."""
+    """Rounds to two significant digits, so that nobody mistakes the bound for a measured value."""
     rounded = float(f"{min(value, 1e300):.2g}")
     return int(rounded) if 1 <= rounded < 1e15 and rounded.is_integer() else rounded

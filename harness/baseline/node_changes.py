@@ -1,4 +1,4 @@
-"""How one node's results changed between two checks of a fleet."""
+"""Finds how one node's results changed between OLD and NEW."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -22,15 +22,15 @@ class CheckedRun(Struct, frozen=True):
     checks: Sequence[Finding]
     measurements: Sequence[Measured]
     rule_sets: tuple[str, ...]
-    """It is compared with the other side's runs of the same rule sets."""
+    """The rule sets that checked this run. It is compared with the other side's runs of the same rule sets."""
 
 
 class Host(Struct, frozen=True, dict=True):
-    """All that one side has of a node."""
+    """One node's runs and verdict, in either OLD or NEW."""
 
     runs: Sequence[CheckedRun]
     node: Node | None
-    """None if a filter left out all of its checks."""
+    """The node's verdict and summary, or None if a filter left out all of its checks."""
 
     @cached_property
     def checks(self) -> list[Finding]:
@@ -42,12 +42,12 @@ class Host(Struct, frozen=True, dict=True):
 
     @cached_property
     def statuses(self) -> dict[tuple[str, str], Status]:
-        """By rule set and id."""
+        """The status of each check, keyed by rule set and check id."""
         return {key: status_of(own) for key, own in grouped(self.checks, lambda one: (one.rules, one.id)).items()}
 
     @property
     def failures(self) -> dict[object, Finding]:
-        """A check that fails on a further GPU, or in another way, has a further key."""
+        """The node's failures, keyed so that a check that fails on another GPU or invariant counts as a new failure."""
         return {(one.rules, one.id, one.invariant, one.gpu): one for one in self.checks if one.status is Status.FAIL}
 
     @property
@@ -63,11 +63,11 @@ class NodeChange(Struct, frozen=True):
 
 
 def node_change(old: Host | None, new: Host | None) -> NodeChange | None:
-    """Returns None for a node that neither fails nor has changed."""
+    """Returns how a node changed from OLD to NEW, or None if it neither fails nor has changed."""
     if not new or (old and {one.id for one in new.checks} == {"site-nodes"}):
-        return NodeChange("missing", "NEW has no run of it")
+        return NodeChange("missing", "NEW has no run of this node")
     if not old:
-        return NodeChange("worse", new.cause) if new.failures else NodeChange("appeared", "OLD has no run of it")
+        return NodeChange("worse", new.cause) if new.failures else NodeChange("appeared", "OLD has no run of this node")
     before, after = old.failures, new.failures
     if fresh := [failure for key, failure in after.items() if key not in before]:
         first = merged(fresh)[0]
@@ -86,7 +86,10 @@ def node_change(old: Host | None, new: Host | None) -> NodeChange | None:
 
 
 def _rule_sets(host: Host) -> set[str]:
-    """A node that left no run fails under a rule set that need not be its own, so that one does not count."""
+    """Returns the rule sets that ran on the node.
+
+    A missing run is reported under a rule set that the node may never have been meant to run, so that one is left out.
+    """
     launched = (run for run in host.runs if run.info.started or all(check.benign for check in run.checks))
     return {rules for run in launched for rules in run.rule_sets}
 
@@ -96,7 +99,10 @@ def _kinds_of_data(runs: Sequence[CheckedRun]) -> set[str]:
 
 
 def _losses(old: Host, new: Host) -> Iterator[str]:
-    """A node that lost its GPUs or a metric may fail nothing, and only skip."""
+    """Yields the checks that now skip and the data that is no longer recorded.
+
+    A node that lost its GPUs or a metric may fail no check, and only skip.
+    """
     if new.verdict == "skip" != old.verdict:
         yield new.cause
     before, after = old.statuses, new.statuses
@@ -131,7 +137,7 @@ def node_speeds(old: Host, new: Host) -> Speeds:
 
 
 def has_something_in_common(old: Host, new: Host) -> bool:
-    """True if both sides judged the same check, or have the same kind of data."""
+    """True if OLD and NEW both ran some check on this node, or both have some kind of data for it."""
     before, after = ({key for key, status in host.statuses.items() if status is not Status.SKIP} for host in (old, new))
     return bool(before & after or _kinds_of_data(old.runs) & _kinds_of_data(new.runs))
 

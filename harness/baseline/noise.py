@@ -1,4 +1,4 @@
-"""Whether two runs' durations of a kernel or a copy differ by more than chance. All kernels are tested at once."""
+"""Tests whether the durations of kernels or copies differ between two runs by more than chance."""
 
 import math
 from collections.abc import Sequence
@@ -12,8 +12,8 @@ from harness.profiler.details import Ints, Mask
 Floats = NDArray[np.float64]
 
 _LAUNCH_JITTER_NS = 10_000
-PLAIN_FACTOR = 2
-"""A median that changes this many times over is no noise, however few the launches."""
+SIGNIFICANT_FACTOR = 2
+"""A median that changes by this factor is never treated as noise, however few the launches."""
 _STALLS_BY_CHANCE = 2
 _STATISTICS = ("mean", "geometric mean", "median")
 
@@ -24,11 +24,11 @@ class Shift(NamedTuple):
     new: float
     beyond_noise: bool
     mean_factor: float
-    """The new mean over the old one, be it noise or not."""
+    """The ratio of the new mean duration to the old one, whether or not the change is within the noise."""
 
 
 class _Groups:
-    """The values of several groups, end to end. No group is empty. Each method gives a number for each group."""
+    """Holds the values of several non-empty groups in one array. Each method returns one number per group."""
 
     def __init__(self, values: Floats, counts: Ints) -> None:
         self.values, self.counts, self.starts = values, counts, counts.cumsum() - counts
@@ -57,15 +57,15 @@ class _Groups:
 
 
 def jitter(launches: int) -> float:
-    """Returns the nanoseconds by which the mean of so many kernels or copies may differ between healthy runs.
+    """Returns the nanoseconds by which the mean duration of this many launches may differ between healthy runs.
 
-    It serves where only a mean is known. It matters for work that is both short and rare.
+    It is used where only the mean is known, and matters for kernels and copies that are both short and rare.
     """
     return _LAUNCH_JITTER_NS / math.sqrt(launches)
 
 
 def shifts(olds: Sequence[Ints], news: Sequence[Ints], *, simulated: bool = False) -> list[Shift]:
-    """For each pair of arrays, the first statistic whose change is beyond the noise, or else the mean.
+    """Returns the first statistic that changed by more than noise, or else the mean, for each pair of duration arrays.
 
     The mean shows a few launches that became very slow. The geometric mean shows that all became a little slower,
     even where their lengths differ widely.
@@ -79,10 +79,10 @@ def shifts(olds: Sequence[Ints], news: Sequence[Ints], *, simulated: bool = Fals
     )
     median, pairs = _STATISTICS.index("median"), np.arange(len(olds))
     medians = np.array([before[median], after[median]])
-    median_moved = medians.max(axis=0) >= PLAIN_FACTOR * medians.min(axis=0)
+    median_moved = medians.max(axis=0) >= SIGNIFICANT_FACTOR * medians.min(axis=0)
     if simulated:  # the CPU does the work, so a busy machine slows all but the luckiest launches
         shortest = np.where(after[median] > before[median], new.least() / old.least(), old.least() / new.least())
-        chosen, beyond_noise = np.full(len(olds), median), median_moved & (shortest >= PLAIN_FACTOR)
+        chosen, beyond_noise = np.full(len(olds), median), median_moved & (shortest >= SIGNIFICANT_FACTOR)
     else:
         moved = np.array([_differ(old, new) | _has_stalls(old, new), _differ(old_logs, new_logs), median_moved])
         chosen, beyond_noise = moved.argmax(axis=0), moved.any(axis=0)
@@ -92,18 +92,24 @@ def shifts(olds: Sequence[Ints], news: Sequence[Ints], *, simulated: bool = Fals
 
 
 def _differ(old: _Groups, new: _Groups) -> Mask:
-    """A t-test. Where the counts are equal, each launch is paired with the one in its place."""
+    """Returns whether each group's mean changed, by a t-test.
+
+    Groups of equal size use a paired test, in launch order.
+    """
     variance = old.variance_of_mean() + new.variance_of_mean()
     paired = old.counts == new.counts
     changes = new.values[paired.repeat(new.counts)] - old.values[paired.repeat(old.counts)]
     variance[paired] = _Groups(changes, old.counts[paired]).variance_of_mean()
-    # Few launches tell little of their own scatter, so they need more standard errors.
+    # A few launches give a poor estimate of the variance, so the threshold is higher for them.
     errors = 3 + 10 / np.minimum(old.counts, new.counts)
     differ: Mask = np.abs(new.mean - old.mean) > errors * np.sqrt(variance)
     return differ
 
 
 def _has_stalls(old: _Groups, new: _Groups) -> Mask:
-    """Several launches far longer than any of the other run's. Their own scatter hides them from the t-test."""
-    in_new, in_old = new.count_above(PLAIN_FACTOR * old.most()), old.count_above(PLAIN_FACTOR * new.most())
+    """Returns whether each group has several launches far longer than any in the other run.
+
+    Such outliers inflate the variance, so the t-test misses them.
+    """
+    in_new, in_old = new.count_above(SIGNIFICANT_FACTOR * old.most()), old.count_above(SIGNIFICANT_FACTOR * new.most())
     return np.where(new.mean >= old.mean, in_new, in_old) > _STALLS_BY_CHANCE

@@ -19,7 +19,7 @@ from harness.stored import read_stored
 
 
 def compare_paths(old: str, new: str, rules: Sequence[RuleSet], max_slowdown: float | None, wanted: Filter) -> Report:
-    """If either side is a folder of several runs or a result file, both are compared node by node."""
+    """Compares the paths OLD and NEW. If either is a folder of several runs or a result file, it goes node by node."""
     old_run, new_run = _single_run(old), _single_run(new)
     if old_run and new_run:
         return compare(old_run, new_run, rules, max_slowdown, wanted).report()
@@ -57,7 +57,7 @@ def _result(path: str, rules: Sequence[RuleSet]) -> Result:
     try:
         document = read_stored(Path(path), FORMAT)
         if "differences" in document:
-            raise ValueError("compare wrote it")
+            raise ValueError("it is a report of the compare command")
         result = Result.from_json(document)
         if not all(0 <= one.run < len(result.runs) for own in (result.checks, result.measurements) for one in own):
             raise ValueError("it refers to a run that it does not list")

@@ -1,10 +1,10 @@
-"""A site profile, drafted from runs that you trust."""
+"""Drafts a site profile from runs that the user trusts."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from harness import figures, pipeline, ruleset
-from harness.baseline.starter import Untrustworthy
+from harness.baseline.starter import InvalidRun
 from harness.checks.peers import Peers, usual_of_each_run
 from harness.checks.policy import Policy
 from harness.checks.site import DEMANDABLE
@@ -17,11 +17,11 @@ from harness.run.record import FILE_NAME, RunRecord
 from harness.run.run import Run
 
 MARGIN = 0.8
-"""Of the usual figure. Widths and speeds of links get none."""
+"""A drafted minimum is this fraction of the typical measured value. Link widths and speeds get no margin."""
 
-_JUDGED = {"GB/s": MARGIN, "GFLOPS": MARGIN, "lanes": 1, "Gb/s": 1, "GT/s": 1}
+_MARGIN_BY_UNIT = {"GB/s": MARGIN, "GFLOPS": MARGIN, "lanes": 1, "Gb/s": 1, "GT/s": 1}
 _TIMED_BY_THE_CPU = "host_bandwidth"
-_TELLING = ("executor", "precision", "link", "rating")
+_DISTINGUISHING_LABELS = ("executor", "precision", "link", "rating")
 
 
 def draft_site(runs: Sequence[Run]) -> dict[str, Any]:
@@ -33,18 +33,18 @@ def draft_site(runs: Sequence[Run]) -> dict[str, Any]:
     launched = [run for run in runs if run.record and run.record.ending.how != "skipped"]
     if not launched:
         path = shown(str(runs[0].path))
-        raise UsageError(f"{path}: the launch was skipped, so it shows nothing that a node must have")
+        raise UsageError(f"{path}: the launch was skipped, so no site profile can be drafted from it")
     records = [run.record for run in launched if run.record]
     result = pipeline.check(ruleset.load(["integrity"]), launched, Policy())
     if failures := [check for check in result.checks if check.status is Status.FAIL]:
-        raise Untrustworthy(failures)
-    with_floors = (one for one in result.measurements if _has_a_floor(one, records[one.run]))
-    by_rules = grouped(with_floors, lambda one: records[one.run].rules)
+        raise InvalidRun(failures)
+    with_minimums = (one for one in result.measurements if _gets_a_minimum(one, records[one.run]))
+    by_rules = grouped(with_minimums, lambda one: records[one.run].rules)
     hosts = sorted({record.host for record in records})
     profile = {
         "format": 1,
         **_machine(records),
-        "floors": [floor for rules, own in by_rules.items() for floor in _floors(rules, own)],
+        "floors": [minimum for rules, own in by_rules.items() for minimum in _minimums(rules, own)],
         "nodes": hosts if hosts[1:] else None,
     }
     return {key: value for key, value in profile.items() if value is not None}
@@ -69,33 +69,38 @@ def _oldest(tool: str, records: Sequence[RunRecord]) -> str | None:
     return next((one for one in sorted(versions) if not any(older(other, one) for other in versions)), None)
 
 
-def _has_a_floor(figure: Measured, record: RunRecord) -> bool:
-    if figures.is_impossible(figure) or (figures.is_rate(figure) and figures.BANDWIDTH in record.lacks):
+def _gets_a_minimum(measurement: Measured, record: RunRecord) -> bool:
+    if figures.is_impossible(measurement) or (figures.is_rate(measurement) and figures.BANDWIDTH in record.lacks):
         return False
-    is_judged = figure.unit in _JUDGED and figure.name != _TIMED_BY_THE_CPU
-    return is_judged and figures.is_peak(figure) and figure.value > 0
+    is_judged = measurement.unit in _MARGIN_BY_UNIT and measurement.name != _TIMED_BY_THE_CPU
+    return is_judged and figures.is_peak(measurement) and measurement.value > 0
 
 
 def _usual(alike: Sequence[Measured]) -> float:
-    """One unusually fast GPU or node must not set a floor that the others fail."""
+    """Returns the typical value across nodes, so that one unusually fast GPU or node does not set the minimum."""
     nodes = usual_of_each_run(alike)
     return Peers(nodes, owners=lambda one: frozenset([str(one.run)])).usual
 
 
-def _floors(rules: str, measurements: Sequence[Measured]) -> list[dict[str, Any]]:
-    """From the usual figure and not the lowest, so that a slow link in these runs is not written into the profile."""
+def _minimums(rules: str, measurements: Sequence[Measured]) -> list[dict[str, Any]]:
+    """Drafts the profile's minimums (`floors`) for one rule set.
 
-    def told_by(figure: Measured) -> tuple[str, tuple[tuple[str, str], ...]]:
-        return figure.name, tuple((label, figure.labels[label]) for label in _TELLING if label in figure.labels)
+    They come from typical values and not the lowest, so that a slow link in these runs does not lower them.
+    """
 
-    floors = []
-    for (name, labels), own in grouped(measurements, told_by).items():
+    def name_and_labels(measurement: Measured) -> tuple[str, tuple[tuple[str, str], ...]]:
+        return measurement.name, tuple(
+            (label, measurement.labels[label]) for label in _DISTINGUISHING_LABELS if label in measurement.labels
+        )
+
+    minimums = []
+    for (name, labels), own in grouped(measurements, name_and_labels).items():
         lowest = min(_usual(alike) for alike in grouped(own, figures.kind).values())
-        floor = {
+        minimum = {
             "rules": rules,
             "measure": name,
             "labels": dict(labels),
-            "min": float(f"{lowest * _JUDGED[own[0].unit]:.3g}"),
+            "min": float(f"{lowest * _MARGIN_BY_UNIT[own[0].unit]:.3g}"),
         }
-        floors.append({key: value for key, value in floor.items() if value != {}} | {"_comment": own[0].unit})
-    return floors
+        minimums.append({key: value for key, value in minimum.items() if value != {}} | {"_comment": own[0].unit})
+    return minimums

@@ -13,16 +13,19 @@ from harness.run.summary import Summary
 Check = dict[str, Any]
 
 FEWER, MORE = 0.75, 1.5
-"""A count may come out between these shares of what it was."""
+"""The drafted bounds on a count, as multiples of the count in the trusted run."""
 MOST_NAMES = 25
-"""So many spans of each kind get a check of their own."""
+"""At most this many span names of each kind get a check of their own."""
 
 _INTERNAL_DOMAINS = ("hsa", "kfd", "numa", "scratch")
-"""The ROCm runtime and the driver cause these events, so they change with a version and not with the program."""
+"""Domains that get no check.
+
+The ROCm runtime and the driver cause their events, so the counts depend on the ROCm version and not on the program.
+"""
 _UNSTEADY_DOMAINS = ("pthread", "allocation", "unlisted")
-"""These hold the runtime's events among the program's."""
+"""Domains that mix the runtime's events with the program's, so that their counts vary between runs."""
 _UNSTEADY_NAMES = re.compile(rf"{RUNTIMES_OWN}|__hip|hsa_|amd_comgr_|hip\w*Query|pthread_")
-"""The runtime's kernels and calls, the calls that the compiler adds, polling, locks and threads."""
+"""Matches names whose counts vary: the runtime's kernels and calls, compiler-added calls, polling and pthreads."""
 
 
 def span_checks(summary: Summary) -> Iterator[Check]:
@@ -57,7 +60,7 @@ def id_of(kind: str, name: str) -> str:
 
 
 def only_in(formats: Sequence[str], summary: Summary) -> Check:
-    """Returns the key that keeps a check off the formats which lack its subject."""
+    """Returns the `format` key that limits a check to the format with its data. It is empty if all formats have it."""
     return {"format": formats[0]} if len(formats) < len(summary.formats) else {}
 
 
@@ -73,7 +76,10 @@ def _is_steady(category: str, summary: Summary) -> bool:
 
 
 def _names_of_the_runtime(summary: Summary) -> set[str]:
-    """The unlisted domain also holds the program's own regions, so their names stay."""
+    """Returns the span names that the runtime or the driver causes, which get no check of their own.
+
+    The `unlisted` domain is not included, because it also holds the program's own regions.
+    """
     return {
         name
         for contents in summary.formats.values()

@@ -1,4 +1,4 @@
-"""The kernels, copies and measurements of two runs, matched, and how much slower each has become."""
+"""Matches the kernels, copies and measurements of two runs, and computes how much slower or faster each became."""
 
 import math
 import re
@@ -21,30 +21,30 @@ from harness.run.summary import Summary
 from harness.run.timings import Timings
 from harness.text import duration, number
 
-_OF_THE_HARDWARE = ("model", "link", "rating")
-"""Labels in which two machines may differ and still be compared."""
-_OF_THE_CPU = "the CPU's own time, in a simulation"
-_OF_THE_HOST = "includes the host's time; `init --max-slowdown` bounds it"
+_HARDWARE_LABELS = ("model", "link", "rating")
+"""Labels that describe the hardware. They are ignored in matching, so that two machines can be compared."""
+_SIMULATED_CPU_TIME = "this is CPU time in a simulation"
+_INCLUDES_HOST_TIME = "includes the host's time; `init --max-slowdown` bounds it"
 _PROGRAM_NOISE_NS = 100e6
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f]")
 
 _Match = tuple[str, list[Ints], list[Ints]]
-"""A name, and its durations in OLD and in NEW."""
+"""A kernel's or a copy's name, with its durations in OLD and in NEW."""
 
 
 class Speed(Struct, frozen=True):
-    """One kernel, one kind of copy or one measurement, in both runs."""
+    """The change in speed of one kernel, one kind of copy or one measurement between two runs."""
 
     what: str
     name: str
     factor: float
-    """The time that the same work takes in NEW, over that in OLD."""
+    """The time that the work takes in NEW, divided by its time in OLD."""
     detail: str
     beyond_noise: bool = True
     mean_factor: float = 1
-    """That of the mean duration, be it noise or not."""
-    doubt: str = ""
-    """Why it says little of the GPUs' speed, and so is not gated."""
+    """The ratio of NEW's mean duration to OLD's, whether or not the change is within the noise."""
+    caveat: str = ""
+    """Why this value says little about GPU speed, so that `--max-slowdown` ignores it. It is empty otherwise."""
 
     @property
     def percent(self) -> float:
@@ -62,13 +62,14 @@ class Speed(Struct, frozen=True):
 class Speeds(Struct):
     matched: list[Speed] = field(default_factory=list)
     unmatched: list[str] = field(default_factory=list)
-    """The copies and peak measurements of OLD that have no like in NEW."""
+    """The names of the copies and peak measurements in OLD that have no counterpart in NEW."""
 
 
 def speeds(old: Summary, new: Summary, formats: Sequence[tuple[str, str]]) -> Speeds:
-    """Compares kernels and copies.
+    """Compares the durations of the kernels and copies in two runs.
 
-    `formats` pairs one of OLD's with one of NEW's. Where two pairs show the same thing, the worse one counts.
+    `formats` lists the pairs of OLD's and NEW's file formats to compare. If two pairs show the same kernel or copy, the
+    worse result counts.
     """
     found, simulated = Speeds(), old.simulated or new.simulated
     pairs = [(old.formats[before].timings, new.formats[after].timings) for before, after in formats]
@@ -91,7 +92,7 @@ def speeds(old: Summary, new: Summary, formats: Sequence[tuple[str, str]]) -> Sp
 def _program(old: Timings, new: Timings) -> Iterator[Speed]:
     if (before := max(old.elapsed, default=0)) > 0 and (after := max(new.elapsed, default=0)) > 0:
         detail, beyond_noise = f"{duration(before)} to {duration(after)}", abs(after - before) > _PROGRAM_NOISE_NS
-        yield Speed("program", "elapsed time", after / before, detail, beyond_noise, doubt=_OF_THE_HOST)
+        yield Speed("program", "elapsed time", after / before, detail, beyond_noise, caveat=_INCLUDES_HOST_TIME)
 
 
 def _timed(what: str, matches: Iterable[_Match], simulated: bool) -> Iterator[Speed]:
@@ -107,7 +108,10 @@ def _joined(parts: list[Ints]) -> Ints:
 
 
 def _kernels(old: Mapping[str, list[Ints]], new: Mapping[str, list[Ints]]) -> Iterator[_Match]:
-    """By plain name. The instances of a template are kept apart, as far as both runs spell them alike."""
+    """Matches the kernels of two runs by name, without namespace or parameters.
+
+    Instances of a template are compared separately where both runs spell them the same way.
+    """
     plain_names = {name: plain_kernel_name(name) or name for name in old.keys() | new.keys()}
     ours, theirs = (grouped(sorted(side), plain_names.__getitem__) for side in (old, new))
     for plain in sorted(ours.keys() & theirs.keys()):
@@ -127,7 +131,10 @@ def _copies(timings: Timings, *, by_size: bool) -> dict[str, list[Ints]]:
 
 
 def add_kernel_times(found: Speeds, old: Sequence[KernelTime], new: Sequence[KernelTime], *, simulated: bool) -> None:
-    """Adds the kernels that two results both list. A result has only their totals, so the noise is assumed."""
+    """Adds the change in speed of each kernel that both results list.
+
+    A result stores only totals, so a fixed estimate of the noise is used.
+    """
     later = grouped(new, lambda one: one.name)
     for name, earlier in grouped(old, lambda one: one.name).items():
         sides = earlier, later.get(name, [])
@@ -138,8 +145,8 @@ def add_kernel_times(found: Speeds, old: Sequence[KernelTime], new: Sequence[Ker
             )
             detail = f"mean of {_counts(*counts)}: {duration(before)} to {duration(after)}"
             beyond_noise = abs(after - before) > min(jitter(min(counts)), before, after)
-            doubt = _OF_THE_CPU if simulated else ""
-            found.matched.append(Speed("kernel", name, after / before, detail, beyond_noise, after / before, doubt))
+            caveat = _SIMULATED_CPU_TIME if simulated else ""
+            found.matched.append(Speed("kernel", name, after / before, detail, beyond_noise, after / before, caveat))
 
 
 def _counts(old: int, new: int) -> str:
@@ -152,45 +159,50 @@ def add_measurements(found: Speeds, ours: Sequence[Measured], theirs: Sequence[M
     for key, earlier in grouped(ours, lambda one: _key(one, {})).items():
         first = earlier[0]
         name = ", ".join(filter(None, (figures.title(first), figures.place(first))))
-        doubt = _doubt(first, simulated=simulated)
+        caveat = _caveat(first, simulated=simulated)
         if key in later:
             before, after = (median(one.value for one in side) for side in (earlier, later[key]))
             detail = f"{figures.amount(before, first.unit)} to {figures.amount(after, first.unit)}"
             factor = _ratio(before, after) if figures.higher_is_better(first) else _ratio(after, before)
-            found.matched.append(Speed("measurement", name, factor, detail, doubt=doubt))
-        elif not doubt:
+            found.matched.append(Speed("measurement", name, factor, detail, caveat=caveat))
+        elif not caveat:
             found.unmatched.append(name)
 
 
-def _doubt(figure: Measured, *, simulated: bool) -> str:
-    if not figures.is_peak(figure):
-        return "not a peak figure"
-    if figure.name.replace("_", ".") in LINK_METRICS:
+def _caveat(measurement: Measured, *, simulated: bool) -> str:
+    if not figures.is_peak(measurement):
+        return "not a peak measurement"
+    if measurement.name.replace("_", ".") in LINK_METRICS:
         return "an idle link may slow down"
-    is_of_the_cpu = figure.name == "host_bandwidth" or not figures.higher_is_better(figure)
-    return _OF_THE_CPU if simulated and is_of_the_cpu else ""
+    is_cpu_time = measurement.name == "host_bandwidth" or not figures.higher_is_better(measurement)
+    return _SIMULATED_CPU_TIME if simulated and is_cpu_time else ""
 
 
 def _ratio(one: float, other: float) -> float:
-    """A figure that fell to nothing, or is no number, is as bad as can be."""
+    """Returns `one / other`, or infinity if `other` is not positive, `one` is negative, or either is NaN."""
     if one == other:
         return 1
     return one / other if other > 0 and one >= 0 else math.inf
 
 
-def _key(figure: Measured, moved: Mapping[tuple[str, str], str]) -> figures.Key:
-    rank = figure.labels.get("rank", "")
-    labels = {key: moved.get((rank, text), text) for key, text in figure.labels.items() if key not in _OF_THE_HARDWARE}
-    return figures.identity(replace(figure, labels=labels))
+def _key(measurement: Measured, moved: Mapping[tuple[str, str], str]) -> figures.Key:
+    rank = measurement.labels.get("rank", "")
+    labels = {
+        key: moved.get((rank, text), text) for key, text in measurement.labels.items() if key not in _HARDWARE_LABELS
+    }
+    return figures.identity(replace(measurement, labels=labels))
 
 
 def _moved_gpus(old: Sequence[Measured], new: Sequence[Measured]) -> dict[tuple[str, str], str]:
-    """OLD's PCI address for each rank's GPUs in NEW. Where they are other GPUs, they pair in the order of addresses."""
+    """Maps each (rank, PCI address) in NEW to the corresponding address in OLD, for ranks that ran on other GPUs.
+
+    The GPUs are paired in order of address.
+    """
     ours, theirs = _addresses(old), _addresses(new)
     moved: dict[tuple[str, str], str] = {}
     for rank in ours.keys() & theirs.keys():
         if not (ours[rank] <= theirs[rank] or theirs[rank] <= ours[rank]):
-            places = [*sorted(ours[rank]), *[""] * len(theirs[rank])]  # a further GPU pairs with none
+            places = [*sorted(ours[rank]), *[""] * len(theirs[rank])]  # an extra GPU in NEW has no partner
             moved |= {(rank, address): place for address, place in zip(sorted(theirs[rank]), places, strict=False)}
     return moved
 

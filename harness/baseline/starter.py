@@ -1,4 +1,4 @@
-"""A first rule file, drawn from a run that the user trusts."""
+"""Drafts a first rule file from a run that the user trusts."""
 
 import json
 import re
@@ -18,25 +18,25 @@ from harness.run.summary import Summary, summarize
 from harness.scratch import scratch_folder
 
 
-class Untrustworthy(Exception):
-    """The run fails checks that any sound run passes."""
+class InvalidRun(Exception):
+    """Raised when a run fails checks that every valid run passes, so that nothing can be drafted from it."""
 
     def __init__(self, failures: Sequence[Finding]) -> None:
         self.failures = failures
 
 
 def starter_rules(run: Run, max_slowdown: float | None = None) -> tuple[str, list[Finding]]:
-    """The file's text, which the run passes, and the failures of the checks that had to be left out."""
+    """Returns the text of a rule file that the run passes, and the failures of the checks that were left out."""
     summary = summarize(run, timings=max_slowdown is not None)
     times = () if max_slowdown is None else time_checks(summary, max_slowdown)
     checks = _with_unique_ids([*_whole_run(summary), *span_checks(summary), *times, *metric_checks(summary)])
     failures = _failures(_text(run, checks), run)
     failed = {failure.id for failure in failures}
     if basic := [failure for failure in failures if failure.id not in {check["id"] for check in checks}]:
-        raise Untrustworthy(basic)
+        raise InvalidRun(basic)
     kept = [check for check in checks if check["id"] not in failed]
     if max_slowdown is not None and not any("mean_ns" in check or "elapsed_ns" in check for check in kept):
-        cause = next((failure.message for failure in failures if failure.id == "program-time"), "it has no span")
+        cause = next((failure.message for failure in failures if failure.id == "program-time"), "the run has no spans")
         raise UsageError(f"{shown(str(run.path))}: --max-slowdown found nothing to time: {cause}")
     return _text(run, kept), failures
 
@@ -46,12 +46,12 @@ def _failures(text: str, run: Run) -> list[Finding]:
         (path := folder / "rules.json").write_text(text)
         rule_sets = ruleset.load([path])
     result = pipeline.check(rule_sets, [run], Policy())
-    wanting = (Status.FAIL,) if run.processes else (Status.FAIL, Status.SKIP)
-    return [check for check in result.checks if check.status in wanting]
+    failing_statuses = (Status.FAIL,) if run.processes else (Status.FAIL, Status.SKIP)
+    return [check for check in result.checks if check.status in failing_statuses]
 
 
 def _text(run: Run, checks: Sequence[Check]) -> str:
-    """A line for each check, as people write them."""
+    """Formats the rule file as JSON, with one line for each check."""
     head = {
         "format": 1,
         "description": f"Drawn from {Path(shown(str(run.path))).resolve().name}",

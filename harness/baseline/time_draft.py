@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from harness.baseline.noise import PLAIN_FACTOR, jitter
+from harness.baseline.noise import SIGNIFICANT_FACTOR, jitter
 from harness.baseline.span_draft import MOST_NAMES, Check, id_of, only_in, over_all_processes
 from harness.profiler.details import Ints
 from harness.profiler.names import RUNTIMES_OWN, direction_of
@@ -13,11 +13,11 @@ from harness.run.summary import Contents, Summary
 from harness.text import duration
 
 WIDENED = " to allow for noise"
-"""The description of a bound that is wider than was asked for ends with this."""
+"""The suffix on the description of a bound that was made wider than the user asked for."""
 
 _PROGRAM_JITTER_NS = 20e6
 _SHARE_THAT_MATTERS = 0.1
-"""A kernel of the runtime's, such as one that copies, gets a bound if it takes this share of all kernels' time."""
+"""An internal kernel of the HIP runtime gets a bound only if it takes at least this fraction of all kernel time."""
 
 
 class _Time(NamedTuple):
@@ -31,7 +31,7 @@ class _Time(NamedTuple):
 
 
 def time_checks(summary: Summary, max_slowdown: float) -> Iterator[Check]:
-    """Yields a bound on the whole program, and on the mean of its costliest kernels and of its copies."""
+    """Yields checks that limit the program's elapsed time, and the mean time of its costliest kernels and copies."""
     factor = 1 + max_slowdown / 100
     elapsed = {format: max(own.timings.elapsed, default=0) for format, own in summary.formats.items()}
     if timed := [format for format, nanoseconds in elapsed.items() if nanoseconds > 0]:
@@ -79,9 +79,13 @@ def _mean_check(id: str, span: Check, times: Mapping[str, _Time], factor: float,
 
 
 def _bound(key: str, nanoseconds: float, factor: float, allowance: float) -> Check:
-    """The `allowance` for noise may widen a bound, up to twice the time. The description then says so."""
+    """Returns a check's upper bound on a time, with its description.
+
+    The `allowance` for noise, in nanoseconds, may widen the bound to at most twice the measured time, and the
+    description then says so.
+    """
     asked = factor * nanoseconds
-    limit = max(asked, min(nanoseconds + allowance, PLAIN_FACTOR * nanoseconds))
-    before = duration(nanoseconds).replace("µ", "u")  # JSON would spell the letter out
+    limit = max(asked, min(nanoseconds + allowance, SIGNIFICANT_FACTOR * nanoseconds))
+    before = duration(nanoseconds).replace("µ", "u")  # json.dumps would escape the µ
     description = f"{before} in the trusted run, plus {100 * (limit / nanoseconds - 1):,.4g}%"
     return {key: {"max": math.ceil(min(limit, 2**63))}, "description": description + (WIDENED if limit > asked else "")}

@@ -1,4 +1,4 @@
-"""Inflates the copy of a compressed trace, so that it can be searched."""
+"""Decompresses the copy of a compressed trace, so that it can be searched for secrets."""
 
 import gzip
 import re
@@ -20,7 +20,10 @@ _INVALID_BLOCK = b"\xff" * 8
 
 
 def copy_inflated(trace: Path, copy: Path) -> GzipEnd | None:
-    """Returns how the gzip data ends, or None if the trace is no gzip file."""
+    """Copies a trace, decompressing it if it is a gzip file.
+
+    Returns how the gzip data ended, or None if there was none.
+    """
     with trace.open("rb") as file, copy.open("wb") as out:
         if not file.peek(2).startswith(GZIP_MAGIC):
             shutil.copyfileobj(file, out)
@@ -39,7 +42,7 @@ def copy_inflated(trace: Path, copy: Path) -> GzipEnd | None:
 
 
 def deflate(copy: Path, end: GzipEnd) -> None:
-    """Makes a gzip file of it again, which ends as the original did."""
+    """Compresses the copy again in place, so that it is complete, truncated or corrupt just as the original was."""
     stream = zlib.compressobj(1, wbits=GZIP_WINDOW)
     with copy.open("rb") as file:
         copy.unlink()
@@ -54,7 +57,7 @@ def has_compressed_packets(content: Content) -> bool:
 
 
 def inflate_packets(copy: Path, trace: Path) -> None:
-    """A compressed packet holds ordinary ones, which take its place. One that does not inflate is blanked."""
+    """Replaces each compressed packet in the trace's copy with the packets inside it. A corrupt one is overwritten."""
     content, done, most = copy.read_bytes(), 0, most_bytes(trace)
     with copy.open("wb") as out:
         for start, data, end in _compressed_packets(content):
@@ -72,7 +75,7 @@ def inflate_packets(copy: Path, trace: Path) -> None:
 
 
 def _compressed_packets(content: Content) -> Iterator[tuple[int, int, int]]:
-    """Yields where each begins, where its zlib data begins, and where it ends."""
+    """Yields three offsets for each compressed Perfetto packet: its start, the start of its zlib data, and its end."""
     for found in _COMPRESSED_PACKET.finditer(content):
         size, data = varint(content, found.end())
         if found.start(1) + varint(content, found.start() + 1)[0] == data + size:

@@ -31,23 +31,23 @@ class Kind(Enum):
     """Any other file of events, such as rocprofv3's JSON or a profile."""
     TEXT = auto()
     UNKNOWN = auto()
-    """Nothing says what it holds, so only its name is kept."""
+    """A file of unknown content, of which the bundle keeps only the name."""
     UNREADABLE = auto()
-    """A pipe or a link that the checks report, and do not follow."""
+    """A pipe or an unsafe symlink, which the checks report without reading it."""
     FOLDER = auto()
 
 
 class Entry(NamedTuple):
     name: Path
-    """Its place in the bundle."""
+    """The file's path inside the bundle."""
     source: Path
     kind: Kind
     run: Path | None = None
-    """The folder of the run that it belongs to."""
+    """The folder of the run that the file belongs to."""
 
 
 def entries_of(path: Path, runs: Sequence[Run], patterns: Collection[str]) -> list[Entry]:
-    """`patterns` are those of the files that the rules look at."""
+    """Returns the files and folders that go into the bundle. `patterns` are the globs of files that the rules read."""
     if path.is_dir():
         top, by_run = path, discovery.run_folders(path)
         folders = [Entry(_place(folder, top), folder, Kind.FOLDER) for folder in _folders(top)]
@@ -60,7 +60,7 @@ def entries_of(path: Path, runs: Sequence[Run], patterns: Collection[str]) -> li
         for folder, files in by_run.items()
         for entry in _files(files, folder, top, asked_for, named=top != path)
     }
-    # The record, ledgers and log of the launch that a file or a subfolder is a part of.
+    # If the path is a file or a subfolder of a run folder, add that run's record, ledgers and log.
     beside = [file for file in files_beside(path) if _ALWAYS_READ.fullmatch(file.name)]
     for file in (*beside, *(rows for rows in map(rows_file, beside) if _LEDGER_ROWS.fullmatch(rows.name))):
         if not why_not_to_read(file, top):
@@ -76,7 +76,10 @@ def _place(path: Path, top: Path) -> Path:
 
 
 def _folders(top: Path) -> Iterator[Path]:
-    """An empty one may be a node that left no run."""
+    """Yields `top` and every visible folder below it.
+
+    Empty ones count too, since one may stand for a node with no run.
+    """
     for name, children, _ in os.walk(top):
         children[:] = sorted(child for child in children if not child.startswith("."))
         yield Path(name)
@@ -106,6 +109,6 @@ def _kind(file: Path, is_wanted: bool) -> Kind:
 
 
 def _is_text(file: Path) -> bool:
-    """`a.out` is a program."""
+    """True if the file's first bytes look like text. The name is not enough: `a.out` is a program, not a log."""
     with file.open("rb") as stream:
         return b"\0" not in stream.read(8192)

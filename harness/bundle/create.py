@@ -1,4 +1,4 @@
-"""Makes a bundle, and checks it to see that it gives the findings of its run."""
+"""Creates a bundle, and verifies that it gives the same findings as the original run."""
 
 import gzip
 import os
@@ -36,28 +36,34 @@ from harness.text import counted, listed
 
 class Bundled(NamedTuple):
     result: Result
-    """What the bundle gives."""
+    """The result of validating the bundle."""
     notes: list[str]
     is_faithful: bool
-    """It gives the same findings as the run."""
+    """True if the bundle gives the same findings as the original run."""
 
 
 def create_bundle(given: str, archive: Path, names: Sequence[str], options: Options, kept: Sequence[str]) -> Bundled:
-    """`names` are those of the rule sets. `kept` are variables and arguments that the user does not want erased."""
+    """Packs the run at the path `given` into `archive`, with its secrets erased.
+
+    `names` are the rule sets to check it with. `kept` lists the variables and arguments that the user does not want
+    erased.
+    """
     path, runs = Path(located(given)), open_runs([given])
     _check_destination(archive, Path(given))
     rule_sets, policy = as_bundled([given], ruleset.load(names), pipeline.policy_of(options))
     original = pipeline.check_paths(rule_sets, [path], policy)
     with scratch_folder("the bundle's files") as scratch:
-        terms = _write_terms(scratch / "terms", path, runs, names or [one.source for one in rule_sets], policy.options)
-        entries = [*entries_of(path, runs, _file_patterns(rule_sets, runs)), *terms]
+        settings = _write_check_settings(
+            scratch / "settings", path, runs, names or [one.source for one in rule_sets], policy.options
+        )
+        entries = [*entries_of(path, runs, _file_patterns(rule_sets, runs)), *settings]
         privacy = Privacy(kept)
         stage = Stage(scratch / "bundle", entries, privacy)
-        _survey(stage, privacy, runs, original)
+        _collect_private_texts(stage, privacy, runs, original)
         search = _Search(stage, privacy, original)
         result, differences = search.erase_all_that_can_go()
-        notes = [*_notes(stage, entries, search.spared()), *differences]
-        result = _as_received(result, stage.folder, archive.name)
+        notes = [*_notes(stage, entries, search.not_erased()), *differences]
+        result = _with_archive_paths(result, stage.folder, archive.name)
         text = report.as_report(result, open_runs([stage.folder]), archive.name, list(map(search.erased, notes)))
         (stage.folder / report.FILE_NAME).write_text(text, encoding="utf-8")
         _pack(stage.folder, archive)
@@ -68,15 +74,17 @@ def _check_destination(archive: Path, given: Path) -> None:
     if not archive.name.lower().endswith(SUFFIXES):
         raise UsageError(f"-o {archive}: the name must end in {' or '.join(SUFFIXES)}")
     if not archive.parent.is_dir() or (archive.exists() and not archive.is_file()):
-        raise UsageError(f"-o {archive}: not a file in a folder that exists")
+        raise UsageError(f"-o {archive}: expected the path of a file in an existing folder")
     if (place := archive.parent.resolve() / archive.name).is_relative_to(
         run := given.resolve()
     ) or place in run.parents:
-        raise UsageError(f"-o {archive}: would change the run; name a place outside {given}")
+        raise UsageError(f"-o {archive}: writing there would change the run; name a path outside {given}")
 
 
-def _write_terms(folder: Path, path: Path, runs: Sequence[Run], names: Sequence[str], options: Options) -> list[Entry]:
-    """The manifest, the user's rule files and the site profile."""
+def _write_check_settings(
+    folder: Path, path: Path, runs: Sequence[Run], names: Sequence[str], options: Options
+) -> list[Entry]:
+    """Writes the manifest, the user's rule files and the site profile to `folder`, and returns their entries."""
     folder.mkdir()
     copies, launch_rules = RuleCopies(folder), {}
     sources = {source: run for run in runs if run.record and not names for source in launch_sources(run.record)}
@@ -102,7 +110,7 @@ def _file_patterns(rule_sets: Sequence[RuleSet], runs: Sequence[Run]) -> set[str
     return {check.file for check in checks if isinstance(check, FileCheck) and check.matches}
 
 
-def _survey(stage: Stage, privacy: Privacy, runs: Sequence[Run], original: Result) -> None:
+def _collect_private_texts(stage: Stage, privacy: Privacy, runs: Sequence[Run], original: Result) -> None:
     for record in (run.record for run in runs if run.record):
         privacy.public_texts.update([record.rules, *record.versions.values(), *(gpu.arch for gpu in record.gpus)])
         if record.workload:  # the arguments of a built-in workload are ours
@@ -119,7 +127,11 @@ def _survey(stage: Stage, privacy: Privacy, runs: Sequence[Run], original: Resul
 
 
 class _Search:
-    """An ordinary value may also be a kernel's name or a word that a rule looks for. Only checking the copy tells."""
+    """Finds the private texts that can be erased without changing the findings.
+
+    A variable's value may also be a kernel's name or a word that a rule looks for, and only validating the erased copy
+    reveals that.
+    """
 
     def __init__(self, stage: Stage, privacy: Privacy, original: Result) -> None:
         self._stage, self._privacy, self._original = stage, privacy, original
@@ -131,20 +143,23 @@ class _Search:
         self._erased = self._wanted
 
     def erase_all_that_can_go(self) -> tuple[Result, list[str]]:
-        """Returns the bundle's result, and how it differs from the run's."""
-        expected = self._essence(self._original, Eraser(self._privacy, self._certain).erased_text)
+        """Erases as many private texts as possible.
+
+        Returns the bundle's result, and notes on how it differs from the run's.
+        """
+        expected = self._comparable(self._original, Eraser(self._privacy, self._certain).erased_text)
         found = self._stage.write(self._wanted)
         result = self._check()
-        if self._essence(result) != expected and (doubtful := sorted(found - self._certain)):
+        if self._comparable(result) != expected and (doubtful := sorted(found - self._certain)):
             self._erased = self._wanted - set(doubtful)
             self._add_harmless(doubtful, self._trial(self._erased))
             self._stage.write(self._erased)
             result = self._check()
         if result.errors and not self._original.errors:
             raise HarnessError(f"the run cannot be checked once its secrets are erased: {result.errors[0]}")
-        return result, _differences(expected, self._essence(result), self._original, result)
+        return result, _differences(expected, self._comparable(result), self._original, result)
 
-    def spared(self) -> list[Private]:
+    def not_erased(self) -> list[Private]:
         return [self._stage.private[text] for text in sorted(self._wanted - self._erased)]
 
     def erased(self, text: str) -> str:
@@ -159,7 +174,7 @@ class _Search:
 
     def _trial(self, texts: set[str]) -> Counter[str]:
         self._stage.write(texts)
-        return self._essence(self._check())
+        return self._comparable(self._check())
 
     def _check(self) -> Result:
         try:
@@ -168,12 +183,15 @@ class _Search:
             return Result(errors=(str(error),))
 
     @staticmethod
-    def _essence(result: Result, erased: Callable[[str], str] = str) -> Counter[str]:
+    def _comparable(result: Result, erased: Callable[[str], str] = str) -> Counter[str]:
         return Counter(map(erased, _facts(result)))
 
 
 def _facts(result: Result) -> Iterator[str]:
-    """All of a result but its messages, which may quote what is erased. Each begins with its subject."""
+    """Yields each comparable part of a result as `subject: details`.
+
+    Messages are left out, as they may quote erased text.
+    """
     yield f"the verdict: {result.verdict}"
     for one in result.checks:
         place = one.run, one.rules, one.artifact, one.gpu, one.link, one.peer, one.metric, one.window
@@ -191,23 +209,23 @@ def _differences(expected: Counter[str], found: Counter[str], original: Result, 
     return [f"The bundle does not give the same findings as the run; these differ: {listed(subjects, 8)}. {verdicts}"]
 
 
-def _notes(stage: Stage, entries: Sequence[Entry], spared: Sequence[Private]) -> Iterator[str]:
+def _notes(stage: Stage, entries: Sequence[Entry], not_erased: Sequence[Private]) -> Iterator[str]:
     if unknown := [entry.name.name for entry in entries if entry.kind is Kind.UNKNOWN]:
-        yield f"Only the names are kept of {counted(len(unknown), 'file')} that no check reads: {listed(unknown)}"
+        yield f"The bundle keeps only the names of {counted(len(unknown), 'file')} that no check reads: {listed(unknown)}"
     if names := listed(sorted(one.name for one in entries if one.name in stage.blanked and one.source.stat().st_size)):
-        yield f"Only the header and the size are kept of {names}: the damage rules out a search for secrets"
-    for one in spared:
-        yield f"The value of {one.origin} stays where the run uses it, because the findings depend on it"
+        yield f"The bundle keeps only the header and size of {names}, as damage prevents a search for secrets"
+    for one in not_erased:
+        yield f"The value of {one.origin} is not erased where the run's data uses it, because the findings depend on it"
 
 
-def _as_received(result: Result, folder: Path, name: str) -> Result:
+def _with_archive_paths(result: Result, folder: Path, name: str) -> Result:
     runs = tuple(replace(run, path=run.path.replace(str(folder), name)) for run in result.runs)
     checks = tuple(replace(check, text=check.text.replace(str(folder), name)) for check in result.checks)
     return replace(result, runs=runs, checks=checks)
 
 
 def _pack(folder: Path, archive: Path) -> None:
-    """Writes all of the archive or none of it. It names no user."""
+    """Writes the folder as a .tar.gz archive, atomically and without user or group names."""
 
     def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
         member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""

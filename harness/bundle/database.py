@@ -18,7 +18,10 @@ _PROCESS_COLUMNS = ("command", "environment", "extdata")
 
 
 def settle(copy: Path) -> bool:
-    """Folds the journal or the WAL into the copy. Returns False if its processes cannot be read."""
+    """Applies the journal or WAL to the database copy, and deletes them.
+
+    Returns False if the process table is unreadable.
+    """
     forget_super_journal(copy)
     try:
         with closing(_connect(copy)) as connection:
@@ -34,7 +37,10 @@ def settle(copy: Path) -> bool:
 
 
 def blank(copy: Path) -> None:
-    """Keeps the header and the size, which say how the file is damaged."""
+    """Overwrites a damaged database with zeros, except for its header.
+
+    The header and the size still show the damage.
+    """
     size = copy.stat().st_size
     os.truncate(copy, min(size, _HEADER_BYTES))
     os.truncate(copy, size)
@@ -51,7 +57,10 @@ def schema_of(copy: Path) -> str:
 
 
 def erase_rows(copy: Path, eraser: Eraser) -> bool:
-    """Returns False if its processes cannot be rewritten. SQLite overwrites a row of the same size where it lies."""
+    """Erases private text from the rows of the database copy.
+
+    Returns False if the process table cannot be rewritten. Each row keeps its size, so SQLite overwrites it in place.
+    """
     with closing(_connect(copy)) as connection:
         try:
             connection.execute("PRAGMA secure_delete = ON")
@@ -104,7 +113,10 @@ def _process_cells(connection: sqlite3.Connection) -> Iterator[tuple[str, str, i
 
 
 def _stored_in_cell(column: str, raw: bytes) -> list[Stored] | None:
-    """None stands for an environment that cannot be taken apart. rocprof-sys 1.8 has its settings in `extdata`."""
+    """Returns the command or the variables in a cell of the process table, or None if an environment cannot be parsed.
+
+    In rocprof-sys 1.8, the column `extdata` holds the settings.
+    """
     if column == "command":
         return [command_line(raw, 0, len(raw))]
     try:
@@ -117,7 +129,10 @@ def _stored_in_cell(column: str, raw: bytes) -> list[Stored] | None:
 
 
 def _erase_long_rows(connection: sqlite3.Connection, table: str, eraser: Eraser) -> None:
-    """A long row is split between pages, where a search of the bytes would miss it. Strings also have an index."""
+    """Erases private text with SQL where a search of the file's bytes would miss it.
+
+    That is in long rows, which are split between pages, and in the string table, which also has an index.
+    """
     texts = [name for name, kind in _columns(connection, table).items() if not kind.endswith((b"INT", b"INTEGER"))]
     if not texts:
         return
@@ -140,7 +155,10 @@ def _update(connection: sqlite3.Connection, table: str, column: str, row: int, o
 
 
 def _rebuild(connection: sqlite3.Connection) -> bool:
-    """VACUUM leaves no deleted row behind. It could also mend a damaged database, which must stay as it is."""
+    """Runs VACUUM to remove deleted rows, and returns True if it did.
+
+    A damaged database is skipped, because VACUUM could repair the damage that the bundle must show.
+    """
     try:
         if connection.execute("PRAGMA quick_check(1)").fetchall() != [(b"ok",)]:
             return False
@@ -152,7 +170,10 @@ def _rebuild(connection: sqlite3.Connection) -> bool:
 
 
 def _clear_free_pages(copy: Path) -> None:
-    """Each trunk page of SQLite's list of free pages has the next trunk's number, a count, and that many numbers."""
+    """Overwrites the pages on SQLite's freelist with zeros.
+
+    Each trunk page of the list holds the next trunk's number, a count, and that many leaf page numbers.
+    """
     with copy.open("r+b") as file:
 
         def number_at(offset: int) -> int:

@@ -1,4 +1,4 @@
-"""Overwrites private text with as many bytes, so that a file keeps its layout, and its damage if it has any."""
+"""Overwrites private text with the same number of bytes, so that a file keeps its layout and any damage."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from harness.bundle.stored import Command, Stored, decoded, encoded
 from harness.redaction import MIN_SEARCHED_LENGTH
 
 MASK = b"#"
-"""Unlike an asterisk, it leaves a rule's regular expression valid."""
+"""The byte that replaces private text. Unlike an asterisk, it leaves a rule's regular expression valid."""
 
 
 class Eraser:
@@ -20,7 +20,7 @@ class Eraser:
         spellings = {spelling: text for text in texts for spelling in _spellings(text)}
         self._spellings = sorted(spellings.items(), key=lambda item: (-len(item[0]), item[0]))
         self.found: set[str] = set()
-        """Those of the texts that were found outside an environment or a command line."""
+        """The private texts that were found somewhere other than in an environment or a command line."""
 
     def erase(self, content: bytearray | mmap, stored: Sequence[Stored] = ()) -> None:
         spans = [span for one in stored for span in self._private_spans(one)]
@@ -54,12 +54,17 @@ class Eraser:
 
 
 def _mask(text: str, size: int) -> bytes:
-    """Two names that differ only in a secret must stay different. Two digits are too few to test a guess with."""
+    """Returns the bytes that replace a private text: `#` characters around a two-digit checksum.
+
+    The checksum keeps names that differ only in a secret distinct, and is too short to confirm a guess of the secret.
+    """
     return (b"%02d" % (crc32(encoded(text)) % 100)).center(size, MASK)
 
 
 def _spellings(text: str) -> set[bytes]:
-    """As it is, line by line, in a shell's quotes, and in one or two levels of JSON."""
+    """Returns the forms in which a file may hold the text: verbatim, line by line, shell-quoted, or JSON-escaped up to
+    twice.
+    """
     forms = {text, text.replace("'", "'\"'\"'"), *map(str.strip, text.splitlines())}
     for _ in range(2):
         forms |= {json.dumps(form, ensure_ascii=ascii)[1:-1] for form in forms for ascii in (True, False)}

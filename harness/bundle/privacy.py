@@ -1,4 +1,4 @@
-"""Decides which variables and arguments may leave the machine. All that is not listed here is private."""
+"""Decides which variables and arguments may go into a bundle. Anything that is not listed here is private."""
 
 import os
 import re
@@ -23,17 +23,20 @@ _FLAG_OR_VARIABLE = re.compile(r"'?(--[a-z]{1,16}([-_][a-z]{1,16})*|[A-Z_][A-Z0-
 _ASSIGNMENT = re.compile(r"(?:^|(?<=[='\",\s]))(\w[\w.+-]*)=")
 _LAUNCHER = re.compile(r"rocprofv3|rocprof-sys-\w+|omnitrace-\w+|perf")
 _IGNORED_PUNCTUATION = str.maketrans("", "", ";'\"\\")
-"""rocprofv3 drops some of these from the command in its database, which must still agree with its other files."""
+"""Punctuation that is ignored in deciding whether an argument is private.
+
+The command in rocprofv3's database lacks some of it, and must be erased in the same way as in the other files.
+"""
 
 
 class Private(NamedTuple):
-    """A text that is searched for in every file."""
+    """A private text, which is searched for and erased in every file."""
 
     text: str
     origin: str
-    """Where it was found, in words that do not give it away."""
+    """Describes where the text was found, without revealing the text."""
     is_certain: bool = False
-    """It has the name or the shape of a secret, so it is erased even if the findings then change."""
+    """True if the text has the name or the format of a secret. It is then erased even if that changes the findings."""
 
 
 def is_public_variable(name: str) -> bool:
@@ -41,15 +44,18 @@ def is_public_variable(name: str) -> bool:
 
 
 class Privacy:
-    """`kept` are the names of variables, and the arguments, that the user wants in the bundle."""
+    """Decides what is private in one bundle. `kept` lists the variables and arguments that the user wants to keep."""
 
     def __init__(self, kept: Collection[str]) -> None:
         self._kept = set(kept)
         self._public_words = {word for text in kept for word in text.split()}
         self.public_texts = set(kept)
-        """Whatever is a part of one of these is in the bundle anyway, so it is not searched for."""
+        """Texts that stay in the bundle. A substring of one is visible anyway, so it is not searched for."""
         self.format_texts = {*Ledger.__struct_fields__, *RunRecord.__struct_fields__}
-        """The words of the files' own structure. Erasing one would damage the files, so none is searched for."""
+        """Keys and schemas of the file formats.
+
+        Erasing part of one would corrupt the files, so they are never erased.
+        """
 
     def allow_words(self, words: Sequence[str]) -> None:
         self._public_words.update(part for word in words for part in word.split())
@@ -70,7 +76,7 @@ class Privacy:
         yield from _recognised(value, in_text(value), origin)
 
     def in_command(self, words: Sequence[str]) -> Iterator[Private]:
-        """Also learns the names of the programs, which stay."""
+        """Yields the private texts in a command line, and records the names of its programs as public."""
         own = _launchers_words(words)
         self.allow_words([*words[own : own + 1], *filter(None, [_wrapped_program(words[own:])])])
         for number, (previous, word) in enumerate(pairwise(["", *words])):
@@ -104,18 +110,21 @@ class Privacy:
 
 
 def in_free_text(text: str, origin: str, *, with_short_ones: bool = False) -> Iterator[Private]:
-    """The secrets that a log or a name gives away by their names or shapes. Such a guess can be wrong."""
+    """Yields the likely secrets in a log or a span name, recognised by name or format. The guess can be wrong."""
     for place in in_text(text):
         if text[max(place.start - 12, 0) : place.start].replace(" ", "").endswith('"key":"'):
             continue  # the profiler writes its maps as lists of keys and values
         start = place.start
-        if with_short_ones and place.end - start < MIN_SEARCHED_LENGTH:  # it is searched for with what precedes it
+        if with_short_ones and place.end - start < MIN_SEARCHED_LENGTH:  # search for it with the text before it
             start = max(place.end - 2 * MIN_SEARCHED_LENGTH, text.rfind("\n", 0, start) + 1)
         yield Private(text[start : place.end].rstrip("\\"), origin)
 
 
 def is_worth_searching(private: Private, public_text: str) -> bool:
-    """A short number turns up in any recording by chance, and a path that exists here is no secret."""
+    """True if the private text should be searched for in all files.
+
+    Short numbers occur in any recording by chance, and an existing path is not a secret.
+    """
     text = private.text
     is_ordinary = re.fullmatch(r"\d{1,7}|[\d.,:+-]*[.,:][\d.,:+-]*", text) or text in public_text
     return private.is_certain or not (is_ordinary or (text.startswith("/") and os.path.lexists(text)))
@@ -126,12 +135,15 @@ def _recognised(text: str, places: Iterator[Place], origin: str) -> Iterator[Pri
 
 
 def _is_certain(text: str, place: Place) -> bool:
-    """A text that only looks random may be a commit or a kernel's name."""
+    """True if the text is certainly a secret. One that merely looks random may be a commit or a kernel's name."""
     return place.name != "SECRET" and is_secret(place.name, text[place.start : place.end])
 
 
 def _launchers_words(words: Sequence[str]) -> int:
-    """How many words come before the user's program. The checks read the launcher's flags."""
+    """Returns how many words of the command come before the user's program.
+
+    They stay, because checks read those flags.
+    """
     end = words.index("--") if "--" in words else len(words)
     launchers = words[:end] if "--" in words else []
     is_our_call = list(words[:2]) == ["validate", "--rules"]

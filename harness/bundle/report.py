@@ -1,4 +1,4 @@
-"""`report.md`: what to paste into a bug report."""
+"""Writes a bundle's `report.md`, the text to paste into a bug report."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -14,13 +14,16 @@ _MOST_VALUES = 8
 
 
 def as_report(result: Result, runs: Sequence[Run], archive: str, notes: Sequence[str]) -> str:
-    """`runs` are the bundle's own copies, so the report can give away nothing that the bundle does not."""
+    """Returns the text of `report.md`.
+
+    `runs` are the bundle's erased copies, so the report reveals nothing more than they do.
+    """
     paragraphs = [
         as_markdown(result, {}).strip(),
         "### Versions",
         table(["Part", "Version"], _version_rows(runs, result.runs)),
         "### The attached bundle",
-        "This gives the same findings on any machine, with no GPU and no ROCm:",
+        "This command gives the same findings on any machine, with no GPU and no ROCm:",
         f"    validate {plain(shlex.quote(archive))}",
         "Variables other than ROCm's, a program's arguments and all secrets are overwritten with `#`.",
         *(f"- {literal(note)}" for note in notes),
@@ -29,7 +32,7 @@ def as_report(result: Result, runs: Sequence[Run], archive: str, notes: Sequence
 
 
 def _version_rows(runs: Sequence[Run], infos: Sequence[RunInfo]) -> Iterator[list[str]]:
-    """Where the nodes of a fleet differ, each version is followed by its hosts."""
+    """Yields a table row for each component's version. If nodes differ, each version is followed by its hosts."""
     hosts: dict[str, dict[str, list[str]]] = {}
     for run, info in zip(runs, infos, strict=False):  # a node that did not report has no run
         for part, version in _versions(run, info).items():

@@ -19,7 +19,10 @@ class RuleCopies:
         self._numbers: dict[Path, int] = {}
 
     def carry(self, name: str) -> str:
-        """Returns what `--rules` takes inside the bundle. A built-in name or pattern stays as it is."""
+        """Copies a rule set into the bundle, and returns its `--rules` value there.
+
+        A built-in name or pattern is unchanged.
+        """
         first, *others = load([name])
         if others and (variants := as_path(name)) and variants.variant:
             return self._copy_of(variants, None)
@@ -34,7 +37,10 @@ class RuleCopies:
         return f"./{Address(Path(os.path.relpath(copy, seen_from)), address.variant)}"
 
     def _copy(self, path: Path) -> Path:
-        """Names stay, since a rule set is called after its file or folder."""
+        """Copies a rule file or folder, and returns its path in the bundle.
+
+        It keeps its name, which is the rule set's name.
+        """
         real = path.resolve()
         if not real.is_dir():
             return self._copy_file(real)
@@ -56,7 +62,7 @@ class RuleCopies:
                 if "include" in part:
                     part["include"] = [self._included(one, file.parent, name.parent) for one in part["include"]]
                 launch = part.get("run", {})
-                # Checking reads neither, and the run's record has both.
+                # Arguments and variables may be private. No check reads them here, and run.json has both.
                 launch.pop("args", None)
                 if "env" in launch:
                     launch["env"] = {name: value for name, value in launch["env"].items() if is_public_variable(name)}

@@ -1,4 +1,4 @@
-"""Learns what is private in a run's files, and writes copies of them without it."""
+"""Finds the private texts in a run's files, and writes copies of the files with those texts erased."""
 
 import mmap
 import os
@@ -20,13 +20,13 @@ _EVENTS = (Kind.DATABASE, Kind.TRACE, Kind.RECORDS)
 
 
 class Stage:
-    """Fills a folder with the bundle's files. It can do so again, with other texts erased."""
+    """Fills a folder with the bundle's files. It can be filled again with a different set of texts erased."""
 
     def __init__(self, folder: Path, entries: Sequence[Entry], privacy: Privacy) -> None:
         self.folder, self._entries, self._privacy = folder, entries, privacy
         self.private: dict[str, Private] = {}
         self.blanked: set[Path] = set()
-        """The databases that are too damaged to be searched."""
+        """The databases that are too damaged to be searched for secrets, and are overwritten with zeros."""
         self._texts_by_run: dict[Path | None, set[str]] = {}
         self._gzip_ends: dict[Path, compression.GzipEnd | None] = {}
         self._has_raw_copies = False
@@ -43,12 +43,15 @@ class Stage:
             self._texts_by_run.setdefault(run, set()).add(one.text)
 
     def write(self, texts: set[str]) -> set[str]:
-        """Erases these texts, and returns those that were also outside the environments and command lines."""
+        """Writes the copies with these texts erased.
+
+        Returns the texts that also occurred outside environments and command lines.
+        """
         if not self._has_raw_copies:
             self._copy_all()
         self._has_raw_copies = False
         everywhere = Eraser(self._privacy, texts)
-        # A fleet's time would grow with the square of its size, if each recording were searched for every node's texts.
+        # Searching each recording for every node's texts would take time quadratic in the number of nodes.
         common = self._texts_by_run.get(None, set())
         by_run = {run: Eraser(self._privacy, (own | common) & texts) for run, own in self._texts_by_run.items()}
         for entry in self._entries:

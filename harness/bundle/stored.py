@@ -13,7 +13,7 @@ _STRING = rb'"(?P<text>[^"\\]*(?:\\.[^"\\]*)*)(?:"(?P<colon>\s*:)?|\\?\Z)'
 _TOKEN = re.compile(_STRING + rb"|[\[\]{}]", re.DOTALL)
 _KEY = re.compile(rb'"(environment|command|command_line|steps|repeat)"\s*:\s*(?=["\[{])')
 _SHELL_WORD = re.compile(rb"""(?:'[^']*'|\\".*?\\"|\S)+""")
-"""Inside a string of JSON, where a double quote has a backslash."""
+"""Matches one shell word inside a JSON string, where each double quote is escaped with a backslash."""
 _WORD = re.compile(rb"\S+")
 _LINE = re.compile(rb"^[ \t]*(?:export |declare -x |\$)?([A-Z_][A-Z0-9_]+) *= *\"?([^\r\n]*?)\"?\r?$", re.MULTILINE)
 _TRACK_DESCRIPTOR = re.compile(rb"\xe2\x03")
@@ -25,7 +25,7 @@ class Text(NamedTuple):
     start: int
     end: int
     value: str
-    """Without the file's escapes."""
+    """The text's value, with the file's escape sequences decoded."""
 
 
 class Variable(NamedTuple):
@@ -35,9 +35,9 @@ class Variable(NamedTuple):
 
 class Command(NamedTuple):
     arguments: list[str]
-    """As the program got them, where the file tells them apart."""
+    """The arguments as the program received them, as far as the file keeps them separate."""
     words: list[Text]
-    """Split at every space, so that all files have the same words. Each keeps the file's escapes."""
+    """The command split at every space, so that all file formats give the same words. Escapes are not decoded."""
 
 
 Stored = Variable | Command
@@ -56,12 +56,12 @@ def in_json(content: Content) -> Iterator[Stored]:
 
 
 def in_environment(content: bytes) -> list[Variable]:
-    """For a JSON object of variables."""
+    """Returns the variables in a JSON object that holds an environment."""
     return [variable for strings in _strings(content, 0) for variable in _variables(strings)]
 
 
 def in_lines(content: Content) -> Iterator[Variable]:
-    """What `env` prints, and what a configuration file holds."""
+    """Yields the variables in `NAME=value` lines, as in the output of `env` or in a configuration file."""
     return (Variable(line[1].decode(), _text(content, *line.span(2))) for line in _LINE.finditer(content))
 
 
@@ -71,7 +71,10 @@ def command_line(content: Content, start: int, end: int) -> Command:
 
 
 def in_trace(content: Content) -> Iterator[Command]:
-    """Descriptors are searched for, and not reached packet by packet, so that damage hides none after it."""
+    """Yields the command lines in a Perfetto trace's process descriptors.
+
+    It searches the bytes instead of walking the packets, so that a corrupt packet cannot hide later descriptors.
+    """
     for tag in _TRACK_DESCRIPTOR.finditer(content):
         size, start = varint(content, tag.end())
         for number, first, last in _fields(content, start, start + size):
@@ -82,7 +85,7 @@ def in_trace(content: Content) -> Iterator[Command]:
 
 
 def varint(content: Content, start: int) -> tuple[int, int]:
-    """Returns the number, and where it ends."""
+    """Decodes the protobuf varint at `start`, and returns its value and the offset after it."""
     value = 0
     for count, byte in enumerate(content[start : start + 10]):
         value |= (byte & 0x7F) << 7 * count
@@ -92,7 +95,7 @@ def varint(content: Content, start: int) -> tuple[int, int]:
 
 
 def _fields(content: Content, start: int, end: int) -> list[tuple[int, int, int]]:
-    """The number and the extent of each field of a protobuf message. Bytes that are no such message have none."""
+    """Returns the number, start and end of each field of a protobuf message, or an empty list if it does not parse."""
     fields = []
     while start < min(end, len(content)):
         tag, start = varint(content, start)
@@ -106,7 +109,7 @@ def _fields(content: Content, start: int, end: int) -> list[tuple[int, int, int]
 
 
 def _strings(content: Content, start: int) -> Iterator[list[tuple[str | None, Text]]]:
-    """The strings of the JSON value that begins here, each with its key, in a list for each array or object."""
+    """Yields the strings in the JSON value at `start`, each with its key, in one list for each array or object."""
     strings: list[tuple[str | None, Text]] = []
     depth, key = 0, None
     for token in _TOKEN.finditer(content, start):
@@ -126,7 +129,10 @@ def _strings(content: Content, start: int) -> Iterator[list[tuple[str | None, Te
 
 
 def _variables(strings: list[tuple[str | None, Text]]) -> list[Variable]:
-    """rocprof-sys writes each variable as an object with a `key` and a `value`."""
+    """Returns the variables in one JSON object.
+
+    It may map names to values, or be a `key` and a `value` as rocprof-sys writes.
+    """
     if [key for key, _ in strings] == ["key", "value"]:
         return [Variable(strings[0][1].value, strings[1][1])]
     return [Variable(key or "with no name", text) for key, text in strings]
@@ -164,7 +170,7 @@ def decoded(raw: bytes | bytearray) -> str:
 
 
 def encoded(text: str) -> bytes:
-    """The reverse of `decoded`. A lone surrogate that came from a JSON escape is spelt as one."""
+    """Encodes text as UTF-8, reversing `decoded`. A lone surrogate from a JSON escape is written as an escape again."""
     try:
         return text.encode(errors="surrogateescape")
     except UnicodeEncodeError:

@@ -1,4 +1,4 @@
-"""`rocprof-harness bundle`"""
+"""Implements `rocprof-harness bundle`."""
 
 import sys
 from pathlib import Path
@@ -17,11 +17,16 @@ from harness.text import plain
 @click.command("bundle", cls=Command)
 @click.argument("run")
 @click.option("-o", "--output", required=True, type=Path, metavar="FILE.tar.gz", help="The archive to write.")
-@click.option("--rules", multiple=True, metavar="SET", help="As for `validate`. A rule file of yours goes along.")
-@click.option("--site", type=Path, metavar="FILE", help="As for `validate`. The profile goes along.")
-@click.option("--strict", is_flag=True, help="As for `validate`.")
-@click.option("--no-skip", is_flag=True, help="As for `validate`.")
-@click.option("--allow-known-defects", is_flag=True, help="As for `validate`.")
+@click.option(
+    "--rules",
+    multiple=True,
+    metavar="SET",
+    help="Check the run with this rule set. Your own rule files are packed too.",
+)
+@click.option("--site", type=Path, metavar="FILE", help="Check the run with this site profile, and pack it too.")
+@click.option("--strict", is_flag=True, help="Check the run as `validate --strict` does.")
+@click.option("--no-skip", is_flag=True, help="Check the run as `validate --no-skip` does.")
+@click.option("--allow-known-defects", is_flag=True, help="Check the run as `validate --allow-known-defects` does.")
 @click.option("--keep", multiple=True, metavar="WORD", help="Do not erase this variable or argument. May be repeated.")
 def command(run: str, output: Path, rules: tuple[str, ...], keep: tuple[str, ...], **flags: Any) -> None:
     """Pack a run without its secrets, with a report.md to paste into a bug report.
@@ -33,7 +38,8 @@ def command(run: str, output: Path, rules: tuple[str, ...], keep: tuple[str, ...
     Example:
       rocprof-harness bundle harness-runs/my-run -o bug.tar.gz
 
-    Exit: 0 written, 1 written but its findings differ from the run's, 2 wrong call, 3 the harness could not work.
+    Exits 0 if the archive was written, 1 if it was written but gives other findings than the run, 2 on a usage error,
+    and 3 if the harness itself failed.
     """
     with interruptible():
         bundled = create_bundle(run, output, rules, Options.of(flags), keep)

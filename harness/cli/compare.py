@@ -1,4 +1,4 @@
-"""`rocprof-harness compare`."""
+"""Implements `rocprof-harness compare`."""
 
 import sys
 from collections.abc import Sequence
@@ -22,7 +22,10 @@ _PATH = click.Path(path_type=Path, readable=False)
 
 class _ReadsResults(Command):
     def possible_inputs(self, arguments: Sequence[str]) -> list[Path]:
-        """In the slip `compare --json old.json new.json`, the word after the flag is an input."""
+        """Returns the arguments that are results of `validate`, which must not be overwritten.
+
+        In the mistaken command `compare --json old.json new.json`, the word after the flag is an input.
+        """
         return [Path(word) for word in arguments if is_a_result_of_validate(word)]
 
 
@@ -31,7 +34,7 @@ class _ReadsResults(Command):
     "--rules",
     metavar="SET",
     multiple=True,
-    help="Check both sides with this, and compare the verdicts.  [default: those in each run's result.json; "
+    help="Check OLD and NEW with this rule set, and compare the verdicts.  [default: those in each run's result.json; "
     "in a fleet, each run's own rule set]",
 )
 @click.option(
@@ -47,15 +50,15 @@ class _ReadsResults(Command):
     help="Compare only the kernels, metrics, checks, nodes and so on with a matching name. May be repeated.",
 )
 @click.option(
-    "--ignore", metavar="PATTERN", multiple=True, help="Leave out those with a matching name. May be repeated."
+    "--ignore", metavar="PATTERN", multiple=True, help="Leave out everything with a matching name. May be repeated."
 )
 @click.option("--json", type=_PATH, metavar="FILE|-", help="Write JSON. With -, standard output holds the JSON alone.")
 @click.option("--junit", type=_PATH, metavar="FILE", help="Write JUnit XML.")
-@click.option("--html", type=_PATH, metavar="FILE", help="Write one self-contained page.")
+@click.option("--html", type=_PATH, metavar="FILE", help="Write a self-contained HTML report.")
 @click.argument("old")
 @click.argument("new")
 def command(old: str, new: str, rules: Sequence[str], max_slowdown: float | None, **flags: Any) -> None:
-    """Show what a run or a fleet has lost, gained or changed against an earlier one, and what got slower or faster.
+    """Show what a run or a fleet has lost, gained or changed since an earlier one, and what got slower or faster.
 
     OLD and NEW are run folders, traces or rocpd databases. Exits 1 when a metric, GPU, kernel, span category or
     file is lost, when a check newly fails, or when either side is damaged.
@@ -77,7 +80,7 @@ def command(old: str, new: str, rules: Sequence[str], max_slowdown: float | None
         withdraw_reports(outputs)
         refuse_impossible_slowdown(max_slowdown)
         report = compare_paths(old, new, ruleset.load(rules), max_slowdown, Filter(flags["only"], flags["ignore"]))
-    except (Exception, KeyboardInterrupt) as error:  # the reports must say so too
+    except (Exception, KeyboardInterrupt) as error:  # the reports must show the error too
         result = Result(errors=(describe(error),), error_code=exit_code_of(error))
         for message in (*result.errors, *write_reports(result, outputs, step_summary=False)):
             complain(message)
@@ -96,7 +99,7 @@ def command(old: str, new: str, rules: Sequence[str], max_slowdown: float | None
 
 def _mistake_in(outputs: Outputs) -> str | None:
     if outputs.reports.count(Path("-")) > 1:
-        return "standard output takes one of --json, --junit and --html"
+        return "only one of --json, --junit and --html can write to standard output"
     stored = {(side / pipeline.RESULT_FILE).resolve() for side in outputs.inputs}
     for path in outputs.reports:
         if path.resolve() in stored:

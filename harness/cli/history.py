@@ -1,4 +1,4 @@
-"""`rocprof-harness history`."""
+"""Implements `rocprof-harness history`."""
 
 from pathlib import Path
 
@@ -14,11 +14,14 @@ _PATH = click.Path(path_type=Path, readable=False)
 @click.command("history", cls=Command)
 @click.argument("database", metavar="DB", type=_PATH)
 @click.option(
-    "--html", metavar="FILE", type=_PATH, help="Write a page in place of the text, with plots of the figures."
+    "--html",
+    metavar="FILE",
+    type=_PATH,
+    help="Write an HTML report with plots of the measurements, instead of the text.",
 )
 @click.option("--host", "hosts", metavar="NAME", multiple=True, help="Show only this host. May be repeated.")
 def command(database: Path, html: Path | None, hosts: tuple[str, ...]) -> None:
-    """Show which figures have moved, and since when checks fail or warn.
+    """Show which measurements have changed, and since when checks fail or warn.
 
     DB is a file that `validate --history DB` has added to. Simulated runs are shown apart from real ones.
 

@@ -1,4 +1,4 @@
-"""`rocprof-harness init`."""
+"""Implements `rocprof-harness init`."""
 
 import json
 import sys
@@ -6,7 +6,7 @@ import sys
 import click
 
 from harness.baseline.site_draft import draft_site
-from harness.baseline.starter import Untrustworthy, starter_rules
+from harness.baseline.starter import InvalidRun, starter_rules
 from harness.baseline.time_draft import WIDENED
 from harness.cli.common import Command, complain
 from harness.cli.slowdown import refuse_impossible_slowdown
@@ -17,7 +17,11 @@ from harness.text import listed, plain
 
 
 @click.command("init", cls=Command)
-@click.option("--site", is_flag=True, help="Print a site profile with floors. RUN may hold the runs of many nodes.")
+@click.option(
+    "--site",
+    is_flag=True,
+    help="Print a site profile with minimums for the measurements. RUN may hold the runs of many nodes.",
+)
 @click.option(
     "--max-slowdown",
     metavar="PERCENT",
@@ -38,15 +42,15 @@ def command(run: str, site: bool, max_slowdown: float | None) -> None:
     """
     refuse_impossible_slowdown(max_slowdown)
     if site and max_slowdown is not None:
-        raise UsageError("--max-slowdown is for a rule file; a site profile has floors in its place")
+        raise UsageError("--max-slowdown cannot be used with --site; a site profile has minimums instead")
     try:
         if site:
             click.echo(json.dumps(draft_site(open_runs([run])), indent=2))
             return
         text, left_out = starter_rules(open_run(run), max_slowdown)
-    except Untrustworthy as refusal:
+    except InvalidRun as refusal:
         found = (f"  {', '.join(one.ids)} [{one.reason}]: {one.message}" for one in merged(refusal.failures))
-        complain("\n".join([f"{run}: not a sound run, so nothing is drawn from it", *found]))
+        complain("\n".join([f"{run}: the run fails these checks, so nothing is drafted from it", *found]))
         sys.exit(1)
     for one in merged(left_out):
         click.echo(plain(f"warning: left out {', '.join(one.ids)}, which this run fails: {one.message}"), err=True)
@@ -54,5 +58,7 @@ def command(run: str, site: bool, max_slowdown: float | None) -> None:
         check["id"] for check in json.loads(text).get("checks", ()) if WIDENED in check.get("description", "")
     ]:
         cause = "their times are too short or simulated, and so vary more"
-        click.echo(f"note: the bounds of {listed(widened)} allow over {max_slowdown:g}%, since {cause}", err=True)
+        click.echo(
+            f"note: the bounds of {listed(widened)} allow a slowdown of over {max_slowdown:g}%, since {cause}", err=True
+        )
     click.echo(text, nl=False)

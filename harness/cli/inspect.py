@@ -1,4 +1,4 @@
-"""`rocprof-harness inspect`."""
+"""Implements `rocprof-harness inspect`."""
 
 import shutil
 import sys

@@ -1,4 +1,4 @@
-"""Imports a command, as quickly as can be."""
+"""Imports a command's module with the least start-up time."""
 
 import gc
 import os
@@ -6,19 +6,22 @@ from importlib import import_module
 from typing import Any
 
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
-_OBJECTS_BETWEEN_SWEEPS = 10_000
+_GC_THRESHOLD = 10_000
 
 
 def load(module: str, name: str) -> Any:
-    """Without OpenBLAS's thread for each core: they take time and address space, and no check multiplies matrices."""
+    """Imports `harness.<module>` and returns its attribute `name`.
+
+    OpenBLAS is limited to one thread, because its threads cost time and address space and no check multiplies matrices.
+    """
     unset = _BLAS_THREADS not in os.environ
     os.environ.setdefault(_BLAS_THREADS, "1")
-    gc.disable()  # imports make no garbage, and sweeping what they do make takes a tenth of the start-up
+    gc.disable()  # imports create little garbage, and collecting during them takes a tenth of the start-up time
     try:
         return getattr(import_module(f"harness.{module}"), name)
     finally:
         gc.freeze()
-        gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
+        gc.set_threshold(_GC_THRESHOLD)
         gc.enable()
         if unset:  # a launched program must not inherit it
             del os.environ[_BLAS_THREADS]

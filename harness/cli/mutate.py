@@ -1,4 +1,4 @@
-"""`rocprof-harness mutate`: can these rules fail?"""
+"""Implements `rocprof-harness mutate`, which tests whether a rule set catches injected faults."""
 
 import json
 import sys
@@ -38,12 +38,23 @@ def _list(context: click.Context, _: click.Parameter, asked: bool) -> None:
 
 @click.command(cls=Command)
 @click.option("--rules", "names", metavar="SET", multiple=True, required=True, help="The rule set to test; repeatable.")
-@click.option("--sweep", "generated", is_flag=True, help="Generate the faults from the fields of RUN's files.")
-@click.option("--only", metavar="WHAT", multiple=True, help="Only this topic, fault or pattern of names; repeatable.")
+@click.option(
+    "--sweep",
+    "generated",
+    is_flag=True,
+    help="Generate faults for every field in RUN's files, instead of using the catalogue.",
+)
+@click.option(
+    "--only", metavar="WHAT", multiple=True, help="Inject only the faults with this topic, name or pattern; repeatable."
+)
 @click.option("--json", "json_file", metavar="FILE|-", type=Path, help="Write the score as JSON.")
-@click.option("--keep", metavar="DIR", type=Path, help="A new folder for the files of survivors and false alarms.")
+@click.option(
+    "--keep", metavar="DIR", type=Path, help="Keep the files of uncaught faults and false alarms in this new folder."
+)
 @click.option("--allow-known-defects", is_flag=True, help="Judge as `validate` does with this flag.")
-@click.option("--list", is_flag=True, is_eager=True, expose_value=False, callback=_list, help="List the catalogue.")
+@click.option(
+    "--list", is_flag=True, is_eager=True, expose_value=False, callback=_list, help="List the catalogue of faults."
+)
 @click.argument("run", type=click.Path(path_type=Path, readable=False))
 def command(
     names: Sequence[str],
@@ -56,8 +67,9 @@ def command(
 ) -> None:
     """Test a rule set: put faults into copies of a healthy RUN, and see which check catches each.
 
-    RUN is a run folder, a trace or a rocpd database, and is not changed. Exits 1 when a fault survives, and 2 when
-    RUN does not pass as it is. With --sweep, RUN need not pass, and a survivor with a written reason is accepted.
+    RUN is a run folder, a trace or a rocpd database, and is not changed. A fault survives if no check catches it.
+    Exits 1 when a fault survives, and 2 when RUN does not pass as it is. With --sweep, RUN need not pass, and a
+    fault may survive if the harness documents why no check can catch it.
 
     \b
     Examples:
@@ -87,47 +99,50 @@ def command(
 
 
 def _check_outputs(run: Path, json_file: Path | None, keep: Path | None) -> None:
-    """Before the work, which can take minutes."""
+    """Rejects unusable `--json` and `--keep` paths before the mutation run, which can take minutes."""
     if json_file:
         if json_file.is_dir() or not json_file.parent.is_dir():
-            raise UsageError(f"--json {json_file}: not a file in a folder that exists")
+            raise UsageError(f"--json {json_file}: expected the path of a file in an existing folder")
         destination.refuse_to_overwrite_inputs(json_file, [run])
         destination.refuse_to_overwrite_data(json_file)
     if keep and keep.exists() and (not keep.is_dir() or any(keep.iterdir())):
-        raise UsageError(f"--keep {keep}: already holds something; name a new folder")
+        raise UsageError(f"--keep {keep}: this path exists and is not an empty folder; name a new folder")
     if keep and keep.resolve().is_relative_to(run.resolve()):
-        raise UsageError(f"--keep {keep}: would change the run; name a place outside {run}")
+        raise UsageError(f"--keep {keep}: writing there would change the run; name a path outside {run}")
 
 
-def _choose(wishes: Sequence[str]) -> list[str]:
+def _choose(selectors: Sequence[str]) -> list[str]:
     chosen: set[str] = set()
-    for wish in wishes or TOPICS:
-        found = [fault.name for fault in TOPICS.get(wish, ())] or [n for n in CATALOGUE if fnmatchcase(n, wish)]
+    for selector in selectors or TOPICS:
+        found = [fault.name for fault in TOPICS.get(selector, ())] or [n for n in CATALOGUE if fnmatchcase(n, selector)]
         if not found:
-            guess = did_you_mean(wish, [*TOPICS, *CATALOGUE]) or "see --list"
-            raise UsageError(f"--only {wish}: no such topic or fault; {guess}")
+            guess = did_you_mean(selector, [*TOPICS, *CATALOGUE]) or "see --list"
+            raise UsageError(f"--only {selector}: no such topic or fault; {guess}")
         chosen.update(found)
     return [name for name in CATALOGUE if name in chosen]
 
 
-def _choose_generated(wishes: Sequence[str], names: Collection[str]) -> list[str]:
-    """A wish is a pattern, or the first parts of a name."""
+def _choose_generated(selectors: Sequence[str], names: Collection[str]) -> list[str]:
+    """Returns the generated faults that `--only` selects.
+
+    Each selector is a wildcard pattern or a name's leading parts.
+    """
     chosen: set[str] = set()
-    for wish in wishes or ["*"]:
-        found = {name for name in names if fnmatchcase(name, wish) or fnmatchcase(name, f"{wish}/*")}
+    for selector in selectors or ["*"]:
+        found = {name for name in names if fnmatchcase(name, selector) or fnmatchcase(name, f"{selector}/*")}
         if not found:
             tables = dict.fromkeys(name.rsplit("/", 2)[0] for name in names)
-            guess = did_you_mean(wish, [*tables, *names]) or "a name is SOURCE/TABLE/COLUMN/OPERATION"
-            raise UsageError(f"--only {wish}: this run gives no such fault; {guess}")
+            guess = did_you_mean(selector, [*tables, *names]) or "a name is SOURCE/TABLE/COLUMN/OPERATION"
+            raise UsageError(f"--only {selector}: no fault with this name can be generated for this run; {guess}")
         chosen |= found
     return [name for name in names if name in chosen]
 
 
 def _sweep_report(score: Score) -> Iterator[str]:
     caught, explained = score.having(Outcome.CAUGHT), score.having(Outcome.EXPLAINED)
-    survivors, idle = score.having(*SURVIVING), score.having(Outcome.NOT_APPLICABLE)
+    survivors, not_applicable = score.having(*SURVIVING), score.having(Outcome.NOT_APPLICABLE)
     simulated = " (simulated)" if score.healthy.simulated else ""
-    yield f"{score.path} has the verdict {score.healthy.verdict} unchanged{simulated}"
+    yield f"{score.path} has the verdict {score.healthy.verdict} before any fault is injected{simulated}"
     if explained:
         yield from ("", "Survived for a written reason")
         for reason, trials in grouped(explained, lambda trial: trial.message).items():
@@ -143,29 +158,31 @@ def _sweep_report(score: Score) -> Iterator[str]:
             yield from _wrapped(f"{table}: {'; '.join(listed)}")
     yield ""
     yield (
-        f"{len(caught)} of {len(score.trials) - len(idle)} faults caught, {len(explained)} survived for a written "
-        f"reason, {len(survivors)} with none" + (f"; {len(idle)} not applicable" if idle else "")
+        f"{len(caught)} of {len(score.trials) - len(not_applicable)} faults caught, {len(explained)} survived for a written "
+        f"reason, {len(survivors)} with none" + (f"; {len(not_applicable)} not applicable" if not_applicable else "")
     )
 
 
 def _report(score: Score) -> Iterator[str]:
     caught, survivors = score.having(Outcome.CAUGHT), score.having(*SURVIVING)
-    alarms, idle = score.having(Outcome.FALSE_ALARM), score.having(Outcome.NOT_APPLICABLE)
+    alarms, not_applicable = score.having(Outcome.FALSE_ALARM), score.having(Outcome.NOT_APPLICABLE)
     yield f"{score.path} passes unchanged" + (" (simulated)" if score.healthy.simulated else "")
     for topic, trials in groupby(caught, key=lambda trial: trial.topic):
         yield from ("", f"Caught: {topic}")
         yield from aligned([(trial.fault, _catchers(trial)) for trial in trials], indent="  ")
-    if idle:
+    if not_applicable:
         yield from ("", "Not applicable to this run")
-        for cause, trials in groupby(sorted(idle, key=lambda trial: trial.message), key=lambda trial: trial.message):
+        for cause, trials in groupby(
+            sorted(not_applicable, key=lambda trial: trial.message), key=lambda trial: trial.message
+        ):
             yield from _wrapped(f"{cause}: {', '.join(trial.fault for trial in trials)}")
-    for title, checks in (("never fired", score.never_fired), ("this run gives nothing to do", score.never_ran)):
+    for title, checks in (("never fired", score.never_fired), ("do not apply to this run", score.never_ran)):
         if checks:
             yield from ("", f"Checks that {title}", *_wrapped(", ".join(checks)))
     for title, outcome in (
         ("False alarms: healthy runs that fail", Outcome.FALSE_ALARM),
         ("Survived in a file that the rules never look at", Outcome.UNWATCHED),
-        ("Survived: the run fails, but not for a fitting reason", Outcome.MISJUDGED),
+        ("Survived: the run fails, but not for the expected reason", Outcome.MISJUDGED),
         ("Survived", Outcome.SURVIVED),
     ):
         rows = []
@@ -177,8 +194,8 @@ def _report(score: Score) -> Iterator[str]:
     yield ""
     yield (
         f"{len(caught)} of {len(caught) + len(survivors)} faults caught, {len(survivors)} survived"
-        + (f"; {healthy - len(alarms)} of {healthy} healthy oddities passed" if healthy else "")
-        + (f"; {len(idle)} not applicable" if idle else "")
+        + (f"; {healthy - len(alarms)} of {healthy} unusual but valid recordings passed" if healthy else "")
+        + (f"; {len(not_applicable)} not applicable" if not_applicable else "")
     )
 
 

@@ -1,4 +1,4 @@
-"""`rocprof-harness query`."""
+"""Implements `rocprof-harness query`."""
 
 import sys
 from collections.abc import Sequence
@@ -25,17 +25,17 @@ from harness.text import plain
 @click.option(
     "--format",
     type=click.Choice(list(process_formats())),
-    help="Ask a folder's files of this format.  [default: the first that has the statement's tables]",
+    help="In a folder, query the files of this format.  [default: the first that has the statement's tables]",
 )
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with a header line.")
 @click.option("--json", "as_json", is_flag=True, help='Print {"columns": [...], "rows": [[...], ...]}.')
 def command(path: Path, sql: str, format: str | None, as_csv: bool, as_json: bool) -> None:
     """Run one SQL statement on a run folder, a trace or a rocpd database.
 
-    A database has its own tables. A trace has the trace processor's: slice, counter, track, thread_track,
+    A database has its own tables. A trace has those of Perfetto's trace processor: slice, counter, track, thread_track,
     process_track, counter_track, thread, process, args, flow and stats. Files are only read.
 
-    In a folder, each process's file answers by itself. Where there are several, a first column names the file.
+    In a folder, each process's file is queried separately. If there are several, the first column names the file.
 
     \b
     Example:
@@ -47,7 +47,7 @@ def command(path: Path, sql: str, format: str | None, as_csv: bool, as_json: boo
         raise UsageError(f"{path}: no such file or folder")
     columns, rows = _first_answer(_files_by_format(path, format), sql, path)
     if not columns:
-        raise UsageError("the SQL holds no statement")
+        raise UsageError("the SQL argument contains no statement")
 
     if as_json:
         sys.stdout.write(table.as_json(columns, rows))
@@ -70,7 +70,10 @@ def _files_by_format(path: Path, format: str | None) -> list[list[Artifact]]:
 
 
 def _first_answer(by_format: Sequence[Sequence[Artifact]], sql: str, folder: Path) -> Table:
-    """That of the first format in which every file answers. Rows of only some processes would mislead."""
+    """Returns the query's rows from the first format in which it succeeds on every file.
+
+    Rows from only some of the processes would mislead.
+    """
     errors: list[QueryError] = []
     for files in by_format:
         try:
@@ -103,6 +106,6 @@ def _joined(answers: dict[Path, Table], folder: Path) -> Table:
         return first
     for path, other in others:
         if other.columns != first.columns:
-            raise QueryError(f"{path} answers with other columns than {first_path}; name the columns in the statement")
+            raise QueryError(f"{path} returns different columns from {first_path}; name the columns in the statement")
     rows = [(str(path.relative_to(folder)), *row) for path, answer in answers.items() for row in answer.rows]
     return Table(["file", *first.columns], rows)

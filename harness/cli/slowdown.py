@@ -1,4 +1,4 @@
-"""The flag `--max-slowdown`, which `compare` and `init` share."""
+"""Validates the flag `--max-slowdown`, which `compare` and `init` share."""
 
 import math
 

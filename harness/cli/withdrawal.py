@@ -1,4 +1,4 @@
-"""Finds the reports that a command line names, even one that cannot be parsed, and withdraws the earlier ones."""
+"""Overwrites stale reports with an error when a command line is wrong, even if it cannot be parsed."""
 
 import re
 import shutil
@@ -20,9 +20,10 @@ def withdraw_named_reports(
     error: Result,
     written: Collection[Path],
 ) -> None:
-    """A word after a report's flag or an unknown flag names a report. Any other word may be an input, and is kept.
+    """Writes the error to each earlier report that the arguments name, so that no stale pass is left behind.
 
-    `other_flags` is None where the command is unknown. `written` are the reports that already hold the error.
+    A word after a report flag or an unknown flag counts as a report. Any other word may be an input, and is left alone.
+    `other_flags` is None if the command is unknown. `written` lists the reports that already hold the error.
     """
 
     def takes_a_report(flag: str) -> bool:
@@ -38,7 +39,10 @@ def withdraw_named_reports(
 
 
 def _without_the_program(arguments: Sequence[str]) -> Sequence[str]:
-    """A `--` that no program follows is a slip, as in `-- strict`, and the flags after it are ours."""
+    """Returns the arguments without the user's program after `--`.
+
+    If no program follows, as in `-- strict`, the `--` is taken for a typo, and the flags after it are kept.
+    """
     if "--" not in arguments[:-1]:
         return arguments
     end = arguments.index("--")
@@ -52,6 +56,6 @@ def _split(arguments: Sequence[str]) -> Iterator[str]:
 
 
 def _means(word: str, flags: Collection[str]) -> bool:
-    """The mistyped flag can be the report's own, as in `--junti` or `--junit-xml`."""
+    """True if the word is one of the flags or a misspelling of one, such as `--junti` or `--junit-xml`."""
     name, names = word.lstrip(_DASHES).lower(), [flag.lstrip("-") for flag in flags]
     return any(one in name for one in names) or bool(get_close_matches(name, names, 1, 0.7))

@@ -1,1 +1,1 @@
-"""Results to terminal, JSON, JUnit, HTML and history."""
+"""Writes results as terminal text, JSON, JUnit, Markdown, HTML, Prometheus metrics and history."""

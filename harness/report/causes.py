@@ -14,24 +14,24 @@ from harness.report.symptoms import OF_SAMPLES, Effect, Symptom, gpus_of, sympto
 from harness.report.titles import layer_of, title_of
 from harness.result import Finding, Layer, Reason, Result, RunInfo, Status
 
-_SILENT = (Effect.NO_SAMPLES, Effect.FEW_SAMPLES, Effect.UNSUPPORTED_READING, Effect.FLAT_READING)
+_NO_READINGS = (Effect.NO_SAMPLES, Effect.FEW_SAMPLES, Effect.UNSUPPORTED_READING, Effect.FLAT_READING)
 _MANY = 3
-"""So many metrics or links of one GPU do not go wrong in the same way by chance."""
+"""If about this many metrics or links of one GPU fail in the same way, they are assumed to share a cause."""
 _WORST_FIRST = (Status.FAIL, Status.WARN, Status.SKIP)
 
 _Group = list[Symptom]
-"""The first symptom explains the others."""
+"""Symptoms with one cause. The first explains the others."""
 
 
 class Cause(Struct, frozen=True, eq=False):
     status: Status
-    """The worst among its findings."""
+    """The worst status among the cause's findings."""
     title: str
     is_named: bool
-    """False if the first finding says all that the title does."""
+    """True if the title says more than the first finding does, so that reports show it as a heading."""
     layer: Layer | None
     problems: list[Problem]
-    """The one that is nearest to the cause comes first."""
+    """The problems that the cause explains, with the most direct one first."""
 
     @property
     def lead(self) -> Problem:
@@ -47,21 +47,21 @@ class Cause(Struct, frozen=True, eq=False):
 
     @property
     def is_known(self) -> bool:
-        """True for a warning that a known defect of the profiler shows, or seems fixed."""
+        """True if this is a warning that a known profiler defect is present, or seems to be fixed."""
         return self.lead.reason == Reason.KNOWN_DEFECT or fixed.CHECK_ID in self.lead.ids
 
 
 def causes(result: Result) -> list[Cause]:
-    """Returns the worst first. Each finding that is not a pass belongs to exactly one cause."""
-    wanting = [check for check in result.checks if check.status != Status.PASS]
-    faults = (check for check in wanting if check.status != Status.SKIP)
+    """Groups every finding that did not pass under exactly one cause, and returns the causes with failures first."""
+    not_passed = [check for check in result.checks if check.status != Status.PASS]
+    faults = (check for check in not_passed if check.status != Status.SKIP)
     found: list[Cause] = []
     for own in grouped(faults, lambda check: result.runs[check.run].host or check.run).values():
         order = {id(check): place for place, check in enumerate(own)}
         groups = _groups(sorted(symptoms(own, result.runs), key=causes_first))
         groups.sort(key=lambda group: order[id(group[0].first)])
         found += (_cause(group, result.runs) for group in groups)
-    for skip in problems_of(check for check in wanting if check.status == Status.SKIP):
+    for skip in problems_of(check for check in not_passed if check.status == Status.SKIP):
         found.append(_cause(list(symptoms(skip.findings, result.runs)), result.runs))
     return sorted(found, key=lambda cause: _WORST_FIRST.index(cause.status))
 
@@ -78,11 +78,11 @@ def _groups(ordered: Sequence[Symptom]) -> list[_Group]:
     warnings = [group for group in groups if group[0].first.status != Status.FAIL]
     failures = _joined(_across_metrics(failures), _same_on_other_gpus)
     failures = _across_links(failures)
-    return _by_problem([*failures, *_beside_a_silent_gpu(failures, _joined(warnings, _same_on_other_gpus))])
+    return _by_problem([*failures, *_attach_to_gpu_failures(failures, _joined(warnings, _same_on_other_gpus))])
 
 
 def _chains(ordered: Iterable[Symptom]) -> list[_Group]:
-    """Puts each symptom with the first that explains it. A warning also joins a failure that it would explain."""
+    """Groups each symptom with the first one that explains it. A warning also joins a failure that it explains."""
     groups: list[_Group] = []
     candidates: list[tuple[Symptom, _Group]] = []
     for symptom in ordered:
@@ -103,13 +103,16 @@ def _chains(ordered: Iterable[Symptom]) -> list[_Group]:
 
 
 def _joined(groups: Iterable[_Group], key: Callable[[_Group], Hashable | None]) -> list[_Group]:
-    """Joins the groups that have the same key. One with no key stays alone."""
+    """Merges the groups that have the same key. A group whose key is None is left alone."""
     alike = grouped(groups, lambda group: key(group) or id(group)).values()
     return [sorted((symptom for group in same for symptom in group), key=causes_first) for same in alike]
 
 
 def _across_metrics(groups: Sequence[_Group]) -> list[_Group]:
-    """Metrics of one GPU share a cause if they all fall silent, if they are read and write, or if there are many."""
+    """Merges the groups about different metrics of one GPU that probably share a cause.
+
+    They do if all lack real readings, if they are XGMI read and write, or if many fail in the same way.
+    """
 
     def place(group: _Group) -> tuple[object, ...]:
         return group[0].effect, group[0].first.run, group[0].first.gpu
@@ -120,7 +123,7 @@ def _across_metrics(groups: Sequence[_Group]) -> list[_Group]:
         lead = group[0]
         if lead.effect not in OF_SAMPLES:
             return None
-        if lead.effect in _SILENT:
+        if lead.effect in _NO_READINGS:
             return place(group), lead.files
         if counts[place(group), lead.first.invariant] > _MANY:
             return place(group), lead.first.invariant
@@ -139,7 +142,7 @@ def _same_on_other_gpus(group: _Group) -> Hashable | None:
 
 
 def _across_links(groups: Sequence[_Group]) -> list[_Group]:
-    """Many slow links that end at one GPU are a fault of that GPU."""
+    """Merges the groups about slow links that end at the same GPU, if there are enough to blame that GPU."""
 
     def ends(group: _Group) -> list[tuple[int, int]]:
         first = group[0].first
@@ -150,12 +153,15 @@ def _across_links(groups: Sequence[_Group]) -> list[_Group]:
     return _joined(groups, lambda group: next((end for end in ends(group) if counts[end] >= _MANY), None))
 
 
-def _beside_a_silent_gpu(failures: Sequence[_Group], warnings: Iterable[_Group]) -> Iterator[_Group]:
-    """Moves the warnings that only a silent GPU has to that GPU's failure, and yields the other warnings."""
+def _attach_to_gpu_failures(failures: Sequence[_Group], warnings: Iterable[_Group]) -> Iterator[_Group]:
+    """Attaches a warning about missing readings to the failure of the same GPU, and yields the other warnings.
+
+    This applies where one GPU alone lacks readings for several metrics.
+    """
 
     def lone_gpu(group: _Group) -> tuple[int, int | None] | None:
         places = {(symptom.first.run, symptom.first.gpu) for symptom in group if symptom.effect == group[0].effect}
-        return places.pop() if len(places) == 1 and group[0].effect in _SILENT else None
+        return places.pop() if len(places) == 1 and group[0].effect in _NO_READINGS else None
 
     def metrics(group: _Group) -> set[str]:
         return {name for symptom in group for name in symptom.data}
@@ -169,7 +175,7 @@ def _beside_a_silent_gpu(failures: Sequence[_Group], warnings: Iterable[_Group])
 
 
 def _by_problem(groups: Sequence[_Group]) -> list[_Group]:
-    """What one check says about one invariant stays together, if nothing more is known about its cause."""
+    """Merges the groups from the same check and invariant, if nothing more is known about their cause."""
 
     def key(group: _Group) -> Hashable | None:
         first = group[0].first
@@ -183,10 +189,10 @@ def _by_problem(groups: Sequence[_Group]) -> list[_Group]:
 
 
 def folded(found: Iterable[Cause], result: Result) -> list[list[Cause]]:
-    """Puts together the warnings and skips of one check and reason, and the same failure on different hosts."""
+    """Groups causes for display: warnings and skips by check and reason, and identical failures across hosts."""
     seen: Counter[object] = Counter()
 
-    def likeness(cause: Cause) -> object:
+    def display_key(cause: Cause) -> object:
         lead = cause.lead
         if cause.status != Status.FAIL:
             return lead.status, lead.reason, lead.invariant, lead.ids
@@ -194,4 +200,4 @@ def folded(found: Iterable[Cause], result: Result) -> list[list[Cause]]:
         seen[same, result.runs[lead.run].host] += 1
         return same, seen[same, result.runs[lead.run].host]
 
-    return list(grouped(found, likeness).values())
+    return list(grouped(found, display_key).values())

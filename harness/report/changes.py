@@ -1,4 +1,4 @@
-"""What a history says of the figures: which have moved, on which hosts, and with which version."""
+"""Finds the measurements that changed in a history: on which hosts, since when, and with which version."""
 
 import math
 from collections import Counter
@@ -17,29 +17,29 @@ from harness.result import Measured
 from harness.text import listed
 
 WINDOW = 60
-"""How many of a host's latest runs are searched for a step."""
-CHANGE_HEADS = ("Rule set", "Figure", "Hosts", "Where", "Now", "Largest move", "Since", "Began with")
+"""How many of a host's latest runs are searched for a step change."""
+CHANGE_HEADS = ("Rule set", "Measurement", "Hosts", "Where", "Now", "Largest move", "Since", "Began with")
 
 _RUNS_THAT_ARE_CURRENT = 5
 _JUMP = 8
-"""A change by this factor is no noise, so one run shows it."""
+"""A change by this factor cannot be noise, so it is reported after a single run."""
 _JUMP_BELOW_PEAK = 100
 
 Window = Sequence[tuple[Run, Mapping[int, float]]]
-"""A benchmark's latest runs, each with its values by id."""
+"""A benchmark's latest runs, each with its measured values by measurement id."""
 
 
 class Benchmark(Struct, frozen=True, eq=False):
-    """The runs with figures of one rule set, in one mode, on one host, oldest first.
+    """The runs that have measurements for one rule set, launch mode and host, oldest first.
 
-    Its runs since the last that had figures are among them.
+    `runs` also includes the later runs that have no measurements, so that their loss shows.
     """
 
     rules: str
     mode: str
     runs: Sequence[Run]
     latest: Mapping[int, Measured]
-    """The figures that are still measured, by id."""
+    """The latest value of each measurement that recent runs still report, by measurement id."""
 
     @property
     def host(self) -> str:
@@ -47,10 +47,10 @@ class Benchmark(Struct, frozen=True, eq=False):
 
 
 class Move(Struct, frozen=True):
-    """One figure's step on one host."""
+    """A step change of one measurement on one host."""
 
     benchmark: Benchmark
-    figure: int
+    measurement_id: int
     latest: Measured
     step: Step
     last_before: Run
@@ -71,7 +71,7 @@ class Move(Struct, frozen=True):
 
     @property
     def factor(self) -> float:
-        """So that half the bandwidth ranks with twice the time."""
+        """The ratio of the larger level to the smaller, so that half the bandwidth ranks with twice the time."""
         small, large = sorted((abs(self.step.before), abs(self.step.after)))
         return large / small if small else math.inf
 
@@ -89,7 +89,7 @@ class Move(Struct, frozen=True):
 
 
 class Change(Struct, frozen=True):
-    """Moves that look like one event, the largest first."""
+    """Step changes that probably have one cause, such as an upgrade, with the largest first."""
 
     moves: Sequence[Move]
 
@@ -107,7 +107,7 @@ class Change(Struct, frozen=True):
 
     @property
     def where(self) -> str:
-        """On the first of the hosts."""
+        """The GPU, link or rank whose measurement changed, on the first of the affected hosts."""
         places = (figures.place(move.latest) for move in self.moves if move.benchmark.host == self.hosts[0])
         return listed(dict.fromkeys(filter(None, places)), 1)
 
@@ -117,7 +117,7 @@ class Change(Struct, frozen=True):
 
     @property
     def row(self) -> list[str]:
-        """Under `CHANGE_HEADS`."""
+        """The change as a table row, with one cell for each of `CHANGE_HEADS`."""
         move = self.largest
         named = [move.benchmark.rules, figures.title(move.latest), listed(self.hosts, 2), self.where or "-"]
         return [*named, move.word, move.amounts, self.since, self.began_with]
@@ -140,14 +140,14 @@ def benchmarks(history: History, runs: Iterable[Run]) -> list[Benchmark]:
 
 
 def changes(history: History, found: Iterable[Benchmark]) -> list[Change]:
-    """Those for the worse first."""
+    """Returns the changes in the benchmarks' measurements, with regressions first."""
     moves = [move for benchmark in found for move in _moves(history, benchmark)]
     moves.sort(key=lambda move: (not move.worse, -move.factor, move.benchmark.host))
     return [Change(alike) for alike in grouped(moves, _event).values()]
 
 
 def version_changes(earlier: Run, later: Run) -> Iterator[tuple[str, str, str]]:
-    """The name, the old version and the new. One that a run does not record is no change."""
+    """Yields the name, old version and new version of each component that changed. Unrecorded versions are ignored."""
     for name, old, new in (
         ("profiler", earlier.profiler_version, later.profiler_version),
         ("ROCm", earlier.rocm_version, later.rocm_version),
@@ -157,7 +157,10 @@ def version_changes(earlier: Run, later: Run) -> Iterator[tuple[str, str, str]]:
 
 
 def _latest(history: History, runs: Sequence[Run]) -> dict[int, Measured]:
-    """From several runs, since a site may take turns between settings that give different figures."""
+    """Returns the latest value of each measurement, by id.
+
+    It looks at the last few runs, since a site may alternate between settings that give different measurements.
+    """
     latest: dict[int, Measured] = {}
     for run in reversed(runs[-_RUNS_THAT_ARE_CURRENT:]):
         if history.values(run).keys() - latest.keys():
@@ -166,18 +169,23 @@ def _latest(history: History, runs: Sequence[Run]) -> dict[int, Measured]:
 
 
 def _event(move: Move) -> object:
-    """An upgrade reaches the hosts on different days. Without one, only the day ties two hosts together."""
+    """Returns a key that is equal for step changes that probably have one cause.
+
+    They are matched by version change, since an upgrade reaches hosts on different days, or else by date.
+    """
     return move.benchmark.rules, figures.title(move.latest), move.word, move.versions or move.since.time[:10]
 
 
 def _moves(history: History, benchmark: Benchmark) -> Iterator[Move]:
     window = [(run, history.values(run)) for run in benchmark.runs[-WINDOW:]]
-    vanished = {move.figure: move for move in _vanished(history, benchmark, window)}
+    vanished = {move.measurement_id: move for move in _vanished(history, benchmark, window)}
     yield from vanished.values()
-    for figure, latest in benchmark.latest.items():
-        if figure not in vanished and (step := _last_move([own[figure] for _, own in window if figure in own], latest)):
-            runs = [run for run, own in window if figure in own]
-            yield Move(benchmark, figure, latest, step, runs[step.last_before], runs[step.first_after])
+    for measurement_id, latest in benchmark.latest.items():
+        if measurement_id not in vanished and (
+            step := _last_move([own[measurement_id] for _, own in window if measurement_id in own], latest)
+        ):
+            runs = [run for run, own in window if measurement_id in own]
+            yield Move(benchmark, measurement_id, latest, step, runs[step.last_before], runs[step.first_after])
 
 
 def _last_move(values: Sequence[float], latest: Measured) -> Step | None:
@@ -187,7 +195,10 @@ def _last_move(values: Sequence[float], latest: Measured) -> Step | None:
 
 
 def _last_jump(values: Sequence[float], factor: float) -> Step | None:
-    """The jump to the last value, if that is far from the value before the jump and from the usual one until then."""
+    """Returns the latest jump by at least `factor`, or None.
+
+    The last value must differ that much both from the value before the jump and from the median until then.
+    """
 
     def is_far(value: float) -> bool:
         small, large = sorted((value, values[-1]))
@@ -200,10 +211,10 @@ def _last_jump(values: Sequence[float], factor: float) -> Step | None:
 
 
 def _vanished(history: History, benchmark: Benchmark, window: Window) -> Iterator[Move]:
-    """The measurements that the latest run lacks, and that have never been absent for so long.
+    """Yields the measurements that the latest run lacks, and that have never before been absent for so long.
 
-    One that is still made with another size, or on another GPU in its place, has not vanished. Nor has a kernel,
-    since a run keeps only its longest ones.
+    One that is now taken with another size or on another GPU does not count. Nor does a kernel's time, since a run
+    stores only its longest kernels.
     """
     if all(own.keys() <= window[-1][1].keys() for _, own in window):
         return
@@ -214,18 +225,18 @@ def _vanished(history: History, benchmark: Benchmark, window: Window) -> Iterato
 
     @cache
     def counts(index: int) -> Counter[str]:
-        return Counter(figures.title(known[figure]) for figure in window[index][1])
+        return Counter(figures.title(known[measurement_id]) for measurement_id in window[index][1])
 
-    for ids in grouped(known, lambda figure: _what_and_where(known[figure])).values():
-        seen = [index for index, (_, own) in enumerate(window) if any(figure in own for figure in ids)]
+    for ids in grouped(known, lambda measurement_id: _what_and_where(known[measurement_id])).values():
+        seen = [index for index, (_, own) in enumerate(window) if any(measurement_id in own for measurement_id in ids)]
         longest_gap = max((later - earlier for earlier, later in pairwise(seen)), default=1)
         title, is_a_kernel = figures.title(known[ids[0]]), known[ids[0]].name == figures.KERNEL_TIME
         if not is_a_kernel and len(window) - seen[-1] > longest_gap and counts(-1)[title] < counts(seen[-1])[title]:
             (run, own), since = window[seen[-1]], window[seen[-1] + 1][0]
-            figure = next(figure for figure in ids if figure in own)
-            step = Step(seen[-1], seen[-1] + 1, own[figure], 0)
-            yield Move(benchmark, figure, known[figure], step, run, since, vanished=True)
+            measurement_id = next(measurement_id for measurement_id in ids if measurement_id in own)
+            step = Step(seen[-1], seen[-1] + 1, own[measurement_id], 0)
+            yield Move(benchmark, measurement_id, known[measurement_id], step, run, since, vanished=True)
 
 
-def _what_and_where(figure: Measured) -> tuple[str | None, ...]:
-    return figures.title(figure), *(figure.labels.get(label) for label in figures.PLACES)
+def _what_and_where(measurement: Measured) -> tuple[str | None, ...]:
+    return figures.title(measurement), *(measurement.labels.get(label) for label in figures.PLACES)

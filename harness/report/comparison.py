@@ -1,4 +1,4 @@
-"""The outcome of `compare`, for two runs or two fleets, and its text, JSON and JUnit."""
+"""Holds the outcome of `compare`, for two runs or two fleets, and writes it as text, JSON or JUnit."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -28,19 +28,19 @@ Way = Literal[
 
 
 class Item(Struct, frozen=True):
-    """One difference between the two sides."""
+    """One difference between OLD and NEW."""
 
     change: Way
     what: str
-    """The kind of thing, such as `kernel`, `check` or `node`."""
+    """The kind of thing that differs, such as `kernel`, `check` or `node`."""
     name: str
     detail: str = ""
     fails: bool = False
     old: str | None = None
     new: str | None = None
-    """With `old`, the two verdicts or versions."""
+    """The verdict or version in NEW. `old` holds the one in OLD."""
     percent: float | None = None
-    """How much more time the same work takes in NEW. It is negative for work that got faster."""
+    """How much longer the same work takes in NEW, in percent. It is negative for work that got faster."""
     hosts: tuple[str, ...] = ()
 
     @property
@@ -57,17 +57,17 @@ class Section(Struct, frozen=True):
 class Report(Struct, frozen=True):
     old: RunInfo
     new: RunInfo
-    """Each describes a run, or what the runs of a fleet have in common."""
+    """Describes the NEW run, or what the runs of the NEW fleet have in common. `old` does the same for OLD."""
     descriptions: Mapping[str, str]
-    """A line about each side, by `OLD` and `NEW`."""
+    """A one-line description of each side, under the keys `OLD` and `NEW`."""
     notes: Sequence[str]
     sections: Sequence[Section]
     items: Sequence[Item]
     checks: Sequence[Finding]
-    """They decide the verdict, and are JUnit's test cases."""
+    """The findings that decide the verdict. They are also the JUnit test cases."""
     summary: str
     notice: str | None
-    """What was simulated, if anything was."""
+    """A notice that says what was simulated, or None if nothing was."""
 
     @property
     def result(self) -> Result:

@@ -1,4 +1,4 @@
-"""Says which symptoms can follow from which."""
+"""Decides whether one symptom can be the consequence of another."""
 
 import re
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from harness.report.symptoms import OF_EVENTS, OF_THE_MACHINE, E, Symptom, compa
 from harness.result import Reason, Status
 
 _COMPARISONS = {E.FILES_DIFFER, E.WRONG_TOTAL}
-_RESULTS = {
+_CONSEQUENCES = {
     E.NO_GPUS: {E.NO_LINKS, E.NO_CAPABILITY},
     E.NO_LINKS: {E.NO_CAPABILITY, E.SLOW},
     E.BAD_ENDING: {E.NO_FILE, E.DAMAGED_FILE},
@@ -25,14 +25,14 @@ _RESULTS = {
     E.EXTRA_EVENTS: {E.UNMATCHED_EVENTS},
     E.LOST_EVENTS: {E.UNMATCHED_EVENTS},
 }
-"""The effects that each one can have on the same data, besides itself."""
+"""For each effect, the other effects that it can cause in the same data."""
 
 
 def explains(cause: Symptom, result: Symptom) -> bool:
-    """True if `result` would follow from `cause`. Both must be of one host."""
+    """True if the symptom `result` can be a consequence of `cause`. Both must come from the same host."""
     if cause.effect == E.OTHER:
         return cause.first.defect is not None and _defect_in_run(cause) == _defect_in_run(result)
-    if result.effect != cause.effect and result.effect not in _RESULTS.get(cause.effect, ()):
+    if result.effect != cause.effect and result.effect not in _CONSEQUENCES.get(cause.effect, ()):
         return False
     if cause.effect in OF_THE_MACHINE:
         return _machine_explains(cause, result)
@@ -51,7 +51,7 @@ def _on_same_data(cause: Symptom, result: Symptom) -> bool:
     if cause.effect == E.WRONG_CLOCK:
         return True
     if result.effect == E.FILES_DIFFER and result.first.cause and result.first.cause != cause.first.cause:
-        # A wrong unit also makes readings flat or impossible. No other fault accounts for a pattern.
+        # A wrong unit also makes readings flat or impossible. No other fault explains a recognised cause.
         return cause.effect in (E.FLAT_READING, E.IMPOSSIBLE_READING) and _overlap(cause.data, result.data)
     if cause.effect == E.DAMAGED_FILE:
         is_on_its_data = not (cause.data and result.data) or _overlap(cause.data, result.data)
@@ -75,7 +75,7 @@ def _machine_explains(cause: Symptom, result: Symptom) -> bool:
 
 
 def _in_same_files(cause: Symptom, result: Symptom) -> bool:
-    """A fault of one file does not explain what another file shows too."""
+    """True if `cause` affects the files that show `result`. A fault in one file cannot explain a fault in another."""
     if cause.effect == result.effect != E.DAMAGED_FILE:
         return result.processes <= cause.processes
     if compares_files(cause.first):
@@ -104,7 +104,7 @@ def _on_same_series(cause: Symptom, result: Symptom) -> bool:
 
 
 def causes_first(symptom: Symptom) -> tuple[bool, int, bool, bool, int]:
-    """A sort key. Failures come first, and within an effect the findings that cover the most."""
+    """Returns a sort key: failures first, then causes before consequences, then the symptoms with the widest scope."""
     first = symptom.first
     return (
         first.status != Status.FAIL,

@@ -1,4 +1,4 @@
-"""For `inspect`: the kernels and copies that took most time, and a run's measurements."""
+"""Builds the tables of `inspect` that list the most expensive kernels and copies, and a run's measurements."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,10 @@ from harness.text import duration
 
 
 def kernel_rows(sides: Iterable[Timings], *, whole_names: bool) -> list[list[str]]:
-    """Name, count, total and mean, from the format that has most. The longest total comes first."""
+    """Returns each kernel's name, launches, total and mean time, longest total first.
+
+    It uses the file format that recorded the most launches.
+    """
     fullest = max((side.kernels for side in sides), key=lambda kernels: _count(kernels.values()), default={})
     by_name: dict[str, list[Ints]] = defaultdict(list)
     for name, durations in fullest.items():
@@ -25,7 +28,7 @@ def kernel_rows(sides: Iterable[Timings], *, whole_names: bool) -> list[list[str
 
 
 def copy_rows(sides: Iterable[Timings]) -> list[list[str]]:
-    """The same for each direction, with the bytes in all, where a format has them."""
+    """Returns each copy direction's count, total and mean time, and its total bytes if the files record sizes."""
     fullest = max(sides, key=lambda side: (_count(side.copies.values()), side.has_sizes), default=Timings())
     by_direction: dict[str, list[Ints]] = defaultdict(list)
     moved: dict[str, int] = defaultdict(int)
@@ -39,7 +42,10 @@ def copy_rows(sides: Iterable[Timings]) -> list[list[str]]:
 
 
 def measurement_rows(measurements: Sequence[Measured], *, each: bool) -> list[list[str]]:
-    """Title, count, range and the worst one's place, for each set of peers or for each figure."""
+    """Returns each measurement's title, count, range of values, and worst GPU or link.
+
+    Measurements that differ only in their GPU, link or rank share a row, unless `each` is set.
+    """
     rows = []
     for peers in grouped(measurements, figures.identity if each else figures.kind).values():
         first = peers[0]
@@ -47,8 +53,8 @@ def measurement_rows(measurements: Sequence[Measured], *, each: bool) -> list[li
         values = dict.fromkeys(figures.amount(one.value, one.unit) for one in (low, high))
         worst = figures.place(low if figures.higher_is_better(first) else high)
         title = figures.title(first) + ("" if figures.is_peak(first) else ", not peak")
-        is_telling = len(peers) == 1 or len(values) > 1
-        rows.append([title, f"{len(peers):,}", " to ".join(values), worst if is_telling else ""])
+        shows_worst = len(peers) == 1 or len(values) > 1
+        rows.append([title, f"{len(peers):,}", " to ".join(values), worst if shows_worst else ""])
     return rows
 
 

@@ -14,12 +14,12 @@ _COLOURS = {"verified": "green", "wrong": "red", "unusable": "yellow"}
 
 
 def shows_data(result: Result) -> bool:
-    """True if the terminal shows the table, which it does for one run that `integrity` checked."""
+    """True if the terminal report shows the table of data: only for a single run that `integrity` checked."""
     return len(result.runs) == 1 and any(one.rules.partition(":")[0] == "integrity" for one in result.checks)
 
 
 def data_rows(run: RunInfo) -> list[list[str]]:
-    """The cells under `HEADS`."""
+    """Returns the rows of the run's table of data, with one cell for each of `HEADS`."""
     return [
         [
             _names([one.kind for one in own]),
@@ -36,7 +36,7 @@ def _names(kinds: list[str]) -> str:
 
 
 def data_lines(run: RunInfo) -> Iterator[str]:
-    """The table for a terminal."""
+    """Yields the run's table of data as aligned lines for a terminal."""
     if run.data:
         yield from aligned([HEADS, *data_rows(run)], right=[1], indent="  ", style=_coloured)
 

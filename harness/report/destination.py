@@ -1,4 +1,4 @@
-"""Where a report may go, and how it gets there."""
+"""Decides whether a report may be written to a path, and writes it."""
 
 import json
 import os
@@ -33,7 +33,7 @@ _LARGEST_RULE_FILE = 16_000_000
 
 
 def stream_of(path: Path) -> int | None:
-    """Our own output stream that the path stands for, such as `-` or `/dev/stdout`."""
+    """Returns the descriptor of stdout or stderr if the path refers to it, as `-` does, or else None."""
     if path == Path("-"):
         return STDOUT
     for descriptor in (STDOUT, STDERR):
@@ -44,7 +44,7 @@ def stream_of(path: Path) -> int | None:
 
 
 def write(path: Path, text: str, *, append: bool = False) -> None:
-    """A file is replaced whole. A stream, a pipe or a device stays what it is, and takes the text in one piece."""
+    """Writes a report. A regular file is replaced atomically; a stream, a pipe or a device gets one write."""
     descriptor = stream_of(path)
     if descriptor:
         own = sys.stdout if descriptor == STDOUT else sys.stderr
@@ -67,22 +67,22 @@ def kind_of_our_report(path: Path) -> str | None:
 
 
 def refuse_to_overwrite_inputs(path: Path, inputs: Collection[Path]) -> None:
-    """Refuses a path that is one of the inputs, or that the checking of a folder among them reads."""
+    """Raises an error if a report at this path would overwrite an input, or a run's file in an input folder."""
     real, places = path.resolve(), [place.resolve() for place in inputs]
     named = real.is_file() and any(place.is_file() and real.samefile(place) for place in places)
     within = any(map(real.is_relative_to, places)) and (_PART_OF_A_RUN.fullmatch(real.name) or _is_artifact(real))
     if named or (within and not _A_REPORT.match(_head(real))):
         raise HarnessError(f"{path}: cannot write a report there: it is one of the run's inputs")
-    spelt = _absolute(path)
+    unresolved = _absolute(path)
     for folder in filter(Path.is_dir, inputs):
-        is_inside = spelt.is_relative_to(folder.resolve()) or spelt.is_relative_to(_absolute(folder))
+        is_inside = unresolved.is_relative_to(folder.resolve()) or unresolved.is_relative_to(_absolute(folder))
         if is_inside and not stream_of(path) and (_is_special(path) or not real.is_relative_to(folder.resolve())):
             cause = f"the checked folder {folder} has a special file in that place, or a link that leads out of it"
             raise HarnessError(f"{path}: cannot write a report there: {cause}")
 
 
 def refuse_to_overwrite_data(path: Path) -> None:
-    """Refuses to replace what cannot be an earlier report and is dear: a database, a trace or a rule file."""
+    """Raises an error if a report at this path would overwrite a database, profiler output or a rule file."""
     head = _head(path)
     if head and not _A_REPORT.match(head):
         is_database = head.startswith(MAGIC)
@@ -114,7 +114,10 @@ def _is_artifact(path: Path) -> bool:
 
 
 def _is_rule_file(path: Path) -> bool:
-    """Includes are not among the named inputs."""
+    """True if the file looks like a rule file or a site profile.
+
+    It goes by content, because included rule files are not among the inputs on the command line.
+    """
     try:
         document = json.loads(path.read_bytes()) if path.stat().st_size < _LARGEST_RULE_FILE else None
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""A history's findings as tables, which the terminal and the page both show."""
+"""Summarises a history as tables, which both the terminal and the HTML report show."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -18,11 +18,11 @@ class Table(Struct, frozen=True):
     title: str
     heads: list[str]
     rows: list[Row]
-    """Each starts with its rule set and its check."""
+    """The table's rows. Each starts with a rule set and a check, which `heads` does not name."""
 
 
 class Part(Struct, frozen=True):
-    """The real runs, or the simulated ones."""
+    """The summary of either the real runs or the simulated runs in a history."""
 
     runs: list[Run]
     benchmarks: list[Benchmark]
@@ -65,7 +65,9 @@ def _part(history: History, runs: list[Run]) -> Part:
         Table("Failing", ["Host", "Since", "Profiler", "Runs", "Last passed", "Reason"], [*_failing(history, failed)]),
         Table("Warning", ["Hosts", "Since", "Profiler", "Runs", "Reason"], [*_warning(history, found)]),
         [
-            Table("Failed, then passed", ["Host", "First failed", "Profiler", "Failures", "Now"], [*_mended(failed)]),
+            Table(
+                "Failed, then passed", ["Host", "First failed", "Profiler", "Failures", "Now"], [*_recovered(failed)]
+            ),
             Table("Flipping", ["Host", "Flips", "Runs", "Latest last (F fail, . pass)"], flipping),
             Table("Only ever skipped", ["Runs", "Reason", "Last message"], [*_only_skipped(history, found)]),
         ],
@@ -81,7 +83,7 @@ def _failing(history: History, failed: Sequence[Trend]) -> Iterator[Row]:
 
 
 def _warning(history: History, found: Sequence[Trend]) -> Iterator[Row]:
-    """Hosts that warn alike share a row, since a known defect warns on all of them."""
+    """Yields a row for each current warning. Hosts share a row, since a known defect warns on all of them."""
     alike: dict[tuple[str, str, str | None], dict[str, list[Run]]] = {}
     for trend in found:
         if streak := trend.streak(WARN):
@@ -92,14 +94,17 @@ def _warning(history: History, found: Sequence[Trend]) -> Iterator[Row]:
         yield [rules, check, listed(sorted(streaks), 3), *_when(first), sum(map(len, streaks.values())), reason]
 
 
-def _mended(failed: Sequence[Trend]) -> Iterator[Row]:
+def _recovered(failed: Sequence[Trend]) -> Iterator[Row]:
     for trend in failed:
         if FAIL in trend.judged.rstrip(FAIL):
             yield [*_named(trend), *_when(trend.runs[trend.signs.index(FAIL)]), trend.signs.count(FAIL), trend.state]
 
 
 def _only_skipped(history: History, found: Sequence[Trend]) -> Iterator[Row]:
-    """On every host: one that lacks some hardware is no hole in the coverage while another has it."""
+    """Yields a row for each check that has only ever been skipped, on every host.
+
+    A skip on a host that lacks some hardware is no gap in coverage if another host runs the check.
+    """
     checks = (trend for trend in found if not trend.invariant)
     for (rules, check), own in grouped(checks, lambda trend: (trend.rules, trend.id)).items():
         if not any(trend.judged for trend in own) and (skips := [run for one in own for run in one.runs_with(SKIP)]):

@@ -1,4 +1,4 @@
-"""The history file: every result that was added to it, in SQLite."""
+"""Reads and writes the history file, a SQLite database of past results."""
 
 import json
 import sqlite3
@@ -23,9 +23,9 @@ from harness.text import plain
 APPLICATION_ID = b"rphh"
 LOCK_TIMEOUT = 300
 UNAPPLIED = "n/a"
-"""The status of a check that had nothing to look at."""
+"""The status stored for a check that did not apply to the run."""
 
-# Each makes a format out of the one before, so a new file and a migrated one are alike. None adds a column to
+# Each script upgrades the previous format, so a new file and a migrated one are alike. No script adds a column to
 # an older table, since that could make a name in a user's join ambiguous.
 _MIGRATIONS = (
     f"""
@@ -59,7 +59,7 @@ _RUN_TEXTS = ("path", "host", "profiler_version", "rocm_version")
 class Run(NamedTuple):
     id: int
     time: str
-    """When the run started or, where it does not say, when it was checked. UTC."""
+    """When the run started, or when it was checked if it records no start time, in UTC."""
     host: str | None
     profiler_version: str | None
     rocm_version: str | None
@@ -72,7 +72,7 @@ class Totals(Struct, frozen=True):
     last: str
     errors: int
     last_error: tuple[str, str] | None
-    """When, and what it said."""
+    """The time and the message of the latest error."""
 
 
 class History:
@@ -97,8 +97,8 @@ class History:
                 invariants += [{**key, "invariant": name, **_outcome(own)} for name, own in parts.items()]
         for run, rules in dict.fromkeys((check.run, check.rules) for check in result.checks):
             facts = result.runs[run]
-            spoken = {check.id for check in result.checks if (check.run, check.rules) == (run, rules)}
-            unapplied = {*facts.unapplied, *([] if facts.started else ["launch"])} - spoken
+            reported = {check.id for check in result.checks if (check.run, check.rules) == (run, rules)}
+            unapplied = {*facts.unapplied, *([] if facts.started else ["launch"])} - reported
             rows += (
                 {"run": runs[run], "rules": plain(rules), "id": plain(id), "status": UNAPPLIED}
                 for id in sorted(unapplied)
@@ -111,7 +111,10 @@ class History:
             self._add_measurements(runs[run], plain(rules), plain(result.runs[run].mode or ""), own)
 
     def _add_measurements(self, run: int | None, rules: str, mode: str, measurements: Iterable[Measured]) -> None:
-        """The rule set and the mode are part of a figure: the same workload does other work under others."""
+        """Stores a run's measurements.
+
+        Each is keyed by rule set and launch mode too, since those change the workload's work.
+        """
         execute = self._connection.execute
         for same in grouped(measurements, identity).values():
             one, value = same[0], float(median_low(one.value for one in same))
@@ -124,7 +127,10 @@ class History:
             )
 
     def _migrate(self) -> None:
-        """In the writer's own transaction, which `executescript` would end."""
+        """Upgrades the file to the current format.
+
+        It avoids `executescript`, which would commit the open transaction.
+        """
         if self._format < FORMAT:
             for statement in ";".join(_MIGRATIONS[self._format :]).split(";"):
                 self._connection.execute(statement)
@@ -132,7 +138,7 @@ class History:
             self._format = FORMAT
 
     def totals(self) -> Totals | None:
-        """None for an empty history."""
+        """Returns the counts and dates of all stored results, or None if the history is empty."""
         execute = self._connection.execute
         if not self._format or not execute("select 1 from results").fetchone():
             return None
@@ -143,13 +149,13 @@ class History:
         return Totals(results, first, last, errors, last_error.fetchone())
 
     def runs(self, hosts: Collection[str | None] = ()) -> list[Run]:
-        """Oldest first. Given hosts, only theirs."""
+        """Returns the stored runs, oldest first. If hosts are given, it returns only their runs."""
         only = f"where {' or '.join('host is ?' for _ in hosts)}" if hosts else ""
         query = f"select id, time, host, profiler_version, rocm_version, simulated from runs {only} order by time, id"
         return list(map(Run._make, self._connection.execute(query, list(map(_text, hosts))))) if self._format else []
 
     def statuses(self, run: Run, rules: str | None = None) -> Iterator[tuple[str, Mapping[str, str]]]:
-        """For each rule set of a run, or for one, the status of each check."""
+        """Yields each rule set of a run, or only `rules`, with the status of each of its checks."""
         # SQLite joins a run's rows into two strings, many times faster than Python could fetch them.
         query = f"""
             select rules, group_concat(id, '\n'), group_concat(status) from checks
@@ -158,12 +164,15 @@ class History:
             yield name, _by_id(ids, statuses)
 
     def invariants(self, run: Run, rules: str) -> Iterable[tuple[str, str | None, str]]:
-        """The check, the name and the status of each invariant that did not pass. None is the rest of that check."""
+        """Returns the check id, name and status of each invariant that did not pass.
+
+        The name is None for the check's findings that have no invariant.
+        """
         query = "select id, invariant, status from invariants where run = ? and rules = ?"
         return self._connection.execute(query, (run.id, rules)) if self._format > 2 else ()
 
     def finding(self, run: Run, rules: str, check: str, invariant: str | None = None) -> tuple[str | None, str | None]:
-        """The reason and the message of a check, or of one of its invariants, that did not pass."""
+        """Returns the reason and the message of a check, or of one of its invariants, that did not pass."""
         source = "invariants where invariant = :invariant and" if invariant else "checks where"
         query = f"select reason, message from {source} run = :run and rules = :rules and id = :id"
         key = {"run": run.id, "rules": rules, "id": check, "invariant": invariant}
@@ -171,17 +180,17 @@ class History:
         return reason, message
 
     def measured_under(self, run: Run) -> tuple[str, str] | None:
-        """The rule set and the mode of a run that has figures."""
+        """Returns the rule set and the launch mode of a run's measurements, or None if it has no measurements."""
         query = "select rules, mode from measurements join figures on id = figure where run = ? limit 1"
         return self._connection.execute(query, (run.id,)).fetchone() if self._format > 1 else None
 
     def checked_by(self, run: Run) -> str:
-        """A run's rule sets, in the words of `measured_under`."""
+        """Returns the names of a run's rule sets, joined as in the result of `measured_under`."""
         query = "select distinct rules from checks where run = ?"
         return ", ".join(sorted(rules for (rules,) in self._connection.execute(query, (run.id,))))
 
     def measurements(self, run: Run) -> dict[int, Measured]:
-        """By the figure's id."""
+        """Returns a run's measurements, keyed by measurement id."""
         query = """
             select figure, name, value, unit, labels, gpu, peer from measurements join figures on id = figure
             where run = ?"""
@@ -191,18 +200,18 @@ class History:
         }
 
     def values(self, run: Run) -> dict[int, float]:
-        """The same, where the values alone will do."""
+        """Returns only the values of a run's measurements, keyed by measurement id."""
         return dict(self._connection.execute("select figure, value from measurements where run = ?", (run.id,)))
 
-    def series(self, runs: Iterable[Run], figure: int) -> list[tuple[Run, float]]:
-        """One figure's value in each of the runs that has it."""
+    def series(self, runs: Iterable[Run], measurement_id: int) -> list[tuple[Run, float]]:
+        """Returns one measurement's value in each of the runs that has it."""
         query = "select value from measurements where run = ? and figure = ?"
-        return [(run, value) for run in runs for (value,) in self._connection.execute(query, (run.id, figure))]
+        return [(run, value) for run in runs for (value,) in self._connection.execute(query, (run.id, measurement_id))]
 
 
 @lru_cache(maxsize=4096)
 def _by_id(ids: str, statuses: str) -> Mapping[str, str]:
-    """Most runs end as another did, and so share one mapping."""
+    """Maps check ids to statuses. The result is cached, because most runs have the same statuses."""
     return dict(zip(ids.split("\n"), statuses.split(","), strict=True))
 
 
@@ -211,7 +220,7 @@ _labels = lru_cache(maxsize=4096)(json.loads)
 
 @contextmanager
 def opened(path: Path, *, writing: bool = False) -> Iterator[History]:
-    """One transaction with a rollback journal: WAL needs shared memory, which NFS does not give."""
+    """Opens the history file in one transaction. It uses a rollback journal, because WAL does not work on NFS."""
     _refuse_other_files(path, writing)
     # A reader needs `rw` too, to roll back what a killed writer left. It still opens a read-only file.
     address = f"{path.absolute().as_uri()}?mode={'rwc' if writing else 'rw'}"
@@ -231,7 +240,10 @@ def opened(path: Path, *, writing: bool = False) -> Iterator[History]:
 
 
 def _refuse_other_files(path: Path, writing: bool) -> None:
-    """By the header's bytes, since merely opening someone else's database can change it."""
+    """Raises UsageError unless the path is a history file, or can become one.
+
+    It reads the header directly, since merely opening another program's database with SQLite can change it.
+    """
     if not path.exists():
         if not (writing and path.resolve().parent.is_dir()):
             raise UsageError(f"{path}: {'cannot write: no such folder' if writing else 'no such file'}")
@@ -247,7 +259,7 @@ def _refuse_other_files(path: Path, writing: bool) -> None:
 def _kernel_times(result: Result) -> Iterator[Measured]:
     """Yields the mean duration of each run's longest kernels, unless the checks found its kernels wrong.
 
-    The runtime's own kernels are left out, since every program has them, each with other sizes.
+    The HIP runtime's internal kernels are left out, since every program launches them with different sizes.
     """
     for index, run in enumerate(result.runs):
         if any(one.kind == "kernels" and one.status is DataStatus.WRONG for one in run.data):
@@ -278,5 +290,5 @@ def _utc(time: datetime) -> str:
 
 
 def _text(text: str | None) -> str | None:
-    """SQLite takes no invalid UTF-8."""
+    """Returns the text in a form that SQLite can store, with invalid UTF-8 escaped, or None if it is empty."""
     return plain(text) if text else None

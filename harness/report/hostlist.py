@@ -9,7 +9,10 @@ _NUMBERED = re.compile(r"(.*?)(\d{1,9})", re.ASCII)
 
 
 def hostlist(hosts: Iterable[str]) -> str:
-    """Gives `gpu01`, `gpu02` and `gpu07` as `gpu[01-02,07]`. Only a number that ends a name is folded."""
+    """Returns a Slurm host list: `gpu01`, `gpu02` and `gpu07` become `gpu[01-02,07]`.
+
+    Only a number at the end of a name is folded into a range.
+    """
     parts = []
     names = (_split(host) for host in sorted(set(hosts), key=natural_order))
     for (prefix, is_numbered), own in grouped(names, lambda name: (name[0], bool(name[1]))).items():
@@ -19,7 +22,7 @@ def hostlist(hosts: Iterable[str]) -> str:
 
 
 def natural_order(host: str) -> list[str]:
-    """A sort key that puts `gpu9` before `gpu10`."""
+    """Returns a sort key that puts `gpu9` before `gpu10`."""
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", host)]
 
 
@@ -29,7 +32,7 @@ def _split(host: str) -> tuple[str, str]:
 
 
 def _ranges(numbers: list[str]) -> Iterator[str]:
-    """Slurm pads each number of a range to the width of the first."""
+    """Yields the numbers as ranges, such as `01-03`. Slurm pads each number of a range to the width of the first."""
     first = last = numbers[0]
     for number in [*numbers[1:], ""]:
         if number != str(int(last) + 1).zfill(len(first)):

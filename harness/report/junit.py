@@ -1,4 +1,4 @@
-"""JUnit XML: a suite for each rule set on each run, and a case for each check."""
+"""Writes JUnit XML, with a suite for each rule set on each run, and a test case for each check."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,7 +22,7 @@ def as_junit(result: Result) -> str:
     cause_of = {id(finding): cause for cause in causes(result) for finding in cause.findings}
     for (index, rules), checks in by_rule_set(result.checks).items():
         run = result.runs[index]
-        # Servers follow a case from build to build by its names, and GitLab drops one whose names are taken.
+        # CI servers track a test case across builds by its suite and name, and GitLab drops duplicates.
         name = plain(f"{rules} on {run.host}" if several_hosts and run.host else rules)
         if run.simulated:
             name += " (simulated)"
@@ -71,7 +71,7 @@ def _suite(name: str, run: RunInfo, checks: Sequence[Finding], cause_of: Mapping
 
 
 def _cause(cause: Cause, check: str) -> Iterator[str]:
-    """Each failed check stays a case of its own, and names the cause that it shares with others."""
+    """Yields the lines of a failed test case that name its cause, the layer, and the other checks with that cause."""
     others = [id for id in cause.ids if id != check]
     if cause.is_named or others:
         yield f"cause: {cause.title}"

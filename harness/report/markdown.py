@@ -1,4 +1,4 @@
-"""The summary of a GitHub Actions step."""
+"""Writes a result as Markdown, for the summary of a GitHub Actions step."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from harness.result import Result
 from harness.text import listed, plain
 
 MOST_ROWS = 40
-"""GitHub drops a step's whole summary once it passes 1 MiB, and every test of a ctest run adds to it."""
+"""The most rows in a table. GitHub drops a step's summary above 1 MiB, and every test of a ctest run adds to it."""
 MOST_NODES = 200
 _MOST_LINES, _MOST_CHECKS = 4, 12
 
@@ -43,7 +43,7 @@ def _paragraphs(result: Result, since: Mapping[CheckKey, str]) -> Iterator[str]:
         yield table(data.HEADS, (list(map(literal, row)) for row in data.data_rows(result.runs[0])[:MOST_ROWS]))
     if folds := folded(found, result):
         rows = (_row(alike, result, since, placed=len(groups) > 1) for alike in folds[:MOST_ROWS])
-        yield table(["Status", "Check", "What was seen"], rows)
+        yield table(["Status", "Check", "What was found"], rows)
     if len(folds) > MOST_ROWS:
         yield f"And {len(folds) - MOST_ROWS:,} more; `--json` has them all."
     if len(result.runs) == 1 and found and result.runs[0].repeat:
@@ -94,7 +94,10 @@ def table(heads: list[str], rows: Iterable[list[str]]) -> str:
 
 
 def literal(text: str) -> str:
-    """Escaped where Markdown or HTML could act on it. GitHub makes links and emoji even of escaped text."""
+    """Escapes the text so that Markdown shows it literally.
+
+    Text that GitHub would turn into a link or an emoji even when escaped is put in a code span.
+    """
     text = shortened(plain(text), 400)
     if re.search(r"://|www\.|@|:[\w+-]+:|#\d|\$", text):
         fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)

@@ -1,4 +1,4 @@
-"""One row for each host of a fleet: its verdict, the cause, and the layer at fault."""
+"""Builds the table of nodes: each host's verdict, its cause, and the layer at fault."""
 
 import re
 from collections import Counter, defaultdict
@@ -16,7 +16,7 @@ from harness.run.phrases import WAS_INTERRUPTED
 from harness.text import counted, listed
 
 _MOST_CAUSES, _LONGEST_TITLE = 3, 200
-_NEAREST_THE_MACHINE = (Layer.HARDWARE, Layer.INSTALLATION, None, Layer.PROFILER, Layer.WORKLOAD)
+_LAYER_ORDER = (Layer.HARDWARE, Layer.INSTALLATION, None, Layer.PROFILER, Layer.WORKLOAD)
 _VERSION_TITLES = {"profiler_commit": "profiler commit"}
 
 
@@ -24,9 +24,9 @@ class Row(Struct, frozen=True):
     host: str
     verdict: Verdict
     causes: list[Cause]
-    """Those that account for the verdict, or else the node's warnings. The one nearest to the machine is first."""
+    """The causes of the verdict, or the warnings of a node that passed. Hardware causes come first."""
     notes: list[str]
-    """The harness's errors, the rule sets that were skipped, and the versions in which the node differs."""
+    """Notes on the harness's errors, on skipped rule sets, and on versions that differ from the other nodes'."""
     runs: list[int]
     needs_draining: bool = False
 
@@ -45,13 +45,13 @@ class Row(Struct, frozen=True):
 
     @property
     def titles(self) -> dict[str, Cause]:
-        """The first few causes. One that several runs show is given once."""
+        """The node's first few causes, keyed by title. A cause that several runs show appears once."""
         alike = grouped(self.causes, lambda cause: shortened(cause.title, _LONGEST_TITLE))
         return {title: alike[title][0] for title in list(alike)[:_MOST_CAUSES]}
 
     @property
     def remarks(self) -> list[str]:
-        """What the summary says after the titles."""
+        """The text that follows the titles in the node's summary: the number of further causes, and the notes."""
         more = len({cause.title for cause in self.causes}) - _MOST_CAUSES
         return [f"and {counted(more, 'more cause')}"] * (more > 0) + self.notes
 
@@ -65,7 +65,7 @@ def is_fleet(result: Result) -> bool:
 
 
 def nodes(result: Result) -> list[Node]:
-    """Returns a node for each host, by name. A result of one host has one."""
+    """Returns the verdict of each host in the result, sorted by host name."""
     return [as_node(row) for row in rows(result, causes(result))]
 
 
@@ -74,12 +74,12 @@ def as_node(row: Row) -> Node:
 
 
 def rows(result: Result, found: Sequence[Cause]) -> list[Row]:
-    """Takes the result's causes, and returns a row for each host, by name."""
+    """Returns a row for each host, sorted by host name. `found` holds the result's causes."""
     runs = grouped(range(len(result.runs)), lambda run: host_of(result.runs[run]))
     checks = grouped(result.checks, lambda check: host_of(result.runs[check.run]))
     by_host = grouped(found, lambda cause: host_of(result.runs[cause.lead.run]))
     errors = _errors_by_host(result.errors, list(runs))
-    odd_versions = _odd_versions(result.runs)
+    version_notes = _version_notes(result.runs)
     table = []
     for host in sorted(runs, key=natural_order):
         own = checks.get(host, [])
@@ -90,18 +90,27 @@ def rows(result: Result, found: Sequence[Cause]) -> list[Row]:
         if skipped and verdict != Verdict.SKIP:
             notes.append(f"skipped {listed(skipped)}")
         table.append(
-            Row(host, verdict, _telling(by_host.get(host, []), verdict), notes + odd_versions[host], runs[host])
+            Row(
+                host,
+                verdict,
+                _causes_of_verdict(by_host.get(host, []), verdict),
+                notes + version_notes[host],
+                runs[host],
+            )
         )
     shared = set.intersection(*(set(map(_kind, row.causes)) for row in table)) if len(table) > 1 else set()
-    return [replace(row, needs_draining=any(_is_the_nodes(one, shared) for one in row.causes)) for row in table]
+    return [replace(row, needs_draining=any(_is_node_fault(one, shared) for one in row.causes)) for row in table]
 
 
 def _kind(cause: Cause) -> object:
     return cause.lead.ids, cause.lead.invariant, cause.lead.reason
 
 
-def _is_the_nodes(cause: Cause, shared: set[object]) -> bool:
-    """A failure that every node has says more about the rules or the call, unless it lies in the hardware."""
+def _is_node_fault(cause: Cause, shared: set[object]) -> bool:
+    """True if the cause is a failure of this node, so that the node should be drained.
+
+    A failure that every node has points to the rules or the command line instead, unless it is in the hardware.
+    """
     was_tested = cause.lead.reason != Reason.NOT_STARTED and cause.lead.invariant != "record-readable"
     if cause.status != Status.FAIL or not was_tested or WAS_INTERRUPTED in cause.title:
         return False
@@ -111,23 +120,21 @@ def _is_the_nodes(cause: Cause, shared: set[object]) -> bool:
 
 
 def _errors_by_host(errors: Sequence[str], hosts: Sequence[str]) -> dict[str, list[str]]:
-    """An error of one node of a fleet starts with that node's name."""
+    """Groups the errors by host. With several hosts, each error starts with its host's name."""
     if len(hosts) == 1:
         return {hosts[0]: list(errors)} if errors else {}
     return grouped((error for error in errors if ": " in error), lambda error: error.partition(": ")[0])
 
 
-def _telling(found: Sequence[Cause], verdict: Verdict) -> list[Cause]:
+def _causes_of_verdict(found: Sequence[Cause], verdict: Verdict) -> list[Cause]:
     status = {Verdict.PASS: Status.WARN, Verdict.SKIP: Status.SKIP}.get(verdict, Status.FAIL)
     own = (cause for cause in found if cause.status == status and not cause.is_known)
-    return sorted(own, key=lambda cause: (bool(cause.lead.findings[0].defect), _NEAREST_THE_MACHINE.index(cause.layer)))
+    return sorted(own, key=lambda cause: (bool(cause.lead.findings[0].defect), _LAYER_ORDER.index(cause.layer)))
 
 
 def worst_first(table: Sequence[Row]) -> list[Row]:
     order = ("fail", "error", "skip", "warn", "pass")
-    return sorted(
-        table, key=lambda row: (order.index(row.mark), _NEAREST_THE_MACHINE.index(row.layer), not row.is_notable)
-    )
+    return sorted(table, key=lambda row: (order.index(row.mark), _LAYER_ORDER.index(row.layer), not row.is_notable))
 
 
 def to_drain(table: Sequence[Row]) -> str:
@@ -135,24 +142,27 @@ def to_drain(table: Sequence[Row]) -> str:
 
 
 def host_lists(table: Sequence[Row]) -> dict[str, str]:
-    """The Slurm host lists that a report gives, by their labels."""
+    """Returns the failed nodes and the nodes to drain as Slurm host lists, keyed by their headings in a report."""
     failed = _for_slurm(row for row in table if row.verdict == Verdict.FAIL)
     return {label: hosts for label, hosts in (("Failed", failed), ("To drain", to_drain(table))) if hosts}
 
 
 def _for_slurm(table: Iterable[Row]) -> str:
-    """The list is pasted into commands, so it leaves out any name that no host could have."""
+    """Returns the hosts as a Slurm host list. Users paste it into commands, so invalid host names are left out."""
     return hostlist(row.host for row in table if re.fullmatch(r"\w[\w.-]*", row.host, re.ASCII))
 
 
-def _odd_versions(runs: Sequence[RunInfo]) -> dict[str, list[str]]:
-    """Says for each host where its latest run differs from most of the others. With a tie, all are flagged."""
+def _version_notes(runs: Sequence[RunInfo]) -> dict[str, list[str]]:
+    """Returns a note for each host whose latest run has versions that differ from the majority's.
+
+    In a tie, all hosts get a note.
+    """
     versions: dict[str, dict[str, str]] = defaultdict(dict)
     for run in sorted(runs, key=lambda run: run.started or ""):
         for name, version in {"ROCm": run.rocm_version, "profiler": run.profiler_version, **run.versions}.items():
             if version:
                 versions[name][host_of(run)] = version
-    if commits := versions.get("profiler_commit"):  # they are abbreviated to different lengths
+    if commits := versions.get("profiler_commit"):  # commits are abbreviated to different lengths
         length = min(map(len, commits.values()))
         versions["profiler_commit"] = {host: commit[:length] for host, commit in commits.items()}
     notes: dict[str, list[str]] = defaultdict(list)

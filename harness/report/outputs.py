@@ -1,4 +1,4 @@
-"""Writes a result wherever it was asked for."""
+"""Writes a result to every report file that the user asked for."""
 
 from __future__ import annotations
 
@@ -29,14 +29,14 @@ class Outputs(Struct, frozen=True):
     html: Path | None = None
     history: Path | None = None
     inputs: tuple[Path, ...] = ()
-    """The files and folders that the call named. No report replaces them."""
+    """The input files and folders on the command line. No report may overwrite them."""
     command: str | None = None
-    """The call itself, for a run that does not record how to repeat it."""
+    """The command line, which the HTML report shows for a run that does not record how to repeat it."""
     prometheus: Path | None = None
 
     @property
     def reports(self) -> list[Path]:
-        """The paths that are replaced whole. The history is not one of them."""
+        """The report files, which are overwritten on each call. The history is appended to, so it is not included."""
         return [path for path in (self.json, self.junit, self.html, self.prometheus) if path]
 
     @property
@@ -46,7 +46,7 @@ class Outputs(Struct, frozen=True):
 
 
 class Writer:
-    """Writes the reports of one call. It refuses the call's inputs, and two reports in one file."""
+    """Writes the reports of one command. It refuses to overwrite an input, or to write two reports to one file."""
 
     def __init__(self, inputs: Collection[Path]) -> None:
         self.unwritten: list[str] = []
@@ -63,7 +63,7 @@ class Writer:
 
     @contextmanager
     def noting_failure(self, place: Path | str) -> Iterator[None]:
-        """Whatever stops one report must cost neither the others nor the verdict."""
+        """Records an error in writing one report and continues, so that the other reports and the verdict survive."""
         try:
             yield
         except HarnessError as error:
@@ -73,7 +73,7 @@ class Writer:
 
 
 def write_texts(texts: Iterable[tuple[Path | None, Callable[[], str]]], inputs: Collection[Path]) -> list[str]:
-    """Makes and writes each text that has a path, and gives the message of each that could not be written."""
+    """Renders and writes each report that has a path, and returns an error message for each one that failed."""
     writer = Writer(inputs)
     for path, make in texts:
         if path:
@@ -103,13 +103,13 @@ def as_json(result: Result) -> str:
 
 
 def withdraw_reports(outputs: Outputs) -> None:
-    """Replaces earlier reports before the work, so that a call which is killed leaves no old pass behind."""
+    """Overwrites earlier reports with an error before the work starts, so that a kill leaves no stale pass."""
     for path in outputs.reports:
-        withdraw_report(path, Result(errors=("the call did not finish",)), outputs.inputs)
+        withdraw_report(path, Result(errors=("the command did not finish",)), outputs.inputs)
 
 
 def withdraw_report(path: Path, error: Result, inputs: tuple[Path, ...]) -> None:
-    """Puts the error in the place of an earlier report of ours, in its format. Any other file is left as it is."""
+    """Overwrites an earlier rocprof-harness report with the error, in the same format. Other files are left alone."""
     if kind := destination.kind_of_our_report(path):
         write_reports(error, replace(Outputs(inputs=inputs), **{kind: path}), step_summary=False)
 
@@ -117,7 +117,7 @@ def withdraw_report(path: Path, error: Result, inputs: tuple[Path, ...]) -> None
 def write_reports(
     result: Result, outputs: Outputs, glimpses: Glimpses | None = None, *, step_summary: bool = True
 ) -> list[str]:
-    """Tries every one, and gives the message of each that could not be written."""
+    """Writes every requested report, and returns an error message for each one that could not be written."""
     inputs = [*outputs.inputs, *(Path(run.path) for run in result.runs)]
     writer = Writer(inputs)
     since: dict[CheckKey, str] = {}
@@ -154,7 +154,7 @@ def _add_to_history(path: Path, result: Result, inputs: list[Path]) -> dict[Chec
     from harness.report.history import opened
     from harness.report.trends import failing_since
 
-    if not (path.is_file() and path.stat().st_size):  # one with content must show by it that it is a history
+    if not (path.is_file() and path.stat().st_size):  # `opened` checks a non-empty file by its header
         destination.refuse_to_overwrite_inputs(path, inputs)
     refuse_unsafe_journals(path)
     with opened(path, writing=True) as history:

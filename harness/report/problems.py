@@ -1,4 +1,4 @@
-"""What did not pass, in the blocks that every report shows."""
+"""Groups the findings that did not pass into problems, the blocks that every report shows."""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,7 +14,7 @@ _ORDER = (Status.FAIL, Status.WARN, Status.SKIP)
 
 
 class Problem(Struct, frozen=True, eq=False):
-    """The findings of some checks of one rule set on one run, for one reason and one invariant."""
+    """Findings that share a run, a rule set, a reason and an invariant. Reports show them as one block."""
 
     status: Status
     reason: Reason | None
@@ -27,7 +27,7 @@ class Problem(Struct, frozen=True, eq=False):
 
     @property
     def key(self) -> tuple[int, str, str]:
-        """What the history knows it by."""
+        """The key under which the history tracks this problem: its run, rule set and check name."""
         return self.run, self.rules, titled(self.ids[0], self.invariant)
 
     @property
@@ -48,12 +48,12 @@ class Problem(Struct, frozen=True, eq=False):
 
 
 def by_rule_set(checks: Iterable[Finding]) -> dict[tuple[int, str], list[Finding]]:
-    """Keyed by run and rule set."""
+    """Groups the findings by run index and rule set."""
     return grouped(checks, lambda check: (check.run, check.rules))
 
 
 def problems_of(findings: Iterable[Finding]) -> list[Problem]:
-    """Takes findings that are not passes, and returns the worst first."""
+    """Groups findings that did not pass into problems, and returns them with failures first."""
     found = []
     for (run, rules), checks in by_rule_set(findings).items():
         for alike in grouped(merged(checks), lambda one: (_kind(one), one.ids)).values():
@@ -67,7 +67,7 @@ def _kind(one: Merged) -> object:
 
 
 def worst_of(checks: Sequence[Finding]) -> Status:
-    """A verdict in which a warning shows."""
+    """Returns the overall status of the findings. Unlike a verdict, it can be `warn`."""
     return status_of(checks) if checks else Status.SKIP
 
 
@@ -76,7 +76,7 @@ def host_of(run: RunInfo) -> str:
 
 
 def grid(result: Result) -> dict[str, dict[str, Status | None]]:
-    """Node by rule set. Empty where there is only one of each."""
+    """Returns the status of each rule set on each host, or an empty table if there is only one such pair."""
     cells = grouped(result.checks, lambda check: (host_of(result.runs[check.run]), check.rules))
     if len(cells) < 2:
         return {}
@@ -88,7 +88,7 @@ def grid(result: Result) -> dict[str, dict[str, Status | None]]:
 
 
 def place(result: Result, run: int) -> str:
-    """What tells a run from the result's others."""
+    """Returns a label for the run: its host if the result has several hosts, or else its path."""
     several_hosts = len({facts.host for facts in result.runs}) > 1
     return (several_hosts and result.runs[run].host) or result.runs[run].path
 

@@ -1,4 +1,4 @@
-"""Signs of life on a terminal. They appear only once the wait is long enough to notice, and leave no trace."""
+"""Shows progress on a terminal. It appears only once the wait is noticeable, and is erased afterwards."""
 
 from __future__ import annotations
 

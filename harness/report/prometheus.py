@@ -1,4 +1,4 @@
-"""Verdicts and measurements as a file for node_exporter's textfile collector."""
+"""Writes verdicts and measurements as a file for node_exporter's textfile collector."""
 
 import re
 from collections import Counter
@@ -14,8 +14,8 @@ from harness.text import plain
 
 PREFIX = "rocprof_harness_"
 _HELP = {
-    "exit_code": "The exit code of the call.",
-    "verdict": "1 for the verdict of the call, and 0 for the others.",
+    "exit_code": "The exit code of the command.",
+    "verdict": "1 for the verdict of the command, and 0 for the others.",
     "node_verdict": "1 for the verdict of a node, and 0 for the others.",
     "node_fault": "1 for the layer in which a node's fault lies.",
     "rule_set_verdict": "1 for the verdict of a rule set on a node, and 0 for the others.",
@@ -31,8 +31,11 @@ _Sample = tuple[str, Mapping[str, str], float]
 
 
 def as_prometheus(result: Result) -> str:
-    """Every series has the label `rules`, so that the files of several calls can share the collector's folder."""
-    samples = [*_of_the_call(result), *_of_rule_sets(result), *_measurements(result)]
+    """Returns the result in Prometheus's text format.
+
+    Every series has the label `rules`, so that files from several commands can share the collector's folder.
+    """
+    samples = [*_overall_samples(result), *_rule_set_samples(result), *_measurements(result)]
     lines = []
     for name, family in grouped(samples, lambda sample: sample[0]).items():
         lines += [f"# HELP {PREFIX}{name} {_HELP[name]}", f"# TYPE {PREFIX}{name} gauge"]
@@ -42,7 +45,7 @@ def as_prometheus(result: Result) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _of_the_call(result: Result) -> Iterator[_Sample]:
+def _overall_samples(result: Result) -> Iterator[_Sample]:
     labels = {"rules": ",".join(sorted({check.rules for check in result.checks}))}
     yield "exit_code", labels, result.exit_code
     yield from _states("verdict", labels, result.verdict)
@@ -52,7 +55,7 @@ def _of_the_call(result: Result) -> Iterator[_Sample]:
             yield "node_fault", labels | {"host": node.host, "layer": node.layer.value}, 1
 
 
-def _of_rule_sets(result: Result) -> Iterator[_Sample]:
+def _rule_set_samples(result: Result) -> Iterator[_Sample]:
     def place(check: Finding) -> tuple[str, str]:
         return result.runs[check.run].host or "", check.rules
 
@@ -87,7 +90,7 @@ def _measurements(result: Result) -> Iterator[_Sample]:
 
 
 def _own_labels(measurement: Measured) -> dict[str, str]:
-    """A workload may give its labels any names, and Prometheus takes only some."""
+    """Returns the measurement's labels, renamed where Prometheus would reject a name or the harness reserves it."""
     labels: dict[str, str] = {}
     for given, value in sorted(measurement.labels.items()):
         name = re.sub(r"[^a-z0-9]", "_", given.lower())
@@ -98,6 +101,6 @@ def _own_labels(measurement: Measured) -> dict[str, str]:
 
 
 def _label_set(labels: Mapping[str, str]) -> str:
-    """To Prometheus, an empty label is the same as none."""
+    """Formats labels as `{name="value",...}`. Empty labels are left out, since Prometheus treats them as absent."""
     escaped = {name: plain(value).replace("\\", "\\\\").replace('"', '\\"') for name, value in labels.items() if value}
     return "{" + ",".join(f'{name}="{value}"' for name, value in sorted(escaped.items())) + "}" if escaped else ""

@@ -1,4 +1,4 @@
-"""Finds where a series of values stepped to another level, by more than its own noise."""
+"""Detects step changes in a series of values: shifts to a new level that exceed the series' own noise."""
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
@@ -10,22 +10,25 @@ from msgspec import Struct
 FEWEST_BEFORE = 5
 FEWEST_AFTER = 2
 SMALLEST_SHARE = 0.05
-"""Of the level before. A very steady figure is not worth a word for less."""
+"""The smallest step that is reported, as a fraction of the earlier level, however steady the series is."""
 NOISE_FACTOR = 6
-"""Times the median difference between one value and the next, which a step or an outlier hardly changes."""
+"""The noise threshold, as a multiple of the median difference between consecutive values.
+
+A step or an outlier hardly changes that median.
+"""
 
 
 class Step(Struct, frozen=True):
     last_before: int
     """The index of the last value at the old level."""
     first_after: int
-    """That of the first at the new one. An outlier may lie between the two."""
+    """The index of the first value at the new level. An outlier may lie between it and `last_before`."""
     before: float
     after: float
 
 
 def last_step(values: Sequence[float]) -> Step | None:
-    """The step that led to the level at which the values end."""
+    """Returns the step change that led to the series' final level, or None if there is none."""
     if len(values) < FEWEST_BEFORE + FEWEST_AFTER:
         return None
     noise = NOISE_FACTOR * median([abs(one - other) for one, other in pairwise(values)])
@@ -39,7 +42,7 @@ def last_step(values: Sequence[float]) -> Step | None:
 
 
 def _without_outliers(values: Sequence[float]) -> list[float]:
-    """The median of each value and its neighbours."""
+    """Smooths the series by replacing each value with the median of itself and its two neighbours."""
     medians = [sorted(three)[1] for three in zip(values, values[1:], values[2:], strict=False)]
     return [medians[0], *medians, medians[-1]]
 
@@ -49,7 +52,7 @@ def _could_hold_a_step(values: Sequence[float], noise: float) -> bool:
 
 
 def _best_split(values: Sequence[float]) -> int:
-    """Where two levels fit with the least squared error."""
+    """Returns the index that splits the series into two constant levels with the least squared error."""
     sums, count = [0, *accumulate(values)], len(values)
 
     def contrast(split: int) -> float:
@@ -65,7 +68,7 @@ def _step(values: Sequence[float], start: int, split: int, noise: float) -> Step
     margin = max(noise, SMALLEST_SHARE * abs(before))
     if abs(after - before) <= margin:
         return None
-    # The latest values must still be there, and be unusual: some figures go to and fro between two levels.
+    # Some measurements alternate between two levels, so the latest values must be at a level that was rare before.
     halfway, tenth = (before + after) / 2, len(earlier) // 10
     if after > before:
         lasts = min(latest) > max(halfway, earlier[-1 - tenth])

@@ -1,4 +1,4 @@
-"""What a history says of each check: since when it fails or warns, whether it flips, and whether it has ever run."""
+"""Follows each check through a history: since when it fails or warns, whether it is flaky, and whether it ever ran."""
 
 import re
 from collections import defaultdict
@@ -21,21 +21,21 @@ _NOT_PASSED = re.compile(f"[{WARN}{FAIL}{SKIP}]")
 _RECENT = 20
 
 _Parts = dict[int, dict[str | None, str]]
-"""By the id of each run that names an invariant of a check: the signs of those that did not pass."""
+"""For one check, maps a run's id to the status character of each invariant that did not pass in that run."""
 
 
 class Trend(Struct, frozen=True, dict=True):
-    """One check, or one invariant of it, of one rule set on one host."""
+    """The history of one check, or of one of its invariants, for one rule set on one host."""
 
     rules: str
     id: str
     runs: Sequence[Run]
-    """Oldest first."""
+    """The runs of this rule set on this host, oldest first."""
     signs: str
-    """Its status in each of the runs, as one character."""
+    """The check's status in each of `runs`, as one character per run."""
     invariant: str | None = None
     explained: frozenset[int] = frozenset()
-    """The ids of the runs in which the check's status is that of its invariants, which have trends of their own."""
+    """The ids of the runs in which named invariants account for the check's status. Those have their own trends."""
 
     @property
     def name(self) -> str:
@@ -54,7 +54,7 @@ class Trend(Struct, frozen=True, dict=True):
         return self.signs.replace(SKIP, "").replace(NOT_RUN, "").replace(ABSENT, "")
 
     def streak(self, sign: str) -> list[Run]:
-        """The latest runs, if they all ended so. A skip mends nothing."""
+        """Returns the latest unbroken series of runs with the status `sign`. A skipped run does not break it."""
         start = len(self.signs.rstrip(sign + SKIP + NOT_RUN + ABSENT))
         runs = self.runs_with(sign, start) if self.judged.endswith(sign) else []
         return [] if runs and runs[-1].id in self.explained else runs
@@ -83,14 +83,14 @@ class Trend(Struct, frozen=True, dict=True):
         return self.signs.replace(ABSENT, "")[-_RECENT:]
 
     def since(self) -> str:
-        """For a check that is failing."""
+        """Returns a sentence that says since when this failing check has failed, and when it last passed."""
         streak, passed = self.streak(FAIL), self.last_pass
         failing = f"Failing since {stamp(streak[0])}, {len(streak):,} runs" if streak[1:] else "A new failure"
         return f"{failing}; " + (f"last passed {stamp(passed)}" if passed else "no earlier pass is on record")
 
 
 def trends(history: History, runs: Iterable[Run], only_rules: str | None = None) -> Iterator[Trend]:
-    """Simulated runs never continue the trend of real ones, nor one host that of another."""
+    """Yields the trend of each check and invariant. Each host has its own, and simulated runs are kept apart."""
     series: dict[tuple[str, str | None, bool], list[tuple[Run, Mapping[str, str]]]] = defaultdict(list)
     for run in runs:
         for rules, statuses in history.statuses(run, only_rules):
@@ -101,13 +101,13 @@ def trends(history: History, runs: Iterable[Run], only_rules: str | None = None)
         for run in own_runs:
             for check, invariant, status in history.invariants(run, rules):
                 parts[check].setdefault(run.id, {})[invariant] = _SIGNS.get(status, "?")
-        # Most runs end as another did. Each way of ending gets a letter, which each check turns into its sign.
+        # Most runs have the same statuses. For speed, each distinct set gets a letter, which each check translates.
         endings = {id(statuses): statuses for statuses in outcomes}
         letters = {ending: chr(number) for number, ending in enumerate(endings)}
-        spelt = "".join([letters[id(statuses)] for statuses in outcomes])
+        encoded = "".join([letters[id(statuses)] for statuses in outcomes])
         for check in dict.fromkeys(check for statuses in endings.values() for check in statuses):
-            signs = spelt.translate([_SIGNS.get(statuses.get(check), "?") for statuses in endings.values()])
-            whole = Trend(rules, check, own_runs, _with_unspoken(signs, check, outcomes))
+            signs = encoded.translate([_SIGNS.get(statuses.get(check), "?") for statuses in endings.values()])
+            whole = Trend(rules, check, own_runs, _fill_in_absent(signs, check, outcomes))
             yield from _by_invariant(whole, parts[check]) if check in parts else [whole]
 
 
@@ -118,13 +118,16 @@ def _by_invariant(whole: Trend, parts: _Parts) -> Iterator[Trend]:
     first = next(index for index, run in enumerate(whole.runs) if run.id in parts)
     for name in dict.fromkeys(name for own in parts.values() for name in own if name):
         signs = "".join(_sign_of(name, parts.get(run.id, {None: sign}), sign) for run, sign in runs)
-        # Earlier runs name no invariant, so those that are named first continue the streak of the whole check.
+        # Older runs recorded no invariants, so the first invariants on record continue the whole check's streak.
         start = len(whole.signs[:first].rstrip(signs[first] + SKIP + NOT_RUN + ABSENT))
         yield replace(whole, invariant=name, signs=signs[:start] + whole.signs[start:first] + signs[first:])
 
 
 def _sign_of(invariant: str, parts: Mapping[str | None, str], of_the_check: str) -> str:
-    """A failure with no invariant, such as that of an unreadable file, says nothing about any of them."""
+    """Returns an invariant's status character in one run.
+
+    If the check failed with no invariant, as on an unreadable file, the invariant counts as not run.
+    """
     if invariant in parts:
         return parts[invariant]
     if parts.get(None) == FAIL:
@@ -132,15 +135,21 @@ def _sign_of(invariant: str, parts: Mapping[str | None, str], of_the_check: str)
     return PASS if of_the_check in (WARN, FAIL) else of_the_check
 
 
-def _with_unspoken(signs: str, check: str, outcomes: Sequence[Mapping[str, str]]) -> str:
+def _fill_in_absent(signs: str, check: str, outcomes: Sequence[Mapping[str, str]]) -> str:
     if ABSENT not in signs or not (first := _NOT_PASSED.search(signs)):
         return signs
     later = zip(signs[first.end() :], outcomes[first.end() :], strict=True)
-    return signs[: first.end()] + "".join(_unspoken(check, run) if sign == ABSENT else sign for sign, run in later)
+    return signs[: first.end()] + "".join(
+        _sign_when_absent(check, run) if sign == ABSENT else sign for sign, run in later
+    )
 
 
-def _unspoken(check: str, statuses: Mapping[str, str]) -> str:
-    """Some checks, such as `slurm-job`, appear only when they do not pass. Any other that is absent did not run."""
+def _sign_when_absent(check: str, statuses: Mapping[str, str]) -> str:
+    """Returns the status character for a check that is absent from a run's result.
+
+    Some checks, such as `slurm-job`, are reported only when they do not pass, so they count as passed. Any other did
+    not run.
+    """
     got_further = Status.PASS in statuses.values() or Status.WARN in statuses.values()
     return PASS if got_further and _SILENT_WHEN_PASSING.fullmatch(check) else NOT_RUN
 

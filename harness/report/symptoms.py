@@ -1,4 +1,4 @@
-"""Describes each finding as an effect on some data."""
+"""Classifies each finding by its effect on the data, such as lost events or a flat reading."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +15,10 @@ ALL_METRICS = "*.*"
 
 
 class Effect(IntEnum):
-    """The order is that of the data's way from the machine to a comparison, so a cause comes before its results."""
+    """The kind of fault that a finding shows.
+
+    Members are ordered along the data's path from the machine to the checks, so a cause sorts before its consequences.
+    """
 
     OLD_SOFTWARE = auto()
     NO_SOFTWARE = auto()
@@ -47,10 +50,10 @@ class Effect(IntEnum):
     WRONG_SIZE = auto()
     WRONG_STREAM = auto()
     WRONG_FIELD = auto()
-    """Any other field of an event. Only findings of one invariant share it."""
+    """Some other field of an event is wrong. Such findings are grouped only if they have the same invariant."""
     SLOW = auto()
     OTHER = auto()
-    """It neither explains another finding nor follows from one."""
+    """The finding fits no other effect, so it neither explains another finding nor follows from one."""
 
 
 E = Effect
@@ -97,16 +100,16 @@ _OF_EVENTS_BY_WORD = (
     (E.WRONG_SIZE, r"size"),
     (E.WRONG_STREAM, r"stream"),
 )
-"""An invariant's name holds the field that it is about."""
+"""Maps words in an invariant's name to its effect on events. The name mentions the field that it is about."""
 
 
 class Symptom(Struct, frozen=True, eq=False):
-    """The findings that say the same thing, whichever check and file they come from."""
+    """A group of findings that report the same fault, whichever check and file they come from."""
 
     findings: list[Finding]
     effect: Effect
     data: frozenset[str]
-    """Kinds of data, as names or patterns. For a capability, it is the capability's name."""
+    """The affected kinds of data, as names or wildcard patterns, or the name of the missing capability."""
     files: frozenset[str]
 
     @property
@@ -115,24 +118,27 @@ class Symptom(Struct, frozen=True, eq=False):
 
     @property
     def processes(self) -> frozenset[tuple[str, ...]]:
-        """The files of one process have the same numbers in their paths."""
+        """The affected processes, each identified by the numbers (such as the PID) in the paths of its files."""
         return frozenset(tuple(re.findall(r"\d+", file)) for file in self.files)
 
 
 def symptoms(findings: Iterable[Finding], runs: Sequence[RunInfo]) -> Iterator[Symptom]:
-    def likeness(symptom: Symptom) -> object:
-        """Two files of one process may give the same fault with different numbers."""
+    def same_fault_key(symptom: Symptom) -> object:
+        """Returns a key that groups the same fault in two files of one process, even if the reported numbers differ."""
         if symptom.effect not in OF_SAMPLES | OF_EVENTS | {E.WRONG_CLOCK}:
             return symptom
         one = symptom.first
         return one.run, one.status, one.id, one.invariant, one.gpu, one.link, symptom.data, symptom.processes
 
-    def wording(one: Finding) -> object:
-        """A check that lacks its file gives no invariant, and still says the same as the check on files."""
+    def same_message_key(one: Finding) -> object:
+        """Returns a key that groups findings with the same message.
+
+        The invariant is ignored for a missing file, which some checks report with an invariant and others without.
+        """
         return one.run, one.status, one.gpu, one.sentence, one.reason == Reason.MISSING or one.invariant
 
-    said_alike = grouped(findings, wording).values()
-    for alike in grouped((_symptom(same, runs) for same in said_alike), likeness).values():
+    same_message = grouped(findings, same_message_key).values()
+    for alike in grouped((_symptom(same, runs) for same in same_message), same_fault_key).values():
         yield _symptom([finding for one in alike for finding in one.findings], runs) if alike[1:] else alike[0]
 
 
@@ -144,8 +150,8 @@ def _symptom(findings: list[Finding], runs: Sequence[RunInfo]) -> Symptom:
 
 
 def _capability(finding: Finding) -> str | None:
-    is_demand = finding.id.startswith("site-") and finding.reason in (Reason.UNSUPPORTED, Reason.CLOSED_GATE)
-    return finding.id.removeprefix("site-") if is_demand else finding.capability
+    is_site_requirement = finding.id.startswith("site-") and finding.reason in (Reason.UNSUPPORTED, Reason.CLOSED_GATE)
+    return finding.id.removeprefix("site-") if is_site_requirement else finding.capability
 
 
 def _effect(finding: Finding, run: RunInfo) -> Effect:
@@ -198,7 +204,7 @@ def _data(finding: Finding, effect: Effect) -> Iterable[str]:
 
 
 def compares_files(finding: Finding) -> bool:
-    """True for a difference between two files of the profiler's. Its `artifact` is not always the wrong one."""
+    """True if the finding is a difference between two of the profiler's files. Either file may be the wrong one."""
     return finding.id.endswith("-agree")
 
 

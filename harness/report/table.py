@@ -1,4 +1,4 @@
-"""Rows of values as aligned text, CSV or JSON."""
+"""Formats rows of values as aligned text, CSV or JSON."""
 
 import csv
 import io
@@ -16,7 +16,7 @@ _WIDEST_PADDING = 100
 def aligned(
     rows: Rows, right: Collection[int] = (), *, indent: str = "", style: Callable[[str], str] = str
 ) -> Iterator[str]:
-    """Lines that are safe for a terminal. No cell is ever cut; `right` lists the columns of numbers."""
+    """Yields the rows as aligned lines with control characters escaped. `right` lists the right-aligned columns."""
     cells = [[plain(_text(value, "NULL")) for value in row] for row in rows]
     widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -49,5 +49,5 @@ def _text(value: object, null: str) -> str:
 
 def _json(value: object) -> str:
     if isinstance(value, float) and math.isinf(value):
-        return "9e999" if value > 0 else "-9e999"  # JSON has no word for it, and this is how SQLite writes it
+        return "9e999" if value > 0 else "-9e999"  # JSON has no infinity, and this is how SQLite writes it
     return json.dumps(value.hex() if isinstance(value, bytes) else value)

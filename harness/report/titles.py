@@ -25,19 +25,24 @@ _LAYERS_BY_TEXT = (
     (Layer.INSTALLATION, f"cannot open shared object|loading shared libraries|{KFD_DOES_NOT_OPEN}|/dev/dri"),
     (Layer.WORKLOAD, r"Unexpected mismatch at index|(Result|Data verification): FAILED"),
 )
-"""These come from a log or from the probe of the machine, which have only words."""
-_A_PROFILERS_LINE = r"\[P:\d+ T:\d+\]|\[rocprof"
-_OF_A_USERS_RULE = r"(span|table|query|track)-"
-"""Such an invariant states what the user expects of the program, so the profiler may be right."""
+"""Recognises the layer from a finding's text. Log lines and the machine probe's reasons have no other fields."""
+_PROFILER_LOG_LINE = r"\[P:\d+ T:\d+\]|\[rocprof"
+_USER_RULE_INVARIANT = r"(span|table|query|track)-"
+"""Matches the invariants of user-written rules.
+
+They state what the user expects of the program, so when one fails, the profiler may still be right.
+"""
 
 
 def title_of(group: Sequence[Symptom], run: RunInfo) -> tuple[str, bool]:
-    """Returns one line, and whether it should stand above the first finding."""
+    """Returns a one-line title for the symptoms' cause, and whether it adds anything to the first finding's message."""
     lead = group[0]
     nearest = [finding for symptom in group if symptom.effect == lead.effect for finding in symptom.findings]
     nearest = [finding for finding in nearest if finding.status == lead.first.status]
     is_failure = lead.first.status == Status.FAIL
-    if (is_failure or lead.effect == Effect.NO_GPUS) and (named := _pattern(group) or _name(lead.effect, nearest, run)):
+    if (is_failure or lead.effect == Effect.NO_GPUS) and (
+        named := _recognised_cause(group) or _name(lead.effect, nearest, run)
+    ):
         return named, is_failure
     first = merged(nearest)[0].sentence.removesuffix(BEFORE_LOG_TAIL)
     others = {one.gpu for one in nearest} - {one.gpu for one in nearest if one.sentence == lead.first.sentence}
@@ -46,8 +51,11 @@ def title_of(group: Sequence[Symptom], run: RunInfo) -> tuple[str, bool]:
     return first + (f" (also {_gpus(others)})" if others - {None} and lead.first.gpu is not None else ""), False
 
 
-def _pattern(group: Sequence[Symptom]) -> str | None:
-    """A pattern is the cause, unless an earlier fault accounts for it, as a gap does for half of a total."""
+def _recognised_cause(group: Sequence[Symptom]) -> str | None:
+    """Returns the cause that a check recognised in the data, such as swapped series, or None.
+
+    It is ignored if an earlier fault accounts for it: for example, a sampling gap can halve a total.
+    """
     is_direct = group[0].effect in (Effect.BAD_ENDING, Effect.FLAT_READING, Effect.FILES_DIFFER, Effect.WRONG_TOTAL)
     findings = [
         one for symptom in group for one in symptom.findings if one.cause and (is_direct or compares_files(one))
@@ -93,7 +101,7 @@ def _gpus(numbers: Iterable[int | None]) -> str:
 
 
 def layer_of(group: Sequence[Symptom], run: RunInfo) -> Layer | None:
-    """Returns None where the run cannot tell, as for a flat counter that the driver was not asked about."""
+    """Returns the layer at fault, or None if the run cannot tell, as for a flat counter with no driver totals."""
     lead = group[0]
     findings = [finding for symptom in group for finding in symptom.findings if finding.status == lead.first.status]
     if lead.first.defect:
@@ -108,15 +116,17 @@ def layer_of(group: Sequence[Symptom], run: RunInfo) -> Layer | None:
         return Layer.INSTALLATION
     if any(finding.invariant == "results-verified" for finding in findings):
         return Layer.WORKLOAD
-    if lead.first.reason == Reason.LOGGED_ERROR and re.search(_A_PROFILERS_LINE, lead.first.text):
+    if lead.first.reason == Reason.LOGGED_ERROR and re.search(_PROFILER_LOG_LINE, lead.first.text):
         return Layer.PROFILER
     if lead.effect == Effect.NO_FILE:
         return Layer.PROFILER if run.started else None
-    return Layer.PROFILER if any(map(_contradicts_itself, group)) else None
+    return Layer.PROFILER if any(map(_is_profiler_fault, group)) else None
 
 
-def _contradicts_itself(symptom: Symptom) -> bool:
-    """Only the profiler makes events, so wrong events are its fault, and so are files that disagree."""
+def _is_profiler_fault(symptom: Symptom) -> bool:
+    """True if the symptom must be the profiler's fault: two of its files disagree, or its events break a built-in
+    check.
+    """
     first = symptom.first
-    is_built_in = not re.match(_OF_A_USERS_RULE, first.invariant or "")
+    is_built_in = not re.match(_USER_RULE_INVARIANT, first.invariant or "")
     return compares_files(first) or (symptom.effect in OF_EVENTS and is_built_in)

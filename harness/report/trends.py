@@ -1,4 +1,4 @@
-"""A history in words: what `history` prints, and since when a result's failures have failed."""
+"""Formats a history as text: the output of `history`, and the sentences that say since when a check has failed."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -11,13 +11,16 @@ from harness.result import Result, Status, titled
 from harness.text import plain
 
 CheckKey = tuple[int, str, str]
-"""Run, rule set, and the id with its invariant."""
+"""Identifies a check in a result: the run's index, the rule set, and the check's id with its invariant."""
 
 MOST_CHANGES = 12
 
 
 def failing_since(history: History, result: Result) -> dict[CheckKey, str]:
-    """A sentence for each check that fails in a result which was just added."""
+    """Returns a sentence for each failing check that says since when it has failed.
+
+    The result must already be in the history.
+    """
     sentences: dict[CheckKey, str] = {}
     failed = {(one.run, one.rules, titled(one.id, one.invariant)) for one in result.checks if one.status == Status.FAIL}
     known: dict[object, dict[str, str]] = {}
@@ -43,18 +46,18 @@ def lines(history: History, hosts: Collection[str] = ()) -> Iterator[str]:
         yield from ("", f"{part.title}: {len(part.runs):,}")
         tables = [table for table in (part.failing, part.warning, *part.others) if table.rows]
         if not tables:
-            yield "  No check has failed, none is warning, and none has only skipped."
+            yield "  No check has failed, none is warning, and none has always been skipped."
         if part.changes:
             yield from _change_lines(part.changes)
         elif part.benchmarks:
-            yield "  No figure has moved beyond its noise."
+            yield "  No measurement has changed by more than its noise."
         for table in tables:
             yield from ("", f"  {table.title}")
             yield from aligned([["Rule set", "Check", *table.heads], *table.rows], indent="    ")
 
 
 def _change_lines(found: Sequence[Change]) -> Iterator[str]:
-    yield from ("", "  Figures that moved")
+    yield from ("", "  Measurements that changed")
     yield from aligned([CHANGE_HEADS, *(change.row for change in found[:MOST_CHANGES])], indent="    ")
     if rest := found[MOST_CHANGES:]:
         yield f"    and {len(rest):,} more; --html lists them"

@@ -74,7 +74,7 @@ def test_text_has_contrast_and_lines_differ_without_colour(show, silent, scheme)
     find = show(silent, scheme=scheme)
     card = luminance(find(".card").value_of_css_property("background-color"))
     assert (card < 0.1) == (scheme == "dark")
-    for selector in (".verdict", ".badge.fail", ".also .badge.warn", ".badge.pass", "h2 small", ".h4", "td.troubled"):
+    for selector in (".verdict", ".badge.fail", ".also .badge.warn", ".badge.pass", "h2 small", ".h4", "td.faulty"):
         ink, own = (find(selector).value_of_css_property(name) for name in ("color", "background-color"))
         darker, lighter = sorted((luminance(ink), card if own.endswith(", 0)") else luminance(own)))
         assert (lighter + 0.05) / (darker + 0.05) >= 4.5, selector

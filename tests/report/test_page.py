@@ -55,7 +55,7 @@ def test_a_pause_lifts_the_line_and_is_marked(edited):
     page = page_of(validate("gpu-connect", edited(f"delete from {{pmc_event}} where id in {middle}", gpu=1)))
     page = page[page.index("<span>sampling-steady") :]
     [[before, after]] = lines(page, "bad")
-    left, width = map(float, re.search(r'class="stretch"[^>]* x="([\d.]+)".* width="([\d.]+)"', page).groups())
+    left, width = map(float, re.search(r'class="interval"[^>]* x="([\d.]+)".* width="([\d.]+)"', page).groups())
     assert (left, left + width) == pytest.approx((before[-1, 0], after[0, 0]), abs=1)
     assert width == pytest.approx((plot.RIGHT - plot.LEFT) * 21 / 45, rel=0.1)
 
@@ -77,7 +77,7 @@ def test_a_gpu_with_no_samples_is_named_beside_the_others(edited):
 def test_a_mismatch_shows_both_files(edited):
     database = edited("update {pmc_event} set value = value / 2 where {of}", "device_power", 1)
     page = page_of(validate("integrity", database.parent))
-    [[stored]], [[traced]] = lines(page, "bad"), lines(page, "witness")
+    [[stored]], [[traced]] = lines(page, "bad"), lines(page, "reference")
     assert (stored[:, 1] > traced[:, 1]).all()
 
 

@@ -1,1 +1,1 @@
-"""The report as one HTML page that needs no network and no script."""
+"""Renders reports as self-contained HTML files that need no network and no JavaScript."""

@@ -1,4 +1,4 @@
-"""The GPU-by-GPU tables of a run's link bandwidth."""
+"""Builds the GPU-by-GPU tables of a run's link bandwidth."""
 
 from collections.abc import Mapping, Sequence
 
@@ -15,8 +15,8 @@ class Matrix(Struct, frozen=True):
     title: str
     places: list[str]
     cells: dict[tuple[str, str], float]
-    """By source and destination."""
-    troubled: Mapping[tuple[str, str], Status]
+    """The bandwidth of each link, keyed by its source and destination."""
+    faulty_links: Mapping[tuple[str, str], Status]
 
     @property
     def highest(self) -> float:
@@ -24,19 +24,22 @@ class Matrix(Struct, frozen=True):
 
 
 def matrices(measurements: Sequence[Measured], findings: Sequence[Finding]) -> list[Matrix]:
-    """One for each executor. Of several ranks' figures for a link, the lowest stands."""
+    """Returns a bandwidth table for each executor, such as GFX or DMA.
+
+    If several ranks measured a link, the lowest value is shown.
+    """
     statuses = {one.subject: one.status for one in reversed(findings) if one.status in (Status.FAIL, Status.WARN)}
     links = (one for one in measurements if one.name == "link_bandwidth" and "source" in one.labels)
     found = []
     for executor, own in grouped(links, lambda one: one.labels.get("executor", "")).items():
         own.sort(key=lambda one: -one.value)
         cells = {figures.ends(one): one.value for one in own}
-        troubled = {
+        faulty_links = {
             figures.ends(one): statuses[figures.subject(one)] for one in own if figures.subject(one) in statuses
         }
-        at_fault = {end for pair in troubled for end in pair}
+        at_fault = {end for pair in faulty_links for end in pair}
         places = sorted({end for pair in cells for end in pair}, key=lambda end: (end not in at_fault, len(end), end))
         below_peak = "" if all(map(figures.is_peak, own)) else ", below its peak"
         title = f"{executor}, {own[0].unit}{below_peak}"
-        found.append(Matrix(title, sorted(places[:MOST_GPUS], key=lambda end: (len(end), end)), cells, troubled))
+        found.append(Matrix(title, sorted(places[:MOST_GPUS], key=lambda end: (len(end), end)), cells, faulty_links))
     return found

@@ -13,7 +13,7 @@ from harness.report.page.axis import LARGEST, Floats
 from harness.report.page.plot import LEFT, POINTS_A_PLOT, RIGHT, TOP, Label, Line, Plot
 from harness.result import Finding, Reason
 
-Role = Literal["healthy", "bad", "witness"]
+Role = Literal["healthy", "bad", "reference"]
 
 MOST_LINES_A_ROLE = 8
 
@@ -24,24 +24,27 @@ class Curve(Struct, frozen=True):
     times: Floats
     values: Floats
     unsupported: Floats
-    """The times of samples that are no reading."""
+    """The timestamps of the samples that are "not supported" or not finite."""
 
 
 def counter_plot(
-    findings: Sequence[Finding], troubled: set[int | None], recording: Recording, file: str, other: Recording | None
+    findings: Sequence[Finding], faulty_gpus: set[int | None], recording: Recording, file: str, other: Recording | None
 ) -> Plot | None:
-    """The findings share a metric. `other` is the same process's other file, which a mismatch is with."""
+    """Plots the metric that all the findings are about, on the faulty GPUs and on healthy ones.
+
+    `other` is the same process's other file, which is drawn too if the two disagree.
+    """
     first = findings[0]
     metric = first.metric or ""
     having = {series.gpu for series in recording.metric(metric)}
     places = [(finding.gpu, finding.link if finding.gpu in having else None) for finding in findings]
     places = list(dict.fromkeys(places))[:MOST_LINES_A_ROLE]
     usual_link = places[0][1]
-    others = sorted(gpu for gpu in having - troubled if gpu is not None)
+    others = sorted(gpu for gpu in having - faulty_gpus if gpu is not None)
     curves = [_curve(recording, metric, gpu, usual_link, "healthy") for gpu in others[:MOST_LINES_A_ROLE]]
     curves += (_curve(recording, metric, gpu, link, "bad", usual_link) for gpu, link in places)
     if other and first.reason == Reason.MISMATCH:
-        curves.append(_curve(other, metric, *places[0], "witness"))
+        curves.append(_curve(other, metric, *places[0], "reference"))
     drawn = [curve for curve in curves if len(curve.times) or len(curve.unsupported)]
     if not drawn:
         return None
@@ -72,27 +75,29 @@ def counter_plot(
         )
         for curve in drawn
     ]
-    # A total is known by where it ends, and any other reading by its usual level.
+    # A running total's label goes at its final value, and any other metric's at its median.
     levels = (curve.values[-1:] if _accumulates(metric) else curve.values for curve in drawn)
     heights = (float(np.median(y.place(level))) if len(level) else TOP for level in levels)
     ends = [(height, curve.label, curve.role) for height, curve in zip(heights, drawn, strict=True)]
     seconds = (np.array(windows, float) - start) / 1e9
     return Plot(
         _caption(series, usual_link, unit)
-        + (f", in {file}" if any(curve.role == "witness" for curve in drawn) else ""),
+        + (f", in {file}" if any(curve.role == "reference" for curve in drawn) else ""),
         lines,
         _labels(ends),
         [(at, f"{value:g} s") for at, value in x.ticks(5)],
         plot.y_ticks(y, scale),
         file=file,
-        stretches=_joined([(min(left, RIGHT - 4), max(right, left + 4)) for left, right in x.place(seconds).tolist()]),
-        stretch_label=" to ".join(dict.fromkeys(f"{edge:.2f} s" for edge in plot.extent([seconds]))) if windows else "",
+        intervals=_joined([(min(left, RIGHT - 4), max(right, left + 4)) for left, right in x.place(seconds).tolist()]),
+        interval_label=" to ".join(dict.fromkeys(f"{edge:.2f} s" for edge in plot.extent([seconds])))
+        if windows
+        else "",
         absent=[one.label for one in curves if one.role == "bad" and not len(one.times) + len(one.unsupported)],
     )
 
 
 def larger_unit(kilobytes: float) -> tuple[str, int]:
-    """The unit that suits an amount, and how many KB it holds."""
+    """Returns a suitable unit for an amount of kilobytes, and the number of KB in that unit."""
     units = (("TB", 2**30), ("GB", 2**20), ("MB", 2**10))
     return next(((unit, scale) for unit, scale in units if kilobytes >= scale * 999.5 / 1024), ("KB", 1))
 
@@ -100,7 +105,10 @@ def larger_unit(kilobytes: float) -> tuple[str, int]:
 def _curve(
     recording: Recording, metric: str, gpu: int | None, link: int | None, role: Role, usual_link: int | None = None
 ) -> Curve:
-    """One link, or all of a GPU's as one. A running total is drawn as its growth, or its level would hide that."""
+    """Returns the curve of one link, or of all of a GPU's links combined.
+
+    A running total is drawn as its growth since the first sample, which its absolute value would hide.
+    """
     series = [one for one in recording.metric(metric) if one.gpu == gpu and link in (None, one.link)]
     usable = [np.isfinite(one.values) & ~one.unsupported for one in series]
     readings = [
@@ -117,7 +125,7 @@ def _curve(
         values = np.sum([one - one[:1] for one in held], axis=0) if _accumulates(metric) else np.max(held, axis=0)
     unsupported = np.concatenate([np.empty(0), *(one.times[~rows] for one, rows in zip(series, usable, strict=True))])
     label = "reading" if gpu is None else f"GPU {gpu}"
-    if role == "witness":
+    if role == "reference":
         label = "in trace" if recording.format == "perfetto" else "in database"
     elif role == "bad" and link not in (None, usual_link):
         label += f", link {link}"
@@ -132,7 +140,7 @@ def _caption(series: Sequence[Series], link: int | None, unit: str) -> str:
     metric = series[0].metric
     words = [title(metric) + ("" if link is None else f" on link {link}")]
     if link is None and len({one.link for one in series}) > 1:
-        words.append("all links together" if _accumulates(metric) else "the highest of each GPU's")
+        words.append("all links together" if _accumulates(metric) else "the highest value of each GPU")
     if _accumulates(metric):
         words.append(f"{unit or 'growth'} since the first sample")
     elif unit:
@@ -140,9 +148,9 @@ def _caption(series: Sequence[Series], link: int | None, unit: str) -> str:
     return ", ".join(words)
 
 
-def _joined(stretches: list[tuple[float, float]]) -> list[tuple[float, float]]:
+def _joined(intervals: list[tuple[float, float]]) -> list[tuple[float, float]]:
     joined: list[tuple[float, float]] = []
-    for left, right in stretches:
+    for left, right in intervals:
         if joined and left <= joined[-1][1]:
             joined[-1] = joined[-1][0], max(right, joined[-1][1])
         else:
@@ -151,7 +159,7 @@ def _joined(stretches: list[tuple[float, float]]) -> list[tuple[float, float]]:
 
 
 def _labels(ends: list[tuple[float, str, Role]]) -> list[Label]:
-    """Lines that end together share a label."""
+    """Returns the labels for the ends of a plot's lines. Lines that end at the same height share a label."""
     groups: list[tuple[float, list[str], Role]] = []
     for height, label, role in sorted(ends):
         near = (names for at, names, own in groups if own == role and plot.overlap(height, at))

@@ -1,4 +1,4 @@
-"""What the page shows of a run beyond its result."""
+"""Collects what the HTML report shows from a run's files: plots, XGMI heat maps, event counts and the log's end."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -35,8 +35,8 @@ _COMPARED_BY = {
     "GPU samples": ("samples-agree",),
     "Between GPUs, KB": ("xgmi-matches-ledger", "samples-agree"),
 }
-"""The page judges nothing itself: beside the counts it shows what these built-in checks found."""
-_WHY_APART = {
+"""The built-in checks whose status is shown next to each row of counts. The HTML report judges nothing itself."""
+_WHY_COUNTS_DIFFER = {
     "HIP calls": "The runtime and libraries make calls that no ledger counts, and a trace may stop early.",
     "Kernel launches": "Libraries launch kernels that no ledger counts, and a trace may stop early.",
     "Copies": "HIP may split a copy, or carry it out with a kernel. Libraries make copies that no ledger counts.",
@@ -50,48 +50,52 @@ class HeatMap(Struct, frozen=True):
     title: str
     links: list[int | None]
     rows: dict[int | None, list[float | None]]
-    """KB by GPU, in the order of the links. None where there is no reading."""
-    troubled: dict[int | None, set[int | None]]
-    """The links that a check failed on, by GPU. None stands for all."""
+    """For each GPU, the KB that each link carried, in the order of `links`. None means that there is no reading."""
+    faulty_links: dict[int | None, set[int | None]]
+    """For each GPU, the links on which a check failed. None stands for all of its links."""
     unused: set[tuple[int | None, int | None]]
-    """The slots with no link, by GPU. Their totals have been 0 since boot, where the GPU's others have not."""
+    """The (GPU, link) slots with no link attached: their totals have been 0 since boot, unlike the GPU's others."""
 
     @property
     def highest(self) -> float:
         return max(1, *(cell or 0 for row in self.rows.values() for cell in row))
 
 
-class Witnesses(Struct, frozen=True):
+class SourceCounts(Struct, frozen=True):
     what: str
     counts: list[float | None]
-    """Of the ledger, the trace and the database."""
+    """The counts in the ledger, the trace and the database, in that order."""
     checks: dict[str, Status]
     traced: bool
-    """False where the profiler was not asked to record it."""
+    """False if the profiler was not asked to record this kind of event."""
 
     @property
     def explanation(self) -> str | None:
-        """For counts that differ, though no check fails."""
+        """Explains why the counts may differ although no check failed. It is None if they agree or a check failed."""
         differ = len({count for count in self.counts if count is not None}) > 1
-        return _WHY_APART[self.what] if differ and self.checks and Status.FAIL not in self.checks.values() else None
+        return (
+            _WHY_COUNTS_DIFFER[self.what]
+            if differ and self.checks and Status.FAIL not in self.checks.values()
+            else None
+        )
 
 
 class Evidence(Struct):
-    trouble: str | None = None
+    read_error: str | None = None
     """Why the run's files could not be read again."""
     record: RunRecord | None = None
     plots: dict[Problem, list[Plot]] = field(default_factory=lambda: defaultdict(list))
     heat_maps: list[HeatMap] = field(default_factory=list)
     heat_file: str = ""
-    witnesses: list[Witnesses] = field(default_factory=list)
+    source_counts: list[SourceCounts] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
-    """Each with its writer."""
+    """Maps the name of each of the run's files to the writer that produced it."""
     gpus: dict[int, str] = field(default_factory=dict)
     log: list[str] = field(default_factory=list)
 
     @property
     def has_ledger(self) -> bool:
-        return any(row.counts[0] is not None for row in self.witnesses)
+        return any(row.counts[0] is not None for row in self.source_counts)
 
     @property
     def gpu_models(self) -> str:
@@ -102,7 +106,10 @@ class Evidence(Struct):
 def gather(
     facts: RunInfo, checks: Sequence[Finding], plots: Sequence[tuple[Problem, str]], glimpses: Glimpses
 ) -> Evidence:
-    """`plots` names the metrics to draw for each fault."""
+    """Collects the details that the HTML report shows for one run.
+
+    `plots` names the metric to draw for each problem.
+    """
     evidence = Evidence()
     try:
         run = open_run(facts.path)
@@ -110,16 +117,16 @@ def gather(
         evidence.log = list(map(redacted, tail(run.log or [], LOG_LINES)))
         contents = _look_at_processes(evidence, run, checks, plots, glimpses)
         sides = _in_ledgers(run.ledgers), _recorded(contents["perfetto"]), _recorded(contents["rocpd"])
-        evidence.witnesses = _witnesses(sides, checks, facts.unapplied)
+        evidence.source_counts = _source_counts(sides, checks, facts.unapplied)
     except (HarnessError, OSError) as error:
-        evidence.trouble = str(error)
+        evidence.read_error = str(error)
     return evidence
 
 
 def _look_at_processes(
     evidence: Evidence, run: Run, checks: Sequence[Finding], plots: Sequence[tuple[Problem, str]], glimpses: Glimpses
 ) -> dict[str, list[Contents]]:
-    """Gives what the readable files hold, by format."""
+    """Adds each process's files, GPUs and plots to `evidence`, and returns the readable files' contents by format."""
     contents = defaultdict(list)
     faulty = [check for check in checks if check.status in (Status.FAIL, Status.WARN)]
     shows_xgmi_fault = next((check.artifact for check in faulty if check.metric in XGMI_TOTALS), None)
@@ -139,7 +146,7 @@ def _look_at_processes(
 
 
 def _checked(run: Run, checks: Sequence[Finding]) -> list[Process]:
-    """A folder's path also stands for some of its files that were named one by one."""
+    """Returns the processes whose files were checked. The user may have named only some of a folder's files."""
     named = {file for check in checks for file in (check.artifact, *check.also_in)}
     processes = [process for process in run.processes if named & set(map(run.name_of, process))]
     return processes or list(run.processes)
@@ -155,9 +162,9 @@ def _draw(
         findings = [finding for finding in problem.findings if finding.metric == metric]
         if (name := findings[0].artifact or "") in recordings:
             here = [finding for finding in findings if name in (finding.artifact, *finding.also_in)]
-            troubled = {check.gpu for check in faulty if check.metric == metric}
+            faulty_gpus = {check.gpu for check in faulty if check.metric == metric}
             other = next((recording for own, recording in recordings.items() if own != name), None)
-            if drawn := counter_plot(here, troubled, recordings[name], name, other):
+            if drawn := counter_plot(here, faulty_gpus, recordings[name], name, other):
                 evidence.plots[problem].append(drawn)
 
 
@@ -167,9 +174,9 @@ def _heat_maps(recording: Recording, faulty: Sequence[Finding]) -> list[HeatMap]
     for metric in XGMI_TOTALS:
         if growth := {(one.gpu, one.link): one.growth for one in recording.metric(metric) if len(one.readings)}:
             failed = [check for check in faulty if check.metric == metric and check.status == Status.FAIL]
-            troubled = {check.gpu: {own.link for own in failed if own.gpu == check.gpu} for check in failed}
-            shown = [gpu for gpu in gpus if gpu in troubled or any(gpu == own for own, _ in growth)]
-            shown = sorted(sorted(shown, key=lambda gpu: gpu not in troubled)[:_MOST_GPUS])
+            faulty_links = {check.gpu: {own.link for own in failed if own.gpu == check.gpu} for check in failed}
+            shown = [gpu for gpu in gpus if gpu in faulty_links or any(gpu == own for own, _ in growth)]
+            shown = sorted(sorted(shown, key=lambda gpu: gpu not in faulty_links)[:_MOST_GPUS])
             links = sorted({link for _, link in growth}, key=lambda link: link or 0)[:_MOST_LINKS]
             rows: dict[int | None, list[float | None]] = {
                 gpu: [growth.get((gpu, link)) for link in links] for gpu in shown
@@ -177,12 +184,12 @@ def _heat_maps(recording: Recording, faulty: Sequence[Finding]) -> list[HeatMap]
             wired = {(one.gpu, one.link) for one in recording.metric(metric) if one.readings.any()}
             blamed = {(check.gpu, check.link) for check in failed}
             unused = {slot for slot in growth.keys() - wired - blamed if any(slot[0] == gpu for gpu, _ in wired)}
-            maps += [HeatMap(title(metric), links, rows, troubled, unused)] if rows else []
+            maps += [HeatMap(title(metric), links, rows, faulty_links, unused)] if rows else []
     return maps
 
 
 def _recorded(files: Sequence[Contents]) -> dict[str, int] | None:
-    """HIP carries out some copies with kernels of its own."""
+    """Returns the event counts in the files of one format. Copies include HIP's internal copy kernels."""
     if not files:
         return None
     names: dict[str, Counter[str]] = defaultdict(Counter)
@@ -219,14 +226,14 @@ def _in_ledgers(ledgers: Sequence[Ledger]) -> dict[str, int] | None:
     }
 
 
-def _witnesses(
+def _source_counts(
     sides: Sequence[dict[str, int] | None], checks: Sequence[Finding], unapplied: Sequence[str]
-) -> list[Witnesses]:
+) -> list[SourceCounts]:
     by_id = {id: status_of(own) for id, own in grouped(checks, lambda check: check.id).items()}
     rows = []
     for what, ids in _COMPARED_BY.items():
         in_ledger, *recorded = counts = [side.get(what) if side else None for side in sides]
         untraced = in_ledger and not any(recorded) and ids[0] in unapplied
         if any(counts):
-            rows.append(Witnesses(what, list(counts), {id: by_id[id] for id in ids if id in by_id}, not untraced))
+            rows.append(SourceCounts(what, list(counts), {id: by_id[id] for id in ids if id in by_id}, not untraced))
     return rows

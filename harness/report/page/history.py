@@ -1,4 +1,4 @@
-"""Chooses what goes on the history's page, within limits that keep it small for any fleet, and fills the template."""
+"""Renders the HTML report of a history, with limits that keep it small for any number of hosts."""
 
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
@@ -30,14 +30,14 @@ _LONGEST_LABEL = 14
 _DAY = timedelta(days=1)
 
 Kind = tuple[str, str, figures.Key]
-"""Rule set, mode, and what peers share."""
+"""Identifies one plot: the rule set, the launch mode, and the measurement apart from its GPU, link or rank."""
 
 
 class _Source(Struct, frozen=True):
-    """The one figure that stands for a host in a plot."""
+    """The one measurement that represents a host in a plot."""
 
     benchmark: Benchmark
-    figure: int
+    measurement_id: int
     latest: Measured
     role: str
 
@@ -46,7 +46,7 @@ class _Curve(Struct, frozen=True):
     host: str
     place: str
     role: str
-    """`worse`, `better` or `steady`."""
+    """How the measurement changed: `worse`, `better` or `steady`."""
     points: Sequence[tuple[Run, float]]
 
 
@@ -76,21 +76,21 @@ def as_html(history: History, hosts: Collection[str] = ()) -> str:
 
 
 def _lead(part: Part) -> str:
-    """The page's one sentence."""
+    """Returns the report's headline."""
     clauses = []
     if hosts := list({host for change in part.changes if change.largest.worse for host in change.hosts}):
-        clauses.append(f"figures got worse on {counted(len(hosts), 'host') if hosts[1:] else hosts[0]}")
+        clauses.append(f"measurements got worse on {counted(len(hosts), 'host') if hosts[1:] else hosts[0]}")
     for table, verb in ((part.failing, "fail"), (part.warning, "warn")):
         if count := len({tuple(row[:2]) for row in table.rows}):
             clauses.append(f"{counted(count, 'check')} {verb}{'s' if count == 1 else ''}")
-    sentence = "; ".join(clauses) or "no check fails or warns, and no figure got worse"
+    sentence = "; ".join(clauses) or "no check fails or warns, and no measurement got worse"
     return f"Simulated: {sentence}" if part.simulated else sentence[0].upper() + sentence[1:]
 
 
 def _section(history: History, part: Part) -> _Section:
     kinds = _sources(part)
     cards = [(change, _card(history, change, kinds[_kind(change.largest)])) for change in part.changes[:MOST_CARDS]]
-    # Those that moved are sure of a place. Kernels are many, and resting figures say least, so both come later.
+    # Changed measurements get a plot first. Kernels are many and non-peak measurements say least, so both come later.
     first = {kind: sources[0] for kind, sources in kinds.items()}
     ranked = sorted(kinds, key=lambda kind: _rank(first[kind]))
     plots = [_overview(history, kinds[kind]) for kind in sorted(ranked[:MOST_PLOTS])]
@@ -98,14 +98,17 @@ def _section(history: History, part: Part) -> _Section:
 
 
 def _rank(source: _Source) -> tuple[bool, bool, float]:
-    """Among the kernels, the longest comes first."""
+    """Returns a sort key for plots: changed measurements first, then peak ones, then kernels with the longest first."""
     latest = source.latest
     kernel_rank = 1 / max(latest.value, 1e-3) if latest.name == figures.KERNEL_TIME else 0
     return source.role == "steady", not figures.is_peak(latest), kernel_rank
 
 
 def _sources(part: Part) -> dict[Kind, list[_Source]]:
-    """For each host, the figure that moved most or else its worst. Hosts that moved come first, then the worst."""
+    """Chooses each host's line in each plot: the measurement that changed most, or else its worst one.
+
+    Hosts with a change come first, and then the worst.
+    """
     kinds: dict[Kind, dict[Benchmark, _Source]] = {}
     for change in part.changes:
         for move in change.moves:
@@ -113,9 +116,9 @@ def _sources(part: Part) -> dict[Kind, list[_Source]]:
     steady: list[tuple[Kind, _Source]] = []
     for benchmark in part.benchmarks:
         worst: dict[Kind, _Source] = {}
-        for figure, one in sorted(benchmark.latest.items(), key=lambda item: _merit(item[1])):
+        for measurement_id, one in sorted(benchmark.latest.items(), key=lambda item: _merit(item[1])):
             kind = benchmark.rules, benchmark.mode, figures.kind(one)
-            worst.setdefault(kind, _Source(benchmark, figure, one, "steady"))
+            worst.setdefault(kind, _Source(benchmark, measurement_id, one, "steady"))
         steady += worst.items()
     for kind, source in sorted(steady, key=lambda item: _merit(item[1].latest)):
         kinds.setdefault(kind, {}).setdefault(source.benchmark, source)
@@ -123,7 +126,7 @@ def _sources(part: Part) -> dict[Kind, list[_Source]]:
 
 
 def _card(history: History, change: Change, sources: Sequence[_Source]) -> Plot:
-    """The runs in which the move was found, beside hosts that did not move."""
+    """Plots the recent runs of the hosts on which a measurement changed, next to hosts on which it did not."""
     largest = change.largest
     moved: dict[Benchmark, _Source] = {}
     for move in change.moves:
@@ -136,7 +139,7 @@ def _card(history: History, change: Change, sources: Sequence[_Source]) -> Plot:
 
 
 def _overview(history: History, sources: Sequence[_Source]) -> Plot:
-    """The last line is the best host's, so that the others have something to be compared with."""
+    """Plots one measurement over all runs for the first few hosts, with the best host as a reference."""
     drawn = [*sources[: MOST_LINES - 1], *sources[MOST_LINES - 1 :][-1:]]
     some = f"; {len(drawn)} of {len(sources):,} hosts" if len(drawn) < len(sources) else ""
     return _plot(_caption(drawn[0]) + some, _curves(history, drawn))
@@ -146,7 +149,9 @@ def _curves(history: History, sources: Sequence[_Source], start: str = "") -> li
     return [
         _Curve(source.benchmark.host, figures.place(source.latest), source.role, points)
         for source in sources
-        if (points := history.series((run for run in source.benchmark.runs if run.time >= start), source.figure))
+        if (
+            points := history.series((run for run in source.benchmark.runs if run.time >= start), source.measurement_id)
+        )
     ]
 
 
@@ -168,7 +173,7 @@ def _day(run: Run) -> float:
 
 
 def _dates(x: Axis) -> list[tuple[float, str]]:
-    """Midnights, or within a few days, the times of the two ends."""
+    """Returns the ticks of the time axis: dates, or the start and end times if it spans under three days."""
     if x.high - x.low < 3:
         return [(at, f"{datetime.min + day * _DAY:%Y-%m-%d %H:%M}") for at, day in ((LEFT + 8, x.low), (RIGHT, x.high))]
     days = np.arange(np.ceil(x.low), x.high, np.ceil((x.high - x.low) / 4.5))
@@ -176,7 +181,7 @@ def _dates(x: Axis) -> list[tuple[float, str]]:
 
 
 def _marks(curves: Sequence[_Curve], x: Axis) -> list[Mark]:
-    """A version's mark goes where it reached the first of the curves that had it."""
+    """Returns a vertical mark for each version change, at the run in which a plotted host first had it."""
     arrivals: dict[tuple[str, str, str], Run] = {}
     for curve in curves:
         for (earlier, _), (later, _) in pairwise(curve.points):
@@ -199,12 +204,16 @@ def _cut(text: str) -> str:
 
 
 def _caption(source: _Source) -> str:
-    figure, benchmark = source.latest, source.benchmark
-    labels = ({"mode": benchmark.mode} if benchmark.mode not in ("", "run") else {}) | figure.labels
-    told = (*figures.PLACES, "workload")
-    rest = (f"{key} {label}" for key, label in labels.items() if key not in told and label not in figures.title(figure))
-    unit = "" if figure.unit in ("", "x") else f" in {figure.unit}"
-    return ", ".join([figures.title(figure) + unit, benchmark.rules, *rest])
+    measurement, benchmark = source.latest, source.benchmark
+    labels = ({"mode": benchmark.mode} if benchmark.mode not in ("", "run") else {}) | measurement.labels
+    shown_elsewhere = (*figures.PLACES, "workload")
+    rest = (
+        f"{key} {label}"
+        for key, label in labels.items()
+        if key not in shown_elsewhere and label not in figures.title(measurement)
+    )
+    unit = "" if measurement.unit in ("", "x") else f" in {measurement.unit}"
+    return ", ".join([figures.title(measurement) + unit, benchmark.rules, *rest])
 
 
 def _kind(move: Move) -> Kind:
@@ -212,8 +221,8 @@ def _kind(move: Move) -> Kind:
 
 
 def _moved(move: Move) -> _Source:
-    return _Source(move.benchmark, move.figure, move.latest, "worse" if move.worse else "better")
+    return _Source(move.benchmark, move.measurement_id, move.latest, "worse" if move.worse else "better")
 
 
-def _merit(figure: Measured) -> float:
-    return figure.value if figures.higher_is_better(figure) else -figure.value
+def _merit(measurement: Measured) -> float:
+    return measurement.value if figures.higher_is_better(measurement) else -measurement.value

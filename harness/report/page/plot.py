@@ -1,4 +1,4 @@
-"""Curves as coordinates, which one macro turns into SVG: a counter in a run, or a measurement over many runs."""
+"""Turns curves into the coordinates that a template macro draws as SVG, for both run and history plots."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -21,7 +21,7 @@ _PERIODS_IN_A_GAP = 8
 class Line(Struct, frozen=True):
     title: str
     role: str
-    """Its class in the style sheet."""
+    """The line's CSS class."""
     path: str
     crosses: Sequence[int] = ()
 
@@ -40,22 +40,22 @@ class Mark(Struct, frozen=True):
     title: str
     label: str
     row: int | None
-    """None where its label has no room."""
+    """The row above the plot in which the label goes, or None if there is no room for it."""
 
 
 class Plot(Struct, frozen=True):
     caption: str
     lines: Sequence[Line]
-    """The last is drawn on top."""
+    """The plot's lines. The last is drawn on top."""
     labels: Sequence[Label]
     x_ticks: Sequence[tuple[float, str]]
     y_ticks: Sequence[tuple[float, str]]
     marks: Sequence[Mark] = ()
     file: str = ""
-    stretches: Sequence[tuple[float, float]] = ()
-    stretch_label: str = ""
+    intervals: Sequence[tuple[float, float]] = ()
+    interval_label: str = ""
     absent: Sequence[str] = ()
-    """What should have had a line."""
+    """The labels of the faulty series that have no samples to draw."""
 
 
 def x_axis(low: float, high: float) -> Axis:
@@ -63,7 +63,7 @@ def x_axis(low: float, high: float) -> Axis:
 
 
 def y_axis(curves: Sequence[Floats]) -> Axis:
-    """It includes zero, so that a small change looks small."""
+    """Returns a y axis that covers the curves. It includes zero, so that a small change looks small."""
     low, high = extent([np.zeros(1), *curves])
     return Axis(low, high if high > low else 1, BOTTOM - 8, TOP + 8)
 
@@ -78,7 +78,7 @@ def extent(arrays: Sequence[Floats]) -> tuple[float, float]:
 
 
 def thinned(x: Floats, y: Floats, columns: int) -> NDArray[np.intp]:
-    """The rows that keep the lowest and the highest point of each column, and both ends."""
+    """Returns the indices of the points to draw: the lowest and highest in each pixel column, and both ends."""
     column = ((x - LEFT) * columns / (RIGHT - LEFT)).astype(int)
     starts = np.flatnonzero(np.diff(column, prepend=column[0] - 1))
     parts = zip(starts, np.split(y, starts[1:]), strict=True)
@@ -86,7 +86,10 @@ def thinned(x: Floats, y: Floats, columns: int) -> NDArray[np.intp]:
 
 
 def path(x: Floats, y: Floats, columns: int, *, show_pauses: bool = False) -> str:
-    """With `show_pauses`, the line lifts where sampling paused. A lone point is a dot."""
+    """Returns the SVG path of a curve.
+
+    With `show_pauses`, it has a gap where sampling paused. A lone point is a dot.
+    """
     if not len(x):
         return ""
     steps = np.diff(x)
@@ -102,7 +105,7 @@ def overlap(height: float, other: float) -> bool:
 
 
 def spread(labels: Sequence[Label]) -> list[Label]:
-    """Labels move apart until none covers another. They come back from the top down."""
+    """Moves labels apart vertically until none overlaps, and returns them from top to bottom."""
     labels = sorted(labels, key=lambda label: label.height)
     heights = list(accumulate((one.height for one in labels), lambda above, own: max(own, above + _LABEL_HEIGHT)))
     return [

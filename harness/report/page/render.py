@@ -1,4 +1,4 @@
-"""Chooses what goes on the page, within limits that keep it small for any result, and fills the template."""
+"""Renders the HTML report of a result, with limits that keep it small for any number of runs and findings."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -30,7 +30,7 @@ MOST_ROWS = 1000
 
 
 class _Section(Struct, frozen=True):
-    """One run."""
+    """The part of the HTML report that describes one run."""
 
     index: int
     facts: RunInfo
@@ -88,7 +88,7 @@ def as_html(
 
 
 def _plots(shown: Sequence[Cause]) -> list[tuple[Problem, str]]:
-    """Each cause gets one plot: that of the first metric among its findings."""
+    """Chooses one plot for each cause: the first metric that its findings name."""
     plots: list[tuple[Problem, str]] = []
     for cause in shown:
         metrics = ((problem, one.metric) for problem in cause.problems for one in problem.findings if one.metric)
@@ -97,7 +97,7 @@ def _plots(shown: Sequence[Cause]) -> list[tuple[Problem, str]]:
 
 
 def _lead(result: Result, fleet: Sequence[nodes.Row]) -> str:
-    """The page's one sentence."""
+    """Returns the report's headline."""
     if result.verdict == Verdict.ERROR:
         return "The harness could not do all that was asked"
     if result.verdict == Verdict.SKIP:

@@ -1,4 +1,4 @@
-"""The Jinja environment of every page, in which users' text stays text."""
+"""Sets up the Jinja environment of all HTML reports, which escapes users' text."""
 
 from pathlib import Path
 
@@ -25,7 +25,7 @@ def environment() -> jinja2.Environment:
 
 
 def _as_text(value: object) -> object:
-    """Applied to all that the template prints, before it is escaped."""
+    """Shortens each string that a template prints, and spells out its control characters, before HTML escaping."""
     if isinstance(value, str) and not isinstance(value, Markup):
         return "\n".join(plain(line) for line in shortened(str(value), 4000).split("\n"))
     return value
