@@ -211,9 +211,9 @@ def _differences(expected: Counter[str], found: Counter[str], original: Result, 
 
 def _notes(stage: Stage, entries: Sequence[Entry], not_erased: Sequence[Private]) -> Iterator[str]:
     if unknown := [entry.name.name for entry in entries if entry.kind is Kind.UNKNOWN]:
-        yield f"The bundle keeps only the names of {counted(len(unknown), 'file')} that no check reads: {listed(unknown)}"
+        yield f"The bundle has only the names of {counted(len(unknown), 'file')} that no check reads: {listed(unknown)}"
     if names := listed(sorted(one.name for one in entries if one.name in stage.blanked and one.source.stat().st_size)):
-        yield f"The bundle keeps only the header and size of {names}, as damage prevents a search for secrets"
+        yield f"The bundle has only the header and size of {names}, as damage prevents a search for secrets"
     for one in not_erased:
         yield f"The value of {one.origin} is not erased where the run's data uses it, because the findings depend on it"
 

@@ -158,8 +158,9 @@ def _sweep_report(score: Score) -> Iterator[str]:
             yield from _wrapped(f"{table}: {'; '.join(listed)}")
     yield ""
     yield (
-        f"{len(caught)} of {len(score.trials) - len(not_applicable)} faults caught, {len(explained)} survived for a written "
-        f"reason, {len(survivors)} with none" + (f"; {len(not_applicable)} not applicable" if not_applicable else "")
+        f"{len(caught)} of {len(score.trials) - len(not_applicable)} faults caught, "
+        f"{len(explained)} survived for a written reason, {len(survivors)} with none"
+        + (f"; {len(not_applicable)} not applicable" if not_applicable else "")
     )
 
 

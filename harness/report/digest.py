@@ -68,7 +68,7 @@ def _part(history: History, runs: list[Run]) -> Part:
             Table(
                 "Failed, then passed", ["Host", "First failed", "Profiler", "Failures", "Now"], [*_recovered(failed)]
             ),
-            Table("Flipping", ["Host", "Flips", "Runs", "Latest last (F fail, . pass)"], flipping),
+            Table("Flipping", ["Host", "Flips", "Runs", "Recent runs, oldest first (F fail, . pass)"], flipping),
             Table("Only ever skipped", ["Runs", "Reason", "Last message"], [*_only_skipped(history, found)]),
         ],
     )

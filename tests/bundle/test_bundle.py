@@ -216,7 +216,7 @@ def test_an_ordinary_value_stays_only_if_a_finding_depends_on_it():
         log.write(f"{ORDINARY}\nterminate called after throwing an instance of 'int'\nPHASE=terminate called\n")
     made = bundled(folder)
     assert (made.result.verdict, leaks([ORDINARY])) == ("fail", [])
-    assert any("PHASE stays" in note for note in made.notes)
+    assert any("PHASE is not erased" in note for note in made.notes)
 
 
 @pytest.mark.slow

@@ -39,11 +39,16 @@ def test_renamed_tracks_and_the_other_format_lose_nothing(old, new):
 @pytest.mark.parametrize(
     ("script", "counter", "gpu", "said"),
     [
-        ("delete from {pmc_event} where {of}", "device_xgmi_read%", "%", "metric xgmi.read FAIL: 1 lost"),
+        ("delete from {pmc_event} where {of}", "device_xgmi_read%", "%", "metric xgmi.read FAIL: 1 item lost"),
         ("delete from {pmc_event} where {of}", "device_temp", 2, "metric gpu.temperature on GPU 2 FAIL"),
         ("delete from {pmc_event} where {of}", "device_xgmi_write%5", 1, "xgmi.write on GPU 1 (link 5) FAIL"),
         ("update {pmc_event} set value = 65535 where {of}", "device_power", "%", "metric gpu.power FAIL"),
-        ("update {pmc_event} set value = 0 where {of}", "device_power", 0, "gpu.power on GPU 0 (nothing but 0 in NEW)"),
+        (
+            "update {pmc_event} set value = 0 where {of}",
+            "device_power",
+            0,
+            "gpu.power on GPU 0 (all readings are 0 in NEW)",
+        ),
         (
             "delete from {arg}; delete from {region} where end - start < 5e8",
             "%",
@@ -91,7 +96,7 @@ def test_a_loss_in_one_file_is_not_made_up_for_by_the_other(edited):
 
 def test_a_folder_that_lacks_a_format_has_lost_it(tmp_path):
     ((folder := recorded_copy(tmp_path)) / "rocpd.db").unlink()
-    assert compared(LEGACY, folder)[1].endswith("Lost file rocpd database FAIL: 1 lost")
+    assert compared(LEGACY, folder)[1].endswith("Lost file rocpd database FAIL: 1 item lost")
 
 
 @pytest.mark.parametrize(("name", "kept"), [("perfetto-trace.proto", -1000), ("rocpd.db", 0)])

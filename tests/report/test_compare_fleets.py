@@ -123,7 +123,10 @@ def test_each_node_is_a_case_in_the_reports(tmp_path, fleets):
     cases = {case.get("name"): case.find("failure") is not None for case in ElementTree.parse(junit).iter("testcase")}
     assert cases == {"undamaged": False, "compared": False, "n0": False, "<b>": True, "n2": True}
     assert "<td>&lt;b&gt;</td>" in page.read_text()
-    assert compare(document, sides[0]) == (2, f"error: {document}: not a result of validate --json: compare wrote it")
+    assert compare(document, sides[0]) == (
+        2,
+        f"error: {document}: not a result of validate --json: it is a report of the compare command",
+    )
 
 
 @pytest.mark.parametrize("text", ['{"format": 1, "verdict": "pa', '{"format": 1, "verdict": "pass"}', "[]"])

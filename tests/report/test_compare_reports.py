@@ -38,7 +38,7 @@ def test_the_three_reports_agree_with_the_text(tmp_path, pair):
     done = compare("--max-slowdown", 10, "--json", "-", "--junit", junit, "--html", page, *pair)
     document = json.loads(done.stdout)
     assert done.exit_code == document["exit_code"] == 1 and document["verdict"] == "fail"
-    assert done.stderr.endswith("FAIL: 1 lost, 1 more than 10% slower\n")
+    assert done.stderr.endswith("FAIL: 1 item lost, 1 item more than 10% slower\n")
     assert [run["path"] for run in document["runs"]] == list(map(str, pair))
     found = {(one["change"], one["name"], one["fails"], one["percent"]) for one in document["differences"]}
     assert {("slower", "gemm", True, 200), ("appeared", "fresh", False, None)} < found
@@ -69,10 +69,10 @@ def test_no_report_replaces_an_input(tmp_path, pair):
     ("flags", "code", "words"),
     [
         (["--only", "fill"], 0, "PASS: no difference; no slowdown over 10% in 1 kernel (with --only 'fill')"),
-        (["--only", "gemm"], 1, "FAIL: 1 more than 10% slower"),
-        (["--only", "*::gemm<*"], 1, "FAIL: 1 more than 10% slower"),
-        (["--only", GEMM], 1, "FAIL: 1 more than 10% slower"),
-        (["--only", "rocm_kernel_dispatch", "--ignore", "gemm"], 1, "FAIL: 1 lost"),
+        (["--only", "gemm"], 1, "FAIL: 1 item more than 10% slower"),
+        (["--only", "*::gemm<*"], 1, "FAIL: 1 item more than 10% slower"),
+        (["--only", GEMM], 1, "FAIL: 1 item more than 10% slower"),
+        (["--only", "rocm_kernel_dispatch", "--ignore", "gemm"], 1, "FAIL: 1 item lost"),
         (["--ignore", "gemm", "--ignore", "<script*"], 0, "PASS: nothing lost"),
         (["--only", "main"], 1, "found no kernel, copy or peak measurement"),
         (["--ignore", "gemmm"], 1, "--ignore 'gemmm' matches no name"),
@@ -99,7 +99,7 @@ def test_filters_take_metrics_and_checks():
 def test_no_filter_hides_damage(tmp_path, pair):
     (cut := tmp_path / "cut.proto").write_bytes(pair[0].read_bytes()[:-3])
     done = compare("--only", "fill", pair[0], cut)
-    assert done.exit_code == 1 and "a side is damaged" in done.stdout
+    assert done.exit_code == 1 and "OLD or NEW is damaged" in done.stdout
 
 
 def test_a_program_that_takes_three_times_as_long_is_listed_and_does_not_fail(tmp_path):

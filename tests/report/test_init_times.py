@@ -94,7 +94,7 @@ def test_kernels_beyond_the_longest_25_are_timed_together(traced, drafted):
 
 def test_a_brief_kernel_gets_room_for_noise_and_the_user_is_told(traced, drafted):
     trusted = traced(kernel=0.004, launches=1)
-    assert "kernel-k-time allow over 20%" in init("--max-slowdown", 20, trusted).stderr
+    assert "kernel-k-time allow a slowdown of over 20%" in init("--max-slowdown", 20, trusted).stderr
     rules = drafted(trusted)
     assert failing(rules, traced(kernel=0.007, launches=1)) == set()
     assert failing(rules, traced(kernel=0.009, launches=1)) == {"kernel-k-time"}
@@ -116,7 +116,7 @@ def test_wrong_calls(tmp_path, traced):
     no_spans = write_trace(tmp_path / "counters.proto", counters={"CPU Page Faults": [1, 2]})
     for arguments, words in (
         (("--max-slowdown", "-1", traced()), "a percentage of 0 or more"),
-        (("--max-slowdown", "10", "--site", traced()), "is for a rule file"),
+        (("--max-slowdown", "10", "--site", traced()), "cannot be used with --site"),
         (("--max-slowdown", "10", no_spans), "found nothing to time"),
     ):
         done = init(*arguments)

@@ -101,7 +101,7 @@ def test_damaged_files_still_give_a_page(tmp_path, size):
     for name in ("rocpd.db", "perfetto-trace.proto"):
         (folder / name).write_bytes((folder / name).read_bytes()[:size])
     text = words(page_of(validate("gpu-connect", folder)))
-    assert text.startswith("✕ FAIL") and "truncated" in text and "The log's end" in text
+    assert text.startswith("✕ FAIL") and "truncated" in text and "The end of the log" in text
 
 
 def test_only_the_files_that_were_checked_are_shown(tmp_path):

@@ -45,7 +45,7 @@ def test_repeated_runs_give_one_series_with_the_median(made):
 
 
 def test_an_error_is_no_pass():
-    found = samples(Result(errors=("the call did not finish",)))
+    found = samples(Result(errors=("the command did not finish",)))
     assert (found['verdict{verdict="pass"}'], found['verdict{verdict="error"}'], found["exit_code"]) == (0, 1, 3)
 
 

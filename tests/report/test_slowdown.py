@@ -88,7 +88,7 @@ def test_one_instance_of_a_template_is_not_averaged_away(made):
 
 def test_one_stall_is_noise_and_is_noted(made):
     code, text = gate(made({"k": STEADY}), made({"k": [*STEADY[:-1], 1_100_000]}))
-    assert code == 0 and "within its own noise: k (+50%)" in text and "1 kernel, beyond the noise" in text
+    assert code == 0 and "within the timing noise: k (+50%)" in text and "1 kernel, beyond the noise" in text
 
 
 @pytest.mark.parametrize("stalls", [3, 8])
@@ -134,7 +134,7 @@ def test_copies_are_compared_with_those_of_their_size(made):
     code, text = gate(old, made(copies=[(1000, 1500)] * 9 + [large]))
     assert code == 1 and "copy host-to-device, 1,000 bytes 50% slower" in text
     code, text = gate(old, made(copies=[small] * 9 + [(2 * 10**6, 10**6)]))
-    assert code == 1 and 'nothing like "copy host-to-device, 1,000,000 bytes"' in text
+    assert code == 1 and 'no counterpart of "copy host-to-device, 1,000,000 bytes"' in text
 
 
 @pytest.mark.parametrize("gpus", [HERE, THERE])
@@ -149,12 +149,12 @@ def test_measurements_match_on_any_host(made, gpus):
 def test_figures_that_are_not_peak_are_listed_and_not_gated(made):
     old, new = (made({"k": STEADY}, measurements=links(HERE, value, 20, load="resting")) for value in (40, 10))
     code, text = gate(old, new)
-    assert code == 0 and "(not a peak figure, so not gated)" in text
+    assert code == 0 and "(not a peak measurement, so --max-slowdown does not apply)" in text
 
 
 def test_a_measurement_that_is_gone_fails_the_gate(made):
     old, new = made({"k": STEADY}, measurements=links(HERE, 40, 20)), made({"k": STEADY})
-    assert "FAIL: 2 with nothing like it" in gate(old, new)[1]
+    assert "FAIL: 2 items with no counterpart" in gate(old, new)[1]
 
 
 def test_inspect_shows_measurements(made):
@@ -210,4 +210,4 @@ def test_the_w7800(tmp_path, pattern, slowed, factor, code):
     old = next(W7800.glob(pattern))
     outcome = gate(old, slowed(shutil.copyfile(old, tmp_path / old.name), factor))
     assert outcome[0] == code, outcome[1]
-    assert ("transpose_a 20% slower" in outcome[1]) == ("2 more than 10% slower" in outcome[1]) == bool(code)
+    assert ("transpose_a 20% slower" in outcome[1]) == ("2 items more than 10% slower" in outcome[1]) == bool(code)

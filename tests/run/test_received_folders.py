@@ -95,7 +95,7 @@ def test_a_history_is_not_opened_beside_an_unsafe_journal(folder, private, tmp_p
     for call, code in ((("rocprof-harness", "history", history), 2), (adding, 3)):
         done = run(*call)
         assert private.exists()
-        assert done.returncode == code and "history.db-journal: it names another file" in done.stderr
+        assert done.returncode == code and "history.db-journal: this journal names another file" in done.stderr
     journal.unlink()
     os.link(private, journal)
     assert run(*adding).returncode == 3 and SECRET in private.read_text()

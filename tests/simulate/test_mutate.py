@@ -137,9 +137,9 @@ def test_other_real_runs(path, faults):
         ([TRACES / "gpu-connect-one-gpu-silent"], "the unchanged run must pass first"),
         ([TRACES / "absent"], "no such file"),
         ([LEGACY, "--only", "samplng"], 'did you mean "sampling"'),
-        ([LEGACY, "--keep", LEGACY], "already holds something"),
+        ([LEGACY, "--keep", LEGACY], "exists and is not an empty folder"),
         ([LEGACY, "--keep", LEGACY / "kept"], "would change the run"),
-        ([LEGACY, "--json", LEGACY / "absent/score.json"], "not a file in a folder that exists"),
+        ([LEGACY, "--json", LEGACY / "absent/score.json"], "expected the path of a file in an existing folder"),
     ],
 )
 def test_wrong_calls(arguments, message):
