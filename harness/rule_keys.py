@@ -33,7 +33,7 @@ CounterNames = Annotated[tuple[CounterName, ...], about(minItems=1, uniqueItems=
 KernelName = Annotated[
     str,
     about(
-        "Without namespace, template arguments or parameters.",
+        "A kernel's name, without namespace, template arguments or parameters.",
         pattern="^[A-Za-z_][A-Za-z0-9_]*$",
         errorMessage="give the kernel's plain name, without namespace, template arguments or parameters",
     ),

@@ -106,7 +106,7 @@ class Gate(Struct, frozen=True, dict=True):
             return ""
         kinds = [one.what for one in self._gated]
         compared = ", ".join(counted(kinds.count(what), what) for what in dict.fromkeys(kinds))
-        but = ", beyond the noise" if self._noisy else ""
+        but = ", apart from timing noise" if self._noisy else ""
         return f"; no slowdown over {self.max_slowdown:g}% in {compared}{but}"
 
     @property

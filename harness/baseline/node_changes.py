@@ -77,7 +77,7 @@ def node_change(old: Host | None, new: Host | None) -> NodeChange | None:
     if absent := _rule_sets(old) - {rules for run in new.runs for rules in run.rule_sets}:
         return NodeChange("missing", f"NEW has no run of {listed(sorted(absent))}")
     if fixed := dict.fromkeys(failure.id for key, failure in before.items() if key not in after):
-        rest = f"fewer failures in {listed(fixed)}; still: {new.cause}"
+        rest = f"fewer failures in {listed(fixed)}; still failing: {new.cause}"
         return NodeChange("better", rest if after else f"no longer fails {listed(fixed)}")
     if after:
         return NodeChange("unfixed", new.cause)

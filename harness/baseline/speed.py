@@ -24,7 +24,7 @@ from harness.text import duration, number
 _HARDWARE_LABELS = ("model", "link", "rating")
 """Labels that describe the hardware. They are ignored in matching, so that two machines can be compared."""
 _SIMULATED_CPU_TIME = "this is CPU time in a simulation"
-_INCLUDES_HOST_TIME = "includes the host's time; `init --max-slowdown` bounds it"
+_INCLUDES_HOST_TIME = "includes time on the host; use `init --max-slowdown` to limit it"
 _PROGRAM_NOISE_NS = 100e6
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f]")
 

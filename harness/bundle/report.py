@@ -25,7 +25,7 @@ def as_report(result: Result, runs: Sequence[Run], archive: str, notes: Sequence
         "### The attached bundle",
         "This command gives the same findings on any machine, with no GPU and no ROCm:",
         f"    validate {plain(shlex.quote(archive))}",
-        "Variables other than ROCm's, a program's arguments and all secrets are overwritten with `#`.",
+        "All secrets, the program's arguments and non-ROCm environment variables are overwritten with `#`.",
         *(f"- {literal(note)}" for note in notes),
     ]
     return "\n\n".join(paragraphs) + "\n"

@@ -51,7 +51,7 @@ def _list(context: click.Context, _: click.Parameter, asked: bool) -> None:
 @click.option(
     "--keep", metavar="DIR", type=Path, help="Keep the files of uncaught faults and false alarms in this new folder."
 )
-@click.option("--allow-known-defects", is_flag=True, help="Judge as `validate` does with this flag.")
+@click.option("--allow-known-defects", is_flag=True, help="Check each copy as `validate --allow-known-defects` does.")
 @click.option(
     "--list", is_flag=True, is_eager=True, expose_value=False, callback=_list, help="List the catalogue of faults."
 )

@@ -20,7 +20,7 @@ _HELP = {
     "node_fault": "1 for the layer in which a node's fault lies.",
     "rule_set_verdict": "1 for the verdict of a rule set on a node, and 0 for the others.",
     "findings": "The number of findings with each status.",
-    "failures": "The number of findings with which a check failed.",
+    "failures": "The number of failed findings of a check.",
     "run_start_timestamp_seconds": "When the latest run of a rule set on a node began.",
     "simulated": "1 if the GPUs were simulated or emulated.",
     "measurement": "A measurement, in the unit that its label gives. Repeated runs give their median.",

@@ -88,7 +88,7 @@ def test_one_instance_of_a_template_is_not_averaged_away(made):
 
 def test_one_stall_is_noise_and_is_noted(made):
     code, text = gate(made({"k": STEADY}), made({"k": [*STEADY[:-1], 1_100_000]}))
-    assert code == 0 and "within the timing noise: k (+50%)" in text and "1 kernel, beyond the noise" in text
+    assert code == 0 and "within the timing noise: k (+50%)" in text and "1 kernel, apart from timing noise" in text
 
 
 @pytest.mark.parametrize("stalls", [3, 8])

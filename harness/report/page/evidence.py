@@ -41,7 +41,7 @@ _WHY_COUNTS_DIFFER = {
     "Kernel launches": "Libraries launch kernels that no ledger counts, and a trace may stop early.",
     "Copies": "HIP may split a copy, or carry it out with a kernel. Libraries make copies that no ledger counts.",
     "Other regions": "Only the trace has allocations as regions, and each format keeps some categories of its own.",
-    "GPU samples": "A poll at either end may reach one file only, and a legacy trace omits unsupported links.",
+    "GPU samples": "The first or last sample may be in only one file, and a legacy trace omits unsupported links.",
     "Between GPUs, KB": "Links also carry overhead and other jobs' data, and sampling can miss the last transfers.",
 }
 
