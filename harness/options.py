@@ -16,6 +16,7 @@ class Options(Struct, frozen=True):
     mode: tuple[str, ...] = ()
     """In place of the rule set's modes."""
     repeat: int = 1
+    jobs: int = 1
     out: Path | None = None
     name: str | None = None
     """What new run folders are named after, in place of the rule set."""

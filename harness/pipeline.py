@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -62,6 +63,7 @@ def validate(
     modes: Iterable[str] = (),
     repeat: int = 1,
     checks: str | Iterable[str] = (),
+    jobs: int = 1,
 ) -> Result:
     """Checks existing output or, given no path, launches first. The arguments are those of the `validate` command.
 
@@ -86,6 +88,7 @@ def validate(
         site=Path(site) if site else None,
         mode=tuple(map(str, _several(modes))),
         repeat=repeat,
+        jobs=jobs,
         check=tuple(map(str, _several(checks))),
     )
     if not (existing := _several(paths)):
@@ -118,24 +121,27 @@ def launch_and_check(
     glimpses: Glimpses | None = None,
 ) -> Result:
     """Makes each launch that the rule sets need, checks its folder, and leaves the result there too."""
+    from harness.launch.schedule import Schedule
     from harness.launch.workloads import build_ahead
 
-    results, policy = [], policy_of(options)
-    planned = launches(rule_sets, options)
+    policy, planned = policy_of(options), launches(rule_sets, options)
     options = replace(options, alone=options.alone and len(planned) == options.repeat == 1)
-    build_ahead([first.preset for first, *_ in planned], options, status)
-    for together in planned:
-        tries = [_launch_once(together, options, policy, status, glimpses)]
-        while len(tries) < options.repeat and tries[0].verdict in (Verdict.PASS, Verdict.FAIL):
-            tries.append(_launch_once(together, options, policy, status, glimpses))
-        results.append(with_steadiness(tries, together[0].title))
-    return with_overheads(Result.join(without_lone_baselines([first for first, *_ in planned], results)))
+    firsts = [first for first, *_ in planned]
+    build_ahead([first.preset for first in firsts], options, status)
+    schedule = Schedule(partial(_launch_once, options, policy), policy, status, glimpses)
+    tries = [[result] for result in schedule.run(planned)]
+    ran = [index for index, [result] in enumerate(tries) if result.verdict in (Verdict.PASS, Verdict.FAIL)]
+    again = [index for index in ran for _ in range(options.repeat - 1)]
+    for index, result in zip(again, schedule.run([planned[index] for index in again]), strict=True):
+        tries[index].append(result)
+    results = [with_steadiness(own, first.title) for first, own in zip(firsts, tries, strict=True)]
+    return with_overheads(Result.join(without_lone_baselines(firsts, results)))
 
 
 def _launch_once(
-    together: Sequence[RuleSet],
     options: Options,
     policy: Policy,
+    together: Sequence[RuleSet],
     status: Callable[[str], None],
     glimpses: Glimpses | None,
 ) -> Result:
@@ -143,7 +149,7 @@ def _launch_once(
 
     first = together[0]
     mode = () if first.preset.modes == (first.mode,) else (str(first.mode),)
-    repeat = ["validate", *rules_flags(together), *replace(options, mode=mode, repeat=1, name=None).flags()]
+    repeat = ["validate", *rules_flags(together), *replace(options, mode=mode, repeat=1, jobs=1, name=None).flags()]
     try:
         folder = launch(first, options, status, repeat)
         run = open_run(folder)  # another launch may be inside it
@@ -159,7 +165,7 @@ def _launch_once(
     if not switch or is_judged or switch in options.env or options.command or not first.preset.workload:
         return result
     status(f"{first.title}: the profiler aborted before it wrote a trace; launching again with {switch}=OFF")
-    again = _launch_once(together, replace(options, env={**options.env, switch: "OFF"}), policy, status, glimpses)
+    again = _launch_once(replace(options, env={**options.env, switch: "OFF"}), policy, together, status, glimpses)
     crash = tuple(finding for finding in result.checks if finding.id == "launch")
     return Result.join([replace(result, checks=crash, measurements=()), again])
 

@@ -6,15 +6,17 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from multiprocessing.connection import wait as wait_for_ends
 from typing import Any, TypeVar
 
 from harness import cores
-from harness.errors import HarnessError
+from harness.errors import INTERRUPTED, HarnessError
+from harness.interrupts import interruptible
 
 T = TypeVar("T")
 
@@ -33,16 +35,46 @@ def can_fork() -> bool:
 
 def in_workers(jobs: Sequence[Callable[[], T]], count: int) -> Generator[T, None, None]:
     """The jobs' results, in order."""
-    pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start, (jobs, count, os.getpid()))
     begun: deque[Future[T]] = deque()
-    try:
+    with _pool(jobs, count) as pool:
         for number in range(len(jobs)):
-            with _requests_held():
-                begun.append(pool.submit(_run, number))
+            begun.append(_submit(number, pool))
             if len(begun) > count * _JOBS_AHEAD_PER_WORKER:
-                yield _result(begun.popleft(), pool)
+                yield _first_done([begun.popleft()], pool).result()
         while begun:
-            yield _result(begun.popleft(), pool)
+            yield _first_done([begun.popleft()], pool).result()
+
+
+def side_by_side(jobs: Sequence[Callable[[], T]], most: int) -> Generator[T, None, None]:
+    """As `in_workers`, for jobs that launch programs. With one worker, they run in this process."""
+    if (count := min(most, len(jobs))) < 2:
+        return (job() for job in jobs)
+    return in_workers([partial(_ending_its_launch, job) for job in jobs], count)
+
+
+def as_they_finish(jobs: Sequence[Callable[[], T]], most: int) -> Generator[T, None, None]:
+    """Jobs that launch programs start in order. Their results come as they end, so a long job holds up no other."""
+    with _pool([partial(_ending_its_launch, job) for job in jobs], min(most, len(jobs))) as pool:
+        begun: set[Future[T]] = {_submit(number, pool) for number in range(len(jobs))}
+        while begun:
+            begun.remove(done := _first_done(begun, pool))
+            yield done.result()
+
+
+def _ending_its_launch(job: Callable[[], T]) -> T:
+    """A worker that is told to stop must first end the programs that it has launched."""
+    try:
+        with interruptible():
+            return job()
+    except KeyboardInterrupt:
+        os._exit(INTERRUPTED)
+
+
+@contextmanager
+def _pool(jobs: Sequence[Callable[[], Any]], count: int) -> Iterator[ProcessPoolExecutor]:
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start, (jobs, count, os.getpid()))
+    try:
+        yield pool
     except BrokenProcessPool:
         raise HarnessError("a process that checked files was killed, perhaps for lack of memory") from None
     finally:
@@ -50,12 +82,17 @@ def in_workers(jobs: Sequence[Callable[[], T]], count: int) -> Generator[T, None
             _stop(pool)
 
 
-def _result(future: Future[T], pool: ProcessPoolExecutor) -> T:
+def _submit(number: int, pool: ProcessPoolExecutor) -> Future[Any]:
+    with _requests_held():
+        return pool.submit(_run, number)
+
+
+def _first_done(futures: Collection[Future[T]], pool: ProcessPoolExecutor) -> Future[T]:
     """The pool does not notice a worker that is killed while it sends its result."""
-    while not wait([future], timeout=1).done:
+    while not (done := wait(futures, 1, FIRST_COMPLETED).done):
         if wait_for_ends([worker.sentinel for worker in pool._processes.values()], timeout=0):
             raise BrokenProcessPool
-    return future.result()
+    return done.pop()
 
 
 def _stop(pool: Any) -> None:

@@ -46,6 +46,11 @@ class Check(Struct, frozen=True, kw_only=True):
     capability: ClassVar[str | None] = None
     """What every check of this kind requires, besides its own `requires`."""
 
+    @property
+    def judges_timing(self) -> bool:
+        """True if a busy machine can make it fail. `--jobs` then runs its launch alone."""
+        return False
+
     @classmethod
     def spelt_out(cls, entry: Entry) -> Entry:
         """The entry without its shorthands, such as one name in place of a list."""

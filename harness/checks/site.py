@@ -138,6 +138,16 @@ def _floor_findings(
     yield from dict.fromkeys(skips)
 
 
+def has_minimums_for(site: Site, rule_set: RuleSet) -> bool:
+    """A minimum that names no rule set is taken to be about GPUs, or about the user's own programs."""
+    return any(
+        _is_of(rule_set.title, floor.rules) or _included_as(rule_set, floor.rules)
+        if floor.rules
+        else rule_set.preset.gpus_needed or not rule_set.preset.workload
+        for floor in site.floors
+    )
+
+
 def _included_as(rule_set: RuleSet | None, pattern: str) -> list[Included]:
     """The included rule sets that an entry of the profile names."""
     if not rule_set:

@@ -103,6 +103,12 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
         help="Launch in this mode, in place of the rule set's. May be repeated.",
     ),
     click.option("--repeat", type=click.IntRange(1, 10_000), metavar="N", help="Launch N times, to show a flaky test."),
+    click.option(
+        "--jobs",
+        type=click.IntRange(1, 1024),
+        metavar="N",
+        help="Run up to N launches side by side. Those that need a GPU or judge timing still run alone.",
+    ),
     _path("--out", "DIR", "The run folder if new or empty, else where one is made.  [default: in ./harness-runs]"),
     click.option("--name", metavar="NAME", help="Name new run folders after this.  [default: the rule set]"),
     _path("--launcher", "PATH", "The rocprof-sys-run to use, or the program of another --collector."),

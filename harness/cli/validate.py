@@ -24,7 +24,7 @@ from harness.ruleset.launches import launches, rules_flags
 from harness.run.glimpse import Glimpses
 
 _LAUNCH_FLAGS = (
-    *("out", "name", "launcher", "bin_dir", "timeout", "env", "force", "mpi", "collector", "repeat"),
+    *("out", "name", "launcher", "bin_dir", "timeout", "env", "force", "mpi", "collector", "repeat", "jobs"),
     *("simulate", "emulator", "simulate_gpus", "simulate_machine", "inject"),
 )
 

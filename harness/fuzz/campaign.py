@@ -1,19 +1,16 @@
 """A campaign: survey the machine, test programs on every core, then reduce the failures and write their cases."""
 
-import os
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.cores import cores
-from harness.errors import INTERRUPTED
 from harness.fuzz import causes
 from harness.fuzz.account import Account
 from harness.fuzz.case_folder import write_case
@@ -24,9 +21,8 @@ from harness.interrupts import interruptible
 from harness.launch.folders import cache_folder, check_out
 from harness.options import Options
 from harness.text import counted
-from harness.workers import in_workers
+from harness.workers import side_by_side
 
-T = TypeVar("T")
 Say = Callable[[str], None]
 
 _PROGRAMS_A_POOL = 10_000
@@ -87,7 +83,7 @@ def _outcomes(request: Request, space: Space, bench: Bench, jobs: int) -> Iterat
     numbers = range(request.count or 2**62)
     for first in numbers[::_PROGRAMS_A_POOL]:
         tests = [partial(test, number) for number in numbers[first : first + _PROGRAMS_A_POOL]]
-        with closing(_side_by_side(tests, jobs)) as outcomes:
+        with closing(side_by_side(tests, jobs)) as outcomes:
             for outcome in outcomes:
                 if not outcome:
                     return
@@ -100,24 +96,9 @@ def _reduce_all(bench: Bench, jobs: int, account: Account, say: Say, chosen: lis
         reductions = [partial(causes.reduce, failure, symptom, bench.test, bench.target) for failure, symptom in chosen]
         try:
             say(f"shrinking {counted(len(chosen), 'failure')}")
-            for case in _side_by_side(reductions, jobs):
+            for case in side_by_side(reductions, jobs):
                 cases.append(case)
                 say(f"{len(cases)} of {counted(len(chosen), 'failure')} shrunk")
         except KeyboardInterrupt:
             account.is_interrupted = True
     return [*cases, *(Case(symptom, failure) for failure, symptom in chosen[len(cases) :])]
-
-
-def _side_by_side(work: Sequence[Callable[[], T]], jobs: int) -> Generator[T, None, None]:
-    if (workers := min(jobs, len(work))) < 2:
-        return (one() for one in work)
-    return in_workers([partial(_in_a_worker, one) for one in work], workers)
-
-
-def _in_a_worker(work: Callable[[], T]) -> T:
-    """A worker that is told to stop must first end the profiler that it has launched."""
-    try:
-        with interruptible():
-            return work()
-    except KeyboardInterrupt:
-        os._exit(INTERRUPTED)

@@ -166,11 +166,14 @@ def _compile_virtual_gpus(rocm: Path, targets: Sequence[str], tree: Path) -> Non
     run_cmake(source, tree, [f"-DROCM_PATH={rocm}"], targets, _VIRTUAL_GPUS, f"with the headers of {rocm}")
 
 
-def run_cmake(source: Path, tree: Path, options: Sequence[str], targets: Sequence[str], title: str, hint: str) -> None:
+def run_cmake(
+    source: Path | None, tree: Path, options: Sequence[str], targets: Sequence[str], title: str, hint: str
+) -> None:
+    """With no `source`, the tree has been configured already."""
     cmake, log = str(Path(CMAKE_BIN_DIR, "cmake")), tree.with_name("build.log")
     jobs = min(8, len(os.sched_getaffinity(0)))
-    configure = [cmake, "-S", str(source), "-B", str(tree), *options]
-    for command in (configure, [cmake, "--build", str(tree), "--parallel", str(jobs), "--target", *targets]):
+    configure = [[cmake, "-S", str(source), "-B", str(tree), *options]] if source else []
+    for command in (*configure, [cmake, "--build", str(tree), "--parallel", str(jobs), "--target", *targets]):
         log.write_bytes(b"")
         ending = process.run(command, log, timeout=_TIME_LIMIT, grace=0)
         if not ending.succeeded:

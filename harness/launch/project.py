@@ -11,6 +11,9 @@ from harness.launch.build import BUILD_VARIABLES, run_cmake
 from harness.launch.folders import cache_folder, locked, plain_name
 from harness.text import listed
 
+_THIS_PROCESS = os.urandom(8).hex()
+"""A process and its workers configure a tree once. The next one does so again, since a library may be new."""
+
 
 def build_project(source: Path, say: Callable[[str], None], target: str | None = None) -> Path:
     """Its program. The build tree stays in the cache, so that CMake redoes only what has changed."""
@@ -22,7 +25,10 @@ def build_project(source: Path, say: Callable[[str], None], target: str | None =
     name = target or source.name
     say(f"building {name}")
     with locked(home / "lock"):
-        run_cmake(source, tree, [], [target or "all"], name, f"in {tree}")
+        stamp = tree / "configured-by"
+        is_configured = stamp.is_file() and stamp.read_text() == _THIS_PROCESS
+        run_cmake(None if is_configured else source, tree, [], [target or "all"], name, f"in {tree}")
+        stamp.write_text(_THIS_PROCESS)
         programs = _programs(tree)
     if name in programs or len(programs) == 1:
         return programs.get(name) or next(iter(programs.values()))

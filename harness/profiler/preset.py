@@ -59,6 +59,8 @@ class Preset(Struct, frozen=True):
     min_gpus: Natural | None = None
     all_gpus: bool = False
     """The workload uses every GPU that it can see."""
+    exclusive: bool = False
+    """Under `--jobs`, no other launch runs beside this one."""
     timeout: Annotated[Seconds, about("In seconds.")] = 300
     timeouts: Mapping[str, Seconds] = field(default_factory=dict)
     """For each mode that needs another time limit than `timeout`, its seconds."""

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from harness.grouping import grouped
-from harness.profiler.versions import CAPABILITIES
+from harness.report.unchecked import not_checked
 from harness.result import Finding, Reason, Result, RunInfo, Status
 from harness.run.record import RunRecord
+from harness.text import plain
 
 SIMULATED_NOTICE = "simulated: a stand-in wrote this output, so it is no evidence about the real profiler or any GPU"
 VIRTUAL_NOTICE = "simulated: real profiler, virtual GPUs; this output is no evidence about any real GPU or driver"
@@ -60,9 +61,8 @@ def headline(result: Result) -> str:
     if result.simulated:
         parts = real_parts(result.runs)
         line += f" (simulated: {parts})" if parts else " (simulated)"
-    skips = (check for check in result.checks if check.status is Status.SKIP)
-    if lacking := dict.fromkeys(skip.capability for skip in skips if skip.capability):
-        line += f"; not checked: {', '.join(CAPABILITIES.get(name, name) for name in lacking)}"
+    if skipped := not_checked(result):
+        line += f"; not checked: {plain(skipped)}"
     return line
 
 

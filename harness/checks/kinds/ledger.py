@@ -28,6 +28,10 @@ class LedgerCheck(TrafficLimits, RecordingCheck, frozen=True, kw_only=True):
 
     ledger: Literal["calls", "kernels", "copies", "traffic"]
 
+    @property
+    def judges_timing(self) -> bool:
+        return self.ledger == "traffic"
+
     def of_recording(self, recording: Recording, facts: Facts) -> Outcomes:
         if self.ledger == "traffic":
             return check_traffic(self, recording, facts)

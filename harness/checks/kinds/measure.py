@@ -41,6 +41,10 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
     def spelt_out(cls, entry: Entry) -> Entry:
         return {**entry, "measure": as_list(entry["measure"])}
 
+    @property
+    def judges_timing(self) -> bool:
+        return any(limit is not None for limit in (self.min, self.max, self.min_share_of_peers))
+
     def mistakes(self) -> Mistakes:
         yield from Bounds(self.min, self.max).mistakes()
         yield from regex_mistakes(self.skip_on, "skip_on")

@@ -40,6 +40,10 @@ class MetricCheck(SamplingLimits, RecordingCheck, frozen=True, kw_only=True):
     def spelt_out(cls, entry: Entry) -> Entry:
         return {**entry, "metric": as_list(entry["metric"])}
 
+    @property
+    def judges_timing(self) -> bool:
+        return True
+
     def mistakes(self) -> Mistakes:
         return Bounds(self.min, self.max).mistakes()
 

@@ -35,6 +35,10 @@ class CausalCheck(RunCheck, frozen=True, kw_only=True):
     speedup: Annotated[Bounds | None, about(type="object")] = None
     min_experiments: Positive = 1
 
+    @property
+    def judges_timing(self) -> bool:
+        return True
+
     def mistakes(self) -> Mistakes:
         for key, pattern in asdict(self.causal).items():
             yield from regex_mistakes(pattern, "causal", key)

@@ -77,6 +77,10 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
         return super().spelt_out(entry)
 
     @property
+    def judges_timing(self) -> bool:
+        return any(bounds and bounds.max is not None for bounds in (self.duration_ns, *self.statistics.values()))
+
+    @property
     def statistics(self) -> dict[str, Bounds]:
         return {key: bounds for key in STATISTICS if (bounds := getattr(self, key))}
 

@@ -29,6 +29,10 @@ class TruthCheck(RecordingCheck, frozen=True, kw_only=True):
     max_window_skew_ns: float = 350_000_000
     """At each edge of a time window. The profiler looks ten times a second, from a thread that has to get a core."""
 
+    @property
+    def judges_timing(self) -> bool:
+        return self.truth in ("window", "resources", "speedup")
+
     def reads(self, report: Recording, facts: Facts) -> bool:
         if isinstance(report.report, Profile):
             return _COMPONENTS.get(self.truth) in report.report.trees
