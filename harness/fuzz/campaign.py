@@ -47,7 +47,7 @@ def run_campaign(request: Request, options: Options, say: Say) -> Account:
         interruptible(),
         TemporaryDirectory(dir=cache_folder("campaigns"), ignore_cleanup_errors=True) as scratch,
     ):
-        bench = Bench(replace(options, mode=(), out=None), Path(scratch), say, request.include_known_defects)
+        bench = Bench(replace(options, mode=(), out=None, jobs=1), Path(scratch), say, request.include_known_defects)
         found, modes = survey(bench, request.features, options.mode)
         bench.say = lambda _: None
         features = [name for name in request.features if name not in found.left_out]
