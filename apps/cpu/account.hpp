@@ -64,6 +64,7 @@ class Account {
         for (const Calls* outer = calls.within; outer; outer = outer->within)
             within = json_string(outer->name) + (depth++ ? ", " : "") + within;
         return R"({"name": )" + json_string(calls.name) + R"(, "within": [)" + within + "], " +
+               format(R"("domain": "%s", "opaque": %s, )", calls.domain, calls.opaque ? "true" : "false") +
                format(R"("depth": %d, "count": %lld, "bytes": %lld, )", depth, calls.count, calls.bytes) +
                format(R"("inner_ns": %lld, "outer_ns": %lld, "shortest_ns": %lld, "longest_ns": %lld, )", calls.inner,
                       calls.outer, calls.shortest_inner, calls.longest_outer) +

@@ -5,18 +5,13 @@
 #define OMPI_SKIP_MPICXX
 #include <mpi.h>
 
-#include <fstream>
 #include <vector>
+
+#include "stamp.hpp"
 
 using namespace cpu;
 
 constexpr int ROUNDS = 10, BYTES = 1'000'000;
-
-// Each message begins with the time at which it was sent. That means something only to a rank with the same clock.
-struct Stamp {
-    char boot[40] = {};
-    Nanoseconds time = 0;
-};
 
 int main(int count, char** arguments) {
     Account account("mpi");
@@ -27,8 +22,7 @@ int main(int count, char** arguments) {
     int next = (rank + 1) % ranks, previous = (rank + ranks - 1) % ranks;
     std::vector<char> sent((rank + 1) * BYTES, rank), received((previous + 1) * BYTES);
 
-    Stamp own, other;
-    std::ifstream("/proc/sys/kernel/random/boot_id").getline(own.boot, sizeof own.boot);
+    Stamp own, other;  // each message begins with one
 
     auto send = [&] {
         own.time = now();
@@ -38,7 +32,7 @@ int main(int count, char** arguments) {
     auto receive = [&] {
         MPI_Recv(received.data(), received.size(), MPI_BYTE, previous, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         std::memcpy(&other, received.data(), sizeof other);
-        if (*own.boot && std::strcmp(own.boot, other.boot) == 0) waited_until(other.time);
+        waited_until(own.time_of(other));
     };
     for (int round = 0; round < ROUNDS && ranks > 1; ++round) {
         if (rank == 0) timed("MPI_Send", send, sent.size());

@@ -42,18 +42,37 @@ inline void sleep_until(Nanoseconds deadline) {
 // The profiler reads its clock somewhere between the workload's outer and inner readings.
 struct Calls {
     std::string name;
-    const Calls* within;
+    Calls* within;
+    const char* domain = "";
+    bool opaque = false;  // a library may make calls of its own within it, which the ledger does not list
     long long count = 0, bytes = 0;
     Nanoseconds inner = 0, outer = 0, shortest_inner = 0, longest_outer = 0, first_start = 0, last_end = 0;
+
+    void add(Nanoseconds start, Nanoseconds end, Nanoseconds inner_length, long long moved) {
+        if (count++ == 0) first_start = start, shortest_inner = inner_length;
+        bytes += moved;
+        inner += inner_length;
+        outer += end - start;
+        shortest_inner = std::min(shortest_inner, inner_length);
+        longest_outer = std::max(longest_outer, end - start);
+        last_end = end;
+    }
 };
 
 // Threads share no lock, since the profiler counts locks.
 struct Thread {
     long id = syscall(SYS_gettid);
-    const Calls* current = nullptr;
+    Calls* current = nullptr;
     std::deque<Calls> calls;
     Nanoseconds entered = 0, left = 0;
     Thread* earlier = nullptr;
+
+    // Moves down the call tree.
+    Calls& enter(const char* name) {
+        auto same = [&](const Calls& own) { return own.within == current && own.name == name; };
+        auto found = std::find_if(calls.begin(), calls.end(), same);
+        return *(current = found != calls.end() ? &*found : &calls.emplace_back(Calls{name, current}));
+    }
 };
 
 inline std::atomic<Thread*> latest_thread{nullptr};
@@ -89,11 +108,7 @@ inline void waited_until(Nanoseconds reading) { this_thread().left = reading; }
 template <class Work>
 void timed(const char* name, Work work, long long bytes = 0) {
     Thread& thread = this_thread();
-    auto same = [&](const Calls& calls) { return calls.within == thread.current && calls.name == name; };
-    auto found = std::find_if(thread.calls.begin(), thread.calls.end(), same);
-    Calls& calls = found != thread.calls.end() ? *found : thread.calls.emplace_back(Calls{name, thread.current});
-
-    thread.current = &calls;
+    Calls& calls = thread.enter(name);
     Nanoseconds start = now();
     work();
     Nanoseconds end = now();
@@ -104,14 +119,7 @@ void timed(const char* name, Work work, long long bytes = 0) {
     Nanoseconds inner_start = has_body ? thread.entered : end, inner_end = std::max(start, thread.left);
     workload::record(
         {"region", name, {start, end}, {}, {{"inner_start", inner_start}, {"inner_end", inner_end}, {"bytes", bytes}}});
-
-    if (calls.count++ == 0) calls.first_start = start, calls.shortest_inner = inner;
-    calls.bytes += bytes;
-    calls.inner += inner;
-    calls.outer += end - start;
-    calls.shortest_inner = std::min(calls.shortest_inner, inner);
-    calls.longest_outer = std::max(calls.longest_outer, end - start);
-    calls.last_end = end;
+    calls.add(start, end, inner, bytes);
 }
 
 template <class Function>

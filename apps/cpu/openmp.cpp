@@ -1,0 +1,139 @@
+// Parallel regions with a loop, a barrier, tasks and a critical section. The names are those of OMPT's callbacks.
+#include "account.hpp"
+
+#if defined(HAS_LIBOMP) && __has_include(<omp.h>)
+#include <omp.h>
+
+#include <optional>
+
+#include "timeline.hpp"
+
+using namespace cpu;
+
+thread_local Timeline timeline("openmp");
+
+std::atomic<int> steps_done{0};
+
+void step(Nanoseconds length) {
+    timeline.read();
+    spin(length);
+    ++steps_done;
+    timeline.read();
+}
+
+// `reading` becomes the latest of all threads' readings.
+void arrive(std::atomic<Nanoseconds>& reading) {
+    Nanoseconds own = timeline.read(), known = reading;
+    while (known < own && !reading.compare_exchange_weak(known, own)) continue;
+}
+
+void begin_to_wait() {
+    timeline.begin("omp_sync_region");
+    timeline.begin("omp_sync_region_wait");
+}
+
+// The wait cannot have ended before this reading of another thread.
+void stop_waiting(Nanoseconds reading = 0) {
+    timeline.after(reading);
+    timeline.end();
+    timeline.end();
+}
+
+struct Team {
+    const int threads;
+    std::atomic<Nanoseconds> at_the_barrier{0}, at_the_end{0};
+};
+
+// It ends with a barrier, in which the thread may still run tasks. The runtime reports the end of a worker's when it
+// next wakes the worker, or stops it.
+struct ImplicitTask {
+    const Team& team;
+    const int index = omp_get_thread_num();
+
+    explicit ImplicitTask(const Team& team) : team(team) { timeline.begin("omp_implicit_task"); }
+    ~ImplicitTask() {
+        stop_waiting(team.at_the_end);
+        timeline.end(0, Field{"actual_parallelism", team.threads}, Field{"index", index});
+    }
+};
+
+thread_local std::optional<ImplicitTask> implicit_task;
+
+void loop(int iterations) {
+    timeline.begin("omp_work");
+#pragma omp for schedule(dynamic) nowait
+    for (int iteration = 0; iteration < iterations; ++iteration) step(500 * MICROSECOND);
+    timeline.end(0, Field{"count", iterations});
+}
+
+// Any thread that waits may run a task, and the ledger notes the one that did.
+void tasks(int count) {
+    for (int number = 0; number < count; ++number) {
+        timeline.instant("omp_task_create", Field{"has_dependences", 0});
+#pragma omp task
+        {
+            timeline.instant("omp_task_schedule");
+            step(500 * MICROSECOND);
+            timeline.instant("omp_task_schedule");
+        }
+        timeline.read();
+    }
+    begin_to_wait();
+#pragma omp taskwait
+    stop_waiting();
+    timeline.read();
+}
+
+void critical_section() {
+    timeline.instant("omp_mutex_acquire");
+    timeline.instant("omp_mutex_acquired");
+#pragma omp critical
+    step(100 * MICROSECOND);
+    timeline.instant("omp_mutex_released");
+}
+
+// No two threads do the same work, so a region on the wrong thread shows. Returns the number of steps that it takes.
+int parallel_region(Team& team) {
+    const int threads = team.threads, iterations = 5 * threads;
+    const Nanoseconds forked = timeline.read();
+    timeline.begin("omp_parallel");
+#pragma omp parallel num_threads(threads)
+    {
+        const int index = omp_get_thread_num();
+        implicit_task.reset();
+        timeline.after(forked);
+        if (index && this_thread().calls.empty()) timeline.instant("omp_thread_begin");
+        implicit_task.emplace(team);
+        timeline.read();
+
+        loop(iterations);
+        step((index + 1) * 2 * MILLISECOND);
+        arrive(team.at_the_barrier);
+        begin_to_wait();
+#pragma omp barrier
+        stop_waiting(team.at_the_barrier);
+        timeline.read();
+        tasks(index + 1);
+        critical_section();
+        arrive(team.at_the_end);
+        begin_to_wait();
+    }
+    implicit_task.reset();
+    timeline.end(0, Field{"requested_parallelism", threads});
+    timeline.read();
+    return iterations + 2 * threads + threads * (threads + 1) / 2;
+}
+
+int main() {
+    Account account("openmp");
+    omp_set_dynamic(false);
+    Team teams[] = {{3}, {2}, {4}};
+    int steps = 0;
+    for (Team& team : teams) steps += parallel_region(team);
+    // This stops the workers, so that their last regions end while the profiler still records.
+    bool stopped = omp_pause_resource_all(omp_pause_hard) == 0;
+    return account.close(stopped && steps_done == steps);
+}
+#else
+int main() { std::puts("Skipped: built without LLVM's OpenMP runtime; install libomp-dev, or ROCm's LLVM"); }
+#endif

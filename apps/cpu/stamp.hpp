@@ -1,0 +1,21 @@
+// A reading of the clock that one rank sends to another.
+#pragma once
+
+#include <cstring>
+#include <fstream>
+
+#include "truth.hpp"
+
+namespace cpu {
+
+struct Stamp {
+    char boot[40] = {};
+    Nanoseconds time = 0;
+
+    Stamp() { std::ifstream("/proc/sys/kernel/random/boot_id").getline(boot, sizeof boot); }
+
+    // The other's reading means something only to a rank with the same clock. It is 0 for any other.
+    Nanoseconds time_of(const Stamp& other) const { return *boot && !std::strcmp(boot, other.boot) ? other.time : 0; }
+};
+
+}  // namespace cpu
