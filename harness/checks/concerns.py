@@ -53,6 +53,7 @@ _SCOPES: dict[str, tuple[str, ...]] = {
     "truth window": ("regions",),
     "truth children": ("regions",),
     "truth samples": ("stacks",),
+    "truth stacks": ("stacks",),
     "truth resources": ("cpu.memory", "cpu.page_faults", "cpu.user_time"),
     "truth bytes": ("* Comm *",),
     "counter": ("counters",),

@@ -19,7 +19,9 @@ from harness.text import counted, listed
 _TRUTHS = ("ledger", "driver")
 _COMPARED_WITH = {
     **dict.fromkeys(("ledger calls", "ledger kernels", "ledger copies"), "ledger"),
-    **dict.fromkeys(("truth regions", "truth window", "truth samples", "truth resources"), "ledger"),
+    **dict.fromkeys(
+        ("truth regions", "truth window", "truth samples", "truth stacks", "truth bytes", "truth resources"), "ledger"
+    ),
     "cause launches": "calls",
     "agree profile": "profile",
 }

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from harness.memory import Store, stored_column
@@ -62,6 +63,9 @@ class Spans:
         if rows.dtype == bool:
             rows = rows.nonzero()[0]
         return Spans(self._table, rows.astype(np.int32))
+
+    def renamed(self, names: Mapping[str, str]) -> Spans:
+        return Spans(replace(self._table, strings=[names.get(text, text) for text in self.strings]), self._rows)
 
     def _selected(self, name: str) -> NDArray[Any]:
         if name in self._kept:

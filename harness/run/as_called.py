@@ -15,7 +15,7 @@ from harness.model.source import Source
 from harness.model.work import Work
 from harness.profiler import hip
 from harness.profiler.columns import NONE, numbered
-from harness.profiler.details import UNKNOWN, Codes, Column, Details, Ints, Mask, Narrow
+from harness.profiler.details import UNKNOWN, ArgumentTable, Codes, Column, Details, Ints, Mask, Narrow
 from harness.profiler.listed import listed_spans
 from harness.profiler.names import is_compiler_call, is_copy_kernel
 from harness.profiler.spans import Spans
@@ -35,6 +35,10 @@ class _Rows(Details):
 
     def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Narrow:
         return self._spans[ids].sizes(name)
+
+    def argument_table(self) -> ArgumentTable:
+        table = self._spans.details.argument_table()
+        return replace(table, set_of_span=table.set_of_span[self._spans.id]) if table.annotated else table
 
 
 def as_called(source: Source, kind: str, pid: int) -> tuple[Source, bool]:

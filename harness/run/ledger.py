@@ -50,6 +50,10 @@ class Region(Struct, frozen=True):
     first_start: int
     last_end: int
     bytes: int = 0
+    domain: str = ""
+    """Such as `openmp`, where a library reports the region. The ledger then lists every region of that domain."""
+    opaque: bool = False
+    """A library may make calls of its own within it, and those are not listed."""
 
 
 class Thread(Struct, frozen=True):
@@ -73,7 +77,7 @@ class EventTable(Struct, frozen=True):
     """
 
     kind: str
-    """`call`, `kernel`, `copy`, `allocation` or `region`. Any other kind is read and not compared."""
+    """`call`, `kernel`, `copy`, `allocation`, `region` or `stack`. Any other kind is read and not compared."""
     name: str
     rows: Count
     fields: tuple[str, ...] = ()

@@ -43,8 +43,7 @@ class _EventDetails(Details):
         return np.stack([self._events.field(f"{name}.{axis}")[ids] for axis in "xyz"], axis=1)
 
     def numeric_arguments(self, ids: Codes) -> Iterator[tuple[str, Narrow]]:
-        calls = (table for table in self._events.tables if table.kind == "call")
-        for name in dict.fromkeys(name for table in calls for name in table.fields):
+        for name in dict.fromkeys(name for table in self._events.tables for name in arguments_of(table)):
             yield name, gathered(narrowed(self._events.field(name)), ids)
 
 
@@ -78,6 +77,13 @@ def ledger_source(
     has_all = not (ledger.libraries or len(events) < ledger.count(kind) or kind == "allocation")
     recording = Recording(Path(), "ledger", Health(), spans, conventions=conventions)
     return Source("ledger", recording, "exact" if has_all else "at least")
+
+
+def arguments_of(table: EventTable) -> list[str]:
+    """The fields that a profiler may have as arguments of the same names."""
+    if table.kind == "region":
+        return [name for name in table.fields if name not in ("inner_start", "inner_end", "bytes")]
+    return list(table.fields) if table.kind == "call" else []
 
 
 def is_seen_by_a_profiler(table: EventTable) -> bool:

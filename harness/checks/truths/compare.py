@@ -1,8 +1,10 @@
 """Compares one recording with one ledger, in the respect that the check names."""
 
+from itertools import chain
+
 from msgspec.structs import replace
 
-from harness.checks.truths import figures, regions, resources, samples, window
+from harness.checks.truths import figures, libraries, moved_bytes, regions, resources, samples, stacks, window
 from harness.checks.violation import Outcome, Outcomes, faults_or_pass
 from harness.checks.window import is_partial
 from harness.profiler.experiments import Experiments
@@ -22,7 +24,10 @@ def against(
     if isinstance(recording.report, Experiments):
         return figures.speedups(ledger, recording.report, max_deviations)
     if truth == "regions":
-        return _regions(ledger, ledger.threads, recording, facts)
+        threads, recording, findings = libraries.as_listed(ledger, recording, "wall_clock")
+        return chain(findings, _regions(ledger, threads, recording, facts))
+    if truth == "stacks":
+        return stacks.against_stacks(ledger, recording, facts)
     if truth == "window":
         return _window(ledger, recording, facts, skew)
     if truth == "samples":
@@ -30,12 +35,13 @@ def against(
     if truth == "resources":
         return resources.against_the_kernel(ledger, recording, facts)
     if truth == "bytes":
-        return figures.mpi_bytes(ledger, recording)
+        return moved_bytes.against_the_calls(ledger, recording, facts)
     return _children(ledger, recording, facts)
 
 
-def _regions(ledger: Ledger, threads: list[Thread], recording: Recording, facts: Facts) -> Outcomes:
-    whole = threads is ledger.threads
+def _regions(
+    ledger: Ledger, threads: list[Thread], recording: Recording, facts: Facts, *, whole: bool = True
+) -> Outcomes:
     if not (count := sum(region.count for thread in threads for region in thread.regions)):
         message = "the ledger lists no region" + ("" if whole else " that the file has")
         yield failed(Reason.MISSING, message, "ledger-has-regions")
@@ -44,6 +50,7 @@ def _regions(ledger: Ledger, threads: list[Thread], recording: Recording, facts:
         failures: list[Outcome] = list(regions.against_profile(threads, recording.report.trees["wall_clock"][0]))
     else:
         failures = [*regions.against_timeline(ledger, threads, recording, facts), *regions.invented(threads, recording)]
+        failures += (*libraries.in_their_domains(threads, recording), *libraries.arguments_recorded(ledger, recording))
         has_program_region = facts.run.by_profiler and facts.run.record and facts.run.record.mode != "python"
         if whole and has_program_region and len(recording.spans):
             failures += regions.outside_the_program(ledger, recording)
@@ -71,7 +78,9 @@ def _window(ledger: Ledger, recording: Recording, facts: Facts, skew: float) -> 
         replace(one, regions=[region for region in one.regions if region.name in kept]) for one in ledger.threads
     ]
     if kept or not failures:
-        yield from (one for one in _regions(ledger, threads, recording, facts) if one.reason or not failures)
+        yield from (
+            one for one in _regions(ledger, threads, recording, facts, whole=False) if one.reason or not failures
+        )
 
 
 def _children(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:

@@ -72,7 +72,10 @@ def _wrong_rate(ledger: Ledger, total: int, recording: Recording, facts: Facts) 
 def _wrong_times(ledger: Ledger, recording: Recording) -> Finding | None:
     spans = recording.spans
     own = spans[spans.having("category", is_sampled) & spans.having("name", ledger.cpu_ns.__contains__)]
-    start, length = ledger.started + clock_offset(ledger.threads, recording), ledger.ended - ledger.started
+    regions = [region for thread in ledger.threads for region in thread.regions]
+    began = min((region.first_start for region in regions), default=ledger.started)
+    length = max((region.last_end for region in regions), default=ledger.ended) - began
+    start = began + clock_offset(ledger.threads, recording)
     first, last = int(own.start.min()) - start, int(own.end.max()) - start
     if max(abs(first), abs(last - length)) <= EDGE_SHARE * length:
         return None

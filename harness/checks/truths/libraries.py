@@ -1,0 +1,132 @@
+"""The regions that a library such as Kokkos or UCX reports, made ready for the comparison that all regions get."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from harness.grouping import grouped
+from harness.model.domains import UNLISTED, domain_of
+from harness.profiler.details import Mask
+from harness.profiler.names import is_sampled
+from harness.profiler.recording import Recording
+from harness.profiler.reports import Profile, Row
+from harness.profiler.spans import Spans
+from harness.result import Finding, Findings, Reason, failed, warned
+from harness.run.ledger import Ledger, Thread
+from harness.run.ledger_source import arguments_of
+from harness.text import listed
+
+_KOKKOS_DECORATIONS = re.compile(r"^\[kokkos\] |\[dev\d+\]$|\b\w+=(?=.*\[deep_copy\]$)")
+"""The prefix that the rule set asks for, the device, and the memory space of each end of a copy."""
+_DEEP_COPY = re.compile(r"(?P<destination>.*) <- (?P<source>.*) \[deep_copy\]")
+_NOTES_OF_A_TRACE = {"begin_ns", "end_ns", "corr_id", "stack_id"}
+
+
+class Listed(NamedTuple):
+    threads: list[Thread]
+    """The ledger's, without the functions of which the file has no call."""
+    recording: Recording
+    """It has the ledger's names, and none of the calls that a library made within its own."""
+    findings: list[Finding]
+
+
+def as_listed(ledger: Ledger, recording: Recording, component: str) -> Listed:
+    """What is reported here is then left out, so that it hides no other fault."""
+    regions = {region.name: region for thread in ledger.threads for region in thread.regions}
+    if not any(region.domain for region in regions.values()):
+        return Listed(ledger.threads, recording, [])
+    tree = recording.report.trees[component][0] if isinstance(recording.report, Profile) else []
+    names = {name: _plain(name, regions) for name in (*recording.spans.count_by("name"), *(row.name for row in tree))}
+    opaque = {name for name, region in regions.items() if region.opaque}
+    if isinstance(recording.report, Profile):
+        tree = list(_listed_rows([replace(row, name=names[row.name]) for row in tree], opaque))
+        recording, recorded = replace(recording, report=Profile({component: [tree]})), {row.name for row in tree}
+    else:
+        spans = recording.spans.renamed(names)
+        recording = replace(recording, spans=spans[~_is_within(spans, opaque)])
+        recorded = set(recording.spans.count_by("name"))
+    outer = {name for region in regions.values() for name in region.within}
+    lost = [name for name, region in regions.items() if region.domain and name not in recorded | outer]
+    threads = [replace(one, regions=[own for own in one.regions if own.name not in lost]) for one in ledger.threads]
+    return Listed(threads, recording, [*_misnamed_copies(names), *map(_never_recorded, lost)])
+
+
+def in_their_domains(threads: Sequence[Thread], recording: Recording) -> Findings:
+    """Each of a library's regions has the library's category, and no other region has."""
+    domains = {region.name: region.domain for thread in threads for region in thread.regions if region.domain}
+    if not domains:
+        return
+    spans = recording.spans[~recording.spans.having("category", is_sampled)]
+    for category in spans.count_by("category"):
+        domain, names = domain_of(category), spans[spans.having("category", category.__eq__)].count_by("name")
+        if domain.name in domains.values() and (extra := sorted(names.keys() - domains.keys())):
+            message = f"expected only the ledger's regions in the category {category}, found {listed(extra)} too"
+            yield failed(Reason.MISMATCH, message, "region-in-ledger")
+        if domain != UNLISTED and (wrong := [name for name in names if domains.get(name, domain.name) != domain.name]):
+            message = f"expected a category of {domains[wrong[0]]} for {listed(wrong)}, found `{category}`"
+            yield failed(Reason.MISMATCH, message, "region-category")
+
+
+def arguments_recorded(ledger: Ledger, recording: Recording) -> Findings:
+    """The differ compares those that the file has."""
+    spans, arguments = recording.spans, recording.spans.details.argument_table()
+    if recording.format == "perfetto" and not arguments.annotated:
+        return
+    bare, lacking = {}, {}
+    for table in ledger.events or ():
+        calls = spans[spans.having("name", table.name.__eq__) & ~spans.having("category", is_sampled)]
+        if table.kind == "region" and (expected := arguments_of(table)) and len(calls):
+            found = arguments.names_of(calls.id) - _NOTES_OF_A_TRACE if arguments.annotated else frozenset()
+            if absent := [name for name in expected if name not in found]:
+                (lacking if found else bare)[table.name] = absent
+    domains = {region.name: region.domain for thread in ledger.threads for region in thread.regions}
+    for domain, names in grouped(bare, domains.get).items():
+        calls_and_arguments = listed((f"{name} ({', '.join(bare[name])})" for name in names), 3)
+        message = f"expected the arguments of {calls_and_arguments}, found none"
+        yield failed(Reason.MISSING, message, "arguments-recorded", subject=domain)
+    for name, absent in lacking.items():
+        message = f"expected {name} to have {listed(absent)}, found only other arguments"
+        yield warned(Reason.MISSING, message, "arguments-named", hint="a later version may name them otherwise")
+
+
+def _plain(name: str, regions: Collection[str]) -> str:
+    plain = _KOKKOS_DECORATIONS.sub("", name) if name.startswith("[kokkos] ") else name
+    if plain not in regions and (copy := _DEEP_COPY.fullmatch(plain)):
+        into_it = [own for own in regions if own.startswith(f"{copy['source']} <- ")]
+        return into_it[0] if len(into_it) == 1 and copy["destination"].startswith("Host") else plain
+    return plain
+
+
+def _misnamed_copies(names: dict[str, str]) -> Findings:
+    for name, plain in names.items():
+        if plain != name and plain != _KOKKOS_DECORATIONS.sub("", name):
+            message = f"expected the deep copy `{plain}`, found `{name}`, which has its destination as its source"
+            yield failed(Reason.MISMATCH, message, "deep-copy-named")
+            return
+
+
+def _never_recorded(name: str) -> Finding:
+    message = f"expected each call of {name} as in the ledger, found none"
+    return failed(Reason.MISSING, message, "function-recorded", subject=name)
+
+
+def _is_within(spans: Spans, opaque: Collection[str]) -> Mask:
+    """A region within one of its own name is not excused, since it may be the same call twice."""
+    inside, is_call = np.zeros(len(spans), bool), ~spans.having("category", is_sampled)
+    for row in np.flatnonzero(spans.having("name", opaque.__contains__) & is_call & ~spans.unclosed).tolist():
+        first, last = spans.start.searchsorted([spans.start[row], spans.start[row] + spans.duration[row]]).tolist()
+        own = spans[first:last]
+        is_other = ~own.having("name", spans.label(row).__eq__) & (own.lane == spans.lane[row])
+        inside[first:last] |= is_other & (own.end <= spans.start[row] + spans.duration[row])
+    return inside & is_call
+
+
+def _listed_rows(tree: list[Row], opaque: Collection[str]) -> Iterator[Row]:
+    outer: Row | None = None
+    for row in tree:
+        if not (outer and row.depth > outer.depth and row.thread == outer.thread):
+            outer = row if row.name in opaque else None
+            yield row

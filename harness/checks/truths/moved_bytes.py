@@ -1,0 +1,123 @@
+"""The bytes that calls moved, by the profiler's counters, the calls' arguments and the profile."""
+
+import math
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.checks.truths import BYTE_COMPONENTS
+from harness.checks.truths.libraries import as_listed
+from harness.checks.truths.regions import CLOCK_GRAIN_NS, clock_offset, spans_named
+from harness.checks.truths.resources import UNITS
+from harness.profiler.recording import Recording, Series
+from harness.profiler.reports import Profile
+from harness.result import Findings, Reason, failed, or_pass, warned
+from harness.run.facts import Facts
+from harness.run.ledger import Ledger
+from harness.text import counted, duration, listed, number
+
+
+class _Counter(NamedTuple):
+    """A running total, to which each of some calls adds its bytes."""
+
+    track: str
+    calls: tuple[str, ...]
+    in_every_build: bool
+    count_argument: str | None = None
+    """Where a build lacks the counter, this argument has the size."""
+
+
+_COUNTERS = (
+    _Counter("MPI Comm Send", ("MPI_Send",), False, "arg1-int"),
+    _Counter("MPI Comm Recv", ("MPI_Recv",), False, "arg1-int"),
+    _Counter("UCX Comm Send", ("ucp_tag_send_nbx", "ucp_put_nbx"), True),
+    _Counter("UCX Comm Recv", ("ucp_tag_recv_nbx", "ucp_get_nbx"), True),
+)
+
+
+def against_the_calls(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
+    if isinstance(recording.report, Profile):
+        yield from _of_a_profile(ledger, recording, recording.report)
+        return
+    failures, compared = [], []
+    for counter in _COUNTERS:
+        if not (expected := _bytes_in(ledger, counter.calls)):
+            continue
+        series = [one for one in recording.series if counter.track in one.name]
+        sizes = _sizes(counter, recording)
+        failures += [failure for one in series for failure in _of_a_series(one, counter, ledger, recording, facts)]
+        if sizes is not None and sizes != expected:
+            message = f"expected {expected:,} bytes in the arguments of {listed(counter.calls)}, found {sizes:,}"
+            failures.append(failed(Reason.MISMATCH, message, "bytes-match"))
+        if series or sizes is not None:
+            compared.append(f"{expected:,} in {listed(counter.calls)}")
+        elif counter.in_every_build:
+            message = f"expected the counter {counter.track} for {listed(counter.calls)}, found none"
+            failures.append(failed(Reason.MISSING, message, "bytes-counted", subject=counter.track))
+        elif recording.mode == "legacy":
+            message = f"no {counter.calls[0]} has its size; a later version may name it otherwise"
+            failures.append(warned(Reason.MISSING, message, "calls-sized"))
+    yield from or_pass(failures, f"the ledger's bytes: {listed(compared)}" if compared else None)
+
+
+def _bytes_in(ledger: Ledger, calls: Collection[str]) -> int:
+    return sum(region.bytes for thread in ledger.threads for region in thread.regions if region.name in calls)
+
+
+def _sizes(counter: _Counter, recording: Recording) -> int | None:
+    """An argument may be text."""
+    counts = [own.get(counter.count_argument or "") for own in spans_named(recording, counter.calls).arguments()]
+    if all(count is None for count in counts):
+        return None
+    return sum(int(str(count)) for count in counts if str(count).isdecimal())
+
+
+def _of_a_series(series: Series, counter: _Counter, ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
+    """Each call adds its bytes while it runs. A ledger that lacks some calls gives only the last total."""
+    values, times = series.values * UNITS.get(series.stated_unit, 1), series.times
+    calls = facts.run.events(ledger, "region", lambda table: table.name in counter.calls)
+    order = np.argsort(calls["start"])
+    starts, ends, sizes = calls["start"][order], calls["end"][order], calls.field("bytes")[order]
+    expected, total = _bytes_in(ledger, counter.calls), float(values.max(initial=0))
+
+    def wrong(text: str, invariant: str, reason: Reason = Reason.MISMATCH) -> Findings:
+        yield failed(reason, f"expected {series.name} {text}", invariant, metric=series.metric)
+
+    if len(sizes) and np.array_equal(values, np.cumsum(np.repeat(sizes, 2))):
+        yield from wrong(f"to reach {expected:,} bytes, found {total:,.0f}: each call twice", "bytes-counted-once")
+        starts, ends, sizes = (np.repeat(column, 2) for column in (starts, ends, sizes))
+    elif not math.isclose(total, expected, rel_tol=1e-6):
+        yield from wrong(f"to reach the ledger's {expected:,} bytes, found {total:,.0f}", "bytes-match")
+        return
+    elif sizes.sum() != expected:
+        return
+    if len(values) != len(sizes):
+        yield from wrong(
+            f"to have a reading for each of {counted(len(sizes), 'call')}, found {len(values):,}", "bytes-of-call"
+        )
+    elif len(rows := np.flatnonzero(~np.isclose(values, totals := np.cumsum(sizes), rtol=1e-6))):
+        found = f"found {number(values[rows[0]])}"
+        yield from wrong(f"to read {totals[rows[0]]:,} bytes after call {rows[0] + 1}, {found}", "bytes-of-call")
+    else:
+        times = times - clock_offset(ledger.threads, recording)
+        if (beyond := np.maximum(starts - times, times - ends)).max() > CLOCK_GRAIN_NS:
+            found = f"found reading {beyond.argmax() + 1} {duration(int(beyond.max()))} outside it"
+            yield from wrong(f"to rise during each call, {found}", "bytes-at-call", Reason.OUT_OF_RANGE)
+
+
+def _of_a_profile(ledger: Ledger, recording: Recording, profile: Profile) -> Findings:
+    """The component has a row for each call that moves bytes, at each place in the call tree."""
+    component = next(name for name in BYTE_COMPONENTS if name in profile.trees)
+    listed_tree = as_listed(ledger, recording, component).recording.report
+    assert isinstance(listed_tree, Profile)
+    names = dict.fromkeys(region.name for thread in ledger.threads for region in thread.regions if region.bytes)
+    failures = []
+    for name in names:
+        expected = _bytes_in(ledger, [name])
+        total = sum(row.total or 0 for row in listed_tree.trees[component][0] if row.name == name)
+        if not math.isclose(total, expected, rel_tol=1e-6):
+            message = f"expected {expected:,} bytes for {name} in {component}, found {total:,.0f}"
+            invariant = "bytes-counted-once" if math.isclose(total, 2 * expected, rel_tol=1e-6) else "bytes-match"
+            failures.append(failed(Reason.MISMATCH, message, invariant, subject=name))
+    yield from or_pass(failures, f"{component} has the ledger's bytes for {listed(names)}" if names else None)

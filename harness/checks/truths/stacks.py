@@ -1,0 +1,148 @@
+"""Whole call stacks, against the stack that each thread had when the sample was taken."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.checks.truths import SAMPLED_COMPONENT
+from harness.checks.truths.regions import clock_offset
+from harness.grouping import grouped
+from harness.profiler.details import UNKNOWN
+from harness.profiler.recording import Recording
+from harness.profiler.reports import Profile, Row
+from harness.profiler.stacks import SLOWEST_TICK_HZ, frames
+from harness.result import Findings, Reason, failed, or_pass
+from harness.run.facts import Facts
+from harness.run.ledger import Ledger
+from harness.run.sampling import sampling_of
+from harness.run.totals import Path
+from harness.text import counted, duration
+
+SURELY_SAMPLED_PERIODS = 10
+"""A stack that a thread worked in for so many sampling periods must have a sample."""
+
+
+class _Stay(NamedTuple):
+    """An interval in which one thread had one stack."""
+
+    thread: int
+    start: int
+    end: int
+    cpu_ns: int
+    stack: Path
+
+
+class _Sample(NamedTuple):
+    thread: int
+    time: int
+    stack: Path
+    """From the outermost of the ledger's functions to the innermost. It is empty if it has none of them."""
+
+
+def against_stacks(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
+    """It does not apply to a ledger that lists no stack."""
+    if not (stays := _stays(ledger, facts)):
+        return
+    functions = {name for stay in stays for name in stay.stack}
+    hertz = min([SLOWEST_TICK_HZ, *sampling_of(facts.run).stack_hertz([ledger.pid]).values()])
+    if isinstance(recording.report, Profile):
+        seen = set(_profiled(recording.report.trees[SAMPLED_COMPONENT][0], functions))
+        failures = list(_of_a_profile(stays, seen, hertz))
+        success = f"all {counted(len(seen), 'place')} in the call tree are on the ledger's call stacks"
+    else:
+        samples = list(_samples(ledger, recording, functions))
+        failures = list(_of_a_timeline(stays, samples, hertz))
+        count, threads = sum(bool(one.stack) for one in samples), len({stay.thread for stay in stays})
+        success = f"all {counted(count, 'call stack')} of {counted(threads, 'thread')} are the ledger's at their times"
+    yield from or_pass(failures, success)
+
+
+def _stays(ledger: Ledger, facts: Facts) -> list[_Stay]:
+    events = facts.run.events(ledger, "stack")
+    columns = (*events.first_columns("thread", "start", "end"), events.field("cpu_ns"))
+    stacks = (tuple(table.name.split(";")) for table in events.tables for _ in range(table.rows))
+    return sorted(map(_Stay._make, zip(*(column.tolist() for column in columns), stacks, strict=True)))
+
+
+def _known_part(stack: Sequence[str], functions: Collection[str]) -> Path:
+    """The frames outside it are the C library's and the profiler's. One between its ends is kept, and is a fault."""
+    known = [depth for depth, name in enumerate(stack) if name in functions]
+    return tuple(stack[known[0] : known[-1] + 1]) if known else ()
+
+
+def _samples(ledger: Ledger, recording: Recording, functions: Collection[str]) -> Iterator[_Sample]:
+    """The frames of a sample end together, and are written from the outermost to the innermost."""
+    spans = frames(recording.spans)
+    spans = spans[np.argsort(spans.id)]
+    threads = np.where(spans.thread == UNKNOWN, ledger.pid, spans.thread)
+    times = spans.end - clock_offset(ledger.threads, recording)
+    stacks: dict[tuple[int, int], list[str]] = defaultdict(list)
+    for thread, time, name in zip(threads.tolist(), times.tolist(), spans.name.tolist(), strict=True):
+        stacks[thread, time].append(spans.strings[name])
+    return (_Sample(*when, _known_part(stack, functions)) for when, stack in sorted(stacks.items()))
+
+
+def _of_a_timeline(stays: list[_Stay], samples: list[_Sample], hertz: float) -> Findings:
+    by_thread, hits, wrong = grouped(stays, lambda stay: stay.thread), set(), []
+    for sample in samples:
+        own = by_thread.get(sample.thread, [])
+        if stay := next((stay for stay in own if stay.start < sample.time < stay.end), None):
+            hits.add((stay.thread, stay.stack))
+            if sample.stack != stay.stack:
+                wrong.append((sample, _spelt(stay.stack)))
+        elif sample.stack and not any(_leads_to(sample.stack, stay.stack) for stay in own):
+            wrong.append((sample, "a stack that the ledger has for that thread"))
+    if wrong:
+        sample, expected = wrong[0]
+        where = (
+            f"On thread {sample.thread}, {(sample.time - min(stay.start for stay in stays)) / 1e9:.3f} s into the work"
+        )
+        message = f"{len(wrong):,} of {counted(len(samples), 'call stack')} are wrong. {where}"
+        yield failed(Reason.MISMATCH, f"{message}, expected {expected}, found {_spelt(sample.stack)}", "stack-at-time")
+    yield from _unsampled(stays, hits, hertz)
+
+
+def _profiled(tree: Sequence[Row], functions: Collection[str]) -> Iterator[tuple[str, Path]]:
+    """Each thread's places in the call tree."""
+    above: list[Row] = []
+    for row in tree:
+        above = [*(outer for outer in above if outer.depth < row.depth), row]
+        if row.name in functions and row.count:
+            yield row.thread, _known_part([outer.name for outer in above if outer.thread == row.thread], functions)
+
+
+def _of_a_profile(stays: list[_Stay], seen: set[tuple[str, Path]], hertz: float) -> Findings:
+    """A profile numbers threads in its own way, so each is taken for the ledger's thread that it fits best."""
+    by_thread, hits = grouped(stays, lambda stay: stay.thread), set()
+    for label, places in grouped(sorted(seen), lambda place: place[0]).items():
+        strange = {
+            thread: [path for _, path in places if not any(_leads_to(path, stay.stack) for stay in own)]
+            for thread, own in by_thread.items()
+        }
+        thread = min(strange, key=lambda thread: len(strange[thread]))
+        hits |= {(thread, path) for _, path in places}
+        if strange[thread]:
+            message = f"expected the call stacks of one of the ledger's threads on thread {label} of the profile"
+            yield failed(Reason.MISMATCH, f"{message}, found {_spelt(strange[thread][0])}", "stack-in-ledger")
+    yield from _unsampled(stays, hits, hertz)
+
+
+def _unsampled(stays: Iterable[_Stay], hits: Collection[tuple[int, Path]], hertz: float) -> Findings:
+    spent: Counter[tuple[int, Path]] = Counter()
+    for stay in stays:
+        spent[stay.thread, stay.stack] += stay.cpu_ns
+    for (thread, stack), cpu_ns in spent.most_common():
+        if (thread, stack) not in hits and cpu_ns * hertz >= SURELY_SAMPLED_PERIODS * 1e9:
+            work = f"in which thread {thread} spent {duration(cpu_ns)} of CPU time"
+            yield failed(Reason.NO_SAMPLES, f"expected samples of {_spelt(stack)}, {work}, found none", "stack-sampled")
+            return
+
+
+def _leads_to(part: Path, stack: Path) -> bool:
+    return stack[: len(part)] == part
+
+
+def _spelt(stack: Path) -> str:
+    return " > ".join(stack) or "none of the workload's functions"
