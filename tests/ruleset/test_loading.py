@@ -167,7 +167,9 @@ def test_validate_exits_2_on_a_bad_rule_file(write):
     assert 'did you mean "count"?' in done.stderr
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "rules").glob("*/**/*.json")), ids=lambda p: p.parent.name)
+@pytest.mark.parametrize(
+    "path", [ROOT / "rules/legacy-trace.json", *sorted(ROOT.glob("rules/*/**/*.json"))], ids=lambda p: p.parent.name
+)
 def test_built_in_files_fit_the_schema(path):
     assert Source.read(path).hold_to(SCHEMA) is None
 

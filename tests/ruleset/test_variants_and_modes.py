@@ -150,3 +150,12 @@ def test_the_modes_of_a_file_that_is_included_twice_add_up(write):
 )
 def test_mistakes_in_an_include_for_one_mode(write, inner, modes, said):
     assert said in refusal(write("a.json", include=[{"rules": write("inner.json", **inner), "modes": modes}]))
+
+
+@pytest.mark.parametrize(("version", "is_skipped"), [("1.3.0", False), ("1.9.0", False), ("1.10.0", True)])
+def test_a_legacy_variant_skips_under_a_profiler_with_no_legacy_trace(tmp_path, version, is_skipped):
+    launcher = tmp_path / "rocprof-sys-run"
+    launcher.write_text(f'#!/bin/sh\necho "rocprof-sys-run v{version}"\n')
+    launcher.chmod(0o755)
+    first = validate("cpu/volume-legacy", command="true", launcher=launcher, out=tmp_path / "run").checks[0]
+    assert (first.status == "skip") == ("1.10 removed it" in first.message) == is_skipped
