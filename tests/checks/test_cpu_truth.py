@@ -70,7 +70,9 @@ def edit_ledgers(folder, change):
 
 
 def test_every_rule_set_has_a_recording():
-    assert {name for name in ruleset.built_in() if name.startswith("cpu/")} == {f"cpu/{n}" for n in FAILING_DEFECTS}
+    elsewhere = "cpu/(openmp|kokkos|shmem|ucx)"  # in test_cpu_domains.py
+    names = {name for name in ruleset.built_in() if name.startswith("cpu/") and not re.match(elsewhere, name)}
+    assert names == {f"cpu/{name}" for name in FAILING_DEFECTS}
 
 
 @pytest.mark.parametrize(("name", "defects"), FAILING_DEFECTS.items())
