@@ -9,7 +9,7 @@ from harness.profiler.preset import BASELINE, DEFAULT_MODE
 from harness.profiler.tool import modes
 from harness.profiler.versions import CAPABILITIES
 from harness.report.hostlist import hostlist
-from harness.result import Finding, Reason, Result, Status
+from harness.result import Finding, Reason, Result, RunInfo, Status
 from harness.text import listed
 
 MOST_IDS = 5
@@ -32,7 +32,7 @@ def _whole_launches(
     runs = grouped(launches, lambda key: key[0])
     everywhere, causes = {title for title, own in runs.items() if set(own) <= skipped.keys()}, {}
     for (title, run), own in skipped.items():
-        causes[title] = _cause(own[0], result.runs[run].mode)
+        causes[title] = _cause(own[0], result.runs[run])
     for title, cause in list(causes.items()):  # a baseline is there only for the rule set's other modes
         if (baseline := f"{_name(title)}:{BASELINE}") != title and baseline in causes:
             causes[baseline] = cause
@@ -43,11 +43,11 @@ def _whole_launches(
         yield ", ".join(names) + (f" ({cause})" if cause else "")
 
 
-def _cause(skip: Finding, mode: str | None) -> str:
+def _cause(skip: Finding, run: RunInfo) -> str:
     if skip.capability:
         return CAPABILITIES.get(skip.capability) or f"needs {skip.capability}"
-    if skip.reason is not Reason.NO_GPU and mode in modes() and modes()[str(mode)].instruments:
-        return "instrumentation"
+    if skip.reason is Reason.NO_PROFILER and run.profiler_version and (mode := modes().get(str(run.mode))):
+        return "instrumentation" if mode.instruments else f"no tool for the mode {run.mode}"
     return _CAUSES.get(skip.reason, "") if skip.reason else ""
 
 

@@ -131,7 +131,7 @@ def test_a_time_out_is_no_crash():
 
 
 def test_the_cpu_half():
-    result = validate("cpu/*", allow_known_defects=True)
+    result = validate("cpu/*", allow_known_defects=True, jobs=2)
     assert result, said(result)
     assert {check.defect for check in validate("cpu/fork").checks if check.status == "fail"} == {"children-unrecorded"}
 

@@ -13,8 +13,8 @@ def skip(reason=Reason.UNSUPPORTED, capability=None, id="launch"):
     return Finding(id, Status.SKIP, "why", reason, capability=capability)
 
 
-def launch(title, *findings, host="n1"):
-    run = RunInfo("folder", host, mode=title.partition(":")[2] or "run")
+def launch(title, *findings, host="n1", profiler="1.8.0"):
+    run = RunInfo("folder", host, profiler_version=profiler, mode=title.partition(":")[2] or "run")
     return Result(tuple(replace(one, rules=title) for one in findings), (run,))
 
 
@@ -28,6 +28,8 @@ NO_INSTRUMENTER = [
 ]
 CASES = {
     "cpu/functions* (instrumentation)": [*NO_INSTRUMENTER, launch("cpu/fork", PASSES)],
+    "cpu/causal (no tool for the mode causal)": each("cpu/causal:causal", skip(Reason.NO_PROFILER)),
+    "cpu/* (no profiler)": [launch(one, skip(Reason.NO_PROFILER), profiler=None) for one in ("cpu/a", "cpu/b:rewrite")],
     "cpu/*-legacy (the legacy trace)": [
         *each("cpu/mpi cpu/fork", PASSES),
         *each("cpu/mpi-legacy cpu/fork-legacy", skip(capability="legacy_trace")),
