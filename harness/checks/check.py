@@ -1,4 +1,4 @@
-"""What every kind of check has, and the rule set that holds them. Each kind is a module in `kinds/`."""
+"""The base classes of all checks, and the rule set that holds checks. Each kind of check is a module in `kinds/`."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
@@ -20,31 +20,37 @@ from harness.stored import from_json
 Number = int | float
 Value = int | float | str
 Entry = dict[str, Any]
-"""A check as its rule file has it."""
+"""A check's JSON object, as written in a rule file."""
 Mistakes = Iterator[tuple[tuple[str | int, ...], str]]
-"""Each is the keys that lead to it within an entry, and what is wrong."""
+"""Errors in a rule. Each is the path of keys to the wrong value within the entry, and a message."""
 
 
 class Check(Struct, frozen=True, kw_only=True):
-    """What every kind of check has."""
+    """The rule keys that every kind of check accepts."""
 
-    id: Annotated[Text, about, regex_mistake, with_count("The check's name in reports. Unique in its rule set.")]
-    description: Annotated[str, about("What the check is for.")] = ""
+    id: Annotated[
+        Text, about, regex_mistake, with_count("The check's name in reports. It must be unique in its rule set.")
+    ]
+    description: Annotated[str, about("A sentence that says what the check verifies.")] = ""
     requires: Capability | None = None
-    severity: Annotated[Literal["fail", "warn"], about("What a fault counts as.")] = "fail"
-    hint: Annotated[str | None, about("One line of advice, shown with a fault.")] = None
-    format: Annotated[str | None, about("Check this format alone.", examples=["perfetto", "rocpd"])] = None
+    severity: Annotated[Literal["fail", "warn"], about("Whether a fault fails the run or only gives a warning.")] = (
+        "fail"
+    )
+    hint: Annotated[str | None, about("One line of advice that is shown if the check fails or warns.")] = None
+    format: Annotated[
+        str | None, about("Limits the check to files of this format.", examples=["perfetto", "rocpd"])
+    ] = None
     processes: Literal["each", "any", "total"] = "each"
     modes: Modes = ()
-    """The check applies only in these launch modes."""
+    """The launch modes in which the check applies. By default it applies in all modes."""
     written_at: Annotated[str, INTERNAL] = ""
-    """The file and line."""
+    """The rule file and line that define the check."""
 
     key: ClassVar[str | None] = None
-    """The key that tells this kind from the others in a rule file."""
+    """The rule key that identifies this kind of check in a rule file."""
     needs_columns: ClassVar[bool] = True
     capability: ClassVar[str | None] = None
-    """What every check of this kind requires, besides its own `requires`."""
+    """The capability that every check of this kind requires, in addition to the rule's `requires`."""
 
     @property
     def judges_timing(self) -> bool:
@@ -53,15 +59,15 @@ class Check(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def spelt_out(cls, entry: Entry) -> Entry:
-        """The entry without its shorthands, such as one name in place of a list."""
+        """Returns the entry with its shorthands expanded. For example, a single name becomes a list."""
         return entry
 
     def mistakes(self) -> Mistakes:
-        """What is wrong with the rule, though it fits the schema."""
+        """Yields the errors in the rule that the JSON schema cannot detect."""
         yield from ()
 
     def with_nothing_to_read(self, facts: Facts) -> Findings:
-        """Called if none of the run's files gave a finding."""
+        """Yields the findings to report if none of the run's files gave a finding for this check."""
         yield from ()
 
     def follows_from_a_crash(self, finding: Finding) -> bool:
@@ -69,19 +75,19 @@ class Check(Struct, frozen=True, kw_only=True):
         return False
 
     def with_limits(self, limits: Mapping[str, Any]) -> "Check":
-        """Applies an entry of a rule file's `thresholds`."""
+        """Returns a copy of the check with the overrides from an entry of a rule file's `thresholds`."""
         return replace(self, **limits)
 
 
 class RunCheck(Check, frozen=True):
     def of_run(self, facts: Facts) -> Findings:
-        """Called once, after every process has been read."""
+        """Checks the run as a whole. The engine calls this once, after it has read every process."""
         raise NotImplementedError
 
 
 class ProcessCheck(Check, frozen=True):
     def of_process(self, facts: Facts) -> Outcomes:
-        """Called for each process, with its readable recordings in `facts`."""
+        """Checks one process. `facts` holds the recordings of that process that could be read."""
         raise NotImplementedError
 
 
@@ -89,22 +95,24 @@ class RecordingCheck(Check, frozen=True):
     reads_damaged_files: ClassVar[bool] = False
     asks_sql: ClassVar[bool] = False
     reads_further_formats: ClassVar[bool] = False
-    """Without a "format" it looks at CSV and JSON too, even where the process has a trace or a database."""
+    """True if a rule without `format` also checks CSV and JSON files when the process has a trace or a database."""
 
     def of_recording(self, recording: Recording, facts: Facts) -> Outcomes:
-        """Called for each file of each process."""
+        """Checks one file. The engine calls this for each file of each process."""
         raise NotImplementedError
 
     def reads(self, report: Recording, facts: Facts) -> bool:
-        """Whether it is about this file, which is neither a trace nor a database."""
+        """True if the check applies to this report file, which is neither a trace nor a database."""
         return False
 
     def statements(self, recording: Recording, facts: Facts) -> Iterable[str]:
-        """The SQL that it will ask, so that all checks' statements can run side by side first."""
+        """Returns the SQL statements that the check will run, so that the engine can run those of all checks in
+        parallel first.
+        """
         return ()
 
     def amount(self, recording: Recording) -> Any:
-        """For `"processes": "total"`: this recording's share of the sum, as a number or an array of numbers."""
+        """Returns this recording's part of the sum for `"processes": "total"`, as a number or an array of numbers."""
         raise NotImplementedError
 
     def of_total(self, total: Any) -> Findings:
@@ -122,7 +130,7 @@ def check_from(entry: Entry) -> Check:
 
 
 class Bounds(Struct, frozen=True):
-    """Both ends are included."""
+    """A range of allowed values. Both `min` and `max` are inclusive."""
 
     min: Number | None = None
     max: Number | None = None
@@ -137,20 +145,20 @@ class Bounds(Struct, frozen=True):
         return f"at least {low}" if low else f"at most {high}"
 
     def excess(self, values: np.ndarray) -> np.ndarray:
-        """How far each value is outside. One within the bounds has 0 or less."""
+        """Returns each value's distance outside the bounds. The result is 0 or less for a value within them."""
         low, high = -np.inf if self.min is None else self.min, np.inf if self.max is None else self.max
         return np.asarray(np.maximum(float(low) - values, values - float(high)))
 
     def mistakes(self, *keys: str) -> Mistakes:
         if self.min is not None and self.max is not None and self.min > self.max:
-            yield (*keys, "min"), '"min" is above "max", so nothing can pass; swap them'
+            yield (*keys, "min"), '"min" is above "max", so no value can pass; swap them'
 
 
 AT_LEAST_ONE = Bounds(min=1)
 
 
 class Counting(Check, frozen=True, kw_only=True):
-    """A check with bounds on how many things it finds."""
+    """A check that counts matching items and compares the count with bounds."""
 
     count: Bounds = AT_LEAST_ONE
 
@@ -168,46 +176,49 @@ def regex_mistakes(pattern: str | None, *keys: str | int) -> Mistakes:
 
 
 class Included(Struct, frozen=True):
-    """A rule set that another includes, at any depth."""
+    """A rule set that another rule set includes, directly or indirectly."""
 
     name: str
     check_ids: frozenset[str]
-    """As the including rule set has them."""
+    """The ids of its checks, as they appear in the including rule set."""
     has_program: bool
     by_user: bool
-    """A user's file names it, rather than only a built-in rule set."""
+    """True if a user's rule file includes it, and False if only built-in rule sets do."""
 
 
 class RuleSet(Struct, frozen=True):
-    """A folder or a file, with all that it includes."""
+    """The checks and launch settings from a rule file or folder, including the rule sets that it includes."""
 
     name: str
     checks: tuple[Check, ...]
     preset: Preset = field(default_factory=Preset)
     description: str = ""
     source: str = ""
-    """What to give `--rules` to load it again, from any folder."""
+    """The value of `--rules` that loads this rule set again from any working directory."""
     about: tuple[str, ...] = ()
-    """The capabilities without which a profiler is not worth launching for it."""
+    """The capabilities that the rule set tests. It is not launched with a profiler that lacks them."""
     by_pattern: bool = False
-    """It was not asked for by its name."""
+    """True if the rule set was selected by a pattern and not by its own name."""
     mode: str | None = None
-    """Set once it is meant for one launch."""
+    """The launch mode. It is None until the rule set is assigned to one launch."""
     includes: tuple[Included, ...] = ()
     written_in: Mapping[str, str] = field(default_factory=dict)
-    """For the id of each check that a user wrote, the rule file or the folder of them."""
+    """Maps the id of each user-written check to the rule file or folder that defines it."""
     included_by_mode: frozenset[str] = frozenset()
-    """Those of the files and folders that are included for some modes only."""
+    """The rule files and folders that are included only for some launch modes."""
     for_other_modes: tuple[Check, ...] = ()
     call_modes: tuple[str, ...] = ()
-    """The modes of all runs that it checks in one call."""
+    """The launch modes of all runs that this rule set checks in one invocation of the harness."""
 
     @property
     def title(self) -> str:
         return self.name if self.mode in (None, DEFAULT_MODE) else f"{self.name}:{self.mode}"
 
     def in_mode(self, mode: str | None, call_modes: Iterable[str] = ()) -> "RuleSet":
-        """Where the mode is not known, only the checks that hold in all of its modes remain."""
+        """Returns the rule set with only the checks that apply in this launch mode.
+
+        If the mode is unknown, only the checks that apply in all of the rule set's modes are kept.
+        """
         possible = {mode} if mode else set(self.preset.modes)
         others = [check for check in self.checks if check.modes and not possible <= set(check.modes)]
         return replace(

@@ -1,7 +1,8 @@
-"""Ties each fault to the kinds of data that it shows to be wrong.
+"""Determines which kinds of data (kernels, copies, a metric and so on) each fault shows to be wrong.
 
-Each check has a scope: the kinds that it looks at. A fault narrows that by its metric, its offending rows and the first
-noun of its invariant. A fault that names nothing concerns the whole scope, so a new check errs towards distrust.
+Each check has a scope, which is the kinds of data that it examines. A fault narrows the scope by its metric, its
+offending rows or the first noun in its invariant's name. A fault with none of these affects the whole scope, so a new
+check marks too much data as wrong rather than too little.
 """
 
 import re
@@ -31,7 +32,7 @@ from harness.run.inventory import kinds_of_metric, records_in, series_kind, span
 
 EVERYTHING = "*"
 METRICS = "<metrics>"
-"""This stands for each kind of data that is a metric."""
+"""A pattern that matches every kind of data that is a metric."""
 
 _SPANS = ("calls", "kernels", "copies", "allocations", "regions", "stacks")
 _SCOPES: dict[str, tuple[str, ...]] = {
@@ -62,7 +63,7 @@ _SCOPES: dict[str, tuple[str, ...]] = {
     "span": _SPANS,
     **dict.fromkeys(("measure", "measurements", "output", "file", "causal", "coverage", "unified_memory"), ()),
 }
-"""By a check's key, or by its key and value. The scope of any other check is everything."""
+"""The scope of each check, by its key or by its key and value. A check that is not listed covers all data."""
 _NOUNS = {
     "calls": "calls?|arg",
     "kernels": "kernels?|dispatch|replays?",
@@ -81,12 +82,12 @@ _SPAN_KINDS = {"hip": "calls", "kernel": "kernels", "copy": "copies", "region": 
 
 
 def aspect_of(check: Check) -> str:
-    """Its key and that key's value, such as `ledger kernels`."""
+    """Returns the check's identifying key and that key's value, such as `ledger kernels`."""
     return f"{check.key} {getattr(check, check.key or '', '')}"
 
 
 def scope_of(check: Check) -> tuple[str, ...]:
-    """Returns names of kinds, and patterns."""
+    """Returns the kinds of data that the check examines, as names or wildcard patterns."""
     return _SCOPES.get(aspect_of(check), _SCOPES.get(check.key or "", (EVERYTHING,)))
 
 
@@ -100,20 +101,25 @@ def within(patterns: Collection[str], kinds: Iterable[str]) -> set[str]:
 
 
 def is_fault(finding: Finding) -> bool:
-    """Any other warning is one that a healthy run could give."""
+    """True if the finding is a failure, or a warning of a known defect or lost data. A healthy run can give other
+    warnings.
+    """
     is_certain = finding.defect is not None or finding.reason == Reason.DATA_LOSS
     return finding.status == Status.FAIL or (finding.status == Status.WARN and is_certain)
 
 
 class Concerns(Struct, frozen=True, eq=False, dict=True):
-    """Works on what one check found in one file, in one process or in the whole run."""
+    """Assigns the affected kinds of data to the findings of one check on one file, one process or the whole run."""
 
     check: Check
     recording: Recording | None
     facts: Facts
 
     def tie(self, outcomes: Iterable[Outcome], to_findings: Callable[[Outcomes], Findings]) -> list[Finding]:
-        """Gives each fault its `data`. `to_findings` takes one outcome at a time, and reports a defect only once."""
+        """Converts the outcomes to findings, and sets the `data` field of each fault.
+
+        `to_findings` must consume one outcome at a time. It reports each known defect only once.
+        """
         unreported: list[set[str]] = []
         rows: set[str] = set()
 
@@ -134,7 +140,7 @@ class Concerns(Struct, frozen=True, eq=False, dict=True):
         if not violation.wrong.any():
             return set()
         named = self._subject_of(violation.invariant)
-        # If an event does not fit its call, either may be wrong.
+        # If an event disagrees with its call, either of the two may be wrong.
         return named if named - {"calls"} else named | set(span_kinds(violation.spans[violation.wrong]))
 
     def _tied(self, finding: Finding, rows: set[str]) -> Finding:
@@ -155,14 +161,21 @@ class Concerns(Struct, frozen=True, eq=False, dict=True):
         return replace(finding, data=tuple(sorted(kinds)))
 
     def _leaves_the_data_alone(self, finding: Finding) -> bool:
-        """A program may fail and still be recorded well. A known defect that could touch anything is a failure."""
+        """True if the finding does not imply that the recorded data is wrong.
+
+        A program can fail and still be recorded correctly. A known defect that could affect any data is a failure, so
+        one that only warns is harmless here.
+        """
         record = self.facts.run.record
         is_of_the_program = finding.invariant in ("exit-status", "line-printed", "results-verified")
         is_harmless = finding.defect is not None and finding.status == Status.WARN
         return is_harmless or (is_of_the_program and (not record or record.ending.is_ordinary))
 
     def _of_metric(self, finding: Finding) -> set[str]:
-        """One finding can stand for several series, and then has the first one's metric."""
+        """Returns the kinds of data that a finding about a metric affects.
+
+        One finding can summarise several series, and it then names only the metric of the first.
+        """
         if finding.metric is None:
             return within([f"cpu.{finding.subject}"], self._present)
         kinds = kinds_of_metric(finding.metric, self._files)
@@ -177,13 +190,15 @@ class Concerns(Struct, frozen=True, eq=False, dict=True):
         return kinds | (set(XGMI_TOTALS) if finding.metric in XGMI_TOTALS else set())
 
     def _subject_of(self, text: str) -> set[str]:
-        """The first noun is the subject: `copy-has-call-size` measures the copies by the calls."""
+        """Returns the kinds of data that the first noun in the text names. For `copy-has-call-size`, that is the
+        copies.
+        """
         patterns = _nouns_in(text)[:1]
         return _names_among(patterns) | within(patterns, self._present)
 
     @cached_property
     def _scope(self) -> Collection[str]:
-        """A user's check says in its own terms what it looks at."""
+        """The kinds of data that the check examines. For a user's rule, they follow from what the rule selects."""
         check, file = self.check, self.recording
         own: Collection[str] = ()
         if file and file.report:
@@ -215,12 +230,12 @@ def _nouns_in(text: str) -> list[str]:
 
 
 def _in_tables(sql: str) -> list[str]:
-    """A database keeps several kinds in one table."""
+    """Returns the kinds of data in the database tables that the SQL names. One table can hold several kinds."""
     return [kind for noun in _nouns_in(sql) for kind in _SHARING_A_TABLE.get(noun, (noun,))]
 
 
 def _sampled_alike(finding: Finding, recording: Recording) -> set[str]:
-    """A fault in the times of a series is one of each series that has the same times."""
+    """Returns the kinds of all series that have the same sample times as the faulty series, and so share its fault."""
     own = (one for one in recording.metric(finding.metric or "", finding.gpu) if finding.link in (None, one.link))
     if not (faulty := min(own, key=lambda one: len(one.times), default=None)):
         return set()

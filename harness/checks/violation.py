@@ -1,4 +1,4 @@
-"""What the differ and the invariants find: the rows that break one condition. One function words them."""
+"""A violation is the set of events that break one condition. This module turns violations into findings."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -23,23 +23,25 @@ class Violation(Struct, frozen=True, eq=False):
     spans: Spans
     noun: str
     wrong: Mask
-    """The offending rows of `spans`. With none, this only says how many were examined."""
+    """Marks the rows of `spans` that break the condition. If none does, the violation only counts the rows checked."""
     among: Mask | None = None
-    """The rows that were examined, if not all were."""
+    """Marks the rows that were checked. None means all rows."""
     detail: Callable[[int], str] | None = None
-    """Continues "The first ..." with the expected and the found value of a row."""
+    """Describes one row's expected and found values. The text follows "The first" or "The worst" in the message."""
     severity: NDArray[Any] | None = None
-    """If given, the worst row is shown instead of the first."""
+    """How badly each row breaks the condition. If given, the message shows the worst row instead of the first."""
     doubt: str | None = None
-    """Why a healthy run could look the same, which makes this a warning."""
+    """Explains why a healthy run could look the same. If set, the violation is a warning, with this as its hint."""
     invariant: str = ""
     reason: Reason = Reason.MISMATCH
     expectation: str = ""
-    """Continues "Expected ..."."""
+    """The condition, as the text that follows "Expected" in the message."""
     work: Work | None = None
-    """The process, if the rows are its HIP calls, or its kernels and copies."""
+    """The HIP calls, kernels and copies of the process that the rows belong to. The message uses it to show related
+    events.
+    """
     tables: tuple[Table, ...] = ()
-    """The two sides of a comparison. The rows are those of the first."""
+    """The two tables that were compared, if any. `spans` holds the rows of the first."""
 
     @property
     def examined(self) -> int:
@@ -51,7 +53,10 @@ Outcomes = Iterator[Outcome]
 
 
 def faults_or_pass(outcomes: Iterable[Outcome], success: str | None = None) -> Outcomes:
-    """The faults among these, or else one pass. If no row was examined and there is no `success`, nothing applies."""
+    """Yields the failures and warnings among the outcomes, or one passing finding if there are none.
+
+    Yields nothing if no row was checked and there is no `success` message, because the check then does not apply.
+    """
     faults: list[Outcome] = []
     examined: dict[str, int] = {}
     unchecked = []
@@ -62,17 +67,18 @@ def faults_or_pass(outcomes: Iterable[Outcome], success: str | None = None) -> O
             examined[one.noun] = max(examined.get(one.noun, 0), count)
         elif len(one.wrong):
             unchecked.append(one.invariant)
-        del one  # it holds whole columns, which would stay while the next is worked out
+        del one  # frees its columns before the next outcome is computed
     yield from faults
     if not faults and (success or examined):
-        text = success or f"no fault in {listed(counted(count, noun) for noun, count in examined.items())}"
+        text = success or f"found no fault in {listed(counted(count, noun) for noun, count in examined.items())}"
         yield passed(f"{text}; nothing to check for {listed(unchecked)}" if unchecked and not success else text)
 
 
-def worded(violation: Violation) -> Finding:
+def to_finding(violation: Violation) -> Finding:
+    """Returns the finding for a violation: the expectation, the number of offending rows, and one example."""
     spans, wrong, severity = violation.spans, violation.wrong, violation.severity
     row = int(wrong.argmax() if severity is None else np.where(wrong, severity, -1).argmax())
-    found = f"{counted(int(wrong.sum()), 'exception')} among {counted(violation.examined, violation.noun)}"
+    found = f"{counted(int(wrong.sum()), 'violation')} among {counted(violation.examined, violation.noun)}"
     if len(names := spans[wrong].count_by("name")) > 1:
         commonest = sorted(names, key=names.__getitem__, reverse=True)
         found += f" ({listed((f'{names[name]:,} of {name[:_LONGEST_NAME]}' for name in commonest), 3)})"
@@ -100,7 +106,9 @@ def _described(bar: Bar) -> str:
 
 
 def _timeline(work: Work, spans: Spans, row: int) -> Iterator[Bar]:
-    """A call, its kernels and copies, and the call that waited for those."""
+    """Yields the timeline bars for one row: its HIP call, that call's kernels and copies, and the call that waited for
+    them.
+    """
 
     def bar(role: str, spans: Spans, row: int, end: int) -> Bar:
         label, id = spans.label(row), int(spans[row : row + 1].correlation_id[0])

@@ -310,7 +310,7 @@ def test_a_failure_shows_the_pair(tmp_path):
     folder = program.write(tmp_path / "run")
     done = run("validate", "--rules=integrity", folder, "--json=-", "--html", tmp_path / "page.html")
     failure = next(check for check in json.loads(done.stdout)["checks"] if check["status"] == "fail")
-    assert "end before the call that waited for it returns, found 1 exception among 1" in failure["message"]
+    assert "end before the call that waited for it returns, found 1 violation among 1" in failure["message"]
     assert (
         "ends 2.999 ms too late: hipLaunchKernel (id 1) from 0.001000 to 0.002000 s, kernel scale" in failure["message"]
     )
@@ -477,4 +477,4 @@ def test_the_runs_record_tells_a_lone_peer_copys_ends(tmp_path, destination, fai
     folder = program.write(tmp_path)
     gpus = [Gpu(gpu.pci, "gfx942", index, index) for index, gpu in enumerate(MACHINE.gpus)]
     replace(RECORD, gpus=gpus).save(folder)
-    assert ("the two ends that its call named" in said(validate("integrity", folder / "rocpd.db"))) == fails
+    assert ("its call's source and destination GPUs" in said(validate("integrity", folder / "rocpd.db"))) == fails

@@ -43,7 +43,7 @@ def test_an_old_fault_fails_in_a_later_version(virtual, tmp_path, rules):
 
 def test_the_failure_says_that_an_earlier_version_had_it(virtual, tmp_path):
     result = validate("gpu-connect-cached", with_versions(virtual / "gpu-connect-cached", tmp_path, profiler="3.0.0"))
-    assert any("had such a fault until 1.5, and this is 3.0.0" in (check.hint or "") for check in result.checks)
+    assert any("had a similar defect up to 1.5, but this is 3.0.0" in (check.hint or "") for check in result.checks)
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,7 @@ def test_a_category_with_no_row_only_warns_and_one_row_makes_it_a_domain(copy, m
     monkeypatch.setattr(domains, "DOMAINS", (*domains.DOMAINS, row))
     monkeypatch.setattr(domains, "domain_of", domains.domain_of.__wrapped__)
     monkeypatch.setattr("harness.model.source.domain_of", domains.domain_of)
-    assert "Expected the database to have each rocFFT call of the trace" in said(validate("integrity", folder))
+    assert "Expected each rocFFT call in the trace to be in the database too" in said(validate("integrity", folder))
 
 
 def test_a_field_that_the_schema_lacks_is_listed(copy):

@@ -63,7 +63,7 @@ def test_a_rule_on_memory_use_cannot_pass_a_cached_trace(launches, tmp_path):
 def test_no_defect_excuses_a_version_in_which_it_is_fixed(changed, version, status):
     folder = changed("child-process-pid", versions={"profiler": version})
     edit_database(folder / "rocpd-3579.db", "UPDATE {memory_copy} SET src_agent_id = dst_agent_id")
-    assert "agents that fit its direction" in said(validate("integrity", folder), status)
+    assert "agents that match its direction" in said(validate("integrity", folder), status)
 
 
 @pytest.mark.parametrize(("version", "status"), [("1.2.0", "warn"), ("1.2.1", "fail")])
@@ -77,7 +77,7 @@ def test_the_first_database_lacks_host_and_mpi_regions(changed, version, status)
 def test_allocations_are_counted_in_both_files(changed):
     folder = changed("counters-two-gpus")
     edit_database(folder / "rocpd.db", "DELETE FROM {memory_allocate} WHERE id = 3")
-    assert "1 exception among 18 allocations" in said(validate("integrity", folder))
+    assert "1 violation among 18 allocations" in said(validate("integrity", folder))
 
 
 def test_a_crash_gives_the_profilers_own_line_once(launches):

@@ -181,7 +181,7 @@ def test_tracks_by_queue_pass_unless_queues_share_one(calls, merged):
 @pytest.mark.parametrize("version", ["1.9.0", "3.0.0"])
 def test_calls_with_no_thread_fail_once_the_defect_has_ended(unnamed, version):
     edit_json(unnamed / "run.json", lambda record: record["versions"].update(profiler=version))
-    assert_fails(unnamed, "regions-agree", "found 54 exceptions")
+    assert_fails(unnamed, "regions-agree", "found 54 violations")
 
 
 @pytest.mark.parametrize("where", ["own tracks", "some on a stream", "all on a stream"])

@@ -81,13 +81,13 @@ def test_a_track_that_names_another_destination(copy):
     with edited_trace(the(folder := copy(SYS), "*.proto")) as (trace, _):
         for track in (packet.track_descriptor for packet in trace.packet if packet.track_descriptor.name):
             track.name = track.name.replace("Copy to Agent [1]", "Copy to Agent [2]")
-    assert "found 4 exceptions among 8 copies" in failures(folder)
+    assert "found 4 violations among 8 copies" in failures(folder)
 
 
 def test_a_call_whose_annotation_names_another_thread(copy):
     with edited_trace(the(folder := copy(V3), "*.pftrace")) as (_, slices):
         next(one for one in slices if "tid" in one)["tid"] = 5
-    assert "has 5 instead of 28176" in failures(folder)
+    assert "names thread 5 instead of 28176" in failures(folder)
 
 
 @pytest.mark.parametrize(

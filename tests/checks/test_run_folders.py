@@ -198,7 +198,7 @@ def test_the_driver_says_who_is_at_fault(silent, after, words):
 @pytest.mark.parametrize(
     ("script", "check", "words"),
     [
-        ("DELETE FROM {region} WHERE id = 2", "regions-agree", "1 exception among 180 HIP calls"),
+        ("DELETE FROM {region} WHERE id = 2", "regions-agree", "1 violation among 180 HIP calls"),
         ("UPDATE {region} SET start = start + 5e6, `end` = `end` + 5e6", "regions-agree", "5 ms later"),
         ("UPDATE {region} SET `end` = start + 1 WHERE id = 2", "regions-agree", "the same end"),
         (

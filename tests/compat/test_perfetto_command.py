@@ -126,7 +126,7 @@ def test_an_open_slice_that_was_not_asked_for_is_a_warning(tmp_path, flags):
     path = write_trace(tmp_path / "t.proto", [*SLICES, Slice("late", 200, None)], COUNTERS)
     outcome = validate_trace(path, *flags.split())
     assert outcome.code == 0
-    assert 'Warning: Expected each span to end, found 1 exception among 7 spans. The first is "late"' in outcome.text
+    assert 'Warning: Expected each span to end, found 1 violation among 7 spans. The first is "late"' in outcome.text
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ def test_a_doubled_call_is_found_across_blocks(tmp_path, monkeypatch, rows_in_a_
     call = program.call("hipGetLastError")
     program.done.calls.append(replace(call, start=call.start + 100, end=call.end - 100, call=call.call + 1))
     result = validate("integrity", program.write(tmp_path / "doubled", "legacy"))
-    assert "in the same call, found 1 exception among 8 HIP calls" in said(result, "fail")
+    assert "of the same function on its thread, found 1 violation among 8 HIP calls" in said(result, "fail")
 
 
 def test_many_runs_keep_their_order_and_their_verdicts(tmp_path):

@@ -1,1 +1,1 @@
-"""Matches what the checks found with the profiler's known defects. No check knows of any."""
+"""Matches the checks' findings with the profiler's known defects, so that no check has to handle a defect itself."""

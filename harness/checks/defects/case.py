@@ -1,4 +1,4 @@
-"""What the pattern of a known defect is matched with."""
+"""The input to a known defect's pattern: one finding or violation, with the check and the files that gave it."""
 
 from typing import NamedTuple
 
@@ -33,7 +33,9 @@ class Case(NamedTuple):
         return self.file or self.facts.recordings[-1]
 
     def side(self, source: str) -> tuple[Table, Source] | None:
-        """One side of a comparison of tables."""
+        """Returns the named source and its table if the violation comes from a comparison with that source, or else
+        None.
+        """
         sources = {one.name: one for one in self.facts.sources}
         tables = self.found.tables if isinstance(self.found, Violation) else ()
         return next(((table, sources[source]) for table in tables if table.source == source), None)

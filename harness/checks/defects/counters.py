@@ -1,4 +1,4 @@
-"""The patterns of the defects that lose or falsify counters and sampled metrics."""
+"""Recognises the known defects that lose or corrupt hardware counters and sampled metrics."""
 
 from harness.checks.contrasts import Contrast
 from harness.checks.defects.case import Case
@@ -26,7 +26,7 @@ def stored_for_the_first_of_a_model(case: Case) -> bool:
 
 
 def database_lacks_links(case: Case) -> bool:
-    """It has no XGMI data at all."""
+    """True if the finding is about an XGMI total, and the database has no XGMI data for any link."""
     links = (series.link for metric in XGMI_TOTALS for series in case.recording.metric(metric))
     is_of_xgmi = (case.finding.metric or case.finding.subject) in XGMI_TOTALS
     return is_of_xgmi and is_of_a_database(case) and all(link is None for link in links)

@@ -1,4 +1,7 @@
-"""The crashes that a known defect explains. They decide which of a run's files and findings count."""
+"""Recognises profiler crashes that a known defect explains.
+
+Such a crash decides which files and findings are reported.
+"""
 
 from harness.checks.defects.matching import breaking, with_defect
 from harness.profiler.defects import DEFECTS
@@ -27,6 +30,6 @@ def _logged_crashes(run: Run) -> list[Finding]:
 
 
 def aborted_format(facts: Facts) -> str | None:
-    """The format that was being written when a known defect aborted the profiler."""
+    """Returns the format that the profiler was writing when a known defect aborted it, or None."""
     crash = known_crash(facts)
     return DEFECTS[crash.defect].aborts_writing if crash and crash.defect else None

@@ -1,4 +1,4 @@
-"""Tells a developer that a known defect seems fixed: the run would have shown it, and did not."""
+"""Reports a known defect as apparently fixed if the run should have triggered it and did not."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
@@ -15,14 +15,14 @@ CHECK_ID = "known-defects"
 
 
 class _Exposure(NamedTuple):
-    """When a profiler with a defect would have shown it in a process's files."""
+    """The conditions under which a known defect must show in a process's files."""
 
     check: str
-    """The built-in check that reports the defect."""
+    """The id of the built-in check that reports the defect."""
     files: str = ""
-    """The process needs one of these, each a format or the mode of a trace."""
+    """Space-separated formats or trace modes. The process must have a file of one of them."""
     workloads: str = ""
-    """The launch must be of one of these."""
+    """Space-separated workload names. The run must be a launch of one of them."""
     applies: Callable[[Facts], bool] = lambda facts: True
 
     def holds(self, facts: Facts) -> bool:
@@ -45,7 +45,7 @@ def _several_threads(facts: Facts) -> bool:
 
 
 def _real_trace_with_calls(facts: Facts) -> bool:
-    """The mock profiler names every thread, whatever version it imitates."""
+    """True if the real profiler wrote a trace with HIP calls. The mock profiler names every thread in all versions."""
     trace = facts.recording("perfetto")
     return bool(trace and SIMULATED not in trace.writer and len(trace.hip_calls))
 
@@ -55,7 +55,9 @@ def _kernels_on_several_gpus(facts: Facts) -> bool:
 
 
 def _copies_between_gpus(facts: Facts) -> bool:
-    """Virtual GPUs and the mock profiler have no rocprofiler-sdk."""
+    """True if the real rocprofiler-sdk recorded a copy between GPUs. Virtual GPUs and the mock profiler do not use the
+    SDK.
+    """
     record, database = facts.run.record, facts.recording("rocpd")
     if not (record and database) or (record.simulated and not record.emulated):
         return False
@@ -92,8 +94,8 @@ _EXPOSURES = {
 
 
 def exposed_defects(facts: Facts, checks: Collection[str]) -> set[str]:
-    """The defects of this version that one of these checks would report in this process's files."""
-    if not (facts.run.profiler_version or facts.run.record):  # a version that is only assumed proves nothing
+    """Returns the known defects of this profiler version that the given checks should find in this process's files."""
+    if not (facts.run.profiler_version or facts.run.record):  # the version is only assumed
         return set()
     return {
         defect
@@ -103,7 +105,11 @@ def exposed_defects(facts: Facts, checks: Collection[str]) -> set[str]:
 
 
 def seemingly_fixed(exposed: Collection[str], findings: Sequence[Finding]) -> Findings:
-    """A check that skipped, or that found a fault with no known cause, may not have got as far as the defect."""
+    """Yields a warning for each exposed defect that its check did not find.
+
+    A check that skipped, or that found an unexplained fault, may have stopped before the defect, so it gives no
+    warning.
+    """
     for defect in sorted(set(exposed) - {finding.defect for finding in findings}):
         own = [finding for finding in findings if finding.id == _EXPOSURES[defect].check]
         if own and all(finding.status == Status.PASS or finding.defect for finding in own):

@@ -1,4 +1,4 @@
-"""The patterns of the defects that disturb kernels, copies and allocations."""
+"""Recognises the known defects that affect kernels, copies and allocations."""
 
 from harness.checks.defects.case import Case
 from harness.checks.defects.stream_ids import fit_the_faulty_numbering
@@ -26,5 +26,5 @@ def ends_in_turn(case: Case) -> Mask | bool:
 
 
 def stream_ids_shared(case: Case) -> bool:
-    work, judged = case.violation.work, case.violation.among
-    return work is not None and judged is not None and fit_the_faulty_numbering(work, judged, case.facts)
+    work, checked = case.violation.work, case.violation.among
+    return work is not None and checked is not None and fit_the_faulty_numbering(work, checked, case.facts)

@@ -1,4 +1,4 @@
-"""Applies the table of known defects to what one check found."""
+"""Matches the findings and violations of one check with the table of known defects."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from harness.checks.check import Check
 from harness.checks.defects.case import Case
-from harness.checks.violation import Outcome, worded
+from harness.checks.violation import Outcome, to_finding
 from harness.profiler.defects import DEFECTS
 from harness.profiler.recording import Recording
 from harness.result import Finding, Findings, Reason, Status
@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 
 def explained(outcomes: Iterable[Outcome], check: Check, recording: Recording | None, facts: Facts) -> Findings:
-    """Words the violations, and names the defects. A defect that explains several violations is reported once."""
+    """Converts the outcomes to findings, each tagged with the known defect that explains it, if any.
+
+    A defect that explains several violations is reported once.
+    """
     reported = set()
     for outcome in outcomes:
         case = Case(outcome, check, facts, recording)
@@ -50,7 +53,9 @@ def breaking(invariant: str | None) -> list[Match]:
 
 
 def _fits(name: str, pattern: str) -> bool:
-    """`fnmatchcase` compiles each pattern, so most are ruled out before."""
+    """True if the name matches the wildcard pattern. A substring test comes first, since `fnmatchcase` compiles each
+    pattern.
+    """
     return all(part in name for part in pattern.split("*")) and fnmatchcase(name, pattern)
 
 
@@ -64,13 +69,13 @@ def _with_cause(case: Case) -> Finding:
 
 def _split_by_cause(case: Case) -> Findings:
     violation, rest = case.violation, case.violation.wrong
-    # A defect that this profiler does not have still gives a hint, for the rows that no other explains.
+    # Defects that this profiler version should not have come last. They only add a hint to unexplained rows.
     for match in sorted(breaking(violation.invariant), key=lambda match: not case.facts.may_have(match.defect)):
         if rest.any() and (rows := rest & match.explains(case)).any():
-            yield _tagged(worded(replace(violation, wrong=rows)), match, case)
+            yield _tagged(to_finding(replace(violation, wrong=rows)), match, case)
             rest = rest & ~rows
     if rest.any():
-        yield worded(replace(violation, wrong=rest))
+        yield to_finding(replace(violation, wrong=rest))
 
 
 def _tagged(failure: Finding, match: Match, case: Case) -> Finding:
@@ -80,12 +85,14 @@ def _tagged(failure: Finding, match: Match, case: Case) -> Finding:
 
 
 def with_defect(failure: Finding, defect: str, facts: Facts) -> Finding:
-    """Names the defect as the cause, if this profiler has it."""
+    """Returns the failure tagged with the defect if this profiler version has it, or with a hint if only older versions
+    do.
+    """
     known = DEFECTS[defect]
     if facts.may_have(defect):
         text = f"{failure.text}. Known defect {defect}: {known.summary}"
         return replace(failure, text=text, defect=defect, hint=known.workaround)
     if (version := facts.tools.get(known.tool)) and known.ended_before(version):
-        hint = f"{known.tool} had such a fault until {known.last}, and this is {version}: {known.summary}"
+        hint = f"{known.tool} had a similar defect up to {known.last}, but this is {version}: {known.summary}"
         return replace(failure, hint=failure.hint or hint)
     return failure

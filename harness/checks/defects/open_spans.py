@@ -1,4 +1,4 @@
-"""The patterns of the defects that leave a span without its start or its end, as tracing begins or stops."""
+"""Recognises the known defects that leave a span without its start or its end when tracing starts or stops."""
 
 import numpy as np
 
@@ -16,13 +16,15 @@ def began_before_the_window(case: Case) -> bool:
 
 
 def _began_before(trouble: Finding, trace: Recording, facts: Facts) -> bool:
-    """Whether this is the end of a region that was running when tracing began."""
+    """True if the finding is about the end of a region that was already running when tracing started."""
     starts_late = any_is_set(facts.run.settings, "TRACE_DELAY", "TRACE_PERIODS")
     return starts_late and is_partial(trace, facts) and trouble.subject in ("end_without_begin", "reversed_slice")
 
 
 def left_open(case: Case) -> bool:
-    """Whether all open spans are such: tracing had a time limit, or their threads outlived the main one."""
+    """True if all unclosed spans are explained by a time limit on tracing, or by threads that
+    outlived the main thread.
+    """
     trace, facts, spans = case.recording, case.facts, case.recording.spans
     still_open = spans[spans.unclosed]
     troubles = (one for one in trace.health.troubles if not _began_before(one, trace, facts))
@@ -37,7 +39,7 @@ def left_open(case: Case) -> bool:
 
 
 def _closed_in_database(trace: Recording, facts: Facts, end: int) -> bool:
-    """Whether the database shows that every region of some open one's name ended in good time."""
+    """True if the database shows that a region which is unclosed in the trace did end before the time `end`."""
     database = facts.recording("rocpd")
     if not database:
         return False

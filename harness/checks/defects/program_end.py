@@ -1,4 +1,7 @@
-"""If a program's own region is never popped, the profile ends it at exit, and the timeline as the files are written."""
+"""Recognises the known defect in which the profiler never ends the region around the whole program.
+
+The profile then ends that region at exit, but the trace and the database end it later, when the files are written.
+"""
 
 import math
 from itertools import dropwhile
@@ -15,12 +18,15 @@ _FINALIZING = "Finalizing rocprof-sys"
 
 
 def ends_as_files_are_written(case: Case) -> bool:
-    """The finding's window is from the latest end that the profile allows to the end on the timeline."""
+    """True if the program's region ends late only because the profiler ended it while writing its files.
+
+    The finding's window runs from the latest end that the profile allows to the end in the trace or database.
+    """
     name, window, facts = case.finding.subject, case.finding.window, case.facts
     assert name and window
     if (seconds := facts.run.once(_seconds_logged_after, f"'{name}' was not stopped")) is not None:
         return window[1] - window[0] <= 1e9 * seconds
-    # A program that closes its standard error at exit, as xz does, takes that line with it.
+    # The log lacks that line if the program closes its standard error at exit, as xz does.
     spans = next((one.recording for one in facts.sources if not one.threads_merged), case.recording).spans
     is_own = spans.having("name", name.__eq__) & spans.having("category", "host".__eq__)
     if not is_own.any() or not (_mode_can_leave_it_open(spans, facts) or _has_a_path_and_a_cut_log(name, facts)):
@@ -32,7 +38,10 @@ def ends_as_files_are_written(case: Case) -> bool:
 
 
 def is_only_open_span(case: Case) -> bool:
-    """A legacy trace never gets that region's end. The log must say so, since a lost end looks the same."""
+    """True if the program's own region is the only unclosed span of a legacy trace.
+
+    The log must also say that the region was not stopped, because a lost end event looks the same.
+    """
     trace = case.recording
     still_open = trace.spans[trace.spans.unclosed]
     if trace.mode != "legacy" or len(still_open) != 1 or any(not one.benign for one in trace.health.troubles):
@@ -48,7 +57,10 @@ def _mode_can_leave_it_open(spans: Spans, facts: Facts) -> bool:
 
 
 def _has_a_path_and_a_cut_log(name: str, facts: Facts) -> bool:
-    """At exit() the profiler pops `argv[0]`, which is not the region's name if it has a folder."""
+    """True if the program was started with a path, and the log ends before the profiler finalizes.
+
+    At exit() the profiler pops the region `argv[0]`, which differs from the region's name if it contains a folder.
+    """
     programs = (program for one in facts.recordings for program in one.processes.values())
     has_a_path = any(program.endswith(f"/{name}") for program in programs)
     return has_a_path and _is_logged("rocprof-sys v", facts) and not _is_logged(_FINALIZING, facts)
@@ -59,7 +71,11 @@ def _is_logged(words: str, facts: Facts) -> bool:
 
 
 def _seconds_logged_after(run: Run, words: str) -> float | None:
-    """None if no line has these words, and infinite if the log breaks off there as the profiler finalizes."""
+    """Returns the seconds from the first log line with these words to the end of the log.
+
+    Returns None if no line has the words, and infinity if the log stops at the line that says the profiler is
+    finalizing.
+    """
     lines = list(dropwhile(lambda line: words not in line, run.log or ()))
     if words == _FINALIZING and len(lines) == 1:
         return math.inf

@@ -1,4 +1,4 @@
-"""The patterns of the defects that disturb host regions and their threads."""
+"""Recognises the known defects that affect host regions and their threads."""
 
 import numpy as np
 
@@ -14,7 +14,10 @@ from harness.profiler.spans import Spans
 
 
 def threads_on_one_track(case: Case) -> Mask | bool:
-    """Each call is then on the finishing thread. Regions that overlap swap their ends, but each end is still there."""
+    """Returns the rows that differ because a cached trace puts all threads on the track of the finalizing thread.
+
+    Regions that overlap on that track swap their end times, but every end time is still present.
+    """
     trace, database = case.side("trace"), case.side("database")
     if not (trace and database) or trace[1].recording.mode == "legacy":
         return False
@@ -35,7 +38,7 @@ def main_thread_unnamed(case: Case) -> Mask | bool:
 
 
 def ended_thread_named(case: Case) -> Mask | bool:
-    """The database names a thread on which, by a legacy trace, nothing happens from then on."""
+    """Returns the regions that the database assigns to a thread which, by the legacy trace, is no longer active."""
     trace, database = case.side("trace"), case.side("database")
     if not (trace and database) or trace[1].recording.mode == "cached":
         return False
@@ -47,7 +50,7 @@ def ended_thread_named(case: Case) -> Mask | bool:
 
 
 def recursion_stored_once(case: Case) -> Mask | bool:
-    """The database has at least one region for each outermost one of a name that is nested in itself."""
+    """Returns the rows of recursive regions for which the database has the outermost levels but lacks inner ones."""
     trace, database = case.side("trace"), case.side("database")
     if not (trace and database) or trace[0].domain.table != "region" or trace[1].threads_merged:
         return False
@@ -80,12 +83,12 @@ def _outermost(spans: Spans) -> int:
     for lane in np.flatnonzero(np.bincount(spans.lane)):
         own = spans[spans.lane == lane]
         after_the_last = own.start[1:] >= np.maximum.accumulate(own.start + own.duration)[:-1]
-        count += 1 + int(np.sum(after_the_last | (np.diff(own.start) == 0)))  # a twin is no recursion
+        count += 1 + int(np.sum(after_the_last | (np.diff(own.start) == 0)))  # equal starts: a duplicate
     return count
 
 
 def rule_needs_threads(case: Case) -> bool:
-    """A rule about times or nesting failed on a trace with fewer threads than the database."""
+    """True if a rule about times or nesting failed on a cached trace that has fewer threads than the database."""
     rule, trace, database = case.check, case.facts.recording("perfetto"), case.facts.recording("rocpd")
     if not (isinstance(rule, SpanCheck) and trace and database and case.file is trace):
         return False
@@ -94,7 +97,9 @@ def rule_needs_threads(case: Case) -> bool:
 
 
 def _selected_and_lost(case: Case) -> tuple[Spans, int] | None:
-    """The host regions that a rule selects in the trace, and their number in a database that has fewer."""
+    """Returns the host regions that a rule selects in the trace and their count in the database, if the database has
+    fewer.
+    """
     rule, trace, database = case.check, case.facts.recording("perfetto"), case.facts.recording("rocpd")
     if not (isinstance(rule, SpanCheck) and trace and database and case.file is database):
         return None

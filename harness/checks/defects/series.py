@@ -1,4 +1,4 @@
-"""The patterns of the known defects that falsify or lose a series."""
+"""Recognises the known defects that corrupt or lose a series of samples."""
 
 from collections.abc import Callable
 
@@ -17,7 +17,9 @@ from harness.profiler.recording import Recording
 
 
 def _equal_after(case: Case, repair: Callable[[NDArray[np.float64]], NDArray[np.float64]]) -> bool:
-    """True if the trace's series of the finding's metric, so repaired, are those of the database."""
+    """True if the trace's series of the finding's metric equal the database's once `repair` is
+    applied to their values.
+    """
     trace, database = case.facts.recording("perfetto"), case.facts.recording("rocpd")
     if not (trace and database):
         return False
@@ -56,7 +58,7 @@ def _gpus_with_counters(recording: Recording | None) -> set[int | None]:
 
 
 def identical_gpus_lose_counters(case: Case) -> Mask | bool:
-    """The database has the counters of one GPU."""
+    """Matches the counters that are missing because the database holds hardware counters for only one GPU."""
     database = case.facts.recording("rocpd")
     if len(kept := _gpus_with_counters(database)) != 1:
         return False
@@ -79,7 +81,7 @@ def _is_about_a_traced_counter(case: Case) -> bool:
 
 
 def orders_may_differ(case: Case) -> bool:
-    """AMD SMI numbers the GPUs by their PCI addresses."""
+    """True if the run's GPUs may be in a different order than in AMD SMI, which sorts them by PCI address."""
     addresses = [gpu.pci for gpu in case.facts.run.record.gpus] if case.facts.run.record else []
     return not addresses or addresses != sorted(addresses)
 

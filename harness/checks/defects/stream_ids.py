@@ -1,4 +1,4 @@
-"""Recognises the faulty way in which some versions of rocprofiler-sdk number streams."""
+"""Recognises the faulty stream ids that some versions of rocprofiler-sdk assign."""
 
 import numpy as np
 
@@ -14,8 +14,11 @@ _FIRST_ROCM_AFFECTED, _FIRST_ROCM_FIXED = "7.1", "7.14"
 _FIRST_SDK_FIXED = "1.3.2"
 
 
-def fit_the_faulty_numbering(work: Work, judged: Mask, facts: Facts) -> bool:
-    """The SDK counts the streams that are created, but gives one whose handle is reused the next stream's number."""
+def fit_the_faulty_numbering(work: Work, checked: Mask, facts: Facts) -> bool:
+    """True if the recorded stream ids match the defect's numbering.
+
+    The SDK counts the streams that are created, but gives a stream whose handle is reused the id of the next stream.
+    """
     versions = facts.run.record.versions if facts.run.record else {}
     rocm, sdk = versions.get("rocm"), versions.get(SDK)
     if rocm and (older(rocm, _FIRST_ROCM_AFFECTED) or not older(rocm, _FIRST_ROCM_FIXED)):
@@ -26,12 +29,12 @@ def fit_the_faulty_numbering(work: Work, judged: Mask, facts: Facts) -> bool:
     creations = np.flatnonzero(calls.named(hip.creates_stream) & (calls.handle > hip.LAST_IMPLICIT_STREAM))
     creations = creations[np.argsort(calls.spans.end[creations], kind="stable")]
     numbers = np.arange(len(creations)) + repeats(calls.handle[creations])
-    places, created = find(calls.stream[creations], work.of_call(calls.stream)[judged])
+    places, created = find(calls.stream[creations], work.of_call(calls.stream)[checked])
     if not created.all():
         return False
     order = np.argsort(places, kind="stable")
-    places, ids = places[order], work.spans.stream[judged][order]
+    places, ids = places[order], work.spans.stream[checked][order]
     drift = np.diff(ids - numbers[places])
-    # A per-thread stream takes a number without a call that creates it.
+    # A per-thread stream uses up an id, although no call creates it.
     has_implicit = (calls.handle == hip.LAST_IMPLICIT_STREAM).any() or calls.named(hip.is_per_thread).any()
     return bool((drift >= 0).all() if has_implicit else not drift.any())

@@ -1,4 +1,6 @@
-"""The invariants that each known defect breaks, its pattern, and whether it fails the check or only warns."""
+"""Lists the invariants that each known defect breaks, how it is recognised, and whether it fails the check or only
+warns.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -18,7 +20,7 @@ def _never(case: Case) -> bool:
 
 
 def _unless_about_gpus(case: Case) -> bool:
-    """The defect falsifies a host region, which the rule sets of the GPU workloads are not about."""
+    """True unless the rule set tests a GPU workload, for which a defect in a host region is only a warning."""
     return not (case.facts.preset.workload and case.facts.preset.gpus_needed)
 
 
@@ -33,14 +35,17 @@ def _settings_ask_for_a_cached_trace(case: Case) -> bool:
 class Match(NamedTuple):
     defect: str
     invariants: str
-    """The patterns of those that it breaks."""
+    """Space-separated wildcard patterns for the names of the invariants that the defect breaks."""
     explains: Callable[[Case], Mask | bool] = _always
-    """Whether a finding shows the defect's own pattern, or which rows of a violation do. The rest remain failures."""
+    """Returns whether a finding shows this defect, or which rows of a violation do. The other rows remain failures."""
     fails: Callable[[Case], bool] = _never
-    """A defect fails a check whose rule set is about what it falsifies. The checks that hold for any run only warn."""
+    """Returns True if the defect fails the check, and False if it only warns.
+
+    It fails if the rule set tests the data that the defect corrupts. The checks that apply to every run only warn.
+    """
 
 
-# The first row that explains a fault, and whose defect the profiler has, takes it.
+# A fault is attributed to the first row that explains it and whose defect this profiler version has.
 MATCHES = (
     Match(
         "region-start-corrupted",

@@ -1,4 +1,4 @@
-"""Compares any two sources, table by table: events that one lacks, and each field that both have."""
+"""Compares two sources table by table, to find events that one lacks and fields whose values differ."""
 
 from collections.abc import Collection, Iterator
 
@@ -18,7 +18,7 @@ from harness.text import counted, listed
 
 
 def diff(first: Source, second: Source, tables: Collection[str], tolerances: Tolerances = EXACT) -> Iterator[Violation]:
-    """`tables` names those of the schema's tables that are compared."""
+    """Yields the differences between two sources in the schema tables that `tables` names."""
     for one, other in _comparable(first, second, tables):
         rows, other_rows = pair(one, other)
         yield from _unpaired(one, rows, other, second)
@@ -30,7 +30,7 @@ def diff(first: Source, second: Source, tables: Collection[str], tolerances: Tol
 
 
 def differing_totals(totals: Totals) -> Finding | None:
-    """For a source that does not list each event."""
+    """Compares event counts by name with a ledger that gives only totals. Returns a failure if they differ."""
     noun, expected, found, at_least = totals
     missing, extra = expected - found, () if at_least else filter(None, found - expected)
     if not (wrong := [*(missing if missing.total() > found[""] else ()), *extra]):
@@ -42,7 +42,9 @@ def differing_totals(totals: Totals) -> Finding | None:
 
 
 def not_compared(first: Source, second: Source, tables: Collection[str]) -> list[str]:
-    """The domains and fields that only one of the two has, and the fields that the schema lacks."""
+    """Returns what could not be compared: domains and fields that only one source has, and fields that the schema
+    lacks.
+    """
     left_out: list[str] = []
     for one, other in _both_sides(first, second, tables):
         if len(one) and len(other):
@@ -68,7 +70,9 @@ def _both_sides(first: Source, second: Source, tables: Collection[str]) -> Itera
 
 
 def _table(source: Source, domain: Domain, other: Source) -> Table:
-    """Events whose domain a source could not name go where the other source has their names."""
+    """Returns the source's table for a domain. An event of unknown domain gets the domain of its name in the other
+    source.
+    """
     unlisted = source.table(UNLISTED)
     if not len(unlisted) or (domain != UNLISTED and domain.name in source.tables):
         return source.table(domain)
@@ -79,7 +83,10 @@ def _table(source: Source, domain: Domain, other: Source) -> Table:
 
 
 def _in_order(table: Table, rows: Narrow) -> Table:
-    """Usually those are all its rows as they stand, and no column has to be copied again."""
+    """Returns the given rows of the table.
+
+    It avoids a copy in the usual case, where they are all rows in their order.
+    """
     return table if len(rows) == len(table) and (rows[1:] > rows[:-1]).all() else table[rows]
 
 
@@ -98,21 +105,24 @@ def _unpaired(table: Table, paired: Narrow, other: Table, other_source: Source) 
         doubt="the profiler may not store this category in both files" if is_unknown_domain else None,
         invariant=f"{table.domain.name}-in-{other.source.lower().replace(' ', '-')}",
         reason=Reason.MISMATCH,
-        expectation=f"the {other.source} to have each {table.domain.noun} of the {table.source}",
+        expectation=f"each {table.domain.noun} in the {table.source} to be in the {other.source} too",
         tables=(table, other),
     )
 
 
 def _may_be_absent(table: Table, other: Table, other_source: Source) -> Mask:
-    """A region that never ends is reported as that. A mark and a free of nothing reach only some files."""
+    """Marks the rows that the other source may validly lack.
+
+    An unclosed region is reported by another check. Marks and frees of a null pointer are written only to some files.
+    """
     spans = table.spans
-    excused = spans.unclosed.copy()
+    optional = spans.unclosed.copy()
     if table.domain.table == "region" and table.domain.name != "mark" and not table.conventions.shares_timestamps:
-        excused |= spans.duration == 0
+        optional |= spans.duration == 0
     if table.domain.table == "allocation":
-        excused |= table.column("agent") == UNKNOWN if "agent" in table.conventions.promises else False
+        optional |= table.column("agent") == UNKNOWN if "agent" in table.conventions.promises else False
     if other_source.coverage == "exact":
-        return excused
+        return optional
     if other_source.coverage != "window" or not len(other):
         return np.ones(len(table), bool)
     names, other_names = shared_names(table, other)
@@ -121,4 +131,4 @@ def _may_be_absent(table: Table, other: Table, other_source: Source) -> Mask:
     first, last = np.full(size, limits.max), np.full(size, limits.min)
     np.minimum.at(first, other_names, other.spans.start)
     np.maximum.at(last, other_names, other.spans.start)
-    return np.asarray(excused | (spans.start < first[names]) | (spans.start > last[names]))
+    return np.asarray(optional | (spans.start < first[names]) | (spans.start > last[names]))

@@ -20,11 +20,13 @@ from harness.profiler.names import is_same_kernel, without_descriptor_suffix
 _BACKTRACE = re.compile(r"frame#\d+")
 _MIN_APIS_TO_INFER_ANNOTATION = 3
 _WRAPPED = ("pthread", "numa")
-"""Regions that are a library's calls. Files that are made from one record of such a call have the same arguments."""
+"""The region domains that wrap a library's calls. Files written from one record of such a call have equal arguments."""
 
 
 def difference(first: Table, second: Table, title: str, wrong: Mask, *values: Callable[[int], str]) -> Violation:
-    """`values` words a row's value in each of the two tables."""
+    """Returns a violation for the rows whose field `title` differs. `values` are two functions that format a row's
+    value in each table.
+    """
     return Violation(
         first.spans,
         first.domain.noun,
@@ -52,7 +54,7 @@ def differing_fields(first: Table, second: Table) -> Iterator[Violation]:
 
 
 def uncompared_fields(first: Table, second: Table) -> Iterator[str]:
-    """Goes by a sample of the rows, since this is only for a message."""
+    """Yields the fields that only one table has. It samples the rows, because the result is used only in a message."""
     first, second = (table[np.arange(0, len(table), len(table) // 1000 + 1)] for table in (first, second))
     for field in first.fields:
         for table, other in ((first, second), (second, first)):
@@ -67,7 +69,9 @@ def uncompared_fields(first: Table, second: Table) -> Iterator[str]:
 
 
 def _column(table: Table, field: Field, other: Table) -> NDArray[Any] | None:
-    """None if the source does not have the field."""
+    """Returns a field's values in a form that is comparable with the other table, or None if the source lacks the
+    field.
+    """
     values = table.column(field.name)
     if field.presence != "always" and field.name not in table.conventions.promises and (values == UNKNOWN).all():
         return None
@@ -87,14 +91,14 @@ def _differing_field(field: Field, first: Table, second: Table, one: NDArray[Any
             may_lack = field.presence == "some" or table.conventions.is_partial
             if may_lack and field.name not in table.conventions.promises:
                 wrong &= ~lacks
-    return difference(first, second, field.title, wrong, _worded(field, one), _worded(field, other))
+    return difference(first, second, field.title, wrong, _value_formatter(field, one), _value_formatter(field, other))
 
 
-def _worded(field: Field, values: NDArray[Any]) -> Callable[[int], str]:
+def _value_formatter(field: Field, values: NDArray[Any]) -> Callable[[int], str]:
     def value(row: int) -> str:
         numbers = np.atleast_1d(values[row]).tolist()
-        spelt = "x".join(hex(number) if "address" in field.name else str(number) for number in numbers)
-        return f"no {field.title}" if numbers[0] == UNKNOWN else f"{field.title} {spelt}"
+        formatted = "x".join(hex(number) if "address" in field.name else str(number) for number in numbers)
+        return f"no {field.title}" if numbers[0] == UNKNOWN else f"{field.title} {formatted}"
 
     return value
 
@@ -116,7 +120,7 @@ def _differing_names(first: Table, second: Table) -> Violation:
 
 
 def _is_api_call(table: Table, row: int) -> bool:
-    """A database has no name for such a call if it lasts 0 ns."""
+    """True if the row is an API call. The database stores no name for an API call that lasts 0 ns."""
     return domain_of(table.spans.strings[table.spans.category[row]]).table == "api_call"
 
 
@@ -131,37 +135,42 @@ def _have_arguments(*tables: Table) -> bool:
 
 
 def _differing_arguments(first: Table, second: Table) -> Violation:
-    ignored = _no_arguments(first, second) | _no_arguments(second, first)
+    ignored = _writer_annotations(first, second) | _writer_annotations(second, first)
     checksums = []
     for table in (first, second):
         arguments = table.spans.details.argument_table()
         counts = np.array([name not in ignored for name, _ in arguments.pairs], bool)
         checksums.append(arguments.summed(arguments.checksums * counts, table.spans.id))
 
-    def worded(table: Table, other: Table) -> Callable[[int], str]:
+    def formatter(table: Table, other: Table) -> Callable[[int], str]:
         def value(row: int) -> str:
             own, others = (
                 one.spans.details.argument_table().of_spans(one.spans.id[[row]])[0] for one in (table, other)
             )
             names = (
-                name for name in sorted({*own, *others} - ignored) if _spelling(own, name) != _spelling(others, name)
+                name
+                for name in sorted({*own, *others} - ignored)
+                if _normalized_value(own, name) != _normalized_value(others, name)
             )
             if (name := next(names, None)) is None:
-                return "the same arguments, though not equally often,"
+                return "the same arguments with different repeat counts"
             return f"{name} {'NULL' if own[name] is None else repr(own[name])[:80]}" if name in own else f"no {name}"
 
         return value
 
     wrong = checksums[0] != checksums[1]
-    return difference(first, second, "arguments", wrong, worded(first, second), worded(second, first))
+    return difference(first, second, "arguments", wrong, formatter(first, second), formatter(second, first))
 
 
-def _spelling(arguments: dict[str, str | None], name: str) -> object:
+def _normalized_value(arguments: dict[str, str | None], name: str) -> object:
     return in_decimal(arguments[name]) if name in arguments else ...
 
 
 def _differing_number(name: str, first: Table, second: Table, expected: Narrow) -> Violation:
-    """Writers differ in which arguments they store, but each treats all calls of a function alike."""
+    """Returns a violation for the calls whose numeric argument `name` differs from `expected`.
+
+    Files differ in which arguments they store, so a function is skipped if none of its calls has the argument.
+    """
     found = second.spans.argument(name.partition(".")[0], parse=partial(hip.value, name))
     if (wrong := found != expected).any():
         wrong &= np.isin(first.spans.name, first.spans.name[found != UNKNOWN])
@@ -169,20 +178,18 @@ def _differing_number(name: str, first: Table, second: Table, expected: Narrow) 
     return difference(first, second, "arguments", wrong, *values)
 
 
-def _no_arguments(table: Table, other: Table) -> frozenset[str]:
-    """The names that only this source has, and which are its writer's own notes."""
+def _writer_annotations(table: Table, other: Table) -> frozenset[str]:
+    """Returns the argument names to ignore, because they are annotations that only this source's writer adds."""
     arguments = table.spans.details.argument_table()
     own = arguments.names_of(table.spans.id) - other.spans.details.argument_table().names_of(other.spans.id)
     if table.domain.table == "api_call":
-        # A name that is on the calls of several functions, and on every one of them, is no function's argument.
-        is_telling = len(distinct(table.spans.name)) >= _MIN_APIS_TO_INFER_ANNOTATION and table.conventions.has_flows
-        on_every_call = (
-            name for name in own if is_telling and (table.spans.argument(name, parse=len) != UNKNOWN).all()
-        )
+        # A name that is on every call of several different functions is an annotation, not an argument.
+        can_infer = len(distinct(table.spans.name)) >= _MIN_APIS_TO_INFER_ANNOTATION and table.conventions.has_flows
+        on_every_call = (name for name in own if can_infer and (table.spans.argument(name, parse=len) != UNKNOWN).all())
         own = frozenset({*on_every_call, *filter(_BACKTRACE.fullmatch, own)})
     elif all(one.conventions.shares_timestamps for one in (table, other)) and table.domain.name in _WRAPPED:
         own = frozenset(filter(_BACKTRACE.fullmatch, own))
     elif not table.conventions.shares_timestamps:
-        # Such a writer also formats each value for itself, so that only plain numbers come out the same.
+        # This writer also formats values in its own way, so only plain numbers can be compared.
         own |= {name for name, value in arguments.pairs if "(*)" in name or hip.number(value or "") == UNKNOWN}
     return own | arguments.left_out

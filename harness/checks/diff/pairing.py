@@ -1,4 +1,4 @@
-"""Finds which event of one table is which event of another, though any one field of it may be wrong."""
+"""Pairs each event in one table with the same event in another table, even if one of its fields is wrong."""
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
 from harness.profiler.names import plain_among, plain_kernel_name, without_descriptor_suffix
 
 Pairs = tuple[Narrow, Narrow]
-"""A row of the first table, and the row of the second that is the same event."""
+"""Two arrays of row numbers. At each position, the row of the first table and the row of the second are the same event.
+"""
 
 _KEYS: tuple[tuple[FieldName | None, ...], ...] = (
     (None, "thread"),
@@ -20,13 +21,13 @@ _KEYS: tuple[tuple[FieldName | None, ...], ...] = (
     ("thread",),
     (),
 )
-"""What events of one name may share, from the surest to the weakest. None stands for the start."""
+"""The sets of fields by which events of one name are paired, most reliable first. None stands for the start time."""
 _KEYS_WITHIN_READINGS: tuple[tuple[FieldName, ...], ...] = (("thread", "address"), ("thread",), ("address",), ())
-_MOST_ROUNDS = 50
+_MAX_ROUNDS = 50
 
 
 def pair(first: Table, second: Table) -> Pairs:
-    """In the order of the first table."""
+    """Returns the rows of the two tables that are the same events, in the order of the first table."""
     if first.conventions.has_readings:
         return _by_readings(first, second)
     partner = np.full(len(first), UNKNOWN, np.int32)
@@ -47,7 +48,7 @@ def pair(first: Table, second: Table) -> Pairs:
             groups = numbered(*(np.concatenate([one[left[0]], other[left[1]]]) for one, other in columns))
             rows = _in_groups_of_equal_size(groups[: len(left[0])], groups[len(left[0]) :])
             left = settle(left[0][rows[0]], left[1][rows[1]])
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         if not all(map(len, left)):
             break
         rows = _nearest(names[0][left[0]], first[left[0]].spans.start, names[1][left[1]], second[left[1]].spans.start)
@@ -59,15 +60,19 @@ def pair(first: Table, second: Table) -> Pairs:
 
 
 def shared_names(first: Table, second: Table) -> Pairs:
-    """For each table, numbers that are equal where the names are, however a source may shorten them."""
-    spelt = [
+    """Returns an integer code for each row's name in both tables. Equal names get equal codes, even if a source
+    shortens them.
+    """
+    names_by_code = [
         {code: without_descriptor_suffix(one.spans.strings[code]) for code in one.spans.codes("name")}
         for one in (first, second)
     ]
     may_be_short = first.domain.table == "dispatch" and any(one.conventions.shortens_names for one in (first, second))
-    if may_be_short and set(spelt[0].values()) != set(spelt[1].values()):
-        plain = {plain_kernel_name(name) for names in spelt for name in names.values() if not name.startswith("_Z")}
-        spelt = [{code: plain_among(name, plain) for code, name in names.items()} for names in spelt]
+    if may_be_short and set(names_by_code[0].values()) != set(names_by_code[1].values()):
+        plain = {
+            plain_kernel_name(name) for names in names_by_code for name in names.values() if not name.startswith("_Z")
+        }
+        names_by_code = [{code: plain_among(name, plain) for code, name in names.items()} for names in names_by_code]
     numbers: dict[str, int] = {}
 
     def coded(table: Table, names: dict[int, str]) -> Narrow:
@@ -75,11 +80,11 @@ def shared_names(first: Table, second: Table) -> Pairs:
         by_code[list(names)] = [numbers.setdefault(name, len(numbers)) for name in names.values()]
         return gathered(narrowed(by_code), table.spans.name)
 
-    return coded(first, spelt[0]), coded(second, spelt[1])
+    return coded(first, names_by_code[0]), coded(second, names_by_code[1])
 
 
 def _key_column(name: FieldName | None, first: Table, second: Table) -> Pairs | None:
-    """None unless both tables have it."""
+    """Returns a field's values in both tables for use as a pairing key, or None if either table lacks the field."""
     if name is None:
         return first.spans.start, second.spans.start
     one, other = first.column(name), second.column(name)
@@ -93,7 +98,11 @@ def _key_column(name: FieldName | None, first: Table, second: Table) -> Pairs | 
 
 
 def _by_readings(first: Table, second: Table) -> Pairs:
-    """Pairs a row with the first like it that starts within its readings, and the rest in order if as many are left."""
+    """Pairs the events of a ledger, which has a clock reading before and after each event, with the recorded events.
+
+    Each row gets the first similar event that starts between its readings. The rest are paired in order if their counts
+    agree.
+    """
     start, end, found = first.spans.start, first.spans.end, second.spans.start
     if len(found) == len(start) and ((start <= found) & (found <= end)).all() and (end[:-1] < start[1:]).all():
         in_order = np.arange(len(start), dtype=np.int32)  # the usual case, which has only one answer
@@ -114,15 +123,15 @@ def _by_readings(first: Table, second: Table) -> Pairs:
 
 
 def _with_unique(first: Ints, second: Ints) -> Pairs:
-    """The rows whose key each side has exactly once."""
-    sides = [_rows_alone(keys) for keys in (first, second)]
+    """Pairs the rows whose key occurs exactly once on each side."""
+    sides = [_rows_with_unique_key(keys) for keys in (first, second)]
     if np.array_equal(first[sides[0]], second[sides[1]]):
         return sides[0], sides[1]
     rows, found = find(second[sides[1]], first[sides[0]])
     return sides[0][found], sides[1][rows[found]]
 
 
-def _rows_alone(keys: Ints) -> Ints:
+def _rows_with_unique_key(keys: Ints) -> Ints:
     order = np.argsort(keys, kind="stable")
     firsts, counts = runs(keys[order])
     rows = order[firsts[counts == 1]]
@@ -130,7 +139,9 @@ def _rows_alone(keys: Ints) -> Ints:
 
 
 def _in_groups_of_equal_size(first: Narrow, second: Narrow) -> Pairs:
-    """Pairs the n-th row of a group with the n-th of the other side."""
+    """Pairs the n-th row of a group with the n-th row of that group on the other side, if both
+    sides have equally many.
+    """
     size = max(first.max(), second.max()) + 1
     is_equal: Mask = np.bincount(first, minlength=size) == np.bincount(second, minlength=size)
     orders = (np.argsort(narrowed(groups), kind="stable") for groups in (first, second))
@@ -139,7 +150,9 @@ def _in_groups_of_equal_size(first: Narrow, second: Narrow) -> Pairs:
 
 
 def _nearest(names: Narrow, starts: Ints, other_names: Narrow, other_starts: Ints) -> Pairs:
-    """The rows of one name that start nearer to each other than to any other row of the opposite side."""
+    """Pairs rows of the same name whose start times are nearer to each other than to any other row of the opposite
+    side.
+    """
     all_names, all_starts = np.concatenate([names, other_names]), np.concatenate([starts, other_starts])
     order = np.lexsort((all_starts, all_names))
     are_candidates = (np.diff(all_names[order]) == 0) & np.diff(order < len(names))

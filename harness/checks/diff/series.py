@@ -1,4 +1,4 @@
-"""Compares the series of any two sources: those that one lacks, and each sample of the others."""
+"""Compares the series of two sources, to find series that one lacks and samples whose values differ."""
 
 import numpy as np
 from msgspec.structs import replace
@@ -24,16 +24,16 @@ def diff_series(first: Source, second: Source) -> Findings:
                 faults.append(_fault(series, "samples-equal", difference))
             if series.metric in XGMI_TOTALS and (own[key].stated_unit == "bytes") != (series.stated_unit == "bytes"):
                 units = f"{own[key].stated_unit} in the {first.name} and {series.stated_unit} in the {second.name}"
-                faults.append(_fault(series, "series-unit-equal", f"is labelled {units}"))
+                faults.append(_fault(series, "series-unit-equal", f"should have one unit, but is labelled {units}"))
         elif is_in_every_file(series):
             having, lacking = (first, second) if key in own else (second, first)
-            text = f"is in the {having.name}, and the {lacking.name} lacks it"
+            text = f"is in the {having.name}, but is missing from the {lacking.name}"
             faults.append(_fault(series, f"{lacking.name.lower()}-has-series", text))
         else:
             left_out.append(series.name)
 
     def kind(fault: Finding) -> object:
-        """The series of a GPU that one source lacks are reported together, and so are those of one metric."""
+        """Returns the key by which faults are reported together: the GPU if one source lacks it, or else the metric."""
         if fault.gpu is None or not all(fault.gpu in source.recording.sampled_gpus for source in (first, second)):
             return fault.invariant, fault.gpu
         return fault.invariant, fault.metric in XGMI_TOTALS or fault.metric
@@ -54,7 +54,10 @@ def _fault(series: Series, invariant: str, text: str) -> Finding:
 
 
 def differing_samples(one: Series, other: Series, first: Source, second: Source) -> str | None:
-    """Continues the series' name with how its two copies differ."""
+    """Describes how two copies of a series differ, as text that follows the series' name.
+
+    Returns None if they agree.
+    """
     if not is_polled(one) and len(one.times) == len(other.times):
         one = replace(one, times=other.times)
     if np.array_equal(one.times, other.times) and np.array_equal(one.values, other.values):
@@ -66,17 +69,18 @@ def differing_samples(one: Series, other: Series, first: Source, second: Source)
     if not (len(one.times) and len(other.times)):
         return counts
     if not len(rows):
-        return f"{counts}, at other times: the first are {seconds(abs(int(one.times[0] - other.times[0])))} apart"
+        offset = seconds(abs(int(one.times[0] - other.times[0])))
+        return f"{counts}, with no timestamp in common; the first samples are {offset} apart"
     run = second.recording.spans.main_region
     origin = run[0] if run else int(other.times[0])
     for series, shared, lacking in ((other, other_rows, first), (one, rows, second)):
         alone = np.ones(len(series.times), bool)
-        alone[shared] = alone[[0, -1]] = False  # a poll at either end may have reached one file only
-        if run and lacking is first:  # a legacy trace keeps only the polls within the main thread's life
+        alone[shared] = alone[[0, -1]] = False  # the first or last sample may be in only one file
+        if run and lacking is first:  # a legacy trace keeps only the samples taken while the main thread ran
             alone &= (series.times >= run[0]) & (series.times <= run[1])
         if alone.any():
             when = moment(int(series.times[alone][0]) - origin)
-            return f"{counts}: the {lacking.name} lacks {np.count_nonzero(alone):,}, the first {when}"
+            return f"{counts}: the {lacking.name} lacks {np.count_nonzero(alone):,} of them, the first {when}"
     values, other_values = one.values[rows], other.values[other_rows]
     tolerance = precision(one, first.recording, second.recording)
     same = np.isclose(values, other_values, rtol=1e-13, atol=tolerance, equal_nan=True)
@@ -84,6 +88,6 @@ def differing_samples(one: Series, other: Series, first: Source, second: Source)
     if same.all():
         return None
     at = int(np.where(same, -1, np.nan_to_num(np.abs(values - other_values), nan=np.inf)).argmax())
-    seen = f"reads {number(values[at])} in the {first.name} and {number(other_values[at])} in the {second.name}"
+    found = f"reads {number(values[at])} in the {first.name} and {number(other_values[at])} in the {second.name}"
     when = moment(int(one.times[rows][at]) - origin)
-    return f"{seen} {when} ({np.count_nonzero(~same):,} of {len(same):,} samples differ)"
+    return f"{found} {when} ({np.count_nonzero(~same):,} of {len(same):,} samples differ)"

@@ -15,25 +15,27 @@ from harness.profiler.columns import blocks, distinct, narrowed, tally
 from harness.profiler.details import Ints, Mask
 from harness.text import duration
 
-_FEWEST_FOR_A_MAJORITY = 3
-_FEWEST_FOR_A_USUAL_SKEW = 11
-_MOST_INTERRUPTED = 0.75
+_MIN_EVENTS_FOR_MAJORITY = 3
+_MIN_EVENTS_FOR_TYPICAL_SKEW = 11
+_MAX_INTERRUPTED_SHARE = 0.75
 _LONG_WAIT_NS = 50_000_000
-"""A thread that loses its core on a busy machine has it back sooner."""
+"""A wait longer than this is not just preemption: even on a busy machine, a thread is rescheduled sooner."""
 _OUTER_READINGS_FACTOR = 4
-"""A legacy trace's region holds the database's, and the setting up of a new thread: 0.5 ms more was seen."""
+"""Widens the tolerance for a legacy trace, whose region encloses the database's and includes thread setup (0.5 ms was
+seen).
+"""
 
 
 class Tolerances(NamedTuple):
-    """In nanoseconds."""
+    """The allowed differences between the times that two sources give for one event, in nanoseconds."""
 
     exact: float
-    """Between two copies of one reading of the clock."""
+    """The tolerance if both sources store the same clock reading."""
     call: float
     region: float
-    """Between two readings of the clock, for an API call and for any other region."""
+    """The tolerance for a region if each source reads the clock itself. `call` is the same for an API call."""
     length: float
-    """Between the usual lengths of the regions of one name."""
+    """The tolerance for the typical duration of the regions with one name."""
 
 
 EXACT = Tolerances(1_000, 0, 0, 0)
@@ -67,7 +69,10 @@ def differing_times(first: Table, second: Table, tolerances: Tolerances) -> Iter
 
 
 def _outside_readings(first: Table, second: Table, edge: str, times: Ints, tolerances: Tolerances) -> Violation:
-    """The profiler reads its clock between the two readings, however busy the machine is."""
+    """Returns a violation for the events whose start or end is not between the ledger's two clock readings around it.
+
+    The profiler reads its clock between those two readings, however busy the machine is.
+    """
     earliest, latest = first.readings(edge)
     is_early = times < earliest
     by_block = (np.maximum(earliest[own] - times[own], times[own] - latest[own]) for own in blocks(len(first)))
@@ -77,16 +82,22 @@ def _outside_readings(first: Table, second: Table, edge: str, times: Ints, toler
         return f"{edge}s {duration(int(beyond[row]))} too {'early' if is_early[row] else 'late'}"
 
     found = difference(first, second, edge, beyond > tolerances.exact)
-    expectation = f"each {first.domain.noun} to {edge} between the {first.source}'s readings of the clock"
+    expectation = f"each {first.domain.noun} to {edge} between the {first.source}'s clock readings around it"
     return replace(found, detail=detail, severity=beyond, expectation=expectation)
 
 
 def _cut_short(first: Table, second: Table) -> Violation:
-    """The readings also enclose the profiler's own work, which is brief beside a long wait for the GPU."""
+    """Returns a violation if most long blocking calls are recorded with under two thirds of their duration in the
+    ledger.
+
+    The ledger's duration includes the profiler's overhead, but that is small compared with a long wait for the GPU.
+    """
     rows = np.flatnonzero(first.spans.having("name", hip.blocks) & ~second.spans.unclosed)
     rows, wrong = rows[first.spans[rows].duration > _LONG_WAIT_NS], np.zeros(len(first), bool)
     is_short = 3 * second.spans[rows].duration < 2 * first.spans[rows].duration
-    wrong[rows] = is_short & (len(rows) >= _FEWEST_FOR_A_MAJORITY and is_short.sum() > _MOST_INTERRUPTED * len(rows))
+    wrong[rows] = is_short & (
+        len(rows) >= _MIN_EVENTS_FOR_MAJORITY and is_short.sum() > _MAX_INTERRUPTED_SHARE * len(rows)
+    )
     return difference(first, second, "length", wrong, _length(first.spans.duration), _length(second.spans.duration))
 
 
@@ -98,28 +109,33 @@ def _share_timestamps(first: Table, second: Table) -> bool:
 
 
 def _too_far_apart(table: Table, apart: Ints, tolerances: Tolerances) -> Mask:
-    """A thread may lose its core between two readings, but not between most of them."""
+    """Marks the events whose times differ by more than the tolerance.
+
+    Preemption can delay a few regions, so they get the wider tolerance unless most of them need it.
+    """
     beyond_usual = apart > tolerances.call
-    if table.domain.table == "api_call" or (len(apart) >= _FEWEST_FOR_A_USUAL_SKEW and beyond_usual.mean() > 0.5):
+    if table.domain.table == "api_call" or (len(apart) >= _MIN_EVENTS_FOR_TYPICAL_SKEW and beyond_usual.mean() > 0.5):
         return beyond_usual
     return apart > tolerances.region
 
 
 def _usually_differ(table: Table, outer: Ints, inner: Ints, skew: float) -> Mask:
-    """The events of each name whose lengths differ in most cases. An interruption makes only the outer one longer."""
+    """Marks the events whose durations differ, if most events of their name do. Preemption lengthens only the outer
+    duration.
+    """
     names, wrong = table.spans.name, np.zeros(len(table), bool)
     counts = tally(names)
     for differs, share in (
-        (outer - inner > _OUTER_READINGS_FACTOR * skew + outer / 10, _MOST_INTERRUPTED),
+        (outer - inner > _OUTER_READINGS_FACTOR * skew + outer / 10, _MAX_INTERRUPTED_SHARE),
         (inner - outer > skew + outer / 10, 0.5),
     ):
-        is_usual = (np.bincount(names, differs) > share * counts) & (counts >= _FEWEST_FOR_A_MAJORITY)
+        is_usual = (np.bincount(names, differs) > share * counts) & (counts >= _MIN_EVENTS_FOR_MAJORITY)
         wrong |= differs & is_usual[names]
     return wrong
 
 
 def _within_an_overlap(times: Ints, kernels: Table) -> Mask:
-    """Which times lie within their kernel, and within another kernel of its queue."""
+    """Marks the times that lie within both their own kernel and another kernel of the same queue."""
     spans, queues, running = kernels.spans, kernels.column("queue"), np.zeros(len(times), np.int64)
     for queue in distinct(queues):
         own = queues == queue
@@ -137,4 +153,4 @@ def _distance(times: Ints, others: Ints) -> Callable[[int], str]:
 
 
 def _length(lengths: Ints) -> Callable[[int], str]:
-    return lambda row: f"a length of {duration(lengths[row])}"
+    return lambda row: f"a duration of {duration(lengths[row])}"

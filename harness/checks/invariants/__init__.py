@@ -1,4 +1,4 @@
-"""The table of invariants. Each is a function in one of these modules, which only selects the offending rows."""
+"""All invariants. Each is a function in one of these modules that selects the rows which break it."""
 
 from harness.checks.invariants import (
     allocations,

@@ -1,4 +1,4 @@
-"""Allocations follow from their calls, and those that are live together do not overlap."""
+"""Invariants for allocations: each matches its HIP call, and live allocations do not overlap."""
 
 from bisect import bisect_left
 
@@ -18,7 +18,7 @@ from harness.profiler.spans import Spans
 from harness.result import Reason
 from harness.text import duration
 
-MOST_GPU_BYTES = 2**40
+MAX_GPU_BYTES = 2**40
 PAGE, LARGEST_ALIGNMENT = 4096, 2**21
 _ALLOCATE, _FREE = "ALLOCATE", "FREE"
 
@@ -27,12 +27,12 @@ _ALLOCATE, _FREE = "ALLOCATE", "FREE"
     "possible-work",
     "allocation-size-possible",
     Reason.OUT_OF_RANGE,
-    "each allocation to have some bytes, and under 1 TiB on a GPU",
+    "each allocation to be larger than 0 bytes, and smaller than 1 TiB on a GPU",
 )
 def _allocation_size_possible(table: Table, context: Context) -> Violations:
     if table.domain.name == "allocation":
         sizes = table.spans.bytes
-        wrong = (sizes <= 0) | ((sizes >= MOST_GPU_BYTES) & (table.spans.gpu != UNKNOWN))
+        wrong = (sizes <= 0) | ((sizes >= MAX_GPU_BYTES) & (table.spans.gpu != UNKNOWN))
         among = _named(table.spans, _ALLOCATE) & ((sizes != UNKNOWN) | ("bytes" in table.conventions.promises))
         yield in_table(table, wrong, among, detail=lambda row: f"has {sizes[row]:,} bytes")
 
@@ -41,11 +41,13 @@ def _allocation_size_possible(table: Table, context: Context) -> Violations:
     "calls",
     "allocation-fits-call",
     Reason.MISMATCH,
-    "each call that allocates to have an allocation of its size",
-    also={"allocation-on-chosen-gpu": "each allocation to be on the GPU that its thread chose"},
+    "each HIP call that allocates memory to have an allocation of the requested size",
+    also={"allocation-on-chosen-gpu": "each allocation to be on the GPU that its thread selected"},
 )
 def _allocation_fits_call(work: Work, context: Context) -> Violations:
-    """The runtime may round the size up, and may allocate for itself in the same call."""
+    """Compares allocations with their calls. The runtime may round the size up, or allocate its own memory in the same
+    call.
+    """
     spans = _of_process(work, context)
     spans = spans[_named(spans, _ALLOCATE)]
     sizes, are_all_lost = spans.bytes, not len(spans) and "allocation" in work.recording.requested
@@ -57,44 +59,50 @@ def _allocation_fits_call(work: Work, context: Context) -> Violations:
     call = _call_of(work, spans)
     excess, alignment = sizes - asked[call], np.minimum(sizes & -sizes, LARGEST_ALIGNMENT)
     fits = (call != NONE) & (asked[call] > 0) & (excess >= 0) & ((excess <= PAGE) | (excess < alignment))
-    # With no allocation at all, a call may have failed. HIP refuses what is larger than the GPU's memory.
+    # A call without an allocation may have failed, since HIP refuses sizes above the GPU's memory.
     plausible = on_device & (asked <= max(int(sizes.max(initial=0)), 2**30)) & ~calls.captured
-    due = (asked > 0) & (plausible | np.isin(calls.rows, call)) & ~calls.failed(asked != UNKNOWN)
+    required = (asked > 0) & (plausible | np.isin(calls.rows, call)) & ~calls.failed(asked != UNKNOWN)
 
     def detail(row: int) -> str:
-        return f"asks for {asked[row]:,} bytes, and has allocations of {sizes[call == row].tolist()[:5]}"
+        return f"requests {asked[row]:,} bytes, but its allocations have the sizes {sizes[call == row].tolist()[:5]}"
 
-    yield in_calls(work, ~np.isin(calls.rows, call[fits]), due, detail=detail)
+    yield in_calls(work, ~np.isin(calls.rows, call[fits]), required, detail=detail)
     yield _on_chosen_gpu(work, context, spans, np.where(fits & on_device[call], calls.chosen_device[call], UNKNOWN))
 
 
-@OF_WORK.add("order", "allocation-within-call", Reason.OUT_OF_RANGE, "each allocation and free to lie within its call")
+@OF_WORK.add(
+    "order", "allocation-within-call", Reason.OUT_OF_RANGE, "each allocation and free to happen during its call"
+)
 def _allocation_within_call(work: Work, context: Context) -> Violations:
     if len(spans := _of_process(work, context)) and not work.calls.threads_merged:
         call = _call_of(work, spans)
-        calls, judged = work.hip_calls[call], call != NONE
+        calls, checked = work.hip_calls[call], call != NONE
         beyond = np.maximum(calls.start - spans.start, spans.end - calls.end)
-        wrong = judged & ~calls.unclosed & (beyond > context.limits["max_clock_skew_ns"])
-        yield Violation(spans, "allocation", wrong, judged, lambda row: f"lies {duration(beyond[row])} outside it")
+        wrong = checked & ~calls.unclosed & (beyond > context.limits["max_clock_skew_ns"])
+        yield Violation(
+            spans, "allocation", wrong, checked, lambda row: f"lies {duration(beyond[row])} outside its call"
+        )
 
 
 @OF_WORK.add(
-    "calls", "allocation-on-calling-thread", Reason.MISMATCH, "each allocation and free to have its call's thread"
+    "calls", "allocation-on-calling-thread", Reason.MISMATCH, "each allocation and free to be on its call's thread"
 )
 def _allocation_on_calling_thread(work: Work, context: Context) -> Violations:
     if len(spans := _of_process(work, context)) and not work.calls.threads_merged:
         call = _call_of(work, spans)
         found, expected = spans.thread, work.hip_calls[call].thread
-        judged = (call != NONE) & (found != UNKNOWN) & (expected != UNKNOWN)
-        wrong = judged & (found != expected)
-        yield Violation(spans, "allocation", wrong, judged, lambda row: f"has {found[row]} instead of {expected[row]}")
+        checked = (call != NONE) & (found != UNKNOWN) & (expected != UNKNOWN)
+        wrong = checked & (found != expected)
+        yield Violation(
+            spans, "allocation", wrong, checked, lambda row: f"is on thread {found[row]} instead of {expected[row]}"
+        )
 
 
 @OF_WORK.add(
-    "calls", "free-has-call-address", Reason.MISMATCH, "a call that frees memory to free the address it was given"
+    "calls", "free-has-call-address", Reason.MISMATCH, "each hipFree call to free the address that it was given"
 )
 def _free_has_call_address(work: Work, context: Context) -> Violations:
-    """The runtime may keep the memory for later, or release some of its own in the same call."""
+    """Compares frees with their calls. The runtime may cache the memory, or release its own memory in the same call."""
     spans = _of_process(work, context)
     if not (frees := _named(spans, _FREE)).any():
         return
@@ -110,25 +118,25 @@ def _free_has_call_address(work: Work, context: Context) -> Violations:
 
 
 def _call_of(work: Work, allocations: Spans) -> Ints:
-    """They join their calls as copies do."""
+    """Returns the row of each allocation's HIP call. Allocations are matched with calls in the same way as copies."""
     return replace(work, spans=allocations, is_kernel=np.zeros(len(allocations), bool)).call
 
 
 def _on_chosen_gpu(work: Work, context: Context, spans: Spans, devices: Ints) -> Violation:
     agents = spans.column("agent")
-    judged, expected = (devices >= 0) & (agents != UNKNOWN), look_up(*agents_by_device(work, context), devices)
-    wrong = minority(devices, agents, judged) | minority(agents, devices, judged)
+    checked, expected = (devices >= 0) & (agents != UNKNOWN), look_up(*agents_by_device(work, context), devices)
+    wrong = minority(devices, agents, checked) | minority(agents, devices, checked)
     wrong |= ((expected != UNKNOWN) & (agents != expected)) | ((spans.gpu == UNKNOWN) & work.conventions.lists_agents)
 
     def detail(row: int) -> str:
         own = "" if expected[row] == UNKNOWN else f", which is agent {expected[row]}"
-        return f"is on agent {agents[row]}, but was made on HIP's device {devices[row]}{own}"
+        return f"is on agent {agents[row]}, but was made on HIP device {devices[row]}{own}"
 
     return Violation(
         spans,
         "allocation",
-        wrong & judged,
-        judged,
+        wrong & checked,
+        checked,
         detail,
         invariant="allocation-on-chosen-gpu",
     )
@@ -136,13 +144,13 @@ def _on_chosen_gpu(work: Work, context: Context, spans: Spans, devices: Ints) ->
 
 @OF_WORK.add("possible-work", "allocations-apart", Reason.MISMATCH, "no allocation to overlap one that is still live")
 def _allocations_apart(work: Work, context: Context) -> Violations:
-    """Memory is surely live from the end of its allocation to the start of its free."""
+    """Finds overlapping allocations. Memory counts as live from the end of its allocation to the start of its free."""
     spans = _of_process(work, context)
     if not (frees := _named(spans, _FREE)).any() or len(work.pauses.starts) or context.source.coverage != "exact":
         return
     addresses, wrong = spans.column("address"), np.zeros(len(spans), bool)
-    judged = _named(spans, _ALLOCATE) & (addresses > 0)  # one that failed has no address
-    rows = np.flatnonzero(judged | frees)
+    checked = _named(spans, _ALLOCATE) & (addresses > 0)  # a failed allocation has no address
+    rows = np.flatnonzero(checked | frees)
     rows = rows[np.argsort(np.where(frees, spans.start, spans.end)[rows], kind="stable")]
     live: list[tuple[int, int]] = []
     columns = rows, addresses[rows], spans.bytes[rows], frees[rows]
@@ -155,7 +163,7 @@ def _allocations_apart(work: Work, context: Context) -> Violations:
             wrong[row] = True
         else:
             live.insert(at, (first, first + size))
-    yield Violation(spans, "allocation", wrong, judged, lambda row: f"is at {addresses[row]:#x}")
+    yield Violation(spans, "allocation", wrong, checked, lambda row: f"has the address {addresses[row]:#x}")
 
 
 def _of_process(work: Work, context: Context) -> Spans:

@@ -1,4 +1,4 @@
-"""A slice's annotations agree with the slice itself, and with its track."""
+"""Invariants for Perfetto annotations: a slice's annotations agree with the slice itself and with its track."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from harness.result import Reason
 _TRACK_OWNERS: dict[str, Column] = {"api_call": "thread", "region": "thread", "dispatch": "queue"}
 
 
-@OF_TABLE.add("agree", "annotated-times", Reason.MISMATCH, "each slice's annotations to repeat its own times")
+@OF_TABLE.add("agree", "annotated-times", Reason.MISMATCH, "each slice's annotated times to equal its own times")
 def _annotated_times(table: Table, context: Context) -> Violations:
     spans, skew = table.spans, context.limits["max_device_skew_ns"]
 
@@ -47,19 +47,26 @@ def _annotated_thread(table: Table, context: Context) -> Violations:
     if table.conventions.has_flows and "thread" in table.conventions.promises and table.domain.table in ON_THE_HOST:
         noted, threads = table.column("noted_thread"), table.column("thread")
         yield in_table(
-            table, noted != threads, noted != UNKNOWN, detail=lambda row: f"has {noted[row]} instead of {threads[row]}"
+            table,
+            noted != threads,
+            noted != UNKNOWN,
+            detail=lambda row: f"names thread {noted[row]} instead of {threads[row]}",
         )
 
 
 def _ends_only_swapped(everything: Spans, spans: Spans) -> Mask:
-    """Slices that overlap on one track swap their ends, so the track still has each end that is annotated."""
+    """Marks the slices whose track still has every annotated end time. Slices that overlap on one track swap their
+    ends.
+    """
     others = everything[np.isin(everything.lane, spans.lane)]
     noted = np.where((ends := others.column("noted_end")) == UNKNOWN, others.end, ends)
     first, second = (np.lexsort((times, others.lane)) for times in (others.end, noted))
     return ~np.isin(spans.lane, others.lane[first][others.end[first] != noted[second]])
 
 
-@OF_TABLE.add("agree", "track-of-own-stream", Reason.MISMATCH, "each event on a stream's track to be of that stream")
+@OF_TABLE.add(
+    "agree", "track-of-own-stream", Reason.MISMATCH, "each event on a stream's track to belong to that stream"
+)
 def _track_of_own_stream(table: Table, context: Context) -> Violations:
     if (on_one := (named := table.column("track_stream")) != UNKNOWN).any():
         streams = table.column("stream")
@@ -73,7 +80,7 @@ def _track_of_own_stream(table: Table, context: Context) -> Violations:
     "agree",
     "track-has-one-owner",
     Reason.MISMATCH,
-    "each thread and each queue to have one track, and to share it with no other",
+    "each thread and each queue to have exactly one track of its own",
 )
 def _track_has_one_owner(table: Table, context: Context) -> Violations:
     recording, lanes = context.source.recording, table.spans.lane

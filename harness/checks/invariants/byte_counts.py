@@ -1,4 +1,4 @@
-"""A series that counts bytes adds up to the records that it was made from."""
+"""Invariants for byte counters: each agrees with the calls, copies or allocations that it was computed from."""
 
 import numpy as np
 
@@ -20,10 +20,10 @@ from harness.text import counted, number
     "derived",
     "rccl-bytes-from-calls",
     Reason.MISMATCH,
-    "each RCCL call to add its bytes to the counter",
+    "each RCCL call to add its bytes to the RCCL byte counter",
     also={
         "rccl-bytes-recorded": "a counter of the bytes that RCCL calls move",
-        "rccl-bytes-on-their-gpu": "the bytes of each RCCL call to be booked to the GPU of its communicator",
+        "rccl-bytes-on-their-gpu": "the bytes of each RCCL call to be attributed to the GPU of its communicator",
     },
 )
 def _rccl_bytes_from_calls(source: Source, context: Context) -> Outcomes:
@@ -44,8 +44,11 @@ def _rccl_bytes_from_calls(source: Source, context: Context) -> Outcomes:
 
 
 def _each_call(calls: Table, sizes: Ints, series: list[Series], source: Source) -> Violations:
-    """A series has each call's bytes at its start and 0 at its end, or at its end a running total. One track may
-    hold the totals of several GPUs, so a total must continue some earlier one, or be a communicator's first."""
+    """Compares each RCCL call's size and GPU with its sample of the byte counter.
+
+    A series holds either each call's bytes at its start and 0 at its end, or a running total at its end. One track may
+    hold the totals of several GPUs, so a total must continue some earlier total, or be the first of its communicator.
+    """
     has_totals = all(one.values.all() for one in series)
     order = np.argsort(calls.end if has_totals else calls.spans.start, kind="stable")
     in_time = np.argsort(np.concatenate([one.times[one.values != 0] for one in series]), kind="stable")
@@ -59,25 +62,30 @@ def _each_call(calls: Table, sizes: Ints, series: list[Series], source: Source) 
         for place, one in enumerate(series):
             fits |= (owner == place) & np.isin(values - sizes, one.values)
     yield in_table(
-        calls, ~fits, sizes != UNKNOWN, detail=lambda row: f"moves {sizes[row]:,} bytes and reads {number(values[row])}"
+        calls,
+        ~fits,
+        sizes != UNKNOWN,
+        detail=lambda row: f"moves {sizes[row]:,} bytes, but the counter reads {number(values[row])}",
     )
-    booked = np.array([UNKNOWN if one.gpu is None else one.gpu for one in series])[owner]
-    if (known := booked != UNKNOWN).any():
+    attributed = np.array([UNKNOWN if one.gpu is None else one.gpu for one in series])[owner]
+    if (known := attributed != UNKNOWN).any():
         gpus, devices = _launched_on(calls, source)
-        elsewhere = (gpus != UNKNOWN) & (booked != gpus) & (booked != devices)
+        elsewhere = (gpus != UNKNOWN) & (attributed != gpus) & (attributed != devices)
         yield in_table(
             calls,
-            elsewhere | minority(numbered(communicators), booked, known & (communicators != UNKNOWN)),
+            elsewhere | minority(numbered(communicators), attributed, known & (communicators != UNKNOWN)),
             known,
             detail=lambda row: (
-                f"is booked to GPU {booked[row]}" + (f" and ran on GPU {gpus[row]}" if elsewhere[row] else "")
+                f"is attributed to GPU {attributed[row]}" + (f" but ran on GPU {gpus[row]}" if elsewhere[row] else "")
             ),
             invariant="rccl-bytes-on-their-gpu",
         )
 
 
 def _launched_on(calls: Table, source: Source) -> tuple[Ints, Ints]:
-    """The GPU and HIP's device id of the kernel that each call launched itself, if it did."""
+    """Returns the GPU index and the HIP device id of the kernel that each RCCL call launched. The GPU is UNKNOWN
+    without one.
+    """
     work = next((work for work in source.processes if len(work.calls) and len(work)), None)
     if work is None:
         return np.full(len(calls), UNKNOWN), np.full(len(calls), UNKNOWN)
@@ -103,16 +111,19 @@ def _copy_bytes_from_copies(source: Source, context: Context) -> Outcomes:
             in_flight[own] = _sum_until(starts[own], sizes[own], starts[own] + 1)
             in_flight[own] -= _sum_until(ends[own], sizes[own], starts[own])
         shown = [_shows(one.times, one.values, starts, in_flight) for one in series]
-        judged = (sizes != UNKNOWN) & (agents != UNKNOWN)
+        checked = (sizes != UNKNOWN) & (agents != UNKNOWN)
         yield in_table(
-            copies, ~np.any(shown, axis=0), judged, detail=lambda row: f"makes them {in_flight[row]:,} bytes"
+            copies, ~np.any(shown, axis=0), checked, detail=lambda row: f"should raise it to {in_flight[row]:,} bytes"
         )
-        if judged.all() and np.any(shown, axis=0).all():
+        if checked.all() and np.any(shown, axis=0).all():
             yield from (found for one in series for found in _readings_without_copies(one, copies))
 
 
 def _readings_without_copies(series: Series, copies: Table) -> Findings:
-    """The number in a track's name depends on an option, so the series is of the agent that fits it best."""
+    """Yields a failure if a sample differs from the bytes that were being copied at its time.
+
+    The agent number in a track's name depends on a profiler option, so the best-fitting agent is used.
+    """
     times, sizes, agents = series.times, copies.column("bytes"), copies.column("destination")
     in_flight = (
         _sum_until(copies.spans.start[own], sizes[own], times + 1) - _sum_until(copies.end[own], sizes[own], times)
@@ -121,20 +132,22 @@ def _readings_without_copies(series: Series, copies: Table) -> Findings:
     expected = min(in_flight, key=lambda one: np.count_nonzero(np.abs(series.values - one) >= BYTES_ROUNDED_TO))
     if len(wrong := np.flatnonzero(np.abs(series.values - expected) >= BYTES_ROUNDED_TO)):
         found = f"found {number(series.values[wrong[0]])} {copies.spans.at(times[wrong[0]])}"
-        yield failed(Reason.MISMATCH, f"Expected {expected[wrong[0]]:,} in {series.name}, as in flight, {found}")
+        yield failed(
+            Reason.MISMATCH, f"Expected {series.name} to show the {expected[wrong[0]]:,} bytes in flight, {found}"
+        )
 
 
 @OF_SOURCE.add(
     "derived", "allocated-bytes-from-allocations", Reason.MISMATCH, f"{ALLOCATED_BYTES} to rise by each allocation"
 )
 def _allocated_bytes_from_allocations(source: Source, context: Context) -> Violations:
-    """The file with the series lists no allocations, so those of another are used."""
+    """Compares the counter of allocated bytes with the allocations in another file, since its own file lists none."""
     tables = (one.tables.get("allocation") for one in context.facts.sources)
     if (series := _named(ALLOCATED_BYTES, source)) and (table := next(filter(None, tables), None)):
         sizes, starts = table.column("bytes"), table.spans.start
         shown = [_shows(one.times, np.diff(one.values, prepend=0), starts, sizes) for one in series]
-        judged = table.spans.having("name", "ALLOCATE".__eq__) & (sizes > 0)
-        yield in_table(table, ~np.any(shown, axis=0), judged, detail=lambda row: f"has {sizes[row]:,} bytes")
+        checked = table.spans.having("name", "ALLOCATE".__eq__) & (sizes > 0)
+        yield in_table(table, ~np.any(shown, axis=0), checked, detail=lambda row: f"has {sizes[row]:,} bytes")
 
 
 def _named(label: str, source: Source) -> list[Series]:

@@ -1,4 +1,4 @@
-"""What holds for HIP calls, whatever work they start."""
+"""Invariants for all HIP calls, whether or not they start a kernel or a copy."""
 
 import re
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ _HAS_PARAMETERS = re.compile(r"hip(.*(Launch|Malloc|Free|Mem|Stream|Event|Graph|
 
 @OF_WORK.add("calls", "call-has-arguments", Reason.MISSING, "each HIP call to have all its arguments")
 def _call_has_arguments(work: Work, context: Context) -> Violations:
-    """The categories that end in `_EXT` are those whose records carry arguments."""
+    """Finds calls that lack arguments. Only records in the categories that end in `_EXT` carry arguments."""
     calls = work.hip_calls
     recorded = calls.having("category", lambda category: category.endswith("_EXT"))
     if "arguments" in work.conventions.promises and recorded.any():
@@ -36,7 +36,12 @@ def _call_has_arguments(work: Work, context: Context) -> Violations:
         most = np.zeros(len(calls.strings), np.int64)
         np.maximum.at(most, calls.name, counts)
         least = np.maximum(most[calls.name], calls.having("name", _HAS_PARAMETERS.fullmatch))
-        yield in_calls(work, counts < least, recorded, detail=lambda row: f"has {counts[row]} of at least {least[row]}")
+        yield in_calls(
+            work,
+            counts < least,
+            recorded,
+            detail=lambda row: f"has {counts[row]} arguments instead of at least {least[row]}",
+        )
 
 
 @OF_WORK.add("possible-work", "call-takes-time", Reason.OUT_OF_RANGE, "each HIP call to last longer than 0 ns")
@@ -44,16 +49,24 @@ def _call_takes_time(work: Work, context: Context) -> Violations:
     yield in_calls(work, (work.hip_calls.duration == 0) & ~work.hip_calls.unclosed)
 
 
-@OF_WORK.add("possible-work", "argument-has-value", Reason.MISSING, "no argument of a HIP call to be NULL")
+@OF_WORK.add(
+    "possible-work", "argument-has-value", Reason.MISSING, "no HIP call to have an argument stored as SQL NULL"
+)
 def _argument_has_value(work: Work, context: Context) -> Violations:
-    """The profiler writes each as text, a null pointer too."""
+    """Finds arguments that are NULL in the database.
+
+    The profiler stores every argument as text, even a null pointer.
+    """
     if work.conventions.lists_agents and len(calls := work.hip_calls):
         table = calls.details.argument_table()
         yield in_calls(work, table.summed([value is None for _, value in table.pairs], calls.id) > 0)
 
 
 @OF_WORK.add(
-    "unique", "one-call-at-a-time", Reason.DUPLICATE, "no HIP call to begin while its thread is in the same call"
+    "unique",
+    "one-call-at-a-time",
+    Reason.DUPLICATE,
+    "no HIP call to start inside a call of the same function on its thread",
 )
 def _one_call_at_a_time(work: Work, context: Context) -> Violations:
     calls, twins = work.hip_calls, np.zeros(len(work.hip_calls), bool)
@@ -61,7 +74,7 @@ def _one_call_at_a_time(work: Work, context: Context) -> Violations:
         earlier, later = calls[earlier_rows], calls[later_rows]
         inside = (later.start < earlier.end) & (later.start != earlier.start)
         if work.traced_calls.threads_merged and inside.any():
-            # Two threads may enter one function at once, and draw their ids in either order.
+            # Two threads may enter one function at the same time, and get their ids in either order.
             ids = work.ids_of(later)
             inside &= (later.start - earlier.start <= A_MOMENT_NS) & (ids == work.ids_of(earlier)) & (ids != UNKNOWN)
         twins[later_rows[inside]] = True
@@ -69,7 +82,7 @@ def _one_call_at_a_time(work: Work, context: Context) -> Violations:
 
 
 def _lie_at_several_depths(spans: Spans) -> bool:
-    """Whether those of some one name do. A span that begins within another lies deeper."""
+    """True if the spans of some name occur at more than one nesting depth."""
     if not len(depths := spans.depth) or depths.min() == depths.max():
         return False
     names, by_name = spans.name, np.zeros(len(spans.strings), np.int32)

@@ -1,4 +1,4 @@
-"""Copies go the way that their call says, and move as much."""
+"""Invariants for memory copies: each has the direction, size and addresses that its HIP call specified."""
 
 import numpy as np
 
@@ -17,11 +17,13 @@ from harness.profiler.details import UNKNOWN, Column, Mask
 from harness.result import Reason
 
 LARGEST_COPY_WITHOUT_ENGINE = 1 << 20
-"""HIP leaves smaller copies, and the small last piece of a large one, to a kernel or to the CPU."""
+"""HIP may perform smaller copies, and the small remainder of a large copy, with a kernel or on the CPU."""
 _NO_GPU = ("HOST_TO_HOST", "NONE")
 
 
-@OF_WORK.add("copies", "copy-has-call-direction", Reason.MISMATCH, "each copy to go the way that its call says")
+@OF_WORK.add(
+    "copies", "copy-has-call-direction", Reason.MISMATCH, "each copy to have the direction that its call specified"
+)
 def _copy_has_call_direction(work: Work, context: Context) -> Violations:
     if not work.is_kernel.all():
         expected = work.of_call(np.where(_staged(work), UNKNOWN, work.calls.direction))
@@ -36,28 +38,26 @@ def _copy_has_call_direction(work: Work, context: Context) -> Violations:
         )
 
 
-@OF_WORK.add(
-    "copies", "copy-has-call-size", Reason.MISMATCH, "the copies of each call to move the bytes that it asked for"
-)
+@OF_WORK.add("copies", "copy-has-call-size", Reason.MISMATCH, "the copies of each call to add up to the requested size")
 def _copy_has_call_size(work: Work, context: Context) -> Violations:
-    """HIP may split one call's bytes into several copies."""
+    """Compares each call's size with the sum of its copies, because HIP may split one call into several copies."""
     if work.is_kernel.all():
         return
     is_copy, each, sizes = ~work.is_kernel, work.spans.bytes, work.calls.copied_bytes()
     sizes[_staged(work) & (sizes > 0)] *= 2
     moved = work.total_by_call(np.where(is_copy, each, 0))
-    judged = (
+    checked = (
         (sizes != UNKNOWN) & (work.total_by_call(is_copy) > 0) & (work.total_by_call(is_copy & (each == UNKNOWN)) == 0)
     )
     least = np.where(work.total_by_call(work.is_kernel) > 0, 0, sizes)
     if not context.source.traces("kernel"):
         least = np.where(sizes > LARGEST_COPY_WITHOUT_ENGINE, least - LARGEST_COPY_WITHOUT_ENGINE, least)
-    if (short := judged & (moved < least)).any():
+    if (short := checked & (moved < least)).any():
         short &= work.must_be_recorded
     yield in_calls(
         work,
         short | (moved > sizes),
-        judged,
+        checked,
         severity=np.abs(moved - sizes),
         detail=lambda row: f"moves {moved[row]:,} bytes instead of {sizes[row]:,}",
     )
@@ -78,26 +78,30 @@ def _large_copy_recorded(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "copies", "repeated-copy-recorded", Reason.MISSING, "each call that repeats a recorded copy to have a copy too"
+    "copies", "repeated-copy-recorded", Reason.MISSING, "each copy call to have a copy if an identical call has one"
 )
 def _repeated_copy_recorded(work: Work, context: Context) -> Violations:
-    """The CPU may carry out a small copy, but not just some of those with the same buffers and size."""
+    """Finds lost small copies. HIP may do a small copy on the CPU, but it treats calls with equal buffers and size
+    alike.
+    """
     calls = work.calls
     if work.is_kernel.all() or not context.source.traces("kernel"):
         return
     copies, worked = calls.named(hip.copies_one_piece), work.total_by_call(np.ones(len(work), bool)) > 0
-    if not (bare := copies & ~worked).any():
+    if not (without_work := copies & ~worked).any():
         return
     destinations, sizes = calls.number("dst"), calls.number("sizeBytes")
     # An address that was freed may come back as another kind of memory.
     alike = numbered(destinations, calls.number("src"), sizes, np.cumsum(calls.named(hip.frees_memory)))
-    due = copies & (destinations > 0) & (sizes < LARGEST_COPY_WITHOUT_ENGINE) & np.isin(alike, alike[copies & worked])
-    yield in_calls(work, bare & work.must_be_recorded & ~calls.failed(copies), due)
+    required = (
+        copies & (destinations > 0) & (sizes < LARGEST_COPY_WITHOUT_ENGINE) & np.isin(alike, alike[copies & worked])
+    )
+    yield in_calls(work, without_work & work.must_be_recorded & ~calls.failed(copies), required)
 
 
-@OF_WORK.add("copies", "hsa-copy-recorded", Reason.MISSING, "each HSA call that starts a copy to have that copy")
+@OF_WORK.add("copies", "hsa-copy-recorded", Reason.MISSING, "each HSA call that starts a copy to have a recorded copy")
 def _hsa_copy_recorded(work: Work, context: Context) -> Violations:
-    """Only those that a later HIP call waited for must be there."""
+    """Finds lost HSA copies. A copy is required only if a later HIP call waited for it."""
     engine = work.hsa_calls[work.hsa_calls.having("name", lambda name: name.startswith("hsa_amd_memory_async_copy"))]
     if len(engine) and len(waits := work.hip_calls[work.calls.named(hip.blocks)]) and not len(work.pauses.starts):
         awaited = (engine.end < waits.end.max()) & engine.having("name", lambda name: not name.endswith("_rect"))
@@ -106,7 +110,9 @@ def _hsa_copy_recorded(work: Work, context: Context) -> Violations:
 
 @OF_WORK.add("copies", "copy-has-call-addresses", Reason.MISMATCH, "each copy to lie within the buffers of its call")
 def _copy_has_call_addresses(work: Work, context: Context) -> Violations:
-    """The host's end may be a buffer of the runtime's own."""
+    """Compares each copy's GPU addresses with its call's. The host address may be a staging buffer, so it is not
+    checked.
+    """
     if work.is_kernel.all():
         return
     calls = work.calls
@@ -114,10 +120,14 @@ def _copy_has_call_addresses(work: Work, context: Context) -> Violations:
 
     def at_one_end(column: Column, argument: str, way: int) -> Violation:
         found, asked = work.spans.column(column), work.of_call(calls.number(argument))
-        judged = np.isin(work.direction, (way, hip.DEVICE_TO_DEVICE)) & (found > 0) & (asked > 0) & (sizes > 0)
+        checked = np.isin(work.direction, (way, hip.DEVICE_TO_DEVICE)) & (found > 0) & (asked > 0) & (sizes > 0)
         wrong = (found < asked) | (found - asked > sizes - work.spans.bytes.clip(1, sizes))
         return in_work(
-            work, wrong, judged, "copy", detail=lambda row: f"has {found[row]:#x} for `{argument}` {asked[row]:#x}"
+            work,
+            wrong,
+            checked,
+            "copy",
+            detail=lambda row: f"has the address {found[row]:#x}, but its call's `{argument}` is {asked[row]:#x}",
         )
 
     yield at_one_end("source_address", "src", hip.DEVICE_TO_HOST)
@@ -125,7 +135,7 @@ def _copy_has_call_addresses(work: Work, context: Context) -> Violations:
 
 
 def _staged(work: Work) -> Mask:
-    """The calls whose data went through the host, as it does between GPUs with no peer access."""
+    """Marks the calls whose data was staged through the host, as happens between GPUs without peer access."""
     to_host, from_host = (
         work.total_by_call(work.direction == way) > 0 for way in (hip.DEVICE_TO_HOST, hip.HOST_TO_DEVICE)
     )

@@ -1,4 +1,4 @@
-"""A hardware counter has a value for each kernel, and the value fits the kernel."""
+"""Invariants for hardware counters: each kernel has a value, and the value is plausible for that kernel."""
 
 import numpy as np
 
@@ -13,14 +13,16 @@ from harness.run.asked import asked_of
 from harness.text import counted, number
 
 RESTORED_WAVES = 0.05
-"""A wave that is preempted counts again when it is restored. This share of them is allowed."""
+"""The allowed fraction of extra waves. A preempted wave is counted again when it is restored."""
 
 
-@OF_SOURCE.add("derived", "counter-during-kernel", Reason.MISMATCH, "each counter value to lie within a kernel")
+@OF_SOURCE.add(
+    "derived", "counter-during-kernel", Reason.MISMATCH, "each counter value to be timestamped during a kernel"
+)
 def _counter_during_kernel(source: Source, context: Context) -> Outcomes:
     for counter in per_kernel(source.recording) if source.coverage == "exact" else ():
         if counter.strays:
-            text = f"Expected each value of {counter.name} to lie within a kernel, found {counter.strays:,} outside any"
+            text = f"Expected each value of {counter.name} to lie within a kernel, found {counter.strays:,} that do not"
             yield failed(Reason.MISMATCH, text, metric=counter.name)
 
 
@@ -46,13 +48,13 @@ def _counter_counts(source: Source, context: Context) -> Violations:
         zero, doubt = has_value & (counter.totals == 0), None
         if launch_counters.counts_any_work(counter.name):
             zero &= ~np.isin(kernels.gpu, kernels.gpu[has_value & ~zero])
-            doubt = None if len(source.recording.copies) else "kernels that are empty execute no such instruction"
+            doubt = None if len(source.recording.copies) else "empty kernels execute no instructions of this kind"
         elif not launch_counters.counts_every_kernel(counter.name):
             continue
         yield Violation(kernels, "kernel", zero, has_value, doubt=doubt, expectation=f"{counter.name} to be above 0")
 
 
-@OF_SOURCE.add("derived", "waves-from-grid", Reason.MISMATCH, "each kernel to count the waves of its grid")
+@OF_SOURCE.add("derived", "waves-from-grid", Reason.MISMATCH, "each kernel's wave count to match its grid")
 def _waves_from_grid(source: Source, context: Context) -> Violations:
     counters = (one for one in per_kernel(source.recording) if launch_counters.counts_waves(one.name))
     return (_against_the_grid(counter, source, context) for counter in counters)
@@ -61,7 +63,7 @@ def _waves_from_grid(source: Source, context: Context) -> Violations:
 def _against_the_grid(counter: Counted, source: Source, context: Context) -> Violation:
     kernels, totals = source.recording.kernels, counter.totals
     grid, workgroup = kernels.grid.astype(float), kernels.workgroup.astype(float)
-    judged = (totals != 0) & (np.minimum(grid, workgroup) > 0).all(axis=1)
+    checked = (totals != 0) & (np.minimum(grid, workgroup) > 0).all(axis=1)
     workgroup = workgroup.clip(min=1)
     fewest, most = (rounded(grid / workgroup).prod(axis=1) for rounded in (np.floor, np.ceil))
     sizes, fits = launch_counters.wave_sizes(context.facts.architectures), np.zeros(len(kernels), bool)
@@ -74,15 +76,15 @@ def _against_the_grid(counter: Counted, source: Source, context: Context) -> Vio
         return f"has {number(totals[row])} instead of {expected}"
 
     expectation = f"{counter.name} to be the number of waves in the kernel's grid"
-    return Violation(kernels, "kernel", judged & ~fits, judged, detail, expectation=expectation)
+    return Violation(kernels, "kernel", checked & ~fits, checked, detail, expectation=expectation)
 
 
 @OF_SOURCE.add(
     "as-configured",
     "counter-as-asked",
     Reason.MISMATCH,
-    "the hardware counters that were asked for",
-    also={"counter-on-each-gpu": "the kernels of each GPU to have the counters that were asked for"},
+    "only the hardware counters that were requested",
+    also={"counter-on-each-gpu": "the kernels of each GPU to have the counters that were requested"},
 )
 def _counter_as_asked(source: Source, context: Context) -> Outcomes:
     recording, asked = source.recording, asked_of(context.facts.run, source.recording).counters
@@ -94,20 +96,22 @@ def _counter_as_asked(source: Source, context: Context) -> Outcomes:
         if (name, gpu) not in asked and (name, None) not in asked:
             text = f"Expected only the counters of ROCPROFSYS_ROCM_EVENTS, found {name} too"
             yield failed(Reason.MISMATCH, text, metric=name, gpu=gpu)
-    # The first release loses the names of some tracks.
+    # The profiler's first release loses the names of some tracks.
     if not asked or source.coverage != "exact" or "" in recording.metrics:
         return
     if found or not context.facts.lacks("hardware_counters"):
         gpus = recording.kernels.gpu
         for name, device in sorted(asked, key=str):
             having = [gpu for own, gpu in found if own == name and gpu is not None]
-            due = np.ones(len(gpus), bool) if device is None else gpus == device
+            required = np.ones(len(gpus), bool) if device is None else gpus == device
             yield Violation(
                 recording.kernels,
                 "kernel",
-                due & ~np.isin(gpus, [*having, UNKNOWN] if having else []),
-                due,
-                doubt="another model of GPU may lack it" if len(context.facts.architectures) > 1 else None,
+                required & ~np.isin(gpus, [*having, UNKNOWN] if having else []),
+                required,
+                doubt="the machine has several GPU models, and one may not support this counter"
+                if len(context.facts.architectures) > 1
+                else None,
                 invariant="counter-on-each-gpu",
                 expectation=f"each kernel to have {name}, which ROCPROFSYS_ROCM_EVENTS asks for",
             )

@@ -1,4 +1,4 @@
-"""A graph's replay runs the kernels that were captured."""
+"""Invariants for HIP graphs: each launch of a graph runs the kernels that were captured."""
 
 from collections import Counter
 from functools import cache
@@ -18,7 +18,10 @@ from harness.text import counted
 
 @OF_WORK.add("launches", "replay-equals-capture", Reason.MISMATCH, "each launch of a graph to run the captured kernels")
 def _replay_equals_capture(work: Work, context: Context) -> Violations:
-    """A file may give a handle's address in place of the handle. A replay must then equal some earlier capture."""
+    """Compares each graph launch with its capture.
+
+    Some files store a handle's address in place of the handle. The launch must then match any one earlier capture.
+    """
     if not context.source.traces("kernel") or not (replays := work.calls.named(hip.launches_graph)).any():
         return
     if not (captures := _captures(work)):
@@ -52,14 +55,17 @@ def _replay_equals_capture(work: Work, context: Context) -> Violations:
     def detail(row: int) -> str:
         counts = sorted({len(own) for end, own in captures.items() if end < row})
         if (ran := int(np.sum(owners == row))) in counts:
-            return f"runs {counted(ran, 'kernel')}, whose sizes, names or order are not those of the capture"
+            return f"runs {counted(ran, 'kernel')}, whose sizes, names or order differ from the capture"
         return f"runs {counted(ran, 'kernel')} instead of {' or '.join(map(str, counts[:4]))}"
 
     yield in_calls(work, wrong, replays, "launch", detail=detail)
 
 
 def _captures(work: Work) -> dict[int, Ints]:
-    """The rows of the launches in each capture, by the row that ends it. An event draws another stream into one."""
+    """Returns the rows of the launches in each stream capture, keyed by the row of the call that ends the capture.
+
+    A stream joins a capture by waiting for an event that was recorded in it.
+    """
     calls = work.calls
     begins, ends = calls.named(hip.begins_capture), calls.named(hip.ends_capture)
     if not ends.any() or (calls.stream[begins | ends] == UNKNOWN).any():
@@ -87,7 +93,7 @@ def _captures(work: Work) -> dict[int, Ints]:
 
 
 def _capture_of(calls: Calls, replays: Ints) -> Narrow:
-    """The row that ended each replay's capture, where the handles lead to it."""
+    """Returns the row of the call that ended each graph launch's capture, or NONE if the handles do not identify it."""
     makes = calls.named(hip.instantiates_graph)
     made = last_before(calls.number("graphExec")[replays], replays, calls.number("pGraphExec"), makes)
     ended = last_before(calls.number("graph")[made], made, calls.number("pGraph"), calls.named(hip.ends_capture))
@@ -95,7 +101,9 @@ def _capture_of(calls: Calls, replays: Ints) -> Narrow:
 
 
 def _sizes(work: Work, launches: Ints, kernels: Ints) -> Ints:
-    """One number for each pair of a workgroup and a grid: first those of these launches, then those of the kernels."""
+    """Returns a code for each combination of workgroup and grid size, first for the launches and
+    then for the kernels.
+    """
     workgroups, grids = work.calls.launch_sizes(launches)
     asked = np.hstack([np.minimum(workgroups, grids), grids])
     found = np.hstack([work.spans[kernels].sizes("workgroup"), work.spans[kernels].sizes("grid")])
@@ -105,14 +113,16 @@ def _sizes(work: Work, launches: Ints, kernels: Ints) -> Ints:
 
 
 def _names(work: Work, launches: Ints) -> Ints:
-    """The name of each launch's kernel, where its function was also launched outside a graph."""
+    """Returns the name of each captured launch's kernel, if the same function was also launched outside a graph."""
     functions = work.calls.number("function_address")
     direct = work.own_kernels & (work.of_call(functions) > 0) & (not work.conventions.kernel_aliases)
     return look_up(functions[work.call[direct]], work.spans.name[direct], functions[launches])
 
 
 def _is_equal(nodes: Ints, kernels: Ints, *, in_order: bool) -> bool:
-    """Each row is a size and a name. A node's name may be unknown."""
+    """True if the kernels match the captured nodes. Each row is a size code and a name, which may be unknown for a
+    node.
+    """
     if len(nodes) != len(kernels):
         return False
     if in_order:

@@ -1,4 +1,4 @@
-"""Correlation ids are there, are unique, and join each kernel and copy to a call."""
+"""Invariants for correlation ids: they are present and unique, and link each kernel and copy to a call."""
 
 import numpy as np
 
@@ -19,11 +19,13 @@ from harness.profiler.names import RUNTIMES_OWN
 from harness.result import Reason
 
 _OPENMP = "__omp_offloading"
-"""Such kernels, and their copies, go to HSA without HIP."""
+"""The prefix of OpenMP offload kernels. They and their copies are submitted through HSA, with no HIP call."""
 
 
 def _has_ids(work: Work) -> bool:
-    """A trace without annotations has none, unless it has both the calls and the work that flows could join."""
+    """True if correlation ids are expected: the file has some, or it has both calls and GPU work
+    that flows could link.
+    """
     calls = work.hip_calls
     return bool((len(work) and len(calls)) or (work.ids != UNKNOWN).any() or (work.ids_of(calls) != UNKNOWN).any())
 
@@ -38,13 +40,13 @@ def _work_has_id(work: Work, context: Context) -> Violations:
 def _call_has_id(work: Work, context: Context) -> Violations:
     ids = work.ids_of(work.hip_calls)
     absent = ids == UNKNOWN
-    # An early trace notes no id on any call, and then its flows give some of them one.
+    # Older traces annotate no call with an id, so only the calls that have a flow get one.
     only_by_flows = absent.any() and work.conventions.has_flows and np.isin(ids[~absent], work.ids).all()
     if _has_ids(work) and not only_by_flows:
         yield in_calls(work, absent)
 
 
-@OF_WORK.add("ids", "call-id-unique", Reason.DUPLICATE, "each call to have a correlation id of its own")
+@OF_WORK.add("ids", "call-id-unique", Reason.DUPLICATE, "each call to have a unique correlation id")
 def _call_id_unique(work: Work, context: Context) -> Violations:
     if _has_ids(work):
         yield in_calls(work, work.repeated_ids)
@@ -58,9 +60,9 @@ def _has_flows_and_ids(work: Work) -> bool:
     return bool(is_joined and not work.repeated_ids.any())
 
 
-@OF_WORK.add("ids", "flow-from-call", Reason.MISMATCH, "a flow to each kernel and copy from the call with its id")
+@OF_WORK.add("ids", "flow-from-call", Reason.MISMATCH, "each kernel and copy to have a flow from its call")
 def _flow_from_call(work: Work, context: Context) -> Violations:
-    """Perfetto draws its arrows by these."""
+    """Compares flow ids with correlation ids. The Perfetto UI draws its arrows from the flow ids."""
     if _has_flows_and_ids(work):
         flows, expected = work.spans.column("flow"), work.of_call(work.hip_calls.column("flow"))
         if len(work.hsa_calls):
@@ -68,17 +70,17 @@ def _flow_from_call(work: Work, context: Context) -> Violations:
         yield in_work(work, (flows != expected) | (flows == UNKNOWN), (work.call != NONE) | (work.hsa_call != NONE))
 
 
-@OF_WORK.add("ids", "flow-unique", Reason.MISMATCH, "each HIP call to have a flow of its own")
+@OF_WORK.add("ids", "flow-unique", Reason.MISMATCH, "each HIP call to have a unique flow id")
 def _flow_unique(work: Work, context: Context) -> Violations:
     if _has_flows_and_ids(work):
         yield in_calls(work, repeats(work.hip_calls.column("flow")))
 
 
-@OF_WORK.add("calls", "work-has-call", Reason.ORPHAN, "each kernel and copy to have the id of a call")
+@OF_WORK.add("calls", "work-has-call", Reason.ORPHAN, "each kernel and copy to have the correlation id of a call")
 def _work_has_call(work: Work, context: Context) -> Violations:
     lone = (work.ids != UNKNOWN) & (work.call == NONE) & (work.hsa_call == NONE)
     if (of_hsa_alone := (work.call == NONE) & (work.hsa_call != NONE)).any():
-        lone |= of_hsa_alone & _follows_a_hole(work)
+        lone |= of_hsa_alone & _follows_a_missing_id(work)
     if lone.any():
         lone &= work.pauses.holding(work.ids) == NONE
     if (offloaded := work.spans.having("name", lambda name: name.startswith(_OPENMP))).any():
@@ -87,7 +89,7 @@ def _work_has_call(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "calls", "call-starts-work", Reason.MISMATCH, "each kernel and copy to have the id of a call that can start it"
+    "calls", "call-starts-work", Reason.MISMATCH, "each kernel and copy to be correlated with a call that can start it"
 )
 def _call_starts_work(work: Work, context: Context) -> Violations:
     if (work.call != NONE).any():
@@ -96,9 +98,12 @@ def _call_starts_work(work: Work, context: Context) -> Violations:
         yield in_work(work, misplaced | work.of_call(work.calls.named(hip.starts_no_work), False), work.call != NONE)
 
 
-@OF_WORK.add("ids", "parent-encloses", Reason.MISMATCH, "each parent id to name a record around its child")
+@OF_WORK.add("ids", "parent-encloses", Reason.MISMATCH, "each parent id to name a record that encloses the child")
 def _parent_encloses(work: Work, context: Context) -> Violations:
-    """A parent may be untraced. A range that was stopped out of turn stays the parent of later calls."""
+    """Finds records outside their parent.
+
+    The parent may not have been traced. A range that was stopped out of order remains the parent of later calls.
+    """
     if not len(work.hip_calls):
         return
     spans = work.recording.spans[work.is_other]
@@ -110,12 +115,16 @@ def _parent_encloses(work: Work, context: Context) -> Violations:
     is_call = spans.having("category", lambda category: domain_of(category).table == "api_call")
     misplaced = (spans.start < spans.start[rows]) | (is_call & is_call[rows] & (spans.end > spans.end[rows]))
     wrong = (parents > ids) | (found & misplaced & ~spans.unclosed[rows] & (not work.traced_calls.threads_merged))
-    judged = (parents > 0) & (ids > 0)
-    yield Violation(spans, "record", wrong & judged, judged, lambda row: f"has id {ids[row]} and parent {parents[row]}")
+    checked = (parents > 0) & (ids > 0)
+    yield Violation(
+        spans, "record", wrong & checked, checked, lambda row: f"has id {ids[row]} and parent {parents[row]}"
+    )
 
 
-def _follows_a_hole(work: Work) -> Mask:
-    """An id is absent since the last HIP call: that of the HIP call around this work's HSA call."""
+def _follows_a_missing_id(work: Work) -> Mask:
+    """Marks the kernels and copies for which an id is missing since the last HIP call, which
+    suggests a lost HIP call.
+    """
     of_hip = np.sort(np.append(0, work.hip_calls.correlation_id))
     known = distinct(np.concatenate([of_hip, work.other_ids]))
     last = of_hip[(of_hip.searchsorted(work.ids) - 1).clip(min=0)]

@@ -1,4 +1,4 @@
-"""Each launch has its one kernel, of the size that it asked for."""
+"""Invariants for kernel launches: each launch has exactly one kernel, with the sizes that it requested."""
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from harness.profiler.columns import minority, neighbours, numbered, repeats
 from harness.profiler.details import UNKNOWN, Codes, Column, Ints, Mask
 from harness.result import Reason
 
-MOST_FAILED_TRIES = 2
-"""Few files hold a call's result. A program that repeats a launch more often is taken to have seen it succeed."""
+MAX_FAILED_TRIES = 2
+"""Few files store a call's result. If a program repeats a launch more often than this, the launch is assumed to
+succeed.
+"""
 MAX_SHARED_BYTES = 160 * 1024
 _FUNCTION = ("function_address", "func", "f")
 
@@ -27,20 +29,22 @@ def _launch_has_one_kernel(work: Work, context: Context) -> Violations:
         yield in_calls(work, work.total_by_call(work.own_kernels) > 1, launches, "launch")
 
 
-@OF_WORK.add("launches", "launch-has-kernel", Reason.MISSING, "each launch to have its kernel")
+@OF_WORK.add("launches", "launch-has-kernel", Reason.MISSING, "each kernel launch to have a recorded kernel")
 def _launch_has_kernel(work: Work, context: Context) -> Violations:
     if not context.source.traces("kernel") or not (launches := work.calls.named(hip.launches)).any():
         return
     fulfilled = launches & (work.total_by_call(work.own_kernels) > 0)
-    bare, doubt = launches & ~fulfilled, None
-    if bare.any():
-        bare &= work.must_be_recorded & ~seen_to_fail(work, launches)
+    without_kernel, doubt = launches & ~fulfilled, None
+    if without_kernel.any():
+        without_kernel &= work.must_be_recorded & ~seen_to_fail(work, launches)
         shape, calls = _shapes(work), work.calls
         groups = (shape, *map(numbered, (calls.device, calls.spans.lane, calls.stream)))
-        succeeded = (calls.spans.column("result")[bare] == 0).any() or np.isin(shape[bare], shape[fulfilled]).any()
-        if not succeeded and not any(_all_fail_repeatedly(group, bare, fulfilled) for group in groups):
-            doubt = "the launch may have failed: the file holds no call's result, and no launch like it has a kernel"
-    yield in_calls(work, bare, bare | fulfilled, "launch", doubt=doubt)
+        succeeded = (calls.spans.column("result")[without_kernel] == 0).any() or np.isin(
+            shape[without_kernel], shape[fulfilled]
+        ).any()
+        if not succeeded and not any(_all_fail_repeatedly(group, without_kernel, fulfilled) for group in groups):
+            doubt = "the launch may have failed: the file stores no return values, and no similar launch has a kernel"
+    yield in_calls(work, without_kernel, without_kernel | fulfilled, "launch", doubt=doubt)
 
 
 @OF_WORK.add("launches", "failed-launch-has-no-kernel", Reason.MISMATCH, "no launch that failed to have a kernel")
@@ -52,10 +56,10 @@ def _failed_launch_has_no_kernel(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "launches", "replays-alike", Reason.MISSING, "each launch of a graph to have as many kernels as its fullest"
+    "launches", "replays-alike", Reason.MISSING, "all launches of one graph to have the same number of kernels"
 )
 def _replays_alike(work: Work, context: Context) -> Violations:
-    """The runtime may add some kernels of its own to one."""
+    """Compares the launches of each graph. Kernels that the runtime adds for itself are not counted."""
     if not len(work):
         return
     calls = work.calls
@@ -63,7 +67,7 @@ def _replays_alike(work: Work, context: Context) -> Violations:
         return
     handles = calls.number("graphExec")
     replays &= handles != UNKNOWN
-    graphs = numbered(handles, np.cumsum(calls.named("hipGraphExecDestroy".__eq__)))  # a handle may be given out again
+    graphs = numbered(handles, np.cumsum(calls.named("hipGraphExecDestroy".__eq__)))  # handles may be reused
     worked, counts = work.total_by_call(work.is_kernel) > 0, work.total_by_call(work.own_kernels)
     most = np.zeros(graphs.max() + 1, np.int64)
     np.maximum.at(most, graphs[replays], counts[replays])
@@ -73,24 +77,24 @@ def _replays_alike(work: Work, context: Context) -> Violations:
         short,
         replays & work.must_be_recorded,
         "launch",
-        detail=lambda row: f"has {counts[row]:,} of {most[graphs[row]]:,}",
+        detail=lambda row: f"has {counts[row]:,} of {most[graphs[row]]:,} kernels",
     )
 
 
 @OF_WORK.add(
-    "launches", "fill-has-kernel", Reason.MISSING, "each call that sets memory to have a kernel, as the others do"
+    "launches", "fill-has-kernel", Reason.MISSING, "each memset call to have a kernel if other memset calls do"
 )
 def _fill_has_kernel(work: Work, context: Context) -> Violations:
-    """A kernel sets a GPU's memory, and the CPU sets the host's."""
+    """Finds memset calls that lost their kernel. HIP sets GPU memory with a kernel, but sets host memory on the CPU."""
     if not len(work) or not (fills := work.calls.named(hip.fills)).any():
         return
     calls, worked = work.calls, work.total_by_call(work.is_kernel) > 0
-    if (fills & worked).any() and (bare := fills & ~worked).any():
+    if (fills & worked).any() and (without_kernel := fills & ~worked).any():
         addresses = calls.number("dst", "dest")
         if (calls.named(hip.pins_host_memory) | calls.named(hip.shares_memory)).any():
-            bare &= np.isin(addresses, addresses[fills & worked])
-        bare &= (calls.number("sizeBytes", "count") > 0) & (addresses > 0)
-        yield in_calls(work, bare & work.must_be_recorded & ~calls.failed(fills), fills)
+            without_kernel &= np.isin(addresses, addresses[fills & worked])
+        without_kernel &= (calls.number("sizeBytes", "count") > 0) & (addresses > 0)
+        yield in_calls(work, without_kernel & work.must_be_recorded & ~calls.failed(fills), fills)
 
 
 @OF_WORK.add(
@@ -99,95 +103,117 @@ def _fill_has_kernel(work: Work, context: Context) -> Violations:
 def _kernel_has_launch_size(work: Work, context: Context) -> Violations:
     own = work.own_kernels & work.of_call(work.calls.named(hip.launches), False)
     workgroups, grids = work.calls.launch_sizes(work.call)
-    workgroups = np.where(grids > 0, np.minimum(workgroups, grids), workgroups)  # HIP cuts each axis down to the grid
+    workgroups = np.where(grids > 0, np.minimum(workgroups, grids), workgroups)  # HIP clamps each axis to the grid
     found, expected = (work.spans.sizes("grid"), work.spans.sizes("workgroup")), (grids, workgroups)
     told = [(asked > 0).all(axis=1) & (sizes[:, 0] != UNKNOWN) for sizes, asked in zip(found, expected, strict=True)]
     wrong = [known & (sizes != asked).any(axis=1) for sizes, asked, known in zip(found, expected, told, strict=True)]
 
     def detail(row: int) -> str:
         which = int(wrong[1][row])
-        seen, asked = ("x".join(map(str, side[which][row])) for side in (found, expected))
-        return f"has a {('grid', 'workgroup')[which]} of {seen} threads instead of {asked}"
+        recorded, asked = ("x".join(map(str, side[which][row])) for side in (found, expected))
+        return f"has a {('grid', 'workgroup')[which]} of {recorded} threads instead of {asked}"
 
     yield in_work(work, wrong[0] | wrong[1], own & (told[0] | told[1]), "kernel", detail=detail)
 
 
 @OF_WORK.add(
-    "kernels", "function-has-one-name", Reason.MISMATCH, "the launches of one function to give kernels of one name"
+    "kernels", "function-has-one-name", Reason.MISMATCH, "all launches of one function to have the same kernel name"
 )
 def _function_has_one_name(work: Work, context: Context) -> Violations:
     functions = work.of_call(work.calls.number("function_address"))
     if not len(rows := np.flatnonzero(known := work.own_kernels & (functions > 0))):
         return
     rows, wrong = rows[np.argsort(functions[rows], kind="stable")], np.zeros(len(work), bool)
-    # An address can pass to another function when a library is reloaded, but not back again.
+    # Reloading a library can give an address to another function, but the first function does not get it back.
     pairs = numbered(functions[rows], work.spans.name[rows])
     changes = np.flatnonzero(np.diff(pairs, prepend=-1))
     wrong[rows[changes[repeats(pairs[changes])] - 1]] = True
-    yield in_work(work, wrong, known, "kernel", detail=lambda row: f"is of the function at {functions[row]:#x}")
+    yield in_work(work, wrong, known, "kernel", detail=lambda row: f"belongs to the function at {functions[row]:#x}")
 
 
 @OF_WORK.add(
-    "kernels", "kernel-has-launch-lds", Reason.MISMATCH, "each kernel to have the LDS that its launch asked for"
+    "kernels", "kernel-has-launch-lds", Reason.MISMATCH, "each kernel to have the LDS size that its launch requested"
 )
 def _kernel_has_launch_lds(work: Work, context: Context) -> Violations:
-    """It also has the LDS that its code declares, which is the same for each of its launches."""
+    """Compares each kernel's LDS size with its launch. The size includes the static LDS, which is equal in all
+    launches.
+    """
     asked, found = work.of_call(work.calls.number("sharedMemBytes")), work.spans.column("lds")
-    judged = work.own_kernels & (asked != UNKNOWN) & (found != UNKNOWN)
+    checked = work.own_kernels & (asked != UNKNOWN) & (found != UNKNOWN)
     wrong = found < asked
-    if _varies(found[judged]):
+    if _varies(found[checked]):
         symbols = work.spans.column("kernel")
-        wrong |= minority(numbered(symbols, asked), found, judged & (symbols > 0))
+        wrong |= minority(numbered(symbols, asked), found, checked & (symbols > 0))
     yield in_work(
-        work, wrong, judged, "kernel", detail=lambda row: f"has {found[row]:,} bytes for a launch with {asked[row]:,}"
+        work,
+        wrong,
+        checked,
+        "kernel",
+        detail=lambda row: f"has {found[row]:,} bytes, and its launch requested {asked[row]:,}",
     )
 
 
-@OF_WORK.add("possible-work", "symbol-fixes-resources", Reason.MISMATCH, "the kernels of one symbol to be alike")
+@OF_WORK.add(
+    "possible-work",
+    "symbol-fixes-resources",
+    Reason.MISMATCH,
+    "all dispatches of one kernel to have the same register counts and scratch size",
+)
 def _symbol_fixes_resources(work: Work, context: Context) -> Violations:
-    """A new limit on the stack changes the scratch size."""
+    """Compares the dispatches of each kernel symbol. The scratch size is skipped if the program may change the stack
+    limit.
+    """
     if not work.is_kernel.any():
         return
     fields: tuple[Column, ...] = ("vgprs", "accum_vgprs", "sgprs", "scratch")
     for name in fields[:-1] if work.traced_calls.named("hipDeviceSetLimit".__eq__).any() else fields:
         values = work.spans.column(name)
-        if _varies(values[judged := work.is_kernel & (values != UNKNOWN)]):
+        if _varies(values[checked := work.is_kernel & (values != UNKNOWN)]):
             symbols = work.spans.column("kernel")
-            wrong = minority(symbols, values, judged & (symbols > 0))
-            yield in_work(work, wrong, judged, "kernel", expectation=f"the kernels of one symbol to agree in `{name}`")
+            wrong = minority(symbols, values, checked & (symbols > 0))
+            yield in_work(
+                work, wrong, checked, "kernel", expectation=f"all dispatches of one kernel to have the same `{name}`"
+            )
 
 
 @OF_WORK.add(
-    "possible-work", "dispatch-ids-rise", Reason.OUT_OF_RANGE, "a queue's kernels to run in the order of their ids"
+    "possible-work",
+    "dispatch-ids-rise",
+    Reason.OUT_OF_RANGE,
+    "a queue's kernels to run in the order of their dispatch ids",
 )
 def _dispatch_ids_rise(work: Work, context: Context) -> Violations:
-    """They may overlap."""
+    """Finds kernels that start after a kernel with a higher dispatch id has ended. Overlapping kernels are allowed."""
     ids, queues, wrong = work.spans.column("dispatch"), work.spans.column("queue"), np.zeros(len(work), bool)
-    rows = np.flatnonzero(judged := work.is_kernel & (ids > 0) & (queues > 0))
+    rows = np.flatnonzero(checked := work.is_kernel & (ids > 0) & (queues > 0))
     if (np.diff(ids[rows]) < 0).any():
         earlier, later = (rows[side] for side in neighbours(queues[rows], work.spans.column("agent")[rows]))
         wrong[later] = (ids[later] < ids[earlier]) & (work.spans.start[later] > work.end[earlier])
-    yield in_work(work, wrong, judged, "kernel", detail=lambda row: f"has id {ids[row]}, and follows a higher one")
+    yield in_work(work, wrong, checked, "kernel", detail=lambda row: f"has id {ids[row]}, but runs after a higher id")
 
 
 def _varies(values: Ints) -> bool:
     return bool(len(values) and values.min() < values.max())
 
 
-def _all_fail_repeatedly(groups: Codes, bare: Mask, fulfilled: Mask) -> bool:
-    """Whether some one shape, GPU, thread or stream got many launches, and has no kernel."""
-    return bool((np.bincount(groups[bare & ~np.isin(groups, groups[fulfilled])]) > MOST_FAILED_TRIES).any())
+def _all_fail_repeatedly(groups: Codes, without_kernel: Mask, fulfilled: Mask) -> bool:
+    """True if some group (a launch shape, GPU, thread or stream) has more than MAX_FAILED_TRIES launches and no
+    kernel.
+    """
+    return bool((np.bincount(groups[without_kernel & ~np.isin(groups, groups[fulfilled])]) > MAX_FAILED_TRIES).any())
 
 
 def _shapes(work: Work) -> Codes:
-    """Equal for launches that must all succeed or all fail. The number of blocks hardly decides that."""
+    """Returns a code that is equal for launches that must all succeed or all fail. The grid size rarely matters, so is
+    ignored.
+    """
     calls = work.calls
     workgroups, _ = calls.launch_sizes(np.arange(len(calls)))
     return numbered(calls.number(*_FUNCTION), *workgroups.T, calls.number("sharedMemBytes"), calls.stream)
 
 
 def seen_to_fail(work: Work, launches: Mask) -> Mask:
-    """HIP refuses such arguments, or the file shows that the launch failed."""
+    """Marks the launches whose arguments HIP rejects, or that the file shows to have failed."""
     calls = work.calls
     block, grid = calls.launch_sizes(np.arange(len(calls)))
     refused = ((block == 0) | (grid == 0) | (grid > hip.MAX_THREADS_AN_AXIS)).any(axis=1)

@@ -1,4 +1,4 @@
-"""A name is valid text, and of the kind that its event has."""
+"""Invariants for event names: each is valid text, and plausible for its kind of event."""
 
 import re
 
@@ -8,10 +8,10 @@ from harness.result import Reason
 
 _NAMED_BY_THE_USER = ("user", "marker", "mark", "python", "kokkos", "unlisted")
 _UNDECODED = "\ufffd"
-"""The readers put this in the place of bytes that are not UTF-8."""
+"""The character that the readers substitute for bytes that are not valid UTF-8."""
 _NOT_TEXT = re.compile(f"[\x00-\x1f\x7f-\x9f{_UNDECODED}]")
 _NEVER_TYPED = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f]")
-"""A user's own name may have white space and colour codes."""
+"""Control characters that are invalid even in a user-chosen name, which may contain white space and colour codes."""
 _PLACEHOLDER = re.compile(r"0x[0-9a-f]+|-?\d+|\W+|[<(\[](null|nil|unknown)[>)\]]|unknown([ _]kernel)?", re.IGNORECASE)
 _ROCTX_CALL = re.compile(r"roctx(Range(Push|Pop|Start|Stop)|(Thread|Process)Range|Mark)A?")
 
@@ -23,11 +23,18 @@ def _name_is_text(table: Table, context: Context) -> Violations:
 
 
 def _is_garbage(name: str) -> bool:
-    """A few bytes that are not UTF-8 may be letters of another encoding."""
+    """True if a user-chosen name is corrupt. A few bytes of invalid UTF-8 are allowed, as they may be in another
+    encoding.
+    """
     return bool(_NEVER_TYPED.search(name)) or name.count(_UNDECODED) > max(len(name) / 4, 1)
 
 
-@OF_TABLE.add("linked", "name-of-its-kind", Reason.MISMATCH, "each kernel, copy and API call to have a real name")
+@OF_TABLE.add(
+    "linked",
+    "name-of-its-kind",
+    Reason.MISMATCH,
+    "each kernel, copy and API call to have a name that is not a placeholder or from another API",
+)
 def _name_of_its_kind(table: Table, context: Context) -> Violations:
     def is_wrong(name: str) -> object:
         is_of_another_api = table.domain.name == "hip" and name and not name.lstrip("_").startswith("hip")
@@ -37,7 +44,7 @@ def _name_of_its_kind(table: Table, context: Context) -> Violations:
         yield in_table(table, table.spans.having("name", is_wrong))
 
 
-@OF_TABLE.add("linked", "range-has-message", Reason.MISMATCH, "each ROCTx range to be one span with its message")
+@OF_TABLE.add("linked", "range-has-message", Reason.MISMATCH, "each ROCTx range to be one span, named with its message")
 def _range_has_message(table: Table, context: Context) -> Violations:
     if table.domain.name in _NAMED_BY_THE_USER:
         yield in_table(table, table.spans.having("name", _ROCTX_CALL.fullmatch))

@@ -1,4 +1,6 @@
-"""Work starts after its call does, and ends before the call that waited for it returns."""
+"""Invariants for timing: a kernel or copy starts after its call starts, and ends before the call that waits for it
+returns.
+"""
 
 import numpy as np
 
@@ -16,7 +18,8 @@ from harness.result import Reason
 from harness.text import duration
 
 OVERLAP_FACTOR = 10
-"""Times the clocks' skew. On real GPUs, neighbours on a stream overlapped by under 1 µs."""
+"""Consecutive kernels on a stream may overlap by this multiple of the allowed clock skew. Real GPUs showed under 1 µs.
+"""
 
 
 def _late_by(work: Work, delay: Ints, limit: float, among: Mask, what: str) -> Violation:
@@ -51,7 +54,7 @@ def _work_before_wait(work: Work, context: Context) -> Violations:
     "order",
     "stream-in-order",
     Reason.OUT_OF_RANGE,
-    "each kernel to start after the one ahead of it on its stream has ended",
+    "each kernel to start after the previous kernel on its stream has ended",
 )
 def _stream_in_order(work: Work, context: Context) -> Violations:
     if len(work) and not work.calls.threads_merged:
@@ -59,14 +62,16 @@ def _stream_in_order(work: Work, context: Context) -> Violations:
         most = OVERLAP_FACTOR * context.limits["max_clock_skew_ns"]
         if (queued := ahead != NONE).any():
             overlap = work.end[ahead] - work.spans.start
-            yield _late_by(work, overlap, most, queued, "starts {} before that one ends")
+            yield _late_by(work, overlap, most, queued, "starts {} before the previous kernel ends")
 
 
 @OF_WORK.add(
     "order", "ids-rise", Reason.OUT_OF_RANGE, "a thread's HIP and HSA calls to start in the order of their ids"
 )
 def _ids_rise(work: Work, context: Context) -> Violations:
-    """They draw their ids from one count."""
+    """Compares the order of start times with that of correlation ids. HIP and HSA calls take their ids from one
+    counter.
+    """
     if work.traced_calls.threads_merged or work.by_flows or not len(work.hsa_calls):
         return
     spans = work.recording.spans

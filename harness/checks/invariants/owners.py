@@ -1,4 +1,6 @@
-"""Each record has an owner and lies within its life, and each thread that should have records has them."""
+"""Invariants for threads and processes: each record lies within its owner's lifetime, and each busy
+thread has records.
+"""
 
 import numpy as np
 
@@ -19,7 +21,7 @@ from harness.result import Reason, failed
 from harness.run.sampling import sampling_of
 from harness.text import counted
 
-FEWEST_STACKS_DUE = 10
+MIN_EXPECTED_STACKS = 10
 _THREAD_SLACK = SLACK // 10
 
 
@@ -33,10 +35,13 @@ def _record_has_thread(table: Table, context: Context) -> Violations:
         yield in_table(table, np.concatenate([table.spans[block].thread <= 0 for block in blocks(len(table))]))
 
 
-@OF_SOURCE.add("in-time", "within-the-process", Reason.OUT_OF_RANGE, "each record to lie within its process's life")
+@OF_SOURCE.add("in-time", "within-the-process", Reason.OUT_OF_RANGE, "each record to lie within its process's lifetime")
 def _within_the_process(source: Source, context: Context) -> Violations:
-    """Constructors run before the program's region, and what is still open or queued at exit ends after it."""
-    life, is_whole = life_of_process(source.recording, context.facts)
+    """Finds records outside the process's lifetime.
+
+    Static constructors run before the program's region, and anything still open or queued at exit ends after it.
+    """
+    life, is_complete = life_of_process(source.recording, context.facts)
     if not life:
         return
     calls = source.recording.hip_calls
@@ -48,16 +53,16 @@ def _within_the_process(source: Source, context: Context) -> Violations:
         for block in blocks(len(spans)):
             part = spans[block]
             end = part.start if may_end_at_exit else part.end
-            first = end if _is_sampled(table) else part.start  # a stack was taken at its end
+            first = end if _is_sampled(table) else part.start  # a stack sample is taken at its span's end
             wrong[block] = (first < life[0] - SLACK) | ((end > life[1] + SLACK) & ~part.unclosed)
         if wrong.any():
             wrong &= ~before_the_process(spans, context.facts) & ~spans.having("name", is_compiler_call)
-        is_sure = (is_whole and table.domain.table in ON_THE_HOST) or (_is_sampled(table) and not starts_up)
+        is_sure = (is_complete and table.domain.table in ON_THE_HOST) or (_is_sampled(table) and not starts_up)
         doubt = None if is_sure or wrong.mean() > 0.5 else "the program may have done this as it started or exited"
 
         def detail(row: int) -> str:
             start, end = int(spans.start[row]), int(spans.end[row])
-            return f"lies {outside(start if start < life[0] else end, life)} it"
+            return f"lies {outside(start if start < life[0] else end, life)} that lifetime"
 
         return in_table(table, wrong, detail=detail, doubt=doubt)
 
@@ -66,7 +71,10 @@ def _within_the_process(source: Source, context: Context) -> Violations:
 
 @OF_SOURCE.add("in-time", "within-the-thread", Reason.OUT_OF_RANGE, "each record to start while its thread ran")
 def _within_the_thread(source: Source, context: Context) -> Violations:
-    """The calls do not say which thread they create or join, so the nth thread to start follows the nth creation."""
+    """Finds records before their thread's pthread_create or after its pthread_join.
+
+    Those calls do not identify the thread, so the n-th thread to start is matched with the n-th pthread_create.
+    """
     recording, calls = source.recording, source.table(BY_NAME["pthread"]).spans
     created, joined = (calls[calls.having("name", name.__eq__)] for name in ("pthread_create", "pthread_join"))
     if not len(created) or len(recording.processes) != 1 or source.coverage != "exact" or source.threads_merged:
@@ -89,7 +97,7 @@ def _within_the_thread(source: Source, context: Context) -> Violations:
 
 
 def _edges(spans: Spans) -> Ints:
-    """The rows of the first and the last span of each lane."""
+    """Returns the rows of the first and the last span on each track."""
     firsts, lasts = np.full((2, int(spans.lane.max(initial=0)) + 1), [[len(spans)], [-1]])
     for block in blocks(len(spans)):
         np.minimum.at(firsts, spans[block].lane, np.arange(block.start, block.stop))
@@ -98,10 +106,10 @@ def _edges(spans: Spans) -> Ints:
 
 
 @OF_TABLE.add(
-    "ordered", "well-nested", Reason.OUT_OF_RANGE, "a thread's calls and stacks to nest, or to follow each other"
+    "ordered", "well-nested", Reason.OUT_OF_RANGE, "a thread's calls and stack frames to nest without partial overlap"
 )
 def _well_nested(table: Table, context: Context) -> Violations:
-    """A trace cannot show anything else."""
+    """Finds spans that partly overlap on one thread. Perfetto traces are skipped, because their slices always nest."""
     if (_is_sampled(table) or table.domain.table == "api_call") and not table.conventions.has_flows:
         wrong = np.zeros(len(table), bool)
         for block in blocks(len(table)):
@@ -115,13 +123,15 @@ def _well_nested(table: Table, context: Context) -> Violations:
 
 @OF_SOURCE.add("linked", "thread-has-stacks", Reason.MISSING, "each busy thread to have call stacks")
 def _thread_has_stacks(source: Source, context: Context) -> Outcomes:
-    """The log gives the CPU time of each thread that was sampled."""
+    """Compares the number of threads that have call stacks with the CPU time that the log gives for each sampled
+    thread.
+    """
     if "timer-samples" not in source.tables or is_cut_short(sampling := sampling_of(context.facts.run), context.facts):
         return
     pids = source.recording.processes
     if rates := sampling.stack_hertz(pids):
-        due = FEWEST_STACKS_DUE / min(*rates.values(), SLOWEST_TICK_HZ)
-        least = due + sampling.cpu_delay_seconds + THREAD_SET_UP_SECONDS
+        sampling_time = MIN_EXPECTED_STACKS / min(*rates.values(), SLOWEST_TICK_HZ)
+        least = sampling_time + sampling.cpu_delay_seconds + THREAD_SET_UP_SECONDS
         busy = sum(seconds > least for _, seconds in sampling.cpu_time(pids).seconds)
         if (found := np.count_nonzero(tally(frames(source.recording.spans).lane))) < busy:
             expected = f"call stacks on {counted(busy, 'thread')} with over {least:.1f} s of CPU time in the log"

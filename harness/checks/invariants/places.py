@@ -1,4 +1,4 @@
-"""Work is on the GPU, the stream and the thread of its call."""
+"""Invariants for placement: each kernel and copy is on the GPU, the stream and the thread of its call."""
 
 import numpy as np
 
@@ -18,24 +18,29 @@ from harness.result import Reason
 _FIRST_ROCM_WITH_STREAMS = "7.0"
 
 
-@OF_WORK.add("kernels", "kernel-on-chosen-gpu", Reason.MISMATCH, "each kernel to be on the GPU that its thread chose")
+@OF_WORK.add(
+    "kernels", "kernel-on-chosen-gpu", Reason.MISMATCH, "each kernel to be on the GPU that its thread selected"
+)
 def _kernel_on_chosen_gpu(work: Work, context: Context) -> Violations:
-    """A device mask renumbers the GPUs. Where it is not known, each device must still be one GPU of its own."""
+    """Compares each kernel's GPU with the HIP device of its launch.
+
+    A device mask renumbers the GPUs. If the mask is unknown, devices and GPUs must still map one to one.
+    """
     devices, gpus, noun = work.of_call(work.calls.device), work.spans.gpu, "GPU"
     if (gpus[work.is_kernel] == UNKNOWN).all():
         gpus, noun = work.spans.column("agent"), "agent"
-    judged = _on_their_streams_gpu(work) & (devices >= 0) & (gpus != UNKNOWN)
-    wrong = minority(devices, gpus, judged) | minority(gpus, devices, judged)
-    # A later profiler may list only the visible GPUs.
-    if noun == "GPU" and (expected := context.source.gpus_by_device) is not None and (gpus != devices)[judged].any():
-        misplaced = judged & (devices < len(expected)) & (gpus != expected.take(devices, mode="clip"))
+    checked = _on_their_streams_gpu(work) & (devices >= 0) & (gpus != UNKNOWN)
+    wrong = minority(devices, gpus, checked) | minority(gpus, devices, checked)
+    # Newer profilers may list only the visible GPUs.
+    if noun == "GPU" and (expected := context.source.gpus_by_device) is not None and (gpus != devices)[checked].any():
+        misplaced = checked & (devices < len(expected)) & (gpus != expected.take(devices, mode="clip"))
         wrong = misplaced if misplaced.any() else wrong
     yield in_work(
         work,
         wrong,
-        judged,
+        checked,
         "kernel",
-        detail=lambda row: f"was launched on HIP's device {devices[row]}, and is on {noun} {gpus[row]}",
+        detail=lambda row: f"was launched on HIP device {devices[row]}, but is recorded on {noun} {gpus[row]}",
     )
 
 
@@ -43,7 +48,7 @@ def _kernel_on_chosen_gpu(work: Work, context: Context) -> Violations:
     "kernels",
     "one-device-one-gpu",
     Reason.MISMATCH,
-    "the copies of a program that has memory on one device to name the GPU of its kernels",
+    "copies to name the same GPU as kernels in a program that allocates on only one device",
 )
 def _one_device_one_gpu(work: Work, context: Context) -> Violations:
     calls = work.calls
@@ -69,7 +74,10 @@ def _one_device_one_gpu(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "copies", "peer-copy-between-named-gpus", Reason.MISMATCH, "each peer copy to have the two ends that its call named"
+    "copies",
+    "peer-copy-between-named-gpus",
+    Reason.MISMATCH,
+    "each peer copy to have its call's source and destination GPUs",
 )
 def _peer_copy_between_named_gpus(work: Work, context: Context) -> Violations:
     calls = work.calls
@@ -79,22 +87,25 @@ def _peer_copy_between_named_gpus(work: Work, context: Context) -> Violations:
         return
     named = [work.of_call(calls.number(f"{end}DeviceId", f"{end}Device")) for end in ("src", "dst")]
     devices, agents = np.stack(named), np.stack([work.spans.column("source"), work.spans.column("destination")])
-    judged = peers & (devices != UNKNOWN) & (agents != UNKNOWN)
+    checked = peers & (devices != UNKNOWN) & (agents != UNKNOWN)
     known_agents = agents_by_device(work, context)
-    devices = _as_handed_to_the_engine(work, devices, agents, judged.all(axis=0), known_agents)
+    devices = _as_handed_to_the_engine(work, devices, agents, checked.all(axis=0), known_agents)
     expected = look_up(*known_agents, devices.ravel()).reshape(devices.shape)
-    wrong = judged & (expected != UNKNOWN) & (agents != expected)
+    wrong = checked & (expected != UNKNOWN) & (agents != expected)
     for groups, values in ((devices, agents), (agents, devices)):
-        wrong |= minority(groups.ravel(), values.ravel(), judged.ravel()).reshape(devices.shape)
+        wrong |= minority(groups.ravel(), values.ravel(), checked.ravel()).reshape(devices.shape)
 
     def detail(row: int) -> str:
-        return f"goes from agent {agents[0, row]} to {agents[1, row]}, for device {named[0][row]} to {named[1][row]}"
+        requested = f"device {named[0][row]} to {named[1][row]}"
+        return f"goes from agent {agents[0, row]} to {agents[1, row]}, but its call copies from {requested}"
 
-    yield in_work(work, wrong.any(axis=0), judged.any(axis=0), "peer copy", detail=detail)
+    yield in_work(work, wrong.any(axis=0), checked.any(axis=0), "peer copy", detail=detail)
 
 
 def _on_named_streams(work: Work) -> tuple[Mask, Ints, Narrow]:
-    """The work whose call named a created stream, each one's stream id, and the stream of each one's call."""
+    """Returns a mask of the kernels and copies whose call named a created stream, their stream ids, and their calls'
+    streams.
+    """
     calls, streams = work.calls, work.spans.stream
     chosen = work.of_call(np.where(calls.handle > hip.LAST_IMPLICIT_STREAM, calls.stream, UNKNOWN))
     direct = work.of_call(calls.named(hip.launches) | calls.named(hip.copies) | calls.named(hip.fills), False)
@@ -106,23 +117,23 @@ def _on_named_streams(work: Work) -> tuple[Mask, Ints, Narrow]:
     "work-on-named-stream",
     Reason.MISMATCH,
     "each kernel and copy to be on the stream that its call named",
-    also={"stream-id-unique": "each stream to have an id of its own"},
+    also={"stream-id-unique": "each stream to have a unique id"},
 )
 def _work_on_named_stream(work: Work, context: Context) -> Violations:
-    judged, streams, chosen = _on_named_streams(work)
-    wrong, doubt = minority(chosen, streams, judged), None
-    if not wrong.any() and (wrong := judged & (streams == 0)).any():
+    checked, streams, chosen = _on_named_streams(work)
+    wrong, doubt = minority(chosen, streams, checked), None
+    if not wrong.any() and (wrong := checked & (streams == 0)).any():
         record = context.facts.run.record
         rocm = record.versions.get("rocm") if record else None
         if not (streams > 0).any() and (not rocm or older(rocm, _FIRST_ROCM_WITH_STREAMS)):
-            doubt = f"a profiler that was built for ROCm before {_FIRST_ROCM_WITH_STREAMS} does not follow streams"
-    yield in_work(work, wrong, judged, detail=lambda row: f"is on stream {streams[row]}", doubt=doubt)
-    if not wrong.any() and judged.any():
-        shared = minority(streams, work.of_call(work.calls.handle), judged)
+            doubt = f"a profiler that was built for ROCm before {_FIRST_ROCM_WITH_STREAMS} does not track streams"
+    yield in_work(work, wrong, checked, detail=lambda row: f"is on stream {streams[row]}", doubt=doubt)
+    if not wrong.any() and checked.any():
+        shared = minority(streams, work.of_call(work.calls.handle), checked)
         yield in_work(
             work,
             shared,
-            judged,
+            checked,
             detail=lambda row: f"shares the id {streams[row]} with another stream",
             invariant="stream-id-unique",
         )
@@ -133,7 +144,7 @@ def _work_on_calling_thread(work: Work, context: Context) -> Violations:
     if not work.calls.threads_merged:
         found, expected = work.spans.thread, work.of_call(work.hip_calls.thread)
         known = (found != UNKNOWN) & (expected != UNKNOWN)
-        if "thread" not in work.conventions.promises:  # an early trace numbers the threads of its work from 0
+        if "thread" not in work.conventions.promises:  # older traces number the threads of GPU work from 0
             known &= np.isin(found, work.hip_calls.thread)
         yield in_work(
             work, found != expected, known, detail=lambda row: f"has thread {found[row]} instead of {expected[row]}"
@@ -141,15 +152,18 @@ def _work_on_calling_thread(work: Work, context: Context) -> Violations:
 
 
 def _on_their_streams_gpu(work: Work) -> Mask:
-    """The runtime may run a copy's kernel where the memory is."""
+    """Marks the kernels that must run on their stream's GPU. A copy's kernel need not, as it may run where the memory
+    is.
+    """
     fills: Mask = work.of_call(work.calls.named(hip.fills), False)
     return work.own_kernels | (work.is_kernel & fills)
 
 
 def _as_handed_to_the_engine(work: Work, devices: Ints, agents: Ints, peers: Mask, known: tuple[Ints, Ints]) -> Ints:
-    """HIP gives the stream's GPU as the source, since that picks the engine, and the profiler records it so.
+    """Returns the source and destination devices of peer copies as the profiler records them.
 
-    On the destination's stream, a copy therefore goes from the destination to itself or to the source.
+    HIP passes the stream's GPU as the source, because that selects the copy engine. A copy on the destination's stream
+    is therefore recorded from the destination to itself or to the source.
     """
     of_stream = work.of_call(work.calls.device)
     pulled = peers & ((of_stream == devices[1]) | (of_stream < 0))
@@ -168,7 +182,9 @@ def _as_handed_to_the_engine(work: Work, devices: Ints, agents: Ints, peers: Mas
 
 
 def agents_by_device(work: Work, context: Context) -> tuple[Ints, Ints]:
-    """Some of HIP's devices, and their agents: by the run's record, or else by where their kernels ran."""
+    """Returns HIP device ids and their agents where known: from the run record, or else from where
+    their kernels ran.
+    """
     gpus, record = context.source.gpus_by_device, context.facts.run.record
     listed = max((recording.agents for recording in context.facts.recordings), key=len)
     indices, numbers = np.array([(agent.index, agent.logical_index) for agent in listed], np.int64).reshape(-1, 2).T

@@ -1,4 +1,4 @@
-"""What no kernel or copy can be like, whatever caused it."""
+"""Invariants that reject kernels and copies with physically impossible values."""
 
 import re
 
@@ -34,20 +34,21 @@ from harness.profiler.spans import Spans
 from harness.result import Reason
 from harness.text import duration, number
 
-FEWEST_LAUNCHES_ALIKE = 3
-MOST_BYTES_A_NANOSECOND, MOST_HOST_BYTES_A_NANOSECOND = 5_000, 1_000
-"""Far beyond any link that a copy engine uses, and any link to the host."""
+MIN_IDENTICAL_DISPATCHES = 3
+MAX_BYTES_PER_NS, MAX_HOST_BYTES_PER_NS = 5_000, 1_000
+"""Copy speeds in GB/s that are far above those of any copy engine's link, and of any link to the host."""
 SHORTEST_KERNEL_NS = 100
-"""The command processor alone takes over a microsecond between a kernel's two timestamps."""
-MOST_THREADS_A_NANOSECOND = 50_000
-"""An MI300X starts at most about 4,300: one wave in each cycle on each of its 32 shader engines."""
+"""The minimum duration of a kernel. The command processor alone takes over 1 µs between a kernel's two timestamps."""
+MAX_THREADS_PER_NS = 50_000
+"""The maximum thread launch rate. An MI300X starts about 4,300 per ns: one wave per cycle on each of 32 shader engines.
+"""
 _FOLLOWS_TIME = re.compile(r"GRBM_(COUNT|GUI_ACTIVE)|\w*CYCLES\w*|SQ_WAVES\w*|SQ_INSTS\w*", re.IGNORECASE)
-"""Counters that cannot grow manifold while a kernel's size and length stay. Cache misses and stalls can."""
-_SHORTEST_TELLING_KERNEL_NS = 2_000
+"""Matches the counters that are stable for a given kernel size and duration. Cache misses and stalls are not stable."""
+_MIN_MEANINGFUL_DURATION_NS = 2_000
 _WITH_THE_HOST = (hip.HOST_TO_DEVICE, hip.DEVICE_TO_HOST)
 
 
-@OF_TABLE.add("possible-work", "field-in-range", Reason.OUT_OF_RANGE, "each field to lie within the schema's range")
+@OF_TABLE.add("possible-work", "field-in-range", Reason.OUT_OF_RANGE, "each field to lie within its valid range")
 def _field_in_range(table: Table, context: Context) -> Violations:
     def outside(field: Field, low: int, high: int) -> Violation:
         values = table.column(field.name)
@@ -72,7 +73,7 @@ def _work_takes_time(work: Work, context: Context) -> Violations:
 def _kernel_length_possible(work: Work, context: Context) -> Violations:
     if work.is_kernel.any() and not work.conventions.trims_overlaps:
         lengths, threads = work.end - work.spans.start, work.spans.sizes("grid").clip(min=1).prod(axis=1, dtype=float)
-        wrong = (lengths < SHORTEST_KERNEL_NS) | (threads > MOST_THREADS_A_NANOSECOND * lengths)
+        wrong = (lengths < SHORTEST_KERNEL_NS) | (threads > MAX_THREADS_PER_NS * lengths)
         yield in_work(
             work,
             wrong,
@@ -108,13 +109,13 @@ def _kernel_size_possible(work: Work, context: Context) -> Violations:
     "possible-work",
     "copy-size-possible",
     Reason.OUT_OF_RANGE,
-    "each copy to move some bytes, at under 5,000 GB/s, or 1,000 GB/s to or from the host",
+    "each copy to move at least 1 byte, at under 5,000 GB/s (1,000 GB/s to or from the host)",
 )
 def _copy_size_possible(work: Work, context: Context) -> Violations:
     if not work.is_kernel.all():
         sizes, lengths = work.spans.bytes, work.end - work.spans.start
-        if (too_fast := (sizes > MOST_HOST_BYTES_A_NANOSECOND * lengths) & (lengths > 0)).any():
-            too_fast &= np.isin(work.direction, _WITH_THE_HOST) | (sizes > MOST_BYTES_A_NANOSECOND * lengths)
+        if (too_fast := (sizes > MAX_HOST_BYTES_PER_NS * lengths) & (lengths > 0)).any():
+            too_fast &= np.isin(work.direction, _WITH_THE_HOST) | (sizes > MAX_BYTES_PER_NS * lengths)
         wrong = (sizes <= 0) | too_fast
         sized = ~work.is_kernel & ((sizes != UNKNOWN) | ("bytes" in work.conventions.promises))
         yield in_work(
@@ -126,7 +127,7 @@ def _copy_size_possible(work: Work, context: Context) -> Violations:
         )
 
 
-@OF_WORK.add("possible-work", "dispatch-id-unique", Reason.DUPLICATE, "each kernel to have a dispatch id of its own")
+@OF_WORK.add("possible-work", "dispatch-id-unique", Reason.DUPLICATE, "each kernel to have a unique dispatch id")
 def _dispatch_id_unique(work: Work, context: Context) -> Violations:
     yield in_work(
         work, repeats(np.where(work.is_kernel, work.spans.column("dispatch"), UNKNOWN)), work.is_kernel, "kernel"
@@ -145,17 +146,23 @@ def _kernel_on_a_gpu(work: Work, context: Context) -> Violations:
 
 
 @OF_WORK.add(
-    "possible-work", "copy-agents-fit-direction", Reason.MISMATCH, "each copy to name agents that fit its direction"
+    "possible-work",
+    "copy-agents-fit-direction",
+    Reason.MISMATCH,
+    "each copy to have CPU and GPU agents that match its direction",
 )
 def _copy_agents_fit_direction(work: Work, context: Context) -> Violations:
-    """If the source does not say which agents are GPUs, none can be the host here and a GPU there."""
+    """Compares each copy's agents with its direction.
+
+    If the file does not list the GPU agents, no agent may be the host in one copy and a GPU in another.
+    """
     if work.is_kernel.all():
         return
     ends = work.spans.column("source"), work.spans.column("destination")
     on_gpus = [np.isin(work.direction, (way, hip.DEVICE_TO_DEVICE)) for way in (hip.DEVICE_TO_HOST, hip.HOST_TO_DEVICE)]
-    judged, gpus = work.direction != UNKNOWN, np.array([agent.logical_index for agent in work.recording.agents])
+    checked, gpus = work.direction != UNKNOWN, np.array([agent.logical_index for agent in work.recording.agents])
     if not work.conventions.lists_agents:
-        judged &= (ends[0] != UNKNOWN) | (ends[1] != UNKNOWN)
+        checked &= (ends[0] != UNKNOWN) | (ends[1] != UNKNOWN)
         gpus = np.concatenate([work.spans.column("agent")[work.is_kernel], ends[0][on_gpus[0]], ends[1][on_gpus[1]]])
         gpus = gpus[gpus > 0]  # the first agent is a CPU
     misfits = [(end == UNKNOWN) | (np.isin(end, gpus) != on_gpu) for end, on_gpu in zip(ends, on_gpus, strict=True)]
@@ -165,7 +172,7 @@ def _copy_agents_fit_direction(work: Work, context: Context) -> Violations:
             *("no agent" if end[row] == UNKNOWN else f"agent {end[row]}" for end in ends)
         )
 
-    yield in_work(work, misfits[0] | misfits[1], judged, "copy", detail=detail)
+    yield in_work(work, misfits[0] | misfits[1], checked, "copy", detail=detail)
 
 
 @OF_WORK.add(
@@ -176,9 +183,14 @@ def _peer_copy_labelled(work: Work, context: Context) -> Violations:
         yield in_work(work, work.mislabelled, work.between_gpus, "copy")
 
 
-@OF_WORK.add("unique", "work-not-repeated", Reason.DUPLICATE, "no kernel or copy to repeat another a moment later")
+@OF_WORK.add(
+    "unique", "work-not-repeated", Reason.DUPLICATE, "no kernel or copy to be a duplicate with nearly equal times"
+)
 def _work_not_repeated(work: Work, context: Context) -> Violations:
-    """A graph runs its branches side by side, and so do two streams that a file does not tell apart."""
+    """Finds duplicates whose times differ slightly.
+
+    A graph's branches may validly run in parallel, and so may two streams that the file does not distinguish.
+    """
     spans, twins = work.spans, np.zeros(len(work), bool)
     earlier, later = neighbours(spans.lane, spans.name)
     close = np.abs(spans.start[later] - spans.start[earlier]) <= A_MOMENT_NS
@@ -202,7 +214,7 @@ def _work_not_repeated(work: Work, context: Context) -> Violations:
     "possible-work",
     "counter-like-its-peers",
     Reason.OUT_OF_RANGE,
-    "no dispatch to count far more than identical dispatches that last as long",
+    "no dispatch to have a far higher counter value than identical dispatches of similar duration",
 )
 def _counter_like_its_peers(source: Source, context: Context) -> Violations:
     counters = [
@@ -219,8 +231,8 @@ def _outliers(counter: Series, kernels: Spans, shapes: Codes, factor: float) -> 
     counted_for = counted_for[np.argsort(shapes[counted_for], kind="stable")]
     usual, excess = np.zeros(len(kernels)), np.zeros(len(kernels))
     for alike in np.split(counted_for, np.flatnonzero(np.diff(shapes[counted_for])) + 1):
-        if len(alike) >= FEWEST_LAUNCHES_ALIKE and (median := np.median(totals[alike])):
-            lengths = kernels.duration[alike].clip(min=_SHORTEST_TELLING_KERNEL_NS)
+        if len(alike) >= MIN_IDENTICAL_DISPATCHES and (median := np.median(totals[alike])):
+            lengths = kernels.duration[alike].clip(min=_MIN_MEANINGFUL_DURATION_NS)
             usual[alike], excess[alike] = median, totals[alike] / median / np.maximum(lengths / np.median(lengths), 1)
 
     def detail(row: int) -> str:

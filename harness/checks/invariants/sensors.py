@@ -1,4 +1,7 @@
-"""A GPU's sensors show what the same file says that the GPU was doing. Other processes can only add to that."""
+"""Invariants for GPU sensors: memory use and load reflect the recorded activity.
+
+Other processes can only raise them.
+"""
 
 from collections.abc import Callable
 
@@ -21,22 +24,22 @@ from harness.run.asked import asked_of
 from harness.text import number, seconds
 
 SHARE_IN_USE = 0.9
-"""Of the allocated bytes. It allows for a writer whose MB are 1,024 KB."""
-FEWEST_BYTES = 16 * 2**20
-"""Less is lost among what the runtime itself takes and gives back."""
-SHORTEST_LOAD_NS, FEWEST_POLLS = 500_000_000, 5
+"""The fraction of allocated bytes that memory use must reach. The margin allows for a writer whose MB is 1,024 KB."""
+MIN_ALLOCATED_BYTES = 16 * 2**20
+"""Smaller totals are not checked, because the runtime's own allocations and frees hide them."""
+SHORTEST_LOAD_NS, MIN_SAMPLES = 500_000_000, 5
 _STALE_NS = int(STALE_SECONDS * 1e9)
 
 Judge = Callable[[Series], str | None]
-"""Says what is wrong with a series, if anything is."""
+"""A function that describes what is wrong with a series, or returns None if nothing is."""
 
 
 @OF_SOURCE.add(
     "derived",
     "memory-covers-allocations",
     Reason.MISMATCH,
-    "memory use to cover the live allocations",
-    also={"samples-on-their-gpu": "a load or an allocation to show on its own GPU"},
+    "a GPU's memory use to be at least the size of its live allocations",
+    also={"samples-on-their-gpu": "kernels and allocations to show in the samples of their own GPU"},
 )
 def _memory_covers_allocations(source: Source, context: Context) -> Outcomes:
     if not source.recording.metric("gpu.memory") or source.coverage != "exact":
@@ -54,14 +57,17 @@ def _memory_covers_allocations(source: Source, context: Context) -> Outcomes:
         unfreed = max(int(allocates.sum()) - len(frees), 0)
         for device in distinct(calls.chosen_device[allocates]).tolist():
             own = calls.spans[allocates & (calls.chosen_device == device)]
-            if device >= 0 and own.argument("size", "sizeBytes", parse=hip.number).sum() >= FEWEST_BYTES:
+            if device >= 0 and own.argument("size", "sizeBytes", parse=hip.number).sum() >= MIN_ALLOCATED_BYTES:
                 judge = _against_allocations(own, frees, unfreed)
                 yield from _on_its_gpu("gpu.memory", _gpu_of(device, work, source), judge, source, context)
 
 
 def _against_allocations(allocations: Spans, frees: Spans, unfreed: int) -> Judge:
-    """The calls tell neither the address nor the result. So each free is taken to release the largest allocation,
-    and for each that is never freed, the largest is taken to have failed."""
+    """Returns a function that compares a memory use series with a lower bound on the live allocations.
+
+    The calls give neither the address nor the result. So each free is assumed to release the largest allocation, and
+    for each allocation that is never freed, the largest is assumed to have failed.
+    """
     order = np.argsort(allocations.end)
     ends, sizes = allocations.end[order], allocations.argument("size", "sizeBytes", parse=hip.number)[order].clip(min=0)
     allocated, largest = (np.append(0, np.cumsum(column)) / 1e6 for column in (sizes, np.sort(sizes)[::-1]))
@@ -85,7 +91,7 @@ def _against_allocations(allocations: Spans, frees: Spans, unfreed: int) -> Judg
 
 
 def _gpu_of(device: int, work: Work, source: Source) -> int:
-    """By the run's record, or else by where the device's kernels ran."""
+    """Returns the GPU index of a HIP device: from the run record, or else from where the device's kernels ran."""
     if source.gpus_by_device is not None and device < len(source.gpus_by_device):
         return int(source.gpus_by_device[device])
     launched = work.is_kernel & (work.call != NONE)
@@ -93,9 +99,13 @@ def _gpu_of(device: int, work: Work, source: Source) -> int:
     return int(gpus[0]) if len(gpus) == 1 else UNKNOWN
 
 
-@OF_SOURCE.add("derived", "busy-follows-kernels", Reason.MISMATCH, "a GPU that runs kernels to be busy")
+@OF_SOURCE.add(
+    "derived", "busy-follows-kernels", Reason.MISMATCH, "a GPU's busy percentage to be above 0 while it runs kernels"
+)
 def _busy_follows_kernels(source: Source, context: Context) -> Outcomes:
-    """The emulator has no sensors, and their model knows only the kernels of the built-in workloads."""
+    """Compares GPU load with the kernels. Emulated runs are skipped, as their sensor model knows only the built-in
+    workloads.
+    """
     if not source.recording.metric("gpu.busy") or ((record := context.facts.run.record) and record.emulated):
         return
     kernels = source.recording.kernels
@@ -109,7 +119,7 @@ def _busy_follows_kernels(source: Source, context: Context) -> Outcomes:
 def _against_load(kernels: Spans, load: int) -> Judge:
     def judge(series: Series) -> str | None:
         during = series.values[(series.times > kernels.start[0]) & (series.times < kernels.end.max())]
-        if len(during) >= FEWEST_POLLS and not during.any():
+        if len(during) >= MIN_SAMPLES and not during.any():
             return f"to be above 0 while kernels run for {seconds(load)}, found 0 in all {len(during):,} samples"
         return None
 
@@ -117,7 +127,10 @@ def _against_load(kernels: Spans, load: int) -> Judge:
 
 
 def _on_its_gpu(metric: str, gpu: int, judge: Judge, source: Source, context: Context) -> Outcomes:
-    """If the GPU is not known, any may be it. If another's series fits, the samples may only be on the wrong GPU."""
+    """Applies `judge` to one GPU's series of a metric. If the GPU is unknown, any GPU's series may pass.
+
+    If another GPU's series passes, the failure is reported as samples that are attributed to the wrong GPU.
+    """
     faults = {one.gpu: judge(one) for one in source.recording.metric(metric) if len(one.readings)}
     gpu_count = max(one.gpu_count for one in context.facts.sources)
     may_be_elsewhere = not all(faults.values()) or len(faults) != gpu_count

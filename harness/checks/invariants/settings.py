@@ -1,4 +1,4 @@
-"""What the settings ask for has arrived, and nothing else has."""
+"""Invariants for the profiler's settings: everything that they request is recorded, and nothing else is."""
 
 import re
 from collections.abc import Iterable
@@ -48,7 +48,7 @@ def _unasked(asked: Asked, setting: str, series: Iterable[Series]) -> Outcomes:
         yield failed(Reason.MISMATCH, f"Expected only what {asked.quoted(setting)} asks for, found samples of {found}")
 
 
-@OF_SOURCE.add("as-configured", "metric-arrived", Reason.MISSING, "each metric that the settings ask for")
+@OF_SOURCE.add("as-configured", "metric-arrived", Reason.MISSING, "samples of each metric that the settings ask for")
 def _metric_arrived(source: Source, context: Context) -> Outcomes:
     recording, asked = source.recording, asked_of(context.facts.run, source.recording)
     is_certain = "AMD_SMI_METRICS" in asked.settings or asked.settings.get("CONFIG_FILE") == ""
@@ -62,34 +62,38 @@ def _metric_arrived(source: Source, context: Context) -> Outcomes:
         if word not in found:
             text = f"Expected samples of {word}, which ROCPROFSYS_AMD_SMI_METRICS asks for, found none on any GPU"
             yield failed(Reason.MISSING, text)
-    if with_memory := {one.gpu for one in recording.metric("gpu.memory")}:  # a partition of a card may lack all else
+    if with_memory := {one.gpu for one in recording.metric("gpu.memory")}:  # a GPU partition may have only this metric
         for gpu in {one.gpu for one in recording.series if one.metric in BY_NAME} - with_memory:
             yield failed(Reason.MISSING, "Expected samples of memory use, as on the other GPUs, found none", gpu=gpu)
 
 
 def _was_polled(source: Source, asked: Asked, context: Context) -> bool:
-    """The sampler starts with HIP, and not in a child process."""
+    """True if the GPU sampler must have run. It starts when HIP initializes, and does not run in a child process."""
     if not asked.metrics or asked.devices("SAMPLING_GPUS") is not None or len(context.facts.run.processes) > 1:
         return False
     starts = source.recording.hip_calls.start
     return len(source.recording.kernels) > 0 and len(starts) > 0 and starts[-1] - starts[0] >= SHORTEST_POLLED_RUN_NS
 
 
-@OF_SOURCE.add("as-configured", "gpu-sampled", Reason.MISSING, "samples of each GPU that is asked for")
+@OF_SOURCE.add("as-configured", "gpu-sampled", Reason.MISSING, "samples of each GPU that the settings ask for")
 def _gpu_sampled(source: Source, context: Context) -> Outcomes:
-    """A list may name more GPUs than the machine has, and a file with none at all is another fault."""
+    """Finds requested GPUs without samples. GPUs that do not exist are ignored, and another check reports a file with
+    no samples.
+    """
     recording, asked = source.recording, asked_of(context.facts.run, source.recording)
     gpus = {one.gpu for one in recording.series if one.metric in BY_NAME and one.gpu is not None}
     if gpus and asked.settings:
         listed_gpus, count = asked.devices("SAMPLING_GPUS"), max(one.gpu_count for one in context.facts.sources)
-        due = distinct(recording.kernels.gpu).tolist() if listed_gpus is None else listed_gpus & set(range(count))
+        expected = distinct(recording.kernels.gpu).tolist() if listed_gpus is None else listed_gpus & set(range(count))
         yield examined(1, "setting")
-        for gpu in sorted(set(due) - gpus - {-1}):
+        for gpu in sorted(set(expected) - gpus - {-1}):
             text = "Expected samples of the GPU, which ROCPROFSYS_SAMPLING_GPUS asks for, found none"
             yield failed(Reason.MISSING, text, gpu=gpu)
 
 
-@OF_SOURCE.add("as-configured", "core-sampled", Reason.MISSING, "the frequency of each core that is asked for")
+@OF_SOURCE.add(
+    "as-configured", "core-sampled", Reason.MISSING, "frequency samples of each core that the settings ask for"
+)
 def _core_sampled(source: Source, context: Context) -> Outcomes:
     recording, asked = source.recording, asked_of(context.facts.run, source.recording)
     cores = {core for metric in recording.metrics if (core := core_of(metric)) is not None}
@@ -115,9 +119,11 @@ def _domain_asked_for(source: Source, context: Context) -> Violations:
             yield in_table(table, np.ones(len(table), bool), expectation=expectation)
 
 
-@OF_SOURCE.add("as-configured", "domain-arrived", Reason.MISSING, "records of each domain that is asked for")
+@OF_SOURCE.add("as-configured", "domain-arrived", Reason.MISSING, "records of each domain that the settings ask for")
 def _domain_arrived(source: Source, context: Context) -> Outcomes:
-    """Kernels and copies are demanded call by call elsewhere. HIP makes an allocation through HSA."""
+    """Requires records in the domains that any GPU allocation triggers, such as HSA calls. Other checks cover kernels
+    and copies.
+    """
     asked, record = asked_of(context.facts.run, source.recording), context.facts.run.record
     if source.coverage != "exact" or (record and record.simulated and not record.emulated):
         return
@@ -128,13 +134,15 @@ def _domain_arrived(source: Source, context: Context) -> Outcomes:
         if source.recording.hip_calls.having("name", hip.allocates_on_device).any() and not asked.has_filter(
             domain.name
         ):
-            text = f"Expected {domain.noun} records, since the settings ask for {word} and HIP allocates, found none"
+            text = f"Expected {domain.noun} records, as {word} is traced and the program allocates, found none"
             yield failed(Reason.MISSING, text)
 
 
 @OF_SOURCE.add("as-configured", "operation-asked-for", Reason.MISMATCH, "only the calls that the filters let through")
 def _operation_asked_for(source: Source, context: Context) -> Violations:
-    """A list of operations that matches none lets all of them through."""
+    """Finds calls that an operation filter should have dropped. An include list that matches no operation allows all of
+    them.
+    """
     asked = asked_of(context.facts.run, source.recording)
     for setting, value in asked.settings.items():
         match = value and re.fullmatch(r"ROCM_(\w+)_OPERATIONS(_EXCLUDE)?", setting)

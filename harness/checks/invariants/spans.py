@@ -1,4 +1,4 @@
-"""What holds for every event of a source."""
+"""Invariants for every event of a source."""
 
 import re
 from collections.abc import Iterator
@@ -45,14 +45,16 @@ def _span_ends(source: Source, context: Context) -> Violations:
 
 
 def _idle_workers(spans: Spans, context: Context) -> Mask:
-    """OpenMP reports the end of a worker's last task only when it shuts down, which is after the profiler does."""
+    """Marks the unclosed spans of idle OpenMP workers. OpenMP ends a worker's last task only after the profiler shuts
+    down.
+    """
     idle = np.zeros(len(spans), bool)
     if not spans.unclosed.any():
         return idle
     rows = np.flatnonzero(spans.having("name", _OPEN_IN_AN_IDLE_WORKER.fullmatch))
     rows = np.delete(rows, neighbours(spans[rows].lane, spans[rows].name)[0])
     idle[rows] = spans[rows].unclosed & ~np.isin(spans[rows].thread, [UNKNOWN, *context.source.recording.processes])
-    # Another source may show that they did end.
+    # They are not exempt if another source shows that they did end.
     begun = spans.count_by("name")
     for other in (one.recording.spans for one in context.facts.sources if one is not context.source and idle.any()):
         exit_time = other.main_region[1] if other.main_region else other.start.max(initial=0)
@@ -67,7 +69,9 @@ def _end_after_start(source: Source, context: Context) -> Violations:
     return (Violation(spans, "span", (spans.duration < 0) & ~spans.unclosed) for spans in _all_events(source))
 
 
-@OF_SOURCE.add("ordered", "parallel-region-takes-time", Reason.OUT_OF_RANGE, "each OpenMP parallel region to take time")
+@OF_SOURCE.add(
+    "ordered", "parallel-region-takes-time", Reason.OUT_OF_RANGE, "each OpenMP parallel region to last longer than 0 ns"
+)
 def _parallel_region_takes_time(source: Source, context: Context) -> Violations:
     if table := source.tables.get("openmp"):
         is_parallel = table.spans.having("name", _PARALLEL_REGION.fullmatch) & ~table.spans.unclosed
@@ -92,7 +96,9 @@ def _event_has_name(source: Source, context: Context) -> Violations:
     "unique", "event-once", Reason.DUPLICATE, "each kernel, copy, allocation, call and region to be recorded once"
 )
 def _event_once(source: Source, context: Context) -> Violations:
-    """Sampled call stacks rightly repeat a frame with the same times."""
+    """Finds duplicate events. Sampled call stacks are exempt, because they can validly repeat a frame with the same
+    times.
+    """
     for spans in _all_events(source):
         rows, repeated = tied(spans.start), np.zeros(len(spans), bool)
         rows = rows[~spans[rows].having("category", is_sampled) & (spans[rows].duration > 0)]
@@ -124,5 +130,7 @@ def _within_the_run(source: Source, context: Context) -> Outcomes:
 @OF_SOURCE.add("not-empty", "something-traced", Reason.MISSING, "at least one region, call or kernel")
 def _something_traced(source: Source, context: Context) -> Outcomes:
     if not len(source.recording.spans):
-        counters = listed(dict.fromkeys(series.metric for series in source.recording.series), 2) or "no counter either"
-        yield failed(Reason.MISSING, f"no region, call or kernel was traced; the file holds {counters}")
+        counters = listed(dict.fromkeys(series.metric for series in source.recording.series), 2) or "no counters either"
+        yield failed(
+            Reason.MISSING, f"Expected at least one region, call or kernel, found none; the file holds {counters}"
+        )

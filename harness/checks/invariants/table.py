@@ -1,4 +1,4 @@
-"""An invariant is a named condition that every valid recording meets."""
+"""The registry of invariants. An invariant is a named condition that every valid recording meets."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -28,18 +28,18 @@ class Context(NamedTuple):
 
 class Invariant(NamedTuple):
     aspect: str
-    """The value of `health`, `cause` or `agree` under which it is checked."""
+    """The value of the rule key `health`, `cause` or `agree` that selects this invariant."""
     name: str
     reason: Reason
     expectation: str
-    """Continues "Expected ..."."""
+    """The condition, as the text that follows "Expected" in a message."""
     select: Callable[[Any, Context], Iterable[Outcome]]
     also: Mapping[str, str]
     """The names and expectations of further invariants that the same function checks."""
 
 
 class Invariants(Generic[Subject]):
-    """Those that look at one kind of subject."""
+    """The invariants that examine one type of subject: a source, a table, or a process's GPU work."""
 
     def __init__(self) -> None:
         self.rows: list[Invariant] = []
@@ -64,11 +64,13 @@ class Invariants(Generic[Subject]):
 OF_SOURCE = Invariants[Source]()
 OF_TABLE = Invariants[Table]()
 OF_WORK = Invariants[Work]()
-"""These look at one process's HIP calls, kernels and copies."""
+"""The invariants that examine one process's HIP calls, kernels and copies."""
 
 
 def examined(count: int, noun: str) -> Violation:
-    """For an invariant whose subjects are not events, and which reports their faults as findings."""
+    """Returns an empty violation that only counts the items checked, for an invariant that reports its faults as
+    findings.
+    """
     return Violation(Spans.none(), noun, np.zeros(count, bool))
 
 
@@ -77,7 +79,7 @@ def in_table(table: Table, wrong: Mask, among: Mask | None = None, **more: Any) 
 
 
 def in_work(work: Work, wrong: Mask, among: Mask | None = None, noun: str = "GPU operation", **more: Any) -> Violation:
-    """The rows are kernels and copies."""
+    """Returns a violation whose rows are the process's kernels and copies."""
     return Violation(work.spans, noun, wrong if among is None else wrong & among, among, work=work, **more)
 
 

@@ -1,4 +1,4 @@
-"""A counter's label names its unit."""
+"""The invariant that a counter's unit label matches its metric."""
 
 from harness.checks.invariants.table import OF_SOURCE, Context
 from harness.model.source import Source
@@ -13,7 +13,9 @@ _LABELS = {
     "MHz": ("mhz",),
     "bytes": ("bytes",),
 }
-"""The units of the links' metrics are left out: each version of the profiler has other labels for the same numbers."""
+"""The accepted labels for each unit. Link metrics are omitted, as each profiler version labels the same numbers
+differently.
+"""
 
 
 @OF_SOURCE.add("possible", "unit-fits-metric", Reason.MISMATCH, "each counter to state its metric's unit, or none")

@@ -1,4 +1,4 @@
-"""How a launch ended, by its record and its log. Whole files do not prove that it went well."""
+"""Checks how a launch ended, using its run record and its log. Complete output files do not prove that it succeeded."""
 
 import re
 import signal
@@ -20,13 +20,16 @@ from harness.run.record import Ending
 
 
 class LaunchCheck(RunCheck, frozen=True, kw_only=True):
-    """On how the launch ended, on its log, or on which program it recorded."""
+    """Checks how the launch ended, what its log says, or which program was recorded."""
 
     key = "launch"
 
     launch: Literal["ending", "log", "program"]
+    """What to check: the exit status (`ending`), the log's lines (`log`), or the recorded program (`program`)."""
     max_child_share: float = 0.25
-    """Unrecorded children that lived longer than this much of a run, in which nothing was recorded, did its work."""
+    """The largest fraction of the run for which unrecorded child processes may live, if the program recorded nothing
+    itself. With 0.25 and a run of 10 s, children that lived over 2.5 s are taken to have done the work.
+    """
 
     def follows_from_a_crash(self, finding: Finding) -> bool:
         return self.launch != "program"
@@ -36,17 +39,22 @@ class LaunchCheck(RunCheck, frozen=True, kw_only=True):
         if self.launch == "program":
             yield from check_program(facts, self.max_child_share)
         elif self.launch == "log":
-            found = [*_log_troubles(facts), *_unprinted(facts)]
-            yield from or_pass(found, f"no trouble in {len(run.log):,} lines" if run.log else None)
+            found = [*_log_findings(facts), *_unprinted(facts)]
+            yield from or_pass(
+                found, f"found no error or warning in the {len(run.log):,} lines of the log" if run.log else None
+            )
         elif run.record or run.damaged or run.ledgers:
             success = "the workload exited with status 0" if run.record else "the workload verified its results"
             if run.record and facts.expected_exit:
-                success = f"the workload {_how(run.record.ending)}, as it should"
+                success = f"the workload {_how(run.record.ending)}, as the rule set expects"
             yield from or_pass(_bad_ending(facts), success)
 
 
 def skip_of(facts: Facts) -> Finding | None:
-    """The one result of a run that had nothing to record. It is a failure where the machine says otherwise."""
+    """Returns the only finding of a run that was skipped or had nothing to record, or None for any other run.
+
+    The finding is a failure if the workload found no transfers to make although the GPUs are linked.
+    """
     record = facts.run.record
     if facts.run.damaged:
         return None
@@ -64,14 +72,17 @@ def skip_of(facts: Facts) -> Finding | None:
     if "No valid transfers" not in line:
         return skipped(Reason.WORKLOAD_SKIPPED, line)
     if linked:
-        message = f"the probe saw {len(linked)} cards linked by XGMI, yet the workload printed: {line}"
-        hint = "peer access may be off, or a link down: see amd-smi topology"
+        message = f"Expected transfers between the {len(linked)} cards linked by XGMI, but the workload printed: {line}"
+        hint = "peer access may be off, or a link may be down; see amd-smi topology"
         return failed(Reason.NO_TRANSFERS, message, "links-usable", hint=hint)
     return skipped(Reason.NO_TRANSFERS, line)
 
 
 def beside_a_known_crash(facts: Facts) -> Findings:
-    """The profiler crashes as it writes its files, so it does not explain a workload that had already failed."""
+    """Yields the workload's own failures in a run where a known defect crashed the profiler.
+
+    That crash happens while the profiler writes its files, so it cannot explain an earlier failure of the workload.
+    """
     yield from _unverified(facts)
     own = (known for known in known_patterns() if known.level == "fail" and known.by_the_workload)
     yield from troubles([*own, *map(Pattern, facts.preset.fail_on)], own_lines(facts.run))
@@ -80,7 +91,7 @@ def beside_a_known_crash(facts: Facts) -> Findings:
 def _bad_ending(facts: Facts) -> Findings:
     run = facts.run
     for path, cause in run.damaged.items():
-        yield failed(Reason.CORRUPT, f"cannot be read: {cause}", "record-readable", artifact=run.name_of(path))
+        yield failed(Reason.CORRUPT, f"the file cannot be read: {cause}", "record-readable", artifact=run.name_of(path))
     if failure := _failure_with_cause(facts):
         yield failure
     else:
@@ -94,12 +105,14 @@ def _unverified(facts: Facts) -> Findings:
 
 
 def _failure_with_cause(facts: Facts) -> Finding | None:
-    """The profiler's own account comes first. Only where it gives none is the log's end worth showing."""
+    """Returns the launch's failure with the log line that explains it, or else with the log's last lines. None on
+    success.
+    """
     run = facts.run
     if not (failure := _failure(facts)):
         return None
     failure = replace(failure, text=failure.text + doubt_about_the_emulator(facts))
-    # A line belongs to the first pattern that it matches, and a known defect's line is no cause of this failure.
+    # A line belongs to the first pattern that it matches. The line of a known defect does not explain this failure.
     causes = matches((known for known in known_patterns() if known.level != "warn"), own_lines(run))
     for line, pattern in _relevant(causes, facts):
         if breaking(pattern.invariant) and pattern.reason != Reason.CRASHED:
@@ -116,17 +129,17 @@ def _failure(facts: Facts) -> Finding | None:
     how, code = ending.how, ending.code or 0
     if how == "timeout":
         message = f"the run was stopped at its time limit of {code} s"
-        advice = "--timeout gives it longer; writing a large trace can take minutes"
+        advice = "raise the limit with --timeout; writing a large trace can take minutes"
         return failed(Reason.TIMEOUT, message, "ends-in-time", hint=advice)
     if how not in ("exited", "signalled"):
-        cause = WAS_INTERRUPTED if how == "interrupted" else "never finished: it is still going, or was killed"
+        cause = WAS_INTERRUPTED if how == "interrupted" else "never finished: it is still running, or was killed"
         return failed(Reason.UNFINISHED, ending.message or f"the launch {cause}", "launch-finishes")
-    status = code + 128 if how == "signalled" else code  # as a shell gives it
+    status = code + 128 if how == "signalled" else code  # the shell's convention
     if status == expected or (status and expected == "nonzero"):
         return None
     if expected:
         return failed(Reason.MISMATCH, f"the workload {_how(ending)}; expected the status {expected}", "exit-status")
-    hint = "rocprof-sys-run exits so, without a word, when it cannot start the command" if code == 255 else None
+    hint = "rocprof-sys-run exits silently with 255 if it cannot start the command" if code == 255 else None
     message = f"the workload {_how(ending)}{'; expected 0' if how == 'exited' else ''}"
     return failed(Reason.CRASHED, message, "exit-status", hint=hint)
 
@@ -137,13 +150,13 @@ def _how(ending: Ending) -> str:
     return f"was killed by {next((one.name for one in signal.Signals if one == ending.code), f'signal {ending.code}')}"
 
 
-def _log_troubles(facts: Facts) -> Findings:
+def _log_findings(facts: Facts) -> Findings:
     patterns = [*_own_regions_left_open(facts), *known_patterns()]
     if facts.run.formats or facts.expected_formats is not None:
         patterns = [known for known in patterns if known.level != "cause"]
     if _users_program_succeeded(facts):
         patterns = [known for known in patterns if not known.ambiguous]
-    if facts.expected_exit:  # a launch that must fail says so in its log
+    if facts.expected_exit:  # a launch that is expected to fail will log errors
         patterns = []
     failures, warnings = [], []
     patterns = [*patterns, *map(Pattern, facts.preset.fail_on)]
@@ -156,27 +169,36 @@ def _log_troubles(facts: Facts) -> Findings:
         else:
             failures.append(finding)
     ending = _failure_with_cause(facts)
-    if failures:  # one crash prints several such lines, and the ending may have told of it already
+    if failures:  # one crash prints several lines, and the ending may already report it
         yield ending if ending and ending.subject == failures[0].subject else failures[0]
     elif not ending:
         yield from warnings
 
 
 def _users_program_succeeded(facts: Facts) -> bool:
-    """Such a program may print anything, so only a line in the exact form of a crash report shows that a child died."""
+    """True if the run was a user's own program and ended as expected.
+
+    Such a program may print anything, so only a line in the exact form of a crash report shows that a child crashed.
+    """
     record = facts.run.record
     return bool(record and record.command and not record.workload and not _failure(facts))
 
 
 def _own_regions_left_open(facts: Facts) -> list[Pattern]:
-    """Any other region that was not stopped is the program's doing."""
+    """Returns log patterns for the program's top-level region being left open. The program itself must close any other
+    region.
+    """
     programs = {PurePath(program).name for outline in facts.outlines for program in outline.programs.values()}
     lines = (f"with label '{re.escape(program)}' was not stopped" for program in sorted(programs))
     return [Pattern(line, "warn", invariant="program-region-stopped") for line in lines]
 
 
 def _relevant(found: Iterable[tuple[str, Pattern]], facts: Facts) -> Iterator[tuple[str, Pattern]]:
-    """A profiler that was built for ROCm complains on every machine that has no GPU. On any other, an error is one."""
+    """Drops the log lines about missing GPUs if the rule set needs no GPU, except for errors on a machine that has
+    GPUs.
+
+    A profiler that was built for ROCm prints such lines on every machine without a GPU.
+    """
     has_gpus = bool(facts.run.record and facts.run.record.gpus)
     for line, pattern in found:
         if facts.preset.gpus_needed or not pattern.needs_gpu or (has_gpus and pattern.level == "fail"):
@@ -184,7 +206,9 @@ def _relevant(found: Iterable[tuple[str, Pattern]], facts: Facts) -> Iterator[tu
 
 
 def _unprinted(facts: Facts) -> Findings:
-    """The lines are due, unless the rule set names a workload and another program ran in its place."""
+    """Yields a failure for each `must_print` pattern that the log lacks, unless another program ran in place of the
+    workload.
+    """
     run, workload = facts.run, facts.preset.workload
     recorded = {PurePath(program).name for outline in facts.outlines for program in outline.programs.values()}
     ran = [run.record.workload] if run.record else recorded
@@ -194,8 +218,8 @@ def _unprinted(facts: Facts) -> Findings:
         return
     for pattern in facts.preset.must_print:
         if run.log is None:
-            message = f"there is no console.log, in which a line should match /{pattern}/"
+            message = f"Expected a log line that matches /{pattern}/, but the run has no console.log"
             yield failed(Reason.MISSING, message, "log-present")
         elif not first_match([pattern], run.log):
-            message = f"no line of the log matches /{pattern}/"
+            message = f"Expected a log line that matches /{pattern}/, found none"
             yield failed(Reason.MISSING, message, "line-printed", log_tail=last_lines(run))
