@@ -14,7 +14,7 @@ from harness.model.domains import BY_NAME
 from harness.model.source import Source
 from harness.model.work import Work
 from harness.profiler import hip
-from harness.profiler.columns import NONE, numbered
+from harness.profiler.columns import NONE, depths, numbered
 from harness.profiler.details import UNKNOWN, ArgumentTable, Codes, Column, Details, Ints, Mask, Narrow
 from harness.profiler.listed import listed_spans
 from harness.profiler.names import is_compiler_call, is_copy_kernel
@@ -53,7 +53,8 @@ def as_called(source: Source, kind: str, pid: int) -> tuple[Source, bool]:
     work = processes[0]
     if kind == "call":
         calls = work.hip_calls
-        return _only(source, calls[~calls.having("name", is_compiler_call)]), not source.threads_merged
+        is_implicit = calls.having("name", is_compiler_call) | _error_lookups_of_the_runtime(calls)
+        return _only(source, calls[~is_implicit]), not source.threads_merged
     rows = np.flatnonzero(work.own_kernels) if kind == "kernel" else _pieces_of_copies(work)
     have_calls = bool(len(work.hip_calls)) and NONE not in work.call[rows] and not source.threads_merged
     if kind == "kernel":
@@ -68,6 +69,12 @@ def regions_on(source: Source, spans: Spans, threads: Ints) -> Source:
     category = np.full(len(spans), len(spans.strings))
     strings, details = [*spans.strings, CATEGORIES["region"]], _Rows(spans, {"thread": threads})
     return _only(source, listed_spans(strings, spans.name, category, spans.start, spans.end, spans.lane, details))
+
+
+def _error_lookups_of_the_runtime(calls: Spans) -> Mask:
+    """Marks the calls with which HIP itself gets the name of an error. They lie inside the call that failed."""
+    is_lookup = calls.having("name", hip.names_an_error)
+    return is_lookup & (depths(calls.start, calls.end, calls.lane) > 0) if is_lookup.any() else is_lookup
 
 
 def _only(source: Source, spans: Spans, *, is_partial: bool = False) -> Source:
