@@ -1,1 +1,1 @@
-"""Events as tables: what every source of a run has in common, whatever its format."""
+"""The format-independent model of a run's events: one table for each traced domain in each source."""

@@ -1,4 +1,4 @@
-"""One row for each traced domain. Its events are then compared between all sources, and checked like any others."""
+"""Lists the traced domains. Adding a row here makes the checks compare that domain's events between all sources."""
 
 import re
 from functools import cache
@@ -9,11 +9,11 @@ class Domain(NamedTuple):
     name: str
     noun: str
     table: str
-    """Which of the schema's tables its events go into."""
+    """The name of the table in `schema.TABLES` that holds this domain's events."""
     categories: str
-    """A regular expression for what each writer calls them."""
+    """A regular expression that matches the category names that the profilers give this domain's events."""
     setting: str | None = None
-    """A regular expression for the words of ROCPROFSYS_ROCM_DOMAINS that ask for them."""
+    """A regular expression that matches the values in ROCPROFSYS_ROCM_DOMAINS that enable this domain."""
 
 
 # fmt: off
@@ -46,18 +46,21 @@ DOMAINS = (
 # fmt: on
 BY_NAME = {domain.name: domain for domain in DOMAINS}
 UNLISTED = Domain("unlisted", "region", "region", "rocm")
-"""A cached trace gives this category to the regions of any category that its writer does not list."""
+"""The fallback domain.
+
+A cached trace uses the category `rocm` for any region whose category the profiler does not list.
+"""
 
 
 @cache
 def domain_of(category: str) -> Domain:
-    """A category that has no row is a domain of its own, so that it is compared all the same."""
+    """Returns the domain of a span category. An unknown category becomes a new domain, so that it is still compared."""
     known = (domain for domain in (*DOMAINS, UNLISTED) if re.fullmatch(domain.categories, category))
     return next(known, Domain(category or "uncategorised", f"{category} region".strip(), "region", ""))
 
 
 def named_by(setting: str) -> frozenset[str]:
-    """The domains that a value of ROCPROFSYS_ROCM_DOMAINS asks for."""
+    """Returns the names of the domains that a value of ROCPROFSYS_ROCM_DOMAINS enables."""
     words = re.findall(r"\w+", setting.lower())
     return frozenset(
         domain.name

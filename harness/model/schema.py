@@ -1,4 +1,4 @@
-"""The tables of events, and their fields. Each field that two sources have is compared."""
+"""Defines the event tables and their fields. A field is compared whenever two sources both have it."""
 
 from typing import Literal, NamedTuple
 
@@ -8,29 +8,30 @@ FieldName = Column | Literal["grid", "workgroup"]
 
 
 class Field(NamedTuple):
-    """Every event also has a name, a start and an end."""
+    """One field of an event table, besides the name, start and end that every event has."""
 
     name: FieldName
     title: str
     presence: Literal["always", "all-or-none", "some"] = "all-or-none"
-    """On which of its events a source must have the field, unless it promises to have it on all."""
+    """How many of a source's events must have this field. `Conventions.promises` can raise this to all of them."""
     unless: FieldName | None = None
-    """It follows from this other field, and is compared only if that one is not."""
+    """Another field that determines this one. This field is compared only if the other one is not."""
     possible: tuple[int, int] | None = None
-    """The lowest and the highest value that a real machine could give, with wide margins."""
+    """The lowest and highest value that this field can have on a real machine, with wide margins."""
 
 
 _PEBIBYTE = 2**50
-_CORRELATION = Field("correlation", "correlation id", presence="some")  # an early trace has it only beside work
+# Early traces have it only on calls that start GPU work.
+_CORRELATION = Field("correlation", "correlation id", presence="some")
 _PARENT = Field("parent", "parent id")
 _THREAD = Field("thread", "thread")
-_CALLER = Field("thread", "thread", presence="some")  # a trace has it only through the call
-_GPU = Field("gpu", "GPU", presence="some")  # a stream's track names none
+_CALLER = Field("thread", "thread", presence="some")  # a trace records it only on the HIP call
+_GPU = Field("gpu", "GPU", presence="some")  # a stream's track does not name its GPU
 _AGENT = Field("agent", "agent")
 _STREAM = Field("stream", "stream")
 _QUEUE = Field("queue", "queue")
 _SIZE = Field("bytes", "size", possible=(0, _PEBIBYTE))
-_OF_WORK = _CORRELATION, _PARENT, _CALLER, _STREAM
+_GPU_WORK_FIELDS = _CORRELATION, _PARENT, _CALLER, _STREAM
 
 TABLES: dict[str, tuple[Field, ...]] = {
     "api_call": (
@@ -42,7 +43,7 @@ TABLES: dict[str, tuple[Field, ...]] = {
     ),
     "region": (_CORRELATION, _PARENT, _THREAD),
     "dispatch": (
-        *_OF_WORK,
+        *_GPU_WORK_FIELDS,
         _GPU,
         _AGENT,
         _QUEUE,
@@ -57,7 +58,7 @@ TABLES: dict[str, tuple[Field, ...]] = {
         Field("sgprs", "SGPR count", possible=(0, 2048)),
     ),
     "copy": (
-        *_OF_WORK,
+        *_GPU_WORK_FIELDS,
         _SIZE,
         Field("source", "source agent"),
         Field("destination", "destination agent"),
@@ -65,8 +66,8 @@ TABLES: dict[str, tuple[Field, ...]] = {
         Field("source_address", "source address"),
         Field("destination_address", "destination address"),
     ),
-    "allocation": (*_OF_WORK, _SIZE, Field("agent", "agent", presence="some"), Field("address", "address")),
-    "scratch": (*_OF_WORK, _SIZE, _GPU, _QUEUE),
+    "allocation": (*_GPU_WORK_FIELDS, _SIZE, Field("agent", "agent", presence="some"), Field("address", "address")),
+    "scratch": (*_GPU_WORK_FIELDS, _SIZE, _GPU, _QUEUE),
 }
 ON_THE_HOST = ("api_call", "region")
-"""The tables whose events run on a thread, and have arguments."""
+"""The names of the tables whose events run on a CPU thread and have arguments."""

@@ -1,4 +1,4 @@
-"""One account of what a process did: a file that the profiler wrote, or the workload's ledger."""
+"""Defines a source: one record of what a process did, either a profiler's output file or the workload's ledger."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -21,11 +21,14 @@ from harness.profiler.recording import Recording
 from harness.profiler.spans import Spans
 
 MARKS = Domain("mark", "mark", "region", "")
-"""The API records of 0 ns, of whatever domain, from a profiler whose database keeps those apart."""
+"""The pseudo-domain of zero-length API records, such as ROCTx marks. rocprofv3's database stores those separately."""
 
 
 class Totals(NamedTuple):
-    """Two sources' events, added up by some key. One found under the empty key may be any that is missing."""
+    """The expected and the found event counts, each summed by a key such as the kernel name.
+
+    An event found under the empty key is unidentified, and may account for any missing event.
+    """
 
     noun: str
     expected: Counter[str]
@@ -35,24 +38,25 @@ class Totals(NamedTuple):
 
 class Source(Struct, frozen=True, eq=False, dict=True):
     name: str
-    """In a sentence, such as `trace`."""
+    """What messages call this source, such as `trace`."""
     recording: Recording
     coverage: Literal["exact", "window", "windows", "at least"] = "exact"
-    """Whether it has the whole run, one interval of it, several, or only some of the events."""
+    """How much of the run the source covers: all of it, one time window, several windows, or only some of the
+    events."""
     requested: frozenset[str] = frozenset()
-    """The domains that the run's settings are known to ask for."""
+    """The domains that the run's settings are known to enable."""
     origin: int = 0
-    """The start of the run."""
+    """The timestamp, in ns, at which the run started."""
     gpu_count: int = 0
-    """The most that the run shows there to be."""
+    """The number of GPUs that the run shows the machine to have, or 0 if it is unknown."""
     threads_merged: bool = False
-    """All threads lie on one track."""
+    """True if the profiler put the events of all threads on one track."""
     gpus_by_device: Ints | None = None
-    """The GPU index of each of HIP's device ids, where the run's record tells."""
+    """Maps HIP device ids to GPU indices. It is None if `run.json` does not determine the mapping."""
 
     @cached_property
     def tables(self) -> Mapping[str, Table]:
-        """By the domain's name, for the domains that have events."""
+        """The event table of each domain that has events in this source, keyed by the domain's name."""
         found = ((domain, spans) for domain, spans in self._events() if len(spans))
         return {domain.name: Table(self.name, domain, spans, self.recording.conventions) for domain, spans in found}
 
@@ -60,7 +64,7 @@ class Source(Struct, frozen=True, eq=False, dict=True):
         return self.tables.get(domain.name) or Table(self.name, domain, Spans.none(), self.recording.conventions)
 
     def traces(self, domain: str) -> bool:
-        """True if the domain surely was traced: the source has some of it, or the run's settings name it."""
+        """True if the domain was certainly traced: the source has events of it, or the run's settings enable it."""
         return domain in self.requested or domain in self.tables
 
     def _events(self) -> Iterator[tuple[Domain, Spans]]:
@@ -73,7 +77,7 @@ class Source(Struct, frozen=True, eq=False, dict=True):
         regions = recording.of_kind("region")
         regions = regions[~regions.having("name", is_frame_of_samples)]
         if recording.tool == "rocprofv3":
-            instants = (regions.duration == 0) & regions.having("category", _is_of_an_api)
+            instants = (regions.duration == 0) & regions.having("category", _is_api_category)
             yield MARKS, recording.marks if len(recording.marks) else regions[instants]
             regions = regions[~instants]
         for spans in (regions, recording.allocations):
@@ -82,22 +86,25 @@ class Source(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def processes(self) -> list[Work]:
-        """Ids are a process's own, and a merged file holds several. Those with neither calls nor work are left out."""
+        """The HIP calls, kernels and copies of each process in the file that has any.
+
+        They are split by process because ids are unique only within a process, and a merged file holds several.
+        """
         recording, spans = self.recording, self.recording.spans
         kernels, copies, calls = (recording.is_of_kind(kind) for kind in ("kernel", "copy", "hip"))
-        if not (of_gpus := kernels | copies | calls).any():
+        if not (is_gpu_event := kernels | copies | calls).any():
             return []
         owners = [np.ones(len(spans), bool)]
         if len(recording.processes) > 1:
             pids = spans.column("process")
-            owners = [pids == pid for pid in distinct(pids[of_gpus])]
+            owners = [pids == pid for pid in distinct(pids[is_gpu_event])]
         all_calls = Calls(recording.hip_calls, self.gpu_count, self.threads_merged)
         return [
             Work(
                 spans[own & (kernels | copies)],
                 kernels[own & (kernels | copies)],
                 replace(all_calls, spans=spans[own & calls]) if len(owners) > 1 else all_calls,
-                own & ~of_gpus,
+                own & ~is_gpu_event,
                 recording,
                 self.origin,
             )
@@ -105,21 +112,21 @@ class Source(Struct, frozen=True, eq=False, dict=True):
         ]
 
     def forget_processes(self) -> None:
-        """They take much memory."""
+        """Drops the cached value of `processes`, which takes much memory."""
         vars(self).pop("processes", None)
 
 
 def _domain_of_region(category: str) -> Domain:
-    """What is on a stream's track, and is neither a kernel nor a copy, is scratch memory."""
+    """Returns a region's domain. On a stream's track, anything other than a kernel or a copy is scratch memory."""
     return BY_NAME["scratch"] if category == STREAM_WORK else domain_of(category)
 
 
-def _is_of_an_api(category: str) -> bool:
+def _is_api_category(category: str) -> bool:
     return domain_of(category).table == "api_call" or domain_of(category).name == "marker"
 
 
 def thread_count(recording: Recording) -> int:
-    """How many tracks or threads have calls or regions."""
+    """Returns the number of threads (or tracks) that have HIP calls or host regions."""
 
     def on_a_thread(category: str) -> bool:
         on_own_track = is_sampled(category) or category in (ALLOCATIONS, SCRATCH)

@@ -1,4 +1,4 @@
-"""The events of one domain in one source, as columns that are read when they are asked for."""
+"""The events of one domain in one source, stored as columns that are read on demand."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from harness.profiler.spans import Spans
 
 class Table(Struct, frozen=True, eq=False):
     source: str
-    """The name of its source in a sentence, such as `trace`."""
+    """What messages call the table's source, such as `trace`."""
     domain: Domain
     spans: Spans
     conventions: Conventions
@@ -34,31 +34,43 @@ class Table(Struct, frozen=True, eq=False):
         return TABLES[self.domain.table]
 
     def column(self, name: FieldName) -> NDArray[Any]:
-        """-1 stands where the source does not say. A grid or a workgroup is a row of x, y and z."""
+        """Returns a field's value for each event, or -1 where it is unknown.
+
+        A grid or workgroup is a row of x, y, z.
+        """
         if name == "grid" or name == "workgroup":
             return self.spans.sizes(name)
         return self.spans.column(name)
 
     @property
     def end(self) -> Ints:
-        """Slices that overlap on one track swap their ends, so an annotation has the true one."""
-        return self._or_the_end("noted_end")
+        """The end time of each event.
 
-    def _or_the_end(self, name: Column) -> Ints:
+        The annotated end is preferred, because slices that overlap on one track have their ends swapped.
+        """
+        return self._column_or_end("noted_end")
+
+    def _column_or_end(self, name: Column) -> Ints:
         times = self.spans.column(name)
         np.add(self.spans.start, self.spans.duration, out=times, where=times == UNKNOWN)
         return times
 
     def readings(self, edge: str) -> tuple[Ints, Ints]:
-        """The earliest and the latest time of each start or end, in a source that has readings around its events."""
+        """Returns the earliest and the latest possible time of each event's start or end.
+
+        This is for a ledger, which reads the clock before and after an event.
+        """
         if edge == "start":
-            return self.spans.start, self._or_the_end("latest_start")
+            return self.spans.start, self._column_or_end("latest_start")
         inner = self.spans.column("earliest_end")
         return np.maximum(self.spans.start, inner, out=inner), self.spans.end
 
     @property
     def has_an_end(self) -> Mask:
-        """False for a span that never ends, and for overlapping work whose true end is not annotated."""
+        """A mask of the events whose end time is known.
+
+        It excludes unclosed spans, and overlapping kernels or copies whose true end is not annotated.
+        """
         spans = self.spans
         if not (self.conventions.has_flows and self.domain.table in ("dispatch", "copy") and spans.depth.any()):
             return ~spans.unclosed

@@ -1,1 +1,1 @@
-"""All that is known of the profiler: its versions, defects, settings, tools and file formats."""
+"""What the harness knows about the profiler: its versions, known defects, settings, tools and file formats."""

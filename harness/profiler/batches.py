@@ -1,4 +1,4 @@
-"""rocprofv3's records, as its CSV and its JSON list them: one batch for each kind."""
+"""Converts the records in rocprofv3's CSV and JSON output to spans. Each kind of record arrives as one batch."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
@@ -16,11 +16,11 @@ from harness.profiler.spans import Spans
 Size = Literal["grid", "workgroup"]
 
 _ALLOCATION_PREFIX = "MEMORY_ALLOCATION_"
-_PLACES: tuple[Column, ...] = ("agent", "source", "destination")
+_AGENT_COLUMNS: tuple[Column, ...] = ("agent", "source", "destination")
 
 
 class Texts(NamedTuple):
-    """A column of text."""
+    """A text column, stored as its distinct strings and an index into them for each row."""
 
     distinct: Sequence[str]
     codes: Narrow
@@ -32,32 +32,33 @@ class Batch(Struct, frozen=True):
     start: Ints
     end: Ints
     columns: Mapping[Column, Narrow]
-    """Agents are given by their logical index."""
+    """The batch's numeric columns. Agents are identified by their logical index."""
     sizes: Mapping[Size, Narrow] = field(default_factory=dict)
     other_fields: frozenset[str] = frozenset()
-    """Those that no column holds."""
+    """The names of the fields that the file has for these records but that are not read into a column."""
 
     @property
     def is_of_memory(self) -> bool:
-        """True for allocations and scratch memory, which a recording keeps apart from its spans."""
+        """True if the batch holds allocations or scratch memory events, which a recording keeps apart from its
+        spans."""
         return not {"MEMORY_ALLOCATION", "SCRATCH_MEMORY"}.isdisjoint(self.category.distinct)
 
 
 class _Details(ListedDetails):
     other: Sequence[tuple[int, frozenset[str]]] = ()
-    """For each batch: the id after its last, and its other fields."""
+    """For each batch, the first span id after it and the names of its unread fields."""
 
     def other_fields(self, ids: Codes) -> set[str]:
         return set(next((fields for end, fields in self.other if len(ids) and ids[0] < end), ()))
 
 
 def gpus_among(agents: Iterable[tuple[int, str, str]]) -> tuple[Agent, ...]:
-    """Takes each GPU's logical index, architecture and product. Their own indices follow the order of the first."""
+    """Builds the list of GPUs from (logical index, architecture, product) tuples, numbering them in logical order."""
     return tuple(Agent(index, arch, product, logical) for index, (logical, arch, product) in enumerate(sorted(agents)))
 
 
 def joined(batches: Sequence[Batch], gpus: Sequence[Agent], arguments: ArgumentTable | None = None) -> Spans:
-    """A span's id is its row in the batches, one after the other."""
+    """Concatenates the batches into one set of spans. A span's id is its row number in the concatenation."""
     if not batches:
         return Spans.none()
     strings = {"": 0}
@@ -92,16 +93,20 @@ def _stacked(parts: Sequence[Narrow | None], batches: Sequence[Batch], *width: i
 
 
 def _gpu(batch: Batch, gpus: Sequence[Agent]) -> Narrow:
-    """A copy belongs to its source, unless that is the host."""
+    """Returns the GPU index of each record.
+
+    A copy belongs to its source GPU, or to its destination if the source is the host.
+    """
     logical, indices = np.array([(gpu.logical_index, gpu.index) for gpu in gpus], np.int64).reshape(-1, 2).T
     found: Narrow = np.full(len(batch.start), UNKNOWN, np.int8)
-    for place in filter(batch.columns.__contains__, _PLACES):
+    for place in filter(batch.columns.__contains__, _AGENT_COLUMNS):
         found = np.where(found == UNKNOWN, look_up(logical, indices, batch.columns[place]), found)
     return found
 
 
 def _lanes(batch: Batch) -> Ints:
-    """A kernel runs on its queue, a copy between its agents, and a call on its thread."""
+    """Returns a lane number for each record: one lane per queue for kernels, per agent pair for copies, and per thread
+    for calls."""
     columns = batch.columns
     if batch.sizes:
         return 3 * numbered(columns["agent"], columns["queue"]).astype(np.int64) + 1

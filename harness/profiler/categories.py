@@ -1,4 +1,4 @@
-"""The categories of spans and the components of profiles that the profilers write, in any version."""
+"""Lists the span categories and timemory components that any version of the profilers writes."""
 
 # fmt: off
 _ROCPROF_SYS = frozenset((
@@ -35,6 +35,6 @@ SPAN_CATEGORIES = _ROCPROF_SYS | _OMNITRACE | _ROCPROFV3_TRACE | _ROCPROFV3_DATA
 
 
 def are_of_one_writer(one: str, other: str) -> bool:
-    """True if one writer has both names, which therefore mean different things."""
+    """True if a single profiler output format uses both names, which means that they are not synonyms."""
     writers = _ROCPROF_SYS, _OMNITRACE, _ROCPROFV3_TRACE, _ROCPROFV3_DATABASE, COMPONENTS
     return any(one in names and other in names for names in writers)

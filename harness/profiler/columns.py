@@ -1,4 +1,4 @@
-"""Joins and groups on columns of whole numbers."""
+"""Fast join, group and sort operations on numpy columns of integers."""
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 from harness.profiler.details import UNKNOWN, Codes, Ints, Mask, Narrow
 
 NONE = -1
-"""In a column of rows."""
+"""The value that means "no such row" in a column of row numbers."""
 _ROWS_IN_A_BLOCK = 1 << 17
 _SMALL_CODE = 512
 
 
 def find(ids: Narrow, wanted: Narrow) -> tuple[Narrow, Mask]:
-    """For each wanted id: its row among `ids`, and whether it is there at all."""
+    """Returns, for each wanted id, its row in `ids` and whether it was found."""
     if not len(ids):
         return np.zeros(len(wanted), np.intp), np.zeros(len(wanted), bool)
-    if ids.min() >= 0 and int(ids.max()) < 2 * len(wanted):  # a table of rows by id is then cheaper than searching
+    if ids.min() >= 0 and int(ids.max()) < 2 * len(wanted):  # a lookup table is then faster than a binary search
         by_id = np.zeros(int(ids.max()) + 1, np.int32)
         by_id[ids] = np.arange(len(ids), dtype=np.int32)
         rows: Narrow = by_id.take(wanted, mode="clip")
@@ -37,12 +37,12 @@ def look_up(ids: Narrow, values: Narrow, wanted: Narrow, absent: int = UNKNOWN) 
 
 
 def first_known(columns: Sequence[Narrow]) -> Narrow:
-    """For each row, the value of the first column that has one."""
+    """Returns, for each row, the value from the first column in which it is not UNKNOWN."""
     return reduce(lambda first, other: np.where(first != UNKNOWN, first, other), columns)
 
 
 def numbered(*columns: NDArray[Any]) -> Codes:
-    """One number for each distinct row of these columns, counting from 0 in sorted order."""
+    """Numbers the distinct rows of these columns from 0, in sorted order, and returns each row's number."""
     numbers = columns[0]
     for codes in map(_small, columns[1:]):
         if highest := int(codes.max(initial=0)):
@@ -54,14 +54,17 @@ def numbered(*columns: NDArray[Any]) -> Codes:
 
 
 def _small(column: NDArray[Any]) -> NDArray[Any]:
-    """Numbers from 0 that sort as the column does. A long column of a few small codes will do as it is."""
+    """Returns small non-negative integers that sort like the column.
+
+    A long column of small values is returned as is.
+    """
     if len(column) > _ROWS_IN_A_BLOCK and column.dtype.kind == "i" and 0 <= column.min() <= column.max() < _SMALL_CODE:
         return column
     return _ranks(column)
 
 
 def _ranks(column: NDArray[Any]) -> Codes:
-    """What `np.unique` gives as the inverse, without its slow indirect sort."""
+    """Returns each value's rank among the distinct values, like the inverse from `np.unique` but faster."""
     ranks = np.zeros(len(column), np.int32)
     if not len(column) or (lowest := int(column.min())) == (highest := int(column.max())):
         return ranks
@@ -78,18 +81,18 @@ def _ranks(column: NDArray[Any]) -> Codes:
 
 
 def distinct(column: NDArray[Any]) -> NDArray[Any]:
-    """In sorted order. `np.unique` hashes, which takes ten times as long where many values differ."""
+    """Returns the distinct values, sorted. `np.unique` hashes, which is ten times slower if many values differ."""
     ordered = np.sort(column)
     return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
 
 
 def percentile(column: NDArray[Any], percent: float) -> float:
-    """As `np.percentile` gives it. That imports `numpy.ma`, which takes longer than checking a small file."""
+    """Computes the same as `np.percentile`, whose import of `numpy.ma` takes longer than checking a small file."""
     return float(np.interp(percent, np.linspace(0, 100, len(column)), np.sort(column)))
 
 
 def repeats(values: Narrow) -> Mask:
-    """Which are known, and equal to an earlier one."""
+    """Returns a mask of the values that equal an earlier value. UNKNOWN never counts as a repeat."""
     known = values[values != UNKNOWN]
     if not (known[1:] > known[:-1]).all():
         known.sort()
@@ -101,7 +104,7 @@ def repeats(values: Narrow) -> Mask:
 
 
 def runs(*columns: Narrow) -> tuple[Ints, Ints]:
-    """Where each run of equal rows starts, and its length."""
+    """Returns the first row and the length of each sequence of consecutive equal rows."""
     starts = np.zeros(len(columns[0]), bool)
     starts[:1] = True
     for column in columns:
@@ -111,18 +114,18 @@ def runs(*columns: Narrow) -> tuple[Ints, Ints]:
 
 
 def narrowed(column: Narrow) -> Narrow:
-    """In as few bytes as its values need, for a column that is kept."""
+    """Returns the column in the smallest integer type that holds its values, to save memory."""
     reach = max(int(column.max(initial=0)), -int(column.min(initial=0)))
     return column.astype(np.min_scalar_type(-reach - 1), copy=False) if reach < 2**31 else column
 
 
 def blocks(length: int) -> Iterator[slice]:
-    """For work that would take too much memory on all rows at once."""
+    """Splits `length` rows into slices, for operations that would take too much memory on all rows at once."""
     return (slice(first, min(first + _ROWS_IN_A_BLOCK, length)) for first in range(0, length, _ROWS_IN_A_BLOCK))
 
 
 def gathered(table: NDArray[Any], codes: Narrow) -> NDArray[Any]:
-    """`table[codes]` in half the time. `take` alone would first widen all the codes to 64 bits."""
+    """Returns `table[codes]`, in half the time. It works in blocks because `take` widens all codes to 64 bits."""
     if len(codes) <= _ROWS_IN_A_BLOCK:
         return table.take(codes)
     values = np.empty(len(codes), table.dtype)
@@ -132,7 +135,7 @@ def gathered(table: NDArray[Any], codes: Narrow) -> NDArray[Any]:
 
 
 def tally(codes: Narrow) -> Ints:
-    """`np.bincount`, which would first widen all the codes to 64 bits."""
+    """Counts each code like `np.bincount`, but in blocks, so that the codes are not all widened to 64 bits at once."""
     counts = np.zeros(int(codes.max(initial=-1)) + 1, np.int64)
     for block in blocks(len(codes)):
         counts += np.bincount(codes[block], minlength=len(counts))
@@ -140,7 +143,7 @@ def tally(codes: Narrow) -> Ints:
 
 
 def in_time_order(start: Ints, end: Ints) -> Ints:
-    """Of those that start together, the longest comes first. They are few, and only they are sorted twice."""
+    """Returns the order that sorts spans by start time. Of spans that start together, the longest comes first."""
     order = np.argsort(start, kind="stable")
     rows = order[places := tied(start[order])]
     order[places] = rows[np.lexsort((-end[rows], start[rows]))]
@@ -148,14 +151,14 @@ def in_time_order(start: Ints, end: Ints) -> Ints:
 
 
 def tied(ordered: Ints) -> Ints:
-    """The rows of a sorted column whose value another row has too."""
-    as_the_last = np.zeros(len(ordered) + 1, bool)
-    np.equal(ordered[1:], ordered[:-1], out=as_the_last[1:-1])
-    return np.flatnonzero(as_the_last[1:] | as_the_last[:-1])
+    """Returns the rows of a sorted column whose value occurs more than once."""
+    equals_previous = np.zeros(len(ordered) + 1, bool)
+    np.equal(ordered[1:], ordered[:-1], out=equals_previous[1:-1])
+    return np.flatnonzero(equals_previous[1:] | equals_previous[:-1])
 
 
 def depths(start: Ints, end: Ints, lane: Codes) -> Codes:
-    """How many earlier spans of its lane are still open when each one starts."""
+    """Returns each span's nesting depth: the number of earlier spans in its lane that are still open when it starts."""
     depth = np.zeros(len(start), np.int32)
     by_lane = np.argsort(narrowed(lane), kind="stable")
     for rows in np.split(by_lane, np.flatnonzero(np.diff(lane[by_lane])) + 1):
@@ -166,12 +169,13 @@ def depths(start: Ints, end: Ints, lane: Codes) -> Codes:
 
 
 def first_after(keys: np.ndarray, from_rows: Narrow, own_keys: np.ndarray, candidates: Mask) -> Narrow:
-    """For each key, the first candidate from its row on that has that key as its own."""
+    """Returns, for each key, the first candidate row at or after `from_rows` whose `own_keys` value equals it, or
+    NONE."""
     return _nearest(keys, from_rows, own_keys, candidates, 0)
 
 
 def last_before(keys: np.ndarray, up_to_rows: Narrow, own_keys: np.ndarray, candidates: Mask) -> Narrow:
-    """The same backwards. The row itself is left out."""
+    """Returns, for each key, the last candidate row before `up_to_rows` whose `own_keys` value equals it, or NONE."""
     return _nearest(keys, up_to_rows, own_keys, candidates, -1)
 
 
@@ -182,7 +186,7 @@ def _nearest(keys: np.ndarray, rows: Narrow, own_keys: np.ndarray, candidates: M
         return answers
     found = found[np.argsort(narrowed(own_keys[found]), kind="stable")]
     known, width = distinct(own_keys[found]), len(own_keys) + 1
-    # One sorted number for a key and a row.
+    # Combine each key and row into one sorted number, so that one search finds both.
     places = known.searchsorted(own_keys[found]) * width + found
     for block in blocks(len(keys)):
         ranks, is_known = find(known, keys[block])
@@ -196,7 +200,7 @@ def _nearest(keys: np.ndarray, rows: Narrow, own_keys: np.ndarray, candidates: M
 
 
 def minority(groups: Narrow, values: Narrow, judged: Mask) -> Mask:
-    """The rows whose value is not the commonest of their group."""
+    """Returns a mask of the rows, among those in `judged`, whose value is not the most common one in their group."""
     wrong = np.zeros(len(groups), bool)
     groups = narrowed(groups[judged])
     pair_of = numbered(groups, narrowed(values[judged]))
@@ -211,7 +215,7 @@ def minority(groups: Narrow, values: Narrow, judged: Mask) -> Mask:
 
 
 def neighbours(*keys: Narrow) -> tuple[Ints, Ints]:
-    """Each row, and the next one that has the same keys."""
+    """Returns pairs of rows as two arrays: each row, and the next row that has the same keys."""
     groups = narrowed(numbered(*keys))  # numpy sorts narrow integers by radix, in linear time
     order = np.argsort(groups, kind="stable")
     alike = np.diff(groups[order]) == 0

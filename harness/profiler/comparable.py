@@ -1,4 +1,4 @@
-"""A file's series under names and in units that another file of the same process shares."""
+"""Normalises the names and units of counter series, so that a process's trace and database can be compared."""
 
 import numpy as np
 from msgspec.structs import replace
@@ -8,11 +8,14 @@ from harness.profiler.metrics import ALL_FREQUENCIES, BY_NAME, cpu_counter
 from harness.profiler.recording import Recording, Series
 
 Key = tuple[str, int | None, int | None]
-"""The metric, the GPU and the link."""
+"""Identifies a series by its metric, GPU and link."""
 
 
 def comparable_series(recording: Recording, other: Recording) -> dict[Key, Series]:
-    """Leaves out rocprofv3's series and RCCL's bytes. Each file has those in a form of its own."""
+    """Returns the series of `recording`, normalised for comparison with those of `other`.
+
+    rocprofv3's series and RCCL's byte counts are left out, because each format stores those differently.
+    """
     if recording.tool == "rocprofv3":
         return {}
     found, others = _by_key(recording, other), _by_key(other, recording)
@@ -29,23 +32,29 @@ def comparable_series(recording: Recording, other: Recording) -> dict[Key, Serie
 
 
 def is_in_every_file(series: Series) -> bool:
-    """False for a series that a writer may keep to itself, or call by another name."""
-    return series.metric in BY_NAME or bool(_is_of_the_cpu(series)) or is_hardware_counter(series)
+    """True if every format must have this series. Other series may be in one format only, or have different names."""
+    return series.metric in BY_NAME or bool(_is_cpu_counter(series)) or is_hardware_counter(series)
 
 
 def is_polled(series: Series) -> bool:
-    """A total of MPI's or UCX's bytes is not, and each writer reads the clock for itself."""
+    """True if the sampler polls this series.
+
+    MPI and UCX byte totals are not polled, so their timestamps differ between files.
+    """
     return " Comm " not in series.metric
 
 
 def precision(series: Series, *recordings: Recording) -> float:
-    """A database holds whole MB of a GPU's memory, and a legacy trace cuts the fractions off the CPU's counters."""
-    if _is_of_the_cpu(series):
+    """Returns how far two files' values of this series may differ because of rounding.
+
+    A database stores GPU memory use in whole MB, and a legacy trace truncates CPU counters to integers.
+    """
+    if _is_cpu_counter(series):
         return 1e-3 if any(recording.mode == "cached" for recording in recordings) else 1
     return 0.999 if series.metric == "gpu.memory" else 0
 
 
-def _is_of_the_cpu(series: Series) -> bool:
+def _is_cpu_counter(series: Series) -> bool:
     return series.metric.startswith("the CPU counter")
 
 
@@ -65,7 +74,7 @@ def _by_key(recording: Recording, other: Recording) -> dict[Key, Series]:
             )
         else:
             found[series.metric, series.gpu, series.link] = series
-    if cores:  # one of the files does not tell the cores apart
+    if cores:  # one of the files has no separate series for each core
         times, poll = np.unique(np.concatenate([one.times for one in cores]), return_inverse=True)
         sums = np.bincount(poll, np.concatenate([one.values for one in cores])).astype(float)
         found[ALL_FREQUENCIES.title, None, None] = replace(
@@ -75,8 +84,11 @@ def _by_key(recording: Recording, other: Recording) -> dict[Key, Series]:
 
 
 def _is_placeholder(series: Series, recording: Recording, other: Recording) -> bool:
-    """Zeros stand for an unreadable link metric in a database, and for such a frequency in a legacy trace."""
+    """True if the series has only zeros that stand for an unreadable metric.
+
+    A database writes those for link metrics, and a legacy trace for CPU frequencies.
+    """
     if recording.format == "rocpd":
-        is_of_a_link = series.metric.startswith(("xgmi.", "pcie."))
-        return is_of_a_link and other.mode != "cached" and not series.readings.any()
+        is_link_metric = series.metric.startswith(("xgmi.", "pcie."))
+        return is_link_metric and other.mode != "cached" and not series.readings.any()
     return recording.mode == "legacy" and "frequenc" in series.metric and not series.values.any()

@@ -1,4 +1,4 @@
-"""Counter values by kernel launch, whichever collector read them."""
+"""Holds hardware counter values per kernel launch, in the same form for every collector."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ from harness.profiler.families import spellings, sums, term_spellings
 class Counts(Struct):
     paths: list[Path]
     launches: Counter[str] = field(default_factory=Counter)
-    """By the kernel's plain name."""
+    """The number of launches of each kernel, keyed by its plain name."""
     values: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
-    """By kernel and counter, in upper case: one for each launch that has one."""
+    """One value per launch, keyed by kernel name and upper-case counter name."""
     archs: set[str] = field(default_factory=set)
     whole_process: bool = False
-    """Each value is all that the GPU did while a process ran that kernel, however often."""
+    """True if each value covers a whole process that ran the kernel many times, as with `perf stat`."""
 
     def add(self, kernel: str, counter: str, value: float) -> None:
         self.values[kernel, counter.upper()].append(value)
 
     def join(self, other: Counts) -> None:
-        """Each pass of a collector writes a file of its own, about the same launches."""
+        """Merges in the counts of another pass. A collector writes one file per pass, each about the same launches."""
         self.paths += other.paths
         self.launches |= other.launches
         self.archs |= other.archs
@@ -37,7 +37,7 @@ class Counts(Struct):
         return sorted({counter for _, counter in self.values})
 
     def spelling(self, counter: str) -> str | None:
-        """What these files call the counter, if they have it."""
+        """Returns the name that these files use for the counter, or None if they do not have it."""
         if sums(counter):
             return counter if self.terms(counter) else None
         return self.first_present(spellings(counter))
@@ -47,7 +47,10 @@ class Counts(Struct):
         return next((name for name in names if name.upper() in present), None)
 
     def terms(self, counter: str) -> dict[str, int]:
-        """The weights of a sum, for the family whose terms are all here. A trace does not name its GPU."""
+        """Returns the counters that a derived counter is summed from, with their weights.
+
+        A trace does not name its GPU, so this picks the GPU family whose terms are all present.
+        """
         for weights in sums(counter):
             found = {name: weights[term] for term in weights if (name := self.first_present(term_spellings(term)))}
             if len(found) == len(weights):

@@ -1,4 +1,4 @@
-"""timemory demangles every label, so a region whose name is the code of a C++ type gets that type's name."""
+"""Undoes timemory's demangling of region names, which turns a region named `w` into `wchar_t`, for example."""
 
 import re
 from collections.abc import Collection
@@ -37,17 +37,17 @@ _TYPE_CODE = re.compile(rf"([{''.join(_QUALIFIERS)}]*)({'|'.join(_TYPES)})")
 
 
 def original_names(profiled: Collection[str], traced: Collection[str]) -> dict[str, str]:
-    """The trace's name for each label that only the profile has, where demangling explains the difference."""
-    strangers = [label for label in profiled if label not in traced]
-    if not strangers:
+    """Maps each label that only the profile has to the name in the trace that timemory demangled into it."""
+    unmatched = [label for label in profiled if label not in traced]
+    if not unmatched:
         return {}
     coded = (name for name in traced if name not in profiled and any(map(_TYPE_CODE.fullmatch, _words(name))))
     patterns = {name: "".join(map(_either_form, _words(name))) for name in coded}
-    return {label: name for name, pattern in patterns.items() for label in strangers if re.fullmatch(pattern, label)}
+    return {label: name for name, pattern in patterns.items() for label in unmatched if re.fullmatch(pattern, label)}
 
 
 def _words(name: str) -> list[str]:
-    """With the separators, within which timemory demangles too."""
+    """Splits a name into words and separators. timemory demangles each word separately."""
     return re.split(r"([][() ])", name)
 
 

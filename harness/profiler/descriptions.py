@@ -1,16 +1,16 @@
-"""What a file says of the things that its events refer to, such as agents and kernel symbols."""
+"""Types for a file's descriptions of the objects that its events refer to, such as agents and kernel symbols."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 Described = dict[str, dict[str, Any]]
-"""The fields of each thing, by its id. They have the names that rocprofiler-sdk gives them."""
+"""The fields of each object, keyed by the object's id. The field names are rocprofiler-sdk's."""
 Descriptions = Mapping[str, Callable[[], Described]]
-"""By the kind of thing. They are read only if a second file describes that kind too."""
+"""A loader for each kind of object, such as `agent`. It is called only if a second file describes that kind too."""
 
 
 def flattened(fields: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """The scalars of a JSON object, with `_` between the parts of each path."""
+    """Flattens a nested JSON object to its scalar values, joining nested keys with `_`. Lists are dropped."""
     found: dict[str, Any] = {}
     for name, value in fields.items():
         if isinstance(value, dict):

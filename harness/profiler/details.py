@@ -1,4 +1,5 @@
-"""What a file says of its spans beyond names and times. It is read on demand, as columns."""
+"""The interface to a span's fields other than its name and times, such as ids and arguments, which are read on
+demand."""
 
 import re
 import zlib
@@ -17,12 +18,12 @@ from harness.grouping import grouped
 Ints = NDArray[np.int64]
 Codes = NDArray[np.int32]
 Narrow = NDArray[np.signedinteger[Any]]
-"""Of any width."""
+"""An array of signed integers of any width."""
 Mask = NDArray[np.bool_]
 Arguments = dict[str, int | float | str | None]
 
 UNKNOWN = -1
-"""The file does not say."""
+"""The value of a field that the file does not record."""
 
 _IS_HEX = re.compile(r"0x[0-9a-f]{1,16}").fullmatch
 
@@ -60,32 +61,38 @@ Column = Literal[
     "source_address",
     "destination_address",
 ]
-"""`agent`, `source` and `destination` count CPUs too. A trace repeats a slice's times and thread in its annotations,
-which are the `noted_` columns, and a track's name may tell a stream or a destination. A ledger may have a second pair
-of readings, from within a region, which are its `latest_start` and its `earliest_end`."""
+"""The names of the integer columns that a span can have.
+
+`agent`, `source` and `destination` are agent indices, which count CPUs too. The `noted_` columns are the times and
+thread that a trace repeats in a slice's annotations. The `track_` columns come from the track's name. `latest_start`
+and `earliest_end` are a ledger's clock readings from inside a region.
+"""
 
 
 def in_decimal(argument: str | None) -> str | None:
-    """One writer spells an address in hex where another has a number."""
+    """Converts a hexadecimal argument to decimal, because one format writes addresses in hex and another in decimal."""
     return str(int(argument, 16)) if argument and _IS_HEX(argument) else argument
 
 
 class Unreadable(HarnessError):
-    """A file's details turn out to be damaged or absent when they are asked for."""
+    """Raised when a part of a file that is read on demand turns out to be damaged or absent."""
 
 
 class ArgumentTable(Struct, frozen=True, dict=True):
-    """A row for each argument of each set. Most calls repeat an earlier one's arguments, and share its set."""
+    """The arguments of all spans in a file, with one row for each argument of each distinct argument set.
+
+    Most calls repeat the arguments of an earlier call, so they share its set.
+    """
 
     set_of_span: Narrow
-    """By `Spans.id`. Set 0 is empty."""
+    """The number of each span's argument set, indexed by `Spans.id`. Set 0 is empty."""
     set_count: int
     set: Codes
     pair: Codes
     pairs: Sequence[tuple[str, str | None]]
-    """Each distinct name and value."""
+    """The distinct (name, value) pairs, which `pair` indexes."""
     left_out: frozenset[str] = frozenset()
-    """Names that the file may have and the table never does."""
+    """The names of arguments that the file may have but that are never loaded into this table."""
     annotated: bool = True
     """False for a trace that was written without arguments."""
 
@@ -105,12 +112,12 @@ class ArgumentTable(Struct, frozen=True, dict=True):
 
     @cached_property
     def checksums(self) -> NDArray[np.float64]:
-        """For each pair."""
+        """A CRC-32 checksum of each (name, value) pair."""
         pairs = ((name, in_decimal(value)) for name, value in self.pairs)
         return np.array([zlib.crc32(ascii(pair).encode()) for pair in pairs], float)
 
     def names_of(self, ids: Codes) -> frozenset[str]:
-        """The arguments that any of these spans has."""
+        """Returns the names of the arguments that any of these spans has."""
         used = np.zeros(self.set_count, bool)
         used[self.set_of_span[ids]] = True
         return frozenset(
@@ -121,16 +128,17 @@ class ArgumentTable(Struct, frozen=True, dict=True):
         return [self.pairs[code][1] or "" for code in self._codes_by_name.get(name, ())]
 
     def summed(self, by_pair: ArrayLike, ids: Codes) -> NDArray[Any]:
-        """For each span, the sum of its pairs' numbers."""
+        """Returns, for each span, the sum of the `by_pair` numbers of its arguments."""
         return np.bincount(self.set, np.array(by_pair, float)[self.pair], self.set_count)[self.set_of_span[ids]]
 
     def parsed(self, names: Sequence[str], ids: Codes, parse: Callable[[str], int]) -> Ints:
-        """Each span's argument of one of these names, as a number. Each distinct value is parsed once."""
+        """Returns each span's argument with one of these names, as an integer. Each distinct value is parsed once."""
         by_set = self.parsed_by_set(names, parse)
         return np.full(len(ids), UNKNOWN) if by_set is None else by_set[self.set_of_span[ids]]
 
     def parsed_by_set(self, names: Sequence[str], parse: Callable[[str], int]) -> Ints | None:
-        """None if no set has such an argument."""
+        """Returns the parsed argument of each argument set, or None if no set has an argument with one of these
+        names."""
         codes = [code for name in names for code in self._codes_by_name.get(name, ())]
         if not codes:
             return None
@@ -142,19 +150,22 @@ class ArgumentTable(Struct, frozen=True, dict=True):
 
     @cached_property
     def _codes_by_name(self) -> dict[str, list[int]]:
-        """Of the pairs that have a value."""
+        """Maps each argument name to the indices of its pairs that have a value."""
         valued = (code for code, (_, value) in enumerate(self.pairs) if value is not None)
         return grouped(valued, lambda code: self.pairs[code][0])
 
 
 class Details:
-    """Those of a file with no spans. Each format that has some has a subclass."""
+    """Reads the ids, sizes and arguments of spans.
+
+    This base class knows none, and each format with spans subclasses it.
+    """
 
     def column(self, name: Column, ids: Codes) -> Ints:
         return np.full(len(ids), UNKNOWN)
 
     def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Narrow:
-        """A row of x, y and z for each span."""
+        """Returns each span's grid or workgroup size, as a row of x, y and z."""
         return np.full((len(ids), 3), UNKNOWN)
 
     def argument_table(self) -> ArgumentTable:
@@ -164,9 +175,11 @@ class Details:
         return [{} for _ in ids]
 
     def numeric_arguments(self, ids: Codes) -> Iterator[tuple[str, Narrow]]:
-        """For a source that has arguments as numbers, and not as text: each name, and its column."""
+        """Yields the name and column of each argument, for a source that stores arguments as numbers instead of
+        text."""
         return iter(())
 
     def other_fields(self, ids: Codes) -> set[str]:
-        """What the file says of these kernels, copies or allocations that no column holds."""
+        """Returns the names of the fields that the file has for these kernels, copies or allocations but that no column
+        reads."""
         return set()

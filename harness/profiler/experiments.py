@@ -1,4 +1,4 @@
-"""Causal experiments, and the speed-ups that follow from them."""
+"""Holds the experiments of causal profiling, and computes the speed-ups that they predict."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -12,17 +12,17 @@ from harness.text import counted, listed
 
 class Experiment(Struct, frozen=True):
     name: str
-    """The function, or the file and line, that was sped up."""
+    """The function, or the file and line, that the experiment virtually sped up."""
     virtual_speedup: int
     duration: int
     visits: dict[str, int]
-    """By progress point, for those that were reached."""
+    """The number of visits to each progress point that was reached."""
 
 
 class Experiments(Report, frozen=True):
     experiments: list[Experiment]
     samples: Counter[str]
-    """By function, and by line."""
+    """The number of samples in each function and in each source line."""
 
     def summary(self) -> list[str]:
         points = dict.fromkeys(point for one in self.experiments for point in one.visits)
@@ -32,7 +32,8 @@ class Experiments(Report, frozen=True):
 
 
 class Prediction(Struct, frozen=True):
-    """What the experiments on one piece of code, at one virtual speed-up, say of one progress point. In percent."""
+    """The speed-up, in percent, predicted for one progress point if one piece of code were `virtual_speedup`%
+    faster."""
 
     experiment: str
     point: str
@@ -42,12 +43,13 @@ class Prediction(Struct, frozen=True):
     count: int
 
     def __str__(self) -> str:
-        effect = f"speeds {self.point} up by {self.speedup:.1f}% (deviation {self.deviation:.1f})"
+        effect = f"speeds up {self.point} by {self.speedup:.1f}% (deviation {self.deviation:.1f})"
         return f"{self.experiment} {self.virtual_speedup}% faster {effect}, in {counted(self.count, 'experiment')}"
 
 
 def predictions(experiments: Iterable[Experiment]) -> list[Prediction]:
-    """The share by which the time between two visits of a point is shorter than with no virtual speed-up."""
+    """Computes each predicted speed-up, from the time between visits to a progress point with and without virtual
+    speed-up."""
     groups: dict[tuple[str, str, int], list[tuple[int, int]]] = defaultdict(list)
     for one in experiments:
         for point, visits in one.visits.items() if one.duration > 0 else ():

@@ -1,4 +1,4 @@
-"""What each GPU family calls a counter. The facts are in `families.json`."""
+"""Looks up the name of a hardware counter on each GPU family, in `families.json`."""
 
 import json
 import re
@@ -8,7 +8,10 @@ from typing import Any
 
 
 def spellings(counter: str, arch: str | None = None) -> list[str]:
-    """The counter's names on this architecture, or on any. Empty where it has none. A sum goes by its terms."""
+    """Returns the counter's names on this architecture, or on all if none is given.
+
+    The list is empty if the architecture lacks the counter. For a derived counter, it has the names of the terms.
+    """
     if arch and _has_no_counters(arch):
         return []
     if sums(counter):
@@ -20,27 +23,27 @@ def spellings(counter: str, arch: str | None = None) -> list[str]:
 
 
 def sums(counter: str, arch: str | None = None) -> list[dict[str, int]]:
-    """For a figure that is added up from counters: this family's weights, or each one's. Empty for a plain counter."""
+    """Returns the weighted terms of a derived counter, for this architecture or for each. A plain counter has none."""
     return _entries(_table()["sums"].get(counter.upper(), {}), arch)
 
 
 def term_spellings(term: str) -> list[str]:
-    """The name that profilers are asked for, and the one that perf lists."""
+    """Returns both names of a derived counter's term: the one that the profilers take, and the one that perf lists."""
     return [term, term.removesuffix("_sum")]
 
 
 def events(counter: str, arch: str) -> list[str]:
-    """What to ask a profiler for."""
+    """Returns the event names to request from a profiler in order to read this counter on this architecture."""
     return [term for weights in sums(counter, arch) for term in weights] or spellings(counter, arch)[:1]
 
 
 def is_only_on_some(counter: str) -> bool:
-    """Whether even a current GPU may lack it."""
+    """True if even a current GPU may lack this counter."""
     return counter.upper() in _table()["only_on_some"]
 
 
 def absence(counter: str, arch: str) -> str | None:
-    """Why this architecture has no such counter."""
+    """Returns why the counter is unavailable on this architecture, or None if it is available."""
     if spellings(counter, arch):
         return None
     if _family(arch) or _has_no_counters(arch):
@@ -49,7 +52,7 @@ def absence(counter: str, arch: str) -> str | None:
 
 
 def wave_size(arch: str) -> int | None:
-    """The one that HIP compiles for."""
+    """Returns the wavefront size that HIP compiles for on this architecture, or None if it is unknown."""
     family = _family(arch)
     return int(_table()["families"][family]["wave_size"]) if family else None
 

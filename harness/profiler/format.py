@@ -1,4 +1,4 @@
-"""What the harness needs of a kind of file. Each one is a module in `formats/`."""
+"""Defines the interface of a file format. Each format is a module in `formats/`."""
 
 from collections.abc import Callable
 from functools import cache
@@ -9,73 +9,80 @@ from harness.profiler.recording import Recording
 from harness.registry import classes_in
 
 Progress = Callable[[int, int], None]
-"""Takes the bytes read, and the file's size."""
+"""A progress callback that takes the number of bytes read and the file's size."""
 
 
 class Lookalike(NamedTuple):
-    """A file that is of none of the formats."""
+    """Describes a file that is in none of the supported formats, though it may resemble one."""
 
     what: str
     of_a_profiler: bool = False
     certain: bool = False
-    """It is no damaged file of ours, whatever its name."""
+    """True if the file is certainly not a damaged file of a supported format, whatever its name suggests."""
 
 
 class Member(NamedTuple):
-    """One of the processes in a file."""
+    """One of the processes whose data a file holds. A merged file has several."""
 
     key: str
-    """The same in a merged file as in the file that it was made from."""
+    """Identifies the process. It is the same in a merged file as in the original file."""
     title: str = ""
-    """Tells it from the file's other processes."""
+    """A label that distinguishes this process from the others in the file."""
     pid: int | None = None
     host: str | None = None
 
 
 class Format:
     name: ClassVar[str]
-    """As rules and `Recording.format` spell it."""
+    """The format's name in rule files and in `Recording.format`."""
     title: ClassVar[str]
     noun: ClassVar[str]
-    """The title in one word."""
+    """A one-word name for the format, such as `trace`, for use in messages."""
     file_names: ClassVar[str]
-    """A regular expression. A file with such a name and no known content is a damaged one."""
+    """A regular expression for the format's file names. A matching file with unrecognised content counts as damaged."""
     signature: ClassVar[bytes] = b""
-    """The bytes with which every such file begins."""
+    """The magic bytes at the start of every file of this format."""
     suffix: ClassVar[str | None] = None
-    """For a file that the user named, this is enough in place of `file_names`."""
+    """The file extension that identifies this format in a file that the user names, even if `file_names` does not
+    match."""
     switch: ClassVar[str | None] = None
-    """The setting with which rocprof-sys writes one for each process. None for reports and other tools' files."""
+    """The setting that makes rocprof-sys write this format for each process. It is None for reports and other tools."""
     is_report: ClassVar[bool] = False
-    """rocprof-sys writes it beside its trace and database, or in their place."""
+    """True for a summary, such as a timemory profile, that rocprof-sys writes beside or instead of a trace."""
     has_timeline: ClassVar[bool] = False
-    """It records one process's events, though it has no `switch` and is never expected by default."""
+    """True if the format records a process's events, although it has no `switch` and is not expected by default."""
 
     def claims(self, path: Path, head: bytes) -> bool:
-        """Whether a file that begins with these bytes is of this format, though perhaps damaged."""
+        """True if a file that begins with `head` is of this format, even if it is damaged."""
         raise NotImplementedError
 
     def lookalike(self, path: Path) -> Lookalike | None:
-        """What a claimed file really is, if not of this format. A file whose members have keys is not asked."""
+        """Returns what a claimed file really is, or None if it is of this format.
+
+        This is not called for a file in which `members` found a process with a key.
+        """
         return None
 
     def read(self, path: Path, progress: Progress | None, *, columns: bool) -> Recording:
-        """Bad content goes into the recording's health. Without `columns`, spans and series may be left out."""
+        """Reads the file into a recording. Bad content is reported in `Recording.health`, and is not raised.
+
+        If `columns` is false, the spans and series may be left out.
+        """
         raise NotImplementedError
 
     def files(self, path: Path) -> list[Path]:
-        """All that `read` takes its records from, in the same order whichever of them is given."""
+        """Returns all the files that `read` reads together with this one, in the same order whichever is given."""
         return [path]
 
     def size(self, path: Path) -> int:
         return sum(file.stat().st_size for file in self.files(path))
 
     def label(self, path: Path) -> str:
-        """What findings call those files."""
+        """Returns the name that findings use for this file, or for the set of files that it belongs to."""
         return path.name
 
     def members(self, path: Path) -> list[Member]:
-        """For a format whose files can be merged. A file with several members is read by `read_member`."""
+        """Returns the processes in a file, for formats that can be merged. `read_member` reads one of several."""
         return []
 
     def read_member(self, path: Path, member: Member, *, columns: bool) -> Recording:
@@ -89,17 +96,17 @@ def formats() -> dict[str, Format]:
 
 @cache
 def process_formats() -> dict[str, Format]:
-    """Those of which each process leaves one file."""
+    """Returns the formats of which rocprof-sys writes one file per process: the trace and the database."""
     return {name: format for name, format in formats().items() if format.switch}
 
 
 @cache
 def timeline_formats() -> dict[str, Format]:
-    """Those, and the further ones that a process may leave."""
+    """Returns all formats that record a process's events, including rocprofv3's CSV and JSON."""
     return {name: format for name, format in formats().items() if format.switch or format.has_timeline}
 
 
 @cache
 def profiler_formats() -> dict[str, Format]:
-    """Those that rules can name."""
+    """Returns the formats that a rule file can name: those with events, and the reports."""
     return {name: format for name, format in formats().items() if name in timeline_formats() or format.is_report}

@@ -1,4 +1,4 @@
-"""What the profiler's JSON reports have in common."""
+"""The base class for the profiler's JSON reports, such as timemory profiles and coverage."""
 
 import json
 import re
@@ -18,10 +18,13 @@ MAX_BYTES = 512 * 1024**2
 class JsonFormat(Format):
     is_report = True
     opening: ClassVar[str]
-    """A regular expression for the file's first keys, without white space."""
+    """A regular expression that matches the start of the file, after white space is removed."""
 
     def parse(self, document: Any) -> tuple[Report, Iterator[Finding]]:
-        """The report, and what is wrong with it. Raises ValueError or KeyError where the shape is another."""
+        """Returns the report and its faults.
+
+        Raises ValueError or KeyError if the document has an unexpected structure.
+        """
         raise NotImplementedError
 
     def claims(self, path: Path, head: bytes) -> bool:
@@ -36,7 +39,7 @@ class JsonFormat(Format):
         except json.JSONDecodeError as error:
             damage = self._broken(error)
         except KeyError as error:
-            damage = failed(Reason.CORRUPT, f"the {self.title} has no {error}")
+            damage = failed(Reason.CORRUPT, f"the {self.title} has no key {error}")
         except (OSError, ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             damage = failed(Reason.CORRUPT, f"the {self.title} cannot be read: {error!s:.200}")
         return Recording(path, self.name, Health((damage,), readable=False))
@@ -47,4 +50,4 @@ class JsonFormat(Format):
             return failed(Reason.TRUNCATED, f"the {self.title} is an empty file")
         if text.count("{") > text.count("}") and "\n" not in text[error.pos :]:
             return failed(Reason.TRUNCATED, f"the {self.title} is cut off in line {error.lineno:,}")
-        return failed(Reason.CORRUPT, f"the {self.title} is no JSON: {error}")
+        return failed(Reason.CORRUPT, f"the {self.title} is not valid JSON: {error}")

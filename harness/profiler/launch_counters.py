@@ -1,4 +1,4 @@
-"""Hardware counters of a trace or a database, booked to the kernel launches that they were read for."""
+"""Assigns the hardware counter values in a trace or database to the kernel launches that they belong to."""
 
 import re
 from collections import Counter, defaultdict
@@ -23,49 +23,54 @@ counts_waves = partial(re.fullmatch, r"SQ_WAVES(_sum)?|Wavefronts")
 counts_every_kernel = partial(
     re.fullmatch, r"(SQ_(WAVES|INSTS|(WAVE_|BUSY_|BUSY_CU_)?CYCLES)|GRBM_(COUNT|GUI_ACTIVE))(_sum)?|Wavefronts|GPUBusy"
 )
-"""Even an empty kernel has a wave, an instruction and a length."""
+"""Matches the counters that are nonzero for every kernel, since even an empty one has a wave, an instruction and
+cycles."""
 counts_any_work = partial(re.fullmatch, r"SQ_INSTS_[SV]ALU(_sum)?|[SV]ALUInsts")
-"""Only an empty kernel has none of these."""
+"""Matches the ALU instruction counters, which are 0 only for an empty kernel."""
 
 
 class Counted(NamedTuple):
-    """One hardware counter, with a row for each kernel."""
+    """The values of one hardware counter. Each array has one row per kernel launch."""
 
     name: str
     totals: NDArray[np.float64]
     samples: Ints
-    """How many values the total has."""
+    """The number of values that were summed into each launch's total."""
     instances: Ints
-    """How many the kernels of its GPU usually have."""
+    """The usual number of values (counter instances) per launch on each launch's GPU."""
     due: Mask
-    """The kernels that must have it, as others of their GPU do."""
+    """A mask of the launches that must have this counter, because other launches on their GPU have it."""
     strays: int
-    """How many values lie within no kernel."""
+    """The number of nonzero values whose timestamp is outside every kernel."""
 
 
 def is_hardware_counter(series: Series) -> bool:
-    """By rocprof-sys's name for one that is read for each kernel."""
+    """True if the series has the name that rocprof-sys gives a per-kernel hardware counter, such as `GPU SQ_WAVES
+    [0]`."""
     return series.metric not in BY_NAME and bool(re.fullmatch(r"GPU \S+ \[\d+\]", series.name))
 
 
 def plain_name(counter: str) -> str:
-    """Without the number of an instance."""
+    """Returns a counter's name without its instance suffix, such as `[3]`."""
     return re.sub(r"\[\d+\]$", "", counter)
 
 
 def wave_sizes(architectures: Collection[str]) -> tuple[int, ...]:
-    """From gfx10 on, each kernel is compiled for one size or the other."""
+    """Returns the possible wavefront sizes on these architectures. From gfx10 on, a kernel may use either 32 or 64."""
     return (64,) if architectures and all(arch.startswith("gfx9") for arch in architectures) else (32, 64)
 
 
 def per_kernel(recording: Recording) -> Iterator[Counted]:
-    """rocprofv3 can be told to count only some kernels, so none is due there."""
+    """Yields each hardware counter's totals per kernel launch.
+
+    rocprofv3 can be told to count only some kernels, so a launch without a value is no fault in its files.
+    """
     is_selective = recording.tool == "rocprofv3"
     counters = [one for one in recording.series if is_hardware_counter(one) or (is_selective and one.gpu is not None)]
     if not counters or not len(kernels := recording.kernels):
         return
     gpus, count = kernels.gpu, len(kernels)
-    tied = np.diff(kernels.start) == 0  # with no GPU to go by, a value could belong to either
+    tied = np.diff(kernels.start) == 0  # if the GPU is unknown, a value could belong to either kernel
     ambiguous = (np.append(tied, False) | np.append(False, tied)) & (gpus == UNKNOWN)
     for name, own in grouped(counters, lambda series: series.metric).items():
         totals, samples, instances, strays = np.zeros(count), np.zeros(count, np.int64), np.ones(count, np.int64), 0
@@ -84,7 +89,10 @@ def per_kernel(recording: Recording) -> Iterator[Counted]:
 
 
 def in_recording(recording: Recording, counters: Iterable[str]) -> Counts:
-    """rocprof-sys stamps a value with its kernel's start and a zero with its end. rocprofv3 has a row an instance."""
+    """Returns the values of these counters for each kernel launch in a trace or database.
+
+    rocprof-sys writes a value at a kernel's start and a zero at its end. rocprofv3 writes one row per counter instance.
+    """
     kernels = recording.kernels
     plain = {code: plain_kernel_name(kernels.strings[code]) for code in distinct(kernels.name).tolist()}
     names = [plain[code] for code in kernels.name.tolist()]
@@ -102,16 +110,16 @@ def in_recording(recording: Recording, counters: Iterable[str]) -> Counts:
 
 
 def by_launch(series: Series, kernels: Spans) -> tuple[Ints, NDArray[np.float64]]:
-    """The values, each with the row of the kernel that it was read for."""
+    """Matches a series' values to kernels by time. Returns the kernel row of each matched value, and those values."""
     gpus = kernels.gpu
-    own = np.flatnonzero((gpus == series.gpu) | (gpus == UNKNOWN))  # a stream's track names no GPU
+    own = np.flatnonzero((gpus == series.gpu) | (gpus == UNKNOWN))  # a stream's track does not name its GPU
     if not len(own):
         own = np.arange(len(kernels))
     starts = kernels.start[own]
     ends = starts + kernels.duration[own].clip(min=1)
     launch = starts.searchsorted(series.times, side="right") - 1
     during = (launch >= 0) & (series.times < ends[launch])
-    # The zero that ends one launch is no value of another that is running by then.
+    # The zero that ends one launch must not count as a value of another launch that has already started.
     closing = np.flatnonzero((series.values == 0) & np.isin(series.times, ends))
     during[closing[np.unique(series.times[closing], return_index=True)[1]]] = False
     return own[launch[during]], series.values[during]

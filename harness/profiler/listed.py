@@ -1,4 +1,4 @@
-"""Spans from plain columns, for a source that lists its records and has no timeline of its own."""
+"""Builds spans from plain columns, for a source that is a flat list of records, such as a CSV file or a ledger."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal
@@ -12,7 +12,7 @@ from harness.profiler.spans import Spans, SpanTable
 
 
 class ListedDetails(Details):
-    """Each column has a row for each record, in the order of the list."""
+    """Span details held in memory. Each column has one row per record, in the order of the original list."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ def listed_spans(
     details: Details,
     first_id: int = 0,
 ) -> Spans:
-    """`name` and `category` are indices into `strings`. The records may be in any order."""
+    """Builds spans from columns of records, which may be in any order. `name` and `category` index `strings`."""
     order = in_time_order(start, end).astype(np.int32)
     columns = Store(
         name=gathered(name, order).astype(np.int32, copy=False),

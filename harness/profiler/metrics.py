@@ -1,4 +1,5 @@
-"""Each metric's names in every version and format, with its unit and physical range."""
+"""Lists each sampled metric's names in every profiler version and format, with its unit and physically possible
+range."""
 
 import re
 from collections.abc import Iterable
@@ -8,25 +9,26 @@ from typing import NamedTuple
 XGMI_TOTALS = ("xgmi.read", "xgmi.write")
 LINK_METRICS = ("xgmi.width", "xgmi.speed", "pcie.width", "pcie.speed")
 BYTES_IN_FLIGHT, ALLOCATED_BYTES, BYTES_ROUNDED_TO = "COPY BYTES", "ALLOCATE BYTES", 1024
-"""rocprofv3's trace has a series for each agent whose name starts so."""
+"""The name prefixes of the per-agent byte counters in rocprofv3's trace, and the number of bytes that they are rounded
+to."""
 
 
 class Metric(NamedTuple):
     name: str
     title: str
     unit: str
-    """The true unit. The files' labels disagree with each other while the numbers do not."""
+    """The metric's real unit. The files label the same numbers with different units, so their labels are not used."""
     labels: tuple[str, ...]
-    """Perfetto track names without their GPU, link and `(S)`, then rocpd names without their link."""
+    """The metric's Perfetto track names (without GPU, link and `(S)`), followed by its rocpd names (without link)."""
     possible: tuple[float, float]
-    """What any GPU could read, with wide margins."""
+    """The lowest and highest value that any GPU could report, with wide margins."""
     accumulates: bool = False
     max_rate: float = 0
-    """The most that a running total could grow in a second, with wide margins."""
+    """For an accumulating metric, the largest possible increase per second, with wide margins."""
     bits: int = 16
-    """The narrowest field that carries it: all ones in that many bits means "not supported"."""
+    """The width of the narrowest driver field that holds the metric. All ones in that width means "not supported"."""
     may_rest: bool = False
-    """Zero throughout is an engine with nothing to do, and no sign that the GPU lacks the metric."""
+    """True if constant zero can mean an idle engine, and so does not show that the GPU lacks the metric."""
 
 
 _PERCENT, _TOTAL, _MEGAHERTZ = (0, 100), (0, 2.0**63), (0, 20_000)
@@ -80,7 +82,10 @@ class Identity(NamedTuple):
 
 @cache
 def identify(name: str, unit: str = "") -> Identity:
-    """What a counter track's or a rocpd counter's name stands for. A rocpd name holds no GPU number."""
+    """Returns the metric, GPU, link and unit for a Perfetto track name or a rocpd counter name.
+
+    The latter has no GPU.
+    """
     for shape in _SHAPES:
         if match := re.fullmatch(shape, name):
             found = match.groupdict()
@@ -97,7 +102,10 @@ def identify(name: str, unit: str = "") -> Identity:
 class CpuCounter(NamedTuple):
     name: str
     scale: float
-    """The database's number over the trace's, which has MB and seconds where the database has bytes and ns."""
+    """The ratio of the database's value to the trace's.
+
+    The trace uses MB and seconds, and the database bytes and ns.
+    """
 
     @property
     def title(self) -> str:
@@ -113,7 +121,7 @@ class CpuCounter(NamedTuple):
 
 
 ALL_FREQUENCIES = CpuCounter("summed_frequencies", 1)
-"""The newest database has the frequencies of all cores in one counter, with a value for each core at each poll."""
+"""The single counter in which the newest databases store the frequencies of all cores, one value per core per poll."""
 _CORE_FREQUENCY = r"(?:CPU Frequency|cpu_frequency(?: \[\d+\] Core)?) \[(\d+)\]|CPU \[\d+\] Core \[(\d+)\] Frequency"
 _CORE_LOAD = r"cpu_load \[\d+\] Core \[(\d+)\]|CPU \[\d+\] Core \[(\d+)\] Load"
 _CPU_COUNTERS = {
@@ -129,7 +137,7 @@ _CPU_COUNTERS = {
 
 @cache
 def cpu_counter(metric: str) -> CpuCounter | None:
-    """The same for a counter of the process or a core in either format."""
+    """Identifies a process or CPU core counter from its name in either format. Returns None for any other metric."""
     if metric == "cpu_frequency":
         return ALL_FREQUENCIES
     if core := re.fullmatch(_CORE_FREQUENCY, metric):
@@ -140,7 +148,8 @@ def cpu_counter(metric: str) -> CpuCounter | None:
 
 
 def core_of(metric: str) -> int | None:
-    """Of a frequency, in the versions where ROCPROFSYS_SAMPLING_CPUS lists cores and not sockets."""
+    """Returns the core of a CPU frequency series, in the versions where ROCPROFSYS_SAMPLING_CPUS lists cores, not
+    sockets."""
     core = re.fullmatch(r"(?:CPU Frequency|cpu_frequency) \[(\d+)\]", metric)
     return int(core[1]) if core else None
 
@@ -152,13 +161,16 @@ _OTHER_RANGES = {
     r"[SV]ALUBusy|\w+PipeIssueUtil": (0, 210),  # some GPUs issue two instructions at once
     r"\w+(Hit|HitRate|Busy|Stalled|StallRate|Util|_UTIL|Utilization|Percent)|LDSBankConflict": (0, 105),
 }
-"""A derived hardware counter divides readings that are not taken at one moment, so it can be a little over 100%."""
+"""The possible ranges of other counters, by name pattern.
+
+A derived percentage divides readings taken at different moments, so it can be a little over 100.
+"""
 _PROCESS_TOTALS = ("peak_memory", "context_switches", "page_faults", "user_time", "kernel_time")
 
 
 @cache
 def possible_range(metric: str) -> tuple[float, float]:
-    """Whatever else a profiler samples is a count, a size or a time."""
+    """Returns a metric's lowest and highest possible value. An unknown metric is taken to be a count, size or time."""
     if metric in BY_NAME:
         return BY_NAME[metric].possible
     name = metric.rpartition(" PMC ")[2]
@@ -166,34 +178,34 @@ def possible_range(metric: str) -> tuple[float, float]:
 
 
 def is_total_of_the_process(metric: str) -> bool:
-    """Nothing resets these, though a legacy trace ends them with a zero."""
+    """True if the metric is a per-process total that never decreases, apart from the final zero in a legacy trace."""
     counter = cpu_counter(metric)
     return counter.name in _PROCESS_TOTALS if counter else metric.startswith(("MPI Comm ", "UCX Comm "))
 
 
 def allocates_host_memory(architectures: Iterable[str], products: Iterable[str]) -> bool:
-    """True for an APU, whose memory use need not show what is allocated."""
+    """True if a GPU is an APU. An APU allocates from host memory, so its memory use metric may not show allocations."""
     names = (*architectures, *products)
     return any(re.search(r"gfx(90[29c]|1013|103[3567]|1103|115.)|MI300A", name) for name in names)
 
 
 def title(metric: str) -> str:
-    """A metric's name in a sentence."""
+    """Returns a metric's name as it is written in messages."""
     return BY_NAME[metric].title if metric in BY_NAME else metric
 
 
 def in_common_unit(value: float, unit: str) -> tuple[float, str]:
-    """The driver counts PCIe speed in tenths."""
+    """Converts PCIe speed from the driver's unit of 0.1 GT/s to GT/s. Other values and units are returned unchanged."""
     return (value / 10, "GT/s") if unit == BY_NAME["pcie.speed"].unit else (value, unit)
 
 
 def track_names(name: str) -> list[str]:
-    """A counter track's name, and that name with each other version's label for its metric."""
+    """Returns a counter track's name, followed by the names that other profiler versions give the same track."""
     labels = BY_NAME[metric].labels if (metric := identify(name).metric) in BY_NAME else ()
     own = max((label for label in labels if label in name), key=len, default=None)
     return [name, *(name.replace(own, label) for label in labels if own and not label.startswith("device_"))]
 
 
 def only_in_later_versions(name: str) -> bool:
-    """Whether this counter name shows a profiler after 1.4. Those leave out what a GPU does not support."""
+    """True if only profiler versions after 1.4 use this counter name. Those versions omit unsupported metrics."""
     return bool(re.search(r"^GPU \[\d+\] (UMC Avg\. Busy|(Current|Avg\.) Power)|_link\d+$", name))

@@ -1,4 +1,4 @@
-"""What the writers call spans, kernels and themselves."""
+"""Classifies and normalises the names that the profilers give to categories, kernels, copies and calls."""
 
 import re
 from collections.abc import Collection
@@ -7,14 +7,14 @@ from typing import Literal
 SpanKind = Literal["hip", "kernel", "copy", "region"]
 
 SIMULATED = "simulated"
-"""The stand-in profiler signs its files with this word, which then shows in `Recording.writer`."""
+"""The word with which the mock profiler marks its files. It then appears in `Recording.writer`."""
 ALLOCATIONS = "rocm_memory_allocate"
-"""Their category in a trace."""
+"""The category of memory allocations in a trace."""
 SCRATCH = "rocm_scratch_memory"
 STREAM_WORK = "rocm_hip_stream"
-"""The category of whatever a trace puts on a stream's track, which names no GPU."""
+"""The category of every slice on a HIP stream's track. Such a track does not name its GPU."""
 RUNTIMES_OWN = "__amd_rocclr_"
-"""So begin the kernels with which HIP itself copies and fills."""
+"""The name prefix of the internal kernels that HIP uses for copies and fills."""
 
 _CATEGORIES: dict[str, SpanKind | Literal["kernel-or-copy"]] = {
     **dict.fromkeys(("rocm_hip_api", "rocm_hip", "hip_api", "HIP_RUNTIME_API", "HIP_RUNTIME_API_EXT"), "hip"),
@@ -30,7 +30,7 @@ def category_kind(category: str) -> SpanKind | Literal["kernel-or-copy"]:
 
 
 def is_host_category(category: str) -> bool:
-    """The profiler's own wrappers record these, and not rocprofiler-sdk or the sampler."""
+    """True if spans of this category come from the profiler's own wrappers, not from rocprofiler-sdk or the sampler."""
     return category == "rocm_ompt_api" or not (category.startswith("rocm_") or is_sampled(category))
 
 
@@ -43,7 +43,10 @@ def is_scratch_name(name: str) -> bool:
 
 
 def direction_of(copy_name: str) -> str:
-    """`MEMORY_COPY_HOST_TO_DEVICE` and `CopyHostToDevice` as `host-to-device`. Empty for any other name."""
+    """Returns a copy's direction, such as `host-to-device` for `MEMORY_COPY_HOST_TO_DEVICE`.
+
+    Other names give an empty string.
+    """
     ends = re.fullmatch(r"(?:MEMORY_COPY_|Copy)(host|device)_?to_?(host|device)", copy_name, re.IGNORECASE)
     return f"{ends[1]}-to-{ends[2]}".lower() if ends else ""
 
@@ -53,17 +56,20 @@ def is_hsa_call(category: str) -> bool:
 
 
 def is_frame_of_samples(name: str) -> bool:
-    """A trace has a slice of this name around each thread's call stacks. It records nothing."""
+    """True for the slice that a trace wraps around each thread's sampled call stacks.
+
+    That slice is not a real event.
+    """
     return name.endswith("samples [rocprof-sys]")
 
 
 def is_compiler_call(name: str) -> bool:
-    """The compiler adds these HIP calls, to register and configure kernels."""
+    """True for the HIP calls that the compiler inserts to register and configure kernels."""
     return name.startswith("__hip")
 
 
 def plain_call_name(name: str) -> str:
-    """Without the suffix of a version of the function, or of its twin for the per-thread stream."""
+    """Returns a HIP function's name without its version suffix (`R0600`) or its per-thread-stream suffix (`_spt`)."""
     return re.sub(r"(R\d{4}|_spt)$", "", name)
 
 
@@ -72,7 +78,7 @@ def is_copy_kernel(name: str) -> bool:
 
 
 def plain_kernel_name(name: str) -> str:
-    """`void ns::copy<4>(float*) [clone .kd]` as `copy`."""
+    """Returns a kernel's bare function name, such as `copy` for `void ns::copy<4>(float*) [clone .kd]`."""
     name = name.replace("(anonymous namespace)::", "").removesuffix(".kd")
     return re.split(r"[<(]", name, maxsplit=1)[0].removesuffix(" [clone .kd]").split(" ")[-1].split("::")[-1]
 
@@ -82,14 +88,18 @@ def without_descriptor_suffix(name: str) -> str:
 
 
 def is_same_kernel(full_name: str, other: str) -> bool:
-    """True if the other name is the same, or is its truncated or mangled form."""
+    """True if `other` is the same kernel name as `full_name`, or its truncated or mangled form."""
     plain, other = plain_kernel_name(full_name), without_descriptor_suffix(other)
     is_mangled = other.startswith("_Z") and f"{len(plain)}{plain}" in other
     return is_mangled or other in (without_descriptor_suffix(full_name), plain)
 
 
 def plain_among(name: str, plain_names: Collection[str]) -> str:
-    """The plain name of a kernel that may be mangled. Such a name has the function's own before those of its types."""
+    """Returns a kernel's bare function name.
+
+    For a mangled name, it picks the one of `plain_names` that occurs first, since the function's name comes before
+    those of its types.
+    """
     if not name.startswith("_Z"):
         return plain_kernel_name(name)
     places = ((name.find(f"{len(plain)}{plain}"), plain) for plain in plain_names)

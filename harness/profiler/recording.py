@@ -1,4 +1,4 @@
-"""One process's profiler output in one format, as columns that know no format."""
+"""Defines `Recording`: the format-independent contents of one profiler output file for one process."""
 
 from __future__ import annotations
 
@@ -31,21 +31,21 @@ class Series(Struct, frozen=True, eq=False, dict=True):
     """The samples of one counter, in time order. A NULL reading is NaN."""
 
     name: str
-    """As the file spells it."""
+    """The counter's name as it is written in the file."""
     metric: str
-    """The same in every version and format, such as `xgmi.read`. An unknown counter keeps its name."""
+    """The metric's name in all versions and formats, such as `xgmi.read`. An unknown counter keeps its own name."""
     gpu: int | None
     link: int | None
-    """The link or engine."""
+    """The index of the XGMI link or of the engine, for a metric that has several per GPU."""
     unit: str
     times: Ints
     values: NDArray[np.float64]
     stated_unit: str = ""
-    """As the file spells it, which is often wrong."""
+    """The unit that the file states, which is often wrong."""
 
     @stored_column
     def unsupported(self) -> Mask:
-        """Which samples are a "not supported" value."""
+        """A mask of the samples that hold the driver's "not supported" value."""
         return sentinels(self.metric, self.values, *self.extremes)
 
     @cached_property
@@ -55,7 +55,7 @@ class Series(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def extreme_steps(self) -> tuple[float, float]:
-        """The deepest fall and the highest rise from one reading to the next. Either may be 0."""
+        """The largest decrease and the largest increase between consecutive readings. Either may be 0."""
         steps = self.readings[1:] - self.readings[:-1]
         return float(steps.min(initial=0)), float(steps.max(initial=0))
 
@@ -65,7 +65,7 @@ class Series(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def readings(self) -> NDArray[np.float64]:
-        """The values without those, and without NaN and infinities."""
+        """The valid values: all except "not supported" values, NaN and infinities."""
         if may_have_sentinels(self.metric, *self.extremes) or np.count_nonzero(np.isnan(self.values)):
             is_reading = ~self.unsupported & np.isfinite(self.values)
             return self.values if is_reading.all() else self.values[is_reading]
@@ -73,29 +73,29 @@ class Series(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def growth(self) -> float:
-        """Last reading minus first: an accumulator's traffic during the run."""
+        """The last reading minus the first. For an accumulating counter, this is the traffic during the run."""
         return float(self.readings[-1] - self.readings[0]) if len(self.readings) else 0.0
 
 
 class Health(Struct, frozen=True):
     troubles: tuple[Finding, ...] = ()
-    """What only the file's reader can see. A `defect` here is the one that looks so, in the versions that have it."""
+    """The faults that the file's reader found. A finding's `defect` names the known defect that it resembles."""
     readable: bool = True
-    """False when nothing at all could be read."""
+    """False if nothing in the file could be read."""
     unread: Mapping[str, int] = field(default_factory=dict)
-    """Packets of kinds that the reader does not interpret, by kind."""
+    """The number of packets or records of each kind that the reader does not interpret."""
     marks_its_end: bool = True
-    """False if the writer adds nothing at the end, so that the file alone cannot show a cut."""
+    """False if the format has no end marker, so that truncation cannot be detected from the file alone."""
 
 
 class Agent(Struct, frozen=True):
-    """A GPU as a database lists it."""
+    """A GPU, as listed in a database or in rocprofv3's output."""
 
     index: int
     arch: str
     product: str
     logical_index: int = UNKNOWN
-    """Its number among all agents, CPUs too."""
+    """The GPU's index among all agents, including CPUs."""
 
     @property
     def model(self) -> str:
@@ -103,32 +103,36 @@ class Agent(Struct, frozen=True):
 
 
 class Conventions(Struct, frozen=True):
-    """What a file's writer does and does not record. The checks go by this, and never by the format."""
+    """Describes what a file's writer does and does not record.
+
+    The checks rely on this instead of on the file format.
+    """
 
     promises: frozenset[str] = frozenset()
-    """The fields that each record has, so that a record which lacks one is wrong."""
+    """The fields that every record must have. A record that lacks one is a fault."""
     omits: frozenset[str] = frozenset()
-    """The domains that it may leave out."""
+    """The domains that the writer may leave out of the file even if they were traced."""
     own_numbering: frozenset[str] = frozenset()
-    """The fields whose numbers mean nothing outside this file."""
+    """The fields whose ids are local to this file, so that they cannot be compared with another file's."""
     has_arguments: bool = True
     has_flows: bool = False
-    """Arrows join a call to its work."""
+    """True if the file has flow arrows that join each HIP call to its kernels and copies."""
     lists_agents: bool = False
     shares_timestamps: bool = True
-    """False if it reads the clock for itself, so that its times may differ a little from another file's."""
+    """False if the writer reads the clock separately, so that its times may differ slightly from another file's."""
     sizes_are_products: bool = False
-    """A grid or a workgroup is the product of its three axes, in 32 bits."""
+    """True if a grid or workgroup size is stored as the 32-bit product of its three axes."""
     shortens_names: bool = False
-    """Options can truncate or mangle its kernels' names."""
+    """True if the profiler's options can truncate or mangle the kernel names in this file."""
     kernel_aliases: frozenset[str] = frozenset()
-    """Names that an option has put in place of kernels' own, and which so say nothing about the kernel."""
+    """The names that `--kernel-rename` has put in place of real kernel names. They do not identify a kernel."""
     is_partial: bool = False
-    """An event may lack any field, and its name, where the writer cannot know it."""
+    """True if an event may lack its name or any field, because the writer cannot always know them."""
     has_readings: bool = False
-    """Its times are readings of the clock from before and after an event, or the call that started it."""
+    """True if the times are clock readings from before and after each event (or its call), as in a ledger."""
     trims_overlaps: bool = False
-    """Where kernels of one queue overlap, it moves one's end and the next one's start into the overlap."""
+    """True if the writer trims overlapping kernels on one queue, so that one ends and the next starts within the
+    overlap."""
 
 
 class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
@@ -139,35 +143,36 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
     series: tuple[Series, ...] = ()
     agents: tuple[Agent, ...] = ()
     processes: Mapping[int, str] = field(default_factory=dict)
-    """Names by process id."""
+    """The name of each process, keyed by process id."""
     label: str | None = None
-    """What findings call it in place of the file's name: it is one process of a merged file, or has several files."""
+    """The name that findings use instead of the file name, for one process of a merged file or for a set of files."""
     writer: str = "unknown"
     host: str | None = None
     tool: str = "rocprof-sys"
     likely_version: str | None = None
-    """Where the file's own habits point to one."""
+    """The profiler version that the file's contents suggest, if any."""
     mode: Literal["legacy", "cached"] | None = None
-    """How rocprof-sys wrote a trace, where it shows."""
+    """The tracing mode in which rocprof-sys wrote this trace, if the trace shows it."""
     conventions: Conventions = Conventions()
     allocations: Spans = field(default_factory=Spans.none)
-    """Allocations, frees and scratch memory, if the file keeps them apart from `spans`, as a database does."""
+    """The allocations, frees and scratch memory events, if the file stores them apart from `spans`, as a database
+    does."""
     marks: Spans = field(default_factory=Spans.none)
-    """Likewise the API records of 0 ns, such as ROCTx marks. Only a marker has its name there."""
+    """The zero-length API records, if the file stores them apart from `spans`. Only ROCTx marks have a name here."""
     tracks: tuple[str, ...] = ()
-    """The name of each lane of a trace."""
+    """The name of each track in a trace, indexed by `Spans.lane`."""
     omits: frozenset[str] = frozenset()
-    """Metrics and span categories that this writer never stores in this format."""
+    """The metrics and span categories that this profiler version never stores in this format."""
     requested: frozenset[str] = frozenset()
     """The domains that the profiler was to trace in full, if the file records its settings."""
     descriptions: Descriptions = field(default_factory=dict)
     counts: Counts | None = None
-    """Hardware counters, from a format that has them by launch and with no times."""
+    """The hardware counter values, for a format that lists them per launch without timestamps."""
     report: Report | None = None
-    """What a format with no timeline holds, such as a call tree."""
+    """The contents of a format that has no timeline, such as a timemory call tree."""
     sql: Sql | None = None
     find_damage: Callable[[], Iterable[Finding]] = tuple
-    """Goes through the parts of the file that were not read."""
+    """Checks the integrity of the parts of the file that were not read, and returns the findings."""
 
     def of_kind(self, kind: SpanKind) -> Spans:
         return self.spans[self.is_of_kind(kind)]
@@ -203,7 +208,7 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
         return self.of_kind("copy")
 
     def metric(self, name: str, gpu: int | None = None) -> list[Series]:
-        """The series of one metric, of one GPU or of all."""
+        """Returns the series of one metric, for one GPU or, if `gpu` is None, for all."""
         return list(self._by_metric.get(name, ()) if gpu is None else self._by_metric_and_gpu.get((name, gpu), ()))
 
     @cached_property

@@ -1,4 +1,4 @@
-"""What the formats with no timeline hold: call trees, coverage and counts of page faults."""
+"""Types for the reports that have no timeline: call trees, code coverage and unified-memory counts."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -8,27 +8,27 @@ from msgspec import Struct
 from harness.text import counted, listed
 
 COUNTING = ("wall_clock", "trip_count")
-"""The components that a run usually has, the most telling first."""
+"""The timemory components that give call counts in a typical run, in order of preference."""
 
 
 class Report(Struct, frozen=True):
     def summary(self) -> list[str]:
-        """A few lines for `inspect`."""
+        """Returns a few lines that summarise the report, for the `inspect` command."""
         raise NotImplementedError
 
 
 class Row(Struct, frozen=True):
-    """All calls of one region at one place in the tree."""
+    """One node of a timemory call tree: all calls of one region with the same callers."""
 
     name: str
     thread: str
     depth: int
     count: int
     total: float | None
-    """In the component's smallest unit, such as nanoseconds."""
+    """The total over all calls, in the component's base unit, such as nanoseconds."""
     extremes: tuple[float, float] | None
     recursive: bool
-    """It lies within a region of its own name."""
+    """True if the region is nested in another region of the same name."""
 
 
 def calls_by_name(rows: Iterable[Row]) -> Counter[str]:
@@ -40,7 +40,7 @@ def calls_by_name(rows: Iterable[Row]) -> Counter[str]:
 
 class Profile(Report, frozen=True):
     trees: dict[str, list[list[Row]]]
-    """By component, one for each rank. Parents come before their children."""
+    """For each component, one call tree per rank. In a tree, parents come before their children."""
 
     def summary(self) -> list[str]:
         lines = []
@@ -58,7 +58,7 @@ class Block(Struct, frozen=True):
 
 class Coverage(Report, frozen=True):
     percent: dict[str, float]
-    """Of `total`, `addresses`, `modules` and `functions`."""
+    """The covered percentage, under the keys `total`, `addresses`, `modules` and `functions`."""
     blocks: list[Block]
 
     def summary(self) -> list[str]:
@@ -72,7 +72,7 @@ COUNTED = ("page_faults", "migrations", *DIRECTIONS, *TRIGGERS)
 
 class UnifiedMemory(Report, frozen=True):
     counts: dict[str, int]
-    """Of `page_faults`, of `migrations` in all, of each direction and of each trigger."""
+    """The counts of `page_faults`, of all `migrations`, and of the migrations in each direction and by each trigger."""
 
     def summary(self) -> list[str]:
         return [", ".join(f"{what} {count:,}" for what, count in self.counts.items() if count) or "no event"]

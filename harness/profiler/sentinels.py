@@ -1,4 +1,4 @@
-"""Tells "not supported" from a reading. Drivers say it with all ones, in the width of the field."""
+"""Detects the "not supported" value among a metric's samples. Drivers signal it by setting all bits of the field."""
 
 from bisect import bisect_left, bisect_right
 from itertools import product
@@ -8,28 +8,28 @@ from numpy.typing import NDArray
 
 from harness.profiler.metrics import BY_NAME, XGMI_TOTALS
 
-# A profiler may convert the unit before it looks at the value.
+# A profiler may convert the value's unit without noticing that it is all ones.
 _SCALES = (1, 1e-3, 1e-6, 1 / 1024, 1 / 1024**2, 1e3, 1024)
 _ALL_ONES = [(bits, (2.0**bits - 1) * scale) for bits, scale in product((16, 32, 64), _SCALES)]
 _SORTED = sorted(all_ones for _, all_ones in _ALL_ONES)
 
 
 def may_have_sentinels(metric: str, low: float, high: float) -> bool:
-    """A quick test on the extremes of the values, which most series pass."""
+    """False if no value between `low` and `high` can be a "not supported" value. This quickly clears most series."""
     if low < 0 or high >= 2.0**63:
         return True
     return metric in BY_NAME and bisect_left(_SORTED, low * 0.99) < bisect_right(_SORTED, high * 1.01)
 
 
 def sentinels(metric: str, values: NDArray[np.float64], low: float, high: float) -> NDArray[np.bool_]:
-    """`low` and `high` are the extremes of the values."""
+    """Returns a mask of the "not supported" values. `low` and `high` are the minimum and maximum of `values`."""
     known = BY_NAME.get(metric)
     if not known:
         return (np.abs(values) >= 2.0**63) & np.isfinite(values)
     found = np.zeros(len(values), bool)
     if low < 0 or high >= 2.0**63:
         found |= (np.abs(values) == 2.0**63) | ((values == -1) & (metric != "gpu.temperature"))
-    # Unlike an XGMI link, the one PCIe link of a working GPU does not rest.
+    # Unlike an XGMI link, the PCIe link of a working GPU is never idle, so its total must change.
     accumulates = known.accumulates and (metric in XGMI_TOTALS or low < high)
     lowest, highest = low * 0.99, high * 1.01
     for bits, all_ones in _ALL_ONES:
@@ -39,7 +39,10 @@ def sentinels(metric: str, values: NDArray[np.float64], low: float, high: float)
 
 
 def has_readings(values: NDArray[np.float64]) -> bool:
-    """False for nothing but 0 and all ones. One link's total may rest at 65,535, but that is no sign of life."""
+    """True if the values show a working counter, which means that they are not only 0 and one all-ones value.
+
+    An idle link's total can really be 65,535, but that does not prove that the counter works.
+    """
     if not len(values := values[values != 0]):
         return False
     low, high = float(values.min()), float(values.max())
@@ -47,11 +50,14 @@ def has_readings(values: NDArray[np.float64]) -> bool:
 
 
 def _stands_out(values: NDArray[np.float64], same: NDArray[np.bool_], accumulates: bool, bits: int) -> bool:
-    """Whether a narrower field's all-ones, which is a legal value in this one, does not fit the other readings."""
+    """True if the values in `same` look like a "not supported" value, judging by the other readings.
+
+    They are all ones in a narrower width than the metric's, so they could also be valid readings.
+    """
     if not accumulates:
         return bool(same.all())
     first, last = np.flatnonzero(same)[[0, -1]]
     before, after, value = values[:first], values[last + 1 :], values[first]
     in_order = same[first:last].all() and (before < value).all() and (after > value).all()
-    # A link may well rest at 64 MB after a boot. That one rests at exactly 4 TB is past belief.
+    # An idle link's total may well be 64 MB (16 bits of KB) after a boot, but exactly 4 TB (32 bits) is implausible.
     return not (in_order and (len(after) or bits == 16))

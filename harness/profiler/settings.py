@@ -1,4 +1,4 @@
-"""The profiler's `ROCPROFSYS_*` settings, read as it reads them."""
+"""Parses the profiler's `ROCPROFSYS_*` settings in the same way as the profiler does."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -22,15 +22,15 @@ METRIC_WORDS = {
     "xgmi": ("xgmi.",),
     "pcie": ("pcie.",),
 }
-"""Each word of ROCPROFSYS_AMD_SMI_METRICS, with the metrics that it asks for. One that ends in a dot is a family."""
+"""Maps each value in ROCPROFSYS_AMD_SMI_METRICS to the metrics that it enables. A name ending in a dot is a prefix."""
 ON_EVERY_GPU = frozenset({"busy", "temp", "mem_usage"})
-"""These are sampled by default. So is power, which some GPUs do not report."""
+"""The metric groups that are sampled by default and that every GPU reports. Some GPUs do not report power."""
 
 ONLY_BY_DOMAINS = ("hip", "hsa", "copy", "allocation", "scratch", "rocdecode", "rocjpeg")
-"""Nothing but ROCPROFSYS_ROCM_DOMAINS turns these on."""
+"""The domains that can be enabled only through ROCPROFSYS_ROCM_DOMAINS."""
 ALSO_TRACED_BY = {"rccl": "USE_RCCLP", "kernel": "ROCM_EVENTS"}
 FOLLOW_AN_ALLOCATION = {"memory_allocation": "allocation", "hsa_api": "hsa", "hsa_amd_ext_api": "hsa"}
-"""The words of ROCPROFSYS_ROCM_DOMAINS whose domain has a record if `hipMalloc` was called."""
+"""Maps the values of ROCPROFSYS_ROCM_DOMAINS that must record something when `hipMalloc` is called to their domains."""
 FILTERED = {
     "HIP_RUNTIME_API": ("hip", "hip"),
     "HIP_COMPILER_API": ("hip", "__hip"),
@@ -38,11 +38,11 @@ FILTERED = {
     "HSA_AMD_EXT_API": ("hsa", "hsa_amd_"),
     "RCCL_API": ("rccl", "nccl"),
 }
-"""For each ROCPROFSYS_ROCM_*_OPERATIONS: its domain, and how the names start that it filters."""
+"""For each ROCPROFSYS_ROCM_*_OPERATIONS filter, its domain and a pattern for the start of the call names it covers."""
 
 
 def is_on(value: str | None, default: bool = False) -> bool:
-    """Every word but these few means "on"."""
+    """Parses a boolean setting as the profiler does: any value except off, false, no, n, f and 0 is true."""
     return not re.fullmatch(r"off|false|no|n|f|0+", value.lower()) if value else default
 
 
@@ -56,7 +56,7 @@ def word_for(metric: str) -> str:
 
 
 def indices(value: str) -> set[int] | None:
-    """Of a list such as `0,2-4`. None stands for all, and for a list that is not understood."""
+    """Parses a list such as `0,2-4`. Returns None if the value means all devices or cannot be parsed."""
     if value.lower() in ("none", "off"):
         return set()
     spans = [re.fullmatch(r"(\d{1,4})(?:-(\d{1,4}))?", word) for word in re.findall(r"[^\s,;]+", value)]
@@ -67,7 +67,10 @@ def indices(value: str) -> set[int] | None:
 
 
 def operation_filter(value: str) -> Callable[[str], object] | None:
-    """Each word is a regular expression that is searched for in a call's name, in any case."""
+    """Returns a test of call names for an operations filter, or None if the filter is empty or invalid.
+
+    Each word of the filter is a case-insensitive regular expression that may match anywhere in the name.
+    """
     try:
         return re.compile("|".join(words(value)), re.IGNORECASE).search if words(value) else None
     except re.error:
@@ -75,7 +78,10 @@ def operation_filter(value: str) -> Callable[[str], object] | None:
 
 
 def known_to(version: str, settings: Mapping[str, str]) -> dict[str, str]:
-    """Without the settings and metric names that this version does not know. An unknown metric ends the run."""
+    """Returns the settings without any setting or metric that this version lacks.
+
+    An unknown metric aborts the profiler.
+    """
     known = {name: value for name, value in settings.items() if has(version, name)}
     asked = words(known.get(_METRICS, ""))
     metrics = [metric for metric in asked if has(version, metric)]
@@ -87,7 +93,7 @@ def known_to(version: str, settings: Mapping[str, str]) -> dict[str, str]:
 
 
 def hertz(setting: str | None) -> float | None:
-    """The profiler samples at most a thousand times a second."""
+    """Parses a sampling rate, capped at the profiler's maximum of 1,000 Hz. Returns None if it is unset or invalid."""
     try:
         return min(float(setting or 0), 1000) or None
     except ValueError:

@@ -1,4 +1,4 @@
-"""Regions, API calls, kernels and copies, as columns."""
+"""Stores spans (regions, API calls, kernels and copies) as numpy columns."""
 
 from __future__ import annotations
 
@@ -18,30 +18,32 @@ from harness.profiler.names import direction_of
 from harness.text import moment
 
 _BOOT_NS, _SHORTEST_UPTIME_NS = 10**6, 5 * 10**9
-_MOST_ROWS_KEPT = 4_000_000
-"""A larger selection copies a column each time that it is asked for, and so holds far less memory."""
-_RARELY_USED, _MOST_ROWS_KEPT_OF_RARE = ("category", "depth", "lane"), 100_000
+_MAX_ROWS_CACHED = 4_000_000
+"""A selection with more rows than this does not cache its columns, which saves much memory."""
+_RARELY_USED, _MAX_ROWS_CACHED_IF_RARE = ("category", "depth", "lane"), 100_000
 
 
 class SpanTable(Struct, frozen=True, eq=False):
-    """All of a file's spans, by start time. `Spans` explains the columns."""
+    """All spans of one file, sorted by start time. The properties of `Spans` describe the columns."""
 
     strings: Sequence[str]
     columns: Store
-    """`name`, `category`, `start`, `duration`, `unclosed` and `lane`; `id` unless that is a span's row; and `depth`
-    unless that follows from the times."""
+    """The columns `name`, `category`, `start`, `duration`, `unclosed` and `lane`.
+
+    `id` is present unless it equals the row number, and `depth` unless it can be computed from the times.
+    """
     details: Details
 
 
 class Spans:
-    """Some of a file's spans. A selection copies only the columns that are used."""
+    """A selection of one file's spans. It copies a column only when that column is used."""
 
     def __init__(self, table: SpanTable, rows: Codes | None = None) -> None:
         self._table, self._rows = table, rows
         self._kept: dict[str, NDArray[Any]] = {}
         self._counted: dict[str, dict[int, int]] = {}
         self.strings = table.strings
-        """Names and categories are indices into these. An absent one is the empty string."""
+        """The strings that `name` and `category` index. A missing name or category is the empty string."""
         self.details = table.details
 
     @classmethod
@@ -55,7 +57,7 @@ class Spans:
 
     def __getitem__(self, rows: Mask | NDArray[np.integer[Any]] | slice) -> Spans:
         if not isinstance(rows, slice) and rows.dtype == bool and len(rows) == len(self) and rows.all():
-            return self  # with the columns that it has copied
+            return self  # keeps the cached columns
         if self._rows is not None:
             return Spans(self._table, self._rows[rows])
         if isinstance(rows, slice):
@@ -72,13 +74,13 @@ class Spans:
             return self._kept[name]
         whole = self._table.columns[name]
         column = whole if self._rows is None else gathered(whole, self._rows)
-        if len(column) <= (_MOST_ROWS_KEPT_OF_RARE if name in _RARELY_USED else _MOST_ROWS_KEPT):
+        if len(column) <= (_MAX_ROWS_CACHED_IF_RARE if name in _RARELY_USED else _MAX_ROWS_CACHED):
             self._kept[name] = column
         return column
 
     @property
     def rows(self) -> Codes:
-        """Each one's place among all of the file's spans."""
+        """Each selected span's row number among all spans of the file."""
         return np.arange(len(self), dtype=np.int32) if self._rows is None else self._rows
 
     @property
@@ -99,7 +101,7 @@ class Spans:
 
     @property
     def unclosed(self) -> Mask:
-        """The span never ends, so its duration means nothing."""
+        """A mask of the spans that never end. Their durations are meaningless."""
         return self._selected("unclosed")
 
     @property
@@ -110,18 +112,18 @@ class Spans:
 
     @property
     def lane(self) -> Codes:
-        """Equal for spans of one track, thread or queue."""
+        """A number for each span that is equal for spans on the same track, thread or queue."""
         return self._selected("lane")
 
     @property
     def id(self) -> Codes:
-        """The reader's handle for the span's details."""
+        """The id by which the file's reader looks up each span's details."""
         if "id" in self._table.columns:
             return self._selected("id")
         return np.arange(len(self), dtype=np.int32) if self._rows is None else self._rows
 
     def column(self, name: Column) -> Ints:
-        """-1 stands where the file does not say."""
+        """Returns a field's value for each span, or -1 where the file does not record it."""
         return self.details.column(name, self.id)
 
     @property
@@ -153,7 +155,7 @@ class Spans:
 
     @property
     def grid(self) -> Ints:
-        """A row of x, y and z for each span, in threads."""
+        """Each kernel's grid size in threads, as a row of x, y and z."""
         return self.sizes("grid").astype(np.int64, copy=False)
 
     @property
@@ -162,24 +164,25 @@ class Spans:
 
     @property
     def direction(self) -> NDArray[np.object_]:
-        """Such as `host-to-device` for a copy, and empty for any other span."""
+        """Each copy's direction, such as `host-to-device`. It is an empty string for other spans."""
         return np.array([direction_of(text) for text in self.strings], object)[self.name]
 
     @property
     def origin(self) -> int | None:
-        """When the file's first span starts."""
+        """The start time of the file's first span, or None if the file has no spans."""
         starts = self._table.columns["start"]
         return int(starts[0]) if len(starts) else None
 
     def at(self, time: float) -> str:
-        """A moment for a message, from the start of the run."""
+        """Formats a timestamp for a message, as the time since the file's first span."""
         return moment(int(time) - (self.origin or 0))
 
     def label(self, row: int) -> str:
         return self.strings[int(self._table.columns["name"][row if self._rows is None else self._rows[row]])]
 
     def argument(self, *names: str, parse: Callable[[str], int]) -> Ints:
-        """The argument of one of these names, as the number that `parse` makes of it."""
+        """Returns each span's argument with one of these names, converted by `parse`, or UNKNOWN where there is
+        none."""
         by_set = self.details.argument_table().parsed_by_set(names, parse)
         return np.full(len(self), UNKNOWN) if by_set is None else gathered(by_set, self._argument_sets)
 
@@ -188,7 +191,8 @@ class Spans:
         return gathered(self.details.argument_table().set_of_span, self.id)
 
     def having(self, column: Literal["name", "category"], test: Callable[[str], object]) -> Mask:
-        """Which spans' name or category passes the test: `spans[spans.having("name", str.isupper)]`."""
+        """Returns a mask of the spans whose name or category passes `test`, as in `spans.having("name",
+        str.isupper)`."""
         counts = self.codes(column)
         passing = [code for code in counts if test(self.strings[code])]
         if len(passing) in (0, len(counts)):
@@ -210,7 +214,7 @@ class Spans:
         return counts
 
     def codes(self, column: Literal["name", "category"]) -> dict[int, int]:
-        """Those that occur, each with its count."""
+        """Returns the number of spans with each name or category, keyed by its index in `strings`."""
         if column not in self._counted:
             counts = tally(getattr(self, column))
             codes = np.flatnonzero(counts)
@@ -218,19 +222,22 @@ class Spans:
         return self._counted[column]
 
     def arguments(self) -> list[Arguments]:
-        """Each span's arguments, read from the file on demand. A trace's keys lose their `debug.` prefix."""
+        """Returns each span's arguments, read from the file on demand. A trace's keys lose their `debug.` prefix."""
         return self.details.arguments(self.id)
 
     @property
     def starting_at_boot(self) -> int:
-        """How many of the first spans start at the clock's zero, though nothing else happens until much later."""
+        """The number of spans with a bogus start at about time 0 (boot), when all other timestamps are much later."""
         count = int(self.start.searchsorted(_BOOT_NS))
         next_times = np.append(self[:count].end, self.start[count : count + 1])
         return count if count and next_times.min() > _SHORTEST_UPTIME_NS else 0
 
     @cached_property
     def main_region(self) -> tuple[int, int] | None:
-        """The `host` region that rocprof-sys puts around the whole program, or around each of several."""
+        """The start and end of the `host` region that rocprof-sys puts around the program, or None if there is none.
+
+        If the file holds several programs, the interval covers them all.
+        """
         outermost = self[self.having("category", "host".__eq__) & (self.depth == 0) & ~self.unclosed]
         if self.starting_at_boot:
             outermost = outermost[outermost.start >= _BOOT_NS]

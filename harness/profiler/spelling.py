@@ -1,4 +1,4 @@
-"""Tells a misspelt category or metric from a correct one that a run happens to lack."""
+"""Distinguishes a misspelt category or metric in a rule from a correct one that the run does not contain."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -11,15 +11,16 @@ from harness.text import closest
 
 _NAMESPACES = {name.partition(".")[0] for name in BY_NAME}
 _FILLERS = {"rocm", "api", "ext", "runtime", "core"}
-"""The words that one writer adds to a category and another does not."""
+"""The words to ignore when comparing categories, because one format includes them and another does not."""
 
 
 def meant_category(
     category: str, known: Collection[str], present: Collection[str], beside: Collection[str] = ()
 ) -> str | None:
-    """`known` are the profiler's own. A category that is like none of those may be the user's.
+    """Returns the category that the user probably meant by one that is not in the file, or None.
 
-    `beside` are the selector's categories. It may list each writer's name for the same spans.
+    `known` lists the profilers' categories. A name that resembles none of them may be user-defined. `beside` lists the
+    selector's other categories, which may be other formats' names for the same spans.
     """
     if category in present:
         return None
@@ -34,7 +35,7 @@ def meant_category(
 
 
 def _fuller_categories(category: str, present: Iterable[str]) -> list[str]:
-    """Those that have all of its words, the nearest first."""
+    """Returns the categories in `present` that contain all the words of `category`, closest match first."""
 
     def words(name: str) -> set[str]:
         return set(re.findall(r"[a-z\d]+", name.lower())) - _FILLERS
@@ -45,7 +46,7 @@ def _fuller_categories(category: str, present: Iterable[str]) -> list[str]:
 
 
 def meant_metric(pattern: str, present: Collection[str]) -> str | None:
-    """For a name or pattern that matches nothing in a file."""
+    """Returns the metric that the user probably meant by a name or pattern that matches nothing in a file, or None."""
     known = [*BY_NAME, *present]
     if any(fnmatchcase(name, pattern) for name in known):
         return None

@@ -1,4 +1,4 @@
-"""Users' SQL on a recording: read-only, and bounded in time and size."""
+"""Runs a user's SQL on a recording, read-only and with limits on time and result size."""
 
 import os
 import re
@@ -47,7 +47,7 @@ class Table(NamedTuple):
 
 
 class QueryError(UsageError):
-    """The statement gave no answer."""
+    """Raised when a SQL statement fails or exceeds a limit."""
 
     def __init__(self, message: str, reason: Reason = Reason.QUERY_ERROR, hint: str | None = None) -> None:
         super().__init__(message)
@@ -55,7 +55,7 @@ class QueryError(UsageError):
 
 
 class Refused(UsageError):
-    """The statement does more than read."""
+    """Raised when a SQL statement would do anything other than read."""
 
 
 Answer = Table | QueryError | Refused
@@ -63,16 +63,17 @@ Answer = Table | QueryError | Refused
 
 class Sql(Struct, frozen=True):
     connect: Callable[[str], AbstractContextManager[sqlite3.Connection]]
-    """Lends a read-only connection, which holds at least the tables that this statement reads."""
+    """Lends a read-only connection that has at least the tables that the given statement reads."""
     size: int = 0
-    """Of the file, in bytes: a larger one earns more time."""
+    """The file's size in bytes. Queries on a larger file get a longer time limit."""
     _answers: dict[str, Answer] = field(default_factory=dict)
 
     def query(self, statement: str, cancel: threading.Event | None = None) -> Table:
         if re.search("[\ud800-\udfff]", statement):
             raise QueryError("the statement is not valid UTF-8")
         refusal = Refused(f"SQL may only read, so this is refused: {statement.strip()}")
-        if _WRITING.search(_QUOTED_OR_COMMENT.sub(" ", statement)):  # SQLite faults some before it asks the authorizer
+        # SQLite rejects some writes before it calls the authorizer.
+        if _WRITING.search(_QUOTED_OR_COMMENT.sub(" ", statement)):
             raise refusal
         strict = _QUOTED_OR_COMMENT.sub(_strictly_quoted, statement)
         try:
@@ -82,11 +83,14 @@ class Sql(Struct, frozen=True):
             if _REFUSALS.search(str(error)):
                 raise refusal from error
             if could_not_write(error):
-                raise no_room("the rows that a query sorts", error, _sqlites_temporary_folder()) from error
+                raise no_room("the rows that a query sorts", error, _sqlite_temporary_folder()) from error
             raise _explained(str(error), statement) from error
 
     def side_by_side(self, statements: Iterable[str]) -> Mapping[str, Answer]:
-        """Each statement's answer, or why there is none. One that was asked before does not run again."""
+        """Runs the statements, in parallel on a large file, and returns each one's result or error.
+
+        Results are cached.
+        """
         cancel = threading.Event()
 
         def answer(statement: str) -> Answer:
@@ -112,7 +116,7 @@ class Sql(Struct, frozen=True):
         seconds = BASE_SECONDS + self.size // BYTES_AN_EXTRA_SECOND
         deadline = time.monotonic() + seconds
         connection.text_factory = lambda raw: raw.decode(errors="replace")
-        connection.set_authorizer(_reading_alone)
+        connection.set_authorizer(_allow_only_reading)
         connection.set_progress_handler(
             lambda: time.monotonic() > deadline or bool(cancel and cancel.is_set()), 100_000
         )
@@ -124,7 +128,7 @@ class Sql(Struct, frozen=True):
             if str(error) != "interrupted":
                 raise
             if time.monotonic() <= deadline:
-                raise KeyboardInterrupt from None  # SQLite swallows one that lands in the progress handler
+                raise KeyboardInterrupt from None  # SQLite swallows a Ctrl-C that arrives in the progress handler
             raise QueryError(f"the query was stopped at its time limit of {seconds} s", Reason.TIMEOUT) from error
         finally:  # the file's reader uses this connection too
             connection.set_progress_handler(None, 0)
@@ -137,13 +141,13 @@ def quoted(name: str) -> str:
 
 
 def could_not_write(error: Exception) -> bool:
-    """True if SQLite failed to write a temporary file or our own copy. It never writes an input."""
+    """True if SQLite failed to write a temporary file or our copy of a database. It never writes to an input file."""
     is_of_reading = "READ" in getattr(error, "sqlite_errorname", "")  # from Python 3.11
     return not is_of_reading and str(error) in ("database or disk is full", "disk I/O error")
 
 
-def _sqlites_temporary_folder() -> str:
-    """SQLite has an order of its own, which is not Python's."""
+def _sqlite_temporary_folder() -> str:
+    """Returns the folder that SQLite uses for temporary files. Its search order differs from Python's."""
     places = (os.environ.get("SQLITE_TMPDIR"), os.environ.get("TMPDIR"), "/var/tmp", "/usr/tmp", "/tmp")
     return next((place for place in places if place and os.access(place, os.W_OK | os.X_OK)), ".")
 
@@ -154,7 +158,7 @@ def _explained(cause: str, statement: str) -> QueryError:
     if "string or blob too big" in cause:
         return QueryError(f"a value is over the limit of {MAX_VALUE_BYTES // 10**6} MB")
     if f'"{cause.removeprefix("no such column: ")}"' in statement:
-        cause += " (double quotes make a name; text takes single quotes)"
+        cause += " (double quotes mark a column name; put text in single quotes)"
     if cause.startswith(("no such table", "no such column")):
         hint = "To list the tables and their columns: SELECT sql FROM sqlite_master WHERE type != 'index'"
         return QueryError(cause, hint=hint)
@@ -162,13 +166,14 @@ def _explained(cause: str, statement: str) -> QueryError:
 
 
 def _strictly_quoted(token: re.Match[str]) -> str:
-    """SQLite takes a double-quoted name that is no column for a string. It never does so in backticks."""
+    """Replaces double quotes with backticks, because SQLite silently treats an unknown double-quoted column as a
+    string."""
     if token["comment"]:
         return " "
     return token[0] if token["name"] is None else quoted(token["name"].replace('""', '"'))
 
 
-def _reading_alone(action: int, first: str | None, second: str | None, *_: str | None) -> int:
+def _allow_only_reading(action: int, first: str | None, second: str | None, *_: str | None) -> int:
     if action == sqlite3.SQLITE_PRAGMA:
         name = str(first).lower()
         allowed = bool(_PRAGMAS_ON_A_NAME.fullmatch(name) or (second is None and _PRAGMAS_TO_READ.fullmatch(name)))

@@ -1,4 +1,4 @@
-"""When each thread's call stacks were taken, and what that shows about the kernel's tick."""
+"""Extracts the times of each thread's call stack samples, and infers the Linux timer tick rate from them."""
 
 import numpy as np
 
@@ -7,14 +7,14 @@ from harness.profiler.spans import Spans
 
 SLOWEST_TICK_HZ, USUAL_TICK_HZ = 100, 250
 TICKS_HZ = (SLOWEST_TICK_HZ, USUAL_TICK_HZ, 300, 1000)
-"""Those that Linux can be built with. A CPU-time timer fires at most once for each tick."""
+"""The tick rates that Linux can be built with. A CPU-time timer fires at most once per tick."""
 _ON_A_TICK_NS = 50_000
 _MIN_SHARE_ON_TICKS = 0.1
 _SHARE_OF_THE_BEST_FIT = 0.7
 
 
 def frames(spans: Spans) -> Spans:
-    """Each frame of a stack is a span from the thread's previous sample to this one."""
+    """Returns the sampled stack frames. Each is a span from the thread's previous sample to the current one."""
     sampled = spans[spans.having("category", "timer_sampling".__eq__)]
     return sampled[sampled.having("name", lambda name: not name.startswith("samples [")) & ~sampled.unclosed]
 
@@ -29,14 +29,17 @@ def times_by_thread(stacks: Spans) -> list[Ints]:
 
 
 def tick_hertz(threads: list[Ints]) -> int:
-    """The slowest tick that the intervals fit. Many are whole numbers of ticks, even on a busy machine."""
+    """Returns the lowest kernel tick rate that fits the intervals between samples.
+
+    Many intervals are a whole number of ticks, even on a busy machine.
+    """
     if not len(intervals := np.concatenate([np.empty(0, np.int64), *map(np.diff, threads)])):
         return SLOWEST_TICK_HZ
     fits = {}
     for hertz in TICKS_HZ:
         tick = 1e9 / hertz
         on_a_tick = np.abs(intervals - np.round(intervals / tick) * tick) < _ON_A_TICK_NS
-        fits[hertz] = float(on_a_tick.mean()) - 2 * _ON_A_TICK_NS / tick  # less the share that chance puts there
+        fits[hertz] = float(on_a_tick.mean()) - 2 * _ON_A_TICK_NS / tick  # minus the share expected by chance
     if (best := max(fits.values())) < _MIN_SHARE_ON_TICKS:
         return SLOWEST_TICK_HZ
     return next(hertz for hertz in TICKS_HZ if fits[hertz] >= _SHARE_OF_THE_BEST_FIT * best)

@@ -1,4 +1,4 @@
-"""What the harness needs of a launch mode or a collector. Each one is a module in `tools/`."""
+"""Defines the interface of a launch mode or a counter collector. Each one is a class in `tools/`."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -14,9 +14,9 @@ from harness.registry import classes_in
 DEFAULT_TOOL = "rocprof-sys"
 
 Step = list[str]
-"""One command line."""
+"""One command line, as a list of arguments."""
 PID = "\0pid"
-"""In a step, it stands for the id of the process that `target` started."""
+"""A placeholder in a step for the process id of the program that `Tool.target` started."""
 
 
 class Device(Struct, frozen=True):
@@ -25,9 +25,9 @@ class Device(Struct, frozen=True):
     root: Path
     arch: str
     number: int = 0
-    """Among the GPUs that this job can see."""
+    """The GPU's index among the GPUs that this job can see."""
     kfd_number: int = 0
-    """Among all that the driver has."""
+    """The GPU's index among all GPUs that the KFD driver lists."""
     beside_other_archs: bool = False
 
 
@@ -40,12 +40,12 @@ class Request(Struct, frozen=True):
     events: Sequence[str]
     rocm: str | None
     launcher: Path
-    """`rocprof-sys-run`."""
+    """The path of `rocprof-sys-run`."""
     version: str
-    """The profiler's."""
+    """The profiler's version."""
     flags: Sequence[str] = ()
     settings: Mapping[str, str] = field(default_factory=dict)
-    """The variables that the launch sets."""
+    """The environment variables that the launch sets."""
     python: Path | None = None
     """The interpreter that the profiler's bindings were built for."""
 
@@ -54,50 +54,54 @@ class Target(Struct, frozen=True):
     command: Step
     env: Mapping[str, str]
     outlives: bool
-    """It must still run after the steps. Otherwise it is waited for, since it writes the files as it ends."""
+    """True if the program must still be running after the steps.
+
+    Otherwise the harness waits for it to exit and write its files.
+    """
 
 
 class Tool:
     name: ClassVar[str]
     mode: ClassVar[str | None] = None
-    """It is set for the ways to launch with rocprof-sys."""
+    """The name that `--mode` takes, for a way of launching with rocprof-sys. It is None for other collectors."""
     traces: ClassVar[bool] = False
-    """A tool that writes a trace serves every rule set. Any other serves only those about hardware counters."""
+    """True if the tool writes a trace, and so can run any rule set. Other tools run only hardware counter rule sets."""
     gate: ClassVar[str | None] = None
     instruments: ClassVar[bool] = False
-    """Dyninst changes the program, and links it to the profiler's libraries."""
+    """True if the tool uses Dyninst to modify the program and link it to the profiler's libraries."""
     formats: ClassVar[tuple[str, ...] | None] = None
-    """What it leaves, where that is not a trace or a database."""
+    """The formats that the tool writes, or None if it writes the usual trace or database."""
 
     def program(self, version: str, preset: Preset) -> str | None:
-        """The one of the profiler's programs that a mode runs, besides the launcher."""
+        """Returns the name of the profiler executable that this mode needs besides `rocprof-sys-run`, if any."""
         return None
 
     def preparations(self, request: Request) -> list[Step]:
-        """Commands that run first, and once however many ranks there are."""
+        """Returns the commands to run before the steps. They run once, however many ranks there are."""
         return []
 
     def target(self, request: Request) -> Target | None:
-        """A program that runs beside the steps."""
+        """Returns the program to keep running in the background during the steps, as for attaching, or None."""
         return None
 
     def steps(self, request: Request) -> list[Step]:
-        """The commands to run in turn. It may write an input file into the run folder."""
+        """Returns the commands to run, in order. This method may write an input file into the run folder."""
         raise NotImplementedError
 
     def settings(self, events: Sequence[str]) -> dict[str, str]:
         return {}
 
     def lacks(self, rocm: str | None) -> dict[str, str]:
-        """The capabilities of rocprof-sys that this tool does not have, each with the cause."""
+        """Returns the rocprof-sys capabilities that this tool does not have, each with the reason."""
         return {}
 
     def adjusted(self, settings: Mapping[str, str], rocm: str | None) -> dict[str, str]:
-        """The settings with those turned off that this tool cannot follow. Checks read them to know what to expect."""
+        """Returns the settings with the features that this tool lacks turned off, so that the checks do not expect
+        them."""
         return dict(settings)
 
     def events(self, counters: Sequence[str], device: Device) -> tuple[list[str], dict[str, str]]:
-        """The counters as this tool spells them, and the cause for each that cannot be had."""
+        """Returns this tool's event names for the counters, and the reason for each counter that is unavailable."""
         lacks = {counter: cause for counter in counters if (cause := families.absence(counter, device.arch))}
         return [name for counter in counters for name in families.events(counter, device.arch)], lacks
 
@@ -105,11 +109,11 @@ class Tool:
         return None
 
     def refuse(self, preset: Preset, command: Sequence[str], out: Path) -> None:
-        """Raises `UsageError` for a call that this tool cannot serve on any machine."""
+        """Raises `UsageError` for a request that this tool cannot run on any machine."""
 
 
 class Mode(Tool):
-    """A way to launch with rocprof-sys."""
+    """The base class of the ways to launch a program with rocprof-sys."""
 
     traces = True
 
@@ -118,7 +122,7 @@ class Mode(Tool):
 
     def events(self, counters: Sequence[str], device: Device) -> tuple[list[str], dict[str, str]]:
         events, lacks = super().events(counters, device)
-        # It aborts when any GPU, even an idle one, lacks a counter that is not meant for one GPU alone.
+        # rocprof-sys aborts if any GPU, even an idle one, lacks a counter, unless the counter is limited to one device.
         if device.beside_other_archs:
             events = [f"{event}:device={device.number}" for event in events]
         return events, lacks
@@ -134,8 +138,11 @@ def modes() -> dict[str, Tool]:
 
 
 def expected_formats(preset: Preset, mode: str) -> tuple[str, ...] | None:
-    """None stands for whichever of a trace and a database the settings ask for."""
-    if modes()[mode].formats is not None and preset.modes != (mode,):  # the rule set's are for its other modes
+    """Returns the formats that a launch in this mode must write.
+
+    None means a trace or a database, as the settings ask.
+    """
+    if modes()[mode].formats is not None and preset.modes != (mode,):  # the rule set's formats apply to its other modes
         return modes()[mode].formats
     if preset.formats is not None:
         return preset.formats
@@ -147,7 +154,7 @@ def collectors() -> list[str]:
 
 
 def counter_list(request: Request) -> Path:
-    """Writes the input file that both rocprof and rocprofv3 read."""
+    """Writes the counter input file for rocprof or rocprofv3, and returns its path."""
     path = request.folder / "counters.txt"
     path.write_text(f"pmc: {' '.join(request.events)}\n")
     return path

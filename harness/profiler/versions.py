@@ -1,4 +1,4 @@
-"""The releases of rocprofiler-systems, and what each one can do. Only 1.4.0 and 1.8.0 have been run."""
+"""Lists the releases of rocprofiler-systems and their features. Only 1.4.0 and 1.8.0 have been run."""
 
 import re
 from itertools import zip_longest
@@ -6,18 +6,21 @@ from itertools import zip_longest
 from msgspec import Struct
 
 ASSUMED_VERSION = "1.4.0"
-"""Stands in where neither the launcher nor the files give a version."""
+"""The profiler version to assume if neither the launcher nor the files state one."""
 
 
 class Release(Struct, frozen=True):
-    """A feature is a capability that rules can require, a setting's name, or a habit of the profiler."""
+    """One release, with the features that it adds and removes.
+
+    A feature is a capability that rules can require, the name of a setting, or a behaviour of the profiler.
+    """
 
     version: str
     rocm: str
     brings: tuple[str, ...] = ()
     drops: tuple[str, ...] = ()
     sdk: str | None = None
-    """The version of the rocprofiler-sdk beside it, where that has been read."""
+    """The version of rocprofiler-sdk that ships with this release, if it is known."""
 
 
 RELEASES = (
@@ -61,17 +64,17 @@ CAPABILITIES = {
     "gfx_clock": "the GFX clock",
     "mem_clock": "the memory clock",
 }
-"""Those that a run's own record can decide, each with its name in a sentence."""
+"""The capabilities whose presence can be decided from `run.json`, each with the name that messages use for it."""
 
 
 def older(version: str, than: str) -> bool:
-    """1.9 is older than 1.10, and 1.4 is the same as 1.4.0."""
+    """True if `version` is older than `than`, comparing numerically: 1.9 is older than 1.10, and 1.4 equals 1.4.0."""
     left, right = ([int(part) for part in re.findall(r"\d+", text)] for text in (version, than))
     return next((ours < theirs for ours, theirs in zip_longest(left, right, fillvalue=0) if ours != theirs), False)
 
 
 def first_with(feature: str) -> Release:
-    """Whatever the table does not name has been there from the start."""
+    """Returns the first release that has a feature. A feature that the table does not list has always been there."""
     return next((release for release in RELEASES if feature in release.brings), RELEASES[0])
 
 
@@ -87,7 +90,8 @@ def has(version: str, feature: str) -> bool:
 
 
 def missing_capabilities(version: str | None) -> dict[str, str]:
-    """What this version cannot record, each with the release that can."""
+    """Returns the capabilities that this version lacks, each with a message that names the release that adds or removed
+    it."""
     missing = {}
     for capability, title in CAPABILITIES.items():
         if version and not has(version, capability):

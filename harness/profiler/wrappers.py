@@ -1,4 +1,7 @@
-"""Programs that only start another. The profiler records them, or nothing, in the other's place."""
+"""Recognises wrapper programs, such as `env` or `mpirun`.
+
+The profiler records the wrapper, or nothing, instead of the real program.
+"""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +16,7 @@ _UTILITIES = re.compile(
 
 
 def is_utility(program: str) -> bool:
-    """Programs that one starts in passing, and that do none of its work."""
+    """True for a system utility, such as `uname`, that a program may start but that does none of its real work."""
     return bool(_UTILITIES.fullmatch(program))
 
 
@@ -22,12 +25,13 @@ def is_wrapper(program: str) -> bool:
 
 
 def leaves_no_files(program: str) -> bool:
-    """It becomes the other program, or ends by `_exit()`, so the profiler never gets to write."""
+    """True for a wrapper that calls `exec()` or `_exit()`, so that the profiler never writes its files."""
     return bool(_LEAVE_NO_FILES.fullmatch(PurePath(program).name))
 
 
 def started_program(command: Sequence[str]) -> str | None:
-    """The argument that a wrapper runs. None if it runs no argument, or if that could be an option's value."""
+    """Returns the program that a wrapper's command line starts, or None if there is none or it could be an option's
+    value."""
     wrapper, *arguments = command or [""]
     name = PurePath(wrapper).name
     if name == "make":
@@ -50,7 +54,8 @@ def is_interpreter(program: str) -> bool:
 
 
 def is_profilers_helper(command_line: str) -> bool:
-    """The profiler asks Python where PyTorch is, and merges traces with a script."""
+    """True for a process that the profiler itself starts: its query for PyTorch's path, or its script that merges
+    traces."""
     return "import torch; print(torch.__path__[0])" in command_line or "rocprof-sys-merge-output.sh" in command_line
 
 

@@ -1,4 +1,5 @@
-"""Puts back the XGMI and PCIe readings of 0 that a later legacy trace leaves out, so that they are no gap."""
+"""Restores the zero XGMI and PCIe readings that newer legacy traces omit, so that they do not look like sampling
+gaps."""
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,7 +11,10 @@ from harness.profiler.versions import has
 
 
 def with_zeros(recordings: tuple[Recording, ...], version: str | None) -> tuple[Recording, ...]:
-    """The database says which readings were 0. With none, every poll that a series lacks was."""
+    """Returns the recordings with the omitted zeros restored to the legacy trace.
+
+    The database shows which readings were 0. Without a database, every poll that a series lacks is taken to be 0.
+    """
     by_format = {recording.format: recording for recording in recordings}
     trace, database = by_format.get("perfetto"), by_format.get("rocpd")
     if not trace or trace.mode != "legacy":
@@ -18,24 +22,24 @@ def with_zeros(recordings: tuple[Recording, ...], version: str | None) -> tuple[
     if database:
         series = _from_database(trace, database)
     elif version and has(version, "legacy_omits_zeros"):
-        series = [_at(one, _polls(trace, one.gpu)) if _is_of_a_link(one) else one for one in trace.series]
+        series = [_with_zeros_at(one, _polls(trace, one.gpu)) if _is_link_metric(one) else one for one in trace.series]
     else:
         return recordings
     return tuple(replace(one, series=tuple(series)) if one is trace else one for one in recordings)
 
 
 def _from_database(trace: Recording, database: Recording) -> list[Series]:
-    stored = {(one.metric, one.gpu, one.link): one for one in database.series if _is_of_a_link(one)}
+    stored = {(one.metric, one.gpu, one.link): one for one in database.series if _is_link_metric(one)}
     series = []
     for one in trace.series:
-        twin = stored.pop((one.metric, one.gpu, one.link), None)
-        series.append(_at(one, twin.times[twin.values == 0]) if twin else one)
+        in_database = stored.pop((one.metric, one.gpu, one.link), None)
+        series.append(_with_zeros_at(one, in_database.times[in_database.values == 0]) if in_database else one)
     with_totals = {one.gpu for one in trace.series if one.metric in XGMI_TOTALS}
     unused_slots = [one for one in stored.values() if one.metric in XGMI_TOTALS and not one.values.any()]
     return series + [slot for slot in unused_slots if slot.gpu in with_totals]
 
 
-def _is_of_a_link(series: Series) -> bool:
+def _is_link_metric(series: Series) -> bool:
     return series.metric.startswith(("xgmi.", "pcie."))
 
 
@@ -43,7 +47,7 @@ def _polls(trace: Recording, gpu: int | None) -> Ints:
     return max((one.times for one in trace.series if one.gpu == gpu), key=len)
 
 
-def _at(series: Series, zeros: Ints) -> Series:
+def _with_zeros_at(series: Series, zeros: Ints) -> Series:
     if len(zeros) == 0 or np.array_equal(zeros, series.times):
         return series
     zeros = np.setdiff1d(zeros, series.times)

@@ -1,1 +1,1 @@
-"""A run folder: its files, its witnesses, and the facts that follow from them. It knows no rule."""
+"""Opens a run folder, and derives facts about the run from its files. This package knows nothing of rules."""

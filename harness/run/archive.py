@@ -1,4 +1,7 @@
-"""Lets a bundle stand wherever a run can. An archive is unpacked once, into a folder that lasts until exit."""
+"""Lets any command take a bundle in place of a run.
+
+An archive is unpacked once, into a folder that lasts until exit.
+"""
 
 import os
 from pathlib import Path
@@ -14,7 +17,7 @@ RUN_FOLDER = "run"
 
 class Bundle(NamedTuple):
     given: Path
-    """The archive or its unpacked folder, as the user named it."""
+    """The path of the archive or of its unpacked folder, as the user gave it."""
     folder: Path
     manifest: Manifest
 
@@ -23,7 +26,10 @@ _opened: dict[tuple[Path, int, int], Bundle] = {}
 
 
 def located(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
-    """The run in a bundle, or a place in it such as `bug.tar.gz/run/node01`. Any other path stays as it is."""
+    """Resolves a path to or into a bundle, such as `bug.tar.gz/run/node01`, to the unpacked run.
+
+    Other paths are unchanged.
+    """
     if bundle := bundle_at(path):
         inner = Path(path).relative_to(bundle.given)
         return bundle.folder / (inner if inner.parts else bundle.manifest.run)
@@ -31,7 +37,8 @@ def located(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
 
 
 def carried_rules(run: Path, source: str) -> str:
-    """The bundle's copy of a rule file that launched the run in this folder, or else the `source` itself."""
+    """Returns the bundle's copy of the rule file `source` if the run is in a bundle that has one, and otherwise
+    `source`."""
     for folder in run.parents:
         if run.is_relative_to(folder / RUN_FOLDER) and (bundle := bundle_at(folder)):
             copy = bundle.manifest.launch_rules.get(source)
@@ -40,14 +47,14 @@ def carried_rules(run: Path, source: str) -> str:
 
 
 def shown(text: str) -> str:
-    """Puts each archive's name in the place of the temporary folder that it was unpacked into."""
+    """Replaces the temporary folders of unpacked archives in `text` with the archives' names."""
     for bundle in _opened.values():
         text = text.replace(str(bundle.folder), str(bundle.given))
     return text
 
 
 def bundle_at(path: str | os.PathLike[str]) -> Bundle | None:
-    """The bundle that the path names, or the archive that it leads into."""
+    """Returns the bundle that the path names or leads into, or None if there is none."""
     given = Path(path)
     if os.fspath(path) and os.path.isfile(given / manifest.FILE_NAME) and (given / RUN_FOLDER).is_dir():  # noqa: PTH113
         return Bundle(given, given, read_manifest(given, given))

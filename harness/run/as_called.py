@@ -1,7 +1,7 @@
-"""A profiler's events as the program sees them, which is how a ledger lists them.
+"""Converts a profiler's events to the program's view of them, so that they can be compared with the ledger.
 
-What the compiler and the runtime add is left out. The records of one copy become one event, and each kernel and copy
-has the thread and the times of its call.
+Calls and kernels that the compiler or the runtime adds are left out. The records of one copy become one event, and each
+kernel and copy takes the thread and the time of its HIP call.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from harness.run.ledger_source import CATEGORIES
 
 
 class _Rows(Details):
-    """Those of some spans, with some columns replaced."""
+    """The details of existing spans, with some columns replaced."""
 
     def __init__(self, spans: Spans, columns: dict[Column, Narrow]) -> None:
         self._spans, self._columns = spans, columns
@@ -42,7 +42,8 @@ class _Rows(Details):
 
 
 def as_called(source: Source, kind: str, pid: int) -> tuple[Source, bool]:
-    """One kind of a process's events, and whether they have the times and threads that pair them with a ledger's."""
+    """Returns a process's events of one kind, and whether they have the times and threads needed to pair them with the
+    ledger's."""
     if kind == "allocation":
         return _only(source, source.table(BY_NAME[kind]).spans), True
     processes = source.processes
@@ -65,7 +66,7 @@ def as_called(source: Source, kind: str, pid: int) -> tuple[Source, bool]:
 
 
 def regions_on(source: Source, spans: Spans, threads: Ints) -> Source:
-    """Some regions of any domains, on the threads that they are known to have run on."""
+    """Returns a source that holds these spans as plain regions, each assigned to the thread given in `threads`."""
     category = np.full(len(spans), len(spans.strings))
     strings, details = [*spans.strings, CATEGORIES["region"]], _Rows(spans, {"thread": threads})
     return _only(source, listed_spans(strings, spans.name, category, spans.start, spans.end, spans.lane, details))
@@ -89,7 +90,10 @@ def _only(source: Source, spans: Spans, *, is_partial: bool = False) -> Source:
 def _at_their_calls(
     work: Work, rows: Narrow, kind: str, strings: Sequence[str], names: Narrow, columns: dict[Column, Narrow]
 ) -> Spans:
-    """Work without a call keeps its own start."""
+    """Returns kernels or copies with the start time and thread of their HIP calls.
+
+    One with no call keeps its own start.
+    """
     spans, has_call = work.spans[rows], work.call[rows] != NONE
     calls = work.hip_calls[work.call[rows][has_call]]
     start, threads = spans.start.copy(), np.full(len(rows), UNKNOWN)
@@ -99,7 +103,7 @@ def _at_their_calls(
 
 
 def _pieces_of_copies(work: Work) -> Ints:
-    """HIP carries out small and same-device copies with kernels of its own."""
+    """Returns the rows of all copy records, including the kernels that HIP uses for small and same-device copies."""
     is_copy_kernel_of_a_copy = work.spans.having("name", is_copy_kernel)
     if len(work.hip_calls):
         is_copy_kernel_of_a_copy &= work.of_call(work.calls.named(hip.copies), True)
@@ -107,11 +111,12 @@ def _pieces_of_copies(work: Work) -> Ints:
 
 
 def _copies(work: Work, rows: Ints) -> Spans:
-    """HIP may split a copy into several records, and sends one between GPUs with no peer access through the host.
+    """Combines the records of each copy into one span, named after its direction.
 
-    A copy is named after its direction. One that only kernels carried out has no name, size, ends or addresses.
+    HIP may split a copy into several records, and stages it through the host if two GPUs have no peer access. A copy
+    done only by kernels has no name, size, agents or addresses.
     """
-    spans, by_kernel, ways = work.spans[rows], work.is_kernel[rows], work.direction[rows]
+    spans, by_kernel, directions = work.spans[rows], work.is_kernel[rows], work.direction[rows]
     ids = np.where(work.call[rows] != NONE, work.call[rows], len(work.hip_calls) + work.ids[rows])
     copy = numbered(np.where((work.call[rows] == NONE) & (work.ids[rows] == UNKNOWN), -1 - rows, ids))
     count = int(copy.max(initial=-1)) + 1
@@ -124,20 +129,20 @@ def _copies(work: Work, rows: Ints) -> Spans:
         np.minimum.at(found, copy[pieces], values[pieces].astype(np.int64))
         return np.where(any_of(pieces), found, UNKNOWN)
 
-    is_staged = any_of(ways == hip.DEVICE_TO_HOST) & any_of(ways == hip.HOST_TO_DEVICE)
-    leaving = ~by_kernel & ~(is_staged[copy] & (ways == hip.HOST_TO_DEVICE))
-    arriving = ~by_kernel & ~(is_staged[copy] & (ways == hip.DEVICE_TO_HOST))
-    is_whole = ~any_of(by_kernel)
+    is_staged = any_of(directions == hip.DEVICE_TO_HOST) & any_of(directions == hip.HOST_TO_DEVICE)
+    leaving = ~by_kernel & ~(is_staged[copy] & (directions == hip.HOST_TO_DEVICE))
+    arriving = ~by_kernel & ~(is_staged[copy] & (directions == hip.DEVICE_TO_HOST))
+    has_no_kernel = ~any_of(by_kernel)
     sizes = np.zeros(count, np.int64)
     np.add.at(sizes, copy[arriving], spans.bytes[arriving])
     columns: dict[Column, Narrow] = {
-        "bytes": np.where(is_whole & (lowest(spans.bytes, arriving) != UNKNOWN), sizes, UNKNOWN),
+        "bytes": np.where(has_no_kernel & (lowest(spans.bytes, arriving) != UNKNOWN), sizes, UNKNOWN),
         "source": lowest(spans.column("source"), leaving),
         "destination": lowest(spans.column("destination"), arriving),
-        "source_address": lowest(spans.column("source_address"), leaving & is_whole[copy]),
-        "destination_address": lowest(spans.column("destination_address"), arriving & is_whole[copy]),
+        "source_address": lowest(spans.column("source_address"), leaving & has_no_kernel[copy]),
+        "destination_address": lowest(spans.column("destination_address"), arriving & has_no_kernel[copy]),
     }
     names = ["", *hip.DIRECTIONS.values(), "of no direction"]
-    way = np.where(is_staged, hip.DEVICE_TO_DEVICE, lowest(ways, ~by_kernel))
+    way = np.where(is_staged, hip.DEVICE_TO_DEVICE, lowest(directions, ~by_kernel))
     codes = np.where(any_of(~by_kernel), np.where(way == UNKNOWN, len(names) - 1, way), 0)
     return _at_their_calls(work, lowest(rows, np.ones(len(rows), bool)), "copy", names, codes, columns)

@@ -1,4 +1,4 @@
-"""What a run's settings ask rocprof-sys to record. None stands for what they do not make certain."""
+"""Works out what a run's settings ask rocprof-sys to record. A result of None means that the settings leave it open."""
 
 import re
 from collections.abc import Mapping
@@ -14,10 +14,10 @@ from harness.run.sampling import sampling_of
 
 class Asked(Struct, frozen=True):
     settings: Mapping[str, str]
-    """By their names without `ROCPROFSYS_`. Only those that are set, and whose value the profiler surely had."""
+    """The settings that are set and that certainly reached the profiler, keyed by name without `ROCPROFSYS_`."""
 
     def turned_off(self, *switches: str) -> str | None:
-        """The first of these that is off."""
+        """Returns the first of these boolean settings that is turned off, or None."""
         return next((name for name in switches if not is_on(self.settings.get(name), default=True)), None)
 
     def has_filter(self, domain: str) -> bool:
@@ -30,7 +30,8 @@ class Asked(Struct, frozen=True):
 
     @property
     def metrics(self) -> set[str] | None:
-        """The words of AMD_SMI_METRICS. Newer versions sample everything if one is unknown."""
+        """The metric groups in AMD_SMI_METRICS, or None if it is unset or has an unknown one (newer versions then
+        sample all)."""
         asked = set(words(self.settings.get("AMD_SMI_METRICS", "").lower()))
         if asked == {"none"}:
             return set()
@@ -41,7 +42,10 @@ class Asked(Struct, frozen=True):
 
     @property
     def counters(self) -> set[tuple[str, int | None]] | None:
-        """Each hardware counter, with its GPU if it is asked of one alone."""
+        """The hardware counters in ROCM_EVENTS, each with its GPU if it is limited to one.
+
+        It is None if that is unset.
+        """
         if "ROCM_EVENTS" not in self.settings:
             return None
         events = (event.partition(":device=") for event in re.findall(r"[^\s,;]+", self.settings["ROCM_EVENTS"]))
@@ -49,7 +53,10 @@ class Asked(Struct, frozen=True):
 
 
 def asked_of(run: Run, recording: Recording) -> Asked:
-    """A command may set a variable again, and `rocprof-sys-sample` chooses for itself what to sample."""
+    """Returns the settings that certainly applied to a recording.
+
+    It leaves out those that the command sets again, and those that `rocprof-sys-sample` overrides.
+    """
     sampling = sampling_of(run)
     if recording.tool != "rocprof-sys" or not sampling.is_known:
         return Asked({})

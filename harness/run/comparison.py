@@ -1,4 +1,4 @@
-"""Chooses how a file is compared with the ledger: row by row where both allow it, and otherwise by totals."""
+"""Chooses how to compare a file with the ledger: event by event where both allow it, and otherwise by totals."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,12 +20,15 @@ _SETTINGS = {**CATEGORIES, "call": "hip_runtime_api|hip_api"}
 
 
 class Comparison(Struct, frozen=True, eq=False):
-    """Of one kind of event."""
+    """The two sides for comparing one kind of event between the ledger and a profiler's file."""
 
     kind: str
     ledger: Ledger
     rows: Source | None
-    """The ledger's events, if it has them and the file's can be paired with them."""
+    """The ledger's individual events.
+
+    It is None if the ledger has only totals, or the file's events cannot be paired.
+    """
     recorded: Source
 
     def totals(self) -> Iterator[Totals]:
@@ -33,7 +36,7 @@ class Comparison(Struct, frozen=True, eq=False):
 
     @property
     def scope(self) -> str:
-        """What was compared, for the message of a pass."""
+        """A phrase that says which events were compared and how, for the message of a passing check."""
         listed = len(self.rows.recording.spans) if self.rows else 0
         count = max(self.ledger.count(self.kind), listed)
         text = f"all {counted(count, domain_of(CATEGORIES[self.kind]).noun)} of the ledger"
@@ -43,7 +46,7 @@ class Comparison(Struct, frozen=True, eq=False):
 
 
 def comparisons(kinds: Sequence[str], source: Source, facts: Facts) -> list[Comparison]:
-    """For those of the kinds that the file should have in full."""
+    """Returns a comparison with the ledger for each of these kinds of event that the file should record completely."""
     if not (ledger := facts.ledger):
         return []
     found = []
@@ -56,7 +59,7 @@ def comparisons(kinds: Sequence[str], source: Source, facts: Facts) -> list[Comp
 
 
 def is_compared(kind: str, facts: Facts) -> bool:
-    """True if the ledger has events of this kind, and `comparisons` gives one for some file of the process."""
+    """True if the ledger has events of this kind, and at least one of the process's files is compared with them."""
     if not (ledger := facts.ledger) or not (
         ledger.count(kind) or facts.run.events(ledger, kind, is_seen_by_a_profiler)
     ):
@@ -71,7 +74,7 @@ def _has_in_full(source: Source, kind: str, facts: Facts) -> bool:
 
 def is_traced(kind: str, facts: Facts) -> bool:
     if not facts.run.record and any(one.tool == "rocprofv3" for one in facts.recordings):
-        # Nothing says which tracing options were given, so the files' contents must.
+        # The tracing options are unknown, so infer them from the files' contents.
         tables = (source.table(domain_of(CATEGORIES[kind])) for source in facts.sources)
         return not all(table.spans.having("name", is_compiler_call).all() for table in tables)
     domains = facts.setting("ROCM_DOMAINS") or facts.preset_setting("ROCM_DOMAINS") or DEFAULT_DOMAINS

@@ -1,4 +1,4 @@
-"""Finds traces and databases, tells them apart by content, and pairs them by process."""
+"""Finds the profiler's output files, identifies their formats by content, and groups them by process."""
 
 import os
 import re
@@ -23,7 +23,7 @@ _NUMBERED = re.compile(
     r"|(?:perfetto-trace|rocpd|metadata)[-_](\d+)|(\d+)_(?:results|[a-z_]+_trace\.csv)|(?:^|[-_]|rank|pid)(\d+)\.",
     re.I,
 )
-_OF_THE_FORMAT = re.compile(r"perfetto-trace|rocpd|_?results|_?\*\.csv|\.(proto|pftrace|db|gz|json)")
+_FORMAT_PART_OF_NAME = re.compile(r"perfetto-trace|rocpd|_?results|_?\*\.csv|\.(proto|pftrace|db|gz|json)")
 _NO_ARTIFACT = re.compile(r"\..*|.*(\.(log|xml|html|md|bak|orig|old|bin)|~|-wal|-shm|-journal)", re.I)
 
 
@@ -31,17 +31,20 @@ class Artifact(Struct, frozen=True):
     path: Path
     format: str
     member: Member | None = None
-    """The process that it stands for, if the file is a merged one."""
+    """The process that this artifact selects, if the file is a merged one."""
     members: int = 1
-    """How many processes share the file."""
+    """The number of processes in the file."""
     answers_sql: bool = True
-    """SQL is put to a merged file as a whole, and so through only one of its processes."""
+    """True if SQL checks run on this artifact.
+
+    They query a merged file as a whole, so only one of its processes has this.
+    """
     contents: tuple[Member, ...] = ()
-    """The processes that discovery found in the whole file."""
+    """All processes that were found in the file."""
 
     @property
     def label(self) -> str:
-        """What findings call it, in its folder."""
+        """The name that findings use for this artifact, relative to its folder."""
         return f"{self.path.name} ({self.member.title})" if self.member else formats()[self.format].label(self.path)
 
     @property
@@ -71,25 +74,31 @@ class AlreadyRead(Artifact, frozen=True, kw_only=True):
 
 
 Process = tuple[Artifact, ...]
-"""One process's files, at most one of each format."""
+"""The files of one process, with at most one of each format."""
 
 
 def number_in(path: Path) -> int | None:
-    """The process id or rank in a file's name. A number in the user's prefix, as in `mi300x-rocpd.db`, is neither."""
+    """Returns the process id or rank in a file's name, or None.
+
+    A number in a prefix, as in `mi300x-rocpd.db`, is ignored.
+    """
     numbers = ["".join(groups) for groups in _NUMBERED.findall(path.name)]
     return int(numbers[-1]) if numbers else None
 
 
 def artifact_at(path: Path) -> Artifact:
-    """The file that the user named. One that is something else is a wrong call."""
+    """Returns the artifact for a file that the user named. Raises `UsageError` if it is in no supported format."""
     found = _sniff(path, named=True)
     if isinstance(found, Lookalike):
-        raise UsageError(f"{path}: {found.what}; expected a Perfetto trace, a rocpd database or a folder of them")
+        raise UsageError(f"{path} is {found.what}; expected a Perfetto trace, a rocpd database or a folder of them")
     return found
 
 
 def run_folders(top: Path) -> dict[Path, list[Path]]:
-    """The files under `top`, by the run that they belong to: the nearest folder with a record, else with a log."""
+    """Groups the files under `top` by run.
+
+    A file's run is the nearest folder above it with a `run.json`, or else a log.
+    """
     runs: dict[Path, list[Path]] = {}
     owners, launches = {top.parent: top}, set()
     for name, folders, files in os.walk(top, onerror=_unreadable):
@@ -100,20 +109,20 @@ def run_folders(top: Path) -> dict[Path, list[Path]]:
             launches.add(folder)
         marked = folder in launches or (LOG_NAME in names and owners[folder.parent] not in launches)
         owner = owners[folder] = folder if marked or folder == top else owners[folder.parent]
-        runs.setdefault(owner, []).extend(folder / file for file in sorted(files, key=_naturally))
+        runs.setdefault(owner, []).extend(folder / file for file in sorted(files, key=_natural_sort_key))
     return runs
 
 
 def artifacts_among(files: Sequence[Path], top: Path) -> list[Artifact]:
-    """`top` is the folder that the user named."""
+    """Returns the profiler output files among `files`. `top` is the folder that the user named."""
     candidates = (path for path in files if not _NO_ARTIFACT.fullmatch(path.name))
     sniffed = {path: _sniff(path, named=False) for path in candidates if _may_be_read(path, top)}
     artifacts = [found for found in sniffed.values() if isinstance(found, Artifact)]
-    # The first rocprof leaves its own kind of database beside its counters.
+    # rocprof v1 leaves a database of its own format beside its counter files, which is no error in a launched run.
     if not artifacts and not any(path.name == record.FILE_NAME for path in files):
         for path, found in sniffed.items():
             if isinstance(found, Lookalike) and found.of_a_profiler:
-                raise UsageError(f"{path}: {found.what}")
+                raise UsageError(f"{path} is {found.what}")
     return artifacts
 
 
@@ -134,7 +143,7 @@ def is_merged(artifact: Artifact) -> bool:
 
 
 def _split(artifacts: list[Artifact]) -> tuple[list[Artifact], list[Artifact]]:
-    """The files of single processes, and those members of merged files that no other file already stands for."""
+    """Returns the single-process files, and the processes in merged files that no other file already covers."""
     own_files = [one for one in artifacts if len(one.contents) < 2]
     seen = {member.key for one in own_files for member in one.contents}
     members: list[Artifact] = []
@@ -146,7 +155,10 @@ def _split(artifacts: list[Artifact]) -> tuple[list[Artifact], list[Artifact]]:
 
 
 def _join_members(processes: list[list[Artifact]], members: list[Artifact]) -> list[Artifact]:
-    """Adds each member to its process, and gives those that are left. A merged file often has a folder of its own."""
+    """Adds each process of a merged file to the matching process's files, and returns those that match none.
+
+    A merged file is often in a different folder from the other files.
+    """
     for keys in (_named_process, _recorded_processes):
         if not members:
             break
@@ -163,8 +175,11 @@ def _join_members(processes: list[list[Artifact]], members: list[Artifact]) -> l
 
 
 def _likeliest_first(pairs: list[tuple[Artifact, Artifact]]) -> list[tuple[Artifact, Artifact]]:
-    """Process ids repeat across nodes. The host's name in the file's path then decides, or else the start time."""
-    named = {pair for pair in pairs if _lies_on_the_host_of(*pair)}
+    """Sorts candidate pairs of a file and a merged process, best match first.
+
+    Process ids repeat across nodes, so a host name in the file's path decides, or else the closest start time.
+    """
+    named = {pair for pair in pairs if _path_names_host_of(*pair)}
     placed = {one for pair in named for one in pair}
     pairs = [pair for pair in pairs if pair in named or placed.isdisjoint(pair)]
     claims = Counter(one for pair in pairs for one in pair)
@@ -173,29 +188,29 @@ def _likeliest_first(pairs: list[tuple[Artifact, Artifact]]) -> list[tuple[Artif
     return sorted(pairs, key=lambda pair: abs(starts.get(pair[0], 0) - starts.get(pair[1], 0)))
 
 
-def _lies_on_the_host_of(file: Artifact, merged: Artifact) -> bool:
+def _path_names_host_of(file: Artifact, merged: Artifact) -> bool:
     host = merged.member.host if merged.member else None
     path = os.path.relpath(file.path, merged.path.parent)
     return bool(host and re.search(rf"(^|[-_./]){re.escape(host)}[-_./]", path))
 
 
 def _paired(artifacts: list[Artifact]) -> list[list[Artifact]]:
-    """The files of one folder. Each format's files join the processes that the formats before it gave."""
+    """Groups the files of one folder by process, matching each format's files with those of the earlier formats."""
     processes: list[list[Artifact]] = []
     for format in timeline_formats():
         files = [artifact for artifact in artifacts if artifact.format == format]
         files = [file for file in files if not is_merged(file)] or files
-        # A merged trace holds more than any one of several files.
+        # A merged trace covers several processes, so it cannot be paired with one of several files.
         open_ = [process for process in processes if len(files) == 1 or not is_merged(process[0])]
         processes += ([file] for file in _join(open_, files))
     return processes
 
 
 def _join(processes: list[list[Artifact]], files: list[Artifact]) -> list[Artifact]:
-    """Adds each file to its process, and gives those that are left."""
+    """Adds each file to the process that it belongs to, and returns the files that match none."""
     if len(processes) == len(files) == 1 and None in (processes[0][0].number, files[0].number):
         processes[0].append(files.pop())
-    # Names first. A trace named by its rank and a database named by its process id match only by content.
+    # Match by name first. A trace named by rank and a database named by process id can be matched only by content.
     for keys in (_rest_of_name, _named_process, _recorded_processes):
         if not (processes and files):
             break
@@ -210,7 +225,7 @@ def _join(processes: list[list[Artifact]], files: list[Artifact]) -> list[Artifa
 
 
 def _rest_of_name(artifact: Artifact) -> set[object]:
-    return {_OF_THE_FORMAT.sub("", artifact.label)}
+    return {_FORMAT_PART_OF_NAME.sub("", artifact.label)}
 
 
 def _named_process(artifact: Artifact) -> set[object]:
@@ -222,12 +237,15 @@ def _recorded_processes(artifact: Artifact) -> set[object]:
 
 
 def _may_be_read(path: Path, top: Path) -> bool:
-    """A link out of the folder is followed only to what is a profiler's file in its own right."""
+    """False for a symbolic link that leads out of `top`, unless its target is itself a profiler output file."""
     return not leads_outside(path, top) or isinstance(_sniff(Path(os.path.realpath(path)), named=False), Artifact)
 
 
 def _sniff(path: Path, *, named: bool) -> Artifact | Lookalike:
-    """The artifact, or what else the file is. One with an artifact's name and no known content is a damaged one."""
+    """Identifies a file by its content.
+
+    A file with a profiler's file name but unknown content counts as a damaged artifact.
+    """
     by_name = next((name for name, one in formats().items() if re.fullmatch(one.file_names, path.name, re.I)), None)
     if not path.is_file():
         return Lookalike("not a regular file")
@@ -257,7 +275,7 @@ def _with_contents(path: Path, format: str) -> Artifact:
     return Artifact(path, format, contents=tuple(formats()[format].members(path)))
 
 
-def _naturally(name: str) -> list[str]:
+def _natural_sort_key(name: str) -> list[str]:
     return [part.zfill(20) for part in re.split(r"(\d+)", name)]
 
 
@@ -266,6 +284,7 @@ def _unreadable(error: OSError) -> None:
 
 
 def rank_of(artifact: Artifact) -> int | None:
-    """The number in its folder's name, as in `rank2/`, or else in its own."""
+    """Returns a file's MPI rank: the number in its folder's name, as in `rank2/`, or else the number in its own
+    name."""
     folder = RANK_FOLDER.fullmatch(artifact.path.parent.name)
     return int(folder[1]) if folder else artifact.number

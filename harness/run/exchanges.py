@@ -1,4 +1,4 @@
-"""What the ledger and the driver say crossed each link."""
+"""Computes how much data crossed each XGMI and PCIe link, according to the ledger and to the driver."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,19 +14,23 @@ from harness.run.run import Run
 
 
 class Exchange(Struct):
-    """KB between a GPU and one peer."""
+    """The KB that a GPU sent to and received from one peer."""
 
     sent: int = 0
     received: int = 0
 
     @property
     def least(self) -> int:
-        """Which end counts a transfer as read or as written is not known, but each direction has this much."""
+        """The minimum KB that both the read and the write counter must show, since it is not known which counts which
+        way."""
         return min(self.sent, self.received)
 
 
 def exchanges(facts: Facts, gpu: int | None, ledgers: Sequence[Ledger]) -> list[tuple[int | None, Exchange]] | None:
-    """With each peer over XGMI. Where nothing maps the ledger's GPUs, those of the quietest one stand for each."""
+    """Returns the ledgers' XGMI traffic between a GPU and each peer, or None if there is no ledger.
+
+    If the ledgers' GPUs cannot be mapped to GPU indices, the traffic of the least busy GPU is used for every GPU.
+    """
     if not ledgers:
         return None
     machine = facts.run.record.gpus if facts.run.record else []
@@ -43,14 +47,17 @@ def exchanges(facts: Facts, gpu: int | None, ledgers: Sequence[Ledger]) -> list[
 
 
 def own_ledgers(facts: Facts) -> list[Ledger]:
-    """A process samples only while it lives, so it need show no more than its own traffic."""
+    """Returns only this process's ledger.
+
+    A process samples only while it runs, so it may miss other processes' traffic.
+    """
     return [facts.ledger] if facts.ledger else []
 
 
 def _by_pci(ledgers: Sequence[Ledger], cards: dict[str, Gpu | None]) -> dict[str, dict[str, Exchange]]:
     by_pci: dict[str, dict[str, Exchange]] = defaultdict(lambda: defaultdict(Exchange))
     for copies in (copies for ledger in ledgers for copies in ledger.copies):
-        if copies.by == "nic":  # they leave the GPU by PCIe, whatever links it has
+        if copies.by == "nic":  # NIC transfers leave the GPU over PCIe, even if it has XGMI links
             continue
         source, destination = copies.source.lower(), copies.destination.lower()
         if (first := cards.get(source)) and (second := cards.get(destination)):
@@ -64,7 +71,8 @@ def _by_pci(ledgers: Sequence[Ledger], cards: dict[str, Gpu | None]) -> dict[str
 
 
 def pcie_kilobytes(facts: Facts, gpu: int | None) -> int:
-    """What the ledger says went between this GPU and the host, or a peer that it has no link to."""
+    """Returns the KB that the ledger says this GPU exchanged over PCIe: with the host, or with a GPU that it has no
+    XGMI link to."""
     if not (facts.run.record and facts.ledger):
         return 0
     machine, total = facts.run.record.gpus, 0
@@ -77,7 +85,7 @@ def pcie_kilobytes(facts: Facts, gpu: int | None) -> int:
 
 
 def by_driver(run: Run, metric: str, gpu: int | None) -> int | None:
-    """The KB that `amd-smi` counted, where it was asked before and after the launch."""
+    """Returns the increase, in KB, of `amd-smi`'s XGMI total for a GPU during the launch, or None if it is unknown."""
     if not run.record or metric not in XGMI_TOTALS:
         return None
     pci, way = _pci(run, gpu), metric.removeprefix("xgmi.")
@@ -86,7 +94,7 @@ def by_driver(run: Run, metric: str, gpu: int | None) -> int | None:
 
 
 def driver_readings(run: Run, metric: str, gpu: int | None, peer: int | None) -> tuple[int, int] | None:
-    """The total of one link, before and after the launch."""
+    """Returns `amd-smi`'s KB total for one XGMI link before and after the launch, or None if either is unknown."""
     if not run.record or peer is None:
         return None
     links = (run.record.driver_links.get(when, {}).get(_pci(run, gpu), {}) for when in ("before", "after"))

@@ -1,4 +1,4 @@
-"""Which measurements a built-in workload must have made, going by the rest of its ledger."""
+"""Works out which measurements a built-in workload must have reported, from the rest of its ledger."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ from harness.run.ledger import HOST, Ledger
 from harness.run.run import Run
 
 Expected = tuple[str, dict[str, str]]
-"""A name, and the labels that tell which one. An executor may be a pattern."""
+"""A measurement's name and the labels that identify it. The `executor` label may be a wildcard pattern."""
 
 _EXECUTORS = {"runtime": "DMA", "kernel": "GFX*", "cpu": "CPU", "nic": "NIC"}
 _TITLE_OF_A_TABLE = re.compile(r"(GFX.*|DMA), GB/s:")
@@ -19,13 +19,14 @@ _ITERATIONS = re.compile(r"NUM_ITERATIONS=(-?\d+) NUM_SUBITERATIONS=")
 
 
 def makes_measurements(ledger: Ledger) -> bool:
-    """Workloads that were built before there were measurements wrote neither of these keys."""
+    """True if the ledger is from a built-in workload that verified its results and is new enough to report
+    measurements."""
     is_recent = ledger.measurements is not None or ledger.kernels_by_gpu is not None
     return ledger.workload in WORKLOADS and ledger.verified and is_recent
 
 
 def missing(ledger: Ledger, log: Sequence[str] | None) -> list[Expected]:
-    """For a ledger that `makes_measurements`."""
+    """Returns the expected measurements that the ledger lacks. The ledger must satisfy `makes_measurements`."""
     found = grouped(ledger.measurements or (), lambda one: (one.name, *_place(one.labels)))
     absent = {
         (name, *labels.items()): (name, labels)
@@ -36,9 +37,10 @@ def missing(ledger: Ledger, log: Sequence[str] | None) -> list[Expected]:
 
 
 def false_loads(ledger: Ledger, run: Run) -> list[str]:
-    """The `load` labels that keep measurements from being judged, and that this launch cannot have written.
+    """Returns the `load` labels that this launch cannot have produced. Such labels exempt a measurement from checks.
 
-    Only transferBench rests, and only if NUM_ITERATIONS is negative. No workload knows that it shares a GPU.
+    Only transferBench writes `resting`, and only if NUM_ITERATIONS is negative. No workload can know that it shares a
+    GPU.
     """
     counts = [match[1] for line in run.log or () if (match := _ITERATIONS.match(line))]
     if not counts and run.record and run.record.workload:
@@ -57,7 +59,7 @@ def _has(one: Measurement, labels: Mapping[str, str]) -> bool:
 
 
 def _between_gpus(ledger: Ledger) -> Iterator[Expected]:
-    """Every copy from a GPU to a GPU is timed."""
+    """Yields the bandwidth measurement that is expected for each GPU-to-GPU copy in the ledger."""
     for one in ledger.copies:
         if one.by in ("runtime", "kernel") and HOST not in (one.source, one.destination):
             executor = {"executor": _EXECUTORS[one.by]}
@@ -73,12 +75,12 @@ def _round_trips(ledger: Ledger, log: Sequence[str] | None) -> Iterator[Expected
             yield name, {"gpu": gpu, "executor": "DMA"}
 
 
-def _of_transfer_bench(ledger: Ledger, log: Sequence[str] | None) -> Iterator[Expected]:
-    """Every executor that a GPU drives runs the same routes."""
+def _expected_from_transfer_bench(ledger: Ledger, log: Sequence[str] | None) -> Iterator[Expected]:
+    """Yields the measurements expected from transferBench, in which every GPU executor runs the same routes."""
     yield from _between_gpus(ledger)
     on_gpus = [one for one in ledger.measurements or () if one.name in ("link_bandwidth", "memory_bandwidth")]
     executors = dict.fromkeys(one.labels["executor"] for one in on_gpus if "executor" in one.labels)
-    if log and sum(line.startswith("Running AllToAll") for line in log) == 1:  # the log is of this process alone
+    if log and sum(line.startswith("Running AllToAll") for line in log) == 1:  # the log belongs to this process only
         executors |= dict.fromkeys(match[1] for line in log if (match := _TITLE_OF_A_TABLE.match(line)))
     for one, *_ in grouped(on_gpus, lambda one: tuple(_place(one.labels))).values():
         route = {end: one.labels[end] for end in ("gpu", "source", "destination") if end in one.labels}
@@ -86,7 +88,10 @@ def _of_transfer_bench(ledger: Ledger, log: Sequence[str] | None) -> Iterator[Ex
 
 
 def missing_host_routes(ledger: Ledger) -> Iterator[tuple[str, int, int]]:
-    """The executor, with how many routes it ran and measured. These name their ends by number, so they are counted."""
+    """Yields (executor, routes run, routes measured) for the CPU and NIC executors if they measured too few routes.
+
+    Their measurements identify endpoints by number, not by PCI address, so they can only be counted.
+    """
     for by in ("cpu", "nic"):
         routes = sum(one.by == by for one in ledger.copies)
         own = [one for one in ledger.measurements or () if one.labels.get("executor") == _EXECUTORS[by]]
@@ -94,7 +99,7 @@ def missing_host_routes(ledger: Ledger) -> Iterator[tuple[str, int, int]]:
             yield _EXECUTORS[by], routes, len(own)
 
 
-def _of_stress_test(ledger: Ledger, log: Sequence[str] | None) -> Iterator[Expected]:
+def _expected_from_stress_test(ledger: Ledger, log: Sequence[str] | None) -> Iterator[Expected]:
     yield from _round_trips(ledger, log)
     yield from _between_gpus(ledger)
     has_fp8 = "hipBLASLt" in ledger.libraries and log is not None and not any("(FP8): left out" in line for line in log)
@@ -104,7 +109,7 @@ def _of_stress_test(ledger: Ledger, log: Sequence[str] | None) -> Iterator[Expec
 
 
 WORKLOADS: Mapping[str, Callable[[Ledger, Sequence[str] | None], Iterator[Expected]]] = {
-    "transferBench": _of_transfer_bench,
-    "rcc_rocm_stress_test": _of_stress_test,
+    "transferBench": _expected_from_transfer_bench,
+    "rcc_rocm_stress_test": _expected_from_stress_test,
     "sdma-test": _round_trips,
 }

@@ -1,4 +1,4 @@
-"""What a check may know beside the recording that it judges. All of it comes from the run itself."""
+"""Provides the context that a check may use besides the recording that it checks. It all comes from the run's files."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -26,24 +26,24 @@ from harness.run.sources import sources_of
 
 
 class Facts(Struct, frozen=True, eq=False, dict=True):
-    """A run, and the recordings of one of its processes."""
+    """A run and the recordings of one of its processes, with facts derived from them."""
 
     run: Run
     preset: Preset
     options: Options
     reported_lacks: Mapping[str, str]
-    """What the caller has found the machine to lack."""
+    """The capabilities that the caller found the machine to lack, each with the reason."""
     recordings: tuple[Recording, ...] = ()
     outlines: tuple[Outline, ...] = ()
-    """Of every process, once all have been read."""
+    """A summary of every process in the run. It is empty until all of them have been read."""
 
     def lacks(self, capability: str | None) -> str | None:
-        """Why the run had no such capability. None where it had, or where that cannot be decided."""
+        """Returns why the run lacked a capability, or None if it had the capability or that cannot be decided."""
         return self._lacks.get(capability) if capability else None
 
     @property
     def expected_formats(self) -> Sequence[str] | None:
-        """None stands for a trace or a database, whichever the settings ask for."""
+        """The formats that the run must have. None means a trace or a database, whichever the settings ask for."""
         if record := self.run.record:
             return record.formats
         mode = next(iter(self.options.mode or self.preset.modes))
@@ -63,7 +63,7 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
         return self.run.settings.get(f"ROCPROFSYS_{name}")
 
     def is_program(self, region: str) -> bool:
-        """The region around a whole program has the program's name."""
+        """True if the region is the one around a whole program, which has the program's name."""
         return any(region == PurePath(program).name for one in self.recordings for program in one.processes.values())
 
     def preset_setting(self, name: str) -> str | None:
@@ -82,7 +82,7 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def host_ledgers(self) -> list[Ledger]:
-        """Counters belong to a machine's GPUs, so they show the work of every process on it."""
+        """The ledgers of all processes on this host. A GPU's counters include the work of all of them."""
         return [ledger for ledger in self.run.ledgers if not self.ledger or ledger.host == self.ledger.host]
 
     @cached_property
@@ -91,7 +91,7 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def architectures(self) -> set[str]:
-        """Of the machine's GPUs, as far as the run tells."""
+        """The architectures of the machine's GPUs, from the profiler's files or else from `run.json`."""
         listed = {agent.arch for recording in self.recordings for agent in recording.agents}
         return listed or {gpu.arch for gpu in (self.run.record.gpus if self.run.record else ())}
 
@@ -101,7 +101,7 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def version(self) -> str:
-        """The profiler's. Where the run does not record it, the one that the files point to."""
+        """The profiler's version. If the run does not record it, it is inferred from the files."""
         hints = [recording.likely_version for recording in self.recordings]
         if any(only_in_later_versions(one.name) for recording in self.recordings for one in recording.series):
             hints.append(first_with("later_labels").version)
@@ -116,12 +116,13 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def tools(self) -> dict[str, str | None]:
-        """The profiler, the SDK and the emulator that made the run, each with its version if that is known."""
+        """Maps the profiler, SDK and emulator that produced the run to their versions, or to None where that is
+        unknown."""
         record = self.run.record
         versions = {**(record.versions if record else {}), DEFAULT_TOOL: self.version}
         profiler = self.recordings[0].tool if self.recordings else record.collector if record else DEFAULT_TOOL
         tools = {profiler: versions.get(profiler)}
-        if profiler == "rocprofv3":  # it is a part of the SDK
+        if profiler == "rocprofv3":  # rocprofv3 is part of the SDK, and has its version
             tools[SDK] = versions.get(profiler)
         elif sdk := versions.get(SDK) or sdk_beside(self.version):
             tools[SDK] = sdk
@@ -136,7 +137,7 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def sources(self) -> tuple[Source, ...]:
-        """One for each recording."""
+        """The process's recordings as sources that can be compared, one for each recording."""
         return sources_of(self.recordings, self.run, may_merge_threads=self.may_merge_threads)
 
     def source(self, recording: Recording) -> Source:
@@ -144,11 +145,12 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def reference(self) -> Recording:
-        """The one with which the process's other recordings are compared."""
+        """The recording that the process's other recordings are compared with. It is the database, if there is one."""
         return self.recording("rocpd") or self.recordings[-1]
 
     def is_further(self, recording: Recording) -> bool:
-        """True for a format such as CSV, if the process has a trace or a database too."""
+        """True if the recording is in a secondary format, such as CSV, and the process also has a trace or a
+        database."""
         return recording.format not in process_formats() and any(map(self.recording, process_formats()))
 
     def recording(self, format: str) -> Recording | None:

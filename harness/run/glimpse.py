@@ -1,4 +1,7 @@
-"""What the page shows of a process. It is taken while the process is checked, so that no file is read twice."""
+"""Keeps the data that the HTML report shows for each process.
+
+It is collected during checking, so no file is read twice.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,14 +14,14 @@ from harness.profiler.spans import Spans
 from harness.run.discovery import Artifact
 from harness.run.summary import Contents
 
-_MOST_BYTES_OF_FILES = 2 << 30
+_MAX_CACHED_FILE_BYTES = 2 << 30
 
 
 class Glimpse(Struct, frozen=True):
     recording: Recording
-    """It has no events. Their columns keep a database open, which cannot leave a worker process."""
+    """The recording without its spans, which hold a database connection and so cannot be sent from a worker process."""
     contents: Contents
-    """Empty for a file that cannot be read."""
+    """The totals of the file's spans and series. It is empty if the file cannot be read."""
 
     @classmethod
     def of(cls, recording: Recording) -> "Glimpse":
@@ -30,14 +33,17 @@ class Glimpse(Struct, frozen=True):
 
 
 class Glimpses(Struct):
-    """They hold every sample. So they are kept only up to a limit, past which a file is read again."""
+    """A cache of the HTML report's data for each file.
+
+    It holds every sample, so past a size limit files are read again.
+    """
 
     kept: dict[tuple[Path, str], Glimpse] = field(default_factory=dict)
     _bytes: int = 0
 
     def keep(self, glimpses: Iterable[Glimpse]) -> None:
-        """All of these, or none."""
-        if self._bytes < _MOST_BYTES_OF_FILES:
+        """Adds all of these entries to the cache, or none of them if the cache is already full."""
+        if self._bytes < _MAX_CACHED_FILE_BYTES:
             for glimpse in glimpses:
                 path = glimpse.recording.path
                 self.kept[path, glimpse.recording.label or path.name] = glimpse

@@ -1,4 +1,4 @@
-"""Sorts a file's records into kinds of data, such as kernels or one metric, and counts them."""
+"""Classifies a file's records by kind of data, such as kernels or one metric, and counts them."""
 
 import re
 from collections import Counter
@@ -34,7 +34,10 @@ def records_in(recording: Recording) -> Counter[str]:
 
 
 def span_kinds(spans: Spans) -> Counter[str]:
-    """Only the spans on a stream's track and the sampled ones have to be told apart by their names."""
+    """Counts the spans of each kind of data.
+
+    The category decides, except for spans on a stream's track and sampled frames.
+    """
     kinds: Counter[str] = Counter()
     for category, count in spans.count_by("category").items():
         if is_sampled(category) or category_kind(category) == "kernel-or-copy":
@@ -57,7 +60,10 @@ def series_kind(series: Series, recording: Recording) -> str:
 
 
 def metric_kind(metric: str) -> str:
-    """The series of all cores, threads or agents are one kind, and a CPU counter has one name in all formats."""
+    """Returns the kind of data of a metric.
+
+    All cores, threads and agents share one kind, with the same name in all formats.
+    """
     if metric in BY_NAME:
         return metric
     counter = cpu_counter(metric)
@@ -70,5 +76,8 @@ def metric_kind(metric: str) -> str:
 
 
 def kinds_of_metric(metric: str, recordings: Iterable[Recording]) -> set[str]:
-    """Only its series can show that a metric is a hardware counter."""
+    """Returns the kinds of data of a metric.
+
+    It takes the recordings, because only a series shows if it is a hardware counter.
+    """
     return {series_kind(one, file) for file in recordings for one in file.metric(metric)} or {metric_kind(metric)}

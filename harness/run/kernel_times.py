@@ -1,4 +1,4 @@
-"""Adds up the time of each kernel, over all processes of a run."""
+"""Sums the run time of each kernel over all processes of a run."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ MOST_KERNELS = 20
 
 
 class KernelTimes(Struct):
-    """Both counters go by the kernel's name."""
+    """The number of launches and the total nanoseconds of each kernel, keyed by the kernel's name."""
 
     launches: Counter[str] = field(default_factory=Counter)
     nanoseconds: Counter[str] = field(default_factory=Counter)
@@ -32,7 +32,10 @@ class KernelTimes(Struct):
 
 
 def kernel_times(recordings: Sequence[Recording]) -> KernelTimes:
-    """Reads the file of one process that has the most kernels. A kernel with no valid end adds no time."""
+    """Sums one process's kernel times, from its file with the most kernels.
+
+    A kernel without a valid end adds no time.
+    """
     recording = max(recordings, key=lambda one: (len(one.kernels), one.format == "rocpd"))
     kernels, times = recording.kernels, KernelTimes()
     codes = kernels.codes("name")

@@ -1,4 +1,7 @@
-"""What a run lacks, each with the cause. Doubt is not a lack: it would turn a fault into a skip."""
+"""Works out which capabilities a run lacks, and why.
+
+A capability counts as missing only when it is known to be missing, because a guess could turn a fault into a skip.
+"""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -14,19 +17,23 @@ from harness.run.phrases import GPU_METRICS_REVISION
 from harness.run.record import Gpu
 from harness.run.run import Run
 
-# Before the MI300 there are links but no counters. Radeon cards and consumer APUs have no links.
+# Instinct GPUs before the MI300 have XGMI links but no counters. Radeon cards and consumer APUs have no links.
 _WITHOUT_XGMI_COUNTERS = re.compile(r"gfx(8..|90.|1[01]..|120.)(:.*)?")
 _FIRST_DRIVER_WITH_SDMA_USAGE = "6.19.14"
 _SIMULATED = "a simulated GPU has no hardware counters"
 
 
 def before_launch(gpus: Sequence[Gpu], profiler: str | None, driver: str | None, simulated: bool) -> dict[str, str]:
-    """What the machine and the versions rule out. `run.json` keeps it."""
+    """Returns the capabilities that the hardware and software versions rule out, with reasons.
+
+    `run.json` stores them.
+    """
     lacks = {}
     if cause := _why_no_xgmi(gpus):
         lacks["xgmi"] = cause
     if driver and older(driver, _FIRST_DRIVER_WITH_SDMA_USAGE):
-        lacks["sdma_usage"] = f"amdgpu {driver} reports no SDMA usage; that begins with {_FIRST_DRIVER_WITH_SDMA_USAGE}"
+        needed = f"that needs amdgpu {_FIRST_DRIVER_WITH_SDMA_USAGE} or later"
+        lacks["sdma_usage"] = f"amdgpu {driver} reports no SDMA usage; {needed}"
     if simulated:
         lacks["hardware_counters"] = _SIMULATED
     return lacks | missing_capabilities(profiler)
@@ -41,9 +48,10 @@ def formats_turned_off(settings: Mapping[str, str]) -> dict[str, str]:
 
 
 def after_launch(
-    run: Run, recordings: Sequence[Recording], took_part: Collection[int], reported: Mapping[str, str]
+    run: Run, recordings: Sequence[Recording], used_gpus: Collection[int], reported: Mapping[str, str]
 ) -> dict[str, str]:
-    """What the record, the files and the caller say is lacking, less what the files show to be there."""
+    """Returns the capabilities that `run.json`, the files or the caller report as missing, unless the files disprove
+    that."""
     lacks = dict(reported)
     archs = {agent.arch for recording in recordings for agent in recording.agents}
     if archs and not (run.record and run.record.gpus) and all(map(_WITHOUT_XGMI_COUNTERS.fullmatch, archs)):
@@ -51,15 +59,15 @@ def after_launch(
     if any(SIMULATED in recording.writer for recording in recordings):
         lacks["hardware_counters"] = _SIMULATED
     lacks |= missing_capabilities(run.profiler_version)
-    # Readings beat a guess: a build between two releases has the older one's number.
+    # Real readings override the version number, since a build between two releases has the older release's number.
     for capability, metric in (("xgmi", "xgmi.read"), ("pcie", "pcie.width")):
         if any(has_readings(series.readings) for recording in recordings for series in recording.metric(metric)):
             lacks.pop(capability, None)
     if run.record:
         lacks |= run.record.lacks | run.record.closed_gates
     totals = [series for recording in recordings for series in recording.metric("xgmi.read")]
-    if len({series.gpu for series in totals if abs(series.growth) > NOISE_KB} & set(took_part)) > 1:
-        lacks.pop("xgmi", None)  # and traffic beats even the probe
+    if len({series.gpu for series in totals if abs(series.growth) > NOISE_KB} & set(used_gpus)) > 1:
+        lacks.pop("xgmi", None)  # recorded traffic overrides even the probe of the machine
     for process in run.processes:
         for artifact in process:
             lacks.pop(artifact.format, None)
@@ -71,14 +79,14 @@ def _why_no_xgmi(gpus: Sequence[Gpu]) -> str | None:
     if not cards:
         return None
     if len(cards) == 1:
-        return "only one card is usable, and XGMI joins two"
+        return "only one card is usable, and XGMI needs two"
     linked = [gpu for gpu in gpus if gpu.usable and cards.intersection(gpu.xgmi_peers)]
     if not linked:
         return "no two usable cards are joined by XGMI"
-    # Only a card's first partition has the table, and it may be hidden.
+    # Only a card's first partition has the gpu_metrics table, and that partition may be hidden.
     revisions = {gpu.metrics_revision for gpu in gpus if gpu.metrics_revision and gpu.card in cards}
     if revisions and all(older(revision, "1.4") for revision in revisions):
-        return f"the driver's {GPU_METRICS_REVISION} {max(revisions)}, and XGMI counters begin with 1.4 (MI300)"
+        return f"the driver's {GPU_METRICS_REVISION} {max(revisions)}, but XGMI counters need 1.4 (MI300) or later"
     if not revisions and all(_WITHOUT_XGMI_COUNTERS.fullmatch(gpu.arch) for gpu in linked):
-        return f"{linked[0].arch} has XGMI links but no counters for them; those begin with MI300"
+        return f"{linked[0].arch} has XGMI links but no counters for them; those need an MI300 or later"
     return None

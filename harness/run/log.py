@@ -1,4 +1,4 @@
-"""`console.log`: what the launcher and the workload printed."""
+"""Reads and parses `console.log`, which holds the output of the launcher and the workload."""
 
 import re
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ _FORK = re.compile(r"fork\(\) called on PID (\d+) created PID (\d+)")
 
 
 def read_log(path: Path) -> list[str]:
-    """Its lines, without colour codes. Of a huge one, the start and the end."""
+    """Returns the log's lines without colour codes. For a huge log, only the start and the end are read."""
     with path.open("rb") as file:
         raw = file.read(BYTES_AT_EACH_END)
         file.seek(max(len(raw), path.stat().st_size - BYTES_AT_EACH_END))
@@ -26,25 +26,25 @@ def read_log(path: Path) -> list[str]:
 
 
 def tail(lines: list[str], count: int) -> list[str]:
-    """The last ones that are not blank."""
+    """Returns the last `count` lines that are not blank."""
     return [line.rstrip() for line in lines[-50 * count :] if line.strip()][-count:]
 
 
 def forks(lines: Iterable[str]) -> dict[int, int]:
-    """The parent of each process whose fork the profiler logged."""
+    """Returns the parent process id of each child whose fork the profiler logged, keyed by the child's id."""
     matches = filter(None, (_FORK.search(line) for line in lines if "fork()" in line))
     return {int(match[2]): int(match[1]) for match in matches}
 
 
 def seconds_spanned(lines: Iterable[str]) -> float:
-    """From the first to the last of the profiler's own lines."""
+    """Returns the seconds between the first and the last timestamped line that the profiler logged."""
     stamps = filter(None, map(_TIME_OF_DAY.match, lines))
     times = [int(stamp[1]) * 3600 + int(stamp[2]) * 60 + float(stamp[3]) for stamp in stamps]
     return (times[-1] - times[0]) % 86_400 if times else 0
 
 
 def writers(lines: Iterable[str]) -> dict[str, set[int]]:
-    """The processes that said that they wrote a file of each name."""
+    """Returns, for each output file name, the ids of the processes that logged writing it."""
     pids: dict[str, set[int]] = {}
     for match in filter(None, (_WRITTEN.search(line) for line in lines if "Outputting" in line)):
         pids.setdefault(Path(match[2]).name, set()).add(int(match[1]))
@@ -52,6 +52,6 @@ def writers(lines: Iterable[str]) -> dict[str, set[int]]:
 
 
 def lifetimes(lines: Iterable[str]) -> list[tuple[int, float]]:
-    """Process ids, each with the seconds for which the profiler says that it ran there."""
+    """Returns (process id, seconds) for each process whose wall-clock time the profiler logged."""
     matches = filter(None, (_LIFETIME.search(line) for line in lines if "wall_clock" in line))
     return [(int(match[1]), float(match[2])) for match in matches]

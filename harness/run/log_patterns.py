@@ -1,4 +1,4 @@
-"""What the log says went wrong. The lines to look for are in `rules/log-patterns.json`."""
+"""Finds error messages in a run's log. The patterns to search for are in `rules/log-patterns.json`."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -24,15 +24,18 @@ class Pattern(Struct, frozen=True):
     reason: Reason = Reason.LOGGED_ERROR
     hint: str | None = None
     invariant: str = "log-clean"
-    """The name of the condition that such a line shows to be broken."""
+    """The name of the invariant that a matching line violates."""
     needs_gpu: bool = False
-    """It is no trouble for a program that uses none."""
+    """True if a matching line is harmless for a program that uses no GPU."""
     by_the_workload: bool = False
-    """The workload prints it, so a crash of the profiler does not explain it."""
+    """True if the workload prints this line, so that a crash of the profiler does not explain it."""
     exit_status: bool = False
-    """It only repeats the exit status, which a workload that skips may choose."""
+    """True if the line only repeats the exit status, which a workload may use to signal a skip."""
     ambiguous: bool = False
-    """A healthy program could print it too, so it means nothing if the user's own program exits with status 0."""
+    """True if a healthy program could print this line too.
+
+    It is then ignored if the user's own program exits with 0.
+    """
 
 
 @cache
@@ -41,7 +44,7 @@ def known_patterns() -> list[Pattern]:
 
 
 def own_lines(run: Run) -> list[str]:
-    """Up to the SIGINT with which the harness ended the run. The profiler takes that for a crash."""
+    """Returns the log's lines up to any SIGINT that the harness sent, which the profiler would report as a crash."""
     log = run.log or []
     if run.record and run.record.ending.how in ("timeout", "interrupted"):
         return log[: next((number for number, line in enumerate(log) if _OUR_INTERRUPT.search(line)), None)]
@@ -49,7 +52,10 @@ def own_lines(run: Run) -> list[str]:
 
 
 def matches(patterns: Iterable[Pattern], log: list[str]) -> Iterator[tuple[str, Pattern]]:
-    """Each pattern's first line. A line belongs to the first pattern that it matches."""
+    """Yields the first matching line of each pattern, with the pattern.
+
+    A line counts only for the first pattern it matches.
+    """
     for pattern in patterns:
         if not log:
             return

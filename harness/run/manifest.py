@@ -1,4 +1,4 @@
-"""`bundle.json`: where the run lies in a bundle, and how it was checked."""
+"""Reads and writes `bundle.json`, which says where the run is in a bundle and which options it was checked with."""
 
 import json
 from pathlib import Path, PurePosixPath
@@ -15,23 +15,26 @@ SWITCHES = ("strict", "no_skip", "allow_known_defects")
 
 
 class Manifest(Struct, frozen=True):
-    """Its paths start at the bundle's folder."""
+    """The contents of `bundle.json`. All paths are relative to the bundle's folder."""
 
     run: str
     rules: tuple[str, ...] = ()
-    """Built-in names and paths. With none, each run is checked by the rule set that launched it."""
+    """The names or paths of the rule sets to check with.
+
+    If it is empty, each run uses the rule set that launched it.
+    """
     site: str | None = None
     switches: tuple[str, ...] = ()
-    """Those of `SWITCHES` that were on."""
+    """The options from `SWITCHES` that were on when the run was checked."""
     launch_rules: dict[str, str] = field(default_factory=dict)
-    """The copy of each rule file that launched a run, by the path that the run's record gives."""
+    """Maps each rule file's path in `run.json` to its copy in the bundle."""
 
     def save(self, folder: Path) -> None:
         write_whole(folder / FILE_NAME, json.dumps({"format": FORMAT, **to_builtins(self)}, indent=1) + "\n")
 
 
 def read_manifest(folder: Path, shown: Path) -> Manifest:
-    """`shown` is what the user calls the bundle."""
+    """Reads and validates a bundle's manifest. `shown` is the bundle's path for error messages."""
     try:
         manifest = from_json(Manifest, read_stored(folder / FILE_NAME, FORMAT))
     except (OSError, ValueError, RecursionError) as error:

@@ -1,4 +1,5 @@
-"""A run's figures: those of its ledgers, its links' width and speed, and the profiler's overhead."""
+"""Collects a run's measurements: those in its ledgers, the width and speed of its links, and the profiler's
+overhead."""
 
 from collections.abc import Iterator, Sequence
 
@@ -16,24 +17,27 @@ from harness.run.record import Gpu
 from harness.run.run import Run
 
 _LINK_RATINGS = {"gfx942": 64, "gfx950": 76.8}
-"""The GB/s of one XGMI link in one direction, by AMD's data sheets."""
+"""The bandwidth of one XGMI link in one direction, in GB/s, from AMD's data sheets."""
 _LINKS_OF_A_CARD = 8
 _WORK_TIME = "work_time"
 _HAS_UNEQUAL_LINKS = "gfx90a"
-"""One, two or four links join two dies of an MI250."""
+"""The MI250's architecture. Its dies are joined by one, two or four XGMI links, so their bandwidths differ."""
 _ALL_LINKED = ("gfx942", "gfx950")
-"""Every card of such a machine has a link to every other. Earlier ones come with and without bridges."""
+"""The architectures on which every card has an XGMI link to every other. Earlier ones may come without bridges."""
 
 
 def measurements_of(run: Run, outlines: Sequence[Outline] = ()) -> tuple[Measured, ...]:
-    of_ledgers = [one for ledger in run.ledgers if ledger.verified for one in _of_ledger(ledger, run)]
-    timed_links = any(one.name == "link_bandwidth" and is_peak(one) for one in of_ledgers)
+    from_ledgers = [one for ledger in run.ledgers if ledger.verified for one in _ledger_measurements(ledger, run)]
+    timed_links = any(one.name == "link_bandwidth" and is_peak(one) for one in from_ledgers)
     reaches = _xgmi_reaches(run.record.gpus) if run.record and timed_links else ()
-    return (*of_ledgers, *reaches, *_of_links(run, outlines))
+    return (*from_ledgers, *reaches, *_link_measurements(run, outlines))
 
 
 def _xgmi_reaches(gpus: Sequence[Gpu]) -> Iterator[Measured]:
-    """A card that fell off XGMI has no link among its former peers, so their bandwidth cannot show it."""
+    """Yields the percentage of the machine's cards that each card reaches over XGMI.
+
+    A card that dropped off XGMI has no links left to measure, so bandwidth alone cannot reveal it.
+    """
     cards = grouped((gpu for gpu in gpus if gpu.arch in _ALL_LINKED), lambda gpu: gpu.card)
     if len(cards) < 2:
         return
@@ -44,7 +48,10 @@ def _xgmi_reaches(gpus: Sequence[Gpu]) -> Iterator[Measured]:
 
 
 def hives(gpus: Sequence[Gpu]) -> list[list[Gpu]]:
-    """The groups of cards that XGMI joins, among those that are built to form one. A card is its first partition."""
+    """Returns the groups of cards joined by XGMI, among cards that should all be joined.
+
+    Each card is its first partition.
+    """
     cards = {card: gpu for card, (gpu, *_) in grouped(gpus, lambda gpu: gpu.card).items() if gpu.arch in _ALL_LINKED}
     groups: list[set[int]] = []
     for card, gpu in cards.items():
@@ -54,7 +61,7 @@ def hives(gpus: Sequence[Gpu]) -> list[list[Gpu]]:
     return [[cards[card] for card in group] for group in sorted(map(sorted, groups))]
 
 
-def _of_links(run: Run, outlines: Sequence[Outline]) -> Iterator[Measured]:
+def _link_measurements(run: Run, outlines: Sequence[Outline]) -> Iterator[Measured]:
     known = {gpu.index: gpu for gpu in run.record.gpus} if run.record else {}
     links = {key: value for outline in outlines for key, value in outline.links.items()}
     for (metric, gpu), value in sorted(links.items()):
@@ -62,20 +69,21 @@ def _of_links(run: Run, outlines: Sequence[Outline]) -> Iterator[Measured]:
         yield Measured(metric.replace(".", "_"), *in_common_unit(value, BY_NAME[metric].unit), labels, gpu=gpu)
 
 
-def placed(figure: Measurement, run: Run) -> Measured:
-    """Adds the profiler's numbers for its GPUs, and a link's kind."""
-    labels = figure.labels
+def placed(measurement: Measurement, run: Run) -> Measured:
+    """Returns the measurement with the profiler's indices of its GPUs added, and for a link bandwidth the kind of
+    link."""
+    labels = measurement.labels
     known = {gpu.pci: gpu for gpu in run.record.gpus} if run.record else {}
-    source = known.get(figure.labels.get("gpu") or figure.labels.get("source", ""))
-    destination = known.get(figure.labels.get("destination", ""))
-    if figure.name == "link_bandwidth":
+    source = known.get(measurement.labels.get("gpu") or measurement.labels.get("source", ""))
+    destination = known.get(measurement.labels.get("destination", ""))
+    if measurement.name == "link_bandwidth":
         labels = _kind_of_link(source, destination) | labels
     gpu, peer = (end.index if end else None for end in (source, destination))
-    return Measured(figure.name, figure.value, figure.unit, labels, gpu=gpu, peer=peer)
+    return Measured(measurement.name, measurement.value, measurement.unit, labels, gpu=gpu, peer=peer)
 
 
 def _kind_of_link(source: Gpu | None, destination: Gpu | None) -> dict[str, str]:
-    """Of `other` links, such as those through PCIe switches, nothing says that they should be equally fast."""
+    """Returns the labels that group links of equal expected speed. Links labelled `other`, such as PCIe, may differ."""
     if not (source and destination and destination.card in source.xgmi_peers):
         return {"link": "other"}
     if source.arch != _HAS_UNEQUAL_LINKS:
@@ -85,11 +93,12 @@ def _kind_of_link(source: Gpu | None, destination: Gpu | None) -> dict[str, str]
 
 
 def link_rating(source: Gpu, destination: Gpu) -> int:
-    """The driver's MB/s for the link, or 0."""
+    """Returns the bandwidth that the driver states for the XGMI link between two GPUs, in MB/s, or 0 if it is
+    unknown."""
     return dict(zip(source.xgmi_peers, source.xgmi_ratings, strict=False)).get(destination.card, 0)
 
 
-def _of_ledger(ledger: Ledger, run: Run) -> Iterator[Measured]:
+def _ledger_measurements(ledger: Ledger, run: Run) -> Iterator[Measured]:
     labels = {"workload": ledger.workload} | ({} if ledger.rank is None else {"rank": str(ledger.rank)})
     neighbours = (other for other in run.ledgers if other is not ledger and other.host == ledger.host)
     load = {"load": "shared"} if any(set(other.gpus) & set(ledger.gpus) for other in neighbours) else {}
@@ -105,7 +114,8 @@ def _of_ledger(ledger: Ledger, run: Run) -> Iterator[Measured]:
 
 
 def with_overheads(result: Result) -> Result:
-    """Each launch's time for the work, over that of the same work's baseline on the same host."""
+    """Adds an `overhead` measurement for each profiled launch: its work time divided by the baseline's on the same
+    host."""
     times = [one for one in result.measurements if one.name == _WORK_TIME]
     overheads = []
     for one in times:
@@ -118,9 +128,10 @@ def with_overheads(result: Result) -> Result:
 
 
 def highest_between_cards(rate: Measured, gpus: Sequence[Gpu]) -> float | None:
-    """The GB/s of all of a card's links together, since some machines join two cards by several.
+    """Returns the highest possible GB/s between two cards, which is that of all of a card's XGMI links together.
 
-    It is None within one card, and for a kernel that only reads or only writes, which may never use its link.
+    Some machines join two cards by several links. The result is None within one card, and for a kernel that only reads
+    or only writes, which may never use the link.
     """
     source, destination = _ends(rate, gpus)
     if not (source and destination) or source.card == destination.card or "arrays" in rate.labels:
@@ -134,7 +145,8 @@ def _ends(link: Measured, gpus: Sequence[Gpu]) -> list[Gpu | None]:
 
 
 def ratings(link: Measured, gpus: Sequence[Gpu]) -> list[float]:
-    """In GB/s: the driver's rating of an XGMI link, then that of its architecture."""
+    """Returns the rated GB/s of a measured XGMI link: the driver's value, then the architecture's, where they are
+    known."""
     source, destination = _ends(link, gpus)
     if not (source and destination and link.labels.get("link") == "xgmi" and link.unit == "GB/s"):
         return []

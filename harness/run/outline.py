@@ -1,4 +1,4 @@
-"""What is kept of each process for the checks that look at the whole run."""
+"""Summarises each process for the checks that look at the whole run, so that its recordings can be freed."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,18 +14,19 @@ from harness.profiler.recording import Recording
 class Outline(Struct, frozen=True):
     file: str
     programs: dict[int, str]
-    """By process id."""
+    """The name of each program, keyed by process id."""
     pids: Mapping[Path, frozenset[int]]
-    """The processes that each of its files records, but for merged files and sets of files."""
+    """The process ids recorded in each of the process's files. Merged files and sets of CSV files are left out."""
     host: str | None
     hip_calls: int
     only_lifetime: bool
-    """It has no call, kernel or region but the one around the whole program."""
+    """True if the process recorded no call, kernel or region except the region around the whole program."""
     seconds: float
     fingerprints: frozenset[object]
-    """Two processes share one only if a file of one is a copy of the other's."""
+    """A fingerprint of each file. Two processes share one only if one's file is a copy of the other's."""
     links: Mapping[tuple[str, int], float]
-    """The highest width and speed, by metric and GPU. A link may slow down while it rests."""
+    """The highest link width and speed, keyed by metric and GPU. The maximum is used because an idle link may slow
+    down."""
 
 
 def outline_of(recordings: Sequence[Recording], file: str, *, alone: bool) -> Outline:

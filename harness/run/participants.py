@@ -1,4 +1,4 @@
-"""Which GPUs took part in a run. The profiler samples idle ones too, and those need show no traffic."""
+"""Works out which GPUs a run used. The profiler samples idle GPUs too, and those are not required to show traffic."""
 
 from collections.abc import Sequence
 
@@ -17,9 +17,9 @@ from harness.run.run import Run
 from harness.text import counted, listed
 
 NOISE_KB = 1024
-"""An idle link still ticks by a few KB."""
+"""The XGMI traffic, in KB, that counts as noise. An idle link's counters still grow by a few KB."""
 NOISE_PERCENT = 2
-"""Monitoring and a display keep an idle GPU this busy."""
+"""The busy percentage that counts as noise. Monitoring or a display can keep an idle GPU this busy."""
 NOISE_WATTS = 10
 
 _MASKS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
@@ -27,41 +27,45 @@ _MASKS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
 class Participants(Struct, frozen=True):
     gpus: tuple[int, ...]
-    """In the profiler's numbering. A partitioned card is its first partition, which alone has all metrics."""
+    """The profiler's indices of the GPUs used.
+
+    A partitioned card is listed as its first partition, which has all metrics.
+    """
     source: str
     doubt: Finding | None = None
     unlinked: frozenset[int] = frozenset()
-    """Those with no XGMI link to another that took part."""
+    """The GPUs that have no XGMI link to any other GPU that was used."""
 
 
 def participants(
-    run: Run, recordings: Sequence[Recording], ledgers: Sequence[Ledger], told: tuple[int, ...] | None
+    run: Run, recordings: Sequence[Recording], ledgers: Sequence[Ledger], requested: tuple[int, ...] | None
 ) -> Participants:
     machine = run.record.gpus if run.record else []
     if used := {pci.lower() for ledger in ledgers for pci in ledger.gpus}:
         cards = [card_of(machine, pci) for pci in used]
         if all(card and card.index is not None for card in cards):
             return _mapped([card for card in cards if card], "by the ledger")
-        if told is None:
+        if requested is None:
             count = len({pci.rpartition(".")[0] for pci in used})
-            return _most_active(recordings, count, "nothing maps the ledger's PCI addresses to the profiler's numbers")
-    if told is not None:
-        named = [gpu for gpu in machine if gpu.index in told]
-        if len(named) == len(set(told)):
+            why = "the ledger's PCI addresses cannot be mapped to the profiler's GPU indices"
+            return _most_active(recordings, count, why)
+    if requested is not None:
+        named = [gpu for gpu in machine if gpu.index in requested]
+        if len(named) == len(set(requested)):
             return _mapped([card_of(machine, gpu.pci) or gpu for gpu in named], "by --gpus")
-        return Participants(tuple(sorted(set(told))), "by --gpus")
+        return Participants(tuple(sorted(set(requested))), "by --gpus")
     return _inferred(run, recordings, machine)
 
 
 def card_of(machine: Sequence[Gpu], pci: str) -> Gpu | None:
-    """The first partition of the card that holds this address."""
+    """Returns the first partition of the card that has this PCI address, or None if the machine has no such card."""
     cards = {gpu.card for gpu in machine if gpu.pci == pci.lower()}
     partitions = [gpu for gpu in machine if gpu.card in cards]
     return min(partitions, key=lambda gpu: (gpu.index is None, gpu.pci), default=None)
 
 
 def traffic(series: Sequence[Series]) -> float:
-    """KB over XGMI in both directions."""
+    """Returns the total XGMI traffic, read plus written, that these series show, in KB."""
     return sum(abs(one.growth) for one in series if one.metric in ("xgmi.read", "xgmi.write"))
 
 
@@ -78,37 +82,36 @@ def _inferred(run: Run, recordings: Sequence[Recording], machine: Sequence[Gpu])
     series = _series_by_gpu(recordings)
     chosen = chosen_devices(recordings)
     active = {gpu for gpu, own in series.items() if _was_busy(own) or traffic(own) > NOISE_KB}
-    if machine:  # HIP numbers what it can see, in its own order: its numbers give only a count of cards
+    if machine:  # HIP numbers the visible GPUs in its own order, so its device ids give only a count of cards
         visible = [gpu for gpu in machine if gpu.usable]
         count = len({visible[device].card for device in chosen if device < len(visible)})
         firsts = {card.index for gpu in visible if (card := card_of(machine, gpu.pci))}
         series = {gpu: own for gpu, own in series.items() if gpu in firsts}
-        took_part = _ranked(series)[: max(count, len(active & set(series)))]
+        used_gpus = _ranked(series)[: max(count, len(active & set(series)))]
     elif chosen and any(run.settings.get(mask) for mask in _MASKS):
         return _most_active(recordings, max(len(chosen), len(active)), "a device mask renumbered the GPUs")
     elif chosen != active and len(chosen) == len(active) and chosen == set(range(len(chosen))):
         why = f"HIP's devices {listed(sorted(chosen), 8)} are not the GPUs that were active, as under a device mask"
         return _most_active(recordings, len(chosen), why)
     else:
-        # With no busy reading and no hipSetDevice to go by, a sampled GPU is not plainly idle.
+        # Without a busy metric or a hipSetDevice call, a sampled GPU cannot be shown to be idle.
         unknown = {gpu for gpu, own in series.items() if own and not chosen and not _has_busy(own)}
-        took_part = sorted(active | chosen | unknown)
+        used_gpus = sorted(active | chosen | unknown)
     doubt = None
-    if idle := sorted(set(series) - set(took_part)):
-        message = (
-            f"{listed((f'GPU {gpu}' for gpu in idle), 8)}: idle, so not judged (never busy or chosen, no link moved)"
-        )
-        doubt = warned(Reason.IDLE, message, "gpus-active", hint="name the GPUs that took part with --gpus")
-    return Participants(tuple(sorted(took_part)), "by their activity and hipSetDevice", doubt)
+    if idle := sorted(set(series) - set(used_gpus)):
+        names = listed((f"GPU {gpu}" for gpu in idle), 8)
+        message = f"Not checked because idle (never busy, no hipSetDevice call, no XGMI traffic): {names}"
+        doubt = warned(Reason.IDLE, message, "gpus-active", hint="name the GPUs that were used with --gpus")
+    return Participants(tuple(sorted(used_gpus)), "by their activity and hipSetDevice", doubt)
 
 
 def _most_active(recordings: Sequence[Recording], count: int, why: str) -> Participants:
-    """With no map, as many GPUs must move as took part."""
+    """Picks the `count` most active GPUs, with a warning, for a run whose GPUs cannot be identified exactly."""
     series = _series_by_gpu(recordings)
-    unseen = [gpu for gpu in range(count) if gpu not in series]
-    message = f"{why}, so the most active {counted(count, 'GPU')} are judged"
-    doubt = warned(Reason.UNMAPPED, message, "gpus-mapped", hint="name the GPUs that took part with --gpus")
-    return Participants(tuple(sorted((_ranked(series) + unseen)[:count])), "by their number", doubt)
+    unsampled = [gpu for gpu in range(count) if gpu not in series]
+    message = f"{why}, so the most active {counted(count, 'GPU')} are checked"
+    doubt = warned(Reason.UNMAPPED, message, "gpus-mapped", hint="name the GPUs that were used with --gpus")
+    return Participants(tuple(sorted((_ranked(series) + unsampled)[:count])), "by their number", doubt)
 
 
 def _ranked(series: dict[int, list[Series]]) -> list[int]:
@@ -131,10 +134,13 @@ def _was_busy(series: Sequence[Series]) -> bool:
 
 
 def _is_stuck(load: NDArray[np.float64], series: Sequence[Series]) -> bool:
-    """An idle card can read 100% throughout, or from the moment that HIP opens it. Its power then tells."""
+    """True if a GPU's busy reading is falsely stuck at 100%.
+
+    An idle card can read 100% throughout, or from the moment that HIP opens it. Constant power reveals the second case.
+    """
     powers = [one.readings for one in series if one.metric == "gpu.power" and one.readings.any()]
-    at_rest = bool(powers) and all(np.ptp(power) < NOISE_WATTS for power in powers)
-    return bool((load == 100).all() or (at_rest and (load[load.argmax() :] == 100).all()))
+    is_idle = bool(powers) and all(np.ptp(power) < NOISE_WATTS for power in powers)
+    return bool((load == 100).all() or (is_idle and (load[load.argmax() :] == 100).all()))
 
 
 def chosen_devices(recordings: Sequence[Recording]) -> set[int]:

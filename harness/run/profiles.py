@@ -1,4 +1,4 @@
-"""Finds the profiles that belong to a trace."""
+"""Finds the timemory profiles that belong to a trace."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,10 @@ from harness.run.facts import Facts
 
 
 def trees_of(trace: Recording, facts: Facts) -> Iterator[tuple[Artifact, str, list[Row]]]:
-    """The counting profiles of the trace's process, which have its folder, prefix and number."""
+    """Yields (file, component, rows) for each timemory profile of the trace's process that has call counts.
+
+    Those files have the trace's folder, prefix and process number.
+    """
     prefix = re.split("perfetto-trace", trace.path.name)[0]
     run = facts.run
     samples = trace.spans.having("category", is_sampled).any() or any(is_sampled(one.path.name) for one in run.reports)
@@ -24,6 +27,7 @@ def trees_of(trace: Recording, facts: Facts) -> Iterator[tuple[Artifact, str, li
         if is_beside and artifact.path.name.startswith(tuple(prefix + component for component in counting)):
             profile = artifact.read().report
             for component, trees in profile.trees.items() if isinstance(profile, Profile) else ():
-                # A profiler that is linked with MPI may gather all ranks in one file, in no order that traces show.
+                # A profiler linked with MPI may gather all ranks in one file, in an order that cannot be matched to
+                # traces.
                 if any(trees) and (len(trees) == 1 or (run.whole and len(run.processes) == 1)):
                     yield artifact, component, [row for tree in trees for row in tree]

@@ -1,4 +1,4 @@
-"""Which program a launch ran, how it was changed, and which children it started."""
+"""Works out which program a launch ran, whether it was instrumented, and which child processes it started."""
 
 import re
 
@@ -13,14 +13,15 @@ _KILLED = re.compile(r"Killing process \d+ with signal")
 
 
 def is_instrumented(run: Run) -> bool:
-    """Whether Dyninst changed the program: in a launch of ours, or by the name that a rewrite usually gives."""
+    """True if Dyninst instrumented the program, according to the launch mode in `run.json` or else to the log."""
     if run.record:
         return run.record.mode in modes() and modes()[run.record.mode].instruments
     return any(".inst' was not stopped" in line or "[rocprof-sys][exe]" in line for line in run.log or ())
 
 
 def why_no_files(run: Run) -> str | None:
-    """A hint for a program that ran to its end and left nothing."""
+    """Returns a hint on why a program that ran to its end left no profiler files, or None if there is no known
+    cause."""
     program = next(iter(_command(run)), "")
     if run.record and run.record.program_kind == "static":
         return f"{program} is linked statically, so the profiler cannot be loaded into it; link it dynamically"
@@ -30,7 +31,7 @@ def why_no_files(run: Run) -> str | None:
     if wrappers.leaves_no_files(program):
         return f"the profiler does not follow {program} into another program; {wrappers.how_to_launch(program)}"
     if run.log and not any("Finalizing rocprof-sys" in line for line in run.log):
-        return "the profiler never began to write: SIGTERM, SIGKILL, _exit() or a shell around the program does that"
+        return "the profiler never began to write; SIGTERM, SIGKILL, _exit() or a wrapping shell can cause that"
     return None
 
 
@@ -42,7 +43,7 @@ def ended_badly(run: Run) -> bool:
 
 
 def may_work(child: Child, run: Run) -> bool:
-    """A shell does what its own children do."""
+    """True if a child process may do real work, unlike a system utility. A shell is judged by its own children."""
     below = [one for one in run.record.children if one.parent == child.pid] if run.record else []
     if below and wrappers.is_wrapper(child.program):
         return any(not wrappers.is_utility(one.program) for one in below)
@@ -50,7 +51,7 @@ def may_work(child: Child, run: Run) -> bool:
 
 
 def unrecorded_children(run: Run, recorded: set[int]) -> list[Child]:
-    """Those of a recorded process that neither left files nor started a process that did."""
+    """Returns the children of recorded processes that wrote no files and have no descendant that did."""
     children = {pid: Child(pid, parent, "", 0) for pid, parent in forks(run.log or ()).items()}
     children |= {child.pid: child for child in run.record.children} if run.record else {}
     accounted = set(recorded)
@@ -68,6 +69,6 @@ def names_of(children: list[Child], run: Run, wrapper: str) -> str:
 
 
 def _command(run: Run) -> list[str]:
-    """What followed the launcher."""
+    """Returns the profiled command: the part of the launch's command line after `--`."""
     command = run.record.command if run.record else []
     return command[command.index("--") + 1 :] if "--" in command else []

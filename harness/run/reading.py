@@ -1,4 +1,4 @@
-"""Works on many runs, or many processes of one, side by side: as many as cores and memory allow."""
+"""Processes many runs, or the many processes of one run, in parallel, as far as cores and memory allow."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -15,17 +15,20 @@ from harness.scratch import removing_scratch_on_signals
 T = TypeVar("T")
 Item = TypeVar("Item")
 Progress = Callable[[float], None]
-"""Runs from 0 to 1."""
+"""A progress callback that takes the completed fraction, from 0 to 1."""
 
-_MEMORY_A_BYTE = 2
-"""Reading and checking a file takes up to about this many times its size."""
-_MEMORY_A_WORKER = 64 << 20
-"""For its stacks, its buffers and its copy of the interpreter, whatever it reads."""
-_FEWEST_FOR_WORKERS = 4
+_MEMORY_PER_BYTE = 2
+"""Reading and checking a file takes up to about this many times its size in memory."""
+_MEMORY_PER_WORKER = 64 << 20
+"""The bytes that each worker needs for its stacks, buffers and interpreter, whatever it reads."""
+_MIN_JOBS_FOR_WORKERS = 4
 
 
 def each_run(runs: Sequence[Run], work: Callable[[Run, Progress], T], progress: Progress) -> Iterator[T]:
-    """With fewer runs than cores, it is their processes that go side by side."""
+    """Yields `work` applied to each run.
+
+    Runs go in parallel, unless there are so few that their processes should instead.
+    """
     largest = max((_size(process) for run in runs for process in run.processes), default=0)
     many = len(runs) >= min(cores(), max((len(run.processes) for run in runs), default=0))
     return _each(runs, work, progress, _workers(len(runs), largest) if many else 1)
@@ -38,9 +41,9 @@ def each_process(
     *,
     columns: bool,
 ) -> Iterator[T]:
-    """Each process's recordings are reduced, and let go, before the next ones load.
+    """Reads each process's files and yields `reduce` of its recordings, which are freed before the next ones are read.
 
-    `reduce` is also told how many of them it may work on at once.
+    The second argument of `reduce` is the number of threads that it may use.
     """
 
     def work(process: Process, progress: Progress) -> T:
@@ -64,12 +67,12 @@ def _each(items: Sequence[Item], work: Callable[[Item, Progress], T], progress: 
         yield from (work(item, partial(advance, done)) for done, item in enumerate(items))
         return
     jobs = [partial(work, item, lambda _: None) for item in items]
-    for done, result in enumerate(_side_by_side(jobs, workers)):
+    for done, result in enumerate(_in_parallel(jobs, workers)):
         advance(done, 1)
         yield result
 
 
-def _side_by_side(jobs: Sequence[Callable[[], T]], workers: int) -> Iterator[T]:
+def _in_parallel(jobs: Sequence[Callable[[], T]], workers: int) -> Iterator[T]:
     from harness.workers import can_fork, in_workers
 
     if can_fork():
@@ -92,7 +95,7 @@ def _read(process: Process, progress: Progress, columns: bool, threads: int) -> 
         advance(sizes[artifact])
         return recording
 
-    with removing_scratch_on_signals():  # only the main thread can see to that
+    with removing_scratch_on_signals():  # only the main thread can install signal handlers
         return tuple(ahead([partial(read, artifact) for artifact in process], threads))
 
 
@@ -101,11 +104,11 @@ def _size(process: Process) -> int:
 
 
 def _workers(jobs: int, largest: int) -> int:
-    if jobs < (2 if largest >= LARGE_BYTES else _FEWEST_FOR_WORKERS):
+    if jobs < (2 if largest >= LARGE_BYTES else _MIN_JOBS_FOR_WORKERS):
         return 1
-    return max(min(jobs, cores(), free_memory() // (_MEMORY_A_WORKER + _MEMORY_A_BYTE * largest)), 1)
+    return max(min(jobs, cores(), free_memory() // (_MEMORY_PER_WORKER + _MEMORY_PER_BYTE * largest)), 1)
 
 
 def _threads(workers: int) -> int:
-    """Threads share one address space. If a higher cap on it started more of them, they could exhaust it."""
+    """Returns the number of threads to use. Under `ulimit -v` it is 1, since threads share that address space limit."""
     return 1 if address_space_cap() else workers

@@ -1,4 +1,4 @@
-"""`run.json`: what a launch knew about itself. Checks ask this, never the machine that they run on."""
+"""Defines `run.json`, the record of a launch. Checks use it instead of probing the machine that they run on."""
 
 import json
 from pathlib import Path
@@ -19,35 +19,38 @@ class Gpu(Struct, frozen=True):
     """One KFD GPU node: a card, or one partition of it."""
 
     pci: str
-    """As HIP gives it, in lower case: `0000:05:00.1`."""
+    """The GPU's PCI address as HIP gives it, in lower case, such as `0000:05:00.1`."""
     arch: str
     card: int
-    """The same for the partitions of one card."""
+    """The number of the physical card. All partitions of one card share it."""
     index: int | None
-    """The profiler's number for it, where that is known."""
+    """The profiler's index for this GPU, or None if it is unknown."""
     usable: bool = True
-    """The workload could open it, and no mask hid it."""
+    """True if the workload could open the GPU and no device mask hid it."""
     xgmi_peers: list[int] = field(default_factory=list)
-    """The other cards that it reaches over XGMI."""
+    """The numbers of the other cards that this GPU reaches over XGMI."""
     metrics_revision: str | None = None
     xgmi_ratings: list[int] = field(default_factory=list)
-    """For each of its peers, the MB/s that the driver gives for the connection, or 0."""
+    """The bandwidth that the driver states for the link to each of `xgmi_peers`, in MB/s, or 0 if it is unknown."""
 
 
 class Ending(Struct, frozen=True):
     how: Literal["unfinished", "exited", "signalled", "timeout", "interrupted", "skipped"] = "unfinished"
     code: int | None = None
-    """The exit status, the signal's number or the time limit in seconds."""
+    """The exit status, the signal number or the time limit in seconds, depending on `how`."""
     reason: str | None = None
-    """For a skip before the launch: a `Reason`."""
+    """The value of the `Reason` why the launch was skipped, if it was."""
     message: str | None = None
-    """For a skip before the launch: why, and what to do about it."""
+    """The message that says why the launch was skipped and what to do about it, if it was."""
     capability: str | None = None
-    """For a skip before the launch: what was lacking."""
+    """The missing capability that caused the launch to be skipped, if any."""
 
     @property
     def is_ordinary(self) -> bool:
-        """A shell or an MPI launcher passes a signal on as 128 plus its number."""
+        """True if the program exited by itself.
+
+        A status of 128 plus a signal number, from a shell or mpirun, does not count.
+        """
         return self.how == "exited" and self.code not in range(129, 160)
 
     @property
@@ -60,13 +63,13 @@ class Ending(Struct, frozen=True):
 
 
 class Child(Struct, frozen=True):
-    """A process that was seen below the launcher."""
+    """A descendant process of the launcher, observed during the run."""
 
     pid: int
     parent: int
     program: str
     seconds: float
-    """How long it was seen to live."""
+    """How long the process was observed to run, in seconds."""
 
 
 class RunRecord(Struct, frozen=True):
@@ -76,45 +79,47 @@ class RunRecord(Struct, frozen=True):
     ending: Ending = Ending()
     simulated: bool = False
     workload: str | None = None
-    """The built-in workload, which must leave a ledger. None for a user's own command."""
+    """The name of the built-in workload, which must write a ledger. It is None for a user's own command."""
     command: list[str] = field(default_factory=list)
     repeat: str | None = None
     environment: dict[str, str] = field(default_factory=dict)
-    """What the launch set."""
+    """The environment variables that the launch set."""
     notes: list[str] = field(default_factory=list)
-    """What the user should know, such as inherited settings that were left out."""
+    """Notes for the user about the launch, such as which inherited settings were dropped."""
     versions: dict[str, str] = field(default_factory=dict)
-    """Of `harness`, `profiler` (rocprof-sys), `rocm`, `rocprofiler-sdk`, `rocprofv3` and `rocjitsu`, and of the
-    `kernel`, `driver`, `firmware` and `profiler_commit`, where known."""
+    """The known versions, under the keys `harness`, `profiler` (rocprof-sys), `rocm`, `rocprofiler-sdk`, `rocprofv3`,
+    `rocjitsu`, `kernel`, `driver`, `firmware` and `profiler_commit`."""
     gpus: list[Gpu] = field(default_factory=list)
     lacks: dict[str, str] = field(default_factory=dict)
-    """Capabilities that the run is known not to have had, each with the cause."""
+    """The capabilities that the run is known to lack, each with the reason."""
     ranks: int | None = None
-    """How many processes must have left output."""
+    """The number of MPI ranks, each of which must have written output."""
     collector: str = "rocprof-sys"
     driver_xgmi: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
-    """`amd-smi`'s totals in KB: `before` or `after`, then the PCI address, then `read` or `write`."""
+    """`amd-smi`'s XGMI totals in KB, keyed by `before` or `after`, then PCI address, then `read` or `write`."""
     driver_links: dict[str, dict[str, dict[str, dict[str, int]]]] = field(default_factory=dict)
-    """The same totals for single links: the peer's PCI address comes before `read` or `write`."""
+    """`amd-smi`'s per-link XGMI totals in KB. The keys are as in `driver_xgmi`, with the peer's PCI address before the
+    last."""
     virtual_gpus: bool = False
-    """The machine was simulated, and the profiler was real."""
+    """True if the real profiler ran on simulated GPUs."""
     emulated: bool = False
-    """The GPUs were AMD's emulator's, so the HIP runtime and rocprofiler-sdk were real too."""
+    """True if the GPUs came from AMD's emulator, so that the HIP runtime and rocprofiler-sdk were real too."""
     ending_without_profiler: Ending | None = None
-    """After a workload has failed on the emulator, it runs there again by itself."""
+    """How the workload ended when it was run again without the profiler, which is done after it fails on the
+    emulator."""
     program_kind: Literal["binary", "script", "static"] = "binary"
     children: list[Child] = field(default_factory=list)
     mode: str = DEFAULT_MODE
     steps: list[list[str]] = field(default_factory=list)
-    """Every command, where `command` is one of several."""
+    """All commands of the launch, if it ran others besides `command`."""
     expected_exit: Exit = 0
     formats: list[str] | None = None
-    """The recordings to expect, where the rule set or the mode says."""
+    """The formats that the launch must write, if the rule set or the launch mode specifies them."""
     closed_gates: dict[str, str] = field(default_factory=dict)
-    """Each with its cause."""
+    """The prerequisites that the machine did not meet, each with the reason."""
 
     def without_secrets(self) -> "RunRecord":
-        """Records that earlier releases wrote hold the command and the variables as they were given."""
+        """Returns a copy with secrets redacted. Earlier releases stored the command and the environment unredacted."""
         secrets = Secrets(self.environment, self.command)
         return replace(
             self,

@@ -1,4 +1,4 @@
-"""A run: the profiler's files, and what lies beside them."""
+"""Opens a run: the profiler's output files, together with the `run.json`, ledgers and log beside them."""
 
 import json
 import os
@@ -38,7 +38,7 @@ class Run(Struct, frozen=True, eq=False, dict=True):
     folder: Path
     processes: tuple[Process, ...]
     whole: bool
-    """A folder was opened, so whatever is absent from it is missing. False for single files."""
+    """True if a whole folder was opened, so that an absent file counts as missing. It is false for single files."""
     record: RunRecord | None = None
     ledgers: tuple[Ledger, ...] = ()
     log: list[str] | None = None
@@ -46,46 +46,47 @@ class Run(Struct, frozen=True, eq=False, dict=True):
     """The run's environment, from `run.json` or else from the profiler's own metadata."""
     profiler_version: str | None = None
     damaged: Mapping[Path, str] = field(default_factory=dict)
-    """Records, ledgers and logs that cannot be read, each with the cause."""
+    """The `run.json`, ledger and log files that cannot be read, each with the reason."""
     other_files: tuple[Artifact, ...] = ()
-    """The counters of other collectors."""
+    """The hardware counter files from rocprofv3, rocprof or perf."""
     reports: tuple[Artifact, ...] = ()
-    """Profiles, causal experiments and the like."""
+    """The report files, such as timemory profiles, causal experiments and coverage."""
     merged: tuple[Artifact, ...] = ()
-    """Each `merged.proto`. It is among `processes` only where its ranks' own traces are absent."""
+    """The `merged.proto` files. One is also in `processes` only if its ranks' own traces are absent."""
     described: tuple[Path, ...] = ()
-    """Each `metadata*.json`: the profiler writes one for each process."""
+    """The `metadata*.json` files, of which the profiler writes one for each process."""
     ledger_files: Mapping[Path, Ledger] = field(default_factory=dict)
     described_commit: str | None = None
-    """The profiler's commit, by its own metadata."""
+    """The profiler's git commit, according to its metadata file."""
 
     def recordings(self) -> Iterator[Recording]:
-        """One for each process and format. Each is read when its turn comes."""
+        """Yields a recording for each process and format, reading each file only when it is reached."""
         return (artifact.read() for process in self.processes for artifact in process)
 
     @property
     def by_profiler(self) -> bool:
-        """False where `run.json` says that another collector was launched."""
+        """True if the run used rocprof-sys. It is false if `run.json` names another collector."""
         return not self.record or self.record.collector == DEFAULT_TOOL
 
     @property
     def main_ledgers(self) -> list[Ledger]:
-        """Without those of children, which the profiler may not follow."""
+        """The ledgers of the launched processes, without those of child processes, which the profiler may not
+        follow."""
         return [ledger for ledger in self.ledgers if not ledger.parent]
 
     @property
     def merged_stands_in(self) -> bool:
-        """True if a merged trace is among `processes`, in place of its ranks' own."""
+        """True if `processes` has a merged trace in place of the ranks' own traces."""
         return any(process[0] in self.merged for process in self.processes)
 
     @property
     def process_count(self) -> int:
-        """A merged trace beside other files is no process."""
+        """The number of processes in the run. A merged trace does not count as one if there are other files."""
         return len(self.processes) - (len(self.processes) > 1 and self.merged_stands_in)
 
     @property
     def formats(self) -> set[str]:
-        """Those of the profiler's that it has."""
+        """The names of the profiler formats that the run has files of."""
         return {artifact.format for artifacts in (*self.processes, self.reports) for artifact in artifacts}
 
     @cached_property
@@ -117,12 +118,12 @@ class Run(Struct, frozen=True, eq=False, dict=True):
         )
 
     def events(self, own: Ledger, kind: str, is_wanted: Callable[[EventTable], bool] = bool) -> Events:
-        """A ledger that has only totals gives none."""
+        """Returns a ledger's individual events of one kind. It is empty if the ledger has only totals."""
         file = next((rows_file(file) for file, other in self.ledger_files.items() if other is own), self.folder)
         return Events(file, own.events or (), lambda table: table.kind == kind and is_wanted(table))
 
     def once(self, search: Callable[..., T], *arguments: str) -> T:
-        """Keeps the result of `search(self, *arguments)`, since a log can have a million lines."""
+        """Returns `search(self, *arguments)`, and caches the result, since a log can have a million lines."""
         results: dict[object, T] = vars(self).setdefault("results", {})
         if (key := (search, *arguments)) not in results:
             results[key] = search(self, *arguments)
@@ -133,29 +134,35 @@ class Run(Struct, frozen=True, eq=False, dict=True):
         return replace(self, processes=tuple(filter(None, kept)))
 
     def name_of(self, file: Path | Artifact | Recording) -> str:
-        """From the run's folder. A process of a merged file is named after it, as in `merged.db (process 7)`."""
+        """Returns a file's name relative to the run folder.
+
+        A process in a merged file reads `merged.db (process 7)`.
+        """
         path, name = (file, file.name) if isinstance(file, Path) else (file.path, file.label or file.path.name)
         return name if path.parent == self.folder else os.path.relpath(path.parent / name, self.folder)
 
 
 def open_run(path: str | os.PathLike[str]) -> Run:
-    """Opens a run folder, a bundle, a trace or a rocpd database. Nothing is written there."""
+    """Opens a run folder, a bundle, a trace or a rocpd database as one run. The input is never modified."""
     runs = open_runs([path])
-    run, *others = list(filter(_left_something, runs)) or runs
+    run, *others = list(filter(_has_files, runs)) or runs
     if others and run.path != Path(located(path)):
         raise UsageError(f"{path}: holds {len(others) + 1} runs; name one, such as {shown(str(run.path))}")
     return run
 
 
 def open_runs(paths: Iterable[str | os.PathLike[str]]) -> list[Run]:
-    """Every run in these folders. Files of one folder that are named one by one make one run."""
+    """Opens every run in these folders and files.
+
+    Files from the same folder that are listed separately form one run.
+    """
     runs: list[Run] = []
     loose: dict[Path, list[Path]] = {}
     for given in dict.fromkeys(map(located, paths)):
         if not os.path.exists(given):  # noqa: PTH110 (Path would take "" for ".")
             raise UsageError(f"{given}: no such file or folder")
         if (path := Path(given)).is_dir():
-            runs += _whole_runs(path)
+            runs += _runs_in_folder(path)
         else:
             loose.setdefault(path.parent, []).append(path)
     for folder, files in loose.items():
@@ -165,7 +172,7 @@ def open_runs(paths: Iterable[str | os.PathLike[str]]) -> list[Run]:
     return runs
 
 
-def _whole_runs(top: Path) -> list[Run]:
+def _runs_in_folder(top: Path) -> list[Run]:
     folders = discovery.run_folders(top)
     folders[top] += files_beside(top)
     runs = [
@@ -178,10 +185,10 @@ def _whole_runs(top: Path) -> list[Run]:
     copies = dict(copies_of_other_nodes(top, {run.folder: run.record.host for run in inner if run.record}))
     inner = [_as_a_copy(run, copies[run.folder]) if run.folder in copies else run for run in inner]
     inner += (_absent_run(node, top) for node in nodes_without_a_run(top, occupied, launches))
-    return [outer, *inner] if _left_something(outer) or not inner else inner
+    return [outer, *inner] if _has_files(outer) or not inner else inner
 
 
-def _left_something(run: Run) -> bool:
+def _has_files(run: Run) -> bool:
     return bool(run.formats or run.record or run.damaged or run.log is not None)
 
 
@@ -194,17 +201,20 @@ def _as_a_copy(run: Run, cause: str) -> Run:
 
 
 def files_beside(path: Path) -> list[Path]:
-    """The records outside a file or a subfolder: those beside it, and in the run folder that it lies in or links to."""
+    """Returns the JSON files and log that belong with a file or subfolder: those beside it, and those of its launch."""
     if path.is_dir():
-        return [] if (home := _home(path)) == path else _witnesses_in(home)
-    home = _home(path.parent)
-    if path.is_symlink() and not _has(home, record.FILE_NAME):
-        home = _home(path.resolve().parent)
-    return sorted({*path.parent.glob("*.json"), *_witnesses_in(home)})
+        return [] if (launch_folder := _launch_folder(path)) == path else _records_in(launch_folder)
+    launch_folder = _launch_folder(path.parent)
+    if path.is_symlink() and not _has(launch_folder, record.FILE_NAME):
+        launch_folder = _launch_folder(path.resolve().parent)
+    return sorted({*path.parent.glob("*.json"), *_records_in(launch_folder)})
 
 
-def _home(folder: Path) -> Path:
-    """The folder of the launch that this one is part of. Far above, a `run.json` alone may be another program's."""
+def _launch_folder(folder: Path) -> Path:
+    """Returns the launch folder that contains this folder, or else the folder itself.
+
+    A `run.json` several levels up counts only with a log beside it, since it may belong to another program.
+    """
     if _has(folder, record.FILE_NAME):
         return folder
     for distance, above in enumerate(folder.resolve().parents, start=1):
@@ -217,12 +227,12 @@ def _has(folder: Path, name: str) -> bool:
     return os.path.isfile(folder / name)  # noqa: PTH113 (Path.is_file raises where access is denied)
 
 
-def _witnesses_in(folder: Path) -> list[Path]:
+def _records_in(folder: Path) -> list[Path]:
     return sorted([*folder.glob("*.json"), *folder.glob(log.FILE_NAME)])
 
 
 def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path], top: Path | None) -> Run:
-    """`top` is the folder that the user named, and None for single files."""
+    """Builds a run from its files. `top` is the folder that the user named, or None if the user named single files."""
     damaged: dict[Path, str] = {}
 
     def named(pattern: str) -> list[Path]:
@@ -267,7 +277,10 @@ def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path],
 
 
 def _metadata(files: tuple[Path, ...]) -> tuple[dict[str, str], str | None, str | None]:
-    """The profiler's own account of its settings, version and commit. One of an unknown shape is passed over."""
+    """Returns the settings, version and commit from the profiler's metadata file.
+
+    A file of unknown layout is ignored.
+    """
     try:
         [document] = json.loads(files[0].read_bytes()).values()
         document = document.get("metadata", document)

@@ -1,4 +1,5 @@
-"""How often a run asked the profiler to sample, and what the profiler's log says about its timers and threads."""
+"""Works out the sampling rates that a run requested, and parses the timers and thread CPU times in the profiler's
+log."""
 
 import re
 from collections import Counter
@@ -13,7 +14,7 @@ from harness.profiler.settings import is_on
 from harness.run.run import Run
 
 CPU_TIME, REAL_TIME = "CPUTIME", "REALTIME"
-"""The two timers that take call stacks, as the settings spell them."""
+"""The names, as used in the settings, of the two timers that sample call stacks."""
 
 _DEFAULT_HERTZ, _DEFAULT_DELAY_SECONDS = 300, 0.5
 _MAX_DEFAULT_POLL_HERTZ, _MAX_POLL_HERTZ = 100, 1000
@@ -24,32 +25,32 @@ _THREAD = re.compile(r"rocprofsys/process/(\d+)/thread/(\d+) :.* (\d+\.\d+) sec 
 
 
 class Timer(Struct, frozen=True):
-    """One that the log announces."""
+    """A call stack sampling timer that the profiler's log reports for one thread."""
 
     pid: int
     thread: int
-    """The main thread is 0."""
+    """The profiler's index of the thread. The main thread is 0."""
     clock: str
     hertz: float
 
 
 class CpuTime(Struct, frozen=True):
     seconds: list[tuple[int, float]]
-    """Each thread's number and time."""
+    """The index and the CPU seconds of each thread."""
     is_complete: bool
 
 
 class Sampling(Struct, frozen=True):
     settings: Mapping[str, str]
-    """Without their prefix."""
+    """The profiler's settings, keyed by name without `ROCPROFSYS_`."""
     is_known: bool
-    """These are all the settings that the profiler had, so an absent one had its default."""
+    """True if `settings` is complete, so that an absent setting had its default value."""
     timers: tuple[Timer, ...]
     cpu_seconds: Mapping[tuple[int, int], float]
-    """By process and thread. The log has none for a thread that was still running at the end."""
+    """The CPU seconds, keyed by process id and thread index. The log omits threads that were still running at exit."""
 
     def number(self, *names: str) -> float | None:
-        """The first of these settings that is above 0."""
+        """Returns the value of the first of these settings that is a positive number, or None."""
         for name in names:
             try:
                 if 0 < (value := float(self.settings.get(name, ""))) < float("inf"):
@@ -66,7 +67,10 @@ class Sampling(Struct, frozen=True):
         return min(self.number("PROCESS_SAMPLING_FREQ") or inherited, _MAX_POLL_HERTZ)
 
     def stack_hertz(self, pids: Collection[int]) -> dict[str, float]:
-        """The rate of each timer that was on. Where the settings are unknown, the log's word is taken."""
+        """Returns the rate of each active call stack timer, in Hz.
+
+        If the settings are unknown, the log's rates are used.
+        """
         announced = {timer.clock: timer.hertz for timer in self.timers if timer.pid in pids and timer.hertz}
         if not self.is_known:
             return announced
@@ -77,7 +81,7 @@ class Sampling(Struct, frozen=True):
         }
 
     def cpu_time(self, pids: Collection[int]) -> CpuTime:
-        """That of the threads that were sampled."""
+        """Returns the CPU time of the sampled threads in these processes."""
         announced = {(timer.pid, timer.thread) for timer in self.timers if timer.pid in pids}
         only_some = any(self.settings.get(name) for name in ("SAMPLING_TIDS", "SAMPLING_CPUTIME_TIDS"))
         threads = announced or {key for key in self.cpu_seconds if key[0] in pids and not only_some}
@@ -86,13 +90,16 @@ class Sampling(Struct, frozen=True):
 
     @property
     def cpu_delay_seconds(self) -> float:
-        """The CPU time that each thread spends before its first sample."""
+        """The CPU seconds that each thread runs before its first call stack sample."""
         return self.number("SAMPLING_CPUTIME_DELAY", "SAMPLING_DELAY") or _DEFAULT_DELAY_SECONDS
 
 
 @lru_cache(maxsize=1)
 def sampling_of(run: Run) -> Sampling:
-    """A launcher's flags override the environment, and the launcher prints each variable that they set."""
+    """Returns a run's sampling settings.
+
+    Launcher flags override the environment, and are read from their echo in the log.
+    """
     log = run.log or []
     echoes = {
         (match[1], match[2]) for line in log if line.startswith("ROCPROFSYS_") and (match := _ECHOED.fullmatch(line))

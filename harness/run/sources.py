@@ -1,4 +1,4 @@
-"""Each of a process's recordings as a source, with what the run's record and settings say about it."""
+"""Turns each of a process's recordings into a `Source`, adding what `run.json` and the settings say about it."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal
@@ -13,7 +13,7 @@ from harness.profiler.recording import Recording
 from harness.run.run import Run
 
 _MASKS = (("ROCR_VISIBLE_DEVICES",), ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"))
-"""In the order in which they apply."""
+"""The variables that mask visible GPUs, grouped in the order in which they are applied."""
 
 
 def sources_of(recordings: Sequence[Recording], run: Run, *, may_merge_threads: bool) -> tuple[Source, ...]:
@@ -35,7 +35,10 @@ def sources_of(recordings: Sequence[Recording], run: Run, *, may_merge_threads: 
 
 
 def coverage(recording: Recording, settings: Mapping[str, str]) -> Literal["exact", "window", "windows"]:
-    """A limit on tracing cuts a legacy trace short. The database and a cached trace keep the whole run."""
+    """Returns how much of the run a file covers.
+
+    Tracing time limits apply only to a legacy trace, not to other files.
+    """
     if recording.format != "perfetto" or recording.mode == "cached":
         return "exact"
     if any_is_set(settings, "TRACE_PERIODS"):
@@ -54,7 +57,10 @@ def _gpu_count(recording: Recording, run: Run) -> int:
 
 
 def _has_one_track(trace: Recording, recordings: Sequence[Recording]) -> bool:
-    """False also where the database shows that the program had only one thread."""
+    """True if a cached trace may have merged several threads onto one track.
+
+    It is false if the database has one thread.
+    """
     if trace.format != "perfetto" or trace.mode == "legacy":
         return False
     if len(lanes := trace.hip_calls.lane) and lanes.min() < lanes.max():

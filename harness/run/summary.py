@@ -1,4 +1,4 @@
-"""What a run holds, as totals: for `inspect`, `compare`, `init` and the page. Recordings are added one at a time."""
+"""Sums up a run's contents, one recording at a time, for `inspect`, `compare`, `init` and the HTML report."""
 
 import math
 from collections import Counter, defaultdict
@@ -15,11 +15,11 @@ from harness.run.run import Run
 from harness.run.timings import Timings
 
 Place = tuple[int | None, int | None]
-"""A GPU and a link."""
+"""The GPU index and the link index that identify one series of a metric."""
 
 
 class Readings(Struct):
-    """One series, or the same one in several processes."""
+    """Statistics of one counter series, combined over all processes that have it."""
 
     metric: str
     gpu: int | None
@@ -29,7 +29,7 @@ class Readings(Struct):
     unsupported: int = 0
     samples: int = 0
     readings: int = 0
-    """The samples that are numbers, and not "not supported"."""
+    """The number of valid samples, which excludes NaN and "not supported" values."""
     nonzero: int = 0
     low: float = math.inf
     high: float = -math.inf
@@ -53,23 +53,26 @@ class Readings(Struct):
 
 
 class Contents(Struct, dict=True):
-    """All of a run's files of one format."""
+    """The totals over all of a run's files of one format."""
 
     processes: int = 0
     gpus: set[int] = field(default_factory=set)
     series: dict[tuple[str, int | None, int | None], Readings] = field(default_factory=dict)
-    """By the name in the file, the GPU and the link."""
+    """The statistics of each series, keyed by its name in the file, its GPU and its link."""
     processes_with: Counter[str] = field(default_factory=Counter)
-    """By metric."""
+    """The number of processes that have readings of each metric."""
     spans: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    """By category and name."""
+    """The number of spans, keyed by category and then by name."""
     names: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    """By kind of span. Sampled call stacks are left out, since they are a matter of chance."""
+    """The number of spans, keyed by span kind and then by name.
+
+    Sampled call stacks are left out, since they vary by chance.
+    """
     omits: set[str] = field(default_factory=set)
     timings: Timings = field(default_factory=Timings)
-    """Empty unless it was asked for, as is the next."""
+    """The durations of processes, kernels and copies. They are collected only if `summarize` is asked for them."""
     arguments: dict[tuple[str, str], list[str]] = field(default_factory=dict)
-    """By category and name: the names of the first such span's arguments."""
+    """The argument names of the first span with each category and name. They are collected only on request."""
 
     @property
     def categories(self) -> Counter[str]:
@@ -77,7 +80,8 @@ class Contents(Struct, dict=True):
 
     @cached_property
     def kernels(self) -> Counter[str]:
-        """By plain name, since compilers and profilers spell the rest differently."""
+        """The number of launches of each kernel, keyed by bare name, since the rest varies with compiler and
+        profiler."""
         kernels: Counter[str] = Counter()
         for name, count in self.names["kernel"].items():
             kernels[plain_kernel_name(name) or name] += count
@@ -85,7 +89,7 @@ class Contents(Struct, dict=True):
 
     @cached_property
     def metrics(self) -> dict[str, dict[Place, Readings]]:
-        """Only those with a reading."""
+        """The statistics of each series that has a valid reading, keyed by metric and then by GPU and link."""
         metrics: dict[str, dict[Place, Readings]] = {}
         for one in self.series.values():
             if one.readings:
@@ -128,12 +132,12 @@ class Summary(Struct):
     run: Run
     files: dict[str, File] = field(default_factory=dict)
     formats: dict[str, Contents] = field(default_factory=dict)
-    """Of the readable files."""
+    """The totals of the readable files, keyed by format."""
     processes: dict[int, str] = field(default_factory=dict)
     gpus: dict[int, str] = field(default_factory=dict)
-    """Each with its model, where a file names it."""
+    """Maps each GPU index to its model name, which is empty if no file gives it."""
     times: list[int] = field(default_factory=list)
-    """The first and last of each file's spans, and of each series."""
+    """The first and last timestamp of each file's spans and of each series."""
     reports: dict[str, Recording] = field(default_factory=dict)
 
     @property
@@ -160,7 +164,10 @@ class Summary(Struct):
 
 
 def summarize(run: Run, *, timings: bool = False, arguments: bool = False) -> Summary:
-    """Timings and arguments take further passes over a file, so they are read only on request."""
+    """Reads all files of a run into a summary.
+
+    Timings and arguments need extra passes, so they are read only on request.
+    """
     summary = Summary(run)
     for recording in run.recordings():
         summary.add(recording)

@@ -1,4 +1,4 @@
-"""How long a run's processes, kernels and copies took."""
+"""Collects the durations of a run's processes, kernels and copies."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,12 +14,12 @@ from harness.profiler.spans import Spans
 
 
 class Timings(Struct):
-    """Each list has a process's durations, in the order of their starts. Spans that have no length are left out."""
+    """The durations in ns, as one array per process in order of start time. Spans without a valid end are left out."""
 
     kernels: dict[str, list[Ints]] = field(default_factory=lambda: defaultdict(list))
-    """By whole name."""
+    """The durations of each kernel, keyed by its full name."""
     copies: dict[tuple[str, int], list[Ints]] = field(default_factory=lambda: defaultdict(list))
-    """By direction and size, which may be unknown."""
+    """The durations of copies, keyed by direction and size in bytes. The size may be UNKNOWN."""
     elapsed: list[int] = field(default_factory=list)
     """The elapsed time of each process that has a span."""
 

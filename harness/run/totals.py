@@ -1,4 +1,4 @@
-"""A ledger's totals, and a profiler's events added up in the same way."""
+"""Sums a profiler's events in the same way as the ledger's totals, so that the two can be compared."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -19,7 +19,10 @@ Tree = dict[Path, Region]
 
 
 def totals(ledger: Ledger, kind: str, spans: Spans) -> Iterator[Totals]:
-    """`spans` are as the program sees them. The counts come first, and the others mean little if those differ."""
+    """Yields the ledger's and the profiler's totals for one kind of event. `spans` must come from `as_called`.
+
+    The event counts come first, since the other totals mean little if those differ.
+    """
     at_least = bool(ledger.libraries)
     if kind == "call":
         sides = (_renamed(counts, plain_call_name) for counts in (ledger.calls, spans.count_by("name")))
@@ -45,7 +48,7 @@ def _renamed(counts: Mapping[str, int], plain: Callable[[str], str]) -> Counter[
 
 
 def _by_rank(counts: Iterable[int]) -> Counter[str]:
-    """The files do not say which GPU has which address, so the counts are compared in order of size."""
+    """Labels per-GPU launch counts by their size order, since the files do not say which GPU has which PCI address."""
     ranked = enumerate(sorted(counts, reverse=True), start=1)
     return Counter({f"on the GPU that ranks {rank} by launches": count for rank, count in ranked})
 
@@ -59,7 +62,7 @@ def _of_copies(ledger: Ledger, spans: Spans) -> Iterator[Totals]:
     for way, own in made.items():
         if UNKNOWN not in (each := spans.bytes[spans.having("name", way.__eq__)]):
             sizes.found[way], most = int(each.sum()), sum(copies.bytes for copies in own)
-            # The rest went by kernels, which have no size.
+            # The remaining copies were done by kernels, which record no size.
             sizes.expected[way] = most if found[way] >= counts[way] else min(most, sizes.found[way])
     yield sizes
 
@@ -69,12 +72,12 @@ def names_in(threads: Iterable[Thread]) -> set[str]:
 
 
 def tree_of(threads: Iterable[Thread]) -> Tree:
-    """A thread's id can be given out again, so there may be several."""
+    """Returns the combined call tree of these threads. One thread id may have several, since ids can be reused."""
     return joined(((*region.within, region.name), region) for thread in threads for region in thread.regions)
 
 
 def joined(regions: Iterable[tuple[Path, Region]]) -> Tree:
-    """Adds up the regions that have the same place in a call tree."""
+    """Builds a call tree, summing the regions that have the same call path."""
     tree = {}
     for path, alike in grouped(regions, lambda item: item[0]).items():
         own = [region for _, region in alike]
@@ -99,7 +102,10 @@ def counts_in(trees: Iterable[Tree]) -> Counter[str]:
 
 
 def innermost_only(tree: Tree, names: Collection[str]) -> Tree:
-    """The tree in which these regions hold no other."""
+    """Returns the call tree as it would be if the regions with these names never had children.
+
+    Where such a region is nested in itself, only the innermost one is kept.
+    """
     kept = (
         (path, region)
         for path, region in tree.items()

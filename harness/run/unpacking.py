@@ -1,4 +1,4 @@
-"""Unpacks a received bundle, which may hold only plain files and folders, and only so many."""
+"""Unpacks an untrusted bundle safely. It accepts only plain files and folders, and limits their number and size."""
 
 import gzip
 import shutil
@@ -13,7 +13,10 @@ from harness.run.manifest import is_inside
 from harness.scratch import NO_ROOM, no_room
 
 NOWHERE = ".left-out"
-"""A link to this name, which no member may have, stands for a pipe or a link that the run had in a file's place."""
+"""The target of the placeholder links that replace a run's pipes and links in a bundle.
+
+No member may have this name.
+"""
 MOST_MEMBERS = 200_000
 _FREE_BYTES = 1 << 30
 _MAX_INFLATION = 200
@@ -24,7 +27,8 @@ _EXTENDED_HEADERS = (b"x", b"X", b"g", b"L", b"K")
 class _Member(tarfile.TarInfo):
     @classmethod
     def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "_Member":
-        """`tarfile` reads an extended header into memory, whatever its size."""
+        """Parses a tar header, and rejects a huge extended one, which `tarfile` would read into memory whatever its
+        size."""
         member = super().frombuf(buf, encoding, errors)
         if member.type in _EXTENDED_HEADERS and member.size > _LONGEST_HEADER:
             raise tarfile.ReadError(f"a header has {member.size:,} bytes")
@@ -36,7 +40,7 @@ def most_bytes(archive: Path) -> int:
 
 
 def unpack(archive: Path, into: Path) -> Path:
-    """Returns the folder with the manifest."""
+    """Unpacks a bundle into `into`, and returns the folder that contains its manifest."""
     try:
         with gzip.open(archive) as stream, tarfile.open(fileobj=stream, mode="r:", tarinfo=_Member) as tar:
             _extract(tar, archive, into)
@@ -54,7 +58,7 @@ def unpack(archive: Path, into: Path) -> Path:
 
 
 def _extract(tar: tarfile.TarFile, archive: Path, into: Path) -> None:
-    """Owners, modes and times are not restored."""
+    """Extracts the archive's members, refusing unsafe ones. Owners, modes and times are not restored."""
     room = most_bytes(archive)
     for count, member in enumerate(tar, start=1):
         if cause := _why_unsafe(member):

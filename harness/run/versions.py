@@ -1,4 +1,4 @@
-"""The versions of the kernel, driver, firmware and profiler commit that a run was made with."""
+"""Finds the versions of the Linux kernel, driver and firmware, and the profiler commit, that a run was made with."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,13 +18,16 @@ _FIRMWARE_FIELDS = {"MEC": "fw_version.uCode", "SDMA": "sdma_fw_version.uCodeSDM
 
 
 def versions_of(record: RunRecord | None, log: Sequence[str], described_commit: str | None) -> dict[str, str]:
-    """What the launch recorded, or else what the profiler's log says. The checking machine is never asked."""
+    """Returns the versions from `run.json`, or else from the profiler's metadata and log.
+
+    The local machine is never probed.
+    """
     commit = described_commit or commit_in("\n".join(islice(log, _LINES_WITH_THE_BANNER)))
     return joined({"profiler_commit": commit or ""}, record.versions if record else {})
 
 
 def stored_versions(record: RunRecord | None, recordings: Iterable[Recording]) -> dict[str, str]:
-    """What a process's database says, if the launch did not record it."""
+    """Returns the kernel and firmware versions stored in a process's database, unless `run.json` already has them."""
     is_settled = record and ("kernel" in record.versions or (record.simulated and not record.emulated))
     sql = next((one.sql for one in recordings if one.format == "rocpd"), None)
     if is_settled or not sql:
@@ -38,13 +41,13 @@ def joined(lesser: Mapping[str, str], preferred: Mapping[str, str]) -> dict[str,
 
 
 def commit_in(text: str) -> str | None:
-    """The profiler prints its commit in its banner, and in its answer to `--version`."""
+    """Returns the git commit in the profiler's banner or `--version` output, or None."""
     found = _COMMIT.search(text)
     return found[1] if found else None
 
 
 def firmware_text(versions: Mapping[str, Iterable[object]]) -> str:
-    """`MEC 92, SDMA 9`, from each part's version on each GPU. Where the GPUs differ, it reads `MEC 92/94`."""
+    """Formats firmware versions as `MEC 92, SDMA 9`. If the GPUs have different versions, it reads `MEC 92/94`."""
     return ", ".join(f"{part} {own}" for part, of_gpus in versions.items() if (own := _distinct(of_gpus)))
 
 
@@ -55,5 +58,5 @@ def _distinct(versions: Iterable[object]) -> str:
 def _column(sql: Sql, statement: str) -> list[object]:
     try:
         return [value for (value,) in sql.query(statement).rows]
-    except QueryError:  # the checks say what is wrong with the database
+    except QueryError:  # the checks report what is wrong with the database
         return []

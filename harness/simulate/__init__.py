@@ -1,1 +1,4 @@
-"""Simulated machines, a stand-in for the profiler, and faults to put into its files. No evidence about the real one."""
+"""Simulated machines, a mock profiler, and faults to inject into its files.
+
+None of it is evidence about real hardware.
+"""

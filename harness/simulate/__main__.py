@@ -1,4 +1,4 @@
-"""`python -m harness.simulate DIR`: fills a folder with a simulated machine's root."""
+"""Implements `python -m harness.simulate DIR`, which creates a simulated machine's root file system in a folder."""
 
 import argparse
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, metavar="DIR")
     parser.add_argument("--gpus", type=int, metavar="N", help="how many cards the workload may use")
     parser.add_argument("--machine", default="mi300x", metavar="NAME", help="the kind of machine; `help` lists them")
-    parser.add_argument("--inject", metavar="FAULT", help="a fault for the profiler to have; `help` lists them")
+    parser.add_argument("--inject", metavar="FAULT", help="a fault to inject into the mock profiler; `help` lists them")
     options = parser.parse_args()
 
     _choose(parser, "machine", options.machine, {name: machine.description for name, machine in MACHINES.items()})
@@ -29,7 +29,7 @@ def main() -> None:
         parser.exit(2, f"cannot simulate {options.gpus} GPUs: a simulated machine has 0 to {MAX_CARDS} cards in all\n")
     try:
         if options.folder.is_dir() and any(options.folder.iterdir()):
-            parser.exit(2, f"{options.folder}: not empty; a simulated machine needs a folder of its own\n")
+            parser.exit(2, f"{options.folder} is not empty; a simulated machine needs a folder of its own\n")
         root.create(options.folder, options.machine, options.gpus, options.inject)
     except OSError as error:
         parser.exit(3, f"{options.folder}: cannot write: {error.strerror}\n")
@@ -47,7 +47,7 @@ def _choose(parser: argparse.ArgumentParser, what: str, name: str, known: Mappin
         print("\n".join(aligned(list(known.items()))))
         parser.exit()
     if name not in known:
-        guess = did_you_mean(name, known) or "the name `help` lists them all"
+        guess = did_you_mean(name, known) or "give `help` as the name to list them all"
         parser.exit(2, f"there is no {what} named {name!r}; {guess}\n")
 
 

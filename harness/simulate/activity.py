@@ -1,4 +1,4 @@
-"""What the host runtime really did, read from its call log."""
+"""Reads what a workload really did from the call log of the `host` back end, which runs HIP programs on the CPU."""
 
 from __future__ import annotations
 
@@ -16,14 +16,17 @@ COPY_KERNEL = "__amd_rocclr_copyBuffer"
 
 
 class Event(Struct, frozen=True, eq=False):
-    """A place is a GPU, or None for the host."""
+    """One call, kernel, copy or allocation from the call log.
+
+    `gpu`, `source` and `destination` are None for the host.
+    """
 
     start: int
     end: int
     tid: int
     name: str = ""
     call: int = 0
-    """The number, from 1, of the HIP call that this is or that caused it."""
+    """The number, from 1, of this HIP call, or of the HIP call that caused this event."""
     args: dict[str, str] = field(default_factory=dict)
     gpu: Gpu | None = None
     source: Gpu | None = None
@@ -38,15 +41,16 @@ class Activity(Struct):
     calls: list[Event] = field(default_factory=list)
     kernels: list[Event] = field(default_factory=list)
     copies: list[Event] = field(default_factory=list)
-    """Those that a copy engine made."""
+    """The copies that a copy engine performed, as opposed to a kernel."""
     traffic: list[Event] = field(default_factory=list)
-    """All bytes that moved, whatever moved them."""
+    """All data transfers, whether a copy engine or a kernel performed them."""
     allocations: list[Event] = field(default_factory=list)
     program: str = ""
 
     @classmethod
     def by_process(cls, log: Path, machine: Machine, pid: int) -> dict[int, Activity]:
-        """The launched process, then each other one that used HIP."""
+        """Reads the call log, and returns the activity of the launched process and then of each other process that used
+        HIP."""
         places = {gpu.pci: gpu for gpu in machine.gpus}
         activities = {pid: cls()}
         # A crash can cut the last line short.
@@ -67,11 +71,15 @@ class Activity(Struct):
 
     @property
     def end(self) -> int:
-        """Work that nobody waited for can end after the program."""
+        """The time at which the last kernel or transfer ends.
+
+        That can be after the program ends, if it did not wait.
+        """
         return max((event.end for event in self.kernels + self.traffic), default=0)
 
     def _carry_out(self, copy: Event) -> None:
-        """HIP leaves small and same-device copies to a kernel of its own."""
+        """Records a copy as HIP would perform it: small and same-device copies by a kernel, and others by a copy
+        engine."""
         gpu = copy.source or copy.destination
         if gpu and (copy.source == copy.destination or copy.bytes <= LARGEST_KERNEL_COPY):
             self.kernels.append(replace(copy, name=COPY_KERNEL, gpu=gpu, grid=(512, 1, 1), workgroup=(512, 1, 1)))

@@ -1,4 +1,4 @@
-"""The stand-in for `amd-smi list`, `xgmi` and `version`, each with `--json`."""
+"""A mock of the `list`, `xgmi` and `version` commands of `amd-smi`, each with `--json`."""
 
 import json
 import sys
@@ -16,7 +16,7 @@ def main(path: str) -> None:
     commands = {"list": _list, "xgmi": _xgmi, "version": _version}
     arguments = sys.argv[1:]
     if "--json" not in arguments or arguments[0] not in commands:
-        sys.exit(f"the simulated amd-smi knows only {', '.join(commands)}, each with --json")
+        sys.exit(f"the simulated amd-smi supports only {', '.join(commands)}, each with --json")
     print(json.dumps(commands[arguments[0]](Root.open(Path(path))), indent=4))
 
 

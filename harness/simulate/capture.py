@@ -1,4 +1,4 @@
-"""What the stand-in profiler keeps of a run, given its settings. Both writers start from this."""
+"""Selects what the mock profiler records of a run, given its settings. The trace and database writers both use it."""
 
 from __future__ import annotations
 
@@ -25,17 +25,17 @@ class Capture(Struct, frozen=True, dict=True):
     activity: Activity
     lifetime: Event
     is_child: bool
-    """The profiler came with HIP, so there is no region around the program."""
+    """True for a child process. The profiler is loaded there with HIP, so it records no region around the program."""
     stopped: int | None
-    """When a legacy trace stopped, if before the end. The database has the whole run all the same."""
+    """The time at which a legacy trace stopped early, or None. The database still covers the whole run."""
     times: list[int]
-    """Of the polls."""
+    """The timestamp of each poll of the GPU metrics."""
     streams: dict[int, int]
-    """By the number of the call that names them. The null stream is 0."""
+    """Maps the number of each HIP call that names a stream to that stream's id. The null stream is 0."""
     readings: dict[int, Readings]
-    """By GPU number."""
+    """The sampled metrics of each GPU, keyed by GPU index."""
     without_links: set[int]
-    """The GPUs with no XGMI or PCIe field at all, for which a legacy trace leaves out the zeros."""
+    """The GPUs that have no XGMI or PCIe metric at all. A legacy trace omits the zeros of those metrics for them."""
 
     @classmethod
     def of(
@@ -80,14 +80,14 @@ class Capture(Struct, frozen=True, dict=True):
 
     @cached_property
     def threads(self) -> dict[int, int]:
-        """Each thread's number, from 0 for the main one."""
+        """Maps each thread id to the profiler's thread index. The main thread is 0."""
         activity = self.activity
         events = activity.calls + activity.kernels + activity.copies + activity.allocations
         return {tid: number for number, tid in enumerate(dict.fromkeys([self.pid, *(event.tid for event in events)]))}
 
     @cached_property
     def queues(self) -> dict[Event, int]:
-        """The log names no queue, so each kernel and copy takes the first queue that is free."""
+        """Assigns each kernel and copy to the first free queue, since the call log does not record queues."""
         numbers: dict[Event, int] = {}
         busy_until: dict[tuple[int, int, int], int] = {}
         for event in sorted(self.activity.kernels + self.activity.copies, key=lambda event: event.start):
@@ -97,7 +97,7 @@ class Capture(Struct, frozen=True, dict=True):
         return numbers
 
     def agent(self, place: Gpu | None) -> int:
-        """The absolute index: the CPU comes first, then the GPUs in KFD's order."""
+        """Returns the absolute agent index of a GPU, or 0 for the host. GPUs follow the CPU in KFD's order."""
         return [gpu for gpu in self.machine.nodes if gpu.ours].index(place) + 1 if place else 0
 
 
@@ -112,7 +112,7 @@ def copy_name(copy: Event) -> str:
 
 
 def numbered_streams(calls: list[Event]) -> dict[int, int]:
-    """Streams are numbered as they are made. A destroyed one's handle may be given out again."""
+    """Maps each call that names a stream to a stream id. Ids follow creation order, even if a handle is reused."""
     numbers, by_handle, by_call = count(1), {"(nil)": 0, "0x0": 0}, {}
     for call in calls:
         if handle := call.args.get("stream"):
@@ -123,7 +123,11 @@ def numbered_streams(calls: list[Event]) -> dict[int, int]:
 
 
 def _kept(readings: Readings, metrics: list[str], machine: Machine, polls: int) -> Readings:
-    """Later versions leave out what is unsupported. 1.4 does so for link data alone, and makes up the rest."""
+    """Returns the readings that the profiler would record for these metrics.
+
+    Later versions omit unsupported metrics. Version 1.4 omits only XGMI data, and writes placeholder values for the
+    rest.
+    """
     kept: Readings = {}
     for metric in metrics:
         found = {key: values for key, values in readings.items() if key[0] == metric}

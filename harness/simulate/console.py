@@ -1,4 +1,4 @@
-"""How the stand-in profiler speaks, and how it ends."""
+"""Prints the mock profiler's log lines, and ends its process."""
 
 import os
 import resource
@@ -14,7 +14,7 @@ def say(level: str, text: str) -> None:
 
 
 def end_with(status: int) -> NoReturn:
-    """Exits with this status, or for a negative one dies of that signal."""
+    """Exits with this status. If the status is negative, the process kills itself with that signal instead."""
     if status < 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if -status != signal.SIGKILL:

@@ -1,4 +1,4 @@
-"""Writes a capture as a rocpd database, row for row in the real profiler's shapes."""
+"""Writes a capture as a rocpd database whose rows have the same layout as the real profiler's."""
 
 import os
 import sqlite3
@@ -39,7 +39,7 @@ def write_database(capture: Capture, path: Path) -> None:
 
 
 class _Rows:
-    """Every table's rows. A row's id is its place in the table, unless it brings one."""
+    """Builds the rows of every table. A row's id is its position in the table, unless it is given explicitly."""
 
     def __init__(self, capture: Capture, guid: str) -> None:
         self.capture = capture
@@ -113,7 +113,7 @@ class _Rows:
     def _samples(self) -> None:
         capture = self.capture
         for gpu, readings in capture.readings.items():
-            # Nobody knows which version brought this defect, so only the last one that has it shows it here.
+            # The first version with this defect is unknown, so only the last affected version shows it here.
             loses_links = capture.machine.profiler.startswith("1.8.")
             kept = {key: values for key, values in readings.items() if key[1] is None or not loses_links}
             series = [(*self._describe(gpu, *key), values) for key, values in kept.items()]
@@ -132,7 +132,7 @@ class _Rows:
         pmc = self._add(
             "info_pmc",
             **self.owner,
-            agent_id=gpu + 2,  # by AMD SMI's number, whatever KFD's order
+            agent_id=gpu + 2,  # uses AMD SMI's index, even if KFD's order differs
             target_arch="GPU",
             event_code=0,
             instance_id=0,

@@ -1,4 +1,7 @@
-"""What each profiler version calls its metrics. Kept apart from the readers' table, so that each tests the other."""
+"""Lists the metric names that each profiler version writes.
+
+This is deliberately separate from the readers' table in `profiler/metrics.py`, so that each tests the other.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -9,10 +12,10 @@ Dialect = Literal["legacy", "cached", "later"]
 
 class Names(NamedTuple):
     group: str
-    """Its word in `ROCPROFSYS_AMD_SMI_METRICS`."""
+    """The value in `ROCPROFSYS_AMD_SMI_METRICS` that enables this metric."""
     rocpd: str
     legacy: str
-    """The track's label, then `|` and the unit. So are the next four."""
+    """The track label and the unit in a legacy trace, separated by `|`. The next four fields have the same form."""
     cached: str
     later: str
     symbol: str
@@ -55,12 +58,15 @@ NAMES = {
 
 
 def has_stream_tracks(dialect: Dialect, version: str) -> bool:
-    """True if work on a created stream goes on that stream's track. The null stream's stays on the queues' tracks."""
+    """True if kernels and copies on a created stream go on that stream's track.
+
+    The null stream always uses queue tracks.
+    """
     return not older(version, "1.2.0" if dialect == "legacy" else "1.7")
 
 
 def track(dialect: Dialect, metric: str, gpu: int, link: int | None) -> tuple[str, str]:
-    """A counter track's name and unit. A legacy trace gives a newer metric its later label."""
+    """Returns a counter track's name and unit. For a metric that is newer than the dialect, the later label is used."""
     label, unit = (getattr(NAMES[metric], dialect) or NAMES[metric].later).split("|")
     if link is not None:
         return f"GPU [{gpu}] {label} [{link:0{1 if dialect == 'cached' else 2}}] (S)", unit

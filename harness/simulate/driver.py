@@ -1,4 +1,4 @@
-"""The simulated driver's running totals of XGMI traffic, which outlive a run."""
+"""Keeps the simulated driver's running totals of XGMI traffic, which persist from one run to the next."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from harness.simulate.machines import Gpu
 from harness.simulate.root import Root
 
 LINKS = 8
-"""Link 0 is never wired, as on an MI300X."""
+"""The number of XGMI link slots per GPU. Link 0 is never connected, as on an MI300X."""
 
 
 def link_to(gpu: Gpu, peer: Gpu) -> int:
@@ -24,7 +24,7 @@ def link_to(gpu: Gpu, peer: Gpu) -> int:
 class Driver(Struct):
     root: Root
     moved: Counter[str]
-    """KB in the runs that have ended, by counter."""
+    """The KB transferred by all finished runs, keyed by `counter_key`."""
 
     @classmethod
     def read(cls, root: Root) -> Driver:
@@ -39,7 +39,7 @@ class Driver(Struct):
         return since_boot + self.moved[key] if link and self.root.machine.hive else 0
 
     def add(self, moved: dict[tuple[Gpu, str, int], int]) -> None:
-        """Each run leaves a file of its own, so that ranks need no lock."""
+        """Adds a run's traffic to the totals. Each run writes a separate file, so that MPI ranks need no lock."""
         folder = self.root.path / "var/xgmi"
         folder.mkdir(parents=True, exist_ok=True)
         write_whole(

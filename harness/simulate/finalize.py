@@ -1,4 +1,5 @@
-"""What the stand-in profiler does once the workload has ended: write the files, then commit the injected fault."""
+"""Finishes a run of the mock profiler after the workload has ended: writes the files, then applies the injected
+fault."""
 
 import os
 import signal
@@ -31,7 +32,7 @@ def finalize(
     lifetime: Event,
     status: int,
 ) -> None:
-    """`lifetime` is that of the launched process, whose id is its `tid`."""
+    """Writes each process's output files. `lifetime` spans the launched process, and its `tid` is that process's id."""
     if -status in (signal.SIGINT, signal.SIGSEGV):
         print(f"Signal {-status} caught (simulated profiler)\n### ERROR ###", file=sys.stderr, flush=True)
     say("info", "Finalizing rocprof-sys...")
@@ -63,7 +64,8 @@ def finalize(
 
 
 def _with_start_up(lifetime: Event, activity: Activity) -> Event:
-    """A real HIP runtime takes a while to start and stop, and the sampler runs meanwhile."""
+    """Pads a short HIP program's lifetime, since a real HIP runtime takes a while to start and stop while the sampler
+    runs."""
     end = max(lifetime.end, activity.end)
     rest = max(0, _SHORTEST_HIP_RUN - (end - lifetime.start)) // 2 if activity.calls else 0
     return replace(lifetime, start=lifetime.start - rest, end=end + rest)
@@ -95,7 +97,7 @@ def _inject(name: str, files: dict[str, Path], settings: Settings, sensors: Sens
     try:
         CATALOGUE[name].apply(specimen)
     except NotApplicable as cause:
-        # A healthy run must not pass for one with the fault.
+        # Fail, so that a healthy run is not mistaken for one that has the fault.
         say("critical", f"Cannot inject {name}: {cause}")
         end_with(UsageError.exit_code)
     say("info", f"Injected {name}" + ("" if specimen.gpu is None else f" on GPU {specimen.gpu}"))

@@ -1,4 +1,4 @@
-"""The machines that can be simulated, each like a kind of real one."""
+"""Describes the machines that can be simulated. Each is modelled on a real kind of machine."""
 
 from functools import cached_property
 
@@ -16,7 +16,7 @@ class Gpu(Struct, frozen=True):
     card: int
     partition: int
     ours: bool
-    """Its render node opens."""
+    """True if this job may open the GPU's render node."""
     bus: int
 
     @property
@@ -32,14 +32,14 @@ class Machine(Struct, frozen=True, dict=True):
     cards: int = 4
     partitions: int = 1
     linked: bool = True
-    """The cards form one XGMI hive."""
+    """True if the cards form one XGMI hive."""
     linked_to_cpu: bool = False
     metrics_revision: tuple[int, int] = (1, 6)
     unsupported: tuple[str, ...] = ()
-    """Metrics that read all-ones on every card."""
+    """The metrics that no card supports, which read as all ones."""
     power_on_even_dies_only: bool = False
     shared: bool = False
-    """Between each two of our cards, sysfs shows one that is somebody else's."""
+    """True if sysfs also shows cards that belong to other jobs, alternating with this job's cards."""
     reordered: bool = False
     first_bus: int = 5
     bus_step: int = 7
@@ -48,7 +48,7 @@ class Machine(Struct, frozen=True, dict=True):
 
     @cached_property
     def nodes(self) -> list[Gpu]:
-        """Every GPU in sysfs, in KFD's order."""
+        """All GPUs that sysfs lists, in KFD's order."""
         cards = list(range(self.cards * (2 if self.shared else 1)))
         if self.reordered:
             cards = cards[1::2][::-1] + cards[::2]
@@ -60,7 +60,7 @@ class Machine(Struct, frozen=True, dict=True):
 
     @cached_property
     def gpus(self) -> list[Gpu]:
-        """The GPUs that AMD SMI and the profiler see, in their order."""
+        """The GPUs that AMD SMI and the profiler can use, in their order, which is by PCI address."""
         return sorted((gpu for gpu in self.nodes if gpu.ours), key=lambda gpu: gpu.pci)
 
     @property
@@ -69,7 +69,8 @@ class Machine(Struct, frozen=True, dict=True):
 
     @property
     def host_devices(self) -> str:
-        """The value of HARNESS_HOST_DEVICES. The real launcher drops repeated parts of a value with colons."""
+        """The value of HARNESS_HOST_DEVICES. It has no colons, because the real launcher deduplicates colon-separated
+        values."""
         devices = (f"{gpu.pci},{self.arch},{int(bool(self.hive))}" for gpu in self.nodes if gpu.ours)
         return ";".join(devices).replace(":", "-")
 
@@ -92,14 +93,17 @@ _MI300X = Machine("4 MI300X cards joined by XGMI")
 def _with_release(release: Release) -> Machine:
     profiler, rocm = (".".join([*number.split("."), "0"][:3]) for number in (release.version, release.rocm))
     return replace(
-        _MI300X, description=f"mi300x with profiler {profiler}, of ROCm {rocm}", profiler=profiler, rocm=rocm
+        _MI300X, description=f"mi300x with profiler {profiler}, from ROCm {rocm}", profiler=profiler, rocm=rocm
     )
 
 
 MACHINES = {
     "mi300x": _MI300X,
     "mi300x-cpx": replace(
-        _MI300X, description="2 MI300X cards of 8 partitions; only the first has all metrics", cards=2, partitions=8
+        _MI300X,
+        description="2 MI300X cards with 8 partitions each; only a card's first has all metrics",
+        cards=2,
+        partitions=8,
     ),
     "mi300a": Machine(
         "4 MI300A APUs joined by XGMI, with no PCIe bandwidth",
@@ -109,7 +113,7 @@ MACHINES = {
         unsupported=("pcie.total", "pcie.bandwidth"),
     ),
     "mi250x": Machine(
-        "8 MI250X dies with XGMI links, no XGMI counters, and power on half of them",
+        "8 MI250X dies with XGMI links but no XGMI counters; only half of them report power",
         product="MI250X",
         arch="gfx90a",
         device_id=0x7408,
@@ -140,7 +144,10 @@ MACHINES = {
     ),
     "container": replace(_MI300X, description="a container that sees 8 MI300X cards and may open 4", shared=True),
     "reordered": replace(
-        _MI300X, description="8 MI300X cards that KFD and HIP list in another order than PCI", cards=8, reordered=True
+        _MI300X,
+        description="8 MI300X cards that KFD and HIP list in an order other than PCI order",
+        cards=8,
+        reordered=True,
     ),
     "emulated": replace(
         _MI300X,

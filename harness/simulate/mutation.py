@@ -1,4 +1,4 @@
-"""Tests a rule set: gives copies of a healthy run one fault each, and sees which check catches it."""
+"""Tests a rule set by applying one fault to each copy of a healthy run, and recording which check catches it."""
 
 import os
 import shutil
@@ -25,9 +25,9 @@ from harness.simulate.faults.specimen import DATABASE
 from harness.simulate.score import SURVIVING, Judge, Outcome, Score, Trial
 from harness.workers import in_workers
 
-_MOST_WORKERS = 8
+_MAX_WORKERS = 8
 _BYTES_IN_FLIGHT = 100 * 1024**2
-"""An open file takes some twenty times its size in memory."""
+"""The total size of the files that may be edited at once. An open file takes about 20 times its size in memory."""
 
 
 def mutate(
@@ -38,7 +38,10 @@ def mutate(
     policy: Policy,
     progress: Callable[[int], None],
 ) -> Score:
-    """`keep` gets a folder for each survivor and false alarm."""
+    """Tries each fault on a copy of the run, and returns the score.
+
+    Missed faults and false alarms are saved in `keep`.
+    """
     run = opened(path)
     with copy_of(run) as unchanged:
         healthy = _validate(rules, unchanged, policy)
@@ -51,17 +54,17 @@ def mutate(
 def opened(path: Path) -> Run:
     run = open_run(path)
     if merged := next((one for process in run.processes for one in process if one.member), None):
-        raise UsageError(f"{merged.path}: is a merged database; mutate needs the files that it was made from")
+        raise UsageError(f"{merged.path} is a merged database; mutate needs the files that it was made from")
     if not run.formats & process_formats().keys():
         raise UsageError(f"{path}: holds no trace and no database; mutate needs the output of a healthy run")
-    for file, cause in run.damaged.items():  # the copy may lack such a file, and pass without it
+    for file, cause in run.damaged.items():  # the copy could omit such a file, and then pass
         raise UsageError(f"{path}: the unchanged run must pass first, and {file.name} cannot be read: {cause}")
     return run
 
 
 def try_all(jobs: Sequence[Callable[[], Trial]], run: Run, progress: Callable[[int], None]) -> tuple[Trial, ...]:
     size = sum(artifact.path.stat().st_size for artifact in max(run.processes, key=len))
-    workers = max(1, min(len(os.sched_getaffinity(0)), _MOST_WORKERS, _BYTES_IN_FLIGHT // (size + 1)))
+    workers = max(1, min(len(os.sched_getaffinity(0)), _MAX_WORKERS, _BYTES_IN_FLIGHT // (size + 1)))
     trials: list[Trial] = []
     with closing(in_workers(jobs, min(workers, len(jobs)))) as results:
         for trial in results:
@@ -73,7 +76,7 @@ def try_all(jobs: Sequence[Callable[[], Trial]], run: Run, progress: Callable[[i
 def _validate(rules: Sequence[RuleSet], path: Path, policy: Policy) -> Result:
     try:
         return pipeline.check(rules, [open_run(path)], policy)
-    except UsageError as error:  # a fault can leave a file that is no longer taken for the profiler's
+    except UsageError as error:  # a fault can make a file unrecognisable as profiler output
         return Result(errors=(str(error),), error_code=error.exit_code)
 
 
@@ -94,7 +97,9 @@ def _try(judge: Judge, policy: Policy, original: Run, keep: Path | None, name: s
         run = open_run(path)
         # One process alone gets the fault, and the healthy ones must not hide it.
         process = max(reversed(run.processes), key=len)
-        specimen = Specimen({artifact.format: artifact.path for artifact in process}, _what_it_has(run, len(process)))
+        specimen = Specimen(
+            {artifact.format: artifact.path for artifact in process}, _available_needs(run, len(process))
+        )
         number = process[0].number
         specimen.ledger = next((one for one in run.ledgers if number in (None, one.pid, one.rank)), None)
         profiles = (one.path for one in run.reports if one.number == number and one.path.name.startswith("wall_clock"))
@@ -119,7 +124,10 @@ def keep_folder(folder: Path, place: Path) -> None:
 
 @contextmanager
 def copy_of(run: Run, *, with_further_formats: bool = False) -> Iterator[Path]:
-    """Contents only, since the original may be read-only. A single file brings the records that lie beside it."""
+    """Yields a temporary copy of the run. A single file is copied together with the JSON files beside it.
+
+    Permissions are not copied, since the original may be read-only.
+    """
     with scratch_folder("a copy of the run") as scratch:
         for name, file in _files_of(run, with_further_formats).items():
             (scratch / name).parent.mkdir(parents=True, exist_ok=True)
@@ -128,14 +136,17 @@ def copy_of(run: Run, *, with_further_formats: bool = False) -> Iterator[Path]:
 
 
 def _files_of(run: Run, with_further_formats: bool) -> dict[Path, Path]:
-    """By their places in the copy. A link out of the folder is followed only to a file of the profiler's."""
+    """Maps each path in the copy to the file to copy there.
+
+    A link out of the folder is followed only to a profiler file.
+    """
     if run.whole:
         found = [Path(folder, name) for folder, _, names in os.walk(run.folder) for name in names]
     else:
         found = list(run.folder.glob("*.json"))
     artifacts = [one for own in (*run.processes, run.reports, run.other_files, run.merged) for one in own]
     wanted = [*(file for file in found if not why_not_to_read(file, run.folder)), *(one.path for one in artifacts)]
-    # The catalogue edits traces and databases alone, and a further format would contradict even its healthy changes.
+    # The catalogue edits only traces and databases, so a CSV or JSON file would contradict even its valid changes.
     further = (one for process in run.processes for one in process if one.format not in process_formats())
     theirs = {file for one in further for file in formats()[one.format].files(one.path)}
     wanted, left_out = [*wanted, *theirs], () if with_further_formats else theirs
@@ -146,7 +157,7 @@ def _files_of(run: Run, with_further_formats: bool) -> dict[Path, Path]:
     return files
 
 
-def _what_it_has(run: Run, formats: int) -> dict[Need, object]:
+def _available_needs(run: Run, formats: int) -> dict[Need, object]:
     record = run.record if run.whole else None
     return {
         Need.BOTH_FORMATS: formats == 2,

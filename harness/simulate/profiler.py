@@ -1,4 +1,4 @@
-"""The stand-in for `rocprof-sys-run`: runs a program that was built for `host`, and writes what its runtime did."""
+"""A mock of `rocprof-sys-run`. It runs a program built for the `host` back end, and records what that runtime did."""
 
 import ctypes
 import os
@@ -52,7 +52,10 @@ def main(path: str) -> NoReturn:
 
 
 def _is_recorded(program: str) -> bool:
-    """The real one cannot be loaded into a static program, and is lost where a shell or `env` starts another."""
+    """True if the real profiler would record this program.
+
+    It misses static programs, and those started by a shell or `env`.
+    """
     path = Path(shutil.which(program) or program)
     if (kind := kind_of(path)) == "script":
         program = os.fsdecode(path.read_bytes()[2:].split()[0])
@@ -65,7 +68,7 @@ def _parse(arguments: list[str], root: Root) -> list[str]:
         print(f"rocprof-sys-run {_version(root.machine.profiler)}")
         sys.exit(0)
     if first in ("-h", "--help"):
-        print(f"[rocprof-sys-run] {_USAGE}\nThis one is simulated. It takes its settings from ROCPROFSYS_* alone.")
+        print(f"[rocprof-sys-run] {_USAGE}\nThis is a mock. It reads only the ROCPROFSYS_* settings.")
         sys.exit(0)
     if first != "--" and first.startswith("-"):
         sys.exit(f"Unrecognized command line option '{first.lstrip('-')}'")
@@ -105,7 +108,10 @@ def _visible(root: Root) -> list[str]:
 
 
 def _run(command: list[str], environment: dict[str, str]) -> tuple[int, int]:
-    """The real launcher becomes the workload. This one stays, so it passes signals on and takes the workload along."""
+    """Runs the workload, and returns its process id and exit status.
+
+    The real launcher calls `exec()`. This one stays, so it forwards SIGINT and kills the workload if it dies itself.
+    """
     prctl = ctypes.CDLL(None).prctl
     try:
         workload = subprocess.Popen(

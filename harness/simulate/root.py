@@ -1,4 +1,5 @@
-"""A simulated machine on disk: the files that a probe reads under `/`, and its two programs."""
+"""Creates a simulated machine on disk: the sysfs and device files that the probe reads, `rocprof-sys-run` and
+`amd-smi`."""
 
 from __future__ import annotations
 
@@ -38,14 +39,17 @@ class Root(Struct, frozen=True):
         return cls(path, replace(MACHINES[saved["machine"]], cards=saved["cards"]), saved["fault"])
 
     def host_runtime(self, visible: Collection[str] = ()) -> dict[str, str]:
-        """The variables that make the workloads' runtime this machine. A slow link joins the last two cards."""
+        """Returns the variables that make the `host` runtime simulate this machine.
+
+        A slow link joins the last two cards.
+        """
         variables = {"HARNESS_HOST_DEVICES": self.machine.host_devices}
         if self.fault == "slow-node":
             variables["HARNESS_HOST_SLOW"] = "all"
         elif self.fault == "slow-link":
             usable = [gpu for gpu in self.machine.gpus if gpu.ours and (not visible or gpu.pci in visible)]
             if len(cards := sorted({gpu.card for gpu in usable})) < 2:
-                raise UsageError("--inject slow-link: it takes two cards")
+                raise UsageError("--inject slow-link: this fault needs at least two cards")
             ends = (gpu.pci.replace(":", "-") for gpu in usable if gpu.card in cards[-2:])
             variables["HARNESS_HOST_SLOW"] = ",".join(ends)
         return variables

@@ -1,4 +1,4 @@
-"""Whether a rule set caught a fault, and its score over all of them."""
+"""Decides whether a rule set caught a fault, and computes its score over all faults."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -22,14 +22,14 @@ class Outcome(str, Enum):
     CAUGHT = "caught"
     SURVIVED = "survived"
     MISJUDGED = "misjudged"
-    """The run failed, but not for a fitting reason, or not on the right GPU."""
+    """The run failed, but for the wrong reason or on the wrong GPU."""
     UNWATCHED = "unwatched"
     """No check reads the part of the run that has the fault."""
     NOT_APPLICABLE = "not-applicable"
     EXPLAINED = "explained"
-    """A generated fault survived, and a written reason says why no check could catch it."""
+    """A generated fault was not caught, and a documented reason explains why no check could catch it."""
     PASSED = "passed"
-    """This and the next are for healthy oddities."""
+    """An unusual but valid change was accepted. If it is rejected, the outcome is FALSE_ALARM."""
     FALSE_ALARM = "false-alarm"
 
 
@@ -43,9 +43,9 @@ class Trial(Struct, frozen=True):
     gpu: int | None = None
     caught_by: tuple[Finding, ...] = ()
     fired: tuple[str, ...] = ()
-    """Every check that found something new, fitting or not."""
+    """The ids of all checks that reported something new, whether or not for the right reason."""
     edit: str | None = None
-    """What a generated fault changed. None for a fault of the catalogue."""
+    """A description of what a generated fault changed. It is None for a fault from the catalogue."""
 
     @property
     def topic(self) -> str:
@@ -57,7 +57,10 @@ class Trial(Struct, frozen=True):
 
     @property
     def reasons(self) -> list[str]:
-        """Those that a catch must have. Any failure catches a generated fault."""
+        """The failure reasons that count as catching the fault.
+
+        It is empty for a generated fault, which any failure catches.
+        """
         return [] if self.edit else CATALOGUE[self.fault].reasons.split()
 
 
@@ -114,14 +117,14 @@ class Score(Struct, frozen=True):
 
     @property
     def never_fired(self) -> list[str]:
-        """Checks that ran on the healthy run, and that no fault made fail or warn."""
+        """The checks that ran on the healthy run but that no fault caused to fail or warn."""
         fired = {check for trial in self.trials for check in trial.fired}
         ran = dict.fromkeys(check.id for check in self.healthy.checks if check.status != Status.SKIP)
         return [check for check in ran if check not in fired]
 
     @property
     def never_ran(self) -> list[str]:
-        """Checks that this run gives nothing to do."""
+        """The checks that were always skipped on this run."""
         ran = {check.id for check in self.healthy.checks if check.status != Status.SKIP}
         ran |= {check for trial in self.trials for check in trial.fired}
         return list(dict.fromkeys(check.id for check in self.healthy.checks if check.id not in ran))

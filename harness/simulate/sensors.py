@@ -1,4 +1,7 @@
-"""What AMD SMI would have read at given times. Worked out after the run, so that a loaded machine misses no poll."""
+"""Computes what AMD SMI would have read at given times.
+
+This is done after the run, so a busy machine misses no poll.
+"""
 
 from collections.abc import Iterable
 
@@ -12,7 +15,7 @@ from harness.simulate.machines import Gpu
 
 Floats = NDArray[np.float64]
 Readings = dict[tuple[str, int | None], list[int]]
-"""By metric and link. A metric that the GPU does not support is left out."""
+"""The values at each poll, keyed by metric and link. Metrics that the GPU does not support are left out."""
 
 _IDLE_WATTS, _WATTS_A_PERCENT = 135, 5
 _IDLE_DEGREES, _DEGREES_A_PERCENT, _SECONDS_TO_WARM = 44, 0.4, 0.5
@@ -42,21 +45,21 @@ class Sensors(Struct, frozen=True):
             "xgmi.speed": 32,
             "pcie.width": 16,
             "pcie.speed": 320,
-            # Polling is itself PCIe traffic, so these two never rest.
+            # Polling is itself PCIe traffic, so these two metrics always show some.
             "pcie.total": 40_000_000 + 1000 * gpu.bus + pcie_mb + 18 * self._seconds,
             "pcie.bandwidth": 18 + self._rate(pcie_mb),
         }
-        readings: Readings = {(metric, None): self._whole(values) for metric, values in scalars.items()}
+        readings: Readings = {(metric, None): self._rounded_up(values) for metric, values in scalars.items()}
         for metric in ("xgmi.read", "xgmi.write"):
             for link in range(LINKS):
                 moved = self._xgmi_kb(gpu, metric, link)
-                readings[metric, link] = self._whole(self.driver.total(gpu, metric, link) + moved)
+                readings[metric, link] = self._rounded_up(self.driver.total(gpu, metric, link) + moved)
         return {key: values for key, values in readings.items() if self.driver.root.machine.supports(gpu, key[0])}
 
     def xgmi_moved(self) -> dict[tuple[Gpu, str, int], int]:
-        """KB in the whole run, by counter."""
+        """Returns the KB transferred over XGMI during the whole run, keyed by GPU, metric and link."""
         return {
-            (gpu, metric, link): self._whole(self._xgmi_kb(gpu, metric, link))[-1]
+            (gpu, metric, link): self._rounded_up(self._xgmi_kb(gpu, metric, link))[-1]
             for gpu in self.driver.root.machine.gpus
             if not gpu.partition
             for metric in ("xgmi.read", "xgmi.write")
@@ -64,7 +67,10 @@ class Sensors(Struct, frozen=True):
         }
 
     def _xgmi_kb(self, gpu: Gpu, metric: str, link: int) -> Floats:
-        """The source's write counter and the destination's read counter see the same bytes."""
+        """Returns one XGMI link's running total at each poll.
+
+        A transfer is a write at its source and a read at its destination.
+        """
 
         def counts(move: Event) -> bool:
             here, there = (move.source, move.destination) if metric == "xgmi.write" else (move.destination, move.source)
@@ -82,7 +88,8 @@ class Sensors(Struct, frozen=True):
         return np.array([(time - self.times[0]) / 1e9 for time in self.times])
 
     def _so_far(self, amounts: Iterable[tuple[Event, int]]) -> Floats:
-        """The sum at each poll, where each amount comes evenly over its event."""
+        """Returns the running total of the amounts at each poll, spreading each amount evenly over its event's
+        duration."""
         times = np.array(self.times)
         finished, under_way = np.zeros(len(times) + 1), np.zeros(len(times))
         for event, amount in amounts:
@@ -100,7 +107,7 @@ class Sensors(Struct, frozen=True):
         return np.concatenate(([0.0], np.diff(totals) / np.diff(self._seconds)))
 
     def _share(self, events: Iterable[Event]) -> Floats:
-        """The percentage of the time since the last poll that these events took."""
+        """Returns, for each poll, the percentage of the time since the previous poll that these events took."""
         seconds = self._so_far((event, event.end - event.start) for event in events) / 1e9
         return np.clip(100 * self._rate(seconds), 0, 100)
 
@@ -111,11 +118,11 @@ class Sensors(Struct, frozen=True):
             degrees.append(settled + (degrees[-1] - settled) * np.exp(-elapsed / _SECONDS_TO_WARM))
         return np.array(degrees)
 
-    def _whole(self, values: Floats | int) -> list[int]:
-        """Rounded up, so that the least work shows."""
+    def _rounded_up(self, values: Floats | int) -> list[int]:
+        """Returns an integer for each poll, rounded up so that even a little work is visible."""
         return list(map(int, np.broadcast_to(np.ceil(np.round(values, 4)), len(self.times)).tolist()))
 
 
 def _on(place: Gpu | None, gpu: Gpu) -> bool:
-    """A card's sensors see the work of all its partitions."""
+    """True if `place` is on the same card as `gpu`. A card's sensors see the work of all its partitions."""
     return place is not None and place.card == gpu.card

@@ -1,4 +1,4 @@
-"""The `ROCPROFSYS_*` settings that the stand-in honours, with the real profiler's defaults."""
+"""Reads the `ROCPROFSYS_*` settings that the mock profiler supports, with the real profiler's defaults."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ _NOT_SIMULATED = ("vcn_activity", "jpeg_activity")
 
 
 class BadSetting(Exception):
-    """One that the real profiler dies of."""
+    """Raised for a setting that would crash the real profiler."""
 
 
 class Settings(Struct, frozen=True):
     machine: Machine
     values: Mapping[str, str]
-    """The environment, over the configuration file."""
+    """The settings from the configuration file, overridden by the environment."""
 
     @classmethod
     def read(cls, machine: Machine) -> Settings:
@@ -46,7 +46,7 @@ class Settings(Struct, frozen=True):
 
     @property
     def dialect(self) -> Dialect:
-        """Of the trace."""
+        """The naming dialect of the trace that these settings produce."""
         has = self.machine.profiler_has
         if has("legacy_trace") and (self.is_on("TRACE_LEGACY") or not has("cached_trace")):
             return "legacy"
@@ -82,7 +82,7 @@ class Settings(Struct, frozen=True):
         return [metric for metric in known if "all" in groups or NAMES[metric].group in groups]
 
     def period(self) -> int:
-        """Nanoseconds between polls."""
+        """Returns the time between polls of the GPU metrics, in nanoseconds."""
         try:
             hertz = min(float(self.text("PROCESS_SAMPLING_FREQ", "0")), 1000)
             return round(1e9 / (hertz if hertz > 0 else min(abs(float(self.text("SAMPLING_FREQ", "300"))), 100)))
@@ -113,7 +113,10 @@ class Settings(Struct, frozen=True):
         return set(map(self.machine.gpus.index, gpus))
 
     def outputs(self, program: str, pid: int, *, child: bool = False) -> dict[str, Path]:
-        """Where the trace and the database go, of those that are wanted. A child's trace always has its number."""
+        """Returns the path of each enabled output file, by format.
+
+        A child process's trace name always includes its id.
+        """
         has = self.machine.profiler_has
         path = self.text("OUTPUT_PATH", f"rocprofsys-{program}-output").replace("%p", str(pid))
         folder = Path(path.encode("ascii", "ignore").decode()).absolute()

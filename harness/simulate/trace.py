@@ -1,4 +1,4 @@
-"""Writes a capture as a Perfetto trace, packet for packet in the real profiler's shapes."""
+"""Writes a capture as a Perfetto trace whose packets have the same layout as the real profiler's."""
 
 import os
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Puts a simulated machine under the real profiler, through the library in `apps/backends/virtual`."""
+"""Runs the real profiler on a simulated machine, by preloading the library in `apps/backends/virtual`."""
 
 import json
 import os
@@ -16,19 +16,22 @@ from harness.simulate.root import SLOWDOWNS, Root
 from harness.simulate.sensors import Sensors
 
 FAULTS = {
-    "driver-counts-nothing": "No XGMI counter moves, and amd-smi's totals do not either",
+    "driver-counts-nothing": "No XGMI counter increases, and neither do amd-smi's totals",
     "one-gpu-silent": "All readings of one GPU are frozen",
     "power-unsupported": 'AMD SMI answers "not supported" for power',
     **SLOWDOWNS,
 }
-"""What can be wrong with the machine. The profiler's own faults cannot be injected into the real one."""
+"""The machine faults that can be injected under the real profiler. Faults of the profiler itself cannot be."""
 
 _TIME_TO_SETTLE = 60 * 10**9
-"""Nanoseconds."""
+"""The time, in ns, after which the simulated sensors have settled under a constant load."""
 
 
 def main() -> None:
-    """Takes a machine's root, `emulated` or `virtual`, and the visible GPUs' PCI addresses. Prints the variables."""
+    """Prints the environment variables for the virtual GPUs.
+
+    The arguments are a machine's root folder, `emulated` or `virtual`, and the PCI addresses of the visible GPUs.
+    """
     root, kind, *visible = sys.argv[1:]
     try:
         print(json.dumps(environment(Root.open(Path(root)), os.environ, visible, emulated=kind == "emulated")))
@@ -40,9 +43,10 @@ def main() -> None:
 def environment(
     root: Root, inherited: Mapping[str, str], visible: Collection[str], *, emulated: bool = False
 ) -> dict[str, str]:
-    """The variables to add to `inherited`, so that the real profiler sees the machine of `root`, with its fault.
+    """Returns the variables to add to `inherited`, so that the real profiler sees the machine of `root` and its fault.
 
-    `visible` has the PCI addresses of the GPUs that the workload may use, if not all. A silent GPU is the last of them.
+    `visible` lists the PCI addresses of the GPUs that the workload may use, or is empty for all. The fault
+    `one-gpu-silent` applies to the last of them.
     """
     if root.fault and root.fault not in FAULTS:
         raise UsageError(f"--inject {root.fault}: under the real profiler, the faults are {', '.join(FAULTS)}")
@@ -68,7 +72,7 @@ def _prepend(first: str, rest: str | None) -> str:
 
 
 def _describe(root: Root, visible: Collection[str]) -> Path:
-    """Writes the files that the library reads, and returns their folder."""
+    """Writes the machine description that the preloaded library reads, and returns its folder."""
     machine, path = root.machine, root.path.resolve()
     folder, totals = path / "var/virtual-gpus", path / "var/xgmi"
     folder.mkdir(parents=True, exist_ok=True)
@@ -101,7 +105,10 @@ def _describe(root: Root, visible: Collection[str]) -> Path:
 
 
 def _readings(root: Root, gpu: Gpu) -> dict[str, object]:
-    """What the stand-in's sensors read at rest and under each full load. The library interpolates between them."""
+    """Returns the simulated sensors' readings when idle and under each full load.
+
+    The library interpolates between them.
+    """
     since_boot = Driver(root, Counter())  # the library adds the runs that have ended
     throughout = Event(0, _TIME_TO_SETTLE, tid=0, gpu=gpu, source=gpu, destination=gpu)
     loads = {"idle": Activity(), "computing": Activity(kernels=[throughout]), "moving": Activity(traffic=[throughout])}

@@ -80,7 +80,7 @@ def test_files_of_real_gpus(pattern, warnings):
 
 @pytest.mark.parametrize("path", ["real/rocprof-v1", "real/rocprof-v1/result.db"])
 def test_a_database_of_the_first_rocprof_is_refused(path):
-    with pytest.raises(UsageError, match=r"first rocprof.*not rocpd"):
+    with pytest.raises(UsageError, match=r"rocprof v1.*not rocpd"):
         validate("integrity", DATA / path)
 
 

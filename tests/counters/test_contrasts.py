@@ -200,12 +200,12 @@ def test_a_named_file_as_people_save_it(table, encoding):
 @pytest.mark.parametrize(
     ("damage", "expected"),
     [
-        (lambda text: "", "truncated: is empty"),
+        (lambda text: "", "truncated: the counter file is empty"),
         (lambda text: text[:-33], "truncated: row 48 has 17 fields"),
         (lambda text: text.splitlines()[0], "missing: no kernel launch"),
-        (lambda text: text.replace("4096.000000", "many"), "corrupt: cannot be read"),
+        (lambda text: text.replace("4096.000000", "many"), "corrupt: the counter file cannot be read"),
         (lambda text: text.replace("4096.000000", "nan"), "sentinel"),
-        (lambda text: text.replace("Counter_Value", "Value"), "corrupt: has no column 'Counter_Value'"),
+        (lambda text: text.replace("Counter_Value", "Value"), "corrupt: the counter file has no column 'Counter_Value'"),
         (lambda text: text + text.splitlines()[1], "mismatch: SQ_WAVES is 8,192"),
     ],
 )

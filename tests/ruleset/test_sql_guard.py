@@ -69,7 +69,7 @@ def test_reading_is_left_alone(database, statement, value):
 @pytest.mark.parametrize(
     ("statement", "said"),
     [
-        ('SELECT a FROM t WHERE "b c" = "x"', "no such column: x .* text takes single quotes"),
+        ('SELECT a FROM t WHERE "b c" = "x"', "no such column: x .* put text in single quotes"),
         ("SELECT 1; SELECT 2", "one statement"),
         ("SELECT '\0'", "null character"),
         ("SELECT '\ud800'", "not valid UTF-8"),

@@ -63,7 +63,7 @@ def test_a_trace_that_changed_gives_no_wrong_annotations(tmp_path):
         slices.arguments()
 
 
-def test_a_database_in_stretches(tmp_path, monkeypatch):
+def test_a_database_in_chunks(tmp_path, monkeypatch):
     path = recorded_copy(tmp_path) / "rocpd.db"
     edit_database(path, "UPDATE {sample} SET timestamp = timestamp + id; UPDATE {pmc_event} SET value = id + 0.5")
     edit_database(path, "UPDATE {pmc_event} SET pmc_id = 99999 WHERE id IN (20, 4000)")
@@ -139,7 +139,7 @@ def test_the_page_reads_no_file_again(monkeypatch):
 def test_files_side_by_side_give_the_same_findings(monkeypatch, name):
     in_turn = validate("gpu-connect", TRACES / name)
     monkeypatch.setattr(reading, "LARGE_BYTES", 0)
-    monkeypatch.setattr(spans, "_MOST_ROWS_KEPT", 0)
+    monkeypatch.setattr(spans, "_MAX_ROWS_CACHED", 0)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
     assert validate("gpu-connect", TRACES / name) == in_turn
 
@@ -159,7 +159,7 @@ def short_of_memory(monkeypatch):
     def from_now_on():
         monkeypatch.setattr(memory, "_SMALL_BYTES", 0)
         monkeypatch.setattr(memory, "free_memory", lambda: 0)
-        monkeypatch.setattr(spans, "_MOST_ROWS_KEPT", 0)
+        monkeypatch.setattr(spans, "_MAX_ROWS_CACHED", 0)
 
     return from_now_on
 

@@ -23,7 +23,7 @@ def rpd(path):
 @pytest.mark.parametrize("name", ["trace.rpd", "rocpd.db"])
 def test_it_is_a_wrong_call_as_a_file_and_in_a_folder(tmp_path, name):
     for path in (rpd(tmp_path / name), tmp_path):
-        with pytest.raises(UsageError, match=f"{name}: a database of rocmProfileData"):
+        with pytest.raises(UsageError, match=f"{name} is a database of rocmProfileData"):
             validate("integrity", path)
 
 

@@ -5,9 +5,10 @@ find_package(Threads REQUIRED)
 file(GLOB scanner_sources perfetto/scanner/*.cpp)
 nanobind_add_module(_scanner NOMINSIZE ${scanner_sources})
 target_compile_features(_scanner PRIVATE cxx_std_17)
-target_compile_options(_scanner PRIVATE -fno-jump-tables) # which field comes next is better predicted by branches
+target_compile_options(_scanner PRIVATE -fno-jump-tables) # branches predict the next field better than a jump table
 target_link_libraries(_scanner PRIVATE Threads::Threads)
-set_target_properties(_scanner PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0) # lets the passes inline
+# Lets the compiler inline across files.
+set_target_properties(_scanner PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 install(TARGETS _scanner LIBRARY DESTINATION harness/profiler/formats/perfetto)
 
 nanobind_add_module(_pages NOMINSIZE rocpd/pages/module.cpp)

@@ -1,1 +1,1 @@
-"""One module for each kind of file that a tool writes."""
+"""The readers of the profilers' output files, one module for each format."""

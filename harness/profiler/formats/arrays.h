@@ -1,4 +1,4 @@
-// What the two C++ readers' bindings share.
+// Helpers shared by the Python bindings of the two C++ readers.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -12,7 +12,7 @@ auto without_the_gil(Work work) {
   return work();
 }
 
-// An array of `As` that takes a vector's or a column's memory over.
+// Returns a numpy array of type `As` that takes ownership of a vector's or a column's memory.
 template <class As, class Values>
 nanobind::object array_as(Values values) {
   static_assert(sizeof(As) == sizeof(*values.data()));

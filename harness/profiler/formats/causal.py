@@ -1,4 +1,4 @@
-"""The file of experiments that `rocprof-sys-causal` writes."""
+"""Reads the JSON file of experiments that `rocprof-sys-causal` writes."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -70,15 +70,19 @@ class Causal(JsonFormat):
             for place in (sample.info.dfunc, *(f"{one.file}:{one.line}" for one in sample.info.dwarf_info)):
                 samples[place] += sample.count
         experiments = [one.plain() for record in records for one in record.experiments]
-        return Experiments(experiments, samples), _troubles(experiments)
+        return Experiments(experiments, samples), _faults(experiments)
 
 
-def _troubles(experiments: list[Experiment]) -> Iterator[Finding]:
+def _faults(experiments: list[Experiment]) -> Iterator[Finding]:
     if not experiments:
-        yield failed(Reason.MISSING, "the file holds no causal experiment", hint="the program may be too short")
+        yield failed(
+            Reason.MISSING, "Expected at least one causal experiment, found none", hint="the program may be too short"
+        )
     elif not any(one.visits for one in experiments):
-        yield failed(Reason.MISSING, f"none of the {counted(len(experiments), 'experiment')} saw a progress point")
+        found = f"found none in {counted(len(experiments), 'experiment')}"
+        yield failed(Reason.MISSING, f"Expected a visit to a progress point, {found}")
     for number, one in enumerate(experiments, 1):
         if not 0 <= one.virtual_speedup <= 100 or not 0 <= one.duration < 2**62:
-            seen = f"lasts {one.duration:,} ns at a virtual speed-up of {one.virtual_speedup}%"
-            yield failed(Reason.CORRUPT, f"experiment {number}, on {one.name}, {seen}")
+            expected = f"experiment {number}, on {one.name}, to have a valid duration and a speed-up of 0 to 100%"
+            found = f"{one.duration:,} ns at a virtual speed-up of {one.virtual_speedup}%"
+            yield failed(Reason.CORRUPT, f"Expected {expected}, found {found}")

@@ -1,4 +1,4 @@
-"""The text files that rocprofv3, the first rocprof and `perf stat` write their counters to."""
+"""Reads the hardware counter files of rocprofv3, rocprof v1 and `perf stat`."""
 
 import csv
 import re
@@ -19,14 +19,14 @@ _PERF_FILE = re.compile(r"perf-(?P<kernel>\w+)\.(csv|txt)", re.I)
 _PERF_LINE = re.compile(rf"\s*(?P<count>\d[\d,.'\s]*?)[,;\s]+({'|'.join(PMUS)})/(?P<event>\w+)[^/]*/")
 _ROCPROFV3_ENDING = "counter_collection.csv"
 _HEADER = re.compile(r'"?Index"?,"?KernelName|.*\bCounter_Name\b')
-# The first rocprof has a column for each counter, among these and others in lower case.
+# rocprof v1 writes one column for each counter. This matches its other columns.
 _NO_COUNTER = re.compile(r"Index|KernelName|[A-Za-z]+Ns|[a-z].*")
 
 Row = dict[str, str]
 
 
 def perf_file_name(kernel: str) -> str:
-    """perf knows nothing of kernels, so its file's name says which one the process ran."""
+    """Returns the name of perf's output file for a kernel. perf does not record kernels, so the file name does."""
     return f"perf-{kernel}.csv"
 
 
@@ -56,16 +56,19 @@ class CounterFile(Format):
         except _CutOff as error:
             damage = failed(Reason.TRUNCATED, str(error))
         except KeyError as error:
-            damage = failed(Reason.CORRUPT, f"has no column {error}")
+            damage = failed(Reason.CORRUPT, f"the counter file has no column {error}")
         except (OSError, ValueError, csv.Error) as error:
-            damage = failed(Reason.CORRUPT, f"cannot be read: {error!s:.200}")
+            damage = failed(Reason.CORRUPT, f"the counter file cannot be read: {error!s:.200}")
         else:
             return Recording(path, self.name, Health(), counts=counts)
         return Recording(path, self.name, Health((damage,), readable=False))
 
 
 def _add_perf(counts: Counts, path: Path, kernel: str) -> None:
-    """With or without `-x`. An event that was not counted has no number, and so no value."""
+    """Adds the counts from `perf stat` output, written with or without `-x`.
+
+    An event that was not counted is skipped.
+    """
     counts.whole_process = True
     counts.launches[kernel] = 1
     totals: dict[str, float] = defaultdict(float)
@@ -77,7 +80,7 @@ def _add_perf(counts: Counts, path: Path, kernel: str) -> None:
 
 
 def _add_dispatches(counts: Counts, path: Path) -> None:
-    """A counter with several instances may have a row or a column for each."""
+    """Adds the per-dispatch counts from a rocprof or rocprofv3 CSV file, summing the instances of each counter."""
     sums: dict[tuple[str, str], dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for row in _rows(path):
         if "Counter_Name" in row:
@@ -99,10 +102,10 @@ def _add_dispatches(counts: Counts, path: Path) -> None:
 def _rows(path: Path) -> Iterator[Row]:
     lines = [line for line in csv.reader(as_text(path.read_bytes()).splitlines()) if line]
     if not lines:
-        raise _CutOff("is empty")
+        raise _CutOff("the counter file is empty")
     header, *rows = lines
     for number, row in enumerate(rows, start=1):
         if len(row) != len(header):
             error = _CutOff if number == len(rows) and len(row) < len(header) else ValueError
-            raise error(f"row {number:,} has {len(row)} fields; the header has {len(header)}")
+            raise error(f"row {number:,} of the counter file has {len(row)} fields, but the header has {len(header)}")
         yield dict(zip(header, row, strict=True))

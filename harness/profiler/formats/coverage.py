@@ -1,4 +1,4 @@
-"""The code coverage that `rocprof-sys-instrument --coverage` measures."""
+"""Reads the code coverage report of `rocprof-sys-instrument --coverage`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,17 +32,17 @@ class CoverageFile(JsonFormat):
         with path.open("rb") as file:
             head = file.read(200)
         if b'"coverage_module_functions"' in head:
-            return Lookalike("the instrumenter's list of the functions that it gave counters", certain=True)
+            return Lookalike("rocprof-sys-instrument's list of instrumented functions", certain=True)
         return Lookalike("another tool's report", certain=True) if b'"meta"' in head[:20] else None
 
     def parse(self, document: Any) -> tuple[Coverage, Iterator[Finding]]:
         body = (document.get("omnitrace") or document["rocprofsys"])["coverage"]
         summary, blocks = from_json(_Summary, body["summary"]), from_json(list[Block], body["details"])
         percent = {what: 100 * summary.coverage[what] for what in ("total", "addresses", "modules", "functions")}
-        return Coverage(percent, blocks), _troubles(summary, blocks)
+        return Coverage(percent, blocks), _faults(summary, blocks)
 
 
-def _troubles(summary: _Summary, blocks: list[Block]) -> Iterator[Finding]:
+def _faults(summary: _Summary, blocks: list[Block]) -> Iterator[Finding]:
     if summary.size <= 0 or not blocks:
         yield failed(Reason.MISSING, "the coverage report lists no code")
         return
@@ -51,11 +51,15 @@ def _troubles(summary: _Summary, blocks: list[Block]) -> Iterator[Finding]:
     for what, (covered, possible) in shares.items():
         if not 0 <= covered <= possible or not abs(summary.coverage[what] * possible - covered) < 0.01:
             stated = f"{100 * summary.coverage[what]:.2f}% for {what}"
-            yield failed(Reason.CORRUPT, f"the coverage report states {stated}, and lists {covered:,} of {possible:,}")
+            counts = f"lists {covered:,} of {possible:,} as covered"
+            yield failed(Reason.CORRUPT, f"the coverage report states {stated}, but {counts}")
     if not 0 <= summary.coverage["addresses"] <= 1:
-        yield failed(Reason.CORRUPT, f"the coverage report states {summary.coverage['addresses']:.0%} for addresses")
+        found = f"the coverage report states {summary.coverage['addresses']:.0%} for addresses"
+        yield failed(Reason.CORRUPT, f"{found}, which is outside 0 to 100%")
     ran = {block.function for block in blocks if block.count > 0}
     if differing := sorted(ran.symmetric_difference(summary.covered["functions"])):
-        yield failed(Reason.CORRUPT, f"the summary and the details disagree on whether {listed(differing)} ran")
+        message = f"the coverage report's summary and details disagree on whether {listed(differing)} ran"
+        yield failed(Reason.CORRUPT, message)
     if bool(summary.count) != bool(ran):
-        yield failed(Reason.CORRUPT, f"the summary has {summary.count:,} covered, and the details disagree")
+        details = f"its details show that {'some' if ran else 'no'} code ran"
+        yield failed(Reason.CORRUPT, f"the coverage report's summary has {summary.count:,} covered, but {details}")

@@ -1,4 +1,4 @@
-"""The CSV files of rocprofv3. A process leaves one for each traced domain, and their names share a prefix."""
+"""Reads rocprofv3's CSV output. A process writes one file per traced domain, and the file names share a prefix."""
 
 import csv
 import io
@@ -34,7 +34,7 @@ _HEADINGS: dict[str, tuple[str, ...]] = {
     "memory_allocation": ("Kind", "Operation", "Agent_Id", "Allocation_Size", "Address", "Correlation_Id"),
     "scratch_memory": ("Kind", "Operation", "Agent_Id", "Queue_Id", "Thread_Id"),
 }
-"""The columns that each file has in every version, beside the times. The category and the name come first."""
+"""The columns, besides the times, that each kind of file has in every version. The category and name come first."""
 
 _NUMBERS: dict[str, Column] = {
     "Process_Id": "process",
@@ -53,8 +53,8 @@ _NUMBERS: dict[str, Column] = {
     "SGPR_Count": "sgprs",
 }
 _AGENTS: dict[str, Column] = {"Agent_Id": "agent", "Source_Agent_Id": "source", "Destination_Agent_Id": "destination"}
-_OF_AN_AGENT = ("Node_Id", "Logical_Node_Id", "Agent_Type", "Name", "Product_Name")
-_WHOLE_NUMBERS = {*_NUMBERS, *_TIMES, *_SIZES["grid"], *_SIZES["workgroup"], *_OF_AN_AGENT[:2], "Calls"}
+_AGENT_HEADINGS = ("Node_Id", "Logical_Node_Id", "Agent_Type", "Name", "Product_Name")
+_INTEGER_HEADINGS = {*_NUMBERS, *_TIMES, *_SIZES["grid"], *_SIZES["workgroup"], *_AGENT_HEADINGS[:2], "Calls"}
 
 _FILE_NAME = re.compile(rf"(?P<prefix>(.*_)?)(?P<domain>{'|'.join(_HEADINGS)})_trace\.csv", re.IGNORECASE)
 _LOWEST_USUAL_PID = 256
@@ -64,7 +64,7 @@ _NAME_WITH_QUOTES = re.compile(
 )
 
 _Table = dict[str, Any]
-"""By heading, an array of whole numbers or `Texts`."""
+"""A parsed CSV file. It maps each column heading to an integer array or to `Texts`."""
 
 
 class _Damaged(Exception):
@@ -88,9 +88,9 @@ class Rocprofv3Csv(Format):
         if head.lstrip('"').startswith("guid"):
             what = "a table that `rocpd convert` made from a database, and not the profiler's own output"
             return Lookalike(what, of_a_profiler=True, certain=True)
-        # A file that was cut off or overwritten has no line of headings, and must fail as a damaged one.
-        is_of_a_run = path.with_name(f"{_prefix(path)}agent_info.csv").exists()
-        if head.endswith("\n") and "timestamp" not in head and not is_of_a_run:
+        # A file that was cut off or overwritten has no header line, and must be reported as damaged.
+        has_agent_file = path.with_name(f"{_prefix(path)}agent_info.csv").exists()
+        if head.endswith("\n") and "timestamp" not in head and not has_agent_file:
             return Lookalike("a table without rocprofv3's columns", certain=True)
         return None
 
@@ -104,13 +104,13 @@ class Rocprofv3Csv(Format):
 
     def read(self, path: Path, progress: Progress | None, *, columns: bool) -> Recording:
         batches = []
-        troubles: list[Finding] = []
+        faults: list[Finding] = []
         try:
             agents = _Agents(path.with_name(f"{_prefix(path)}agent_info.csv"))
             for file in self.files(path):
                 table = _table(file, (*_HEADINGS[_domain(file)], *_TIMES))
                 batches.append(batch := _batch(file, table, agents))
-                troubles += _fewer_than_counted(file, len(batch.start))
+                faults += _fewer_than_counted(file, len(batch.start))
         except _Damaged as error:
             return Recording(path, self.name, Health((error.finding,), readable=False), tool="rocprofv3")
         # With counters and no kernel tracing, only the other formats list the kernels.
@@ -118,7 +118,7 @@ class Rocprofv3Csv(Format):
         return Recording(
             path,
             self.name,
-            Health(tuple(troubles), marks_its_end=False),
+            Health(tuple(faults), marks_its_end=False),
             joined([one for one in batches if not one.is_of_memory], agents.gpus),
             allocations=joined([one for one in batches if one.is_of_memory], agents.gpus),
             agents=agents.gpus,
@@ -138,18 +138,18 @@ class Rocprofv3Csv(Format):
 
 
 class _Agents:
-    """What `agent_info.csv` says, if it is there."""
+    """The agents listed in `agent_info.csv`. It is empty if that file is absent."""
 
     def __init__(self, path: Path) -> None:
         rows = []
         self.descriptions: Descriptions = {}
         if _is_readable(path):
-            table = _table(path, _OF_AN_AGENT)
+            table = _table(path, _AGENT_HEADINGS)
             self.descriptions = {"agent": partial(_described, table)}
-            rows = list(zip(*(_values(table[heading]) for heading in _OF_AN_AGENT), strict=True))
+            rows = list(zip(*(_values(table[heading]) for heading in _AGENT_HEADINGS), strict=True))
         self.gpus: tuple[Agent, ...] = gpus_among((row[1], *row[3:]) for row in rows if row[2] == "GPU")
         self.are_ambiguous = not rows or any(node != logical for node, logical, *_ in rows)
-        # `--agent-index` chooses among these spellings. Older versions give the logical index alone.
+        # `--agent-index` selects one of these label forms. Older versions write only the logical index.
         self._by_label = {f"Agent {node}": logical for node, logical, *_ in rows}
         of_type: dict[str, Iterator[int]] = defaultdict(count)
         for logical, kind in sorted(row[1:3] for row in rows):
@@ -157,7 +157,8 @@ class _Agents:
             self._by_label |= dict.fromkeys(labels, logical)
 
     def logical(self, file: Path, label: str) -> int:
-        """A free names no agent."""
+        """Returns the logical index of the agent with this label, or UNKNOWN for an empty label, as on a memory
+        free."""
         if label in self._by_label:
             return int(self._by_label[label])
         if label and self._by_label:
@@ -167,7 +168,7 @@ class _Agents:
 
 
 def _described(agents: _Table) -> Described:
-    """A heading is the SDK's name for the field, with capitals."""
+    """Returns each agent's fields, keyed by logical node id. A lower-cased heading is rocprofiler-sdk's field name."""
     names = [heading.lower() for heading in agents]
     rows = (dict(zip(names, row, strict=True)) for row in zip(*map(_values, agents.values()), strict=True))
     return {str(row["logical_node_id"]): row for row in rows}
@@ -186,7 +187,10 @@ def _is_readable(path: Path) -> bool:
 
 
 def _pids(path: Path, batches: Sequence[Batch]) -> list[int]:
-    """Only calls name their process. By default the prefix does too, but a small number there may be a rank."""
+    """Returns the process ids from the API call records, or else from the file name's prefix.
+
+    A small number in the prefix is ignored, because it may be an MPI rank.
+    """
     named = {pid for one in batches if "process" in one.columns for pid in distinct(one.columns["process"]).tolist()}
     number = re.fullmatch(r"(\d+)_", _prefix(path))
     return sorted(named) or ([int(number[1])] if number and int(number[1]) >= _LOWEST_USUAL_PID else [])
@@ -198,7 +202,7 @@ def _names(batches: Sequence[Batch], category: str) -> frozenset[str]:
 
 
 def _batch(file: Path, table: _Table, agents: _Agents) -> Batch:
-    """Takes the columns that it knows out of the table."""
+    """Builds a batch from one CSV file, removing the columns that it uses from `table`."""
     category, name = (table.pop(heading) for heading in _HEADINGS[_domain(file)][:2])
     start, end = map(table.pop, _TIMES)
     columns: dict[Column, Narrow] = {own: table.pop(heading) for heading, own in _NUMBERS.items() if heading in table}
@@ -216,15 +220,18 @@ def _addresses(file: Path, texts: Texts) -> Ints:
     try:
         return np.array([int(text, 0) for text in texts.distinct], np.uint64).view(np.int64)[texts.codes]
     except (ValueError, OverflowError) as error:
-        raise _Damaged(Reason.CORRUPT, file, f"has an Address that is no address: {error!s:.100}") from error
+        raise _Damaged(Reason.CORRUPT, file, f"has an invalid value in its Address column: {error!s:.100}") from error
 
 
 def _fewer_than_counted(file: Path, rows: int) -> Iterator[Finding]:
-    """Only the statistics of `--stats` can show that a file was cut between two rows."""
+    """Yields a finding if a file has fewer rows than its `--stats` file counts.
+
+    Nothing else shows a cut between rows.
+    """
     stats = file.with_name(f"{_prefix(file)}{_domain(file)}_stats.csv")
     try:
         expected = int(_table(stats, ["Calls"])["Calls"].sum()) if _is_readable(stats) else 0
-    except _Damaged:  # they are a summary, which users edit
+    except _Damaged:  # the statistics are only a summary, which users may edit
         return
     if rows < expected:
         yield failed(
@@ -245,12 +252,12 @@ def _table(path: Path, required: Sequence[str]) -> _Table:
     if path.name.lower().endswith(_WITH_FREE_TEXT):
         content = _with_quotes_escaped(content)
     codes: dict[int, dict[str, int]] = {
-        place: defaultdict(count().__next__) for place, heading in enumerate(header) if heading not in _WHOLE_NUMBERS
+        place: defaultdict(count().__next__) for place, heading in enumerate(header) if heading not in _INTEGER_HEADINGS
     }
     kinds = np.dtype([("", np.int32 if place in codes else np.uint64) for place in range(len(header))])
     converters: dict[int | str, Any] = {place: own.__getitem__ for place, own in codes.items()}
     try:
-        _check_rows(path, content, header, 1)  # an older numpy would take a spreadsheet's 1.3E+13 for a whole number
+        _check_rows(path, content, header, 1)  # an older numpy would accept a spreadsheet's 1.3E+13 as an integer
         options: dict[str, Any] = {"delimiter": ",", "quotechar": '"', "comments": None, "encoding": None}
         rows = np.loadtxt(_lines(content), kinds, converters=converters, skiprows=1, ndmin=1, **options)
     except (ValueError, OverflowError) as error:
@@ -285,7 +292,7 @@ def _header(path: Path, content: bytes, required: Sequence[str]) -> list[str]:
 
 
 def _with_quotes_escaped(content: bytes) -> bytes:
-    """rocprofv3 does not double the quotes inside a marker's message or a kernel's name, as CSV requires."""
+    """Doubles the quotes inside marker messages and kernel names. CSV requires that, but rocprofv3 does not do it."""
 
     def escaped(match: re.Match[bytes]) -> bytes:
         is_escaped = b'"' not in match[2].replace(b'""', b"")
@@ -304,7 +311,7 @@ def _lines(content: bytes) -> io.TextIOWrapper:
 
 
 def _check_rows(path: Path, content: bytes, header: Sequence[str], most: int | None) -> None:
-    """Finds the line that numpy cannot read."""
+    """Raises `_Damaged` for the first malformed line, among the first `most` rows or all of them."""
     reader = csv.reader(_lines(content))
     try:
         for row in islice(filter(None, reader), 1, most and most + 1):
@@ -312,7 +319,7 @@ def _check_rows(path: Path, content: bytes, header: Sequence[str], most: int | N
                 cause = f"has {len(row)} fields in line {reader.line_num:,}, and {len(header)} in its header"
                 raise _Damaged(Reason.CORRUPT, path, cause)
             for heading, value in zip(header, row, strict=True):
-                if heading in _WHOLE_NUMBERS and not value.strip().isdecimal():
+                if heading in _INTEGER_HEADINGS and not value.strip().isdecimal():
                     cause = f"has {value!r:.40} as {heading} in line {reader.line_num:,}. Expected a whole number"
                     is_rounded = re.fullmatch(r"\d[.,]\d+E\+\d+", value, re.IGNORECASE)
                     raise _Damaged(Reason.CORRUPT, path, cause + "; a spreadsheet has rounded it" * bool(is_rounded))

@@ -1,4 +1,4 @@
-"""The `results.json` of rocprofv3."""
+"""Reads the `results.json` that rocprofv3 writes."""
 
 import re
 from collections import defaultdict
@@ -30,7 +30,7 @@ _HAS_A_MESSAGE = re.compile(r"roctx(Mark|RangePush|RangeStart|ThreadRange|Proces
 
 
 class _Part(Struct, frozen=True, kw_only=True, gc=False):
-    """A field with a default is absent in some versions."""
+    """The base of the structs that mirror rocprofv3's JSON. A field with a default is absent in some versions."""
 
 
 class _Handle(_Part, frozen=True):
@@ -62,7 +62,8 @@ class _Returned(_Part, frozen=True):
 
     @property
     def code(self) -> int:
-        """The SDK keeps each type in one union, and a `hipError_t` fills only its lower half."""
+        """The HIP return code. rocprofiler-sdk stores it in a 64-bit union, of which `hipError_t` fills the lower
+        half."""
         return UNKNOWN if self.uint64_t_retval == UNKNOWN else self.uint64_t_retval % 2**32
 
 
@@ -157,7 +158,7 @@ class _Process(_Part, frozen=True):
     strings: _Strings
     kernel_symbols: list[_Symbol]
     buffer_records: dict[str, Raw]
-    """Each list is decoded in its turn, to keep memory down."""
+    """The undecoded record lists, keyed by kind. They are decoded one at a time, to save memory."""
     callback_records: dict[str, list[Raw]] = field(default_factory=dict)
 
 
@@ -181,17 +182,17 @@ _KEYS = {
     "code object": ("code_objects", "code_object_id"),
     "kernel symbol": ("kernel_symbols", "kernel_id"),
 }
-"""For each kind of thing that the file describes: its list, and the field that tells its entries apart."""
-_OF_ANY: dict[Column, str] = {
+"""For each kind of described object, the name of its JSON list and the field that identifies an entry."""
+_COMMON_FIELDS: dict[Column, str] = {
     "thread": "thread_id",
     "correlation": "correlation_id.internal",
     "parent": "correlation_id.ancestor",
 }
-_OF_A_CALL: dict[Column, str] = {**_OF_ANY, "call_stream": "stream_id.handle"}
-_OF_WORK: dict[Column, str] = {**_OF_ANY, "stream": "stream_id.handle"}
-_OF_MEMORY: dict[Column, str] = {**_OF_WORK, "agent": "agent_id.handle", "bytes": "allocation_size"}
-_OF_A_KERNEL: dict[Column, str] = {
-    **_OF_WORK,
+_CALL_FIELDS: dict[Column, str] = {**_COMMON_FIELDS, "call_stream": "stream_id.handle"}
+_GPU_WORK_FIELDS: dict[Column, str] = {**_COMMON_FIELDS, "stream": "stream_id.handle"}
+_MEMORY_FIELDS: dict[Column, str] = {**_GPU_WORK_FIELDS, "agent": "agent_id.handle", "bytes": "allocation_size"}
+_KERNEL_FIELDS: dict[Column, str] = {
+    **_GPU_WORK_FIELDS,
     "agent": "dispatch_info.agent_id.handle",
     "queue": "dispatch_info.queue_id.handle",
     "kernel": "dispatch_info.kernel_id",
@@ -199,25 +200,29 @@ _OF_A_KERNEL: dict[Column, str] = {
     "scratch": "dispatch_info.private_segment_size",
     "lds": "dispatch_info.group_segment_size",
 }
-_OF_A_COPY: dict[Column, str] = {
-    **_OF_WORK,
+_COPY_FIELDS: dict[Column, str] = {
+    **_GPU_WORK_FIELDS,
     "source": "src_agent_id.handle",
     "destination": "dst_agent_id.handle",
     "bytes": "bytes",
 }
-_OF_A_SYMBOL: dict[Column, str] = {"vgprs": "arch_vgpr_count", "accum_vgprs": "accum_vgpr_count", "sgprs": "sgpr_count"}
-_LISTS: dict[str, tuple[type[_Record], Mapping[Column, str]]] = {
-    "hip_api": (_HipCall, {**_OF_A_CALL, "result": "retval.code"}),
-    "kernel_dispatch": (_Dispatch, _OF_A_KERNEL),
-    "memory_copy": (_Copy, _OF_A_COPY),
-    "memory_allocation": (_Allocation, _OF_MEMORY),
-    "scratch_memory": (_Allocation, {**_OF_MEMORY, "queue": "queue_id.handle"}),
+_SYMBOL_FIELDS: dict[Column, str] = {
+    "vgprs": "arch_vgpr_count",
+    "accum_vgprs": "accum_vgpr_count",
+    "sgprs": "sgpr_count",
 }
-"""Those under `buffer_records`, beside the other calls, whose lists have names that end in `_api`."""
+_LISTS: dict[str, tuple[type[_Record], Mapping[Column, str]]] = {
+    "hip_api": (_HipCall, {**_CALL_FIELDS, "result": "retval.code"}),
+    "kernel_dispatch": (_Dispatch, _KERNEL_FIELDS),
+    "memory_copy": (_Copy, _COPY_FIELDS),
+    "memory_allocation": (_Allocation, _MEMORY_FIELDS),
+    "scratch_memory": (_Allocation, {**_MEMORY_FIELDS, "queue": "queue_id.handle"}),
+}
+"""The record type and columns of each list under `buffer_records`. Any other list named `*_api` holds plain calls."""
 
 
 class _Dangling(Exception):
-    """A record refers to something that the file does not describe."""
+    """Raised when a record refers to an agent, kernel or operation that the file does not describe."""
 
 
 class Rocprofv3Json(Format):
@@ -229,11 +234,11 @@ class Rocprofv3Json(Format):
 
     def claims(self, path: Path, head: bytes) -> bool:
         return path.suffix.lower() == ".json" and (
-            _opens_as_ours(head) or bool(re.fullmatch(self.file_names, path.name))
+            _starts_with_top_key(head) or bool(re.fullmatch(self.file_names, path.name))
         )
 
     def lookalike(self, path: Path) -> Lookalike | None:
-        """Other programs write a `test_results.json` too."""
+        """Rejects other programs' files with a similar name, such as `test_results.json`."""
         with path.open("rb") as file:
             head = as_text(file.read(8192)).strip()
         is_cut_early = f'{{"{TOP_KEY}"'.startswith(head)
@@ -256,12 +261,13 @@ class Rocprofv3Json(Format):
         return Recording(path, self.name, Health((damage,), readable=False), tool="rocprofv3")
 
 
-def _opens_as_ours(head: bytes) -> bool:
+def _starts_with_top_key(head: bytes) -> bool:
     return bool(re.match(rf'\s*\{{\s*"{TOP_KEY}"', as_text(head)))
 
 
 def _decoded(content: bytes, kind: type[T]) -> T:
-    """The writer copies a marker's bytes as they are, and spells a counter's 0/0 as NaN. JSON allows neither."""
+    """Decodes the file, allowing the invalid JSON that rocprofv3 writes: raw bytes in markers, and NaN for a counter's
+    0/0."""
     if not content.isascii():
         content = content.decode("utf-8-sig", "replace").encode()
     try:
@@ -284,7 +290,7 @@ def _recording(path: Path, process: _Process, columns: bool) -> Recording:
     batches, arguments = [], _Arguments()
     unread = {f"records of {name}": len(own) for name, own in process.callback_records.items() if own}
     for name, raw in process.buffer_records.items() if columns else ():
-        kind, fields = _LISTS.get(name) or ((_Call, _OF_A_CALL) if name.endswith("_api") else (Raw, None))
+        kind, fields = _LISTS.get(name) or ((_Call, _CALL_FIELDS) if name.endswith("_api") else (Raw, None))
         try:
             records = msgspec.json.decode(raw, type=list[kind])  # type: ignore[valid-type]
         except msgspec.ValidationError as error:
@@ -318,7 +324,7 @@ def _recording(path: Path, process: _Process, columns: bool) -> Recording:
 
 
 def _descriptions(path: Path, kind: str) -> Described:
-    """The file is read again, since most runs have no second file to compare these with."""
+    """Reads the descriptions of one kind of object. The file is parsed again, since most runs never need them."""
     try:
         [process] = _decoded(path.read_bytes(), _Outlines).processes
         if kind == "host":
@@ -329,7 +335,7 @@ def _descriptions(path: Path, kind: str) -> Described:
         name, key = _KEYS[kind]
         return {str(one.get(key)): flattened(one) for one in msgspec.json.decode(getattr(process, name))}
     except (OSError, ValueError, TypeError, AttributeError, RecursionError, msgspec.DecodeError) as error:
-        raise Unreadable(f"{path}: what the JSON says of each {kind} cannot be read: {error!s:.200}") from error
+        raise Unreadable(f"{path}: the JSON's description of each {kind} cannot be read: {error!s:.200}") from error
 
 
 def _batch(records: Sequence[Any], fields: Mapping[Column, str], process: _Process) -> Batch:
@@ -338,7 +344,8 @@ def _batch(records: Sequence[Any], fields: Mapping[Column, str], process: _Proce
 
     columns: dict[Column, Narrow] = {name: column(attribute) for name, attribute in fields.items()}
     columns["process"] = np.full(len(records), process.metadata.pid, np.int64)
-    agents = {0: UNKNOWN, **{one.id.handle: one.logical_node_id for one in process.agents}}  # a free names none
+    # A memory free has no agent.
+    agents = {0: UNKNOWN, **{one.id.handle: one.logical_node_id for one in process.agents}}
     for place in fields.keys() & {"agent", "source", "destination"}:
         found, rows = _described(columns[place], agents, "agent")
         columns[place] = np.array(found)[rows]
@@ -347,7 +354,7 @@ def _batch(records: Sequence[Any], fields: Mapping[Column, str], process: _Proce
     if isinstance(records[0], _Dispatch):
         symbols, rows = _described(columns["kernel"], {one.kernel_id: one for one in process.kernel_symbols}, "kernel")
         name = Texts([one.formatted_kernel_name or one.kernel_name for one in symbols], rows)
-        columns |= {own: np.array(list(map(attrgetter(key), symbols)))[rows] for own, key in _OF_A_SYMBOL.items()}
+        columns |= {own: np.array(list(map(attrgetter(key), symbols)))[rows] for own, key in _SYMBOL_FIELDS.items()}
         for size in ("grid", "workgroup"):
             sizes[size] = np.stack([column(f"dispatch_info.{size}_size.{axis}") for axis in "xyz"], axis=1)
     else:
@@ -359,7 +366,7 @@ def _batch(records: Sequence[Any], fields: Mapping[Column, str], process: _Proce
 
 
 def _integers(values: Iterable[int], length: int) -> Ints:
-    """Those of 2**63 and more become negative, as they do in a database."""
+    """Converts the values to int64. Values of 2**63 and above become negative, as they do in a database."""
     own = list(values)
     try:
         return np.fromiter(own, np.int64, length)
@@ -372,7 +379,7 @@ def _address(address: str | int | _Handle) -> int:
 
 
 def _described(ids: Narrow, known: Mapping[int, T], what: str) -> tuple[list[T], Narrow]:
-    """What the distinct ids stand for, and which of them each row has."""
+    """Returns the objects that the distinct ids refer to, and each row's index among them."""
     used, rows = np.unique(ids, return_inverse=True)
     try:
         return [known[one % 2**64] for one in used.tolist()], rows
@@ -391,7 +398,7 @@ def _operations(kinds: Sequence[_Kind], codes: Narrow, operations: Ints) -> Text
 
 
 def _with_messages(names: Texts, correlation_ids: Narrow, messages: Sequence[_Message]) -> Texts:
-    """A marker goes by its message, and not by the function that was called."""
+    """Renames each ROCTx marker from the function that was called to its message."""
     marked = np.array([bool(_HAS_A_MESSAGE(name)) for name in names.distinct])[names.codes]
     if not marked.any():
         return names
@@ -402,7 +409,7 @@ def _with_messages(names: Texts, correlation_ids: Narrow, messages: Sequence[_Me
 
 
 class _Arguments:
-    """Most calls repeat an earlier one's arguments, so each distinct list is decoded once."""
+    """Collects the calls' arguments. Most calls repeat an earlier call's, so each distinct list is decoded once."""
 
     def __init__(self) -> None:
         self._sets = defaultdict[bytes, int](count(1).__next__, {b"[]": 0})

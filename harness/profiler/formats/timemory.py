@@ -1,4 +1,4 @@
-"""timemory's profiles: for each component, such as `wall_clock`, a call tree with counts and totals."""
+"""Reads timemory profiles, which hold a call tree with counts and totals for each component, such as `wall_clock`."""
 
 import math
 import re
@@ -25,7 +25,7 @@ class _Entry(Struct, frozen=True):
     value: Any = None
     accum: Any = None
     repr_data: Any = None
-    """The total, in the stated unit."""
+    """The entry's total, in the component's display unit."""
 
 
 class _Node(Struct, frozen=True):
@@ -54,7 +54,7 @@ class Timemory(JsonFormat):
     def parse(self, document: Any) -> tuple[Profile, Iterator[Finding]]:
         components = from_json(dict[str, _Component], document["timemory"])
         trees = {name: [_rows(rank, one.unit_value) for rank in one.ranks] for name, one in components.items()}
-        return Profile(trees), _troubles(components, trees)
+        return Profile(trees), _faults(components, trees)
 
 
 def _rows(rank: _Rank, unit: Any) -> list[Row]:
@@ -73,7 +73,7 @@ def _rows(rank: _Rank, unit: Any) -> list[Row]:
     return rows
 
 
-def _troubles(components: dict[str, _Component], trees: dict[str, list[list[Row]]]) -> Iterator[Finding]:
+def _faults(components: dict[str, _Component], trees: dict[str, list[list[Row]]]) -> Iterator[Finding]:
     if not components or not all(one.ranks for one in components.values()):
         yield failed(Reason.MISSING, "the timemory profile holds no call tree")
     for name, component in components.items():
@@ -82,17 +82,18 @@ def _troubles(components: dict[str, _Component], trees: dict[str, list[list[Row]
             if not rows:
                 yield failed(Reason.MISSING, f"{which} is empty")
             elif rank.graph_size not in (None, len(rows)):
-                yield failed(Reason.CORRUPT, f"{which} has {counted(len(rows), 'row')}, and says {rank.graph_size}")
+                found = f"{which} has {counted(len(rows), 'row')}"
+                yield failed(Reason.CORRUPT, f"{found}, but its graph_size is {rank.graph_size}")
             for row, node in zip(rows, rank.graph, strict=True):
                 shown, unit = node.entry.repr_data, component.unit_value
                 if row.count < 0 or row.depth < 0:
-                    yield failed(Reason.CORRUPT, f"{which} has {row.name} {row.count} times at depth {row.depth}")
+                    found = f"{which} has {row.name} {row.count} times at depth {row.depth}"
+                    yield failed(Reason.CORRUPT, f"{found}; neither number can be negative")
                 elif row.total is not None and name in COUNTING and not 0 <= row.total < math.inf:
-                    yield failed(Reason.CORRUPT, f"{which} gives {row.name} a total of {row.total}")
+                    yield failed(Reason.CORRUPT, f"{which} gives {row.name} an impossible total of {row.total}")
                 elif name == "wall_clock" and isinstance(shown, float) and not _is_about(shown * unit, row.total):
-                    yield failed(
-                        Reason.CORRUPT, f"{which} gives {row.name} {row.total} ns, and shows {shown * unit:.0f}"
-                    )
+                    found = f"{which} gives {row.name} a raw total of {row.total} ns"
+                    yield failed(Reason.CORRUPT, f"{found}, but a displayed total of {shown * unit:.0f} ns")
 
 
 def _is_about(shown: float, total: float | None) -> bool:

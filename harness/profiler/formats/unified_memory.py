@@ -1,4 +1,7 @@
-"""The report of page faults and migrations. Its shape is that of upstream's manual; no real one has been read."""
+"""Reads the unified-memory report of page faults and migrations.
+
+The layout follows upstream's manual. No real report has been read.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -44,13 +47,13 @@ class UnifiedMemoryFile(JsonFormat):
         by_direction = {way: sum(device.migrations[way].count for device in devices) for way in DIRECTIONS}
         counts = {"page_faults": summary.total_page_faults, "migrations": sum(by_direction.values()), **by_direction}
         counts |= {trigger: summary.migration_triggers[trigger] for trigger in TRIGGERS}
-        return UnifiedMemory(counts), _troubles(counts, devices)
+        return UnifiedMemory(counts), _faults(counts, devices)
 
 
-def _troubles(counts: dict[str, int], devices: list[_Device]) -> Iterator[Finding]:
+def _faults(counts: dict[str, int], devices: list[_Device]) -> Iterator[Finding]:
     for what, count in counts.items():
         if count < 0:
-            yield failed(Reason.CORRUPT, f"the unified-memory report has {count:,} for {what}")
+            yield failed(Reason.CORRUPT, f"the unified-memory report has a negative count, {count:,}, for {what}")
     if not counts["page_faults"] and not counts["migrations"]:
         yield failed(Reason.MISSING, "the unified-memory report has no page fault and no migration")
     for device in devices:
@@ -58,5 +61,6 @@ def _troubles(counts: dict[str, int], devices: list[_Device]) -> Iterator[Findin
             least, most = (own.count * size for size in (own.min_size_bytes, own.max_size_bytes))
             if not least <= own.total_size_bytes <= most or own.total_time_ns < 0:
                 sizes = f"{own.min_size_bytes:,.0f} to {own.max_size_bytes:,.0f} bytes"
-                seen = f"{own.count:,} of {sizes} add up to {own.total_size_bytes:,.0f}, in {own.total_time_ns:,.0f} ns"
-                yield failed(Reason.CORRUPT, f"the {way} migrations of device {device.device_id} cannot be: {seen}")
+                found = f"{own.count:,} of {sizes} each add up to {own.total_size_bytes:,.0f} bytes"
+                which = f"the {way} migrations of device {device.device_id}"
+                yield failed(Reason.CORRUPT, f"{which} are inconsistent: {found}, in {own.total_time_ns:,.0f} ns")

@@ -1,1 +1,1 @@
-"""One module for each launch mode and collector."""
+"""The launch modes and counter collectors, each of which turns a request into command lines."""

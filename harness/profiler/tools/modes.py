@@ -1,4 +1,4 @@
-"""The ways to launch a program other than `rocprof-sys-run` alone."""
+"""The launch modes other than plain `rocprof-sys-run`."""
 
 from pathlib import PurePath
 
@@ -12,7 +12,10 @@ _ATTACHER = "rocprof-sys-attach"
 
 
 class Baseline(Mode):
-    """With no profiler around it. The program may be one of the profiler's own, or load the profiler itself."""
+    """Runs the program without a profiler.
+
+    The program may be one of the profiler's tools, or load the profiler itself.
+    """
 
     name = mode = BASELINE
     formats = ()
@@ -80,7 +83,10 @@ class Python(Mode):
 
 
 class Attach(Mode):
-    """Through Dyninst, or through rocprofiler-sdk. Versions that have both use the second for a GPU's program."""
+    """Attaches the profiler to a running program, through Dyninst or rocprofiler-sdk.
+
+    A version that supports both uses rocprofiler-sdk for a GPU program.
+    """
 
     name = mode = "attach"
     gate = "ptrace"

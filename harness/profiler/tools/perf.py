@@ -1,4 +1,5 @@
-"""`perf stat`, with the perf-dkms module. It counts a whole process, so each kernel gets one."""
+"""Collects GPU counters with `perf stat` and the perf-dkms module. perf counts per process, so each kernel runs
+alone."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from harness.profiler.preset import Preset
 from harness.profiler.tool import Device, Request, Step, Tool
 
 LAUNCHES = 100
-"""The kernel must far outweigh the set-up."""
+"""The number of launches of each kernel, which must be enough to make the process's set-up negligible."""
 
 _PMU_FOLDER = "sys/bus/event_source/devices"
 
@@ -19,7 +20,7 @@ class Perf(Tool):
     name = "perf"
 
     def steps(self, request: Request) -> list[Step]:
-        # The module takes perf's CPU number for a GPU's.
+        # The perf-dkms module interprets perf's CPU number as a GPU number.
         stat = [str(request.executable), "stat", "-x", ",", "-C", str(request.device.kfd_number)]
         for event in request.events:
             stat += ["-e", event]
@@ -50,7 +51,10 @@ class Perf(Tool):
 
 
 def _events_for(counter: str, arch: str, offered: Mapping[str, str]) -> list[str]:
-    """One event, or one for each term of a sum. Empty unless the PMU has them all."""
+    """Returns the PMU events for a counter: one, or one per term of a derived counter.
+
+    It is empty if any is missing.
+    """
     if sums(counter):
         wanted = [term_spellings(term) for weights in sums(counter, arch) for term in weights]
     else:

@@ -1,4 +1,4 @@
-"""The first `rocprof`. It is a shell script that does not quote its arguments."""
+"""Collects counters with `rocprof` v1, a shell script that does not quote its arguments."""
 
 import re
 from collections.abc import Sequence
@@ -19,11 +19,11 @@ class Rocprof(Tool):
     def why_unsupported(self, arch: str) -> str | None:
         if arch.startswith(("gfx8", "gfx90", "gfx94")):
             return None
-        return f"the first rocprof does not support {arch}; use --collector rocprofv3"
+        return f"rocprof v1 does not support {arch}; use --collector rocprofv3"
 
     def refuse(self, preset: Preset, command: Sequence[str], out: Path) -> None:
         if re.search(r"[^\w/.,+@=:-]", str(out)):
-            raise UsageError(f"rocprof gives {out} to a shell unquoted; choose an --out without spaces or symbols")
+            raise UsageError(f"rocprof passes {out} to a shell unquoted; choose an --out without spaces or symbols")
         for word in (*command, *preset.args):
             if re.search(r'["$`\\]', word):
                 raise UsageError(f"rocprof would let a shell interpret {word}; put the command in a script")

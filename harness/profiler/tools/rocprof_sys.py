@@ -1,4 +1,4 @@
-"""`rocprof-sys-run`. It takes all its settings from the environment."""
+"""The default launch mode: `rocprof-sys-run`, configured through environment variables."""
 
 from harness.profiler.preset import DEFAULT_MODE
 from harness.profiler.tool import DEFAULT_TOOL, Mode, Request, Step

@@ -1,4 +1,4 @@
-"""`rocprofv3`. It traces what the rule set's `ROCPROFSYS_*` settings ask for, and reads hardware counters."""
+"""Launches with `rocprofv3`, translating the rule set's `ROCPROFSYS_*` settings and counters into its flags."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""The one catalogue of faults, for `mutate` and for `--inject`."""
+"""The catalogue of faults that `mutate` and `--inject` can apply."""
 
 from harness.simulate.faults.agreement import AGREEMENT
 from harness.simulate.faults.causes import CAUSES

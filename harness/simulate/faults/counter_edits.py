@@ -1,4 +1,4 @@
-"""The words that counter faults are written in: which series, which polls, and what happens to their samples."""
+"""Building blocks for faults in counter samples: they select series and polls, and change the selected samples."""
 
 from collections.abc import Callable
 from fnmatch import fnmatchcase
@@ -9,20 +9,21 @@ from harness.simulate.faults.specimen import Edit, Specimen
 
 Change = Callable[[list[Sample]], list[Sample]]
 When = Callable[[int, int], bool]
-"""Given a poll's number and how many there are."""
+"""A function that selects polls. It takes a poll's index and the total number of polls."""
 
 READ, WRITE, DATA, EVERYTHING = "xgmi.read", "xgmi.write", "xgmi.read xgmi.write", "xgmi.* pcie.* gpu.*"
 HARDWARE = "hardware"
-"""Every counter of a GPU that is not one of AMD SMI's metrics."""
+"""The pattern that selects hardware counters, meaning every GPU counter that is not an AMD SMI metric."""
 FIRST, LAST = 0, -1
-_FEWEST_POLLS = 20
+_MIN_POLLS = 20
 _NOUNS = {DATA: "XGMI data", EVERYTHING: "any GPU", HARDWARE: "hardware counters"}
 
 
 def counters(
     metrics: str, change: Change, *, gpu: int | None = None, one_link: bool = False, when: When | None = None
 ) -> Edit:
-    """Changes the series that match one of these patterns: on every GPU, or on the first or last that worked."""
+    """Returns an edit that changes the series matching the patterns in `metrics`, on all GPUs or the first or last one
+    used."""
 
     def edit(specimen: Specimen) -> None:
         candidates = workers(specimen, metrics)
@@ -44,8 +45,8 @@ def _change(chosen: list[Series], change: Change, when: When | None) -> None:
     for series in chosen:
         times.setdefault(series.gpu, set()).update(sample.time for sample in series.samples)
     if when:
-        if max(map(len, times.values())) < _FEWEST_POLLS:
-            raise NotApplicable(f"the run has fewer than {_FEWEST_POLLS} polls")
+        if max(map(len, times.values())) < _MIN_POLLS:
+            raise NotApplicable(f"the run has fewer than {_MIN_POLLS} polls")
         times = {gpu: {t for n, t in enumerate(sorted(polls)) if when(n, len(polls))} for gpu, polls in times.items()}
     for series in chosen:
         inside = [sample for sample in series.samples if sample.time in times[series.gpu]]
@@ -61,7 +62,7 @@ def select(editor: Editor, metrics: str, gpu: int | None = None) -> list[Series]
 
 
 def workers(specimen: Specimen, metrics: str) -> list[int]:
-    """The GPUs that have readings of these metrics and that moved data, or if none did, that were busy."""
+    """Returns the GPUs that have readings of these metrics and had XGMI traffic, or were busy if none had traffic."""
 
     def gpus(patterns: str, test: Callable[[Series], object]) -> set[int]:
         found = (series for editor in specimen.editors for series in select(editor, patterns) if test(series))
@@ -79,17 +80,20 @@ def idle_gpu(specimen: Specimen) -> int | None:
     for series in select(specimen.editors[0], DATA):
         if series.gpu not in worked:
             return series.gpu
-    raise NotApplicable("every GPU with XGMI data moved some")
+    raise NotApplicable("the run has no idle GPU with XGMI counters")
 
 
 def take_values(series: Series, samples: list[Sample]) -> None:
-    """Gives the series the values of these samples, at its own times."""
+    """Replaces the series' values with those of `samples`, keeping its timestamps."""
     last = len(samples) - 1
     series.samples = [own._replace(value=samples[min(n, last)].value) for n, own in enumerate(series.samples)]
 
 
 def exchange(metrics: str, partner: Callable[[Series, list[int]], tuple[str, int | None, int | None]]) -> Edit:
-    """Gives each series the values of its partner: a metric, GPU and link, chosen knowing the GPUs that worked."""
+    """Returns an edit that gives each series the values of another series.
+
+    `partner` takes a series and the GPUs that were used, and returns the other series' metric, GPU and link.
+    """
 
     def edit(specimen: Specimen) -> None:
         gpus = workers(specimen, metrics)

@@ -1,4 +1,4 @@
-"""Changes a rocpd database in place, row by row."""
+"""Edits the samples and spans of a rocpd database in place, row by row."""
 
 import errno
 import math
@@ -18,7 +18,7 @@ from harness.simulate.faults.editor import Detail, Editor, NotApplicable, Sample
 
 _BYTES_AN_EXTRA_SECOND = 100_000
 
-# One event covers a whole poll, whose nth value belongs to its nth sample.
+# One event covers a whole poll, and its n-th value belongs to its n-th sample.
 _VALUES = """
     SELECT id, event_id, pmc_id, value, row_number() OVER (PARTITION BY event_id ORDER BY id) FROM rocpd_pmc_event"""
 _SAMPLES = "SELECT event_id, row_number() OVER (PARTITION BY event_id ORDER BY id), id, timestamp FROM rocpd_sample"
@@ -33,7 +33,7 @@ _DEVICES = "SELECT event_id, CAST(value AS INTEGER) FROM rocpd_arg WHERE name = 
 
 
 class Tables:
-    """Runs statements in which `@` stands for the suffix of this file's tables."""
+    """Runs SQL statements on a rocpd database. In a statement, `@` is replaced with the suffix of the file's tables."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
@@ -65,7 +65,8 @@ class Tables:
 
 @contextmanager
 def open_tables(path: Path) -> Iterator[Tables]:
-    """The file is our own copy. Its journal, views and triggers are the original's, so they are not trusted."""
+    """Opens our copy of a database for editing, with a time limit, since its journal, views and triggers are
+    untrusted."""
     forget_super_journal(path)
     seconds = BASE_SECONDS + path.stat().st_size // _BYTES_AN_EXTRA_SECOND
     deadline = time.process_time() + seconds

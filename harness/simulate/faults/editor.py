@@ -1,4 +1,4 @@
-"""A profiler's file, opened so that one piece of code can change either format."""
+"""Defines a common view of a trace or a database, so that the same fault code can edit either format."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -9,15 +9,15 @@ from msgspec import Struct
 
 
 class NotApplicable(Exception):
-    """The fault has nothing to change in this run. The message says why."""
+    """Raised when a fault has nothing to change in this run. The message says why."""
 
 
 class Sample(NamedTuple):
     time: int
     value: float
-    """NaN stands for NULL."""
+    """The sample's value. NaN represents NULL."""
     origin: int
-    """The packet or row that it came from. Two samples with one origin are written twice."""
+    """The index of the packet or row that the sample came from. Two samples with the same origin are both written."""
 
 
 Detail = Literal["correlation", "dispatch", "grid", "workgroup", "bytes", "stream"]
@@ -30,7 +30,7 @@ class Span(NamedTuple):
     end: int
     origin: int
     device: int | None = None
-    """The GPU that a `hipSetDevice` chose."""
+    """The device id that this call selected, if it is a `hipSetDevice` call."""
     overwrite: tuple[Detail, int] | None = None
 
 
@@ -53,7 +53,7 @@ Item = TypeVar("Item", Sample, Span)
 
 
 class Editor(ABC):
-    """Change `series` and `spans` as plain lists, then `save`."""
+    """The base class of the file editors. Modify `series` and `spans` as plain lists, and then call `save`."""
 
     def __init__(self, path: Path, series: list[Series], spans: list[Span]) -> None:
         self.path, self.series, self.spans = path, series, spans
@@ -70,7 +70,10 @@ class Editor(ABC):
 
     @abstractmethod
     def _write(self, samples: list[tuple[Sample, list[Sample]]], spans: list[tuple[Span, list[Span]]]) -> None:
-        """Each pair is what the file holds, and the none, one or more to put in its place."""
+        """Writes the changes.
+
+        Each pair has an original item and the list of items, possibly empty, that replaces it.
+        """
 
 
 def _changes(before: Sequence[Item], after: Sequence[Item]) -> Iterator[tuple[Item, list[Item]]]:

@@ -1,4 +1,4 @@
-"""Faults in a file as such: cut, damaged, absent, or with a broken structure."""
+"""Faults in a file as a whole: it is truncated, damaged or missing, or its structure is broken."""
 
 from collections.abc import Callable
 
@@ -15,14 +15,14 @@ _NEEDS_STATE = 2
 
 
 def sql(*statements: str, given: str | None = None) -> Edit:
-    """Runs statements on the database, if the given table has rows."""
+    """Returns an edit that runs SQL statements on the database. If `given` names a table, that table must have rows."""
 
     def edit(specimen: Specimen) -> None:
         with open_tables(specimen.files[DATABASE]) as tables:
             if given and not tables.run(f"SELECT 1 FROM rocpd_{given}@").fetchone():
                 raise NotApplicable(f"the database has no rows in rocpd_{given}")
             if not sum(tables.run(statement).rowcount for statement in statements):
-                raise NotApplicable("the database has no rows that it would change")
+                raise NotApplicable("the database has no rows that the fault would change")
 
     return edit
 
@@ -70,9 +70,9 @@ def _drop_flagged(found: list[Packet]) -> bytes:
     return encode(found)
 
 
-def _admitting(**statistics: object) -> Edit:
-    admission = TracePacket(trusted_packet_sequence_id=1, trace_stats=statistics)
-    return packets(lambda found: encode([*found, admission]))
+def _reporting_loss(**statistics: object) -> Edit:
+    report = TracePacket(trusted_packet_sequence_id=1, trace_stats=statistics)
+    return packets(lambda found: encode([*found, report]))
 
 
 def _overwrite_a_table(specimen: Specimen) -> None:
@@ -91,7 +91,7 @@ def _zero_second_half(data: bytes) -> bytes:
 
 # fmt: off
 FILES = (
-    Fault("no-output", "The run ends well and leaves no file", "missing", remove, needs=Need.LOG),
+    Fault("no-output", "The run succeeds but writes no file", "missing", remove, needs=Need.LOG),
     Fault("rank-missing", "A rank leaves no file", "missing", remove, needs=Need.RANKS),
     Fault("trace-missing", "There is no trace", "missing", remove, TRACE, Need.BOTH_FORMATS),
     Fault("db-missing", "There is no database", "missing", remove, DATABASE, Need.BOTH_FORMATS),
@@ -100,7 +100,7 @@ FILES = (
     Fault("trace-cut", "The trace ends inside a packet", "truncated",
           packets(lambda all: encode(all[: len(all) * 2 // 3])[:-1]), TRACE),
     Fault("trace-last-byte-lost", "The trace lacks its last byte", "truncated", _bytes(lambda data: data[:-1]), TRACE),
-    Fault("trace-cut-between-packets", "The trace ends after a whole packet, two thirds in",
+    Fault("trace-cut-between-packets", "The trace is cut off between two packets, at two thirds of its length",
           "truncated mismatch missing gap unclosed-slice",
           packets(lambda all: encode(all[: len(all) * 2 // 3])), TRACE),
     Fault("trace-zero-filled", "The trace's second half is zeros", _DAMAGED, _bytes(_zero_second_half), TRACE),
@@ -110,14 +110,14 @@ FILES = (
     Fault("trace-written-twice", "The trace holds the whole run twice", "duplicate mismatch",
           _bytes(lambda data: data * 2), TRACE),
     Fault("chunks-discarded", "The trace says that its buffer was full", "data-loss",
-          _admitting(buffer_stats=[{"chunks_discarded": 24}]), TRACE),
+          _reporting_loss(buffer_stats=[{"chunks_discarded": 24}]), TRACE),
     Fault("chunks-overwritten", "The trace says that its ring buffer wrapped", "data-loss",
-          _admitting(buffer_stats=[{"chunks_overwritten": 24}]), TRACE),
+          _reporting_loss(buffer_stats=[{"chunks_overwritten": 24}]), TRACE),
     Fault("writer-lost-packets", "The trace says that a writer ran out of shared memory", "data-loss",
-          _admitting(buffer_stats=[{"trace_writer_packet_loss": 4}]), TRACE),
-    Fault("patches-failed", "The trace says that chunks were read before they were whole", "data-loss",
-          _admitting(buffer_stats=[{"patches_failed": 16}]), TRACE),
-    Fault("packets-dropped", "A packet says that those before it were dropped; the statistics are clean", "data-loss",
+          _reporting_loss(buffer_stats=[{"trace_writer_packet_loss": 4}]), TRACE),
+    Fault("patches-failed", "The trace says that chunks were read before they were complete", "data-loss",
+          _reporting_loss(buffer_stats=[{"patches_failed": 16}]), TRACE),
+    Fault("packets-dropped", "A packet reports dropped packets, but the statistics show no loss", "data-loss",
           packets(_drop_flagged), TRACE),
     Fault("slice-never-ends", "One slice of the trace has no end", "unclosed-slice",
           _without_one(TrackEvent.TYPE_SLICE_END), TRACE),
@@ -134,19 +134,20 @@ FILES = (
     Fault("db-page-overwritten", "One page of the database is garbage", _DAMAGED, _overwrite_a_table, DATABASE),
     Fault("db-table-missing", "The database has no table of counter values", "missing corrupt",
           sql("DROP TABLE rocpd_pmc_event@"), DATABASE),
-    Fault("db-orphans", "The events that the samples refer to are gone", "orphan",
+    Fault("db-orphans", "The events that the samples refer to are missing", "orphan",
           sql("DELETE FROM rocpd_event@ WHERE id IN (SELECT event_id FROM rocpd_pmc_event)"), DATABASE),
-    Fault("db-values-untimed", "The database has counter values and no times for them", "orphan missing no-samples",
+    Fault("db-values-untimed", "The database has counter values but no timestamps for them",
+          "orphan missing no-samples",
           sql("DELETE FROM rocpd_sample@", given="pmc_event"), DATABASE),
-    Fault("db-counter-unregistered", "One counter has values and no description", "orphan",
+    Fault("db-counter-unregistered", "One counter has values but no row in rocpd_info_pmc", "orphan",
           sql("DELETE FROM rocpd_info_pmc@ WHERE id = (SELECT max(pmc_id) FROM rocpd_pmc_event)"), DATABASE),
     Fault("db-no-gpu-agents", "The database lists no GPU", "orphan missing",
           sql("DELETE FROM rocpd_info_agent@ WHERE type = 'GPU'", given="pmc_event"), DATABASE),
-    Fault("db-no-threads", "The threads that the regions refer to are gone", "orphan",
+    Fault("db-no-threads", "The threads that the regions refer to are missing", "orphan",
           sql("DELETE FROM rocpd_info_thread@", given="region"), DATABASE),
-    Fault("db-name-lost", "The name of one kind of region is gone", "orphan",
+    Fault("db-name-lost", "The name of one kind of region is missing", "orphan",
           sql("DELETE FROM rocpd_string@ WHERE id = (SELECT min(name_id) FROM rocpd_region)"), DATABASE),
-    Fault("db-no-kernel-symbols", "The symbols that the kernels refer to are gone", "orphan",
+    Fault("db-no-kernel-symbols", "The symbols that the kernels refer to are missing", "orphan",
           sql("DELETE FROM rocpd_info_kernel_symbol@", given="kernel_dispatch"), DATABASE),
     Fault("db-copies-to-self", "The database names one agent as both ends of every copy", "mismatch",
           sql("UPDATE rocpd_memory_copy@ SET src_agent_id = dst_agent_id"), DATABASE),

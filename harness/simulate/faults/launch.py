@@ -1,4 +1,4 @@
-"""Faults that show in how a run ended, or in its log. The files stay whole, and must not earn a pass."""
+"""Faults that show only in how a run ended, or in its log. The output files stay valid, but the run must not pass."""
 
 import signal
 
@@ -28,10 +28,11 @@ LAUNCH = (
           _ends(Ending("signalled", int(signal.SIGSEGV))), needs=Need.RECORD),
     Fault("hang", "The profiler never exits", "timeout", _ends(Ending("timeout", 300)), needs=Need.RECORD),
     Fault("exit-3", "The run exits with status 3", "crashed", _ends(Ending("exited", 3)), needs=Need.RECORD),
-    _logs("log-signal", "The log tells of a signal", "### ERROR ### [rocprof-sys][PID=1][TID=0] signal=11 (SIGSEGV)"),
-    _logs("log-signal-after-nuls", "The log tells of a signal after NUL bytes",
+    _logs("log-signal", "The log reports a fatal signal",
+          "### ERROR ### [rocprof-sys][PID=1][TID=0] signal=11 (SIGSEGV)"),
+    _logs("log-signal-after-nuls", "The log reports a fatal signal after NUL bytes",
           "\0" * 64 + "### ERROR ### [rocprof-sys][PID=1][TID=0] signal=11 (SIGSEGV)"),
-    _logs("log-exception", "The log tells of an uncaught exception",
+    _logs("log-exception", "The log reports an uncaught exception",
           "terminate called after throwing an instance of 'std::runtime_error'"),
     _logs("log-unknown-metric", "The log says that a metric's name is unknown",
           f"{_PREFIX}[critical] Unsupported amd-smi metric: sdma_usage"),

@@ -1,4 +1,7 @@
-"""What healthy runs do that looks like a fault. A rule set that fails one raises false alarms."""
+"""Unusual but valid behaviour of healthy runs that resembles a fault.
+
+A rule set that fails one raises a false alarm.
+"""
 
 from itertools import pairwise
 
@@ -80,7 +83,7 @@ def _idle_at_full_load(specimen: Specimen) -> None:
 
 def _without_zeros(specimen: Specimen) -> None:
     if b"stack_id" not in specimen.files[TRACE].read_bytes():
-        raise NotApplicable("only a legacy trace leaves them out")
+        raise NotApplicable("only a legacy trace omits zero readings")
     counters("xgmi.* pcie.*", lambda samples: [sample for sample in samples if sample.value])(specimen)
 
 
@@ -108,9 +111,9 @@ def _another_job(specimen: Specimen) -> None:
 
 def _calls_timed_apart(specimen: Specimen) -> None:
     if not (TRACE in specimen.files and b"stack_id" in specimen.files[TRACE].read_bytes()):
-        raise NotApplicable("only a legacy trace takes its own times")
+        raise NotApplicable("only a legacy trace has timestamps that differ from the database's")
     if specimen.ledger.events if specimen.ledger else specimen.has.get(Need.LEDGER):
-        raise NotApplicable("the ledger's events would show the calls to be later than they were made")
+        raise NotApplicable("the ledger's events would contradict the shifted call times")
     sql('UPDATE rocpd_region@ SET start = start + 500000, "end" = "end" + 500000')(specimen)
 
 
@@ -167,35 +170,38 @@ ODDITIES = (
     _healthy("jitter", "Polls come up to half a period late", counters(EVERYTHING, _jittered, when=between(0.1, 0.9))),
     _healthy("one-poll-fewer", "One GPU misses the last poll", counters(EVERYTHING, lost, gpu=FIRST, when=last_poll)),
     _healthy("slow-refresh", "The driver refreshes XGMI data every third poll", counters(DATA, _refreshed_slowly)),
-    _healthy("fresh-boot", "One GPU's counters start at exactly 65535 KB",
+    _healthy("fresh-boot", "One GPU's XGMI counters start at exactly 65535 KB",
              counters(READ, starting_at(ONES_16), gpu=LAST)),
-    _healthy("first-use", "One GPU's counters start at 0", counters(READ, starting_at(0), gpu=FIRST)),
-    _healthy("long-uptime", "Counters start at 100 PB", counters(DATA, mapped(lambda value: value and value + 1e14))),
+    _healthy("first-use", "One GPU's XGMI counters start at 0", counters(READ, starting_at(0), gpu=FIRST)),
+    _healthy("long-uptime", "XGMI counters start at 100 PB",
+             counters(DATA, mapped(lambda value: value and value + 1e14))),
     _healthy("passes-32-ones", "One link's total passes through exactly 4294967295",
              counters(READ, _through_32_ones, gpu=LAST, one_link=True)),
     _healthy("idle-gpus", "The workload uses two GPUs and leaves the rest idle", _only_two_work, Need.NO_LEDGER),
     _healthy("idle-at-full-load", "Two idle GPUs read 100% busy", _idle_at_full_load, Need.NO_LEDGER),
     _healthy("own-error-line", "The program logs its own error", _prints("[myapp][error] Exit code: 1"), Need.LOG),
-    _healthy("unused-link", "One more link carries nothing", _one_link(DATA, frozen), Need.NO_LEDGER),
-    _healthy("one-way-link", "One link only sends", _one_link(READ, frozen), Need.NO_LEDGER),
-    _healthy("fewer-links", "One GPU has a link fewer than the others", _one_link(DATA, lost), Need.NO_LEDGER),
-    _healthy("another-job", "Another job moves data on a GPU that is not ours", _another_job, Need.LEDGER),
+    _healthy("unused-link", "One XGMI link carries no traffic", _one_link(DATA, frozen), Need.NO_LEDGER),
+    _healthy("one-way-link", "One XGMI link carries traffic in only one direction",
+             _one_link(READ, frozen), Need.NO_LEDGER),
+    _healthy("fewer-links", "One GPU has one XGMI link fewer than the others", _one_link(DATA, lost), Need.NO_LEDGER),
+    _healthy("another-job", "Another job moves data on a GPU that this run does not use", _another_job, Need.LEDGER),
     _healthy("copy-engines-only", "No GPU is ever busy, since copy engines do the work",
              counters("gpu.busy", set_to(0)), Need.NO_LEDGER),
-    _healthy("calls-timed-apart", "The database stamps calls 0.5 ms later than a legacy trace", _calls_timed_apart,
+    _healthy("calls-timed-apart", "Call times are 0.5 ms later in the database than the trace", _calls_timed_apart,
              Need.BOTH_FORMATS),
-    _healthy("gpu-clock-late", "Kernels and copies are stamped 20 µs late", gpu_side_shifted(20_000)),
+    _healthy("gpu-clock-late", "Kernels and copies are timestamped 20 µs late", gpu_side_shifted(20_000)),
     Fault("ok-event-for-each-value", "The database has an event for each value, not for each poll", "",
           _an_event_for_each_value, DATABASE),
     _healthy("later-leaves-out-power", "A later profiler version leaves out one GPU's unsupported power",
              together(_later_names, counters("gpu.power", lost, gpu=LAST))),
     _healthy("names-later", "Counters have the names of later profiler versions", _later_names),
-    _in_trace("zeros-left-out", "A legacy trace has no XGMI or PCIe reading of 0, as from 1.6", _without_zeros),
+    _in_trace("zeros-left-out", "A legacy trace omits zero XGMI and PCIe readings, as version 1.6 does",
+              _without_zeros),
     _in_trace("last-poll-in-db-only", "The trace lacks the last poll", counters(EVERYTHING, lost, when=last_poll)),
     _in_trace("first-poll-in-db-only", "The trace lacks the first poll",
               counters(EVERYTHING, lost, when=lambda poll, _: poll == 0)),
     _in_trace("statistics-mid-run", "The trace's only statistics were written mid-run", packets(_statistics_mid_run)),
-    _in_trace("unknown-packet", "The trace has a packet of a kind that is yet to come",
+    _in_trace("unknown-packet", "The trace has a packet of an unknown, future kind",
               packets(lambda found: encode(found[:-1]) + _UNKNOWN_FIELD + encode(found[-1:]))),
 )
 # fmt: on

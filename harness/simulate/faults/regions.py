@@ -1,4 +1,4 @@
-"""Faults in one region of a CPU workload, in its trace, its database and its profile alike."""
+"""Faults in one region of a CPU workload. The trace, the database and the timemory profile all get the same change."""
 
 import json
 from collections.abc import Callable
@@ -30,7 +30,10 @@ def _in_every_file(change: Callable[[Span, Region], list[Span]]) -> Edit:
 
 
 def _chosen(specimen: Specimen) -> Region:
-    """The last one to end of those that hold no other. One from the middle, where a time window kept only some."""
+    """Returns the region to change: the middle one of the leaf regions that all files have, in its last occurrence.
+
+    The middle one is chosen because a tracing time window may have kept only some regions.
+    """
     regions = [region for thread in specimen.ledger.threads for region in thread.regions] if specimen.ledger else []
     holding = {name for region in regions for name in region.within}
     recorded = [{span.name for span in editor.spans} for editor in specimen.editors]
@@ -58,8 +61,13 @@ def _halved(span: Span, _: Region) -> list[Span]:
 _ANY = "missing mismatch out-of-range"
 
 REGIONS = (
-    Fault("region-lost", "One region is in no file", "missing mismatch", _in_every_file(lambda *_: [])),
-    Fault("region-doubled", "One region is there as two", "mismatch", _in_every_file(_halved)),
-    Fault("region-misplaced", "One region lies 5 ms after its time, outside its parent", _ANY, _in_every_file(_later)),
-    Fault("region-mistimed", "One region is 1 ms longer than it can have been", _ANY, _in_every_file(_longer)),
+    Fault("region-lost", "One region is missing from every file", "missing mismatch", _in_every_file(lambda *_: [])),
+    Fault("region-doubled", "One region is recorded as two halves", "mismatch", _in_every_file(_halved)),
+    Fault(
+        "region-misplaced",
+        "One region is moved 5 ms past its real end, outside its parent",
+        _ANY,
+        _in_every_file(_later),
+    ),
+    Fault("region-mistimed", "One region is 1 ms longer than the ledger allows", _ANY, _in_every_file(_longer)),
 )

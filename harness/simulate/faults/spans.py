@@ -1,4 +1,4 @@
-"""Faults in HIP calls, kernels and copies, in both files alike."""
+"""Faults in HIP calls, kernels and copies. The trace and the database both get the same change."""
 
 from collections.abc import Callable
 
@@ -10,11 +10,17 @@ from harness.simulate.faults.specimen import DATABASE, Edit, Fault, Need, Specim
 Change = Callable[[Span], list[Span]]
 Which = Callable[[list[Span]], list[Span]]
 
-_NOUNS = {"hip": "HIP calls", "kernel": "kernels", "copy": "copies", "region": "regions of its own"}
+_NOUNS = {
+    "hip": "HIP calls",
+    "kernel": "kernels",
+    "copy": "copies",
+    "region": "regions besides the one around the program",
+}
 
 
 def spans(kind: str, change: Change, which: Which = list) -> Edit:
-    """Changes some spans of a kind. The runtime's own kernels, and the region around the whole run, are left alone."""
+    """Returns an edit that changes some spans of one kind, except HIP's internal kernels and the region around the
+    program."""
 
     def edit(specimen: Specimen) -> None:
         for editor in specimen.editors:
@@ -72,18 +78,19 @@ def instant(span: Span) -> list[Span]:
 # fmt: off
 CALLS = (
     Fault("no-hip-calls", "No HIP call was recorded", "missing", spans("hip", dropped)),
-    Fault("calls-doubled", "Every HIP call is there twice", "duplicate", spans("hip", repeated)),
+    Fault("calls-doubled", "Every HIP call is recorded twice", "duplicate", spans("hip", repeated)),
     Fault("calls-nameless", "A third of the HIP calls have no name", "missing corrupt orphan",
           spans("hip", renamed(""), a_third)),
     Fault("calls-instant", "Every HIP call takes no time", "negative-duration out-of-range", spans("hip", instant)),
     Fault("call-backwards", "One HIP call ends before it starts", "negative-duration unclosed-slice",
           spans("hip", backwards, one)),
-    Fault("calls-clock-ahead", "HIP calls are stamped an hour after the run", "out-of-range gap",
+    Fault("calls-clock-ahead", "HIP calls are timestamped an hour after the run", "out-of-range gap",
           spans("hip", shifted(HOUR))),
     Fault("call-lost", "One HIP call was not recorded", "mismatch", spans("hip", dropped, one), needs=Need.LEDGER),
     Fault("calls-stop", "No HIP call was recorded after half-way", "mismatch",
           spans("hip", dropped, lambda found: found[len(found) // 2 :]), needs=Need.LEDGER),
-    Fault("call-renamed", "One HIP call has another's name", "mismatch", spans("hip", renamed("hipDeviceReset"), one),
+    Fault("call-renamed", "One HIP call has the name of another function",
+          "mismatch", spans("hip", renamed("hipDeviceReset"), one),
           needs=Need.LEDGER),
 )
 
@@ -94,15 +101,15 @@ GPU_WORK = (
           needs=Need.LEDGER),
     Fault("kernel-renamed", "One kernel has a wrong name", "mismatch", spans("kernel", renamed("other()"), one),
           needs=Need.LEDGER),
-    Fault("kernel-doubled", "One kernel is there twice", "duplicate", spans("kernel", repeated, one)),
+    Fault("kernel-doubled", "One kernel is recorded twice", "duplicate", spans("kernel", repeated, one)),
     Fault("kernel-backwards", "One kernel ends before it starts", "negative-duration unclosed-slice",
           spans("kernel", backwards, one)),
-    Fault("kernels-clock-ahead", "Kernels are stamped an hour after the run", "out-of-range",
+    Fault("kernels-clock-ahead", "Kernels are timestamped an hour after the run", "out-of-range",
           spans("kernel", shifted(HOUR))),
     Fault("no-copies", "No copy was recorded", "missing mismatch", spans("copy", dropped), needs=Need.LEDGER),
     Fault("copy-lost", "One copy was not recorded", "mismatch", spans("copy", dropped, one), needs=Need.LEDGER),
-    Fault("copy-doubled", "One copy is there twice", "duplicate", spans("copy", repeated, one)),
-    Fault("copy-sizes-wrong", "The database gives copies in KB, not bytes", "mismatch",
+    Fault("copy-doubled", "One copy is recorded twice", "duplicate", spans("copy", repeated, one)),
+    Fault("copy-sizes-wrong", "The database gives copy sizes in KB, not bytes", "mismatch",
           sql("UPDATE rocpd_memory_copy@ SET size = size / 1024"), DATABASE, Need.LEDGER),
 )
 # fmt: on

@@ -1,4 +1,4 @@
-"""One process's output, ready to be given a fault, and what a fault is."""
+"""Defines a `Fault`, and the `Specimen` that it is applied to: the output files of one process."""
 
 import hashlib
 from collections.abc import Callable, Mapping
@@ -20,11 +20,11 @@ NOUNS: dict[str, str] = {TRACE: "trace", DATABASE: "database", "launch": "log an
 
 
 class Need(Enum):
-    """What a run must have, or no rule could tell the fault from a healthy run."""
+    """Something that a run must have for a fault to be distinguishable from a healthy run."""
 
     BOTH_FORMATS = "both a trace and a database"
     LEDGER = "the workload's ledger"
-    NO_LEDGER = "a run with no ledger, which would contradict it"
+    NO_LEDGER = "a run with no ledger, since a ledger would contradict the change"
     LOG = "a console.log"
     RECORD = "a run.json"
     DRIVER_TOTALS = "the driver's XGMI totals in run.json"
@@ -35,12 +35,13 @@ class Specimen(Struct, dict=True):
     files: dict[str, Path]
     has: Mapping[Need, object]
     gpu: int | None = None
-    """The GPU that the fault is on, which a check must name."""
+    """The GPU that the fault was applied to. A check must name this GPU to count as catching the fault."""
     ledger: Ledger | None = None
     profile: Path | None = None
-    """Its `wall_clock.json`."""
+    """The path of the process's `wall_clock.json` profile."""
 
-    # What a fault does outside the two files. The stand-in acts these out; `mutate` writes them into its copy.
+    # A fault's effects outside the trace and the database. The mock profiler performs them, and `mutate` writes them
+    # into its copy of the run.
     log_lines: list[str] = field(default_factory=list)
     ending: Ending | None = None
     driver_counts_nothing: bool = False
@@ -58,23 +59,26 @@ class Fault(Struct, frozen=True):
     name: str
     description: str
     reasons: str
-    """The reasons that fit it, between spaces. With none it is a healthy oddity, which must pass."""
+    """The failure reasons that count as catching this fault, separated by spaces.
+
+    If it is empty, the run must still pass.
+    """
     edit: Edit
     only: str | None = None
     needs: Need | None = None
     warning_is_enough: bool = False
-    """Healthy machines can look like this, or it has not been ruled out that they do."""
+    """True if a warning counts as catching this fault, because a healthy machine may look the same."""
 
     @property
     def summary(self) -> str:
         return self.description + (" (a warning is enough)" if self.warning_is_enough else "")
 
     def apply(self, specimen: Specimen) -> set[str]:
-        """Changes the files in place. Returns the parts of the run that changed, as keys of `NOUNS`."""
+        """Applies the fault to the files in place. Returns the parts of the run that changed, as keys of `NOUNS`."""
         if self.only and self.only not in specimen.files:
             raise NotApplicable(f"the run has no {NOUNS[self.only]}")
         if self.needs and not specimen.has.get(self.needs):
-            raise NotApplicable(f"it needs {self.needs.value}")
+            raise NotApplicable(f"the fault needs {self.needs.value}")
         specimen.files = {kind: path for kind, path in specimen.files.items() if self.only in (None, kind)}
         before = {kind: _digest(path) for kind, path in specimen.files.items()}
         self.edit(specimen)
@@ -84,7 +88,7 @@ class Fault(Struct, frozen=True):
         if specimen.log_lines or specimen.ending:
             changed.add("launch")
         if not changed:
-            raise NotApplicable("the run holds nothing that it would change")
+            raise NotApplicable("the run holds nothing that the fault would change")
         return changed
 
 

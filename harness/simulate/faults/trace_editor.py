@@ -1,4 +1,4 @@
-"""Changes a Perfetto trace through the official protos, and keeps every packet that it has no cause to touch."""
+"""Edits a Perfetto trace through the official protobuf classes, leaving all other packets unchanged."""
 
 import copy
 from collections import defaultdict
@@ -98,7 +98,7 @@ class TraceEditor(Editor):
         replaced |= {index: [] for index, series in self._by_descriptor.items() if not series.samples}
         packets: list[Packet] = []
         for index, packet in enumerate(self._packets):
-            packets += replaced.get(index, [packet]) or _what_others_need(packet)
+            packets += replaced.get(index, [packet]) or _interned_data_only(packet)
         self.path.write_bytes(encode(packets))
 
     def _at(self, index: int, time: int) -> Packet:
@@ -134,8 +134,8 @@ def _set(note: Any, value: int) -> None:
         note.uint_value = value % 2**64
 
 
-def _what_others_need(removed: Packet) -> list[Packet]:
-    """Later packets may use the strings that a removed one brought."""
+def _interned_data_only(removed: Packet) -> list[Packet]:
+    """Returns what must remain of a removed packet: its interned strings, if any, since later packets may use them."""
     if not removed.HasField("interned_data"):
         return []
     removed.ClearField("track_event")

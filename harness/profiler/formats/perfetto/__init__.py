@@ -1,4 +1,4 @@
-"""Perfetto traces, read as the trace processor reads them."""
+"""Reads Perfetto traces, with the same results as Perfetto's trace processor."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The C++ scanner. A name, category or unit is an index into `strings()`, where 0 is NULL."""
+"""Type stubs for the C++ trace scanner. Names, categories and units are indices into `strings()`, where 0 is NULL."""
 
 import sqlite3
 from collections.abc import Callable
@@ -13,12 +13,13 @@ ARGUMENT_KINDS: list[str]
 _Numbers = list[NDArray[np.int64]]
 
 class SqlTables:
-    """The virtual tables of one connection. They must outlive its statements."""
+    """The SQLite virtual tables of one connection. This object must outlive the connection's statements."""
 
     def add(self, name: str, declaration: str, row_count: int, columns: list[Any], /) -> None:
-        """Each column is a `virtual_tables.Column`."""
+        """Adds a table. Each item of `columns` is a `virtual_tables.Column`."""
     def offer(self, connect: Callable[[], sqlite3.Connection], /) -> sqlite3.Connection:
-        """Calls `connect`. A connection that loads this module as an extension meanwhile gets the tables."""
+        """Calls `connect`, and gives the tables to the connection that loads this module as an extension during the
+        call."""
 
 class Session:
     service_version: bytes
@@ -45,38 +46,48 @@ class Scanner:
     has_flows: bool
 
     def __init__(self, inflate: Callable[[bytes], bytes], /) -> None:
-        """`inflate` raises ValueError for bad data, with words that complete "the packet there ..."."""
+        """Takes a function that decompresses packets.
+
+        For bad data it must raise ValueError, with text that completes "the packet there ...".
+        """
     def leave_annotations_in(self, descriptor: int, name: str, /) -> None:
-        """What is fed is this file, byte for byte. Asking for annotations after it has changed raises OSError."""
+        """Makes the scanner read annotations from this file on demand, instead of keeping them in memory.
+
+        The bytes fed must be exactly this file. Reading annotations after it has changed raises OSError.
+        """
     def feed(self, piece: bytes, /) -> bool:
-        """False once the stream is damaged."""
+        """Scans the next piece of the trace. Returns False once the stream is found to be damaged."""
     def finish(self) -> None: ...
     def sessions(self) -> list[Session]: ...
     def findings(self) -> dict[str, Finding]: ...
     def unread(self) -> dict[int, int]:
-        """Counts by TracePacket field number."""
+        """Returns the number of packets that were not interpreted, keyed by TracePacket field number."""
     def strings(self) -> list[bytes]: ...
     def take_slices(self) -> dict[str, NDArray[Any]]:
-        """Once: `start`, `duration`, `name`, `category`, `depth`, `lane` and `parent`."""
+        """Hands over the slice columns `start`, `duration`, `name`, `category`, `depth`, `lane` and `parent`.
+
+        Call it once.
+        """
     def counters(self) -> list[tuple[int, int, NDArray[np.int64], NDArray[np.float64]]]:
-        """Name, unit, times, values."""
+        """Returns (name, unit, times, values) for each counter track."""
     def tracks(self) -> list[tuple[int, int | None, int | None, int | None, int | None]]:
-        """Name, parent, utid, upid, index into `counters()`."""
+        """Returns (name, parent, utid, upid, index into `counters()`) for each track."""
     def threads(self) -> list[tuple[int, int, int]]:
-        """Tid, name, upid."""
+        """Returns (tid, name, upid) for each thread."""
     def processes(self) -> list[tuple[int, int]]:
-        """Pid, name."""
+        """Returns (pid, name) for each process."""
     def arguments(self, wanted: NDArray[np.bool_], /) -> list[tuple[int, bytes, bytes, str, int | float | bytes]]:
-        """Slice, key, flat key, type, value."""
+        """Returns (slice, key, flat key, type, value) for each argument of the wanted slices."""
     def argument_table(self) -> tuple[dict[str, NDArray[Any]], list[bytes], list[bytes], list[bytes]]:
-        """The columns of `ArgumentTable` in details.h, then its keys, its flat keys and its texts."""
+        """Returns the columns of `ArgumentTable` in details.h, followed by its keys, flat keys and texts."""
     def columns(
         self, wanted: NDArray[np.bool_], by_slice: list[str], by_set: list[str], ignored: list[str], /
     ) -> tuple[_Numbers, _Numbers, NDArray[np.int32], NDArray[np.int32], NDArray[np.int32], list[bytes]]:
-        """The members of `AnnotationColumns` in details.h, in order."""
+        """Reads the wanted slices' annotations, and returns the members of `AnnotationColumns` in details.h, in
+        order."""
     def may_have_annotation(self, name: bytes, /) -> bool: ...
     def first_flows(self, wanted: NDArray[np.bool_], /) -> NDArray[np.int64]:
-        """By slice. Empty where none has one."""
+        """Returns the first flow id of each slice, or an empty array if no slice has a flow."""
     def flows(self, starts: NDArray[np.int64], durations: NDArray[np.int64], /) -> list[tuple[int, int]]: ...
     def stats(self) -> dict[tuple[str, int], int]:
-        """By name and buffer, which is -1 where there is none."""
+        """Returns the trace's statistics, keyed by name and buffer index. The index is -1 for a global statistic."""

@@ -1,4 +1,4 @@
-"""The annotations of all of a trace's slices, read from the file in one pass."""
+"""Reads the debug annotations of all slices of a trace into columns, in one pass over the file."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from harness.profiler.formats.perfetto._scanner import Scanner
 from harness.profiler.formats.perfetto.tables import decode
 
 _Spellings = dict[Column, tuple[str, ...]]
-"""Each writer's annotation for a column."""
+"""Maps each column to the annotation names that the different profilers use for it."""
 
 _BY_SLICE: _Spellings = {"correlation": ("corr_id", "stack_id"), "dispatch": ("dispatch_id",)}
 _BY_SET: _Spellings = {
@@ -27,7 +27,7 @@ _BY_SET: _Spellings = {
     "accum_vgprs": ("Accum_VGPR_Count",),
     "sgprs": ("SGPR_Count",),
 }
-"""Those that have few values."""
+"""The columns with few distinct values, which are stored once per argument set instead of once per slice."""
 _WIDE: _Spellings = {
     "noted_start": ("begin_ns",),
     "noted_end": ("end_ns",),
@@ -37,15 +37,15 @@ _WIDE: _Spellings = {
     "source_address": ("src_address",),
     "destination_address": ("dst_address",),
 }
-"""These take more memory than all the others, so a very large trace gives each only when it is asked for."""
-_MOST_SLICES_FOR_ONE_PASS = 4_000_000
+"""The 64-bit columns. They take more memory than all others, so a very large trace loads each only on demand."""
+_MAX_SLICES_FOR_ONE_PASS = 4_000_000
 _NEVER_READ = ["cid", "pcid"]
 
 
 class Annotations:
     def __init__(self, scanner: Scanner, wanted: Mask) -> None:
         self._scanner, self._wanted = scanner, wanted
-        self._unread = dict(_WIDE) if len(wanted) > _MOST_SLICES_FOR_ONE_PASS else {}
+        self._unread = dict(_WIDE) if len(wanted) > _MAX_SLICES_FOR_ONE_PASS else {}
         now = {name: keys for name, keys in (_BY_SLICE | _WIDE).items() if name not in self._unread}
         own, shared, ignored = _keys(now), _keys(_BY_SET), [*_keys(self._unread), *_NEVER_READ]
         by_slice, by_set, set_of_span, sets, pairs, texts = scanner.columns(wanted, own, shared, ignored)
@@ -65,7 +65,7 @@ class Annotations:
         )
 
     def column(self, name: Column, ids: Codes | None = None) -> Narrow:
-        """Without `ids`, of all slices."""
+        """Returns a column's values for the slices in `ids`, or for all slices if `ids` is None."""
 
         def selected(whole: Narrow) -> Narrow:
             return whole if ids is None else gathered(whole, ids)
@@ -82,7 +82,7 @@ class Annotations:
 
 
 def may_note(scanner: Scanner, name: Column) -> bool:
-    """False if no slice can have this one of the wide columns. It is much quicker than reading the annotations."""
+    """False if no slice can have the annotation for this `_WIDE` column. This is much faster than reading it."""
     return any(scanner.may_have_annotation(key.encode()) for key in _WIDE[name])
 
 
@@ -91,7 +91,8 @@ def _keys(columns: _Spellings) -> list[str]:
 
 
 def _keep(store: Store, columns: _Spellings, by_key: dict[str, Ints]) -> None:
-    """Each column that some slice has, from the first spelling that has a value."""
+    """Stores each column that at least one slice has, taking each value from the first annotation name that gives
+    one."""
     for name, spellings in columns.items():
         found = [narrowed(by_key[key]) for key in spellings if (by_key[key] != UNKNOWN).any()]
         if found:

@@ -1,4 +1,4 @@
-"""The ids, sizes and arguments of a trace's slices, from their annotations, flows and tracks."""
+"""Derives the ids, sizes and arguments of a trace's slices from their annotations, flows and track names."""
 
 import re
 from collections.abc import Sequence
@@ -69,7 +69,8 @@ class TraceDetails(Details):
         return wanted
 
     def _not_sampled(self) -> Mask:
-        """Sampled frames have many annotations, and none of those that are read here."""
+        """Returns a mask that excludes sampled stack frames, which have many annotations but none that is needed
+        here."""
         return gathered(np.array([not is_sampled(text) for text in self._strings]), self._slices["category"])
 
     @cached_property
@@ -78,12 +79,15 @@ class TraceDetails(Details):
 
     @cached_property
     def _may_note_parents(self) -> bool:
-        """A trace with no GPU work may need no other annotation."""
+        """False if no slice can have a parent id. A trace without GPU work can then skip reading its annotations."""
         return "_annotations" in vars(self) or may_note(self._scanner, "parent")
 
     @stored_column
     def _flow(self) -> Narrow:
-        """Read by itself, since the checks of a trace with no GPU work need no annotation."""
+        """Each slice's flow id.
+
+        It is read separately, because checking a trace without GPU work needs no annotations.
+        """
         if self._scanner.has_flows and len(flows := self._scanner.first_flows(self._not_sampled())):
             return narrowed(flows)
         return np.full(self._count, UNKNOWN, np.int8)
@@ -95,7 +99,10 @@ class TraceDetails(Details):
 
     @cached_property
     def _clock_offset(self) -> int:
-        """If a trace is moved to another clock, as when those of several nodes are joined, its annotations stay."""
+        """The offset, in ns, between the slices' timestamps and the times in their annotations.
+
+        It is not 0 if the trace was moved to another clock, as when the traces of several nodes are joined.
+        """
         ids = distinct(np.linspace(0, self._count - 1, _SLICES_FOR_THE_OFFSET).astype(np.int32))
         noted = (arguments.get("begin_ns") for arguments in self.arguments(ids))
         starts = self._slices["start"][ids].tolist()
@@ -103,7 +110,8 @@ class TraceDetails(Details):
         return offsets.pop() if len(offsets) == 1 and abs(min(offsets)) < 2**62 else 0
 
     def _labelled(self, name: Column, kind: str) -> Narrow | None:
-        """rocprofv3 gives an agent as text: `Agent-1`, or with `--agent-index type-relative`, `GPU-0`."""
+        """Parses the agent numbers that rocprofv3 writes as text: `Agent-1`, or `GPU-0` with `--agent-index
+        type-relative`."""
         table, key = self.argument_table(), _AGENT_LABELS[name]
         if not any(value.startswith(f"{kind}-") for value in table.values_of(key)):
             return None
@@ -121,7 +129,7 @@ class TraceDetails(Details):
         return gathered(narrowed(np.array(values, np.int64)), self._slices["lane"])
 
     def _shared_along_flows(self, column: Narrow) -> Narrow:
-        """A call and its work are joined by a flow, so what one of them says holds for the other."""
+        """Fills in unknown values from other slices on the same flow, which joins a HIP call to its kernel or copy."""
         flows = self._flow
         known, lacking = ((flows != UNKNOWN) & rows for rows in (column != UNKNOWN, column == UNKNOWN))
         if lacking.any():
@@ -151,7 +159,10 @@ class TraceDetails(Details):
 
     @stored_column
     def _gpu(self) -> Narrow:
-        """A kernel's track names its GPU. A copy has only agents, and takes the GPU of kernels that share one."""
+        """The GPU index of each slice.
+
+        A kernel's is in its track name, and a copy takes that of the kernels on the same agent or stream.
+        """
         if by_label := [one for name in _AGENT_LABELS if (one := self._labelled(name, "GPU")) is not None]:
             return first_known(by_label)
         gpus = self._in_track_names(_TRACK_OF_A_GPU)
@@ -161,13 +172,13 @@ class TraceDetails(Details):
         source, destination = (look_up(agents[kernels], gpus[kernels], end) for end in ends)
         by_stream = look_up(streams[kernels & (streams > 0)], gpus[kernels & (streams > 0)], streams[copies])
         gpus[copies] = np.select([source != UNKNOWN, destination != UNKNOWN], [source, destination], by_stream)
-        if any(scratch := list(map(is_scratch_name, self._strings))):  # its `agent_id` counts only GPUs
+        if any(scratch := list(map(is_scratch_name, self._strings))):  # a scratch event's `agent_id` counts only GPUs
             gpus = np.where(gathered(np.array(scratch), self._slices["name"]), agents, gpus)
         return narrowed(gpus)
 
 
 def _size(axis: int, text: str) -> int:
-    """Of `(32,32,1)`. rocprofv3 gives the product alone, which stands for x."""
+    """Parses one axis of a size such as `(32,32,1)`. rocprofv3 writes only the product, which is taken as x."""
     numbers = re.findall(r"-?\d{1,18}", text)
     return int([*numbers, "1", "1"][axis]) if numbers else UNKNOWN
 

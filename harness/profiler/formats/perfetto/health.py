@@ -1,4 +1,4 @@
-"""Puts what the scanner found wrong into words."""
+"""Turns the problems that the C++ scanner found in a trace into findings with messages."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -20,7 +20,10 @@ class _Kind(NamedTuple):
     reason: Reason
     noun: str
     message: str
-    """With `{count}` for so many of the noun, `{first}` and `{name}`."""
+    """The message template.
+
+    `{count}` is the number with its noun, `{first}` the first position, and `{name}` a slice name.
+    """
     hint: str | None = None
     benign: bool = False
     invariant: str | None = None
@@ -35,13 +38,19 @@ def _dropped(noun: str, why: str, hint: str | None = None, where: str = "byte {f
 
 
 _BACKWARDS = _Kind(
-    Reason.NEGATIVE_DURATION, "slice", "{count} with the end before the start; the first is {name} at {first} ns"
+    Reason.NEGATIVE_DURATION,
+    "slice",
+    "the trace has {count} with the end before the start; the first is {name} at {first} ns",
 )
 _KINDS = {
-    "hole": _Kind(Reason.CORRUPT, "zero byte", "{count} in place of packets, from byte {first}", _CUT),
-    "malformed_event": _Kind(Reason.CORRUPT, "event", "{count} with a broken field; the first is at byte {first}"),
+    "hole": _Kind(Reason.CORRUPT, "zero byte", "the trace has {count} in place of packets, from byte {first}", _CUT),
+    "malformed_event": _Kind(
+        Reason.CORRUPT, "event", "the trace has {count} with a broken field; the first is at byte {first}"
+    ),
     "too_deep": _Kind(
-        Reason.CORRUPT, "slice", "{count} nested past the limit of 512 levels; the first is {name} at {first} ns"
+        Reason.CORRUPT,
+        "slice",
+        "the trace has {count} nested past the limit of 512 levels; the first is {name} at {first} ns",
     ),
     "traced_buf_chunks_discarded": _reported("chunk", "{count} discarded by a full buffer", _BUFFER),
     "traced_buf_chunks_overwritten": _reported("chunk", "{count} overwritten in a full ring buffer", _BUFFER),
@@ -52,33 +61,45 @@ _KINDS = {
     "traced_flushes_failed": _reported("time", "that flushing failed {count}", _FLUSH),
     "traced_final_flush_failed": _reported("time", "that the final flush failed", _FLUSH),
     "gap_in_sequence": _Kind(
-        Reason.DATA_LOSS, "place", "packets were dropped in {count}; the first is at byte {first}", _SHARED_MEMORY
+        Reason.DATA_LOSS,
+        "place",
+        "the trace shows that packets were dropped in {count}; the first is at byte {first}",
+        _SHARED_MEMORY,
     ),
-    "packet_without_state": _dropped("packet", "because earlier packets of the same writer are lost", _EITHER),
-    "sample_without_counter": _dropped("counter sample", "for lack of a value or of a described track", _EITHER),
-    "event_with_unknown_clock": _dropped("event", "for lack of a snapshot of the clock in use", _EITHER),
-    "incomplete_event": _dropped("event", "for lack of a timestamp or a sequence id"),
+    "packet_without_state": _dropped("packet", "because earlier packets from the same writer were lost", _EITHER),
+    "sample_without_counter": _dropped(
+        "counter sample", "because the value or the track descriptor is missing", _EITHER
+    ),
+    "event_with_unknown_clock": _dropped("event", "because the trace has no snapshot of the clock in use", _EITHER),
+    "incomplete_event": _dropped("event", "because the timestamp or the sequence id is missing"),
     "event_before_zero": _dropped("event", "because of a timestamp below zero"),
-    "event_without_type": _dropped("event", "for lack of a known type", where="{first} ns"),
-    "event_without_track": _dropped("event", "for lack of a parent track's descriptor", _EITHER, "{first} ns"),
+    "event_without_type": _dropped("event", "because the event type is unknown", where="{first} ns"),
+    "event_without_track": _dropped("event", "because a parent track has no descriptor", _EITHER, "{first} ns"),
     "event_with_unknown_string": _Kind(
         Reason.DATA_LOSS, "event", "the name or category of {count} is lost; the first is at {first} ns", _EITHER
     ),
     "end_before_begin": _BACKWARDS,
     "reversed_slice": _BACKWARDS,
-    "end_without_begin": _Kind(Reason.ORPHAN, "slice end", "{count} with no beginning; the first is at {first} ns"),
+    "end_without_begin": _Kind(
+        Reason.ORPHAN, "slice end", "the trace has {count} with no beginning; the first is at {first} ns"
+    ),
     "outlives_parent": _Kind(
-        Reason.UNCLOSED_SLICE, "slice", "{count} still open when the parent ended; the first is {name} at {first} ns"
+        Reason.UNCLOSED_SLICE,
+        "slice",
+        "the trace has {count} still open when the parent ended; the first is {name} at {first} ns",
     ),
     "stray_zero": _Kind(
         Reason.CORRUPT,
         "stray zero byte",
-        "stepped over {count}, at byte {first}",
+        "the trace reader stepped over {count}, at byte {first}",
         benign=True,
         invariant="only-packets",
     ),
     "foreign_record": _Kind(
-        Reason.CORRUPT, "record", "stepped over {count} other than packets; the first is at byte {first}", benign=True
+        Reason.CORRUPT,
+        "record",
+        "the trace reader stepped over {count} other than packets; the first is at byte {first}",
+        benign=True,
     ),
     "sample_before_zero": _dropped("counter sample", "because of a timestamp below zero")._replace(
         benign=True, invariant="sample-time-positive"
@@ -88,13 +109,13 @@ _KINDS = {
 
 def health_of(scan: Scan, strings: Sequence[str], of_tracks: Iterable[Finding]) -> Health:
     scanner = scan.scanner
-    troubles = (*_ending(scan), *_cut_members(scanner.sessions()), *_findings(scanner, strings), *of_tracks)
+    faults = (*_ending(scan), *_cut_members(scanner.sessions()), *_findings(scanner, strings), *of_tracks)
     marks_its_end = any(session.from_service for session in scanner.sessions()[-1:])
-    return Health(troubles, readable=scanner.packets > 0, unread=_unread(scanner), marks_its_end=marks_its_end)
+    return Health(faults, readable=scanner.packets > 0, unread=_unread(scanner), marks_its_end=marks_its_end)
 
 
 def _ending(scan: Scan) -> Iterator[Finding]:
-    """Whether the file was read to its end, and whether that is where the trace ends."""
+    """Yields a finding if the trace is empty, damaged or cut off."""
     scanner = scan.scanner
     offset = scanner.offset - scanner.zero_tail
     where = f"byte {offset:,} of the inflated data" if scan.gzipped else f"byte {offset:,}"
@@ -104,7 +125,8 @@ def _ending(scan: Scan) -> Iterator[Finding]:
     if not scan.size and not offset:
         yield failed(Reason.TRUNCATED, "the file is empty", hint="The profiler writes its trace when the program ends.")
     elif scanner.damage:
-        yield failed(Reason.CORRUPT, f"damaged at {where}: the packet there {scanner.damage}; {readable}")
+        message = f"the trace is damaged at {where}: the packet there {scanner.damage}; {readable}"
+        yield failed(Reason.CORRUPT, message)
     elif scan.gzip_damage:
         yield failed(Reason.CORRUPT, f"the gzip data {scan.gzip_damage}, after {where}; {readable}")
     elif how := _how_cut(scan):
@@ -116,15 +138,15 @@ def _ending(scan: Scan) -> Iterator[Finding]:
 def _how_cut(scan: Scan) -> str | None:
     scanner = scan.scanner
     if scanner.cut_bytes:
-        return f"cut off {counted(scanner.cut_bytes, 'byte')} into the packet at {{}}"
+        return f"the trace is cut off {counted(scanner.cut_bytes, 'byte')} into the packet at {{}}"
     if scan.gzip_cut:
         return "the gzip data is cut off after {}"
     if scanner.zero_tail:
         return f"the file ends in {scanner.zero_tail:,} zero bytes, from {{}}"
     if scanner.packets == scanner.preamble_packets:
-        return "cut off at {}, before anything was recorded"
+        return "the trace is cut off at {}, before anything was recorded"
     if _is_unfinished(scanner.sessions()[-1]):
-        return "cut off at {}, before the tracing service's closing packets"
+        return "the trace is cut off at {}, before the tracing service's closing packets"
     return None
 
 
@@ -138,7 +160,8 @@ def _cut_members(sessions: list[Session]) -> Iterator[Finding]:
 
 
 def _is_complete(session: Session) -> bool:
-    """The service writes its statistics at least once, and says when it has emptied its buffers for the last time."""
+    """True if the tracing service closed the session: it wrote its statistics, and marked its final flush of the
+    buffers."""
     return session.drained and session.has_stats
 
 
@@ -156,16 +179,19 @@ def _findings(scanner: Scanner, strings: Sequence[str]) -> Iterator[Finding]:
             message = kind.message.format(
                 count=counted(finding.count, kind.noun), first=f"{finding.first:,}", name=name
             )
-            is_of_mpi = _is_extra_end_of_mpi(key, finding.count, scanner, strings)
-            invariant = "rank-ends-once" if is_of_mpi else kind.invariant
+            is_mpi_defect = _is_extra_mpi_end(key, finding.count, scanner, strings)
+            invariant = "rank-ends-once" if is_mpi_defect else kind.invariant
             report = warned if kind.benign else failed
             yield report(kind.reason, message, invariant, hint=kind.hint, subject=key)
 
 
-def _is_extra_end_of_mpi(key: str, count: int, scanner: Scanner, strings: Sequence[str]) -> bool:
-    """A joined trace has one for each rank."""
-    of_mpi = scanner.annotated_ends and any(text.startswith(("MPI_Init", "PMPI_Init")) for text in strings)
-    return bool(key == "end_without_begin" and of_mpi and count <= len(scanner.sessions()))
+def _is_extra_mpi_end(key: str, count: int, scanner: Scanner, strings: Sequence[str]) -> bool:
+    """True if the unmatched slice ends are the one extra end that each MPI rank writes.
+
+    A joined trace has several ranks.
+    """
+    is_mpi_trace = scanner.annotated_ends and any(text.startswith(("MPI_Init", "PMPI_Init")) for text in strings)
+    return bool(key == "end_without_begin" and is_mpi_trace and count <= len(scanner.sessions()))
 
 
 def _unread(scanner: Scanner) -> dict[str, int]:

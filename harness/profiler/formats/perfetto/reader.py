@@ -1,4 +1,4 @@
-"""A trace file as a Recording."""
+"""Reads a Perfetto trace file into a `Recording`."""
 
 import re
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ _OMNITRACE_SDK = "v28.0"
 
 
 def read_trace(path: Path, progress: Progress | None = None) -> Recording:
-    """Reads as much as can be read. Bad content is never an exception: it is in the recording's health."""
+    """Reads as much of a trace as possible. Bad content is reported in `Recording.health`, and is not raised."""
     try:
         scan = scan_file(path, progress)
     except OSError as error:
@@ -48,7 +48,7 @@ def read_trace(path: Path, progress: Progress | None = None) -> Recording:
     return Recording(
         path,
         "perfetto",
-        health_of(scan, strings, _ownerless(scanner, strings, spans) if tool else ()),
+        health_of(scan, strings, _orphan_tracks(scanner, strings, spans) if tool else ()),
         spans=spans,
         series=series,
         processes={pid: strings[name] for pid, name in scanner.processes() if pid},
@@ -61,13 +61,13 @@ def read_trace(path: Path, progress: Progress | None = None) -> Recording:
     )
 
 
-def _ownerless(scanner: Scanner, strings: Sequence[str], spans: Spans) -> Findings:
-    """A track that is not described, or has no parent, appears outside the process, where queries miss it."""
+def _orphan_tracks(scanner: Scanner, strings: Sequence[str], spans: Spans) -> Findings:
+    """Yields a finding if used tracks belong to no process or thread, since queries by process miss those tracks."""
     tracks = scanner.tracks()
-    strays = [number for number, (_, _, utid, upid, _) in enumerate(tracks) if utid is None and upid is None]
-    if strays and any(pid for pid, _ in scanner.processes()):
+    orphans = [number for number, (_, _, utid, upid, _) in enumerate(tracks) if utid is None and upid is None]
+    if orphans and any(pid for pid, _ in scanner.processes()):
         with_slices = set(np.flatnonzero(tally(spans.lane)).tolist())
-        if used := [number for number in strays if number in with_slices or tracks[number][-1] is not None]:
+        if used := [number for number in orphans if number in with_slices or tracks[number][-1] is not None]:
             found = f'{len(used):,} with neither. The first is "{strings[tracks[used[0]][0]][:100]}"'
             yield failed(Reason.ORPHAN, f"Expected each track to belong to a process or a thread, found {found}")
 
@@ -97,7 +97,10 @@ def _series(scanner: Scanner, strings: Sequence[str]) -> tuple[Series, ...]:
 
 
 def _writer(scanner: Scanner, strings: Sequence[str]) -> tuple[str | None, Literal["legacy", "cached"] | None, str]:
-    """The tool, its mode, and both in words. A trace does not name its writer, so this goes by each one's habits."""
+    """Infers the tool and the tracing mode that wrote a trace, and returns both and a description.
+
+    A trace does not name its writer, so this goes by the categories and track names that each tool uses.
+    """
     services = " ".join(decode(session.service_version) for session in scanner.sessions())
     version = re.search(r"v\d+\.\d+", services)
     sdk = version[0] if version else None
@@ -109,7 +112,7 @@ def _writer(scanner: Scanner, strings: Sequence[str]) -> tuple[str | None, Liter
         tool = "omnitrace"
     elif "host" in strings or "rocm_hip_api" in strings or any(text.endswith(" (S)") for text in strings):
         tool = "rocprof-sys"
-        if scanner.annotated_ends:  # only the legacy writer does that
+        if scanner.annotated_ends:  # only the legacy writer annotates slice ends
             mode = "legacy"
         elif scanner.annotated_begins:
             mode = "cached"

@@ -1,4 +1,4 @@
-"""Tells a trace from other files by its first bytes."""
+"""Recognises a Perfetto trace by its first bytes."""
 
 import re
 import zlib
@@ -8,14 +8,14 @@ from harness.profiler.formats.perfetto.stream import GZIP_MAGIC, GZIP_WINDOW
 
 _HEAD_BYTES = 1 << 16
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
-# A packet's tag and length, then the tag of a field with which some writer begins its first packet.
+# Matches a packet's tag and length, followed by the tag of a field that a known writer starts its first packet with.
 _FIRST_PACKET = re.compile(
     rb"\n(?:[\x80-\xff]{0,4}\Z|[\x80-\xff]{0,4}[\x00-\x7f](?:\Z|[\x18\x32\x40\x50\x5a\x62\x68\x8a\x92\xa2\xd0\xda\xe2]))"
 )
 
 
 def looks_like_trace(head: bytes) -> bool:
-    """Whether a file that begins with these bytes is a trace, perhaps a damaged one."""
+    """True if a file that begins with `head` is a Perfetto trace, even a damaged one."""
     if head.startswith(GZIP_MAGIC):
         try:
             head = zlib.decompressobj(GZIP_WINDOW).decompress(head, _HEAD_BYTES)

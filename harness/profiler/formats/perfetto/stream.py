@@ -1,4 +1,4 @@
-"""Feeds a file to the scanner in pieces, inflating what is compressed."""
+"""Feeds a trace file to the C++ scanner in pieces, decompressing gzip data and compressed packets."""
 
 import os
 import zlib
@@ -21,14 +21,14 @@ _TOO_INFLATED = f"inflates past the limit of 256 MiB plus {_MAX_INFLATION} times
 class Scan(Struct):
     scanner: Scanner
     size: int
-    """Of the file."""
+    """The size of the file, in bytes."""
     gzipped: bool = False
     gzip_cut: bool = False
     gzip_damage: str = ""
 
 
 class _Inflater:
-    """Holds all that one file inflates to within a multiple of what was read of it."""
+    """Decompresses a trace's data, and limits the total output to a multiple of the bytes read, against zip bombs."""
 
     def __init__(self) -> None:
         self.allowance = _FREE_INFLATED_BYTES

@@ -1,4 +1,4 @@
-"""The trace processor's tables, for the statement that needs them."""
+"""Provides the tables of Perfetto's trace processor in SQLite, building only those that a SQL statement uses."""
 
 import re
 import sqlite3
@@ -43,12 +43,12 @@ class _Arguments(NamedTuple):
 
 
 _decoded: WeakKeyDictionary[Store, _Arguments] = WeakKeyDictionary()
-"""Each trace's arguments, by its slices. They are decoded once, for all of its statements."""
+"""Caches each trace's decoded arguments for all its SQL statements. The key is the trace's slice store."""
 _decoding = threading.Lock()
 
 
 class _LargeTables:
-    """A method for each table gives its columns, which SQLite reads in place."""
+    """Provides the large tables. Each method returns one table's columns, which SQLite reads without copying."""
 
     def __init__(self, scanner: Scanner, slices: Store) -> None:
         self.scanner, self.slices = scanner, slices
@@ -77,7 +77,7 @@ class _LargeTables:
         return [Column(), Column(times[order], rises=True), Column(tracks), Column(values, ~np.isnan(values))]
 
     def args(self) -> list[Column]:
-        """EXTRACT_ARG, in scanner/sql_tables.cpp, knows these by their places."""
+        """Returns the columns of the `args` table. EXTRACT_ARG in scanner/sql_tables.cpp depends on their order."""
         columns, keys, flat_keys, texts = self._arguments()
         kinds, values = columns["kind"], columns["value"]
         is_string, is_real = (kinds == ARGUMENT_KINDS.index(kind) for kind in ("string", "real"))
@@ -109,7 +109,7 @@ class _LargeTables:
 
 
 class _SmallTables:
-    """A method for each table gives its rows, which are copied into SQLite."""
+    """Provides the small tables. Each method returns one table's rows, which are copied into SQLite."""
 
     def __init__(self, scanner: Scanner) -> None:
         self.scanner = scanner
@@ -165,7 +165,7 @@ _COLUMNS = {
 
 @contextmanager
 def connect(scanner: Scanner, slices: Store, statement: str) -> Iterator[sqlite3.Connection]:
-    """A new database in which the tables that the statement names have their rows. The others are there, empty."""
+    """Opens an in-memory database with the trace's tables. Only the tables that `statement` names are filled."""
     words = set(re.findall(r"\w+", statement.lower()))
     if "extract_arg" in words:
         words.add("args")

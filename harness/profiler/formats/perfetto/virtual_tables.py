@@ -1,4 +1,4 @@
-"""Opens a SQLite connection in which arrays are tables. The scanner serves their rows, so that none is copied."""
+"""Exposes numpy arrays as SQLite virtual tables. The C++ scanner serves the rows, so none is copied."""
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,27 +16,34 @@ from harness.profiler.formats.perfetto import _scanner
 
 class Column(Struct, frozen=True):
     values: NDArray[Any] | None = None
-    """Of uint8, int32, int64 or float64. None stands for the row numbers, from 0."""
+    """The column's values, as uint8, int32, int64 or float64. If None, the values are the row numbers, from 0."""
     present: NDArray[np.bool_] | None = None
-    """False where the value is NULL."""
+    """A mask that is false for the rows whose value is NULL."""
     texts: Sequence[bytes] | None = None
-    """If given, the values are indices into these. They are bytes, so that what is not UTF-8 keeps its length."""
+    """The strings that `values` indexes, for a text column. They are bytes, so that invalid UTF-8 keeps its length."""
     kinds: NDArray[np.uint8] | None = None
-    """If given, each value is shown as text in the way of its kind, which is an index into `ARGUMENT_KINDS`."""
+    """Each value's type, as an index into `ARGUMENT_KINDS`.
+
+    If given, the values are formatted as text by their type.
+    """
     rises: bool = False
-    """The values are ids or times that never fall, so they can be searched without an index."""
+    """True if the values never decrease, as with ids or times, so that they can be searched without an index."""
 
 
 @contextmanager
 def connection_with(tables: Mapping[str, tuple[str, list[Column]]]) -> Iterator[sqlite3.Connection]:
-    """An in-memory database. Each table is given by its name, with its column definitions in SQL and its columns."""
+    """Opens an in-memory database with these virtual tables.
+
+    Each name maps to its SQL column definitions and its data.
+    """
     served = _scanner.SqlTables()
     for name, (definitions, columns) in tables.items():
         row_count = next(len(column.values) for column in columns if column.values is not None)
         served.add(name, f"CREATE TABLE {name} ({definitions})", row_count, columns)
     with closing(served.offer(_connect_with_scanner) if tables else sqlite3.connect(":memory:")) as connection:
         for name, (definitions, _) in tables.items():
-            # The module ignores the definitions. They are for those who read `sqlite_master`.
+            # The extension ignores the column definitions. They are given so that users can see them in
+            # `sqlite_master`.
             connection.execute(f"CREATE VIRTUAL TABLE {name} USING columns({definitions})")
         yield connection
 
@@ -54,7 +61,10 @@ def _connect_with_scanner() -> sqlite3.Connection:
 
 @cache
 def _load_scanner_into_new_connections() -> None:
-    """For a Python that was built without `load_extension`, as pyenv's is. Other connections are left as they are."""
+    """Registers the scanner as a SQLite auto-extension, for a Python built without `load_extension`, such as pyenv's.
+
+    The extension does nothing in connections other than ours.
+    """
     import _sqlite3
     import ctypes
 

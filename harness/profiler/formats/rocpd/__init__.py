@@ -1,4 +1,4 @@
-"""rocpd databases, from rocprof-sys and rocprofv3."""
+"""Reads the rocpd databases of rocprof-sys and rocprofv3."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`rocpd_arg` as a table of the distinct sets of arguments."""
+"""Reads `rocpd_arg` into an `ArgumentTable`, in which events with equal arguments share one set."""
 
 import numpy as np
 
@@ -6,12 +6,12 @@ from harness.profiler.columns import look_up, numbered, runs
 from harness.profiler.details import ArgumentTable, Codes, Ints, Narrow
 from harness.profiler.formats.rocpd.tables import Tables
 
-_MOST_COMPARED = 32
-"""An event with more arguments has a set of its own."""
+_MAX_ARGUMENTS_COMPARED = 32
+"""An event with more arguments than this is not compared with others, and gets its own argument set."""
 
 
 def read_arguments(tables: Tables, owners: Narrow, events: Narrow) -> ArgumentTable:
-    """`owners` has the event of each argument, and `events` that of each span."""
+    """Reads the arguments of all spans. `owners` has each argument's event id, and `events` has each span's."""
     texts, pairs = tables.texts("arg", "name", "value")
     if (owners[1:] < owners[:-1]).any():
         order = np.argsort(owners, kind="stable")
@@ -31,9 +31,9 @@ def read_arguments(tables: Tables, owners: Narrow, events: Narrow) -> ArgumentTa
 
 
 def _sets(pairs: Codes, firsts: Ints, counts: Ints) -> Codes:
-    """A number from 1 for each event. Those that share one have the same arguments."""
+    """Returns an argument set number, from 1, for each event. Events with the same number have the same arguments."""
     sets, events, used = np.zeros(len(firsts), np.int32), np.arange(len(firsts)), 1
-    for position in range(min(counts.max(initial=0), _MOST_COMPARED)):
+    for position in range(min(counts.max(initial=0), _MAX_ARGUMENTS_COMPARED)):
         numbers = numbered(sets[events], pairs[firsts[events] + position])
         sets[events] = used + numbers
         used += int(numbers.max()) + 1

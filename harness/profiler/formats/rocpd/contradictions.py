@@ -1,4 +1,4 @@
-"""Where a database's descriptive tables contradict themselves, or the records that refer to them."""
+"""Finds contradictions within a database's metadata and info tables, and between them and the event records."""
 
 from collections import Counter
 
@@ -15,7 +15,7 @@ from harness.result import Findings, Reason, failed
 _UNIQUE = (
     ("metadata", ("tag",)),
     ("info_process", ("pid",)),
-    ("info_thread", ("tid", "name", "start")),  # the system may give a thread's id out again
+    ("info_thread", ("tid", "name", "start")),  # the kernel may reuse a thread id
     ("info_agent", ("absolute_index",)),
     ("info_agent", ("logical_index",)),
     ("info_agent", ("type", "type_index")),
@@ -27,11 +27,14 @@ _ALL_OR_NONE = {
 _SEGMENTS = {"group_segment_size": "LDS", "private_segment_size": "scratch memory"}
 _VERSION_PARTS = ("schema_version_major", "schema_version_minor", "schema_version_patch")
 _UNSET_GUID = "{{guid}}"
-"""The earliest writer leaves this in the metadata, and has the true one as `upid`."""
+"""The placeholder that the earliest rocprof-sys leaves as the GUID in the metadata.
+
+It stores the real one as `upid`.
+"""
 
 
 def contradictions(tables: Tables, loaded: dict[str, Columns]) -> Findings:
-    if all(map(tables.has, ("metadata", *REFERENCES))):  # an absent table is reported as that
+    if all(map(tables.has, ("metadata", *REFERENCES))):  # a missing table is reported elsewhere
         metadata = dict(tables.rows("metadata", "tag", "CAST(value AS TEXT)"))
         yield from _in_metadata(tables, metadata)
         yield from _foreign_guids(tables, metadata)
@@ -40,14 +43,17 @@ def contradictions(tables: Tables, loaded: dict[str, Columns]) -> Findings:
         segments = tables.integers("kernel_dispatch", *_SEGMENTS)
         yield from _nulls_in_records("kernel_dispatch", segments)
         yield from _nulls_in_records("memory_copy", tables.integers("memory_copy", "src_address", "dst_address"))
-        yield from _two_names(tables)
-        yield from _in_owners(tables)
+        yield from _kernel_name_mismatches(tables)
+        yield from _thread_and_agent_mismatches(tables)
         yield from _shared_events(loaded)
-        yield from _against_symbols(tables, loaded["kernel_dispatch"] | segments)
+        yield from _symbol_mismatches(tables, loaded["kernel_dispatch"] | segments)
 
 
 def _in_metadata(tables: Tables, metadata: dict[str, str]) -> Findings:
-    """rocpd's own tools find the tables by `uuid`, and choose their views by the version."""
+    """Checks `rocpd_metadata`.
+
+    AMD's rocpd tools find the tables by its `uuid`, and choose their views by its version.
+    """
     if absent := [tag for tag in ("schema_version", "uuid", "guid") if tag not in metadata]:
         yield failed(Reason.MISSING, f"Expected a row for {absent[0]} in rocpd_metadata, found none")
         return
@@ -61,7 +67,10 @@ def _in_metadata(tables: Tables, metadata: dict[str, str]) -> Findings:
 
 
 def _foreign_guids(tables: Tables, metadata: dict[str, str]) -> Findings:
-    """Each join of the views asks for equal GUIDs. Reading them all would slow a large run by a fifth."""
+    """Checks that rows have the file's GUID, since the views join on it and drop other rows.
+
+    Only each table's first and last pages are read, because reading all would slow a large run by a fifth.
+    """
     if (guid := metadata.get("guid")) is None:
         return
     own = {guid, metadata.get("upid")} if guid == _UNSET_GUID else {guid}
@@ -93,47 +102,53 @@ def _nulls_in_records(table: str, columns: Columns) -> Findings:
 
 
 def _partly_null(table: str, column: str, nulls: int, total: int) -> Findings:
-    """The schema allows NULL in these columns. A writer fills them in all rows, or in none."""
+    """Yields a finding if a column is NULL in some rows but not all.
+
+    The profilers fill such columns always or never.
+    """
     if 0 < nulls < total:
         found = f"found NULL in {nulls:,} of {total:,}"
         yield failed(Reason.MISSING, f"Expected a value of {column} in each row of rocpd_{table}, {found}")
 
 
-def _two_names(tables: Tables) -> Findings:
-    """A name that is not mangled is displayed as it is."""
+def _kernel_name_mismatches(tables: Tables) -> Findings:
+    """Checks that a kernel whose name is not mangled has the same `kernel_name` and `display_name`."""
     for names in tables.rows("info_kernel_symbol", "kernel_name", "display_name", where="kernel_name NOT GLOB '_Z*'"):
         name, shown = (without_descriptor_suffix(str(one)) for one in names)
         if name != shown and names[1] and shown.isidentifier():
-            message = f"Expected the kernel {name!r:.100} to have that display_name, found {shown!r:.100}"
+            message = f"Expected the kernel {name!r:.100} to have that name as its display_name, found {shown!r:.100}"
             yield failed(Reason.MISMATCH, message)
             return
 
 
-def _in_owners(tables: Tables) -> Findings:
+def _thread_and_agent_mismatches(tables: Tables) -> Findings:
     parents = dict(tables.rows("info_process", "id", "ppid"))
     for tid, process, parent in tables.rows("info_thread", "tid", "pid", "ppid"):
         if parent != (expected := parents.get(process, parent)):
-            wanted = f"thread {tid} to have the parent {expected} of its process"
+            wanted = f"thread {tid} to have the ppid of its process, {expected}"
             yield failed(Reason.MISMATCH, f"Expected {wanted}, found {parent} in rocpd_info_thread")
             break
     for number, name, extdata in tables.rows("info_agent", "logical_index", "name", "extdata"):
         if name != (expected := fields_in(extdata).get("name", name)):
-            wanted = f"agent {number} to have the name {expected!r:.80} of its extdata"
+            wanted = f"agent {number} to have the name in its extdata, {expected!r:.80}"
             yield failed(Reason.MISMATCH, f"Expected {wanted}, found {name!r:.80} in rocpd_info_agent")
             break
 
 
 def _shared_events(loaded: dict[str, Columns]) -> Findings:
-    """An event holds one record's ids and arguments."""
+    """Checks that no two records share an event, since an event holds the ids and arguments of one record."""
     for table in RECORD_TABLES:
         events = loaded[table]["event_id"]
         if len(shared := events[repeats(events) & (events != NULL)]):
-            found = f"found {len(shared):,} with an earlier row's. The first has event {shared[0]}"
+            found = f"found {len(shared):,} that reuse an earlier row's. The first has event {shared[0]}"
             yield failed(Reason.DUPLICATE, f"Expected each row of rocpd_{table} to have its own event, {found}")
 
 
-def _against_symbols(tables: Tables, kernels: Columns) -> Findings:
-    """A code object is loaded for one agent. A launch can add to a kernel's segments, and cannot take from them."""
+def _symbol_mismatches(tables: Tables, kernels: Columns) -> Findings:
+    """Checks each dispatch against its kernel symbol.
+
+    It must run on the agent that the code object was loaded for, and use at least the symbol's LDS and scratch memory.
+    """
     if not len(ids := kernels["kernel_id"]):
         return
     symbols = tables.integers("info_kernel_symbol", "id", "code_object_id", *_SEGMENTS)
@@ -144,7 +159,9 @@ def _against_symbols(tables: Tables, kernels: Columns) -> Findings:
         found = kernels[column]
         wrong = (found < expected if column in _SEGMENTS else found != expected) & (found != NULL) & (expected != NULL)
         if len(rows := np.flatnonzero(wrong)):
-            wanted = f"at least the {_SEGMENTS[column]} of its symbol" if column in _SEGMENTS else "its code's agent"
+            wanted = (
+                f"at least the {_SEGMENTS[column]} of its symbol" if column in _SEGMENTS else "its code object's agent"
+            )
             first = f"The first, of kernel {ids[rows[0]]}, has {column} {found[rows[0]]} instead of {expected[rows[0]]}"
             among = f"{len(rows):,} of {len(ids):,} that do not"
             yield failed(Reason.MISMATCH, f"Expected each dispatch to have {wanted}, found {among}. {first}")

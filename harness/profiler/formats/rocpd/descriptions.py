@@ -1,4 +1,4 @@
-"""What rocprofv3's database says of its host, process, agents, kernels and settings."""
+"""Reads the descriptions of the host, process, agents, kernels and settings from rocprofv3's database."""
 
 import json
 import re
@@ -16,9 +16,9 @@ class _Kind(NamedTuple):
     key: str
     columns: tuple[str, ...]
     renamed: dict[str, str]
-    """The SDK's name for each further column."""
+    """Maps further columns to the names that rocprofiler-sdk gives those fields."""
     extdata: str | None = ""
-    """What goes before the names of the fields in that column, if the table has it."""
+    """The prefix for the names of the fields in the `extdata` column. It is None if the table has no such column."""
 
 
 _SYSTEM = ("machine_id", "system_name", "hostname", "release", "version", "hardware_name", "domain_name")
@@ -50,7 +50,7 @@ _LIMITS = r"ROCPROF_(KERNEL_FILTER|COLLECTION_PERIOD|SELECTED_REGIONS|ATTACH)"
 
 
 def requested_in(tables: Tables) -> frozenset[str]:
-    """rocprofv3 hands its options to the process as variables, and stores the process's environment."""
+    """Returns the domains that rocprofv3 was told to trace in full, from the environment stored in the database."""
     environment = {
         name: value for (text,) in tables.rows("info_process", "environment") for name, value in fields_in(text).items()
     }
@@ -64,7 +64,10 @@ def descriptions_in(tables: Tables) -> Descriptions:
 
 
 def _described(tables: Tables, kind: _Kind) -> Described:
-    """`extdata` has the SDK's whole record. A column outranks it, since queries read the columns."""
+    """Reads the fields of each object of one kind.
+
+    `extdata` has the SDK's full record, but a column overrides it, because queries read the columns.
+    """
     names = [*kind.columns, *kind.renamed.values()]
     try:
         extdata = "NULL" if kind.extdata is None else "extdata"

@@ -1,4 +1,4 @@
-"""The ids, sizes and arguments of a database's spans."""
+"""Reads the ids, sizes and arguments of a database's spans, on demand."""
 
 import re
 import sqlite3
@@ -28,7 +28,7 @@ from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 
 SPAN_TABLES = ("region", "kernel_dispatch", "memory_copy")
 RECORD_TABLES = (*SPAN_TABLES, "memory_allocate")
-"""A span's id is its row in these, one after the other."""
+"""The tables that hold spans and allocations. A span's id is its row number in their concatenation."""
 
 _KERNELS, _COPIES, _ALLOCATIONS = RECORD_TABLES[1:]
 _ON_A_GPU = _KERNELS, _COPIES, _ALLOCATIONS
@@ -45,7 +45,7 @@ _OWN_COLUMNS: dict[Column, tuple[str, tuple[str, ...]]] = {
     "source_address": ("src_address", (_COPIES,)),
     "destination_address": ("dst_address", (_COPIES,)),
 }
-_OF_THE_SYMBOL: dict[Column, str] = {
+_SYMBOL_COLUMNS: dict[Column, str] = {
     "vgprs": "arch_vgpr_count",
     "accum_vgprs": "accum_vgpr_count",
     "sgprs": "sgpr_count",
@@ -54,43 +54,51 @@ _OTHERWISE_KNOWN = re.compile(
     r"id|guid|nid|tid|start|end|type|level|extdata|queue_id|(\w*name|event|\w*agent)_id|(grid|workgroup)_size_[xyz]"
 )
 _HAS_AN_ID = "typeof(id) = 'integer'"
-_READ_ANYWAY = (("event", "id"), ("arg", "event_id"), *((table, "tid") for table in RECORD_TABLES))
+_PRELOADED = (("event", "id"), ("arg", "event_id"), *((table, "tid") for table in RECORD_TABLES))
 _SIZES = [f"{name}_size_{axis}" for name in ("grid", "workgroup") for axis in "xyz"]
-_OF_WORK = [*(column for column, _ in _OWN_COLUMNS.values()), *_SIZES, "agent_id", "src_agent_id", "dst_agent_id"]
-_READ_TOGETHER = {"event": ["stack_id", "parent_stack_id"], **dict.fromkeys(_ON_A_GPU, _OF_WORK)}
+_GPU_WORK_COLUMNS = [
+    *(column for column, _ in _OWN_COLUMNS.values()),
+    *_SIZES,
+    "agent_id",
+    "src_agent_id",
+    "dst_agent_id",
+]
+_READ_TOGETHER = {"event": ["stack_id", "parent_stack_id"], **dict.fromkeys(_ON_A_GPU, _GPU_WORK_COLUMNS)}
 
 
 class DatabaseDetails(Details):
     def __init__(self, tables: Tables, loaded: dict[str, Columns]) -> None:
-        """`loaded` has the columns that were read anyway."""
+        """Takes the database's tables, and in `loaded` the columns that the reader has already loaded."""
         events = [loaded[table]["event_id"] for table in RECORD_TABLES]
         self._tables, self._events = tables, narrowed(np.concatenate(events))
         ends = np.cumsum(list(map(len, events))).tolist()
         self._ids = {
             table: range(end - len(own), end) for table, own, end in zip(RECORD_TABLES, events, ends, strict=True)
         }
-        self._loaded = {(table, column): _kept(loaded[table][column]) for table, column in _READ_ANYWAY}
+        self._loaded = {(table, column): _kept(loaded[table][column]) for table, column in _PRELOADED}
         self._by_id: dict[tuple[str, str], Ints] = {}
 
     def column(self, name: Column, ids: Codes) -> Ints:
         if name in _OWN_COLUMNS:
             column, tables = _OWN_COLUMNS[name]
-            return self._own(column, ids, *tables)
-        if name in _OF_THE_SYMBOL:
-            return self._through("info_kernel_symbol", _OF_THE_SYMBOL[name], self._own("kernel_id", ids, _KERNELS))
+            return self._span_column(column, ids, *tables)
+        if name in _SYMBOL_COLUMNS:
+            return self._referenced_column(
+                "info_kernel_symbol", _SYMBOL_COLUMNS[name], self._span_column("kernel_id", ids, _KERNELS)
+            )
         match name:
             case "correlation":
                 return gathered(self._correlation, ids).astype(np.int64, copy=False)
             case "parent":
                 return gathered(self._parent, ids).astype(np.int64, copy=False)
             case "thread":
-                return self._through("info_thread", "tid", self._own("tid", ids, *RECORD_TABLES))
+                return self._referenced_column("info_thread", "tid", self._span_column("tid", ids, *RECORD_TABLES))
             case "agent" | "source" | "destination":
-                return self._through("info_agent", "logical_index", self._agent_ids(name, ids))
+                return self._referenced_column("info_agent", "logical_index", self._agent_ids(name, ids))
             case "gpu":
                 of_gpus = "CASE WHEN type = 'GPU' THEN type_index END"
                 places: tuple[Column, ...] = ("agent", "source", "destination")
-                gpus = [self._through("info_agent", of_gpus, self._agent_ids(place, ids)) for place in places]
+                gpus = [self._referenced_column("info_agent", of_gpus, self._agent_ids(place, ids)) for place in places]
                 return first_known(gpus).astype(np.int64, copy=False)
         return super().column(name, ids)
 
@@ -101,13 +109,13 @@ class DatabaseDetails(Details):
         return {name for name in names - known if not _OTHERWISE_KNOWN.fullmatch(name)}
 
     def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Ints:
-        return np.stack([self._own(f"{name}_size_{axis}", ids, _KERNELS) for axis in "xyz"], axis=1)
+        return np.stack([self._span_column(f"{name}_size_{axis}", ids, _KERNELS) for axis in "xyz"], axis=1)
 
     def argument_table(self) -> ArgumentTable:
         return self._argument_table
 
     def arguments(self, ids: Codes) -> list[Arguments]:
-        """A kernel's or a copy's own columns count as arguments."""
+        """Returns each span's arguments. The GPU, sizes and agents of a kernel or copy are included as arguments."""
         arguments: list[Arguments] = [{**own} for own in self.argument_table().of_spans(ids)]
         kernels, copies = (np.flatnonzero(self._are_in(table, ids)) for table in (_KERNELS, _COPIES))
         own_columns = {
@@ -132,12 +140,12 @@ class DatabaseDetails(Details):
         return self._of_events("parent_stack_id")
 
     def _of_events(self, column: str) -> Narrow:
-        return narrowed(look_up(self._whole("event", "id"), self._whole("event", column), self._events))
+        return narrowed(look_up(self._full_column("event", "id"), self._full_column("event", column), self._events))
 
     @cached_property
     def _argument_table(self) -> ArgumentTable:
         with self._reading():
-            table = read_arguments(self._tables, self._whole("arg", "event_id"), self._events)
+            table = read_arguments(self._tables, self._full_column("arg", "event_id"), self._events)
         self._loaded.pop(("arg", "event_id"), None)  # the longest column of all, and nothing else needs it
         return table
 
@@ -150,23 +158,23 @@ class DatabaseDetails(Details):
 
     def _agent_ids(self, place: Column, ids: Codes) -> Ints:
         if place == "agent":
-            return self._own("agent_id", ids, _KERNELS, _ALLOCATIONS)
-        return self._own("src_agent_id" if place == "source" else "dst_agent_id", ids, _COPIES)
+            return self._span_column("agent_id", ids, _KERNELS, _ALLOCATIONS)
+        return self._span_column("src_agent_id" if place == "source" else "dst_agent_id", ids, _COPIES)
 
-    def _own(self, column: str, ids: Codes, *tables: str) -> Ints:
-        """A column that these tables of spans have."""
+    def _span_column(self, column: str, ids: Codes, *tables: str) -> Ints:
+        """Returns a column's value for each span that is in one of these tables, and UNKNOWN for the other spans."""
         found = np.full(len(ids), UNKNOWN)
         for table in tables:
             if (inside := self._are_in(table, ids)).any():
                 rows = slice(None) if inside.all() else np.flatnonzero(inside)
-                found[rows] = gathered(self._whole(table, column), ids[rows] - self._ids[table].start)
+                found[rows] = gathered(self._full_column(table, column), ids[rows] - self._ids[table].start)
         return found
 
     def _are_in(self, table: str, ids: Codes) -> Mask:
         return np.asarray((ids >= self._ids[table].start) & (ids < self._ids[table].stop))
 
-    def _through(self, table: str, column: str, references: Ints) -> Ints:
-        """A column of one of the small tables that spans refer to."""
+    def _referenced_column(self, table: str, column: str, references: Ints) -> Ints:
+        """Looks up a column of an info table, such as `info_agent`, for each of the row ids in `references`."""
         if (table, column) not in self._by_id:
             with self._reading():
                 rows = self._tables.rows(table, "id", f"CAST(ifnull({column}, {UNKNOWN}) AS INTEGER)", where=_HAS_AN_ID)
@@ -174,19 +182,20 @@ class DatabaseDetails(Details):
         ids, values = self._by_id[table, column]
         return look_up(ids, values, references)
 
-    def _whole(self, table: str, column: str) -> Narrow:
+    def _full_column(self, table: str, column: str) -> Narrow:
         if (table, column) not in self._loaded:
             with self._reading():
                 self._load(table, column)
         return self._loaded[table, column]
 
     def _load(self, table: str, column: str) -> None:
-        """A pass over a table's pages costs more than the columns that it takes out."""
+        """Loads a column, and the table's other commonly needed ones, since a pass over the pages costs more than a
+        column."""
         others = (name for name in _READ_TOGETHER.get(table, ()) if (table, name) not in self._loaded)
         names = sorted({column, *self._tables.column_names(table).intersection(others)})
         parts: dict[str, list[Narrow]] = {name: [np.empty(0, np.int8)] for name in names}
-        for stretch in self._tables.stretches(table, *parts):
-            for name, values in stretch.items():
+        for chunk in self._tables.chunks(table, *parts):
+            for name, values in chunk.items():
                 parts[name].append(_kept(values))
         self._loaded.update(((table, name), np.concatenate(own)) for name, own in parts.items())
 

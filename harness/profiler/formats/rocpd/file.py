@@ -1,4 +1,4 @@
-"""Opens a SQLite file so that it, and its folder, stay byte for byte as they were."""
+"""Opens a SQLite file without changing it or creating any file in its folder."""
 
 import os
 import sqlite3
@@ -21,11 +21,14 @@ from harness.scratch import no_room, scratch_folder
 MAGIC = b"SQLite format 3\0"
 _HEADER = 100
 _BASE_STEPS, _STEPS_A_BYTE, _STEPS_A_ROUND = 20_000_000, 20, 1_000_000
-_MOST_CONNECTIONS_TO_A_COPY = 8
+_MAX_CONNECTIONS_TO_A_COPY = 8
 
 
 class DatabaseFile:
-    """`mode=ro` would leave files beside a WAL database, and `immutable` alone would miss its newest rows."""
+    """A SQLite file, opened as immutable. If it has a journal or a WAL, a temporary copy is opened instead.
+
+    `mode=ro` would leave files beside a WAL database, and `immutable` alone would miss its newest rows.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -34,10 +37,11 @@ class DatabaseFile:
         if not (pending := pending_changes(path)):
             self._open(path.resolve())
             return
-        # The copy is deleted once it is open, so that even a killed process leaves none. No connection can follow.
-        with _settled_copy(path, pending) as copy:
+        # The copy is deleted once it is open, so that even a killed process leaves nothing behind. All connections must
+        # therefore be opened now.
+        with _recovered_copy(path, pending) as copy:
             self._open(copy)
-            self._idle = [self._connect() for _ in range(min(cores(), _MOST_CONNECTIONS_TO_A_COPY))]
+            self._idle = [self._connect() for _ in range(min(cores(), _MAX_CONNECTIONS_TO_A_COPY))]
             self._turn = threading.Semaphore(len(self._idle))
 
     def _open(self, path: Path) -> None:
@@ -59,7 +63,10 @@ class DatabaseFile:
         return self._ask(statement, partial(bytes.decode, errors="replace"))
 
     def _ask(self, statement: str, text_factory: Callable[[bytes], str]) -> list[Any]:
-        """Our own statements take steps in proportion to the file, unless a virtual table hides an endless view."""
+        """Runs one of the harness's own statements, with a limit on SQLite steps in proportion to the file's size.
+
+        The limit stops a crafted file in which a virtual table hides an endless view.
+        """
         rounds, most = count(1), (_BASE_STEPS + _STEPS_A_BYTE * self.size) // _STEPS_A_ROUND
         with self.lend(statement) as connection:
             connection.text_factory = text_factory
@@ -70,12 +77,13 @@ class DatabaseFile:
                 if str(error) != "interrupted":
                     raise
                 if next(rounds) <= most + 1:
-                    raise KeyboardInterrupt from None  # SQLite swallows one that lands in the progress handler
+                    raise KeyboardInterrupt from None  # SQLite swallows a Ctrl-C that arrives in the progress handler
                 raise sqlite3.DatabaseError("reading one of its tables does not end") from error
 
     @contextmanager
     def lend(self, statement: str) -> Iterator[sqlite3.Connection]:
-        """Connections are used again, since a new one takes longer to parse the schema than most statements take."""
+        """Lends a connection from a pool, since a new one takes longer to parse the schema than most statements
+        take."""
         with self._turn:
             try:
                 connection = self._idle.pop()
@@ -99,18 +107,18 @@ class DatabaseFile:
         if not MAGIC.startswith(header[: len(MAGIC)]):
             return None
         if size < _HEADER:
-            return failed(Reason.TRUNCATED, f"the database ends at byte {size}, inside its header")
+            return failed(Reason.TRUNCATED, f"the database is cut off at byte {size}, inside its header")
         page_size, pages = int.from_bytes(header[16:18], "big"), int.from_bytes(header[28:32], "big")
-        if size < (whole := pages * (65536 if page_size == 1 else page_size)):
+        if size < (declared := pages * (65536 if page_size == 1 else page_size)):
             return failed(
-                Reason.TRUNCATED, f"the database ends at byte {size:,}; its header says that it has {whole:,}"
+                Reason.TRUNCATED, f"the database ends at byte {size:,}, but its header declares {declared:,} bytes"
             )
         return None
 
 
 @contextmanager
-def _settled_copy(path: Path, pending: Mapping[str, Path]) -> Iterator[Path]:
-    """A copy in which the journal is rolled back, or the WAL is folded in."""
+def _recovered_copy(path: Path, pending: Mapping[str, Path]) -> Iterator[Path]:
+    """Yields a temporary copy of the database, with its journal rolled back or its WAL checkpointed."""
     import shutil
 
     what = "a copy of a database that has a journal or a WAL"

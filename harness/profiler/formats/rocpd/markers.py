@@ -1,4 +1,7 @@
-"""rocprofv3 stores a ROCTx range under its function's name with the message beside it, and a mark as a sample."""
+"""Reads ROCTx ranges and marks from rocprofv3's database.
+
+A range is stored under the ROCTx function's name, with its message in `extdata`. A mark is stored as a sample.
+"""
 
 import json
 
@@ -14,7 +17,7 @@ _RANGES = "MARKER_CORE_RANGE_API"
 
 
 def range_messages(tables: Tables) -> dict[int, str]:
-    """The message of each marker event that should have one, by the event's id."""
+    """Returns the message of each ROCTx event that should have one, keyed by event id."""
     categories = dict(tables.rows("string", "id", "string", where=f"string IN ('{_RANGES}', 'MARKER_CORE_API')"))
     if not categories:
         return {}
@@ -34,7 +37,7 @@ def _message(extdata: object) -> str:
 
 
 def read_marks(tables: Tables) -> Spans:
-    """An API record that lasts 0 ns is a sample, on a track that has its category's name."""
+    """Reads the zero-length API records, which are stored as samples on a track named after their category."""
     apis = dict(tables.rows("string", "id", "string", where="string GLOB '[A-Z]*_API*'"))
     tids = dict(tables.rows("info_thread", "id", "tid"))
     codes = {"": 0}

@@ -1,4 +1,7 @@
-"""The processes of a database. `rocpd merge` copies each one's tables into one file, under their own names."""
+"""Lists the processes in a database.
+
+`rocpd merge` copies each process's tables into one file, keeping their suffixes.
+"""
 
 import sqlite3
 from collections import Counter
@@ -10,7 +13,10 @@ from harness.profiler.formats.rocpd.tables import Tables
 
 
 def members_of(path: Path) -> list[Member]:
-    """There are none in a file that is too damaged to tell. Reading it gives the cause."""
+    """Returns the processes in a database, or none if it is too damaged to tell.
+
+    Reading the file reports the damage.
+    """
     try:
         file = DatabaseFile(path)
         suffixes = [] if file.cut_short() else Tables(file).suffixes

@@ -1,7 +1,7 @@
-"""One process's table. SQLite says where its columns lie, and the C++ reader takes them from the pages.
+"""Reads one table of one process. SQLite gives the column layout, and the C++ reader takes the values from the pages.
 
-Where a column's default, a generated column or a number's text has to be worked out, SQLite gives the rows. It also
-gives all rows of a `WITHOUT ROWID` table, whose pages are those of an index.
+SQLite reads the rows instead if a default value, a generated column or a number stored as text must be computed, and
+for a `WITHOUT ROWID` table, which is stored as an index.
 """
 
 import sqlite3
@@ -20,8 +20,8 @@ from harness.profiler.sql import quoted
 
 Columns = dict[str, Ints]
 Texts = tuple[Any, ...]
-Stretch = Sequence[int]
-"""Some rows that follow each other: their pages, or their places in a table without rowids."""
+Chunk = Sequence[int]
+"""Identifies consecutive rows of a table: by their page numbers, or by row positions in a `WITHOUT ROWID` table."""
 
 _PAGES_AT_ONCE = 1024
 _ROWS_AT_ONCE = 1 << 18
@@ -30,16 +30,16 @@ _IN_NO_ROW = 1 << 31
 
 
 class Part:
-    """SQLite gives the values. A subclass says which rows a stretch has."""
+    """One table of one process, read through SQL. A subclass divides its rows into chunks."""
 
     def __init__(self, file: DatabaseFile, name: str) -> None:
         self._file, self._name = file, quoted(name)
 
     @cached_property
-    def stretches(self) -> list[Stretch]:
+    def chunks(self) -> list[Chunk]:
         raise NotImplementedError
 
-    def _select(self, terms: Sequence[str], stretch: Stretch) -> list[Any]:
+    def _select(self, terms: Sequence[str], chunk: Chunk) -> list[Any]:
         raise NotImplementedError
 
     @property
@@ -49,18 +49,18 @@ class Part:
     def rows(self, columns: Sequence[str], where: str) -> list[Any]:
         return self._file.ask(f"SELECT {', '.join(columns)} FROM {self._name} WHERE {where}")
 
-    def integers(self, stretch: Stretch, columns: Sequence[str]) -> Columns:
+    def integers(self, chunk: Chunk, columns: Sequence[str]) -> Columns:
         terms = [f"ifnull(CAST({column} AS INTEGER), {NULL})" for column in columns]
-        return dict(zip(columns, np.array(self._select(terms, stretch), np.int64).T, strict=True))
+        return dict(zip(columns, np.array(self._select(terms, chunk), np.int64).T, strict=True))
 
-    def reals(self, stretch: Stretch, column: str) -> NDArray[np.float64]:
-        """NaN stands for what is no number."""
+    def reals(self, chunk: Chunk, column: str) -> NDArray[np.float64]:
+        """Returns a column of one chunk as floats, with NaN for any value that is not a number."""
         number = f"CASE WHEN {column} = CAST({column} AS NUMERIC) THEN CAST({column} AS REAL) END"
-        return np.array(self._select([number], stretch), np.float64).ravel()
+        return np.array(self._select([number], chunk), np.float64).ravel()
 
-    def texts(self, stretch: Stretch, columns: Sequence[str]) -> tuple[list[Texts], Ints]:
-        """Some rows of these columns, and which of them each row of the stretch equals."""
-        rows = self._select(_as_text(columns), stretch)
+    def texts(self, chunk: Chunk, columns: Sequence[str]) -> tuple[list[Texts], Ints]:
+        """Returns a list of text rows for these columns, and for each row of the chunk its index in that list."""
+        rows = self._select(_as_text(columns), chunk)
         return rows, np.arange(len(rows))
 
     @cached_property
@@ -79,12 +79,12 @@ class _WithoutRowids(Part):
         self._order = ", ".join(keys)
 
     @cached_property
-    def stretches(self) -> list[Stretch]:
+    def chunks(self) -> list[Chunk]:
         [(count,)] = self.rows(["count(*)"], "1")
         return [range(count)[first : first + _ROWS_AT_ONCE] for first in range(0, count, _ROWS_AT_ONCE)]
 
-    def _select(self, terms: Sequence[str], stretch: Stretch) -> list[Any]:
-        return self.rows(terms, f"1 ORDER BY {self._order} LIMIT {len(stretch)} OFFSET {stretch[0]}")
+    def _select(self, terms: Sequence[str], chunk: Chunk) -> list[Any]:
+        return self.rows(terms, f"1 ORDER BY {self._order} LIMIT {len(chunk)} OFFSET {chunk[0]}")
 
 
 class _Paged(Part):
@@ -93,39 +93,39 @@ class _Paged(Part):
         self._root = root
 
     @cached_property
-    def stretches(self) -> list[Stretch]:
+    def chunks(self) -> list[Chunk]:
         leaves = self._file.pages.leaves(self._root)
         return [leaves[first : first + _PAGES_AT_ONCE] for first in range(0, len(leaves), _PAGES_AT_ONCE)]
 
-    def integers(self, stretch: Stretch, columns: Sequence[str]) -> Columns:
+    def integers(self, chunk: Chunk, columns: Sequence[str]) -> Columns:
         try:
-            return dict(zip(columns, self._file.pages.integers(stretch, self._places(columns), self._key), strict=True))
+            return dict(zip(columns, self._file.pages.integers(chunk, self._places(columns), self._key), strict=True))
         except NotPlain:
-            return super().integers(stretch, columns)
+            return super().integers(chunk, columns)
 
-    def reals(self, stretch: Stretch, column: str) -> NDArray[np.float64]:
+    def reals(self, chunk: Chunk, column: str) -> NDArray[np.float64]:
         try:
-            return self._file.pages.reals(stretch, *self._places([column]))
+            return self._file.pages.reals(chunk, *self._places([column]))
         except NotPlain:
-            return super().reals(stretch, column)
+            return super().reals(chunk, column)
 
-    def texts(self, stretch: Stretch, columns: Sequence[str]) -> tuple[list[Texts], Ints]:
-        """Only one row of each kind is asked of SQLite, which knows the file's encoding."""
+    def texts(self, chunk: Chunk, columns: Sequence[str]) -> tuple[list[Texts], Ints]:
+        """Returns the chunk's distinct text rows and each row's index. SQLite decodes each distinct row once."""
         try:
-            alike = self._file.pages.first_alike(stretch, self._places(columns))
+            alike = self._file.pages.first_alike(chunk, self._places(columns))
         except NotPlain:
-            return super().texts(stretch, columns)
+            return super().texts(chunk, columns)
         if not len(firsts := distinct(alike)):
             return [], alike
         return self._by_rowid(_as_text(columns), firsts), firsts.searchsorted(alike)
 
-    def _select(self, terms: Sequence[str], stretch: Stretch) -> list[Any]:
-        return self._by_rowid(terms, self._file.pages.rowids(stretch))
+    def _select(self, terms: Sequence[str], chunk: Chunk) -> list[Any]:
+        return self._by_rowid(terms, self._file.pages.rowids(chunk))
 
     def _by_rowid(self, terms: Sequence[str], rowids: Ints) -> list[Any]:
         rows = self.rows(terms, f"_rowid_ IN ({','.join(map(str, rowids.tolist()))}) ORDER BY _rowid_")
         if len(rows) != len(rowids):
-            raise sqlite3.DatabaseError(f"some rows of {self._name} are not found by their ids")
+            raise sqlite3.DatabaseError(f"some rows of {self._name} cannot be found by their rowids")
         return rows
 
     def _places(self, columns: Sequence[str]) -> list[int]:

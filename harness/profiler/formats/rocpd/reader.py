@@ -1,4 +1,4 @@
-"""A rocpd database as a recording. What is wrong with the file goes into its health."""
+"""Reads a rocpd database into a `Recording`. Faults in the file are reported in `Recording.health`."""
 
 import re
 import sqlite3
@@ -32,17 +32,17 @@ _NEWEST_SCHEMA = 3
 _FIRST_WITH_PATCH_NUMBER = "1.8"
 _FURTHER_COLUMNS = dict.fromkeys(RECORD_TABLES, ("start", "end"))
 _ONLY_CHECKED = ("nid", "pid", "stream_id", "region_name_id")
-_SCANNED_WHOLE = ("rocpd_pmc_event", "rocpd_sample")
+_FULLY_SCANNED = ("rocpd_pmc_event", "rocpd_sample")
 _NEEDS_AN_EXTENSION = re.compile(r"no such (collation|function)|unknown function")
-"""SQLite cannot check a table to which a user has added an index of that kind."""
+"""Matches the errors that mean a user added an index that needs an extension, so SQLite cannot check the table."""
 _ALWAYS_STORED = frozenset({*get_args(Column), "grid", "workgroup"}) - {"call_stream", "result"}
 _EARLY_WRITER_OMITS = frozenset({"gpu.busy", "gpu.umc_busy", "host", "numa", "pthread"})
 
 
 def read_database(path: Path, suffix: str | None = None, *, columns: bool = True) -> Recording:
-    """Without `columns`, no span or series is read: enough for SQL, and immediate.
+    """Reads a rocpd database. If `columns` is false, spans and series are skipped, which is fast and enough for SQL.
 
-    A merged file's columns are read for one process, whose tables have the `suffix`.
+    In a merged file, `suffix` selects the tables of one process.
     """
     try:
         file = DatabaseFile(path)
@@ -55,22 +55,22 @@ def read_database(path: Path, suffix: str | None = None, *, columns: bool = True
         if not columns:
             recording = replace(recording, find_damage=partial(_damage, tables, tables.own_names))
         try:
-            recording = _with_outline(recording, tables)
+            recording = _with_metadata(recording, tables)
             return _with_columns(recording, tables) if columns else recording
         except sqlite3.OperationalError as error:
             if "no such column" not in str(error):
                 raise
-            trouble = failed(Reason.MISSING, f"the database does not have the rocpd schema: {error}")
-            return replace(recording, health=Health((trouble,) if columns else ()))
+            fault = failed(Reason.MISSING, f"the database does not have the rocpd schema: {error}")
+            return replace(recording, health=Health((fault,) if columns else ()))
     except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
-        trouble = failed(Reason.CORRUPT, f"the database cannot be read: {error}")
-        return Recording(path, "rocpd", Health((trouble,), readable=False))
+        fault = failed(Reason.CORRUPT, f"the database cannot be read: {error}")
+        return Recording(path, "rocpd", Health((fault,), readable=False))
 
 
 def _too_new(tables: Tables) -> Finding | None:
     try:
         versions = tables.rows("metadata", "CAST(value AS TEXT)", where="tag = 'schema_version'")
-    except sqlite3.OperationalError:  # reading the outline reports what is wrong with that table
+    except sqlite3.OperationalError:  # `_with_metadata` reports what is wrong with that table
         return None
     for (version,) in versions:
         if version and not older(version, str(_NEWEST_SCHEMA + 1)):
@@ -80,7 +80,7 @@ def _too_new(tables: Tables) -> Finding | None:
     return None
 
 
-def _with_outline(recording: Recording, tables: Tables) -> Recording:
+def _with_metadata(recording: Recording, tables: Tables) -> Recording:
     metadata = dict(tables.rows("metadata", "tag", "CAST(value AS TEXT)"))
     guid = metadata.get("guid") or ""
     early = guid == "{{guid}}"
@@ -109,7 +109,10 @@ def _with_outline(recording: Recording, tables: Tables) -> Recording:
 
 
 def _without_arguments(command: str, spans: Spans) -> str:
-    """Newer writers store the whole command line. A path can have spaces, so the program's region tells its end."""
+    """Strips the arguments from the command line that newer versions store.
+
+    The program's path may contain spaces, so its end is found from the name of the region around the program.
+    """
     if " " not in command:
         return command
     regions = spans[spans.having("category", "host".__eq__)].count_by("name")
@@ -118,10 +121,10 @@ def _without_arguments(command: str, spans: Spans) -> str:
 
 
 def _with_columns(recording: Recording, tables: Tables) -> Recording:
-    """SQLite looks for damage meanwhile, since much of the reading can use only one core."""
+    """Adds the spans and series. SQLite's integrity check runs in parallel, since much of the reading uses one core."""
 
     def check() -> Recording:
-        unscanned = [name for name in tables.own_names if not name.startswith(_SCANNED_WHOLE)]
+        unscanned = [name for name in tables.own_names if not name.startswith(_FULLY_SCANNED)]
         return replace(recording, health=Health((*_absent_tables(tables), *_damage(tables, unscanned))))
 
     checked, read = ahead([check, lambda: _read_columns(recording, tables)], tables.threads)
@@ -150,7 +153,7 @@ def _read_columns(recording: Recording, tables: Tables) -> Recording:
 
 
 def _load(tables: Tables) -> tuple[dict[str, Columns], Orphans]:
-    """All tables but those of the counters' values, which are read a stretch at a time."""
+    """Loads the needed columns of all tables except those of counter values, which are read in chunks."""
     loaded = {"event": tables.integers("event", "id", *REFERENCES["event"])}
     orphans = Orphans(tables, loaded["event"]["id"])
     for table in (table for table in REFERENCES if table not in ("pmc_event", "sample")):
@@ -163,7 +166,7 @@ def _load(tables: Tables) -> tuple[dict[str, Columns], Orphans]:
 def _conventions(tables: Tables, tool: str) -> Conventions:
     if tool != "rocprofv3":
         return Conventions(promises=_ALWAYS_STORED, omits=frozenset({"scratch"}), lists_agents=True)
-    # With `--agent-index absolute`, the other files number the agents in the second way.
+    # With `--agent-index absolute`, the other files identify agents by their absolute index.
     renumbered = tables.rows("info_agent", "1", where="logical_index != absolute_index")
     return Conventions(
         promises=_ALWAYS_STORED | {"arguments"},

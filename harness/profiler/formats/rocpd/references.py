@@ -1,4 +1,7 @@
-"""Finds references that lead nowhere. SQLite does not check them on reading, and the views drop such rows unseen."""
+"""Finds broken foreign keys in a database.
+
+SQLite does not check them on reading, and the views silently drop such rows.
+"""
 
 from typing import cast
 
@@ -10,25 +13,25 @@ from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 from harness.result import Findings, Reason, failed
 
 _OWNED = {"nid": "info_node", "pid": "info_process"}
-_OF_A_SPAN = {"event_id": "event", **_OWNED, "tid": "info_thread"}
-_OF_WORK = {**_OF_A_SPAN, "queue_id": "info_queue", "stream_id": "info_stream"}
+_SPAN_REFERENCES = {"event_id": "event", **_OWNED, "tid": "info_thread"}
+_GPU_WORK_REFERENCES = {**_SPAN_REFERENCES, "queue_id": "info_queue", "stream_id": "info_stream"}
 REFERENCES = {
     "event": {"category_id": "string"},
-    "region": {**_OF_A_SPAN, "name_id": "string"},
+    "region": {**_SPAN_REFERENCES, "name_id": "string"},
     "kernel_dispatch": {
-        **_OF_WORK,
+        **_GPU_WORK_REFERENCES,
         "kernel_id": "info_kernel_symbol",
         "agent_id": "info_agent",
         "region_name_id": "string",
     },
     "memory_copy": {
-        **_OF_WORK,
+        **_GPU_WORK_REFERENCES,
         "name_id": "string",
         "src_agent_id": "info_agent",
         "dst_agent_id": "info_agent",
         "region_name_id": "string",
     },
-    "memory_allocate": {**_OF_WORK, "agent_id": "info_agent"},
+    "memory_allocate": {**_GPU_WORK_REFERENCES, "agent_id": "info_agent"},
     "pmc_event": {"event_id": "event", "pmc_id": "info_pmc"},
     "sample": {"event_id": "event", "track_id": "track"},
     "arg": {"event_id": "event"},
@@ -42,17 +45,17 @@ REFERENCES = {
     "info_code_object": {**_OWNED, "agent_id": "info_agent"},
     "info_kernel_symbol": {**_OWNED, "code_object_id": "info_code_object"},
 }
-"""By table and column, the table that it refers to."""
+"""The foreign keys: for each table and column, the table that the column refers to."""
 _MAY_BE_NULL = {
     "kernel_dispatch": ("region_name_id",),
     "memory_copy": ("queue_id", "region_name_id"),
     "memory_allocate": ("agent_id", "queue_id", "stream_id"),
-    "pmc_event": ("event_id",),  # such a value is reported as one with no time
+    "pmc_event": ("event_id",),  # such a value is reported as having no timestamp
     "track": ("tid",),
     "info_pmc": ("agent_id",),
     "info_code_object": ("agent_id",),
 }
-"""The schema allows NULL in many more, but no writer leaves one there."""
+"""The foreign keys that may be NULL. The schema allows NULL in many more, but no profiler writes it there."""
 
 
 class _Tally(Struct):
@@ -71,7 +74,7 @@ class Orphans:
         self._tallies = {(table, column): _Tally() for table, columns in REFERENCES.items() for column in columns}
 
     def look_at(self, table: str, rows: Columns) -> None:
-        """Each of the table's rows must come here once, with its referring columns."""
+        """Counts the broken references in some rows of a table. Each row must be passed exactly once."""
         for column, target in REFERENCES[table].items():
             values, tally = rows[column], self._tallies[table, column]
             lost = self._absent(target, values)
@@ -86,8 +89,8 @@ class Orphans:
         for (table, column), tally in self._tallies.items():
             if tally.lost:
                 message = (
-                    f"{tally.lost:,} of {tally.rows:,} rows of rocpd_{table} refer by {column} to rows that "
-                    f"rocpd_{REFERENCES[table][column]} lacks, the first to id {tally.first}"
+                    f"{tally.lost:,} of {tally.rows:,} rows of rocpd_{table} refer by {column} to rows that are "
+                    f"missing from rocpd_{REFERENCES[table][column]}; the first missing id is {tally.first}"
                 )
                 yield failed(Reason.ORPHAN, message)
             if tally.nulls and column not in _MAY_BE_NULL.get(table, ()):
@@ -95,7 +98,7 @@ class Orphans:
                 yield failed(Reason.ORPHAN, f"Expected a value of {column} in each row of rocpd_{table}, {found}")
 
     def _absent(self, target: str, values: Ints) -> Ints:
-        """With each NULL."""
+        """Returns the values that are not ids in the target table, including any NULLs."""
         ids = self._ids[target]
         if target in self._gapless:
             return cast(Ints, values[(values < ids[0]) | (values > ids[-1])])

@@ -1,4 +1,4 @@
-"""Counter values, each with its metric, GPU and time. They are sorted into series while they are read."""
+"""Reads a database's counter values, and groups them into one time series for each counter."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -17,18 +17,21 @@ from harness.result import Finding, Reason, failed
 
 
 class _Polls:
-    """The rows of rocpd_sample. A poll is an event with one of them for each value, as a rule all of one time."""
+    """Indexes the rows of rocpd_sample by event.
+
+    One poll is one event, with one sample per value, usually at one time.
+    """
 
     def __init__(self, tables: Tables, orphans: Orphans) -> None:
-        stretches = [np.empty((3, 0), np.int64)]
+        chunks = [np.empty((3, 0), np.int64)]
         self.tracks = Tracks(tables)
-        for rows in tables.stretches("sample", *REFERENCES["sample"], "timestamp"):
+        for rows in tables.chunks("sample", *REFERENCES["sample"], "timestamp"):
             orphans.look_at("sample", rows)
             self.tracks.count(rows["track_id"], rows["timestamp"])
             firsts, lengths = runs(rows["event_id"], rows["timestamp"])
-            stretches.append(np.stack([rows["event_id"][firsts], rows["timestamp"][firsts], lengths]))
-        events, times, lengths = np.concatenate(stretches, axis=1)
-        del stretches
+            chunks.append(np.stack([rows["event_id"][firsts], rows["timestamp"][firsts], lengths]))
+        events, times, lengths = np.concatenate(chunks, axis=1)
+        del chunks
         order = np.argsort(events, kind="stable")
         self._run_times, self._run_ends = times[order], np.cumsum(lengths[order])
         firsts, _ = runs(events[order])
@@ -37,7 +40,10 @@ class _Polls:
         self._values = np.zeros(len(firsts), np.int64)
 
     def take_times(self, events: Ints) -> Ints:
-        """For the next values of the file. An event's n-th value has the time of its n-th sample, or of its last."""
+        """Returns the timestamps of the next counter values in the file, given their event ids.
+
+        An event's n-th value gets the time of its n-th sample, or of its last sample if there are fewer.
+        """
         times = np.full(len(events), NULL)
         if len(self._events):
             polls = self._events.searchsorted(events).clip(max=len(self._events) - 1)
@@ -52,27 +58,30 @@ class _Polls:
         return times
 
     def have_one_sample_each(self) -> bool:
-        """Then a sample times a whole poll, and its track names no counter in particular."""
+        """True if each poll has a single sample for all its values. That sample's track then identifies no counter."""
         return bool(self._first_rows[-1] == len(self._events) < self._values.sum())
 
     def rows_left_over(self) -> int:
-        """Of the events that have values at all."""
+        """Returns the number of samples that have no matching value, counting only events that have some values."""
         return int((np.diff(self._first_rows) - self._values)[self._values > 0].clip(min=0).sum())
 
 
 def read_series(
     tables: Tables, loaded: dict[str, Columns], orphans: Orphans
 ) -> tuple[tuple[Series, ...], list[Finding]]:
-    """Only counters that have values: the file describes hundreds, whether or not they were sampled."""
+    """Returns a series for each counter that has values, and the faults found.
+
+    The file also lists unsampled counters.
+    """
     counters = tables.rows("info_pmc", "id", "CAST(name AS TEXT)", "ifnull(units, '')", "agent_id")
     ids = np.array([row[0] for row in counters], np.int64)
-    polls, total, timeless = _Polls(tables, orphans), 0, 0
+    polls, total, untimed = _Polls(tables, orphans), 0, 0
     span_starts = cache(partial(_span_starts, loaded))
     found: dict[int, tuple[bytearray, bytearray]] = {}  # these grow in place, where arrays would be copied
     for values, rows in tables.with_reals("pmc_event", "value", *REFERENCES["pmc_event"]):
         orphans.look_at("pmc_event", rows)
         times = _times(rows["event_id"], polls, span_starts)
-        total, timeless = total + len(times), timeless + int(np.count_nonzero(times == NULL))
+        total, untimed = total + len(times), untimed + int(np.count_nonzero(times == NULL))
         for counter, own in _by_counter(ids, rows["pmc_id"], times):
             kept_times, kept_values = found.setdefault(counter, (bytearray(), bytearray()))
             kept_times += times[own].data
@@ -91,10 +100,10 @@ def read_series(
 
     troubles = []
     if extra := polls.rows_left_over():
-        message = f"{extra:,} rows of rocpd_sample have no value of their own: they are repeats, or values were lost"
+        message = f"{extra:,} rows of rocpd_sample have no counter value: they are duplicates, or values were lost"
         troubles.append(failed(Reason.DUPLICATE, message))
-    if timeless:
-        message = f"{timeless:,} of {total:,} counter values have no time: no sample or dispatch shares their event"
+    if untimed:
+        message = f"{untimed:,} of {total:,} counter values have no time: no sample or dispatch shares their event"
         troubles.append(failed(Reason.ORPHAN, message))
     if not (troubles or polls.have_one_sample_each()):
         troubles += polls.tracks.misplaced(series)
@@ -102,17 +111,17 @@ def read_series(
 
 
 def _times(events: Ints, polls: _Polls, span_starts: Callable[[], tuple[Ints, Ints]]) -> Ints:
-    """A polled value has the time of its sample. One tied to a dispatch or region has that one's start."""
+    """Returns each counter value's timestamp: that of its sample, or else the start of its dispatch or region."""
     times = polls.take_times(events)
-    if (timeless := (times == NULL) & (events != NULL)).any():
+    if (untimed := (times == NULL) & (events != NULL)).any():
         span_events, starts = span_starts()
-        rows = span_events.searchsorted(events[timeless])
-        times[timeless] = np.where(span_events[rows] == events[timeless], starts[rows], NULL)
+        rows = span_events.searchsorted(events[untimed])
+        times[untimed] = np.where(span_events[rows] == events[untimed], starts[rows], NULL)
     return times
 
 
 def _span_starts(loaded: dict[str, Columns]) -> tuple[Ints, Ints]:
-    """The spans' events in order, and their starts. A last row ends every search."""
+    """Returns the spans' sorted event ids and their start times, with a sentinel row that keeps searches in range."""
     events = np.concatenate([*(loaded[table]["event_id"] for table in SPAN_TABLES), [np.iinfo(np.int64).max]])
     starts = np.concatenate([*(loaded[table]["start"] for table in SPAN_TABLES), [NULL]])
     order = np.argsort(events, kind="stable")
@@ -120,7 +129,7 @@ def _span_starts(loaded: dict[str, Columns]) -> tuple[Ints, Ints]:
 
 
 def _by_counter(ids: Ints, counter_ids: Ints, times: Ints) -> Iterator[tuple[int, Ints]]:
-    """Each counter's place among `ids`, with its rows that have a time."""
+    """Yields each counter's index in `ids`, and the rows of that counter that have a timestamp."""
     counter, described = find(ids, counter_ids)
     usable = np.flatnonzero(described & (times != NULL))
     # numpy sorts narrow integers by radix, in linear time

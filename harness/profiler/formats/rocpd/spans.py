@@ -1,4 +1,4 @@
-"""Regions, kernel dispatches and memory copies, as one set of spans."""
+"""Reads a database's regions, kernel dispatches and memory copies into one set of spans."""
 
 from itertools import compress
 
@@ -74,17 +74,18 @@ def read_spans(tables: Tables, loaded: dict[str, Columns], details: Details) -> 
 
 
 def _by_table(category: Ints, source: Ints, strings: list[str]) -> tuple[Ints, Mask, Health]:
-    """A row's table says what it is. Gives categories that fit, and which rows are spans.
+    """Makes each row's category agree with its table. Returns the categories, a mask of the rows to keep, and any
+    faults.
 
-    `source` is the place of each row's table, which is also the code of the plain category of kernels or copies.
+    `source` is the index of each row's table, which is also the string code of the default kernel or copy category.
     """
     implied = np.zeros(len(strings), np.int8)
     for code in np.flatnonzero(tally(category)).tolist():
         implied[code] = _TABLE_OF_KIND.get(category_kind(strings[code]), 0)
-    misfits = implied[category] != source
-    echoes, foreign = misfits & (source == 0), misfits & (source > 0)
+    mismatched = implied[category] != source
+    duplicates, foreign = mismatched & (source == 0), mismatched & (source > 0)
     known = [strings[code] for code in distinct(category[foreign]).tolist() if strings[code] in SPAN_CATEGORIES]
-    troubles = [
+    faults = [
         failed(Reason.CORRUPT, f"Expected each kernel and copy to have the category of its table, found {name}")
         for name in known
         if category_kind(name) != "kernel-or-copy"
@@ -93,14 +94,14 @@ def _by_table(category: Ints, source: Ints, strings: list[str]) -> tuple[Ints, M
         if not foreign[source == table].all():
             found = strings[category[foreign & (source == table)][0]][:100] or "none"
             message = f"Expected one category in rocpd_{SPAN_TABLES[table]}, found {found} beside the usual one"
-            troubles.append(failed(Reason.CORRUPT, message))
-    unread = {"regions with the category of a kernel or a copy": int(echoes.sum())} if echoes.any() else {}
+            faults.append(failed(Reason.CORRUPT, message))
+    unread = {"regions with the category of a kernel or a copy": int(duplicates.sum())} if duplicates.any() else {}
     category[foreign] = source[foreign]
-    return category, ~echoes, Health(tuple(troubles[:1]), unread=unread)
+    return category, ~duplicates, Health(tuple(faults[:1]), unread=unread)
 
 
 def read_allocations(tables: Tables, loaded: dict[str, Columns], details: Details) -> Spans:
-    """They get the names that a trace has for them."""
+    """Reads the allocations and scratch memory events, and names them as a trace does."""
     rows, (kinds, codes) = loaded["memory_allocate"], tables.texts("memory_allocate", "type", "level")
     names = [_ALLOCATIONS.get((kind, level), f"{level}_MEMORY_{kind}") for kind, level in kinds]
     categories = ["SCRATCH_MEMORY" if level == "SCRATCH" else "MEMORY_ALLOCATION" for _, level in kinds]

@@ -1,4 +1,4 @@
-"""The suffixed tables of a rocpd file, as numpy columns. The views are never used: they drop rows unseen."""
+"""Reads the tables of a rocpd file as numpy columns. The views are never used, because they silently drop rows."""
 
 import re
 import sqlite3
@@ -14,13 +14,13 @@ from harness.grouping import grouped
 from harness.profiler.details import Codes
 from harness.profiler.formats.rocpd._pages import NULL as NULL
 from harness.profiler.formats.rocpd.file import DatabaseFile
+from harness.profiler.formats.rocpd.part import Chunk, Part, Texts, open_part
 from harness.profiler.formats.rocpd.part import Columns as Columns
-from harness.profiler.formats.rocpd.part import Part, Stretch, Texts, open_part
 from harness.profiler.sql import quoted
 
 T = TypeVar("T")
 
-_MOST_THREADS = 8
+_MAX_THREADS = 8
 _PAGES_AT_AN_END = 64
 _CORE = ("string", "region", "event", "pmc_event", "info_agent", "info_process", "kernel_dispatch")
 _TABLE = re.compile(rf"rocpd_(?:{'|'.join(_CORE)})(_.+|)")
@@ -28,21 +28,28 @@ _IS_A_GUID = re.compile(r"(?:[_-]?[0-9a-f]){32}", re.IGNORECASE).fullmatch
 
 
 class Tables:
-    """One process's tables. A merged file has each table once for each process, under that process's suffix."""
+    """The tables of one process.
+
+    A merged file has a set of tables for each process, named with that process's suffix.
+    """
 
     def __init__(self, file: DatabaseFile, suffix: str | None = None) -> None:
-        """Without a suffix they are those of all processes, whose ids then repeat."""
+        """Selects the tables with this suffix.
+
+        Without one, it selects those of all processes, whose ids then overlap.
+        """
         self.ask, self.path = file.ask, file.path
-        self.threads = _MOST_THREADS if file.size >= LARGE_BYTES else 1
+        self.threads = _MAX_THREADS if file.size >= LARGE_BYTES else 1
         roots = dict(self.ask("SELECT name, rootpage FROM sqlite_master WHERE type = 'table'"))
         self.names = list(roots)
-        """Of the whole file, with any that a user has added."""
+        """The names of all tables in the file, including any that a user has added."""
         self._file, self._roots = file, roots
         self._known: dict[str, list[Part]] = {}
         self.suffixes = self._suffixes() if suffix is None else [suffix]
 
     def _suffixes(self) -> list[str]:
-        """A user's copy of a table has a suffix too, which is neither a GUID nor what the metadata gives."""
+        """Returns the table suffix of each process, ignoring users' copies, whose suffix is not a GUID or in the
+        metadata."""
         tables = grouped(filter(None, map(_TABLE.fullmatch, self.names)), lambda match: match[1])
         own = sorted(suffix for suffix in tables if _IS_A_GUID(suffix) or self._names_itself(suffix))
         return own or sorted(tables, key=lambda suffix: (-len(tables[suffix]), len(suffix)))[:1]
@@ -55,7 +62,7 @@ class Tables:
 
     @property
     def own_names(self) -> list[str]:
-        """The profiler's tables, and those that SQLite keeps for them."""
+        """The names of the profiler's tables and SQLite's internal tables, without any that a user has added."""
         own = (name for name in self.names if name.startswith("rocpd_") and name.endswith(tuple(self.suffixes)))
         return [*filter(self._roots.get, own), *(name for name in self.names if name.startswith("sqlite_"))]
 
@@ -66,44 +73,43 @@ class Tables:
         return {name for part in self._parts(table) for name in part.column_names}
 
     def rows(self, table: str, *columns: str, where: str = "1") -> list[Any]:
-        """For small tables. Columns may be expressions."""
+        """Returns the rows of a small table through SQL. Each column may be an expression."""
         return [row for part in self._parts(table) for row in part.rows(columns, where)]
 
     def integers(self, table: str, *columns: str) -> Columns:
-        stretches = [dict.fromkeys(columns, np.empty(0, np.int64)), *self.stretches(table, *columns)]
-        return {column: np.concatenate([stretch.pop(column) for stretch in stretches]) for column in columns}
+        chunks = [dict.fromkeys(columns, np.empty(0, np.int64)), *self.chunks(table, *columns)]
+        return {column: np.concatenate([chunk.pop(column) for chunk in chunks]) for column in columns}
 
-    def stretches(self, table: str, *columns: str) -> Iterator[Columns]:
-        """Integer columns, some rows at a time."""
-        return self._each_stretch(table, lambda part, stretch: part.integers(stretch, columns))
+    def chunks(self, table: str, *columns: str) -> Iterator[Columns]:
+        """Yields integer columns of a table, one chunk of rows at a time."""
+        return self._each_chunk(table, lambda part, chunk: part.integers(chunk, columns))
 
     def with_reals(self, table: str, real: str, *columns: str) -> Iterator[tuple[NDArray[np.float64], Columns]]:
-        """A real column beside those."""
-        return self._each_stretch(
-            table, lambda part, stretch: (part.reals(stretch, real), part.integers(stretch, columns))
-        )
+        """Yields a floating-point column together with integer columns, one chunk of rows at a time."""
+        return self._each_chunk(table, lambda part, chunk: (part.reals(chunk, real), part.integers(chunk, columns)))
 
     def texts(self, table: str, *columns: str) -> tuple[list[Texts], Codes]:
-        """The distinct rows of these columns, and which of them each row is, in the order of `integers`."""
+        """Returns the distinct rows of these text columns, and each row's index among them, in the order of
+        `integers`."""
         codes: dict[Texts, int] = {}
-        stretches = [np.empty(0, np.int32)]
-        for texts, rows in self._each_stretch(table, lambda part, stretch: part.texts(stretch, columns)):
-            stretches.append(np.array([codes.setdefault(one, len(codes)) for one in texts], np.int32)[rows])
-        return list(codes), np.concatenate(stretches)
+        chunks = [np.empty(0, np.int32)]
+        for texts, rows in self._each_chunk(table, lambda part, chunk: part.texts(chunk, columns)):
+            chunks.append(np.array([codes.setdefault(one, len(codes)) for one in texts], np.int32)[rows])
+        return list(codes), np.concatenate(chunks)
 
     def values_at_ends(self, table: str, column: str) -> set[str | None]:
-        """The distinct texts on a table's first and last pages, which are all pages of a small table."""
+        """Returns a column's distinct values on the table's first and last pages. A small table is read in full."""
         found: set[str | None] = set()
-        for part in (part for part in self._parts(table) if part.stretches):
-            first, last = part.stretches[0], part.stretches[-1]
-            is_small = len(part.stretches) == 1 and len(first) <= 2 * _PAGES_AT_AN_END
-            for stretch in [first] if is_small else [first[:_PAGES_AT_AN_END], last[-_PAGES_AT_AN_END:]]:
-                found.update(text for (text,) in part.texts(stretch, [column])[0])
+        for part in (part for part in self._parts(table) if part.chunks):
+            first, last = part.chunks[0], part.chunks[-1]
+            is_small = len(part.chunks) == 1 and len(first) <= 2 * _PAGES_AT_AN_END
+            for chunk in [first] if is_small else [first[:_PAGES_AT_AN_END], last[-_PAGES_AT_AN_END:]]:
+                found.update(text for (text,) in part.texts(chunk, [column])[0])
         return found
 
-    def _each_stretch(self, table: str, read: Callable[[Part, Stretch], T]) -> Iterator[T]:
+    def _each_chunk(self, table: str, read: Callable[[Part, Chunk], T]) -> Iterator[T]:
         assert len(self.suffixes) < 2, "columns are read for one process at a time"
-        jobs = [partial(read, part, stretch) for part in self._parts(table) for stretch in part.stretches]
+        jobs = [partial(read, part, chunk) for part in self._parts(table) for chunk in part.chunks]
         return ahead(jobs, self.threads)
 
     def _parts(self, table: str) -> list[Part]:

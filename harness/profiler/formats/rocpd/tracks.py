@@ -1,4 +1,4 @@
-"""Each value of a GPU metric has its sample on that metric's track, by which the views name it."""
+"""Checks that each GPU metric value has its sample on that metric's track, since the views name values by track."""
 
 import re
 from collections import defaultdict
@@ -15,11 +15,12 @@ from harness.result import Findings, Reason, failed
 
 _NAME = re.compile(r"(?P<counter>device_\w+)(?: \[(?P<gpu>\d{1,9})\])?")
 _LOW_BITS = 2**20 - 1
-"""Sums of these bits of the times are exact as floats."""
+"""A mask for the low bits of a timestamp. Sums of the masked timestamps are exact as floats."""
 
 
 class Tracks:
-    """Counts each track's samples and adds up their times, which is cheaper than pairing them with the values."""
+    """Counts each track's samples and sums their timestamps, which is cheaper than pairing each sample with its
+    value."""
 
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
@@ -29,7 +30,7 @@ class Tracks:
 
     def count(self, track_ids: Ints, times: Ints) -> None:
         if len(self._ids):
-            rows, _ = find(self._ids, track_ids)  # a track that is not there is reported as that
+            rows, _ = find(self._ids, track_ids)  # a missing track is reported elsewhere
             self._totals += [np.bincount(rows, weights, len(self._ids)) for weights in (None, times & _LOW_BITS)]
 
     def misplaced(self, series: Sequence[Series]) -> Findings:
@@ -43,9 +44,9 @@ class Tracks:
         for (metric, gpu), (count, times) in expected.items():
             samples, their_times = found.get((metric, gpu), (0, 0))
             if samples < count or (samples == count and their_times != times):
-                seen = f"{samples:,.0f}" + ", at other times" * bool(samples == count)
+                observed = f"{samples:,.0f}" + ", at other times" * bool(samples == count)
                 wanted = f"a sample on the track of {title(metric)} for each of its {count:,.0f} values"
-                yield failed(Reason.ORPHAN, f"Expected {wanted}, found {seen}", metric=metric, gpu=gpu)
+                yield failed(Reason.ORPHAN, f"Expected {wanted}, found {observed}", metric=metric, gpu=gpu)
                 return
 
     def _by_counter(self) -> dict[tuple[str, int | None], np.ndarray]:

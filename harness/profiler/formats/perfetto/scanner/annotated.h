@@ -1,4 +1,5 @@
-// The events that have annotations or flows. They are most of a real trace, so they stay in the file until asked for.
+// Locates the events that have annotations or flows. They make up most of a real trace, so they are read from the file
+// on demand.
 #pragma once
 
 #include <optional>
@@ -14,7 +15,7 @@ struct FileChanged : std::runtime_error {
 
 class AnnotatedEvents {
  public:
-  static constexpr uint32_t kDropped = kNone, kSample = kNone - 1;  // in place of a slice
+  static constexpr uint32_t kDropped = kNone, kSample = kNone - 1;  // special values for a slice number
 
   struct Event {
     Bytes bytes;
@@ -25,14 +26,14 @@ class AnnotatedEvents {
   AnnotatedEvents(const AnnotatedEvents&) = delete;
   ~AnnotatedEvents();
 
-  // The stream is this file, byte for byte. Without one, every event is kept in memory.
+  // Makes events stay in this file, which must equal the scanned stream. Without this call, they are kept in memory.
   void leave_in(int descriptor, Bytes name);
-  // Gives the event's number. One with no `position` in the stream is kept in memory.
+  // Adds an event and returns its number. An event with no `position` in the stream is kept in memory.
   uint32_t add(Bytes event, uint32_t generation, std::optional<uint64_t> position);
   void attach(uint32_t number, uint32_t slice) { places_[number].slice = slice; }
   Event in_memory(uint32_t number) const;
 
-  // In file order. An event's bytes last until the next one is visited.
+  // Visits the wanted events in file order. An event's bytes are valid until the next one is visited.
   template <class Wanted, class Visit>
   void for_each(Wanted wanted, Visit visit) const {
     check_unchanged();
@@ -48,14 +49,14 @@ class AnnotatedEvents {
   }
 
  private:
-  // Neighbouring events of one generation, so that each needs only a small offset.
+  // A range of adjacent events of one generation, so that each event needs only a small offset.
   struct Stretch {
     uint64_t offset;
     uint32_t size, first, generation;
     bool in_file;
   };
   struct Place {
-    uint16_t offset, size;  // an event too large for these is a stretch of its own, and has size 0
+    uint16_t offset, size;  // an event too large for these gets its own Stretch, and size 0
     uint32_t slice;
   };
   struct Window {

@@ -9,10 +9,10 @@ namespace {
 
 constexpr size_t kMaxHops = 4, kMaxClocksInSnapshot = 32;
 
-// Damaged files hold any number, and signed overflow is undefined.
+// Adds with wraparound, since a damaged file can hold any number and signed overflow is undefined.
 int64_t wrapping_add(int64_t a, uint64_t b) { return static_cast<int64_t>(static_cast<uint64_t>(a) + b); }
 
-// Where two groups join the same clocks, the trace processor takes the one with the lower FNV-1a hash.
+// Hashes clock ids with FNV-1a. If two groups join the same clocks, the trace processor uses the lower hash.
 uint32_t hash_of(const std::vector<uint64_t>& ids) {
   uint64_t hash = 0xcbf29ce484222325;
   for (uint64_t id : ids)

@@ -1,4 +1,4 @@
-// Turns timestamps of any clock into trace time, through the snapshots read so far.
+// Converts timestamps of any clock to trace time, using the clock snapshots read so far.
 #pragma once
 
 #include <map>
@@ -11,16 +11,17 @@ namespace scanner {
 
 class Clocks {
  public:
-  // False if the snapshot contradicts earlier ones, and so is discarded.
+  // Adds a clock snapshot. Returns false, and discards it, if it contradicts earlier snapshots.
   bool add_snapshot(Bytes snapshot, uint32_t sequence);
 
-  // False if no chain of snapshots leads from this clock to the trace's.
+  // Converts `ts` to trace time. Returns false if no chain of snapshots leads from this clock to the trace's.
   bool to_trace_time(uint32_t clock, uint32_t sequence, int64_t& ts) {
     in_use_ = true;
     return clock == trace_clock_ || convert(id_of(clock, sequence), ts);
   }
 
-  // How many conversions failed, and would fail still. The trace processor counts no others, though it loses them too.
+  // Returns the number of failed conversions that would still fail now. The trace processor counts only those, though
+  // it drops the other events too.
   int64_t failures();
 
  private:

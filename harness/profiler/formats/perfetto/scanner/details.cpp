@@ -14,7 +14,7 @@ struct Annotation {
   Bytes bytes;
   uint64_t name_iid = 0;
   std::optional<Bytes> name;
-  Field value;  // of several, the kind that the trace processor prefers
+  Field value;  // if there are several values, the kind that the trace processor prefers
   bool is_dictionary = false;
 
   explicit Annotation(Bytes message) : bytes(message) {
@@ -29,7 +29,7 @@ struct Annotation {
   }
 };
 
-// The arguments of one slice after another, each from its BEGIN and its END.
+// Collects the arguments of one slice at a time, from its BEGIN and END events.
 class Arguments {
  public:
   explicit Arguments(const Trace& trace) : trace_(trace) {}
@@ -102,7 +102,7 @@ class Arguments {
       if (is_dictionary && item.id == 11 && !add_named(Annotation(item.bytes()), key, depth + 1)) return false;
       if (!is_dictionary && item.id == 12 && !add_item(Annotation(item.bytes()), key, depth + 1)) return false;
     }
-    leaves_ += is_dictionary;  // it takes its place in an array even when it gives no row
+    leaves_ += is_dictionary;  // a dictionary takes up an array index even if it is empty
     return true;
   }
 
@@ -130,7 +130,7 @@ int64_t& cell(const Trace& trace, std::vector<int64_t>& column, uint32_t slice) 
 
 bool is_end(Bytes event) { return find(event, 9).u32() == static_cast<uint32_t>(Type::End); }
 
-// The ids in the field that writers use today, or else in its older form.
+// Returns an event's flow ids from the current field, or else from the deprecated one.
 std::vector<uint64_t> flow_ids(Bytes event, uint64_t current, uint64_t older) {
   std::vector<uint64_t> ids, older_ids;
   for (Fields field(event); field.next();) {
@@ -171,7 +171,7 @@ struct Plain {
     return std::string(name).append(1, '\0').append(text ? *text : Bytes(digits));
   }
 
-  // Bytes that no other annotation gives.
+  // Appends a serialisation of this annotation that is different for any different annotation.
   void append_to(std::string& bytes) const {
     const uint32_t kind = is_pointer + 2 * number.has_value() + 4 * text.has_value();
     append_number(bytes, static_cast<uint32_t>(name.size()) << 3 | kind);
@@ -236,7 +236,7 @@ class ColumnBuilder {
   std::vector<Plain> shared_;
   std::string likeness_;
   Strings sets_;
-  std::vector<size_t> first_rows_{0, 0};  // of each set, and of the next
+  std::vector<size_t> first_rows_{0, 0};  // the first row of each set, followed by the end
 };
 
 }  // namespace
@@ -285,7 +285,7 @@ void read_arguments(const Trace& trace, const std::function<bool(uint32_t)>& wan
   std::vector<Copy> chosen;
   Column<char> bytes;
   Arguments arguments(trace);
-  // A batch at a time, since the copies of all events would take as much memory as the file.
+  // Work in batches, since copying all events at once would take as much memory as the file.
   const size_t batch = std::max(kFewestInABatch, trace.slice_count / kMostBatches + 1);
   for (size_t first = 0; first < trace.slice_count; first += batch) {
     chosen.clear();

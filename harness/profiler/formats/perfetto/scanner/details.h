@@ -1,4 +1,4 @@
-// Debug annotations and flows, decoded when they are asked for.
+// Decodes debug annotations and flows on demand.
 #pragma once
 
 #include <functional>
@@ -12,7 +12,7 @@ struct Argument {
   enum class Kind { Int, Uint, Bool, Pointer, Real, String };
 
   Bytes key;      // without the `debug.` in front
-  Text key_code;  // the same for equal keys, within one reading
+  Text key_code;  // equal for equal keys, within one pass
   Kind kind;
   std::variant<int64_t, double, Bytes> value;
 };
@@ -25,14 +25,14 @@ struct AnnotationErrors {
 void read_arguments(const Trace& trace, const std::function<bool(uint32_t slice)>& wanted,
                     const std::function<void(uint32_t slice, const std::vector<Argument>&)>& visit);
 
-// A key without its array indices.
+// Returns a key without its array indices.
 std::string flat_key(Bytes key);
 
-// A row for each argument of each slice, in the order of the slices.
+// A table with one row for each argument of each slice, in slice order.
 struct ArgumentTable {
   Column<uint32_t> slice, key;
   Column<uint8_t> kind;
-  Column<int64_t> value;  // a whole number, the bits of a real, or an index into `texts`
+  Column<int64_t> value;  // an integer, the bits of a double, or an index into `texts`
   std::vector<std::string> keys;
   Strings texts;
 };
@@ -40,14 +40,14 @@ ArgumentTable read_argument_table(const Trace& trace);
 
 AnnotationErrors count_errors(const Trace& trace);
 
-// Which whole numbers go where. All other plain annotations become texts.
+// The names of the integer annotations to store per slice, per set or not at all. Other scalar annotations become text.
 struct Keys {
   std::vector<Bytes> by_slice, by_set, ignored;
 };
 
-// The plain annotations of many slices at once. Slices that differ only in numbers `by_slice` share a set.
+// The scalar annotations of many slices. Slices that differ only in their `by_slice` numbers share a set.
 struct AnnotationColumns {
-  std::vector<std::vector<int64_t>> by_slice, by_set;  // for each key; the former are empty where no slice has it
+  std::vector<std::vector<int64_t>> by_slice, by_set;  // one column per key; a by_slice one is empty if no slice has it
   std::vector<int32_t> set_of_slice;                   // set 0 is empty
   std::vector<int32_t> sets, pairs;                    // a row for each other annotation of each set
   Strings texts;                                       // what `pairs` point to: the key, a NUL, and the value as text
@@ -56,13 +56,13 @@ constexpr int64_t kAbsent = -1;
 
 AnnotationColumns read_columns(const Trace& trace, const std::function<bool(uint32_t slice)>& wanted, const Keys& keys);
 
-// False if no annotation can have this name. It decodes none, and so is quicker than reading their columns.
+// Returns false if no annotation can have this name. It decodes none, so it is faster than reading the columns.
 bool may_have_annotation(const Trace& trace, Bytes name);
 
-// Each slice's first flow id. Empty where none has one.
+// Returns each slice's first flow id, or an empty vector if no slice has a flow.
 std::vector<int64_t> first_flows(const Trace& trace, const std::function<bool(uint32_t slice)>& wanted);
 
-// Pairs of slices: the one that began earlier, then the other.
+// Pairs of slices that a flow joins, with the earlier slice first.
 using Flows = std::vector<std::pair<uint32_t, uint32_t>>;
 Flows read_flows(const Trace& trace, const int64_t* starts, const int64_t* durations);
 

@@ -11,7 +11,7 @@ struct Label {
   Text name, category;
 };
 
-// Counter values that ride on another event. Integers and doubles each have their own list of tracks.
+// Counter values that are attached to another event. Integers and doubles each have their own list of tracks.
 struct Extras {
   std::vector<uint64_t> uuids;
   std::vector<double> values;
@@ -28,7 +28,7 @@ struct TrackEvent {
   Extras extras[2];
   bool has_extras, has_details, has_flow, legacy, whole;
 
-  // One object decodes every event, so that the vectors keep their memory.
+  // Decodes a message into this object, which is reused for every event so that its vectors keep their memory.
   [[gnu::always_inline]] void decode(Bytes message) {
     type = Type::None;
     name_iid = 0;
@@ -61,7 +61,7 @@ struct TrackEvent {
     whole = !field.left();
   }
 
-  // Adds to `misses` for each interned id that is not defined.
+  // Returns the event's name and category, and increments `misses` for each interned id that is not defined.
   [[gnu::always_inline]] Label label(Trace& trace, uint32_t generation, int& misses) const {
     const Interned& interned = trace.interned_in(generation);
     Strings& strings = trace.strings;

@@ -1,4 +1,4 @@
-// Pass 1: track events and track descriptors.
+// Pass 1: reads track events and track descriptors.
 #include "packets.h"
 
 namespace scanner {
@@ -36,7 +36,7 @@ void PacketReader::read_event(Bytes message, int64_t ts, Sequence& sequence) {
 
   uint32_t detail = 0;
   if (event_.has_details || misses) {
-    // Pass 2 decodes an event with misses again.
+    // An event with undefined interned ids is decoded again in pass 2.
     const auto position = misses || inflating_ ? std::nullopt : std::optional(offset_ + (message.data() - record_));
     detail = trace_.annotated.add(message, sequence.generation, position) + 1;
     trace_.has_flows |= event_.has_flow;
@@ -70,7 +70,7 @@ bool PacketReader::read_extras(Sequence& sequence) {
   return true;
 }
 
-// False if the track is not a counter.
+// Converts a counter value to an absolute one. Returns false if the track is not a counter.
 bool PacketReader::make_absolute(double& value, uint32_t origin, Sequence& sequence) {
   const uint32_t index = queue_.origins[origin].descriptor;
   const Descriptor& descriptor = queue_.descriptors[index];
@@ -80,7 +80,8 @@ bool PacketReader::make_absolute(double& value, uint32_t origin, Sequence& seque
   return true;
 }
 
-// Sorting hides an END that is earlier than its BEGIN: it closes the parent, whose END then closes the slice.
+// Detects an END that is earlier than its BEGIN. Sorting would hide it: it would close the parent, whose END would then
+// close this slice.
 [[gnu::always_inline]] inline void PacketReader::check_pairing(Origin& origin, Type type, int64_t ts, Text name) {
   if (!origin.written_in_pairs) return;
   if (type == Type::Begin) origin.begins.emplace_back(ts, name);

@@ -17,10 +17,10 @@ using namespace scanner;
 
 namespace {
 
-// Text leaves as bytes, since a trace's need not be UTF-8.
+// Converts text to Python bytes, since a trace's strings need not be valid UTF-8.
 nb::bytes to_bytes(Bytes text) { return nb::bytes(text.data(), text.size()); }
 
-// A read-only view that keeps the scanner alive.
+// Returns a read-only numpy view of a column. The view keeps the scanner alive.
 template <class As, class T>
 nb::object view(const Column<T>& column, const Scanner& owner) {
   static_assert(sizeof(As) == sizeof(T));
@@ -38,7 +38,7 @@ nb::list list_of(const Rows& rows, Convert convert) {
   return list;
 }
 
-// Python's zlib does the work, so that building needs no zlib headers.
+// Wraps a Python function that decompresses with zlib, so that building needs no zlib headers.
 Inflate through_python(nb::callable inflate) {
   return [inflate = std::move(inflate)](Bytes deflated) {
     nb::gil_scoped_acquire held;
@@ -125,7 +125,7 @@ nb::tuple argument_table(const Scanner& self) {
   return nb::make_tuple(columns, list_of(table.keys, to_bytes), flat_keys, list_of(table.texts, to_bytes));
 }
 
-// The result points into the arrays of `described`, which is a `Column` of ../virtual_tables.py.
+// Converts a `Column` of ../virtual_tables.py. The result points into the arrays of `described`.
 sql::Column sql_column(nb::handle described, size_t row_count) {
   using Type = sql::Column::Type;
   const auto array = [&](const char* name) {

@@ -7,7 +7,7 @@
 
 namespace scanner {
 
-// Merges the runs of rising timestamps, holding only those that overlap in time in a heap.
+// Merges the runs of increasing timestamps. The heap holds only the runs that overlap in time.
 class alignas(64) TimeOrder {
  public:
   explicit TimeOrder(Queue& queue) : events_(queue.events) {
@@ -17,7 +17,7 @@ class alignas(64) TimeOrder {
     std::stable_sort(waiting_.begin(), waiting_.end(), std::greater());
   }
 
-  // In a large trace another thread merges the next batch while this one visits the last.
+  // Visits the events in time order. For a large trace, another thread merges the next batch meanwhile.
   template <class Visit>
   void for_each(Visit visit) {
     Batch spare;
@@ -31,14 +31,14 @@ class alignas(64) TimeOrder {
   }
 
  private:
-  // A run as one number: its next event's time and place, then its end.
+  // Packs a run into one number: its next event's time and index, and then the run's end.
   using Key = __uint128_t;
   static constexpr Key kNever = ~Key{0};
 
   using Batch = std::vector<Event>;
   static constexpr size_t kBatchSize = 1 << 18;
 
-  // The batch is this thread's own meanwhile: a cache line that both threads touch doubles the time.
+  // Fills a batch. It is passed by value, since a cache line that both threads touch doubles the time.
   Batch filled(Batch batch) {
     batch.clear();
     batch.reserve(std::min(kBatchSize, events_.size()));
@@ -62,7 +62,7 @@ class alignas(64) TimeOrder {
     for (size_t i = count_; i > 1 && heap_[i] < heap_[i / 2]; i /= 2) std::swap(heap_[i], heap_[i / 2]);
   }
 
-  // Replaces the top. Which writer is next cannot be predicted, so this always walks down to a leaf, with no branch.
+  // Replaces the top of the heap. The next run is unpredictable, so this always walks down to a leaf, without branches.
   void sink(Key run) {
     Key* const heap = heap_.data();
     size_t hole = 1;

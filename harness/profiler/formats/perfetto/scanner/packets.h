@@ -1,4 +1,4 @@
-// Pass 1, in file order: sequences, clocks, descriptors and counter values.
+// Pass 1: reads packets in file order, and handles sequences, clocks, descriptors and counter values.
 #pragma once
 
 #include <functional>
@@ -8,7 +8,7 @@
 
 namespace scanner {
 
-// Gives the bytes of a zlib stream, or throws Damage.
+// A function that decompresses a zlib stream, or throws Damage.
 using Inflate = std::function<std::string(Bytes)>;
 
 class PacketReader {
@@ -16,8 +16,8 @@ class PacketReader {
   PacketReader(Trace& trace, Queue& queue, Inflate inflate)
       : trace_(trace), queue_(queue), inflate_(std::move(inflate)) {}
 
-  // Throws Damage for a packet that the trace processor would reject the whole file for.
-  // `record` points at its tag, which lies at `offset` in the stream.
+  // Reads one packet. Throws Damage if the trace processor would reject the whole file because of it. `record` points
+  // at the packet's tag, which is at `offset` in the stream.
   void read(Bytes packet, const char* record, uint64_t offset);
   void finish() { trace_.count("clock_sync_failure", clocks_.failures()); }
 
@@ -41,7 +41,7 @@ class PacketReader {
     std::unordered_map<uint64_t, uint32_t> origins;  // by track uuid
     uint32_t default_origin = kNone;
     std::unordered_map<uint32_t, double> sums;  // by descriptor
-    size_t session = 0;                         // of its last packet, from 1
+    size_t session = 0;                         // the session of its last packet, from 1
     int64_t gaps = 0, needing_state = 0, skipped = 0;
   };
 
@@ -85,7 +85,7 @@ class PacketReader {
   std::vector<std::pair<uint32_t, double>> extras_;  // origins and values
   int64_t latest_ts_ = 0, offset_ = 0;
   const char* record_ = nullptr;
-  std::optional<uint64_t> last_marker_;  // how many packets had been read after it
+  std::optional<uint64_t> last_marker_;  // the packet count just after the last marker
   bool inflating_ = false;
 };
 

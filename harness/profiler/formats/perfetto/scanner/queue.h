@@ -1,4 +1,4 @@
-// What pass 1 hands to pass 2.
+// The queue of events that pass 1 hands to pass 2.
 #pragma once
 
 #include <tuple>
@@ -15,14 +15,14 @@ struct Event {
   };
   uint64_t origin : 29;  // into Queue::origins
   uint64_t kind : 3;
-  uint64_t detail : 31;  // 0 for none, else one more than its number in Trace::annotated
+  uint64_t detail : 31;  // 0 for none, else its number in Trace::annotated plus 1
   uint64_t late : 1;     // it names an interned id that may yet be defined
 
   Type type() const { return static_cast<Type>(kind); }
 };
 static_assert(sizeof(Event) == 24);
 
-// Events in file order, in blocks. Pass 2 gives each block back once it is taken, to make room for the tables.
+// Stores events in file order, in blocks. Pass 2 frees each block once it is consumed, to make room for the tables.
 class Events {
  public:
   size_t size() const { return size_; }
@@ -43,7 +43,7 @@ class Events {
 #ifdef FUZZING
   static constexpr size_t kBlockSize = 1 << 9;  // so that short inputs fill several
 #else
-  static constexpr size_t kBlockSize = 1 << 21;  // over 32 MiB, from where malloc always gives memory back at once
+  static constexpr size_t kBlockSize = 1 << 21;  // over 32 MiB, so that malloc returns it to the system at once
 #endif
   static constexpr size_t kFewEvents = kBlockSize / 16;  // a trace with no more is not worth another thread
 
@@ -76,14 +76,14 @@ struct Descriptor {
   int64_t multiplier = 0;
   uint32_t counter_type = 0, counter = kNone;
 
-  // What a repeated descriptor may not change.
+  // Returns the fields that a repeated descriptor must not change.
   auto essence() const {
     return std::tie(parent, identity.pid, identity.tid, merge, merge_key, is_counter, incremental, multiplier,
                     counter_type, counter_categories);
   }
 };
 
-// The track that events name, and the state that they were written under.
+// The track that an event refers to, and the sequence state that it was written under.
 struct Origin {
   uint32_t descriptor, generation;
   bool names_track;
@@ -91,7 +91,7 @@ struct Origin {
   std::vector<std::pair<int64_t, Text>> begins{};  // the times and names of those still open, in file order
 };
 
-// A packet that is no event. One without a descriptor still decides the order of ties.
+// A packet that is not an event. Even one without a descriptor affects the order of events with equal timestamps.
 struct OtherPacket {
   int64_t ts;
   uint32_t descriptor = kNone;
@@ -100,14 +100,14 @@ struct OtherPacket {
 
 struct Queue {
   Events events;
-  std::vector<uint32_t> runs;  // where each stretch of rising timestamps starts
+  std::vector<uint32_t> runs;  // the first index of each run of increasing timestamps
   int64_t last_ts = 0;
   size_t slice_count = 0;
   std::vector<Descriptor> descriptors{1};
   std::vector<OtherPacket> others;
   std::vector<Origin> origins;
 
-  // The caller fills in the rest where it lies: copying a struct that was just written stalls the processor.
+  // Appends an event. The caller fills in the rest in place, since copying a just-written struct stalls the CPU.
   Event& add(int64_t ts, Type type, uint32_t origin, uint32_t detail = 0, bool late = false) {
     if (events.size() == kMaxEvents) throw Damage("is past the limit of 536,870,912 events");
     if (ts < std::exchange(last_ts, ts) || !events.size()) runs.push_back(events.size());

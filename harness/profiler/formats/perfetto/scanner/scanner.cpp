@@ -11,11 +11,11 @@ constexpr size_t kBytesCopiedAtOnce = 1 << 14;
 bool Scanner::feed(Bytes piece) {
   if (!damage.empty()) return false;
   try {
-    // Only as much is copied as completes the packet that the last piece cut off.
+    // Copy only enough bytes to complete the packet that the previous piece cut off.
     while (!carried_.empty() && !piece.empty()) {
       const Bytes more = piece.substr(0, kBytesCopiedAtOnce);
       const size_t before = carried_.size(), used = read_packets(carried_.append(more));
-      if (used < before) {  // it is still not whole
+      if (used < before) {  // the packet is still incomplete
         piece.remove_prefix(more.size());
         carried_.erase(0, used);
       } else {
@@ -46,7 +46,7 @@ size_t Scanner::read_packets(Bytes bytes) {
     Fields record(rest);
     const bool whole = record.next();
     if (record.stop() == Fields::Stop::Malformed) throw Damage("does not begin as a packet does");
-    const bool has_size = record.data;  // a size that the piece cuts off says nothing yet
+    const bool has_size = record.data;  // a size that the piece cuts off cannot be checked yet
     if (has_size && record.value > kMaxPacketBytes) throw Damage("is past the limit of 256 MiB");
     if (!whole) break;
     if (record.id == 1 && record.wire == Wire::Sized) packets_.read(record.bytes(), rest.data(), offset);

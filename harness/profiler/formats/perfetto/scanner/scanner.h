@@ -1,4 +1,4 @@
-// Cuts a stream of bytes, given in pieces of any size, into packets.
+// Splits a stream of bytes, given in pieces of any size, into packets.
 #pragma once
 
 #include "packets.h"
@@ -9,16 +9,16 @@ class Scanner {
  public:
   explicit Scanner(Inflate inflate) : packets_(trace, queue_, std::move(inflate)) {}
 
-  // False once the stream is damaged, after which more bytes are of no use.
+  // Scans the next piece. Returns false once the stream is damaged, after which further bytes are ignored.
   bool feed(Bytes piece);
   // Ends the stream and fills the tables. Call it once.
   void finish();
 
   Trace trace;
-  uint64_t offset = 0;     // how far the stream could be read
-  std::string damage;      // why no further, if it was not the stream's end
-  uint64_t cut_bytes = 0;  // of a last packet that is incomplete
-  uint64_t zero_tail = 0;  // zero bytes at the end
+  uint64_t offset = 0;     // the number of bytes that could be read
+  std::string damage;      // why reading stopped, if not at the stream's end
+  uint64_t cut_bytes = 0;  // the size of an incomplete last packet
+  uint64_t zero_tail = 0;  // the number of zero bytes at the end
 
  private:
   size_t read_packets(Bytes bytes);

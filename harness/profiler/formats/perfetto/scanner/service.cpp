@@ -1,4 +1,4 @@
-// Pass 1: what the tracing service says about the session and about its own losses.
+// Pass 1: reads the tracing service's packets about the session and about lost data.
 #include "packets.h"
 
 namespace scanner {

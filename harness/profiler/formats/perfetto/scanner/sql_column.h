@@ -1,4 +1,4 @@
-// An array as a column of SQL: each row's value, and a number by which it sorts.
+// Presents an array as a SQL column, giving each row's value and a numeric sort key.
 #pragma once
 
 #include <optional>
@@ -17,11 +17,11 @@ class Column {
 
   Type type = Type::RowNumber;
   const void* values = nullptr;
-  size_t width = 0;                // of a value, in bytes
+  size_t width = 0;                // the size of a value, in bytes
   const bool* present = nullptr;   // false for NULL; may be left out
   const uint8_t* kinds = nullptr;  // for Display: each row's `Argument::Kind`
-  std::vector<std::string> texts;  // what a Text or a Display points to. Each ends at its first NUL
-  bool rises = false;              // whole numbers that never fall from one row to the next
+  std::vector<std::string> texts;  // the strings that Text and Display index, each ending at a NUL
+  bool rises = false;              // true for integers that never decrease
   int64_t first = 0;               // for RowNumber
 
   bool is_text() const { return type == Type::Text || type == Type::Display; }
@@ -34,11 +34,12 @@ class Column {
 
   void give(uint32_t row, sqlite::Context* to) const;
 
-  // Equal values have equal keys, and keys are in SQL's order. A Display's is only a hash. Call `sort` first.
+  // Returns a row's sort key. Equal values have equal keys, in SQL's order, but a Display's key is only a hash. Call
+  // `sort` first.
   uint64_t key(uint32_t row) const;
-  // The key of the rows that equal this value, if any can. For a column of text, the value must not be a number.
+  // Returns the key of the rows that equal this value, if any can. For a text column, the value must not be a number.
   std::optional<uint64_t> key_of(sqlite::Value* value) const;
-  // Stable, with NULL as the least value.
+  // Sorts the rows stably, with NULL as the lowest value.
   void sort(Rows& rows, bool descending);
 
  private:

@@ -1,4 +1,5 @@
-// SQLite tests every condition itself. A plan only leaves out rows that cannot pass, and saves SQLite from sorting.
+// Plans queries on the virtual tables. SQLite still tests every condition, so a plan only skips rows that cannot match,
+// and saves SQLite from sorting.
 #include "sql_tables.h"
 
 #include <strings.h>
@@ -25,13 +26,13 @@ struct Plan {
   bool backwards = false;
 };
 
-// A range of places in a list of rows. Without a list, the places are the rows.
+// A range of positions in a list of rows. Without a list, the positions are the row numbers.
 struct Selection {
   const uint32_t* rows = nullptr;
   uint32_t begin = 0, end = 0;
 
   uint32_t row(uint32_t place) const { return rows ? rows[place] : place; }
-  // The first place whose row fails the test. All that pass must come first.
+  // Returns the first position whose row fails the test. All rows that pass must come first.
   template <class Test>
   uint32_t skip(Test passes) const {
     uint32_t low = begin;
@@ -42,7 +43,7 @@ struct Selection {
     }
     return low;
   }
-  // For a column that rises. Rows that equal a bound stay.
+  // Narrows the selection by a bound on a non-decreasing column. Rows that equal the bound are kept.
   void narrow(const Column& column, int op, int64_t bound) {
     const bool has_least = op != sqlite::kLess && op != sqlite::kAtMost;
     const bool has_most = op != sqlite::kGreater && op != sqlite::kAtLeast;
@@ -78,7 +79,7 @@ class VirtualTable : public sqlite::VirtualTable {
     const auto is_range = [&](int i) { return !condition(info, i).is_equality(); };
     const auto any = [&](auto test) { return std::any_of(usable.begin(), usable.end(), test); };
 
-    // An id or a time picks so few rows that no index is worth building, and no sorting worth saving.
+    // An equality on an id or a time selects so few rows that neither an index nor a sorted order is worthwhile.
     const bool picks_few = any([&](int i) { return rises(i) && !is_range(i); });
     if (picks_few) drop([&](int i) { return !rises(i); });
     Plan plan;
@@ -164,7 +165,7 @@ class VirtualTable : public sqlite::VirtualTable {
     return true;
   }
 
-  // The rows that can pass the equalities on columns that do not rise, in the table's order.
+  // Returns the rows that can match the equalities on unsorted columns, in table order.
   Selection look_up(const Plan& plan, sqlite::Value** values) {
     indexed_.clear();
     wanted_.clear();
@@ -205,7 +206,8 @@ class VirtualTable : public sqlite::VirtualTable {
     return indexes_[indexed_] = std::move(rows);
   }
 
-  // Each selection is sorted once. SQLite counts no steps in here, so repeated sorting would escape the time limit.
+  // Returns a selection in sorted order, and caches it. SQLite counts no steps here, so repeated sorting would escape
+  // the time limit.
   Selection in_order(int number, const Selection& found) {
     Rows& rows = sorted_[{number, found.rows, found.begin}];
     if (rows.empty()) {
@@ -237,7 +239,7 @@ struct Cursor : sqlite::Cursor {
 
 Cursor& own(sqlite::Cursor* cursor) { return *static_cast<Cursor*>(cursor); }
 
-// No exception may pass through SQLite.
+// Runs `work` and turns exceptions into error codes, since no exception may pass through SQLite.
 template <class Work>
 int guarded(Work work) {
   try {
@@ -256,7 +258,7 @@ int connect(sqlite::Connection* connection, void* tables, int, const char* const
   return guarded([&] { *made = new VirtualTable(named->second); });
 }
 
-// With one function for both, SQLite would offer the module itself as a table.
+// This must differ from the connect function, or SQLite would offer the module itself as a table.
 int create(sqlite::Connection* connection, void* tables, int count, const char* const* words,
            sqlite::VirtualTable** made, char** error) {
   return connect(connection, tables, count, words, made, error);
@@ -306,7 +308,7 @@ int give_rowid(sqlite::Cursor* cursor, int64_t* rowid) {
 constexpr sqlite::Module kModule{1, create, connect, best_index, disconnect, disconnect, open_cursor, close_cursor,
                                  filter, next_row, at_end, give_value, give_rowid, {}};
 
-// EXTRACT_ARG(arg_set_id, key), as the trace processor has it.
+// Implements EXTRACT_ARG(arg_set_id, key) as the trace processor does.
 void extract_arg(sqlite::Context* to, int, sqlite::Value** values) {
   enum { kSet, kFlatKey, kKey, kInteger, kString, kReal };
   const Table& args = *static_cast<Table*>(sqlite::user_data(to));

@@ -13,7 +13,7 @@ struct Table {
   std::vector<Column> columns;
 };
 
-// By name. They belong to one connection, and must outlive its statements.
+// The tables of one connection, keyed by name. They must outlive its statements.
 struct Tables : std::map<std::string, Table> {};
 
 // While it is set, a connection of this thread that loads this library as an extension gets these tables, through

@@ -20,14 +20,14 @@ namespace scanner {
 
 constexpr uint32_t kNone = UINT32_MAX;
 
-// Only a hint. Faulting in a large column 4 KiB at a time takes a fifth of a scan.
+// Advises the kernel to use huge pages. Faulting in a large column 4 KiB at a time takes a fifth of a scan.
 inline void prefer_huge_pages(void* data, size_t bytes) {
   if (bytes < (4 << 20)) return;
   const size_t into_page = reinterpret_cast<uintptr_t>(data) % sysconf(_SC_PAGESIZE);
   madvise(static_cast<char*>(data) - into_page, bytes + into_page, MADV_HUGEPAGE);
 }
 
-// Only a hint too. Another core has the kernel clear the pages that this one is about to fill.
+// Faults in the pages that this thread is about to fill, on another thread. This is only an optimisation.
 template <class T>
 std::future<void> fault_in(T* data, size_t count) {
   constexpr uintptr_t kHugePage = 2 << 20, kPopulateForWriting = 23;
@@ -106,7 +106,7 @@ class Strings {
   std::unordered_map<Bytes, Text> index_;
 };
 
-// Interned ids to texts. Writers count up from 1, so the map is for odd ones only.
+// Maps interned ids to strings. Writers count up from 1, so a vector holds most, and a map only the outliers.
 class Iids {
  public:
   void define(uint64_t iid, Text text, uint32_t generation) {
@@ -118,7 +118,7 @@ class Iids {
     dense_.resize(std::max<size_t>(dense_.size(), iid + 1));
     dense_[iid] = {text, generation};
   }
-  // An event sees what its own generation and earlier ones define, even after it in the file.
+  // Looks up an id. An event can use ids that its own or an earlier generation defines, even later in the file.
   [[gnu::always_inline]] Text get(uint64_t iid, uint32_t generation) const {
     Entry entry = iid < dense_.size() ? dense_[iid] : Entry{};
     if (!entry.text)

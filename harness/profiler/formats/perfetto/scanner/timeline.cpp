@@ -1,11 +1,11 @@
-// Pass 2, in time order: slices and counter samples.
+// Pass 2: builds the slices and counter samples, in time order.
 #include "order.h"
 #include "tracks.h"
 
 namespace scanner {
 namespace {
 
-constexpr size_t kSlicesAtOnce = 1 << 22;  // further ones get their room as the queue gives up its own
+constexpr size_t kSlicesAtOnce = 1 << 22;  // further slices are allocated as the queue is freed
 
 class Timeline {
  public:
@@ -45,7 +45,7 @@ class Timeline {
     else begin(event, label, row);
   }
 
-  // An END that found nothing to close, before a BEGIN that nothing closed, is one slice written backwards.
+  // Reports unmatched ENDs. One that precedes an unclosed BEGIN counts as a single slice written backwards.
   void report_stray_ends() {
     for (const Lane& lane : lanes_) {
       if (!lane.stray_ends) continue;
@@ -162,7 +162,7 @@ class Timeline {
   Tracks tracks_;
   std::vector<Lane> lanes_;
   TrackEvent decoded_{};
-  bool dropped_ = false;  // the extra counter values that follow an event share its fate
+  bool dropped_ = false;  // if an event is dropped, so are its extra counter values
 };
 
 }  // namespace
@@ -171,7 +171,8 @@ void build_timeline(Queue& queue, Trace& trace) {
   Timeline timeline(queue, trace);
   std::stable_sort(queue.others.begin(), queue.others.end(), [](auto& a, auto& b) { return a.ts < b.ts; });
 
-  // Events and other packets take turns. On a tie the kind whose turn it is goes on, and events do not start.
+  // Merge events and other packets by time. On a tie, the kind that is being read continues, and other packets go first
+  // at the start.
   auto other = queue.others.begin();
   bool started = false;
   TimeOrder(queue).for_each([&](const Event& event) {

@@ -1,4 +1,4 @@
-// What a scan leaves behind: the trace processor's tables, and what was wrong with the file.
+// The result of a scan: the trace processor's tables, and the faults found in the file.
 #pragma once
 
 #include <map>
@@ -16,7 +16,7 @@ constexpr size_t kMaxTrackAncestors = 100;
 constexpr size_t kMaxAnnotationDepth = 200;
 constexpr int64_t kUnclosed = -1;
 
-// Reading cannot go past this packet. The text completes "the packet there ...".
+// Thrown for a packet that reading cannot get past. The text completes "the packet there ...".
 struct Damage : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -59,7 +59,7 @@ struct Identity {
   Text name = 0;
 };
 
-// A stretch of one sequence between changes of its defaults or clearings of its state.
+// The part of a packet sequence between two changes of its defaults or resets of its state.
 struct Generation {
   uint32_t interned = 0;
   Identity thread;
@@ -72,7 +72,7 @@ struct Session {
   bool has_config = false, from_service = false, drained = false, has_stats = false;
 };
 
-// Things of one kind that went wrong, and where the first of them is.
+// The number of faults of one kind, and the position of the first.
 struct Finding {
   uint64_t count = 0;
   int64_t first = 0;  // a byte offset in pass 1, a timestamp in pass 2

@@ -94,7 +94,7 @@ uint32_t Tracks::row_as_parent(uint32_t index) {
   return slots[0].row;
 }
 
-// A track keeps its row while it has slices open. After that a sibling may take it.
+// Returns the row for a track that shares rows with its siblings. A track keeps its row while it has open slices.
 uint32_t Tracks::shared_row(uint32_t index, Type type) {
   State& state = states_[index];
   auto& [slots, first_idle] = siblings_[state.siblings];

@@ -1,4 +1,4 @@
-// Pass 2: gives descriptors their rows in the track, thread and process tables.
+// Pass 2: assigns each descriptor its rows in the track, thread and process tables.
 #pragma once
 
 #include <set>
@@ -15,7 +15,7 @@ class Tracks {
   bool resolve(uint32_t descriptor) { return states_[descriptor].resolved || resolve_first(descriptor); }
   void name(const Identity& identity);
 
-  // The row for an event from a resolved origin.
+  // Returns the track row for an event whose origin has been resolved.
   uint32_t row_for(const Origin& origin, Type type, Text event_name) {
     const State& state = states_[origin.descriptor];
     return state.row != kNone && state.track.utid != kNone ? state.row : find_row(origin, type, event_name);

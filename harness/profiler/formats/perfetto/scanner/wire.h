@@ -1,4 +1,4 @@
-// The protobuf wire format. Every length is checked here, and nothing else touches raw bytes.
+// Decodes the protobuf wire format. Every length is checked here, and no other code touches raw bytes.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ enum class Wire : uint8_t { Varint = 0, Fixed64 = 1, Sized = 2, Fixed32 = 5 };
 struct Field {
   uint64_t id = 0;
   Wire wire = Wire::Varint;
-  uint64_t value = 0;  // of a sized field: its size
+  uint64_t value = 0;  // for a length-delimited field, its size
   const char* data = nullptr;
 
   Bytes bytes() const { return wire == Wire::Sized ? Bytes(data, value) : Bytes(""); }
@@ -27,7 +27,7 @@ struct Field {
   }
 };
 
-// The fields of one message: `for (Fields field(bytes); field.next();)`.
+// Iterates over the fields of one message: `for (Fields field(bytes); field.next();)`.
 class Fields : public Field {
  public:
   enum class Stop { End, Cut, Malformed };
@@ -121,7 +121,7 @@ class Fields : public Field {
   Stop stop_ = Stop::End;
 };
 
-// The last field with this id. Where there is none, its id and value are 0 and it has no bytes.
+// Returns the last field with this id. If there is none, the result has id 0, value 0 and no bytes.
 inline Field find(Bytes message, uint64_t id) {
   Field found;
   for (Fields field(message); field.next();)

@@ -1,5 +1,5 @@
-// Whole columns from the pages of a SQLite table (sqlite.org/fileformat2.html), several times faster than a query.
-// Every length and page number is checked here.
+// Reads whole columns from the pages of a SQLite table (sqlite.org/fileformat2.html), several times faster than a
+// query. Every length and page number is checked here.
 #pragma once
 
 #include <fcntl.h>
@@ -19,7 +19,7 @@
 namespace pages {
 
 using Bytes = std::string_view;
-using Numbers = std::vector<uint32_t>;  // of pages, or of a record's cells
+using Numbers = std::vector<uint32_t>;  // page numbers, or the positions of a record's cells
 
 constexpr int64_t kNull = INT64_MIN + 1;
 
@@ -27,12 +27,12 @@ struct Damage : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// A value that takes SQLite to work out: text where a number is wanted, or one that the row does not store.
+// Thrown for a value that only SQLite can compute: text where a number is expected, or a value that is not stored.
 struct NotPlain : std::runtime_error {
   NotPlain() : std::runtime_error("a value is not plain") {}
 };
 
-// Reads from the start of some bytes.
+// Reads values one after another from a range of bytes.
 class Cursor {
  public:
   explicit Cursor(Bytes bytes) : rest_(bytes) {}
@@ -86,7 +86,7 @@ struct Cell {
     const int unused = 64 - 8 * bytes.size();
     return static_cast<int64_t>(Cursor(bytes).big_endian(bytes.size()) << unused) >> unused;
   }
-  // NaN for NULL.
+  // Returns the value as a double, or NaN for NULL.
   double real() const {
     if (type >= 12) throw NotPlain();
     if (type != 7) return is_integer() ? static_cast<double>(integer()) : NAN;
@@ -138,7 +138,7 @@ struct File {
 
 class Database {
  public:
-  // The descriptor stays the caller's, who may close it.
+  // Opens a database. The descriptor is duplicated, so the caller may close it.
   Database(int descriptor, uint64_t file_size) : file_(descriptor), page_size_(kFileHeader) {
     std::string header;
     read(1, header);
@@ -149,7 +149,7 @@ class Database {
     page_count_ = file_size / page_size_;
   }
 
-  // The pages that hold a table's rows, in order. All are equally far from its root.
+  // Returns a table's leaf pages, in order. All leaves are at the same depth.
   Numbers leaves(uint32_t root) const {
     std::vector<bool> seen(page_count_ + 1);
     std::string page;
@@ -178,7 +178,7 @@ class Database {
     return column;
   }
 
-  // The column at `key` is an INTEGER PRIMARY KEY, whose values are the rowids.
+  // Returns columns as integers. The column at `key` is an INTEGER PRIMARY KEY, whose values are the rowids.
   std::vector<std::vector<int64_t>> integers(const Numbers& leaves, const Numbers& places, int64_t key) const {
     std::vector<std::vector<int64_t>> columns(places.size());
     for_each_row(leaves, [&](const Row& row) {
@@ -196,7 +196,7 @@ class Database {
     return column;
   }
 
-  // For each row, the rowid of the first one that has the same values in these places.
+  // Returns, for each row, the rowid of the first row that has the same values in these columns.
   std::vector<int64_t> first_alike(const Numbers& leaves, const Numbers& places) const {
     std::vector<int64_t> column;
     std::unordered_map<std::string, int64_t> firsts;
@@ -263,7 +263,7 @@ class Database {
     }
   }
 
-  // What a leaf's header leaves for its rows. A row that was lost from the page's list shows here.
+  // Returns the bytes that a leaf's header says its rows use. This reveals a row that was lost from the page's list.
   size_t used_bytes(Bytes page) const {
     const auto number_at = [&](size_t at) { return Cursor(page.substr(std::min(at, page.size()))).big_endian(2); };
     const size_t content = number_at(5) ? number_at(5) : 65536;
