@@ -30,9 +30,9 @@ from harness.ruleset.launches import launches, rules_flags, with_extras
 from harness.ruleset.site import load_site
 from harness.run.archive import located
 from harness.run.facts import Facts
-from harness.run.glimpse import Glimpses
 from harness.run.measurements import with_overheads
 from harness.run.reading import each_run
+from harness.run.report_data import ReportCache
 from harness.run.run import Run, open_run, open_runs
 from harness.text import suggestion
 
@@ -118,7 +118,7 @@ def launch_and_check(
     rule_sets: Sequence[RuleSet],
     options: Options,
     status: Callable[[str], None] = _silent,
-    glimpses: Glimpses | None = None,
+    report_cache: ReportCache | None = None,
 ) -> Result:
     """Makes each launch that the rule sets need, checks its folder, and leaves the result there too."""
     from harness.launch.schedule import Schedule
@@ -128,7 +128,7 @@ def launch_and_check(
     options = replace(options, alone=options.alone and len(planned) == options.repeat == 1)
     firsts = [first for first, *_ in planned]
     build_ahead([first.preset for first in firsts], options, status)
-    schedule = Schedule(partial(_launch_once, options, policy), policy, status, glimpses)
+    schedule = Schedule(partial(_launch_once, options, policy), policy, status, report_cache)
     tries = [[result] for result in schedule.run(planned)]
     ran = [index for index, [result] in enumerate(tries) if result.verdict in (Verdict.PASS, Verdict.FAIL)]
     again = [index for index in ran for _ in range(options.repeat - 1)]
@@ -143,7 +143,7 @@ def _launch_once(
     policy: Policy,
     together: Sequence[RuleSet],
     status: Callable[[str], None],
-    glimpses: Glimpses | None,
+    report_cache: ReportCache | None,
 ) -> Result:
     from harness.launch.run import launch
 
@@ -153,7 +153,7 @@ def _launch_once(
     try:
         folder = launch(first, options, status, repeat)
         run = open_run(folder)  # another launch may be inside it
-        result = check(together, [run], policy, glimpses=glimpses)
+        result = check(together, [run], policy, report_cache=report_cache)
         write_whole(folder / RESULT_FILE, as_json(result))
     except UsageError:
         raise
@@ -165,7 +165,7 @@ def _launch_once(
     if not switch or is_judged or switch in options.env or options.command or not first.preset.workload:
         return result
     status(f"{first.title}: the profiler aborted before it wrote a trace; launching again with {switch}=OFF")
-    again = _launch_once(replace(options, env={**options.env, switch: "OFF"}), policy, together, status, glimpses)
+    again = _launch_once(replace(options, env={**options.env, switch: "OFF"}), policy, together, status, report_cache)
     crash = tuple(finding for finding in result.checks if finding.id == "launch")
     return Result.join([replace(result, checks=crash, measurements=()), again])
 
@@ -175,7 +175,7 @@ def check_paths(
     paths: Sequence[Location],
     policy: Policy,
     progress: Callable[[float], None] = _silent,
-    glimpses: Glimpses | None = None,
+    report_cache: ReportCache | None = None,
 ) -> Result:
     """Several runs, or a folder of runs, stand for a fleet. With no rule sets, each run is checked by its own."""
     rule_sets, policy = as_bundled(paths, rule_sets, policy)
@@ -183,7 +183,7 @@ def check_paths(
     by_run = {} if rule_sets else own_rules(runs)
     rule_sets = rule_sets or list({one.source: one for own in by_run.values() for one in own.rule_sets}.values())
     require_matches(rule_sets, policy.options.check)
-    result = check(rule_sets, runs, policy, progress, glimpses, by_run)
+    result = check(rule_sets, runs, policy, progress, report_cache, by_run)
     is_fleet = len(runs) > 1 or (runs[0].whole and runs[0].path != Path(paths[0]))
     return across_nodes(result, rule_sets, policy, folders=_folders_in(paths, runs)) if is_fleet else result
 
@@ -221,7 +221,7 @@ def check(
     runs: Sequence[Run],
     policy: Policy,
     progress: Callable[[float], None] = _silent,
-    glimpses: Glimpses | None = None,
+    report_cache: ReportCache | None = None,
     by_run: Mapping[Run, OwnRules] | None = None,
 ) -> Result:
     """Applies the rule sets to runs that exist. `by_run` says which are for each run, if the call named none."""
@@ -235,11 +235,11 @@ def check(
     def meant_for(run: Run) -> list[RuleSet]:
         return _meant_for(run, by_run[run].rule_sets, set()) if by_run else _meant_for(run, rule_sets, launched)
 
-    def check_one(run: Run, progress: Callable[[float], None]) -> tuple[Result, Glimpses | None]:
+    def check_one(run: Run, progress: Callable[[float], None]) -> tuple[Result, ReportCache | None]:
         mode = run.record.mode if run.record else next(iter(policy.options.mode), None)
         call_modes = sorted(own for name, own in modes_by_rules if run.record and name == run.record.rules)
         meant = [rules.in_mode(mode, call_modes) for rules in meant_for(run)]
-        own = Glimpses() if glimpses else None
+        own = ReportCache() if report_cache else None
         result = check_run(meant, run, replace(policy, rule_sets=meant), progress, own)
         skips = by_run[run].skips(meant[0].title) if by_run else []
         skips = [policy.apply_to_one(skip, result.runs[0].host) for skip in skips]
@@ -250,8 +250,8 @@ def check(
     results = []
     for result, own in each_run(runs, check_one, progress):
         results.append(result)
-        if glimpses and own:
-            glimpses.keep(own.kept.values())
+        if report_cache and own:
+            report_cache.keep(own.kept.values())
     return _with_site_warnings(with_overheads(Result.join(results)), rule_sets, policy)
 
 

@@ -22,11 +22,11 @@ from harness.redaction import redacted
 from harness.result import Finding, Result, Status
 from harness.run.archive import shown
 from harness.run.facts import Facts
-from harness.run.glimpse import Glimpse, Glimpses
 from harness.run.kernel_times import KernelTimes, kernel_times
 from harness.run.measurements import measurements_of
 from harness.run.outline import Outline, outline_of
 from harness.run.reading import each_process
+from harness.run.report_data import ReportCache, ReportData
 from harness.run.run import Run
 from harness.run.versions import joined, stored_versions
 from harness.text import listed
@@ -39,14 +39,18 @@ class _Reduced(Struct, frozen=True):
     partials: list[engine.Partial]
     """For each rule set that is due."""
     simulated: bool
-    glimpses: list[Glimpse]
+    report_data: list[ReportData]
     kernel_times: KernelTimes
     evidence: Evidence
     versions: dict[str, str]
 
 
 def check_run(
-    rule_sets: Sequence[RuleSet], run: Run, policy: Policy, progress: Callable[[float], None], glimpses: Glimpses | None
+    rule_sets: Sequence[RuleSet],
+    run: Run,
+    policy: Policy,
+    progress: Callable[[float], None],
+    report_cache: ReportCache | None,
 ) -> Result:
     lacks = dict(policy.lacks)
     if aborted := aborted_format(Facts(run, Preset(), policy.options, lacks)):
@@ -55,7 +59,7 @@ def check_run(
     early = _early_answers(rule_sets, all_facts)
     due = [(rules, facts) for rules, facts, answer in zip(rule_sets, all_facts, early, strict=True) if not answer]
     columns = any(engine.needs_columns(rules) for rules, _ in due)
-    reduce = partial(_reduce, run, due, bool(glimpses and columns))
+    reduce = partial(_reduce, run, due, bool(report_cache and columns))
     info, outlines, by_file, times, evidence = run.info(), [], [], KernelTimes(), Evidence()
     for one in each_process(run.processes, reduce, progress, columns=columns) if due else ():
         info = replace(info, simulated=info.simulated or one.simulated, host=info.host or one.outline.host)
@@ -64,8 +68,8 @@ def check_run(
         by_file.append(one.partials)
         times.add(one.kernel_times)
         evidence.add(one.evidence)
-        if glimpses:
-            glimpses.keep(one.glimpses)
+        if report_cache:
+            report_cache.keep(one.report_data)
     by_file += _check_other_files(run, due, evidence) if due else ()
 
     checks: list[Finding] = []
@@ -123,7 +127,7 @@ def _reduce(
         replace(outline, links=links),
         partials,
         simulated=any(SIMULATED in recording.writer for recording in recordings),
-        glimpses=list(map(Glimpse.of, as_read)) if for_a_page else [],
+        report_data=list(map(ReportData.of, as_read)) if for_a_page else [],
         kernel_times=kernel_times(recordings),
         evidence=_evidence(due, recordings, partials),
         versions=stored_versions(run.record, recordings),

@@ -21,7 +21,7 @@ from harness.report.outputs import Outputs, as_json, withdraw_reports, write_rep
 from harness.report.progress import Waiting
 from harness.result import Result
 from harness.ruleset.launches import launches, rules_flags
-from harness.run.glimpse import Glimpses
+from harness.run.report_data import ReportCache
 
 _LAUNCH_FLAGS = (
     *("out", "name", "launcher", "bin_dir", "timeout", "env", "force", "mpi", "collector", "repeat", "jobs"),
@@ -76,14 +76,14 @@ def command(**flags: Any) -> None:
         command=_own_command() if flags["html"] else None,
         prometheus=flags["prometheus"],
     )
-    glimpses = Glimpses() if outputs.html else None
+    report_cache = ReportCache() if outputs.html else None
     try:
         with interruptible(), Waiting() as waiting:
             withdraw_reports(outputs)
-            result = _result(flags, waiting, glimpses)
+            result = _result(flags, waiting, report_cache)
     except (Exception, KeyboardInterrupt) as error:  # or an earlier run's green report would stay
         result = Result(errors=(describe(error),), error_code=exit_code_of(error))
-    unwritten = write_reports(result, outputs, glimpses)
+    unwritten = write_reports(result, outputs, report_cache)
     if result.checks:
         terminal.show(result, verbose=flags["verbose"], err=json_alone or outputs.takes_stdout)
     result = replace(result, errors=(*result.errors, *unwritten))
@@ -101,7 +101,7 @@ def _own_command() -> str:
     return Secrets({}, sys.argv).shell_command([Path(sys.argv[0]).name, *sys.argv[1:]])
 
 
-def _result(flags: dict[str, Any], waiting: Waiting, glimpses: Glimpses | None) -> Result:
+def _result(flags: dict[str, Any], waiting: Waiting, report_cache: ReportCache | None) -> Result:
     rule_sets: Sequence[RuleSet] = ruleset.load(flags["rules"])
     options = Options.of(flags)
     policy = pipeline.policy_of(options)
@@ -111,7 +111,7 @@ def _result(flags: dict[str, Any], waiting: Waiting, glimpses: Glimpses | None) 
         if unused := [name for name in _LAUNCH_FLAGS if getattr(options, name) != getattr(Options(), name)]:
             names = ", ".join(f"--{name.replace('_', '-')}" for name in unused)
             click.echo(f"note: nothing is launched for existing output, so these have no effect: {names}", err=True)
-        return pipeline.check_paths(rule_sets, flags["paths"], policy, waiting.read, glimpses)
+        return pipeline.check_paths(rule_sets, flags["paths"], policy, waiting.read, report_cache)
     rule_sets = pipeline.to_launch(rule_sets, options)
     if flags["slurm"]:
         from harness.launch.slurm import Jobs, run_on_nodes
@@ -122,4 +122,4 @@ def _result(flags: dict[str, Any], waiting: Waiting, glimpses: Glimpses | None) 
         return pipeline.across_nodes(result, rule_sets, policy, every_node=not flags["nodes"])
     if flags["nodes"] or flags["partition"] or flags["sbatch"]:
         raise UsageError("--nodes, --partition and --sbatch go with --slurm")
-    return pipeline.launch_and_check(rule_sets, options, waiting.say, glimpses)
+    return pipeline.launch_and_check(rule_sets, options, waiting.say, report_cache)

@@ -23,7 +23,7 @@ from harness.launch.folders import cache_folder
 from harness.profiler.preset import BASELINE
 from harness.profiler.settings import is_on
 from harness.result import Result
-from harness.run.glimpse import Glimpses
+from harness.run.report_data import ReportCache
 
 _TIME_WINDOWS = ("TRACE_DELAY", "TRACE_DURATION", "TRACE_PERIODS", "SAMPLING_DURATION", "PROCESS_SAMPLING_DURATION")
 _WALL_CLOCK_SAMPLERS = ("USE_PROCESS_SAMPLING", "SAMPLING_REALTIME")
@@ -34,10 +34,10 @@ Together = Sequence[RuleSet]
 
 
 class Schedule(Struct, frozen=True):
-    launch_and_check: Callable[[Together, Say, Glimpses | None], Result]
+    launch_and_check: Callable[[Together, Say, ReportCache | None], Result]
     policy: Policy
     status: Say
-    glimpses: Glimpses | None
+    report_cache: ReportCache | None
 
     def run(self, planned: Sequence[Together]) -> list[Result]:
         """The results are in the order of `planned`. The launches that can share the machine run first."""
@@ -45,7 +45,7 @@ class Schedule(Struct, frozen=True):
         sharing = {index: together for index, together in candidates if not must_run_alone(together, self.policy)}
         done = self._side_by_side(sharing) if len(sharing) > 1 else {}
         return [
-            done[index] if index in done else self.launch_and_check(together, self.status, self.glimpses)
+            done[index] if index in done else self.launch_and_check(together, self.status, self.report_cache)
             for index, together in enumerate(planned)
         ]
 
@@ -58,18 +58,18 @@ class Schedule(Struct, frozen=True):
         jobs = [partial(self._in_a_worker, index, planned[index]) for index in order]
         self.status(f"running {len(jobs)} launches side by side")
         with closing(as_they_finish(jobs, self.policy.options.jobs)) as finished:
-            for index, result, glimpses, seconds in finished:
+            for index, result, report_cache, seconds in finished:
                 results[index], durations[planned[index][0].title] = result, seconds
-                if self.glimpses and glimpses:
-                    self.glimpses.keep(glimpses.kept.values())
+                if self.report_cache and report_cache:
+                    self.report_cache.keep(report_cache.kept.values())
                 self.status(f"running {len(jobs)} launches side by side, {len(results)} done")
         _remember(durations)
         return results
 
-    def _in_a_worker(self, index: int, together: Together) -> tuple[int, Result, Glimpses | None, float]:
-        started, glimpses = time.monotonic(), Glimpses() if self.glimpses else None
-        result = self.launch_and_check(together, lambda _: None, glimpses)
-        return index, result, glimpses, time.monotonic() - started
+    def _in_a_worker(self, index: int, together: Together) -> tuple[int, Result, ReportCache | None, float]:
+        started, report_cache = time.monotonic(), ReportCache() if self.report_cache else None
+        result = self.launch_and_check(together, lambda _: None, report_cache)
+        return index, result, report_cache, time.monotonic() - started
 
 
 def must_run_alone(together: Together, policy: Policy) -> bool:

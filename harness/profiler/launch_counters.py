@@ -38,7 +38,7 @@ class Counted(NamedTuple):
     """The number of values that were summed into each launch's total."""
     instances: Ints
     """The usual number of values (counter instances) per launch on each launch's GPU."""
-    due: Mask
+    expected: Mask
     """A mask of the launches that must have this counter, because other launches on their GPU have it."""
     strays: int
     """The number of nonzero values whose timestamp is outside every kernel."""
@@ -83,9 +83,9 @@ def per_kernel(recording: Recording) -> Iterator[Counted]:
             strays += int(np.count_nonzero(series.values) - np.count_nonzero(values))
             if is_selective and len(rows):
                 instances[gpus == series.gpu] = np.median(found[rows])
-        due = samples > 0 if is_selective else np.isin(gpus, [series.gpu or 0 for series in own])
+        expected = samples > 0 if is_selective else np.isin(gpus, [series.gpu or 0 for series in own])
         totals[ambiguous] = samples[ambiguous] = 0
-        yield Counted(name, totals, samples, instances, (due | (samples > 0)) & ~ambiguous, strays)
+        yield Counted(name, totals, samples, instances, (expected | (samples > 0)) & ~ambiguous, strays)
 
 
 def in_recording(recording: Recording, counters: Iterable[str]) -> Counts:

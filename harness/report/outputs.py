@@ -17,7 +17,7 @@ from harness.journal import refuse_unsafe_journals
 from harness.report import destination, nodes
 from harness.report.causes import causes
 from harness.result import Result, Status
-from harness.run.glimpse import Glimpses
+from harness.run.report_data import ReportCache
 
 if TYPE_CHECKING:
     from harness.report.trends import CheckKey
@@ -115,7 +115,7 @@ def withdraw_report(path: Path, error: Result, inputs: tuple[Path, ...]) -> None
 
 
 def write_reports(
-    result: Result, outputs: Outputs, glimpses: Glimpses | None = None, *, step_summary: bool = True
+    result: Result, outputs: Outputs, report_cache: ReportCache | None = None, *, step_summary: bool = True
 ) -> list[str]:
     """Writes every requested report, and returns an error message for each one that could not be written."""
     inputs = [*outputs.inputs, *(Path(run.path) for run in result.runs)]
@@ -146,7 +146,7 @@ def write_reports(
         with writer.noting_failure(outputs.html):
             from harness.report.page.render import as_html
 
-            writer.write(outputs.html, as_html(result, since, outputs.command, glimpses))
+            writer.write(outputs.html, as_html(result, since, outputs.command, report_cache))
     return writer.unwritten
 
 

@@ -27,8 +27,8 @@ from harness.profiler.formats.rocpd.reader import read_database
 from harness.report.page.render import as_html
 from harness.run import events, reading
 from harness.run.discovery import Artifact
-from harness.run.glimpse import Glimpses
 from harness.run.ledger import EventTable
+from harness.run.report_data import ReportCache
 
 LENGTHS = [0, 10, 40_000, 40_000, 65_400, 65_535, 65_536, 300_000, 3]
 
@@ -128,11 +128,11 @@ print(json.dumps([outcome, len(multiprocessing.active_children())]))
 
 
 def test_the_page_reads_no_file_again(monkeypatch):
-    glimpses, run = Glimpses(), open_run(TRACES / "gpu-connect-one-gpu-silent")
-    result = pipeline.check(ruleset.load(["gpu-connect"]), [run], Policy(), glimpses=glimpses)
+    report_cache, run = ReportCache(), open_run(TRACES / "gpu-connect-one-gpu-silent")
+    result = pipeline.check(ruleset.load(["gpu-connect"]), [run], Policy(), report_cache=report_cache)
     from_the_files = as_html(result, {}, None)
     monkeypatch.delattr(Artifact, "read")
-    assert "<svg" in from_the_files and as_html(result, {}, None, glimpses) == from_the_files
+    assert "<svg" in from_the_files and as_html(result, {}, None, report_cache) == from_the_files
 
 
 @pytest.mark.parametrize("name", ["gpu-connect-legacy", "gpu-connect-one-gpu-silent"])

@@ -32,8 +32,8 @@ def _counter_for_each_kernel(source: Source, context: Context) -> Violations:
         return Violation(
             source.recording.kernels,
             "kernel",
-            counter.due & (counter.samples != counter.instances),
-            counter.due,
+            counter.expected & (counter.samples != counter.instances),
+            counter.expected,
             lambda row: f"has {counted(counter.samples[row], 'value')} instead of {counter.instances[row]}",
             expectation=f"{counter.name} to be recorded once for each kernel",
         )

@@ -17,10 +17,10 @@ from harness.report.problems import Problem
 from harness.report.summary import status_of
 from harness.result import Finding, RunInfo, Status
 from harness.run.discovery import Process
-from harness.run.glimpse import Glimpses
 from harness.run.ledger import HOST, Ledger
 from harness.run.log import tail
 from harness.run.record import RunRecord
+from harness.run.report_data import ReportCache
 from harness.run.run import Run, open_run
 from harness.run.summary import Contents
 
@@ -104,7 +104,7 @@ class Evidence(Struct):
 
 
 def gather(
-    facts: RunInfo, checks: Sequence[Finding], plots: Sequence[tuple[Problem, str]], glimpses: Glimpses
+    facts: RunInfo, checks: Sequence[Finding], plots: Sequence[tuple[Problem, str]], report_cache: ReportCache
 ) -> Evidence:
     """Collects the details that the HTML report shows for one run.
 
@@ -115,7 +115,7 @@ def gather(
         run = open_run(facts.path)
         evidence.record = run.record and run.record.without_secrets()
         evidence.log = list(map(redacted, tail(run.log or [], LOG_LINES)))
-        contents = _look_at_processes(evidence, run, checks, plots, glimpses)
+        contents = _look_at_processes(evidence, run, checks, plots, report_cache)
         sides = _in_ledgers(run.ledgers), _recorded(contents["perfetto"]), _recorded(contents["rocpd"])
         evidence.source_counts = _source_counts(sides, checks, facts.unapplied)
     except (HarnessError, OSError) as error:
@@ -124,7 +124,11 @@ def gather(
 
 
 def _look_at_processes(
-    evidence: Evidence, run: Run, checks: Sequence[Finding], plots: Sequence[tuple[Problem, str]], glimpses: Glimpses
+    evidence: Evidence,
+    run: Run,
+    checks: Sequence[Finding],
+    plots: Sequence[tuple[Problem, str]],
+    report_cache: ReportCache,
 ) -> dict[str, list[Contents]]:
     """Adds each process's files, GPUs and plots to `evidence`, and returns the readable files' contents by format."""
     contents = defaultdict(list)
@@ -132,16 +136,16 @@ def _look_at_processes(
     shows_xgmi_fault = next((check.artifact for check in faulty if check.metric in XGMI_TOTALS), None)
     evidence.gpus = {gpu.index: gpu.arch for gpu in run.record.gpus if gpu.index is not None} if run.record else {}
     for process in _checked(run, checks):
-        files = {run.name_of(artifact): glimpses.of(artifact) for artifact in process}
-        for name, glimpse in files.items():
-            recording = glimpse.recording
+        files = {run.name_of(artifact): report_cache.of(artifact) for artifact in process}
+        for name, data in files.items():
+            recording = data.recording
             evidence.files[name] = recording.writer if recording.health.readable else "unreadable"
             evidence.gpus |= {agent.index: agent.model for agent in recording.agents if agent.model}
             if recording.health.readable:
-                contents[recording.format].append(glimpse.contents)
+                contents[recording.format].append(data.contents)
             if (name == shows_xgmi_fault or not evidence.heat_maps) and (maps := _heat_maps(recording, faulty)):
                 evidence.heat_maps, evidence.heat_file = maps, name
-        _draw(evidence, {name: glimpse.recording for name, glimpse in files.items()}, faulty, plots)
+        _draw(evidence, {name: data.recording for name, data in files.items()}, faulty, plots)
     return contents
 
 

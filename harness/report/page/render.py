@@ -20,7 +20,7 @@ from harness.report.page.evidence import Evidence, gather
 from harness.report.problems import Problem, by_rule_set, grid, place, whereabouts, worst_of
 from harness.report.trends import CheckKey
 from harness.result import Finding, Measured, Result, RunInfo, Status, Verdict
-from harness.run.glimpse import Glimpses
+from harness.run.report_data import ReportCache
 from harness.text import counted, duration, listed
 
 MOST_PROBLEMS = 60
@@ -40,7 +40,7 @@ class _Section(Struct, frozen=True):
 
 
 def as_html(
-    result: Result, since: Mapping[CheckKey, str], command: str | None, glimpses: Glimpses | None = None
+    result: Result, since: Mapping[CheckKey, str], command: str | None, report_cache: ReportCache | None = None
 ) -> str:
     found = causes(result)
     cards = folded(found, result)
@@ -57,7 +57,7 @@ def as_html(
                 result.runs[run],
                 checks[run],
                 [(problem, metric) for problem, metric in plots if problem.run == run],
-                glimpses or Glimpses(),
+                report_cache or ReportCache(),
             )
             for run in dict.fromkeys([*in_full, *(problem.run for problem, _ in plots)])
         }

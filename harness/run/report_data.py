@@ -17,14 +17,14 @@ from harness.run.summary import Contents
 _MAX_CACHED_FILE_BYTES = 2 << 30
 
 
-class Glimpse(Struct, frozen=True):
+class ReportData(Struct, frozen=True):
     recording: Recording
     """The recording without its spans, which hold a database connection and so cannot be sent from a worker process."""
     contents: Contents
     """The totals of the file's spans and series. It is empty if the file cannot be read."""
 
     @classmethod
-    def of(cls, recording: Recording) -> "Glimpse":
+    def of(cls, recording: Recording) -> "ReportData":
         contents = Contents()
         if recording.health.readable:
             contents.add(recording)
@@ -32,22 +32,22 @@ class Glimpse(Struct, frozen=True):
         return cls(replace(recording, spans=none, allocations=none, marks=none, sql=None, find_damage=tuple), contents)
 
 
-class Glimpses(Struct):
+class ReportCache(Struct):
     """A cache of the HTML report's data for each file.
 
     It holds every sample, so past a size limit files are read again.
     """
 
-    kept: dict[tuple[Path, str], Glimpse] = field(default_factory=dict)
+    kept: dict[tuple[Path, str], ReportData] = field(default_factory=dict)
     _bytes: int = 0
 
-    def keep(self, glimpses: Iterable[Glimpse]) -> None:
+    def keep(self, entries: Iterable[ReportData]) -> None:
         """Adds all of these entries to the cache, or none of them if the cache is already full."""
         if self._bytes < _MAX_CACHED_FILE_BYTES:
-            for glimpse in glimpses:
-                path = glimpse.recording.path
-                self.kept[path, glimpse.recording.label or path.name] = glimpse
+            for data in entries:
+                path = data.recording.path
+                self.kept[path, data.recording.label or path.name] = data
                 self._bytes += path.stat().st_size
 
-    def of(self, artifact: Artifact) -> Glimpse:
-        return self.kept.get((artifact.path, artifact.label)) or Glimpse.of(artifact.read())
+    def of(self, artifact: Artifact) -> ReportData:
+        return self.kept.get((artifact.path, artifact.label)) or ReportData.of(artifact.read())
