@@ -77,7 +77,7 @@ def test_p7_a_cut_trace_fails_with_the_offset(trace):
     (path := trace()).write_bytes(whole[: offset + 5])
     outcome = validate_trace(path, *XGMI)
     assert outcome.code == 1
-    assert f"Fail: cut off 5 bytes into the packet at byte {offset:,}" in outcome.text
+    assert f"Fail: the trace is cut off 5 bytes into the packet at byte {offset:,}" in outcome.text
 
 
 @pytest.mark.parametrize("name", ["", " ", "%"])

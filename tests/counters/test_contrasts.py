@@ -201,11 +201,11 @@ def test_a_named_file_as_people_save_it(table, encoding):
     ("damage", "expected"),
     [
         (lambda text: "", "truncated: the counter file is empty"),
-        (lambda text: text[:-33], "truncated: row 48 has 17 fields"),
+        (lambda text: text[:-33], "truncated: row 48 of the counter file has 17 fields"),
         (lambda text: text.splitlines()[0], "missing: no kernel launch"),
         (lambda text: text.replace("4096.000000", "many"), "corrupt: the counter file cannot be read"),
         (lambda text: text.replace("4096.000000", "nan"), "sentinel"),
-        (lambda text: text.replace("Counter_Value", "Value"), "corrupt: the counter file has no column 'Counter_Value'"),
+        (lambda text: text.replace("Counter_Value", "V"), "corrupt: the counter file has no column 'Counter_Value'"),
         (lambda text: text + text.splitlines()[1], "mismatch: SQ_WAVES is 8,192"),
     ],
 )

@@ -163,7 +163,7 @@ def test_inspect_shows_what_took_most_time(tmp_path):
 
 def test_inspect_shows_what_is_wrong_and_what_was_not_read(file_of):
     printed = call("inspect", file_of(trace(event(BEGIN, 1), packet(ftrace_events={})) + b"\n\x05")).stdout
-    for words in ("truncated: cut off", "1 of 1 spans never end", "not read: 1 ftrace_events"):
+    for words in ("truncated: the trace is cut off", "1 of 1 spans never end", "not read: 1 ftrace_events"):
         assert words in printed
 
 
@@ -192,7 +192,7 @@ def test_inspect_a_folder_with_no_output(tmp_path):
         ("real/mi250x-pmc", r"CPU Frequency \[0-127\]"),
         ("real/omnitrace-rejected", r"warning: .*stray zero byte, at byte 57,531"),
         ("recorded/two-processes", r"user +160 +160"),
-        ("recorded/writer-drop", r"data-loss: packets were dropped in 27 places"),
+        ("recorded/writer-drop", r"data-loss: the trace shows that packets were dropped in 27 places"),
     ],
 )
 def test_inspect_real_runs(folder, line):

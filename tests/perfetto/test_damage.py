@@ -85,7 +85,9 @@ def test_a_changed_packet_tag_never_passes_in_silence(read):
 def test_damage_stops_the_reading_and_gives_the_offset(read):
     recording = read(REAL[:MIDDLE] + b"\n\x02\x5a\x7f" + REAL[MIDDLE:])
     assert faults(recording) == {"corrupt"}
-    assert only_message(recording).startswith(f"damaged at byte {MIDDLE:,}: the packet there has a field that overruns")
+    assert only_message(recording).startswith(
+        f"the trace is damaged at byte {MIDDLE:,}: the packet there has a field that overruns"
+    )
 
 
 def test_a_field_that_overruns_its_event(read):
