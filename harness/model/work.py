@@ -121,17 +121,28 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def between_gpus(self) -> Mask:
-        """The copies from one GPU to another. If the source lists no GPUs, they are the device ends of its copies."""
-        copies, labels = self.spans[~self.is_kernel], self.labelled_direction[~self.is_kernel]
+        """Marks the copies from one GPU to another."""
+        copies = self.spans[~self.is_kernel]
         source, destination = copies.column("source"), copies.column("destination")
         gpus = np.array([agent.logical_index for agent in self.recording.agents])
         if not len(gpus):
-            gpus = np.union1d(destination[labels == hip.HOST_TO_DEVICE], source[labels == hip.DEVICE_TO_HOST])
+            gpus = self._gpus_of_copies(source, destination)
         between = np.zeros(len(self), bool)
         between[~self.is_kernel] = (
             np.isin(source, gpus) & np.isin(destination, gpus) & (source != destination) & (source != UNKNOWN)
         )
         return between
+
+    def _gpus_of_copies(self, source: Ints, destination: Ints) -> Ints:
+        """Returns the agents that the copies show to be GPUs, for a source that does not list its agents."""
+        to_gpu, to_host = (self.labelled_direction == way for way in (hip.HOST_TO_DEVICE, hip.DEVICE_TO_HOST))
+        # Both ends of a peer copy are GPUs whatever its label says, unless HIP staged it through the host.
+        is_staged = (self.total_by_call(to_gpu) > 0) & (self.total_by_call(to_host) > 0)
+        is_direct = self.of_call(self.calls.named(hip.copies_to_a_peer) & ~is_staged, False)
+        to_gpu, to_host, is_direct = (mask[~self.is_kernel] for mask in (to_gpu, to_host, is_direct))
+        hosts = np.union1d(source[to_gpu & ~is_direct], destination[to_host & ~is_direct])
+        peers = np.setdiff1d(np.union1d(source[is_direct], destination[is_direct]), hosts)
+        return np.concatenate([destination[to_gpu], source[to_host], peers])
 
     @stored_column
     def mislabelled(self) -> Mask:

@@ -23,6 +23,7 @@ _KEYS: tuple[tuple[FieldName | None, ...], ...] = (
 )
 """The sets of fields by which events of one name are paired, most reliable first. None stands for the start time."""
 _KEYS_WITHIN_READINGS: tuple[tuple[FieldName, ...], ...] = (("thread", "address"), ("thread",), ("address",), ())
+_KEY_OF_GRAPH_NODES: tuple[FieldName, ...] = ("thread", "grid", "workgroup")
 _MAX_ROUNDS = 50
 
 
@@ -108,14 +109,25 @@ def _by_readings(first: Table, second: Table) -> Pairs:
         in_order = np.arange(len(start), dtype=np.int32)  # the usual case, which has only one answer
         return in_order, in_order
     partner, is_free, names = np.full(len(first), NONE), np.ones(len(second), bool), shared_names(first, second)
+
+    def pair_by(key: tuple[FieldName, ...]) -> bool:
+        """Returns True if it paired any rows. Of several rows with equal keys and readings, it pairs only one."""
+        if not (len(rows := np.flatnonzero(partner == NONE)) and is_free.any()):
+            return False
+        columns = [*filter(None, (_key_column(name, first, second) for name in key))]
+        keys = numbered(*map(np.concatenate, columns), np.concatenate(names) * (not second.conventions.is_partial))
+        nearest = first_after(keys[rows], found.searchsorted(start[rows]), keys[len(first) :], is_free)
+        nearest[found[nearest] > first[rows].readings("start")[1]] = NONE
+        partner[rows] = np.where(repeats(nearest), NONE, nearest)
+        is_free[nearest[nearest != NONE]] = False
+        return bool((nearest != NONE).any())
+
+    # The kernels of one graph launch have the same readings, and a file need not list them in the order of the graph.
+    for _ in range(_MAX_ROUNDS if first.domain.table == "dispatch" else 0):
+        if not pair_by(_KEY_OF_GRAPH_NODES):
+            break
     for key in _KEYS_WITHIN_READINGS:
-        if len(rows := np.flatnonzero(partner == NONE)) and is_free.any():
-            columns = [*filter(None, (_key_column(name, first, second) for name in key))]
-            keys = numbered(*map(np.concatenate, columns), np.concatenate(names) * (not second.conventions.is_partial))
-            nearest = first_after(keys[rows], found.searchsorted(start[rows]), keys[len(first) :], is_free)
-            nearest[found[nearest] > first[rows].readings("start")[1]] = NONE
-            partner[rows] = np.where(repeats(nearest), NONE, nearest)
-            is_free[nearest[nearest != NONE]] = False
+        pair_by(key)
     if len(rows := np.flatnonzero(partner == NONE)) and len(others := np.flatnonzero(is_free)):
         left = _in_groups_of_equal_size(names[0][rows], names[1][others])
         partner[rows[left[0]]] = others[left[1]]
