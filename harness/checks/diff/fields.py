@@ -19,7 +19,7 @@ from harness.profiler.names import is_same_kernel, without_descriptor_suffix
 
 _BACKTRACE = re.compile(r"frame#\d+")
 _MIN_APIS_TO_INFER_ANNOTATION = 3
-_WRAPPED = ("pthread", "numa")
+_WRAPPED = ("pthread", "numa", "mpi", "ucx", "shmem", "openmp")
 """The region domains that wrap a library's calls. Files written from one record of such a call have equal arguments."""
 
 

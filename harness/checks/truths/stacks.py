@@ -1,12 +1,13 @@
 """Whole call stacks, against the stack that each thread had when the sample was taken."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from harness.checks.truths import SAMPLED_COMPONENT
+from harness.checks.truths import SAMPLED_COMPONENT, frame_details
 from harness.checks.truths.regions import clock_offset
 from harness.grouping import grouped
 from harness.profiler.details import UNKNOWN
@@ -53,7 +54,7 @@ def against_stacks(ledger: Ledger, recording: Recording, facts: Facts) -> Findin
         success = f"all {counted(len(seen), 'place')} in the call tree are on the ledger's call stacks"
     else:
         samples = list(_samples(ledger, recording, functions))
-        failures = list(_of_a_timeline(stays, samples, hertz))
+        failures = [*_of_a_timeline(stays, samples, hertz), *frame_details.contradictions(recording, facts)]
         count, threads = sum(bool(one.stack) for one in samples), len({stay.thread for stay in stays})
         success = f"all {counted(count, 'call stack')} of {counted(threads, 'thread')} are the ledger's at their times"
     yield from or_pass(failures, success)
@@ -76,7 +77,9 @@ def _samples(ledger: Ledger, recording: Recording, functions: Collection[str]) -
     """The frames of a sample end together, and are written from the outermost to the innermost."""
     spans = frames(recording.spans)
     spans = spans[np.argsort(spans.id)]
-    threads = np.where(spans.thread == UNKNOWN, ledger.pid, spans.thread)
+    # A cached trace has the thread only in the name of the track.
+    named = [int(own[1]) if (own := re.search(r"\(S\) (\d{1,10})$", track)) else UNKNOWN for track in recording.tracks]
+    threads = np.where(spans.thread == UNKNOWN, np.array(named)[spans.lane] if named else UNKNOWN, spans.thread)
     times = spans.end - clock_offset(ledger.threads, recording)
     stacks: dict[tuple[int, int], list[str]] = defaultdict(list)
     for thread, time, name in zip(threads.tolist(), times.tolist(), spans.name.tolist(), strict=True):

@@ -1,0 +1,102 @@
+"""What a file says about each sampled frame beside its name and times, such as its library and its address."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from harness.grouping import grouped
+from harness.profiler.formats.rocpd.descriptions import fields_in
+from harness.profiler.recording import Recording
+from harness.profiler.sql import Table
+from harness.profiler.stacks import frames
+from harness.result import Finding, Findings, Reason, failed
+from harness.run.facts import Facts
+from harness.text import counted
+
+_FRAMES = """
+    SELECT name.string, region.start, region.end, event.call_stack, event.line_info,
+        count(sample.id) = 1 AND sample.timestamp = region.start AND track.tid IS region.tid
+            AND event.guid = region.guid
+    FROM rocpd_region region
+    JOIN rocpd_event event ON event.id = region.event_id
+    JOIN rocpd_string category ON category.id = event.category_id AND category.string = 'timer_sampling'
+    JOIN rocpd_string name ON name.id = region.name_id
+    LEFT JOIN rocpd_sample sample ON sample.event_id = event.id
+    LEFT JOIN rocpd_track track ON track.id = sample.track_id
+    GROUP BY region.id"""
+_PLACE = ("file", "pc", "line_address")
+
+
+class _Frame(NamedTuple):
+    name: str
+    start: int
+    end: int
+    notes: Mapping[str, Any]
+    other_name: Any = None
+    has_its_sample: bool = True
+
+
+def contradictions(recording: Recording, facts: Facts) -> Findings:
+    """The details that a writer gives must agree, within the file and between files."""
+    database = facts.recording("rocpd")
+    answer = database.sql.side_by_side([_FRAMES])[_FRAMES] if database and database.sql else Table([], [])
+    if not isinstance(answer, Table):
+        yield failed(Reason.QUERY_ERROR, f"Expected to read the database's sampled frames: {answer}", "query-runs")
+        return
+    stored = list(_stored(answer))
+    own = stored if recording.format == "rocpd" else list(_traced(recording))
+    yield from _first_of(own, "to have its own name in its details", "frame-name", map(_has_its_name, own))
+    yield from _first_of(own, "to have its own times in its annotations", "frame-times", map(_has_its_times, own))
+    expectation = "to have one row in rocpd_sample, at its start and on its thread's track"
+    yield from _first_of(own, expectation, "frame-sample", (frame.has_its_sample for frame in own))
+    yield from _first_of(own, "of one library to imply the same load address", "frame-address", _share_a_base(own))
+    if own is not stored:
+        keys = [key for key in _PLACE if all(any(key in frame.notes for frame in side) for side in (own, stored))]
+        places, ends = Counter(_place(frame, keys) for frame in stored), {frame.end for frame in stored}
+        fits = (frame.end not in ends or _place(frame, keys) in places for frame in own)
+        yield from _first_of(own, "to have the library and the address that the database has", "frame-place", fits)
+
+
+def _traced(trace: Recording) -> Iterator[_Frame]:
+    spans = frames(trace.spans)
+    names = map(spans.strings.__getitem__, spans.name.tolist())
+    return map(_Frame, names, spans.start.tolist(), spans.end.tolist(), spans.arguments())
+
+
+def _stored(answer: Table) -> Iterator[_Frame]:
+    for name, start, end, call_stack, line_info, has_its_sample in answer.rows:
+        line = fields_in(line_info)
+        yield _Frame(name, start, end, line | fields_in(call_stack), line.get("name"), bool(has_its_sample))
+
+
+def _has_its_name(frame: _Frame) -> bool:
+    return frame.notes.get("name", frame.name) == frame.name and frame.other_name in (None, frame.name)
+
+
+def _has_its_times(frame: _Frame) -> bool:
+    return (frame.notes.get("begin_ns", frame.start), frame.notes.get("end_ns", frame.end)) == (frame.start, frame.end)
+
+
+def _share_a_base(own: list[_Frame]) -> Iterator[bool]:
+    """`pc` is an address in memory, and `line_address` the same in the file."""
+
+    def base(frame: _Frame) -> int | None:
+        try:
+            return int(frame.notes["pc"], 16) - int(frame.notes["line_address"], 16)
+        except (KeyError, TypeError, ValueError):
+            return None
+
+    known = grouped((frame for frame in own if base(frame) is not None), lambda frame: str(frame.notes.get("file", "")))
+    usual = {file: Counter(map(base, alike)).most_common(1)[0][0] for file, alike in known.items() if file}
+    return (base(frame) in (None, usual.get(str(frame.notes.get("file")), base(frame))) for frame in own)
+
+
+def _place(frame: _Frame, keys: list[str]) -> tuple[object, ...]:
+    return frame.end, frame.name, *(str(frame.notes.get(key)) for key in keys)
+
+
+def _first_of(own: list[_Frame], expectation: str, invariant: str, are_right: Iterable[bool]) -> Iterator[Finding]:
+    if wrong := [frame for frame, is_right in zip(own, are_right, strict=True) if not is_right]:
+        found = f"found {counted(len(wrong), 'exception')} among {len(own):,}"
+        first = f'The first is "{wrong[0].name[:80]}" at {wrong[0].end} ns, with {str(dict(wrong[0].notes))[:200]}'
+        yield failed(Reason.MISMATCH, f"Expected each sampled frame {expectation}, {found}. {first}", invariant)
