@@ -81,6 +81,8 @@ void compute(const Arrays& arrays, int round) {
 }
 
 bool work(const Arrays& arrays) {
+    // The profiler's stack of regions grows here. A fault in that then shows in this pair, and disturbs no other.
+    kokkos_region("outer", [] { kokkos_region("inner", [] { spin(2 * MILLISECOND); }); });
     Kokkos::Profiling::ProfilingSection section("copies");
     for (int round = 1; round <= ROUNDS; ++round) {
         kokkos_region("round", [&] {

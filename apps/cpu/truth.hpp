@@ -34,8 +34,11 @@ inline void sleep_until(Nanoseconds deadline) {
 [[gnu::noinline]] inline Nanoseconds spin(Nanoseconds length) {
     Nanoseconds start = now(CLOCK_THREAD_CPUTIME_ID), spent;
     volatile unsigned state = 1;
+    // Reading the CPU time is a system call. A thread that makes many loses its core between the kernel's ticks when
+    // the machine is busy, and a CPU-time timer fires only on a tick.
     while ((spent = now(CLOCK_THREAD_CPUTIME_ID) - start) < length)
-        for (int step = 0; step < 20'000; ++step) state = state * 1664525 + 1013904223;
+        for (Nanoseconds until = now() + length - spent; now() < until;)
+            for (int step = 0; step < 20'000; ++step) state = state * 1664525 + 1013904223;
     return spent;
 }
 

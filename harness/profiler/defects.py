@@ -139,6 +139,48 @@ _ROWS = (
         ),
     ),
     Defect(
+        id="kokkos-outer-region-cut",
+        last="1.8",
+        summary="the open Kokkos regions end early when a region or a deep copy is first nested 2, 3 or 5 deep",
+        evidence="Seen with 1.4.0 and 1.8.0, built with the timemory of February 2025. `kokkosp.cpp:494` keeps the "
+        "running regions in a vector, and when that grows, the destructor of each old element stops its region",
+        workaround="push and pop empty regions to the greatest depth before the work",
+        shown=Shown("validate --rules cpu/kokkos", "`inner` within `outer`", "`inner` after `outer`"),
+    ),
+    Defect(
+        id="kokkos-copy-misnamed",
+        since="1.5",
+        last="1.8",
+        summary="a Kokkos deep copy is named as a copy from its destination, and its source is not named",
+        evidence="Seen with 1.8.0. Since 956a73c4c8, the format at `kokkosp.cpp:588` has three places for five values",
+        shown=Shown("validate --rules cpu/kokkos", "`saved <- sums`", "`Host <- saved`"),
+    ),
+    Defect(
+        id="kokkos-bytes-lost",
+        last="1.8",
+        summary="the profile `kokkos_memory` has 0 bytes for every deep copy",
+        evidence="Seen with 1.4.0 and 1.8.0, built with the timemory of February 2025. `kokkosp.cpp:596` calls an "
+        "overload of `store` that timemory lacks, which then does nothing",
+        shown=Shown("validate --rules cpu/kokkos", "32,000 bytes", "0"),
+    ),
+    Defect(
+        id="shmem-reductions-unrecorded",
+        since="1.5",
+        last="1.8",
+        summary="OpenSHMEM's reductions are not recorded, though they are traced by default",
+        evidence="Seen with 1.8.0. `shmem_gotcha.hpp:358` wraps names such as `shmem_sum_to_all64`, and OpenSHMEM's are "
+        "like `shmem_long_sum_to_all`",
+        shown=Shown("validate --rules cpu/shmem", "a call of `shmem_long_sum_to_all`", "none"),
+    ),
+    Defect(
+        id="shmem-arguments-unrecorded",
+        since="1.5",
+        last="1.8",
+        summary="no file has the size or the peer of an OpenSHMEM call, which the profiler's manual promises",
+        evidence="Seen with 1.8.0. The `audit` at `shmem_gotcha.hpp:191` drops its arguments",
+        shown=Shown("validate --rules cpu/shmem", "the size and the peer of each put and get", "no argument"),
+    ),
+    Defect(
         id="cpu-counters-mislabelled",
         since="1.2.0",
         last="1.5",

@@ -86,6 +86,11 @@ _EXPOSURES = {
     "cpu-counters-whole": _Exposure(_COUNTERS, "legacy", _RESOURCES),
     "cpu-time-scaled": _Exposure(_COUNTERS, "rocpd cached", _RESOURCES),
     "legacy-lacks-process-counters": _Exposure(_COUNTERS, "legacy", _RESOURCES),
+    "kokkos-outer-region-cut": _Exposure(_REGIONS, workloads="cpu/kokkos"),
+    "kokkos-copy-misnamed": _Exposure(_REGIONS, workloads="cpu/kokkos"),
+    "kokkos-bytes-lost": _Exposure("bytes-match-ledger", workloads="cpu/kokkos"),
+    "shmem-reductions-unrecorded": _Exposure(_REGIONS, workloads="cpu/shmem"),
+    "shmem-arguments-unrecorded": _Exposure(_REGIONS, "rocpd", "cpu/shmem"),
     "mpi-extra-end": _Exposure("no-orphans", "legacy", "cpu/mpi"),
     "program-region-left-open": _Exposure(
         "log", workloads="cpu/functions", applies=lambda facts: is_instrumented(facts.run)

@@ -95,6 +95,11 @@ MATCHES = (
     Match("main-thread-unnamed", "main-thread-named"),
     Match("threads-on-one-track", "threads-apart", fails=_always),
     Match("ended-thread-named", "thread-still-runs", fails=_always),
+    Match("kokkos-outer-region-cut", "outer-region-lasts", fails=_always),
+    Match("kokkos-copy-misnamed", "deep-copy-named", fails=_always),
+    Match("kokkos-bytes-lost", "bytes-above-zero", fails=_always),
+    Match("shmem-reductions-unrecorded", "function-recorded", regions.is_a_shmem_reduction, _always),
+    Match("shmem-arguments-unrecorded", "arguments-recorded", lambda case: case.finding.subject == "shmem", _always),
     # Profiles
     Match("names-demangled", "profile-names"),
     Match("recursion-stored-once", "profile-recursion", series.has_no_legacy_trace),

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from harness.checks.check import RecordingCheck
-from harness.checks.truths import BYTE_COMPONENTS, SAMPLED_COMPONENT
+from harness.checks.truths import BYTES_COMPONENT, SAMPLED_COMPONENT
 from harness.checks.violation import Outcomes
 from harness.profiler.experiments import Experiments
 from harness.profiler.recording import Recording
@@ -17,11 +17,11 @@ from harness.run.ledger import Ledger
 from harness.text import counted
 
 _COMPONENTS = {
-    "regions": ("wall_clock",),
-    "window": ("wall_clock",),
-    "samples": (SAMPLED_COMPONENT,),
-    "stacks": (SAMPLED_COMPONENT,),
-    "bytes": BYTE_COMPONENTS,
+    "regions": "wall_clock",
+    "window": "wall_clock",
+    "samples": SAMPLED_COMPONENT,
+    "stacks": SAMPLED_COMPONENT,
+    "bytes": BYTES_COMPONENT,
 }
 
 
@@ -41,13 +41,13 @@ class TruthCheck(RecordingCheck, frozen=True, kw_only=True):
 
     def reads(self, report: Recording, facts: Facts) -> bool:
         if isinstance(report.report, Profile):
-            return bool(self._component(report.report))
+            return _COMPONENTS.get(self.truth) in report.report.trees
         return self.truth == "speedup" and isinstance(report.report, Experiments)
 
     def of_recording(self, recording: Recording, facts: Facts) -> Outcomes:
         if self.truth == "speedup" and not isinstance(recording.report, Experiments):
             return
-        if isinstance(recording.report, Profile) and len(recording.report.trees[self._component(recording.report)]) > 1:
+        if isinstance(recording.report, Profile) and len(recording.report.trees[_COMPONENTS[self.truth]]) > 1:
             yield from self._of_each_rank(recording, recording.report, facts)
         elif not (ledger := _ledger_of(recording, facts)):
             if facts.run.whole:
@@ -56,12 +56,9 @@ class TruthCheck(RecordingCheck, frozen=True, kw_only=True):
         else:
             yield from self._against(ledger, recording, facts)
 
-    def _component(self, profile: Profile) -> str:
-        return next((name for name in _COMPONENTS.get(self.truth, ()) if name in profile.trees), "")
-
     def _of_each_rank(self, recording: Recording, profile: Profile, facts: Facts) -> Outcomes:
         """A profiler that is linked with MPI may gather all ranks' call trees in one file."""
-        component = self._component(profile)
+        component = _COMPONENTS[self.truth]
         trees, ledgers = profile.trees[component], sorted(facts.run.main_ledgers, key=lambda ledger: ledger.rank or 0)
         if len(trees) != len(ledgers):
             message = f"the profile has {len(trees)} ranks, for {counted(len(ledgers), 'ledger')}"

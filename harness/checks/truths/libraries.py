@@ -27,7 +27,7 @@ _NOTES_OF_A_TRACE = {"begin_ns", "end_ns", "corr_id", "stack_id"}
 
 class Listed(NamedTuple):
     threads: list[Thread]
-    """The ledger's, without the functions of which the file has no call."""
+    """The ledger's, without the regions that the findings are about."""
     recording: Recording
     """It has the ledger's names, and none of the calls that a library made within its own."""
     findings: list[Finding]
@@ -43,15 +43,20 @@ def as_listed(ledger: Ledger, recording: Recording, component: str) -> Listed:
     opaque = {name for name, region in regions.items() if region.opaque}
     if isinstance(recording.report, Profile):
         tree = list(_listed_rows([replace(row, name=names[row.name]) for row in tree], opaque))
+        cut = [outer for outer, inner in _single_nests(ledger) if _is_beside_in_profile(outer, inner, tree)]
+        tree = [row for row in tree if row.name not in cut]
         recording, recorded = replace(recording, report=Profile({component: [tree]})), {row.name for row in tree}
     else:
         spans = recording.spans.renamed(names)
-        recording = replace(recording, spans=spans[~_is_within(spans, opaque)])
+        cut = [outer for outer, inner in _single_nests(ledger) if _ends_before(outer, inner, spans)]
+        recording = replace(
+            recording, spans=spans[~_is_within(spans, opaque) & ~spans.having("name", cut.__contains__)]
+        )
         recorded = set(recording.spans.count_by("name"))
     outer = {name for region in regions.values() for name in region.within}
     lost = [name for name, region in regions.items() if region.domain and name not in recorded | outer]
-    threads = [replace(one, regions=[own for own in one.regions if own.name not in lost]) for one in ledger.threads]
-    return Listed(threads, recording, [*_misnamed_copies(names), *map(_never_recorded, lost)])
+    threads = [_without({*lost, *cut}, thread) for thread in ledger.threads]
+    return Listed(threads, recording, [*_misnamed_copies(names), *map(_cut_short, cut), *map(_never_recorded, lost)])
 
 
 def in_their_domains(threads: Sequence[Thread], recording: Recording) -> Findings:
@@ -71,14 +76,18 @@ def in_their_domains(threads: Sequence[Thread], recording: Recording) -> Finding
 
 
 def arguments_recorded(ledger: Ledger, recording: Recording) -> Findings:
-    """The differ compares those that the file has."""
+    """The differ compares those that the file has. Only a legacy trace has what a call returned."""
     spans, arguments = recording.spans, recording.spans.details.argument_table()
     if recording.format == "perfetto" and not arguments.annotated:
         return
     bare, lacking = {}, {}
     for table in ledger.events or ():
         calls = spans[spans.having("name", table.name.__eq__) & ~spans.having("category", is_sampled)]
-        if table.kind == "region" and (expected := arguments_of(table)) and len(calls):
+        if (
+            table.kind == "region"
+            and (expected := [one for one in arguments_of(table) if one != "return"])
+            and len(calls)
+        ):
             found = arguments.names_of(calls.id) - _NOTES_OF_A_TRACE if arguments.annotated else frozenset()
             if absent := [name for name in expected if name not in found]:
                 (lacking if found else bare)[table.name] = absent
@@ -106,6 +115,35 @@ def _misnamed_copies(names: dict[str, str]) -> Findings:
             message = f"expected the deep copy `{plain}`, found `{name}`, which has its destination as its source"
             yield failed(Reason.MISMATCH, message, "deep-copy-named")
             return
+
+
+def _without(names: Collection[str], thread: Thread) -> Thread:
+    kept = (region for region in thread.regions if region.name not in names)
+    return replace(
+        thread, regions=[replace(one, within=tuple(name for name in one.within if name not in names)) for one in kept]
+    )
+
+
+def _single_nests(ledger: Ledger) -> Iterator[tuple[str, str]]:
+    """The names of each Kokkos region that occurs once, and of the one that it holds."""
+    regions = [region for thread in ledger.threads for region in thread.regions if region.domain == "kokkos"]
+    single = {region.name for region in regions if region.count == 1}
+    return ((one.within[-1], one.name) for one in regions if one.within and single >= {one.within[-1], one.name})
+
+
+def _ends_before(outer: str, inner: str, spans: Spans) -> bool:
+    first, second = (spans[spans.having("name", name.__eq__)] for name in (outer, inner))
+    return len(first) == len(second) == 1 and bool(first.end[0] <= second.start[0] and not first.unclosed[0])
+
+
+def _is_beside_in_profile(outer: str, inner: str, tree: list[Row]) -> bool:
+    first, second = ([row.depth for row in tree if row.name == name] for name in (outer, inner))
+    return len(first) == 1 and first == second
+
+
+def _cut_short(name: str) -> Finding:
+    message = f"expected the region `{name}` to hold the one that began within it, found that it ends before"
+    return failed(Reason.MISMATCH, message, "outer-region-lasts", subject=name)
 
 
 def _never_recorded(name: str) -> Finding:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.checks.truths import BYTE_COMPONENTS
+from harness.checks.truths import BYTES_COMPONENT
 from harness.checks.truths.libraries import as_listed
 from harness.checks.truths.regions import CLOCK_GRAIN_NS, clock_offset, spans_named
 from harness.checks.truths.resources import UNITS
@@ -38,7 +38,7 @@ _COUNTERS = (
 
 def against_the_calls(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
     if isinstance(recording.report, Profile):
-        yield from _of_a_profile(ledger, recording, recording.report)
+        yield from _of_a_profile(ledger, recording)
         return
     failures, compared = [], []
     for counter in _COUNTERS:
@@ -84,15 +84,11 @@ def _of_a_series(series: Series, counter: _Counter, ledger: Ledger, recording: R
     def wrong(text: str, invariant: str, reason: Reason = Reason.MISMATCH) -> Findings:
         yield failed(reason, f"expected {series.name} {text}", invariant, metric=series.metric)
 
-    if len(sizes) and np.array_equal(values, np.cumsum(np.repeat(sizes, 2))):
-        yield from wrong(f"to reach {expected:,} bytes, found {total:,.0f}: each call twice", "bytes-counted-once")
-        starts, ends, sizes = (np.repeat(column, 2) for column in (starts, ends, sizes))
-    elif not math.isclose(total, expected, rel_tol=1e-6):
+    if not math.isclose(total, expected, rel_tol=1e-6):
         yield from wrong(f"to reach the ledger's {expected:,} bytes, found {total:,.0f}", "bytes-match")
-        return
     elif sizes.sum() != expected:
         return
-    if len(values) != len(sizes):
+    elif len(values) != len(sizes):
         yield from wrong(
             f"to have a reading for each of {counted(len(sizes), 'call')}, found {len(values):,}", "bytes-of-call"
         )
@@ -106,18 +102,18 @@ def _of_a_series(series: Series, counter: _Counter, ledger: Ledger, recording: R
             yield from wrong(f"to rise during each call, {found}", "bytes-at-call", Reason.OUT_OF_RANGE)
 
 
-def _of_a_profile(ledger: Ledger, recording: Recording, profile: Profile) -> Findings:
-    """The component has a row for each call that moves bytes, at each place in the call tree."""
-    component = next(name for name in BYTE_COMPONENTS if name in profile.trees)
-    listed_tree = as_listed(ledger, recording, component).recording.report
-    assert isinstance(listed_tree, Profile)
+def _of_a_profile(ledger: Ledger, recording: Recording) -> Findings:
+    """The component has a row for each deep copy, at each place in the call tree."""
+    profile = as_listed(ledger, recording, BYTES_COMPONENT).recording.report
+    assert isinstance(profile, Profile)
     names = dict.fromkeys(region.name for thread in ledger.threads for region in thread.regions if region.bytes)
     failures = []
     for name in names:
         expected = _bytes_in(ledger, [name])
-        total = sum(row.total or 0 for row in listed_tree.trees[component][0] if row.name == name)
-        if not math.isclose(total, expected, rel_tol=1e-6):
-            message = f"expected {expected:,} bytes for {name} in {component}, found {total:,.0f}"
-            invariant = "bytes-counted-once" if math.isclose(total, 2 * expected, rel_tol=1e-6) else "bytes-match"
+        totals = [row.total or 0 for row in profile.trees[BYTES_COMPONENT][0] if row.name == name]
+        if sum(totals) != expected:
+            found = f"{sum(totals):,.0f}" if totals else "no such row"
+            message = f"expected {expected:,} bytes for {name} in {BYTES_COMPONENT}, found {found}"
+            invariant = "bytes-above-zero" if totals and not any(totals) else "bytes-match"
             failures.append(failed(Reason.MISMATCH, message, invariant, subject=name))
-    yield from or_pass(failures, f"{component} has the ledger's bytes for {listed(names)}" if names else None)
+    yield from or_pass(failures, f"{BYTES_COMPONENT} has the ledger's bytes for {listed(names)}" if names else None)
