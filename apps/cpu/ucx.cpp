@@ -61,10 +61,12 @@ std::string exchange(const char* subject, int rank, int next, const void* own, s
 
 // This rank's connection to the next one.
 struct Link {
+    ucp_config_t* config;
     ucp_context_h context;
     ucp_worker_h worker;
     ucp_ep_h endpoint;
     ucp_mem_h memory;
+    void* own_key;
     ucp_rkey_h key;
     uint64_t remote;
 
@@ -72,7 +74,8 @@ struct Link {
         ucp_params_t features{};
         features.field_mask = UCP_PARAM_FIELD_FEATURES;
         features.features = UCP_FEATURE_TAG | UCP_FEATURE_RMA;
-        require(ucp_init(&features, nullptr, &context) == UCS_OK, "ucp_init failed");
+        require(ucp_config_read(nullptr, nullptr, &config) == UCS_OK, "ucp_config_read failed");
+        require(ucp_init(&features, config, &context) == UCS_OK, "ucp_init failed");
         ucp_worker_params_t defaults{};
         require(ucp_worker_create(context, &defaults, &worker) == UCS_OK, "ucp_worker_create failed");
 
@@ -91,16 +94,17 @@ struct Link {
         range.address = window.data();
         range.length = window.size();
         require(ucp_mem_map(context, &range, &memory) == UCS_OK, "ucp_mem_map failed");
-        void* packed;
-        require(ucp_rkey_pack(context, memory, &packed, &size) == UCS_OK, "ucp_rkey_pack failed");
-        theirs = exchange("key", rank, next, packed, size);
-        ucp_rkey_buffer_release(packed);
+        require(ucp_rkey_pack(context, memory, &own_key, &size) == UCS_OK, "ucp_rkey_pack failed");
+        theirs = exchange("key", rank, next, own_key, size);
         require(ucp_ep_rkey_unpack(endpoint, theirs.data(), &key) == UCS_OK, "ucp_ep_rkey_unpack failed");
         exchange("window", rank, next, &range.address, sizeof remote)
             .copy(reinterpret_cast<char*>(&remote), sizeof remote);
     }
 
+    // All calls that return nothing are here, since some profilers never end those, and then misplace what follows.
     void close() {
+        ucp_config_release(config);
+        ucp_rkey_buffer_release(own_key);
         ucp_rkey_destroy(key);
         ucp_worker_destroy(worker);
         ucp_mem_unmap(context, memory);

@@ -110,7 +110,7 @@ def differing_counts(tree: list[Row], trace: Recording) -> Findings:
         if group:
             seen = listed((f"{name[:80]} {profiled[name]:,} for {traced[name]:,}" for name in group), 3)
             message = f"the profile counts {counted(len(group), 'region')} otherwise than the trace: {seen}"
-            yield failed(Reason.MISMATCH, message, invariant)
+            yield failed(Reason.MISMATCH, message, invariant, subject=" ".join(name[:80] for name in group))
 
 
 def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float, facts: Facts) -> Findings:

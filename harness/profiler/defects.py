@@ -168,8 +168,8 @@ _ROWS = (
         since="1.5",
         last="1.8",
         summary="OpenSHMEM's reductions are not recorded, though they are traced by default",
-        evidence="Seen with 1.8.0. `shmem_gotcha.hpp:358` wraps names such as `shmem_sum_to_all64`, and OpenSHMEM's are "
-        "like `shmem_long_sum_to_all`",
+        evidence="Seen with 1.8.0. `shmem_gotcha.hpp:358` wraps names such as `shmem_sum_to_all64`, and OpenSHMEM's "
+        "are like `shmem_long_sum_to_all`",
         shown=Shown("validate --rules cpu/shmem", "a call of `shmem_long_sum_to_all`", "none"),
     ),
     Defect(
@@ -179,6 +179,43 @@ _ROWS = (
         summary="no file has the size or the peer of an OpenSHMEM call, which the profiler's manual promises",
         evidence="Seen with 1.8.0. The `audit` at `shmem_gotcha.hpp:191` drops its arguments",
         shown=Shown("validate --rules cpu/shmem", "the size and the peer of each put and get", "no argument"),
+    ),
+    Defect(
+        id="openmp-needs-gpu",
+        since="1.2.0",
+        last="1.4",
+        summary="on a machine with no GPU, no OpenMP region is recorded",
+        evidence="Seen with 1.4.0. `config.cpp:1193` then turns off rocprofiler-sdk, which is how OMPT is traced. "
+        "1.5.0 leaves it on",
+        workaround="use a machine with a GPU, or --emulator",
+        shown=Shown("validate --rules cpu/openmp", "162 regions", "none"),
+    ),
+    Defect(
+        id="ucx-calls-left-open",
+        since="1.4",
+        last="1.6",
+        summary="a UCX call that returns nothing never ends. The database and a cached trace lack it, and the profile "
+        "and a legacy trace put what follows within it",
+        evidence="Seen with 1.4.0, and read in 1.6.0: `ucx_gotcha.hpp:105` has no outgoing `audit` for such calls. "
+        "1.7.0 has one",
+        shown=Shown("validate --rules cpu/ucx", "a call of `ucp_cleanup` in each file", "one in the profile alone"),
+    ),
+    Defect(
+        id="ucx-bytes-not-stored",
+        since="1.4",
+        last="1.4",
+        summary="the database lacks the counters of UCX's bytes",
+        evidence="Seen with 1.4.0. `ucx_gotcha.cpp:254` does not register their tracks. 1.5.0 does",
+        workaround="the trace has them",
+    ),
+    Defect(
+        id="ucx-arguments-uncached",
+        since="1.4",
+        last="1.6",
+        summary="the database and a cached trace lack the arguments of UCX's calls, and so their sizes and endpoints",
+        evidence="Seen with 1.4.0, and read in 1.6.0: `category_region.hpp:311` caches only the name. 1.7.0 caches "
+        "the arguments too",
+        workaround="the legacy trace has them",
     ),
     Defect(
         id="cpu-counters-mislabelled",

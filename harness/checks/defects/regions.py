@@ -1,7 +1,5 @@
 """Recognises the known defects that affect host regions and their threads."""
 
-import re
-
 import numpy as np
 
 from harness.checks.defects.case import Case
@@ -115,10 +113,6 @@ def rule_finds_no_region(case: Case) -> bool:
 
 def rule_finds_only_outermost(case: Case) -> bool:
     return (lost := _selected_and_lost(case)) is not None and lost[1] >= _outermost(lost[0])
-
-
-def is_a_shmem_reduction(case: Case) -> bool:
-    return bool(re.fullmatch(r"shmem_\w+_to_all", case.finding.subject or ""))
 
 
 def _is_timed_by_the_cache(category: str) -> bool:

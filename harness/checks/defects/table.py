@@ -5,7 +5,7 @@ warns.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from harness.checks.defects import counters, gpu_work, open_spans, program_end, regions, series
+from harness.checks.defects import counters, gpu_work, libraries, open_spans, program_end, regions, series
 from harness.checks.defects.case import Case
 from harness.profiler.details import Mask
 from harness.profiler.settings import is_on
@@ -98,7 +98,12 @@ MATCHES = (
     Match("kokkos-outer-region-cut", "outer-region-lasts", fails=_always),
     Match("kokkos-copy-misnamed", "deep-copy-named", fails=_always),
     Match("kokkos-bytes-lost", "bytes-above-zero", fails=_always),
-    Match("shmem-reductions-unrecorded", "function-recorded", regions.is_a_shmem_reduction, _always),
+    Match("openmp-needs-gpu", "domain-recorded", libraries.sdk_was_turned_off, _always),
+    Match("ucx-arguments-uncached", "arguments-recorded", libraries.is_of_cached_ucx_calls, _always),
+    Match("ucx-bytes-not-stored", "bytes-counted", counters.is_of_a_database, _always),
+    Match("ucx-bytes-not-stored", "ucx-samples-stored"),
+    Match("ucx-calls-left-open", "profile-counts", libraries.only_void_ucx_calls_differ),
+    Match("shmem-reductions-unrecorded", "function-recorded", libraries.is_a_shmem_reduction, _always),
     Match("shmem-arguments-unrecorded", "arguments-recorded", lambda case: case.finding.subject == "shmem", _always),
     # Profiles
     Match("names-demangled", "profile-names"),

@@ -25,7 +25,8 @@ def against(
         return figures.speedups(ledger, recording.report, max_deviations)
     if truth == "regions":
         threads, recording, findings = libraries.as_listed(ledger, recording, "wall_clock")
-        return chain(findings, _regions(ledger, threads, recording, facts))
+        is_all_lost = findings and not any(thread.regions for thread in threads)
+        return chain(findings, () if is_all_lost else _regions(ledger, threads, recording, facts))
     if truth == "stacks":
         return stacks.against_stacks(ledger, recording, facts)
     if truth == "window":

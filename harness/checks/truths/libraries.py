@@ -54,9 +54,15 @@ def as_listed(ledger: Ledger, recording: Recording, component: str) -> Listed:
         )
         recorded = set(recording.spans.count_by("name"))
     outer = {name for region in regions.values() for name in region.within}
-    lost = [name for name, region in regions.items() if region.domain and name not in recorded | outer]
-    threads = [_without({*lost, *cut}, thread) for thread in ledger.threads]
-    return Listed(threads, recording, [*_misnamed_copies(names), *map(_cut_short, cut), *map(_never_recorded, lost)])
+    left_out, findings = set(cut), [*_misnamed_copies(names), *map(_cut_short, cut)]
+    for domain, own in grouped(regions, lambda name: regions[name].domain).items():
+        if domain and recorded.isdisjoint(own):
+            left_out.update(own)
+            findings.append(_never_recorded(f"each {domain_of(domain).noun}", "domain-recorded", domain))
+        elif domain:
+            left_out.update(lost := [name for name in own if name not in {*recorded, *outer, *cut}])
+            findings += (_never_recorded(f"each call of {name}", "function-recorded", name) for name in lost)
+    return Listed([_without(left_out, thread) for thread in ledger.threads], recording, findings)
 
 
 def in_their_domains(threads: Sequence[Thread], recording: Recording) -> Findings:
@@ -146,9 +152,8 @@ def _cut_short(name: str) -> Finding:
     return failed(Reason.MISMATCH, message, "outer-region-lasts", subject=name)
 
 
-def _never_recorded(name: str) -> Finding:
-    message = f"expected each call of {name} as in the ledger, found none"
-    return failed(Reason.MISSING, message, "function-recorded", subject=name)
+def _never_recorded(what: str, invariant: str, subject: str) -> Finding:
+    return failed(Reason.MISSING, f"expected {what} in the ledger, found none", invariant, subject=subject)
 
 
 def _is_within(spans: Spans, opaque: Collection[str]) -> Mask:
