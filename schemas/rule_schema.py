@@ -138,7 +138,8 @@ def _object(struct: type) -> Schema:
         one = dict(PARTS["fields"].get(f"{struct.__name__}.{name}") or _of_type(field.type))
         if one.pop("internal", False):
             continue
-        if description := one.pop("description", None) or _docstrings(struct).get(name):
+        of_its_type = one.pop("description", None)
+        if description := _docstrings(struct).get(name) or of_its_type:
             one = {"description": description, **one}
         has_a_default = field.default not in (None, NODEFAULT)
         if has_a_default and one.get("type") in ("number", "integer") and "exclusiveMinimum" not in one:

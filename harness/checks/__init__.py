@@ -1,1 +1,1 @@
-"""(rule, recording) to findings. Knows no file format and starts no process."""
+"""Applies rules to recordings and gives findings. This package parses no file format and starts no process."""

@@ -133,7 +133,9 @@ class Bounds(Struct, frozen=True):
     """A range of allowed values. Both `min` and `max` are inclusive."""
 
     min: Number | None = None
+    """The lowest allowed value."""
     max: Number | None = None
+    """The highest allowed value."""
 
     def __contains__(self, value: float) -> bool:
         return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
@@ -161,6 +163,7 @@ class Counting(Check, frozen=True, kw_only=True):
     """A check that counts matching items and compares the count with bounds."""
 
     count: Bounds = AT_LEAST_ONE
+    """The allowed number of matches: a number, or `min` and `max`. `min` is 1 unless you give another."""
 
     @classmethod
     def spelt_out(cls, entry: Entry) -> Entry:

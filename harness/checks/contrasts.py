@@ -1,4 +1,4 @@
-"""What a hardware counter's values must be: far above a control's, an exact figure, within bounds, or not zero."""
+"""Compares a hardware counter's values with a control kernel's, with an expected value or range, or with zero."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated
@@ -22,16 +22,30 @@ Range = tuple[float, float]
 
 
 class Contrast(Check, frozen=True, kw_only=True):
-    counter: Annotated[CounterName | CounterNames, about("A hardware counter, or several to add up.")]
-    out_of: Annotated[CounterNames, about("Compare the counter over the sum of these.")] = ()
+    """The rule keys of the `counter` check."""
+
+    counter: CounterName | CounterNames
+    """The hardware counter to check, or a list of counters whose values are added up."""
+    out_of: CounterNames = ()
+    """Counters whose sum divides `counter` in each launch. For example, hits out of hits and misses is a hit rate."""
     kernel: KernelName | None = None
+    """The kernel to check, named without namespace, template arguments or parameters. By default, all kernels."""
     control: KernelName | None = None
+    """A control kernel for which the counter must be lower than for `kernel`, by the factor `min_ratio`."""
     min_ratio: Annotated[float, about(exclusiveMinimum=1)] = 1
-    """The least ratio of the kernel's count to the control's."""
-    control_may_be_zero: Annotated[bool, about("The control may do nothing that this counts.")] = False
+    """The minimum ratio of the kernel's median value to the control's. With 4 and a control that counts 100 per launch,
+    the kernel must count at least 400.
+    """
+    control_may_be_zero: bool = False
+    """If true, the counter may be 0 for the control kernel. Otherwise a value of 0 fails."""
     per_launch: float | Mapping[str, float] | None = None
+    """The expected value for each launch of `kernel`: a number, `min` and `max`, or one number each for `wave32` and
+    `wave64`.
+    """
     set_up_share: float = 0.1
-    """A whole process's count also holds the runtime's own copy kernels. They may add this much to an exact figure."""
+    """The fraction by which a count for a whole process, as perf gives, may exceed `per_launch`, because it includes
+    the runtime's own copy kernels. With 0.1 and a `per_launch` of 1,000, up to 1,100 passes.
+    """
 
     @property
     def summed(self) -> tuple[str, ...]:
@@ -49,8 +63,10 @@ class Contrast(Check, frozen=True, kw_only=True):
 def judge(
     rule: Contrast, kernels: Sequence[str], counts: Counts, wave_sizes: set[int | None], launches_a_value: int
 ) -> Finding:
-    """Every launch of these kernels has a value of each of the rule's counters."""
-    name = _spelt(rule.summed, counts)
+    """Checks the counter values against the rule. The caller has verified that every launch has a value of each
+    counter.
+    """
+    name = _recorded_names(rule.summed, counts)
     for kernel in kernels:
         if failure := _zero(rule, kernel, counts):
             return failure
@@ -63,7 +79,7 @@ def judge(
     return passed(f"{name} counts {' to '.join(dict.fromkeys(map(number, (values.min(), values.max()))))} in {where}")
 
 
-def _spelt(counters: Sequence[str], counts: Counts) -> str:
+def _recorded_names(counters: Sequence[str], counts: Counts) -> str:
     return " + ".join(counts.spelling(counter) or counter for counter in counters)
 
 
@@ -73,25 +89,31 @@ def _sum(counters: Sequence[str], kernel: str, counts: Counts) -> Values:
 
 
 def _zero(rule: Contrast, kernel: str, counts: Counts) -> Finding | None:
-    """A control that reads zero would make any ratio good, so the rule must allow it."""
-    excused = kernel == rule.control and rule.control_may_be_zero
+    """Returns a failure if a counter reads 0.
+
+    A control that reads 0 would pass any ratio, so the rule must allow that.
+    """
+    may_be_zero = kernel == rule.control and rule.control_may_be_zero
     kernels = rule.kernels or (kernel,)
     dead = [(name,) for name in rule.counters if not any(_sum([name], own, counts).any() for own in kernels)]
-    for counters in filter(None, (*dead, () if excused else rule.summed, rule.out_of)):
+    for counters in filter(None, (*dead, () if may_be_zero else rule.summed, rule.out_of)):
         if zeros := np.count_nonzero((values := _sum(counters, kernel, counts)) == 0):
             share = "" if counts.whole_process else f"{zeros:,} of {counted(len(values), 'launch')} of "
-            message = f"{_spelt(counters, counts)} reads 0 for {share}{kernel}; it should count"
+            message = f"{_recorded_names(counters, counts)} reads 0 for {share}{kernel}; expected more than 0"
             return failed(Reason.FLAT, message, "counter-counts", hint=_ZERO_HINT if zeros == len(values) else None)
     return None
 
 
 def _contrast(rule: Contrast, counts: Counts) -> Finding:
-    """Medians, since a first launch meets cold caches. Yet no launch may look like the other kernel's."""
+    """Compares the kernel with its control by their medians, since a first launch has cold caches.
+
+    In addition, no single launch may reach the other kernel's median.
+    """
     stressed, control = (_measure(rule, kernel, counts) for kernel in rule.kernels)
     high, low = float(np.median(stressed)), float(np.median(control))
-    name, is_share = _spelt(rule.summed, counts), set(rule.summed) <= set(rule.out_of)
+    name, is_share = _recorded_names(rule.summed, counts), set(rule.summed) <= set(rule.out_of)
     if rule.out_of:
-        name += f", {'as a share of' if is_share else 'over'} {_spelt(rule.out_of, counts)},"
+        name += f", {'as a share of' if is_share else 'over'} {_recorded_names(rule.out_of, counts)},"
 
     def shown(value: float) -> str:
         return f"{value:.1%}" if is_share else number(round(value, 3 if rule.out_of else 0))
@@ -105,7 +127,7 @@ def _contrast(rule: Contrast, counts: Counts) -> Finding:
     strays += [(rule.control, value) for value in control if value >= high]
     if strays:
         message = f"{seen}, but a launch of {strays[0][0]} reads {shown(strays[0][1])}, as the other kernel would"
-        hint = "values may be booked to the wrong launch"
+        hint = "values may be attributed to the wrong launch"
         return failed(Reason.MISMATCH, message, "launch-unlike-control", hint=hint)
     return passed(seen)
 
@@ -118,22 +140,25 @@ def _measure(rule: Contrast, kernel: str, counts: Counts) -> Values:
 
 
 def _ranges(per_launch: float | Mapping[str, float], wave_sizes: set[int | None]) -> list[Range]:
-    """Where the wave size is not known, either figure will do."""
+    """Returns the accepted ranges for one launch.
+
+    If the wave size is unknown, the values for both sizes are accepted.
+    """
     if not isinstance(per_launch, Mapping):
         return [(per_launch, per_launch)]
     if "min" in per_launch:
         return [(per_launch["min"], per_launch["max"])]
     sizes = (32, 64) if None in wave_sizes or not wave_sizes else wave_sizes
-    return [(figure, figure) for figure in sorted({per_launch[f"wave{size}"] for size in sizes})]
+    return [(count, count) for count in sorted({per_launch[f"wave{size}"] for size in sizes})]
 
 
 def _per_launch(rule: Contrast, kernel: str, ranges: list[Range], counts: Counts, launches: int) -> Finding:
     if not launches:
         message = f"perf counts a whole process, and no ledger says how often it launched {kernel}"
         return failed(Reason.MISSING, message, "launches-known")
-    name, values = _spelt(rule.summed, counts), _measure(rule, kernel, counts)
+    name, values = _recorded_names(rule.summed, counts), _measure(rule, kernel, counts)
     if rule.out_of:
-        name += f" over {_spelt(rule.out_of, counts)}"
+        name += f" over {_recorded_names(rule.out_of, counts)}"
     else:
         values = values / launches
     slack = rule.set_up_share if counts.whole_process else 0
@@ -142,6 +167,6 @@ def _per_launch(rule: Contrast, kernel: str, ranges: list[Range], counts: Counts
     expected += f", and at most {slack:.0%} more for set-up" if slack else ""
     total = len(values) * launches
     if len(off):
-        seen = f"{name} is {number(off[0])} a launch in {len(off) * launches:,} of {counted(total, 'launch')}"
+        seen = f"{name} is {number(off[0])} per launch in {len(off) * launches:,} of {counted(total, 'launch')}"
         return failed(Reason.MISMATCH, f"{seen} of {kernel}; expected {expected}", "count-per-launch")
-    return passed(f"{name} is {number(values[0])} a launch in {counted(total, 'launch')} of {kernel}")
+    return passed(f"{name} is {number(values[0])} per launch in {counted(total, 'launch')} of {kernel}")

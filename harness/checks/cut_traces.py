@@ -1,4 +1,6 @@
-"""The newest traces have no closing packets, so only another source can show that one was cut between two packets."""
+"""Detects a trace that was cut off between two packets. Newer traces have no closing packets, so this needs another
+source.
+"""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +15,7 @@ from harness.run.facts import Facts
 from harness.text import counted
 
 _POLLS_AT_THE_EDGES = 2
-"""The first and the last poll may each reach only one file."""
+"""The number of samples that a complete trace may lack, since the first and the last may be in only one file."""
 _LOGGED_SIZE = re.compile(r"([^/]+) perfetto \((\d+\.\d\d) KB / ")
 _ROUNDING_BYTES = 6
 
@@ -24,7 +26,10 @@ def could_hide_a_cut(recording: Recording, facts: Facts) -> bool:
 
 
 def by_other_sources(trace: Recording, facts: Facts) -> Findings:
-    """With a ledger and no database, the checks against the ledger show what is lost, and this one does not apply."""
+    """Checks that a trace is complete by comparing it with the database or the log.
+
+    If there is a ledger and no database, this yields nothing, since the checks against the ledger show any loss.
+    """
     if (database := facts.recording("rocpd")) and not is_partial(trace, facts):
         if shortfall := next(_shortfalls(trace, database), None):
             message = f"{shortfall}. The trace has no closing packets, and seems to be cut off"
@@ -36,7 +41,7 @@ def by_other_sources(trace: Recording, facts: Facts) -> Findings:
 
 
 def _by_the_log(trace: Recording, facts: Facts) -> Finding:
-    """The log gives the size of each trace that was written."""
+    """Compares the trace's size with the size that the profiler logged when it wrote the file."""
     lines = (_LOGGED_SIZE.search(line) for line in facts.run.log or () if " KB / " in line)
     logged = [round(1000 * float(line[2])) for line in lines if line and line[1] == trace.path.name]
     size = trace.path.stat().st_size
@@ -58,7 +63,7 @@ def _shortfalls(trace: Recording, database: Recording) -> Iterator[str]:
     ):
         if len(traced) < len(stored):
             yield f"Expected {counted(len(stored), noun)} as in the database, found {len(traced):,}"
-    if trace.mode != "legacy":  # which leaves out some samples
+    if trace.mode != "legacy":  # a legacy trace omits some samples
         yield from _lost_polls(trace, database)
 
 
@@ -73,7 +78,7 @@ def _lost_polls(trace: Recording, database: Recording) -> Iterator[str]:
         pairs = [(one, traced.get((gpu, one.metric, one.link), one.times[:0])) for one in stored]
         reach_the_end = [len(times) and times[-1] >= one.times[-1] for one, times in pairs]
         for (one, times), reaches in zip(pairs, reach_the_end, strict=True):
-            # If other series have the last poll, a cut can only have split that one.
+            # If other series have the last poll, a cut can have removed only that one sample.
             absent = len(one.times) - len(times)
             if not reaches and (absent == 1 if any(reach_the_end) else absent > _POLLS_AT_THE_EDGES):
                 samples = f"{counted(len(one.times), 'sample')} of {title(one.metric)} on GPU {gpu}"

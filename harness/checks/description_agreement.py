@@ -1,4 +1,4 @@
-"""A process's files describe the same process, host, agents and kernels."""
+"""Checks that a process's files agree in their metadata: the process, host, agents and kernel symbols."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from harness.run.ledger import Ledger
 from harness.text import counted, listed
 
 _ALL_LISTED = ("agent", "code object")
-"""A file may list only those kernel symbols that were used."""
+"""The kinds of metadata that every file must list in full. A file may omit the kernel symbols that were not used."""
 
 
 def differing_descriptions(source: Source, reference: Source) -> Findings:
@@ -32,13 +32,17 @@ def other_owner_than_ledger(source: Source, ledger: Ledger) -> Findings:
 
 
 def _may_name_its_parent(recording: Recording) -> bool:
-    """The trace of a forked child describes the process that it was forked from, and has no region around `main`."""
+    """True if the trace may be a forked child's, which gives its parent's process id and has no
+    region around `main`.
+    """
     is_traced_anew = recording.tool == "rocprofv3" or not recording.conventions.has_flows
     return not (is_traced_anew or recording.spans.main_region)
 
 
 def _differing_processes(source: Source, reference: Source) -> Findings:
-    """One file may have the program's arguments after its name, and one may have no name."""
+    """Compares the process ids and program names of two files. A file may append the arguments to the name, or lack the
+    name.
+    """
     own, other = source.recording.processes, reference.recording.processes
     if own.keys() != other.keys():
         found = f"{listed(sorted(own))} in the {source.name} and {listed(sorted(other))} in the {reference.name}"
@@ -69,5 +73,7 @@ def _differences(kind: str, source: Source, reference: Source) -> Iterator[str]:
 
 
 def _plain(value: object) -> str:
-    """A database has large numbers as negative ones, and its writer drops some punctuation from a text."""
+    """Normalizes a value for comparison. A database stores large numbers as negative ones, and drops some punctuation
+    from text.
+    """
     return str(value % 2**64) if isinstance(value, int) else re.sub(r"\W", "", str(value), flags=re.ASCII)

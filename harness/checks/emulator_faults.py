@@ -1,4 +1,4 @@
-"""Tells a fault of AMD's emulator from one of the profiler."""
+"""Distinguishes a failure of AMD's GPU emulator from a failure of the profiler."""
 
 from harness.result import Finding, Reason, failed
 from harness.run.facts import Facts
@@ -9,7 +9,9 @@ _HINT = "this run is no evidence about the profiler; try another build of the em
 
 
 def emulator_fault(facts: Facts) -> Finding | None:
-    """The emulator stopped with an error of its own, or the workload fails on it with no profiler too."""
+    """Returns a failure if the emulator reported its own error, or if the workload also fails on it
+    without a profiler.
+    """
     record = facts.run.record
     if not (record and record.emulated) or record.ending.succeeded:
         return None
@@ -28,7 +30,7 @@ def emulator_fault(facts: Facts) -> Finding | None:
 
 
 def doubt_about_the_emulator(facts: Facts) -> str:
-    """Words to add to any other bad ending on the emulator."""
+    """Returns text to append to a launch failure on the emulator, which says that the emulator may be at fault."""
     record = facts.run.record
     if not (record and record.emulated):
         return ""

@@ -32,7 +32,7 @@ from harness.run.facts import Facts
 
 
 class Partial(Struct):
-    """What is kept of a process once its recordings are let go. Keyed by a check's place and the format."""
+    """The results that are kept for a process after its recordings are freed, keyed by check index and file format."""
 
     findings: dict[tuple[int, str | None], list[Finding]] = field(default_factory=dict)
     amounts: dict[tuple[int, str | None], float] = field(default_factory=dict)
@@ -41,7 +41,7 @@ class Partial(Struct):
 
 @cache
 def guards() -> dict[str, Check]:
-    """The checks that join every rule set."""
+    """Returns the checks that are added to every rule set."""
     return {entry["id"]: check_from(entry) for entry in shipped_json("guards.json")["checks"]}
 
 
@@ -50,7 +50,9 @@ def needs_columns(rules: RuleSet) -> bool:
 
 
 def instead_of_checking(facts: Facts) -> list[Finding]:
-    """The whole answer for a run that was skipped or left nothing: the earliest cause, once."""
+    """Returns the only findings of a run that was skipped or wrote no output, or an empty list if the run can be
+    checked.
+    """
     if answer := skip_of(facts) or emulator_fault(facts):
         return [replace(answer, id="launch")]
     if facts.run.processes or other_files_suffice(facts):
@@ -67,7 +69,7 @@ def instead_of_checking(facts: Facts) -> list[Finding]:
 
 
 def check_report(rules: RuleSet, report: Recording, facts: Facts) -> Partial:
-    """Applies the checks that are about a file such as a profile."""
+    """Applies the checks that read a report file, such as a timemory profile."""
     kept = Partial()
     for place, check in enumerate(_with_guards(rules)):
         if isinstance(check, RecordingCheck) and _looks_at(check, report) and check.reads(report, facts):
@@ -80,9 +82,9 @@ def check_process(rules: RuleSet, facts: Facts, threads: int) -> Partial:
     kept = Partial()
     readable = replace(facts, recordings=tuple(one for one in facts.recordings if one.health.readable))
     for recording in readable.recordings:
-        _ask_ahead(rules.checks, recording, readable)
+        _prefetch_queries(rules.checks, recording, readable)
     checks = list(enumerate(_with_guards(rules)))
-    sources = {source.recording: source for source in readable.sources}  # before any thread asks
+    sources = {source.recording: source for source in readable.sources}  # built before the threads start
 
     def check_file(recording: Recording) -> None:
         is_further = facts.is_further(recording)
@@ -121,8 +123,8 @@ def _looks_at(check: RecordingCheck, recording: Recording, is_further: bool = Fa
     return is_meant and (is_readable or check.reads_damaged_files)
 
 
-def _ask_ahead(checks: Iterable[Check], recording: Recording, facts: Facts) -> None:
-    """Runs all checks' queries side by side, so that each finds its answers waiting."""
+def _prefetch_queries(checks: Iterable[Check], recording: Recording, facts: Facts) -> None:
+    """Runs the SQL queries of all checks in parallel, so that their results are cached when each check runs."""
     statements: list[str] = []
     for check in checks:
         if isinstance(check, RecordingCheck) and _looks_at(check, recording) and not facts.lacks(check.requires):
@@ -132,10 +134,12 @@ def _ask_ahead(checks: Iterable[Check], recording: Recording, facts: Facts) -> N
 
 
 def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple[list[Finding], list[str]]:
-    """The run's results, and the ids of the checks that had nothing to look at, such as a ledger."""
+    """Returns the run's findings, and the ids of the checks that did not apply because a source, such as a ledger, is
+    absent.
+    """
     crash = known_crash(facts)
     results = [replace(one, id="launch") for one in (crash, *beside_a_known_crash(facts))] if crash else []
-    results[:1] = [replace(one, data=(EVERYTHING,)) for one in results[:1]]  # it stands for the damage that it causes
+    results[:1] = [replace(one, data=(EVERYTHING,)) for one in results[:1]]  # the crash may have damaged any data
     applied, unapplied = {key for kept in partials for key in kept.findings}, []
     for place, check in enumerate(checks := _with_guards(rules)):
         is_guard = place < len(checks) - len(rules.checks)
@@ -167,7 +171,10 @@ def _is_on_the_ending(check: Check) -> bool:
 
 
 def _could_have(format: str, facts: Facts) -> bool:
-    """A baseline or a causal launch leaves no trace, and the checks of one are meant for the rule set's other modes."""
+    """True if the launch mode could have written this format.
+
+    A baseline or causal launch writes no trace, so checks of a trace are meant for the rule set's other modes.
+    """
     mode = facts.run.record.mode if facts.run.record else next(iter(facts.options.mode), DEFAULT_MODE)
     leaves = modes()[mode].formats if mode in modes() else None
     return facts.run.whole and (leaves is None or format in leaves or facts.preset.modes == (mode,))
@@ -178,7 +185,10 @@ def _ending_is_the_test(rules: RuleSet, facts: Facts) -> bool:
 
 
 def _subject_was_skipped(rules: RuleSet, facts: Facts, results: list[Finding]) -> bool:
-    """Sound files do not pass a rule set whose subject could not be recorded. A simulation promises no counters."""
+    """True if the capability that the rule set tests could not be recorded, so that valid files alone must not pass it.
+
+    A simulated run is not expected to have hardware counters.
+    """
     skipped_for = {result.capability for result in results if result.status == Status.SKIP}
     tool = tools().get(facts.run.record.collector) if facts.run.record else None
     profiler_lacks = missing_capabilities(facts.run.profiler_version) | (tool.lacks(None) if tool else {})
@@ -211,23 +221,24 @@ def _of_the_run(check: Check, facts: Facts) -> list[Finding]:
 def _unless_lacking(check: Check, facts: Facts) -> list[Finding]:
     for capability in (check.requires, check.capability):
         if cause := facts.lacks(capability):
-            return [skipped(Reason.UNSUPPORTED, f"needs {capability}, and {cause}", capability=capability)]
+            text = f"the check needs {capability}, and {cause}"
+            return [skipped(Reason.UNSUPPORTED, text, capability=capability)]
     return []
 
 
 def _attributed(
     outcomes: Iterable[Outcome], check: Check, facts: Facts, recording: Recording | None = None
 ) -> list[Finding]:
-    def judged(outcomes: Outcomes) -> Findings:
+    def to_findings(outcomes: Outcomes) -> Findings:
         for finding in (with_pattern(one, recording, facts) for one in explained(outcomes, check, recording, facts)):
             is_milder = (finding.status, check.severity) == (Status.FAIL, "warn")
             yield replace(finding, status=Status.WARN) if is_milder else finding
 
     try:
-        findings = Concerns(check, recording, facts).tie(outcomes, judged)
+        findings = Concerns(check, recording, facts).tie(outcomes, to_findings)
     except Unreadable as error:
-        findings = list(judged(iter([failed(Reason.CORRUPT, str(error), data=(EVERYTHING,))])))
-    of_the_file = isinstance(check, RecordingCheck) and check.asks_sql  # which may hold several processes
+        findings = list(to_findings(iter([failed(Reason.CORRUPT, str(error), data=(EVERYTHING,))])))
+    of_the_file = isinstance(check, RecordingCheck) and check.asks_sql  # a file may hold several processes
     artifact = facts.run.name_of(recording.path if of_the_file else recording) if recording and findings else None
     return [
         replace(
@@ -256,12 +267,14 @@ def _joined(check: Check, key: tuple[int, str | None], partials: Sequence[Partia
 
 
 def _once_each(by_process: list[list[Finding]]) -> Findings:
-    """Ranks that fail alike give one result. Their figures differ, so the first one's message stands for all."""
+    """Merges the findings that several processes share into one, which keeps the first process's
+    message and numbers.
+    """
     alike: dict[object, list[Finding]] = defaultdict(list)
     for own in by_process:
         seen: dict[object, int] = defaultdict(int)
         for result in own:
-            kind = result.status, result.reason, result.metric, result.gpu, result.link, _gist(result)
+            kind = result.status, result.reason, result.metric, result.gpu, result.link, _merge_key(result)
             seen[kind] += 1
             alike[kind, seen[kind]].append(result)
     for first, *others in alike.values():
@@ -270,8 +283,10 @@ def _once_each(by_process: list[list[Finding]]) -> Findings:
         yield replace(first, also_in=(*first.also_in, *also_in), data=data) if others else first
 
 
-def _gist(finding: Finding) -> str | None:
-    """Findings with no field to tell what they are about are alike only if they say the same."""
+def _merge_key(finding: Finding) -> str | None:
+    """Returns the key by which findings are merged: the subject or defect, or the text if no field says what it is
+    about.
+    """
     if finding.subject or finding.metric or finding.defect or finding.status == Status.PASS:
         return finding.subject or finding.defect
     return finding.text

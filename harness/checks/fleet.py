@@ -1,4 +1,4 @@
-"""What only the runs of several nodes together can show: a slow node, and one that did not report."""
+"""Checks that compare the runs of several nodes, to find a slow node or one that did not report."""
 
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
@@ -19,7 +19,9 @@ LIKE_OTHERS = "like-other-nodes"
 
 
 def with_hosts_from_folders(result: Result) -> Result:
-    """A node that left no readable record takes its folder's name, if the other nodes' folders have their hosts'."""
+    """Names the host of a run without a readable record after its folder, if the other nodes' folders are named after
+    hosts.
+    """
     homes = {
         folder.parent
         for run in result.runs
@@ -36,7 +38,9 @@ def with_hosts_from_folders(result: Result) -> Result:
 
 
 def slow_nodes(result: Result, rule_sets: Sequence[RuleSet]) -> Findings:
-    """Each check on peers also holds between nodes."""
+    """Applies each check that has `min_share_of_peers` between nodes too, to find nodes that are slower than the
+    others.
+    """
     untimed = {check.run: check for check in result.checks if check.capability == figures.BANDWIDTH}
     usable = (one for one in result.measurements if not (one.run in untimed and figures.is_rate(one)))
     by_run = grouped(filter(figures.is_peak, usable), lambda one: one.run)
@@ -47,17 +51,20 @@ def slow_nodes(result: Result, rule_sets: Sequence[RuleSet]) -> Findings:
         own = [rules for rules in rule_sets if rules.name in (title, title.rpartition(":")[0])]
         checks = [check for rules in own[:1] for check in rules.checks if isinstance(check, MeasureCheck)]
         measurements = [one for run in runs for one in by_run.get(run, ())]
-        judged = [finding for check in checks for finding in _against_others(check, measurements, result.runs)]
+        compared_nodes = [finding for check in checks for finding in _against_others(check, measurements, result.runs)]
         if any(check.min_share_of_peers for check in checks):
-            judged += (replace(untimed[run], status=Status.SKIP, hint=None) for run in runs if run in untimed)
-        for run, found in grouped(judged, lambda finding: finding.run).items():
+            compared_nodes += (replace(untimed[run], status=Status.SKIP, hint=None) for run in runs if run in untimed)
+        for run, found in grouped(compared_nodes, lambda finding: finding.run).items():
             wrong = [finding for finding in found if finding.reason]
-            for finding in or_pass(wrong, f"{counted(len(found), 'figure')} like those of the other nodes"):
+            success = f"this node is as fast as the others in {counted(len(found), 'measurement')}"
+            for finding in or_pass(wrong, success):
                 yield replace(finding, id=LIKE_OTHERS, rules=title, run=run)
 
 
 def _against_others(check: MeasureCheck, measurements: Sequence[Measured], runs: Sequence[RunInfo]) -> Findings:
-    """A finding for each run and name, about its worst kind."""
+    """Yields one finding for each run and measurement name, about the measurement that compares worst with the other
+    nodes.
+    """
     if not (least := check.min_share_of_peers):
         return
 
@@ -84,7 +91,7 @@ def _against_others(check: MeasureCheck, measurements: Sequence[Measured], runs:
 
 
 def _nodes_by_kind(measurements: Sequence[Measured], runs: Sequence[RunInfo]) -> Iterator[Peers]:
-    """Each run's usual measurement of each kind that several nodes have."""
+    """Yields, for each kind of measurement that several nodes have, the group of each run's typical value."""
 
     def host_of(one: Measured) -> frozenset[str]:
         return frozenset([runs[one.run].host or ""])
@@ -96,9 +103,9 @@ def _nodes_by_kind(measurements: Sequence[Measured], runs: Sequence[RunInfo]) ->
 
 
 def is_recheck(result: Result, site: Site, folders: Collection[str]) -> bool:
-    """True if all runs are of one of the site's nodes, and none of the `folders` in the call is named after a node.
+    """True if all runs are from one of the site's nodes, and none of the given `folders` is named after a node.
 
-    Such a folder shows that the call was given the place where each node leaves its runs.
+    A folder that is named after a node shows that the user passed the folder in which all nodes leave their runs.
     """
     hosts = {run.host for run in result.runs}
     if len(hosts) != 1 or not (host := hosts.pop()):
@@ -111,7 +118,7 @@ def is_recheck(result: Result, site: Site, folders: Collection[str]) -> bool:
 
 
 def silent_nodes(result: Result, site: Site) -> Iterator[Result]:
-    """A result for each node that the profile names and that left no run of some rule set."""
+    """Yields a failing result for each node that the site profile lists and that has no run of some rule set."""
     by_title = grouped(result.checks, lambda check: check.rules)
     hosts = {title: {result.runs[check.run].host or "" for check in own} for title, own in by_title.items()}
     names = {title: {name for host in own for name in names_of_host(host)} for title, own in hosts.items()}

@@ -1,4 +1,4 @@
-"""Tells a misspelt measurement or label from one that this run happens to lack."""
+"""Distinguishes a misspelt measurement name or label from one that this run happens to lack."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -13,15 +13,15 @@ from harness.text import listed
 
 
 def misspellings(pattern: str, labels: Mapping[str, str], measurements: Sequence[Measured]) -> Findings:
-    """For a name or pattern that selects nothing with these labels.
+    """Yields a failure if a pattern and labels that select no measurement look misspelt.
 
-    A user's workload can write any name and label, so there only a near miss of a known one counts.
+    A user's workload can write any name and label, so for those only a near miss of a known one counts.
     """
     known_names = dict.fromkeys([*BUILT_IN_LABELS, *(one.name for one in measurements)])
     names = [name for name in known_names if fnmatchcase(name, pattern)]
     if not names:
         if meant := near_miss(pattern, known_names):
-            hint = f'did you mean "{meant}"? If not, write a letter of the name in [ ]'
+            hint = f'did you mean "{meant}"? If the name is right, put one of its letters in [ ]'
             yield failed(Reason.MISSING, f"no measurement is named {pattern}", "name-spelt", hint=hint)
         return
     named = [one for one in measurements if one.name in names]

@@ -1,4 +1,6 @@
-"""Reports a user's checks that a run leaves out, because they are for another mode or have nothing to look at."""
+"""Reports a user's checks that did not run, because they are for another launch mode or the run has
+no data for them.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -14,7 +16,10 @@ from harness.text import listed
 
 
 def left_out(rules: RuleSet, asked_modes: Sequence[str]) -> Findings:
-    """`asked_modes` are those of `--mode`. Nothing is said of a check that another run of the same call gets."""
+    """Yields findings for a user's checks that are for other modes, unless another run of this invocation applies them.
+
+    `asked_modes` are the values of `--mode`.
+    """
     own = [check for check in (*rules.checks, *rules.for_other_modes) if check.id in rules.written_in]
     for path, checks in grouped(own, lambda check: rules.written_in[check.id]).items():
         unused = [one for one in checks if one in rules.for_other_modes and not set(one.modes) & set(rules.call_modes)]
@@ -22,22 +27,22 @@ def left_out(rules: RuleSet, asked_modes: Sequence[str]) -> Findings:
             yield from (_skip(check, rules) for check in unused if _is_worth_a_skip(check, rules, asked_modes))
         elif not (rules.mode in rules.preset.modes and any(_is_launched(check, rules.preset) for check in checks)):
             wanted = listed(dict.fromkeys(mode for check in checks for mode in check.modes), 8)
-            text = f"Expected a run in a mode that a check of {path} is for ({wanted}), found {_this_run(rules)}"
+            text = f"Expected a run in a mode that the checks of {path} apply to ({wanted}), found {_this_run(rules)}"
             yield replace(failed(Reason.MISSING, text, "check-applies", hint=_hint(rules)), id="something-checked")
-        elif rules.mode != BASELINE:  # a baseline is launched only to be compared with
+        elif rules.mode != BASELINE:  # a baseline is launched only for comparison
             yield from (_skip(check, rules) for check in checks)
 
 
 def unapplied_demands(rules: RuleSet, facts: Facts, unapplied: Collection[str]) -> Findings:
-    """A skip for a user's check that looked at nothing, where it judges measurements or `--no-skip` was given."""
+    """Yields a skip for each user's check that had no data, if it checks measurements or `--no-skip` was given."""
     is_for_other_launches = not facts.run.processes and (rules.mode == BASELINE or len(rules.preset.modes) > 1)
-    if is_for_other_launches or len(unapplied) == len(rules.checks):  # with none applied, the run fails already
+    if is_for_other_launches or len(unapplied) == len(rules.checks):  # if no check applied, the run already fails
         return
     for check in rules.checks:
         if check.id not in unapplied or check.id not in rules.written_in:
             continue
         if isinstance(check, MeasureCheck):
-            text = f"it was not applied: {check.why_unjudged(facts.measurements)}"
+            text = f"the check was not applied: {check.why_unjudged(facts.measurements)}"
             yield replace(skipped(Reason.NOT_APPLICABLE, text), id=check.id)
         elif facts.options.no_skip and not getattr(check, "optional", False):
             wanted = f"a {check.format} file" if check.format and check.format not in facts.run.formats else "data"
@@ -46,7 +51,9 @@ def unapplied_demands(rules: RuleSet, facts: Facts, unapplied: Collection[str]) 
 
 
 def without_lone_baselines(launched: Sequence[RuleSet], results: Sequence[Result]) -> Iterator[Result]:
-    """A baseline with no profiler does not pass a rule set all of whose other modes were skipped."""
+    """Turns a passing baseline run (one with no profiler) into a skip if all other modes of its
+    rule set were skipped.
+    """
     by_name = grouped(zip(launched, results, strict=True), lambda pair: pair[0].name)
     for rules, result in zip(launched, results, strict=True):
         others = {one.verdict for other, one in by_name[rules.name] if other.mode != BASELINE}

@@ -1,4 +1,4 @@
-"""Which span lies directly around which, and which call caused a kernel or a copy."""
+"""Finds each span's parent: the span that directly encloses it or, for a kernel or copy, the call that caused it."""
 
 import numpy as np
 
@@ -11,13 +11,14 @@ from harness.profiler.spans import Spans
 
 
 def children_of(name: str, recording: Recording) -> tuple[Mask, Mask]:
-    """The spans whose parent has this name, and the kernels and copies whose call is not in the file.
+    """Returns two masks: the spans whose parent has this name, and the kernels and copies whose call is not in the
+    file.
 
-    A kernel or a copy runs on no thread. It has two parents: its call, and the span directly around that call.
+    A kernel or a copy runs on no thread. It has two parents: its call, and the span that directly encloses that call.
     """
     spans = recording.spans
     work = recording.is_of_kind("kernel") | recording.is_of_kind("copy")
-    named = np.append(spans.having("name", name.__eq__), False)  # the last stands for NONE
+    named = np.append(spans.having("name", name.__eq__), False)  # the extra last entry is for NONE
     around = _around(spans)
     children = named[around]
     calls = _calls(recording, work, around)
@@ -28,14 +29,14 @@ def children_of(name: str, recording: Recording) -> tuple[Mask, Mask]:
 
 
 def _around(spans: Spans) -> Ints:
-    """For each span, the row of the last one that began on its lane one level further out."""
+    """Returns the row of the span that directly encloses each span on its track, or NONE at depth 0."""
     levels = spans.lane.astype(np.int64) << 32 | spans.depth
     rows = last_before(levels - 1, np.arange(len(spans)), levels, np.ones(len(spans), bool))
     return np.where(spans.depth > 0, rows, NONE)
 
 
 def _calls(recording: Recording, work: Mask, around: Ints) -> Ints:
-    """The row of the call that caused each kernel and copy."""
+    """Returns the row of the call that caused each kernel and copy."""
     calls = np.full(len(recording.spans), NONE)
     for own in Source("", recording).processes:
         for among, rows in ((own.hsa_calls, own.hsa_call), (own.hip_calls, own.call)):

@@ -1,4 +1,6 @@
-"""Adds to a failure what the other sources show of its cause, such as swapped series or a wrong unit."""
+"""Adds a likely cause to a failure, such as swapped series or a wrong unit, by comparing with the
+run's other sources.
+"""
 
 import math
 from collections.abc import Sequence
@@ -17,12 +19,12 @@ from harness.run.participants import NOISE_KB
 
 _UNIT_FACTORS = (1000, 1024, 1000**2, 1024**2)
 _UNIT_TOLERANCE = 0.05
-"""A total in too large a unit is rounded on each link."""
+"""The relative tolerance for recognising a unit factor. A total in too large a unit is rounded on each link."""
 _TOLERANCE = 0.01
 
 
 def with_pattern(finding: Finding, recording: Recording | None, facts: Facts) -> Finding:
-    """Sets `cause` and `layer` where the run shows them. It never changes the status."""
+    """Returns the finding with `cause` and `layer` set, if the run's data identifies them. The status never changes."""
     if finding.status != Status.FAIL or finding.defect:
         return finding
     if finding.invariant in ("exit-status", "ends-in-time"):
@@ -45,7 +47,10 @@ def with_pattern(finding: Finding, recording: Recording | None, facts: Facts) ->
 
 
 def _with_side_of_ending(finding: Finding, facts: Facts) -> Finding:
-    """A workload writes its ledger last, so a verified ledger leaves only the profiler to fail."""
+    """Attributes a failed launch to the workload or the profiler.
+
+    A workload writes its ledger last, so if the ledger is verified, the profiler must have failed.
+    """
     record, ledgers = facts.run.record, facts.run.ledgers
     if not record or finding.reason == Reason.MISMATCH:
         return finding
@@ -63,7 +68,9 @@ def _contradicts_driver(series: Sequence[Series], counted: int) -> bool:
 
 
 def _factor(value: float, reference: float) -> str | None:
-    """Describes a ratio that a wrong unit or a double count gives. The braces take the reference's name."""
+    """Describes the ratio of two values if it suggests a wrong unit or double counting. `{}` stands for the reference's
+    name.
+    """
     if value <= 0 or reference <= 0:
         return None
     ratio = max(value / reference, reference / value)
@@ -76,7 +83,9 @@ def _factor(value: float, reference: float) -> str | None:
 
 
 def _misplaced(finding: Finding, recording: Recording, facts: Facts) -> str | None:
-    """Looks for the driver's total under another name, and for a series that repeats another."""
+    """Returns the cause if the driver's total appears under another GPU or direction, or if the
+    series copies another.
+    """
     metric = finding.metric or ""
     before, after = driver_readings(facts.run, metric, finding.gpu, finding.peer) or (0, 0)
     totals = [one for name in XGMI_TOTALS for one in recording.metric(name) if one.growth > NOISE_KB]
@@ -94,7 +103,9 @@ def _misplaced(finding: Finding, recording: Recording, facts: Facts) -> str | No
 
 
 def _between_files(finding: Finding, recordings: Sequence[Recording]) -> str | None:
-    """Looks for the series that differs under another name, or at another scale, in the other file."""
+    """Returns the cause if a series that differs between two files appears in one under another name or at another
+    scale.
+    """
     for first, second in permutations(recordings, 2):
         own, other = (_series_of(finding, recording) for recording in (first, second))
         if not (own and other) or _same_values(own, other):
@@ -122,17 +133,20 @@ def _ends(series: Series) -> tuple[float, float]:
 
 
 def _same_values(one: Series, other: Series) -> bool:
-    """Compares the polls that both have, since a poll at either end may reach one file only."""
+    """True if two series have equal values at their common sample times.
+
+    The first or last sample may be in only one.
+    """
     if one.extremes[0] > other.extremes[1] or other.extremes[0] > one.extremes[1]:
         return False
     if np.array_equal(one.values, other.values):
-        return True  # each GPU is polled at times of its own
+        return True  # each GPU has its own sample times
     _, rows, other_rows = np.intersect1d(one.times, other.times, return_indices=True)
     return bool(len(rows)) and np.array_equal(one.values[rows], other.values[other_rows])
 
 
 def _swapped(one: Series, other: Series) -> str | None:
-    """Names the two series, if they differ in one respect alone."""
+    """Returns the names of two series if they differ in exactly one of metric, GPU and link, or else None."""
     differences = [
         text
         for differs, text in (

@@ -12,23 +12,24 @@ from harness.run.measurements import ratings
 from harness.run.record import Gpu
 
 FAR_BEHIND = 0.25
-"""Healthy hardware of one kind does not differ by more than this ratio."""
+"""A measurement at or under this fraction of another is far behind it. Healthy hardware of one kind differs less."""
 
 _SHARE_OF_A_HEALTHY_GROUP = 0.6
-"""A tighter limit applies only to the upper quartile, since the best of many noisy values lies well above most."""
+"""The strictest ratio that is required relative to the best peer, which lies well above most peers in noisy data."""
 _SHARE_OF_THE_BEST_ROUTES = 0.2
-"""The same for links that differ by design. Four links join the dies of an MI250, and one joins two cards."""
+"""Replaces that ratio for links that differ by design. Four links join the dies of an MI250, but one joins two cards.
+"""
 _RATING_SLACK = 1.1
 
 Owners = Callable[[Measured], frozenset[str]]
-"""Gives the cards, ranks or nodes that a measurement depends on."""
+"""A function that returns the cards, ranks or nodes that a measurement depends on."""
 
 
 class Comparison(Struct, frozen=True):
     measurement: Measured
     reference: float
     peers: int
-    """How many others there are."""
+    """The number of other measurements of the same kind."""
 
     @property
     def share(self) -> float:
@@ -36,14 +37,16 @@ class Comparison(Struct, frozen=True):
 
 
 def cards_of(one: Measured) -> frozenset[str]:
-    """The partitions of one card differ only in the PCI function."""
+    """Returns the cards that a measurement involves. The partitions of one card differ only in their PCI function."""
     places = [one.labels[label] for label in ("gpu", "source", "destination") if label in one.labels]
     cards = (place.rpartition(".")[0] if ":" in place and "." in place else place for place in places)
     return frozenset(cards) or frozenset([one.labels.get("rank", "")])
 
 
 class Peers:
-    """Measurements of one kind. The best are no reference if they come from one GPU, link or node alone."""
+    """A group of measurements of one kind. The best are left out of the reference if they all share one GPU, link or
+    node.
+    """
 
     def __init__(self, alike: Sequence[Measured], gpus: Sequence[Gpu] = (), owners: Owners = cards_of) -> None:
         self._ranked = sorted(alike, key=figures.merit, reverse=True)
@@ -54,7 +57,9 @@ class Peers:
         return figures.usual_of(self._ranked[self._ahead :])
 
     def comparisons(self, least: float) -> Iterator[Comparison]:
-        """Each is compared with the upper quartile of the others, or with the best of them if it is far below that."""
+        """Compares each measurement with the upper quartile of the others, or with the best of them if it is far below
+        that.
+        """
         differ_by_design = self._ranked[0].labels.get("link") == "other"
         of_the_best = min(least, _SHARE_OF_THE_BEST_ROUTES if differ_by_design else _SHARE_OF_A_HEALTHY_GROUP)
         rest = self._ranked[self._ahead :]
@@ -66,7 +71,9 @@ class Peers:
             yield Comparison(one, best if is_behind_the_best else usual, len(self._ranked) - 1)
 
     def far_ahead(self) -> Comparison | None:
-        """The best measurement, if it leaves all others so far behind that it is wrong or they are all slow."""
+        """Returns the best measurement if it is so far ahead that either it is wrong or all others are slow, or else
+        None.
+        """
         best, runner_up = self._ranked[0], self._ranked[self._ahead]
         if 0 < figures.share(runner_up, best.value) <= FAR_BEHIND:
             return Comparison(best, runner_up.value, len(self._ranked) - 1)
@@ -78,8 +85,8 @@ def usual_of_each_run(alike: Sequence[Measured]) -> list[Measured]:
 
 
 def _count_ahead(ranked: Sequence[Measured], gpus: Sequence[Gpu], owners: Owners) -> int:
-    """How many of the best measurements to leave out of the reference."""
-    if ranked[0].name in figures.OF_THE_TOPOLOGY:  # a width or a speed cannot be higher than it was built
+    """Returns how many of the best measurements to leave out of the reference value."""
+    if ranked[0].name in figures.OF_THE_TOPOLOGY:  # a link's width or speed cannot exceed its design
         return 0
     cuts, common = [], owners(ranked[0])
     for count in range(1, len(ranked) - 1):
@@ -97,7 +104,10 @@ def _count_ahead(ranked: Sequence[Measured], gpus: Sequence[Gpu], owners: Owners
 
 
 def _are_healthy_links(fast: Sequence[Measured], slow: Sequence[Measured], gpus: Sequence[Gpu]) -> bool:
-    """One fast link among four GPUs looks just like two slow GPUs. Only what a link can carry tells them apart."""
+    """True if the fast links are the healthy ones, rather than outliers.
+
+    One fast link among four GPUs looks the same as two slow GPUs. Only the link's rated speed tells them apart.
+    """
     if limit := _rated_limit(slow[0], fast[-1], gpus):
         return fast[-1].value <= limit
     fast_links, slow_links = (len(set(map(cards_of, some))) for some in (fast, slow))
@@ -105,11 +115,13 @@ def _are_healthy_links(fast: Sequence[Measured], slow: Sequence[Measured], gpus:
 
 
 def _is_the_only_healthy_link(best: Measured, runner_up: Measured, gpus: Sequence[Gpu]) -> bool:
-    """A value that the link can carry is no outlier, so the fault lies with those far behind it."""
+    """True if the best link is far ahead of the rest but within its rated speed, so that the others are at fault."""
     return figures.share(runner_up, best.value) <= FAR_BEHIND and 0 < best.value <= _rated_limit(runner_up, best, gpus)
 
 
 def _rated_limit(slow: Measured, fast: Measured, gpus: Sequence[Gpu]) -> float:
-    """What the fast link can carry by the first of its ratings that the slow one does not disprove, or 0."""
+    """Returns the fast link's speed limit: its first rating that the slow measurement does not exceed, or 0 if there is
+    none.
+    """
     limits = (rating * _RATING_SLACK for rating in ratings(fast, gpus))
     return next((limit for limit in limits if slow.value <= limit), 0)

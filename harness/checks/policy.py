@@ -1,4 +1,4 @@
-"""The caller's terms, by which findings become a verdict."""
+"""Applies the user's options (`--strict`, `--no-skip`, `--allow-known-defects`) and the site profile to findings."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from harness.checks.check import RuleSet
 from harness.checks.defects import fixed
-from harness.checks.site import Site, apply_site, with_excuses
+from harness.checks.site import Site, apply_site, with_known_failures
 from harness.options import Options
 from harness.result import Finding, Measured, Reason, Status
 from harness.run.record import RunRecord
@@ -17,25 +17,27 @@ class Policy(Struct, frozen=True):
     options: Options = field(default_factory=Options)
     site: Site | None = None
     lacks: Mapping[str, str] = field(default_factory=dict)
-    """What the caller has found the machine to lack."""
+    """The capabilities that the caller found the machine to lack, each with the reason."""
     rule_sets: Sequence[RuleSet] = ()
-    """Those that the findings come from. A site's entries also hold for what these include."""
+    """The rule sets that the findings come from. A site profile's entries also apply to the sets that they include."""
 
     def apply(
         self, findings: list[Finding], record: RunRecord | None, host: str | None, measurements: Sequence[Measured] = ()
     ) -> list[Finding]:
-        """Takes the findings of one rule set on one run."""
+        """Returns the findings of one rule set on one run, with the options and the site profile applied."""
         findings = [self._with_defects_allowed(finding) for finding in findings]
         if self.site:
             rule_set = self._rule_set(findings[0].rules) if findings else None
             findings = apply_site(self.site, record, findings, host, measurements, rule_set)
-        return [self._hardened(finding) for finding in findings]
+        return [self._escalated(finding) for finding in findings]
 
     def apply_to_one(self, finding: Finding, host: str | None) -> Finding:
-        """Takes a finding that comes of comparing runs."""
+        """Applies the options and the site's known failures to a single finding, such as one from a
+        comparison of runs.
+        """
         if self.site:
-            finding = with_excuses(self.site, finding, host, self._rule_set(finding.rules))
-        return self._hardened(finding)
+            finding = with_known_failures(self.site, finding, host, self._rule_set(finding.rules))
+        return self._escalated(finding)
 
     def _rule_set(self, title: str) -> RuleSet | None:
         name, _, mode = title.rpartition(":")
@@ -47,7 +49,7 @@ class Policy(Struct, frozen=True):
             return replace(finding, status=Status.WARN, reason=Reason.KNOWN_DEFECT)
         return finding
 
-    def _hardened(self, finding: Finding) -> Finding:
+    def _escalated(self, finding: Finding) -> Finding:
         if self.options.no_skip and finding.status == Status.SKIP:
             return replace(finding, status=Status.FAIL, hint="--no-skip makes this skip a failure")
         is_known = finding.reason in (Reason.KNOWN_FAILURE, Reason.KNOWN_DEFECT) or finding.id == fixed.CHECK_ID

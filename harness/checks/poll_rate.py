@@ -22,15 +22,15 @@ MIN_POLLS = 10
 PERIOD_MARGIN = 0.1
 SHORTEST_PERCENTILE = 10
 MAX_HIDDEN_POLL_NS = 30e6
-"""The timestamps do not show how long the last GPU took. It cannot take this much longer than the others."""
+"""The longest extra time that polling the last GPU can plausibly take. The timestamps do not show that time."""
 MAX_MEAN_FACTOR = 1.6
 PAUSE_POLLS = 10
-"""A longer silence is a gap or a pause, and says nothing about the rate."""
+"""An interval of more than this many polls is a gap or a pause, and is left out when the rate is estimated."""
 MIN_SILENCE_NS = 500e6
 _DURATIONS = ("PROCESS_SAMPLING_DURATION", "SAMPLING_DURATION")
 
 _Polls = dict[int | None, Ints]
-"""The times for each GPU. None stands for the CPUs."""
+"""The sample times of each GPU. The key None is for the CPUs."""
 
 
 def check_poll_rate(recording: Recording, facts: Facts, max_poll_ns: float) -> Findings:
@@ -39,7 +39,7 @@ def check_poll_rate(recording: Recording, facts: Facts, max_poll_ns: float) -> F
     if stopped := _stop_early(polls, recording, facts):
         yield stopped
         return
-    # A run that records no frequency more likely had the rule set's than the profiler's default.
+    # If the run records no frequency, the rule set's is more likely than the profiler's default.
     is_recorded = facts.setting("PROCESS_SAMPLING_FREQ") or facts.setting("SAMPLING_FREQ")
     assumed = None if is_recorded else hertz(facts.preset_setting("PROCESS_SAMPLING_FREQ"))
     known = None if assumed else sampling_of(facts.run).poll_hertz
@@ -67,7 +67,10 @@ def _polls(recording: Recording) -> _Polls:
 
 
 def _stop_early(polls: _Polls, recording: Recording, facts: Facts) -> Finding | None:
-    """After a query fails, the profiler stops polling that GPU or all of them, and tracing goes on."""
+    """Returns a finding if a GPU's samples end long before the last HIP call.
+
+    After a failed query, the profiler stops polling that GPU or all GPUs, but continues to trace.
+    """
     sampling, calls = sampling_of(facts.run), recording.hip_calls
     if not len(calls) or is_partial(recording, facts) or sampling.number(*_DURATIONS):
         return None
@@ -75,7 +78,7 @@ def _stop_early(polls: _Polls, recording: Recording, facts: Facts) -> Finding | 
     for gpu, times in polls.items():
         polled, silence = int(times[-1] - times[0]), last_call - int(times[-1])
         if gpu is not None and silence > max(MIN_SILENCE_NS, polled / 2, 2 * PAUSE_POLLS * polled / len(times)):
-            found = f"found none after {duration(polled)}, in the {duration(silence)} before it"
+            found = f"but they stop after {duration(polled)}, which is {duration(silence)} before it"
             message, window = f"Expected samples until the last HIP call, {found}", (int(times[-1]), last_call)
             if sampling.is_known:
                 return failed(Reason.GAP, message, "polls-until-the-end", gpu=gpu, window=window)
@@ -129,7 +132,9 @@ def _too_slow(polls: _Polls, frequency: float, max_poll_ns: float) -> Finding | 
 
 
 def _waits(earlier: Ints, later: Ints) -> Ints:
-    """From each of the `later` times of a poll to the first time of the next poll."""
+    """Returns the time from each poll's last timestamp (in `later`) to the next poll's first
+    timestamp (in `earlier`).
+    """
     following = np.searchsorted(earlier, later, side="right")
     has_next = (following > 0) & (following < len(earlier))
     waits: Ints = earlier[following[has_next]] - later[has_next]
@@ -137,7 +142,7 @@ def _waits(earlier: Ints, later: Ints) -> Ints:
 
 
 def _visible_cost(first: Ints, last: Ints, gpus: int) -> float:
-    """How long it takes to read all GPUs. It is 0 unless each GPU has timestamps of its own."""
+    """Returns the nanoseconds that it takes to poll all GPUs, or 0 if the GPUs do not have separate timestamps."""
     own_poll = np.searchsorted(first, last, side="right") - 1
     lags = (last - first[own_poll])[own_poll >= 0]
     return float(np.median(lags)) * gpus / (gpus - 1) if gpus > 1 and len(lags) else 0

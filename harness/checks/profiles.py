@@ -1,4 +1,4 @@
-"""timemory's call trees, under span checks and against the trace."""
+"""Applies span rules to timemory call trees, and compares those trees with the trace."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -29,7 +29,10 @@ _USUAL_MAX_DEPTH = "65535"
 
 
 def components(selector: Selector, report: Recording, run: Run) -> list[str]:
-    """Those of this file that a check is about. With none named, it is the run's first one that counts regions."""
+    """Returns the timemory components in this file that a check applies to.
+
+    If the selector names none, that is the run's first component that counts regions.
+    """
     if not isinstance(report.report, Profile):
         return []
     own = report.report.trees.keys()
@@ -59,10 +62,12 @@ def select(selector: Selector, tree: list[Row]) -> list[Row]:
 
 
 def wrong_times(rows: list[Row], each: Bounds | None, statistics: Mapping[str, Bounds], component: str) -> Findings:
-    """A row has the total of its calls, and perhaps the shortest and the longest."""
+    """Checks the durations in a profile. A row has only the total of its calls, and sometimes their minimum and
+    maximum.
+    """
     rows = [row for row in rows if row.count]
     if not component.endswith("clock") or any(row.total is None for row in rows):
-        yield failed(Reason.MISSING, f"{component} holds no times", "span-timed")
+        yield failed(Reason.MISSING, f"Expected times to check, but the {component} profile has none", "span-timed")
         return
     lengths = [(row, length) for row in rows for length in row.extremes or [(row.total or 0) / row.count]]
     if each and lengths:
@@ -81,18 +86,23 @@ def wrong_times(rows: list[Row], each: Bounds | None, statistics: Mapping[str, B
 
 
 def is_comparable(trace: Recording, facts: Facts) -> bool:
-    """Settings can keep regions out of the profile alone."""
+    """True if the profile should have the same regions as the trace.
+
+    Some settings drop regions from only one of them.
+    """
     is_cut = facts.setting("MAX_DEPTH") not in (None, _USUAL_MAX_DEPTH) or is_time_limited(facts)
     return not is_cut and is_on(facts.setting("PROFILE"), default=True) and len(trace.processes) <= 1
 
 
 def with_the_traces_names(tree: list[Row], trace: Recording) -> tuple[list[Row], list[Finding]]:
-    """Undoes the demangling of names that were never mangled, and reports it."""
+    """Restores the names that the profiler demangled although they were not mangled. Returns the tree and a finding for
+    them.
+    """
     names = original_names({row.name for row in tree}, trace.spans.count_by("name"))
     if not names:
         return tree, []
     seen = listed((f"expected `{name}`, found `{label}`" for label, name in names.items()), 3)
-    failure = failed(Reason.MISMATCH, f"The profile has other names than the trace: {seen}", "profile-names")
+    failure = failed(Reason.MISMATCH, f"The profile has different names from the trace: {seen}", "profile-names")
     return [replace(row, name=names.get(row.name, row.name)) for row in tree], [failure]
 
 
@@ -100,21 +110,33 @@ def differing_counts(tree: list[Row], trace: Recording) -> Findings:
     spans = trace.spans[~trace.spans.having("category", is_sampled)]
     traced, profiled = Counter(spans.count_by("name")), calls_by_name(tree)
     outermost = calls_by_name(row for row in tree if not row.recursive)
-    due = spans[spans.having("category", _ALWAYS_PROFILED.__contains__) & ~spans.unclosed].count_by("name")
-    names = [name for name in {**profiled, **due} if name not in _ONLY_IN_PROFILES]
+    required = spans[spans.having("category", _ALWAYS_PROFILED.__contains__) & ~spans.unclosed].count_by("name")
+    names = [name for name in {**profiled, **required} if name not in _ONLY_IN_PROFILES]
     still_open = Counter(spans[spans.unclosed].count_by("name"))
     wrong = [name for name in names if not traced[name] - still_open[name] <= profiled[name] <= traced[name]]
     recursive = [name for name in wrong if outermost[name] <= traced[name] < profiled[name]]
     others = [name for name in wrong if name not in recursive]
     for group, invariant in ((recursive, "profile-recursion"), (others, "profile-counts")):
         if group:
-            seen = listed((f"{name[:80]} {profiled[name]:,} for {traced[name]:,}" for name in group), 3)
-            message = f"the profile counts {counted(len(group), 'region')} otherwise than the trace: {seen}"
+            details = listed((_both_counts(name, profiled[name], traced[name]) for name in group), 3)
+            found = f"{counted(len(group), 'difference')}: {details}"
+            message = f"Expected the same call counts in the profile and the trace, found {found}"
             yield failed(Reason.MISMATCH, message, invariant, subject=" ".join(name[:80] for name in group))
 
 
+def _both_counts(name: str, profiled: int, traced: int) -> str:
+    if not (profiled and traced):
+        return (
+            f"`{name[:80]}` is only in the {'profile' if profiled else 'trace'} ({counted(profiled + traced, 'call')})"
+        )
+    return f"`{name[:80]}` has {profiled:,} in the profile and {traced:,} in the trace"
+
+
 def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float, facts: Facts) -> Findings:
-    """Each of the two reads the clock for itself, so every call adds to the difference."""
+    """Compares each region's total time in the profile with that of its spans.
+
+    The profile and the trace read the clock separately, so the tolerance grows with the number of calls.
+    """
     everything, spans = spans, spans[spans.having("category", is_host_category)]
     counts, still_open = spans.count_by("name"), spans[spans.unclosed].count_by("name")
     traced: Counter[str] = Counter()

@@ -1,4 +1,4 @@
-"""The program that did the work is the one that was recorded."""
+"""Checks that the profiler recorded the program that did the work, and not only a wrapper that started it."""
 
 from pathlib import PurePath
 
@@ -33,7 +33,7 @@ def check_program(facts: Facts, max_child_share: float) -> Findings:
         yield failed(Reason.MISSING, message, "child-recorded")
     else:
         names = dict.fromkeys(PurePath(name).name or "a process" for name in programs.values())
-        yield passed(f"recorded {listed(names)}")
+        yield passed(f"the profiler recorded {listed(names)}")
 
 
 def _left_the_work(program: str, children: list[Child], seconds: float, must_have_started: bool) -> bool:

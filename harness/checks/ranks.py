@@ -1,4 +1,6 @@
-"""The processes of one launch leave the same kinds of files, each under its own name."""
+"""Checks that all processes of a launch wrote the same kinds of files, and that each file has its
+own process's name.
+"""
 
 import re
 from collections import Counter
@@ -17,11 +19,15 @@ _OF_EVERY_PROCESS = re.compile(
     r"(?<!sampling_)(wall_clock|trip_count|(thread_|process_)?cpu_(clock|util)|(user|system)_clock|(peak|page)_rss)"
     r"(?=(-\d+)?\.json$)"
 )
-"""These measure the region around the whole program. A sampled profile is absent where no sample was taken."""
+"""Matches the profiles that every process writes, since they measure the whole program. A sampled profile may be
+absent.
+"""
 
 
 def lost_ledgers(facts: Facts) -> Findings:
-    """Where one rank left a ledger, or the workload is ours, each must."""
+    """Yields a failure if a process lacks a ledger. Each needs one if any rank wrote one, or if the workload is built
+    in.
+    """
     run = facts.run
     ledgers = {(ledger.host, ledger.pid): ledger for ledger in run.main_ledgers}.values()
     ours = run.record and run.record.workload
@@ -37,7 +43,7 @@ def lost_ledgers(facts: Facts) -> Findings:
         message = f"expected a ledger from each of {expected:,} ranks, found {len(ledgers)}{which}"
         yield failed(Reason.MISSING, message, "ledger-per-rank")
     elif ours and len(run.ledgers) < (found := run.process_count):
-        seen = f"{counted(len(run.main_ledgers), 'ledger')} from {ours}"
+        seen = f"found {counted(len(run.main_ledgers), 'ledger')} from {ours}"
         message = f"{seen}; expected one from each of {counted(found, 'process')}"
         yield failed(Reason.MISSING, message, "ledger-per-process")
     elif lacking := _without_a_ledger(facts):
@@ -46,7 +52,9 @@ def lost_ledgers(facts: Facts) -> Findings:
 
 
 def _without_a_ledger(facts: Facts) -> list[str]:
-    """The processes that used a GPU and have no ledger, while another process of their program has one."""
+    """Returns the files of processes that used a GPU and have no ledger, although another process of their program has
+    one.
+    """
     pids = {ledger.pid for ledger in facts.run.ledgers}
     programs = {name for outline in facts.outlines for pid, name in outline.programs.items() if pid in pids and name}
     return [
@@ -57,7 +65,10 @@ def _without_a_ledger(facts: Facts) -> list[str]:
 
 
 def lost_profiles(run: Run) -> Findings:
-    """Files are counted, since a database may be named by its process id and the profile by its rank."""
+    """Yields a failure if there are fewer timemory profiles than processes.
+
+    The files are only counted, since a database may be named by process id and the profile by rank.
+    """
     processes = Counter(process[0].path.parent for process in run.processes if not is_merged(process[0]))
     is_one_launch = run.record or all(RANK_FOLDER.fullmatch(folder.name) for folder in processes)
     kinds = {one: _OF_EVERY_PROCESS.search(one.path.name) for one in run.reports if one.format == "timemory"}
@@ -82,9 +93,9 @@ def _call_trees(profile: Artifact) -> int:
 
 
 def swapped_names(facts: Facts) -> Findings:
-    """A file is misnamed if its own process is in another file of its format.
+    """Yields a failure for a file whose expected process is in another file of the same format.
 
-    A mere difference is not enough, since the trace of a forked child has its parent's process id.
+    A different process id alone is not enough, since the trace of a forked child has its parent's process id.
     """
     run = facts.run
     yield from _swapped_ledgers(run)
@@ -100,7 +111,9 @@ def swapped_names(facts: Facts) -> Findings:
     partners = {one: [other for other in process if other != one] for process in run.processes for one in process}
 
     def expected_pids(file: Artifact, has_ranks: bool) -> set[int]:
-        """By the number in its name, else by the ledgers, the log, or its process's file of another format."""
+        """Returns the process ids that a file should have: from its name, or else from the ledgers, the log or a
+        sibling file.
+        """
         rank = rank_of(file) if has_ranks else None
         if file.number is not None and file.number != rank:
             return {file.number}
@@ -117,7 +130,7 @@ def swapped_names(facts: Facts) -> Findings:
             elsewhere = (path for pid in expected for path in holders.get((format, pid), ()))
             if not expected & found and (other := next(elsewhere, None)):
                 seen = f"expected process {listed(sorted(expected))}, found process {listed(sorted(found))}"
-                message = f"{seen}; the expected one is in {run.name_of(other)}, so the names are mixed up"
+                message = f"{seen}; the expected process is in {run.name_of(other)}, so the file names are mixed up"
                 yield failed(Reason.MISMATCH, message, "file-name", artifact=run.name_of(file.path))
                 return
 
@@ -127,6 +140,6 @@ def _swapped_ledgers(run: Run) -> Findings:
     proper = set(names.values())
     for path, name in names.items():
         if path.name != name and path.name in proper:
-            message = f"expected the ledger of the process in its name, found what belongs in {name}"
+            message = f"expected the ledger of the process in the file's name, found the one that belongs in {name}"
             yield failed(Reason.MISMATCH, message, "ledger-name", artifact=run.name_of(path))
             return

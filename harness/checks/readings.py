@@ -1,4 +1,4 @@
-"""What one GPU's readings of one metric must be like. Each expectation gives the first fault that it finds."""
+"""Checks one GPU's samples of one metric against a rule's `expect`. Each expectation reports only its first fault."""
 
 from collections.abc import Callable, Sequence
 from typing import Annotated, Literal
@@ -15,18 +15,36 @@ from harness.rule_keys import Positive, about
 from harness.text import counted, listed, moment, number
 
 STALE_SECONDS = 0.1
-"""A reading may be this old, so a rate is never taken over less."""
+"""The maximum age of a sensor reading. Rates of growth are never computed over a shorter interval."""
 _OF_A_SERIES = ("present", "between", "grows", "never-decreases", "reaches", "rises")
 _EXPECTABLE = (*_OF_A_SERIES, "keeps-growing", "follows-traffic", "sampled", "same-links", "usable")
 
 
 class Expectation(Check, frozen=True, kw_only=True):
-    expect: Annotated[str, about("What must hold.", enum=_EXPECTABLE)]
-    each: Annotated[Literal["gpu", "link", "any"], about("For each GPU that was used, each link, or any GPU.")] = "gpu"
+    expect: Annotated[str, about(enum=_EXPECTABLE)]
+    """What is expected of the metric. `present`: it has samples. `between`: every reading is from `min` to `max`.
+    `never-decreases`: no reading is below the previous one. `grows`: it never decreases, and grows by at least `min`.
+    `reaches`: some reading is at least `min`. `rises`: the highest reading is at least `min` above the lowest.
+    `keeps-growing`: it does not stop growing early. `follows-traffic`: the PCIe total grows during transfers.
+    `sampled`: samples cover the run with no gap. `same-links`: the listed metrics have the same links. `usable`: each
+    GPU has a real reading of at least one listed metric.
+    """
+    each: Literal["gpu", "link", "any"] = "gpu"
+    """Where the expectation must be met: on each GPU that was used (`gpu`), on each of their links that is in use
+    (`link`), or on at least one GPU (`any`).
+    """
     min: float | None = None
+    """The lower limit, in the metric's unit: of every reading for `between`, of the highest reading for `reaches`, of
+    the growth for `grows`, and of the difference between the highest and lowest reading for `rises`.
+    """
     max: float | None = None
-    max_rate: Annotated[float | None, about("The fastest growth, in units a second.", exclusiveMinimum=0)] = None
+    """For `between`: the highest allowed reading, in the metric's unit."""
+    max_rate: Annotated[float | None, about(exclusiveMinimum=0)] = None
+    """For `between`: the fastest allowed growth, in the metric's unit per second. It is a step's increase divided by
+    its duration, which counts as at least 0.1 s. With 1000, a step of 0.5 s may add up to 500.
+    """
     min_samples: Positive = 1
+    """The minimum number of samples in each series."""
 
 
 def judge(rule: Expectation, series: Sequence[Series]) -> Findings:
@@ -36,7 +54,9 @@ def judge(rule: Expectation, series: Sequence[Series]) -> Findings:
 
 
 def never_supported(series: Sequence[Series]) -> str | None:
-    """What stands in for every reading, if anything does."""
+    """Returns the placeholder value if every sample is 0 or "not supported", or None. Zeros are valid for a metric that
+    may idle.
+    """
     if not all((one.unsupported | (one.values == 0)).all() for one in series):
         return None
     values = np.concatenate([one.values for one in series])
@@ -45,20 +65,20 @@ def never_supported(series: Sequence[Series]) -> str | None:
 
 
 def summary(rule: Expectation, series: Sequence[Series]) -> str:
-    """What a passing check saw."""
+    """Returns the message of a passing check, which says what it found."""
     series = [one for one in series if len(one.readings)]
     names, unit = listed(dict.fromkeys(title(one.metric) for one in series)), series[0].unit
     gpus = {one.gpu for one in series}
     where = "" if gpus == {None} else f" on {counted(len(gpus), 'GPU')}"
     if rule.expect == "present":
-        return f"{names}: at least {counted(min(len(one.values) for one in series), 'sample')}{where}"
+        return f"{names}: found at least {counted(min(len(one.values) for one in series), 'sample')}{where}"
     if rule.expect == "never-decreases":
-        return f"{names}: {len(series)} series{where}, and none falls"
+        return f"{names}: found {len(series)} series{where}, and none decreases"
     if rule.expect == "grows":
         totals = [sum(one.growth for one in series if one.gpu == gpu) for gpu in gpus]
         return f"{names} grew by {_span(min(totals), max(totals), unit)}{where}"
     low, high = min(map(_lowest, series)), max(map(_highest, series))
-    return f"{names}: {_span(low, high, unit)}{where}"
+    return f"{names} read {_span(low, high, unit)}{where}"
 
 
 def _lowest(series: Series) -> float:
@@ -79,11 +99,11 @@ def _reading(value: float, unit: str) -> str:
 
 
 def worst_outside(series: Series, bad: Mask, bounds: Bounds) -> str:
-    """Times count from the first sample, which is taken as the run starts."""
+    """Describes the reading that is furthest outside the bounds. Its time is relative to the first sample."""
     row = int(np.where(bad, bounds.excess(series.values), -np.inf).argmax())
     seen = f"reads {_reading(series.values[row], series.unit)} {moment(int(series.times[row] - series.times[0]))}"
     ends = (None if end is None else in_common_unit(end, series.unit)[0] for end in (bounds.min, bounds.max))
-    return f"{seen}; expected {Bounds(*ends)}, and is outside that {_in_samples(series, bad)}"
+    return f"{seen}; expected {Bounds(*ends)}. It is out of range {_in_samples(series, bad)}"
 
 
 def _name(series: Series) -> str:
@@ -142,7 +162,9 @@ def _never_decreases(rule: Expectation, series: Sequence[Series]) -> Finding | N
             failure = _at(
                 one, _both_ends(falls), Reason.DECREASING, f"{seen}; a running total never falls", "never-decreases"
             )
-            return replace(failure, hint="a GPU reset, or a link that dropped out and renumbered the others, looks so")
+            return replace(
+                failure, hint="a GPU reset can cause this, or a link that dropped out and renumbered the others"
+            )
     return None
 
 
@@ -152,7 +174,7 @@ def _both_ends(steps: Mask) -> Mask:
 
 
 def _grows(rule: Expectation, series: Sequence[Series]) -> Finding | None:
-    """An unused link on a GPU whose other links move is normal."""
+    """Checks that the series grow in total. One unused link is normal on a GPU whose other links carry traffic."""
     if fall := _never_decreases(rule, series):
         return fall
     first, growth = series[0], sum(one.growth for one in series)

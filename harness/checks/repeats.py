@@ -1,4 +1,4 @@
-"""Several launches of one test, judged together."""
+"""Compares the verdicts of repeated launches of one test, to detect a flaky test."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +12,9 @@ STEADY = "repeats-agree"
 
 
 def with_steadiness(tries: Sequence[Result], title: str) -> Result:
-    """Their results as one. A test that always fails is not flaky, and needs no further word."""
+    """Joins the results of repeated launches, and adds a finding on whether all passed. If none passed, it adds
+    nothing.
+    """
     result = Result.join(tries)
     passes = sum(one.verdict is Verdict.PASS for one in tries)
     if len(tries) == 1 or not passes:
@@ -21,6 +23,6 @@ def with_steadiness(tries: Sequence[Result], title: str) -> Result:
     if passes < len(tries):
         failures = Counter(id for one in tries for id in {c.id for c in one.checks if c.status is Status.FAIL})
         which = listed(f"{id} failed in {count}" for id, count in failures.most_common())
-        message = f"flaky: {passes} of {len(tries)} launches passed; {which or 'the others did not run'}"
+        message = f"the test is flaky: {passes} of {len(tries)} launches passed; {which or 'the others did not run'}"
         finding = failed(Reason.FLAKY, message, "same-verdict")
     return replace(result, checks=(*result.checks, replace(finding, id=STEADY, rules=title, run=len(result.runs) - 1)))

@@ -1,4 +1,4 @@
-"""One run to one result: each of its processes is read, checked and let go."""
+"""Checks one run and returns its result. Each process is read, checked and freed in turn."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -33,11 +33,11 @@ from harness.text import listed
 
 
 class _Reduced(Struct, frozen=True):
-    """What is left of a process."""
+    """The results and summaries that are kept for a process after its recordings are freed."""
 
     outline: Outline
     partials: list[engine.Partial]
-    """For each rule set that is due."""
+    """One entry for each rule set that is applied to the run."""
     simulated: bool
     report_data: list[ReportData]
     kernel_times: KernelTimes
@@ -57,11 +57,11 @@ def check_run(
         run, lacks[aborted] = run.without(aborted), "the profiler aborted as it wrote that file"
     all_facts = [Facts(run, rules.preset, policy.options, lacks) for rules in rule_sets]
     early = _early_answers(rule_sets, all_facts)
-    due = [(rules, facts) for rules, facts, answer in zip(rule_sets, all_facts, early, strict=True) if not answer]
-    columns = any(engine.needs_columns(rules) for rules, _ in due)
-    reduce = partial(_reduce, run, due, bool(report_cache and columns))
+    to_apply = [(rules, facts) for rules, facts, answer in zip(rule_sets, all_facts, early, strict=True) if not answer]
+    columns = any(engine.needs_columns(rules) for rules, _ in to_apply)
+    reduce = partial(_reduce, run, to_apply, bool(report_cache and columns))
     info, outlines, by_file, times, evidence = run.info(), [], [], KernelTimes(), Evidence()
-    for one in each_process(run.processes, reduce, progress, columns=columns) if due else ():
+    for one in each_process(run.processes, reduce, progress, columns=columns) if to_apply else ():
         info = replace(info, simulated=info.simulated or one.simulated, host=info.host or one.outline.host)
         info = replace(info, versions=joined(one.versions, info.versions))
         outlines.append(one.outline)
@@ -70,13 +70,13 @@ def check_run(
         evidence.add(one.evidence)
         if report_cache:
             report_cache.keep(one.report_data)
-    by_file += _check_other_files(run, due, evidence) if due else ()
+    by_file += _check_other_files(run, to_apply, evidence) if to_apply else ()
 
     checks: list[Finding] = []
-    # A rule set that skips drops its warnings, but a known defect has touched the data all the same.
+    # A rule set that skips drops its warnings, but data that a known defect affected is still wrong.
     faults = [one for own in by_file for kept in own for found in kept.findings.values() for one in found if one.defect]
     measurements = measurements_of(run, outlines)
-    by_rule_set = ([own[place] for own in by_file] for place in range(len(due)))
+    by_rule_set = ([own[place] for own in by_file] for place in range(len(to_apply)))
     for rules, facts, found in zip(rule_sets, all_facts, early, strict=True):
         if not found:
             found, unapplied = engine.conclude(rules, replace(facts, outlines=tuple(outlines)), next(by_rule_set))
@@ -85,7 +85,7 @@ def check_run(
         faults += found
         found = policy.apply(found, run.record, info.host, measurements)
         checks += narrowed(found, rules, info, policy) if policy.options.check else found
-    if columns or not (due and run.processes):  # rules that only ask SQL read no records
+    if columns or not (to_apply and run.processes):  # rules that only run SQL load no events
         info = replace(info, data=summaries(evidence, faults), kernels=times.longest())
     if policy.options.check:
         info = replace(info, notes=(*info.notes, f"only the checks {listed(policy.options.check)} are reported"))
@@ -93,34 +93,38 @@ def check_run(
 
 
 def _check_other_files(
-    run: Run, due: Sequence[tuple[RuleSet, Facts]], evidence: Evidence
+    run: Run, to_apply: Sequence[tuple[RuleSet, Facts]], evidence: Evidence
 ) -> list[list[engine.Partial]]:
-    """Reports and other collectors' files add to the evidence only what no process has."""
+    """Checks the run's report files. They and other collectors' files add to `evidence` only the data that no process
+    has.
+    """
     by_file = []
     for report in (artifact.read() for artifact in run.reports):
-        by_file.append([engine.check_report(rules, report, facts) for rules, facts in due])
+        by_file.append([engine.check_report(rules, report, facts) for rules, facts in to_apply])
         if not run.processes:
-            evidence.add(_evidence(due, [report], by_file[-1]))
+            evidence.add(_evidence(to_apply, [report], by_file[-1]))
     for artifact in () if evidence.records["counters"] else run.other_files:
-        evidence.add(_evidence(due, [artifact.read()], [engine.Partial() for _ in due]))
+        evidence.add(_evidence(to_apply, [artifact.read()], [engine.Partial() for _ in to_apply]))
     return by_file
 
 
 def _evidence(
-    due: Sequence[tuple[RuleSet, Facts]], recordings: Iterable[Recording], partials: Sequence[engine.Partial]
+    to_apply: Sequence[tuple[RuleSet, Facts]], recordings: Iterable[Recording], partials: Sequence[engine.Partial]
 ) -> Evidence:
-    found = (pair for (rules, _), kept in zip(due, partials, strict=True) for pair in engine.by_check(rules, kept))
-    return evidence_of(replace(due[0][1], recordings=tuple(one for one in recordings if one.health.readable)), found)
+    found = (pair for (rules, _), kept in zip(to_apply, partials, strict=True) for pair in engine.by_check(rules, kept))
+    return evidence_of(
+        replace(to_apply[0][1], recordings=tuple(one for one in recordings if one.health.readable)), found
+    )
 
 
 @np.errstate(all="ignore")  # a damaged file can hold any number
 def _reduce(
-    run: Run, due: Sequence[tuple[RuleSet, Facts]], for_a_page: bool, as_read: tuple[Recording, ...], threads: int
+    run: Run, to_apply: Sequence[tuple[RuleSet, Facts]], for_a_page: bool, as_read: tuple[Recording, ...], threads: int
 ) -> _Reduced:
     recordings = with_zeros(tuple(_with_mode(one, run) for one in as_read), run.profiler_version)
     outline = outline_of(recordings, run.name_of(recordings[0]), alone=len(run.processes) == 1)
-    own = [(rules, replace(facts, recordings=recordings)) for rules, facts in due]
-    # An idle GPU's links may rest throughout.
+    own = [(rules, replace(facts, recordings=recordings)) for rules, facts in to_apply]
+    # An idle GPU's links may carry no traffic at all.
     links = {key: value for key, value in outline.links.items() if key[1] in own[0][1].participants.gpus}
     partials = [engine.check_process(rules, facts, threads) for rules, facts in own]
     return _Reduced(
@@ -129,19 +133,25 @@ def _reduce(
         simulated=any(SIMULATED in recording.writer for recording in recordings),
         report_data=list(map(ReportData.of, as_read)) if for_a_page else [],
         kernel_times=kernel_times(recordings),
-        evidence=_evidence(due, recordings, partials),
+        evidence=_evidence(to_apply, recordings, partials),
         versions=stored_versions(run.record, recordings),
     )
 
 
 def _with_mode(recording: Recording, run: Run) -> Recording:
-    """A trace without annotations does not show which writer made it."""
+    """Marks a trace as legacy if the settings say so.
+
+    A trace without annotations does not show which writer made it.
+    """
     is_legacy = recording.format == "perfetto" and is_on(run.settings.get("ROCPROFSYS_TRACE_LEGACY"))
     return replace(recording, mode="legacy") if is_legacy and not recording.mode else recording
 
 
 def _early_answers(rule_sets: Sequence[RuleSet], all_facts: Sequence[Facts]) -> list[list[Finding]]:
-    """Each rule set has its own. Only a skip by the launch's own workload holds for those that share it."""
+    """Returns, for each rule set, the findings that replace its checks if the run was skipped or wrote no output.
+
+    If the rule set that launched the workload has such findings, they apply to all the rule sets.
+    """
     answers = [engine.instead_of_checking(facts) for facts in all_facts]
     record = all_facts[0].run.record
     launched = (record.rules, record.workload) if record and record.workload else None
@@ -152,7 +162,7 @@ def _early_answers(rule_sets: Sequence[RuleSet], all_facts: Sequence[Facts]) -> 
 
 
 def _without_secrets(finding: Finding) -> Finding:
-    """A finding that is not a pass may quote the log or a command line."""
+    """Returns the finding with secrets redacted. Any finding but a pass may quote the log or a command line."""
     if finding.status == Status.PASS:
         return finding
     return replace(finding, text=redacted(finding.text), log_tail=tuple(map(redacted, finding.log_tail)))

@@ -1,7 +1,6 @@
-"""Sampling covers the whole run at about its rate, with room for a busy machine."""
+"""Checks that samples cover the whole run at about the configured rate, with allowance for a busy machine."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated
 
 import numpy as np
 from msgspec import Struct
@@ -12,7 +11,6 @@ from harness.profiler.metrics import title
 from harness.profiler.recording import Recording, Series
 from harness.profiler.settings import hertz
 from harness.result import Finding, Findings, Reason, failed, or_pass, warned
-from harness.rule_keys import about
 from harness.run.facts import Facts
 from harness.text import counted, seconds
 
@@ -22,44 +20,63 @@ PLENTY_OF_SAMPLES = 30
 
 class SamplingLimits(Expectation, frozen=True, kw_only=True):
     max_gap_polls: float = 8
-    """A silence of more polls is a gap, if it is also over `max_gap_share` of the run or over `max_gap_seconds`."""
-    max_gap_share: Annotated[float, about("Of the run.")] = 0.2
-    max_gap_seconds: Annotated[float, about("A longer silence is a gap in a run of any length.")] = 2
+    """For `sampled`: the longest allowed interval between samples, in sampling periods. An interval is a gap if it is
+    longer than max(`max_gap_polls` * period, min(`max_gap_share` * run, `max_gap_seconds`)). With the defaults, a 5 s
+    run at 50 Hz allows max(0.16, min(1, 2)) = 1 s.
+    """
+    max_gap_share: float = 0.2
+    """For `sampled`: an interval between samples is a gap if it is longer than this fraction of the run, and longer
+    than `max_gap_polls` periods. With 0.2 and a run of 5 s, the limit is 1 s.
+    """
+    max_gap_seconds: float = 2
+    """For `sampled`: an interval between samples is a gap in a run of any length if it is longer than this many
+    seconds, and longer than `max_gap_polls` periods. With 2, a pause of 3 s fails even in a run of an hour.
+    """
     max_paused_share: float = 0.35
-    """Pauses too short to be a gap each may add up to this much of the run."""
+    """For `sampled`: the largest fraction of the sampled time that short pauses may add up to. A pause is an interval
+    of more than 5 sampling periods. With 0.35 and 10 s of samples, pauses of over 3.5 s in total fail.
+    """
     min_rate_share: float = 0.25
-    """The profiler sleeps a whole period after each poll, and polling many GPUs takes time."""
+    """For `sampled`: the lowest allowed ratio of the actual sampling rate to the configured frequency, which counts as
+    at most 100 Hz. With 0.25 at 50 Hz, a rate under 12.5 Hz fails. The margin is wide because the profiler sleeps for a
+    full period after each poll, and polling many GPUs takes time.
+    """
 
 
 class _Expected(Struct, frozen=True):
     run: tuple[int, int]
     work: tuple[int, int]
-    """From the end of the first HIP call to the start of the last. Sampling may begin only once HIP has."""
+    """The time from the end of the first HIP call to the start of the last. Sampling may start only once HIP has
+    started.
+    """
     frequency: float | None
     frequency_is_known: bool
 
 
 def check_sampling(limits: SamplingLimits, series: Sequence[Series], recording: Recording, facts: Facts) -> Findings:
     if not (sampled := [one for one in series if len(one.times)]):
-        yield failed(Reason.NO_SAMPLES, "no GPU that took part has a sample", "enough-samples")
+        yield failed(Reason.NO_SAMPLES, "Expected samples of the GPUs that were used, found none", "enough-samples")
         return
     expected = _expected(sampled, recording, facts)
     failures: dict[int | None, Finding] = {}
     if gpus := {one.gpu for one in sampled} - {None}:
         for gpu in sorted(set(facts.participants.gpus) - facts.participants.unlinked - gpus):
             failures[gpu] = never_sampled(gpu, Reason.NO_SAMPLES)
-    for one in _at_other_times(sampled):
+    for one in _with_distinct_times(sampled):
         if one.gpu not in failures and (failure := _failure_of(limits, one, expected)):
             alone = any(other.gpu == one.gpu and len(other.times) > len(one.times) + 1 for other in series)
             what = f"sampling of {title(one.metric)}" if alone else "sampling"
             message = f"{what} {failure.text}"
             failures[one.gpu] = replace(failure, text=message, metric=one.metric, gpu=one.gpu, link=one.link)
     fewest = min(sampled, key=lambda one: len(one.times))
-    yield from or_pass(failures.values(), f"{counted(len(fewest.times), 'sample')} at {_rate(fewest):.0f} Hz, no gap")
+    success = f"found {counted(len(fewest.times), 'sample')} at {_rate(fewest):.0f} Hz, with no gap"
+    yield from or_pass(failures.values(), success)
 
 
-def _at_other_times(series: Sequence[Series]) -> Iterator[Series]:
-    """One poll reads all of a GPU's metrics, so most series have the times of the one before."""
+def _with_distinct_times(series: Sequence[Series]) -> Iterator[Series]:
+    """Yields the series whose sample times differ from the previous series of their GPU. One poll reads all of a GPU's
+    metrics.
+    """
     latest: dict[int | None, Series] = {}
     for one in series:
         if one.gpu not in latest or one.times.tobytes() != latest[one.gpu].times.tobytes():
@@ -68,7 +85,7 @@ def _at_other_times(series: Sequence[Series]) -> Iterator[Series]:
 
 
 def never_sampled(gpu: int, reason: Reason) -> Finding:
-    return failed(reason, "it took part and has no sample of any metric", "used-gpu-sampled", gpu=gpu)
+    return failed(reason, "the GPU was used, but has no sample of any metric", "used-gpu-sampled", gpu=gpu)
 
 
 def _expected(series: Sequence[Series], recording: Recording, facts: Facts) -> _Expected:
@@ -90,7 +107,7 @@ def _rate(series: Series) -> float:
 def _failure_of(limits: SamplingLimits, series: Series, expected: _Expected) -> Finding | None:
     times = series.times
     if len(times) < 2:
-        message = f"gave {counted(len(times), 'sample')}; expected a steady stream"
+        message = f"gave {counted(len(times), 'sample')}; expected samples throughout the run"
         return failed(Reason.NO_SAMPLES, message, "enough-samples")
     steps = times[1:] - times[:-1]
     ordered = np.sort(steps)
@@ -115,7 +132,7 @@ def _failure_of(limits: SamplingLimits, series: Series, expected: _Expected) -> 
         message = f"paused {len(pauses)} times, for {seconds(pauses.sum())} {cadence}"
         return failed(Reason.GAP, message, "few-pauses", window=(first, last))
     if expected.frequency and _rate(series) < limits.min_rate_share * min(expected.frequency, 100):
-        # A file on its own may simply have been recorded at another frequency than the preset's.
+        # If the frequency was not recorded, the file may just have been made with another than the rule set's.
         report = failed if expected.frequency_is_known or len(times) < PLENTY_OF_SAMPLES else warned
         seen = f"ran at {_rate(series):.1f} Hz ({counted(len(times), 'sample')})"
         message = f"{seen}; expected about {expected.frequency:g} Hz"

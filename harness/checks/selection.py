@@ -1,4 +1,6 @@
-"""Narrows a result to the checks that `--check` names. All checks still run, so that each finds what it always does."""
+"""Narrows a result to the checks that `--check` names. All checks still run, so their findings do not depend on the
+flag.
+"""
 
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -20,7 +22,7 @@ def selected(rules: RuleSet, patterns: Sequence[str]) -> list[Check]:
 
 
 def is_wanted(together: Iterable[RuleSet], patterns: Sequence[str]) -> bool:
-    """False for the rule sets of a launch or a run if `--check` was given, and selects nothing from them."""
+    """True if `--check` was not given, or if it selects a check from one of these rule sets."""
     return not patterns or any(selected(rules, patterns) for rules in together)
 
 
@@ -34,11 +36,13 @@ def require_matches(rule_sets: Sequence[RuleSet], patterns: Iterable[str]) -> No
 
 
 def narrowed(findings: Sequence[Finding], rules: RuleSet, run: RunInfo, policy: Policy) -> list[Finding]:
-    """Takes the findings of one rule set on one run, after the policy. A selected check that has none is skipped."""
+    """Returns the findings of one rule set on one run that `--check` selects. A selected check with no finding gets a
+    skip.
+    """
     checks = selected(rules, policy.options.check)
     ids = {check.id for check in checks}
-    kept = [finding for finding in findings if finding.id in ids or _holds_for_any_selection(finding)]
-    if kept:  # if the launch left nothing to check, then these say why
+    kept = [finding for finding in findings if finding.id in ids or _is_always_reported(finding)]
+    if kept:  # if the launch left nothing to check, these findings say why
         checks = [check for check in checks if check.id in run.unapplied or check in rules.for_other_modes]
     reported = {finding.id for finding in kept}
     for check in checks:
@@ -48,8 +52,11 @@ def narrowed(findings: Sequence[Finding], rules: RuleSet, run: RunInfo, policy: 
     return kept
 
 
-def _holds_for_any_selection(finding: Finding) -> bool:
-    """A check that passes on a crashed launch, on a damaged file or on the wrong machine proves nothing."""
+def _is_always_reported(finding: Finding) -> bool:
+    """True if the finding is reported whatever `--check` selects.
+
+    A pass proves nothing if the launch crashed, a file is damaged or the machine does not match the site profile.
+    """
     if finding.status == Status.SKIP:
         return finding.id == "launch"
     is_demanded = finding.id.rpartition(":")[2] in guards() or finding.id.partition("-")[0] == "site"
@@ -65,5 +72,5 @@ def _is_for_another_launch(check: Check, rules: RuleSet) -> bool:
 
 def _why_unapplied(check: Check, rules: RuleSet) -> str:
     if check in rules.for_other_modes:
-        return f"--check selects it, but it applies only in the mode {' or '.join(check.modes)}"
-    return "--check selects it, but this run has nothing for it to look at"
+        return f"--check selects this check, but it applies only in the mode {' or '.join(check.modes)}"
+    return "--check selects this check, but the run has no data for it"

@@ -1,4 +1,4 @@
-"""Picks spans by name, category, depth, GPU, parent and argument."""
+"""Selects spans by name, category, depth, GPU, parent and argument."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -17,7 +17,7 @@ from harness.profiler.recording import Recording
 from harness.profiler.spans import Spans
 from harness.profiler.spelling import meant_category
 from harness.result import Finding, Findings, Reason, failed
-from harness.rule_keys import INTERNAL, Natural, OneOrMore, Text, about
+from harness.rule_keys import INTERNAL, Natural, OneOrMore, Text
 from harness.spelling import meant_name, meant_part
 from harness.text import counted, did_you_mean, listed, ranges
 
@@ -25,25 +25,39 @@ _NOUNS = {"hip": "HIP call", "kernel": "kernel", "copy": "copy", "region": "regi
 
 
 class Selector(Struct, frozen=True):
-    """Which spans a check is about."""
+    """The conditions that select spans for a check. A span must meet all that are given."""
 
-    name: Annotated[Text | None, about("The whole name.")] = None
-    contains: Annotated[Text | None, about("A part of the name.")] = None
-    pattern: Annotated[Text | None, about("A regular expression, searched for in the name.")] = None
-    category: Annotated[OneOrMore, about("One category, or any of several.")] = ()
-    kind: Annotated[Literal["hip", "kernel", "copy", "region"] | None, about("The same for every writer.")] = None
-    depth: Annotated[Natural | None, about("The outermost span has depth 0.")] = None
-    argument: Annotated[Text | None, about("Only spans that have this argument.")] = None
-    gpu: Annotated[Natural | None, about("In the profiler's numbering.")] = None
-    parent: Annotated[Text | None, about("The name of the span directly around it.")] = None
+    name: Text | None = None
+    """Selects spans with exactly this name. A kernel also matches without namespace, template arguments and parameters.
+    """
+    contains: Text | None = None
+    """Selects spans whose name contains this text."""
+    pattern: Text | None = None
+    """Selects spans whose name contains a match of this regular expression."""
+    category: OneOrMore = ()
+    """Selects spans of this category, or of any category in a list."""
+    kind: Literal["hip", "kernel", "copy", "region"] | None = None
+    """Selects HIP calls, kernels, copies or regions, whatever the file calls their category."""
+    depth: Natural | None = None
+    """Selects spans at this nesting depth. The outermost span has depth 0."""
+    argument: Text | None = None
+    """Selects spans that have an argument or debug annotation with this name."""
+    gpu: Natural | None = None
+    """Selects kernels and copies on the GPU with this index, in the profiler's numbering."""
+    parent: Text | None = None
+    """Selects spans directly inside a span with this name. A kernel or a copy has two parents: its call, and the span
+    around that call.
+    """
     whole_names: Annotated[bool, INTERNAL] = False
-    """A kernel does not match by its plain name, as in upstream's validator."""
+    """If true, a kernel matches only by its full name, as in upstream's validator."""
 
     def takes(self, name: str) -> bool:
         return self.name in (None, name) and self._takes_part(name)
 
     def takes_kernel(self, name: str) -> bool:
-        """By its plain name."""
+        """True if the selector matches the kernel's plain name, which has no namespace, template arguments or
+        parameters.
+        """
         if self.whole_names or not self.name or self.name not in name:
             return False
         return plain_kernel_name(name) == self.name and self._takes_part(name)
@@ -65,7 +79,7 @@ def select(selector: Selector, recording: Recording) -> Spans:
 
 
 def _candidates(selector: Selector, recording: Recording) -> Mask:
-    """By what every file says of every span."""
+    """Marks the spans that match by name, kind, category and depth, which every file has for every span."""
     spans = recording.spans
     keep = spans.having("name", selector.takes)
     if (by_plain_name := spans.having("name", selector.takes_kernel)).any():
@@ -80,12 +94,14 @@ def _candidates(selector: Selector, recording: Recording) -> Mask:
 
 
 def undecided(selector: Selector, recording: Recording) -> Findings:
-    """Fails where the file cannot tell whether a span is meant. Leaving it out could pass a check."""
+    """Yields a failure if the file lacks the GPU or parent that the selector needs. Ignoring those spans could give a
+    false pass.
+    """
     if selector.gpu is None and not selector.parent:
         return
     keep = _candidates(selector, recording)
     work = keep & (recording.is_of_kind("kernel") | recording.is_of_kind("copy"))
-    hint = 'if the run\'s other file says, name it in "format"'
+    hint = 'if the run\'s other file has the GPUs, select that file with "format"'
     if selector.gpu is not None:
         if keep.any() and not work.any():
             message = "the file names a GPU only for kernels and copies, and these spans are neither"
@@ -113,19 +129,21 @@ def unknown_categories(selector: Selector, recordings: Collection[Recording]) ->
 
 
 def misspelt_name(selector: Selector, names: Collection[str]) -> Findings:
-    """For a selector that takes nothing, which passes a check that expects nothing."""
-    slips = []
+    """Yields a failure if a name that matches no span looks misspelt. It would otherwise pass a check that allows a
+    count of 0.
+    """
+    typos = []
     if selector.name and selector.name not in names:
-        slips.append((selector.name, meant_name(selector.name, names)))
+        typos.append((selector.name, meant_name(selector.name, names)))
     if selector.contains and not any(selector.contains in name for name in names):
-        slips.append((selector.contains, meant_part(selector.contains, names)))
-    for written, meant in slips:
+        typos.append((selector.contains, meant_part(selector.contains, names)))
+    for written, meant in typos:
         if meant:
-            yield _slip(written, meant, 'if the spelling is right, or for a wildcard, select by "pattern"')
+            yield _typo_failure(written, meant, 'if the spelling is right, or for a wildcard, select by "pattern"')
 
 
 def misspellings(selector: Selector, recording: Recording) -> Findings:
-    """The same, with the parent and the argument."""
+    """Yields a failure if the name, parent or argument of a selector that matches no span looks misspelt."""
     nameless = replace(selector, name=None, contains=None)
     if selector != nameless:
         names = recording.spans[_candidates(nameless, recording)].count_by("name")
@@ -133,7 +151,7 @@ def misspellings(selector: Selector, recording: Recording) -> Findings:
         yield from misspelt_name(selector, {*names, *plain})
     for written, present in _parent_and_argument(selector, recording):
         if written not in present and (meant := meant_name(written, present)):
-            yield _slip(written, meant, None)
+            yield _typo_failure(written, meant, None)
 
 
 def _parent_and_argument(selector: Selector, recording: Recording) -> Iterator[tuple[str, Collection[str]]]:
@@ -144,13 +162,13 @@ def _parent_and_argument(selector: Selector, recording: Recording) -> Iterator[t
         yield selector.argument, {name for arguments in spans.arguments() for name in arguments}
 
 
-def _slip(written: str, meant: str, hint: str | None) -> Finding:
+def _typo_failure(written: str, meant: str, hint: str | None) -> Finding:
     message = f'nothing in the file matches "{written}"; did you mean "{meant}"?'
     return failed(Reason.MISSING, message, "name-spelt", hint=hint)
 
 
 def plain_names(selector: Selector, recording: Recording) -> dict[str, str]:
-    """The other name by which each kernel matches."""
+    """Maps each kernel's full name to its plain name, by which it also matches."""
     return (
         {} if selector.whole_names else {name: plain_kernel_name(name) for name in recording.kernels.count_by("name")}
     )
@@ -159,7 +177,7 @@ def plain_names(selector: Selector, recording: Recording) -> dict[str, str]:
 def described(selector: Selector, count: float) -> str:
     conditions = {
         'named "{}"': selector.name,
-        'whose name holds "{}"': selector.contains,
+        'whose name contains "{}"': selector.contains,
         "matching /{}/": selector.pattern,
         "in category {}": " or ".join(selector.category) or None,
         "at depth {}": selector.depth,
@@ -183,7 +201,7 @@ def nearest(selector: Selector, recording: Recording) -> str | None:
     known = [*names, *(plain for name, plain in plain_names(selector, recording).items() if name in names)]
     if not wanted or wanted in known or not names:
         return _nearest_place(selector, recording)
-    # A kernel's whole name holds its parameters, which a misspelt part of it is nothing like.
+    # A kernel's full name includes its parameters, so a misspelt part is compared with the plain name too.
     close = did_you_mean(wanted, [*known, *(map(plain_kernel_name, names) if not selector.name else ())])
     return close or f"the file's {nouns} include {listed(names)}"
 

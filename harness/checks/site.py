@@ -1,4 +1,4 @@
-"""Holds a run to a site profile, so that a broken machine cannot skip everything and stay green."""
+"""Compares a run with a site profile, so that a broken machine cannot pass by skipping every check."""
 
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -23,7 +23,7 @@ _OWN_IDS = {
     *(f"site-{capability}" for capability in CAPABILITIES),
 }
 DEMANDABLE = ("xgmi", "pcie", "perfetto", "rocpd", "sdma_usage", "hardware_counters")
-"""The capabilities that a drafted profile lists, where the machine has them."""
+"""The capabilities that a generated draft of a site profile lists, if the machine has them."""
 _OF_THE_PROFILER = {"perfetto", "rocpd", "sdma_usage", "hardware_counters", "python", "papi"}
 
 
@@ -41,7 +41,7 @@ class Floor(Struct, frozen=True):
     min: float
     labels: Mapping[str, str] = field(default_factory=dict)
     rules: str | None = None
-    """This rule set's runs must have the figure. With none, the floor holds wherever a run has it."""
+    """The rule set whose runs must report the measurement. If None, the minimum applies to any run that reports it."""
 
 
 class Site(Struct, frozen=True):
@@ -58,13 +58,18 @@ class Site(Struct, frozen=True):
 
 
 def unknown_entries(site: Site, check_ids: Mapping[str, Collection[str]]) -> list[Finding]:
-    """Known failures that name no check, and floors that name no rule set. `check_ids` go by rule set."""
+    """Returns findings for known failures that name no check, and for minimums that name no rule set.
+
+    `check_ids` maps each rule set's name to the ids of its checks.
+    """
     warnings = []
     for entry in site.known_failures:
         ids = {id for rules, own in check_ids.items() if _fits(rules, entry.rules) for id in own}
         if ids and entry.check not in _OWN_IDS and not any(_fits(id, entry.check) for id in ids):
-            hint = did_you_mean(entry.check, ids) or 'if it is of another rule set, name that one in "rules"'
-            message = f'{site.name} lists a known failure of "{entry.check}", and no check has that id'
+            hint = (
+                did_you_mean(entry.check, ids) or 'if the check belongs to another rule set, name that set in "rules"'
+            )
+            message = f'{site.name} lists a known failure of "{entry.check}", but no check has that id'
             warnings.append(Finding("site-known-failures", Status.WARN, message, Reason.MISSING, hint=hint))
     for rules in dict.fromkeys(floor.rules.partition(":")[0] for floor in site.floors if floor.rules):
         if not any(_fits(name, rules) for name in check_ids):
@@ -73,11 +78,13 @@ def unknown_entries(site: Site, check_ids: Mapping[str, Collection[str]]) -> lis
 
 
 def _floor_for_no_rule_set(site: Site, rules: str, known: Collection[str]) -> Findings:
-    """It may be for a user's rule set that this call does not load, so only a near miss of a known name fails."""
-    message = f'{site.name} has a floor for the rule set "{rules}", and none has that name'
+    """Reports a minimum for an unknown rule set. It fails only if the name looks misspelt, as the set may just not be
+    loaded.
+    """
+    message = f'{site.name} has a minimum for the rule set "{rules}", but no rule set has that name'
     shortened = (name for name in known if name.lower().startswith(rules.lower()) and did_you_mean(rules, [name]))
     if meant := near_miss(rules, known) or next(shortened, None):
-        hint = f'did you mean "{meant}"? If not, write a letter of the name in [ ]'
+        hint = f'did you mean "{meant}"? If the name is right, put one of its letters in [ ]'
         yield Finding("site-floors", Status.FAIL, message, Reason.MISSING, hint=hint)
     elif "[" not in rules and (guess := did_you_mean(rules, known)):
         yield Finding("site-floors", Status.WARN, message, Reason.MISSING, hint=guess)
@@ -91,24 +98,29 @@ def apply_site(
     measurements: Sequence[Measured] = (),
     rule_set: RuleSet | None = None,
 ) -> list[Finding]:
-    """`checks` are those of one rule set on one run. `host` is what the files say, where there is no record."""
+    """Returns the findings of one rule set on one run, with the site's requirements and known failures applied.
+
+    `host` is the host name from the output files, which is used if there is no run record.
+    """
     rules = checks[0].rules if checks else ""
     own = [replace(finding, rules=rules) for finding in _machine_findings(site, record)]
-    if verdict_of(checks) is Verdict.SKIP:  # a sound machine does not make a pass of a run that checked nothing
+    if verdict_of(checks) is Verdict.SKIP:  # a valid machine must not turn a skipped run into a pass
         own = [finding for finding in own if finding.status is not Status.PASS]
     else:
         floors = _floor_findings(site, rules, rule_set, measurements, record.lacks.get(BANDWIDTH) if record else None)
         own += (replace(finding, rules=rules) for finding in floors)
-    findings = [*(_answer_for_skip(site, record, check) for check in checks), *own]
+    findings = [*(_fail_unexpected_skip(site, record, check) for check in checks), *own]
     known = [entry for entry in site.known_failures if _on_host(entry, record.host if record else host)]
     fixed = [replace(_fixed(site, entry), rules=rules) for entry in known if _now_passes(entry, findings, rule_set)]
-    # Excuses alone do not make a pass.
+    # A run in which nothing passed must not pass just because its failures are known.
     lenient = Status.WARN if any(check.status is Status.PASS for check in checks) else Status.SKIP
-    return [*(_excused(known, finding, lenient, rule_set) for finding in findings), *fixed]
+    return [*(_downgrade_known_failure(known, finding, lenient, rule_set) for finding in findings), *fixed]
 
 
-def with_excuses(site: Site, finding: Finding, host: str | None, rule_set: RuleSet | None) -> Finding:
-    return _excused([entry for entry in site.known_failures if _on_host(entry, host)], finding, Status.WARN, rule_set)
+def with_known_failures(site: Site, finding: Finding, host: str | None, rule_set: RuleSet | None) -> Finding:
+    return _downgrade_known_failure(
+        [entry for entry in site.known_failures if _on_host(entry, host)], finding, Status.WARN, rule_set
+    )
 
 
 def _floor_findings(
@@ -118,7 +130,7 @@ def _floor_findings(
     skips = []
     for floor in site.floors:
         included = _included_as(rule_set, floor.rules) if floor.rules else []
-        # A rule set with no program, such as `integrity`, promises nothing about the programs of those that include it.
+        # A rule set with no program, such as `integrity`, cannot require measurements of the sets that include it.
         has_other_program = rule_set and rule_set.preset.has_program and not any(one.has_program for one in included)
         is_required = bool(floor.rules and (_is_of(title, floor.rules) or (included and not has_other_program)))
         if floor.rules is None or is_required or included:
@@ -128,12 +140,12 @@ def _floor_findings(
             found = list(check.judge(peak, (), untimed))
             if not found and any(one.name == floor.measure for one in measurements):
                 cause = check.why_unjudged(measurements)
-                found = [skipped(Reason.MISSING, f"a floor of {site.name} was not applied: {cause}")]
+                found = [skipped(Reason.MISSING, f"a minimum in {site.name} was not applied: {cause}")]
             for finding in found:
                 if finding.status is Status.SKIP:
                     skips.append(replace(finding, id=check.id))
                     continue
-                text = f"{finding.text}, by {site.name}" if finding.reason else finding.text
+                text = f"{finding.text}, as set in {site.name}" if finding.reason else finding.text
                 yield replace(finding, id=check.id, text=text)
     yield from dict.fromkeys(skips)
 
@@ -149,30 +161,33 @@ def has_minimums_for(site: Site, rule_set: RuleSet) -> bool:
 
 
 def _included_as(rule_set: RuleSet | None, pattern: str) -> list[Included]:
-    """The included rule sets that an entry of the profile names."""
+    """Returns the included rule sets that match the `rules` pattern of a site profile entry."""
     if not rule_set:
         return []
     return [one for one in rule_set.includes if _is_of(replace(rule_set, name=one.name).title, pattern)]
 
 
 def describes_a_machine(site: Site) -> bool:
-    return bool(_cards_due(site) or site.profiler or site.rocm or site.capabilities)
+    return bool(_cards_expected(site) or site.profiler or site.rocm or site.capabilities)
 
 
 def check_machine(site: Site, record: RunRecord, skips: Sequence[Finding]) -> list[Finding]:
-    """Compares a machine with the profile, with no launch. `skips` are those that a launch there would end in."""
+    """Compares a machine with the site profile without launching.
+
+    `skips` are the skips that a launch there would give.
+    """
     unmet = [finding for finding in _machine_findings(site, record) if finding.status is Status.FAIL]
     for skip in skips:
         if expected := _contradicted(site, record, skip):
             unmet = [finding for finding in unmet if (finding.id, finding.reason) != (skip.id, Reason.MISSING)]
             unmet.insert(0, _unmet(site, skip.id, skip.reason or Reason.MISSING, expected, skip.text))
     findings = unmet or _machine_findings(site, record)
-    return [replace(with_excuses(site, finding, record.host, None), artifact=None) for finding in findings]
+    return [replace(with_known_failures(site, finding, record.host, None), artifact=None) for finding in findings]
 
 
 def _machine_findings(site: Site, record: RunRecord | None) -> list[Finding]:
     if record is None:
-        message = f"the output has no {FILE_NAME}, so its machine cannot be held to {site.name}"
+        message = f"the output has no {FILE_NAME}, so its machine cannot be compared with {site.name}"
         return [Finding("site", Status.FAIL, message, Reason.MISSING)] if describes_a_machine(site) else []
     failures = [*_hardware_findings(site, record), *_software_findings(site, record)]
     return failures or [Finding("site", Status.PASS, f"{record.host} has what {site.name} expects", None, FILE_NAME)]
@@ -183,15 +198,17 @@ def _unmet(site: Site, id: str, reason: Reason, expected: str, seen: str) -> Fin
 
 
 def _hardware_findings(site: Site, record: RunRecord) -> Findings:
-    """Counts what the machine lists, not what the run used: `--gpus` and ctest narrow that on purpose."""
+    """Compares the machine's cards and links with the profile. Unused GPUs count too, as `--gpus` and ctest may use a
+    subset.
+    """
     peers: dict[int, set[int]] = {}
     for gpu in record.gpus:
         if site.arch is None or gpu.arch == site.arch.lower():
             peers.setdefault(gpu.card, set()).update(gpu.xgmi_peers)
-    if len(peers) < _cards_due(site):
+    if len(peers) < _cards_expected(site):
         others = sorted({gpu.arch for gpu in record.gpus if gpu.card not in peers})
         seen = f"{record.host} has {len(peers)}" + (f", and cards of {', '.join(others)}" if others else "")
-        yield _unmet(site, "site-gpus", Reason.MISSING, f"{_cards_due(site)} {site.arch or 'GPU'} cards", seen)
+        yield _unmet(site, "site-gpus", Reason.MISSING, f"{_cards_expected(site)} {site.arch or 'GPU'} cards", seen)
     if short := [f"card {card} has {len(found)}" for card, found in peers.items() if len(found) < site.xgmi_peers]:
         yield _unmet(
             site, "site-xgmi-peers", Reason.MISSING, f"{site.xgmi_peers} XGMI peers for each card", ", ".join(short)
@@ -201,7 +218,7 @@ def _hardware_findings(site: Site, record: RunRecord) -> Findings:
 def _software_findings(site: Site, record: RunRecord) -> Findings:
     for tool, title, oldest in (("profiler", "rocprof-sys", site.profiler), ("rocm", "ROCm", site.rocm)):
         found = record.versions.get(tool)
-        # A launch that was skipped, or that used another collector, never asked the profiler.
+        # A launch that was skipped, or that used another collector, never queried the profiler's version.
         asked = tool == "rocm" or (record.ending.how != "skipped" and record.collector == DEFAULT_TOOL)
         expected = f"{title} {oldest} or later"
         if oldest and found and older(found, oldest):
@@ -216,24 +233,25 @@ def _software_findings(site: Site, record: RunRecord) -> Findings:
             yield _unmet(site, f"site-{capability}", Reason.CLOSED_GATE, capability, record.closed_gates[capability])
 
 
-def _answer_for_skip(site: Site, record: RunRecord | None, check: Finding) -> Finding:
+def _fail_unexpected_skip(site: Site, record: RunRecord | None, check: Finding) -> Finding:
     if check.status is Status.SKIP and (expected := _contradicted(site, record, check)):
-        return replace(check, status=Status.FAIL, text=f"skipped, but {site.name} expects {expected}: {check.text}")
+        text = f"the check was skipped, but {site.name} expects {expected}: {check.text}"
+        return replace(check, status=Status.FAIL, text=text)
     return check
 
 
 def _contradicted(site: Site, record: RunRecord | None, skip: Finding) -> str | None:
     usable = len(_usable_cards(record)) if record else 0
-    if skip.reason in (Reason.NO_GPU, Reason.NO_TRANSFERS) and record and usable < _cards_due(site):
-        return f"{_cards_due(site)} usable GPUs"
-    if skip.reason is Reason.NO_TRANSFERS and _cards_due(site) > 1:
+    if skip.reason in (Reason.NO_GPU, Reason.NO_TRANSFERS) and record and usable < _cards_expected(site):
+        return f"{_cards_expected(site)} usable GPUs"
+    if skip.reason is Reason.NO_TRANSFERS and _cards_expected(site) > 1:
         return "GPUs that reach one another"
     if skip.reason is Reason.NO_PROFILER and (site.profiler or set(site.capabilities) & _OF_THE_PROFILER):
         return "the profiler"
     return skip.capability if skip.capability in site.capabilities else None
 
 
-def _cards_due(site: Site) -> int:
+def _cards_expected(site: Site) -> int:
     linked = 2 if "xgmi" in site.capabilities else 0
     return max(site.gpus, site.xgmi_peers and site.xgmi_peers + 1, linked, 1 if site.arch else 0)
 
@@ -252,23 +270,28 @@ def _on_host(entry: KnownFailure, host: str | None) -> bool:
 
 
 def _is_about(entry: KnownFailure, check: Finding, rule_set: RuleSet | None) -> bool:
-    """A pattern never stands for the launch or the profile's own demands: those are excused only by name."""
+    """True if a known failure applies to the check. The launch and the site's own checks must be named without
+    wildcards.
+    """
     is_own = check.id in _OWN_IDS or check.id.endswith(":launch")
     is_named = check.id == entry.check if is_own else _fits(check.id, entry.check)
     return is_named and (_is_of(check.rules, entry.rules) or _is_inherited(entry, check.id, rule_set))
 
 
 def _is_inherited(entry: KnownFailure, id: str, rule_set: RuleSet | None) -> bool:
-    """A user's file takes over the known failures of what it includes, but not for the checks that it adds.
+    """True if the entry applies through a rule set that a user's rule file includes. The checks that the file adds are
+    excluded.
 
-    A built-in rule set takes over none: a defect of `gpu-connect` need not be one of `gpu-connect-cached`.
+    A built-in rule set inherits no known failures: a defect of `gpu-connect` need not affect `gpu-connect-cached`.
     """
     is_listed = rule_set is not None and any(check.id == id for check in rule_set.checks)
     return any(one.by_user and (id in one.check_ids or not is_listed) for one in _included_as(rule_set, entry.rules))
 
 
 def _is_of(title: str, pattern: str) -> bool:
-    """A rule set's name stands for all its modes. Its title leaves out the default mode."""
+    """True if the pattern matches a rule set's title. A plain name matches all modes, and a title omits the default
+    mode.
+    """
     name, colon, _ = title.rpartition(":")
     if colon:
         return _fits(title, pattern) or _fits(name, pattern)
@@ -283,7 +306,9 @@ def _has_invariant(entry: KnownFailure, check: Finding) -> bool:
     return entry.invariant is None or (check.invariant is not None and _fits(check.invariant, entry.invariant))
 
 
-def _excused(known: Sequence[KnownFailure], check: Finding, status: Status, rule_set: RuleSet | None) -> Finding:
+def _downgrade_known_failure(
+    known: Sequence[KnownFailure], check: Finding, status: Status, rule_set: RuleSet | None
+) -> Finding:
     for entry in known:
         is_meant = entry.gpu in (None, check.gpu) and _has_invariant(entry, check)
         if check.status is Status.FAIL and _is_about(entry, check, rule_set) and is_meant:
@@ -293,7 +318,7 @@ def _excused(known: Sequence[KnownFailure], check: Finding, status: Status, rule
 
 
 def _now_passes(entry: KnownFailure, checks: Sequence[Finding], rule_set: RuleSet | None) -> bool:
-    """It passed, or failed for other GPUs or invariants alone. A check that did not run is not known to be fixed."""
+    """True if a known failure's check ran and passed, or failed only for other GPUs or invariants."""
     ran = [check for check in checks if _is_about(entry, check, rule_set) and check.status is not Status.SKIP]
     failures = [one for one in ran if one.status != Status.PASS and (_has_invariant(entry, one) or not one.invariant)]
     return bool(ran) and not any(entry.gpu is None or check.gpu in (None, entry.gpu) for check in failures)
@@ -302,5 +327,5 @@ def _now_passes(entry: KnownFailure, checks: Sequence[Finding], rule_set: RuleSe
 def _fixed(site: Site, entry: KnownFailure) -> Finding:
     name, where = titled(entry.check, entry.invariant), "" if entry.gpu is None else f" for GPU {entry.gpu}"
     message = f"{name} now passes{where}, but {site.name} lists it as a known failure ({entry.reason})"
-    hint = f"remove the entry from {site.name}, so that the fault cannot come back unseen"
+    hint = f"remove the entry from {site.name}, so that the fault is reported if it returns"
     return Finding("site-known-failures", Status.WARN, message, Reason.FIXED, hint=hint)

@@ -1,4 +1,4 @@
-"""Bounds on the lengths and sizes of spans. A failure quotes the worst span."""
+"""Checks the durations and sizes of spans against bounds. A failure quotes the worst span."""
 
 from collections.abc import Callable, Mapping
 
@@ -9,7 +9,7 @@ from harness.profiler.details import UNKNOWN
 from harness.profiler.spans import Spans
 from harness.result import Findings, Reason, failed
 from harness.run.timings import elapsed
-from harness.text import duration, number
+from harness.text import counted, duration, number
 
 STATISTICS: dict[str, tuple[str, Callable[[Spans], float]]] = {
     "mean_ns": ("mean", lambda spans: float(spans.duration.mean())),
@@ -18,18 +18,20 @@ STATISTICS: dict[str, tuple[str, Callable[[Spans], float]]] = {
     "total_ns": ("total", lambda spans: float(spans.duration.sum(dtype=float))),
     "elapsed_ns": ("elapsed time", elapsed),
 }
-"""By the key in a rule."""
+"""For each rule key, the statistic's name in messages and the function that computes it."""
 
 _LONGEST_NAME = 100
 
 
 def quoted(spans: Spans, row: int, origin: int) -> str:
-    """`origin` is the start of the run."""
+    """Returns a span's name and start time for a message. The time is relative to `origin`, the start of the run."""
     return f'"{spans.label(row)[:_LONGEST_NAME]}" at {(int(spans.start[row]) - origin) / 1e9:.6f} s'
 
 
 def against(nanoseconds: float, bounds: Bounds) -> str:
-    """`4.5 ms; expected at most 4 ms`. In nanoseconds, where rounding would hide the difference."""
+    """Formats a duration and its bounds, as in `4.5 ms; expected at most 4 ms`. It uses nanoseconds if rounding would
+    hide the difference.
+    """
     low, high = (None if bound is None else duration(bound) for bound in (bounds.min, bounds.max))
     if (seen := duration(nanoseconds)) in (low, high):
         return f"{nanoseconds:,.15g} ns; expected {bounds} ns"
@@ -53,17 +55,20 @@ def wrong_durations(spans: Spans, bounds: Bounds, origin: int) -> Findings:
     if count := np.count_nonzero(off > 0):
         worst = int(off.argmax())
         seen = f"{quoted(spans, worst, origin)} lasts {against(int(spans.duration[worst]), bounds)}"
-        yield failed(Reason.OUT_OF_RANGE, f"{seen}. {count:,} of {len(spans):,} are off", "span-duration")
+        yield failed(Reason.OUT_OF_RANGE, f"{seen}. {count:,} of {len(spans):,} are out of range", "span-duration")
 
 
 def wrong_statistics(spans: Spans, wanted: Mapping[str, Bounds], what: str, origin: int) -> Findings:
-    """`what` describes the spans. Broken ones have no length, and fail by `broken`."""
+    """Checks statistics of the spans' durations. `what` describes the spans in messages.
+
+    Nothing is checked if a span is unclosed or has a negative duration, since `broken` reports that.
+    """
     if spans.unclosed.any() or (spans.duration < 0).any():
         return
     for key, bounds in wanted.items():
         word, statistic = STATISTICS[key]
         if not len(spans):
-            yield failed(Reason.MISSING, f"{what}, so there is no {word}", "span-statistic")
+            yield failed(Reason.MISSING, f"found {what}, so there is no {word}", "span-statistic")
         elif (value := statistic(spans)) not in bounds:
             too_long = bounds.max is not None and value > bounds.max
             extreme, row = ("longest", spans.duration.argmax()) if too_long else ("shortest", spans.duration.argmin())
@@ -73,9 +78,9 @@ def wrong_statistics(spans: Spans, wanted: Mapping[str, Bounds], what: str, orig
 
 
 def wrong_mean(count: float, nanoseconds: float, bounds: Bounds, what: str) -> Findings:
-    """Judges the mean of the spans of several processes, from their number and their total length."""
+    """Checks the mean duration of the spans of several processes, given their count and their total duration."""
     if not count:
-        yield failed(Reason.MISSING, f"{what}, so there is no mean", "span-statistic")
+        yield failed(Reason.MISSING, f"found {what}, so there is no mean", "span-statistic")
     elif (mean := nanoseconds / count) not in bounds:
         yield failed(Reason.OUT_OF_RANGE, f"the mean of {what} is {against(mean, bounds)}", "span-statistic")
 
@@ -83,12 +88,13 @@ def wrong_mean(count: float, nanoseconds: float, bounds: Bounds, what: str) -> F
 def wrong_sizes(spans: Spans, bounds: Bounds, origin: int) -> Findings:
     sizes = spans.bytes
     if len(unsized := spans[sizes == UNKNOWN]):
-        message = f"the file holds no size for {len(unsized):,} of {len(spans):,}, such as {quoted(unsized, 0, origin)}"
+        example = quoted(unsized, 0, origin)
+        message = f"the file holds no size for {len(unsized):,} of {counted(len(spans), 'span')}, such as {example}"
         hint = '"bytes" is for copies, in a file that has their sizes; for the size in a call, use "arguments"'
         yield failed(Reason.MISSING, message, "span-sized", hint=hint)
     off = np.where(sizes == UNKNOWN, 0, bounds.excess(sizes))
     if count := np.count_nonzero(off > 0):
         worst = int(off.argmax())
         seen = f"{quoted(spans, worst, origin)} moves {number(int(sizes[worst]), 'bytes')}"
-        message = f"{seen}; expected {bounds}. {count:,} of {len(spans):,} are off"
+        message = f"{seen}; expected {bounds}. {count:,} of {len(spans):,} are out of range"
         yield failed(Reason.OUT_OF_RANGE, message, "span-size")

@@ -1,7 +1,7 @@
-"""Compares the rate of call stacks with the settings.
+"""Compares the rate of call stack samples with the settings.
 
-A thread that sleeps, or that shares its core, rightly has fewer samples of CPU time in a second. So the samples are
-counted against the CPU time in the log, and without that only the shortest intervals are judged.
+A thread that sleeps or shares its core correctly gets fewer CPU-time samples per second. So the samples are compared
+with the CPU time in the log. If the log lacks that, only the shortest intervals are checked.
 """
 
 import re
@@ -21,7 +21,7 @@ from harness.text import counted, duration
 
 MIN_INTERVALS, MIN_EXPECTED_STACKS = 20, 40
 MAX_SHARE, WARNING_SHARE, FAILING_SHARE = 1.15, 0.75, 0.62
-"""Of the stacks that the settings give. Healthy runs on a busy machine have 0.88 to 1."""
+"""Limits on the ratio of recorded to expected call stacks. Healthy runs on a busy machine have 0.88 to 1."""
 MAX_PERIOD_FACTOR = 1.25
 THREAD_SET_UP_SECONDS = 0.3
 """The CPU time that the profiler may spend unsampled in each thread but the main one."""
@@ -31,7 +31,7 @@ _CLOCKS = {CPU_TIME: "CPU time", REAL_TIME: "real time"}
 _SYSTEM_CALL = re.compile(
     r"_*(libc_)?(p?(read|write)v?|send(to|msg)?|recv(from|msg)?|ioctl|m(un|re)?map|madvise|mlock|fsync|fork|syscall)(64)?"
 )
-_SLOW_TICK_HINT = f"a kernel that ticks at {SLOWEST_TICK_HZ} Hz gives no more; sample at that frequency to tell"
+_SLOW_TICK_HINT = f"a Linux timer tick of {SLOWEST_TICK_HZ} Hz would explain this; sample at that frequency to find out"
 
 
 def check_stack_rate(recording: Recording, facts: Facts) -> Findings:
@@ -59,9 +59,12 @@ def check_stack_rate(recording: Recording, facts: Facts) -> Findings:
 
 
 def against_cpu_time(count: int, seconds: float, hertz: float, tick: int, *, certain: float) -> Finding | None:
-    """Judges a shortfall. `certain` is the part of the CPU time in which a healthy timer cannot have been held up."""
+    """Returns a finding if there are too few call stacks for the CPU time.
+
+    `certain` is the CPU time, in seconds, during which nothing can have delayed a healthy timer.
+    """
     rate = min(hertz, tick)
-    limit = f", which a kernel tick of {tick} Hz limits" if tick < hertz else ""
+    limit = f", limited by a kernel tick of {tick} Hz" if tick < hertz else ""
     time = f"{duration(seconds * 1e9)} of CPU time at {hertz:g} Hz"
     message = f"expected about {seconds * rate:,.0f} call stacks for {time}{limit}, found {count:,}"
     if count < FAILING_SHARE * certain * rate:
@@ -80,7 +83,9 @@ def _setting(rates: Mapping[str, float]) -> str:
 
 
 def _others_have_stacks(facts: Facts) -> bool:
-    """Not every writer stores them, and the comparison of the two files judges that."""
+    """True if any file of the process has call stacks. Not every writer stores them, and the `agree` check reports
+    that.
+    """
     return any(len(frames(one.spans)) for one in facts.recordings)
 
 
@@ -116,7 +121,9 @@ def _too_many(threads: Sequence[Ints], rates: Mapping[str, float], spent: CpuTim
 
 
 def _too_few_in_real_time(threads: Sequence[Ints], rates: Mapping[str, float]) -> Finding | None:
-    """This timer is exact, and wakes a sleeping thread. Only a lack of cores can make it late."""
+    """Returns a finding if real-time samples are too rare. That timer wakes a sleeping thread, so only a busy machine
+    delays it.
+    """
     period, intervals = 1e9 / rates[REAL_TIME], np.diff(max(threads, key=len, default=np.empty(0, np.int64)))
     if len(intervals) < MIN_INTERVALS:
         return None
@@ -151,7 +158,10 @@ def _too_few_in_cpu_time(
 
 
 def _held_up_seconds(stacks: Spans, threads: Sequence[Ints]) -> float:
-    """A signal waits while it is blocked and during a system call, and all that wait become one sample."""
+    """Returns the seconds in which timer signals may have been delayed.
+
+    A signal stays pending while it is blocked or during a system call, and all pending signals become one sample.
+    """
     after_a_call = stacks[stacks.having("name", lambda name: bool(_SYSTEM_CALL.fullmatch(name)))].end
     total = 0
     for times in (times for times in threads if len(times) > 1):
@@ -162,7 +172,9 @@ def _held_up_seconds(stacks: Spans, threads: Sequence[Ints]) -> float:
 
 
 def _apparent_period(intervals: Ints, tick: int) -> float:
-    """A thread that ran undisturbed has intervals within one tick of each other, and their mean is the period."""
+    """Estimates a thread's sampling period: the mean interval if all are within one tick, or else the shortest
+    intervals.
+    """
     shortest, longest = np.percentile(intervals, [5, 90])
     is_steady = longest - shortest < 1.2e9 / tick
     return float(intervals[intervals <= longest].mean() if is_steady else shortest)

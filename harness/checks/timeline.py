@@ -1,4 +1,4 @@
-"""When a run took place, and what lies far outside it."""
+"""Determines when a run took place, and finds events and samples that lie far outside that time."""
 
 from pathlib import PurePath
 
@@ -15,24 +15,27 @@ from harness.text import seconds
 
 _SECOND = 10**9
 SLACK = _SECOND // 10
-"""The profiler starts a little before the program's region does, and stops a little after."""
+"""The nanoseconds by which the profiler may start before the program's region, and stop after it."""
 
 
 def before_the_process(spans: Spans, facts: Facts) -> Mask:
-    """The spans that start when the machine boots, or that last far longer than the log says that the process did."""
+    """Marks the spans that start at boot time, or that last far longer than the process's lifetime in the log."""
     early = np.zeros(len(spans), bool)
     early[: spans.starting_at_boot] = True
     if len(spans) and (lifetime := _lifetime(facts)):
         longest = 2 * (lifetime + _SECOND * facts.run.logged_seconds) + 5 * _SECOND
         too_long = np.flatnonzero(spans.duration > longest)
-        # One that starts with the others has a wrong end instead.
+        # A long span that starts near the others has a wrong end, not a wrong start.
         middle = int(spans.start[len(spans) // 2]) if len(spans) > 1 else int(spans.end[0])
         early[too_long[middle - spans.start[too_long] > longest]] = True
     return early
 
 
 def life_of_process(recording: Recording, facts: Facts) -> tuple[tuple[int, int] | None, bool]:
-    """The program's region, widened to all that the log's lifetime allows, and whether the log has one."""
+    """Returns the process's earliest start and latest end, and whether the log gives its lifetime.
+
+    The interval is the program's region, widened as far as the logged lifetime allows.
+    """
     run, lifetime, starts = program_region(recording), _lifetime(facts), recording.spans.start
     if not lifetime or len(recording.processes) != 1 or not len(starts):
         return run, False
@@ -41,14 +44,18 @@ def life_of_process(recording: Recording, facts: Facts) -> tuple[tuple[int, int]
 
 
 def _lifetime(facts: Facts) -> int | None:
-    """From the profiler's start in this process until it begins to write its files."""
+    """Returns the logged nanoseconds from the profiler's start in this process until it starts to write its files, or
+    None.
+    """
     pids = {pid for recording in facts.recordings for pid in recording.processes}
     lifetimes = [seconds for pid, seconds in facts.run.logged_lifetimes if pid in pids]
     return int(_SECOND * max(lifetimes)) if lifetimes else None
 
 
 def clocks_apart(recording: Recording, facts: Facts) -> Findings:
-    """Samples are taken while the program runs, so most of them lie within its region."""
+    """Yields a failure if the samples seem to use another clock: most lie outside the program's region, or miss its HIP
+    calls.
+    """
     calls = recording.hip_calls
     if (before_main := calls.having("name", is_compiler_call)).any():
         calls = calls[~before_main]
@@ -75,7 +82,9 @@ def clocks_apart(recording: Recording, facts: Facts) -> Findings:
 
 
 def program_region(recording: Recording) -> tuple[int, int] | None:
-    """It has the program's name. A file with several programs may lack that of one, and so has none to go by."""
+    """Returns the start and end of the region that is named after the program, or None if any process in the file lacks
+    one.
+    """
     spans, programs = recording.spans, {PurePath(command).name for command in recording.processes.values()}
     own = spans[spans.having("category", "host".__eq__) & spans.having("name", programs.__contains__)]
     if not len(own) or len(own) < len(recording.processes) or own.unclosed.any():
@@ -93,7 +102,7 @@ def far_outside(recording: Recording) -> Findings:
     if run := spans.main_region:
         margin = max(run[1] - run[0], 2 * _SECOND)
     elif len(middle):
-        # Nothing marks the run, and a program may do anything between bursts of traced work: be generous.
+        # No region marks the run, and a program may be idle for long between traced work, so the margin is wide.
         run = int(middle[len(middle) // 10]), int(middle[-1 - len(middle) // 10])
         margin = max(300 * (run[1] - run[0]), 1800 * _SECOND)
     else:

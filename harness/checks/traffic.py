@@ -1,4 +1,4 @@
-"""XGMI counters against the truth: the bytes in the workload's ledger, and the driver's own totals."""
+"""Compares the XGMI counters with the bytes in the workload's ledger and with the driver's own totals."""
 
 from itertools import product
 
@@ -20,37 +20,48 @@ LEDGER_FACTOR = 16
 
 class TrafficLimits(Check, frozen=True, kw_only=True):
     ledger_factor: Positive = LEDGER_FACTOR
-    """Growth may be this far from the ledger's bytes: room for overhead and caches, none for a factor of 1024."""
+    """For `traffic`: the factor by which an XGMI total's growth may differ from the bytes in the ledger. With 16 and
+    1,600 MB in the ledger, growth under 100 MB fails. This allows for caches and overhead, but not for a wrong unit.
+    """
     min_share_of_both: float = 0.6
-    """Where ledger and driver both say more, growth under this share of the lesser is wrong."""
+    """For `traffic`: an XGMI total must grow by at least this * min(ledger, driver) - 1,024 KB. With 0.6, 1,000 MB in
+    the ledger and 1,200 MB from the driver, growth under about 600 MB fails.
+    """
     driver_slack: float = 0.05
-    """The driver is asked before and after the sampled stretch, so only its rounding can leave it the smaller."""
+    """For `traffic`: the fraction by which an XGMI total's growth may exceed the driver's, plus 1,024 KB. With 0.05 and
+    1,000 MB from the driver, growth over about 1,050 MB fails. The driver is read before and after the run, so only
+    rounding can make its count the smaller.
+    """
     level_slack: float = 0.001
-    """`amd-smi` may round a total since boot to a larger unit."""
+    """For `traffic`: the fraction by which a link's first sample may lie outside the driver's totals before and after
+    the run, plus 1,024 KB. With 0.001 and a total of 500 GB, that is about 0.5 GB. `amd-smi` may round large totals.
+    """
 
 
 def check_traffic(limits: TrafficLimits, recording: Recording, facts: Facts) -> Findings:
-    """Each GPU's links grew by about the bytes that it exchanged, and by no more than the driver counted."""
-    failures, witnesses, growth = [], set(), 0.0
+    """Checks that each GPU's XGMI totals grew by about the bytes in the ledger, and by no more than
+    the driver counted.
+    """
+    failures, sources, growth = [], set(), 0.0
     sampled = {series.gpu for series in recording.series if series.gpu is not None}
     for gpu, metric in product(sorted(sampled | {*facts.participants.gpus}), XGMI_TOTALS):
         traffic = _Traffic(limits, metric, gpu, recording, facts)
         if not traffic.peers and not any(len(link.readings) for link in traffic.links):
             continue
         said = {"ledger": traffic.peers, "driver": traffic.driver}
-        witnesses |= (own := {name for name in said if said[name] is not None})
+        sources |= (own := {name for name in said if said[name] is not None})
         growth += traffic.growth / 2
         if failure := traffic.failure():
             failures.append(replace(failure, metric=metric, gpu=gpu, compared_with=tuple(sorted(own))))
-    agreeing = " and the ".join(sorted(witnesses))
-    agreement = f"links carried {number(round(growth), 'KB')}, as the {agreeing} would have it"
+    agreeing = " and the ".join(sorted(sources))
+    agreement = f"the links carried {number(round(growth), 'KB')}, which agrees with the {agreeing}"
     yield from failures
-    if witnesses and growth and not failures:
-        yield passed(agreement, compared_with=tuple(sorted(witnesses)))
+    if sources and growth and not failures:
+        yield passed(agreement, compared_with=tuple(sorted(sources)))
 
 
 class _Traffic:
-    """One GPU's links in one direction, and what the other witnesses say of them."""
+    """One GPU's XGMI totals in one direction, with the corresponding amounts from the ledger and the driver."""
 
     def __init__(self, limits: TrafficLimits, metric: str, gpu: int, recording: Recording, facts: Facts) -> None:
         self.limits, self.metric, self.gpu, self.recording, self.facts = limits, metric, gpu, recording, facts
@@ -61,18 +72,22 @@ class _Traffic:
         self.used = [(peer, exchange.least) for peer, exchange in self.peers or () if exchange.least > NOISE_KB]
 
     def failure(self) -> Finding | None:
-        due = sum(exchange.least for _, exchange in self.peers or ())
-        if failure := _wrong(self.limits, title(self.metric), self.growth, due, self.driver):
+        ledger_kb = sum(exchange.least for _, exchange in self.peers or ())
+        if failure := _wrong(self.limits, title(self.metric), self.growth, ledger_kb, self.driver):
             if not self.links:
                 return replace(failure, reason=Reason.MISSING, invariant="metric-recorded")
-            word = drivers_word(self.facts.run, self.metric, self.gpu) if failure.reason == Reason.FLAT else ""
-            return replace(failure, text=failure.text + word)
+            driver_note = drivers_word(self.facts.run, self.metric, self.gpu) if failure.reason == Reason.FLAT else ""
+            return replace(failure, text=failure.text + driver_note)
         return self._wrong_link() or self._too_few_links() or self._one_way_link() or self._doubt()
 
     def _wrong_link(self) -> Finding | None:
-        """The driver names a link by its peer, and the profiler by a slot. The totals since boot pair the two."""
+        """Compares each link with the driver's totals for it.
+
+        The driver identifies a link by its peer, and the profiler by a slot, so they are matched by their totals since
+        boot.
+        """
         links, slack = [link for link in self.links if len(link.readings)], self.limits.level_slack
-        for peer, due in self.used:
+        for peer, ledger_kb in self.used:
             if readings := driver_readings(self.facts.run, self.metric, self.gpu, peer):
                 before, after = readings
                 slots = [link for link in links if before <= link.readings[0] <= after]
@@ -83,7 +98,7 @@ class _Traffic:
                     return failed(Reason.MISMATCH, message, "starts-at-driver", peer=peer)
                 if len(slots) == 1 and before:
                     what = f"{title(self.metric)} on link {slots[0].link}, to GPU {peer},"
-                    if failure := _wrong(self.limits, what, slots[0].growth, due, after - before):
+                    if failure := _wrong(self.limits, what, slots[0].growth, ledger_kb, after - before):
                         return replace(failure, link=slots[0].link, peer=peer)
         return None
 
@@ -92,12 +107,12 @@ class _Traffic:
         if not used:
             return None
         links_to_a_peer = max(1, sum(link.growth > NOISE_KB for link in links) / len(used))
-        confirmed = (self.driver or 0) >= sum(due for _, due in used) * (1 - limits.driver_slack)
+        confirmed = (self.driver or 0) >= sum(ledger_kb for _, ledger_kb in used) * (1 - limits.driver_slack)
         share = limits.min_share_of_both / 2 if confirmed else 1 / limits.ledger_factor
-        least = min(due for _, due in used) * share // links_to_a_peer
+        least = min(ledger_kb for _, ledger_kb in used) * share // links_to_a_peer
         still = [link for link in links if link.growth < least]
         wired = [link for link in links if link.readings.any()]
-        # With no map of the machine, some peers may have been reached over PCIe.
+        # Without the machine's topology, some peers may have been reached over PCIe.
         expected = len(used) if used[0][0] is not None else min(len(used), len(wired))
         if (moving := len(links) - len(still)) >= expected:
             return None
@@ -105,16 +120,17 @@ class _Traffic:
         moving_either_way = {link.link for link in totals if link.growth >= least}
         suspects = [link.link for link in still if link.link in moving_either_way]
         suspects = suspects or [link.link for link in still if link in wired]
-        seen = (
-            f"{title(self.metric)} moved on {counted(moving, 'link')}, for {counted(len(used), 'peer')} in the ledger"
-        )
+        peers = counted(len(used), "peer")
+        seen = f"{title(self.metric)} grew on {counted(moving, 'link')}, but the ledger has traffic with {peers}"
         if len(suspects) == 1:
             return failed(Reason.FLAT, f"{seen}: link {suspects[0]} stayed flat", "link-per-peer", link=suspects[0])
         message = f"{seen}: links {listed(suspects, 8)} stayed flat" if suspects else seen
         return failed(Reason.FLAT, message, "link-per-peer")
 
     def _one_way_link(self) -> Finding | None:
-        """A link that is still in one direction alone. Only the ledger can say that data went both ways."""
+        """Reports a link that is flat in one direction only. That fails only if the ledger shows traffic in both
+        directions.
+        """
         [other] = set(XGMI_TOTALS) - {self.metric}
         for link in self.links:
             opposite = sum(one.growth for one in self.recording.metric(other, self.gpu) if one.link == link.link)
@@ -122,43 +138,47 @@ class _Traffic:
                 grew = f"{title(other)} grew by {number(opposite, 'KB')}"
                 seen = f"{title(self.metric)} stayed flat on link {link.link}, while {grew}"
                 if self.peers and len(self.used) == len(self.peers):
-                    return failed(Reason.FLAT, f"{seen}; the ledger has data go both ways", "both-ways", link=link.link)
+                    message = f"{seen}; the ledger has traffic in both directions"
+                    return failed(Reason.FLAT, message, "both-ways", link=link.link)
                 return warned(Reason.FLAT, f"{seen}; data may have gone one way only", "both-ways", link=link.link)
         return None
 
     def _doubt(self) -> Finding | None:
-        """What another job on the same links would give, and so would a wrong count."""
+        """Returns a warning for a difference that either a wrong count or another job on the same links could cause."""
         limits, facts, driver = self.limits, self.facts, self.driver
         seen = f"{title(self.metric)} grew by {number(self.growth, 'KB')}"
         if driver is not None:
             if self.growth < limits.min_share_of_both * driver - NOISE_KB and len(facts.run.processes) == 1:
-                message = f"{seen}, and the driver counted {number(driver, 'KB')}; another job may have used the links"
+                message = f"{seen}, but the driver counted {number(driver, 'KB')}; another job may have used the links"
                 return warned(Reason.MISMATCH, message, "reaches-driver")
         elif (peers := exchanges(facts, self.gpu, facts.host_ledgers)) is not None:
             most = sum(exchange.sent + exchange.received for _, exchange in peers) // 2
             if self.growth > most * limits.ledger_factor + NOISE_KB:
-                message = f"{seen}, for {number(most, 'KB')} in the ledger; another job may be using the links"
+                message = f"{seen}, but the ledger has {number(most, 'KB')}; another job may be using the links"
                 return warned(Reason.MISMATCH, message, "within-ledger")
         return None
 
 
-def _wrong(limits: TrafficLimits, what: str, growth: float, due: int, driver: int | None) -> Finding | None:
-    """Another job on the links can only add to the profiler's count and to the driver's."""
+def _wrong(limits: TrafficLimits, what: str, growth: float, ledger_kb: int, driver: int | None) -> Finding | None:
+    """Returns a failure if the growth is too large for the driver's count, or too small for the ledger's.
+
+    Another job on the links cannot cause either, since it adds to both the profiler's count and the driver's.
+    """
     seen = f"{what} grew by {number(growth, 'KB')}"
     if driver is not None and growth > driver * (1 + limits.driver_slack) + NOISE_KB:
-        message = f"{seen}; the driver counted only {number(driver, 'KB')}, in a longer time"
+        message = f"{seen}, but the driver counted only {number(driver, 'KB')} over a longer time"
         return failed(Reason.MISMATCH, message, "within-driver")
     reason = Reason.FLAT if growth <= NOISE_KB else Reason.MISMATCH
-    if max(growth, 0) < due // limits.ledger_factor:
-        return failed(reason, f"{seen}, for {number(due, 'KB')} in the ledger", "reaches-ledger")
-    if driver is not None and growth < limits.min_share_of_both * min(due, driver) - NOISE_KB:
-        message = f"{seen}, for {number(due, 'KB')} in the ledger and {number(driver, 'KB')} by the driver"
+    if max(growth, 0) < ledger_kb // limits.ledger_factor:
+        return failed(reason, f"{seen}, but the ledger has {number(ledger_kb, 'KB')}", "reaches-ledger")
+    if driver is not None and growth < limits.min_share_of_both * min(ledger_kb, driver) - NOISE_KB:
+        message = f"{seen}, but the ledger has {number(ledger_kb, 'KB')} and the driver counted {number(driver, 'KB')}"
         return failed(reason, message, "reaches-both")
     return None
 
 
 def drivers_word(run: Run, metric: str, gpu: int | None) -> str:
-    """Who is at fault for a flat XGMI counter, as a sentence to add."""
+    """Returns a sentence to append to a flat XGMI counter's message, which says whether the driver counted traffic."""
     if (kilobytes := by_driver(run, metric, gpu)) is None:
         return ""
     if kilobytes > NOISE_KB:

@@ -28,15 +28,15 @@ _COMPARED_WITH = {
 
 
 class Evidence(Struct):
-    """What one process or a whole run holds, and what that was compared with. Everything goes by the kind of data."""
+    """The record counts of a process or a run, and the sources that they were compared with, for each kind of data."""
 
     records: Counter[str] = field(default_factory=Counter)
     sources: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     unverified: set[str] = field(default_factory=set)
-    """Some process has records of these that no ledger or driver confirms."""
+    """The kinds of data for which some process has records that no ledger or driver confirms."""
     usable: set[str] = field(default_factory=set)
     launches: int = 0
-    """The HIP calls that launch a kernel or a graph."""
+    """The number of HIP calls that launch a kernel or a graph."""
 
     def add(self, other: "Evidence") -> None:
         self.records.update(other.records)
@@ -48,7 +48,9 @@ class Evidence(Struct):
 
 
 def evidence_of(facts: Facts, found: Iterable[tuple[Check, Finding]] = ()) -> Evidence:
-    """Takes one process. Its files repeat each other, so each kind is counted in one of them."""
+    """Returns the evidence of one process. Its files repeat each other, so each kind of data is counted in only one
+    file.
+    """
     evidence = Evidence()
     by_file = {file: records_in(file) for file in facts.recordings}
     for file in sorted(by_file, key=lambda file: file is facts.reference):
@@ -73,7 +75,7 @@ def evidence_of(facts: Facts, found: Iterable[tuple[Check, Finding]] = ()) -> Ev
 def _comparisons(
     check: Check, finding: Finding, by_file: dict[Recording, Counter[str]], facts: Facts
 ) -> Iterable[tuple[str, set[str]]]:
-    """Yields each kind that the finding comes of comparing, with the sources."""
+    """Yields each kind of data that was compared to give this finding, with the sources that it was compared with."""
     aspect = aspect_of(check)
     sources = {_COMPARED_WITH[aspect]} if aspect in _COMPARED_WITH else set(finding.compared_with)
     if finding.status == Status.SKIP or not (sources or check.key == "agree"):
@@ -88,7 +90,9 @@ def _comparisons(
 
 
 def _without_readings(recordings: Sequence[Recording]) -> set[str]:
-    """A database may hold zeros where the trace has "not supported" values."""
+    """Returns the kinds of data that one file has only as "not supported" values, and no file has a
+    nonzero reading of.
+    """
     blank, read = set(), set()
     for file in recordings:
         own: dict[str, bool] = {}
@@ -106,7 +110,9 @@ def _launches(recording: Recording) -> int:
 
 
 def summaries(evidence: Evidence, findings: Iterable[Finding]) -> tuple[DataSummary, ...]:
-    """Takes the findings before any policy, so that a failure which a site accepts still counts."""
+    """Returns the status of each kind of data. Pass the findings before any policy, so that accepted failures still
+    count.
+    """
     causes: dict[str, dict[str, None]] = defaultdict(dict)
     for fault in filter(is_fault, findings):
         for kind in +evidence.records if EVERYTHING in fault.data else fault.data:

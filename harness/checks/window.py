@@ -1,4 +1,4 @@
-"""Tracing that covers only a part of a run. What it leaves out or leaves open is no loss."""
+"""Detects tracing that covers only part of a run. Events that it omits or leaves unclosed are not a loss of data."""
 
 from harness.profiler.recording import Recording
 from harness.run.facts import Facts

@@ -118,7 +118,7 @@ def test_a_pcie_total_that_stands_still(folder):
     assert (failure.id, failure.reason, failure.gpu) == ("pcie-total-grows", "flat", 1)
     furnish(folder, copies=[*all_to_all(), Copies("host", PCI[1], "kernel", 1, 2**30)])
     database = scale(folder, "pcie_bandwidth_inst", 0, gpu=1)
-    assert "1,048,576 KB cross" in said(validate("gpu-connect", database), "warn")
+    assert "1,048,576 KB of PCIe transfers" in said(validate("gpu-connect", database), "warn")
 
 
 @pytest.mark.parametrize(("by", "failing"), [("nic", set()), ("kernel", {"xgmi-matches-ledger"})])

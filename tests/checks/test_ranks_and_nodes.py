@@ -63,7 +63,7 @@ def test_databases_that_are_named_by_rank_must_hold_the_process_of_that_ranks_tr
     databases = [(folder / f"rocpd-{1663 + rank}.db").rename(folder / f"rocpd-{rank}.db") for rank in (0, 1)]
     assert validate("integrity", folder).verdict == "pass"
     swap(*databases)
-    assert "the names are mixed up" in said(validate("integrity", folder))
+    assert "the file names are mixed up" in said(validate("integrity", folder))
 
 
 @pytest.mark.parametrize("rank", [0, 1])

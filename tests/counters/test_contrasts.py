@@ -94,7 +94,8 @@ def test_counters_that_are_all_zero_fail_with_the_known_causes(tmp_path, collect
 def test_a_counter_that_is_absent_fails(tmp_path, collector):
     launches = [(kernel, {"GRBM_COUNT": 9}) for kernel, _ in launches_of("smem", "gfx942")]
     assert (
-        failure(collected(tmp_path, collector, "smem", launches)) == "missing: no launch has a value of SQ_INSTS_SMEM"
+        failure(collected(tmp_path, collector, "smem", launches))
+        == "missing: Expected values of SQ_INSTS_SMEM, found none"
     )
 
 
@@ -113,7 +114,7 @@ def test_one_dead_counter_of_a_ratio_fails(tmp_path, collector):
 @EVERY_COLLECTOR
 def test_a_control_that_never_ran_fails(tmp_path, collector):
     outcome = collected(tmp_path, collector, "lds_conflicts", launches_of("lds_conflicts", "gfx942")[:4])
-    assert failure(outcome).startswith("missing: no launch of lds_conflicts_control")
+    assert failure(outcome).startswith("missing: Expected a launch of lds_conflicts_control")
 
 
 @BY_LAUNCH
@@ -136,7 +137,7 @@ def test_one_launch_without_its_value_fails(tmp_path, collector):
 @BY_LAUNCH
 def test_one_wave_too_many_fails(tmp_path, collector):
     launches = changed(launches_of("wave_modes", "gfx942"), 4097, 2)
-    assert "4,097 a launch in 1 of 4" in failure(collected(tmp_path, collector, "wave_modes", launches))
+    assert "4,097 per launch in 1 of 4" in failure(collected(tmp_path, collector, "wave_modes", launches))
 
 
 @pytest.mark.parametrize("collector", ["database", "rocprofv3"])

@@ -72,14 +72,14 @@ def test_small_requests_count_for_32_bytes(judge, arch):
     launches = launches_of("mem_sizes", arch)
     for _, values in launches[:4]:
         values |= {name: total // 32 for name in values if "RDREQ" in name} | {"TCC_BUBBLE_sum": 0}
-    assert f"is {total:,} a launch" in messages(judge("mem_sizes", arch, launches), "pass")["32b-bytes"]
+    assert f"is {total:,} per launch" in messages(judge("mem_sizes", arch, launches), "pass")["32b-bytes"]
 
 
 def test_a_term_that_is_no_count_fails_though_the_sum_is_right(judge):
     launches = launches_of("mem_sizes", "gfx942")
     launches[0][1]["TCC_EA0_RDREQ_32B_sum"] = -5
     failures = messages(judge("mem_sizes", "gfx942", launches), "fail")
-    assert failures == {"32b-bytes": "TCC_EA0_RDREQ_32B_sum reads -5 for mem_sizes_kernel, below zero"}
+    assert failures == {"32b-bytes": "TCC_EA0_RDREQ_32B_sum reads -5 for mem_sizes_kernel; expected 0 or more"}
 
 
 @pytest.mark.parametrize(("write", "name"), [(write_rocprofv3, "TCC_BUBBLE_sum"), (write_trace, "L2_BYTES_READ")])
@@ -88,7 +88,7 @@ def test_a_lost_term_fails(judge, write, name):
     for _, values in launches:
         del values["TCC_BUBBLE_sum"]
     failures = messages(judge("mem_sizes", "gfx942", launches, write), "fail")
-    assert failures == dict.fromkeys(BYTES, f"no launch has a value of {name}")
+    assert failures == dict.fromkeys(BYTES, f"Expected values of {name}, found none")
 
 
 def test_the_three_sizes_are_not_all_that_gfx12_reads(judge):

@@ -108,9 +108,9 @@ def test_what_a_file_lacks_never_passes(failure):
 @pytest.mark.parametrize(
     ("check", "words"),
     [
-        ({"span": {}, "total_ns": 1, "processes": "total"}, "is of one process"),
-        ({"span": {}, "elapsed_ns": 1, "processes": "total"}, "is of one process"),
-        ({"span": {}, "mean_ns": 1, "processes": "total", "format": "timemory"}, "is of one process"),
+        ({"span": {}, "total_ns": 1, "processes": "total"}, "applies per process"),
+        ({"span": {}, "elapsed_ns": 1, "processes": "total"}, "applies per process"),
+        ({"span": {}, "mean_ns": 1, "processes": "total", "format": "timemory"}, "applies per process"),
         ({"span": {}, "elapsed_ns": 1, "format": "timemory"}, "has no timestamps"),
         ({"span": {}, "p95_ns": 1, "format": "timemory"}, "a profile has no"),
         ({"span": {"gpu": 0}, "format": "timemory"}, "a profile has no"),

@@ -1,4 +1,4 @@
-"""The files that the profiler wrote for one process hold the same events, samples and totals."""
+"""The `agree` check: the files that the profiler wrote for one process contain the same events, samples and totals."""
 
 from itertools import chain, combinations
 from typing import Literal
@@ -25,21 +25,36 @@ _TABLES = {"regions": ("api_call", "region", "allocation", "scratch"), "kernels"
 
 
 class AgreeCheck(ProcessCheck, frozen=True, kw_only=True):
-    """Compares the files of one process with each other."""
+    """Compares the files of one process with each other, such as its trace and its database."""
 
     key = "agree"
 
     agree: Literal["regions", "kernels", "copies", "samples", "profile"]
+    """What to compare: `regions` (API calls, host regions and allocations), `kernels`, `copies`, `samples` (of metrics
+    and counters), or `profile` (the counts and totals of the timemory profile, with the trace).
+    """
     max_device_skew_ns: float = 1_000
-    """Kernels and copies have one timestamp, which both files store."""
+    """The largest allowed difference, in nanoseconds, between two files' copies of one timestamp, such as a kernel's
+    start. With 1000, a kernel that starts 2 µs later in the database than in the trace fails.
+    """
     max_call_skew_ns: float = 2_000_000
-    """In legacy mode a region's two times are taken one after the other; 0.56 ms apart was seen."""
+    """The largest allowed difference, in nanoseconds, between two files' times for an API call, if each file reads the
+    clock itself, as with a legacy trace. With 2000000, a difference of 3 ms fails. Healthy runs have shown 0.56 ms.
+    """
     max_region_skew_ns: float = 100_000_000
-    """The thread may lose its core in between."""
+    """The same limit as `max_call_skew_ns`, in nanoseconds, for host regions. It is wider because the thread may be
+    preempted between the two clock readings. With 100000000, a difference of 150 ms fails.
+    """
     max_length_skew_ns: float = 250_000
-    """For the median length of the regions of one name."""
+    """The allowed difference, in nanoseconds, between two files' durations for most regions of one name. The database's
+    duration may exceed a legacy trace's by this plus 10%, and the trace's may exceed the database's by 4 times this
+    plus 10%. With 250000 and 10 ms in the trace, the database may have 8 to 11.25 ms.
+    """
     max_total_share: float = 0.1
-    """By which a region's total in a profile may differ from its spans' sum."""
+    """For `profile`: the allowed difference between a region's total time in the profile and in the trace, as a
+    fraction. The limit is this * the smaller total + 0.1 ms per call + `max_region_skew_ns` / 5. With the defaults, 100
+    calls that total 1 s may differ by 130 ms.
+    """
 
     def of_process(self, facts: Facts) -> Outcomes:
         trace, database = facts.recording("perfetto"), facts.recording("rocpd")
@@ -54,7 +69,7 @@ class AgreeCheck(ProcessCheck, frozen=True, kw_only=True):
             others = [source for source in facts.sources if source is not reference]
             found = [outcome for source in others for outcome in _events(self, source, reference, facts)]
             yield from found
-            # Files that agree with the reference may still differ in a field that it lacks.
+            # Two files that both agree with the reference may still differ in a field that the reference lacks.
             if all(isinstance(outcome, Finding) and outcome.status == Status.PASS for outcome in found):
                 for first, second in combinations(others, 2):
                     yield from (one for one in diff(first, second, _TABLES[self.agree]) if one.wrong.any())
@@ -87,5 +102,6 @@ def _profiles(rule: AgreeCheck, trace: Recording, database: Recording | None, fa
         if component == "wall_clock" and timeline:
             skew = rule.max_region_skew_ns / 5
             findings += profiles.differing_totals(tree, timeline.spans, rule.max_total_share, skew, facts)
-        for finding in or_pass(findings, f"{component} has the trace's counts, in {counted(len(tree), 'row')}"):
+        success = f"the {component} profile has the same call counts as the trace in {counted(len(tree), 'row')}"
+        for finding in or_pass(findings, success):
             yield replace(finding, artifact=facts.run.name_of(artifact.path))

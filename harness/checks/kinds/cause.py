@@ -1,4 +1,4 @@
-"""Each kernel and copy fits the HIP call that caused it."""
+"""The `cause` check: each kernel and copy is consistent with the HIP call that caused it."""
 
 import re
 from typing import Literal
@@ -18,14 +18,20 @@ from harness.run.facts import Facts
 
 
 class CauseCheck(RecordingCheck, frozen=True, kw_only=True):
-    """Each kernel and copy fits the HIP call that caused it."""
+    """Compares each kernel and copy with the HIP call that caused it."""
 
     key = "cause"
     reads_further_formats = True
 
     cause: Literal["ids", "calls", "order", "launches", "kernels", "copies"]
+    """What to check: `ids` (correlation ids are present and unique), `calls` (each kernel, copy and allocation has its
+    call), `order` (work starts after its call and ends before the wait for it), `launches` (each launch has one
+    kernel), `kernels` or `copies` (sizes, GPUs and streams match the call).
+    """
     max_clock_skew_ns: float = 100_000
-    """A GPU's times are converted from its own clock."""
+    """The allowed error, in nanoseconds, when GPU times are compared with CPU times, since the profiler converts them
+    from the GPU's clock. With 100000, a kernel may start up to 0.1 ms before its launch call.
+    """
 
     def of_recording(self, recording: Recording, facts: Facts) -> Outcomes:
         context = Context(facts.source(recording), facts, asdict(self))
@@ -35,7 +41,7 @@ class CauseCheck(RecordingCheck, frozen=True, kw_only=True):
 
 
 def _aspects(cause: str, work: Work, source: Source, facts: Facts) -> list[str]:
-    """Those whose invariants can be checked with what was traced."""
+    """Returns the groups of invariants that can be checked, given what was traced."""
     if cause == "ids":
         return [cause]
     if not _has_runtime_calls(work, source, facts) or work.repeated_ids.any():
@@ -51,7 +57,7 @@ def _aspects(cause: str, work: Work, source: Source, facts: Facts) -> list[str]:
 
 
 def _has_runtime_calls(work: Work, source: Source, facts: Facts) -> bool:
-    """False if no HIP call was traced, or only the compiler's were asked for. Those start no kernel or copy."""
+    """True if HIP runtime calls were traced. HIP compiler API calls do not count, as they start no kernel or copy."""
     domains = (facts.setting("ROCM_DOMAINS") or "hip_runtime_api").lower()
     if source.recording.tool != "rocprofv3" and re.search("hip_(runtime_)?api", domains):
         return bool(len(work.hip_calls))
@@ -59,7 +65,7 @@ def _has_runtime_calls(work: Work, source: Source, facts: Facts) -> bool:
 
 
 def _all_calls_are_traced(facts: Facts) -> bool:
-    """Settings can leave some out. Without direct dispatch, HIP submits work from a thread of its own."""
+    """True unless a setting filters HIP calls, or AMD_DIRECT_DISPATCH=0 makes HIP submit work from its own thread."""
     settings = facts.run.settings
     filters = (value for name, value in settings.items() if re.match(r"\w+_HIP_\w*OPERATIONS(_EXCLUDE)?$", name))
     return not any(filters) and settings.get("AMD_DIRECT_DISPATCH") != "0"

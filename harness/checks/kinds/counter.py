@@ -1,4 +1,4 @@
-"""Hardware counters: which values a rule is about, and whether they are all there."""
+"""The `counter` check: finds a rule's hardware counter values, and checks that none is missing or invalid."""
 
 from collections.abc import Mapping, Sequence
 
@@ -22,7 +22,7 @@ CAPABILITY = "hardware_counters"
 
 
 class CounterCheck(Contrast, ProcessCheck, RunCheck, frozen=True, kw_only=True):
-    """A hardware counter, launch by launch: against a control kernel, as an exact figure, or just counting."""
+    """Checks that a hardware counter exceeds that of a control kernel, has a given value per launch, or is not zero."""
 
     key = "counter"
 
@@ -31,7 +31,7 @@ class CounterCheck(Contrast, ProcessCheck, RunCheck, frozen=True, kw_only=True):
             yield from Bounds(self.per_launch.get("min"), self.per_launch.get("max")).mistakes("per_launch")
 
     def of_process(self, facts: Facts) -> Findings:
-        """rocprof-sys puts the values in both its files."""
+        """Checks the counters that rocprof-sys recorded. It writes the values to both the trace and the database."""
         if cause := facts.lacks(CAPABILITY):
             yield skipped(
                 Reason.UNSUPPORTED, f"{' + '.join(self.summed)} is not checked: {cause}", capability=CAPABILITY
@@ -41,7 +41,9 @@ class CounterCheck(Contrast, ProcessCheck, RunCheck, frozen=True, kw_only=True):
             one.format: in_recording(one, self.counters) for one in facts.recordings if one.format in process_formats()
         }
         archs = _architectures(facts, list(sides.values()))
-        by_format = {name: _attributed(_judged(self, one, archs, facts), one, facts) for name, one in sides.items()}
+        by_format = {
+            name: _attributed(_check_counts(self, one, archs, facts), one, facts) for name, one in sides.items()
+        }
         trace, database = by_format.get("perfetto"), by_format.get("rocpd")
         if trace and database and trace.status == Status.PASS and database.reason == Reason.MISSING:
             by_format["rocpd"] = replace(database, invariant="counter-stored")
@@ -52,7 +54,7 @@ class CounterCheck(Contrast, ProcessCheck, RunCheck, frozen=True, kw_only=True):
         yield from findings[:1] if statuses == {Status.SKIP} else findings
 
     def of_run(self, facts: Facts) -> Findings:
-        """The other collectors write text files."""
+        """Checks the counters in the text files of other collectors, such as rocprofv3 and perf."""
         run = facts.run
         if not run.other_files:
             if not run.formats & process_formats().keys():
@@ -70,7 +72,7 @@ class CounterCheck(Contrast, ProcessCheck, RunCheck, frozen=True, kw_only=True):
             if recording.counts:
                 counts.join(recording.counts)
         archs = _architectures(facts, [counts])
-        finding = _unlike_the_ledger(self, counts, facts) or _judged(self, counts, archs, facts)
+        finding = _compare_with_ledger(self, counts, facts) or _check_counts(self, counts, archs, facts)
         yield _attributed(finding, counts, facts)
 
 
@@ -80,7 +82,7 @@ def _attributed(finding: Finding, counts: Counts, facts: Facts) -> Finding:
 
 
 def _architectures(facts: Facts, sides: Sequence[Counts]) -> set[str]:
-    """Those on which the kernels may have run."""
+    """Returns the GPU architectures on which the kernels may have run."""
     machine = facts.run.record.gpus if facts.run.record else []
     used = {pci.lower() for ledger in facts.run.ledgers for pci in ledger.gpus}
     return (
@@ -90,7 +92,7 @@ def _architectures(facts: Facts, sides: Sequence[Counts]) -> set[str]:
     )
 
 
-def _judged(rule: CounterCheck, counts: Counts, archs: set[str], facts: Facts) -> Finding:
+def _check_counts(rule: CounterCheck, counts: Counts, archs: set[str], facts: Facts) -> Finding:
     for counter in rule.counters:
         if cause := _why_unchecked(counter, counts, archs, facts):
             return skipped(Reason.UNSUPPORTED, cause, capability=counter)
@@ -105,12 +107,14 @@ def _judged(rule: CounterCheck, counts: Counts, archs: set[str], facts: Facts) -
 
 def _why_unchecked(counter: str, counts: Counts, archs: set[str], facts: Facts) -> str | None:
     if counts.spelling(counter):
-        # A GPU can have the terms of another family's sum, and further ones.
+        # A GPU may have all the terms of another family's sum and further ones, so their presence is not enough.
         return _absence(counter, archs) if families.sums(counter) else None
     cause = facts.lacks(counter) or _absence(counter, archs)
     if cause or archs or counts.first_present(families.spellings(counter)):
         return cause
-    return f"only some GPUs have {counter}, and no file names this one" if families.is_only_on_some(counter) else None
+    return (
+        f"only some GPUs have {counter}, and no file names the GPU model" if families.is_only_on_some(counter) else None
+    )
 
 
 def _absence(counter: str, archs: set[str]) -> str | None:
@@ -120,10 +124,10 @@ def _absence(counter: str, archs: set[str]) -> str | None:
 
 def _no_launch(kernels: Sequence[str], counts: Counts) -> Finding | None:
     if not counts.launches:
-        message = "no kernel launch is recorded, and counters are read for each launch"
+        message = "no kernel launch is recorded, so there are no counter values to check"
         return failed(Reason.MISSING, message, "kernel-launched")
     if absent := [kernel for kernel in kernels if not counts.launches[kernel]]:
-        message = f"no launch of {listed(absent)} is recorded, only of {listed(counts.launches)}"
+        message = f"Expected a launch of {listed(absent)}, found only launches of {listed(counts.launches)}"
         return failed(Reason.MISSING, message, "kernel-launched")
     return None
 
@@ -136,7 +140,7 @@ def _bad_values(rule: CounterCheck, kernels: Sequence[str], counts: Counts, arch
             hint = "the log may say why; for output that you collect yourself, ask the collector for that counter"
             if meant := meant_name(counter, counts.counters):
                 hint = f'did you mean "{meant}"?'
-            message = f"no launch has a value of {listed(asked) or counter}"
+            message = f"Expected values of {listed(asked) or counter}, found none"
             yield failed(Reason.MISSING, message, "counter-recorded", hint=hint)
             return
         for term in counts.terms(name) or [name]:
@@ -150,10 +154,10 @@ def _no_count(name: str, kernel: str, counts: Counts) -> Findings:
         seen = f"{name} has a value for {len(values):,} of {counted(launches, 'launch')} of {kernel}"
         yield failed(Reason.MISSING, f"{seen}; expected one for each", "value-per-launch")
     elif (bad := ~(values < 2.0**63) | (values == 2**32 - 1)).any():
-        message = f"{name} reads {number(values[bad][0])} for {kernel}, which is no count"
+        message = f"{name} reads {number(values[bad][0])} for {kernel}, which is not a valid count"
         yield failed(Reason.SENTINEL, message, "value-is-count")
     elif values.min() < 0:
-        message = f"{name} reads {number(values.min())} for {kernel}, below zero"
+        message = f"{name} reads {number(values.min())} for {kernel}; expected 0 or more"
         yield failed(Reason.OUT_OF_RANGE, message, "value-is-count")
 
 
@@ -161,17 +165,20 @@ def _launches_made(kernel: str | None, facts: Facts) -> int:
     return sum(ledger.kernels.get(kernel or "", 0) for ledger in facts.run.ledgers)
 
 
-def _unlike_the_ledger(rule: CounterCheck, counts: Counts, facts: Facts) -> Finding | None:
-    """perf exits with 0 when a signal kills the workload, and then only the ledger is absent."""
+def _compare_with_ledger(rule: CounterCheck, counts: Counts, facts: Facts) -> Finding | None:
+    """Returns a failure if the recorded launches of the rule's kernels differ from those in the ledger.
+
+    perf exits with 0 when a signal kills the workload, so a missing ledger is the only sign of that.
+    """
     if not (facts.run.record and facts.run.record.workload and facts.run.whole):
         return None
     for kernel in rule.kernels:
         made, seen = _launches_made(kernel, facts), counts.launches[kernel]
         if not made:
-            message = f"no ledger lists {kernel}: its run did not finish"
+            message = f"Expected {kernel} in a ledger, but no ledger lists it, so its run did not finish"
             return failed(Reason.MISSING, message, "kernel-in-ledger", log_tail=last_lines(facts.run))
         if seen != made and not counts.whole_process:
-            message = f"{counted(seen, 'launch')} of {kernel} recorded for {made:,} in the ledger"
+            message = f"Expected {counted(made, 'launch')} of {kernel} as in the ledger, found {seen:,}"
             return failed(Reason.MISMATCH, message, "launches-match")
     return None
 

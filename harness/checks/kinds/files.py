@@ -1,4 +1,4 @@
-"""Every process left its files."""
+"""The `files` check: every process wrote its output files."""
 
 from harness.checks.check import RunCheck
 from harness.checks.defects.crashes import known_crash
@@ -17,18 +17,21 @@ _LOWEST_USUAL_PID = 256
 
 
 class FilesCheck(RunCheck, frozen=True, kw_only=True):
-    """Every process left these formats."""
+    """Checks that every process wrote a file of each listed format, and of each format that the
+    run's settings ask for.
+    """
 
     key = "files"
 
     files: tuple[str, ...]
+    """The formats that every process must write, such as `perfetto`, `rocpd` or `timemory`."""
 
     def follows_from_a_crash(self, finding: Finding) -> bool:
         return self.files == ("timemory",)  # the profiles are written last
 
     def of_run(self, facts: Facts) -> Findings:
         run = facts.run
-        failures = [*_copied_processes(facts), *_strange_ledgers(facts), *swapped_names(facts)]
+        failures = [*_copied_processes(facts), *_unmatched_ledgers(facts), *swapped_names(facts)]
         if run.whole:
             named = {*self.files, *(facts.expected_formats or ())}
             failures += (failure for format in sorted(named) for failure in _absent_reports(format, facts))
@@ -60,7 +63,7 @@ class FilesCheck(RunCheck, frozen=True, kw_only=True):
                 message = f"{share} left no {formats()[format].title}, only {names}"
                 failures.append(failed(Reason.MISSING, message, "file-per-process"))
         titles = " and a ".join(formats()[format].title for format in sorted(present))
-        yield from or_pass(failures, f"a {titles} from {counted(len(run.processes), 'process')}")
+        yield from or_pass(failures, f"found a {titles} from {counted(len(run.processes), 'process')}")
 
 
 def absent_format(format: str, facts: Facts) -> Finding:
@@ -75,7 +78,7 @@ def no_output(facts: Facts) -> Finding:
     run = facts.run
     names = [name for name in facts.expected_formats or process_formats() if name not in run.formats]
     absent = " and ".join(f"no {formats()[name].title}" for name in names if name in formats())
-    message = f"{absent} in {run.path}"
+    message = f"found {absent} in {run.path}"
     return failed(Reason.MISSING, message, "file-present", hint=why_no_files(run), log_tail=last_lines(run))
 
 
@@ -89,7 +92,7 @@ def _absent_reports(format: str, facts: Facts) -> Findings:
         # A profiler that was built with MPI gathers all ranks' profiles into one file.
         numbers = {artifact.number for artifact in run.reports if artifact.format == format}
         if None not in numbers and len(numbers) < len(run.processes) - run.merged_stands_in:
-            seen = f"{len(numbers)} of {counted(len(run.processes), 'process')} left a {formats()[format].title}"
+            seen = f"only {len(numbers)} of {counted(len(run.processes), 'process')} left a {formats()[format].title}"
             yield failed(Reason.MISSING, seen, "file-per-process")
 
 
@@ -100,27 +103,31 @@ def _copied_processes(facts: Facts) -> Findings:
     for outline in facts.outlines:
         for fingerprint in outline.fingerprints:
             if (first := owners.setdefault(fingerprint, outline.file)) != outline.file:
-                message = f"the process of {outline.file} has the very events of {first}; each should have its own"
+                message = f"Expected each process to have its own events, but {outline.file} has the same as {first}"
                 yield failed(Reason.DUPLICATE, message, "own-events", artifact=outline.file)
                 return
 
 
-def _strange_ledgers(facts: Facts) -> Findings:
-    """A ledger that is no recording's would turn its checks off. One ledger beside one process is taken for its own."""
+def _unmatched_ledgers(facts: Facts) -> Findings:
+    """Yields a failure for ledgers that match no recording, since the checks against them would silently not run.
+
+    If the run has only one ledger and one process, they are assumed to belong together.
+    """
     run = facts.run
     recorded = {pid for outline in facts.outlines for pid in outline.programs}
     workload = run.record.workload if run.record else None
     if workload and (others := {ledger.workload for ledger in run.main_ledgers} - {workload}):
-        message = f"a ledger is of {listed(sorted(others))}, and the launch ran {workload}"
+        message = f"Expected a ledger of the launched workload {workload}, found one of {listed(sorted(others))}"
         yield failed(Reason.MISMATCH, message, "ledger-of-workload")
     if not run.main_ledgers or not facts.outlines or len(run.main_ledgers) == len(run.processes) == 1:
         return
-    strange = [ledger.pid for ledger in run.main_ledgers if ledger.pid not in recorded]
+    unmatched = [ledger.pid for ledger in run.main_ledgers if ledger.pid not in recorded]
     all_should_match = run.whole and len(run.main_ledgers) <= len(run.processes)
     one_should_match = any(outline.hip_calls for outline in facts.outlines)
-    if (all_should_match and strange) or (one_should_match and len(strange) == len(run.main_ledgers)):
-        seen = f"the ledger of process {listed(strange)} matches no recording; those are of {listed(sorted(recorded))}"
-        yield failed(Reason.MISMATCH, seen, "ledger-has-recording")
+    if (all_should_match and unmatched) or (one_should_match and len(unmatched) == len(run.main_ledgers)):
+        found = f"the recordings are of process {listed(sorted(recorded))}"
+        message = f"the ledger of process {listed(unmatched)} matches no recording; {found}"
+        yield failed(Reason.MISMATCH, message, "ledger-has-recording")
 
 
 def _described_and_absent(run: Run) -> Findings:
@@ -137,7 +144,7 @@ def _described_and_absent(run: Run) -> Findings:
 
 
 def _merged_from_others(facts: Facts) -> Findings:
-    """The merge joins the ranks' traces end to end, so the sizes add up."""
+    """Warns if a merged trace's size is not the sum of the ranks' traces, which the merge concatenates."""
     run = facts.run
     if run.merged_stands_in:
         return
@@ -145,7 +152,9 @@ def _merged_from_others(facts: Facts) -> Findings:
         beside = (p[0] for p in run.processes if p[0].format == "perfetto" and p[0].path.parent == merged.path.parent)
         if (parts := sum(trace.size for trace in beside)) != merged.size:
             cause = "a rank's own trace is missing" if merged.size > parts else "the merge missed a rank"
-            message = f"it has {merged.size:,} bytes and the traces beside it {parts:,}: perhaps {cause}"
+            message = (
+                f"the merged trace has {merged.size:,} bytes, but the ranks' traces total {parts:,}; perhaps {cause}"
+            )
             yield warned(Reason.MISMATCH, message, "merged-size", artifact=run.name_of(merged.path))
 
 
@@ -154,11 +163,11 @@ def _absent_processes(facts: Facts) -> Findings:
     expected = max(len(run.main_ledgers), (run.record and run.record.ranks) or 0)
     numbers = {number for process in run.processes for artifact in process if (number := rank_of(artifact)) is not None}
     ranks = {number for number in numbers if number < max(2 * found, 2 * expected, _LOWEST_USUAL_PID)}
-    # Process ids never start at 0, so files that do are numbered by rank, and a hole is a rank with no output.
+    # Process ids are never 0, so files numbered from 0 are numbered by rank, and a gap is a rank with no output.
     holes = sorted(set(range(max(expected, max(ranks) + 1))) - ranks) if 0 in ranks else []
     if found < expected or (holes and len(ranks) == found):
         which = f": none from rank {listed(holes, 8)}" if holes else ""
-        seen = f"output from {counted(found, 'process')}; expected {max(expected, found + len(holes))}"
+        seen = f"found output from {counted(found, 'process')}; expected {max(expected, found + len(holes))}"
         hint = "ranks overwrite each other unless ROCPROFSYS_USE_PID is ON"
         yield failed(Reason.MISSING, seen + which, "file-per-rank", hint=hint)
 
@@ -175,7 +184,7 @@ def other_files_suffice(facts: Facts) -> bool:
 
 
 def _wants_no_timeline(facts: Facts) -> bool:
-    """By the run's settings. With none on record, by whether its log tells of one."""
+    """True if the settings ask for neither a trace nor a database. With no recorded settings, the log decides."""
     if not facts.run.settings:
         return not facts.preset.has_program and not first_match([r"perfetto-trace|rocpd\S*\.db"], facts.run.log or [])
     return not any(is_on(facts.run.settings.get(str(format.switch))) for format in process_formats().values())

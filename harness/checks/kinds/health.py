@@ -1,4 +1,4 @@
-"""A file is sound in itself, whatever program it is of."""
+"""The `health` check: a file is valid in itself, whichever program it recorded."""
 
 from collections.abc import Mapping
 from itertools import chain
@@ -21,22 +21,25 @@ from harness.run.facts import Facts
 from harness.text import counted, suggestion
 
 _SUCCESS = {
-    "complete": "not cut off",
-    "sound": "no damage",
-    "no-loss": "no loss is recorded",
+    "complete": "the file is not cut off",
+    "sound": "the file has no damage",
+    "no-loss": "the file records no loss of data",
     "closed": "every span ends",
     "ordered": "no span ends before it starts",
-    "linked": "every reference leads somewhere",
-    "unique": "no kernel, copy, call or sample is there twice",
+    "linked": "every reference points to an existing record",
+    "unique": "no kernel, copy, call or sample is recorded twice",
     "in-time": "no timestamp is far outside the run",
-    "supported": 'no "not supported" value',
-    "possible": "every reading is one that a machine could give",
-    "possible-work": "every call, kernel and copy has a length, a size and an agent that can be",
-    "not-empty": "{content}",
+    "supported": 'no sample is a "not supported" value',
+    "possible": "every reading is physically possible",
+    "possible-work": "every call, kernel and copy has a possible duration, size and agent",
+    "not-empty": "the file has {content}",
     "derived": "",
     "as-configured": "",
 }
-"""With no text, a pass counts what the invariants examined, and the check does not apply if that is nothing."""
+"""The passing message for each value of `health`.
+
+If it is empty, the message counts what the invariants examined, and the check does not apply if they examined nothing.
+"""
 _REPORTED_BY: dict[Reason | None, str] = {
     Reason.TRUNCATED: "complete",
     Reason.DATA_LOSS: "no-loss",
@@ -49,17 +52,29 @@ _REPORTED_BY: dict[Reason | None, str] = {
 
 
 class HealthCheck(RecordingCheck, frozen=True, kw_only=True):
-    """On one side of a file's soundness."""
+    """Checks one aspect of a file's validity."""
 
     key = "health"
     reads_further_formats = True
     reads_damaged_files = True
 
     health: Annotated[str, about(enum=[*_SUCCESS])]
+    """What to check. `complete`: the file is not cut off. `sound`: it is not damaged. `no-loss`: it records no lost
+    data. `closed`: every span ends. `ordered`: no span ends before it starts. `linked`: no reference dangles. `unique`:
+    nothing is recorded twice. `in-time`: no time is far outside the run. `supported`: no sample is a "not supported"
+    value. `possible`: every reading is physically possible. `possible-work`: so is every call, kernel and copy.
+    `not-empty`: the file has a span. `derived`: each series agrees with the events that it follows from.
+    `as-configured`: the file has what the settings ask for, and nothing else.
+    """
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    """For `possible`: the lowest and highest reading of a metric, in place of the built-in ones."""
+    """For `possible`: the lowest and highest valid reading of each metric, in the metric's unit. These replace the
+    built-in ranges. An example is `{"gpu.power": [0, 750]}`.
+    """
     max_count_factor: Annotated[float, about(minimum=1)] = 30
-    """Largest allowed ratio of a dispatch's counter to the median of identical dispatches, scaled by duration."""
+    """For `possible-work`: the largest allowed ratio of a dispatch's cycle, wave or instruction counter to the median
+    of identical dispatches. The limit grows in proportion for a dispatch that lasts longer than their median. With 30
+    and a median of 1,000, a dispatch of the usual duration may count up to 30,000.
+    """
 
     def mistakes(self) -> Mistakes:
         for name in self.ranges:

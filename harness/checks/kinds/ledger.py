@@ -21,12 +21,15 @@ _BY_KERNELS = "trace kernel_dispatch too: HIP does some copies with kernels"
 
 
 class LedgerCheck(TrafficLimits, RecordingCheck, frozen=True, kw_only=True):
-    """Profiler against ledger."""
+    """Compares the profiler's output with the ledger, which is the workload's own record of what it did."""
 
     key = "ledger"
     reads_further_formats = True
 
     ledger: Literal["calls", "kernels", "copies", "traffic"]
+    """What to compare with the ledger: `calls` (HIP calls and allocations), `kernels`, `copies`, or `traffic` (the
+    bytes on the XGMI links, which are also compared with the driver's totals).
+    """
 
     @property
     def judges_timing(self) -> bool:
@@ -50,7 +53,7 @@ def _differences(comparison: Comparison, facts: Facts) -> Outcomes:
             rows_differ |= bool(found.wrong.any())
             is_missing = found.invariant.startswith("copy-in-") and found.tables[0].source == "ledger"
             yield replace(found, doubt=doubt) if is_missing else found
-        if rows_differ and comparison.rows.coverage == "exact":  # the totals would only say it again
+        if rows_differ and comparison.rows.coverage == "exact":  # the totals would repeat the same fault
             return
     for totals in comparison.totals():
         if failure := differing_totals(totals):

@@ -1,8 +1,10 @@
-"""Checks on a run's figures, such as each link's bandwidth."""
+"""The `measure` check: compares a run's measurements, such as each link's bandwidth, with bounds or
+with their peers.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import Annotated, Any
+from typing import Any
 
 from msgspec import field
 from msgspec.structs import replace
@@ -13,29 +15,45 @@ from harness.checks.misspelt import misspellings
 from harness.checks.peers import Comparison, Peers
 from harness.grouping import grouped
 from harness.result import Finding, Findings, Measured, Reason, Status, failed, or_pass, skipped
-from harness.rule_keys import OneOrMore, Share, Text, about, as_list
+from harness.rule_keys import OneOrMore, Share, Text, as_list
 from harness.run.facts import Facts
 from harness.run.log_patterns import first_match
 from harness.run.record import Gpu
 from harness.text import counted, listed, suggestion
 
 _COPY_ENGINE_HINT = "HIP's choice of copy engine can halve a DMA copy; compare the GFX executor's copies on this link"
-_FAR_AHEAD_HINT = "either this measurement is wrong or all the others are slow; a site's floor can tell which"
+_FAR_AHEAD_HINT = (
+    "either this measurement is wrong or all the others are slow; a minimum in the site profile can tell which"
+)
 
 
 class MeasureCheck(RunCheck, frozen=True, kw_only=True):
+    """Compares a run's measurements, such as each link's bandwidth, with bounds or with their peers."""
+
     key = "measure"
 
-    measure: Annotated[OneOrMore, about("Names of measurements, or patterns.")]
-    labels: Annotated[Mapping[str, str], about("Only measurements with these labels.")] = field(default_factory=dict)
+    measure: OneOrMore
+    """The name of the measurement to check, or a list of names. `*` matches any text."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """Limits the check to measurements that have all these labels, such as `{"link": "xgmi"}`."""
     min: float | None = None
+    """The lowest allowed value, in the measurement's unit."""
     max: float | None = None
-    min_share_of_peers: Annotated[Share | None, about("Of what measurements of the same kind reach.")] = None
+    """The highest allowed value, in the measurement's unit."""
+    min_share_of_peers: Share | None = None
+    """The lowest allowed ratio of a measurement to the upper quartile of its peers, which are the measurements of the
+    same kind on other GPUs, links or nodes. With 0.6 and peers at 50 GB/s, a link under 30 GB/s fails.
+    """
     min_dma_share_of_peers: Share | None = None
-    """A DMA copy that is under `min_share_of_peers` only warns if it reaches this share."""
-    optional: Annotated[bool, about("A run that has no such measurement is not judged.")] = False
+    """A DMA copy that is under `min_share_of_peers` only warns if it reaches this fraction of its peers, because HIP's
+    choice of copy engine can halve its speed. With 0.4 and peers at 50 GB/s, it fails only under 20 GB/s.
+    """
+    optional: bool = False
+    """If true, the check does not apply to a run that lacks the measurement. Otherwise such a run fails."""
     skip_on: Text | None = None
-    """A regular expression for the line with which a workload says that it left these out, on one GPU or on all."""
+    """A regular expression for the log line in which the workload says that it skipped these measurements, on one GPU
+    or on all. If a line matches, the check reports a skip, and checks only the measurements that exist.
+    """
 
     @classmethod
     def spelt_out(cls, entry: Entry) -> Entry:
@@ -50,7 +68,7 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
         yield from regex_mistakes(self.skip_on, "skip_on")
 
     def with_limits(self, limits: Mapping[str, Any]) -> "MeasureCheck":
-        """A user's tighter share is a demand on DMA copies too."""
+        """Applies a rule file's `thresholds`. A stricter `min_share_of_peers` also applies to DMA copies."""
         is_tighter = limits.get("min_share_of_peers", 0) > (self.min_share_of_peers or 0)
         return replace(self, **({"min_dma_share_of_peers": None} if is_tighter else {}) | dict(limits))
 
@@ -69,7 +87,7 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
         return [one for one in named if self.labels.items() <= one.labels.items()]
 
     def judge(self, measurements: Sequence[Measured], gpus: Sequence[Gpu], untimed: str | None) -> Findings:
-        """`untimed` is the cause, if the run's rates say nothing about hardware."""
+        """Checks the selected measurements. If this run's rates do not reflect real hardware, `untimed` says why."""
         own, bounds = self.select(measurements), Bounds(self.min, self.max)
         absent = [name for name in self.measure if not any(fnmatchcase(one.name, name) for one in own)]
         if absent and not self.optional:
@@ -96,12 +114,12 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
         yield from or_pass(failures, "; ".join(figures.spreads(own)))
 
     def why_unjudged(self, measurements: Sequence[Measured]) -> str:
-        """For a check or floor that had nothing to say about these measurements."""
+        """Explains why a check or a site's minimum gave no finding for these measurements."""
         own = self.select(measurements)
         if not own:
             return self._absent(self.measure[0], measurements).text
         if not any(map(figures.is_peak, own)):
-            return f"expected {own[0].name} at its peak, found it only with the load {own[0].labels['load']}"
+            return f"expected {own[0].name} at peak load, found it only with the load {own[0].labels['load']}"
         return f"expected several {own[0].name} of one kind to compare, found none with a peer"
 
     def only_warns(self, slow: Comparison) -> bool:
@@ -116,7 +134,7 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
             yield from misspellings(name, self.labels, measurements)
 
     def _outliers(self, kinds: Sequence[Peers], least: float) -> Findings:
-        """Each link or GPU once, with its worst measurement, and the worst first."""
+        """Yields one finding for each link or GPU that differs too much from its peers, the slowest first."""
         found = [one for peers in kinds for one in peers.comparisons(least) if one.share < least]
         found.sort(key=lambda one: (self.only_warns(one), one.share))
         for slow, *_ in grouped(found, lambda one: figures.subject(one.measurement)).values():
@@ -126,7 +144,7 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
         for fast, *_ in grouped(ahead, lambda one: figures.subject(one.measurement)).values():
             rest = f"{_among_peers(fast)}: {fast.share:,.1f} times theirs"
             finding = as_far_ahead(failure_of(fast.measurement, rest, "like-peers"))
-            # The links' ratings have shown that the other links are healthy. Nothing shows that of GPUs.
+            # For links, their rated speed shows that the others are healthy. GPUs have no such rating.
             yield replace(finding, status=Status.WARN) if "source" in fast.measurement.labels else finding
 
     def _absent(self, name: str, measurements: Sequence[Measured]) -> Finding:
@@ -134,10 +152,10 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
         if named:
             wanted = ", ".join(f"{key} = {value}" for key, value in self.labels.items())
             have = (", ".join(f"{key} = {one.labels.get(key, 'nothing')}" for key in self.labels) for one in named)
-            hint = f"those of the run have {listed(dict.fromkeys(have))}"
+            hint = f"the run's measurements have {listed(dict.fromkeys(have))}"
             return failed(Reason.MISSING, f"no {name} has the labels {wanted}", "measured", hint=hint)
         names = dict.fromkeys(one.name for one in measurements)
-        hint = suggestion(name, names) if names else "figures come from the ledger of a workload that passed"
+        hint = suggestion(name, names) if names else "measurements come from the ledger of a workload that passed"
         return failed(Reason.MISSING, f"the run has no measurement named {name}", "measured", hint=hint)
 
 
@@ -157,19 +175,30 @@ def as_far_ahead(finding: Finding) -> Finding:
 
 
 def skip_of_rates(cause: str) -> Finding:
-    return skipped(Reason.UNSUPPORTED, f"needs {figures.BANDWIDTH}, and {cause}", capability=figures.BANDWIDTH)
+    return skipped(
+        Reason.UNSUPPORTED, f"the check needs {figures.BANDWIDTH}, and {cause}", capability=figures.BANDWIDTH
+    )
 
 
-def failure_of(figure: Measured, rest: str, invariant: str) -> Finding:
-    """A finding's message begins with its GPU."""
-    addresses = " to ".join(figure.labels[end] for end in ("gpu", "source", "destination") if end in figure.labels)
-    if figure.gpu is None:
-        where = f" of {figures.place(figure)}" if figures.place(figure) else ""
-    elif figure.peer is None:
+def failure_of(measurement: Measured, rest: str, invariant: str) -> Finding:
+    """Returns a failure that states the measurement's value, followed by `rest`. `Finding.message` adds the GPU in
+    front.
+    """
+    addresses = " to ".join(
+        measurement.labels[end] for end in ("gpu", "source", "destination") if end in measurement.labels
+    )
+    if measurement.gpu is None:
+        where = f" of {figures.place(measurement)}" if figures.place(measurement) else ""
+    elif measurement.peer is None:
         where = f" at {addresses}" if ":" in addresses else ""
     else:
-        where = f" to GPU {figure.peer} ({addresses})"
-    text = f"{figures.title(figure)}{where} is {figures.amount(figure.value, figure.unit)}{rest}"
+        where = f" to GPU {measurement.peer} ({addresses})"
+    text = f"{figures.title(measurement)}{where} is {figures.amount(measurement.value, measurement.unit)}{rest}"
     return failed(
-        Reason.OUT_OF_RANGE, text, invariant, gpu=figure.gpu, peer=figure.peer, subject=figures.subject(figure)
+        Reason.OUT_OF_RANGE,
+        text,
+        invariant,
+        gpu=measurement.gpu,
+        peer=measurement.peer,
+        subject=figures.subject(measurement),
     )

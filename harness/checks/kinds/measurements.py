@@ -1,4 +1,4 @@
-"""Checks on a run's measurements that need neither a limit nor peers."""
+"""The `measurements` check: tests of a run's measurements that need no configured limit and no peers."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -19,16 +19,21 @@ from harness.text import counted, listed
 
 
 class MeasurementsCheck(RunCheck, frozen=True, kw_only=True):
+    """Checks that a run's measurements are complete and possible, or that its GPUs form one XGMI hive."""
+
     key = "measurements"
 
     measurements: Literal["complete", "possible", "one-hive"]
+    """What to check. `complete`: the workload reported every measurement that it should. `possible`: each rate is
+    physically possible. `one-hive`: XGMI links connect all cards.
+    """
 
     def of_run(self, facts: Facts) -> Findings:
         if self.measurements == "complete":
             ledgers = list(filter(makes_measurements, facts.run.ledgers))
             count = sum(len(ledger.measurements or ()) for ledger in ledgers)
             failures = (failure for ledger in ledgers for failure in _missing(ledger, facts))
-            yield from or_pass(failures, f"all {counted(count, 'measurement')} are there" if ledgers else None)
+            yield from or_pass(failures, f"all {counted(count, 'measurement')} are present" if ledgers else None)
         elif self.measurements == "possible":
             yield from _impossible([one for one in facts.measurements if one.name in figures.HIGHEST_RATES], facts)
         elif facts.run.record:
@@ -61,7 +66,7 @@ def _impossible(rates: Sequence[Measured], facts: Facts) -> Findings:
         rest = f", which is impossible{others}; expected {_possible_range(own[0], gpus)}"
         failure = failure_of(own[0], rest, "rate-possible")
         failures.append(replace(failure, hint="the workload's timer or its ledger is wrong"))
-    passing = f"{counted(len(rates), 'rate')} within what hardware can do" if rates else None
+    passing = f"found {counted(len(rates), 'rate')}, all physically possible" if rates else None
     yield from or_pass(failures or _false_loads(facts), passing)
 
 
@@ -86,12 +91,14 @@ def _false_loads(facts: Facts) -> Findings:
         for load in false_loads(ledger, facts.run):
             where = f"the ledger of {ledger.workload} (process {ledger.pid})"
             text = f"Expected peak measurements in {where}, as it was launched, found some with the load {load}"
-            hint = "that label keeps them from their peers and from a site's floors"
+            hint = "measurements with that label are not compared with their peers or with a site's minimums"
             yield failed(Reason.MISMATCH, text, "peak-load", hint=hint)
 
 
 def _broken_hive(gpus: Sequence[Gpu]) -> Findings:
-    """Each card of a split hive reaches as many as its peers do, so a comparison of peers cannot show it."""
+    """Checks that all cards form one XGMI hive. A comparison with peers cannot show a hive that is split into equal
+    parts.
+    """
     groups = hives(gpus)
     cards = [gpu for hive in groups for gpu in hive]
     linked = {gpu.card for gpu in gpus if gpu.xgmi_peers}

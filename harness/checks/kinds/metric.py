@@ -1,8 +1,7 @@
-"""Checks on metrics: which series a rule is about, and whether they are there at all."""
+"""The `metric` check: finds the series that a rule names, and checks that they exist and meet its expectation."""
 
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import Annotated
 
 from msgspec.structs import replace
 
@@ -18,23 +17,28 @@ from harness.profiler.sentinels import has_readings
 from harness.profiler.spelling import meant_metric
 from harness.profiler.versions import has
 from harness.result import Finding, Findings, Reason, failed, or_pass, passed, warned
-from harness.rule_keys import OneOrMore, about, as_list
+from harness.rule_keys import OneOrMore, as_list
 from harness.run.facts import Facts
 from harness.text import counted, listed, number, suggestion
 
-_HOLD_ON_IDLE_GPUS = ("between", "never-decreases")
+_APPLY_TO_IDLE_GPUS = ("between", "never-decreases")
 
 
 class MetricCheck(SamplingLimits, RecordingCheck, frozen=True, kw_only=True):
-    """On a metric's readings, GPU by GPU."""
+    """Checks the samples of a metric on each GPU."""
 
     key = "metric"
     capability = "sampled_metrics"
 
-    metric: Annotated[OneOrMore, about("Metric names or patterns, as `rocprof-harness inspect` shows them.")]
-    optional: Annotated[bool, about("A GPU that never supports the metric gives a warning.")] = False
+    metric: OneOrMore
+    """The metric to check, or a list of metrics, named as `rocprof-harness inspect` shows them. `*` matches any text.
+    """
+    optional: bool = False
+    """If true, a GPU that does not support the metric gives a warning instead of a failure."""
     max_stall_share: float = 0.3
-    """A running total may stand still for this much of the time in which there is traffic."""
+    """For `keeps-growing` and `follows-traffic`: the largest fraction of the time with traffic during which a running
+    total may stay flat. With 0.3 and 10 s of traffic, a total that stops more than 3 s early fails.
+    """
 
     @classmethod
     def spelt_out(cls, entry: Entry) -> Entry:
@@ -60,22 +64,22 @@ class MetricCheck(SamplingLimits, RecordingCheck, frozen=True, kw_only=True):
             wanted = absent or self.metric
             yield replace(_none_recorded(wanted, recording, facts), subject=wanted[0])
             return
-        judged = [s for m in metrics for gpu in _judged_gpus(m, recording, facts) for s in recording.metric(m, gpu)]
+        selected = [s for m in metrics for gpu in _gpus_to_check(m, recording, facts) for s in recording.metric(m, gpu)]
         if self.expect == "sampled":
-            yield from check_sampling(self, judged, recording, facts)
+            yield from check_sampling(self, selected, recording, facts)
         elif self.expect == "same-links":
             yield from or_pass(
                 _unpaired_links(metrics, recording), f"{listed(map(title, metrics))} have the same links"
             )
         elif self.expect == "keeps-growing":
-            yield from growth.check_steady_growth(judged, recording, self.max_stall_share)
+            yield from growth.check_steady_growth(selected, recording, self.max_stall_share)
         elif self.expect == "follows-traffic":
-            yield from growth.check_pcie_total(judged, recording, facts, self.max_stall_share)
+            yield from growth.check_pcie_total(selected, recording, facts, self.max_stall_share)
         elif self.expect == "usable":
-            yield from _usable(judged)
+            yield from _usable(selected)
         else:
             failures = [failure for metric in metrics for failure in _failures(self, metric, recording, facts)]
-            yield from failures or [passed(readings.summary(self, judged))]
+            yield from failures or [passed(readings.summary(self, selected))]
 
 
 def _misspelt(matches: Mapping[str, list[str]], recording: Recording) -> Findings:
@@ -85,7 +89,7 @@ def _misspelt(matches: Mapping[str, list[str]], recording: Recording) -> Finding
 
 
 def _usable(series: Sequence[Series]) -> Findings:
-    """Any one metric may be one that the card lacks, but not all of them."""
+    """Checks that each GPU has real readings of at least one of the metrics. A card may lack any single one."""
     failures = []
     gpus = grouped(series, lambda one: one.gpu)
     for gpu, own in gpus.items():
@@ -96,8 +100,10 @@ def _usable(series: Sequence[Series]) -> Findings:
     yield from or_pass(failures, f"there are readings from {counted(len(gpus), 'GPU')}" if gpus else None)
 
 
-def _judged_gpus(metric: str, recording: Recording, facts: Facts) -> Sequence[int | None]:
-    """The GPUs that took part; all that have the metric where none did. None stands for a metric of no GPU."""
+def _gpus_to_check(metric: str, recording: Recording, facts: Facts) -> Sequence[int | None]:
+    """Returns the GPUs that were used or, if none was, all that have the metric. None stands for a metric without a
+    GPU.
+    """
     exempt = facts.participants.unlinked if metric.startswith("xgmi.") else ()
     having = {series.gpu for series in recording.metric(metric)}
     if having == {None} and metric not in BY_NAME:
@@ -106,7 +112,9 @@ def _judged_gpus(metric: str, recording: Recording, facts: Facts) -> Sequence[in
 
 
 def _matches(rule: MetricCheck, recording: Recording, facts: Facts) -> dict[str, list[str]]:
-    """The metrics that each name or pattern stands for. A known one that is absent is then judged GPU by GPU."""
+    """Returns the metrics that each name or pattern matches. A known metric that is absent is kept, to be reported per
+    GPU.
+    """
     present = recording.metrics
     sampled = any(series.gpu in facts.participants.gpus for series in recording.series)
     by_gpu = BY_NAME if sampled and rule.expect not in ("sampled", "same-links") else {}
@@ -123,16 +131,16 @@ def _failures(rule: MetricCheck, metric: str, recording: Recording, facts: Facts
     def on(gpu: int | None, failures: Findings) -> list[Finding]:
         return [replace(failure, metric=metric, gpu=gpu) for failure in failures]
 
-    if not (gpus := _judged_gpus(metric, recording, facts)):
+    if not (gpus := _gpus_to_check(metric, recording, facts)):
         return [_none_recorded((metric,), recording, facts)]
     by_gpu = [on(gpu, _judge(rule, metric, gpu, recording, facts)) for gpu in gpus]
     if rule.each == "any" and not all(by_gpu):
         return []
     failures = [failure for own in by_gpu for failure in own]
     if metric == "gpu.memory" and rule.expect != "present" and not rule.optional and _is_scaled(recording, facts):
-        message = f"{title(metric)} cannot be judged in this trace"
+        message = f"{title(metric)} cannot be checked, because every reading in this trace is under 1 MB"
         return [failed(Reason.OUT_OF_RANGE, message, "memory-use-possible", metric=metric)]
-    if rule.expect in _HOLD_ON_IDLE_GPUS and rule.each != "any":
+    if rule.expect in _APPLY_TO_IDLE_GPUS and rule.each != "any":
         for gpu in sorted({series.gpu for series in recording.metric(metric) if series.gpu is not None} - set(gpus)):
             supported = [
                 _while_awake(series) if rule.optional else series
@@ -145,13 +153,13 @@ def _failures(rule: MetricCheck, metric: str, recording: Recording, facts: Facts
 
 
 def _while_awake(series: Series) -> Series:
-    """An idle GPU may be asleep for a while, and then gives no readings."""
+    """Returns the series without its zero and "not supported" samples, which an idle GPU gives while it sleeps."""
     awake = ~series.unsupported & (series.values != 0)
     return replace(series, times=series.times[awake], values=series.values[awake])
 
 
 def _is_scaled(recording: Recording, facts: Facts) -> bool:
-    """No GPU has under 1 MB in use."""
+    """True if a known defect has scaled down the memory use in this trace. No real GPU has under 1 MB in use."""
     highest = max((series.readings.max(initial=0) for series in recording.metric("gpu.memory")), default=0)
     return recording.mode == "cached" and 0 < highest < 1 and has_known_cause("memory-use-possible", facts)
 
@@ -165,7 +173,7 @@ def _judge(rule: MetricCheck, metric: str, gpu: int | None, recording: Recording
         if rule.optional and _may_be_left_out(metric, gpu, recording, facts):
             yield warned(reason, f"{title(metric)} {seen}; the GPU may not support it", "metric-recorded")
         else:
-            yield failed(reason, f"{title(metric)} {seen}; each GPU that took part should have it", "metric-recorded")
+            yield failed(reason, f"{title(metric)} {seen}; expected it on each GPU that was used", "metric-recorded")
     elif rule.optional and (never := readings.never_supported(series)):
         message = f"{title(metric)} reads {never} throughout; the GPU may not support it"
         yield warned(Reason.SENTINEL, message, "supported")
@@ -176,17 +184,19 @@ def _judge(rule: MetricCheck, metric: str, gpu: int | None, recording: Recording
 
 
 def _link_growth(rule: MetricCheck, links: Sequence[Series], recording: Recording, facts: Facts) -> Findings:
-    """An idle link still ticks, so growth counts only above that, unless the rule has a `min` of its own."""
+    """Checks that XGMI totals grow by more than an idle link's background traffic, or by the rule's `min` if it has
+    one.
+    """
     metric, gpu, one_link = links[0].metric, links[0].gpu, rule.each == "link"
-    chatter = growth.chatter(gpu, facts, one_link=one_link) if rule.min is None else 0
+    noise = growth.noise_limit(gpu, facts, one_link=one_link) if rule.min is None else 0
     for together in [[link] for link in growth.used_slots(links, recording, facts)] if one_link else [links]:
         failure = next(readings.judge(rule, together), None)
-        if not failure and (grew := sum(link.growth for link in together)) <= chatter:
+        if not failure and (grew := sum(link.growth for link in together)) <= noise:
             link = together[0].link if one_link else None
             name = title(metric) if link is None else f"{title(metric)} on link {link}"
             seen = f"{name} grew by only {number(grew, 'KB')}, as an idle link does"
             hint = 'for a program that sends this little, give the check a "min"'
-            message = f"{seen}; expected over {number(chatter, 'KB')}"
+            message = f"{seen}; expected over {number(noise, 'KB')}"
             failure = failed(Reason.FLAT, message, "grows", link=link, hint=hint)
         if failure and failure.reason == Reason.FLAT and not one_link:
             yield replace(failure, text=failure.text + drivers_word(facts.run, metric, gpu))
@@ -195,7 +205,10 @@ def _link_growth(rule: MetricCheck, links: Sequence[Series], recording: Recordin
 
 
 def _may_be_left_out(metric: str, gpu: int | None, recording: Recording, facts: Facts) -> bool:
-    """Every version leaves out a sensor that AMD SMI refuses. 1.4 gives all link metrics, or none of them."""
+    """True if the profiler may omit this metric for a GPU that does not support it.
+
+    Every version omits a sensor that AMD SMI cannot read. Version 1.4 writes either all link metrics or none.
+    """
     has_link_metrics = any(one.gpu == gpu and one.metric.startswith(("xgmi.", "pcie.")) for one in recording.series)
     return metric.startswith("gpu.") or not has_link_metrics or has(facts.version, "omits_unsupported_metrics")
 
@@ -220,5 +233,6 @@ def _unpaired_links(metrics: list[str], recording: Recording) -> Findings:
         for gpu in sorted({gpu for gpu, _ in every - own}, key=str):
             absent = sorted(link or 0 for owner, link in every - own if owner == gpu)
             others = listed(title(other) for other in metrics if other != metric)
-            message = f"{counted(len(absent), 'link')} ({listed(absent, 8)}) with {others} and no {title(metric)}"
+            found = f"{counted(len(absent), 'link')} ({listed(absent, 8)}) with {others} and no {title(metric)}"
+            message = f"Expected the metrics to have the same links, found {found}"
             yield failed(Reason.MISSING, message, "same-links", metric=metric, gpu=gpu, link=absent[0])

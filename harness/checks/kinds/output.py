@@ -1,25 +1,27 @@
-"""What the launch printed, and the files that it left."""
+"""The `output` and `file` checks: what the launch printed, and which files it wrote."""
 
 import re
 from pathlib import Path, PurePath
-from typing import Annotated
 
 from harness.checks.check import Bounds, Counting, Mistakes, RunCheck
 from harness.result import Finding, Findings, Reason, failed, or_pass, passed
-from harness.rule_keys import Text, about, regex_mistake
+from harness.rule_keys import Text, regex_mistake
 from harness.run import log, record
 from harness.run.facts import Facts
 from harness.run.log_patterns import last_lines
 from harness.text import counted, listed
 
-_OUR_OWN = (record.FILE_NAME, log.FILE_NAME, "result.json")
+_HARNESS_FILES = (record.FILE_NAME, log.FILE_NAME, "result.json")
 
 
 class OutputCheck(Counting, RunCheck, frozen=True, kw_only=True):
+    """Counts the matches of a regular expression in the launch's log."""
+
     key = "output"
     needs_columns = False
 
-    output: Annotated[Text, about("A regular expression over the whole log.")]
+    output: Text
+    """A regular expression that is searched for in the whole log. `^` and `$` match at each line."""
 
     def mistakes(self) -> Mistakes:
         yield from _pattern_mistakes("output", self.output)
@@ -29,7 +31,7 @@ class OutputCheck(Counting, RunCheck, frozen=True, kw_only=True):
         run = facts.run
         if run.log is None:
             if run.whole:
-                message = f"there is no {log.FILE_NAME}, in which to look for /{self.output}/"
+                message = f"Expected a log to search for /{self.output}/, but there is no {log.FILE_NAME}"
                 yield failed(Reason.MISSING, message, "log-present")
             return
         text = "".join(f"{line}\n" for line in run.log)
@@ -46,18 +48,22 @@ class OutputCheck(Counting, RunCheck, frozen=True, kw_only=True):
 
 
 class FileCheck(Counting, RunCheck, frozen=True, kw_only=True):
+    """Counts the files in the run folder that match a pattern, and checks that none is empty."""
+
     key = "file"
     needs_columns = False
 
-    file: Annotated[Text, about("A pattern for files under the run folder.")]
-    matches: Annotated[Text | None, about("A regular expression that each file must hold.")] = None
+    file: Text
+    """A glob pattern for files, relative to the run folder, such as `**/*.txt`."""
+    matches: Text | None = None
+    """A regular expression that must match somewhere in each of the files."""
 
     def mistakes(self) -> Mistakes:
         path = PurePath(self.file)
         if path.is_absolute() or ".." in path.parts or not path.parts:
             yield ("file",), "the pattern must lie under the run folder"
         elif any("**" in part and part != "**" for part in path.parts):
-            yield ("file",), "** stands for whole folders, as in **/*.txt"
+            yield ("file",), "** must be a whole path component, as in **/*.txt"
         if self.matches:
             yield from _pattern_mistakes("matches", self.matches)
         yield from self.count.mistakes("count")
@@ -67,10 +73,10 @@ class FileCheck(Counting, RunCheck, frozen=True, kw_only=True):
         if not run.whole:
             return
         files = sorted(file for file in run.folder.glob(self.file) if file.is_file())
-        files = [file for file in files if run.name_of(file) not in _OUR_OWN or file.name == self.file]
-        seen = f"{counted(len(files), 'file')} named {self.file}"
+        files = [file for file in files if run.name_of(file) not in _HARNESS_FILES or file.name == self.file]
+        seen = f"found {counted(len(files), 'file')} named {self.file}"
         if len(files) not in self.count:
-            shown = files or sorted(file for file in run.folder.iterdir() if file.name not in _OUR_OWN)
+            shown = files or sorted(file for file in run.folder.iterdir() if file.name not in _HARNESS_FILES)
             names = listed(map(run.name_of, shown), 8) or "nothing"
             hint = f"they are {names}" if files else f"the folder holds {names}"
             message = f"{seen}; expected {self.count}"
@@ -95,7 +101,7 @@ def _pattern_mistakes(key: str, pattern: str) -> Mistakes:
 
 
 def _unless_cut(count: Bounds, path: Path) -> Finding | None:
-    """Only the ends of a huge log are read."""
+    """Returns a failure if the count has an upper bound and the log is so large that only its two ends were read."""
     if count.max is not None and path.is_file() and path.stat().st_size > 2 * log.BYTES_AT_EACH_END:
         limit = f"{2 * log.BYTES_AT_EACH_END // 10**6} MB"
         message = f"the log is over the limit of {limit}, so no count in it can be trusted"

@@ -1,4 +1,4 @@
-"""The profiler samples as often as its settings say."""
+"""The `rate` check: the profiler samples as often as its settings say."""
 
 from typing import Literal
 
@@ -11,13 +11,16 @@ from harness.run.facts import Facts
 
 
 class RateCheck(RecordingCheck, frozen=True, kw_only=True):
-    """On the rate of the polls of GPUs and CPUs, or of call stacks."""
+    """Compares the rate of GPU and CPU samples, or of call stack samples, with the profiler's settings."""
 
     key = "rate"
 
     rate: Literal["polls", "stacks"]
+    """Which rate to check: `polls` for the samples of GPU and CPU metrics, or `stacks` for sampled call stacks."""
     max_poll_ms: float = 3
-    """The time that a poll may take beyond what its timestamps show."""
+    """For `polls`: how long one poll may take beyond what its timestamps show, in milliseconds. The sleep between polls
+    may last up to 1.1 * the period + this. With 3 at 100 Hz, that is 14 ms.
+    """
 
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:
         if self.rate == "polls":

@@ -17,23 +17,29 @@ from harness.text import counted, listed
 
 
 class Choice(Struct, frozen=True):
-    """Regular expressions."""
+    """Selects causal experiments by two regular expressions. An empty one matches everything."""
 
     experiment: str = ""
+    """A regular expression for the name of the code that the experiment sped up."""
     point: str = ""
+    """A regular expression for the name of the progress point."""
 
 
 class CausalCheck(RunCheck, frozen=True, kw_only=True):
-    """On the experiments of all of a run's files together."""
+    """Checks the causal profiling experiments from all of a run's files together."""
 
     key = "causal"
     needs_columns = False
 
     format: str | None = "causal"
-    causal: Annotated[Choice, about("Regular expressions for the code that was sped up, and for the progress point.")]
-    virtual_speedup: Annotated[Natural | None, about("In percent.", maximum=100)] = None
+    causal: Choice
+    """Selects the experiments, by regular expressions for the code that was sped up and for the progress point."""
+    virtual_speedup: Annotated[Natural | None, about(maximum=100)] = None
+    """Limits the check to experiments with this virtual speed-up, in percent."""
     speedup: Annotated[Bounds | None, about(type="object")] = None
+    """The `min` and `max` of the predicted speed-up of the program, in percent."""
     min_experiments: Positive = 1
+    """The minimum number of experiments that must be selected. A speed-up is predicted only from at least this many."""
 
     @property
     def judges_timing(self) -> bool:
@@ -52,13 +58,15 @@ class CausalCheck(RunCheck, frozen=True, kw_only=True):
         everything = [one for report in readable for one in report.experiments]
         chosen = [one for one in everything if self._takes(one)]
         at = "" if self.virtual_speedup is None else f" at a virtual speed-up of {self.virtual_speedup}%"
-        seen = f"{counted(len(chosen), 'experiment')} on /{self.causal.experiment}/ with /{self.causal.point}/{at}"
+        seen = (
+            f"found {counted(len(chosen), 'experiment')} on /{self.causal.experiment}/ with /{self.causal.point}/{at}"
+        )
         if len(chosen) < self.min_experiments:
             names = dict.fromkeys(f"{one.name} at {one.virtual_speedup}%" for one in everything)
             message = f"{seen}; expected at least {self.min_experiments}"
             yield failed(Reason.MISSING, message, "experiment-count", hint=f"there are {listed(names, 6)}")
         elif self.speedup:
-            yield from self._judged(everything, self.speedup, seen)
+            yield from self._check_speedups(everything, self.speedup, seen)
         else:
             yield passed(seen)
 
@@ -69,12 +77,12 @@ class CausalCheck(RunCheck, frozen=True, kw_only=True):
         named = re.search(self.causal.experiment, experiment) and re.search(self.causal.point, point)
         return bool(named) and self.virtual_speedup in (None, virtual_speedup)
 
-    def _judged(self, experiments: list[Experiment], bounds: Bounds, seen: str) -> Findings:
+    def _check_speedups(self, experiments: list[Experiment], bounds: Bounds, seen: str) -> Findings:
         own = [
             one for one in predictions(experiments) if self._is_about(one.experiment, one.point, one.virtual_speedup)
         ]
         if not (own := [one for one in own if one.count >= self.min_experiments]):
-            message = f"{seen}, but too few on one piece of code, or none at 0% to compare with"
+            message = f"{seen}, but a prediction needs enough on one piece of code, and some at 0% to compare with"
             yield failed(Reason.MISSING, message, "speedup-known")
             return
         wrong = [
@@ -86,15 +94,20 @@ class CausalCheck(RunCheck, frozen=True, kw_only=True):
 
 
 class CoverageCheck(RecordingCheck, frozen=True, kw_only=True):
+    """Checks the profiler's code coverage report."""
+
     key = "coverage"
     needs_columns = False
 
     format: str | None = "coverage"
-    coverage: Annotated[Literal["total", "addresses", "modules", "functions"], about("Which share is judged.")]
+    coverage: Literal["total", "addresses", "modules", "functions"]
+    """Which of the report's coverage percentages `percent` applies to."""
     percent: Annotated[Bounds | None, about(type="object")] = None
+    """The `min` and `max` of the coverage, in percent."""
     covered: Texts = ()
-    """Regular expressions for functions, as is `uncovered`."""
+    """Regular expressions for functions that must have run. Each must match a function that was called."""
     uncovered: Texts = ()
+    """Regular expressions for functions that must be in the report, and must not have been called."""
 
     def mistakes(self) -> Mistakes:
         for key in ("covered", "uncovered"):
@@ -126,11 +139,14 @@ class CoverageCheck(RecordingCheck, frozen=True, kw_only=True):
 
 
 class UnifiedMemoryCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
+    """Checks one count in the profiler's unified memory report."""
+
     key = "unified_memory"
     needs_columns = False
 
     format: str | None = "unified-memory"
-    unified_memory: Annotated[str, about("What is counted.", enum=COUNTED)]
+    unified_memory: Annotated[str, about(enum=COUNTED)]
+    """Which of the report's counts is compared with `count`."""
 
     def reads(self, report: Recording, facts: Facts) -> bool:
         return True

@@ -38,35 +38,52 @@ from harness.rule_keys import Natural, Positive, Text, about, as_list
 from harness.run.facts import Facts
 from harness.text import counted, did_you_mean
 
-_WHOLE_NAMES = 'a name must match whole; for a part, use "contains" in a rule, or -s in place of -l'
+_WHOLE_NAMES = 'a name must match in full; for a part, use "contains" in a rule, or -s in place of -l'
 _BOUNDS = ("duration_ns", *STATISTICS, "bytes")
 
 
 class OutlineRow(Struct, frozen=True):
-    """One name at one depth."""
+    """One row of an outline: the number of spans with one name at one nesting depth."""
 
     count: Positive
+    """The exact number of spans with this name at this depth."""
     depth: Natural
+    """The nesting depth. The outermost span has depth 0."""
     name: Text | None = None
+    """The spans' full name."""
     contains: Text | None = None
+    """Text that the spans' name must contain."""
 
 
 class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
-    """On regions, calls, kernels and copies."""
+    """Checks the count, durations, sizes, arguments or order of selected regions, API calls, kernels or copies."""
 
     key = "span"
 
     span: Selector
+    """Selects the spans to check. A span must meet all the given conditions, so `{}` selects every span."""
     duration_ns: Bounds | None = None
+    """The allowed duration of each selected span, in nanoseconds: a number, or `min` and `max`."""
     mean_ns: Bounds | None = None
+    """The allowed mean duration of the selected spans, in nanoseconds: a number, or `min` and `max`."""
     median_ns: Bounds | None = None
+    """The allowed median duration of a process's selected spans, in nanoseconds: a number, or `min` and `max`."""
     p95_ns: Bounds | None = None
+    """The allowed 95th percentile of the durations of a process's selected spans, in nanoseconds."""
     total_ns: Bounds | None = None
+    """The allowed sum of the durations of a process's selected spans, in nanoseconds: a number, or `min` and `max`."""
     elapsed_ns: Bounds | None = None
+    """The allowed time from the first selected span's start to the last one's end in a process, in nanoseconds."""
     bytes: Bounds | None = None
-    arguments: Annotated[Mapping[str, Value | Bounds], about("Each span's arguments.")] = field(default_factory=dict)
-    order: Annotated[tuple[Text, ...], about("Names that must first appear in this order.", minItems=2)] = ()
-    outline: Annotated[tuple[OutlineRow, ...], about("The first spans, counted by name and depth.", minItems=1)] = ()
+    """The allowed size of each selected copy, in bytes: a number, or `min` and `max`."""
+    arguments: Mapping[str, Value | Bounds] = field(default_factory=dict)
+    """The arguments that each selected span must have. Each value is text, a number, or `min` and `max`."""
+    order: Annotated[tuple[Text, ...], about(minItems=2)] = ()
+    """Names of selected spans whose first occurrences must be in this order."""
+    outline: Annotated[tuple[OutlineRow, ...], about(minItems=1)] = ()
+    """The rows with which the selected spans must begin, when they are counted by name and depth in order of first
+    appearance.
+    """
 
     @classmethod
     def spelt_out(cls, entry: Entry) -> Entry:
@@ -106,7 +123,7 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
             yield ("format",), 'a profile has no timestamps, so it has no "elapsed_ns"'
         poolable = set() if self.format == "timemory" else {"mean_ns"}
         if self.processes == "total" and (others := self.statistics.keys() - poolable):
-            yield ("processes",), f'"{min(others)}" is of one process; give it a check without "total"'
+            yield ("processes",), f'"{min(others)}" applies per process; move it to a check without "total"'
         if self.span.gpu is not None and self.span.kind in ("hip", "region"):
             yield ("span", "gpu"), "only kernels and copies have a GPU"
         if self.bytes and self.span.kind not in (None, "copy"):
@@ -118,11 +135,11 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
     def with_nothing_to_read(self, facts: Facts) -> Findings:
         if self.format == "timemory" in facts.run.formats:
             misspelt = next(misspelt_categories(self.span, COMPONENTS, ()), None)
-            message = f"no readable profile is of {' or '.join(self.span.category or COUNTING)}"
+            message = f"Expected a readable profile of {' or '.join(self.span.category or COUNTING)}, found none"
             yield failed(Reason.MISSING, message, "profile-present", hint=misspelt and misspelt.text)
 
     def amount(self, recording: Recording) -> NDArray[np.float64]:
-        """Returns the number of spans and, if their mean is bounded, their total length."""
+        """Returns the number of selected spans and, if the rule has `mean_ns`, their total duration."""
         if isinstance(recording.report, Profile):
             trees = recording.report.trees[profiles.main_component(self.span, recording.report)]
             return np.array([sum(row.count for tree in trees for row in profiles.select(self.span, tree)), 0.0])
@@ -134,7 +151,7 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
         if count not in self.count or not self.mean_ns:
             return judge_count(self, count)
         what = described(self.span, count)
-        return or_pass(span_bounds.wrong_mean(count, nanoseconds, self.mean_ns, what), what)
+        return or_pass(span_bounds.wrong_mean(count, nanoseconds, self.mean_ns, what), f"found {what}")
 
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:
         if isinstance(recording.report, Profile):
@@ -149,7 +166,7 @@ class SpanCheck(Counting, RecordingCheck, frozen=True, kw_only=True):
 
 
 def _profiled(rule: SpanCheck, profile: Recording, facts: Facts) -> set[str]:
-    """Each component has a file of its own."""
+    """Returns the rule's timemory components that the run has a file for, and the components of this file."""
     named = {name for name in rule.span.category if any(f"{name}." in _plain(one.path) for one in facts.run.reports)}
     return named | set(profile.report.trees if isinstance(profile.report, Profile) else ())
 
@@ -185,11 +202,14 @@ def _judge(rule: SpanCheck, recording: Recording, facts: Facts) -> Findings:
     if (rule.order or rule.outline) and (len(spans) or rule.processes != "total"):
         rows, plain = outline(spans), plain_names(rule.span, recording)
         failures += (*_order(rule, rows, plain), *judge_outline(rule.outline, rows, plain))
-    yield from or_pass(failures, what)
+    yield from or_pass(failures, f"found {what}")
 
 
 def _sized_instead(rule: SpanCheck, spans: Spans, facts: Facts) -> Recording | None:
-    """A legacy trace holds no sizes. The process's other file will do, if the rule is applied to all of them there."""
+    """Returns another file of the process that has the sizes of all the selected copies, if this file has none.
+
+    A legacy trace stores no sizes. The other file is enough only if the rule is also applied to it.
+    """
     if rule.format or not len(spans) or (spans.bytes != UNKNOWN).any():
         return None
     for other in facts.recordings:
@@ -200,7 +220,10 @@ def _sized_instead(rule: SpanCheck, spans: Spans, facts: Facts) -> Recording | N
 
 
 def _judge_tree(rule: SpanCheck, tree: list[Row], component: str) -> Findings:
-    """A profile's row stands for all its calls, and its outline is in the file's order."""
+    """Applies a span rule to a timemory call tree.
+
+    Each row represents all its calls, and rows keep the file's order.
+    """
     rows = profiles.select(rule.span, tree)
     count = sum(row.count for row in rows)
     if rule.processes != "total" and count not in rule.count:
@@ -213,11 +236,11 @@ def _judge_tree(rule: SpanCheck, tree: list[Row], component: str) -> Findings:
         failures += misspelt_name(rule.span, {row.name for row in tree})
     if rule.duration_ns or rule.statistics:
         failures += profiles.wrong_times(rows, rule.duration_ns, rule.statistics, component)
-    yield from or_pass(failures, f"{described(rule.span, count)}, by {component}")
+    yield from or_pass(failures, f"found {described(rule.span, count)} in the {component} profile")
 
 
 def uncountable(recording: Recording) -> Findings:
-    """What was lost may be just what would have broken a count."""
+    """Yields a failure if the trace lost packets, since the lost events might have broken an upper bound on a count."""
     if any(trouble.reason == Reason.DATA_LOSS and not trouble.benign for trouble in recording.health.troubles):
         message = "the trace records that it lost packets, so no count in it can be trusted"
         yield failed(Reason.DATA_LOSS, message, "span-countable")
@@ -226,16 +249,18 @@ def uncountable(recording: Recording) -> Findings:
 def judge_count(rule: SpanCheck, count: float, recording: Recording | None = None) -> Findings:
     failures = []
     if count not in rule.count:
-        message = f"{described(rule.span, count)}; expected {rule.count}"
+        message = f"found {described(rule.span, count)}; expected {rule.count}"
         hint = nearest(rule.span, recording) if recording and not count else None
         failures.append(
             failed(Reason.OUT_OF_RANGE if count else Reason.MISSING, message, "span-count", hint=hint, subject="count")
         )
-    return or_pass(failures, described(rule.span, count))
+    return or_pass(failures, f"found {described(rule.span, count)}")
 
 
 def outline(spans: Spans) -> list[tuple[str, int, int]]:
-    """Name, count and depth: by each name's first appearance, then by that depth's."""
+    """Returns (name, count, depth) for each name and depth, ordered by the name's first appearance and then the
+    depth's.
+    """
     pairs, firsts, counts = np.unique(
         spans.name.astype(np.int64) << 32 | spans.depth, return_index=True, return_counts=True
     )
@@ -248,7 +273,7 @@ def outline(spans: Spans) -> list[tuple[str, int, int]]:
 
 
 def _asked_for(rule: SpanCheck, spans: Spans) -> Spans:
-    """An outline says nothing of the rows after its last."""
+    """Returns the spans that the rule covers. For a rule with an outline, those are only the spans of its rows."""
     if not rule.outline or rule.duration_ns or rule.statistics:
         return spans
     keep = np.zeros(len(spans), bool)
@@ -264,13 +289,17 @@ def _arguments(rule: SpanCheck, spans: Spans, origin: int) -> Findings:
             distances = {seen: _distance(seen, wanted) for seen in set(bad.values())}
             worst, seen = max(bad.items(), key=lambda item: distances[item[1]])
             has = f'has no argument "{name}"' if seen is None else f"has {name} = {seen}"
-            message = f"{quoted(spans, worst, origin)} {has}; expected {wanted}. {len(bad):,} of {len(spans):,} are off"
+            share = f"{len(bad):,} of {len(spans):,} do not match"
+            message = f"{quoted(spans, worst, origin)} {has}; expected {wanted}. {share}"
             hint = did_you_mean(name, arguments[worst]) if seen is None else None
             yield failed(Reason.MISSING if seen is None else Reason.OUT_OF_RANGE, message, "span-argument", hint=hint)
 
 
 def _distance(seen: Value | None, wanted: Value | Bounds) -> float:
-    """How far off an argument is. One that is absent, or no number, is furthest."""
+    """Returns how far an argument is from its expected value.
+
+    The distance is infinite if it is absent or not a number.
+    """
     if seen is None or isinstance(wanted, str):
         return math.inf
     try:
@@ -281,7 +310,9 @@ def _distance(seen: Value | None, wanted: Value | Bounds) -> float:
 
 
 def _fits(seen: Value | None, wanted: Value | Bounds) -> bool:
-    """The profiler stores most numbers as text, so a number matches its text."""
+    """True if an argument has the expected value. Text is parsed as a number, since the profiler stores most numbers as
+    text.
+    """
     if seen is None or isinstance(wanted, str):
         return seen is not None and str(seen) == wanted
     try:
@@ -314,11 +345,13 @@ def _order(rule: SpanCheck, rows: list[tuple[str, int, int]], plain: Mapping[str
 
 
 def judge_outline(
-    due: Sequence[OutlineRow], rows: list[tuple[str, int, int]], plain: Mapping[str, str] | None = None
+    expected_rows: Sequence[OutlineRow], rows: list[tuple[str, int, int]], plain: Mapping[str, str] | None = None
 ) -> Findings:
-    """`plain` has the other name of each kernel."""
-    for position, (wanted, row) in enumerate(zip_longest(due, rows[: len(due)]), 1):
-        label = f'"{wanted.name}"' if wanted.name else f'a name that holds "{wanted.contains}"'
+    """Yields a failure for the first row that differs from the expected outline. `plain` maps kernels to their plain
+    names.
+    """
+    for position, (wanted, row) in enumerate(zip_longest(expected_rows, rows[: len(expected_rows)]), 1):
+        label = f'"{wanted.name}"' if wanted.name else f'a name that contains "{wanted.contains}"'
         expected = f"expected {label}, {counted(wanted.count, 'time')} at depth {wanted.depth}"
         if row is None:
             yield failed(Reason.MISSING, f"row {position} of the outline is absent; {expected}", "span-outline")

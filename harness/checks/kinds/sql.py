@@ -1,4 +1,4 @@
-"""SQL checks."""
+"""The `sql` check, and the comparison of a query's result that it shares with upstream's table rules."""
 
 import operator
 import re
@@ -28,27 +28,33 @@ _GIVES_A_NUMBER = re.compile(r"\s*select\s+(\d|(count|sum|avg|total|round|length
 
 
 class Query(Check, frozen=True, kw_only=True):
-    """A statement and what it must give: an SQL check, or one of a table rule's `validation_queries`."""
+    """An SQL statement and its expected result: an `sql` check, or one of a table rule's `validation_queries`."""
 
-    query: Annotated[Text, about("One statement. {table_name} stands for the matched name.")]
-    expected_result: Annotated[Value | bool, about("What the query's one value is compared with.")]
-    comparison: Annotated[str, about("Read as: actual, comparison, expected.", enum=[*_COMPARISONS])] = "equals"
+    query: Text
+    """One SQL statement. In a table rule, `{table_name}` is replaced by the name of each matched table or view."""
+    expected_result: Value | bool
+    """The value that the query's result is compared with. The result is the column named `count`, or else the first."""
+    comparison: Annotated[str, about(enum=[*_COMPARISONS])] = "equals"
+    """How the result is compared with `expected_result`. For example, `less_than` passes if result < expected."""
     error_message: str = ""
+    """The message to show if the comparison fails."""
     gpu_category_to_skip: tuple[Literal["instinct", "radeon", "apu"], ...] = ()
+    """The query is skipped if `--gpu-category-to-skip` names one of these GPU categories."""
     expected_result_max: Number | None = None
+    """The inclusive upper limit for the comparison `between_inclusive`. `expected_result` is the lower limit."""
 
     def mistakes(self, *keys: str | int) -> Mistakes:
         expected, most = self.expected_result, self.expected_result_max
         if most is not None and not isinstance(expected, str) and expected > most:
-            yield (*keys, "expected_result"), 'it is above "expected_result_max", so nothing can pass'
-        # Some columns do hold numbers as text, so only a query that plainly gives a number is caught this early.
+            yield (*keys, "expected_result"), 'it is above "expected_result_max", so no result can pass'
+        # Some columns store numbers as text, so this error is raised only if the query clearly returns a number.
         of_numbers = "equals" not in self.comparison or _GIVES_A_NUMBER.match(self.query)
         if of_numbers and isinstance(expected, str) and QUOTED_NUMBER.fullmatch(expected):
             yield (*keys, "expected_result"), f'"{expected}" is text, not a number; remove the quotes'
 
 
 class SqlCheck(Query, RecordingCheck, frozen=True, kw_only=True):
-    """On the one value that a statement gives."""
+    """Runs an SQL statement on a trace or a database, and compares its result with an expected value."""
 
     key = "sql"
     needs_columns = False
@@ -71,7 +77,7 @@ class SqlCheck(Query, RecordingCheck, frozen=True, kw_only=True):
     def of_recording(self, recording: Recording, facts: Facts) -> Findings:
         answer = answer_to(recording, self.query, self.written_at)
         if self.processes == "total" and isinstance(_value(answer), int | float):
-            yield passed("counted")
+            yield passed("the value was added to the total of all processes")
         else:
             yield judge_answer(self, answer)
 
@@ -113,8 +119,8 @@ def judge_answer(query: Query, answer: Table | QueryError, table: str | None = N
         return failure(Reason.MISSING, "NULL" if values else "no row")
     if any(isinstance(v, bytes) or isinstance(v, str) != isinstance(expected, str) for v in values):
         fix = "remove the quotes from" if isinstance(expected, str) else "CAST the query's value, or put quotes around"
-        return failure(Reason.QUERY_ERROR, f'{values[0]!r:.80}, of another type; {fix} "expected_result"')
-    # Upstream reads the first row alone. Further rows that agree with it change nothing.
+        return failure(Reason.QUERY_ERROR, f'{values[0]!r:.80}, which has another type; {fix} "expected_result"')
+    # Upstream reads only the first row. Here, every row must pass.
     seen = listed(f"{value!r:.80}" for value in values) + (f" in {len(values):,} rows" if len(values) > 1 else "")
     if not all(_COMPARISONS[query.comparison](value, expected) and (most is None or value <= most) for value in values):
         return failure(Reason.MISSING if values == [0] else Reason.OUT_OF_RANGE, seen)

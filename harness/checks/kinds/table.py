@@ -1,15 +1,14 @@
-"""Upstream's table rules. They stand under `required_tables`, so they have no key of their own."""
+"""Upstream's table rules. They are listed under `required_tables`, so they have no identifying key."""
 
 import re
 from collections.abc import Iterable
-from typing import Annotated
 
 from harness.checks.check import Mistakes, RecordingCheck
 from harness.checks.kinds.sql import Query, answer_to, judge_answer
 from harness.profiler.recording import Recording
 from harness.profiler.sql import QueryError, Table, quoted
 from harness.result import Finding, Findings, Reason, failed, passed, skipped
-from harness.rule_keys import Text, about
+from harness.rule_keys import Text
 from harness.run.facts import Facts
 from harness.text import counted, did_you_mean, listed
 
@@ -21,16 +20,21 @@ _NEVER_IN_A_VIEW = re.compile(r"rowid|\boid\b|indexed", re.IGNORECASE)
 
 
 class TableCheck(RecordingCheck, frozen=True, kw_only=True):
-    """One entry of upstream's `required_tables`."""
+    """Checks that a table or view exists with the required columns and rows, and runs its validation queries."""
 
     needs_columns = False
     asks_sql = True
 
-    name: Annotated[Text | None, about("A table's or view's whole name.")] = None
-    name_prefix: Annotated[Text | None, about("Every table or view whose name starts so.")] = None
+    name: Text | None = None
+    """The full name of the table or view to check."""
+    name_prefix: Text | None = None
+    """Checks every table and view whose name starts with this text."""
     required_columns: tuple[Text, ...] = ()
+    """The columns that each matched table or view must have."""
     min_rows: int = 1
+    """The minimum number of rows in each matched table or view."""
     validation_queries: tuple[Query, ...] = ()
+    """The queries to run on each matched table or view."""
 
     def mistakes(self) -> Mistakes:
         for number, query in enumerate(self.validation_queries):
@@ -52,10 +56,10 @@ class TableCheck(RecordingCheck, frozen=True, kw_only=True):
             what = f"is named '{self.name}'" if self.name else f"starts with '{self.name_prefix}'"
             yield failed(Reason.MISSING, f"no table or view {what}", "table-present", hint=close)
         for name, source in matches.items():
-            if failure := _misshapen(self, name, *(answer_to(recording, asked) for asked in _shape(self, name))):
+            if failure := _shape_failure(self, name, *(answer_to(recording, asked) for asked in _shape(self, name))):
                 yield failure
                 continue
-            yield passed(f"'{name}' has its columns and at least {counted(self.min_rows, 'row')}")
+            yield passed(f"'{name}' has the required columns and at least {counted(self.min_rows, 'row')}")
             for query in self.validation_queries:
                 statement = _on(query, name, source)
                 yield _skip(query, facts) or judge_answer(
@@ -64,7 +68,9 @@ class TableCheck(RecordingCheck, frozen=True, kw_only=True):
 
 
 def _matches(rule: TableCheck, schema: Table) -> dict[str, str]:
-    """Each name that the rule is about, with the table that holds the very same rows: itself, but for a plain view."""
+    """Maps each table or view that the rule matches to its underlying table. Only a `SELECT *` view maps to another
+    name.
+    """
     tables = {name for name, kind, _ in schema.rows if kind == "table"}
     matches = {
         name: view[1] if (view := _PLAIN_VIEW.fullmatch(text or "")) and view[1] in tables else name
@@ -73,27 +79,33 @@ def _matches(rule: TableCheck, schema: Table) -> dict[str, str]:
     }
     if len(matches) < 2:
         return matches
-    # A prefix such as `rocpd_region` is not about a user's `rocpd_region_old`.
+    # A prefix such as `rocpd_region` must not match a user's own table, such as `rocpd_region_old`.
     own = {name for table in filter(None, map(_OF_A_PROCESS.fullmatch, tables)) for name in (table[0], table[1])}
     return {name: matches[name] for name in matches if name in own or not name.startswith("rocpd_")} or matches
 
 
 def _on(query: Query, name: str, source: str) -> str:
-    """A query that cannot tell a plain view from its table is put to the table, so that it runs once for both."""
+    """Returns the query's SQL with `{table_name}` filled in.
+
+    A `SELECT *` view is replaced by its table where that cannot change the result, so the query runs once for both.
+    """
     if not _NEVER_IN_A_VIEW.search(query.query) and name not in query.query:
         name = name if "{table_name}" in _AS_A_SOURCE.sub("", query.query) else source
-    # An odd name from the database stays a name, unless the rule already quotes it.
+    # An unusual name from the database is quoted, unless the rule already quotes it.
     plain = name.isidentifier() or any(f"{mark}{{table_name}}" in query.query for mark in "'\"`[")
     return query.query.replace("{table_name}", name if plain else quoted(name))
 
 
 def _shape(rule: TableCheck, name: str) -> tuple[str, str]:
-    """Counting stops at `min_rows`: some views take seconds to count whole."""
+    """Returns the queries for a table's columns and row count.
+
+    The count stops at `min_rows`, as some views are slow.
+    """
     rows = f"SELECT COUNT(*) FROM (SELECT 1 FROM {quoted(name)} LIMIT {min(int(rule.min_rows), 2**62)})"
     return f"SELECT * FROM {quoted(name)} LIMIT 0", rows
 
 
-def _misshapen(rule: TableCheck, name: str, header: Table | QueryError, rows: Table | QueryError) -> Finding | None:
+def _shape_failure(rule: TableCheck, name: str, header: Table | QueryError, rows: Table | QueryError) -> Finding | None:
     if isinstance(header, QueryError) or isinstance(rows, QueryError):
         error = next(answer for answer in (header, rows) if isinstance(answer, QueryError))
         return failed(error.reason, f"'{name}' cannot be read: {error}", "table-readable")

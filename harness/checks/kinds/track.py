@@ -1,7 +1,7 @@
-"""Counter tracks picked by a part of their name, as upstream's `--counter-names` does."""
+"""The `track` check: selects counter tracks by a part of their name, as upstream's `--counter-names` does."""
 
 import re
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,18 +13,23 @@ from harness.checks.readings import Expectation
 from harness.profiler.metrics import BY_NAME, title, track_names
 from harness.profiler.recording import Recording, Series
 from harness.result import Finding, Findings, Reason, Status, failed, passed, warned
-from harness.rule_keys import Text, about
+from harness.rule_keys import Text
 from harness.run.facts import Facts
 from harness.text import counted, did_you_mean, listed, number
 
 
 class TrackCheck(RecordingCheck, frozen=True, kw_only=True):
-    """On counter tracks, by a part of their name."""
+    """Checks the counter tracks whose names contain a given text."""
 
     key = "track"
 
     track: Text
-    expect: Annotated[Literal["present", "active", "paired"], about("What must hold.")] = "active"
+    """A part of the track's name, in any letter case and any profiler version's spelling. `%` matches any text."""
+    expect: Literal["present", "active", "paired"] = "active"
+    """What is expected. `present`: a track matches. `active`: a running total grows on each GPU that was used, and the
+    samples of other tracks add up to more than 0. `paired`: each track has an even number of samples, and the last is
+    0.
+    """
 
     def mistakes(self) -> Mistakes:
         if not self.track.strip("% "):
@@ -34,9 +39,9 @@ class TrackCheck(RecordingCheck, frozen=True, kw_only=True):
         if not (tracks := matching(self.track, recording)):
             loose = _pattern(self.track.replace("_", "%"))
             close = [series.name for series in recording.series if loose.search(series.name)]
-            hint = f"_ is no wildcard here; as one it would have matched {listed(close)}" if close else None
+            hint = f"_ is not a wildcard here; as a wildcard it would have matched {listed(close)}" if close else None
             hint = hint or did_you_mean(self.track, [series.name for series in recording.series])
-            message = f"Counter {self.track} is not found in the traces: no track's name holds it"
+            message = f"Counter {self.track} is not found in the traces: no track name contains it"
             yield failed(Reason.MISSING, message, "track-present", hint=hint)
             return
         failures: list[Finding] = []
@@ -54,7 +59,10 @@ class TrackCheck(RecordingCheck, frozen=True, kw_only=True):
 
 
 def matching(text: str, recording: Recording) -> list[Series]:
-    """In any letter case, and under any profiler version's name for the same metric. `%` stands for any text."""
+    """Returns the series whose name contains the text, in any letter case and under any profiler version's name.
+
+    `%` matches any text.
+    """
     pattern = _pattern(text)
     return [one for one in recording.series if any(map(pattern.search, track_names(one.name)))]
 
@@ -65,7 +73,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 def _inactive(rule: TrackCheck, tracks: list[Series], recording: Recording, facts: Facts) -> Findings:
     totals = [one for one in tracks if one.metric in BY_NAME and BY_NAME[one.metric].accumulates]
-    if len({one.metric for one in tracks}) > 1:  # healthy cards lack the PCIe total, and it was not asked for by name
+    if len({one.metric for one in tracks}) > 1:  # healthy cards may lack the PCIe total, and it was not named
         totals = [one for one in totals if one.metric != "pcie.total" or one.readings.any()]
     for metric in dict.fromkeys(one.metric for one in totals):
         yield from _not_growing([one for one in totals if one.metric == metric], recording, facts)
@@ -73,24 +81,25 @@ def _inactive(rule: TrackCheck, tracks: list[Series], recording: Recording, fact
     if unsupported := [one for one in tracks if len(one.readings) < len(one.values) and one not in totals]:
         values = unsupported[0].values
         value = number(values[~np.isin(values, unsupported[0].readings)][0])
-        message = f'{listed(one.name for one in unsupported)}: {value}, which means "not supported", is no reading'
+        names = listed(one.name for one in unsupported)
+        message = f'Expected real readings in {names}, found {value}, which means "not supported"'
         yield (warned if total > 0 else failed)(Reason.SENTINEL, message, "supported")
     elif not totals and not any(len(one.values) for one in tracks):
-        yield failed(Reason.NO_SAMPLES, f"{listed(one.name for one in tracks)}: no samples", "enough-samples")
+        yield failed(Reason.NO_SAMPLES, f"found no samples in {listed(one.name for one in tracks)}", "enough-samples")
     elif not totals and total <= 0:
         seen = f'the samples of {counted(len(tracks), "track")} named "{rule.track}" add up to {number(total)}'
         yield failed(Reason.FLAT, f"{seen}; expected more than 0", "above-zero")
 
 
 def _not_growing(tracks: list[Series], recording: Recording, facts: Facts) -> Findings:
-    """A running total shows traffic by growing, on each GPU that took part."""
+    """Yields a failure for each GPU that was used and whose running total is missing or does not grow."""
     metric = tracks[0].metric
     gpus = _must_grow(tracks, recording, facts)
     if {one.gpu for one in tracks} - gpus and facts.participants.doubt:
         yield replace(facts.participants.doubt, hint=None)
     for gpu in sorted(gpus, key=str):
         own = [one for one in tracks if one.gpu == gpu]
-        message = f"{title(metric)} is not recorded, although the GPU took part"
+        message = f"{title(metric)} is not recorded, although the GPU was used"
         absent = [failed(Reason.MISSING, message, "track-present")]
         for failure in readings.judge(Expectation(id="", expect="grows"), own) if own else absent:
             yield replace(failure, metric=metric, gpu=gpu)
@@ -100,13 +109,13 @@ def _must_grow(tracks: list[Series], recording: Recording, facts: Facts) -> set[
     metric, matched = tracks[0].metric, {one.gpu for one in tracks}
     over_xgmi = metric.startswith("xgmi.")
     exempt = facts.participants.unlinked if over_xgmi else ()
-    took_part: set[int | None] = {gpu for gpu in facts.participants.gpus if gpu not in exempt}
+    used: set[int | None] = {gpu for gpu in facts.participants.gpus if gpu not in exempt}
     if re.match(r"\d", facts.setting("SAMPLING_GPUS") or ""):  # the user chose not to sample the others
-        took_part &= {one.gpu for one in recording.series}
-    if matched == {None} or matched != {one.gpu for one in recording.metric(metric)}:  # the name picks out some GPUs
-        return matched & took_part or matched
-    # XGMI traffic has two ends, so the others cannot all have been idle.
-    return took_part if len(took_part) >= (2 if over_xgmi else 1) else took_part | matched
+        used &= {one.gpu for one in recording.series}
+    if matched == {None} or matched != {one.gpu for one in recording.metric(metric)}:  # the name selects only some GPUs
+        return matched & used or matched
+    # XGMI traffic involves two GPUs. If fewer seem to be used, all matched GPUs must show traffic.
+    return used if len(used) >= (2 if over_xgmi else 1) else used | matched
 
 
 def _unpaired(tracks: list[Series]) -> Findings:
