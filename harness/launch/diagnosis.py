@@ -61,7 +61,15 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
             rocprofv3 = launcher if options.launcher else rocprofv3
             lacks = Profiler(None).lacks(machine, False, bool(emulated)) | collector.lacks(profiler.rocm)
 
-        host = Host(machine, env, profiler.launcher, profiler.version, profiler.rocm, profiler.stand_in)
+        host = Host(
+            machine,
+            env,
+            profiler.launcher,
+            profiler.version,
+            profiler.rocm,
+            profiler.stand_in,
+            simulated=options.simulate,
+        )
 
         def obstacle(rules: RuleSet) -> str | None:
             preset = rules.preset

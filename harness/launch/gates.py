@@ -27,6 +27,8 @@ class Host(Struct, frozen=True):
     stand_in: bool = False
     own_mpi: bool = False
     """`--mpi` gives the command that starts the ranks."""
+    simulated: bool = False
+    """`--simulate` puts a mock in the place of the profiler, or of rocprofiler-sdk."""
 
     def find(self, *programs: str) -> Path | None:
         found = (shutil.which(program, path=self.env.get("PATH")) for program in programs)
@@ -75,6 +77,11 @@ def _real_profiler(host: Host) -> str | None:
     if not host.launcher:
         return "no rocprof-sys-run was found or chosen; install rocprofiler-systems, or name it with --launcher"
     return "the stand-in imitates only the GPU half; leave out --simulate, or add --launcher" if host.stand_in else None
+
+
+def _real_sdk(host: Host) -> str | None:
+    is_mocked = host.stand_in or host.simulated
+    return "a simulated launch has no real rocprofiler-sdk; leave out --simulate" if is_mocked else None
 
 
 def _python(host: Host) -> str | None:
@@ -138,6 +145,7 @@ def _bare_metal(host: Host) -> str | None:
 
 GATES: dict[str, Callable[[Host], str | None]] = {
     "real_profiler": _real_profiler,
+    "real_sdk": _real_sdk,
     "mpi": _mpi,
     "python": _python,
     "perf_events": partial(

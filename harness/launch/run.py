@@ -197,9 +197,8 @@ class Launch:
 
     def _host(self, profiler: Profiler) -> Host:
         launcher = self.launcher if self.tool.mode else None
-        return Host(
-            self.machine, self.env, launcher, profiler.version, profiler.rocm, profiler.stand_in, bool(self.mpi)
-        )
+        host = Host(self.machine, self.env, launcher, profiler.version, profiler.rocm, profiler.stand_in)
+        return replace(host, own_mpi=bool(self.mpi), simulated=self.options.simulate)
 
     def _program(self) -> list[str]:
         if self.options.command:

@@ -57,7 +57,9 @@ def _described(
     if collector and not options.launcher:
         launcher = find_tool(collector.name, tools, env)
     profiler = identify(None if collector else launcher, tools, env)
-    host = Host(machine, env, profiler.launcher, profiler.version, profiler.rocm, profiler.stand_in)
+    host = Host(
+        machine, env, profiler.launcher, profiler.version, profiler.rocm, profiler.stand_in, simulated=options.simulate
+    )
     lacks = profiler.lacks(machine, options.simulate, bool(options.emulator))
     versions = {"profiler": profiler.version, "rocm": profiler.rocm}
     record = replace(
