@@ -45,6 +45,7 @@ _SCOPES: dict[str, tuple[str, ...]] = {
     "health closed": _SPANS,
     "health ordered": _SPANS,
     "ledger calls": ("calls", "allocations"),
+    "ledger allocations": ("allocations",),
     "ledger kernels": ("kernels",),
     "ledger copies": ("copies",),
     "ledger traffic": XGMI_TOTALS,

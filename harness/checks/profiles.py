@@ -12,7 +12,7 @@ from harness.checks.span_bounds import STATISTICS, against
 from harness.checks.timeline import before_the_process
 from harness.checks.window import is_time_limited
 from harness.profiler.demangled_names import original_names
-from harness.profiler.names import is_host_category, is_sampled
+from harness.profiler.names import ENDS_OF_RANGES, is_host_category, is_sampled
 from harness.profiler.recording import Recording
 from harness.profiler.reports import COUNTING, Profile, Row, calls_by_name
 from harness.profiler.settings import is_on
@@ -115,8 +115,9 @@ def differing_counts(tree: list[Row], trace: Recording) -> Findings:
     still_open = Counter(spans[spans.unclosed].count_by("name"))
     wrong = [name for name in names if not traced[name] - still_open[name] <= profiled[name] <= traced[name]]
     recursive = [name for name in wrong if outermost[name] <= traced[name] < profiled[name]]
-    others = [name for name in wrong if name not in recursive]
-    for group, invariant in ((recursive, "profile-recursion"), (others, "profile-counts")):
+    ends = [name for name in wrong if name in ENDS_OF_RANGES]
+    others = [name for name in wrong if name not in (*recursive, *ends)]
+    for group, invariant in ((recursive, "profile-recursion"), (ends, "profile-ranges"), (others, "profile-counts")):
         if group:
             details = listed((_both_counts(name, profiled[name], traced[name]) for name in group), 3)
             found = f"{counted(len(group), 'difference')}: {details}"

@@ -13,6 +13,7 @@ from harness.profiler.settings import words
 
 _SAFE_THREAD_COUNT = 100
 """A build may allow as few as 128, and the profiler's and HIP's own threads count too."""
+_ROCTX_RANGES = ("roctx-range", "roctx-start-stop", "roctx-overlap", "roctx-handover")
 
 
 def _stores_regions(program: Program, target: Target) -> bool:
@@ -50,6 +51,17 @@ TRIGGERS: dict[str, Callable[[Program, Target], object]] = {
     "children-unrecorded": lambda program, _: plans.has_regions_in_a_child(program.plan),
     "names-demangled": lambda program, _: (
         program.is_on("PROFILE") and any(one.step.name in MANGLED_NAMES for one in plans.walk(program.plan))
+    ),
+    "roctx-start-lost": lambda program, target: (
+        _stores_regions(program, target) and plans.steps_of(program.plan, _ROCTX_RANGES)
+    ),
+    "roctx-pause-ignored": lambda program, _: plans.steps_of(program.plan, ["pause"]),
+    "roctx-stop-ignores-id": lambda program, _: plans.steps_of(program.plan, ("roctx-overlap", "roctx-handover")),
+    "roctx-ends-profiled": lambda program, _: program.is_on("PROFILE") and plans.steps_of(program.plan, _ROCTX_RANGES),
+    "roctx-overlap-on-one-track": lambda program, target: (
+        not target.is_rocprof_sys
+        and program.is_on("TRACE")
+        and plans.steps_of(program.plan, ("overlap", "roctx-overlap"))
     ),
     "stream-ids-shared": _reuses_a_stream,
     "no-cpu-agent": lambda program, target: (

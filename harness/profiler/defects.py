@@ -442,6 +442,54 @@ _ROWS = (
         evidence="The changelog of 1.3. No built-in rule set uses that tool",
     ),
     Defect(
+        id="roctx-start-lost",
+        since="1.4",
+        last="1.4",
+        summary="in the database and a cached trace, a ROCTx range lasts only as long as the call that ends it",
+        evidence="Seen with 1.4.0 on the emulator. `rocprofiler-sdk.cpp:887` stores the start of the call in place "
+        "of the range's. 1.5.0 does not",
+        workaround="the legacy trace is right",
+    ),
+    Defect(
+        id="roctx-pause-ignored",
+        last="1.5",
+        summary="roctxProfilerPause does not pause the profiler",
+        evidence="Seen with 1.4.0 on the emulator. `rocprofiler-sdk.cpp:2478` never starts the context that listens "
+        "for it. The changelog adds it in 1.6",
+    ),
+    Defect(
+        id="roctx-stop-ignores-id",
+        last="1.8",
+        summary="roctxRangeStop ends the newest range of its own thread, whatever id it is given, so ranges that "
+        "overlap get each other's ends, and one that another thread stops is lost",
+        evidence="Seen with 1.4.0, which aborts on the second thread, and with 1.8.0. `roctx_client.cpp:215` takes the "
+        "range from the top of a thread-local stack",
+        workaround="stop each thread's ranges on that thread, the newest first; rocprofv3's database is right",
+        shown=Shown(
+            "validate --rules cpu/roctx-overlap", "a second range that outlasts the first", "one that ends first"
+        ),
+    ),
+    Defect(
+        id="roctx-ends-profiled",
+        since="1.6",
+        last="1.8",
+        summary="each end of a ROCTx range opens a row of the profile that never closes, and all later regions of "
+        "the thread are nested deeper",
+        evidence="Seen with 1.8.0, and read in 1.6.0. Since cf99f755dc, `roctx_client.cpp:152` pushes roctxRangePop "
+        "and roctxRangeStop as regions, and nothing pops them",
+        workaround="the trace and the database are right",
+        shown=Shown("validate --rules cpu/roctx", "`solve` 6 times in one row of the profile", "6 rows, each deeper"),
+    ),
+    Defect(
+        id="roctx-overlap-on-one-track",
+        tool=SDK,
+        last="1.3",
+        summary="rocprofv3's trace puts ROCTx ranges that overlap on one track, where they get each other's ends",
+        evidence="Seen with 1.3.2. `generatePerfetto.cpp:401` writes each range to its thread's track, where an end "
+        "closes the newest slice",
+        workaround="the database and the annotation `end_ns` are right",
+    ),
+    Defect(
         id="roctx-range-split",
         since="1.1",
         last="1.1.0",

@@ -15,6 +15,7 @@ STREAM_WORK = "rocm_hip_stream"
 """The category of every slice on a HIP stream's track. Such a track does not name its GPU."""
 RUNTIMES_OWN = "__amd_rocclr_"
 """The name prefix of the internal kernels that HIP uses for copies and fills."""
+ENDS_OF_RANGES = ("roctxRangePop", "roctxRangeStop")
 
 _CATEGORIES: dict[str, SpanKind | Literal["kernel-or-copy"]] = {
     **dict.fromkeys(("rocm_hip_api", "rocm_hip", "hip_api", "HIP_RUNTIME_API", "HIP_RUNTIME_API_EXT"), "hip"),

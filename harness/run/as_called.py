@@ -44,7 +44,7 @@ class _Rows(Details):
 def as_called(source: Source, kind: str, pid: int) -> tuple[Source, bool]:
     """Returns a process's events of one kind, and whether they have the times and threads needed to pair them with the
     ledger's."""
-    if kind == "allocation":
+    if kind in ("allocation", "rccl"):
         return _only(source, source.table(BY_NAME[kind]).spans), True
     processes = source.processes
     if len(processes) > 1:

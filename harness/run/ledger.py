@@ -77,7 +77,7 @@ class EventTable(Struct, frozen=True):
     """
 
     kind: str
-    """`call`, `kernel`, `copy`, `allocation`, `region` or `stack`. Any other kind is read and not compared."""
+    """`call`, `rccl`, `kernel`, `copy`, `allocation`, `region` or `stack`. Any other kind is read and not compared."""
     name: str
     rows: Count
     fields: tuple[str, ...] = ()

@@ -20,6 +20,7 @@ from harness.run.run import Run
 
 CATEGORIES = {
     "call": "hip_api",
+    "rccl": "rccl_api",
     "kernel": "kernel_dispatch",
     "copy": "memory_copy",
     "allocation": "memory_allocation",
@@ -83,7 +84,7 @@ def arguments_of(table: EventTable) -> list[str]:
     """The fields that a profiler may have as arguments of the same names."""
     if table.kind == "region":
         return [name for name in table.fields if name not in ("inner_start", "inner_end", "bytes")]
-    return list(table.fields) if table.kind == "call" else []
+    return list(table.fields) if table.kind in ("call", "rccl") else []
 
 
 def is_seen_by_a_profiler(table: EventTable) -> bool:
@@ -139,7 +140,7 @@ def _columns(kind: str, events: Events, places: _Places, run: Run, ledger: Ledge
     agent = partial(place, places.agents, "gpu")
     stream = where(lambda: _has_own_stream(events, run, ledger) & places.has_streams(), field("stream"))
     by_kind: dict[str, _Columns] = {
-        "call": {"result": lambda: events["result"]},
+        **dict.fromkeys(("call", "rccl"), {"result": lambda: events["result"]}),
         "kernel": {"gpu": partial(place, places.gpus, "gpu"), "agent": agent, "stream": stream},
         "copy": {
             "bytes": field("bytes"),

@@ -19,11 +19,13 @@ def threads_on_one_track(case: Case) -> Mask | bool:
     Regions that overlap on that track swap their end times, but every end time is still present.
     """
     trace, database = case.side("trace"), case.side("database")
-    if not (trace and database) or trace[1].recording.mode == "legacy":
+    if not trace or trace[1].recording.mode == "legacy":
         return False
     table, source = trace
     if case.violation.invariant.endswith("-thread-equal"):
         return thread_count(source.recording) == 1 and table.column("thread") != UNKNOWN
+    if not database:
+        return False
     on_the_host = table.domain.table in ("api_call", "region")
     spans = source.recording.spans
     return on_the_host and source.threads_merged and (bool(spans.unclosed.any()) or np.isin(database[0].end, spans.end))

@@ -5,8 +5,13 @@ warns.
 from collections.abc import Callable
 from typing import NamedTuple
 
+<<<<<<< HEAD
 from harness.checks.defects import counters, gpu_work, libraries, open_spans, program_end, regions, series
+=======
+from harness.checks.defects import counters, gpu_work, open_spans, program_end, regions, roctx, series
+>>>>>>> 408e472 (Compare ROCTx marks, RCCL calls and allocations with the ledger, and name five ROCTx defects)
 from harness.checks.defects.case import Case
+from harness.checks.kinds.ledger import LedgerCheck
 from harness.profiler.details import Mask
 from harness.profiler.settings import is_on
 
@@ -22,6 +27,10 @@ def _never(case: Case) -> bool:
 def _unless_about_gpus(case: Case) -> bool:
     """True unless the rule set tests a GPU workload, for which a defect in a host region is only a warning."""
     return not (case.facts.preset.workload and case.facts.preset.gpus_needed)
+
+
+def _is_about_allocations(case: Case) -> bool:
+    return isinstance(case.check, LedgerCheck) and case.check.ledger == "allocations"
 
 
 def _unless_optional(case: Case) -> bool:
@@ -69,7 +78,7 @@ MATCHES = (
         "copy-agents-* peer-copy-between-* copy-*-agent-equal copy-gpu-equal",
         gpu_work.copy_agents_equal,
     ),
-    Match("frees-not-stored", "allocation-in-*", gpu_work.frees_unrecorded),
+    Match("frees-not-stored", "allocation-in-*", gpu_work.frees_unrecorded, _is_about_allocations),
     Match("memory-use-scaled", "samples-equal memory-covers-* samples-on-their-gpu", series.memory_use_scaled),
     Match("counter-fraction-dropped", "samples-equal", series.fraction_dropped),
     Match("xgmi-labelled-bytes", "series-unit-equal"),
@@ -95,6 +104,7 @@ MATCHES = (
     Match("main-thread-unnamed", "main-thread-named"),
     Match("threads-on-one-track", "threads-apart", fails=_always),
     Match("ended-thread-named", "thread-still-runs", fails=_always),
+<<<<<<< HEAD
     Match("kokkos-outer-region-cut", "outer-region-lasts", fails=_always),
     Match("kokkos-copy-misnamed", "deep-copy-named", fails=_always),
     Match("kokkos-bytes-lost", "bytes-above-zero", fails=_always),
@@ -105,7 +115,17 @@ MATCHES = (
     Match("ucx-calls-left-open", "profile-counts", libraries.only_void_ucx_calls_differ),
     Match("shmem-reductions-unrecorded", "function-recorded", libraries.is_a_shmem_reduction, _always),
     Match("shmem-arguments-unrecorded", "arguments-recorded", lambda case: case.finding.subject == "shmem", _always),
+=======
+    Match("roctx-start-lost", "call-tree region-times overlap-times", roctx.starts_at_its_end, _always),
+    Match("roctx-pause-ignored", "region-in-ledger", roctx.pause_ignored, _always),
+    Match("roctx-stop-ignores-id", "overlap-times", roctx.stop_ignores_id, _always),
+    Match("roctx-stop-ignores-id", "call-tree", roctx.stop_was_refused, _always),
+    Match("roctx-stop-ignores-id", "range-stop-matched"),
+    Match("roctx-overlap-on-one-track", "overlap-times", roctx.only_annotation_has_end, _always),
+    Match("roctx-ends-profiled", "call-tree", roctx.nested_in_ended_ranges, _always),
+>>>>>>> 408e472 (Compare ROCTx marks, RCCL calls and allocations with the ledger, and name five ROCTx defects)
     # Profiles
+    Match("roctx-ends-profiled", "profile-ranges"),
     Match("names-demangled", "profile-names"),
     Match("recursion-stored-once", "profile-recursion", series.has_no_legacy_trace),
     Match("region-start-corrupted", "profiled-within-process", fails=_unless_about_gpus),

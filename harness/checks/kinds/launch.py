@@ -64,8 +64,8 @@ def skip_of(facts: Facts) -> Finding | None:
         return skipped(reason, message, capability=record.ending.capability)
     log = facts.run.log or []
     line = first_match(facts.preset.skip_on, log)
-    fatal = (known.pattern for known in known_patterns() if known.level == "fail" and not known.exit_status)
-    if line is None or (record and not record.ending.is_ordinary) or first_match(fatal, log):
+    fatal = _relevant(matches((one for one in known_patterns() if one.level == "fail"), log), facts)
+    if line is None or (record and not record.ending.is_ordinary) or any(not one.exit_status for _, one in fatal):
         return None
     cards = {gpu.card: gpu for gpu in record.gpus if gpu.usable} if record else {}
     linked = [gpu for gpu in cards.values() if cards.keys() & set(gpu.xgmi_peers)]

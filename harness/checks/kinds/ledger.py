@@ -16,7 +16,12 @@ from harness.result import Status
 from harness.run.comparison import Comparison, comparisons, is_traced
 from harness.run.facts import Facts
 
-_KINDS = {"calls": ("call", "allocation"), "kernels": ("kernel",), "copies": ("copy",)}
+_KINDS = {
+    "calls": ("call", "rccl", "allocation"),
+    "allocations": ("allocation",),
+    "kernels": ("kernel",),
+    "copies": ("copy",),
+}
 _BY_KERNELS = "trace kernel_dispatch too: HIP does some copies with kernels"
 
 
@@ -26,10 +31,15 @@ class LedgerCheck(TrafficLimits, RecordingCheck, frozen=True, kw_only=True):
     key = "ledger"
     reads_further_formats = True
 
+<<<<<<< HEAD
     ledger: Literal["calls", "kernels", "copies", "traffic"]
     """What to compare with the ledger: `calls` (HIP calls and allocations), `kernels`, `copies`, or `traffic` (the
     bytes on the XGMI links, which are also compared with the driver's totals).
     """
+=======
+    ledger: Literal["calls", "allocations", "kernels", "copies", "traffic"]
+    """`calls` includes the allocations. With `allocations`, a known defect that loses some fails the check."""
+>>>>>>> 408e472 (Compare ROCTx marks, RCCL calls and allocations with the ledger, and name five ROCTx defects)
 
     @property
     def judges_timing(self) -> bool:

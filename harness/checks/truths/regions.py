@@ -1,7 +1,8 @@
 """Each thread's call tree, with its counts and times."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache, partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,8 +11,10 @@ from harness.checks.diff import diff, differing_totals
 from harness.checks.timeline import program_region
 from harness.checks.violation import Outcomes
 from harness.grouping import grouped
+from harness.model.domains import domain_of
 from harness.model.source import Totals
 from harness.profiler.details import UNKNOWN, Ints
+from harness.profiler.listed import ListedDetails, listed_spans
 from harness.profiler.names import is_sampled
 from harness.profiler.recording import Recording
 from harness.profiler.reports import Row
@@ -28,7 +31,26 @@ Calls = list[tuple[int, int]]
 """The start and the end of each call at one place in a call tree."""
 
 CLOCK_GRAIN_NS = 1_000
-_MARKED = ("user", "rocm_marker_api")
+_MARKED = ("user", "marker")
+_PAUSE_AND_RESUME = ("roctxProfilerPause", "roctxProfilerResume")
+"""rocprofv3 records these calls beside the ranges."""
+
+
+def with_marks(recording: Recording) -> Recording:
+    """rocprofv3's database keeps its marks apart from its regions, and a ledger does not."""
+    if not len(recording.marks):
+        return recording
+    parts = recording.spans, recording.marks
+    codes = {text: code for code, text in enumerate(dict.fromkeys(text for part in parts for text in part.strings))}
+    names, categories = (
+        np.concatenate([np.array([codes[text] for text in part.strings], int)[getattr(part, column)] for part in parts])
+        for column in ("name", "category")
+    )
+    start, end, threads = (
+        np.concatenate(own) for own in zip(*((p.start, p.end, p.thread) for p in parts), strict=True)
+    )
+    spans = listed_spans(list(codes), names, categories, start, end, threads, ListedDetails({"thread": threads}))
+    return replace(recording, spans=spans, marks=Spans.none())
 
 
 def spans_named(recording: Recording, names: Collection[str]) -> Spans:
@@ -60,15 +82,15 @@ def against_timeline(ledger: Ledger, threads: Sequence[Thread], recording: Recor
         seen = f"the regions of {counted(len(set(owners[moved])), 'thread')} are on thread {stated[moved][0]}"
         yield failed(Reason.MISMATCH, f"{seen}, which had ended", "thread-still-runs")
     recorded = _recorded_trees(spans, owners, names)
-    offset = clock_offset(threads, recording)
+    offset, outlasting = clock_offset(threads, recording), cache(partial(_outlasting, ledger, facts))
     faults = [
-        (reason, f"on thread {tid}, {text}")
+        (reason, invariant, f"on thread {tid}, {text}")
         for tid in {**due, **recorded}
-        for reason, text in _faults(due.get(tid, {}), recorded.get(tid, {}), offset)
+        for reason, invariant, text in _faults(due.get(tid, {}), recorded.get(tid, {}), offset, outlasting)
     ]
-    for reason, own in grouped(faults, lambda fault: fault[0]).items():
-        text = own[0][1] + (f"; and {len(own) - 1:,} more like it" if own[1:] else "")
-        yield failed(reason, text, "region-times" if reason == Reason.OUT_OF_RANGE else "call-tree", subject=reason)
+    for (reason, invariant), own in grouped(faults, lambda fault: fault[:2]).items():
+        text = own[0][2] + (f"; and {len(own) - 1:,} more like it" if own[1:] else "")
+        yield failed(reason, text, invariant, subject=reason)
     if not faults and not offset:
         kept = ~spans.having("name", names.__contains__)
         seen_by_row = regions_on(facts.source(recording), spans[kept], owners[kept])
@@ -172,7 +194,8 @@ def clock_offset(threads: Sequence[Thread], recording: Recording) -> int:
 
 def invented(threads: Sequence[Thread], recording: Recording) -> Findings:
     spans = recording.spans
-    marked = spans[spans.having("category", _MARKED.__contains__)]
+    is_marked = spans.having("category", lambda category: domain_of(category).name in _MARKED)
+    marked = spans[is_marked & ~spans.having("name", _PAUSE_AND_RESUME.__contains__)]
     if names := sorted(marked.count_by("name").keys() - names_in(threads)):
         yield failed(Reason.MISMATCH, f"the ledger does not list the region {listed(names)}", "region-in-ledger")
 
@@ -188,20 +211,39 @@ def outside_the_program(ledger: Ledger, recording: Recording) -> Findings:
         )
 
 
-def _faults(due: Tree, recorded: Mapping[Path, Calls], offset: int) -> Iterable[tuple[Reason, str]]:
+def _outlasting(ledger: Ledger, facts: Facts) -> set[str]:
+    """The regions that began just inside another, and ended after it."""
+    events = facts.run.events(ledger, "region")
+    order = np.lexsort((events["start"], events["thread"]))
+    columns = events["thread"], events["start"], events.field("inner_start"), events.field("inner_end")
+    thread, start, entered, left = (column[order] for column in columns)
+    began_inside = (thread[:-1] == thread[1:]) & (entered[:-1] <= start[1:]) & (start[1:] < left[:-1])
+    names = np.repeat([table.name for table in events.tables], [table.rows for table in events.tables])
+    return set(names[order[1:][began_inside & (left[:-1] < left[1:])]].tolist())
+
+
+def _faults(
+    due: Tree, recorded: Mapping[Path, Calls], offset: int, outlasting: Callable[[], set[str]]
+) -> Iterable[tuple[Reason, str, str]]:
+    """Each has its reason, its invariant and its text."""
     for path in {**due, **recorded}:
         name, region, calls = " > ".join(path), due.get(path), recorded.get(path, [])
         if not region or region.count != len(calls):
             expected = region.count if region else 0
             reason = Reason.MISSING if len(calls) < expected else Reason.MISMATCH
-            yield reason, f"{name} is there {counted(len(calls), 'time')}, for {expected:,} in the ledger"
+            yield reason, "call-tree", f"{name} is there {counted(len(calls), 'time')}, for {expected:,} in the ledger"
             continue
         starts, ends = np.array(calls).T - offset
         lengths = ends - starts
         if text := _mistimed(path, [region], [lengths.sum()], [lengths.max(), lengths.min()]):
-            yield Reason.OUT_OF_RANGE, text
+            is_cut_short = lengths.sum() < region.inner_ns and region.name in outlasting()
+            yield Reason.OUT_OF_RANGE, "overlap-times" if is_cut_short else "region-times", text
         elif (beyond := max(region.first_start - starts.min(), ends.max() - region.last_end)) > CLOCK_GRAIN_NS:
-            yield Reason.OUT_OF_RANGE, f"{name} lies {duration(beyond)} outside the ledger's times for it"
+            yield (
+                Reason.OUT_OF_RANGE,
+                "region-times",
+                f"{name} lies {duration(beyond)} outside the ledger's times for it",
+            )
 
 
 def _mistimed(path: Path, regions: list[Region], totals: list[int], lengths: list[float]) -> str | None:
