@@ -67,6 +67,18 @@ endfunction()
 find_toolkit_roots(roots)
 set(GPU_TOOLKIT_ROOTS "${roots}" CACHE INTERNAL "")
 
+# Adds a library to `extras`, for add_workload(), if it is installed. It looks in the compiler's own installation
+# first, so that the library and the runtime are of one release.
+function(use_library define header library)
+  find_path(${library}_INCLUDE ${header} HINTS ${GPU_TOOLKIT_ROOTS} PATH_SUFFIXES include)
+  find_library(${library}_LIBRARY ${library} HINTS ${GPU_TOOLKIT_ROOTS} PATH_SUFFIXES lib lib64)
+  if(${library}_INCLUDE AND ${library}_LIBRARY)
+    set(extras ${extras} DEFINES ${define} INCLUDES "${${library}_INCLUDE}" LIBRARIES "${${library}_LIBRARY}" PARENT_SCOPE)
+  else()
+    message(STATUS "No ${library} was found: ${PROJECT_NAME} leaves out the work that needs it")
+  endif()
+endfunction()
+
 option(HARNESS_SMALL_SIZES "Give the workloads default sizes that suit AMD's emulator" OFF)
 
 function(gpu_compiler result)

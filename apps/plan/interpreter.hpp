@@ -37,7 +37,8 @@ struct Roctx {
     template <class Function>
     Function* find(const char* name) const {
         if (Function* function = cpu::find_function<Function>(name, library)) return function;
-        throw workload::Skip(format("Skipped: no librocprofiler-sdk-roctx.so.1 with %s can be loaded", name));
+        const char* cure = "install rocprofiler-sdk, or add ROCm's lib folder to LD_LIBRARY_PATH";
+        throw workload::Skip(format("Skipped: no librocprofiler-sdk-roctx.so.1 with %s can be loaded; %s", name, cure));
     }
 
     int (*push)(const char*) = find<int(const char*)>("roctxRangePushA");

@@ -2,17 +2,6 @@ cmake_minimum_required(VERSION 3.21)
 project(rcc_rocm_stress_test LANGUAGES CXX)
 include(../backends/Workload.cmake)
 
-# Looks in the compiler's own installation first, so that the library and the runtime are of one release.
-function(use_library define header library)
-  find_path(${library}_INCLUDE ${header} HINTS ${GPU_TOOLKIT_ROOTS} PATH_SUFFIXES include)
-  find_library(${library}_LIBRARY ${library} HINTS ${GPU_TOOLKIT_ROOTS} PATH_SUFFIXES lib lib64)
-  if(${library}_INCLUDE AND ${library}_LIBRARY)
-    set(extras ${extras} DEFINES ${define} INCLUDES "${${library}_INCLUDE}" LIBRARIES "${${library}_LIBRARY}" PARENT_SCOPE)
-  else()
-    message(STATUS "No ${library} was found: rcc_rocm_stress_test leaves out the GEMMs that need it")
-  endif()
-endfunction()
-
 set(extras "")
 if(HARNESS_BACKEND STREQUAL "amd")
   use_library(HARNESS_HIPBLAS hipblas/hipblas.h hipblas)

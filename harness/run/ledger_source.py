@@ -140,7 +140,8 @@ def _columns(kind: str, events: Events, places: _Places, run: Run, ledger: Ledge
     agent = partial(place, places.agents, "gpu")
     stream = where(lambda: _has_own_stream(events, run, ledger) & places.has_streams(), field("stream"))
     by_kind: dict[str, _Columns] = {
-        **dict.fromkeys(("call", "rccl"), {"result": lambda: events["result"]}),
+        "call": {"result": lambda: events["result"]},
+        "rccl": {"result": lambda: events["result"]},
         "kernel": {"gpu": partial(place, places.gpus, "gpu"), "agent": agent, "stream": stream},
         "copy": {
             "bytes": field("bytes"),

@@ -38,7 +38,7 @@ def build(folder):
 @pytest.mark.parametrize("name", projects())
 def test_a_workload_links_and_holds_code_for_each_gpu(build, name):
     assert shell(f"{build}/{name}/{name} --help").startswith(f"Usage: {name}")
-    if name != "sdma-test":  # it has no kernel
+    if name not in ("sdma-test", "rccl"):  # they have no kernel
         text = shell(f"strings {build}/{name}/{name}")
         assert all(f"amdhsa--{arch}" in text for arch in WAVE_SIZES)
 

@@ -8,7 +8,8 @@ from harness.launch.build import projects
 
 pytestmark = pytest.mark.slow
 
-NAMES = [name for name in projects() if name != "plan"]  # tests/fuzz has the interpreter's tests
+# tests/fuzz has the interpreter's tests, and the host back end has no RCCL.
+NAMES = [name for name in projects() if name not in ("plan", "rccl")]
 STRESS = "rcc_rocm_stress_test"
 
 
@@ -110,6 +111,12 @@ def test_a_bad_argument_is_named(workload, command, message):
 )
 def test_the_ledger_holds_the_rank(workload, settings, rank):
     assert workload("smem", **settings).ledger.rank == rank
+
+
+def test_rccl_skips_where_there_is_no_rccl(workload):
+    done = workload("rccl")
+    assert (done.code, done.out) == (77, "Skipped: RCCL runs only on AMD GPUs and on the emulator\n")
+    assert workload("rccl", "--size", "6").code == 2
 
 
 def test_a_ledger_that_cannot_be_written_fails_the_run(workload, tmp_path):

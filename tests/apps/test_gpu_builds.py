@@ -69,7 +69,7 @@ def test_everything_builds_for_cdna_and_rdna(tmp_path, monkeypatch):
     for name in projects():
         program = build / name / name
         assert succeed(program, "--help").startswith(f"Usage: {name}")
-        if name != "sdma-test":  # it has no kernel
+        if name not in ("sdma-test", "rccl"):  # they have no kernel
             assert all(b"amdhsa--" + arch in program.read_bytes() for arch in (b"gfx90a", b"gfx1030"))
 
 

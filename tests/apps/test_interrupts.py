@@ -73,7 +73,7 @@ def test_an_endless_run_ends_well(programs, started, tmp_path):
     assert "=== Summary ===" in rest and "Data verification: PASSED" in rest
 
 
-@pytest.mark.parametrize("name", [name for name in projects() if name != "plan"])
+@pytest.mark.parametrize("name", [name for name in projects() if name not in ("plan", "rccl")])
 def test_a_run_that_is_cut_short_reports_and_does_not_pass(programs, started, tmp_path, name):
     arguments, begun, summary = LONG.get(name, COUNTER)
     with started(programs[name], *arguments.split(), until=begun) as process:

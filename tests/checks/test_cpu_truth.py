@@ -70,7 +70,7 @@ def edit_ledgers(folder, change):
 
 
 def test_every_rule_set_has_a_recording():
-    elsewhere = "cpu/(openmp|kokkos|shmem|ucx)"  # in test_cpu_domains.py
+    elsewhere = "cpu/(openmp|kokkos|shmem|ucx|roctx)"  # in test_cpu_domains.py and test_gpu_domains.py
     names = {name for name in ruleset.built_in() if name.startswith("cpu/") and not re.match(elsewhere, name)}
     assert names == {f"cpu/{name}" for name in FAILING_DEFECTS}
 

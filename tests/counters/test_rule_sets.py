@@ -34,7 +34,7 @@ def environment(result):
 
 
 def test_every_workload_has_a_rule_set():
-    workloads = {*projects(), *scripts(), *cpu_workloads()} - {"plan", "cpu/plan"}  # `fuzz` writes theirs
+    workloads = {*projects(), *scripts(), *cpu_workloads()}
     assert {rules.preset.workload for rules in ruleset.load(["all"])} - {None} == workloads
 
 
@@ -44,7 +44,7 @@ def test_all_rule_sets_pass_from_a_cold_cache(simulate, tmp_path):
     assert code == 0, with_status(result, "fail")
     passed = {check["rules"] for check in result["checks"] if check["status"] == "pass"}
     simulated = {name for name in ruleset.built_in() if not name.startswith("cpu/")}
-    assert passed == simulated - {"hip-python", "integrity"}  # every other set includes integrity
+    assert passed == simulated - {"hip-python", "gpu/rccl", "gpu/rccl-legacy", "integrity"}  # the others include it
 
 
 @simulates
