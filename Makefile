@@ -39,8 +39,9 @@ lint: $(TOOLS)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# BENCH takes the flags of benchmarks/run.py, such as the paths of the tools to compare with.
 bench: $(TOOLS)
-	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/run.py $(BENCH)
 
 fuzz:
 	bash tests/perfetto/fuzz/run.sh $(FUZZ_SECONDS)

@@ -1,25 +1,22 @@
-"""What the benchmark works on, and what it compares with. Each is made once, in .cache/bench."""
+"""The benchmark's input files. Each is made once, in .cache/bench."""
 
-import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable
-from functools import cache, partial
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
-SHARED = ROOT.parent / "shared"
-CACHE = ROOT / ".cache"
+CACHE = ROOT / ".cache/bench"
 PYTHON = Path(sys.executable)
 VALIDATE = PYTHON.with_name("validate")
-RELEASE = "618fa49"
+HARNESS = PYTHON.with_name("rocprof-harness")
 RECORDING = ROOT / "traces/gpu-connect-legacy"
 
 
 def _made(name: str, make: Callable[[Path], object]) -> Path:
-    path, done = CACHE / "bench" / name, CACHE / "bench" / f"{name}.done"
+    path, done = CACHE / name, CACHE / f"{name}.done"
     if not done.exists():
         print(f"Making {path}", file=sys.stderr)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -33,39 +30,13 @@ def _run(*command: object) -> None:
     subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=True)
 
 
-def _install(source: object, folder: Path) -> Path:
-    _run(PYTHON, "-m", "venv", "--clear", folder)
-    _run(folder / "bin/pip", "install", "--quiet", source)
-    return folder
-
-
-def released(command: str) -> Path:
-    return _made(f"release-{RELEASE}", partial(_install, f"git+{ROOT.as_uri()}@{RELEASE}")) / "bin" / command
-
-
-@cache
-def _checkout() -> Path:
-    return _install(ROOT, CACHE / "bench/checkout")
-
-
-def installed(command: str) -> Path:
-    """This checkout's, installed as the release is."""
-    return _checkout() / "bin" / command
-
-
-def oracle() -> Path | None:
-    shell, setup = CACHE / "oracle/trace_processor_shell", SHARED / "tools/oracle/setup.sh"
-    if not (setup.exists() and shutil.which("node")):
-        return None
-    if not shell.exists():
-        subprocess.run(["bash", setup, shell.parent], env={**os.environ, "PYTHON": sys.executable}, check=True)
-    return shell
+def size(path: Path) -> str:
+    files = path.iterdir() if path.is_dir() else [path]
+    megabytes = sum(file.stat().st_size for file in files) / 1e6
+    return f"{megabytes:,.{1 if megabytes < 10 else 0}f} MB"
 
 
 def trace(slices: int, shape: str) -> Path:
-    script = SHARED / "tools/make_big_trace.py"
-    if shape == "bare" and script.exists():
-        return _made(f"shared-{slices}.pftrace", lambda path: _run(PYTHON, script, path, "--slices", slices))
     return _made(f"{shape}-{slices}.pftrace", lambda path: _run(PYTHON, HERE / "make_trace.py", path, slices, shape))
 
 
@@ -91,5 +62,4 @@ def runs(count: int) -> list[Path]:
 
 
 def history(rows: int) -> Path:
-    """The release writes it, since it cannot open a later format."""
-    return _made(f"history-{rows}.db", lambda path: _run(released("python"), HERE / "make_history.py", path, rows))
+    return _made(f"history-{rows}.db", lambda path: _run(PYTHON, HERE / "make_history.py", path, rows))
