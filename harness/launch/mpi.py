@@ -15,6 +15,13 @@ _RANKS = re.compile(r"(?:^| )(?:-n ?|--?np |--n |--ntasks[ =])([1-9]\d*)(?= |$)"
 _ROLL_CALL = "rank-is-here"
 OVERSUBSCRIBE = {"OMPI_MCA_rmaps_base_oversubscribe": "1", "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe"}
 """A rule set's ranks may outnumber the cores. Other MPIs allow that anyway, and would refuse Open MPI's flag."""
+UNBOUND = {"OMPI_MCA_hwloc_base_binding_policy": "none", "PRTE_MCA_hwloc_default_binding_policy": "none"}
+"""Open MPI would bind the ranks of all launches that run side by side to the same first cores."""
+
+
+def own_variables(*, shares_the_machine: bool) -> dict[str, str]:
+    """The variables for a starter that the harness chose, rather than the user."""
+    return OVERSUBSCRIBE | (UNBOUND if shares_the_machine else {})
 
 
 def parse(text: str, env: Mapping[str, str]) -> list[str]:

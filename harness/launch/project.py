@@ -16,7 +16,16 @@ _THIS_PROCESS = os.urandom(8).hex()
 
 
 def build_project(source: Path, say: Callable[[str], None], target: str | None = None) -> Path:
-    """Its program. The build tree stays in the cache, so that CMake redoes only what has changed."""
+    """Returns the project's program, or the one that `target` names."""
+    name, programs = target or source.name, build_programs(source, say, target)
+    if name in programs or len(programs) == 1:
+        return programs.get(name) or next(iter(programs.values()))
+    seen = f"makes the programs {listed(programs)}" if programs else "makes no program"
+    raise UsageError(f"{source}: the project {seen}; it should make one, or one that has the folder's name")
+
+
+def build_programs(source: Path, say: Callable[[str], None], target: str | None = None) -> dict[str, Path]:
+    """The build tree stays in the cache, so that CMake redoes only what has changed."""
     key = hashlib.sha256(repr((str(source), [os.environ.get(name) for name in BUILD_VARIABLES])).encode())
     home = cache_folder("projects") / f"{plain_name(source.name)}-{key.hexdigest()[:16]}"
     tree = home / "tree"
@@ -29,11 +38,7 @@ def build_project(source: Path, say: Callable[[str], None], target: str | None =
         is_configured = stamp.is_file() and stamp.read_text() == _THIS_PROCESS
         run_cmake(None if is_configured else source, tree, [], [target or "all"], name, f"in {tree}")
         stamp.write_text(_THIS_PROCESS)
-        programs = _programs(tree)
-    if name in programs or len(programs) == 1:
-        return programs.get(name) or next(iter(programs.values()))
-    seen = f"makes the programs {listed(programs)}" if programs else "makes no program"
-    raise UsageError(f"{source}: the project {seen}; it should make one, or one that has the folder's name")
+        return _programs(tree)
 
 
 def _programs(tree: Path) -> dict[str, Path]:

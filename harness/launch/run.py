@@ -139,7 +139,9 @@ class Launch:
         is_built_in = self.preset.workload and not self.options.command
         cwd = None if is_built_in or self.options.command else folder
         family = None if is_built_in else self.family
-        env = {**(mpi.OVERSUBSCRIBE if starter and not self.mpi else {}), **self.env, **request.settings}
+        shares = self.options.jobs > 1 and not self.preset.gpus_needed
+        for_mpi = mpi.own_variables(shares_the_machine=shares) if starter and not self.mpi else {}
+        env = {**for_mpi, **self.env, **request.settings}
         try:
             record.save(folder)
             self._note_driver_totals(record, "before")

@@ -1,14 +1,10 @@
 """Runs launches side by side where they cannot disturb each other, and the others in turn."""
 
-import json
-import math
-import time
+import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
-from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
 from harness.checks.check import RuleSet
@@ -16,10 +12,9 @@ from harness.checks.kinds.measure import MeasureCheck
 from harness.checks.kinds.rate import RateCheck
 from harness.checks.policy import Policy
 from harness.checks.site import has_minimums_for
-from harness.errors import HarnessError
-from harness.files import write_whole
+from harness.cores import cores
 from harness.launch import environment
-from harness.launch.folders import cache_folder
+from harness.launch.costs import Cost, last_costs, remember, starting_order
 from harness.profiler.preset import BASELINE
 from harness.profiler.settings import is_on
 from harness.result import Result
@@ -52,24 +47,25 @@ class Schedule(Struct, frozen=True):
     def _side_by_side(self, planned: Mapping[int, Together]) -> dict[int, Result]:
         from harness.workers import as_they_finish
 
-        # A long launch that started last would leave the other workers idle.
-        durations, results = _last_durations(), {}
-        order = sorted(planned, key=lambda index: -durations.get(planned[index][0].title, math.inf))
-        jobs = [partial(self._in_a_worker, index, planned[index]) for index in order]
+        costs, results, most = last_costs(), {}, self.policy.options.jobs
+        jobs = [partial(self._in_a_worker, index, together) for index, together in planned.items()]
+        known = [costs.get(first.title, Cost()) for first, *_ in planned.values()]
+        jobs = [jobs[place] for place in starting_order(known, most, cores())]
         self.status(f"running {len(jobs)} launches side by side")
-        with closing(as_they_finish(jobs, self.policy.options.jobs)) as finished:
-            for index, result, report_cache, seconds in finished:
-                results[index], durations[planned[index][0].title] = result, seconds
+        with closing(as_they_finish(jobs, most)) as finished:
+            for index, result, report_cache, cost in finished:
+                results[index], costs[planned[index][0].title] = result, cost
                 if self.report_cache and report_cache:
                     self.report_cache.keep(report_cache.kept.values())
                 self.status(f"running {len(jobs)} launches side by side, {len(results)} done")
-        _remember(durations)
+        remember(costs)
         return results
 
-    def _in_a_worker(self, index: int, together: Together) -> tuple[int, Result, ReportCache | None, float]:
-        started, report_cache = time.monotonic(), ReportCache() if self.report_cache else None
+    def _in_a_worker(self, index: int, together: Together) -> tuple[int, Result, ReportCache | None, Cost]:
+        before, report_cache = os.times(), ReportCache() if self.report_cache else None
         result = self.launch_and_check(together, lambda _: None, report_cache)
-        return index, result, report_cache, time.monotonic() - started
+        *cpu_seconds, seconds = (now - then for now, then in zip(os.times(), before, strict=True))
+        return index, result, report_cache, Cost(seconds, sum(cpu_seconds))
 
 
 def must_run_alone(together: Together, policy: Policy) -> bool:
@@ -88,19 +84,3 @@ def must_run_alone(together: Together, policy: Policy) -> bool:
     # A busy machine can make a check of a sampling rate warn, but not fail.
     is_rate_judged = options.strict and any(isinstance(check, RateCheck) for check in checks)
     return any(check.judges_timing for check in checks) or has_window or (is_rate_judged and samples_by_the_clock)
-
-
-def _last_durations() -> dict[str, float]:
-    """The seconds of each launch, by its title. They only decide the order, so a damaged file does no harm."""
-    with suppress(OSError, HarnessError, msgspec.DecodeError):
-        return msgspec.json.decode(_durations_file().read_bytes(), type=dict[str, float])
-    return {}
-
-
-def _remember(seconds: Mapping[str, float]) -> None:
-    with suppress(HarnessError):
-        write_whole(_durations_file(), json.dumps(seconds))
-
-
-def _durations_file() -> Path:
-    return cache_folder("schedule") / "durations.json"

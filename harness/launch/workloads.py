@@ -13,7 +13,8 @@ from harness.files import shipped
 from harness.interrupts import interruptible
 from harness.launch.build import EMULATED, HOST, Target, build, projects
 from harness.launch.machine import Machine
-from harness.launch.project import build_project
+from harness.launch.plan import find_launcher
+from harness.launch.project import build_programs, build_project
 from harness.options import Options
 from harness.profiler import plan_step
 from harness.profiler.preset import Preset
@@ -79,11 +80,20 @@ def plan_argument(preset: Preset, folder: Path) -> list[str]:
 
 
 def build_ahead(presets: Iterable[Preset], options: Options, say: Callable[[str], None]) -> None:
-    """One build for many simulated launches is much quicker than one each. Each launch reports its own failure."""
-    workloads = sorted({preset.workload for preset in presets if preset.workload} & projects().keys())
-    if len(workloads) > 1 and (target := _simulated_target(options)) and not (options.command or options.bin_dir):
+    """One build for many launches uses every core, and is much quicker than one each.
+
+    It leaves out what a probe may yet skip. Each launch reports its own failure.
+    """
+    if options.command or options.bin_dir:
+        return
+    wanted = {preset.workload for preset in presets if preset.workload}
+    if len(for_gpus := sorted(wanted & projects().keys())) > 1 and (target := _simulated_target(options)):
         with interruptible(), suppress(HarnessError, OSError):
-            build(workloads, target, say)
+            build(for_gpus, target, say)
+    if len(wanted & cpu_workloads().keys()) > len(cpu_workloads()) / 2:
+        with interruptible(), suppress(HarnessError, OSError):
+            if options.launcher or (not options.simulate and find_launcher(Path("/"), options, os.environ)):
+                build_programs(shipped("apps") / "cpu", say)
 
 
 def _simulated_target(options: Options) -> Target | None:

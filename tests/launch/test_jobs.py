@@ -11,6 +11,7 @@ import pytest
 from support import BIN, run, validate_json
 
 from harness import pipeline, ruleset
+from harness.launch.costs import Cost, starting_order
 from harness.launch.schedule import must_run_alone
 from harness.options import Options
 from harness.ruleset.launches import launches
@@ -38,8 +39,8 @@ def alone(*names, **options):
 
 def test_which_built_in_launches_run_alone():
     assert alone("cpu/threads*", "cpu/functions", "cpu/sampling", "cpu/mpi", strict=True) == []
-    timed = ["cpu/causal:causal", "cpu/resources", "cpu/window"]
-    assert alone("cpu/causal", "cpu/resources", "cpu/window") == timed
+    assert alone("cpu/causal", "cpu/resources", "cpu/window") == ["cpu/causal:causal", "cpu/window"]
+    assert alone("cpu/resources", strict=True) == ["cpu/resources"]
     assert alone("gpu-connect", "counters/smem") == ["gpu-connect", "counters/smem"]
     assert alone("gpu-connect", "counters/smem", simulate=True) == ["gpu-connect"]
 
@@ -67,6 +68,14 @@ def test_a_users_checks_and_settings_decide(check, launch, options, expected):
     launch = {"command": ["./app"], "modes": ["baseline", "run"], **launch}
     Path("a.json").write_text(json.dumps({"run": launch, "checks": [{"id": "it", **check}]}))
     assert alone("a.json", **options) == expected
+
+
+def test_long_launches_start_first_and_a_sleeping_one_gets_a_busy_one_beside_it():
+    short, busy, asleep = Cost(1, 1), Cost(25, 50), Cost(40, 2)
+    costs = [short, busy, busy, asleep, asleep]
+    assert starting_order(costs, jobs=2, cores=2) == [3, 1, 2, 4, 0]
+    assert starting_order(costs, jobs=2, cores=64) == [3, 4, 1, 2, 0]
+    assert starting_order([short, Cost(), Cost()], jobs=1, cores=64) == [1, 2, 0]
 
 
 def test_launches_meet_side_by_side_and_an_exclusive_one_comes_after_them():
@@ -104,8 +113,8 @@ def test_the_result_is_that_of_one_job():
 
 @pytest.mark.slow
 def test_the_longest_launch_of_the_last_call_starts_first():
-    rules = [shell_test(name, f"echo {name} >> order; sleep 0.5; echo hi") for name in "ab"]
-    rules.append(shell_test("long", "echo long >> order; sleep 3; echo hi"))
+    rules = [shell_test(name, f"echo {name} >> order; sleep 1; echo hi") for name in "ab"]
+    rules.append(shell_test("long", "echo long >> order; sleep 4; echo hi"))
     for _ in range(2):
         run("validate", *rules, "--jobs=2")
     order = Path("order").read_text().split()

@@ -37,7 +37,7 @@ class TruthCheck(RecordingCheck, frozen=True, kw_only=True):
 
     @property
     def judges_timing(self) -> bool:
-        return self.truth in ("window", "resources", "speedup")
+        return self.truth in ("window", "speedup")
 
     def reads(self, report: Recording, facts: Facts) -> bool:
         if isinstance(report.report, Profile):
