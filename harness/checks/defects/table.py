@@ -5,11 +5,7 @@ warns.
 from collections.abc import Callable
 from typing import NamedTuple
 
-<<<<<<< HEAD
-from harness.checks.defects import counters, gpu_work, libraries, open_spans, program_end, regions, series
-=======
-from harness.checks.defects import counters, gpu_work, open_spans, program_end, regions, roctx, series
->>>>>>> 408e472 (Compare ROCTx marks, RCCL calls and allocations with the ledger, and name five ROCTx defects)
+from harness.checks.defects import counters, gpu_work, libraries, open_spans, program_end, regions, roctx, series
 from harness.checks.defects.case import Case
 from harness.checks.kinds.ledger import LedgerCheck
 from harness.profiler.details import Mask
@@ -104,7 +100,6 @@ MATCHES = (
     Match("main-thread-unnamed", "main-thread-named"),
     Match("threads-on-one-track", "threads-apart", fails=_always),
     Match("ended-thread-named", "thread-still-runs", fails=_always),
-<<<<<<< HEAD
     Match("kokkos-outer-region-cut", "outer-region-lasts", fails=_always),
     Match("kokkos-copy-misnamed", "deep-copy-named", fails=_always),
     Match("kokkos-bytes-lost", "bytes-above-zero", fails=_always),
@@ -115,7 +110,6 @@ MATCHES = (
     Match("ucx-calls-left-open", "profile-counts", libraries.only_void_ucx_calls_differ),
     Match("shmem-reductions-unrecorded", "function-recorded", libraries.is_a_shmem_reduction, _always),
     Match("shmem-arguments-unrecorded", "arguments-recorded", lambda case: case.finding.subject == "shmem", _always),
-=======
     Match("roctx-start-lost", "call-tree region-times overlap-times", roctx.starts_at_its_end, _always),
     Match("roctx-pause-ignored", "region-in-ledger", roctx.pause_ignored, _always),
     Match("roctx-stop-ignores-id", "overlap-times", roctx.stop_ignores_id, _always),
@@ -123,7 +117,6 @@ MATCHES = (
     Match("roctx-stop-ignores-id", "range-stop-matched"),
     Match("roctx-overlap-on-one-track", "overlap-times", roctx.only_annotation_has_end, _always),
     Match("roctx-ends-profiled", "call-tree", roctx.nested_in_ended_ranges, _always),
->>>>>>> 408e472 (Compare ROCTx marks, RCCL calls and allocations with the ledger, and name five ROCTx defects)
     # Profiles
     Match("roctx-ends-profiled", "profile-ranges"),
     Match("names-demangled", "profile-names"),

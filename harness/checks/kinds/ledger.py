@@ -31,15 +31,11 @@ class LedgerCheck(TrafficLimits, RecordingCheck, frozen=True, kw_only=True):
     key = "ledger"
     reads_further_formats = True
 
-<<<<<<< HEAD
-    ledger: Literal["calls", "kernels", "copies", "traffic"]
-    """What to compare with the ledger: `calls` (HIP calls and allocations), `kernels`, `copies`, or `traffic` (the
-    bytes on the XGMI links, which are also compared with the driver's totals).
-    """
-=======
     ledger: Literal["calls", "allocations", "kernels", "copies", "traffic"]
-    """`calls` includes the allocations. With `allocations`, a known defect that loses some fails the check."""
->>>>>>> 408e472 (Compare ROCTx marks, RCCL calls and allocations with the ledger, and name five ROCTx defects)
+    """What to compare with the ledger: `calls` (HIP calls, RCCL calls and allocations), `kernels`, `copies`, or
+    `traffic` (the bytes on the XGMI links, which are also compared with the driver's totals). `allocations` compares
+    only those, and a known defect that loses some then fails the check.
+    """
 
     @property
     def judges_timing(self) -> bool:

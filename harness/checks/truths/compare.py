@@ -24,14 +24,9 @@ def against(
     if isinstance(recording.report, Experiments):
         return figures.speedups(ledger, recording.report, max_deviations)
     if truth == "regions":
-<<<<<<< HEAD
-        threads, recording, findings = libraries.as_listed(ledger, recording, "wall_clock")
+        threads, recording, findings = libraries.as_listed(ledger, regions.with_marks(recording), "wall_clock")
         is_all_lost = findings and not any(thread.regions for thread in threads)
         return chain(findings, () if is_all_lost else _regions(ledger, threads, recording, facts))
-=======
-        threads, recording, findings = libraries.as_listed(ledger, regions.with_marks(recording), "wall_clock")
-        return chain(findings, _regions(ledger, threads, recording, facts))
->>>>>>> 408e472 (Compare ROCTx marks, RCCL calls and allocations with the ledger, and name five ROCTx defects)
     if truth == "stacks":
         return stacks.against_stacks(ledger, recording, facts)
     if truth == "window":
