@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from harness.checks.check import RuleSet
 from harness.checks.site import DEMANDABLE
@@ -25,6 +25,7 @@ from harness.launch.plan import (
     collector_of,
     find_launcher,
     identify,
+    no_legacy_trace,
     too_few_gpus,
 )
 from harness.launch.process import Unanswered, ask
@@ -78,7 +79,9 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
             except UsageError as error:  # the collector cannot serve this rule set
                 return str(error)
             tool = collection.tool
-            skip = closed_gate(preset, tool, host) or absent_program(preset, tool, host, options.simulate)
+            own = host if tool.mode else replace(host, launcher=None, profiler_version=None)  # as in a launch
+            skip = closed_gate(preset, tool, own) or absent_program(preset, tool, own, options.simulate)
+            skip = skip or no_legacy_trace(rules.about, tool)
             instead = "; --collector rocprofv3 tests the rocprofv3 that is here" if rocprofv3 else ""
             no_profiler = None if profiler.launcher or not tool.mode else NO_PROFILER + instead
             no_tool = None if options.simulate else _tool_missing_for(preset.workload, hipcc)

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -130,7 +131,16 @@ def _xnack(host: Host) -> str | None:
 def _papi(host: Host) -> str | None:
     if host.in_installation("lib*/**/libpapi*") or host.in_installation("lib*/**/libpfm*") or host.find("papi_avail"):
         return None
+    if any(map(_links_papi, host.in_installation("lib*/librocprof-sys.so"))):
+        return None
     return "the profiler's installation has no PAPI; build it with ROCPROFSYS_USE_PAPI=ON"
+
+
+def _links_papi(library: Path) -> bool:
+    """A build may use the system's PAPI. The names of the libraries that it needs are near the start of its file."""
+    with suppress(OSError), library.open("rb") as file:
+        return b"libpapi.so" in file.read(16 << 20)
+    return False
 
 
 def _rdma(host: Host) -> str | None:

@@ -17,7 +17,7 @@ from harness.launch.tools import LAUNCHER, file_version, find_tool, named_launch
 from harness.options import Options
 from harness.profiler.names import SIMULATED
 from harness.profiler.preset import BASELINE, Preset
-from harness.profiler.tool import Tool, tools
+from harness.profiler.tool import DEFAULT_TOOL, Tool, tools
 from harness.profiler.versions import ASSUMED_VERSION, missing_capabilities
 from harness.result import Reason
 from harness.run.lacks import before_launch
@@ -129,6 +129,14 @@ def closed_gate(preset: Preset, tool: Tool, host: Host) -> Ending | None:
             message = f"it requires {gate}, and {cause}"
             return Ending("skipped", reason=Reason.CLOSED_GATE.value, message=message, capability=gate)
     return None
+
+
+def no_legacy_trace(about: Sequence[str], tool: Tool) -> Ending | None:
+    """Another collector would only repeat the launch of the rule set that this is a variant of."""
+    if tool.mode or "legacy_trace" not in about:
+        return None
+    message = f"the legacy trace is a format of {DEFAULT_TOOL}, and {tool.name} does not write it"
+    return Ending("skipped", reason=Reason.UNSUPPORTED.value, message=message, capability="legacy_trace")
 
 
 def absent_program(preset: Preset, tool: Tool, host: Host, simulated: bool) -> Ending | None:

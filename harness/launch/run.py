@@ -27,6 +27,7 @@ from harness.launch.plan import (
     find_launcher,
     gates_of,
     identify,
+    no_legacy_trace,
     obstacle,
 )
 from harness.launch.program import Family, kind_of, located, search_path
@@ -102,6 +103,7 @@ class Launch:
         profiler = identify(self.launcher if self.tool.mode else None, self.tools_root, self.env, self.timeout)
         host = self._host(profiler)
         skip = profiler.too_old_for(self.about) or closed_gate(self.preset, self.tool, host)
+        skip = skip or no_legacy_trace(self.about, self.tool)
         if absent := absent_program(self.preset, self.tool, host, self.options.simulate):
             return self._skip(skip or absent, profiler)
         if skip and not self.options.force:

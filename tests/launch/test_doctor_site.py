@@ -11,6 +11,7 @@ from support import run
 from harness.checks.site import KnownFailure, Site
 from harness.errors import UsageError
 from harness.launch import site_check
+from harness.launch.gates import Host, why_closed
 from harness.options import Options
 from harness.simulate.root import create
 
@@ -74,3 +75,22 @@ def test_another_collector_needs_no_rocprof_sys(script):
         found = json.loads(run("rocprof-harness", "doctor", "--rules=rules.json", *flags, "--json", env=env).stdout)
         assert found["rule_sets"][0]["can_run"] == can_run
     assert "sampled_metrics" in found["lacks"]
+
+
+def test_doctor_and_validate_agree_on_what_rocprofv3_cannot_launch(launcher, script):
+    tools = {launcher("1.8.0").parent, script("bin/rocprofv3", "echo version: 1.3.2").parent}
+    env = {**os.environ, "PATH": os.pathsep.join([*map(str, tools), os.environ["PATH"]])}
+    Path("old.json").write_text(json.dumps({"about": ["legacy_trace"], "run": {"command": ["true"]}}))
+    for rules, cause in (("cpu/fork", "requires real_profiler"), ("old.json", "rocprofv3 does not write it")):
+        flags = (f"--rules={rules}", "--collector=rocprofv3")
+        launched = run("validate", *flags, env=env)
+        assert (launched.returncode, cause in launched.stdout) == (77, True)
+        assert cause in run("rocprof-harness", "doctor", *flags, "--json", env=env).stdout
+
+
+def test_a_profiler_may_link_the_systems_papi(launcher):
+    program = launcher("1.8.0")
+    (program.parents[1] / "lib").mkdir()
+    for needed, is_open in ((b"libpapi.so.7.2", True), (b"libdw.so.1", False)):
+        (program.parents[1] / "lib/librocprof-sys.so").write_bytes(b"\x7fELF\0" + needed + b"\0")
+        assert (why_closed("papi", Host(None, {"PATH": str(program.parent)}, program)) is None) == is_open
