@@ -99,6 +99,8 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     def of_call(self, column: np.ndarray, absent: int | bool = UNKNOWN) -> np.ndarray:
         """A column of the calls, as one of the work."""
+        if not len(column):  # no HIP call was traced
+            column = np.zeros(1, column.dtype)
         return np.where(self.call == NONE, absent, gathered(column, self.call))
 
     def total_by_call(self, amounts: np.ndarray) -> Narrow:
