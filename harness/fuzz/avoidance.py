@@ -34,6 +34,11 @@ def _reuses_a_thread(program: Program, target: Target) -> bool:
     return in_turn and marked and _stores_regions(program, target)
 
 
+def _uses_the_sdk(program: Program) -> bool:
+    """True if the program makes a HIP or ROCTx call, which rocprofiler-sdk reports to the profiler."""
+    return bool(plans.gpus_needed(program.plan)) or not plans.features_of(program.plan).isdisjoint(plans.NEED_ROCTX)
+
+
 def _reuses_a_stream(program: Program, target: Target) -> bool:
     on_gpu = plans.steps_of(program.plan, plans.ON_GPU)
     return any(one.step.do == "destroy-stream" and (one is not on_gpu[-1] or one.runs > 1) for one in on_gpu)
@@ -63,6 +68,19 @@ TRIGGERS: dict[str, Callable[[Program, Target], object]] = {
         and program.is_on("TRACE")
         and plans.steps_of(program.plan, ("overlap", "roctx-overlap"))
     ),
+    "quote-in-name-aborts": lambda program, _: (
+        program.is_on("USE_ROCPD") and any('"' in one.step.name for one in plans.walk(program.plan))
+    ),
+    "empty-name-ends-another": lambda program, _: any(not one.step.name for one in plans.walk(program.plan)),
+    "user-overlap-on-one-track": lambda program, _: (
+        program.is_on("TRACE") and plans.steps_of(program.plan, ["overlap"])
+    ),
+    "openmp-needs-gpu": lambda program, target: not target.gpus and _uses_the_sdk(program),
+    "lock-tracing-deadlocks": lambda program, _: program.is_on("TRACE_THREAD_LOCKS") and _uses_the_sdk(program),
+    "signal-handler-deadlocks": lambda program, target: (
+        not target.is_rocprof_sys and plans.gpus_needed(program.plan) and plans.steps_of(program.plan, ["raise"])
+    ),
+    "fork-repeats-parent": lambda program, target: not target.is_rocprof_sys and plans.steps_of(program.plan, ["fork"]),
     "stream-ids-shared": _reuses_a_stream,
     "no-cpu-agent": lambda program, target: (
         not target.gpus and program.is_on("USE_PROCESS_SAMPLING") and program.is_on("USE_ROCPD")

@@ -52,6 +52,7 @@ def factors(target: Target, modes: Sequence[str | None], *, on_gpu: bool) -> Fac
 def _on_gpu(target: Target) -> dict[str, list[str]]:
     return {
         "ROCM_DOMAINS": [*_WIDER_DOMAINS, "marker_api,kernel_dispatch"],
+        "ROCM_GROUP_BY_QUEUE": ["ON"],
         "AMD_SMI_METRICS": ["busy,temp", "busy,xgmi,pcie"],
         **({"SAMPLING_GPUS": ["0,1", "0-1"]} if target.gpus > 1 else {}),
     }

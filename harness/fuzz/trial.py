@@ -16,13 +16,14 @@ from harness.fuzz.program import Document, Program, Target, rule_file
 from harness.fuzz.relations import further_rule_files
 from harness.launch.series import Series
 from harness.options import Options
-from harness.result import Finding, Result, Status, Verdict, titled
+from harness.result import Finding, Reason, Result, Status, Verdict, titled
 from harness.run.run import Run, open_run
 
 RULE_FILE, RUN_FOLDER = "rules.json", "run"
 HARNESS_ERROR = "harness-error"
-_TIMING_CHECKS = ("poll-rate", "stack-rate")
-"""A campaign keeps every core busy, so the profiler's timers may be late."""
+_TIMING_CHECKS = ("poll-rate", "stack-rate", "profile-totals")
+"""Checks and invariants that a campaign ignores. It keeps every core busy, so the profiler's timers may be late, and a
+thread may lose its core between the profile's clock reading and the trace's. The ledger still bounds both readings."""
 _NOT_ABOUT_THE_PROFILER = ("ledger-has-regions", "known-defects")
 """One process of a plan may have no regions, and one short program cannot show that a defect is fixed."""
 
@@ -102,10 +103,12 @@ class Bench:
             for one in result.checks
             if one.status in (Status.FAIL, Status.WARN) and _counts(one)
         ]
+        if any(one.id == "launch" and one.defect for one in findings):  # the crash explains the missing files
+            findings = [one for one in findings if one.defect or one.reason is not Reason.MISSING]
         faults = tuple(one for one in findings if (self.reports_known if one.defect else one.status is Status.FAIL))
         notes = tuple(one for one in findings if one not in faults)
         return Outcome(program, faults, notes, folder=run.folder.parent if faults else None)
 
 
 def _counts(finding: Finding) -> bool:
-    return finding.id not in _TIMING_CHECKS and {finding.id, finding.invariant}.isdisjoint(_NOT_ABOUT_THE_PROFILER)
+    return {finding.id, finding.invariant}.isdisjoint((*_TIMING_CHECKS, *_NOT_ABOUT_THE_PROFILER))

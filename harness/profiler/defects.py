@@ -537,6 +537,68 @@ _ROWS = (
         workaround="the copy's source and destination agents are right",
     ),
     Defect(
+        id="quote-in-name-aborts",
+        since="1.2.1",
+        last="1.8",
+        summary="a double quote in the name of a region aborts the profiler as it writes the database",
+        evidence="Seen with 1.4.0 and 1.8.0. `insert_query_builders.hpp:47` puts each string into SQL unescaped",
+        workaround="rename the region, or turn ROCPROFSYS_USE_ROCPD off",
+        aborts_writing="rocpd",
+    ),
+    Defect(
+        id="empty-name-ends-another",
+        last="1.8",
+        summary="a region with an empty name is not recorded, but a legacy trace gets its end, which closes the "
+        "enclosing region",
+        evidence="Seen with 1.4.0 and 1.8.0. `category_region.hpp:565` ignores such a start, and `stop` has no such test",
+        workaround="give the region a name",
+    ),
+    Defect(
+        id="user-overlap-on-one-track",
+        last="1.8",
+        summary="the trace puts regions of the user API that overlap on one track, where they get each other's ends",
+        evidence="Seen with 1.4.0 and 1.8.0. `perfetto_processor.cpp:828` and the legacy trace both end the newest "
+        "slice of the thread's track, whatever region was popped",
+        workaround="the database is right",
+    ),
+    Defect(
+        id="sample-buffer-aborts",
+        since="1.8",
+        last="1.8",
+        summary="the profiler can abort as it loads its call-stack samples, if a thread ends just as the program does",
+        evidence="Seen with 1.8.0 on a busy machine. `sampling.cpp:730` reads a buffer from its temporary file, and "
+        "timemory cannot map the size that it finds there",
+        workaround="join each thread before the program ends",
+    ),
+    Defect(
+        id="lock-tracing-deadlocks",
+        since="1.4",
+        last="1.8",
+        summary="with ROCPROFSYS_TRACE_THREAD_LOCKS on, a ROCTx range or a HIP call can hang the program",
+        evidence="Seen with 1.8.0. The SDK's callbacks do not mark their thread as internal, so the lock at "
+        "`buffer_storage.hpp:174` is itself traced, and storing that record takes the same lock again",
+        workaround="turn ROCPROFSYS_TRACE_THREAD_LOCKS off",
+    ),
+    Defect(
+        id="signal-handler-deadlocks",
+        tool=SDK,
+        last="1.3",
+        summary="rocprofv3 writes its files after SIGINT, but a program that uses a GPU then hangs",
+        evidence="Seen with 1.3.2 on the emulator. `tool.cpp:3919` calls the handler that it replaced from inside "
+        "`std::call_once`. When that handler raises the signal again, rocprofv3 waits for its own call to finish",
+        workaround="the files are complete, so the program can be killed",
+    ),
+    Defect(
+        id="fork-repeats-parent",
+        tool=SDK,
+        last="1.3",
+        summary="rocprofv3's files for a forked child repeat the parent's earlier records, and give every record the "
+        "parent's thread id",
+        evidence="Seen with 1.3.2. Nothing clears the buffers at a fork, `tool.cpp:3144` reads the process id only at "
+        "the start, and `utility.hpp:63` caches the thread id",
+        workaround="the parent's files are right, and so are those of a child that calls exec",
+    ),
+    Defect(
         id="emulator-starts-early",
         tool=EMULATOR,
         last="0.2",

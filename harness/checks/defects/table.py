@@ -5,7 +5,17 @@ warns.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from harness.checks.defects import counters, gpu_work, libraries, open_spans, program_end, regions, roctx, series
+from harness.checks.defects import (
+    counters,
+    gpu_work,
+    libraries,
+    open_spans,
+    program_end,
+    programs,
+    regions,
+    roctx,
+    series,
+)
 from harness.checks.defects.case import Case
 from harness.checks.kinds.ledger import LedgerCheck
 from harness.profiler.details import Mask
@@ -52,6 +62,12 @@ class Match(NamedTuple):
 
 # A fault is attributed to the first row that explains it and whose defect this profiler version has.
 MATCHES = (
+    Match(
+        "fork-repeats-parent",
+        "process-id-equal *-thread-equal annotated-thread threads-apart region-total region-in-ledger call-tree",
+        programs.is_of_a_forked_child,
+        _always,
+    ),
     Match(
         "region-start-corrupted",
         "starts-with-process *-start-equal *-length-equal",
@@ -116,6 +132,13 @@ MATCHES = (
     Match("roctx-stop-ignores-id", "call-tree", roctx.stop_was_refused, _always),
     Match("roctx-stop-ignores-id", "range-stop-matched"),
     Match("roctx-overlap-on-one-track", "overlap-times", roctx.only_annotation_has_end, _always),
+    Match("user-overlap-on-one-track", "overlap-times", programs.is_of_user_regions_in_a_trace, _always),
+    Match(
+        "empty-name-ends-another",
+        "call-tree region-times program-region file-linked",
+        programs.has_an_empty_name,
+        _always,
+    ),
     Match("roctx-ends-profiled", "call-tree", roctx.nested_in_ended_ranges, _always),
     # Profiles
     Match("roctx-ends-profiled", "profile-ranges"),
@@ -138,11 +161,15 @@ MATCHES = (
     Match("cpu-counters-whole", "reading-fraction", lambda case: not counters.is_of_a_database(case), _always),
     # Files and processes
     Match("cached-merge-broken", "merged-size", _settings_ask_for_a_cached_trace),
+    Match("lock-tracing-deadlocks", "ends-in-time", programs.waits_for_the_cache_lock, _always),
+    Match("signal-handler-deadlocks", "ends-in-time", programs.hangs_after_its_own_signal, _always),
     Match("children-unrecorded", "child-recorded"),
     Match("children-unrecorded", "child-has-files", fails=_always),
     # Lines of the log. `crashes.py` reports a crash that one of these explains as a failure of the launch.
     Match("no-cpu-agent", "cpu-agent-found"),
     Match("quote-aborts-database", "process-stored"),
+    Match("quote-in-name-aborts", "name-stored"),
+    Match("sample-buffer-aborts", "samples-loaded"),
     Match("hip-unloaded", "numa-wrapper-runs"),
     Match("database-lacks-xgmi-links", "xgmi-samples-stored"),
     Match("identical-gpus-lose-counters", "counter-samples-stored"),

@@ -93,7 +93,8 @@ def _track_has_one_owner(table: Table, context: Context) -> Violations:
     elif table.domain.table == "region":
         wrong = np.isin(lanes, np.append(distinct(recording.kernels.lane), distinct(recording.copies.lane)))
     if table.domain.table == "copy" and ((named := table.column("track_destination")) != UNKNOWN).any():
-        wrong |= named != table.column("destination")
+        destination = table.column("destination")  # a trace without annotations has it only in the track's name
+        wrong |= (named != destination) & (destination != UNKNOWN)
     if (field := _TRACK_OWNERS.get(table.domain.table)) and not context.source.threads_merged:
         owners = table.column(field)
         known = own & ((owners != UNKNOWN) | (field == "thread"))

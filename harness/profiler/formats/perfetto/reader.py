@@ -114,7 +114,7 @@ def _writer(scanner: Scanner, strings: Sequence[str]) -> tuple[str | None, Liter
         tool = "rocprof-sys"
         if scanner.annotated_ends:  # only the legacy writer annotates slice ends
             mode = "legacy"
-        elif scanner.annotated_begins:
+        elif scanner.annotated_begins and "begin_ns" in strings:  # some annotations remain when they are turned off
             mode = "cached"
     words = f"{tool} {mode}" if mode else tool or "unknown"
     if SIMULATED in services:

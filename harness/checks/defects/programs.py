@@ -1,0 +1,39 @@
+"""The patterns of the defects that depend on what the program does: its names, signals, locks and child processes."""
+
+from harness.checks.defects.case import Case
+from harness.profiler.settings import is_on
+from harness.run.discovery import number_in
+from harness.run.log_patterns import first_match
+from harness.run.totals import names_in
+
+
+def has_an_empty_name(case: Case) -> bool:
+    """True if the ledger lists a region with an empty name."""
+    return any("" in names_in(ledger.threads) for ledger in case.facts.run.ledgers)
+
+
+def is_of_user_regions_in_a_trace(case: Case) -> bool:
+    trace = case.recording
+    return trace.format == "perfetto" and bool(trace.spans.having("category", "user".__eq__).any())
+
+
+def waits_for_the_cache_lock(case: Case) -> bool:
+    """True if locks were traced, and the backtrace at the time limit is inside the trace cache's `store`."""
+    in_store = first_match([r"^\[PID=\d+\].*trace_cache.*buffer_storage.*store"], case.facts.run.log or [])
+    return is_on(case.facts.setting("TRACE_THREAD_LOCKS")) and in_store is not None
+
+
+def hangs_after_its_own_signal(case: Case) -> bool:
+    """True if the program was meant to end by a signal, and rocprofv3 passed that signal to another handler.
+
+    The signal with which the harness stops any hung program leaves the same line, so that line alone proves nothing.
+    """
+    run = case.facts.run
+    has_finished = bool(run.ledgers and case.facts.expected_exit)
+    return has_finished and first_match(["executing chained sigaction"], run.log or []) is not None
+
+
+def is_of_a_forked_child(case: Case) -> bool:
+    """True if the files are named after a child process, and have records with the thread id of its parent."""
+    parents = {ledger.pid: ledger.parent for ledger in case.facts.run.ledgers if ledger.parent}
+    return any(parents.get(number_in(one.path) or 0) in one.spans.thread for one in case.facts.recordings)
