@@ -17,7 +17,7 @@ from harness.profiler.recording import Recording
 from harness.profiler.reports import COUNTING, Profile, Row, calls_by_name
 from harness.profiler.settings import is_on
 from harness.profiler.spans import Spans
-from harness.result import Finding, Findings, Reason, failed
+from harness.result import Finding, Findings, Reason, failed, warned
 from harness.run.facts import Facts
 from harness.run.run import Run
 from harness.text import counted, duration, listed
@@ -133,6 +133,12 @@ def _both_counts(name: str, profiled: int, traced: int) -> str:
     return f"`{name[:80]}` has {profiled:,} in the profile and {traced:,} in the trace"
 
 
+def _longest_wait(spans: Spans, name: str, limit: float) -> float:
+    """Returns how much of the longest call may be a wait for a core. That takes a call far longer than the others."""
+    lengths = spans.duration[spans.having("name", name.__eq__)]
+    return min(float(lengths.max()), limit) if lengths.max() > 10 * np.median(lengths) else 0
+
+
 def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float, facts: Facts) -> Findings:
     """Compares each region's total time in the profile with that of its spans.
 
@@ -157,6 +163,11 @@ def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float, f
                 start = int(spans.start[spans.having("name", name.__eq__)][0])
                 excess_time = start + int(totals[name] + allowed), start + int(traced[name])
                 yield failed(Reason.MISMATCH, message, "program-ends-as-profiled", subject=name, window=excess_time)
+            elif count > 1 and 0 < traced[name] - totals[name] <= _longest_wait(spans, name, 5 * skew) + allowed:
+                hint = (
+                    "either one call's length is wrong, or its thread lost its core between two readings of the clock"
+                )
+                yield warned(Reason.MISMATCH, message, "profile-totals", hint=hint)
             else:
                 yield failed(Reason.MISMATCH, message, "profile-totals")
                 return

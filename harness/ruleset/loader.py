@@ -168,7 +168,7 @@ def _read(address: Address, chain: tuple[Address, ...], done: dict[Address, _Fil
         if (real := part.resolved()) in done:
             continue
         file = _File(_source(part, address), real, address.resolved(), [])
-        wanted = [(Address(part.path), ())] if part.variant else []
+        wanted: list[tuple[Address, tuple[str, ...]]] = [(Address(part.path), ())] if part.variant else []
         for index, entry in enumerate(file.source.document.get("include", ())):
             wanted += _included(file.source, index, entry, (*chain, real))
         for included, modes in wanted:

@@ -263,6 +263,26 @@ def test_a_wrong_prediction(copy, factor):
     assert findings(judged(folder), "fail") == {("speedup-matches-ledger", "mismatch")}
 
 
+def test_a_wrong_prediction_is_only_a_warning_if_the_workload_lacked_a_core(copy):
+    def starve(ledger):
+        ledger["cpu_ns"] = {name: spent // 5 for name, spent in ledger["cpu_ns"].items()}
+
+    edit_json(next((folder := copy("causal")).glob("ledger*.json")), starve)
+    result = validate("cpu/causal", folder)
+    assert (result.verdict, "had a core for only" in said(result, "warn")) == ("pass", True)
+
+
+@pytest.mark.parametrize(("milliseconds", "status"), [(70, "warn"), (300, "fail")])
+def test_one_call_may_wait_for_a_core_outside_the_profiles_timer(copy, milliseconds, status):
+    inner = "SELECT MAX(r.id) FROM {region} r JOIN {string} s ON s.id = r.name_id WHERE s.string = 'inner'"
+    folder = copy("threads")
+    edit_database(
+        next(folder.glob("*.db")), f"UPDATE {{region}} SET `end` = `end` + {milliseconds}000000 WHERE id = ({inner})"
+    )
+    totals = [one for one in validate("integrity", folder).checks if one.invariant == "profile-totals"]
+    assert [one.status for one in totals] == [status]
+
+
 def test_a_noisy_prediction_is_only_a_warning(copy):
     def unsteady(document):
         experiments = document["rocprofsys"]["causal"]["records"][0]["experiments"]
