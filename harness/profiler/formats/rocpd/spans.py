@@ -12,7 +12,7 @@ from harness.profiler.formats.rocpd.details import SPAN_TABLES
 from harness.profiler.formats.rocpd.markers import range_messages
 from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 from harness.profiler.listed import listed_spans
-from harness.profiler.names import category_kind
+from harness.profiler.names import category_kind, is_sampled
 from harness.profiler.recording import Health
 from harness.profiler.spans import Spans, SpanTable
 from harness.result import Reason, failed
@@ -52,7 +52,9 @@ def read_spans(tables: Tables, loaded: dict[str, Columns], details: Details) -> 
     category, is_kept, health = _by_table(category, source, list(codes))
     queues = kernels["queue_id"] * 1024 + kernels["agent_id"]
     owner = np.concatenate([regions["tid"], queues, copies["tid"] * 1024 + copies["dst_agent_id"]])
-    lane = numbered(owner * len(SPAN_TABLES) + source).astype(np.int32)
+    # As in a trace, a thread's sampled frames have their own lane. They are not around its calls and regions.
+    is_frame = np.fromiter(map(is_sampled, codes), bool)[category]
+    lane = numbered((owner * len(SPAN_TABLES) + source) * 2 + is_frame).astype(np.int32)
 
     used = np.zeros(len(codes), bool)  # most strings name tracks
     used[name] = used[category] = True
