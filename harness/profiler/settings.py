@@ -66,6 +66,13 @@ def indices(value: str) -> set[int] | None:
     return {index for first, last in ends for index in range(first, last + 1)}
 
 
+def silent_ranks(settings: Mapping[str, str], count: int) -> set[int]:
+    """The ranks that are told to write no files. The profiler ignores a filter that names none of its ranks."""
+    ranks = set(range(count))
+    chosen = ranks & (indices(settings.get("ROCPROFSYS_RANK_FILTER_OUTPUT", "")) or set())
+    return ranks - chosen if chosen else set()
+
+
 def operation_filter(value: str) -> Callable[[str], object] | None:
     """Returns a test of call names for an operations filter, or None if the filter is empty or invalid.
 

@@ -4,7 +4,7 @@ from harness.checks.check import RunCheck
 from harness.checks.defects.crashes import known_crash
 from harness.checks.ranks import lost_ledgers, lost_profiles, swapped_names
 from harness.profiler.format import formats, process_formats
-from harness.profiler.settings import is_on
+from harness.profiler.settings import is_on, silent_ranks
 from harness.result import Finding, Findings, Reason, failed, or_pass, skipped, warned
 from harness.run.discovery import number_in, rank_of
 from harness.run.facts import Facts
@@ -138,6 +138,8 @@ def _described_and_absent(run: Run) -> Findings:
             f"{counted(len(absent), 'process')} left no trace or database, only {listed(map(run.name_of, absent))}"
         )
         yield failed(Reason.MISSING, message, "file-per-process")
+    elif 0 in _silent_ranks(run):
+        return
     elif len(run.processes) > 1 and {number for _, number in numbers} == set(range(1, len(run.processes) + 1)):
         message = "the files are numbered from 1; if those are ranks, rank 0 left no output"
         yield warned(Reason.MISSING, message, "numbered-from-zero")
@@ -164,12 +166,18 @@ def _absent_processes(facts: Facts) -> Findings:
     numbers = {number for process in run.processes for artifact in process if (number := rank_of(artifact)) is not None}
     ranks = {number for number in numbers if number < max(2 * found, 2 * expected, _LOWEST_USUAL_PID)}
     # Process ids are never 0, so files numbered from 0 are numbered by rank, and a gap is a rank with no output.
-    holes = sorted(set(range(max(expected, max(ranks) + 1))) - ranks) if 0 in ranks else []
+    silent = _silent_ranks(run)
+    holes = sorted(set(range(max(expected, max(ranks) + 1))) - ranks - silent) if 0 in ranks else []
+    expected -= len(silent - ranks)
     if found < expected or (holes and len(ranks) == found):
         which = f": none from rank {listed(holes, 8)}" if holes else ""
         seen = f"found output from {counted(found, 'process')}; expected {max(expected, found + len(holes))}"
         hint = "ranks overwrite each other unless ROCPROFSYS_USE_PID is ON"
         yield failed(Reason.MISSING, seen + which, "file-per-rank", hint=hint)
+
+
+def _silent_ranks(run: Run) -> set[int]:
+    return silent_ranks(run.settings, (run.record and run.record.ranks) or 0)
 
 
 def other_files_suffice(facts: Facts) -> bool:
