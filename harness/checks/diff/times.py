@@ -120,16 +120,16 @@ def _too_far_apart(table: Table, apart: Ints, tolerances: Tolerances) -> Mask:
 
 
 def _usually_differ(table: Table, outer: Ints, inner: Ints, skew: float) -> Mask:
-    """Marks the events whose durations differ, if most events of their name do. Preemption lengthens only the outer
-    duration.
+    """Marks the events whose durations differ, if most events of their name do.
+
+    Preemption can lengthen either duration, because the profiler ends a region in the legacy trace first.
     """
     names, wrong = table.spans.name, np.zeros(len(table), bool)
     counts = tally(names)
-    for differs, share in (
-        (outer - inner > _OUTER_READINGS_FACTOR * skew + outer / 10, _MAX_INTERRUPTED_SHARE),
-        (inner - outer > skew + outer / 10, 0.5),
-    ):
-        is_usual = (np.bincount(names, differs) > share * counts) & (counts >= _MIN_EVENTS_FOR_MAJORITY)
+    for differs in (outer - inner > _OUTER_READINGS_FACTOR * skew + outer / 10, inner - outer > skew + outer / 10):
+        is_usual = (np.bincount(names, differs) > _MAX_INTERRUPTED_SHARE * counts) & (
+            counts >= _MIN_EVENTS_FOR_MAJORITY
+        )
         wrong |= differs & is_usual[names]
     return wrong
 
