@@ -515,7 +515,8 @@ _ROWS = (
         since="1.7",
         last="1.8",
         summary="a cached trace puts the main thread's regions on a track that belongs to no thread",
-        evidence="Seen with 1.8.0. Since 3e9664b2dd, `perfetto_processor.cpp:517` describes only the other threads",
+        evidence="Seen with 1.8.0. Since 3e9664b2dd, `perfetto_processor.cpp:517` describes only the other threads. "
+        "It also leaves out those whose start the profiler missed, such as HSA's own",
         workaround="the database and the legacy trace name the thread",
     ),
     Defect(

@@ -6,7 +6,10 @@ The profile then ends that region at exit, but the trace and the database end it
 import math
 from itertools import dropwhile
 
+import numpy as np
+
 from harness.checks.defects.case import Case
+from harness.profiler.details import Mask
 from harness.profiler.names import is_sampled
 from harness.profiler.spans import Spans
 from harness.run import log
@@ -35,6 +38,20 @@ def ends_as_files_are_written(case: Case) -> bool:
         return False
     seconds = facts.run.once(_seconds_logged_after, _FINALIZING)
     return seconds is None or window[1] - window[0] <= 1e9 * seconds
+
+
+def ends_later_in_the_database(case: Case) -> Mask | bool:
+    """Returns the program's region if the legacy trace ends it at exit, and the database while files are written."""
+    trace, database = case.side("trace"), case.side("database")
+    if not (trace and database) or trace[1].recording.mode != "legacy":
+        return False
+    spans, delay = trace[0].spans, database[0].end - trace[0].end
+    explained = np.zeros(len(spans), bool)
+    for name in filter(case.facts.is_program, spans.count_by("name")):
+        seconds = case.facts.run.once(_seconds_logged_after, _FINALIZING) or 0
+        if _is_logged(f"'{name}' was not stopped", case.facts):
+            explained |= spans.having("name", name.__eq__) & (delay > 0) & (delay <= 1e9 * seconds)
+    return explained
 
 
 def is_only_open_span(case: Case) -> bool:

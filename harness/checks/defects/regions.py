@@ -7,9 +7,9 @@ from harness.checks.kinds.span import SpanCheck
 from harness.checks.selector import select
 from harness.checks.timeline import before_the_process
 from harness.model.source import thread_count
-from harness.profiler.columns import look_up
+from harness.profiler.columns import distinct, look_up
 from harness.profiler.details import UNKNOWN, Mask
-from harness.profiler.names import category_kind, is_host_category
+from harness.profiler.names import category_kind, is_host_category, is_hsa_call
 from harness.profiler.spans import Spans
 
 
@@ -37,6 +37,24 @@ def main_thread_unnamed(case: Case) -> Mask | bool:
     [other] = (table for table in case.violation.tables if table is not trace[0])
     is_main = np.isin(other.column("thread"), list(trace[1].recording.processes))
     return np.asarray(is_main & (trace[0].column("thread") == UNKNOWN))
+
+
+def missed_thread_unnamed(case: Case) -> Mask | bool:
+    """Returns the events of threads whose start the profiler missed, which the trace does not describe either.
+
+    Those are HSA's own threads, and any that start outside the selected regions.
+    """
+    trace, database = case.facts.recording("perfetto"), case.facts.recording("rocpd")
+    if not (trace and database) or trace.mode == "legacy":
+        return False
+    stored = database.spans
+    if not case.facts.setting("SELECTED_REGIONS"):
+        stored = stored[stored.having("category", is_hsa_call)]
+    described = np.append(distinct(trace.spans.thread), list(trace.processes))
+    starts = np.intersect1d(
+        stored.start[~np.isin(stored.thread, described)], trace.spans.start[trace.spans.thread == UNKNOWN]
+    )
+    return np.isin(case.violation.spans.start, starts)
 
 
 def ended_thread_named(case: Case) -> Mask | bool:
