@@ -74,3 +74,8 @@ def cpu_1_8(tmp_path_factory):
 @pytest.fixture(scope="session")
 def programs(tmp_path_factory):
     return unpacked("programs", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def families(tmp_path_factory):
+    return unpacked("families", tmp_path_factory)
