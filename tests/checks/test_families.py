@@ -73,6 +73,12 @@ def test_the_last_regions_of_an_openmp_worker_are_lost(families):
     assert "`omp_implicit_task` has 2 in the profile and 1 in the trace" in said(result)
 
 
+def test_the_cached_trace_has_rccl_calls_in_another_category(families):
+    result = check(families / "rccl")
+    assert failed(result) == {"calls", "series-match-records"}
+    assert {one.artifact.partition("-")[0] for one in result.checks if one.status == "fail"} == {"perfetto"}
+
+
 def test_a_download_is_counted_and_a_run_without_papi_is_not(families):
     result = check(families / "nic")
     assert result and defects(result) == {"program-region-left-open"}, said(result)
