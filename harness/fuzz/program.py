@@ -22,6 +22,7 @@ BASE = {
     "PROFILE": "ON",
     "USE_PID": "ON",
     "USE_SAMPLING": "OFF",
+    "SAMPLING_FREQ": "100",
     "USE_PROCESS_SAMPLING": "OFF",
     "TREE_OUTPUT": "OFF",
     "TIMEMORY_COMPONENTS": "wall_clock",

@@ -30,13 +30,15 @@ _OF_ROCPROF_SYS = {
     "USE_PID": ["OFF"],
     "CI": ["OFF"],
     "USE_SAMPLING": ["ON"],
-    "SAMPLING_REALTIME": ["ON"],
     "SAMPLING_DELAY": ["0.001"],
     "USE_PROCESS_SAMPLING": ["ON"],
     "PERFETTO_ANNOTATIONS": ["OFF"],
     "TRACE_THREAD_JOIN": ["OFF"],
+    "TRACE_THREAD_LOCKS": ["ON"],
     "TIMEMORY_COMPONENTS": ["wall_clock,cpu_clock,peak_rss"],
 }
+_WITHOUT_GPU = {"SAMPLING_REALTIME": ["ON"]}
+"""Sampling by the clock also samples the runtime's idle threads, and writing those samples would take minutes."""
 _CANDIDATES = 400
 
 
@@ -44,7 +46,7 @@ def factors(target: Target, modes: Sequence[str | None], *, on_gpu: bool) -> Fac
     """rocprofv3 follows only the settings that choose its files and its domains."""
     values = _FILES | ({"ROCM_DOMAINS": _WIDER_DOMAINS} if on_gpu else {})
     if target.is_rocprof_sys:
-        values |= _OF_ROCPROF_SYS | (_on_gpu(target) if on_gpu else {"TRACE_THREAD_LOCKS": ["ON"]})
+        values |= _OF_ROCPROF_SYS | (_on_gpu(target) if on_gpu else _WITHOUT_GPU)
     known = {name: [None, *own] for name, own in values.items() if has(target.version, f"ROCPROFSYS_{name}")}
     return {"mode": modes, **known}
 

@@ -551,7 +551,7 @@ _ROWS = (
         last="1.8",
         summary="a region with an empty name is not recorded, but a legacy trace gets its end, which closes the "
         "enclosing region",
-        evidence="Seen with 1.4.0 and 1.8.0. `category_region.hpp:565` ignores such a start, and `stop` has no such test",
+        evidence="Seen with 1.4.0 and 1.8.0. `category_region.hpp:565` ignores the start, but not the stop",
         workaround="give the region a name",
     ),
     Defect(
@@ -575,8 +575,8 @@ _ROWS = (
         id="lock-tracing-deadlocks",
         since="1.4",
         last="1.8",
-        summary="with ROCPROFSYS_TRACE_THREAD_LOCKS on, a ROCTx range or a HIP call can hang the program",
-        evidence="Seen with 1.8.0. The SDK's callbacks do not mark their thread as internal, so the lock at "
+        summary="with ROCPROFSYS_TRACE_THREAD_LOCKS on, a ROCTx range or a HIP call hangs the program",
+        evidence="Seen with 1.4.0 and 1.8.0. The SDK's callbacks do not mark their thread as internal, so the lock at "
         "`buffer_storage.hpp:174` is itself traced, and storing that record takes the same lock again",
         workaround="turn ROCPROFSYS_TRACE_THREAD_LOCKS off",
     ),

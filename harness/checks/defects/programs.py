@@ -1,5 +1,7 @@
 """The patterns of the defects that depend on what the program does: its names, signals, locks and child processes."""
 
+import numpy as np
+
 from harness.checks.defects.case import Case
 from harness.profiler.settings import is_on
 from harness.run.discovery import number_in
@@ -15,6 +17,15 @@ def has_an_empty_name(case: Case) -> bool:
 def is_of_user_regions_in_a_trace(case: Case) -> bool:
     trace = case.recording
     return trace.format == "perfetto" and bool(trace.spans.having("category", "user".__eq__).any())
+
+
+def have_each_others_ends(case: Case) -> bool:
+    """True if the regions that differ have the same set of end times in the trace and the database."""
+    trace, database = case.side("trace"), case.side("database")
+    if not (trace and database):
+        return False
+    wrong = case.violation.wrong
+    return np.array_equal(np.sort(trace[0].end[wrong]), np.sort(database[0].end[wrong]))
 
 
 def waits_for_the_cache_lock(case: Case) -> bool:

@@ -80,6 +80,7 @@ MATCHES = (
     Match("ended-thread-named", "*-thread-equal", regions.ended_thread_named),
     Match("database-lacks-regions", "*-in-database", regions.database_lacks_regions),
     Match("recursion-stored-once", "*-in-database *-end-equal *-length-equal", regions.recursion_stored_once),
+    Match("user-overlap-on-one-track", "user-end-equal", programs.have_each_others_ends),
     Match("program-region-left-open", "span-ends", program_end.is_only_open_span),
     Match("program-region-left-open", "host-end-equal", program_end.ends_later_in_the_database),
     Match("regions-left-open", "span-ends", open_spans.left_open),
