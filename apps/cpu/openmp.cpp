@@ -10,6 +10,10 @@
 
 using namespace cpu;
 
+// OMPT's constants. Which kind of barrier or loop the runtime reports depends on its version and on the compiler.
+const Field WORKER{"thread_type", 2}, BEGINS{"endpoint", 1}, IMPLICIT{"flags", 2}, TASKWAIT{"kind", 5},
+    CRITICAL{"kind", 5}, SWITCHED{"prior_task_status", 7}, COMPLETED{"prior_task_status", 1};
+
 thread_local Timeline timeline("openmp");
 
 std::atomic<int> steps_done{0};
@@ -33,10 +37,11 @@ void begin_to_wait() {
 }
 
 // The wait cannot have ended before this reading of another thread.
-void stop_waiting(Nanoseconds reading = 0) {
+template <class... Fields>
+void stop_waiting(Nanoseconds reading, Fields... arguments) {
     timeline.after(reading);
-    timeline.end();
-    timeline.end();
+    timeline.end(0, BEGINS, arguments...);
+    timeline.end(0, BEGINS, arguments...);
 }
 
 struct Team {
@@ -53,7 +58,7 @@ struct ImplicitTask {
     explicit ImplicitTask(const Team& team) : team(team) { timeline.begin("omp_implicit_task"); }
     ~ImplicitTask() {
         stop_waiting(team.at_the_end);
-        timeline.end(0, Field{"actual_parallelism", team.threads}, Field{"index", index});
+        timeline.end(0, BEGINS, IMPLICIT, Field{"actual_parallelism", team.threads}, Field{"index", index});
     }
 };
 
@@ -63,7 +68,7 @@ void loop(int iterations) {
     timeline.begin("omp_work");
 #pragma omp for schedule(dynamic) nowait
     for (int iteration = 0; iteration < iterations; ++iteration) step(500 * MICROSECOND);
-    timeline.end(0, Field{"count", iterations});
+    timeline.end(0, BEGINS, Field{"count", iterations});
 }
 
 // Any thread that waits may run a task, and the ledger notes the one that did.
@@ -72,24 +77,24 @@ void tasks(int count) {
         timeline.instant("omp_task_create", Field{"has_dependences", 0});
 #pragma omp task
         {
-            timeline.instant("omp_task_schedule");
+            timeline.instant("omp_task_schedule", SWITCHED);
             step(500 * MICROSECOND);
-            timeline.instant("omp_task_schedule");
+            timeline.instant("omp_task_schedule", COMPLETED);
         }
         timeline.read();
     }
     begin_to_wait();
 #pragma omp taskwait
-    stop_waiting();
+    stop_waiting(0, TASKWAIT);
     timeline.read();
 }
 
 void critical_section() {
-    timeline.instant("omp_mutex_acquire");
-    timeline.instant("omp_mutex_acquired");
+    timeline.instant("omp_mutex_acquire", CRITICAL);
+    timeline.instant("omp_mutex_acquired", CRITICAL);
 #pragma omp critical
     step(100 * MICROSECOND);
-    timeline.instant("omp_mutex_released");
+    timeline.instant("omp_mutex_released", CRITICAL);
 }
 
 // No two threads do the same work, so a region on the wrong thread shows. Returns the number of steps that it takes.
@@ -102,7 +107,7 @@ int parallel_region(Team& team) {
         const int index = omp_get_thread_num();
         implicit_task.reset();
         timeline.after(forked);
-        if (index && this_thread().calls.empty()) timeline.instant("omp_thread_begin");
+        if (index && this_thread().calls.empty()) timeline.instant("omp_thread_begin", WORKER);
         implicit_task.emplace(team);
         timeline.read();
 

@@ -169,5 +169,5 @@ def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float, f
                 )
                 yield warned(Reason.MISMATCH, message, "profile-totals", hint=hint)
             else:
-                yield failed(Reason.MISMATCH, message, "profile-totals")
+                yield failed(Reason.MISMATCH, message, "profile-totals", subject=name[:80])
                 return

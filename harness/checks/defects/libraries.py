@@ -3,6 +3,8 @@
 import re
 
 from harness.checks.defects.case import Case
+from harness.checks.violation import Violation
+from harness.profiler.details import Mask
 from harness.run.log_patterns import first_match
 
 _VOID_UCX_CALL = re.compile(r"ucp_(\w+_(release|destroy)|cleanup|request_cancel)")
@@ -23,3 +25,15 @@ def is_of_cached_ucx_calls(case: Case) -> bool:
 
 def only_void_ucx_calls_differ(case: Case) -> bool:
     return all(map(_VOID_UCX_CALL.fullmatch, (case.finding.subject or "").split(" ")))
+
+
+def follows_an_open_ucx_call(case: Case) -> Mask | bool:
+    """Each later end in a legacy trace then closes the wrong region, and the outermost ones stay open."""
+    trace = case.facts.recording("perfetto")
+    if not trace or not trace.spans[trace.spans.unclosed].having("name", _VOID_UCX_CALL.fullmatch).any():
+        return False
+    if isinstance(case.found, Violation):
+        return case.found.spans.unclosed | case.found.spans.having("name", _VOID_UCX_CALL.fullmatch)
+    if case.finding.invariant == "profile-totals":
+        return bool(_VOID_UCX_CALL.fullmatch(case.finding.subject or ""))
+    return case.recording.format == "perfetto"

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from harness.profiler import hip
 from harness.profiler.columns import distinct, minority, narrowed, numbered
 from harness.profiler.details import UNKNOWN, Mask, Narrow, in_decimal
 from harness.profiler.names import is_same_kernel, without_descriptor_suffix
+from harness.profiler.openmp import CONSTANTS
 
 _BACKTRACE = re.compile(r"frame#\d+")
 _MIN_APIS_TO_INFER_ANNOTATION = 3
@@ -171,7 +171,9 @@ def _differing_number(name: str, first: Table, second: Table, expected: Narrow) 
 
     Files differ in which arguments they store, so a function is skipped if none of its calls has the argument.
     """
-    found = second.spans.argument(name.partition(".")[0], parse=partial(hip.value, name))
+    found = second.spans.argument(
+        name.partition(".")[0], parse=lambda text: CONSTANTS.get(text) or hip.value(name, text)
+    )
     if (wrong := found != expected).any():
         wrong &= np.isin(first.spans.name, first.spans.name[found != UNKNOWN])
     values = (lambda row, own=own: f"{name} {own[row]}" for own in (expected, found))

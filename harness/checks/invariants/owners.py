@@ -14,7 +14,7 @@ from harness.model.source import Source
 from harness.model.table import Table
 from harness.profiler.columns import NONE, blocks, depths, distinct, last_before, tally
 from harness.profiler.details import UNKNOWN, Ints
-from harness.profiler.names import is_compiler_call
+from harness.profiler.names import is_compiler_call, is_host_category
 from harness.profiler.spans import Spans
 from harness.profiler.stacks import SLOWEST_TICK_HZ, frames
 from harness.result import Reason, failed
@@ -136,3 +136,35 @@ def _thread_has_stacks(source: Source, context: Context) -> Outcomes:
         if (found := np.count_nonzero(tally(frames(source.recording.spans).lane))) < busy:
             expected = f"call stacks on {counted(busy, 'thread')} with over {least:.1f} s of CPU time in the log"
             yield failed(Reason.MISSING, f"Expected {expected}, found them on {found}")
+
+
+@OF_TABLE.add(
+    "agree",
+    "threads-keep-their-tracks",
+    Reason.MISMATCH,
+    "each region of a thread that has a track to lie on that track",
+)
+def _threads_keep_their_tracks(table: Table, context: Context) -> Violations:
+    """The differ leaves out the threads of a domain whose regions all lie on a track of no thread."""
+    trace, database = context.source.recording, context.facts.recording("rocpd")
+    if not (database and trace.mode == "cached" and table.domain.table == "region"):
+        return
+    stored = context.facts.source(database).table(table.domain).spans
+    stored = stored[stored.having("category", is_host_category) & ~np.isin(stored.thread, list(database.processes))]
+    if len(stored) and (table.column("thread") == UNKNOWN).all():
+        yield in_table(table, np.isin(table.spans.start, stored.start[np.isin(stored.thread, trace.spans.thread)]))
+
+
+@OF_SOURCE.add(
+    "as-configured",
+    "kernel-as-probed",
+    Reason.MISMATCH,
+    "the file to name the Linux kernel that the run's record names",
+)
+def _kernel_as_probed(source: Source, context: Context) -> Outcomes:
+    record, describe = context.facts.run.record, source.recording.descriptions.get("host")
+    if record and describe and source.recording.host == record.host and (probed := record.versions.get("kernel")):
+        for release in {host.get("release") for host in describe().values()} - {probed}:
+            yield failed(
+                Reason.MISMATCH, f"Expected the Linux kernel {probed} of the run's record, found {release!r:.80}"
+            )

@@ -44,23 +44,27 @@ def as_listed(ledger: Ledger, recording: Recording, component: str) -> Listed:
     if isinstance(recording.report, Profile):
         tree = list(_listed_rows([replace(row, name=names[row.name]) for row in tree], opaque))
         cut = [outer for outer, inner in _single_nests(ledger) if _is_beside_in_profile(outer, inner, tree)]
-        tree = [row for row in tree if row.name not in cut]
+        tree, still_open = [row for row in tree if row.name not in cut], []
         recording, recorded = replace(recording, report=Profile({component: [tree]})), {row.name for row in tree}
     else:
         spans = recording.spans.renamed(names)
         cut = [outer for outer, inner in _single_nests(ledger) if _ends_before(outer, inner, spans)]
+        still_open = [name for name in spans[spans.unclosed].count_by("name") if name in opaque]
         recording = replace(
-            recording, spans=spans[~_is_within(spans, opaque) & ~spans.having("name", cut.__contains__)]
+            recording, spans=spans[~_is_within(spans, opaque) & ~spans.having("name", [*cut, *still_open].__contains__)]
         )
         recorded = set(recording.spans.count_by("name"))
     outer = {name for region in regions.values() for name in region.within}
-    left_out, findings = set(cut), [*_misnamed_copies(names), *map(_cut_short, cut)]
+    left_out, findings = {*cut, *still_open}, [*_misnamed_copies(names), *map(_cut_short, cut)]
+    findings += (
+        failed(Reason.UNCLOSED_SLICE, f"expected {name} to end, found no end", "region-ends") for name in still_open
+    )
     for domain, own in grouped(regions, lambda name: regions[name].domain).items():
         if domain and recorded.isdisjoint(own):
             left_out.update(own)
             findings.append(_never_recorded(f"each {domain_of(domain).noun}", "domain-recorded", domain))
         elif domain:
-            left_out.update(lost := [name for name in own if name not in {*recorded, *outer, *cut}])
+            left_out.update(lost := [name for name in own if name not in recorded | outer | left_out])
             findings += (_never_recorded(f"each call of {name}", "function-recorded", name) for name in lost)
     return Listed([_without(left_out, thread) for thread in ledger.threads], recording, findings)
 
@@ -159,11 +163,11 @@ def _never_recorded(what: str, invariant: str, subject: str) -> Finding:
 def _is_within(spans: Spans, opaque: Collection[str]) -> Mask:
     """A region within one of its own name is not excused, since it may be the same call twice."""
     inside, is_call = np.zeros(len(spans), bool), ~spans.having("category", is_sampled)
-    for row in np.flatnonzero(spans.having("name", opaque.__contains__) & is_call & ~spans.unclosed).tolist():
-        first, last = spans.start.searchsorted([spans.start[row], spans.start[row] + spans.duration[row]]).tolist()
-        own = spans[first:last]
-        is_other = ~own.having("name", spans.label(row).__eq__) & (own.lane == spans.lane[row])
-        inside[first:last] |= is_other & (own.end <= spans.start[row] + spans.duration[row])
+    ends = np.where(spans.unclosed, np.iinfo(np.int64).max, spans.end)
+    for row in np.flatnonzero(spans.having("name", opaque.__contains__) & is_call).tolist():
+        rows = slice(*spans.start.searchsorted([spans.start[row], ends[row]]).tolist())
+        is_other = ~spans[rows].having("name", spans.label(row).__eq__) & (spans.lane[rows] == spans.lane[row])
+        inside[rows] |= is_other & (ends[rows] <= ends[row])
     return inside & is_call
 
 

@@ -1,0 +1,32 @@
+"""The ids of OpenMP's regions are unique, and say how the regions nest."""
+
+from harness.checks.invariants.table import OF_TABLE, Context, Violations, in_table
+from harness.model.table import Table
+from harness.profiler.columns import find, repeats
+from harness.profiler.details import UNKNOWN
+from harness.result import Reason
+
+
+@OF_TABLE.add("unique", "openmp-id-unique", Reason.DUPLICATE, "each OpenMP region to have a correlation id of its own")
+def _openmp_id_unique(table: Table, context: Context) -> Violations:
+    if _has_ids(table, context):
+        ids = table.column("correlation")
+        yield in_table(table, (ids <= 0) | repeats(ids), detail=lambda row: f"has the id {ids[row]}")
+
+
+@OF_TABLE.add("linked", "openmp-parent-encloses", Reason.MISMATCH, "each OpenMP region to lie within its parent")
+def _openmp_parent_encloses(table: Table, context: Context) -> Violations:
+    """A parent may be untraced. One of no length is a task's creation, or a region that never ended."""
+    if _has_ids(table, context) and (parents := table.column("parent")).max() > 0:
+        spans, ids, threads = table.spans, table.column("correlation"), table.column("thread")
+        rows, is_traced = find(ids, parents)
+        is_outside = (threads != threads[rows]) | (spans.start < spans.start[rows]) | (spans.start > spans.end[rows])
+        wrong = (parents == UNKNOWN) | (parents >= ids) | (is_traced & is_outside & (spans.duration[rows] > 0))
+        yield in_table(table, wrong, detail=lambda row: f"has the id {ids[row]} and the parent {parents[row]}")
+
+
+def _has_ids(table: Table, context: Context) -> bool:
+    """A trace repeats the database's ids, and is compared with it."""
+    recording = context.source.recording
+    is_stored = (recording.tool, recording.format) == ("rocprof-sys", "rocpd") and len(recording.processes) == 1
+    return table.domain.name == "openmp" and is_stored and bool(table.column("correlation").max() > 0)
