@@ -145,7 +145,9 @@ def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float, f
     The profile and the trace read the clock separately, so the tolerance grows with the number of calls.
     """
     everything, spans = spans, spans[spans.having("category", is_host_category)]
-    counts, still_open = spans.count_by("name"), spans[spans.unclosed].count_by("name")
+    # The profile gives an instant of OpenMP the time that the profiler took to record it.
+    is_instant = (spans.duration == 0) & spans.having("category", "rocm_ompt_api".__eq__)
+    counts, untimed = spans.count_by("name"), spans[spans.unclosed | is_instant].count_by("name")
     traced: Counter[str] = Counter()
     for code, total in enumerate(np.bincount(spans.name, spans.duration).tolist()):
         traced[spans.strings[code]] += total
@@ -154,7 +156,7 @@ def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float, f
         totals[row.name] += int(row.total or 0)
     for name, count in calls_by_name(tree).items():
         allowed = share * min(totals[name], traced[name]) + count * _SKEW_A_CALL_NS + skew
-        if count == counts.get(name) and name not in still_open and abs(totals[name] - traced[name]) > allowed:
+        if count == counts.get(name) and name not in untimed and abs(totals[name] - traced[name]) > allowed:
             seen = f"{duration(totals[name])} in the profile and {duration(traced[name])} on the timeline"
             message = f"the {counted(count, 'call')} of {name[:80]} add up to {seen}"
             if name in everything[before_the_process(everything, facts)].count_by("name"):

@@ -141,7 +141,8 @@ _ROWS = (
     Defect(
         id="kokkos-outer-region-cut",
         last="1.8",
-        summary="the open Kokkos regions end early when a region or a deep copy is first nested 2, 3 or 5 deep",
+        summary="the open Kokkos regions end early when a region or a deep copy is first nested 2, 3 or 5 deep. "
+        "In a legacy trace, each then ends a second time, and so ends the region around it",
         evidence="Seen with 1.4.0 and 1.8.0, built with the timemory of February 2025. `kokkosp.cpp:494` keeps the "
         "running regions in a vector, and when that grows, the destructor of each old element stops its region",
         workaround="push and pop empty regions to the greatest depth before the work",
@@ -189,6 +190,15 @@ _ROWS = (
         "1.5.0 leaves it on",
         workaround="use a machine with a GPU, or --emulator",
         shown=Shown("validate --rules cpu/openmp", "162 regions", "none"),
+    ),
+    Defect(
+        id="openmp-parallel-id-late",
+        since="1.2.1",
+        last="1.8",
+        summary="an OpenMP parallel region has the id of its end in the database and a cached trace, and that of its "
+        "beginning in a legacy trace",
+        evidence="Seen with 1.4.0 and 1.8.0. `rocprofiler-sdk.cpp:1150` stores the record of the second callback",
+        workaround="the names, threads and times agree",
     ),
     Defect(
         id="ucx-calls-left-open",

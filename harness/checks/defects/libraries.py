@@ -1,10 +1,13 @@
-"""The patterns of the defects in the tracing of OpenMP, OpenSHMEM and UCX."""
+"""The patterns of the defects in the tracing of Kokkos, OpenMP, OpenSHMEM and UCX."""
 
 import re
+
+import numpy as np
 
 from harness.checks.defects.case import Case
 from harness.checks.violation import Violation
 from harness.profiler.details import Mask
+from harness.result import Finding
 from harness.run.log_patterns import first_match
 
 _VOID_UCX_CALL = re.compile(r"ucp_(\w+_(release|destroy)|cleanup|request_cancel)")
@@ -37,3 +40,27 @@ def follows_an_open_ucx_call(case: Case) -> Mask | bool:
     if case.finding.invariant == "profile-totals":
         return bool(_VOID_UCX_CALL.fullmatch(case.finding.subject or ""))
     return case.recording.format == "perfetto"
+
+
+def parallel_id_is_later(case: Case) -> Mask | bool:
+    trace, database = case.side("trace"), case.side("database")
+    if not (trace and database) or trace[1].recording.mode == "cached":
+        return False
+    is_later = database[0].column("correlation") > trace[0].column("correlation")
+    return np.asarray(is_later & case.violation.spans.having("name", "omp_parallel".__eq__))
+
+
+def program_ends_with_a_kokkos_region(case: Case) -> bool:
+    """A legacy trace ends the program's region within the ledger's readings of an outermost Kokkos region."""
+    trace, ledger = case.facts.recording("perfetto"), case.facts.ledger
+    if not (trace and ledger) or trace.mode == "cached":
+        return False
+    if isinstance(case.found, Finding):
+        is_of_the_program = case.facts.is_program(case.found.subject or "")
+        if not (is_of_the_program if case.found.invariant == "profile-totals" else case.recording is trace):
+            return False
+    ends = trace.spans[trace.spans.having("category", "host".__eq__)].end[:1]
+    regions = (region for thread in ledger.threads for region in thread.regions if region.domain == "kokkos")
+    return any(
+        not one.within and one.count == 1 and one.first_start < end < one.last_end for one in regions for end in ends
+    )

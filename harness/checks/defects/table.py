@@ -120,6 +120,13 @@ MATCHES = (
     Match("threads-on-one-track", "threads-apart", fails=_always),
     Match("ended-thread-named", "thread-still-runs", fails=_always),
     Match("kokkos-outer-region-cut", "outer-region-lasts", fails=_always),
+    Match("kokkos-outer-region-cut", "program-region", libraries.program_ends_with_a_kokkos_region, _always),
+    Match(
+        "kokkos-outer-region-cut",
+        "file-linked host-end-equal profile-totals",
+        libraries.program_ends_with_a_kokkos_region,
+    ),
+    Match("openmp-parallel-id-late", "openmp-correlation-id-equal", libraries.parallel_id_is_later),
     Match("kokkos-copy-misnamed", "deep-copy-named", fails=_always),
     Match("kokkos-bytes-lost", "bytes-above-zero", fails=_always),
     Match("openmp-needs-gpu", "domain-recorded", libraries.sdk_was_turned_off, _always),

@@ -47,6 +47,11 @@ def _regions(
         message = "the ledger lists no region" + ("" if whole else " that the file has")
         yield failed(Reason.MISSING, message, "ledger-has-regions")
         return
+    first = min(region.first_start for thread in threads for region in thread.regions)
+    last = max(region.last_end for thread in threads for region in thread.regions)
+    if ledger.ended and not ledger.started <= first <= last <= ledger.ended:
+        message = f"expected the ledger's regions between its `started` and `ended`, found them from {first} to {last}"
+        yield failed(Reason.MISMATCH, message, "ledger-holds-regions")
     if isinstance(recording.report, Profile):
         failures: list[Outcome] = list(regions.against_profile(threads, recording.report.trees["wall_clock"][0]))
     else:

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
-from harness.grouping import grouped
 from harness.profiler.formats.rocpd.descriptions import fields_in
 from harness.profiler.recording import Recording
 from harness.profiler.sql import Table
@@ -52,8 +52,9 @@ def contradictions(recording: Recording, facts: Facts) -> Findings:
     yield from _first_of(own, "of one library to imply the same load address", "frame-address", _share_a_base(own))
     if own is not stored:
         keys = [key for key in _PLACE if all(any(key in frame.notes for frame in side) for side in (own, stored))]
-        places, ends = Counter(_place(frame, keys) for frame in stored), {frame.end for frame in stored}
-        fits = (frame.end not in ends or _place(frame, keys) in places for frame in own)
+        places, ends = [_place(frame, keys) for frame in own], {frame.end for frame in stored}
+        unstored = Counter(places) - Counter(_place(frame, keys) for frame in stored)
+        fits = (frame.end not in ends or place not in unstored for frame, place in zip(own, places, strict=True))
         yield from _first_of(own, "to have the library and the address that the database has", "frame-place", fits)
 
 
@@ -64,9 +65,10 @@ def _traced(trace: Recording) -> Iterator[_Frame]:
 
 
 def _stored(answer: Table) -> Iterator[_Frame]:
+    fields = cache(fields_in)  # most frames repeat an earlier one's
     for name, start, end, call_stack, line_info, has_its_sample in answer.rows:
-        line = fields_in(line_info)
-        yield _Frame(name, start, end, line | fields_in(call_stack), line.get("name"), bool(has_its_sample))
+        line = fields(line_info)
+        yield _Frame(name, start, end, line | fields(call_stack), line.get("name"), bool(has_its_sample))
 
 
 def _has_its_name(frame: _Frame) -> bool:
@@ -80,15 +82,17 @@ def _has_its_times(frame: _Frame) -> bool:
 def _share_a_base(own: list[_Frame]) -> Iterator[bool]:
     """`pc` is an address in memory, and `line_address` the same in the file."""
 
-    def base(frame: _Frame) -> int | None:
+    def base_of(frame: _Frame) -> int | None:
         try:
             return int(frame.notes["pc"], 16) - int(frame.notes["line_address"], 16)
         except (KeyError, TypeError, ValueError):
             return None
 
-    known = grouped((frame for frame in own if base(frame) is not None), lambda frame: str(frame.notes.get("file", "")))
-    usual = {file: Counter(map(base, alike)).most_common(1)[0][0] for file, alike in known.items() if file}
-    return (base(frame) in (None, usual.get(str(frame.notes.get("file")), base(frame))) for frame in own)
+    bases = [(str(frame.notes.get("file", "")), base_of(frame)) for frame in own]
+    usual = {
+        file: base for (file, base), _ in reversed(Counter(one for one in bases if one[1] is not None).most_common())
+    }
+    return (base is None or not file or base == usual[file] for file, base in bases)
 
 
 def _place(frame: _Frame, keys: list[str]) -> tuple[object, ...]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct, json
 
 from harness.run.run import Run
+from harness.run.totals import names_in
 from harness.simulate.sweep import conditions
 from harness.simulate.sweep.faults import Generated
 from harness.simulate.sweep.source import Source, slug, twins_among
@@ -20,11 +21,16 @@ class Reason(Struct, frozen=True):
     when: Callable[[Generated], bool] = lambda _: True
     needs_no_copy: bool = True
     """It does not hold if another source has the field of the same event, or has the column's values anywhere."""
+    only_unlisted: bool = False
+    """It holds only for regions whose names the ledger does not list."""
 
 
 _KIND = "(:[^/]+)?"
 _LEDGER_EVENTS = "ledger/event:.*"
 _RETURNED = "(count|prop|pciBusId|ms|canAccessPeer|linktype|hopcount)"
+_OF_THE_OPENMP_RUNTIME = (
+    r"(\w+_data|codeptr_ra|encountering_task_frame|wait_id|hint|impl|work_type|invoker\w*|classification|properties)"
+)
 _LEVELS = r"(gpu\.(\w*busy|temperature|power|sdma|\w+_clock)|(xgmi|pcie)\.(width|speed)|pcie\.bandwidth)"
 
 REASONS = (
@@ -549,6 +555,53 @@ REASONS = (
         ["ledger/top/host", "database/info_node/hostname"],
         needs_no_copy=False,
     ),
+    Reason(
+        "The OpenMP runtime chooses this value, or the profiler derives it from one, so the workload cannot know it.",
+        [rf"both/arg:rocm_ompt_api/value\.{_OF_THE_OPENMP_RUNTIME}"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "Which kind of barrier the OpenMP runtime reports depends on its version and on the compiler.",
+        [r"both/arg:rocm_ompt_api/value\.kind/(one|swap)"],
+        when=lambda fault: all("barrier" in row.values["value.kind"] for row in fault.edit.changes),
+        needs_no_copy=False,
+    ),
+    Reason(
+        "An unknown spelling of an OpenMP constant on all rows is taken for a later version's.",
+        [r"both/arg:rocm_ompt_api/value\.(thread_type|endpoint|prior_task_status)/all"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The library makes this call within one of the workload's, so the ledger does not list it.",
+        ["both/region:(ucx|kokkos|shmem)/(name_id/(one|swap)|(start|end)/swap|rows/(drop|double))"],
+        only_unlisted=True,
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The ledger does not list the calls with which a library starts and joins its threads.",
+        ["both/region:pthread/(name_id|rows/drop(-all)?)"],
+        only_unlisted=True,
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The ledger's bound on a time or a length moves, and the recorded regions are still within it.",
+        [
+            r"ledger/threads\.regions/(inner_ns|shortest_ns|first_start|outer_ns|longest_ns|last_end)/(one|all)",
+            r"ledger/event:region/field\.inner_(start|end)/(one|all)",
+            "ledger/top/(started|ended)/one",
+        ],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "It repeats the length of `within`, and no reader uses the copy.",
+        [r"ledger/threads\.regions/depth"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "A region has no result. A library call's is the field `return`.",
+        ["ledger/event:(region|stack)/result"],
+        needs_no_copy=False,
+    ),
 )
 
 
@@ -557,6 +610,7 @@ class Reasons:
 
     def __init__(self, sources: Sequence[Source], run: Run) -> None:
         self._twins = twins_among(sources)
+        self._listed = names_in(thread for ledger in run.ledgers for thread in ledger.threads)
         self._record = json.encode(run.record).decode()
         self._columns = {
             source: [
@@ -578,11 +632,17 @@ class Reasons:
     def _holds(self, reason: Reason, fault: Generated) -> bool:
         if not any(re.match(f"{pattern}(/|$)", fault.name) for pattern in reason.faults) or not reason.when(fault):
             return False
+        if reason.only_unlisted and any(self._is_listed(row.values["name_id"]) for row in fault.edit.changes):
+            return False
         # A witness to an edit of one file lies in another. An edit of all files leaves their other tables alone.
         columns = (own for source, own in self._columns.items() if [source] != list(fault.changes))
         if reason.unless and any(re.fullmatch(reason.unless, column) for own in columns for column in own):
             return False
         return not (reason.needs_no_copy and (self._has_a_twin(fault) or self._is_held_elsewhere(fault)))
+
+    def _is_listed(self, name: str) -> bool:
+        """The profiler adds to the names of Kokkos's regions, and may misname a deep copy."""
+        return name.endswith("[deep_copy]") or any(listed in name for listed in self._listed)
 
     def _has_a_twin(self, fault: Generated) -> bool:
         field = next(iter(fault.changes)).field(fault.edit.column)

@@ -146,7 +146,7 @@ def _read_columns(recording: Recording, tables: Tables) -> Recording:
         health=replace(of_spans, troubles=(*troubles, *of_spans.troubles)),
         conventions=_conventions(tables, recording.tool),
         requested=requested_in(tables) if recording.tool == "rocprofv3" else frozenset(),
-        descriptions=descriptions_in(tables) if recording.tool == "rocprofv3" else {},
+        descriptions=descriptions_in(tables),
         allocations=read_allocations(tables, loaded, details),
         marks=read_marks(tables) if recording.tool == "rocprofv3" else Spans.none(),
     )
