@@ -245,6 +245,11 @@ def test_a_ledger_whose_regions_come_before_its_start(copy):
     assert "ledger-holds-regions" in unexplained(folder)
 
 
+def test_a_ledger_whose_stacks_do_not_add_up(copy):
+    edit_json(next((folder := copy("1.8-sampling")).glob("ledger*.json")), lambda one: one["cpu_ns"].pop("ten_percent"))
+    assert "ledger-stacks-valid" in unexplained(folder)
+
+
 def test_a_later_version_has_no_excuse(copy):
     folder = copy("1.4-openmp-no-gpu")
     edit_json(folder / "run.json", lambda record: record["versions"].update(profiler="1.5.0"))

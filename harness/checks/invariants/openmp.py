@@ -28,5 +28,5 @@ def _openmp_parent_encloses(table: Table, context: Context) -> Violations:
 def _has_ids(table: Table, context: Context) -> bool:
     """A trace repeats the database's ids, and is compared with it."""
     recording = context.source.recording
-    is_stored = (recording.tool, recording.format) == ("rocprof-sys", "rocpd") and len(recording.processes) == 1
+    is_stored = recording.tool == "rocprof-sys" and not table.conventions.has_flows and len(recording.processes) == 1
     return table.domain.name == "openmp" and is_stored and bool(table.column("correlation").max() > 0)

@@ -17,12 +17,15 @@ _FRAMES = """
     SELECT name.string, region.start, region.end, event.call_stack, event.line_info,
         count(sample.id) = 1 AND sample.timestamp = region.start AND track.tid IS region.tid
             AND event.guid = region.guid
+            AND (ifnull(label.string, '') NOT GLOB '*(S) [0-9]*' OR label.string GLOB '* ' || thread.tid)
     FROM rocpd_region region
     JOIN rocpd_event event ON event.id = region.event_id
     JOIN rocpd_string category ON category.id = event.category_id AND category.string = 'timer_sampling'
     JOIN rocpd_string name ON name.id = region.name_id
     LEFT JOIN rocpd_sample sample ON sample.event_id = event.id
     LEFT JOIN rocpd_track track ON track.id = sample.track_id
+    LEFT JOIN rocpd_string label ON label.id = track.name_id
+    LEFT JOIN rocpd_info_thread thread ON thread.id = track.tid
     GROUP BY region.id"""
 _PLACE = ("file", "pc", "line_address")
 

@@ -46,6 +46,9 @@ def against_stacks(ledger: Ledger, recording: Recording, facts: Facts) -> Findin
     """It does not apply to a ledger that lists no stack."""
     if not (stays := _stays(ledger, facts)):
         return
+    if contradiction := _contradiction(ledger, stays):
+        yield failed(Reason.MISMATCH, f"expected the ledger's call stacks {contradiction}", "ledger-stacks-valid")
+        return
     functions = {name for stay in stays for name in stay.stack}
     hertz = min([SLOWEST_TICK_HZ, *sampling_of(facts.run).stack_hertz([ledger.pid]).values()])
     if isinstance(recording.report, Profile):
@@ -65,6 +68,19 @@ def _stays(ledger: Ledger, facts: Facts) -> list[_Stay]:
     columns = (*events.first_columns("thread", "start", "end"), events.field("cpu_ns"))
     stacks = (tuple(table.name.split(";")) for table in events.tables for _ in range(table.rows))
     return sorted(map(_Stay._make, zip(*(column.tolist() for column in columns), stacks, strict=True)))
+
+
+def _contradiction(ledger: Ledger, stays: list[_Stay]) -> str | None:
+    """Returns how the stacks contradict the rest of the ledger, which then cannot say what is true."""
+    threads, spent = {thread.tid for thread in ledger.threads}, Counter[str]()
+    for stay in stays:
+        spent[stay.stack[-1]] += stay.cpu_ns
+        if stay.end < stay.start or (threads and stay.thread not in threads):
+            return f"to run forwards on its own threads, found one from {stay.start} to {stay.end} on {stay.thread}"
+    is_whole = not any(table.left_out for table in ledger.events or ())
+    if is_whole and ledger.cpu_ns and dict(spent) != ledger.cpu_ns:
+        return f"to add up to its `cpu_ns` of {ledger.cpu_ns}, found {dict(spent)}"
+    return None
 
 
 def _known_part(stack: Sequence[str], functions: Collection[str]) -> Path:

@@ -31,6 +31,7 @@ _RETURNED = "(count|prop|pciBusId|ms|canAccessPeer|linktype|hopcount)"
 _OF_THE_OPENMP_RUNTIME = (
     r"(\w+_data|codeptr_ra|encountering_task_frame|wait_id|hint|impl|work_type|invoker\w*|classification|properties)"
 )
+_BYTES_OF_A_REGION = r"ledger/(event:region/field\.|threads\.regions/)bytes"
 _LEVELS = r"(gpu\.(\w*busy|temperature|power|sdma|\w+_clock)|(xgmi|pcie)\.(width|speed)|pcie\.bandwidth)"
 
 REASONS = (
@@ -600,6 +601,44 @@ REASONS = (
     Reason(
         "A region has no result. A library call's is the field `return`.",
         ["ledger/event:(region|stack)/result"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "This region moves no bytes, and no counter adds up those of its kind.",
+        [_BYTES_OF_A_REGION],
+        when=lambda fault: not any(row.values[fault.edit.column] for row in fault.edit.changes),
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The profiler counts no bytes of OpenSHMEM's calls, and has 0 for each deep copy. Both are known defects.",
+        [_BYTES_OF_A_REGION],
+        unless="database/pmc_event:.*Comm.*",
+        needs_no_copy=False,
+    ),
+    Reason(
+        "No library made a call of its own within this region, so it does not matter whether one may.",
+        [r"ledger/threads\.regions/opaque"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The same region at another place in the call tree still gives its domain.",
+        [r"ledger/threads\.regions/domain/(one|swap)"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The events then belong to none of the ledger's regions, which are still compared by their totals.",
+        ["ledger/events:region/name/(one|all)"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The interval of this call stack becomes 1 ms shorter, and the samples within it are still compared.",
+        ["ledger/event:stack/start/one"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "Only the profiler's own number for the thread changes in the track's name, and not the thread's id.",
+        [r"database/(track/name_id|string:track\.name_id/string)/(one|all)", "trace/track:other/name/all"],
+        when=lambda fault: all("(S) " in row.values[fault.edit.column] for row in fault.edit.changes),
         needs_no_copy=False,
     ),
 )
