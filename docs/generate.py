@@ -9,7 +9,7 @@ from harness.model.schema import TABLES
 from harness.profiler.defects import DEFECTS, Defect
 
 PAGE = Path(__file__).with_name("profiler.md")
-INVARIANTS = PAGE.with_name("invariants.md")
+INVARIANTS = Path(__file__).parent / "reference/invariants.md"
 MARK = "<!-- python docs/generate.py -->\n"
 HOW_TO_SHOW = """\
 No command needs a GPU, and `validate` names the defect in its output. The last column is what version 1.4.0 gives,
@@ -18,7 +18,7 @@ The archives in [traces/](../traces/README.md) have the folder `launches`, and a
 launched here. For the other defects, the evidence above says where they were seen or read."""
 
 HOW_FIELDS_ARE_NAMED = """\
-[Two sources are compared](results.md#one-source-against-another) on each event's name, start and end, on the arguments
+[Two sources are compared](verdicts.md#one-source-against-another) on each event's name, start and end, on the arguments
 of calls and regions, and on the fields below. The invariant's name is made of the domain and the field, as in
 `kernel-lds-size-equal`. For an event that one source lacks, it is made of the domain and that source,
 as in `rccl-in-database`."""

@@ -67,7 +67,7 @@ def test_pages_are_listed_and_their_links_lead_somewhere(page):
 
 
 def test_every_reason_is_documented():
-    page = (ROOT / "docs/results.md").read_text()
+    page = (ROOT / "docs/reference/verdicts.md").read_text()
     assert [reason for reason in Reason if f"| `{reason}` |" not in page] == []
 
 

@@ -1,4 +1,4 @@
-"""The manual leaves out no key of a rule, the examples of docs/rules.md pass, and those of the other pages load."""
+"""The manual leaves out no key of a rule, the examples of docs/reference/rules.md pass, and those of the other pages load."""
 
 import json
 import re
@@ -10,9 +10,9 @@ import harness
 from harness import ruleset
 from harness.profiler.metrics import BY_NAME
 
-PAGE = (ROOT / "docs/rules.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/reference/rules.md").read_text(encoding="utf-8")
 EXAMPLES = re.findall(r"```json\n(.*?)```", PAGE, re.DOTALL)
-FURTHER_PAGES = ("testing", "cpu", "figures", "fuzz")
+FURTHER_PAGES = ("reference/launching", "cpu", "figures", "fuzz")
 FURTHER = "".join((ROOT / f"docs/{name}.md").read_text(encoding="utf-8") for name in FURTHER_PAGES)
 FURTHER_EXAMPLES = [text for text in re.findall(r"```json\n(.*?)```", FURTHER, re.DOTALL) if '"checks"' in text]
 OWN = json.loads((ROOT / "rules/schema.json").read_bytes())
