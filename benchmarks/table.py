@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from inputs import ROOT
 
-PAGE = ROOT / "docs/performance.md"
+PAGE = ROOT / "docs/reference/performance.md"
 
 Row = Sequence[object]
 

@@ -1,4 +1,4 @@
-# find_package(RocprofHarness) gives RocprofHarness_EXECUTABLE and rocprof_harness_add_test(). See docs/runners.md.
+# find_package(RocprofHarness) gives RocprofHarness_EXECUTABLE and rocprof_harness_add_test(). See docs/reference/runners.md.
 if(CMAKE_VERSION VERSION_LESS 3.21)
   set(RocprofHarness_FOUND FALSE)
   set(RocprofHarness_NOT_FOUND_MESSAGE "RocprofHarness needs CMake 3.21 or later; pip installed one beside it")

@@ -1,4 +1,4 @@
-"""A format, a launch mode and a kind of check are each one new file, as docs/architecture.md says."""
+"""A format, a launch mode and a kind of check are each one new file, as docs/reference/architecture.md says."""
 
 import json
 import shutil

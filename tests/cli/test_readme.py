@@ -82,5 +82,5 @@ def test_the_guides_failure_is_real(clone):
 
 def test_the_architecture_pages_examples_are_the_real_code():
     source = "".join(path.read_text() for path in (ROOT / "harness").rglob("*.py"))
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL):
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/reference/architecture.md").read_text(), re.DOTALL):
         assert [line for line in block.splitlines() if line.strip(" .") not in source] == []

@@ -8,7 +8,7 @@ from support import ROOT, run
 
 
 def blocks(page, pattern):
-    found = re.findall(pattern, (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
+    found = re.findall(pattern, (ROOT / "docs/reference" / page).read_text(encoding="utf-8"), re.DOTALL)
     assert found
     return found
 
@@ -22,7 +22,7 @@ def test_python_examples(code, printed):
 
 @pytest.mark.parametrize(
     ("command", "printed"),
-    blocks("reading.md", r"```console\n\$ (.*?[^\\])\n(.*?)```"),
+    blocks("inspecting.md", r"```console\n\$ (.*?[^\\])\n(.*?)```"),
     ids=["inspect", "query", "compare"],
 )
 def test_commands(command, printed, monkeypatch):

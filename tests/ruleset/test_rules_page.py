@@ -12,7 +12,7 @@ from harness.profiler.metrics import BY_NAME
 
 PAGE = (ROOT / "docs/reference/rules.md").read_text(encoding="utf-8")
 EXAMPLES = re.findall(r"```json\n(.*?)```", PAGE, re.DOTALL)
-FURTHER_PAGES = ("reference/launching", "cpu", "figures", "fuzz")
+FURTHER_PAGES = ("reference/launching", "cpu", "reference/measurements", "fuzz")
 FURTHER = "".join((ROOT / f"docs/{name}.md").read_text(encoding="utf-8") for name in FURTHER_PAGES)
 FURTHER_EXAMPLES = [text for text in re.findall(r"```json\n(.*?)```", FURTHER, re.DOTALL) if '"checks"' in text]
 OWN = json.loads((ROOT / "rules/schema.json").read_bytes())
