@@ -75,7 +75,9 @@ def _check(key: str, kind: type[Check]) -> Schema:
     if not issubclass(kind, RecordingCheck | ProcessCheck):
         del keys["processes"]
     if issubclass(kind, Query):
-        keys[key] = keys.pop("query") | {"description": "One statement that gives one value."}
+        keys[key] = keys.pop("query") | {
+            "description": "One SQL statement. Every row of its result must pass the comparison."
+        }
         schema["required"] = ["id", key, "format", "expected_result"]
     if kind.__doc__:
         keys[key] = {"description": kind.__doc__.partition("\n")[0]} | keys[key]
@@ -84,8 +86,11 @@ def _check(key: str, kind: type[Check]) -> Schema:
 
 def _processes(kind: type[Check]) -> Schema:
     if getattr(kind, "amount", RecordingCheck.amount) is RecordingCheck.amount:
-        return {"description": "Whether the check must hold for each process or for any.", "enum": ["each", "any"]}
-    description = "Whether the check must hold for each process, for any, or for their sum."
+        return {
+            "description": "Whether the check must pass for `each` process or for `any` one.",
+            "enum": ["each", "any"],
+        }
+    description = "Whether the check must pass for `each` process, for `any` one, or for the `total` of all processes."
     return {"description": description, "enum": ["each", "any", "total"]}
 
 
@@ -119,7 +124,7 @@ def _query() -> Schema:
 
 def _capability() -> Schema:
     names = {*CAPABILITIES, *_QUESTIONS, *GATES} - {"sampled_metrics"}  # metric checks imply it
-    description = "A capability. The check skips when the run's own record says that it was lacking."
+    description = "A capability or a prerequisite. The check is skipped if the run is known to have lacked it."
     return {"description": description, "enum": sorted(names)}
 
 

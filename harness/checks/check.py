@@ -28,9 +28,7 @@ Mistakes = Iterator[tuple[tuple[str | int, ...], str]]
 class Check(Struct, frozen=True, kw_only=True):
     """The rule keys that every kind of check accepts."""
 
-    id: Annotated[
-        Text, about, regex_mistake, with_count("The check's name in reports. It must be unique in its rule set.")
-    ]
+    id: Annotated[Text, about("The check's name in reports. It must be unique in its rule set.")]
     description: Annotated[str, about("A sentence that says what the check verifies.")] = ""
     requires: Capability | None = None
     severity: Annotated[Literal["fail", "warn"], about("Whether a fault fails the run or only gives a warning.")] = (

@@ -30,16 +30,32 @@ class PlanStep(Struct, frozen=True, omit_defaults=True):
     """The defaults are those of `apps/plan/reader.hpp`. A step ignores the keys that it has no use for."""
 
     do: Action
-    name: Annotated[str, about("Of a region.")] = "region"
-    times: Annotated[Positive, about("How often the step is taken, in turn.")] = 1
-    count: Annotated[Positive, about("How many threads start together, or how often a graph is launched.")] = 1
-    microseconds: Annotated[Natural, about("The CPU time of a spin, a lock or an overlap.")] = 100
-    status: Annotated[Natural, about("Of an exit.", maximum=255)] = 0
-    gpu: Annotated[Natural, about("HIP's number for it.")] = 0
-    peer: Annotated[Natural, about("The GPU that a copy to a peer goes to.")] = 1
-    stream: Annotated[Natural | NamedStream, about("Among those of this thread on this GPU.")] = 0
-    bytes: Annotated[Positive, about("Of a copy, a memset or an allocation, or of one row of a 2D copy.")] = 65536
-    rows: Annotated[Positive, about("Of a 2D copy.")] = 4
-    blocks: Annotated[Size, about("A kernel's grid, in blocks.")] = (1, 1, 1)
-    threads: Annotated[Size, about("A kernel's block.")] = (1, 1, 1)
-    steps: Annotated[tuple["PlanStep", ...], about("What is done inside this step.")] = ()
+    """The action that the step performs."""
+    name: str = "region"
+    """The name of the region that the step records."""
+    times: Positive = 1
+    """How many times the step is performed, one after another."""
+    count: Positive = 1
+    """How many threads start together, or how many times a graph is launched."""
+    microseconds: Natural = 100
+    """The CPU time that a `spin`, `lock` or `overlap` step takes."""
+    status: Annotated[Natural, about(maximum=255)] = 0
+    """The program's exit status, for the step `exit`."""
+    gpu: Natural = 0
+    """The HIP device id of the GPU that the step uses."""
+    peer: Natural = 1
+    """The HIP device id of the destination GPU, for the step `copy-to-peer`."""
+    stream: Natural | NamedStream = 0
+    """The index of a stream among this thread's streams on this GPU. `null` in quotes is the GPU's null stream, and
+    `blocking` is a stream that synchronises with the null stream.
+    """
+    bytes: Positive = 65536
+    """The size of a copy, a memset or an allocation, or of one row of a 2D copy."""
+    rows: Positive = 4
+    """The number of rows in a 2D copy."""
+    blocks: Size = (1, 1, 1)
+    """The size of a kernel's grid along x, y and z, in blocks."""
+    threads: Size = (1, 1, 1)
+    """The size of a kernel's block along x, y and z, in threads."""
+    steps: tuple["PlanStep", ...] = ()
+    """The steps that are performed inside this step, such as the work of a thread or the kernels of a graph."""

@@ -18,56 +18,64 @@ class Setting(Struct, frozen=True):
 
     name: Annotated[str, INTERNAL]
     value: str | None
-    """None takes away what the base or an included rule set gave."""
+    """The variable's value. With `null`, the variable is left unset, even if an included rule set sets it."""
     since: Version | None = None
-    """The first profiler version that knows it."""
+    """The variable is set only if the profiler has this version or a later one."""
     before: Version | None = None
-    """The first profiler version that no longer does."""
+    """The variable is set only if the profiler is older than this version."""
     requires: Capability | None = None
-    """A capability."""
+    """The variable is not set if the run is known to lack this capability."""
 
 
 class Preset(Struct, frozen=True):
     workload: Text | None = None
-    """A built-in workload. In a rule file, it may also be a folder with a CMakeLists.txt."""
+    """The name of a built-in workload, or a folder with a CMakeLists.txt. It is built and then launched."""
     project: Annotated[str | None, INTERNAL] = None
     """The folder of the user's own CMake project, where `workload` names one."""
     command: Annotated[tuple[str, ...], about(minItems=1, prefixItems=[{"minLength": 1}])] = ()
-    """Any program, and its arguments."""
+    """The program to launch in place of a workload, and its arguments. It runs in the run folder."""
     modes: Modes = (DEFAULT_MODE,)
+    """The launch modes. The program is launched once in each."""
     flags: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """For each mode, its tool's flags."""
-    attachments: Annotated[Positive, about("How often rocprof-sys-attach attaches.", maximum=100)] = 1
-    ranks: Annotated[Positive | None, about("MPI ranks.")] = None
+    """The flags to pass to the profiler's tool in each mode, such as `{"sample": ["-f", "100"]}`."""
+    attachments: Annotated[Positive, about(maximum=100)] = 1
+    """How many times `rocprof-sys-attach` attaches to the program. Each attachment writes a folder of its own."""
+    ranks: Positive | None = None
+    """The number of MPI ranks to start, with `mpiexec` or the command that `--mpi` gives."""
     requires: tuple[Annotated[str, about(ref="gate")], ...] = ()
-    """Gates. A closed one skips the launch."""
+    """The prerequisites of the launch. The launch is skipped on a machine that lacks one."""
     exit: Annotated[Exit | None, about(ref="exit")] = None
-    formats: Annotated[tuple[str, ...] | None, about("The recordings to expect.")] = None
+    formats: tuple[str, ...] | None = None
+    """The formats that the launch must write, out of `perfetto`, `rocpd`, `timemory`, `causal`, `coverage` and
+    `unified-memory`. Give `[]` for a launch that writes none.
+    """
     args: tuple[str, ...] = ()
+    """The workload's arguments."""
     simulated_args: tuple[str, ...] | None = None
-    """Stand for `args` under `--simulate`, where a CPU does the GPU's work."""
+    """These arguments replace `args` under `--simulate`, where a CPU does the GPU's work."""
     emulated_args: tuple[str, ...] | None = None
-    """They replace `args` under `--emulator`, which is far slower than a GPU."""
+    """These arguments replace `args` under `--emulator`, which is far slower than a GPU."""
     plan: tuple[PlanStep, ...] | None = None
-    """Steps for the workloads `plan` and `cpu/plan`. A file that holds them is the program's last argument."""
+    """The steps that the workloads `plan` and `cpu/plan` carry out. They are passed as a file, in the last argument."""
     env: Annotated[tuple[Setting, ...], about(ref="env")] = ()
     test_environment: bool = False
-    """The program is one of AMD's tests, and gets the OpenMP settings and `ROCPROFSYS_CI` that those expect."""
-    labels: Annotated[tuple[Text, ...], about("For ctest and pytest.")] = ()
+    """If true, the program gets `ROCPROFSYS_CI` and the OpenMP settings that AMD's own tests set."""
+    labels: Annotated[tuple[Text, ...], about("The labels by which ctest and pytest can select the test.")] = ()
     test_name: Text | None = None
-    """Its name in ctest, if not the rule set's."""
+    """The test's name in ctest. By default it is the rule set's name."""
     min_gpus: Natural | None = None
+    """The launch is skipped if fewer GPUs are usable. The default is 1 for a `workload`, and 0 for a `command`."""
     all_gpus: bool = False
-    """The workload uses every GPU that it can see."""
+    """Set this to true if the workload uses every GPU that is visible to it."""
     exclusive: bool = False
-    """Under `--jobs`, no other launch runs beside this one."""
-    timeout: Annotated[Seconds, about("In seconds.")] = 300
+    """If true, `--jobs` runs no other launch at the same time as this one."""
+    timeout: Annotated[Seconds, about("The time limit of the launch, in seconds. `--timeout` overrides it.")] = 300
     timeouts: Mapping[str, Seconds] = field(default_factory=dict)
-    """For each mode that needs another time limit than `timeout`, its seconds."""
+    """Time limits in seconds that replace `timeout` in single modes, such as `{"instrument": 900}`."""
     skip_on: tuple[Text, ...] = ()
-    """Regular expressions: a line of the log that matches skips the run."""
+    """The run is skipped if a line of the log matches one of these regular expressions."""
     fail_on: tuple[Text, ...] = ()
-    """Regular expressions: a line of the log that matches fails the run."""
+    """The run fails if a line of the log matches one of these regular expressions."""
     must_print: Annotated[tuple[Text, ...], about("Regular expressions that must each match a line of the log.")] = ()
     counters: Annotated[tuple[str, ...], INTERNAL] = ()
     """What the counter checks need from the chosen collector. Empty where `env` names rocprof-sys's events itself."""

@@ -29,11 +29,15 @@ class TruthCheck(RecordingCheck, frozen=True, kw_only=True):
     key = "truth"
 
     truth: Literal["regions", "window", "children", "bytes", "samples", "stacks", "resources", "speedup"]
-    """What must match the ledger of a CPU workload."""
+    """Which part of the recording is compared with the ledger of a CPU workload."""
     max_deviations: float = 4
-    """Of the sampling error."""
+    """For `samples` and `speedup`: the allowed difference from the ledger, in standard errors. With 4, a function that
+    took half of the CPU time may have 40% to 60% of 400 samples.
+    """
     max_window_skew_ns: float = 350_000_000
-    """At each edge of a time window. The profiler looks ten times a second, from a thread that has to get a core."""
+    """For `window`: a region that is within this many nanoseconds of the start or end of tracing may be recorded or
+    not. The margin is wide because the profiler checks the clock only ten times a second.
+    """
 
     @property
     def judges_timing(self) -> bool:
