@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 from msgspec.structs import replace
-from support import ROOT, TRACES, findings, recorded_copy, rule_file, run, validate_json
+from support import TRACES, findings, recorded_copy, rule_file, validate_json
 from witnesses import RECORD, furnish
 
 from harness import UsageError, validate
@@ -12,15 +12,6 @@ from harness import UsageError, validate
 
 def rule_sets(result):
     return {check.rules for check in result.checks}
-
-
-def test_the_guides_table_is_real():
-    shown = (
-        (ROOT / "docs/guide.md").read_text().partition("$ validate traces/gpu-connect-cached\n")[2].partition("```")[0]
-    )
-    done = run("validate", "traces/gpu-connect-cached", cwd=ROOT)
-    assert done.returncode == 0 and "Compared with" in shown
-    assert [line for line in shown.splitlines() if line.strip() != "..." and line not in done.stdout] == []
 
 
 def test_each_run_gets_its_own_rule_set(tmp_path):

@@ -86,8 +86,7 @@ TOY_BUILD = "cmake_minimum_required(VERSION 3.20)\nproject(toy NONE)\ninstall(PR
 
 @pytest.mark.slow
 def test_the_guides_bisect_recipe_finds_the_commit(tmp_path):
-    script, repository = tmp_path / "bisect.sh", tmp_path / "toy profiler"
-    script.write_text(re.search(r"```sh\n(#!/bin/sh\n.*?)```", (ROOT / "docs/guide.md").read_text(), re.DOTALL)[1])
+    script, repository = ROOT / "examples/bisect.sh", tmp_path / "toy profiler"
     rules = rule_file(
         tmp_path, {"span": {"kind": "hip"}, "count": 180}, run={"command": ["true"], "formats": ["rocpd"]}
     )

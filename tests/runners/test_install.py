@@ -1,4 +1,4 @@
-"""The way in docs/guide.md: a folder of wheels, installed with no index, then used from another CMake project."""
+"""The way in docs/reference/installing.md: a folder of wheels, installed with no index, then used from another CMake project."""
 
 import os
 import shutil
