@@ -93,9 +93,6 @@ def command(
 ) -> None:
     """Generate programs and settings, check the profiler on each, and shrink each failure to a reproducer.
 
-    This command has so far run only against the mock profiler.
-    Under a real one, a failure may be a fault of the harness.
-
     \b
     Examples:
       rocprof-harness fuzz --simulate --count 10                       under the mock profiler

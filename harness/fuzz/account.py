@@ -18,9 +18,6 @@ from harness.result import EXIT_CODES, Verdict
 from harness.text import counted
 
 FORMAT = 1
-UNPROVEN = (
-    "fuzz has so far run only against the mock profiler, so under a real one a failure may be a fault of the harness"
-)
 _NOT_RECORDED_BY_THE_MOCK = ("regions", "recursion", "names", "overlap", "locks")
 
 
@@ -141,7 +138,7 @@ class Account:
 
     def _notes(self) -> list[str]:
         record = self.survey.run.record if self.survey.run else None
-        return [note for note in (evidence(record, self.space.target) if record else None, UNPROVEN) if note]
+        return [note] if record and (note := evidence(record, self.space.target)) else []
 
     def _last_line(self) -> str:
         word = "INTERRUPTED" if self.is_interrupted else self.verdict.upper()

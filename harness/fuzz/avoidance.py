@@ -34,9 +34,8 @@ def _reuses_a_thread(program: Program, target: Target) -> bool:
     return in_turn and marked and _stores_regions(program, target)
 
 
-def _uses_the_sdk(program: Program) -> bool:
-    """True if the program makes a HIP or ROCTx call, which rocprofiler-sdk reports to the profiler."""
-    return bool(plans.gpus_needed(program.plan)) or not plans.features_of(program.plan).isdisjoint(plans.NEED_ROCTX)
+def _samples_stacks(program: Program) -> bool:
+    return program.setting("mode") == "sample" or program.is_on("USE_SAMPLING")
 
 
 def _reuses_a_stream(program: Program, target: Target) -> bool:
@@ -75,8 +74,14 @@ TRIGGERS: dict[str, Callable[[Program, Target], object]] = {
     "user-overlap-on-one-track": lambda program, _: (
         program.is_on("TRACE") and plans.steps_of(program.plan, ["overlap"])
     ),
-    "openmp-needs-gpu": lambda program, target: not target.gpus and _uses_the_sdk(program),
-    "lock-tracing-deadlocks": lambda program, _: program.is_on("TRACE_THREAD_LOCKS") and _uses_the_sdk(program),
+    "sample-buffer-aborts": lambda program, _: (
+        _samples_stacks(program)
+        and program.setting("USE_TEMPORARY_FILES") != "OFF"
+        and plans.steps_of(program.plan, ["detached-thread"])
+    ),
+    "lock-tracing-deadlocks": lambda program, _: (
+        program.is_on("TRACE_THREAD_LOCKS") and plans.uses_the_sdk(program.plan)
+    ),
     "signal-handler-deadlocks": lambda program, target: (
         not target.is_rocprof_sys and plans.gpus_needed(program.plan) and plans.steps_of(program.plan, ["raise"])
     ),

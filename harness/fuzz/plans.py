@@ -107,6 +107,11 @@ def is_recursive(plan: Plan) -> bool:
     )
 
 
+def uses_the_sdk(plan: Plan) -> bool:
+    """True if the plan makes a HIP or ROCTx call, which rocprofiler-sdk reports to the profiler."""
+    return bool(gpus_needed(plan)) or not features_of(plan).isdisjoint(NEED_ROCTX)
+
+
 def features_of(plan: Plan) -> set[str]:
     actions = {one.step.do for one in walk(plan)}
     found = {feature: not actions.isdisjoint(own) for feature, own in FEATURES.items()} | {

@@ -29,6 +29,8 @@ BASE = {
     "ROCM_DOMAINS": "hip_runtime_api,marker_api,kernel_dispatch,memory_copy",
 }
 PRINTED = "A line of the plan"
+_SDK_TURNED_OFF = "No ROCm devices were found: disabling rocm"
+"""On a machine with no GPU, rocprof-sys 1.4 prints this, and then records no ROCTx call."""
 _TIMEOUT_SECONDS = 120
 _ENDED_BY_SIGINT = 130
 
@@ -79,7 +81,7 @@ def rule_file(program: Program, target: Target) -> Document:
     """`validate --rules` launches it as the campaign does."""
     plan, gpus = program.plan, plans.gpus_needed(program.plan)
     # HIP and ROCTx take locks of their own, which no ledger knows of.
-    if program.is_on("TRACE_THREAD_LOCKS") and not gpus and plans.features_of(plan).isdisjoint(plans.NEED_ROCTX):
+    if program.is_on("TRACE_THREAD_LOCKS") and not plans.uses_the_sdk(plan):
         plan = _with_traced_locks(plan)
     variables = {f"ROCPROFSYS_{name}": value for name, value in (BASE | dict(program.settings)).items()}
     run: Document = {
@@ -90,7 +92,7 @@ def rule_file(program: Program, target: Target) -> Document:
         "min_gpus": gpus,
         "all_gpus": gpus > 1,
         "timeout": _TIMEOUT_SECONDS,
-        "skip_on": ["^Skipped: "],
+        "skip_on": ["^Skipped: ", *([_SDK_TURNED_OFF] if plans.uses_the_sdk(plan) and not gpus else [])],
         "must_print": ["Result: PASSED"],
     }
     if status := exit_status(plan):

@@ -574,11 +574,10 @@ _ROWS = (
     ),
     Defect(
         id="sample-buffer-aborts",
-        since="1.8",
         last="1.8",
-        summary="the profiler can abort as it loads its call-stack samples, if a thread ends just as the program does",
-        evidence="Seen with 1.8.0 on a busy machine. `sampling.cpp:730` reads a buffer from its temporary file, and "
-        "timemory cannot map the size that it finds there",
+        summary="the profiler can abort and write no files if a sampled thread ends just as the program does",
+        evidence="Seen with 1.8.0 in 2 launches of 5 on a busy machine, and read in 1.4.0. The thread still writes its "
+        "samples to the temporary file at `sampling.cpp:678` after `sampling.cpp:710` has closed that file to read it",
         workaround="join each thread before the program ends",
     ),
     Defect(
