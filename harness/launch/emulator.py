@@ -32,6 +32,23 @@ _OF_ROCPROFV3 = ("lib/rocprofiler-sdk/librocprofiler-sdk-tool.so", "lib/librocpr
 _DOMAINS = "ROCPROFSYS_ROCM_DOMAINS"
 _POLL_RATE, _MAX_POLL_RATE = "ROCPROFSYS_PROCESS_SAMPLING_FREQ", 20
 """The profiler's polls share the CPU with the emulated GPUs, and would fall behind a higher rate."""
+_FOR_RCCL = {
+    # RCCL refuses to start without this where the firmware has no version.
+    "HSA_NO_SCRATCH_RECLAIM": "1",
+    # ROCr would load RCCL's large code object with a kernel.
+    "HSA_CO_DMACOPY_SIZE": "2000000000",
+    # The emulator gives no IPC handles, so the ranks meet in the host's memory.
+    "NCCL_P2P_DISABLE": "1",
+    # RCCL clears each of its buffers with a kernel, so they must be few and small.
+    "NCCL_MAX_NCHANNELS": "1",
+    "NCCL_MAX_P2P_NCHANNELS": "1",
+    "NCCL_BUFFSIZE": "65536",
+    "NCCL_LL_BUFFSIZE": "32768",
+    "NCCL_LL128_BUFFSIZE": "76800",
+    "NCCL_WORK_FIFO_BYTES": "65536",
+    "RCCL_MSCCL_ENABLE": "0",
+    "RCCL_MSCCLPP_ENABLE": "0",
+}
 
 
 class Emulator(Struct, frozen=True):
@@ -93,7 +110,7 @@ def adapted(settings: Mapping[str, str], given: Collection[str]) -> dict[str, st
         kept[_DOMAINS] = ",".join(one for one in words(kept[_DOMAINS]) if not one.startswith(("kfd_", "page_")))
     if _POLL_RATE not in given and (hertz(kept.get(_POLL_RATE)) or math.inf) > _MAX_POLL_RATE:
         kept[_POLL_RATE] = str(_MAX_POLL_RATE)
-    return kept
+    return _FOR_RCCL | kept if "rccl_api" in kept.get(_DOMAINS, "") else kept
 
 
 def describe(gpus: int) -> dict[str, Any]:
