@@ -1,0 +1,213 @@
+"""ROCTx, graphs, memory, streams and RCCL, on recordings of the real profilers."""
+
+import random
+import tarfile
+
+import pytest
+from support import TRACES, edit_database, edit_json, said, writable_copy
+
+from harness import ruleset, validate
+from harness.checks.policy import Policy
+from harness.options import Options
+from harness.simulate.score import SURVIVING
+from harness.simulate.sweep.trials import sweep
+
+ONE_TRACK, IGNORES_ID = "threads-on-one-track", "roctx-stop-ignores-id"
+FAILING_DEFECTS = {
+    "rocprofv3-graphs": set(),
+    "rocprofv3-memory": set(),
+    "rocprofv3-streams": set(),
+    "rocprofv3-roctx": set(),
+    "rocprofv3-roctx-overlap": {"roctx-overlap-on-one-track"},
+    "1.8-graphs": set(),
+    "1.8-memory": {"frees-not-stored"},
+    "1.8-streams": set(),
+    "1.8-roctx": {"roctx-ends-profiled"},
+    "1.8-roctx-overlap": {IGNORES_ID},
+    "1.8-roctx-handover": {IGNORES_ID},
+    "1.4-graphs": set(),
+    "1.4-memory": {"frees-not-stored"},
+    "1.4-streams": set(),
+    "1.4-roctx": {ONE_TRACK, "roctx-start-lost", "roctx-pause-ignored"},
+}
+SWEPT = ("1.8-graphs", "rocprofv3-memory", "rocprofv3-streams", "rocprofv3-roctx")
+FAULTS_A_RECORDING = 30
+
+
+@pytest.fixture(scope="module")
+def recordings(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("domains")
+    with tarfile.open(TRACES / "domains-gpu.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "domains-gpu"
+
+
+def rules_of(name):
+    own = name.partition("-")[2]
+    return f"{'cpu' if own.startswith('roctx') else 'gpu'}/{own}"
+
+
+def failures(result):
+    return [check for check in result.checks if check.status == "fail"]
+
+
+@pytest.fixture
+def after(recordings, tmp_path):
+    """Gives the id and the invariant of each failure that no known defect explains, after an edit of the database."""
+
+    def edit(name, script):
+        folder = writable_copy(recordings / name, tmp_path / name)
+        edit_database(next(folder.rglob("*.db")), script)
+        return {(one.id, one.invariant) for one in failures(validate(rules_of(name), folder)) if not one.defect}
+
+    return edit
+
+
+def called(name):
+    return f"name_id IN (SELECT id FROM {{string}} WHERE string = '{name}')"
+
+
+def marker(message):
+    return f"""event_id IN (SELECT id FROM {{event}} WHERE extdata LIKE '%"{message}"%')"""
+
+
+@pytest.mark.parametrize(("name", "defects"), FAILING_DEFECTS.items())
+def test_a_real_run_fails_for_known_defects_alone(recordings, name, defects):
+    result = validate(rules_of(name), recordings / name)
+    assert {one.defect for one in failures(result)} == defects, said(result)
+    assert result.verdict == ("fail" if defects else "pass")
+
+
+@pytest.mark.parametrize("name", ["1.8-roctx", "1.8-roctx-overlap", "1.8-roctx-handover", "1.4-roctx"])
+def test_a_later_version_is_not_excused(recordings, tmp_path, name):
+    folder = writable_copy(recordings / name, tmp_path / name)
+    assert validate(rules_of(name), folder, allow_known_defects=True).verdict == "pass"
+    edit_json(folder / "run.json", lambda record: record["versions"].update(profiler="3.0.0"))
+    assert validate(rules_of(name), folder, allow_known_defects=True).verdict == "fail"
+
+
+def test_a_stop_on_another_thread_aborts_an_early_profiler(recordings):
+    result = validate("cpu/roctx-handover", recordings / "1.4-roctx-handover")
+    assert ("launch", "crashed", IGNORES_ID) in {(one.id, one.reason, one.defect) for one in failures(result)}
+
+
+def test_an_early_profiler_with_no_gpu_skips_roctx(recordings):
+    result = validate("cpu/roctx-overlap", recordings / "1.4-roctx-no-gpu")
+    assert result.verdict == "skip" and "No ROCm devices were found" in said(result, "skip")
+
+
+def test_a_simulated_launch_skips_roctx(tmp_path):
+    result = validate("cpu/roctx", simulate=True, out=tmp_path / "run")
+    assert result.verdict == "skip" and "no real rocprofiler-sdk" in said(result, "skip")
+
+
+EDITS = {
+    "a mark is lost": (
+        "rocprofv3-roctx",
+        f"DELETE FROM {{sample}} WHERE {marker('begun')}",
+        ("regions-match-ledger", "call-tree"),
+    ),
+    "a mark is early": (
+        "rocprofv3-roctx",
+        f"UPDATE {{sample}} SET timestamp = timestamp - 1000000000 WHERE {marker('begun')}",
+        ("regions-match-ledger", "region-times"),
+    ),
+    "a range of the pause is recorded": (
+        "rocprofv3-roctx",
+        "UPDATE {event} SET extdata = replace(extdata, 'resumed', 'pushed_in_the_pause')",
+        ("regions-match-ledger", "region-in-ledger"),
+    ),
+    "a range that overlaps none is cut short": (
+        "1.8-roctx",
+        f'UPDATE {{region}} SET "end" = start + 1 WHERE {called("solve")}',
+        ("regions-match-ledger", "region-times"),
+    ),
+    "a range is lost beside the known defects": (
+        "1.4-roctx",
+        f"DELETE FROM {{region}} WHERE id = (SELECT max(id) FROM {{region}} WHERE {called('solve')})",
+        ("regions-match-ledger", "call-tree"),
+    ),
+    "a replay is lost": (
+        "rocprofv3-graphs",
+        f"DELETE FROM {{region}} WHERE id = (SELECT max(id) FROM {{region}} WHERE {called('hipGraphLaunch')})",
+        ("replays", "span-count"),
+    ),
+    "a built graph loses a node in each replay": (
+        "rocprofv3-graphs",
+        "DELETE FROM {kernel_dispatch} WHERE workgroup_size_x = 128",
+        ("replayed-kernels", "span-count"),
+    ),
+    "a built graph's node has another size": (
+        "rocprofv3-graphs",
+        "UPDATE {kernel_dispatch} SET grid_size_z = 4 WHERE workgroup_size_x = 128",
+        ("kernels-match-ledger", "kernel-grid-size-equal"),
+    ),
+    "a launch outside the graphs is lost": (
+        "rocprofv3-graphs",
+        "DELETE FROM {kernel_dispatch} WHERE workgroup_size_x = 32",
+        ("captures-run-nothing", "span-count"),
+    ),
+    "an allocation has another size": (
+        "1.8-memory",
+        "UPDATE {memory_allocate} SET size = size * 2 WHERE size = 33554432",
+        ("allocations-match-ledger", "allocation-size-equal"),
+    ),
+    "the frees are lost": (
+        "rocprofv3-memory",
+        "DELETE FROM {memory_allocate} WHERE type = 'FREE'",
+        ("allocations-match-ledger", "allocation-in-database"),
+    ),
+    "the memsets are lost": (
+        "rocprofv3-memory",
+        f"DELETE FROM {{region}} WHERE {called('hipMemsetAsync')}",
+        ("memsets", "span-count"),
+    ),
+    "the memsets have no kernels": (
+        "rocprofv3-memory",
+        "DELETE FROM {kernel_dispatch} WHERE kernel_id IN "
+        "(SELECT id FROM {info_kernel_symbol} WHERE kernel_name LIKE '%fillBuffer%')",
+        ("memset-kernels", "span-count"),
+    ),
+    "the 2D calls are lost": (
+        "rocprofv3-memory",
+        f"DELETE FROM {{region}} WHERE {called('hipMemcpy2DAsync')}",
+        ("2d-copies", "span-count"),
+    ),
+    "a 2D copy loses a row": (
+        "rocprofv3-memory",
+        "DELETE FROM {memory_copy} WHERE id = (SELECT max(id) FROM {memory_copy} WHERE size = 1025)",
+        ("copies-match-ledger", "copy-size-equal"),
+    ),
+    "the null stream's kernels are lost": (
+        "rocprofv3-streams",
+        "DELETE FROM {kernel_dispatch} WHERE stream_id = 0",
+        ("kernels", "span-count"),
+    ),
+    "the waits on events are lost": (
+        "rocprofv3-streams",
+        f"DELETE FROM {{region}} WHERE {called('hipStreamWaitEvent')}",
+        ("waits-on-events", "span-count"),
+    ),
+}
+
+
+@pytest.mark.parametrize(("name", "script", "failure"), EDITS.values(), ids=EDITS)
+def test_a_fault_fails_its_check(after, name, script, failure):
+    assert failure in after(name, script)
+
+
+def test_a_lost_file_fails(recordings, tmp_path):
+    folder = writable_copy(recordings / "1.8-graphs", tmp_path / "run")
+    (folder / "rocpd.db").unlink()
+    assert "both-formats" in {one.id for one in failures(validate("gpu/graphs", folder))}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SWEPT)
+def test_no_fault_survives_without_a_reason(recordings, name):
+    def choose(reasons):
+        unexcused = [fault for fault, reason in reasons.items() if not reason]
+        return sorted(unexcused, key=lambda fault: random.Random(name + fault).random())[:FAULTS_A_RECORDING]
+
+    score = sweep(ruleset.load([rules_of(name)]), recordings / name, choose, None, Policy(Options()), lambda *_: None)
+    assert [trial.fault for trial in score.having(*SURVIVING)] == []
