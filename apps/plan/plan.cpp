@@ -52,7 +52,8 @@ hipGraph_t captured_graph(const Steps& nodes, Stream& stream, std::vector<Stream
     hipStream_t handle = stream.handle();
     hipGraph_t graph = nullptr;
     if (!handle) throw BadArgument("HIP cannot capture the null stream, so the step \"graph\" needs another");
-    HIP_CHECK(hipStreamBeginCapture(handle, hipStreamCaptureModeRelaxed), {"stream", handle});
+    HIP_CHECK(hipStreamBeginCapture(handle, hipStreamCaptureModeRelaxed), {"stream", handle},
+              {"mode", hipStreamCaptureModeRelaxed});
     stream.capture_into(&kernels);
     for (const Step& node : nodes)
         for (long round = 0; round < node.times; ++round) launch(node, stream);

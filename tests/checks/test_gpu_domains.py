@@ -117,6 +117,11 @@ EDITS = {
         "UPDATE {event} SET extdata = replace(extdata, 'resumed', 'pushed_in_the_pause')",
         ("regions-match-ledger", "region-in-ledger"),
     ),
+    "two ranges have one id": (
+        "rocprofv3-roctx",
+        "UPDATE {event} SET stack_id = 4 WHERE stack_id = 8",
+        ("ids-unique", "marker-ids-possible"),
+    ),
     "a range that overlaps none is cut short": (
         "1.8-roctx",
         f'UPDATE {{region}} SET "end" = start + 1 WHERE {called("solve")}',

@@ -3,14 +3,17 @@
 import numpy as np
 
 from harness.checks.invariants.table import (
+    OF_SOURCE,
     OF_WORK,
     Context,
     Violations,
     in_calls,
+    in_table,
     in_work,
 )
 from harness.checks.violation import Violation
 from harness.model.domains import domain_of
+from harness.model.source import MARKS, Source
 from harness.model.work import FEWEST_IDS_IN_A_PAUSE, Work
 from harness.profiler import hip
 from harness.profiler.columns import NONE, distinct, find, repeats
@@ -119,6 +122,18 @@ def _parent_encloses(work: Work, context: Context) -> Violations:
     yield Violation(
         spans, "record", wrong & checked, checked, lambda row: f"has id {ids[row]} and parent {parents[row]}"
     )
+
+
+@OF_SOURCE.add(
+    "ids", "marker-ids-possible", Reason.MISMATCH, "each ROCTx range to have an id of its own, above its parent's"
+)
+def _marker_ids_possible(source: Source, context: Context) -> Violations:
+    """Ids are given out in turn within one process."""
+    if (ranges := source.tables.get("marker")) and len(source.recording.processes) <= 1:
+        ids, parents = ranges.column("correlation"), ranges.column("parent")
+        of_marks = source.table(MARKS).column("correlation")
+        wrong = repeats(ids) | np.isin(ids, of_marks) | (parents > ids) | np.isin(parents, of_marks[of_marks > 0])
+        yield in_table(ranges, wrong, ids > 0, detail=lambda row: f"has id {ids[row]} and parent {parents[row]}")
 
 
 def _follows_a_missing_id(work: Work) -> Mask:

@@ -27,7 +27,11 @@ def events_are_alike(fault: Generated) -> bool:
     tables = {table.name: table for source in fault.changes for table in source.tables}
     kind = fault.table.name.partition(":")[2]
     events = {tuple({**row.values, "id": None}.items()) for row in tables[f"event:{kind}"].rows}
-    return len(events) == 1 and f"arg:{kind}" not in tables
+    arguments: dict[object, list[object]] = {}
+    for row in tables[f"arg:{kind}"].rows if f"arg:{kind}" in tables else ():
+        arguments.setdefault(row.values["event_id"], []).append({**row.values, "id": None, "event_id": None})
+    swapped = [arguments.get(row.values["event_id"]) for row in fault.edit.changes]
+    return len(events) == 1 and all(own == swapped[0] for own in swapped)
 
 
 def joins_no_work(fault: Generated) -> bool:

@@ -45,6 +45,7 @@ REASONS = (
         [
             r"database/\w+:unused/(?!guid/|nid/|pid/|\w+_id/)[^/]+",
             "database/info_(pmc|code_object|kernel_symbol):unused/(agent|instance|code_object)_id",
+            "database/track:unused/name_id",
             f"database/event{_KIND}/rows/double",
             "json/kernel_symbols:unused/(rows|kernel_id)",
         ],
@@ -156,7 +157,7 @@ REASONS = (
         needs_no_copy=False,
     ),
     Reason(
-        "The other event has the same category and ids, and neither has arguments.",
+        "The other event has the same category, ids and arguments.",
         ["database/region:[^/]+/event_id/swap"],
         when=conditions.events_are_alike,
         needs_no_copy=False,
@@ -549,6 +550,51 @@ REASONS = (
     Reason(
         "It repeats the result of the call that started the work, whose own row is compared.",
         ["ledger/event:(copy|kernel|allocation)[^/]*/result"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "A cached trace puts these calls on a track of no thread, so only the database says which thread made them.",
+        ["database/region:pthread/tid", "trace/slice:rocm/track/one"],
+        unless="trace/slice:numa/.*",  # only a legacy trace has this category
+        needs_no_copy=False,
+    ),
+    Reason(
+        "No file has a kernel's dynamic LDS apart from the rest. Its launch's `sharedMemBytes` is compared.",
+        [r"ledger/event:kernel/field\.dynamic_lds"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "Only the check of regions uses the workload's start and end, and this ledger lists no region.",
+        ["ledger/top/(started|ended|rows/backward)"],
+        when=lambda fault: not any("regions" in table.name for source in fault.changes for table in source.tables),
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The ledger then names a GPU that the run's record lacks, so any number will do for it, as under a device mask.",
+        ["ledger/gpus/value/one", "ledger/kernels_by_gpu/key/one", r"ledger/events\.labels:(kernel|allocation)/gpu/all"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "A ledger may leave out `kernels_by_gpu`, and each kernel's own GPU is still compared.",
+        ["ledger/kernels_by_gpu/(key/null|rows/drop)"],
+        when=lambda fault: len(fault.table.rows) == 1,
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The call takes a pointer, which one writer stores as an address and another as what it points to, so the "
+        "ledger leaves it out. The handles that later calls take by value are compared, and so are the kernels.",
+        [r"both/arg:[^/]+/value\.(args|pGraph|pGraphExec|pGraphNode|pDependencies|pNodeParams)"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The ledger names a kernel and has no address for it. The launches of one address still have one name.",
+        [r"both/arg:[^/]+/value\.function_address/(one|all)"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "This ledger does not have the mode of a capture, and no recorded work depends on it.",
+        [r"both/arg:(rocm_hip_api|HIP_\w+)/value\.mode"],
+        unless=r"ledger/event:call/field\.mode",
         needs_no_copy=False,
     ),
     Reason(
