@@ -559,6 +559,30 @@ REASONS = (
         needs_no_copy=False,
     ),
     Reason(
+        "Only rocprofv3 records the calls that pause and resume it, so the ledger does not list them. What the pause "
+        "leaves out is compared.",
+        ["both/region:MARKER_CONTROL_API/(name_id|rows/drop(-all)?)", "both/event:MARKER_CONTROL_API/stack_id"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The ids are the profiler's own, and are still possible: a range that was stopped out of order stays a parent. "
+        "The nesting is compared by the times.",
+        ["both/event:MARKER_CORE_RANGE_API/(stack_id/(null|swap)|parent_stack_id/(null|swap))"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The workload's start and end are compared with the region around the whole program, and rocprofv3 has none.",
+        ["ledger/top/(started|ended|rows/backward)"],
+        unless="database/region:host/.*",
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The memory then seems to be the host's, and the runtime may allocate more on a GPU than the ledger lists.",
+        [r"ledger/events\.labels:allocation/gpu/one"],
+        when=lambda fault: all(new[0]["gpu"] == "host" for new in fault.edit.changes.values()),
+        needs_no_copy=False,
+    ),
+    Reason(
         "No file has a kernel's dynamic LDS apart from the rest. Its launch's `sharedMemBytes` is compared.",
         [r"ledger/event:kernel/field\.dynamic_lds"],
         needs_no_copy=False,
@@ -570,8 +594,12 @@ REASONS = (
         needs_no_copy=False,
     ),
     Reason(
-        "The ledger then names a GPU that the run's record lacks, so any number will do for it, as under a device mask.",
-        ["ledger/gpus/value/one", "ledger/kernels_by_gpu/key/one", r"ledger/events\.labels:(kernel|allocation)/gpu/all"],
+        "The ledger then names a GPU that the run's record lacks, so any number will do for it, as under a mask.",
+        [
+            "ledger/gpus/value/one",
+            "ledger/kernels_by_gpu/key/one",
+            r"ledger/events\.labels:(kernel|allocation)/gpu/all",
+        ],
         needs_no_copy=False,
     ),
     Reason(
