@@ -146,6 +146,8 @@ SENT = "pmc_id IN (SELECT id FROM {info_pmc} WHERE name = 'UCX Comm Send')"
     [
         ("1.8-ucx", ARGUMENT.format("count", event_of("ucp_put_nbx")), "timed-arguments-equal"),
         ("1.8-ucx", ARGUMENT.format("ep", event_of("ucp_tag_send_nbx")), "timed-arguments-equal"),
+        ("1.8-ucx", "UPDATE {info_pmc} SET units = 'packets'", "bytes-unit"),
+        ("1.8-ucx", "UPDATE {sample} SET track_id = (SELECT min(track_id) FROM {sample})", "query-result"),
         ("1.8-ucx", "DELETE FROM {arg}", "arguments-recorded"),
         ("1.8-ucx", f"UPDATE {{pmc_event}} SET value = value * 2 WHERE {SENT}", "bytes-match"),
         ("1.8-ucx", f"UPDATE {{pmc_event}} SET value = 501 WHERE value = 500 AND {SENT}", "bytes-of-call"),

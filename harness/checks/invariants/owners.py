@@ -147,7 +147,7 @@ def _thread_has_stacks(source: Source, context: Context) -> Outcomes:
 def _threads_keep_their_tracks(table: Table, context: Context) -> Violations:
     """The differ leaves out the threads of a domain whose regions all lie on a track of no thread."""
     trace, database = context.source.recording, context.facts.reference
-    if not (database is not trace and trace.mode == "cached" and table.domain.table == "region"):
+    if not (database is not trace and trace.mode != "legacy" and table.domain.table == "region"):
         return
     stored = context.facts.source(database).table(table.domain).spans
     stored = stored[stored.having("category", is_host_category) & ~np.isin(stored.thread, list(database.processes))]

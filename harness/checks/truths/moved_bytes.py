@@ -1,6 +1,7 @@
 """The bytes that calls moved, by the profiler's counters, the calls' arguments and the profile."""
 
 import math
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -44,7 +45,7 @@ def against_the_calls(ledger: Ledger, recording: Recording, facts: Facts) -> Fin
     for counter in _COUNTERS:
         if not (expected := _bytes_in(ledger, counter.calls)):
             continue
-        series = [one for one in recording.series if counter.track in one.name]
+        series = [one for one in recording.series if re.search(rf"{counter.track}\b", one.name)]
         sizes = _sizes(counter, recording)
         failures += [failure for one in series for failure in _of_a_series(one, counter, ledger, recording, facts)]
         if sizes is not None and sizes != expected:
@@ -84,9 +85,11 @@ def _of_a_series(series: Series, counter: _Counter, ledger: Ledger, recording: R
     def wrong(text: str, invariant: str, reason: Reason = Reason.MISMATCH) -> Findings:
         yield failed(reason, f"expected {series.name} {text}", invariant, metric=series.metric)
 
-    if not math.isclose(total, expected, rel_tol=1e-6):
+    if series.stated_unit not in ("", "bytes", *UNITS):
+        yield from wrong(f"to be in bytes, found the unit {series.stated_unit!r:.40}", "bytes-unit")
+    elif not math.isclose(total, expected, rel_tol=1e-6):
         yield from wrong(f"to reach the ledger's {expected:,} bytes, found {total:,.0f}", "bytes-match")
-    elif sizes.sum() != expected:
+    elif not len(calls) or any(table.left_out for table in ledger.events or ()):
         return
     elif len(values) != len(sizes):
         yield from wrong(

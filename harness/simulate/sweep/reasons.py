@@ -690,6 +690,23 @@ REASONS = (
         needs_no_copy=False,
     ),
     Reason(
+        "The profiler repeats the counter's name as the category of its readings, and no reader uses the copy.",
+        [r"database/event:UCX_Comm_\w+/category_id"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "Only a legacy trace has what a call of UCX or OpenSHMEM returned.",
+        [r"ledger/event:region/field\.return"],
+        unless=r"(trace/slice:(ucx|shmem)/args|database/arg:(ucx|shmem)/value)\.return",
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The program calls no MPI, so the profiler's files go by process ids, and the rank is only a label.",
+        ["ledger/top/rank"],
+        unless="database/region:mpi/.*",
+        needs_no_copy=False,
+    ),
+    Reason(
         "No library made a call of its own within this region, so it does not matter whether one may.",
         [r"ledger/threads\.regions/opaque"],
         needs_no_copy=False,
