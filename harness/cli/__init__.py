@@ -1,1 +1,1 @@
-"""The command lines: arguments in, one call, exit code out."""
+"""The commands. Each parses its arguments, calls the library, and returns an exit code."""

@@ -1,4 +1,4 @@
-"""`rocprof-harness build`"""
+"""The `rocprof-harness build` command."""
 
 import os
 import shutil
@@ -15,12 +15,21 @@ from harness.launch.folders import check_out
 from harness.launch.machine import probe
 from harness.text import plain, suggestion
 
+_GROUPS = {
+    "What to build": ("--rules", "--out"),
+    "What to build for": ("--gpu-targets", "--simulate", "--emulated"),
+}
 
-@click.command("build", cls=Command)
+
+@click.command("build", cls=Command, groups=_GROUPS)
 @click.argument("workloads", nargs=-1)
 @click.option("--rules", multiple=True, metavar="SET", help="Build this rule set's workload. May be repeated.")
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Copy the programs here, for --bin-dir.")
-@click.option("--gpu-targets", metavar="LIST", help="Such as gfx90a,gfx942. Default: GPU_TARGETS, or this machine's.")
+@click.option(
+    "--gpu-targets",
+    metavar="LIST",
+    help="The GPU architectures, such as gfx90a,gfx942.  [default: GPU_TARGETS, or those of this machine]",
+)
 @click.option("--simulate", is_flag=True, help="Build for the CPU, as `validate --simulate` needs.")
 @click.option("--emulated", is_flag=True, help="Build for gfx942 with small sizes, as `validate --emulator` needs.")
 def command(
@@ -59,11 +68,11 @@ def _chosen(workloads: tuple[str, ...], rules: tuple[str, ...]) -> list[str]:
     wanted = {*workloads, *(rule_set.preset.workload for rule_set in ruleset.load(rules))}
     if chosen := [name for name in known if name in wanted or not wanted]:
         return chosen
-    raise UsageError(f"{', '.join(rules)}: no workload there is compiled")
+    raise UsageError(f"{', '.join(rules)}: there is nothing to build, because these rule sets use no compiled workload")
 
 
 def _copy(program: Path, folder: Path) -> Path:
-    """By a rename, since a node may be running the copy that is there."""
+    """Copies a program into a folder. It ends with a rename, because a node may be running the old copy."""
     folder.mkdir(parents=True, exist_ok=True)
     draft = Path(shutil.copy(program, folder / f".{program.name}.{os.getpid()}"))
     return draft.replace(folder / program.name)

@@ -13,8 +13,13 @@ from harness.options import Options
 from harness.report.summary import headline
 from harness.text import plain
 
+_GROUPS = {
+    "The archive": ("--output", "--keep"),
+    "How the run is checked": ("--rules", "--site", "--strict", "--no-skip", "--allow-known-defects"),
+}
 
-@click.command("bundle", cls=Command)
+
+@click.command("bundle", cls=Command, groups=_GROUPS)
 @click.argument("run")
 @click.option("-o", "--output", required=True, type=Path, metavar="FILE.tar.gz", help="The archive to write.")
 @click.option(

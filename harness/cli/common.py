@@ -1,6 +1,7 @@
-"""What every command does alike."""
+"""Behaviour that all commands share: grouped help, error messages, exit codes and the withdrawal of old reports."""
 
-from collections.abc import Collection, Sequence
+import textwrap
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ from harness.text import plain
 
 HELP_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 REPORT_FLAGS = ("--json", "--junit", "--html", "--prometheus")
+SCREEN_LINES, SCREEN_COLUMNS = 24, 80
 
 
 class WithdrawsReports(click.Command):
-    """A wrong command line must not leave an earlier passing report in the place that it names."""
+    """A command that, on a wrong command line, replaces the reports named there, so that no old pass is left behind."""
 
     def make_context(
         self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
@@ -29,7 +31,7 @@ class WithdrawsReports(click.Command):
             raise
 
     def meant_command(self) -> click.Command | None:
-        """The command whose flags the line was written for."""
+        """Returns the command that the user most likely meant to run."""
         return self
 
     def possible_inputs(self, arguments: Sequence[str]) -> list[Path]:
@@ -55,11 +57,28 @@ def _report_flags(command: click.Command) -> Sequence[str]:
 
 
 class Command(WithdrawsReports):
-    """Ends in one clear message and the contract's exit code, never in a traceback."""
+    """A command that ends any error with one message and the documented exit code, and never with a traceback.
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
+    `groups` maps each heading of `--help` to the flags that are listed under it.
+    """
+
+    def __init__(self, *arguments: Any, groups: Mapping[str, Sequence[str]] | None = None, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.context_settings.update(HELP_SETTINGS)
+        self._groups = groups or {}
+
+    def option_groups(self, context: click.Context) -> dict[str, list[click.Option]]:
+        """Returns the options under each heading of `--help`, in order. Options that are in no group come last."""
+        options = [option for option in self.get_params(context) if isinstance(option, click.Option)]
+        by_flag = {flag: option for option in options for flag in option.opts}
+        groups = {heading: [by_flag[flag] for flag in flags] for heading, flags in self._groups.items()}
+        ungrouped = [option for option in options if not any(option in group for group in groups.values())]
+        return groups | {"Other options" if groups else "Options": ungrouped}
+
+    def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, options in self.option_groups(context).items():
+            with formatter.section(heading):
+                formatter.write_dl([row for option in options if (row := option.get_help_record(context))])
 
     def invoke(self, context: click.Context) -> Any:
         try:
@@ -68,7 +87,7 @@ class Command(WithdrawsReports):
         except (click.ClickException, click.Abort, click.exceptions.Exit):
             raise
         except SystemExit as ending:
-            if ending.code == UsageError.exit_code:  # a slip can turn a report's flag into another flag's value
+            if ending.code == UsageError.exit_code:  # a typo can turn a report's flag into another flag's value
                 written = [context.params.get(flag.lstrip("-")) for flag in REPORT_FLAGS]
                 self.withdraw_reports("the command line was wrong", UsageError.exit_code, list(filter(None, written)))
             raise
@@ -95,6 +114,18 @@ def describe(error: BaseException) -> str:
 
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"internal error at {place.filename}:{place.lineno}: {error!r}"
+
+
+def wrapped(text: str, indent: str = "", later_indent: str = "  ") -> list[str]:
+    """Wraps text to the width of the screen, without breaking a name, a flag or a path."""
+    return textwrap.wrap(
+        plain(text),
+        SCREEN_COLUMNS,
+        initial_indent=indent,
+        subsequent_indent=later_indent,
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
 
 
 def complain(message: str) -> None:

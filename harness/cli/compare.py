@@ -29,7 +29,13 @@ class _ReadsResults(Command):
         return [Path(word) for word in arguments if is_a_result_of_validate(word)]
 
 
-@click.command("compare", cls=_ReadsResults)
+_GROUPS = {
+    "What to compare": ("--rules", "--max-slowdown", "--only", "--ignore"),
+    "Reports": ("--json", "--junit", "--html"),
+}
+
+
+@click.command("compare", cls=_ReadsResults, groups=_GROUPS)
 @click.option(
     "--rules",
     metavar="SET",

@@ -1,4 +1,4 @@
-"""The installed commands. They import the rest themselves, so that Ctrl-C during start-up ends quietly too."""
+"""Entry points of the installed commands. They import late, so that Ctrl-C during start-up prints no traceback."""
 
 import gc
 import io
@@ -39,7 +39,7 @@ def validate_unified_memory() -> None:
 
 
 class _Output(io.FileIO):
-    """A reader that has gone away, as after `| head`, must not change the exit code."""
+    """An output file that ignores a closed pipe, as after `| head`, so that the exit code does not change."""
 
     def write(self, data: Any) -> int:
         try:
@@ -52,7 +52,7 @@ def _stream(original: Any, descriptor: int) -> io.TextIOWrapper:
     if original is None:  # closed, as by `>&-`; the next file to be opened would take its place
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
     buffer = io.BufferedWriter(_Output(descriptor, "w", closefd=False))
-    # An ASCII terminal must not cost the verdict.
+    # Characters that an ASCII terminal cannot show are escaped, so that printing the verdict never fails.
     return io.TextIOWrapper(buffer, original and original.encoding, "backslashreplace", line_buffering=True)
 
 
@@ -63,4 +63,4 @@ def _run(module: str, command: str) -> None:
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     finally:
-        gc.freeze()  # Python would sweep all that the command made, only to exit
+        gc.freeze()  # this skips a slow and needless garbage collection at exit

@@ -1,4 +1,4 @@
-"""`rocprof-harness fuzz`"""
+"""The `rocprof-harness fuzz` command."""
 
 import json
 import random
@@ -11,6 +11,7 @@ import click
 
 from harness.cli import validate
 from harness.cli.common import Command
+from harness.cli.options import SIMULATION_FLAGS
 from harness.errors import UsageError
 from harness.fuzz.campaign import Request, run_campaign
 from harness.fuzz.plans import FEATURES
@@ -22,12 +23,24 @@ _LAUNCH_FLAGS = (
     *("launcher", "collector", "bin_dir", "gpus", "timeout", "env", "force"),
     *("simulate", "emulator", "simulate_gpus", "simulate_machine", "inject"),
 )
+_GROUPS = {
+    "What to generate": ("--seed", "--count", "--time", "--features", "--include-known-defects"),
+    "Output": ("--out", "--json"),
+    "Launching": (
+        *("--collector", "--launcher", "--mode", "--gpus", "--env"),
+        *("--timeout", "--jobs", "--bin-dir", "--force"),
+    ),
+    "Simulated GPUs": (*SIMULATION_FLAGS, "--inject"),
+}
 _DEFAULT_COUNT = 100
 _SECONDS_BETWEEN_LINES = 10
 
 
 class _Progress:
-    """A terminal has one line that changes, and a log gets a line now and then. A thread would not survive a fork."""
+    """Shows progress as one changing line on a terminal, or as an occasional line in a log.
+
+    It uses no thread, because a thread would not survive a fork.
+    """
 
     def __init__(self) -> None:
         self._start = self._last_line = time.monotonic()
@@ -45,7 +58,7 @@ class _Progress:
         click.echo("\r\x1b[K" * sys.stderr.isatty(), err=True, nl=False)
 
 
-@click.command("fuzz", cls=Command)
+@click.command("fuzz", cls=Command, groups=_GROUPS)
 @click.option(
     "--seed", type=click.IntRange(0), metavar="N", help="The same seed gives the same programs.  [default: any]"
 )
@@ -65,7 +78,7 @@ class _Progress:
     default="harness-cases",
     show_default=True,
     metavar="DIR",
-    help="Each case gets a folder in it.",
+    help="Write each reproducer to its own folder inside DIR.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option(
@@ -99,14 +112,14 @@ def command(
       rocprof-harness fuzz --simulate --count 10 --inject kernel-lost  which then has a fault to find
       rocprof-harness fuzz --time 300 --features regions,threads       under the installed rocprof-sys
 
-    Exit: 0 nothing new, 1 a failure that no known defect explains, 2 wrong call, 3 the harness could not work,
+    Exit: 0 nothing new, 1 a failure that no known defect explains, 2 usage error, 3 error in the harness,
     77 nothing could be launched, 130 interrupted.
     """
     if count and seconds:
         raise UsageError("give either --count or --time, not both")
     for name in ("inject", "simulate_machine"):
         if flags[name] == "help":
-            raise UsageError(f"`validate --rules all --{name.replace('_', '-')} help` lists them")
+            raise UsageError(f"`validate --rules all --{name.replace('_', '-')} help` lists the possible values")
     request = Request(
         random.randrange(1_000_000) if seed is None else seed,
         _features(features),

@@ -1,13 +1,15 @@
-"""`rocprof-harness list`"""
+"""The `rocprof-harness list` command."""
 
 import json
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
 
 from harness import ruleset
 from harness.checks.check import RuleSet
-from harness.cli.common import Command
+from harness.cli.common import Command, wrapped
+from harness.grouping import grouped
 from harness.profiler.preset import Preset
 from harness.report.table import aligned
 from harness.text import counted
@@ -17,11 +19,12 @@ FORMAT = 1
 
 @click.command("list", cls=Command)
 @click.argument("sets", nargs=-1)
+@click.option("-v", "--verbose", is_flag=True, help="Show every built-in rule set in detail.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def command(sets: tuple[str, ...], as_json: bool) -> None:
-    """Show rule sets with their labels and needs.
+def command(sets: tuple[str, ...], verbose: bool, as_json: bool) -> None:
+    """Show the built-in rule sets, or the details of some.
 
-    With no SETS it shows all that are built in.
+    With SETS, it shows each one's description, number of checks, prerequisites, modes and labels.
 
     \b
     Example:
@@ -30,7 +33,26 @@ def command(sets: tuple[str, ...], as_json: bool) -> None:
     entries = [_entry(rule_set) for rule_set in ruleset.load(sets or ruleset.built_in())]
     if as_json:
         click.echo(json.dumps({"format": FORMAT, "rule_sets": entries}, indent=1))
-        return
+    else:
+        click.echo("\n".join(_details(entries) if sets or verbose else _overview(entries)))
+
+
+def _overview(entries: Sequence[dict[str, Any]]) -> Iterator[str]:
+    """Yields one screen of text. It leaves out variants, and gives only the names of the rule sets in a folder."""
+    variant_prefixes = tuple(f"{entry['name']}-" for entry in entries)
+    originals = [entry for entry in entries if not entry["name"].startswith(variant_prefixes)]
+    folders = grouped(originals, lambda entry: entry["name"].rpartition("/")[0])
+    rows = {entry["name"]: entry["description"] for entry in folders.pop("")}
+    for folder, members in folders.items():
+        rows[f"{folder}/*"] = ", ".join(entry["name"].rpartition("/")[2] for entry in members)
+    width = max(map(len, rows)) + 2
+    for name, text in rows.items():
+        yield from wrapped(text, name.ljust(width), " " * width)
+    yield ""
+    yield f"For details and {len(entries) - len(originals)} more variants, name a rule set or a pattern, or add -v."
+
+
+def _details(entries: Sequence[dict[str, Any]]) -> Iterator[str]:
     rows = []
     for entry in entries:
         facts = [counted(entry["checks"], "check"), _needs(entry)]
@@ -39,7 +61,7 @@ def command(sets: tuple[str, ...], as_json: bool) -> None:
         if entry["labels"]:
             facts.append(f"labels {', '.join(entry['labels'])}")
         rows += [(entry["name"], entry["description"]), ("", "; ".join(facts))]
-    click.echo("\n".join(aligned(rows)))
+    return aligned(rows)
 
 
 def _entry(rule_set: RuleSet) -> dict[str, Any]:

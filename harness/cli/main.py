@@ -1,4 +1,4 @@
-"""`rocprof-harness`: finds a command by its name, and loads that one alone."""
+"""The `rocprof-harness` command, which imports only the subcommand that was asked for."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ COMMANDS = (
 
 class LazyGroup(WithdrawsReports, click.Group):
     def meant_command(self) -> click.Command | None:
-        """A misspelt `compare` must not withdraw the reports that it would have read."""
+        """Returns the subcommand with the closest name, so that a misspelt `compare` does not withdraw its inputs."""
         from difflib import get_close_matches
 
         word = next((word for word in self._arguments if not word.startswith("-")), "")

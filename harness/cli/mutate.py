@@ -36,7 +36,14 @@ def _list(context: click.Context, _: click.Parameter, asked: bool) -> None:
         context.exit()
 
 
-@click.command(cls=Command)
+_GROUPS = {
+    "How each copy is checked": ("--rules", "--allow-known-defects"),
+    "Which faults to inject": ("--sweep", "--only", "--list"),
+    "Output": ("--json", "--keep"),
+}
+
+
+@click.command(cls=Command, groups=_GROUPS)
 @click.option("--rules", "names", metavar="SET", multiple=True, required=True, help="The rule set to test; repeatable.")
 @click.option(
     "--sweep",

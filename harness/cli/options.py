@@ -13,6 +13,19 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _PATH = click.Path(path_type=Path, readable=False)
 
+SIMULATION_FLAGS = ("--simulate", "--emulator", "--simulate-gpus", "--simulate-machine")
+GROUPS = {
+    "What to check": ("--rules", "--check", "--gpus", "--site", "--gpu-category-to-skip"),
+    "What counts as a failure": ("--no-skip", "--strict", "--allow-known-defects"),
+    "Reports": ("--verbose", "--json", "--junit", "--html", "--prometheus", "--history"),
+    "Launching": (
+        *("--collector", "--launcher", "--mode", "--env", "--timeout", "--repeat", "--jobs"),
+        *("--out", "--name", "--bin-dir", "--force"),
+    ),
+    "MPI and Slurm": ("--mpi", "--slurm", "--nodes", "--partition", "--sbatch", "--queue-timeout"),
+    "Simulated GPUs": (*SIMULATION_FLAGS, "--inject"),
+}
+
 
 def _gpus(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
     if text is None:
@@ -21,7 +34,7 @@ def _gpus(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int,
     for part in text.split(","):
         match = re.fullmatch(r"\s*(\d{1,4})(?:-(\d{1,4}))?\s*", part)
         if not match or int(match[2] or match[1]) < int(match[1]):
-            raise click.BadParameter(f"{text!r} is no list of GPU numbers, such as 0,1 or 0-3")
+            raise click.BadParameter(f"expected a list of GPU numbers such as 0,1 or 0-3, found {text!r}")
         gpus += range(int(match[1]), int(match[2] or match[1]) + 1)
     return tuple(dict.fromkeys(gpus))
 
@@ -29,13 +42,13 @@ def _gpus(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int,
 def _variables(_: click.Context, __: click.Parameter, settings: tuple[str, ...]) -> dict[str, str]:
     for setting in settings:
         if not re.match(r"[A-Za-z_]\w*=", setting):
-            raise click.BadParameter(f"{setting!r} is not NAME=VALUE")
+            raise click.BadParameter(f"expected NAME=VALUE, found {setting!r}")
     return dict(setting.split("=", 1) for setting in settings)
 
 
 def _seconds(_: click.Context, __: click.Parameter, seconds: float | None) -> float | None:
     if seconds is not None and not 0 < seconds < 1e9:
-        raise click.BadParameter(f"{seconds:g} is no time limit; give seconds, above 0")
+        raise click.BadParameter(f"expected a time limit above 0 and below 1e9 seconds, found {seconds:g}")
     return seconds
 
 
@@ -71,29 +84,29 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
         "--gpus",
         metavar="LIST",
         callback=_gpus,
-        help="The GPUs to use, or that took part in existing output, in the profiler's numbering: 0,1 or 0-3.",
+        help="The GPUs to use, or that the existing run used, in the profiler's numbering, such as 0,1 or 0-3.",
     ),
     click.option("-v", "--verbose", is_flag=True, help="List every check, and every warning in full."),
-    _flag("--no-skip", "A skip is a failure."),
-    _flag("--strict", "A warning is a failure, unless it is of a known defect or a known failure."),
-    _flag("--allow-known-defects", "A failure that a known defect of the profiler explains is a warning."),
+    _flag("--no-skip", "Treat a skipped check as a failure."),
+    _flag("--strict", "Treat a warning as a failure, unless it reports a known defect or a site's known failure."),
+    _flag("--allow-known-defects", "Report a failure as a warning if a known defect of the profiler explains it."),
     click.option(
         "--site",
         type=_PATH,
         metavar="FILE",
         multiple=True,
         callback=_one_site,
-        help="What this kind of machine must have, and its known failures.",
+        help="A site profile, which says what this kind of machine must have and lists its known failures.",
     ),
     click.option(
         "--gpu-category-to-skip",
         type=click.Choice(["instinct", "radeon", "apu"], case_sensitive=False),
         multiple=True,
-        help="Skip the upstream queries that are tagged with this. May be repeated.",
+        help="Skip the queries in upstream's rule files that are tagged with this GPU category. May be repeated.",
     ),
     _path("--json", "FILE|-", "Write the result as JSON. With -, standard output holds the JSON alone."),
     _path("--junit", "FILE", "Write JUnit XML."),
-    _path("--html", "FILE", "Write one self-contained page, with plots."),
+    _path("--html", "FILE", "Write a self-contained HTML report with plots."),
     _path("--prometheus", "FILE", "Write verdicts and measurements for node_exporter's textfile collector."),
     _path("--history", "DB", "Add the result to a SQLite file, for 'rocprof-harness history'."),
     click.option(
@@ -109,10 +122,16 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
         metavar="N",
         help="Run up to N launches side by side. Those that need a GPU or judge timing still run alone.",
     ),
-    _path("--out", "DIR", "The run folder if new or empty, else where one is made.  [default: in ./harness-runs]"),
-    click.option("--name", metavar="NAME", help="Name new run folders after this.  [default: the rule set]"),
+    _path(
+        "--out",
+        "DIR",
+        "Use DIR as the run folder if it is new or empty, or else make one inside it.  [default: ./harness-runs]",
+    ),
+    click.option(
+        "--name", metavar="NAME", help="Start the names of new run folders with NAME.  [default: the rule set's name]"
+    ),
     _path("--launcher", "PATH", "The rocprof-sys-run to use, or the program of another --collector."),
-    _path("--bin-dir", "DIR", "Workloads made by 'rocprof-harness build', for a node with no compiler."),
+    _path("--bin-dir", "DIR", "Use the workloads that 'rocprof-harness build' put in DIR, and compile nothing."),
     click.option(
         "--timeout",
         type=float,
@@ -120,8 +139,14 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
         metavar="SECONDS",
         help="Stop the workload after this long.  [default: the rule set's]",
     ),
-    click.option("--env", metavar="NAME=VALUE", multiple=True, callback=_variables, help="Set on top of the preset."),
-    _flag("--force", "Launch whatever the probe says."),
+    click.option(
+        "--env",
+        metavar="NAME=VALUE",
+        multiple=True,
+        callback=_variables,
+        help="Set an environment variable, overriding the rule set's value. May be repeated.",
+    ),
+    _flag("--force", "Launch even if this machine seems to lack something that the rule set needs."),
     click.option(
         "--collector",
         type=click.Choice(collectors()),
@@ -130,9 +155,11 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
     ),
     click.option("--mpi", metavar="COMMAND", help="Launch inside this command, such as 'srun -n 8'."),
     _flag("--slurm", "Run one exclusive job on each node of --nodes or --partition."),
-    click.option("--nodes", metavar="LIST", help="Slurm nodes, such as 'gpu[01-08]'."),
-    click.option("--partition", metavar="NAME", help="A Slurm partition."),
-    click.option("--sbatch", metavar="OPTION", multiple=True, help="Pass to sbatch, as in --sbatch=--account=ci."),
+    click.option("--nodes", metavar="LIST", help="The Slurm nodes to run on, such as 'gpu[01-08]'."),
+    click.option("--partition", metavar="NAME", help="The Slurm partition to run on."),
+    click.option(
+        "--sbatch", metavar="OPTION", multiple=True, help="Pass an option to sbatch, as in --sbatch=--account=ci."
+    ),
     click.option(
         "--queue-timeout",
         type=float,
@@ -140,14 +167,18 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
         default=3600,
         show_default=True,
         metavar="SECONDS",
-        help="A job that waits longer for its node is cancelled, and fails.",
+        help="Cancel and fail a job that waits longer than this for its node.",
     ),
-    _flag("--simulate", "Run on virtual GPUs: under a stand-in profiler, or the real one that --launcher names."),
+    _flag("--simulate", "Run on virtual GPUs: under the mock profiler, or the real one that --launcher names."),
     _path("--emulator", "PATH", "Run on this rocjitsu, AMD's GPU emulator, under the real HIP runtime and profiler."),
-    click.option("--simulate-gpus", type=click.IntRange(0), metavar="N", help="How many.  [default: 4]"),
-    click.option("--simulate-machine", metavar="NAME", help="The machine to imitate; 'help' lists them."),
     click.option(
-        "--inject", metavar="FAULT[@NODE]", help="Give the stand-in or the virtual GPUs a fault; 'help' lists them."
+        "--simulate-gpus", type=click.IntRange(0), metavar="N", help="The number of simulated GPUs.  [default: 4]"
+    ),
+    click.option("--simulate-machine", metavar="NAME", help="The kind of machine to simulate; 'help' lists them."),
+    click.option(
+        "--inject",
+        metavar="FAULT[@NODE]",
+        help="Inject a fault into the mock profiler or the virtual GPUs; 'help' lists the faults.",
     ),
     click.argument("paths", metavar="[PATH]... [-- COMMAND...]", nargs=-1),
 )

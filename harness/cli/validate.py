@@ -1,4 +1,4 @@
-"""`validate`: launch or open, check, report."""
+"""The `validate` command, which launches a workload or opens existing output, checks it and writes the reports."""
 
 import sys
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from harness import pipeline, ruleset
 from harness.checks.check import RuleSet
 from harness.cli.common import REPORT_FLAGS, Command, complain, describe, exit_code_of
-from harness.cli.options import validate_options
+from harness.cli.options import GROUPS, validate_options
 from harness.errors import UsageError
 from harness.interrupts import interruptible
 from harness.options import Options
@@ -31,7 +31,7 @@ _LAUNCH_FLAGS = (
 
 class _WithUsersCommand(Command):
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
-        """click drops the `--`, which is all that tells a command from a path."""
+        """Splits off the user's command after `--`. click would drop the `--`, and read the command as paths."""
         end = arguments.index("--") if "--" in arguments else len(arguments)
         if arguments[end:] == ["--"]:
             context.fail("no command follows the --")
@@ -40,7 +40,7 @@ class _WithUsersCommand(Command):
         return rest
 
 
-@click.command("validate", cls=_WithUsersCommand)
+@click.command("validate", cls=_WithUsersCommand, groups=GROUPS)
 @validate_options
 def command(**flags: Any) -> None:
     """Check a profiler's output against rules. With no PATH, build and launch a workload first.
@@ -53,7 +53,7 @@ def command(**flags: Any) -> None:
       validate --check 'xgmi-*' RUN                 report only some of the checks
       validate -- ./app --size 8                    launch your own program
 
-    Exit: 0 passed, 1 failed, 2 wrong call, 3 the harness could not work, 77 all skipped, 130 interrupted.
+    Exit: 0 passed, 1 failed, 2 usage error, 3 error in the harness, 77 all skipped, 130 interrupted.
     """
     for flag, listing in (("inject", "--inject"), ("simulate_machine", "--machine")):
         if flags[flag] == "help":
@@ -81,7 +81,7 @@ def command(**flags: Any) -> None:
         with interruptible(), Waiting() as waiting:
             withdraw_reports(outputs)
             result = _result(flags, waiting, report_cache)
-    except (Exception, KeyboardInterrupt) as error:  # or an earlier run's green report would stay
+    except (Exception, KeyboardInterrupt) as error:  # the reports must still replace those of an earlier run
         result = Result(errors=(describe(error),), error_code=exit_code_of(error))
     unwritten = write_reports(result, outputs, report_cache)
     if result.checks:

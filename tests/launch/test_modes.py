@@ -231,7 +231,7 @@ def test_a_site_profile_demands_a_gate(launch, preset, tmp_path):
 
 
 def test_doctor_shows_every_gate():
-    shown = run("rocprof-harness", "doctor", "--rules=integrity").stdout.partition("Gates")[2]
+    shown = run("rocprof-harness", "doctor", "--rules=integrity", "-v").stdout.partition("Prerequisites")[2]
     assert [line.split()[0] for line in shown.strip().partition("\n\n")[0].splitlines()] == list(GATES)
 
 
