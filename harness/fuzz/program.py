@@ -80,8 +80,9 @@ def is_valid(program: Program, target: Target) -> bool:
 def rule_file(program: Program, target: Target) -> Document:
     """`validate --rules` launches it as the campaign does."""
     plan, gpus = program.plan, plans.gpus_needed(program.plan)
-    # HIP and ROCTx take locks of their own, which no ledger knows of.
-    if program.is_on("TRACE_THREAD_LOCKS") and not plans.uses_the_sdk(plan):
+    # HIP, ROCTx and the profiler's signal handler take locks of their own, which no ledger lists.
+    has_other_locks = plans.uses_the_sdk(plan) or plans.steps_of(plan, ["raise"])
+    if program.is_on("TRACE_THREAD_LOCKS") and not has_other_locks:
         plan = _with_traced_locks(plan)
     variables = {f"ROCPROFSYS_{name}": value for name, value in (BASE | dict(program.settings)).items()}
     run: Document = {

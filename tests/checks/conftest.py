@@ -79,3 +79,8 @@ def programs(tmp_path_factory):
 @pytest.fixture(scope="session")
 def families(tmp_path_factory):
     return unpacked("families", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def fuzz_cases(tmp_path_factory):
+    return unpacked("fuzz", tmp_path_factory)

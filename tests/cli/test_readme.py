@@ -73,9 +73,9 @@ def test_every_reason_is_documented():
 
 @pytest.mark.slow
 def test_the_guides_failure_is_real(clone):
-    command, *shown = re.search(r"```console\n\$ (.*?)```", (ROOT / "docs/reference/gpu-connect.md").read_text(), re.DOTALL)[
-        1
-    ].splitlines()
+    command, *shown = re.search(
+        r"```console\n\$ (.*?)```", (ROOT / "docs/reference/gpu-connect.md").read_text(), re.DOTALL
+    )[1].splitlines()
     printed = run(*shlex.split(command), cwd=clone).stdout.splitlines()
     assert [line for line in shown if line.strip() != "..." and line not in printed] == []
 

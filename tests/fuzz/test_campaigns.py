@@ -19,7 +19,12 @@ def fuzz(tmp_path, flags):
 def test_a_healthy_campaign_passes_and_says_what_it_covered(tmp_path):
     done = run("rocprof-harness", "fuzz", "--simulate", "--seed", 1, "--count", 8, cwd=tmp_path)
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "PASS: 8 programs from seed 1; none failed")
-    for words in ("pairs of values", "Known defects avoided", "Left out: roctx, pause", "the mock profiler wrote the output"):
+    for words in (
+        "pairs of values",
+        "Known defects avoided",
+        "Left out: roctx, pause",
+        "the mock profiler wrote the output",
+    ):
         assert words in done.stdout
     assert not list(tmp_path.iterdir())
 

@@ -44,6 +44,11 @@ def hangs_after_its_own_signal(case: Case) -> bool:
     return has_finished and first_match(["executing chained sigaction"], run.log or []) is not None
 
 
+def exits_on_a_closed_sample_file(case: Case) -> bool:
+    """True if the log line that explains the exit status is the profiler's complaint about its file of samples."""
+    return "temporary file for offloading buffer is in an invalid state" in (case.finding.subject or "")
+
+
 def is_of_a_forked_child(case: Case) -> bool:
     """True if the files are named after a child process, and have records with the thread id of its parent."""
     parents = {ledger.pid: ledger.parent for ledger in case.facts.run.ledgers if ledger.parent}

@@ -183,6 +183,7 @@ MATCHES = (
     Match("quote-aborts-database", "process-stored"),
     Match("quote-in-name-aborts", "name-stored"),
     Match("sample-buffer-aborts", "samples-loaded"),
+    Match("sample-buffer-aborts", "exit-status", programs.exits_on_a_closed_sample_file, _always),
     Match("hip-unloaded", "numa-wrapper-runs"),
     Match("database-lacks-xgmi-links", "xgmi-samples-stored"),
     Match("identical-gpus-lose-counters", "counter-samples-stored"),
