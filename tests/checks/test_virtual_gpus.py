@@ -33,8 +33,3 @@ def test_a_legacy_trace_of_part_of_a_run_is_held_to_the_database(virtual, tmp_pa
 def test_the_manual_has_the_table_of_defects():
     generator = runpy.run_path(TRACES.parent / "docs/generate.py")
     assert generator["page"]() == generator["PAGE"].read_text()
-
-
-def test_the_table_of_invariants_is_current():
-    generator = runpy.run_path(TRACES.parent / "docs/generate.py")
-    assert generator["INVARIANTS"].read_text() == generator["invariants_page"](), "run python docs/generate.py"

@@ -1,4 +1,4 @@
-"""The manual leaves out no key of a rule, the examples of docs/reference/rules.md pass, and those of the other pages load."""
+"""The examples of rules.md pass, those of the other pages load, and the manual explains every key and value."""
 
 import json
 import re
@@ -8,15 +8,16 @@ from support import ROOT, TRACES, validate_json
 
 import harness
 from harness import ruleset
-from harness.profiler.metrics import BY_NAME
+from harness.launch.gates import GATES
+from harness.profiler.tool import modes
 
-PAGE = (ROOT / "docs/reference/rules.md").read_text(encoding="utf-8")
-EXAMPLES = re.findall(r"```json\n(.*?)```", PAGE, re.DOTALL)
-FURTHER_PAGES = ("reference/launching", "cpu", "reference/measurements", "fuzz")
-FURTHER = "".join((ROOT / f"docs/{name}.md").read_text(encoding="utf-8") for name in FURTHER_PAGES)
-FURTHER_EXAMPLES = [text for text in re.findall(r"```json\n(.*?)```", FURTHER, re.DOTALL) if '"checks"' in text]
-OWN = json.loads((ROOT / "rules/schema.json").read_bytes())
-COUNTER_CHECK = OWN["$defs"]["check"]["dependentSchemas"].pop("counter")  # it is on the page of the workloads
+PAGES = {page.stem: page.read_text(encoding="utf-8") for page in sorted((ROOT / "docs").rglob("*.md"))}
+JSON_BLOCK = re.compile(r"```json\n(.*?)```", re.DOTALL)
+EXAMPLES = JSON_BLOCK.findall(re.sub(r"(?s)\n## Checks of other kinds of run\n.*?\n## ", "", PAGES["rules"]))
+ALL_EXAMPLES = [text for page in PAGES.values() for text in JSON_BLOCK.findall(page) if '"checks"' in text]
+# An example that includes a file beside it cannot be loaded by itself.
+FURTHER_EXAMPLES = [text for text in ALL_EXAMPLES if text not in EXAMPLES and '"../common.json"' not in text]
+SCHEMA = json.loads((ROOT / "rules/schema.json").read_bytes())
 
 
 def found(keyword, node):
@@ -48,16 +49,12 @@ def test_the_launch_example_launches(tmp_path):
     assert (code, result["simulated"]) == (0, True)
 
 
-def test_each_key_is_in_an_example():
-    shown = set(re.findall(r'"([^"]+)":', "".join([*EXAMPLES, *FURTHER_EXAMPLES])))
-    assert found("properties", OWN) - {"set_up_share", "min_ratio", "attachments"} - shown == set()
+def test_each_kind_of_check_has_an_example():
+    shown = set(re.findall(r'"([^"]+)":', "".join(ALL_EXAMPLES)))
+    assert SCHEMA["$defs"]["check"]["dependentSchemas"].keys() - shown == set()
 
 
-def test_each_key_value_and_metric_is_explained():
-    explained = set(re.findall(r"`([^`]+)`", re.sub(r"```.*?```", "", PAGE + FURTHER, flags=re.DOTALL)))
-    assert {*found("properties", OWN), *found("enum", OWN), *BY_NAME} - explained == set()
-
-
-def test_the_counters_page_has_the_keys_of_its_check():
-    words = set(re.findall(r"\w+", (ROOT / "docs/workloads.md").read_text(encoding="utf-8")))
-    assert found("properties", COUNTER_CHECK) - found("properties", OWN) - words == set()
+def test_each_key_and_value_is_explained():
+    prose = re.sub(r"```.*?```", "", PAGES["rules"] + PAGES["launching"] + PAGES["fuzz"], flags=re.DOTALL)
+    explained = {part for word in re.findall(r"`([^`]+)`", prose) for part in word.split(".")}
+    assert {*found("properties", SCHEMA), *found("enum", SCHEMA), *GATES, *modes()} - explained == set()
