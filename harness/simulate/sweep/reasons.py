@@ -707,6 +707,22 @@ REASONS = (
         needs_no_copy=False,
     ),
     Reason(
+        "By the known defect shmem-arguments-unrecorded, no file has this argument.",
+        [r"ledger/event:region/field\.(nelems|pe)"],
+        unless="database/arg:shmem/.*",
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The profiler registers this counter and its track, and no reading refers to them.",
+        ["database/(info_pmc:unused/units|track:unused/name_id)"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The annotation only repeats the frame's name, which the slice still has.",
+        [r"trace/slice:timer_sampling/args\.name/null"],
+        needs_no_copy=False,
+    ),
+    Reason(
         "No library made a call of its own within this region, so it does not matter whether one may.",
         [r"ledger/threads\.regions/opaque"],
         needs_no_copy=False,
@@ -728,7 +744,7 @@ REASONS = (
     ),
     Reason(
         "Only the profiler's own number for the thread changes in the track's name, and not the thread's id.",
-        [r"database/(track/name_id|string:track\.name_id/string)/(one|all)", "trace/track:other/name/all"],
+        [r"database/(track/name_id|string:track\.name_id/string)/all", "trace/track:other/name/all"],
         when=lambda fault: all("(S) " in row.values[fault.edit.column] for row in fault.edit.changes),
         needs_no_copy=False,
     ),
