@@ -232,7 +232,7 @@ REASONS = (
     ),
     Reason(
         "It is the SDK's own code for what the record's name and category say, and it changes between versions.",
-        [r"trace/slice:[^/]+/args\.(kind|operation|agent_type)", "json/kernel_dispatch/operation"],
+        [r"trace/slice:(?!rocm_ompt_api)[^/]+/args\.(kind|operation|agent_type)", "json/kernel_dispatch/operation"],
         needs_no_copy=False,
     ),
     Reason(
@@ -286,7 +286,7 @@ REASONS = (
     ),
     Reason(
         "The call returns this value to the program. The ledger does not have it, and no recorded work depends on it.",
-        [rf"both/arg:[^/]+/value\.{_RETURNED}"],
+        [rf"both/arg:(?!ucx|rocm_ompt_api)[^/]+/value\.{_RETURNED}"],
         unless=rf"ledger/event:call/field\.{_RETURNED}",
         needs_no_copy=False,
     ),
@@ -298,7 +298,7 @@ REASONS = (
     ),
     Reason(
         "An unknown spelling on all rows is taken for a later version's. The copies' own ends are compared.",
-        [r"both/arg:[^/]+/value\.kind/all", "both/memory_copy/name_id/all"],
+        [r"both/arg:(?!rocm_ompt_api)[^/]+/value\.kind/all", "both/memory_copy/name_id/all"],
         needs_no_copy=False,
     ),
     Reason(
@@ -331,7 +331,7 @@ REASONS = (
     ),
     Reason(
         "Only the profiler times a GPU's work or a poll, and a time that moves by 1 ms can still be in order.",
-        [f"both/(kernel_dispatch|memory_copy|sample){_KIND}/(start|end|timestamp)/one"],
+        [f"both/(kernel_dispatch|memory_copy|sample(?!:UCX)){_KIND}/(start|end|timestamp)/one"],
     ),
     Reason(
         "A time that moves by 1 ms is still between the ledger's readings of the clock, or the ledger lacks the call.",
@@ -643,7 +643,7 @@ REASONS = (
     ),
     Reason(
         "An unknown spelling of an OpenMP constant on all rows is taken for a later version's.",
-        [r"both/arg:rocm_ompt_api/value\.(thread_type|endpoint|prior_task_status)/all"],
+        [r"both/arg:rocm_ompt_api/value\.(kind|thread_type|endpoint|prior_task_status)/all"],
         needs_no_copy=False,
     ),
     Reason(
@@ -720,6 +720,11 @@ REASONS = (
     Reason(
         "The annotation only repeats the frame's name, which the slice still has.",
         [r"trace/slice:timer_sampling/args\.name/null"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "Both intervals are of one function, whose total is what the samples are compared with.",
+        [r"ledger/event:stack/field\.cpu_ns/swap"],
         needs_no_copy=False,
     ),
     Reason(
