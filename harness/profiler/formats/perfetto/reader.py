@@ -114,8 +114,8 @@ def _writer(scanner: Scanner, strings: Sequence[str]) -> tuple[str | None, Liter
         tool = "rocprof-sys"
         if scanner.annotated_ends:  # only the legacy writer annotates slice ends
             mode = "legacy"
-        elif scanner.annotated_begins and "begin_ns" in strings:  # some annotations remain when they are turned off
-            mode = "cached"
+        elif scanner.annotated_begins and scanner.may_have_annotation(b"begin_ns"):
+            mode = "cached"  # some other annotations remain when they are turned off
     words = f"{tool} {mode}" if mode else tool or "unknown"
     if SIMULATED in services:
         return tool, mode, f"{words} ({SIMULATED})"
