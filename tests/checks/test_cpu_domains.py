@@ -10,6 +10,7 @@ from support import TRACES, edit_database, edit_json, findings, said, writable_c
 from harness import ruleset, validate
 from harness.checks.policy import Policy
 from harness.options import Options
+from harness.run.run import open_run
 from harness.simulate.faults.trace_editor import encode, read_packets
 from harness.simulate.score import SURVIVING
 from harness.simulate.sweep.trials import sweep
@@ -106,6 +107,12 @@ def test_a_real_run_fails_for_known_defects_alone(recordings, name):
     found = tuple({one.defect for one in result.checks if one.status == status} for status in ("fail", "warn"))
     assert found == RUNS[name], said(result) + said(result, "warn")
     assert result.verdict == ("fail" if found[0] else "pass")
+
+
+def test_a_cached_trace_is_known_as_one(recordings):
+    """Otherwise its arguments that are text would not be compared with the database's."""
+    [trace] = (one for one in open_run(recordings / "1.8-openmp").processes[0] if one.format == "perfetto")
+    assert trace.read().mode == "cached"
 
 
 def test_a_pass_says_what_was_compared(recordings):

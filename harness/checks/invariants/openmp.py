@@ -1,10 +1,14 @@
 """The ids of OpenMP's regions are unique, and say how the regions nest."""
 
+import re
+
 from harness.checks.invariants.table import OF_TABLE, Context, Violations, in_table
 from harness.model.table import Table
 from harness.profiler.columns import find, repeats
 from harness.profiler.details import UNKNOWN
 from harness.result import Reason
+
+_HOLDS_NOTHING = re.compile(r"omp_(thread_begin|task_schedule|mutex_\w+)")
 
 
 @OF_TABLE.add("unique", "openmp-id-unique", Reason.DUPLICATE, "each OpenMP region to have a correlation id of its own")
@@ -16,12 +20,13 @@ def _openmp_id_unique(table: Table, context: Context) -> Violations:
 
 @OF_TABLE.add("linked", "openmp-parent-encloses", Reason.MISMATCH, "each OpenMP region to lie within its parent")
 def _openmp_parent_encloses(table: Table, context: Context) -> Violations:
-    """A parent may be untraced. One of no length is a task's creation, or a region that never ended."""
+    """A parent may be untraced. One of no length may be a task's creation, or a region that never ended."""
     if _has_ids(table, context) and (parents := table.column("parent")).max() > 0:
         spans, ids, threads = table.spans, table.column("correlation"), table.column("thread")
         rows, is_traced = find(ids, parents)
         is_outside = (threads != threads[rows]) | (spans.start < spans.start[rows]) | (spans.start > spans.end[rows])
-        wrong = (parents == UNKNOWN) | (parents >= ids) | (is_traced & is_outside & (spans.duration[rows] > 0))
+        has_an_interval = (spans.duration > 0) | spans.having("name", _HOLDS_NOTHING.fullmatch)
+        wrong = (parents == UNKNOWN) | (parents >= ids) | (is_traced & is_outside & has_an_interval[rows])
         yield in_table(table, wrong, detail=lambda row: f"has the id {ids[row]} and the parent {parents[row]}")
 
 

@@ -637,7 +637,7 @@ REASONS = (
     ),
     Reason(
         "Which kind of barrier the OpenMP runtime reports depends on its version and on the compiler.",
-        [r"both/arg:rocm_ompt_api/value\.kind/(one|swap)"],
+        [r"both/arg:rocm_ompt_api/value\.kind/(one|swap|null)"],
         when=lambda fault: all("barrier" in row.values["value.kind"] for row in fault.edit.changes),
         needs_no_copy=False,
     ),
