@@ -12,7 +12,7 @@ from harness.checks.span_bounds import STATISTICS, against
 from harness.checks.timeline import before_the_process
 from harness.checks.window import is_time_limited
 from harness.profiler.demangled_names import original_names
-from harness.profiler.names import ENDS_OF_RANGES, is_host_category, is_sampled
+from harness.profiler.names import ENDS_OF_RANGES, is_host_category, is_rccl_call, is_sampled
 from harness.profiler.recording import Recording
 from harness.profiler.reports import COUNTING, Profile, Row, calls_by_name
 from harness.profiler.settings import is_on
@@ -144,7 +144,7 @@ def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float, f
 
     The profile and the trace read the clock separately, so the tolerance grows with the number of calls.
     """
-    everything, spans = spans, spans[spans.having("category", is_host_category)]
+    everything, spans = spans, spans[spans.having("category", is_host_category) & ~spans.having("name", is_rccl_call)]
     # The profile gives an instant of OpenMP the time that the profiler took to record it.
     is_instant = (spans.duration == 0) & spans.having("category", "rocm_ompt_api".__eq__)
     counts, untimed = spans.count_by("name"), spans[spans.unclosed | is_instant].count_by("name")

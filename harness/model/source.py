@@ -11,12 +11,20 @@ from msgspec.structs import replace
 
 from harness.grouping import grouped
 from harness.model.calls import Calls
-from harness.model.domains import BY_NAME, Domain, domain_of
+from harness.model.domains import BY_NAME, UNLISTED, Domain, domain_of
 from harness.model.table import Table
 from harness.model.work import Work
 from harness.profiler.columns import distinct, tally
 from harness.profiler.details import Ints
-from harness.profiler.names import ALLOCATIONS, SCRATCH, STREAM_WORK, category_kind, is_frame_of_samples, is_sampled
+from harness.profiler.names import (
+    ALLOCATIONS,
+    SCRATCH,
+    STREAM_WORK,
+    category_kind,
+    is_frame_of_samples,
+    is_rccl_call,
+    is_sampled,
+)
 from harness.profiler.recording import Recording
 from harness.profiler.spans import Spans
 
@@ -80,6 +88,11 @@ class Source(Struct, frozen=True, eq=False, dict=True):
             instants = (regions.duration == 0) & regions.having("category", _is_api_category)
             yield MARKS, recording.marks if len(recording.marks) else regions[instants]
             regions = regions[~instants]
+        # A cached trace gives RCCL's calls the category of all that its writer does not list.
+        is_unlisted = regions.having("category", lambda category: domain_of(category) == UNLISTED)
+        if (of_rccl := is_unlisted & regions.having("name", is_rccl_call)).any():
+            yield BY_NAME["rccl"], regions[of_rccl]
+            regions = regions[~of_rccl]
         for spans in (regions, recording.allocations):
             for domain, categories in grouped(spans.count_by("category"), _domain_of_region).items():
                 yield domain, spans[spans.having("category", categories.__contains__)]

@@ -52,6 +52,10 @@ def direction_of(copy_name: str) -> str:
     return f"{ends[1]}-to-{ends[2]}".lower() if ends else ""
 
 
+def is_rccl_call(name: str) -> bool:
+    return name.startswith("nccl")
+
+
 def is_hsa_call(category: str) -> bool:
     return bool(re.fullmatch(r"rocm_hsa(_api)?|hsa_api|HSA_\w+_API", category))
 

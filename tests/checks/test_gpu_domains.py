@@ -120,7 +120,7 @@ EDITS = {
     "two ranges have one id": (
         "rocprofv3-roctx",
         "UPDATE {event} SET stack_id = 4 WHERE stack_id = 8",
-        ("ids-unique", "marker-ids-possible"),
+        ("work-possible", "marker-ids-possible"),
     ),
     "a range that overlaps none is cut short": (
         "1.8-roctx",

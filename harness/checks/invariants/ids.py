@@ -125,7 +125,10 @@ def _parent_encloses(work: Work, context: Context) -> Violations:
 
 
 @OF_SOURCE.add(
-    "ids", "marker-ids-possible", Reason.MISMATCH, "each ROCTx range to have an id of its own, above its parent's"
+    "possible-work",
+    "marker-ids-possible",
+    Reason.MISMATCH,
+    "each ROCTx range to have an id of its own, above its parent's",
 )
 def _marker_ids_possible(source: Source, context: Context) -> Violations:
     """Ids are given out in turn within one process."""

@@ -583,6 +583,23 @@ REASONS = (
         needs_no_copy=False,
     ),
     Reason(
+        "Two regions exchange an upper bound of the ledger's, and the recorded regions are within both.",
+        [r"ledger/threads\.regions/(outer_ns|longest_ns)/swap"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "rocprofv3 names these tracks for display, and the events on them say whose they are.",
+        ["trace/track:other/name/all"],
+        when=lambda fault: all(row.values["name"].startswith("THREAD ") for row in fault.edit.changes),
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The track's name still begins with that of an API, and its marks keep their messages, threads and times.",
+        ["database/track/name_id/all"],
+        when=lambda fault: all(row.values["name_id"].startswith("MARKER_") for row in fault.edit.changes),
+        needs_no_copy=False,
+    ),
+    Reason(
         "No file has a kernel's dynamic LDS apart from the rest. Its launch's `sharedMemBytes` is compared.",
         [r"ledger/event:kernel/field\.dynamic_lds"],
         needs_no_copy=False,
