@@ -110,6 +110,14 @@ _ROWS = (
         workaround="the legacy trace has them",
     ),
     Defect(
+        id="rccl-totals-mixed",
+        since="1.5",
+        last="1.8",
+        summary="in the database and a cached trace, RCCL Comm Send and RCCL Comm Recv both show the sum of the bytes "
+        "that a GPU has sent and received",
+        evidence="Seen with 1.8.0 on the emulator, and read in 1.5.0. `rccl.cpp:207` keeps one total for each GPU",
+    ),
+    Defect(
         id="mpi-extra-end",
         last="1.8",
         summary="the legacy trace of an MPI rank ends its main region twice",

@@ -20,8 +20,16 @@ _TYPES = (
 _TYPE_SIZES = {word: size for code, (name, size) in enumerate(_TYPES) for word in (str(code), name, f"nccl{name}")}
 
 
+COUNTS = ("count", "sendcount", "recvcount")
+"""Each call has one of these arguments."""
+
+
+def type_sizes(codes: Ints) -> Ints:
+    return np.array([_TYPE_SIZES.get(str(code), UNKNOWN) for code in codes.tolist()], np.int64)
+
+
 def bytes_of(calls: Spans) -> Ints:
     """-1 stands where the arguments do not say."""
-    counts = calls.argument("count", "sendcount", "recvcount", parse=hip.number)
+    counts = calls.argument(*COUNTS, parse=hip.number)
     sizes = calls.argument("datatype", parse=lambda text: _TYPE_SIZES.get(text, UNKNOWN))
     return np.where((counts == UNKNOWN) | (sizes == UNKNOWN), UNKNOWN, counts * sizes)

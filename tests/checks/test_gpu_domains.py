@@ -19,6 +19,9 @@ FAILING_DEFECTS = {
     "rocprofv3-streams": set(),
     "rocprofv3-roctx": set(),
     "rocprofv3-roctx-overlap": {"roctx-overlap-on-one-track"},
+    "rocprofv3-rccl": set(),
+    "1.8-rccl": {"rccl-totals-mixed"},
+    "1.4-rccl": {"rccl-bytes-uncached"},
     "1.8-graphs": set(),
     "1.8-memory": {"frees-not-stored"},
     "1.8-streams": set(),
@@ -188,6 +191,21 @@ EDITS = {
         "DELETE FROM {kernel_dispatch} WHERE stream_id = 0",
         ("kernels", "span-count"),
     ),
+    "RCCL is not traced": (
+        "rocprofv3-rccl",
+        "DELETE FROM {region} WHERE name_id IN (SELECT id FROM {string} WHERE string LIKE 'nccl%')",
+        ("rccl-traced", "span-count"),
+    ),
+    "a collective is lost": (
+        "rocprofv3-rccl",
+        f"DELETE FROM {{region}} WHERE {called('ncclBroadcast')}",
+        ("calls-match-ledger", "rccl-in-database"),
+    ),
+    "a collective has other bytes": (
+        "1.8-rccl",
+        "UPDATE {pmc_event} SET value = 10000 WHERE value = 10240",
+        ("series-match-records", "rccl-bytes-match-ledger"),
+    ),
     "the waits on events are lost": (
         "rocprofv3-streams",
         f"DELETE FROM {{region}} WHERE {called('hipStreamWaitEvent')}",
@@ -199,6 +217,19 @@ EDITS = {
 @pytest.mark.parametrize(("name", "script", "failure"), EDITS.values(), ids=EDITS)
 def test_a_fault_fails_its_check(after, name, script, failure):
     assert failure in after(name, script)
+
+
+@pytest.mark.parametrize(("gpus", "is_right"), [("0, 1", True), ("0", False)])
+def test_totals_that_are_added_up_apart_pass_on_two_gpus(recordings, tmp_path, gpus, is_right):
+    """The n-th collective has n KiB. Sends are the third, the fourth and the sixth, and the sixth receives too."""
+    folder = writable_copy(recordings / "1.8-rccl-two-gpus", tmp_path / "run")
+    right = {6: 3, 10: 3 + 4, 21: 3 + 4 + 6, 15: 1 + 2 + 5, 27: 1 + 2 + 5 + 6}
+    cases = " ".join(f"WHEN {found * 1024} THEN {own * 1024}" for found, own in right.items())
+    series = f"SELECT id FROM {{info_pmc}} WHERE CAST(substr(name, -1) AS INTEGER) IN ({gpus})"
+    script = f"UPDATE {{pmc_event}} SET value = CASE value {cases} ELSE value END WHERE pmc_id IN ({series})"
+    edit_database(folder / "rocpd.db", script)
+    own = [one for one in validate("gpu/rccl", folder).checks if one.id == "series-match-records"]
+    assert any(one.status == "fail" and one.artifact == "rocpd.db" for one in own) != is_right
 
 
 def test_a_lost_file_fails(recordings, tmp_path):

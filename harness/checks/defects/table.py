@@ -105,6 +105,7 @@ MATCHES = (
     ),
     Match("legacy-lacks-process-counters", "trace-has-series", series.legacy_lacks_process_counters),
     Match("samples-in-another-order", "samples-on-their-gpu", series.orders_may_differ),
+    Match("rccl-totals-mixed", "rccl-totals-apart", fails=_always),
     Match("rccl-bytes-uncached", "rccl-bytes-recorded", fails=series.has_no_legacy_trace),
     Match("roctx-range-split", "range-has-message", lambda case: not case.facts.recording("rocpd")),
     Match("peer-copies-mislabelled", "peer-copy-labelled"),

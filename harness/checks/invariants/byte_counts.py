@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from harness.checks.invariants.table import OF_SOURCE, Context, Violations, in_table
+from harness.checks.invariants.table import OF_SOURCE, Context, Violations, examined, in_table
 from harness.checks.violation import Outcomes
 from harness.model.domains import BY_NAME
 from harness.model.source import Source
 from harness.model.table import Table
 from harness.profiler import hip, rccl
 from harness.profiler.columns import NONE, distinct, last_before, look_up, minority, numbered
-from harness.profiler.details import UNKNOWN, Ints
+from harness.profiler.details import UNKNOWN, Ints, Mask
 from harness.profiler.metrics import ALLOCATED_BYTES, BYTES_IN_FLIGHT, BYTES_ROUNDED_TO
 from harness.profiler.recording import Series
 from harness.result import Findings, Reason, failed
-from harness.text import counted, number
+from harness.text import counted, listed, number
 
 
 @OF_SOURCE.add(
@@ -41,6 +41,54 @@ def _rccl_bytes_from_calls(source: Source, context: Context) -> Outcomes:
             yield failed(Reason.MISMATCH, text, metric=label, invariant=None if series else "rccl-bytes-recorded")
         elif found == len(calls) > 0:
             yield from _each_call(calls, sizes, series, source)
+
+
+@OF_SOURCE.add(
+    "derived",
+    "rccl-bytes-match-ledger",
+    Reason.MISMATCH,
+    "the counters of RCCL's bytes to follow the ledger's calls on each GPU",
+    also={"rccl-totals-apart": "the bytes that a GPU sends and those that it receives to be added up apart"},
+)
+def _rccl_bytes_match_ledger(source: Source, context: Context) -> Outcomes:
+    """rocprofiler-sdk 1.3 gives no arguments for RCCL's calls, so only a ledger knows their sizes."""
+    if not (ledger := context.facts.ledger) or source.coverage != "exact":
+        return
+    counted_calls = {name for names in rccl.COUNTED_CALLS.values() for name in names}
+    if not (events := context.facts.run.events(ledger, "rccl", lambda table: table.name in counted_calls)):
+        return
+    order = np.argsort(events["end"])
+    counts = np.max([events.field(name) for name in rccl.COUNTS], axis=0)
+    sizes = (counts * rccl.type_sizes(events.field("datatype")))[order]
+    places = sorted({table.labels.get("gpu", "") for table in events.tables})
+    gpus = events.by_table(lambda table: places.index(table.labels.get("gpu", "")))[order]
+
+    def totals(amounts: Ints, shown: Mask) -> list[list[int]]:
+        return [np.cumsum(amounts[gpus == gpu])[shown[gpus == gpu]].tolist() for gpu in range(len(places))]
+
+    for label, names in rccl.COUNTED_CALLS.items():
+        own = np.isin(np.repeat([one.name for one in events.tables], [one.rows for one in events.tables]), names)[order]
+        if not (series := _named(label, source)):
+            continue  # `rccl-bytes-recorded` reports that
+        found = [one.values[one.values != 0].astype(np.int64).tolist() for one in series]
+        has_totals = all(one.values.all() for one in series)
+        expected = (
+            totals(sizes * own, own) if has_totals else [sizes[own & (gpus == gpu)].tolist() for gpu in set(gpus)]
+        )
+        if _are_alike(expected, found):
+            yield examined(int(own.sum()), "RCCL call")
+        else:
+            seen = (listed(map("{:,}".format, values[0]), 4) for values in (expected, found))
+            text = f"Expected {label} to read {next(seen)} on the first GPU, as in the ledger, found {next(seen)}"
+            is_mixed = _are_alike(totals(sizes, own), found)
+            yield failed(Reason.MISMATCH, text, "rccl-totals-apart" if is_mixed else None, metric=label)
+
+
+def _are_alike(expected: list[list[int]], found: list[list[int]]) -> bool:
+    """Each list has one GPU's readings. A trace has those of all GPUs on one track."""
+    if len(found) == 1 < len(expected):
+        return sorted(found[0]) == sorted(value for own in expected for value in own)
+    return sorted(found) == sorted(expected)
 
 
 def _each_call(calls: Table, sizes: Ints, series: list[Series], source: Source) -> Violations:
