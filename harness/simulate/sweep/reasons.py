@@ -601,6 +601,22 @@ REASONS = (
         needs_no_copy=False,
     ),
     Reason(
+        "rocprofiler-sdk gives RCCL's calls no arguments and no result, so no file has this.",
+        [r"ledger/event:rccl/(result|field\.(sendbuff|recvbuff|comm|stream|root|peer|op|ndev))"],
+        unless="database/arg:(?i:.*rccl).*",
+        needs_no_copy=False,
+    ),
+    Reason(
+        "The label only groups the calls that move bytes by their GPU, and those groups stay as they were.",
+        [r"ledger/events\.labels:rccl/gpu/(one|all)"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "No kernel or copy refers to an RCCL call's id, and a call may have none.",
+        ["both/event:rocm_rccl_api/stack_id/null"],
+        needs_no_copy=False,
+    ),
+    Reason(
         "No file has a kernel's dynamic LDS apart from the rest. Its launch's `sharedMemBytes` is compared.",
         [r"ledger/event:kernel/field\.dynamic_lds"],
         needs_no_copy=False,
