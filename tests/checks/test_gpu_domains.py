@@ -33,7 +33,7 @@ FAILING_DEFECTS = {
     "1.4-streams": set(),
     "1.4-roctx": {ONE_TRACK, "roctx-start-lost", "roctx-pause-ignored"},
 }
-SWEPT = ("1.8-graphs", "rocprofv3-memory", "rocprofv3-streams", "rocprofv3-roctx")
+SWEPT = ("1.8-graphs", "rocprofv3-memory", "rocprofv3-streams", "rocprofv3-roctx", "1.8-rccl")
 FAULTS_A_RECORDING = 30
 
 
