@@ -14,7 +14,7 @@ function(rocprof_harness_add_test)
   _rocprof_harness_register_modes("${rule_sets}")
 endfunction()
 
-# One test for each mode. Where a mode other than `run` is among them, each test's name ends in its mode.
+# Registers one test for each mode. Where a mode other than `run` is among them, each test's name ends in its mode.
 function(_rocprof_harness_register_modes rule_sets)
   set(modes ${arg_MODES})
   _rocprof_harness_indices(indices "${rule_sets}")
@@ -41,7 +41,7 @@ function(_rocprof_harness_register_modes rule_sets)
   endforeach()
 endfunction()
 
-# The JSON array of the rule sets that the remaining arguments name. This runs no workload.
+# Returns the JSON array of the rule sets that the remaining arguments name. This runs no workload.
 function(_rocprof_harness_list result)
   execute_process(COMMAND "${RocprofHarness_EXECUTABLE}" list --json -- ${ARGN}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
@@ -53,7 +53,7 @@ function(_rocprof_harness_list result)
   set(${result} "${listing}" PARENT_SCOPE)
 endfunction()
 
-# 0 to the last index of the JSON array that the remaining arguments lead to.
+# Returns the indices of a JSON array. The remaining arguments are the path to that array.
 function(_rocprof_harness_indices result json)
   string(JSON length LENGTH "${json}" ${ARGN})
   set(indices "")
@@ -161,7 +161,7 @@ function(_rocprof_harness_register rule_sets)
   endif()
 endfunction()
 
-# The file from which Skips.cmake takes this test's reason for skipping.
+# Chooses the result file from which Skips.cmake reads why this test was skipped.
 function(_rocprof_harness_result_file result test)
   set(results "${CMAKE_BINARY_DIR}/rocprof-harness-results")
   get_property(started GLOBAL PROPERTY ROCPROF_HARNESS_SKIPS)

@@ -15,7 +15,7 @@ enable_testing()
 
 find_package(RocprofHarness CONFIG QUIET PATHS "${CMAKE_CURRENT_LIST_DIR}" NO_DEFAULT_PATH)
 if(NOT RocprofHarness_FOUND)
-  # The workloads can be used alone, but a suite with no test must not be green.
+  # The workloads can be used alone, but a suite with no test must not pass.
   set(advice "rocprof-harness is not on the PATH or in .venv: run `make .venv` or `pip install .`, then cmake again")
   message(WARNING "${advice}")
   add_test(NAME harness-is-installed COMMAND sh -c "echo \"$0\"; exit 3" "${advice}")

@@ -1,4 +1,4 @@
-"""What a user can say about a validation. The command line, the API and the pytest plugin all fill this."""
+"""The options of a validation. The command line, the Python API and the pytest plugin all fill in this struct."""
 
 from __future__ import annotations
 
@@ -12,20 +12,20 @@ from msgspec.structs import asdict
 
 class Options(Struct, frozen=True):
     command: tuple[str, ...] = ()
-    """The user's own program, in place of the rule set's workload."""
+    """The user's own program and its arguments, which are launched in place of the rule set's workload."""
     mode: tuple[str, ...] = ()
-    """In place of the rule set's modes."""
+    """The launch modes to use in place of the rule set's modes."""
     repeat: int = 1
     jobs: int = 1
     out: Path | None = None
     name: str | None = None
-    """What new run folders are named after, in place of the rule set."""
+    """The start of the names of new run folders. By default it is the rule set's name."""
     launcher: Path | None = None
     bin_dir: Path | None = None
     timeout: float | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     gpus: tuple[int, ...] | None = None
-    """In the profiler's numbering."""
+    """The GPUs to use, or that an existing run used, in the profiler's numbering."""
     force: bool = False
     simulate: bool = False
     emulator: Path | None = None
@@ -40,9 +40,9 @@ class Options(Struct, frozen=True):
     site: Path | None = None
     gpu_category_to_skip: tuple[str, ...] = ()
     check: tuple[str, ...] = ()
-    """Patterns of the ids of the checks to report. With none, all are reported."""
+    """Only checks whose ids match one of these patterns are reported. If there is no pattern, all are reported."""
     alone: bool = True
-    """False when several rule sets share one `out`."""
+    """True if this is the only launch that writes to `out`, so that `out` itself may be the run folder."""
 
     @property
     def has_simulated_gpus(self) -> bool:
@@ -50,11 +50,11 @@ class Options(Struct, frozen=True):
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Options:
-        """From parsed flags, among which there may be others."""
+        """Builds the options from parsed command-line flags, and ignores flags that are not fields of this struct."""
         return cls(**{name: values[name] for name in cls.__struct_fields__ if values.get(name) is not None})
 
     def flags(self) -> list[str]:
-        """The words after `--rules` that do the same again, from any folder."""
+        """Returns the `validate` arguments, other than `--rules`, that reproduce these options from any folder."""
         words = []
         for name, default in asdict(Options()).items():
             flag, value = f"--{name.replace('_', '-')}", getattr(self, name)
@@ -69,7 +69,7 @@ class Options(Struct, frozen=True):
 
 
 def _arguments(name: str, value: Any) -> list[str]:
-    """One for each time that the flag is given."""
+    """Returns an option's command-line values, one for each time that its flag must be given."""
     if name == "env":
         return [f"{variable}={text}" for variable, text in value.items()]
     if name in ("gpu_category_to_skip", "mode", "check"):

@@ -1,4 +1,4 @@
-"""The one flow: rule set, launch, run folder, recordings, checks, result."""
+"""The main flow: load the rule sets, launch into a run folder, read its files, check them and return a result."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -68,7 +68,7 @@ def validate(
     """Checks existing output or, given no path, launches first. The arguments are those of the `validate` command.
 
     With no `rules`, a run is checked by the rule set that launched it, or else by `integrity`.
-    Raises `UsageError` for a wrong call.
+    Raises `UsageError` for invalid arguments.
     """
     rule_sets = ruleset.load(() if rules is None else _several(rules))
     if not rule_sets and rules is not None:
@@ -99,14 +99,14 @@ def validate(
 
 
 def policy_of(options: Options) -> Policy:
-    """Reads the site profile, so that a wrong one is told before any launch."""
+    """Returns the policy for these options. It reads the site profile, so that errors in it precede any launch."""
     for mode in set(options.mode) - known_modes().keys():
         raise UsageError(f'no mode is called "{mode}"; {suggestion(mode, known_modes())}')
     return Policy(options, load_site(options.site) if options.site else None)
 
 
 def to_launch(named: Sequence[RuleSet], options: Options) -> Sequence[RuleSet]:
-    """A user's command needs no rule set. A wrong `--check` is told before any launch."""
+    """Returns the rule sets to launch, which default to `integrity` for a user's command. It also checks `--check`."""
     if not (named or options.command):
         raise UsageError("give the PATH of existing output, a -- COMMAND to launch, or --rules with a workload")
     rule_sets = named or ruleset.load([DEFAULT])
@@ -120,7 +120,7 @@ def launch_and_check(
     status: Callable[[str], None] = _silent,
     report_cache: ReportCache | None = None,
 ) -> Result:
-    """Makes each launch that the rule sets need, checks its folder, and leaves the result there too."""
+    """Runs each launch that the rule sets need, checks its run folder, and saves the result in that folder too."""
     from harness.launch.schedule import Schedule
     from harness.launch.workloads import build_ahead
 
@@ -157,7 +157,7 @@ def _launch_once(
         write_whole(folder / RESULT_FILE, as_json(result))
     except UsageError:
         raise
-    except HarnessError as error:  # one workload that does not build must not cost the others' verdicts
+    except HarnessError as error:  # if one workload does not build, the others are still checked
         return Result(errors=(f"{first.title}: {error}",))
     aborted = aborted_format(Facts(run, first.preset, options, {}))
     switch = aborted and formats()[aborted].switch
@@ -177,7 +177,7 @@ def check_paths(
     progress: Callable[[float], None] = _silent,
     report_cache: ReportCache | None = None,
 ) -> Result:
-    """Several runs, or a folder of runs, stand for a fleet. With no rule sets, each run is checked by its own."""
+    """Checks existing runs. Several runs are treated as a fleet. With no rule sets, each run's own rule set is used."""
     rule_sets, policy = as_bundled(paths, rule_sets, policy)
     runs = open_runs(paths := [located(path) for path in paths])
     by_run = {} if rule_sets else own_rules(runs)
@@ -189,7 +189,7 @@ def check_paths(
 
 
 def _folders_in(paths: Sequence[Location], runs: Sequence[Run]) -> set[str]:
-    """The names of the folders that lie between the given ones and their runs."""
+    """Returns the names of the subfolders on the way from the given paths to their runs."""
     tops = set(map(Path, paths))
     return {
         part for run in runs for top in tops.intersection(run.path.parents) for part in run.path.relative_to(top).parts
@@ -204,7 +204,10 @@ def across_nodes(
     folders: Collection[str] = (),
     every_node: bool = False,
 ) -> Result:
-    """The runs of one node alone are a recheck of that node, unless the call asked for `every_node`."""
+    """Adds the findings that compare a fleet's nodes: slow nodes, and nodes of the site profile that left no result.
+
+    Runs from only one node count as a recheck of that node, so no other node is expected unless `every_node` is set.
+    """
     result, policy = fleet.with_hosts_from_folders(result), replace(policy, rule_sets=rule_sets)
     site = policy.site if policy.site and (every_node or not fleet.is_recheck(result, policy.site, folders)) else None
     compared = () if policy.options.check else fleet.slow_nodes(result, rule_sets)
@@ -224,7 +227,7 @@ def check(
     report_cache: ReportCache | None = None,
     by_run: Mapping[Run, OwnRules] | None = None,
 ) -> Result:
-    """Applies the rule sets to runs that exist. `by_run` says which are for each run, if the call named none."""
+    """Applies the rule sets to existing runs. If the user named none, `by_run` gives the rule sets for each run."""
     for run in runs:
         if run.other_files and not (run.whole or run.formats or any(rules.preset.counters for rules in rule_sets)):
             expected = "expected a Perfetto trace or a rocpd database, since these rules judge no counters"
@@ -256,7 +259,10 @@ def check(
 
 
 def _meant_for(run: Run, rule_sets: Sequence[RuleSet], launched: set[str]) -> list[RuleSet]:
-    """A launch goes back to its own rule set. Another workload's joins it only if named, and with no launch here."""
+    """Returns the rule set that launched a run, plus the others that apply to it.
+
+    A rule set with its own program applies only if it was named exactly, and launched none of the runs being checked.
+    """
     if not run.record:
         return list(rule_sets)
     own = [rules for rules in rule_sets if rules.name == run.record.rules]

@@ -1,4 +1,4 @@
-"""What the pytest plugin does once it is used: an item for each check, and the launches that they share."""
+"""The pytest plugin's test items, one for each check, and the launches that they share."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from harness.run.run import Run, open_run
 from harness.text import plain
 
 _LAUNCH = "launch"
-"""Every rule set has this item. It also takes the findings that are no listed check's, such as a site profile's."""
+"""The name of the test item that every rule set has. It also reports findings that belong to no listed check."""
 _MARKS_WITH_AN_EFFECT = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings")
 SIMULATED_MARK = ("rocprof-harness", "simulated")
 
@@ -66,13 +66,15 @@ class CheckItem(pytest.Item):
         elif own:
             _conclude(result, own, skip=verdict_of(own) is Verdict.SKIP)
         elif any(self.check in run.unapplied for run in result.runs):
-            pytest.skip("this output gives it nothing to look at, such as a ledger to compare with")
+            pytest.skip(
+                "this check does not apply: the output has nothing to look at, such as a ledger to compare with"
+            )
         else:
             # The run gave nothing to check. However this item was chosen, it must not hide why.
             _conclude(result, [check for check in found if check.status is not Status.PASS], skip=True)
 
     def _is_ours(self, title: str) -> bool:
-        """Existing output has one item for all modes."""
+        """True if findings with this rule set title belong to this item. For existing output, all modes do."""
         return title == self.rules.title or (not self.rules.mode and title.rpartition(":")[0] == self.rules.name)
 
     def reportinfo(self) -> tuple[Path, int, str]:
@@ -99,7 +101,7 @@ def _conclude(result: Result, checks: Sequence[Finding], *, skip: bool) -> None:
 
 
 class Harness:
-    """The command line's wishes, and the launches that they have led to."""
+    """Holds a pytest session's `--harness-*` options and the results of its launches."""
 
     _KEY: pytest.StashKey[Harness] = pytest.StashKey()
 
@@ -113,7 +115,7 @@ class Harness:
 
     @cached_property
     def planned(self) -> list[list[RuleSet]]:
-        """The rule sets of each launch. Existing output is checked by all at once."""
+        """Returns the rule sets of each launch. For existing output, all rule sets form one group."""
         rule_sets = ruleset.load(self.config.option.harness_rules)
         if self.config.option.harness_path:
             return [rule_sets]
@@ -131,7 +133,7 @@ class Harness:
 
     @cached_property
     def shared(self) -> Path:
-        """A folder that all of this session's workers see."""
+        """Returns a folder that all pytest-xdist workers of this session share."""
         base: Path = self.config._tmp_path_factory.getbasetemp()  # type: ignore[attr-defined]
         return base.parent if hasattr(self.config, "workerinput") else base
 
@@ -170,7 +172,7 @@ class Harness:
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> Run:
-        """The `rocprof` fixture."""
+        """Implements the `rocprof` fixture: launches a command under the profiler, checks it and returns the run."""
         __tracebackhide__ = True
         words = tuple(os.fspath(word) for word in command)
         options = replace(self.options(out), name=test, command=words, env=env or {}, timeout=timeout)
@@ -181,7 +183,7 @@ class Harness:
         return open_run(result.runs[0].path)
 
     def result_of(self, rules: RuleSet) -> Result:
-        """A rule set with no workload of its own checks the launches of the others."""
+        """Returns a rule set's result, launching if needed. A rule set with no workload checks the others' launches."""
         if paths := [self._path(path) for path in self.config.option.harness_path]:
             return self._once("paths", lambda: pipeline.check_paths(self.rule_sets, paths, self.policy))
 
@@ -193,7 +195,7 @@ class Harness:
         return Result.join(launched(number) for number, together in enumerate(self.planned) if rules in together)
 
     def _once(self, key: str, work: Callable[[], Result]) -> Result:
-        """The first worker to ask does the work. The others wait, and read its result."""
+        """Runs `work` once in the session. The first xdist worker runs it, and the others wait and read its result."""
         saved = self.shared / f"harness-{key}.json"
         if key not in self.results:
             with locked(saved.with_suffix(".lock")):
@@ -209,5 +211,5 @@ class Harness:
         return self.results[key]
 
     def _path(self, path: str | Path) -> Path:
-        """A test may have changed the working directory."""
+        """Resolves a path from the folder where pytest started, since a test may change the working directory."""
         return self.config.invocation_params.dir / path

@@ -21,7 +21,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("rocprof-harness").addoption
     add("--harness-rules", action="append", default=[], metavar="SET", help="Add an item for each check of the set.")
     add("--harness-path", action="append", default=[], metavar="PATH", help="Check this output instead of launching.")
-    add("--harness-mode", action="append", default=[], metavar="MODE", help="As `validate --mode`.")
+    add("--harness-mode", action="append", default=[], metavar="MODE", help="The same as `validate --mode`.")
     add("--harness-out", type=Path, metavar="DIR", help="Where run folders go. Default: pytest's temporary folder.")
     for flag, metavar, kind in (
         ("launcher", "PATH", Path),
@@ -34,9 +34,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         ("simulate-machine", "NAME", str),
         ("inject", "FAULT", str),
     ):
-        add(f"--harness-{flag}", type=kind, metavar=metavar, help=f"As `validate --{flag}`.")
+        add(f"--harness-{flag}", type=kind, metavar=metavar, help=f"The same as `validate --{flag}`.")
     for flag in ("simulate", "force", "no-skip", "strict", "allow-known-defects"):
-        add(f"--harness-{flag}", action="store_true", help=f"As `validate --{flag}`.")
+        add(f"--harness-{flag}", action="store_true", help=f"The same as `validate --{flag}`.")
     add("--harness-validators", action="store_true", help="Run rocprofiler-systems' tests with our validators.")
 
 
@@ -46,7 +46,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:
-    """A wrong call ends the run here, before pytest-xdist starts its workers."""
+    """Checks the `--harness-*` options, so that a usage error ends the run before pytest-xdist starts its workers."""
     if session.config.option.harness_rules:
         _harness(session.config).prepare()
 

@@ -20,21 +20,21 @@ from harness.interrupts import interruptible
 
 T = TypeVar("T")
 
-_REQUESTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _PR_SET_PDEATHSIG = 1
 _JOBS_AHEAD_PER_WORKER = 4
 
 _jobs: Sequence[Callable[[], Any]] = ()
-"""A worker inherits the jobs, so they need not be pickled."""
+"""The jobs of the pool that this worker belongs to. They are inherited by fork, so they need not be pickled."""
 
 
 def can_fork() -> bool:
-    """Another thread may hold a lock, which the child would never see released."""
+    """True if forking is safe. With a second thread, the child could inherit a lock that is never released."""
     return threading.active_count() == 1 and not multiprocessing.current_process().daemon
 
 
 def in_workers(jobs: Sequence[Callable[[], T]], count: int) -> Generator[T, None, None]:
-    """The jobs' results, in order."""
+    """Runs the jobs in `count` worker processes, and yields their results in the order of the jobs."""
     begun: deque[Future[T]] = deque()
     with _pool(jobs, count) as pool:
         for number in range(len(jobs)):
@@ -46,14 +46,14 @@ def in_workers(jobs: Sequence[Callable[[], T]], count: int) -> Generator[T, None
 
 
 def side_by_side(jobs: Sequence[Callable[[], T]], most: int) -> Generator[T, None, None]:
-    """As `in_workers`, for jobs that launch programs. With one worker, they run in this process."""
+    """Runs jobs that launch programs in parallel, and yields their results in order. One worker means no fork."""
     if (count := min(most, len(jobs))) < 2:
         return (job() for job in jobs)
     return in_workers([partial(_ending_its_launch, job) for job in jobs], count)
 
 
 def as_they_finish(jobs: Sequence[Callable[[], T]], most: int) -> Generator[T, None, None]:
-    """Jobs that launch programs start in order. Their results come as they end, so a long job holds up no other."""
+    """Runs jobs that launch programs in parallel, and yields each result as soon as its job ends."""
     with _pool([partial(_ending_its_launch, job) for job in jobs], min(most, len(jobs))) as pool:
         begun: set[Future[T]] = {_submit(number, pool) for number in range(len(jobs))}
         while begun:
@@ -62,7 +62,7 @@ def as_they_finish(jobs: Sequence[Callable[[], T]], most: int) -> Generator[T, N
 
 
 def _ending_its_launch(job: Callable[[], T]) -> T:
-    """A worker that is told to stop must first end the programs that it has launched."""
+    """Runs a job so that, on a signal to stop, the worker first ends the programs that the job launched."""
     try:
         with interruptible():
             return job()
@@ -78,17 +78,17 @@ def _pool(jobs: Sequence[Callable[[], Any]], count: int) -> Iterator[ProcessPool
     except BrokenProcessPool:
         raise HarnessError("a process that checked files was killed, perhaps for lack of memory") from None
     finally:
-        with _requests_held():
+        with _stop_signals_blocked():
             _stop(pool)
 
 
 def _submit(number: int, pool: ProcessPoolExecutor) -> Future[Any]:
-    with _requests_held():
+    with _stop_signals_blocked():
         return pool.submit(_run, number)
 
 
 def _first_done(futures: Collection[Future[T]], pool: ProcessPoolExecutor) -> Future[T]:
-    """The pool does not notice a worker that is killed while it sends its result."""
+    """Waits for the first future to finish. It also detects a worker killed mid-result, which the pool would miss."""
     while not (done := wait(futures, 1, FIRST_COMPLETED).done):
         if wait_for_ends([worker.sentinel for worker in pool._processes.values()], timeout=0):
             raise BrokenProcessPool
@@ -96,7 +96,7 @@ def _first_done(futures: Collection[Future[T]], pool: ProcessPoolExecutor) -> Fu
 
 
 def _stop(pool: Any) -> None:
-    """`shutdown` alone would wait for the running jobs, and for the rest of a result that was partly sent."""
+    """Terminates the pool's workers. `shutdown` alone would wait for running jobs and for partly sent results."""
     for worker in list(pool._processes.values()):
         worker.terminate()
     pool._result_queue._writer.close()
@@ -104,9 +104,9 @@ def _stop(pool: Any) -> None:
 
 
 @contextmanager
-def _requests_held() -> Iterator[None]:
-    """A request to stop that came while the workers were starting or ending would leave some running."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, _REQUESTS)
+def _stop_signals_blocked() -> Iterator[None]:
+    """Blocks stop signals while workers start or end, because a signal at that time would leave some running."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     try:
         yield
     finally:
@@ -120,7 +120,7 @@ def _start(jobs: Sequence[Callable[[], Any]], count: int, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _REQUESTS)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)  # or it would wait for a killed parent forever
     if os.getppid() != parent:
         signal.raise_signal(signal.SIGTERM)

@@ -52,7 +52,7 @@ def rule_schema() -> str:
         "bounds": _object(Bounds),
         "thresholds": _thresholds(checks),
         "check": {
-            "description": "Its kind is the one of these keys that it has.",
+            "description": "One check. It must have exactly one of the keys that name a kind of check.",
             "type": "object",
             "dependentSchemas": checks,
         },
@@ -95,7 +95,7 @@ def _processes(kind: type[Check]) -> Schema:
 
 
 def _thresholds(checks: dict[str, Schema]) -> Schema:
-    """Every optional number of every kind."""
+    """Returns the schema of a `thresholds` entry, which may set any optional numeric key of any kind of check."""
     limits: Schema = {}
     for check in checks.values():
         for name, one in check["properties"].items():
@@ -108,7 +108,7 @@ def _thresholds(checks: dict[str, Schema]) -> Schema:
 
 
 def _of_upstream(kind: type[Check], *common: str) -> Schema:
-    """Upstream's rules have only some of the keys that every check has."""
+    """Returns the schema of a table or query in upstream's rule format, which lacks most of our common keys."""
     schema, absent = _object(kind), _fields(Check).keys() - set(common)
     schema["properties"] = {name: one for name, one in schema["properties"].items() if name not in absent}
     schema["properties"]["commit"] = True
@@ -133,7 +133,7 @@ def _gate() -> Schema:
     return {
         "type": "string",
         "pattern": rf"^({'|'.join(GATES)}|program:.+|(profiler|rocm)>=\d+(\.\d+)*)$",
-        "errorMessage": f"no such gate; there are {names}, program:NAME, profiler>=VERSION and rocm>=VERSION",
+        "errorMessage": f"no such prerequisite; there are {names}, program:NAME, profiler>=VERSION and rocm>=VERSION",
     }
 
 
@@ -180,7 +180,7 @@ def _of_type(info: types.Type) -> Schema:
 
 
 def _either(choices: list[Schema]) -> Schema:
-    """The value's own type picks the choice, so that an error is about that choice alone."""
+    """Returns the schema of a union. The value's JSON type selects one alternative, so errors are about that one."""
     if len(choices) == 1:
         return choices[0]
     for one in choices:
@@ -205,7 +205,7 @@ def _fields(struct: type) -> dict[str, types.Field]:
 
 @cache
 def _docstrings(struct: type) -> dict[str, str]:
-    """Python keeps no field's docstring, so they are read from the source."""
+    """Returns the docstring of each field of a struct. Python discards them, so they are read from the source."""
     found = {}
     for base in reversed(struct.__mro__):
         if base.__module__.startswith("harness."):

@@ -22,7 +22,7 @@ function(allot test gpus)
     set_tests_properties("${test}" PROPERTIES RESOURCE_LOCK gpus)
     return()
   endif()
-  # To ask for more than there are is a failure in ctest. Given fewer than it needs, the test skips.
+  # ctest fails a test that asks for more GPUs than exist. A test that gets too few GPUs skips instead.
   if(gpus STREQUAL "ALL" OR gpus GREATER available)
     set(gpus ${available})
   endif()

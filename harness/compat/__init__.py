@@ -1,1 +1,1 @@
-"""The command lines of rocprofiler-systems' two validators, on top of our rules and checks."""
+"""Drop-in replacements for rocprofiler-systems' validator scripts, built on the harness's rules and checks."""

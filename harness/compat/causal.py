@@ -1,4 +1,4 @@
-"""`validate-causal-json`: upstream's flags, tolerances, exit codes and closing lines."""
+"""The `validate-causal-json` command, with upstream's flags, tolerances, exit codes and closing lines."""
 
 import argparse
 import math
@@ -91,7 +91,7 @@ def _validate(flags: argparse.Namespace) -> int:
 
 def _expectations(words: Sequence[str]) -> Iterator[_Expectation]:
     if len(words) % 5:
-        raise UsageError(f"-v takes five words for each expectation, and has {len(words)}")
+        raise UsageError(f"-v takes five words for each expected speed-up, but {len(words)} were given")
     for experiment, point, virtual, speedup, tolerance in zip(*[iter(words)] * 5, strict=True):
         yield _Expectation(re.compile(experiment), re.compile(point), int(virtual), float(speedup), float(tolerance))
 
@@ -113,7 +113,7 @@ def _label(one: Prediction) -> str:
 
 
 def _misses(expectation: _Expectation, kept: list[Prediction], flags: argparse.Namespace) -> Iterator[str]:
-    """Each expectation needs a prediction of its own, and all that it is about must hold."""
+    """Yields a message if no prediction matches the expectation, and one for each that is outside its tolerance."""
     if not (own := list(filter(expectation.is_about, kept))):
         named = f"/{expectation.experiment.pattern}/ with /{expectation.point.pattern}/"
         yield f"no prediction for {named} at {expectation.virtual_speedup}%, from {flags.min_experiments} experiments"

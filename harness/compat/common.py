@@ -1,4 +1,4 @@
-"""What these commands do alike: read one file, check it, and print in upstream's manner."""
+"""Code that the drop-in validators share: they read one file, check it, and print in upstream's format."""
 
 import os
 import sys
@@ -22,7 +22,7 @@ R = TypeVar("R", bound=Report)
 
 
 def run_of(recording: Recording) -> Run:
-    """The file with what lies beside it. The flag that named it has said what it is, whatever it looks like."""
+    """Returns the run made of this file and the files beside it. The file's format is trusted, not detected."""
     path = recording.path
     try:
         run = open_run(path)
@@ -32,7 +32,7 @@ def run_of(recording: Recording) -> Run:
 
 
 def read_report(path: Path, format: str, kind: type[R]) -> R:
-    """A damaged or empty one is an error."""
+    """Reads a report file in the given format. Raises UsageError if the file is damaged or empty."""
     recording = formats()[format].read(path, None, columns=True)
     for trouble in recording.health.troubles:
         raise UsageError(f"{path}: {trouble.message}")
@@ -45,7 +45,7 @@ def is_file(path: Path) -> bool:
 
 
 def show(result: Result, marks: Mapping[Status, str]) -> None:
-    """A line for each finding, failures last."""
+    """Prints a line for each finding, with failures last."""
     for status in (Status.PASS, Status.SKIP, Status.WARN, Status.FAIL):
         said = dict.fromkeys(tuple(_lines(one, marks[status])) for one in result.checks if one.status == status)
         say(line for lines in said for line in lines)

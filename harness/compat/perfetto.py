@@ -1,4 +1,4 @@
-"""`validate-perfetto-proto`: upstream's flags, exit codes and closing lines."""
+"""The `validate-perfetto-proto` command, with upstream's flags, exit codes and closing lines."""
 
 import argparse
 from collections.abc import Iterator, Sequence
@@ -44,7 +44,7 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     def add_list(*names: str, help: str, of: type = str, nargs: str = "+") -> None:
-        """A flag that is given twice keeps both lists, so that no check is dropped."""
+        """Adds a flag that takes a list. If it is given twice, the lists are joined, so that no check is dropped."""
         metavar = "N" if of is int else "NAME"
         parser.add_argument(*names, type=of, nargs=nargs, action="extend", default=[], metavar=metavar, help=help)
 
@@ -68,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _flags(arguments: Sequence[str] | None) -> argparse.Namespace:
-    """Refuses what would be dropped unchecked, or would match anything."""
+    """Parses the command line, and rejects arguments that would go unchecked or would match anything."""
     parser = _parser()
     flags = parser.parse_args(arguments)
     flags.categories = tuple(filter(None, flags.categories))
@@ -138,7 +138,7 @@ def _counter_checks(flags: argparse.Namespace) -> Iterator[Check]:
 
 
 def _something_there(flags: argparse.Namespace, recording: Recording, asked: bool) -> Iterator[Check]:
-    """With nothing else to check, the categories, or else the trace, must hold something."""
+    """Yields checks that the named categories, or else the trace, are not empty, if no other flag checks them."""
     expects_slices = any(flags.counts or flags.labels or flags.label_substrings)
     if flags.categories and not expects_slices:
         yield SpanCheck(id="categories", span=Selector(category=flags.categories), severity="warn" if asked else "fail")

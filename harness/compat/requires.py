@@ -1,4 +1,4 @@
-"""Asks `amd-smi` about `requires`, where the run's own record is silent."""
+"""Asks `amd-smi` whether this machine has what a rule `requires`, if the run's own record does not say."""
 
 import os
 from pathlib import Path
@@ -12,7 +12,7 @@ from harness.run.run import Run
 
 
 def lacks_here(rules: RuleSet, run: Run, recording: Recording) -> dict[str, str]:
-    """What the rules require and this machine lacks, each with the cause. Nothing for a run made elsewhere."""
+    """Returns each required capability that this machine lacks, with the cause. It is empty for another host's run."""
     record = run.record
     if (record.host if record else recording.host) != os.uname().nodename or (record and record.simulated):
         return {}

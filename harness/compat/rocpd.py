@@ -1,4 +1,4 @@
-"""`validate-rocpd`: upstream's flags, exit codes and closing lines."""
+"""The `validate-rocpd` command, with upstream's flags, exit codes and closing lines."""
 
 import argparse
 from collections.abc import Sequence

@@ -13,7 +13,7 @@ import pytest
 
 _MODULE, _FUNCTION = "rocprofsys.validators", "_run_validation_script"
 _TESTS_OF_A_SCRIPT = "validation_usm"
-"""The tests with this marker test upstream's own script, down to the words of its messages."""
+"""The pytest marker of upstream's tests of its own validator script, which depend on its exact messages."""
 
 _COMMANDS = {
     f"{file.name}.py": Path(file.locate()).resolve()
@@ -23,7 +23,7 @@ _COMMANDS = {
 
 
 def pytest_collection_finish() -> None:
-    """If the function cannot be replaced, upstream's validators would run in the name of ours."""
+    """Stops pytest if upstream's function is not loaded, because its validators would then silently run, not ours."""
     if not hasattr(sys.modules.get(_MODULE), _FUNCTION):
         raise pytest.UsageError(
             f"--harness-validators: expected the pytest layer of rocprofiler-systems, which has {_MODULE}.{_FUNCTION}, "

@@ -1,4 +1,4 @@
-"""`validate-timemory-json`: upstream's flags, exit codes and closing line."""
+"""The `validate-timemory-json` command, with upstream's flags, exit codes and closing line."""
 
 import argparse
 from collections.abc import Sequence
@@ -35,17 +35,17 @@ def _parser() -> argparse.ArgumentParser:
 
 def _validate(flags: argparse.Namespace) -> int:
     if not len(flags.labels) == len(flags.counts) == len(flags.depths):
-        raise UsageError("give as many labels, counts and depths")
+        raise UsageError("give as many labels as counts and depths: each label needs one of each")
     profile = read_report(flags.input, "timemory", Profile)
     if flags.metric not in profile.trees:
         raise UsageError(f'{flags.input}: it has no metric "{flags.metric}"; {suggestion(flags.metric, profile.trees)}')
-    due = [OutlineRow(*row) for row in zip(flags.counts, flags.depths, flags.labels, strict=True)]
+    expected = [OutlineRow(*row) for row in zip(flags.counts, flags.depths, flags.labels, strict=True)]
     trees, failures = profile.trees[flags.metric], []
     for rank, tree in enumerate(trees):
         if flags.print:
             labels = ("  " * (row.depth - 1) + "|_" + row.name if row.depth else row.name for row in tree)
             say(f"| {label:40} | {row.count:6} | {row.depth:6} |" for label, row in zip(labels, tree, strict=True))
-        for failure in judge_outline(due, [(row.name, row.count, row.depth) for row in tree]):
+        for failure in judge_outline(expected, [(row.name, row.count, row.depth) for row in tree]):
             failures.append(f"Mismatch in {flags.input}{f', rank {rank}' if len(trees) > 1 else ''}: {failure.text}")
     say(failures or [f"{flags.input} validated"])
     return 1 if failures else 0

@@ -1,4 +1,4 @@
-"""`validate-unified-memory`: upstream's flags, exit codes and closing lines."""
+"""The `validate-unified-memory` command, with upstream's flags, exit codes and closing lines."""
 
 import argparse
 import re

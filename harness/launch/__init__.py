@@ -1,1 +1,1 @@
-"""Fills a run folder: probe, build, launch. It judges nothing."""
+"""Probes the machine, builds a workload and launches it into a run folder. This package checks nothing."""

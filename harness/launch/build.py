@@ -40,11 +40,11 @@ class Target(Struct, frozen=True):
     backend: str
     archs: tuple[str, ...] = ()
     small: bool = False
-    """The workloads get the small default sizes of the host back end."""
+    """True if the workloads are built with the small default problem sizes that CPU builds use."""
 
     @classmethod
     def amd(cls, machine: Machine, named: str | None = None) -> Target:
-        """For the architectures that the user names, else for the machine's."""
+        """Returns the AMD build target for the architectures that the user names, or else for the machine's GPUs."""
         archs = (named or os.environ.get("GPU_TARGETS", "")).replace(";", " ").replace(",", " ").split()
         return cls("amd", tuple(sorted(set(archs) or machine.code_archs(os.environ))))
 
@@ -54,13 +54,13 @@ EMULATED = Target("amd", ("gfx942",), small=True)
 
 
 def projects() -> dict[str, Path]:
-    """The folder of each workload that is compiled."""
+    """Returns the source folder of each compiled workload, keyed by the workload's name."""
     folders = sorted((path.parent for path in shipped("apps").rglob("CMakeLists.txt")), key=lambda path: path.name)
     return {folder.name: folder for folder in folders if (folder / f"{folder.name}.cpp").is_file()}
 
 
 def build(workloads: Sequence[str], target: Target, say: Callable[[str], None]) -> list[Path]:
-    """The programs, from the cache."""
+    """Builds the workloads that are not yet in the cache, and returns the path of each workload's program."""
     cache = cache_folder("builds")
     programs = {name: cache / f"{name}-{target.backend}-{_key(name, target)}" / name for name in workloads}
     if wanted := [name for name in workloads if not programs[name].exists()]:
@@ -70,7 +70,7 @@ def build(workloads: Sequence[str], target: Target, say: Callable[[str], None]) 
 
 
 def missing_rocm_headers(env: Mapping[str, str]) -> str | None:
-    """Why the library of virtual GPUs cannot be built."""
+    """Returns a message that names the ROCm headers which the virtual GPU library lacks, or None if all are there."""
     rocm = rocm_home(env)
     absent = {header: part for header, part in _ROCM_HEADERS.items() if not (rocm / "include" / header).is_file()}
     if not absent:
@@ -82,9 +82,10 @@ def missing_rocm_headers(env: Mapping[str, str]) -> str | None:
 
 
 def build_virtual_gpus(env: Mapping[str, str], say: Callable[[str], None], *, emulated: bool = False) -> Path:
-    """The library that is preloaded under the real profiler, from the cache.
+    """Returns the path of the library that gives the real profiler virtual GPUs, and builds it if it is not cached.
 
-    It replaces rocprofiler-sdk and AMD SMI. On the emulator those are real, and it models only the GPUs' metrics.
+    The library is preloaded, and replaces rocprofiler-sdk and AMD SMI. On the emulator those two are real, and the
+    library models only the GPUs' metrics.
     """
     if cause := missing_rocm_headers(env):
         raise HarnessError(cause)
@@ -100,7 +101,7 @@ def build_virtual_gpus(env: Mapping[str, str], say: Callable[[str], None], *, em
 
 
 def find_hipcc() -> Path | None:
-    """Or amdclang++, which later ROCm releases ship in its place. The first folder that has either decides."""
+    """Returns the first hipcc or amdclang++ on the search path. Later ROCm releases ship only amdclang++."""
     named = os.pathsep.join(os.environ.get(name, "") for name in ("ROCM_PATH", "HIP_PATH", "CMAKE_PREFIX_PATH"))
     folders = [*(f"{home}/bin" for home in named.split(os.pathsep) if home), *os.get_exec_path()]
     folders.append(str(rocm_home(os.environ) / "bin"))
@@ -130,9 +131,9 @@ def _key(workload: str | None, target: Target, headers: Sequence[bytes] = ()) ->
 
 
 def _build_missing(products: Mapping[str, Path], compile_in: Callable[[Sequence[str], Path], None]) -> None:
-    """Each product is built in the folder of its name, at the top of the build tree."""
+    """Builds the files that the cache lacks. `compile_in` must put each in the build tree's subfolder of its name."""
     cache = cache_folder("builds")
-    # The lock only spares doubled work. The rename is what makes the cache safe.
+    # The lock only avoids building twice. The atomic rename is what keeps the cache consistent.
     with (
         locked(cache / ".lock"),
         TemporaryDirectory(dir=cache, prefix=".building-", ignore_cleanup_errors=True) as scratch,
@@ -157,7 +158,7 @@ def _compile(target: Target, workloads: Sequence[str], tree: Path) -> None:
     if hipcc := find_hipcc():
         options.append(f"-DHARNESS_HIPCC={hipcc}")
     targets = ["all"] if len(workloads) == len(projects()) else workloads  # make takes named targets one at a time
-    hint = "--bin-dir takes programs built elsewhere"
+    hint = "use --bin-dir for programs built elsewhere"
     run_cmake(shipped("apps"), tree, options, targets, _title(workloads, target), hint)
 
 
@@ -169,7 +170,7 @@ def _compile_virtual_gpus(rocm: Path, targets: Sequence[str], tree: Path) -> Non
 def run_cmake(
     source: Path | None, tree: Path, options: Sequence[str], targets: Sequence[str], title: str, hint: str
 ) -> None:
-    """With no `source`, the tree has been configured already."""
+    """Configures and builds a CMake project. If `source` is None, the build tree is already configured."""
     cmake, log = str(Path(CMAKE_BIN_DIR, "cmake")), tree.with_name("build.log")
     jobs = min(8, len(os.sched_getaffinity(0)))
     configure = [[cmake, "-S", str(source), "-B", str(tree), *options]] if source else []

@@ -1,4 +1,4 @@
-"""Slurm's own commands, as functions."""
+"""Wraps the Slurm commands sinfo, scontrol, sbatch, squeue and scancel as functions."""
 
 import os
 import re
@@ -14,7 +14,10 @@ from harness.redaction import Secrets
 
 _TIMEOUT = 120
 _NOT_PASSED_ON = ("SINFO_", "SQUEUE_", "SCANCEL_", "GITHUB_STEP_SUMMARY")
-"""The first three filter and reformat what the commands print. The summary is the submitter's to write."""
+"""Prefixes of the environment variables that are not passed to Slurm.
+
+The first three would change what its commands print. Only the submitting process may write GitHub's step summary.
+"""
 _OUT_OF_SERVICE = re.compile(r"down|drain|fail|inval|future|unknown|no_respond|.*\*", re.IGNORECASE)
 
 
@@ -23,7 +26,7 @@ class ClusterNode(Struct, frozen=True):
     partition: str
     gpus: int
     trouble: str | None
-    """Why it takes no job."""
+    """The reason that the node accepts no jobs, or None if it is in service."""
 
 
 class JobState(Struct, frozen=True):
@@ -50,7 +53,7 @@ def find_nodes(nodes: str | None, partition: str | None) -> list[ClusterNode]:
 
 
 def node_states(partition: str | None) -> dict[str, ClusterNode]:
-    """A node in several partitions is given in the default one, if it is there."""
+    """Returns Slurm's nodes by name. A node that is in several partitions is listed under the default partition."""
     scope = f"--partition={partition}" if partition else "--all"
     rows = [line.split("|", 4) for line in _ask("sinfo", "-hN", scope, "-o", "%N|%P|%T|%G|%E").splitlines()]
     found: dict[str, ClusterNode] = {}
@@ -64,27 +67,27 @@ def node_states(partition: str | None) -> dict[str, ClusterNode]:
 
 
 def submit(node: ClusterNode, name: str, command: Sequence[str], log: Path, options: Sequence[str]) -> str:
-    """The job's id. The user's options come after our wishes, which they override, and before our needs."""
-    wishes = [f"--partition={node.partition}", "--exclusive", "--no-requeue", "--export=ALL"]
+    """Submits a job to one node and returns its id. `options` override our defaults, but not the required flags."""
+    defaults = [f"--partition={node.partition}", "--exclusive", "--no-requeue", "--export=ALL"]
     output = str(log).replace("%", "%%")
-    needs = ["--parsable", f"--job-name={name}", "--nodes=1", f"--nodelist={node.name}", f"--output={output}"]
+    required = ["--parsable", f"--job-name={name}", "--nodes=1", f"--nodelist={node.name}", f"--output={output}"]
     # Slurm stores the script and shows it to others, so secrets travel in the job's environment.
     secrets = Secrets({}, command)
     script = f"--wrap=exec {secrets.shell_command(command)}"
-    answer = _ask("sbatch", *wishes, *options, *needs, script, variables=secrets.variables)
+    answer = _ask("sbatch", *defaults, *options, *required, script, variables=secrets.variables)
     if job := re.search(r"^(\d+)(;|$)", answer, re.MULTILINE):
         return job[1]
     raise Unanswered(f"sbatch printed no job id: {answer.strip()}")
 
 
 def job_states(name: str) -> dict[str, JobState]:
-    """By id. Slurm forgets a job some minutes after its end."""
+    """Returns the state of each job with this name, keyed by job id. Slurm forgets a job minutes after it ends."""
     lines = _ask("squeue", "-h", "--all", "--states=all", f"--name={name}", "-o", "%i|%T|%r").splitlines()
     return {row[0]: JobState(*row[1:]) for row in (line.split("|", 2) for line in lines) if len(row) == 3}
 
 
 def cancel(name: str, *ids: str) -> None:
-    """The name is ours alone, so it also finds a job whose id had not reached us yet."""
+    """Cancels the jobs with this unique name, or only those in `ids`. The name finds jobs whose id is not yet known."""
     _ask("scancel", f"--name={name}", f"--user={os.getuid()}", *ids)
 
 

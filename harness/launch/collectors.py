@@ -1,4 +1,4 @@
-"""Chooses the tool of one launch, and the counters to ask it for."""
+"""Chooses the profiling tool for a launch, and the hardware counters to request from it."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,10 +24,10 @@ class Collection(Struct, frozen=True):
     tool: Tool
     device: Device
     executable: Path | None = None
-    """Of a tool other than rocprof-sys."""
+    """The path of the tool's program, if the tool is not rocprof-sys."""
     events: tuple[str, ...] = ()
     lacks: Mapping[str, str] = field(default_factory=dict)
-    """The counters that were not asked for, each with the cause."""
+    """The hardware counters that could not be requested, each with the reason."""
     skip: Ending | None = None
 
 
@@ -55,7 +55,7 @@ def _device(machine: Machine) -> Device:
         return Device(machine.root, "an unknown GPU")
     node, nodes = machine.visible[0], machine.topology.nodes
     listed = sum(entry.name.isdecimal() for entry in (machine.root / SYSFS / "nodes").iterdir())
-    cpus = listed - len(nodes) - machine.topology.denied  # KFD lists those first
+    cpus = listed - len(nodes) - machine.topology.denied  # KFD lists the CPU nodes first
     mixed = any(other.arch != node.arch for other in nodes)
     return Device(machine.root, node.arch, nodes.index(node), max(0, node.number - cpus), mixed)
 
@@ -64,14 +64,14 @@ def _executable(tool: Tool, options: Options, machine: Machine, env: Mapping[str
     if tool.mode:
         return None
     if options.launcher:
-        return require_program(str(options.launcher), "--launcher", env, beside_us=True)
+        return require_program(str(options.launcher), "--launcher", env, try_cwd=True)
     return find_tool(tool.name, tools_root(machine.root, options), env)
 
 
 def _obstacle(collection: Collection, options: Options, mode: str) -> Ending | None:
     tool = collection.tool
     if not tool.mode and mode != DEFAULT_MODE:
-        message = f"the mode {mode} is one of {DEFAULT_TOOL}, and {tool.name} does not have it"
+        message = f"the mode {mode} exists only in {DEFAULT_TOOL}, and {tool.name} does not have it"
         return Ending("skipped", reason=Reason.UNSUPPORTED.value, message=message)
     if options.emulator and not tool.traces:
         message = f"{tool.name} reads only hardware counters, and the emulator has none"

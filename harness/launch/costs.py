@@ -1,4 +1,4 @@
-"""What each launch cost last time, and the order of launches that follows from that."""
+"""Remembers how long each launch took last time, and uses that to order parallel launches."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,19 +13,19 @@ from harness.files import write_whole
 from harness.launch.folders import cache_folder
 
 _BUSY_SHARE = 0.6
-"""A launch is busy if it uses this share of the cores that one job has."""
+"""A launch counts as CPU-bound if it uses at least this fraction of the cores available to one job."""
 
 
 class Cost(Struct, frozen=True):
     seconds: float = math.inf
-    """A launch that is not yet known counts as the longest."""
+    """The launch's wall-clock time. It is infinite for a launch that has never run, so that it starts first."""
     cpu_seconds: float = 0
 
 
 def starting_order(costs: Sequence[Cost], jobs: int, cores: int) -> list[int]:
-    """The indices of the launches, longest first, so that no worker is left with a long one at the end.
+    """Returns the indices of the launches, longest first, so that no worker is left with a long launch at the end.
 
-    Beside launches that mostly sleep, the longest busy one starts instead, since it can then have their cores.
+    While all running launches mostly sleep, the longest CPU-bound launch starts next, because it can use their cores.
     """
     left = sorted(range(len(costs)), key=lambda index: -costs[index].seconds)
     busy = {index for index in left if costs[index].cpu_seconds >= _BUSY_SHARE * costs[index].seconds * cores / jobs}
@@ -42,7 +42,7 @@ def starting_order(costs: Sequence[Cost], jobs: int, cores: int) -> list[int]:
 
 
 def last_costs() -> dict[str, Cost]:
-    """They go by the launch's title. They only decide the order, so a damaged file does no harm."""
+    """Returns the last cost of each launch, keyed by its title. A damaged file is ignored: costs only set the order."""
     with suppress(OSError, HarnessError, msgspec.DecodeError):
         return msgspec.json.decode(_file().read_bytes(), type=dict[str, Cost])
     return {}

@@ -1,4 +1,4 @@
-"""What `doctor` finds, as the JSON document that its text is made from."""
+"""Examines the machine for `doctor`. The findings are a JSON document, from which the text report is also made."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -114,7 +114,7 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
 
 
 def diagnose_saved(rule_sets: Sequence[RuleSet], folder: Path) -> Document:
-    """Only the GPUs are known, so the rule sets are judged by those alone."""
+    """Examines a saved KFD topology. Only the GPUs are known, so only they decide which rule sets can run."""
     machine = saved_machine(folder)
     lacks = Profiler(None).lacks(machine, simulated=False)
     outlooks = [_outlook(each, too_few_gpus(each.preset, machine, {}), lacks) for each in rule_sets]
@@ -122,7 +122,7 @@ def diagnose_saved(rule_sets: Sequence[RuleSet], folder: Path) -> Document:
 
 
 def first_profile(found: Document) -> Document:
-    """A site profile that demands what this machine has now."""
+    """Returns a site profile that requires what this machine has now."""
     gpus = [gpu for gpu in found["gpus"] if gpu["accessible"]]
     archs = {gpu["arch"] for gpu in gpus}
     tools = found.get("tools", {})
@@ -141,7 +141,7 @@ def first_profile(found: Document) -> Document:
 
 
 def ctest_spec(found: Document) -> Document:
-    """One GPU of each usable card, so that no two tests share a card."""
+    """Returns a ctest resource spec with one GPU of each usable card, so that no two tests share a card."""
     usable = sorted((gpu for gpu in found["gpus"] if gpu["visible"]), key=lambda gpu: gpu["index"], reverse=True)
     numbers = sorted({gpu["card"]: gpu["index"] for gpu in usable}.values())
     return {"version": {"major": 1, "minor": 0}, "local": [{"gpus": [{"id": str(n), "slots": 1} for n in numbers]}]}
@@ -189,7 +189,7 @@ def _tool_missing_for(workload: str | None, hipcc: Path | None) -> str | None:
     if workload in projects() and not hipcc:
         return "no hipcc is found to build the workload; set ROCM_PATH, or build elsewhere and pass --bin-dir"
     if workload in scripts() and not find_spec("hip"):
-        return "hip-python is not installed; the extra `hip` brings it"
+        return "hip-python is not installed; install rocprof-harness[hip]"
     return None
 
 

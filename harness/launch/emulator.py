@@ -1,4 +1,4 @@
-"""AMD's emulator, rocjitsu. It plays the kernel driver, so that the real HIP runtime runs GPU code on the CPU."""
+"""Launches on rocjitsu, AMD's GPU emulator. It replaces the kernel driver, so real HIP runs GPU code on the CPU."""
 
 import json
 import math
@@ -23,15 +23,15 @@ LACKS = {
     "kfd_events": "the emulator has no KFD events",
 }
 MEMORY_OF_A_GPU = 2 << 30
-"""It is the host's memory, so a program that fills a real MI300X's would exhaust the host."""
+"""The bytes of memory of an emulated GPU. This is host memory, so a real MI300X's size would exhaust the host."""
 
 _SHADER_ENGINES = 4
-"""rocprofiler-sdk accepts no other number."""
+"""The number of shader engines of an emulated GPU. rocprofiler-sdk accepts no other number."""
 _UNITS_PER_ENGINE = 2
-_OF_ROCPROFV3 = ("lib/rocprofiler-sdk/librocprofiler-sdk-tool.so", "lib/librocprofiler-sdk.so")
+_ROCPROFV3_LIBS = ("lib/rocprofiler-sdk/librocprofiler-sdk-tool.so", "lib/librocprofiler-sdk.so")
 _DOMAINS = "ROCPROFSYS_ROCM_DOMAINS"
 _POLL_RATE, _MAX_POLL_RATE = "ROCPROFSYS_PROCESS_SAMPLING_FREQ", 20
-"""The profiler's polls share the CPU with the emulated GPUs, and would fall behind a higher rate."""
+"""The highest polling rate on the emulator, in Hz. Polling shares the CPU with the GPUs, and cannot go faster."""
 _FOR_RCCL = {
     # RCCL refuses to start without this where the firmware has no version.
     "HSA_NO_SCRATCH_RECLAIM": "1",
@@ -55,7 +55,7 @@ class Emulator(Struct, frozen=True):
     program: Path
     version: str | None
     folder: Path
-    """It holds the machine's description, and what the emulator writes as it runs."""
+    """The folder for the emulated machine's description, and for the files that the emulator writes as it runs."""
 
     @classmethod
     def prepare(cls, path: Path, machine: Machine, env: Mapping[str, str]) -> "Emulator":
@@ -78,7 +78,7 @@ class Emulator(Struct, frozen=True):
         variables["ROC_P2P_SDMA_SIZE"] = "0"
         # The last library of LD_PRELOAD starts first, and rocprofv3's find no GPU unless the emulator has started.
         homes = installations_of(profiler) if profiler else []
-        if libraries := [str(home / name) for home in homes for name in _OF_ROCPROFV3 if (home / name).exists()]:
+        if libraries := [str(home / name) for home in homes for name in _ROCPROFV3_LIBS if (home / name).exists()]:
             variables["ROCPROF_PRELOAD"] = ":".join(libraries)
         return variables
 
@@ -92,19 +92,22 @@ class Emulator(Struct, frozen=True):
 
 
 def find(path: Path, env: Mapping[str, str]) -> Path:
-    """The path names the program, or the folder that it was installed or built in."""
+    """Returns the emulator's program. `path` is the program itself, or its installation or build folder."""
     if not path.is_dir():
-        return require_program(str(path), "--emulator", env, beside_us=True)
+        return require_program(str(path), "--emulator", env, try_cwd=True)
     for program in (path / "bin" / EMULATOR, path / EMULATOR, path / "tools" / EMULATOR / EMULATOR):
         if program.is_file():
-            return require_program(str(program), "--emulator", env, beside_us=True)
+            return require_program(str(program), "--emulator", env, try_cwd=True)
     raise UsageError(
         f"--emulator {path}: expected the program {EMULATOR} or a folder with bin/{EMULATOR}, found neither"
     )
 
 
 def adapted(settings: Mapping[str, str], given: Collection[str]) -> dict[str, str]:
-    """A profiler that asks the emulator for hardware counters or KFD events aborts or stalls."""
+    """Returns the profiler's settings with no hardware counters or KFD events, and with a limited polling rate.
+
+    A profiler that asks the emulator for either aborts or stalls. A polling rate that is in `given` is kept.
+    """
     kept = {name: value for name, value in settings.items() if name != "ROCPROFSYS_ROCM_EVENTS"}
     if _DOMAINS in kept:
         kept[_DOMAINS] = ",".join(one for one in words(kept[_DOMAINS]) if not one.startswith(("kfd_", "page_")))
@@ -114,7 +117,7 @@ def adapted(settings: Mapping[str, str], given: Collection[str]) -> dict[str, st
 
 
 def describe(gpus: int) -> dict[str, Any]:
-    """A machine of small MI300X cards, in the emulator's format. It joins each two of them by XGMI."""
+    """Returns the emulator's configuration for a machine of small MI300X cards, with XGMI between every pair."""
     device = {
         "marketing_name": "Simulated MI300X",
         "gfx_target_version": 90402,
@@ -159,7 +162,7 @@ def describe(gpus: int) -> dict[str, Any]:
 
 
 def _one_chiplet() -> dict[str, Any]:
-    """Each compute unit is wired to the command processor and to the L2 cache."""
+    """Returns the layout of a one-chiplet GPU, with each compute unit wired to the command processor and L2 cache."""
 
     def part(name: str, kind: str, *children: dict[str, Any]) -> dict[str, Any]:
         return {"name": name, "type": kind, "children": list(children)}

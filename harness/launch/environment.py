@@ -1,4 +1,4 @@
-"""The profiler's settings. They travel in the environment, which every version reads."""
+"""Chooses the profiler's settings. They are passed as environment variables, which every version reads."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -19,20 +19,20 @@ _OUTPUT = ("ROCPROFSYS_OUTPUT_PATH", "HARNESS_LEDGER_DIR")
 
 
 def inherited(options: Options) -> dict[str, str]:
-    """Our own environment without the profiler's settings, and with the user's `--env`."""
+    """Returns the harness's environment without the profiler's settings, and with the user's `--env` added."""
     for name in _OUTPUT:
         if name in options.env:
             raise UsageError(f"--env {name}: the output always goes to the run folder; choose that with --out")
     kept = {name: value for name, value in os.environ.items() if not _is_setting(name)}
     if options.has_simulated_gpus:
-        kept.pop(masks.CUDA, None)  # it is about this machine's real GPUs
+        kept.pop(masks.CUDA, None)  # that mask refers to this machine's real GPUs
     return {**kept, **options.env}
 
 
 def settings(
     preset: Preset, mode: str, options: Options, version: str | None, lacks: Collection[str]
 ) -> dict[str, str]:
-    """The base, then the preset, then `--env`."""
+    """Returns the profiler's settings: the base environment, overridden by the rule set and then by `--env`."""
     version = version or ASSUMED_VERSION
     # Ranks, and a program's children, would otherwise write one file.
     own_files = [Setting("ROCPROFSYS_USE_PID", "ON")]
@@ -51,7 +51,7 @@ def settings(
 
 
 def for_one_gpu(preset: Preset, options: Options, machine: Machine) -> dict[str, str]:
-    """Polling all GPUs of a node can be too slow for the sampling rate, so only the workload's own is polled."""
+    """Returns the setting that polls only a single-GPU workload's GPU. Polling all can be too slow for the rate."""
     uses_the_first = preset.workload and preset.gpus_needed == 1 and not (preset.all_gpus or preset.args)
     if not uses_the_first or options.command or not (machine.visible and machine.numbers_known):
         return {}
@@ -59,7 +59,7 @@ def for_one_gpu(preset: Preset, options: Options, machine: Machine) -> dict[str,
 
 
 def for_gates(gates: Collection[str], host: Host) -> dict[str, str]:
-    """What turns on the features that the launch requires."""
+    """Returns the environment variables that turn on the launch's prerequisites, such as HSA_XNACK."""
     variables = {"HSA_XNACK": "1"} if "xnack" in gates else {}
     if "python" in gates and (folder := python_bindings(host)[0]):
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(folder), host.env.get("PYTHONPATH"))))
@@ -67,7 +67,7 @@ def for_gates(gates: Collection[str], host: Host) -> dict[str, str]:
 
 
 def for_instrumented_programs(host: Host) -> dict[str, str]:
-    """They name the profiler's libraries without a path. Which folder has Dyninst's depends on the build."""
+    """Returns the LD_LIBRARY_PATH that an instrumented program needs to find the profiler's and Dyninst's libraries."""
     folders = host.in_installation("lib*/librocprof-sys-dl.so") + host.in_installation("lib*/*/libdyninstAPI_RT.so")
     path = [*(str(library.parent) for library in folders), host.env.get("LD_LIBRARY_PATH")]
     return {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, path))} if folders else {}
@@ -80,10 +80,10 @@ def output_to(folder: Path) -> dict[str, str]:
 def notes_on_what_is_left_out(chosen: Mapping[str, str]) -> list[str]:
     notes = []
     if names := sorted(name for name, value in os.environ.items() if _is_setting(name) and chosen.get(name) != value):
-        notes.append(f"left out of the run, from your environment: {', '.join(names)}; pass one on with --env")
+        notes.append(f"these variables of your environment were left out of the run: {', '.join(names)}; use --env")
     if chosen.get("ROCPROFSYS_CONFIG_FILE") == "":
         files = sorted(Path(os.environ.get("HOME", "/")).glob(".rocprof*-sys*.*"))
-        notes += (f"{file} is not read; --env ROCPROFSYS_CONFIG_FILE=FILE names a config file" for file in files)
+        notes += (f"{file} is not read; to use a config file, add --env ROCPROFSYS_CONFIG_FILE=FILE" for file in files)
     return notes
 
 

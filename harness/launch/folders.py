@@ -1,4 +1,4 @@
-"""Where launches keep things."""
+"""Creates run folders and cache folders."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _REWRITTEN = re.compile(r"[^\x20-\x7e]|[%{$]")
 
 
 def check_out(out: Path | None) -> None:
-    """Refuses an impossible `--out` before any long work."""
+    """Raises UsageError if `--out` cannot be a folder, so that the user learns this before any long work."""
     if not out:
         return
     for path in (out, *out.parents):
@@ -30,7 +30,7 @@ def check_out(out: Path | None) -> None:
 
 
 def new_run_folder(name: str, out: Path | None, alone: bool) -> Path:
-    """A folder that no other launch has used or will use."""
+    """Creates and returns a run folder that no other launch has used or will use."""
     parent = (out or DEFAULT_OUT).absolute()
     try:
         parent.mkdir(parents=True, exist_ok=True)
@@ -47,7 +47,10 @@ def new_run_folder(name: str, out: Path | None, alone: bool) -> Path:
 
 @contextmanager
 def plain_path(folder: Path) -> Iterator[Path]:
-    """A path to the folder that the profiler takes as it is. It drops what is not ASCII, and expands `%p`."""
+    """Yields the folder's path, or a symbolic link to the folder if the profiler would rewrite that path.
+
+    The profiler drops non-ASCII characters from its output path, and expands patterns such as `%p`.
+    """
     if not _REWRITTEN.search(str(folder)):
         yield folder
         return
@@ -65,7 +68,7 @@ def plain_name(name: str) -> str:
 
 
 def cache_folder(purpose: str) -> Path:
-    """With no home that can be written, as in many containers, a folder that lasts as long as this process."""
+    """Returns a cache folder. With no writable home, as in many containers, it is a temporary folder."""
     chosen = os.environ.get("XDG_CACHE_HOME")
     try:
         folder = Path(chosen or Path.home() / ".cache", "rocprof-harness", purpose).absolute()
@@ -73,18 +76,18 @@ def cache_folder(purpose: str) -> Path:
     except (OSError, RuntimeError) as error:
         if chosen:
             raise HarnessError(f"{chosen}: cannot be written; set XDG_CACHE_HOME to a folder that can") from error
-        (folder := Path(_passing_cache().name, purpose)).mkdir(exist_ok=True)
+        (folder := Path(_temporary_cache().name, purpose)).mkdir(exist_ok=True)
     return folder
 
 
 @cache
-def _passing_cache() -> tempfile.TemporaryDirectory[str]:
+def _temporary_cache() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="rocprof-harness-")
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """One process at a time, where the file system has locks."""
+    """Holds an exclusive lock on the file, if the file system supports locks."""
     with path.open("a") as lock:
         with suppress(OSError):
             fcntl.flock(lock, fcntl.LOCK_EX)

@@ -1,4 +1,4 @@
-"""What a rule set can require of a machine. A closed gate gives its cause and the cure."""
+"""Tests the prerequisites ("gates") that a rule set can require. A missing one is reported with its cause and fix."""
 
 import os
 import re
@@ -27,16 +27,16 @@ class Host(Struct, frozen=True):
     rocm_version: str | None = None
     stand_in: bool = False
     own_mpi: bool = False
-    """`--mpi` gives the command that starts the ranks."""
+    """True if the user's `--mpi` gives the command that starts the ranks."""
     simulated: bool = False
-    """`--simulate` puts a mock in the place of the profiler, or of rocprofiler-sdk."""
+    """True under `--simulate`, which replaces the profiler or rocprofiler-sdk with a mock."""
 
     def find(self, *programs: str) -> Path | None:
         found = (shutil.which(program, path=self.env.get("PATH")) for program in programs)
         return next((Path(path).absolute() for path in found if path), None)
 
     def profilers_own(self, program: str) -> Path | None:
-        """From the launcher's installation alone, since two versions must not be mixed."""
+        """Finds one of the profiler's programs. It looks only beside the launcher, so that versions are not mixed."""
         launchers = (self.launcher, self.launcher.resolve()) if self.launcher else ()
         return next(filter(None, (self.find(str(launcher.with_name(program))) for launcher in launchers)), None)
 
@@ -46,7 +46,7 @@ class Host(Struct, frozen=True):
 
 
 def closed_gates(host: Host, required: Iterable[str] = ()) -> dict[str, str]:
-    """Of all that have a name, and of the required ones that take a value."""
+    """Returns each missing prerequisite with its cause. It tests all in GATES, and `required`, such as `rocm>=7`."""
     causes = {gate: why_closed(gate, host) for gate in (*GATES, *required)}
     return {gate: cause for gate, cause in causes.items() if cause}
 
@@ -55,15 +55,15 @@ def why_closed(gate: str, host: Host) -> str | None:
     if gate.startswith("program:"):
         program = gate.removeprefix("program:")
         return None if host.profilers_own(program) else _needs(program, "install or build it", host)
-    if floor := re.fullmatch(r"(profiler|rocm)>=(.+)", gate):
-        title, version = ("ROCm", host.rocm_version) if floor[1] == "rocm" else ("rocprof-sys", host.profiler_version)
-        # Doubt about a version is no reason to skip.
-        return f"{title} is {version}; install {floor[2]} or later" if version and older(version, floor[2]) else None
+    if match := re.fullmatch(r"(profiler|rocm)>=(.+)", gate):
+        title, version = ("ROCm", host.rocm_version) if match[1] == "rocm" else ("rocprof-sys", host.profiler_version)
+        # An unknown version does not cause a skip.
+        return f"{title} is {version}; install {match[2]} or later" if version and older(version, match[2]) else None
     return GATES[gate](host)
 
 
 def python_bindings(host: Host) -> tuple[Path | None, Path | None]:
-    """The folder that holds the profiler's Python package, and an interpreter that it was built for."""
+    """Returns the folder of the profiler's Python package, and an interpreter that it was built for."""
     folders = [Path(folder) for folder in host.env.get("PYTHONPATH", "").split(os.pathsep) if folder]
     folders += host.in_installation("lib*/python*/site-packages")
     folders = [folder for folder in folders if (folder / "rocprofsys").is_dir()]
@@ -77,7 +77,9 @@ def python_bindings(host: Host) -> tuple[Path | None, Path | None]:
 def _real_profiler(host: Host) -> str | None:
     if not host.launcher:
         return "no rocprof-sys-run was found or chosen; install rocprofiler-systems, or name it with --launcher"
-    return "the stand-in imitates only the GPU half; leave out --simulate, or add --launcher" if host.stand_in else None
+    if host.stand_in:
+        return "the mock profiler imitates only GPU profiling; leave out --simulate, or add --launcher"
+    return None
 
 
 def _real_sdk(host: Host) -> str | None:
@@ -114,8 +116,8 @@ def _kernel_setting(name: str, most: int, capabilities: tuple[int, ...], absent:
     return f"{file} is {value}; as root, run `sysctl kernel.{name.replace('/', '.')}={most}`"
 
 
-def _needs(program: str, cure: str, host: Host) -> str | None:
-    return None if host.find(program) else f"{program} is not on the PATH; {cure}"
+def _needs(program: str, fix: str, host: Host) -> str | None:
+    return None if host.find(program) else f"{program} is not on the PATH; {fix}"
 
 
 def _gpu(kind: str, is_one: Callable[[Node], bool], host: Host) -> str | None:
@@ -137,7 +139,7 @@ def _papi(host: Host) -> str | None:
 
 
 def _links_papi(library: Path) -> bool:
-    """A build may use the system's PAPI. The names of the libraries that it needs are near the start of its file."""
+    """True if the library links the system's PAPI. The names of linked libraries are near the start of the file."""
     with suppress(OSError), library.open("rb") as file:
         return b"libpapi.so" in file.read(16 << 20)
     return False
@@ -150,7 +152,7 @@ def _rdma(host: Host) -> str | None:
 
 def _bare_metal(host: Host) -> str | None:
     marks = [mark for mark in ("/.dockerenv", "/run/.containerenv") if Path(mark).exists()]
-    return f"{marks[0]} shows a container; run outside one" if marks else None
+    return f"{marks[0]} shows that this is a container; run outside one" if marks else None
 
 
 GATES: dict[str, Callable[[Host], str | None]] = {

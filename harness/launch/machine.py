@@ -1,4 +1,4 @@
-"""The probe: what a machine has, and what of it a workload could use."""
+"""Probes the machine: finds its GPUs, and which of them a workload can use."""
 
 from __future__ import annotations
 
@@ -21,22 +21,22 @@ from harness.launch.topology import SYSFS, Node, Topology, read_topology
 from harness.run.phrases import KFD_DOES_NOT_OPEN, NO_GPU_LISTED
 from harness.run.record import Gpu
 
-_NOT_OURS = (errno.EPERM, errno.EACCES, errno.ENOENT)
+_NO_ACCESS = (errno.EPERM, errno.EACCES, errno.ENOENT)
 
 
 class Machine(Struct, frozen=True):
     root: Path
     topology: Topology
     accessible: tuple[Node, ...]
-    """The GPUs whose devices open."""
+    """The GPUs whose device files this process can open."""
     visible: tuple[Node, ...]
-    """Those of them that the masks leave, in HIP's order."""
+    """The accessible GPUs that no mask, such as HIP_VISIBLE_DEVICES, hides. They are in HIP's order."""
     numbers: Mapping[Node, int]
     """The profiler's number for each GPU that it sees."""
     numbers_known: bool
     metrics_revisions: Mapping[Node, str | None]
     no_access: str | None = None
-    """Why no GPU is accessible, and what to do about it."""
+    """If no GPU is accessible, a message that gives the cause and the fix."""
     kfd_refusal: str | None = None
 
     @property
@@ -59,7 +59,7 @@ class Machine(Struct, frozen=True):
         ]
 
     def only(self, numbers: Sequence[int], asker: str) -> Machine:
-        """The machine with all other GPUs hidden."""
+        """Returns the machine with only these GPUs visible. `asker` names the source of the numbers, for errors."""
         choices = {self.numbers[node]: node for node in self.visible}
         for number in numbers:
             if number not in choices:
@@ -69,14 +69,14 @@ class Machine(Struct, frozen=True):
         return replace(self, visible=tuple(choices[number] for number in dict.fromkeys(numbers)))
 
     def code_archs(self, env: Mapping[str, str]) -> set[str]:
-        """What to compile for. The runtime loads code for the override, whatever the GPU is."""
+        """Returns the architectures to compile for. With HSA_OVERRIDE_GFX_VERSION, the runtime loads only that one."""
         if override := re.fullmatch(r"(\d+)\.(\d+)\.(\d+)", env.get("HSA_OVERRIDE_GFX_VERSION", "")):
             major, minor, stepping = map(int, override.groups())
             return {f"gfx{major}{minor:x}{stepping:x}"}
         return {node.arch for node in self.visible or self.topology.nodes}
 
     def mask(self) -> str:
-        """The value of ROCR_VISIBLE_DEVICES that leaves the visible GPUs."""
+        """Returns the value of ROCR_VISIBLE_DEVICES that selects exactly the visible GPUs."""
         return ",".join(str(self.accessible.index(node)) for node in self.visible)
 
 
@@ -92,7 +92,7 @@ def probe(root: Path, env: Mapping[str, str], *, ask_amd_smi: bool = True) -> Ma
         accessible,
         masks.visible(accessible, env),
         numbers,
-        # Whether AMD SMI counts GPUs that are not ours depends on how they are kept from us.
+        # Whether AMD SMI numbers inaccessible GPUs depends on how access to them is denied.
         numbers_known=bool(reported) or (not topology.denied and accessible == topology.nodes),
         metrics_revisions={node: _metrics_revision(root, node) for node in topology.nodes},
         no_access=None if accessible else _why_no_access(topology, kfd_refusal),
@@ -101,7 +101,7 @@ def probe(root: Path, env: Mapping[str, str], *, ask_amd_smi: bool = True) -> Ma
 
 
 def saved_machine(folder: Path) -> Machine:
-    """A copy of another machine's topology. This machine's devices and masks say nothing about it."""
+    """Reads a saved copy of another machine's KFD topology. This machine's devices and masks are ignored."""
     places = (folder.parent if folder.name == "nodes" else folder, folder / "topology", folder / SYSFS)
     found = next((place for place in places if (place / "nodes").is_dir()), None)
     if not found:
@@ -121,7 +121,7 @@ def _why_no_access(topology: Topology, kfd_refusal: str | None) -> str:
         return f"{NO_GPU_LISTED} in /{SYSFS}; use a machine with one and the amdgpu driver"
     if kfd_refusal:
         return f"{KFD_DOES_NOT_OPEN} ({kfd_refusal}); join its group, or in a container pass --device /dev/kfd"
-    return f"no GPU's /dev/dri/renderD* opens; join their group; {ask_for_some}"
+    return f"no GPU's /dev/dri/renderD* opens; join the group that owns those files; {ask_for_some}"
 
 
 def _render_node(root: Path, node: Node) -> Path:
@@ -129,11 +129,11 @@ def _render_node(root: Path, node: Node) -> Path:
 
 
 def _refusal(device: Path) -> str | None:
-    """Why a device is not ours to open. Any other failure is a broken driver, which must not pass for a skip."""
+    """Returns why a device is absent or forbidden, or None if it opens. Any other error is a driver fault: it raises."""
     try:
         os.close(os.open(device, os.O_RDWR))
     except OSError as error:
-        if error.errno not in _NOT_OURS:
+        if error.errno not in _NO_ACCESS:
             raise HarnessError(f"{device}: the driver cannot open it: {error.strerror}") from error
         return error.strerror
     return None
@@ -152,7 +152,7 @@ def _smi_numbers(root: Path, env: Mapping[str, str], nodes: Sequence[Node]) -> d
 
 
 def _metrics_revision(root: Path, node: Node) -> str | None:
-    """The table starts with its size in two bytes, then its format and content revisions."""
+    """Returns the revision of a GPU's gpu_metrics table, whose third and fourth bytes give its format and content."""
     with suppress(OSError, IndexError):
         header = (root / f"sys/class/drm/renderD{node.render_minor}/device/gpu_metrics").read_bytes()
         return f"{header[2]}.{header[3]}"

@@ -1,4 +1,4 @@
-"""The variables that hide GPUs from a program, read as the ROCm and HIP runtimes read them."""
+"""Interprets the masks that hide GPUs from a program, such as HIP_VISIBLE_DEVICES, as ROCr and HIP do."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,7 +8,7 @@ ROCR, HIP, CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_D
 
 
 def in_force(env: Mapping[str, str]) -> dict[str, str]:
-    """In the order in which they apply. HIP reads the CUDA variable only when its own is empty."""
+    """Returns the GPU masks in effect, in the order applied. HIP reads the CUDA variable only if its own is empty."""
     masks = {ROCR: env[ROCR]} if ROCR in env else {}
     hip = HIP if env.get(HIP) else CUDA
     return {**masks, hip: env[hip]} if env.get(hip) else masks
@@ -29,7 +29,7 @@ def spelt(env: Mapping[str, str]) -> str:
 
 
 def _apply_hip(mask: str, nodes: Sequence[Node]) -> list[Node]:
-    """A repeated entry is skipped. A bad one ends the list, and so does a space."""
+    """Returns the GPUs that a HIP mask selects. HIP skips a repeated entry, and stops at an invalid one or a space."""
     left: list[Node] = []
     for entry in mask.split(","):
         if "GPU-" in entry:

@@ -1,4 +1,4 @@
-"""The user's MPI command, which goes around the launcher."""
+"""Builds the MPI command, such as `mpiexec -n 4`, that wraps the profiler's command."""
 
 import re
 import shlex
@@ -14,13 +14,13 @@ from harness.redaction import redacted
 _RANKS = re.compile(r"(?:^| )(?:-n ?|--?np |--n |--ntasks[ =])([1-9]\d*)(?= |$)")
 _ROLL_CALL = "rank-is-here"
 OVERSUBSCRIBE = {"OMPI_MCA_rmaps_base_oversubscribe": "1", "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe"}
-"""A rule set's ranks may outnumber the cores. Other MPIs allow that anyway, and would refuse Open MPI's flag."""
+"""The variables that let Open MPI start more ranks than cores. Other MPIs allow that, and would reject its flag."""
 UNBOUND = {"OMPI_MCA_hwloc_base_binding_policy": "none", "PRTE_MCA_hwloc_default_binding_policy": "none"}
-"""Open MPI would bind the ranks of all launches that run side by side to the same first cores."""
+"""The variables that stop Open MPI from binding the ranks of all parallel launches to the same first cores."""
 
 
 def own_variables(*, shares_the_machine: bool) -> dict[str, str]:
-    """The variables for a starter that the harness chose, rather than the user."""
+    """Returns the environment variables for an MPI command that the harness chose, rather than the user."""
     return OVERSUBSCRIBE | (UNBOUND if shares_the_machine else {})
 
 
@@ -36,7 +36,7 @@ def parse(text: str, env: Mapping[str, str]) -> list[str]:
 
 
 def with_ranks(given: Sequence[str], preset: Preset, host: Host) -> list[str]:
-    """The command that starts the ranks, if there are any. A number in `--mpi` comes before the rule set's."""
+    """Returns the command that starts the MPI ranks, if any. A rank count in `--mpi` overrides the rule set's."""
     if not preset.ranks or _RANKS.search(" ".join(given)):
         return list(given)
     starters = ("oshrun",) if "shmem" in preset.requires else ("mpiexec", "mpirun")
@@ -44,7 +44,7 @@ def with_ranks(given: Sequence[str], preset: Preset, host: Host) -> list[str]:
 
 
 def count_ranks(mpi: Sequence[str], env: Mapping[str, str], timeout: float) -> int:
-    """From `-n`. Without it the number depends on hosts and allocations, so the ranks are started and counted."""
+    """Returns the number of ranks that an MPI command starts. With no `-n`, it starts `echo` on each and counts."""
     if stated := _RANKS.findall(" ".join(mpi)):
         return int(stated[-1])
     try:
@@ -57,5 +57,5 @@ def count_ranks(mpi: Sequence[str], env: Mapping[str, str], timeout: float) -> i
 
 
 def wrap(mpi: Sequence[str], settings: Mapping[str, str], command: Sequence[str]) -> list[str]:
-    """Open MPI hands no environment to other nodes, so the settings go on the command line."""
+    """Returns the command wrapped in MPI. `env` sets the settings, because Open MPI does not forward variables."""
     return [*mpi, "env", *(f"{name}={value}" for name, value in settings.items()), *command]

@@ -1,4 +1,4 @@
-"""All that is decided before a launch: whether it can happen here, and with what."""
+"""Decides before a launch whether it can run on this machine, and with which profiler and GPUs."""
 
 import os
 import re
@@ -37,12 +37,12 @@ class Profiler(Struct, frozen=True):
     version: str | None = None
     rocm: str | None = None
     trouble: str | None = None
-    """Why a launcher's version is not known."""
+    """The reason that the launcher's version is unknown, if it is."""
     stand_in: bool = False
     commit: str | None = None
 
     def lacks(self, machine: Machine, simulated: bool, emulated: bool = False) -> dict[str, str]:
-        is_modelled = emulated or (simulated and not self.stand_in)  # the model has all that a profiler can ask for
+        is_modelled = emulated or (simulated and not self.stand_in)  # simulated GPUs support every metric
         driver = None if is_modelled else file_version(machine.root / "sys/module/amdgpu/version")
         lacks = before_launch(machine.gpus(), self.version, driver, simulated)
         return lacks | (emulator.LACKS if emulated else {})
@@ -59,7 +59,7 @@ def find_launcher(root: Path, options: Options, env: Mapping[str, str]) -> Path 
 
 
 def collector_of(options: Options) -> Tool | None:
-    """The tool that `--collector` puts in the place of rocprof-sys. A simulated machine has no other."""
+    """Returns the tool that `--collector` uses in place of rocprof-sys, if any. `--simulate` has no other tool."""
     tool = tools()[options.collector]
     return None if tool.mode or options.simulate else tool
 
@@ -84,7 +84,7 @@ def identify(launcher: Path | None, root: Path, env: Mapping[str, str], timeout:
 
 
 def chosen_gpus(options: Options) -> tuple[tuple[int, ...] | None, str]:
-    """The GPUs that `--gpus` or ctest's resource groups give to this launch, and which of the two did."""
+    """Returns the GPUs that `--gpus` or ctest's resource groups assign to this launch, and the name of that source."""
     if options.gpus is not None:
         return options.gpus, "--gpus"
     groups = [
@@ -104,7 +104,10 @@ def obstacle(
     env: Mapping[str, str],
     collection: Collection,
 ) -> Ending | None:
-    """The skip, where there is a cause for one. A workload that can say that it has no partner is left to say it."""
+    """Returns the skip if the launch lacks GPUs or a profiler, or else None.
+
+    With one usable GPU, a workload that has `skip_on` patterns is launched, and reports for itself if it needs more.
+    """
     workload_decides = len(machine.usable_cards) == 1 and preset.skip_on and not options.command
     if not workload_decides and (cause := too_few_gpus(preset, machine, env)):
         advice = "; where the ranks run on other machines, add --force" if options.mpi else ""
@@ -132,7 +135,7 @@ def closed_gate(preset: Preset, tool: Tool, host: Host) -> Ending | None:
 
 
 def no_legacy_trace(about: Sequence[str], tool: Tool) -> Ending | None:
-    """Another collector would only repeat the launch of the rule set that this is a variant of."""
+    """Returns a skip for a legacy-trace variant under another collector, which would only repeat the base launch."""
     if tool.mode or "legacy_trace" not in about:
         return None
     message = f"the legacy trace is a format of {DEFAULT_TOOL}, and {tool.name} does not write it"
@@ -145,7 +148,7 @@ def absent_program(preset: Preset, tool: Tool, host: Host, simulated: bool) -> E
         return None
     message = f"there is no {program} beside {host.launcher}; install all of rocprofiler-systems"
     if simulated and host.launcher and host.launcher.is_relative_to(host.machine.root):
-        message = f"the stand-in does not imitate {program}; name the real profiler with --launcher"
+        message = f"the mock profiler does not imitate {program}; name the real profiler with --launcher"
     return Ending("skipped", reason=Reason.NO_PROFILER.value, message=message)
 
 
@@ -157,8 +160,8 @@ def too_few_gpus(preset: Preset, machine: Machine, env: Mapping[str, str]) -> st
         return machine.no_access
     if not usable:
         return f"{masks.spelt(env)} leaves none of the {len(machine.accessible)} GPUs; correct it or unset it"
-    whole = len({node.card for node in machine.topology.nodes}) + machine.topology.denied
+    total = len({node.card for node in machine.topology.nodes}) + machine.topology.denied
     advice = (
-        "use a machine with more" if whole < preset.gpus_needed else "widen --gpus, the masks or the job's allocation"
+        "use a machine with more" if total < preset.gpus_needed else "widen --gpus, the masks or the job's allocation"
     )
     return f"it needs {preset.gpus_needed} GPUs and can use {usable}; {advice}"

@@ -1,4 +1,4 @@
-"""Child processes that never outlive their time limit, or us."""
+"""Runs child processes, and makes sure that none outlives its time limit or the harness."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ from harness.run.record import Ending
 from harness.scratch import scratch_folder
 
 GRACE = 5
-"""Seconds from SIGINT, on which the profiler still writes its files, to SIGKILL."""
+"""The seconds between SIGINT, after which the profiler still writes its files, and SIGKILL."""
 LONGEST_WRITING = 120
-"""After a time-out, the seconds for which a profiler that is still writing its files is left to."""
+"""The most seconds to wait after a time-out for a profiler that is still writing its files."""
 _MARK = "HARNESS_PROCESS_TREE"
 
 
@@ -37,7 +37,7 @@ def run(
     watch: Callable[[psutil.Process, float], None] = lambda *_: None,
     writing: Callable[[set[psutil.Process]], bool] = lambda _: False,
 ) -> Ending:
-    """Runs a command with both streams added to `log`, then ends whatever it has left running."""
+    """Runs a command with stdout and stderr appended to `log`, and then kills any process that it left running."""
     child, mark = _start(command, log, errors, env, cwd)
     top = psutil.Process(child.pid)
     timed_out = False
@@ -54,7 +54,7 @@ def run(
 def beside(
     command: Sequence[str], log: Path, env: Mapping[str, str], cwd: Path | None
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """A command that runs no longer than the block does."""
+    """Runs a command in the background, and stops it at the end of the `with` block."""
     child, mark = _start(command, log, None, env, cwd)
     top = psutil.Process(child.pid)
     try:
@@ -88,7 +88,7 @@ def _start(
 
 
 class Unanswered(Exception):
-    """A tool that was asked something failed. The message says how."""
+    """Raised when a query to an external tool fails. The message says how it failed."""
 
     def __init__(self, how: str, last_line: str = "", status: int | None = None) -> None:
         super().__init__(f"{how}: {last_line}" if last_line else how)
@@ -96,7 +96,7 @@ class Unanswered(Exception):
 
 
 def ask(command: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None) -> str:
-    """What a tool prints on standard output."""
+    """Runs a tool and returns its standard output. Raises Unanswered if the tool fails."""
     with scratch_folder("a tool's output") as scratch:
         answer, errors = Path(scratch, "stdout"), Path(scratch, "stderr")
         try:
@@ -110,7 +110,7 @@ def ask(command: Sequence[str], *, timeout: float, env: Mapping[str, str] | None
 
 
 def python_main(module: str) -> list[str]:
-    """The command that calls a module's `main`, even in a folder that has another `harness` in it."""
+    """Returns the command that calls a module's `main`. It ignores any other `harness` in the working directory."""
     return [
         sys.executable,
         "-c",
@@ -125,7 +125,7 @@ def last_lines(log: Path, count: int) -> str:
 
 
 def _wait(child: subprocess.Popen[bytes], timeout: float, watch: Callable[[float], None]) -> int | None:
-    """Looks often at first, so that a short program's children are seen too."""
+    """Returns the child's exit code, or None on time-out. It polls fast at first, to see short-lived children."""
     start = time.monotonic()
     while (elapsed := time.monotonic() - start) < timeout:
         with suppress(subprocess.TimeoutExpired):
@@ -142,13 +142,13 @@ def _end_tree(child: psutil.Process, mark: str, grace: float, writing: Callable[
         while time.monotonic() < deadline and any(map(_alive, tree)) and writing(tree):
             time.sleep(0.1)
     finally:
-        # A second look finds what was started during the grace.
+        # Searching again finds the processes that started after SIGINT.
         if tree:
             _signal_and_wait(_tree(child, mark, tree), signal.SIGKILL, GRACE)
 
 
 def _tree(child: psutil.Process, mark: str, known: set[psutil.Process]) -> set[psutil.Process]:
-    """A process that has lost its parent still has our session, or failing that our mark in its environment."""
+    """Returns the child and its living descendants. Orphans are found by session id, or by an environment variable."""
     tree = set(known)
     born = child.create_time()
     for pid in psutil.pids():

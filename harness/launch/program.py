@@ -1,4 +1,4 @@
-"""What kind of file the user's program is, and which processes it starts."""
+"""Finds the user's program, determines its kind of file, and tracks the processes that it starts."""
 
 import os
 import struct
@@ -22,7 +22,7 @@ _PT_INTERP = 3
 
 
 def search_path(env: Mapping[str, str], bin_dir: Path | None, launcher: Path | None) -> str:
-    """For a rule file's command, which may be one of the profiler's own programs."""
+    """Returns the PATH for a rule file's command. It includes `--bin-dir` and the profiler's own programs."""
     first = [str(folder.absolute()) for folder in (bin_dir, launcher and launcher.parent) if folder]
     return os.pathsep.join(
         [*(folder for folder in first if folder not in os.get_exec_path(env)), *os.get_exec_path(env)]
@@ -30,7 +30,7 @@ def search_path(env: Mapping[str, str], bin_dir: Path | None, launcher: Path | N
 
 
 def located(command: Sequence[str], mode: str, env: Mapping[str, str]) -> list[str]:
-    """The command, once its program is known to be there. A Python script need not be executable."""
+    """Checks that the command's program exists, and returns the command. A Python script need not be executable."""
     program, *arguments = command
     if mode == "python" and not is_interpreter(program):
         places = (Path(folder, program) for folder in (".", *os.get_exec_path(env)))
@@ -54,7 +54,7 @@ def kind_of(program: Path) -> Literal["binary", "script", "static"]:
 
 
 class Family:
-    """The processes below the launcher. The profiler says nothing of those that it does not record."""
+    """Tracks the launcher's descendants, because the profiler does not report the processes that it fails to record."""
 
     def __init__(self) -> None:
         self._seen: dict[int, Child] = {}
@@ -63,7 +63,7 @@ class Family:
 
     @property
     def children(self) -> list[Child]:
-        """Without the profiler's own helpers."""
+        """Returns the observed descendants, except for the profiler's own helper processes."""
         return [child for child in self._seen.values() if child.pid not in self._helpers]
 
     def look(self, launcher: psutil.Process) -> None:
@@ -74,7 +74,7 @@ class Family:
                     self._note(process, interval)
 
     def _note(self, process: psutil.Process, interval: float) -> None:
-        """Each sighting counts for the time since the last look, which is right on average for brief children too."""
+        """Records a process, and adds the time since the last poll to its lifetime. That is right on average."""
         with suppress(psutil.Error):
             if is_profilers_helper(" ".join(process.cmdline())):
                 self._helpers.add(process.pid)

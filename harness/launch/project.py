@@ -1,4 +1,4 @@
-"""Builds a workload that needs nothing but its folder's CMakeLists.txt."""
+"""Builds a workload from a stand-alone CMake project, such as a user's own."""
 
 import hashlib
 import json
@@ -12,20 +12,23 @@ from harness.launch.folders import cache_folder, locked, plain_name
 from harness.text import listed
 
 _THIS_PROCESS = os.urandom(8).hex()
-"""A process and its workers configure a tree once. The next one does so again, since a library may be new."""
+"""A token that lets this process and its workers configure a build tree only once.
+
+The next process configures it again, because a library may have been installed since.
+"""
 
 
 def build_project(source: Path, say: Callable[[str], None], target: str | None = None) -> Path:
-    """Returns the project's program, or the one that `target` names."""
+    """Builds a CMake project and returns its program, or the one that `target` names."""
     name, programs = target or source.name, build_programs(source, say, target)
     if name in programs or len(programs) == 1:
         return programs.get(name) or next(iter(programs.values()))
-    seen = f"makes the programs {listed(programs)}" if programs else "makes no program"
-    raise UsageError(f"{source}: the project {seen}; it should make one, or one that has the folder's name")
+    found = f"makes the programs {listed(programs)}" if programs else "makes no program"
+    raise UsageError(f"{source}: the project {found}; it should make one, or one that has the folder's name")
 
 
 def build_programs(source: Path, say: Callable[[str], None], target: str | None = None) -> dict[str, Path]:
-    """The build tree stays in the cache, so that CMake redoes only what has changed."""
+    """Builds a CMake project and returns its programs by name. The build tree is cached, so rebuilds are quick."""
     key = hashlib.sha256(repr((str(source), [os.environ.get(name) for name in BUILD_VARIABLES])).encode())
     home = cache_folder("projects") / f"{plain_name(source.name)}-{key.hexdigest()[:16]}"
     tree = home / "tree"
@@ -42,7 +45,7 @@ def build_programs(source: Path, say: Callable[[str], None], target: str | None 
 
 
 def _programs(tree: Path) -> dict[str, Path]:
-    """By CMake's file API."""
+    """Returns the executables of a build tree by target name, as CMake's file API lists them."""
     reply = tree / ".cmake/api/v1/reply"
     targets = (json.loads(file.read_bytes()) for file in sorted(reply.glob("target-*.json")))
     return {one["name"]: tree / one["artifacts"][0]["path"] for one in targets if one["type"] == "EXECUTABLE"}

@@ -1,4 +1,4 @@
-"""Where ROCm is installed: in a folder of its own, or by pip in a Python environment."""
+"""Finds where ROCm is installed: in a folder of its own, or by pip in a Python environment."""
 
 import os
 import shutil
@@ -12,11 +12,11 @@ from harness.launch.process import Unanswered, ask
 
 _PIP_TOOL = "rocm-sdk"
 _TIMEOUT = 300
-"""The first call of rocm-sdk unpacks ROCm's headers and libraries."""
+"""The time limit for `rocm-sdk`, in seconds. It is long because the first call unpacks ROCm's files."""
 
 
 def rocm_home(env: Mapping[str, str]) -> Path:
-    """The folder that has ROCm's `bin`, `include` and `lib`."""
+    """Returns the folder that has ROCm's `bin`, `include` and `lib`."""
     if named := env.get("ROCM_PATH"):
         return Path(named).absolute()
     folders = [*os.get_exec_path(env), str(Path(sys.executable).parent)]
@@ -24,7 +24,7 @@ def rocm_home(env: Mapping[str, str]) -> Path:
 
 
 def installations_of(program: Path) -> list[Path]:
-    """The folders that may hold a program's libraries. What pip puts in `bin` only starts the real program."""
+    """Returns the installation folders that may hold a program's libraries. pip puts only a wrapper in `bin`."""
     pip_home = _pip_home(shutil.which(_PIP_TOOL, path=program.parent))
     return [*([pip_home] if pip_home else []), program.resolve().parent.parent]
 

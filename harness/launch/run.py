@@ -1,4 +1,4 @@
-"""One launch, from the probe to a filled run folder."""
+"""Performs one launch: probes the machine, builds the workload, runs it and fills a run folder."""
 
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -52,7 +52,7 @@ Say = Callable[[str], None]
 
 
 def launch(rules: RuleSet, options: Options, progress: Say, repeat: Sequence[str] = ()) -> Path:
-    """Fills and returns a new run folder. KeyboardInterrupt has the folder as its argument, once there is one."""
+    """Launches a rule set and returns its new run folder. KeyboardInterrupt carries the folder, once it exists."""
     try:
         with interruptible(), simulation.machine_root(options) as root:
             return Launch(rules, options, root, progress, repeat).fill_folder()
@@ -74,7 +74,7 @@ class Launch:
         self.say: Say = lambda text: progress(f"{rules.title}: {text}")
         self.timeout = options.timeout or preset.timeout_of(self.mode)
         self.env = environment.inherited(options)
-        # A wrong call is an error on every machine, so these come before any skip.
+        # A usage error is an error on every machine, so these come before any skip.
         check_out(options.out)
         self.tools_root = simulation.tools_root(root, options)
         self.launcher = find_launcher(self.tools_root, options, self.env)
@@ -162,7 +162,7 @@ class Launch:
             self.secrets.erase_from(folder / LOG, self.log_patterns)
 
     def _workloads_variables(self, request: Request) -> dict[str, str]:
-        """The launch's environment, without the libraries that were preloaded for the profiler."""
+        """Returns the launch's environment without the libraries that were preloaded for the profiler."""
         return self.env | {name: value for name, value in request.settings.items() if name != "LD_PRELOAD"}
 
     def _commands(
@@ -177,7 +177,7 @@ class Launch:
         return [*self.tool.preparations(request), *steps], target
 
     def _with_commands(self, record: RunRecord, request: Request, starter: Sequence[str]) -> RunRecord:
-        """The record leaves out the emulator's command, whose files are removed after the launch."""
+        """Returns the record with the commands added. The emulator's wrapper is left out, as its files are temporary."""
         commands, target = self._commands(request, starter, None)
         shown = [self.secrets.in_command([word.replace(PID, "PID") for word in step]) for step in commands]
         steps = [self.secrets.in_command(target.command), *shown] if target else shown
@@ -243,7 +243,7 @@ class Launch:
         is_real = self.options.simulate and self.options.launcher and profiler.launcher and not profiler.stand_in
         if not (self.launcher and (self.emulator or is_real)):
             return {}
-        # A script may be a stand-in of the user's own, which has no use for the library.
+        # A script may be the user's own mock profiler, which does not need the library.
         if kind_of(self.launcher) == "script" and (cause := missing_rocm_headers(self.env)):
             record.notes.append(f"the launcher was given no virtual GPUs: {cause}")
             return {}
@@ -254,7 +254,9 @@ class Launch:
         if (asked := self.options.collector) in (self.tool.name, DEFAULT_TOOL):
             return []
         why = (
-            "a simulated machine has only its stand-in" if self.options.simulate else "these rules compare no counters"
+            "a simulated machine has only the mock profiler"
+            if self.options.simulate
+            else "these rules compare no counters"
         )
         return [f"--collector {asked} is not used: {why}"]
 
@@ -265,7 +267,7 @@ class Launch:
         numbers, asker = chosen_gpus(self.options)
         if numbers is None or not (machine.visible or self.options.force):
             return machine, {}
-        # The other masks have had their say, and would now count within what ours leaves.
+        # The user's masks are already applied. Left in place, they would be applied again on top of the new mask.
         self.env = masks.without(self.env)
         self.options = replace(self.options, env=masks.without(self.options.env))
         if not machine.visible:

@@ -1,4 +1,4 @@
-"""What the HIP runtime itself sees. It is asked in a child process, since a sick driver hangs or kills its caller."""
+"""Asks the HIP runtime which GPUs it sees. A child process asks, because a faulty driver can hang or kill it."""
 
 import json
 from collections.abc import Mapping
@@ -16,13 +16,13 @@ _NO_DEVICE = 100
 
 class Runtime(Struct, frozen=True):
     gpus: list[str] | None
-    """PCI addresses in HIP's order. None where there is no answer."""
+    """The PCI addresses of the GPUs, in HIP's order, or None if the runtime gave no answer."""
     trouble: str | None = None
 
 
 def ask_runtime(env: Mapping[str, str]) -> Runtime:
     if not find_spec("hip"):
-        return Runtime(None, "not asked: hip-python is not installed (the extra `hip` brings it)")
+        return Runtime(None, "not asked: hip-python is not installed (install rocprof-harness[hip])")
     try:
         answer = ask(python_main(__name__), timeout=TIMEOUT, env=env)
         return Runtime(json.loads(answer.strip().rpartition("\n")[2]))  # the runtime may print first

@@ -1,4 +1,4 @@
-"""Runs launches side by side where they cannot disturb each other, and the others in turn."""
+"""Runs launches in parallel if they cannot disturb each other, and otherwise one at a time."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -24,31 +24,31 @@ _TIME_WINDOWS = ("TRACE_DELAY", "TRACE_DURATION", "TRACE_PERIODS", "SAMPLING_DUR
 _WALL_CLOCK_SAMPLERS = ("USE_PROCESS_SAMPLING", "SAMPLING_REALTIME")
 
 Say = Callable[[str], None]
-Together = Sequence[RuleSet]
-"""The rule sets of one launch. The first has the program."""
+LaunchRules = Sequence[RuleSet]
+"""The rule sets that check one launch. The first of them names the program to launch."""
 
 
 class Schedule(Struct, frozen=True):
-    launch_and_check: Callable[[Together, Say, ReportCache | None], Result]
+    launch_and_check: Callable[[LaunchRules, Say, ReportCache | None], Result]
     policy: Policy
     status: Say
     report_cache: ReportCache | None
 
-    def run(self, planned: Sequence[Together]) -> list[Result]:
-        """The results are in the order of `planned`. The launches that can share the machine run first."""
+    def run(self, planned: Sequence[LaunchRules]) -> list[Result]:
+        """Runs the launches and returns their results in the order of `planned`. Parallel launches run first."""
         candidates = enumerate(planned if self.policy.options.jobs > 1 else ())
-        sharing = {index: together for index, together in candidates if not must_run_alone(together, self.policy)}
+        sharing = {index: group for index, group in candidates if not must_run_alone(group, self.policy)}
         done = self._side_by_side(sharing) if len(sharing) > 1 else {}
         return [
-            done[index] if index in done else self.launch_and_check(together, self.status, self.report_cache)
-            for index, together in enumerate(planned)
+            done[index] if index in done else self.launch_and_check(group, self.status, self.report_cache)
+            for index, group in enumerate(planned)
         ]
 
-    def _side_by_side(self, planned: Mapping[int, Together]) -> dict[int, Result]:
+    def _side_by_side(self, planned: Mapping[int, LaunchRules]) -> dict[int, Result]:
         from harness.workers import as_they_finish
 
         costs, results, most = last_costs(), {}, self.policy.options.jobs
-        jobs = [partial(self._in_a_worker, index, together) for index, together in planned.items()]
+        jobs = [partial(self._in_a_worker, index, group) for index, group in planned.items()]
         known = [costs.get(first.title, Cost()) for first, *_ in planned.values()]
         jobs = [jobs[place] for place in starting_order(known, most, cores())]
         self.status(f"running {len(jobs)} launches side by side")
@@ -61,20 +61,20 @@ class Schedule(Struct, frozen=True):
         remember(costs)
         return results
 
-    def _in_a_worker(self, index: int, together: Together) -> tuple[int, Result, ReportCache | None, Cost]:
+    def _in_a_worker(self, index: int, group: LaunchRules) -> tuple[int, Result, ReportCache | None, Cost]:
         before, report_cache = os.times(), ReportCache() if self.report_cache else None
-        result = self.launch_and_check(together, lambda _: None, report_cache)
+        result = self.launch_and_check(group, lambda _: None, report_cache)
         *cpu_seconds, seconds = (now - then for now, then in zip(os.times(), before, strict=True))
         return index, result, report_cache, Cost(seconds, sum(cpu_seconds))
 
 
-def must_run_alone(together: Together, policy: Policy) -> bool:
+def must_run_alone(group: LaunchRules, policy: Policy) -> bool:
     """True if the launch needs a real GPU, or if another launch could change its verdict by slowing it down."""
-    first, options = together[0], policy.options
-    checks = [check for rules in together for check in rules.checks]
+    first, options = group[0], policy.options
+    checks = [check for rules in group for check in rules.checks]
     if first.preset.gpus_needed and not options.has_simulated_gpus:
         return True
-    if any(rules.preset.exclusive or (policy.site and has_minimums_for(policy.site, rules)) for rules in together):
+    if any(rules.preset.exclusive or (policy.site and has_minimums_for(policy.site, rules)) for rules in group):
         return True
     if first.mode == BASELINE and first.preset.modes != (BASELINE,):  # the checks of files are for the other modes
         return any(check.judges_timing for check in checks if isinstance(check, MeasureCheck))

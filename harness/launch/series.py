@@ -1,4 +1,4 @@
-"""Many short launches on one machine. What they have in common is found out only once."""
+"""Runs many short launches on one machine, and probes and builds only once for all of them."""
 
 import resource
 from collections.abc import Callable, Sequence
@@ -23,15 +23,15 @@ T = TypeVar("T")
 
 
 class Series:
-    """One process uses it at a time. A simulated machine is made in `scratch`, which the caller removes."""
+    """A series of launches by one process. A simulated machine is made in `scratch`, which the caller removes."""
 
     def __init__(self, options: Options, scratch: Path, say: Say, known: dict[object, Any]) -> None:
-        """Several series with the same options may share `known`."""
+        """`known` caches the results of probes and builds. Several series with the same options may share it."""
         self.options, self.say, self.known = options, say, known
         self._machine = ExitStack()
         self.root = self._machine.enter_context(simulation.machine_root(options, scratch))
         self.cpu_seconds = 0.0
-        """What the profiler and the workloads have taken."""
+        """The CPU seconds that the profiler and the workloads have used so far."""
 
     def launch(self, rules: RuleSet, folder: Path) -> Path:
         return _Repeated(self, rules, folder).fill_folder()
@@ -44,7 +44,7 @@ class _Repeated(Launch):
         self._kind = (self.preset.workload, self.preset.gpus_needed, self.mode)
 
     def fill_folder(self) -> Path:
-        """A launch of a kind that has been launched before meets no obstacle."""
+        """Launches and returns the run folder. Prerequisites are tested only once for each workload and mode."""
         profiler = self._series.known.get(self._kind)
         return self._launch(profiler, self._host(profiler)) if profiler else super().fill_folder()
 
@@ -62,7 +62,7 @@ class _Repeated(Launch):
         return self._once(("virtual GPUs", self._series.root), partial(super()._virtual_gpus, profiler, record))
 
     def _note_driver_totals(self, record: RunRecord, when: str) -> None:
-        """Asking `amd-smi` takes longer than such a launch does."""
+        """Does nothing, because reading the XGMI totals from `amd-smi` would take longer than the launch itself."""
 
     def _run(self, record: RunRecord, folder: Path, request: Request, starter: Sequence[str]) -> None:
         before = _childrens_cpu_seconds()

@@ -1,4 +1,4 @@
-"""Asks `harness.simulate`, as a process, for a machine to launch on. Nothing that launches or checks imports it."""
+"""Creates a simulated machine. It runs `harness.simulate` as a process, so that no checking code imports it."""
 
 import json
 import os
@@ -16,32 +16,32 @@ from harness.options import Options
 
 @contextmanager
 def machine_root(options: Options, within: Path | None = None) -> Iterator[Path]:
-    """`/`, or for as long as it is needed the root of a simulated machine."""
+    """Yields the root folder of the machine to launch on: `/`, or the temporary root of a simulated machine."""
     if options.emulator and (options.simulate or options.simulate_machine):
         raise UsageError(
             "--emulator has a machine of its own, so it goes with neither --simulate nor --simulate-machine"
         )
     machine = "emulated" if options.emulator else options.simulate_machine
-    wishes = {"gpus": options.simulate_gpus, "machine": machine, "inject": _fault_here(options)}
-    flags = [f"--{name}={value}" for name, value in wishes.items() if value is not None]
+    requested = {"gpus": options.simulate_gpus, "machine": machine, "inject": _fault_here(options)}
+    flags = [f"--{name}={value}" for name, value in requested.items() if value is not None]
     if not options.has_simulated_gpus:
         if flags or options.inject:
             raise UsageError("--simulate-gpus, --simulate-machine and --inject need --simulate or --emulator")
         yield Path("/")
         return
-    # Not in /tmp, which may forbid programs and which other nodes cannot see.
+    # /tmp is avoided, because it may be mounted noexec and other nodes cannot see it.
     with tempfile.TemporaryDirectory(dir=within or cache_folder("machines"), ignore_cleanup_errors=True) as root:
         _ask("__main__", [root, *flags], "making the simulated machine")
         yield Path(root)
 
 
 def tools_root(root: Path, options: Options) -> Path:
-    """A simulated machine has its own mock profiler. On the emulator, the profiler and ROCm are this machine's."""
+    """Returns the root folder in which to find the profiler and ROCm. The emulator uses this machine's own."""
     return Path("/") if options.emulator else root
 
 
 def _fault_here(options: Options) -> str | None:
-    """`FAULT@NODE` is for one node of a fleet."""
+    """Returns the fault to inject on this node, if any. `--inject FAULT@NODE` applies only to the named node."""
     fault, at, node = (options.inject or "").partition("@")
     if not at:
         return options.inject
@@ -53,7 +53,7 @@ def _fault_here(options: Options) -> str | None:
 
 
 def virtual_gpus(machine: Machine, env: Mapping[str, str], *, emulated: bool) -> dict[str, str]:
-    """The variables that put this machine's GPUs under a real profiler. The library must have been built."""
+    """Returns the environment variables that give a real profiler virtual GPUs. Their library must be built first."""
     arguments = [str(machine.root), "emulated" if emulated else "virtual", *(node.pci for node in machine.visible)]
     variables: dict[str, str] = json.loads(_ask("virtual_gpus", arguments, "making the virtual GPUs", env))
     return variables

@@ -23,7 +23,7 @@ from harness.run.record import RunRecord
 
 
 def check_site(site: Site, options: Options) -> Result:
-    """The masks of visible GPUs are ignored, since in an epilog they name only the GPUs of the job that ended."""
+    """Compares this machine with a site profile. GPU masks are ignored: in an epilog they are the ended job's."""
     if not describes_a_machine(site):
         raise UsageError(f"{site.name} names no GPU, version or capability, so no machine could fall short of it")
     env = masks.without(environment.inherited(options))

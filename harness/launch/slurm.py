@@ -1,4 +1,4 @@
-"""The same validation on many nodes: one exclusive Slurm job on each, and one result."""
+"""Runs one validation on many nodes, as one exclusive Slurm job on each, and joins the results."""
 
 import json
 import os
@@ -23,13 +23,13 @@ from harness.options import Options
 from harness.result import Finding, Reason, Result, RunInfo, Status
 from harness.run.run import open_run
 
-_SILENCE = 300
-"""Seconds that Slurm may fail to answer."""
+_MAX_OUTAGE = 300
+"""The harness gives up after Slurm's commands have failed for this many seconds."""
 _FILE_LAG = 30
-"""Seconds that a network file system may take to show a job's result."""
+"""The seconds to wait for a finished job's result file to appear on a network file system."""
 _RAN_TO_ITS_END = ("COMPLETED", "FAILED", "FORGOTTEN")
 _ENDED = (*_RAN_TO_ITS_END, "CANCELLED", "TIMEOUT", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "BOOT_FAIL", "DEADLINE")
-_HOPELESS = re.compile(r"Partition|BadConstraints|Invalid|JobHeldAdmin|DependencyNever|.*PerJob|launch.failed")
+_CANNOT_START = re.compile(r"Partition|BadConstraints|Invalid|JobHeldAdmin|DependencyNever|.*PerJob|launch.failed")
 _ASKS_FOR_GPUS = re.compile(r"--gres|--gpus|-G")
 
 
@@ -39,7 +39,7 @@ class _Job(Struct):
     id: str | None = None
     state: str = "PENDING"
     failure: str | None = None
-    """Why there is no result to read."""
+    """The reason that the job has no result, such as a refused submission."""
 
     @property
     def active(self) -> bool:
@@ -47,7 +47,7 @@ class _Job(Struct):
 
 
 class Jobs(Struct, frozen=True):
-    """Where the jobs go."""
+    """The Slurm settings of a validation: its nodes, partition, sbatch options and longest wait in the queue."""
 
     nodes: str | None
     partition: str | None
@@ -85,7 +85,7 @@ def run_on_nodes(
 
 
 def _words(options: Sequence[str]) -> list[str]:
-    """Each is one option: `--time=10`, or `-t 10` in one piece."""
+    """Splits `--sbatch` values into arguments. Each value is one option, such as `--time=10` or `-t 10`."""
     try:
         return [word for text in options for word in ([text] if re.match(r"--[\w-]+=", text) else shlex.split(text))]
     except ValueError as error:
@@ -114,7 +114,7 @@ def _wait(
     while active := [job for job in jobs if job.active]:
         tally = Counter(job.state.lower() if job.active else "done" for job in jobs)
         progress("Slurm: " + ", ".join(f"{count} {state}" for state, count in sorted(tally.items())))
-        time.sleep(min(15, 0.5 + (time.monotonic() - start) / 20))  # ever more gently on the controller
+        time.sleep(min(15, 0.5 + (time.monotonic() - start) / 20))  # polling slows down, to spare slurmctld
         try:
             states, nodes = cluster.job_states(name), cluster.node_states(partition)
             for job in active:
@@ -126,8 +126,8 @@ def _wait(
                     job.failure = f"job {job.id} for {job.node.name} never started and was cancelled: {cause}"
             answered = time.monotonic()
         except Unanswered as error:
-            if time.monotonic() - answered > _SILENCE:
-                raise HarnessError(f"Slurm has not answered for {_SILENCE} s: {error}") from error
+            if time.monotonic() - answered > _MAX_OUTAGE:
+                raise HarnessError(f"Slurm has not answered for {_MAX_OUTAGE} s: {error}") from error
 
 
 def _will_not_start(job: JobState, node: ClusterNode | None, waited: float | None) -> str | None:
@@ -135,7 +135,7 @@ def _will_not_start(job: JobState, node: ClusterNode | None, waited: float | Non
         return None
     if node and node.trouble:
         return node.trouble
-    if _HOPELESS.match(job.reason):
+    if _CANNOT_START.match(job.reason):
         return f"Slurm's reason is {job.reason}"
     return None if waited is None else f"it waited {waited:g} s (--queue-timeout); Slurm's reason is {job.reason}"
 
@@ -154,7 +154,7 @@ def _result(job: _Job, rule_names: Sequence[str], simulate: bool) -> Result:
     node = job.node.name
     return replace(
         result,
-        checks=tuple(_answer_for_no_gpu(job, check, result.runs[check.run]) for check in result.checks),
+        checks=tuple(_fail_if_no_gpu(job, check, result.runs[check.run]) for check in result.checks),
         runs=tuple(replace(run, host=node) for run in result.runs) or (RunInfo(str(job.folder), node),),
         errors=tuple(f"{node}: {error}" for error in result.errors),
     )
@@ -164,7 +164,7 @@ def _read_result(job: _Job) -> Result | None:
     deadline = time.monotonic() + _FILE_LAG
     while True:
         with suppress(OSError, ValueError):
-            list(job.folder.iterdir())  # makes NFS look again
+            list(job.folder.iterdir())  # refreshes the NFS directory cache
             return Result.from_json(json.loads((job.folder / "job.json").read_bytes()))
         if job.state != "COMPLETED" or time.monotonic() > deadline:
             return None
@@ -187,8 +187,8 @@ def _never_ran(job: _Job, rule_names: Sequence[str], simulate: bool) -> Result:
     )
 
 
-def _answer_for_no_gpu(job: _Job, check: Finding, run: RunInfo) -> Finding:
-    """A node with fewer GPUs than one rule set needs may skip it. A job with none at all has tested nothing."""
+def _fail_if_no_gpu(job: _Job, check: Finding, run: RunInfo) -> Finding:
+    """Turns a skip into a failure if the job got no GPU at all. A node with merely too few GPUs may still skip."""
     if check.status is not Status.SKIP or check.reason is not Reason.NO_GPU:
         return check
     record = open_run(run.path).record

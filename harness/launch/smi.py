@@ -1,4 +1,4 @@
-"""What the driver says through `amd-smi`: a witness that does not depend on the profiler."""
+"""Reads the driver's data through `amd-smi`, which is a source that does not depend on the profiler."""
 
 import json
 import re
@@ -38,13 +38,13 @@ _SECTIONS = "link_metrics|pcie|usage|temperature|power|clock"
 
 
 def numbering(amd_smi: Path) -> dict[str, int]:
-    """AMD SMI's number for each PCI address, which is also the profiler's."""
+    """Returns AMD SMI's GPU number for each PCI address. The profiler uses the same numbers."""
     gpus = _entries(query(amd_smi, "list"), "gpu")
     return {gpu["bdf"].lower(): gpu["gpu"] for gpu in gpus if isinstance(gpu["gpu"], int)}
 
 
 def xgmi_links(amd_smi: Path) -> dict[str, dict[str, dict[str, int]]]:
-    """The KB that each GPU has read and written, by its peer. One with no counters is left out."""
+    """Returns the KB read and written over XGMI, by GPU, peer and direction. GPUs with no counters are left out."""
     found: dict[str, dict[str, dict[str, int]]] = {}
     gpus = list(_entries(query(amd_smi, "xgmi"), "link_metrics"))
     if not gpus:
@@ -67,7 +67,7 @@ def query(amd_smi: Path, subject: str) -> Any:
 
 
 def _entries(document: Any, key: str) -> Iterator[dict[str, Any]]:
-    """The objects that have a PCI address and this key. Versions differ in what they wrap them in."""
+    """Yields the JSON objects that have a PCI address and this key, at any depth, since amd-smi's versions differ."""
     if isinstance(document, dict) and key in document and isinstance(document.get("bdf"), str):
         yield document
     elif isinstance(document, dict | list):
@@ -83,7 +83,7 @@ def _kilobytes(amount: Any) -> int | None:
 
 
 def not_shown(amd_smi: Path, capabilities: Collection[str]) -> dict[str, str]:
-    """Those that no GPU has a reading of, each with the command that shows so. Only a plain "N/A" counts."""
+    """Returns the capabilities for which amd-smi prints "N/A" on every GPU, each with the subcommand that shows it."""
     questions = {name: question for name, question in _QUESTIONS.items() if name in capabilities}
     answers = {}
     for command in {question.command for question in questions.values()}:
@@ -97,7 +97,7 @@ def not_shown(amd_smi: Path, capabilities: Collection[str]) -> dict[str, str]:
 
 
 def _shown(document: Any, fields: str) -> Iterator[bool]:
-    """For each such field of each GPU, whether it has a reading. Versions differ in what they wrap them in."""
+    """Yields whether each field that matches `fields` has a reading, at any depth, since amd-smi's versions differ."""
     if isinstance(document, list):
         for part in document:
             yield from _shown(part, fields)

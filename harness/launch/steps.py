@@ -1,4 +1,4 @@
-"""Runs a tool's commands in turn, within one time limit, into one log."""
+"""Runs a profiling tool's commands one after another, with one shared time limit and one log."""
 
 import re
 import subprocess
@@ -20,7 +20,7 @@ from harness.run.log import FILE_NAME as LOG
 from harness.run.record import Ending
 
 TARGETS_HEAD_START = 2
-"""Seconds in which a program loads its libraries before it is attached to."""
+"""The seconds that a program is given to load its libraries before the profiler attaches to it."""
 
 _CONTROL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x1f\x7f-\x9f]")
 
@@ -35,7 +35,7 @@ class Steps(Struct):
     started: float = field(default_factory=time.monotonic)
 
     def run(self, commands: Sequence[Step], target: Target | None) -> Ending:
-        """Until one ends badly."""
+        """Runs the commands in order until one fails, and returns how the launch ended. They attach to any `target`."""
         try:
             ending = self._against(target, commands) if target else self._in_turn(commands)
         except OSError as error:
@@ -72,7 +72,11 @@ class Steps(Struct):
             if not ending.succeeded:
                 return ending
             if target.outlives:
-                return _ended_early(child, "by the time that it was let go") if _ends_within(child, 0.5) else ending
+                return (
+                    _ended_early(child, "by the time that the profiler detached")
+                    if _ends_within(child, 0.5)
+                    else ending
+                )
             _ends_within(child, self._time_left)
             return process.ending_of(child.returncode, self.timeout)
 

@@ -1,4 +1,4 @@
-"""Where the ROCm tools are, and which versions."""
+"""Finds the ROCm tools and their versions."""
 
 import os
 import re
@@ -15,15 +15,15 @@ LAUNCHER_HOMES = ("ROCPROFSYS_BUILD_DIR", "ROCPROFSYS_INSTALL_DIR")
 
 
 def find_tool(name: str, root: Path, env: Mapping[str, str]) -> Path | None:
-    """On the PATH, or in ROCm's own folder. A simulated machine has its own tools and no others."""
+    """Finds a tool on the PATH or in ROCm's `bin` folder. On a simulated machine, only its own tools are found."""
     folders = [root / "bin"] if root != Path("/") else [*os.get_exec_path(env), *(h / "bin" for h in _rocm(root, env))]
     return _executable(name, os.pathsep.join(map(str, folders)))
 
 
 def named_launcher(flag: Path | None, env: Mapping[str, str]) -> Path | None:
-    """The launcher that the user asked for, if any. Its absence is an error, never a skip."""
+    """Returns the rocprof-sys-run that the user named, if any. If it does not exist, that is an error, not a skip."""
     if flag:
-        return require_program(str(flag), "--launcher", env, beside_us=True)
+        return require_program(str(flag), "--launcher", env, try_cwd=True)
     for variable in LAUNCHER_HOMES:
         if home := env.get(variable):
             if found := _executable(str(Path(home, "bin", LAUNCHER))) or _executable(str(Path(home, LAUNCHER))):
@@ -35,9 +35,12 @@ def named_launcher(flag: Path | None, env: Mapping[str, str]) -> Path | None:
     return None
 
 
-def require_program(name: str, role: str, env: Mapping[str, str], *, beside_us: bool = False) -> Path:
-    """`beside_us` is for a name that has been through Path, which drops a leading `./`."""
-    if found := (beside_us and _executable(str(Path(name).absolute()))) or _executable(name, env.get("PATH")):
+def require_program(name: str, role: str, env: Mapping[str, str], *, try_cwd: bool = False) -> Path:
+    """Returns a program's absolute path, or raises UsageError.
+
+    With `try_cwd`, the working directory is searched first. That is for a name from a Path, which drops a leading `./`.
+    """
+    if found := (try_cwd and _executable(str(Path(name).absolute()))) or _executable(name, env.get("PATH")):
         return found
     if not os.path.lexists(name):
         cause = "no such file" if os.sep in name else "not found on the PATH"
@@ -54,14 +57,14 @@ def rocm_version(root: Path, env: Mapping[str, str], launcher: Path | None) -> s
 
 
 def sdk_version(env: Mapping[str, str], launcher: Path) -> str | None:
-    """The library's file name ends in its version."""
+    """Returns the version of rocprofiler-sdk, taken from the end of its library's file name."""
     homes = [*installations_of(launcher), rocm_home(env)]
     libraries = (library for home in homes for library in sorted(home.glob("lib*/librocprofiler-sdk.so.*.*")))
     return next((library.name.partition(".so.")[2] for library in libraries), None)
 
 
 def tool_version(program: Path, env: Mapping[str, str]) -> str | None:
-    """The first version number in the program's answer to `--version`."""
+    """Returns the first version number that the program prints for `--version`."""
     try:
         found = re.search(r"\d+\.\d+\.\d+", ask([str(program), "--version"], timeout=30, env=env))
     except Unanswered:

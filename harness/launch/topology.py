@@ -1,4 +1,4 @@
-"""The GPUs that the kernel's KFD driver describes in sysfs."""
+"""Reads the GPUs and their XGMI links from the KFD driver's topology in sysfs."""
 
 from pathlib import Path
 
@@ -21,21 +21,21 @@ class Node(Struct, frozen=True):
     arch: str
     pci: str
     card: int
-    """Cards are counted in the order of their PCI addresses."""
+    """The number of the physical card. Cards are numbered in the order of their PCI addresses."""
     uuid: str | None
     render_minor: int
     apu: bool
     xgmi_peers: tuple[int, ...]
-    """The other cards that it reaches."""
+    """The numbers of the other cards to which this GPU has an XGMI link."""
     xgmi_ratings: tuple[int, ...] = ()
-    """For each of those, the MB/s that the driver gives for the connection, or 0."""
+    """The rated bandwidth of the link to each card in `xgmi_peers`, in MB/s, or 0 if the driver gives none."""
 
 
 class Topology(Struct, frozen=True):
     nodes: tuple[Node, ...] = ()
-    """In KFD's order, which is the ROCm runtime's."""
+    """The GPU nodes in KFD's order, which is also the ROCm runtime's order."""
     denied: int = 0
-    """How many more a device cgroup keeps from us."""
+    """The number of further GPUs that a device cgroup hides from this process."""
 
 
 def read_topology(folder: Path) -> Topology:
@@ -92,14 +92,14 @@ def _xgmi_neighbours(node: Path) -> dict[int, int]:
         try:
             link = _properties(path, "type", "node_to")
         except PermissionError:
-            continue  # to a GPU that is not ours
+            continue  # the link leads to a GPU that this process may not use
         if link["type"] == _XGMI:
             neighbours[link["node_to"]] = link.get("max_bandwidth", 0)
     return neighbours
 
 
 def _cards(gpus: dict[int, Properties]) -> dict[int, int]:
-    """A card's partitions share a unique_id. Where a driver gives each its own, they are functions of one device."""
+    """Maps each GPU node to its card. Partitions of a card share a unique_id, or are functions of one PCI device."""
     cards: dict[int, int] = {}
     seen: dict[int | str, int] = {}
     for number, gpu in sorted(gpus.items(), key=lambda item: _pci(item[1])):

@@ -8,7 +8,7 @@ from harness.run.versions import firmware_text
 
 
 def system_versions(machine: Machine) -> dict[str, str | None]:
-    """A driver that came with the kernel has no version of its own."""
+    """Returns the kernel, driver and firmware versions. An in-kernel amdgpu driver has no version of its own."""
     root = machine.root
     gpus = [_firmware(root, node) for node in machine.topology.nodes]
     return {
@@ -19,7 +19,7 @@ def system_versions(machine: Machine) -> dict[str, str | None]:
 
 
 def _firmware(root: Path, node: Node) -> dict[str, str]:
-    """The MEC runs kernels, SDMA copies memory, and the SMC supplies the metrics."""
+    """Returns a GPU's firmware versions. The MEC runs kernels, SDMA copies memory, and the SMC supplies metrics."""
     lines = _text(root / SYSFS / f"nodes/{node.number}/properties").splitlines()
     properties = {name: value for name, _, value in (line.partition(" ") for line in lines)}
     device = root / f"sys/class/drm/renderD{node.render_minor}/device"

@@ -1,4 +1,4 @@
-"""The built-in workloads, and the command that runs one."""
+"""Finds the built-in workloads, and builds the command that runs one."""
 
 import os
 import sys
@@ -22,13 +22,13 @@ from harness.text import suggestion
 
 
 def scripts() -> dict[str, Path]:
-    """A workload in Python is a folder with one script and no CMake project."""
+    """Returns the script of each Python workload, by name. Such a workload is a folder with no CMake project."""
     found = shipped("apps").glob("*/*.py")
     return {script.parent.name: script for script in found if not (script.parent / "CMakeLists.txt").exists()}
 
 
 def cpu_workloads() -> dict[str, Path]:
-    """Each one's source. They need no GPU, and no ROCm to build."""
+    """Returns the source file of each CPU workload, by name. These need no GPU, and no ROCm to build."""
     sources = sorted(path for path in (shipped("apps") / "cpu").iterdir() if path.suffix in (".cpp", ".py"))
     return {f"cpu/{source.stem}": source for source in sources}
 
@@ -36,7 +36,7 @@ def cpu_workloads() -> dict[str, Path]:
 def check_workload(rules: str, preset: Preset, bin_dir: Path | None) -> None:
     if preset.project:
         if not bin_dir and not Path(preset.project, "CMakeLists.txt").is_file():
-            raise UsageError(f"{rules}: the workload {preset.project} is no folder with a CMakeLists.txt")
+            raise UsageError(f"{rules}: the workload {preset.project} is not a folder with a CMakeLists.txt")
         return
     if (workload := preset.workload) is None:
         raise UsageError(f"{rules} names no workload; give it output to check (PATH) or a program to run (-- COMMAND)")
@@ -72,7 +72,7 @@ def workload_command(
 
 
 def plan_argument(preset: Preset, folder: Path) -> list[str]:
-    """Writes the rule set's plan into the run folder. Quotes in an argument would abort some profilers."""
+    """Writes the rule set's plan to a file and returns its path. Quotes in an argument would abort some profilers."""
     if preset.plan is None:
         return []
     (folder / plan_step.FILE_NAME).write_bytes(msgspec.json.encode(preset.plan))
@@ -80,9 +80,9 @@ def plan_argument(preset: Preset, folder: Path) -> list[str]:
 
 
 def build_ahead(presets: Iterable[Preset], options: Options, say: Callable[[str], None]) -> None:
-    """One build for many launches uses every core, and is much quicker than one each.
+    """Builds the workloads of many launches at once, which uses every core and is much quicker than one at a time.
 
-    It leaves out what a probe may yet skip. Each launch reports its own failure.
+    It leaves out workloads whose launch may still be skipped. Errors are ignored here, as each launch reports its own.
     """
     if options.command or options.bin_dir:
         return

@@ -1,4 +1,4 @@
-"""Tells a profiler that is writing its files after SIGINT from one that hangs, or a program that goes on."""
+"""Detects whether a profiler is still writing its files after SIGINT, rather than hanging or still running."""
 
 import time
 from contextlib import suppress
@@ -11,7 +11,7 @@ from harness.run.log import FILE_NAME as LOG
 from harness.run.log import read_log
 
 STALL = 20
-"""Seconds without CPU time or a write, after which a profiler that has begun to finalize is taken to hang."""
+"""A finalizing profiler is considered hung after this many seconds with no CPU time and no write."""
 
 
 class Writing:

@@ -1,4 +1,4 @@
-"""The `run` part of a rule set: what to launch, and how."""
+"""Defines the `run` object of a rule set, which says what to launch and how."""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal
@@ -14,7 +14,7 @@ Exit = int | Literal["nonzero"]
 
 
 class Setting(Struct, frozen=True):
-    """One environment variable. It is left out where a condition does not hold."""
+    """One environment variable. It is set only if its conditions are met."""
 
     name: Annotated[str, INTERNAL]
     value: str | None
@@ -78,9 +78,9 @@ class Preset(Struct, frozen=True):
     """The run fails if a line of the log matches one of these regular expressions."""
     must_print: Annotated[tuple[Text, ...], about("Regular expressions that must each match a line of the log.")] = ()
     counters: Annotated[tuple[str, ...], INTERNAL] = ()
-    """What the counter checks need from the chosen collector. Empty where `env` names rocprof-sys's events itself."""
+    """The hardware counters that the checks need. It is empty if `env` sets ROCPROFSYS_ROCM_EVENTS itself."""
     kernels: Annotated[tuple[str, ...], INTERNAL] = ()
-    """The kernels that those checks name."""
+    """The names of the kernels that the counter checks refer to."""
 
     @property
     def has_program(self) -> bool:
@@ -91,7 +91,7 @@ class Preset(Struct, frozen=True):
 
     @property
     def gpus_needed(self) -> int:
-        """The built-in workloads all use a GPU. A program of the user's may not."""
+        """Returns the fewest GPUs that the launch needs: `min_gpus`, or else 1 for a workload or hardware counters."""
         if self.min_gpus is not None:
             return self.min_gpus
         return 1 if self.workload or self.counters else 0

@@ -1,4 +1,4 @@
-"""What is in a run, on one screen."""
+"""Formats the summary of a run's contents that `rocprof-harness inspect` prints."""
 
 import re
 from collections import Counter, defaultdict
@@ -50,7 +50,7 @@ class Overview:
             yield from ("", *self._report_lines(width))
 
     def _report_lines(self, width: int) -> Iterable[str]:
-        """Damaged ones first."""
+        """Returns the table of report files, such as timemory and causal profiles, with damaged files first."""
         reports = sorted(self._summary.reports.items(), key=lambda item: not item[1].health.troubles)
         shown, more = self._some(reports, _MOST_FILES)
         rows = [("Report", "Format", "Holds")]
@@ -80,7 +80,7 @@ class Overview:
         yield "GPUs", ", ".join(f"{ranges(gpus)} {model}".strip() for model, gpus in models) or "none named"
 
     def _span_lines(self, width: int) -> Iterable[str]:
-        """A row for each category, or for each name in it."""
+        """Returns the table of span counts, with a row for each category, or with `--all` for each span name."""
         counts: dict[tuple[str, ...], list[int]] = defaultdict(lambda: [0] * len(self._sides))
         names: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
         for column, side in enumerate(self._sides):
@@ -102,7 +102,7 @@ class Overview:
         return [*aligned(rows, numbers), *more]
 
     def _argument_lines(self, width: int) -> Iterable[str]:
-        """A row for each category, or for each name in it. The commonest spans' arguments come first."""
+        """Returns the table of span arguments, commonest first, by category or with `--all` by span name."""
         names: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
         for side in self._sides:
             for (category, name), arguments in side.arguments.items():
@@ -135,7 +135,7 @@ class Overview:
         return [*aligned([heads, *shown], [1]), *more] if rows else []
 
     def _metric_lines(self) -> Iterable[str]:
-        """A row for each metric, with those that differ in an index alone, or for each name in the file."""
+        """Returns the table of metrics. Those that differ only in an index share a row, except with `--all`."""
         groups: dict[tuple[str, ...], list[list[Readings]]] = defaultdict(lambda: [[] for _ in self._sides])
         for column, side in enumerate(self._sides):
             for (name, _, _), one in side.series.items():
@@ -153,7 +153,7 @@ class Overview:
         return aligned([("" if number else "Health", line) for number, line in enumerate(lines)])
 
     def _some(self, items: Sequence[T], most: int) -> tuple[Sequence[T], list[str]]:
-        """The items to show, and a line about the others."""
+        """Returns the items to show and, if some are left out, a line that counts those."""
         if self._everything or len(items) <= most + 1:
             return items, []
         return items[:most], [f"and {len(items) - most:,} more; --all lists them"]
@@ -183,7 +183,7 @@ def _metric_row(sides: Sequence[Sequence[Readings]], names_in_file: Sequence[str
 
 
 def _joint_name(names: set[str]) -> str:
-    """`CPU [0]` and `CPU [1]` as `CPU [0-1]`."""
+    """Joins names that differ only in an index: `CPU [0]` and `CPU [1]` become `CPU [0-1]`."""
     columns = zip(*(_INDEX.findall(name) for name in names), strict=True)
     indices = (ranges(int(index[1:-1]) for index in column) for column in columns)
     return _INDEX.sub(lambda _: f"[{next(indices)}]", min(names))

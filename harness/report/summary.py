@@ -1,4 +1,4 @@
-"""A result's findings, gathered as a reader wants them. Every report words them alike."""
+"""Groups and counts a result's findings, so that every report words them the same way."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,9 @@ from harness.result import Finding, Reason, Result, RunInfo, Status
 from harness.run.record import RunRecord
 from harness.text import plain
 
-SIMULATED_NOTICE = "simulated: a stand-in wrote this output, so it is no evidence about the real profiler or any GPU"
+SIMULATED_NOTICE = (
+    "simulated: a mock profiler wrote this output, so it is no evidence about the real profiler or any GPU"
+)
 VIRTUAL_NOTICE = "simulated: real profiler, virtual GPUs; this output is no evidence about any real GPU or driver"
 EMULATED_NOTICE = (
     "simulated: the profiler, rocprofiler-sdk, HIP and AMD SMI were real; the GPUs and their driver were emulated, "
@@ -24,7 +26,7 @@ _WORDS = {Status.PASS: "passed", Status.WARN: "warned", Status.SKIP: "skipped", 
 
 
 class Merged(Struct, frozen=True):
-    """One thing that is wrong, with every check, GPU and file that shows it."""
+    """Findings that say the same thing, merged into one with all of their check ids, GPUs and files."""
 
     status: Status
     reason: Reason | None
@@ -42,12 +44,12 @@ class Merged(Struct, frozen=True):
 
 
 def by_check(checks: Iterable[Finding]) -> dict[tuple[int, str, str], list[Finding]]:
-    """Keyed by run, rule set and id."""
+    """Groups findings by run, rule set and check id."""
     return grouped(checks, lambda check: (check.run, check.rules, check.id))
 
 
 def status_of(findings: Iterable[Finding]) -> Status:
-    """A check counts as skipped only when all of it was."""
+    """Returns the worst status among a check's findings. The check counts as skipped only if all were skips."""
     return min((finding.status for finding in findings), key=_WORST_FIRST.index)
 
 
@@ -71,7 +73,7 @@ def simulation_notice(runs: Sequence[RunInfo | RunRecord]) -> str:
 
 
 def real_parts(runs: Sequence[RunInfo | RunRecord]) -> str | None:
-    """What was real in all of the simulated runs."""
+    """Returns a phrase that names the software which was real in all of the simulated runs, or None if none was."""
     simulated = [run for run in runs if run.simulated]
     if simulated and all(run.emulated for run in simulated):
         return _EMULATED

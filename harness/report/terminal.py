@@ -1,4 +1,4 @@
-"""The report for a person: what did not pass, failures last, then one summary line."""
+"""Prints the terminal report: everything that did not pass, with failures last, and then one summary line."""
 
 import os
 import sys
@@ -19,11 +19,11 @@ from harness.report.table import aligned
 from harness.result import Finding, Reason, Result, RunInfo, Status, titled, verdict_of
 from harness.text import listed, plain
 
-MOST_LESSER_LINES = 6
-"""Of warnings, skips and notes, so that a run which does not fail takes at most 12 lines."""
+MAX_WARNING_LINES = 6
+"""The most lines of warnings, skips and notes to print, so that a run with no failure takes at most 12 lines."""
 MOST_LINES_A_PROBLEM = 8
 MOST_HEALTHY_ROWS = 50
-"""More healthy nodes than this share one row."""
+"""If a fleet has more healthy nodes than this, they are listed together on one line."""
 
 _COLOURS = {"pass": "green", "warn": "yellow", "skip": "cyan", "fail": "red", "error": "red"}
 _WORST_LAST = (Status.SKIP, Status.WARN, Status.FAIL)
@@ -44,26 +44,26 @@ def _in_full(result: Result, found: Sequence[Cause]) -> Iterator[str]:
         yield from (f"  note  {plain(note)}" for note in result.runs[run].notes)
         yield from data_lines(result.runs[run]) if shows_data(result) else ()
         yield from _passes(groups[run, rules], result.runs[run])
-        yield from _figures(result, run)
+        yield from _measurements(result, run)
         yield from (line for cause in by_place.get((run, rules), ()) for line in _cause(cause, in_full=True))
         yield ""
 
 
 def _in_brief(result: Result, found: Sequence[Cause]) -> Iterator[str]:
-    """A line for each warning or skip, and each failure's cause in full."""
+    """Yields the default report, with one line for each warning or skip and the full cause of each failure."""
     groups = by_rule_set(result.checks)
     if len(groups) == 1:
         [(run, rules)] = groups
         yield _heading(rules, result.runs[run])
         yield from data_lines(result.runs[run]) if shows_data(result) else ()
-        yield from _figures(result, run)
+        yield from _measurements(result, run)
     elif not nodes.is_fleet(result):
         yield from _overview(result)
     notes = dict.fromkeys(f"  note  {plain(note)}" for run in result.runs for note in run.notes)
     folds = folded(found, result)
     lesser = (alike for alike in folds if alike[0].status != Status.FAIL)
     lines = [*(_one_line(alike, result, placed=len(groups) > 1) for alike in lesser), *notes]
-    most = MOST_LESSER_LINES if len(groups) == 1 else 3 * MOST_LESSER_LINES
+    most = MAX_WARNING_LINES if len(groups) == 1 else 3 * MAX_WARNING_LINES
     yield from lines[:most]
     if lines[most:]:
         yield f"        and {len(lines) - most} more; -v lists them"
@@ -94,7 +94,7 @@ def _closing(result: Result, found: Sequence[Cause], *, verbose: bool) -> Iterat
     yield click.style(headline(result), fg=_COLOURS[result.verdict], bold=True)
 
 
-def _figures(result: Result, run: int) -> Iterator[str]:
+def _measurements(result: Result, run: int) -> Iterator[str]:
     if own := [one for one in result.measurements if one.run == run and is_peak(one)]:
         yield click.style(plain(f"        {'; '.join(spreads(own))}"), dim=True)
 
@@ -134,14 +134,14 @@ def _passes(checks: Sequence[Finding], run: RunInfo) -> Iterator[str]:
     for findings in passing:
         said = [finding for finding in findings if finding.status == Status.PASS]
         several = len(said) > len({finding.artifact for finding in said})
-        seen = f"{len(said)} conditions hold" if several else said[0].message
-        yield f"  {_coloured('pass')}  {plain(said[0].id):{width}}  {click.style(plain(seen), dim=True)}"
+        found = f"{len(said)} conditions hold" if several else said[0].message
+        yield f"  {_coloured('pass')}  {plain(said[0].id):{width}}  {click.style(plain(found), dim=True)}"
     if unapplied := [name for name in run.unapplied if name not in {check.id for check in checks}]:
         yield click.style(plain(f"  n/a   {', '.join(unapplied)}: nothing here for these to look at"), dim=True)
 
 
 def _cause(cause: Cause, *, in_full: bool) -> Iterator[str]:
-    """The finding that is nearest to the cause is shown in full. Each of the others takes a line."""
+    """Yields the lines for one cause: its most direct finding in full, and then the findings that follow from it."""
     lead, *others = cause.problems
     heads = [cause.title] * cause.is_named + [f"{lead.name} [{lead.reason}]"]
     yield f"  {_coloured(_word(cause.status))}  {plain(heads[0])}"
@@ -187,7 +187,7 @@ def _overview(result: Result) -> Iterator[str]:
 
 
 def _nodes(table: Sequence[nodes.Row], *, verbose: bool) -> Iterator[str]:
-    """The worst come last, where the terminal stops."""
+    """Yields the table of a fleet's nodes. The worst nodes come last, so that they stay on the screen."""
     healthy = [row for row in table if not row.is_notable]
     shares_a_row = len(healthy) > MOST_HEALTHY_ROWS and not verbose
     shown = [row for row in reversed(nodes.worst_first(table[::-1])) if row.is_notable or not shares_a_row]

@@ -1,4 +1,4 @@
-"""JSON to typed rule sets."""
+"""Loads JSON rule files as typed rule sets."""
 
 from harness.ruleset.loader import load
 from harness.ruleset.names import built_in

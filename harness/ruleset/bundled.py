@@ -1,4 +1,4 @@
-"""The rule sets, site profile and switches that a bundle carries."""
+"""Loads the rule sets, site profile and flags that are stored in a bundle."""
 
 import os
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from harness.run.manifest import SWITCHES
 def as_bundled(
     paths: Sequence[str | os.PathLike[str]], rule_sets: Sequence[RuleSet], policy: Policy
 ) -> tuple[Sequence[RuleSet], Policy]:
-    """A call that names no rule set checks a bundle as its sender did. The call's own site profile comes first."""
+    """Returns the rule sets and policy stored in a bundle, unless the user named rule sets. `--site` overrides."""
     if rule_sets:
         return rule_sets, policy
     bundles = [bundle_at(path) for path in paths]

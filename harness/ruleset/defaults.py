@@ -1,4 +1,4 @@
-"""Finds the rule sets for a run when the call names none: those that launched it, or else `integrity`."""
+"""Finds the rule sets for a run when the user names none: those that launched it, or else `integrity`."""
 
 import shlex
 from collections.abc import Sequence
@@ -21,17 +21,17 @@ DEFAULT = "integrity"
 class OwnRules(Struct, frozen=True):
     rule_sets: Sequence[RuleSet]
     absent: tuple[str, ...] = ()
-    """The rule files of the launch that are not on this machine."""
+    """The paths of the rule files that launched the run, but do not exist on this machine."""
 
     def skips(self, title: str) -> list[Finding]:
-        """A user's demands must not be dropped in silence."""
+        """Returns a skip for each rule file that is missing here, so that its checks are not dropped silently."""
         hint = "give the rule file with --rules"
         texts = (f"Expected {path}, the rule set that launched this run, found no such file" for path in self.absent)
         return [Finding("own-rules", Status.SKIP, text, Reason.MISSING, hint=hint, rules=title) for text in texts]
 
 
 def own_rules(runs: Sequence[Run]) -> dict[Run, OwnRules]:
-    """A node of a fleet that left nothing is judged by the rule sets of the other nodes."""
+    """Returns the rule sets that launched each run. A node that left no output gets those of the other nodes."""
 
     @cache
     def loaded(sources: tuple[str, ...]) -> OwnRules:
@@ -52,7 +52,7 @@ def is_a_path_here(source: str) -> bool:
 
 
 def launch_sources(record: RunRecord) -> tuple[str, ...]:
-    """The record has only the name of the first rule set. The command that repeats the run has each one's path."""
+    """Returns the names or paths of all rule sets that launched a run, taken from its recorded command line."""
     try:
         words = list(takewhile("--".__ne__, shlex.split(record.repeat or "")))
     except ValueError:

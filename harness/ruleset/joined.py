@@ -1,4 +1,4 @@
-"""The checks of a rule set's files as one list, in which each has an id of its own."""
+"""Joins the checks of a rule set's files into one list, in which every id is unique."""
 
 from typing import Any
 
@@ -18,17 +18,17 @@ class Written(Struct):
     written_id: str
     file: Address
     built_in: str | None
-    """The name of the built-in rule set that it is from."""
+    """The name of the built-in rule set that the check comes from, or None for a user's check."""
 
 
 class Joined(Struct):
-    """A later release may give a built-in check an id that a user has chosen. The built-in one becomes `SET:ID`."""
+    """The checks of a rule set. If a built-in check has the same id as a user's, it is renamed to `SET:ID`."""
 
     entries: list[Written] = field(default_factory=list)
     _by_id: dict[str, Written] = field(default_factory=dict)
 
     def add(self, source: Source, file: Address, built_in: str | None, modes: tuple[str, ...]) -> None:
-        """`modes` are those that the file is included for, or none if it is included for all."""
+        """Adds a file's checks and applies its thresholds. `modes` limits them to some launch modes, unless empty."""
         for place, check in checks_in(source):
             if modes:
                 if not (shared := tuple(mode for mode in modes if mode in (check.modes or modes))):
@@ -53,13 +53,13 @@ class Joined(Struct):
             renamed.check = replace(renamed.check, id=id)
 
     def _set_limits(self, source: Source, file: Address, id: str, limits: dict[str, Any]) -> None:
-        """Of two checks that were written with one id, it takes an included one before the file's own."""
+        """Applies a `thresholds` entry to the check with this id. An included check is preferred to the file's own."""
         named = [entry for entry in self.entries if id in (entry.check.id, entry.written_id)]
         if not named:
             raise source.error(("thresholds", id), f"no check has this id; {suggestion(id, self._by_id)}")
         named.sort(key=lambda entry: (len(_lacking(entry.check, limits)), entry.file == file, entry.check.id != id))
         for key in _lacking(named[0].check, limits):
-            raise source.error(("thresholds", id, key), "that check has no such limit")
+            raise source.error(("thresholds", id, key), "that check has no such limit to override")
         named[0].check = vetted(source, ("thresholds", id), named[0].check.with_limits(limits))
 
 

@@ -1,4 +1,4 @@
-"""Which rule sets need a launch of their own."""
+"""Decides which rule sets need a launch of their own."""
 
 from collections.abc import Sequence
 
@@ -12,9 +12,12 @@ from harness.profiler.preset import Preset
 
 
 def launches(rule_sets: Sequence[RuleSet], options: Options) -> list[list[RuleSet]]:
-    """A launch for each mode of each rule set that has something to run. The others check every one of those."""
+    """Returns the rule sets of each launch. There is one launch for each mode of each rule set that has a program.
+
+    Rule sets with no program are added to every launch.
+    """
     extras = [
-        rules for rules in rule_sets if not (rules.preset.has_program or (options.command and _has_wishes(rules)))
+        rules for rules in rule_sets if not (rules.preset.has_program or (options.command and _has_run_settings(rules)))
     ]
     planned = [with_extras(rules, extras) for rules in rule_sets if rules not in extras]
     if not planned and not options.command:
@@ -32,15 +35,15 @@ def _modes(together: Sequence[RuleSet], options: Options) -> list[str]:
     return list(dict.fromkeys(options.mode or together[0].preset.modes))
 
 
-def _has_wishes(rules: RuleSet) -> bool:
-    """For how a program is launched."""
+def _has_run_settings(rules: RuleSet) -> bool:
+    """True if the rule set says how to launch a program, for example with variables, flags, ranks or modes."""
     preset = rules.preset
     named = preset.env, preset.flags, preset.ranks, preset.requires, preset.exit, preset.formats is not None
     return any(named) or preset.modes != Preset().modes
 
 
 def with_extras(rules: RuleSet, extras: Sequence[RuleSet]) -> list[RuleSet]:
-    """A rule set, and those of the others that it does not already include."""
+    """Returns the rule set, followed by each of `extras` whose checks it does not already include."""
     own = _wherever_written(rules)
     return [rules, *(extra for extra in extras if not all(check in own for check in _wherever_written(extra)))]
 

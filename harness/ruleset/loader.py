@@ -25,14 +25,14 @@ class _Include(Struct, frozen=True):
     rule_set: Address
     files: list[Address]
     modes: tuple[str, ...] = ()
-    """With none, it is included for every mode."""
+    """The launch modes that the include applies to. If empty, it applies to every mode."""
 
 
 class _File(Struct, frozen=True):
     source: Source
     real: Address
     part_of: Address
-    """The rule set: this file, or its folder."""
+    """The rule set that the file belongs to, which is the file itself or its folder."""
     includes: list[_Include]
 
     @property
@@ -41,11 +41,11 @@ class _File(Struct, frozen=True):
 
 
 _Files = Mapping[Address, _File]
-"""Each file comes after those that it includes."""
+"""The files of a rule set, ordered so that each comes after the files that it includes."""
 
 
 def load(names: Iterable[str | os.PathLike[str]]) -> list[RuleSet]:
-    """Each is a built-in name, a pattern of such names, `all`, a file or a folder. `PATH@NAME` is a variant."""
+    """Loads rule sets. A name is a built-in name, a pattern, `all`, a file, a folder, or `PATH@VARIANT`."""
     found = [find(os.fspath(name), Path()) for name in names]
     addresses = {address.resolved(): address for matches in found for address in matches}
     named = {matches[0].resolved() for matches in found if len(matches) == 1}
@@ -77,7 +77,7 @@ def _rule_set(address: Address) -> RuleSet:
 
 
 def _overlaid(files: _Files) -> tuple[Preset, str, tuple[str, ...]]:
-    """The launch, the description and `about`. A later file overrides an earlier one."""
+    """Returns a rule set's launch settings, description and `about` list. A later file overrides an earlier one."""
     preset, description = Preset(), ""
     about: tuple[str, ...] = ()
     about_after: dict[Address, tuple[str, ...]] = {}
@@ -89,19 +89,19 @@ def _overlaid(files: _Files) -> tuple[Preset, str, tuple[str, ...]]:
         preset = overlaid(preset, file.source)
         description = file.source.document.get("description", description)
         about = tuple(file.source.document.get("about", about))
-        if variant:  # it needs all that its rule set needs
+        if variant:  # a variant needs everything that its base rule set needs
             about = tuple(dict.fromkeys((*about_after[base.files[-1]], *about)))
         about_after[file.real] = about
     return preset, description, about
 
 
 def _modes_of(files: _Files, own: Iterable[Address]) -> dict[Address, tuple[str, ...]]:
-    """The modes that each file is included for, or none if it is included for all."""
+    """Returns the launch modes that each file is included for. An empty tuple means every mode."""
     every = set(known_modes())
     allowed = dict.fromkeys(own, every)
     for real, file in reversed(list(files.items())):
         if not allowed[real]:
-            raise file.source.error((), 'it is included for no mode, since the "modes" on the way to it share none')
+            raise file.source.error((), 'it is included for no mode, since its includes\' "modes" do not overlap')
         if allowed[real] != every:
             for key in sorted(file.source.document.keys() & {"run", "about", "thresholds"}):
                 raise file.source.error((key,), "a file that is included for some modes can only add checks")
@@ -112,7 +112,7 @@ def _modes_of(files: _Files, own: Iterable[Address]) -> dict[Address, tuple[str,
 
 
 def _below(files: _Files) -> dict[Address, set[Address]]:
-    """Each file with all that it includes."""
+    """Maps each file to itself and every file that it includes, directly or indirectly."""
     below: dict[Address, set[Address]] = {}
     for real, file in files.items():
         below[real] = {real}.union(*(below[one] for include in file.includes for one in include.files))
@@ -120,7 +120,7 @@ def _below(files: _Files) -> dict[Address, set[Address]]:
 
 
 def _with_log_demands(preset: Preset, files: _Files) -> Preset:
-    """A file replaces the patterns of those that it includes. The patterns of files beside each other add up."""
+    """Sets `fail_on` and `must_print`. A file overrides the files it includes, and sibling includes are combined."""
     below = _below(files)
     runs = {real: file.source.document.get("run", {}) for real, file in files.items()}
     replaced_programs = [real for real, run in runs.items() if run.keys() & {"workload", "command"}][:-1]
@@ -179,8 +179,8 @@ def _read(address: Address, chain: tuple[Address, ...], done: dict[Address, _Fil
 
 def _source(part: Address, rule_set: Address) -> Source:
     source = Source.read(part.main_file if part.variant else part.path)
-    if not part.path.resolve().is_relative_to(BUILT_IN):  # the tests hold those to the schema, which is slow to load
-        source.hold_to(BUILT_IN / "schema.json")
+    if not part.path.resolve().is_relative_to(BUILT_IN):  # validating is slow, and tests cover the built-in files
+        source.validate_against(BUILT_IN / "schema.json")
     if part.variant:
         return source.inner(("variants", part.variant))
     if not source.document.keys() & {"checks", "required_tables", "include", "run"}:
@@ -193,7 +193,7 @@ def _source(part: Address, rule_set: Address) -> Source:
 def _included(
     source: Source, index: int, entry: str | dict[str, Any], chain: tuple[Address, ...]
 ) -> list[tuple[Address, tuple[str, ...]]]:
-    """The rule sets that one entry of `include` names, each with the modes that it is for."""
+    """Returns the rule sets that one entry of `include` names, each with the modes that it is for."""
     name, modes = (entry, ()) if isinstance(entry, str) else (entry["rules"], tuple(entry["modes"]))
     refuse_unknown(source, ("include", index, "modes"), modes, known_modes())
     try:

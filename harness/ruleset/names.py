@@ -34,7 +34,7 @@ class Address(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        """The name in reports. The path must be resolved."""
+        """Returns the rule set's name as reports show it. The path must already be resolved."""
         real = self.path.parent if self.path.name == MAIN_FILE and _is_built_in_folder(self.path.parent) else self.path
         name = real.name if real.is_dir() else real.stem
         if _is_built_in_folder(real):
@@ -43,16 +43,16 @@ class Address(Struct, frozen=True):
 
     @property
     def source(self) -> str:
-        """What to give `--rules` to load it again, from any folder. The path must be resolved."""
+        """Returns the `--rules` value that loads this rule set from any folder. The path must already be resolved."""
         return self.name if _is_built_in_folder(self.path) else str(self)
 
     @property
     def main_file(self) -> Path:
-        """The file that defines the variants."""
+        """Returns the file that defines the rule set's variants."""
         return self.path / MAIN_FILE if self.path.is_dir() else self.path
 
     def parts(self) -> list[Address]:
-        """The files to read, in order. A variant is one part, which includes its rule set."""
+        """Returns the rule files to read, in order. A variant counts as one file that includes its base rule set."""
         if self.variant or not self.path.is_dir():
             return [self]
         try:
@@ -75,7 +75,7 @@ def _built_in() -> Mapping[str, Address]:
 
 
 def built_in() -> Sequence[str]:
-    """The names of the rule sets that ship with the harness, and of their variants."""
+    """Returns the names of the rule sets that ship with the harness, and of their variants."""
     return sorted(_built_in())
 
 
@@ -89,7 +89,7 @@ def as_path(name: str, beside: Path = Path()) -> Address | None:
 
 
 def find(name: str, beside: Path) -> list[Address]:
-    """A built-in name comes first, so that a stray folder of that name cannot stand in for it."""
+    """Returns the rule sets that match a name. Built-in names win, so that a stray folder cannot shadow one."""
     wanted = name.lower()
     known = [] if wanted.endswith(".json") else built_in()
     if wanted in known:
@@ -110,12 +110,12 @@ def variants_of(address: Address) -> list[str]:
     if not address.main_file.exists():
         return []
     source = Source.read(address.main_file)
-    source.hold_to(BUILT_IN / "schema.json")
+    source.validate_against(BUILT_IN / "schema.json")
     return list(source.document.get("variants", ()))
 
 
 def _matching_variants(pattern: Address) -> list[Address]:
-    """The pattern `*` also matches the rule set itself."""
+    """Returns the variants that match `PATH@PATTERN`. The pattern `*` also matches the base rule set."""
     known = variants_of(pattern)
     if matches := [Address(pattern.path, one) for one in ("", *known) if fnmatch(one, pattern.variant.lower())]:
         return matches

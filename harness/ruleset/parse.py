@@ -1,4 +1,4 @@
-"""One rule file that fits the schema, as typed checks and a preset."""
+"""Converts a schema-valid rule file into typed checks and launch settings."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator
@@ -38,12 +38,12 @@ def checks_in(source: Source) -> Iterator[tuple[Place, Check]]:
             _query(query, source.where((*place, "validation_queries", number)))
             for number, query in enumerate(entry.get("validation_queries", ()))
         ]
-        whole = {**entry, "id": f"{source.path.stem}:{name}{repeat}", "format": "rocpd", "validation_queries": queries}
-        yield place, vetted(source, place, from_json(TableCheck, whole))
+        table = {**entry, "id": f"{source.path.stem}:{name}{repeat}", "format": "rocpd", "validation_queries": queries}
+        yield place, vetted(source, place, from_json(TableCheck, table))
 
 
 def overlaid(preset: Preset, source: Source) -> Preset:
-    """The file's `run` part on top of what came before. Variables and modes go by name; the rest is replaced."""
+    """Applies a file's `run` object to a preset. `env`, `flags` and `timeouts` are merged; other keys are replaced."""
     run = source.document.get("run", {})
     for key in ("skip_on", "fail_on", "must_print"):
         for index, pattern in enumerate(run.get(key, ())):
@@ -60,7 +60,7 @@ def overlaid(preset: Preset, source: Source) -> Preset:
 
 
 def _program(source: Source) -> Entry:
-    """The file's program replaces an included one of any kind."""
+    """Returns the preset fields for the file's workload or command, which replaces any included file's program."""
     run, folder = source.document.get("run", {}), source.path.absolute().parent
     none: Entry = {"workload": None, "project": None, "command": (), "args": run.get("args", ())}
     none["plan"] = run.get("plan")
@@ -81,7 +81,7 @@ def _built_in_workloads() -> set[str]:
 
 
 def _located(word: str, folder: Path) -> str:
-    """The program runs in the run folder, so what it is given from beside the rule file needs its whole path."""
+    """Makes a command's argument absolute if it is a path relative to the rule file. The command runs elsewhere."""
     is_path = word.startswith(("./", "../")) or ("/" in word and os.path.lexists(folder / word))
     return os.path.normpath(folder / word) if is_path or os.path.isfile(folder / word) else word  # noqa: PTH113
 
@@ -101,7 +101,7 @@ def _refuse_unknown_kind(source: Source, place: Place, entry: Entry) -> None:
 
 
 def refuse_unknown(source: Source, place: Place, names: Iterable[str], known: Collection[str]) -> None:
-    """The schema does not list formats and modes, so that a new one needs no change to it."""
+    """Raises an error for an unknown format or mode. The schema lists neither, so new ones need no schema change."""
     for name in names:
         if name not in known:
             raise source.error(place, f'unknown value "{name}"; {suggestion(name, known)}')

@@ -1,4 +1,4 @@
-"""A site profile: what a kind of machine must have, and which failures are known there."""
+"""Loads a site profile, which says what a kind of machine must have and which failures are known there."""
 
 import re
 from fnmatch import fnmatchcase
@@ -22,13 +22,13 @@ MOST_NODES = 20_000
 
 def load_site(path: Path) -> Site:
     source = Source.read(path)
-    source.hold_to(SCHEMA)
+    source.validate_against(SCHEMA)
     site = from_json(Site, {**source.document, "name": path.name})
     if site == Site(path.name) and "gpus" not in source.document:
         raise source.error((), "the profile demands nothing; `rocprof-harness doctor --write-site FILE` starts one")
     for index, entry in enumerate(site.nodes):
         if not 0 < len(list(islice(expanded(entry), MOST_NODES + 1))) <= MOST_NODES:
-            raise source.error(("nodes", index), f"should stand for 1 to {MOST_NODES:,} nodes")
+            raise source.error(("nodes", index), f"the host list should stand for 1 to {MOST_NODES:,} nodes")
     for index, floor in enumerate(site.floors):
         _, colon, mode = (floor.rules or "").rpartition(":")
         if colon and not any(fnmatchcase(known, mode.lower()) for known in modes()):
@@ -37,7 +37,7 @@ def load_site(path: Path) -> Site:
 
 
 def _by_name(floor: Floor, beside: Path) -> Floor:
-    """A floor may give its rule set as `--rules` does, by a path. It then stands for the name of that rule set."""
+    """Returns a site profile's minimum with its rule set given by name, if it was given by a path."""
     rules, colon, mode = (floor.rules or "").partition(":")
     path, variant = re.fullmatch(r"(.*?)(?:@([\w-]+))?", rules, re.DOTALL).groups()  # type: ignore[union-attr]
     if not (variant or path.lower().endswith(".json")) and ("/" not in rules or _is_in_a_built_in_group(rules)):
@@ -56,7 +56,7 @@ def _is_in_a_built_in_group(rules: str) -> bool:
 
 
 def _name_elsewhere(path: Path) -> str:
-    """The profile may have been written on a machine with other paths."""
+    """Guesses a rule set's name from a path that does not exist here, as the profile may be from another machine."""
     if path.name == "rules.json":
         return next((name for name in built_in() if path.parent.match(name)), path.stem)
     return path.stem if path.suffix.lower() == ".json" else path.name

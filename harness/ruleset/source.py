@@ -1,4 +1,4 @@
-"""JSON files as people save them. Whatever is wrong is told with the file, the place and the fix."""
+"""Reads hand-written JSON files. Every error names the file, the line and column, and the fix."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Source(Struct, frozen=True):
     document: Any
     offsets: Mapping[Place, int]
     start: Place = ()
-    """Where `document` is in the file."""
+    """The keys and indices that lead from the top of the file to `document`."""
 
     @classmethod
     def read(cls, path: Path) -> Source:
@@ -54,7 +54,7 @@ class Source(Struct, frozen=True):
         return cls(path, text, json.loads(text), offsets)
 
     def inner(self, place: Place) -> Source:
-        """The object at this place, as a source of its own."""
+        """Returns the nested JSON object at `place` as its own Source, whose errors still point into this file."""
         return replace(self, document=reduce(getitem, place, self.document), start=(*self.start, *place))
 
     def where(self, place: Sequence[str | int]) -> str:
@@ -65,8 +65,8 @@ class Source(Struct, frozen=True):
         spelt = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
         return UsageError(": ".join(filter(None, (self.where(place), spelt, message))))
 
-    def hold_to(self, schema: Path) -> None:
-        """Raises the most telling way in which the document breaks the schema."""
+    def validate_against(self, schema: Path) -> None:
+        """Validates the document against a JSON schema, and raises the most helpful of its errors."""
         from jsonschema import Draft202012Validator
 
         errors = Draft202012Validator(json.loads(schema.read_bytes())).iter_errors(self.document)
@@ -114,7 +114,7 @@ def _syntax_fault(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
 
 
 def _places(text: str, path: Path) -> Iterator[tuple[Place, int]]:
-    """Where each key and list item of well-formed JSON starts."""
+    """Yields the path and the character offset of each key and list item in well-formed JSON."""
     place: list[str | int] = []
     at_member = False
     for token in _TOKEN.finditer(text):

@@ -171,7 +171,7 @@ def test_validate_exits_2_on_a_bad_rule_file(write):
     "path", [ROOT / "rules/legacy-trace.json", *sorted(ROOT.glob("rules/*/**/*.json"))], ids=lambda p: p.parent.name
 )
 def test_built_in_files_fit_the_schema(path):
-    assert Source.read(path).hold_to(SCHEMA) is None
+    assert Source.read(path).validate_against(SCHEMA) is None
 
 
 @pytest.mark.parametrize("kind", kinds())
