@@ -52,7 +52,7 @@ def rule_schema() -> str:
         "bounds": _object(Bounds),
         "thresholds": _thresholds(checks),
         "check": {
-            "description": "One check. It must have exactly one of the keys that name a kind of check.",
+            "description": "One check. Its kind is set by a key that it has, such as `span`, `metric` or `sql`.",
             "type": "object",
             "dependentSchemas": checks,
         },

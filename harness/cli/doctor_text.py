@@ -29,8 +29,9 @@ def overview(found: Document) -> list[str]:
     by_reason = grouped((entry for entry in entries if not entry["can_run"]), _outlook)
     blocked = sorted(by_reason.values(), key=len, reverse=True)
     paragraphs = [wrapped(f"{_names(group, entries)} {_outlook(group[0])}", "  ", "      ") for group in blocked]
-    shown, others = len(blocked), []
-    while shown > 1 and sum(map(len, (lines, *paragraphs[:shown], others, ending))) > SCREEN_LINES:
+    shown, room = len(blocked), SCREEN_LINES - len(lines) - len(ending)
+    others: list[str] = []
+    while shown > 1 and sum(map(len, paragraphs[:shown])) + len(others) > room:
         shown -= 1
         others = [f"  {sum(map(len, blocked[shown:]))} more cannot run, for other reasons"]
     return [*lines, *(line for paragraph in paragraphs[:shown] for line in paragraph), *others, *ending]

@@ -129,7 +129,7 @@ def _render_node(root: Path, node: Node) -> Path:
 
 
 def _refusal(device: Path) -> str | None:
-    """Returns why a device is absent or forbidden, or None if it opens. Any other error is a driver fault: it raises."""
+    """Returns why a device is absent or forbidden, or None if it opens. Other errors are driver faults, and raise."""
     try:
         os.close(os.open(device, os.O_RDWR))
     except OSError as error:

@@ -177,7 +177,7 @@ class Launch:
         return [*self.tool.preparations(request), *steps], target
 
     def _with_commands(self, record: RunRecord, request: Request, starter: Sequence[str]) -> RunRecord:
-        """Returns the record with the commands added. The emulator's wrapper is left out, as its files are temporary."""
+        """Returns the record with the commands added, except the emulator's wrapper, whose files are temporary."""
         commands, target = self._commands(request, starter, None)
         shown = [self.secrets.in_command([word.replace(PID, "PID") for word in step]) for step in commands]
         steps = [self.secrets.in_command(target.command), *shown] if target else shown

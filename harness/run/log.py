@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import filterfalse, islice
 from pathlib import Path
 
 from harness.files import as_text
@@ -13,6 +14,12 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _TIME_OF_DAY = re.compile(r"\[(\d\d):(\d\d):(\d\d\.\d+)\]\[P:")
 _WRITTEN = re.compile(r"\[(\d+)\]\[\w+\]> Outputting '([^']+)'")
 _LIFETIME = re.compile(r"rocprofsys/process/(\d+) : +(\d+\.\d+) sec wall_clock")
+_NOT_A_MESSAGE = re.compile(
+    r"\s*$"
+    r"|(?=.*[_|])[\s_|/\\()<V]{40,}$"  # the profiler's banner
+    r"|Backtrace( \(\w+\))?:\s*$|\[PID=\d+\]\[TID=\d+\]\[\d+/\d+\]|\s+\[\S*:(\d+|\?)\] "  # a backtrace and its frames
+    r"|/proc/\d+/maps:|\s+[0-9a-f]+-[0-9a-f]+ [-r][-w][-x][ps] "  # the memory map between two backtraces
+)
 _FORK = re.compile(r"fork\(\) called on PID (\d+) created PID (\d+)")
 
 
@@ -28,6 +35,11 @@ def read_log(path: Path) -> list[str]:
 def tail(lines: list[str], count: int) -> list[str]:
     """Returns the last `count` lines that are not blank."""
     return [line.rstrip() for line in lines[-50 * count :] if line.strip()][-count:]
+
+
+def last_messages(lines: list[str], count: int) -> list[str]:
+    """Returns the last `count` lines that are not blank, and not part of a banner, a backtrace or a memory map."""
+    return list(islice(filterfalse(_NOT_A_MESSAGE.match, reversed(lines)), count))[::-1]
 
 
 def forks(lines: Iterable[str]) -> dict[int, int]:

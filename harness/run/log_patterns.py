@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from harness.files import shipped_json
 from harness.result import Findings, Reason, failed
-from harness.run.log import tail
+from harness.run.log import last_messages
 from harness.run.run import Run
 from harness.stored import from_json
 
@@ -70,7 +70,8 @@ def first_match(patterns: Iterable[str], log: list[str]) -> str | None:
 
 
 def last_lines(run: Run) -> tuple[str, ...]:
-    return tuple(line.strip()[:200] for line in tail(own_lines(run), LAST_LINES))
+    """Returns the log's last lines, without the profiler's banner, backtrace frames and memory map."""
+    return tuple(line.strip()[:200] for line in last_messages(own_lines(run), LAST_LINES))
 
 
 def troubles(patterns: Iterable[Pattern], log: list[str]) -> Findings:
