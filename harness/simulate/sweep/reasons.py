@@ -403,7 +403,7 @@ REASONS = (
             "database/arg:HIP_[^/]+/(event_id|name|rows/drop-all)",
             "database/info_agent/type_index",
             "database/kernel_dispatch/dispatch_id/(all|swap)",
-            rf"database/arg:HIP_[^/]+/value\.{_RETURNED}",
+            rf"database/arg:HIP_[^/]+/value\.({_RETURNED}|args)",
             "database/event:KERNEL_DISPATCH/correlation_id",
             "database/event:MEMORY_ALLOCATION/(category_id|stack_id/null|parent_stack_id)",
             r"database/memory_allocate:\w+/(agent_id|address|queue_id|stream_id|(type|level)/null)",
@@ -614,6 +614,18 @@ REASONS = (
     Reason(
         "No kernel or copy refers to an RCCL call's id, and a call may have none.",
         ["both/event:rocm_rccl_api/stack_id/null"],
+        needs_no_copy=False,
+    ),
+    Reason(
+        "Only a library made calls with an event, so the ledger has none, and the recorded work is still in order.",
+        [r"both/arg:[^/]+/value\.event"],
+        unless=r"ledger/event:call/field\.event",
+        needs_no_copy=False,
+    ),
+    Reason(
+        "An unknown spelling on all rows is taken for a later version's, and no second file has the arguments.",
+        [r"database/arg:HIP_[^/]+/value\.kind/all"],
+        unless="json/.*",
         needs_no_copy=False,
     ),
     Reason(
