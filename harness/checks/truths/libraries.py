@@ -90,7 +90,8 @@ def arguments_recorded(ledger: Ledger, recording: Recording) -> Findings:
     spans, arguments = recording.spans, recording.spans.details.argument_table()
     if recording.format == "perfetto" and not arguments.annotated:
         return
-    bare, lacking = {}, {}
+    bare: dict[str, list[str]] = {}
+    lacking: dict[str, list[str]] = {}
     for table in ledger.events or ():
         calls = spans[spans.having("name", table.name.__eq__) & ~spans.having("category", is_sampled)]
         if (
