@@ -1,4 +1,4 @@
-# Given as CMAKE_PROJECT_INCLUDE, this makes the tests of upstream's CMake layer start our validators. See docs/migrating.md.
+# Given as CMAKE_PROJECT_INCLUDE, this makes the tests of upstream's CMake layer start our validators. See docs/reference/migrating.md.
 include_guard(GLOBAL)
 find_package(RocprofHarness REQUIRED CONFIG PATHS "${CMAKE_CURRENT_LIST_DIR}" NO_DEFAULT_PATH)
 

@@ -32,12 +32,12 @@ DOCS = Path(__file__).parent
 BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 RULE_SCHEMA: Schema = shipped_json("schema.json")
 
-PAGE = Path(__file__).with_name("profiler.md")
+PAGE = DOCS / "reference/profilers.md"
 MARK = "<!-- python docs/generate.py -->\n"
 HOW_TO_SHOW = """\
 No command needs a GPU, and `validate` names the defect in its output. The last column is what version 1.4.0 gives,
 or 1.8.0 for a defect that came later.
-The archives in [traces/](../traces/README.md) have the folder `launches`, and a recording of each rule set that is
+The archives in [traces/](../../traces/README.md) have the folder `launches`, and a recording of each rule set that is
 launched here. For the other defects, the evidence above says where they were seen or read."""
 
 

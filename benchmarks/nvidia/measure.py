@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Builds the workloads for an NVIDIA GPU, runs them, and prints the three tables of docs/workloads.md.
+"""Builds the workloads for an NVIDIA GPU, runs them, and prints the three tables of docs/reference/rule-sets.md.
 
 It needs CUDA 13 with nvcc, cuBLAS, CUPTI and ncu, CMake, and a GPU with FP8. It exits 1 if a workload fails, a figure
 misses its target, or a ledger differs from what CUPTI recorded or the workload printed.

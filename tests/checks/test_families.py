@@ -39,7 +39,7 @@ def copy(families, tmp_path):
 def test_each_example_loads_and_is_on_the_migration_page():
     examples = sorted(RULES.glob("*.json"))
     assert all(rule_set.checks for rule_set in ruleset.load(examples))
-    page = (ROOT / "docs/migrating.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/migrating.md").read_text(encoding="utf-8")
     assert set(re.findall(r"examples/upstream/(\S+?\.json)", page)) == {example.name for example in examples}
 
 

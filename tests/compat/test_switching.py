@@ -1,4 +1,4 @@
-"""The commands of docs/migrating.md, in mock checkouts that start their validators as upstream's two layers do."""
+"""The commands of docs/reference/migrating.md, in mock checkouts that start their validators as upstream's two layers do."""
 
 import os
 import re
@@ -9,7 +9,7 @@ import pytest
 from compat.samples import query, write_rules
 from support import BIN, ROOT, TRACES
 
-PAGE = (ROOT / "docs/migrating.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/reference/migrating.md").read_text(encoding="utf-8")
 TESTS = "build/share/rocprofiler-systems/tests/pytest"
 
 CMAKE_LAYER = """
