@@ -1,5 +1,7 @@
 """The patterns of the defects that depend on what the program does: its names, signals, locks and child processes."""
 
+from pathlib import Path
+
 import numpy as np
 
 from harness.checks.defects.case import Case
@@ -52,4 +54,13 @@ def exits_on_a_closed_sample_file(case: Case) -> bool:
 def is_of_a_forked_child(case: Case) -> bool:
     """True if the files are named after a child process, and have records with the thread id of its parent."""
     parents = {ledger.pid: ledger.parent for ledger in case.facts.run.ledgers if ledger.parent}
-    return any(parents.get(number_in(one.path) or 0) in one.spans.thread for one in case.facts.recordings)
+    return any(
+        parents.get(number_in(one.path) or 0) in np.append(one.spans.thread, one.marks.thread)
+        for one in case.facts.recordings
+    )
+
+
+def repeats_its_parent(case: Case) -> bool:
+    """True if the file whose events are those of another file belongs to a child process."""
+    children = {ledger.pid for ledger in case.facts.run.ledgers if ledger.parent}
+    return number_in(Path(case.finding.artifact or "")) in children

@@ -175,6 +175,7 @@ MATCHES = (
     Match("cpu-counters-whole", "reading-fraction", lambda case: not counters.is_of_a_database(case), _always),
     # Files and processes
     Match("cached-merge-broken", "merged-size", _settings_ask_for_a_cached_trace),
+    Match("fork-repeats-parent", "own-events", programs.repeats_its_parent, _always),
     Match("lock-tracing-deadlocks", "ends-in-time", programs.waits_for_the_cache_lock, _always),
     Match("signal-handler-deadlocks", "ends-in-time", programs.hangs_after_its_own_signal, _always),
     Match("children-unrecorded", "child-recorded"),
