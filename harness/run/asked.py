@@ -15,6 +15,8 @@ from harness.run.sampling import sampling_of
 class Asked(Struct, frozen=True):
     settings: Mapping[str, str]
     """The settings that are set and that certainly reached the profiler, keyed by name without `ROCPROFSYS_`."""
+    overridden: frozenset[str] = frozenset()
+    """The settings that the command may have changed, so that not even their defaults are certain."""
 
     def turned_off(self, *switches: str) -> str | None:
         """Returns the first of these boolean settings that is turned off, or None."""
@@ -64,4 +66,5 @@ def asked_of(run: Run, recording: Recording) -> Asked:
     overridden = re.findall(r"ROCPROFSYS_(\w+)=", command)
     if "-sys-sample" in command:
         overridden += ["USE_SAMPLING", "USE_PROCESS_SAMPLING", "USE_AMD_SMI"]
-    return Asked({name: value for name, value in sampling.settings.items() if name not in overridden})
+    certain = {name: value for name, value in sampling.settings.items() if name not in overridden}
+    return Asked(certain, frozenset(overridden))

@@ -10,10 +10,14 @@ SHOWING = [
     *(f"{version}-{defect}" for version in ("1.4", "1.8") for defect in (
         "quote-in-name-aborts", "empty-name-ends-another", "user-overlap-on-one-track", "lock-tracing-deadlocks"
     )),
-    *("1.8-sample-buffer-aborts", "1.8-sample-buffer-aborts-exit", "1.8-roctx-stop-ignores-id"),
-    *("rocprofv3-signal-handler-deadlocks", "rocprofv3-fork-repeats-parent", "rocprofv3-roctx-overlap-on-one-track"),
+    *("1.8-sample-buffer-aborts", "1.8-sample-buffer-aborts@exit", "1.8-roctx-stop-ignores-id"),
+    *("rocprofv3-signal-handler-deadlocks", "rocprofv3-roctx-overlap-on-one-track"),
+    *(f"rocprofv3-fork-repeats-parent{form}" for form in ("", "@mark", "@idle-child")),
 ]  # fmt: skip
-HEALTHY = ["1.8-unannotated", "rocprofv3-failing-call", "rocprofv3-graph-order", "rocprofv3-peer-copies"]
+HEALTHY = [
+    *("1.8-unannotated", "1.8-sampled-without-metrics"),
+    *("rocprofv3-failing-call", "rocprofv3-graph-order", "rocprofv3-peer-copies"),
+]
 NO_FILES = {("every-process", "missing", None)}
 
 
@@ -41,7 +45,7 @@ def trace_of(case):
 @pytest.mark.parametrize("name", SHOWING)
 def test_a_case_fails_by_its_defect_alone(fuzz_cases, name):
     result = replayed(fuzz_cases / name)
-    assert failing_defects(result) == {name.partition("-")[2].removesuffix("-exit")}, said(result)
+    assert failing_defects(result) == {name.partition("-")[2].partition("@")[0]}, said(result)
     assert unexplained(result) <= (NO_FILES if "aborts" in name else set()), said(result)
 
 

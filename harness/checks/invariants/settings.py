@@ -71,6 +71,8 @@ def _was_polled(source: Source, asked: Asked, context: Context) -> bool:
     """True if the GPU sampler must have run. It starts when HIP initializes, and does not run in a child process."""
     if not asked.metrics or asked.devices("SAMPLING_GPUS") is not None or len(context.facts.run.processes) > 1:
         return False
+    if not asked.overridden.isdisjoint(("USE_PROCESS_SAMPLING", "USE_AMD_SMI")):
+        return False
     starts = source.recording.hip_calls.start
     return len(source.recording.kernels) > 0 and len(starts) > 0 and starts[-1] - starts[0] >= SHORTEST_POLLED_RUN_NS
 
