@@ -32,33 +32,6 @@ DOCS = Path(__file__).parent
 BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 RULE_SCHEMA: Schema = shipped_json("schema.json")
 
-PAGE = DOCS / "reference/profilers.md"
-MARK = "<!-- python docs/generate.py -->\n"
-HOW_TO_SHOW = """\
-No command needs a GPU, and `validate` names the defect in its output. The last column is what version 1.4.0 gives,
-or 1.8.0 for a defect that came later.
-The archives in [traces/](../../traces/README.md) have the folder `launches`, and a recording of each rule set that is
-launched here. For the other defects, the evidence above says where they were seen or read."""
-
-
-def versions(defect: Defect) -> str:
-    if defect.since == defect.last:
-        return f"{defect.tool} {defect.last}"
-    return f"{defect.tool} {defect.since} to {defect.last}" if defect.since else f"{defect.tool} until {defect.last}"
-
-
-def page() -> str:
-    lines = ["| Id | Versions | What goes wrong | Evidence |", "|---|---|---|---|"]
-    for defect in DEFECTS.values():
-        summary = defect.summary[0].upper() + defect.summary[1:]
-        lines.append(f"| `{defect.id}` | {versions(defect)} | {summary} | {defect.evidence} |")
-    lines += ["", "## Showing a defect", "", HOW_TO_SHOW, ""]
-    lines += ["| Defect | Command | Expected | Found |", "|---|---|---|---|"]
-    for defect in DEFECTS.values():
-        if shown := defect.shown:
-            lines.append(f"| `{defect.id}` | `{shown.command}` | {shown.expected} | {shown.seen} |")
-    return PAGE.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
-
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = (" | ".join(" ".join(cell.split()).replace("|", "\\|") for cell in row) for row in (headings, *rows))
@@ -192,6 +165,31 @@ def compared_fields() -> str:
     return table(("Domains", "Further fields that are compared"), rows)
 
 
+def _versions(defect: Defect) -> str:
+    if defect.since == defect.last:
+        return f"{defect.tool} {defect.last}"
+    return f"{defect.tool} {defect.since} to {defect.last}" if defect.since else f"{defect.tool} up to {defect.last}"
+
+
+def _capitalised(text: str) -> str:
+    """Returns the text with a capital first letter, unless it begins with the name of a tool or a function."""
+    return text if text.startswith(("rocprof", "roctx")) else text[0].upper() + text[1:]
+
+
+def defects() -> str:
+    rows = ((f"`{one.id}`", _versions(one), _capitalised(one.summary), one.evidence) for one in DEFECTS.values())
+    return table(("Id", "Versions", "What goes wrong", "Evidence"), rows)
+
+
+def defect_commands() -> str:
+    rows = (
+        (f"`{one.id}`", f"`{shown.command}`", shown.expected, shown.seen)
+        for one in DEFECTS.values()
+        if (shown := one.shown)
+    )
+    return table(("Defect", "Command", "Expected", "Found"), rows)
+
+
 @cache
 def tables() -> dict[str, str]:
     return {
@@ -199,6 +197,8 @@ def tables() -> dict[str, str]:
         "metrics": metrics(),
         "invariants": invariants(),
         "compared fields": compared_fields(),
+        "defects": defects(),
+        "defect commands": defect_commands(),
         **dict(rule_tables()),
     }
 
@@ -208,6 +208,5 @@ def regenerated(text: str) -> str:
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page())
     for path in DOCS.rglob("*.md"):
         path.write_text(regenerated(path.read_text(encoding="utf-8")), encoding="utf-8")

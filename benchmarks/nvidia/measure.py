@@ -125,7 +125,9 @@ def run_witnessed(program: Path, witness: Path) -> tuple[ledgers.Ledger, str, st
 
 def print_ledgers(build: Path) -> bool:
     witness, differences = build_witness(build), []
-    print("\n| Workload | Kernels | Copies | Bytes copied | Figures | Its ledger |\n|---|--:|--:|--:|--:|---|")
+    print(
+        "\n| Workload | Kernels | Copies | Bytes copied | Measurements | Ledger and CUPTI |\n|---|--:|--:|--:|--:|---|"
+    )
     for name in ("sdma-test", "transferBench", "rcc_rocm_stress_test", *CONTRASTS):
         ledger, log, output = run_witnessed(build / name / name, witness)
         recorded, printed = ledgers.recorded_work(log, ledger), ledgers.printed_figures(output)

@@ -1,9 +1,7 @@
 """What `make test-real` launches, replayed from recordings of the real profiler."""
 
-import runpy
-
 import pytest
-from support import DEFECTS_ON_VIRTUAL_GPUS, TRACES, edit_database, findings, run, said, writable_copy
+from support import DEFECTS_ON_VIRTUAL_GPUS, edit_database, findings, run, said, writable_copy
 
 from harness import validate
 
@@ -28,8 +26,3 @@ def test_a_legacy_trace_of_part_of_a_run_is_held_to_the_database(virtual, tmp_pa
     assert ("calls-match-ledger", "mismatch") in findings(validate("gpu-connect", folder), "fail")
     edit_database(folder / "rocpd.db", "DELETE FROM {region} WHERE id BETWEEN 100 AND 110")
     assert ("regions-agree", "mismatch") in findings(validate("gpu-connect", folder), "fail")
-
-
-def test_the_manual_has_the_table_of_defects():
-    generator = runpy.run_path(TRACES.parent / "docs/generate.py")
-    assert generator["page"]() == generator["PAGE"].read_text()

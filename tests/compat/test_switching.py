@@ -1,4 +1,4 @@
-"""The commands of docs/reference/migrating.md, in mock checkouts that start their validators as upstream's two layers do."""
+"""The commands on the migration page, in mock checkouts that start their validators as upstream's two layers do."""
 
 import os
 import re

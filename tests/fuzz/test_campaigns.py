@@ -56,7 +56,9 @@ def test_a_known_defect_is_reported_on_request_and_does_not_fail(tmp_path):
 
 
 def test_the_manuals_plan_passes(tmp_path):
-    (tmp_path / "plan.json").write_text(re.search(r"```json\n(.*?)```", (ROOT / "docs/reference/fuzz.md").read_text(), re.S)[1])
+    (tmp_path / "plan.json").write_text(
+        re.search(r"```json\n(.*?)```", (ROOT / "docs/reference/fuzz.md").read_text(), re.S)[1]
+    )
     code, result = validate_json("--rules", tmp_path / "plan.json", "--simulate", "--out", tmp_path / "run")
     # Two threads launch 3 kernels each, and a graph of one is launched twice.
     assert code == 0 and any("all 8 kernels of the ledger" in check["message"] for check in result["checks"])
