@@ -75,20 +75,20 @@ _ROWS = (
         id="recursion-stored-once",
         since="1.2.1",
         last="1.6",
-        summary="the database and a cached trace keep one of a region that is nested in itself",
+        summary="when a region is nested in itself, the database and a cached trace keep only the innermost one",
         evidence="Seen with 1.4.0. `category_region.hpp:93` keeps one start time for each name. Fixed late in 1.6, "
         "in d1150f8caf",
-        workaround="the legacy trace has them all",
+        workaround="the legacy trace has every level of the recursion",
         shown=Shown("validate --rules cpu/python", "9 calls of known_recursion", "3, the innermost ones"),
     ),
     Defect(
         id="identical-gpus-lose-counters",
         since="1.2.1",
         last="1.4",
-        summary="of several GPUs of one model, the database keeps the hardware counters of the first alone",
+        summary="with several GPUs of the same model, the database keeps the hardware counters of only the first",
         evidence="Seen with 1.4.0. `rocpd_processor.cpp:345` looks a GPU up by the id of its model. Fixed in "
         "18f778977d",
-        workaround="the trace has them all; or use one GPU, with --gpus 0",
+        workaround="the trace has the counters of every GPU. You can also use a single GPU, with --gpus 0",
         shown=Shown(
             "validate --rules transferbench launches/counters-two-gpus",
             "counters of two GPUs in the database",
@@ -100,14 +100,14 @@ _ROWS = (
         since="1.2.1",
         last="1.8",
         summary="the database drops the fraction of a hardware counter's value",
-        evidence="Read in the source of 1.4.0: `counters.cpp:124` holds the value in an integer. Read in 1.8.0 too",
+        evidence="Read in the source of 1.4.0: `counters.cpp:124` stores the value in an integer. Read in 1.8.0 too",
     ),
     Defect(
         id="rccl-bytes-uncached",
         last="1.4",
         summary="the database and a cached trace lack the bytes of RCCL's calls",
         evidence="Read in the source of 1.4.0: `rccl.cpp` writes them to the legacy trace alone. 1.8.0 stores them",
-        workaround="the legacy trace has them",
+        workaround="the legacy trace has the missing data",
     ),
     Defect(
         id="rccl-totals-mixed",
@@ -128,9 +128,10 @@ _ROWS = (
         id="children-unrecorded",
         last="1.8",
         summary="a child process is recorded only if it starts HIP, and not if its parent made it with fork()",
-        evidence="Seen with 1.4.0 and 1.8.0. `fork_gotcha.cpp` ends profiling in the child, and takes itself out of "
+        evidence="Seen with 1.4.0 and 1.8.0. `fork_gotcha.cpp` ends profiling in the child, "
+        "and removes the profiler from "
         "`LD_PRELOAD`",
-        workaround="launch the child's program itself",
+        workaround="launch the child's program directly under the profiler",
         shown=Shown(
             "validate --rules cpu/fork", "files from a parent and its two children", "files from the parent alone"
         ),
@@ -139,8 +140,9 @@ _ROWS = (
         id="ended-thread-named",
         since="1.2.1",
         last="1.8",
-        summary="the database and a cached trace book a thread's regions to an earlier thread that has ended",
-        evidence="Seen with 1.4.0 and 1.8.0. `category_region.hpp:112` goes by `std::thread::id`, which is reused",
+        summary="the database and a cached trace attribute a thread's regions to an earlier thread that has ended",
+        evidence="Seen with 1.4.0 and 1.8.0. `category_region.hpp:112` identifies a thread "
+        "by `std::thread::id`, which is reused",
         workaround="the legacy trace and the profile are right",
         shown=Shown(
             "validate --rules cpu/threads", "one region on each of 200 threads", "200 regions on the first of them"
@@ -153,15 +155,16 @@ _ROWS = (
         "In a legacy trace, each then ends a second time, and so ends the region around it",
         evidence="Seen with 1.4.0 and 1.8.0, built with the timemory of February 2025. `kokkosp.cpp:494` keeps the "
         "running regions in a vector, and when that grows, the destructor of each old element stops its region",
-        workaround="push and pop empty regions to the greatest depth before the work",
+        workaround="at startup, push and pop empty regions as deeply as the program will ever nest them",
         shown=Shown("validate --rules cpu/kokkos", "`inner` within `outer`", "`inner` after `outer`"),
     ),
     Defect(
         id="kokkos-copy-misnamed",
         since="1.5",
         last="1.8",
-        summary="a Kokkos deep copy is named as a copy from its destination, and its source is not named",
-        evidence="Seen with 1.8.0. Since 956a73c4c8, the format at `kokkosp.cpp:588` has three places for five values",
+        summary="the name of a Kokkos deep copy shows its destination as the source, and omits the real source",
+        evidence="Seen with 1.8.0. Since 956a73c4c8, the format at `kokkosp.cpp:588` has "
+        "three placeholders for five values",
         shown=Shown("validate --rules cpu/kokkos", "`saved <- sums`", "`Host <- saved`"),
     ),
     Defect(
@@ -203,10 +206,10 @@ _ROWS = (
         id="openmp-parallel-id-late",
         since="1.2.1",
         last="1.8",
-        summary="an OpenMP parallel region has the id of its end in the database and a cached trace, and that of its "
-        "beginning in a legacy trace",
+        summary="an OpenMP parallel region gets its id from its end callback in the database and a cached trace, but "
+        "from its begin callback in a legacy trace",
         evidence="Seen with 1.4.0 and 1.8.0. `rocprofiler-sdk.cpp:1150` stores the record of the second callback",
-        workaround="the names, threads and times agree",
+        workaround="only the id differs, so match the regions by their names, threads and times",
     ),
     Defect(
         id="ucx-calls-left-open",
@@ -224,7 +227,7 @@ _ROWS = (
         last="1.4",
         summary="the database lacks the counters of UCX's bytes",
         evidence="Seen with 1.4.0. `ucx_gotcha.cpp:254` does not register their tracks. 1.5.0 does",
-        workaround="the trace has them",
+        workaround="the trace has these counters",
     ),
     Defect(
         id="ucx-arguments-uncached",
@@ -233,13 +236,13 @@ _ROWS = (
         summary="the database and a cached trace lack the arguments of UCX's calls, and so their sizes and endpoints",
         evidence="Seen with 1.4.0, and read in 1.6.0: `category_region.hpp:311` caches only the name. 1.7.0 caches "
         "the arguments too",
-        workaround="the legacy trace has them",
+        workaround="the legacy trace has the missing data",
     ),
     Defect(
         id="cpu-counters-mislabelled",
         since="1.2.0",
         last="1.5",
-        summary="the database labels the process's memory MB and its CPU time seconds, and holds bytes and nanoseconds",
+        summary="the database has the process's memory in bytes labelled MB, and its CPU time in ns labelled seconds",
         evidence="Seen with 1.4.0. `rocpd_processor.cpp:601` stores the raw readings. Fixed in 19466879f0",
         workaround="a cached trace is right",
         shown=Shown("validate --rules cpu/resources", "161 MB and 0.79 s", "161,169,408 MB and 792,574,000 s"),
@@ -268,7 +271,7 @@ _ROWS = (
         last="1.8",
         summary="a legacy trace has no counters of the process's memory, CPU time, page faults or context switches",
         evidence="Seen with 1.8.0. Since d192aa1e21, `cpu/perfetto_policy.hpp` writes only the cores' tracks",
-        workaround="the database and a cached trace have them",
+        workaround="the database and a cached trace have these counters",
         shown=Shown("validate --rules cpu/resources-legacy", "7 counters, as in the database", "none"),
     ),
     Defect(
@@ -284,12 +287,12 @@ _ROWS = (
     Defect(
         id="program-region-left-open",
         last="1.8",
-        summary="the region of a program that is instrumented, or that calls exit() and is sampled or named by its "
-        "path, is never popped, and ends only while the files are written",
+        summary="the region around the whole program ends too late, while the files are written. This affects a "
+        "program that is instrumented, or that calls exit() and is either sampled or launched by its path",
         evidence="Seen with 1.4.0 and 1.8.0. `rocprof-sys-instrument.cpp:2171` finalizes as `main` returns,"
         " before the pop at `dl.cpp:1522`, and `library.cpp:1058` ends the region after the samples are "
         "processed",
-        workaround="the profile has the right length",
+        workaround="the profile has the region's correct duration",
         shown=Shown(
             "validate --rules cpu/functions --mode rewrite", "every region stopped", "`functions.inst` was not stopped"
         ),
@@ -298,7 +301,7 @@ _ROWS = (
         id="region-start-corrupted",
         since="1.2.1",
         last="1.5",
-        summary="a host region can get a wrong start, such as the machine's boot, in the database and a cached trace",
+        summary="a host region can get a wrong start time, such as the boot time, in the database and a cached trace",
         evidence="Seen with 1.4.0 on the emulator, and read in 1.5.0: `cache_stop` in `category_region.hpp` reads a "
         "map entry that it has erased. The sources of 1.6.0 and 1.8.0 do not",
         workaround="the legacy trace and the profile are right",
@@ -314,7 +317,7 @@ _ROWS = (
         id="stream-ids-shared",
         since="1.2.0",
         last="1.6",
-        summary="rocprofiler-sdk gives a stream whose handle is reused the same id as the next new stream",
+        summary="when a stream's handle is reused, rocprofiler-sdk gives that stream and the next new one the same id",
         evidence="Read in the SDK's `hip/stream.cpp` from August 2025 to June 2026, which is ROCm 7.1 to 7.13 and "
         "profiler 1.2.0 to 1.6. The SDK beside 1.8.0 counts correctly",
         workaround="keep streams until the program ends, or use ROCm 7.14 or later",
@@ -349,7 +352,7 @@ _ROWS = (
         summary="a launcher's flag is joined to the variable that it should replace, as in ROCPROFSYS_TRACE=false:ON",
         evidence="Seen with 1.4.0, where `--trace=false` then writes a trace. `environment.hpp:498` joins the two. "
         "Fixed late in 1.6, in 1388b15912",
-        workaround="take the variable away, with null in the rule set's `env`",
+        workaround="unset the variable, by giving it the value null in the rule set's `env`",
         shown=Shown("ROCPROFSYS_TRACE=ON rocprof-sys-run --trace=false -- sleep 0", "no trace", "a trace"),
     ),
     Defect(
@@ -384,7 +387,7 @@ _ROWS = (
         last="1.8",
         summary="the output path loses every character that is not ASCII",
         evidence="Seen with 1.4.0 and 1.8.0. A launch gives the profiler a link with a plain name, so no check meets "
-        "it. It is timemory's doing",
+        "it. The cause is in timemory",
         shown=Shown("ROCPROFSYS_OUTPUT_PATH=$PWD/café rocprof-sys-run -- sleep 0", "files in `café`", "files in `caf`"),
     ),
     Defect(
@@ -397,15 +400,15 @@ _ROWS = (
     Defect(
         id="frees-not-stored",
         last="1.8",
-        summary="neither file has the frees of GPU memory",
+        summary="neither the trace nor the database records when GPU memory is freed",
         evidence="Seen with 1.4.0 and 1.8.0 on the emulator. rocprofiler-sdk gives a free no agent, and "
         "`rocpd_processor.cpp:234` and `perfetto_processor.cpp` drop each record that has none",
-        workaround="rocprofv3 records them",
+        workaround="rocprofv3 records the frees",
     ),
     Defect(
         id="samples-in-another-order",
         last="1.8",
-        summary="where KFD and AMD SMI order the GPUs differently, a GPU's kernels and samples get different numbers",
+        summary="where KFD and AMD SMI order the GPUs differently, a GPU's kernels and samples get different GPU ids",
         evidence="Seen with 1.4.0 on virtual GPUs. `rocpd_processor.cpp:369`. No check joins kernels to samples. "
         "Read in 1.8.0 too",
     ),
@@ -413,7 +416,7 @@ _ROWS = (
         id="cached-merge-broken",
         since="1.4",
         last="1.4",
-        summary="the ranks' cached traces are not merged rightly",
+        summary="the cached traces of MPI ranks are merged incorrectly",
         evidence="The profiler's changelog",
         workaround="open each rank's own trace",
     ),
@@ -482,7 +485,7 @@ _ROWS = (
         "overlap get each other's ends, and one that another thread stops is lost",
         evidence="Seen with 1.4.0, which aborts on the second thread, and with 1.8.0. `roctx_client.cpp:215` takes the "
         "range from the top of a thread-local stack",
-        workaround="stop each thread's ranges on that thread, the newest first; rocprofv3's database is right",
+        workaround="stop ranges on the thread that started them, newest first, or use rocprofv3's database",
         shown=Shown(
             "validate --rules cpu/roctx-overlap", "a second range that outlasts the first", "one that ends first"
         ),
@@ -614,7 +617,7 @@ _ROWS = (
         "parent's thread id",
         evidence="Seen with 1.3.2. Nothing clears the buffers at a fork, `tool.cpp:3144` reads the process id only at "
         "the start, and `utility.hpp:63` caches the thread id",
-        workaround="the parent's files are right, and so are those of a child that calls exec",
+        workaround="the parent's files are correct, and so are those of a child that calls exec",
     ),
     Defect(
         id="emulator-starts-early",
