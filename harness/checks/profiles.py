@@ -133,6 +133,11 @@ def _both_counts(name: str, profiled: int, traced: int) -> str:
     return f"`{name[:80]}` has {profiled:,} in the profile and {traced:,} in the trace"
 
 
+def _may_be_preempted(name: str, count: int) -> bool:
+    """True if one delayed call is a likely cause. A pthread call often hands its core to the thread that it wakes."""
+    return count > 1 or name.startswith("pthread_")
+
+
 def _longest_wait(spans: Spans, name: str, limit: float) -> float:
     """Returns how much of the longest call may be a wait for a core. That takes a call far longer than the others."""
     lengths = spans.duration[spans.having("name", name.__eq__)]
@@ -165,7 +170,10 @@ def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float, f
                 start = int(spans.start[spans.having("name", name.__eq__)][0])
                 excess_time = start + int(totals[name] + allowed), start + int(traced[name])
                 yield failed(Reason.MISMATCH, message, "program-ends-as-profiled", subject=name, window=excess_time)
-            elif count > 1 and 0 < traced[name] - totals[name] <= _longest_wait(spans, name, 5 * skew) + allowed:
+            elif (
+                _may_be_preempted(name, count)
+                and 0 < traced[name] - totals[name] <= _longest_wait(spans, name, 5 * skew) + allowed
+            ):
                 hint = (
                     "either one call's length is wrong, or its thread lost its core between two readings of the clock"
                 )

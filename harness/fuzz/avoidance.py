@@ -4,15 +4,20 @@ A defect has no row if no generated program can meet it, or if nearly all do. Th
 the checks set aside only the records that fit their pattern.
 """
 
+import math
+from collections import Counter
 from collections.abc import Callable
 
 from harness.fuzz import plans
 from harness.fuzz.generator import MANGLED_NAMES
+from harness.fuzz.plans import Plan
 from harness.fuzz.program import Program, Target, has_cached_trace, is_valid
 from harness.profiler.settings import words
 
 _SAFE_THREAD_COUNT = 100
 """A build may allow as few as 128, and the profiler's and HIP's own threads count too."""
+_HARDWARE_QUEUES = 4
+"""The default of GPU_MAX_HW_QUEUES. The null stream takes one of them."""
 _ROCTX_RANGES = ("roctx-range", "roctx-start-stop", "roctx-overlap", "roctx-handover")
 
 
@@ -36,6 +41,18 @@ def _reuses_a_thread(program: Program, target: Target) -> bool:
 
 def _samples_stacks(program: Program) -> bool:
     return program.setting("mode") == "sample" or program.is_on("USE_SAMPLING")
+
+
+def _shares_queues_between_threads(program: Program, target: Target) -> bool:
+    """True if threads use the GPU, and the plan may have more streams than HIP has hardware queues."""
+    streams: Counter[Plan] = Counter()
+    for around, _ in {(_threads_around(one), one.step.stream) for one in plans.steps_of(program.plan, plans.ON_GPU)}:
+        streams[around] += math.prod(step.count for step in around)
+    return any(streams) and streams.total() >= _HARDWARE_QUEUES
+
+
+def _threads_around(placed: plans.Placed) -> Plan:
+    return tuple(step for step in placed.around if step.do in plans.THREADS)
 
 
 def _reuses_a_stream(program: Program, target: Target) -> bool:
@@ -85,6 +102,7 @@ TRIGGERS: dict[str, Callable[[Program, Target], object]] = {
     "signal-handler-deadlocks": lambda program, target: (
         not target.is_rocprof_sys and plans.gpus_needed(program.plan) and plans.steps_of(program.plan, ["raise"])
     ),
+    "kernel-given-to-other-thread": _shares_queues_between_threads,
     "fork-repeats-parent": lambda program, target: not target.is_rocprof_sys and plans.steps_of(program.plan, ["fork"]),
     "stream-ids-shared": _reuses_a_stream,
     "no-cpu-agent": lambda program, target: (

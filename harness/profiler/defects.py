@@ -610,6 +610,16 @@ _ROWS = (
         workaround="the files are complete, so the program can be killed",
     ),
     Defect(
+        id="kernel-given-to-other-thread",
+        tool=SDK,
+        last="1.3",
+        summary="a kernel can get the call and the stream of another thread, if their streams share a hardware queue",
+        evidence="Seen with 1.3.2 under rocprof-sys 1.8.0 on the emulator, with 40 threads on a busy machine. The "
+        "thread that rings a queue's doorbell handles all waiting packets, and `queue_interposition.cpp:535` gives "
+        "them that thread's correlation id",
+        workaround="set GPU_MAX_HW_QUEUES to at least the number of streams",
+    ),
+    Defect(
         id="fork-repeats-parent",
         tool=SDK,
         last="1.3",

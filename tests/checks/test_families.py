@@ -75,7 +75,7 @@ def test_the_last_regions_of_an_openmp_worker_are_lost(families):
 
 def test_the_cached_trace_has_rccl_calls_in_another_category(families):
     result = check(families / "rccl")
-    assert failed(result) == {"calls", "series-match-records"}
+    assert failed(result) == {"calls"}
     assert {one.artifact.partition("-")[0] for one in result.checks if one.status == "fail"} == {"perfetto"}
 
 

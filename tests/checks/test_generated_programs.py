@@ -11,11 +11,12 @@ SHOWING = [
         "quote-in-name-aborts", "empty-name-ends-another", "user-overlap-on-one-track", "lock-tracing-deadlocks"
     )),
     *("1.8-sample-buffer-aborts", "1.8-sample-buffer-aborts@exit", "1.8-roctx-stop-ignores-id"),
+    "1.8-kernel-given-to-other-thread",
     *("rocprofv3-signal-handler-deadlocks", "rocprofv3-roctx-overlap-on-one-track"),
     *(f"rocprofv3-fork-repeats-parent{form}" for form in ("", "@mark", "@idle-child")),
 ]  # fmt: skip
 HEALTHY = [
-    *("1.8-unannotated", "1.8-sampled-without-metrics"),
+    *("1.8-unannotated", "1.8-sampled-without-metrics", "1.8-exit-without-profile"),
     *("rocprofv3-failing-call", "rocprofv3-graph-order", "rocprofv3-peer-copies"),
 ]
 NO_FILES = {("every-process", "missing", None)}
@@ -74,10 +75,19 @@ def test_a_wrong_end_is_not_taken_for_an_overlap(copy_of):
     assert "user-end-equal" in invariants_broken(replayed(case))
 
 
+def test_a_lost_kernel_is_not_taken_for_another_threads(copy_of):
+    case = copy_of("1.8-kernel-given-to-other-thread")
+    with trace_of(case) as (trace, slices):
+        first = next(one for one in slices if "fillBuffer" in one.name)
+        for packet in (first.begin, first.end):
+            trace.packet.remove(packet)
+    assert "fill-has-kernel" in invariants_broken(replayed(case))
+
+
 @pytest.mark.parametrize("name", HEALTHY)
 def test_a_healthy_program_passes(fuzz_cases, name):
     result = replayed(fuzz_cases / name)
-    assert result and ("calls-match-ledger", None) in findings(result, "pass"), said(result)
+    assert result and ("complete", None) in findings(result, "pass"), said(result)
 
 
 def test_an_error_lookup_outside_a_call_must_be_in_the_ledger(copy_of):

@@ -1,3 +1,4 @@
+import re
 import shlex
 
 import pytest
@@ -152,7 +153,7 @@ def test_a_gpu_that_plainly_rested_need_not_show_traffic(tmp_path):
         busy = {f"GPU GFX Busy [{gpu}] (S)": [80 if gpu < 2 else resting] * 120 for gpu in range(3)}
         outcome = validate_trace(write_trace(tmp_path / "t.proto", (), counters | busy), *XGMI)
         assert outcome.code == code
-        assert f"{'Fail' if code else 'Warning'}: GPU 2: " in outcome.text
+        assert re.search("Fail: GPU 2: " if code else "Warning: .*idle.*: GPU 2$", outcome.text, re.MULTILINE)
 
 
 @pytest.mark.parametrize(("case", "code"), [("legacy", 0), ("cached", 0), ("one-gpu-silent", 1)])

@@ -63,6 +63,7 @@ def test_known_defects_are_provoked_only_on_request(unrestricted):
 
 
 MARKED_THREAD = Step("thread", steps=(Step("region"),))
+GPU_THREADS = {count: Step("thread", count=count, steps=(Step("kernel"),)) for count in (3, 4)}
 
 
 @pytest.mark.parametrize(
@@ -72,6 +73,7 @@ MARKED_THREAD = Step("thread", steps=(Step("region"),))
         ("ended-thread-named", Program((MARKED_THREAD,) * 2), Program((replace(MARKED_THREAD, count=2),))),
         ("thread-limit-stalls", Program((Step("thread", count=40, times=3),)), Program((Step("thread", count=40),))),
         ("children-unrecorded", Program((Step("fork", steps=(Step("region"),)),)), Program((Step("fork"),))),
+        ("kernel-given-to-other-thread", Program((GPU_THREADS[4],)), Program((GPU_THREADS[3],))),
         ("names-demangled", Program((Step("region", "w"),)), Program((Step("region", "w"),), (("PROFILE", "OFF"),))),
     ],
 )  # fmt: skip

@@ -1,4 +1,4 @@
-"""The way in docs/reference/installing.md: a folder of wheels, installed with no index, then used from another CMake project."""
+"""Installs a folder of wheels with no index, as the manual describes, and uses it from another CMake project."""
 
 import os
 import shutil

@@ -1,7 +1,10 @@
 """Recognises the known defects that affect kernels, copies and allocations."""
 
+import numpy as np
+
 from harness.checks.defects.case import Case
 from harness.checks.defects.stream_ids import fit_the_faulty_numbering
+from harness.profiler import hip
 from harness.profiler.details import UNKNOWN, Mask
 
 
@@ -23,6 +26,20 @@ def frees_unrecorded(case: Case) -> Mask | bool:
 def ends_in_turn(case: Case) -> Mask | bool:
     work = case.violation.work
     return work is not None and work.end >= work.end[work.kernel_ahead()]
+
+
+def kernel_taken_by_another_thread(case: Case) -> Mask | bool:
+    """Returns the calls during which a call on another thread ran that has more kernels than it can have started."""
+    if (work := case.violation.work) is None:
+        return False
+    calls, spans = work.calls, work.hip_calls
+    most = np.where(calls.named(hip.launches) | calls.named(hip.fills), 1, np.where(calls.named(hip.blocks), 0, np.inf))
+    explained = np.zeros(len(spans), bool)
+    for row in np.flatnonzero(work.total_by_call(work.is_kernel) > most):
+        explained |= (
+            (spans.thread != spans.thread[row]) & (spans.start < spans.end[row]) & (spans.end > spans.start[row])
+        )
+    return explained
 
 
 def stream_ids_shared(case: Case) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from harness.checks.defects.case import Case
 from harness.profiler.details import Mask
 from harness.profiler.names import is_sampled
+from harness.profiler.settings import is_on
 from harness.profiler.spans import Spans
 from harness.run import log
 from harness.run.facts import Facts
@@ -49,7 +50,8 @@ def ends_later_in_the_database(case: Case) -> Mask | bool:
     explained = np.zeros(len(spans), bool)
     for name in filter(case.facts.is_program, spans.count_by("name")):
         seconds = case.facts.run.once(_seconds_logged_after, _FINALIZING) or 0
-        if _is_logged(f"'{name}' was not stopped", case.facts):
+        # Only the profile's bookkeeping logs that a region was not stopped.
+        if not is_on(case.facts.setting("PROFILE"), True) or _is_logged(f"'{name}' was not stopped", case.facts):
             explained |= spans.having("name", name.__eq__) & (delay > 0) & (delay <= 1e9 * seconds)
     return explained
 

@@ -110,6 +110,12 @@ MATCHES = (
     Match("roctx-range-split", "range-has-message", lambda case: not case.facts.recording("rocpd")),
     Match("peer-copies-mislabelled", "peer-copy-labelled"),
     Match("emulator-starts-early", "stream-in-order", gpu_work.ends_in_turn),
+    Match(
+        "kernel-given-to-other-thread",
+        "launch-has-kernel fill-has-kernel",
+        gpu_work.kernel_taken_by_another_thread,
+        _always,
+    ),
     Match("stream-ids-shared", "stream-id-unique", gpu_work.stream_ids_shared),
     # Rules about spans
     Match("threads-on-one-track", "span-* *-spelt", regions.rule_needs_threads, _always),
