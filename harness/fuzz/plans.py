@@ -89,7 +89,7 @@ def gpus_needed(plan: Plan) -> int:
 
 
 def thread_count(plan: Plan) -> int:
-    return sum(one.runs * one.step.count for one in steps_of(plan, THREADS))
+    return sum(one.runs * one.step.count for one in steps_of(plan, (*THREADS, "roctx-handover")))
 
 
 def recorded_regions(plan: Plan) -> list[Placed]:

@@ -10,7 +10,6 @@ from harness.profiler.names import ENDS_OF_RANGES
 from harness.profiler.plan_step import PlanStep
 from harness.profiler.reports import Profile, calls_by_name
 from harness.profiler.spans import Spans
-from harness.result import Reason
 from harness.run.log_patterns import first_match, own_lines
 from harness.run.totals import counts_in, names_in, tree_of
 
@@ -20,8 +19,8 @@ def stop_ignores_id(case: Case) -> bool:
 
 
 def stop_was_refused(case: Case) -> bool:
-    refusal = first_match(["roctxRangeStop does not have corresponding"], own_lines(case.facts.run))
-    return case.finding.reason == Reason.MISSING and refusal is not None
+    """True if the profiler logged that it dropped a range. The regions inside that range then lose their parent."""
+    return first_match(["roctxRangeStop does not have corresponding"], own_lines(case.facts.run)) is not None
 
 
 def nested_in_ended_ranges(case: Case) -> bool:

@@ -149,7 +149,7 @@ MATCHES = (
     Match("roctx-start-lost", "call-tree region-times overlap-times", roctx.starts_at_its_end, _always),
     Match("roctx-pause-ignored", "region-in-ledger", roctx.pause_ignored, _always),
     Match("roctx-stop-ignores-id", "overlap-times", roctx.stop_ignores_id, _always),
-    Match("roctx-stop-ignores-id", "call-tree", roctx.stop_was_refused, _always),
+    Match("roctx-stop-ignores-id", "call-tree profile-counts", roctx.stop_was_refused, _always),
     Match("roctx-stop-ignores-id", "range-stop-matched"),
     Match("roctx-overlap-on-one-track", "overlap-times", roctx.only_annotation_has_end, _always),
     Match("user-overlap-on-one-track", "overlap-times", programs.is_of_user_regions_in_a_trace, _always),
