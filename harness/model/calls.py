@@ -16,11 +16,11 @@ from harness.profiler.spans import Spans
 class Calls(Struct, frozen=True, eq=False, dict=True):
     spans: Spans
     gpu_count: int
-    """The most that the recording shows there to be."""
+    """The highest GPU count that the recording gives evidence of."""
     threads_merged: bool
-    """All threads lie on one track, where calls that overlap something get the wrong ends."""
+    """True if all threads share one track, on which overlapping calls get the wrong end times."""
     pauses: Ints = field(default_factory=lambda: np.empty(0, np.int64))
-    """When each began. A pause may hide any call, such as one that chose a device."""
+    """The start time of each pause in tracing. A pause may hide any call, such as `hipSetDevice`."""
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -36,7 +36,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return self.spans.argument(*names, parse=hip.number)
 
     def _handles(self, *names: str) -> Narrow:
-        """Small numbers in place of addresses. Those of the implicit streams stay."""
+        """Returns each call's handle argument as a small number. The implicit streams' handles keep their values."""
         numbers = {handle: handle for handle in range(UNKNOWN, hip.LAST_IMPLICIT_STREAM + 1)}
         return narrowed(
             self.spans.argument(*names, parse=lambda text: numbers.setdefault(hip.number(text), len(numbers)))
@@ -44,13 +44,13 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def tracing_interval(self) -> Narrow:
-        """How many pauses came before."""
+        """Returns, for each call, the number of pauses in tracing that came before it."""
         if not len(self.pauses):
             return np.broadcast_to(np.int8(0), len(self))
         return narrowed(self.pauses.searchsorted(self.spans.start, "right"))
 
     def launch_sizes(self, rows: Narrow) -> tuple[Narrow, Narrow]:
-        """The workgroup and the grid, in threads, as a row of x, y and z for each of these calls."""
+        """Returns the workgroup sizes and grid sizes of these calls in threads, with one (x, y, z) row per call."""
         argument = self.spans[rows].argument
         number = partial(argument, parse=hip.number)
         workgroups, grids = [], []
@@ -75,7 +75,9 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def direction(self) -> Narrow:
-        """HIP goes by where the memory is, so `kind` is only as good as the program's knowledge of that."""
+        """Returns each copy call's direction, from its name or its `kind` argument. HIP itself goes by where the memory
+        is, so all directions are unknown if the program uses managed or shared memory.
+        """
         if self.named(hip.shares_memory).any():
             return np.full(len(self), UNKNOWN, np.int8)
         by_name = np.array([hip.direction(name) for name in self.spans.strings], np.int8)[self.spans.name]
@@ -84,14 +86,16 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def handle(self) -> Narrow:
-        """Of the stream. A call such as `hipMemcpy`, which takes none, uses the null stream."""
+        """Returns each call's stream handle. A call such as `hipMemcpy`, which takes none, uses the null stream."""
         handles = self._handles("stream", "hStream")
         handles[(handles == UNKNOWN) & (self.number("sizeBytes") != UNKNOWN)] = 0
         return handles
 
     @stored_column
     def stream(self) -> Narrow:
-        """Equal for calls that surely use one stream. A destroyed stream's handle may be given out again."""
+        """Returns a number for each call that is equal for calls which certainly use the same stream. Handles are not
+        enough, because a destroyed stream's handle may be reused.
+        """
         device, explicit = self.chosen_device, self.handle > hip.LAST_IMPLICIT_STREAM
         life = narrowed(first_after(self.handle, self.rows, self.handle, self.named(hip.destroys_stream)))
         per_thread = self.named(hip.is_per_thread)
@@ -102,7 +106,9 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def chosen_device(self) -> Narrow:
-        """The thread's. A choice that the file does not spell out is a number of its own, below -1."""
+        """Returns the current device of each call's thread. Each device selection whose device the file does not show
+        gets a distinct number below -1.
+        """
         devices, rows = narrowed(self.number("deviceId")), self.rows
         counts = self.number("count")[self.named(hip.counts_devices)]
         counts = counts[(counts > 0) & (counts <= 1024)]  # some writers give the argument's address
@@ -119,31 +125,31 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def device(self) -> Narrow:
-        """Where the call's work goes: to the device on which its stream was made."""
+        """Returns the device that runs each call's work, which is the device on which its stream was created."""
         made_unseen = (self._creation == NONE) & (self.handle > hip.LAST_IMPLICIT_STREAM) & (self.tracing_interval > 0)
         device = np.where(self._creation == NONE, self.chosen_device, self.chosen_device[self._creation])
         return np.where(made_unseen, UNKNOWN, device)
 
     @stored_column
     def _creation(self) -> Narrow:
-        """The row of the call that made this one's stream."""
+        """Returns, for each call, the row of the call that created its stream."""
         created = self.named(hip.creates_stream) & (self.handle > hip.LAST_IMPLICIT_STREAM)
         return narrowed(last_before(self.stream, self.rows, self.stream, created))
 
     @stored_column
     def captured(self) -> Mask:
-        """While a graph is captured, calls only describe work. A capture that never ends has failed."""
+        """Marks the calls made during a graph capture, which start no work. A capture with no end counts as failed."""
         ends = self.named(hip.ends_capture)
         depth = np.cumsum(self.named(hip.begins_capture).astype(np.int8) - ends, dtype=np.int32)
         return np.asarray((depth > depth.min(initial=0)) & np.logical_or.accumulate(ends[::-1])[::-1])
 
     @stored_column
     def next_row(self) -> Narrow:
-        """That of the first call which starts after this one has returned."""
+        """Returns, for each call, the row of the first call that starts after it has returned."""
         return np.maximum(self.spans.start.searchsorted(self.spans.end).astype(np.int32), self.rows + 1)
 
     def waited_by(self, copied_to_host: Mask) -> Narrow:
-        """The row of the call that first returns only once this call's work is done."""
+        """Returns, for each call, the row of the earliest-returning call that waits for its work to finish."""
         timed = ~self.spans.unclosed & ~self.captured
         if self.threads_merged:
             timed &= self.spans.depth <= 1
@@ -157,7 +163,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return first
 
     def _take_the_sooner(self, first: Narrow, rivals: Narrow) -> None:
-        """Puts each rival wait in the place of the first one so far, if it returns sooner."""
+        """Replaces each waiting call in `first` with the one in `rivals`, if that one returns sooner."""
         np.copyto(first, rivals, where=first == NONE)
         for block in blocks(len(self)):
             rows = block.start + np.flatnonzero((rivals[block] != NONE) & (rivals[block] != first[block]))
@@ -165,7 +171,8 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
             first[sooner] = rivals[sooner]
 
     def _waits(self, timed: Mask, blocking_copies: Mask, stream_waits: Mask) -> Iterator[Narrow]:
-        """For each way of waiting, the row of the first call that does so."""
+        """Yields one column for each kind of synchronisation, with the row of the first call that waits for each call.
+        """
         yield np.where(blocking_copies | self.named(hip.finishes_its_work), self.rows, NONE)
         yield self._through_the_null_stream(blocking_copies)
         on_its_stream = first_after(self.stream, self.next_row, self.stream, stream_waits)
@@ -177,14 +184,16 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def copies_nothing(self) -> Mask:
-        """HIP refuses such a copy, or returns at once."""
+        """Marks the copies with a null pointer, equal pointers or zero size, which HIP refuses or skips."""
         to, from_ = self.number("dst"), self.number("src")
         return np.asarray(
             (to == 0) | (from_ == 0) | ((to == from_) & (to != UNKNOWN)) | (self.number("sizeBytes") == 0)
         )
 
     def _through_the_null_stream(self, blocking_copies: Mask) -> Narrow:
-        """Work on the null stream begins only when the device's streams that were made without flags are done."""
+        """Returns, for each call on a stream created without flags, the next blocking copy on the device's null stream.
+        Such a copy starts only when those streams are idle.
+        """
         if not (on_null := blocking_copies & (self.handle == 0) & ~self.named(hip.is_per_thread)).any():
             return np.full(len(self), NONE, np.int32)
         plain = self.named("hipStreamCreate".__eq__) | (self.number("flags") == 0)
@@ -192,9 +201,9 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return np.where((self._creation != NONE) & plain[self._creation], waits, NONE)
 
     def _through_events(self, timed: Mask, users: Mask, waits: Narrow) -> Narrow:
-        """An event is recorded on the stream, and then used before it is recorded again.
-
-        `waits` has, for each call that uses an event, the call that returns only once the event is reached.
+        """Returns, for each call, the row of the call that waits for it through a HIP event. The event must be recorded
+        on the call's stream, and used before it is recorded again. `waits` has, for each call that uses an event, the
+        call that returns only once the event is reached.
         """
         if not users.any() or not (records := self.named(hip.records_event) & timed).any():
             return np.full(len(self), NONE, np.int32)
@@ -205,8 +214,9 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return np.where(record == NONE, NONE, wait[record])
 
     def failed(self, alike: Mask) -> Mask:
-        """Few files hold a call's result. Without it, a call counts as failed if its thread asked for an error's
-        name before it made another such call."""
+        """Marks the calls that failed. Few files record a call's result; without it, a call counts as failed if its
+        thread asked for an error's name before its next call in `alike`.
+        """
         if ((results := self.spans.column("result")) != UNKNOWN).any():
             return results > 0
         lanes = self.spans.lane
@@ -217,7 +227,8 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return np.asarray((following != NONE) & asks[following])
 
     def drained_by(self) -> Narrow:
-        """The row of a later call of the thread that most likely waited, though its arguments cannot prove it."""
+        """Returns, for each call, a later call of its thread that probably waited for it, though no argument proves so.
+        """
         lanes = self.spans.lane
         draining = first_after(lanes, self.next_row, lanes, self.named(hip.drains_device))
         blocking = first_after(lanes, self.next_row, lanes, self.named(hip.blocks))

@@ -1,4 +1,4 @@
-"""A process's kernels and copies, each joined to its HIP call."""
+"""A process's kernels and copies (together called work), each matched with the HIP call that started it."""
 
 from typing import cast
 
@@ -16,21 +16,23 @@ from harness.profiler.recording import Conventions, Recording
 from harness.profiler.spans import Spans
 
 FEWEST_IDS_IN_A_PAUSE = 4
-"""A shorter hole in the correlation ids is a lost call."""
+"""The smallest gap in correlation ids that counts as a pause in tracing. A shorter gap is a lost call."""
 MOST_PAUSES_WITH_WORK = 2
-"""Work that was launched in a pause is seldom recorded. Where it is again and again, its calls were lost."""
+"""The most pauses that may contain recorded kernels or copies. Work launched during a pause is seldom recorded, so more
+such gaps mean that HIP calls were lost.
+"""
 
 
 class Work(Struct, frozen=True, eq=False, dict=True):
     spans: Spans
-    """Kernels and copies."""
+    """The process's kernels and copies."""
     is_kernel: Mask
     traced_calls: Calls
     is_other: Mask
-    """Which of the file's spans are the process's, and neither HIP calls nor work."""
+    """Marks the process's spans in the file that are not HIP calls, kernels or copies."""
     recording: Recording
     origin: int
-    """The start of the run."""
+    """The timestamp at which the run started."""
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -49,7 +51,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def other_ids(self) -> Ints:
-        """Those of HSA calls, markers and the like."""
+        """Returns the correlation ids of the process's other spans, such as HSA calls and markers."""
         return self.recording.spans[self.is_other].correlation_id
 
     @stored
@@ -58,7 +60,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @stored
     def by_flows(self) -> bool:
-        """A trace without annotations has no ids, and only its flows join a call to its work."""
+        """True if calls must be matched with their work by flows, because a trace without annotations has no ids."""
         return self.conventions.has_flows and bool((self.spans.correlation_id == UNKNOWN).all())
 
     def ids_of(self, spans: Spans) -> Ints:
@@ -72,7 +74,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def repeated_ids(self) -> Mask:
-        """The HIP calls that have the id of an earlier one."""
+        """Marks the HIP calls that have the same correlation id as an earlier call."""
         return repeats(self.ids_of(self.hip_calls))
 
     @stored_column
@@ -81,7 +83,9 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def call(self) -> Ints:
-        """The row of each one's HIP call. Where HSA is traced too, work joins an HSA call within that one."""
+        """Returns the row of the HIP call that started each kernel or copy. If HSA is traced too, the work has the id
+        of an HSA call, and the enclosing HIP call is used.
+        """
         rows = self._row_among(calls := self.hip_calls)
         if len(calls) and (through_hsa := (rows == NONE) & (self.hsa_call != NONE)).any():
             inner = self.hsa_calls[self.hsa_call[through_hsa]]
@@ -98,13 +102,13 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         return np.where(found & (self.ids != UNKNOWN), rows.astype(np.int32, copy=False), NONE)
 
     def of_call(self, column: np.ndarray, absent: int | bool = UNKNOWN) -> np.ndarray:
-        """A column of the calls, as one of the work."""
+        """Returns, for each kernel or copy, its HIP call's value in `column`, or `absent` if it has no call."""
         if not len(column):  # no HIP call was traced
             column = np.zeros(1, column.dtype)
         return np.where(self.call == NONE, absent, gathered(column, self.call))
 
     def total_by_call(self, amounts: np.ndarray) -> Narrow:
-        """A column of the work, added up for each call. Of a mask, that gives a count."""
+        """Returns, for each HIP call, the sum of `amounts` over its kernels and copies. A mask gives a count."""
         totals, call = np.zeros(len(self.calls), np.int32 if amounts.dtype == bool else np.int64), self.call
         for block in blocks(len(self)):
             joined = call[block] != NONE
@@ -113,7 +117,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def own_kernels(self) -> Mask:
-        """Without those that the runtime adds, such as the one that sets up the heap."""
+        """Marks the program's own kernels, without those that the runtime adds, such as the heap set-up."""
         return self.is_kernel & ~self.spans.having("name", lambda name: name.startswith(RUNTIMES_OWN))
 
     @stored_column
@@ -148,7 +152,9 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def mislabelled(self) -> Mask:
-        """The copies between GPUs, if each is labelled as one to or from the host. One invariant reports that."""
+        """Marks the copies between GPUs that are labelled as host copies, unless any has the right label. One invariant
+        reports this fault.
+        """
         labels = self.labelled_direction
         if (self.between_gpus & (labels == hip.DEVICE_TO_DEVICE)).any():
             return np.zeros(len(self), bool)
@@ -160,7 +166,9 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def end(self) -> Ints:
-        """Slices that overlap on one track swap their ends. There only an annotation can have the true one."""
+        """Returns the end time of each kernel or copy. Slices that overlap on one Perfetto track get each other's ends,
+        so there the annotated end is used, or the start if there is no annotation.
+        """
         spans = self.spans
         if not (self.conventions.has_flows and spans.depth.any()):
             return spans.end
@@ -170,15 +178,15 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def waited_by(self) -> Ints:
-        """For each call."""
+        """Returns, for each HIP call, the row of the first call that waited for its kernels and copies to finish."""
         return self.calls.waited_by(self.total_by_call(self.direction == hip.DEVICE_TO_HOST) > 0)
 
     def kernel_ahead(self) -> Narrow:
-        """For each kernel, the row of the one that its thread launched into its stream just before."""
+        """Returns, for each kernel, the row of the previous kernel that its thread launched into the same stream."""
         calls, ahead = self.calls, np.full(len(self), NONE, np.int32)
         in_turn, streams = calls.named(hip.launches) & (calls.number("flags") <= 0), self.of_call(calls.stream)
         if not (self.conventions.has_arguments or self.conventions.trims_overlaps):
-            # The kernel's own stream and queue must do. The flag that allows any order does not show.
+            # Without arguments, use the kernel's stream and queue, and skip calls that may have the any-order flag.
             in_turn &= ~calls.named(lambda name: name.startswith("hipExt"))
             streams = np.where(self.spans.stream == UNKNOWN, UNKNOWN, numbered(self.spans.stream, self.spans.lane))
         known = self.of_call(in_turn, False) & (streams != UNKNOWN)
@@ -190,7 +198,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def must_be_recorded(self) -> Mask:
-        """The calls whose work, if they have any, was done while tracing was on, and so must be in the file."""
+        """Marks the HIP calls whose kernels and copies finished while tracing was on, and so must be in the file."""
         calls = self.calls
         waited_by = np.where(self.waited_by == NONE, calls.drained_by(), self.waited_by)
         return np.asarray(
@@ -222,7 +230,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
 
 class Pauses(Struct, frozen=True):
-    """Stretches in which tracing was off, known by the holes that they leave in the correlation ids."""
+    """The intervals in which tracing was paused, inferred from gaps in the correlation ids."""
 
     ids_before: Ints
     ids_after: Ints
@@ -234,7 +242,7 @@ class Pauses(Struct, frozen=True):
         return cls(*[np.empty(0, np.int64)] * 4)
 
     def holding(self, ids: Ints) -> Ints:
-        """The pause in which each id was given out."""
+        """Returns the index of the pause during which each correlation id was assigned, or NONE."""
         at = self.ids_before.searchsorted(ids) - 1
         return np.where((at >= 0) & (ids < np.append(self.ids_after, 0)[at]), at, NONE)
 

@@ -1,4 +1,4 @@
-"""What HIP's calls do, by their names, and how the profiler spells their arguments."""
+"""Classifies HIP calls by name, and parses their arguments as the profiler prints them."""
 
 import re
 from collections.abc import Callable
@@ -14,13 +14,15 @@ SIGNAL_MEMORY = 2
 """With this flag, `hipExtMallocWithFlags` creates a signal and allocates nothing."""
 
 HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE = 1, 2, 3
-"""As `hipMemcpyKind` numbers them."""
+"""The directions of a copy, with their values in `hipMemcpyKind`."""
 DIRECTIONS = {HOST_TO_DEVICE: "host-to-device", DEVICE_TO_HOST: "device-to-host", DEVICE_TO_DEVICE: "device-to-device"}
 _COPY_KINDS = {"HostToHost": 0, "HostToDevice": 1, "DeviceToHost": 2, "DeviceToDevice": 3, "Default": 4}
 
 
 def _calls(pattern: str) -> Callable[[str], object]:
-    """Each call has a twin for the per-thread stream. A pattern is compiled only once it is used."""
+    """Returns a matcher for HIP call names, which also accepts the `_spt` (per-thread stream) variants. The pattern is
+    compiled on first use.
+    """
     return partial(re.fullmatch, f"hip({pattern})(_spt)?")
 
 
@@ -29,7 +31,7 @@ launches = _calls("(Ext|Hcc)?(Module)?Launch(Cooperative)?Kernel|(Drv)?LaunchKer
 may_run_kernels = _calls(r".*Launch.*")
 starts_no_work = _calls(r"(Get|PeekAt)LastError|GetError\w+|EventElapsedTime")
 finishes_its_work = _calls(r"(Host)?(Malloc|Free)|[GS]etDevice\w*|(Event|Stream)Create\w*")
-"""The runtime may load code or clear memory in these, and has done so when they return."""
+"""Matches the calls in which the runtime may load code or clear memory, and finishes that before it returns."""
 fills = _calls(r"Memset\w*")
 launches_graph = _calls("GraphLaunch")
 changes_graph = _calls(r"GraphExecUpdate|GraphNodeSetEnabled")
@@ -37,25 +39,25 @@ edits_graph = _calls(
     r"Graph(Add(Kernel|ChildGraph)?Node|(Exec)?(Kernel|ChildGraph)?Node(SetParams|SetEnabled)|ExecUpdate|DestroyNode"
     r"|\w+Dependencies)|Stream(BeginCaptureToGraph|UpdateCaptureDependencies)\w*"
 )
-"""After one of these, a graph's kernels or their order need not be those of a capture."""
+"""Matches the calls after which a graph's kernels, or their order, may differ from what was captured."""
 instantiates_graph = _calls(r"GraphInstantiate\w*")
 launches_host_function = _calls("LaunchHostFunc")
 allocates_on_device = _calls("Malloc|ExtMallocWithFlags")
 allocates_on_host = _calls("Host(Malloc|Alloc)")
 copies = _calls(r"(Drv)?Memcpy.*")
 copies_one_piece = _calls("Memcpy(Peer|[HD]to[HD]|(To|From)Symbol)?(Async)?|MemcpyWithStream")
-"""Their `sizeBytes` is all that they move."""
+"""Matches the copy calls whose `sizeBytes` argument is the total number of bytes moved."""
 copies_a_rectangle = _calls("Memcpy2D(Async)?")
 copies_to_a_peer = _calls("MemcpyPeer(Async)?")
 waits_for_its_copy = _calls("Memcpy(DtoH|WithStream)?")
-"""Only where the copy goes to the host."""
+"""Matches the copy calls that wait for the copy to finish, provided that it goes to the host."""
 waits_for_stream = _calls("StreamSynchronize")
 waits_for_device = _calls("DeviceSynchronize")
 waits_for_event = _calls("EventSynchronize")
 makes_stream_wait = _calls("StreamWaitEvent")
 records_event = _calls("EventRecord(WithFlags)?")
 drains_device = _calls("Free|DeviceReset")
-"""These wait too, but not for certain on the thread's own device."""
+"""Matches the calls that wait for a device to be idle, though not necessarily the thread's current device."""
 blocks = _calls(r"\w*Synchronize|Memcpy")
 creates_stream = _calls(r"StreamCreate\w*|ExtStreamCreateWithCUMask")
 destroys_stream = _calls("StreamDestroy")
@@ -69,18 +71,18 @@ takes_memory = _calls(r"(Ext)?Malloc\w*|MemAlloc\w*|MemCreate|GetSymbolAddress|M
 frees_memory = _calls("Free(Async)?")
 pins_host_memory = _calls(r"Host(Malloc|Alloc|Register)|(Malloc|MemAlloc)Host|ExtHostAlloc")
 shares_memory = _calls(r"MallocManaged|HostGetDevicePointer|Ipc\w+|Mem(Map|PoolImport\w+)")
-"""After one of these, a pointer may lie elsewhere than the program says."""
+"""Matches the calls after which a pointer's memory may not be where a copy's `kind` argument says."""
 
 
 def number(text: str) -> int:
-    """A count, or a handle or an address in hex."""
+    """Parses a decimal count, or a handle or address in hex. Returns UNKNOWN for any other text."""
     if text in ("(null)", "(nil)", "nullptr"):
         return 0
     return int(text, 0) if re.fullmatch(r"0x[0-7]?[0-9a-f]{1,15}|0|[1-9]\d{0,17}", text) else UNKNOWN
 
 
 def value(argument: str, text: str) -> int:
-    """Of a number, an address, a `hipMemcpyKind`, or one axis of a `dim3` if the name is like `numBlocks.x`."""
+    """Parses a number, an address, a `hipMemcpyKind`, or one axis of a `dim3` if `argument` is like `numBlocks.x`."""
     if axis := argument.partition(".")[2]:
         return extent(axis, text)
     return (
@@ -89,12 +91,12 @@ def value(argument: str, text: str) -> int:
 
 
 def error(text: str) -> int:
-    """0 for success."""
+    """Returns 0 if the text is HIP's success code, and 1 otherwise."""
     return int(text not in ("0", "Success", "hipSuccess"))
 
 
 def extent(axis: str, text: str) -> int:
-    """Of a `dim3`, spelt `{z=1, y=32, x=32}`."""
+    """Returns the size along one axis of a `dim3` that is printed as `{z=1, y=32, x=32}`."""
     found = re.search(rf"{axis}=(\d{{1,10}})", text)
     return int(found[1]) if found else UNKNOWN
 
@@ -104,7 +106,7 @@ def direction_code(words: str) -> int:
 
 
 def direction(text: str) -> int:
-    """Of a `kind` argument or of a call's name. `hipMemcpyDefault` leaves it to the runtime."""
+    """Returns the copy direction in a `kind` argument or a call's name. It is UNKNOWN for `hipMemcpyDefault`."""
     for code, spellings in enumerate(
         ("HostToDevice|HtoD|^1$", "DeviceToHost|DtoH|^2$", "DeviceToDevice|DtoD|Peer|^3$"), 1
     ):

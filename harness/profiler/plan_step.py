@@ -22,12 +22,14 @@ Action = Literal[
 ]
 # fmt: on
 NamedStream = Literal["blocking", "null"]
-"""The GPU's null stream, and a created one whose work and the null stream's wait for each other."""
+"""The streams that a plan selects by name: the GPU's null stream, and a stream that synchronises with it."""
 Size = tuple[Positive, Positive, Positive]
 
 
 class PlanStep(Struct, frozen=True, omit_defaults=True):
-    """The defaults are those of `apps/plan/reader.hpp`. A step ignores the keys that it has no use for."""
+    """One step of a plan. A step ignores the keys that its action does not use. The defaults are the same as in
+    `apps/plan/reader.hpp`.
+    """
 
     do: Action
     """The action that the step performs."""

@@ -1,4 +1,4 @@
-"""`ledger-HOST-PID.bin`: the rows of a ledger's events, as columns."""
+"""Reads the individual events of a ledger from `ledger-HOST-PID.bin`, as columns."""
 
 from collections.abc import Callable, Sequence
 from io import BytesIO
@@ -15,7 +15,7 @@ from harness.text import counted
 
 _WORD = np.dtype("<i8")
 _ROWS_AT_ONCE = 8192
-"""So many stay in the processor's cache while their columns are taken out."""
+"""The number of rows in one read, small enough to stay in the CPU cache while columns are extracted."""
 
 
 def rows_file(ledger_file: Path) -> Path:
@@ -23,7 +23,7 @@ def rows_file(ledger_file: Path) -> Path:
 
 
 def why_unreadable(path: Path, tables: Sequence[EventTable], folder: Path) -> str | None:
-    """Only the file's size is looked at."""
+    """Returns why the event file cannot be used, or None. Its size is checked, but not its contents."""
     expected = sum(table.rows * table.width for table in tables) * _WORD.itemsize
     rows = f"{counted(expected, 'byte')} for the ledger's {counted(sum(table.rows for table in tables), 'event')}"
     if not (path.is_symlink() or path.exists()):
@@ -39,7 +39,7 @@ def why_unreadable(path: Path, tables: Sequence[EventTable], folder: Path) -> st
 
 
 class Events:
-    """Those of some tables, one table after another. A column is read each time that it is asked for."""
+    """The events of selected ledger tables, one table after another. Each access reads its column from the file."""
 
     def __init__(self, path: Path, tables: Sequence[EventTable], is_wanted: Callable[[EventTable], bool]) -> None:
         offsets = accumulate((table.rows * table.width * _WORD.itemsize for table in tables), initial=0)
@@ -49,27 +49,27 @@ class Events:
             [(table, offset) for table, offset in stored if table.rows and is_wanted(table)],
         )
         self.tables = [table for table, _ in self._stored]
-        """Those that have rows."""
+        """The selected tables that have at least one row."""
 
     def __len__(self) -> int:
         return sum(table.rows for table in self.tables)
 
     def __getitem__(self, name: str) -> Ints:
-        """One of the first columns, which every table has."""
+        """Returns one of the columns that every table has: `thread`, `start`, `end` or `result`."""
         return self.first_columns(name)[0]
 
     def first_columns(self, *names: str) -> list[Ints]:
-        """Several of those, in one pass over the file."""
+        """Returns several of the columns that every table has, in one pass over the file."""
         return self._columns(len(names), lambda table: list(map(FIRST_COLUMNS.index, names)))
 
     def field(self, name: str) -> Ints:
-        """-1 stands where a table has no such field."""
+        """Returns the named field of each event, or -1 for the events whose table has no such field."""
         return self._columns(
             1, lambda table: [len(FIRST_COLUMNS) + table.fields.index(name)] if name in table.fields else []
         )[0]
 
     def by_table(self, value: Callable[[EventTable], int]) -> Narrow:
-        """For each row, a number that follows from its table, such as a code for its name."""
+        """Returns `value(table)` for each row of each table, such as a code for the table's name."""
         values = narrowed(np.array(list(map(value, self.tables)), np.int64))
         return np.repeat(values, [table.rows for table in self.tables])
 

@@ -1,4 +1,4 @@
-"""`ledger-HOST-PID.json`: what a workload says that it really did."""
+"""The format of `ledger-HOST-PID.json`, the workload's own record of what it did."""
 
 from typing import Annotated, Literal
 
@@ -14,7 +14,7 @@ Count = Annotated[int, Meta(ge=0)]
 
 
 def direction(source: str, destination: str) -> str:
-    """Such as `host-to-device`."""
+    """Returns the direction of a copy between two places, such as `host-to-device`."""
     return "-to-".join("host" if place == HOST else "device" for place in (source, destination))
 
 
@@ -24,36 +24,37 @@ class Copies(Struct, frozen=True):
     source: str
     destination: str
     by: Literal["runtime", "kernel", "cpu", "nic"]
-    """`runtime` is a `hipMemcpy*` call; `kernel` is one of the workload's own."""
+    """What made the transfers: `runtime` is a `hipMemcpy*` call, and `kernel` is one of the workload's kernels."""
     count: int
     bytes: int
-    """In all."""
+    """The total size of the transfers."""
 
 
 class Region(Struct, frozen=True):
-    """All calls of one name at one place in a thread's call tree.
-
-    The profiler reads its clock between the workload's outer and inner readings, so those bound what it may record.
+    """All calls of one name at one place in a thread's call tree. The workload reads the clock just outside and just
+    inside each call's begin and end. These outer and inner readings bound the times that the profiler may record.
     """
 
     name: str
     within: tuple[str, ...]
-    """The regions around it, the outermost first."""
+    """The names of the enclosing regions, the outermost first."""
     depth: int
     count: int
     inner_ns: int
     outer_ns: int
     shortest_ns: int
-    """By the inner readings."""
+    """The duration of the shortest call, by the inner clock readings."""
     longest_ns: int
-    """By the outer readings. So are the next two, on `CLOCK_BOOTTIME`."""
+    """The duration of the longest call, by the outer clock readings. `first_start` and `last_end` are outer readings
+    too, on `CLOCK_BOOTTIME`.
+    """
     first_start: int
     last_end: int
     bytes: int = 0
     domain: str = ""
-    """Such as `openmp`, where a library reports the region. The ledger then lists every region of that domain."""
+    """The library that reports the region, such as `openmp`. The ledger then lists every region of that domain."""
     opaque: bool = False
-    """A library may make calls of its own within it, and those are not listed."""
+    """True if a library may make internal calls inside this region, which the ledger does not list."""
 
 
 class Thread(Struct, frozen=True):
@@ -62,7 +63,7 @@ class Thread(Struct, frozen=True):
 
 
 class Usage(Struct, frozen=True):
-    """The kernel's account of the process at one time, in bytes and nanoseconds."""
+    """The process's resource usage as Linux reported it at one moment, in bytes and nanoseconds."""
 
     time: int
     memory: int
@@ -77,14 +78,16 @@ class EventTable(Struct, frozen=True):
     """
 
     kind: str
-    """`call`, `rccl`, `kernel`, `copy`, `allocation`, `region` or `stack`. Any other kind is read and not compared."""
+    """The kind of event: `call`, `rccl`, `kernel`, `copy`, `allocation`, `region` or `stack`. Any other kind is read
+    and not compared.
+    """
     name: str
     rows: Count
     fields: tuple[str, ...] = ()
     labels: dict[str, str] = field(default_factory=dict)
-    """Texts that all rows share, such as their GPU."""
+    """Text values that are the same for all rows, such as their GPU."""
     left_out: Count = 0
-    """Further events, for which the workload had no room. The totals include them."""
+    """The number of events that did not fit in the workload's buffer. The ledger's totals include them."""
 
     @property
     def width(self) -> int:
@@ -97,35 +100,35 @@ class Ledger(Struct, frozen=True):
     pid: int
     rank: int | None
     verified: bool
-    """The workload ran to its end and found its results right."""
+    """True if the workload ran to its end and verified its own results."""
     gpus: list[str]
-    """The PCI addresses of the GPUs that it gave work to."""
+    """The PCI addresses of the GPUs that the workload used."""
     calls: dict[str, int]
-    """HIP runtime calls by name. A kernel launch is one `hipLaunchKernel`."""
+    """The number of HIP runtime calls, by name. A kernel launch counts as one `hipLaunchKernel`."""
     kernels: dict[str, int]
-    """Launches by plain name: no namespace, template arguments or parameters."""
+    """The number of launches, by kernel name without namespace, template arguments or parameters."""
     copies: list[Copies]
     libraries: list[str]
-    """Libraries that make HIP calls and launch kernels of their own, so that the counts are lower bounds."""
+    """The libraries in use that make their own HIP calls and launches. With any, the counts are lower bounds."""
     kernels_by_gpu: dict[str, int] | None = None
-    """Launches by PCI address. A workload need not give them."""
+    """The number of kernel launches on each GPU, by PCI address. This field is optional."""
     measurements: list[Measurement] | None = None
-    """A workload need not give them. The built-in ones that time copies do."""
+    """The workload's own measurements. This field is optional; the built-in workloads that time copies fill it."""
     parent: int | None = None
-    """The process that forked this one, where the workload did."""
+    """The id of the parent process, if the workload forked this process."""
     started: int = 0
     ended: int = 0
     threads: list[Thread] = field(default_factory=list)
-    """In the order in which they began."""
+    """The workload's threads, in the order in which they started."""
     cpu_ns: dict[str, int] = field(default_factory=dict)
-    """By function."""
+    """The CPU time of each function, in nanoseconds."""
     rests: list[tuple[Usage, Usage]] = field(default_factory=list)
-    """Before and after each stretch in which the workload did nothing."""
+    """The resource usage before and after each period in which the workload was idle."""
     events: list[EventTable] | None = None
-    """A workload need not give them. It is then compared by its totals."""
+    """The tables of individual events. Without them, only the ledger's totals are compared."""
 
     def count(self, kind: str) -> int:
-        """How many events of this kind a profiler should see, by the totals."""
+        """Returns how many events of this kind a profiler should record, according to the ledger's totals."""
         counts = {
             "call": self.calls.values(),
             "kernel": self.kernels.values(),
@@ -136,5 +139,6 @@ class Ledger(Struct, frozen=True):
 
     @property
     def runtime_copies(self) -> list[Copies]:
-        """Those that the profiler should see. The CPU does a `hipMemcpy` within the host."""
+        """Returns the copies that a profiler should record. A host-to-host `hipMemcpy` is left out, as the CPU does it.
+        """
         return [one for one in self.copies if one.by == "runtime" and {one.source, one.destination} != {HOST}]

@@ -1,4 +1,4 @@
-"""A ledger's events as a source, one domain at a time, with GPUs numbered as the other source numbers them."""
+"""Converts a ledger's events into a `Source` that can be compared with a profiler's file, using its GPU numbers."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
@@ -26,7 +26,7 @@ CATEGORIES = {
     "allocation": "memory_allocation",
     "region": "timed",
 }
-"""For each kind of event, a category of its domain. A ledger does not say which API recorded a region."""
+"""The span category for each kind of ledger event. Regions share one, as a ledger does not name their API."""
 
 _Columns = Mapping[Column, Callable[[], Narrow]]
 
@@ -51,7 +51,9 @@ class _EventDetails(Details):
 def ledger_source(
     run: Run, ledger: Ledger, kind: str, other: Source, only: Collection[str] | None = None
 ) -> Source | None:
-    """The events of one kind that a profiler can see. `only` selects them by name. None if the ledger lists none."""
+    """Returns the ledger's events of one kind that a profiler can record, or None if there are none. `only` selects
+    events by name.
+    """
     events = run.events(
         ledger, kind, lambda table: is_seen_by_a_profiler(table) and (only is None or table.name in only)
     )
@@ -81,14 +83,16 @@ def ledger_source(
 
 
 def arguments_of(table: EventTable) -> list[str]:
-    """The fields that a profiler may have as arguments of the same names."""
+    """Returns the table's fields that a profiler may record as call arguments of the same names."""
     if table.kind == "region":
         return [name for name in table.fields if name not in ("inner_start", "inner_end", "bytes")]
     return list(table.fields) if table.kind in ("call", "rccl") else []
 
 
 def is_seen_by_a_profiler(table: EventTable) -> bool:
-    """Memory on the host may come from the system, and the CPU does a `hipMemcpy` within it."""
+    """True if a profiler should record these events. It need not record host allocations, which may bypass HIP, or
+    copies other than `hipMemcpy*` calls to or from a GPU.
+    """
     if table.kind == "copy":
         return table.name == "runtime" and _name(table) != direction(HOST, HOST)
     return table.kind != "allocation" or table.labels.get("gpu") != HOST
@@ -101,8 +105,9 @@ def _name(table: EventTable) -> str:
 
 
 class _Places:
-    """The numbers that a file should have for each PCI address. Where the run does not tell, any will do that are
-    the same throughout and differ between GPUs."""
+    """Maps each PCI address to the GPU and agent numbers that a file should use. If the run does not determine them,
+    any numbers are accepted that are consistent and differ between GPUs.
+    """
 
     def __init__(self, run: Run, ledger: Ledger, other: Source) -> None:
         used = {text.lower() for table in ledger.events or () for text in table.labels.values()} - {HOST}
@@ -120,7 +125,8 @@ class _Places:
         self._other = other
 
     def has_streams(self) -> bool:
-        """A profiler that was built for an early ROCm puts all work on stream 0."""
+        """True if the file has stream ids. A profiler built for an early ROCm puts all kernels and copies on stream 0.
+        """
         return bool(self._other.recording.spans.stream.max(initial=0) > 0)
 
 
@@ -162,7 +168,9 @@ def _columns(kind: str, events: Events, places: _Places, run: Run, ledger: Ledge
 
 
 def _is_on_own_gpu(copies: Events) -> Mask:
-    """HIP gives the engine the stream's GPU as the first GPU of a copy, and the profiler records it so."""
+    """Marks the copies whose stream is on the first GPU that they involve. For any other copy, HIP passes the stream's
+    GPU to the copy engine in place of that GPU, and the profiler records it so.
+    """
 
     def is_own(table: EventTable) -> bool:
         gpus = [gpu for end in ("source", "destination") if (gpu := table.labels.get(end, HOST)) != HOST]
@@ -172,14 +180,18 @@ def _is_on_own_gpu(copies: Events) -> Mask:
 
 
 def _is_handed_to_the_engine(copies: Events, end: str, run: Run, ledger: Ledger) -> Mask:
-    """Host memory that is not pinned goes through a buffer of the runtime's."""
+    """Marks the copies whose address at `end` reaches the copy engine unchanged: GPU memory or pinned host memory.
+    Other host memory is staged through a buffer of the runtime.
+    """
     blocks = run.events(ledger, "allocation", lambda table: table.labels.get("gpu") == HOST)
     is_on_a_gpu = copies.by_table(lambda table: table.labels.get(end) != HOST) > 0
     return np.asarray(is_on_a_gpu | np.isin(copies.field(f"{end}_address"), blocks.field("address")))
 
 
 def _has_own_stream(work: Events, run: Run, ledger: Ledger) -> Mask:
-    """Each GPU has its own null stream, and once a stream has been destroyed, its handle may be given out again."""
+    """Marks the kernels or copies whose stream handle identifies one stream. An implicit stream's handle is the same on
+    every GPU, and any handle may be reused once a stream has been destroyed.
+    """
     destroys = run.events(ledger, "call", lambda table: bool(hip.destroys_stream(table.name)))
     until = destroys["start"].min(initial=np.iinfo(np.int64).max)
     return np.asarray((work.field("stream") > hip.LAST_IMPLICIT_STREAM) & (work["start"] < until))

@@ -1,4 +1,4 @@
-"""The patterns of the defects in the tracing of Kokkos, OpenMP, OpenSHMEM and UCX."""
+"""Recognises the known defects in the tracing of Kokkos, OpenMP, OpenSHMEM and UCX."""
 
 import re
 
@@ -31,7 +31,9 @@ def only_void_ucx_calls_differ(case: Case) -> bool:
 
 
 def follows_an_open_ucx_call(case: Case) -> Mask | bool:
-    """Each later end in a legacy trace then closes the wrong region, and the outermost ones stay open."""
+    """Recognises failures that follow from a UCX call with no end event. In a legacy trace, each later end event then
+    closes the wrong region, and the outermost regions stay open.
+    """
     trace = case.facts.recording("perfetto")
     if not trace or not trace.spans[trace.spans.unclosed].having("name", _VOID_UCX_CALL.fullmatch).any():
         return False
@@ -51,7 +53,7 @@ def parallel_id_is_later(case: Case) -> Mask | bool:
 
 
 def program_ends_with_a_kokkos_region(case: Case) -> bool:
-    """A legacy trace ends the program's region within the ledger's readings of an outermost Kokkos region."""
+    """True if a legacy trace ends the whole-program region during a top-level Kokkos region of the ledger."""
     trace, ledger = case.facts.recording("perfetto"), case.facts.ledger
     if not (trace and ledger) or trace.mode == "cached":
         return False

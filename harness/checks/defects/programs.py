@@ -1,4 +1,4 @@
-"""The patterns of the defects that depend on what the program does: its names, signals, locks and child processes."""
+"""Recognises the known defects that a program's region names, signals, locks or child processes provoke."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The ids of OpenMP's regions are unique, and say how the regions nest."""
+"""Checks that OpenMP regions have unique correlation ids, and that their parent ids match how they nest."""
 
 import re
 
@@ -20,7 +20,9 @@ def _openmp_id_unique(table: Table, context: Context) -> Violations:
 
 @OF_TABLE.add("linked", "openmp-parent-encloses", Reason.MISMATCH, "each OpenMP region to lie within its parent")
 def _openmp_parent_encloses(table: Table, context: Context) -> Violations:
-    """A parent may be untraced. One of no length may be a task's creation, or a region that never ended."""
+    """Finds the regions that do not start inside their parent. A parent is not compared if it was not traced, or if it
+    has zero length and so may be a task's creation or a region that never ended.
+    """
     if _has_ids(table, context) and (parents := table.column("parent")).max() > 0:
         spans, ids, threads = table.spans, table.column("correlation"), table.column("thread")
         rows, is_traced = find(ids, parents)
@@ -31,7 +33,9 @@ def _openmp_parent_encloses(table: Table, context: Context) -> Violations:
 
 
 def _has_ids(table: Table, context: Context) -> bool:
-    """A trace repeats the database's ids, and is compared with it."""
+    """True for OpenMP regions with ids in a rocprof-sys database of one process. A trace is not checked here, because
+    its ids are compared with the database's.
+    """
     recording = context.source.recording
     is_stored = recording.tool == "rocprof-sys" and not table.conventions.has_flows and len(recording.processes) == 1
     return table.domain.name == "openmp" and is_stored and bool(table.column("correlation").max() > 0)

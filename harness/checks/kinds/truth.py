@@ -1,4 +1,4 @@
-"""A recording of a CPU workload, against what the workload knows that it did."""
+"""The `truth` check, which compares a recording of a CPU workload with the workload's ledger."""
 
 from typing import Literal
 
@@ -61,7 +61,7 @@ class TruthCheck(RecordingCheck, frozen=True, kw_only=True):
             yield from self._against(ledger, recording, facts)
 
     def _of_each_rank(self, recording: Recording, profile: Profile, facts: Facts) -> Outcomes:
-        """A profiler that is linked with MPI may gather all ranks' call trees in one file."""
+        """Compares each rank's call tree with its ledger. A profiler built with MPI may put all ranks in one file."""
         component = _COMPONENTS[self.truth]
         trees, ledgers = profile.trees[component], sorted(facts.run.main_ledgers, key=lambda ledger: ledger.rank or 0)
         if len(trees) != len(ledgers):
@@ -78,7 +78,7 @@ class TruthCheck(RecordingCheck, frozen=True, kw_only=True):
 
 
 def _ledger_of(recording: Recording, facts: Facts) -> Ledger | None:
-    """A report's name has a process id or a rank."""
+    """Returns the ledger of the recording's process. A report is matched by the process id or rank in its file name."""
     if not recording.report:
         return facts.ledger
     number, ledgers = number_in(recording.path), facts.run.main_ledgers

@@ -1,4 +1,4 @@
-"""Recordings of the CPU workloads, held to their ledgers."""
+"""Compares recordings of the CPU workloads with their ledgers, the workloads' own records of what they did."""
 
 SAMPLED_COMPONENT = "sampling_cpu_clock"
 BYTES_COMPONENT = "kokkos_memory"

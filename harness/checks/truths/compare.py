@@ -1,4 +1,4 @@
-"""Compares one recording with one ledger, in the respect that the check names."""
+"""Compares one recording with one ledger. The check's `truth` key chooses what is compared."""
 
 from itertools import chain
 
@@ -67,7 +67,7 @@ def _regions(
 
 
 def _window(ledger: Ledger, recording: Recording, facts: Facts, skew: float) -> Outcomes:
-    """The regions that were kept must be right too."""
+    """Checks which regions a delayed or time-limited trace recorded, and compares those with the ledger."""
     names = names_in(ledger.threads)
     if is_partial(recording, facts):  # the check of open spans judges one that was running as the window closed
         recording = replace(recording, spans=recording.spans[~recording.spans.unclosed])
@@ -90,7 +90,9 @@ def _window(ledger: Ledger, recording: Recording, facts: Facts, skew: float) -> 
 
 
 def _children(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
-    """The check of regions judges a child that has files of its own."""
+    """Checks that each child process left a ledger and profiler files, and that the parent's file has no region of a
+    child. The `regions` check compares each child's files with its ledger.
+    """
     children = [child for child in facts.run.ledgers if child.parent == ledger.pid]
     if not facts.run.whole or ledger.parent:
         return

@@ -1,4 +1,4 @@
-"""Causal speed-ups, against the share of the time that the workload knows."""
+"""Compares the causal profiler's predicted speed-ups with each function's share of the run time in the ledger."""
 
 import math
 
@@ -11,7 +11,9 @@ MIN_CORE_SHARE = 0.75
 
 
 def speedups(ledger: Ledger, report: Experiments, deviations: float) -> Findings:
-    """A function's share is of the wall-clock time, so that it is right on a busy machine too."""
+    """Compares each predicted speed-up with the one that the ledger implies. A function's share is taken of the
+    wall-clock time, so that it is right on a busy machine too.
+    """
     everything = predictions(report.experiments)
     judged = [one for one in everything if one.virtual_speedup and one.experiment in ledger.cpu_ns]
     if not judged:

@@ -1,4 +1,4 @@
-"""What a file says about each sampled frame beside its name and times, such as its library and its address."""
+"""Checks the details of each sampled stack frame, such as its library and its address."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -40,7 +40,7 @@ class _Frame(NamedTuple):
 
 
 def contradictions(recording: Recording, facts: Facts) -> Findings:
-    """The details that a writer gives must agree, within the file and between files."""
+    """Checks that the details of each sampled frame agree within the file, and between the trace and the database."""
     database = facts.recording("rocpd")
     answer = database.sql.side_by_side([_FRAMES])[_FRAMES] if database and database.sql else Table([], [])
     if not isinstance(answer, Table):
@@ -83,7 +83,9 @@ def _has_its_times(frame: _Frame) -> bool:
 
 
 def _share_a_base(own: list[_Frame]) -> Iterator[bool]:
-    """`pc` is an address in memory, and `line_address` the same in the file."""
+    """Yields, for each frame, whether it implies the same load address as most frames of its library. The load address
+    is `pc`, the address in memory, minus `line_address`, the address in the file.
+    """
 
     def base_of(frame: _Frame) -> int | None:
         try:

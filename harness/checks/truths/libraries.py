@@ -1,4 +1,4 @@
-"""The regions that a library such as Kokkos or UCX reports, made ready for the comparison that all regions get."""
+"""Prepares the regions that a library such as Kokkos or UCX reports for comparison with the ledger."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -20,21 +20,23 @@ from harness.run.ledger_source import arguments_of
 from harness.text import listed
 
 _KOKKOS_DECORATIONS = re.compile(r"^\[kokkos\] |\[dev\d+\]$|\b\w+=(?=.*\[deep_copy\]$)")
-"""The prefix that the rule set asks for, the device, and the memory space of each end of a copy."""
+"""Matches what the profiler adds to a Kokkos name: the prefix, the device, and the memory spaces of a copy."""
 _DEEP_COPY = re.compile(r"(?P<destination>.*) <- (?P<source>.*) \[deep_copy\]")
 _NOTES_OF_A_TRACE = {"begin_ns", "end_ns", "corr_id", "stack_id"}
 
 
 class Listed(NamedTuple):
     threads: list[Thread]
-    """The ledger's, without the regions that the findings are about."""
+    """The ledger's threads, without the regions that `findings` already reports."""
     recording: Recording
-    """It has the ledger's names, and none of the calls that a library made within its own."""
+    """The recording, with regions named as in the ledger and without a library's internal calls."""
     findings: list[Finding]
 
 
 def as_listed(ledger: Ledger, recording: Recording, component: str) -> Listed:
-    """What is reported here is then left out, so that it hides no other fault."""
+    """Renames library regions as in the ledger, and reports those that are missing, misnamed or end at the wrong point.
+    Missing and badly ended regions are then left out of the comparison, so that they hide no other fault.
+    """
     regions = {region.name: region for thread in ledger.threads for region in thread.regions}
     if not any(region.domain for region in regions.values()):
         return Listed(ledger.threads, recording, [])
@@ -70,7 +72,7 @@ def as_listed(ledger: Ledger, recording: Recording, component: str) -> Listed:
 
 
 def in_their_domains(threads: Sequence[Thread], recording: Recording) -> Findings:
-    """Each of a library's regions has the library's category, and no other region has."""
+    """Checks that each library region has that library's category, and that no other region has it."""
     domains = {region.name: region.domain for thread in threads for region in thread.regions if region.domain}
     if not domains:
         return
@@ -86,7 +88,9 @@ def in_their_domains(threads: Sequence[Thread], recording: Recording) -> Finding
 
 
 def arguments_recorded(ledger: Ledger, recording: Recording) -> Findings:
-    """The differ compares those that the file has. Only a legacy trace has what a call returned."""
+    """Checks that each library call has the arguments that the ledger lists. `diff` compares their values. The return
+    value is not required, because only a legacy trace has it.
+    """
     spans, arguments = recording.spans, recording.spans.details.argument_table()
     if recording.format == "perfetto" and not arguments.annotated:
         return
@@ -136,7 +140,7 @@ def _without(names: Collection[str], thread: Thread) -> Thread:
 
 
 def _single_nests(ledger: Ledger) -> Iterator[tuple[str, str]]:
-    """The names of each Kokkos region that occurs once, and of the one that it holds."""
+    """Yields the (outer, inner) names of directly nested Kokkos regions that each occur once."""
     regions = [region for thread in ledger.threads for region in thread.regions if region.domain == "kokkos"]
     single = {region.name for region in regions if region.count == 1}
     return ((one.within[-1], one.name) for one in regions if one.within and single >= {one.within[-1], one.name})
@@ -162,7 +166,9 @@ def _never_recorded(what: str, invariant: str, subject: str) -> Finding:
 
 
 def _is_within(spans: Spans, opaque: Collection[str]) -> Mask:
-    """A region within one of its own name is not excused, since it may be the same call twice."""
+    """Marks the spans that are a library's internal calls, inside a region named in `opaque`. A span inside a region of
+    the same name is not marked, since it may be the same call recorded twice.
+    """
     inside, is_call = np.zeros(len(spans), bool), ~spans.having("category", is_sampled)
     ends = np.where(spans.unclosed, np.iinfo(np.int64).max, spans.end)
     for row in np.flatnonzero(spans.having("name", opaque.__contains__) & is_call).tolist():

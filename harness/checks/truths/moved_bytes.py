@@ -1,4 +1,4 @@
-"""The bytes that calls moved, by the profiler's counters, the calls' arguments and the profile."""
+"""Compares the ledger's byte counts with the profiler's counters, the calls' arguments and the profile."""
 
 import math
 import re
@@ -20,13 +20,13 @@ from harness.text import counted, duration, listed, number
 
 
 class _Counter(NamedTuple):
-    """A running total, to which each of some calls adds its bytes."""
+    """A profiler counter that holds the running total of the bytes that certain calls moved."""
 
     track: str
     calls: tuple[str, ...]
     in_every_build: bool
     count_argument: str | None = None
-    """Where a build lacks the counter, this argument has the size."""
+    """The call argument that gives the size, for builds of the profiler that lack the counter."""
 
 
 _COUNTERS = (
@@ -67,7 +67,7 @@ def _bytes_in(ledger: Ledger, calls: Collection[str]) -> int:
 
 
 def _sizes(counter: _Counter, recording: Recording) -> int | None:
-    """An argument may be text."""
+    """Returns the sum of the calls' size arguments, which may be stored as text, or None if no call has one."""
     counts = [own.get(counter.count_argument or "") for own in spans_named(recording, counter.calls).arguments()]
     if all(count is None for count in counts):
         return None
@@ -75,7 +75,9 @@ def _sizes(counter: _Counter, recording: Recording) -> int | None:
 
 
 def _of_a_series(series: Series, counter: _Counter, ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
-    """Each call adds its bytes while it runs. A ledger that lacks some calls gives only the last total."""
+    """Checks that the counter rises by each call's bytes during that call. If the ledger does not list every call, only
+    the final total is compared.
+    """
     values, times = series.values * UNITS.get(series.stated_unit, 1), series.times
     calls = facts.run.events(ledger, "region", lambda table: table.name in counter.calls)
     order = np.argsort(calls["start"])
@@ -106,7 +108,7 @@ def _of_a_series(series: Series, counter: _Counter, ledger: Ledger, recording: R
 
 
 def _of_a_profile(ledger: Ledger, recording: Recording) -> Findings:
-    """The component has a row for each deep copy, at each place in the call tree."""
+    """Compares the bytes of each Kokkos deep copy in the profile with the ledger, summed over the call tree."""
     profile = as_listed(ledger, recording, BYTES_COMPONENT).recording.report
     assert isinstance(profile, Profile)
     names = dict.fromkeys(region.name for thread in ledger.threads for region in thread.regions if region.bytes)

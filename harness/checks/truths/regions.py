@@ -1,4 +1,4 @@
-"""Each thread's call tree, with its counts and times."""
+"""Compares each thread's recorded call tree, with its counts and times, with the ledger."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -37,7 +37,9 @@ _PAUSE_AND_RESUME = ("roctxProfilerPause", "roctxProfilerResume")
 
 
 def with_marks(recording: Recording) -> Recording:
-    """rocprofv3's database keeps its marks apart from its regions, and a ledger does not."""
+    """Returns the recording with its marks merged into its spans. rocprofv3's database stores marks apart from regions,
+    but a ledger lists them together.
+    """
     if not len(recording.marks):
         return recording
     parts = recording.spans, recording.marks
@@ -99,7 +101,9 @@ def against_timeline(ledger: Ledger, threads: Sequence[Thread], recording: Recor
 
 
 def against_profile(threads: Sequence[Thread], tree: list[Row]) -> Findings:
-    """A profile numbers threads in its own way, so they are told apart by their call trees."""
+    """Compares a profile's call trees with the ledger's. A profile has its own thread numbers, so threads are matched
+    by the shape of their call trees.
+    """
     recorded = _profiled_trees(tree, names_in(threads))
     due = grouped((tree_of([thread]) for thread in threads if thread.regions), _shape)
     seen = grouped(recorded, _shape)
@@ -125,7 +129,9 @@ def _shape(tree: Mapping[Path, Region | Row]) -> tuple[tuple[Path, int], ...]:
 
 
 def _unnamed_main_thread(due: Mapping[int, Tree], spans: Spans, recording: Recording) -> int | None:
-    """The main thread's id, if a cached trace has none of its regions on it and has one track of no thread."""
+    """Returns the main thread's id if a cached trace has no regions on that thread but has them on exactly one track
+    without a thread id. Otherwise returns None.
+    """
     if recording.format != "perfetto" or recording.mode == "legacy":
         return None
     if len(np.unique(spans.lane[spans.thread == UNKNOWN])) != 1:
@@ -134,7 +140,9 @@ def _unnamed_main_thread(due: Mapping[int, Tree], spans: Spans, recording: Recor
 
 
 def _true_threads(due: Mapping[int, Tree], stated: Ints, starts: Ints) -> Ints:
-    """Each span's thread. One that lies on a thread which had ended goes to the thread with none that ran it."""
+    """Returns the thread that really ran each span. A span recorded on a thread that had already ended is moved to a
+    ledger thread that was running then and has no spans of its own.
+    """
     tids = stated.copy()
     lives = {
         tid: (min(one.first_start for one in tree.values()), max(one.last_end for one in tree.values()))
@@ -150,7 +158,7 @@ def _true_threads(due: Mapping[int, Tree], stated: Ints, starts: Ints) -> Ints:
 
 
 def _stored_once(trees: Collection[Tree], counts: Counter[str]) -> list[str]:
-    """The recursive regions of which the file has as many as there are innermost ones."""
+    """Returns the names of the recursive regions whose count in the file equals the count of their innermost calls."""
     recursive = sorted({region.name for tree in trees for region in tree.values() if region.name in region.within})
     return [name for name in recursive if counts[name] == counts_in(innermost_only(t, [name]) for t in trees)[name]]
 
@@ -184,7 +192,9 @@ def _profiled_trees(rows: list[Row], names: Collection[str]) -> list[dict[Path, 
 
 
 def clock_offset(threads: Sequence[Thread], recording: Recording) -> int:
-    """The profiler's clock stands still while the machine is suspended, and the ledger's does not."""
+    """Returns the profiler's clock minus the ledger's in nanoseconds, or 0 unless it is over a second behind. The
+    profiler's clock stops while the machine is suspended, and the ledger's does not.
+    """
     spans, differences = spans_named(recording, names_in(threads)), []
     for name, own in grouped((region for thread in threads for region in thread.regions), lambda one: one.name).items():
         if len(starts := spans.start[spans.having("name", name.__eq__)]):
@@ -201,7 +211,7 @@ def invented(threads: Sequence[Thread], recording: Recording) -> Findings:
 
 
 def outside_the_program(ledger: Ledger, recording: Recording) -> Findings:
-    """The profiler puts a region around the whole program, which holds all that the workload did."""
+    """Checks that the region which the profiler puts around the whole program covers the workload's run."""
     offset = clock_offset(ledger.threads, recording)
     if not (program := program_region(recording)):
         yield failed(Reason.MISSING, "the region around the whole program is absent", "program-region")
@@ -212,7 +222,7 @@ def outside_the_program(ledger: Ledger, recording: Recording) -> Findings:
 
 
 def _outlasting(ledger: Ledger, facts: Facts) -> set[str]:
-    """The regions that began just inside another, and ended after it."""
+    """Returns the names of the regions that, by the ledger, began directly inside another region and ended after it."""
     events = facts.run.events(ledger, "region")
     order = np.lexsort((events["start"], events["thread"]))
     columns = events["thread"], events["start"], events.field("inner_start"), events.field("inner_end")
@@ -225,7 +235,7 @@ def _outlasting(ledger: Ledger, facts: Facts) -> set[str]:
 def _faults(
     due: Tree, recorded: Mapping[Path, Calls], offset: int, outlasting: Callable[[], set[str]]
 ) -> Iterable[tuple[Reason, str, str]]:
-    """Each has its reason, its invariant and its text."""
+    """Yields the reason, invariant and message of each difference between a thread's expected and recorded calls."""
     for path in {**due, **recorded}:
         name, region, calls = " > ".join(path), due.get(path), recorded.get(path, [])
         if not region or region.count != len(calls):
@@ -247,7 +257,9 @@ def _faults(
 
 
 def _mistimed(path: Path, regions: list[Region], totals: list[int], lengths: list[float]) -> str | None:
-    """There is a region and a total for each of some threads, which are matched in order of size."""
+    """Returns a message if recorded durations are outside the ledger's bounds, or else None. `regions` and `totals`
+    have one entry per thread, and are paired in order of duration.
+    """
     inners, outers = sorted(one.inner_ns for one in regions), sorted(one.outer_ns for one in regions)
     shortest, longest = min(one.shortest_ns for one in regions), max(one.longest_ns for one in regions)
     sums = (("add up to", regions[0].count, *times) for times in zip(inners, sorted(totals), outers, strict=True))
@@ -259,7 +271,9 @@ def _mistimed(path: Path, regions: list[Region], totals: list[int], lengths: lis
 
 
 def _by_starts(trees: Collection[Tree], spans: Spans) -> Findings:
-    """Regions on one track swap their ends, but keep their names and starts."""
+    """Compares only the counts and start times of regions with the ledger. When several threads share one track, their
+    regions' end times get mixed up, but names and start times stay right.
+    """
     if failure := differing_totals(totals := Totals("region", counts_in(trees), Counter(spans.count_by("name")))):
         yield replace(failure, reason=Reason.MISSING) if totals.expected - totals.found else failure
         return

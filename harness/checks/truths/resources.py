@@ -1,4 +1,4 @@
-"""The process's counters, against what the kernel told the workload while it rested."""
+"""Compares the process's memory, page fault and CPU time counters with what Linux reported to the idle workload."""
 
 import math
 
@@ -13,10 +13,10 @@ from harness.run.ledger import Ledger, Usage
 from harness.text import counted, duration, number
 
 UNITS = {"MB": 1e6, "megabytes": 1e6, "KB": 1e3, "sec": 1e9}
-"""In bytes or nanoseconds. Any other unit is taken for those, or for a count."""
+"""The size of each unit in bytes or nanoseconds. Any other unit has the factor 1."""
 MIN_RATE_SHARE = 0.25
 _GRAINS = {"memory": 8e6, "page_faults": 0, "user_time": 1e7}
-"""The kernel counts resident pages in batches, and splits CPU time by ticks."""
+"""The tolerance of each counter. Linux counts resident pages in batches, and CPU time in timer ticks."""
 
 
 def against_the_kernel(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
@@ -41,9 +41,11 @@ def against_the_kernel(ledger: Ledger, recording: Recording, facts: Facts) -> Fi
 
 
 def _at_rest(series: Series, name: str, rest: tuple[Usage, Usage], offset: int, facts: Facts) -> Finding | None:
-    """Nothing much changes while the workload rests, so a sample then lies between its two readings."""
+    """Checks a counter during one idle period. Each sample must lie between the readings that the workload took before
+    and after that period.
+    """
     start, end = (usage.time + offset for usage in rest)
-    # A poll takes its time and its readings one after the other, so one at either end may reach beyond the rest.
+    # A poll's timestamp and readings are not simultaneous, so the first and last may be outside the idle period.
     values = series.values[(series.times > start) & (series.times < end)][1:-1].tolist()
     frequency = min(hertz(facts.setting("PROCESS_SAMPLING_FREQ")) or 0, 100)
     if len(values) < (least := max(int(MIN_RATE_SHARE * frequency * (end - start) / 1e9), 1)):

@@ -1,4 +1,4 @@
-"""Samples of call stacks, against the CPU time that each function took."""
+"""Compares the number of call stack samples in each function with the CPU time that the ledger gives it."""
 
 import math
 from collections import Counter
@@ -19,7 +19,9 @@ from harness.text import counted, duration, listed
 
 FEWEST_SAMPLES = 100
 EDGE_SHARE = 0.1
-"""Of the work, at either end. A sample's span reaches back to the sample before it."""
+"""How far the first and last sample may be from the start and end of the work, as a fraction of its duration. A margin
+is needed because a sample's span starts at the previous sample.
+"""
 
 
 def against_cpu_time(ledger: Ledger, recording: Recording, facts: Facts, deviations: float) -> Findings:

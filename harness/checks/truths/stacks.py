@@ -1,4 +1,4 @@
-"""Whole call stacks, against the stack that each thread had when the sample was taken."""
+"""Compares each sampled call stack with the stack that the ledger gives for that thread at that time."""
 
 import re
 from collections import Counter, defaultdict
@@ -22,7 +22,7 @@ from harness.run.totals import Path
 from harness.text import counted, duration
 
 SURELY_SAMPLED_PERIODS = 10
-"""A stack that a thread worked in for so many sampling periods must have a sample."""
+"""A call stack must have a sample if a thread spent this many sampling periods of CPU time in it."""
 
 
 class _Stay(NamedTuple):
@@ -39,11 +39,11 @@ class _Sample(NamedTuple):
     thread: int
     time: int
     stack: Path
-    """From the outermost of the ledger's functions to the innermost. It is empty if it has none of them."""
+    """The frames from the outermost to the innermost function that the ledger names. Empty if there is none."""
 
 
 def against_stacks(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
-    """It does not apply to a ledger that lists no stack."""
+    """Compares the recorded call stacks with the ledger's. Yields nothing if the ledger lists no stacks."""
     if not (stays := _stays(ledger, facts)):
         return
     if contradiction := _contradiction(ledger, stays):
@@ -71,7 +71,7 @@ def _stays(ledger: Ledger, facts: Facts) -> list[_Stay]:
 
 
 def _contradiction(ledger: Ledger, stays: list[_Stay]) -> str | None:
-    """Returns how the stacks contradict the rest of the ledger, which then cannot say what is true."""
+    """Returns how the ledger's stacks contradict the rest of the ledger, or None if they are consistent."""
     threads, spent = {thread.tid for thread in ledger.threads}, Counter[str]()
     for stay in stays:
         spent[stay.stack[-1]] += stay.cpu_ns
@@ -84,13 +84,17 @@ def _contradiction(ledger: Ledger, stays: list[_Stay]) -> str | None:
 
 
 def _known_part(stack: Sequence[str], functions: Collection[str]) -> Path:
-    """The frames outside it are the C library's and the profiler's. One between its ends is kept, and is a fault."""
+    """Returns the stack from its first to its last frame in `functions`, which drops the frames of the C library and
+    the profiler. An unknown frame in between is kept, so that it is reported.
+    """
     known = [depth for depth, name in enumerate(stack) if name in functions]
     return tuple(stack[known[0] : known[-1] + 1]) if known else ()
 
 
 def _samples(ledger: Ledger, recording: Recording, functions: Collection[str]) -> Iterator[_Sample]:
-    """The frames of a sample end together, and are written from the outermost to the innermost."""
+    """Groups the recorded frames into samples. The frames of one sample have the same end time, and are written from
+    the outermost to the innermost.
+    """
     spans = frames(recording.spans)
     spans = spans[np.argsort(spans.id)]
     # A cached trace has the thread only in the name of the track.
@@ -124,7 +128,7 @@ def _of_a_timeline(stays: list[_Stay], samples: list[_Sample], hertz: float) -> 
 
 
 def _profiled(tree: Sequence[Row], functions: Collection[str]) -> Iterator[tuple[str, Path]]:
-    """Each thread's places in the call tree."""
+    """Yields the thread and the call path of each profile row that is a sampled function of the workload."""
     above: list[Row] = []
     for row in tree:
         above = [*(outer for outer in above if outer.depth < row.depth), row]
@@ -133,7 +137,9 @@ def _profiled(tree: Sequence[Row], functions: Collection[str]) -> Iterator[tuple
 
 
 def _of_a_profile(stays: list[_Stay], seen: set[tuple[str, Path]], hertz: float) -> Findings:
-    """A profile numbers threads in its own way, so each is taken for the ledger's thread that it fits best."""
+    """Compares a profile's call paths with the ledger's stacks. A profile has its own thread numbers, so each of its
+    threads is compared with the ledger thread that it matches best.
+    """
     by_thread, hits = grouped(stays, lambda stay: stay.thread), set()
     for label, places in grouped(sorted(seen), lambda place: place[0]).items():
         strange = {

@@ -1,4 +1,4 @@
-"""Which regions a delay and a duration leave in a recording."""
+"""Checks which regions are recorded when ROCPROFSYS_TRACE_DELAY and ROCPROFSYS_TRACE_DURATION limit tracing."""
 
 from collections.abc import Collection, Sequence
 
@@ -14,7 +14,9 @@ EDGES = 2
 
 
 def against_the_window(ledger: Ledger, kept: Collection[str], facts: Facts, skew: float) -> Findings:
-    """A region near either edge may fall on both sides."""
+    """Checks that regions inside the tracing window were recorded and those outside were not. A region within `skew`
+    nanoseconds of the window's start or end may be either.
+    """
     delay, length = (float(facts.setting(f"TRACE_{name}") or 0) * 1e9 for name in ("DELAY", "DURATION"))
     opens = ledger.started + delay
     closes = opens + length if length else float("inf")
@@ -31,7 +33,7 @@ def against_the_window(ledger: Ledger, kept: Collection[str], facts: Facts, skew
 
 
 def _between(regions: Sequence[Region], kept: Collection[str]) -> list[Region]:
-    """The window was open from the first region that it kept to the last."""
+    """Returns the regions between the first and the last recorded region, during which tracing must have been on."""
     starts = [one.first_start for one in regions if one.name in kept]
     return [one for one in regions if starts and min(starts) < one.first_start and one.last_end < max(starts)]
 
@@ -41,7 +43,9 @@ def profiled(tree: Sequence[Row], names: Collection[str]) -> set[str]:
 
 
 def against_the_profile(names: Collection[str], kept: Collection[str], recording: Recording, facts: Facts) -> Findings:
-    """One switch serves both, so only a region that is running at an edge can be in one alone."""
+    """Checks that the trace and the profile recorded the same regions. Both start and stop together, so they may differ
+    only in a region that was running at the start or the end of the tracing window.
+    """
     for _, _, tree in trees_of(recording, facts) if recording.format == "perfetto" else ():
         if len(alone := sorted(profiled(tree, names).symmetric_difference(kept))) > EDGES:
             message = f"only one of the trace and the profile has {listed(alone)}"
