@@ -1,4 +1,4 @@
-"""What a campaign covered and found, as JSON and as text."""
+"""Summarises what a fuzzing campaign covered and found, as JSON and as text."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -35,7 +35,7 @@ class Account:
         self.cases: list[tuple[Case, Path]] = []
 
     def add(self, number: int, outcome: Outcome) -> None:
-        """A program that was skipped covers nothing."""
+        """Adds one program's outcome to the totals. A skipped program adds nothing to the coverage."""
         self.cpu_seconds += outcome.cpu_seconds
         if outcome.skipped:
             self.skipped[outcome.skipped] += 1
@@ -74,7 +74,7 @@ class Account:
 
     @property
     def unchecked(self) -> list[str]:
-        """The features that ran, and that this profiler does not record."""
+        """Returns the features that programs used but that the mock profiler does not record."""
         return [name for name in _NOT_RECORDED_BY_THE_MOCK if self.space.target.is_mock and self.features[name]]
 
     def to_json(self) -> Document:

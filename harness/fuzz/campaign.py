@@ -1,4 +1,4 @@
-"""A campaign: survey the machine, test programs on every core, then reduce the failures and write their cases."""
+"""Runs a fuzzing campaign: probes the machine, tests programs in parallel, then shrinks and saves the failures."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -34,13 +34,13 @@ class Request(Struct, frozen=True):
     out: Path
     count: int | None = None
     seconds: float | None = None
-    """No program is started after this time. Shrinking comes on top of it."""
+    """The time limit for starting new programs. Shrinking the failures takes additional time."""
     jobs: int | None = None
     include_known_defects: bool = False
 
 
 def run_campaign(request: Request, options: Options, say: Say) -> Account:
-    """After Ctrl-C, the failures that were not yet reduced are written as they are."""
+    """Runs the campaign and returns its summary. After Ctrl-C, the remaining failures are saved without shrinking."""
     check_out(request.out)
     # Not in /tmp, which may forbid the programs of a simulated machine.
     with (
@@ -74,7 +74,7 @@ def run_campaign(request: Request, options: Options, say: Say) -> Account:
 
 
 def _outcomes(request: Request, space: Space, bench: Bench, jobs: int) -> Iterator[Outcome]:
-    """In the order of the programs' numbers."""
+    """Tests programs in parallel until the count or time limit, and yields their outcomes in program order."""
     deadline = request.seconds and time.monotonic() + request.seconds
 
     def test(number: int) -> Outcome | None:

@@ -1,4 +1,4 @@
-"""Writes a case: the rule file that replays it, a program of its own, a report, and the run that showed it."""
+"""Writes a failure's folder: a rule file that replays it, a standalone C++ reproducer, a report and the failed run."""
 
 import hashlib
 import json
@@ -25,7 +25,7 @@ from harness.text import counted, plain
 
 
 def write_case(case: Case, out: Path, seed: int, options: Options, target: Target) -> Path:
-    """The folder's name follows from the case, so finding it again replaces it."""
+    """Writes the case's folder and returns it. The name is derived from the case, so a repeat replaces the folder."""
     assert case.outcome.folder
     text = (case.outcome.folder / RULE_FILE).read_text()
     folder = out / f"{plain_name(case.symptom)}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
@@ -41,7 +41,7 @@ def write_case(case: Case, out: Path, seed: int, options: Options, target: Targe
 
 
 def evidence(record: RunRecord, target: Target) -> str:
-    """What a run on no real GPU can show."""
+    """Returns a note that says which parts of the run were simulated or emulated, or an empty string."""
     if record.emulated:
         return "the GPUs were emulated, so this is no evidence about AMD hardware"
     if record.virtual_gpus:
@@ -90,7 +90,9 @@ def _report(case: Case, record: RunRecord, seed: int, options: Options, target: 
 
 
 def _commands(record: RunRecord, uses_hip: bool) -> list[str]:
-    """They need nothing of ours. rocprofv3 has its settings as flags."""
+    """Returns shell commands that build and profile the reproducer without the harness. rocprof-sys gets its settings
+    as environment variables, and rocprofv3 as flags.
+    """
     output = record.environment.get("ROCPROFSYS_OUTPUT_PATH", "")
     launcher = record.command[: record.command.index("--") + 1] if "--" in record.command else []
     words = [PurePath(word).name if at == 0 else "out" if word == output else word for at, word in enumerate(launcher)]

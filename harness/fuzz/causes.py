@@ -1,4 +1,4 @@
-"""Turns the programs that failed into cases, one for each cause."""
+"""Groups the failed programs into cases, one for each cause."""
 
 import time
 from collections import Counter
@@ -16,23 +16,23 @@ from harness.profiler.defects import DEFECTS
 Test = Callable[[Program], Outcome]
 
 MOST_REDUCTIONS = 30
-"""Later failures are reported as they are, one for each symptom."""
+"""The most failures that a campaign shrinks. Further failures are reported unshrunk, one for each symptom."""
 _MOST_SECONDS, _MOST_LAUNCHES = 600, 300
-"""For shrinking one program."""
+"""The limits on time and launches for shrinking one program."""
 _LAUNCHES_IF_STEADY, _LAUNCHES_IF_FLAKY, _MOST_TRIES = 3, 10, 6
 
 
 class Case(Struct):
     symptom: str
     outcome: Outcome
-    """Of the smallest program."""
+    """The outcome of the smallest program that showed the symptom."""
     shown: int = 1
     launches: int = 1
-    """That program showed the symptom so often, in so many launches."""
+    """The number of launches of the smallest program, of which `shown` showed the symptom."""
     is_reduced: bool = False
     cpu_seconds: float = 0
     failures: list[Outcome] = field(default_factory=list)
-    """Those of the campaign that it stands for."""
+    """The campaign's failures that this case explains."""
 
     @property
     def defect(self) -> str | None:
@@ -43,7 +43,7 @@ class Case(Struct):
         return self.shown < self.launches
 
     def explains(self, failure: Outcome, symptom: str) -> bool:
-        """True if shrinking the failure could end at this case. A known defect is one cause, whatever provokes it."""
+        """True if shrinking the failure could lead to this case. All failures from one known defect are one case."""
         if self.defect or symptom in DEFECTS:
             return symptom == self.symptom
         # A check may word one fault in another way under other settings.
@@ -54,7 +54,9 @@ class Case(Struct):
 
 
 def reduce(failure: Outcome, symptom: str, test: Test, target: Target) -> Case:
-    """A flaky failure gets several launches for each smaller program, since one that passes proves little."""
+    """Shrinks a failed program and returns its case. If the failure is flaky, each smaller program is launched several
+    times, since one passing launch proves little.
+    """
     case, launched = Case(symptom, failure), 0
     deadline = time.monotonic() + _MOST_SECONDS
 
@@ -67,7 +69,9 @@ def reduce(failure: Outcome, symptom: str, test: Test, target: Target) -> Case:
         return symptom in outcome.symptoms
 
     def measure_rate(program: Program) -> None:
-        """The launch that singled the program out is not counted, for it would raise the rate."""
+        """Relaunches the program to measure how often it fails. The first failure is not counted, as it would bias the
+        rate.
+        """
         case.shown = case.launches = 0
         while case.launches < (_LAUNCHES_IF_FLAKY if case.is_flaky else _LAUNCHES_IF_STEADY):
             case.shown, case.launches = case.shown + shows(program), case.launches + 1
@@ -92,7 +96,8 @@ def reduce(failure: Outcome, symptom: str, test: Test, target: Target) -> Case:
 def group(
     failures: Sequence[Outcome], reduce_all: Callable[[list[tuple[Outcome, str]]], Iterable[Case]], most: int
 ) -> list[Case]:
-    """Reduces a few failures at a time, and at most so many, until a case explains each."""
+    """Groups failures into cases by shrinking a few at a time, until a case explains each. At most `most` are shrunk.
+    """
     cases: list[Case] = []
     pending = [(failure, symptoms) for failure in failures for symptoms in _by_cause(failure.symptoms)]
     while pending:
@@ -127,13 +132,15 @@ def _check_of(symptom: str) -> str:
 
 
 def _by_cause(symptoms: Sequence[str]) -> list[list[str]]:
-    """Each known defect is a cause of its own. The other symptoms of one program are taken to have one."""
+    """Splits a program's symptoms by cause: one group for each known defect, and one for all other symptoms."""
     unknown = [symptom for symptom in symptoms if symptom not in DEFECTS]
     return [*([unknown] if unknown else []), *([symptom] for symptom in symptoms if symptom in DEFECTS)]
 
 
 def _representatives(pending: list[tuple[Outcome, list[str]]]) -> list[tuple[Outcome, str]]:
-    """The smallest failure with the commonest symptom, then the same among those that lack it, and so on."""
+    """Chooses the failures to shrink: the smallest with the most common symptom, then the same among the failures
+    without that symptom, and so on.
+    """
     chosen = []
     while pending:
         [(symptom, _)] = Counter(one for _, symptoms in pending for one in symptoms).most_common(1)

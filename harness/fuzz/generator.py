@@ -1,4 +1,4 @@
-"""Draws a plan at random. Each step makes what it needs, so a plan stays valid when any of its steps is taken out."""
+"""Generates a random plan. Each step creates the resources it needs, so a plan stays valid when any step is removed."""
 
 from collections.abc import Collection, Sequence
 from random import Random
@@ -17,21 +17,25 @@ AWKWARD_NAMES = (
     *MANGLED_NAMES,
 )
 MOST_RUNS, MOST_GPU_RUNS = 1500, 60
-"""Of all steps, and of those that call HIP. The emulator is slow."""
+"""The most step executions in one plan: in total, and of steps that call HIP, since the emulator is slow."""
 
 _DEEPEST = 4
 _OUTERMOST_ONLY = (*plans.CHILDREN, "pause", "graph", "leave-thread")
 _HOLD_STEPS = (*plans.RANGES, *plans.THREADS, *plans.CHILDREN, *plans.GPU_FEATURES["allocations"])
 _KERNELS = plans.GPU_FEATURES["kernels"]
 _SMALL_COPIES = (1, 100, 4096)
-"""HIP makes these, and all within one GPU, with a kernel, which the emulator runs at 0.6 MB/s."""
+"""Sizes for copies that HIP performs with a kernel: small copies, and all copies within one GPU. The emulator runs that
+kernel at only 0.6 MB/s.
+"""
 _LARGE_COPIES = (65536, 1 << 20, (1 << 20) + 4)
 _ROW_WIDTHS = (1, 101, 1025)
-"""With odd widths, HIP does not use the copy engine's packet for rectangles, which the emulator lacks."""
+"""Row widths for 2D copies. They are odd so that HIP avoids the copy engine's rectangle packet, which the emulator
+lacks.
+"""
 
 
 def generate(random: Random, features: Collection[str], gpus: int) -> Plan:
-    """The plan has no other features than these, and those that they are built from."""
+    """Returns a random plan that uses only the given features and the features that they depend on."""
     drawer = _Drawer(random, features, gpus if "multi-gpu" in features else 1)
     actions = list(dict.fromkeys(action for name, own in plans.FEATURES.items() if name in features for action in own))
     endings = [action for action in actions if action in plans.ENDINGS]

@@ -1,4 +1,4 @@
-"""A plan with its settings, the profiler that it is meant for, and the rule file that launches and checks it."""
+"""Defines a fuzzed program (a plan with profiler settings), and builds the rule file that launches and checks it."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from harness.profiler.versions import ASSUMED_VERSION, has
 
 Document = dict[str, Any]
 Settings = tuple[tuple[str, str], ...]
-"""Those that differ from `BASE`, without `ROCPROFSYS_`. The one called `mode` is the launch mode."""
+"""The settings that differ from `BASE`, named without `ROCPROFSYS_`. The setting `mode` is the launch mode."""
 
 BASE = {
     "TRACE": "ON",
@@ -30,7 +30,7 @@ BASE = {
 }
 PRINTED = "A line of the plan"
 _SDK_TURNED_OFF = "No ROCm devices were found: disabling rocm"
-"""On a machine with no GPU, rocprof-sys 1.4 prints this, and then records no ROCTx call."""
+"""The line that rocprof-sys 1.4 prints on a machine with no GPU, after which it records no ROCTx call."""
 _TIMEOUT_SECONDS = 120
 _ENDED_BY_SIGINT = 130
 
@@ -54,7 +54,7 @@ class Program(Struct, frozen=True):
     plan: Plan
     settings: Settings = ()
     relation: tuple[str, str] | None = None
-    """A relation to test with further launches, and the setting that it is about."""
+    """The name of a relation (see `relations.py`) to test with further launches, and the setting that it varies."""
 
     def setting(self, name: str) -> str:
         return dict(self.settings).get(name, BASE.get(name, ""))
@@ -68,7 +68,7 @@ class Program(Struct, frozen=True):
 
 
 def is_valid(program: Program, target: Target) -> bool:
-    """False where a healthy profiler would leave nothing to check, or files that overwrite each other."""
+    """False if a working profiler would record nothing for this program, or write files that overwrite each other."""
     plan = program.plan
     if not program.formats or (plans.steps_of(plan, plans.CHILDREN) and not program.is_on("USE_PID")):
         return False
@@ -78,7 +78,7 @@ def is_valid(program: Program, target: Target) -> bool:
 
 
 def rule_file(program: Program, target: Target) -> Document:
-    """`validate --rules` launches it as the campaign does."""
+    """Returns the rule file with which `validate --rules` launches and checks the program as the campaign does."""
     plan, gpus = program.plan, plans.gpus_needed(program.plan)
     # HIP, ROCTx and the profiler's signal handler take locks of their own, which no ledger lists.
     has_other_locks = plans.uses_the_sdk(plan) or plans.steps_of(plan, ["raise"])
@@ -102,7 +102,7 @@ def rule_file(program: Program, target: Target) -> Document:
 
 
 def exit_status(plan: Plan) -> int:
-    """As a shell gives it."""
+    """Returns the plan's expected exit status, as a shell reports it."""
     ending = next((step for step in plan if step.do in plans.ENDINGS), None)
     return 0 if not ending else ending.status if ending.do == "exit" else _ENDED_BY_SIGINT
 
@@ -112,7 +112,8 @@ def has_cached_trace(program: Program, target: Target) -> bool:
 
 
 def _checks(program: Program, target: Target) -> list[Document]:
-    """Besides those of `integrity`, which compare the HIP calls, kernels and copies with the ledger."""
+    """Returns the checks to add to `integrity`, which already compares HIP calls, kernels and copies with the ledger.
+    """
     lines = sum(one.runs for one in plans.steps_of(program.plan, ["print"]))
     checks: list[Document] = [{"id": "output-undisturbed", "output": PRINTED, "count": lines}]
     if target.is_mock:  # it writes no profile, and records neither regions nor children

@@ -1,4 +1,4 @@
-"""What must hold between two launches of one plan. The first one's counts become the checks of the second."""
+"""Relations compare two launches of one plan: the first launch's event counts become the checks of the second."""
 
 from collections.abc import Iterator, Mapping
 from random import Random
@@ -30,7 +30,7 @@ _FILTERED_CALLS = "hipSetDevice,hipStreamSynchronize,hipLaunchKernel"
 
 
 def draw(random: Random, program: Program, target: Target) -> tuple[str, str] | None:
-    """The mock profiler has neither flags nor filters."""
+    """Picks a random relation and setting that apply, or None. The mock profiler has no flags or filters to test."""
     if not target.is_rocprof_sys:
         return None
     choices = {UNRELATED_SETTING: [name for name in UNRELATED if has(target.version, f"ROCPROFSYS_{name}")]}
@@ -43,7 +43,9 @@ def draw(random: Random, program: Program, target: Target) -> tuple[str, str] | 
 
 
 def further_rule_files(program: Program, target: Target, run: Run) -> Iterator[Document]:
-    """`run` is the program's own launch, which has passed its checks."""
+    """Yields the rule files of the further launches that test the program's relation. `run` is the program's first
+    launch, which passed its checks.
+    """
     if not program.relation:
         return
     relation, name = program.relation
@@ -72,7 +74,7 @@ def _call_names(run: Run) -> list[str]:
 
 
 def _selectors(program: Program, run: Run) -> list[Mapping[str, str]]:
-    """Of the events that the plan alone decides."""
+    """Returns selectors for the events whose counts depend only on the plan."""
     regions = dict.fromkeys(one.step.name for one in plans.recorded_regions(program.plan) if one.step.name)
     return [
         *({"kind": "hip", "name": call} for call in _call_names(run)),
@@ -82,7 +84,7 @@ def _selectors(program: Program, run: Run) -> list[Mapping[str, str]]:
 
 
 def _expecting(selectors: list[Mapping[str, str]], run: Run, program: Program, target: Target) -> Document:
-    """A rule file that wants the same files as the run has, as many of each selection, and no other HIP calls."""
+    """Returns a rule file that expects the run's file formats, its count for each selector, and no other HIP calls."""
     assert program.relation
     recordings, counts = list(run.recordings()), []
     for format in program.formats:

@@ -1,4 +1,4 @@
-"""A plan as a C++ program that needs nothing of ours. It makes the same calls as the interpreter in `apps/plan`."""
+"""Converts a plan into a standalone C++ program that makes the same calls as the interpreter in `apps/plan`."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,7 @@ from harness.profiler.plan_step import PlanStep
 
 _STREAM = "stream({gpu}, {stream})"
 _INSIDE = "..."
-"""It stands for the steps inside a step."""
+"""The placeholder in a code template for a step's nested steps."""
 
 
 def _copy(source: str, destination: str, kind: str) -> str:
@@ -110,13 +110,13 @@ _NODES = {
     "kernel": "add_node(KERNEL_ADDRESS(plain_kernel), dim3{blocks}, dim3{threads});",
     "template-kernel": "add_node(KERNEL_ADDRESS(shapes::template_kernel<3>), dim3{blocks}, dim3{threads});",
 }
-"""The steps of a graph that is built by hand."""
+"""The code templates for the steps of a graph that is built node by node instead of captured."""
 _STREAM_NAMES: dict[int | str, str] = {"null": "NULL_STREAM", "blocking": "BLOCKING_STREAM"}
 _RUN_ALONE = (*plans.CHILDREN, *plans.ENDINGS, "pause", "graph")
 
 
 def reproducer(plan: Plan) -> str:
-    """The program has only those of the helpers in `reproducer.txt` that it uses."""
+    """Returns the plan as C++ source, with only those helpers from `reproducer.txt` that it uses."""
     body = list(_Writer(plan).main())
     parts: list[str] = []
     for names, code in reversed(_helpers()):
@@ -128,7 +128,9 @@ def reproducer(plan: Plan) -> str:
 
 @cache
 def _helpers() -> list[tuple[list[str], str]]:
-    """Each follows a line with the names that it defines, and uses only earlier ones."""
+    """Returns the names and code of each helper in `reproducer.txt`. A helper follows a line that lists the names it
+    defines, and uses only earlier helpers.
+    """
     pieces = re.split(r"(?m)^== (.*)\n", Path(__file__).with_name("reproducer.txt").read_text())[1:]
     return [(names.split(), code.strip()) for names, code in zip(pieces[::2], pieces[1::2], strict=True)]
 
@@ -175,7 +177,9 @@ class _Writer:
 
 
 def _literal(text: str) -> str:
-    """Octal escapes end after three digits, whatever follows. A question mark could begin a trigraph."""
+    """Returns the text as a C++ string literal. Escapes are octal because those end after three digits, and `?` is
+    escaped because it could begin a trigraph.
+    """
     plain = set(range(32, 127)) - set(b'"\\?')
     return '"' + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in text.encode()) + '"'
 

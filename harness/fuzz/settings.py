@@ -1,4 +1,4 @@
-"""The settings that vary, and a few combinations of them in which every two values meet."""
+"""The profiler settings that the fuzzer varies, and a small set of combinations that covers every pair of values."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
@@ -8,7 +8,7 @@ from harness.fuzz.program import BASE, Settings, Target
 from harness.profiler.versions import has
 
 Factors = Mapping[str, Sequence[str | None]]
-"""The values of each setting. None leaves it as it is in the base."""
+"""The values to try for each setting. None keeps the setting's value from `BASE`."""
 Pair = tuple[tuple[str, str | None], tuple[str, str | None]]
 
 _DOMAINS = BASE["ROCM_DOMAINS"]
@@ -22,7 +22,7 @@ UNRELATED = {
     "PERFETTO_FLUSH_PERIOD_MS": ["50"],
     "THREAD_POOL_SIZE": ["1", "4"],
 }
-"""None of these should change what is recorded."""
+"""Settings that should not change which events are recorded, with the values to try."""
 _OF_ROCPROF_SYS = {
     **UNRELATED,
     "TRACE_LEGACY": ["ON"],
@@ -38,12 +38,14 @@ _OF_ROCPROF_SYS = {
     "TIMEMORY_COMPONENTS": ["wall_clock,cpu_clock,peak_rss"],
 }
 _WITHOUT_GPU = {"SAMPLING_REALTIME": ["ON"]}
-"""Sampling by the clock also samples the runtime's idle threads, and writing those samples would take minutes."""
+"""Settings that are varied only without a GPU. Real-time sampling also samples the HIP runtime's idle threads, and
+writing those samples would take minutes.
+"""
 _CANDIDATES = 400
 
 
 def factors(target: Target, modes: Sequence[str | None], *, on_gpu: bool) -> Factors:
-    """rocprofv3 follows only the settings that choose its files and its domains."""
+    """Returns the settings to vary, with their values. For rocprofv3, only output formats and domains are varied."""
     values = _FILES | ({"ROCM_DOMAINS": _WIDER_DOMAINS} if on_gpu else {})
     if target.is_rocprof_sys:
         values |= _OF_ROCPROF_SYS | (_on_gpu(target) if on_gpu else _WITHOUT_GPU)
@@ -66,7 +68,9 @@ def pairs_in(settings: Settings, among: Factors) -> set[Pair]:
 
 
 def pairwise(random: Random, among: Factors, is_allowed: Callable[[Settings], bool]) -> list[Settings]:
-    """Takes, again and again, the allowed random combination that has the most pairs which no earlier one has."""
+    """Returns combinations of settings that cover all pairs of values among random allowed candidates. It repeatedly
+    takes the candidate with the most pairs that are not yet covered.
+    """
     numbers: dict[Pair, int] = {}
     candidates: dict[Settings, int] = {}  # a bit for each pair, since sets would take half a second
     for _ in range(_CANDIDATES * 20):

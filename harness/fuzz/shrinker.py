@@ -24,12 +24,12 @@ _SIMPLER: dict[Action, Action] = {
     "detached-thread": "thread",
     "exec": "fork",
 }
-"""Programs that fail for one cause should end as one program."""
+"""A simpler replacement for each action, so that programs which fail for one cause shrink to the same program."""
 _DEFAULTS = {name: value for name, value in asdict(PlanStep("spin")).items() if name not in ("do", "steps")}
 
 
 def shrink(program: Program, fails: Callable[[Program], bool]) -> Program:
-    """No single simplification of the result fails. No program is tried twice."""
+    """Simplifies the program until no single further simplification still fails. No program is tried twice."""
     tried = {program}
     while True:
         for candidate in _simpler(program):
@@ -43,7 +43,9 @@ def shrink(program: Program, fails: Callable[[Program], bool]) -> Program:
 
 
 def traits(program: Program) -> set[object]:
-    """A program can be shrunk to another only if it has all of that one's traits."""
+    """Returns the program's settings, actions and non-default fields. A program can shrink to another only if it has
+    all of the other's traits.
+    """
     found: set[object] = {*program.settings}
     for step, around, _ in plans.walk(program.plan):
         found.update(_with_simpler(step.do))
@@ -61,7 +63,7 @@ def _changed(step: PlanStep) -> list[str]:
 
 
 def _simpler(program: Program) -> Iterator[Program]:
-    """The largest cuts come first."""
+    """Yields simpler variants of the program, with the largest reductions first."""
     yield replace(program, settings=(), relation=None)
     yield from (replace(program, plan=plan) for plan in _shorter(program.plan))
     yield from (replace(program, settings=settings) for settings in _without_parts(program.settings))
@@ -70,7 +72,7 @@ def _simpler(program: Program) -> Iterator[Program]:
 
 
 def _without_parts(items: tuple[T, ...]) -> Iterator[tuple[T, ...]]:
-    """Without all of them, then without each half, each quarter and so on."""
+    """Yields the tuple with all items removed, then with each half removed, then each quarter, and so on."""
     length = len(items)
     while length:
         yield from (items[:start] + items[start + length :] for start in range(0, len(items), length))

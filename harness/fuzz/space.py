@@ -1,4 +1,4 @@
-"""Finds out what can be tested here, and makes each program from the seed and its number."""
+"""Finds out which features can be tested on this machine, and generates each program from the seed and its number."""
 
 from collections.abc import Collection, Sequence
 from random import Random
@@ -19,13 +19,13 @@ from harness.run.facts import Facts
 from harness.run.run import Run
 
 _MODES = (DEFAULT_MODE, "sample")
-"""Instrumenting takes minutes for each launch, so those modes are used only where `--mode` names them."""
+"""The default launch modes. Instrumenting takes minutes per launch, so it is used only if `--mode` asks for it."""
 _MOST_GPUS, _MOST_DRAWS = 4, 300
 _SHARE_WITH_A_RELATION = 0.2
 
 
 class Family(Struct, frozen=True):
-    """The programs that use a GPU, or those that do not. Each family has its own settings."""
+    """A group of programs with its own combinations of settings: either those that use a GPU, or those that do not."""
 
     on_gpu: bool
     features: tuple[str, ...]
@@ -42,7 +42,9 @@ class Space(Struct, frozen=True):
     def of(
         cls, seed: int, target: Target, features: Collection[str], modes: Sequence[str] = (DEFAULT_MODE,)
     ) -> "Space":
-        """The mock profiler records nothing of a program with no GPU, so it gets those only for want of others."""
+        """Builds the families of programs for these features. The mock profiler records nothing of a CPU-only program,
+        so it gets such programs only if no GPU feature is selected.
+        """
         families: list[Family] = []
         for on_gpu, own in ((True, plans.GPU_FEATURES), (False, plans.CPU_FEATURES)):
             if not own.keys().isdisjoint(features) and not (families and target.is_mock):
@@ -63,7 +65,9 @@ class Space(Struct, frozen=True):
         return self.families[number % len(self.families)]
 
     def program(self, number: int) -> Program:
-        """Each program has only some of the features, so that those are not crowded out by all the others."""
+        """Generates the program with this number. It uses a random subset of the features, so that each of them occurs
+        often.
+        """
         random, family = Random(f"{self.seed}/{number}"), self.family_of(number)
         for draw in range(_MOST_DRAWS):
             # With some settings, no plan of the chosen features avoids the known defects.
@@ -83,16 +87,18 @@ class Space(Struct, frozen=True):
 
 
 class Survey(Struct):
-    """What a few launches of one step each have shown."""
+    """The result of probing the machine with a few one-step programs."""
 
     left_out: dict[str, str]
-    """Features and modes, each with the cause."""
+    """The features and launch modes that cannot be tested here, each with the reason."""
     run: Run | None = None
     """The first launch that was not skipped."""
 
 
 def survey(bench: Bench, features: Collection[str], modes: Sequence[str]) -> tuple[Survey, list[str]]:
-    """Builds the interpreter, sets the bench's target, and returns the modes that can be launched too."""
+    """Probes the machine, which builds the plan interpreter and sets `bench.target`. Returns the survey and the launch
+    modes that work.
+    """
     found, modes = Survey({}), list(modes or _MODES)
 
     def attempt(action: Action, names: Collection[str], mode: str = modes[0]) -> None:
@@ -120,7 +126,9 @@ def survey(bench: Bench, features: Collection[str], modes: Sequence[str]) -> tup
 
 
 def _target(run: Run, is_simulated: bool, bench: Bench) -> Target:
-    """`--launcher` may name the mock profiler, and then only its files say that they are simulated."""
+    """Describes the profiler and machine of a run. `--launcher` may name the mock profiler, which then shows only in
+    the files being marked as simulated.
+    """
     assert run.record
     record, facts = run.record, Facts(run, Preset(), bench.options, {})
     return Target(

@@ -1,4 +1,4 @@
-"""Launches one program, and has the checks of `validate` judge it."""
+"""Launches one fuzzed program, and runs the checks of `validate` on its output."""
 
 import json
 import os
@@ -25,7 +25,9 @@ _TIMING_CHECKS = ("poll-rate", "stack-rate", "profile-totals")
 """Checks and invariants that a campaign ignores. It keeps every core busy, so the profiler's timers may be late, and a
 thread may lose its core between the profile's clock reading and the trace's. The ledger still bounds both readings."""
 _NOT_ABOUT_THE_PROFILER = ("ledger-has-regions", "known-defects")
-"""One process of a plan may have no regions, and one short program cannot show that a defect is fixed."""
+"""Checks that a campaign ignores because a plan's process may have no regions, and one short program cannot show that a
+defect is fixed.
+"""
 
 
 class Outcome(Struct, frozen=True):
@@ -33,14 +35,14 @@ class Outcome(Struct, frozen=True):
     faults: tuple[Finding, ...] = ()
     """The failures that no known defect explains, and the findings of known defects if those were asked for."""
     notes: tuple[Finding, ...] = ()
-    """The other warnings and known defects."""
+    """The warnings and known defects that are not in `faults`."""
     skipped: str | None = None
     folder: Path | None = None
-    """It has the rule file and the run, and is kept only for a fault."""
+    """The folder with the rule file and the run. It is kept only if there is a fault."""
     is_related: bool = False
-    """The further launches of the program's relation were made."""
+    """True if the further launches that test the program's relation were made."""
     cpu_seconds: float = 0
-    """Of the profiler and the workload."""
+    """The CPU time that the profiler and the workload used."""
 
     @property
     def symptoms(self) -> list[str]:
@@ -48,12 +50,16 @@ class Outcome(Struct, frozen=True):
 
 
 def symptom_of(finding: Finding) -> str:
-    """It is the same wherever one condition fails. A relation numbers its checks."""
+    """Returns a name that is the same for all findings of one failed condition: the known defect, or else the check and
+    invariant. The number that a relation adds to a check id is dropped.
+    """
     return finding.defect or titled(finding.id.partition(":")[0], finding.invariant)
 
 
 class Bench:
-    """A forked worker inherits what the first launches have found out, and makes a machine of its own."""
+    """Launches and checks programs. A forked worker inherits what the first launches found out, but sets up its own
+    `Series` of launches.
+    """
 
     def __init__(self, options: Options, scratch: Path, say: Callable[[str], None], reports_known: bool) -> None:
         self.options, self.scratch, self.say, self.reports_known = options, scratch, say, reports_known

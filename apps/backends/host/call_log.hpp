@@ -1,4 +1,4 @@
-// The runtime's own record of what it was asked to do, from which the stand-in profiler writes its files.
+// The runtime's own record of what it was asked to do, from which the mock profiler writes its files.
 // It shares nothing with the ledger, because the two are checked against each other.
 #pragma once
 

@@ -1,1 +1,1 @@
-"""Faults that are generated from what a run's files hold: source by table by column by operation."""
+"""The fault sweep, which generates a fault for every combination of file, table, column and edit in a run."""

@@ -13,7 +13,7 @@ _DURATION = "delta_ns"
 
 
 def edits_alike(leader: Source, others: Sequence[Source]) -> Iterator[tuple[Table, Edit, dict[Source, Changes]]]:
-    """Only the edits that a second file can follow."""
+    """Yields the edits of `leader` that can be repeated in at least one other file, with the changes to each file."""
     twins = twins_among(others)
     for table in leader.tables:
         shared = [row for row in table.rows if twins(row)]
@@ -42,7 +42,7 @@ def _values_for(source: Source, twin: Row, leader: Source, row: Row, values: dic
 
 
 def _respelt(old: Any, new: Any, theirs: Any) -> Iterator[Any]:
-    """The new value as the other file spells it. Nothing, if that file did not have the old value."""
+    """Yields the new value in the other file's notation, or nothing if that file did not have the old value."""
     if theirs in (old, str(old)):
         yield new if None in (new, theirs) else type(theirs)(new)
     elif isinstance(old, float) and isinstance(theirs, int | float) and old and theirs:  # a reading in another unit

@@ -1,4 +1,4 @@
-"""What a reason may ask of a fault and of the file that it is in."""
+"""Conditions on a generated fault, which decide whether an entry of `reasons.py` applies to it."""
 
 import re
 from typing import Any
@@ -51,7 +51,7 @@ def holds_no_event(fault: Generated) -> bool:
 
 
 def is_of_host_memory(fault: Generated) -> bool:
-    """For the address of one end of a copy in the ledger."""
+    """True if the fault changes a copy's source or destination address in the ledger, and that end is on the host."""
     [source], end = fault.changes, fault.edit.column.removeprefix("field.").removesuffix("_address")
     return isinstance(source, Events) and all(source.labels(row).get(end) == HOST for row in fault.edit.changes)
 

@@ -1,4 +1,4 @@
-"""Lists the faults that a run's files give."""
+"""Generates every fault that can be injected into a run's files."""
 
 from collections.abc import Iterator, Sequence
 from inspect import isabstract
@@ -19,7 +19,7 @@ BOTH = "both"
 
 class Generated(Struct, frozen=True):
     name: str
-    """`SOURCE/TABLE/COLUMN/OPERATION`."""
+    """The fault's name, in the form `SOURCE/TABLE/COLUMN/OPERATION`."""
     table: Table
     edit: Edit
     changes: dict[Source, Changes]
@@ -34,7 +34,9 @@ class Generated(Struct, frozen=True):
 
 
 def sources_of(run: Run) -> list[Source]:
-    """The files of one process, whose faults the other processes must not hide. Reading may change `run`'s files."""
+    """Opens the files of one process for editing. Only one process is edited, because the checks must find a fault even
+    if the others are healthy. Opening may change `run`'s files.
+    """
     process = max(reversed(run.processes), key=len)
     sources = []
     for kind in classes_in("harness.simulate.sweep.sources", Source):  # type: ignore[type-abstract]

@@ -1,4 +1,4 @@
-"""Any JSON file as tables: the objects at one path are a table, and their scalars are its columns."""
+"""Presents a JSON file as tables: the objects at one path are a table, and their scalar values are its columns."""
 
 import json
 from collections import defaultdict
@@ -17,10 +17,10 @@ _KEY, _VALUE = "key", "value"
 
 
 class JsonSource(Source):
-    """A scalar in a list, and an entry in a map of numbers, is a row with the column `value`."""
+    """A JSON file as tables. A scalar in a list, or an entry in a map of numbers, is a row with the column `value`."""
 
     times: ClassVar[tuple[str, ...]] = ()
-    """The keys that hold a time, each start before its end."""
+    """The keys that hold a timestamp. Each start key is listed before its end key."""
 
     def table_of(self, row: Row) -> str:
         return slug(".".join(step for step in row.place if isinstance(step, str)) or "top")

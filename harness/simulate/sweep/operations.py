@@ -1,4 +1,4 @@
-"""What the sweep does to a column or to rows. An operation knows no format."""
+"""The edits that the fault sweep makes to a column or to whole rows, independent of the file format."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from harness.simulate.sweep.source import Changes, Row, Table
 
 ROWS = "rows"
-"""Takes the place of a column in the name of an operation on whole rows."""
+"""The column part of a fault's name when the operation acts on whole rows."""
 
 _MILLISECOND, _HOUR = 10**6, 3600 * 10**9
 _FACTOR = 1024
@@ -22,7 +22,7 @@ class Edit(NamedTuple):
 
 
 def edits(table: Table) -> Iterator[Edit]:
-    """Every operation that changes something in this table."""
+    """Yields every edit that changes something in this table."""
     for column in table.columns:
         rows = [row for row in table.rows if column in row.values]
         rows = [row for row in rows if row.values[column] is not None] or rows
@@ -46,7 +46,7 @@ def _on_rows(table: Table) -> Iterator[Edit]:
 
 
 def _one(table: Table, column: str, rows: list[Row]) -> dict[Row, Any]:
-    """The new value is as plausible as it can be, so that a range or a reference alone does not give it away."""
+    """Changes the column in one row. The new value is plausible, so that a range or reference check alone misses it."""
     row = _middle(rows)
     value = row.values[column]
     if column in table.times and isinstance(value, int):
@@ -70,7 +70,7 @@ def _all(table: Table, column: str, rows: list[Row]) -> dict[Row, Any]:
 
 
 def _swap(table: Table, column: str, rows: list[Row]) -> dict[Row, Any]:
-    """The rows differ in something else too, or the swap would only reorder them."""
+    """Swaps the column's values between two rows that also differ elsewhere, so that it is more than a reordering."""
 
     def rest(row: Row) -> object:
         return row.reading or {name: value for name, value in row.values.items() if name not in (column, table.key)}
@@ -94,7 +94,7 @@ _ON_A_COLUMN: dict[str, tuple[str, Callable[[Table, str, list[Row]], dict[Row, A
 
 
 def _middle(rows: Sequence[Row]) -> Row:
-    """The first and the last row of a kind are often special, and would be caught for that."""
+    """Returns the middle row. The first and last rows are often special, which makes a fault there easier to detect."""
     return rows[len(rows) // 2]
 
 

@@ -1,4 +1,6 @@
-"""Why a generated fault may survive. A change that a second source or an invariant can show has no reason."""
+"""The accepted reasons why no check detects a generated fault. No reason may cover a change that a second source or an
+invariant could reveal.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -15,14 +17,16 @@ from harness.simulate.sweep.source import Source, slug, twins_among
 class Reason(Struct, frozen=True):
     text: str
     faults: Sequence[str]
-    """Regular expressions. Each matches a fault's name, or its first parts."""
+    """Regular expressions for the faults that the reason covers. Each matches a fault's name or its leading parts."""
     unless: str | None = None
-    """A regular expression for a `SOURCE/TABLE/COLUMN` that is a witness, in a file that the fault leaves alone."""
+    """A regular expression for `SOURCE/TABLE/COLUMN`. The reason does not apply if such a column could reveal the
+    fault.
+    """
     when: Callable[[Generated], bool] = lambda _: True
     needs_no_copy: bool = True
-    """It does not hold if another source has the field of the same event, or has the column's values anywhere."""
+    """If true, the reason does not apply when another source has the same event's field, or the column's values."""
     only_unlisted: bool = False
-    """It holds only for regions whose names the ledger does not list."""
+    """If true, the reason applies only to regions whose names the ledger does not list."""
 
 
 _KIND = "(:[^/]+)?"
@@ -803,7 +807,7 @@ REASONS = (
 
 
 class Reasons:
-    """The reasons that hold for one run."""
+    """Finds the reason, if any, why a fault in this run cannot be detected."""
 
     def __init__(self, sources: Sequence[Source], run: Run) -> None:
         self._twins = twins_among(sources)
@@ -831,14 +835,14 @@ class Reasons:
             return False
         if reason.only_unlisted and any(self._is_listed(row.values["name_id"]) for row in fault.edit.changes):
             return False
-        # A witness to an edit of one file lies in another. An edit of all files leaves their other tables alone.
+        # Only another file can reveal an edit of one file. An edit of all files leaves their other tables unchanged.
         columns = (own for source, own in self._columns.items() if [source] != list(fault.changes))
         if reason.unless and any(re.fullmatch(reason.unless, column) for own in columns for column in own):
             return False
         return not (reason.needs_no_copy and (self._has_a_twin(fault) or self._is_held_elsewhere(fault)))
 
     def _is_listed(self, name: str) -> bool:
-        """The profiler adds to the names of Kokkos's regions, and may misname a deep copy."""
+        """True if the ledger lists the region. The profiler extends Kokkos names, and may misname a deep copy."""
         return name.endswith("[deep_copy]") or any(listed in name for listed in self._listed)
 
     def _has_a_twin(self, fault: Generated) -> bool:
@@ -847,7 +851,9 @@ class Reasons:
         return any(source.field(column) == field for source, row in twins for column in row.values)
 
     def _is_held_elsewhere(self, fault: Generated) -> bool:
-        """Small numbers and short words are left out, since any file has them by chance."""
+        """True if another source or the run record has all of the column's values. Values of up to four characters are
+        ignored, since any file may have them by chance.
+        """
         values = {
             value for value in conditions.column_of(fault) if len(str(value)) > 4 and isinstance(value, int | str)
         }

@@ -1,4 +1,4 @@
-"""A file as tables of plain rows, so that one set of operations can edit any format."""
+"""Presents a file as tables of plain rows, so that one set of operations can edit any format."""
 
 import re
 from abc import ABC, abstractmethod
@@ -21,20 +21,20 @@ class Interval(NamedTuple):
 
 class Row(Struct, eq=False):
     values: dict[str, Any]
-    """By column. The rows of one table need not have the same columns."""
+    """The row's values, by column name. The rows of one table need not have the same columns."""
     place: Any
-    """Where its source finds it in the file."""
+    """The row's location in the file, in a form that only its `Source` interprets."""
     event: Hashable = None
-    """Equal for the rows that describe one event, in any file: its `Interval`, or its series and time."""
+    """A key that is equal for the rows that describe one event in any file: its `Interval`, or its series and time."""
     reading: Any = None
-    """For a row that only times a counter's reading, the reading."""
+    """The counter value, if the row holds only the timestamp of a counter sample."""
 
 
 class Table(Struct, frozen=True):
-    """The rows of one kind."""
+    """A file's rows of one kind, such as its kernel dispatches."""
 
     name: str
-    """`TABLE` or `TABLE:KIND`."""
+    """The table's name, in the form `TABLE` or `TABLE:KIND`."""
     rows: list[Row]
     times: Sequence[str] = ()
     """The columns that hold a time in nanoseconds. A start and an end come first."""
@@ -43,7 +43,7 @@ class Table(Struct, frozen=True):
     key: str | None = None
     """The column whose values must be unique."""
     is_detail: bool = False
-    """Its rows only add to an event that another table holds."""
+    """True if the rows only add details to events that another table holds."""
 
     @property
     def columns(self) -> list[str]:
@@ -56,9 +56,9 @@ Changes = dict[Row, list[dict[str, Any]]]
 
 class Source(ABC):
     name: ClassVar[str]
-    """The first part of its faults' names."""
+    """The format's name, which is the first part of its faults' names."""
     aliases: ClassVar[Mapping[str, str]] = {}
-    """The database's name for each field that this format calls otherwise."""
+    """Maps this format's field names to the database's names, where they differ."""
     by_profiler: ClassVar[bool] = True
 
     def __init__(self, path: Path) -> None:
@@ -67,13 +67,15 @@ class Source(ABC):
 
     @property
     def paths(self) -> list[Path]:
-        """The files that `write` writes: its own, and any beside it that must change with it."""
+        """Returns the files that `write` writes: the source's own file, and any companion file that must change with
+        it.
+        """
         return [self.path]
 
     @classmethod
     @abstractmethod
     def files(cls, run: Run, process: Process) -> list[Path]:
-        """This process's files of the format."""
+        """Returns the process's files that have this format."""
 
     @abstractmethod
     def read(self) -> list[Table]: ...
@@ -83,13 +85,13 @@ class Source(ABC):
         """Writes a changed copy of the file. Raises `NotApplicable` if the format cannot hold the change."""
 
     def field(self, column: str) -> str:
-        """The name that a column's field has in every source."""
+        """Returns the column's format-independent field name."""
         name = column.rpartition(".")[2]
         return self.aliases.get(name, name)
 
 
 def twins_among(sources: Sequence[Source]) -> Callable[[Row], list[tuple[Source, Row]]]:
-    """Finds the rows in which these sources describe a row's event."""
+    """Returns a function that finds the rows of these sources which describe the same event as a given row."""
     indexes: dict[Source, dict[Hashable, list[Row]]] = {source: defaultdict(list) for source in sources}
     for source, index in indexes.items():
         for row in (row for table in source.tables for row in table.rows):
@@ -104,17 +106,19 @@ def twins_among(sources: Sequence[Source]) -> Callable[[Row], list[tuple[Source,
 
 
 def _keys(row: Row) -> list[Hashable]:
-    """rocprofv3 shortens kernels that overlap in its trace, so one end is enough where both do not match."""
+    """Returns the keys by which a row is matched with rows of other files. One matching end of an interval is enough,
+    because rocprofv3 shortens overlapping kernels in its trace.
+    """
     if isinstance(row.event, Interval):
         return [row.event, ("start", row.event.start), ("end", row.event.end)]
     return [] if row.event is None else [row.event]
 
 
 def slug(text: str) -> str:
-    """Text from a file, made fit for a fault's name, which `--only` matches and `--keep` makes a folder of."""
+    """Converts text from a file into a part of a fault's name, which `--only` matches and `--keep` uses as a folder."""
     return re.sub(r"[^\w.-]+", "_", text, flags=re.ASCII).strip("._")[:80] or "none"
 
 
 def series_kind(name: str) -> str:
-    """The same for a counter on every GPU and link."""
+    """Returns a counter's name in a form that is the same for every GPU and link."""
     return slug(identify(name).metric or re.sub(r"\d+", "", name))

@@ -1,4 +1,4 @@
-"""Tries generated faults on a copy of a run, one at a time."""
+"""Injects generated faults into a copy of a run, one at a time, and sees whether the checks detect each."""
 
 import os
 import shutil
@@ -26,7 +26,7 @@ from harness.simulate.sweep.faults import Generated, faults_of, sources_of
 from harness.simulate.sweep.reasons import Reasons
 
 Choice = Callable[[dict[str, str | None]], Sequence[str]]
-"""Takes the name of each fault with the reason that would excuse its survival, and gives the names to try."""
+"""A function that chooses which faults to try. It gets each fault's name, with the reason why it may go undetected."""
 
 
 def sweep(
@@ -37,7 +37,9 @@ def sweep(
     policy: Policy,
     progress: Callable[[int, int], None],
 ) -> Score:
-    """The run need not pass: a fault is caught by a failure that the unchanged run lacks."""
+    """Tries the chosen faults and returns the score. The run need not pass: a fault counts as detected if it causes a
+    failure that the unchanged run lacks.
+    """
     with copy_of(opened(path), with_further_formats=True) as copy, scratch_folder("a copy of the run") as scratch:
         run = open_run(copy)
         sources = sources_of(run)
@@ -78,7 +80,9 @@ class _Workbench:
 
     @contextmanager
     def _edited(self, fault: Generated) -> Iterator[tuple[Path, list[Path]]]:
-        """Each worker has a folder of links to the copy, and replaces only those of the files that a fault changes."""
+        """Applies a fault temporarily. Each worker has a folder of links to the run's copy, and replaces only the links
+        to the files that the fault changes.
+        """
         folder = self._scratch / str(os.getpid())
         if not folder.exists():
             shutil.copytree(self._run.folder, folder, copy_function=_link)
