@@ -1,4 +1,4 @@
-"""Small HIP programs, told call by call, and written out by the stand-in profiler."""
+"""Small HIP programs, told call by call, and written out by the mock profiler."""
 
 from msgspec.structs import replace
 

@@ -96,7 +96,8 @@ def reduce(failure: Outcome, symptom: str, test: Test, target: Target) -> Case:
 def group(
     failures: Sequence[Outcome], reduce_all: Callable[[list[tuple[Outcome, str]]], Iterable[Case]], most: int
 ) -> list[Case]:
-    """Groups failures into cases by shrinking a few at a time, until a case explains each. At most `most` are shrunk.
+    """Groups failures into cases by shrinking a few at a time, until a case explains each failure. No more than `most`
+    failures are shrunk.
     """
     cases: list[Case] = []
     pending = [(failure, symptoms) for failure in failures for symptoms in _by_cause(failure.symptoms)]

@@ -112,8 +112,7 @@ def has_cached_trace(program: Program, target: Target) -> bool:
 
 
 def _checks(program: Program, target: Target) -> list[Document]:
-    """Returns the checks to add to `integrity`, which already compares HIP calls, kernels and copies with the ledger.
-    """
+    """Returns the checks to add to `integrity`, which compares HIP calls, kernels and copies with the ledger."""
     lines = sum(one.runs for one in plans.steps_of(program.plan, ["print"]))
     checks: list[Document] = [{"id": "output-undisturbed", "output": PRINTED, "count": lines}]
     if target.is_mock:  # it writes no profile, and records neither regions nor children

@@ -171,8 +171,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
             first[sooner] = rivals[sooner]
 
     def _waits(self, timed: Mask, blocking_copies: Mask, stream_waits: Mask) -> Iterator[Narrow]:
-        """Yields one column for each kind of synchronisation, with the row of the first call that waits for each call.
-        """
+        """Yields, for each kind of synchronisation, the row of the first call that waits for each call."""
         yield np.where(blocking_copies | self.named(hip.finishes_its_work), self.rows, NONE)
         yield self._through_the_null_stream(blocking_copies)
         on_its_stream = first_after(self.stream, self.next_row, self.stream, stream_waits)
@@ -227,7 +226,8 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return np.asarray((following != NONE) & asks[following])
 
     def drained_by(self) -> Narrow:
-        """Returns, for each call, a later call of its thread that probably waited for it, though no argument proves so.
+        """Returns, for each call, the row of a later call of the same thread that probably waited for its work, even
+        though the recorded arguments cannot prove it.
         """
         lanes = self.spans.lane
         draining = first_after(lanes, self.next_row, lanes, self.named(hip.drains_device))

@@ -139,6 +139,5 @@ class Ledger(Struct, frozen=True):
 
     @property
     def runtime_copies(self) -> list[Copies]:
-        """Returns the copies that a profiler should record. A host-to-host `hipMemcpy` is left out, as the CPU does it.
-        """
+        """Returns the copies that a profiler should record: runtime copies, except those from host to host."""
         return [one for one in self.copies if one.by == "runtime" and {one.source, one.destination} != {HOST}]

@@ -125,8 +125,7 @@ class _Places:
         self._other = other
 
     def has_streams(self) -> bool:
-        """True if the file has stream ids. A profiler built for an early ROCm puts all kernels and copies on stream 0.
-        """
+        """True if the file has stream ids. A profiler built for an early ROCm records everything on stream 0."""
         return bool(self._other.recording.spans.stream.max(initial=0) > 0)
 
 

@@ -1,4 +1,4 @@
-"""Whole simulated launches: build, probe, stand-in profiler, checks."""
+"""Whole simulated launches: build, probe, mock profiler, checks."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""The stand-in against the real profiler's recordings, the trace processor and arithmetic."""
+"""The mock profiler against the real profiler's recordings, the trace processor and arithmetic."""
 
 import json
 import signal
