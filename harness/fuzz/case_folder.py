@@ -16,7 +16,7 @@ from harness.fuzz.reproducer import reproducer
 from harness.fuzz.trial import RULE_FILE, RUN_FOLDER, symptom_of
 from harness.launch.folders import plain_name
 from harness.options import Options
-from harness.profiler.defects import DEFECTS
+from harness.profiler.defects import DEFECTS, Defect
 from harness.profiler.tool import DEFAULT_TOOL
 from harness.redaction import Secrets
 from harness.run.record import RunRecord
@@ -58,7 +58,8 @@ def rate_of(case: Case) -> str:
 
 def _report(case: Case, record: RunRecord, seed: int, options: Options, target: Target) -> str:
     outcome, plan = case.outcome, case.outcome.program.plan
-    faults = sorted(outcome.faults, key=lambda fault: symptom_of(fault) != case.symptom)
+    own = (fault for fault in outcome.faults if fault.defect in (None, case.defect))
+    faults = sorted(own, key=lambda fault: symptom_of(fault) != case.symptom)
     found = [f"{symptom_of(one)}, in {one.artifact or 'the run'}: {one.message}" for one in faults]
     others = sorted({symptom for one in case.failures for symptom in one.symptoms} - {*outcome.symptoms, *DEFECTS})
     expected = (
@@ -73,7 +74,7 @@ def _report(case: Case, record: RunRecord, seed: int, options: Options, target: 
     paragraphs = [
         f"# {record.collector}: {case.symptom}",
         f"**{_sentence(note)}**" if (note := evidence(record, target)) else "",
-        f"This is a known defect: {DEFECTS[case.defect].summary}." if case.defect else "",
+        _about(DEFECTS[case.defect]) if case.defect else "",
         f"{length} {'The failure is flaky. ' * case.is_flaky}{_sentence(rate_of(case))}",
         f"The case stands for {counted(len(case.failures), 'program')} from seed {seed}.",
         f"Some of those also failed: {', '.join(others)}." if others and not case.defect else "",
@@ -87,6 +88,12 @@ def _report(case: Case, record: RunRecord, seed: int, options: Options, target: 
         *("## Replay with rocprof-harness", _block("sh", [replay])),
     ]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _about(defect: Defect) -> str:
+    """Returns a paragraph on a known defect: what goes wrong, where in the profiler's source, and any workaround."""
+    workaround = f" {_sentence(defect.workaround)}" if defect.workaround else ""
+    return f"This is a known defect: {defect.summary}. {defect.evidence}.{workaround}"
 
 
 def _commands(record: RunRecord, uses_hip: bool) -> list[str]:
