@@ -123,7 +123,7 @@ class Account:
     def _coverage(self) -> Iterator[str]:
         names = dict.fromkeys(setting.partition("=")[0] for setting in sorted(self.settings))
         lists = {
-            "Features, in so many programs": _with_counts(self.features),
+            "Features, with the number of programs": _with_counts(self.features),
             "Not reached": ", ".join(
                 name for name, count in (*self.features.items(), *self.relations.items()) if not count
             ),

@@ -51,9 +51,9 @@ def evidence(record: RunRecord, target: Target) -> str:
 
 def rate_of(case: Case) -> str:
     if case.launches == 1:
-        return "it was not launched again, and not shrunk"
-    rate = f"it showed in {case.shown} of {case.launches} further launches"
-    return rate + ("" if case.is_reduced else ", and is not fully shrunk")
+        return "the program was not launched again or shrunk"
+    rate = f"the failure recurred in {case.shown} of {case.launches} further launches"
+    return rate + ("" if case.is_reduced else ", and the program is not fully shrunk")
 
 
 def _report(case: Case, record: RunRecord, seed: int, options: Options, target: Target) -> str:
@@ -76,7 +76,7 @@ def _report(case: Case, record: RunRecord, seed: int, options: Options, target: 
         f"**{_sentence(note)}**" if (note := evidence(record, target)) else "",
         _about(DEFECTS[case.defect]) if case.defect else "",
         f"{length} {'The failure is flaky. ' * case.is_flaky}{_sentence(rate_of(case))}",
-        f"The case stands for {counted(len(case.failures), 'program')} from seed {seed}.",
+        f"This case accounts for the failure of {counted(len(case.failures), 'program')} from seed {seed}.",
         f"Some of those also failed: {', '.join(others)}." if others and not case.defect else "",
         *("## Command", _block("sh", _commands(record, bool(plans.gpus_needed(plan))))),
         *("## Expected", expected),

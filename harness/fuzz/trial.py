@@ -82,7 +82,9 @@ class Bench:
         try:
             return run, pipeline.check([rules], [run], self._policy)
         except Exception as error:  # odd output that upsets a check must not end the campaign
-            return run, Result((Finding(HARNESS_ERROR, Status.FAIL, f"the harness could not check it: {error!r}"),))
+            return run, Result(
+                (Finding(HARNESS_ERROR, Status.FAIL, f"the harness could not check the run: {error!r}"),)
+            )
 
     def test(self, program: Program) -> Outcome:
         before = self.series.cpu_seconds

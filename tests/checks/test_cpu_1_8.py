@@ -67,7 +67,7 @@ def test_mpi_counts_that_are_stored_as_text(copy, name):
 @pytest.mark.parametrize(
     ("name", "check", "words"),
     [
-        ("window", "window-matches-ledger", "a track of no thread"),
+        ("window", "window-matches-ledger", "a track with no thread id"),
         ("resources", "counters-match-ledger", "CPU User Time"),
         ("resources-legacy", "counters-match-ledger", "found none"),
         ("resources-legacy", "samples-agree", "6 more series differ"),
@@ -102,7 +102,7 @@ def test_the_scaled_cpu_time_hides_no_other_factor(copy):
 def test_a_lost_program_region_is_missed_though_the_command_has_arguments(copy):
     folder = copy("volume")
     edit_database(next(folder.glob("*.db")), "UPDATE {string} SET string = 'other' WHERE string = 'volume'")
-    assert "the region around the whole program is absent" in said(validate("cpu/volume", folder))
+    assert "a region around the whole program, found none" in said(validate("cpu/volume", folder))
 
 
 def test_only_rocprof_sys_must_have_a_program_region(copy):

@@ -120,7 +120,7 @@ def test_a_pass_says_what_was_compared(recordings):
     # critical section and 3 for each of its 1 to n tasks. Three workers begin.
     count = 3 + sum(1 + 8 * n + 3 * n + 3 * n * (n + 1) // 2 for n in (3, 2, 4))
     assert f"all {count} regions of 4 threads" in said(judged(recordings / "1.8-openmp-legacy"), "pass")
-    assert "call stacks of 3 threads are the ledger's" in said(judged(recordings / "1.8-sampling-legacy"), "pass")
+    assert "call stacks of 3 threads match the ledger" in said(judged(recordings / "1.8-sampling-legacy"), "pass")
     sent = sum(500 * round + 1000 * round + 1 for round in range(1, 5))
     assert f"{sent:,} in ucp_tag_send_nbx" in said(judged(recordings / "1.8-ucx"), "pass")
 

@@ -185,7 +185,7 @@ def test_a_profile_with_another_window(copy):
         document["timemory"]["wall_clock"]["ranks"][0].pop("graph_size")
 
     edit_json(next((folder := copy("window")).glob("wall_clock*")), shorten)
-    assert "only one of the trace and the profile has" in said(judged(folder))
+    assert "the same regions in the trace and the profile, found" in said(judged(folder))
 
 
 def test_a_profile_with_a_wrong_longest_call(copy):

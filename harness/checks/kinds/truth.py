@@ -55,7 +55,7 @@ class TruthCheck(RecordingCheck, frozen=True, kw_only=True):
             yield from self._of_each_rank(recording, recording.report, facts)
         elif not (ledger := _ledger_of(recording, facts)):
             if facts.run.whole:
-                message = "no ledger is of this file's process, so nothing says what is true"
+                message = "Expected a ledger of this file's process to compare it with, found none"
                 yield failed(Reason.MISSING, message, "ledger-present")
         else:
             yield from self._against(ledger, recording, facts)
@@ -65,7 +65,9 @@ class TruthCheck(RecordingCheck, frozen=True, kw_only=True):
         component = _COMPONENTS[self.truth]
         trees, ledgers = profile.trees[component], sorted(facts.run.main_ledgers, key=lambda ledger: ledger.rank or 0)
         if len(trees) != len(ledgers):
-            message = f"the profile has {len(trees)} ranks, for {counted(len(ledgers), 'ledger')}"
+            message = (
+                f"Expected {counted(len(ledgers), 'rank')} in the profile, one for each ledger, found {len(trees)}"
+            )
             yield failed(Reason.MISMATCH, message, "ledger-per-rank")
             return
         for tree, ledger in zip(trees, ledgers, strict=True):

@@ -41,16 +41,17 @@ def against(
 
 
 def _regions(
-    ledger: Ledger, threads: list[Thread], recording: Recording, facts: Facts, *, whole: bool = True
+    ledger: Ledger, threads: list[Thread], recording: Recording, facts: Facts, *, complete: bool = True
 ) -> Outcomes:
     if not (count := sum(region.count for thread in threads for region in thread.regions)):
-        message = "the ledger lists no region" + ("" if whole else " that the file has")
+        in_the_file = "" if complete else " that the file also has"
+        message = f"Expected the ledger to list at least one region{in_the_file}, found none"
         yield failed(Reason.MISSING, message, "ledger-has-regions")
         return
     first = min(region.first_start for thread in threads for region in thread.regions)
     last = max(region.last_end for thread in threads for region in thread.regions)
     if ledger.ended and not ledger.started <= first <= last <= ledger.ended:
-        message = f"expected the ledger's regions between its `started` and `ended`, found them from {first} to {last}"
+        message = f"Expected the ledger's regions between its `started` and `ended`, found them at {first} to {last} ns"
         yield failed(Reason.MISMATCH, message, "ledger-holds-regions")
     if isinstance(recording.report, Profile):
         failures: list[Outcome] = list(regions.against_profile(threads, recording.report.trees["wall_clock"][0]))
@@ -58,11 +59,13 @@ def _regions(
         failures = [*regions.against_timeline(ledger, threads, recording, facts), *regions.invented(threads, recording)]
         failures += (*libraries.in_their_domains(threads, recording), *libraries.arguments_recorded(ledger, recording))
         has_program_region = facts.run.by_profiler and facts.run.record and facts.run.record.mode != "python"
-        if whole and has_program_region and len(recording.spans):
+        if complete and has_program_region and len(recording.spans):
             failures += regions.outside_the_program(ledger, recording)
-    success = f"all {counted(count, 'region')} of {counted(len(threads), 'thread')}, in place and time"
+    success = (
+        f"all {counted(count, 'region')} of {counted(len(threads), 'thread')} match the ledger's call trees and times"
+    )
     if left_out := sum(table.left_out for table in ledger.events or ()):
-        success += f"; the ledger had no room for {left_out:,}, which are compared only by totals"
+        success += f"; {left_out:,} events did not fit in the ledger, and are compared only by totals"
     yield from faults_or_pass(failures, success)
 
 
@@ -85,7 +88,7 @@ def _window(ledger: Ledger, recording: Recording, facts: Facts, skew: float) -> 
     ]
     if kept or not failures:
         yield from (
-            one for one in _regions(ledger, threads, recording, facts, whole=False) if one.reason or not failures
+            one for one in _regions(ledger, threads, recording, facts, complete=False) if one.reason or not failures
         )
 
 
@@ -97,21 +100,23 @@ def _children(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
     if not facts.run.whole or ledger.parent:
         return
     if not children:
-        yield failed(Reason.MISSING, f"no ledger is of a child of process {ledger.pid}", "child-has-ledger")
+        message = f"Expected a ledger from a child of process {ledger.pid}, found none"
+        yield failed(Reason.MISSING, message, "child-has-ledger")
         return
     recorded = {artifact.number for process in facts.run.processes for artifact in process}
     failures = []
     if facts.run.record and facts.run.record.workload:  # a user's program may also fork helpers that keep no ledger
         forked = {child for child, parent in log.forks(facts.run.log or ()).items() if parent == ledger.pid}
         if lost := sorted(forked - {child.pid for child in children}):
-            expected = f"expected a ledger from each of the {counted(len(forked), 'child process')} in the log"
+            expected = f"Expected a ledger from each of the {counted(len(forked), 'child process')} in the log"
             failures.append(failed(Reason.MISSING, f"{expected}, found none from {listed(lost)}", "child-has-ledger"))
     if absent := [child for child in children if child.pid not in recorded]:
-        work = listed(f"{child.pid} with {listed(names_in(child.threads))}" for child in absent)
-        message = f"{len(absent)} of {counted(len(children), 'child process')} left no file: {work}"
+        work = listed(f"process {child.pid}, which ran {listed(names_in(child.threads))}" for child in absent)
+        expected = f"Expected profiler output from {counted(len(children), 'child process')}"
+        message = f"{expected}, found none from {len(absent)} of them: {work}"
         failures.append(failed(Reason.MISSING, message, "child-has-files"))
-    strangers = names_in(thread for child in children for thread in child.threads)
-    if len(own := regions.spans_named(recording, strangers - names_in(ledger.threads))):
-        message = f"the parent's file has {own.label(0)}, which a child did"
+    of_children = names_in(thread for child in children for thread in child.threads)
+    if len(own := regions.spans_named(recording, of_children - names_in(ledger.threads))):
+        message = f"Expected only the parent's regions in its file, found {own.label(0)}, which a child process ran"
         failures.append(failed(Reason.MISMATCH, message, "own-regions"))
-    yield from or_pass(failures, f"all {counted(len(children), 'child process')} left files")
+    yield from or_pass(failures, f"the profiler wrote files for all {counted(len(children), 'child process')}")

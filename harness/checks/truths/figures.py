@@ -17,27 +17,29 @@ def speedups(ledger: Ledger, report: Experiments, deviations: float) -> Findings
     everything = predictions(report.experiments)
     judged = [one for one in everything if one.virtual_speedup and one.experiment in ledger.cpu_ns]
     if not judged:
-        message = f"no experiment on {listed(ledger.cpu_ns)} has one at 0% to be compared with"
+        message = f"Expected a causal experiment on {listed(ledger.cpu_ns)} with a baseline at 0% speed-up, found none"
         yield failed(Reason.MISSING, message, "experiment-present")
     core_share = sum(ledger.cpu_ns.values()) / max(ledger.ended - ledger.started, 1)
     for one in judged:
-        due = one.virtual_speedup * ledger.cpu_ns[one.experiment] / max(ledger.ended - ledger.started, 1)
+        expected = one.virtual_speedup * ledger.cpu_ns[one.experiment] / max(ledger.ended - ledger.started, 1)
         both = (
             other
             for other in everything
             if other.experiment == one.experiment and other.virtual_speedup in (0, one.virtual_speedup)
         )
         error = math.sqrt(sum(other.deviation**2 / other.count for other in both))
-        allowed = deviations * error + due / 5
-        told = f"{one}; {due:.1f}% follows from the ledger, give or take {allowed:.1f}"
-        is_wrong = abs(one.speedup - due) > allowed or one.speedup < due / 10
+        allowed = deviations * error + expected / 5
+        comparison = (
+            f"{one}; expected {expected:.1f}% from the ledger's timings, within {allowed:.1f} percentage points"
+        )
+        is_wrong = abs(one.speedup - expected) > allowed or one.speedup < expected / 10
         if is_wrong and core_share < MIN_CORE_SHARE:  # a change of load between experiments looks like an effect
-            message = f"{told}, but the workload had a core for only {core_share:.0%} of its time"
+            message = f"{comparison}, but the workload had a core for only {core_share:.0%} of its time"
             yield warned(Reason.MISMATCH, message, "speedup-precise", hint="run it on a quiet machine")
         elif is_wrong:
-            yield failed(Reason.MISMATCH, told, "speedup")
-        elif allowed > due / 2:
-            message = f"{told}, which is too wide to tell"
+            yield failed(Reason.MISMATCH, comparison, "speedup")
+        elif allowed > expected / 2:
+            message = f"{comparison}, but that margin is too wide to confirm the prediction"
             yield warned(Reason.MISMATCH, message, "speedup-precise", hint="run it on a quiet machine")
         else:
-            yield passed(told)
+            yield passed(comparison)

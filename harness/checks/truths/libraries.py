@@ -59,7 +59,8 @@ def as_listed(ledger: Ledger, recording: Recording, component: str) -> Listed:
     outer = {name for region in regions.values() for name in region.within}
     left_out, findings = {*cut, *still_open}, [*_misnamed_copies(names), *map(_cut_short, cut)]
     findings += (
-        failed(Reason.UNCLOSED_SLICE, f"expected {name} to end, found no end", "region-ends") for name in still_open
+        failed(Reason.UNCLOSED_SLICE, f"Expected the region {name} to end, found no end event", "region-ends")
+        for name in still_open
     )
     for domain, own in grouped(regions, lambda name: regions[name].domain).items():
         if domain and recorded.isdisjoint(own):
@@ -80,10 +81,10 @@ def in_their_domains(threads: Sequence[Thread], recording: Recording) -> Finding
     for category in spans.count_by("category"):
         domain, names = domain_of(category), spans[spans.having("category", category.__eq__)].count_by("name")
         if domain.name in domains.values() and (extra := sorted(names.keys() - domains.keys())):
-            message = f"expected only the ledger's regions in the category {category}, found {listed(extra)} too"
+            message = f"Expected only the ledger's regions in the category {category}, found {listed(extra)} too"
             yield failed(Reason.MISMATCH, message, "region-in-ledger")
         if domain != UNLISTED and (wrong := [name for name in names if domains.get(name, domain.name) != domain.name]):
-            message = f"expected a category of {domains[wrong[0]]} for {listed(wrong)}, found `{category}`"
+            message = f"Expected a category of the {domains[wrong[0]]} domain for {listed(wrong)}, found `{category}`"
             yield failed(Reason.MISMATCH, message, "region-category")
 
 
@@ -109,11 +110,11 @@ def arguments_recorded(ledger: Ledger, recording: Recording) -> Findings:
     domains = {region.name: region.domain for thread in ledger.threads for region in thread.regions}
     for domain, names in grouped(bare, domains.get).items():
         calls_and_arguments = listed((f"{name} ({', '.join(bare[name])})" for name in names), 3)
-        message = f"expected the arguments of {calls_and_arguments}, found none"
+        message = f"Expected the arguments of {calls_and_arguments}, found none"
         yield failed(Reason.MISSING, message, "arguments-recorded", subject=domain)
     for name, absent in lacking.items():
-        message = f"expected {name} to have {listed(absent)}, found only other arguments"
-        yield warned(Reason.MISSING, message, "arguments-named", hint="a later version may name them otherwise")
+        message = f"Expected {name} to have the arguments {listed(absent)}, found only others"
+        yield warned(Reason.MISSING, message, "arguments-named", hint="a newer profiler may have renamed them")
 
 
 def _plain(name: str, regions: Collection[str]) -> str:
@@ -127,7 +128,7 @@ def _plain(name: str, regions: Collection[str]) -> str:
 def _misnamed_copies(names: dict[str, str]) -> Findings:
     for name, plain in names.items():
         if plain != name and plain != _KOKKOS_DECORATIONS.sub("", name):
-            message = f"expected the deep copy `{plain}`, found `{name}`, which has its destination as its source"
+            message = f"Expected the deep copy `{plain}`, found `{name}`, which has its destination as its source"
             yield failed(Reason.MISMATCH, message, "deep-copy-named")
             return
 
@@ -157,12 +158,14 @@ def _is_beside_in_profile(outer: str, inner: str, tree: list[Row]) -> bool:
 
 
 def _cut_short(name: str) -> Finding:
-    message = f"expected the region `{name}` to hold the one that began within it, found that it ends before"
+    message = f"Expected the region `{name}` to enclose its nested region, found that it ends before that region begins"
     return failed(Reason.MISMATCH, message, "outer-region-lasts", subject=name)
 
 
 def _never_recorded(what: str, invariant: str, subject: str) -> Finding:
-    return failed(Reason.MISSING, f"expected {what} in the ledger, found none", invariant, subject=subject)
+    return failed(
+        Reason.MISSING, f"Expected {what} in the ledger to be recorded, found none", invariant, subject=subject
+    )
 
 
 def _is_within(spans: Spans, opaque: Collection[str]) -> Mask:

@@ -49,17 +49,19 @@ def against_the_calls(ledger: Ledger, recording: Recording, facts: Facts) -> Fin
         sizes = _sizes(counter, recording)
         failures += [failure for one in series for failure in _of_a_series(one, counter, ledger, recording, facts)]
         if sizes is not None and sizes != expected:
-            message = f"expected {expected:,} bytes in the arguments of {listed(counter.calls)}, found {sizes:,}"
+            message = f"Expected {expected:,} bytes in the arguments of {listed(counter.calls)}, found {sizes:,}"
             failures.append(failed(Reason.MISMATCH, message, "bytes-match"))
         if series or sizes is not None:
             compared.append(f"{expected:,} in {listed(counter.calls)}")
         elif counter.in_every_build:
-            message = f"expected the counter {counter.track} for {listed(counter.calls)}, found none"
+            message = f"Expected the counter {counter.track} for {listed(counter.calls)}, found none"
             failures.append(failed(Reason.MISSING, message, "bytes-counted", subject=counter.track))
         elif recording.mode == "legacy":
-            message = f"no {counter.calls[0]} has its size; a later version may name it otherwise"
+            message = (
+                f"Expected a size argument of {counter.calls[0]}, found none; a newer profiler may have renamed it"
+            )
             failures.append(warned(Reason.MISSING, message, "calls-sized"))
-    yield from or_pass(failures, f"the ledger's bytes: {listed(compared)}" if compared else None)
+    yield from or_pass(failures, f"the byte counts match the ledger: {listed(compared)}" if compared else None)
 
 
 def _bytes_in(ledger: Ledger, calls: Collection[str]) -> int:
@@ -85,7 +87,7 @@ def _of_a_series(series: Series, counter: _Counter, ledger: Ledger, recording: R
     expected, total = _bytes_in(ledger, counter.calls), float(values.max(initial=0))
 
     def wrong(text: str, invariant: str, reason: Reason = Reason.MISMATCH) -> Findings:
-        yield failed(reason, f"expected {series.name} {text}", invariant, metric=series.metric)
+        yield failed(reason, f"Expected {series.name} {text}", invariant, metric=series.metric)
 
     if series.stated_unit not in ("", "bytes", *UNITS):
         yield from wrong(f"to be in bytes, found the unit {series.stated_unit!r:.40}", "bytes-unit")
@@ -118,7 +120,7 @@ def _of_a_profile(ledger: Ledger, recording: Recording) -> Findings:
         totals = [row.total or 0 for row in profile.trees[BYTES_COMPONENT][0] if row.name == name]
         if sum(totals) != expected:
             found = f"{sum(totals):,.0f}" if totals else "no such row"
-            message = f"expected {expected:,} bytes for {name} in {BYTES_COMPONENT}, found {found}"
+            message = f"Expected {expected:,} bytes for {name} in {BYTES_COMPONENT}, found {found}"
             invariant = "bytes-above-zero" if totals and not any(totals) else "bytes-match"
             failures.append(failed(Reason.MISMATCH, message, invariant, subject=name))
     yield from or_pass(failures, f"{BYTES_COMPONENT} has the ledger's bytes for {listed(names)}" if names else None)

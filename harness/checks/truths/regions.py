@@ -62,42 +62,50 @@ def spans_named(recording: Recording, names: Collection[str]) -> Spans:
 
 def against_timeline(ledger: Ledger, threads: Sequence[Thread], recording: Recording, facts: Facts) -> Outcomes:
     spans = spans_named(recording, names_in(threads))
-    due = {tid: tree_of(own) for tid, own in grouped(threads, lambda thread: thread.tid).items()}
+    expected_trees = {tid: tree_of(own) for tid, own in grouped(threads, lambda thread: thread.tid).items()}
     counts = Counter(spans.count_by("name"))
-    if names := _stored_once(due.values(), counts) if recording.mode != "legacy" else []:
-        seen = listed(f"{counts[name]:,} of {counts_in(due.values())[name]:,} of {name}" for name in names)
-        yield failed(Reason.MISSING, f"the file has {seen}", "recursion-recorded")
-        due = {tid: innermost_only(tree, names) for tid, tree in due.items()}
+    if names := _stored_once(expected_trees.values(), counts) if recording.mode != "legacy" else []:
+        totals = counts_in(expected_trees.values())
+        counted_calls = listed(f"{name}: expected {totals[name]:,}, found {counts[name]:,}" for name in names)
+        message = f"Expected every call of a recursive region, found only the innermost calls ({counted_calls})"
+        yield failed(Reason.MISSING, message, "recursion-recorded")
+        expected_trees = {tid: innermost_only(tree, names) for tid, tree in expected_trees.items()}
     tids = set(spans.thread.tolist())
-    main = _unnamed_main_thread(due, spans, recording)
+    main = _unnamed_main_thread(expected_trees, spans, recording)
     if main is not None:
-        seen = f"expected the main thread's regions on thread {main}, found them on a track of no thread"
-        yield failed(Reason.MISMATCH, seen, "main-thread-named")
-    elif recording.format == "perfetto" and recording.mode != "legacy" and len(tids) == 1 and tids != due.keys():
-        seen = f"the regions of {counted(len(due), 'thread')} are all on thread {min(tids)}"
-        yield failed(Reason.MISMATCH, seen, "threads-apart")
-        yield from _by_starts(due.values(), spans)
+        message = f"Expected the main thread's regions on thread {main}, found them on a track with no thread id"
+        yield failed(Reason.MISMATCH, message, "main-thread-named")
+    elif (
+        recording.format == "perfetto"
+        and recording.mode != "legacy"
+        and len(tids) == 1
+        and tids != expected_trees.keys()
+    ):
+        message = f"Expected regions on {counted(len(expected_trees), 'thread')}, found all on thread {min(tids)}"
+        yield failed(Reason.MISMATCH, message, "threads-apart")
+        yield from _by_starts(expected_trees.values(), spans)
         return
     stated = spans.thread if main is None else np.where(spans.thread == UNKNOWN, main, spans.thread)
-    owners = _true_threads(due, stated, spans.start) if recording.mode != "legacy" else stated
+    owners = _true_threads(expected_trees, stated, spans.start) if recording.mode != "legacy" else stated
     if (moved := owners != stated).any():
-        seen = f"the regions of {counted(len(set(owners[moved])), 'thread')} are on thread {stated[moved][0]}"
-        yield failed(Reason.MISMATCH, f"{seen}, which had ended", "thread-still-runs")
+        wanted = f"Expected the regions of {counted(len(set(owners[moved])), 'thread')} on the thread that ran them"
+        message = f"{wanted}, found them on thread {stated[moved][0]}, which had already ended"
+        yield failed(Reason.MISMATCH, message, "thread-still-runs")
     recorded = _recorded_trees(spans, owners, names)
     offset, outlasting = clock_offset(threads, recording), cache(partial(_outlasting, ledger, facts))
     faults = [
-        (reason, invariant, f"on thread {tid}, {text}")
-        for tid in {**due, **recorded}
-        for reason, invariant, text in _faults(due.get(tid, {}), recorded.get(tid, {}), offset, outlasting)
+        (reason, invariant, f"Thread {tid}: {text}")
+        for tid in {**expected_trees, **recorded}
+        for reason, invariant, text in _faults(expected_trees.get(tid, {}), recorded.get(tid, {}), offset, outlasting)
     ]
     for (reason, invariant), own in grouped(faults, lambda fault: fault[:2]).items():
-        text = own[0][2] + (f"; and {len(own) - 1:,} more like it" if own[1:] else "")
+        text = own[0][2] + (f"; and {counted(len(own) - 1, 'similar difference')}" if own[1:] else "")
         yield failed(reason, text, invariant, subject=reason)
     if not faults and not offset:
         kept = ~spans.having("name", names.__contains__)
-        seen_by_row = regions_on(facts.source(recording), spans[kept], owners[kept])
-        if rows := ledger_source(facts.run, ledger, "region", seen_by_row, names_in(threads) - set(names)):
-            yield from diff(rows, seen_by_row, ["region"])
+        found_rows = regions_on(facts.source(recording), spans[kept], owners[kept])
+        if rows := ledger_source(facts.run, ledger, "region", found_rows, names_in(threads) - set(names)):
+            yield from diff(rows, found_rows, ["region"])
 
 
 def against_profile(threads: Sequence[Thread], tree: list[Row]) -> Findings:
@@ -105,15 +113,13 @@ def against_profile(threads: Sequence[Thread], tree: list[Row]) -> Findings:
     by the shape of their call trees.
     """
     recorded = _profiled_trees(tree, names_in(threads))
-    due = grouped((tree_of([thread]) for thread in threads if thread.regions), _shape)
-    seen = grouped(recorded, _shape)
-    for shape in {**due, **seen}:
-        expected, found = due.get(shape, []), seen.get(shape, [])
+    in_ledger = grouped((tree_of([thread]) for thread in threads if thread.regions), _shape)
+    in_profile = grouped(recorded, _shape)
+    for shape in {**in_ledger, **in_profile}:
+        expected, found = in_ledger.get(shape, []), in_profile.get(shape, [])
         if len(expected) != len(found):
-            calls = listed((f"{count:,} of {' > '.join(path)}" for path, count in shape), 4)
-            message = (
-                f"{counted(len(found), 'thread')} in the profile, and {len(expected):,} in the ledger, have {calls}"
-            )
+            calls = listed((f"{counted(count, 'call')} of {' > '.join(path)}" for path, count in shape), 4)
+            message = f"Expected {counted(len(expected), 'thread')} with {calls}, found {len(found):,} in the profile"
             yield failed(Reason.MISMATCH, message, "call-tree")
             return
         for path, _ in shape:
@@ -128,7 +134,7 @@ def _shape(tree: Mapping[Path, Region | Row]) -> tuple[tuple[Path, int], ...]:
     return tuple(sorted((path, calls.count) for path, calls in tree.items()))
 
 
-def _unnamed_main_thread(due: Mapping[int, Tree], spans: Spans, recording: Recording) -> int | None:
+def _unnamed_main_thread(expected_trees: Mapping[int, Tree], spans: Spans, recording: Recording) -> int | None:
     """Returns the main thread's id if a cached trace has no regions on that thread but has them on exactly one track
     without a thread id. Otherwise returns None.
     """
@@ -136,17 +142,17 @@ def _unnamed_main_thread(due: Mapping[int, Tree], spans: Spans, recording: Recor
         return None
     if len(np.unique(spans.lane[spans.thread == UNKNOWN])) != 1:
         return None
-    return next((pid for pid in recording.processes if due.get(pid) and pid not in spans.thread), None)
+    return next((pid for pid in recording.processes if expected_trees.get(pid) and pid not in spans.thread), None)
 
 
-def _true_threads(due: Mapping[int, Tree], stated: Ints, starts: Ints) -> Ints:
+def _true_threads(expected_trees: Mapping[int, Tree], stated: Ints, starts: Ints) -> Ints:
     """Returns the thread that really ran each span. A span recorded on a thread that had already ended is moved to a
     ledger thread that was running then and has no spans of its own.
     """
     tids = stated.copy()
     lives = {
         tid: (min(one.first_start for one in tree.values()), max(one.last_end for one in tree.values()))
-        for tid, tree in due.items()
+        for tid, tree in expected_trees.items()
         if tree
     }
     own = set(tids.tolist())
@@ -207,18 +213,19 @@ def invented(threads: Sequence[Thread], recording: Recording) -> Findings:
     is_marked = spans.having("category", lambda category: domain_of(category).name in _MARKED)
     marked = spans[is_marked & ~spans.having("name", _PAUSE_AND_RESUME.__contains__)]
     if names := sorted(marked.count_by("name").keys() - names_in(threads)):
-        yield failed(Reason.MISMATCH, f"the ledger does not list the region {listed(names)}", "region-in-ledger")
+        message = f"Expected only regions that the ledger lists, found {listed(names)} too"
+        yield failed(Reason.MISMATCH, message, "region-in-ledger")
 
 
 def outside_the_program(ledger: Ledger, recording: Recording) -> Findings:
     """Checks that the region which the profiler puts around the whole program covers the workload's run."""
     offset = clock_offset(ledger.threads, recording)
     if not (program := program_region(recording)):
-        yield failed(Reason.MISSING, "the region around the whole program is absent", "program-region")
+        yield failed(Reason.MISSING, "Expected a region around the whole program, found none", "program-region")
     elif (beyond := max(program[0] - offset - ledger.started, ledger.ended + offset - program[1])) > CLOCK_GRAIN_NS:
-        yield failed(
-            Reason.OUT_OF_RANGE, f"the workload ran {duration(beyond)} outside the program's region", "program-region"
-        )
+        found = f"found {duration(beyond)} of it outside the program's region"
+        message = f"Expected the region around the whole program to cover the workload's run, {found}"
+        yield failed(Reason.OUT_OF_RANGE, message, "program-region")
 
 
 def _outlasting(ledger: Ledger, facts: Facts) -> set[str]:
@@ -233,15 +240,15 @@ def _outlasting(ledger: Ledger, facts: Facts) -> set[str]:
 
 
 def _faults(
-    due: Tree, recorded: Mapping[Path, Calls], offset: int, outlasting: Callable[[], set[str]]
+    tree: Tree, recorded: Mapping[Path, Calls], offset: int, outlasting: Callable[[], set[str]]
 ) -> Iterable[tuple[Reason, str, str]]:
     """Yields the reason, invariant and message of each difference between a thread's expected and recorded calls."""
-    for path in {**due, **recorded}:
-        name, region, calls = " > ".join(path), due.get(path), recorded.get(path, [])
+    for path in {**tree, **recorded}:
+        name, region, calls = " > ".join(path), tree.get(path), recorded.get(path, [])
         if not region or region.count != len(calls):
             expected = region.count if region else 0
             reason = Reason.MISSING if len(calls) < expected else Reason.MISMATCH
-            yield reason, "call-tree", f"{name} is there {counted(len(calls), 'time')}, for {expected:,} in the ledger"
+            yield reason, "call-tree", f"Expected {counted(expected, 'call')} of {name}, found {len(calls):,}"
             continue
         starts, ends = np.array(calls).T - offset
         lengths = ends - starts
@@ -252,7 +259,7 @@ def _faults(
             yield (
                 Reason.OUT_OF_RANGE,
                 "region-times",
-                f"{name} lies {duration(beyond)} outside the ledger's times for it",
+                f"Expected {name} within the ledger's start and end times, found it {duration(beyond)} outside",
             )
 
 
@@ -262,11 +269,11 @@ def _mistimed(path: Path, regions: list[Region], totals: list[int], lengths: lis
     """
     inners, outers = sorted(one.inner_ns for one in regions), sorted(one.outer_ns for one in regions)
     shortest, longest = min(one.shortest_ns for one in regions), max(one.longest_ns for one in regions)
-    sums = (("add up to", regions[0].count, *times) for times in zip(inners, sorted(totals), outers, strict=True))
-    for verb, count, least, seen, most in (*sums, *(("include one of", 1, shortest, one, longest) for one in lengths)):
-        if not least - count * CLOCK_GRAIN_NS <= seen <= most + count * CLOCK_GRAIN_NS:
-            allowed = f"the ledger allows {duration(least)} to {duration(most)}"
-            return f"the calls of {' > '.join(path)} {verb} {duration(seen)}; {allowed}"
+    sums = (("all calls", regions[0].count, *times) for times in zip(inners, sorted(totals), outers, strict=True))
+    for which, count, least, found, most in (*sums, *(("each call", 1, shortest, one, longest) for one in lengths)):
+        if not least - count * CLOCK_GRAIN_NS <= found <= most + count * CLOCK_GRAIN_NS:
+            allowed = f"{duration(least)} to {duration(most)} by the ledger"
+            return f"Expected {which} of {' > '.join(path)} to take {allowed}, found {duration(found)}"
     return None
 
 
@@ -280,7 +287,7 @@ def _by_starts(trees: Collection[Tree], spans: Spans) -> Findings:
     for name, own in grouped((one for tree in trees for one in tree.values()), lambda region: region.name).items():
         interval = max(region.last_end for region in own) - min(region.first_start for region in own)
         if (beyond := int(np.ptp(spans.start[spans.having("name", name.__eq__)])) - interval) > CLOCK_GRAIN_NS:
-            yield failed(
-                Reason.OUT_OF_RANGE, f"{name} lies {duration(beyond)} outside the ledger's times", "region-times"
-            )
+            expected = f"Expected the calls of {name} to start within {duration(interval)} of each other"
+            message = f"{expected}, as in the ledger, found them spread over {duration(beyond)} more"
+            yield failed(Reason.OUT_OF_RANGE, message, "region-times")
             return

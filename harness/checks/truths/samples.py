@@ -28,10 +28,11 @@ def against_cpu_time(ledger: Ledger, recording: Recording, facts: Facts, deviati
     counts = _on_the_stack(recording)
     total = sum(counts[name] for name in ledger.cpu_ns)
     if not sum(ledger.cpu_ns.values()):
-        yield failed(Reason.MISSING, "the ledger gives no function any CPU time", "ledger-has-time")
+        message = "Expected the ledger to list CPU time for at least one function, found none"
+        yield failed(Reason.MISSING, message, "ledger-has-time")
     elif total < FEWEST_SAMPLES:
-        seen = f"{counted(total, 'sample')} have {listed(ledger.cpu_ns)} on their stack"
-        yield failed(Reason.NO_SAMPLES, f"{seen}; expected at least {FEWEST_SAMPLES}", "enough-stacks")
+        message = f"Expected at least {FEWEST_SAMPLES} call stack samples in {listed(ledger.cpu_ns)}, found {total:,}"
+        yield failed(Reason.NO_SAMPLES, message, "enough-stacks")
     else:
         failures = (
             _wrong_share(ledger, counts, total, deviations),
@@ -39,7 +40,8 @@ def against_cpu_time(ledger: Ledger, recording: Recording, facts: Facts, deviati
             None if recording.report else _wrong_times(ledger, recording),
         )
         shares = listed(f"{counts[name] / total:.0%}" for name in ledger.cpu_ns)
-        yield from or_pass(filter(None, failures), f"{counted(total, 'sample')} split {shares}, as the CPU time did")
+        success = f"the functions' shares of {counted(total, 'sample')} ({shares}) match their CPU time in the ledger"
+        yield from or_pass(filter(None, failures), success)
 
 
 def _on_the_stack(recording: Recording) -> Counter[str]:
@@ -50,11 +52,11 @@ def _on_the_stack(recording: Recording) -> Counter[str]:
 
 def _wrong_share(ledger: Ledger, counts: Mapping[str, int], total: int, deviations: float) -> Finding | None:
     for name, spent in ledger.cpu_ns.items():
-        due, share = spent / sum(ledger.cpu_ns.values()), counts[name] / total
-        error = deviations * math.sqrt(due * (1 - due) / total)
-        if abs(share - due) > error:
-            seen = f"{name} has {share:.1%} of {counted(total, 'sample')}"
-            message = f"{seen}; the ledger has {due:.1%}, give or take {error:.1%}"
+        expected, share = spent / sum(ledger.cpu_ns.values()), counts[name] / total
+        error = deviations * math.sqrt(expected * (1 - expected) / total)
+        if abs(share - expected) > error:
+            wanted = f"Expected {name} in {expected:.1%} of {counted(total, 'sample')}, give or take {error:.1%}"
+            message = f"{wanted}, from its CPU time in the ledger, found it in {share:.1%}"
             return failed(Reason.MISMATCH, message, "share-of-time")
     return None
 
@@ -65,7 +67,7 @@ def _wrong_rate(ledger: Ledger, total: int, recording: Recording, facts: Facts) 
         return None
     frequency, seconds = rates[CPU_TIME], spent / 1e9
     if total > stack_rate.MAX_SHARE * seconds * frequency:
-        expected = f"expected about {seconds * frequency:,.0f} call stacks for {duration(spent)} of CPU time"
+        expected = f"Expected about {seconds * frequency:,.0f} call stacks for {duration(spent)} of CPU time"
         return failed(Reason.OUT_OF_RANGE, f"{expected} at {frequency:g} Hz, found {total:,}", "stacks-not-faster")
     tick = tick_hertz(times_by_thread(frames(recording.spans)))
     return stack_rate.against_cpu_time(total, seconds, frequency, tick, certain=seconds)
@@ -81,5 +83,6 @@ def _wrong_times(ledger: Ledger, recording: Recording) -> Finding | None:
     first, last = int(own.start.min()) - start, int(own.end.max()) - start
     if max(abs(first), abs(last - length)) <= EDGE_SHARE * length:
         return None
-    seen = f"the samples reach from {first / 1e9:.3f} to {last / 1e9:.3f} s"
-    return failed(Reason.OUT_OF_RANGE, f"{seen}; the work ran from 0 to {length / 1e9:.3f} s", "stacks-span-work")
+    expected = f"Expected call stack samples from 0 to {length / 1e9:.3f} s, while the workload ran"
+    message = f"{expected}, found them from {first / 1e9:.3f} to {last / 1e9:.3f} s"
+    return failed(Reason.OUT_OF_RANGE, message, "stacks-span-work")

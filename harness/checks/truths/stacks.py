@@ -25,7 +25,7 @@ SURELY_SAMPLED_PERIODS = 10
 """A call stack must have a sample if a thread spent this many sampling periods of CPU time in it."""
 
 
-class _Stay(NamedTuple):
+class _StackInterval(NamedTuple):
     """An interval in which one thread had one stack."""
 
     thread: int
@@ -47,38 +47,39 @@ def against_stacks(ledger: Ledger, recording: Recording, facts: Facts) -> Findin
     if not (stays := _stays(ledger, facts)):
         return
     if contradiction := _contradiction(ledger, stays):
-        yield failed(Reason.MISMATCH, f"expected the ledger's call stacks {contradiction}", "ledger-stacks-valid")
+        yield failed(Reason.MISMATCH, f"Expected the ledger's call stacks {contradiction}", "ledger-stacks-valid")
         return
     functions = {name for stay in stays for name in stay.stack}
     hertz = min([SLOWEST_TICK_HZ, *sampling_of(facts.run).stack_hertz([ledger.pid]).values()])
     if isinstance(recording.report, Profile):
-        seen = set(_profiled(recording.report.trees[SAMPLED_COMPONENT][0], functions))
-        failures = list(_of_a_profile(stays, seen, hertz))
-        success = f"all {counted(len(seen), 'place')} in the call tree are on the ledger's call stacks"
+        found = set(_profiled(recording.report.trees[SAMPLED_COMPONENT][0], functions))
+        failures = list(_of_a_profile(stays, found, hertz))
+        success = f"all {counted(len(found), 'call path')} in the profile match the ledger's call stacks"
     else:
         samples = list(_samples(ledger, recording, functions))
         failures = [*_of_a_timeline(stays, samples, hertz), *frame_details.contradictions(recording, facts)]
         count, threads = sum(bool(one.stack) for one in samples), len({stay.thread for stay in stays})
-        success = f"all {counted(count, 'call stack')} of {counted(threads, 'thread')} are the ledger's at their times"
+        success = f"all {counted(count, 'call stack')} of {counted(threads, 'thread')} match the ledger at their times"
     yield from or_pass(failures, success)
 
 
-def _stays(ledger: Ledger, facts: Facts) -> list[_Stay]:
+def _stays(ledger: Ledger, facts: Facts) -> list[_StackInterval]:
     events = facts.run.events(ledger, "stack")
     columns = (*events.first_columns("thread", "start", "end"), events.field("cpu_ns"))
     stacks = (tuple(table.name.split(";")) for table in events.tables for _ in range(table.rows))
-    return sorted(map(_Stay._make, zip(*(column.tolist() for column in columns), stacks, strict=True)))
+    return sorted(map(_StackInterval._make, zip(*(column.tolist() for column in columns), stacks, strict=True)))
 
 
-def _contradiction(ledger: Ledger, stays: list[_Stay]) -> str | None:
+def _contradiction(ledger: Ledger, stays: list[_StackInterval]) -> str | None:
     """Returns how the ledger's stacks contradict the rest of the ledger, or None if they are consistent."""
     threads, spent = {thread.tid for thread in ledger.threads}, Counter[str]()
     for stay in stays:
         spent[stay.stack[-1]] += stay.cpu_ns
         if stay.end < stay.start or (threads and stay.thread not in threads):
-            return f"to run forwards on its own threads, found one from {stay.start} to {stay.end} on {stay.thread}"
-    is_whole = not any(table.left_out for table in ledger.events or ())
-    if is_whole and ledger.cpu_ns and dict(spent) != ledger.cpu_ns:
+            where = f"from {stay.start} to {stay.end} ns on thread {stay.thread}"
+            return f"to have ordered times and a listed thread, found one {where}"
+    is_complete = not any(table.left_out for table in ledger.events or ())
+    if is_complete and ledger.cpu_ns and dict(spent) != ledger.cpu_ns:
         return f"to add up to its `cpu_ns` of {ledger.cpu_ns}, found {dict(spent)}"
     return None
 
@@ -107,14 +108,14 @@ def _samples(ledger: Ledger, recording: Recording, functions: Collection[str]) -
     return (_Sample(*when, _known_part(stack, functions)) for when, stack in sorted(stacks.items()))
 
 
-def _of_a_timeline(stays: list[_Stay], samples: list[_Sample], hertz: float) -> Findings:
+def _of_a_timeline(stays: list[_StackInterval], samples: list[_Sample], hertz: float) -> Findings:
     by_thread, hits, wrong = grouped(stays, lambda stay: stay.thread), set(), []
     for sample in samples:
         own = by_thread.get(sample.thread, [])
         if stay := next((stay for stay in own if stay.start < sample.time < stay.end), None):
             hits.add((stay.thread, stay.stack))
             if sample.stack != stay.stack:
-                wrong.append((sample, _spelt(stay.stack)))
+                wrong.append((sample, _formatted(stay.stack)))
         elif sample.stack and not any(_leads_to(sample.stack, stay.stack) for stay in own):
             wrong.append((sample, "a stack that the ledger has for that thread"))
     if wrong:
@@ -123,7 +124,9 @@ def _of_a_timeline(stays: list[_Stay], samples: list[_Sample], hertz: float) -> 
             f"On thread {sample.thread}, {(sample.time - min(stay.start for stay in stays)) / 1e9:.3f} s into the work"
         )
         message = f"{len(wrong):,} of {counted(len(samples), 'call stack')} are wrong. {where}"
-        yield failed(Reason.MISMATCH, f"{message}, expected {expected}, found {_spelt(sample.stack)}", "stack-at-time")
+        yield failed(
+            Reason.MISMATCH, f"{message}, expected {expected}, found {_formatted(sample.stack)}", "stack-at-time"
+        )
     yield from _unsampled(stays, hits, hertz)
 
 
@@ -136,12 +139,12 @@ def _profiled(tree: Sequence[Row], functions: Collection[str]) -> Iterator[tuple
             yield row.thread, _known_part([outer.name for outer in above if outer.thread == row.thread], functions)
 
 
-def _of_a_profile(stays: list[_Stay], seen: set[tuple[str, Path]], hertz: float) -> Findings:
+def _of_a_profile(stays: list[_StackInterval], found: set[tuple[str, Path]], hertz: float) -> Findings:
     """Compares a profile's call paths with the ledger's stacks. A profile has its own thread numbers, so each of its
     threads is compared with the ledger thread that it matches best.
     """
     by_thread, hits = grouped(stays, lambda stay: stay.thread), set()
-    for label, places in grouped(sorted(seen), lambda place: place[0]).items():
+    for label, places in grouped(sorted(found), lambda place: place[0]).items():
         strange = {
             thread: [path for _, path in places if not any(_leads_to(path, stay.stack) for stay in own)]
             for thread, own in by_thread.items()
@@ -149,19 +152,21 @@ def _of_a_profile(stays: list[_Stay], seen: set[tuple[str, Path]], hertz: float)
         thread = min(strange, key=lambda thread: len(strange[thread]))
         hits |= {(thread, path) for _, path in places}
         if strange[thread]:
-            message = f"expected the call stacks of one of the ledger's threads on thread {label} of the profile"
-            yield failed(Reason.MISMATCH, f"{message}, found {_spelt(strange[thread][0])}", "stack-in-ledger")
+            message = f"Expected the call stacks of one of the ledger's threads on thread {label} of the profile"
+            yield failed(Reason.MISMATCH, f"{message}, found {_formatted(strange[thread][0])}", "stack-in-ledger")
     yield from _unsampled(stays, hits, hertz)
 
 
-def _unsampled(stays: Iterable[_Stay], hits: Collection[tuple[int, Path]], hertz: float) -> Findings:
+def _unsampled(stays: Iterable[_StackInterval], hits: Collection[tuple[int, Path]], hertz: float) -> Findings:
     spent: Counter[tuple[int, Path]] = Counter()
     for stay in stays:
         spent[stay.thread, stay.stack] += stay.cpu_ns
     for (thread, stack), cpu_ns in spent.most_common():
         if (thread, stack) not in hits and cpu_ns * hertz >= SURELY_SAMPLED_PERIODS * 1e9:
             work = f"in which thread {thread} spent {duration(cpu_ns)} of CPU time"
-            yield failed(Reason.NO_SAMPLES, f"expected samples of {_spelt(stack)}, {work}, found none", "stack-sampled")
+            yield failed(
+                Reason.NO_SAMPLES, f"Expected samples of {_formatted(stack)}, {work}, found none", "stack-sampled"
+            )
             return
 
 
@@ -169,5 +174,5 @@ def _leads_to(part: Path, stack: Path) -> bool:
     return stack[: len(part)] == part
 
 
-def _spelt(stack: Path) -> str:
+def _formatted(stack: Path) -> str:
     return " > ".join(stack) or "none of the workload's functions"

@@ -8,7 +8,7 @@ from harness.result import Findings, Reason, failed
 from harness.run.facts import Facts
 from harness.run.ledger import Ledger, Region
 from harness.run.profiles import trees_of
-from harness.text import counted, listed
+from harness.text import listed
 
 EDGES = 2
 
@@ -23,12 +23,12 @@ def against_the_window(ledger: Ledger, kept: Collection[str], facts: Facts, skew
     regions = [region for thread in ledger.threads for region in thread.regions]
     inside = [one for one in regions if opens + skew < one.first_start and one.last_end < closes - skew]
     outside = [one for one in regions if one.last_end < opens - skew or one.first_start > closes + skew]
-    window = f"the window from {delay / 1e9:g} to {(delay + length) / 1e9:g} s"
+    window = f"the tracing window from {delay / 1e9:g} to {(delay + length) / 1e9:g} s"
     if lost := sorted({one.name for one in (*inside, *_between(regions, kept)) if one.name not in kept}):
-        message = f"{counted(len(lost), 'region')} inside {window} are absent: {listed(lost)}"
+        message = f"Expected every region inside {window}, found {len(lost):,} missing: {listed(lost)}"
         yield failed(Reason.MISSING, message, "inside-kept")
     if extra := [one.name for one in outside if one.name in kept]:
-        message = f"{counted(len(extra), 'region')} outside {window} are there: {listed(extra)}"
+        message = f"Expected no region outside {window}, found {len(extra):,}: {listed(extra)}"
         yield failed(Reason.MISMATCH, message, "outside-left-out")
 
 
@@ -48,5 +48,5 @@ def against_the_profile(names: Collection[str], kept: Collection[str], recording
     """
     for _, _, tree in trees_of(recording, facts) if recording.format == "perfetto" else ():
         if len(alone := sorted(profiled(tree, names).symmetric_difference(kept))) > EDGES:
-            message = f"only one of the trace and the profile has {listed(alone)}"
+            message = f"Expected the same regions in the trace and the profile, found {listed(alone)} in only one"
             yield failed(Reason.MISMATCH, message, "window-as-profile")
