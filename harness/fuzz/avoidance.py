@@ -99,6 +99,12 @@ TRIGGERS: dict[str, Callable[[Program, Target], object]] = {
     "lock-tracing-deadlocks": lambda program, _: (
         program.is_on("TRACE_THREAD_LOCKS") and plans.uses_the_sdk(program.plan)
     ),
+    "thread-exit-crashes": lambda program, _: (
+        program.is_on("TRACE_THREAD_LOCKS")
+        and program.is_on("PROFILE")
+        and len(words(program.setting("TIMEMORY_COMPONENTS"))) > 1
+        and plans.thread_count(program.plan)
+    ),
     "signal-handler-deadlocks": lambda program, target: (
         not target.is_rocprof_sys and plans.gpus_needed(program.plan) and plans.steps_of(program.plan, ["raise"])
     ),

@@ -80,8 +80,8 @@ def is_valid(program: Program, target: Target) -> bool:
 def rule_file(program: Program, target: Target) -> Document:
     """Returns the rule file with which `validate --rules` launches and checks the program as the campaign does."""
     plan, gpus = program.plan, plans.gpus_needed(program.plan)
-    # HIP, ROCTx and the profiler's signal handler take locks of their own, which no ledger lists.
-    has_other_locks = plans.uses_the_sdk(plan) or plans.steps_of(plan, ["raise"])
+    # HIP, ROCTx and the profiler's handlers of signals and forks take locks of their own, which no ledger lists.
+    has_other_locks = plans.uses_the_sdk(plan) or plans.steps_of(plan, ("raise", *plans.CHILDREN))
     if program.is_on("TRACE_THREAD_LOCKS") and not has_other_locks:
         plan = _with_traced_locks(plan)
     variables = {f"ROCPROFSYS_{name}": value for name, value in (BASE | dict(program.settings)).items()}

@@ -601,6 +601,15 @@ _ROWS = (
         workaround="turn ROCPROFSYS_TRACE_THREAD_LOCKS off",
     ),
     Defect(
+        id="thread-exit-crashes",
+        last="1.4",
+        summary="with lock tracing and several profile components, the profiler can crash as a thread ends",
+        evidence="Seen once with 1.4.0, built with the timemory of February 2025. timemory takes a lock while it "
+        "destroys the thread's profile. `pthread_mutex_gotcha.cpp:255` lets that lock be traced, and its region is "
+        "added to the destroyed profile",
+        workaround="turn ROCPROFSYS_TRACE_THREAD_LOCKS or ROCPROFSYS_PROFILE off",
+    ),
+    Defect(
         id="signal-handler-deadlocks",
         tool=SDK,
         last="1.3",

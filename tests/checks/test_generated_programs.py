@@ -11,7 +11,7 @@ SHOWING = [
         "quote-in-name-aborts", "empty-name-ends-another", "user-overlap-on-one-track", "lock-tracing-deadlocks"
     )),
     *("1.8-sample-buffer-aborts", "1.8-sample-buffer-aborts@exit", "1.8-roctx-stop-ignores-id"),
-    "1.8-kernel-given-to-other-thread",
+    *("1.8-kernel-given-to-other-thread", "1.4-thread-exit-crashes"),
     *("rocprofv3-signal-handler-deadlocks", "rocprofv3-roctx-overlap-on-one-track"),
     *(f"rocprofv3-fork-repeats-parent{form}" for form in ("", "@mark", "@idle-child")),
 ]  # fmt: skip
@@ -47,7 +47,7 @@ def trace_of(case):
 def test_a_case_fails_by_its_defect_alone(fuzz_cases, name):
     result = replayed(fuzz_cases / name)
     assert failing_defects(result) == {name.partition("-")[2].partition("@")[0]}, said(result)
-    assert unexplained(result) <= (NO_FILES if "aborts" in name else set()), said(result)
+    assert unexplained(result) <= (NO_FILES if "aborts" in name or "crashes" in name else set()), said(result)
 
 
 @pytest.mark.parametrize("name", SHOWING)

@@ -190,6 +190,7 @@ MATCHES = (
     Match("no-cpu-agent", "cpu-agent-found"),
     Match("quote-aborts-database", "process-stored"),
     Match("quote-in-name-aborts", "name-stored"),
+    Match("thread-exit-crashes", "thread-profile-closed"),
     Match("sample-buffer-aborts", "samples-loaded"),
     Match("sample-buffer-aborts", "exit-status", programs.exits_on_a_closed_sample_file, _always),
     Match("hip-unloaded", "numa-wrapper-runs"),
