@@ -1,5 +1,6 @@
 """Relations compare two launches of one plan: the first launch's event counts become the checks of the second."""
 
+import re
 from collections.abc import Iterator, Mapping
 from random import Random
 
@@ -24,6 +25,11 @@ _FLAGS = {
     "TRACE_LEGACY": "--trace-legacy",
     "PERFETTO_BUFFER_SIZE_KB": "--trace-buffer-size",
     "PERFETTO_FILL_POLICY": "--trace-fill-policy",
+    "PERFETTO_FLUSH_PERIOD_MS": "--perfetto-flush-period-ms",
+    "SAMPLING_FREQ": "--sampling-freq",
+    "SAMPLING_DELAY": "--sampling-wait",
+    "THREAD_POOL_SIZE": "--thread-pool-size",
+    "USE_TEMPORARY_FILES": "--use-temporary-files",
 }
 _FILTER = "ROCM_HIP_RUNTIME_API_OPERATIONS"
 _FILTERED_CALLS = "hipSetDevice,hipStreamSynchronize,hipLaunchKernel"
@@ -35,7 +41,7 @@ def draw(random: Random, program: Program, target: Target) -> tuple[str, str] | 
         return None
     choices = {UNRELATED_SETTING: [name for name in UNRELATED if has(target.version, f"ROCPROFSYS_{name}")]}
     if not target.is_mock and not program.setting("mode"):
-        choices[FLAG] = [name for name in _FLAGS if program.setting(name)]
+        choices[FLAG] = ["*"]
     if not target.is_mock and plans.gpus_needed(program.plan):
         choices[FILTERS] = [_FILTER]
     relation = random.choice(list(choices))
@@ -53,12 +59,8 @@ def further_rule_files(program: Program, target: Target, run: Run) -> Iterator[D
         others = tuple(one for one in program.settings if one[0] != name)
         changed = others if program.setting(name) else (*others, (name, UNRELATED[name][0]))
         yield _expecting(_selectors(program, run), run, replace(program, settings=changed), target)
-    elif relation == FLAG and (value := program.setting(name)):
-        document = _expecting(_selectors(program, run), run, program, target)
-        document["run"]["env"][f"ROCPROFSYS_{name}"] = None
-        spelt = {"ON": "true", "OFF": "false"}.get(value, value)
-        document["run"]["flags"] = {"run": [f"{_FLAGS[name]}={spelt}"]}
-        yield document
+    elif relation == FLAG:
+        yield _with_flags(_expecting(_selectors(program, run), run, program, target), program)
     elif relation == FILTERS and (matches := operation_filter(_FILTERED_CALLS)):
         calls = _call_names(run)
         kept = [call for call in calls if matches(call)]
@@ -66,6 +68,18 @@ def further_rule_files(program: Program, target: Target, run: Run) -> Iterator[D
             if kept and own:
                 filtered = replace(program, settings=(*program.settings, (setting, _FILTERED_CALLS)))
                 yield _expecting([{"kind": "hip", "name": call} for call in own], run, filtered, target)
+
+
+def _with_flags(document: Document, program: Program) -> Document:
+    """Passes each setting that has a flag by that flag, and checks that the profiler's metadata has the same value."""
+    values = {name: value for name in _FLAGS if (value := program.setting(name))}
+    values = {name: {"ON": "true", "OFF": "false"}.get(value, value) for name, value in values.items()}
+    document["run"]["env"] |= {f"ROCPROFSYS_{name}": None for name in values}
+    document["run"]["flags"] = {"run": [f"{_FLAGS[name]}={value}" for name, value in values.items()]}
+    for name, value in values.items():
+        pattern = rf'"environ": "ROCPROFSYS_{name}",(?:\n(?! *"value").*)*\n *"value": "?{re.escape(value)}(\.0)?\b'
+        document["checks"].append({"id": f"{FLAG}:{name}", "file": "**/metadata*.json", "matches": pattern})
+    return document
 
 
 def _call_names(run: Run) -> list[str]:
