@@ -42,9 +42,22 @@ def test_an_unrelated_setting_must_change_no_count(recorded, tmp_path):
     assert "hipSetDevice" in " ".join(failed_counts(document, recorded, tmp_path / "less", f"name_id IN ({FILTERED})"))
 
 
-def test_a_flag_takes_the_place_of_its_variable(recorded):
-    [document] = further(recorded, relations.FLAG, "TRACE")
-    assert (document["run"]["env"]["ROCPROFSYS_TRACE"], document["run"]["flags"]) == (None, {"run": ["--trace=false"]})
+@pytest.mark.parametrize(
+    ("frequency", "failures"), [(100.0, []), (300.0, ["SAMPLING_FREQ"]), (1000.0, ["SAMPLING_FREQ"])]
+)
+def test_a_flag_takes_the_place_of_its_variable(recorded, tmp_path, frequency, failures):
+    [document] = further(recorded, relations.FLAG, "*")
+    assert document["run"]["env"]["ROCPROFSYS_TRACE"] is None
+    assert document["run"]["flags"] == {"run": ["--trace=false", "--profile=true", "--sampling-freq=100"]}
+    values = {"TRACE": False, "SAMPLING_FREQ": frequency, "SAMPLING_CPUTIME_FREQ": 100.0, "PROFILE": True}
+    settings = {name: {"environ": f"ROCPROFSYS_{name}", "count": 1, "value": value} for name, value in values.items()}
+    folder = writable_copy(recorded, tmp_path / "run")
+    (folder / "metadata.json").write_text(
+        json.dumps({"rocprofiler-systems": {"metadata": {"settings": settings}}}, indent=1)
+    )
+    (rules := tmp_path / "rules.json").write_text(json.dumps({"checks": document["checks"]}))
+    failed = [one.id for one in validate(rules, folder).checks if one.status == "fail" and ":" in one.id]
+    assert failed == [f"{relations.FLAG}:{name}" for name in failures]
 
 
 def test_a_filter_and_its_opposite_must_share_out_the_calls(recorded, tmp_path):
