@@ -204,6 +204,9 @@ class Launch:
         host = Host(self.machine, self.env, launcher, profiler.version, profiler.rocm, profiler.stand_in)
         return replace(host, own_mpi=bool(self.mpi), simulated=self.options.simulate)
 
+    def _tool_version(self, launcher: Path) -> str | None:
+        return tool_version(launcher, self.env)
+
     def _program(self) -> list[str]:
         if self.options.command:
             return located(self.options.command, self.mode, self.env)
@@ -279,7 +282,7 @@ class Launch:
         versions = {"harness": version("rocprof-harness"), "profiler": profiler.version, "rocm": profiler.rocm}
         versions |= {"profiler_commit": profiler.commit, **system_versions(self.machine)}
         if self.tool.traces and not self.tool.mode and self.launcher:
-            versions[self.tool.name] = tool_version(self.launcher, self.env)
+            versions[self.tool.name] = self._tool_version(self.launcher)
         if profiler.launcher and not self.options.simulate:
             versions[SDK] = sdk_version(self.env, profiler.launcher)
         if self.emulator:

@@ -55,6 +55,9 @@ class _Repeated(Launch):
     def _probe(self, root: Path) -> Machine:
         return self._once(("machine", root), partial(super()._probe, root))
 
+    def _tool_version(self, launcher: Path) -> str | None:
+        return self._once(("version", launcher), partial(super()._tool_version, launcher))
+
     def _program(self) -> list[str]:
         return self._once(self.preset.workload, super()._program)
 

@@ -137,15 +137,21 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         between[~self.is_kernel] = (
             np.isin(source, gpus) & np.isin(destination, gpus) & (source != destination) & (source != UNKNOWN)
         )
+        if len(copies) and (source == UNKNOWN).all():  # a trace without annotations names neither end
+            return self._is_of_a_direct_peer_copy & ~self.is_kernel
         return between
+
+    @stored_column
+    def _is_of_a_direct_peer_copy(self) -> Mask:
+        """Marks the records of the peer copies that HIP did not stage through the host. Both their ends are GPUs."""
+        to_gpu, to_host = (self.labelled_direction == way for way in (hip.HOST_TO_DEVICE, hip.DEVICE_TO_HOST))
+        is_staged = (self.total_by_call(to_gpu) > 0) & (self.total_by_call(to_host) > 0)
+        return self.of_call(self.calls.named(hip.copies_to_a_peer) & ~is_staged, False)
 
     def _gpus_of_copies(self, source: Ints, destination: Ints) -> Ints:
         """Returns the agents that the copies show to be GPUs, for a source that does not list its agents."""
-        to_gpu, to_host = (self.labelled_direction == way for way in (hip.HOST_TO_DEVICE, hip.DEVICE_TO_HOST))
-        # Both ends of a peer copy are GPUs whatever its label says, unless HIP staged it through the host.
-        is_staged = (self.total_by_call(to_gpu) > 0) & (self.total_by_call(to_host) > 0)
-        is_direct = self.of_call(self.calls.named(hip.copies_to_a_peer) & ~is_staged, False)
-        to_gpu, to_host, is_direct = (mask[~self.is_kernel] for mask in (to_gpu, to_host, is_direct))
+        labels, is_direct = self.labelled_direction[~self.is_kernel], self._is_of_a_direct_peer_copy[~self.is_kernel]
+        to_gpu, to_host = labels == hip.HOST_TO_DEVICE, labels == hip.DEVICE_TO_HOST
         hosts = np.union1d(source[to_gpu & ~is_direct], destination[to_host & ~is_direct])
         peers = np.setdiff1d(np.union1d(source[is_direct], destination[is_direct]), hosts)
         return np.concatenate([destination[to_gpu], source[to_host], peers])

@@ -1,5 +1,6 @@
 """Types for a file's descriptions of the objects that its events refer to, such as agents and kernel symbols."""
 
+import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -18,3 +19,12 @@ def flattened(fields: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         elif not isinstance(value, list):
             found[prefix + name] = value
     return found
+
+
+def fields_in(extdata: object) -> dict[str, Any]:
+    """Returns the fields of a JSON object in a database column, or none if the column holds anything else."""
+    try:
+        fields = json.loads(str(extdata), strict=False)
+    except (ValueError, RecursionError):
+        return {}
+    return fields if isinstance(fields, dict) else {}

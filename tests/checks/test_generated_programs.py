@@ -16,7 +16,7 @@ SHOWING = [
     *(f"rocprofv3-fork-repeats-parent{form}" for form in ("", "@mark", "@idle-child")),
 ]  # fmt: skip
 HEALTHY = [
-    *("1.8-unannotated", "1.8-sampled-without-metrics", "1.8-exit-without-profile"),
+    *("1.8-unannotated", "1.8-unannotated-peer-copies", "1.8-sampled-without-metrics", "1.8-exit-without-profile"),
     *("rocprofv3-failing-call", "rocprofv3-graph-order", "rocprofv3-peer-copies"),
 ]
 NO_FILES = {("every-process", "missing", None)}

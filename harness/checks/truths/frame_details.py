@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-from harness.profiler.formats.rocpd.descriptions import fields_in
+from harness.profiler.descriptions import fields_in
 from harness.profiler.recording import Recording
 from harness.profiler.sql import Table
 from harness.profiler.stacks import frames

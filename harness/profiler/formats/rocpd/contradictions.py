@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from harness.profiler.columns import look_up, repeats
-from harness.profiler.formats.rocpd.descriptions import fields_in
+from harness.profiler.descriptions import fields_in
 from harness.profiler.formats.rocpd.details import RECORD_TABLES
 from harness.profiler.formats.rocpd.references import REFERENCES
 from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables

@@ -1,12 +1,11 @@
 """Reads the descriptions of the host, process, agents, kernels and settings from rocprofv3's database."""
 
-import json
 import re
 import sqlite3
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from harness.profiler.descriptions import Described, Descriptions, flattened
+from harness.profiler.descriptions import Described, Descriptions, fields_in, flattened
 from harness.profiler.details import Unreadable
 from harness.profiler.formats.rocpd.tables import Tables
 
@@ -78,11 +77,3 @@ def _described(tables: Tables, kind: _Kind) -> Described:
         str(key): flattened(fields_in(text), kind.extdata or "") | dict(zip(names, values, strict=True))
         for key, text, *values in rows
     }
-
-
-def fields_in(extdata: object) -> dict[str, Any]:
-    try:
-        fields = json.loads(str(extdata), strict=False)
-    except (ValueError, RecursionError):
-        return {}
-    return fields if isinstance(fields, dict) else {}
