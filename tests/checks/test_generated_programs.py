@@ -87,7 +87,7 @@ def test_a_lost_kernel_is_not_taken_for_another_threads(copy_of):
 @pytest.mark.parametrize("name", HEALTHY)
 def test_a_healthy_program_passes(fuzz_cases, name):
     result = replayed(fuzz_cases / name)
-    assert result and ("complete", None) in findings(result, "pass"), said(result)
+    assert result and ("ends-after-starts", None) in findings(result, "pass"), said(result)
 
 
 def test_an_error_lookup_outside_a_call_must_be_in_the_ledger(copy_of):
