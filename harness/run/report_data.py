@@ -19,7 +19,7 @@ _MAX_CACHED_FILE_BYTES = 2 << 30
 
 class ReportData(Struct, frozen=True):
     recording: Recording
-    """The recording without its spans, which hold a database connection and so cannot be sent from a worker process."""
+    """The recording without the parts that hold a database connection, which cannot be sent from a worker process."""
     contents: Contents
     """The totals of the file's spans and series. It is empty if the file cannot be read."""
 
@@ -29,7 +29,8 @@ class ReportData(Struct, frozen=True):
         if recording.health.readable:
             contents.add(recording)
         none = Spans.none()
-        return cls(replace(recording, spans=none, allocations=none, marks=none, sql=None, find_damage=tuple), contents)
+        without_spans = replace(recording, spans=none, allocations=none, marks=none)
+        return cls(replace(without_spans, descriptions={}, sql=None, find_damage=tuple), contents)
 
 
 class ReportCache(Struct):

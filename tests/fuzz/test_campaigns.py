@@ -22,7 +22,7 @@ def test_a_healthy_campaign_passes_and_says_what_it_covered(tmp_path):
     for words in (
         "pairs of values",
         "Known defects avoided",
-        "Left out: roctx, pause",
+        "Left out: roctx, marks, handover, pause",
         "the mock profiler wrote the output",
     ):
         assert words in done.stdout
