@@ -20,6 +20,8 @@ from harness.bundle.create import create_bundle
 from harness.errors import UsageError
 from harness.options import Options
 
+pytestmark = pytest.mark.slow
+
 ORDINARY, SHORT, ARGUMENT, TOKEN = "correct-horse", "zq9!", "battery_staple", "t0ken/VaLue+77"
 COMMAND = ["--size", "8", "-p", SHORT, f"--note={ARGUMENT}", "--token", TOKEN]
 # The long variable puts each later value on another page of the database.
@@ -219,7 +221,6 @@ def test_an_ordinary_value_stays_only_if_a_finding_depends_on_it():
     assert any("PHASE is not erased" in note for note in made.notes)
 
 
-@pytest.mark.slow
 def test_a_finding_that_needs_a_secret_is_told_and_the_secret_goes():
     folder = recorded_copy(Path())
     (folder / "console.log").write_text("terminate called after throwing an instance of 'int'\n")
@@ -244,7 +245,6 @@ def test_a_fleet_keeps_its_empty_and_unreadable_nodes():
     assert leaks() == []
 
 
-@pytest.mark.slow
 def test_rule_files_site_and_flags_travel(tmp_path):
     (tmp_path / "mine/shared").mkdir(parents=True)
     base = rule_file(tmp_path / "mine/shared", {"id": "many", "gpus": 9}, {"id": "more", "gpus": 10})
@@ -262,7 +262,6 @@ def test_rule_files_site_and_flags_travel(tmp_path):
     assert {(one["id"], one["status"]) for one in found["checks"]} >= {("many", "warn"), ("more", "fail")}
 
 
-@pytest.mark.slow
 def test_the_report_gives_the_runs_versions_and_never_this_machines():
     bundled(recording("formats", "transferbench"))
     report = members()["report.md"].decode()
@@ -279,7 +278,6 @@ def test_a_wrong_destination(output):
     assert not Path(output).exists()
 
 
-@pytest.mark.slow
 def test_a_failed_launch_with_its_own_rule_file(tmp_path):
     rules = rule_file(tmp_path, {"output": "never printed"}, include=["integrity"])
     program = [sys.executable, "-c", "import os, sys; print(sys.argv, os.environ); exit(3)", *COMMAND]
@@ -297,7 +295,6 @@ def test_a_failed_launch_with_its_own_rule_file(tmp_path):
     assert {name for name, _ in leaks(["sesame", SHORT])} == {"run/console.log"}
 
 
-@pytest.mark.slow
 def test_every_command_takes_the_archive(tmp_path):
     folder = recorded_copy(tmp_path)
     bundled(folder, ["gpu-connect"])

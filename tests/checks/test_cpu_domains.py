@@ -15,6 +15,8 @@ from harness.simulate.faults.trace_editor import encode, read_packets
 from harness.simulate.score import SURVIVING
 from harness.simulate.sweep.trials import sweep
 
+pytestmark = pytest.mark.slow
+
 UNNAMED, ONE_TRACK = "main-thread-unnamed", "threads-on-one-track"
 CUT, MISNAMED, NO_BYTES = "kokkos-outer-region-cut", "kokkos-copy-misnamed", "kokkos-bytes-lost"
 OF_SHMEM = {"shmem-arguments-unrecorded", "shmem-reductions-unrecorded"}
@@ -265,7 +267,6 @@ def test_a_later_version_has_no_excuse(copy):
     assert "domain-recorded" in unexplained(folder)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["1.8-openmp", "1.8-kokkos", "1.8-shmem", "1.8-ucx", "1.8-sampling"])
 def test_no_generated_fault_survives_without_a_reason(recordings, name):
     def choose(reasons):

@@ -7,6 +7,8 @@ from support import ROOT, defects, edit_database, edit_json, said, writable_copy
 
 from harness import ruleset, validate
 
+pytestmark = pytest.mark.slow
+
 RULES = ROOT / "examples/upstream"
 
 

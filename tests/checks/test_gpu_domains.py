@@ -12,6 +12,8 @@ from harness.options import Options
 from harness.simulate.score import SURVIVING
 from harness.simulate.sweep.trials import sweep
 
+pytestmark = pytest.mark.slow
+
 ONE_TRACK, IGNORES_ID = "threads-on-one-track", "roctx-stop-ignores-id"
 FAILING_DEFECTS = {
     "rocprofv3-graphs": set(),
@@ -238,7 +240,6 @@ def test_a_lost_file_fails(recordings, tmp_path):
     assert "both-formats" in {one.id for one in failures(validate("gpu/graphs", folder))}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", SWEPT)
 def test_no_fault_survives_without_a_reason(recordings, name):
     def choose(reasons):

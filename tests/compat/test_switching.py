@@ -9,6 +9,8 @@ import pytest
 from compat.samples import query, write_rules
 from support import BIN, ROOT, TRACES
 
+pytestmark = pytest.mark.slow
+
 PAGE = (ROOT / "docs/reference/migrating.md").read_text(encoding="utf-8")
 TESTS = "build/share/rocprofiler-systems/tests/pytest"
 

@@ -11,6 +11,8 @@ from support import TRACES, edit_database, findings, recorded_copy, run
 
 import harness
 
+pytestmark = pytest.mark.slow
+
 JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
 SECRET = "a private line"
 
