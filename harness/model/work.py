@@ -130,6 +130,8 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         """Marks the copies from one GPU to another."""
         copies = self.spans[~self.is_kernel]
         source, destination = copies.column("source"), copies.column("destination")
+        if len(copies) and (source == UNKNOWN).all():  # a trace without annotations names neither end
+            return self._is_of_a_direct_peer_copy & ~self.is_kernel
         gpus = np.array([agent.logical_index for agent in self.recording.agents])
         if not len(gpus):
             gpus = self._gpus_of_copies(source, destination)
@@ -137,8 +139,6 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         between[~self.is_kernel] = (
             np.isin(source, gpus) & np.isin(destination, gpus) & (source != destination) & (source != UNKNOWN)
         )
-        if len(copies) and (source == UNKNOWN).all():  # a trace without annotations names neither end
-            return self._is_of_a_direct_peer_copy & ~self.is_kernel
         return between
 
     @stored_column

@@ -1,4 +1,4 @@
-"""Reads hand-written JSON files. Every error names the file, the line and column, and the fix."""
+"""Reads users' JSON files. Every error names the file, the line and column, and the fix."""
 
 from __future__ import annotations
 

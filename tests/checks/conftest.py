@@ -84,3 +84,13 @@ def families(tmp_path_factory):
 @pytest.fixture(scope="session")
 def fuzz_cases(tmp_path_factory):
     return unpacked("fuzz", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def cpu_domains(tmp_path_factory):
+    return unpacked("domains-cpu", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def gpu_domains(tmp_path_factory):
+    return unpacked("domains-gpu", tmp_path_factory)

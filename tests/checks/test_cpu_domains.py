@@ -2,10 +2,9 @@
 
 import random
 import re
-import tarfile
 
 import pytest
-from support import TRACES, edit_database, edit_json, findings, said, writable_copy
+from support import edit_database, edit_json, findings, said, writable_copy
 
 from harness import ruleset, validate
 from harness.checks.policy import Policy
@@ -42,17 +41,9 @@ RUNS = {  # the defects that fail it, and those that only warn
 FAULTS_A_RECORDING = 40
 
 
-@pytest.fixture(scope="module")
-def recordings(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("domains")
-    with tarfile.open(TRACES / "domains-cpu.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder / "domains-cpu"
-
-
 @pytest.fixture
-def copy(recordings, tmp_path):
-    return lambda name: writable_copy(recordings / name, tmp_path / name)
+def copy(cpu_domains, tmp_path):
+    return lambda name: writable_copy(cpu_domains / name, tmp_path / name)
 
 
 def rules_of(name):
@@ -104,27 +95,27 @@ def test_each_rule_set_and_its_legacy_variant_has_a_recording():
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_a_real_run_fails_for_known_defects_alone(recordings, name):
-    result = judged(recordings / name)
+def test_a_real_run_fails_for_known_defects_alone(cpu_domains, name):
+    result = judged(cpu_domains / name)
     found = tuple({one.defect for one in result.checks if one.status == status} for status in ("fail", "warn"))
     assert found == RUNS[name], said(result) + said(result, "warn")
     assert result.verdict == ("fail" if found[0] else "pass")
 
 
-def test_a_cached_trace_is_known_as_one(recordings):
+def test_a_cached_trace_is_known_as_one(cpu_domains):
     """Otherwise its arguments that are text would not be compared with the database's."""
-    [trace] = (one for one in open_run(recordings / "1.8-openmp").processes[0] if one.format == "perfetto")
+    [trace] = (one for one in open_run(cpu_domains / "1.8-openmp").processes[0] if one.format == "perfetto")
     assert trace.read().mode == "cached"
 
 
-def test_a_pass_says_what_was_compared(recordings):
+def test_a_pass_says_what_was_compared(cpu_domains):
     # A team of n threads has one region, and 8 n for the tasks, loops and three waits. Each thread has 3 for its
     # critical section and 3 for each of its 1 to n tasks. Three workers begin.
     count = 3 + sum(1 + 8 * n + 3 * n + 3 * n * (n + 1) // 2 for n in (3, 2, 4))
-    assert f"all {count} regions of 4 threads" in said(judged(recordings / "1.8-openmp-legacy"), "pass")
-    assert "call stacks of 3 threads match the ledger" in said(judged(recordings / "1.8-sampling-legacy"), "pass")
+    assert f"all {count} regions of 4 threads" in said(judged(cpu_domains / "1.8-openmp-legacy"), "pass")
+    assert "call stacks of 3 threads match the ledger" in said(judged(cpu_domains / "1.8-sampling-legacy"), "pass")
     sent = sum(500 * round + 1000 * round + 1 for round in range(1, 5))
-    assert f"{sent:,} in ucp_tag_send_nbx" in said(judged(recordings / "1.8-ucx"), "pass")
+    assert f"{sent:,} in ucp_tag_send_nbx" in said(judged(cpu_domains / "1.8-ucx"), "pass")
 
 
 @pytest.mark.parametrize(
@@ -268,10 +259,10 @@ def test_a_later_version_has_no_excuse(copy):
 
 
 @pytest.mark.parametrize("name", ["1.8-openmp", "1.8-kokkos", "1.8-shmem", "1.8-ucx", "1.8-sampling"])
-def test_no_generated_fault_survives_without_a_reason(recordings, name):
+def test_no_generated_fault_survives_without_a_reason(cpu_domains, name):
     def choose(reasons):
         unexcused = [fault for fault, reason in reasons.items() if not reason]
         return sorted(unexcused, key=lambda fault: random.Random(name + fault).random())[:FAULTS_A_RECORDING]
 
-    score = sweep(ruleset.load([rules_of(name)]), recordings / name, choose, None, Policy(Options()), lambda *_: None)
+    score = sweep(ruleset.load([rules_of(name)]), cpu_domains / name, choose, None, Policy(Options()), lambda *_: None)
     assert [trial.fault for trial in score.having(*SURVIVING)] == []

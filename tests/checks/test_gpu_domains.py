@@ -1,10 +1,9 @@
 """ROCTx, graphs, memory, streams and RCCL, on recordings of the real profilers."""
 
 import random
-import tarfile
 
 import pytest
-from support import TRACES, edit_database, edit_json, said, writable_copy
+from support import edit_database, edit_json, said, writable_copy
 
 from harness import ruleset, validate
 from harness.checks.policy import Policy
@@ -39,14 +38,6 @@ SWEPT = ("1.8-graphs", "rocprofv3-memory", "rocprofv3-streams", "rocprofv3-roctx
 FAULTS_A_RECORDING = 30
 
 
-@pytest.fixture(scope="module")
-def recordings(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("domains")
-    with tarfile.open(TRACES / "domains-gpu.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder / "domains-gpu"
-
-
 def rules_of(name):
     own = name.partition("-")[2]
     return f"{'cpu' if own.startswith('roctx') else 'gpu'}/{own}"
@@ -57,11 +48,11 @@ def failures(result):
 
 
 @pytest.fixture
-def after(recordings, tmp_path):
+def after(gpu_domains, tmp_path):
     """Gives the id and the invariant of each failure that no known defect explains, after an edit of the database."""
 
     def edit(name, script):
-        folder = writable_copy(recordings / name, tmp_path / name)
+        folder = writable_copy(gpu_domains / name, tmp_path / name)
         edit_database(next(folder.rglob("*.db")), script)
         return {(one.id, one.invariant) for one in failures(validate(rules_of(name), folder)) if not one.defect}
 
@@ -77,27 +68,27 @@ def marker(message):
 
 
 @pytest.mark.parametrize(("name", "defects"), FAILING_DEFECTS.items())
-def test_a_real_run_fails_for_known_defects_alone(recordings, name, defects):
-    result = validate(rules_of(name), recordings / name)
+def test_a_real_run_fails_for_known_defects_alone(gpu_domains, name, defects):
+    result = validate(rules_of(name), gpu_domains / name)
     assert {one.defect for one in failures(result)} == defects, said(result)
     assert result.verdict == ("fail" if defects else "pass")
 
 
 @pytest.mark.parametrize("name", ["1.8-roctx", "1.8-roctx-overlap", "1.8-roctx-handover", "1.4-roctx"])
-def test_a_later_version_is_not_excused(recordings, tmp_path, name):
-    folder = writable_copy(recordings / name, tmp_path / name)
+def test_a_later_version_is_not_excused(gpu_domains, tmp_path, name):
+    folder = writable_copy(gpu_domains / name, tmp_path / name)
     assert validate(rules_of(name), folder, allow_known_defects=True).verdict == "pass"
     edit_json(folder / "run.json", lambda record: record["versions"].update(profiler="3.0.0"))
     assert validate(rules_of(name), folder, allow_known_defects=True).verdict == "fail"
 
 
-def test_a_stop_on_another_thread_aborts_an_early_profiler(recordings):
-    result = validate("cpu/roctx-handover", recordings / "1.4-roctx-handover")
+def test_a_stop_on_another_thread_aborts_an_early_profiler(gpu_domains):
+    result = validate("cpu/roctx-handover", gpu_domains / "1.4-roctx-handover")
     assert ("launch", "crashed", IGNORES_ID) in {(one.id, one.reason, one.defect) for one in failures(result)}
 
 
-def test_an_early_profiler_with_no_gpu_skips_roctx(recordings):
-    result = validate("cpu/roctx-overlap", recordings / "1.4-roctx-no-gpu")
+def test_an_early_profiler_with_no_gpu_skips_roctx(gpu_domains):
+    result = validate("cpu/roctx-overlap", gpu_domains / "1.4-roctx-no-gpu")
     assert result.verdict == "skip" and "No ROCm devices were found" in said(result, "skip")
 
 
@@ -222,9 +213,9 @@ def test_a_fault_fails_its_check(after, name, script, failure):
 
 
 @pytest.mark.parametrize(("gpus", "is_right"), [("0, 1", True), ("0", False)])
-def test_totals_that_are_added_up_apart_pass_on_two_gpus(recordings, tmp_path, gpus, is_right):
+def test_totals_that_are_added_up_apart_pass_on_two_gpus(gpu_domains, tmp_path, gpus, is_right):
     """The n-th collective has n KiB. Sends are the third, the fourth and the sixth, and the sixth receives too."""
-    folder = writable_copy(recordings / "1.8-rccl-two-gpus", tmp_path / "run")
+    folder = writable_copy(gpu_domains / "1.8-rccl-two-gpus", tmp_path / "run")
     right = {6: 3, 10: 3 + 4, 21: 3 + 4 + 6, 15: 1 + 2 + 5, 27: 1 + 2 + 5 + 6}
     cases = " ".join(f"WHEN {found * 1024} THEN {own * 1024}" for found, own in right.items())
     series = f"SELECT id FROM {{info_pmc}} WHERE CAST(substr(name, -1) AS INTEGER) IN ({gpus})"
@@ -234,17 +225,17 @@ def test_totals_that_are_added_up_apart_pass_on_two_gpus(recordings, tmp_path, g
     assert any(one.status == "fail" and one.artifact == "rocpd.db" for one in own) != is_right
 
 
-def test_a_lost_file_fails(recordings, tmp_path):
-    folder = writable_copy(recordings / "1.8-graphs", tmp_path / "run")
+def test_a_lost_file_fails(gpu_domains, tmp_path):
+    folder = writable_copy(gpu_domains / "1.8-graphs", tmp_path / "run")
     (folder / "rocpd.db").unlink()
     assert "both-formats" in {one.id for one in failures(validate("gpu/graphs", folder))}
 
 
 @pytest.mark.parametrize("name", SWEPT)
-def test_no_fault_survives_without_a_reason(recordings, name):
+def test_no_fault_survives_without_a_reason(gpu_domains, name):
     def choose(reasons):
         unexcused = [fault for fault, reason in reasons.items() if not reason]
         return sorted(unexcused, key=lambda fault: random.Random(name + fault).random())[:FAULTS_A_RECORDING]
 
-    score = sweep(ruleset.load([rules_of(name)]), recordings / name, choose, None, Policy(Options()), lambda *_: None)
+    score = sweep(ruleset.load([rules_of(name)]), gpu_domains / name, choose, None, Policy(Options()), lambda *_: None)
     assert [trial.fault for trial in score.having(*SURVIVING)] == []
