@@ -25,7 +25,7 @@ def share_among(processes: int) -> None:
     _sharing_processes *= processes
 
 
-def ahead(jobs: Sequence[Callable[[], T]], most_threads: int) -> Iterator[T]:
+def in_threads(jobs: Sequence[Callable[[], T]], most_threads: int) -> Iterator[T]:
     """Runs the jobs in threads and yields their results in order.
 
     Only a few jobs run ahead of the consumer, so that results do not pile up in memory.
@@ -64,7 +64,7 @@ def ahead(jobs: Sequence[Callable[[], T]], most_threads: int) -> Iterator[T]:
 
 
 def stop_if_abandoned() -> None:
-    """Raises KeyboardInterrupt if the caller of `ahead` no longer waits for this thread's job.
+    """Raises KeyboardInterrupt if the caller of `in_threads` no longer waits for this thread's job.
 
     Long jobs call this regularly, because Ctrl-C reaches only the main thread.
     """

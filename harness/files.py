@@ -47,7 +47,7 @@ def why_not_to_read(path: Path, folder: Path) -> str | None:
     return None
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str) -> None:
     """Writes the file atomically, so that a failure never leaves it half written."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:

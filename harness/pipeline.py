@@ -18,7 +18,7 @@ from harness.checks.runner import check_run
 from harness.checks.selection import is_wanted, require_matches
 from harness.checks.site import unknown_entries
 from harness.errors import HarnessError, UsageError
-from harness.files import write_whole
+from harness.files import write_atomically
 from harness.options import Options
 from harness.profiler.format import formats
 from harness.profiler.tool import modes as known_modes
@@ -154,7 +154,7 @@ def _launch_once(
         folder = launch(first, options, status, repeat)
         run = open_run(folder)  # another launch may be inside it
         result = check(together, [run], policy, report_cache=report_cache)
-        write_whole(folder / RESULT_FILE, as_json(result))
+        write_atomically(folder / RESULT_FILE, as_json(result))
     except UsageError:
         raise
     except HarnessError as error:  # if one workload does not build, the others are still checked
@@ -184,7 +184,7 @@ def check_paths(
     rule_sets = rule_sets or list({one.source: one for own in by_run.values() for one in own.rule_sets}.values())
     require_matches(rule_sets, policy.options.check)
     result = check(rule_sets, runs, policy, progress, report_cache, by_run)
-    is_fleet = len(runs) > 1 or (runs[0].whole and runs[0].path != Path(paths[0]))
+    is_fleet = len(runs) > 1 or (runs[0].is_folder and runs[0].path != Path(paths[0]))
     return across_nodes(result, rule_sets, policy, folders=_folders_in(paths, runs)) if is_fleet else result
 
 
@@ -229,7 +229,7 @@ def check(
 ) -> Result:
     """Applies the rule sets to existing runs. If the user named none, `by_run` gives the rule sets for each run."""
     for run in runs:
-        if run.other_files and not (run.whole or run.formats or any(rules.preset.counters for rules in rule_sets)):
+        if run.other_files and not (run.is_folder or run.formats or any(rules.preset.counters for rules in rule_sets)):
             expected = "expected a Perfetto trace or a rocpd database, since these rules judge no counters"
             raise UsageError(f"{run.other_files[0].path}: a {formats()[run.other_files[0].format].title}; {expected}")
     launched = {run.record.rules for run in runs if run.record}

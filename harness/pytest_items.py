@@ -19,7 +19,7 @@ from harness import pipeline, ruleset
 from harness.checks.check import RuleSet
 from harness.checks.policy import Policy
 from harness.errors import HarnessError, UsageError
-from harness.files import write_whole
+from harness.files import write_atomically
 from harness.launch.folders import locked
 from harness.options import Options
 from harness.pipeline import launch_and_check, policy_of
@@ -206,7 +206,7 @@ class Harness:
                         result = Result(errors=(str(error),))
                     except Exception:  # or every item would launch again
                         result = Result(errors=(traceback.format_exc(),))
-                    write_whole(saved, json.dumps(result.to_json()))
+                    write_atomically(saved, json.dumps(result.to_json()))
             self.results[key] = Result.from_json(json.loads(saved.read_bytes()))
         return self.results[key]
 

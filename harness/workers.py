@@ -45,14 +45,14 @@ def in_workers(jobs: Sequence[Callable[[], T]], count: int) -> Generator[T, None
             yield _first_done([begun.popleft()], pool).result()
 
 
-def side_by_side(jobs: Sequence[Callable[[], T]], most: int) -> Generator[T, None, None]:
+def launch_in_parallel(jobs: Sequence[Callable[[], T]], most: int) -> Generator[T, None, None]:
     """Runs jobs that launch programs in parallel, and yields their results in order. One worker means no fork."""
     if (count := min(most, len(jobs))) < 2:
         return (job() for job in jobs)
     return in_workers([partial(_ending_its_launch, job) for job in jobs], count)
 
 
-def as_they_finish(jobs: Sequence[Callable[[], T]], most: int) -> Generator[T, None, None]:
+def launch_as_completed(jobs: Sequence[Callable[[], T]], most: int) -> Generator[T, None, None]:
     """Runs jobs that launch programs in parallel, and yields each result as soon as its job ends."""
     with _pool([partial(_ending_its_launch, job) for job in jobs], min(most, len(jobs))) as pool:
         begun: set[Future[T]] = {_submit(number, pool) for number in range(len(jobs))}

@@ -20,7 +20,7 @@ from msgspec import inspect as types
 from harness.checks.check import Bounds, Check, ProcessCheck, RecordingCheck, kinds
 from harness.checks.kinds.sql import Query
 from harness.checks.kinds.table import TableCheck
-from harness.launch.gates import GATES
+from harness.launch.prerequisites import PREREQUISITES
 from harness.launch.smi import _QUESTIONS
 from harness.profiler.plan_step import PlanStep
 from harness.profiler.preset import Preset, Setting
@@ -123,16 +123,16 @@ def _query() -> Schema:
 
 
 def _capability() -> Schema:
-    names = {*CAPABILITIES, *_QUESTIONS, *GATES} - {"sampled_metrics"}  # metric checks imply it
+    names = {*CAPABILITIES, *_QUESTIONS, *PREREQUISITES} - {"sampled_metrics"}  # metric checks imply it
     description = "A capability or a prerequisite. The check is skipped if the run is known to have lacked it."
     return {"description": description, "enum": sorted(names)}
 
 
 def _gate() -> Schema:
-    names = ", ".join(GATES)
+    names = ", ".join(PREREQUISITES)
     return {
         "type": "string",
-        "pattern": rf"^({'|'.join(GATES)}|program:.+|(profiler|rocm)>=\d+(\.\d+)*)$",
+        "pattern": rf"^({'|'.join(PREREQUISITES)}|program:.+|(profiler|rocm)>=\d+(\.\d+)*)$",
         "errorMessage": f"no such prerequisite; there are {names}, program:NAME, profiler>=VERSION and rocm>=VERSION",
     }
 

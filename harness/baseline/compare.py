@@ -250,7 +250,7 @@ def _differences(old: Summary, new: Summary, wanted: Filter) -> dict[Difference,
             if difference.what != "GPU" or wanted.keeps(f"GPU {difference.name}"):
                 seen[difference].append(after)
     found = {one: f"(in the {formats()[own[0]].noun})" if len(own) < len(pairs) else "" for one, own in seen.items()}
-    if old.run.whole and new.run.whole:
+    if old.run.is_folder and new.run.is_folder:
         for format in sorted(filter(wanted.keeps, old.formats.keys() ^ new.formats.keys())):
             found[Difference("lost" if format in old.formats else "appeared", "file", formats()[format].title)] = ""
     return found
@@ -258,7 +258,7 @@ def _differences(old: Summary, new: Summary, wanted: Filter) -> dict[Difference,
 
 def _stored_result(run: Run) -> Result | None:
     path = run.folder / pipeline.RESULT_FILE
-    if not (run.whole and path.is_file()):
+    if not (run.is_folder and path.is_file()):
         return None
     if cause := why_not_to_read(path, run.folder):
         raise ValueError(cause)

@@ -9,7 +9,7 @@ from functools import cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness import figures
+from harness import measures
 from harness.errors import UsageError
 from harness.profiler.names import direction_of, is_sampled, plain_kernel_name, without_descriptor_suffix
 from harness.result import Measured
@@ -82,7 +82,7 @@ def names_of_kernel(name: str) -> tuple[str, ...]:
 
 
 def names_of_measurement(measurement: Measured) -> tuple[str, ...]:
-    return measurement.name, figures.title(measurement)
+    return measurement.name, measures.title(measurement)
 
 
 def names_in(summary: Summary) -> Iterator[str]:

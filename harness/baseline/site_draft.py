@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from harness import figures, pipeline, ruleset
+from harness import measures, pipeline, ruleset
 from harness.baseline.starter import InvalidRun
 from harness.checks.peers import Peers, usual_of_each_run
 from harness.checks.policy import Policy
@@ -70,10 +70,10 @@ def _oldest(tool: str, records: Sequence[RunRecord]) -> str | None:
 
 
 def _gets_a_minimum(measurement: Measured, record: RunRecord) -> bool:
-    if figures.is_impossible(measurement) or (figures.is_rate(measurement) and figures.BANDWIDTH in record.lacks):
+    if measures.is_impossible(measurement) or (measures.is_rate(measurement) and measures.BANDWIDTH in record.lacks):
         return False
     is_judged = measurement.unit in _MARGIN_BY_UNIT and measurement.name != _TIMED_BY_THE_CPU
-    return is_judged and figures.is_peak(measurement) and measurement.value > 0
+    return is_judged and measures.is_peak(measurement) and measurement.value > 0
 
 
 def _usual(alike: Sequence[Measured]) -> float:
@@ -95,7 +95,7 @@ def _minimums(rules: str, measurements: Sequence[Measured]) -> list[dict[str, An
 
     minimums = []
     for (name, labels), own in grouped(measurements, name_and_labels).items():
-        lowest = min(_usual(alike) for alike in grouped(own, figures.kind).values())
+        lowest = min(_usual(alike) for alike in grouped(own, measures.kind).values())
         minimum = {
             "rules": rules,
             "measure": name,

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from harness import figures
+from harness import measures
 from harness.baseline.noise import jitter, shifts
 from harness.grouping import grouped
 from harness.profiler.details import UNKNOWN, Ints
@@ -158,23 +158,23 @@ def add_measurements(found: Speeds, ours: Sequence[Measured], theirs: Sequence[M
     later = grouped(theirs, lambda one: _key(one, moved))
     for key, earlier in grouped(ours, lambda one: _key(one, {})).items():
         first = earlier[0]
-        name = ", ".join(filter(None, (figures.title(first), figures.place(first))))
+        name = ", ".join(filter(None, (measures.title(first), measures.place(first))))
         caveat = _caveat(first, simulated=simulated)
         if key in later:
             before, after = (median(one.value for one in side) for side in (earlier, later[key]))
-            detail = f"{figures.amount(before, first.unit)} to {figures.amount(after, first.unit)}"
-            factor = _ratio(before, after) if figures.higher_is_better(first) else _ratio(after, before)
+            detail = f"{measures.amount(before, first.unit)} to {measures.amount(after, first.unit)}"
+            factor = _ratio(before, after) if measures.higher_is_better(first) else _ratio(after, before)
             found.matched.append(Speed("measurement", name, factor, detail, caveat=caveat))
         elif not caveat:
             found.unmatched.append(name)
 
 
 def _caveat(measurement: Measured, *, simulated: bool) -> str:
-    if not figures.is_peak(measurement):
+    if not measures.is_peak(measurement):
         return "not a peak measurement"
     if measurement.name.replace("_", ".") in LINK_METRICS:
         return "an idle link may slow down"
-    is_cpu_time = measurement.name == "host_bandwidth" or not figures.higher_is_better(measurement)
+    is_cpu_time = measurement.name == "host_bandwidth" or not measures.higher_is_better(measurement)
     return _SIMULATED_CPU_TIME if simulated and is_cpu_time else ""
 
 
@@ -185,12 +185,12 @@ def _ratio(one: float, other: float) -> float:
     return one / other if other > 0 and one >= 0 else math.inf
 
 
-def _key(measurement: Measured, moved: Mapping[tuple[str, str], str]) -> figures.Key:
+def _key(measurement: Measured, moved: Mapping[tuple[str, str], str]) -> measures.Key:
     rank = measurement.labels.get("rank", "")
     labels = {
         key: moved.get((rank, text), text) for key, text in measurement.labels.items() if key not in _HARDWARE_LABELS
     }
-    return figures.identity(replace(measurement, labels=labels))
+    return measures.identity(replace(measurement, labels=labels))
 
 
 def _moved_gpus(old: Sequence[Measured], new: Sequence[Measured]) -> dict[tuple[str, str], str]:

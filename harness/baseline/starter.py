@@ -78,7 +78,7 @@ def _with_unique_ids(checks: Iterable[Check]) -> list[Check]:
 
 
 def _whole_run(summary: Summary) -> Iterator[Check]:
-    if summary.run.whole and summary.formats:
+    if summary.run.is_folder and summary.formats:
         yield {"id": "formats", "files": list(summary.formats)}
     if active := active_gpus(summary):
         yield {"id": "gpus", "gpus": len(active), "processes": "any"}

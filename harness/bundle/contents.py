@@ -54,7 +54,7 @@ def entries_of(path: Path, runs: Sequence[Run], patterns: Collection[str]) -> li
     else:
         artifact = discovery.artifact_at(path)
         top, by_run, folders = path.parent, {path.parent: formats()[artifact.format].files(path)}, []
-    asked_for = {file for run in runs if run.whole for pattern in patterns for file in run.folder.glob(pattern)}
+    asked_for = {file for run in runs if run.is_folder for pattern in patterns for file in run.folder.glob(pattern)}
     entries = {
         entry.name: entry
         for folder, files in by_run.items()

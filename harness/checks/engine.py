@@ -19,7 +19,7 @@ from harness.checks.kinds.launch import LaunchCheck, beside_a_known_crash, skip_
 from harness.checks.modes import left_out, unapplied_demands
 from harness.checks.patterns import with_pattern
 from harness.checks.violation import Outcome, Outcomes
-from harness.cores import ahead, stop_if_abandoned
+from harness.cores import in_threads, stop_if_abandoned
 from harness.files import shipped_json
 from harness.profiler.details import Unreadable
 from harness.profiler.format import profiler_formats
@@ -87,15 +87,15 @@ def check_process(rules: RuleSet, facts: Facts, threads: int) -> Partial:
     sources = {source.recording: source for source in readable.sources}  # built before the threads start
 
     def check_file(recording: Recording) -> None:
-        is_further = facts.is_further(recording)
+        is_secondary = facts.is_secondary(recording)
         for place, check in checks:
             stop_if_abandoned()
-            if isinstance(check, RecordingCheck) and _looks_at(check, recording, is_further):
+            if isinstance(check, RecordingCheck) and _looks_at(check, recording, is_secondary):
                 _apply(check, place, recording, readable, kept)
         if recording in sources:
             sources[recording].forget_processes()
 
-    list(ahead([partial(check_file, one) for one in facts.recordings], threads))
+    list(in_threads([partial(check_file, one) for one in facts.recordings], threads))
     for place, check in checks:
         if isinstance(check, ProcessCheck) and readable.recordings:
             findings = _unless_lacking(check, readable) or check.of_process(readable)
@@ -117,8 +117,8 @@ def _apply(check: RecordingCheck, place: int, recording: Recording, facts: Facts
         kept.amounts[place, recording.format] = check.amount(recording)
 
 
-def _looks_at(check: RecordingCheck, recording: Recording, is_further: bool = False) -> bool:
-    is_meant = check.format == recording.format if check.format else check.reads_further_formats or not is_further
+def _looks_at(check: RecordingCheck, recording: Recording, is_secondary: bool = False) -> bool:
+    is_meant = check.format == recording.format if check.format else check.reads_further_formats or not is_secondary
     is_readable = recording.health.readable and bool(recording.sql or not check.asks_sql)
     return is_meant and (is_readable or check.reads_damaged_files)
 
@@ -127,7 +127,7 @@ def _prefetch_queries(checks: Iterable[Check], recording: Recording, facts: Fact
     """Runs the SQL queries of all checks in parallel, so that their results are cached when each check runs."""
     statements: list[str] = []
     for check in checks:
-        if isinstance(check, RecordingCheck) and _looks_at(check, recording) and not facts.lacks(check.requires):
+        if isinstance(check, RecordingCheck) and _looks_at(check, recording) and not facts.why_missing(check.requires):
             statements += check.statements(recording, facts)
     if recording.sql and statements:
         recording.sql.side_by_side(statements)
@@ -177,7 +177,7 @@ def _could_have(format: str, facts: Facts) -> bool:
     """
     mode = facts.run.record.mode if facts.run.record else next(iter(facts.options.mode), DEFAULT_MODE)
     leaves = modes()[mode].formats if mode in modes() else None
-    return facts.run.whole and (leaves is None or format in leaves or facts.preset.modes == (mode,))
+    return facts.run.is_folder and (leaves is None or format in leaves or facts.preset.modes == (mode,))
 
 
 def _ending_is_the_test(rules: RuleSet, facts: Facts) -> bool:
@@ -220,7 +220,7 @@ def _of_the_run(check: Check, facts: Facts) -> list[Finding]:
 
 def _unless_lacking(check: Check, facts: Facts) -> list[Finding]:
     for capability in (check.requires, check.capability):
-        if cause := facts.lacks(capability):
+        if cause := facts.why_missing(capability):
             text = f"the check needs {capability}, and {cause}"
             return [skipped(Reason.UNSUPPORTED, text, capability=capability)]
     return []

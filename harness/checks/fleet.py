@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness import figures
+from harness import measures
 from harness.checks.check import RuleSet
 from harness.checks.kinds.measure import MeasureCheck, as_far_ahead
 from harness.checks.peers import Comparison, Peers, usual_of_each_run
@@ -41,9 +41,9 @@ def slow_nodes(result: Result, rule_sets: Sequence[RuleSet]) -> Findings:
     """Applies each check that has `min_share_of_peers` between nodes too, to find nodes that are slower than the
     others.
     """
-    untimed = {check.run: check for check in result.checks if check.capability == figures.BANDWIDTH}
-    usable = (one for one in result.measurements if not (one.run in untimed and figures.is_rate(one)))
-    by_run = grouped(filter(figures.is_peak, usable), lambda one: one.run)
+    untimed = {check.run: check for check in result.checks if check.capability == measures.BANDWIDTH}
+    usable = (one for one in result.measurements if not (one.run in untimed and measures.is_rate(one)))
+    by_run = grouped(filter(measures.is_peak, usable), lambda one: one.run)
     for title, findings in grouped(result.checks, lambda check: check.rules).items():
         runs = [run for run in dict.fromkeys(finding.run for finding in findings) if result.runs[run].host]
         if len({result.runs[run].host for run in runs}) < 2:
@@ -70,8 +70,8 @@ def _against_others(check: MeasureCheck, measurements: Sequence[Measured], runs:
 
     def failure(one: Comparison, verdict: str) -> Finding:
         node = one.measurement
-        seen = f"{figures.title(node)} of {runs[node.run].host} is {figures.amount(node.value, node.unit)}"
-        text = f"{seen}, against {figures.amount(one.reference, node.unit)} on the other nodes: {verdict}"
+        seen = f"{measures.title(node)} of {runs[node.run].host} is {measures.amount(node.value, node.unit)}"
+        text = f"{seen}, against {measures.amount(one.reference, node.unit)} on the other nodes: {verdict}"
         report = warned if check.severity == "warn" else failed
         return report(Reason.OUT_OF_RANGE, text, "like-peers", run=node.run, subject=node.name)
 
@@ -85,7 +85,7 @@ def _against_others(check: MeasureCheck, measurements: Sequence[Measured], runs:
         if worst.share >= least:
             yield Finding("", Status.PASS, "", run=worst.measurement.run)
             continue
-        yield check.graded(worst, failure(worst, f"{worst.share:.0%} of theirs; expected {figures.at_least(least)}"))
+        yield check.graded(worst, failure(worst, f"{worst.share:.0%} of theirs; expected {measures.at_least(least)}"))
     for fast, *_ in grouped(filter(None, (peers.far_ahead() for peers in kinds)), name_in_run).values():
         yield as_far_ahead(failure(fast, f"{fast.share:,.1f} times theirs"))
 
@@ -96,7 +96,7 @@ def _nodes_by_kind(measurements: Sequence[Measured], runs: Sequence[RunInfo]) ->
     def host_of(one: Measured) -> frozenset[str]:
         return frozenset([runs[one.run].host or ""])
 
-    for alike in grouped(measurements, lambda one: (figures.kind(one), runs[one.run].simulated)).values():
+    for alike in grouped(measurements, lambda one: (measures.kind(one), runs[one.run].simulated)).values():
         nodes = usual_of_each_run(alike)
         if len(set(map(host_of, nodes))) > 1:
             yield Peers(nodes, owners=host_of)

@@ -9,8 +9,8 @@ from harness.grouping import grouped
 from harness.profiler.metrics import XGMI_TOTALS, title
 from harness.profiler.recording import Recording, Series
 from harness.result import Findings, Reason, failed, or_pass, warned
-from harness.run.exchanges import exchanges, own_ledgers, pcie_kilobytes
 from harness.run.facts import Facts
+from harness.run.link_traffic import own_ledgers, pcie_kilobytes, peer_traffic
 from harness.run.participants import NOISE_KB
 from harness.text import counted, number, seconds
 
@@ -22,7 +22,7 @@ def noise_limit(gpu: int | None, facts: Facts, *, one_link: bool) -> float:
     """Returns the growth in KB that counts as background noise. The limit is lower if the ledger has only tiny
     transfers.
     """
-    if expected_kb := [exchange.least for _, exchange in exchanges(facts, gpu, own_ledgers(facts)) or ()]:
+    if expected_kb := [exchange.least for _, exchange in peer_traffic(facts, gpu, own_ledgers(facts)) or ()]:
         return min(NOISE_KB, (min(expected_kb) if one_link else sum(expected_kb)) // LEDGER_FACTOR)
     return NOISE_KB
 
@@ -36,7 +36,7 @@ def used_slots(links: Sequence[Series], recording: Recording, facts: Facts) -> S
     used = {link.link for link in totals if link.values.any()}
     least = noise_limit(links[0].gpu, facts, one_link=True)
     moving = {link.link for link in totals if link.growth > least}
-    if (peers := exchanges(facts, links[0].gpu, own_ledgers(facts))) and len(moving) >= len(peers):
+    if (peers := peer_traffic(facts, links[0].gpu, own_ledgers(facts))) and len(moving) >= len(peers):
         used = moving
     return [link for link in links if link.link in used] or links
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from harness.figures import BUILT_IN_LABELS, LABEL_VALUES
+from harness.measures import BUILT_IN_LABELS, LABEL_VALUES
 from harness.profiler.tool import modes
 from harness.result import Findings, Measured, Reason, failed
 from harness.run.expected import WORKLOADS

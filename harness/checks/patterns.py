@@ -13,8 +13,8 @@ from harness.profiler.format import formats
 from harness.profiler.metrics import XGMI_TOTALS, title
 from harness.profiler.recording import Recording, Series
 from harness.result import Finding, Layer, Reason, Status
-from harness.run.exchanges import by_driver, driver_readings
 from harness.run.facts import Facts
+from harness.run.link_traffic import driver_growth, driver_readings
 from harness.run.participants import NOISE_KB
 
 _UNIT_FACTORS = (1000, 1024, 1000**2, 1024**2)
@@ -33,7 +33,7 @@ def with_pattern(finding: Finding, recording: Recording | None, facts: Facts) ->
         return finding
     if finding.invariant == "starts-at-driver":
         return replace(finding, layer=Layer.PROFILER, cause=_misplaced(finding, recording, facts))
-    counted = by_driver(facts.run, finding.metric, finding.gpu)
+    counted = driver_growth(facts.run, finding.metric, finding.gpu)
     if counted is not None and counted <= NOISE_KB and finding.invariant == "reaches-ledger":
         return replace(finding, layer=Layer.HARDWARE, cause="the driver counts none of the workload's XGMI traffic")
     if counted is not None and finding.reason in (Reason.FLAT, Reason.MISMATCH, Reason.MISSING):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness import figures
+from harness import measures
 from harness.grouping import grouped
 from harness.result import Measured
 from harness.run.measurements import ratings
@@ -33,7 +33,7 @@ class Comparison(Struct, frozen=True):
 
     @property
     def share(self) -> float:
-        return figures.share(self.measurement, self.reference)
+        return measures.fraction_of(self.measurement, self.reference)
 
 
 def cards_of(one: Measured) -> frozenset[str]:
@@ -49,12 +49,12 @@ class Peers:
     """
 
     def __init__(self, alike: Sequence[Measured], gpus: Sequence[Gpu] = (), owners: Owners = cards_of) -> None:
-        self._ranked = sorted(alike, key=figures.merit, reverse=True)
+        self._ranked = sorted(alike, key=measures.performance, reverse=True)
         self._ahead = _count_ahead(self._ranked, gpus, owners)
 
     @property
     def usual(self) -> float:
-        return figures.usual_of(self._ranked[self._ahead :])
+        return measures.healthy_value_of(self._ranked[self._ahead :])
 
     def comparisons(self, least: float) -> Iterator[Comparison]:
         """Compares each measurement with the upper quartile of the others, or with the best of them if it is far below
@@ -67,7 +67,7 @@ class Peers:
         quartile = others - 1 - others * 3 // 4
         for place, one in enumerate(self._ranked, start=-self._ahead):
             usual, best = rest[quartile + (place <= quartile)].value, rest[place == 0].value
-            is_behind_the_best = figures.share(one, best) < of_the_best <= figures.share(one, usual)
+            is_behind_the_best = measures.fraction_of(one, best) < of_the_best <= measures.fraction_of(one, usual)
             yield Comparison(one, best if is_behind_the_best else usual, len(self._ranked) - 1)
 
     def far_ahead(self) -> Comparison | None:
@@ -75,7 +75,7 @@ class Peers:
         None.
         """
         best, runner_up = self._ranked[0], self._ranked[self._ahead]
-        if 0 < figures.share(runner_up, best.value) <= FAR_BEHIND:
+        if 0 < measures.fraction_of(runner_up, best.value) <= FAR_BEHIND:
             return Comparison(best, runner_up.value, len(self._ranked) - 1)
         return None
 
@@ -86,7 +86,7 @@ def usual_of_each_run(alike: Sequence[Measured]) -> list[Measured]:
 
 def _count_ahead(ranked: Sequence[Measured], gpus: Sequence[Gpu], owners: Owners) -> int:
     """Returns how many of the best measurements to leave out of the reference value."""
-    if ranked[0].name in figures.OF_THE_TOPOLOGY:  # a link's width or speed cannot exceed its design
+    if ranked[0].name in measures.TOPOLOGY_MEASUREMENTS:  # a link's width or speed cannot exceed its design
         return 0
     cuts, common = [], owners(ranked[0])
     for count in range(1, len(ranked) - 1):
@@ -96,7 +96,7 @@ def _count_ahead(ranked: Sequence[Measured], gpus: Sequence[Gpu], owners: Owners
             cuts.append(count)
     if not cuts:
         return 0
-    count = min(cuts, key=lambda count: figures.share(ranked[count], ranked[count - 1].value))
+    count = min(cuts, key=lambda count: measures.fraction_of(ranked[count], ranked[count - 1].value))
     if count == 1 and _is_the_only_healthy_link(ranked[0], ranked[1], gpus):
         return 0
     is_group = count > 1 and len(owners(ranked[0])) > 1 and _are_healthy_links(ranked[:count], ranked[count:], gpus)
@@ -111,12 +111,14 @@ def _are_healthy_links(fast: Sequence[Measured], slow: Sequence[Measured], gpus:
     if limit := _rated_limit(slow[0], fast[-1], gpus):
         return fast[-1].value <= limit
     fast_links, slow_links = (len(set(map(cards_of, some))) for some in (fast, slow))
-    return slow_links == 1 or (fast_links == 1 and figures.share(slow[0], fast[-1].value) <= FAR_BEHIND)
+    return slow_links == 1 or (fast_links == 1 and measures.fraction_of(slow[0], fast[-1].value) <= FAR_BEHIND)
 
 
 def _is_the_only_healthy_link(best: Measured, runner_up: Measured, gpus: Sequence[Gpu]) -> bool:
     """True if the best link is far ahead of the rest but within its rated speed, so that the others are at fault."""
-    return figures.share(runner_up, best.value) <= FAR_BEHIND and 0 < best.value <= _rated_limit(runner_up, best, gpus)
+    return measures.fraction_of(runner_up, best.value) <= FAR_BEHIND and 0 < best.value <= _rated_limit(
+        runner_up, best, gpus
+    )
 
 
 def _rated_limit(slow: Measured, fast: Measured, gpus: Sequence[Gpu]) -> float:

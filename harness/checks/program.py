@@ -5,7 +5,7 @@ from pathlib import PurePath
 from harness.profiler import wrappers
 from harness.result import Findings, Reason, failed, passed
 from harness.run.facts import Facts
-from harness.run.programs import ended_badly, may_work, names_of, unrecorded_children
+from harness.run.programs import ended_badly, may_do_real_work, names_of, unrecorded_children
 from harness.run.record import Child
 from harness.text import counted, listed
 
@@ -20,7 +20,7 @@ def check_program(facts: Facts, max_child_share: float) -> Findings:
     must_have_started = len(programs) == 1 and not ended_badly(facts.run)
     for outline in facts.outlines:
         for pid, program in outline.programs.items():
-            children = [child for child in unrecorded if child.parent == pid and may_work(child, facts.run)]
+            children = [child for child in unrecorded if child.parent == pid and may_do_real_work(child, facts.run)]
             seconds = max_child_share * outline.seconds
             if recorded_nothing and _left_the_work(program, children, seconds, must_have_started):
                 name, worker = PurePath(program).name, names_of(children, facts.run, program)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from harness.checks.check import Included, RuleSet
 from harness.checks.kinds.measure import MeasureCheck
-from harness.figures import BANDWIDTH, is_peak
+from harness.measures import BANDWIDTH, is_peak
 from harness.profiler.preset import DEFAULT_MODE
 from harness.profiler.tool import DEFAULT_TOOL
 from harness.profiler.versions import CAPABILITIES, older

@@ -9,8 +9,8 @@ from harness.profiler.metrics import XGMI_TOTALS, title
 from harness.profiler.recording import Recording
 from harness.result import Finding, Findings, Reason, failed, passed, warned
 from harness.rule_keys import Positive
-from harness.run.exchanges import by_driver, driver_readings, exchanges, own_ledgers
 from harness.run.facts import Facts
+from harness.run.link_traffic import driver_growth, driver_readings, own_ledgers, peer_traffic
 from harness.run.participants import NOISE_KB
 from harness.run.run import Run
 from harness.text import counted, listed, number
@@ -67,8 +67,8 @@ class _Traffic:
         self.limits, self.metric, self.gpu, self.recording, self.facts = limits, metric, gpu, recording, facts
         self.links = recording.metric(metric, gpu)
         self.growth = sum(link.growth for link in self.links)
-        self.driver = by_driver(facts.run, metric, gpu)
-        self.peers = exchanges(facts, gpu, own_ledgers(facts))
+        self.driver = driver_growth(facts.run, metric, gpu)
+        self.peers = peer_traffic(facts, gpu, own_ledgers(facts))
         self.used = [(peer, exchange.least) for peer, exchange in self.peers or () if exchange.least > NOISE_KB]
 
     def failure(self) -> Finding | None:
@@ -151,7 +151,7 @@ class _Traffic:
             if self.growth < limits.min_share_of_both * driver - NOISE_KB and len(facts.run.processes) == 1:
                 message = f"{seen}, but the driver counted {number(driver, 'KB')}; another job may have used the links"
                 return warned(Reason.MISMATCH, message, "reaches-driver")
-        elif (peers := exchanges(facts, self.gpu, facts.host_ledgers)) is not None:
+        elif (peers := peer_traffic(facts, self.gpu, facts.host_ledgers)) is not None:
             most = sum(exchange.sent + exchange.received for _, exchange in peers) // 2
             if self.growth > most * limits.ledger_factor + NOISE_KB:
                 message = f"{seen}, but the ledger has {number(most, 'KB')}; another job may be using the links"
@@ -179,7 +179,7 @@ def _wrong(limits: TrafficLimits, what: str, growth: float, ledger_kb: int, driv
 
 def drivers_word(run: Run, metric: str, gpu: int | None) -> str:
     """Returns a sentence to append to a flat XGMI counter's message, which says whether the driver counted traffic."""
-    if (kilobytes := by_driver(run, metric, gpu)) is None:
+    if (kilobytes := driver_growth(run, metric, gpu)) is None:
         return ""
     if kilobytes > NOISE_KB:
         return f". The driver counted {number(kilobytes, 'KB')} meanwhile, so the profiler lost it"

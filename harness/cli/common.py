@@ -17,7 +17,7 @@ REPORT_FLAGS = ("--json", "--junit", "--html", "--prometheus")
 SCREEN_LINES, SCREEN_COLUMNS = 24, 80
 
 
-class WithdrawsReports(click.Command):
+class InvalidatesReports(click.Command):
     """A command that, on a wrong command line, replaces the reports named there, so that no old pass is left behind."""
 
     def make_context(
@@ -27,7 +27,7 @@ class WithdrawsReports(click.Command):
         try:
             return super().make_context(info_name, args, parent, **extra)
         except click.UsageError as error:
-            self.withdraw_reports(error.format_message(), error.exit_code)
+            self.invalidate_reports(error.format_message(), error.exit_code)
             raise
 
     def meant_command(self) -> click.Command | None:
@@ -38,17 +38,17 @@ class WithdrawsReports(click.Command):
         """Returns the reports on the command line that this command reads, and so must never withdraw."""
         return []
 
-    def withdraw_reports(self, message: str, exit_code: int, written: Collection[Path] = ()) -> None:
+    def invalidate_reports(self, message: str, exit_code: int, written: Collection[Path] = ()) -> None:
         command = self.meant_command()
         if flags := _report_flags(command) if command else REPORT_FLAGS:
-            from harness.cli.withdrawal import withdraw_named_reports
+            from harness.cli.stale_reports import invalidate_named_reports
             from harness.result import Result
 
             others = {flag for option in command.params for flag in option.opts} - set(flags) if command else None
             error = Result(errors=(redacted(message),), error_code=exit_code)
-            if isinstance(command, WithdrawsReports):
+            if isinstance(command, InvalidatesReports):
                 written = [*written, *command.possible_inputs(self._arguments)]
-            withdraw_named_reports(self._arguments, flags, others, error, written)
+            invalidate_named_reports(self._arguments, flags, others, error, written)
 
 
 def _report_flags(command: click.Command) -> Sequence[str]:
@@ -56,7 +56,7 @@ def _report_flags(command: click.Command) -> Sequence[str]:
     return [flag for option in options for flag in option.opts if flag in REPORT_FLAGS]
 
 
-class Command(WithdrawsReports):
+class Command(InvalidatesReports):
     """A command that ends any error with one message and the documented exit code, and never with a traceback.
 
     `groups` maps each heading of `--help` to the flags that are listed under it.
@@ -89,11 +89,11 @@ class Command(WithdrawsReports):
         except SystemExit as ending:
             if ending.code == UsageError.exit_code:  # a typo can turn a report's flag into another flag's value
                 written = [context.params.get(flag.lstrip("-")) for flag in REPORT_FLAGS]
-                self.withdraw_reports("the command line was wrong", UsageError.exit_code, list(filter(None, written)))
+                self.invalidate_reports("the command line was wrong", UsageError.exit_code, list(filter(None, written)))
             raise
         except (Exception, KeyboardInterrupt) as error:  # Python's own exit status, 1, would read as a failed check
-            complain(describe(error))
-            self.withdraw_reports(describe(error), exit_code_of(error))
+            print_error(describe(error))
+            self.invalidate_reports(describe(error), exit_code_of(error))
             context.exit(exit_code_of(error))
 
 
@@ -128,5 +128,5 @@ def wrapped(text: str, indent: str = "", later_indent: str = "  ") -> list[str]:
     )
 
 
-def complain(message: str) -> None:
+def print_error(message: str) -> None:
     click.echo("error: " + "\n".join(map(plain, message.split("\n"))), err=True)

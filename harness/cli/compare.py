@@ -10,11 +10,11 @@ import click
 from harness import pipeline, ruleset
 from harness.baseline.filters import Filter
 from harness.baseline.sides import compare_paths, is_a_result_of_validate
-from harness.cli.common import Command, complain, describe, exit_code_of
+from harness.cli.common import Command, describe, exit_code_of, print_error
 from harness.cli.slowdown import refuse_impossible_slowdown
 from harness.errors import HarnessError, UsageError
 from harness.report import comparison
-from harness.report.outputs import Outputs, withdraw_reports, write_reports, write_texts
+from harness.report.outputs import Outputs, invalidate_reports, write_reports, write_texts
 from harness.result import Result
 
 _PATH = click.Path(path_type=Path, readable=False)
@@ -80,16 +80,16 @@ def command(old: str, new: str, rules: Sequence[str], max_slowdown: float | None
     """
     outputs = Outputs(flags["json"], flags["junit"], flags["html"], inputs=tuple(map(Path, (old, new, *rules))))
     if mistake := _mistake_in(outputs):
-        complain(mistake)
+        print_error(mistake)
         sys.exit(UsageError.exit_code)
     try:
-        withdraw_reports(outputs)
+        invalidate_reports(outputs)
         refuse_impossible_slowdown(max_slowdown)
         report = compare_paths(old, new, ruleset.load(rules), max_slowdown, Filter(flags["only"], flags["ignore"]))
     except (Exception, KeyboardInterrupt) as error:  # the reports must show the error too
         result = Result(errors=(describe(error),), error_code=exit_code_of(error))
         for message in (*result.errors, *write_reports(result, outputs, step_summary=False)):
-            complain(message)
+            print_error(message)
         sys.exit(result.exit_code)
     texts = [
         (outputs.json, lambda: comparison.as_json(report)),
@@ -99,7 +99,7 @@ def command(old: str, new: str, rules: Sequence[str], max_slowdown: float | None
     unwritten = write_texts(texts, outputs.inputs)
     click.echo("\n".join(report.lines()), err=outputs.takes_stdout)
     for message in unwritten:
-        complain(message)
+        print_error(message)
     sys.exit(HarnessError.exit_code if unwritten else report.result.exit_code)
 
 

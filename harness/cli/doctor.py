@@ -13,7 +13,7 @@ from harness.cli.common import Command
 from harness.cli.doctor_text import details, overview
 from harness.cli.options import SIMULATION_FLAGS
 from harness.errors import UsageError
-from harness.files import write_whole
+from harness.files import write_atomically
 from harness.launch.diagnosis import Document, ctest_spec, diagnose, diagnose_saved, first_profile
 from harness.launch.site_check import check_site
 from harness.options import Options
@@ -116,5 +116,5 @@ def _check_site(path: Path, options: Options, json_to: str | None) -> int:
 def _write(path: Path | None, document: Document) -> None:
     if path:
         refuse_to_overwrite_data(path)
-        write_whole(path, json.dumps(document, indent=2) + "\n")
+        write_atomically(path, json.dumps(document, indent=2) + "\n")
         click.echo(plain(f"wrote {path}"), err=True)

@@ -8,7 +8,7 @@ import click
 from harness.baseline.site_draft import draft_site
 from harness.baseline.starter import InvalidRun, starter_rules
 from harness.baseline.time_draft import WIDENED
-from harness.cli.common import Command, complain
+from harness.cli.common import Command, print_error
 from harness.cli.slowdown import refuse_impossible_slowdown
 from harness.errors import UsageError
 from harness.report.summary import merged
@@ -50,7 +50,7 @@ def command(run: str, site: bool, max_slowdown: float | None) -> None:
         text, left_out = starter_rules(open_run(run), max_slowdown)
     except InvalidRun as refusal:
         found = (f"  {', '.join(one.ids)} [{one.reason}]: {one.message}" for one in merged(refusal.failures))
-        complain("\n".join([f"{run}: the run fails these checks, so nothing is drafted from it", *found]))
+        print_error("\n".join([f"{run}: the run fails these checks, so nothing is drafted from it", *found]))
         sys.exit(1)
     for one in merged(left_out):
         click.echo(plain(f"warning: left out {', '.join(one.ids)}, which this run fails: {one.message}"), err=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from harness.cli.common import HELP_SETTINGS, WithdrawsReports
+from harness.cli.common import HELP_SETTINGS, InvalidatesReports
 from harness.cli.loading import load
 from harness.errors import INTERRUPTED
 from harness.files import shipped
@@ -15,7 +15,7 @@ COMMANDS = (
 )
 
 
-class LazyGroup(WithdrawsReports, click.Group):
+class LazyGroup(InvalidatesReports, click.Group):
     def meant_command(self) -> click.Command | None:
         """Returns the subcommand with the closest name, so that a misspelt `compare` does not withdraw its inputs."""
         from difflib import get_close_matches
@@ -27,7 +27,7 @@ class LazyGroup(WithdrawsReports, click.Group):
         try:
             return super().resolve_command(context, arguments)
         except click.UsageError as error:
-            self.withdraw_reports(error.format_message(), error.exit_code)
+            self.invalidate_reports(error.format_message(), error.exit_code)
             raise
 
     def list_commands(self, context: click.Context) -> list[str]:

@@ -18,7 +18,7 @@ from harness.grouping import grouped
 from harness.interrupts import interruptible
 from harness.options import Options
 from harness.report import destination
-from harness.report.outputs import Outputs, withdraw_reports
+from harness.report.outputs import Outputs, invalidate_reports
 from harness.report.progress import Waiting
 from harness.report.table import aligned
 from harness.ruleset import load
@@ -86,7 +86,7 @@ def command(
     """
     rules, faults = load(names), [] if generated else _choose(only)
     _check_outputs(run, json_file, keep)
-    withdraw_reports(Outputs(json_file, inputs=(run,)))
+    invalidate_reports(Outputs(json_file, inputs=(run,)))
 
     with interruptible(), Waiting() as waiting:
         policy = Policy(Options(allow_known_defects=allow_known_defects))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from harness.cli.common import Command, complain
+from harness.cli.common import Command, print_error
 from harness.errors import UsageError
 from harness.grouping import grouped
 from harness.profiler.format import process_formats
@@ -61,11 +61,11 @@ def _files_by_format(path: Path, format: str | None) -> list[list[Artifact]]:
     files = [one for process in open_run(path).processes for one in process] if path.is_dir() else [artifact_at(path)]
     if not (path.is_dir() or format):
         return [files]
-    files = [one for one in files if one.answers_sql]
+    files = [one for one in files if one.runs_sql]
     by_format, wanted = grouped(files, lambda one: one.format), [format] if format else list(process_formats())
     if found := [by_format[name] for name in wanted if name in by_format]:
         return found
-    complain(f"{path}: holds {' and '.join(f'no {process_formats()[name].title}' for name in wanted)}")
+    print_error(f"{path}: holds {' and '.join(f'no {process_formats()[name].title}' for name in wanted)}")
     sys.exit(1)
 
 
@@ -83,7 +83,7 @@ def _first_answer(by_format: Sequence[Sequence[Artifact]], sql: str, folder: Pat
             if error.reason is not Reason.CORRUPT and "no such table" not in str(error):
                 break
     errors = [error for error in errors if "no such table" not in str(error)] or errors
-    complain("\n".join([*map(str, errors), *filter(None, [errors[-1].hint])]))
+    print_error("\n".join([*map(str, errors), *filter(None, [errors[-1].hint])]))
     sys.exit(1 if errors[-1].reason is Reason.CORRUPT else errors[-1].exit_code)
 
 

@@ -10,14 +10,14 @@ from msgspec.structs import replace
 
 from harness import pipeline, ruleset
 from harness.checks.check import RuleSet
-from harness.cli.common import REPORT_FLAGS, Command, complain, describe, exit_code_of
+from harness.cli.common import REPORT_FLAGS, Command, describe, exit_code_of, print_error
 from harness.cli.options import GROUPS, validate_options
 from harness.errors import UsageError
 from harness.interrupts import interruptible
 from harness.options import Options
 from harness.redaction import Secrets
 from harness.report import terminal
-from harness.report.outputs import Outputs, as_json, withdraw_reports, write_reports
+from harness.report.outputs import Outputs, as_json, invalidate_reports, write_reports
 from harness.report.progress import Waiting
 from harness.result import Result
 from harness.ruleset.launches import launches, rules_flags
@@ -79,7 +79,7 @@ def command(**flags: Any) -> None:
     report_cache = ReportCache() if outputs.html else None
     try:
         with interruptible(), Waiting() as waiting:
-            withdraw_reports(outputs)
+            invalidate_reports(outputs)
             result = _result(flags, waiting, report_cache)
     except (Exception, KeyboardInterrupt) as error:  # the reports must still replace those of an earlier run
         result = Result(errors=(describe(error),), error_code=exit_code_of(error))
@@ -90,7 +90,7 @@ def command(**flags: Any) -> None:
     if json_alone:
         click.echo(as_json(result), nl=False)
     for error_message in result.errors:
-        complain(error_message)
+        print_error(error_message)
     sys.exit(result.exit_code)
 
 

@@ -27,7 +27,7 @@ def run_of(recording: Recording) -> Run:
     try:
         run = open_run(path)
     except UsageError:
-        run = Run(path, path.parent, (), whole=False)
+        run = Run(path, path.parent, (), is_folder=False)
     return replace(run, processes=((AlreadyRead(path, recording.format, recording=recording),),))
 
 

@@ -21,7 +21,7 @@ from harness.interrupts import interruptible
 from harness.launch.folders import cache_folder, check_out
 from harness.options import Options
 from harness.text import counted
-from harness.workers import side_by_side
+from harness.workers import launch_in_parallel
 
 Say = Callable[[str], None]
 
@@ -83,7 +83,7 @@ def _outcomes(request: Request, space: Space, bench: Bench, jobs: int) -> Iterat
     numbers = range(request.count or 2**62)
     for first in numbers[::_PROGRAMS_A_POOL]:
         tests = [partial(test, number) for number in numbers[first : first + _PROGRAMS_A_POOL]]
-        with closing(side_by_side(tests, jobs)) as outcomes:
+        with closing(launch_in_parallel(tests, jobs)) as outcomes:
             for outcome in outcomes:
                 if not outcome:
                     return
@@ -96,7 +96,7 @@ def _reduce_all(bench: Bench, jobs: int, account: Account, say: Say, chosen: lis
         reductions = [partial(causes.reduce, failure, symptom, bench.test, bench.target) for failure, symptom in chosen]
         try:
             say(f"shrinking {counted(len(chosen), 'failure')}")
-            for case in side_by_side(reductions, jobs):
+            for case in launch_in_parallel(reductions, jobs):
                 cases.append(case)
                 say(f"{len(cases)} of {counted(len(chosen), 'failure')} shrunk")
         except KeyboardInterrupt:

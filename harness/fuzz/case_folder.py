@@ -7,7 +7,7 @@ import shlex
 import shutil
 from pathlib import Path, PurePath
 
-from harness.files import write_whole
+from harness.files import write_atomically
 from harness.fuzz import plans
 from harness.fuzz.causes import Case
 from harness.fuzz.program import Target, exit_status
@@ -34,9 +34,9 @@ def write_case(case: Case, out: Path, seed: int, options: Options, target: Targe
     document = {"description": f"Shows {case.symptom}. Found by rocprof-harness fuzz", **json.loads(text)}
     record = open_run(folder / RUN_FOLDER).record
     assert record
-    write_whole(folder / RULE_FILE, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
-    write_whole(folder / "repro.cpp", reproducer(case.outcome.program.plan))
-    write_whole(folder / "report.md", _report(case, record, seed, options, target))
+    write_atomically(folder / RULE_FILE, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
+    write_atomically(folder / "repro.cpp", reproducer(case.outcome.program.plan))
+    write_atomically(folder / "report.md", _report(case, record, seed, options, target))
     return folder
 
 

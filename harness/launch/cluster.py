@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness.errors import HarnessError, UsageError
-from harness.launch.process import Unanswered, ask
+from harness.launch.process import ToolError, ask
 from harness.launch.tools import require_program
 from harness.redaction import Secrets
 
@@ -42,7 +42,7 @@ def find_nodes(nodes: str | None, partition: str | None) -> list[ClusterNode]:
     try:
         known = node_states(partition)
         names = _ask("scontrol", "show", "hostnames", nodes).split() if nodes else list(known)
-    except Unanswered as error:
+    except ToolError as error:
         raise HarnessError(f"Slurm does not answer: {error}") from error
     if partition and not known:
         raise UsageError(f"--partition {partition}: Slurm has no node in a partition of that name")
@@ -77,7 +77,7 @@ def submit(node: ClusterNode, name: str, command: Sequence[str], log: Path, opti
     answer = _ask("sbatch", *defaults, *options, *required, script, variables=secrets.variables)
     if job := re.search(r"^(\d+)(;|$)", answer, re.MULTILINE):
         return job[1]
-    raise Unanswered(f"sbatch printed no job id: {answer.strip()}")
+    raise ToolError(f"sbatch printed no job id: {answer.strip()}")
 
 
 def job_states(name: str) -> dict[str, JobState]:
@@ -96,5 +96,5 @@ def _ask(*command: str, variables: Mapping[str, str] | None = None) -> str:
     env.update(variables or {})
     try:
         return ask(command, timeout=_TIMEOUT, env=env)
-    except Unanswered as error:
-        raise Unanswered(f"{command[0]} {error}") from error
+    except ToolError as error:
+        raise ToolError(f"{command[0]} {error}") from error

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from harness.errors import HarnessError
-from harness.files import write_whole
+from harness.files import write_atomically
 from harness.launch.folders import cache_folder
 
 _BUSY_SHARE = 0.6
@@ -50,7 +50,7 @@ def last_costs() -> dict[str, Cost]:
 
 def remember(costs: Mapping[str, Cost]) -> None:
     with suppress(HarnessError, UnicodeError):
-        write_whole(_file(), msgspec.json.encode(costs).decode())
+        write_atomically(_file(), msgspec.json.encode(costs).decode())
 
 
 def _file() -> Path:

@@ -15,20 +15,20 @@ from harness.interrupts import interruptible
 from harness.launch import collectors, environment, masks
 from harness.launch.build import find_hipcc, projects
 from harness.launch.emulator import Emulator
-from harness.launch.gates import GATES, Host, why_closed
 from harness.launch.machine import Machine, probe, saved_machine
 from harness.launch.plan import (
     NO_PROFILER,
     Profiler,
     absent_program,
-    closed_gate,
     collector_of,
     find_launcher,
     identify,
     no_legacy_trace,
+    skip_for_prerequisite,
     too_few_gpus,
 )
-from harness.launch.process import Unanswered, ask
+from harness.launch.prerequisites import PREREQUISITES, Host, why_unmet
+from harness.launch.process import ToolError, ask
 from harness.launch.runtime import Runtime, ask_runtime, disagreements
 from harness.launch.simulation import machine_root, tools_root
 from harness.launch.tools import LAUNCHER, find_tool, tool_version
@@ -68,7 +68,7 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
             profiler.launcher,
             profiler.version,
             profiler.rocm,
-            profiler.stand_in,
+            profiler.is_mock,
             simulated=options.simulate,
         )
 
@@ -80,7 +80,7 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
                 return str(error)
             tool = collection.tool
             own = host if tool.mode else replace(host, launcher=None, profiler_version=None)  # as in a launch
-            skip = closed_gate(preset, tool, own) or absent_program(preset, tool, own, options.simulate)
+            skip = skip_for_prerequisite(preset, tool, own) or absent_program(preset, tool, own, options.simulate)
             skip = skip or no_legacy_trace(rules.about, tool)
             instead = "; --collector rocprofv3 tests the rocprofv3 that is here" if rocprofv3 else ""
             no_profiler = None if profiler.launcher or not tool.mode else NO_PROFILER + instead
@@ -108,7 +108,7 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
                 **({EMULATOR: _tool(emulated.program, emulated.version)} if emulated else {}),
             },
             "runtime": {**asdict(runtime), "disagreements": disagreements(runtime, machine)},
-            "gates": {gate: why_closed(gate, host) for gate in GATES},
+            "gates": {gate: why_unmet(gate, host) for gate in PREREQUISITES},
             "rule_sets": [_outlook(each, obstacle(each), lacks) for each in by_mode],
         }
 
@@ -200,7 +200,7 @@ def _tool(path: Path | None, version: str | None) -> Document:
 def _hipcc_version(hipcc: Path, env: Mapping[str, str]) -> str | None:
     try:
         answer = ask([str(hipcc), "--version"], timeout=30, env={**env, "HIP_PLATFORM": "amd"})
-    except Unanswered:
+    except ToolError:
         return None
     found = re.search(r"HIP version: *(\d+(\.\d+)+)", answer)
     return found[1] if found else None

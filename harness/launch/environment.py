@@ -7,8 +7,8 @@ from pathlib import Path
 from harness.errors import UsageError
 from harness.files import shipped_json
 from harness.launch import masks
-from harness.launch.gates import Host, python_bindings
 from harness.launch.machine import Machine
+from harness.launch.prerequisites import Host, python_bindings
 from harness.launch.tools import LAUNCHER_HOMES
 from harness.options import Options
 from harness.profiler.preset import Preset, Setting
@@ -58,7 +58,7 @@ def for_one_gpu(preset: Preset, options: Options, machine: Machine) -> dict[str,
     return {"ROCPROFSYS_SAMPLING_GPUS": str(machine.numbers[machine.visible[0]])}
 
 
-def for_gates(gates: Collection[str], host: Host) -> dict[str, str]:
+def for_prerequisites(gates: Collection[str], host: Host) -> dict[str, str]:
     """Returns the environment variables that turn on the launch's prerequisites, such as HSA_XNACK."""
     variables = {"HSA_XNACK": "1"} if "xnack" in gates else {}
     if "python" in gates and (folder := python_bindings(host)[0]):

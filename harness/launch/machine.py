@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from harness.errors import HarnessError, UsageError
 from harness.launch import masks, smi
-from harness.launch.process import Unanswered
+from harness.launch.process import ToolError
 from harness.launch.tools import find_tool
 from harness.launch.topology import SYSFS, Node, Topology, read_topology
 from harness.run.phrases import KFD_DOES_NOT_OPEN, NO_GPU_LISTED
@@ -145,7 +145,7 @@ def _pci_order(nodes: Sequence[Node]) -> dict[Node, int]:
 
 def _smi_numbers(root: Path, env: Mapping[str, str], nodes: Sequence[Node]) -> dict[Node, int] | None:
     if nodes and len({node.pci for node in nodes}) == len(nodes) and (amd_smi := find_tool("amd-smi", root, env)):
-        with suppress(Unanswered, KeyError):
+        with suppress(ToolError, KeyError):
             numbers = smi.numbering(amd_smi)
             return {node: numbers[node.pci] for node in nodes}
     return None

@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from harness.errors import HarnessError, UsageError
-from harness.launch.gates import Host
-from harness.launch.process import Unanswered, ask
+from harness.launch.prerequisites import Host
+from harness.launch.process import ToolError, ask
 from harness.launch.tools import require_program
 from harness.profiler.preset import Preset
 from harness.redaction import redacted
@@ -49,7 +49,7 @@ def count_ranks(mpi: Sequence[str], env: Mapping[str, str], timeout: float) -> i
         return int(stated[-1])
     try:
         ranks = ask([*mpi, "echo", _ROLL_CALL], timeout=timeout, env=env).count(_ROLL_CALL)
-    except Unanswered as error:
+    except ToolError as error:
         raise HarnessError(redacted(f"--mpi: `{shlex.join(mpi)} echo`, run to count the ranks, {error}")) from error
     if not ranks:
         raise UsageError(redacted(f"--mpi {shlex.join(mpi)}: cannot tell how many ranks it starts; add -n N"))

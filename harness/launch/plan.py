@@ -10,9 +10,9 @@ from msgspec import Struct
 from harness.errors import UsageError
 from harness.launch import emulator, environment, masks
 from harness.launch.collectors import Collection
-from harness.launch.gates import Host, why_closed
 from harness.launch.machine import Machine
-from harness.launch.process import Unanswered, ask
+from harness.launch.prerequisites import Host, why_unmet
+from harness.launch.process import ToolError, ask
 from harness.launch.tools import LAUNCHER, file_version, find_tool, named_launcher, rocm_version
 from harness.options import Options
 from harness.profiler.names import SIMULATED
@@ -20,7 +20,7 @@ from harness.profiler.preset import BASELINE, Preset
 from harness.profiler.tool import DEFAULT_TOOL, Tool, tools
 from harness.profiler.versions import ASSUMED_VERSION, missing_capabilities
 from harness.result import Reason
-from harness.run.lacks import before_launch
+from harness.run.capabilities import missing_before_launch
 from harness.run.record import Ending
 from harness.run.versions import commit_in
 from harness.scratch import scratch_folder
@@ -38,13 +38,13 @@ class Profiler(Struct, frozen=True):
     rocm: str | None = None
     trouble: str | None = None
     """The reason that the launcher's version is unknown, if it is."""
-    stand_in: bool = False
+    is_mock: bool = False
     commit: str | None = None
 
     def lacks(self, machine: Machine, simulated: bool, emulated: bool = False) -> dict[str, str]:
-        is_modelled = emulated or (simulated and not self.stand_in)  # simulated GPUs support every metric
+        is_modelled = emulated or (simulated and not self.is_mock)  # simulated GPUs support every metric
         driver = None if is_modelled else file_version(machine.root / "sys/module/amdgpu/version")
-        lacks = before_launch(machine.gpus(), self.version, driver, simulated)
+        lacks = missing_before_launch(machine.gpus(), self.version, driver, simulated)
         return lacks | (emulator.LACKS if emulated else {})
 
     def too_old_for(self, capabilities: Sequence[str]) -> Ending | None:
@@ -76,10 +76,10 @@ def identify(launcher: Path | None, root: Path, env: Mapping[str, str], timeout:
                 timeout=min(timeout or _VERSION_TIMEOUT, _VERSION_TIMEOUT),
                 env={**env, **environment.output_to(scratch)},
             )
-        except Unanswered as error:
+        except ToolError as error:
             return Profiler(launcher, rocm=rocm, trouble=f"`{launcher} --version` {error}")
     if found := re.search(r"(?:rocprof\S*(?: version)? v?|\bv|^)(\d+\.\d+(?:\.\d+)?)", answer):
-        return Profiler(launcher, found[1], rocm, stand_in=SIMULATED in answer, commit=commit_in(answer))
+        return Profiler(launcher, found[1], rocm, is_mock=SIMULATED in answer, commit=commit_in(answer))
     return Profiler(launcher, rocm=rocm, trouble=f"`{launcher} --version` printed no version")
 
 
@@ -121,14 +121,14 @@ def obstacle(
     return Ending("skipped", reason=Reason.NO_PROFILER.value, message=NO_PROFILER)
 
 
-def gates_of(preset: Preset, tool: Tool) -> list[str]:
+def prerequisites_of(preset: Preset, tool: Tool) -> list[str]:
     needs_mpi = preset.ranks and "shmem" not in preset.requires
     return [*preset.requires, *(["mpi"] if needs_mpi else []), *([tool.gate] if tool.gate else [])]
 
 
-def closed_gate(preset: Preset, tool: Tool, host: Host) -> Ending | None:
-    for gate in gates_of(preset, tool):
-        if cause := why_closed(gate, host):
+def skip_for_prerequisite(preset: Preset, tool: Tool, host: Host) -> Ending | None:
+    for gate in prerequisites_of(preset, tool):
+        if cause := why_unmet(gate, host):
             message = f"it requires {gate}, and {cause}"
             return Ending("skipped", reason=Reason.CLOSED_GATE.value, message=message, capability=gate)
     return None
@@ -144,7 +144,7 @@ def no_legacy_trace(about: Sequence[str], tool: Tool) -> Ending | None:
 
 def absent_program(preset: Preset, tool: Tool, host: Host, simulated: bool) -> Ending | None:
     program = tool.program(host.profiler_version or ASSUMED_VERSION, preset)
-    if not program or host.profilers_own(program):
+    if not program or host.find_profiler_program(program):
         return None
     message = f"there is no {program} beside {host.launcher}; install all of rocprofiler-systems"
     if simulated and host.launcher and host.launcher.is_relative_to(host.machine.root):

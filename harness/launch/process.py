@@ -87,7 +87,7 @@ def _start(
     return child, mark
 
 
-class Unanswered(Exception):
+class ToolError(Exception):
     """Raised when a query to an external tool fails. The message says how it failed."""
 
     def __init__(self, how: str, last_line: str = "", status: int | None = None) -> None:
@@ -96,16 +96,16 @@ class Unanswered(Exception):
 
 
 def ask(command: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None) -> str:
-    """Runs a tool and returns its standard output. Raises Unanswered if the tool fails."""
+    """Runs a tool and returns its standard output. Raises ToolError if the tool fails."""
     with scratch_folder("a tool's output") as scratch:
         answer, errors = Path(scratch, "stdout"), Path(scratch, "stderr")
         try:
             ending = run(command, answer, errors=errors, timeout=timeout, env=env, grace=0)
         except OSError as error:
-            raise Unanswered(f"cannot be run: {error.strerror}") from error
+            raise ToolError(f"cannot be run: {error.strerror}") from error
         if not ending.succeeded:
             said = last_lines(errors, 1) or last_lines(answer, 1)
-            raise Unanswered(str(ending), said, ending.code if ending.how == "exited" else None)
+            raise ToolError(str(ending), said, ending.code if ending.how == "exited" else None)
         return answer.read_text(errors="replace")
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from harness.launch.process import Unanswered, ask
+from harness.launch.process import ToolError, ask
 
 _PIP_TOOL = "rocm-sdk"
 _TIMEOUT = 300
@@ -32,6 +32,6 @@ def installations_of(program: Path) -> list[Path]:
 @cache
 def _pip_home(rocm_sdk: str | None) -> Path | None:
     if rocm_sdk:
-        with suppress(Unanswered):  # it fails unless the package rocm[devel] is installed
+        with suppress(ToolError):  # it fails unless the package rocm[devel] is installed
             return Path(ask([rocm_sdk, "path", "--root"], timeout=_TIMEOUT).strip().rpartition("\n")[2])
     return None

@@ -16,20 +16,20 @@ from harness.launch import collectors, environment, masks, mpi, process, simulat
 from harness.launch.build import build_virtual_gpus, missing_rocm_headers
 from harness.launch.emulator import Emulator, adapted
 from harness.launch.folders import check_out, new_run_folder, plain_path
-from harness.launch.gates import Host, closed_gates, python_bindings
 from harness.launch.machine import Machine, host_name, probe
 from harness.launch.plan import (
     NO_PROFILER,
     Profiler,
     absent_program,
     chosen_gpus,
-    closed_gate,
     find_launcher,
-    gates_of,
     identify,
     no_legacy_trace,
     obstacle,
+    prerequisites_of,
+    skip_for_prerequisite,
 )
+from harness.launch.prerequisites import Host, python_bindings, unmet_prerequisites
 from harness.launch.program import Family, kind_of, located, search_path
 from harness.launch.steps import Steps
 from harness.launch.tools import find_tool, sdk_version, tool_version
@@ -43,7 +43,7 @@ from harness.profiler.settings import words
 from harness.profiler.tool import DEFAULT_TOOL, PID, Request, Step, Target, expected_formats
 from harness.profiler.versions import ASSUMED_VERSION
 from harness.redaction import Secrets
-from harness.run.lacks import formats_turned_off
+from harness.run.capabilities import formats_turned_off
 from harness.run.log import FILE_NAME as LOG
 from harness.run.log_patterns import known_patterns
 from harness.run.record import Ending, RunRecord
@@ -102,7 +102,7 @@ class Launch:
             raise UsageError(f"--force: there is nothing to launch with: {cause}")
         profiler = identify(self.launcher if self.tool.mode else None, self.tools_root, self.env, self.timeout)
         host = self._host(profiler)
-        skip = profiler.too_old_for(self.about) or closed_gate(self.preset, self.tool, host)
+        skip = profiler.too_old_for(self.about) or skip_for_prerequisite(self.preset, self.tool, host)
         skip = skip or no_legacy_trace(self.about, self.tool)
         if absent := absent_program(self.preset, self.tool, host, self.options.simulate):
             return self._skip(skip or absent, profiler)
@@ -189,7 +189,7 @@ class Launch:
     ) -> dict[str, str]:
         settings = self.tool.settings(self.collection.events)
         settings |= environment.for_one_gpu(self.preset, self.options, self.machine)
-        settings |= environment.for_gates(gates_of(self.preset, self.tool), host)
+        settings |= environment.for_prerequisites(prerequisites_of(self.preset, self.tool), host)
         settings |= environment.settings(self.preset, self.mode, self.options, profiler.version, lacks)
         settings = self.tool.adjusted(settings, profiler.rocm) | self.mask | dict(virtual_gpus)
         if self.emulator:
@@ -201,7 +201,7 @@ class Launch:
 
     def _host(self, profiler: Profiler) -> Host:
         launcher = self.launcher if self.tool.mode else None
-        host = Host(self.machine, self.env, launcher, profiler.version, profiler.rocm, profiler.stand_in)
+        host = Host(self.machine, self.env, launcher, profiler.version, profiler.rocm, profiler.is_mock)
         return replace(host, own_mpi=bool(self.mpi), simulated=self.options.simulate)
 
     def _tool_version(self, launcher: Path) -> str | None:
@@ -220,7 +220,7 @@ class Launch:
         version, launcher = profiler.version or ASSUMED_VERSION, self.launcher or Path()
         own = self.tool.program(version, self.preset)
         return Request(
-            executable=(own and host.profilers_own(own)) or launcher,
+            executable=(own and host.find_profiler_program(own)) or launcher,
             program=program,
             preset=self.preset,
             folder=folder,
@@ -243,7 +243,7 @@ class Launch:
     def _virtual_gpus(self, profiler: Profiler, record: RunRecord) -> dict[str, str]:
         if self.emulator and self.options.inject and not profiler.launcher:
             raise UsageError(f"--inject changes the GPUs' metrics, and {self.tool.name} does not sample those")
-        is_real = self.options.simulate and self.options.launcher and profiler.launcher and not profiler.stand_in
+        is_real = self.options.simulate and self.options.launcher and profiler.launcher and not profiler.is_mock
         if not (self.launcher and (self.emulator or is_real)):
             return {}
         # A script may be the user's own mock profiler, which does not need the library.
@@ -306,7 +306,7 @@ class Launch:
             mode=self.mode,
             expected_exit=self.preset.exit or 0,
             formats=None if formats is None else list(formats),
-            closed_gates=closed_gates(self._host(profiler), self.preset.requires),
+            closed_gates=unmet_prerequisites(self._host(profiler), self.preset.requires),
         )
 
     def _note_driver_totals(self, record: RunRecord, when: str) -> None:
@@ -315,5 +315,5 @@ class Launch:
             try:
                 links = record.driver_links[when] = smi.xgmi_links(amd_smi)
                 record.driver_xgmi[when] = {pci: smi.summed(peers.values()) for pci, peers in links.items()}
-            except process.Unanswered as error:
+            except process.ToolError as error:
                 record.notes.append(f"the driver's XGMI totals are not known: `amd-smi xgmi --json` {error}")

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from harness.launch.machine import Machine
-from harness.launch.process import Unanswered, ask, python_main
+from harness.launch.process import ToolError, ask, python_main
 
 TIMEOUT = 30
 _NO_DEVICE = 100
@@ -26,7 +26,7 @@ def ask_runtime(env: Mapping[str, str]) -> Runtime:
     try:
         answer = ask(python_main(__name__), timeout=TIMEOUT, env=env)
         return Runtime(json.loads(answer.strip().rpartition("\n")[2]))  # the runtime may print first
-    except (Unanswered, ValueError) as error:
+    except (ToolError, ValueError) as error:
         return Runtime(None, f"no answer: the process that asked {error}")
 
 

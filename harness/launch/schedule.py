@@ -45,14 +45,14 @@ class Schedule(Struct, frozen=True):
         ]
 
     def _side_by_side(self, planned: Mapping[int, LaunchRules]) -> dict[int, Result]:
-        from harness.workers import as_they_finish
+        from harness.workers import launch_as_completed
 
         costs, results, most = last_costs(), {}, self.policy.options.jobs
         jobs = [partial(self._in_a_worker, index, group) for index, group in planned.items()]
         known = [costs.get(first.title, Cost()) for first, *_ in planned.values()]
         jobs = [jobs[place] for place in starting_order(known, most, cores())]
         self.status(f"running {len(jobs)} launches side by side")
-        with closing(as_they_finish(jobs, most)) as finished:
+        with closing(launch_as_completed(jobs, most)) as finished:
             for index, result, report_cache, cost in finished:
                 results[index], costs[planned[index][0].title] = result, cost
                 if self.report_cache and report_cache:

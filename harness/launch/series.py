@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from harness.checks.check import RuleSet
 from harness.launch import simulation
-from harness.launch.gates import Host
 from harness.launch.machine import Machine
 from harness.launch.plan import Profiler
+from harness.launch.prerequisites import Host
 from harness.launch.run import Launch, Say
 from harness.options import Options
 from harness.profiler.tool import Request

@@ -62,7 +62,7 @@ def virtual_gpus(machine: Machine, env: Mapping[str, str], *, emulated: bool) ->
 def _ask(module: str, arguments: list[str], task: str, env: Mapping[str, str] | None = None) -> str:
     try:
         return process.ask([*process.python_main(f"harness.simulate.{module}"), *arguments], timeout=120, env=env)
-    except process.Unanswered as error:
+    except process.ToolError as error:
         if error.status == UsageError.exit_code:
             raise UsageError(error.last_line) from error
         raise HarnessError(f"{task} {error}") from error

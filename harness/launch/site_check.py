@@ -10,9 +10,9 @@ from harness.checks.site import Site, check_machine, describes_a_machine
 from harness.errors import HarnessError, UsageError
 from harness.interrupts import interruptible
 from harness.launch import environment, masks
-from harness.launch.gates import Host, closed_gates
 from harness.launch.machine import Machine, host_name, probe
 from harness.launch.plan import NO_PROFILER, collector_of, find_launcher, identify
+from harness.launch.prerequisites import Host, unmet_prerequisites
 from harness.launch.simulation import machine_root, tools_root
 from harness.launch.tools import find_tool
 from harness.launch.versions import system_versions
@@ -58,7 +58,7 @@ def _described(
         launcher = find_tool(collector.name, tools, env)
     profiler = identify(None if collector else launcher, tools, env)
     host = Host(
-        machine, env, profiler.launcher, profiler.version, profiler.rocm, profiler.stand_in, simulated=options.simulate
+        machine, env, profiler.launcher, profiler.version, profiler.rocm, profiler.is_mock, simulated=options.simulate
     )
     lacks = profiler.lacks(machine, options.simulate, bool(options.emulator))
     versions = {"profiler": profiler.version, "rocm": profiler.rocm}
@@ -68,7 +68,7 @@ def _described(
         gpus=machine.gpus(),
         lacks=lacks | (collector.lacks(profiler.rocm) if collector else {}),
         collector=collector.name if collector else DEFAULT_TOOL,
-        closed_gates=closed_gates(host),
+        closed_gates=unmet_prerequisites(host),
     )
     usable = machine.no_access or f"{record.host} can open {len(machine.usable_cards)}"
     skips = [Finding("site-gpus", Status.SKIP, usable, Reason.NO_GPU)]

@@ -18,7 +18,7 @@ from harness.interrupts import interruptible
 from harness.launch import cluster
 from harness.launch.cluster import ClusterNode, JobState
 from harness.launch.folders import check_out, new_run_folder
-from harness.launch.process import Unanswered, last_lines, python_main
+from harness.launch.process import ToolError, last_lines, python_main
 from harness.options import Options
 from harness.result import Finding, Reason, Result, RunInfo, Status
 from harness.run.run import open_run
@@ -103,7 +103,7 @@ def _submit(job: _Job, name: str, arguments: Sequence[str], options: Sequence[st
     try:
         command = [*python_main("harness.cli.validate"), *own, *arguments]
         job.id = cluster.submit(job.node, name, command, job.folder / "job.log", options)
-    except Unanswered as error:
+    except ToolError as error:
         job.failure = f"Slurm refused the job for {job.node.name}: {error}"
 
 
@@ -125,7 +125,7 @@ def _wait(
                     cluster.cancel(name, str(job.id))
                     job.failure = f"job {job.id} for {job.node.name} never started and was cancelled: {cause}"
             answered = time.monotonic()
-        except Unanswered as error:
+        except ToolError as error:
             if time.monotonic() - answered > _MAX_OUTAGE:
                 raise HarnessError(f"Slurm has not answered for {_MAX_OUTAGE} s: {error}") from error
 
@@ -143,7 +143,7 @@ def _will_not_start(job: JobState, node: ClusterNode | None, waited: float | Non
 def _cancel_all(name: str) -> None:
     try:
         cluster.cancel(name)
-    except Unanswered as error:
+    except ToolError as error:
         raise HarnessError(f"our jobs may still run ({error}); end them with `scancel --name={name}`") from error
 
 

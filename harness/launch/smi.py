@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.launch.process import Unanswered, ask
+from harness.launch.process import ToolError, ask
 
 _TIMEOUT = 30
 _KB = {"B": 1 / 1024, "KB": 1, "MB": 1024, "GB": 1024**2, "TB": 1024**3}
@@ -48,7 +48,7 @@ def xgmi_links(amd_smi: Path) -> dict[str, dict[str, dict[str, int]]]:
     found: dict[str, dict[str, dict[str, int]]] = {}
     gpus = list(_entries(query(amd_smi, "xgmi"), "link_metrics"))
     if not gpus:
-        raise Unanswered("listed no GPU")
+        raise ToolError("listed no GPU")
     for gpu in gpus:
         for direction in ("read", "write"):
             for link in _entries(gpu["link_metrics"], direction):
@@ -63,7 +63,7 @@ def query(amd_smi: Path, subject: str) -> Any:
     try:  # a banner about permissions may come first
         return json.loads(re.sub(r"(?sm)\A.*?^(?=[\[{]\s*[\[{\"\]}])", "", answer))
     except ValueError as error:
-        raise Unanswered(f"did not print JSON: {error}") from error
+        raise ToolError(f"did not print JSON: {error}") from error
 
 
 def _entries(document: Any, key: str) -> Iterator[dict[str, Any]]:
@@ -87,7 +87,7 @@ def not_shown(amd_smi: Path, capabilities: Collection[str]) -> dict[str, str]:
     questions = {name: question for name, question in _QUESTIONS.items() if name in capabilities}
     answers = {}
     for command in {question.command for question in questions.values()}:
-        with suppress(Unanswered):
+        with suppress(ToolError):
             answers[command] = query(amd_smi, command)
     return {
         name: command

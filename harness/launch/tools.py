@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.launch.process import Unanswered, ask
+from harness.launch.process import ToolError, ask
 from harness.launch.rocm import installations_of, rocm_home
 
 LAUNCHER = "rocprof-sys-run"
@@ -67,7 +67,7 @@ def tool_version(program: Path, env: Mapping[str, str]) -> str | None:
     """Returns the first version number that the program prints for `--version`."""
     try:
         found = re.search(r"\d+\.\d+\.\d+", ask([str(program), "--version"], timeout=30, env=env))
-    except Unanswered:
+    except ToolError:
         return None
     return found[0] if found else None
 

@@ -9,7 +9,7 @@ from statistics import median
 
 from msgspec import Struct
 
-from harness import figures
+from harness import measures
 from harness.grouping import grouped
 from harness.report.history import History, Run
 from harness.report.steps import Step, last_step
@@ -61,9 +61,9 @@ class Move(Struct, frozen=True):
     def word(self) -> str:
         if self.vanished:
             return "missing"
-        if figures.is_impossible(self.latest):
+        if measures.is_impossible(self.latest):
             return "impossible"
-        return "worse" if (self.step.after < self.step.before) == figures.higher_is_better(self.latest) else "better"
+        return "worse" if (self.step.after < self.step.before) == measures.higher_is_better(self.latest) else "better"
 
     @property
     def worse(self) -> bool:
@@ -79,9 +79,9 @@ class Move(Struct, frozen=True):
     def amounts(self) -> str:
         before, after = self.step.before, self.step.after
         if self.vanished:
-            return f"{figures.amount(before, self.latest.unit)} to nothing"
+            return f"{measures.amount(before, self.latest.unit)} to nothing"
         share = f" ({(after - before) / abs(before):+,.0%})" if before else ""
-        return f"{figures.amount(before, '')} to {figures.amount(after, self.latest.unit)}{share}"
+        return f"{measures.amount(before, '')} to {measures.amount(after, self.latest.unit)}{share}"
 
     @property
     def versions(self) -> str:
@@ -108,7 +108,7 @@ class Change(Struct, frozen=True):
     @property
     def where(self) -> str:
         """The GPU, link or rank whose measurement changed, on the first of the affected hosts."""
-        places = (figures.place(move.latest) for move in self.moves if move.benchmark.host == self.hosts[0])
+        places = (measures.place(move.latest) for move in self.moves if move.benchmark.host == self.hosts[0])
         return listed(dict.fromkeys(filter(None, places)), 1)
 
     @property
@@ -119,7 +119,7 @@ class Change(Struct, frozen=True):
     def row(self) -> list[str]:
         """The change as a table row, with one cell for each of `CHANGE_HEADS`."""
         move = self.largest
-        named = [move.benchmark.rules, figures.title(move.latest), listed(self.hosts, 2), self.where or "-"]
+        named = [move.benchmark.rules, measures.title(move.latest), listed(self.hosts, 2), self.where or "-"]
         return [*named, move.word, move.amounts, self.since, self.began_with]
 
 
@@ -173,7 +173,7 @@ def _event(move: Move) -> object:
 
     They are matched by version change, since an upgrade reaches hosts on different days, or else by date.
     """
-    return move.benchmark.rules, figures.title(move.latest), move.word, move.versions or move.since.time[:10]
+    return move.benchmark.rules, measures.title(move.latest), move.word, move.versions or move.since.time[:10]
 
 
 def _moves(history: History, benchmark: Benchmark) -> Iterator[Move]:
@@ -189,8 +189,8 @@ def _moves(history: History, benchmark: Benchmark) -> Iterator[Move]:
 
 
 def _last_move(values: Sequence[float], latest: Measured) -> Step | None:
-    step = last_step(values) if figures.is_peak(latest) else None
-    jump = _last_jump(values, _JUMP if figures.is_peak(latest) else _JUMP_BELOW_PEAK)
+    step = last_step(values) if measures.is_peak(latest) else None
+    jump = _last_jump(values, _JUMP if measures.is_peak(latest) else _JUMP_BELOW_PEAK)
     return jump if jump and (not step or jump.first_after > step.first_after) else step
 
 
@@ -225,12 +225,12 @@ def _vanished(history: History, benchmark: Benchmark, window: Window) -> Iterato
 
     @cache
     def counts(index: int) -> Counter[str]:
-        return Counter(figures.title(known[measurement_id]) for measurement_id in window[index][1])
+        return Counter(measures.title(known[measurement_id]) for measurement_id in window[index][1])
 
     for ids in grouped(known, lambda measurement_id: _what_and_where(known[measurement_id])).values():
         seen = [index for index, (_, own) in enumerate(window) if any(measurement_id in own for measurement_id in ids)]
         longest_gap = max((later - earlier for earlier, later in pairwise(seen)), default=1)
-        title, is_a_kernel = figures.title(known[ids[0]]), known[ids[0]].name == figures.KERNEL_TIME
+        title, is_a_kernel = measures.title(known[ids[0]]), known[ids[0]].name == measures.KERNEL_TIME
         if not is_a_kernel and len(window) - seen[-1] > longest_gap and counts(-1)[title] < counts(seen[-1])[title]:
             (run, own), since = window[seen[-1]], window[seen[-1] + 1][0]
             measurement_id = next(measurement_id for measurement_id in ids if measurement_id in own)
@@ -239,4 +239,4 @@ def _vanished(history: History, benchmark: Benchmark, window: Window) -> Iterato
 
 
 def _what_and_where(measurement: Measured) -> tuple[str | None, ...]:
-    return figures.title(measurement), *(measurement.labels.get(label) for label in figures.PLACES)
+    return measures.title(measurement), *(measurement.labels.get(label) for label in measures.PLACES)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from rich import filesize
 
-from harness import figures
+from harness import measures
 from harness.grouping import grouped
 from harness.profiler.details import Ints
 from harness.profiler.names import plain_kernel_name
@@ -47,12 +47,12 @@ def measurement_rows(measurements: Sequence[Measured], *, each: bool) -> list[li
     Measurements that differ only in their GPU, link or rank share a row, unless `each` is set.
     """
     rows = []
-    for peers in grouped(measurements, figures.identity if each else figures.kind).values():
+    for peers in grouped(measurements, measures.identity if each else measures.kind).values():
         first = peers[0]
         low, high = min(peers, key=lambda one: one.value), max(peers, key=lambda one: one.value)
-        values = dict.fromkeys(figures.amount(one.value, one.unit) for one in (low, high))
-        worst = figures.place(low if figures.higher_is_better(first) else high)
-        title = figures.title(first) + ("" if figures.is_peak(first) else ", not peak")
+        values = dict.fromkeys(measures.amount(one.value, one.unit) for one in (low, high))
+        worst = measures.place(low if measures.higher_is_better(first) else high)
+        title = measures.title(first) + ("" if measures.is_peak(first) else ", not peak")
         shows_worst = len(peers) == 1 or len(values) > 1
         rows.append([title, f"{len(peers):,}", " to ".join(values), worst if shows_worst else ""])
     return rows

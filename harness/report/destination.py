@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import HarnessError, UsageError
-from harness.files import write_whole
+from harness.files import write_atomically
 from harness.profiler.formats.rocpd.file import MAGIC
 from harness.run import discovery
 
@@ -57,7 +57,7 @@ def write(path: Path, text: str, *, append: bool = False) -> None:
     elif path.exists() and not os.access(path, os.W_OK):
         raise HarnessError(f"{path}: cannot write: the file is read-only")
     else:
-        write_whole(path.resolve() if path.is_symlink() else path, text)
+        write_atomically(path.resolve() if path.is_symlink() else path, text)
 
 
 def kind_of_our_report(path: Path) -> str | None:

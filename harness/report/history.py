@@ -13,8 +13,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from harness.errors import HarnessError, UsageError
-from harness.figures import KERNEL_TIME, identity
 from harness.grouping import grouped
+from harness.measures import KERNEL_TIME, identity
 from harness.profiler.names import RUNTIMES_OWN, plain_kernel_name
 from harness.report.summary import by_check, merged, status_of
 from harness.result import DataStatus, Finding, Measured, Result, RunInfo, Status

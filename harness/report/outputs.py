@@ -102,13 +102,13 @@ def as_json(result: Result) -> str:
     return json.dumps(document, indent=1) + "\n"
 
 
-def withdraw_reports(outputs: Outputs) -> None:
+def invalidate_reports(outputs: Outputs) -> None:
     """Overwrites earlier reports with an error before the work starts, so that a kill leaves no stale pass."""
     for path in outputs.reports:
-        withdraw_report(path, Result(errors=("the command did not finish",)), outputs.inputs)
+        invalidate_report(path, Result(errors=("the command did not finish",)), outputs.inputs)
 
 
-def withdraw_report(path: Path, error: Result, inputs: tuple[Path, ...]) -> None:
+def invalidate_report(path: Path, error: Result, inputs: tuple[Path, ...]) -> None:
     """Overwrites an earlier rocprof-harness report with the error, in the same format. Other files are left alone."""
     if kind := destination.kind_of_our_report(path):
         write_reports(error, replace(Outputs(inputs=inputs), **{kind: path}), step_summary=False)

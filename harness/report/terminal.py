@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from harness.figures import is_peak, spreads
 from harness.grouping import grouped
+from harness.measures import is_peak, spreads
 from harness.report import nodes
 from harness.report.causes import Cause, causes, folded
 from harness.report.data import data_lines, shows_data

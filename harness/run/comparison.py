@@ -9,10 +9,10 @@ from harness.model.domains import domain_of
 from harness.model.source import Source, Totals
 from harness.profiler.names import is_compiler_call
 from harness.profiler.settings import DEFAULT_DOMAINS
-from harness.run.as_called import as_called
 from harness.run.facts import Facts
 from harness.run.ledger import Ledger
 from harness.run.ledger_source import CATEGORIES, is_seen_by_a_profiler, ledger_source
+from harness.run.program_view import program_view
 from harness.run.totals import totals
 from harness.text import counted
 
@@ -52,7 +52,7 @@ def comparisons(kinds: Sequence[str], source: Source, facts: Facts) -> list[Comp
     found = []
     for kind in kinds:
         if _has_in_full(source, kind, facts):
-            recorded, can_be_paired = as_called(source, kind, ledger.pid)
+            recorded, can_be_paired = program_view(source, kind, ledger.pid)
             rows = ledger_source(facts.run, ledger, kind, recorded) if can_be_paired else None
             found.append(Comparison(kind, ledger, rows, recorded))
     return found

@@ -34,7 +34,7 @@ class Artifact(Struct, frozen=True):
     """The process that this artifact selects, if the file is a merged one."""
     members: int = 1
     """The number of processes in the file."""
-    answers_sql: bool = True
+    runs_sql: bool = True
     """True if SQL checks run on this artifact.
 
     They query a merged file as a whole, so only one of its processes has this.
@@ -63,7 +63,7 @@ class Artifact(Struct, frozen=True):
             recording = format.read(self.path, progress, columns=columns)
         if self.label == self.path.name:
             return recording
-        return replace(recording, label=self.label, sql=recording.sql if self.answers_sql else None)
+        return replace(recording, label=self.label, sql=recording.sql if self.runs_sql else None)
 
 
 class AlreadyRead(Artifact, frozen=True, kw_only=True):

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from harness.figures import PRECISIONS, is_peak
 from harness.grouping import grouped
+from harness.measures import PRECISIONS, is_peak
 from harness.result import Measurement
 from harness.run.ledger import HOST, Ledger
 from harness.run.run import Run
@@ -36,7 +36,7 @@ def missing(ledger: Ledger, log: Sequence[str] | None) -> list[Expected]:
     return list(absent.values())
 
 
-def false_loads(ledger: Ledger, run: Run) -> list[str]:
+def invalid_load_labels(ledger: Ledger, run: Run) -> list[str]:
     """Returns the `load` labels that this launch cannot have produced. Such labels exempt a measurement from checks.
 
     Only transferBench writes `resting`, and only if NUM_ITERATIONS is negative. No workload can know that it shares a

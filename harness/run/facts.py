@@ -16,7 +16,7 @@ from harness.profiler.recording import Recording
 from harness.profiler.tool import DEFAULT_TOOL, expected_formats
 from harness.profiler.versions import ASSUMED_VERSION, first_with, sdk_beside
 from harness.result import Measured
-from harness.run.lacks import after_launch
+from harness.run.capabilities import missing_after_launch
 from harness.run.ledger import Ledger
 from harness.run.measurements import measurements_of
 from harness.run.outline import Outline
@@ -31,15 +31,15 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
     run: Run
     preset: Preset
     options: Options
-    reported_lacks: Mapping[str, str]
+    reported_missing: Mapping[str, str]
     """The capabilities that the caller found the machine to lack, each with the reason."""
     recordings: tuple[Recording, ...] = ()
     outlines: tuple[Outline, ...] = ()
     """A summary of every process in the run. It is empty until all of them have been read."""
 
-    def lacks(self, capability: str | None) -> str | None:
+    def why_missing(self, capability: str | None) -> str | None:
         """Returns why the run lacked a capability, or None if it had the capability or that cannot be decided."""
-        return self._lacks.get(capability) if capability else None
+        return self._missing.get(capability) if capability else None
 
     @property
     def expected_formats(self) -> Sequence[str] | None:
@@ -148,7 +148,7 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
         """The recording that the process's other recordings are compared with. It is the database, if there is one."""
         return self.recording("rocpd") or self.recordings[-1]
 
-    def is_further(self, recording: Recording) -> bool:
+    def is_secondary(self, recording: Recording) -> bool:
         """True if the recording is in a secondary format, such as CSV, and the process also has a trace or a
         database."""
         return recording.format not in process_formats() and any(map(self.recording, process_formats()))
@@ -157,5 +157,5 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
         return next((recording for recording in self.recordings if recording.format == format), None)
 
     @cached_property
-    def _lacks(self) -> dict[str, str]:
-        return after_launch(self.run, self.recordings, self.participants.gpus, self.reported_lacks)
+    def _missing(self) -> dict[str, str]:
+        return missing_after_launch(self.run, self.recordings, self.participants.gpus, self.reported_missing)

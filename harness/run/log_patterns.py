@@ -74,6 +74,6 @@ def last_lines(run: Run) -> tuple[str, ...]:
     return tuple(line.strip()[:200] for line in last_messages(own_lines(run), LAST_LINES))
 
 
-def troubles(patterns: Iterable[Pattern], log: list[str]) -> Findings:
+def logged_errors(patterns: Iterable[Pattern], log: list[str]) -> Findings:
     for line, pattern in matches(patterns, log):
         yield failed(pattern.reason, f"the log says: {line[:300]}", pattern.invariant)

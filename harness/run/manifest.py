@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from msgspec import Struct, field, to_builtins
 
 from harness.errors import UsageError
-from harness.files import write_whole
+from harness.files import write_atomically
 from harness.stored import from_json, read_stored
 
 FORMAT = 1
@@ -30,7 +30,7 @@ class Manifest(Struct, frozen=True):
     """Maps each rule file's path in `run.json` to its copy in the bundle."""
 
     def save(self, folder: Path) -> None:
-        write_whole(folder / FILE_NAME, json.dumps({"format": FORMAT, **to_builtins(self)}, indent=1) + "\n")
+        write_atomically(folder / FILE_NAME, json.dumps({"format": FORMAT, **to_builtins(self)}, indent=1) + "\n")
 
 
 def read_manifest(folder: Path, shown: Path) -> Manifest:

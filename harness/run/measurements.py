@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from harness.figures import is_peak
 from harness.grouping import grouped
+from harness.measures import is_peak
 from harness.profiler.metrics import BY_NAME, in_common_unit
 from harness.profiler.preset import BASELINE
 from harness.result import Measured, Measurement, Result

@@ -32,7 +32,7 @@ class Participants(Struct, frozen=True):
     A partitioned card is listed as its first partition, which has all metrics.
     """
     source: str
-    doubt: Finding | None = None
+    warning: Finding | None = None
     unlinked: frozenset[int] = frozenset()
     """The GPUs that have no XGMI link to any other GPU that was used."""
 
@@ -97,12 +97,12 @@ def _inferred(run: Run, recordings: Sequence[Recording], machine: Sequence[Gpu])
         # Without a busy metric or a hipSetDevice call, a sampled GPU cannot be shown to be idle.
         unknown = {gpu for gpu, own in series.items() if own and not chosen and not _has_busy(own)}
         used_gpus = sorted(active | chosen | unknown)
-    doubt = None
+    warning = None
     if idle := sorted(set(series) - set(used_gpus)):
         names = listed((f"GPU {gpu}" for gpu in idle), 8)
         message = f"Not checked because idle (never busy, no hipSetDevice call, no XGMI traffic): {names}"
-        doubt = warned(Reason.IDLE, message, "gpus-active", hint="name the GPUs that were used with --gpus")
-    return Participants(tuple(sorted(used_gpus)), "by their activity and hipSetDevice", doubt)
+        warning = warned(Reason.IDLE, message, "gpus-active", hint="name the GPUs that were used with --gpus")
+    return Participants(tuple(sorted(used_gpus)), "by their activity and hipSetDevice", warning)
 
 
 def _most_active(recordings: Sequence[Recording], count: int, why: str) -> Participants:
@@ -110,8 +110,8 @@ def _most_active(recordings: Sequence[Recording], count: int, why: str) -> Parti
     series = _series_by_gpu(recordings)
     unsampled = [gpu for gpu in range(count) if gpu not in series]
     message = f"{why}, so the most active {counted(count, 'GPU')} are checked"
-    doubt = warned(Reason.UNMAPPED, message, "gpus-mapped", hint="name the GPUs that were used with --gpus")
-    return Participants(tuple(sorted((_ranked(series) + unsampled)[:count])), "by their number", doubt)
+    warning = warned(Reason.UNMAPPED, message, "gpus-mapped", hint="name the GPUs that were used with --gpus")
+    return Participants(tuple(sorted((_ranked(series) + unsampled)[:count])), "by their number", warning)
 
 
 def _ranked(series: dict[int, list[Series]]) -> list[int]:

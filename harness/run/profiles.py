@@ -29,5 +29,5 @@ def trees_of(trace: Recording, facts: Facts) -> Iterator[tuple[Artifact, str, li
             for component, trees in profile.trees.items() if isinstance(profile, Profile) else ():
                 # A profiler linked with MPI may gather all ranks in one file, in an order that cannot be matched to
                 # traces.
-                if any(trees) and (len(trees) == 1 or (run.whole and len(run.processes) == 1)):
+                if any(trees) and (len(trees) == 1 or (run.is_folder and len(run.processes) == 1)):
                     yield artifact, component, [row for tree in trees for row in tree]

@@ -42,7 +42,7 @@ def ended_badly(run: Run) -> bool:
     return ending.how == "signalled" or (ending.how == "exited" and ending.code != 0 == run.record.expected_exit)
 
 
-def may_work(child: Child, run: Run) -> bool:
+def may_do_real_work(child: Child, run: Run) -> bool:
     """True if a child process may do real work, unlike a system utility. A shell is judged by its own children."""
     below = [one for one in run.record.children if one.parent == child.pid] if run.record else []
     if below and wrappers.is_wrapper(child.program):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
-from harness.cores import LARGE_BYTES, ahead, cores, stop_if_abandoned
+from harness.cores import LARGE_BYTES, cores, in_threads, stop_if_abandoned
 from harness.errors import HarnessError
 from harness.memory import address_space_cap, free_memory, share_one_heap
 from harness.profiler.recording import Recording
@@ -79,7 +79,7 @@ def _in_parallel(jobs: Sequence[Callable[[], T]], workers: int) -> Iterator[T]:
         yield from in_workers(jobs, workers)
         return
     with removing_scratch_on_signals():
-        yield from ahead(jobs, _threads(workers))
+        yield from in_threads(jobs, _threads(workers))
 
 
 def _read(process: Process, progress: Progress, columns: bool, threads: int) -> tuple[Recording, ...]:
@@ -96,7 +96,7 @@ def _read(process: Process, progress: Progress, columns: bool, threads: int) -> 
         return recording
 
     with removing_scratch_on_signals():  # only the main thread can install signal handlers
-        return tuple(ahead([partial(read, artifact) for artifact in process], threads))
+        return tuple(in_threads([partial(read, artifact) for artifact in process], threads))
 
 
 def _size(process: Process) -> int:

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct, field, to_builtins
 from msgspec.structs import replace
 
-from harness.files import write_whole
+from harness.files import write_atomically
 from harness.profiler.preset import DEFAULT_MODE, Exit
 from harness.redaction import Secrets
 
@@ -132,4 +132,4 @@ class RunRecord(Struct, frozen=True):
         return self.repeat and Secrets(self.environment, self.command).in_command([self.repeat])[0]
 
     def save(self, folder: Path) -> None:
-        write_whole(folder / FILE_NAME, json.dumps({"format": FORMAT, **to_builtins(self)}, indent=1) + "\n")
+        write_atomically(folder / FILE_NAME, json.dumps({"format": FORMAT, **to_builtins(self)}, indent=1) + "\n")

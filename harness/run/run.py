@@ -37,7 +37,7 @@ class Run(Struct, frozen=True, eq=False, dict=True):
     """The folder, or the one file, that was opened."""
     folder: Path
     processes: tuple[Process, ...]
-    whole: bool
+    is_folder: bool
     """True if a whole folder was opened, so that an absent file counts as missing. It is false for single files."""
     record: RunRecord | None = None
     ledgers: tuple[Ledger, ...] = ()
@@ -53,10 +53,10 @@ class Run(Struct, frozen=True, eq=False, dict=True):
     """The report files, such as timemory profiles, causal experiments and coverage."""
     merged: tuple[Artifact, ...] = ()
     """The `merged.proto` files. One is also in `processes` only if its ranks' own traces are absent."""
-    described: tuple[Path, ...] = ()
+    metadata_files: tuple[Path, ...] = ()
     """The `metadata*.json` files, of which the profiler writes one for each process."""
     ledger_files: Mapping[Path, Ledger] = field(default_factory=dict)
-    described_commit: str | None = None
+    metadata_commit: str | None = None
     """The profiler's git commit, according to its metadata file."""
 
     def recordings(self) -> Iterator[Recording]:
@@ -75,14 +75,14 @@ class Run(Struct, frozen=True, eq=False, dict=True):
         return [ledger for ledger in self.ledgers if not ledger.parent]
 
     @property
-    def merged_stands_in(self) -> bool:
+    def uses_merged_trace(self) -> bool:
         """True if `processes` has a merged trace in place of the ranks' own traces."""
         return any(process[0] in self.merged for process in self.processes)
 
     @property
     def process_count(self) -> int:
         """The number of processes in the run. A merged trace does not count as one if there are other files."""
-        return len(self.processes) - (len(self.processes) > 1 and self.merged_stands_in)
+        return len(self.processes) - (len(self.processes) > 1 and self.uses_merged_trace)
 
     @property
     def formats(self) -> set[str]:
@@ -98,7 +98,7 @@ class Run(Struct, frozen=True, eq=False, dict=True):
         return log.seconds_spanned(self.log or ())
 
     def info(self) -> RunInfo:
-        versions = versions_of(self.record, self.log or (), self.described_commit)
+        versions = versions_of(self.record, self.log or (), self.metadata_commit)
         info = RunInfo(shown(str(self.path)), profiler_version=self.profiler_version, versions=versions)
         if not (record := self.record):
             return info
@@ -193,7 +193,7 @@ def _has_files(run: Run) -> bool:
 
 
 def _absent_run(node: Path, top: Path) -> Run:
-    return Run(node, node, (), whole=True, damaged={node: why_no_run(node, top)} if node.is_symlink() else {})
+    return Run(node, node, (), is_folder=True, damaged={node: why_no_run(node, top)} if node.is_symlink() else {})
 
 
 def _as_a_copy(run: Run, cause: str) -> Run:
@@ -254,8 +254,8 @@ def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path],
             damaged[rows_file(file)] = cause
             ledgers[file] = replace(own, events=None)
     logs = named(r"console\.log")
-    described = tuple(named(r"metadata(-.*)?\.json"))
-    settings, version, commit = _metadata(described)
+    metadata_files = tuple(named(r"metadata(-.*)?\.json"))
+    settings, version, commit = _metadata(metadata_files)
     return Run(
         path,
         folder,
@@ -270,7 +270,7 @@ def _run(path: Path, folder: Path, artifacts: list[Artifact], files: list[Path],
         tuple(artifact for artifact in artifacts if artifact.format not in profiler_formats()),
         tuple(artifact for artifact in artifacts if formats()[artifact.format].is_report),
         tuple(filter(discovery.is_merged, artifacts)),
-        described,
+        metadata_files,
         ledgers,
         commit,
     )

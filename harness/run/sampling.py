@@ -110,7 +110,7 @@ def sampling_of(run: Run) -> Sampling:
         bool(run.settings)
         and len(rates) == len(set(rates))  # several launches may share a log
         and (bool(echoes) or not _has_launcher_flags(run))
-        and (bool(run.described) or not settings.get("CONFIG_FILE"))
+        and (bool(run.metadata_files) or not settings.get("CONFIG_FILE"))
     )
     return Sampling(settings, is_known, _timers(log), _cpu_seconds(log))
 

@@ -19,7 +19,7 @@ Tree = dict[Path, Region]
 
 
 def totals(ledger: Ledger, kind: str, spans: Spans) -> Iterator[Totals]:
-    """Yields the ledger's and the profiler's totals for one kind of event. `spans` must come from `as_called`.
+    """Yields the ledger's and the profiler's totals for one kind of event. `spans` must come from `program_view`.
 
     The event counts come first, since the other totals mean little if those differ.
     """

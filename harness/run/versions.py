@@ -17,12 +17,12 @@ _FIRMWARE = "SELECT json_extract(extdata, '$.{}') FROM rocpd_info_agent WHERE ty
 _FIRMWARE_FIELDS = {"MEC": "fw_version.uCode", "SDMA": "sdma_fw_version.uCodeSDMA"}
 
 
-def versions_of(record: RunRecord | None, log: Sequence[str], described_commit: str | None) -> dict[str, str]:
+def versions_of(record: RunRecord | None, log: Sequence[str], metadata_commit: str | None) -> dict[str, str]:
     """Returns the versions from `run.json`, or else from the profiler's metadata and log.
 
     The local machine is never probed.
     """
-    commit = described_commit or commit_in("\n".join(islice(log, _LINES_WITH_THE_BANNER)))
+    commit = metadata_commit or commit_in("\n".join(islice(log, _LINES_WITH_THE_BANNER)))
     return joined({"profiler_commit": commit or ""}, record.versions if record else {})
 
 

@@ -9,7 +9,7 @@ from collections import Counter
 
 from msgspec import Struct
 
-from harness.files import write_whole
+from harness.files import write_atomically
 from harness.simulate.machines import Gpu
 from harness.simulate.root import Root
 
@@ -42,7 +42,7 @@ class Driver(Struct):
         """Adds a run's traffic to the totals. Each run writes a separate file, so that MPI ranks need no lock."""
         folder = self.root.path / "var/xgmi"
         folder.mkdir(parents=True, exist_ok=True)
-        write_whole(
+        write_atomically(
             folder / f"{os.urandom(8).hex()}.json", json.dumps({counter_key(*at): kb for at, kb in moved.items()})
         )
 

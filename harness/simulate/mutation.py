@@ -140,7 +140,7 @@ def _files_of(run: Run, with_further_formats: bool) -> dict[Path, Path]:
 
     A link out of the folder is followed only to a profiler file.
     """
-    if run.whole:
+    if run.is_folder:
         found = [Path(folder, name) for folder, _, names in os.walk(run.folder) for name in names]
     else:
         found = list(run.folder.glob("*.json"))
@@ -158,7 +158,7 @@ def _files_of(run: Run, with_further_formats: bool) -> dict[Path, Path]:
 
 
 def _available_needs(run: Run, formats: int) -> dict[Need, object]:
-    record = run.record if run.whole else None
+    record = run.record if run.is_folder else None
     return {
         Need.BOTH_FORMATS: formats == 2,
         Need.LEDGER: run.ledgers,

@@ -11,7 +11,7 @@ from support import run
 from harness.checks.site import KnownFailure, Site
 from harness.errors import UsageError
 from harness.launch import site_check
-from harness.launch.gates import Host, why_closed
+from harness.launch.prerequisites import Host, why_unmet
 from harness.options import Options
 from harness.simulate.root import create
 
@@ -93,4 +93,4 @@ def test_a_profiler_may_link_the_systems_papi(launcher):
     (program.parents[1] / "lib").mkdir()
     for needed, is_open in ((b"libpapi.so.7.2", True), (b"libdw.so.1", False)):
         (program.parents[1] / "lib/librocprof-sys.so").write_bytes(b"\x7fELF\0" + needed + b"\0")
-        assert (why_closed("papi", Host(None, {"PATH": str(program.parent)}, program)) is None) == is_open
+        assert (why_unmet("papi", Host(None, {"PATH": str(program.parent)}, program)) is None) == is_open

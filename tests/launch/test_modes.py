@@ -7,7 +7,7 @@ import pytest
 from support import BASE_PYTHON, TRACES, findings, rule_file, run, said
 
 from harness import UsageError, open_run, validate
-from harness.launch.gates import GATES
+from harness.launch.prerequisites import PREREQUISITES
 
 pytestmark = pytest.mark.slow
 
@@ -232,12 +232,12 @@ def test_a_site_profile_demands_a_gate(launch, preset, tmp_path):
 
 def test_doctor_shows_every_gate():
     shown = run("rocprof-harness", "doctor", "--rules=integrity", "-v").stdout.partition("Prerequisites")[2]
-    assert [line.split()[0] for line in shown.strip().partition("\n\n")[0].splitlines()] == list(GATES)
+    assert [line.split()[0] for line in shown.strip().partition("\n\n")[0].splitlines()] == list(PREREQUISITES)
 
 
 def test_the_schemas_know_every_gate():
     root = TRACES.parent
-    for file, names in (("rules/schema.json", GATES), ("harness/ruleset/site.schema.json", GATES)):
+    for file, names in (("rules/schema.json", PREREQUISITES), ("harness/ruleset/site.schema.json", PREREQUISITES)):
         assert [name for name in names if f'"{name}"' not in (root / file).read_text()] == []
 
 

@@ -12,7 +12,7 @@ from harness.launch import smi
 from harness.launch.collectors import choose
 from harness.launch.machine import probe
 from harness.launch.plan import Profiler, obstacle
-from harness.launch.process import Unanswered
+from harness.launch.process import ToolError
 from harness.launch.runtime import Runtime, ask_runtime, disagreements
 from harness.launch.topology import SYSFS
 from harness.options import Options
@@ -157,7 +157,7 @@ def test_the_drivers_totals_add_up_links(script, wrap):
 
 @pytest.mark.parametrize("body", ["echo ERROR", "exit 1", "echo []"])
 def test_a_broken_amd_smi_gives_no_totals(script, body):
-    with pytest.raises(Unanswered):
+    with pytest.raises(ToolError):
         smi.xgmi_links(script("amd-smi", body))
 
 

@@ -8,7 +8,7 @@ from support import ROOT, TRACES, validate_json
 
 import harness
 from harness import ruleset
-from harness.launch.gates import GATES
+from harness.launch.prerequisites import PREREQUISITES
 from harness.profiler.tool import modes
 
 PAGES = {page.stem: page.read_text(encoding="utf-8") for page in sorted((ROOT / "docs").rglob("*.md"))}
@@ -57,4 +57,4 @@ def test_each_kind_of_check_has_an_example():
 def test_each_key_and_value_is_explained():
     prose = re.sub(r"```.*?```", "", PAGES["rules"] + PAGES["launching"] + PAGES["fuzz"], flags=re.DOTALL)
     explained = {part for word in re.findall(r"`([^`]+)`", prose) for part in word.split(".")}
-    assert {*found("properties", SCHEMA), *found("enum", SCHEMA), *GATES, *modes()} - explained == set()
+    assert {*found("properties", SCHEMA), *found("enum", SCHEMA), *PREREQUISITES, *modes()} - explained == set()

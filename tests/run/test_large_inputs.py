@@ -151,7 +151,7 @@ def test_a_failure_stops_the_jobs_beside_it(monkeypatch):
 
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
     with pytest.raises(ValueError, match="invalid literal"):
-        list(cores.ahead([lambda: int("x"), endless], 2))
+        list(cores.in_threads([lambda: int("x"), endless], 2))
 
 
 @pytest.fixture

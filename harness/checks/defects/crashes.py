@@ -7,7 +7,7 @@ from harness.checks.defects.matching import breaking, with_defect
 from harness.profiler.defects import DEFECTS
 from harness.result import Finding, Reason
 from harness.run.facts import Facts
-from harness.run.log_patterns import known_patterns, matches, own_lines, troubles
+from harness.run.log_patterns import known_patterns, logged_errors, matches, own_lines
 from harness.run.run import Run
 
 
@@ -26,7 +26,7 @@ def _logged_crashes(run: Run) -> list[Finding]:
     crashes, log = [known for known in known_patterns() if known.reason == Reason.CRASHED], own_lines(run)
     if not any(matches(crashes, log)):
         return []
-    return list(troubles((known for known in crashes if breaking(known.invariant)), log))
+    return list(logged_errors((known for known in crashes if breaking(known.invariant)), log))
 
 
 def aborted_format(facts: Facts) -> str | None:

@@ -9,7 +9,7 @@ from harness.profiler import launch_counters
 from harness.profiler.details import UNKNOWN
 from harness.profiler.launch_counters import Counted, per_kernel
 from harness.result import Reason, failed
-from harness.run.asked import asked_of
+from harness.run.requested import requested_settings
 from harness.text import counted, number
 
 RESTORED_WAVES = 0.05
@@ -87,7 +87,7 @@ def _against_the_grid(counter: Counted, source: Source, context: Context) -> Vio
     also={"counter-on-each-gpu": "the kernels of each GPU to have the counters that were requested"},
 )
 def _counter_as_asked(source: Source, context: Context) -> Outcomes:
-    recording, asked = source.recording, asked_of(context.facts.run, source.recording).counters
+    recording, asked = source.recording, requested_settings(context.facts.run, source.recording).counters
     if asked is None:
         return
     counters = filter(launch_counters.is_hardware_counter, recording.series)
@@ -99,7 +99,7 @@ def _counter_as_asked(source: Source, context: Context) -> Outcomes:
     # The profiler's first release loses the names of some tracks.
     if not asked or source.coverage != "exact" or "" in recording.metrics:
         return
-    if found or not context.facts.lacks("hardware_counters"):
+    if found or not context.facts.why_missing("hardware_counters"):
         gpus = recording.kernels.gpu
         for name, device in sorted(asked, key=str):
             having = [gpu for own, gpu in found if own == name and gpu is not None]

@@ -20,7 +20,7 @@ from harness.profiler.metrics import allocates_host_memory, title
 from harness.profiler.recording import Series
 from harness.profiler.spans import Spans
 from harness.result import Reason, failed, warned
-from harness.run.asked import asked_of
+from harness.run.requested import requested_settings
 from harness.text import number, seconds
 
 SHARE_IN_USE = 0.9
@@ -44,7 +44,7 @@ Judge = Callable[[Series], str | None]
 def _memory_covers_allocations(source: Source, context: Context) -> Outcomes:
     if not source.recording.metric("gpu.memory") or source.coverage != "exact":
         return
-    if asked_of(context.facts.run, source.recording).has_filter("hip"):
+    if requested_settings(context.facts.run, source.recording).has_filter("hip"):
         return
     if allocates_host_memory(context.facts.architectures, (agent.product for agent in source.recording.agents)):
         return

@@ -15,7 +15,7 @@ from harness.profiler.columns import distinct
 from harness.profiler.metrics import BY_NAME, core_of, cpu_counter, title
 from harness.profiler.recording import Series
 from harness.result import Reason, failed
-from harness.run.asked import Asked, asked_of
+from harness.run.requested import RequestedSettings, requested_settings
 from harness.text import listed, ranges
 
 SHORTEST_POLLED_RUN_NS = 200_000_000
@@ -23,7 +23,7 @@ SHORTEST_POLLED_RUN_NS = 200_000_000
 
 @OF_SOURCE.add("as-configured", "series-asked-for", Reason.MISMATCH, "only the series that the settings ask for")
 def _series_asked_for(source: Source, context: Context) -> Outcomes:
-    asked, series = asked_of(context.facts.run, source.recording), source.recording.series
+    asked, series = requested_settings(context.facts.run, source.recording), source.recording.series
     of_gpus = [one for one in series if one.metric in BY_NAME]
     if switch := asked.turned_off("USE_PROCESS_SAMPLING"):
         yield from _unasked(asked, switch, [*of_gpus, *(one for one in series if cpu_counter(one.metric))])
@@ -40,7 +40,7 @@ def _series_asked_for(source: Source, context: Context) -> Outcomes:
         )
 
 
-def _unasked(asked: Asked, setting: str, series: Iterable[Series]) -> Outcomes:
+def _unasked(asked: RequestedSettings, setting: str, series: Iterable[Series]) -> Outcomes:
     yield examined(1, "setting")
     if extra := [one for one in series if len(one.values)]:
         gpus = {one.gpu for one in extra if one.gpu is not None}
@@ -50,7 +50,7 @@ def _unasked(asked: Asked, setting: str, series: Iterable[Series]) -> Outcomes:
 
 @OF_SOURCE.add("as-configured", "metric-arrived", Reason.MISSING, "samples of each metric that the settings ask for")
 def _metric_arrived(source: Source, context: Context) -> Outcomes:
-    recording, asked = source.recording, asked_of(context.facts.run, source.recording)
+    recording, asked = source.recording, requested_settings(context.facts.run, source.recording)
     is_certain = "AMD_SMI_METRICS" in asked.settings or asked.settings.get("CONFIG_FILE") == ""
     if not is_certain or asked.turned_off("USE_PROCESS_SAMPLING", "USE_AMD_SMI") or source.coverage != "exact":
         return
@@ -67,7 +67,7 @@ def _metric_arrived(source: Source, context: Context) -> Outcomes:
             yield failed(Reason.MISSING, "Expected samples of memory use, as on the other GPUs, found none", gpu=gpu)
 
 
-def _was_polled(source: Source, asked: Asked, context: Context) -> bool:
+def _was_polled(source: Source, asked: RequestedSettings, context: Context) -> bool:
     """True if the GPU sampler must have run. It starts when HIP initializes, and does not run in a child process."""
     if not asked.metrics or asked.devices("SAMPLING_GPUS") is not None or len(context.facts.run.processes) > 1:
         return False
@@ -82,7 +82,7 @@ def _gpu_sampled(source: Source, context: Context) -> Outcomes:
     """Finds requested GPUs without samples. GPUs that do not exist are ignored, and another check reports a file with
     no samples.
     """
-    recording, asked = source.recording, asked_of(context.facts.run, source.recording)
+    recording, asked = source.recording, requested_settings(context.facts.run, source.recording)
     gpus = {one.gpu for one in recording.series if one.metric in BY_NAME and one.gpu is not None}
     if gpus and asked.settings:
         listed_gpus, count = asked.devices("SAMPLING_GPUS"), max(one.gpu_count for one in context.facts.sources)
@@ -97,7 +97,7 @@ def _gpu_sampled(source: Source, context: Context) -> Outcomes:
     "as-configured", "core-sampled", Reason.MISSING, "frequency samples of each core that the settings ask for"
 )
 def _core_sampled(source: Source, context: Context) -> Outcomes:
-    recording, asked = source.recording, asked_of(context.facts.run, source.recording)
+    recording, asked = source.recording, requested_settings(context.facts.run, source.recording)
     cores = {core for metric in recording.metrics if (core := core_of(metric)) is not None}
     if cores and (absent := {core for core in asked.devices("SAMPLING_CPUS") or () if core < max(cores)} - cores):
         text = f"Expected the cores of {asked.quoted('SAMPLING_CPUS')}, found no frequency of core {ranges(absent)}"
@@ -106,7 +106,7 @@ def _core_sampled(source: Source, context: Context) -> Outcomes:
 
 @OF_SOURCE.add("as-configured", "domain-asked-for", Reason.MISMATCH, "only the domains that the settings ask for")
 def _domain_asked_for(source: Source, context: Context) -> Violations:
-    asked, unasked = asked_of(context.facts.run, source.recording), {}
+    asked, unasked = requested_settings(context.facts.run, source.recording), {}
     if domains := asked.settings.get("ROCM_DOMAINS"):
         others = (
             name for name, switch in settings.ALSO_TRACED_BY.items() if not settings.is_on(asked.settings.get(switch))
@@ -126,7 +126,7 @@ def _domain_arrived(source: Source, context: Context) -> Outcomes:
     """Requires records in the domains that any GPU allocation triggers, such as HSA calls. Other checks cover kernels
     and copies.
     """
-    asked, record = asked_of(context.facts.run, source.recording), context.facts.run.record
+    asked, record = requested_settings(context.facts.run, source.recording), context.facts.run.record
     if source.coverage != "exact" or (record and record.simulated and not record.emulated):
         return
     for word in set(settings.words(asked.settings.get("ROCM_DOMAINS", ""))) & settings.FOLLOW_AN_ALLOCATION.keys():
@@ -145,7 +145,7 @@ def _operation_asked_for(source: Source, context: Context) -> Violations:
     """Finds calls that an operation filter should have dropped. An include list that matches no operation allows all of
     them.
     """
-    asked = asked_of(context.facts.run, source.recording)
+    asked = requested_settings(context.facts.run, source.recording)
     for setting, value in asked.settings.items():
         match = value and re.fullmatch(r"ROCM_(\w+)_OPERATIONS(_EXCLUDE)?", setting)
         if match and match[1] in settings.FILTERED:

@@ -61,7 +61,7 @@ class AgreeCheck(ProcessCheck, frozen=True, kw_only=True):
         if self.agree == "profile":
             yield from _profiles(self, trace, database, facts) if trace else ()
         elif self.agree == "samples":
-            sources = [one for one in facts.sources if not facts.is_further(one.recording) or one.recording.series]
+            sources = [one for one in facts.sources if not facts.is_secondary(one.recording) or one.recording.series]
             reference = facts.source(facts.reference)
             yield from (found for one in sources if one is not reference for found in diff_series(one, reference))
         else:

@@ -32,7 +32,7 @@ class CounterCheck(Contrast, ProcessCheck, RunCheck, frozen=True, kw_only=True):
 
     def of_process(self, facts: Facts) -> Findings:
         """Checks the counters that rocprof-sys recorded. It writes the values to both the trace and the database."""
-        if cause := facts.lacks(CAPABILITY):
+        if cause := facts.why_missing(CAPABILITY):
             yield skipped(
                 Reason.UNSUPPORTED, f"{' + '.join(self.summed)} is not checked: {cause}", capability=CAPABILITY
             )
@@ -109,7 +109,7 @@ def _why_unchecked(counter: str, counts: Counts, archs: set[str], facts: Facts) 
     if counts.spelling(counter):
         # A GPU may have all the terms of another family's sum and further ones, so their presence is not enough.
         return _absence(counter, archs) if families.sums(counter) else None
-    cause = facts.lacks(counter) or _absence(counter, archs)
+    cause = facts.why_missing(counter) or _absence(counter, archs)
     if cause or archs or counts.first_present(families.spellings(counter)):
         return cause
     return (
@@ -170,7 +170,7 @@ def _compare_with_ledger(rule: CounterCheck, counts: Counts, facts: Facts) -> Fi
 
     perf exits with 0 when a signal kills the workload, so a missing ledger is the only sign of that.
     """
-    if not (facts.run.record and facts.run.record.workload and facts.run.whole):
+    if not (facts.run.record and facts.run.record.workload and facts.run.is_folder):
         return None
     for kernel in rule.kernels:
         made, seen = _launches_made(kernel, facts), counts.launches[kernel]

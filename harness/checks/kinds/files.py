@@ -32,11 +32,11 @@ class FilesCheck(RunCheck, frozen=True, kw_only=True):
     def of_run(self, facts: Facts) -> Findings:
         run = facts.run
         failures = [*_copied_processes(facts), *_unmatched_ledgers(facts), *swapped_names(facts)]
-        if run.whole:
+        if run.is_folder:
             named = {*self.files, *(facts.expected_formats or ())}
             failures += (failure for format in sorted(named) for failure in _absent_reports(format, facts))
-        if not run.whole or not run.processes:
-            if run.whole:
+        if not run.is_folder or not run.processes:
+            if run.is_folder:
                 failures += (absent_format(format, facts) for format in self.files if format in process_formats())
             yield from failures
             return
@@ -55,9 +55,9 @@ class FilesCheck(RunCheck, frozen=True, kw_only=True):
                 process[0] for process in run.processes if format not in {artifact.format for artifact in process}
             ]
             if format not in present:
-                if format in named or not facts.lacks(format):
+                if format in named or not facts.why_missing(format):
                     failures.append(absent_format(format, facts))
-            elif lacking and not run.merged_stands_in:
+            elif lacking and not run.uses_merged_trace:
                 names = listed(map(run.name_of, lacking))
                 share = f"{len(lacking)} of {counted(len(run.processes), 'process')}"
                 message = f"{share} left no {formats()[format].title}, only {names}"
@@ -67,7 +67,7 @@ class FilesCheck(RunCheck, frozen=True, kw_only=True):
 
 
 def absent_format(format: str, facts: Facts) -> Finding:
-    if cause := facts.lacks(format):
+    if cause := facts.why_missing(format):
         return skipped(Reason.UNSUPPORTED, f"there is no {formats()[format].title}: {cause}", capability=format)
     switch = formats()[format].switch
     hint = switch and f"the profiler writes one with {switch}=ON; to check one file alone, name that file"
@@ -91,13 +91,13 @@ def _absent_reports(format: str, facts: Facts) -> Findings:
     elif format == "timemory" and len(run.processes) > 1:
         # A profiler that was built with MPI gathers all ranks' profiles into one file.
         numbers = {artifact.number for artifact in run.reports if artifact.format == format}
-        if None not in numbers and len(numbers) < len(run.processes) - run.merged_stands_in:
+        if None not in numbers and len(numbers) < len(run.processes) - run.uses_merged_trace:
             seen = f"only {len(numbers)} of {counted(len(run.processes), 'process')} left a {formats()[format].title}"
             yield failed(Reason.MISSING, seen, "file-per-process")
 
 
 def _copied_processes(facts: Facts) -> Findings:
-    if facts.run.merged_stands_in:
+    if facts.run.uses_merged_trace:
         return
     owners: dict[object, str] = {}
     for outline in facts.outlines:
@@ -122,7 +122,7 @@ def _unmatched_ledgers(facts: Facts) -> Findings:
     if not run.main_ledgers or not facts.outlines or len(run.main_ledgers) == len(run.processes) == 1:
         return
     unmatched = [ledger.pid for ledger in run.main_ledgers if ledger.pid not in recorded]
-    all_should_match = run.whole and len(run.main_ledgers) <= len(run.processes)
+    all_should_match = run.is_folder and len(run.main_ledgers) <= len(run.processes)
     one_should_match = any(outline.hip_calls for outline in facts.outlines)
     if (all_should_match and unmatched) or (one_should_match and len(unmatched) == len(run.main_ledgers)):
         found = f"the recordings are of process {listed(sorted(recorded))}"
@@ -132,7 +132,7 @@ def _unmatched_ledgers(facts: Facts) -> Findings:
 
 def _described_and_absent(run: Run) -> Findings:
     numbers = {(artifact.path.parent, artifact.number) for process in run.processes for artifact in process}
-    described = {(file.parent, number): file for file in run.described if (number := number_in(file)) is not None}
+    described = {(file.parent, number): file for file in run.metadata_files if (number := number_in(file)) is not None}
     if numbers & described.keys() and (absent := [file for key, file in described.items() if key not in numbers]):
         message = (
             f"{counted(len(absent), 'process')} left no trace or database, only {listed(map(run.name_of, absent))}"
@@ -148,7 +148,7 @@ def _described_and_absent(run: Run) -> Findings:
 def _merged_from_others(facts: Facts) -> Findings:
     """Warns if a merged trace's size is not the sum of the ranks' traces, which the merge concatenates."""
     run = facts.run
-    if run.merged_stands_in:
+    if run.uses_merged_trace:
         return
     for merged in run.merged:
         beside = (p[0] for p in run.processes if p[0].format == "perfetto" and p[0].path.parent == merged.path.parent)
@@ -182,7 +182,7 @@ def _silent_ranks(run: Run) -> set[int]:
 
 def other_files_suffice(facts: Facts) -> bool:
     """True if reports, or files from rocprofv3 or perf, are enough for this rule set."""
-    if facts.run.reports and (not facts.run.whole or _wants_no_timeline(facts)):
+    if facts.run.reports and (not facts.run.is_folder or _wants_no_timeline(facts)):
         return True
     if not facts.run.by_profiler and facts.expected_formats:
         return False

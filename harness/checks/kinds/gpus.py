@@ -30,7 +30,7 @@ class GpusCheck(ProcessCheck, frozen=True, kw_only=True):
         names = f" ({listed(gpus, 8)})" if gpus else ""
         seen = f"the program used {counted(len(gpus), 'GPU')}{names}, going {used.source}"
         if len(gpus) >= self.gpus:
-            yield facts.participants.doubt or passed(seen)
+            yield facts.participants.warning or passed(seen)
         elif listed_gpus:
             yield failed(Reason.FLAT, f"{seen}; expected at least {self.gpus}", "enough-gpus")
         else:

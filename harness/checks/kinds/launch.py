@@ -14,7 +14,7 @@ from harness.checks.emulator_faults import doubt_about_the_emulator
 from harness.checks.program import check_program
 from harness.result import Finding, Findings, Reason, failed, or_pass, skipped, warned
 from harness.run.facts import Facts
-from harness.run.log_patterns import Pattern, first_match, known_patterns, last_lines, matches, own_lines, troubles
+from harness.run.log_patterns import Pattern, first_match, known_patterns, last_lines, logged_errors, matches, own_lines
 from harness.run.phrases import WAS_INTERRUPTED
 from harness.run.record import Ending
 
@@ -58,7 +58,7 @@ def skip_of(facts: Facts) -> Finding | None:
     record = facts.run.record
     if facts.run.damaged:
         return None
-    if record and record.ending.how == "skipped" and facts.run.whole:
+    if record and record.ending.how == "skipped" and facts.run.is_folder:
         reason = next((reason for reason in Reason if reason == record.ending.reason), Reason.UNSUPPORTED)
         message = record.ending.message or "the launch was skipped"
         return skipped(reason, message, capability=record.ending.capability)
@@ -85,7 +85,7 @@ def beside_a_known_crash(facts: Facts) -> Findings:
     """
     yield from _unverified(facts)
     own = (known for known in known_patterns() if known.level == "fail" and known.by_the_workload)
-    yield from troubles([*own, *map(Pattern, facts.preset.fail_on)], own_lines(facts.run))
+    yield from logged_errors([*own, *map(Pattern, facts.preset.fail_on)], own_lines(facts.run))
 
 
 def _bad_ending(facts: Facts) -> Findings:
@@ -214,7 +214,7 @@ def _unprinted(facts: Facts) -> Findings:
     ran = [run.record.workload] if run.record else recorded
     if (workload and workload not in ran) or _failure(facts):
         return
-    if run.log is None and (not run.whole or (workload and not run.record)):
+    if run.log is None and (not run.is_folder or (workload and not run.record)):
         return
     for pattern in facts.preset.must_print:
         if run.log is None:

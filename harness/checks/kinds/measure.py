@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import field
 from msgspec.structs import replace
 
-from harness import figures
+from harness import measures
 from harness.checks.check import Bounds, Entry, Mistakes, RunCheck, regex_mistakes
 from harness.checks.misspelt import misspellings
 from harness.checks.peers import Comparison, Peers
@@ -78,7 +78,7 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
             yield skipped(Reason.WORKLOAD_SKIPPED, left_out)
         if not left_out or self.select(facts.measurements):
             gpus = facts.run.record.gpus if facts.run.record else ()
-            yield from self.judge(facts.measurements, gpus, facts.lacks(figures.BANDWIDTH))
+            yield from self.judge(facts.measurements, gpus, facts.why_missing(measures.BANDWIDTH))
         else:
             yield from self._misspellings(self.measure, facts.measurements)
 
@@ -95,13 +95,13 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
             return
         failures = [*self._misspellings(absent, measurements)]
         if self.min_share_of_peers and bounds == Bounds():
-            own = list(filter(figures.is_peak, own))
-        if untimed and (self.min_share_of_peers or bounds != Bounds()) and any(map(figures.is_rate, own)):
+            own = list(filter(measures.is_peak, own))
+        if untimed and (self.min_share_of_peers or bounds != Bounds()) and any(map(measures.is_rate, own)):
             yield skip_of_rates(untimed)
-            own = [one for one in own if not figures.is_rate(one)]
+            own = [one for one in own if not measures.is_rate(one)]
         failures += _out_of_bounds(own, bounds)
         if self.min_share_of_peers:
-            kinds = grouped(filter(figures.is_peak, own), figures.kind).values()
+            kinds = grouped(filter(measures.is_peak, own), measures.kind).values()
             among_peers = [alike for alike in kinds if len(alike) > 1]
             failures += self._outliers([Peers(alike, gpus) for alike in among_peers], self.min_share_of_peers)
             failures += (
@@ -111,14 +111,14 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
             )
             if bounds == Bounds():
                 own = [one for alike in among_peers for one in alike]
-        yield from or_pass(failures, "; ".join(figures.spreads(own)))
+        yield from or_pass(failures, "; ".join(measures.spreads(own)))
 
     def why_unjudged(self, measurements: Sequence[Measured]) -> str:
         """Explains why a check or a site's minimum gave no finding for these measurements."""
         own = self.select(measurements)
         if not own:
             return self._absent(self.measure[0], measurements).text
-        if not any(map(figures.is_peak, own)):
+        if not any(map(measures.is_peak, own)):
             return f"expected {own[0].name} at peak load, found it only with the load {own[0].labels['load']}"
         return f"expected several {own[0].name} of one kind to compare, found none with a peer"
 
@@ -137,11 +137,11 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
         """Yields one finding for each link or GPU that differs too much from its peers, the slowest first."""
         found = [one for peers in kinds for one in peers.comparisons(least) if one.share < least]
         found.sort(key=lambda one: (self.only_warns(one), one.share))
-        for slow, *_ in grouped(found, lambda one: figures.subject(one.measurement)).values():
-            rest = f"{_among_peers(slow)}: {slow.share:.0%} of theirs; expected {figures.at_least(least)}"
+        for slow, *_ in grouped(found, lambda one: measures.subject(one.measurement)).values():
+            rest = f"{_among_peers(slow)}: {slow.share:.0%} of theirs; expected {measures.at_least(least)}"
             yield self.graded(slow, failure_of(slow.measurement, rest, "like-peers"))
         ahead = filter(None, (peers.far_ahead() for peers in kinds))
-        for fast, *_ in grouped(ahead, lambda one: figures.subject(one.measurement)).values():
+        for fast, *_ in grouped(ahead, lambda one: measures.subject(one.measurement)).values():
             rest = f"{_among_peers(fast)}: {fast.share:,.1f} times theirs"
             finding = as_far_ahead(failure_of(fast.measurement, rest, "like-peers"))
             # For links, their rated speed shows that the others are healthy. GPUs have no such rating.
@@ -162,12 +162,12 @@ class MeasureCheck(RunCheck, frozen=True, kw_only=True):
 def _out_of_bounds(own: Sequence[Measured], bounds: Bounds) -> Findings:
     wrong = [one for one in own if one.value not in bounds]
     wrong.sort(key=lambda one: one.value if bounds.min is not None and one.value < bounds.min else -one.value)
-    for worst, *_ in grouped(wrong, figures.subject).values():
+    for worst, *_ in grouped(wrong, measures.subject).values():
         yield failure_of(worst, f"; expected {bounds} {worst.unit}".rstrip(), "within-bounds")
 
 
 def _among_peers(one: Comparison) -> str:
-    return f", against {figures.amount(one.reference, one.measurement.unit)} among its {counted(one.peers, 'peer')}"
+    return f", against {measures.amount(one.reference, one.measurement.unit)} among its {counted(one.peers, 'peer')}"
 
 
 def as_far_ahead(finding: Finding) -> Finding:
@@ -176,7 +176,7 @@ def as_far_ahead(finding: Finding) -> Finding:
 
 def skip_of_rates(cause: str) -> Finding:
     return skipped(
-        Reason.UNSUPPORTED, f"the check needs {figures.BANDWIDTH}, and {cause}", capability=figures.BANDWIDTH
+        Reason.UNSUPPORTED, f"the check needs {measures.BANDWIDTH}, and {cause}", capability=measures.BANDWIDTH
     )
 
 
@@ -188,17 +188,17 @@ def failure_of(measurement: Measured, rest: str, invariant: str) -> Finding:
         measurement.labels[end] for end in ("gpu", "source", "destination") if end in measurement.labels
     )
     if measurement.gpu is None:
-        where = f" of {figures.place(measurement)}" if figures.place(measurement) else ""
+        where = f" of {measures.place(measurement)}" if measures.place(measurement) else ""
     elif measurement.peer is None:
         where = f" at {addresses}" if ":" in addresses else ""
     else:
         where = f" to GPU {measurement.peer} ({addresses})"
-    text = f"{figures.title(measurement)}{where} is {figures.amount(measurement.value, measurement.unit)}{rest}"
+    text = f"{measures.title(measurement)}{where} is {measures.amount(measurement.value, measurement.unit)}{rest}"
     return failed(
         Reason.OUT_OF_RANGE,
         text,
         invariant,
         gpu=measurement.gpu,
         peer=measurement.peer,
-        subject=figures.subject(measurement),
+        subject=measures.subject(measurement),
     )

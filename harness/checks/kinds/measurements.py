@@ -5,12 +5,12 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from harness import figures
+from harness import measures
 from harness.checks.check import RunCheck
 from harness.checks.kinds.measure import failure_of, skip_of_rates
 from harness.grouping import grouped
 from harness.result import Findings, Measured, Reason, failed, or_pass, passed, warned
-from harness.run.expected import WORKLOADS, false_loads, makes_measurements, missing, missing_host_routes
+from harness.run.expected import WORKLOADS, invalid_load_labels, makes_measurements, missing, missing_host_routes
 from harness.run.facts import Facts
 from harness.run.ledger import Ledger
 from harness.run.measurements import highest_between_cards, hives, placed
@@ -35,7 +35,7 @@ class MeasurementsCheck(RunCheck, frozen=True, kw_only=True):
             failures = (failure for ledger in ledgers for failure in _missing(ledger, facts))
             yield from or_pass(failures, f"all {counted(count, 'measurement')} are present" if ledgers else None)
         elif self.measurements == "possible":
-            yield from _impossible([one for one in facts.measurements if one.name in figures.HIGHEST_RATES], facts)
+            yield from _impossible([one for one in facts.measurements if one.name in measures.HIGHEST_RATES], facts)
         elif facts.run.record:
             yield from _broken_hive(facts.run.record.gpus)
 
@@ -47,8 +47,8 @@ def _missing(ledger: Ledger, facts: Facts) -> Findings:
         return
     absent = (placed(Measured(name, 0, "", labels), facts.run) for name, labels in missing(ledger, facts.run.log))
     for name, own in grouped(absent, lambda one: one.name).items():
-        titles = listed(dict.fromkeys(figures.title(one).replace("*", "") for one in own))
-        places = listed(dict.fromkeys(map(figures.place, own)))
+        titles = listed(dict.fromkeys(measures.title(one).replace("*", "") for one in own))
+        places = listed(dict.fromkeys(map(measures.place, own)))
         yield failed(Reason.MISSING, f"Expected {titles} of {places} in {where}, found none", "measured", subject=name)
     for executor, routes, found in missing_host_routes(ledger):
         expected = f"host_bandwidth ({executor}) of {counted(routes, 'route')}"
@@ -56,7 +56,7 @@ def _missing(ledger: Ledger, facts: Facts) -> Findings:
 
 
 def _impossible(rates: Sequence[Measured], facts: Facts) -> Findings:
-    if rates and (cause := facts.lacks(figures.BANDWIDTH)):
+    if rates and (cause := facts.why_missing(measures.BANDWIDTH)):
         yield skip_of_rates(cause)
         return
     gpus = facts.run.record.gpus if facts.run.record else []
@@ -71,24 +71,24 @@ def _impossible(rates: Sequence[Measured], facts: Facts) -> Findings:
 
 
 def _highest(rate: Measured, gpus: Sequence[Gpu]) -> float:
-    return (rate.name == "link_bandwidth" and highest_between_cards(rate, gpus)) or figures.highest_possible(rate)
+    return (rate.name == "link_bandwidth" and highest_between_cards(rate, gpus)) or measures.highest_possible(rate)
 
 
 def _possible_range(rate: Measured, gpus: Sequence[Gpu]) -> str:
-    lowest = figures.lowest_possible(rate)
-    highest = figures.amount(_highest(rate, gpus), figures.HIGHEST_RATES[rate.name][1])
+    lowest = measures.lowest_possible(rate)
+    highest = measures.amount(_highest(rate, gpus), measures.HIGHEST_RATES[rate.name][1])
     return f"{f'at least {lowest:.3g}' if lowest else 'more than 0'} and at most {highest}"
 
 
 def _is_wrong(rate: Measured, gpus: Sequence[Gpu]) -> bool:
-    if rate.unit != figures.HIGHEST_RATES[rate.name][1]:
-        return rate.labels.get("workload") in WORKLOADS or figures.is_impossible(rate)
-    return figures.is_impossible(rate) or rate.value > _highest(rate, gpus)
+    if rate.unit != measures.HIGHEST_RATES[rate.name][1]:
+        return rate.labels.get("workload") in WORKLOADS or measures.is_impossible(rate)
+    return measures.is_impossible(rate) or rate.value > _highest(rate, gpus)
 
 
 def _false_loads(facts: Facts) -> Findings:
     for ledger in filter(makes_measurements, facts.run.ledgers):
-        for load in false_loads(ledger, facts.run):
+        for load in invalid_load_labels(ledger, facts.run):
             where = f"the ledger of {ledger.workload} (process {ledger.pid})"
             text = f"Expected peak measurements in {where}, as it was launched, found some with the load {load}"
             hint = "measurements with that label are not compared with their peers or with a site's minimums"

@@ -30,7 +30,7 @@ class OutputCheck(Counting, RunCheck, frozen=True, kw_only=True):
     def of_run(self, facts: Facts) -> Findings:
         run = facts.run
         if run.log is None:
-            if run.whole:
+            if run.is_folder:
                 message = f"Expected a log to search for /{self.output}/, but there is no {log.FILE_NAME}"
                 yield failed(Reason.MISSING, message, "log-present")
             return
@@ -70,7 +70,7 @@ class FileCheck(Counting, RunCheck, frozen=True, kw_only=True):
 
     def of_run(self, facts: Facts) -> Findings:
         run = facts.run
-        if not run.whole:
+        if not run.is_folder:
             return
         files = sorted(file for file in run.folder.glob(self.file) if file.is_file())
         files = [file for file in files if run.name_of(file) not in _HARNESS_FILES or file.name == self.file]

@@ -120,7 +120,7 @@ def _shape_failure(rule: TableCheck, name: str, header: Table | QueryError, rows
 
 def _skip(query: Query, facts: Facts) -> Finding | None:
     what = query.description or query.query
-    if cause := facts.lacks(query.requires):
+    if cause := facts.why_missing(query.requires):
         return skipped(Reason.UNSUPPORTED, f"{what}: needs {query.requires}, and {cause}", capability=query.requires)
     if categories := set(query.gpu_category_to_skip) & set(facts.options.gpu_category_to_skip):
         return skipped(Reason.EXCLUDED, f"{what}: left out by --gpu-category-to-skip {listed(sorted(categories))}")

@@ -95,8 +95,8 @@ def _not_growing(tracks: list[Series], recording: Recording, facts: Facts) -> Fi
     """Yields a failure for each GPU that was used and whose running total is missing or does not grow."""
     metric = tracks[0].metric
     gpus = _must_grow(tracks, recording, facts)
-    if {one.gpu for one in tracks} - gpus and facts.participants.doubt:
-        yield replace(facts.participants.doubt, hint=None)
+    if {one.gpu for one in tracks} - gpus and facts.participants.warning:
+        yield replace(facts.participants.warning, hint=None)
     for gpu in sorted(gpus, key=str):
         own = [one for one in tracks if one.gpu == gpu]
         message = f"{title(metric)} is not recorded, although the GPU was used"

@@ -54,7 +54,7 @@ class TruthCheck(RecordingCheck, frozen=True, kw_only=True):
         if isinstance(recording.report, Profile) and len(recording.report.trees[_COMPONENTS[self.truth]]) > 1:
             yield from self._of_each_rank(recording, recording.report, facts)
         elif not (ledger := _ledger_of(recording, facts)):
-            if facts.run.whole:
+            if facts.run.is_folder:
                 message = "Expected a ledger of this file's process to compare it with, found none"
                 yield failed(Reason.MISSING, message, "ledger-present")
         else:

@@ -97,7 +97,7 @@ def _children(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
     child. The `regions` check compares each child's files with its ledger.
     """
     children = [child for child in facts.run.ledgers if child.parent == ledger.pid]
-    if not facts.run.whole or ledger.parent:
+    if not facts.run.is_folder or ledger.parent:
         return
     if not children:
         message = f"Expected a ledger from a child of process {ledger.pid}, found none"

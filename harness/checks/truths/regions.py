@@ -20,10 +20,10 @@ from harness.profiler.recording import Recording
 from harness.profiler.reports import Row
 from harness.profiler.spans import Spans
 from harness.result import Findings, Reason, failed
-from harness.run.as_called import regions_on
 from harness.run.facts import Facts
 from harness.run.ledger import Ledger, Region, Thread
 from harness.run.ledger_source import ledger_source
+from harness.run.program_view import regions_on
 from harness.run.totals import Path, Tree, counts_in, innermost_only, names_in, tree_of
 from harness.text import counted, duration, listed
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from harness import figures
+from harness import measures
 from harness.grouping import grouped
 from harness.result import Finding, Measured, Status
 
@@ -33,13 +33,13 @@ def matrices(measurements: Sequence[Measured], findings: Sequence[Finding]) -> l
     found = []
     for executor, own in grouped(links, lambda one: one.labels.get("executor", "")).items():
         own.sort(key=lambda one: -one.value)
-        cells = {figures.ends(one): one.value for one in own}
+        cells = {measures.ends(one): one.value for one in own}
         faulty_links = {
-            figures.ends(one): statuses[figures.subject(one)] for one in own if figures.subject(one) in statuses
+            measures.ends(one): statuses[measures.subject(one)] for one in own if measures.subject(one) in statuses
         }
         at_fault = {end for pair in faulty_links for end in pair}
         places = sorted({end for pair in cells for end in pair}, key=lambda end: (end not in at_fault, len(end), end))
-        below_peak = "" if all(map(figures.is_peak, own)) else ", below its peak"
+        below_peak = "" if all(map(measures.is_peak, own)) else ", below its peak"
         title = f"{executor}, {own[0].unit}{below_peak}"
         found.append(Matrix(title, sorted(places[:MOST_GPUS], key=lambda end: (len(end), end)), cells, faulty_links))
     return found

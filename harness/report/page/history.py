@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from msgspec import Struct
 
-from harness import figures
+from harness import measures
 from harness.report.changes import CHANGE_HEADS, WINDOW, Benchmark, Change, Move, version_changes
 from harness.report.digest import Part, digest
 from harness.report.history import History, Run
@@ -29,7 +29,7 @@ _LETTER_WIDTH = 6
 _LONGEST_LABEL = 14
 _DAY = timedelta(days=1)
 
-Kind = tuple[str, str, figures.Key]
+Kind = tuple[str, str, measures.Key]
 """Identifies one plot: the rule set, the launch mode, and the measurement apart from its GPU, link or rank."""
 
 
@@ -67,7 +67,7 @@ def as_html(history: History, hosts: Collection[str] = ()) -> str:
             lead=_lead(found.parts[0]) if found.parts else "The history holds no run",
             sections=[_section(history, part) for part in found.parts],
             hosts=hosts,
-            title=figures.title,
+            title=measures.title,
             counted=counted,
             CHANGE_HEADS=CHANGE_HEADS,
             MOST_ROWS=MOST_ROWS,
@@ -100,8 +100,8 @@ def _section(history: History, part: Part) -> _Section:
 def _rank(source: _Source) -> tuple[bool, bool, float]:
     """Returns a sort key for plots: changed measurements first, then peak ones, then kernels with the longest first."""
     latest = source.latest
-    kernel_rank = 1 / max(latest.value, 1e-3) if latest.name == figures.KERNEL_TIME else 0
-    return source.role == "steady", not figures.is_peak(latest), kernel_rank
+    kernel_rank = 1 / max(latest.value, 1e-3) if latest.name == measures.KERNEL_TIME else 0
+    return source.role == "steady", not measures.is_peak(latest), kernel_rank
 
 
 def _sources(part: Part) -> dict[Kind, list[_Source]]:
@@ -117,7 +117,7 @@ def _sources(part: Part) -> dict[Kind, list[_Source]]:
     for benchmark in part.benchmarks:
         worst: dict[Kind, _Source] = {}
         for measurement_id, one in sorted(benchmark.latest.items(), key=lambda item: _merit(item[1])):
-            kind = benchmark.rules, benchmark.mode, figures.kind(one)
+            kind = benchmark.rules, benchmark.mode, measures.kind(one)
             worst.setdefault(kind, _Source(benchmark, measurement_id, one, "steady"))
         steady += worst.items()
     for kind, source in sorted(steady, key=lambda item: _merit(item[1].latest)):
@@ -147,7 +147,7 @@ def _overview(history: History, sources: Sequence[_Source]) -> Plot:
 
 def _curves(history: History, sources: Sequence[_Source], start: str = "") -> list[_Curve]:
     return [
-        _Curve(source.benchmark.host, figures.place(source.latest), source.role, points)
+        _Curve(source.benchmark.host, measures.place(source.latest), source.role, points)
         for source in sources
         if (
             points := history.series((run for run in source.benchmark.runs if run.time >= start), source.measurement_id)
@@ -206,18 +206,18 @@ def _cut(text: str) -> str:
 def _caption(source: _Source) -> str:
     measurement, benchmark = source.latest, source.benchmark
     labels = ({"mode": benchmark.mode} if benchmark.mode not in ("", "run") else {}) | measurement.labels
-    shown_elsewhere = (*figures.PLACES, "workload")
+    shown_elsewhere = (*measures.PLACES, "workload")
     rest = (
         f"{key} {label}"
         for key, label in labels.items()
-        if key not in shown_elsewhere and label not in figures.title(measurement)
+        if key not in shown_elsewhere and label not in measures.title(measurement)
     )
     unit = "" if measurement.unit in ("", "x") else f" in {measurement.unit}"
-    return ", ".join([figures.title(measurement) + unit, benchmark.rules, *rest])
+    return ", ".join([measures.title(measurement) + unit, benchmark.rules, *rest])
 
 
 def _kind(move: Move) -> Kind:
-    return move.benchmark.rules, move.benchmark.mode, figures.kind(move.latest)
+    return move.benchmark.rules, move.benchmark.mode, measures.kind(move.latest)
 
 
 def _moved(move: Move) -> _Source:
@@ -225,4 +225,4 @@ def _moved(move: Move) -> _Source:
 
 
 def _merit(measurement: Measured) -> float:
-    return measurement.value if figures.higher_is_better(measurement) else -measurement.value
+    return measurement.value if measures.higher_is_better(measurement) else -measurement.value

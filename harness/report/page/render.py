@@ -8,7 +8,7 @@ import jinja2
 import numpy as np
 from msgspec import Struct
 
-from harness import figures
+from harness import measures
 from harness.grouping import grouped
 from harness.report import nodes, summary
 from harness.report.causes import Cause, causes, folded
@@ -137,7 +137,7 @@ def _environment() -> jinja2.Environment:
         "place": place,
         "summary": summary,
         "worst_of": worst_of,
-        "figures": figures,
+        "measures": measures,
         "whereabouts": whereabouts,
     }
     return environment

@@ -10,7 +10,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from harness.cores import ahead
+from harness.cores import in_threads
 from harness.profiler.details import Column
 from harness.profiler.formats.rocpd.contradictions import contradictions
 from harness.profiler.formats.rocpd.descriptions import descriptions_in, requested_in
@@ -127,7 +127,7 @@ def _with_columns(recording: Recording, tables: Tables) -> Recording:
         unscanned = [name for name in tables.own_names if not name.startswith(_FULLY_SCANNED)]
         return replace(recording, health=Health((*_absent_tables(tables), *_damage(tables, unscanned))))
 
-    checked, read = ahead([check, lambda: _read_columns(recording, tables)], tables.threads)
+    checked, read = in_threads([check, lambda: _read_columns(recording, tables)], tables.threads)
     return replace(read, health=replace(read.health, troubles=(*checked.health.troubles, *read.health.troubles)))
 
 
@@ -185,7 +185,7 @@ def _absent_tables(tables: Tables) -> Iterator[Finding]:
 def _damage(tables: Tables, names: Sequence[str]) -> Iterator[Finding]:
     one_at_a_time = sqlite3.sqlite_version_info >= (3, 33) and len(names) < len(tables.names)
     targets = map(quoted, names) if one_at_a_time else ["1"]
-    for finding in ahead([partial(_quick_check, tables, target) for target in targets], tables.threads):
+    for finding in in_threads([partial(_quick_check, tables, target) for target in targets], tables.threads):
         if finding != "ok":
             yield failed(Reason.CORRUPT, f"SQLite finds damage: {finding.splitlines()[-1]}")
             return

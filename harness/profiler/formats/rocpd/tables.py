@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.cores import LARGE_BYTES, ahead
+from harness.cores import LARGE_BYTES, in_threads
 from harness.grouping import grouped
 from harness.profiler.details import Codes
 from harness.profiler.formats.rocpd._pages import NULL as NULL
@@ -110,7 +110,7 @@ class Tables:
     def _each_chunk(self, table: str, read: Callable[[Part, Chunk], T]) -> Iterator[T]:
         assert len(self.suffixes) < 2, "columns are read for one process at a time"
         jobs = [partial(read, part, chunk) for part in self._parts(table) for chunk in part.chunks]
-        return ahead(jobs, self.threads)
+        return in_threads(jobs, self.threads)
 
     def _parts(self, table: str) -> list[Part]:
         if table not in self._known:

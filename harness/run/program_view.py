@@ -41,7 +41,7 @@ class _Rows(Details):
         return replace(table, set_of_span=table.set_of_span[self._spans.id]) if table.annotated else table
 
 
-def as_called(source: Source, kind: str, pid: int) -> tuple[Source, bool]:
+def program_view(source: Source, kind: str, pid: int) -> tuple[Source, bool]:
     """Returns a process's events of one kind, and whether they have the times and threads needed to pair them with the
     ledger's."""
     if kind in ("allocation", "rccl"):

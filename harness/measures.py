@@ -13,7 +13,7 @@ BANDWIDTH = "bandwidth"
 """The name of the capability that a run lacks when its timings do not reflect real GPUs, as on an emulator."""
 KERNEL_TIME = "kernel_time"
 """The name under which the history keeps a kernel's mean duration."""
-OF_THE_TOPOLOGY = ("xgmi_reach", "xgmi_width", "xgmi_speed", "pcie_width", "pcie_speed")
+TOPOLOGY_MEASUREMENTS = ("xgmi_reach", "xgmi_width", "xgmi_speed", "pcie_width", "pcie_speed")
 HIGHEST_RATES = {
     "link_bandwidth": (10_000, "GB/s"),
     "memory_bandwidth": (100_000, "GB/s"),
@@ -44,7 +44,7 @@ BUILT_IN_LABELS = {
     "device_to_host_bandwidth": (*_COPY_LABELS, "gpu"),
     "host_bandwidth": (*_LEDGER_LABELS, "executor", "bytes", "source", "destination"),
     "gemm": (*_LEDGER_LABELS, "gpu", "model", "precision", "size"),
-    **dict.fromkeys(OF_THE_TOPOLOGY, ("gpu", "model")),
+    **dict.fromkeys(TOPOLOGY_MEASUREMENTS, ("gpu", "model")),
     **dict.fromkeys(("work_time", "region_cost", "overhead"), ("workload", "rank", "mode")),
 }
 """The labels that each built-in measurement can have."""
@@ -127,14 +127,14 @@ def is_impossible(measurement: Measurement) -> bool:
     )
 
 
-def merit(measurement: Measurement) -> float:
+def performance(measurement: Measurement) -> float:
     """Returns a sort key that orders measurements of one kind from the worst to the best."""
     if higher_is_better(measurement):
         return measurement.value
     return -measurement.value if measurement.value > 0 else -math.inf
 
 
-def usual(values: Iterable[float]) -> float:
+def healthy_value(values: Iterable[float]) -> float:
     """Returns the upper quartile, as an estimate of the value on healthy hardware.
 
     The median would not do, because one slow GPU of three slows most of the links.
@@ -143,14 +143,14 @@ def usual(values: Iterable[float]) -> float:
     return ordered[len(ordered) * 3 // 4]
 
 
-def usual_of(peers: Iterable[Measurement]) -> float:
+def healthy_value_of(peers: Iterable[Measurement]) -> float:
     """Returns the quartile at the good end: the upper one for rates, and the lower one for durations."""
     alike = list(peers)
     sign = 1 if higher_is_better(alike[0]) else -1
-    return sign * usual(sign * one.value for one in alike)
+    return sign * healthy_value(sign * one.value for one in alike)
 
 
-def share(measurement: Measurement, of: float) -> float:
+def fraction_of(measurement: Measurement, of: float) -> float:
     """Returns the measurement's performance as a fraction of the value `of`, or 0 if it is not positive."""
     if measurement.value <= 0:
         return 0

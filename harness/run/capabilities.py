@@ -23,7 +23,9 @@ _FIRST_DRIVER_WITH_SDMA_USAGE = "6.19.14"
 _SIMULATED = "a simulated GPU has no hardware counters"
 
 
-def before_launch(gpus: Sequence[Gpu], profiler: str | None, driver: str | None, simulated: bool) -> dict[str, str]:
+def missing_before_launch(
+    gpus: Sequence[Gpu], profiler: str | None, driver: str | None, simulated: bool
+) -> dict[str, str]:
     """Returns the capabilities that the hardware and software versions rule out, with reasons.
 
     `run.json` stores them.
@@ -47,7 +49,7 @@ def formats_turned_off(settings: Mapping[str, str]) -> dict[str, str]:
     return lacks
 
 
-def after_launch(
+def missing_after_launch(
     run: Run, recordings: Sequence[Recording], used_gpus: Collection[int], reported: Mapping[str, str]
 ) -> dict[str, str]:
     """Returns the capabilities that `run.json`, the files or the caller report as missing, unless the files disprove

@@ -13,7 +13,7 @@ from harness.run.record import Gpu
 from harness.run.run import Run
 
 
-class Exchange(Struct):
+class PeerTraffic(Struct):
     """The KB that a GPU sent to and received from one peer."""
 
     sent: int = 0
@@ -26,7 +26,9 @@ class Exchange(Struct):
         return min(self.sent, self.received)
 
 
-def exchanges(facts: Facts, gpu: int | None, ledgers: Sequence[Ledger]) -> list[tuple[int | None, Exchange]] | None:
+def peer_traffic(
+    facts: Facts, gpu: int | None, ledgers: Sequence[Ledger]
+) -> list[tuple[int | None, PeerTraffic]] | None:
     """Returns the ledgers' XGMI traffic between a GPU and each peer, or None if there is no ledger.
 
     If the ledgers' GPUs cannot be mapped to GPU indices, the traffic of the least busy GPU is used for every GPU.
@@ -54,8 +56,8 @@ def own_ledgers(facts: Facts) -> list[Ledger]:
     return [facts.ledger] if facts.ledger else []
 
 
-def _by_pci(ledgers: Sequence[Ledger], cards: dict[str, Gpu | None]) -> dict[str, dict[str, Exchange]]:
-    by_pci: dict[str, dict[str, Exchange]] = defaultdict(lambda: defaultdict(Exchange))
+def _by_pci(ledgers: Sequence[Ledger], cards: dict[str, Gpu | None]) -> dict[str, dict[str, PeerTraffic]]:
+    by_pci: dict[str, dict[str, PeerTraffic]] = defaultdict(lambda: defaultdict(PeerTraffic))
     for copies in (copies for ledger in ledgers for copies in ledger.copies):
         if copies.by == "nic":  # NIC transfers leave the GPU over PCIe, even if it has XGMI links
             continue
@@ -84,7 +86,7 @@ def pcie_kilobytes(facts: Facts, gpu: int | None) -> int:
     return total
 
 
-def by_driver(run: Run, metric: str, gpu: int | None) -> int | None:
+def driver_growth(run: Run, metric: str, gpu: int | None) -> int | None:
     """Returns the increase, in KB, of `amd-smi`'s XGMI total for a GPU during the launch, or None if it is unknown."""
     if not run.record or metric not in XGMI_TOTALS:
         return None

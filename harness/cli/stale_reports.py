@@ -6,14 +6,14 @@ from collections.abc import Collection, Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
-from harness.report.outputs import withdraw_report
+from harness.report.outputs import invalidate_report
 from harness.result import Result
 
 _DASHES = "-\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}"
 _FOR_AN_INPUT = re.compile(r"base|old|prev|last|ref|compare|diff|against|since|from|input|read|load|expect", re.I)
 
 
-def withdraw_named_reports(
+def invalidate_named_reports(
     arguments: Sequence[str],
     report_flags: Collection[str],
     other_flags: Collection[str] | None,
@@ -35,7 +35,7 @@ def withdraw_named_reports(
     places = [n + 1 for n, word in enumerate(words[:-1]) if takes_a_report(word)]
     inputs = tuple(Path(word) for n, word in enumerate(words) if n not in places and Path(word).parts)
     for path in {Path(words[place]) for place in places}.difference(written):
-        withdraw_report(path, error, inputs)
+        invalidate_report(path, error, inputs)
 
 
 def _without_the_program(arguments: Sequence[str]) -> Sequence[str]:

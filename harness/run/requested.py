@@ -12,7 +12,7 @@ from harness.run.run import Run
 from harness.run.sampling import sampling_of
 
 
-class Asked(Struct, frozen=True):
+class RequestedSettings(Struct, frozen=True):
     settings: Mapping[str, str]
     """The settings that are set and that certainly reached the profiler, keyed by name without `ROCPROFSYS_`."""
     overridden: frozenset[str] = frozenset()
@@ -54,17 +54,17 @@ class Asked(Struct, frozen=True):
         return {(plain_name(name), int(gpu) if gpu.isdecimal() else None) for name, _, gpu in events}
 
 
-def asked_of(run: Run, recording: Recording) -> Asked:
+def requested_settings(run: Run, recording: Recording) -> RequestedSettings:
     """Returns the settings that certainly applied to a recording.
 
     It leaves out those that the command sets again, and those that `rocprof-sys-sample` overrides.
     """
     sampling = sampling_of(run)
     if recording.tool != "rocprof-sys" or not sampling.is_known:
-        return Asked({})
+        return RequestedSettings({})
     command = " ".join(run.record.command) if run.record else ""
     overridden = re.findall(r"ROCPROFSYS_(\w+)=", command)
     if "-sys-sample" in command:
         overridden += ["USE_SAMPLING", "USE_PROCESS_SAMPLING", "USE_AMD_SMI"]
     certain = {name: value for name, value in sampling.settings.items() if name not in overridden}
-    return Asked(certain, frozenset(overridden))
+    return RequestedSettings(certain, frozenset(overridden))

@@ -25,7 +25,7 @@ class Host(Struct, frozen=True):
     launcher: Path | None
     profiler_version: str | None = None
     rocm_version: str | None = None
-    stand_in: bool = False
+    is_mock: bool = False
     own_mpi: bool = False
     """True if the user's `--mpi` gives the command that starts the ranks."""
     simulated: bool = False
@@ -35,7 +35,7 @@ class Host(Struct, frozen=True):
         found = (shutil.which(program, path=self.env.get("PATH")) for program in programs)
         return next((Path(path).absolute() for path in found if path), None)
 
-    def profilers_own(self, program: str) -> Path | None:
+    def find_profiler_program(self, program: str) -> Path | None:
         """Finds one of the profiler's programs. It looks only beside the launcher, so that versions are not mixed."""
         launchers = (self.launcher, self.launcher.resolve()) if self.launcher else ()
         return next(filter(None, (self.find(str(launcher.with_name(program))) for launcher in launchers)), None)
@@ -45,21 +45,21 @@ class Host(Struct, frozen=True):
         return [path for home in homes for path in sorted(home.glob(pattern))]
 
 
-def closed_gates(host: Host, required: Iterable[str] = ()) -> dict[str, str]:
-    """Returns each missing prerequisite with its cause. It tests all in GATES, and `required`, such as `rocm>=7`."""
-    causes = {gate: why_closed(gate, host) for gate in (*GATES, *required)}
+def unmet_prerequisites(host: Host, required: Iterable[str] = ()) -> dict[str, str]:
+    """Returns the cause of each unmet prerequisite. `required` adds ones with an argument, such as `rocm>=7`."""
+    causes = {gate: why_unmet(gate, host) for gate in (*PREREQUISITES, *required)}
     return {gate: cause for gate, cause in causes.items() if cause}
 
 
-def why_closed(gate: str, host: Host) -> str | None:
+def why_unmet(gate: str, host: Host) -> str | None:
     if gate.startswith("program:"):
         program = gate.removeprefix("program:")
-        return None if host.profilers_own(program) else _needs(program, "install or build it", host)
+        return None if host.find_profiler_program(program) else _needs(program, "install or build it", host)
     if match := re.fullmatch(r"(profiler|rocm)>=(.+)", gate):
         title, version = ("ROCm", host.rocm_version) if match[1] == "rocm" else ("rocprof-sys", host.profiler_version)
         # An unknown version does not cause a skip.
         return f"{title} is {version}; install {match[2]} or later" if version and older(version, match[2]) else None
-    return GATES[gate](host)
+    return PREREQUISITES[gate](host)
 
 
 def python_bindings(host: Host) -> tuple[Path | None, Path | None]:
@@ -77,13 +77,13 @@ def python_bindings(host: Host) -> tuple[Path | None, Path | None]:
 def _real_profiler(host: Host) -> str | None:
     if not host.launcher:
         return "no rocprof-sys-run was found or chosen; install rocprofiler-systems, or name it with --launcher"
-    if host.stand_in:
+    if host.is_mock:
         return "the mock profiler imitates only GPU profiling; leave out --simulate, or add --launcher"
     return None
 
 
 def _real_sdk(host: Host) -> str | None:
-    is_mocked = host.stand_in or host.simulated
+    is_mocked = host.is_mock or host.simulated
     return "a simulated launch has no real rocprofiler-sdk; leave out --simulate" if is_mocked else None
 
 
@@ -155,7 +155,7 @@ def _bare_metal(host: Host) -> str | None:
     return f"{marks[0]} shows that this is a container; run outside one" if marks else None
 
 
-GATES: dict[str, Callable[[Host], str | None]] = {
+PREREQUISITES: dict[str, Callable[[Host], str | None]] = {
     "real_profiler": _real_profiler,
     "real_sdk": _real_sdk,
     "mpi": _mpi,
