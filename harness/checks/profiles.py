@@ -1,4 +1,4 @@
-"""Applies span rules to timemory call trees, and compares those trees with the trace."""
+"""Applies span rules to timemory call trees, and compares the trees' names and call counts with the trace."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -9,29 +9,26 @@ from msgspec.structs import replace
 from harness.checks.check import Bounds
 from harness.checks.selector import Selector
 from harness.checks.span_bounds import STATISTICS, against
-from harness.checks.timeline import before_the_process
 from harness.checks.window import is_time_limited
 from harness.profiler.demangled_names import original_names
-from harness.profiler.names import ENDS_OF_RANGES, is_host_category, is_rccl_call, is_sampled
+from harness.profiler.names import ENDS_OF_RANGES, is_sampled
 from harness.profiler.recording import Recording
 from harness.profiler.reports import COUNTING, Profile, Row, calls_by_name
 from harness.profiler.settings import is_on
-from harness.profiler.spans import Spans
-from harness.result import Finding, Findings, Reason, failed, warned
+from harness.result import Finding, Findings, Reason, failed
 from harness.run.facts import Facts
 from harness.run.run import Run
-from harness.text import counted, duration, listed
+from harness.text import counted, listed
 
 _ONLY_IN_PROFILES = {"start_thread"}
 _ALWAYS_PROFILED = {"host", "user", "python", "mpi"}
-_SKEW_A_CALL_NS = 100_000
-_USUAL_MAX_DEPTH = "65535"
+_DEFAULT_MAX_DEPTH = "65535"
 
 
 def components(selector: Selector, report: Recording, run: Run) -> list[str]:
     """Returns the timemory components in this file that a check applies to.
 
-    If the selector names none, that is the run's first component that counts regions.
+    If the check names no component, it applies to the first one that counts regions, such as `wall_clock`.
     """
     if not isinstance(report.report, Profile):
         return []
@@ -62,8 +59,9 @@ def select(selector: Selector, tree: list[Row]) -> list[Row]:
 
 
 def wrong_times(rows: list[Row], each: Bounds | None, statistics: Mapping[str, Bounds], component: str) -> Findings:
-    """Checks the durations in a profile. A row has only the total of its calls, and sometimes their minimum and
-    maximum.
+    """Checks the durations in a profile against a rule's bounds.
+
+    A profile has no single calls. Each row has the total time of its calls, and sometimes their minimum and maximum.
     """
     rows = [row for row in rows if row.count]
     if not component.endswith("clock") or any(row.total is None for row in rows):
@@ -73,15 +71,15 @@ def wrong_times(rows: list[Row], each: Bounds | None, statistics: Mapping[str, B
     if each and lengths:
         row, length = lengths[each.excess(np.array([length for _, length in lengths])).argmax()]
         if length not in each:
-            message = f'a call of "{row.name}" at depth {row.depth} lasts {against(length, each)}'
+            message = f'A call of "{row.name}" at depth {row.depth} lasts {against(length, each)}'
             yield failed(Reason.OUT_OF_RANGE, message, "span-duration")
     total, count = sum(row.total or 0 for row in rows), sum(row.count for row in rows)
     for key, bounds in statistics.items():
         word = STATISTICS[key][0]
         if not count:
-            yield failed(Reason.MISSING, f"no call matches, so there is no {word}", "span-statistic")
+            yield failed(Reason.MISSING, f"Expected calls to compute the {word} from, found none", "span-statistic")
         elif (value := {"mean_ns": total / count, "total_ns": total}[key]) not in bounds:
-            message = f"the {word} of {counted(count, 'call')} is {against(value, bounds)}"
+            message = f"The {word} of {counted(count, 'call')} is {against(value, bounds)}"
             yield failed(Reason.OUT_OF_RANGE, message, "span-statistic")
 
 
@@ -90,13 +88,14 @@ def is_comparable(trace: Recording, facts: Facts) -> bool:
 
     Some settings drop regions from only one of them.
     """
-    is_cut = facts.setting("MAX_DEPTH") not in (None, _USUAL_MAX_DEPTH) or is_time_limited(facts)
+    is_cut = facts.setting("MAX_DEPTH") not in (None, _DEFAULT_MAX_DEPTH) or is_time_limited(facts)
     return not is_cut and is_on(facts.setting("PROFILE"), default=True) and len(trace.processes) <= 1
 
 
 def with_the_traces_names(tree: list[Row], trace: Recording) -> tuple[list[Row], list[Finding]]:
-    """Restores the names that the profiler demangled although they were not mangled. Returns the tree and a finding for
-    them.
+    """Returns the call tree with the trace's region names, and a failure if any name had to be changed.
+
+    The profiler demangles names that were never mangled, so a region `w` appears in the profile as `wchar_t`.
     """
     names = original_names({row.name for row in tree}, trace.spans.count_by("name"))
     if not names:
@@ -131,53 +130,3 @@ def _both_counts(name: str, profiled: int, traced: int) -> str:
             f"`{name[:80]}` is only in the {'profile' if profiled else 'trace'} ({counted(profiled + traced, 'call')})"
         )
     return f"`{name[:80]}` has {profiled:,} in the profile and {traced:,} in the trace"
-
-
-def _may_be_preempted(name: str, count: int) -> bool:
-    """True if one delayed call is a likely cause. A pthread call often hands its core to the thread that it wakes."""
-    return count > 1 or name.startswith("pthread_")
-
-
-def _longest_wait(spans: Spans, name: str, limit: float) -> float:
-    """Returns how much of the longest call may be a wait for a core. That takes a call far longer than the others."""
-    lengths = spans.duration[spans.having("name", name.__eq__)]
-    return min(float(lengths.max()), limit) if lengths.max() > 10 * np.median(lengths) else 0
-
-
-def differing_totals(tree: list[Row], spans: Spans, share: float, skew: float, facts: Facts) -> Findings:
-    """Compares each region's total time in the profile with that of its spans.
-
-    The profile and the trace read the clock separately, so the tolerance grows with the number of calls.
-    """
-    everything, spans = spans, spans[spans.having("category", is_host_category) & ~spans.having("name", is_rccl_call)]
-    # The profile gives an instant of OpenMP the time that the profiler took to record it.
-    is_instant = (spans.duration == 0) & spans.having("category", "rocm_ompt_api".__eq__)
-    counts, untimed = spans.count_by("name"), spans[spans.unclosed | is_instant].count_by("name")
-    traced: Counter[str] = Counter()
-    for code, total in enumerate(np.bincount(spans.name, spans.duration).tolist()):
-        traced[spans.strings[code]] += total
-    totals: Counter[str] = Counter()
-    for row in tree:
-        totals[row.name] += int(row.total or 0)
-    for name, count in calls_by_name(tree).items():
-        allowed = share * min(totals[name], traced[name]) + count * _SKEW_A_CALL_NS + skew
-        if count == counts.get(name) and name not in untimed and abs(totals[name] - traced[name]) > allowed:
-            seen = f"{duration(totals[name])} in the profile and {duration(traced[name])} on the timeline"
-            message = f"the {counted(count, 'call')} of {name[:80]} add up to {seen}"
-            if name in everything[before_the_process(everything, facts)].count_by("name"):
-                yield failed(Reason.MISMATCH, message, "profiled-within-process")
-            elif facts.is_program(name) and traced[name] > totals[name]:
-                start = int(spans.start[spans.having("name", name.__eq__)][0])
-                excess_time = start + int(totals[name] + allowed), start + int(traced[name])
-                yield failed(Reason.MISMATCH, message, "program-ends-as-profiled", subject=name, window=excess_time)
-            elif (
-                _may_be_preempted(name, count)
-                and 0 < traced[name] - totals[name] <= _longest_wait(spans, name, 5 * skew) + allowed
-            ):
-                hint = (
-                    "either one call's length is wrong, or its thread lost its core between two readings of the clock"
-                )
-                yield warned(Reason.MISMATCH, message, "profile-totals", hint=hint)
-            else:
-                yield failed(Reason.MISMATCH, message, "profile-totals", subject=name[:80])
-                return

@@ -272,15 +272,23 @@ def test_a_wrong_prediction_is_only_a_warning_if_the_workload_lacked_a_core(copy
     assert (result.verdict, "had a core for only" in said(result, "warn")) == ("pass", True)
 
 
-@pytest.mark.parametrize(("milliseconds", "status"), [(70, "warn"), (300, "fail")])
-def test_one_call_may_wait_for_a_core_outside_the_profiles_timer(copy, milliseconds, status):
+@pytest.mark.parametrize(
+    ("delay_ms", "delay_in_ledger_ms", "statuses"),
+    [(70, 0, ["warn"]), (300, 0, ["fail"]), (300, 300, []), (300, 100, ["fail"])],
+)
+def test_one_call_may_wait_for_a_core_outside_the_profiles_timer(copy, delay_ms, delay_in_ledger_ms, statuses):
+    def delay_outer_reading(ledger):
+        regions = (region for thread in ledger["threads"] for region in thread["regions"])
+        next(region for region in regions if region["name"] == "inner")["outer_ns"] += delay_in_ledger_ms * 10**6
+
     inner = "SELECT MAX(r.id) FROM {region} r JOIN {string} s ON s.id = r.name_id WHERE s.string = 'inner'"
     folder = copy("threads")
     edit_database(
-        next(folder.glob("*.db")), f"UPDATE {{region}} SET `end` = `end` + {milliseconds}000000 WHERE id = ({inner})"
+        next(folder.glob("*.db")), f"UPDATE {{region}} SET `end` = `end` + {delay_ms}000000 WHERE id = ({inner})"
     )
+    edit_json(next(folder.glob("ledger*.json")), delay_outer_reading)
     totals = [one for one in validate("integrity", folder).checks if one.invariant == "profile-totals"]
-    assert [one.status for one in totals] == [status]
+    assert [one.status for one in totals] == statuses
 
 
 def test_a_noisy_prediction_is_only_a_warning(copy):

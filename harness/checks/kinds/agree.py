@@ -13,6 +13,7 @@ from harness.checks.diff.series import diff_series
 from harness.checks.diff.times import Tolerances
 from harness.checks.invariants import OF_TABLE
 from harness.checks.invariants.table import Context
+from harness.checks.profile_totals import differing_totals
 from harness.checks.violation import Outcomes, faults_or_pass
 from harness.model.source import Source
 from harness.profiler.recording import Recording
@@ -53,7 +54,7 @@ class AgreeCheck(ProcessCheck, frozen=True, kw_only=True):
     max_total_share: float = 0.1
     """For `profile`: the allowed difference between a region's total time in the profile and in the trace, as a
     fraction. The limit is this * the smaller total + 0.1 ms per call + `max_region_skew_ns` / 5. With the defaults, 100
-    calls that total 1 s may differ by 130 ms.
+    calls that total 1 s may differ by 130 ms. Two totals that are both within the ledger's bounds always pass.
     """
 
     def of_process(self, facts: Facts) -> Outcomes:
@@ -100,8 +101,7 @@ def _profiles(rule: AgreeCheck, trace: Recording, database: Recording | None, fa
         threads_merged = len({row.thread for row in tree}) > 1 and trace.mode != "legacy"
         timeline = database if threads_merged and facts.may_merge_threads else trace
         if component == "wall_clock" and timeline:
-            skew = rule.max_region_skew_ns / 5
-            findings += profiles.differing_totals(tree, timeline.spans, rule.max_total_share, skew, facts)
+            findings += differing_totals(tree, timeline.spans, rule.max_total_share, rule.max_region_skew_ns, facts)
         success = f"the {component} profile has the same call counts as the trace in {counted(len(tree), 'row')}"
         for finding in or_pass(findings, success):
             yield replace(finding, artifact=facts.run.name_of(artifact.path))

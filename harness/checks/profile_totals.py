@@ -1,0 +1,95 @@
+"""Compares each region's total time in a timemory profile with the total of its spans in the trace or database."""
+
+from collections import Counter
+
+import numpy as np
+
+from harness.checks.timeline import before_the_process
+from harness.grouping import grouped
+from harness.profiler.names import is_host_category, is_rccl_call
+from harness.profiler.reports import Row, calls_by_name
+from harness.profiler.spans import Spans
+from harness.result import Findings, Reason, failed, warned
+from harness.run.facts import Facts
+from harness.run.ledger import Ledger
+from harness.text import counted, duration
+
+_SKEW_PER_CALL_NS = 100_000
+_OUTLIER_FACTOR = 10
+_PREEMPTION_HINT = "Either one call's duration is wrong, or its thread was preempted between two clock readings."
+
+
+def differing_totals(tree: list[Row], spans: Spans, max_share: float, max_skew: float, facts: Facts) -> Findings:
+    """Yields a finding for each region whose two totals differ by more than the tolerance.
+
+    The profile and the timeline read the clock separately, so the tolerance grows with the number of calls.
+    """
+    regions = spans[spans.having("category", is_host_category) & ~spans.having("name", is_rccl_call)]
+    profile_totals, timeline_totals = _profile_totals(tree), _timeline_totals(regions)
+    ledger_bounds = _ledger_bounds(facts.ledger) if facts.ledger else {}
+    for name, count in _comparable_counts(tree, regions).items():
+        profiled, traced = profile_totals[name], timeline_totals[name]
+        allowed = max_share * min(profiled, traced) + count * _SKEW_PER_CALL_NS + max_skew / 5
+        least, most = ledger_bounds.get((name, count), (0, 0))
+        if abs(profiled - traced) <= allowed or least <= min(profiled, traced) <= max(profiled, traced) <= most:
+            continue
+        message = (
+            f"Expected the same total time for {counted(count, 'call')} of {name[:80]}, "
+            f"found {duration(profiled)} in the profile and {duration(traced)} on the timeline"
+        )
+        calls = regions[regions.having("name", name.__eq__)]
+        if name in spans[before_the_process(spans, facts)].count_by("name"):
+            yield failed(Reason.MISMATCH, message, "profiled-within-process")
+        elif facts.is_program(name) and traced > profiled:
+            excess_time = int(calls.start[0] + profiled + allowed), int(calls.start[0] + traced)
+            yield failed(Reason.MISMATCH, message, "program-ends-as-profiled", subject=name, window=excess_time)
+        elif 0 < traced - profiled <= allowed + min(_outlier_duration(calls), max_skew):
+            yield warned(Reason.MISMATCH, message, "profile-totals", hint=_PREEMPTION_HINT)
+        else:
+            yield failed(Reason.MISMATCH, message, "profile-totals", subject=name[:80])
+            return
+
+
+def _profile_totals(tree: list[Row]) -> Counter[str]:
+    totals: Counter[str] = Counter()
+    for row in tree:
+        totals[row.name] += int(row.total or 0)
+    return totals
+
+
+def _timeline_totals(regions: Spans) -> Counter[str]:
+    totals: Counter[str] = Counter()
+    for code, total in enumerate(np.bincount(regions.name, regions.duration).tolist()):
+        totals[regions.strings[code]] += int(total)
+    return totals
+
+
+def _comparable_counts(tree: list[Row], regions: Spans) -> dict[str, int]:
+    """Returns the call count of each region that has the same count on both sides, and a duration for every call."""
+    # An OpenMP instant event has no duration, but the profile gives it the time that the profiler took to record it.
+    is_instant = (regions.duration == 0) & regions.having("category", "rocm_ompt_api".__eq__)
+    counts, untimed = regions.count_by("name"), regions[regions.unclosed | is_instant].count_by("name")
+    return {
+        name: count for name, count in calls_by_name(tree).items() if count == counts.get(name) and name not in untimed
+    }
+
+
+def _ledger_bounds(ledger: Ledger) -> dict[tuple[str, int], tuple[int, int]]:
+    """Maps each region's name and call count to the smallest and the largest total time that the ledger allows.
+
+    The workload reads the clock on both sides of the profiler's readings, so these bounds include any preemption.
+    """
+    by_name = grouped((region for thread in ledger.threads for region in thread.regions), lambda region: region.name)
+    return {
+        (name, sum(region.count for region in regions)): (
+            sum(region.inner_ns for region in regions),
+            sum(region.outer_ns for region in regions),
+        )
+        for name, regions in by_name.items()
+    }
+
+
+def _outlier_duration(calls: Spans) -> int:
+    """Returns the duration of the longest call if it is far above the median, as after a preemption, or else 0."""
+    longest = int(calls.duration.max())
+    return longest if longest > _OUTLIER_FACTOR * np.median(calls.duration) else 0
