@@ -12,7 +12,7 @@ from harness.run.summary import Contents, Place, Readings
 from harness.text import counted, listed, number
 
 DRIFT = 1.25
-"""Sampling rates and sample counts differ by less than this factor between healthy runs."""
+"""Between healthy runs, sampling rates and sample counts differ by less than this factor."""
 OTHER_SCALE = 8
 """Readings that are this many times larger or smaller may be in another unit."""
 
@@ -25,7 +25,7 @@ Way = Literal["lost", "appeared", "changed"]
 class Difference(NamedTuple):
     way: Way
     what: str
-    """The kind of thing that differs, such as `metric`."""
+    """The kind of item that differs, such as `metric` or `kernel`."""
     name: str
     detail: str = ""
 
@@ -47,7 +47,7 @@ def differences(old: Contents, new: Contents, *, same_format: bool) -> Iterator[
 
 
 def is_comparable(old: Contents, new: Contents, *, same_format: bool) -> bool:
-    """True if OLD has a span or a metric whose loss `differences` would report."""
+    """True if the runs have something to compare, namely a span or a metric in OLD that NEW should also have."""
     names = {*old.categories, *(metric for metric in old.metrics if same_format or metric in BY_NAME)}
     return bool(names if same_format else names - new.omits)
 
@@ -74,14 +74,17 @@ def _absent(one: Contents, other: Contents, side: str, same_format: bool) -> Ite
     renamed = {category_kind(category) for category in other.categories.keys() - one.categories.keys()} - {"region"}
     for category in sorted(one.categories.keys() - other.categories.keys() - omitted):
         kind = category_kind(category)
-        # A trace also shows kernels and copies on their streams, which a database has no category for.
+        # A trace also shows kernels and copies on their streams. A database has no category for these extra spans.
         shown_otherwise = kind == "kernel-or-copy" and not same_format and _has_device_work(other)
         if kind not in renamed and not shown_otherwise:
             yield "category", category or "(none)", counted(one.categories[category], "span")
 
 
 def _is_placeholder(readings: Readings, other_run: Readings) -> bool:
-    """True if `readings` are all 0 while the other run's are never 0. The profiler writes 0 for what it cannot read."""
+    """True if a series reads only 0 in one run, and never 0 in the other.
+
+    The profiler writes 0 for a metric that it cannot read.
+    """
     return not readings.nonzero and other_run.nonzero == other_run.readings
 
 

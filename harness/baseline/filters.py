@@ -32,11 +32,11 @@ class Filter(Struct, frozen=True):
         return " ".join([*(f"--only '{one}'" for one in self.only), *(f"--ignore '{one}'" for one in self.ignore)])
 
     def keeps(self, *names: str) -> bool:
-        """True if the thing that has these names, which are aliases of each other, passes the filter."""
+        """True if an item passes the filter. The arguments are the item's alternative names, and any one may match."""
         return (not self.only or _any_matches(self.only, names)) and not _any_matches(self.ignore, names)
 
     def split(self, names: Collection[str]) -> tuple["Filter", "Filter"]:
-        """Returns the patterns that match one of the names, and the other patterns."""
+        """Splits the filter in two: the patterns that match any of `names`, and the patterns that match none."""
         matching = {pattern for pattern in (*self.only, *self.ignore) if _any_matches((pattern,), names)}
 
         def part(matches: bool) -> Filter:
@@ -46,8 +46,9 @@ class Filter(Struct, frozen=True):
         return part(True), part(False)
 
     def unused(self, names: Collection[str]) -> list[str]:
-        """Raises UsageError if an `--only` pattern matches no name, and returns a note for each `--ignore` that matches
-        none.
+        """Returns a note for each `--ignore` pattern that matches none of `names`.
+
+        Raises UsageError if an `--only` pattern matches none of them.
         """
         _, unmatched = self.split(names)
         for pattern in unmatched.only:
@@ -71,7 +72,7 @@ def _any_matches(patterns: tuple[str, ...], names: Iterable[str]) -> bool:
 def _expression(patterns: Sequence[str]) -> re.Pattern[str]:
     """Compiles wildcard patterns into one regex.
 
-    Each also matches its literal text, since names may contain brackets.
+    Each pattern also matches its literal text, since a name may contain brackets.
     """
     return re.compile("|".join(f"{translate(pattern)}|{re.escape(pattern)}" for pattern in patterns))
 

@@ -36,7 +36,7 @@ _TITLES = {
     "appeared": "New nodes",
 }
 _REASONS = {"worse": Reason.MISMATCH, "missing": Reason.MISSING}
-"""The changes of a node that fail the comparison, each with the reason that its finding gets."""
+"""The kinds of node change that fail the comparison, each with the reason code of its finding."""
 
 
 class Fleet(Struct, frozen=True):
@@ -105,7 +105,10 @@ def compare_fleets(old: Fleet, new: Fleet, max_slowdown: float | None, wanted: F
 
 
 def _with_hosts(result: Result) -> Result:
-    """Gives each run that records no host a substitute host name: its path relative to the runs' common folder."""
+    """Returns the result with a host name for every run.
+
+    A run that recorded no host is named after its path, relative to the folder that holds all the runs.
+    """
     paths = [PurePath(run.path).parts for run in result.runs]
     levels = zip(*(parts[:-1] for parts in paths), strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
@@ -116,7 +119,10 @@ def _with_hosts(result: Result) -> Result:
 
 
 def _paired(old: Result, new: Result) -> tuple[list[Result], list[str]]:
-    """Returns both results, and any notes. If each has a single host, OLD's is renamed so that the two are compared."""
+    """Pairs up the hosts of OLD and NEW, and returns both results with any notes for the report.
+
+    If each result has a single host, OLD's host takes the name of NEW's, so that the two are compared.
+    """
     before, after = ({run.host for run in result.runs} for result in (old, new))
     if len(before) != 1 or len(after) != 1 or before == after:
         return [old, new], []

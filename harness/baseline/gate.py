@@ -13,9 +13,9 @@ from harness.result import Reason
 from harness.text import counted, listed
 
 DRIFT_PERCENT = 5
-"""Smaller changes are listed only if they fail.
+"""A change in speed below this percentage is listed only if it exceeds `--max-slowdown`.
 
-Clocks and temperatures shift whole runs by this many percent, which the variance within one run does not show.
+Clock speeds and temperatures shift whole runs by this much, and the variance within one run does not show that.
 """
 
 NOTHING_TO_JUDGE = "--max-slowdown found no kernel, copy or peak measurement that both runs have"
@@ -35,9 +35,10 @@ class Gate(Struct, frozen=True, dict=True):
         return sorted(filter(self._stands_out, self.speeds.matched), key=lambda one: (-one.factor, one.name))
 
     def ranked(self, *, slower: bool) -> list[Speed]:
-        """Returns the slowdowns (or speedups), largest first within each group.
+        """Returns the slowdowns if `slower` is true, or else the speedups, in the order of the report.
 
-        Failures come first, then the changes that `--max-slowdown` applies to, and then the rest.
+        Failures come first, then the changes that `--max-slowdown` applies to, and then the rest. Within each group,
+        the largest change comes first.
         """
         ones = [one for one in self.changed if (one.factor > 1) == slower][:: 1 if slower else -1]
         return sorted(ones, key=lambda one: (not self._fails(one), bool(one.caveat)))
@@ -67,7 +68,7 @@ class Gate(Struct, frozen=True, dict=True):
             )
 
     def failures(self) -> list[tuple[Reason, str]]:
-        """Returns the reason and the text of each slowdown over the limit, and of each thing that NEW lacks."""
+        """Returns a reason and a message for each slowdown over the limit, and for each item missing in NEW."""
         limit = f"; expected at most {self.max_slowdown or 0:g}% slower"
         return [
             (Reason.MISSING, item.sentence)
@@ -101,7 +102,7 @@ class Gate(Struct, frozen=True, dict=True):
 
     @property
     def pass_summary(self) -> str:
-        """The end of a passing summary, which says how many kernels, copies and measurements were within the limit."""
+        """The text that ends the summary of a passing comparison. It counts the items that were within the limit."""
         if self.max_slowdown is None:
             return ""
         kinds = [one.what for one in self._gated]

@@ -25,9 +25,9 @@ _CEILINGS = {
     "pcie.width": 16,
     "pcie.speed": 640,
 }
-"""The highest reading of current hardware, in each metric's unit.
+"""The highest value that current hardware can report for each metric, in the metric's unit.
 
-These are the drafted upper bounds, because a trusted run may have missed the peaks.
+Drafted rules use these as upper bounds, because the trusted run may have missed the peaks.
 """
 _HEADROOM = 1.25
 _FASTEST_LINK = 300_000_000
@@ -62,7 +62,7 @@ def metric_checks(summary: Summary) -> Iterator[Check]:
             polled += [] if scope else [metric]
             for word, expectation in _expectations(metric, series):
                 yield {"id": f"{metric}-{word}", "metric": metric, **expectation, **scope}
-        else:  # CPU and hardware counters: no bound on them carries over from one run to the next
+        else:  # CPU and hardware counters vary too much between runs to be given bounds
             others[json.dumps(scope)].append(_for_any_number(metric))
     if {"xgmi.read", "xgmi.write"} <= set(polled):
         yield {"id": "xgmi-same-links", "metric": ["xgmi.read", "xgmi.write"], "expect": "same-links"}
@@ -88,7 +88,7 @@ def _expectations(metric: str, series: Sequence[Readings]) -> Iterator[tuple[str
         yield "never-decreases", {"expect": "never-decreases"}
         if growth := [one.growth for one in series if _carries_traffic(metric, one)]:
             yield "grows", {"expect": "grows", "min": _rounded(min(growth) / TOLERANCE_FACTOR)}
-            # The whole of a link's growth could fall between two samples, which count as a tenth of a second apart.
+            # All of a link's growth could fall between two samples. The check treats them as at least 0.1 s apart.
             rate = min(10 * TOLERANCE_FACTOR * max(growth), _FASTEST_LINK)
             yield "possible", {"expect": "between", "min": 0, "max_rate": _rounded(rate)}
     elif BY_NAME[metric].unit == "%":
@@ -99,7 +99,7 @@ def _expectations(metric: str, series: Sequence[Readings]) -> Iterator[tuple[str
         # An idle link drops to its lowest width and speed, so the minimum only requires it to be up.
         is_never_zero = metric.endswith((".width", ".speed", ".temperature")) and low > 0
         most = ceiling if high <= ceiling else _rounded(min(_HEADROOM * high, BY_NAME[metric].possible[1]))
-        if metric == "gpu.memory" and high > 0:  # it depends on the program, and a short run can miss its peak
+        if metric == "gpu.memory" and high > 0:  # memory use depends on the program, and a short run can miss its peak
             most = min(most, _rounded(TOLERANCE_FACTOR * TOLERANCE_FACTOR * high))
         yield "in-range", {"expect": "between", "min": int(is_never_zero), "max": most}
     else:

@@ -22,7 +22,7 @@ class CheckedRun(Struct, frozen=True):
     checks: Sequence[Finding]
     measurements: Sequence[Measured]
     rule_sets: tuple[str, ...]
-    """The rule sets that checked this run. It is compared with the other side's runs of the same rule sets."""
+    """The rule sets that checked this run. A run in OLD is compared with the runs of the same rule sets in NEW."""
 
 
 class Host(Struct, frozen=True, dict=True):
@@ -47,7 +47,10 @@ class Host(Struct, frozen=True, dict=True):
 
     @property
     def failures(self) -> dict[object, Finding]:
-        """The node's failures, keyed so that a check that fails on another GPU or invariant counts as a new failure."""
+        """The node's failed findings, keyed by rule set, check id, invariant and GPU.
+
+        A check that already failed in OLD therefore counts as a new failure if it fails on another GPU.
+        """
         return {(one.rules, one.id, one.invariant, one.gpu): one for one in self.checks if one.status is Status.FAIL}
 
     @property
@@ -86,9 +89,9 @@ def node_change(old: Host | None, new: Host | None) -> NodeChange | None:
 
 
 def _rule_sets(host: Host) -> set[str]:
-    """Returns the rule sets that ran on the node.
+    """Returns the rule sets that really ran on the node.
 
-    A missing run is reported under a rule set that the node may never have been meant to run, so that one is left out.
+    A missing run is reported under a rule set that the node may never have been meant to run, so such runs are ignored.
     """
     launched = (run for run in host.runs if run.info.started or all(check.benign for check in run.checks))
     return {rules for run in launched for rules in run.rule_sets}
@@ -115,7 +118,7 @@ def _losses(old: Host, new: Host) -> Iterator[str]:
         elif after[key] is Status.SKIP and before.get(key, Status.SKIP) is not Status.SKIP:
             yield f"{check.id} now skips: {check.sentence}"
     for earlier, later in _pairs(old, new):
-        # An older release wrote no table of data, which is no loss.
+        # A result from an older release has no table of data, and that is not a loss.
         if any(run.info.data for run in later) and (lost := _kinds_of_data(earlier) - _kinds_of_data(later)):
             yield f"{listed(later[0].rule_sets)} no longer records {listed(sorted(lost))}"
 
@@ -137,7 +140,7 @@ def node_speeds(old: Host, new: Host) -> Speeds:
 
 
 def has_something_in_common(old: Host, new: Host) -> bool:
-    """True if OLD and NEW both ran some check on this node, or both have some kind of data for it."""
+    """True if the node has something to compare: a check that ran in both OLD and NEW, or a kind of data in both."""
     before, after = ({key for key, status in host.statuses.items() if status is not Status.SKIP} for host in (old, new))
     return bool(before & after or _kinds_of_data(old.runs) & _kinds_of_data(new.runs))
 

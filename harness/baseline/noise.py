@@ -57,18 +57,19 @@ class _Groups:
 
 
 def jitter(launches: int) -> float:
-    """Returns the nanoseconds by which the mean duration of this many launches may differ between healthy runs.
+    """Returns how far a kernel's mean duration may differ between healthy runs, in nanoseconds, given its launch count.
 
-    It is used where only the mean is known, and matters for kernels and copies that are both short and rare.
+    This estimate is used where only the mean is known. It matters for kernels and copies that are both short and rare.
     """
     return _LAUNCH_JITTER_NS / math.sqrt(launches)
 
 
 def shifts(olds: Sequence[Ints], news: Sequence[Ints], *, simulated: bool = False) -> list[Shift]:
-    """Returns the first statistic that changed by more than noise, or else the mean, for each pair of duration arrays.
+    """Compares the old and the new durations of each kernel or copy, and returns one `Shift` for each.
 
-    The mean shows a few launches that became very slow. The geometric mean shows that all became a little slower,
-    even where their lengths differ widely.
+    A `Shift` reports the first of the mean, the geometric mean and the median that changed by more than noise, or else
+    the mean. The mean reveals a few launches that became very slow. The geometric mean reveals that all launches became
+    a little slower, even where their lengths differ widely.
     """
     if not olds:
         return []
@@ -80,7 +81,7 @@ def shifts(olds: Sequence[Ints], news: Sequence[Ints], *, simulated: bool = Fals
     median, pairs = _STATISTICS.index("median"), np.arange(len(olds))
     medians = np.array([before[median], after[median]])
     median_moved = medians.max(axis=0) >= SIGNIFICANT_FACTOR * medians.min(axis=0)
-    if simulated:  # the CPU does the work, so a busy machine slows all but the luckiest launches
+    if simulated:  # simulated kernels run on the CPU, so a busy machine slows nearly every launch
         shortest = np.where(after[median] > before[median], new.least() / old.least(), old.least() / new.least())
         chosen, beyond_noise = np.full(len(olds), median), median_moved & (shortest >= SIGNIFICANT_FACTOR)
     else:

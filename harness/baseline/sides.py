@@ -19,7 +19,7 @@ from harness.stored import read_stored
 
 
 def compare_paths(old: str, new: str, rules: Sequence[RuleSet], max_slowdown: float | None, wanted: Filter) -> Report:
-    """Compares the paths OLD and NEW. If either is a folder of several runs or a result file, it goes node by node."""
+    """Compares the paths OLD and NEW. Result files and folders of several runs are compared node by node."""
     old_run, new_run = _single_run(old), _single_run(new)
     if old_run and new_run:
         return compare(old_run, new_run, rules, max_slowdown, wanted).report()

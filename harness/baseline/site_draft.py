@@ -28,7 +28,7 @@ def draft_site(runs: Sequence[Run]) -> dict[str, Any]:
     for run in runs:
         if not run.record:
             raise UsageError(
-                f"{shown(str(run.path))}: has no {FILE_NAME}, so its machine is not known; name a launch's folder"
+                f"{shown(str(run.path))}: has no {FILE_NAME}, so its machine is not known; pass a run folder"
             )
     launched = [run for run in runs if run.record and run.record.ending.how != "skipped"]
     if not launched:
@@ -77,7 +77,7 @@ def _gets_a_minimum(measurement: Measured, record: RunRecord) -> bool:
 
 
 def _usual(alike: Sequence[Measured]) -> float:
-    """Returns the typical value across nodes, so that one unusually fast GPU or node does not set the minimum."""
+    """Returns a measurement's typical value across nodes, so that one very fast GPU or node cannot set the minimum."""
     nodes = usual_of_each_run(alike)
     return Peers(nodes, owners=lambda one: frozenset([str(one.run)])).usual
 

@@ -37,7 +37,7 @@ def span_checks(summary: Summary) -> Iterator[Check]:
             counts = {format: contents.categories[category] for format, contents in formats.items()}
             steady = _is_steady(category, summary)
             yield _count_check(f"category-{category}", {"category": category}, counts, steady, summary)
-    # A function's name may stand for a region and for any number of sampled frames.
+    # A function's name may belong both to a region and to any number of sampled frames.
     unsampled = {"category": [name for name in regions if not is_sampled(name)]} if any(map(is_sampled, every)) else {}
     left_out = _names_of_the_runtime(summary)
     for kind in ("kernel", "copy", "hip", "region"):
@@ -60,7 +60,10 @@ def id_of(kind: str, name: str) -> str:
 
 
 def only_in(formats: Sequence[str], summary: Summary) -> Check:
-    """Returns the `format` key that limits a check to the format with its data. It is empty if all formats have it."""
+    """Returns a `format` key that limits a check to the first of `formats`, which are the formats that have its data.
+
+    Returns an empty dictionary if all of the run's formats have the data.
+    """
     return {"format": formats[0]} if len(formats) < len(summary.formats) else {}
 
 
@@ -76,7 +79,7 @@ def _is_steady(category: str, summary: Summary) -> bool:
 
 
 def _names_of_the_runtime(summary: Summary) -> set[str]:
-    """Returns the span names that the runtime or the driver causes, which get no check of their own.
+    """Returns the names of the spans that the ROCm runtime or the driver causes. These names get no check.
 
     The `unlisted` domain is not included, because it also holds the program's own regions.
     """

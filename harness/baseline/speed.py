@@ -38,13 +38,13 @@ class Speed(Struct, frozen=True):
     what: str
     name: str
     factor: float
-    """The time that the work takes in NEW, divided by its time in OLD."""
+    """The duration in NEW divided by the duration in OLD, so a factor above 1 means slower."""
     detail: str
     beyond_noise: bool = True
     mean_factor: float = 1
     """The ratio of NEW's mean duration to OLD's, whether or not the change is within the noise."""
     caveat: str = ""
-    """Why this value says little about GPU speed, so that `--max-slowdown` ignores it. It is empty otherwise."""
+    """The reason why `--max-slowdown` ignores this change, such as "not a peak measurement". It is usually empty."""
 
     @property
     def percent(self) -> float:

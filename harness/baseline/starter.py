@@ -19,14 +19,17 @@ from harness.scratch import scratch_folder
 
 
 class InvalidRun(Exception):
-    """Raised when a run fails checks that every valid run passes, so that nothing can be drafted from it."""
+    """Raised when a run fails the `integrity` checks, so that no rules can be drafted from it."""
 
     def __init__(self, failures: Sequence[Finding]) -> None:
         self.failures = failures
 
 
 def starter_rules(run: Run, max_slowdown: float | None = None) -> tuple[str, list[Finding]]:
-    """Returns the text of a rule file that the run passes, and the failures of the checks that were left out."""
+    """Drafts a rule file that the run passes, and returns its text.
+
+    A drafted check that the run fails is left out of the file, and its failures are returned too.
+    """
     summary = summarize(run, timings=max_slowdown is not None)
     times = () if max_slowdown is None else time_checks(summary, max_slowdown)
     checks = _with_unique_ids([*_whole_run(summary), *span_checks(summary), *times, *metric_checks(summary)])

@@ -79,10 +79,10 @@ def _mean_check(id: str, span: Check, times: Mapping[str, _Time], factor: float,
 
 
 def _bound(key: str, nanoseconds: float, factor: float, allowance: float) -> Check:
-    """Returns a check's upper bound on a time, with its description.
+    """Returns the keys of a drafted check that set an upper bound on a time, and describe that bound.
 
-    The `allowance` for noise, in nanoseconds, may widen the bound to at most twice the measured time, and the
-    description then says so.
+    The bound is the measured time multiplied by `factor`. The `allowance` for noise, in nanoseconds, may widen it to at
+    most twice the measured time, and the description then mentions that.
     """
     asked = factor * nanoseconds
     limit = max(asked, min(nanoseconds + allowance, SIGNIFICANT_FACTOR * nanoseconds))

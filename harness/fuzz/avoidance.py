@@ -1,7 +1,7 @@
-"""The programs and settings that provoke each known defect.
+"""Lists the programs and settings that trigger each known defect, so that the fuzzer can avoid them.
 
-A defect has no row if no generated program can meet it, or if nearly all do. Those of the second sort only warn, and
-the checks set aside only the records that fit their pattern.
+A defect is not listed if no generated program can trigger it, or if nearly all programs do. The defects that nearly all
+programs trigger only warn, and the checks excuse only the records that match their pattern.
 """
 
 import math
@@ -15,14 +15,14 @@ from harness.fuzz.program import Program, Target, has_cached_trace, is_valid
 from harness.profiler.settings import words
 
 _SAFE_THREAD_COUNT = 100
-"""A build may allow as few as 128, and the profiler's and HIP's own threads count too."""
+"""A profiler build may allow only 128 threads, and the profiler's and HIP's own threads count towards that limit."""
 _HARDWARE_QUEUES = 4
-"""The default of GPU_MAX_HW_QUEUES. The null stream takes one of them."""
+"""The default of GPU_MAX_HW_QUEUES. The null stream uses one of these queues."""
 _ROCTX_RANGES = ("roctx-range", "roctx-start-stop", "roctx-overlap", "roctx-handover")
 
 
 def _stores_regions(program: Program, target: Target) -> bool:
-    """The database and a cached trace are written from one store."""
+    """True if the profiler writes a database or a cached trace, which both come from its event cache."""
     return program.is_on("USE_ROCPD") or has_cached_trace(program, target)
 
 
@@ -32,7 +32,7 @@ def _polls(program: Program, target: Target, metric: str) -> bool:
 
 
 def _reuses_a_thread(program: Program, target: Target) -> bool:
-    """A thread can get the id of one that was joined, or of one that was detached and has ended."""
+    """True if a thread with regions can get the id of an earlier thread that has ended."""
     starts = plans.steps_of(program.plan, plans.THREADS)
     in_turn = sum(one.runs * (one.step.count if one.step.do == "detached-thread" else 1) for one in starts) > 1
     marked = any(one.is_inside(plans.THREADS) for one in plans.steps_of(program.plan, (*plans.REGIONS, "lock")))

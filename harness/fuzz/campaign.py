@@ -42,7 +42,7 @@ class Request(Struct, frozen=True):
 def run_campaign(request: Request, options: Options, say: Say) -> Account:
     """Runs the campaign and returns its summary. After Ctrl-C, the remaining failures are saved without shrinking."""
     check_out(request.out)
-    # Not in /tmp, which may forbid the programs of a simulated machine.
+    # The folder is not in /tmp, which may be mounted noexec. A simulated machine runs programs from this folder.
     with (
         interruptible(),
         TemporaryDirectory(dir=cache_folder("campaigns"), ignore_cleanup_errors=True) as scratch,

@@ -25,7 +25,10 @@ from harness.text import counted, plain
 
 
 def write_case(case: Case, out: Path, seed: int, options: Options, target: Target) -> Path:
-    """Writes the case's folder and returns it. The name is derived from the case, so a repeat replaces the folder."""
+    """Writes the folder for one fuzzing case, and returns its path.
+
+    The name is derived from the case, so finding the same case again replaces the folder.
+    """
     assert case.outcome.folder
     text = (case.outcome.folder / RULE_FILE).read_text()
     folder = out / f"{plain_name(case.symptom)}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
@@ -77,7 +80,7 @@ def _report(case: Case, record: RunRecord, seed: int, options: Options, target: 
         _about(DEFECTS[case.defect]) if case.defect else "",
         f"{length} {'The failure is flaky. ' * case.is_flaky}{_sentence(rate_of(case))}",
         f"This case accounts for the failure of {counted(len(case.failures), 'program')} from seed {seed}.",
-        f"Some of those also failed: {', '.join(others)}." if others and not case.defect else "",
+        f"Some of those programs also failed these checks: {', '.join(others)}." if others and not case.defect else "",
         *("## Command", _block("sh", _commands(record, bool(plans.gpus_needed(plan))))),
         *("## Expected", expected),
         *("## Actual", _block("text", [line for text in found for line in text.splitlines()])),
@@ -97,8 +100,9 @@ def _about(defect: Defect) -> str:
 
 
 def _commands(record: RunRecord, uses_hip: bool) -> list[str]:
-    """Returns shell commands that build and profile the reproducer without the harness. rocprof-sys gets its settings
-    as environment variables, and rocprofv3 as flags.
+    """Returns shell commands that build and profile the reproducer without the harness.
+
+    rocprof-sys gets its settings as environment variables, and rocprofv3 gets them as flags.
     """
     output = record.environment.get("ROCPROFSYS_OUTPUT_PATH", "")
     launcher = record.command[: record.command.index("--") + 1] if "--" in record.command else []

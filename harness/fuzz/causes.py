@@ -16,7 +16,7 @@ from harness.profiler.defects import DEFECTS
 Test = Callable[[Program], Outcome]
 
 MOST_REDUCTIONS = 30
-"""The most failures that a campaign shrinks. Further failures are reported unshrunk, one for each symptom."""
+"""A campaign shrinks at most this many failures. Further failures are reported unshrunk, one for each symptom."""
 _MOST_SECONDS, _MOST_LAUNCHES = 600, 300
 """The limits on time and launches for shrinking one program."""
 _LAUNCHES_IF_STEADY, _LAUNCHES_IF_FLAKY, _MOST_TRIES = 3, 10, 6
@@ -28,7 +28,7 @@ class Case(Struct):
     """The outcome of the smallest program that showed the symptom."""
     shown: int = 1
     launches: int = 1
-    """The number of launches of the smallest program, of which `shown` showed the symptom."""
+    """How often the smallest program was launched. `shown` is how many of those launches failed with the symptom."""
     is_reduced: bool = False
     cpu_seconds: float = 0
     failures: list[Outcome] = field(default_factory=list)
@@ -43,10 +43,10 @@ class Case(Struct):
         return self.shown < self.launches
 
     def explains(self, failure: Outcome, symptom: str) -> bool:
-        """True if shrinking the failure could lead to this case. All failures from one known defect are one case."""
+        """True if shrinking `failure` could lead to this case. All failures from one known defect form one case."""
         if self.defect or symptom in DEFECTS:
             return symptom == self.symptom
-        # A check may word one fault in another way under other settings.
+        # Under other settings, a check may report the same fault with another invariant.
         is_alike = failure.program.plan == self.outcome.program.plan and _check_of(symptom) == _check_of(self.symptom)
         if not is_alike and set(self.outcome.symptoms).intersection(failure.symptoms) <= DEFECTS.keys():
             return False
@@ -54,8 +54,9 @@ class Case(Struct):
 
 
 def reduce(failure: Outcome, symptom: str, test: Test, target: Target) -> Case:
-    """Shrinks a failed program and returns its case. If the failure is flaky, each smaller program is launched several
-    times, since one passing launch proves little.
+    """Shrinks a failed program and returns the resulting case.
+
+    If the failure is flaky, each smaller program is launched several times, since one passing launch proves little.
     """
     case, launched = Case(symptom, failure), 0
     deadline = time.monotonic() + _MOST_SECONDS
@@ -69,8 +70,9 @@ def reduce(failure: Outcome, symptom: str, test: Test, target: Target) -> Case:
         return symptom in outcome.symptoms
 
     def measure_rate(program: Program) -> None:
-        """Relaunches the program to measure how often it fails. The first failure is not counted, as it would bias the
-        rate.
+        """Launches the program again to measure how often it fails.
+
+        The original failure is not counted, as it would bias the rate.
         """
         case.shown = case.launches = 0
         while case.launches < (_LAUNCHES_IF_FLAKY if case.is_flaky else _LAUNCHES_IF_STEADY):
@@ -96,8 +98,9 @@ def reduce(failure: Outcome, symptom: str, test: Test, target: Target) -> Case:
 def group(
     failures: Sequence[Outcome], reduce_all: Callable[[list[tuple[Outcome, str]]], Iterable[Case]], most: int
 ) -> list[Case]:
-    """Groups failures into cases by shrinking a few at a time, until a case explains each failure. No more than `most`
-    failures are shrunk.
+    """Groups the failed programs into cases, one for each cause.
+
+    Failures are shrunk a few at a time, until every failure belongs to a case. At most `most` failures are shrunk.
     """
     cases: list[Case] = []
     pending = [(failure, symptoms) for failure in failures for symptoms in _by_cause(failure.symptoms)]
@@ -139,8 +142,9 @@ def _by_cause(symptoms: Sequence[str]) -> list[list[str]]:
 
 
 def _representatives(pending: list[tuple[Outcome, list[str]]]) -> list[tuple[Outcome, str]]:
-    """Chooses the failures to shrink: the smallest with the most common symptom, then the same among the failures
-    without that symptom, and so on.
+    """Chooses which failed programs to shrink, and returns each with its symptom.
+
+    It takes the smallest program with the most common symptom, sets aside all programs with that symptom, and repeats.
     """
     chosen = []
     while pending:

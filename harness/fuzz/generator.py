@@ -17,20 +17,22 @@ AWKWARD_NAMES = (
     *MANGLED_NAMES,
 )
 MOST_RUNS, MOST_GPU_RUNS = 1500, 60
-"""The most step executions in one plan: in total, and of steps that call HIP, since the emulator is slow."""
+"""A plan may execute at most this many steps, and this many steps that call HIP, which are slow on the emulator."""
 
 _DEEPEST = 4
 _OUTERMOST_ONLY = (*plans.CHILDREN, "pause", "graph", "leave-thread")
 _HOLD_STEPS = (*plans.RANGES, *plans.THREADS, *plans.CHILDREN, *plans.GPU_FEATURES["allocations"])
 _KERNELS = plans.GPU_FEATURES["kernels"]
 _SMALL_COPIES = (1, 100, 4096)
-"""Sizes for copies that HIP performs with a kernel: small copies, and all copies within one GPU. The emulator runs that
-kernel at only 0.6 MB/s.
+"""Sizes for the copies that HIP performs with a kernel, which are small copies and all copies within one GPU.
+
+The emulator runs that kernel at only 0.6 MB/s.
 """
 _LARGE_COPIES = (65536, 1 << 20, (1 << 20) + 4)
 _ROW_WIDTHS = (1, 101, 1025)
-"""Row widths for 2D copies. They are odd so that HIP avoids the copy engine's rectangle packet, which the emulator
-lacks.
+"""Row widths for 2D copies.
+
+They are odd numbers so that HIP avoids the copy engine's rectangle packet, which the emulator does not implement.
 """
 
 
@@ -77,7 +79,7 @@ class _Drawer:
     def _actions_inside(self, action: Action, actions: Sequence[Action], depth: int) -> Sequence[Action]:
         if action in plans.GRAPHS:
             return _KERNELS
-        if action == "pause":  # not every profiler pauses the regions of its own API
+        if action == "pause":  # not every profiler version pauses the regions of the user API
             return ["roctx-range", *(one for one in actions if one in (*_KERNELS, "copy-to-gpu"))]
         may_be_empty = action not in plans.THREADS
         if action not in _HOLD_STEPS or depth >= _DEEPEST or (may_be_empty and self.random.random() < 0.4):
@@ -108,7 +110,7 @@ class _Drawer:
             return replace(step, bytes=choose(_ROW_WIDTHS), rows=choose((1, 3, 8)))
         if action in ("copy-within-gpu", "memset"):
             return replace(step, bytes=choose(_SMALL_COPIES))
-        if action.endswith("pageable"):  # the CPU may make a small one, which leaves no record
+        if action.endswith("pageable"):  # HIP may do a small pageable copy on the CPU, which leaves no record
             return replace(step, bytes=choose(_LARGE_COPIES))
         if action.startswith(("copy", "blocking-copy", "allocate")):
             return replace(step, bytes=choose((*_SMALL_COPIES, *_LARGE_COPIES)))

@@ -1,4 +1,4 @@
-"""What a plan does, and the features by which users name that."""
+"""Inspects a plan (the steps of a fuzzed program), and maps each name in `--features` to its steps."""
 
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -41,13 +41,13 @@ GPU_FEATURES: dict[str, tuple[Action, ...]] = {
     "multi-gpu": ("copy-to-peer",),
 }
 FEATURES = CPU_FEATURES | GPU_FEATURES
-"""Each with the steps that it brings."""
+"""Maps each feature to the actions that a plan may use when the feature is selected."""
 
 NEED_ROCTX = ("roctx", "marks", "handover", "pause")
 
 ON_GPU = frozenset(action for actions in GPU_FEATURES.values() for action in actions)
 RANGES = ("region", "roctx-range", "roctx-start-stop", "roctx-handover")
-"""The regions that hold steps."""
+"""The actions that record a region and can have nested steps."""
 REGIONS = (*RANGES, "overlap", "roctx-overlap", "roctx-mark")
 GRAPHS = GPU_FEATURES["graphs"]
 THREADS = ("thread", "detached-thread")
@@ -60,9 +60,9 @@ MANY_THREADS = 8
 class Placed(NamedTuple):
     step: PlanStep
     around: Plan
-    """The outermost comes first."""
+    """The steps that enclose this step, from the outermost to the innermost."""
     runs: int
-    """How often it is taken, by all threads together."""
+    """How many times the step is executed, summed over all threads."""
 
     def is_inside(self, actions: Collection[str]) -> bool:
         return any(outer.do in actions for outer in self.around)
@@ -79,7 +79,7 @@ def steps_of(plan: Plan, actions: Collection[str]) -> list[Placed]:
 
 
 def size(plan: Plan) -> int:
-    """The number of steps as they are written."""
+    """Returns the number of steps in the plan, counting a repeated step once."""
     return sum(1 for _ in walk(plan))
 
 
@@ -93,7 +93,7 @@ def thread_count(plan: Plan) -> int:
 
 
 def recorded_regions(plan: Plan) -> list[Placed]:
-    """Those that the launched process itself should have in its files."""
+    """Returns the region steps that the main process should record, leaving out child processes and paused periods."""
     return [one for one in steps_of(plan, (*REGIONS, "traced-lock")) if not one.is_inside((*CHILDREN, "pause"))]
 
 

@@ -30,20 +30,20 @@ BASE = {
 }
 PRINTED = "A line of the plan"
 _SDK_TURNED_OFF = "No ROCm devices were found: disabling rocm"
-"""The line that rocprof-sys 1.4 prints on a machine with no GPU, after which it records no ROCTx call."""
+"""rocprof-sys 1.4 prints this line on a machine with no GPU, and then records no ROCTx calls."""
 _TIMEOUT_SECONDS = 120
 _ENDED_BY_SIGINT = 130
 
 
 class Target(Struct, frozen=True):
-    """The profiler and the machine, as the first launch of a campaign found them."""
+    """Describes the profiler and the machine under test. It is filled in from the first launch of a campaign."""
 
     collector: str = DEFAULT_TOOL
     version: str = ASSUMED_VERSION
     is_mock: bool = False
     gpus: int = 0
     avoided: frozenset[str] = frozenset()
-    """The known defects that no program may provoke."""
+    """The known defects that no program may trigger."""
 
     @property
     def is_rocprof_sys(self) -> bool:
@@ -54,7 +54,7 @@ class Program(Struct, frozen=True):
     plan: Plan
     settings: Settings = ()
     relation: tuple[str, str] | None = None
-    """The name of a relation (see `relations.py`) to test with further launches, and the setting that it varies."""
+    """The relation to test with further launches (see `relations.py`), and the name of the setting that they vary."""
 
     def setting(self, name: str) -> str:
         return dict(self.settings).get(name, BASE.get(name, ""))
@@ -115,7 +115,7 @@ def _checks(program: Program, target: Target) -> list[Document]:
     """Returns the checks to add to `integrity`, which compares HIP calls, kernels and copies with the ledger."""
     lines = sum(one.runs for one in plans.steps_of(program.plan, ["print"]))
     checks: list[Document] = [{"id": "output-undisturbed", "output": PRINTED, "count": lines}]
-    if target.is_mock:  # it writes no profile, and records neither regions nor children
+    if target.is_mock:  # the mock profiler writes no profile, and records neither regions nor child processes
         return checks
     if plans.recorded_regions(program.plan):
         checks.append({"id": "regions-match-ledger", "truth": "regions"})

@@ -1,4 +1,7 @@
-"""Relations compare two launches of one plan: the first launch's event counts become the checks of the second."""
+"""Defines the metamorphic relations, which compare two launches of one plan under different settings.
+
+The event counts of the first launch become the checks of the second.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -36,7 +39,10 @@ _FILTERED_CALLS = "hipSetDevice,hipStreamSynchronize,hipLaunchKernel"
 
 
 def draw(random: Random, program: Program, target: Target) -> tuple[str, str] | None:
-    """Picks a random relation and setting that apply, or None. The mock profiler has no flags or filters to test."""
+    """Returns a random relation that applies to the program, with the setting to vary, or None if none applies.
+
+    The mock profiler has no flags or filters to test.
+    """
     if not target.is_rocprof_sys:
         return None
     choices = {UNRELATED_SETTING: [name for name in UNRELATED if has(target.version, f"ROCPROFSYS_{name}")]}
@@ -49,8 +55,9 @@ def draw(random: Random, program: Program, target: Target) -> tuple[str, str] | 
 
 
 def further_rule_files(program: Program, target: Target, run: Run) -> Iterator[Document]:
-    """Yields the rule files of the further launches that test the program's relation. `run` is the program's first
-    launch, which passed its checks.
+    """Yields the rule files for the further launches that test the program's relation.
+
+    `run` is the program's first launch, which passed its checks.
     """
     if not program.relation:
         return
@@ -71,7 +78,10 @@ def further_rule_files(program: Program, target: Target, run: Run) -> Iterator[D
 
 
 def _with_flags(document: Document, program: Program) -> Document:
-    """Passes each setting that has a flag by that flag, and checks that the profiler's metadata has the same value."""
+    """Changes a rule file to pass settings as flags of rocprof-sys-run instead of as environment variables.
+
+    It also adds checks that the profiler's metadata has the same values.
+    """
     values = {name: value for name in _FLAGS if (value := program.setting(name))}
     values = {name: {"ON": "true", "OFF": "false"}.get(value, value) for name, value in values.items()}
     document["run"]["env"] |= {f"ROCPROFSYS_{name}": None for name in values}
@@ -98,7 +108,10 @@ def _selectors(program: Program, run: Run) -> list[Mapping[str, str]]:
 
 
 def _expecting(selectors: list[Mapping[str, str]], run: Run, program: Program, target: Target) -> Document:
-    """Returns a rule file that expects the run's file formats, its count for each selector, and no other HIP calls."""
+    """Returns a rule file that launches `program` and expects the same events as in the earlier `run`.
+
+    It expects the same file formats, the same count for each selector, and no other HIP calls.
+    """
     assert program.relation
     recordings, counts = list(run.recordings()), []
     for format in program.formats:

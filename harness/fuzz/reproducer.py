@@ -128,8 +128,9 @@ def reproducer(plan: Plan) -> str:
 
 @cache
 def _helpers() -> list[tuple[list[str], str]]:
-    """Returns the names and code of each helper in `reproducer.txt`. A helper follows a line that lists the names it
-    defines, and uses only earlier helpers.
+    """Returns the names and the code of each helper in `reproducer.txt`.
+
+    Each helper follows a line that lists the names it defines, and uses only earlier helpers.
     """
     pieces = re.split(r"(?m)^== (.*)\n", Path(__file__).with_name("reproducer.txt").read_text())[1:]
     return [(names.split(), code.strip()) for names, code in zip(pieces[::2], pieces[1::2], strict=True)]
@@ -162,7 +163,7 @@ class _Writer:
     def _step(self, step: PlanStep, number: int = 0, code: Mapping[str, str] = _CODE) -> Iterator[str]:
         values = asdict(step) | {"name": _literal(step.name), "next": _literal(f"{step.name}_next"), "number": number}
         values["stream"] = _STREAM_NAMES.get(step.stream, step.stream)
-        # HIP's handlers must not run in a copy of its process.
+        # HIP's exit handlers must not run in a forked child.
         values |= vars(self) | {"child_exit": "_Exit" if plans.gpus_needed(self.plan) else "exit"}
         yield f"for (int round = 0; round < {step.times}; ++round) {{" * (step.times > 1)
         yield self.wait * (step.do == "pause")
@@ -177,8 +178,9 @@ class _Writer:
 
 
 def _literal(text: str) -> str:
-    """Returns the text as a C++ string literal. Escapes are octal because those end after three digits, and `?` is
-    escaped because it could begin a trigraph.
+    """Returns the text as a C++ string literal.
+
+    Escapes are octal because an octal escape ends after three digits. `?` is escaped because it could begin a trigraph.
     """
     plain = set(range(32, 127)) - set(b'"\\?')
     return '"' + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in text.encode()) + '"'

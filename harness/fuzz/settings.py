@@ -1,4 +1,4 @@
-"""The profiler settings that the fuzzer varies, and a small set of combinations that covers every pair of values."""
+"""Lists the profiler settings that the fuzzer varies, and chooses combinations that cover every pair of values."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
@@ -38,8 +38,9 @@ _OF_ROCPROF_SYS = {
     "TIMEMORY_COMPONENTS": ["wall_clock,cpu_clock,peak_rss"],
 }
 _WITHOUT_GPU = {"SAMPLING_REALTIME": ["ON"]}
-"""Settings that are varied only without a GPU. Real-time sampling also samples the HIP runtime's idle threads, and
-writing those samples would take minutes.
+"""Settings that are varied only for programs that use no GPU.
+
+Real-time sampling also samples the HIP runtime's idle threads, and writing those samples would take minutes.
 """
 _CANDIDATES = 400
 
@@ -68,11 +69,12 @@ def pairs_in(settings: Settings, among: Factors) -> set[Pair]:
 
 
 def pairwise(random: Random, among: Factors, is_allowed: Callable[[Settings], bool]) -> list[Settings]:
-    """Returns combinations of settings that cover all pairs of values among random allowed candidates. It repeatedly
-    takes the candidate with the most pairs that are not yet covered.
+    """Returns a few combinations of settings that together cover every allowed pair of values.
+
+    It draws random allowed combinations, and repeatedly takes the one with the most pairs that are not yet covered.
     """
     numbers: dict[Pair, int] = {}
-    candidates: dict[Settings, int] = {}  # a bit for each pair, since sets would take half a second
+    candidates: dict[Settings, int] = {}  # each pair is one bit, since using sets would take half a second
     for _ in range(_CANDIDATES * 20):
         drawn = tuple((name, value) for name, values in among.items() if (value := random.choice(values)))
         if is_allowed(drawn):

@@ -29,7 +29,10 @@ _DEFAULTS = {name: value for name, value in asdict(PlanStep("spin")).items() if 
 
 
 def shrink(program: Program, fails: Callable[[Program], bool]) -> Program:
-    """Simplifies the program until no single further simplification still fails. No program is tried twice."""
+    """Simplifies the program step by step, and returns the simplest version that still fails.
+
+    No program is tried twice.
+    """
     tried = {program}
     while True:
         for candidate in _simpler(program):
@@ -43,8 +46,9 @@ def shrink(program: Program, fails: Callable[[Program], bool]) -> Program:
 
 
 def traits(program: Program) -> set[object]:
-    """Returns the program's settings, actions and non-default fields. A program can shrink to another only if it has
-    all of the other's traits.
+    """Returns the program's settings, actions and non-default fields as a set.
+
+    A program can shrink to another program only if it has all of that program's traits.
     """
     found: set[object] = {*program.settings}
     for step, around, _ in plans.walk(program.plan):
@@ -97,7 +101,7 @@ def _plainer(plan: Plan) -> Iterator[Plan]:
         variants += [replace(step, times=(step.times + 1) // 2), replace(step, count=(step.count + 1) // 2)]
         variants += [replace(step, steps=inner) for inner in _plainer(step.steps)]
         yield from (_with_step(plan, at, variant) for variant in variants)
-    # Recursion needs two steps to change their name at once.
+    # A recursion survives only if both of its steps are renamed together.
     for name in dict.fromkeys(one.step.name for one in plans.walk(plan)):
         yield _renamed(plan, name)
 

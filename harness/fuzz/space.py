@@ -25,7 +25,7 @@ _SHARE_WITH_A_RELATION = 0.2
 
 
 class Family(Struct, frozen=True):
-    """A group of programs with its own combinations of settings: either those that use a GPU, or those that do not."""
+    """The programs that use a GPU, or the programs that do not. Each family has its own combinations of settings."""
 
     on_gpu: bool
     features: tuple[str, ...]
@@ -42,8 +42,10 @@ class Space(Struct, frozen=True):
     def of(
         cls, seed: int, target: Target, features: Collection[str], modes: Sequence[str] = (DEFAULT_MODE,)
     ) -> "Space":
-        """Builds the families of programs for these features. The mock profiler records nothing of a CPU-only program,
-        so it gets such programs only if no GPU feature is selected.
+        """Builds the space of programs that use the given features.
+
+        The mock profiler records nothing for a CPU-only program, so it gets such programs only if no GPU feature is
+        selected.
         """
         families: list[Family] = []
         for on_gpu, own in ((True, plans.GPU_FEATURES), (False, plans.CPU_FEATURES)):
@@ -65,8 +67,9 @@ class Space(Struct, frozen=True):
         return self.families[number % len(self.families)]
 
     def program(self, number: int) -> Program:
-        """Generates the program with this number. It uses a random subset of the features, so that each of them occurs
-        often.
+        """Generates the campaign's program with the given number.
+
+        Each program uses only a random subset of the features, so that each chosen feature occurs often in it.
         """
         random, family = Random(f"{self.seed}/{number}"), self.family_of(number)
         for draw in range(_MOST_DRAWS):
@@ -81,8 +84,8 @@ class Space(Struct, frozen=True):
                 is_related = random.random() < _SHARE_WITH_A_RELATION
                 return replace(program, relation=relations.draw(random, program, self.target) if is_related else None)
         raise UsageError(
-            f"--features {','.join(family.features)}: no program of these avoids the known defects and gives the "
-            "profiler something to record; add regions or kernels, or --include-known-defects"
+            f"--features {','.join(family.features)}: every program with these features triggers a known defect or "
+            "gives the profiler nothing to record; add the feature regions or kernels, or pass --include-known-defects"
         )
 
 
@@ -96,8 +99,9 @@ class Survey(Struct):
 
 
 def survey(bench: Bench, features: Collection[str], modes: Sequence[str]) -> tuple[Survey, list[str]]:
-    """Probes the machine, which builds the plan interpreter and sets `bench.target`. Returns the survey and the launch
-    modes that work.
+    """Probes the machine with one-step programs, and returns the result and the launch modes that work.
+
+    As side effects, it builds the plan interpreter and sets `bench.target`.
     """
     found, modes = Survey({}), list(modes or _MODES)
 
@@ -126,8 +130,9 @@ def survey(bench: Bench, features: Collection[str], modes: Sequence[str]) -> tup
 
 
 def _target(run: Run, is_simulated: bool, bench: Bench) -> Target:
-    """Describes the profiler and machine of a run. `--launcher` may name the mock profiler, which then shows only in
-    the files being marked as simulated.
+    """Returns a description of the profiler and the machine that produced a run.
+
+    If `--launcher` names the mock profiler, the only sign of it is that the files are marked as simulated.
     """
     assert run.record
     record, facts = run.record, Facts(run, Preset(), bench.options, {})

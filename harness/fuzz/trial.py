@@ -22,25 +22,29 @@ from harness.run.run import Run, open_run
 RULE_FILE, RUN_FOLDER = "rules.json", "run"
 HARNESS_ERROR = "harness-error"
 _TIMING_CHECKS = ("poll-rate", "stack-rate", "profile-totals")
-"""Checks and invariants that a campaign ignores. It keeps every core busy, so the profiler's timers may be late, and a
-thread may lose its core between the profile's clock reading and the trace's. The ledger still bounds both readings."""
+"""A campaign ignores these checks and invariants, because it keeps every core busy.
+
+The profiler's timers may then be late, and a thread may lose its core between the profile's and the trace's readings of
+the clock. Both readings are still compared with the ledger.
+"""
 _NOT_ABOUT_THE_PROFILER = ("ledger-has-regions", "known-defects")
-"""Checks that a campaign ignores because a plan's process may have no regions, and one short program cannot show that a
-defect is fixed.
+"""A campaign also ignores these checks.
+
+A generated process may have no regions, and one short program cannot show that a defect is fixed.
 """
 
 
 class Outcome(Struct, frozen=True):
     program: Program
     faults: tuple[Finding, ...] = ()
-    """The failures that no known defect explains, and the findings of known defects if those were asked for."""
+    """The failures that no known defect explains. With `--include-known-defects`, it also has the known defects."""
     notes: tuple[Finding, ...] = ()
     """The warnings and known defects that are not in `faults`."""
     skipped: str | None = None
     folder: Path | None = None
     """The folder with the rule file and the run. It is kept only if there is a fault."""
     is_related: bool = False
-    """True if the further launches that test the program's relation were made."""
+    """True if the program was launched again to test its relation."""
     cpu_seconds: float = 0
     """The CPU time that the profiler and the workload used."""
 
@@ -50,15 +54,18 @@ class Outcome(Struct, frozen=True):
 
 
 def symptom_of(finding: Finding) -> str:
-    """Returns a name that is the same for all findings of one failed condition: the known defect, or else the check and
-    invariant. The number that a relation adds to a check id is dropped.
+    """Returns a short name for what failed, by which the fuzzer groups findings.
+
+    It is the id of the known defect, or else the check and the invariant. The number that a relation adds to a check id
+    is dropped.
     """
     return finding.defect or titled(finding.id.partition(":")[0], finding.invariant)
 
 
 class Bench:
-    """Launches and checks programs. A forked worker inherits what the first launches found out, but sets up its own
-    `Series` of launches.
+    """Launches fuzzed programs and checks their output.
+
+    A forked worker inherits what the first launches learnt about the machine, but sets up its own `Series` of launches.
     """
 
     def __init__(self, options: Options, scratch: Path, say: Callable[[str], None], reports_known: bool) -> None:
@@ -81,7 +88,7 @@ class Bench:
         run = open_run(self.series.launch(rules, folder / RUN_FOLDER))
         try:
             return run, pipeline.check([rules], [run], self._policy)
-        except Exception as error:  # odd output that upsets a check must not end the campaign
+        except Exception as error:  # a check that crashes on odd output must not end the campaign
             return run, Result(
                 (Finding(HARNESS_ERROR, Status.FAIL, f"the harness could not check the run: {error!r}"),)
             )
@@ -107,7 +114,8 @@ class Bench:
         if self.options.inject and any("] Cannot inject " in line for line in run.log or ()):
             return Outcome(program, skipped=f"the fault {self.options.inject} has nothing to change in the program")
         findings = [
-            replace(one, text=one.text.replace(str(run.folder), RUN_FOLDER))  # as a case has it
+            # The path that the run has in a case's folder.
+            replace(one, text=one.text.replace(str(run.folder), RUN_FOLDER))
             for one in result.checks
             if one.status in (Status.FAIL, Status.WARN) and _counts(one)
         ]

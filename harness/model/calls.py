@@ -1,4 +1,7 @@
-"""A process's HIP calls: for each, its stream, its device, and the later call that waited for its work."""
+"""Describes a process's HIP calls: each call's stream, its device, and the later call that waited for it.
+
+"Work" in this module means the kernels and copies that a call starts.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,7 +19,7 @@ from harness.profiler.spans import Spans
 class Calls(Struct, frozen=True, eq=False, dict=True):
     spans: Spans
     gpu_count: int
-    """The highest GPU count that the recording gives evidence of."""
+    """The number of GPUs that the machine has at least, judging by the recording."""
     threads_merged: bool
     """True if all threads share one track, on which overlapping calls get the wrong end times."""
     pauses: Ints = field(default_factory=lambda: np.empty(0, np.int64))
@@ -36,7 +39,10 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return self.spans.argument(*names, parse=hip.number)
 
     def _handles(self, *names: str) -> Narrow:
-        """Returns each call's handle argument as a small number. The implicit streams' handles keep their values."""
+        """Returns a handle argument of each call, such as its stream, renumbered with small integers.
+
+        The handles of the implicit streams keep their values.
+        """
         numbers = {handle: handle for handle in range(UNKNOWN, hip.LAST_IMPLICIT_STREAM + 1)}
         return narrowed(
             self.spans.argument(*names, parse=lambda text: numbers.setdefault(hip.number(text), len(numbers)))
@@ -75,8 +81,10 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def direction(self) -> Narrow:
-        """Returns each copy call's direction, from its name or its `kind` argument. HIP itself goes by where the memory
-        is, so all directions are unknown if the program uses managed or shared memory.
+        """Returns each copy call's direction, from its name or its `kind` argument.
+
+        HIP itself decides the direction from where the memory is. All directions are therefore unknown if the program
+        uses managed or shared memory.
         """
         if self.named(hip.shares_memory).any():
             return np.full(len(self), UNKNOWN, np.int8)
@@ -86,15 +94,16 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def handle(self) -> Narrow:
-        """Returns each call's stream handle. A call such as `hipMemcpy`, which takes none, uses the null stream."""
+        """Returns each call's stream handle. A call without one, such as `hipMemcpy`, gets the null stream."""
         handles = self._handles("stream", "hStream")
         handles[(handles == UNKNOWN) & (self.number("sizeBytes") != UNKNOWN)] = 0
         return handles
 
     @stored_column
     def stream(self) -> Narrow:
-        """Returns a number for each call that is equal for calls which certainly use the same stream. Handles are not
-        enough, because a destroyed stream's handle may be reused.
+        """Returns a stream number for each call. Calls with the same number certainly used the same stream.
+
+        The handles alone are not enough, because a destroyed stream's handle may be reused.
         """
         device, explicit = self.chosen_device, self.handle > hip.LAST_IMPLICIT_STREAM
         life = narrowed(first_after(self.handle, self.rows, self.handle, self.named(hip.destroys_stream)))
@@ -106,15 +115,17 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def chosen_device(self) -> Narrow:
-        """Returns the current device of each call's thread. Each device selection whose device the file does not show
-        gets a distinct number below -1.
+        """Returns, for each call, the device that its thread had selected at that time.
+
+        If the file does not show which device was selected, that selection gets its own number below -1.
         """
         devices, rows = narrowed(self.number("deviceId")), self.rows
         counts = self.number("count")[self.named(hip.counts_devices)]
         counts = counts[(counts > 0) & (counts <= 1024)]  # some writers give the argument's address
         sets = self.named(hip.sets_device)
         if len(counts) or self.gpu_count:
-            sets &= devices < (counts.max() if len(counts) else self.gpu_count)  # the others failed
+            # A call with a higher device id must have failed.
+            sets &= devices < (counts.max() if len(counts) else self.gpu_count)
         unseen = self.named(hip.sets_device_unseen) | (sets & (devices == UNKNOWN))
         devices = np.where(unseen, -2 - rows, devices)
         last = last_before(self.spans.lane, rows + 1, self.spans.lane, sets | unseen)
@@ -125,7 +136,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def device(self) -> Narrow:
-        """Returns the device that runs each call's work, which is the device on which its stream was created."""
+        """Returns the device on which each call's kernel or copy runs, which is the device of the call's stream."""
         made_unseen = (self._creation == NONE) & (self.handle > hip.LAST_IMPLICIT_STREAM) & (self.tracing_interval > 0)
         device = np.where(self._creation == NONE, self.chosen_device, self.chosen_device[self._creation])
         return np.where(made_unseen, UNKNOWN, device)
@@ -138,7 +149,10 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def captured(self) -> Mask:
-        """Marks the calls made during a graph capture, which start no work. A capture with no end counts as failed."""
+        """Returns a mask of the calls made during a graph capture, which start no kernel or copy.
+
+        A capture that never ends is treated as having failed.
+        """
         ends = self.named(hip.ends_capture)
         depth = np.cumsum(self.named(hip.begins_capture).astype(np.int8) - ends, dtype=np.int32)
         return np.asarray((depth > depth.min(initial=0)) & np.logical_or.accumulate(ends[::-1])[::-1])
@@ -149,7 +163,10 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return np.maximum(self.spans.start.searchsorted(self.spans.end).astype(np.int32), self.rows + 1)
 
     def waited_by(self, copied_to_host: Mask) -> Narrow:
-        """Returns, for each call, the row of the earliest-returning call that waits for its work to finish."""
+        """Returns, for each call, the row of the call that waited for its kernels and copies to finish.
+
+        If several calls waited, the call that returned first is chosen.
+        """
         timed = ~self.spans.unclosed & ~self.captured
         if self.threads_merged:
             timed &= self.spans.depth <= 1
@@ -163,7 +180,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return first
 
     def _take_the_sooner(self, first: Narrow, rivals: Narrow) -> None:
-        """Replaces each waiting call in `first` with the one in `rivals`, if that one returns sooner."""
+        """Updates `first` in place, so that each row names whichever of the two waiting calls returned earlier."""
         np.copyto(first, rivals, where=first == NONE)
         for block in blocks(len(self)):
             rows = block.start + np.flatnonzero((rivals[block] != NONE) & (rivals[block] != first[block]))
@@ -171,7 +188,10 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
             first[sooner] = rivals[sooner]
 
     def _waits(self, timed: Mask, blocking_copies: Mask, stream_waits: Mask) -> Iterator[Narrow]:
-        """Yields, for each kind of synchronisation, the row of the first call that waits for each call."""
+        """Yields one array for each kind of synchronisation, such as `hipStreamSynchronize` or `hipEventSynchronize`.
+
+        The array gives, for each call, the row of the first call of that kind that waited for it.
+        """
         yield np.where(blocking_copies | self.named(hip.finishes_its_work), self.rows, NONE)
         yield self._through_the_null_stream(blocking_copies)
         on_its_stream = first_after(self.stream, self.next_row, self.stream, stream_waits)
@@ -183,15 +203,19 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def copies_nothing(self) -> Mask:
-        """Marks the copies with a null pointer, equal pointers or zero size, which HIP refuses or skips."""
+        """Returns a mask of the copy calls that HIP refuses or skips.
+
+        Such a call has a null pointer, equal pointers or a size of 0.
+        """
         to, from_ = self.number("dst"), self.number("src")
         return np.asarray(
             (to == 0) | (from_ == 0) | ((to == from_) & (to != UNKNOWN)) | (self.number("sizeBytes") == 0)
         )
 
     def _through_the_null_stream(self, blocking_copies: Mask) -> Narrow:
-        """Returns, for each call on a stream created without flags, the next blocking copy on the device's null stream.
-        Such a copy starts only when those streams are idle.
+        """Returns, for each call on a blocking stream, the row of the next blocking copy on its device's null stream.
+
+        A copy on the null stream starts only when the device's blocking streams are idle, so it waits for them.
         """
         if not (on_null := blocking_copies & (self.handle == 0) & ~self.named(hip.is_per_thread)).any():
             return np.full(len(self), NONE, np.int32)
@@ -200,9 +224,10 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return np.where((self._creation != NONE) & plain[self._creation], waits, NONE)
 
     def _through_events(self, timed: Mask, users: Mask, waits: Narrow) -> Narrow:
-        """Returns, for each call, the row of the call that waits for it through a HIP event. The event must be recorded
-        on the call's stream, and used before it is recorded again. `waits` has, for each call that uses an event, the
-        call that returns only once the event is reached.
+        """Returns, for each call, the row of the call that waited for it through a HIP event.
+
+        The event must be recorded on the call's stream, and used before it is recorded again. `users` marks the calls
+        that use an event. For each of them, `waits` gives the call that returns only once the event is reached.
         """
         if not users.any() or not (records := self.named(hip.records_event) & timed).any():
             return np.full(len(self), NONE, np.int32)
@@ -213,8 +238,10 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return np.where(record == NONE, NONE, wait[record])
 
     def failed(self, alike: Mask) -> Mask:
-        """Marks the calls that failed. Few files record a call's result; without it, a call counts as failed if its
-        thread asked for an error's name before its next call in `alike`.
+        """Returns a mask of the calls that failed.
+
+        Few files record a call's result. Without it, a call counts as failed if its thread asked for an error's name
+        before making another of the calls that `alike` marks.
         """
         if ((results := self.spans.column("result")) != UNKNOWN).any():
             return results > 0
@@ -226,8 +253,9 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return np.asarray((following != NONE) & asks[following])
 
     def drained_by(self) -> Narrow:
-        """Returns, for each call, the row of a later call of the same thread that probably waited for its work, even
-        though the recorded arguments cannot prove it.
+        """Returns, for each call, the row of a later call on the same thread that probably waited for it.
+
+        This is the fallback for when the recorded arguments cannot prove which call waited.
         """
         lanes = self.spans.lane
         draining = first_after(lanes, self.next_row, lanes, self.named(hip.drains_device))

@@ -46,9 +46,9 @@ DOMAINS = (
 # fmt: on
 BY_NAME = {domain.name: domain for domain in DOMAINS}
 UNLISTED = Domain("unlisted", "region", "region", "rocm")
-"""The fallback domain.
+"""The domain of regions with the category `rocm`.
 
-A cached trace uses the category `rocm` for any region whose category the profiler does not list.
+A cached trace gives that category to every region whose real category the profiler does not list.
 """
 
 

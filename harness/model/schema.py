@@ -13,19 +13,19 @@ class Field(NamedTuple):
     name: FieldName
     title: str
     presence: Literal["always", "all-or-none", "some"] = "all-or-none"
-    """How many of a source's events must have this field. `Conventions.promises` can raise this to all of them."""
+    """Which of a source's events must have this field. `Conventions.promises` can require it of all events."""
     unless: FieldName | None = None
-    """Another field that determines this one. This field is compared only if the other one is not."""
+    """Another field that determines this field. If that other field is compared, this field is skipped."""
     possible: tuple[int, int] | None = None
     """The lowest and highest value that this field can have on a real machine, with wide margins."""
 
 
 _PEBIBYTE = 2**50
-# Early traces have it only on calls that start GPU work.
+# Early profiler versions write a correlation id only for the calls that start a kernel or a copy.
 _CORRELATION = Field("correlation", "correlation id", presence="some")
 _PARENT = Field("parent", "parent id")
 _THREAD = Field("thread", "thread")
-_CALLER = Field("thread", "thread", presence="some")  # a trace records it only on the HIP call
+_CALLER = Field("thread", "thread", presence="some")  # a trace records the thread only on the HIP call
 _GPU = Field("gpu", "GPU", presence="some")  # a stream's track does not name its GPU
 _AGENT = Field("agent", "agent")
 _STREAM = Field("stream", "stream")

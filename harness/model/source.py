@@ -46,11 +46,13 @@ class Totals(NamedTuple):
 
 class Source(Struct, frozen=True, eq=False, dict=True):
     name: str
-    """What messages call this source, such as `trace`."""
+    """The name of this source in messages, such as `trace`."""
     recording: Recording
     coverage: Literal["exact", "window", "windows", "at least"] = "exact"
-    """How much of the run the source covers: all of it, one time window, several windows, or only some of the
-    events."""
+    """How much of the run the source covers.
+
+    It may cover the whole run, one time window, several windows, or only some of the events (`at least`).
+    """
     requested: frozenset[str] = frozenset()
     """The domains that the run's settings are known to enable."""
     origin: int = 0
@@ -88,7 +90,7 @@ class Source(Struct, frozen=True, eq=False, dict=True):
             instants = (regions.duration == 0) & regions.having("category", _is_api_category)
             yield MARKS, recording.marks if len(recording.marks) else regions[instants]
             regions = regions[~instants]
-        # A cached trace gives RCCL's calls the category of all that its writer does not list.
+        # A cached trace puts RCCL calls in the fallback category `rocm`, so they are recognised by name.
         is_unlisted = regions.having("category", lambda category: domain_of(category) == UNLISTED)
         if (of_rccl := is_unlisted & regions.having("name", is_rccl_call)).any():
             yield BY_NAME["rccl"], regions[of_rccl]

@@ -18,7 +18,7 @@ from harness.profiler.spans import Spans
 
 class Table(Struct, frozen=True, eq=False):
     source: str
-    """What messages call the table's source, such as `trace`."""
+    """The name of the table's source in messages, such as `trace`."""
     domain: Domain
     spans: Spans
     conventions: Conventions
@@ -56,9 +56,9 @@ class Table(Struct, frozen=True, eq=False):
         return times
 
     def readings(self, edge: str) -> tuple[Ints, Ints]:
-        """Returns the earliest and the latest possible time of each event's start or end.
+        """Returns the earliest and the latest possible time of each event's start or end, as chosen by `edge`.
 
-        This is for a ledger, which reads the clock before and after an event.
+        The two differ for a ledger, because the workload reads the clock both before and after each edge.
         """
         if edge == "start":
             return self.spans.start, self._column_or_end("latest_start")

@@ -1,4 +1,7 @@
-"""A process's kernels and copies (together called work), each matched with the HIP call that started it."""
+"""Matches each of a process's kernels and copies with the HIP call that started it.
+
+"Work" in this module means kernels and copies together.
+"""
 
 from typing import cast
 
@@ -16,10 +19,12 @@ from harness.profiler.recording import Conventions, Recording
 from harness.profiler.spans import Spans
 
 FEWEST_IDS_IN_A_PAUSE = 4
-"""The smallest gap in correlation ids that counts as a pause in tracing. A shorter gap is a lost call."""
+"""A gap of at least this many correlation ids counts as a pause in tracing. A shorter gap means lost calls."""
 MOST_PAUSES_WITH_WORK = 2
-"""The most pauses that may contain recorded kernels or copies. Work launched during a pause is seldom recorded, so more
-such gaps mean that HIP calls were lost.
+"""At most this many pauses in tracing may contain recorded kernels or copies.
+
+A kernel or copy that is launched during a pause is seldom recorded. If more gaps in the correlation ids contain any,
+HIP calls were lost.
 """
 
 
@@ -29,7 +34,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     is_kernel: Mask
     traced_calls: Calls
     is_other: Mask
-    """Marks the process's spans in the file that are not HIP calls, kernels or copies."""
+    """A mask of the file's spans that belong to this process and are not HIP calls, kernels or copies."""
     recording: Recording
     origin: int
     """The timestamp at which the run started."""
@@ -60,7 +65,10 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @stored
     def by_flows(self) -> bool:
-        """True if calls must be matched with their work by flows, because a trace without annotations has no ids."""
+        """True if kernels and copies must be matched with their calls by Perfetto flows.
+
+        This is the case for a trace without annotations, which has no correlation ids.
+        """
         return self.conventions.has_flows and bool((self.spans.correlation_id == UNKNOWN).all())
 
     def ids_of(self, spans: Spans) -> Ints:
@@ -74,7 +82,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def repeated_ids(self) -> Mask:
-        """Marks the HIP calls that have the same correlation id as an earlier call."""
+        """Returns a mask of the HIP calls that have the same correlation id as an earlier call."""
         return repeats(self.ids_of(self.hip_calls))
 
     @stored_column
@@ -83,8 +91,9 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def call(self) -> Ints:
-        """Returns the row of the HIP call that started each kernel or copy. If HSA is traced too, the work has the id
-        of an HSA call, and the enclosing HIP call is used.
+        """Returns the row of the HIP call that started each kernel or copy.
+
+        If HSA is traced too, the kernel or copy has the id of an HSA call, and the HIP call around that is returned.
         """
         rows = self._row_among(calls := self.hip_calls)
         if len(calls) and (through_hsa := (rows == NONE) & (self.hsa_call != NONE)).any():
@@ -108,7 +117,10 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         return np.where(self.call == NONE, absent, gathered(column, self.call))
 
     def total_by_call(self, amounts: np.ndarray) -> Narrow:
-        """Returns, for each HIP call, the sum of `amounts` over its kernels and copies. A mask gives a count."""
+        """Returns, for each HIP call, the sum of `amounts` over the kernels and copies that it started.
+
+        If `amounts` is a mask, the result is a count.
+        """
         totals, call = np.zeros(len(self.calls), np.int32 if amounts.dtype == bool else np.int64), self.call
         for block in blocks(len(self)):
             joined = call[block] != NONE
@@ -117,7 +129,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def own_kernels(self) -> Mask:
-        """Marks the program's own kernels, without those that the runtime adds, such as the heap set-up."""
+        """Returns a mask of the program's own kernels, leaving out those that the HIP runtime adds."""
         return self.is_kernel & ~self.spans.having("name", lambda name: name.startswith(RUNTIMES_OWN))
 
     @stored_column
@@ -127,10 +139,10 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def between_gpus(self) -> Mask:
-        """Marks the copies from one GPU to another."""
+        """Returns a mask of the copies from one GPU to another."""
         copies = self.spans[~self.is_kernel]
         source, destination = copies.column("source"), copies.column("destination")
-        if len(copies) and (source == UNKNOWN).all():  # a trace without annotations names neither end
+        if len(copies) and (source == UNKNOWN).all():  # a trace without annotations has no source or destination agents
             return self._is_of_a_direct_peer_copy & ~self.is_kernel
         gpus = np.array([agent.logical_index for agent in self.recording.agents])
         if not len(gpus):
@@ -143,13 +155,13 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def _is_of_a_direct_peer_copy(self) -> Mask:
-        """Marks the records of the peer copies that HIP did not stage through the host. Both their ends are GPUs."""
+        """Returns a mask of the peer copies that went directly between GPUs, and not through the host."""
         to_gpu, to_host = (self.labelled_direction == way for way in (hip.HOST_TO_DEVICE, hip.DEVICE_TO_HOST))
         is_staged = (self.total_by_call(to_gpu) > 0) & (self.total_by_call(to_host) > 0)
         return self.of_call(self.calls.named(hip.copies_to_a_peer) & ~is_staged, False)
 
     def _gpus_of_copies(self, source: Ints, destination: Ints) -> Ints:
-        """Returns the agents that the copies show to be GPUs, for a source that does not list its agents."""
+        """Infers which agents are GPUs from the directions of the copies. This is for files that do not list agents."""
         labels, is_direct = self.labelled_direction[~self.is_kernel], self._is_of_a_direct_peer_copy[~self.is_kernel]
         to_gpu, to_host = labels == hip.HOST_TO_DEVICE, labels == hip.DEVICE_TO_HOST
         hosts = np.union1d(source[to_gpu & ~is_direct], destination[to_host & ~is_direct])
@@ -158,8 +170,9 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def mislabelled(self) -> Mask:
-        """Marks the copies between GPUs that are labelled as host copies, unless any has the right label. One invariant
-        reports this fault.
+        """Returns a mask of the copies between GPUs that the profiler labelled as copies to or from the host.
+
+        Nothing is marked if any copy between GPUs has the right label. A single invariant reports this fault.
         """
         labels = self.labelled_direction
         if (self.between_gpus & (labels == hip.DEVICE_TO_DEVICE)).any():
@@ -172,8 +185,10 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def end(self) -> Ints:
-        """Returns the end time of each kernel or copy. Slices that overlap on one Perfetto track get each other's ends,
-        so there the annotated end is used, or the start if there is no annotation.
+        """Returns the end time of each kernel or copy.
+
+        Slices that overlap on one Perfetto track get each other's end times. On such a track the annotated end is used,
+        or the start if there is no annotation.
         """
         spans = self.spans
         if not (self.conventions.has_flows and spans.depth.any()):
@@ -204,7 +219,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     @stored_column
     def must_be_recorded(self) -> Mask:
-        """Marks the HIP calls whose kernels and copies finished while tracing was on, and so must be in the file."""
+        """Returns a mask of the HIP calls whose kernels and copies ended during tracing, and so must be recorded."""
         calls = self.calls
         waited_by = np.where(self.waited_by == NONE, calls.drained_by(), self.waited_by)
         return np.asarray(
@@ -215,7 +230,8 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     def pauses(self) -> "Pauses":
         calls = self.hip_calls
         ids = calls.correlation_id
-        if np.count_nonzero(ids > 0) <= len(ids) / 2:  # an early trace has ids only where there is work
+        # Early profiler versions give ids only to calls that start GPU work.
+        if np.count_nonzero(ids > 0) <= len(ids) / 2:
             return Pauses.none()
         calls, ids = calls[ids > 0], ids[ids > 0]
         order = np.argsort(ids, kind="stable")
@@ -227,7 +243,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
             return Pauses.none()
         starts = np.maximum.accumulate(np.where(at > 0, calls[at - 1].start + 1, np.iinfo(np.int64).min))
         pauses = Pauses(ids[at], ids[at + 1], starts, calls[at].start)
-        # A pause leaves out either the work that began in it, or the work that ended in it.
+        # A real pause drops either the kernels and copies that began during it, or those that ended during it.
         lone = (self.call == NONE) & (self.hsa_call == NONE)
         began = np.isin(np.arange(len(at)), pauses.holding(self.ids[lone]))
         ends = np.sort(self.end)

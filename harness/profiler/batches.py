@@ -39,14 +39,13 @@ class Batch(Struct, frozen=True):
 
     @property
     def is_of_memory(self) -> bool:
-        """True if the batch holds allocations or scratch memory events, which a recording keeps apart from its
-        spans."""
+        """True if the batch holds allocations or scratch memory events, which are stored apart from other spans."""
         return not {"MEMORY_ALLOCATION", "SCRATCH_MEMORY"}.isdisjoint(self.category.distinct)
 
 
 class _Details(ListedDetails):
     other: Sequence[tuple[int, frozenset[str]]] = ()
-    """For each batch, the first span id after it and the names of its unread fields."""
+    """For each batch, the span id at which the next batch begins, and the names of the batch's unread fields."""
 
     def other_fields(self, ids: Codes) -> set[str]:
         return set(next((fields for end, fields in self.other if len(ids) and ids[0] < end), ()))
@@ -105,8 +104,10 @@ def _gpu(batch: Batch, gpus: Sequence[Agent]) -> Narrow:
 
 
 def _lanes(batch: Batch) -> Ints:
-    """Returns a lane number for each record: one lane per queue for kernels, per agent pair for copies, and per thread
-    for calls."""
+    """Returns a lane (track) number for each record.
+
+    Kernels get one lane per queue, copies one per pair of agents, and calls one per thread.
+    """
     columns = batch.columns
     if batch.sizes:
         return 3 * numbered(columns["agent"], columns["queue"]).astype(np.int64) + 1

@@ -35,6 +35,6 @@ SPAN_CATEGORIES = _ROCPROF_SYS | _OMNITRACE | _ROCPROFV3_TRACE | _ROCPROFV3_DATA
 
 
 def are_of_one_writer(one: str, other: str) -> bool:
-    """True if a single profiler output format uses both names, which means that they are not synonyms."""
+    """True if one profiler output format uses both category names. The two names then cannot be synonyms."""
     writers = _ROCPROF_SYS, _OMNITRACE, _ROCPROFV3_TRACE, _ROCPROFV3_DATABASE, COMPONENTS
     return any(one in names and other in names for names in writers)

@@ -42,7 +42,10 @@ def first_known(columns: Sequence[Narrow]) -> Narrow:
 
 
 def numbered(*columns: NDArray[Any]) -> Codes:
-    """Numbers the distinct rows of these columns from 0, in sorted order, and returns each row's number."""
+    """Returns a group number for each row, so that rows which are equal in all the columns share a number.
+
+    The numbers start at 0 and follow the sorted order of the rows.
+    """
     numbers = columns[0]
     for codes in map(_small, columns[1:]):
         if highest := int(codes.max(initial=0)):
@@ -169,13 +172,19 @@ def depths(start: Ints, end: Ints, lane: Codes) -> Codes:
 
 
 def first_after(keys: np.ndarray, from_rows: Narrow, own_keys: np.ndarray, candidates: Mask) -> Narrow:
-    """Returns, for each key, the first candidate row at or after `from_rows` whose `own_keys` value equals it, or
-    NONE."""
+    """Finds, for each entry of `keys`, the next candidate row that has the same key.
+
+    The search for `keys[i]` starts at row `from_rows[i]`. `own_keys` has the key of every row, and `candidates` marks
+    the rows that may be returned. The result is NONE where no row is found.
+    """
     return _nearest(keys, from_rows, own_keys, candidates, 0)
 
 
 def last_before(keys: np.ndarray, up_to_rows: Narrow, own_keys: np.ndarray, candidates: Mask) -> Narrow:
-    """Returns, for each key, the last candidate row before `up_to_rows` whose `own_keys` value equals it, or NONE."""
+    """Finds, for each entry of `keys`, the previous candidate row that has the same key.
+
+    The search for `keys[i]` goes back from the row before `up_to_rows[i]`. See `first_after` for the other arguments.
+    """
     return _nearest(keys, up_to_rows, own_keys, candidates, -1)
 
 
@@ -200,7 +209,10 @@ def _nearest(keys: np.ndarray, rows: Narrow, own_keys: np.ndarray, candidates: M
 
 
 def minority(groups: Narrow, values: Narrow, judged: Mask) -> Mask:
-    """Returns a mask of the rows, among those in `judged`, whose value is not the most common one in their group."""
+    """Returns a mask of the rows whose value differs from the most common value in their group.
+
+    Only the rows that `judged` marks are considered.
+    """
     wrong = np.zeros(len(groups), bool)
     groups = narrowed(groups[judged])
     pair_of = numbered(groups, narrowed(values[judged]))
@@ -215,7 +227,7 @@ def minority(groups: Narrow, values: Narrow, judged: Mask) -> Mask:
 
 
 def neighbours(*keys: Narrow) -> tuple[Ints, Ints]:
-    """Returns pairs of rows as two arrays: each row, and the next row that has the same keys."""
+    """Pairs each row with the next row that has the same keys, and returns the earlier and the later rows as arrays."""
     groups = narrowed(numbered(*keys))  # numpy sorts narrow integers by radix, in linear time
     order = np.argsort(groups, kind="stable")
     alike = np.diff(groups[order]) == 0

@@ -32,7 +32,7 @@ def comparable_series(recording: Recording, other: Recording) -> dict[Key, Serie
 
 
 def is_in_every_file(series: Series) -> bool:
-    """True if every format must have this series. Other series may be in one format only, or have different names."""
+    """True if every output format must have this series. Other series may be in one format only, or differ in name."""
     return series.metric in BY_NAME or bool(_is_cpu_counter(series)) or is_hardware_counter(series)
 
 
@@ -84,9 +84,9 @@ def _by_key(recording: Recording, other: Recording) -> dict[Key, Series]:
 
 
 def _is_placeholder(series: Series, recording: Recording, other: Recording) -> bool:
-    """True if the series has only zeros that stand for an unreadable metric.
+    """True if the series holds only zeros that the profiler wrote because it could not read the metric.
 
-    A database writes those for link metrics, and a legacy trace for CPU frequencies.
+    A database has such zeros for link metrics, and a legacy trace has them for CPU frequencies.
     """
     if recording.format == "rocpd":
         is_link_metric = series.metric.startswith(("xgmi.", "pcie."))

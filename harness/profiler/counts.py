@@ -24,7 +24,10 @@ class Counts(Struct):
         self.values[kernel, counter.upper()].append(value)
 
     def join(self, other: Counts) -> None:
-        """Merges in the counts of another pass. A collector writes one file per pass, each about the same launches."""
+        """Adds the counts from another counter collection pass.
+
+        A collector writes one file for each pass, and all the files describe the same kernel launches.
+        """
         self.paths += other.paths
         self.launches |= other.launches
         self.archs |= other.archs

@@ -37,7 +37,7 @@ _TYPE_CODE = re.compile(rf"([{''.join(_QUALIFIERS)}]*)({'|'.join(_TYPES)})")
 
 
 def original_names(profiled: Collection[str], traced: Collection[str]) -> dict[str, str]:
-    """Maps each label that only the profile has to the name in the trace that timemory demangled into it."""
+    """Maps each region name that timemory demangled in the profile back to its original name in the trace."""
     unmatched = [label for label in profiled if label not in traced]
     if not unmatched:
         return {}

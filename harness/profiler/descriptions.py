@@ -7,7 +7,10 @@ from typing import Any
 Described = dict[str, dict[str, Any]]
 """The fields of each object, keyed by the object's id. The field names are rocprofiler-sdk's."""
 Descriptions = Mapping[str, Callable[[], Described]]
-"""A loader for each kind of object, such as `agent`. It is called only if a second file describes that kind too."""
+"""Maps each kind of object, such as `agent`, to a function that loads the descriptions of those objects.
+
+A function is called only if a second file describes the same kind of object.
+"""
 
 
 def flattened(fields: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -22,7 +25,7 @@ def flattened(fields: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def fields_in(extdata: object) -> dict[str, Any]:
-    """Returns the fields of a JSON object in a database column, or none if the column holds anything else."""
+    """Parses the JSON object in a database column. Returns an empty dictionary if the column holds anything else."""
     try:
         fields = json.loads(str(extdata), strict=False)
     except (ValueError, RecursionError):

@@ -1,5 +1,4 @@
-"""The interface to a span's fields other than its name and times, such as ids and arguments, which are read on
-demand."""
+"""Defines how a span's details, such as its ids and arguments, are read from a file on demand."""
 
 import re
 import zlib
@@ -128,17 +127,22 @@ class ArgumentTable(Struct, frozen=True, dict=True):
         return [self.pairs[code][1] or "" for code in self._codes_by_name.get(name, ())]
 
     def summed(self, by_pair: ArrayLike, ids: Codes) -> NDArray[Any]:
-        """Returns, for each span, the sum of the `by_pair` numbers of its arguments."""
+        """Returns, for each span, a sum over its arguments.
+
+        `by_pair` gives the number to add for each (name, value) pair.
+        """
         return np.bincount(self.set, np.array(by_pair, float)[self.pair], self.set_count)[self.set_of_span[ids]]
 
     def parsed(self, names: Sequence[str], ids: Codes, parse: Callable[[str], int]) -> Ints:
-        """Returns each span's argument with one of these names, as an integer. Each distinct value is parsed once."""
+        """Returns one argument of each span as an integer. `names` lists the names that the argument may have.
+
+        Each distinct value is parsed only once.
+        """
         by_set = self.parsed_by_set(names, parse)
         return np.full(len(ids), UNKNOWN) if by_set is None else by_set[self.set_of_span[ids]]
 
     def parsed_by_set(self, names: Sequence[str], parse: Callable[[str], int]) -> Ints | None:
-        """Returns the parsed argument of each argument set, or None if no set has an argument with one of these
-        names."""
+        """Returns one argument of each argument set as an integer, or None if no set has an argument in `names`."""
         codes = [code for name in names for code in self._codes_by_name.get(name, ())]
         if not codes:
             return None
@@ -158,7 +162,7 @@ class ArgumentTable(Struct, frozen=True, dict=True):
 class Details:
     """Reads the ids, sizes and arguments of spans.
 
-    This base class knows none, and each format with spans subclasses it.
+    This base class returns UNKNOWN for everything. Each format with spans has a subclass.
     """
 
     def column(self, name: Column, ids: Codes) -> Ints:
@@ -175,11 +179,9 @@ class Details:
         return [{} for _ in ids]
 
     def numeric_arguments(self, ids: Codes) -> Iterator[tuple[str, Narrow]]:
-        """Yields the name and column of each argument, for a source that stores arguments as numbers instead of
-        text."""
+        """Yields the name and the values of each argument that the source stores as numbers instead of as text."""
         return iter(())
 
     def other_fields(self, ids: Codes) -> set[str]:
-        """Returns the names of the fields that the file has for these kernels, copies or allocations but that no column
-        reads."""
+        """Returns the names of the fields that the harness does not read from these kernels, copies or allocations."""
         return set()

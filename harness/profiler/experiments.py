@@ -32,8 +32,7 @@ class Experiments(Report, frozen=True):
 
 
 class Prediction(Struct, frozen=True):
-    """The speed-up, in percent, predicted for one progress point if one piece of code were `virtual_speedup`%
-    faster."""
+    """The predicted effect on one progress point of making one piece of code `virtual_speedup` percent faster."""
 
     experiment: str
     point: str
@@ -44,12 +43,15 @@ class Prediction(Struct, frozen=True):
 
     def __str__(self) -> str:
         effect = f"speeds up {self.point} by {self.speedup:.1f}% (deviation {self.deviation:.1f})"
-        return f"{self.experiment} {self.virtual_speedup}% faster {effect}, in {counted(self.count, 'experiment')}"
+        cause = f"making {self.experiment} {self.virtual_speedup}% faster"
+        return f"{cause} {effect}, in {counted(self.count, 'experiment')}"
 
 
 def predictions(experiments: Iterable[Experiment]) -> list[Prediction]:
-    """Computes each predicted speed-up, from the time between visits to a progress point with and without virtual
-    speed-up."""
+    """Computes the speed-up that the experiments predict for each progress point.
+
+    It compares the time between visits to the progress point with and without the virtual speed-up.
+    """
     groups: dict[tuple[str, str, int], list[tuple[int, int]]] = defaultdict(list)
     for one in experiments:
         for point, visits in one.visits.items() if one.duration > 0 else ():

@@ -23,12 +23,15 @@ def spellings(counter: str, arch: str | None = None) -> list[str]:
 
 
 def sums(counter: str, arch: str | None = None) -> list[dict[str, int]]:
-    """Returns the weighted terms of a derived counter, for this architecture or for each. A plain counter has none."""
+    """Returns the counters that add up to a derived counter, each with its weight.
+
+    The list has one entry for `arch`, or one for each GPU family if `arch` is None. It is empty for a plain counter.
+    """
     return _entries(_table()["sums"].get(counter.upper(), {}), arch)
 
 
 def term_spellings(term: str) -> list[str]:
-    """Returns both names of a derived counter's term: the one that the profilers take, and the one that perf lists."""
+    """Returns the two names of a counter in a sum, such as `TCC_HIT_sum` for the profilers and `TCC_HIT` for perf."""
     return [term, term.removesuffix("_sum")]
 
 

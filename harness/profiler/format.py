@@ -43,21 +43,20 @@ class Format:
     signature: ClassVar[bytes] = b""
     """The magic bytes at the start of every file of this format."""
     suffix: ClassVar[str | None] = None
-    """The file extension that identifies this format in a file that the user names, even if `file_names` does not
-    match."""
+    """The file extension that identifies this format when the user names a file that does not match `file_names`."""
     switch: ClassVar[str | None] = None
     """The setting that makes rocprof-sys write this format for each process. It is None for reports and other tools."""
     is_report: ClassVar[bool] = False
     """True for a summary, such as a timemory profile, that rocprof-sys writes beside or instead of a trace."""
     has_timeline: ClassVar[bool] = False
-    """True if the format records a process's events, although it has no `switch` and is not expected by default."""
+    """True for an optional format that records a process's events, such as rocprofv3's CSV. It has no `switch`."""
 
     def claims(self, path: Path, head: bytes) -> bool:
         """True if a file that begins with `head` is of this format, even if it is damaged."""
         raise NotImplementedError
 
     def lookalike(self, path: Path) -> Lookalike | None:
-        """Returns what a claimed file really is, or None if it is of this format.
+        """Describes a file that `claims` accepted but that is really of another kind. Returns None for a genuine file.
 
         This is not called for a file in which `members` found a process with a key.
         """
@@ -71,7 +70,7 @@ class Format:
         raise NotImplementedError
 
     def files(self, path: Path) -> list[Path]:
-        """Returns all the files that `read` reads together with this one, in the same order whichever is given."""
+        """Returns the set of files that are read together with `path`. Any file of the set gives the same list."""
         return [path]
 
     def size(self, path: Path) -> int:
@@ -82,7 +81,10 @@ class Format:
         return path.name
 
     def members(self, path: Path) -> list[Member]:
-        """Returns the processes in a file, for formats that can be merged. `read_member` reads one of several."""
+        """Returns the processes whose data the file holds, for formats that can be merged.
+
+        If there are several, `read_member` reads each of them.
+        """
         return []
 
     def read_member(self, path: Path, member: Member, *, columns: bool) -> Recording:

@@ -7,7 +7,7 @@ from functools import partial
 from harness.profiler.details import UNKNOWN
 
 LAST_IMPLICIT_STREAM = 2
-"""The handles up to this one are the null, legacy and per-thread streams. Each device has its own."""
+"""The stream handles 0 to 2 are the null, legacy and per-thread streams. Each device has its own set of them."""
 MAX_BLOCK_THREADS = 1024
 MAX_THREADS_AN_AXIS = 2**32 - 1
 SIGNAL_MEMORY = 2
@@ -20,8 +20,9 @@ _COPY_KINDS = {"HostToHost": 0, "HostToDevice": 1, "DeviceToHost": 2, "DeviceToD
 
 
 def _calls(pattern: str) -> Callable[[str], object]:
-    """Returns a matcher for HIP call names, which also accepts the `_spt` (per-thread stream) variants. The pattern is
-    compiled on first use.
+    """Returns a function that tests whether a HIP call's name is `hip` followed by `pattern`.
+
+    It also accepts the `_spt` (per-thread stream) variant of the name. The pattern is compiled on first use.
     """
     return partial(re.fullmatch, f"hip({pattern})(_spt)?")
 
@@ -31,7 +32,7 @@ launches = _calls("(Ext|Hcc)?(Module)?Launch(Cooperative)?Kernel|(Drv)?LaunchKer
 may_run_kernels = _calls(r".*Launch.*")
 starts_no_work = _calls(r"(Get|PeekAt)LastError|GetError\w+|EventElapsedTime")
 finishes_its_work = _calls(r"(Host)?(Malloc|Free)|[GS]etDevice\w*|(Event|Stream)Create\w*")
-"""Matches the calls in which the runtime may load code or clear memory, and finishes that before it returns."""
+"""Matches the calls during which the runtime may load code or clear memory. It finishes before the call returns."""
 fills = _calls(r"Memset\w*")
 launches_graph = _calls("GraphLaunch")
 changes_graph = _calls(r"GraphExecUpdate|GraphNodeSetEnabled")
@@ -71,7 +72,7 @@ takes_memory = _calls(r"(Ext)?Malloc\w*|MemAlloc\w*|MemCreate|GetSymbolAddress|M
 frees_memory = _calls("Free(Async)?")
 pins_host_memory = _calls(r"Host(Malloc|Alloc|Register)|(Malloc|MemAlloc)Host|ExtHostAlloc")
 shares_memory = _calls(r"MallocManaged|HostGetDevicePointer|Ipc\w+|Mem(Map|PoolImport\w+)")
-"""Matches the calls after which a pointer's memory may not be where a copy's `kind` argument says."""
+"""Matches the calls that map or share memory, after which a copy's `kind` argument may not give its real direction."""
 
 
 def number(text: str) -> int:
@@ -82,7 +83,11 @@ def number(text: str) -> int:
 
 
 def value(argument: str, text: str) -> int:
-    """Parses a number, an address, a `hipMemcpyKind`, or one axis of a `dim3` if `argument` is like `numBlocks.x`."""
+    """Parses the text of a HIP call's argument as an integer.
+
+    The text may be a number, an address or a `hipMemcpyKind`. If `argument` names an axis, as in `numBlocks.x`, the
+    text is a `dim3` and that axis is returned.
+    """
     if axis := argument.partition(".")[2]:
         return extent(axis, text)
     return (

@@ -23,8 +23,10 @@ counts_waves = partial(re.fullmatch, r"SQ_WAVES(_sum)?|Wavefronts")
 counts_every_kernel = partial(
     re.fullmatch, r"(SQ_(WAVES|INSTS|(WAVE_|BUSY_|BUSY_CU_)?CYCLES)|GRBM_(COUNT|GUI_ACTIVE))(_sum)?|Wavefronts|GPUBusy"
 )
-"""Matches the counters that are nonzero for every kernel, since even an empty one has a wave, an instruction and
-cycles."""
+"""Matches the counters that are nonzero for every kernel.
+
+Even an empty kernel runs a wave, executes an instruction and takes some cycles.
+"""
 counts_any_work = partial(re.fullmatch, r"SQ_INSTS_[SV]ALU(_sum)?|[SV]ALUInsts")
 """Matches the ALU instruction counters, which are 0 only for an empty kernel."""
 
@@ -37,7 +39,10 @@ class Counted(NamedTuple):
     samples: Ints
     """The number of values that were summed into each launch's total."""
     instances: Ints
-    """The usual number of values (counter instances) per launch on each launch's GPU."""
+    """For each launch, how many values the counter should have, one for each of its hardware instances.
+
+    For rocprofv3 this is the median over the launches on the same GPU. For rocprof-sys it is 1.
+    """
     expected: Mask
     """A mask of the launches that must have this counter, because other launches on their GPU have it."""
     strays: int
@@ -45,8 +50,7 @@ class Counted(NamedTuple):
 
 
 def is_hardware_counter(series: Series) -> bool:
-    """True if the series has the name that rocprof-sys gives a per-kernel hardware counter, such as `GPU SQ_WAVES
-    [0]`."""
+    """True if the series is named like a hardware counter of rocprof-sys, such as `GPU SQ_WAVES [0]`."""
     return series.metric not in BY_NAME and bool(re.fullmatch(r"GPU \S+ \[\d+\]", series.name))
 
 
@@ -61,9 +65,9 @@ def wave_sizes(architectures: Collection[str]) -> tuple[int, ...]:
 
 
 def per_kernel(recording: Recording) -> Iterator[Counted]:
-    """Yields each hardware counter's totals per kernel launch.
+    """Yields each hardware counter's total for each kernel launch.
 
-    rocprofv3 can be told to count only some kernels, so a launch without a value is no fault in its files.
+    rocprofv3 can be asked to count only some kernels, so its files may validly have launches without a value.
     """
     is_selective = recording.tool == "rocprofv3"
     counters = [one for one in recording.series if is_hardware_counter(one) or (is_selective and one.gpu is not None)]

@@ -1,5 +1,4 @@
-"""Lists each sampled metric's names in every profiler version and format, with its unit and physically possible
-range."""
+"""Lists each sampled metric with its unit, its possible range, and its names in all versions and formats."""
 
 import re
 from collections.abc import Iterable
@@ -9,8 +8,7 @@ from typing import NamedTuple
 XGMI_TOTALS = ("xgmi.read", "xgmi.write")
 LINK_METRICS = ("xgmi.width", "xgmi.speed", "pcie.width", "pcie.speed")
 BYTES_IN_FLIGHT, ALLOCATED_BYTES, BYTES_ROUNDED_TO = "COPY BYTES", "ALLOCATE BYTES", 1024
-"""The name prefixes of the per-agent byte counters in rocprofv3's trace, and the number of bytes that they are rounded
-to."""
+"""The name prefixes of the two byte counters in rocprofv3's trace, and the multiple to which their values round."""
 
 
 class Metric(NamedTuple):
@@ -19,7 +17,7 @@ class Metric(NamedTuple):
     unit: str
     """The metric's real unit. The files label the same numbers with different units, so their labels are not used."""
     labels: tuple[str, ...]
-    """The metric's Perfetto track names (without GPU, link and `(S)`), followed by its rocpd names (without link)."""
+    """The metric's Perfetto track names and then its rocpd names, without any GPU number, link number or `(S)`."""
     possible: tuple[float, float]
     """The lowest and highest value that any GPU could report, with wide margins."""
     accumulates: bool = False
@@ -28,7 +26,7 @@ class Metric(NamedTuple):
     bits: int = 16
     """The width of the narrowest driver field that holds the metric. All ones in that width means "not supported"."""
     may_rest: bool = False
-    """True if constant zero can mean an idle engine, and so does not show that the GPU lacks the metric."""
+    """True if the metric may validly stay at 0 because its engine is idle. Zeros then do not mean "not supported"."""
 
 
 _PERCENT, _TOTAL, _MEGAHERTZ = (0, 100), (0, 2.0**63), (0, 20_000)
@@ -82,9 +80,9 @@ class Identity(NamedTuple):
 
 @cache
 def identify(name: str, unit: str = "") -> Identity:
-    """Returns the metric, GPU, link and unit for a Perfetto track name or a rocpd counter name.
+    """Returns the metric, GPU, link and unit that a Perfetto track name or a rocpd counter name refers to.
 
-    The latter has no GPU.
+    A rocpd counter name does not include the GPU, so the GPU is then None.
     """
     for shape in _SHAPES:
         if match := re.fullmatch(shape, name):
@@ -102,9 +100,9 @@ def identify(name: str, unit: str = "") -> Identity:
 class CpuCounter(NamedTuple):
     name: str
     scale: float
-    """The ratio of the database's value to the trace's.
+    """The ratio of the counter's value in the database to its value in the trace.
 
-    The trace uses MB and seconds, and the database bytes and ns.
+    The trace uses MB and seconds, and the database uses bytes and nanoseconds.
     """
 
     @property
@@ -148,8 +146,10 @@ def cpu_counter(metric: str) -> CpuCounter | None:
 
 
 def core_of(metric: str) -> int | None:
-    """Returns the core of a CPU frequency series, in the versions where ROCPROFSYS_SAMPLING_CPUS lists cores, not
-    sockets."""
+    """Returns the core number of a CPU frequency series, or None for any other series.
+
+    It matches only the names from profiler versions in which ROCPROFSYS_SAMPLING_CPUS lists cores instead of sockets.
+    """
     core = re.fullmatch(r"(?:CPU Frequency|cpu_frequency) \[(\d+)\]", metric)
     return int(core[1]) if core else None
 

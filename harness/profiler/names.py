@@ -61,10 +61,7 @@ def is_hsa_call(category: str) -> bool:
 
 
 def is_frame_of_samples(name: str) -> bool:
-    """True for the slice that a trace wraps around each thread's sampled call stacks.
-
-    That slice is not a real event.
-    """
+    """True for the slice that a trace wraps around all of a thread's call stack samples. It is not a real event."""
     return name.endswith("samples [rocprof-sys]")
 
 
@@ -100,10 +97,10 @@ def is_same_kernel(full_name: str, other: str) -> bool:
 
 
 def plain_among(name: str, plain_names: Collection[str]) -> str:
-    """Returns a kernel's bare function name.
+    """Returns a kernel's bare function name, even if `name` is mangled.
 
-    For a mangled name, it picks the one of `plain_names` that occurs first, since the function's name comes before
-    those of its types.
+    A mangled name is searched for the candidates in `plain_names`. The earliest match is returned, because a mangled
+    name has the function's name before the names of its parameter types.
     """
     if not name.startswith("_Z"):
         return plain_kernel_name(name)

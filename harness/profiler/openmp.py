@@ -1,4 +1,4 @@
-"""How rocprofiler-sdk spells the constants of OpenMP's tools interface."""
+"""Maps rocprofiler-sdk's names for the constants of OMPT, the OpenMP tools interface, to their values."""
 
 CONSTANTS = {
     "worker": 2,
@@ -9,4 +9,4 @@ CONSTANTS = {
     "task_complete": 1,
     "task_switch": 7,
 }
-"""Those that the ledger of `cpu/openmp` has, each with its number in the standard."""
+"""The OMPT constants that appear in the ledger of `cpu/openmp`, each with its value in the OpenMP standard."""

@@ -1,4 +1,4 @@
-"""A step of a plan, which is a program for the workloads `plan` and `cpu/plan` to follow."""
+"""Defines one step of a plan. A plan is a small program that the workloads `plan` and `cpu/plan` interpret."""
 
 from typing import Annotated, Literal
 
@@ -27,8 +27,9 @@ Size = tuple[Positive, Positive, Positive]
 
 
 class PlanStep(Struct, frozen=True, omit_defaults=True):
-    """One step of a plan. A step ignores the keys that its action does not use. The defaults are the same as in
-    `apps/plan/reader.hpp`.
+    """One step of a plan. A step ignores the keys that its action does not use.
+
+    The defaults are the same as in `apps/plan/reader.hpp`.
     """
 
     do: Action

@@ -1,4 +1,4 @@
-"""How rocprof-sys counts the bytes of RCCL's calls."""
+"""Describes how rocprof-sys counts the bytes that RCCL calls move."""
 
 import numpy as np
 
@@ -10,8 +10,9 @@ COUNTED_CALLS = {
     "RCCL Comm Send": ("ncclBroadcast", "ncclReduceScatter", "ncclSend"),
     "RCCL Comm Recv": ("ncclAllGather", "ncclAllToAll", "ncclAllReduce", "ncclGather", "ncclRecv", "ncclReduce"),
 }
-"""The calls that add to each counter, keyed by the start of the counter's name. A call counts its own buffer once,
-however many ranks there are.
+"""The RCCL calls that add to each byte counter, keyed by the start of the counter's name.
+
+A call adds the size of its own buffer once, however many ranks there are.
 """
 
 _TYPES = (

@@ -79,7 +79,7 @@ class Series(Struct, frozen=True, eq=False, dict=True):
 
 class Health(Struct, frozen=True):
     troubles: tuple[Finding, ...] = ()
-    """The faults that the file's reader found. A finding's `defect` names the known defect that it resembles."""
+    """The faults that the file's reader found. If a fault resembles a known defect, its `defect` names that defect."""
     readable: bool = True
     """False if nothing in the file could be read."""
     unread: Mapping[str, int] = field(default_factory=dict)
@@ -119,7 +119,7 @@ class Conventions(Struct, frozen=True):
     """True if the file has flow arrows that join each HIP call to its kernels and copies."""
     lists_agents: bool = False
     shares_timestamps: bool = True
-    """False if the writer reads the clock separately, so that its times may differ slightly from another file's."""
+    """False if the profiler reads the clock separately for this file, so its times may differ from other files'."""
     sizes_are_products: bool = False
     """True if a grid or workgroup size is stored as the 32-bit product of its three axes."""
     shortens_names: bool = False
@@ -129,10 +129,9 @@ class Conventions(Struct, frozen=True):
     is_partial: bool = False
     """True if an event may lack its name or any field, because the writer cannot always know them."""
     has_readings: bool = False
-    """True if the times are clock readings from before and after each event (or its call), as in a ledger."""
+    """True if the times are clock readings taken before and after each event, as in a ledger, and so only bound it."""
     trims_overlaps: bool = False
-    """True if the writer trims overlapping kernels on one queue, so that one ends and the next starts within the
-    overlap."""
+    """True if the profiler shortens kernels that overlap on one queue, so that one ends before the next starts."""
 
 
 class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
@@ -145,7 +144,7 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
     processes: Mapping[int, str] = field(default_factory=dict)
     """The name of each process, keyed by process id."""
     label: str | None = None
-    """The name that findings use instead of the file name, for one process of a merged file or for a set of files."""
+    """The name that findings use instead of the file name. It is set for a group of files or part of a merged file."""
     writer: str = "unknown"
     host: str | None = None
     tool: str = "rocprof-sys"
@@ -155,8 +154,7 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
     """The tracing mode in which rocprof-sys wrote this trace, if the trace shows it."""
     conventions: Conventions = Conventions()
     allocations: Spans = field(default_factory=Spans.none)
-    """The allocations, frees and scratch memory events, if the file stores them apart from `spans`, as a database
-    does."""
+    """The allocations, frees and scratch memory events, for a format that stores them apart from `spans`."""
     marks: Spans = field(default_factory=Spans.none)
     """The zero-length API records, if the file stores them apart from `spans`. Only ROCTx marks have a name here."""
     tracks: tuple[str, ...] = ()
@@ -164,7 +162,7 @@ class Recording(Struct, frozen=True, eq=False, dict=True, weakref=True):
     omits: frozenset[str] = frozenset()
     """The metrics and span categories that this profiler version never stores in this format."""
     requested: frozenset[str] = frozenset()
-    """The domains that the profiler was to trace in full, if the file records its settings."""
+    """The domains that the profiler was asked to trace without any filter, if the file records its settings."""
     descriptions: Descriptions = field(default_factory=dict)
     counts: Counts | None = None
     """The hardware counter values, for a format that lists them per launch without timestamps."""

@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 
 from harness.profiler.metrics import BY_NAME, XGMI_TOTALS
 
-# A profiler may convert the value's unit without noticing that it is all ones.
+# A profiler may convert the all-ones value to another unit as if it were a reading, so scaled values count too.
 _SCALES = (1, 1e-3, 1e-6, 1 / 1024, 1 / 1024**2, 1e3, 1024)
 _ALL_ONES = [(bits, (2.0**bits - 1) * scale) for bits, scale in product((16, 32, 64), _SCALES)]
 _SORTED = sorted(all_ones for _, all_ones in _ALL_ONES)
 
 
 def may_have_sentinels(metric: str, low: float, high: float) -> bool:
-    """False if no value between `low` and `high` can be a "not supported" value. This quickly clears most series."""
+    """False if no value between `low` and `high` can mean "not supported". This quick test rules out most series."""
     if low < 0 or high >= 2.0**63:
         return True
     return metric in BY_NAME and bisect_left(_SORTED, low * 0.99) < bisect_right(_SORTED, high * 1.01)
@@ -39,9 +39,9 @@ def sentinels(metric: str, values: NDArray[np.float64], low: float, high: float)
 
 
 def has_readings(values: NDArray[np.float64]) -> bool:
-    """True if the values show a working counter, which means that they are not only 0 and one all-ones value.
+    """True if the values prove that a counter works, because they include more than 0 and one all-ones value.
 
-    An idle link's total can really be 65,535, but that does not prove that the counter works.
+    An idle link's total can really be 65,535, but that value alone does not prove that the counter works.
     """
     if not len(values := values[values != 0]):
         return False
@@ -50,9 +50,10 @@ def has_readings(values: NDArray[np.float64]) -> bool:
 
 
 def _stands_out(values: NDArray[np.float64], same: NDArray[np.bool_], accumulates: bool, bits: int) -> bool:
-    """True if the values in `same` look like a "not supported" value, judging by the other readings.
+    """True if the all-ones values that `same` marks mean "not supported", judging by the other readings.
 
-    They are all ones in a narrower width than the metric's, so they could also be valid readings.
+    They are all ones in a field narrower than the metric's, such as 65,535 in a 64-bit total, so they could also be
+    valid readings.
     """
     if not accumulates:
         return bool(same.all())

@@ -30,7 +30,7 @@ ONLY_BY_DOMAINS = ("hip", "hsa", "copy", "allocation", "scratch", "rocdecode", "
 """The domains that can be enabled only through ROCPROFSYS_ROCM_DOMAINS."""
 ALSO_TRACED_BY = {"rccl": "USE_RCCLP", "kernel": "ROCM_EVENTS"}
 FOLLOW_AN_ALLOCATION = {"memory_allocation": "allocation", "hsa_api": "hsa", "hsa_amd_ext_api": "hsa"}
-"""Maps the values of ROCPROFSYS_ROCM_DOMAINS that must record something when `hipMalloc` is called to their domains."""
+"""The values of ROCPROFSYS_ROCM_DOMAINS that must record an event for `hipMalloc`, each with its domain."""
 FILTERED = {
     "HIP_RUNTIME_API": ("hip", "hip"),
     "HIP_COMPILER_API": ("hip", "__hip"),
@@ -38,7 +38,7 @@ FILTERED = {
     "HSA_AMD_EXT_API": ("hsa", "hsa_amd_"),
     "RCCL_API": ("rccl", "nccl"),
 }
-"""For each ROCPROFSYS_ROCM_*_OPERATIONS filter, its domain and a pattern for the start of the call names it covers."""
+"""Maps each ROCPROFSYS_ROCM_*_OPERATIONS filter to its domain, and to a pattern for the calls that it covers."""
 
 
 def is_on(value: str | None, default: bool = False) -> bool:
@@ -67,16 +67,20 @@ def indices(value: str) -> set[int] | None:
 
 
 def silent_ranks(settings: Mapping[str, str], count: int) -> set[int]:
-    """The ranks that are told to write no files. The profiler ignores a filter that names none of its ranks."""
+    """Returns the MPI ranks that ROCPROFSYS_RANK_FILTER_OUTPUT stops from writing files.
+
+    The profiler ignores a filter that names none of the job's ranks.
+    """
     ranks = set(range(count))
     chosen = ranks & (indices(settings.get("ROCPROFSYS_RANK_FILTER_OUTPUT", "")) or set())
     return ranks - chosen if chosen else set()
 
 
 def operation_filter(value: str) -> Callable[[str], object] | None:
-    """Returns a test of call names for an operations filter, or None if the filter is empty or invalid.
+    """Compiles a ROCPROFSYS_ROCM_*_OPERATIONS filter into a function that tests a call's name.
 
-    Each word of the filter is a case-insensitive regular expression that may match anywhere in the name.
+    Each word of the filter is a case-insensitive regular expression that may match anywhere in the name. Returns None
+    if the filter is empty or invalid.
     """
     try:
         return re.compile("|".join(words(value)), re.IGNORECASE).search if words(value) else None
@@ -85,9 +89,9 @@ def operation_filter(value: str) -> Callable[[str], object] | None:
 
 
 def known_to(version: str, settings: Mapping[str, str]) -> dict[str, str]:
-    """Returns the settings without any setting or metric that this version lacks.
+    """Returns the settings without any setting or metric that this profiler version lacks.
 
-    An unknown metric aborts the profiler.
+    An unknown metric would make the profiler abort.
     """
     known = {name: value for name, value in settings.items() if has(version, name)}
     asked = words(known.get(_METRICS, ""))

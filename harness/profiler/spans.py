@@ -28,9 +28,9 @@ class SpanTable(Struct, frozen=True, eq=False):
 
     strings: Sequence[str]
     columns: Store
-    """The columns `name`, `category`, `start`, `duration`, `unclosed` and `lane`.
+    """The columns `name`, `category`, `start`, `duration`, `unclosed` and `lane`, and optionally `id` and `depth`.
 
-    `id` is present unless it equals the row number, and `depth` unless it can be computed from the times.
+    Without `id`, a span's id is its row number. Without `depth`, the depth is computed from the times.
     """
     details: Details
 
@@ -181,8 +181,10 @@ class Spans:
         return self.strings[int(self._table.columns["name"][row if self._rows is None else self._rows[row]])]
 
     def argument(self, *names: str, parse: Callable[[str], int]) -> Ints:
-        """Returns each span's argument with one of these names, converted by `parse`, or UNKNOWN where there is
-        none."""
+        """Returns one argument of each span, converted by `parse`, or UNKNOWN for a span that lacks it.
+
+        `names` lists the names that the argument may have.
+        """
         by_set = self.details.argument_table().parsed_by_set(names, parse)
         return np.full(len(self), UNKNOWN) if by_set is None else gathered(by_set, self._argument_sets)
 
@@ -191,8 +193,10 @@ class Spans:
         return gathered(self.details.argument_table().set_of_span, self.id)
 
     def having(self, column: Literal["name", "category"], test: Callable[[str], object]) -> Mask:
-        """Returns a mask of the spans whose name or category passes `test`, as in `spans.having("name",
-        str.isupper)`."""
+        """Returns a mask of the spans whose name or category passes `test`.
+
+        For example, `spans.having("name", str.isupper)` marks the spans with upper-case names.
+        """
         counts = self.codes(column)
         passing = [code for code in counts if test(self.strings[code])]
         if len(passing) in (0, len(counts)):
@@ -227,7 +231,7 @@ class Spans:
 
     @property
     def starting_at_boot(self) -> int:
-        """The number of spans with a bogus start at about time 0 (boot), when all other timestamps are much later."""
+        """The number of spans that wrongly start at about time 0 (boot), while all other timestamps are much later."""
         count = int(self.start.searchsorted(_BOOT_NS))
         next_times = np.append(self[:count].end, self.start[count : count + 1])
         return count if count and next_times.min() > _SHORTEST_UPTIME_NS else 0

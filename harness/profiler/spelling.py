@@ -17,10 +17,11 @@ _FILLERS = {"rocm", "api", "ext", "runtime", "core"}
 def meant_category(
     category: str, known: Collection[str], present: Collection[str], beside: Collection[str] = ()
 ) -> str | None:
-    """Returns the category that the user probably meant by one that is not in the file, or None.
+    """Suggests a correction for a rule's category that the file does not have. Returns None if there is none.
 
-    `known` lists the profilers' categories. A name that resembles none of them may be user-defined. `beside` lists the
-    selector's other categories, which may be other formats' names for the same spans.
+    `present` lists the file's categories, and `known` lists all that the profilers write. A name that resembles none of
+    them may be user-defined. `beside` lists the selector's other categories, which may be other formats' names for the
+    same spans.
     """
     if category in present:
         return None
@@ -46,7 +47,7 @@ def _fuller_categories(category: str, present: Iterable[str]) -> list[str]:
 
 
 def meant_metric(pattern: str, present: Collection[str]) -> str | None:
-    """Returns the metric that the user probably meant by a name or pattern that matches nothing in a file, or None."""
+    """Suggests a correction for a metric name or pattern that matches nothing. Returns None if there is none."""
     known = [*BY_NAME, *present]
     if any(fnmatchcase(name, pattern) for name in known):
         return None

@@ -63,7 +63,7 @@ Answer = Table | QueryError | Refused
 
 class Sql(Struct, frozen=True):
     connect: Callable[[str], AbstractContextManager[sqlite3.Connection]]
-    """Lends a read-only connection that has at least the tables that the given statement reads."""
+    """Lends a read-only connection in which the tables that the given statement reads are available."""
     size: int = 0
     """The file's size in bytes. Queries on a larger file get a longer time limit."""
     _answers: dict[str, Answer] = field(default_factory=dict)
@@ -166,8 +166,10 @@ def _explained(cause: str, statement: str) -> QueryError:
 
 
 def _strictly_quoted(token: re.Match[str]) -> str:
-    """Replaces double quotes with backticks, because SQLite silently treats an unknown double-quoted column as a
-    string."""
+    """Replaces the double quotes around a name with backticks.
+
+    SQLite would otherwise silently treat a misspelt column name in double quotes as a string.
+    """
     if token["comment"]:
         return " "
     return token[0] if token["name"] is None else quoted(token["name"].replace('""', '"'))

@@ -14,7 +14,7 @@ _SHARE_OF_THE_BEST_FIT = 0.7
 
 
 def frames(spans: Spans) -> Spans:
-    """Returns the sampled stack frames. Each is a span from the thread's previous sample to the current one."""
+    """Returns the sampled stack frames. A frame's span runs from the thread's previous sample to the current one."""
     sampled = spans[spans.having("category", "timer_sampling".__eq__)]
     return sampled[sampled.having("name", lambda name: not name.startswith("samples [")) & ~sampled.unclosed]
 
@@ -29,7 +29,7 @@ def times_by_thread(stacks: Spans) -> list[Ints]:
 
 
 def tick_hertz(threads: list[Ints]) -> int:
-    """Returns the lowest kernel tick rate that fits the intervals between samples.
+    """Infers Linux's timer tick rate in Hz, as the lowest rate that fits the intervals between stack samples.
 
     Many intervals are a whole number of ticks, even on a busy machine.
     """

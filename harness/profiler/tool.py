@@ -54,7 +54,7 @@ class Target(Struct, frozen=True):
     command: Step
     env: Mapping[str, str]
     outlives: bool
-    """True if the program must still be running after the steps.
+    """True if the background program must still be running after the steps have finished.
 
     Otherwise the harness waits for it to exit and write its files.
     """
@@ -81,7 +81,7 @@ class Tool:
         return []
 
     def target(self, request: Request) -> Target | None:
-        """Returns the program to keep running in the background during the steps, as for attaching, or None."""
+        """Returns the program to run in the background during the steps, if the tool attaches to one."""
         return None
 
     def steps(self, request: Request) -> list[Step]:
@@ -96,8 +96,7 @@ class Tool:
         return {}
 
     def adjusted(self, settings: Mapping[str, str], rocm: str | None) -> dict[str, str]:
-        """Returns the settings with the features that this tool lacks turned off, so that the checks do not expect
-        them."""
+        """Returns the settings with every feature that this tool lacks turned off, so that no check expects it."""
         return dict(settings)
 
     def events(self, counters: Sequence[str], device: Device) -> tuple[list[str], dict[str, str]]:
@@ -140,7 +139,7 @@ def modes() -> dict[str, Tool]:
 def expected_formats(preset: Preset, mode: str) -> tuple[str, ...] | None:
     """Returns the formats that a launch in this mode must write.
 
-    None means a trace or a database, as the settings ask.
+    None means that the settings decide, and ask for a trace, a database or both.
     """
     if modes()[mode].formats is not None and preset.modes != (mode,):  # the rule set's formats apply to its other modes
         return modes()[mode].formats

@@ -90,8 +90,10 @@ def has(version: str, feature: str) -> bool:
 
 
 def missing_capabilities(version: str | None) -> dict[str, str]:
-    """Returns the capabilities that this version lacks, each with a message that names the release that adds or removed
-    it."""
+    """Returns the capabilities that this profiler version lacks.
+
+    Each comes with a message that names the release that added or removed it.
+    """
     missing = {}
     for capability, title in CAPABILITIES.items():
         if version and not has(version, capability):

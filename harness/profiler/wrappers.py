@@ -1,6 +1,6 @@
 """Recognises wrapper programs, such as `env` or `mpirun`.
 
-The profiler records the wrapper, or nothing, instead of the real program.
+If a command starts with a wrapper, the profiler records the wrapper or nothing, instead of the real program.
 """
 
 import re
@@ -30,8 +30,10 @@ def leaves_no_files(program: str) -> bool:
 
 
 def started_program(command: Sequence[str]) -> str | None:
-    """Returns the program that a wrapper's command line starts, or None if there is none or it could be an option's
-    value."""
+    """Returns the program that a wrapper's command line starts, such as `app` in `timeout 10 app`.
+
+    Returns None if there is no program, or if the word could also be the value of one of the wrapper's options.
+    """
     wrapper, *arguments = command or [""]
     name = PurePath(wrapper).name
     if name == "make":
@@ -54,8 +56,7 @@ def is_interpreter(program: str) -> bool:
 
 
 def is_profilers_helper(command_line: str) -> bool:
-    """True for a process that the profiler itself starts: its query for PyTorch's path, or its script that merges
-    traces."""
+    """True for a helper process that the profiler starts, to find PyTorch's path or to merge traces."""
     return "import torch; print(torch.__path__[0])" in command_line or "rocprof-sys-merge-output.sh" in command_line
 
 

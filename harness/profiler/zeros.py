@@ -1,5 +1,4 @@
-"""Restores the zero XGMI and PCIe readings that newer legacy traces omit, so that they do not look like sampling
-gaps."""
+"""Restores the XGMI and PCIe readings of 0 that newer legacy traces omit, so that they do not look like gaps."""
 
 import numpy as np
 from msgspec.structs import replace

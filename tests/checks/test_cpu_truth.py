@@ -269,7 +269,7 @@ def test_a_wrong_prediction_is_only_a_warning_if_the_workload_lacked_a_core(copy
 
     edit_json(next((folder := copy("causal")).glob("ledger*.json")), starve)
     result = validate("cpu/causal", folder)
-    assert (result.verdict, "had a core for only" in said(result, "warn")) == ("pass", True)
+    assert (result.verdict, "running on a core for only" in said(result, "warn")) == ("pass", True)
 
 
 @pytest.mark.parametrize(

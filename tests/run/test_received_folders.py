@@ -180,7 +180,7 @@ def test_a_virtual_table_over_an_endless_view_is_damage(folder):
         CREATE VIRTUAL TABLE {info_node} USING fts5(hostname, content=endless)""",
     )
     done = run("validate", "--rules", "integrity", folder / "rocpd.db", timeout=120)
-    assert done.returncode == 1 and "does not end" in done.stdout
+    assert done.returncode == 1 and "never finishes" in done.stdout
 
 
 def test_a_package_in_the_current_folder_is_not_run(folder):

@@ -72,7 +72,7 @@ def _regions(
 def _window(ledger: Ledger, recording: Recording, facts: Facts, skew: float) -> Outcomes:
     """Checks which regions a delayed or time-limited trace recorded, and compares those with the ledger."""
     names = names_in(ledger.threads)
-    if is_partial(recording, facts):  # the check of open spans judges one that was running as the window closed
+    if is_partial(recording, facts):  # another check covers a region that was still open when tracing stopped
         recording = replace(recording, spans=recording.spans[~recording.spans.unclosed])
     if isinstance(recording.report, Profile):
         kept = window.profiled(recording.report.trees["wall_clock"][0], names)
@@ -93,8 +93,10 @@ def _window(ledger: Ledger, recording: Recording, facts: Facts, skew: float) -> 
 
 
 def _children(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
-    """Checks that each child process left a ledger and profiler files, and that the parent's file has no region of a
-    child. The `regions` check compares each child's files with its ledger.
+    """Checks that each child process wrote a ledger and profiler files.
+
+    It also checks that the parent's file has none of a child's regions. The `regions` check compares each child's files
+    with its ledger.
     """
     children = [child for child in facts.run.ledgers if child.parent == ledger.pid]
     if not facts.run.is_folder or ledger.parent:

@@ -11,8 +11,9 @@ MIN_CORE_SHARE = 0.75
 
 
 def speedups(ledger: Ledger, report: Experiments, deviations: float) -> Findings:
-    """Compares each predicted speed-up with the one that the ledger implies. A function's share is taken of the
-    wall-clock time, so that it is right on a busy machine too.
+    """Compares each speed-up that the causal profiler predicts with the speed-up that the ledger implies.
+
+    A function's share is measured against the wall-clock time, so the share is also right on a busy machine.
     """
     everything = predictions(report.experiments)
     judged = [one for one in everything if one.virtual_speedup and one.experiment in ledger.cpu_ns]
@@ -33,8 +34,8 @@ def speedups(ledger: Ledger, report: Experiments, deviations: float) -> Findings
             f"{one}; expected {expected:.1f}% from the ledger's timings, within {allowed:.1f} percentage points"
         )
         is_wrong = abs(one.speedup - expected) > allowed or one.speedup < expected / 10
-        if is_wrong and core_share < MIN_CORE_SHARE:  # a change of load between experiments looks like an effect
-            message = f"{comparison}, but the workload had a core for only {core_share:.0%} of its time"
+        if is_wrong and core_share < MIN_CORE_SHARE:  # a change of load between experiments looks like a speed-up
+            message = f"{comparison}, but the workload was running on a core for only {core_share:.0%} of its time"
             yield warned(Reason.MISMATCH, message, "speedup-precise", hint="run it on a quiet machine")
         elif is_wrong:
             yield failed(Reason.MISMATCH, comparison, "speedup")

@@ -44,12 +44,17 @@ def contradictions(recording: Recording, facts: Facts) -> Findings:
     database = facts.recording("rocpd")
     answer = database.sql.side_by_side([_FRAMES])[_FRAMES] if database and database.sql else Table([], [])
     if not isinstance(answer, Table):
-        yield failed(Reason.QUERY_ERROR, f"Expected to read the database's sampled frames: {answer}", "query-runs")
+        message = f"Expected to read the database's sampled frames, but the query failed: {answer}"
+        yield failed(Reason.QUERY_ERROR, message, "query-runs")
         return
     stored = list(_stored(answer))
     own = stored if recording.format == "rocpd" else list(_traced(recording))
-    yield from _first_of(own, "to have its own name in its details", "frame-name", map(_has_its_name, own))
-    yield from _first_of(own, "to have its own times in its annotations", "frame-times", map(_has_its_times, own))
+    yield from _first_of(
+        own, "to have the same name in its details as in its span", "frame-name", map(_has_its_name, own)
+    )
+    yield from _first_of(
+        own, "to have the same times in its annotations as in its span", "frame-times", map(_has_its_times, own)
+    )
     expectation = "to have one row in rocpd_sample, at its start and on its thread's track"
     yield from _first_of(own, expectation, "frame-sample", (frame.has_its_sample for frame in own))
     yield from _first_of(own, "of one library to imply the same load address", "frame-address", _share_a_base(own))
@@ -68,7 +73,7 @@ def _traced(trace: Recording) -> Iterator[_Frame]:
 
 
 def _stored(answer: Table) -> Iterator[_Frame]:
-    fields = cache(fields_in)  # most frames repeat an earlier one's
+    fields = cache(fields_in)  # most frames have the same JSON text as an earlier frame
     for name, start, end, call_stack, line_info, has_its_sample in answer.rows:
         line = fields(line_info)
         yield _Frame(name, start, end, line | fields(call_stack), line.get("name"), bool(has_its_sample))
@@ -83,8 +88,9 @@ def _has_its_times(frame: _Frame) -> bool:
 
 
 def _share_a_base(own: list[_Frame]) -> Iterator[bool]:
-    """Yields, for each frame, whether it implies the same load address as most frames of its library. The load address
-    is `pc`, the address in memory, minus `line_address`, the address in the file.
+    """Yields, for each frame, whether it implies the same load address as most frames of its library.
+
+    The load address is `pc` (the address in memory) minus `line_address` (the address in the file).
     """
 
     def base_of(frame: _Frame) -> int | None:
@@ -106,6 +112,6 @@ def _place(frame: _Frame, keys: list[str]) -> tuple[object, ...]:
 
 def _first_of(own: list[_Frame], expectation: str, invariant: str, are_right: Iterable[bool]) -> Iterator[Finding]:
     if wrong := [frame for frame, is_right in zip(own, are_right, strict=True) if not is_right]:
-        found = f"found {counted(len(wrong), 'exception')} among {len(own):,}"
+        found = f"found that {len(wrong):,} of {counted(len(own), 'frame')} did not"
         first = f'The first is "{wrong[0].name[:80]}" at {wrong[0].end} ns, with {str(dict(wrong[0].notes))[:200]}'
         yield failed(Reason.MISMATCH, f"Expected each sampled frame {expectation}, {found}. {first}", invariant)

@@ -34,8 +34,10 @@ class Listed(NamedTuple):
 
 
 def as_listed(ledger: Ledger, recording: Recording, component: str) -> Listed:
-    """Renames library regions as in the ledger, and reports those that are missing, misnamed or end at the wrong point.
-    Missing and badly ended regions are then left out of the comparison, so that they hide no other fault.
+    """Renames the recorded regions of libraries such as Kokkos to match the ledger, and reports faults in them.
+
+    A region is reported if it is missing, has the wrong name or ends too early. Regions that are missing or end wrongly
+    are then left out of the comparison, so that they hide no other fault.
     """
     regions = {region.name: region for thread in ledger.threads for region in thread.regions}
     if not any(region.domain for region in regions.values()):
@@ -89,8 +91,9 @@ def in_their_domains(threads: Sequence[Thread], recording: Recording) -> Finding
 
 
 def arguments_recorded(ledger: Ledger, recording: Recording) -> Findings:
-    """Checks that each library call has the arguments that the ledger lists. `diff` compares their values. The return
-    value is not required, because only a legacy trace has it.
+    """Checks that each recorded library call has the arguments that the ledger lists.
+
+    `diff` compares their values. The return value is not required, because only a legacy trace records it.
     """
     spans, arguments = recording.spans, recording.spans.details.argument_table()
     if recording.format == "perfetto" and not arguments.annotated:
@@ -113,7 +116,7 @@ def arguments_recorded(ledger: Ledger, recording: Recording) -> Findings:
         message = f"Expected the arguments of {calls_and_arguments}, found none"
         yield failed(Reason.MISSING, message, "arguments-recorded", subject=domain)
     for name, absent in lacking.items():
-        message = f"Expected {name} to have the arguments {listed(absent)}, found only others"
+        message = f"Expected {name} to have the arguments {listed(absent)}, found only arguments with other names"
         yield warned(Reason.MISSING, message, "arguments-named", hint="a newer profiler may have renamed them")
 
 
@@ -128,7 +131,7 @@ def _plain(name: str, regions: Collection[str]) -> str:
 def _misnamed_copies(names: dict[str, str]) -> Findings:
     for name, plain in names.items():
         if plain != name and plain != _KOKKOS_DECORATIONS.sub("", name):
-            message = f"Expected the deep copy `{plain}`, found `{name}`, which has its destination as its source"
+            message = f"Expected the deep copy `{plain}`, found `{name}`, which names the destination as the source"
             yield failed(Reason.MISMATCH, message, "deep-copy-named")
             return
 
@@ -169,8 +172,9 @@ def _never_recorded(what: str, invariant: str, subject: str) -> Finding:
 
 
 def _is_within(spans: Spans, opaque: Collection[str]) -> Mask:
-    """Marks the spans that are a library's internal calls, inside a region named in `opaque`. A span inside a region of
-    the same name is not marked, since it may be the same call recorded twice.
+    """Returns a mask of a library's internal calls, which are the spans inside a region named in `opaque`.
+
+    A span inside a region of the same name is not included, since it may be the same call recorded twice.
     """
     inside, is_call = np.zeros(len(spans), bool), ~spans.having("category", is_sampled)
     ends = np.where(spans.unclosed, np.iinfo(np.int64).max, spans.end)

@@ -77,8 +77,9 @@ def _sizes(counter: _Counter, recording: Recording) -> int | None:
 
 
 def _of_a_series(series: Series, counter: _Counter, ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
-    """Checks that the counter rises by each call's bytes during that call. If the ledger does not list every call, only
-    the final total is compared.
+    """Checks that a byte counter rises during each call by the number of bytes that the call moved.
+
+    If the ledger does not list every call, only the final total is compared.
     """
     values, times = series.values * UNITS.get(series.stated_unit, 1), series.times
     calls = facts.run.events(ledger, "region", lambda table: table.name in counter.calls)
@@ -105,7 +106,7 @@ def _of_a_series(series: Series, counter: _Counter, ledger: Ledger, recording: R
     else:
         times = times - clock_offset(ledger.threads, recording)
         if (beyond := np.maximum(starts - times, times - ends)).max() > CLOCK_GRAIN_NS:
-            found = f"found reading {beyond.argmax() + 1} {duration(int(beyond.max()))} outside it"
+            found = f"found reading {beyond.argmax() + 1} {duration(int(beyond.max()))} outside its call"
             yield from wrong(f"to rise during each call, {found}", "bytes-at-call", Reason.OUT_OF_RANGE)
 
 

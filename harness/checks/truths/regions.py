@@ -33,12 +33,13 @@ Calls = list[tuple[int, int]]
 CLOCK_GRAIN_NS = 1_000
 _MARKED = ("user", "marker")
 _PAUSE_AND_RESUME = ("roctxProfilerPause", "roctxProfilerResume")
-"""rocprofv3 records these calls beside the ranges."""
+"""rocprofv3 records these two calls in the same category as ROCTx ranges, but no ledger lists them."""
 
 
 def with_marks(recording: Recording) -> Recording:
-    """Returns the recording with its marks merged into its spans. rocprofv3's database stores marks apart from regions,
-    but a ledger lists them together.
+    """Returns the recording with its ROCTx marks merged into its spans.
+
+    rocprofv3's database stores marks separately from regions, but a ledger lists them together.
     """
     if not len(recording.marks):
         return recording
@@ -109,8 +110,9 @@ def against_timeline(ledger: Ledger, threads: Sequence[Thread], recording: Recor
 
 
 def against_profile(threads: Sequence[Thread], tree: list[Row]) -> Findings:
-    """Compares a profile's call trees with the ledger's. A profile has its own thread numbers, so threads are matched
-    by the shape of their call trees.
+    """Compares a profile's call trees with the ledger's.
+
+    A profile has its own thread numbers, so threads are matched by the shape of their call trees.
     """
     recorded = _profiled_trees(tree, names_in(threads))
     in_ledger = grouped((tree_of([thread]) for thread in threads if thread.regions), _shape)
@@ -135,8 +137,9 @@ def _shape(tree: Mapping[Path, Region | Row]) -> tuple[tuple[Path, int], ...]:
 
 
 def _unnamed_main_thread(expected_trees: Mapping[int, Tree], spans: Spans, recording: Recording) -> int | None:
-    """Returns the main thread's id if a cached trace has no regions on that thread but has them on exactly one track
-    without a thread id. Otherwise returns None.
+    """Returns the main thread's id if a cached trace put that thread's regions on a track with no thread id.
+
+    Returns None if the main thread has regions of its own, or unless exactly one track lacks a thread id.
     """
     if recording.format != "perfetto" or recording.mode == "legacy":
         return None
@@ -146,8 +149,10 @@ def _unnamed_main_thread(expected_trees: Mapping[int, Tree], spans: Spans, recor
 
 
 def _true_threads(expected_trees: Mapping[int, Tree], stated: Ints, starts: Ints) -> Ints:
-    """Returns the thread that really ran each span. A span recorded on a thread that had already ended is moved to a
-    ledger thread that was running then and has no spans of its own.
+    """Returns the id of the thread that really ran each span.
+
+    The profiler may record a span on a thread that had already ended. Such a span is assigned to a ledger thread that
+    was running at that time and has no recorded spans.
     """
     tids = stated.copy()
     lives = {
@@ -164,7 +169,7 @@ def _true_threads(expected_trees: Mapping[int, Tree], stated: Ints, starts: Ints
 
 
 def _stored_once(trees: Collection[Tree], counts: Counter[str]) -> list[str]:
-    """Returns the names of the recursive regions whose count in the file equals the count of their innermost calls."""
+    """Returns the names of the recursive regions for which the file has only the innermost calls."""
     recursive = sorted({region.name for tree in trees for region in tree.values() if region.name in region.within})
     return [name for name in recursive if counts[name] == counts_in(innermost_only(t, [name]) for t in trees)[name]]
 
@@ -198,8 +203,10 @@ def _profiled_trees(rows: list[Row], names: Collection[str]) -> list[dict[Path, 
 
 
 def clock_offset(threads: Sequence[Thread], recording: Recording) -> int:
-    """Returns the profiler's clock minus the ledger's in nanoseconds, or 0 unless it is over a second behind. The
-    profiler's clock stops while the machine is suspended, and the ledger's does not.
+    """Returns the offset of the profiler's clock from the ledger's clock, in nanoseconds.
+
+    The profiler's clock stops while the machine is suspended, and the ledger's does not. The offset is 0 unless the
+    profiler's clock is more than a second behind.
     """
     spans, differences = spans_named(recording, names_in(threads)), []
     for name, own in grouped((region for thread in threads for region in thread.regions), lambda one: one.name).items():
@@ -229,7 +236,7 @@ def outside_the_program(ledger: Ledger, recording: Recording) -> Findings:
 
 
 def _outlasting(ledger: Ledger, facts: Facts) -> set[str]:
-    """Returns the names of the regions that, by the ledger, began directly inside another region and ended after it."""
+    """Returns the names of the regions that began inside another region and ended after it, according to the ledger."""
     events = facts.run.events(ledger, "region")
     order = np.lexsort((events["start"], events["thread"]))
     columns = events["thread"], events["start"], events.field("inner_start"), events.field("inner_end")
@@ -264,22 +271,25 @@ def _faults(
 
 
 def _mistimed(path: Path, regions: list[Region], totals: list[int], lengths: list[float]) -> str | None:
-    """Returns a message if recorded durations are outside the ledger's bounds, or else None. `regions` and `totals`
-    have one entry per thread, and are paired in order of duration.
+    """Returns a message if the recorded durations are outside the ledger's bounds, or else None.
+
+    `regions` and `totals` have one entry per thread, and are paired in order of duration.
     """
     inners, outers = sorted(one.inner_ns for one in regions), sorted(one.outer_ns for one in regions)
     shortest, longest = min(one.shortest_ns for one in regions), max(one.longest_ns for one in regions)
     sums = (("all calls", regions[0].count, *times) for times in zip(inners, sorted(totals), outers, strict=True))
     for which, count, least, found, most in (*sums, *(("each call", 1, shortest, one, longest) for one in lengths)):
         if not least - count * CLOCK_GRAIN_NS <= found <= most + count * CLOCK_GRAIN_NS:
-            allowed = f"{duration(least)} to {duration(most)} by the ledger"
+            allowed = f"{duration(least)} to {duration(most)} according to the ledger"
             return f"Expected {which} of {' > '.join(path)} to take {allowed}, found {duration(found)}"
     return None
 
 
 def _by_starts(trees: Collection[Tree], spans: Spans) -> Findings:
-    """Compares only the counts and start times of regions with the ledger. When several threads share one track, their
-    regions' end times get mixed up, but names and start times stay right.
+    """Compares only the counts and start times of regions with the ledger.
+
+    When several threads share one track, the end times of their regions get mixed up, but the names and start times
+    stay correct.
     """
     if failure := differing_totals(totals := Totals("region", counts_in(trees), Counter(spans.count_by("name")))):
         yield replace(failure, reason=Reason.MISSING) if totals.expected - totals.found else failure

@@ -41,8 +41,9 @@ def against_the_kernel(ledger: Ledger, recording: Recording, facts: Facts) -> Fi
 
 
 def _at_rest(series: Series, name: str, rest: tuple[Usage, Usage], offset: int, facts: Facts) -> Finding | None:
-    """Checks a counter during one idle period. Each sample must lie between the readings that the workload took before
-    and after that period.
+    """Checks a process counter, such as memory use, during one period in which the workload was idle.
+
+    Each sample must lie between the readings that the workload took before and after that period.
     """
     start, end = (usage.time + offset for usage in rest)
     # A poll's timestamp and readings are not simultaneous, so the first and last may be outside the idle period.

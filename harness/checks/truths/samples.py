@@ -1,4 +1,4 @@
-"""Compares the number of call stack samples in each function with the CPU time that the ledger gives it."""
+"""Compares the number of call stack samples in each function with that function's CPU time in the ledger."""
 
 import math
 from collections import Counter
@@ -19,8 +19,9 @@ from harness.text import counted, duration, listed
 
 FEWEST_SAMPLES = 100
 EDGE_SHARE = 0.1
-"""How far the first and last sample may be from the start and end of the work, as a fraction of its duration. A margin
-is needed because a sample's span starts at the previous sample.
+"""The margin allowed between the first or last sample and the start or end of the workload's regions.
+
+It is a fraction of their total duration. A margin is needed because a sample's span starts at the previous sample.
 """
 
 
@@ -56,7 +57,7 @@ def _wrong_share(ledger: Ledger, counts: Mapping[str, int], total: int, deviatio
         error = deviations * math.sqrt(expected * (1 - expected) / total)
         if abs(share - expected) > error:
             wanted = f"Expected {name} in {expected:.1%} of {counted(total, 'sample')}, give or take {error:.1%}"
-            message = f"{wanted}, from its CPU time in the ledger, found it in {share:.1%}"
+            message = f"{wanted}, to match its CPU time in the ledger, found it in {share:.1%}"
             return failed(Reason.MISMATCH, message, "share-of-time")
     return None
 

@@ -39,7 +39,7 @@ class _Sample(NamedTuple):
     thread: int
     time: int
     stack: Path
-    """The frames from the outermost to the innermost function that the ledger names. Empty if there is none."""
+    """The frames from the outermost to the innermost function that the ledger names. It is empty if there are none."""
 
 
 def against_stacks(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
@@ -85,16 +85,19 @@ def _contradiction(ledger: Ledger, stays: list[_StackInterval]) -> str | None:
 
 
 def _known_part(stack: Sequence[str], functions: Collection[str]) -> Path:
-    """Returns the stack from its first to its last frame in `functions`, which drops the frames of the C library and
-    the profiler. An unknown frame in between is kept, so that it is reported.
+    """Returns the part of a call stack from its first to its last frame in `functions`.
+
+    This drops the frames of the C library and the profiler. An unknown frame in between is kept, so that it is
+    reported.
     """
     known = [depth for depth, name in enumerate(stack) if name in functions]
     return tuple(stack[known[0] : known[-1] + 1]) if known else ()
 
 
 def _samples(ledger: Ledger, recording: Recording, functions: Collection[str]) -> Iterator[_Sample]:
-    """Groups the recorded frames into samples. The frames of one sample have the same end time, and are written from
-    the outermost to the innermost.
+    """Groups the recorded stack frames into samples.
+
+    The frames of one sample have the same end time, and are written from the outermost to the innermost.
     """
     spans = frames(recording.spans)
     spans = spans[np.argsort(spans.id)]
@@ -121,7 +124,7 @@ def _of_a_timeline(stays: list[_StackInterval], samples: list[_Sample], hertz: f
     if wrong:
         sample, expected = wrong[0]
         where = (
-            f"On thread {sample.thread}, {(sample.time - min(stay.start for stay in stays)) / 1e9:.3f} s into the work"
+            f"On thread {sample.thread}, {(sample.time - min(stay.start for stay in stays)) / 1e9:.3f} s into the run"
         )
         message = f"{len(wrong):,} of {counted(len(samples), 'call stack')} are wrong. {where}"
         yield failed(
@@ -140,8 +143,9 @@ def _profiled(tree: Sequence[Row], functions: Collection[str]) -> Iterator[tuple
 
 
 def _of_a_profile(stays: list[_StackInterval], found: set[tuple[str, Path]], hertz: float) -> Findings:
-    """Compares a profile's call paths with the ledger's stacks. A profile has its own thread numbers, so each of its
-    threads is compared with the ledger thread that it matches best.
+    """Compares a profile's call paths with the ledger's stacks.
+
+    A profile has its own thread numbers, so each of its threads is compared with the ledger thread that matches best.
     """
     by_thread, hits = grouped(stays, lambda stay: stay.thread), set()
     for label, places in grouped(sorted(found), lambda place: place[0]).items():

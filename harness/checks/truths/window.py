@@ -14,8 +14,9 @@ EDGES = 2
 
 
 def against_the_window(ledger: Ledger, kept: Collection[str], facts: Facts, skew: float) -> Findings:
-    """Checks that regions inside the tracing window were recorded and those outside were not. A region within `skew`
-    nanoseconds of the window's start or end may be either.
+    """Checks that the regions inside the tracing window were recorded, and that the regions outside it were not.
+
+    A region within `skew` nanoseconds of the window's start or end may be recorded or not.
     """
     delay, length = (float(facts.setting(f"TRACE_{name}") or 0) * 1e9 for name in ("DELAY", "DURATION"))
     opens = ledger.started + delay
@@ -43,10 +44,12 @@ def profiled(tree: Sequence[Row], names: Collection[str]) -> set[str]:
 
 
 def against_the_profile(names: Collection[str], kept: Collection[str], recording: Recording, facts: Facts) -> Findings:
-    """Checks that the trace and the profile recorded the same regions. Both start and stop together, so they may differ
-    only in a region that was running at the start or the end of the tracing window.
+    """Checks that the trace and the profile recorded the same regions.
+
+    Both start and stop together, so they may differ only in a region that was running at the start or the end of the
+    tracing window.
     """
     for _, _, tree in trees_of(recording, facts) if recording.format == "perfetto" else ():
         if len(alone := sorted(profiled(tree, names).symmetric_difference(kept))) > EDGES:
-            message = f"Expected the same regions in the trace and the profile, found {listed(alone)} in only one"
+            message = f"Expected the same regions in the trace and the profile, found {listed(alone)} in only one file"
             yield failed(Reason.MISMATCH, message, "window-as-profile")

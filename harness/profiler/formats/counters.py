@@ -26,7 +26,7 @@ Row = dict[str, str]
 
 
 def perf_file_name(kernel: str) -> str:
-    """Returns the name of perf's output file for a kernel. perf does not record kernels, so the file name does."""
+    """Returns the name of perf's output file for a kernel. perf does not record kernels, so the name must."""
     return f"perf-{kernel}.csv"
 
 

@@ -62,4 +62,5 @@ def _faults(summary: _Summary, blocks: list[Block]) -> Iterator[Finding]:
         yield failed(Reason.CORRUPT, message)
     if bool(summary.count) != bool(ran):
         details = f"its details show that {'some' if ran else 'no'} code ran"
-        yield failed(Reason.CORRUPT, f"the coverage report's summary has {summary.count:,} covered, but {details}")
+        stated = f"the coverage report's summary has a covered count of {summary.count:,}"
+        yield failed(Reason.CORRUPT, f"{stated}, but {details}")

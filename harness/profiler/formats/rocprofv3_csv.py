@@ -34,7 +34,10 @@ _HEADINGS: dict[str, tuple[str, ...]] = {
     "memory_allocation": ("Kind", "Operation", "Agent_Id", "Allocation_Size", "Address", "Correlation_Id"),
     "scratch_memory": ("Kind", "Operation", "Agent_Id", "Queue_Id", "Thread_Id"),
 }
-"""The columns, besides the times, that each kind of file has in every version. The category and name come first."""
+"""The columns that each kind of CSV file has in every rocprofv3 version, apart from the two timestamps.
+
+The first two are the category and the name.
+"""
 
 _NUMBERS: dict[str, Column] = {
     "Process_Id": "process",
@@ -157,8 +160,7 @@ class _Agents:
             self._by_label |= dict.fromkeys(labels, logical)
 
     def logical(self, file: Path, label: str) -> int:
-        """Returns the logical index of the agent with this label, or UNKNOWN for an empty label, as on a memory
-        free."""
+        """Returns the logical index of the agent with this label. A FREE record's empty label gives UNKNOWN."""
         if label in self._by_label:
             return int(self._by_label[label])
         if label and self._by_label:
@@ -168,7 +170,10 @@ class _Agents:
 
 
 def _described(agents: _Table) -> Described:
-    """Returns each agent's fields, keyed by logical node id. A lower-cased heading is rocprofiler-sdk's field name."""
+    """Returns each agent's fields, keyed by logical node id.
+
+    The column headings are lower-cased, which gives the field names that rocprofiler-sdk uses.
+    """
     names = [heading.lower() for heading in agents]
     rows = (dict(zip(names, row, strict=True)) for row in zip(*map(_values, agents.values()), strict=True))
     return {str(row["logical_node_id"]): row for row in rows}
@@ -224,9 +229,9 @@ def _addresses(file: Path, texts: Texts) -> Ints:
 
 
 def _fewer_than_counted(file: Path, rows: int) -> Iterator[Finding]:
-    """Yields a finding if a file has fewer rows than its `--stats` file counts.
+    """Yields a finding if a CSV file has fewer rows than the matching `--stats` file counts.
 
-    Nothing else shows a cut between rows.
+    This is the only way to detect a file that was cut off exactly at the end of a row.
     """
     stats = file.with_name(f"{_prefix(file)}{_domain(file)}_stats.csv")
     try:
@@ -274,9 +279,7 @@ def _header(path: Path, content: bytes, required: Sequence[str]) -> list[str]:
     if not content.strip(b"\0\r\n"):
         raise _Damaged(Reason.TRUNCATED, path, "is empty")
     if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise _Damaged(
-            Reason.CORRUPT, path, "is in UTF-16, and rocprofv3 writes UTF-8; it was saved by another program"
-        )
+        raise _Damaged(Reason.CORRUPT, path, "is in UTF-16, but rocprofv3 writes UTF-8; another program has saved it")
     if content.endswith(b"\0") or (content.startswith(b'"') and not content.endswith((b"\n", b"\r"))):
         last = content.count(b"\n") + 1
         raise _Damaged(Reason.TRUNCATED, path, f"is cut off: line {last:,} has no line break at its end")
@@ -287,7 +290,7 @@ def _header(path: Path, content: bytes, required: Sequence[str]) -> list[str]:
         cause = f"has no column {absent[0]}. Expected a header with commas in line 1, found {first!r:.80}"
         raise _Damaged(Reason.CORRUPT, path, cause)
     if not any(map(str.strip, lines)):
-        raise _Damaged(Reason.TRUNCATED, path, "ends after its header, and rocprofv3 writes no file without rows")
+        raise _Damaged(Reason.TRUNCATED, path, "ends after its header, but rocprofv3 never writes a file without rows")
     return header
 
 
@@ -311,7 +314,7 @@ def _lines(content: bytes) -> io.TextIOWrapper:
 
 
 def _check_rows(path: Path, content: bytes, header: Sequence[str], most: int | None) -> None:
-    """Raises `_Damaged` for the first malformed line, among the first `most` rows or all of them."""
+    """Raises `_Damaged` for the first malformed row. Only the first `most` rows are checked, unless it is None."""
     reader = csv.reader(_lines(content))
     try:
         for row in islice(filter(None, reader), 1, most and most + 1):

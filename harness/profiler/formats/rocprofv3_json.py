@@ -62,8 +62,7 @@ class _Returned(_Part, frozen=True):
 
     @property
     def code(self) -> int:
-        """The HIP return code. rocprofiler-sdk stores it in a 64-bit union, of which `hipError_t` fills the lower
-        half."""
+        """The HIP return code. rocprofiler-sdk stores it in the lower half of a 64-bit union."""
         return UNKNOWN if self.uint64_t_retval == UNKNOWN else self.uint64_t_retval % 2**32
 
 
@@ -238,7 +237,7 @@ class Rocprofv3Json(Format):
         )
 
     def lookalike(self, path: Path) -> Lookalike | None:
-        """Rejects other programs' files with a similar name, such as `test_results.json`."""
+        """Recognises another program's file that has a similar name, such as `test_results.json`."""
         with path.open("rb") as file:
             head = as_text(file.read(8192)).strip()
         is_cut_early = f'{{"{TOP_KEY}"'.startswith(head)
@@ -266,8 +265,10 @@ def _starts_with_top_key(head: bytes) -> bool:
 
 
 def _decoded(content: bytes, kind: type[T]) -> T:
-    """Decodes the file, allowing the invalid JSON that rocprofv3 writes: raw bytes in markers, and NaN for a counter's
-    0/0."""
+    """Decodes the file, and tolerates the invalid JSON that rocprofv3 writes.
+
+    It writes raw bytes in marker messages, and NaN for a derived counter that divides 0 by 0.
+    """
     if not content.isascii():
         content = content.decode("utf-8-sig", "replace").encode()
     try:
@@ -344,7 +345,7 @@ def _batch(records: Sequence[Any], fields: Mapping[Column, str], process: _Proce
 
     columns: dict[Column, Narrow] = {name: column(attribute) for name, attribute in fields.items()}
     columns["process"] = np.full(len(records), process.metadata.pid, np.int64)
-    # A memory free has no agent.
+    # A record of freed memory has no agent.
     agents = {0: UNKNOWN, **{one.id.handle: one.logical_node_id for one in process.agents}}
     for place in fields.keys() & {"agent", "source", "destination"}:
         found, rows = _described(columns[place], agents, "agent")
@@ -379,7 +380,7 @@ def _address(address: str | int | _Handle) -> int:
 
 
 def _described(ids: Narrow, known: Mapping[int, T], what: str) -> tuple[list[T], Narrow]:
-    """Returns the objects that the distinct ids refer to, and each row's index among them."""
+    """Looks up ids in `known`. Returns the distinct objects found, and each row's index among them."""
     used, rows = np.unique(ids, return_inverse=True)
     try:
         return [known[one % 2**64] for one in used.tolist()], rows
@@ -398,7 +399,7 @@ def _operations(kinds: Sequence[_Kind], codes: Narrow, operations: Ints) -> Text
 
 
 def _with_messages(names: Texts, correlation_ids: Narrow, messages: Sequence[_Message]) -> Texts:
-    """Renames each ROCTx marker from the function that was called to its message."""
+    """Names each ROCTx marker after its message, instead of after the ROCTx function that was called."""
     marked = np.array([bool(_HAS_A_MESSAGE(name)) for name in names.distinct])[names.codes]
     if not marked.any():
         return names
@@ -409,7 +410,7 @@ def _with_messages(names: Texts, correlation_ids: Narrow, messages: Sequence[_Me
 
 
 class _Arguments:
-    """Collects the calls' arguments. Most calls repeat an earlier call's, so each distinct list is decoded once."""
+    """Collects the arguments of API calls. Most calls repeat earlier arguments, so each list is decoded only once."""
 
     def __init__(self) -> None:
         self._sets = defaultdict[bytes, int](count(1).__next__, {b"[]": 0})

@@ -87,7 +87,7 @@ def _faults(components: dict[str, _Component], trees: dict[str, list[list[Row]]]
             for row, node in zip(rows, rank.graph, strict=True):
                 shown, unit = node.entry.repr_data, component.unit_value
                 if row.count < 0 or row.depth < 0:
-                    found = f"{which} has {row.name} {row.count} times at depth {row.depth}"
+                    found = f"{which} gives {row.name} a count of {row.count} and a depth of {row.depth}"
                     yield failed(Reason.CORRUPT, f"{found}; neither number can be negative")
                 elif row.total is not None and name in COUNTING and not 0 <= row.total < math.inf:
                     yield failed(Reason.CORRUPT, f"{which} gives {row.name} an impossible total of {row.total}")

@@ -14,7 +14,7 @@ _ATTACHER = "rocprof-sys-attach"
 class Baseline(Mode):
     """Runs the program without a profiler.
 
-    The program may be one of the profiler's tools, or load the profiler itself.
+    The program itself may be one of the profiler's tools, or may load the profiler.
     """
 
     name = mode = BASELINE

@@ -1,5 +1,7 @@
-"""Collects GPU counters with `perf stat` and the perf-dkms module. perf counts per process, so each kernel runs
-alone."""
+"""Collects GPU counters with `perf stat` and the perf-dkms module.
+
+perf counts a whole process, so each kernel is run in a process of its own.
+"""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,7 +13,7 @@ from harness.profiler.preset import Preset
 from harness.profiler.tool import Device, Request, Step, Tool
 
 LAUNCHES = 100
-"""The number of launches of each kernel, which must be enough to make the process's set-up negligible."""
+"""The number of launches of each kernel. It is large enough to make the process's set-up negligible."""
 
 _PMU_FOLDER = "sys/bus/event_source/devices"
 
@@ -51,9 +53,9 @@ class Perf(Tool):
 
 
 def _events_for(counter: str, arch: str, offered: Mapping[str, str]) -> list[str]:
-    """Returns the PMU events for a counter: one, or one per term of a derived counter.
+    """Returns the perf events that measure a counter. A derived counter needs one event for each of its terms.
 
-    It is empty if any is missing.
+    The list is empty if the PMU lacks any of them.
     """
     if sums(counter):
         wanted = [term_spellings(term) for weights in sums(counter, arch) for term in weights]

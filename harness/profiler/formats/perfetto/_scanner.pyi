@@ -18,8 +18,10 @@ class SqlTables:
     def add(self, name: str, declaration: str, row_count: int, columns: list[Any], /) -> None:
         """Adds a table. Each item of `columns` is a `virtual_tables.Column`."""
     def offer(self, connect: Callable[[], sqlite3.Connection], /) -> sqlite3.Connection:
-        """Calls `connect`, and gives the tables to the connection that loads this module as an extension during the
-        call."""
+        """Calls `connect` and returns the new connection, which gets these tables.
+
+        `connect` must load this module as a SQLite extension.
+        """
 
 class Session:
     service_version: bytes
@@ -46,9 +48,9 @@ class Scanner:
     has_flows: bool
 
     def __init__(self, inflate: Callable[[bytes], bytes], /) -> None:
-        """Takes a function that decompresses packets.
+        """Creates a scanner that decompresses packets with the function `inflate`.
 
-        For bad data it must raise ValueError, with text that completes "the packet there ...".
+        For bad data, `inflate` must raise ValueError with text that completes the sentence "the packet there ...".
         """
     def leave_annotations_in(self, descriptor: int, name: str, /) -> None:
         """Makes the scanner read annotations from this file on demand, instead of keeping them in memory.
@@ -64,9 +66,9 @@ class Scanner:
         """Returns the number of packets that were not interpreted, keyed by TracePacket field number."""
     def strings(self) -> list[bytes]: ...
     def take_slices(self) -> dict[str, NDArray[Any]]:
-        """Hands over the slice columns `start`, `duration`, `name`, `category`, `depth`, `lane` and `parent`.
+        """Returns the slice columns `start`, `duration`, `name`, `category`, `depth`, `lane` and `parent`.
 
-        Call it once.
+        The scanner gives up its own copy, so this can be called only once.
         """
     def counters(self) -> list[tuple[int, int, NDArray[np.int64], NDArray[np.float64]]]:
         """Returns (name, unit, times, values) for each counter track."""
@@ -83,8 +85,10 @@ class Scanner:
     def columns(
         self, wanted: NDArray[np.bool_], by_slice: list[str], by_set: list[str], ignored: list[str], /
     ) -> tuple[_Numbers, _Numbers, NDArray[np.int32], NDArray[np.int32], NDArray[np.int32], list[bytes]]:
-        """Reads the wanted slices' annotations, and returns the members of `AnnotationColumns` in details.h, in
-        order."""
+        """Reads the annotations of the wanted slices.
+
+        Returns the members of `AnnotationColumns` in details.h, in order.
+        """
     def may_have_annotation(self, name: bytes, /) -> bool: ...
     def first_flows(self, wanted: NDArray[np.bool_], /) -> NDArray[np.int64]:
         """Returns the first flow id of each slice, or an empty array if no slice has a flow."""

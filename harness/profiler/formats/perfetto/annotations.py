@@ -82,7 +82,7 @@ class Annotations:
 
 
 def may_note(scanner: Scanner, name: Column) -> bool:
-    """False if no slice can have the annotation for this `_WIDE` column. This is much faster than reading it."""
+    """Returns False if certainly no slice has the annotation for this column. This is much faster than reading it."""
     return any(scanner.may_have_annotation(key.encode()) for key in _WIDE[name])
 
 
@@ -91,8 +91,10 @@ def _keys(columns: _Spellings) -> list[str]:
 
 
 def _keep(store: Store, columns: _Spellings, by_key: dict[str, Ints]) -> None:
-    """Stores each column that at least one slice has, taking each value from the first annotation name that gives
-    one."""
+    """Adds to `store` each of the columns for which at least one slice has a value.
+
+    A column may have several annotation names. Each slice's value comes from the first name that it has.
+    """
     for name, spellings in columns.items():
         found = [narrowed(by_key[key]) for key in spellings if (by_key[key] != UNKNOWN).any()]
         if found:

@@ -69,8 +69,10 @@ class TraceDetails(Details):
         return wanted
 
     def _not_sampled(self) -> Mask:
-        """Returns a mask that excludes sampled stack frames, which have many annotations but none that is needed
-        here."""
+        """Returns a mask of the slices that are not sampled stack frames.
+
+        Sampled frames have many annotations, and none of them is needed here.
+        """
         return gathered(np.array([not is_sampled(text) for text in self._strings]), self._slices["category"])
 
     @cached_property
@@ -79,7 +81,7 @@ class TraceDetails(Details):
 
     @cached_property
     def _may_note_parents(self) -> bool:
-        """False if no slice can have a parent id. A trace without GPU work can then skip reading its annotations."""
+        """False if no slice can have a parent id. A trace without kernels or copies can then skip its annotations."""
         return "_annotations" in vars(self) or may_note(self._scanner, "parent")
 
     @stored_column
@@ -110,8 +112,10 @@ class TraceDetails(Details):
         return offsets.pop() if len(offsets) == 1 and abs(min(offsets)) < 2**62 else 0
 
     def _labelled(self, name: Column, kind: str) -> Narrow | None:
-        """Parses the agent numbers that rocprofv3 writes as text: `Agent-1`, or `GPU-0` with `--agent-index
-        type-relative`."""
+        """Parses the agent numbers that rocprofv3 writes as text, such as `Agent-1`.
+
+        With `--agent-index type-relative` the text is `GPU-0` instead. `kind` is the word before the hyphen.
+        """
         table, key = self.argument_table(), _AGENT_LABELS[name]
         if not any(value.startswith(f"{kind}-") for value in table.values_of(key)):
             return None
@@ -129,7 +133,10 @@ class TraceDetails(Details):
         return gathered(narrowed(np.array(values, np.int64)), self._slices["lane"])
 
     def _shared_along_flows(self, column: Narrow) -> Narrow:
-        """Fills in unknown values from other slices on the same flow, which joins a HIP call to its kernel or copy."""
+        """Fills in a column's unknown values from other slices on the same flow.
+
+        A flow joins a HIP call to its kernel or copy.
+        """
         flows = self._flow
         known, lacking = ((flows != UNKNOWN) & rows for rows in (column != UNKNOWN, column == UNKNOWN))
         if lacking.any():
@@ -161,7 +168,7 @@ class TraceDetails(Details):
     def _gpu(self) -> Narrow:
         """The GPU index of each slice.
 
-        A kernel's is in its track name, and a copy takes that of the kernels on the same agent or stream.
+        A kernel's GPU is in the name of its track. A copy gets the GPU of the kernels on the same agent or stream.
         """
         if by_label := [one for name in _AGENT_LABELS if (one := self._labelled(name, "GPU")) is not None]:
             return first_known(by_label)

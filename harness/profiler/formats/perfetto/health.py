@@ -50,7 +50,7 @@ _KINDS = {
     "too_deep": _Kind(
         Reason.CORRUPT,
         "slice",
-        "the trace has {count} nested past the limit of 512 levels; the first is {name} at {first} ns",
+        "the trace has {count} nested deeper than the limit of 512 levels; the first is {name} at {first} ns",
     ),
     "traced_buf_chunks_discarded": _reported("chunk", "{count} discarded by a full buffer", _BUFFER),
     "traced_buf_chunks_overwritten": _reported("chunk", "{count} overwritten in a full ring buffer", _BUFFER),
@@ -86,19 +86,19 @@ _KINDS = {
     "outlives_parent": _Kind(
         Reason.UNCLOSED_SLICE,
         "slice",
-        "the trace has {count} still open when the parent ended; the first is {name} at {first} ns",
+        "the trace has {count} still open when the parent slice ended; the first is {name} at {first} ns",
     ),
     "stray_zero": _Kind(
         Reason.CORRUPT,
         "stray zero byte",
-        "the trace reader stepped over {count}, at byte {first}",
+        "the trace reader skipped {count}, at byte {first}",
         benign=True,
         invariant="only-packets",
     ),
     "foreign_record": _Kind(
         Reason.CORRUPT,
         "record",
-        "the trace reader stepped over {count} other than packets; the first is at byte {first}",
+        "the trace reader skipped {count} that the file has between its packets; the first is at byte {first}",
         benign=True,
     ),
     "sample_before_zero": _dropped("counter sample", "because of a timestamp below zero")._replace(
@@ -160,8 +160,7 @@ def _cut_members(sessions: list[Session]) -> Iterator[Finding]:
 
 
 def _is_complete(session: Session) -> bool:
-    """True if the tracing service closed the session: it wrote its statistics, and marked its final flush of the
-    buffers."""
+    """True if the tracing service closed the session, by writing its statistics and marking its final flush."""
     return session.drained and session.has_stats
 
 
@@ -175,7 +174,7 @@ def _findings(scanner: Scanner, strings: Sequence[str]) -> Iterator[Finding]:
         findings.pop("reversed_slice", None)  # the same slices, seen again after sorting
     for key, kind in _KINDS.items():
         if finding := findings.get(key):
-            name = strings[finding.name] or "an unnamed one"
+            name = strings[finding.name] or "an unnamed slice"
             message = kind.message.format(
                 count=counted(finding.count, kind.noun), first=f"{finding.first:,}", name=name
             )
@@ -186,9 +185,9 @@ def _findings(scanner: Scanner, strings: Sequence[str]) -> Iterator[Finding]:
 
 
 def _is_extra_mpi_end(key: str, count: int, scanner: Scanner, strings: Sequence[str]) -> bool:
-    """True if the unmatched slice ends are the one extra end that each MPI rank writes.
+    """True if the unmatched slice ends can be explained by the one extra end event that each MPI rank writes.
 
-    A joined trace has several ranks.
+    A trace that joins several ranks may have one for each rank.
     """
     is_mpi_trace = scanner.annotated_ends and any(text.startswith(("MPI_Init", "PMPI_Init")) for text in strings)
     return bool(key == "end_without_begin" and is_mpi_trace and count <= len(scanner.sessions()))

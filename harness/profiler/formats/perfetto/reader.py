@@ -62,7 +62,7 @@ def read_trace(path: Path, progress: Progress | None = None) -> Recording:
 
 
 def _orphan_tracks(scanner: Scanner, strings: Sequence[str], spans: Spans) -> Findings:
-    """Yields a finding if used tracks belong to no process or thread, since queries by process miss those tracks."""
+    """Yields a finding if a track with events belongs to no process or thread. Queries by process miss such a track."""
     tracks = scanner.tracks()
     orphans = [number for number, (_, _, utid, upid, _) in enumerate(tracks) if utid is None and upid is None]
     if orphans and any(pid for pid, _ in scanner.processes()):
@@ -115,7 +115,7 @@ def _writer(scanner: Scanner, strings: Sequence[str]) -> tuple[str | None, Liter
         if scanner.annotated_ends:  # only the legacy writer annotates slice ends
             mode = "legacy"
         elif scanner.annotated_begins and scanner.may_have_annotation(b"begin_ns"):
-            mode = "cached"  # some other annotations remain when they are turned off
+            mode = "cached"  # turning annotations off removes `begin_ns`, but leaves some others
     words = f"{tool} {mode}" if mode else tool or "unknown"
     if SIMULATED in services:
         return tool, mode, f"{words} ({SIMULATED})"

@@ -28,7 +28,7 @@ class Scan(Struct):
 
 
 class _Inflater:
-    """Decompresses a trace's data, and limits the total output to a multiple of the bytes read, against zip bombs."""
+    """Decompresses a trace's data. To stop zip bombs, it limits the output to a multiple of the bytes read."""
 
     def __init__(self) -> None:
         self.allowance = _FREE_INFLATED_BYTES

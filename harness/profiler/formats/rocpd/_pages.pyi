@@ -12,8 +12,7 @@ NULL: int
 class Damage(sqlite3.DatabaseError): ...
 
 class NotPlain(Exception):
-    """Raised for a value that only SQLite can compute: text where a number is expected, or a value that is not
-    stored."""
+    """Raised when a value must be read through SQLite, because it is text instead of a number or is not stored."""
 
 class Pages:
     def __init__(self, descriptor: int, file_size: int, /) -> None: ...

@@ -11,7 +11,10 @@ _MAX_ARGUMENTS_COMPARED = 32
 
 
 def read_arguments(tables: Tables, owners: Narrow, events: Narrow) -> ArgumentTable:
-    """Reads the arguments of all spans. `owners` has each argument's event id, and `events` has each span's."""
+    """Reads the arguments of all spans from `rocpd_arg`.
+
+    `owners` has the event id of each argument, and `events` has the event id of each span.
+    """
     texts, pairs = tables.texts("arg", "name", "value")
     if (owners[1:] < owners[:-1]).any():
         order = np.argsort(owners, kind="stable")
@@ -31,7 +34,7 @@ def read_arguments(tables: Tables, owners: Narrow, events: Narrow) -> ArgumentTa
 
 
 def _sets(pairs: Codes, firsts: Ints, counts: Ints) -> Codes:
-    """Returns an argument set number, from 1, for each event. Events with the same number have the same arguments."""
+    """Assigns each event an argument set number, starting at 1. Events with the same number have the same arguments."""
     sets, events, used = np.zeros(len(firsts), np.int32), np.arange(len(firsts)), 1
     for position in range(min(counts.max(initial=0), _MAX_ARGUMENTS_COMPARED)):
         numbers = numbered(sets[events], pairs[firsts[events] + position])

@@ -15,7 +15,7 @@ from harness.result import Findings, Reason, failed
 _UNIQUE = (
     ("metadata", ("tag",)),
     ("info_process", ("pid",)),
-    ("info_thread", ("tid", "name", "start")),  # the kernel may reuse a thread id
+    ("info_thread", ("tid", "name", "start")),  # Linux may reuse a thread id
     ("info_agent", ("absolute_index",)),
     ("info_agent", ("logical_index",)),
     ("info_agent", ("type", "type_index")),
@@ -27,9 +27,9 @@ _ALL_OR_NONE = {
 _SEGMENTS = {"group_segment_size": "LDS", "private_segment_size": "scratch memory"}
 _VERSION_PARTS = ("schema_version_major", "schema_version_minor", "schema_version_patch")
 _UNSET_GUID = "{{guid}}"
-"""The placeholder that the earliest rocprof-sys leaves as the GUID in the metadata.
+"""The earliest rocprof-sys versions leave this placeholder as the `guid` in the metadata.
 
-It stores the real one as `upid`.
+They store the real GUID under the tag `upid`.
 """
 
 
@@ -50,9 +50,9 @@ def contradictions(tables: Tables, loaded: dict[str, Columns]) -> Findings:
 
 
 def _in_metadata(tables: Tables, metadata: dict[str, str]) -> Findings:
-    """Checks `rocpd_metadata`.
+    """Checks the `uuid` and the schema version in `rocpd_metadata`.
 
-    AMD's rocpd tools find the tables by its `uuid`, and choose their views by its version.
+    AMD's rocpd tools find the tables by the `uuid`, and choose their views by the version.
     """
     if absent := [tag for tag in ("schema_version", "uuid", "guid") if tag not in metadata]:
         yield failed(Reason.MISSING, f"Expected a row for {absent[0]} in rocpd_metadata, found none")
@@ -140,7 +140,7 @@ def _shared_events(loaded: dict[str, Columns]) -> Findings:
     for table in RECORD_TABLES:
         events = loaded[table]["event_id"]
         if len(shared := events[repeats(events) & (events != NULL)]):
-            found = f"found {len(shared):,} that reuse an earlier row's. The first has event {shared[0]}"
+            found = f"found {len(shared):,} that reuse the event of an earlier row. The first has event {shared[0]}"
             yield failed(Reason.DUPLICATE, f"Expected each row of rocpd_{table} to have its own event, {found}")
 
 
@@ -162,6 +162,6 @@ def _symbol_mismatches(tables: Tables, kernels: Columns) -> Findings:
             wanted = (
                 f"at least the {_SEGMENTS[column]} of its symbol" if column in _SEGMENTS else "its code object's agent"
             )
-            first = f"The first, of kernel {ids[rows[0]]}, has {column} {found[rows[0]]} instead of {expected[rows[0]]}"
+            first = f"The first (kernel id {ids[rows[0]]}) has {column} {found[rows[0]]} instead of {expected[rows[0]]}"
             among = f"{len(rows):,} of {len(ids):,} that do not"
             yield failed(Reason.MISMATCH, f"Expected each dispatch to have {wanted}, found {among}. {first}")

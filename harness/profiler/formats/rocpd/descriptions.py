@@ -15,7 +15,7 @@ class _Kind(NamedTuple):
     key: str
     columns: tuple[str, ...]
     renamed: dict[str, str]
-    """Maps further columns to the names that rocprofiler-sdk gives those fields."""
+    """Maps each column whose name differs from rocprofiler-sdk's to the SDK's name for that field."""
     extdata: str | None = ""
     """The prefix for the names of the fields in the `extdata` column. It is None if the table has no such column."""
 
@@ -49,7 +49,10 @@ _LIMITS = r"ROCPROF_(KERNEL_FILTER|COLLECTION_PERIOD|SELECTED_REGIONS|ATTACH)"
 
 
 def requested_in(tables: Tables) -> frozenset[str]:
-    """Returns the domains that rocprofv3 was told to trace in full, from the environment stored in the database."""
+    """Returns the domains that rocprofv3 was asked to trace, according to the environment stored in the database.
+
+    The set is empty if an option such as a kernel filter limited the tracing.
+    """
     environment = {
         name: value for (text,) in tables.rows("info_process", "environment") for name, value in fields_in(text).items()
     }
@@ -63,9 +66,10 @@ def descriptions_in(tables: Tables) -> Descriptions:
 
 
 def _described(tables: Tables, kind: _Kind) -> Described:
-    """Reads the fields of each object of one kind.
+    """Reads the fields of each object of one kind, such as each agent.
 
-    `extdata` has the SDK's full record, but a column overrides it, because queries read the columns.
+    `extdata` has the SDK's full record. Where a field also has a column, the column's value is used, because that is
+    what users' queries read.
     """
     names = [*kind.columns, *kind.renamed.values()]
     try:

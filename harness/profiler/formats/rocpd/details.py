@@ -28,7 +28,7 @@ from harness.profiler.formats.rocpd.tables import NULL, Columns, Tables
 
 SPAN_TABLES = ("region", "kernel_dispatch", "memory_copy")
 RECORD_TABLES = (*SPAN_TABLES, "memory_allocate")
-"""The tables that hold spans and allocations. A span's id is its row number in their concatenation."""
+"""The tables that hold spans and allocations. Span ids number the rows of these tables consecutively, in order."""
 
 _KERNELS, _COPIES, _ALLOCATIONS = RECORD_TABLES[1:]
 _ON_A_GPU = _KERNELS, _COPIES, _ALLOCATIONS
@@ -68,7 +68,7 @@ _READ_TOGETHER = {"event": ["stack_id", "parent_stack_id"], **dict.fromkeys(_ON_
 
 class DatabaseDetails(Details):
     def __init__(self, tables: Tables, loaded: dict[str, Columns]) -> None:
-        """Takes the database's tables, and in `loaded` the columns that the reader has already loaded."""
+        """Creates a reader for the database's `tables`. `loaded` has the columns that are already in memory."""
         events = [loaded[table]["event_id"] for table in RECORD_TABLES]
         self._tables, self._events = tables, narrowed(np.concatenate(events))
         ends = np.cumsum(list(map(len, events))).tolist()
@@ -146,7 +146,7 @@ class DatabaseDetails(Details):
     def _argument_table(self) -> ArgumentTable:
         with self._reading():
             table = read_arguments(self._tables, self._full_column("arg", "event_id"), self._events)
-        self._loaded.pop(("arg", "event_id"), None)  # the longest column of all, and nothing else needs it
+        self._loaded.pop(("arg", "event_id"), None)  # this is the longest column, and nothing else needs it
         return table
 
     @contextmanager
@@ -189,8 +189,10 @@ class DatabaseDetails(Details):
         return self._loaded[table, column]
 
     def _load(self, table: str, column: str) -> None:
-        """Loads a column, and the table's other commonly needed ones, since a pass over the pages costs more than a
-        column."""
+        """Loads a column, together with the other commonly needed columns of its table.
+
+        Reading them together saves passes over the table's pages, which are the main cost.
+        """
         others = (name for name in _READ_TOGETHER.get(table, ()) if (table, name) not in self._loaded)
         names = sorted({column, *self._tables.column_names(table).intersection(others)})
         parts: dict[str, list[Narrow]] = {name: [np.empty(0, np.int8)] for name in names}

@@ -56,7 +56,7 @@ class DatabaseFile:
 
     def ask(self, statement: str) -> list[Any]:
         try:
-            return self._ask(statement, str)  # much quicker, but it takes only valid UTF-8
+            return self._ask(statement, str)  # this is much faster, but accepts only valid UTF-8
         except sqlite3.OperationalError as error:
             if not str(error).startswith("Could not decode"):
                 raise
@@ -78,12 +78,14 @@ class DatabaseFile:
                     raise
                 if next(rounds) <= most + 1:
                     raise KeyboardInterrupt from None  # SQLite swallows a Ctrl-C that arrives in the progress handler
-                raise sqlite3.DatabaseError("reading one of its tables does not end") from error
+                raise sqlite3.DatabaseError("a query on one of its tables never finishes") from error
 
     @contextmanager
     def lend(self, statement: str) -> Iterator[sqlite3.Connection]:
-        """Lends a connection from a pool, since a new one takes longer to parse the schema than most statements
-        take."""
+        """Lends a connection from a pool.
+
+        A new connection would spend longer parsing the schema than most statements take to run.
+        """
         with self._turn:
             try:
                 connection = self._idle.pop()

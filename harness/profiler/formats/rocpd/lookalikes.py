@@ -9,7 +9,7 @@ from harness.profiler.formats.rocpd.tables import Tables
 
 
 def what_else(path: Path) -> Lookalike | None:
-    """Returns what a valid SQLite file appears to be if it is not a rocpd database, and otherwise None."""
+    """Describes a valid SQLite file that is not a rocpd database. Returns None for a rocpd or unreadable file."""
     try:
         tables = Tables(DatabaseFile(path))
     except sqlite3.Error:

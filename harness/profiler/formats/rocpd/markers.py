@@ -17,7 +17,7 @@ _RANGES = "MARKER_CORE_RANGE_API"
 
 
 def range_messages(tables: Tables) -> dict[int, str]:
-    """Returns the message of each ROCTx event that should have one, keyed by event id."""
+    """Returns the message of each ROCTx range and mark, keyed by event id."""
     categories = dict(tables.rows("string", "id", "string", where=f"string IN ('{_RANGES}', 'MARKER_CORE_API')"))
     if not categories:
         return {}

@@ -13,9 +13,9 @@ from harness.profiler.formats.rocpd.tables import Tables
 
 
 def members_of(path: Path) -> list[Member]:
-    """Returns the processes in a database, or none if it is too damaged to tell.
+    """Returns the processes in a database.
 
-    Reading the file reports the damage.
+    The list is empty if the file is too damaged to show them. The damage is reported later, when the file is read.
     """
     try:
         file = DatabaseFile(path)

@@ -1,7 +1,8 @@
-"""Reads one table of one process. SQLite gives the column layout, and the C++ reader takes the values from the pages.
+"""Reads one table of one process in a rocpd database.
 
-SQLite reads the rows instead if a default value, a generated column or a number stored as text must be computed, and
-for a `WITHOUT ROWID` table, which is stored as an index.
+SQLite gives the column layout, and the C++ reader takes the values directly from the pages. SQLite reads the rows
+instead if a value must be computed (a default value, a generated column or a number stored as text), and for a `WITHOUT
+ROWID` table, which is stored as an index.
 """
 
 import sqlite3
@@ -59,7 +60,7 @@ class Part:
         return np.array(self._select([number], chunk), np.float64).ravel()
 
     def texts(self, chunk: Chunk, columns: Sequence[str]) -> tuple[list[Texts], Ints]:
-        """Returns a list of text rows for these columns, and for each row of the chunk its index in that list."""
+        """Reads text columns of one chunk. Returns a list of value tuples, and each row's index into that list."""
         rows = self._select(_as_text(columns), chunk)
         return rows, np.arange(len(rows))
 
@@ -110,7 +111,10 @@ class _Paged(Part):
             return super().reals(chunk, column)
 
     def texts(self, chunk: Chunk, columns: Sequence[str]) -> tuple[list[Texts], Ints]:
-        """Returns the chunk's distinct text rows and each row's index. SQLite decodes each distinct row once."""
+        """Reads text columns of one chunk. Returns the distinct value tuples, and each row's index among them.
+
+        SQLite decodes each distinct tuple only once.
+        """
         try:
             alike = self._file.pages.first_alike(chunk, self._places(columns))
         except NotPlain:

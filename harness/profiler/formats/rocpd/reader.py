@@ -34,7 +34,10 @@ _FURTHER_COLUMNS = dict.fromkeys(RECORD_TABLES, ("start", "end"))
 _ONLY_CHECKED = ("nid", "pid", "stream_id", "region_name_id")
 _FULLY_SCANNED = ("rocpd_pmc_event", "rocpd_sample")
 _NEEDS_AN_EXTENSION = re.compile(r"no such (collation|function)|unknown function")
-"""Matches the errors that mean a user added an index that needs an extension, so SQLite cannot check the table."""
+"""Matches the errors that SQLite gives when a user has added an index that needs an extension.
+
+SQLite then cannot check the table, but the table is not damaged.
+"""
 _ALWAYS_STORED = frozenset({*get_args(Column), "grid", "workgroup"}) - {"call_stream", "result"}
 _EARLY_WRITER_OMITS = frozenset({"gpu.busy", "gpu.umc_busy", "host", "numa", "pthread"})
 
@@ -109,9 +112,9 @@ def _with_metadata(recording: Recording, tables: Tables) -> Recording:
 
 
 def _without_arguments(command: str, spans: Spans) -> str:
-    """Strips the arguments from the command line that newer versions store.
+    """Returns the program's path without its arguments, from the command line that newer profiler versions store.
 
-    The program's path may contain spaces, so its end is found from the name of the region around the program.
+    The path may contain spaces, so its end is found from the name of the region around the whole program.
     """
     if " " not in command:
         return command
@@ -121,7 +124,10 @@ def _without_arguments(command: str, spans: Spans) -> str:
 
 
 def _with_columns(recording: Recording, tables: Tables) -> Recording:
-    """Adds the spans and series. SQLite's integrity check runs in parallel, since much of the reading uses one core."""
+    """Returns the recording with its spans and series read from the database.
+
+    SQLite's integrity check runs at the same time, since much of the reading uses only one core.
+    """
 
     def check() -> Recording:
         unscanned = [name for name in tables.own_names if not name.startswith(_FULLY_SCANNED)]
@@ -153,7 +159,7 @@ def _read_columns(recording: Recording, tables: Tables) -> Recording:
 
 
 def _load(tables: Tables) -> tuple[dict[str, Columns], Orphans]:
-    """Loads the needed columns of all tables except those of counter values, which are read in chunks."""
+    """Loads the needed columns of all tables except `pmc_event` and `sample`, which are read in chunks later."""
     loaded = {"event": tables.integers("event", "id", *REFERENCES["event"])}
     orphans = Orphans(tables, loaded["event"]["id"])
     for table in (table for table in REFERENCES if table not in ("pmc_event", "sample")):

@@ -45,12 +45,12 @@ REFERENCES = {
     "info_code_object": {**_OWNED, "agent_id": "info_agent"},
     "info_kernel_symbol": {**_OWNED, "code_object_id": "info_code_object"},
 }
-"""The foreign keys: for each table and column, the table that the column refers to."""
+"""The schema's foreign keys. It maps each table and column to the table that the column refers to."""
 _MAY_BE_NULL = {
     "kernel_dispatch": ("region_name_id",),
     "memory_copy": ("queue_id", "region_name_id"),
     "memory_allocate": ("agent_id", "queue_id", "stream_id"),
-    "pmc_event": ("event_id",),  # such a value is reported as having no timestamp
+    "pmc_event": ("event_id",),  # a counter value with no event is reported elsewhere, as having no timestamp
     "track": ("tid",),
     "info_pmc": ("agent_id",),
     "info_code_object": ("agent_id",),

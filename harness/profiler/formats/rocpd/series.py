@@ -17,9 +17,9 @@ from harness.result import Finding, Reason, failed
 
 
 class _Polls:
-    """Indexes the rows of rocpd_sample by event.
+    """An index of the rows of rocpd_sample, by event.
 
-    One poll is one event, with one sample per value, usually at one time.
+    Each poll is one event. It has one sample for each counter value, and those samples usually share a timestamp.
     """
 
     def __init__(self, tables: Tables, orphans: Orphans) -> None:
@@ -58,7 +58,7 @@ class _Polls:
         return times
 
     def have_one_sample_each(self) -> bool:
-        """True if each poll has a single sample for all its values. That sample's track then identifies no counter."""
+        """True if each poll has a single sample for all its values. Its track then identifies no counter."""
         return bool(self._first_rows[-1] == len(self._events) < self._values.sum())
 
     def rows_left_over(self) -> int:
@@ -69,15 +69,15 @@ class _Polls:
 def read_series(
     tables: Tables, loaded: dict[str, Columns], orphans: Orphans
 ) -> tuple[tuple[Series, ...], list[Finding]]:
-    """Returns a series for each counter that has values, and the faults found.
+    """Reads the counter values. Returns a series for each counter that has values, and the faults found.
 
-    The file also lists unsampled counters.
+    The file also lists counters that were never sampled, and those get no series.
     """
     counters = tables.rows("info_pmc", "id", "CAST(name AS TEXT)", "ifnull(units, '')", "agent_id")
     ids = np.array([row[0] for row in counters], np.int64)
     polls, total, untimed = _Polls(tables, orphans), 0, 0
     span_starts = cache(partial(_span_starts, loaded))
-    found: dict[int, tuple[bytearray, bytearray]] = {}  # these grow in place, where arrays would be copied
+    found: dict[int, tuple[bytearray, bytearray]] = {}  # a bytearray grows in place, but an array would be copied
     for values, rows in tables.with_reals("pmc_event", "value", *REFERENCES["pmc_event"]):
         orphans.look_at("pmc_event", rows)
         times = _times(rows["event_id"], polls, span_starts)
@@ -111,7 +111,7 @@ def read_series(
 
 
 def _times(events: Ints, polls: _Polls, span_starts: Callable[[], tuple[Ints, Ints]]) -> Ints:
-    """Returns each counter value's timestamp: that of its sample, or else the start of its dispatch or region."""
+    """Returns the timestamp of each counter value, from its sample or else from the start of its dispatch or region."""
     times = polls.take_times(events)
     if (untimed := (times == NULL) & (events != NULL)).any():
         span_events, starts = span_starts()

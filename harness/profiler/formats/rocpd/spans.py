@@ -52,7 +52,7 @@ def read_spans(tables: Tables, loaded: dict[str, Columns], details: Details) -> 
     category, is_kept, health = _by_table(category, source, list(codes))
     queues = kernels["queue_id"] * 1024 + kernels["agent_id"]
     owner = np.concatenate([regions["tid"], queues, copies["tid"] * 1024 + copies["dst_agent_id"]])
-    # As in a trace, a thread's sampled frames have their own lane. They are not around its calls and regions.
+    # As in a trace, a thread's sampled frames get their own lane, since they do not nest with its calls.
     is_frame = np.fromiter(map(is_sampled, codes), bool)[category]
     lane = numbered((owner * len(SPAN_TABLES) + source) * 2 + is_frame).astype(np.int32)
 
@@ -76,10 +76,10 @@ def read_spans(tables: Tables, loaded: dict[str, Columns], details: Details) -> 
 
 
 def _by_table(category: Ints, source: Ints, strings: list[str]) -> tuple[Ints, Mask, Health]:
-    """Makes each row's category agree with its table. Returns the categories, a mask of the rows to keep, and any
-    faults.
+    """Makes each row's category agree with the table that the row is in.
 
-    `source` is the index of each row's table, which is also the string code of the default kernel or copy category.
+    Returns the categories, a mask of the rows to keep, and any faults. `source` is the index of each row's table, which
+    is also the string code of the default category for kernels or copies.
     """
     implied = np.zeros(len(strings), np.int8)
     for code in np.flatnonzero(tally(category)).tolist():
@@ -95,7 +95,7 @@ def _by_table(category: Ints, source: Ints, strings: list[str]) -> tuple[Ints, M
     for table in distinct(source[foreign]).tolist():
         if not foreign[source == table].all():
             found = strings[category[foreign & (source == table)][0]][:100] or "none"
-            message = f"Expected one category in rocpd_{SPAN_TABLES[table]}, found {found} beside the usual one"
+            message = f"Expected one category in rocpd_{SPAN_TABLES[table]}, found {found} as well as the usual one"
             faults.append(failed(Reason.CORRUPT, message))
     unread = {"regions with the category of a kernel or a copy": int(duplicates.sum())} if duplicates.any() else {}
     category[foreign] = source[foreign]

@@ -34,9 +34,9 @@ class Tables:
     """
 
     def __init__(self, file: DatabaseFile, suffix: str | None = None) -> None:
-        """Selects the tables with this suffix.
+        """Selects the tables whose names end in `suffix`.
 
-        Without one, it selects those of all processes, whose ids then overlap.
+        If `suffix` is None, the tables of all processes are selected, and their ids may overlap.
         """
         self.ask, self.path = file.ask, file.path
         self.threads = _MAX_THREADS if file.size >= LARGE_BYTES else 1
@@ -48,8 +48,10 @@ class Tables:
         self.suffixes = self._suffixes() if suffix is None else [suffix]
 
     def _suffixes(self) -> list[str]:
-        """Returns the table suffix of each process, ignoring users' copies, whose suffix is not a GUID or in the
-        metadata."""
+        """Returns the suffix of each process's table names.
+
+        A suffix counts only if it is a GUID or the metadata lists it. This leaves out tables that a user has copied.
+        """
         tables = grouped(filter(None, map(_TABLE.fullmatch, self.names)), lambda match: match[1])
         own = sorted(suffix for suffix in tables if _IS_A_GUID(suffix) or self._names_itself(suffix))
         return own or sorted(tables, key=lambda suffix: (-len(tables[suffix]), len(suffix)))[:1]
@@ -89,8 +91,10 @@ class Tables:
         return self._each_chunk(table, lambda part, chunk: (part.reals(chunk, real), part.integers(chunk, columns)))
 
     def texts(self, table: str, *columns: str) -> tuple[list[Texts], Codes]:
-        """Returns the distinct rows of these text columns, and each row's index among them, in the order of
-        `integers`."""
+        """Reads text columns. Returns the distinct value tuples, and each row's index among them.
+
+        The rows are in the same order as those from `integers`.
+        """
         codes: dict[Texts, int] = {}
         chunks = [np.empty(0, np.int32)]
         for texts, rows in self._each_chunk(table, lambda part, chunk: part.texts(chunk, columns)):

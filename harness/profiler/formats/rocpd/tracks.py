@@ -1,4 +1,7 @@
-"""Checks that each GPU metric value has its sample on that metric's track, since the views name values by track."""
+"""Checks that each GPU metric value in a database has its sample on that metric's track.
+
+The database's views name each value after its track, so a sample on the wrong track mislabels the value.
+"""
 
 import re
 from collections import defaultdict
@@ -19,8 +22,10 @@ _LOW_BITS = 2**20 - 1
 
 
 class Tracks:
-    """Counts each track's samples and sums their timestamps, which is cheaper than pairing each sample with its
-    value."""
+    """Keeps a count and a timestamp sum of each track's samples.
+
+    Comparing these totals is cheaper than pairing each sample with its value.
+    """
 
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
@@ -36,7 +41,7 @@ class Tracks:
     def misplaced(self, series: Sequence[Series]) -> Findings:
         polled = [one for one in series if one.metric in BY_NAME and one.name.startswith("device_")]
         found = self._by_counter() if polled else {}
-        # Later writers have one track for a metric of all GPUs.
+        # Later profiler versions use one track for a metric on all GPUs.
         names_gpus = any(gpu is not None for _, gpu in found)
         expected: dict[tuple[str, int | None], np.ndarray] = defaultdict(lambda: np.zeros(2))
         for one in polled:
