@@ -17,7 +17,7 @@ from harness.options import Options
 from harness.run.run import open_run
 from harness.simulate.score import SURVIVING
 from harness.simulate.sweep.faults import faults_of, sources_of
-from harness.simulate.sweep.reasons import Reasons
+from harness.simulate.sweep.reasons.matching import Reasons
 from harness.simulate.sweep.trials import sweep
 
 SWEPT = {

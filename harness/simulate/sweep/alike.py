@@ -7,35 +7,35 @@ from typing import Any
 from msgspec.structs import replace
 
 from harness.simulate.sweep.operations import ROWS, Edit, edits
-from harness.simulate.sweep.source import Changes, Row, Source, Table, twins_among
+from harness.simulate.sweep.source import Changes, Row, Source, Table, counterparts_among
 
 _DURATION = "delta_ns"
 
 
 def edits_alike(leader: Source, others: Sequence[Source]) -> Iterator[tuple[Table, Edit, dict[Source, Changes]]]:
     """Yields the edits of `leader` that can be repeated in at least one other file, with the changes to each file."""
-    twins = twins_among(others)
+    counterparts = counterparts_among(others)
     for table in leader.tables:
-        shared = [row for row in table.rows if twins(row)]
+        shared = [row for row in table.rows if counterparts(row)]
         for edit in edits(replace(table, rows=shared)) if shared else ():
             followed: dict[Source, Changes] = defaultdict(dict)
             for row, successors in edit.changes.items():
-                for source, twin in twins(row):
-                    own = [_values_for(source, twin, leader, row, values) for values in successors]
+                for source, counterpart in counterparts(row):
+                    own = [_values_for(source, counterpart, leader, row, values) for values in successors]
                     if own != [{}]:
-                        followed[source][twin] = own
+                        followed[source][counterpart] = own
             if followed and not (edit.column == ROWS and table.is_detail):
                 yield table, edit, {leader: edit.changes, **followed}
 
 
-def _values_for(source: Source, twin: Row, leader: Source, row: Row, values: dict[str, Any]) -> dict[str, Any]:
+def _values_for(source: Source, counterpart: Row, leader: Source, row: Row, values: dict[str, Any]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for column, new in values.items():
         old, field = row.values[column], leader.field(column)
-        for own, value in twin.values.items():
+        for own, value in counterpart.values.items():
             if source.field(own) == field:
                 found.update((own, spelt) for spelt in _respelt(old, new, value))
-            elif source.field(own) == _DURATION and column in ("start", "end") and twin.event == row.event:
+            elif source.field(own) == _DURATION and column in ("start", "end") and counterpart.event == row.event:
                 times = row.values | values
                 found[own] = ((times["end"] or 0) - (times["start"] or 0)) % 2**64
     return found

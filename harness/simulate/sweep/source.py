@@ -90,7 +90,7 @@ class Source(ABC):
         return self.aliases.get(name, name)
 
 
-def twins_among(sources: Sequence[Source]) -> Callable[[Row], list[tuple[Source, Row]]]:
+def counterparts_among(sources: Sequence[Source]) -> Callable[[Row], list[tuple[Source, Row]]]:
     """Returns a function that finds the rows of these sources which describe the same event as a given row."""
     indexes: dict[Source, dict[Hashable, list[Row]]] = {source: defaultdict(list) for source in sources}
     for source, index in indexes.items():
@@ -98,11 +98,11 @@ def twins_among(sources: Sequence[Source]) -> Callable[[Row], list[tuple[Source,
             for key in _keys(row):
                 index[key].append(row)
 
-    def twins(row: Row) -> list[tuple[Source, Row]]:
+    def counterparts(row: Row) -> list[tuple[Source, Row]]:
         best = {source: next(filter(None, map(index.get, _keys(row))), []) for source, index in indexes.items()}
-        return [(source, twin) for source, rows in best.items() for twin in rows]
+        return [(source, counterpart) for source, rows in best.items() for counterpart in rows]
 
-    return twins
+    return counterparts
 
 
 def _keys(row: Row) -> list[Hashable]:

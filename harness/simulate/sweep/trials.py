@@ -23,7 +23,7 @@ from harness.simulate.faults import NotApplicable
 from harness.simulate.mutation import copy_of, keep_folder, opened, try_all
 from harness.simulate.score import SURVIVING, Outcome, Score, Trial, quoted
 from harness.simulate.sweep.faults import Generated, faults_of, sources_of
-from harness.simulate.sweep.reasons import Reasons
+from harness.simulate.sweep.reasons.matching import Reasons
 
 Choice = Callable[[dict[str, str | None]], Sequence[str]]
 """A function that chooses which faults to try. It gets each fault's name, with the reason why it may go undetected."""

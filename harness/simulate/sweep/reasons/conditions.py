@@ -1,4 +1,4 @@
-"""Conditions on a generated fault, which decide whether an entry of `reasons.py` applies to it."""
+"""Conditions on a generated fault, which decide whether a `Reason` applies to the fault."""
 
 import re
 from typing import Any
@@ -7,23 +7,27 @@ from harness.run.ledger import HOST
 from harness.simulate.sweep.faults import Generated
 from harness.simulate.sweep.sources.events import Events
 
-_OF_WORK = re.compile(r"slice:\w*(kernel_dispatch|memory_copy|memory_allocat\w+|hip_stream).*")
+_GPU_SLICES = re.compile(r"slice:\w*(kernel_dispatch|memory_copy|memory_allocat\w+|hip_stream).*")
 
 
 def is_empty(fault: Generated) -> bool:
+    """True if the edited column is empty or 0 in every row of the original table."""
     return all(value in (None, 0, "", "{}", "null") for value in column_of(fault))
 
 
-def is_of_the_runtime(fault: Generated) -> bool:
+def is_runtime_kernel(fault: Generated) -> bool:
+    """True if the fault edits only the HIP runtime's internal kernels, such as `__amd_rocclr_copyBuffer`."""
     names = [row.values["name"] for changes in fault.changes.values() for row in changes if "name" in row.values]
     return bool(names) and all(name.startswith("__amd_rocclr_") for name in names)
 
 
 def is_unsupported(fault: Generated) -> bool:
+    """True if every original value of the edited column is 65535, which means "not supported"."""
     return set(column_of(fault)) == {0xFFFF}
 
 
-def events_are_alike(fault: Generated) -> bool:
+def swapped_events_are_equal(fault: Generated) -> bool:
+    """True if the two regions that exchange their `event_id` have equal events and equal arguments."""
     tables = {table.name: table for source in fault.changes for table in source.tables}
     kind = fault.table.name.partition(":")[2]
     events = {tuple({**row.values, "id": None}.items()) for row in tables[f"event:{kind}"].rows}
@@ -34,27 +38,28 @@ def events_are_alike(fault: Generated) -> bool:
     return len(events) == 1 and all(own == swapped[0] for own in swapped)
 
 
-def joins_no_work(fault: Generated) -> bool:
-    tables = (table for source in fault.changes for table in source.tables if _OF_WORK.fullmatch(table.name))
+def flow_has_no_kernel_or_copy(fault: Generated) -> bool:
+    tables = (table for source in fault.changes for table in source.tables if _GPU_SLICES.fullmatch(table.name))
     flows = {row.values.get(fault.edit.column) for table in tables for row in table.rows} - {None}
     return flows.isdisjoint(row.values[fault.edit.column] for row in fault.edit.changes)
 
 
-def has_a_parent(fault: Generated) -> bool:
+def track_has_a_parent(fault: Generated) -> bool:
     return all("parent_uuid" in row.values for row in fault.edit.changes)
 
 
-def holds_no_event(fault: Generated) -> bool:
+def track_has_no_events(fault: Generated) -> bool:
     rows = [row for source in fault.changes for table in source.tables for row in table.rows]
     used = {row.values.get(column) for row in rows for column in ("track", "parent_uuid")}
     return used.isdisjoint(row.values["uuid"] for row in fault.edit.changes)
 
 
-def is_of_host_memory(fault: Generated) -> bool:
-    """True if the fault changes a copy's source or destination address in the ledger, and that end is on the host."""
+def is_host_address(fault: Generated) -> bool:
+    """True if the fault changes a copy's source or destination address in the ledger, and that is a host address."""
     [source], end = fault.changes, fault.edit.column.removeprefix("field.").removesuffix("_address")
     return isinstance(source, Events) and all(source.labels(row).get(end) == HOST for row in fault.edit.changes)
 
 
 def column_of(fault: Generated) -> list[Any]:
+    """Returns the original values of the edited column, for all rows of the table."""
     return [row.values.get(fault.edit.column) for row in fault.table.rows]

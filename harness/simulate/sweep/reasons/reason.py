@@ -1,0 +1,28 @@
+"""Defines a `Reason`, and the regular expressions that the reasons of several modules share."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from harness.simulate.sweep.faults import Generated
+
+ANY_KIND = "(:[^/]+)?"
+"""Matches the optional `:KIND` at the end of a table's name, such as `:rocm_hip_api` in `region:rocm_hip_api`."""
+LEDGER_EVENTS = "ledger/event:.*"
+OUTPUT_ARGUMENTS = "(count|prop|pciBusId|ms|canAccessPeer|linktype|hopcount)"
+"""Matches the arguments through which a HIP call returns a value to the program."""
+
+
+class Reason(Struct, frozen=True):
+    """An explanation of why no check can detect certain faults, and the conditions under which it is true."""
+
+    text: str
+    faults: Sequence[str]
+    """Regular expressions for the faults that the reason covers. Each matches a fault's name or its leading parts."""
+    unless: str | None = None
+    """A regular expression for `SOURCE/TABLE/COLUMN`. The reason does not apply if the run has a matching column."""
+    when: Callable[[Generated], bool] = lambda _: True
+    unless_recorded_elsewhere: bool = False
+    """If true, the reason does not apply when another source has the same field of the event, or the same values."""
+    only_unlisted: bool = False
+    """If true, the reason applies only to regions whose names the ledger does not list."""

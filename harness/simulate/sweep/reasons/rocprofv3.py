@@ -1,0 +1,74 @@
+"""Explains why some faults in the files that rocprofv3 writes cannot be detected."""
+
+from harness.simulate.sweep.reasons.reason import LEDGER_EVENTS, OUTPUT_ARGUMENTS, Reason
+
+REASONS = (
+    Reason(
+        "rocprofv3 fills this column with the kernel's or copy's own correlation id, and its other files have no such "
+        "field.",
+        ["database/event:(KERNEL_DISPATCH|MEMORY_COPY)/parent_stack_id"],
+        when=lambda fault: all(row.values["parent_stack_id"] == row.values["stack_id"] for row in fault.table.rows),
+    ),
+    Reason(
+        "This is the SDK's internal code for the record's kind, operation or agent type. The codes change between "
+        "versions, so the harness checks the record's name and category.",
+        [r"trace/slice:(?!rocm_ompt_api)[^/]+/args\.(kind|operation|agent_type)", "json/kernel_dispatch/operation"],
+    ),
+    Reason(
+        "This field is the size of the SDK's C structure in memory, and does not describe the run.",
+        [r"json/(\w+_api|kernel_dispatch|memory_\w+)/(dispatch_info\.)?size"],
+    ),
+    Reason(
+        "The CSV file rounds this value or packs it with others. The harness compares only the files that have the "
+        "exact value.",
+        ["csv/kernel/LDS_Block_Size", "csv/agent_info/(Sdma_Fw_Version|Fw_Version|Capability)"],
+    ),
+    Reason(
+        "Only rocprofv3's JSON output has a second copy of this value, and this run has no JSON file.",
+        [
+            "database/info_process/(init|fini)",
+            "database/info_kernel_symbol/(code_object_id|private_segment_size/one)",
+            "database/arg:HIP_[^/]+/(event_id|name|rows/drop-all)",
+            "database/info_agent/type_index",
+            "database/kernel_dispatch/dispatch_id/(all|swap)",
+            rf"database/arg:HIP_[^/]+/value\.({OUTPUT_ARGUMENTS}|args)",
+            "database/event:KERNEL_DISPATCH/correlation_id",
+            "database/event:MEMORY_ALLOCATION/(category_id|stack_id/null|parent_stack_id)",
+            r"database/memory_allocate:\w+/(agent_id|address|queue_id|stream_id|(type|level)/null)",
+            "database/memory_allocate:FREE/(size|rows/drop(-all)?)",
+            "database/region:MARKER_CORE_RANGE_API/name_id",
+            r"trace/slice:hip_api/args\.stream_ID",
+            "csv/memory_allocation/Agent_Id/null",
+        ],
+        unless="json/.*",
+    ),
+    Reason(
+        "Neither another file nor the ledger has this argument, and no recorded kernel or copy contradicts the new "
+        "value.",
+        ["database/arg:HIP_[^/]+/value[^/]+"],
+        unless=rf"json/.*|{LEDGER_EVENTS}",
+    ),
+    Reason(
+        "With `--agent-index`, the other files number the agents differently from the database. The harness therefore "
+        "checks only which records share an agent.",
+        ["database/info_agent/logical_index/(one|all|swap)"],
+        unless="(csv/agent_info|json/agents)/.*",
+        when=lambda fault: any("logical_node_id" in (row.values["extdata"] or "") for row in fault.table.rows),
+    ),
+    Reason(
+        "The call moves to another domain of the same API, and its name still identifies the function.",
+        ["csv/(hip|hsa)_api/Domain/(one|swap)"],
+    ),
+    Reason(
+        "rocprofv3 uses these track names only as display labels. The events on each track still identify their "
+        "thread.",
+        ["trace/track:other/name/all"],
+        when=lambda fault: all(row.values["name"].startswith("THREAD ") for row in fault.edit.changes),
+    ),
+    Reason(
+        "When every row has an unknown name for the copy direction, the harness assumes that a later version renamed "
+        "it. No other file of this run has the arguments.",
+        [r"database/arg:HIP_[^/]+/value\.kind/all"],
+        unless="json/.*",
+    ),
+)
