@@ -1,4 +1,4 @@
-"""Simulated machines, a mock profiler, and faults to inject into its files.
+"""Provides simulated machines, a mock profiler, and faults to inject into a profiler's files.
 
-None of it is evidence about real hardware.
+A simulated run is not evidence about real hardware.
 """

@@ -17,8 +17,10 @@ def main() -> None:
         epilog="Example: python -m harness.simulate node --machine mi250x && node/bin/amd-smi list --json",
     )
     parser.add_argument("folder", type=Path, metavar="DIR")
-    parser.add_argument("--gpus", type=int, metavar="N", help="how many cards the workload may use")
-    parser.add_argument("--machine", default="mi300x", metavar="NAME", help="the kind of machine; `help` lists them")
+    parser.add_argument("--gpus", type=int, metavar="N", help="the number of cards that the workload may use")
+    parser.add_argument(
+        "--machine", default="mi300x", metavar="NAME", help="the machine to simulate; `help` lists them"
+    )
     parser.add_argument("--inject", metavar="FAULT", help="a fault to inject into the mock profiler; `help` lists them")
     options = parser.parse_args()
 
@@ -26,10 +28,10 @@ def main() -> None:
     if options.inject is not None:
         _choose(parser, "fault", options.inject, _faults())
     if options.gpus is not None and not 0 <= options.gpus <= MAX_CARDS // (1 + MACHINES[options.machine].shared):
-        parser.exit(2, f"cannot simulate {options.gpus} GPUs: a simulated machine has 0 to {MAX_CARDS} cards in all\n")
+        parser.exit(2, f"cannot simulate {options.gpus} GPUs: a simulated machine has from 0 to {MAX_CARDS} cards\n")
     try:
         if options.folder.is_dir() and any(options.folder.iterdir()):
-            parser.exit(2, f"{options.folder} is not empty; a simulated machine needs a folder of its own\n")
+            parser.exit(2, f"{options.folder} is not empty; name a new or empty folder for the simulated machine\n")
         root.create(options.folder, options.machine, options.gpus, options.inject)
     except OSError as error:
         parser.exit(3, f"{options.folder}: cannot write: {error.strerror}\n")
@@ -47,7 +49,7 @@ def _choose(parser: argparse.ArgumentParser, what: str, name: str, known: Mappin
         print("\n".join(aligned(list(known.items()))))
         parser.exit()
     if name not in known:
-        guess = did_you_mean(name, known) or "give `help` as the name to list them all"
+        guess = did_you_mean(name, known) or "give `help` as the name to list the valid names"
         parser.exit(2, f"there is no {what} named {name!r}; {guess}\n")
 
 

@@ -1,4 +1,4 @@
-"""Reads what a workload really did from the call log of the `host` back end, which runs HIP programs on the CPU."""
+"""Reads a workload's HIP calls, kernels and copies from the log of the `host` back end, which runs HIP on the CPU."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Event(Struct, frozen=True, eq=False):
     tid: int
     name: str = ""
     call: int = 0
-    """The number, from 1, of this HIP call, or of the HIP call that caused this event."""
+    """The sequence number of the HIP call, starting at 1. A kernel or copy has the number of the call that made it."""
     args: dict[str, str] = field(default_factory=dict)
     gpu: Gpu | None = None
     source: Gpu | None = None
@@ -41,7 +41,7 @@ class Activity(Struct):
     calls: list[Event] = field(default_factory=list)
     kernels: list[Event] = field(default_factory=list)
     copies: list[Event] = field(default_factory=list)
-    """The copies that a copy engine performed, as opposed to a kernel."""
+    """The copies that a copy engine performed. A copy that a kernel performed is in `kernels`."""
     traffic: list[Event] = field(default_factory=list)
     """All data transfers, whether a copy engine or a kernel performed them."""
     allocations: list[Event] = field(default_factory=list)
@@ -49,8 +49,7 @@ class Activity(Struct):
 
     @classmethod
     def by_process(cls, log: Path, machine: Machine, pid: int) -> dict[int, Activity]:
-        """Reads the call log, and returns the activity of the launched process and then of each other process that used
-        HIP."""
+        """Returns the activity of each process in the call log, by process id. The launched process comes first."""
         places = {gpu.pci: gpu for gpu in machine.gpus}
         activities = {pid: cls()}
         # A crash can cut the last line short.
@@ -67,19 +66,21 @@ class Activity(Struct):
         lists = {"call": self.calls, "kernel": self.kernels, "allocate": self.allocations}
         lists.get(kind, self.traffic).append(event)
         if kind == "copy":
-            self._carry_out(event)
+            self._add_copy(event)
 
     @property
     def end(self) -> int:
-        """The time at which the last kernel or transfer ends.
+        """Returns the time at which the last kernel or transfer ends.
 
-        That can be after the program ends, if it did not wait.
+        If the program did not wait for the GPU, this time can be after the program's exit.
         """
         return max((event.end for event in self.kernels + self.traffic), default=0)
 
-    def _carry_out(self, copy: Event) -> None:
-        """Records a copy as HIP would perform it: small and same-device copies by a kernel, and others by a copy
-        engine."""
+    def _add_copy(self, copy: Event) -> None:
+        """Records a copy in the way that HIP would perform it.
+
+        HIP uses a kernel for small copies and for copies within one GPU, and a copy engine for all others.
+        """
         gpu = copy.source or copy.destination
         if gpu and (copy.source == copy.destination or copy.bytes <= LARGEST_KERNEL_COPY):
             self.kernels.append(replace(copy, name=COPY_KERNEL, gpu=gpu, grid=(512, 1, 1), workgroup=(512, 1, 1)))

@@ -1,4 +1,4 @@
-"""A mock of the `list`, `xgmi` and `version` commands of `amd-smi`, each with `--json`."""
+"""Implements a mock of `amd-smi`, which supports the commands `list`, `xgmi` and `version` with `--json`."""
 
 import json
 import sys
@@ -72,6 +72,6 @@ def _xgmi(root: Root) -> object:
             ],
         }
 
-    # The real tool nests the list twice.
+    # The real amd-smi wraps the list of GPUs in a second list.
     gpus = [{"gpu": index, "bdf": gpu.pci, "link_metrics": link_metrics(gpu)} for index, gpu in enumerate(machine.gpus)]
     return {"xgmi_metric": [gpus]}

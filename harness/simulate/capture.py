@@ -1,4 +1,4 @@
-"""Selects what the mock profiler records of a run, given its settings. The trace and database writers both use it."""
+"""Selects the events and samples that the mock profiler writes to its trace and database, based on its settings."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Capture(Struct, frozen=True, dict=True):
     activity: Activity
     lifetime: Event
     is_child: bool
-    """True for a child process. The profiler is loaded there with HIP, so it records no region around the program."""
+    """True for a child process, in which the profiler starts only with HIP and records no region around `main`."""
     stopped: int | None
     """The time at which a legacy trace stopped early, or None. The database still covers the whole run."""
     times: list[int]
@@ -35,7 +35,7 @@ class Capture(Struct, frozen=True, dict=True):
     readings: dict[int, Readings]
     """The sampled metrics of each GPU, keyed by GPU index."""
     without_links: set[int]
-    """The GPUs that have no XGMI or PCIe metric at all. A legacy trace omits the zeros of those metrics for them."""
+    """The GPUs that support no XGMI or PCIe metric. A legacy trace has no XGMI or PCIe tracks for these GPUs."""
 
     @classmethod
     def of(
@@ -54,11 +54,13 @@ class Capture(Struct, frozen=True, dict=True):
             copies=traced("memory_copy", done.copies),
             allocations=traced("memory_allocation", done.allocations),
         )
-        sampled = settings.sampled_gpus() if metrics and done.calls and not is_child else []  # once HIP has started
+        # The profiler samples GPUs only if the program initialises HIP.
+        sampled = settings.sampled_gpus() if metrics and done.calls and not is_child else []
         if sensors.driver.root.fault == "power-unsupported":
             metrics = [metric for metric in metrics if metric != "gpu.power"]
         read = {index: sensors.read(machine.gpus[index]) for index in sampled}
-        kept = {index: _kept(readings, metrics, machine, len(sensors.times)) for index, readings in read.items()}
+        polls = len(sensors.times)
+        kept = {index: _recorded_readings(readings, metrics, machine, polls) for index, readings in read.items()}
         without_links = {index for index in read if all(metric.startswith("gpu.") for metric, _ in read[index])}
         return cls(
             machine,
@@ -97,8 +99,8 @@ class Capture(Struct, frozen=True, dict=True):
         return numbers
 
     def agent(self, place: Gpu | None) -> int:
-        """Returns the absolute agent index of a GPU, or 0 for the host. GPUs follow the CPU in KFD's order."""
-        return [gpu for gpu in self.machine.nodes if gpu.ours].index(place) + 1 if place else 0
+        """Returns the absolute agent index, which is 0 for the host and counts the GPUs from 1 in KFD's order."""
+        return [gpu for gpu in self.machine.nodes if gpu.accessible].index(place) + 1 if place else 0
 
 
 def kernel_name(kernel: Event) -> str:
@@ -122,11 +124,11 @@ def numbered_streams(calls: list[Event]) -> dict[int, int]:
     return by_call
 
 
-def _kept(readings: Readings, metrics: list[str], machine: Machine, polls: int) -> Readings:
+def _recorded_readings(readings: Readings, metrics: list[str], machine: Machine, polls: int) -> Readings:
     """Returns the readings that the profiler would record for these metrics.
 
-    Later versions omit unsupported metrics. Version 1.4 omits only XGMI data, and writes placeholder values for the
-    rest.
+    Later profiler versions omit every unsupported metric. Version 1.4 omits only unsupported XGMI traffic counters, and
+    writes 65535 or 0 for the other unsupported metrics.
     """
     kept: Readings = {}
     for metric in metrics:

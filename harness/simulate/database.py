@@ -1,4 +1,4 @@
-"""Writes a capture as a rocpd database whose rows have the same layout as the real profiler's."""
+"""Writes the mock profiler's rocpd database, with the same row layout as the real profiler's database."""
 
 import os
 import sqlite3
@@ -113,7 +113,7 @@ class _Rows:
     def _samples(self) -> None:
         capture = self.capture
         for gpu, readings in capture.readings.items():
-            # The first version with this defect is unknown, so only the last affected version shows it here.
+            # Version 1.8 omits per-link counters from the database. It is not known which earlier versions do so too.
             loses_links = capture.machine.profiler.startswith("1.8.")
             kept = {key: values for key, values in readings.items() if key[1] is None or not loses_links}
             series = [(*self._describe(gpu, *key), values) for key, values in kept.items()]
@@ -132,7 +132,7 @@ class _Rows:
         pmc = self._add(
             "info_pmc",
             **self.owner,
-            agent_id=gpu + 2,  # uses AMD SMI's index, even if KFD's order differs
+            agent_id=gpu + 2,  # The profiler uses AMD SMI's index, even if KFD's order differs.
             target_arch="GPU",
             event_code=0,
             instance_id=0,
@@ -157,7 +157,7 @@ class _Rows:
         if not (self.capture.is_child or self.capture.has_defect("database-lacks-regions")):
             self._add("region", **self._span(lifetime, self._event("host")), name_id=self._string(lifetime.name))
 
-    def _lane(self, span: Event) -> dict[str, int]:
+    def _queue_and_stream(self, span: Event) -> dict[str, int]:
         numbers = {"queue": self.capture.queues[span], "stream": self.capture.streams.get(span.call, 0)}
         for kind, number in numbers.items():
             self._once(f"info_{kind}", id=number, **self.owner, name=f"{kind.title()} {number}")
@@ -177,7 +177,7 @@ class _Rows:
             self._add(
                 "kernel_dispatch",
                 **self._span(kernel, self._event("rocm_kernel_dispatch", kernel.call)),
-                **self._lane(kernel),
+                **self._queue_and_stream(kernel),
                 **{f"workgroup_size_{axis}": size for axis, size in zip("xyz", kernel.workgroup, strict=True)},
                 **{f"grid_size_{axis}": size for axis, size in zip("xyz", kernel.grid, strict=True)},
                 agent_id=agent,
@@ -195,7 +195,7 @@ class _Rows:
             self._add(
                 "memory_copy",
                 **self._span(copy, self._event("rocm_memory_copy", copy.call)),
-                **self._lane(copy),
+                **self._queue_and_stream(copy),
                 name_id=name,
                 region_name_id=name,
                 src_agent_id=capture.agent(copy.source) + 1,

@@ -1,6 +1,7 @@
 """Lists the metric names that each profiler version writes.
 
-This is deliberately separate from the readers' table in `profiler/metrics.py`, so that each tests the other.
+The file readers have their own table of names in `profiler/metrics.py`. The two tables are separate on purpose, so that
+a mistake in one makes a test fail.
 """
 
 from typing import Literal, NamedTuple
@@ -66,7 +67,7 @@ def has_stream_tracks(dialect: Dialect, version: str) -> bool:
 
 
 def track(dialect: Dialect, metric: str, gpu: int, link: int | None) -> tuple[str, str]:
-    """Returns a counter track's name and unit. For a metric that is newer than the dialect, the later label is used."""
+    """Returns a counter track's name and unit. If the dialect has no name for the metric, the newest name is used."""
     label, unit = (getattr(NAMES[metric], dialect) or NAMES[metric].later).split("|")
     if link is not None:
         return f"GPU [{gpu}] {label} [{link:0{1 if dialect == 'cached' else 2}}] (S)", unit

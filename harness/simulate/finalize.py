@@ -1,5 +1,4 @@
-"""Finishes a run of the mock profiler after the workload has ended: writes the files, then applies the injected
-fault."""
+"""Writes the mock profiler's files after the workload has ended, and then applies the injected fault."""
 
 import os
 import signal
@@ -32,7 +31,10 @@ def finalize(
     lifetime: Event,
     status: int,
 ) -> None:
-    """Writes each process's output files. `lifetime` spans the launched process, and its `tid` is that process's id."""
+    """Writes the output files of each process.
+
+    `lifetime` has the start and end of the launched process, and its `tid` is the process id.
+    """
     if -status in (signal.SIGINT, signal.SIGSEGV):
         print(f"Signal {-status} caught (simulated profiler)\n### ERROR ###", file=sys.stderr, flush=True)
     say("info", "Finalizing rocprof-sys...")
@@ -64,8 +66,7 @@ def finalize(
 
 
 def _with_start_up(lifetime: Event, activity: Activity) -> Event:
-    """Pads a short HIP program's lifetime, since a real HIP runtime takes a while to start and stop while the sampler
-    runs."""
+    """Extends a HIP program's lifetime to at least 0.6 s, to imitate the start-up and shutdown of a real runtime."""
     end = max(lifetime.end, activity.end)
     rest = max(0, _SHORTEST_HIP_RUN - (end - lifetime.start)) // 2 if activity.calls else 0
     return replace(lifetime, start=lifetime.start - rest, end=end + rest)
@@ -97,7 +98,7 @@ def _inject(name: str, files: dict[str, Path], settings: Settings, sensors: Sens
     try:
         CATALOGUE[name].apply(specimen)
     except NotApplicable as cause:
-        # Fail, so that a healthy run is not mistaken for one that has the fault.
+        # Exit with an error, so that the user does not believe that the fault was injected.
         say("critical", f"Cannot inject {name}: {cause}")
         end_with(UsageError.exit_code)
     say("info", f"Injected {name}" + ("" if specimen.gpu is None else f" on GPU {specimen.gpu}"))
@@ -107,7 +108,7 @@ def _inject(name: str, files: dict[str, Path], settings: Settings, sensors: Sens
         print(line, flush=True)
     if ending := specimen.ending:
         while ending.how == "timeout":
-            say("info", "Hanging until the time limit, which --timeout sets")
+            say("info", "The mock profiler now hangs until the time limit that --timeout sets")
             signal.pause()
         code = ending.code or 0
         end_with(-code if ending.how == "signalled" else code)

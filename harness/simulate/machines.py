@@ -11,11 +11,11 @@ MAX_CARDS = 32
 
 
 class Gpu(Struct, frozen=True):
-    """One KFD node: a card, or one partition of it."""
+    """A GPU as KFD lists it, which is a whole card or one partition of a card."""
 
     card: int
     partition: int
-    ours: bool
+    accessible: bool
     """True if this job may open the GPU's render node."""
     bus: int
 
@@ -36,7 +36,7 @@ class Machine(Struct, frozen=True, dict=True):
     linked_to_cpu: bool = False
     metrics_revision: tuple[int, int] = (1, 6)
     unsupported: tuple[str, ...] = ()
-    """The metrics that no card supports, which read as all ones."""
+    """The metrics that the cards do not support. The driver returns a value with all bits set for them."""
     power_on_even_dies_only: bool = False
     shared: bool = False
     """True if sysfs also shows cards that belong to other jobs, alternating with this job's cards."""
@@ -48,20 +48,20 @@ class Machine(Struct, frozen=True, dict=True):
 
     @cached_property
     def nodes(self) -> list[Gpu]:
-        """All GPUs that sysfs lists, in KFD's order."""
+        """Returns all GPUs that sysfs lists, in KFD's order."""
         cards = list(range(self.cards * (2 if self.shared else 1)))
         if self.reordered:
             cards = cards[1::2][::-1] + cards[::2]
         return [
-            Gpu(card, part, ours=not self.shared or card % 2 == 1, bus=self.first_bus + self.bus_step * card)
+            Gpu(card, part, accessible=not self.shared or card % 2 == 1, bus=self.first_bus + self.bus_step * card)
             for card in cards
             for part in range(self.partitions)
         ]
 
     @cached_property
     def gpus(self) -> list[Gpu]:
-        """The GPUs that AMD SMI and the profiler can use, in their order, which is by PCI address."""
-        return sorted((gpu for gpu in self.nodes if gpu.ours), key=lambda gpu: gpu.pci)
+        """Returns the GPUs that AMD SMI and the profiler can use, sorted by PCI address as AMD SMI numbers them."""
+        return sorted((gpu for gpu in self.nodes if gpu.accessible), key=lambda gpu: gpu.pci)
 
     @property
     def hive(self) -> int:
@@ -69,9 +69,11 @@ class Machine(Struct, frozen=True, dict=True):
 
     @property
     def host_devices(self) -> str:
-        """The value of HARNESS_HOST_DEVICES. It has no colons, because the real launcher deduplicates colon-separated
-        values."""
-        devices = (f"{gpu.pci},{self.arch},{int(bool(self.hive))}" for gpu in self.nodes if gpu.ours)
+        """Returns the value of `HARNESS_HOST_DEVICES`, which tells the `host` back end which GPUs to simulate.
+
+        The value has no colons, because the real launcher removes duplicates from colon-separated values.
+        """
+        devices = (f"{gpu.pci},{self.arch},{int(bool(self.hive))}" for gpu in self.nodes if gpu.accessible)
         return ";".join(devices).replace(":", "-")
 
     def profiler_has(self, feature: str) -> bool:
@@ -93,7 +95,7 @@ _MI300X = Machine("4 MI300X cards joined by XGMI")
 def _with_release(release: Release) -> Machine:
     profiler, rocm = (".".join([*number.split("."), "0"][:3]) for number in (release.version, release.rocm))
     return replace(
-        _MI300X, description=f"mi300x with profiler {profiler}, from ROCm {rocm}", profiler=profiler, rocm=rocm
+        _MI300X, description=f"mi300x with profiler {profiler} and ROCm {rocm}", profiler=profiler, rocm=rocm
     )
 
 
@@ -101,7 +103,7 @@ MACHINES = {
     "mi300x": _MI300X,
     "mi300x-cpx": replace(
         _MI300X,
-        description="2 MI300X cards with 8 partitions each; only a card's first has all metrics",
+        description="2 MI300X cards with 8 partitions each; only the first partition of a card reports all metrics",
         cards=2,
         partitions=8,
     ),
@@ -142,7 +144,7 @@ MACHINES = {
         metrics_revision=(2, 1),
         unsupported=("pcie.width", "pcie.speed"),
     ),
-    "container": replace(_MI300X, description="a container that sees 8 MI300X cards and may open 4", shared=True),
+    "container": replace(_MI300X, description="a container that sees 8 MI300X cards and can open only 4", shared=True),
     "reordered": replace(
         _MI300X,
         description="8 MI300X cards that KFD and HIP list in an order other than PCI order",

@@ -1,4 +1,4 @@
-"""Tests a rule set by applying one fault to each copy of a healthy run, and recording which check catches it."""
+"""Tests a rule set by injecting each fault into a copy of a healthy run, and recording which check catches it."""
 
 import os
 import shutil
@@ -42,7 +42,7 @@ def mutate(
 
     Missed faults and false alarms are saved in `keep`.
     """
-    run = opened(path)
+    run = open_for_mutation(path)
     with copy_of(run) as unchanged:
         healthy = _validate(rules, unchanged, policy)
     _require_a_pass(healthy, path)
@@ -51,14 +51,14 @@ def mutate(
     return Score(str(path), healthy, try_all(jobs, run, progress))
 
 
-def opened(path: Path) -> Run:
+def open_for_mutation(path: Path) -> Run:
     run = open_run(path)
     if merged := next((one for process in run.processes for one in process if one.member), None):
         raise UsageError(f"{merged.path} is a merged database; mutate needs the files that it was made from")
     if not run.formats & process_formats().keys():
-        raise UsageError(f"{path}: holds no trace and no database; mutate needs the output of a healthy run")
-    for file, cause in run.damaged.items():  # the copy could omit such a file, and then pass
-        raise UsageError(f"{path}: the unchanged run must pass first, and {file.name} cannot be read: {cause}")
+        raise UsageError(f"{path}: found no trace and no database; mutate needs the output of a healthy run")
+    for file, cause in run.damaged.items():  # The copy could omit a damaged file, and would then pass.
+        raise UsageError(f"{path}: the unchanged run must pass first, but {file.name} cannot be read: {cause}")
     return run
 
 
@@ -76,7 +76,7 @@ def try_all(jobs: Sequence[Callable[[], Trial]], run: Run, progress: Callable[[i
 def _validate(rules: Sequence[RuleSet], path: Path, policy: Policy) -> Result:
     try:
         return pipeline.check(rules, [open_run(path)], policy)
-    except UsageError as error:  # a fault can make a file unrecognisable as profiler output
+    except UsageError as error:  # A fault can make a file unrecognisable as profiler output.
         return Result(errors=(str(error),), error_code=error.exit_code)
 
 
@@ -86,7 +86,7 @@ def _require_a_pass(result: Result, path: Path) -> None:
     if result.verdict != Verdict.PASS:
         first = min(result.checks, key=lambda check: check.status != Status.FAIL)
         raise UsageError(
-            f"{path}: the unchanged run must pass first, and its verdict is {result.verdict}: "
+            f"{path}: the unchanged run must pass first, but its verdict is {result.verdict}: "
             f"{first.id}: {first.message}"
         )
 
@@ -95,7 +95,7 @@ def _try(judge: Judge, policy: Policy, original: Run, keep: Path | None, name: s
     fault = CATALOGUE[name]
     with copy_of(original) as path:
         run = open_run(path)
-        # One process alone gets the fault, and the healthy ones must not hide it.
+        # Only one process gets the fault, to test that the healthy processes do not hide it.
         process = max(reversed(run.processes), key=len)
         specimen = Specimen(
             {artifact.format: artifact.path for artifact in process}, _available_needs(run, len(process))
@@ -123,22 +123,23 @@ def keep_folder(folder: Path, place: Path) -> None:
 
 
 @contextmanager
-def copy_of(run: Run, *, with_further_formats: bool = False) -> Iterator[Path]:
-    """Yields a temporary copy of the run. A single file is copied together with the JSON files beside it.
+def copy_of(run: Run, *, with_csv_and_json: bool = False) -> Iterator[Path]:
+    """Yields a temporary copy of the run.
 
-    Permissions are not copied, since the original may be read-only.
+    If the run is a single file, the JSON files in its folder are copied too. File permissions are not copied, since the
+    original may be read-only.
     """
     with scratch_folder("a copy of the run") as scratch:
-        for name, file in _files_of(run, with_further_formats).items():
+        for name, file in _files_of(run, with_csv_and_json).items():
             (scratch / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, scratch / name)
         yield scratch / run.path.relative_to(run.folder)
 
 
-def _files_of(run: Run, with_further_formats: bool) -> dict[Path, Path]:
+def _files_of(run: Run, with_csv_and_json: bool) -> dict[Path, Path]:
     """Maps each path in the copy to the file to copy there.
 
-    A link out of the folder is followed only to a profiler file.
+    A symbolic link that leaves the run's folder is followed only if it points to one of the profiler's files.
     """
     if run.is_folder:
         found = [Path(folder, name) for folder, _, names in os.walk(run.folder) for name in names]
@@ -146,10 +147,10 @@ def _files_of(run: Run, with_further_formats: bool) -> dict[Path, Path]:
         found = list(run.folder.glob("*.json"))
     artifacts = [one for own in (*run.processes, run.reports, run.other_files, run.merged) for one in own]
     wanted = [*(file for file in found if not why_not_to_read(file, run.folder)), *(one.path for one in artifacts)]
-    # The catalogue edits only traces and databases, so a CSV or JSON file would contradict even its valid changes.
+    # The catalogue edits only traces and databases. An unedited CSV or JSON file would contradict even a valid edit.
     further = (one for process in run.processes for one in process if one.format not in process_formats())
     theirs = {file for one in further for file in formats()[one.format].files(one.path)}
-    wanted, left_out = [*wanted, *theirs], () if with_further_formats else theirs
+    wanted, left_out = [*wanted, *theirs], () if with_csv_and_json else theirs
     files = {file.relative_to(run.folder): file for file in wanted if file not in left_out}
     for database in (one.path for one in artifacts if one.format == DATABASE):
         name = database.relative_to(run.folder)

@@ -1,4 +1,4 @@
-"""A mock of `rocprof-sys-run`. It runs a program built for the `host` back end, and records what that runtime did."""
+"""Implements a mock of `rocprof-sys-run`, which profiles a program that was built for the `host` back end."""
 
 import ctypes
 import os
@@ -45,7 +45,7 @@ def main(path: str) -> NoReturn:
         lifetime = Event(start, _now(), pid, Path(command[0]).name)
         activities = Activity.by_process(log, root.machine, pid)
     if -status not in (signal.SIGTERM, signal.SIGKILL) and _is_recorded(command[0]):
-        from harness.simulate.finalize import finalize  # only now, so that `--version` is quick
+        from harness.simulate.finalize import finalize  # Imported late, to keep `--version` fast.
 
         finalize(settings, driver, activities, command, lifetime, status)
     end_with(status)
@@ -54,7 +54,7 @@ def main(path: str) -> NoReturn:
 def _is_recorded(program: str) -> bool:
     """True if the real profiler would record this program.
 
-    It misses static programs, and those started by a shell or `env`.
+    The real profiler does not record a statically linked program, or a program that a shell or `env` starts.
     """
     path = Path(shutil.which(program) or program)
     if (kind := kind_of(path)) == "script":
@@ -110,7 +110,8 @@ def _visible(root: Root) -> list[str]:
 def _run(command: list[str], environment: dict[str, str]) -> tuple[int, int]:
     """Runs the workload, and returns its process id and exit status.
 
-    The real launcher calls `exec()`. This one stays, so it forwards SIGINT and kills the workload if it dies itself.
+    The real launcher replaces itself with the workload. The mock runs the workload as a child, so it forwards SIGINT to
+    the child, and makes the kernel kill the child if the mock dies.
     """
     prctl = ctypes.CDLL(None).prctl
     try:

@@ -1,5 +1,7 @@
-"""Creates a simulated machine on disk: the sysfs and device files that the probe reads, `rocprof-sys-run` and
-`amd-smi`."""
+"""Creates a simulated machine in a folder.
+
+The folder gets the sysfs and device files that the probe reads, and mocks of `rocprof-sys-run` and `amd-smi`.
+"""
 
 from __future__ import annotations
 
@@ -17,8 +19,8 @@ from harness.errors import UsageError
 from harness.simulate.machines import MACHINES, Gpu, Machine
 
 SLOWDOWNS = {
-    "slow-link": "One pair of GPUs copies at a quarter of the others' speed",
-    "slow-node": "Every copy on the machine goes at a quarter of the usual speed",
+    "slow-link": "Copies between one pair of GPUs run at a quarter of the usual speed",
+    "slow-node": "All copies on the machine run at a quarter of the usual speed",
 }
 
 _DESCRIPTION = "simulated.json"
@@ -39,15 +41,15 @@ class Root(Struct, frozen=True):
         return cls(path, replace(MACHINES[saved["machine"]], cards=saved["cards"]), saved["fault"])
 
     def host_runtime(self, visible: Collection[str] = ()) -> dict[str, str]:
-        """Returns the variables that make the `host` runtime simulate this machine.
+        """Returns the environment variables that make the `host` back end simulate this machine.
 
-        A slow link joins the last two cards.
+        The fault `slow-link` slows the copies between the last two visible cards.
         """
         variables = {"HARNESS_HOST_DEVICES": self.machine.host_devices}
         if self.fault == "slow-node":
             variables["HARNESS_HOST_SLOW"] = "all"
         elif self.fault == "slow-link":
-            usable = [gpu for gpu in self.machine.gpus if gpu.ours and (not visible or gpu.pci in visible)]
+            usable = [gpu for gpu in self.machine.gpus if gpu.accessible and (not visible or gpu.pci in visible)]
             if len(cards := sorted({gpu.card for gpu in usable})) < 2:
                 raise UsageError("--inject slow-link: this fault needs at least two cards")
             ends = (gpu.pci.replace(":", "-") for gpu in usable if gpu.card in cards[-2:])
@@ -86,7 +88,7 @@ def _write_topology(path: Path, machine: Machine) -> None:
             if peer != gpu and (machine.hive or peer.card == gpu.card)
         ]
         _write_node(nodes, number, _properties(machine, gpu, minor), [(0, to_cpu, 20), *peers])
-        if gpu.ours:
+        if gpu.accessible:
             _write(path / f"dev/dri/renderD{minor}", "")
         if not gpu.partition:
             header = struct.pack("<HBB", _METRICS_BYTES, *machine.metrics_revision)

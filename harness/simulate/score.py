@@ -24,12 +24,12 @@ class Outcome(str, Enum):
     MISJUDGED = "misjudged"
     """The run failed, but for the wrong reason or on the wrong GPU."""
     UNWATCHED = "unwatched"
-    """No check reads the part of the run that has the fault."""
+    """No check reads the file that has the fault."""
     NOT_APPLICABLE = "not-applicable"
     EXPLAINED = "explained"
     """A generated fault was not caught, and a documented reason explains why no check could catch it."""
     PASSED = "passed"
-    """An unusual but valid change was accepted. If it is rejected, the outcome is FALSE_ALARM."""
+    """The rule set accepted an unusual but valid recording."""
     FALSE_ALARM = "false-alarm"
 
 
@@ -57,9 +57,9 @@ class Trial(Struct, frozen=True):
 
     @property
     def reasons(self) -> list[str]:
-        """The failure reasons that count as catching the fault.
+        """Returns the failure reasons that count as catching the fault.
 
-        It is empty for a generated fault, which any failure catches.
+        The list is empty for a generated fault, because any new failure counts as catching it.
         """
         return [] if self.edit else CATALOGUE[self.fault].reasons.split()
 
@@ -70,24 +70,29 @@ class Judge(Struct, frozen=True):
 
     def judge(self, fault: Fault, gpu: int | None, changed: set[str], result: Result) -> Trial:
         known = set(map(_identity, self.healthy.checks))
-        news = [c for c in result.checks if c.status in (Status.FAIL, Status.WARN) and _identity(c) not in known]
-        failures = [check for check in news if check.status == Status.FAIL]
-        fired = tuple(dict.fromkeys(check.id for check in news))
-        said = [*result.errors, *map(quoted, failures)]
+        added = [c for c in result.checks if c.status in (Status.FAIL, Status.WARN) and _identity(c) not in known]
+        failures = [check for check in added if check.status == Status.FAIL]
+        fired = tuple(dict.fromkeys(check.id for check in added))
+        problems = [*result.errors, *map(quoted, failures)]
         if not fault.reasons:
-            return Trial(fault.name, Outcome.FALSE_ALARM, said[0], gpu) if said else Trial(fault.name, Outcome.PASSED)
+            return (
+                Trial(fault.name, Outcome.FALSE_ALARM, problems[0], gpu)
+                if problems
+                else Trial(fault.name, Outcome.PASSED)
+            )
 
-        candidates = failures + [check for check in news if check.status == Status.WARN and fault.warning_is_enough]
+        candidates = failures + [check for check in added if check.status == Status.WARN and fault.warning_is_enough]
         if fitting := tuple(c for c in candidates if c.reason in fault.reasons.split() and gpu in (None, c.gpu)):
             return Trial(fault.name, Outcome.CAUGHT, fitting[0].message, gpu, fitting, fired)
-        wanted = " or ".join(fault.reasons.split()) + ("" if gpu is None else f" on GPU {gpu}")
-        if said:
-            return Trial(fault.name, Outcome.MISJUDGED, f"expected {wanted}; got {said[0]}", gpu, fired=fired)
+        where = "" if gpu is None else f" on GPU {gpu}"
+        expected = f"Expected a failure with the reason {' or '.join(fault.reasons.split())}{where}"
+        if problems:
+            return Trial(fault.name, Outcome.MISJUDGED, f"{expected}, found {problems[0]}", gpu, fired=fired)
         if not changed & {part for rules in self.rules for check in rules.checks for part in _parts_read(check)}:
             unread = " or the ".join(NOUNS[part] for part in sorted(changed))
-            return Trial(fault.name, Outcome.UNWATCHED, f"no check reads the {unread}", gpu)
-        seen = f"only a warning from {quoted(news[0])}" if news else "no check noticed"
-        return Trial(fault.name, Outcome.SURVIVED, f"expected {wanted}; {seen}", gpu, fired=fired)
+            return Trial(fault.name, Outcome.UNWATCHED, f"No check reads the {unread}", gpu)
+        found = f"only a warning from {quoted(added[0])}" if added else "no new failure or warning"
+        return Trial(fault.name, Outcome.SURVIVED, f"{expected}, found {found}", gpu, fired=fired)
 
 
 def _identity(check: Finding) -> object:
@@ -117,14 +122,14 @@ class Score(Struct, frozen=True):
 
     @property
     def never_fired(self) -> list[str]:
-        """The checks that ran on the healthy run but that no fault caused to fail or warn."""
+        """Returns the ids of the checks that ran, but did not fail or warn for any fault."""
         fired = {check for trial in self.trials for check in trial.fired}
         ran = dict.fromkeys(check.id for check in self.healthy.checks if check.status != Status.SKIP)
         return [check for check in ran if check not in fired]
 
     @property
     def never_ran(self) -> list[str]:
-        """The checks that were always skipped on this run."""
+        """Returns the ids of the checks that were skipped both on the unchanged run and with every fault."""
         ran = {check.id for check in self.healthy.checks if check.status != Status.SKIP}
         ran |= {check for trial in self.trials for check in trial.fired}
         return list(dict.fromkeys(check.id for check in self.healthy.checks if check.id not in ran))

@@ -1,6 +1,6 @@
-"""Computes what AMD SMI would have read at given times.
+"""Computes the GPU metrics that AMD SMI would have reported at each poll of a simulated run.
 
-This is done after the run, so a busy machine misses no poll.
+The metrics are computed after the run, so no poll is missed on a busy machine.
 """
 
 from collections.abc import Iterable
@@ -17,8 +17,8 @@ Floats = NDArray[np.float64]
 Readings = dict[tuple[str, int | None], list[int]]
 """The values at each poll, keyed by metric and link. Metrics that the GPU does not support are left out."""
 
-_IDLE_WATTS, _WATTS_A_PERCENT = 135, 5
-_IDLE_DEGREES, _DEGREES_A_PERCENT, _SECONDS_TO_WARM = 44, 0.4, 0.5
+_IDLE_WATTS, _WATTS_PER_PERCENT = 135, 5
+_IDLE_DEGREES, _DEGREES_PER_PERCENT, _SECONDS_TO_WARM = 44, 0.4, 0.5
 
 
 class Sensors(Struct, frozen=True):
@@ -28,24 +28,26 @@ class Sensors(Struct, frozen=True):
 
     def read(self, gpu: Gpu) -> Readings:
         activity = self.activity
-        busy = self._share(kernel for kernel in activity.kernels if _on(kernel.gpu, gpu))
-        moving = self._share(move for move in activity.traffic if _on(move.source, gpu) or _on(move.destination, gpu))
+        busy = self._utilisation(kernel for kernel in activity.kernels if _on(kernel.gpu, gpu))
+        moving = self._utilisation(
+            move for move in activity.traffic if _on(move.source, gpu) or _on(move.destination, gpu)
+        )
         pcie_mb = self._bytes(move for move in activity.traffic if self._crosses_pcie(move, gpu)) / 1e6
         scalars: dict[str, Floats | int] = {
             "gpu.busy": busy,
             "gpu.umc_busy": np.maximum(busy / 3, moving / 2),
             "gpu.mm_busy": 0,
             "gpu.temperature": self._temperature(busy),
-            "gpu.power": _IDLE_WATTS + _WATTS_A_PERCENT * busy + moving,
+            "gpu.power": _IDLE_WATTS + _WATTS_PER_PERCENT * busy + moving,
             "gpu.memory": 298 + self._bytes(block for block in activity.allocations if block.gpu == gpu) / 1e6,
-            "gpu.sdma": self._share(copy for copy in activity.copies if gpu in (copy.source, copy.destination)),
+            "gpu.sdma": self._utilisation(copy for copy in activity.copies if gpu in (copy.source, copy.destination)),
             "gpu.gfx_clock": np.where(busy > 0, 2100.0, 132.0),
             "gpu.memory_clock": np.where(busy + moving > 0, 1300.0, 900.0),
             "xgmi.width": 16,
             "xgmi.speed": 32,
             "pcie.width": 16,
             "pcie.speed": 320,
-            # Polling is itself PCIe traffic, so these two metrics always show some.
+            # Polling is itself PCIe traffic, so these two metrics are never 0.
             "pcie.total": 40_000_000 + 1000 * gpu.bus + pcie_mb + 18 * self._seconds,
             "pcie.bandwidth": 18 + self._rate(pcie_mb),
         }
@@ -87,9 +89,8 @@ class Sensors(Struct, frozen=True):
     def _seconds(self) -> Floats:
         return np.array([(time - self.times[0]) / 1e9 for time in self.times])
 
-    def _so_far(self, amounts: Iterable[tuple[Event, int]]) -> Floats:
-        """Returns the running total of the amounts at each poll, spreading each amount evenly over its event's
-        duration."""
+    def _running_total(self, amounts: Iterable[tuple[Event, int]]) -> Floats:
+        """Returns the sum of the amounts at each poll. Each amount is spread evenly over its event's duration."""
         times = np.array(self.times)
         finished, under_way = np.zeros(len(times) + 1), np.zeros(len(times))
         for event, amount in amounts:
@@ -101,28 +102,28 @@ class Sensors(Struct, frozen=True):
         return under_way
 
     def _bytes(self, events: Iterable[Event]) -> Floats:
-        return self._so_far((event, event.bytes) for event in events)
+        return self._running_total((event, event.bytes) for event in events)
 
     def _rate(self, totals: Floats) -> Floats:
         return np.concatenate(([0.0], np.diff(totals) / np.diff(self._seconds)))
 
-    def _share(self, events: Iterable[Event]) -> Floats:
+    def _utilisation(self, events: Iterable[Event]) -> Floats:
         """Returns, for each poll, the percentage of the time since the previous poll that these events took."""
-        seconds = self._so_far((event, event.end - event.start) for event in events) / 1e9
+        seconds = self._running_total((event, event.end - event.start) for event in events) / 1e9
         return np.clip(100 * self._rate(seconds), 0, 100)
 
     def _temperature(self, busy: Floats) -> Floats:
         degrees = [float(_IDLE_DEGREES)]
         for load, elapsed in zip(busy[1:], np.diff(self._seconds), strict=True):
-            settled = _IDLE_DEGREES + _DEGREES_A_PERCENT * load
+            settled = _IDLE_DEGREES + _DEGREES_PER_PERCENT * load
             degrees.append(settled + (degrees[-1] - settled) * np.exp(-elapsed / _SECONDS_TO_WARM))
         return np.array(degrees)
 
     def _rounded_up(self, values: Floats | int) -> list[int]:
-        """Returns an integer for each poll, rounded up so that even a little work is visible."""
+        """Returns an integer for each poll, rounded up so that a very short kernel or copy does not read as 0."""
         return list(map(int, np.broadcast_to(np.ceil(np.round(values, 4)), len(self.times)).tolist()))
 
 
 def _on(place: Gpu | None, gpu: Gpu) -> bool:
-    """True if `place` is on the same card as `gpu`. A card's sensors see the work of all its partitions."""
+    """True if `place` is on the same card as `gpu`. A card's sensors measure all its partitions together."""
     return place is not None and place.card == gpu.card

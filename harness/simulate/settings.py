@@ -46,7 +46,7 @@ class Settings(Struct, frozen=True):
 
     @property
     def dialect(self) -> Dialect:
-        """The naming dialect of the trace that these settings produce."""
+        """Returns the kind of trace that these settings produce, which decides the names of its tracks."""
         has = self.machine.profiler_has
         if has("legacy_trace") and (self.is_on("TRACE_LEGACY") or not has("cached_trace")):
             return "legacy"
@@ -105,7 +105,7 @@ class Settings(Struct, frozen=True):
         return sorted(chosen)
 
     def _visible(self) -> set[int]:
-        gpus = [gpu for gpu in self.machine.nodes if gpu.ours]
+        gpus = [gpu for gpu in self.machine.nodes if gpu.accessible]
         for mask in ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):
             if mask in self.values:
                 numbered = {str(index): gpu for index, gpu in enumerate(gpus)}
@@ -115,7 +115,7 @@ class Settings(Struct, frozen=True):
     def outputs(self, program: str, pid: int, *, child: bool = False) -> dict[str, Path]:
         """Returns the path of each enabled output file, by format.
 
-        A child process's trace name always includes its id.
+        The name of a child process's trace always includes the process id.
         """
         has = self.machine.profiler_has
         path = self.text("OUTPUT_PATH", f"rocprofsys-{program}-output").replace("%p", str(pid))

@@ -1,4 +1,4 @@
-"""Writes a capture as a Perfetto trace whose packets have the same layout as the real profiler's."""
+"""Writes the mock profiler's Perfetto trace, with the same packet layout as the real profiler's trace."""
 
 import os
 from collections.abc import Mapping
@@ -34,7 +34,7 @@ class _Writer:
     def __init__(self, capture: Capture) -> None:
         self.capture = capture
         self.trace = Trace()
-        # Ids are global in a merged trace, so no two processes may share any.
+        # Track ids must be unique across processes, because the traces of several processes may be merged.
         self.process = int.from_bytes(os.urandom(4), "big") << 31 | 1 << 63
         self.tracks: dict[object, int] = {}
 
@@ -127,7 +127,7 @@ class _Writer:
                 "workgroup_size": "({},{},{})".format(*kernel.workgroup),
                 "grid_size": "({},{},{})".format(*kernel.grid),
             }
-            self._work("rocm_kernel_dispatch", kernel, kernel_name(kernel), name, arguments)
+            self._gpu_slice("rocm_kernel_dispatch", kernel, kernel_name(kernel), name, arguments)
         for copy in capture.activity.copies:
             source, destination = capture.agent(copy.source), capture.agent(copy.destination)
             name = f"GPU Memory Copy to Agent [{destination}] Thread {capture.threads[copy.tid]}"
@@ -136,7 +136,7 @@ class _Writer:
                 arguments |= {"src_agent": source, "dst_agent": destination}
             else:
                 arguments |= {"bytes": copy.bytes, "src_agent_id": source, "dst_agent_id": destination}
-            self._work("rocm_memory_copy", copy, copy_name(copy), name, arguments)
+            self._gpu_slice("rocm_memory_copy", copy, copy_name(copy), name, arguments)
         if capture.dialect == "legacy":
             return
         for block in capture.activity.allocations:
@@ -152,7 +152,7 @@ class _Writer:
             operation = "ALLOCATE" if block.bytes > 0 else "FREE"
             self._slice("rocm_memory_allocate", block, operation, self._track(name, name=name), arguments)
 
-    def _work(self, category: str, span: Event, name: str, queue: str, arguments: Mapping[str, int | str]) -> None:
+    def _gpu_slice(self, category: str, span: Event, name: str, queue: str, arguments: Mapping[str, int | str]) -> None:
         capture = self.capture
         stream = capture.streams.get(span.call, 0)
         if stream and dialects.has_stream_tracks(capture.dialect, capture.machine.profiler):
@@ -190,20 +190,20 @@ class _Writer:
         for gpu, readings in capture.readings.items():
             series = []
             for (metric, link), values in readings.items():
-                of_links = not metric.startswith("gpu.")
+                is_link_metric = not metric.startswith("gpu.")
                 if (
                     dialect == "legacy"
-                    and of_links
+                    and is_link_metric
                     and (gpu in capture.without_links or (omits_zeros and not any(values)))
                 ):
                     continue
                 name, unit = dialects.track(dialect, metric, gpu, link)
                 track = self._track(name, name=name, counter={"unit_name": unit})
-                if dialect == "cached" and metric == "gpu.memory":  # the defect memory-use-scaled
+                if dialect == "cached" and metric == "gpu.memory":  # Imitates the known defect memory-use-scaled.
                     series.append((track, "double_counter_value", [value / 1e6 for value in values]))
                 else:
-                    whole = of_links == (dialect == "legacy")
-                    series.append((track, "counter_value" if whole else "double_counter_value", list(values)))
+                    is_integer = is_link_metric == (dialect == "legacy")
+                    series.append((track, "counter_value" if is_integer else "double_counter_value", list(values)))
             for poll, time in enumerate(capture.times):
                 for track, field, samples in series:
                     if field == "counter_value" and omits_zeros and not samples[poll]:

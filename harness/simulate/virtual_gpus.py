@@ -21,7 +21,7 @@ FAULTS = {
     "power-unsupported": 'AMD SMI answers "not supported" for power',
     **SLOWDOWNS,
 }
-"""The machine faults that can be injected under the real profiler. Faults of the profiler itself cannot be."""
+"""The faults that can be injected under the real profiler. They change only the simulated machine."""
 
 _TIME_TO_SETTLE = 60 * 10**9
 """The time, in ns, after which the simulated sensors have settled under a constant load."""
@@ -43,24 +43,29 @@ def main() -> None:
 def environment(
     root: Root, inherited: Mapping[str, str], visible: Collection[str], *, emulated: bool = False
 ) -> dict[str, str]:
-    """Returns the variables to add to `inherited`, so that the real profiler sees the machine of `root` and its fault.
+    """Returns the variables to add to `inherited`, so that the real profiler sees the simulated machine.
 
-    `visible` lists the PCI addresses of the GPUs that the workload may use, or is empty for all. The fault
-    `one-gpu-silent` applies to the last of them.
+    `visible` lists the PCI addresses of the GPUs that the workload may use. An empty list allows all GPUs. The fault
+    `one-gpu-silent` applies to the last visible GPU.
     """
     if root.fault and root.fault not in FAULTS:
-        raise UsageError(f"--inject {root.fault}: under the real profiler, the faults are {', '.join(FAULTS)}")
+        raise UsageError(f"--inject {root.fault}: the real profiler supports only these faults: {', '.join(FAULTS)}")
     if emulated and root.fault in SLOWDOWNS:
-        raise UsageError(f"--inject {root.fault}: bandwidths mean nothing on the emulator, so no check could see it")
+        raise UsageError(
+            f"--inject {root.fault}: no check can detect this fault, because the emulator skips bandwidth checks"
+        )
     library = build_virtual_gpus(inherited, say=lambda _: None, emulated=emulated)
     if set(":;") & set(str(library.parent)):
-        raise HarnessError(f"{library}: cannot be preloaded from a path with : or ; in it; set XDG_CACHE_HOME")
+        raise HarnessError(
+            f"{library}: a library cannot be preloaded from a path that contains : or ;. "
+            "Set XDG_CACHE_HOME to a folder without these characters"
+        )
     return {
-        # A preloaded library's functions come before those of ROCm's libraries, whatever RPATH the profiler has.
-        # LD_PRELOAD cannot hold a path with a space, so the folder is given apart.
+        # A preloaded library overrides the functions of ROCm's libraries, whatever RPATH the profiler has.
+        # LD_PRELOAD cannot hold a path with a space, so the folder goes into LD_LIBRARY_PATH.
         "LD_PRELOAD": _prepend(library.name, inherited.get("LD_PRELOAD")),
         "LD_LIBRARY_PATH": _prepend(str(library.parent), inherited.get("LD_LIBRARY_PATH")),
-        # The profiler opens HIP's library as it starts, and warns where there is none.
+        # The profiler loads the HIP library at start-up, and warns if it cannot find the library.
         **({} if emulated else {"ROCPROFSYS_ROCTRACER_LIBAMDHIP64": str(library)}),
         **root.host_runtime(visible),
         "HARNESS_VIRTUAL_GPUS": str(_describe(root, visible)),
@@ -105,11 +110,11 @@ def _describe(root: Root, visible: Collection[str]) -> Path:
 
 
 def _readings(root: Root, gpu: Gpu) -> dict[str, object]:
-    """Returns the simulated sensors' readings when idle and under each full load.
+    """Returns a GPU's sensor readings for three states: idle, running kernels and copying data.
 
-    The library interpolates between them.
+    The preloaded library interpolates between these readings.
     """
-    since_boot = Driver(root, Counter())  # the library adds the runs that have ended
+    since_boot = Driver(root, Counter())  # The preloaded library adds the traffic of earlier runs.
     throughout = Event(0, _TIME_TO_SETTLE, tid=0, gpu=gpu, source=gpu, destination=gpu)
     loads = {"idle": Activity(), "computing": Activity(kernels=[throughout]), "moving": Activity(traffic=[throughout])}
     found: dict[str, object] = {}

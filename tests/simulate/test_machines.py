@@ -104,7 +104,7 @@ def test_runs_pass_on_a_busy_machine():
 
 
 @needs_shared
-def test_upstreams_rules_pass_the_stand_ins_database(node):
+def test_upstreams_rules_pass_the_mock_profilers_database(node):
     node = node()
     node.profile(0.6)
     assert run("validate", "--rules", DATA / "upstream-rules/gpu-connect", node.out / "rocpd.db").returncode == 0

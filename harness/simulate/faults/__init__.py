@@ -1,12 +1,12 @@
-"""The catalogue of faults that `mutate` and `--inject` can apply."""
+"""Collects the catalogue of faults that `mutate` and `--inject` can apply."""
 
 from harness.simulate.faults.agreement import AGREEMENT
 from harness.simulate.faults.causes import CAUSES
 from harness.simulate.faults.counters import SAMPLING, SENSORS, XGMI
 from harness.simulate.faults.editor import NotApplicable
 from harness.simulate.faults.files import FILES
+from harness.simulate.faults.healthy import HEALTHY
 from harness.simulate.faults.launch import LAUNCH
-from harness.simulate.faults.oddities import ODDITIES
 from harness.simulate.faults.regions import REGIONS
 from harness.simulate.faults.spans import CALLS, GPU_WORK
 from harness.simulate.faults.specimen import NOUNS, Fault, Need, Specimen
@@ -22,7 +22,7 @@ TOPICS = {
     "agreement": AGREEMENT,
     "files": FILES,
     "launch": LAUNCH,
-    "healthy": ODDITIES,
+    "healthy": HEALTHY,
 }
 CATALOGUE = {fault.name: fault for faults in TOPICS.values() for fault in faults}
 

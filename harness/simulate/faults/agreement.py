@@ -1,4 +1,7 @@
-"""Faults in only one of the trace and the database. Most leave that file valid, so only a comparison reveals them."""
+"""Defines faults that edit either the trace or the database.
+
+Most of these faults leave the edited file valid, so only a comparison of the two files can reveal them.
+"""
 
 import math
 import struct
@@ -54,7 +57,7 @@ def _single_precision(value: float) -> float:
 # fmt: off
 AGREEMENT = (
     _in_one("db-unit-error", "The database's XGMI data is 1024 times the trace's", counters(DATA, times(1024))),
-    _in_one("trace-unit-error", "The trace's XGMI data is a 1000th of the database's", counters(DATA, times(1e-3))),
+    _in_one("trace-unit-error", "The trace's XGMI data is 1000 times too small", counters(DATA, times(1e-3))),
     _in_one("db-gpus-swapped", "The database swaps the first and last GPU's samples",
             exchange(EVERYTHING, _ends_swapped)),
     _in_one("db-links-swapped", "The database swaps XGMI links 1 and 2",
@@ -74,7 +77,7 @@ AGREEMENT = (
     _in_one("trace-one-sample-nan", "One XGMI sample is NaN in the trace but not in the database",
             counters(READ, set_to(math.nan), gpu=LAST, one_link=True, when=midway()), "sentinel out-of-range"),
     _in_one("db-loses-samples", "The database has no samples", counters(EVERYTHING, lost), "missing no-samples"),
-    _in_one("trace-loses-gpu", "The trace lacks the last GPU's samples, as after a full buffer",
+    _in_one("trace-loses-gpu", "The trace lacks the last GPU's samples, as if its buffer had filled up",
             counters(EVERYTHING, lost, gpu=LAST), "missing no-samples"),
     _in_one("db-loses-link", "The database lacks one XGMI link's samples",
             counters(DATA, lost, gpu=LAST, one_link=True), "missing"),
@@ -102,7 +105,7 @@ AGREEMENT = (
             spans("hip", renamed("hipDeviceReset"), one)),
     _in_one("db-calls-shifted", "The database's HIP call timestamps are 100 ms late",
             spans("hip", shifted(100 * _MILLISECOND))),
-    _in_one("db-calls-short", "The database's HIP calls last a 1000th as long", spans("hip", shortened)),
+    _in_one("db-calls-short", "The database's HIP calls are 1000 times too short", spans("hip", shortened)),
     _in_one("db-calls-uncategorised", "The database's regions have no category", sql(
             "UPDATE rocpd_event@ SET category_id = NULL WHERE id IN (SELECT event_id FROM rocpd_region)"), "missing"),
     _in_one("db-loses-arguments", "The database has no call arguments", sql("DELETE FROM rocpd_arg@"), "missing"),
@@ -111,9 +114,9 @@ AGREEMENT = (
     _in_one("db-arguments-null", "The database's arguments are NULL", sql("UPDATE rocpd_arg@ SET value = NULL")),
     _in_one("db-argument-garbled", "One argument in the database is replaced with wrong text",
             sql("UPDATE rocpd_arg@ SET value = 'garbled' WHERE id = (SELECT max(id) FROM rocpd_arg)")),
-    _in_one("db-regions-longer", "Each region lasts twice as long plus 1 ms in the database",
+    _in_one("db-regions-longer", "Each region's duration is doubled and increased by 1 ms in the database",
             spans("region", lambda span: [span._replace(end=2 * span.end - span.start + _MILLISECOND)])),
-    _in_one("db-page-faults-off", "The database counts twice the page faults", sql(
+    _in_one("db-page-faults-off", "The database has twice as many page faults as the trace", sql(
             "UPDATE rocpd_pmc_event@ SET value = 2 * value "
             "WHERE pmc_id IN (SELECT id FROM rocpd_info_pmc WHERE name = 'process_page_fault')")),
     _in_one("db-loses-regions", "The database lacks a third of the program's regions",
@@ -122,7 +125,7 @@ AGREEMENT = (
     _in_one("trace-loses-kernel", "The trace lacks one kernel", spans("kernel", dropped, one)),
     _in_one("db-kernel-renamed", "One kernel has a different name in the database",
             spans("kernel", renamed("other()"), one)),
-    _in_one("db-kernel-short", "One kernel lasts a 1000th as long in the database",
+    _in_one("db-kernel-short", "One kernel is 1000 times too short in the database",
             spans("kernel", shortened, longest)),
     _in_one("db-kernels-on-wrong-gpu", "The database assigns kernels to the wrong GPU", sql(_NEXT_GPU)),
     _in_one("trace-kernels-on-wrong-gpu", "The trace assigns kernels to GPU 99",

@@ -1,4 +1,4 @@
-"""Faults that make kernels and copies contradict the HIP calls that caused them. Both files get the same change."""
+"""Defines faults that make kernels and copies contradict their HIP calls, in both the trace and the database."""
 
 import re
 
@@ -40,7 +40,7 @@ def _against_calls(name: str, description: str, reasons: str, edit: Edit) -> Fau
     return Fault(name, description, reasons, together(spans("hip", lambda span: [span]), edit))
 
 
-def _again_a_moment_later(span: Span) -> list[Span]:
+def _duplicated_1_ns_later(span: Span) -> list[Span]:
     return [span, span._replace(start=span.start + 1, end=span.end - 1)]
 
 
@@ -54,7 +54,7 @@ def _if_several(found: list[Span]) -> list[Span]:
 
 def _on_one_gpu(specimen: Specimen) -> None:
     if not any(span.device for editor in specimen.editors for span in editor.spans):
-        raise NotApplicable("the run uses one GPU")
+        raise NotApplicable("the run uses only one GPU")
     if TRACE in specimen.files:
         renumber_kernel_tracks(specimen, 0)
     if DATABASE in specimen.files:
@@ -62,7 +62,7 @@ def _on_one_gpu(specimen: Specimen) -> None:
             tables.run(f"UPDATE rocpd_kernel_dispatch@ SET agent_id = {_FIRST_AGENT.format('GPU')}")
 
 
-def _one_count_a_hundredfold(specimen: Specimen) -> None:
+def _multiply_one_counter_by_100(specimen: Specimen) -> None:
     for editor in specimen.editors:
         for series in editor.series:
             counts = [at for at, sample in enumerate(series.samples) if sample.value]
@@ -75,11 +75,11 @@ def _one_count_a_hundredfold(specimen: Specimen) -> None:
 CAUSES = (
     _against_calls("work-clock-apart", "Calls, kernels and copies are timestamped 20 minutes late", "out-of-range",
                    gpu_side_shifted(1200 * _SECOND, ("hip", "kernel", "copy"))),
-    _against_calls("kernel-before-launch", "One kernel runs a second before its launch", "out-of-range",
+    _against_calls("kernel-before-launch", "One kernel runs one second before its launch call", "out-of-range",
                    spans("kernel", shifted(-_SECOND), one)),
     _against_calls("work-after-wait", "Kernels and copies end 150 ms after the calls that waited for them",
                    "out-of-range", gpu_side_shifted(150_000_000)),
-    _against_calls("launches-without-kernels", "A third of the launches have no kernel", "missing",
+    _against_calls("launches-without-kernels", "A third of the launch calls have no kernel", "missing",
                    spans("kernel", dropped, a_third)),
     _against_calls("kernel-of-no-call", "One kernel has a correlation id that no HIP call has", "orphan missing",
                    spans("kernel", overwritten("correlation", 10**8), one)),
@@ -89,25 +89,25 @@ CAUSES = (
                    spans("hip", overwritten("correlation", 77), a_third)),
     _against_calls("copies-against-calls", "Host-to-device copies are recorded as device-to-device", "mismatch",
                    spans("copy", renamed("MEMORY_COPY_DEVICE_TO_DEVICE"), _to_the_device)),
-    _against_calls("copy-size-against-call", "One copy is recorded as 7 bytes, unlike its HIP call", "mismatch",
-                   spans("copy", overwritten("bytes", 7), one)),
+    _against_calls("copy-size-against-call", "One copy has a size of 7 bytes, which differs from its HIP call's",
+                   "mismatch", spans("copy", overwritten("bytes", 7), one)),
     _against_calls("workgroup-against-launch", "One kernel's workgroup size differs from its launch call's", "mismatch",
                    spans("kernel", overwritten("workgroup", 7), one)),
-    _against_calls("kernels-on-one-gpu", "The kernels of several GPUs are all assigned to the first", "mismatch",
-                   _on_one_gpu),
-    Fault("kernels-instant", "Every kernel takes no time", "out-of-range", spans("kernel", instant)),
-    Fault("copy-instant", "One copy takes no time", "out-of-range", spans("copy", instant, one)),
+    _against_calls("kernels-on-one-gpu", "The kernels of several GPUs are all assigned to the first GPU",
+                   "mismatch", _on_one_gpu),
+    Fault("kernels-instant", "Every kernel has a duration of 0", "out-of-range", spans("kernel", instant)),
+    Fault("copy-instant", "One copy has a duration of 0", "out-of-range", spans("copy", instant, one)),
     Fault("grid-empty", "One kernel has a grid size of 0",
           "out-of-range", spans("kernel", overwritten("grid", 0), one)),
     Fault("copy-empty", "One copy moves 0 bytes", "out-of-range", spans("copy", overwritten("bytes", 0), one)),
     Fault("dispatch-ids-equal", "All kernels have the same dispatch id", "duplicate",
           spans("kernel", overwritten("dispatch", 1), _if_several)),
     Fault("call-twice-apart", "One HIP call is recorded twice, 1 ns apart", "duplicate",
-          spans("hip", _again_a_moment_later, one)),
+          spans("hip", _duplicated_1_ns_later, one)),
     Fault("kernel-twice-apart", "One kernel is recorded twice, 1 ns apart", "duplicate",
-          spans("kernel", _again_a_moment_later, one)),
-    Fault("count-a-hundredfold", "One launch's hardware counter is 100 times too high", "out-of-range",
-          _one_count_a_hundredfold),
+          spans("kernel", _duplicated_1_ns_later, one)),
+    Fault("count-a-hundredfold", "One dispatch's hardware counter is 100 times too high", "out-of-range",
+          _multiply_one_counter_by_100),
     Fault("kernels-on-the-cpu", "The database assigns kernels to the CPU", "mismatch",
           sql(f"UPDATE rocpd_kernel_dispatch@ SET agent_id = {_FIRST_AGENT.format('CPU')}"), DATABASE),
     Fault("copies-without-agents", "The database's copies have no source agent", "mismatch orphan",

@@ -1,4 +1,4 @@
-"""Building blocks for faults in counter samples: they select series and polls, and change the selected samples."""
+"""Provides the functions that counter faults use to select series and polls, and to change the selected samples."""
 
 from collections.abc import Callable
 from fnmatch import fnmatchcase
@@ -22,11 +22,14 @@ _NOUNS = {DATA: "XGMI data", EVERYTHING: "any GPU", HARDWARE: "hardware counters
 def counters(
     metrics: str, change: Change, *, gpu: int | None = None, one_link: bool = False, when: When | None = None
 ) -> Edit:
-    """Returns an edit that changes the series matching the patterns in `metrics`, on all GPUs or the first or last one
-    used."""
+    """Returns an edit that applies `change` to the series that match the space-separated patterns in `metrics`.
+
+    `gpu` limits the edit to the `FIRST` or `LAST` GPU that the workload used. `one_link` limits it to the link with the
+    most traffic, and `when` limits it to certain polls.
+    """
 
     def edit(specimen: Specimen) -> None:
-        candidates = workers(specimen, metrics)
+        candidates = active_gpus(specimen, metrics)
         if gpu is not None:
             specimen.gpu = candidates[gpu]
         found = [select(editor, metrics, specimen.gpu) for editor in specimen.editors]
@@ -40,7 +43,7 @@ def counters(
 
 
 def _change(chosen: list[Series], change: Change, when: When | None) -> None:
-    # Polls are counted over both files, so that a change lands at the same time in each.
+    # Polls are numbered across both files, so that the edit affects the same timestamps in each file.
     times: dict[int | None, set[int]] = {}
     for series in chosen:
         times.setdefault(series.gpu, set()).update(sample.time for sample in series.samples)
@@ -61,30 +64,33 @@ def select(editor: Editor, metrics: str, gpu: int | None = None) -> list[Series]
     return [s for s in editor.series if s.gpu is not None and gpu in (None, s.gpu) and s.samples and matches(s.metric)]
 
 
-def workers(specimen: Specimen, metrics: str) -> list[int]:
-    """Returns the GPUs that have readings of these metrics and had XGMI traffic, or were busy if none had traffic."""
+def active_gpus(specimen: Specimen, metrics: str) -> list[int]:
+    """Returns the GPUs that the workload used and that have readings of these metrics.
+
+    A GPU counts as used if it had XGMI traffic. In a run with no XGMI traffic, it counts as used if it was ever busy.
+    """
 
     def gpus(patterns: str, test: Callable[[Series], object]) -> set[int]:
         found = (series for editor in specimen.editors for series in select(editor, patterns) if test(series))
         return {series.gpu for series in found if series.gpu is not None}
 
-    live = gpus(metrics, lambda series: series.is_live)
+    live = gpus(metrics, lambda series: series.has_readings)
     if not live:
         raise NotApplicable(f"the run has no readings of {_NOUNS.get(metrics, metrics.replace(' ', ' or '))}")
-    worked = gpus(DATA, lambda series: series.growth) or gpus("gpu.busy", lambda series: series.is_live)
-    return sorted(live & worked or live)
+    used = gpus(DATA, lambda series: series.growth) or gpus("gpu.busy", lambda series: series.has_readings)
+    return sorted(live & used or live)
 
 
 def idle_gpu(specimen: Specimen) -> int | None:
-    worked = workers(specimen, DATA)
+    used = active_gpus(specimen, DATA)
     for series in select(specimen.editors[0], DATA):
-        if series.gpu not in worked:
+        if series.gpu not in used:
             return series.gpu
     raise NotApplicable("the run has no idle GPU with XGMI counters")
 
 
 def take_values(series: Series, samples: list[Sample]) -> None:
-    """Replaces the series' values with those of `samples`, keeping its timestamps."""
+    """Gives the series the values of `samples`, and keeps the series' own timestamps."""
     last = len(samples) - 1
     series.samples = [own._replace(value=samples[min(n, last)].value) for n, own in enumerate(series.samples)]
 
@@ -96,7 +102,7 @@ def exchange(metrics: str, partner: Callable[[Series, list[int]], tuple[str, int
     """
 
     def edit(specimen: Specimen) -> None:
-        gpus = workers(specimen, metrics)
+        gpus = active_gpus(specimen, metrics)
         for editor in specimen.editors:
             before = {(series.metric, series.gpu, series.link): series.samples for series in editor.series}
             for series in select(editor, metrics):

@@ -1,6 +1,6 @@
-"""Faults in XGMI data, other GPU metrics and sampling.
+"""Defines faults in XGMI traffic counters, in other GPU metrics and in sampling.
 
-Each changes both the trace and the database unless it names one.
+Each fault makes the same edit in the trace and in the database.
 """
 
 import math
@@ -16,6 +16,7 @@ from harness.simulate.faults.counter_edits import (
     WRITE,
     Change,
     When,
+    active_gpus,
     all_but_one_in,
     between,
     counters,
@@ -33,7 +34,6 @@ from harness.simulate.faults.counter_edits import (
     starting_at,
     take_values,
     times,
-    workers,
 )
 from harness.simulate.faults.editor import NotApplicable, Sample
 from harness.simulate.faults.files import sql
@@ -67,7 +67,7 @@ def _differences(samples: list[Sample]) -> list[Sample]:
     return [now._replace(value=now.value - before.value) for before, now in pairwise([samples[0], *samples])]
 
 
-def _chatter(samples: list[Sample]) -> list[Sample]:
+def _idle_noise(samples: list[Sample]) -> list[Sample]:
     first = samples[0].value
     return mapped(lambda value: min(value, first + 2))(samples)
 
@@ -76,18 +76,18 @@ def _growing(factor: float) -> Change:
     return lambda samples: mapped(lambda value: samples[0].value + (value - samples[0].value) * factor // 1)(samples)
 
 
-def _blind_driver(specimen: Specimen) -> None:
+def _freeze_driver_totals(specimen: Specimen) -> None:
     specimen.driver_counts_nothing = True
 
 
 def _freeze_all_but_the_first(specimen: Specimen) -> None:
-    others = workers(specimen, DATA)[1:]
+    others = active_gpus(specimen, DATA)[1:]
     for series in (series for editor in specimen.editors for series in select(editor, DATA) if series.gpu in others):
         series.samples = frozen(series.samples)
 
 
-def _book_to_an_idle_gpu(specimen: Specimen) -> None:
-    specimen.gpu, idle = workers(specimen, DATA)[-1], idle_gpu(specimen)
+def _swap_with_an_idle_gpu(specimen: Specimen) -> None:
+    specimen.gpu, idle = active_gpus(specimen, DATA)[-1], idle_gpu(specimen)
     for editor in specimen.editors:
         pairs = zip(select(editor, EVERYTHING, specimen.gpu), select(editor, EVERYTHING, idle), strict=False)
         for used, unused in pairs:
@@ -96,7 +96,7 @@ def _book_to_an_idle_gpu(specimen: Specimen) -> None:
             take_values(unused, samples)
 
 
-def _forget_the_gpu(specimen: Specimen) -> None:
+def _delete_the_agent(specimen: Specimen) -> None:
     if DATABASE in specimen.files:
         agent = f"SELECT id FROM rocpd_info_agent WHERE type = 'GPU' AND type_index = {specimen.gpu}"
         sql(
@@ -105,7 +105,7 @@ def _forget_the_gpu(specimen: Specimen) -> None:
         )(specimen)
 
 
-def _load_is_known(specimen: Specimen) -> None:
+def _require_proof_of_load(specimen: Specimen) -> None:
     traced = any(span.kind == "kernel" for editor in specimen.editors for span in editor.spans)
     if not traced and not specimen.has.get(Need.LEDGER):
         raise NotApplicable("the fault needs traced kernels or a ledger, to show that the GPU was in use")
@@ -115,7 +115,7 @@ def _load_is_known(specimen: Specimen) -> None:
 XGMI = (
     Fault("xgmi-flat", "No XGMI counter increases", "flat", counters(DATA, frozen)),
     Fault("driver-counts-nothing", "No XGMI counter increases, and neither do amd-smi's totals", "flat",
-          together(counters(DATA, frozen), _blind_driver), needs=Need.DRIVER_TOTALS),
+          together(counters(DATA, frozen), _freeze_driver_totals), needs=Need.DRIVER_TOTALS),
     Fault("read-flat", "No XGMI read counter increases", "flat", counters(READ, frozen)),
     Fault("write-flat", "No XGMI write counter increases", "flat", counters(WRITE, frozen)),
     Fault("one-gpu-silent", "All readings of one GPU are frozen", "flat", _gpu(EVERYTHING, frozen)),
@@ -128,7 +128,7 @@ XGMI = (
     Fault("xgmi-absent", "XGMI link width and speed are recorded, but no XGMI traffic", _ABSENT, counters(DATA, lost)),
     Fault("write-absent", "No XGMI write data is recorded", _ABSENT, counters(WRITE, lost)),
     Fault("one-gpu-read-absent", "One GPU has no XGMI read data", _ABSENT, _gpu(READ, lost)),
-    Fault("one-gpu-xgmi-absent", "One GPU has every metric but XGMI data", _ABSENT, _gpu(DATA, lost)),
+    Fault("one-gpu-xgmi-absent", "One GPU has all metrics except XGMI data", _ABSENT, _gpu(DATA, lost)),
     Fault("one-link-write-absent", "One XGMI link has read data but no write data", f"{_ABSENT} mismatch",
           _link(WRITE, lost)),
     Fault("all-ones", "One GPU's XGMI read data is all ones (64 bits)", "sentinel", _gpu(READ, set_to(ONES_64))),
@@ -165,9 +165,9 @@ XGMI = (
     Fault("counter-dips", "One XGMI link's total decreases by 1 KB, once",
           "decreasing", _link(READ, _dipping, midway(2))),
     Fault("counters-fall", "One GPU's XGMI totals decrease throughout", "decreasing", _gpu(DATA, _falling)),
-    Fault("counters-are-rates", "XGMI data is each poll's increase, not the total", "decreasing",
+    Fault("counters-are-rates", "XGMI data holds the increase since the last poll instead of the total", "decreasing",
           counters(DATA, _differences)),
-    Fault("freezes-half-way", "One GPU's XGMI counters freeze half-way, unlike its peers'", "flat gap mismatch",
+    Fault("freezes-half-way", "One GPU's XGMI counters freeze half-way through the run", "flat gap mismatch",
           _gpu(DATA, frozen, between(0.5, 1)), warning_is_enough=True),
     Fault("gpu-repeats-another", "The last GPU's XGMI data is a copy of the first's", "duplicate mismatch",
           exchange(DATA, lambda s, gpus: (s.metric, gpus[0] if s.gpu == gpus[-1] else s.gpu, s.link)),
@@ -178,19 +178,19 @@ XGMI = (
           needs=Need.LEDGER),
     Fault("one-link-read-flat", "A link that carried data both ways shows no read traffic", "flat mismatch",
           _link(READ, frozen), needs=Need.LEDGER),
-    Fault("one-link-undercounts", "One link shows a third of what it carried", "mismatch", _link(DATA, _growing(1 / 3)),
-          needs=Need.DRIVER_TOTALS),
-    Fault("only-chatter", "One GPU's links show only a few KB of idle noise, not its transfers", "flat mismatch",
-          _gpu(DATA, _chatter)),
+    Fault("one-link-undercounts", "One XGMI link counts only a third of its traffic", "mismatch",
+          _link(DATA, _growing(1 / 3)), needs=Need.DRIVER_TOTALS),
+    Fault("only-chatter", "One GPU's links count a few KB of idle traffic, but none of its transfers",
+          "flat mismatch", _gpu(DATA, _idle_noise)),
     Fault("xgmi-in-bytes", "XGMI data is 1024 times too large", "mismatch out-of-range", counters(DATA, times(1024)),
           needs=Need.DRIVER_TOTALS),
     Fault("xgmi-in-megabytes", "XGMI data is 1024 times too small", "mismatch flat", counters(DATA, times(1 / 1024)),
           needs=Need.LEDGER),
-    Fault("xgmi-doubled", "XGMI data grows by twice what the driver counted", "mismatch", counters(DATA, _growing(2)),
-          needs=Need.DRIVER_TOTALS),
-    Fault("xgmi-halved", "One GPU's XGMI data grows by half of what the ledger and driver report", "mismatch",
+    Fault("xgmi-doubled", "XGMI data grows twice as much as the driver's totals", "mismatch",
+          counters(DATA, _growing(2)), needs=Need.DRIVER_TOTALS),
+    Fault("xgmi-halved", "One GPU's XGMI data grows half as much as the driver's totals", "mismatch",
           _gpu(DATA, _growing(0.5)), needs=Need.DRIVER_TOTALS),
-    Fault("wrong-gpu", "One GPU's readings are swapped with an idle GPU's", "flat mismatch", _book_to_an_idle_gpu,
+    Fault("wrong-gpu", "One GPU's readings are swapped with an idle GPU's", "flat mismatch", _swap_with_an_idle_gpu,
           needs=Need.LEDGER),
 )
 
@@ -199,7 +199,7 @@ SENSORS = (
     Fault("busy-over-once", "One GPU is 101% busy for one poll", "out-of-range",
           counters("gpu.busy", set_to(101), gpu=FIRST, when=midway())),
     Fault("busy-negative", "One GPU is -5% busy", "out-of-range", _gpu("gpu.busy", set_to(-5))),
-    Fault("busy-nan", "One GPU's busy percentage is NaN or NULL for a while", _NO_NUMBER,
+    Fault("busy-nan", "One GPU's busy percentage is NaN or NULL for five polls", _NO_NUMBER,
           _gpu("gpu.busy", set_to(math.nan), midway(5))),
     Fault("memory-busy-impossible", "One GPU's memory controller is 400% busy", "out-of-range",
           _gpu("gpu.umc_busy", set_to(400))),
@@ -209,11 +209,11 @@ SENSORS = (
           _gpu("gpu.temperature", set_to(-300), midway())),
     Fault("power-in-microwatts", "One GPU's power is a million times too large", "out-of-range",
           _gpu("gpu.power", times(1e6))),
-    Fault("power-all-ones-once", "Power reads 65535 once, among good readings", _NO_NUMBER,
+    Fault("power-all-ones-once", "One power reading is 65535, and the others are valid", _NO_NUMBER,
           _gpu("gpu.power", set_to(ONES_16), midway())),
     Fault("xgmi-width-impossible", "One GPU's XGMI links are 1000 lanes wide", "out-of-range",
           _gpu("xgmi.width", set_to(1000))),
-    Fault("xgmi-speed-drops-out", "One GPU's XGMI speed is 0 from half-way, despite traffic", _NO_NUMBER,
+    Fault("xgmi-speed-drops-out", "One GPU's XGMI speed drops to 0 half-way, although traffic continues", _NO_NUMBER,
           _gpu("xgmi.speed", set_to(0), between(0.5, 1))),
     Fault("pcie-width-impossible", "One GPU's PCIe link is 255 lanes wide", _NO_NUMBER,
           _gpu("pcie.width", set_to(255))),
@@ -237,7 +237,7 @@ SENSORS = (
           warning_is_enough=True),
     Fault("load-unseen", "One GPU's busy and power readings stay at idle levels under load",
           "flat sentinel out-of-range",
-          together(_load_is_known, _gpu("gpu.busy gpu.power", frozen)), warning_is_enough=True),
+          together(_require_proof_of_load, _gpu("gpu.busy gpu.power", frozen)), warning_is_enough=True),
     Fault("sdma-zero", "SDMA usage is 0 throughout", "flat sentinel out-of-range", counters("gpu.sdma", set_to(0))),
     Fault("hardware-counters-zero", "Hardware counters are recorded but are all 0", "flat out-of-range mismatch",
           counters(HARDWARE, set_to(0))),
@@ -248,14 +248,15 @@ SAMPLING = (
     Fault("gpu-unsampled", "A GPU that was used has no samples", _ABSENT, _gpu(EVERYTHING, lost)),
     Fault("first-gpu-unsampled", "The first GPU has no samples", _ABSENT, counters(EVERYTHING, lost, gpu=FIRST)),
     Fault("gpu-unknown", "A GPU that was used has no samples, and no agent in the database", _ABSENT,
-          together(_gpu(EVERYTHING, lost), _forget_the_gpu)),
-    Fault("one-poll", "One GPU was polled once", f"{_GAP} flat", _gpu(EVERYTHING, lost, lambda poll, _: poll > 0)),
-    Fault("sampling-stops", "Sampling ends a third of the way in", _GAP,
+          together(_gpu(EVERYTHING, lost), _delete_the_agent)),
+    Fault("one-poll", "One GPU was polled only once", f"{_GAP} flat",
+          _gpu(EVERYTHING, lost, lambda poll, _: poll > 0)),
+    Fault("sampling-stops", "Sampling stops after the first third of the run", _GAP,
           counters(EVERYTHING, lost, when=between(1 / 3, 1))),
     Fault("sampling-starts-late", "Sampling starts half-way", _GAP, counters(EVERYTHING, lost, when=between(0, 0.5))),
     Fault("sampling-pauses", "There are no samples in the middle 60% of the run", _GAP,
           counters(EVERYTHING, lost, when=between(0.2, 0.8))),
-    Fault("sampling-slow", "Sampling runs at a tenth of its rate", _GAP,
+    Fault("sampling-slow", "Sampling runs at a tenth of the requested rate", _GAP,
           counters(EVERYTHING, lost, when=all_but_one_in(10))),
     Fault("one-gpu-stops", "One GPU's samples end half-way", _GAP, _gpu(EVERYTHING, lost, between(0.5, 1))),
     Fault("one-gpu-starts-late", "The first GPU's samples start half-way", _GAP,

@@ -16,9 +16,9 @@ from harness.profiler.names import category_kind
 from harness.profiler.sql import BASE_SECONDS, could_not_write
 from harness.simulate.faults.editor import Detail, Editor, NotApplicable, Sample, Series, Span
 
-_BYTES_AN_EXTRA_SECOND = 100_000
+_BYTES_PER_EXTRA_SECOND = 100_000
 
-# One event covers a whole poll, and its n-th value belongs to its n-th sample.
+# All values of one poll share an event id. The poll's n-th `pmc_event` row belongs to its n-th `sample` row.
 _VALUES = """
     SELECT id, event_id, pmc_id, value, row_number() OVER (PARTITION BY event_id ORDER BY id) FROM rocpd_pmc_event"""
 _SAMPLES = "SELECT event_id, row_number() OVER (PARTITION BY event_id ORDER BY id), id, timestamp FROM rocpd_sample"
@@ -33,7 +33,7 @@ _DEVICES = "SELECT event_id, CAST(value AS INTEGER) FROM rocpd_arg WHERE name = 
 
 
 class Tables:
-    """Runs SQL statements on a rocpd database. In a statement, `@` is replaced with the suffix of the file's tables."""
+    """Runs SQL statements on a rocpd database. An `@` in a statement becomes the GUID suffix of the table names."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
@@ -41,7 +41,7 @@ class Tables:
 
     def run(self, statement: str, *values: object) -> sqlite3.Cursor:
         if not self._suffix.isidentifier():
-            raise NotApplicable("the database's tables have a suffix of an unknown form")
+            raise NotApplicable("the suffix of the database's table names is not a valid identifier")
         return self._connection.execute(statement.replace("@", self._suffix), values)
 
     def clone(self, table: str, row: int) -> Any:
@@ -65,10 +65,12 @@ class Tables:
 
 @contextmanager
 def open_tables(path: Path) -> Iterator[Tables]:
-    """Opens our copy of a database for editing, with a time limit, since its journal, views and triggers are
-    untrusted."""
+    """Opens a copy of a database for editing.
+
+    Statements have a time limit, because a view or a trigger in an untrusted file could run forever.
+    """
     forget_super_journal(path)
-    seconds = BASE_SECONDS + path.stat().st_size // _BYTES_AN_EXTRA_SECOND
+    seconds = BASE_SECONDS + path.stat().st_size // _BYTES_PER_EXTRA_SECOND
     deadline = time.process_time() + seconds
     try:
         with closing(sqlite3.connect(path)) as connection, connection:
@@ -79,7 +81,7 @@ def open_tables(path: Path) -> Iterator[Tables]:
         if could_not_write(error):
             raise OSError(errno.ENOSPC, str(error), str(path)) from error
         if time.process_time() > deadline:
-            raise UsageError(f"{path.name}: a view or a trigger did not end within {seconds} s") from error
+            raise UsageError(f"{path.name}: a view or a trigger did not finish within {seconds} s") from error
         if not str(error).startswith("no such"):
             raise
         raise NotApplicable(f"the database has {error}") from error

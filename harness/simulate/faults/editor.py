@@ -9,7 +9,7 @@ from msgspec import Struct
 
 
 class NotApplicable(Exception):
-    """Raised when a fault has nothing to change in this run. The message says why."""
+    """Raised when a fault cannot be applied to a run. The message gives the cause."""
 
 
 class Sample(NamedTuple):
@@ -17,7 +17,7 @@ class Sample(NamedTuple):
     value: float
     """The sample's value. NaN represents NULL."""
     origin: int
-    """The index of the packet or row that the sample came from. Two samples with the same origin are both written."""
+    """The index of the packet or row that the sample came from. A duplicated sample has its original's index."""
 
 
 Detail = Literal["correlation", "dispatch", "grid", "workgroup", "bytes", "stream"]
@@ -45,7 +45,7 @@ class Series(Struct):
         return self.samples[-1].value - self.samples[0].value if self.samples else 0
 
     @property
-    def is_live(self) -> bool:
+    def has_readings(self) -> bool:
         return any(sample.value not in (0, 65535) for sample in self.samples)
 
 

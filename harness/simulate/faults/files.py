@@ -1,4 +1,4 @@
-"""Faults in a file as a whole: it is truncated, damaged or missing, or its structure is broken."""
+"""Defines faults that make a file missing, truncated, damaged or structurally invalid."""
 
 from collections.abc import Callable
 
@@ -14,13 +14,16 @@ _DAMAGED = "truncated corrupt"
 _NEEDS_STATE = 2
 
 
-def sql(*statements: str, given: str | None = None) -> Edit:
-    """Returns an edit that runs SQL statements on the database. If `given` names a table, that table must have rows."""
+def sql(*statements: str, needs_rows_in: str | None = None) -> Edit:
+    """Returns an edit that runs SQL statements on the database.
+
+    If `needs_rows_in` names a table, the edit applies only to a database that has rows in that table.
+    """
 
     def edit(specimen: Specimen) -> None:
         with open_tables(specimen.files[DATABASE]) as tables:
-            if given and not tables.run(f"SELECT 1 FROM rocpd_{given}@").fetchone():
-                raise NotApplicable(f"the database has no rows in rocpd_{given}")
+            if needs_rows_in and not tables.run(f"SELECT 1 FROM rocpd_{needs_rows_in}@").fetchone():
+                raise NotApplicable(f"the database has no rows in rocpd_{needs_rows_in}")
             if not sum(tables.run(statement).rowcount for statement in statements):
                 raise NotApplicable("the database has no rows that the fault would change")
 
@@ -92,7 +95,7 @@ def _zero_second_half(data: bytes) -> bytes:
 # fmt: off
 FILES = (
     Fault("no-output", "The run succeeds but writes no file", "missing", remove, needs=Need.LOG),
-    Fault("rank-missing", "A rank leaves no file", "missing", remove, needs=Need.RANKS),
+    Fault("rank-missing", "One MPI rank writes no file", "missing", remove, needs=Need.RANKS),
     Fault("trace-missing", "There is no trace", "missing", remove, TRACE, Need.BOTH_FORMATS),
     Fault("db-missing", "There is no database", "missing", remove, DATABASE, Need.BOTH_FORMATS),
     Fault("trace-empty", "The trace has 0 bytes", _DAMAGED, _bytes(lambda _: b""), TRACE),
@@ -107,15 +110,15 @@ FILES = (
     Fault("trace-garbage", "The trace has 64 bytes of garbage in the middle", _DAMAGED, _spliced(b"\xff" * 64), TRACE),
     Fault("trace-stray-byte", "The trace has one zero byte between two packets", "corrupt", _spliced(b"\0"), TRACE,
           warning_is_enough=True),
-    Fault("trace-written-twice", "The trace holds the whole run twice", "duplicate mismatch",
+    Fault("trace-written-twice", "The trace contains the whole run twice", "duplicate mismatch",
           _bytes(lambda data: data * 2), TRACE),
-    Fault("chunks-discarded", "The trace says that its buffer was full", "data-loss",
+    Fault("chunks-discarded", "The trace reports that its buffer was full", "data-loss",
           _reporting_loss(buffer_stats=[{"chunks_discarded": 24}]), TRACE),
-    Fault("chunks-overwritten", "The trace says that its ring buffer wrapped", "data-loss",
+    Fault("chunks-overwritten", "The trace reports that its ring buffer wrapped", "data-loss",
           _reporting_loss(buffer_stats=[{"chunks_overwritten": 24}]), TRACE),
-    Fault("writer-lost-packets", "The trace says that a writer ran out of shared memory", "data-loss",
+    Fault("writer-lost-packets", "The trace reports that a writer ran out of shared memory", "data-loss",
           _reporting_loss(buffer_stats=[{"trace_writer_packet_loss": 4}]), TRACE),
-    Fault("patches-failed", "The trace says that chunks were read before they were complete", "data-loss",
+    Fault("patches-failed", "The trace reports that chunks were read before they were complete", "data-loss",
           _reporting_loss(buffer_stats=[{"patches_failed": 16}]), TRACE),
     Fault("packets-dropped", "A packet reports dropped packets, but the statistics show no loss", "data-loss",
           packets(_drop_flagged), TRACE),
@@ -125,7 +128,7 @@ FILES = (
           _without_one(TrackEvent.TYPE_SLICE_BEGIN), TRACE),
     Fault("counters-undescribed", "The trace has samples on tracks that it never describes",
           "orphan missing data-loss corrupt", packets(_without_counter_descriptors), TRACE),
-    Fault("db-cut", "The database is cut short", _DAMAGED, _bytes(lambda data: data[: len(data) * 2 // 3]), DATABASE),
+    Fault("db-cut", "The database is truncated", _DAMAGED, _bytes(lambda data: data[: len(data) * 2 // 3]), DATABASE),
     Fault("db-last-page-lost", "The database lacks its last page", _DAMAGED, _bytes(lambda data: data[:-_PAGE]),
           DATABASE),
     Fault("db-zero-filled", "The database's second half is zeros", _DAMAGED, _bytes(_zero_second_half), DATABASE),
@@ -138,17 +141,17 @@ FILES = (
           sql("DELETE FROM rocpd_event@ WHERE id IN (SELECT event_id FROM rocpd_pmc_event)"), DATABASE),
     Fault("db-values-untimed", "The database has counter values but no timestamps for them",
           "orphan missing no-samples",
-          sql("DELETE FROM rocpd_sample@", given="pmc_event"), DATABASE),
+          sql("DELETE FROM rocpd_sample@", needs_rows_in="pmc_event"), DATABASE),
     Fault("db-counter-unregistered", "One counter has values but no row in rocpd_info_pmc", "orphan",
           sql("DELETE FROM rocpd_info_pmc@ WHERE id = (SELECT max(pmc_id) FROM rocpd_pmc_event)"), DATABASE),
     Fault("db-no-gpu-agents", "The database lists no GPU", "orphan missing",
-          sql("DELETE FROM rocpd_info_agent@ WHERE type = 'GPU'", given="pmc_event"), DATABASE),
+          sql("DELETE FROM rocpd_info_agent@ WHERE type = 'GPU'", needs_rows_in="pmc_event"), DATABASE),
     Fault("db-no-threads", "The threads that the regions refer to are missing", "orphan",
-          sql("DELETE FROM rocpd_info_thread@", given="region"), DATABASE),
+          sql("DELETE FROM rocpd_info_thread@", needs_rows_in="region"), DATABASE),
     Fault("db-name-lost", "The name of one kind of region is missing", "orphan",
           sql("DELETE FROM rocpd_string@ WHERE id = (SELECT min(name_id) FROM rocpd_region)"), DATABASE),
     Fault("db-no-kernel-symbols", "The symbols that the kernels refer to are missing", "orphan",
-          sql("DELETE FROM rocpd_info_kernel_symbol@", given="kernel_dispatch"), DATABASE),
+          sql("DELETE FROM rocpd_info_kernel_symbol@", needs_rows_in="kernel_dispatch"), DATABASE),
     Fault("db-copies-to-self", "The database names one agent as both ends of every copy", "mismatch",
           sql("UPDATE rocpd_memory_copy@ SET src_agent_id = dst_agent_id"), DATABASE),
     Fault("db-backwards-calls", "Regions in the database end before they start", "negative-duration",

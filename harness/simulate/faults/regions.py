@@ -1,4 +1,4 @@
-"""Faults in one region of a CPU workload. The trace, the database and the timemory profile all get the same change."""
+"""Defines faults in one region of a CPU workload. The trace, the database and the profile all get the same edit."""
 
 import json
 from collections.abc import Callable
@@ -30,16 +30,16 @@ def _in_every_file(change: Callable[[Span, Region], list[Span]]) -> Edit:
 
 
 def _chosen(specimen: Specimen) -> Region:
-    """Returns the region to change: the middle one of the leaf regions that all files have, in its last occurrence.
+    """Returns the ledger's entry for the region to edit, which is a leaf region that all files contain.
 
-    The middle one is chosen because a tracing time window may have kept only some regions.
+    The region is taken from the middle of the list, because a tracing window may cut off the first and last regions.
     """
     regions = [region for thread in specimen.ledger.threads for region in thread.regions] if specimen.ledger else []
-    holding = {name for region in regions for name in region.within}
+    parents = {name for region in regions for name in region.within}
     recorded = [{span.name for span in editor.spans} for editor in specimen.editors]
-    leaves = [one for one in regions if one.name not in holding and all(one.name in names for names in recorded)]
+    leaves = [one for one in regions if one.name not in parents and all(one.name in names for names in recorded)]
     if not leaves:
-        raise NotApplicable("no ledger lists a region that the files have")
+        raise NotApplicable("the run has no region that is both in a ledger and in the profiler's files")
     name = leaves[len(leaves) // 2].name
     return max((region for region in leaves if region.name == name), key=lambda region: region.last_end)
 

@@ -1,4 +1,4 @@
-"""Faults in HIP calls, kernels and copies. The trace and the database both get the same change."""
+"""Defines faults in HIP calls, kernels and copies. The trace and the database both get the same edit."""
 
 from collections.abc import Callable
 
@@ -14,13 +14,15 @@ _NOUNS = {
     "hip": "HIP calls",
     "kernel": "kernels",
     "copy": "copies",
-    "region": "regions besides the one around the program",
+    "region": "regions other than the region that spans the whole program",
 }
 
 
 def spans(kind: str, change: Change, which: Which = list) -> Edit:
-    """Returns an edit that changes some spans of one kind, except HIP's internal kernels and the region around the
-    program."""
+    """Returns an edit that applies `change` to the spans of one kind that `which` selects.
+
+    HIP's internal kernels and the region that spans the whole program are never selected.
+    """
 
     def edit(specimen: Specimen) -> None:
         for editor in specimen.editors:
@@ -81,13 +83,14 @@ CALLS = (
     Fault("calls-doubled", "Every HIP call is recorded twice", "duplicate", spans("hip", repeated)),
     Fault("calls-nameless", "A third of the HIP calls have no name", "missing corrupt orphan",
           spans("hip", renamed(""), a_third)),
-    Fault("calls-instant", "Every HIP call takes no time", "negative-duration out-of-range", spans("hip", instant)),
+    Fault("calls-instant", "Every HIP call has a duration of 0", "negative-duration out-of-range",
+          spans("hip", instant)),
     Fault("call-backwards", "One HIP call ends before it starts", "negative-duration unclosed-slice",
           spans("hip", backwards, one)),
     Fault("calls-clock-ahead", "HIP calls are timestamped an hour after the run", "out-of-range gap",
           spans("hip", shifted(HOUR))),
     Fault("call-lost", "One HIP call was not recorded", "mismatch", spans("hip", dropped, one), needs=Need.LEDGER),
-    Fault("calls-stop", "No HIP call was recorded after half-way", "mismatch",
+    Fault("calls-stop", "The second half of the HIP calls was not recorded", "mismatch",
           spans("hip", dropped, lambda found: found[len(found) // 2 :]), needs=Need.LEDGER),
     Fault("call-renamed", "One HIP call has the name of another function",
           "mismatch", spans("hip", renamed("hipDeviceReset"), one),

@@ -1,4 +1,4 @@
-"""Defines a `Fault`, and the `Specimen` that it is applied to: the output files of one process."""
+"""Defines a `Fault`, and a `Specimen`, which is one process's output files that a fault edits."""
 
 import hashlib
 from collections.abc import Callable, Mapping
@@ -20,7 +20,7 @@ NOUNS: dict[str, str] = {TRACE: "trace", DATABASE: "database", "launch": "log an
 
 
 class Need(Enum):
-    """Something that a run must have for a fault to be distinguishable from a healthy run."""
+    """A file or other source that a run must have, because no check could detect the fault without it."""
 
     BOTH_FORMATS = "both a trace and a database"
     LEDGER = "the workload's ledger"
@@ -28,7 +28,7 @@ class Need(Enum):
     LOG = "a console.log"
     RECORD = "a run.json"
     DRIVER_TOTALS = "the driver's XGMI totals in run.json"
-    RANKS = "a run.json that says how many ranks there were"
+    RANKS = "a run.json that has the number of MPI ranks"
 
 
 class Specimen(Struct, dict=True):
@@ -40,8 +40,8 @@ class Specimen(Struct, dict=True):
     profile: Path | None = None
     """The path of the process's `wall_clock.json` profile."""
 
-    # A fault's effects outside the trace and the database. The mock profiler performs them, and `mutate` writes them
-    # into its copy of the run.
+    # The fields below describe a fault's effects outside the trace and the database. The mock profiler produces these
+    # effects, and `mutate` writes them into its copy of the run.
     log_lines: list[str] = field(default_factory=list)
     ending: Ending | None = None
     driver_counts_nothing: bool = False
@@ -61,17 +61,17 @@ class Fault(Struct, frozen=True):
     reasons: str
     """The failure reasons that count as catching this fault, separated by spaces.
 
-    If it is empty, the run must still pass.
+    An empty string marks a valid edit, after which the run must still pass.
     """
     edit: Edit
     only: str | None = None
     needs: Need | None = None
     warning_is_enough: bool = False
-    """True if a warning counts as catching this fault, because a healthy machine may look the same."""
+    """True if a warning counts as catching this fault, because a healthy machine can produce the same data."""
 
     @property
     def summary(self) -> str:
-        return self.description + (" (a warning is enough)" if self.warning_is_enough else "")
+        return self.description + (" (a warning counts as catching it)" if self.warning_is_enough else "")
 
     def apply(self, specimen: Specimen) -> set[str]:
         """Applies the fault to the files in place. Returns the parts of the run that changed, as keys of `NOUNS`."""
@@ -88,7 +88,7 @@ class Fault(Struct, frozen=True):
         if specimen.log_lines or specimen.ending:
             changed.add("launch")
         if not changed:
-            raise NotApplicable("the run holds nothing that the fault would change")
+            raise NotApplicable("the run has no data that the fault would change")
         return changed
 
 

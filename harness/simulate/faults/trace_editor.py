@@ -135,7 +135,7 @@ def _set(note: Any, value: int) -> None:
 
 
 def _interned_data_only(removed: Packet) -> list[Packet]:
-    """Returns what must remain of a removed packet: its interned strings, if any, since later packets may use them."""
+    """Returns a packet with only the removed packet's interned strings, if it has any. Later packets may use them."""
     if not removed.HasField("interned_data"):
         return []
     removed.ClearField("track_event")

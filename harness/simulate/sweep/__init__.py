@@ -1,1 +1,1 @@
-"""The fault sweep, which generates a fault for every combination of file, table, column and edit in a run."""
+"""Implements the fault sweep, which generates faults for every column of every table in a run's files."""

@@ -9,7 +9,7 @@ from harness.errors import UsageError
 from harness.registry import classes_in
 from harness.run.run import Run
 from harness.simulate.faults import NotApplicable
-from harness.simulate.sweep.alike import edits_alike
+from harness.simulate.sweep.mirroring import mirrored_edits
 from harness.simulate.sweep.operations import Edit, edits
 from harness.simulate.sweep.source import Changes, Source, Table, slug
 from harness.simulate.sweep.sources.database import Database
@@ -34,8 +34,9 @@ class Generated(Struct, frozen=True):
 
 
 def sources_of(run: Run) -> list[Source]:
-    """Opens the files of one process for editing. Only one process is edited, because the checks must find a fault even
-    if the others are healthy. Opening may change `run`'s files.
+    """Opens the files of one process for editing. This can modify the files, so `run` must be a copy.
+
+    Only one process is edited, because the checks must find a fault even if the other processes are healthy.
     """
     process = max(reversed(run.processes), key=len)
     sources = []
@@ -44,7 +45,7 @@ def sources_of(run: Run) -> list[Source]:
             try:
                 sources.append(kind(path))
             except NotApplicable as cause:
-                raise UsageError(f"{run.name_of(path)}: cannot be swept: {cause}") from cause
+                raise UsageError(f"{run.name_of(path)}: the sweep cannot edit this file: {cause}") from cause
     return sources
 
 
@@ -54,7 +55,7 @@ def faults_of(sources: Sequence[Source]) -> Iterator[Generated]:
             yield from (_fault(source.name, table, edit, {source: edit.changes}) for edit in edits(table))
     for database in (source for source in sources if isinstance(source, Database)):
         others = [source for source in sources if source.by_profiler and source is not database]
-        yield from (_fault(BOTH, *found) for found in edits_alike(database, others))
+        yield from (_fault(BOTH, *found) for found in mirrored_edits(database, others))
 
 
 def _fault(source: str, table: Table, edit: Edit, changes: dict[Source, Changes]) -> Generated:

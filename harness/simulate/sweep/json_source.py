@@ -1,4 +1,4 @@
-"""Presents a JSON file as tables: the objects at one path are a table, and their scalar values are its columns."""
+"""Presents a JSON file as tables. The objects at one JSON path form a table, and their keys are its columns."""
 
 import json
 from collections import defaultdict
@@ -17,7 +17,10 @@ _KEY, _VALUE = "key", "value"
 
 
 class JsonSource(Source):
-    """A JSON file as tables. A scalar in a list, or an entry in a map of numbers, is a row with the column `value`."""
+    """The base class of the sources that edit a JSON file.
+
+    Each item of a list of scalars, and each entry of an object of integers, becomes a row with the column `value`.
+    """
 
     times: ClassVar[tuple[str, ...]] = ()
     """The keys that hold a timestamp. Each start key is listed before its end key."""
@@ -42,7 +45,7 @@ class JsonSource(Source):
 
     def write(self, changes: Changes, path: Path) -> None:
         top = [json.loads(self._text)]
-        # From the end, so that a dropped row does not move those that are still to change.
+        # Edit the last row first, so that deleting a row does not shift the rows that are still to be edited.
         for row in sorted(changes, key=lambda row: row.place, reverse=True):
             steps: list[Any] = [0, *row.place]
             last = steps.pop()
@@ -50,7 +53,7 @@ class JsonSource(Source):
             if isinstance(owner, list):
                 owner[last : last + 1] = [_changed(owner[last], values) for values in changes[row]]
             elif len(changes[row]) > 1:
-                raise NotApplicable("an object cannot have one key twice")
+                raise NotApplicable("a JSON object cannot have the same key twice")
             else:
                 old = owner.pop(last)
                 owner.update({values.get(_KEY, last): _changed(old, values) for values in changes[row]})

@@ -1,4 +1,4 @@
-"""The edits that the fault sweep makes to a column or to whole rows, independent of the file format."""
+"""Defines the edits that the fault sweep makes to a column or to entire rows, in any file format."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from harness.simulate.sweep.source import Changes, Row, Table
 
 ROWS = "rows"
-"""The column part of a fault's name when the operation acts on whole rows."""
+"""The word that replaces the column's name in a fault's name, if the fault edits entire rows."""
 
 _MILLISECOND, _HOUR = 10**6, 3600 * 10**9
 _FACTOR = 1024
@@ -22,7 +22,7 @@ class Edit(NamedTuple):
 
 
 def edits(table: Table) -> Iterator[Edit]:
-    """Yields every edit that changes something in this table."""
+    """Yields every edit of the table, except edits that would leave the table unchanged."""
     for column in table.columns:
         rows = [row for row in table.rows if column in row.values]
         rows = [row for row in rows if row.values[column] is not None] or rows
@@ -46,7 +46,7 @@ def _on_rows(table: Table) -> Iterator[Edit]:
 
 
 def _one(table: Table, column: str, rows: list[Row]) -> dict[Row, Any]:
-    """Changes the column in one row. The new value is plausible, so that a range or reference check alone misses it."""
+    """Gives one row a wrong value in the column. The value is plausible, so that a simple range check misses it."""
     row = _middle(rows)
     value = row.values[column]
     if column in table.times and isinstance(value, int):
@@ -70,7 +70,10 @@ def _all(table: Table, column: str, rows: list[Row]) -> dict[Row, Any]:
 
 
 def _swap(table: Table, column: str, rows: list[Row]) -> dict[Row, Any]:
-    """Swaps the column's values between two rows that also differ elsewhere, so that it is more than a reordering."""
+    """Swaps the column's values between two rows.
+
+    The rows must differ in another column too, or the swap would only reorder them.
+    """
 
     def rest(row: Row) -> object:
         return row.reading or {name: value for name, value in row.values.items() if name not in (column, table.key)}
@@ -86,9 +89,9 @@ def _null(table: Table, column: str, rows: list[Row]) -> dict[Row, Any]:
 
 
 _ON_A_COLUMN: dict[str, tuple[str, Callable[[Table, str, list[Row]], dict[Row, Any]]]] = {
-    "one": ("One row has another value", _one),
+    "one": ("One row has a wrong value", _one),
     "all": ("Every row's value is scaled, shifted or replaced", _all),
-    "swap": ("Two rows have each other's value", _swap),
+    "swap": ("Two rows exchange their values", _swap),
     "null": ("One row has no value", _null),
 }
 

@@ -23,11 +23,11 @@ class Row(Struct, eq=False):
     values: dict[str, Any]
     """The row's values, by column name. The rows of one table need not have the same columns."""
     place: Any
-    """The row's location in the file, in a form that only its `Source` interprets."""
+    """The row's location in the file. Each subclass of `Source` uses its own form of location."""
     event: Hashable = None
-    """A key that is equal for the rows that describe one event in any file: its `Interval`, or its series and time."""
+    """A key that identifies the row's event in every file: a span's `Interval`, or a sample's series and timestamp."""
     reading: Any = None
-    """The counter value, if the row holds only the timestamp of a counter sample."""
+    """The sample's value, if this row has a sample's timestamp and another table has the value."""
 
 
 class Table(Struct, frozen=True):
@@ -37,9 +37,9 @@ class Table(Struct, frozen=True):
     """The table's name, in the form `TABLE` or `TABLE:KIND`."""
     rows: list[Row]
     times: Sequence[str] = ()
-    """The columns that hold a time in nanoseconds. A start and an end come first."""
+    """The columns that hold a timestamp in nanoseconds. If the rows have a start and an end, those come first."""
     references: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    """For each column that refers to something, the values that are valid in it."""
+    """Maps each column that refers to another table or track to the ids that are valid in the column."""
     key: str | None = None
     """The column whose values must be unique."""
     is_detail: bool = False
@@ -51,7 +51,10 @@ class Table(Struct, frozen=True):
 
 
 Changes = dict[Row, list[dict[str, Any]]]
-"""The rows that replace a row, each as the values that differ. `[]` drops the row, and `[{}, {}]` doubles it."""
+"""Maps each edited row to the rows that replace it. A replacement lists only the values that change.
+
+For example, `[{"size": 7}]` changes one value, `[]` deletes the row, and `[{}, {}]` duplicates the row.
+"""
 
 
 class Source(ABC):
@@ -67,9 +70,7 @@ class Source(ABC):
 
     @property
     def paths(self) -> list[Path]:
-        """Returns the files that `write` writes: the source's own file, and any companion file that must change with
-        it.
-        """
+        """Returns the files that `write` creates: the source's own file, and any file that must change with it."""
         return [self.path]
 
     @classmethod
@@ -85,7 +86,7 @@ class Source(ABC):
         """Writes a changed copy of the file. Raises `NotApplicable` if the format cannot hold the change."""
 
     def field(self, column: str) -> str:
-        """Returns the column's format-independent field name."""
+        """Returns the name that the database uses for this column, so that columns of two formats can be matched."""
         name = column.rpartition(".")[2]
         return self.aliases.get(name, name)
 
@@ -106,8 +107,9 @@ def counterparts_among(sources: Sequence[Source]) -> Callable[[Row], list[tuple[
 
 
 def _keys(row: Row) -> list[Hashable]:
-    """Returns the keys by which a row is matched with rows of other files. One matching end of an interval is enough,
-    because rocprofv3 shortens overlapping kernels in its trace.
+    """Returns the keys by which a row is matched with the rows of other files.
+
+    Spans match if their starts or their ends are equal, because rocprofv3 shortens overlapping kernels in its trace.
     """
     if isinstance(row.event, Interval):
         return [row.event, ("start", row.event.start), ("end", row.event.end)]
@@ -115,10 +117,10 @@ def _keys(row: Row) -> list[Hashable]:
 
 
 def slug(text: str) -> str:
-    """Converts text from a file into a part of a fault's name, which `--only` matches and `--keep` uses as a folder."""
+    """Makes text safe for use in a fault's name, which is matched by `--only` and used as a folder by `--keep`."""
     return re.sub(r"[^\w.-]+", "_", text, flags=re.ASCII).strip("._")[:80] or "none"
 
 
 def series_kind(name: str) -> str:
-    """Returns a counter's name in a form that is the same for every GPU and link."""
+    """Returns a counter's name without its GPU and link numbers, such as `xgmi.read`."""
     return slug(identify(name).metric or re.sub(r"\d+", "", name))

@@ -1,4 +1,4 @@
-"""Injects generated faults into a copy of a run, one at a time, and sees whether the checks detect each."""
+"""Injects generated faults into a copy of a run, one at a time, and records whether the checks detect each fault."""
 
 import os
 import shutil
@@ -20,13 +20,16 @@ from harness.run.discovery import Artifact
 from harness.run.run import Run, open_run
 from harness.scratch import scratch_folder
 from harness.simulate.faults import NotApplicable
-from harness.simulate.mutation import copy_of, keep_folder, opened, try_all
+from harness.simulate.mutation import copy_of, keep_folder, open_for_mutation, try_all
 from harness.simulate.score import SURVIVING, Outcome, Score, Trial, quoted
 from harness.simulate.sweep.faults import Generated, faults_of, sources_of
 from harness.simulate.sweep.reasons.matching import Reasons
 
 Choice = Callable[[dict[str, str | None]], Sequence[str]]
-"""A function that chooses which faults to try. It gets each fault's name, with the reason why it may go undetected."""
+"""A function that returns the names of the faults to try.
+
+Its argument maps each fault's name to the reason why no check can detect the fault, or to None if there is no reason.
+"""
 
 
 def sweep(
@@ -37,21 +40,23 @@ def sweep(
     policy: Policy,
     progress: Callable[[int, int], None],
 ) -> Score:
-    """Tries the chosen faults and returns the score. The run need not pass: a fault counts as detected if it causes a
-    failure that the unchanged run lacks.
+    """Tries the chosen faults and returns the score.
+
+    The unchanged run may have failures. A fault counts as caught if it causes a new failure.
     """
-    with copy_of(opened(path), with_further_formats=True) as copy, scratch_folder("a copy of the run") as scratch:
+    original = open_for_mutation(path)
+    with copy_of(original, with_csv_and_json=True) as copy, scratch_folder("a copy of the run") as scratch:
         run = open_run(copy)
         sources = sources_of(run)
-        workbench = _Workbench(rules, policy, run, scratch, keep)
+        injector = _Injector(rules, policy, run, scratch, keep)
         faults, reasons = {fault.name: fault for fault in faults_of(sources)}, Reasons(sources, run)
-        excuses = {name: reasons.of(fault) for name, fault in faults.items()}
-        jobs = [partial(workbench.trial, faults[name], excuses[name]) for name in choose(excuses)]
-        return Score(str(path), workbench.healthy, try_all(jobs, run, lambda done: progress(done, len(jobs))))
+        explanations = {name: reasons.of(fault) for name, fault in faults.items()}
+        jobs = [partial(injector.trial, faults[name], explanations[name]) for name in choose(explanations)]
+        return Score(str(path), injector.healthy, try_all(jobs, run, lambda done: progress(done, len(jobs))))
 
 
 class _Unchanged(Artifact, frozen=True, kw_only=True):
-    """A file that is parsed once for all the faults that are in other files."""
+    """A file that the current fault does not edit. Its parsed content is reused from one fault to the next."""
 
     parsed: Callable[..., Recording]
 
@@ -59,7 +64,7 @@ class _Unchanged(Artifact, frozen=True, kw_only=True):
         return self.parsed(Artifact(self.path, self.format), columns=columns)
 
 
-class _Workbench:
+class _Injector:
     def __init__(self, rules: Sequence[RuleSet], policy: Policy, run: Run, scratch: Path, keep: Path | None) -> None:
         self._rules, self._policy, self._run, self._scratch, self._keep = rules, policy, run, scratch, keep
         self._parsed = cache(Artifact.read)
@@ -68,10 +73,10 @@ class _Workbench:
             raise HarnessError("\n".join(self.healthy.errors))
         self._known = set(map(_identity, self.healthy.checks))
 
-    def trial(self, fault: Generated, excuse: str | None) -> Trial:
+    def trial(self, fault: Generated, explanation: str | None) -> Trial:
         try:
             with self._edited(fault) as (folder, edited):
-                trial = self._judge(fault, excuse, self._check(folder, edited))
+                trial = self._judge(fault, explanation, self._check(folder, edited))
                 if self._keep and trial.outcome in SURVIVING:
                     keep_folder(folder, self._keep / fault.name)
         except NotApplicable as cause:
@@ -80,8 +85,9 @@ class _Workbench:
 
     @contextmanager
     def _edited(self, fault: Generated) -> Iterator[tuple[Path, list[Path]]]:
-        """Applies a fault temporarily. Each worker has a folder of links to the run's copy, and replaces only the links
-        to the files that the fault changes.
+        """Applies a fault, yields the run's folder and the edited files, and then restores the files.
+
+        Each worker has its own folder of hard links to the run's files, and replaces only the files that it edits.
         """
         folder = self._scratch / str(os.getpid())
         if not folder.exists():
@@ -108,28 +114,28 @@ class _Workbench:
             processes = tuple(tuple(map(reused, process)) for process in run.processes)
             run = replace(run, processes=processes, reports=tuple(map(reused, run.reports)))
             return pipeline.check(self._rules, [run], self._policy)
-        except UsageError as error:  # a fault can leave a file that is no longer taken for the profiler's
+        except UsageError as error:  # A fault can make a file unrecognisable as profiler output.
             return Result(errors=(str(error),), error_code=error.exit_code)
         except (HarnessError, OSError, MemoryError):
             raise
-        except Exception as error:  # a check that crashes is a finding of the sweep, and the other faults go on
+        except Exception as error:  # Report the crash for this fault, and continue with the other faults.
             return Result(errors=(f"a check crashed: {error!r}",))
 
-    def _judge(self, fault: Generated, excuse: str | None, result: Result) -> Trial:
-        news = [c for c in result.checks if c.status in (Status.FAIL, Status.WARN) and _identity(c) not in self._known]
-        fired = tuple(dict.fromkeys(check.id for check in news))
+    def _judge(self, fault: Generated, explanation: str | None, result: Result) -> Trial:
+        added = [c for c in result.checks if c.status in (Status.FAIL, Status.WARN) and _identity(c) not in self._known]
+        fired = tuple(dict.fromkeys(check.id for check in added))
         if result.exit_code == UsageError.exit_code:
-            return Trial(fault.name, Outcome.CAUGHT, f"the run is refused: {result.errors[0]}")
+            return Trial(fault.name, Outcome.CAUGHT, f"The harness rejected the edited run: {result.errors[0]}")
         if result.errors:
-            return Trial(fault.name, Outcome.MISJUDGED, f"expected a failure; got the error {result.errors[0]}")
-        if failures := tuple(check for check in news if check.status == Status.FAIL):
+            return Trial(fault.name, Outcome.MISJUDGED, f"Expected a failed check, found an error: {result.errors[0]}")
+        if failures := tuple(check for check in added if check.status == Status.FAIL):
             return Trial(fault.name, Outcome.CAUGHT, failures[0].message, caught_by=failures, fired=fired)
-        if known := next((check.defect for check in news if check.defect), None):
-            excuse = excuse or f"It is reported as a warning, since it looks like the known defect {known}."
-        if excuse:
-            return Trial(fault.name, Outcome.EXPLAINED, excuse, fired=fired)
-        seen = f"only a warning from {quoted(news[0])}" if news else "no check noticed"
-        return Trial(fault.name, Outcome.SURVIVED, seen, fired=fired)
+        if known := next((check.defect for check in added if check.defect), None):
+            explanation = explanation or f"The edit looks like the known defect {known}, so it causes only a warning."
+        if explanation:
+            return Trial(fault.name, Outcome.EXPLAINED, explanation, fired=fired)
+        found = f"only a warning from {quoted(added[0])}" if added else "no new failure or warning"
+        return Trial(fault.name, Outcome.SURVIVED, f"Expected a failed check, found {found}", fired=fired)
 
 
 def _identity(check: Finding) -> object:
@@ -140,5 +146,5 @@ def _identity(check: Finding) -> object:
 def _link(source: str | Path, place: str | Path) -> None:
     try:
         os.link(source, place)
-    except OSError:  # not every file system has hard links
+    except OSError:  # Some file systems have no hard links.
         shutil.copyfile(source, place)

@@ -1,1 +1,1 @@
-"""One module for each kind of file that the sweep edits. A subclass of `Source` registers itself."""
+"""Has one module for each kind of file that the sweep edits. Subclasses of `Source` here are found automatically."""

@@ -1,4 +1,4 @@
-"""Every table of a rocpd database. Rows are told apart by their category, or by their counter."""
+"""Presents a rocpd database to the sweep. Its large tables are split into one table for each category or counter."""
 
 import shutil
 import sqlite3
@@ -46,7 +46,7 @@ class Database(Source):
         }
         self._match_events()
         used = self._used()
-        self._spell_out()
+        self._resolve_strings()
         return [table for name in self._targets for table in self._tables(name, used)]
 
     def _target(self, row: Row | None, column: str) -> Row | None:
@@ -54,7 +54,10 @@ class Database(Source):
         return self._rows[table].get(row.values[column]) if row and table else None
 
     def _match_events(self) -> None:
-        """One event covers a whole poll, whose nth value belongs to its nth sample."""
+        """Sets each row's `event` key, which matches the row with the same span or sample in other files.
+
+        All values of one poll share an event id. The poll's n-th `pmc_event` row belongs to its n-th `sample` row.
+        """
         self._sample_of: dict[Row, Row] = {}
         for event, samples in self._by_event.get("sample", {}).items():
             values = self._by_event.get("pmc_event", {}).get(event, [])
@@ -72,13 +75,13 @@ class Database(Source):
         return found.metric, gpu, found.link
 
     def _details(self, row: Row) -> list[Row]:
-        """The rows that are lost or doubled with this one."""
+        """Returns the rows that must be deleted or duplicated together with `row`, such as a call's arguments."""
         if _is_span(row) and (event := self._target(row, "event_id")):
             return [event, *self._by_event.get("arg", {}).get(row.values["event_id"], ())]
         return [self._sample_of[row]] if row in self._sample_of else []
 
     def _used(self) -> dict[Row, str]:
-        """The rows that a record refers to, directly or not, each with the first column that does."""
+        """Maps each row that is reachable through foreign keys to the first `TABLE.COLUMN` that refers to the row."""
         targets = {target for columns in self._targets.values() for target in columns.values()}
         used = {row: "" for name in self._targets if name not in targets for row in self._rows[name].values()}
         for row in (queue := list(used)):
@@ -88,8 +91,8 @@ class Database(Source):
                     queue.append(target)
         return used
 
-    def _spell_out(self) -> None:
-        """A reference to a string becomes its text, and each argument's value gets a column of its own."""
+    def _resolve_strings(self) -> None:
+        """Replaces each string id with the string, and moves each argument's value to a column named `value.NAME`."""
         for name, targets in self._targets.items():
             for row in self._rows[name].values():
                 for column in (column for column, target in targets.items() if target == "string"):
@@ -132,7 +135,7 @@ class Database(Source):
                 for row, successors in changes.items():
                     self._replace(tables, row, successors)
         except sqlite3.IntegrityError as error:
-            raise NotApplicable("the database's own constraints forbid it") from error
+            raise NotApplicable("a constraint of the database forbids this edit") from error
 
     def _replace(self, tables: Tables, row: Row, successors: list[dict[str, Any]]) -> None:
         table, id = row.place

@@ -1,4 +1,4 @@
-"""The rows of the ledger's events, by kind."""
+"""Presents the ledger's binary file of events to the sweep, with one table for each kind of event."""
 
 import json
 from collections import defaultdict
@@ -17,7 +17,7 @@ from harness.simulate.sweep.sources.ledger import Ledger, kind_of
 
 
 class Events(Source):
-    """A row's place is the number of its table in the ledger."""
+    """The ledger's events. A row's `place` is the index of its table in the ledger's `events` list."""
 
     name = "ledger"
     by_profiler = False
@@ -29,7 +29,7 @@ class Events(Source):
 
     @property
     def paths(self) -> list[Path]:
-        """The ledger itself says how many rows each table has."""
+        """Returns the binary file and the ledger's JSON file, which must change too because it has the row counts."""
         return [self.path, self.path.with_suffix(".json")]
 
     def read(self) -> list[Table]:

@@ -1,4 +1,4 @@
-"""The workload's ledger. A field that can be changed unnoticed is one that nothing is compared with."""
+"""Presents the ledger's JSON file to the sweep. A fault that survives here shows that no check uses the field."""
 
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,9 @@ class Ledger(JsonSource):
 
 
 def kind_of(events: dict[str, Any]) -> str:
-    """HIP does a copy within one GPU with a kernel, of which a profiler knows less than of a copy."""
+    """Returns the sweep's name for one of the ledger's event tables, such as `kernel` or `copy.within_a_gpu`.
+
+    Copies within one GPU get their own name, because the profiler records them as kernels, with no size or addresses.
+    """
     ends = {events.get("labels", {}).get(end) for end in ("source", "destination")}
     return slug(events["kind"]) + (".within_a_gpu" if len(ends) == 1 and ends.isdisjoint({None, HOST}) else "")

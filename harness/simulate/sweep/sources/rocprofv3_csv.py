@@ -1,4 +1,4 @@
-"""The CSV files that rocprofv3 wrote for one process. Each file is a table."""
+"""Presents rocprofv3's CSV files for one process to the sweep, with one table for each file."""
 
 import csv
 from collections.abc import Hashable, Mapping

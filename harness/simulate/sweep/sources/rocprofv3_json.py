@@ -1,4 +1,4 @@
-"""The JSON file of rocprofv3. Each list of objects is a table, whose columns are the paths of their scalars."""
+"""Presents rocprofv3's JSON file to the sweep. Each list of records is a table, with columns such as `grid_size.x`."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -19,7 +19,7 @@ _Steps = tuple[str | int, ...]
 
 
 class Json(Source):
-    """A row's place is its own path in the file, and the path of each of its columns within it."""
+    """rocprofv3's JSON file. A row's `place` has the record's JSON path, and each column's path within the record."""
 
     name = "json"
     aliases: ClassVar[Mapping[str, str]] = {
@@ -46,7 +46,7 @@ class Json(Source):
         try:
             [process] = json.loads(self._text)[TOP_KEY]
         except (ValueError, KeyError) as error:
-            raise NotApplicable(f"it is not the JSON of one process: {error}") from error
+            raise NotApplicable(f"expected rocprofv3's JSON output for exactly one process: {error}") from error
         launches = (one["dispatch_info"] for one in process["buffer_records"].get("kernel_dispatch", ()))
         used = {launch["kernel_id"] for launch in launches}
 
@@ -64,7 +64,7 @@ class Json(Source):
 
     def write(self, changes: Changes, path: Path) -> None:
         document = json.loads(self._text)
-        # From the end, so that a dropped row does not move those that are still to change.
+        # Edit the last row first, so that deleting a row does not shift the rows that are still to be edited.
         for row in sorted(changes, key=lambda row: row.place[0], reverse=True):
             (*steps, last), columns = row.place
             owner = reduce(getitem, steps, document[TOP_KEY][0])
@@ -74,14 +74,17 @@ class Json(Source):
             if isinstance(owner, list):
                 owner[last : last + 1] = [owner[last]] * len(changes[row])
             elif len(changes[row]) > 1:
-                raise NotApplicable("an object cannot have one key twice")
+                raise NotApplicable("a JSON object cannot have the same key twice")
             elif not changes[row]:
                 del owner[last]
         path.write_text(json.dumps(document, separators=(",", ":")))
 
 
 def _lists(process: dict[str, Any]) -> Iterator[_Steps]:
-    """The tables of the names of kinds and operations are left alone, since a run uses few of their entries."""
+    """Yields the JSON path of each list to edit.
+
+    The lookup tables of kind and operation names are left out, because a run uses few of their entries.
+    """
     yield from ((key,) for key in ("agents", "code_objects", "kernel_symbols") if key in process)
     yield "strings", "marker_api"
     yield from (("buffer_records", key) for key in process["buffer_records"])

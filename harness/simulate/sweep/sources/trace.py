@@ -1,4 +1,4 @@
-"""The slices of a Perfetto trace by category, its counters by metric, and its tracks."""
+"""Presents a Perfetto trace to the sweep, with tables for each slice category, each metric and each kind of track."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -18,11 +18,11 @@ from harness.simulate.faults.trace_editor import Packet, encode, read_packets
 from harness.simulate.sweep.source import Changes, Interval, Row, Source, Table, series_kind, slug
 
 _TIMES = {"slice": ("start", "end", "args.begin_ns", "args.end_ns"), "counter": ("timestamp",)}
-_READ_APART = ("type", "name", "name_iid", "categories", "category_iids", "track_uuid", "debug_annotations")
+_READ_SEPARATELY = ("type", "name", "name_iid", "categories", "category_iids", "track_uuid", "debug_annotations")
 
 
 class Trace(Source):
-    """A row's place is the list of its packets: a slice's begin and end, or every descriptor of one track."""
+    """A Perfetto trace. A row's `place` lists the indexes of its packets, such as a slice's begin and end packets."""
 
     name = "trace"
     aliases: ClassVar[Mapping[str, str]] = {
@@ -61,7 +61,7 @@ class Trace(Source):
         tables = []
         for kind, rows in kinds.items():
             table = kind.partition(":")[0]
-            if table == "counter":  # as in a database, so that the middle row is not the first of a series
+            if table == "counter":  # Sort by time, so that the middle row is not the first sample of a series.
                 rows.sort(key=lambda row: row.values["timestamp"])
             references = {"track": list(in_use[table]), "parent_uuid": list(tracks)}
             tables.append(Table(kind, rows, _TIMES.get(table, ()), references, "uuid"))
@@ -113,7 +113,7 @@ class Trace(Source):
             "name": event.name or interned.get(("event_names", event.name_iid), ""),
             "category": ",".join(categories),
             "start": packet.timestamp,
-            **{key: value for key, value in _fields(event).items() if key.partition(".")[0] not in _READ_APART},
+            **{key: value for key, value in _fields(event).items() if key.partition(".")[0] not in _READ_SEPARATELY},
             **self._args(index, interned),
         }
 
@@ -147,7 +147,7 @@ class Trace(Source):
                     _annotate(event, self._annotations[index].index(column), value)
             elif column == "track":
                 if value is None and self._default_tracks[index] == row.values["track"]:
-                    raise NotApplicable("an event that names no track is on this very one")
+                    raise NotApplicable("the event is on the default track, so removing its track id changes nothing")
                 _set(event, "track_uuid", value)
             elif column in ("start", "timestamp", "end"):
                 if is_first != (column == "end"):
@@ -158,7 +158,7 @@ class Trace(Source):
 
 
 def _slice_kind(row: Row) -> str:
-    """A stream's track holds kernels and copies under one category."""
+    """Returns a slice's table name. Copies on a stream's track get `.copy`, since kernels have the same category."""
     category = row.values["category"]
     is_copy = category_kind(category) == "kernel-or-copy" and is_copy_name(row.values["name"])
     return f"slice:{slug(category)}" + (".copy" if is_copy else "")
@@ -170,7 +170,7 @@ def _track_kind(track: Row) -> str:
 
 
 def _fields(message: Any, prefix: str = "") -> dict[str, Any]:
-    """The scalars in a message, by their paths. Of a repeated field, it gives the first."""
+    """Returns the scalar fields of a protobuf message by dotted path. A repeated field gives only its first value."""
     found: dict[str, Any] = {}
     for field, value in message.ListFields():
         if hasattr(value, "ListFields"):
@@ -211,7 +211,7 @@ def _annotate(event: Any, position: int, value: Any) -> None:
 
 
 def _emptied(packet: Packet) -> Packet:
-    """Later packets may need the names that this one interns."""
+    """Returns the packet without its event or track descriptor. Its interned names stay, for later packets to use."""
     emptied = deepcopy(packet)
     emptied.ClearField("track_descriptor" if packet.HasField("track_descriptor") else "track_event")
     return emptied

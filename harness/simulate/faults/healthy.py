@@ -1,6 +1,6 @@
-"""Unusual but valid behaviour of healthy runs that resembles a fault.
+"""Defines edits that imitate unusual but valid recordings of a healthy machine.
 
-A rule set that fails one raises a false alarm.
+If a rule set fails a run after one of these edits, the outcome is a false alarm.
 """
 
 from itertools import pairwise
@@ -17,6 +17,7 @@ from harness.simulate.faults.counter_edits import (
     LAST,
     READ,
     Change,
+    active_gpus,
     between,
     counters,
     frozen,
@@ -29,7 +30,6 @@ from harness.simulate.faults.counter_edits import (
     select,
     set_to,
     starting_at,
-    workers,
 )
 from harness.simulate.faults.counters import ONES_16, ONES_32
 from harness.simulate.faults.database_editor import open_tables
@@ -63,8 +63,8 @@ def _refreshed_slowly(samples: list[Sample]) -> list[Sample]:
     return [sample._replace(value=samples[n - n % 3].value) for n, sample in enumerate(samples[:-1])] + samples[-1:]
 
 
-def _only_two_work(specimen: Specimen) -> None:
-    idle = workers(specimen, DATA)[2:]
+def _use_only_two_gpus(specimen: Specimen) -> None:
+    idle = active_gpus(specimen, DATA)[2:]
     for editor in specimen.editors:
         editor.spans = [span for span in editor.spans if span.device not in idle]
         for series in select(editor, EVERYTHING):
@@ -73,8 +73,8 @@ def _only_two_work(specimen: Specimen) -> None:
 
 
 def _idle_at_full_load(specimen: Specimen) -> None:
-    idle = workers(specimen, DATA)[2:]
-    _only_two_work(specimen)
+    idle = active_gpus(specimen, DATA)[2:]
+    _use_only_two_gpus(specimen)
     for editor in specimen.editors:
         for series in select(editor, "gpu.busy"):
             if series.gpu in idle:
@@ -91,25 +91,27 @@ def _prints(line: str) -> Edit:
     return lambda specimen: specimen.log_lines.append(line)
 
 
-def _has_other_links(specimen: Specimen) -> None:
-    last = workers(specimen, DATA)[-1]
+def _require_two_used_links(specimen: Specimen) -> None:
+    last = active_gpus(specimen, DATA)[-1]
     if any(sum(bool(s.growth) for s in select(specimen.editors[0], way, last)) < 2 for way in DATA.split()):
         raise NotApplicable("the GPU used only one link")
 
 
 def _one_link(metrics: str, change: Change) -> Edit:
-    return together(_has_other_links, counters(metrics, change, gpu=LAST, one_link=True))
+    return together(_require_two_used_links, counters(metrics, change, gpu=LAST, one_link=True))
 
 
 def _another_job(specimen: Specimen) -> None:
     idle = idle_gpu(specimen)
     specimen.driver_counts_more = True
-    for series in (series for editor in specimen.editors for series in select(editor, DATA, idle) if series.is_live):
+    for series in (
+        series for editor in specimen.editors for series in select(editor, DATA, idle) if series.has_readings
+    ):
         start = series.samples[0].time
         series.samples = [one._replace(value=one.value + (one.time - start) // 10**6) for one in series.samples]
 
 
-def _calls_timed_apart(specimen: Specimen) -> None:
+def _shift_database_calls(specimen: Specimen) -> None:
     if not (TRACE in specimen.files and b"stack_id" in specimen.files[TRACE].read_bytes()):
         raise NotApplicable("only a legacy trace has timestamps that differ from the database's")
     if specimen.ledger.events if specimen.ledger else specimen.has.get(Need.LEDGER):
@@ -155,7 +157,7 @@ def _statistics_mid_run(found: list[Packet]) -> bytes:
 
 
 # fmt: off
-ODDITIES = (
+HEALTHY = (
     _healthy("power-unsupported", "Power reads 65535 throughout", counters("gpu.power", set_to(ONES_16))),
     _healthy("power-zero-on-one-die", "One GPU's power reads 0 throughout", counters("gpu.power", set_to(0), gpu=LAST)),
     _healthy("temperature-unsupported", "One GPU's temperature reads 65535 throughout",
@@ -163,7 +165,7 @@ ODDITIES = (
     _healthy("pcie-bandwidth-unsupported", "PCIe bandwidth reads 0 throughout",
              counters("pcie.bandwidth pcie.total", set_to(0))),
     _healthy("pcie-unsupported", "Every PCIe metric reads 0 throughout", counters("pcie.*", set_to(0))),
-    _healthy("pcie-saves-power", "PCIe runs at 2.5 GT/s until the work starts",
+    _healthy("pcie-saves-power", "PCIe runs at 2.5 GT/s until the workload starts",
              counters("pcie.speed", mapped(lambda value: min(value, 25)), when=between(0, 0.1))),
     _healthy("busy-machine", "One poll in seven is missed", counters(EVERYTHING, lost, when=one_in(7))),
     _healthy("short-stall", "Four polls in a row are missed", counters(EVERYTHING, lost, when=midway(4))),
@@ -177,7 +179,8 @@ ODDITIES = (
              counters(DATA, mapped(lambda value: value and value + 1e14))),
     _healthy("passes-32-ones", "One link's total passes through exactly 4294967295",
              counters(READ, _through_32_ones, gpu=LAST, one_link=True)),
-    _healthy("idle-gpus", "The workload uses two GPUs and leaves the rest idle", _only_two_work, Need.NO_LEDGER),
+    _healthy("idle-gpus", "The workload uses two GPUs and leaves the rest idle",
+             _use_only_two_gpus, Need.NO_LEDGER),
     _healthy("idle-at-full-load", "Two idle GPUs read 100% busy", _idle_at_full_load, Need.NO_LEDGER),
     _healthy("own-error-line", "The program logs its own error", _prints("[myapp][error] Exit code: 1"), Need.LOG),
     _healthy("unused-link", "One XGMI link carries no traffic", _one_link(DATA, frozen), Need.NO_LEDGER),
@@ -185,12 +188,12 @@ ODDITIES = (
              _one_link(READ, frozen), Need.NO_LEDGER),
     _healthy("fewer-links", "One GPU has one XGMI link fewer than the others", _one_link(DATA, lost), Need.NO_LEDGER),
     _healthy("another-job", "Another job moves data on a GPU that this run does not use", _another_job, Need.LEDGER),
-    _healthy("copy-engines-only", "No GPU is ever busy, since copy engines do the work",
+    _healthy("copy-engines-only", "No GPU is ever busy, because the workload uses only copy engines",
              counters("gpu.busy", set_to(0)), Need.NO_LEDGER),
-    _healthy("calls-timed-apart", "Call times are 0.5 ms later in the database than the trace", _calls_timed_apart,
-             Need.BOTH_FORMATS),
+    _healthy("calls-timed-apart", "Call times are 0.5 ms later in the database than in the trace",
+             _shift_database_calls, Need.BOTH_FORMATS),
     _healthy("gpu-clock-late", "Kernels and copies are timestamped 20 µs late", gpu_side_shifted(20_000)),
-    Fault("ok-event-for-each-value", "The database has an event for each value, not for each poll", "",
+    Fault("ok-event-for-each-value", "The database has one event row for each value instead of each poll", "",
           _an_event_for_each_value, DATABASE),
     _healthy("later-leaves-out-power", "A later profiler version leaves out one GPU's unsupported power",
              together(_later_names, counters("gpu.power", lost, gpu=LAST))),
