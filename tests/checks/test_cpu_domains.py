@@ -1,18 +1,14 @@
 """OpenMP, Kokkos, OpenSHMEM, UCX and whole call stacks, on recordings of the real profiler."""
 
-import random
 import re
 
 import pytest
 from support import edit_database, edit_json, findings, said, writable_copy
+from sweeps import survivors_in_a_sample
 
 from harness import ruleset, validate
-from harness.checks.policy import Policy
-from harness.options import Options
 from harness.run.run import open_run
 from harness.simulate.faults.trace_editor import encode, read_packets
-from harness.simulate.score import SURVIVING
-from harness.simulate.sweep.trials import sweep
 
 pytestmark = pytest.mark.slow
 
@@ -38,7 +34,7 @@ RUNS = {  # the defects that fail it, and those that only warn
     "1.4-ucx-legacy": ({NOT_STORED, UNCACHED, LEFT_OPEN}, {NOT_STORED, LEFT_OPEN}),
     "1.4-sampling": ({ONE_TRACK}, {ONE_TRACK}),
 }
-FAULTS_A_RECORDING = 40
+SAMPLE_SIZE = 40
 
 
 @pytest.fixture
@@ -260,9 +256,4 @@ def test_a_later_version_has_no_excuse(copy):
 
 @pytest.mark.parametrize("name", ["1.8-openmp", "1.8-kokkos", "1.8-shmem", "1.8-ucx", "1.8-sampling"])
 def test_no_generated_fault_survives_without_a_reason(cpu_domains, name):
-    def choose(reasons):
-        unexcused = [fault for fault, reason in reasons.items() if not reason]
-        return sorted(unexcused, key=lambda fault: random.Random(name + fault).random())[:FAULTS_A_RECORDING]
-
-    score = sweep(ruleset.load([rules_of(name)]), cpu_domains / name, choose, None, Policy(Options()), lambda *_: None)
-    assert [trial.fault for trial in score.having(*SURVIVING)] == []
+    assert survivors_in_a_sample(rules_of(name), cpu_domains / name, SAMPLE_SIZE) == []

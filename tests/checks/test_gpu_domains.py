@@ -1,15 +1,11 @@
 """ROCTx, graphs, memory, streams and RCCL, on recordings of the real profilers."""
 
-import random
 
 import pytest
 from support import edit_database, edit_json, said, writable_copy
+from sweeps import survivors_in_a_sample
 
-from harness import ruleset, validate
-from harness.checks.policy import Policy
-from harness.options import Options
-from harness.simulate.score import SURVIVING
-from harness.simulate.sweep.trials import sweep
+from harness import validate
 
 pytestmark = pytest.mark.slow
 
@@ -35,7 +31,7 @@ FAILING_DEFECTS = {
     "1.4-roctx": {ONE_TRACK, "roctx-start-lost", "roctx-pause-ignored"},
 }
 SWEPT = ("1.8-graphs", "rocprofv3-memory", "rocprofv3-streams", "rocprofv3-roctx", "1.8-rccl")
-FAULTS_A_RECORDING = 30
+SAMPLE_SIZE = 30
 
 
 def rules_of(name):
@@ -233,9 +229,4 @@ def test_a_lost_file_fails(gpu_domains, tmp_path):
 
 @pytest.mark.parametrize("name", SWEPT)
 def test_no_fault_survives_without_a_reason(gpu_domains, name):
-    def choose(reasons):
-        unexcused = [fault for fault, reason in reasons.items() if not reason]
-        return sorted(unexcused, key=lambda fault: random.Random(name + fault).random())[:FAULTS_A_RECORDING]
-
-    score = sweep(ruleset.load([rules_of(name)]), gpu_domains / name, choose, None, Policy(Options()), lambda *_: None)
-    assert [trial.fault for trial in score.having(*SURVIVING)] == []
+    assert survivors_in_a_sample(rules_of(name), gpu_domains / name, SAMPLE_SIZE) == []

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import random
 import sqlite3
 import tarfile
 from contextlib import closing
@@ -10,15 +9,12 @@ from contextlib import closing
 import pytest
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 from support import TRACES, edit_database, rule_file, run, writable_copy
+from sweeps import survivors_in_a_sample
 
-from harness import ruleset, validate
-from harness.checks.policy import Policy
-from harness.options import Options
+from harness import validate
 from harness.run.run import open_run
-from harness.simulate.score import SURVIVING
 from harness.simulate.sweep.faults import faults_of, sources_of
 from harness.simulate.sweep.reasons.matching import Reasons
-from harness.simulate.sweep.trials import sweep
 
 SWEPT = {
     "events/1.4-sdma": "sdma",
@@ -26,7 +22,7 @@ SWEPT = {
     "events/1.8-sdma": "sdma",
     "formats/sdma": "sdma",
 }
-FAULTS_A_RECORDING = 150
+SAMPLE_SIZE = 150
 
 
 @pytest.fixture(scope="module")
@@ -216,11 +212,4 @@ def test_a_survivor_with_a_reason_exits_0_and_an_unknown_name_exits_2(sdma):
 @pytest.mark.slow
 @pytest.mark.parametrize(("recording", "rules"), SWEPT.items())
 def test_no_fault_survives_without_a_reason(recordings, recording, rules):
-    """A seeded sample, since all faults of one recording take two minutes. One with a reason cannot fail the test."""
-
-    def choose(reasons):
-        unexcused = [name for name, reason in reasons.items() if not reason]
-        return sorted(unexcused, key=lambda name: random.Random(recording + name).random())[:FAULTS_A_RECORDING]
-
-    score = sweep(ruleset.load([rules]), recordings / recording, choose, None, Policy(Options()), lambda *_: None)
-    assert [trial.fault for trial in score.having(*SURVIVING)] == []
+    assert survivors_in_a_sample(rules, recordings / recording, SAMPLE_SIZE) == []
