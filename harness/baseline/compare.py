@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 from harness import pipeline, ruleset
 from harness.baseline.differences import Difference, Way, differences, is_comparable
 from harness.baseline.filters import EVERYTHING, Filter, filtered, names_in, names_of_measurement
-from harness.baseline.gate import NOTHING_TO_JUDGE, Gate
+from harness.baseline.slowdown import NOTHING_TO_COMPARE, SlowdownCheck
 from harness.baseline.speed import add_measurements, speeds
 from harness.checks.check import RuleSet
 from harness.checks.policy import Policy
@@ -29,7 +29,7 @@ from harness.stored import read_stored
 from harness.text import counted, listed
 
 _TITLES: dict[Way, str] = {"changed": "Changed", "appeared": "Appeared", "lost": "Lost"}
-_NAMES_A_LINE = 70
+_MAX_LINE_WIDTH = 70
 _NO_DAMAGE = (Reason.MISMATCH, Reason.KNOWN_DEFECT)
 
 
@@ -50,20 +50,20 @@ class Comparison(Struct, frozen=True):
     verdicts: list[VerdictChange] | None
     """The checks whose status changed, or None if the verdicts were not compared."""
     notes: list[str]
-    gate: Gate
+    slowdown: SlowdownCheck
     wanted: Filter
 
     @property
-    def objections(self) -> list[str]:
+    def failure_reasons(self) -> list[str]:
         """The reasons why the comparison fails, as short phrases. It passes if there are none."""
         lost = sum(difference.way == "lost" for difference in self.differences)
         failing = sum(change.new == Status.FAIL for change in self.verdicts or ())
-        objections = ["OLD or NEW is damaged"] if self.damage else []
+        failure_reasons = ["OLD or NEW is damaged"] if self.damage else []
         if lost:
-            objections.append(f"{counted(lost, 'item')} lost")
+            failure_reasons.append(f"{counted(lost, 'item')} lost")
         if failing:
-            objections.append(f"{counted(failing, 'check')} newly failing")
-        return [*objections, *self.gate.objections()]
+            failure_reasons.append(f"{counted(failing, 'check')} newly failing")
+        return [*failure_reasons, *self.slowdown.failure_reasons()]
 
     def report(self) -> Report:
         items = list(self._items())
@@ -71,19 +71,19 @@ class Comparison(Struct, frozen=True):
         verdicts = [(c.check, f"{c.old or 'absent'} to {c.new or 'absent'}", c.message) for c in self.verdicts or ()]
         sections = [
             *(Section(title, list(self._rows(way)), way in failing) for way, title in _TITLES.items()),
-            Section("Slower", self.gate.rows(slower=True), "slower" in failing),
-            Section("Faster", self.gate.rows(slower=False)),
+            Section("Slower", self.slowdown.rows(slower=True), "slower" in failing),
+            Section("Faster", self.slowdown.rows(slower=False)),
             Section("Verdicts", verdicts, "worse" in failing),
             Section("Damaged", [(line,) for line in self.damage], fails=True),
         ]
         others = sum(item.change not in ("lost", "unmatched") for item in items)
         found = f"nothing lost, {counted(others, 'other difference')}" if others else "no difference"
-        summary = ", ".join(self.objections) or found + self.gate.pass_summary
+        summary = ", ".join(self.failure_reasons) or found + self.slowdown.pass_summary
         return Report(
             self.old,
             self.new,
             {"OLD": _described(self.old), "NEW": _described(self.new)},
-            [*self.notes, *self.gate.notes()],
+            [*self.notes, *self.slowdown.notes()],
             sections,
             items,
             list(self._checks(items)),
@@ -94,7 +94,7 @@ class Comparison(Struct, frozen=True):
     def _items(self) -> Iterator[Item]:
         for one, only in self.differences.items():
             yield Item(one.way, one.what, one.name, f"{one.detail} {only}".strip(), one.way == "lost")
-        yield from self.gate.items()
+        yield from self.slowdown.items()
         for change in self.verdicts or ():
             fails, is_fixed = change.new == Status.FAIL, change.old == Status.FAIL and change.new == Status.PASS
             way: Literal["worse", "better", "changed"] = "worse" if fails else "better" if is_fixed else "changed"
@@ -111,10 +111,10 @@ class Comparison(Struct, frozen=True):
         )
         if self.verdicts is not None:
             yield from check("no-new-failure", failures("worse", Reason.MISMATCH), "no check newly fails")
-        if self.gate.max_slowdown is not None:
-            unjudged = [(Reason.MISSING, NOTHING_TO_JUDGE)] if self.gate.has_nothing_to_judge else []
+        if self.slowdown.max_slowdown is not None:
+            uncompared = [(Reason.MISSING, NOTHING_TO_COMPARE)] if self.slowdown.has_nothing_to_compare else []
             yield from check(
-                "no-slowdown", [*self.gate.failures(), *unjudged], self.gate.pass_summary.removeprefix("; ")
+                "no-slowdown", [*self.slowdown.failures(), *uncompared], self.slowdown.pass_summary.removeprefix("; ")
             )
 
     def _rows(self, way: Way) -> Iterator[tuple[str, ...]]:
@@ -126,7 +126,7 @@ class Comparison(Struct, frozen=True):
         for (what, detail), names in alike.items():
             line: list[str] = []
             for name in names:
-                if line and len(", ".join([*line, name])) > _NAMES_A_LINE:
+                if line and len(", ".join([*line, name])) > _MAX_LINE_WIDTH:
                     yield what, ", ".join(line), detail
                     line = []
                 line.append(name)
@@ -176,10 +176,12 @@ def compare(
     found = speeds(old, new, pairs)
     add_measurements(found, *measurements, simulated=old.simulated or new.simulated)
     infos = [side.info for side in sides.values()]
-    gate = Gate(found, max_slowdown)
-    comparison = Comparison(infos[0], infos[1], damage, _differences(old, new, wanted), verdicts, notes, gate, wanted)
+    slowdown = SlowdownCheck(found, max_slowdown)
+    comparison = Comparison(
+        infos[0], infos[1], damage, _differences(old, new, wanted), verdicts, notes, slowdown, wanted
+    )
     comparable = (is_comparable(old.formats[one], new.formats[other], same_format=one == other) for one, other in pairs)
-    if wanted and not (comparison.objections or found.matched or _share_a_check(findings) or any(comparable)):
+    if wanted and not (comparison.failure_reasons or found.matched or _share_a_check(findings) or any(comparable)):
         raise wanted.nothing_left()
     return comparison
 

@@ -16,7 +16,7 @@ DRIFT = 1.25
 OTHER_SCALE = 8
 """Readings that are this many times larger or smaller may be in another unit."""
 
-_MOST_NAMES = 8
+_MAX_NAMES = 8
 _NOUNS = {"copy": "copy", "hip": "HIP call", "region": "region"}
 
 Way = Literal["lost", "appeared", "changed"]
@@ -100,9 +100,9 @@ def _span_counts(old: Contents, new: Contents) -> Iterator[Difference]:
     for kind, noun in _NOUNS.items():
         before, after = old.names[kind], new.names[kind]
         changed = [name for name, _ in ((before - after) + (after - before)).most_common()] if before and after else []
-        for name in changed[:_MOST_NAMES]:
+        for name in changed[:_MAX_NAMES]:
             yield Difference("changed", noun, name, f"count {before[name]:,} to {after[name]:,}")
-        if more := changed[_MOST_NAMES:]:
+        if more := changed[_MAX_NAMES:]:
             yield Difference("changed", noun, f"and {len(more):,} more")
 
 

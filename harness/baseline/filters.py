@@ -16,7 +16,7 @@ from harness.result import Measured
 from harness.run.summary import Contents, Summary
 from harness.text import did_you_mean
 
-_MOST_NAMES_FOR_A_SUGGESTION = 1000
+_MAX_NAMES_FOR_A_SUGGESTION = 1000
 
 
 class Filter(Struct, frozen=True):
@@ -52,7 +52,7 @@ class Filter(Struct, frozen=True):
         """
         _, unmatched = self.split(names)
         for pattern in unmatched.only:
-            close = did_you_mean(pattern, sorted(names, key=len)[:_MOST_NAMES_FOR_A_SUGGESTION])
+            close = did_you_mean(pattern, sorted(names, key=len)[:_MAX_NAMES_FOR_A_SUGGESTION])
             hint = close or "a pattern must match a whole name, as in '*gemm*'"
             raise UsageError(f"--only '{pattern}' matches no name in OLD or NEW; {hint}")
         return [f"--ignore '{pattern}' matches no name in OLD or NEW" for pattern in unmatched.ignore]

@@ -9,7 +9,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.baseline.filters import Filter, names_of_kernel, names_of_measurement
-from harness.baseline.gate import NOTHING_TO_JUDGE, Gate
 from harness.baseline.node_changes import (
     CheckedRun,
     Host,
@@ -18,6 +17,7 @@ from harness.baseline.node_changes import (
     node_change,
     node_speeds,
 )
+from harness.baseline.slowdown import NOTHING_TO_COMPARE, SlowdownCheck
 from harness.grouping import grouped
 from harness.report.comparison import Item, Report, Section, check
 from harness.report.hostlist import hostlist, natural_order
@@ -51,9 +51,9 @@ def compare_fleets(old: Fleet, new: Fleet, max_slowdown: float | None, wanted: F
     host_filter, name_filter = wanted.split(hosts)
     before, after = (_hosts(result, host_filter, name_filter) for result in results)
     shared = [host for host in before if host in after]
-    gates = {host: Gate(node_speeds(before[host], after[host]), max_slowdown) for host in shared}
+    slowdowns = {host: SlowdownCheck(node_speeds(before[host], after[host]), max_slowdown) for host in shared}
     changes = list(_node_changes(before, after))
-    speeds = [replace(item, hosts=(host,)) for host, gate in gates.items() for item in gate.items()]
+    speeds = [replace(item, hosts=(host,)) for host, slowdown in slowdowns.items() for item in slowdown.items()]
     warnings, versions = list(_warnings(before, after)), list(_versions(before, after))
     damage = [
         Item("damaged", "result", side, error, fails=True)
@@ -61,31 +61,33 @@ def compare_fleets(old: Fleet, new: Fleet, max_slowdown: float | None, wanted: F
         for error in fleet.result.errors
     ]
 
-    objections = ["OLD or NEW has errors"] if damage else []
-    objections += (f"{_nodes(own)} {way}" for way in _REASONS if (own := [one for one in changes if one.change == way]))
-    objections += _too_slow(speeds, max_slowdown)
+    failure_reasons = ["OLD or NEW has errors"] if damage else []
+    failure_reasons += (
+        f"{_nodes(own)} {way}" for way in _REASONS if (own := [one for one in changes if one.change == way])
+    )
+    failure_reasons += _too_slow(speeds, max_slowdown)
     not_compared = []
-    if not any(gates[host].speeds.matched or has_something_in_common(before[host], after[host]) for host in shared):
-        if wanted and not objections:
+    if not any(slowdowns[host].speeds.matched or has_something_in_common(before[host], after[host]) for host in shared):
+        if wanted and not failure_reasons:
             raise wanted.nothing_left()
         not_compared.append("no node has a check that ran on both sides")
-    elif all(gate.has_nothing_to_judge for gate in gates.values()):
-        not_compared.append(NOTHING_TO_JUDGE)
-    elif unjudged := [host for host, gate in gates.items() if gate.has_nothing_to_judge]:
-        notes.append(f"--max-slowdown found no kernel or peak measurement to compare on {hostlist(unjudged)}")
-    summary = ", ".join([*objections, *not_compared]) or _pass_summary(changes, len(shared), max_slowdown)
+    elif all(slowdown.has_nothing_to_compare for slowdown in slowdowns.values()):
+        not_compared.append(NOTHING_TO_COMPARE)
+    elif uncompared := [host for host, slowdown in slowdowns.items() if slowdown.has_nothing_to_compare]:
+        notes.append(f"--max-slowdown found no kernel or peak measurement to compare on {hostlist(uncompared)}")
+    summary = ", ".join([*failure_reasons, *not_compared]) or _pass_summary(changes, len(shared), max_slowdown)
 
     checks = [
         *check("undamaged", ((Reason.CORRUPT, item.sentence) for item in damage), "neither OLD nor NEW has an error"),
         *check("compared", ((Reason.MISSING, why) for why in not_compared), f"both sides have {_nodes(shared)}"),
-        *_node_checks(sorted({*before, *after}, key=natural_order), changes, gates),
+        *_node_checks(sorted({*before, *after}, key=natural_order), changes, slowdowns),
     ]
     node_sections = {way: _node_section(way, changes) for way in _TITLES}
     sections = [
         *(node_sections[way] for way in _REASONS),
-        Section("Slower", list(_speed_rows(gates, slower=True)), any(item.fails for item in speeds)),
+        Section("Slower", list(_speed_rows(slowdowns, slower=True)), any(item.fails for item in speeds)),
         *(section for way, section in node_sections.items() if way not in _REASONS),
-        Section("Faster", list(_speed_rows(gates, slower=False))),
+        Section("Faster", list(_speed_rows(slowdowns, slower=False))),
         Section("Now warning", [(hostlist(item.hosts), item.name) for item in warnings]),
         Section("Versions", [(hostlist(item.hosts), item.name, item.detail) for item in versions]),
         Section("Errors", [(item.name, item.detail) for item in damage], fails=True),
@@ -217,13 +219,15 @@ def _pass_summary(changes: Sequence[Item], shared: int, max_slowdown: float | No
     return ", ".join([lead, *(f"{count:,} {word}" for count, word in counts if count)])
 
 
-def _node_checks(hosts: Sequence[str], changes: Sequence[Item], gates: Mapping[str, Gate]) -> Iterator[Finding]:
+def _node_checks(
+    hosts: Sequence[str], changes: Sequence[Item], slowdowns: Mapping[str, SlowdownCheck]
+) -> Iterator[Finding]:
     """Yields the findings of one check per node, so that a CI server can track each node across upgrades."""
     by_host = {item.name: item for item in changes}
     for host in hosts:
         item = by_host.get(host)
         failures = [(_REASONS[item.change], item.sentence)] if item and item.fails else []
-        failures += gates[host].failures() if host in gates else []
+        failures += slowdowns[host].failures() if host in slowdowns else []
         yield from check(host, failures, item.sentence if item else "the node is no worse in NEW than in OLD")
 
 
@@ -237,13 +241,13 @@ def _node_section(way: str, changes: Sequence[Item]) -> Section:
     return Section(_TITLES[way], rows, way in _REASONS)
 
 
-def _speed_rows(gates: Mapping[str, Gate], *, slower: bool) -> Iterator[tuple[str, ...]]:
+def _speed_rows(slowdowns: Mapping[str, SlowdownCheck], *, slower: bool) -> Iterator[tuple[str, ...]]:
     """Yields one row for each node that got slower (or faster), with its largest change."""
-    for host, gate in sorted(gates.items()):
-        if ones := gate.ranked(slower=slower):
-            what, name, change, detail = gate.row(ones[0])
+    for host, slowdown in sorted(slowdowns.items()):
+        if ones := slowdown.ranked(slower=slower):
+            what, name, change, detail = slowdown.row(ones[0])
             yield host, f"{what} {name}", change, detail + (f"; and {len(ones) - 1:,} more" if ones[1:] else "")
-        if slower and (unmatched := gate.speeds.unmatched):
+        if slower and (unmatched := slowdown.speeds.unmatched):
             yield host, unmatched[0], "not measured", f"NEW lacks {counted(len(unmatched), 'measurement')} that OLD has"
 
 

@@ -63,7 +63,7 @@ def metric_checks(summary: Summary) -> Iterator[Check]:
             for word, expectation in _expectations(metric, series):
                 yield {"id": f"{metric}-{word}", "metric": metric, **expectation, **scope}
         else:  # CPU and hardware counters vary too much between runs to be given bounds
-            others[json.dumps(scope)].append(_for_any_number(metric))
+            others[json.dumps(scope)].append(_with_wildcard_index(metric))
     if {"xgmi.read", "xgmi.write"} <= set(polled):
         yield {"id": "xgmi-same-links", "metric": ["xgmi.read", "xgmi.write"], "expect": "same-links"}
     if polled:
@@ -73,7 +73,7 @@ def metric_checks(summary: Summary) -> Iterator[Check]:
         yield {"id": f"counters-{scope.get('format', '')}", "metric": names, "expect": "present", **scope}
 
 
-def _for_any_number(counter: str) -> str:
+def _with_wildcard_index(counter: str) -> str:
     """Replaces a counter's index with a wildcard, since another machine has other cores and agents.
 
     For example, `CPU Frequency [3]` becomes `CPU Frequency *`.

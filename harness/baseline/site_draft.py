@@ -72,11 +72,11 @@ def _oldest(tool: str, records: Sequence[RunRecord]) -> str | None:
 def _gets_a_minimum(measurement: Measured, record: RunRecord) -> bool:
     if measures.is_impossible(measurement) or (measures.is_rate(measurement) and measures.BANDWIDTH in record.lacks):
         return False
-    is_judged = measurement.unit in _MARGIN_BY_UNIT and measurement.name != _TIMED_BY_THE_CPU
-    return is_judged and measures.is_peak(measurement) and measurement.value > 0
+    is_eligible = measurement.unit in _MARGIN_BY_UNIT and measurement.name != _TIMED_BY_THE_CPU
+    return is_eligible and measures.is_peak(measurement) and measurement.value > 0
 
 
-def _usual(alike: Sequence[Measured]) -> float:
+def _typical_value(alike: Sequence[Measured]) -> float:
     """Returns a measurement's typical value across nodes, so that one very fast GPU or node cannot set the minimum."""
     nodes = usual_of_each_run(alike)
     return Peers(nodes, owners=lambda one: frozenset([str(one.run)])).usual
@@ -95,7 +95,7 @@ def _minimums(rules: str, measurements: Sequence[Measured]) -> list[dict[str, An
 
     minimums = []
     for (name, labels), own in grouped(measurements, name_and_labels).items():
-        lowest = min(_usual(alike) for alike in grouped(own, measures.kind).values())
+        lowest = min(_typical_value(alike) for alike in grouped(own, measures.kind).values())
         minimum = {
             "rules": rules,
             "measure": name,

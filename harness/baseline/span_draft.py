@@ -12,9 +12,9 @@ from harness.run.summary import Summary
 
 Check = dict[str, Any]
 
-FEWER, MORE = 0.75, 1.5
+MIN_COUNT_FACTOR, MAX_COUNT_FACTOR = 0.75, 1.5
 """The drafted bounds on a count, as multiples of the count in the trusted run."""
-MOST_NAMES = 25
+MAX_NAMES = 25
 """At most this many span names of each kind get a check of their own."""
 
 _INTERNAL_DOMAINS = ("hsa", "kfd", "numa", "scratch")
@@ -22,9 +22,9 @@ _INTERNAL_DOMAINS = ("hsa", "kfd", "numa", "scratch")
 
 The ROCm runtime and the driver cause their events, so the counts depend on the ROCm version and not on the program.
 """
-_UNSTEADY_DOMAINS = ("pthread", "allocation", "unlisted")
+_VARIABLE_DOMAINS = ("pthread", "allocation", "unlisted")
 """Domains that mix the runtime's events with the program's, so that their counts vary between runs."""
-_UNSTEADY_NAMES = re.compile(rf"{RUNTIMES_OWN}|__hip|hsa_|amd_comgr_|hip\w*Query|pthread_")
+_VARIABLE_NAMES = re.compile(rf"{RUNTIMES_OWN}|__hip|hsa_|amd_comgr_|hip\w*Query|pthread_")
 """Matches names whose counts vary: the runtime's kernels and calls, compiler-added calls, polling and pthreads."""
 
 
@@ -35,20 +35,20 @@ def span_checks(summary: Summary) -> Iterator[Check]:
     for category in regions:
         if domain_of(category).name not in _INTERNAL_DOMAINS:
             counts = {format: contents.categories[category] for format, contents in formats.items()}
-            steady = _is_steady(category, summary)
+            steady = _has_stable_count(category, summary)
             yield _count_check(f"category-{category}", {"category": category}, counts, steady, summary)
     # A function's name may belong both to a region and to any number of sampled frames.
     unsampled = {"category": [name for name in regions if not is_sampled(name)]} if any(map(is_sampled, every)) else {}
     left_out = _names_of_the_runtime(summary)
     for kind in ("kernel", "copy", "hip", "region"):
         names = sum((contents.names[kind] for contents in formats.values()), Counter())
-        chosen = [name for name, _ in names.most_common() if name and not _UNSTEADY_NAMES.match(name)]
+        chosen = [name for name, _ in names.most_common() if name and not _VARIABLE_NAMES.match(name)]
         if kind == "region":
             chosen = [name for name in chosen if name not in left_out]
-        elif len(chosen) > MOST_NAMES:
+        elif len(chosen) > MAX_NAMES:
             counts = {format: contents.names[kind].total() for format, contents in formats.items()}
             yield _count_check(f"every-{kind}", {"kind": kind}, counts, len(chosen) == len(names), summary)
-        for name in chosen[:MOST_NAMES]:
+        for name in chosen[:MAX_NAMES]:
             counts = {format: contents.names[kind][name] for format, contents in formats.items()}
             span = {"kind": kind, "name": name, **(unsampled if kind == "region" else {})}
             yield _count_check(id_of(kind, name), span, counts, True, summary)
@@ -71,11 +71,11 @@ def over_all_processes(summary: Summary) -> Check:
     return {"processes": "total"} if len(summary.run.processes) > 1 else {}
 
 
-def _is_steady(category: str, summary: Summary) -> bool:
-    if is_sampled(category) or domain_of(category).name in _UNSTEADY_DOMAINS:
+def _has_stable_count(category: str, summary: Summary) -> bool:
+    if is_sampled(category) or domain_of(category).name in _VARIABLE_DOMAINS:
         return False
     names = (name for contents in summary.formats.values() for name in contents.spans.get(category, ()))
-    return not any(map(_UNSTEADY_NAMES.match, names))
+    return not any(map(_VARIABLE_NAMES.match, names))
 
 
 def _names_of_the_runtime(summary: Summary) -> set[str]:
@@ -94,6 +94,9 @@ def _names_of_the_runtime(summary: Summary) -> set[str]:
 
 def _count_check(id: str, span: Check, counts: dict[str, int], steady: bool, summary: Summary) -> Check:
     seen = {format: count for format, count in counts.items() if count}
-    bounds = {"min": math.ceil(FEWER * min(seen.values())), "max": math.ceil(MORE * max(seen.values()))}
+    bounds = {
+        "min": math.ceil(MIN_COUNT_FACTOR * min(seen.values())),
+        "max": math.ceil(MAX_COUNT_FACTOR * max(seen.values())),
+    }
     scope = only_in(list(seen), summary) | over_all_processes(summary)
     return {"id": id, "span": span, "count": bounds if steady else {"min": 1}, **scope}

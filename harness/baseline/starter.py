@@ -32,7 +32,7 @@ def starter_rules(run: Run, max_slowdown: float | None = None) -> tuple[str, lis
     """
     summary = summarize(run, timings=max_slowdown is not None)
     times = () if max_slowdown is None else time_checks(summary, max_slowdown)
-    checks = _with_unique_ids([*_whole_run(summary), *span_checks(summary), *times, *metric_checks(summary)])
+    checks = _with_unique_ids([*_run_level_checks(summary), *span_checks(summary), *times, *metric_checks(summary)])
     failures = _failures(_text(run, checks), run)
     failed = {failure.id for failure in failures}
     if basic := [failure for failure in failures if failure.id not in {check["id"] for check in checks}]:
@@ -80,7 +80,7 @@ def _with_unique_ids(checks: Iterable[Check]) -> list[Check]:
     return named
 
 
-def _whole_run(summary: Summary) -> Iterator[Check]:
+def _run_level_checks(summary: Summary) -> Iterator[Check]:
     if summary.run.is_folder and summary.formats:
         yield {"id": "formats", "files": list(summary.formats)}
     if active := active_gpus(summary):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from harness.baseline.noise import SIGNIFICANT_FACTOR, jitter
-from harness.baseline.span_draft import MOST_NAMES, Check, id_of, only_in, over_all_processes
+from harness.baseline.span_draft import MAX_NAMES, Check, id_of, only_in, over_all_processes
 from harness.profiler.details import Ints
 from harness.profiler.names import RUNTIMES_OWN, direction_of
 from harness.run.summary import Contents, Summary
@@ -16,7 +16,7 @@ WIDENED = " to allow for noise"
 """The suffix on the description of a bound that was made wider than the user asked for."""
 
 _PROGRAM_JITTER_NS = 20e6
-_SHARE_THAT_MATTERS = 0.1
+_MIN_INTERNAL_KERNEL_SHARE = 0.1
 """An internal kernel of the HIP runtime gets a bound only if it takes at least this fraction of all kernel time."""
 
 
@@ -43,10 +43,10 @@ def time_checks(summary: Summary, max_slowdown: float) -> Iterator[Check]:
             for name, time in times_in(contents).items():
                 by_name[name][format] = time
         names = sorted(by_name, key=lambda name: (-max(time.total for time in by_name[name].values()), name))
-        for name in names[:MOST_NAMES]:
+        for name in names[:MAX_NAMES]:
             span = {"kind": kind, "name": name}
             yield from _mean_check(f"{id_of(kind, name)}-time", span, by_name[name], factor, summary)
-        if kind == "kernel" and names[MOST_NAMES:]:
+        if kind == "kernel" and names[MAX_NAMES:]:
             together = {format: _all_kernels(contents) for format, contents in summary.formats.items()}
             yield from _mean_check("every-kernel-time", {"kind": kind}, together, factor, summary)
 
@@ -57,7 +57,7 @@ def _all_kernels(contents: Contents) -> _Time:
 
 def _kernel_times(contents: Contents) -> dict[str, _Time]:
     times = {name: _Time.of(parts) for name, parts in contents.timings.kernels.items()}
-    least = _SHARE_THAT_MATTERS * sum(time.total for time in times.values())
+    least = _MIN_INTERNAL_KERNEL_SHARE * sum(time.total for time in times.values())
     return {name: time for name, time in times.items() if name and (time.total >= least or RUNTIMES_OWN not in name)}
 
 

@@ -12,20 +12,20 @@ from msgspec.structs import replace
 
 from harness.cores import cores
 from harness.fuzz import causes
-from harness.fuzz.account import Account
 from harness.fuzz.case_folder import write_case
 from harness.fuzz.causes import Case
+from harness.fuzz.runner import Outcome, Runner
 from harness.fuzz.space import Space, survey
-from harness.fuzz.trial import Bench, Outcome
+from harness.fuzz.summary import CampaignSummary
 from harness.interrupts import interruptible
 from harness.launch.folders import cache_folder, check_out
 from harness.options import Options
 from harness.text import counted
 from harness.workers import launch_in_parallel
 
-Say = Callable[[str], None]
+ShowProgress = Callable[[str], None]
 
-_PROGRAMS_A_POOL = 10_000
+_PROGRAMS_PER_POOL = 10_000
 
 
 class Request(Struct, frozen=True):
@@ -39,7 +39,7 @@ class Request(Struct, frozen=True):
     include_known_defects: bool = False
 
 
-def run_campaign(request: Request, options: Options, say: Say) -> Account:
+def run_campaign(request: Request, options: Options, show_progress: ShowProgress) -> CampaignSummary:
     """Runs the campaign and returns its summary. After Ctrl-C, the remaining failures are saved without shrinking."""
     check_out(request.out)
     # The folder is not in /tmp, which may be mounted noexec. A simulated machine runs programs from this folder.
@@ -47,42 +47,44 @@ def run_campaign(request: Request, options: Options, say: Say) -> Account:
         interruptible(),
         TemporaryDirectory(dir=cache_folder("campaigns"), ignore_cleanup_errors=True) as scratch,
     ):
-        bench = Bench(replace(options, mode=(), out=None, jobs=1), Path(scratch), say, request.include_known_defects)
-        found, modes = survey(bench, request.features, options.mode)
-        bench.say = lambda _: None
+        runner = Runner(
+            replace(options, mode=(), out=None, jobs=1), Path(scratch), show_progress, request.include_known_defects
+        )
+        found, modes = survey(runner, request.features, options.mode)
+        runner.show_progress = lambda _: None
         features = [name for name in request.features if name not in found.left_out]
-        account = Account(Space.of(request.seed, bench.target, features, modes), found)
-        if not account.space.families:
-            return account
+        summary = CampaignSummary(Space.of(request.seed, runner.target, features, modes), found)
+        if not summary.space.families:
+            return summary
         # Launches on a real GPU would disturb each other's readings.
-        shares_a_gpu = account.space.families[0].on_gpu and not options.has_simulated_gpus
+        shares_a_gpu = summary.space.families[0].on_gpu and not options.has_simulated_gpus
         jobs = request.jobs or (1 if shares_a_gpu else cores())
         failures: list[Outcome] = []
         try:
-            for number, outcome in enumerate(_outcomes(request, account.space, bench, jobs)):
-                account.add(number, outcome)
+            for number, outcome in enumerate(_outcomes(request, summary.space, runner, jobs)):
+                summary.add(number, outcome)
                 if outcome.faults:
                     failures.append(outcome)
                 total = f" of {request.count:,}" if request.count else ""
-                say(f"{number + 1:,}{total} tested, {len(failures):,} failed")
+                show_progress(f"{number + 1:,}{total} tested, {len(failures):,} failed")
         except KeyboardInterrupt:
-            account.is_interrupted = True
-        reduce_all = partial(_reduce_all, bench, jobs, account, say)
-        for case in causes.group(failures, reduce_all, causes.MOST_REDUCTIONS):
-            account.add_case(case, write_case(case, request.out, request.seed, bench.options, bench.target))
-    return account
+            summary.is_interrupted = True
+        reduce_all = partial(_reduce_all, runner, jobs, summary, show_progress)
+        for case in causes.group(failures, reduce_all, causes.MAX_REDUCTIONS):
+            summary.add_case(case, write_case(case, request.out, request.seed, runner.options, runner.target))
+    return summary
 
 
-def _outcomes(request: Request, space: Space, bench: Bench, jobs: int) -> Iterator[Outcome]:
+def _outcomes(request: Request, space: Space, runner: Runner, jobs: int) -> Iterator[Outcome]:
     """Tests programs in parallel until the count or time limit, and yields their outcomes in program order."""
     deadline = request.seconds and time.monotonic() + request.seconds
 
     def test(number: int) -> Outcome | None:
-        return None if number and deadline and time.monotonic() > deadline else bench.test(space.program(number))
+        return None if number and deadline and time.monotonic() > deadline else runner.test(space.program(number))
 
     numbers = range(request.count or 2**62)
-    for first in numbers[::_PROGRAMS_A_POOL]:
-        tests = [partial(test, number) for number in numbers[first : first + _PROGRAMS_A_POOL]]
+    for first in numbers[::_PROGRAMS_PER_POOL]:
+        tests = [partial(test, number) for number in numbers[first : first + _PROGRAMS_PER_POOL]]
         with closing(launch_in_parallel(tests, jobs)) as outcomes:
             for outcome in outcomes:
                 if not outcome:
@@ -90,15 +92,19 @@ def _outcomes(request: Request, space: Space, bench: Bench, jobs: int) -> Iterat
                 yield outcome
 
 
-def _reduce_all(bench: Bench, jobs: int, account: Account, say: Say, chosen: list[tuple[Outcome, str]]) -> list[Case]:
+def _reduce_all(
+    runner: Runner, jobs: int, summary: CampaignSummary, show_progress: ShowProgress, chosen: list[tuple[Outcome, str]]
+) -> list[Case]:
     cases: list[Case] = []
-    if chosen and not account.is_interrupted:
-        reductions = [partial(causes.reduce, failure, symptom, bench.test, bench.target) for failure, symptom in chosen]
+    if chosen and not summary.is_interrupted:
+        reductions = [
+            partial(causes.reduce, failure, symptom, runner.test, runner.target) for failure, symptom in chosen
+        ]
         try:
-            say(f"shrinking {counted(len(chosen), 'failure')}")
+            show_progress(f"shrinking {counted(len(chosen), 'failure')}")
             for case in launch_in_parallel(reductions, jobs):
                 cases.append(case)
-                say(f"{len(cases)} of {counted(len(chosen), 'failure')} shrunk")
+                show_progress(f"{len(cases)} of {counted(len(chosen), 'failure')} shrunk")
         except KeyboardInterrupt:
-            account.is_interrupted = True
+            summary.is_interrupted = True
     return [*cases, *(Case(symptom, failure) for failure, symptom in chosen[len(cases) :])]

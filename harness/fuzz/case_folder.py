@@ -13,7 +13,7 @@ from harness.fuzz.causes import Case
 from harness.fuzz.program import Target, exit_status
 from harness.fuzz.relations import RELATIONS
 from harness.fuzz.reproducer import reproducer
-from harness.fuzz.trial import RULE_FILE, RUN_FOLDER, symptom_of
+from harness.fuzz.runner import RULE_FILE, RUN_FOLDER, symptom_of
 from harness.launch.folders import plain_name
 from harness.options import Options
 from harness.profiler.defects import DEFECTS, Defect
@@ -43,7 +43,7 @@ def write_case(case: Case, out: Path, seed: int, options: Options, target: Targe
     return folder
 
 
-def evidence(record: RunRecord, target: Target) -> str:
+def simulation_note(record: RunRecord, target: Target) -> str:
     """Returns a note that says which parts of the run were simulated or emulated, or an empty string."""
     if record.emulated:
         return "the GPUs were emulated, so this is no evidence about AMD hardware"
@@ -52,7 +52,7 @@ def evidence(record: RunRecord, target: Target) -> str:
     return "simulated: the mock profiler wrote the output, so this is no evidence about the real one" * target.is_mock
 
 
-def rate_of(case: Case) -> str:
+def recurrence_text(case: Case) -> str:
     if case.launches == 1:
         return "the program was not launched again or shrunk"
     rate = f"the failure recurred in {case.shown} of {case.launches} further launches"
@@ -76,9 +76,9 @@ def _report(case: Case, record: RunRecord, seed: int, options: Options, target: 
     replay = Secrets(options.env).shell_command(["validate", "--rules", RULE_FILE, *options.flags()])
     paragraphs = [
         f"# {record.collector}: {case.symptom}",
-        f"**{_sentence(note)}**" if (note := evidence(record, target)) else "",
+        f"**{_sentence(note)}**" if (note := simulation_note(record, target)) else "",
         _about(DEFECTS[case.defect]) if case.defect else "",
-        f"{length} {'The failure is flaky. ' * case.is_flaky}{_sentence(rate_of(case))}",
+        f"{length} {'The failure is flaky. ' * case.is_flaky}{_sentence(recurrence_text(case))}",
         f"This case accounts for the failure of {counted(len(case.failures), 'program')} from seed {seed}.",
         f"Some of those programs also failed these checks: {', '.join(others)}." if others and not case.defect else "",
         *("## Command", _block("sh", _commands(record, bool(plans.gpus_needed(plan))))),

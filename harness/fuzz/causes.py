@@ -9,17 +9,17 @@ from msgspec import Struct, field
 from harness.fuzz import plans
 from harness.fuzz.avoidance import is_allowed
 from harness.fuzz.program import Program, Target
+from harness.fuzz.runner import Outcome
 from harness.fuzz.shrinker import shrink, traits
-from harness.fuzz.trial import Outcome
 from harness.profiler.defects import DEFECTS
 
 Test = Callable[[Program], Outcome]
 
-MOST_REDUCTIONS = 30
+MAX_REDUCTIONS = 30
 """A campaign shrinks at most this many failures. Further failures are reported unshrunk, one for each symptom."""
-_MOST_SECONDS, _MOST_LAUNCHES = 600, 300
+_MAX_SECONDS, _MAX_LAUNCHES = 600, 300
 """The limits on time and launches for shrinking one program."""
-_LAUNCHES_IF_STEADY, _LAUNCHES_IF_FLAKY, _MOST_TRIES = 3, 10, 6
+_LAUNCHES_IF_REPRODUCIBLE, _LAUNCHES_IF_FLAKY, _MAX_TRIES = 3, 10, 6
 
 
 class Case(Struct):
@@ -59,7 +59,7 @@ def reduce(failure: Outcome, symptom: str, test: Test, target: Target) -> Case:
     If the failure is flaky, each smaller program is launched several times, since one passing launch proves little.
     """
     case, launched = Case(symptom, failure), 0
-    deadline = time.monotonic() + _MOST_SECONDS
+    deadline = time.monotonic() + _MAX_SECONDS
 
     def shows(program: Program) -> bool:
         nonlocal launched
@@ -75,16 +75,16 @@ def reduce(failure: Outcome, symptom: str, test: Test, target: Target) -> Case:
         The original failure is not counted, as it would bias the rate.
         """
         case.shown = case.launches = 0
-        while case.launches < (_LAUNCHES_IF_FLAKY if case.is_flaky else _LAUNCHES_IF_STEADY):
+        while case.launches < (_LAUNCHES_IF_FLAKY if case.is_flaky else _LAUNCHES_IF_REPRODUCIBLE):
             case.shown, case.launches = case.shown + shows(program), case.launches + 1
 
     def fails(program: Program) -> bool:
         if not is_allowed(program, target):
             return False
-        if launched >= _MOST_LAUNCHES or time.monotonic() > deadline:
+        if launched >= _MAX_LAUNCHES or time.monotonic() > deadline:
             case.is_reduced = False
             return False
-        tries = min(2 * case.launches // case.shown, _MOST_TRIES) if case.is_flaky else 1
+        tries = min(2 * case.launches // case.shown, _MAX_TRIES) if case.is_flaky else 1
         return any(shows(program) for _ in range(tries))
 
     measure_rate(failure.program)

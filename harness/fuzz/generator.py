@@ -16,12 +16,12 @@ AWKWARD_NAMES = (
     *("operator<<(std::ostream&, Matrix const&)", "Kokkos::View<double**>::init [grid]", "aten::conv2d, seq = 12"),
     *MANGLED_NAMES,
 )
-MOST_RUNS, MOST_GPU_RUNS = 1500, 60
+MAX_EXECUTIONS, MAX_GPU_EXECUTIONS = 1500, 60
 """A plan may execute at most this many steps, and this many steps that call HIP, which are slow on the emulator."""
 
-_DEEPEST = 4
+_MAX_DEPTH = 4
 _OUTERMOST_ONLY = (*plans.CHILDREN, "pause", "graph", "leave-thread")
-_HOLD_STEPS = (*plans.RANGES, *plans.THREADS, *plans.CHILDREN, *plans.GPU_FEATURES["allocations"])
+_HAVE_NESTED_STEPS = (*plans.RANGES, *plans.THREADS, *plans.CHILDREN, *plans.GPU_FEATURES["allocations"])
 _KERNELS = plans.GPU_FEATURES["kernels"]
 _SMALL_COPIES = (1, 100, 4096)
 """Sizes for the copies that HIP performs with a kernel, which are small copies and all copies within one GPU.
@@ -38,10 +38,10 @@ They are odd numbers so that HIP avoids the copy engine's rectangle packet, whic
 
 def generate(random: Random, features: Collection[str], gpus: int) -> Plan:
     """Returns a random plan that uses only the given features and the features that they depend on."""
-    drawer = _Drawer(random, features, gpus if "multi-gpu" in features else 1)
+    generator = _StepGenerator(random, features, gpus if "multi-gpu" in features else 1)
     actions = list(dict.fromkeys(action for name, own in plans.FEATURES.items() if name in features for action in own))
     endings = [action for action in actions if action in plans.ENDINGS]
-    plan = drawer.steps([*(action for action in actions if action not in endings), "spin"], (), most=6)
+    plan = generator.steps([*(action for action in actions if action not in endings), "spin"], (), most=6)
     if endings and random.random() < 0.5:
         ending = random.choice(endings)
         plan += (PlanStep(ending, status=random.choice((0, 0, 3)) if ending == "exit" else 0),)
@@ -50,10 +50,10 @@ def generate(random: Random, features: Collection[str], gpus: int) -> Plan:
 
 def is_quick(plan: Plan) -> bool:
     on_gpu = sum(one.runs for one in plans.steps_of(plan, plans.ON_GPU))
-    return sum(one.runs for one in plans.walk(plan)) <= MOST_RUNS and on_gpu <= MOST_GPU_RUNS
+    return sum(one.runs for one in plans.walk(plan)) <= MAX_EXECUTIONS and on_gpu <= MAX_GPU_EXECUTIONS
 
 
-class _Drawer:
+class _StepGenerator:
     def __init__(self, random: Random, features: Collection[str], gpus: int) -> None:
         self.random, self.features, self.gpus = random, features, gpus
 
@@ -82,7 +82,7 @@ class _Drawer:
         if action == "pause":  # not every profiler version pauses the regions of the user API
             return ["roctx-range", *(one for one in actions if one in (*_KERNELS, "copy-to-gpu"))]
         may_be_empty = action not in plans.THREADS
-        if action not in _HOLD_STEPS or depth >= _DEEPEST or (may_be_empty and self.random.random() < 0.4):
+        if action not in _HAVE_NESTED_STEPS or depth >= _MAX_DEPTH or (may_be_empty and self.random.random() < 0.4):
             return ()
         barred = {*_OUTERMOST_ONLY, *(plans.ON_GPU if action in plans.CHILDREN else ())}
         return [one for one in actions if one not in barred]

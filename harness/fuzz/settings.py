@@ -23,7 +23,7 @@ UNRELATED = {
     "THREAD_POOL_SIZE": ["1", "4"],
 }
 """Settings that should not change which events are recorded, with the values to try."""
-_OF_ROCPROF_SYS = {
+_ROCPROF_SYS_VALUES = {
     **UNRELATED,
     "TRACE_LEGACY": ["ON"],
     "PROFILE": ["OFF"],
@@ -49,7 +49,7 @@ def factors(target: Target, modes: Sequence[str | None], *, on_gpu: bool) -> Fac
     """Returns the settings to vary, with their values. For rocprofv3, only output formats and domains are varied."""
     values = _FILES | ({"ROCM_DOMAINS": _WIDER_DOMAINS} if on_gpu else {})
     if target.is_rocprof_sys:
-        values |= _OF_ROCPROF_SYS | (_on_gpu(target) if on_gpu else _WITHOUT_GPU)
+        values |= _ROCPROF_SYS_VALUES | (_on_gpu(target) if on_gpu else _WITHOUT_GPU)
     known = {name: [None, *own] for name, own in values.items() if has(target.version, f"ROCPROFSYS_{name}")}
     return {"mode": modes, **known}
 

@@ -10,8 +10,8 @@ from harness.errors import UsageError
 from harness.fuzz import generator, plans, relations, settings
 from harness.fuzz.avoidance import TRIGGERS, is_allowed
 from harness.fuzz.program import Program, Settings, Target, rule_file
+from harness.fuzz.runner import Runner
 from harness.fuzz.settings import Factors
-from harness.fuzz.trial import Bench
 from harness.profiler.plan_step import Action, PlanStep
 from harness.profiler.preset import DEFAULT_MODE, Preset
 from harness.result import Verdict
@@ -20,7 +20,7 @@ from harness.run.run import Run
 
 _MODES = (DEFAULT_MODE, "sample")
 """The default launch modes. Instrumenting takes minutes per launch, so it is used only if `--mode` asks for it."""
-_MOST_GPUS, _MOST_DRAWS = 4, 300
+_MAX_GPUS, _MAX_DRAWS = 4, 300
 _SHARE_WITH_A_RELATION = 0.2
 
 
@@ -72,13 +72,13 @@ class Space(Struct, frozen=True):
         Each program uses only a random subset of the features, so that each chosen feature occurs often in it.
         """
         random, family = Random(f"{self.seed}/{number}"), self.family_of(number)
-        for draw in range(_MOST_DRAWS):
+        for draw in range(_MAX_DRAWS):
             # With some settings, no plan of the chosen features avoids the known defects.
             row = family.rows[(number // len(self.families) + draw // 30) % len(family.rows)]
             features = random.sample(family.features, random.randint(1, min(len(family.features), 8)))
             if family.on_gpu:
                 features.append(random.choice([name for name in family.features if name in plans.GPU_FEATURES]))
-            program = Program(generator.generate(random, features, min(self.target.gpus, _MOST_GPUS)), row)
+            program = Program(generator.generate(random, features, min(self.target.gpus, _MAX_GPUS)), row)
             fits = bool(plans.gpus_needed(program.plan)) == family.on_gpu and generator.is_quick(program.plan)
             if fits and plans.features_of(program.plan) and is_allowed(program, self.target):
                 is_related = random.random() < _SHARE_WITH_A_RELATION
@@ -98,7 +98,7 @@ class Survey(Struct):
     """The first launch that was not skipped."""
 
 
-def survey(bench: Bench, features: Collection[str], modes: Sequence[str]) -> tuple[Survey, list[str]]:
+def survey(runner: Runner, features: Collection[str], modes: Sequence[str]) -> tuple[Survey, list[str]]:
     """Probes the machine with one-step programs, and returns the result and the launch modes that work.
 
     As side effects, it builds the plan interpreter and sets `bench.target`.
@@ -107,20 +107,20 @@ def survey(bench: Bench, features: Collection[str], modes: Sequence[str]) -> tup
 
     def attempt(action: Action, names: Collection[str], mode: str = modes[0]) -> None:
         if wanted := [name for name in names if name in (*features, *modes) and name not in found.left_out]:
-            run, result = bench.launch(rule_file(Program((PlanStep(action),), (("mode", mode),)), bench.target))
+            run, result = runner.launch(rule_file(Program((PlanStep(action),), (("mode", mode),)), runner.target))
             if result.verdict is Verdict.SKIP:
                 found.left_out |= dict.fromkeys(wanted, result.checks[0].text.removeprefix("Skipped: "))
             elif not found.run:
-                found.run, bench.target = run, _target(run, result.simulated, bench)
+                found.run, runner.target = run, _target(run, result.simulated, runner)
 
     attempt("kernel", plans.GPU_FEATURES)
     has_gpu = bool(found.run)
-    if not bench.target.is_mock:
+    if not runner.target.is_mock:
         attempt("region", plans.CPU_FEATURES)
     if found.run and found.run.record:
-        if bench.target.gpus < 2:
+        if runner.target.gpus < 2:
             found.left_out.setdefault("multi-gpu", "it needs 2 GPUs")
-        if bench.target.is_mock or (found.run.record.simulated and not found.run.record.emulated):
+        if runner.target.is_mock or (found.run.record.simulated and not found.run.record.emulated):
             found.left_out |= dict.fromkeys(plans.NEED_ROCTX, "simulated GPUs have no rocprofiler-sdk to record ROCTx")
         attempt("roctx-range", plans.NEED_ROCTX)
         for mode in modes[1:]:
@@ -129,17 +129,17 @@ def survey(bench: Bench, features: Collection[str], modes: Sequence[str]) -> tup
     return found, [mode for mode in modes if mode not in found.left_out]
 
 
-def _target(run: Run, is_simulated: bool, bench: Bench) -> Target:
+def _target(run: Run, is_simulated: bool, runner: Runner) -> Target:
     """Returns a description of the profiler and the machine that produced a run.
 
     If `--launcher` names the mock profiler, the only sign of it is that the files are marked as simulated.
     """
     assert run.record
-    record, facts = run.record, Facts(run, Preset(), bench.options, {})
+    record, facts = run.record, Facts(run, Preset(), runner.options, {})
     return Target(
         record.collector,
         facts.version,
         is_mock=is_simulated and not record.virtual_gpus,
         gpus=sum(gpu.usable for gpu in record.gpus),
-        avoided=frozenset(() if bench.reports_known else filter(facts.may_have, TRIGGERS)),
+        avoided=frozenset(() if runner.reports_known_defects else filter(facts.may_have, TRIGGERS)),
     )

@@ -106,12 +106,12 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         The handles alone are not enough, because a destroyed stream's handle may be reused.
         """
         device, explicit = self.chosen_device, self.handle > hip.LAST_IMPLICIT_STREAM
-        life = narrowed(first_after(self.handle, self.rows, self.handle, self.named(hip.destroys_stream)))
+        lifetime = narrowed(first_after(self.handle, self.rows, self.handle, self.named(hip.destroys_stream)))
         per_thread = self.named(hip.is_per_thread)
         own_thread = narrowed(np.where(explicit, 0, self.spans.lane * 2 + per_thread))
-        stream = numbered(self.handle, np.where(explicit, life, device), own_thread, self.tracing_interval)
-        in_doubt = ~explicit & ((device == UNKNOWN) | (self.threads_merged & (per_thread | (self.handle > 0))))
-        return narrowed(np.where((self.handle == UNKNOWN) | in_doubt, UNKNOWN, stream))
+        stream = numbered(self.handle, np.where(explicit, lifetime, device), own_thread, self.tracing_interval)
+        uncertain = ~explicit & ((device == UNKNOWN) | (self.threads_merged & (per_thread | (self.handle > 0))))
+        return narrowed(np.where((self.handle == UNKNOWN) | uncertain, UNKNOWN, stream))
 
     @stored_column
     def chosen_device(self) -> Narrow:
@@ -176,16 +176,16 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         first = np.full(len(self), NONE, np.int32)
         for rows in self._waits(timed, blocking_copies, stream_waits):
             if rows.max(initial=NONE) != NONE:
-                self._take_the_sooner(first, np.where(timed, rows, NONE))
+                self._keep_earlier_wait(first, np.where(timed, rows, NONE))
         return first
 
-    def _take_the_sooner(self, first: Narrow, rivals: Narrow) -> None:
+    def _keep_earlier_wait(self, first: Narrow, others: Narrow) -> None:
         """Updates `first` in place, so that each row names whichever of the two waiting calls returned earlier."""
-        np.copyto(first, rivals, where=first == NONE)
+        np.copyto(first, others, where=first == NONE)
         for block in blocks(len(self)):
-            rows = block.start + np.flatnonzero((rivals[block] != NONE) & (rivals[block] != first[block]))
-            sooner = rows[self.spans[rivals[rows]].end < self.spans[first[rows]].end]
-            first[sooner] = rivals[sooner]
+            rows = block.start + np.flatnonzero((others[block] != NONE) & (others[block] != first[block]))
+            sooner = rows[self.spans[others[rows]].end < self.spans[first[rows]].end]
+            first[sooner] = others[sooner]
 
     def _waits(self, timed: Mask, blocking_copies: Mask, stream_waits: Mask) -> Iterator[Narrow]:
         """Yields one array for each kind of synchronisation, such as `hipStreamSynchronize` or `hipEventSynchronize`.

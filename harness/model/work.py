@@ -20,7 +20,7 @@ from harness.profiler.spans import Spans
 
 FEWEST_IDS_IN_A_PAUSE = 4
 """A gap of at least this many correlation ids counts as a pause in tracing. A shorter gap means lost calls."""
-MOST_PAUSES_WITH_WORK = 2
+MAX_PAUSES_WITH_WORK = 2
 """At most this many pauses in tracing may contain recorded kernels or copies.
 
 A kernel or copy that is launched during a pause is seldom recorded. If more gaps in the correlation ids contain any,
@@ -143,7 +143,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         copies = self.spans[~self.is_kernel]
         source, destination = copies.column("source"), copies.column("destination")
         if len(copies) and (source == UNKNOWN).all():  # a trace without annotations has no source or destination agents
-            return self._is_of_a_direct_peer_copy & ~self.is_kernel
+            return self._is_direct_peer_copy & ~self.is_kernel
         gpus = np.array([agent.logical_index for agent in self.recording.agents])
         if not len(gpus):
             gpus = self._gpus_of_copies(source, destination)
@@ -154,7 +154,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         return between
 
     @stored_column
-    def _is_of_a_direct_peer_copy(self) -> Mask:
+    def _is_direct_peer_copy(self) -> Mask:
         """Returns a mask of the peer copies that went directly between GPUs, and not through the host."""
         to_gpu, to_host = (self.labelled_direction == way for way in (hip.HOST_TO_DEVICE, hip.DEVICE_TO_HOST))
         is_staged = (self.total_by_call(to_gpu) > 0) & (self.total_by_call(to_host) > 0)
@@ -162,7 +162,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
     def _gpus_of_copies(self, source: Ints, destination: Ints) -> Ints:
         """Infers which agents are GPUs from the directions of the copies. This is for files that do not list agents."""
-        labels, is_direct = self.labelled_direction[~self.is_kernel], self._is_of_a_direct_peer_copy[~self.is_kernel]
+        labels, is_direct = self.labelled_direction[~self.is_kernel], self._is_direct_peer_copy[~self.is_kernel]
         to_gpu, to_host = labels == hip.HOST_TO_DEVICE, labels == hip.DEVICE_TO_HOST
         hosts = np.union1d(source[to_gpu & ~is_direct], destination[to_host & ~is_direct])
         peers = np.setdiff1d(np.union1d(source[is_direct], destination[is_direct]), hosts)
@@ -248,7 +248,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         began = np.isin(np.arange(len(at)), pauses.holding(self.ids[lone]))
         ends = np.sort(self.end)
         ended = ends.searchsorted(pauses.ends) > ends.searchsorted(pauses.starts)
-        return pauses.without(np.flatnonzero(began & (ended | (began.sum() > MOST_PAUSES_WITH_WORK))))
+        return pauses.without(np.flatnonzero(began & (ended | (began.sum() > MAX_PAUSES_WITH_WORK))))
 
 
 class Pauses(Struct, frozen=True):

@@ -38,7 +38,7 @@ class Batch(Struct, frozen=True):
     """The names of the fields that the file has for these records but that are not read into a column."""
 
     @property
-    def is_of_memory(self) -> bool:
+    def holds_memory_events(self) -> bool:
         """True if the batch holds allocations or scratch memory events, which are stored apart from other spans."""
         return not {"MEMORY_ALLOCATION", "SCRATCH_MEMORY"}.isdisjoint(self.category.distinct)
 

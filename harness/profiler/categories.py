@@ -34,7 +34,7 @@ COMPONENTS = frozenset((
 SPAN_CATEGORIES = _ROCPROF_SYS | _OMNITRACE | _ROCPROFV3_TRACE | _ROCPROFV3_DATABASE
 
 
-def are_of_one_writer(one: str, other: str) -> bool:
+def used_by_one_format(one: str, other: str) -> bool:
     """True if one profiler output format uses both category names. The two names then cannot be synonyms."""
     writers = _ROCPROF_SYS, _OMNITRACE, _ROCPROFV3_TRACE, _ROCPROFV3_DATABASE, COMPONENTS
     return any(one in names and other in names for names in writers)

@@ -11,7 +11,7 @@ from harness.profiler.details import UNKNOWN, Codes, Ints, Mask, Narrow
 
 NONE = -1
 """The value that means "no such row" in a column of row numbers."""
-_ROWS_IN_A_BLOCK = 1 << 17
+_ROWS_PER_BLOCK = 1 << 17
 _SMALL_CODE = 512
 
 
@@ -61,7 +61,7 @@ def _small(column: NDArray[Any]) -> NDArray[Any]:
 
     A long column of small values is returned as is.
     """
-    if len(column) > _ROWS_IN_A_BLOCK and column.dtype.kind == "i" and 0 <= column.min() <= column.max() < _SMALL_CODE:
+    if len(column) > _ROWS_PER_BLOCK and column.dtype.kind == "i" and 0 <= column.min() <= column.max() < _SMALL_CODE:
         return column
     return _ranks(column)
 
@@ -124,12 +124,12 @@ def narrowed(column: Narrow) -> Narrow:
 
 def blocks(length: int) -> Iterator[slice]:
     """Splits `length` rows into slices, for operations that would take too much memory on all rows at once."""
-    return (slice(first, min(first + _ROWS_IN_A_BLOCK, length)) for first in range(0, length, _ROWS_IN_A_BLOCK))
+    return (slice(first, min(first + _ROWS_PER_BLOCK, length)) for first in range(0, length, _ROWS_PER_BLOCK))
 
 
 def gathered(table: NDArray[Any], codes: Narrow) -> NDArray[Any]:
     """Returns `table[codes]`, in half the time. It works in blocks because `take` widens all codes to 64 bits."""
-    if len(codes) <= _ROWS_IN_A_BLOCK:
+    if len(codes) <= _ROWS_PER_BLOCK:
         return table.take(codes)
     values = np.empty(len(codes), table.dtype)
     for block in blocks(len(codes)):
@@ -208,21 +208,21 @@ def _nearest(keys: np.ndarray, rows: Narrow, own_keys: np.ndarray, candidates: M
     return answers
 
 
-def minority(groups: Narrow, values: Narrow, judged: Mask) -> Mask:
+def minority(groups: Narrow, values: Narrow, considered: Mask) -> Mask:
     """Returns a mask of the rows whose value differs from the most common value in their group.
 
-    Only the rows that `judged` marks are considered.
+    Only the rows that `considered` marks are considered.
     """
     wrong = np.zeros(len(groups), bool)
-    groups = narrowed(groups[judged])
-    pair_of = numbered(groups, narrowed(values[judged]))
+    groups = narrowed(groups[considered])
+    pair_of = numbered(groups, narrowed(values[considered]))
     counts = np.bincount(pair_of)
     group_of = np.zeros(len(counts), np.int64)
     group_of[pair_of] = groups
     by_count = np.lexsort((-counts, group_of))
     is_rare = np.ones(len(counts), bool)
     is_rare[by_count[runs(group_of[by_count])[0]]] = False
-    wrong[judged] = is_rare[pair_of]
+    wrong[considered] = is_rare[pair_of]
     return wrong
 
 

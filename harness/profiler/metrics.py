@@ -68,7 +68,7 @@ _SHAPES = (
     r"GPU (?P<label>.+?)(?: on (?P<link>\d+))? \[(?P<gpu>\d+)\](?: \(S\))?",
     r"(?P<label>device_[a-z_]+?)(?:(?:_(?P<part>\d+))??_(?:link)?(?P<link>\d+))?",
 )
-_ENGINES_A_PARTITION = 100
+_ENGINES_PER_PARTITION = 100
 
 
 class Identity(NamedTuple):
@@ -89,7 +89,7 @@ def identify(name: str, unit: str = "") -> Identity:
             found = match.groupdict()
             gpu, part, link = (int(found[key]) if found.get(key) else None for key in ("gpu", "part", "link"))
             if link is not None and part:
-                link += part * _ENGINES_A_PARTITION
+                link += part * _ENGINES_PER_PARTITION
             if metric := _BY_LABEL.get(found["label"]):
                 return Identity(metric.name, gpu, link, metric.unit)
             if gpu is not None:

@@ -34,7 +34,7 @@ def sentinels(metric: str, values: NDArray[np.float64], low: float, high: float)
     lowest, highest = low * 0.99, high * 1.01
     for bits, all_ones in _ALL_ONES:
         if lowest <= all_ones <= highest and (same := np.abs(values - all_ones) <= all_ones * 1e-12).any():
-            found |= same & (bits >= known.bits or _stands_out(values, same, accumulates, bits))
+            found |= same & (bits >= known.bits or _looks_like_sentinel(values, same, accumulates, bits))
     return found
 
 
@@ -49,7 +49,7 @@ def has_readings(values: NDArray[np.float64]) -> bool:
     return low != high or not any(abs(low - all_ones) <= all_ones * 1e-12 for _, all_ones in _ALL_ONES)
 
 
-def _stands_out(values: NDArray[np.float64], same: NDArray[np.bool_], accumulates: bool, bits: int) -> bool:
+def _looks_like_sentinel(values: NDArray[np.float64], same: NDArray[np.bool_], accumulates: bool, bits: int) -> bool:
     """True if the all-ones values that `same` marks mean "not supported", judging by the other readings.
 
     They are all ones in a field narrower than the metric's, such as 65,535 in a 64-bit total, so they could also be

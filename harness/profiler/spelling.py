@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 
-from harness.profiler.categories import are_of_one_writer
+from harness.profiler.categories import used_by_one_format
 from harness.profiler.metrics import BY_NAME
 from harness.spelling import meant_name, meant_part
 from harness.text import closest
@@ -42,7 +42,7 @@ def _fuller_categories(category: str, present: Iterable[str]) -> list[str]:
         return set(re.findall(r"[a-z\d]+", name.lower())) - _FILLERS
 
     own = words(category)
-    fuller = (other for other in present if own and own <= words(other) and not are_of_one_writer(category, other))
+    fuller = (other for other in present if own and own <= words(other) and not used_by_one_format(category, other))
     return sorted(fuller, key=lambda other: (len(words(other)), other))
 
 

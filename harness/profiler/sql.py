@@ -18,7 +18,7 @@ from harness.result import Reason
 from harness.scratch import no_room
 
 BASE_SECONDS = 20
-BYTES_AN_EXTRA_SECOND = 5_000_000
+BYTES_PER_EXTRA_SECOND = 5_000_000
 MAX_ROWS = 1_000_000
 MAX_BYTES = 256_000_000
 MAX_VALUE_BYTES = 16_000_000
@@ -113,7 +113,7 @@ class Sql(Struct, frozen=True):
         return self._answers
 
     def _bounded(self, connection: sqlite3.Connection, statement: str, cancel: threading.Event | None) -> Table:
-        seconds = BASE_SECONDS + self.size // BYTES_AN_EXTRA_SECOND
+        seconds = BASE_SECONDS + self.size // BYTES_PER_EXTRA_SECOND
         deadline = time.monotonic() + seconds
         connection.text_factory = lambda raw: raw.decode(errors="replace")
         connection.set_authorizer(_allow_only_reading)

@@ -4,9 +4,9 @@ from itertools import count
 
 from harness.fuzz import causes, plans
 from harness.fuzz.program import Program, Target
+from harness.fuzz.runner import Outcome
 from harness.fuzz.shrinker import shrink
 from harness.fuzz.space import Space
-from harness.fuzz.trial import Outcome
 from harness.profiler.plan_step import PlanStep as Step
 from harness.result import Finding, Status
 
@@ -34,7 +34,7 @@ def profiler(**faults):
     return test
 
 
-def cases_of(test, failures=None, target=TARGET, most=causes.MOST_REDUCTIONS):
+def cases_of(test, failures=None, target=TARGET, most=causes.MAX_REDUCTIONS):
     failures = failures or [outcome for outcome in map(test, PROGRAMS) if outcome.faults]
     return causes.group(failures, lambda chosen: [causes.reduce(*one, test, target) for one in chosen], most)
 

@@ -12,7 +12,7 @@ DATABASE = LEGACY / "rocpd.db"
 def compared(old, new, *rules):
     """Whether it objects, and what it prints."""
     comparison = compare(open_run(old), open_run(new), ruleset.load(rules))
-    return bool(comparison.objections), " ".join("\n".join(comparison.report().lines()).split())
+    return bool(comparison.failure_reasons), " ".join("\n".join(comparison.report().lines()).split())
 
 
 def test_a_run_equals_itself():

@@ -79,7 +79,7 @@ def test_a_database_in_chunks(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("rows_in_a_block", [1, 2, 3, 1000])
 def test_a_doubled_call_is_found_across_blocks(tmp_path, monkeypatch, rows_in_a_block):
-    monkeypatch.setattr(columns, "_ROWS_IN_A_BLOCK", rows_in_a_block)
+    monkeypatch.setattr(columns, "_ROWS_PER_BLOCK", rows_in_a_block)
     program = Program().some_work()
     assert validate("integrity", program.write(tmp_path / "healthy", "legacy"))
     call = program.call("hipGetLastError")
@@ -202,7 +202,7 @@ def test_a_ledgers_columns_in_pieces(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("ranges", [[(0, 3), (0, 500), (0, 2)], [(-1, 4), (0, 2**40), (7, 8)], [(0, 500)] * 4])
 def test_long_columns_are_numbered_in_sorted_order(monkeypatch, ranges):
-    monkeypatch.setattr(columns, "_ROWS_IN_A_BLOCK", 64)
+    monkeypatch.setattr(columns, "_ROWS_PER_BLOCK", 64)
     random = np.random.default_rng(0)
     keys = [columns.narrowed(random.integers(low, high, 1000)) for low, high in ranges]
     expected = np.unique(np.stack(keys, axis=1), axis=0, return_inverse=True)[1]

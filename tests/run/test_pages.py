@@ -49,7 +49,7 @@ def test_columns_equal_those_of_a_query(tmp_path, monkeypatch, page_size, rows, 
     read = Tables(DatabaseFile(written(tmp_path / "db", 1, page_size, layout, rows, plain)))
 
     def asked(terms):
-        return read.ask(f"SELECT {terms} FROM rocpd_event ORDER BY rowid")
+        return read.query(f"SELECT {terms} FROM rocpd_event ORDER BY rowid")
 
     for name, column in read.integers("event", "id", "n", "later").items():
         assert [(value,) for value in column.tolist()] == asked(f"ifnull(CAST({name} AS INTEGER), {NULL})")

@@ -4,7 +4,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from harness.checks.truths import figures, libraries, moved_bytes, regions, resources, samples, stacks, window
+from harness.checks.truths import libraries, moved_bytes, regions, resources, samples, speedups, stacks, window
 from harness.checks.violation import Outcome, Outcomes, faults_or_pass
 from harness.checks.window import is_partial
 from harness.profiler.experiments import Experiments
@@ -22,21 +22,23 @@ def against(
     truth: str, ledger: Ledger, recording: Recording, facts: Facts, max_deviations: float, skew: float
 ) -> Outcomes:
     if isinstance(recording.report, Experiments):
-        return figures.speedups(ledger, recording.report, max_deviations)
+        return speedups.check_predictions(ledger, recording.report, max_deviations)
     if truth == "regions":
-        threads, recording, findings = libraries.as_listed(ledger, regions.with_marks(recording), "wall_clock")
+        threads, recording, findings = libraries.match_library_regions(
+            ledger, regions.with_marks(recording), "wall_clock"
+        )
         is_all_lost = findings and not any(thread.regions for thread in threads)
         return chain(findings, () if is_all_lost else _regions(ledger, threads, recording, facts))
     if truth == "stacks":
-        return stacks.against_stacks(ledger, recording, facts)
+        return stacks.check_stacks(ledger, recording, facts)
     if truth == "window":
         return _window(ledger, recording, facts, skew)
     if truth == "samples":
-        return samples.against_cpu_time(ledger, recording, facts, max_deviations)
+        return samples.check_sample_counts(ledger, recording, facts, max_deviations)
     if truth == "resources":
-        return resources.against_the_kernel(ledger, recording, facts)
+        return resources.check_process_counters(ledger, recording, facts)
     if truth == "bytes":
-        return moved_bytes.against_the_calls(ledger, recording, facts)
+        return moved_bytes.check_byte_counts(ledger, recording, facts)
     return _children(ledger, recording, facts)
 
 
@@ -54,13 +56,16 @@ def _regions(
         message = f"Expected the ledger's regions between its `started` and `ended`, found them at {first} to {last} ns"
         yield failed(Reason.MISMATCH, message, "ledger-holds-regions")
     if isinstance(recording.report, Profile):
-        failures: list[Outcome] = list(regions.against_profile(threads, recording.report.trees["wall_clock"][0]))
+        failures: list[Outcome] = list(regions.compare_profile(threads, recording.report.trees["wall_clock"][0]))
     else:
-        failures = [*regions.against_timeline(ledger, threads, recording, facts), *regions.invented(threads, recording)]
-        failures += (*libraries.in_their_domains(threads, recording), *libraries.arguments_recorded(ledger, recording))
+        failures = [
+            *regions.compare_timeline(ledger, threads, recording, facts),
+            *regions.check_no_extra_regions(threads, recording),
+        ]
+        failures += (*libraries.check_categories(threads, recording), *libraries.check_arguments(ledger, recording))
         has_program_region = facts.run.by_profiler and facts.run.record and facts.run.record.mode != "python"
         if complete and has_program_region and len(recording.spans):
-            failures += regions.outside_the_program(ledger, recording)
+            failures += regions.check_program_region(ledger, recording)
     success = (
         f"all {counted(count, 'region')} of {counted(len(threads), 'thread')} match the ledger's call trees and times"
     )
@@ -79,8 +84,8 @@ def _window(ledger: Ledger, recording: Recording, facts: Facts, skew: float) -> 
     else:
         kept = set(regions.spans_named(recording, names).count_by("name"))
     failures = [
-        *window.against_the_window(ledger, kept, facts, skew),
-        *window.against_the_profile(names, kept, recording, facts),
+        *window.check_window(ledger, kept, facts, skew),
+        *window.compare_with_profile(names, kept, recording, facts),
     ]
     yield from failures
     threads = [

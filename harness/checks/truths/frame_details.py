@@ -34,7 +34,7 @@ class _Frame(NamedTuple):
     name: str
     start: int
     end: int
-    notes: Mapping[str, Any]
+    annotations: Mapping[str, Any]
     other_name: Any = None
     has_its_sample: bool = True
 
@@ -49,21 +49,25 @@ def contradictions(recording: Recording, facts: Facts) -> Findings:
         return
     stored = list(_stored(answer))
     own = stored if recording.format == "rocpd" else list(_traced(recording))
-    yield from _first_of(
+    yield from _report_first_wrong(
         own, "to have the same name in its details as in its span", "frame-name", map(_has_its_name, own)
     )
-    yield from _first_of(
+    yield from _report_first_wrong(
         own, "to have the same times in its annotations as in its span", "frame-times", map(_has_its_times, own)
     )
     expectation = "to have one row in rocpd_sample, at its start and on its thread's track"
-    yield from _first_of(own, expectation, "frame-sample", (frame.has_its_sample for frame in own))
-    yield from _first_of(own, "of one library to imply the same load address", "frame-address", _share_a_base(own))
+    yield from _report_first_wrong(own, expectation, "frame-sample", (frame.has_its_sample for frame in own))
+    yield from _report_first_wrong(
+        own, "of one library to imply the same load address", "frame-address", _have_common_load_address(own)
+    )
     if own is not stored:
-        keys = [key for key in _PLACE if all(any(key in frame.notes for frame in side) for side in (own, stored))]
+        keys = [key for key in _PLACE if all(any(key in frame.annotations for frame in side) for side in (own, stored))]
         places, ends = [_place(frame, keys) for frame in own], {frame.end for frame in stored}
         unstored = Counter(places) - Counter(_place(frame, keys) for frame in stored)
         fits = (frame.end not in ends or place not in unstored for frame, place in zip(own, places, strict=True))
-        yield from _first_of(own, "to have the library and the address that the database has", "frame-place", fits)
+        yield from _report_first_wrong(
+            own, "to have the library and the address that the database has", "frame-place", fits
+        )
 
 
 def _traced(trace: Recording) -> Iterator[_Frame]:
@@ -80,14 +84,17 @@ def _stored(answer: Table) -> Iterator[_Frame]:
 
 
 def _has_its_name(frame: _Frame) -> bool:
-    return frame.notes.get("name", frame.name) == frame.name and frame.other_name in (None, frame.name)
+    return frame.annotations.get("name", frame.name) == frame.name and frame.other_name in (None, frame.name)
 
 
 def _has_its_times(frame: _Frame) -> bool:
-    return (frame.notes.get("begin_ns", frame.start), frame.notes.get("end_ns", frame.end)) == (frame.start, frame.end)
+    return (frame.annotations.get("begin_ns", frame.start), frame.annotations.get("end_ns", frame.end)) == (
+        frame.start,
+        frame.end,
+    )
 
 
-def _share_a_base(own: list[_Frame]) -> Iterator[bool]:
+def _have_common_load_address(own: list[_Frame]) -> Iterator[bool]:
     """Yields, for each frame, whether it implies the same load address as most frames of its library.
 
     The load address is `pc` (the address in memory) minus `line_address` (the address in the file).
@@ -95,11 +102,11 @@ def _share_a_base(own: list[_Frame]) -> Iterator[bool]:
 
     def base_of(frame: _Frame) -> int | None:
         try:
-            return int(frame.notes["pc"], 16) - int(frame.notes["line_address"], 16)
+            return int(frame.annotations["pc"], 16) - int(frame.annotations["line_address"], 16)
         except (KeyError, TypeError, ValueError):
             return None
 
-    bases = [(str(frame.notes.get("file", "")), base_of(frame)) for frame in own]
+    bases = [(str(frame.annotations.get("file", "")), base_of(frame)) for frame in own]
     usual = {
         file: base for (file, base), _ in reversed(Counter(one for one in bases if one[1] is not None).most_common())
     }
@@ -107,11 +114,14 @@ def _share_a_base(own: list[_Frame]) -> Iterator[bool]:
 
 
 def _place(frame: _Frame, keys: list[str]) -> tuple[object, ...]:
-    return frame.end, frame.name, *(str(frame.notes.get(key)) for key in keys)
+    return frame.end, frame.name, *(str(frame.annotations.get(key)) for key in keys)
 
 
-def _first_of(own: list[_Frame], expectation: str, invariant: str, are_right: Iterable[bool]) -> Iterator[Finding]:
+def _report_first_wrong(
+    own: list[_Frame], expectation: str, invariant: str, are_right: Iterable[bool]
+) -> Iterator[Finding]:
     if wrong := [frame for frame, is_right in zip(own, are_right, strict=True) if not is_right]:
         found = f"found that {len(wrong):,} of {counted(len(own), 'frame')} did not"
-        first = f'The first is "{wrong[0].name[:80]}" at {wrong[0].end} ns, with {str(dict(wrong[0].notes))[:200]}'
+        annotations = str(dict(wrong[0].annotations))[:200]
+        first = f'The first is "{wrong[0].name[:80]}" at {wrong[0].end} ns, with {annotations}'
         yield failed(Reason.MISMATCH, f"Expected each sampled frame {expectation}, {found}. {first}", invariant)

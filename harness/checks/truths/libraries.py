@@ -22,10 +22,10 @@ from harness.text import listed
 _KOKKOS_DECORATIONS = re.compile(r"^\[kokkos\] |\[dev\d+\]$|\b\w+=(?=.*\[deep_copy\]$)")
 """Matches what the profiler adds to a Kokkos name: the prefix, the device, and the memory spaces of a copy."""
 _DEEP_COPY = re.compile(r"(?P<destination>.*) <- (?P<source>.*) \[deep_copy\]")
-_NOTES_OF_A_TRACE = {"begin_ns", "end_ns", "corr_id", "stack_id"}
+_TRACE_ONLY_ANNOTATIONS = {"begin_ns", "end_ns", "corr_id", "stack_id"}
 
 
-class Listed(NamedTuple):
+class Matched(NamedTuple):
     threads: list[Thread]
     """The ledger's threads, without the regions that `findings` already reports."""
     recording: Recording
@@ -33,7 +33,7 @@ class Listed(NamedTuple):
     findings: list[Finding]
 
 
-def as_listed(ledger: Ledger, recording: Recording, component: str) -> Listed:
+def match_library_regions(ledger: Ledger, recording: Recording, component: str) -> Matched:
     """Renames the recorded regions of libraries such as Kokkos to match the ledger, and reports faults in them.
 
     A region is reported if it is missing, has the wrong name or ends too early. Regions that are missing or end wrongly
@@ -41,18 +41,18 @@ def as_listed(ledger: Ledger, recording: Recording, component: str) -> Listed:
     """
     regions = {region.name: region for thread in ledger.threads for region in thread.regions}
     if not any(region.domain for region in regions.values()):
-        return Listed(ledger.threads, recording, [])
+        return Matched(ledger.threads, recording, [])
     tree = recording.report.trees[component][0] if isinstance(recording.report, Profile) else []
     names = {name: _plain(name, regions) for name in (*recording.spans.count_by("name"), *(row.name for row in tree))}
     opaque = {name for name, region in regions.items() if region.opaque}
     if isinstance(recording.report, Profile):
-        tree = list(_listed_rows([replace(row, name=names[row.name]) for row in tree], opaque))
-        cut = [outer for outer, inner in _single_nests(ledger) if _is_beside_in_profile(outer, inner, tree)]
+        tree = list(_without_internal_calls([replace(row, name=names[row.name]) for row in tree], opaque))
+        cut = [outer for outer, inner in _unique_nested_pairs(ledger) if _are_siblings_in_profile(outer, inner, tree)]
         tree, still_open = [row for row in tree if row.name not in cut], []
         recording, recorded = replace(recording, report=Profile({component: [tree]})), {row.name for row in tree}
     else:
         spans = recording.spans.renamed(names)
-        cut = [outer for outer, inner in _single_nests(ledger) if _ends_before(outer, inner, spans)]
+        cut = [outer for outer, inner in _unique_nested_pairs(ledger) if _ends_before(outer, inner, spans)]
         still_open = [name for name in spans[spans.unclosed].count_by("name") if name in opaque]
         recording = replace(
             recording, spans=spans[~_is_within(spans, opaque) & ~spans.having("name", [*cut, *still_open].__contains__)]
@@ -71,10 +71,10 @@ def as_listed(ledger: Ledger, recording: Recording, component: str) -> Listed:
         elif domain:
             left_out.update(lost := [name for name in own if name not in recorded | outer | left_out])
             findings += (_never_recorded(f"each call of {name}", "function-recorded", name) for name in lost)
-    return Listed([_without(left_out, thread) for thread in ledger.threads], recording, findings)
+    return Matched([_without(left_out, thread) for thread in ledger.threads], recording, findings)
 
 
-def in_their_domains(threads: Sequence[Thread], recording: Recording) -> Findings:
+def check_categories(threads: Sequence[Thread], recording: Recording) -> Findings:
     """Checks that each library region has that library's category, and that no other region has it."""
     domains = {region.name: region.domain for thread in threads for region in thread.regions if region.domain}
     if not domains:
@@ -90,7 +90,7 @@ def in_their_domains(threads: Sequence[Thread], recording: Recording) -> Finding
             yield failed(Reason.MISMATCH, message, "region-category")
 
 
-def arguments_recorded(ledger: Ledger, recording: Recording) -> Findings:
+def check_arguments(ledger: Ledger, recording: Recording) -> Findings:
     """Checks that each recorded library call has the arguments that the ledger lists.
 
     `diff` compares their values. The return value is not required, because only a legacy trace records it.
@@ -107,7 +107,7 @@ def arguments_recorded(ledger: Ledger, recording: Recording) -> Findings:
             and (expected := [one for one in arguments_of(table) if one != "return"])
             and len(calls)
         ):
-            found = arguments.names_of(calls.id) - _NOTES_OF_A_TRACE if arguments.annotated else frozenset()
+            found = arguments.names_of(calls.id) - _TRACE_ONLY_ANNOTATIONS if arguments.annotated else frozenset()
             if absent := [name for name in expected if name not in found]:
                 (lacking if found else bare)[table.name] = absent
     domains = {region.name: region.domain for thread in ledger.threads for region in thread.regions}
@@ -143,7 +143,7 @@ def _without(names: Collection[str], thread: Thread) -> Thread:
     )
 
 
-def _single_nests(ledger: Ledger) -> Iterator[tuple[str, str]]:
+def _unique_nested_pairs(ledger: Ledger) -> Iterator[tuple[str, str]]:
     """Yields the (outer, inner) names of directly nested Kokkos regions that each occur once."""
     regions = [region for thread in ledger.threads for region in thread.regions if region.domain == "kokkos"]
     single = {region.name for region in regions if region.count == 1}
@@ -155,7 +155,7 @@ def _ends_before(outer: str, inner: str, spans: Spans) -> bool:
     return len(first) == len(second) == 1 and bool(first.end[0] <= second.start[0] and not first.unclosed[0])
 
 
-def _is_beside_in_profile(outer: str, inner: str, tree: list[Row]) -> bool:
+def _are_siblings_in_profile(outer: str, inner: str, tree: list[Row]) -> bool:
     first, second = ([row.depth for row in tree if row.name == name] for name in (outer, inner))
     return len(first) == 1 and first == second
 
@@ -185,7 +185,7 @@ def _is_within(spans: Spans, opaque: Collection[str]) -> Mask:
     return inside & is_call
 
 
-def _listed_rows(tree: list[Row], opaque: Collection[str]) -> Iterator[Row]:
+def _without_internal_calls(tree: list[Row], opaque: Collection[str]) -> Iterator[Row]:
     outer: Row | None = None
     for row in tree:
         if not (outer and row.depth > outer.depth and row.thread == outer.thread):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.checks.truths import BYTES_COMPONENT
-from harness.checks.truths.libraries import as_listed
-from harness.checks.truths.regions import CLOCK_GRAIN_NS, clock_offset, spans_named
+from harness.checks.truths.libraries import match_library_regions
+from harness.checks.truths.regions import CLOCK_RESOLUTION_NS, clock_offset, spans_named
 from harness.checks.truths.resources import UNITS
 from harness.profiler.recording import Recording, Series
 from harness.profiler.reports import Profile
@@ -37,9 +37,9 @@ _COUNTERS = (
 )
 
 
-def against_the_calls(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
+def check_byte_counts(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
     if isinstance(recording.report, Profile):
-        yield from _of_a_profile(ledger, recording)
+        yield from _check_profile(ledger, recording)
         return
     failures, compared = [], []
     for counter in _COUNTERS:
@@ -47,7 +47,7 @@ def against_the_calls(ledger: Ledger, recording: Recording, facts: Facts) -> Fin
             continue
         series = [one for one in recording.series if re.search(rf"{counter.track}\b", one.name)]
         sizes = _sizes(counter, recording)
-        failures += [failure for one in series for failure in _of_a_series(one, counter, ledger, recording, facts)]
+        failures += [failure for one in series for failure in _check_series(one, counter, ledger, recording, facts)]
         if sizes is not None and sizes != expected:
             message = f"Expected {expected:,} bytes in the arguments of {listed(counter.calls)}, found {sizes:,}"
             failures.append(failed(Reason.MISMATCH, message, "bytes-match"))
@@ -76,7 +76,7 @@ def _sizes(counter: _Counter, recording: Recording) -> int | None:
     return sum(int(str(count)) for count in counts if str(count).isdecimal())
 
 
-def _of_a_series(series: Series, counter: _Counter, ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
+def _check_series(series: Series, counter: _Counter, ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
     """Checks that a byte counter rises during each call by the number of bytes that the call moved.
 
     If the ledger does not list every call, only the final total is compared.
@@ -105,14 +105,14 @@ def _of_a_series(series: Series, counter: _Counter, ledger: Ledger, recording: R
         yield from wrong(f"to read {totals[rows[0]]:,} bytes after call {rows[0] + 1}, {found}", "bytes-of-call")
     else:
         times = times - clock_offset(ledger.threads, recording)
-        if (beyond := np.maximum(starts - times, times - ends)).max() > CLOCK_GRAIN_NS:
+        if (beyond := np.maximum(starts - times, times - ends)).max() > CLOCK_RESOLUTION_NS:
             found = f"found reading {beyond.argmax() + 1} {duration(int(beyond.max()))} outside its call"
             yield from wrong(f"to rise during each call, {found}", "bytes-at-call", Reason.OUT_OF_RANGE)
 
 
-def _of_a_profile(ledger: Ledger, recording: Recording) -> Findings:
+def _check_profile(ledger: Ledger, recording: Recording) -> Findings:
     """Compares the bytes of each Kokkos deep copy in the profile with the ledger, summed over the call tree."""
-    profile = as_listed(ledger, recording, BYTES_COMPONENT).recording.report
+    profile = match_library_regions(ledger, recording, BYTES_COMPONENT).recording.report
     assert isinstance(profile, Profile)
     names = dict.fromkeys(region.name for thread in ledger.threads for region in thread.regions if region.bytes)
     failures = []

@@ -30,7 +30,7 @@ from harness.text import counted, duration, listed
 Calls = list[tuple[int, int]]
 """The start and the end of each call at one place in a call tree."""
 
-CLOCK_GRAIN_NS = 1_000
+CLOCK_RESOLUTION_NS = 1_000
 _MARKED = ("user", "marker")
 _PAUSE_AND_RESUME = ("roctxProfilerPause", "roctxProfilerResume")
 """rocprofv3 records these two calls in the same category as ROCTx ranges, but no ledger lists them."""
@@ -61,7 +61,7 @@ def spans_named(recording: Recording, names: Collection[str]) -> Spans:
     return spans[spans.having("name", names.__contains__) & ~spans.having("category", is_sampled)]
 
 
-def against_timeline(ledger: Ledger, threads: Sequence[Thread], recording: Recording, facts: Facts) -> Outcomes:
+def compare_timeline(ledger: Ledger, threads: Sequence[Thread], recording: Recording, facts: Facts) -> Outcomes:
     spans = spans_named(recording, names_in(threads))
     expected_trees = {tid: tree_of(own) for tid, own in grouped(threads, lambda thread: thread.tid).items()}
     counts = Counter(spans.count_by("name"))
@@ -84,7 +84,7 @@ def against_timeline(ledger: Ledger, threads: Sequence[Thread], recording: Recor
     ):
         message = f"Expected regions on {counted(len(expected_trees), 'thread')}, found all on thread {min(tids)}"
         yield failed(Reason.MISMATCH, message, "threads-apart")
-        yield from _by_starts(expected_trees.values(), spans)
+        yield from _compare_start_times(expected_trees.values(), spans)
         return
     stated = spans.thread if main is None else np.where(spans.thread == UNKNOWN, main, spans.thread)
     owners = _true_threads(expected_trees, stated, spans.start) if recording.mode != "legacy" else stated
@@ -109,7 +109,7 @@ def against_timeline(ledger: Ledger, threads: Sequence[Thread], recording: Recor
             yield from diff(rows, found_rows, ["region"])
 
 
-def against_profile(threads: Sequence[Thread], tree: list[Row]) -> Findings:
+def compare_profile(threads: Sequence[Thread], tree: list[Row]) -> Findings:
     """Compares a profile's call trees with the ledger's.
 
     A profile has its own thread numbers, so threads are matched by the shape of their call trees.
@@ -127,7 +127,7 @@ def against_profile(threads: Sequence[Thread], tree: list[Row]) -> Findings:
         for path, _ in shape:
             totals = [int(one[path].total or 0) for one in found]
             lengths = [length for one in found for length in one[path].extremes or ()]
-            if text := _mistimed(path, [one[path] for one in expected], totals, lengths):
+            if text := _duration_mismatch(path, [one[path] for one in expected], totals, lengths):
                 yield failed(Reason.OUT_OF_RANGE, text, "region-times")
                 return
 
@@ -155,15 +155,15 @@ def _true_threads(expected_trees: Mapping[int, Tree], stated: Ints, starts: Ints
     was running at that time and has no recorded spans.
     """
     tids = stated.copy()
-    lives = {
+    lifetimes = {
         tid: (min(one.first_start for one in tree.values()), max(one.last_end for one in tree.values()))
         for tid, tree in expected_trees.items()
         if tree
     }
     own = set(tids.tolist())
-    for tid, (start, end) in lives.items():
+    for tid, (start, end) in lifetimes.items():
         if tid not in own:
-            ended = [other for other in own & lives.keys() if lives[other][1] < start]
+            ended = [other for other in own & lifetimes.keys() if lifetimes[other][1] < start]
             tids[np.isin(stated, ended) & (starts >= start) & (starts <= end)] = tid
     return tids
 
@@ -174,7 +174,7 @@ def _stored_once(trees: Collection[Tree], counts: Counter[str]) -> list[str]:
     return [name for name in recursive if counts[name] == counts_in(innermost_only(t, [name]) for t in trees)[name]]
 
 
-def _recorded_trees(spans: Spans, tids: Ints, holding_none: Collection[str]) -> dict[int, dict[Path, Calls]]:
+def _recorded_trees(spans: Spans, tids: Ints, leaf_names: Collection[str]) -> dict[int, dict[Path, Calls]]:
     trees: dict[int, dict[Path, Calls]] = defaultdict(lambda: defaultdict(list))
     around: dict[int, list[tuple[int, Path]]] = defaultdict(list)
     columns = (column.tolist() for column in (spans.start, -spans.end, tids, spans.name))
@@ -184,7 +184,7 @@ def _recorded_trees(spans: Spans, tids: Ints, holding_none: Collection[str]) -> 
             stack.pop()
         path = (*(stack[-1][1] if stack else ()), spans.strings[code])
         trees[tid][path].append((start, -negative_end))
-        if path[-1] not in holding_none:
+        if path[-1] not in leaf_names:
             stack.append((-negative_end, path))
     return trees
 
@@ -215,7 +215,7 @@ def clock_offset(threads: Sequence[Thread], recording: Recording) -> int:
     return min(differences) if differences and np.median(differences) < -(10**9) else 0
 
 
-def invented(threads: Sequence[Thread], recording: Recording) -> Findings:
+def check_no_extra_regions(threads: Sequence[Thread], recording: Recording) -> Findings:
     spans = recording.spans
     is_marked = spans.having("category", lambda category: domain_of(category).name in _MARKED)
     marked = spans[is_marked & ~spans.having("name", _PAUSE_AND_RESUME.__contains__)]
@@ -224,12 +224,14 @@ def invented(threads: Sequence[Thread], recording: Recording) -> Findings:
         yield failed(Reason.MISMATCH, message, "region-in-ledger")
 
 
-def outside_the_program(ledger: Ledger, recording: Recording) -> Findings:
+def check_program_region(ledger: Ledger, recording: Recording) -> Findings:
     """Checks that the region which the profiler puts around the whole program covers the workload's run."""
     offset = clock_offset(ledger.threads, recording)
     if not (program := program_region(recording)):
         yield failed(Reason.MISSING, "Expected a region around the whole program, found none", "program-region")
-    elif (beyond := max(program[0] - offset - ledger.started, ledger.ended + offset - program[1])) > CLOCK_GRAIN_NS:
+    elif (
+        beyond := max(program[0] - offset - ledger.started, ledger.ended + offset - program[1])
+    ) > CLOCK_RESOLUTION_NS:
         found = f"found {duration(beyond)} of it outside the program's region"
         message = f"Expected the region around the whole program to cover the workload's run, {found}"
         yield failed(Reason.OUT_OF_RANGE, message, "program-region")
@@ -259,10 +261,10 @@ def _faults(
             continue
         starts, ends = np.array(calls).T - offset
         lengths = ends - starts
-        if text := _mistimed(path, [region], [lengths.sum()], [lengths.max(), lengths.min()]):
+        if text := _duration_mismatch(path, [region], [lengths.sum()], [lengths.max(), lengths.min()]):
             is_cut_short = lengths.sum() < region.inner_ns and region.name in outlasting()
             yield Reason.OUT_OF_RANGE, "overlap-times" if is_cut_short else "region-times", text
-        elif (beyond := max(region.first_start - starts.min(), ends.max() - region.last_end)) > CLOCK_GRAIN_NS:
+        elif (beyond := max(region.first_start - starts.min(), ends.max() - region.last_end)) > CLOCK_RESOLUTION_NS:
             yield (
                 Reason.OUT_OF_RANGE,
                 "region-times",
@@ -270,7 +272,7 @@ def _faults(
             )
 
 
-def _mistimed(path: Path, regions: list[Region], totals: list[int], lengths: list[float]) -> str | None:
+def _duration_mismatch(path: Path, regions: list[Region], totals: list[int], lengths: list[float]) -> str | None:
     """Returns a message if the recorded durations are outside the ledger's bounds, or else None.
 
     `regions` and `totals` have one entry per thread, and are paired in order of duration.
@@ -279,13 +281,13 @@ def _mistimed(path: Path, regions: list[Region], totals: list[int], lengths: lis
     shortest, longest = min(one.shortest_ns for one in regions), max(one.longest_ns for one in regions)
     sums = (("all calls", regions[0].count, *times) for times in zip(inners, sorted(totals), outers, strict=True))
     for which, count, least, found, most in (*sums, *(("each call", 1, shortest, one, longest) for one in lengths)):
-        if not least - count * CLOCK_GRAIN_NS <= found <= most + count * CLOCK_GRAIN_NS:
+        if not least - count * CLOCK_RESOLUTION_NS <= found <= most + count * CLOCK_RESOLUTION_NS:
             allowed = f"{duration(least)} to {duration(most)} according to the ledger"
             return f"Expected {which} of {' > '.join(path)} to take {allowed}, found {duration(found)}"
     return None
 
 
-def _by_starts(trees: Collection[Tree], spans: Spans) -> Findings:
+def _compare_start_times(trees: Collection[Tree], spans: Spans) -> Findings:
     """Compares only the counts and start times of regions with the ledger.
 
     When several threads share one track, the end times of their regions get mixed up, but the names and start times
@@ -296,7 +298,7 @@ def _by_starts(trees: Collection[Tree], spans: Spans) -> Findings:
         return
     for name, own in grouped((one for tree in trees for one in tree.values()), lambda region: region.name).items():
         interval = max(region.last_end for region in own) - min(region.first_start for region in own)
-        if (beyond := int(np.ptp(spans.start[spans.having("name", name.__eq__)])) - interval) > CLOCK_GRAIN_NS:
+        if (beyond := int(np.ptp(spans.start[spans.having("name", name.__eq__)])) - interval) > CLOCK_RESOLUTION_NS:
             expected = f"Expected the calls of {name} to start within {duration(interval)} of each other"
             message = f"{expected}, as in the ledger, found them spread over {duration(beyond)} more"
             yield failed(Reason.OUT_OF_RANGE, message, "region-times")

@@ -19,7 +19,7 @@ _TOLERANCES = {"memory": 8e6, "page_faults": 0, "user_time": 1e7}
 """The tolerance of each counter. Linux counts resident pages in batches, and CPU time in timer ticks."""
 
 
-def against_the_kernel(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
+def check_process_counters(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
     if not ledger.rests:
         yield failed(Reason.MISSING, "Expected the ledger to list an idle period, found none", "ledger-has-rests")
         return
@@ -34,13 +34,17 @@ def against_the_kernel(ledger: Ledger, recording: Recording, facts: Facts) -> Fi
         if name not in by_name:
             message = f"Expected a counter of the process's {name.replace('_', ' ')}, found none"
             failures.append(failed(Reason.MISSING, message, "counter-recorded"))
-        elif wrong := [one for rest in ledger.rests if (one := _at_rest(by_name[name], name, rest, offset, facts))]:
+        elif wrong := [
+            one for rest in ledger.rests if (one := _check_idle_period(by_name[name], name, rest, offset, facts))
+        ]:
             failures += (first for first, *_ in grouped(wrong, lambda one: one.invariant).values())
     success = f"memory, page faults and user time match Linux's values in {counted(len(ledger.rests), 'idle period')}"
     yield from or_pass(failures, success)
 
 
-def _at_rest(series: Series, name: str, rest: tuple[Usage, Usage], offset: int, facts: Facts) -> Finding | None:
+def _check_idle_period(
+    series: Series, name: str, rest: tuple[Usage, Usage], offset: int, facts: Facts
+) -> Finding | None:
     """Checks a process counter, such as memory use, during one period in which the workload was idle.
 
     Each sample must lie between the readings that the workload took before and after that period.

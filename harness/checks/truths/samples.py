@@ -17,7 +17,7 @@ from harness.run.ledger import Ledger
 from harness.run.sampling import CPU_TIME, REAL_TIME, sampling_of
 from harness.text import counted, duration, listed
 
-FEWEST_SAMPLES = 100
+MIN_SAMPLES = 100
 EDGE_SHARE = 0.1
 """The margin allowed between the first or last sample and the start or end of the workload's regions.
 
@@ -25,14 +25,14 @@ It is a fraction of their total duration. A margin is needed because a sample's 
 """
 
 
-def against_cpu_time(ledger: Ledger, recording: Recording, facts: Facts, deviations: float) -> Findings:
+def check_sample_counts(ledger: Ledger, recording: Recording, facts: Facts, deviations: float) -> Findings:
     counts = _on_the_stack(recording)
     total = sum(counts[name] for name in ledger.cpu_ns)
     if not sum(ledger.cpu_ns.values()):
         message = "Expected the ledger to list CPU time for at least one function, found none"
         yield failed(Reason.MISSING, message, "ledger-has-time")
-    elif total < FEWEST_SAMPLES:
-        message = f"Expected at least {FEWEST_SAMPLES} call stack samples in {listed(ledger.cpu_ns)}, found {total:,}"
+    elif total < MIN_SAMPLES:
+        message = f"Expected at least {MIN_SAMPLES} call stack samples in {listed(ledger.cpu_ns)}, found {total:,}"
         yield failed(Reason.NO_SAMPLES, message, "enough-stacks")
     else:
         failures = (

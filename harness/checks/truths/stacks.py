@@ -21,7 +21,7 @@ from harness.run.sampling import sampling_of
 from harness.run.totals import Path
 from harness.text import counted, duration
 
-SURELY_SAMPLED_PERIODS = 10
+MIN_PERIODS_TO_EXPECT_A_SAMPLE = 10
 """A call stack must have a sample if a thread spent this many sampling periods of CPU time in it."""
 
 
@@ -42,41 +42,41 @@ class _Sample(NamedTuple):
     """The frames from the outermost to the innermost function that the ledger names. It is empty if there are none."""
 
 
-def against_stacks(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
+def check_stacks(ledger: Ledger, recording: Recording, facts: Facts) -> Findings:
     """Compares the recorded call stacks with the ledger's. Yields nothing if the ledger lists no stacks."""
-    if not (stays := _stays(ledger, facts)):
+    if not (intervals := _stack_intervals(ledger, facts)):
         return
-    if contradiction := _contradiction(ledger, stays):
+    if contradiction := _contradiction(ledger, intervals):
         yield failed(Reason.MISMATCH, f"Expected the ledger's call stacks {contradiction}", "ledger-stacks-valid")
         return
-    functions = {name for stay in stays for name in stay.stack}
+    functions = {name for interval in intervals for name in interval.stack}
     hertz = min([SLOWEST_TICK_HZ, *sampling_of(facts.run).stack_hertz([ledger.pid]).values()])
     if isinstance(recording.report, Profile):
         found = set(_profiled(recording.report.trees[SAMPLED_COMPONENT][0], functions))
-        failures = list(_of_a_profile(stays, found, hertz))
+        failures = list(_check_profile(intervals, found, hertz))
         success = f"all {counted(len(found), 'call path')} in the profile match the ledger's call stacks"
     else:
         samples = list(_samples(ledger, recording, functions))
-        failures = [*_of_a_timeline(stays, samples, hertz), *frame_details.contradictions(recording, facts)]
-        count, threads = sum(bool(one.stack) for one in samples), len({stay.thread for stay in stays})
+        failures = [*_check_timeline(intervals, samples, hertz), *frame_details.contradictions(recording, facts)]
+        count, threads = sum(bool(one.stack) for one in samples), len({interval.thread for interval in intervals})
         success = f"all {counted(count, 'call stack')} of {counted(threads, 'thread')} match the ledger at their times"
     yield from or_pass(failures, success)
 
 
-def _stays(ledger: Ledger, facts: Facts) -> list[_StackInterval]:
+def _stack_intervals(ledger: Ledger, facts: Facts) -> list[_StackInterval]:
     events = facts.run.events(ledger, "stack")
     columns = (*events.first_columns("thread", "start", "end"), events.field("cpu_ns"))
     stacks = (tuple(table.name.split(";")) for table in events.tables for _ in range(table.rows))
     return sorted(map(_StackInterval._make, zip(*(column.tolist() for column in columns), stacks, strict=True)))
 
 
-def _contradiction(ledger: Ledger, stays: list[_StackInterval]) -> str | None:
+def _contradiction(ledger: Ledger, intervals: list[_StackInterval]) -> str | None:
     """Returns how the ledger's stacks contradict the rest of the ledger, or None if they are consistent."""
     threads, spent = {thread.tid for thread in ledger.threads}, Counter[str]()
-    for stay in stays:
-        spent[stay.stack[-1]] += stay.cpu_ns
-        if stay.end < stay.start or (threads and stay.thread not in threads):
-            where = f"from {stay.start} to {stay.end} ns on thread {stay.thread}"
+    for interval in intervals:
+        spent[interval.stack[-1]] += interval.cpu_ns
+        if interval.end < interval.start or (threads and interval.thread not in threads):
+            where = f"from {interval.start} to {interval.end} ns on thread {interval.thread}"
             return f"to have ordered times and a listed thread, found one {where}"
     is_complete = not any(table.left_out for table in ledger.events or ())
     if is_complete and ledger.cpu_ns and dict(spent) != ledger.cpu_ns:
@@ -111,26 +111,25 @@ def _samples(ledger: Ledger, recording: Recording, functions: Collection[str]) -
     return (_Sample(*when, _known_part(stack, functions)) for when, stack in sorted(stacks.items()))
 
 
-def _of_a_timeline(stays: list[_StackInterval], samples: list[_Sample], hertz: float) -> Findings:
-    by_thread, hits, wrong = grouped(stays, lambda stay: stay.thread), set(), []
+def _check_timeline(intervals: list[_StackInterval], samples: list[_Sample], hertz: float) -> Findings:
+    by_thread, hits, wrong = grouped(intervals, lambda interval: interval.thread), set(), []
     for sample in samples:
         own = by_thread.get(sample.thread, [])
-        if stay := next((stay for stay in own if stay.start < sample.time < stay.end), None):
-            hits.add((stay.thread, stay.stack))
-            if sample.stack != stay.stack:
-                wrong.append((sample, _formatted(stay.stack)))
-        elif sample.stack and not any(_leads_to(sample.stack, stay.stack) for stay in own):
+        if interval := next((interval for interval in own if interval.start < sample.time < interval.end), None):
+            hits.add((interval.thread, interval.stack))
+            if sample.stack != interval.stack:
+                wrong.append((sample, _formatted(interval.stack)))
+        elif sample.stack and not any(_is_prefix(sample.stack, interval.stack) for interval in own):
             wrong.append((sample, "a stack that the ledger has for that thread"))
     if wrong:
         sample, expected = wrong[0]
-        where = (
-            f"On thread {sample.thread}, {(sample.time - min(stay.start for stay in stays)) / 1e9:.3f} s into the run"
-        )
+        seconds = (sample.time - min(interval.start for interval in intervals)) / 1e9
+        where = f"On thread {sample.thread}, {seconds:.3f} s into the run"
         message = f"{len(wrong):,} of {counted(len(samples), 'call stack')} are wrong. {where}"
         yield failed(
             Reason.MISMATCH, f"{message}, expected {expected}, found {_formatted(sample.stack)}", "stack-at-time"
         )
-    yield from _unsampled(stays, hits, hertz)
+    yield from _unsampled(intervals, hits, hertz)
 
 
 def _profiled(tree: Sequence[Row], functions: Collection[str]) -> Iterator[tuple[str, Path]]:
@@ -142,31 +141,31 @@ def _profiled(tree: Sequence[Row], functions: Collection[str]) -> Iterator[tuple
             yield row.thread, _known_part([outer.name for outer in above if outer.thread == row.thread], functions)
 
 
-def _of_a_profile(stays: list[_StackInterval], found: set[tuple[str, Path]], hertz: float) -> Findings:
+def _check_profile(intervals: list[_StackInterval], found: set[tuple[str, Path]], hertz: float) -> Findings:
     """Compares a profile's call paths with the ledger's stacks.
 
     A profile has its own thread numbers, so each of its threads is compared with the ledger thread that matches best.
     """
-    by_thread, hits = grouped(stays, lambda stay: stay.thread), set()
+    by_thread, hits = grouped(intervals, lambda interval: interval.thread), set()
     for label, places in grouped(sorted(found), lambda place: place[0]).items():
-        strange = {
-            thread: [path for _, path in places if not any(_leads_to(path, stay.stack) for stay in own)]
+        unexpected = {
+            thread: [path for _, path in places if not any(_is_prefix(path, interval.stack) for interval in own)]
             for thread, own in by_thread.items()
         }
-        thread = min(strange, key=lambda thread: len(strange[thread]))
+        thread = min(unexpected, key=lambda thread: len(unexpected[thread]))
         hits |= {(thread, path) for _, path in places}
-        if strange[thread]:
+        if unexpected[thread]:
             message = f"Expected the call stacks of one of the ledger's threads on thread {label} of the profile"
-            yield failed(Reason.MISMATCH, f"{message}, found {_formatted(strange[thread][0])}", "stack-in-ledger")
-    yield from _unsampled(stays, hits, hertz)
+            yield failed(Reason.MISMATCH, f"{message}, found {_formatted(unexpected[thread][0])}", "stack-in-ledger")
+    yield from _unsampled(intervals, hits, hertz)
 
 
-def _unsampled(stays: Iterable[_StackInterval], hits: Collection[tuple[int, Path]], hertz: float) -> Findings:
+def _unsampled(intervals: Iterable[_StackInterval], hits: Collection[tuple[int, Path]], hertz: float) -> Findings:
     spent: Counter[tuple[int, Path]] = Counter()
-    for stay in stays:
-        spent[stay.thread, stay.stack] += stay.cpu_ns
+    for interval in intervals:
+        spent[interval.thread, interval.stack] += interval.cpu_ns
     for (thread, stack), cpu_ns in spent.most_common():
-        if (thread, stack) not in hits and cpu_ns * hertz >= SURELY_SAMPLED_PERIODS * 1e9:
+        if (thread, stack) not in hits and cpu_ns * hertz >= MIN_PERIODS_TO_EXPECT_A_SAMPLE * 1e9:
             work = f"in which thread {thread} spent {duration(cpu_ns)} of CPU time"
             yield failed(
                 Reason.NO_SAMPLES, f"Expected samples of {_formatted(stack)}, {work}, found none", "stack-sampled"
@@ -174,7 +173,7 @@ def _unsampled(stays: Iterable[_StackInterval], hits: Collection[tuple[int, Path
             return
 
 
-def _leads_to(part: Path, stack: Path) -> bool:
+def _is_prefix(part: Path, stack: Path) -> bool:
     return stack[: len(part)] == part
 
 

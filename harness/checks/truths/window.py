@@ -10,10 +10,10 @@ from harness.run.ledger import Ledger, Region
 from harness.run.profiles import trees_of
 from harness.text import listed
 
-EDGES = 2
+MAX_EDGE_REGIONS = 2
 
 
-def against_the_window(ledger: Ledger, kept: Collection[str], facts: Facts, skew: float) -> Findings:
+def check_window(ledger: Ledger, kept: Collection[str], facts: Facts, skew: float) -> Findings:
     """Checks that the regions inside the tracing window were recorded, and that the regions outside it were not.
 
     A region within `skew` nanoseconds of the window's start or end may be recorded or not.
@@ -43,13 +43,13 @@ def profiled(tree: Sequence[Row], names: Collection[str]) -> set[str]:
     return {row.name for row in tree if row.count and row.name in names}
 
 
-def against_the_profile(names: Collection[str], kept: Collection[str], recording: Recording, facts: Facts) -> Findings:
+def compare_with_profile(names: Collection[str], kept: Collection[str], recording: Recording, facts: Facts) -> Findings:
     """Checks that the trace and the profile recorded the same regions.
 
     Both start and stop together, so they may differ only in a region that was running at the start or the end of the
     tracing window.
     """
     for _, _, tree in trees_of(recording, facts) if recording.format == "perfetto" else ():
-        if len(alone := sorted(profiled(tree, names).symmetric_difference(kept))) > EDGES:
+        if len(alone := sorted(profiled(tree, names).symmetric_difference(kept))) > MAX_EDGE_REGIONS:
             message = f"Expected the same regions in the trace and the profile, found {listed(alone)} in only one file"
             yield failed(Reason.MISMATCH, message, "window-as-profile")

@@ -113,7 +113,7 @@ class Rocprofv3Csv(Format):
             for file in self.files(path):
                 table = _table(file, (*_HEADINGS[_domain(file)], *_TIMES))
                 batches.append(batch := _batch(file, table, agents))
-                faults += _fewer_than_counted(file, len(batch.start))
+                faults += _check_row_count(file, len(batch.start))
         except _Damaged as error:
             return Recording(path, self.name, Health((error.finding,), readable=False), tool="rocprofv3")
         # With counters and no kernel tracing, only the other formats list the kernels.
@@ -122,8 +122,8 @@ class Rocprofv3Csv(Format):
             path,
             self.name,
             Health(tuple(faults), marks_its_end=False),
-            joined([one for one in batches if not one.is_of_memory], agents.gpus),
-            allocations=joined([one for one in batches if one.is_of_memory], agents.gpus),
+            joined([one for one in batches if not one.holds_memory_events], agents.gpus),
+            allocations=joined([one for one in batches if one.holds_memory_events], agents.gpus),
             agents=agents.gpus,
             descriptions=agents.descriptions,
             processes=dict.fromkeys(_pids(path, batches), ""),
@@ -228,7 +228,7 @@ def _addresses(file: Path, texts: Texts) -> Ints:
         raise _Damaged(Reason.CORRUPT, file, f"has an invalid value in its Address column: {error!s:.100}") from error
 
 
-def _fewer_than_counted(file: Path, rows: int) -> Iterator[Finding]:
+def _check_row_count(file: Path, rows: int) -> Iterator[Finding]:
     """Yields a finding if a CSV file has fewer rows than the matching `--stats` file counts.
 
     This is the only way to detect a file that was cut off exactly at the end of a row.

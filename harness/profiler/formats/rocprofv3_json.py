@@ -298,7 +298,7 @@ def _recording(path: Path, process: _Process, columns: bool) -> Recording:
             raise ValueError(f"in the list {name}: {error}") from error
         if records and fields:
             batches.append(batch := _batch(records, fields, process))
-            if not batch.is_of_memory:
+            if not batch.holds_memory_events:
                 arguments.add(records)
         elif records:
             unread[f"records of {name}"] = len(records)
@@ -308,8 +308,8 @@ def _recording(path: Path, process: _Process, columns: bool) -> Recording:
         path,
         Rocprofv3Json.name,
         Health(unread=unread),
-        joined([one for one in batches if not one.is_of_memory], gpus, arguments.table()),
-        allocations=joined([one for one in batches if one.is_of_memory], gpus),
+        joined([one for one in batches if not one.holds_memory_events], gpus, arguments.table()),
+        allocations=joined([one for one in batches if one.holds_memory_events], gpus),
         agents=gpus,
         processes={process.metadata.pid: next(iter(process.metadata.command), "")},
         writer="rocprofv3",

@@ -91,10 +91,10 @@ def _faults(components: dict[str, _Component], trees: dict[str, list[list[Row]]]
                     yield failed(Reason.CORRUPT, f"{found}; neither number can be negative")
                 elif row.total is not None and name in COUNTING and not 0 <= row.total < math.inf:
                     yield failed(Reason.CORRUPT, f"{which} gives {row.name} an impossible total of {row.total}")
-                elif name == "wall_clock" and isinstance(shown, float) and not _is_about(shown * unit, row.total):
+                elif name == "wall_clock" and isinstance(shown, float) and not _is_close(shown * unit, row.total):
                     found = f"{which} gives {row.name} a raw total of {row.total} ns"
                     yield failed(Reason.CORRUPT, f"{found}, but a displayed total of {shown * unit:.0f} ns")
 
 
-def _is_about(shown: float, total: float | None) -> bool:
+def _is_close(shown: float, total: float | None) -> bool:
     return total is None or math.isclose(shown, total, rel_tol=1e-3, abs_tol=1000)

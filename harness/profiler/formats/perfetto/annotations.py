@@ -70,7 +70,7 @@ class Annotations:
         def selected(whole: Narrow) -> Narrow:
             return whole if ids is None else gathered(whole, ids)
 
-        if (keys := self._unread.pop(name, None)) and may_note(self._scanner, name):
+        if (keys := self._unread.pop(name, None)) and may_have_annotation_for(self._scanner, name):
             others = [key for key in _keys(_BY_SLICE | _BY_SET | _WIDE) if key not in keys]
             columns, *_ = self._scanner.columns(self._wanted, list(keys), [], [*others, *_NEVER_READ])
             _keep(self._by_slice, {name: keys}, dict(zip(keys, columns, strict=True)))
@@ -81,7 +81,7 @@ class Annotations:
         return np.broadcast_to(np.int8(UNKNOWN), len(self.table.set_of_span if ids is None else ids))
 
 
-def may_note(scanner: Scanner, name: Column) -> bool:
+def may_have_annotation_for(scanner: Scanner, name: Column) -> bool:
     """Returns False if certainly no slice has the annotation for this column. This is much faster than reading it."""
     return any(scanner.may_have_annotation(key.encode()) for key in _WIDE[name])
 

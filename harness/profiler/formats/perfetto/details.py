@@ -11,7 +11,7 @@ from harness.memory import Store, stored_column
 from harness.profiler.columns import distinct, first_known, gathered, look_up, narrowed
 from harness.profiler.details import UNKNOWN, Arguments, ArgumentTable, Codes, Column, Details, Ints, Mask, Narrow
 from harness.profiler.formats.perfetto._scanner import Scanner
-from harness.profiler.formats.perfetto.annotations import Annotations, may_note
+from harness.profiler.formats.perfetto.annotations import Annotations, may_have_annotation_for
 from harness.profiler.formats.perfetto.tables import decode
 from harness.profiler.names import is_sampled, is_scratch_name
 
@@ -34,15 +34,15 @@ class TraceDetails(Details):
         if not len(ids):
             return np.empty(0, np.int64)
         if name in _ANNOTATED_AS:
-            return self._noted(_ANNOTATED_AS[name], ids).astype(np.int64)
+            return self._annotated(_ANNOTATED_AS[name], ids).astype(np.int64)
         if name == "track_destination":
             return self._in_track_names(_TRACK_OF_COPIES)[ids].astype(np.int64)
         if name in ("gpu", "thread", "process", "correlation", "flow", "track_stream"):
             whole: Narrow = getattr(self, f"_{name}")
             return gathered(whole, ids).astype(np.int64, copy=False)
-        if name == "parent" and not self._may_note_parents:
+        if name == "parent" and not self._may_have_parent_ids:
             return np.full(len(ids), UNKNOWN, np.int64)
-        values = self._noted(name, ids).astype(np.int64, copy=False)
+        values = self._annotated(name, ids).astype(np.int64, copy=False)
         if name in ("noted_start", "noted_end") and self._clock_offset:
             return np.where(values == UNKNOWN, UNKNOWN, values + self._clock_offset)
         return values
@@ -80,9 +80,9 @@ class TraceDetails(Details):
         return Annotations(self._scanner, self._not_sampled())
 
     @cached_property
-    def _may_note_parents(self) -> bool:
+    def _may_have_parent_ids(self) -> bool:
         """False if no slice can have a parent id. A trace without kernels or copies can then skip its annotations."""
-        return "_annotations" in vars(self) or may_note(self._scanner, "parent")
+        return "_annotations" in vars(self) or may_have_annotation_for(self._scanner, "parent")
 
     @stored_column
     def _flow(self) -> Narrow:
@@ -94,7 +94,7 @@ class TraceDetails(Details):
             return narrowed(flows)
         return np.full(self._count, UNKNOWN, np.int8)
 
-    def _noted(self, name: Column, ids: Codes | None = None) -> Narrow:
+    def _annotated(self, name: Column, ids: Codes | None = None) -> Narrow:
         if name in _AGENT_LABELS and (labelled := self._labelled(name, "Agent")) is not None:
             return labelled if ids is None else labelled[ids]
         return self._annotations.column(name, ids)
@@ -146,7 +146,7 @@ class TraceDetails(Details):
 
     @stored_column
     def _correlation(self) -> Narrow:
-        return self._shared_along_flows(self._noted("correlation"))
+        return self._shared_along_flows(self._annotated("correlation"))
 
     @stored_column
     def _thread(self) -> Narrow:
@@ -156,7 +156,7 @@ class TraceDetails(Details):
         )
         if (samplers := self._in_track_names(_TRACK_OF_SAMPLES)).max(initial=UNKNOWN) != UNKNOWN:
             tids = np.where(samplers != UNKNOWN, samplers, tids)
-        return self._shared_along_flows(np.where(tids != UNKNOWN, tids, self._noted("thread")))
+        return self._shared_along_flows(np.where(tids != UNKNOWN, tids, self._annotated("thread")))
 
     @stored_column
     def _process(self) -> Narrow:
@@ -173,9 +173,9 @@ class TraceDetails(Details):
         if by_label := [one for name in _AGENT_LABELS if (one := self._labelled(name, "GPU")) is not None]:
             return first_known(by_label)
         gpus = self._in_track_names(_TRACK_OF_A_GPU)
-        agents, streams = self._noted("agent"), self._noted("stream")
-        kernels, copies = gpus != UNKNOWN, np.flatnonzero(self._noted("source") != UNKNOWN)
-        ends = (self._noted(end)[copies] for end in ("source", "destination"))
+        agents, streams = self._annotated("agent"), self._annotated("stream")
+        kernels, copies = gpus != UNKNOWN, np.flatnonzero(self._annotated("source") != UNKNOWN)
+        ends = (self._annotated(end)[copies] for end in ("source", "destination"))
         source, destination = (look_up(agents[kernels], gpus[kernels], end) for end in ends)
         by_stream = look_up(streams[kernels & (streams > 0)], gpus[kernels & (streams > 0)], streams[copies])
         gpus[copies] = np.select([source != UNKNOWN, destination != UNKNOWN], [source, destination], by_stream)

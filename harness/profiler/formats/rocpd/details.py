@@ -50,7 +50,7 @@ _SYMBOL_COLUMNS: dict[Column, str] = {
     "accum_vgprs": "accum_vgpr_count",
     "sgprs": "sgpr_count",
 }
-_OTHERWISE_KNOWN = re.compile(
+_READ_ELSEWHERE = re.compile(
     r"id|guid|nid|tid|start|end|type|level|extdata|queue_id|(\w*name|event|\w*agent)_id|(grid|workgroup)_size_[xyz]"
 )
 _HAS_AN_ID = "typeof(id) = 'integer'"
@@ -106,7 +106,7 @@ class DatabaseDetails(Details):
         known = {column for column, _ in _OWN_COLUMNS.values()}
         tables = (table for table in RECORD_TABLES if len(ids) and int(ids[0]) in self._ids[table])
         names = {name for table in tables for name in self._tables.column_names(table)}
-        return {name for name in names - known if not _OTHERWISE_KNOWN.fullmatch(name)}
+        return {name for name in names - known if not _READ_ELSEWHERE.fullmatch(name)}
 
     def sizes(self, name: Literal["grid", "workgroup"], ids: Codes) -> Ints:
         return np.stack([self._span_column(f"{name}_size_{axis}", ids, _KERNELS) for axis in "xyz"], axis=1)

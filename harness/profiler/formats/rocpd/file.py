@@ -20,7 +20,7 @@ from harness.scratch import no_room, scratch_folder
 
 MAGIC = b"SQLite format 3\0"
 _HEADER = 100
-_BASE_STEPS, _STEPS_A_BYTE, _STEPS_A_ROUND = 20_000_000, 20, 1_000_000
+_BASE_STEPS, _STEPS_PER_BYTE, _STEPS_PER_ROUND = 20_000_000, 20, 1_000_000
 _MAX_CONNECTIONS_TO_A_COPY = 8
 
 
@@ -54,23 +54,23 @@ class DatabaseFile:
     def pages(self) -> Pages:
         return Pages(self._descriptor, self.size)
 
-    def ask(self, statement: str) -> list[Any]:
+    def query(self, statement: str) -> list[Any]:
         try:
-            return self._ask(statement, str)  # this is much faster, but accepts only valid UTF-8
+            return self._query(statement, str)  # this is much faster, but accepts only valid UTF-8
         except sqlite3.OperationalError as error:
             if not str(error).startswith("Could not decode"):
                 raise
-        return self._ask(statement, partial(bytes.decode, errors="replace"))
+        return self._query(statement, partial(bytes.decode, errors="replace"))
 
-    def _ask(self, statement: str, text_factory: Callable[[bytes], str]) -> list[Any]:
+    def _query(self, statement: str, text_factory: Callable[[bytes], str]) -> list[Any]:
         """Runs one of the harness's own statements, with a limit on SQLite steps in proportion to the file's size.
 
         The limit stops a crafted file in which a virtual table hides an endless view.
         """
-        rounds, most = count(1), (_BASE_STEPS + _STEPS_A_BYTE * self.size) // _STEPS_A_ROUND
+        rounds, most = count(1), (_BASE_STEPS + _STEPS_PER_BYTE * self.size) // _STEPS_PER_ROUND
         with self.lend(statement) as connection:
             connection.text_factory = text_factory
-            connection.set_progress_handler(lambda: next(rounds) > most, _STEPS_A_ROUND)
+            connection.set_progress_handler(lambda: next(rounds) > most, _STEPS_PER_ROUND)
             try:
                 return connection.execute(statement).fetchall()
             except sqlite3.OperationalError as error:
@@ -101,7 +101,7 @@ class DatabaseFile:
         weakref.finalize(self, connection.close)
         return connection
 
-    def cut_short(self) -> Finding | None:
+    def truncation(self) -> Finding | None:
         size, header = self.size, os.pread(self._descriptor, _HEADER, 0)
         if not size:
             hint = "the profiler opens the file early and fills it at exit, so it was probably killed"

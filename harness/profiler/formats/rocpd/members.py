@@ -19,7 +19,7 @@ def members_of(path: Path) -> list[Member]:
     """
     try:
         file = DatabaseFile(path)
-        suffixes = [] if file.cut_short() else Tables(file).suffixes
+        suffixes = [] if file.truncation() else Tables(file).suffixes
     except (sqlite3.Error, UnicodeDecodeError):
         return []
     if len(suffixes) < 2:

@@ -27,7 +27,7 @@ Chunk = Sequence[int]
 _PAGES_AT_ONCE = 1024
 _ROWS_AT_ONCE = 1 << 18
 _VIRTUAL_COLUMN = 2
-_IN_NO_ROW = 1 << 31
+_NOT_STORED = 1 << 31
 
 
 class Part:
@@ -48,7 +48,7 @@ class Part:
         return [name.lower() for _, name, *_ in self._described]
 
     def rows(self, columns: Sequence[str], where: str) -> list[Any]:
-        return self._file.ask(f"SELECT {', '.join(columns)} FROM {self._name} WHERE {where}")
+        return self._file.query(f"SELECT {', '.join(columns)} FROM {self._name} WHERE {where}")
 
     def integers(self, chunk: Chunk, columns: Sequence[str]) -> Columns:
         terms = [f"ifnull(CAST({column} AS INTEGER), {NULL})" for column in columns]
@@ -66,11 +66,11 @@ class Part:
 
     @cached_property
     def _described(self) -> list[Any]:
-        return self._file.ask(f"PRAGMA table_xinfo({self._name})")
+        return self._file.query(f"PRAGMA table_xinfo({self._name})")
 
 
 def open_part(file: DatabaseFile, name: str, root: int) -> Part:
-    keys = [quoted(column) for _, _, column in file.ask(f"PRAGMA index_info({quoted(name)})")]
+    keys = [quoted(column) for _, _, column in file.query(f"PRAGMA index_info({quoted(name)})")]
     return _WithoutRowids(file, name, keys) if keys else _Paged(file, name, root)
 
 
@@ -141,7 +141,7 @@ class _Paged(Part):
     @cached_property
     def _place_by_name(self) -> dict[str, int]:
         stored = [name for _, name, *_, hidden in self._described if hidden != _VIRTUAL_COLUMN]
-        return {name.lower(): stored.index(name) if name in stored else _IN_NO_ROW for _, name, *_ in self._described}
+        return {name.lower(): stored.index(name) if name in stored else _NOT_STORED for _, name, *_ in self._described}
 
     @cached_property
     def _key(self) -> int:

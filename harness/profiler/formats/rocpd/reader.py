@@ -49,7 +49,7 @@ def read_database(path: Path, suffix: str | None = None, *, columns: bool = True
     """
     try:
         file = DatabaseFile(path)
-        if cut := file.cut_short():
+        if cut := file.truncation():
             return Recording(path, "rocpd", Health((cut,), readable=False))
         tables = Tables(file, suffix)
         if columns and (too_new := _too_new(tables)):
@@ -164,7 +164,7 @@ def _load(tables: Tables) -> tuple[dict[str, Columns], Orphans]:
     orphans = Orphans(tables, loaded["event"]["id"])
     for table in (table for table in REFERENCES if table not in ("pmc_event", "sample")):
         columns = loaded.get(table) or tables.integers(table, *REFERENCES[table], *_FURTHER_COLUMNS.get(table, ()))
-        orphans.look_at(table, columns)
+        orphans.count_broken(table, columns)
         loaded[table] = {name: column for name, column in columns.items() if name not in _ONLY_CHECKED}
     return loaded, orphans
 
@@ -199,6 +199,6 @@ def _damage(tables: Tables, names: Sequence[str]) -> Iterator[Finding]:
 
 def _quick_check(tables: Tables, target: str) -> str:
     try:
-        return str(tables.ask(f"PRAGMA quick_check({target})")[0][0])
+        return str(tables.query(f"PRAGMA quick_check({target})")[0][0])
     except sqlite3.DatabaseError as error:
         return "ok" if _NEEDS_AN_EXTENSION.match(str(error)) else str(error)

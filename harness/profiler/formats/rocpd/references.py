@@ -73,7 +73,7 @@ class Orphans:
         self._gapless = {target for target, ids in self._ids.items() if len(ids) and (np.diff(ids) == 1).all()}
         self._tallies = {(table, column): _Tally() for table, columns in REFERENCES.items() for column in columns}
 
-    def look_at(self, table: str, rows: Columns) -> None:
+    def count_broken(self, table: str, rows: Columns) -> None:
         """Counts the broken references in some rows of a table. Each row must be passed exactly once."""
         for column, target in REFERENCES[table].items():
             values, tally = rows[column], self._tallies[table, column]

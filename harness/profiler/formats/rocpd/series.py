@@ -26,7 +26,7 @@ class _Polls:
         chunks = [np.empty((3, 0), np.int64)]
         self.tracks = Tracks(tables)
         for rows in tables.chunks("sample", *REFERENCES["sample"], "timestamp"):
-            orphans.look_at("sample", rows)
+            orphans.count_broken("sample", rows)
             self.tracks.count(rows["track_id"], rows["timestamp"])
             firsts, lengths = runs(rows["event_id"], rows["timestamp"])
             chunks.append(np.stack([rows["event_id"][firsts], rows["timestamp"][firsts], lengths]))
@@ -79,7 +79,7 @@ def read_series(
     span_starts = cache(partial(_span_starts, loaded))
     found: dict[int, tuple[bytearray, bytearray]] = {}  # a bytearray grows in place, but an array would be copied
     for values, rows in tables.with_reals("pmc_event", "value", *REFERENCES["pmc_event"]):
-        orphans.look_at("pmc_event", rows)
+        orphans.count_broken("pmc_event", rows)
         times = _times(rows["event_id"], polls, span_starts)
         total, untimed = total + len(times), untimed + int(np.count_nonzero(times == NULL))
         for counter, own in _by_counter(ids, rows["pmc_id"], times):

@@ -38,9 +38,9 @@ class Tables:
 
         If `suffix` is None, the tables of all processes are selected, and their ids may overlap.
         """
-        self.ask, self.path = file.ask, file.path
+        self.query, self.path = file.query, file.path
         self.threads = _MAX_THREADS if file.size >= LARGE_BYTES else 1
-        roots = dict(self.ask("SELECT name, rootpage FROM sqlite_master WHERE type = 'table'"))
+        roots = dict(self.query("SELECT name, rootpage FROM sqlite_master WHERE type = 'table'"))
         self.names = list(roots)
         """The names of all tables in the file, including any that a user has added."""
         self._file, self._roots = file, roots
@@ -53,12 +53,12 @@ class Tables:
         A suffix counts only if it is a GUID or the metadata lists it. This leaves out tables that a user has copied.
         """
         tables = grouped(filter(None, map(_TABLE.fullmatch, self.names)), lambda match: match[1])
-        own = sorted(suffix for suffix in tables if _IS_A_GUID(suffix) or self._names_itself(suffix))
+        own = sorted(suffix for suffix in tables if _IS_A_GUID(suffix) or self._is_in_metadata(suffix))
         return own or sorted(tables, key=lambda suffix: (-len(tables[suffix]), len(suffix)))[:1]
 
-    def _names_itself(self, suffix: str) -> bool:
+    def _is_in_metadata(self, suffix: str) -> bool:
         try:
-            return (suffix,) in self.ask(f"SELECT value FROM {quoted(f'rocpd_metadata{suffix}')} WHERE tag = 'uuid'")
+            return (suffix,) in self.query(f"SELECT value FROM {quoted(f'rocpd_metadata{suffix}')} WHERE tag = 'uuid'")
         except sqlite3.OperationalError:
             return False
 

@@ -10,18 +10,18 @@ from harness.text import listed
 MIN_CORE_SHARE = 0.75
 
 
-def speedups(ledger: Ledger, report: Experiments, deviations: float) -> Findings:
+def check_predictions(ledger: Ledger, report: Experiments, deviations: float) -> Findings:
     """Compares each speed-up that the causal profiler predicts with the speed-up that the ledger implies.
 
     A function's share is measured against the wall-clock time, so the share is also right on a busy machine.
     """
     everything = predictions(report.experiments)
-    judged = [one for one in everything if one.virtual_speedup and one.experiment in ledger.cpu_ns]
-    if not judged:
+    to_check = [one for one in everything if one.virtual_speedup and one.experiment in ledger.cpu_ns]
+    if not to_check:
         message = f"Expected a causal experiment on {listed(ledger.cpu_ns)} with a baseline at 0% speed-up, found none"
         yield failed(Reason.MISSING, message, "experiment-present")
     core_share = sum(ledger.cpu_ns.values()) / max(ledger.ended - ledger.started, 1)
-    for one in judged:
+    for one in to_check:
         expected = one.virtual_speedup * ledger.cpu_ns[one.experiment] / max(ledger.ended - ledger.started, 1)
         both = (
             other

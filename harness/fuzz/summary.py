@@ -6,13 +6,13 @@ from pathlib import Path
 
 from harness.errors import INTERRUPTED, HarnessError
 from harness.fuzz import plans
-from harness.fuzz.case_folder import evidence, rate_of
+from harness.fuzz.case_folder import recurrence_text, simulation_note
 from harness.fuzz.causes import Case
 from harness.fuzz.program import Document
 from harness.fuzz.relations import RELATIONS
+from harness.fuzz.runner import HARNESS_ERROR, Outcome, symptom_of
 from harness.fuzz.settings import Pair, pairs_in
 from harness.fuzz.space import Space, Survey
-from harness.fuzz.trial import HARNESS_ERROR, Outcome, symptom_of
 from harness.grouping import grouped
 from harness.result import EXIT_CODES, Verdict
 from harness.text import counted
@@ -21,7 +21,7 @@ FORMAT = 1
 _NOT_RECORDED_BY_THE_MOCK = ("regions", "recursion", "names", "overlap", "locks")
 
 
-class Account:
+class CampaignSummary:
     def __init__(self, space: Space, survey: Survey) -> None:
         self.space, self.survey, self.is_interrupted = space, survey, False
         self.tested, self.failed, self.cpu_seconds = 0, 0, 0.0
@@ -111,7 +111,7 @@ class Account:
             label = "KNOWN" if case.defect else "FLAKY" if case.is_flaky else "FAIL"
             size, programs = plans.size(case.outcome.program.plan), counted(len(case.failures), "program")
             yield f"{label} {case.symptom}, in {programs}: {_first_text(case)}"
-            yield f"  {folder}: {counted(size, 'step')}; {rate_of(case)}"
+            yield f"  {folder}: {counted(size, 'step')}; {recurrence_text(case)}"
         if self.cases:
             yield ""
         yield from self._coverage() if self.tested else ()
@@ -138,7 +138,7 @@ class Account:
 
     def _notes(self) -> list[str]:
         record = self.survey.run.record if self.survey.run else None
-        return [note] if record and (note := evidence(record, self.space.target)) else []
+        return [note] if record and (note := simulation_note(record, self.space.target)) else []
 
     def _last_line(self) -> str:
         word = "INTERRUPTED" if self.is_interrupted else self.verdict.upper()

@@ -62,14 +62,21 @@ def symptom_of(finding: Finding) -> str:
     return finding.defect or titled(finding.id.partition(":")[0], finding.invariant)
 
 
-class Bench:
+class Runner:
     """Launches fuzzed programs and checks their output.
 
     A forked worker inherits what the first launches learnt about the machine, but sets up its own `Series` of launches.
     """
 
-    def __init__(self, options: Options, scratch: Path, say: Callable[[str], None], reports_known: bool) -> None:
-        self.options, self.scratch, self.say, self.reports_known = options, scratch, say, reports_known
+    def __init__(
+        self, options: Options, scratch: Path, show_progress: Callable[[str], None], reports_known_defects: bool
+    ) -> None:
+        self.options, self.scratch, self.show_progress, self.reports_known_defects = (
+            options,
+            scratch,
+            show_progress,
+            reports_known_defects,
+        )
         self.target = Target(options.collector)
         self._policy = pipeline.policy_of(options)
         self._series: dict[int, Series] = {}
@@ -78,7 +85,9 @@ class Bench:
     @property
     def series(self) -> Series:
         if os.getpid() not in self._series:
-            self._series[os.getpid()] = Series(self.options, self.scratch, lambda text: self.say(text), self._known)
+            self._series[os.getpid()] = Series(
+                self.options, self.scratch, lambda text: self.show_progress(text), self._known
+            )
         return self._series[os.getpid()]
 
     def launch(self, document: Document) -> tuple[Run, Result]:
@@ -96,11 +105,11 @@ class Bench:
     def test(self, program: Program) -> Outcome:
         before = self.series.cpu_seconds
         run, result = self.launch(rule_file(program, self.target))
-        outcome, runs = self._judged(program, run, result), [run]
+        outcome, runs = self._outcome_of(program, run, result), [run]
         for document in () if outcome.faults or outcome.skipped else further_rule_files(program, self.target, run):
             further, result = self.launch(document)
             runs.append(further)
-            outcome = replace(self._judged(program, further, result), notes=outcome.notes, is_related=True)
+            outcome = replace(self._outcome_of(program, further, result), notes=outcome.notes, is_related=True)
             if outcome.faults:
                 break
         for one in runs:
@@ -108,7 +117,7 @@ class Bench:
                 shutil.rmtree(one.folder.parent, ignore_errors=True)
         return replace(outcome, cpu_seconds=self.series.cpu_seconds - before)
 
-    def _judged(self, program: Program, run: Run, result: Result) -> Outcome:
+    def _outcome_of(self, program: Program, run: Run, result: Result) -> Outcome:
         if result.verdict is Verdict.SKIP:
             return Outcome(program, skipped=result.checks[0].text)
         if self.options.inject and any("] Cannot inject " in line for line in run.log or ()):
@@ -117,14 +126,16 @@ class Bench:
             # The path that the run has in a case's folder.
             replace(one, text=one.text.replace(str(run.folder), RUN_FOLDER))
             for one in result.checks
-            if one.status in (Status.FAIL, Status.WARN) and _counts(one)
+            if one.status in (Status.FAIL, Status.WARN) and _is_relevant(one)
         ]
         if any(one.id == "launch" and one.defect for one in findings):  # the crash explains the missing files
             findings = [one for one in findings if one.defect or one.reason is not Reason.MISSING]
-        faults = tuple(one for one in findings if (self.reports_known if one.defect else one.status is Status.FAIL))
+        faults = tuple(
+            one for one in findings if (self.reports_known_defects if one.defect else one.status is Status.FAIL)
+        )
         notes = tuple(one for one in findings if one not in faults)
         return Outcome(program, faults, notes, folder=run.folder.parent if faults else None)
 
 
-def _counts(finding: Finding) -> bool:
+def _is_relevant(finding: Finding) -> bool:
     return {finding.id, finding.invariant}.isdisjoint((*_TIMING_CHECKS, *_NOT_ABOUT_THE_PROFILER))

@@ -18,13 +18,13 @@ DRIFT_PERCENT = 5
 Clock speeds and temperatures shift whole runs by this much, and the variance within one run does not show that.
 """
 
-NOTHING_TO_JUDGE = "--max-slowdown found no kernel, copy or peak measurement that both runs have"
+NOTHING_TO_COMPARE = "--max-slowdown found no kernel, copy or peak measurement that both runs have"
 
 _MIN_FACTOR_WITH_CAVEAT = 2
-_MOST_ROWS, _LONGEST_NAME = 20, 70
+_MAX_ROWS, _MAX_NAME_LENGTH = 20, 70
 
 
-class Gate(Struct, frozen=True, dict=True):
+class SlowdownCheck(Struct, frozen=True, dict=True):
     speeds: Speeds
     max_slowdown: float | None
     """The largest allowed slowdown in percent. If it is None, no slowdown fails."""
@@ -32,7 +32,7 @@ class Gate(Struct, frozen=True, dict=True):
     @cached_property
     def changed(self) -> list[Speed]:
         """The changes in speed that are large enough to list, with the worst slowdown first."""
-        return sorted(filter(self._stands_out, self.speeds.matched), key=lambda one: (-one.factor, one.name))
+        return sorted(filter(self._is_worth_listing, self.speeds.matched), key=lambda one: (-one.factor, one.name))
 
     def ranked(self, *, slower: bool) -> list[Speed]:
         """Returns the slowdowns if `slower` is true, or else the speedups, in the order of the report.
@@ -46,14 +46,14 @@ class Gate(Struct, frozen=True, dict=True):
     def rows(self, *, slower: bool) -> list[tuple[str, ...]]:
         """Returns the table rows for slowdowns (or speedups). The list is cut short, but every failure is shown."""
         ones = self.ranked(slower=slower)
-        shown = [one for place, one in enumerate(ones) if place < _MOST_ROWS or self._fails(one)]
+        shown = [one for place, one in enumerate(ones) if place < _MAX_ROWS or self._fails(one)]
         rows: list[tuple[str, ...]] = list(map(self.row, shown))
         if more := len(ones) - len(shown):
             rows.append(("", f"and {more:,} more", "", ""))
         return rows
 
     def row(self, one: Speed) -> tuple[str, str, str, str]:
-        return one.what, shortened(one.name, _LONGEST_NAME), one.change, one.detail + self._remark(one)
+        return one.what, shortened(one.name, _MAX_NAME_LENGTH), one.change, one.detail + self._remark(one)
 
     def items(self) -> Iterator[Item]:
         for one in self.changed:
@@ -79,25 +79,25 @@ class Gate(Struct, frozen=True, dict=True):
         ]
 
     @property
-    def has_nothing_to_judge(self) -> bool:
-        return self.max_slowdown is not None and not (self.speeds.unmatched or self._gated)
+    def has_nothing_to_compare(self) -> bool:
+        return self.max_slowdown is not None and not (self.speeds.unmatched or self._subject_to_limit)
 
-    def objections(self) -> Iterator[str]:
+    def failure_reasons(self) -> Iterator[str]:
         if self.max_slowdown is None:
             return
         if failing := sum(map(self._fails, self.speeds.matched)):
             yield f"{counted(failing, 'item')} more than {self.max_slowdown:g}% slower"
         if self.speeds.unmatched:
             yield f"{counted(len(self.speeds.unmatched), 'item')} with no counterpart in NEW"
-        if self.has_nothing_to_judge:
-            yield NOTHING_TO_JUDGE
+        if self.has_nothing_to_compare:
+            yield NOTHING_TO_COMPARE
 
     def notes(self) -> Iterator[str]:
         if unmatched := self.speeds.unmatched:
             names = listed((f'"{name}"' for name in unmatched), 3)
             yield f"speed is not compared, since NEW has no counterpart of {names}"
         if noisy := self._noisy:
-            names = listed(f"{shortened(one.name, _LONGEST_NAME)} ({one.mean_factor - 1:+.0%})" for one in noisy)
+            names = listed(f"{shortened(one.name, _MAX_NAME_LENGTH)} ({one.mean_factor - 1:+.0%})" for one in noisy)
             yield f"the mean slowdown exceeds the limit, but is within the timing noise: {names}"
 
     @property
@@ -105,7 +105,7 @@ class Gate(Struct, frozen=True, dict=True):
         """The text that ends the summary of a passing comparison. It counts the items that were within the limit."""
         if self.max_slowdown is None:
             return ""
-        kinds = [one.what for one in self._gated]
+        kinds = [one.what for one in self._subject_to_limit]
         compared = ", ".join(counted(kinds.count(what), what) for what in dict.fromkeys(kinds))
         but = ", apart from timing noise" if self._noisy else ""
         return f"; no slowdown over {self.max_slowdown:g}% in {compared}{but}"
@@ -113,10 +113,10 @@ class Gate(Struct, frozen=True, dict=True):
     @property
     def _noisy(self) -> list[Speed]:
         limit = math.inf if self.max_slowdown is None else 1 + self.max_slowdown / 100
-        return [one for one in self._gated if one.mean_factor > limit and not self._fails(one)]
+        return [one for one in self._subject_to_limit if one.mean_factor > limit and not self._fails(one)]
 
     @property
-    def _gated(self) -> list[Speed]:
+    def _subject_to_limit(self) -> list[Speed]:
         return [one for one in self.speeds.matched if not one.caveat]
 
     def _is_over(self, one: Speed) -> bool:
@@ -125,7 +125,7 @@ class Gate(Struct, frozen=True, dict=True):
     def _fails(self, one: Speed) -> bool:
         return one.beyond_noise and not one.caveat and self._is_over(one)
 
-    def _stands_out(self, one: Speed) -> bool:
+    def _is_worth_listing(self, one: Speed) -> bool:
         least = _MIN_FACTOR_WITH_CAVEAT if one.caveat else 1 + DRIFT_PERCENT / 100
         return self._fails(one) or (one.beyond_noise and not 1 / least < one.factor < least)
 
