@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from harness.model.domains import domain_of
-from harness.profiler.names import RUNTIMES_OWN, category_kind, is_sampled, plain_kernel_name
+from harness.profiler.names import RUNTIME_KERNEL_PREFIX, category_kind, is_sampled, plain_kernel_name
 from harness.run.summary import Summary
 
 Check = dict[str, Any]
@@ -24,7 +24,7 @@ The ROCm runtime and the driver cause their events, so the counts depend on the 
 """
 _VARIABLE_DOMAINS = ("pthread", "allocation", "unlisted")
 """Domains that mix the runtime's events with the program's, so that their counts vary between runs."""
-_VARIABLE_NAMES = re.compile(rf"{RUNTIMES_OWN}|__hip|hsa_|amd_comgr_|hip\w*Query|pthread_")
+_VARIABLE_NAMES = re.compile(rf"{RUNTIME_KERNEL_PREFIX}|__hip|hsa_|amd_comgr_|hip\w*Query|pthread_")
 """Matches names whose counts vary: the runtime's kernels and calls, compiler-added calls, polling and pthreads."""
 
 

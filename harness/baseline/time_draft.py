@@ -8,7 +8,7 @@ from typing import NamedTuple
 from harness.baseline.noise import SIGNIFICANT_FACTOR, jitter
 from harness.baseline.span_draft import MAX_NAMES, Check, id_of, only_in, over_all_processes
 from harness.profiler.details import Ints
-from harness.profiler.names import RUNTIMES_OWN, direction_of
+from harness.profiler.names import RUNTIME_KERNEL_PREFIX, direction_of
 from harness.run.summary import Contents, Summary
 from harness.text import duration
 
@@ -58,7 +58,11 @@ def _all_kernels(contents: Contents) -> _Time:
 def _kernel_times(contents: Contents) -> dict[str, _Time]:
     times = {name: _Time.of(parts) for name, parts in contents.timings.kernels.items()}
     least = _MIN_INTERNAL_KERNEL_SHARE * sum(time.total for time in times.values())
-    return {name: time for name, time in times.items() if name and (time.total >= least or RUNTIMES_OWN not in name)}
+    return {
+        name: time
+        for name, time in times.items()
+        if name and (time.total >= least or RUNTIME_KERNEL_PREFIX not in name)
+    }
 
 
 def _copy_times(contents: Contents) -> dict[str, _Time]:

@@ -22,7 +22,7 @@ _ROUNDING_BYTES = 6
 
 def could_hide_a_cut(recording: Recording, facts: Facts) -> bool:
     """True for the profiler's own trace with no closing packets. A trace from elsewhere need not have any."""
-    return not recording.health.marks_its_end and bool(recording.mode or facts.run.profiler_version)
+    return not recording.health.has_end_marker and bool(recording.mode or facts.run.profiler_version)
 
 
 def by_other_sources(trace: Recording, facts: Facts) -> Findings:

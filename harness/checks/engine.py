@@ -130,7 +130,7 @@ def _prefetch_queries(checks: Iterable[Check], recording: Recording, facts: Fact
         if isinstance(check, RecordingCheck) and _looks_at(check, recording) and not facts.why_missing(check.requires):
             statements += check.statements(recording, facts)
     if recording.sql and statements:
-        recording.sql.side_by_side(statements)
+        recording.sql.query_all(statements)
 
 
 def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple[list[Finding], list[str]]:

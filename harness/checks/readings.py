@@ -60,7 +60,7 @@ def never_supported(series: Sequence[Series]) -> str | None:
     if not all((one.unsupported | (one.values == 0)).all() for one in series):
         return None
     values = np.concatenate([one.values for one in series])
-    resting = not values.any() and series[0].metric in BY_NAME and BY_NAME[series[0].metric].may_rest
+    resting = not values.any() and series[0].metric in BY_NAME and BY_NAME[series[0].metric].may_be_idle
     return None if resting else number(values[np.abs(values).argmax()])
 
 

@@ -15,7 +15,7 @@ from harness.profiler.details import UNKNOWN, Mask
 from harness.profiler.names import plain_kernel_name
 from harness.profiler.recording import Recording
 from harness.profiler.spans import Spans
-from harness.profiler.spelling import meant_category
+from harness.profiler.spelling import suggest_category
 from harness.result import Finding, Findings, Reason, failed
 from harness.rule_keys import INTERNAL, Natural, OneOrMore, Text
 from harness.spelling import meant_name, meant_part
@@ -116,7 +116,7 @@ def undecided(selector: Selector, recording: Recording) -> Findings:
 
 def misspelt_categories(selector: Selector, known: Collection[str], present: Collection[str]) -> Findings:
     for category in selector.category:
-        if meant := meant_category(category, known, present, selector.category):
+        if meant := suggest_category(category, known, present, selector.category):
             hint = f"the file's categories are {listed(present, 8)}" if present else None
             message = f'there is no category "{category}"; did you mean "{meant}"?'
             yield failed(Reason.MISSING, message, "category-spelt", hint=hint)

@@ -12,8 +12,8 @@ from harness.compat.common import exit_with, is_file, run_of, say, show
 from harness.compat.requires import lacks_here
 from harness.errors import UsageError
 from harness.options import Options
-from harness.profiler.formats.rocpd.lookalikes import what_else
 from harness.profiler.formats.rocpd.members import members_of
+from harness.profiler.formats.rocpd.other_databases import identify_other_database
 from harness.profiler.formats.rocpd.reader import read_database
 from harness.result import Status, Verdict
 from harness.run.run import open_run
@@ -73,7 +73,7 @@ def _validate(arguments: Sequence[str] | None) -> int:
     if not is_file(path):
         say([f"❌ Error: Database file '{path}' not found"])
         return 1
-    if (other := what_else(path)) and other.certain:
+    if (other := identify_other_database(path)) and other.certain:
         raise UsageError(f"{path}: {other.what}")
     rules = RuleSet("the given rules", tuple(rule for given in rule_sets for rule in given.checks))
     by_process = engine.needs_columns(rules) and len(members_of(path)) > 1

@@ -123,7 +123,7 @@ def obstacle(
 
 def prerequisites_of(preset: Preset, tool: Tool) -> list[str]:
     needs_mpi = preset.ranks and "shmem" not in preset.requires
-    return [*preset.requires, *(["mpi"] if needs_mpi else []), *([tool.gate] if tool.gate else [])]
+    return [*preset.requires, *(["mpi"] if needs_mpi else []), *([tool.prerequisite] if tool.prerequisite else [])]
 
 
 def skip_for_prerequisite(preset: Preset, tool: Tool, host: Host) -> Ending | None:

@@ -73,7 +73,7 @@ class Calls(Struct, frozen=True, eq=False, dict=True):
         return np.stack(workgroups, axis=1), np.stack(grids, axis=1)
 
     def copied_bytes(self) -> Ints:
-        sizes = np.where(self.named(hip.copies_one_piece), self.number("sizeBytes"), UNKNOWN)
+        sizes = np.where(self.named(hip.copies_contiguous), self.number("sizeBytes"), UNKNOWN)
         if (rectangles := self.named(hip.copies_a_rectangle)).any():
             width, height = self.number("width"), self.number("height")
             sizes = np.where(rectangles & (width > 0) & (height > 0), width * height, sizes)

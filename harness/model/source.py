@@ -21,8 +21,8 @@ from harness.profiler.names import (
     SCRATCH,
     STREAM_WORK,
     category_kind,
-    is_frame_of_samples,
     is_rccl_call,
+    is_sample_wrapper,
     is_sampled,
 )
 from harness.profiler.recording import Recording
@@ -85,7 +85,7 @@ class Source(Struct, frozen=True, eq=False, dict=True):
             strict=True,
         )
         regions = recording.of_kind("region")
-        regions = regions[~regions.having("name", is_frame_of_samples)]
+        regions = regions[~regions.having("name", is_sample_wrapper)]
         if recording.tool == "rocprofv3":
             instants = (regions.duration == 0) & regions.having("category", _is_api_category)
             yield MARKS, recording.marks if len(recording.marks) else regions[instants]

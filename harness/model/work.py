@@ -14,11 +14,11 @@ from harness.model.calls import Calls
 from harness.profiler import hip
 from harness.profiler.columns import NONE, blocks, distinct, find, gathered, last_before, neighbours, numbered, repeats
 from harness.profiler.details import UNKNOWN, Ints, Mask, Narrow
-from harness.profiler.names import RUNTIMES_OWN, direction_of, is_hsa_call
+from harness.profiler.names import RUNTIME_KERNEL_PREFIX, direction_of, is_hsa_call
 from harness.profiler.recording import Conventions, Recording
 from harness.profiler.spans import Spans
 
-FEWEST_IDS_IN_A_PAUSE = 4
+MIN_IDS_IN_A_PAUSE = 4
 """A gap of at least this many correlation ids counts as a pause in tracing. A shorter gap means lost calls."""
 MAX_PAUSES_WITH_WORK = 2
 """At most this many pauses in tracing may contain recorded kernels or copies.
@@ -130,7 +130,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     @property
     def own_kernels(self) -> Mask:
         """Returns a mask of the program's own kernels, leaving out those that the HIP runtime adds."""
-        return self.is_kernel & ~self.spans.having("name", lambda name: name.startswith(RUNTIMES_OWN))
+        return self.is_kernel & ~self.spans.having("name", lambda name: name.startswith(RUNTIME_KERNEL_PREFIX))
 
     @stored_column
     def labelled_direction(self) -> Narrow:
@@ -202,7 +202,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         """Returns, for each HIP call, the row of the first call that waited for its kernels and copies to finish."""
         return self.calls.waited_by(self.total_by_call(self.direction == hip.DEVICE_TO_HOST) > 0)
 
-    def kernel_ahead(self) -> Narrow:
+    def previous_kernel(self) -> Narrow:
         """Returns, for each kernel, the row of the previous kernel that its thread launched into the same stream."""
         calls, ahead = self.calls, np.full(len(self), NONE, np.int32)
         in_turn, streams = calls.named(hip.launches) & (calls.number("flags") <= 0), self.of_call(calls.stream)
@@ -236,9 +236,9 @@ class Work(Struct, frozen=True, eq=False, dict=True):
         calls, ids = calls[ids > 0], ids[ids > 0]
         order = np.argsort(ids, kind="stable")
         calls, ids = calls[order], np.append(0, ids[order])
-        at, others = np.flatnonzero(np.diff(ids) > FEWEST_IDS_IN_A_PAUSE), distinct(self.other_ids)
+        at, others = np.flatnonzero(np.diff(ids) > MIN_IDS_IN_A_PAUSE), distinct(self.other_ids)
         taken = others.searchsorted(ids[at + 1], side="right") - others.searchsorted(ids[at], side="right")
-        at = at[ids[at + 1] - ids[at] - 1 - taken >= FEWEST_IDS_IN_A_PAUSE]
+        at = at[ids[at + 1] - ids[at] - 1 - taken >= MIN_IDS_IN_A_PAUSE]
         if not len(at):
             return Pauses.none()
         starts = np.maximum.accumulate(np.where(at > 0, calls[at - 1].start + 1, np.iinfo(np.int64).min))

@@ -12,11 +12,11 @@ Progress = Callable[[int, int], None]
 """A progress callback that takes the number of bytes read and the file's size."""
 
 
-class Lookalike(NamedTuple):
+class OtherFile(NamedTuple):
     """Describes a file that is in none of the supported formats, though it may resemble one."""
 
     what: str
-    of_a_profiler: bool = False
+    is_profiler_output: bool = False
     certain: bool = False
     """True if the file is certainly not a damaged file of a supported format, whatever its name suggests."""
 
@@ -55,7 +55,7 @@ class Format:
         """True if a file that begins with `head` is of this format, even if it is damaged."""
         raise NotImplementedError
 
-    def lookalike(self, path: Path) -> Lookalike | None:
+    def identify_other(self, path: Path) -> OtherFile | None:
         """Describes a file that `claims` accepted but that is really of another kind. Returns None for a genuine file.
 
         This is not called for a file in which `members` found a process with a key.

@@ -9,7 +9,7 @@ from harness.profiler.details import UNKNOWN
 LAST_IMPLICIT_STREAM = 2
 """The stream handles 0 to 2 are the null, legacy and per-thread streams. Each device has its own set of them."""
 MAX_BLOCK_THREADS = 1024
-MAX_THREADS_AN_AXIS = 2**32 - 1
+MAX_THREADS_PER_AXIS = 2**32 - 1
 SIGNAL_MEMORY = 2
 """With this flag, `hipExtMallocWithFlags` creates a signal and allocates nothing."""
 
@@ -46,7 +46,7 @@ launches_host_function = _calls("LaunchHostFunc")
 allocates_on_device = _calls("Malloc|ExtMallocWithFlags")
 allocates_on_host = _calls("Host(Malloc|Alloc)")
 copies = _calls(r"(Drv)?Memcpy.*")
-copies_one_piece = _calls("Memcpy(Peer|[HD]to[HD]|(To|From)Symbol)?(Async)?|MemcpyWithStream")
+copies_contiguous = _calls("Memcpy(Peer|[HD]to[HD]|(To|From)Symbol)?(Async)?|MemcpyWithStream")
 """Matches the copy calls whose `sizeBytes` argument is the total number of bytes moved."""
 copies_a_rectangle = _calls("Memcpy2D(Async)?")
 copies_to_a_peer = _calls("MemcpyPeer(Async)?")

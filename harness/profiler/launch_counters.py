@@ -31,7 +31,7 @@ counts_any_work = partial(re.fullmatch, r"SQ_INSTS_[SV]ALU(_sum)?|[SV]ALUInsts")
 """Matches the ALU instruction counters, which are 0 only for an empty kernel."""
 
 
-class Counted(NamedTuple):
+class CounterTotals(NamedTuple):
     """The values of one hardware counter. Each array has one row per kernel launch."""
 
     name: str
@@ -64,7 +64,7 @@ def wave_sizes(architectures: Collection[str]) -> tuple[int, ...]:
     return (64,) if architectures and all(arch.startswith("gfx9") for arch in architectures) else (32, 64)
 
 
-def per_kernel(recording: Recording) -> Iterator[Counted]:
+def per_kernel(recording: Recording) -> Iterator[CounterTotals]:
     """Yields each hardware counter's total for each kernel launch.
 
     rocprofv3 can be asked to count only some kernels, so its files may validly have launches without a value.
@@ -89,7 +89,7 @@ def per_kernel(recording: Recording) -> Iterator[Counted]:
                 instances[gpus == series.gpu] = np.median(found[rows])
         expected = samples > 0 if is_selective else np.isin(gpus, [series.gpu or 0 for series in own])
         totals[ambiguous] = samples[ambiguous] = 0
-        yield Counted(name, totals, samples, instances, (expected | (samples > 0)) & ~ambiguous, strays)
+        yield CounterTotals(name, totals, samples, instances, (expected | (samples > 0)) & ~ambiguous, strays)
 
 
 def in_recording(recording: Recording, counters: Iterable[str]) -> Counts:

@@ -25,7 +25,7 @@ class Metric(NamedTuple):
     """For an accumulating metric, the largest possible increase per second, with wide margins."""
     bits: int = 16
     """The width of the narrowest driver field that holds the metric. All ones in that width means "not supported"."""
-    may_rest: bool = False
+    may_be_idle: bool = False
     """True if the metric may validly stay at 0 because its engine is idle. Zeros then do not mean "not supported"."""
 
 
@@ -46,16 +46,17 @@ METRICS = (
     Metric("pcie.bandwidth", "PCIe bandwidth", "", ("PCIe Bandwidth Inst", "device_pcie_bandwidth_inst"), (0, 1e12),
            bits=32),
     Metric("gpu.busy", "busy", "%", ("GFX Busy", "Busy", "device_busy_gfx", "device_busy"), _PERCENT),
-    Metric("gpu.umc_busy", "UMC busy", "%", ("UMC Busy", "UMC Avg. Busy", "device_busy_umc"), _PERCENT, may_rest=True),
-    Metric("gpu.mm_busy", "MM busy", "%", ("MM Busy", "device_busy_mm"), _PERCENT, may_rest=True),
+    Metric("gpu.umc_busy", "UMC busy", "%", ("UMC Busy", "UMC Avg. Busy", "device_busy_umc"), _PERCENT,
+           may_be_idle=True),
+    Metric("gpu.mm_busy", "MM busy", "%", ("MM Busy", "device_busy_mm"), _PERCENT, may_be_idle=True),
     Metric("gpu.temperature", "temperature", "°C", ("Temperature", "device_temp"), (-60, 150)),
     Metric("gpu.power", "power", "W", ("Current Power", "Avg. Power", "Power", "device_power"), (0, 5000)),
     Metric("gpu.memory", "memory use", "MB", ("Memory Usage", "device_memory_usage"), (0, 1e6), bits=64),
     Metric("gpu.vcn", "VCN activity", "%", ("VCN Activity", "VCN Busy", "device_vcn_activity"), _PERCENT,
-           may_rest=True),
+           may_be_idle=True),
     Metric("gpu.jpeg", "JPEG activity", "%", ("JPEG Activity", "JPEG Busy", "device_jpeg_activity"), _PERCENT,
-           may_rest=True),
-    Metric("gpu.sdma", "SDMA usage", "%", ("SDMA Usage", "device_sdma_usage"), _PERCENT, may_rest=True),
+           may_be_idle=True),
+    Metric("gpu.sdma", "SDMA usage", "%", ("SDMA Usage", "device_sdma_usage"), _PERCENT, may_be_idle=True),
     Metric("gpu.gfx_clock", "GFX clock", "MHz", ("GFX Clock", "device_gfx_clock"), _MEGAHERTZ),
     Metric("gpu.memory_clock", "memory clock", "MHz", ("Memory Clock", "device_mem_clock"), _MEGAHERTZ),
 )
@@ -114,7 +115,7 @@ class CpuCounter(NamedTuple):
         return "frequenc" in self.name
 
     @property
-    def is_of_the_process(self) -> bool:
+    def is_per_process(self) -> bool:
         return not self.is_frequency and "core" not in self.name
 
 
@@ -177,7 +178,7 @@ def possible_range(metric: str) -> tuple[float, float]:
     return next((limits for names, limits in _OTHER_RANGES.items() if re.fullmatch(names, name)), _COUNT)
 
 
-def is_total_of_the_process(metric: str) -> bool:
+def is_process_total(metric: str) -> bool:
     """True if the metric is a per-process total that never decreases, apart from the final zero in a legacy trace."""
     counter = cpu_counter(metric)
     return counter.name in _PROCESS_TOTALS if counter else metric.startswith(("MPI Comm ", "UCX Comm "))

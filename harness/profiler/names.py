@@ -13,7 +13,7 @@ ALLOCATIONS = "rocm_memory_allocate"
 SCRATCH = "rocm_scratch_memory"
 STREAM_WORK = "rocm_hip_stream"
 """The category of every slice on a HIP stream's track. Such a track does not name its GPU."""
-RUNTIMES_OWN = "__amd_rocclr_"
+RUNTIME_KERNEL_PREFIX = "__amd_rocclr_"
 """The name prefix of the internal kernels that HIP uses for copies and fills."""
 ENDS_OF_RANGES = ("roctxRangePop", "roctxRangeStop")
 
@@ -60,7 +60,7 @@ def is_hsa_call(category: str) -> bool:
     return bool(re.fullmatch(r"rocm_hsa(_api)?|hsa_api|HSA_\w+_API", category))
 
 
-def is_frame_of_samples(name: str) -> bool:
+def is_sample_wrapper(name: str) -> bool:
     """True for the slice that a trace wraps around all of a thread's call stack samples. It is not a real event."""
     return name.endswith("samples [rocprof-sys]")
 
@@ -76,7 +76,7 @@ def plain_call_name(name: str) -> str:
 
 
 def is_copy_kernel(name: str) -> bool:
-    return name.startswith(f"{RUNTIMES_OWN}copy")
+    return name.startswith(f"{RUNTIME_KERNEL_PREFIX}copy")
 
 
 def plain_kernel_name(name: str) -> str:

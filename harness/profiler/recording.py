@@ -84,7 +84,7 @@ class Health(Struct, frozen=True):
     """False if nothing in the file could be read."""
     unread: Mapping[str, int] = field(default_factory=dict)
     """The number of packets or records of each kind that the reader does not interpret."""
-    marks_its_end: bool = True
+    has_end_marker: bool = True
     """False if the format has no end marker, so that truncation cannot be detected from the file alone."""
 
 

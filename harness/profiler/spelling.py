@@ -14,7 +14,7 @@ _FILLERS = {"rocm", "api", "ext", "runtime", "core"}
 """The words to ignore when comparing categories, because one format includes them and another does not."""
 
 
-def meant_category(
+def suggest_category(
     category: str, known: Collection[str], present: Collection[str], beside: Collection[str] = ()
 ) -> str | None:
     """Suggests a correction for a rule's category that the file does not have. Returns None if there is none.
@@ -46,7 +46,7 @@ def _fuller_categories(category: str, present: Iterable[str]) -> list[str]:
     return sorted(fuller, key=lambda other: (len(words(other)), other))
 
 
-def meant_metric(pattern: str, present: Collection[str]) -> str | None:
+def suggest_metric(pattern: str, present: Collection[str]) -> str | None:
     """Suggests a correction for a metric name or pattern that matches nothing. Returns None if there is none."""
     known = [*BY_NAME, *present]
     if any(fnmatchcase(name, pattern) for name in known):

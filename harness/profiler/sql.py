@@ -86,7 +86,7 @@ class Sql(Struct, frozen=True):
                 raise no_room("the rows that a query sorts", error, _sqlite_temporary_folder()) from error
             raise _explained(str(error), statement) from error
 
-    def side_by_side(self, statements: Iterable[str]) -> Mapping[str, Answer]:
+    def query_all(self, statements: Iterable[str]) -> Mapping[str, Answer]:
         """Runs the statements, in parallel on a large file, and returns each one's result or error.
 
         Results are cached.

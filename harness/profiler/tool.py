@@ -66,7 +66,7 @@ class Tool:
     """The name that `--mode` takes, for a way of launching with rocprof-sys. It is None for other collectors."""
     traces: ClassVar[bool] = False
     """True if the tool writes a trace, and so can run any rule set. Other tools run only hardware counter rule sets."""
-    gate: ClassVar[str | None] = None
+    prerequisite: ClassVar[str | None] = None
     instruments: ClassVar[bool] = False
     """True if the tool uses Dyninst to modify the program and link it to the profiler's libraries."""
     formats: ClassVar[tuple[str, ...] | None] = None

@@ -78,7 +78,7 @@ def first_with(feature: str) -> Release:
     return next((release for release in RELEASES if feature in release.brings), RELEASES[0])
 
 
-def sdk_beside(version: str) -> str | None:
+def bundled_sdk(version: str) -> str | None:
     return next((release.sdk for release in reversed(RELEASES) if not older(version, release.version)), None)
 
 

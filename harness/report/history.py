@@ -15,7 +15,7 @@ from msgspec import Struct
 from harness.errors import HarnessError, UsageError
 from harness.grouping import grouped
 from harness.measures import KERNEL_TIME, identity
-from harness.profiler.names import RUNTIMES_OWN, plain_kernel_name
+from harness.profiler.names import RUNTIME_KERNEL_PREFIX, plain_kernel_name
 from harness.report.summary import by_check, merged, status_of
 from harness.result import DataStatus, Finding, Measured, Result, RunInfo, Status
 from harness.text import plain
@@ -265,7 +265,7 @@ def _kernel_times(result: Result) -> Iterator[Measured]:
         if any(one.kind == "kernels" and one.status is DataStatus.WRONG for one in run.data):
             continue
         for kernel in run.kernels:
-            if kernel.name and kernel.total > 0 and not kernel.name.startswith(RUNTIMES_OWN):
+            if kernel.name and kernel.total > 0 and not kernel.name.startswith(RUNTIME_KERNEL_PREFIX):
                 short = plain_kernel_name(kernel.name) or kernel.name
                 labels = {"kernel": short} | ({"signature": kernel.name} if kernel.name != short else {})
                 yield Measured(KERNEL_TIME, kernel.total / kernel.launches / 1000, "µs", labels, run=index)

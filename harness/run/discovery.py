@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from harness.errors import UsageError
 from harness.files import leads_outside
 from harness.grouping import grouped
-from harness.profiler.format import Lookalike, Member, Progress, formats, timeline_formats
+from harness.profiler.format import Member, OtherFile, Progress, formats, timeline_formats
 from harness.profiler.recording import Recording
 from harness.run import record
 from harness.run.log import FILE_NAME as LOG_NAME
@@ -89,7 +89,7 @@ def number_in(path: Path) -> int | None:
 def artifact_at(path: Path) -> Artifact:
     """Returns the artifact for a file that the user named. Raises `UsageError` if it is in no supported format."""
     found = _sniff(path, named=True)
-    if isinstance(found, Lookalike):
+    if isinstance(found, OtherFile):
         raise UsageError(f"{path} is {found.what}; expected a Perfetto trace, a rocpd database or a folder of them")
     return found
 
@@ -121,7 +121,7 @@ def artifacts_among(files: Sequence[Path], top: Path) -> list[Artifact]:
     # rocprof v1 leaves a database of its own format beside its counter files, which is no error in a launched run.
     if not artifacts and not any(path.name == record.FILE_NAME for path in files):
         for path, found in sniffed.items():
-            if isinstance(found, Lookalike) and found.of_a_profiler:
+            if isinstance(found, OtherFile) and found.is_profiler_output:
                 raise UsageError(f"{path} is {found.what}")
     return artifacts
 
@@ -241,34 +241,34 @@ def _may_be_read(path: Path, top: Path) -> bool:
     return not leads_outside(path, top) or isinstance(_sniff(Path(os.path.realpath(path)), named=False), Artifact)
 
 
-def _sniff(path: Path, *, named: bool) -> Artifact | Lookalike:
+def _sniff(path: Path, *, named: bool) -> Artifact | OtherFile:
     """Identifies a file by its content.
 
     A file with a profiler's file name but unknown content counts as a damaged artifact.
     """
     by_name = next((name for name, one in formats().items() if re.fullmatch(one.file_names, path.name, re.I)), None)
     if not path.is_file():
-        return Lookalike("not a regular file")
+        return OtherFile("not a regular file")
     try:
         with path.open("rb") as file:
             head = file.read(8192)
     except OSError as error:
         if named or by_name:
             _unreadable(error)
-        return Lookalike("unreadable")
+        return OtherFile("unreadable")
     for format in formats().values():
         if format.claims(path, head):
             artifact = _with_contents(path, format.name)
-            other = None if any(member.key for member in artifact.contents) else format.lookalike(path)
+            other = None if any(member.key for member in artifact.contents) else format.identify_other(path)
             return other if other and (named or other.certain or not by_name) else artifact
     is_text = head.startswith((b"\xff\xfe", b"\xfe\xff")) or not re.search(rb"[\x00-\x08\x0e-\x1a]", head)
     cut_off = any(format.signature.startswith(head) for format in formats().values())
     if named and is_text and not cut_off and not (by_name and formats()[by_name].is_report):
-        return Lookalike("a text file")
+        return OtherFile("a text file")
     by_suffix = next((name for name, one in formats().items() if named and one.suffix == path.suffix.lower()), None)
     if name := by_name or by_suffix:
         return _with_contents(path, name)
-    return Lookalike("a file of an unknown kind" if head else "an empty file")
+    return OtherFile("a file of an unknown kind" if head else "an empty file")
 
 
 def _with_contents(path: Path, format: str) -> Artifact:

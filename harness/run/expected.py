@@ -45,9 +45,9 @@ def invalid_load_labels(ledger: Ledger, run: Run) -> list[str]:
     counts = [match[1] for line in run.log or () if (match := _ITERATIONS.match(line))]
     if not counts and run.record and run.record.workload:
         counts = [run.record.environment.get("NUM_ITERATIONS", "")]
-    may_rest = ledger.workload == "transferBench" and not (counts and all(map(str.isdecimal, counts)))
+    may_be_idle = ledger.workload == "transferBench" and not (counts and all(map(str.isdecimal, counts)))
     loads = dict.fromkeys(one.labels["load"] for one in ledger.measurements or () if not is_peak(one))
-    return [load for load in loads if not (may_rest and load == "resting")]
+    return [load for load in loads if not (may_be_idle and load == "resting")]
 
 
 def _place(labels: Mapping[str, str]) -> list[str | None]:

@@ -14,7 +14,7 @@ from harness.profiler.metrics import only_in_later_versions
 from harness.profiler.preset import Exit, Preset
 from harness.profiler.recording import Recording
 from harness.profiler.tool import DEFAULT_TOOL, expected_formats
-from harness.profiler.versions import ASSUMED_VERSION, first_with, sdk_beside
+from harness.profiler.versions import ASSUMED_VERSION, bundled_sdk, first_with
 from harness.result import Measured
 from harness.run.capabilities import missing_after_launch
 from harness.run.ledger import Ledger
@@ -124,7 +124,7 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
         tools = {profiler: versions.get(profiler)}
         if profiler == "rocprofv3":  # rocprofv3 is part of the SDK, and has its version
             tools[SDK] = versions.get(profiler)
-        elif sdk := versions.get(SDK) or sdk_beside(self.version):
+        elif sdk := versions.get(SDK) or bundled_sdk(self.version):
             tools[SDK] = sdk
         if record and record.emulated:
             tools[EMULATOR] = versions.get(EMULATOR)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from harness.model.domains import domain_of
 from harness.profiler.launch_counters import is_hardware_counter
 from harness.profiler.metrics import ALLOCATED_BYTES, BY_NAME, BYTES_IN_FLIGHT, cpu_counter
-from harness.profiler.names import category_kind, is_copy_name, is_frame_of_samples, is_sampled, is_scratch_name
+from harness.profiler.names import category_kind, is_copy_name, is_sample_wrapper, is_sampled, is_scratch_name
 from harness.profiler.recording import Recording, Series
 from harness.profiler.reports import Profile
 from harness.profiler.spans import Spans
@@ -42,7 +42,7 @@ def span_kinds(spans: Spans) -> Counter[str]:
     for category, count in spans.count_by("category").items():
         if is_sampled(category) or category_kind(category) == "kernel-or-copy":
             for name, own in spans[spans.having("category", category.__eq__)].count_by("name").items():
-                kinds[span_kind(category, name)] += 0 if is_frame_of_samples(name) else own
+                kinds[span_kind(category, name)] += 0 if is_sample_wrapper(name) else own
         else:
             kinds[span_kind(category)] += count
     return +kinds

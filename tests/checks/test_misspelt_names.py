@@ -6,7 +6,7 @@ from support import TRACES, edit_database, rule_file, said
 from harness import validate
 from harness.errors import UsageError
 from harness.profiler.categories import SPAN_CATEGORIES
-from harness.profiler.spelling import meant_category
+from harness.profiler.spelling import suggest_category
 from harness.spelling import meant_name
 
 RUN = TRACES / "gpu-connect-legacy"
@@ -54,8 +54,8 @@ def test_a_correct_name_that_is_absent_passes(tmp_path, check):
 def test_a_users_own_category_may_be_like_the_profilers(tmp_path, folder):
     edit_database(folder / "rocpd.db", "UPDATE {string} SET string = 'hosts' WHERE string = 'host'")
     assert validate(rule_file(tmp_path, {"span": {"category": "hosts"}, "format": "rocpd"}), folder)
-    assert meant_category("my_sovler", SPAN_CATEGORIES, {"my_solver"}) == "my_solver"
-    assert meant_category("phase_b", SPAN_CATEGORIES, {"phase_a"}) is None
+    assert suggest_category("my_sovler", SPAN_CATEGORIES, {"my_solver"}) == "my_solver"
+    assert suggest_category("phase_b", SPAN_CATEGORIES, {"phase_a"}) is None
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_another_form_of_a_present_name_fails_with_the_files_own(tmp_path, span,
     ],
 )
 def test_a_part_of_a_category(category, present, meant):
-    assert meant_category(category, SPAN_CATEGORIES, {present}) == meant
+    assert suggest_category(category, SPAN_CATEGORIES, {present}) == meant
 
 
 @pytest.mark.parametrize("name", ["scale(float*)", "scale(int)", "operator*", "hipFree*", "hipFree()"])

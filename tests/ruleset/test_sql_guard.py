@@ -93,7 +93,7 @@ def test_a_huge_value_is_never_built(database):
 def test_an_endless_query_stops_and_costs_no_other_its_answer(database, monkeypatch):
     monkeypatch.setattr(sql, "BASE_SECONDS", 0)
     endless, plain = ENDLESS + "SELECT COUNT(*) FROM n", "SELECT a FROM t"
-    answers = database.side_by_side([endless, plain])
+    answers = database.query_all([endless, plain])
     assert (answers[endless].reason, str(answers[endless])) == (
         "timeout",
         "the query was stopped at its time limit of 0 s",
@@ -111,6 +111,6 @@ def test_queries_run_side_by_side_and_once(monkeypatch):
         return sqlite3.connect(":memory:")
 
     database = Sql(connect, size=10**9)
-    database.side_by_side(["SELECT 1", "SELECT 2", "SELECT 1"])
-    assert database.side_by_side(["SELECT 2"])["SELECT 2"].rows == [(2,)]
+    database.query_all(["SELECT 1", "SELECT 2", "SELECT 1"])
+    assert database.query_all(["SELECT 2"])["SELECT 2"].rows == [(2,)]
     assert sorted(asked) == ["SELECT 1", "SELECT 2"]

@@ -25,7 +25,7 @@ def frees_unrecorded(case: Case) -> Mask | bool:
 
 def ends_in_turn(case: Case) -> Mask | bool:
     work = case.violation.work
-    return work is not None and work.end >= work.end[work.kernel_ahead()]
+    return work is not None and work.end >= work.end[work.previous_kernel()]
 
 
 def kernel_taken_by_another_thread(case: Case) -> Mask | bool:

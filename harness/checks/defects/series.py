@@ -50,7 +50,7 @@ def legacy_lacks_process_counters(case: Case) -> bool:
     if not trace or trace.mode != "legacy" or case.finding.gpu is not None:
         return False
     counters = (counter for metric in trace.metrics if (counter := cpu_counter(metric)))
-    return not any(counter.is_of_the_process for counter in counters) and "core" not in (case.finding.metric or "")
+    return not any(counter.is_per_process for counter in counters) and "core" not in (case.finding.metric or "")
 
 
 def _gpus_with_counters(recording: Recording | None) -> set[int | None]:

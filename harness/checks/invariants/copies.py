@@ -87,7 +87,7 @@ def _repeated_copy_recorded(work: Work, context: Context) -> Violations:
     calls = work.calls
     if work.is_kernel.all() or not context.source.traces("kernel"):
         return
-    copies, worked = calls.named(hip.copies_one_piece), work.total_by_call(np.ones(len(work), bool)) > 0
+    copies, worked = calls.named(hip.copies_contiguous), work.total_by_call(np.ones(len(work), bool)) > 0
     if not (without_work := copies & ~worked).any():
         return
     destinations, sizes = calls.number("dst"), calls.number("sizeBytes")
@@ -116,7 +116,7 @@ def _copy_has_call_addresses(work: Work, context: Context) -> Violations:
     if work.is_kernel.all():
         return
     calls = work.calls
-    sizes = work.of_call(np.where(calls.named(hip.copies_one_piece), calls.number("sizeBytes"), UNKNOWN))
+    sizes = work.of_call(np.where(calls.named(hip.copies_contiguous), calls.number("sizeBytes"), UNKNOWN))
 
     def at_one_end(column: Column, argument: str, way: int) -> Violation:
         found, asked = work.spans.column(column), work.of_call(calls.number(argument))

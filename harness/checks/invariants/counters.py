@@ -7,7 +7,7 @@ from harness.checks.violation import Outcomes, Violation
 from harness.model.source import Source
 from harness.profiler import launch_counters
 from harness.profiler.details import UNKNOWN
-from harness.profiler.launch_counters import Counted, per_kernel
+from harness.profiler.launch_counters import CounterTotals, per_kernel
 from harness.result import Reason, failed
 from harness.run.requested import requested_settings
 from harness.text import counted, number
@@ -28,7 +28,7 @@ def _counter_during_kernel(source: Source, context: Context) -> Outcomes:
 
 @OF_SOURCE.add("derived", "counter-for-each-kernel", Reason.MISMATCH, "a counter to be recorded once for each kernel")
 def _counter_for_each_kernel(source: Source, context: Context) -> Violations:
-    def miscounted(counter: Counted) -> Violation:
+    def miscounted(counter: CounterTotals) -> Violation:
         return Violation(
             source.recording.kernels,
             "kernel",
@@ -60,7 +60,7 @@ def _waves_from_grid(source: Source, context: Context) -> Violations:
     return (_against_the_grid(counter, source, context) for counter in counters)
 
 
-def _against_the_grid(counter: Counted, source: Source, context: Context) -> Violation:
+def _against_the_grid(counter: CounterTotals, source: Source, context: Context) -> Violation:
     kernels, totals = source.recording.kernels, counter.totals
     grid, workgroup = kernels.grid.astype(float), kernels.workgroup.astype(float)
     checked = (totals != 0) & (np.minimum(grid, workgroup) > 0).all(axis=1)

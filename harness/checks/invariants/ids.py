@@ -14,11 +14,11 @@ from harness.checks.invariants.table import (
 from harness.checks.violation import Violation
 from harness.model.domains import domain_of
 from harness.model.source import MARKS, Source
-from harness.model.work import FEWEST_IDS_IN_A_PAUSE, Work
+from harness.model.work import MIN_IDS_IN_A_PAUSE, Work
 from harness.profiler import hip
 from harness.profiler.columns import NONE, distinct, find, repeats
 from harness.profiler.details import UNKNOWN, Mask
-from harness.profiler.names import RUNTIMES_OWN
+from harness.profiler.names import RUNTIME_KERNEL_PREFIX
 from harness.result import Reason
 
 _OPENMP = "__omp_offloading"
@@ -97,7 +97,7 @@ def _work_has_call(work: Work, context: Context) -> Violations:
 def _call_starts_work(work: Work, context: Context) -> Violations:
     if (work.call != NONE).any():
         misplaced = work.is_kernel & ~work.of_call(work.calls.named(hip.may_run_kernels), True)
-        misplaced &= ~work.spans.having("name", lambda name: name.startswith((RUNTIMES_OWN, _OPENMP)))
+        misplaced &= ~work.spans.having("name", lambda name: name.startswith((RUNTIME_KERNEL_PREFIX, _OPENMP)))
         yield in_work(work, misplaced | work.of_call(work.calls.named(hip.starts_no_work), False), work.call != NONE)
 
 
@@ -147,4 +147,4 @@ def _follows_a_missing_id(work: Work) -> Mask:
     known = distinct(np.concatenate([of_hip, work.other_ids]))
     last = of_hip[(of_hip.searchsorted(work.ids) - 1).clip(min=0)]
     absent = work.ids - last - (known.searchsorted(work.ids) - known.searchsorted(last))
-    return np.asarray((absent > 0) & (absent < FEWEST_IDS_IN_A_PAUSE))
+    return np.asarray((absent > 0) & (absent < MIN_IDS_IN_A_PAUSE))

@@ -216,7 +216,7 @@ def seen_to_fail(work: Work, launches: Mask) -> Mask:
     """Marks the launches whose arguments HIP rejects, or that the file shows to have failed."""
     calls = work.calls
     block, grid = calls.launch_sizes(np.arange(len(calls)))
-    refused = ((block == 0) | (grid == 0) | (grid > hip.MAX_THREADS_AN_AXIS)).any(axis=1)
+    refused = ((block == 0) | (grid == 0) | (grid > hip.MAX_THREADS_PER_AXIS)).any(axis=1)
     refused |= block.astype(float).prod(axis=1) > hip.MAX_BLOCK_THREADS
     refused |= (calls.number(*_FUNCTION) == 0) | (calls.number("sharedMemBytes") > MAX_SHARED_BYTES)
     return np.asarray(refused | calls.failed(launches))

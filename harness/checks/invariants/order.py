@@ -58,7 +58,7 @@ def _work_before_wait(work: Work, context: Context) -> Violations:
 )
 def _stream_in_order(work: Work, context: Context) -> Violations:
     if len(work) and not work.calls.threads_merged:
-        ahead = work.kernel_ahead()
+        ahead = work.previous_kernel()
         most = OVERLAP_FACTOR * context.limits["max_clock_skew_ns"]
         if (queued := ahead != NONE).any():
             overlap = work.end[ahead] - work.spans.start

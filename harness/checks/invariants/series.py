@@ -11,7 +11,7 @@ from harness.checks.invariants.table import OF_SOURCE, Context
 from harness.model.source import Source
 from harness.profiler.details import Mask
 from harness.profiler.launch_counters import is_hardware_counter
-from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, cpu_counter, is_total_of_the_process, possible_range, title
+from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, cpu_counter, is_process_total, possible_range, title
 from harness.profiler.recording import Series
 from harness.result import Finding, Findings, Reason, failed, warned
 from harness.text import counted, number
@@ -148,7 +148,7 @@ def _impossible_steps(total: Series) -> Finding | None:
     """Returns a finding if a running total falls or rises impossibly fast. A few falls only warn, as a GPU reset causes
     one.
     """
-    if is_total_of_the_process(total.metric) and (steps := np.diff(np.trim_zeros(total.readings, "b"))).min(initial=0):
+    if is_process_total(total.metric) and (steps := np.diff(np.trim_zeros(total.readings, "b"))).min(initial=0):
         message = f"Expected the running total {total.metric} only to grow, but it falls by {number(-steps.min())}"
         return failed(Reason.DECREASING, message, metric=total.metric)
     if total.metric not in BY_NAME or not BY_NAME[total.metric].accumulates:

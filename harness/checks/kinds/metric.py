@@ -14,7 +14,7 @@ from harness.grouping import grouped
 from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, title
 from harness.profiler.recording import Recording, Series
 from harness.profiler.sentinels import has_readings
-from harness.profiler.spelling import meant_metric
+from harness.profiler.spelling import suggest_metric
 from harness.profiler.versions import has
 from harness.result import Finding, Findings, Reason, failed, or_pass, passed, warned
 from harness.rule_keys import OneOrMore, as_list
@@ -84,7 +84,7 @@ class MetricCheck(SamplingLimits, RecordingCheck, frozen=True, kw_only=True):
 
 def _misspelt(matches: Mapping[str, list[str]], recording: Recording) -> Findings:
     for wanted, names in matches.items():
-        if not names and (meant := meant_metric(wanted, recording.metrics)):
+        if not names and (meant := suggest_metric(wanted, recording.metrics)):
             yield failed(Reason.MISSING, f'no metric matches "{wanted}"; did you mean "{meant}"?', "name-spelt")
 
 

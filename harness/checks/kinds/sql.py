@@ -84,7 +84,7 @@ class SqlCheck(Query, RecordingCheck, frozen=True, kw_only=True):
 
 def answer_to(recording: Recording, statement: str, written_at: str = "") -> Table | QueryError:
     assert recording.sql, "the engine passes over a recording that has no tables"
-    answer = recording.sql.side_by_side([statement])[statement]
+    answer = recording.sql.query_all([statement])[statement]
     if isinstance(answer, Refused):
         raise UsageError(f"{written_at}: {answer}")
     return answer

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from harness.checks.check import RecordingCheck
-from harness.checks.truths import BYTES_COMPONENT, SAMPLED_COMPONENT
+from harness.checks.cpu_ledgers import BYTES_COMPONENT, SAMPLED_COMPONENT
 from harness.checks.violation import Outcomes
 from harness.profiler.experiments import Experiments
 from harness.profiler.recording import Recording
@@ -74,7 +74,7 @@ class TruthCheck(RecordingCheck, frozen=True, kw_only=True):
             yield from self._against(ledger, replace(recording, report=Profile({component: [tree]})), facts)
 
     def _against(self, ledger: Ledger, recording: Recording, facts: Facts) -> Outcomes:
-        from harness.checks.truths.compare import against  # slow, and only CPU workloads need it
+        from harness.checks.cpu_ledgers.compare import against  # slow, and only CPU workloads need it
 
         return against(self.truth, ledger, recording, facts, self.max_deviations, self.max_window_skew_ns)
 

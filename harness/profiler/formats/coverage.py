@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from harness.profiler.format import Lookalike
+from harness.profiler.format import OtherFile
 from harness.profiler.json_format import JsonFormat
 from harness.profiler.reports import Block, Coverage
 from harness.result import Finding, Reason, failed
@@ -28,12 +28,12 @@ class CoverageFile(JsonFormat):
     file_names = r"(.*[-_])?coverage(-\d+)?\.json"
     opening = r'\{"((rocprofsys|omnitrace)":\{"coverage(_module_functions)?|meta)"'
 
-    def lookalike(self, path: Path) -> Lookalike | None:
+    def identify_other(self, path: Path) -> OtherFile | None:
         with path.open("rb") as file:
             head = file.read(200)
         if b'"coverage_module_functions"' in head:
-            return Lookalike("rocprof-sys-instrument's list of instrumented functions", certain=True)
-        return Lookalike("another tool's report", certain=True) if b'"meta"' in head[:20] else None
+            return OtherFile("rocprof-sys-instrument's list of instrumented functions", certain=True)
+        return OtherFile("another tool's report", certain=True) if b'"meta"' in head[:20] else None
 
     def parse(self, document: Any) -> tuple[Coverage, Iterator[Finding]]:
         body = (document.get("omnitrace") or document["rocprofsys"])["coverage"]

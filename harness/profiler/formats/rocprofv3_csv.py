@@ -17,7 +17,7 @@ from harness.profiler.batches import Batch, Size, Texts, gpus_among, joined
 from harness.profiler.columns import distinct
 from harness.profiler.descriptions import Described, Descriptions
 from harness.profiler.details import UNKNOWN, Column, Ints, Narrow
-from harness.profiler.format import Format, Lookalike, Progress
+from harness.profiler.format import Format, OtherFile, Progress
 from harness.profiler.recording import Agent, Conventions, Health, Recording
 from harness.result import Finding, Reason, failed
 
@@ -85,22 +85,22 @@ class Rocprofv3Csv(Format):
     def claims(self, path: Path, head: bytes) -> bool:
         return bool(_FILE_NAME.fullmatch(path.name))
 
-    def lookalike(self, path: Path) -> Lookalike | None:
+    def identify_other(self, path: Path) -> OtherFile | None:
         with path.open("rb") as file:
             head = as_text(file.readline(4096)).lower()
         if head.lstrip('"').startswith("guid"):
             what = "a table that `rocpd convert` made from a database, and not the profiler's own output"
-            return Lookalike(what, of_a_profiler=True, certain=True)
+            return OtherFile(what, is_profiler_output=True, certain=True)
         # A file that was cut off or overwritten has no header line, and must be reported as damaged.
         has_agent_file = path.with_name(f"{_prefix(path)}agent_info.csv").exists()
         if head.endswith("\n") and "timestamp" not in head and not has_agent_file:
-            return Lookalike("a table without rocprofv3's columns", certain=True)
+            return OtherFile("a table without rocprofv3's columns", certain=True)
         return None
 
     def files(self, path: Path) -> list[Path]:
         prefix, own = _prefix(path), _domain(path)
         beside = (path if domain == own else path.with_name(f"{prefix}{domain}_trace.csv") for domain in _HEADINGS)
-        return [file for file in beside if file == path or (_is_readable(file) and not self.lookalike(file))]
+        return [file for file in beside if file == path or (_is_readable(file) and not self.identify_other(file))]
 
     def label(self, path: Path) -> str:
         return f"{_prefix(path)}*.csv"
@@ -121,7 +121,7 @@ class Rocprofv3Csv(Format):
         return Recording(
             path,
             self.name,
-            Health(tuple(faults), marks_its_end=False),
+            Health(tuple(faults), has_end_marker=False),
             joined([one for one in batches if not one.holds_memory_events], agents.gpus),
             allocations=joined([one for one in batches if one.holds_memory_events], agents.gpus),
             agents=agents.gpus,

@@ -17,7 +17,7 @@ from harness.files import as_text
 from harness.profiler.batches import Batch, Size, Texts, gpus_among, joined
 from harness.profiler.descriptions import Described, flattened
 from harness.profiler.details import UNKNOWN, ArgumentTable, Column, Ints, Narrow, Unreadable
-from harness.profiler.format import Format, Lookalike, Progress
+from harness.profiler.format import Format, OtherFile, Progress
 from harness.profiler.recording import Conventions, Health, Recording
 from harness.result import Finding, Reason, failed
 
@@ -236,14 +236,14 @@ class Rocprofv3Json(Format):
             _starts_with_top_key(head) or bool(re.fullmatch(self.file_names, path.name))
         )
 
-    def lookalike(self, path: Path) -> Lookalike | None:
+    def identify_other(self, path: Path) -> OtherFile | None:
         """Recognises another program's file that has a similar name, such as `test_results.json`."""
         with path.open("rb") as file:
             head = as_text(file.read(8192)).strip()
         is_cut_early = f'{{"{TOP_KEY}"'.startswith(head)
         if is_cut_early or f'"{TOP_KEY}"' in head or '"fini_time"' in head or re.match(r"\d+_results", path.name):
             return None
-        return Lookalike(f'a file without the key "{TOP_KEY}", and so not rocprofv3\'s JSON', certain=True)
+        return OtherFile(f'a file without the key "{TOP_KEY}", and so not rocprofv3\'s JSON', certain=True)
 
     def read(self, path: Path, progress: Progress | None, *, columns: bool) -> Recording:
         content = b""

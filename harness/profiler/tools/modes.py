@@ -74,7 +74,7 @@ class Causal(Mode):
 
 
 class Python(Mode):
-    name = mode = gate = "python"
+    name = mode = prerequisite = "python"
 
     def steps(self, request: Request) -> list[Step]:
         program = list(request.program)
@@ -89,7 +89,7 @@ class Attach(Mode):
     """
 
     name = mode = "attach"
-    gate = "ptrace"
+    prerequisite = "ptrace"
     instruments = True
 
     def program(self, version: str, preset: Preset) -> str:

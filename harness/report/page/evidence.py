@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from harness.errors import HarnessError
 from harness.grouping import grouped
 from harness.profiler.metrics import BY_NAME, XGMI_TOTALS, title
-from harness.profiler.names import RUNTIMES_OWN, is_copy_kernel
+from harness.profiler.names import RUNTIME_KERNEL_PREFIX, is_copy_kernel
 from harness.profiler.recording import Recording
 from harness.redaction import redacted
 from harness.report.page.counters import counter_plot
@@ -209,7 +209,7 @@ def _recorded(files: Sequence[Contents]) -> dict[str, int] | None:
     moved = sum(growth.values()) / 2  # what one GPU writes, another reads
     return {
         "HIP calls": names["hip"].total(),
-        "Kernel launches": sum(n for name, n in names["kernel"].items() if not name.startswith(RUNTIMES_OWN)),
+        "Kernel launches": sum(n for name, n in names["kernel"].items() if not name.startswith(RUNTIME_KERNEL_PREFIX)),
         "Copies": names["copy"].total() + sum(n for name, n in names["kernel"].items() if is_copy_kernel(name)),
         "Other regions": names["region"].total(),
         "GPU samples": samples,

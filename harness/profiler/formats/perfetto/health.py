@@ -110,8 +110,8 @@ _KINDS = {
 def health_of(scan: Scan, strings: Sequence[str], of_tracks: Iterable[Finding]) -> Health:
     scanner = scan.scanner
     faults = (*_ending(scan), *_cut_members(scanner.sessions()), *_findings(scanner, strings), *of_tracks)
-    marks_its_end = any(session.from_service for session in scanner.sessions()[-1:])
-    return Health(faults, readable=scanner.packets > 0, unread=_unread(scanner), marks_its_end=marks_its_end)
+    has_end_marker = any(session.from_service for session in scanner.sessions()[-1:])
+    return Health(faults, readable=scanner.packets > 0, unread=_unread(scanner), has_end_marker=has_end_marker)
 
 
 def _ending(scan: Scan) -> Iterator[Finding]:

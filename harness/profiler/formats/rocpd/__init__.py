@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from harness.profiler.format import Format, Lookalike, Member, Progress
+from harness.profiler.format import Format, Member, OtherFile, Progress
 from harness.profiler.formats.rocpd.file import MAGIC
-from harness.profiler.formats.rocpd.lookalikes import what_else
 from harness.profiler.formats.rocpd.members import members_of
+from harness.profiler.formats.rocpd.other_databases import identify_other_database
 from harness.profiler.formats.rocpd.reader import read_database
 from harness.profiler.recording import Recording
 
@@ -22,8 +22,8 @@ class Rocpd(Format):
     def claims(self, path: Path, head: bytes) -> bool:
         return head.startswith(MAGIC)
 
-    def lookalike(self, path: Path) -> Lookalike | None:
-        return what_else(path)
+    def identify_other(self, path: Path) -> OtherFile | None:
+        return identify_other_database(path)
 
     def read(self, path: Path, progress: Progress | None, *, columns: bool) -> Recording:
         return read_database(path, columns=columns)

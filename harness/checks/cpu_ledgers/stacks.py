@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.checks.truths import SAMPLED_COMPONENT, frame_details
-from harness.checks.truths.regions import clock_offset
+from harness.checks.cpu_ledgers import SAMPLED_COMPONENT, frame_details
+from harness.checks.cpu_ledgers.regions import clock_offset
 from harness.grouping import grouped
 from harness.profiler.details import UNKNOWN
 from harness.profiler.recording import Recording

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.checks.truths import BYTES_COMPONENT
-from harness.checks.truths.libraries import match_library_regions
-from harness.checks.truths.regions import CLOCK_RESOLUTION_NS, clock_offset, spans_named
-from harness.checks.truths.resources import UNITS
+from harness.checks.cpu_ledgers import BYTES_COMPONENT
+from harness.checks.cpu_ledgers.libraries import match_library_regions
+from harness.checks.cpu_ledgers.regions import CLOCK_RESOLUTION_NS, clock_offset, spans_named
+from harness.checks.cpu_ledgers.resources import UNITS
 from harness.profiler.recording import Recording, Series
 from harness.profiler.reports import Profile
 from harness.result import Findings, Reason, failed, or_pass, warned

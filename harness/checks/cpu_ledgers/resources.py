@@ -2,7 +2,7 @@
 
 import math
 
-from harness.checks.truths.regions import clock_offset
+from harness.checks.cpu_ledgers.regions import clock_offset
 from harness.grouping import grouped
 from harness.profiler.metrics import cpu_counter
 from harness.profiler.recording import Recording, Series
@@ -24,7 +24,7 @@ def check_process_counters(ledger: Ledger, recording: Recording, facts: Facts) -
         yield failed(Reason.MISSING, "Expected the ledger to list an idle period, found none", "ledger-has-rests")
         return
     counters = {counter: one for one in recording.series if (counter := cpu_counter(one.metric))}
-    if recording.mode == "legacy" and not any(counter.is_of_the_process for counter in counters):
+    if recording.mode == "legacy" and not any(counter.is_per_process for counter in counters):
         message = "Expected counters of memory, page faults and user time, found none"
         yield failed(Reason.MISSING, message, "process-counters")
         return

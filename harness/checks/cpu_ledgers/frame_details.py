@@ -42,7 +42,7 @@ class _Frame(NamedTuple):
 def contradictions(recording: Recording, facts: Facts) -> Findings:
     """Checks that the details of each sampled frame agree within the file, and between the trace and the database."""
     database = facts.recording("rocpd")
-    answer = database.sql.side_by_side([_FRAMES])[_FRAMES] if database and database.sql else Table([], [])
+    answer = database.sql.query_all([_FRAMES])[_FRAMES] if database and database.sql else Table([], [])
     if not isinstance(answer, Table):
         message = f"Expected to read the database's sampled frames, but the query failed: {answer}"
         yield failed(Reason.QUERY_ERROR, message, "query-runs")

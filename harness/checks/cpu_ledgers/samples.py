@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 
 from harness.checks import stack_rate
-from harness.checks.truths import SAMPLED_COMPONENT
-from harness.checks.truths.regions import clock_offset
+from harness.checks.cpu_ledgers import SAMPLED_COMPONENT
+from harness.checks.cpu_ledgers.regions import clock_offset
 from harness.profiler.names import is_sampled
 from harness.profiler.recording import Recording
 from harness.profiler.reports import Profile, calls_by_name

@@ -4,7 +4,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from harness.checks.truths import libraries, moved_bytes, regions, resources, samples, speedups, stacks, window
+from harness.checks.cpu_ledgers import libraries, moved_bytes, regions, resources, samples, speedups, stacks, window
 from harness.checks.violation import Outcome, Outcomes, faults_or_pass
 from harness.checks.window import is_partial
 from harness.profiler.experiments import Experiments
