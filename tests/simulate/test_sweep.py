@@ -13,8 +13,8 @@ from sweeps import survivors_in_a_sample
 
 from harness import validate
 from harness.run.run import open_run
+from harness.simulate.sweep.explanations.matching import Explainer
 from harness.simulate.sweep.faults import faults_of, sources_of
-from harness.simulate.sweep.reasons.matching import Reasons
 
 SWEPT = {
     "events/1.4-sdma": "sdma",
@@ -53,7 +53,7 @@ def faults_in(path):
 def reason_for(name, path):
     opened = open_run(path)
     sources = sources_of(opened)
-    return Reasons(sources, opened).of(next(fault for fault in faults_of(sources) if fault.name == name))
+    return Explainer(sources, opened).explain(next(fault for fault in faults_of(sources) if fault.name == name))
 
 
 def written(fault, folder):

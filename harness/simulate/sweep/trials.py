@@ -22,13 +22,13 @@ from harness.scratch import scratch_folder
 from harness.simulate.faults import NotApplicable
 from harness.simulate.mutation import copy_of, keep_folder, open_for_mutation, try_all
 from harness.simulate.score import SURVIVING, Outcome, Score, Trial, quoted
+from harness.simulate.sweep.explanations.matching import Explainer
 from harness.simulate.sweep.faults import Generated, faults_of, sources_of
-from harness.simulate.sweep.reasons.matching import Reasons
 
 Choice = Callable[[dict[str, str | None]], Sequence[str]]
 """A function that returns the names of the faults to try.
 
-Its argument maps each fault's name to the reason why no check can detect the fault, or to None if there is no reason.
+Its argument maps each fault's name to the explanation of why no check can detect the fault, or to None.
 """
 
 
@@ -49,8 +49,8 @@ def sweep(
         run = open_run(copy)
         sources = sources_of(run)
         injector = _Injector(rules, policy, run, scratch, keep)
-        faults, reasons = {fault.name: fault for fault in faults_of(sources)}, Reasons(sources, run)
-        explanations = {name: reasons.of(fault) for name, fault in faults.items()}
+        faults, explainer = {fault.name: fault for fault in faults_of(sources)}, Explainer(sources, run)
+        explanations = {name: explainer.explain(fault) for name, fault in faults.items()}
         jobs = [partial(injector.trial, faults[name], explanations[name]) for name in choose(explanations)]
         return Score(str(path), injector.healthy, try_all(jobs, run, lambda done: progress(done, len(jobs))))
 

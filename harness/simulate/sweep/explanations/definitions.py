@@ -1,10 +1,10 @@
 """Explains why some faults in the rows and tracks that define a name or an id cannot be detected."""
 
-from harness.simulate.sweep.reasons import conditions
-from harness.simulate.sweep.reasons.reason import ANY_KIND, Reason
+from harness.simulate.sweep.explanations import conditions
+from harness.simulate.sweep.explanations.explanation import ANY_KIND, Explanation
 
-REASONS = (
-    Reason(
+EXPLANATIONS = (
+    Explanation(
         "No record refers to these rows, so their values do not affect what the file reports about the run.",
         [
             r"database/\w+:unused/(?!guid/|nid/|pid/|\w+_id/)[^/]+",
@@ -15,12 +15,12 @@ REASONS = (
         ],
         unless_recorded_elsewhere=True,
     ),
-    Reason(
+    Explanation(
         "The track has no events, so its fields do not affect what the trace reports about the run.",
         ["trace/track:(other|thread)"],
         when=conditions.track_has_no_events,
     ),
-    Reason(
+    Explanation(
         "The added definition is unused or equal to the original. Healthy files have such repeated definitions too.",
         [
             f"database/(track|info_(queue|stream|pmc|code_object|kernel_symbol)){ANY_KIND}/rows/double",
@@ -30,7 +30,7 @@ REASONS = (
         ],
         unless_recorded_elsewhere=True,
     ),
-    Reason(
+    Explanation(
         "This field repeats another field of the same file, and the harness reads only the other field.",
         [
             "database/metadata:upid",
@@ -39,25 +39,25 @@ REASONS = (
             "trace/track:thread/parent_uuid",
         ],
     ),
-    Reason(
+    Explanation(
         "This name is only a display label. Records refer to the queue, stream or thread by its id.",
         ["database/info_(queue|stream|thread)/name", r"trace/track:thread/thread\.thread_name"],
     ),
-    Reason(
+    Explanation(
         "One file may have the program's name alone, and another the name with its arguments. The harness therefore "
         "accepts extra text at the end of the name.",
         ["database/info_process/command/one", r"trace/track:process/process\.process_name/one"],
     ),
-    Reason(
+    Explanation(
         "The track's name is only a display label. Its events still identify their process, thread or GPU.",
         ["database/track/name_id/one", "trace/track:other/name/one"],
         unless=r"database/pmc_event.*",
     ),
-    Reason(
+    Explanation(
         "The host name is only a label, and users often replace it in some files before they share a run.",
         ["ledger/top/host", "database/info_node/hostname"],
     ),
-    Reason(
+    Explanation(
         "The profiler registers this counter and its track, but records no samples for them.",
         ["database/(info_pmc:unused/units|track:unused/name_id)"],
     ),

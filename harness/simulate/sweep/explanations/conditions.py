@@ -1,4 +1,4 @@
-"""Conditions on a generated fault, which decide whether a `Reason` applies to the fault."""
+"""Conditions on a generated fault, which decide whether an `Explanation` applies to the fault."""
 
 import re
 from typing import Any

@@ -1,29 +1,29 @@
 """Explains why some faults in the files that rocprofv3 writes cannot be detected."""
 
-from harness.simulate.sweep.reasons.reason import LEDGER_EVENTS, OUTPUT_ARGUMENTS, Reason
+from harness.simulate.sweep.explanations.explanation import LEDGER_EVENTS, OUTPUT_ARGUMENTS, Explanation
 
-REASONS = (
-    Reason(
+EXPLANATIONS = (
+    Explanation(
         "rocprofv3 fills this column with the kernel's or copy's own correlation id, and its other files have no such "
         "field.",
         ["database/event:(KERNEL_DISPATCH|MEMORY_COPY)/parent_stack_id"],
         when=lambda fault: all(row.values["parent_stack_id"] == row.values["stack_id"] for row in fault.table.rows),
     ),
-    Reason(
+    Explanation(
         "This is the SDK's internal code for the record's kind, operation or agent type. The codes change between "
         "versions, so the harness checks the record's name and category.",
         [r"trace/slice:(?!rocm_ompt_api)[^/]+/args\.(kind|operation|agent_type)", "json/kernel_dispatch/operation"],
     ),
-    Reason(
+    Explanation(
         "This field is the size of the SDK's C structure in memory, and does not describe the run.",
         [r"json/(\w+_api|kernel_dispatch|memory_\w+)/(dispatch_info\.)?size"],
     ),
-    Reason(
+    Explanation(
         "The CSV file rounds this value or packs it with others. The harness compares only the files that have the "
         "exact value.",
         ["csv/kernel/LDS_Block_Size", "csv/agent_info/(Sdma_Fw_Version|Fw_Version|Capability)"],
     ),
-    Reason(
+    Explanation(
         "Only rocprofv3's JSON output has a second copy of this value, and this run has no JSON file.",
         [
             "database/info_process/(init|fini)",
@@ -42,30 +42,30 @@ REASONS = (
         ],
         unless="json/.*",
     ),
-    Reason(
+    Explanation(
         "Neither another file nor the ledger has this argument, and no recorded kernel or copy contradicts the new "
         "value.",
         ["database/arg:HIP_[^/]+/value[^/]+"],
         unless=rf"json/.*|{LEDGER_EVENTS}",
     ),
-    Reason(
+    Explanation(
         "With `--agent-index`, the other files number the agents differently from the database. The harness therefore "
         "checks only which records share an agent.",
         ["database/info_agent/logical_index/(one|all|swap)"],
         unless="(csv/agent_info|json/agents)/.*",
         when=lambda fault: any("logical_node_id" in (row.values["extdata"] or "") for row in fault.table.rows),
     ),
-    Reason(
+    Explanation(
         "The call moves to another domain of the same API, and its name still identifies the function.",
         ["csv/(hip|hsa)_api/Domain/(one|swap)"],
     ),
-    Reason(
+    Explanation(
         "rocprofv3 uses these track names only as display labels. The events on each track still identify their "
         "thread.",
         ["trace/track:other/name/all"],
         when=lambda fault: all(row.values["name"].startswith("THREAD ") for row in fault.edit.changes),
     ),
-    Reason(
+    Explanation(
         "When every row has an unknown name for the copy direction, the harness assumes that a later version renamed "
         "it. No other file of this run has the arguments.",
         [r"database/arg:HIP_[^/]+/value\.kind/all"],

@@ -1,4 +1,4 @@
-"""Matches a generated fault with the reason that explains it."""
+"""Finds the explanation that applies to a generated fault."""
 
 import re
 from collections.abc import Sequence
@@ -7,8 +7,7 @@ from msgspec import json
 
 from harness.run.run import Run
 from harness.run.totals import names_in
-from harness.simulate.sweep.faults import Generated
-from harness.simulate.sweep.reasons import (
+from harness.simulate.sweep.explanations import (
     call_stacks,
     calls,
     conditions,
@@ -24,28 +23,29 @@ from harness.simulate.sweep.reasons import (
     roctx,
     trace,
 )
-from harness.simulate.sweep.reasons.reason import Reason
+from harness.simulate.sweep.explanations.explanation import Explanation
+from harness.simulate.sweep.faults import Generated
 from harness.simulate.sweep.source import Source, counterparts_among, slug
 
-REASONS = (
-    *definitions.REASONS,
-    *database.REASONS,
-    *metrics.REASONS,
-    *trace.REASONS,
-    *kernels.REASONS,
-    *calls.REASONS,
-    *rocprofv3.REASONS,
-    *ledger.REASONS,
-    *roctx.REASONS,
-    *rccl.REASONS,
-    *openmp.REASONS,
-    *regions.REASONS,
-    *call_stacks.REASONS,
+EXPLANATIONS = (
+    *definitions.EXPLANATIONS,
+    *database.EXPLANATIONS,
+    *metrics.EXPLANATIONS,
+    *trace.EXPLANATIONS,
+    *kernels.EXPLANATIONS,
+    *calls.EXPLANATIONS,
+    *rocprofv3.EXPLANATIONS,
+    *ledger.EXPLANATIONS,
+    *roctx.EXPLANATIONS,
+    *rccl.EXPLANATIONS,
+    *openmp.EXPLANATIONS,
+    *regions.EXPLANATIONS,
+    *call_stacks.EXPLANATIONS,
 )
 
 
-class Reasons:
-    """Finds the reason, if any, why a fault in this run cannot be detected."""
+class Explainer:
+    """Finds the explanation, if there is one, of why no check can detect a fault in this run."""
 
     def __init__(self, sources: Sequence[Source], run: Run) -> None:
         self._counterparts = counterparts_among(sources)
@@ -65,19 +65,21 @@ class Reasons:
             for source in sources
         }
 
-    def of(self, fault: Generated) -> str | None:
-        return next((reason.text for reason in REASONS if self._applies(reason, fault)), None)
+    def explain(self, fault: Generated) -> str | None:
+        return next((explanation.text for explanation in EXPLANATIONS if self._applies(explanation, fault)), None)
 
-    def _applies(self, reason: Reason, fault: Generated) -> bool:
-        if not any(re.match(f"{pattern}(/|$)", fault.name) for pattern in reason.faults) or not reason.when(fault):
+    def _applies(self, explanation: Explanation, fault: Generated) -> bool:
+        if not any(re.match(f"{pattern}(/|$)", fault.name) for pattern in explanation.faults) or not explanation.when(
+            fault
+        ):
             return False
-        if reason.only_unlisted and any(self._is_listed(row.values["name_id"]) for row in fault.edit.changes):
+        if explanation.only_unlisted and any(self._is_listed(row.values["name_id"]) for row in fault.edit.changes):
             return False
         # Only another file can reveal an edit of one file. An edit of all files leaves their other tables unchanged.
         columns = (own for source, own in self._columns.items() if [source] != list(fault.changes))
-        if reason.unless and any(re.fullmatch(reason.unless, column) for own in columns for column in own):
+        if explanation.unless and any(re.fullmatch(explanation.unless, column) for own in columns for column in own):
             return False
-        if reason.unless_recorded_elsewhere:
+        if explanation.unless_recorded_elsewhere:
             return not (self._event_has_field_elsewhere(fault) or self._values_are_elsewhere(fault))
         return True
 

@@ -1,14 +1,14 @@
 """Explains why some faults in the columns of a rocpd database cannot be detected."""
 
-from harness.simulate.sweep.reasons import conditions
-from harness.simulate.sweep.reasons.reason import ANY_KIND, Reason
+from harness.simulate.sweep.explanations import conditions
+from harness.simulate.sweep.explanations.explanation import ANY_KIND, Explanation
 
-REASONS = (
-    Reason(
+EXPLANATIONS = (
+    Explanation(
         "No other row refers to this row's id, so the row may have any id that is not in use.",
         [f"database/(region|kernel_dispatch|memory_copy|memory_allocate|arg|pmc_event|sample|metadata){ANY_KIND}/id"],
     ),
-    Reason(
+    Explanation(
         "The profiler leaves this optional field empty, and no other source has a value to compare it with.",
         [
             "database/[^/]+/(extdata|environment|call_stack|line_info|correlation_id)",
@@ -21,7 +21,7 @@ REASONS = (
         when=conditions.is_empty,
         unless_recorded_elsewhere=True,
     ),
-    Reason(
+    Explanation(
         "Only the database has this detail of the machine, the GPU or the counter, so there is nothing to compare it "
         "with.",
         [
@@ -34,35 +34,35 @@ REASONS = (
         ],
         unless_recorded_elsewhere=True,
     ),
-    Reason(
+    Explanation(
         "Even in healthy runs, rocprof-sys writes 0 for these times or truncates them to 32 bits.",
         ["database/info_(process|thread)/(init|fini|start|end|rows/backward)"],
         when=lambda fault: all((row.values["end"] or 0) < 2**32 for row in fault.table.rows),
     ),
-    Reason(
+    Explanation(
         "These times repeat the process's `init` and `fini` columns, and the harness reads only those two columns.",
         ["database/info_process/(start|end|rows/backward)"],
         when=lambda fault: all(row.values["end"] == row.values["fini"] for row in fault.table.rows),
     ),
-    Reason(
+    Explanation(
         "The rocpd schema allows NULL in this column, and no check needs the column's value.",
         [
             "database/info_(process/command|agent/absolute_index|kernel_symbol[^/]*/kernel_name)/null",
             "database/info_code_object[^/]*/agent_id/null",
         ],
     ),
-    Reason(
+    Explanation(
         "Only this table has the process's environment and the profiler's settings, so there is nothing to compare "
         "them with.",
         ["database/info_process/(environment|extdata)"],
         unless_recorded_elsewhere=True,
     ),
-    Reason(
+    Explanation(
         "rocprof-sys numbers the agents in the order in which it finds them, and no other file uses these numbers.",
         ["database/info_agent/absolute_index/(all|swap|one)"],
         unless=r"(csv/agent_info|json/agents)/(?i:node_id)",
     ),
-    Reason(
+    Explanation(
         "This column is a free-form label. Healthy databases leave it empty, or fill it with the name of the record "
         "or of a marker.",
         [
@@ -70,12 +70,12 @@ REASONS = (
             r"database/string:kernel_dispatch\.region_name_id/string",
         ],
     ),
-    Reason(
+    Explanation(
         "A copy has no queue, and a GPU counter has no thread. The profiler writes 0 or NULL in these columns.",
         ["database/memory_copy/queue_id", "database/track/tid"],
         when=conditions.is_empty,
     ),
-    Reason(
+    Explanation(
         "The harness identifies these records by their table or track. It accepts any category name, because a later "
         "profiler version may rename the category.",
         [
@@ -83,21 +83,21 @@ REASONS = (
             "database/event:amd_smi/category_id",
         ],
     ),
-    Reason(
+    Explanation(
         "A cached trace puts these regions in a general category, so only the database has their specific category.",
         ["database/event:numa/category_id/all"],
         unless="trace/slice:numa/.*",
     ),
-    Reason(
+    Explanation(
         "The two regions exchange events that have the same category, ids and arguments, so the data does not change.",
         ["database/region:[^/]+/event_id/swap"],
         when=conditions.swapped_events_are_equal,
     ),
-    Reason(
+    Explanation(
         "The harness finds an argument by its name. The position only sets the order in which arguments are listed.",
         [f"database/arg{ANY_KIND}/position"],
     ),
-    Reason(
+    Explanation(
         "Only kernels and copies refer to an agent's logical index, and this run traced neither.",
         ["database/info_agent/logical_index/(all|swap)"],
         unless=r"trace/slice:\w*(kernel_dispatch|memory_copy|hip_stream).*",

@@ -1,10 +1,10 @@
 """Explains why some faults in the records of kernels and copies cannot be detected."""
 
-from harness.simulate.sweep.reasons import conditions
-from harness.simulate.sweep.reasons.reason import ANY_KIND, LEDGER_EVENTS, Reason
+from harness.simulate.sweep.explanations import conditions
+from harness.simulate.sweep.explanations.explanation import ANY_KIND, LEDGER_EVENTS, Explanation
 
-REASONS = (
-    Reason(
+EXPLANATIONS = (
+    Explanation(
         "Each file may number the queues in its own way. The kernels that shared a queue before the edit still share "
         "a queue.",
         [
@@ -14,7 +14,7 @@ REASONS = (
             r"json/kernel_dispatch/dispatch_info\.queue_id\.handle/all",
         ],
     ),
-    Reason(
+    Explanation(
         "This value comes from the GPU code object, which is not among the run's files.",
         [
             "database/info_code_object/(uri|storage_type|load_base|load_size|load_delta|extdata)",
@@ -23,38 +23,38 @@ REASONS = (
         ],
         unless_recorded_elsewhere=True,
     ),
-    Reason(
+    Explanation(
         "The register counts come from the GPU code object, and no other file of the run has them.",
         [r"database/info_kernel_symbol/\w+gpr_count"],
         unless=r"(?i).*gpr_count",
         unless_recorded_elsewhere=True,
     ),
-    Reason(
+    Explanation(
         "The HIP runtime chooses a kernel's queue, and only the profiler records which queue it chose.",
         ["both/kernel_dispatch/queue_id/(one|all|swap)"],
     ),
-    Reason(
+    Explanation(
         "The HIP runtime chooses the launch sizes of its internal kernels, and the new size is plausible.",
         [r"both/kernel_dispatch/((grid|workgroup)_size_x|(group|private)_segment_size)/(one|all|swap)"],
         when=conditions.is_runtime_kernel,
     ),
-    Reason(
+    Explanation(
         "Only the profiler measures the time of a kernel, a copy or a sample. The events are still in a valid order "
         "after this time moves by 1 ms.",
         [f"both/(kernel_dispatch|memory_copy|sample(?!:UCX)){ANY_KIND}/(start|end|timestamp)/one"],
         unless_recorded_elsewhere=True,
     ),
-    Reason(
+    Explanation(
         "The host address of a copy may be that of the HIP runtime's staging buffer, and only the database records "
         "the address.",
         ["database/memory_copy/(src|dst)_address/(one|swap)"],
         unless=rf"(trace/slice:[^/]+/args\.(src|dst)_address|{LEDGER_EVENTS})",
     ),
-    Reason(
+    Explanation(
         "A dispatch may use more scratch memory or LDS than its kernel symbol declares, and the new size is plausible.",
         ["both/kernel_dispatch/(group|private)_segment_size/(one|all)"],
     ),
-    Reason(
+    Explanation(
         "The ledger has each kernel's name but not its address. After the edit, all launches of one address still run "
         "the same kernel.",
         [r"both/arg:[^/]+/value\.function_address/(one|all)"],

@@ -1,4 +1,4 @@
-"""Defines a `Reason`, and the regular expressions that the reasons of several modules share."""
+"""Defines an `Explanation`, and the regular expressions that the explanations of several modules share."""
 
 from collections.abc import Callable, Sequence
 
@@ -13,16 +13,16 @@ OUTPUT_ARGUMENTS = "(count|prop|pciBusId|ms|canAccessPeer|linktype|hopcount)"
 """Matches the arguments through which a HIP call returns a value to the program."""
 
 
-class Reason(Struct, frozen=True):
+class Explanation(Struct, frozen=True):
     """An explanation of why no check can detect certain faults, and the conditions under which it is true."""
 
     text: str
     faults: Sequence[str]
-    """Regular expressions for the faults that the reason covers. Each matches a fault's name or its leading parts."""
+    """Regular expressions for the covered faults. Each expression matches a fault's name or the name's first parts."""
     unless: str | None = None
-    """A regular expression for `SOURCE/TABLE/COLUMN`. The reason does not apply if the run has a matching column."""
+    """A regular expression for `SOURCE/TABLE/COLUMN`. If the run has such a column, the explanation does not apply."""
     when: Callable[[Generated], bool] = lambda _: True
     unless_recorded_elsewhere: bool = False
-    """If true, the reason does not apply when another source has the same field of the event, or the same values."""
+    """If true, the explanation does not apply when another source has the same field or the same values."""
     only_unlisted: bool = False
-    """If true, the reason applies only to regions whose names the ledger does not list."""
+    """If true, the explanation applies only to regions whose names the ledger does not list."""
