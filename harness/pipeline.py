@@ -22,7 +22,6 @@ from harness.files import write_atomically
 from harness.options import Options
 from harness.profiler.format import formats
 from harness.profiler.tool import modes as known_modes
-from harness.report.outputs import as_json
 from harness.result import Result, Status, Verdict
 from harness.ruleset.bundled import as_bundled
 from harness.ruleset.defaults import DEFAULT, OwnRules, own_rules
@@ -146,6 +145,7 @@ def _launch_once(
     report_cache: ReportCache | None,
 ) -> Result:
     from harness.launch.run import launch
+    from harness.report.outputs import as_json
 
     first = together[0]
     mode = () if first.preset.modes == (first.mode,) else (str(first.mode),)

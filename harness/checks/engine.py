@@ -124,13 +124,16 @@ def _looks_at(check: RecordingCheck, recording: Recording, is_secondary: bool = 
 
 
 def _prefetch_queries(checks: Iterable[Check], recording: Recording, facts: Facts) -> None:
-    """Runs the SQL queries of all checks in parallel, so that their results are cached when each check runs."""
+    """Runs the SQL queries of all checks in parallel, so that their results are cached when each check runs.
+
+    SQLite's integrity check uses only one core, so it runs at the same time.
+    """
     statements: list[str] = []
     for check in checks:
         if isinstance(check, RecordingCheck) and _looks_at(check, recording) and not facts.why_missing(check.requires):
             statements += check.statements(recording, facts)
     if recording.sql and statements:
-        recording.sql.query_all(statements)
+        recording.sql.query_all(statements, meanwhile=recording.find_damage)
 
 
 def conclude(rules: RuleSet, facts: Facts, partials: Sequence[Partial]) -> tuple[list[Finding], list[str]]:

@@ -5,8 +5,6 @@ from pathlib import Path
 
 from harness.checks.check import RuleSet
 from harness.checks.kinds.table import TableCheck
-from harness.launch.smi import not_shown
-from harness.launch.tools import find_tool
 from harness.profiler.recording import Recording
 from harness.run.run import Run
 
@@ -19,8 +17,15 @@ def lacks_here(rules: RuleSet, run: Run, recording: Recording) -> dict[str, str]
     queries = [query for rule in rules.checks if isinstance(rule, TableCheck) for query in rule.validation_queries]
     required = {rule.requires for rule in rules.checks} | {query.requires for query in queries}
     decided = {*record.lacks, *(["xgmi"] if record.gpus else [])} if record else set()
+    undecided = {name for name in required - decided if name}
+    return _missing_in_amd_smi(undecided) if undecided else {}
+
+
+def _missing_in_amd_smi(capabilities: set[str]) -> dict[str, str]:
+    from harness.launch.smi import not_shown  # these import psutil, which is slow to load
+    from harness.launch.tools import find_tool
+
     if not (amd_smi := find_tool("amd-smi", Path("/"), os.environ)):
         return {}
-    absent = not_shown(amd_smi, {name for name in required - decided if name})
     cause = "`amd-smi {}` shows none on this machine, where the run was made"
-    return {name: cause.format(command) for name, command in absent.items()}
+    return {name: cause.format(command) for name, command in not_shown(amd_smi, capabilities).items()}

@@ -86,10 +86,10 @@ class Sql(Struct, frozen=True):
                 raise no_room("the rows that a query sorts", error, _sqlite_temporary_folder()) from error
             raise _explained(str(error), statement) from error
 
-    def query_all(self, statements: Iterable[str]) -> Mapping[str, Answer]:
+    def query_all(self, statements: Iterable[str], meanwhile: Callable[[], object] = tuple) -> Mapping[str, Answer]:
         """Runs the statements, in parallel on a large file, and returns each one's result or error.
 
-        Results are cached.
+        Results are cached. If the statements run in other threads, this thread calls `meanwhile` before it waits.
         """
         cancel = threading.Event()
 
@@ -107,7 +107,9 @@ class Sql(Struct, frozen=True):
 
         with ThreadPoolExecutor(cores()) as pool:
             try:
-                self._answers.update(zip(new, pool.map(answer, new), strict=True))
+                answers = pool.map(answer, new)
+                meanwhile()
+                self._answers.update(zip(new, answers, strict=True))
             finally:
                 cancel.set()
         return self._answers

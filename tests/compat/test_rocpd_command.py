@@ -66,6 +66,22 @@ def test_damaged_databases(ask, database, tmp_path, spoil, code, last):
     assert outcome.last.startswith(last)
 
 
+@pytest.mark.parametrize("large_bytes", [0, 10**9], ids=["queries in threads", "queries in turn"])
+def test_damage_in_a_table_that_no_query_reads_fails(ask, database, tmp_path, monkeypatch, large_bytes):
+    monkeypatch.setattr("harness.profiler.sql.LARGE_BYTES", large_bytes)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
+    with closing(sqlite3.connect(f"{database.as_uri()}?immutable=1", uri=True)) as connection:
+        [[page, page_size]] = connection.execute(
+            "SELECT rootpage, page_size FROM sqlite_master, pragma_page_size WHERE name GLOB 'rocpd_memory_copy_*'"
+        )
+    content = bytearray(database.read_bytes())
+    content[(page - 1) * page_size] = 0  # no page type has this number
+    (damaged := tmp_path / "rocpd.db").write_bytes(content)
+    outcome = ask(query("SELECT 0"), on=damaged)
+    assert outcome.code == 65
+    assert "SQLite finds damage" in outcome.text
+
+
 @pytest.mark.parametrize("table", ["plain", "rocpd_info_agent", 'odd "name'])
 def test_any_sqlite_file_is_checked_as_the_rules_say(ask, tmp_path, table):
     with closing(sqlite3.connect(other := tmp_path / "other.sqlite")) as connection:

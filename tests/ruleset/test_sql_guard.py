@@ -114,3 +114,15 @@ def test_queries_run_side_by_side_and_once(monkeypatch):
     database.query_all(["SELECT 1", "SELECT 2", "SELECT 1"])
     assert database.query_all(["SELECT 2"])["SELECT 2"].rows == [(2,)]
     assert sorted(asked) == ["SELECT 1", "SELECT 2"]
+
+
+def test_the_calling_thread_does_other_work_while_the_queries_run(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
+    all_begun = threading.Barrier(3, timeout=60)
+
+    def connect(statement):
+        all_begun.wait()
+        return sqlite3.connect(":memory:")
+
+    answers = Sql(connect, size=10**9).query_all(["SELECT 1", "SELECT 2"], meanwhile=all_begun.wait)
+    assert answers["SELECT 2"].rows == [(2,)]

@@ -3,7 +3,7 @@
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate
 from pathlib import Path
 from typing import get_args
@@ -56,7 +56,7 @@ def read_database(path: Path, suffix: str | None = None, *, columns: bool = True
             return Recording(path, "rocpd", Health((too_new,), readable=False))
         recording = Recording(path, "rocpd", Health(), sql=Sql(file.lend, path.stat().st_size))
         if not columns:
-            recording = replace(recording, find_damage=partial(_damage, tables, tables.own_names))
+            recording = replace(recording, find_damage=cache(lambda: tuple(_damage(tables, tables.own_names))))
         try:
             recording = _with_metadata(recording, tables)
             return _with_columns(recording, tables) if columns else recording
