@@ -1,4 +1,4 @@
-# The compiler is called directly: CMake's HIP language does not know every layout of ROCm, Debian's for one.
+# The compiler is called directly, because CMake's HIP language does not support every ROCm layout, such as Debian's.
 
 if(HARNESS_BACKEND STREQUAL "amd" AND NOT HARNESS_HIPCC)
   message(FATAL_ERROR "Neither hipcc nor amdclang++ was found. Put one on the PATH, or set ROCM_PATH, HIP_PATH or CMAKE_PREFIX_PATH")
@@ -6,8 +6,8 @@ elseif(HARNESS_BACKEND STREQUAL "nvidia" AND NOT HARNESS_NVCC)
   message(FATAL_ERROR "No nvcc was found. Put it on the PATH, or set CUDA_PATH")
 endif()
 
-# Left to itself, hipcc asks for the GPUs once for each program, with a traceback where there is no driver, and
-# amdclang++ does not ask at all.
+# Finds the architectures of this machine's GPUs. Without them, hipcc would look for GPUs once for each program and
+# print a traceback if there is no driver, and amdclang++ would not look at all.
 function(find_amd_gpus result)
   set(found "$ENV{HCC_AMDGPU_TARGET}")
   cmake_path(GET HARNESS_HIPCC PARENT_PATH bin)
@@ -20,7 +20,7 @@ function(find_amd_gpus result)
   list(REMOVE_DUPLICATES found)
   if(NOT found)
     set(found gfx90a)
-    message(STATUS "No AMD GPU was found, so the workloads are built for ${found}. GPU_TARGETS names others")
+    message(STATUS "No AMD GPU was found, so the workloads are built for ${found}. Set GPU_TARGETS to choose others")
   endif()
   set(${result} ${found} PARENT_SCOPE)
 endfunction()
@@ -29,14 +29,14 @@ if(HARNESS_BACKEND STREQUAL "amd" AND NOT GPU_TARGETS)
   find_amd_gpus(GPU_TARGETS)
 endif()
 
-# The folders that may hold the include and lib of ROCm or CUDA, the likeliest first.
+# Lists the folders that may hold the `include` and `lib` folders of ROCm or CUDA, with the most likely first.
 function(find_toolkit_roots result)
   set(roots "")
   set(compiler "${HARNESS_NVCC}")
   if(HARNESS_BACKEND STREQUAL "amd")
     set(compiler "${HARNESS_HIPCC}")
     set(roots ${ROCM_PATH} ${HIP_PATH} $ENV{ROCM_PATH} $ENV{HIP_PATH})
-    # In a ROCm from pip, the compiler is a script that starts the real one in site-packages.
+    # When ROCm is installed with pip, the compiler is a script that starts the real compiler in site-packages.
     cmake_path(REPLACE_FILENAME compiler rocm-sdk OUTPUT_VARIABLE rocm_sdk)
     if(NOT roots AND EXISTS "${rocm_sdk}")
       execute_process(COMMAND "${rocm_sdk}" path --root OUTPUT_VARIABLE roots OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
@@ -50,7 +50,7 @@ function(find_toolkit_roots result)
   set(${result} ${roots} PARENT_SCOPE)
 endfunction()
 
-# hipcc adds no run path, and the loader does not know a ROCm from pip or from an archive.
+# Finds the linker flags for HIP's run path. hipcc adds none, and the loader cannot find a ROCm from pip or an archive.
 function(hip_run_path result)
   set(${result} "" PARENT_SCOPE)
   foreach(root IN LISTS GPU_TOOLKIT_ROOTS)
@@ -67,15 +67,15 @@ endfunction()
 find_toolkit_roots(roots)
 set(GPU_TOOLKIT_ROOTS "${roots}" CACHE INTERNAL "")
 
-# Adds a library to `extras`, for add_workload(), if it is installed. It looks in the compiler's own installation
-# first, so that the library and the runtime are of one release.
+# Adds a library to `extras`, for add_workload(), if it is installed. It looks in the compiler's own installation first,
+# so that the library and the runtime come from the same release.
 function(use_library define header library)
   find_path(${library}_INCLUDE ${header} HINTS ${GPU_TOOLKIT_ROOTS} PATH_SUFFIXES include)
   find_library(${library}_LIBRARY ${library} HINTS ${GPU_TOOLKIT_ROOTS} PATH_SUFFIXES lib lib64)
   if(${library}_INCLUDE AND ${library}_LIBRARY)
     set(extras ${extras} DEFINES ${define} INCLUDES "${${library}_INCLUDE}" LIBRARIES "${${library}_LIBRARY}" PARENT_SCOPE)
   else()
-    message(STATUS "No ${library} was found: ${PROJECT_NAME} leaves out the work that needs it")
+    message(STATUS "No ${library} was found: ${PROJECT_NAME} is built without the tests that need it")
   endif()
 endfunction()
 

@@ -4,7 +4,7 @@ add_library(host_runtime STATIC EXCLUDE_FROM_ALL "${CMAKE_CURRENT_LIST_DIR}/host
 target_include_directories(host_runtime PUBLIC "${CMAKE_CURRENT_LIST_DIR}/host")
 target_compile_features(host_runtime PUBLIC cxx_std_17)
 target_link_libraries(host_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
-# Simulated runs are short, so the time to compile counts for more than the time to run.
+# Simulated runs are short, so compile time matters more than run time.
 target_compile_options(host_runtime PUBLIC -Og -fno-strict-aliasing -Wall -Wextra -Wno-unknown-pragmas)
 
 function(add_workload name)

@@ -15,7 +15,7 @@ namespace workload {
 
 constexpr size_t KiB = 1024, MiB = 1024 * KiB, GiB = 1024 * MiB;
 
-// One setting as the user gave it. `text` is null where they did not.
+// The value of one option or environment variable. `text` is null if the user did not give it.
 struct Value {
     std::string name;
     const char* text;
@@ -43,7 +43,7 @@ struct Value {
 
     bool flag(bool fallback) const { return number(fallback, 0, 1); }
 
-    // A size such as 64K, 512M or 2GB, in powers of 1024. A bare number counts in `unit`.
+    // Parses a size such as 64K, 512M or 2GB, in powers of 1024. A number with no suffix is multiplied by `unit`.
     size_t bytes(size_t fallback, size_t unit = 1) const {
         if (!text) return fallback;
         char* end;
@@ -102,16 +102,16 @@ class Arguments {
         }
     }
 
-    // By `--name`, or by a positional argument's name.
+    // Looks up an option by `--name`, or a positional argument by its name.
     Value operator[](const char* name) const {
         auto found = given_.find(name);
         return {name, found == given_.end() ? nullptr : found->second};
     }
 
   private:
-    static constexpr int PLAIN = 1;  // getopt's answer for an argument that is no option
+    static constexpr int PLAIN = 1;  // getopt returns this for a positional argument
 
-    // A negative number is no option.
+    // A negative number is treated as a positional argument, not as an option.
     static int next_option(int argc, char** argv, const std::string& letters, const std::vector<option>& table) {
         if (optind < argc && argv[optind][0] == '-' && std::isdigit(argv[optind][1])) {
             optarg = argv[optind++];

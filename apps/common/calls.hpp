@@ -1,4 +1,4 @@
-// Every HIP call goes through one of these macros, which enter it in the ledger.
+// Every HIP call goes through one of these macros, which record it in the ledger.
 #pragma once
 
 #include <hip/hip_runtime.h>
@@ -10,28 +10,28 @@
 #define WORKLOAD_TEXT(...) #__VA_ARGS__
 #define WORKLOAD_EXPANDED(...) WORKLOAD_TEXT(__VA_ARGS__)
 
-// Gives the call's result, for a caller that handles errors itself. After the call come the arguments that it takes
-// by value, under HIP's names for them: HIP_TRY(hipSetDevice(1), {"deviceId", 1}).
+// Makes a HIP call and returns its result, for a caller that handles errors itself. List the call's by-value arguments
+// after it, under HIP's names for them: HIP_TRY(hipSetDevice(1), {"deviceId", 1}).
 #define HIP_TRY(call, ...) ::workload::Call(WORKLOAD_EXPANDED(call)).returned(call, {__VA_ARGS__})
 
-// Throws Failure on an error.
+// Makes a HIP call, and throws Failure on an error.
 #define HIP_CHECK(call, ...) ::workload::check(HIP_TRY(call, __VA_ARGS__), #call)
 
-// For destructors, which must not throw: an error is printed at once and fails the run at its end.
+// Makes a HIP call in a destructor, which must not throw. An error is printed at once, and fails the run at its end.
 #define HIP_RELEASE(call, ...) ::workload::check_release(HIP_TRY(call, __VA_ARGS__), #call)
 
 namespace workload {
 
-// The name with which a call's or a kernel's source text begins.
+// Returns the name at the start of a call's or a kernel's source text.
 constexpr std::string_view leading_name(std::string_view text) { return text.substr(0, text.find_first_of("(< ")); }
 
-// Those of this thread's latest HIP call. The work that the call started has the same.
+// The clock readings around this thread's latest HIP call. A kernel or copy is recorded with the readings of its call.
 inline thread_local Readings latest_call;
 
-// It is made just before a HIP call.
+// Records one HIP call in the ledger. Construct it just before the call.
 class Call {
   public:
-    // `text` is the source after macro expansion, so a renamed function counts as its true symbol.
+    // `text` is the source after macro expansion, so a renamed function is counted under its real symbol.
     explicit Call(const char* text) : name_(leading_name(text)), start_(boot_time()) {}
 
     template <class Result>
@@ -61,7 +61,7 @@ inline void check(hipError_t error, const char* call) {
     if (error != hipSuccess) throw Failure(describe(error, call));
 }
 
-// Only the first is printed: once a GPU has faulted, every later call fails too.
+// Only the first error is printed, because every later call fails too once a GPU has faulted.
 inline void fail_release(const std::string& message) {
     if (!release_failed.exchange(true)) std::fprintf(stderr, "Error: %s\n", message.c_str());
 }

@@ -1,10 +1,10 @@
-// The frame of a counter workload: a kernel that stresses one part of the GPU, and a control that does not.
-// Every thread of either writes one word, which the CPU checks.
+// The shared code of the counter workloads. Each has a kernel that stresses one part of the GPU, and a control kernel
+// that does not. Every thread of both kernels writes one word, which the CPU checks.
 #pragma once
 
 #include "workload.hpp"
 
-// Launches kernel(results, ...) as often as asked.
+// Launches kernel(results, ...) as many times as --launches asks.
 #define MEASURE(bench, kernel, ...)                                                                         \
     (bench).measure(#kernel, [&] {                                                                          \
         LAUNCH((bench).stream, kernel, (bench).blocks, (bench).block_size, (bench).results(), __VA_ARGS__); \
@@ -16,7 +16,7 @@ constexpr uint32_t BLOCK_SIZE = 256;
 
 __device__ inline uint32_t global_id() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
-// Six integer operations a round, which a compiler cannot fold.
+// Performs six integer operations in each round, which a compiler cannot fold.
 __host__ __device__ inline uint32_t xorshift(uint32_t value, uint32_t rounds) {
     for (uint32_t round = 0; round < rounds; ++round) {
         value ^= value << 13;
@@ -26,7 +26,7 @@ __host__ __device__ inline uint32_t xorshift(uint32_t value, uint32_t rounds) {
     return value;
 }
 
-// What a kernel or its control runs on.
+// The stream, launch sizes and result buffer with which a kernel or its control runs.
 class Bench {
   public:
     const Stream& stream;
@@ -43,7 +43,7 @@ class Bench {
     uint32_t threads() const { return blocks * block_size; }
     uint32_t* results() const { return results_.data<uint32_t>(); }
 
-    // GPU memory that holds pattern(seed, 0), pattern(seed, 1), ...
+    // Returns GPU memory that holds pattern(seed, 0), pattern(seed, 1), ...
     Buffer table(size_t words, uint32_t seed = 0) const {
         Buffer staging = Buffer::pinned(words * 4), table = Buffer::on(stream.gpu(), words * 4);
         fill_pattern(staging, seed);
@@ -70,13 +70,13 @@ class Bench {
         verify(kernel_, staging.data<uint32_t>(), words, expected_at);
     }
 
-    // By global thread id.
+    // Checks each thread's result. `expected_of` takes the global thread id.
     template <class Expected>
     void expect(Expected expected_of) const {
         expect(results_, threads(), expected_of);
     }
 
-    // For results that depend on threadIdx.x alone, which spares the CPU the GPU's whole work.
+    // Checks results that depend only on threadIdx.x, so that the CPU need not repeat all of the GPU's work.
     template <class Expected>
     void expect_by_lane(Expected expected_of) const {
         uint32_t expected[BLOCK_SIZE];
@@ -89,7 +89,7 @@ class Bench {
     const char* kernel_ = "";
 };
 
-// "kernel", "control", or another variant that --only can name.
+// One variant of a workload that --only can select, such as "kernel" or "control".
 struct Side {
     const char* name;
     void (*run)(Bench&);
@@ -101,11 +101,11 @@ inline int run_contrast(int argc, char** argv, const char* name, const char* abo
     for (const Side& side : sides) choices += (choices.empty() ? "" : "|") + std::string(side.name);
     std::string help = format("Usage: %s [options]\n\n%s\n\n", name, about) +
                        format(
-                           "  -o, --only %s   run one of them, for tools that count a whole process\n"
+                           "  -o, --only %s   run only this kernel, for tools that count a whole process\n"
                            "  -b, --blocks N       thread blocks in each launch (%d)\n"
-                           "  -i, --iterations N   work for each thread (%d)\n"
+                           "  -i, --iterations N   loop iterations in each thread (%d)\n"
                            "  -n, --launches N     launches of each kernel (%d)\n"
-                           "  -d, --device N       the GPU (0)\n\n"
+                           "  -d, --device N       the GPU to use (0)\n\n"
                            "Example: %s --only kernel\n"
                            "Exit: 0 verified, 1 failed, 2 bad argument\n",
                            choices.c_str(), BLOCKS, ITERATIONS, LAUNCHES, name);

@@ -1,4 +1,4 @@
-// The three ways in which a workload ends early. run_workload() turns each into a line and an exit code.
+// The three exceptions with which a workload ends early. run_workload() turns each into a message and an exit code.
 #pragma once
 
 #include <cstdarg>
@@ -17,7 +17,7 @@ struct BadArgument : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
-// This machine cannot run the workload. The message is printed as it is, for a rule set's `skip_on` to match.
+// This machine cannot run the workload. The message is printed unchanged, so that a rule set's `skip_on` can match it.
 struct Skip : std::runtime_error {
     using std::runtime_error::runtime_error;
 };

@@ -1,4 +1,4 @@
-// The ledger's record of each event. A thread writes only to tables of its own, so recording takes no lock.
+// Records each event for the ledger. A thread writes only to its own tables, so recording needs no lock.
 #pragma once
 
 #include <sys/syscall.h>
@@ -16,7 +16,7 @@
 
 namespace workload {
 
-// The profiler's clock, in nanoseconds.
+// Reads the clock that the profiler uses, in nanoseconds.
 inline int64_t boot_time() {
     timespec time;
     clock_gettime(CLOCK_BOOTTIME, &time);
@@ -28,7 +28,7 @@ struct Readings {
     int64_t start, end;
 };
 
-// A number that each event has its own value of. The name must be a literal.
+// A named number that differs from event to event, such as a size. The name must be a string literal.
 struct Field {
     const char* name;
     int64_t value;
@@ -39,7 +39,7 @@ struct Field {
     Field(const char* name, Target* pointer) : Field(name, reinterpret_cast<intptr_t>(pointer)) {}
 };
 
-// A text that many events share, such as their GPU. The name must be a literal.
+// A named string that many events share, such as their GPU. The name must be a string literal.
 struct Label {
     const char* name;
     std::string_view text;
@@ -54,7 +54,7 @@ struct Event {
     int64_t result = 0;
 };
 
-// The bytes that all threads may still take for rows. Once they are spent, events are only counted.
+// The bytes that are left for storing events, shared by all threads. Once they run out, events are only counted.
 inline std::atomic<int64_t> room_for_events{0};
 
 // One thread's events that have the same kind, name, labels and field names.
@@ -103,7 +103,7 @@ class EventTable {
     }
 
   private:
-    // Blocks never move, so no event pays for copying the earlier ones.
+    // Blocks never move, so recording an event never copies the earlier ones.
     int64_t* next_row(size_t width) {
         if (blocks.empty() || blocks.back().used == blocks.back().size) {
             size_t size = width * std::clamp<size_t>(rows, 8, 4096);
@@ -120,7 +120,7 @@ class EventTable {
     size_t bytes_field_;
 };
 
-// It is never freed, because the ledger is written after its thread has ended.
+// One thread's event tables. They are never freed, because the ledger is written after the thread has ended.
 struct ThreadEvents {
     const int64_t thread = syscall(SYS_gettid);
     std::unordered_multimap<size_t, EventTable> tables;
@@ -150,7 +150,7 @@ inline void record(const Event& event) {
 // The child of a fork starts with no events.
 inline void forget_events() { latest_events = own_events = nullptr; }
 
-// No other thread may be recording.
+// Returns all threads' tables. No other thread may be recording events at the same time.
 inline std::vector<const EventTable*> event_tables() {
     std::vector<const EventTable*> all;
     for (const ThreadEvents* events = latest_events; events; events = events->earlier)

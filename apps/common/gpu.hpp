@@ -1,4 +1,4 @@
-// GPUs, and the memory, streams and timers on them. Each frees itself and keeps the ledger.
+// Classes for GPUs, memory, streams and timers. Each frees its own resources, and records its calls in the ledger.
 #pragma once
 
 #include <functional>
@@ -43,10 +43,10 @@ struct Gpu {
         for (const char* letter = address; *letter; ++letter) pci += static_cast<char>(std::tolower(*letter));
     }
 
-    // Without feature flags: gfx90a, not gfx90a:sramecc+:xnack-.
+    // Returns the architecture without feature flags, such as gfx90a for gfx90a:sramecc+:xnack-.
     std::string architecture() const { return {properties.gcnArchName, std::strcspn(properties.gcnArchName, ":")}; }
 
-    // GPUs of one model, partitioned alike, should be equally fast.
+    // Describes the GPU's model and partition size. GPUs with the same description should be equally fast.
     std::string model() const {
         return format("%s, %s, %d compute units", properties.name, architecture().c_str(),
                       properties.multiProcessorCount);
@@ -55,11 +55,11 @@ struct Gpu {
     // The partitions of one card differ only in the PCI function.
     std::string card() const { return pci.substr(0, pci.rfind('.')); }
 
-    // Its memory is the node's RAM. Not every ROCm calls an MI300A integrated.
+    // An APU's memory is the node's RAM. Not every ROCm version reports an MI300A as integrated.
     bool is_apu() const { return properties.integrated || std::strstr(properties.name, "MI300A"); }
     bool is_consumer_apu() const { return is_apu() && architecture().rfind("gfx94", 0) != 0; }
 
-    // Whether the CPU can read and write its memory through a plain pointer.
+    // Returns whether the CPU can read and write the GPU's memory through a plain pointer.
     bool is_mapped_to_host() const {
 #ifdef HARNESS_BACKEND_NVIDIA
         return false;
@@ -128,7 +128,7 @@ class Buffer {
         return adopt(gpu, data, bytes);
     }
 
-    // These two must follow the call that allocated the memory.
+    // These two functions must be called directly after the HIP call that allocated the memory.
     static Buffer adopt(const Gpu& gpu, void* data, size_t bytes) { return owning(&gpu, data, bytes); }
     static Buffer adopt_pinned(void* data, size_t bytes) { return owning(nullptr, data, bytes); }
 
@@ -178,7 +178,7 @@ class Stream {
         size_t lds;
     };
 
-    // Each GPU has a null stream. Its work and that of the GPU's blocking streams wait for each other.
+    // Each GPU has a null stream, which synchronises with the GPU's blocking streams.
     enum Kind { NON_BLOCKING, BLOCKING, NULL_STREAM };
 
     explicit Stream(const Gpu& gpu, Kind kind = NON_BLOCKING) : gpu_(gpu) {
@@ -200,7 +200,7 @@ class Stream {
         HIP_CHECK(hipStreamSynchronize(handle_), {"stream", handle_});
     }
 
-    // Queues a copy of as much as both buffers hold.
+    // Queues a copy whose size is that of the smaller buffer.
     void copy(const Buffer& to, const Buffer& from) const {
         size_t bytes = to.bytes() < from.bytes() ? to.bytes() : from.bytes();
         void *dst = to.data(), *src = from.data();
@@ -223,7 +223,7 @@ class Stream {
         wait();
     }
 
-    // The end of LAUNCH. A launch returns nothing, so its result is the last error.
+    // Completes the LAUNCH macro. A kernel launch returns nothing, so its result is taken from hipGetLastError.
     void launched(const Call& call, const char* kernel, dim3 blocks, dim3 threads, size_t lds) const {
         int64_t end = boot_time();
         hipError_t error = HIP_TRY(hipGetLastError());
@@ -237,10 +237,10 @@ class Stream {
         else record_kernel({kernel, blocks, threads, lds});
     }
 
-    // While a graph is captured, a launch runs no kernel. Null ends that.
+    // Collects launches for a graph capture, during which they run no kernel. Pass null to end the capture.
     void capture_into(std::vector<Launch>* launches) { captured_ = launches; }
 
-    // Enters a kernel that this thread's latest call has started.
+    // Records in the ledger a kernel that this thread's latest HIP call has started.
     void record_kernel(const Launch& launch) const {
         const auto& [kernel, blocks, threads, lds] = launch;
         record({"kernel",
@@ -280,7 +280,7 @@ class Timer {
         HIP_CHECK(hipEventRecord(stop_, stream_.handle()), {"event", stop_}, {"stream", stream_.handle()});
     }
 
-    // Only once the stream has been waited for.
+    // Returns the measured time. Call it only after waiting for the stream.
     double seconds() const {
         float milliseconds = 0;
         HIP_CHECK(hipEventElapsedTime(&milliseconds, start_, stop_), {"start", start_}, {"stop", stop_});

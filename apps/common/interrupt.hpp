@@ -1,4 +1,4 @@
-// Ctrl-C asks a workload to finish the round that it is in, check its results and report.
+// Handles Ctrl-C, which asks a workload to finish its current round, check its results and print its report.
 #pragma once
 
 #include <atomic>
@@ -18,17 +18,17 @@ inline bool is_endless = false;
 
 inline bool interrupted() { return first_interrupt != 0; }
 
-// The workload stopped before it had done what was asked.
+// Returns whether the workload was interrupted before it had done all that was asked.
 inline bool cut_short() { return interrupted() && !is_endless; }
 
-// By the signal itself, so that a shell's loop stops too.
+// Ends the process with the signal itself, so that a shell loop around it stops too.
 inline void die_of_interrupt() {
     std::signal(SIGINT, SIG_DFL);
     std::raise(SIGINT);
 }
 
-// `timeout` and MPI launchers signal both the process and its group, so one request can arrive twice. Only a later
-// one means that the user will not wait.
+// `timeout` and MPI launchers signal both the process and its group, so one Ctrl-C can arrive twice. Only a second
+// signal that comes later means that the user wants to stop at once.
 inline void on_interrupt(int) {
     constexpr double SAME_REQUEST_SECONDS = 1;
     double first = 0, time = now();
@@ -43,14 +43,14 @@ inline void catch_interrupts() {
     sigaction(SIGINT, &action, nullptr);
 }
 
-// A profiler's handler stays: it writes the recording even when the workload hangs.
+// Keeps a profiler's SIGINT handler if there is one, because it writes the recording even when the workload hangs.
 inline void catch_unclaimed_interrupts() {
     struct sigaction current = {};
     sigaction(SIGINT, nullptr, &current);
     if (current.sa_handler == SIG_DFL) catch_interrupts();
 }
 
-// For a run that has no other end.
+// Makes Ctrl-C the normal way to end this run.
 inline void run_until_interrupted() {
     is_endless = true;
     catch_interrupts();

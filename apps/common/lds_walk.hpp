@@ -5,7 +5,7 @@
 
 namespace workload {
 
-// As many as the LDS has banks.
+// Each thread has as many slots as the LDS has banks.
 constexpr uint32_t SLOTS = 32;
 
 // Adds each slot to a running total and stores the total back: one read and one write in each iteration.
@@ -20,7 +20,7 @@ __host__ __device__ inline uint32_t accumulate(uint32_t* slots, uint32_t stride,
     return total;
 }
 
-// Where each thread's own slots lie, in words. It is a kernel argument, so every layout runs the same instructions.
+// The strides of the slots, in words. The layout is a kernel argument, so every layout runs the same instructions.
 struct Layout {
     uint32_t between_threads, between_slots;
 };

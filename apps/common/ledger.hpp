@@ -1,4 +1,4 @@
-// What the workload really did, for comparison with what a profiler says that it did.
+// The ledger: the workload's own record of what it did, with which the profiler's output is compared.
 #pragma once
 
 #include <unistd.h>
@@ -12,7 +12,7 @@
 
 namespace workload {
 
-// A place is a GPU's PCI address, or this.
+// A place is either a GPU's PCI address or this name for the host.
 constexpr const char* HOST = "host";
 
 using Labels = std::map<std::string, std::string>;
@@ -26,7 +26,7 @@ inline std::string json_string(std::string_view text) {
     return result + '"';
 }
 
-// `by` is runtime, kernel, cpu or nic. `gpu` is that of the stream, and the CPU and a NIC use none.
+// Records a copy. `by` is runtime, kernel, cpu or nic. `gpu` is the stream's GPU, or HOST for a CPU or NIC copy.
 inline void record_copy(Readings when, const char* by, std::string_view source, std::string_view destination,
                         const void* from, const void* to, size_t bytes, const void* stream = nullptr,
                         std::string_view gpu = HOST) {
@@ -46,13 +46,13 @@ class Ledger {
         room_for_events = folder_ ? megabytes * MiB : 0;
     }
 
-    // A library makes HIP calls of its own, so the counts become lower bounds.
+    // Records that a library is in use. It makes its own HIP calls, so the ledger's counts become lower bounds.
     void note_library(const char* name) {
         std::lock_guard<std::mutex> lock(mutex_);
         libraries_.insert(name);
     }
 
-    // A figure that the workload also prints. Figures whose labels differ only in their place are peers.
+    // Records a measurement that the workload also prints. Those whose labels differ only in their place are peers.
     void measure(const char* name, double value, const char* unit, const Labels& labels) {
         std::string text;
         for (const auto& [key, label] : labels)
@@ -62,7 +62,7 @@ class Ledger {
                                 text + "}}");
     }
 
-    // A further key, from the main thread. `value` is JSON.
+    // Adds a top-level key to the ledger. `value` is JSON. Call it only from the main thread.
     void add(const char* key, const std::string& value) { further_[key] = value; }
 
     // Writes ledger-HOST-PID.bin, and then the .json that describes it. No other thread may be recording.
@@ -80,7 +80,7 @@ class Ledger {
     }
 
   private:
-    // The threads' tables by their description. Those that share one are a single table in the file.
+    // The threads' tables, grouped by description. Tables with the same description are written as one table.
     using Tables = std::map<std::string, std::vector<const EventTable*>>;
 
     struct Totals {
@@ -110,7 +110,7 @@ class Ledger {
         }
     };
 
-    // The file appears whole or not at all.
+    // Writes a file atomically, so that it appears complete or not at all.
     template <class Fill>
     void write_whole(const char* suffix, Fill fill) const {
         std::string name = format("ledger-%s-%d.%s", host_name().c_str(), getpid(), suffix), folder = folder_;
@@ -134,7 +134,7 @@ class Ledger {
                R"(, "labels": {)" + labels + R"(}, "fields": [)" + fields + "]";
     }
 
-    // Safe in a file name and in JSON.
+    // Returns the host name, with any character that is unsafe in a file name or in JSON replaced.
     static std::string host_name() {
         char name[256] = {};
         gethostname(name, sizeof name - 1);

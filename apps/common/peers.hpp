@@ -10,8 +10,8 @@ struct Pair {
     const Gpu* destination;
 };
 
-// Each pair with peer access, once. Links join cards, so the n-th partition of a card is paired only with the n-th
-// of every other card: 64 partitions make 448 transfers and not 4,032.
+// Returns each pair of GPUs with peer access, once. Links join cards, so the n-th partition of a card is paired only
+// with the n-th partition of every other card. 64 partitions then make 448 transfers instead of 4,032.
 inline std::vector<Pair> peers_across_cards(const std::vector<const Gpu*>& gpus) {
     std::map<std::string, size_t> partitions;
     std::vector<size_t> position;
@@ -29,7 +29,7 @@ inline std::vector<Pair> peers_across_cards(const std::vector<const Gpu*>& gpus)
     return pairs;
 }
 
-// Enables peer access, and gives each pair in both orders.
+// Enables peer access, and returns each pair in both directions.
 inline std::vector<Pair> both_ways_enabled(const std::vector<Pair>& peers) {
     std::vector<Pair> pairs;
     for (auto [one, other] : peers) {

@@ -9,13 +9,13 @@ namespace workload {
 // Each stream is created when it is first asked for.
 class Streams {
   public:
-    // For kernels, and for copies to and from the host.
+    // Returns a stream for kernels, and for copies to and from the host.
     const Stream& on(const Gpu& gpu, size_t number = 0) {
         return numbered_.try_emplace({gpu.index, number}, gpu).first->second;
     }
 
-    // For copies between two GPUs, and nothing else. HIP keeps a stream on the copy engine that it used last, so a
-    // shared stream would measure the engine of another link.
+    // Returns a stream that is used only for copies between two GPUs. HIP keeps a stream on the copy engine that it
+    // used last, so a shared stream would measure the engine of another link.
     const Stream& between(const Gpu& gpu, const Gpu& peer) {
         return by_peer_.try_emplace({gpu.index, peer.index}, gpu).first->second;
     }

@@ -12,18 +12,18 @@ struct Walk {
     uint32_t table_words;               // a power of two; the walk wraps around
     uint32_t piece_words = LINE_WORDS;  // how much of each 128-byte line is read; a power of two
 
-    // More than any first-level cache holds, and no more than a second-level one does.
+    // Walks a table that is larger than any L1 cache, but fits in the L2 cache.
     static Walk within_l2(const Bench& bench) { return {bench.iterations, (SIMULATED ? 16 * KiB : MiB) / 4}; }
 
-    // Several times the largest second-level cache. At the default sizes a launch reads through it once.
-    // A smaller launch gets a table that is just large enough for it not to wrap around.
+    // Walks a table several times the size of the largest L2 cache. At the default sizes, a launch reads through it
+    // once. A smaller launch gets a table that is just large enough for the walk not to wrap around.
     static Walk beyond_l2(const Bench& bench) {
         uint32_t words = (SIMULATED ? 128 * KiB : 256 * MiB) / 4;
         while (words / 2 >= size_t{bench.blocks} * (bench.iterations + 1) * BLOCK_SIZE) words /= 2;
         return {bench.iterations, words};
     }
 
-    // Each block reads a stretch of its own, a row at a time. The spare row keeps blocks from moving in step.
+    // Each block reads its own part of the table, one row at a time. A spare row keeps the blocks from moving in step.
     __host__ __device__ uint32_t index(uint32_t block, uint32_t lane, uint32_t step) const {
         uint32_t word = (block * (iterations + 1) + step) * BLOCK_SIZE + lane;
         uint32_t in_piece = word & (piece_words - 1);
@@ -37,7 +37,7 @@ struct Walk {
         return total;
     }
 
-    // The same sum with no table.
+    // Computes the same sum without reading a table.
     __host__ __device__ uint32_t computed_sum(uint32_t id) const {
         uint32_t total = 0;
         for (uint32_t step = 0; step < iterations; ++step)

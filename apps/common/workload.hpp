@@ -9,7 +9,7 @@
 
 namespace workload {
 
-// A profiler's sampling signals cut sleeps short, hence the loop.
+// It loops because a profiler's sampling signals interrupt the sleep.
 inline void sleep_until(double deadline) {
     for (double left; (left = deadline - now()) > 0 && !interrupted();)
         usleep(static_cast<useconds_t>(std::min(left, 0.5) * 1e6));
@@ -26,7 +26,7 @@ struct Rate {
     double giga_per_second() const { return seconds > 0 ? amount / seconds / 1e9 : 0; }
 };
 
-// Enters a bandwidth in the ledger, named after its two ends. Null stands for the host, at one end.
+// Records a bandwidth in the ledger, named after the copy's source and destination. Null means the host.
 inline void measure_copies(const Gpu* from, const Gpu* to, double gigabytes_per_second, size_t bytes, Labels labels) {
     const Gpu* gpu = from ? from : to;
     const char* name;
@@ -43,13 +43,13 @@ inline void measure_copies(const Gpu* from, const Gpu* to, double gigabytes_per_
     ledger.measure(name, gigabytes_per_second, "GB/s", labels);
 }
 
-// Test data in which a stale, shifted or misrouted word shows.
+// Generates test data in which a stale, shifted or misrouted word can be detected.
 __host__ __device__ constexpr uint32_t pattern(uint32_t seed, size_t index) {
     uint32_t mixed = static_cast<uint32_t>(index + 1 + (index >> 32)) * 0x9E3779B1u + seed * 0x85EBCA77u;
     return mixed ^ (mixed >> 15);
 }
 
-// New for every buffer, so that what an earlier step left in memory cannot pass for a result.
+// Returns a new seed for each buffer, so that data left in memory by an earlier step is not mistaken for a result.
 inline uint32_t next_seed() {
     static std::atomic<uint32_t> seed{0};
     return ++seed;
@@ -92,10 +92,11 @@ ExitCode run_and_report(Body body) {
     }
 }
 
-// The whole of main(). The ledger is written after `body` has freed all that it held, so that it misses no call.
+// Runs a workload as the body of main(). The ledger is written after `body` has freed everything, so that it includes
+// every HIP call.
 template <class Body>
 int run_workload(const char* name, Body body) {
-    std::setvbuf(stdout, nullptr, _IOLBF, 0);  // whole lines, since the profiler shares this stream
+    std::setvbuf(stdout, nullptr, _IOLBF, 0);  // write whole lines, since the profiler shares this stream
     catch_unclaimed_interrupts();
     ExitCode code = run_and_report([&] {
         ledger.open();

@@ -4,7 +4,7 @@ project(cpu_workloads CXX)
 
 find_package(Threads REQUIRED)
 
-# FindMPI ends the whole configuration where the wrapper is installed without the headers.
+# FindMPI aborts the whole configuration if the compiler wrapper is installed without the headers.
 find_program(MPI_CXX_COMPILER NAMES mpicxx mpic++)
 if(MPI_CXX_COMPILER)
   execute_process(COMMAND "${MPI_CXX_COMPILER}" -E -include mpi.h -x c++ /dev/null
@@ -17,7 +17,7 @@ endif()
 foreach(name causal fork functions kokkos mpi openmp plan resources sampling shmem threads ucx volume window)
   add_executable(${name} ${name}.cpp)
   target_compile_features(${name} PRIVATE cxx_std_17)
-  # The profiler needs symbols, lines and whole frames.
+  # The profiler needs symbols, line numbers and frame pointers.
   target_compile_options(${name} PRIVATE -O1 -g -fno-omit-frame-pointer -Wall -Wextra)
   target_link_libraries(${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
@@ -27,7 +27,7 @@ if(MPI_CXX_FOUND)
   target_link_libraries(mpi PRIVATE MPI::MPI_CXX)
 endif()
 
-# GCC's own runtime has no tools interface, and LLVM's runs the code of either compiler.
+# GCC's OpenMP runtime has no OMPT interface, so LLVM's is used. It runs the code of either compiler.
 file(GLOB llvm_folders /usr/lib/llvm-*/lib)
 find_library(LIBOMP NAMES omp libomp.so.5 HINTS ENV ROCM_PATH PATHS /opt/rocm ${llvm_folders} PATH_SUFFIXES llvm/lib)
 if(LIBOMP)
@@ -36,8 +36,8 @@ if(LIBOMP)
   target_link_libraries(openmp PRIVATE "${LIBOMP}")
 endif()
 
-# Kokkos's own package ends the whole configuration if a file is missing, as one is in Debian's 5.2. One that was
-# built for GPUs needs their compiler.
+# Kokkos's own CMake package aborts the whole configuration if a file is missing, as in Debian's Kokkos 5.2, so it is
+# not used. A Kokkos that was built for GPUs is skipped, because it needs a GPU compiler.
 find_path(KOKKOS_INCLUDE KokkosCore_config.h HINTS ENV Kokkos_ROOT PATH_SUFFIXES kokkos include)
 find_library(KOKKOS_LIBRARY kokkoscore HINTS ENV Kokkos_ROOT PATH_SUFFIXES lib lib64)
 if(KOKKOS_INCLUDE AND KOKKOS_LIBRARY)
@@ -56,7 +56,7 @@ if(kokkos MATCHES "KOKKOS_VERSION_MAJOR [4-9]" AND NOT kokkos MATCHES "ENABLE_(H
   endif()
 endif()
 
-# The library must be the one that belongs to the launcher, so it is looked for where the compiler wrapper says.
+# The library must match the launcher, so it is looked for in the folders that the compiler wrapper reports.
 find_program(OSHCC oshcc)
 if(OSHCC)
   execute_process(COMMAND "${OSHCC}" --showme:incdirs OUTPUT_VARIABLE shmem_includes ERROR_QUIET)

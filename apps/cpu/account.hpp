@@ -9,7 +9,7 @@ namespace cpu {
 using workload::format;
 using workload::json_string;
 
-// Made first in `main`, and in the child of a fork.
+// The ledger of one CPU process. Construct it first in `main`, and first in the child of a fork.
 class Account {
   public:
     explicit Account(const char* name, bool is_child = false, const char* folder = "cpu/")
@@ -27,10 +27,10 @@ class Account {
 
     Nanoseconds started() const { return started_; }
 
-    // `value` is JSON.
+    // Adds a top-level key to the ledger. `value` is JSON.
     void add(const char* key, const std::string& value) { ledger_.add(key, value); }
 
-    // The exit status. All other threads must have ended.
+    // Writes the ledger, and returns the exit status. All other threads must have ended.
     int close(bool verified = true) {
         add("started", format("%lld", started_));
         add("ended", format("%lld", now()));
@@ -46,7 +46,7 @@ class Account {
     }
 
   private:
-    // In the order in which they began.
+    // Returns the threads as JSON, in the order in which they began.
     static std::string threads() {
         std::string text;
         for (const Thread* thread = latest_thread; thread; thread = thread->earlier) {

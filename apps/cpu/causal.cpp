@@ -1,4 +1,4 @@
-// One thread alternates between two functions. Making one x% faster saves x% of that one's share of the time.
+// One thread alternates between two functions. Making a function x% faster saves x% of its share of the time.
 #include "account.hpp"
 
 using namespace cpu;

@@ -1,4 +1,4 @@
-// One child that works on after fork, and one that calls exec first. Each keeps its own ledger.
+// Starts one child that continues after fork, and one that calls exec. Each process keeps its own ledger.
 #include <sys/wait.h>
 
 #include "account.hpp"

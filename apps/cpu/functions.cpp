@@ -1,4 +1,4 @@
-// A call tree for the instrumenter to find. It uses no region of its own.
+// A known call tree for the instrumenter to record. The program marks no regions itself.
 #include "account.hpp"
 
 using namespace cpu;

@@ -1,4 +1,4 @@
-// Kernels of each pattern, fences and deep copies, within nested regions and a section.
+// Runs Kokkos kernels of each pattern, fences and deep copies, inside nested regions and a profiling section.
 #include "account.hpp"
 
 #ifdef HAS_KOKKOS
@@ -16,7 +16,7 @@ constexpr int ROUNDS = 4, SIZE = 1'000;
 
 Timeline timeline("kokkos");
 
-// One index of each kernel takes a while, on whichever thread. Its readings lie within the kernel.
+// One index of each kernel spins for a while, on whichever thread runs it. These clock readings lie inside the kernel.
 Nanoseconds entered, left;
 
 void linger(int index) {
@@ -81,7 +81,8 @@ void compute(const Arrays& arrays, int round) {
 }
 
 bool work(const Arrays& arrays) {
-    // The profiler's stack of regions grows here. A fault in that then shows in this pair, and disturbs no other.
+    // The profiler's region stack grows here. A fault in that growth then shows in this pair of regions, and in no
+    // other.
     kokkos_region("outer", [] { kokkos_region("inner", [] { spin(2 * MILLISECOND); }); });
     Kokkos::Profiling::ProfilingSection section("copies");
     for (int round = 1; round <= ROUNDS; ++round) {
@@ -109,7 +110,7 @@ int main() {
 #else
 int main() {
     std::puts(
-        "Skipped: built without Kokkos; install libkokkos-dev 4 or later, or put a build for the CPU alone in "
+        "Skipped: built without Kokkos; install libkokkos-dev 4 or later, or put a CPU-only build of it in "
         "CMAKE_PREFIX_PATH");
 }
 #endif

@@ -1,4 +1,4 @@
-// Ranks pass messages round a ring. Each rank sends another size, so one rank's record cannot pass for another's.
+// Ranks pass messages round a ring. Each rank sends a different size, so that the ranks' records cannot be confused.
 #include "account.hpp"
 
 #ifdef HAS_MPI
@@ -22,7 +22,7 @@ int main(int count, char** arguments) {
     int next = (rank + 1) % ranks, previous = (rank + ranks - 1) % ranks;
     std::vector<char> sent((rank + 1) * BYTES, rank), received((previous + 1) * BYTES);
 
-    Stamp own, other;  // each message begins with one
+    Stamp own, other;  // each message begins with a stamp
 
     auto send = [&] {
         own.time = now();

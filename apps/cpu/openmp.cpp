@@ -1,4 +1,4 @@
-// Parallel regions with a loop, a barrier, tasks and a critical section. The names are those of OMPT's callbacks.
+// Runs parallel regions with a loop, a barrier, tasks and a critical section. Regions are named after OMPT callbacks.
 #include "account.hpp"
 
 #if defined(HAS_LIBOMP) && __has_include(<omp.h>)
@@ -25,7 +25,7 @@ void step(Nanoseconds length) {
     timeline.read();
 }
 
-// `reading` becomes the latest of all threads' readings.
+// Reads the clock, and keeps in `reading` the latest time that any thread has read here.
 void arrive(std::atomic<Nanoseconds>& reading) {
     Nanoseconds own = timeline.read(), known = reading;
     while (known < own && !reading.compare_exchange_weak(known, own)) continue;
@@ -36,7 +36,7 @@ void begin_to_wait() {
     timeline.begin("omp_sync_region_wait");
 }
 
-// The wait cannot have ended before this reading of another thread.
+// Ends a wait. It cannot have ended before `reading`, which another thread took.
 template <class... Fields>
 void stop_waiting(Nanoseconds reading, Fields... arguments) {
     timeline.after(reading);
@@ -49,8 +49,8 @@ struct Team {
     std::atomic<Nanoseconds> at_the_barrier{0}, at_the_end{0};
 };
 
-// It ends with a barrier, in which the thread may still run tasks. The runtime reports the end of a worker's when it
-// next wakes the worker, or stops it.
+// An implicit task ends with a barrier, in which the thread may still run tasks. For a worker thread, the runtime
+// reports that end only when it next wakes or stops the worker.
 struct ImplicitTask {
     const Team& team;
     const int index = omp_get_thread_num();
@@ -71,7 +71,7 @@ void loop(int iterations) {
     timeline.end(0, BEGINS, Field{"count", iterations});
 }
 
-// Any thread that waits may run a task, and the ledger notes the one that did.
+// Any waiting thread may run a task, and the ledger records the thread that did.
 void tasks(int count) {
     for (int number = 0; number < count; ++number) {
         timeline.instant("omp_task_create", Field{"has_dependences", 0});
@@ -97,7 +97,7 @@ void critical_section() {
     timeline.instant("omp_mutex_released", CRITICAL);
 }
 
-// No two threads do the same work, so a region on the wrong thread shows. Returns the number of steps that it takes.
+// Each thread does a different amount of work, so a region on the wrong thread is detected. Returns the step count.
 int parallel_region(Team& team) {
     const int threads = team.threads, iterations = 5 * threads;
     const Nanoseconds forked = timeline.read();

@@ -1,4 +1,4 @@
-"""A call tree for the Python profiler to find. Its ledger has the form of the C++ workloads'."""
+"""A known call tree for the Python profiler to record. Its ledger has the same format as the C++ workloads'."""
 
 import json
 import os
@@ -24,7 +24,7 @@ class Account:
         self.events: dict[str, list[tuple[int, ...]]] = {}
 
     def call(self, function: Callable[..., tuple[int, int]], *arguments: int) -> None:
-        """The function returns its own readings of the clock, from the start and the end of its body."""
+        """Calls a function and records it. The function must return the clock readings from its own start and end."""
         name, within, start = function.__name__, self.within, now()
         self.within = (*within, name)
         first = {"name": name, "within": within, "depth": len(within), "first_start": start}

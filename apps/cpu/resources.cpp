@@ -1,4 +1,4 @@
-// Rests, takes 256 MiB page by page and half a second of CPU time, and rests again.
+// Idles, then touches 256 MiB page by page and uses half a second of CPU time, and then idles again.
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -10,7 +10,7 @@ using namespace cpu;
 
 constexpr size_t BYTES = 256 << 20;
 
-// The kernel's own account of this process.
+// Returns this process's resource usage as Linux reports it, in JSON.
 std::string reading() {
     rusage usage;
     getrusage(RUSAGE_SELF, &usage);

@@ -1,4 +1,4 @@
-// CPU time split 60, 30 and 10 between three functions, which three threads reach by different chains of calls.
+// Splits CPU time 60:30:10 between three functions, which three threads reach through different call chains.
 #include <random>
 #include <thread>
 
@@ -10,7 +10,7 @@ constexpr int ROUNDS = 4;
 
 std::atomic<Nanoseconds> spent[3];
 
-// The ledger's own copy of the call stack. Each function of the chains makes one first.
+// The ledger's own copy of the call stack. Each function in the call chains constructs a Frame first.
 struct Frame {
     static inline thread_local std::string stack;
     const size_t outer = stack.size();
@@ -61,7 +61,7 @@ FUNCTION on_second_worker(Nanoseconds round) {
     all_three(round / 2);
 }
 
-// Rounds of one length could fall into step with the sampler.
+// The rounds have random lengths, because equal ones could fall into step with the sampler.
 void rounds(void (*chain)(Nanoseconds), unsigned seed) {
     std::minstd_rand random(seed);
     std::uniform_int_distribution<Nanoseconds> lengths(70 * MILLISECOND, 130 * MILLISECOND);

@@ -15,7 +15,7 @@ constexpr int ROUNDS = 5, BYTES = 1'000, MOST_BYTES = 64 * BYTES;
 
 Timeline timeline("shmem");
 
-// What the other ranks can reach.
+// The memory that the other ranks can access.
 struct Shared {
     Stamp arrived;
     char offered[MOST_BYTES], delivered[MOST_BYTES];
@@ -28,7 +28,7 @@ void transfer(const char* name, Function function, Item* target, const Item* sou
     timeline.call(name, work, count * sizeof(Item), Field{"nelems", count}, Field{"pe", peer});
 }
 
-// It cannot return before the rank before this one has sent its stamp.
+// This barrier cannot return before the previous rank has sent its stamp.
 void barrier(Shared& shared, Stamp& own, int next) {
     own.time = now();
     auto bytes = [](Stamp& stamp) { return reinterpret_cast<char*>(&stamp); };
@@ -80,6 +80,6 @@ int main() {
 }
 #else
 int main() {
-    std::puts("Skipped: built without OpenSHMEM; install libopenmpi-dev 5 or later, so that there is an oshcc");
+    std::puts("Skipped: built without OpenSHMEM; install libopenmpi-dev 5 or later, which provides oshcc");
 }
 #endif

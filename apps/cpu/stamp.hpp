@@ -14,7 +14,7 @@ struct Stamp {
 
     Stamp() { std::ifstream("/proc/sys/kernel/random/boot_id").getline(boot, sizeof boot); }
 
-    // The other's reading means something only to a rank with the same clock. It is 0 for any other.
+    // Returns the time in another rank's stamp if both ranks use the same clock, and otherwise 0.
     Nanoseconds time_of(const Stamp& other) const { return *boot && !std::strcmp(boot, other.boot) ? other.time : 0; }
 };
 

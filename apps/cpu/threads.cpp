@@ -1,4 +1,4 @@
-// Nested and recursive regions on each thread, a lock that they share, and many short threads.
+// Runs nested and recursive regions on several threads that share a lock, and then many short threads.
 #include <pthread.h>
 
 #include <thread>
@@ -21,7 +21,7 @@ void descend(int levels) {
     });
 }
 
-// No two workers do the same number of rounds, so a region on the wrong thread shows.
+// Each worker does a different number of rounds, so a region on the wrong thread is detected.
 void work(int rounds) {
     for (int round = 0; round < rounds; ++round) {
         region("outer", [] {

@@ -1,4 +1,5 @@
-// Regions that a library reports to the profiler. They need not begin and end where the workload can read the clock.
+// Records the regions that a library reports to the profiler. They may begin and end inside the library, where the
+// workload cannot read the clock.
 #pragma once
 
 #include <functional>
@@ -10,14 +11,15 @@ namespace cpu {
 
 using workload::Field;
 
-// One thread's readings of the clock, and the regions that begin and end between them. Each beginning and each end
-// lies between the reading before it and the reading after it, so it may be noted before or after it really happens.
+// One thread's clock readings, and the regions that begin and end between them. The ledger bounds each begin and end by
+// the readings before and after it. `begin` and `end` may therefore be called before or after the real event, provided
+// that no reading comes in between.
 class Timeline {
   public:
     explicit Timeline(const char* domain) : domain_(domain) {}
     ~Timeline() { read(); }
 
-    // The thread has got as far as all that was noted, and no further.
+    // Takes a clock reading. Every event noted so far must have happened, and no later event may have.
     Nanoseconds read(Nanoseconds time = now()) {
         for (Open& region : open_)
             if (!region.inner_start) region.inner_start = time;
@@ -26,7 +28,7 @@ class Timeline {
         return last_ = time;
     }
 
-    // What is noted next has waited for another thread or rank, which took this reading.
+    // States that the next event happened after `time`, a reading taken by another thread or rank that it waited for.
     void after(Nanoseconds time) { last_ = std::max(last_, time); }
 
     void begin(const char* name, bool opaque = false) {
@@ -60,7 +62,8 @@ class Timeline {
         end(0, arguments...);
     }
 
-    // One call of the library, within which it may make others. A result is noted as the argument `return`.
+    // Records one library call, inside which the library may make others. A result is recorded as the argument
+    // `return`.
     template <class Work, class... Fields>
     auto call(const char* name, Work work, long long bytes = 0, Fields... arguments) {
         read();
@@ -89,7 +92,7 @@ class Timeline {
     std::vector<std::function<void(Nanoseconds)>> ended_;
 };
 
-// A marked region around work whose calls the ledger does not list, such as a library's start.
+// Marks a region whose inner library calls the ledger does not list, such as a library's initialisation.
 template <class Work>
 void opaque_region(const char* name, Work work) {
     region(name, [&] {

@@ -1,4 +1,4 @@
-// Regions that the profiler and the ledger both hear of.
+// Marks regions for the profiler, and records the same regions in the ledger.
 #pragma once
 
 #include <dlfcn.h>
@@ -24,25 +24,26 @@ inline Nanoseconds now(clockid_t clock = CLOCK_BOOTTIME) {
     return time.tv_sec * SECOND + time.tv_nsec;
 }
 
-// A profiler's sampling signals cut sleeps short, hence the loop.
+// It loops because a profiler's sampling signals interrupt the sleep.
 inline void sleep_until(Nanoseconds deadline) {
     timespec until{deadline / SECOND, deadline % SECOND};
     while (now() < deadline) clock_nanosleep(CLOCK_BOOTTIME, TIMER_ABSTIME, &until, nullptr);
 }
 
-// Returns the CPU time that it took. It has a frame of its own, since an unwinder may lose the interrupted one.
+// Uses `length` of CPU time, and returns the exact amount. It is not inlined, because an unwinder may lose the frame
+// that a sample interrupts.
 [[gnu::noinline]] inline Nanoseconds spin(Nanoseconds length) {
     Nanoseconds start = now(CLOCK_THREAD_CPUTIME_ID), spent;
     volatile unsigned state = 1;
-    // Reading the CPU time is a system call. A thread that makes many loses its core between the kernel's ticks when
-    // the machine is busy, and a CPU-time timer fires only on a tick.
+    // Reading the CPU time is a system call, so it is done rarely. On a busy machine, a thread that makes many system
+    // calls is descheduled between Linux's timer ticks, and a CPU-time timer fires only on a tick.
     while ((spent = now(CLOCK_THREAD_CPUTIME_ID) - start) < length)
         for (Nanoseconds until = now() + length - spent; now() < until;)
             for (int step = 0; step < 20'000; ++step) state = state * 1664525 + 1013904223;
     return spent;
 }
 
-// The profiler reads its clock somewhere between the workload's outer and inner readings.
+// The totals for one node of the call tree. The profiler reads its clock between the outer and the inner readings.
 struct Calls {
     std::string name;
     Calls* within;
@@ -62,7 +63,7 @@ struct Calls {
     }
 };
 
-// Threads share no lock, since the profiler counts locks.
+// One thread's call tree. Threads share no lock for this, because the profiler would record the lock.
 struct Thread {
     long id = syscall(SYS_gettid);
     Calls* current = nullptr;
@@ -89,13 +90,13 @@ inline Thread& this_thread() {
     return *own_thread;
 }
 
-// The child of a fork starts an account of its own.
+// Makes the child of a fork start with an empty ledger.
 inline void forget_threads() {
     latest_thread = own_thread = nullptr;
     workload::forget_events();
 }
 
-// Marks the body of a function that `timed` calls. Without one, the inner time is 0.
+// Times the body of a function that `timed` calls. Without a Body, the function's inner time is 0.
 struct Body {
     Nanoseconds start = now();
     ~Body() {
@@ -104,10 +105,10 @@ struct Body {
     }
 };
 
-// For a call with no body that has waited for another thread: it cannot have returned before that thread's reading.
+// States that a call with no Body waited for another thread, and so returned after that thread's `reading`.
 inline void waited_until(Nanoseconds reading) { this_thread().left = reading; }
 
-// Notes a call that the profiler should record by itself, as of an instrumented function or a lock.
+// Records a call that the profiler should trace without markers, such as an instrumented function or a lock.
 template <class Work>
 void timed(const char* name, Work work, long long bytes = 0) {
     Thread& thread = this_thread();
@@ -130,7 +131,7 @@ Function* find_function(const char* name, void* library) {
     return library ? reinterpret_cast<Function*>(dlsym(library, name)) : nullptr;
 }
 
-// The user API where the profiler still has it, and else ROCTx. With neither, a region is the ledger's alone.
+// Finds the profiler's user API, or else ROCTx. If neither is available, only the ledger records the regions.
 struct Markers {
     using Mark = int(const char*);
     void* user_api = dlopen("librocprof-sys-user.so.1", RTLD_NOW | RTLD_NOLOAD);  // the profiler loads it

@@ -1,5 +1,5 @@
-// Ranks send tagged messages round a ring, and write and read each other's memory. It calls UCX itself and no MPI,
-// whose own use of UCX no ledger could list.
+// Ranks send tagged messages round a ring, and write and read each other's memory. The program calls UCX directly and
+// does not use MPI, because the ledger could not list MPI's own UCX calls.
 #include "account.hpp"
 
 #ifdef HAS_UCX
@@ -25,7 +25,7 @@ void require(bool holds, const char* what) {
     std::exit(1);
 }
 
-// The pauses grow, since each look may be a call that the profiler records.
+// Polls until a condition is true. The pauses grow, since each poll may be a call that the profiler records.
 template <class Condition>
 void wait_for(const char* what, Condition holds) {
     const Nanoseconds start = now();
@@ -41,7 +41,7 @@ int from_the_launcher(std::initializer_list<const char*> names, int otherwise) {
     return otherwise;
 }
 
-// A rank leaves what its neighbour needs to reach it in a file, which the neighbour removes.
+// Returns the path of the file in which a rank leaves connection data for its neighbour. The neighbour removes it.
 std::string letter(const char* subject, int rank) {
     const char* folder = std::getenv("HARNESS_LEDGER_DIR");
     return format("%s/.ucx-%s-%d", folder ? folder : ".", subject, rank);
@@ -101,7 +101,8 @@ struct Link {
             .copy(reinterpret_cast<char*>(&remote), sizeof remote);
     }
 
-    // All calls that return nothing are here, since some profilers never end those, and then misplace what follows.
+    // All calls that return void are made here, at the end. Some profiler versions never record the end of such a call,
+    // and then misplace the calls that follow.
     void close() {
         ucp_config_release(config);
         ucp_rkey_buffer_release(own_key);
@@ -160,11 +161,11 @@ int main() {
 
     bool verified = true;
     for (int round = 1; round <= ROUNDS; ++round) {
-        // The sizes change with each round, so one call's record cannot pass for another's.
+        // The sizes change with each round, so that the records of different calls cannot be confused.
         std::vector<char> written(round * BYTES / 2, round), read(round * BYTES / 4);
         link.access_remote("ucp_put_nbx", ucp_put_nbx, written, round);
         link.access_remote("ucp_get_nbx", ucp_get_nbx, read, round + 1);
-        // This comes last, so that a rank stays until the one before has finished with its memory.
+        // This comes last, so that a rank keeps running until the previous rank has finished with its memory.
         std::vector<char> sent(round * BYTES + rank + 1, rank), received(round * BYTES + previous + 1, -1);
         link.pass_on(round, sent, received);
         verified &= read.back() == round && received.back() == char(previous);

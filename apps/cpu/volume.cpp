@@ -1,4 +1,4 @@
-// Ever more empty regions, ten times as many each time up to the number given.
+// Records batches of 10, 100, 1,000 and more empty regions, up to the batch size given as the argument.
 #include "account.hpp"
 
 using namespace cpu;

@@ -1,5 +1,5 @@
-// A region of its own name every tenth of a second, for the profiler to keep only those of a time window.
-// They leave no gap, so one is running at each edge of the window.
+// Runs a differently named region every tenth of a second. The profiler should record only those in its time window.
+// The regions leave no gap, so one is running at the start and one at the end of the window.
 #include "account.hpp"
 
 using namespace cpu;

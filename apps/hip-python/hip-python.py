@@ -49,7 +49,7 @@ class Skip(Exception):
 
 
 class Interrupt:
-    """Ctrl-C asks for the iteration to be finished, as in apps/common/interrupt.hpp."""
+    """Handles Ctrl-C by letting the current iteration finish, as `apps/common/interrupt.hpp` does."""
 
     SAME_REQUEST_SECONDS = 1
 
@@ -82,7 +82,7 @@ class Table:
 
 
 class Ledger:
-    """It has the form of apps/common/ledger.hpp."""
+    """The workload's own record of what it did, in the format of `apps/common/ledger.hpp`."""
 
     def __init__(self, megabytes: int) -> None:
         self.room = megabytes * 2**20
@@ -90,7 +90,7 @@ class Ledger:
         self.gpus: set[str] = set()
         self.tables: dict[tuple[str, str, Labels, tuple[str, ...]], Table] = defaultdict(Table)
         self.readings = (0, 0)
-        """Those of the latest HIP call. The work that the call started has the same."""
+        """The clock readings around the latest HIP call. A kernel or copy is recorded with those of its call."""
 
     def record(self, kind: str, name: str, fields: dict[str, int], result: int = 0, **labels: str) -> None:
         table = self.tables[kind, name, tuple(labels.items()), tuple(fields)]
@@ -131,7 +131,7 @@ class Ledger:
             "verified": verified,
             "gpus": sorted(self.gpus),
             **self.contents(),
-            "libraries": ["hiprtc"],  # it asks the runtime about the device
+            "libraries": ["hiprtc"],  # hiprtc makes its own HIP calls to query the device
         }
         path = folder / f"ledger-{host}-{os.getpid()}.json"
         with path.with_suffix(".bin").open("wb") as file:
@@ -142,14 +142,17 @@ class Ledger:
 
 
 def checked(name: str, status: Any, *outputs: Any) -> Any:
-    """hip-python returns a status, and then what C returns through pointers."""
+    """Raises `Failure` if a hip-python call failed, and otherwise returns its first output.
+
+    hip-python returns a status, followed by the values that the C function returns through pointers.
+    """
     if status != 0:
         raise Failure(f"{name} failed: {status.name}")
     return outputs[0] if outputs else None
 
 
 class Runtime:
-    """Checked calls of HIP, which go into the ledger, and of hiprtc, which no profiler traces."""
+    """Calls HIP and hiprtc, and checks for errors. Only the HIP calls go into the ledger, as hiprtc is not traced."""
 
     def __init__(self, ledger: Ledger) -> None:
         if "HARNESS_HOST_DEVICES" in os.environ and "ROCJITSU_RUNTIME_DIR" not in os.environ:
@@ -168,7 +171,10 @@ class Runtime:
         checked("hipGetDeviceCount", status)
 
     def attempt(self, name: str, *arguments: Any, **by_value: Any) -> Any:
-        """`by_value` repeats the arguments that go into the ledger, under HIP's names for them."""
+        """Makes a HIP call, records it in the ledger, and returns its result unchecked.
+
+        `by_value` repeats the arguments to record, under HIP's names for them.
+        """
         function, start = getattr(self.hip, name), now()
         answer = function(*arguments)
         self.ledger.readings = (start, now())
@@ -218,7 +224,7 @@ class Runtime:
         self.ledger.record("kernel", KERNEL, {**grid, **workgroup, "dynamic_lds": 0, "stream": 0}, gpu=gpu)
 
     def compile(self, source: str) -> bytearray:
-        """With no architecture named, hiprtc builds for the current device."""
+        """Compiles a kernel with hiprtc, for the architecture of the current device."""
         program = self.rtc("hiprtcCreateProgram", source.encode(), b"kernel.hip", 0, [], [])
         try:
             self.rtc("hiprtcCompileProgram", program, 1, [b"-O3"])
@@ -272,9 +278,9 @@ def between(least: int, most: int) -> Callable[[str], int]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("-s", "--size", type=between(1, 4096), default=16, help="of each copy, in MB (16)")
-    parser.add_argument("-n", "--iterations", type=between(1, 10**6), default=20, help="launches (20)")
-    parser.add_argument("-d", "--device", type=between(0, 1023), default=0, help="the GPU (0)")
+    parser.add_argument("-s", "--size", type=between(1, 4096), default=16, help="the size of each copy, in MB (16)")
+    parser.add_argument("-n", "--iterations", type=between(1, 10**6), default=20, help="the number of launches (20)")
+    parser.add_argument("-d", "--device", type=between(0, 1023), default=0, help="the GPU to use (0)")
     options = parser.parse_args()
 
     megabytes = os.environ.get("HARNESS_LEDGER_MB") or "128"

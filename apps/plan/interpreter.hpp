@@ -1,4 +1,4 @@
-// Follows a plan and keeps the ledger. harness/fuzz/reproducer.py writes the same calls as C++ source.
+// Executes a plan, and records it in the ledger. harness/fuzz/reproducer.py writes the same calls as C++ source.
 #pragma once
 
 #include <pthread.h>
@@ -15,7 +15,7 @@ namespace plan {
 
 using workload::Failure;
 
-// Each of the two programs defines these: `plan` for a back end, and `cpu/plan` for a machine with no ROCm.
+// Two programs define these: `plan`, which uses a GPU back end, and `cpu/plan`, which needs no ROCm.
 extern const char* const FOLDER;
 void prepare_gpus(const Steps& steps);
 void run_on_gpu(const Step& step);
@@ -55,7 +55,7 @@ inline const Roctx& roctx() {
     return found;
 }
 
-// Ends the process on an error, from whichever thread.
+// Runs `work`, and ends the process if it throws. Any thread may call this.
 template <class Work>
 void or_end(Work work) {
     try {
@@ -80,7 +80,7 @@ inline void run_range(const Step& step) {
     });
 }
 
-// A range that is started has an id, by which any thread may stop it.
+// roctxRangeStart returns an id, with which any thread may stop the range.
 inline void run_started_range(const Step& step, bool is_handed_over) {
     cpu::timed(step.name.c_str(), [&] {
         uint64_t id = roctx().start(step.name.c_str());
@@ -157,7 +157,7 @@ inline void run_lock(const Step& step, bool is_traced) {
     call("pthread_mutex_unlock", [](pthread_mutex_t* lock) { return pthread_mutex_unlock(lock); });
 }
 
-// The profiler should record nothing of a pause, so its events go to tables that the ledger does not list.
+// The profiler should record nothing during a pause, so the events go to temporary tables outside the ledger.
 inline void run_paused(const Step& step) {
     wait_for_own_streams();
     roctx().pause(0);
@@ -207,14 +207,14 @@ inline void run_child(const Step& step, const char* path, size_t index) {
         execl("/proc/self/exe", "plan", path, number.c_str(), nullptr);
         std::_Exit(1);
     }
-    // HIP's handlers must not run in a copy of its process.
+    // HIP's exit handlers must not run in a forked child.
     if (child == 0) *FOLDER ? std::exit(run_as_child(step)) : std::_Exit(run_as_child(step));
     int status = 1;
     while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
     if (status) throw Failure(format("expected the child process to end with 0, found the wait status %d", status));
 }
 
-// Some steps are for the main thread alone, and outside any other. Returns the one that ends the program, if any.
+// Runs the top-level steps, some of which are allowed only here. Returns the step that ends the program, if any.
 inline const Step* run_outermost(const Steps& steps, const char* path) {
     for (const Step& step : steps) {
         const std::string& action = step.action;
@@ -231,9 +231,9 @@ inline const Step* run_outermost(const Steps& steps, const char* path) {
     return nullptr;
 }
 
-// The whole of main(). A second argument, which only `exec` gives, is the number of the step that it came from.
+// The body of main(). A child that the step `exec` starts gets a second argument, which is the number of that step.
 inline int interpret(int argc, char** argv) {
-    std::setvbuf(stdout, nullptr, _IOLBF, 0);  // whole lines, since the profiler shares this stream
+    std::setvbuf(stdout, nullptr, _IOLBF, 0);  // write whole lines, since the profiler shares this stream
     int status = 0;
     or_end([&] {
         workload::Arguments arguments(argc, argv, HELP, {}, {"PLAN", "STEP"});
@@ -253,7 +253,7 @@ inline int interpret(int argc, char** argv) {
         wait_for_own_streams();
         if ((status = account.close()) || !ending) return;
         if (ending->action == "exit") std::exit(ending->status);
-        // A shell's background job ignores the signal. A profiler's handler stays.
+        // A shell's background job ignores SIGINT, so the default is restored. A profiler's handler is kept.
         struct sigaction current = {};
         sigaction(SIGINT, nullptr, &current);
         if (current.sa_handler == SIG_IGN) std::signal(SIGINT, SIG_DFL);

@@ -1,4 +1,4 @@
-// The interpreter of plans, with the steps that make HIP calls.
+// The plan interpreter for plans that make HIP calls.
 #include "../common/gpu.hpp"
 #include "interpreter.hpp"
 
@@ -10,7 +10,7 @@ template <int Rank>
 __global__ void template_kernel(int) {}
 }  // namespace shapes
 
-// The host back end has its own, since it cannot tell a kernel's name from its address.
+// The host back end has its own version of this macro, since it cannot find a kernel's name from its address.
 #ifndef KERNEL_ADDRESS
 #define KERNEL_ADDRESS(kernel) reinterpret_cast<void*>(kernel)
 #endif
@@ -51,7 +51,7 @@ void launch(const Step& step, const Stream& stream) {
 hipGraph_t captured_graph(const Steps& nodes, Stream& stream, std::vector<Stream::Launch>& kernels) {
     hipStream_t handle = stream.handle();
     hipGraph_t graph = nullptr;
-    if (!handle) throw BadArgument("HIP cannot capture the null stream, so the step \"graph\" needs another");
+    if (!handle) throw BadArgument("HIP cannot capture the null stream, so the step \"graph\" needs another stream");
     HIP_CHECK(hipStreamBeginCapture(handle, hipStreamCaptureModeRelaxed), {"stream", handle},
               {"mode", hipStreamCaptureModeRelaxed});
     stream.capture_into(&kernels);
@@ -104,7 +104,7 @@ void run_graph(const Step& step, Stream& stream) {
     HIP_CHECK(hipGraphDestroy(graph), {"graph", graph});
 }
 
-// Nobody need wait for a copy, so its buffers are never freed.
+// Allocates a buffer that is never freed, because a plan need not wait for its copies.
 const Buffer& lasting(const Gpu* gpu, size_t bytes) {
     return *new Buffer(gpu ? Buffer::on(*gpu, bytes) : Buffer::pinned(bytes));
 }
@@ -114,7 +114,7 @@ void copy(const Stream& stream, const Gpu* source, const Gpu* destination, size_
     stream.copy(to, from);
 }
 
-// Its rows lie twice their width apart.
+// Makes a 2D copy whose pitch is twice its width.
 void copy_rectangle(const Stream& stream, const Gpu* source, const Gpu* destination, size_t width, size_t height) {
     size_t pitch = 2 * width;
     const Buffer &from = lasting(source, pitch * height), &to = lasting(destination, pitch * height);
@@ -155,7 +155,7 @@ void copy_pageable(const Stream& stream, size_t bytes, bool to_gpu) {
                           stream.gpu().pci);
 }
 
-// With no other stream to wait for the event, the thread does.
+// Records an event on `stream`, and makes the stream `waiting` wait for it. If that is null, the thread waits.
 void pass_event(const Stream& stream, const Stream* waiting) {
     hipEvent_t event = nullptr;
     stream.gpu().select();
@@ -178,7 +178,7 @@ void must_fail(const Step& step, Call call) {
         static_cast<void>(HIP_TRY(hipGetLastError()));
         return;
     }
-    throw Failure("expected HIP to refuse the call of the step \"" + step.action + "\", and it did not");
+    throw Failure("expected HIP to refuse the call of the step \"" + step.action + "\", but it succeeded");
 }
 
 void hold_during(const Steps& steps, const Buffer&) { run(steps); }
@@ -187,7 +187,7 @@ void hold_during(const Steps& steps, const Buffer&) { run(steps); }
 
 const char* const plan::FOLDER = "";
 
-// Every step has a GPU's number, so the first GPU is always opened.
+// Every step has a GPU number, which defaults to 0, so the first GPU is always opened.
 void plan::prepare_gpus(const Steps& steps) {
     std::set<std::pair<long, long>> peers;
     any_step(steps, [&](const Step& step) {
@@ -205,7 +205,7 @@ void plan::wait_for_own_streams() {
 
 void plan::run_on_gpu(const Step& step) {
     const std::string& action = step.action;
-    if (!gpus.count(step.gpu)) throw BadArgument("a child process cannot take the step \"" + action + "\"");
+    if (!gpus.count(step.gpu)) throw BadArgument("a child process cannot run the step \"" + action + "\"");
     const Gpu& gpu = gpus.at(step.gpu);
     auto stream = [&]() -> Stream& { return stream_of(step.gpu, step.stream); };
     void* memory = nullptr;
@@ -240,7 +240,7 @@ void plan::run_on_gpu(const Step& step) {
     else if (action == "fail-allocation") must_fail(step, [&] { HIP_CHECK(hipMalloc(&memory, 1ULL << 50)); });
     else if (action == "fail-free") must_fail(step, [&] { HIP_CHECK(hipFree(&memory), {"ptr", &memory}); });
     else if (action == "fail-launch") must_fail(step, [&own = stream()] { LAUNCH(own, plain_kernel, 1, 2048, 0); });
-    else throw BadArgument("the step \"" + action + "\" is unknown, or is not allowed inside another");
+    else throw BadArgument("the step \"" + action + "\" is unknown, or is not allowed inside another step");
     if (workload::release_failed) throw Failure("a stream or a buffer could not be released");
 }
 

@@ -15,7 +15,7 @@ using workload::format;
 struct Step;
 using Steps = std::vector<Step>;
 
-// The streams that a plan names with a word. They are numbered so that each has a next one to join.
+// The streams that a plan selects by name. `join-streams` uses a stream's number plus 1, which is valid for these too.
 constexpr long BLOCKING_STREAM = -2, NULL_STREAM = -1;
 
 struct Step {
@@ -26,7 +26,7 @@ struct Step {
     Steps steps;
 };
 
-// Whether any step, at any depth, passes the test.
+// Returns whether any step, at any depth, passes the test.
 template <class Test>
 bool any_step(const Steps& steps, Test test) {
     for (const Step& step : steps)
@@ -94,7 +94,7 @@ class Reader {
         return result;
     }
 
-    // The harness writes other characters as UTF-8, so \u stands only for ASCII.
+    // The harness writes non-ASCII characters as UTF-8, so a \u escape is accepted only for ASCII.
     char escaped() {
         const std::string letters = "\"\\/bfnrt", meanings = "\"\\/\b\f\n\r\t";
         if (size_t found = letters.find(text_[at_]); found != letters.npos) return ++at_, meanings[found];

@@ -2,13 +2,13 @@
 #pragma once
 
 #ifndef HARNESS_BACKEND_NVIDIA
-#define HIPBLAS_V2  // ROCm 6's name for the interface that ROCm 7 has alone
+#define HIPBLAS_V2  // this selects, in ROCm 6, the only interface that ROCm 7 has
 #include <hipblas/hipblas.h>
 #endif
 
 #include "product.hpp"
 
-// With no define to say that hipBLAS will be linked, its functions are weak: -lhipblas alone then decides.
+// Without HARNESS_HIPBLAS, the hipBLAS functions are weak symbols, so linking with -lhipblas is enough to use them.
 #if defined(HARNESS_HIPBLAS) || defined(HARNESS_BACKEND_HOST)
 inline bool is_hipblas_linked() { return true; }
 #else
@@ -31,7 +31,7 @@ inline void check_blas(hipblasStatus_t status, const char* call) {
             format("%.*s failed: %s", static_cast<int>(std::strcspn(call, "(")), call, hipblasStatusToString(status)));
 }
 
-// One of a library's objects.
+// Owns a hipBLAS or hipBLASLt object, and destroys it.
 template <class Handle, auto destroy>
 struct Owned {
     Handle handle{};

@@ -9,7 +9,7 @@
 
 namespace stress {
 
-// Null where the GPU has no FP8.
+// Returns the GPU's FP8 format, or null if it has none.
 inline const Precision* fp8_of(const Gpu& gpu) {
     static constexpr Precision OCP{"FP8", {1, 3, 7, 3}, HIP_R_8F_E4M3};
 #ifdef HARNESS_BACKEND_NVIDIA

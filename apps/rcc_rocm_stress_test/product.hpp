@@ -1,7 +1,7 @@
 // A square matrix product C = Aᵀ·B whose right answer is known exactly.
 //
-// A and B hold small whole numbers and C is at least FP32, so no order of summing can round, and no tolerance can hide
-// an error.
+// A and B hold small integers, and C is at least FP32. The sums are therefore exact in any order, and the check needs
+// no tolerance that could hide an error.
 #pragma once
 
 #include "station.hpp"
@@ -9,7 +9,7 @@
 // An IEEE-like binary format.
 struct Encoding {
     int bytes, mantissa_bits, exponent_bias;
-    int largest;  // of the whole numbers used
+    int largest;  // the largest integer that the matrices hold
 };
 constexpr Encoding FP64{8, 52, 1023, 31}, FP32{4, 23, 127, 31}, FP16{2, 10, 15, 31}, BF16{2, 7, 127, 31};
 
@@ -53,15 +53,15 @@ class Product {
         const Stream& stream = station.stream;
         LAUNCH(stream, matrix_kernel, station.blocks, SWEEP_THREADS, a.data<uint8_t>(), elements(), SEED_A, encoding);
         LAUNCH(stream, matrix_kernel, station.blocks, SWEEP_THREADS, b.data<uint8_t>(), elements(), SEED_B, encoding);
-        // C may reuse the memory of another precision's result, which would pass.
+        // C is overwritten first, because it may reuse memory that holds another precision's correct result.
         LAUNCH(stream, fill_kernel, station.blocks, SWEEP_THREADS, c.data<uint32_t>(), c.bytes() / 4, 0);
     }
 
-    // Multiplies for about so long, in batches that keep the GPU fed, then checks and reports.
+    // Multiplies for about `seconds`, in batches that keep the GPU busy, and then checks and reports the result.
     template <class Multiply>
     void run(double seconds, Multiply multiply) const {
         constexpr double BATCH_SECONDS = 0.1;
-        multiply();  // the library loads its code
+        multiply();  // the first call makes the library load its code
         double once = station_.timer.measure(multiply);
         int batch = static_cast<int>(std::clamp(BATCH_SECONDS / once, 1.0, 1000.0));
         Rate rate;
@@ -81,7 +81,7 @@ class Product {
 
     size_t elements() const { return static_cast<size_t>(size) * size; }
 
-    // The first element, the last, and some in between.
+    // Checks the first element, the last, and some in between.
     void spot_check() const {
         constexpr size_t SPOTS = 256;
         Buffer result = Buffer::pinned(c.bytes());

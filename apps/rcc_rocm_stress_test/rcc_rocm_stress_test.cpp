@@ -22,15 +22,15 @@ namespace {
 
 constexpr const char* HELP = R"(Usage: rcc_rocm_stress_test [options] [SECONDS] [GPUS]
 
-Loads all GPUs at once, a thread each: the largest allocation, copies in every direction, and GEMM in FP64, FP32, FP16,
-BF16 and FP8. All results are checked. It idles for half a second first, so that a profiler sees the load begin.
+Loads all GPUs at once, with one thread each. It tests the largest allocation, copies in every direction, and GEMM in
+FP64, FP32, FP16, BF16 and FP8, and checks all results. It idles for 0.5 s first, so a profiler sees the load begin.
 
-  SECONDS               of GEMM, shared among the precisions (10)
-  GPUS                  use the first so many; -1 is all (-1)
-  -s, --size SIZE       of the matrices: a multiple of 16, up to 16384 (8192; 2048 on a consumer APU, 32 if simulated)
+  SECONDS               the time for GEMM, shared among the precisions (10)
+  GPUS                  how many GPUs to use; -1 means all (-1)
+  -s, --size SIZE       the matrix size: a multiple of 16, up to 16384 (8192; 2048 on a consumer APU, 32 if simulated)
   -m, --memory SIZE     the most that a memory test fills on each GPU, in MB or with K, M or G (all that is free)
-  -c, --copy-size SIZE  of each copy, in MB or with K, M or G (256; 256K on simulated GPUs)
-  -g, --gemms 0|1       0: memory sweeps make the load, in place of the GEMMs (1)
+  -c, --copy-size SIZE  the size of each copy, in MB or with K, M or G (256; 256K on simulated GPUs)
+  -g, --gemms 0|1       0 loads the GPUs with memory sweeps instead of GEMMs (1)
 
 Example: rcc_rocm_stress_test 60 8
 Exit: 0 verified, 1 failed, 2 bad argument
@@ -39,7 +39,7 @@ Exit: 0 verified, 1 failed, 2 bad argument
 constexpr double IDLE_SECONDS = 0.5;
 constexpr int LARGEST_MATRIX = 16384;  // so that a sum of products of numbers up to 31 is exact in FP32
 
-// Runs a phase on every GPU at once. All finish, and all are heard, before a failure ends the run.
+// Runs a phase on every GPU at once. Every GPU finishes and prints its errors before a failure ends the run.
 template <class Phase>
 void on_all(std::deque<Station>& stations, const char* title, Phase phase) {
     if (interrupted()) return;

@@ -17,7 +17,7 @@ __global__ void fill_kernel(uint32_t* words, size_t count, uint32_t seed) {
     sweep(count, [&](size_t index) { words[index] = workload::pattern(seed, index); });
 }
 
-// Counts the right words of each thread, so that a kernel that never ran cannot pass.
+// Counts the correct words in each thread. Counting wrong words instead would let a kernel that never ran pass.
 __global__ void check_kernel(uint32_t* right, const uint32_t* words, size_t count, uint32_t seed) {
     uint32_t found = 0;
     sweep(count, [&](size_t index) { found += words[index] == workload::pattern(seed, index); });
@@ -105,7 +105,8 @@ class Station {
     size_t threads() const { return size_t{blocks} * SWEEP_THREADS; }
     bool shares_ram() const { return SIMULATED || gpu.is_apu(); }
 
-    // Leaves some room for the runtime and a profiler. Where the memory is RAM, filling it would bring the node down.
+    // Allocates nearly all GPU memory, except some room for the runtime and a profiler. If the GPU's memory is the
+    // node's RAM, it takes far less, because filling the RAM would bring the node down.
     Buffer largest_allocation() const {
         constexpr size_t CAP = SIMULATED ? 4 * MiB : 2 * GiB, ROOM = 512 * MiB;
         size_t available = 0, total = 0;
@@ -117,7 +118,7 @@ class Station {
             hipError_t error = HIP_TRY(hipMalloc(&data, bytes), {"size", bytes});
             if (error == hipSuccess) return Buffer::adopt(gpu, data, bytes);
             if (error != hipErrorOutOfMemory || bytes < MiB) check(error, "hipMalloc");
-            static_cast<void>(HIP_TRY(hipGetLastError()));  // or the next launch would report it
+            static_cast<void>(HIP_TRY(hipGetLastError()));  // clear the error, or the next launch would report it
         }
     }
 

@@ -1,4 +1,4 @@
-// How much RAM this process may still take. A job that pins more than its limit is killed, and gets no error.
+// Finds how much RAM this process may still use. A job that pins more than its limit is killed without an error.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +9,7 @@
 
 namespace workload {
 
-// The fallback is for a missing file, and for the word "max".
+// Reads a number from a file. Returns `fallback` if the file is missing or holds the word "max".
 inline size_t number_in(const std::string& path, size_t fallback) {
     size_t number = 0;
     return std::ifstream(path) >> number ? number : fallback;
@@ -52,7 +52,7 @@ inline size_t leading_number(const char* variable) {
     return value ? std::strtoull(value.text, nullptr, 10) : 0;
 }
 
-// The ranks on a node get equal shares. `root` is the folder that holds proc and sys.
+// Returns this rank's equal share of the RAM that is left on the node. `root` is the folder that holds proc and sys.
 inline size_t host_memory_left(const std::string& root = "") {
     size_t left = std::min(available_ram(root), left_in_control_groups(root)), ranks = 1;
     // Slurm can enforce its limit without control groups.

@@ -10,8 +10,8 @@ namespace workload {
 
 constexpr size_t LARGE_COPY_BYTES = 4 * GiB + 4 * MiB;
 
-// Null stands for pinned host memory. The result is empty if the runtime refuses, as it may when another process was
-// quicker.
+// Allocates on `gpu`, or in pinned host memory if `gpu` is null. The result is empty if the runtime is out of memory,
+// which can happen when another process has just taken it.
 inline std::optional<Buffer> try_to_allocate(const Gpu* gpu, size_t bytes) {
     void* data = nullptr;
     hipError_t error = gpu ? HIP_TRY(hipMalloc(&data, bytes), {"size", bytes})
@@ -35,8 +35,8 @@ inline void copy_and_check_the_end(const Stream& stream, const Buffer& to, const
     verify_pattern("the end of the large copy", end, SEED);
 }
 
-// It takes at most half of the free memory of either kind. The source is the host's memory where that allows, because
-// HIP copies within a GPU by a kernel, and only the call then has a size.
+// Makes the large copy, with at most half of the free GPU memory and host memory. It copies from the host if there is
+// room. HIP performs a copy within one GPU with a kernel, and then only the HIP call records the size.
 inline void make_large_copy(const Stream& stream, size_t bytes) {
     const Gpu& gpu = stream.gpu();
     size_t on_gpu = 0, total = 0, on_host = host_memory_left();

@@ -10,11 +10,11 @@ constexpr const char* HELP = R"(Usage: sdma-test [options]
 Copies pinned memory to a GPU, within it and back with hipMemcpyAsync, prints the bandwidth and checks the data.
 Then it makes one copy of over 4 GiB, if that takes at most half of the memory that is free and that the job may use.
 
-  -s, --size SIZE      of each copy, in MB or with K, M or G (512; 1 on simulated GPUs)
-  -n, --iterations N   0 runs until Ctrl-C, and then reports (10)
-  -c, --copies N       in each direction, in each iteration (10)
-  -l, --large SIZE     of the last copy; 0 leaves it out (4100; 0 with --size, and on simulated GPUs)
-  -d, --device N       the GPU (0)
+  -s, --size SIZE      the size of each copy, in MB or with K, M or G (512; 1 on simulated GPUs)
+  -n, --iterations N   the number of iterations; 0 runs until Ctrl-C, and then reports (10)
+  -c, --copies N       the number of copies in each direction, in each iteration (10)
+  -l, --large SIZE     the size of the last copy; 0 leaves it out (4100; 0 with --size, and on simulated GPUs)
+  -d, --device N       the GPU to use (0)
 
 Example: sdma-test -s 64 -n 2
 Exit: 0 verified, 1 failed, 2 bad argument

@@ -29,7 +29,7 @@ class CpuExecutor : public Executor {
             for (int repeat = 0; repeat < settings_.subiterations; ++repeat) {
                 int64_t began = boot_time();
                 std::memcpy(to.data(), from.data(), to.bytes());
-                std::atomic_thread_fence(std::memory_order_seq_cst);  // writes to a GPU linger in the CPU's buffers
+                std::atomic_thread_fence(std::memory_order_seq_cst);  // flush writes to the GPU from the CPU's buffers
                 record_copy({began, boot_time()}, "cpu", from.place(), to.place(), from.data(), to.data(), to.bytes());
             }
             routes[index].add_round(now() - start);
@@ -42,7 +42,7 @@ class CpuExecutor : public Executor {
     }
 
   private:
-    // The CPU reads a GPU's memory uncached, one trip over the bus for each load.
+    // CPU reads of GPU memory are uncached and cross the bus for each load, so their size is limited.
     static constexpr size_t LARGEST_READ = MiB;
 
     struct Transfer {

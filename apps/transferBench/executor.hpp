@@ -15,7 +15,7 @@ struct Route {
     double bytes_in_round() const { return static_cast<double>(bytes) * copies; }
     void add_round(double seconds) { rounds.push_back(Rate{bytes_in_round(), seconds}.giga_per_second()); }
 
-    // The median, since the host can hold up any one round.
+    // Returns the median of the rounds, since the host can delay any single round.
     double bandwidth() const {
         std::vector<double> ordered = rounds;
         std::sort(ordered.begin(), ordered.end());
@@ -32,7 +32,7 @@ class Executor {
     virtual void run_round() = 0;
     virtual void verify_data() = 0;
 
-    // Its figures are then the host's, and are not compared with those of the GPUs' own engines.
+    // If the host drives the copies, their bandwidths are not compared with those of the GPUs' own engines.
     virtual bool is_driven_by_host() const { return true; }
 
     std::vector<Route> routes;
@@ -40,8 +40,8 @@ class Executor {
 
 inline std::string name_of(const Gpu* gpu) { return gpu ? format("GPU %d", gpu->index) : HOST; }
 
-// Memory of a GPU or of the host that the CPU or a NIC works on. It is filled and read back by the runtime, so that
-// a mapping that leads elsewhere shows.
+// GPU or host memory that the CPU or a NIC accesses. HIP fills it and reads it back, so that a mapping which points to
+// the wrong memory is detected.
 class Memory {
   public:
     const Buffer buffer;
@@ -49,7 +49,7 @@ class Memory {
     // `stream` is the GPU's, or null for the host.
     Memory(const Stream* stream, size_t bytes)
         : buffer(stream ? Buffer::on(stream->gpu(), bytes) : Buffer::pinned(bytes)), stream_(stream) {
-        if (!stream) std::memset(buffer.data(), 0, bytes);  // it may be the memory that staged the source's data
+        if (!stream) std::memset(buffer.data(), 0, bytes);  // this memory may have staged the source's data
     }
 
     void fill(uint32_t seed) const {

@@ -11,7 +11,7 @@ enum class Engine { GFX, DMA };
 
 class GpuExecutor : public Executor {
   public:
-    // With `pull` the destination does the work, so that the link carries reads and not writes.
+    // With `pull`, the destination GPU runs the transfer, so that the link carries reads instead of writes.
     GpuExecutor(const Settings& settings, Streams& streams, const std::vector<Pair>& pairs, Engine engine, bool pull)
         : settings_(settings),
           streams_(streams),
@@ -76,7 +76,7 @@ class GpuExecutor : public Executor {
         Pair pair;
         const Stream& stream;
         const Source& source;
-        Buffer destination;  // with no writes: the checksum, on the GPU that does the work
+        Buffer destination;  // if nothing is written, this holds the checksum, on the GPU that runs the kernel
         std::unique_ptr<Timer> timer;
     };
 
@@ -120,7 +120,7 @@ class GpuExecutor : public Executor {
         }
     }
 
-    // In words: a multiple of BLOCK_BYTES and of 16 bytes.
+    // Returns the number of words that each block handles. It is a multiple of BLOCK_BYTES and of 16 bytes.
     size_t share_of_each_block() const {
         size_t step = settings_.block_bytes / 4;
         while (step % 4) step *= 2;

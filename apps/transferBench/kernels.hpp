@@ -5,7 +5,7 @@
 
 constexpr uint32_t WRITE_ONLY_VALUE = 0x13371337;
 
-// `share` is a multiple of four words, so that all but the last few move 16 bytes at a time.
+// `share` is a multiple of four words, so that all but the last few words move 16 bytes at a time.
 template <int Unroll>
 __global__ void copy_kernel(uint32_t* __restrict__ to, const uint32_t* __restrict__ from, size_t words, size_t share) {
     size_t begin = blockIdx.x * share, end = begin + share < words ? begin + share : words;

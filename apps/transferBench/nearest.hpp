@@ -1,4 +1,4 @@
-// Which GPU goes with which NIC, by their places in the PCI tree.
+// Pairs GPUs with NICs by their positions in the PCI tree.
 #pragma once
 
 #include <climits>
@@ -7,7 +7,7 @@
 
 namespace transfer_bench {
 
-// Empty where sysfs does not know the device.
+// Resolves a sysfs link. Returns an empty string if sysfs does not list the device.
 inline std::string resolved(const std::string& link) {
     char path[PATH_MAX];
     return realpath(link.c_str(), path) ? std::string(path) + "/" : "";
@@ -22,7 +22,7 @@ inline int numa_node(const std::string& device) {
     return node;
 }
 
-// The more bridges two devices share, the nearer they are. With none, one NUMA node is nearer than two.
+// Ranks how near a GPU is to a NIC: first by the number of PCI bridges that they share, and then by NUMA node.
 inline std::pair<int, bool> nearness(const Gpu& gpu, const Nic& nic) {
     std::string sysfs = nic.sysfs_path.substr(0, nic.sysfs_path.rfind("/class/"));
     std::string one = resolved(sysfs + "/bus/pci/devices/" + gpu.pci), other = resolved(nic.sysfs_path + "/device");
@@ -30,8 +30,8 @@ inline std::pair<int, bool> nearness(const Gpu& gpu, const Nic& nic) {
     return {static_cast<int>(std::count(one.begin(), parting, '/')), numa_node(one) == numa_node(other)};
 }
 
-// Each GPU with its nearest NIC, and then each NIC that is left with its nearest GPU, or with none. Among equals the
-// least used is taken, so that GPUs behind one switch get a NIC each.
+// Pairs each GPU with its nearest NIC, and then each unused NIC with its nearest GPU, if there is one. A tie goes to
+// the least used device, so that GPUs behind one switch get a NIC each.
 inline std::vector<std::pair<const Gpu*, const Nic*>> match(const std::vector<const Gpu*>& gpus,
                                                             const std::vector<Nic>& nics) {
     std::vector<std::pair<const Gpu*, const Nic*>> matches;

@@ -30,7 +30,7 @@ class NicExecutor : public Executor {
                 if (are_linked(from.nic, to.nic)) add_transfer(from, to);
     }
 
-    // One route at a time, with all its queue pairs at once.
+    // Runs one route at a time, with all of its queue pairs at once.
     void run_round() override {
         for (size_t index = 0; index < transfers_.size(); ++index) {
             double start = now();
@@ -68,7 +68,7 @@ class NicExecutor : public Executor {
         std::deque<Connection> connections;
     };
 
-    // That takes the driver's peer memory support, which many healthy machines lack.
+    // Returns whether the NIC can access the GPU's memory. That needs peer memory support, which many machines lack.
     bool can_use(const Nic& nic, const Gpu& gpu) const {
         Buffer trial = Buffer::on(gpu, settings_.bytes);
         try {
@@ -89,7 +89,7 @@ class NicExecutor : public Executor {
         ends_.emplace_back(name, nic, gpu ? &streams_.on(*gpu) : nullptr, settings_.bytes);
     }
 
-    // A machine's NICs may be on separate networks. Only a trial can tell.
+    // Returns whether two NICs can reach each other. They may be on separate networks, which only a test write shows.
     bool are_linked(const Nic& one, const Nic& other) {
         if (&one == &other) return true;
         auto [known, is_new] = links_.insert({{std::min(&one, &other), std::max(&one, &other)}, false});

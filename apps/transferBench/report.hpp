@@ -20,7 +20,7 @@ inline void print_row(const std::vector<std::string>& cells, bool csv) {
     std::puts(line.c_str());
 }
 
-// Sources down, destinations across.
+// Prints the bandwidths with one row for each source and one column for each destination.
 inline void print_matrix(const Measurement& measurement, bool csv) {
     std::vector<std::string> places{"from\\to"};
     auto column_of = [&](const std::string& place) -> size_t {
@@ -61,7 +61,7 @@ inline double sum_of_routes(const Measurement& measurement) {
     return sum;
 }
 
-// The closing lines have upstream TransferBench's form, and are about the first executor.
+// The last lines have the format of AMD's TransferBench, and describe the first executor.
 inline void print_summary(const std::vector<Measurement>& measurements) {
     std::printf("\nSummary, GB/s:\n  %-18s %9s %9s %9s\n", "Executor", "Transfers", "Average", "Together");
     for (const Measurement& each : measurements)

@@ -9,8 +9,8 @@ constexpr const char* HELP = R"(Usage: transferBench [-e LIST] [BYTES]
 
 Copies between every linked pair of GPUs at once, checks the data and prints the bandwidth.
 
-  BYTES                 for each transfer: a multiple of 4, with K, M or G (64M, or less with many GPUs)
-  -e, --executors LIST  who moves the data: any of gfx, dma, cpu and nic, or all (gfx,dma)
+  BYTES                 the size of each transfer: a multiple of 4, with K, M or G (64M, or less with many GPUs)
+  -e, --executors LIST  what moves the data: any of gfx, dma, cpu and nic, or all (gfx,dma)
                           gfx  a copy kernel          cpu  memcpy, also to and from GPU memory
                           dma  hipMemcpyPeerAsync     nic  RDMA writes between GPUs, each through its nearest NIC
 
@@ -21,11 +21,11 @@ Environment:
   NUM_GPU_DEVICES     use the first N GPUs (all)
   A2A_DIRECT          1: only pairs one hop apart; 0: all with peer access (1, or 0 if no pair is that close)
   A2A_LOCAL           1: also from each GPU to itself (0)
-  A2A_SERIAL          1: one transfer at a time, so that no link's figure depends on another's (0)
+  A2A_SERIAL          1: one transfer at a time, so that the links do not affect each other's bandwidth (0)
   A2A_MODE            for gfx: 0 copy, 1 read only, 2 write only, or READS:WRITES (0)
   USE_REMOTE_READ     1: the destination does the work; 0: the source (gfx runs both ways, dma from the source)
   USE_DMA_EXEC        without -e, 1: dma alone; 0: gfx alone
-  NUM_QUEUE_PAIRS     writes at once between two NICs; above 0 it adds nic (0, or 1 with -e nic)
+  NUM_QUEUE_PAIRS     concurrent writes between two NICs; a value above 0 enables nic (0, or 1 with -e nic)
   IB_GID_INDEX        the address to use on RoCE ports (0)
   USE_FINE_GRAIN      1: fine-grained GPU memory (1 where pairs are one hop apart)
   NUM_SUB_EXEC        thread blocks for each transfer (as many as the data fills)
@@ -34,7 +34,7 @@ Environment:
   GFX_UNROLL          16-byte loads that each thread has in flight: 1, 2, 4 or 8 (2)
   GPU_MAX_HW_QUEUES   streams for gfx on each GPU; dma has one for each peer (4)
   USE_HIP_EVENTS      0: time with the CPU's clock, one transfer after another (1)
-  HIDE_ENV, SHOW_ITERATIONS, OUTPUT_TO_CSV   1: no settings; each round's time; tables with commas (0)
+  HIDE_ENV, SHOW_ITERATIONS, OUTPUT_TO_CSV   1: hide the settings; show each round's time; print CSV (0)
 
 Example: NUM_ITERATIONS=20 transferBench -e gfx 256M
 Exit: 0 verified, 1 failed, 2 bad argument, 77 no linked pair of GPUs

@@ -1,4 +1,4 @@
-// Which GPU sends to which.
+// Chooses which GPUs send to which.
 #pragma once
 
 #include "../common/peers.hpp"
@@ -22,7 +22,7 @@ inline std::vector<const Gpu*> taking_part(const std::vector<Gpu>& all) {
     return gpus;
 }
 
-// Partitions share their card's way to the host and to a NIC, so one stands for all.
+// Returns one GPU of each card. A card's partitions share its path to the host and to a NIC, so one is enough.
 inline std::vector<const Gpu*> one_of_each_card(const std::vector<const Gpu*>& gpus) {
     std::set<std::string> cards;
     std::vector<const Gpu*> firsts;
@@ -31,7 +31,7 @@ inline std::vector<const Gpu*> one_of_each_card(const std::vector<const Gpu*>& g
     return firsts;
 }
 
-// The ordered pairs to run, with peer access enabled. Settles the defaults that depend on the machine.
+// Returns the ordered pairs to run, with peer access enabled. It also sets the defaults that depend on the machine.
 inline std::vector<Pair> connect(const std::vector<const Gpu*>& gpus, Settings& settings) {
     std::vector<Pair> peers = peers_across_cards(gpus), neighbours;
     for (Pair pair : peers)

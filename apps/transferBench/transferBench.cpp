@@ -1,4 +1,4 @@
-// An all-to-all bandwidth benchmark whose every byte is checked and entered in a ledger.
+// An all-to-all bandwidth benchmark that checks every byte, and records every transfer in the ledger.
 #include <functional>
 
 #include "cpu_executor.hpp"
@@ -10,7 +10,7 @@ using namespace transfer_bench;
 
 namespace {
 
-// One executor's turn. It is set up only then, so that one executor's memory is held at a time.
+// One executor's part of the run. The executor is set up only when its turn comes, to save memory.
 struct Pass {
     const char* name;
     std::function<Executor*()> set_up;

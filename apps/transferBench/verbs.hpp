@@ -1,4 +1,4 @@
-// RDMA devices, and connections between two of this machine's, through libibverbs.
+// Opens RDMA devices through libibverbs, and connects two devices of this machine.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -30,14 +30,14 @@ struct Nic {
 
     bool needs_gid() const { return port.link_layer == IBV_LINK_LAYER_ETHERNET || port.flags & IBV_QPF_GRH_REQUIRED; }
 
-    // Lets it read and write the buffer.
+    // Registers a buffer, so that the NIC can read and write it.
     Verbs<ibv_mr> expose(const Buffer& buffer) const {
         constexpr int ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
         return own(ibv_reg_mr(domain.get(), buffer.data(), buffer.bytes(), ACCESS), ibv_dereg_mr, "ibv_reg_mr");
     }
 };
 
-// The InfiniBand and RoCE devices whose first port is up. Others, such as iWARP's, cannot be connected by hand.
+// Opens the InfiniBand and RoCE devices whose first port is up. Others, such as iWARP, need a connection manager.
 inline std::vector<Nic> open_nics() {
     std::vector<Nic> nics;
     std::unique_ptr<ibv_device*, void (*)(ibv_device**)> devices(ibv_get_device_list(nullptr), ibv_free_device_list);
@@ -102,7 +102,7 @@ struct QueuePair {
     }
 };
 
-// Writes one buffer to another: out through one NIC, and in through another or the same.
+// Writes one buffer to another, out through one NIC and in through another NIC or the same one.
 class Connection {
   public:
     static constexpr int MOST_RETRIES = 7;

@@ -1,5 +1,5 @@
-// The runtime's own record of what it was asked to do, from which the mock profiler writes its files.
-// It shares nothing with the ledger, because the two are checked against each other.
+// Logs every call that the host runtime receives. The mock profiler writes its files from this log. The log shares no
+// code with the ledger, because the two are compared with each other.
 #pragma once
 
 #include <fcntl.h>
@@ -68,7 +68,7 @@ class CallLog final : public Observer {
             sign, block.bytes, reinterpret_cast<size_t>(block.address));
     }
 
-    // One write for each line, so that threads and processes can share the file and a crash loses nothing.
+    // Each line takes a single write, so that threads and processes can share the file and a crash loses nothing.
     template <class... Values>
     void log(const char* type, Interval when, const char* fields, Values... values) {
         char own[1024], line[1250];

@@ -12,7 +12,7 @@ namespace host {
 
 struct Device {
     std::string pci, architecture;
-    int hive;  // GPUs with the same one, other than 0, are joined by XGMI
+    int hive;  // GPUs in the same hive are joined by XGMI; 0 means no hive
 
     bool is_rdna() const { return architecture.rfind("gfx1", 0) == 0; }
 
@@ -41,17 +41,18 @@ inline std::vector<Device> installed_devices() {
         int hive, length = 0;
         std::sscanf(entry.c_str(), "%31[0-9a-fA-F:.-],%31[0-9a-z],%d%n", pci, architecture, &hive, &length);
         if (length == 0 || entry[length]) {
-            std::fprintf(stderr, "Error: HARNESS_HOST_DEVICES wants PCI,ARCH,HIVE, not '%s'\n", entry.c_str());
+            std::fprintf(stderr, "Error: HARNESS_HOST_DEVICES needs PCI,ARCH,HIVE, not '%s'\n", entry.c_str());
             std::exit(2);
         }
-        // rocprof-sys-run takes every variable for a list joined by colons and drops its repeats, so dashes do as well.
+        // Dashes may replace colons, because rocprof-sys-run splits every variable at its colons and drops repeated
+        // parts.
         std::replace(pci, pci + std::strlen(pci), '-', ':');
         devices.push_back({pci, architecture, hive});
     }
     return devices;
 }
 
-// Whether a list of PCI addresses, with dashes for their colons, has this GPU's.
+// Returns whether a list of PCI addresses includes this GPU. The list may have dashes instead of colons.
 inline bool names(std::string list, const Device& device) {
     std::replace(list.begin(), list.end(), '-', ':');
     return list.find(device.pci) != std::string::npos;
@@ -59,7 +60,8 @@ inline bool names(std::string list, const Device& device) {
 
 enum class Mask { ROCR, HIP };
 
-// A mask filters and reorders. An entry that is out of range ends it. So does a repeat in ROCr's, and a space in HIP's.
+// Applies a *_VISIBLE_DEVICES mask, which filters and reorders the devices. The mask ends at an entry that is out of
+// range. ROCr's mask also ends at a repeated entry, and HIP's at a space.
 inline std::vector<Device> masked(const std::vector<Device>& devices, const char* mask, Mask kind) {
     if (!mask) return devices;
     std::vector<Device> visible;

@@ -1,5 +1,5 @@
-// What the runtime tells whoever watches it. The library of virtual GPUs includes this file beside ROCm's own HIP
-// headers, so it names no HIP type.
+// The interface through which the host runtime reports its activity. The library of virtual GPUs includes this file
+// together with ROCm's real HIP headers, so it uses no HIP types.
 #pragma once
 
 #include <cstddef>
@@ -22,7 +22,7 @@ inline Nanoseconds now() {
     return time.tv_sec * 1'000'000'000LL + time.tv_nsec;
 }
 
-// A profiler's sampling signals cut sleeps short, hence the loop.
+// It loops because a profiler's sampling signals interrupt the sleep.
 inline void wait_until(Nanoseconds deadline) {
     timespec until{deadline / 1'000'000'000, deadline % 1'000'000'000};
     while (now() < deadline) clock_nanosleep(CLOCK_BOOTTIME, TIMER_ABSTIME, &until, nullptr);
@@ -34,7 +34,7 @@ struct Argument {
     const void* address;
     std::string (*format)(const void* address);
 
-    // As it is now, so that a result can be read when the call returns.
+    // Formats the argument's current value, so that an output argument can be read after the call.
     std::string value() const { return format(address); }
 };
 
@@ -44,7 +44,7 @@ struct Call {
     Nanoseconds start;
 };
 
-// A place is a GPU's PCI address, or this.
+// A place is either a GPU's PCI address or this name for the host.
 constexpr const char* HOST_PLACE = "host";
 
 struct Size {
@@ -78,7 +78,7 @@ class Observer {
     virtual void leave(const Call&) = 0;
     virtual void dispatch(const Dispatch&) = 0;
     virtual void copy(const Transfer&, const void* from, const void* to) = 0;
-    // Bytes that a kernel moved to or from another place.
+    // Reports the bytes that a kernel moved to or from another GPU or the host.
     virtual void traffic(const Transfer&) = 0;
     virtual void allocate(const Allocation&) = 0;
     virtual void release(const Allocation&) = 0;
@@ -89,5 +89,5 @@ class Observer {
 
 }  // namespace host
 
-// A preloaded library defines this to watch the runtime, which calls it once, before its first HIP call.
+// A preloaded library defines this function to observe the runtime. The runtime calls it before the first HIP call.
 extern "C" host::Observer* harness_host_observer();

@@ -1,4 +1,4 @@
-// The host back end's HIP calls. It refuses what a real runtime would, so that misuse shows without a GPU.
+// Implements the host back end's HIP calls. They reject what a real runtime would, so that misuse shows without a GPU.
 #include <hip/hip_runtime.h>
 
 #include <atomic>
@@ -29,7 +29,7 @@ struct hipGraphExec : ihipGraph {};
 struct Queue {
     int device;
     Nanoseconds busy_until = 0;
-    Nanoseconds modelled = 0;  // all its work so far, as long as it takes on a machine with nothing else to do
+    Nanoseconds modelled = 0;  // the total duration of its kernels and copies on an otherwise idle machine
 };
 
 struct ihipStream_t {
@@ -53,17 +53,18 @@ namespace {
 constexpr int HOST = -1, MAX_BLOCK_THREADS = 1024;
 constexpr size_t DEVICE_BYTES = size_t{4} << 30;
 constexpr Nanoseconds NANOSECONDS_PER_BYTE = 1, MEMORY_OVER_LINK = 32, SLOWDOWN = 4;
-constexpr Nanoseconds SHORTEST_WORK = 2'000;  // no GPU is as quick as a call of an empty function
+// In nanoseconds; no GPU finishes a kernel as fast as an empty function call.
+constexpr Nanoseconds SHORTEST_WORK = 2'000;
 constexpr uint32_t LINK_PCIE = 2, LINK_XGMI = 4;
 
-// From some address to the end of its allocation.
+// The memory from some address to the end of its allocation.
 struct Extent {
     int device;
     size_t bytes;
 };
 
 const std::vector<Device> devices = visible_devices();
-std::mutex mutex;  // guards the next three
+std::mutex mutex;  // guards the next three variables
 std::map<uintptr_t, Extent> allocations;
 std::vector<size_t> used_bytes(devices.size());
 std::vector<bool> peer_access(devices.size() * devices.size());
@@ -82,7 +83,7 @@ bool may_touch(int device) {
     return device == HOST || device == current || peer_access[access_index(current, device)];
 }
 
-// Empty for memory that the runtime did not allocate.
+// Returns an empty extent for memory that the runtime did not allocate.
 Extent extent_of(const void* pointer) {
     std::lock_guard<std::mutex> lock(mutex);
     auto address = reinterpret_cast<uintptr_t>(pointer);
@@ -139,18 +140,19 @@ Queue state_of(hipStream_t stream) {
     return queue;
 }
 
-// Returns when the stream will be done.
+// Keeps the stream busy until at least `time`, and returns the time at which it will be idle.
 Nanoseconds hold_until(hipStream_t stream, Nanoseconds time) {
     Queue& queue = queue_of(stream);
     std::lock_guard<std::mutex> lock(queue_mutex);
     return queue.busy_until = std::max(queue.busy_until, time);
 }
 
-// Queues work that the CPU began at `began` and has just finished.
+// Puts a kernel or copy on the stream's timeline. The CPU began to execute it at `began`, and has just finished.
 Interval occupy(hipStream_t stream, Nanoseconds began, Nanoseconds modelled) {
     Queue& queue = queue_of(stream);
     std::lock_guard<std::mutex> lock(queue_mutex);
-    Nanoseconds start = std::max(began, queue.busy_until + 1);  // a trace cannot order an end and a start of one time
+    // A trace cannot order an end and a start at the same time.
+    Nanoseconds start = std::max(began, queue.busy_until + 1);
     queue.busy_until = start + 1 + std::max({now() - began, modelled, SHORTEST_WORK});
     queue.modelled += 1 + modelled;
     return {start, queue.busy_until};
@@ -165,7 +167,7 @@ void corrupt_if_asked(void* data, size_t bytes) {
     for (size_t index = 0; index < bytes && index < 8; ++index) static_cast<char*>(data)[index] ^= 0x55;
 }
 
-// The pitches are the distances from one row's start to the next's.
+// A pitch is the distance in bytes from the start of one row to the start of the next.
 struct Rows {
     size_t width, height = 1, to_pitch = 0, from_pitch = 0;
 };
@@ -375,7 +377,7 @@ hipError_t hipMemGetInfo(size_t* free, size_t* total) {
     return hipSuccess;
 }
 
-// HIP does it with a kernel of its own.
+// Like the real HIP, this fills the memory with an internal kernel.
 hipError_t hipMemsetAsync(void* dst, int value, size_t sizeBytes, hipStream_t stream) {
     TRACE(ARG(dst), ARG(value), ARG(sizeBytes), ARG(stream));
     REQUIRE(sizeBytes <= extent_of(dst).bytes, hipErrorInvalidValue);
@@ -446,7 +448,7 @@ hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
     return hipSuccess;
 }
 
-// By the model, so that a workload's figures are the same on a busy machine.
+// Returns the modelled time, so that a workload's measurements are the same on a busy machine.
 hipError_t hipEventElapsedTime(float* ms, hipEvent_t start, hipEvent_t stop) {
     TRACE(ARG(ms), ARG(start), ARG(stop));
     REQUIRE(start && stop && start->time && stop->time, hipErrorInvalidHandle);

@@ -1,4 +1,4 @@
-// Tells the observers of each HIP call and its arguments.
+// Reports each HIP call and its arguments to the observers.
 #pragma once
 
 #include <dlfcn.h>
@@ -11,7 +11,7 @@
 
 namespace host {
 
-// Never destroyed, because a program's own destructors may still call HIP.
+// The list is never destroyed, because the program's own destructors may still call HIP.
 inline const std::vector<Observer*>& observers() {
     static const auto* const all = [] {
         auto* found = new std::vector<Observer*>;
@@ -23,7 +23,7 @@ inline const std::vector<Observer*>& observers() {
     return *all;
 }
 
-// Values are spelt as rocprofiler-sdk spells them: a pointer to a number or to a handle shows what it points to.
+// Values are formatted as rocprofiler-sdk formats them. A pointer to a number or a handle shows the value it points to.
 inline std::string spell(const void* pointer) {
     char text[32];
     std::snprintf(text, sizeof text, "%p", pointer);
@@ -58,7 +58,7 @@ Argument argument(const char* name, Type& value) {
     return {name, typeid(Type).name(), &value, format};
 }
 
-// Traces the call in whose scope it lives.
+// Traces a HIP call from this object's construction to its destruction.
 class TracedCall {
   public:
     TracedCall(const char* name, std::initializer_list<Argument> arguments) : call_{name, arguments, 0} {

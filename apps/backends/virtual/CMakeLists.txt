@@ -1,4 +1,4 @@
-# Two libraries to preload under the real profiler. They need ROCm's headers, and link to none of its libraries.
+# Builds two libraries to preload under the real profiler. They need ROCm's headers, but none of its libraries.
 cmake_minimum_required(VERSION 3.21)
 project(VirtualGpus LANGUAGES CXX)
 
@@ -18,7 +18,7 @@ function(add_preloaded_library name exports)
     UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 LIBRARY_OUTPUT_DIRECTORY "$<1:${CMAKE_BINARY_DIR}/${name}>")
 endfunction()
 
-# It answers the profiler's calls to rocprofiler-sdk and AMD SMI, from what a workload of the host back end does.
+# This library answers the profiler's rocprofiler-sdk and AMD SMI calls, for workloads on the host back end.
 add_preloaded_library(virtual_gpus exports.map
   agents.cpp amd_smi.cpp buffers.cpp code_objects.cpp contexts.cpp counters.cpp names.cpp registration.cpp tracing.cpp)
 
@@ -26,5 +26,5 @@ add_preloaded_library(virtual_gpus exports.map
 add_preloaded_library(emulated_metrics emulated/exports.map
   emulated/activity.cpp emulated/amd_smi.cpp emulated/hip.cpp emulated/lifetime.cpp emulated/real_library.cpp
   emulated/sysfs.cpp)
-# It writes a table for each of the profiler's calls, and the time that this takes lowers the sampling rate.
+# It writes a metrics table for each poll, so without optimisation it would lower the profiler's sampling rate.
 target_compile_options(emulated_metrics PRIVATE -O1)

@@ -7,7 +7,7 @@
 
 namespace virtual_gpus {
 
-// Null stands for the CPU.
+// Returns a GPU's agent id, or the CPU's if `gpu` is null.
 rocprofiler_agent_id_t agent_id(const Gpu* gpu);
 
 }  // namespace virtual_gpus

@@ -1,4 +1,4 @@
-// AMD SMI's calls. Each GPU has a socket of its own, and both handles point to its description.
+// Implements AMD SMI's calls. Each GPU has its own socket, and its socket and processor handles both point to its Gpu.
 #include <amd_smi/amdsmi.h>
 
 #include <algorithm>
@@ -17,7 +17,7 @@ const Gpu* gpu_of(amdsmi_processor_handle handle) { return static_cast<const Gpu
 
 namespace {
 
-// The sensors are 16 bits wide, and one that the GPU lacks reads all-ones.
+// The sensors are 16 bits wide. A sensor that the GPU lacks reads as all ones.
 uint16_t read_sensor(amdsmi_processor_handle handle, const char* metric) {
     return driver().read(*gpu_of(handle), metric).value_or(UINT16_MAX);
 }
@@ -69,7 +69,7 @@ amdsmi_status_t amdsmi_get_processor_handles(amdsmi_socket_handle socket, uint32
     return AMDSMI_STATUS_SUCCESS;
 }
 
-// Older headers declare this function only for those who ask about CPUs.
+// Older headers declare this function only if AMD SMI's CPU support is enabled.
 extern "C" amdsmi_status_t amdsmi_get_processor_handles_by_type(amdsmi_socket_handle socket, processor_type_t type,
                                                                 amdsmi_processor_handle* processors, uint32_t* count) {
     if (type == AMDSMI_PROCESSOR_TYPE_AMD_GPU) return amdsmi_get_processor_handles(socket, count, processors);

@@ -16,7 +16,7 @@
 namespace virtual_gpus {
 namespace {
 
-// Around the start of each thread, so that the tool does not take it for one of the program's.
+// These hooks run around the start of each callback thread, so that the tool does not mistake it for a program thread.
 struct {
     rocprofiler_internal_thread_library_cb_t before, after;
     void* data;
@@ -59,10 +59,10 @@ class CallbackThread {
     const pid_t process_ = getpid();
     std::mutex mutex_;
     std::condition_variable changed_;
-    std::deque<std::function<void()>> tasks_;  // the first is being done
+    std::deque<std::function<void()>> tasks_;  // the first task is the one that is running
 };
 
-// It grows as needed, so no record is ever dropped.
+// A buffer grows as needed, so no record is ever dropped.
 class Buffer {
   public:
     using Deliver = std::function<void(rocprofiler_record_header_t**, size_t)>;
@@ -114,7 +114,7 @@ class Buffer {
     size_t bytes_ = 0;
 };
 
-// A handle is a place in one of these lists, counted from 1. They grow only while the tool starts.
+// A handle is a position in one of these lists, counted from 1. The lists grow only while the tool starts.
 template <class Item>
 std::deque<Item>& all() {
     static auto* const items = new std::deque<Item>;
@@ -156,7 +156,7 @@ rocprofiler_status_t rocprofiler_flush_buffer(rocprofiler_buffer_id_t id) {
     return ROCPROFILER_STATUS_SUCCESS;
 }
 
-// The tool has stopped its contexts by then, so it is enough that no record is still on its way.
+// The tool has already stopped its contexts, so it is enough to deliver the pending records.
 rocprofiler_status_t rocprofiler_destroy_buffer(rocprofiler_buffer_id_t id) { return rocprofiler_flush_buffer(id); }
 
 rocprofiler_status_t rocprofiler_at_internal_thread_create(rocprofiler_internal_thread_library_cb_t before,

@@ -1,4 +1,4 @@
-// rocprofiler-sdk's buffers, which hand records to the tool in batches, on threads of their own.
+// Implements rocprofiler-sdk's buffers, which deliver records to the tool in batches, on separate threads.
 #pragma once
 
 #include <rocprofiler-sdk/rocprofiler.h>
@@ -11,7 +11,7 @@ struct Record {
     rocprofiler_buffer_tracing_kind_t kind;
     std::shared_ptr<void> payload;
     size_t bytes;
-    rocprofiler_timestamp_t end;  // it is not handed over before the work has ended
+    rocprofiler_timestamp_t end;  // the record is not delivered before this time
 };
 
 void add_to_buffer(rocprofiler_buffer_id_t buffer, Record record);

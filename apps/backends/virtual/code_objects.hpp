@@ -9,7 +9,7 @@
 
 namespace virtual_gpus {
 
-// Each GPU has an id of its own for a kernel. The tool is told of it before it is first returned.
+// Returns a kernel's id, which differs between GPUs. A new kernel is first announced to the tool.
 rocprofiler_kernel_id_t kernel_id(const Gpu& gpu, const std::string& symbol);
 
 }  // namespace virtual_gpus

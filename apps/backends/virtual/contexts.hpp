@@ -1,4 +1,5 @@
-// rocprofiler-sdk's contexts: what the tool has asked to be told. It asks only while it starts, so no lock is needed.
+// Implements rocprofiler-sdk's contexts, which hold the events that the tool has subscribed to. The tool subscribes
+// only while it starts, so no lock is needed.
 #pragma once
 
 #include <rocprofiler-sdk/rocprofiler.h>
@@ -11,7 +12,7 @@
 
 namespace virtual_gpus {
 
-// An empty set stands for all.
+// An empty filter lets everything through.
 struct Filter : std::set<int> {
     using set::set;
     bool lets_through(int value) const { return empty() || count(value) != 0; }
@@ -44,7 +45,7 @@ std::deque<Context>& contexts();
 
 rocprofiler_thread_id_t thread_id();
 
-// The callbacks for one operation. A context that hears of its start also hears of its end, even if stopped between.
+// The callbacks for one operation. A context that got the start callback also gets the end one, even if it has stopped.
 class Callbacks {
   public:
     Callbacks() = default;

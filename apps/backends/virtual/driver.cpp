@@ -15,16 +15,16 @@ namespace {
 
 constexpr double KB = 1024, MB = 1e6, SECOND = 1e9;
 
-// One poll of a profiler may read a sensor through several calls. Reads that are closer than this share their window.
+// One poll may read a sensor through several calls. Reads that are closer than this share one averaging window.
 constexpr host::Nanoseconds SHORTEST_WINDOW = 5'000'000;
 
-// Ranks on several nodes share the folder, so a process id would not do.
+// The name is random because ranks on several nodes share the folder, so process ids could collide.
 std::string new_totals_file() {
     std::random_device random;
     return machine().text("xgmi_totals") + "/" + std::to_string(random()) + "-" + std::to_string(random());
 }
 
-// Each file is one JSON object of names and whole numbers.
+// Each file is one JSON object that maps counter names to kilobytes.
 std::map<std::string, uint64_t> read_totals_files() {
     std::map<std::string, uint64_t> sums;
     std::error_code absent;
@@ -43,7 +43,7 @@ std::map<std::string, uint64_t> read_totals_files() {
 void Total::add(host::Interval when, double amount) {
     under_way_.insert({when.end, {when.start, amount}});
     in_the_end_ += amount;
-    at(host::now());  // so that nothing piles up where nobody polls
+    at(host::now());  // this drops finished amounts, which would pile up if nothing polls
 }
 
 void Total::change_rate(int change) {
@@ -124,7 +124,7 @@ std::optional<uint64_t> Driver::read(const Gpu& gpu, const std::string& metric) 
     std::lock_guard<std::mutex> lock(mutex_);
     if (gpu.has("counter." + metric)) value += earlier_kb_[gpu.text("counter." + metric)];
     if (!gpu.number("silent")) value += above_idle(gpu, metric);
-    return static_cast<uint64_t>(std::ceil(value));  // rounded up, so that the least work shows
+    return static_cast<uint64_t>(std::ceil(value));  // rounded up, so that even a little activity shows
 }
 
 uint64_t Driver::copy_engine_microseconds(const Gpu& gpu) {
@@ -143,7 +143,7 @@ double Driver::above_idle(const Gpu& gpu, const std::string& metric) {
     if (metric == "pcie.total")
         return poll.pcie_bytes / MB + gpu.number("idle.pcie.bandwidth") * ((time - started_) / SECOND);
 
-    // The rest are averages over the time since the last poll.
+    // The other metrics are averages over the time since the last poll.
     const Poll first{started_, 0, 0, 0};
     Window& window = windows_.try_emplace({gpu.index, metric}, Window{first, first}).first->second;
     if (time - window.next_start.time >= SHORTEST_WINDOW) window = {window.next_start, poll};
@@ -157,7 +157,7 @@ double Driver::above_idle(const Gpu& gpu, const std::string& metric) {
     };
     double by_kernels = rise("computing.", poll.computing - last.computing);
     double by_traffic = rise("moving.", poll.moving - last.moving);
-    // Watts add up. A clock runs as fast as the greater load needs.
+    // The two loads' power adds up. Any other metric, such as a clock, follows the greater load.
     return metric == "gpu.power" ? by_kernels + by_traffic : std::max(by_kernels, by_traffic);
 }
 

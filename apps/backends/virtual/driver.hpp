@@ -1,4 +1,4 @@
-// What the driver knows of each GPU: its load, its memory and the totals of its links.
+// Models what the driver knows about each GPU: its load, its memory use and the totals of its links.
 #pragma once
 
 #include <map>
@@ -11,11 +11,11 @@
 
 namespace virtual_gpus {
 
-// A running total, to which each amount comes evenly over its interval.
+// A running total. Each amount is added at an even rate over its interval.
 class Total {
   public:
     void add(host::Interval when, double amount);
-    // For an amount whose end is not known yet: from now on the total grows by `change` more each nanosecond.
+    // Changes the total's growth per nanosecond by `change`, from now on. This is for amounts with no known end yet.
     void change_rate(int change);
     double at(host::Nanoseconds time);
     double in_the_end() const { return in_the_end_; }
@@ -40,14 +40,14 @@ class Driver {
     void move(const host::Transfer& transfer);
     void use_memory(const Gpu& gpu, double bytes);
 
-    // A metric by the harness's name, in its unit; an XGMI total ends in its link, as in "xgmi.read.3".
-    // Empty if the GPU does not have it.
+    // Reads a metric by the harness's name for it, in the metric's unit. The name of an XGMI total ends in its link, as
+    // in "xgmi.read.3". The result is empty if the GPU does not have the metric.
     std::optional<uint64_t> read(const Gpu& gpu, const std::string& metric);
 
     // The time that this process has kept the GPU's copy engines busy.
     uint64_t copy_engine_microseconds(const Gpu& gpu);
 
-    // Leaves this process's XGMI traffic where the simulated amd-smi and later processes find it.
+    // Saves this process's XGMI traffic to a file, which the simulated amd-smi and later processes read.
     void save();
 
   private:
@@ -58,7 +58,7 @@ class Driver {
         std::map<std::string, Total> xgmi_bytes;  // by metric
     };
 
-    // Where a card's totals stood when a metric was read.
+    // A card's totals at the time when a metric was read.
     struct Poll {
         host::Nanoseconds time;
         double computing, moving, pcie_bytes;
@@ -77,7 +77,7 @@ class Driver {
     const host::Nanoseconds started_ = host::now();
     const int process_;
     const std::string saved_as_;
-    std::map<std::string, uint64_t> earlier_kb_;  // of processes that have ended, by the driver's name for a counter
+    std::map<std::string, uint64_t> earlier_kb_;  // traffic of earlier processes, by the driver's counter name
     std::map<size_t, Card> cards_;
     std::map<size_t, double> used_bytes_;  // by GPU
     std::map<size_t, Total> copying_;  // nanoseconds, by GPU

@@ -7,7 +7,7 @@
 
 namespace virtual_gpus {
 
-// Null if the handle is not that of a GPU.
+// Returns null if the handle does not refer to a GPU.
 const Gpu* gpu_of(amdsmi_processor_handle handle);
 
 }  // namespace virtual_gpus

@@ -1,6 +1,7 @@
 // The simulated machine, as harness/simulate/virtual_gpus.py describes it in the folder HARNESS_VIRTUAL_GPUS.
 //
-// Nothing in these libraries is ever destroyed: the profiler calls them from its own destructors, and keeps strings.
+// Nothing in these libraries is ever destroyed, because the profiler calls them from its own destructors and keeps
+// pointers to their strings.
 #pragma once
 
 #include <cstdint>
@@ -37,13 +38,13 @@ struct Gpu : Properties {
 struct Machine : Properties {
     explicit Machine(const std::string& folder);
 
-    // Null for the host.
+    // Returns the GPU with this PCI address, or null for the host.
     const Gpu* gpu_at(const std::string& place) const;
 
     // The properties of one of KFD's nodes.
     Properties topology_of(uint64_t node) const;
 
-    // HIP leaves small and same-device copies to a kernel of its own, and the others to a copy engine.
+    // HIP performs small copies and copies within one GPU with an internal kernel, and the others with a copy engine.
     bool copies_by_kernel(const Gpu* source, const Gpu* destination, size_t bytes) const {
         return source == destination || bytes <= number("largest_kernel_copy");
     }

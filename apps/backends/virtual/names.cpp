@@ -29,7 +29,7 @@ Names names_after(const std::string& prefix_end, std::index_sequence<Values...>)
     return names;
 }
 
-// Each label from where `prefix_end` ends. The header's own get_enum_label() takes far longer to compile.
+// Returns each label's text after `prefix_end`. The header's own get_enum_label() takes far longer to compile.
 template <class Enum>
 Names names_after(const std::string& prefix_end) {
     using Info = rocprofiler::sdk::details::rocprofiler_enum_info<Enum>;
@@ -82,7 +82,7 @@ rocprofiler_status_t query_name(const Names& names, int value, const char** name
     return ROCPROFILER_STATUS_SUCCESS;
 }
 
-// Until `visit` returns other than 0.
+// Calls `visit` for each value, until it returns something other than 0.
 template <class Visit>
 rocprofiler_status_t iterate(const Names& names, Visit visit) {
     for (const auto& entry : names)
@@ -100,7 +100,7 @@ rocprofiler_tracing_operation_t hip_operation(const std::string& function) {
         return by_name;
     }();
     auto found = operations->find(function);
-    if (found == operations->end()) fail("rocprofiler-sdk's headers do not know " + function);
+    if (found == operations->end()) fail("rocprofiler-sdk's headers do not list the HIP function " + function);
     return found->second;
 }
 

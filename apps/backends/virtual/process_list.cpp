@@ -1,6 +1,6 @@
-// AMD SMI's list of processes, from which profilers take SDMA usage. It holds this process alone.
+// Implements AMD SMI's process list, from which profilers read SDMA usage. The list holds only this process.
 //
-// On the emulator too we answer this call ourselves: the real one reads /sys/class/kfd/kfd/proc, which is not emulated.
+// This is also used on the emulator, because the real function reads /sys/class/kfd/kfd/proc, which is not emulated.
 #include <amd_smi/amdsmi.h>
 #include <unistd.h>
 

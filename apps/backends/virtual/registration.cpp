@@ -20,7 +20,7 @@ void stop_contexts() {
     for (Context& context : contexts()) context.active = false;
 }
 
-// The tool may ask for this before the exit does. After a signal there is no exit, so the totals are saved here.
+// The tool may call this before the process exits. A signal skips the exit handlers, so the totals are saved here.
 void finalize() {
     stop_contexts();
     rocprofiler_tool_configure_result_t* running = tool.exchange(nullptr);

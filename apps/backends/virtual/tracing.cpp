@@ -18,7 +18,7 @@
 namespace virtual_gpus {
 namespace {
 
-// A real runtime spends this long, or longer, in its first call. The profiler takes its first samples meanwhile.
+// A real runtime spends at least this long in its first call. The profiler takes its first samples during that time.
 constexpr host::Nanoseconds TIME_TO_START = 200'000'000;
 
 // The union of arguments stays empty: a tool gets them from rocprofiler_iterate_callback_tracing_kind_operation_args.
@@ -26,7 +26,7 @@ struct HipPayload : rocprofiler_callback_tracing_hip_api_data_t {
     const host::Call* call;
 };
 
-// The HIP call that a thread is in. The host runtime's calls do not nest.
+// The HIP call that a thread is currently making. The host runtime's calls do not nest.
 struct OpenCall {
     uint64_t correlation_id = 0;
     HipPayload payload{};
@@ -188,7 +188,7 @@ class Tracer final : public host::Observer {
 
     const host::Nanoseconds ready_ = host::now() + TIME_TO_START;
     std::atomic<uint64_t> last_correlation_id_{0}, last_dispatch_id_{0};
-    std::mutex mutex_;  // guards the next two
+    std::mutex mutex_;  // guards the next two members
     std::map<hipStream_t, uint64_t> stream_ids_;
     uint64_t last_stream_id_ = 0;
 };

@@ -3,7 +3,7 @@
 using namespace workload;
 
 constexpr const char* ABOUT =
-    "A GPU that is simply busy, for GRBM_GUI_ACTIVE.\n"
+    "Keeps the GPU busy, to raise GRBM_GUI_ACTIVE.\n"
     "The kernel does 384 integer operations in each iteration. The control launches as many threads, which end at "
     "once.";
 

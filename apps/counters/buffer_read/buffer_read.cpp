@@ -3,7 +3,7 @@
 using namespace workload;
 
 constexpr const char* ABOUT =
-    "Coalesced reads of global memory, for TA_* and SQ_INSTS_VMEM_RD.\n"
+    "Makes coalesced reads of global memory, to raise TA_* and SQ_INSTS_VMEM_RD.\n"
     "Each thread of the kernel reads one word in each iteration. The control computes the same words.";
 
 __global__ void buffer_read_kernel(uint32_t* results, const uint32_t* table, Walk walk) {

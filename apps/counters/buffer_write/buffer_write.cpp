@@ -3,7 +3,7 @@
 using namespace workload;
 
 constexpr const char* ABOUT =
-    "Coalesced writes to global memory, for SQ_INSTS_VMEM_WR and the L2's write requests.\n"
+    "Makes coalesced writes to global memory, to raise SQ_INSTS_VMEM_WR and the L2's write requests.\n"
     "Each thread of the kernel writes one word in each iteration. The control computes the same words and writes their "
     "sum.";
 

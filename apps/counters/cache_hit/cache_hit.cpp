@@ -3,7 +3,7 @@
 using namespace workload;
 
 constexpr const char* ABOUT =
-    "Hits in the L2 cache, for GL2C_HIT on RDNA and TCC_HIT on CDNA.\n"
+    "Causes hits in the L2 cache, to raise GL2C_HIT on RDNA and TCC_HIT on CDNA.\n"
     "The kernel reads a 1 MiB table over and over. The control makes as many reads through 256 MiB.";
 
 __global__ void cache_hit_kernel(uint32_t* results, const uint32_t* table, Walk walk) {

@@ -3,7 +3,7 @@
 using namespace workload;
 
 constexpr const char* ABOUT =
-    "Misses in the L2 cache, for GL2C_MISS on RDNA and TCC_MISS on CDNA.\n"
+    "Causes misses in the L2 cache, to raise GL2C_MISS on RDNA and TCC_MISS on CDNA.\n"
     "The kernel reads through 256 MiB. The control makes as many reads of a 1 MiB table.";
 
 __global__ void cache_miss_kernel(uint32_t* results, const uint32_t* table, Walk walk) {

@@ -3,9 +3,9 @@
 using namespace workload;
 
 constexpr const char* ABOUT =
-    "Reads through a generic pointer, for SQ_INSTS_FLAT.\n"
-    "The kernel's pointer is to global memory in some blocks and to the LDS in others, so it takes flat instructions.\n"
-    "The control's is known to be to the LDS. Global memory would not do: its instructions count as flat too.";
+    "Reads through a generic pointer, to raise SQ_INSTS_FLAT.\n"
+    "The kernel points to global memory in some blocks and to the LDS in others, so it needs flat instructions.\n"
+    "The control always points to the LDS, because instructions on global memory also count as flat.";
 
 constexpr uint32_t ROWS = 16, WORDS = ROWS * BLOCK_SIZE;
 
@@ -16,7 +16,7 @@ __device__ inline const uint32_t* table_in_lds() {
     return lds;
 }
 
-// Each word chooses the next row, so that no read can be left out.
+// Each word selects the next row, so that the compiler cannot leave out any read.
 __host__ __device__ inline uint32_t sum_column(const uint32_t* table, uint32_t lane, uint32_t iterations) {
     uint32_t total = 0;
 #pragma unroll 4

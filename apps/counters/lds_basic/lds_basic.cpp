@@ -3,7 +3,7 @@
 using namespace workload;
 
 constexpr const char* ABOUT =
-    "Sequential use of the local data share, for SQ_INSTS_LDS and SQ_LDS_*.\n"
+    "Accesses the local data share sequentially, to raise SQ_INSTS_LDS and SQ_LDS_*.\n"
     "The kernel reads and writes the LDS once in each iteration. The control works in a register.";
 
 __global__ void lds_basic_kernel(uint32_t* results, uint32_t iterations, Layout layout) {

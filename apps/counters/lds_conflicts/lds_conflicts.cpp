@@ -3,7 +3,7 @@
 using namespace workload;
 
 constexpr const char* ABOUT =
-    "Bank conflicts in the local data share, for SQ_LDS_BANK_CONFLICT.\n"
+    "Causes bank conflicts in the local data share, to raise SQ_LDS_BANK_CONFLICT.\n"
     "In the kernel a wave's threads all use one bank. The control runs the same instructions across all banks.";
 
 __global__ void lds_conflicts_kernel(uint32_t* results, uint32_t iterations, Layout layout) {

@@ -3,8 +3,9 @@
 using namespace workload;
 
 constexpr const char* ABOUT =
-    "Transactions of 32, 64 and 128 bytes, for the L2's request counters (GL2C on RDNA, TCC on CDNA).\n"
-    "All three read as many bytes. The kernel takes 32 from each 128-byte line, 64b takes 64, and the control all 128.";
+    "Makes reads of 32, 64 and 128 bytes, to raise the L2's request counters (GL2C on RDNA, TCC on CDNA).\n"
+    "All three variants read the same number of bytes.\n"
+    "The kernel reads 32 bytes of each 128-byte line, the variant 64b reads 64, and the control reads all 128.";
 
 __global__ void mem_sizes_kernel(uint32_t* results, const uint32_t* table, Walk walk) {
     results[global_id()] = walk.sum(table);

@@ -3,9 +3,9 @@
 using namespace workload;
 
 constexpr const char* ABOUT =
-    "Scalar integer arithmetic, for SQ_INSTS_SALU.\n"
+    "Performs scalar integer arithmetic, to raise SQ_INSTS_SALU.\n"
     "The kernel does 48 shifts and XORs in each iteration, on a value that a whole wave shares.\n"
-    "The control does the same on a value of each thread's own, which takes the vector unit.";
+    "The control does the same on a separate value in each thread, which needs the vector unit.";
 
 __host__ __device__ inline uint32_t scramble(uint32_t value, uint32_t iterations) {
 #pragma unroll 1

@@ -3,7 +3,7 @@
 using namespace workload;
 
 constexpr const char* ABOUT =
-    "Scalar memory reads, for SQ_INSTS_SMEM.\n"
+    "Makes scalar memory reads, to raise SQ_INSTS_SMEM.\n"
     "In each iteration of the kernel a whole wave reads one constant. In the control each thread reads its own word.";
 
 constexpr uint32_t WORDS = 512, FIRST = 3;
@@ -20,7 +20,7 @@ constexpr Constants make_constants() {
 
 __constant__ Constants constants = make_constants();
 
-// The steps are not neighbours, so that they are not merged into one wide read.
+// Consecutive steps read words that are not adjacent, so that the compiler cannot merge them into one wide read.
 __host__ __device__ inline uint32_t sum_from(const uint32_t* words, uint32_t first, uint32_t iterations) {
     uint32_t total = 0;
 #pragma unroll 8

@@ -3,12 +3,12 @@
 using namespace workload;
 
 constexpr const char* ABOUT =
-    "Vector arithmetic, for SQ_INSTS_VALU.\n"
+    "Performs vector arithmetic, to raise SQ_INSTS_VALU.\n"
     "The kernel does 16 multiply-adds in each iteration. The control reaches the same result in one step.";
 
 constexpr uint32_t PAIRS = 8;
 
-// Each pair of multiply-adds is exactly +1. They form one chain, so that no two are packed into one instruction.
+// Each pair of multiply-adds adds exactly 1. They form one chain, so that no two are packed into one instruction.
 __global__ void valu_heavy_kernel(uint32_t* results, uint32_t iterations, float two, float half) {
     float value = threadIdx.x;
     for (uint32_t step = 0; step < iterations; ++step) {

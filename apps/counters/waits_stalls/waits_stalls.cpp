@@ -3,7 +3,7 @@
 using namespace workload;
 
 constexpr const char* ABOUT =
-    "Waves that wait for memory, for SQ_WAIT_ANY, GRBM_GUI_ACTIVE and GRBM_TA_BUSY.\n"
+    "Makes waves wait for memory, to raise SQ_WAIT_ANY, GRBM_GUI_ACTIVE and GRBM_TA_BUSY.\n"
     "In the kernel each read gives the address of the next. The control computes the same chain with no reads.";
 
 constexpr uint32_t WORDS = (SIMULATED ? 16 * KiB : 16 * MiB) / 4;

@@ -3,12 +3,12 @@
 using namespace workload;
 
 constexpr const char* ABOUT =
-    "Exact numbers of waves, in both modes and at two occupancies, for SQ_WAVES, SQ_WAVE*_INSTS and SQ_WAVE_CYCLES.\n"
-    "The kernel has blocks of 256 threads in the GPU's own mode: 8 waves of 32 on RDNA, 4 of 64 on CDNA.\n"
-    "wave64 has the same blocks in wave64 mode. A block of the control is one wave of 32 threads.\n"
-    "So is one of sparse, which holds so much LDS that a compute unit has room for 3 at most.";
+    "Launches exact numbers of waves, in both wave sizes and at two occupancies, to test SQ_WAVES, SQ_WAVE*_INSTS and\n"
+    "SQ_WAVE_CYCLES. The kernel has blocks of 256 threads: 8 waves of 32 on RDNA, or 4 waves of 64 on CDNA.\n"
+    "The variant wave64 has the same blocks in wave64 mode. A block of the control is one wave of 32 threads.\n"
+    "The variant sparse has the control's blocks, but uses so much LDS that at most 3 fit on a compute unit.";
 
-// Tells the wave size that the code really ran with, and the thread's wave within its block.
+// Encodes the wave size that the code really ran with, and the index of the thread's wave within its block.
 __host__ __device__ inline uint32_t describe_wave(uint32_t lane, uint32_t wave_size) {
     return wave_size << 16 | lane / wave_size;
 }
@@ -30,9 +30,9 @@ __global__ void wave_modes_sparse(uint32_t* results, uint32_t iterations) {
 }
 
 #ifndef HARNESS_BACKEND_NVIDIA
-// HIP's headers are for wave32 on RDNA, and a function of one mode cannot be called from the other. So this kernel
-// calls none: it has the compiler's built-ins, and its own copy of xorshift(). A thread's place in its wave is the
-// hardware's count of the lanes below it, which passes 31 only in wave64 mode.
+// On RDNA, HIP's headers are compiled for wave32, and a wave64 function cannot call a wave32 function. This kernel
+// therefore calls no functions. It uses the compiler's built-ins and its own copy of xorshift(). A thread's position in
+// its wave is the hardware's count of the lanes below it, which exceeds 31 only in wave64 mode.
 #ifdef __HIP_DEVICE_COMPILE__
 #define IN_WAVE64_MODE __attribute__((target("wavefrontsize64")))
 #define THREAD_ID (__builtin_amdgcn_workgroup_id_x() * BLOCK_SIZE + __builtin_amdgcn_workitem_id_x())

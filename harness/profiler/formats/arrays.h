@@ -16,7 +16,7 @@ auto without_the_gil(Work work) {
 template <class As, class Values>
 nanobind::object array_as(Values values) {
   static_assert(sizeof(As) == sizeof(*values.data()));
-  values.reserve(1);  // so that even an empty one has an address
+  values.reserve(1);  // an empty array needs an address too
   auto* owned = new Values(std::move(values));
   const nanobind::capsule owner(owned, [](void* values) noexcept { delete static_cast<Values*>(values); });
   return nanobind::ndarray<nanobind::numpy, As, nanobind::ndim<1>>(owned->data(), {owned->size()}, owner).cast();

@@ -1,7 +1,8 @@
-// The host back end: the part of HIP that the workloads use, on virtual GPUs.
+// The host back end, which implements the part of HIP that the workloads use, on virtual GPUs.
 //
-// Work is done at once, on the calling thread. It then occupies its stream for the time that a slow link would take,
-// and waiting for the stream sleeps that long. A kernel's threads run one after another, so there is no barrier.
+// Kernels and copies run immediately, on the calling thread. Each then occupies its stream for the time that a slow
+// link would take, and waiting for the stream sleeps for that long. A kernel's threads run one after another, so
+// kernels cannot use barriers.
 #pragma once
 
 #include <cstddef>
@@ -65,7 +66,7 @@ struct hipKernelNodeParams {
 };
 enum hipStreamCaptureMode : int { hipStreamCaptureModeRelaxed = 2 };
 
-// As in ROCm 6 and later.
+// ROCm 6 and later rename this function in the same way.
 #define hipGetDeviceProperties hipGetDevicePropertiesR0600
 
 hipError_t hipGetLastError();
@@ -104,7 +105,7 @@ hipError_t hipEventDestroy(hipEvent_t event);
 hipError_t hipEventSynchronize(hipEvent_t event);
 hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags);
 
-// A capture takes the kernels of one stream, and nothing else.
+// A capture records only kernels, and only those of one stream.
 hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode);
 hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* pGraph);
 // A graph's nodes run in the order in which they were added.
@@ -118,7 +119,8 @@ hipError_t hipGraphDestroy(hipGraph_t graph);
 
 namespace host {
 
-// A kernel is taken to read (through a const pointer) or write all from a pointer argument to its allocation's end.
+// The memory that a kernel accesses through one pointer argument. The kernel is assumed to access everything from the
+// pointer to the end of its allocation. It reads through a const pointer, and writes through any other.
 struct Access {
     const void* pointer = nullptr;
     bool writes = false;
@@ -140,7 +142,7 @@ struct Kernel {
     size_t closure_bytes;
 };
 
-// Makes this thread's kernels last at least so long, so that a GPU can be kept busy while the CPU sleeps.
+// The minimum duration of this thread's kernels. It lets a virtual GPU stay busy while the CPU sleeps.
 inline thread_local long long least_kernel_nanoseconds = 0;
 
 void launch(Kernel kernel, dim3 grid, dim3 block, hipStream_t stream, std::initializer_list<Access> accesses);
@@ -153,7 +155,8 @@ void launch(const char* name, void (*kernel)(Parameters...), dim3 grid, dim3 blo
     launch({name, run_thread, &thread, sizeof thread}, grid, block, stream, {access_through(arguments)...});
 }
 
-// A graph's node names its kernel by an address, which here is that of a Kernel whose closure is the one argument.
+// A graph node identifies its kernel by an address. Here it is the address of a Kernel, and the kernel's single
+// argument serves as the closure.
 template <class Parameter, void (*function)(Parameter)>
 void* node_kernel(const char* name) {
     static Kernel kernel{name, [](const void* argument) { function(*static_cast<const Parameter*>(argument)); }, nullptr,

@@ -39,7 +39,7 @@ struct Operand {
     }
 };
 
-// A block for each element.
+// Each block computes one element of C.
 inline void gemm_kernel(Operand a, Operand b, int depth, double alpha, double beta, void* c, hipDataType type,
                         size_t leading) {
     size_t row = blockIdx.x, column = blockIdx.y, index = row + column * leading;

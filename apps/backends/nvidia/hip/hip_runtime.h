@@ -24,7 +24,7 @@
 #define hipDeviceCanAccessPeer cudaDeviceCanAccessPeer
 #define hipDeviceEnablePeerAccess cudaDeviceEnablePeerAccess
 
-// CUDA tells no hop counts. Every peer counts as a neighbour.
+// CUDA does not report hop counts, so every accessible peer counts as one hop away.
 #define hipExtGetLinkTypeAndHopCount(device, peer, type, hops)                                                        \
     cudaDeviceGetP2PAttribute((static_cast<void>(type), reinterpret_cast<int*>(hops)), cudaDevP2PAttrAccessSupported, \
                               device, peer)

@@ -82,7 +82,7 @@ void Activity::start_copy(hipStream_t stream, const Gpu* source, const Gpu* dest
 }
 
 void Activity::count_copy(host::Interval when, const Gpu* source, const Gpu* destination, size_t bytes) {
-    // Handlers run in reverse order, so one that is added now runs before HIP's and the emulator's, which can crash.
+    // Exit handlers run in reverse order, so this one runs before HIP's and the emulator's, which can crash.
     std::call_once(saves_at_exit_, [] { std::atexit([] { driver().save(); }); });
     driver().move({when, place_of(source), place_of(destination), bytes});
 }

@@ -1,6 +1,6 @@
-// What the program has given the GPUs to do, as far as its HIP calls show. It is passed on to the driver as load.
+// Tracks the kernels and copies that the program's HIP calls have queued, and passes them to the driver as load.
 //
-// Nothing tells when queued work ends, so a GPU counts as busy until a wait for that work returns.
+// The HIP calls do not show when queued work ends, so a GPU counts as busy until a wait for that work returns.
 #pragma once
 
 #include <hip/hip_runtime_api.h>
@@ -14,7 +14,7 @@
 
 namespace virtual_gpus {
 
-// Throughout, a null Gpu stands for the host.
+// In this class, a null Gpu pointer means the host.
 class Activity {
   public:
     Activity();
@@ -45,17 +45,17 @@ class Activity {
         size_t bytes;
     };
 
-    // Null if there is no such device.
+    // Returns null if there is no such device.
     const Gpu* gpu(int device) const;
 
-    // These three expect the mutex to be held.
+    // The caller of these three methods must hold the mutex.
     Queue queue_of(hipStream_t stream) const;
     void start(Queue queue, const Gpu* gpu, Load load);
     void finish(Queue queue);
 
     std::vector<const Gpu*> gpus_;  // by HIP's device number
     std::once_flag saves_at_exit_;
-    std::mutex mutex_;  // guards the rest
+    std::mutex mutex_;  // guards the members below
     std::map<uintptr_t, Block> blocks_;
     std::map<hipStream_t, const Gpu*> streams_;
     std::map<hipEvent_t, Queue> events_;

@@ -1,4 +1,4 @@
-// Each of these calls brings a file up to date and then runs the real function, which reads that file.
+// Wraps AMD SMI's calls. Each wrapper updates a sysfs file, and then calls the real function, which reads that file.
 #include <amd_smi/amdsmi.h>
 
 #include <cstdio>
@@ -13,7 +13,7 @@
 namespace virtual_gpus {
 namespace {
 
-// It is held while AMD SMI reads, so that no file is half written. It is recursive because AMD SMI calls itself.
+// This mutex keeps AMD SMI from reading a half-written file. It is recursive because AMD SMI calls its own functions.
 std::recursive_mutex files_mutex;
 const Sysfs* sysfs = nullptr;
 
@@ -40,7 +40,7 @@ const Gpu* gpu_of(amdsmi_processor_handle handle) {
 
 using namespace virtual_gpus;
 
-// A forked child calls this again, and has a folder of its own.
+// A forked child calls this again, because it has its own sysfs folder.
 amdsmi_status_t amdsmi_init(uint64_t flags) {
     std::lock_guard<std::recursive_mutex> lock(files_mutex);
     delete sysfs;

@@ -1,6 +1,7 @@
-// Each of these calls goes to the real HIP unchanged. None makes a call of its own, which the profiler would record.
+// Wraps HIP's calls, and passes each to the real HIP unchanged. No wrapper makes an extra HIP call, because the
+// profiler would record it.
 //
-// A program that takes HIP's functions from dlopen and dlsym, as hip-python does, goes past them unseen.
+// A program that gets HIP's functions through dlopen and dlsym, as hip-python does, bypasses these wrappers.
 #include <hip/hip_runtime_api.h>
 
 #include "activity.hpp"
@@ -37,7 +38,7 @@ hipError_t finished(hipError_t result, StreamOrEvent waited_for) {
     return on_success(result, [&] { activity().finish(waited_for); });
 }
 
-// The addresses tell where a copy goes, as they do for HIP itself, whatever kind the program names.
+// Like HIP itself, this takes a copy's direction from its addresses, and ignores the `kind` argument.
 template <class Call>
 hipError_t copy_between(hipStream_t stream, const void* from, const void* to, size_t bytes, Call real_call) {
     const Gpu *source = activity().owner(from), *destination = activity().owner(to);

@@ -3,8 +3,9 @@
 
 #include "real_library.hpp"
 
-// A library with GPU code, such as rocBLAS, registers it before the loader has run the emulator's constructor. That
-// starts the profiler, which would crash in the emulator's open(). Looking a function up runs the constructor first.
+// A library with GPU code, such as rocBLAS, registers that code before the loader has run the emulator's constructor.
+// Registration starts the profiler, which would crash in the emulator's open(). Looking up one of the emulator's
+// functions makes its constructor run first.
 extern "C" void** __hipRegisterFatBinary(const void* code) {
     REAL_FUNCTION("librocjitsu.so", "open");
     return reinterpret_cast<void** (*)(const void*)>(REAL_FUNCTION("libamdhip64.so", "__hipRegisterFatBinary"))(code);

@@ -10,7 +10,7 @@
 namespace virtual_gpus {
 namespace {
 
-// Empty if the process has not loaded the library.
+// Returns a library's path, or an empty string if the process has not loaded it.
 std::string loaded_path(const std::string& library) {
     struct Search {
         std::string wanted, found;

@@ -8,7 +8,7 @@ void* find_function(const char* library, const char* name);
 
 }  // namespace virtual_gpus
 
-// Each use looks its function up only once.
+// Each use of this macro looks up its function only once.
 #define REAL_FUNCTION(library, name)                                          \
     ([] {                                                                     \
         static void* const real = virtual_gpus::find_function(library, name); \

@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t FIRST_RENDER_NODE = 128, XGMI_LINKS = 8, GFX_CLOCKS = 8;
 
-// The emulator answers for /sys/class/drm with a temporary folder. This returns that folder's own path.
+// The emulator redirects /sys/class/drm to a temporary folder. This returns the real path of that folder.
 std::filesystem::path emulated_drm_folder() {
     int folder = open("/sys/class/drm", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct statfs filesystem;
@@ -26,7 +26,7 @@ std::filesystem::path emulated_drm_folder() {
     return path;
 }
 
-// Version 1.5 of the driver's gpu_metrics file, as an MI300X has it. A field that the GPU lacks is all-ones.
+// Builds the driver's gpu_metrics file in version 1.5, as on an MI300X. A field that the GPU lacks is all ones.
 std::string metrics_table(const Gpu& gpu) {
     constexpr uint16_t SIZE = 360;
     std::string table(SIZE, '\xff');
@@ -91,11 +91,11 @@ std::filesystem::path Sysfs::device_folder(const Gpu& gpu) const {
     return drm_folder_ / ("renderD" + std::to_string(FIRST_RENDER_NODE + gpu.index)) / "device";
 }
 
-// The file is overwritten in place, since ext4 sends a file that was emptied or replaced to the disk at once.
+// The file is overwritten in place, since ext4 flushes a truncated or replaced file to the disk at once.
 void Sysfs::write(const Gpu& gpu, const std::string& name, const std::string& content) const {
     std::filesystem::path path = device_folder(gpu) / name;
     int file = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
-    if (file < 0 && errno == ENOENT) return;  // the emulator removes its folder at exit, and AMD SMI will say so
+    if (file < 0 && errno == ENOENT) return;  // the emulator removes its folder at exit; AMD SMI reports that
     auto size = static_cast<ssize_t>(content.size());
     if (file < 0 || pwrite(file, content.data(), size, 0) != size || ftruncate(file, size) != 0)
         fail("cannot write " + path.string() + ": " + std::strerror(errno));

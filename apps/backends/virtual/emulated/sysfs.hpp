@@ -1,4 +1,4 @@
-// The files in which the amdgpu driver gives its readings. They are added to the emulator's copy of /sys/class/drm.
+// Writes the sysfs files in which the amdgpu driver reports its readings, into the emulator's copy of /sys/class/drm.
 #pragma once
 
 #include <filesystem>
@@ -10,7 +10,7 @@ namespace virtual_gpus {
 
 class Sysfs {
   public:
-    // Adds every GPU's files. Each process has an emulator and a folder of its own.
+    // Creates every GPU's files. Each process has its own emulator, and so its own folder.
     Sysfs();
 
     void refresh_metrics_table(const Gpu& gpu) const;

@@ -1,5 +1,5 @@
-// Locates the events that have annotations or flows. They make up most of a real trace, so they are read from the file
-// on demand.
+// Records where the events with annotations or flows are in the file. They make up most of a real trace, so they are
+// read from the file on demand.
 #pragma once
 
 #include <optional>
@@ -26,7 +26,8 @@ class AnnotatedEvents {
   AnnotatedEvents(const AnnotatedEvents&) = delete;
   ~AnnotatedEvents();
 
-  // Makes events stay in this file, which must equal the scanned stream. Without this call, they are kept in memory.
+  // Leaves the events' bytes in this file, which must be identical to the scanned stream. Without this call, they are
+  // copied into memory.
   void leave_in(int descriptor, Bytes name);
   // Adds an event and returns its number. An event with no `position` in the stream is kept in memory.
   uint32_t add(Bytes event, uint32_t generation, std::optional<uint64_t> position);
@@ -49,14 +50,14 @@ class AnnotatedEvents {
   }
 
  private:
-  // A range of adjacent events of one generation, so that each event needs only a small offset.
+  // A range of adjacent events of one generation. Each event then needs only a small offset within the range.
   struct Stretch {
     uint64_t offset;
     uint32_t size, first, generation;
     bool in_file;
   };
   struct Place {
-    uint16_t offset, size;  // an event too large for these gets its own Stretch, and size 0
+    uint16_t offset, size;  // an event too large for 16 bits gets its own Stretch, and size 0
     uint32_t slice;
   };
   struct Window {

@@ -12,7 +12,7 @@ constexpr size_t kMaxHops = 4, kMaxClocksInSnapshot = 32;
 // Adds with wraparound, since a damaged file can hold any number and signed overflow is undefined.
 int64_t wrapping_add(int64_t a, uint64_t b) { return static_cast<int64_t>(static_cast<uint64_t>(a) + b); }
 
-// Hashes clock ids with FNV-1a. If two groups join the same clocks, the trace processor uses the lower hash.
+// Hashes clock ids with FNV-1a. If two groups link the same clocks, the trace processor uses the lower hash.
 uint32_t hash_of(const std::vector<uint64_t>& ids) {
   uint64_t hash = 0xcbf29ce484222325;
   for (uint64_t id : ids)
@@ -24,7 +24,7 @@ uint32_t hash_of(const std::vector<uint64_t>& ids) {
 
 Clocks::Id Clocks::id_of(uint32_t clock, uint32_t sequence) {
   if (clock < 64 || clock >= 128) return clock;
-  if (!sequence) throw Damage("has a sequence's own clock but no sequence id");
+  if (!sequence) throw Damage("uses a sequence-scoped clock but has no sequence id");
   return Id{sequence} << 32 | clock;
 }
 
@@ -91,7 +91,7 @@ bool Clocks::convert(Id id, int64_t& ts) {
     const size_t after = std::upper_bound(from->ns.begin(), from->ns.end(), ns) - from->ns.begin();
     const size_t row = after ? after - 1 : 0;
     const auto twin = std::lower_bound(to->snapshots.begin(), to->snapshots.end(), from->snapshots[row]);
-    if (twin == to->snapshots.end() || *twin != from->snapshots[row]) continue;  // half of a discarded snapshot
+    if (twin == to->snapshots.end() || *twin != from->snapshots[row]) continue;  // the snapshot was discarded partway
     ns = wrapping_add(ns, static_cast<uint64_t>(to->ns[twin - to->snapshots.begin()]) - from->ns[row]);
   }
   ts = ns;

@@ -20,13 +20,13 @@ class Clocks {
     return clock == trace_clock_ || convert(id_of(clock, sequence), ts);
   }
 
-  // Returns the number of failed conversions that would still fail now. The trace processor counts only those, though
-  // it drops the other events too.
+  // Returns the number of failed conversions that would still fail with the snapshots read since. The trace processor
+  // counts only these in its statistics, although it drops the events of all failed conversions.
   int64_t failures();
 
  private:
   using Id = uint64_t;
-  using Group = uint32_t;  // the snapshots that list the same clocks
+  using Group = uint32_t;  // identifies the snapshots that list the same clocks
 
   struct Readings {
     std::vector<uint32_t> snapshots;

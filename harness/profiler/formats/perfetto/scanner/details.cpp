@@ -75,7 +75,7 @@ class Arguments {
 
   bool add_leaf(Text key, Argument::Kind kind, decltype(Argument::value) value) {
     if (key >= row_of_.size()) row_of_.resize(key + 1);
-    size_t& row = row_of_[key];  // it may be left from an earlier slice
+    size_t& row = row_of_[key];  // this may be left over from an earlier slice
     if (row >= rows.size() || rows[row].key_code != key) row = rows.size(), rows.emplace_back();
     rows[row] = {keys_[key], key, kind, value};
     ++leaves_;
@@ -171,7 +171,7 @@ struct Plain {
     return std::string(name).append(1, '\0').append(text ? *text : Bytes(digits));
   }
 
-  // Appends a serialisation of this annotation that is different for any different annotation.
+  // Appends a serialisation of this annotation. Different annotations never give the same bytes.
   void append_to(std::string& bytes) const {
     const uint32_t kind = is_pointer + 2 * number.has_value() + 4 * text.has_value();
     append_number(bytes, static_cast<uint32_t>(name.size()) << 3 | kind);
@@ -205,7 +205,7 @@ class ColumnBuilder {
     }
     if (shared_.empty()) return;
 
-    // A slice's END adds to the set that its BEGIN gave.
+    // The annotations of a slice's END event are added to the set from its BEGIN event.
     int32_t& set = columns.set_of_slice[event.slice];
     likeness_.clear();
     append_number(likeness_, set);

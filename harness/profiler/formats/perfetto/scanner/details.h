@@ -11,8 +11,8 @@ namespace scanner {
 struct Argument {
   enum class Kind { Int, Uint, Bool, Pointer, Real, String };
 
-  Bytes key;      // without the `debug.` in front
-  Text key_code;  // equal for equal keys, within one pass
+  Bytes key;      // without the `debug.` prefix
+  Text key_code;  // equal keys have the same code within one pass
   Kind kind;
   std::variant<int64_t, double, Bytes> value;
 };
@@ -40,23 +40,24 @@ ArgumentTable read_argument_table(const Trace& trace);
 
 AnnotationErrors count_errors(const Trace& trace);
 
-// The names of the integer annotations to store per slice, per set or not at all. Other scalar annotations become text.
+// The names of the integer annotations to store for each slice, to store for each set, and to skip. All other scalar
+// annotations are stored as text.
 struct Keys {
   std::vector<Bytes> by_slice, by_set, ignored;
 };
 
 // The scalar annotations of many slices. Slices that differ only in their `by_slice` numbers share a set.
 struct AnnotationColumns {
-  std::vector<std::vector<int64_t>> by_slice, by_set;  // one column per key; a by_slice one is empty if no slice has it
+  std::vector<std::vector<int64_t>> by_slice, by_set;  // one column per key; empty in by_slice if no slice has the key
   std::vector<int32_t> set_of_slice;                   // set 0 is empty
-  std::vector<int32_t> sets, pairs;                    // a row for each other annotation of each set
-  Strings texts;                                       // what `pairs` point to: the key, a NUL, and the value as text
+  std::vector<int32_t> sets, pairs;                    // one row for each text annotation of each set
+  Strings texts;                                       // indexed by `pairs`: the key, a NUL, and the value as text
 };
 constexpr int64_t kAbsent = -1;
 
 AnnotationColumns read_columns(const Trace& trace, const std::function<bool(uint32_t slice)>& wanted, const Keys& keys);
 
-// Returns false if no annotation can have this name. It decodes none, so it is faster than reading the columns.
+// Returns false if no annotation can have this name. It decodes nothing, so it is faster than reading the columns.
 bool may_have_annotation(const Trace& trace, Bytes name);
 
 // Returns each slice's first flow id, or an empty vector if no slice has a flow.

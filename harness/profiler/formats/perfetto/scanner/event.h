@@ -1,4 +1,4 @@
-// One TrackEvent message, decoded. Both passes use it.
+// Decodes one TrackEvent message. Both passes of the scanner use this.
 #pragma once
 
 #include "trace.h"

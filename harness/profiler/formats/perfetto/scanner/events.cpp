@@ -63,7 +63,7 @@ bool PacketReader::read_extras(Sequence& sequence) {
       const uint32_t origin = origin_of(uuids[i], sequence);
       double value = values[i];
       if (!make_absolute(value, origin, sequence)) return false;
-      // The trace processor takes a zero for the end of the list, and reads the rest as zeros too.
+      // The trace processor treats a zero as the end of the list, and reads all later values as zero too.
       extras_.emplace_back(origin, extras_.empty() || extras_.back().second != 0 ? value : 0);
     }
   }
@@ -80,8 +80,8 @@ bool PacketReader::make_absolute(double& value, uint32_t origin, Sequence& seque
   return true;
 }
 
-// Detects an END that is earlier than its BEGIN. Sorting would hide it: it would close the parent, whose END would then
-// close this slice.
+// Detects an END with an earlier timestamp than its BEGIN. Sorting would hide this fault: the END would close the
+// parent slice, and the parent's END would then close this slice.
 [[gnu::always_inline]] inline void PacketReader::check_pairing(Origin& origin, Type type, int64_t ts, Text name) {
   if (!origin.written_in_pairs) return;
   if (type == Type::Begin) origin.begins.emplace_back(ts, name);
@@ -90,7 +90,7 @@ bool PacketReader::make_absolute(double& value, uint32_t origin, Sequence& seque
   if (!origin.written_in_pairs) return;
   const auto [begin, begun] = origin.begins.back();
   origin.begins.pop_back();
-  // A profiler writes its pairs nested. A converter may well write all BEGINs first.
+  // A profiler writes BEGIN and END events in nested order, but a converter may write all BEGINs first.
   const bool is_pair = origin.begins.empty() || trace_.sessions.back().from_service;
   if (is_pair && ts < begin) trace_.note("end_before_begin", begin, 1, begun);
 }

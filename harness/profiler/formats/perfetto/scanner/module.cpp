@@ -176,7 +176,7 @@ auto stats(const Scanner& self) {
 }  // namespace
 
 NB_MODULE(_scanner, module) {
-  nb::set_leak_warnings(false);  // a recording that is alive at exit is no leak
+  nb::set_leak_warnings(false);  // a recording that is still alive at exit is not a leak
   module.attr("MAX_PACKET_BYTES") = kMaxPacketBytes;
   module.attr("ARGUMENT_KINDS") = list_of(kKinds, [](const char* kind) { return kind; });
 

@@ -17,7 +17,7 @@ class alignas(64) TimeOrder {
     std::stable_sort(waiting_.begin(), waiting_.end(), std::greater());
   }
 
-  // Visits the events in time order. For a large trace, another thread merges the next batch meanwhile.
+  // Visits the events in time order. For a large trace, a second thread merges the next batch at the same time.
   template <class Visit>
   void for_each(Visit visit) {
     Batch spare;
@@ -31,14 +31,14 @@ class alignas(64) TimeOrder {
   }
 
  private:
-  // Packs a run into one number: its next event's time and index, and then the run's end.
+  // A run packed into one number: the time of its next event, that event's index, and the index of the run's end.
   using Key = __uint128_t;
   static constexpr Key kNever = ~Key{0};
 
   using Batch = std::vector<Event>;
   static constexpr size_t kBatchSize = 1 << 18;
 
-  // Fills a batch. It is passed by value, since a cache line that both threads touch doubles the time.
+  // Fills a batch. The batch is passed by value, since sharing a cache line between the threads doubles the time.
   Batch filled(Batch batch) {
     batch.clear();
     batch.reserve(std::min(kBatchSize, events_.size()));
@@ -62,7 +62,7 @@ class alignas(64) TimeOrder {
     for (size_t i = count_; i > 1 && heap_[i] < heap_[i / 2]; i /= 2) std::swap(heap_[i], heap_[i / 2]);
   }
 
-  // Replaces the top of the heap. The next run is unpredictable, so this always walks down to a leaf, without branches.
+  // Replaces the top of the heap. It always walks down to a leaf, because branches here would be unpredictable.
   void sink(Key run) {
     Key* const heap = heap_.data();
     size_t hole = 1;
@@ -79,7 +79,7 @@ class alignas(64) TimeOrder {
 
   Events& events_;
   std::vector<Key> waiting_;                             // the earliest is last
-  std::vector<Key> heap_ = std::vector<Key>(4, kNever);  // from index 1
+  std::vector<Key> heap_ = std::vector<Key>(4, kNever);  // the root is at index 1
   size_t count_ = 0;
 };
 

@@ -12,7 +12,7 @@ struct PacketReader::Packet {
   int64_t ts = 0;
   uint32_t clock = 0, sequence = 0;
   bool has_ts = false, has_clock = false, cleared = false, needs_state = false, after_gap = false, first = false;
-  Bytes interned, defaults;  // with null data where absent
+  Bytes interned, defaults;  // their data pointers are null if the packet lacks them
   uint64_t kind = 0;         // the field that holds the packet's data, if any
   Bytes data;
 };
@@ -119,7 +119,7 @@ void PacketReader::enqueue(const OtherPacket& packet) {
 [[gnu::always_inline]] inline void PacketReader::note_gap(const Packet& packet, Sequence& sequence) {
   if (packet.after_gap && packet.sequence && sequence.session) {
     ++sequence.gaps;
-    // Joined traces use the same sequence ids again, and every sequence starts with this flag.
+    // Joined traces reuse sequence ids, and the first packet of every sequence has the `after_gap` flag.
     const bool starts_anew = packet.first || (packet.cleared && sequence.session != trace_.sessions.size());
     if (!starts_anew) trace_.note("gap_in_sequence", offset_);
   }

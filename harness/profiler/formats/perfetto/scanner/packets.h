@@ -23,7 +23,7 @@ class PacketReader {
 
  private:
   struct Packet;
-  enum : uint64_t {  // the fields of TracePacket that hold data which is read
+  enum : uint64_t {  // the TracePacket fields that the scanner reads
     kSnapshot = 6, kEvent = 11, kConfig = 33, kStats = 35, kSyncMarker = 36,
     kSystemInfo = 45, kCompressed = 50, kDescriptor = 60, kServiceEvent = 69,
   };
@@ -41,7 +41,7 @@ class PacketReader {
     std::unordered_map<uint64_t, uint32_t> origins;  // by track uuid
     uint32_t default_origin = kNone;
     std::unordered_map<uint32_t, double> sums;  // by descriptor
-    size_t session = 0;                         // the session of its last packet, from 1
+    size_t session = 0;                         // the session of its last packet, counted from 1
     int64_t gaps = 0, needing_state = 0, skipped = 0;
   };
 
@@ -85,7 +85,7 @@ class PacketReader {
   std::vector<std::pair<uint32_t, double>> extras_;  // origins and values
   int64_t latest_ts_ = 0, offset_ = 0;
   const char* record_ = nullptr;
-  std::optional<uint64_t> last_marker_;  // the packet count just after the last marker
+  std::optional<uint64_t> last_marker_;  // the packet count just after the last sync marker
   bool inflating_ = false;
 };
 

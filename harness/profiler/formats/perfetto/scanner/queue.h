@@ -13,10 +13,10 @@ struct Event {
     Label label;
     double value;
   };
-  uint64_t origin : 29;  // into Queue::origins
+  uint64_t origin : 29;  // an index into Queue::origins
   uint64_t kind : 3;
-  uint64_t detail : 31;  // 0 for none, else its number in Trace::annotated plus 1
-  uint64_t late : 1;     // it names an interned id that may yet be defined
+  uint64_t detail : 31;  // its number in Trace::annotated plus 1, or 0 for none
+  uint64_t late : 1;     // set if it uses an interned id that is not defined yet
 
   Type type() const { return static_cast<Type>(kind); }
 };
@@ -41,11 +41,11 @@ class Events {
 
  private:
 #ifdef FUZZING
-  static constexpr size_t kBlockSize = 1 << 9;  // so that short inputs fill several
+  static constexpr size_t kBlockSize = 1 << 9;  // small, so that short inputs fill several blocks
 #else
   static constexpr size_t kBlockSize = 1 << 21;  // over 32 MiB, so that malloc returns it to the system at once
 #endif
-  static constexpr size_t kFewEvents = kBlockSize / 16;  // a trace with no more is not worth another thread
+  static constexpr size_t kFewEvents = kBlockSize / 16;  // a smaller trace is not worth a second thread
 
   [[gnu::noinline]] void add_room() {
     if (size_ % kBlockSize == 1) blocks_.emplace_back().events.reserve(kBlockSize);
@@ -69,7 +69,7 @@ enum class Merge { ByName, Never, ByKey };  // which sibling tracks share rows
 struct Descriptor {
   bool described = false;
   Text name = 0, unit = 0, merge_key = 0, counter_categories = 0;
-  uint32_t parent = 0;  // into Queue::descriptors, whose first is the default track
+  uint32_t parent = 0;  // an index into Queue::descriptors, where 0 is the default track
   Identity identity;
   Merge merge = Merge::ByName;
   bool separate = false, is_counter = false, incremental = false;
@@ -87,8 +87,8 @@ struct Descriptor {
 struct Origin {
   uint32_t descriptor, generation;
   bool names_track;
-  bool written_in_pairs = true;                    // no END has come before its BEGIN in the file
-  std::vector<std::pair<int64_t, Text>> begins{};  // the times and names of those still open, in file order
+  bool written_in_pairs = true;                    // true while no END has come before its BEGIN in the file
+  std::vector<std::pair<int64_t, Text>> begins{};  // the times and names of the open slices, in file order
 };
 
 // A packet that is not an event. Even one without a descriptor affects the order of events with equal timestamps.
@@ -107,7 +107,7 @@ struct Queue {
   std::vector<OtherPacket> others;
   std::vector<Origin> origins;
 
-  // Appends an event. The caller fills in the rest in place, since copying a just-written struct stalls the CPU.
+  // Appends an event. The caller fills in the other fields in place, since copying a new struct stalls the CPU.
   Event& add(int64_t ts, Type type, uint32_t origin, uint32_t detail = 0, bool late = false) {
     if (events.size() == kMaxEvents) throw Damage("is past the limit of 536,870,912 events");
     if (ts < std::exchange(last_ts, ts) || !events.size()) runs.push_back(events.size());

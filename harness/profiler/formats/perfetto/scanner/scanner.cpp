@@ -46,7 +46,7 @@ size_t Scanner::read_packets(Bytes bytes) {
     Fields record(rest);
     const bool whole = record.next();
     if (record.stop() == Fields::Stop::Malformed) throw Damage("does not begin as a packet does");
-    const bool has_size = record.data;  // a size that the piece cuts off cannot be checked yet
+    const bool has_size = record.data;  // a size that the end of the piece cuts off cannot be checked yet
     if (has_size && record.value > kMaxPacketBytes) throw Damage("is past the limit of 256 MiB");
     if (!whole) break;
     if (record.id == 1 && record.wire == Wire::Sized) packets_.read(record.bytes(), rest.data(), offset);

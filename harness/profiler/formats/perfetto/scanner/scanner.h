@@ -16,7 +16,7 @@ class Scanner {
 
   Trace trace;
   uint64_t offset = 0;     // the number of bytes that could be read
-  std::string damage;      // why reading stopped, if not at the stream's end
+  std::string damage;      // why reading stopped, if it stopped before the end
   uint64_t cut_bytes = 0;  // the size of an incomplete last packet
   uint64_t zero_tail = 0;  // the number of zero bytes at the end
 

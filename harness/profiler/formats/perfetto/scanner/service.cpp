@@ -65,8 +65,8 @@ void PacketReader::read_stats(Bytes message) {
   }
 }
 
-// The stats table shows the last value, as the trace processor does. That can hide an earlier loss, so each rise
-// within a session is a finding too.
+// Records a loss statistic. The stats table shows only the last value, as the trace processor does. That can hide an
+// earlier loss, so each increase within a session is also reported as a finding.
 void PacketReader::report_loss(Bytes stat, int64_t buffer, int64_t value) {
   trace_.stats[{stat, buffer}] = value;
   if (!value) return;

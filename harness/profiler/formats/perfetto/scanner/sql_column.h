@@ -18,11 +18,11 @@ class Column {
   Type type = Type::RowNumber;
   const void* values = nullptr;
   size_t width = 0;                // the size of a value, in bytes
-  const bool* present = nullptr;   // false for NULL; may be left out
+  const bool* present = nullptr;   // false for a NULL value; the pointer may be null
   const uint8_t* kinds = nullptr;  // for Display: each row's `Argument::Kind`
   std::vector<std::string> texts;  // the strings that Text and Display index, each ending at a NUL
   bool rises = false;              // true for integers that never decrease
-  int64_t first = 0;               // for RowNumber
+  int64_t first = 0;               // the first row's number, for RowNumber
 
   bool is_text() const { return type == Type::Text || type == Type::Display; }
   bool is_null(uint32_t row) const { return present && !present[row]; }
@@ -34,10 +34,10 @@ class Column {
 
   void give(uint32_t row, sqlite::Context* to) const;
 
-  // Returns a row's sort key. Equal values have equal keys, in SQL's order, but a Display's key is only a hash. Call
-  // `sort` first.
+  // Returns a row's sort key. Equal values have equal keys, and keys sort in SQL's order. The key of a Display column
+  // is only a hash. Call `sort` first.
   uint64_t key(uint32_t row) const;
-  // Returns the key of the rows that equal this value, if any can. For a text column, the value must not be a number.
+  // Returns the key of the rows that equal `value`, or nothing if no row can. A text column takes no numbers.
   std::optional<uint64_t> key_of(sqlite::Value* value) const;
   // Sorts the rows stably, with NULL as the lowest value.
   void sort(Rows& rows, bool descending);
@@ -45,13 +45,13 @@ class Column {
  private:
   using Digits = char[32];
 
-  // The sum turns -0.0 into 0.0, as a table of SQLite's own does.
+  // Adding 0.0 turns -0.0 into 0.0, as an ordinary SQLite table does.
   double real(uint32_t row) const { return static_cast<const double*>(values)[row] + 0.0; }
   const char* display(uint32_t row, Digits& digits) const;
   void rank_texts();
 
   std::vector<const char*> distinct_;  // the texts, sorted
-  std::vector<uint32_t> ranks_;        // each text's place among those
+  std::vector<uint32_t> ranks_;        // each text's index in distinct_
 };
 
 }  // namespace sql

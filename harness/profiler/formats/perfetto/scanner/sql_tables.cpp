@@ -12,7 +12,7 @@
 namespace sql {
 namespace {
 
-constexpr double kRowsALookup = 20;  // what SQLite assumes of an index that it builds for one statement
+constexpr double kRowsALookup = 20;  // SQLite assumes this many rows per lookup in an automatic index
 constexpr int kForDistinct = 2;
 
 struct Condition {
@@ -135,7 +135,7 @@ class VirtualTable : public sqlite::VirtualTable {
     if (!info.constraints[i].usable || !(asked.is_equality() || asked.op <= sqlite::kAtLeast)) return false;
     const Column& own = column(asked.column);
     if (own.rises) return true;
-    // Looking each value of an IN up would change the order of the rows.
+    // Looking up each value of an IN list would change the order of the rows.
     if (!asked.is_equality() || (sqlite::is_at_least(38) && sqlite::vtab_in(&info, i, -1))) return false;
     return !own.is_text() || (sqlite::is_at_least(22) && !strcasecmp(sqlite::vtab_collation(&info, i), "binary"));
   }
@@ -158,7 +158,8 @@ class VirtualTable : public sqlite::VirtualTable {
     const auto is_natural = [&](auto order) { return column(order.column).rises && !order.descending; };
     if (std::all_of(begin, end, is_natural)) return true;
     if (!may_sort || std::any_of(begin, end, [&](auto order) { return column(order.column).kinds; })) return false;
-    if (first.present && !sqlite::is_at_least(30)) return false;  // its MIN() would take the first row, even a NULL
+    // An older SQLite's MIN() would take the first row, even a NULL.
+    if (first.present && !sqlite::is_at_least(30)) return false;
     // DISTINCT keeps its rows in the order in which they first appear.
     if (sqlite::is_at_least(38) && sqlite::vtab_distinct(&info) == kForDistinct) return false;
     plan.orders.assign(begin, end);
@@ -173,7 +174,7 @@ class VirtualTable : public sqlite::VirtualTable {
       const Column& own = column(plan.conditions[i].column);
       if (own.rises) continue;
       const int type = sqlite::value_type(values[i]);
-      // Whether a text equals a number depends on the statement, so that is left to SQLite.
+      // Whether a string equals a number depends on the statement, so SQLite decides that.
       if (own.is_text() && (type == sqlite::kInteger || type == sqlite::kFloat)) continue;
       if (type == sqlite::kNull && plan.conditions[i].op != sqlite::kIs) return {};
       indexed_.push_back(plan.conditions[i].column);
@@ -206,8 +207,8 @@ class VirtualTable : public sqlite::VirtualTable {
     return indexes_[indexed_] = std::move(rows);
   }
 
-  // Returns a selection in sorted order, and caches it. SQLite counts no steps here, so repeated sorting would escape
-  // the time limit.
+  // Returns a selection in sorted order, and caches it. SQLite's progress handler does not run during a sort, so
+  // repeated sorting would escape the time limit.
   Selection in_order(int number, const Selection& found) {
     Rows& rows = sorted_[{number, found.rows, found.begin}];
     if (rows.empty()) {
@@ -225,7 +226,7 @@ class VirtualTable : public sqlite::VirtualTable {
   std::vector<Plan> plans_;
   std::map<std::vector<int>, Rows> indexes_;
   std::map<std::tuple<int, const uint32_t*, uint32_t>, Rows> sorted_;
-  std::vector<int> indexed_;  // these two are kept to spare each look-up their allocation
+  std::vector<int> indexed_;  // these two are members to avoid an allocation in each lookup
   std::vector<sqlite::Value*> wanted_;
 };
 

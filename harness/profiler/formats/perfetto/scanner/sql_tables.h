@@ -13,11 +13,11 @@ struct Table {
   std::vector<Column> columns;
 };
 
-// The tables of one connection, keyed by name. They must outlive its statements.
+// The tables of one connection, keyed by name. They must outlive the connection's statements.
 struct Tables : std::map<std::string, Table> {};
 
-// While it is set, a connection of this thread that loads this library as an extension gets these tables, through
-// `CREATE VIRTUAL TABLE name USING columns`. It gets EXTRACT_ARG too, if `args` is among them.
+// While this is set, any connection on this thread that loads this library as an extension gets these tables, through
+// `CREATE VIRTUAL TABLE name USING columns`. If the tables include `args`, it also gets EXTRACT_ARG.
 inline thread_local Tables* offered = nullptr;
 
 }  // namespace sql

@@ -1,5 +1,5 @@
-// The part of SQLite's interface for extensions that is used here. SQLite never changes its layout.
-// It is declared here so that building needs no SQLite headers, and the library is the one that Python has loaded.
+// Declares the part of SQLite's extension interface that the scanner uses. SQLite never changes its layout. With these
+// declarations the build needs no SQLite headers, and the scanner uses the SQLite that Python has loaded.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ enum Status { kOk = 0, kError = 1, kNoMemory = 7 };
 enum Type { kInteger = 1, kFloat = 2, kText = 3, kBlob = 4, kNull = 5 };
 enum Operator { kEqual = 2, kGreater = 4, kAtMost = 8, kLess = 16, kAtLeast = 32, kIs = 72 };
 constexpr int kUtf8 = 1;
-constexpr intptr_t kStatic = 0, kTransient = -1;  // whether SQLite may point to a text, or must copy it
+constexpr intptr_t kStatic = 0, kTransient = -1;  // whether SQLite may keep a pointer to a string, or must copy it
 
 struct VirtualTable {
   const void* module;
@@ -98,7 +98,7 @@ constexpr Routine<108, int(Value*)> value_numeric_type;
 constexpr Routine<109, const char*(Value*)> value_text;
 constexpr Routine<113, int(Value*)> value_type;
 constexpr Routine<224, const char*(IndexInfo*, int)> vtab_collation;  // from 3.22
-constexpr Routine<257, int(IndexInfo*, int, Value**)> vtab_rhs_value;  // these three from 3.38
+constexpr Routine<257, int(IndexInfo*, int, Value**)> vtab_rhs_value;  // these three need 3.38
 constexpr Routine<258, int(IndexInfo*)> vtab_distinct;
 constexpr Routine<259, int(IndexInfo*, int, int)> vtab_in;
 

@@ -27,7 +27,7 @@ inline void prefer_huge_pages(void* data, size_t bytes) {
   madvise(static_cast<char*>(data) - into_page, bytes + into_page, MADV_HUGEPAGE);
 }
 
-// Faults in the pages that this thread is about to fill, on another thread. This is only an optimisation.
+// Uses a second thread to fault in the pages that this thread is about to fill. This is only an optimisation.
 template <class T>
 std::future<void> fault_in(T* data, size_t count) {
   constexpr uintptr_t kHugePage = 2 << 20, kPopulateForWriting = 23;
@@ -38,8 +38,8 @@ std::future<void> fault_in(T* data, size_t count) {
   });
 }
 
-// A vector of plain values that grows by realloc, which moves pages where std::vector would copy them
-// and so hold everything twice.
+// A vector of plain values that grows with realloc. realloc remaps the pages, whereas std::vector would copy them and
+// briefly need twice the memory.
 template <class T>
 class Column {
  public:
@@ -75,7 +75,7 @@ class Column {
   T& back() const { return data_[size_ - 1]; }
 
  private:
-  static constexpr size_t kLargestStep = (8 << 20) / sizeof(T);  // room that is never used counts against `ulimit -v`
+  static constexpr size_t kLargestStep = (8 << 20) / sizeof(T);  // unused capacity counts against `ulimit -v`
 
   void swap(Column& other) {
     std::swap(data_, other.data_);
@@ -106,7 +106,7 @@ class Strings {
   std::unordered_map<Bytes, Text> index_;
 };
 
-// Maps interned ids to strings. Writers count up from 1, so a vector holds most, and a map only the outliers.
+// Maps interned ids to strings. Writers count up from 1, so most ids fit in a vector, and only outliers go in a map.
 class Iids {
  public:
   void define(uint64_t iid, Text text, uint32_t generation) {

@@ -45,7 +45,7 @@ class Timeline {
     else begin(event, label, row);
   }
 
-  // Reports unmatched ENDs. One that precedes an unclosed BEGIN counts as a single slice written backwards.
+  // Reports unmatched ENDs. An END that precedes an unclosed BEGIN is reported as one slice written backwards.
   void report_stray_ends() {
     for (const Lane& lane : lanes_) {
       if (!lane.stray_ends) continue;
@@ -171,8 +171,8 @@ void build_timeline(Queue& queue, Trace& trace) {
   Timeline timeline(queue, trace);
   std::stable_sort(queue.others.begin(), queue.others.end(), [](auto& a, auto& b) { return a.ts < b.ts; });
 
-  // Merge events and other packets by time. On a tie, the kind that is being read continues, and other packets go first
-  // at the start.
+  // Merge the events and the other packets by time. On a tie, the list that is being read continues. At the very start,
+  // the other packets go first.
   auto other = queue.others.begin();
   bool started = false;
   TimeOrder(queue).for_each([&](const Event& event) {

@@ -53,7 +53,7 @@ struct Interned {
   Iids annotation_names, annotation_texts;  // into Trace::annotation_strings
 };
 
-// The thread or process that a descriptor stands for.
+// The thread or process that a track descriptor describes.
 struct Identity {
   std::optional<uint32_t> pid, tid;
   Text name = 0;
@@ -81,7 +81,7 @@ struct Finding {
 
 struct Trace {
   Strings strings, annotation_strings;
-  Slices slices;  // until Python takes them over
+  Slices slices;  // empty once Python has taken them
   size_t slice_count = 0;
   std::vector<Track> tracks;
   std::vector<Counter> counters;
@@ -94,11 +94,11 @@ struct Trace {
   uint64_t annotated_begins = 0, annotated_ends = 0;
   bool has_flows = false;
 
-  std::map<std::pair<Bytes, int64_t>, int64_t> stats;  // by name and buffer, which is -1 where there is none
+  std::map<std::pair<Bytes, int64_t>, int64_t> stats;  // by name and buffer index, which is -1 for a global statistic
   std::map<Bytes, Finding> findings;
-  std::map<uint64_t, uint64_t> unread;  // packets by the field that holds their data
+  std::map<uint64_t, uint64_t> unread;  // the number of unread packets, by TracePacket field
   std::vector<Session> sessions{1};
-  uint64_t packets = 0, preamble_packets = 0;  // the latter are clock snapshots and markers
+  uint64_t packets = 0, preamble_packets = 0;  // the preamble is clock snapshots and sync markers
 
   [[gnu::cold, gnu::noinline]] void count(Bytes stat, int64_t times = 1) { stats[{stat, -1}] += times; }
   [[gnu::cold, gnu::noinline]] void note(Bytes kind, int64_t where, uint64_t times = 1, Text name = 0) {

@@ -9,8 +9,8 @@ bool Tracks::resolve_first(uint32_t index) {
   const Descriptor& descriptor = queue_.descriptors[index];
   if (descriptor.parent) resolve(descriptor.parent);
 
-  // A second descriptor for one thread or process means that its id was used again. As in the trace processor, the new
-  // row does not count as described, so a third descriptor joins it.
+  // A second descriptor for one thread or process means that its id was reused, so it gets a new row. As in the trace
+  // processor, the new row does not count as described, so a third descriptor shares that row.
   const auto [pid, tid, name] = descriptor.identity;
   if (tid) {
     if (!described_threads_.insert(thread_of(*pid, *tid)).second) utids_.erase({*tid, process_of(*pid)});

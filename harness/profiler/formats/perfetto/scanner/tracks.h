@@ -11,7 +11,7 @@ class Tracks {
  public:
   Tracks(const Queue& queue, Trace& trace) : queue_(queue), trace_(trace), states_(queue.descriptors.size()) {}
 
-  // Finds the thread or process that a track belongs to. False if an ancestor is missing, or they form a loop.
+  // Finds the thread or process that a track belongs to. Returns false if a parent track is missing or forms a loop.
   bool resolve(uint32_t descriptor) { return states_[descriptor].resolved || resolve_first(descriptor); }
   void name(const Identity& identity);
 
@@ -26,7 +26,7 @@ class Tracks {
     bool resolved = false, is_root = false, placed = false, exists = false;
     Track track;
     uint32_t row = kNone;
-    uint32_t siblings = kNone, slot = 0;  // where tracks of one name share rows
+    uint32_t siblings = kNone, slot = 0;  // used when tracks with the same name share rows
   };
   struct Slot {
     uint32_t row, user, open;

@@ -34,7 +34,7 @@ class Fields : public Field {
 
   explicit Fields(Bytes message) : at_(message.data()), end_(at_ + message.size()) {}
 
-  // Steps to the next field. After a field that cannot be read, `left` still includes it.
+  // Moves to the next field. If that field cannot be read, `left` still counts its bytes.
   [[gnu::always_inline]] bool next() {
     if (at_ == end_) return false;
     // Most fields are a one-byte tag and then a one-byte number or size.
@@ -90,7 +90,7 @@ class Fields : public Field {
       out = static_cast<uint8_t>(*at++);
       return true;
     }
-    if (end_ - at >= 8) {  // a timestamp's bytes, all at once
+    if (end_ - at >= 8) {  // decode a long number, such as a timestamp, in one step
       uint64_t bits = little_endian(at, 8);
       if (const uint64_t ends = ~bits & 0x8080808080808080) {
         bits &= (ends ^ (ends - 1)) & 0x7f7f7f7f7f7f7f7f;

@@ -9,7 +9,7 @@ namespace nb = nanobind;
 using namespace pages;
 
 NB_MODULE(_pages, module) {
-  nb::set_leak_warnings(false);  // a recording that is alive at exit is no leak
+  nb::set_leak_warnings(false);  // a recording that is still alive at exit is not a leak
   module.attr("NULL") = kNull;
 
   const nb::object database_error = nb::module_::import_("sqlite3").attr("DatabaseError");

@@ -27,9 +27,9 @@ struct Damage : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Thrown for a value that only SQLite can compute: text where a number is expected, or a value that is not stored.
+// Thrown when a value must be read through SQLite, because it is text instead of a number or is not stored.
 struct NotPlain : std::runtime_error {
-  NotPlain() : std::runtime_error("a value is not plain") {}
+  NotPlain() : std::runtime_error("a value must be read through SQLite") {}
 };
 
 // Reads values one after another from a range of bytes.
@@ -144,7 +144,7 @@ class Database {
     read(1, header);
     const uint64_t stated = Cursor(Bytes(header).substr(16)).big_endian(2);
     page_size_ = stated == 1 ? 65536 : stated;
-    if (page_size_ < 512) throw Damage("the page size is wrong");
+    if (page_size_ < 512) throw Damage("the page size in the header is invalid");
     usable_ = page_size_ - static_cast<uint8_t>(header[20]);
     page_count_ = file_size / page_size_;
   }
@@ -161,7 +161,7 @@ class Database {
         read(number, page, kInterior);
         const auto add = [&](Bytes pointer) {
           const uint64_t child = Cursor(pointer).big_endian(4);
-          if (child < 2 || child > page_count_ || seen[child]) throw Damage("a page's number is wrong");
+          if (child < 2 || child > page_count_ || seen[child]) throw Damage("a page refers to an invalid page");
           seen[child] = true;
           below.push_back(child);
         };
@@ -221,7 +221,7 @@ class Database {
     const ssize_t size = number ? pread(file_.descriptor, page.data(), page_size_, (number - 1) * page_size_) : 0;
     if (size != static_cast<ssize_t>(page_size_))
       throw Damage("page " + std::to_string(number) + " is not in the file");
-    if (type && page[0] != type) throw Damage("page " + std::to_string(number) + " is not one of a table with rowids");
+    if (type && page[0] != type) throw Damage("page " + std::to_string(number) + " has an unexpected page type");
   }
 
   static uint64_t cell_count(Bytes page) { return Cursor(page.substr(3)).big_endian(2); }
@@ -243,7 +243,7 @@ class Database {
     std::string page, spilled;
     Row row;
     bool is_first = true;
-    uint64_t spare_pages = page_count_;  // or a loop among overflow pages would never end
+    uint64_t spare_pages = page_count_;  // this limit ends a loop among overflow pages
     for (const uint32_t number : leaves) {
       read(number, page, kLeaf);
       if (!cell_count(page)) throw Damage("page " + std::to_string(number) + " has lost its rows");
@@ -263,7 +263,7 @@ class Database {
     }
   }
 
-  // Returns the bytes that a leaf's header says its rows use. This reveals a row that was lost from the page's list.
+  // Returns the bytes that a leaf's rows use, according to its header. This reveals a row that was lost from the page.
   size_t used_bytes(Bytes page) const {
     const auto number_at = [&](size_t at) { return Cursor(page.substr(std::min(at, page.size()))).big_endian(2); };
     const size_t content = number_at(5) ? number_at(5) : 65536;
