@@ -1,6 +1,7 @@
 """Tests whether the ROCm profiler records correct data on this machine.
 
-These names are the public API. They load on first use, so that the pytest plugin costs other projects nothing.
+The names in `__all__` are the public API. They are imported on first use, so that the pytest plugin does not slow down
+the tests of other projects.
 """
 
 from importlib import import_module
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 __all__ = ["HarnessError", "Result", "Status", "UsageError", "open_run", "validate"]
 
-_HOMES = {
+_MODULE_OF = {
     "HarnessError": "errors",
     "UsageError": "errors",
     "Result": "result",
@@ -25,6 +26,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'harness' has no attribute {name!r}")
-    return getattr(import_module(f"harness.{_HOMES[name]}"), name)
+    return getattr(import_module(f"harness.{_MODULE_OF[name]}"), name)

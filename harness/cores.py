@@ -1,4 +1,4 @@
-"""Runs work that releases the GIL on several cores."""
+"""Counts the usable CPU cores, and runs jobs that release the GIL in parallel threads."""
 
 import os
 import threading
@@ -9,28 +9,32 @@ from typing import TypeVar
 T = TypeVar("T")
 
 LARGE_BYTES = 8 << 20
-"""The smallest file that is read in parallel. Below it, starting a thread or process costs more than it saves."""
+"""The minimum size of a file that is read in parallel.
+
+For a smaller file, starting a thread or process takes more time than it saves.
+"""
 
 _sharing_processes = 1
 _thread_state = threading.local()
 
 
 def cores() -> int:
-    """Returns the number of cores that this process may use, after sharing them with the other worker processes."""
+    """Returns the number of cores that this process may use. Worker processes divide the cores equally."""
     return max(len(os.sched_getaffinity(0)) // _sharing_processes, 1)
 
 
 def share_among(processes: int) -> None:
+    """Tells a worker process that it shares the machine's cores with this many processes, itself included."""
     global _sharing_processes
     _sharing_processes *= processes
 
 
-def in_threads(jobs: Sequence[Callable[[], T]], most_threads: int) -> Iterator[T]:
+def in_threads(jobs: Sequence[Callable[[], T]], max_threads: int) -> Iterator[T]:
     """Runs the jobs in threads and yields their results in order.
 
     Only a few jobs run ahead of the consumer, so that results do not pile up in memory.
     """
-    if (threads := min(len(jobs), cores(), most_threads)) < 2:
+    if (threads := min(len(jobs), cores(), max_threads)) < 2:
         yield from (job() for job in jobs)
         return
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -64,7 +68,7 @@ def in_threads(jobs: Sequence[Callable[[], T]], most_threads: int) -> Iterator[T
 
 
 def stop_if_abandoned() -> None:
-    """Raises KeyboardInterrupt if the caller of `in_threads` no longer waits for this thread's job.
+    """Raises KeyboardInterrupt in a job's thread if the caller of `in_threads` has stopped waiting for results.
 
     Long jobs call this regularly, because Ctrl-C reaches only the main thread.
     """

@@ -1,4 +1,4 @@
-"""Errors that stop the harness, as opposed to failed checks. Each message names the file and the cause."""
+"""Defines the errors that stop the harness. A failed check is not an error, and raises no exception."""
 
 INTERRUPTED = 130
 """The exit code after Ctrl-C."""

@@ -1,4 +1,4 @@
-"""File helpers that every layer uses."""
+"""Provides helpers for reading and writing files safely."""
 
 import json
 import os
@@ -20,14 +20,17 @@ def shipped_json(name: str) -> Any:
 
 
 def as_text(raw: bytes) -> str:
-    """Decodes a program's output. NUL bytes are dropped: a log that was truncated while open begins with them."""
+    """Decodes a program's output, and drops NUL bytes.
+
+    A log begins with NUL bytes if it was truncated while a process had it open.
+    """
     return raw.replace(b"\0", b"").decode("utf-8-sig", errors="ignore")
 
 
 def leads_outside(path: Path, folder: Path) -> bool:
-    """True if the path is a symlink to a file outside the folder.
+    """True if the path is a symbolic link to a file outside the folder.
 
-    A link whose target has the same file name, as `cp -s` makes, counts as a copy and is accepted.
+    It is false if the link's target has the same file name as the link, because `cp -s` copies a run in that way.
     """
     if not path.is_symlink():
         return False
@@ -38,7 +41,7 @@ def leads_outside(path: Path, folder: Path) -> bool:
 def why_not_to_read(path: Path, folder: Path) -> str | None:
     """Returns why the file is unsafe to read, or None if it is safe.
 
-    A run folder from someone else can hold a pipe that never ends, or a link to a private file.
+    A run folder from someone else may contain a pipe that blocks forever, or a link to a private file.
     """
     if leads_outside(path, folder):
         return f"expected a file of the run, found a link that leads out of its folder, to {path.readlink()}"

@@ -1,7 +1,8 @@
-"""Makes the journal and the WAL next to a SQLite file safe for SQLite to open.
+"""Makes sure that SQLite can safely open the journal and WAL files beside a database.
 
-A rollback journal can end with the path of a super-journal, which coordinates a transaction over several databases.
-SQLite deletes that path after the rollback, wherever it is. No profiler writes such a journal.
+A rollback journal can end with the path of a super-journal, which is a file that coordinates a transaction over several
+databases. After a rollback, SQLite deletes the file at that path, wherever it is. No profiler writes a journal that
+names a super-journal.
 """
 
 import os
@@ -30,7 +31,7 @@ def pending_changes(database: Path) -> dict[str, Path]:
 
 
 def forget_super_journal(copy: Path) -> None:
-    """Removes the super-journal reference from a database copy's journal, so that SQLite deletes no other file."""
+    """Edits the journal of a copied database so that it names no super-journal, which SQLite would delete."""
     if _names_a_super_journal(journal := Path(f"{copy}-journal")):
         with journal.open("r+b") as file:
             file.seek(-len(_JOURNAL_MAGIC), os.SEEK_END)
@@ -46,11 +47,11 @@ def refuse_unsafe_journals(database: Path) -> None:
         except OSError:
             continue
         if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
-            raise UsageError(f"{path}: expected a regular file with no other name, found a link or a special file")
+            raise UsageError(f"{path}: expected a regular file, found a symbolic link, a hard link or a special file")
     if _names_a_super_journal(journal := Path(f"{real}-journal")):
         raise UsageError(
             f"{journal}: this journal names another file, which SQLite would delete, so {database} is not opened; "
-            "rocprof-harness writes no such journal"
+            "rocprof-harness did not write this journal"
         )
 
 

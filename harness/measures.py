@@ -1,4 +1,4 @@
-"""Interprets the labels of a measurement, says which values are possible, and formats measurements for messages."""
+"""Interprets the labels of measurements, decides which values are possible, and formats them for messages."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -7,10 +7,10 @@ from harness.grouping import grouped
 from harness.result import Measured, Measurement
 
 PLACES = ("gpu", "source", "destination", "rank")
-"""The labels that say where a measurement was taken. Measurements that differ only in these are called peers."""
+"""The labels that give the location of a measurement. Measurements that differ only in these labels are peers."""
 
 BANDWIDTH = "bandwidth"
-"""The name of the capability that a run lacks when its timings do not reflect real GPUs, as on an emulator."""
+"""The name of the capability to measure real speeds. A run on simulated or emulated GPUs lacks it."""
 KERNEL_TIME = "kernel_time"
 """The name under which the history keeps a kernel's mean duration."""
 TOPOLOGY_MEASUREMENTS = ("xgmi_reach", "xgmi_width", "xgmi_speed", "pcie_width", "pcie_speed")
@@ -22,9 +22,10 @@ HIGHEST_RATES = {
     "host_bandwidth": (10_000, "GB/s"),
     "gemm": (50_000_000, "GFLOPS"),
 }
-"""The upper limit and the unit of each built-in rate.
+"""The upper limit and the unit of each built-in bandwidth and FLOPS measurement.
 
-Each limit is several times what any hardware reaches, even from its caches. An APU copies to the host at memory speed.
+Each limit is several times what any hardware reaches, even from its caches. The limits for host copies are high because
+an APU copies at memory speed.
 """
 
 PRECISIONS = ("FP64", "FP32", "FP16", "BF16", "FP8")
@@ -50,10 +51,11 @@ BUILT_IN_LABELS = {
 """The labels that each built-in measurement can have."""
 
 _SHORTEST_KERNEL_NS = 100
-_LONGEST_WAIT_NS = 10e9
-"""The longest plausible time for one small copy or GEMM.
+_MAX_WAIT_NS = 10e9
+"""The longest plausible duration of one small copy or GEMM, in nanoseconds.
 
-Such work is mostly latency, so any rate that finishes it within this time is accepted.
+A small operation is dominated by latency, so a very low rate is accepted if it means that the operation took less than
+this.
 """
 _LOWEST_RATES = {"GB/s": 0.01, "GFLOPS": 2}
 """The lower limit of a rate, by unit.
@@ -99,19 +101,19 @@ def is_rate(measurement: Measurement) -> bool:
 
 def highest_possible(rate: Measurement) -> float:
     """Returns the highest physically possible value of a built-in bandwidth or GEMM measurement."""
-    if rate.name == "gemm" and (work := _work(rate)):
-        return min(HIGHEST_RATES["gemm"][0], work / _SHORTEST_KERNEL_NS)
+    if rate.name == "gemm" and (flops := _operation_size(rate)):
+        return min(HIGHEST_RATES["gemm"][0], flops / _SHORTEST_KERNEL_NS)
     # A kernel that only reads or only writes may never use its link.
     return HIGHEST_RATES["memory_bandwidth" if "arrays" in rate.labels else rate.name][0]
 
 
 def lowest_possible(rate: Measurement) -> float:
-    """Returns the lowest plausible value of a built-in rate, or 0 if its labels do not give the size of the work."""
-    return min(_LOWEST_RATES[HIGHEST_RATES[rate.name][1]], _work(rate) / _LONGEST_WAIT_NS)
+    """Returns the lowest plausible value of a built-in rate. It is 0 if the labels give no copy or matrix size."""
+    return min(_LOWEST_RATES[HIGHEST_RATES[rate.name][1]], _operation_size(rate) / _MAX_WAIT_NS)
 
 
-def _work(rate: Measurement) -> int:
-    """Returns the floating-point operations of one GEMM or the bytes of one copy, or 0 if the labels do not say."""
+def _operation_size(rate: Measurement) -> int:
+    """Returns the floating-point operations of one GEMM, or the bytes of one copy. It is 0 if no label gives a size."""
     label = rate.labels.get("size" if rate.name == "gemm" else "bytes", "")
     count = int(label) if label.isdecimal() and len(label) < 20 else 0
     return 2 * count**3 if rate.name == "gemm" else count
@@ -135,23 +137,26 @@ def performance(measurement: Measurement) -> float:
 
 
 def healthy_value(values: Iterable[float]) -> float:
-    """Returns the upper quartile, as an estimate of the value on healthy hardware.
+    """Estimates the value on healthy hardware as the upper quartile of the values.
 
-    The median would not do, because one slow GPU of three slows most of the links.
+    The median would be too low, because one slow GPU out of three slows most of the links.
     """
     ordered = sorted(values)
     return ordered[len(ordered) * 3 // 4]
 
 
 def healthy_value_of(peers: Iterable[Measurement]) -> float:
-    """Returns the quartile at the good end: the upper one for rates, and the lower one for durations."""
+    """Estimates the value on healthy hardware: the upper quartile for rates, and the lower quartile for durations."""
     alike = list(peers)
     sign = 1 if higher_is_better(alike[0]) else -1
     return sign * healthy_value(sign * one.value for one in alike)
 
 
 def fraction_of(measurement: Measurement, of: float) -> float:
-    """Returns the measurement's performance as a fraction of the value `of`, or 0 if it is not positive."""
+    """Returns the measurement's performance as a fraction of the reference value `of`.
+
+    Half the bandwidth and twice the duration both give 0.5. A measurement that is zero or negative gives 0.
+    """
     if measurement.value <= 0:
         return 0
     if of <= 0:
@@ -201,10 +206,10 @@ def place(measurement: Measured) -> str:
 
 
 def subject(measurement: Measured) -> str:
-    """Returns the `subject` of a finding about this measurement: the measurement's name and where it was taken."""
+    """Returns the measurement's name and location, such as `gemm GPU 2`, for the `subject` field of a finding."""
     return f"{measurement.name} {place(measurement)}"
 
 
 def _end(measurement: Measured, label: str, gpu: int | None) -> str:
-    """Names one end of a link as `GPU n`, or by its label (usually a PCI address) if the GPU's index is unknown."""
+    """Names one end of a link as `GPU n`. If the GPU's index is unknown, it uses the label, usually a PCI address."""
     return measurement.labels.get(label, "") if gpu is None else f"GPU {gpu}"

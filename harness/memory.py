@@ -18,9 +18,9 @@ Value = TypeVar("Value")
 
 _SMALL_BYTES = 16 << 20
 _COLUMNS_AT_THE_PEAK = 128
-"""An upper bound on how many large columns are in use at once while a file is checked.
+"""An upper bound on the number of large columns that are in use at once while a file is checked.
 
-A column stays in memory if this many columns of its size would fit.
+A column stays in memory if the free memory could hold this many columns of the same size.
 """
 _M_ARENA_MAX = -8
 
@@ -37,8 +37,8 @@ def share_one_heap() -> None:
         mallopt(_M_ARENA_MAX, 1)
 
 
-# glibc reserves 64 MiB for each thread's heap, but only where that fits, so a higher cap could leave less for data.
-# This runs on import, because it must come before the first thread.
+# By default, glibc reserves 64 MiB of address space for each thread's heap, which under `ulimit -v` leaves less for
+# data. This runs on import, because it must take effect before the first thread starts.
 if address_space_cap():
     share_one_heap()
 
@@ -68,7 +68,10 @@ def is_too_large(value: object) -> bool:
 
 
 class Store:
-    """Holds NumPy columns by name. A very large one is kept in a temporary file, and takes memory only while in use."""
+    """Holds NumPy columns by name.
+
+    A very large column is kept in a temporary file, and is mapped into memory only while it is in use.
+    """
 
     def __init__(self, **columns: NDArray[Any]) -> None:
         self._columns: dict[str, NDArray[Any] | Spilled] = {}
@@ -87,14 +90,15 @@ class Store:
 
 
 def stored_column(compute: Callable[[Any], Column]) -> Column:
-    """Makes a method a property whose column is computed once, and kept in a file if it is too large."""
+    """Turns a method into a cached property. If the column that it returns is very large, it is cached in a file."""
     return cast(Column, _StoredColumn(compute))
 
 
 def stored(compute: Callable[[Any], Value]) -> Value:
-    """Makes a method a property that is computed once.
+    """Turns a method into a cached property.
 
-    It replaces `cached_property`, which before Python 3.12 takes one lock for all instances and so serialises threads.
+    It replaces `functools.cached_property`. Before Python 3.12, that uses one lock for all instances, so threads would
+    wait for each other.
     """
     return cast(Value, _StoredColumn(compute))
 
@@ -110,7 +114,7 @@ class _StoredColumn:
         if spilled not in kept:
             column = self._compute(owner)
             if not is_too_large(column):
-                kept[self._name] = column  # from now on, Python finds it there without calling this
+                kept[self._name] = column  # later lookups find the instance attribute, and bypass __get__
                 return column
             kept[spilled] = Spilled(column)
             del column
@@ -118,6 +122,8 @@ class _StoredColumn:
 
 
 class Spilled:
+    """A column that has been moved to a temporary file."""
+
     def __init__(self, column: NDArray[Any]) -> None:
         import tempfile
 

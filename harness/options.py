@@ -1,4 +1,4 @@
-"""The options of a validation. The command line, the Python API and the pytest plugin all fill in this struct."""
+"""Defines the options of a validation, which come from the command line, the Python API or the pytest plugin."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ class Options(Struct, frozen=True):
     jobs: int = 1
     out: Path | None = None
     name: str | None = None
-    """The start of the names of new run folders. By default it is the rule set's name."""
+    """The prefix for the names of new run folders. By default it is the rule set's name."""
     launcher: Path | None = None
     bin_dir: Path | None = None
     timeout: float | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     gpus: tuple[int, ...] | None = None
-    """The GPUs to use, or that an existing run used, in the profiler's numbering."""
+    """The profiler's indices of the GPUs to launch on. For existing output, they are the GPUs that the run used."""
     force: bool = False
     simulate: bool = False
     emulator: Path | None = None

@@ -1,4 +1,4 @@
-"""The main flow: load the rule sets, launch into a run folder, read its files, check them and return a result."""
+"""Implements a validation: it loads the rule sets, launches the workloads, checks the runs and returns a result."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -64,16 +64,16 @@ def validate(
     checks: str | Iterable[str] = (),
     jobs: int = 1,
 ) -> Result:
-    """Checks existing output or, given no path, launches first. The arguments are those of the `validate` command.
+    """Checks the profiler output in `paths`. If no path is given, it first launches the workload or command.
 
-    With no `rules`, a run is checked by the rule set that launched it, or else by `integrity`.
-    Raises `UsageError` for invalid arguments.
+    The arguments correspond to the flags of the `validate` command. If `rules` is None, each run is checked with the
+    rule set that launched it, or else with `integrity`. Invalid arguments raise `UsageError`.
     """
-    rule_sets = ruleset.load(() if rules is None else _several(rules))
+    rule_sets = ruleset.load(() if rules is None else _as_list(rules))
     if not rule_sets and rules is not None:
         raise UsageError("no rule set was named")
     options = Options(
-        command=tuple(os.fspath(word) for word in _several(command)),
+        command=tuple(os.fspath(word) for word in _as_list(command)),
         gpus=None if gpus is None else tuple(gpus),
         simulate=simulate,
         emulator=Path(emulator) if emulator else None,
@@ -85,12 +85,12 @@ def validate(
         env=env or {},
         launcher=Path(launcher) if launcher else None,
         site=Path(site) if site else None,
-        mode=tuple(map(str, _several(modes))),
+        mode=tuple(map(str, _as_list(modes))),
         repeat=repeat,
         jobs=jobs,
-        check=tuple(map(str, _several(checks))),
+        check=tuple(map(str, _as_list(checks))),
     )
-    if not (existing := _several(paths)):
+    if not (existing := _as_list(paths)):
         return launch_and_check(to_launch(rule_sets, options), options)
     if options.command:
         raise UsageError("give either existing output to check, or something to launch, not both")
@@ -98,16 +98,25 @@ def validate(
 
 
 def policy_of(options: Options) -> Policy:
-    """Returns the policy for these options. It reads the site profile, so that errors in it precede any launch."""
+    """Returns the policy for these options.
+
+    It loads the site profile now, so that a mistake in the profile is reported before any launch.
+    """
     for mode in set(options.mode) - known_modes().keys():
         raise UsageError(f'no mode is called "{mode}"; {suggestion(mode, known_modes())}')
     return Policy(options, load_site(options.site) if options.site else None)
 
 
 def to_launch(named: Sequence[RuleSet], options: Options) -> Sequence[RuleSet]:
-    """Returns the rule sets to launch, which default to `integrity` for a user's command. It also checks `--check`."""
+    """Returns the rule sets to launch. A user's command with no `--rules` gets `integrity`.
+
+    It raises `UsageError` if there is nothing to launch, or if a `--check` pattern matches no check.
+    """
     if not (named or options.command):
-        raise UsageError("give the PATH of existing output, a -- COMMAND to launch, or --rules with a workload")
+        raise UsageError(
+            "there is nothing to check; "
+            "give the PATH of existing output, a -- COMMAND to launch, or --rules with a workload"
+        )
     rule_sets = named or ruleset.load([DEFAULT])
     require_matches(rule_sets, options.check)
     return rule_sets
@@ -119,7 +128,7 @@ def launch_and_check(
     status: Callable[[str], None] = _silent,
     report_cache: ReportCache | None = None,
 ) -> Result:
-    """Runs each launch that the rule sets need, checks its run folder, and saves the result in that folder too."""
+    """Launches the rule sets and checks each run folder. Each result is also saved in its run folder."""
     from harness.launch.schedule import Schedule
     from harness.launch.workloads import build_ahead
 
@@ -152,7 +161,7 @@ def _launch_once(
     repeat = ["validate", *rules_flags(together), *replace(options, mode=mode, repeat=1, jobs=1, name=None).flags()]
     try:
         folder = launch(first, options, status, repeat)
-        run = open_run(folder)  # another launch may be inside it
+        run = open_run(folder)  # open_runs would also pick up other launches inside this folder
         result = check(together, [run], policy, report_cache=report_cache)
         write_atomically(folder / RESULT_FILE, as_json(result))
     except UsageError:
@@ -161,8 +170,8 @@ def _launch_once(
         return Result(errors=(f"{first.title}: {error}",))
     aborted = aborted_format(Facts(run, first.preset, options, {}))
     switch = aborted and formats()[aborted].switch
-    is_judged = any(finding.id == "complete" and finding.status == Status.PASS for finding in result.checks)
-    if not switch or is_judged or switch in options.env or options.command or not first.preset.workload:
+    has_complete_output = any(finding.id == "complete" and finding.status == Status.PASS for finding in result.checks)
+    if not switch or has_complete_output or switch in options.env or options.command or not first.preset.workload:
         return result
     status(f"{first.title}: the profiler aborted before it wrote a trace; launching again with {switch}=OFF")
     again = _launch_once(replace(options, env={**options.env, switch: "OFF"}), policy, together, status, report_cache)
@@ -177,7 +186,10 @@ def check_paths(
     progress: Callable[[float], None] = _silent,
     report_cache: ReportCache | None = None,
 ) -> Result:
-    """Checks existing runs. Several runs are treated as a fleet. With no rule sets, each run's own rule set is used."""
+    """Checks existing runs, and compares their nodes if there are several runs.
+
+    If `rule_sets` is empty, each run is checked with the rule set that launched it.
+    """
     rule_sets, policy = as_bundled(paths, rule_sets, policy)
     runs = open_runs(paths := [located(path) for path in paths])
     by_run = {} if rule_sets else own_rules(runs)
@@ -189,7 +201,7 @@ def check_paths(
 
 
 def _folders_in(paths: Sequence[Location], runs: Sequence[Run]) -> set[str]:
-    """Returns the names of the subfolders on the way from the given paths to their runs."""
+    """Returns the names of all folders that lie between the given paths and the runs found under them."""
     tops = set(map(Path, paths))
     return {
         part for run in runs for top in tops.intersection(run.path.parents) for part in run.path.relative_to(top).parts
@@ -204,9 +216,10 @@ def across_nodes(
     folders: Collection[str] = (),
     every_node: bool = False,
 ) -> Result:
-    """Adds the findings that compare a fleet's nodes: slow nodes, and nodes of the site profile that left no result.
+    """Adds findings for a fleet's slow nodes, and for nodes that the site profile lists but that have no run.
 
-    Runs from only one node count as a recheck of that node, so no other node is expected unless `every_node` is set.
+    If all runs are from one node, the user is assumed to be rechecking that node. The other nodes are then not reported
+    as missing, unless `every_node` is set.
     """
     result, policy = fleet.with_hosts_from_folders(result), replace(policy, rule_sets=rule_sets)
     site = policy.site if policy.site and (every_node or not fleet.is_recheck(result, policy.site, folders)) else None
@@ -230,26 +243,26 @@ def check(
     """Applies the rule sets to existing runs. If the user named none, `by_run` gives the rule sets for each run."""
     for run in runs:
         if run.other_files and not (run.is_folder or run.formats or any(rules.preset.counters for rules in rule_sets)):
-            expected = "expected a Perfetto trace or a rocpd database, since these rules judge no counters"
-            raise UsageError(f"{run.other_files[0].path}: a {formats()[run.other_files[0].format].title}; {expected}")
+            expected = "expected a Perfetto trace or a rocpd database, because these rules check no hardware counters"
+            raise UsageError(f"{run.other_files[0].path} is a {formats()[run.other_files[0].format].title}; {expected}")
     launched = {run.record.rules for run in runs if run.record}
     modes_by_rules = {(run.record.rules, run.record.mode) for run in runs if run.record}
 
-    def meant_for(run: Run) -> list[RuleSet]:
-        return _meant_for(run, by_run[run].rule_sets, set()) if by_run else _meant_for(run, rule_sets, launched)
+    def rule_sets_for(run: Run) -> list[RuleSet]:
+        return _rule_sets_for(run, by_run[run].rule_sets, set()) if by_run else _rule_sets_for(run, rule_sets, launched)
 
     def check_one(run: Run, progress: Callable[[float], None]) -> tuple[Result, ReportCache | None]:
         mode = run.record.mode if run.record else next(iter(policy.options.mode), None)
         call_modes = sorted(own for name, own in modes_by_rules if run.record and name == run.record.rules)
-        meant = [rules.in_mode(mode, call_modes) for rules in meant_for(run)]
+        meant = [rules.in_mode(mode, call_modes) for rules in rule_sets_for(run)]
         own = ReportCache() if report_cache else None
         result = check_run(meant, run, replace(policy, rule_sets=meant), progress, own)
         skips = by_run[run].skips(meant[0].title) if by_run else []
         skips = [policy.apply_to_one(skip, result.runs[0].host) for skip in skips]
         return replace(result, checks=(*result.checks, *skips)), own
 
-    if not (runs := [run for run in runs if is_wanted(meant_for(run), policy.options.check)]):
-        raise UsageError("--check matches only checks of rule sets that launched none of these runs")
+    if not (runs := [run for run in runs if is_wanted(rule_sets_for(run), policy.options.check)]):
+        raise UsageError("the checks that --check selects do not apply to these runs, which other rule sets launched")
     results = []
     for result, own in each_run(runs, check_one, progress):
         results.append(result)
@@ -258,10 +271,11 @@ def check(
     return _with_site_warnings(with_overheads(Result.join(results)), rule_sets, policy)
 
 
-def _meant_for(run: Run, rule_sets: Sequence[RuleSet], launched: set[str]) -> list[RuleSet]:
-    """Returns the rule set that launched a run, plus the others that apply to it.
+def _rule_sets_for(run: Run, rule_sets: Sequence[RuleSet], launched: set[str]) -> list[RuleSet]:
+    """Returns the rule sets with which to check a run: the one that launched it, and any others that apply.
 
-    A rule set with its own program applies only if it was named exactly, and launched none of the runs being checked.
+    Another rule set always applies if it has no workload. If it has a workload, it applies only if the user named it
+    without a pattern, and it launched none of the runs that are being checked.
     """
     if not run.record:
         return list(rule_sets)
@@ -289,5 +303,5 @@ def _with_site_warnings(result: Result, rule_sets: Sequence[RuleSet], policy: Po
     return replace(result, checks=(*result.checks, *warnings))
 
 
-def _several(one_or_more: Location | Iterable[Location]) -> list[Location]:
+def _as_list(one_or_more: Location | Iterable[Location]) -> list[Location]:
     return [one_or_more] if isinstance(one_or_more, str | os.PathLike) else list(one_or_more)

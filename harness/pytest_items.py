@@ -1,4 +1,4 @@
-"""The pytest plugin's test items, one for each check, and the launches that they share."""
+"""Implements the pytest plugin's test items. There is one item for each check, and the items share launches."""
 
 from __future__ import annotations
 
@@ -29,8 +29,11 @@ from harness.run.run import Run, open_run
 from harness.text import plain
 
 _LAUNCH = "launch"
-"""The name of the test item that every rule set has. It also reports findings that belong to no listed check."""
-_MARKS_WITH_AN_EFFECT = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings")
+"""The name of a test item that every rule set has.
+
+It reports on the launch, and on any finding that has no item of its own.
+"""
+_RESERVED_MARKS = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings")
 SIMULATED_MARK = ("rocprof-harness", "simulated")
 
 
@@ -39,7 +42,7 @@ class RuleSetCollector(pytest.Collector):
         super().__init__(**arguments)
         self.rules = rules
         for label in rules.preset.labels:
-            mark = f"label-{label.lstrip('_')}" if label in _MARKS_WITH_AN_EFFECT or label.startswith("_") else label
+            mark = f"label-{label.lstrip('_')}" if label in _RESERVED_MARKS or label.startswith("_") else label
             self.config.addinivalue_line("markers", f"{mark}: a label of the rule set {rules.name}")
             self.add_marker(mark)
 
@@ -62,26 +65,28 @@ class CheckItem(pytest.Item):
         own = [check for check in found if self.check == (check.id if check.id in listed else _LAUNCH)]
         if self.check == _LAUNCH:
             skipped = verdict_of(found) is Verdict.SKIP
-            _conclude(result, found if skipped else own, skip=skipped)
+            _report_outcome(result, found if skipped else own, skip=skipped)
         elif own:
-            _conclude(result, own, skip=verdict_of(own) is Verdict.SKIP)
+            _report_outcome(result, own, skip=verdict_of(own) is Verdict.SKIP)
         elif any(self.check in run.unapplied for run in result.runs):
-            pytest.skip(
-                "this check does not apply: the output has nothing to look at, such as a ledger to compare with"
-            )
+            pytest.skip("this check does not apply, because the run lacks the data that it needs, such as a ledger")
         else:
-            # The run gave nothing to check. However this item was chosen, it must not hide why.
-            _conclude(result, [check for check in found if check.status is not Status.PASS], skip=True)
+            # This check never ran. Report why, because the user may have selected only this item.
+            _report_outcome(result, [check for check in found if check.status is not Status.PASS], skip=True)
 
     def _is_ours(self, title: str) -> bool:
-        """True if findings with this rule set title belong to this item. For existing output, all modes do."""
+        """True if findings with this rule set title belong to this item.
+
+        When existing output is checked, the item accepts its rule set's title in any launch mode, such as
+        `cpu/mpi:sample`.
+        """
         return title == self.rules.title or (not self.rules.mode and title.rpartition(":")[0] == self.rules.name)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"{self.rules.title}: {self.name}"
 
 
-def _conclude(result: Result, checks: Sequence[Finding], *, skip: bool) -> None:
+def _report_outcome(result: Result, checks: Sequence[Finding], *, skip: bool) -> None:
     def described(check: Finding) -> str:
         run = result.runs[check.run]
         lines = f"{check.id}: {check.reason}: {check.message}".split("\n")
@@ -120,7 +125,9 @@ class Harness:
         if self.config.option.harness_path:
             return [rule_sets]
         if not any(rules.preset.has_program for rules in rule_sets):
-            raise UsageError("--harness-rules names nothing to launch; give existing output with --harness-path")
+            raise UsageError(
+                "no rule set in --harness-rules has a workload to launch; give existing output with --harness-path"
+            )
         return launches(rule_sets, self.options(Path()))
 
     @property
@@ -178,12 +185,15 @@ class Harness:
         options = replace(self.options(out), name=test, command=words, env=env or {}, timeout=timeout)
         result = self.launch(ruleset.load([rules]), options)
         if len(result.runs) > 1:
-            pytest.fail(f"rocprof() makes one launch, but {rules} names {len(result.runs)}")
-        _conclude(result, result.checks, skip=result.verdict is Verdict.SKIP)
+            pytest.fail(f"rocprof() supports one launch, but the rules {rules} made {len(result.runs)}")
+        _report_outcome(result, result.checks, skip=result.verdict is Verdict.SKIP)
         return open_run(result.runs[0].path)
 
     def result_of(self, rules: RuleSet) -> Result:
-        """Returns a rule set's result, launching if needed. A rule set with no workload checks the others' launches."""
+        """Returns a rule set's result, and launches its workload if that has not been done yet.
+
+        A rule set with no workload is applied to the launches of the other rule sets.
+        """
         if paths := [self._path(path) for path in self.config.option.harness_path]:
             return self._once("paths", lambda: pipeline.check_paths(self.rule_sets, paths, self.policy))
 
@@ -195,7 +205,10 @@ class Harness:
         return Result.join(launched(number) for number, together in enumerate(self.planned) if rules in together)
 
     def _once(self, key: str, work: Callable[[], Result]) -> Result:
-        """Runs `work` once in the session. The first xdist worker runs it, and the others wait and read its result."""
+        """Calls `work` once per pytest session.
+
+        With xdist, the first worker calls it and the others read its result.
+        """
         saved = self.shared / f"harness-{key}.json"
         if key not in self.results:
             with locked(saved.with_suffix(".lock")):
@@ -204,7 +217,7 @@ class Harness:
                         result = work()
                     except HarnessError as error:
                         result = Result(errors=(str(error),))
-                    except Exception:  # or every item would launch again
+                    except Exception:  # cache the error too, because otherwise every item would launch again
                         result = Result(errors=(traceback.format_exc(),))
                     write_atomically(saved, json.dumps(result.to_json()))
             self.results[key] = Result.from_json(json.loads(saved.read_bytes()))

@@ -1,6 +1,6 @@
-"""The pytest plugin: an item for each check, and the `rocprof` fixture.
+"""Defines the pytest plugin, which adds a test item for each check and provides the `rocprof` fixture.
 
-Every pytest run in the environment loads this file, so the rest of the harness is imported where it is used.
+Every pytest run in the environment loads this file, so the rest of the harness is imported only where it is used.
 """
 
 from __future__ import annotations
@@ -19,10 +19,18 @@ if TYPE_CHECKING:
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("rocprof-harness").addoption
-    add("--harness-rules", action="append", default=[], metavar="SET", help="Add an item for each check of the set.")
+    add(
+        "--harness-rules",
+        action="append",
+        default=[],
+        metavar="SET",
+        help="Add a test for each check of this rule set.",
+    )
     add("--harness-path", action="append", default=[], metavar="PATH", help="Check this output instead of launching.")
     add("--harness-mode", action="append", default=[], metavar="MODE", help="The same as `validate --mode`.")
-    add("--harness-out", type=Path, metavar="DIR", help="Where run folders go. Default: pytest's temporary folder.")
+    add(
+        "--harness-out", type=Path, metavar="DIR", help="Create run folders in DIR. Default: pytest's temporary folder."
+    )
     for flag, metavar, kind in (
         ("launcher", "PATH", Path),
         ("emulator", "PATH", Path),
@@ -37,7 +45,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         add(f"--harness-{flag}", type=kind, metavar=metavar, help=f"The same as `validate --{flag}`.")
     for flag in ("simulate", "force", "no-skip", "strict", "allow-known-defects"):
         add(f"--harness-{flag}", action="store_true", help=f"The same as `validate --{flag}`.")
-    add("--harness-validators", action="store_true", help="Run rocprofiler-systems' tests with our validators.")
+    add(
+        "--harness-validators",
+        action="store_true",
+        help="Run rocprofiler-systems' tests with the harness's validators in place of upstream's.",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -67,7 +79,7 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
         )
 
 
-@pytest.hookimpl(tryfirst=True)  # before -k and -m choose
+@pytest.hookimpl(tryfirst=True)  # add the items before -k and -m filter them
 def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config, items: list[pytest.Item]) -> None:
     if config.option.harness_rules:
         items += _harness(config).items(session)
@@ -75,9 +87,10 @@ def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config
 
 @pytest.fixture
 def rocprof(request: pytest.FixtureRequest, tmp_path: Path) -> Callable[..., Run]:
-    """`rocprof("./app", "arg", rules=..., env=..., timeout=...)` launches a command under the profiler.
+    """Provides a function that launches a command under the profiler and checks the output.
 
-    It returns the run, whose `recordings()` the test can assert on. The test skips or fails with the rule set.
+    Call it as `rocprof("./app", "arg", rules=..., env=..., timeout=...)`. It returns the run, so that the test can
+    assert on `recordings()`. If the rule set fails or is skipped, the test fails or is skipped too.
     """
     return partial(_harness(request.config).profile, tmp_path, request.node.name)
 

@@ -1,6 +1,7 @@
 """Keeps passwords, tokens and keys out of run records, logs and reports.
 
-A secret is written as `${NAME}`. In a shell command, that reads the secret from the variable NAME.
+Each secret is replaced with `${NAME}`. A recorded shell command therefore still works if the user sets the variable
+NAME.
 """
 
 import json
@@ -11,12 +12,12 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from harness.secret_patterns import Place, by_shape, in_argument, in_text, is_secret
+from harness.secret_patterns import Place, by_format, in_argument, in_text, is_secret
 
 MIN_SEARCHED_LENGTH = 6
-"""The shortest secret that is searched for everywhere.
+"""The minimum length of a secret that is hidden wherever it occurs.
 
-A shorter one is hidden only next to its name, since the same text may occur elsewhere by chance.
+A shorter secret is hidden only where it follows its name, because the same text may occur elsewhere by chance.
 """
 
 
@@ -33,12 +34,12 @@ class Secrets:
             # A short, plain word such as "postgres" has other meanings in a log.
             if is_secret(name, value) and not (value.isalpha() and len(value) < 12):
                 self._name_for(value, name)
-            for place in by_shape(value):
+            for place in by_format(value):
                 self._name_for(value[place.start : place.end], place.name)
 
     @property
     def variables(self) -> dict[str, str]:
-        """The environment variables, with their secret values, that a command from `shell_command` needs."""
+        """The secrets by variable name. A command from `shell_command` needs these in its environment."""
         return {name: value for value, name in self._names.items()}
 
     def in_command(self, words: Sequence[str]) -> list[str]:
@@ -47,7 +48,8 @@ class Secrets:
     def in_environment(self, variables: Mapping[str, str]) -> dict[str, str]:
         """Returns the variables with their secrets hidden.
 
-        Checks read the ROCPROFSYS_ settings, so one of those is hidden only if its own name marks it as a secret.
+        The checks need the values of `ROCPROFSYS_` settings, so a setting is hidden only if its name shows that it is a
+        secret.
         """
         shown = {name: self.in_command([f"{name}={value}"])[0].partition("=")[2] for name, value in variables.items()}
         settings = {name: value for name, value in variables.items() if name.startswith("ROCPROFSYS_")}
@@ -66,9 +68,10 @@ class Secrets:
         return " ".join(quoted)
 
     def erase_from(self, log: Path, patterns: Sequence[str]) -> None:
-        """Overwrites with asterisks each secret that a program printed.
+        """Overwrites each secret in the log file with asterisks.
 
-        Text that occurs in `patterns`, which checks search the log for, is kept, or a failure could turn into a pass.
+        `patterns` are the regular expressions that the checks will search for in the log. A secret that also occurs in
+        a pattern is not erased, because erasing it could turn a failure into a pass.
         """
         printed = {form for value in self._names for form in (value, json.dumps(value)[1:-1], *value.splitlines())}
         erased = [form for form in _long_enough(printed) if not any(form in pattern for pattern in patterns)]
@@ -82,7 +85,10 @@ class Secrets:
                     content[start:end] = b"*" * len(secret)
 
     def _name_for(self, value: str, wanted: str) -> str:
-        """Returns the name of the variable that stands for this secret, choosing one that has no other value yet."""
+        """Returns the variable name that replaces this secret.
+
+        A new secret gets the name `wanted`. A number is appended if that name already has a different value.
+        """
         if value not in self._names:
             name = stem = _variable_name(wanted)
             number = 1
@@ -105,7 +111,7 @@ class Secrets:
 
 
 def redacted(text: str) -> str:
-    """Returns text from a run with `${NAME}` in place of each secret that its name or its format gives away."""
+    """Returns the text with `${NAME}` in place of each secret that can be recognised by its name or format."""
     for start, end, name in reversed(_without_overlaps(list(in_text(text)))):
         text = f"{text[:start]}${{{_variable_name(name)}}}{text[end:]}"
     return text

@@ -1,4 +1,4 @@
-"""Finds the formats, tools and kinds of check, so that adding a file is enough to register one."""
+"""Discovers the classes for formats, tools and kinds of check, so that a new module needs no registration."""
 
 import pkgutil
 from importlib import import_module

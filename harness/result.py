@@ -1,4 +1,4 @@
-"""The result of a validation, as plain frozen data that every report is made from."""
+"""Defines the result of a validation as immutable data. Every report is made from it."""
 
 from __future__ import annotations
 
@@ -16,22 +16,22 @@ from harness.stored import from_json
 FORMAT = 1
 BEFORE_LOG_TAIL = "; the log ends:"
 EVENT_KINDS = ("calls", "kernels", "copies", "allocations", "regions", "stacks", "counters")
-"""The kinds of data that every run's table of data lists. Each sampled metric is an additional kind."""
+"""The kinds of data whose status is reported for every run. Each sampled metric is reported as a further kind."""
 
 
-class _Word(str, Enum):
+class _StrEnum(str, Enum):
     def __str__(self) -> str:
         return str(self.value)
 
 
-class Status(_Word):
+class Status(_StrEnum):
     PASS = "pass"
     WARN = "warn"
     FAIL = "fail"
     SKIP = "skip"
 
 
-class Verdict(_Word):
+class Verdict(_StrEnum):
     PASS = "pass"
     FAIL = "fail"
     SKIP = "skip"
@@ -42,7 +42,7 @@ EXIT_CODES = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.SKIP: 77}
 """The exit code for each verdict. The code for an error depends on its cause, and is `Result.error_code`."""
 
 
-class Reason(_Word):
+class Reason(_StrEnum):
     """Why a check did not pass."""
 
     MISSING = "missing"
@@ -82,7 +82,7 @@ class Reason(_Word):
     KNOWN_DEFECT = "known-defect"
 
 
-class DataStatus(_Word):
+class DataStatus(_StrEnum):
     """How far one kind of data in a run can be trusted."""
 
     VERIFIED = "verified"
@@ -95,7 +95,7 @@ class DataStatus(_Word):
     ABSENT = "absent"
 
 
-class Layer(_Word):
+class Layer(_StrEnum):
     """The layer of the system in which the cause of a failure lies."""
 
     HARDWARE = "hardware"
@@ -105,22 +105,25 @@ class Layer(_Word):
 
 
 class Bar(Struct, frozen=True):
-    """A span on a failure's timeline, in nanoseconds from the start of the run."""
+    """One bar in the timeline that the HTML report draws for a failure. Times are in ns from the start of the run."""
 
     role: str
-    """`call` for a HIP call, `work` for its kernel or copy, or `wait` for the call that synchronised with it."""
+    """The bar's role: `call` for a HIP call, `work` for its kernel or copy, `wait` for the synchronising call."""
     label: str
     start: int
     end: int
 
 
 class Finding(Struct, frozen=True):
-    """One finding of one check. A check that fails on two GPUs gives two."""
+    """One outcome of one check. A check that fails on two GPUs gives two findings."""
 
     id: str
     status: Status
     text: str
-    """What the check found. `message` adds the GPU, the expected and found values, and the last lines of the log."""
+    """The sentence that says what the check found.
+
+    The `message` property adds the GPU, the expected and found values, and the last lines of the log.
+    """
     reason: Reason | None = None
     artifact: str | None = None
     """The file that the finding is about, relative to the run's folder."""
@@ -143,26 +146,29 @@ class Finding(Struct, frozen=True):
     defect: str | None = None
     """The id of the known profiler defect that explains the finding."""
     subject: str | None = None
-    """What the finding is about, such as one link.
+    """The object that the finding is about, such as one link.
 
-    Findings with the same subject count as alike, whatever their values.
+    Findings with the same subject are treated as the same fault, even if their numbers differ.
     """
     expected: str | None = None
     seen: str | None = None
     """The value that a SQL query returned. `expected` holds what it was compared with."""
     log_tail: tuple[str, ...] = ()
     timeline: tuple[Bar, ...] = ()
-    """The spans of the worst case, if a kernel or a copy is out of order with the HIP call that launched it."""
+    """The spans that illustrate a kernel or copy that is out of order with its HIP call. They show the worst case."""
     invariant: str | None = None
-    """The name of the one condition that failed, among those of the check."""
+    """The name of the condition that failed. One check can test several conditions."""
     data: tuple[str, ...] = ()
-    """The kinds of data that the finding shows to be wrong. `*` stands for every kind in the run."""
+    """The kinds of data that the finding shows to be wrong, such as `kernels`. `*` means all kinds."""
     compared_with: tuple[str, ...] = ()
-    """The sources that the check compared with, if the kind of check does not imply them."""
+    """The sources that the data was compared with, such as `driver`. Only checks whose sources vary set this."""
     cause: str | None = None
-    """The cause that the data itself points to, such as two series that are swapped."""
+    """The likely cause, if it can be recognised from the data, such as two series that are swapped."""
     layer: Layer | None = None
-    """The layer at fault, if another source in the run, such as the driver's totals, identifies it."""
+    """The layer at fault, such as the hardware.
+
+    It is set only if an independent source, such as the driver's totals, shows which layer is wrong.
+    """
 
     @property
     def message(self) -> str:
@@ -206,7 +212,7 @@ class Measured(Measurement, frozen=True):
 
 
 class DataSummary(Struct, frozen=True):
-    """One kind of data in a run, such as its kernels or one metric."""
+    """The record count and the status of one kind of data in a run, such as its kernels or one metric."""
 
     kind: str
     records: int
@@ -214,7 +220,7 @@ class DataSummary(Struct, frozen=True):
     compared_with: tuple[str, ...] = ()
     """The sources that the data was compared with, such as `ledger`, `driver`, `trace`, `database` or `calls`."""
     note: str | None = None
-    """Names the checks that found the data wrong, or says why its absence matters."""
+    """A note that names the checks which found the data wrong, or explains why missing data matters."""
 
 
 class KernelTime(Struct, frozen=True):
@@ -279,7 +285,7 @@ class Result(Struct, frozen=True):
     checks: tuple[Finding, ...] = ()
     runs: tuple[RunInfo, ...] = ()
     errors: tuple[str, ...] = ()
-    """The errors that kept the harness from doing all that was asked."""
+    """The errors that stopped the harness from completing the validation."""
     error_code: int = 3
     measurements: tuple[Measured, ...] = ()
 
@@ -367,8 +373,8 @@ def skipped(reason: Reason, text: str, **where: Any) -> Finding:
 
 
 def or_pass(failures: Iterable[Finding], otherwise: str | None) -> Findings:
-    """Yields the failures, or else one passing finding with the text `otherwise`.
+    """Yields the failures. If there are none, it yields one passing finding with the text `otherwise`.
 
-    If there is no failure and `otherwise` is None, the check looked at nothing, and nothing is yielded.
+    Pass None as `otherwise` if the check had nothing to examine. No passing finding is yielded then.
     """
     yield from list(failures) or ([passed(otherwise)] if otherwise else [])

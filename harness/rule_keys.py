@@ -1,4 +1,4 @@
-"""Types for the keys of a rule file, with constraints for the JSON schema, and helpers that expand shorthands."""
+"""Defines the types of a rule file's keys, with their JSON Schema constraints, and expands shorthand values."""
 
 import re
 from typing import Annotated, Any
@@ -26,7 +26,8 @@ Version = Annotated[str, about(pattern=r"^\d+(\.\d+)*$", errorMessage='should be
 CounterName = Annotated[
     str,
     about(
-        pattern="^[A-Za-z][A-Za-z0-9_]*$", errorMessage="a counter's name takes letters, digits and _, such as SQ_WAVES"
+        pattern="^[A-Za-z][A-Za-z0-9_]*$",
+        errorMessage="a counter's name may contain only letters, digits and _, as in SQ_WAVES",
     ),
 ]
 CounterNames = Annotated[tuple[CounterName, ...], about(minItems=1, uniqueItems=True)]
@@ -59,5 +60,7 @@ def regex_mistake(pattern: str) -> str | None:
     try:
         re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:
-        return f"not a regular expression: {error}; put \\\\ before a literal ( [ * or +"
+        return (
+            f"not a regular expression: {error}; to match one of the characters ( [ * + literally, put \\\\ before it"
+        )
     return None

@@ -1,4 +1,4 @@
-"""Creates temporary folders that are removed even after a signal, and words the error for a full disk."""
+"""Creates temporary folders that are removed even if the process is killed by a signal."""
 
 import atexit
 import errno
@@ -17,6 +17,7 @@ _folders: set[Path] = set()
 
 
 def no_room(what: str, cause: object, folder: str | None = None) -> HarnessError:
+    """Returns the error for a full temporary folder. `what` names the data that could not be written."""
     import tempfile
 
     place = f"the temporary folder {folder or tempfile.gettempdir()}"
@@ -27,8 +28,8 @@ def no_room(what: str, cause: object, folder: str | None = None) -> HarnessError
 def scratch_folder(what: str) -> Iterator[Path]:
     """Yields a private temporary folder, and removes it afterwards.
 
-    If the disk fills up, the error names `what` was being written and the temporary folder, so that nobody suspects the
-    input.
+    If the disk fills up, the error names the temporary folder, so that the user does not suspect the input. `what`
+    describes the data being written, for that message.
     """
     folder = _new_name()
     with removing_scratch_on_signals():
@@ -61,7 +62,7 @@ def _create(folder: Path) -> Path:
 
 @contextmanager
 def removing_scratch_on_signals() -> Iterator[None]:
-    """Within this context, a fatal signal removes every thread's temporary folders before it kills the process."""
+    """Makes SIGINT, SIGTERM and SIGHUP remove all temporary folders before they kill the process."""
     requests = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if _is_main_thread() else ()
     fatal = [number for number in requests if signal.getsignal(number) == signal.SIG_DFL]
     for number in fatal:

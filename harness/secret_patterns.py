@@ -10,8 +10,11 @@ _SECRET_WORD = (
     r"\w*(token|secret|passw(or)?d|passphrase|credential|cookie)|secret\w+|credentials|creds?|webhook"
     r"|(api|access|secret|private|license|auth)?key|apikeys|o?auth|authorization|bearer|pass|pwd?|pat|jwt|sig|signature"
 )
-_DOUBTFUL_WORD = r"\w*(keys?|tokens|pass|pwd)"
-"""Words that mark a secret only if the value also looks like one: `--max-tokens` and `--bypass` are not secrets."""
+_AMBIGUOUS_WORD = r"\w*(keys?|tokens|pass|pwd)"
+"""Words in a name that indicate a secret only if the value also looks like a secret.
+
+For example, `--max-tokens 100` and `--bypass on` are not secrets.
+"""
 _LOOKS_SECRET = r"(?=.*\d)(?=.*[A-Za-z])\S{6,}|\S{16,}"
 _NOT_A_SECRET_NAME = (
     r"no .*|.*\b(sort|cache|primary|foreign|partition|group|label|metric|public) keys?"
@@ -39,11 +42,11 @@ _NAMED_VALUES = (
         rf"(?=(?i:[\w-]{{0,32}}(?:auth|authorization|cookie|[-_]key|token|password|secret):)){_NAME}(?=: *{_VALUE})",
     ),
 )
-"""The patterns for a name with a value, each paired with a substring that any match must contain.
+"""The regular expressions that match a name and its value, each paired with a substring that every match contains.
 
-They are slow to compile, so a pattern is used only if its substring is present.
+They are slow to compile, so each is used only if the text contains its substring.
 """
-_KNOWN_SHAPES = (
+_KNOWN_FORMATS = (
     ("PASSWORD", r"://[^/\s:@]*:(?!\d+/|['\"]*\$\{)(\S+)@"),
     ("PASSWORD", r"(?:curl|wget)\b.* (?:-u|--user) +[^\s:/]+:(?!\$\{)([^\s'\"]+)"),
     ("PASSWORD", r"(?i)<(?:passw(?:or)?d|secret|token|api_?key)>(?!\$\{)([^<\s]+)</"),
@@ -57,9 +60,9 @@ _KNOWN_SHAPES = (
 )
 _PLAIN_FLAG = r"(?s)--[a-z]+([-_.][a-z0-9]+)*(=.*)?"
 _TAKES_ANY_VALUE = r"--?(passw(or)?d|passphrase|secret)"
-"""Flags whose next argument is a secret even if it starts with `--`.
+"""Matches the flags whose next argument is a secret even if it starts with `--`.
 
-After other flags, such as `--use-token`, it is taken for the next flag.
+After any other flag, such as `--use-token`, an argument that starts with `--` is treated as the next flag.
 """
 _RANDOM_STRING = (
     r"(?=(?:\D*\d){3})(?=.*[A-Za-z])([A-Za-z0-9+]{24,}|[A-Za-z0-9+/]{24,}==?)|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -67,7 +70,7 @@ _RANDOM_STRING = (
 
 
 class Place(NamedTuple):
-    """Where a secret is in a piece of text."""
+    """The position of a secret in a piece of text, and the name under which it was given."""
 
     start: int
     end: int
@@ -98,19 +101,19 @@ def in_text(text: str) -> Iterator[Place]:
             group = next(group for group in ("double", "single", "bare") if found.groupdict().get(group) is not None)
             if is_secret(found["name"], found[group]):
                 yield Place(*found.span(group), found["name"])
-    yield from by_shape(text)
+    yield from by_format(text)
 
 
-def by_shape(text: str) -> Iterator[Place]:
-    for name, pattern in _KNOWN_SHAPES:
+def by_format(text: str) -> Iterator[Place]:
+    for name, pattern in _KNOWN_FORMATS:
         yield from (Place(*found.span(1), name) for found in re.finditer(pattern, text))
 
 
 def is_secret(name: str, value: str) -> bool:
     words = [word.lower() for word in re.findall(_NAME_WORDS, name)]
-    is_doubtful = any(re.fullmatch(_DOUBTFUL_WORD, word) for word in words)
+    is_ambiguous = any(re.fullmatch(_AMBIGUOUS_WORD, word) for word in words)
     if not (
-        any(re.fullmatch(_SECRET_WORD, word) for word in words) or (is_doubtful and re.fullmatch(_LOOKS_SECRET, value))
+        any(re.fullmatch(_SECRET_WORD, word) for word in words) or (is_ambiguous and re.fullmatch(_LOOKS_SECRET, value))
     ):
         return False
     if re.fullmatch(_NOT_A_SECRET_NAME, " ".join(words)) or re.fullmatch(_NOT_A_SECRET_VALUE, value):

@@ -1,12 +1,12 @@
-"""Finds the name that a user meant to write."""
+"""Detects typos in names, and finds the name that the user probably meant."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
 
 MIN_WORD_LETTERS = 4
-"""The shortest word in which typos are looked for.
+"""The minimum length of a word that is checked for typos.
 
-Shorter words, such as the `nt` of `gemm_nt`, differ from each other by one letter on purpose.
+Shorter words often differ by one letter on purpose, as in `gemm_nt` and `gemm_nn`.
 """
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -14,9 +14,9 @@ _WILDCARD = re.compile(r"(?<!operator)(?:\.[*+]|[*%?])")
 
 
 def meant_name(name: str, present: Collection[str]) -> str | None:
-    """Returns the name in `present` that `name` is probably a typo for, or None.
+    """Returns the name in `present` that the user probably meant by `name`, or None.
 
-    A rule may well name something that is absent, so only a very close match counts.
+    Only a very close match counts, because a rule may deliberately name something that is absent.
     """
     typos = _typo_pattern(name)
     intended = next((other for other in present if other != name and typos.fullmatch(other)), None)
@@ -24,7 +24,10 @@ def meant_name(name: str, present: Collection[str]) -> str | None:
 
 
 def meant_part(part: str, present: Collection[str]) -> str | None:
-    """Returns the text in a `present` name that the substring `part` is probably a typo for, or None."""
+    """Returns the correct spelling of the substring `part`, or None if it does not look like a typo.
+
+    The correct spelling is searched for inside each name in `present`.
+    """
     if len(part) < MIN_WORD_LETTERS:
         return None
     found = (match[0] for match in map(_typo_pattern(part).search, present) if match)
@@ -33,9 +36,10 @@ def meant_part(part: str, present: Collection[str]) -> str | None:
 
 
 def _undecorated(name: str, present: Collection[str]) -> str | None:
-    """Returns the name without surrounding spaces, quotes or a parameter list, if that form is in `present`.
+    """Strips spaces, quotes and a parameter list from a name, and returns the result if it is in `present`.
 
-    The parameter list is kept if another overload is present, because then it is not a typo.
+    The parameter list is not stripped if `present` has another overload of the function, because the user then meant
+    one particular overload.
     """
     bare = name.strip().strip("\"'`^$;")
     plain = re.sub(r"\s*\(.*\)$", "", bare)
@@ -63,9 +67,9 @@ def _typo_pattern(name: str) -> re.Pattern[str]:
 
 
 def _letter_typos(name: str) -> Iterator[str]:
-    """Yields a regex for each typo of the name: two letters swapped, or one dropped or added inside a word.
+    """Yields a regex for each possible typo of the name: two letters swapped, or a letter dropped or added.
 
-    Replacing a letter is not a typo, except in a HIP call, so `sgemm` does not match `dgemm`.
+    A replaced letter counts as a typo only in the name of a HIP call, so that `sgemm` does not match `dgemm`.
     """
     is_hip_call = re.match(r"hip[A-Z]", name)  # no two HIP calls differ in just one lower-case letter
 

@@ -1,4 +1,4 @@
-"""Runs jobs in a pool of forked processes, for work that holds the GIL. No worker outlives the call."""
+"""Runs jobs that hold the GIL in a pool of forked processes. All workers are stopped before a call returns."""
 
 import ctypes
 import multiprocessing
@@ -46,23 +46,29 @@ def in_workers(jobs: Sequence[Callable[[], T]], count: int) -> Generator[T, None
 
 
 def launch_in_parallel(jobs: Sequence[Callable[[], T]], most: int) -> Generator[T, None, None]:
-    """Runs jobs that launch programs in parallel, and yields their results in order. One worker means no fork."""
+    """Runs up to `most` jobs at once, each of which launches a program, and yields their results in order.
+
+    If only one job can run at a time, no worker process is forked.
+    """
     if (count := min(most, len(jobs))) < 2:
         return (job() for job in jobs)
-    return in_workers([partial(_ending_its_launch, job) for job in jobs], count)
+    return in_workers([partial(_run_interruptibly, job) for job in jobs], count)
 
 
 def launch_as_completed(jobs: Sequence[Callable[[], T]], most: int) -> Generator[T, None, None]:
-    """Runs jobs that launch programs in parallel, and yields each result as soon as its job ends."""
-    with _pool([partial(_ending_its_launch, job) for job in jobs], min(most, len(jobs))) as pool:
+    """Runs up to `most` jobs at once, each of which launches a program, and yields each result when it is ready."""
+    with _pool([partial(_run_interruptibly, job) for job in jobs], min(most, len(jobs))) as pool:
         begun: set[Future[T]] = {_submit(number, pool) for number in range(len(jobs))}
         while begun:
             begun.remove(done := _first_done(begun, pool))
             yield done.result()
 
 
-def _ending_its_launch(job: Callable[[], T]) -> T:
-    """Runs a job so that, on a signal to stop, the worker first ends the programs that the job launched."""
+def _run_interruptibly(job: Callable[[], T]) -> T:
+    """Runs a job in a worker.
+
+    On a stop signal, the job can kill the programs that it launched before the worker exits.
+    """
     try:
         with interruptible():
             return job()
@@ -76,7 +82,7 @@ def _pool(jobs: Sequence[Callable[[], Any]], count: int) -> Iterator[ProcessPool
     try:
         yield pool
     except BrokenProcessPool:
-        raise HarnessError("a process that checked files was killed, perhaps for lack of memory") from None
+        raise HarnessError("a worker process was killed, perhaps for lack of memory") from None
     finally:
         with _stop_signals_blocked():
             _stop(pool)
@@ -88,7 +94,10 @@ def _submit(number: int, pool: ProcessPoolExecutor) -> Future[Any]:
 
 
 def _first_done(futures: Collection[Future[T]], pool: ProcessPoolExecutor) -> Future[T]:
-    """Waits for the first future to finish. It also detects a worker killed mid-result, which the pool would miss."""
+    """Waits for the first future to finish.
+
+    It also detects a worker that was killed while it sent its result. The pool would wait for that result forever.
+    """
     while not (done := wait(futures, 1, FIRST_COMPLETED).done):
         if wait_for_ends([worker.sentinel for worker in pool._processes.values()], timeout=0):
             raise BrokenProcessPool
@@ -105,7 +114,7 @@ def _stop(pool: Any) -> None:
 
 @contextmanager
 def _stop_signals_blocked() -> Iterator[None]:
-    """Blocks stop signals while workers start or end, because a signal at that time would leave some running."""
+    """Blocks stop signals while workers start or stop, because a signal at that time could leave workers running."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     try:
         yield
@@ -117,11 +126,11 @@ def _start(jobs: Sequence[Callable[[], Any]], count: int, parent: int) -> None:
     global _jobs
     _jobs = jobs
     cores.share_among(count)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles these signals, and stops the workers
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)  # or it would wait for a killed parent forever
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)  # exit if the parent is killed
     if os.getppid() != parent:
         signal.raise_signal(signal.SIGTERM)
 

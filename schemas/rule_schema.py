@@ -21,7 +21,7 @@ from harness.checks.check import Bounds, Check, ProcessCheck, RecordingCheck, ki
 from harness.checks.kinds.sql import Query
 from harness.checks.kinds.table import TableCheck
 from harness.launch.prerequisites import PREREQUISITES
-from harness.launch.smi import _QUESTIONS
+from harness.launch.smi import _QUERIES
 from harness.profiler.plan_step import PlanStep
 from harness.profiler.preset import Preset, Setting
 from harness.profiler.versions import CAPABILITIES
@@ -123,7 +123,7 @@ def _query() -> Schema:
 
 
 def _capability() -> Schema:
-    names = {*CAPABILITIES, *_QUESTIONS, *PREREQUISITES} - {"sampled_metrics"}  # metric checks imply it
+    names = {*CAPABILITIES, *_QUERIES, *PREREQUISITES} - {"sampled_metrics"}  # metric checks imply it
     description = "A capability or a prerequisite. The check is skipped if the run is known to have lacked it."
     return {"description": description, "enum": sorted(names)}
 

@@ -61,4 +61,4 @@ try:
 except Exception as error:
     print(error, len(multiprocessing.active_children()))
 """
-    assert python(script) == ("a process that checked files was killed, perhaps for lack of memory 0\n", "")
+    assert python(script) == ("a worker process was killed, perhaps for lack of memory 0\n", "")

@@ -11,7 +11,7 @@ from typing import Literal
 from harness.bundle.stored import Content, varint
 from harness.errors import UsageError
 from harness.profiler.formats.perfetto.stream import GZIP_MAGIC, GZIP_WINDOW
-from harness.run.unpacking import most_bytes
+from harness.run.unpacking import max_unpacked_bytes
 
 GzipEnd = Literal["complete", "cut", "damaged"]
 
@@ -20,20 +20,20 @@ _INVALID_BLOCK = b"\xff" * 8
 
 
 def copy_inflated(trace: Path, copy: Path) -> GzipEnd | None:
-    """Copies a trace, decompressing it if it is a gzip file.
+    """Copies a trace, and decompresses it if it is a gzip file.
 
-    Returns how the gzip data ended, or None if there was none.
+    It returns whether the gzip data was complete, cut off or damaged. For an uncompressed trace it returns None.
     """
     with trace.open("rb") as file, copy.open("wb") as out:
         if not file.peek(2).startswith(GZIP_MAGIC):
             shutil.copyfileobj(file, out)
             return None
-        most = most_bytes(trace)
+        most = max_unpacked_bytes(trace)
         try:
             with gzip.GzipFile(fileobj=file) as stream:
                 while piece := stream.read1():
                     out.write(piece)
-                    _refuse_too_much(trace, out.tell(), most)
+                    _check_size(trace, out.tell(), most)
         except EOFError:
             return "cut"
         except (gzip.BadGzipFile, zlib.error):
@@ -42,7 +42,7 @@ def copy_inflated(trace: Path, copy: Path) -> GzipEnd | None:
 
 
 def deflate(copy: Path, end: GzipEnd) -> None:
-    """Compresses the copy again in place, so that it is complete, truncated or corrupt just as the original was."""
+    """Compresses the copy again in place. If the original was truncated or corrupt, the copy will be too."""
     stream = zlib.compressobj(1, wbits=GZIP_WINDOW)
     with copy.open("rb") as file:
         copy.unlink()
@@ -57,8 +57,11 @@ def has_compressed_packets(content: Content) -> bool:
 
 
 def inflate_packets(copy: Path, trace: Path) -> None:
-    """Replaces each compressed packet in the trace's copy with the packets inside it. A corrupt one is overwritten."""
-    content, done, most = copy.read_bytes(), 0, most_bytes(trace)
+    """Replaces each compressed packet in a trace's copy with the packets inside it.
+
+    A packet that cannot be decompressed is overwritten, because it cannot be searched for secrets.
+    """
+    content, done, most = copy.read_bytes(), 0, max_unpacked_bytes(trace)
     with copy.open("wb") as out:
         for start, data, end in _compressed_packets(content):
             if start < done:
@@ -69,7 +72,7 @@ def inflate_packets(copy: Path, trace: Path) -> None:
                 inflated = stream.decompress(content[data:end], most + 1)
             except zlib.error:
                 inflated = b""
-            _refuse_too_much(trace, out.tell() + len(inflated), most)
+            _check_size(trace, out.tell() + len(inflated), most)
             out.write(inflated if stream.eof else content[start:data] + b"\xff" * (done - data))
         out.write(content[done:])
 
@@ -82,6 +85,8 @@ def _compressed_packets(content: Content) -> Iterator[tuple[int, int, int]]:
             yield found.start(), data, data + size
 
 
-def _refuse_too_much(trace: Path, size: int, most: int) -> None:
+def _check_size(trace: Path, size: int, most: int) -> None:
     if size > most:
-        raise UsageError(f"{trace}: it inflates to more than {most:,} bytes, so it cannot be searched for secrets")
+        raise UsageError(
+            f"{trace}: the trace decompresses to more than {most:,} bytes, so it cannot be searched for secrets"
+        )

@@ -28,12 +28,12 @@ class Kind(Enum):
     DATABASE = auto()
     TRACE = auto()
     RECORDS = auto()
-    """Any other file of events, such as rocprofv3's JSON or a profile."""
+    """A data file other than a trace or a database, such as rocprofv3's JSON or a timemory profile."""
     TEXT = auto()
     UNKNOWN = auto()
     """A file of unknown content, of which the bundle keeps only the name."""
     UNREADABLE = auto()
-    """A pipe or an unsafe symlink, which the checks report without reading it."""
+    """A pipe or an unsafe symbolic link. The checks report such a file without reading it."""
     FOLDER = auto()
 
 
@@ -76,9 +76,9 @@ def _place(path: Path, top: Path) -> Path:
 
 
 def _folders(top: Path) -> Iterator[Path]:
-    """Yields `top` and every visible folder below it.
+    """Yields `top` and every folder below it that is not hidden.
 
-    Empty ones count too, since one may stand for a node with no run.
+    Empty folders are included, because an empty folder may show that a node produced no run.
     """
     for name, children, _ in os.walk(top):
         children[:] = sorted(child for child in children if not child.startswith("."))
@@ -97,7 +97,7 @@ def _files(files: list[Path], run: Path, top: Path, asked_for: Collection[Path],
         elif not (is_hidden or _JOURNAL.fullmatch(file.name) or why_not_to_read(file, top)):
             has_a_formats_name = any(re.fullmatch(one.file_names, file.name, re.I) for one in formats().values())
             kind = _kind(file, has_a_formats_name or file in text_profiles or file in asked_for)
-            if not (has_a_formats_name and kind is Kind.UNKNOWN):  # a placeholder would pass for a damaged file
+            if not (has_a_formats_name and kind is Kind.UNKNOWN):  # a placeholder would look like a damaged file
                 yield Entry(_place(file, top), file, kind, run)
 
 

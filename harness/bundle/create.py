@@ -45,8 +45,7 @@ class Bundled(NamedTuple):
 def create_bundle(given: str, archive: Path, names: Sequence[str], options: Options, kept: Sequence[str]) -> Bundled:
     """Packs the run at the path `given` into `archive`, with its secrets erased.
 
-    `names` are the rule sets to check it with. `kept` lists the variables and arguments that the user does not want
-    erased.
+    `names` are the rule sets to check the run with. `kept` lists the variables and arguments that must not be erased.
     """
     path, runs = Path(located(given)), open_runs([given])
     _check_destination(archive, Path(given))
@@ -61,7 +60,7 @@ def create_bundle(given: str, archive: Path, names: Sequence[str], options: Opti
         stage = Stage(scratch / "bundle", entries, privacy)
         _collect_private_texts(stage, privacy, runs, original)
         search = _Search(stage, privacy, original)
-        result, differences = search.erase_all_that_can_go()
+        result, differences = search.erase()
         notes = [*_notes(stage, entries, search.not_erased()), *differences]
         result = _with_archive_paths(result, stage.folder, archive.name)
         text = report.as_report(result, open_runs([stage.folder]), archive.name, list(map(search.erased, notes)))
@@ -90,13 +89,13 @@ def _write_check_settings(
     sources = {source: run for run in runs if run.record and not names for source in launch_sources(run.record)}
     for source, run in sources.items():
         if is_a_path_here(file := carried_rules(run.folder, source)):
-            launch_rules[source] = copies.carry(file)
+            launch_rules[source] = copies.add(file)
     if site := options.site and f"site/{options.site.name}":
         (folder / site).parent.mkdir()
         shutil.copyfile(str(options.site), folder / site)
     Manifest(
         RUN_FOLDER if path.is_dir() else f"{RUN_FOLDER}/{path.name}",
-        tuple(map(copies.carry, names)),
+        tuple(map(copies.add, names)),
         site or None,
         tuple(name for name in SWITCHES if getattr(options, name)),
         launch_rules,
@@ -113,24 +112,24 @@ def _file_patterns(rule_sets: Sequence[RuleSet], runs: Sequence[Run]) -> set[str
 def _collect_private_texts(stage: Stage, privacy: Privacy, runs: Sequence[Run], original: Result) -> None:
     for record in (run.record for run in runs if run.record):
         privacy.public_texts.update([record.rules, *record.versions.values(), *(gpu.arch for gpu in record.gpus)])
-        if record.workload:  # the arguments of a built-in workload are ours
+        if record.workload:  # the arguments of a built-in workload are not private
             privacy.allow_words(record.command[record.command.index("--") :] if "--" in record.command else [])
     privacy.public_texts.update(text for run in original.runs for text in (run.host or "", *run.versions.values()))
-    stage.survey()
+    stage.find_private_texts()
     for run in runs:
         for recording in run.recordings():
-            stage.learn(in_free_text("\n".join(recording.spans.strings), f"a name in {recording.path.name}"))
-    # rocprof-sys does not store its program's environment, which was most likely that of this shell.
-    stage.learn(Private(value, f"the variable {name}", True) for name, value in Secrets({}).variables.items())
+            stage.add_private(in_free_text("\n".join(recording.spans.strings), f"a name in {recording.path.name}"))
+    # rocprof-sys does not store the program's environment, so assume that it was the same as the current one.
+    stage.add_private(Private(value, f"the variable {name}", True) for name, value in Secrets({}).variables.items())
     inherited = (item for item in os.environ.items() if not (privacy.allows_variable(*item) or item[1].isdecimal()))
-    stage.learn(Private(value, f"the variable {name}") for name, value in inherited)
+    stage.add_private(Private(value, f"the variable {name}") for name, value in inherited)
 
 
 class _Search:
     """Finds the private texts that can be erased without changing the findings.
 
-    A variable's value may also be a kernel's name or a word that a rule looks for, and only validating the erased copy
-    reveals that.
+    For example, a variable's value may also be a kernel's name, or a word that a rule searches for. The only way to
+    find out is to erase the text and validate the copy.
     """
 
     def __init__(self, stage: Stage, privacy: Privacy, original: Result) -> None:
@@ -142,17 +141,17 @@ class _Search:
         self._certain = {one.text for one in known if one.is_certain}
         self._erased = self._wanted
 
-    def erase_all_that_can_go(self) -> tuple[Result, list[str]]:
+    def erase(self) -> tuple[Result, list[str]]:
         """Erases as many private texts as possible.
 
-        Returns the bundle's result, and notes on how it differs from the run's.
+        It returns the result of validating the bundle, and notes on how that differs from the original run's result.
         """
         expected = self._comparable(self._original, Eraser(self._privacy, self._certain).erased_text)
         found = self._stage.write(self._wanted)
         result = self._check()
-        if self._comparable(result) != expected and (doubtful := sorted(found - self._certain)):
-            self._erased = self._wanted - set(doubtful)
-            self._add_harmless(doubtful, self._trial(self._erased))
+        if self._comparable(result) != expected and (uncertain := sorted(found - self._certain)):
+            self._erased = self._wanted - set(uncertain)
+            self._add_harmless(uncertain, self._trial(self._erased))
             self._stage.write(self._erased)
             result = self._check()
         if result.errors and not self._original.errors:
@@ -188,9 +187,9 @@ class _Search:
 
 
 def _facts(result: Result) -> Iterator[str]:
-    """Yields each comparable part of a result as `subject: details`.
+    """Yields the parts of a result that must be the same for the bundle, each as `subject: details`.
 
-    Messages are left out, as they may quote erased text.
+    Messages are left out, because they may quote erased text.
     """
     yield f"the verdict: {result.verdict}"
     for one in result.checks:
@@ -213,7 +212,10 @@ def _notes(stage: Stage, entries: Sequence[Entry], not_erased: Sequence[Private]
     if unknown := [entry.name.name for entry in entries if entry.kind is Kind.UNKNOWN]:
         yield f"The bundle has only the names of {counted(len(unknown), 'file')} that no check reads: {listed(unknown)}"
     if names := listed(sorted(one.name for one in entries if one.name in stage.blanked and one.source.stat().st_size)):
-        yield f"The bundle has only the header and size of {names}, as damage prevents a search for secrets"
+        yield (
+            f"The bundle keeps only the header and size of {names}, "
+            "because a damaged database cannot be searched for secrets"
+        )
     for one in not_erased:
         yield f"The value of {one.origin} is not erased where the run's data uses it, because the findings depend on it"
 

@@ -17,10 +17,10 @@ _HEADER_BYTES = 100
 _PROCESS_COLUMNS = ("command", "environment", "extdata")
 
 
-def settle(copy: Path) -> bool:
-    """Applies the journal or WAL to the database copy, and deletes them.
+def apply_journal(copy: Path) -> bool:
+    """Applies the journal or WAL to a copy of a database, and then deletes those files.
 
-    Returns False if the process table is unreadable.
+    It returns False if the database's process table cannot be read.
     """
     forget_super_journal(copy)
     try:
@@ -57,9 +57,9 @@ def schema_of(copy: Path) -> str:
 
 
 def erase_rows(copy: Path, eraser: Eraser) -> bool:
-    """Erases private text from the rows of the database copy.
+    """Erases private text from the rows of a database's copy, and returns False if that is not possible.
 
-    Returns False if the process table cannot be rewritten. Each row keeps its size, so SQLite overwrites it in place.
+    Each row keeps its size, so that SQLite overwrites it in place.
     """
     with closing(_connect(copy)) as connection:
         try:
@@ -113,9 +113,10 @@ def _process_cells(connection: sqlite3.Connection) -> Iterator[tuple[str, str, i
 
 
 def _stored_in_cell(column: str, raw: bytes) -> list[Stored] | None:
-    """Returns the command or the variables in a cell of the process table, or None if an environment cannot be parsed.
+    """Returns the command line or the variables that a cell of the process table holds.
 
-    In rocprof-sys 1.8, the column `extdata` holds the settings.
+    It returns None for an `environment` cell that cannot be parsed. The column `extdata` is included because
+    rocprof-sys 1.8 stores its settings there.
     """
     if column == "command":
         return [command_line(raw, 0, len(raw))]
@@ -129,9 +130,9 @@ def _stored_in_cell(column: str, raw: bytes) -> list[Stored] | None:
 
 
 def _erase_long_rows(connection: sqlite3.Connection, table: str, eraser: Eraser) -> None:
-    """Erases private text with SQL where a search of the file's bytes would miss it.
+    """Uses SQL to erase the private text that a search of the file's bytes would miss.
 
-    That is in long rows, which are split between pages, and in the string table, which also has an index.
+    This applies to long rows, whose text is split across pages, and to the string table, which has an index.
     """
     texts = [name for name, kind in _columns(connection, table).items() if not kind.endswith((b"INT", b"INTEGER"))]
     if not texts:

@@ -11,7 +11,7 @@ from harness.bundle.stored import Command, Stored, decoded, encoded
 from harness.redaction import MIN_SEARCHED_LENGTH
 
 MASK = b"#"
-"""The byte that replaces private text. Unlike an asterisk, it leaves a rule's regular expression valid."""
+"""The byte that replaces private text. An asterisk is not used, because it could break a rule's regular expression."""
 
 
 class Eraser:
@@ -56,14 +56,16 @@ class Eraser:
 def _mask(text: str, size: int) -> bytes:
     """Returns the bytes that replace a private text: `#` characters around a two-digit checksum.
 
-    The checksum keeps names that differ only in a secret distinct, and is too short to confirm a guess of the secret.
+    With the checksum, two names that differ only in a secret stay different. It is too short to confirm a guess of the
+    secret.
     """
     return (b"%02d" % (crc32(encoded(text)) % 100)).center(size, MASK)
 
 
 def _spellings(text: str) -> set[bytes]:
-    """Returns the forms in which a file may hold the text: verbatim, line by line, shell-quoted, or JSON-escaped up to
-    twice.
+    """Returns the forms in which a file may store the text.
+
+    The text may be verbatim, split into lines, quoted for a shell, or JSON-escaped once or twice.
     """
     forms = {text, text.replace("'", "'\"'\"'"), *map(str.strip, text.splitlines())}
     for _ in range(2):

@@ -23,9 +23,10 @@ _FLAG_OR_VARIABLE = re.compile(r"'?(--[a-z]{1,16}([-_][a-z]{1,16})*|[A-Z_][A-Z0-
 _ASSIGNMENT = re.compile(r"(?:^|(?<=[='\",\s]))(\w[\w.+-]*)=")
 _LAUNCHER = re.compile(r"rocprofv3|rocprof-sys-\w+|omnitrace-\w+|perf")
 _IGNORED_PUNCTUATION = str.maketrans("", "", ";'\"\\")
-"""Punctuation that is ignored in deciding whether an argument is private.
+"""The punctuation that is ignored when deciding whether an argument is private.
 
-The command in rocprofv3's database lacks some of it, and must be erased in the same way as in the other files.
+rocprofv3 drops some of these characters from the command in its database. Ignoring them gives the same decision for
+every file.
 """
 
 
@@ -50,11 +51,11 @@ class Privacy:
         self._kept = set(kept)
         self._public_words = {word for text in kept for word in text.split()}
         self.public_texts = set(kept)
-        """Texts that stay in the bundle. A substring of one is visible anyway, so it is not searched for."""
+        """The texts that stay in the bundle. A private text that is part of one of them is not erased elsewhere."""
         self.format_texts = {*Ledger.__struct_fields__, *RunRecord.__struct_fields__}
-        """Keys and schemas of the file formats.
+        """The JSON keys and SQL schemas of the file formats.
 
-        Erasing part of one would corrupt the files, so they are never erased.
+        They are never erased, because that would corrupt the files.
         """
 
     def allow_words(self, words: Sequence[str]) -> None:
@@ -77,7 +78,7 @@ class Privacy:
 
     def in_command(self, words: Sequence[str]) -> Iterator[Private]:
         """Yields the private texts in a command line, and records the names of its programs as public."""
-        own = _launchers_words(words)
+        own = _launcher_word_count(words)
         self.allow_words([*words[own : own + 1], *filter(None, [_wrapped_program(words[own:])])])
         for number, (previous, word) in enumerate(pairwise(["", *words])):
             origin = f"word {number + 1} of a command"
@@ -89,8 +90,8 @@ class Privacy:
                 yield from (Private(text.strip("'\""), origin) for text in (word[start:], *word[start:].split()))
 
     def private_parts(self, words: Sequence[str]) -> Iterator[int | None]:
-        """Yields for each word the offset from which it is private, or None."""
-        own = _launchers_words(words)
+        """Yields, for each word of a command, the offset at which its private part begins, or None if it is public."""
+        own = _launcher_word_count(words)
         for number, (previous, word) in enumerate(pairwise(["", *words])):
             yield self._private_from(previous, word, number, own)
 
@@ -123,7 +124,8 @@ def in_free_text(text: str, origin: str, *, with_short_ones: bool = False) -> It
 def is_worth_searching(private: Private, public_text: str) -> bool:
     """True if the private text should be searched for in all files.
 
-    Short numbers occur in any recording by chance, and an existing path is not a secret.
+    Short numbers are not searched for, because they occur in any recording by chance. Nor are existing paths, which are
+    not secrets.
     """
     text = private.text
     is_ordinary = re.fullmatch(r"\d{1,7}|[\d.,:+-]*[.,:][\d.,:+-]*", text) or text in public_text
@@ -135,14 +137,14 @@ def _recognised(text: str, places: Iterator[Place], origin: str) -> Iterator[Pri
 
 
 def _is_certain(text: str, place: Place) -> bool:
-    """True if the text is certainly a secret. One that merely looks random may be a commit or a kernel's name."""
+    """True if the text is certainly a secret. Text that only looks random may be a commit hash or a kernel's name."""
     return place.name != "SECRET" and is_secret(place.name, text[place.start : place.end])
 
 
-def _launchers_words(words: Sequence[str]) -> int:
-    """Returns how many words of the command come before the user's program.
+def _launcher_word_count(words: Sequence[str]) -> int:
+    """Returns the number of words in the command that come before the user's program.
 
-    They stay, because checks read those flags.
+    These are the launcher and its flags. They are not erased, because the checks read them.
     """
     end = words.index("--") if "--" in words else len(words)
     launchers = words[:end] if "--" in words else []

@@ -10,13 +10,13 @@ from harness.run.run import Run
 from harness.text import counted, listed, plain
 
 FILE_NAME = "report.md"
-_MOST_VALUES = 8
+_MAX_VALUES = 8
 
 
 def as_report(result: Result, runs: Sequence[Run], archive: str, notes: Sequence[str]) -> str:
     """Returns the text of `report.md`.
 
-    `runs` are the bundle's erased copies, so the report reveals nothing more than they do.
+    `runs` must be the bundle's copies, whose secrets are already erased, so that the report cannot reveal any.
     """
     paragraphs = [
         as_markdown(result, {}).strip(),
@@ -39,7 +39,7 @@ def _version_rows(runs: Sequence[Run], infos: Sequence[RunInfo]) -> Iterator[lis
             hosts.setdefault(part, {}).setdefault(version or "not recorded", []).append(info.host or "unknown host")
     for part, by_version in hosts.items():
         placed = [f"{version} ({listed(dict.fromkeys(own))})" for version, own in by_version.items()]
-        yield [part, literal(listed(placed if len(placed) > 1 else by_version, _MOST_VALUES))]
+        yield [part, literal(listed(placed if len(placed) > 1 else by_version, _MAX_VALUES))]
 
 
 def _versions(run: Run, info: RunInfo) -> dict[str, str | None]:

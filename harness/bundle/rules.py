@@ -18,10 +18,10 @@ class RuleCopies:
         self._bundle = bundle
         self._numbers: dict[Path, int] = {}
 
-    def carry(self, name: str) -> str:
-        """Copies a rule set into the bundle, and returns its `--rules` value there.
+    def add(self, name: str) -> str:
+        """Copies a rule set into the bundle, and returns the `--rules` value that selects the copy.
 
-        A built-in name or pattern is unchanged.
+        A built-in rule set is not copied, and its name or pattern is returned.
         """
         first, *others = load([name])
         if others and (variants := as_path(name)) and variants.variant:
@@ -39,7 +39,7 @@ class RuleCopies:
     def _copy(self, path: Path) -> Path:
         """Copies a rule file or folder, and returns its path in the bundle.
 
-        It keeps its name, which is the rule set's name.
+        The copy has the same file name, because that is the rule set's name.
         """
         real = path.resolve()
         if not real.is_dir():
@@ -57,12 +57,12 @@ class RuleCopies:
         if not (copy := self._bundle / name).exists():
             document = Source.read(file).document
             copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.touch()  # a variant may include another of the same file
+            copy.touch()  # ends the recursion if a variant includes another variant of this file
             for part in (document, *document.get("variants", {}).values()):
                 if "include" in part:
                     part["include"] = [self._included(one, file.parent, name.parent) for one in part["include"]]
                 launch = part.get("run", {})
-                # Arguments and variables may be private. No check reads them here, and run.json has both.
+                # Arguments and variables may be private, so drop them. The checks read them from run.json.
                 launch.pop("args", None)
                 if "env" in launch:
                     launch["env"] = {name: value for name, value in launch["env"].items() if is_public_variable(name)}

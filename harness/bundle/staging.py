@@ -31,12 +31,12 @@ class Stage:
         self._gzip_ends: dict[Path, compression.GzipEnd | None] = {}
         self._has_raw_copies = False
 
-    def survey(self) -> None:
+    def find_private_texts(self) -> None:
         self._copy_all()
         for entry in self._entries:
-            self.learn(self._private_in(entry), entry.run)
+            self.add_private(self._private_in(entry), entry.run)
 
-    def learn(self, found: Iterator[Private], run: Path | None = None) -> None:
+    def add_private(self, found: Iterator[Private], run: Path | None = None) -> None:
         for one in found:
             if one.text not in self.private or one.is_certain:
                 self.private[one.text] = one
@@ -45,7 +45,8 @@ class Stage:
     def write(self, texts: set[str]) -> set[str]:
         """Writes the copies with these texts erased.
 
-        Returns the texts that also occurred outside environments and command lines.
+        It returns the texts that were also found outside environments and command lines, where erasing them may change
+        the findings.
         """
         if not self._has_raw_copies:
             self._copy_all()
@@ -83,7 +84,7 @@ class Stage:
         elif entry.kind is Kind.DATABASE:
             for suffix, file in {"": entry.source, **pending_changes(entry.source)}.items():
                 shutil.copyfile(file, f"{copy}{suffix}")
-            if not database.settle(copy):
+            if not database.apply_journal(copy):
                 self._blank(entry)
         elif entry.kind is not Kind.FOLDER:
             shutil.copyfile(entry.source, copy)

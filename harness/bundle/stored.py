@@ -35,7 +35,7 @@ class Variable(NamedTuple):
 
 class Command(NamedTuple):
     arguments: list[str]
-    """The arguments as the program received them, as far as the file keeps them separate."""
+    """The command's arguments. If the file stores the command as one string, the split may differ from the original."""
     words: list[Text]
     """The command split at every space, so that all file formats give the same words. Escapes are not decoded."""
 
@@ -109,7 +109,10 @@ def _fields(content: Content, start: int, end: int) -> list[tuple[int, int, int]
 
 
 def _strings(content: Content, start: int) -> Iterator[list[tuple[str | None, Text]]]:
-    """Yields the strings in the JSON value at `start`, each with its key, in one list for each array or object."""
+    """Yields the strings in the JSON value that begins at `start`.
+
+    It yields one list for each array or object. Each item is a string together with its key.
+    """
     strings: list[tuple[str | None, Text]] = []
     depth, key = 0, None
     for token in _TOKEN.finditer(content, start):
@@ -129,9 +132,9 @@ def _strings(content: Content, start: int) -> Iterator[list[tuple[str | None, Te
 
 
 def _variables(strings: list[tuple[str | None, Text]]) -> list[Variable]:
-    """Returns the variables in one JSON object.
+    """Returns the environment variables in one JSON object.
 
-    It may map names to values, or be a `key` and a `value` as rocprof-sys writes.
+    The object either maps names to values, or has the form `{"key": NAME, "value": VALUE}` that rocprof-sys writes.
     """
     if [key for key, _ in strings] == ["key", "value"]:
         return [Variable(strings[0][1].value, strings[1][1])]

@@ -1,1 +1,1 @@
-"""The commands. Each parses its arguments, calls the library, and returns an exit code."""
+"""Implements the commands. Each parses its arguments, calls the library, and returns an exit code."""

@@ -1,4 +1,4 @@
-"""The `rocprof-harness build` command."""
+"""Implements `rocprof-harness build`."""
 
 import os
 import shutil
@@ -24,7 +24,12 @@ _GROUPS = {
 @click.command("build", cls=Command, groups=_GROUPS)
 @click.argument("workloads", nargs=-1)
 @click.option("--rules", multiple=True, metavar="SET", help="Build this rule set's workload. May be repeated.")
-@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Copy the programs here, for --bin-dir.")
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Copy the programs to DIR, for use with `validate --bin-dir`.",
+)
 @click.option(
     "--gpu-targets",
     metavar="LIST",
@@ -42,7 +47,7 @@ def command(
 ) -> None:
     """Build workloads ahead of a launch, or for nodes that have no compiler.
 
-    With no WORKLOADS and no --rules it builds them all. It prints each program's path.
+    With no WORKLOADS and no --rules, it builds all workloads. It prints the path of each program.
 
     \b
     Example:
@@ -53,7 +58,7 @@ def command(
     names = _chosen(workloads, rules)
     target = HOST if simulate else EMULATED if emulated else Target.amd(probe(Path("/"), os.environ), gpu_targets)
     if not simulate and not target.archs:
-        raise UsageError("this machine has no AMD GPU to build for; name one, as in --gpu-targets gfx942")
+        raise UsageError("this machine has no AMD GPU to build for; name an architecture, as in --gpu-targets gfx942")
     with interruptible():
         programs = build(names, target, lambda text: click.echo(text, err=True))
     for program in programs:
@@ -72,7 +77,7 @@ def _chosen(workloads: tuple[str, ...], rules: tuple[str, ...]) -> list[str]:
 
 
 def _copy(program: Path, folder: Path) -> Path:
-    """Copies a program into a folder. It ends with a rename, because a node may be running the old copy."""
+    """Copies a program into a folder. The old copy is replaced by a rename, because a node may still be running it."""
     folder.mkdir(parents=True, exist_ok=True)
     draft = Path(shutil.copy(program, folder / f".{program.name}.{os.getpid()}"))
     return draft.replace(folder / program.name)

@@ -36,14 +36,14 @@ _GROUPS = {
 def command(run: str, output: Path, rules: tuple[str, ...], keep: tuple[str, ...], **flags: Any) -> None:
     """Pack a run without its secrets, with a report.md to paste into a bug report.
 
-    RUN is a run folder, a folder of runs, a trace or a database, and is not changed. Every command takes the archive
-    in its place, and `validate FILE.tar.gz` checks it with the rules and flags given here.
+    RUN is a run folder, a folder of runs, a trace or a database, and is not changed. Every command accepts the archive
+    in place of a run, and `validate FILE.tar.gz` checks it with the rules and flags given here.
 
     \b
     Example:
       rocprof-harness bundle harness-runs/my-run -o bug.tar.gz
 
-    Exits 0 if the archive was written, 1 if it was written but gives other findings than the run, 2 on a usage error,
+    Exits 0 if the archive was written, 1 if it was written but its findings differ from the run's, 2 on a usage error,
     and 3 if the harness itself failed.
     """
     with interruptible():
@@ -53,5 +53,7 @@ def command(run: str, output: Path, rules: tuple[str, ...], keep: tuple[str, ...
     for note in bundled.notes:
         click.echo(plain(f"note: {note}"), err=True)
     click.echo(plain(f"To read the report before you send it: tar -xzOf {output} --wildcards '*/report.md'"))
-    click.echo("A log is free text, so search the archive for any secret that your program prints.")
+    click.echo(
+        "Secrets that your program prints cannot all be recognised, so search the archive's log before you send it."
+    )
     sys.exit(0 if bundled.is_faithful else 1)

@@ -1,4 +1,4 @@
-"""Behaviour that all commands share: grouped help, error messages, exit codes and the withdrawal of old reports."""
+"""Provides what all commands share: grouped help, error messages, exit codes and invalidation of old reports."""
 
 import textwrap
 from collections.abc import Collection, Mapping, Sequence
@@ -18,7 +18,10 @@ SCREEN_LINES, SCREEN_COLUMNS = 24, 80
 
 
 class InvalidatesReports(click.Command):
-    """A command that, on a wrong command line, replaces the reports named there, so that no old pass is left behind."""
+    """A command that overwrites its old reports with an error if its command line is wrong.
+
+    Otherwise a CI job could publish a passing report from an earlier run.
+    """
 
     def make_context(
         self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
@@ -35,7 +38,7 @@ class InvalidatesReports(click.Command):
         return self
 
     def possible_inputs(self, arguments: Sequence[str]) -> list[Path]:
-        """Returns the reports on the command line that this command reads, and so must never withdraw."""
+        """Returns the reports on the command line that this command reads as input, which must not be overwritten."""
         return []
 
     def invalidate_reports(self, message: str, exit_code: int, written: Collection[Path] = ()) -> None:
@@ -57,7 +60,7 @@ def _report_flags(command: click.Command) -> Sequence[str]:
 
 
 class Command(InvalidatesReports):
-    """A command that ends any error with one message and the documented exit code, and never with a traceback.
+    """A command that reports any error with one message and the documented exit code, and never with a traceback.
 
     `groups` maps each heading of `--help` to the flags that are listed under it.
     """
@@ -91,7 +94,7 @@ class Command(InvalidatesReports):
                 written = [context.params.get(flag.lstrip("-")) for flag in REPORT_FLAGS]
                 self.invalidate_reports("the command line was wrong", UsageError.exit_code, list(filter(None, written)))
             raise
-        except (Exception, KeyboardInterrupt) as error:  # Python's own exit status, 1, would read as a failed check
+        except (Exception, KeyboardInterrupt) as error:  # Python would exit with 1, which means a failed check
             print_error(describe(error))
             self.invalidate_reports(describe(error), exit_code_of(error))
             context.exit(exit_code_of(error))

@@ -22,9 +22,9 @@ _PATH = click.Path(path_type=Path, readable=False)
 
 class _ReadsResults(Command):
     def possible_inputs(self, arguments: Sequence[str]) -> list[Path]:
-        """Returns the arguments that are results of `validate`, which must not be overwritten.
+        """Returns the arguments that are JSON results of `validate`, which must not be overwritten.
 
-        In the mistaken command `compare --json old.json new.json`, the word after the flag is an input.
+        For example, a user who types `compare --json old.json new.json` means `old.json` as an input.
         """
         return [Path(word) for word in arguments if is_a_result_of_validate(word)]
 
@@ -40,8 +40,8 @@ _GROUPS = {
     "--rules",
     metavar="SET",
     multiple=True,
-    help="Check OLD and NEW with this rule set, and compare the verdicts.  [default: those in each run's result.json; "
-    "in a fleet, each run's own rule set]",
+    help="Check OLD and NEW with this rule set, and compare the verdicts.  [default: compare the verdicts in "
+    "each run's result.json; for a fleet, use the rule set that launched each run]",
 )
 @click.option(
     "--max-slowdown",
@@ -53,24 +53,26 @@ _GROUPS = {
     "--only",
     metavar="PATTERN",
     multiple=True,
-    help="Compare only the kernels, metrics, checks, nodes and so on with a matching name. May be repeated.",
+    help="Compare only the items, such as kernels, metrics, checks and nodes, whose name matches. May be repeated.",
 )
 @click.option(
-    "--ignore", metavar="PATTERN", multiple=True, help="Leave out everything with a matching name. May be repeated."
+    "--ignore", metavar="PATTERN", multiple=True, help="Leave out every item whose name matches. May be repeated."
 )
-@click.option("--json", type=_PATH, metavar="FILE|-", help="Write JSON. With -, standard output holds the JSON alone.")
+@click.option(
+    "--json", type=_PATH, metavar="FILE|-", help="Write JSON. With -, print only the JSON to standard output."
+)
 @click.option("--junit", type=_PATH, metavar="FILE", help="Write JUnit XML.")
 @click.option("--html", type=_PATH, metavar="FILE", help="Write a self-contained HTML report.")
 @click.argument("old")
 @click.argument("new")
 def command(old: str, new: str, rules: Sequence[str], max_slowdown: float | None, **flags: Any) -> None:
-    """Show what a run or a fleet has lost, gained or changed since an earlier one, and what got slower or faster.
+    """Compare a run or a fleet with an earlier one: show what is lost, new or changed, and what got slower or faster.
 
     OLD and NEW are run folders, traces or rocpd databases. Exits 1 when a metric, GPU, kernel, span category or
     file is lost, when a check newly fails, or when either side is damaged.
 
-    Folders of runs, and the files of validate --json, are compared node by node. Exits 1 when a node is worse or
-    missing.
+    OLD and NEW may also be folders of runs, or results from validate --json. They are then compared node by node, and
+    the command exits 1 when a node is worse or missing.
 
     \b
     Examples:
@@ -109,7 +111,7 @@ def _mistake_in(outputs: Outputs) -> str | None:
     stored = {(side / pipeline.RESULT_FILE).resolve() for side in outputs.inputs}
     for path in outputs.reports:
         if path.resolve() in stored:
-            return f"{path}: cannot write a report there: it is where the run keeps its own result"
+            return f"{path}: cannot write a report there: it would replace the run's own result"
     return None
 
 

@@ -1,4 +1,4 @@
-"""The `rocprof-harness doctor` command."""
+"""Implements `rocprof-harness doctor`."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from harness.cli.doctor_text import details, overview
 from harness.cli.options import SIMULATION_FLAGS
 from harness.errors import UsageError
 from harness.files import write_atomically
-from harness.launch.diagnosis import Document, ctest_spec, diagnose, diagnose_saved, first_profile
+from harness.launch.diagnosis import Document, ctest_spec, diagnose, diagnose_saved, draft_site_profile
 from harness.launch.site_check import check_site
 from harness.options import Options
 from harness.profiler.tool import collectors
@@ -33,7 +33,7 @@ _GROUPS = {
 
 @click.command("doctor", cls=Command, groups=_GROUPS)
 @click.option(
-    "--rules", multiple=True, metavar="SET", help="Say whether this rule set can run.  [default: all built-in ones]"
+    "--rules", multiple=True, metavar="SET", help="Show whether this rule set can run.  [default: all built-in ones]"
 )
 @click.option("--kfd", type=_PATH, metavar="DIR", help="Examine a saved copy of /sys/class/kfd/kfd/topology.")
 @click.option(
@@ -42,18 +42,30 @@ _GROUPS = {
     type=_PATH,
     metavar="FILE",
     multiple=True,
-    help="Only compare this machine with a site profile. It cannot be combined with --kfd.",
+    help="Compare this machine with a site profile, and show nothing else. This cannot be combined with --kfd.",
 )
 @click.option(
-    "--launcher", type=_PATH, metavar="PATH", help="The rocprof-sys-run to use, or the program of another --collector."
+    "--launcher",
+    type=_PATH,
+    metavar="PATH",
+    help="The path of rocprof-sys-run, or of the profiler that --collector selects.",
 )
 @click.option("--collector", type=click.Choice(collectors()), help="The profiler to test.  [default: rocprof-sys]")
 @click.option("-v", "--verbose", is_flag=True, help="Show every GPU, tool path, prerequisite and rule set.")
-@click.option("--json", "json_to", is_flag=False, flag_value="-", metavar="[FILE]", help="Give the findings as JSON.")
-@click.option("--write-site", type=_PATH, metavar="FILE", help="Write a first site profile, for `validate --site`.")
+@click.option(
+    "--json", "json_to", is_flag=False, flag_value="-", metavar="[FILE]", help="Print JSON, or write it to FILE."
+)
+@click.option(
+    "--write-site",
+    type=_PATH,
+    metavar="FILE",
+    help="Write a site profile that describes this machine, for `validate --site`.",
+)
 @click.option("--write-ctest-spec", type=_PATH, metavar="FILE", help="Write the GPUs as a ctest resource spec.")
 @click.option("--simulate", is_flag=True, help="Examine a simulated machine.")
-@click.option("--emulator", type=_PATH, metavar="PATH", help="Examine the machine that this rocjitsu would emulate.")
+@click.option(
+    "--emulator", type=_PATH, metavar="PATH", help="Examine the machine that the rocjitsu emulator at PATH provides."
+)
 @click.option("--simulate-gpus", type=int, metavar="N", help="The number of simulated cards.")
 @click.option("--simulate-machine", metavar="NAME", help="The kind of machine to simulate.")
 def command(
@@ -78,13 +90,16 @@ def command(
     options = Options.of(flags)
     if sites:
         if len(sites) > 1 or rules or kfd or write_site or write_ctest_spec:
-            raise UsageError("--site takes one profile, and does not go with --rules, --kfd or a --write flag")
+            raise UsageError("--site takes one profile, and cannot be combined with --rules, --kfd or a --write flag")
         sys.exit(_check_site(sites[0], options, json_to))
     if kfd and options != Options():
         others = "--simulate, --emulator, --collector or --launcher"
-        raise UsageError(f"--kfd describes another machine, so it does not go with {others}")
+        raise UsageError(f"--kfd describes another machine, so it cannot be combined with {others}")
     if write_site and os.path.lexists(write_site):
-        raise UsageError(f"{write_site} exists and may list known failures; choose another name, or remove it")
+        raise UsageError(
+            f"{write_site} already exists, and overwriting it could lose its known failures; "
+            "choose another name, or remove it"
+        )
     rule_sets = ruleset.load(rules or ruleset.built_in())
     found = diagnose_saved(rule_sets, kfd) if kfd else diagnose(rule_sets, options)
     if json_to == "-":
@@ -93,8 +108,8 @@ def command(
         click.echo("\n".join(map(plain, details(found) if verbose else overview(found))))
         _write(Path(json_to) if json_to else None, found)
     _write(write_ctest_spec, ctest_spec(found))
-    _write(write_site, first_profile(found))
-    if write_site and not first_profile(found)["gpus"]:
+    _write(write_site, draft_site_profile(found))
+    if write_site and not draft_site_profile(found)["gpus"]:
         click.echo(
             "warning: this machine has no usable GPU, so the site profile requires none; write it on a healthy node",
             err=True,

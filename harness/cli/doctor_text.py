@@ -10,11 +10,14 @@ from harness.launch.tools import LAUNCHER
 from harness.report.table import aligned
 from harness.text import counted, listed, ranges
 
-_MAX_NAMES_OF_A_FOLDER = 3
+_MAX_NAMES_PER_FOLDER = 3
 
 
 def overview(found: Document) -> list[str]:
-    """Returns one screen of text. Identical cards share a row, and the rarest reasons not to run may be left out."""
+    """Returns a report that fits on one screen.
+
+    Identical cards share a row. If there are many different reasons why rule sets cannot run, the rarest are left out.
+    """
     lines = [_gpu_title(found), *_merged_gpu_table(found)]
     if "tools" in found:
         lines += wrapped("Access: " + "; ".join(_access_in_brief(found)))
@@ -23,12 +26,12 @@ def overview(found: Document) -> list[str]:
             lines += wrapped(f"Missing prerequisites: {', '.join(missing)}")
     lines += [_rule_sets_title(found)]
     entries = found["rule_sets"]
-    for outlook, group in grouped((entry for entry in entries if entry["can_run"]), _outlook_in_brief).items():
-        lines += wrapped(f"{_names(group, entries)} {outlook}", "  ", "      ")
+    for status, group in grouped((entry for entry in entries if entry["can_run"]), _short_status).items():
+        lines += wrapped(f"{_names(group, entries)} {status}", "  ", "      ")
     ending = [*_cpu_advice(found), "Add --verbose for every GPU, tool path, prerequisite and rule set."]
-    by_reason = grouped((entry for entry in entries if not entry["can_run"]), _outlook)
+    by_reason = grouped((entry for entry in entries if not entry["can_run"]), _status)
     blocked = sorted(by_reason.values(), key=len, reverse=True)
-    paragraphs = [wrapped(f"{_names(group, entries)} {_outlook(group[0])}", "  ", "      ") for group in blocked]
+    paragraphs = [wrapped(f"{_names(group, entries)} {_status(group[0])}", "  ", "      ") for group in blocked]
     shown, room = len(blocked), SCREEN_LINES - len(lines) - len(ending)
     others: list[str] = []
     while shown > 1 and sum(map(len, paragraphs[:shown])) + len(others) > room:
@@ -46,10 +49,10 @@ def details(found: Document) -> Iterator[str]:
         gates = [(gate, f"missing: {cause}" if cause else "met") for gate, cause in found["gates"].items()]
         yield from ("", "Prerequisites", *aligned(gates, indent="  "))
     yield from ("", _rule_sets_title(found))
-    for outlook, entries in grouped(found["rule_sets"], _outlook).items():
+    for status, entries in grouped(found["rule_sets"], _status).items():
         names = ", ".join(entry["name"] for entry in entries)
         yield from (f"  {line}" for line in textwrap.wrap(names, 108, break_on_hyphens=False))
-        yield f"      {outlook}"
+        yield f"      {status}"
     if advice := _cpu_advice(found):
         yield from ("", *advice)
 
@@ -155,29 +158,29 @@ def _tools_in_brief(tools: Document) -> Iterator[str]:
 
 
 def _names(group: Sequence[Document], entries: Sequence[Document]) -> str:
-    """Lists the rule sets of a group. Many from one folder become `cpu/*` or `30 of cpu/*`."""
+    """Lists the names of a group of rule sets. Many names from one folder are shortened to `cpu/*` or `30 of cpu/*`."""
 
     def folder_of(entry: Document) -> str:
         return str(entry["name"].rpartition("/")[0])
 
     names, everything = [], grouped(entries, folder_of)
     for folder, members in grouped(group, folder_of).items():
-        if folder and len(members) > _MAX_NAMES_OF_A_FOLDER:
+        if folder and len(members) > _MAX_NAMES_PER_FOLDER:
             names.append(f"{folder}/*" if members == everything[folder] else f"{len(members)} of {folder}/*")
         else:
             names += [entry["name"] for entry in members]
     return listed(names, 10)
 
 
-def _outlook_in_brief(entry: Document) -> str:
-    return "can run, but some checks skip" if entry["skips"] else _outlook(entry)
+def _short_status(entry: Document) -> str:
+    return "can run, but some checks skip" if entry["skips"] else _status(entry)
 
 
 def _tool(tool: Document) -> str:
     return "  ".join(filter(None, (tool["version"], tool.get("trouble") or tool["path"]))) or "not found"
 
 
-def _outlook(entry: Document) -> str:
+def _status(entry: Document) -> str:
     if not entry["launches"]:
         return "can check existing output, or run a command of yours"
     if not entry["can_run"]:

@@ -1,4 +1,4 @@
-"""The `rocprof-harness fuzz` command."""
+"""Implements `rocprof-harness fuzz`."""
 
 import json
 import random
@@ -60,7 +60,10 @@ class _Progress:
 
 @click.command("fuzz", cls=Command, groups=_GROUPS)
 @click.option(
-    "--seed", type=click.IntRange(0), metavar="N", help="The same seed gives the same programs.  [default: any]"
+    "--seed",
+    type=click.IntRange(0),
+    metavar="N",
+    help="The random seed. The same seed gives the same programs.  [default: random]",
 )
 @click.option("--count", type=click.IntRange(1), metavar="N", help=f"Test N programs.  [default: {_DEFAULT_COUNT}]")
 @click.option(
@@ -68,10 +71,18 @@ class _Progress:
     "seconds",
     type=click.FloatRange(0, 1e9, min_open=True),
     metavar="SECONDS",
-    help="Test programs for this long, in place of --count. Shrinking comes after that.",
+    help="Test programs for this long, instead of using --count. Shrinking the failures takes extra time.",
 )
-@click.option("--features", metavar="LIST", help=f"Use only some of these: {', '.join(FEATURES)}.")
-@click.option("--include-known-defects", is_flag=True, help="Also provoke the known defects, and write their cases.")
+@click.option(
+    "--features",
+    metavar="LIST",
+    help=f"Generate programs with only these features, separated by commas. Choose from: {', '.join(FEATURES)}.",
+)
+@click.option(
+    "--include-known-defects",
+    is_flag=True,
+    help="Also generate programs that trigger known defects, and write reproducers for them.",
+)
 @click.option(
     "--out",
     type=click.Path(path_type=Path, readable=False),
@@ -108,11 +119,11 @@ def command(
 
     \b
     Examples:
-      rocprof-harness fuzz --simulate --count 10                       under the mock profiler
-      rocprof-harness fuzz --simulate --count 10 --inject kernel-lost  which then has a fault to find
-      rocprof-harness fuzz --time 300 --features regions,threads       under the installed rocprof-sys
+      rocprof-harness fuzz --simulate --count 10                       test the mock profiler
+      rocprof-harness fuzz --simulate --count 10 --inject kernel-lost  the same, with an injected fault
+      rocprof-harness fuzz --time 300 --features regions,threads       test the installed rocprof-sys
 
-    Exit: 0 nothing new, 1 a failure that no known defect explains, 2 usage error, 3 error in the harness,
+    Exit: 0 no new failure, 1 a failure that no known defect explains, 2 usage error, 3 error in the harness,
     77 nothing could be launched, 130 interrupted.
     """
     if count and seconds:
@@ -131,11 +142,11 @@ def command(
     )
     progress = _Progress()
     try:
-        account = run_campaign(request, Options.of(flags), progress.say)
+        summary = run_campaign(request, Options.of(flags), progress.say)
     finally:
         progress.end()
-    click.echo(json.dumps(account.to_json(), indent=1) if as_json else "\n".join(map(plain, account.lines())))
-    sys.exit(account.exit_code)
+    click.echo(json.dumps(summary.to_json(), indent=1) if as_json else "\n".join(map(plain, summary.lines())))
+    sys.exit(summary.exit_code)
 
 
 command.params += [option for option in validate.command.params if option.name in _LAUNCH_FLAGS]

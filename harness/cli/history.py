@@ -23,7 +23,7 @@ _PATH = click.Path(path_type=Path, readable=False)
 def command(database: Path, html: Path | None, hosts: tuple[str, ...]) -> None:
     """Show which measurements have changed, and since when checks fail or warn.
 
-    DB is a file that `validate --history DB` has added to. Simulated runs are shown apart from real ones.
+    DB is a file that `validate --history DB` wrote. Simulated runs are shown separately from real runs.
 
     \b
     Example:

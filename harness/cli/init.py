@@ -26,13 +26,15 @@ from harness.text import listed, plain
     "--max-slowdown",
     metavar="PERCENT",
     type=float,
-    help="Add bounds that fail a run whose program, kernels or copies are slower than RUN's by more than this.",
+    help="Add time limits, so that a run fails if its program, "
+    "kernels or copies are more than PERCENT slower than in RUN.",
 )
 @click.argument("run")
 def command(run: str, site: bool, max_slowdown: float | None) -> None:
-    """Print a first rule file: the kernels, spans and metrics of a RUN that you trust, with tolerant bounds.
+    """Print a draft rule file from a RUN that you trust. It expects the same kernels, spans and metrics, with margins.
 
-    RUN is a run folder, a trace or a rocpd database. Exits 1, and prints no rules, when it fails the integrity checks.
+    RUN is a run folder, a trace or a rocpd database. If RUN fails the integrity checks, the command prints no rules and
+    exits 1.
 
     \b
     Examples:

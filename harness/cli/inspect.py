@@ -14,13 +14,13 @@ from harness.run.summary import summarize
 @click.command("inspect", cls=Command)
 @click.argument("path")
 @click.option(
-    "--all", "everything", is_flag=True, help="List every file, span name, kernel and counter, as the files spell them."
+    "--all", "everything", is_flag=True, help="List every file, span name, kernel and counter, with their full names."
 )
 def command(path: str, everything: bool) -> None:
     """Show what is in a run folder, a trace or a rocpd database.
 
-    It shows the kernels and copies that took most time. The categories, span names, arguments and metrics are the
-    names that rules use.
+    It lists the categories, span names, arguments and metrics under the names that rule files use. It also shows the
+    kernels and copies that took the most time.
 
     \b
     Example:

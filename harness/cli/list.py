@@ -1,4 +1,4 @@
-"""The `rocprof-harness list` command."""
+"""Implements `rocprof-harness list`."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -22,9 +22,9 @@ FORMAT = 1
 @click.option("-v", "--verbose", is_flag=True, help="Show every built-in rule set in detail.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(sets: tuple[str, ...], verbose: bool, as_json: bool) -> None:
-    """Show the built-in rule sets, or the details of some.
+    """List the built-in rule sets.
 
-    With SETS, it shows each one's description, number of checks, prerequisites, modes and labels.
+    If you name rule sets in SETS, it shows each one's description, number of checks, prerequisites, modes and labels.
 
     \b
     Example:
@@ -38,7 +38,10 @@ def command(sets: tuple[str, ...], verbose: bool, as_json: bool) -> None:
 
 
 def _overview(entries: Sequence[dict[str, Any]]) -> Iterator[str]:
-    """Yields one screen of text. It leaves out variants, and gives only the names of the rule sets in a folder."""
+    """Yields an overview that fits on one screen.
+
+    Variants are left out. The rule sets in a folder, such as `cpu/`, are listed by name with no description.
+    """
     variant_prefixes = tuple(f"{entry['name']}-" for entry in entries)
     originals = [entry for entry in entries if not entry["name"].startswith(variant_prefixes)]
     folders = grouped(originals, lambda entry: entry["name"].rpartition("/")[0])

@@ -19,7 +19,7 @@ from harness.interrupts import interruptible
 from harness.options import Options
 from harness.report import destination
 from harness.report.outputs import Outputs, invalidate_reports
-from harness.report.progress import Waiting
+from harness.report.progress import ProgressDisplay
 from harness.report.table import aligned
 from harness.ruleset import load
 from harness.simulate.faults import CATALOGUE, TOPICS
@@ -44,7 +44,9 @@ _GROUPS = {
 
 
 @click.command(cls=Command, groups=_GROUPS)
-@click.option("--rules", "names", metavar="SET", multiple=True, required=True, help="The rule set to test; repeatable.")
+@click.option(
+    "--rules", "names", metavar="SET", multiple=True, required=True, help="The rule set to test. May be repeated."
+)
 @click.option(
     "--sweep",
     "generated",
@@ -52,9 +54,12 @@ _GROUPS = {
     help="Generate faults for every field in RUN's files, instead of using the catalogue.",
 )
 @click.option(
-    "--only", metavar="WHAT", multiple=True, help="Inject only the faults with this topic, name or pattern; repeatable."
+    "--only",
+    metavar="WHAT",
+    multiple=True,
+    help="Inject only the faults with this topic, name or pattern. May be repeated.",
 )
-@click.option("--json", "json_file", metavar="FILE|-", type=Path, help="Write the score as JSON.")
+@click.option("--json", "json_file", metavar="FILE|-", type=Path, help="Write the outcome for each fault as JSON.")
 @click.option(
     "--keep", metavar="DIR", type=Path, help="Keep the files of uncaught faults and false alarms in this new folder."
 )
@@ -72,7 +77,7 @@ def command(
     allow_known_defects: bool,
     run: Path,
 ) -> None:
-    """Test a rule set: put faults into copies of a healthy RUN, and see which check catches each.
+    """Test a rule set: inject faults into copies of a healthy RUN, and show which check catches each fault.
 
     RUN is a run folder, a trace or a rocpd database, and is not changed. A fault survives if no check catches it.
     Exits 1 when a fault survives, and 2 when RUN does not pass as it is. With --sweep, RUN need not pass, and a
@@ -88,7 +93,7 @@ def command(
     _check_outputs(run, json_file, keep)
     invalidate_reports(Outputs(json_file, inputs=(run,)))
 
-    with interruptible(), Waiting() as waiting:
+    with interruptible(), ProgressDisplay() as waiting:
         policy = Policy(Options(allow_known_defects=allow_known_defects))
 
         def progress(done: int, total: int = len(faults)) -> None:
@@ -132,14 +137,16 @@ def _choose(selectors: Sequence[str]) -> list[str]:
 def _choose_generated(selectors: Sequence[str], names: Collection[str]) -> list[str]:
     """Returns the generated faults that `--only` selects.
 
-    Each selector is a wildcard pattern or a name's leading parts.
+    A selector is a wildcard pattern, or a prefix of a fault's name, such as `database/kernel_dispatch`.
     """
     chosen: set[str] = set()
     for selector in selectors or ["*"]:
         found = {name for name in names if fnmatchcase(name, selector) or fnmatchcase(name, f"{selector}/*")}
         if not found:
             tables = dict.fromkeys(name.rsplit("/", 2)[0] for name in names)
-            guess = did_you_mean(selector, [*tables, *names]) or "a name is SOURCE/TABLE/COLUMN/OPERATION"
+            guess = (
+                did_you_mean(selector, [*tables, *names]) or "a fault's name has the form SOURCE/TABLE/COLUMN/OPERATION"
+            )
             raise UsageError(f"--only {selector}: no fault with this name can be generated for this run; {guess}")
         chosen |= found
     return [name for name in names if name in chosen]

@@ -1,4 +1,4 @@
-"""The flags of `validate`."""
+"""Defines the flags of `validate`."""
 
 import re
 from collections.abc import Callable
@@ -71,7 +71,8 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
         "--rules",
         metavar="SET",
         multiple=True,
-        help="A built-in rule set, a pattern such as 'counters/*', all, a file or a folder. May be repeated.  "
+        help="The rule set: a built-in name, a pattern such as 'counters/*', 'all', a file or a folder. "
+        "May be repeated.  "
         "[default: the rule set that launched the run, or else integrity]",
     ),
     click.option(
@@ -84,7 +85,8 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
         "--gpus",
         metavar="LIST",
         callback=_gpus,
-        help="The GPUs to use, or that the existing run used, in the profiler's numbering, such as 0,1 or 0-3.",
+        help="The GPUs to launch on, as the profiler numbers them, such as 0,1 or 0-3. "
+        "For existing output, give the GPUs that the run used.",
     ),
     click.option("-v", "--verbose", is_flag=True, help="List every check, and every warning in full."),
     _flag("--no-skip", "Treat a skipped check as a failure."),
@@ -104,7 +106,7 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
         multiple=True,
         help="Skip the queries in upstream's rule files that are tagged with this GPU category. May be repeated.",
     ),
-    _path("--json", "FILE|-", "Write the result as JSON. With -, standard output holds the JSON alone."),
+    _path("--json", "FILE|-", "Write the result as JSON. With -, print only the JSON to standard output."),
     _path("--junit", "FILE", "Write JUnit XML."),
     _path("--html", "FILE", "Write a self-contained HTML report with plots."),
     _path("--prometheus", "FILE", "Write verdicts and measurements for node_exporter's textfile collector."),
@@ -113,14 +115,16 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
         "--mode",
         type=click.Choice(list(modes())),
         multiple=True,
-        help="Launch in this mode, in place of the rule set's. May be repeated.",
+        help="Launch in this mode instead of the rule set's modes. May be repeated.",
     ),
-    click.option("--repeat", type=click.IntRange(1, 10_000), metavar="N", help="Launch N times, to show a flaky test."),
+    click.option(
+        "--repeat", type=click.IntRange(1, 10_000), metavar="N", help="Launch N times, to detect flaky checks."
+    ),
     click.option(
         "--jobs",
         type=click.IntRange(1, 1024),
         metavar="N",
-        help="Run up to N launches side by side. Those that need a GPU or judge timing still run alone.",
+        help="Run up to N launches in parallel. A launch that needs a GPU or checks timing still runs alone.",
     ),
     _path(
         "--out",
@@ -130,7 +134,7 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
     click.option(
         "--name", metavar="NAME", help="Start the names of new run folders with NAME.  [default: the rule set's name]"
     ),
-    _path("--launcher", "PATH", "The rocprof-sys-run to use, or the program of another --collector."),
+    _path("--launcher", "PATH", "The path of rocprof-sys-run, or of the profiler that --collector selects."),
     _path("--bin-dir", "DIR", "Use the workloads that 'rocprof-harness build' put in DIR, and compile nothing."),
     click.option(
         "--timeout",
@@ -151,9 +155,9 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
         "--collector",
         type=click.Choice(collectors()),
         default=DEFAULT_TOOL,
-        help="The profiler to test. rocprof and perf serve only the counters/* rule sets.  [default: rocprof-sys]",
+        help="The profiler to test. rocprof and perf work only with the counters/* rule sets.  [default: rocprof-sys]",
     ),
-    click.option("--mpi", metavar="COMMAND", help="Launch inside this command, such as 'srun -n 8'."),
+    click.option("--mpi", metavar="COMMAND", help="Start the ranks with this MPI command, such as 'srun -n 8'."),
     _flag("--slurm", "Run one exclusive job on each node of --nodes or --partition."),
     click.option("--nodes", metavar="LIST", help="The Slurm nodes to run on, such as 'gpu[01-08]'."),
     click.option("--partition", metavar="NAME", help="The Slurm partition to run on."),
@@ -169,8 +173,12 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
         metavar="SECONDS",
         help="Cancel and fail a job that waits longer than this for its node.",
     ),
-    _flag("--simulate", "Run on virtual GPUs: under the mock profiler, or the real one that --launcher names."),
-    _path("--emulator", "PATH", "Run on this rocjitsu, AMD's GPU emulator, under the real HIP runtime and profiler."),
+    _flag("--simulate", "Run on virtual GPUs with the mock profiler. Add --launcher to use a real profiler."),
+    _path(
+        "--emulator",
+        "PATH",
+        "Run on rocjitsu, AMD's GPU emulator, with the real HIP runtime and profiler. PATH is the rocjitsu to use.",
+    ),
     click.option(
         "--simulate-gpus", type=click.IntRange(0), metavar="N", help="The number of simulated GPUs.  [default: 4]"
     ),

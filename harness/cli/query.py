@@ -25,15 +25,15 @@ from harness.text import plain
 @click.option(
     "--format",
     type=click.Choice(list(process_formats())),
-    help="In a folder, query the files of this format.  [default: the first that has the statement's tables]",
+    help="In a folder, query the files of this format.  [default: the first format that has the queried tables]",
 )
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with a header line.")
 @click.option("--json", "as_json", is_flag=True, help='Print {"columns": [...], "rows": [[...], ...]}.')
 def command(path: Path, sql: str, format: str | None, as_csv: bool, as_json: bool) -> None:
     """Run one SQL statement on a run folder, a trace or a rocpd database.
 
-    A database has its own tables. A trace has those of Perfetto's trace processor: slice, counter, track, thread_track,
-    process_track, counter_track, thread, process, args, flow and stats. Files are only read.
+    A database has the rocpd tables. A trace has these tables of Perfetto's trace processor: slice, counter, track,
+    thread_track, process_track, counter_track, thread, process, args, flow and stats. The files are never changed.
 
     In a folder, each process's file is queried separately. If there are several, the first column names the file.
 
@@ -70,9 +70,10 @@ def _files_by_format(path: Path, format: str | None) -> list[list[Artifact]]:
 
 
 def _first_answer(by_format: Sequence[Sequence[Artifact]], sql: str, folder: Path) -> Table:
-    """Returns the query's rows from the first format in which it succeeds on every file.
+    """Runs the query on the files of each format in turn, and returns the rows of the first format that works.
 
-    Rows from only some of the processes would mislead.
+    The query must succeed on every file of that format, because rows from only some of the processes would be
+    misleading.
     """
     errors: list[QueryError] = []
     for files in by_format:

@@ -1,4 +1,4 @@
-"""Overwrites stale reports with an error when a command line is wrong, even if it cannot be parsed."""
+"""Overwrites old reports with an error when the command line is wrong, even if it cannot be parsed."""
 
 import re
 import shutil
@@ -10,7 +10,7 @@ from harness.report.outputs import invalidate_report
 from harness.result import Result
 
 _DASHES = "-\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}"
-_FOR_AN_INPUT = re.compile(r"base|old|prev|last|ref|compare|diff|against|since|from|input|read|load|expect", re.I)
+_INPUT_FLAG = re.compile(r"base|old|prev|last|ref|compare|diff|against|since|from|input|read|load|expect", re.I)
 
 
 def invalidate_named_reports(
@@ -20,16 +20,17 @@ def invalidate_named_reports(
     error: Result,
     written: Collection[Path],
 ) -> None:
-    """Writes the error to each earlier report that the arguments name, so that no stale pass is left behind.
+    """Writes the error to each existing report that the arguments name, so that no old pass is left behind.
 
-    A word after a report flag or an unknown flag counts as a report. Any other word may be an input, and is left alone.
-    `other_flags` is None if the command is unknown. `written` lists the reports that already hold the error.
+    A word counts as a report's path if it follows a report flag or an unknown flag. Any other word may be an input, and
+    is left alone. `other_flags` lists the command's remaining flags, or is None if the command is unknown. `written`
+    lists the reports that already contain the error.
     """
 
     def takes_a_report(flag: str) -> bool:
-        if not flag.startswith(tuple(_DASHES)) or flag in (other_flags or ()) or _FOR_AN_INPUT.search(flag):
+        if not flag.startswith(tuple(_DASHES)) or flag in (other_flags or ()) or _INPUT_FLAG.search(flag):
             return False
-        return other_flags is not None or _means(flag, report_flags)
+        return other_flags is not None or _resembles(flag, report_flags)
 
     words = list(_split(_without_the_program(arguments)))
     places = [n + 1 for n, word in enumerate(words[:-1]) if takes_a_report(word)]
@@ -41,7 +42,8 @@ def invalidate_named_reports(
 def _without_the_program(arguments: Sequence[str]) -> Sequence[str]:
     """Returns the arguments without the user's program after `--`.
 
-    If no program follows, as in `-- strict`, the `--` is taken for a typo, and the flags after it are kept.
+    If the word after `--` is not a program, as in `-- strict`, the `--` is treated as a typo and the later arguments
+    are kept.
     """
     if "--" not in arguments[:-1]:
         return arguments
@@ -55,7 +57,7 @@ def _split(arguments: Sequence[str]) -> Iterator[str]:
         yield from word.split("=", 1) if word.startswith(tuple(_DASHES)) else [word]
 
 
-def _means(word: str, flags: Collection[str]) -> bool:
+def _resembles(word: str, flags: Collection[str]) -> bool:
     """True if the word is one of the flags or a misspelling of one, such as `--junti` or `--junit-xml`."""
     name, names = word.lstrip(_DASHES).lower(), [flag.lstrip("-") for flag in flags]
     return any(one in name for one in names) or bool(get_close_matches(name, names, 1, 0.7))

@@ -1,4 +1,4 @@
-"""The `validate` command, which launches a workload or opens existing output, checks it and writes the reports."""
+"""Implements `validate`, which launches a workload or opens existing output, checks it and writes the reports."""
 
 import sys
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from harness.options import Options
 from harness.redaction import Secrets
 from harness.report import terminal
 from harness.report.outputs import Outputs, as_json, invalidate_reports, write_reports
-from harness.report.progress import Waiting
+from harness.report.progress import ProgressDisplay
 from harness.result import Result
 from harness.ruleset.launches import launches, rules_flags
 from harness.run.report_data import ReportCache
@@ -31,7 +31,7 @@ _LAUNCH_FLAGS = (
 
 class _WithUsersCommand(Command):
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
-        """Splits off the user's command after `--`. click would drop the `--`, and read the command as paths."""
+        """Splits off the user's command after `--`. Otherwise click would treat its words as paths."""
         end = arguments.index("--") if "--" in arguments else len(arguments)
         if arguments[end:] == ["--"]:
             context.fail("no command follows the --")
@@ -65,7 +65,7 @@ def command(**flags: Any) -> None:
     json_alone = flags["json"] == Path("-")
     reports = [flags[flag.lstrip("-")] for flag in REPORT_FLAGS]
     if flags["history"] == Path("-") or reports.count(Path("-")) > 1:
-        takes = "standard output takes one of --json, --junit, --html and --prometheus"
+        takes = "only one of --json, --junit, --html and --prometheus can write to standard output"
         raise UsageError(f"{takes}, and --history needs a file")
     outputs = Outputs(
         None if json_alone else flags["json"],
@@ -78,7 +78,7 @@ def command(**flags: Any) -> None:
     )
     report_cache = ReportCache() if outputs.html else None
     try:
-        with interruptible(), Waiting() as waiting:
+        with interruptible(), ProgressDisplay() as waiting:
             invalidate_reports(outputs)
             result = _result(flags, waiting, report_cache)
     except (Exception, KeyboardInterrupt) as error:  # the reports must still replace those of an earlier run
@@ -101,7 +101,7 @@ def _own_command() -> str:
     return Secrets({}, sys.argv).shell_command([Path(sys.argv[0]).name, *sys.argv[1:]])
 
 
-def _result(flags: dict[str, Any], waiting: Waiting, report_cache: ReportCache | None) -> Result:
+def _result(flags: dict[str, Any], waiting: ProgressDisplay, report_cache: ReportCache | None) -> Result:
     rule_sets: Sequence[RuleSet] = ruleset.load(flags["rules"])
     options = Options.of(flags)
     policy = pipeline.policy_of(options)
@@ -121,5 +121,5 @@ def _result(flags: dict[str, Any], waiting: Waiting, report_cache: ReportCache |
         result = run_on_nodes(rules_flags(rule_sets), launched, options, jobs, waiting.say)
         return pipeline.across_nodes(result, rule_sets, policy, every_node=not flags["nodes"])
     if flags["nodes"] or flags["partition"] or flags["sbatch"]:
-        raise UsageError("--nodes, --partition and --sbatch go with --slurm")
+        raise UsageError("--nodes, --partition and --sbatch need --slurm")
     return pipeline.launch_and_check(rule_sets, options, waiting.say, report_cache)

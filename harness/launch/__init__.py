@@ -1,1 +1,1 @@
-"""Probes the machine, builds a workload and launches it into a run folder. This package checks nothing."""
+"""Probes the machine, builds a workload and launches it. This package fills run folders, but never checks them."""

@@ -1,4 +1,7 @@
-"""Builds workloads and the library of virtual GPUs, once for each set of sources, compiler, flags and targets."""
+"""Builds the workloads and the virtual GPU library, and caches them.
+
+A build is repeated only if its sources, compiler, flags or GPU targets change.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +29,7 @@ BUILD_VARIABLES = (
     *("CXX", "CXXFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE", "CMAKE_BUILD_TYPE"),
     *("ROCM_PATH", "HIP_PATH", "HIPCC_COMPILE_FLAGS_APPEND", "HIPCC_LINK_FLAGS_APPEND"),
 )
-_VIRTUAL_GPUS = "the library of virtual GPUs"
+_VIRTUAL_GPUS = "the virtual GPU library"
 _ROCM_HEADERS = {
     "rocprofiler-sdk/version.h": "rocprofiler-sdk",
     "rocprofiler-sdk/cxx/enum_string.hpp": "rocprofiler-sdk",
@@ -40,11 +43,11 @@ class Target(Struct, frozen=True):
     backend: str
     archs: tuple[str, ...] = ()
     small: bool = False
-    """True if the workloads are built with the small default problem sizes that CPU builds use."""
+    """True if the workloads get the same small default problem sizes as in a CPU build."""
 
     @classmethod
     def amd(cls, machine: Machine, named: str | None = None) -> Target:
-        """Returns the AMD build target for the architectures that the user names, or else for the machine's GPUs."""
+        """Returns the build target for AMD GPUs. The architectures come from `named`, GPU_TARGETS or the machine."""
         archs = (named or os.environ.get("GPU_TARGETS", "")).replace(";", " ").replace(",", " ").split()
         return cls("amd", tuple(sorted(set(archs) or machine.code_archs(os.environ))))
 
@@ -70,22 +73,22 @@ def build(workloads: Sequence[str], target: Target, say: Callable[[str], None]) 
 
 
 def missing_rocm_headers(env: Mapping[str, str]) -> str | None:
-    """Returns a message that names the ROCm headers which the virtual GPU library lacks, or None if all are there."""
+    """Returns a message if ROCm lacks headers that the virtual GPU library needs, or None if it has them all."""
     rocm = rocm_home(env)
     absent = {header: part for header, part in _ROCM_HEADERS.items() if not (rocm / "include" / header).is_file()}
     if not absent:
         return None
     return (
-        f"{_VIRTUAL_GPUS} needs ROCm's headers, and {rocm} lacks those of {', '.join(dict.fromkeys(absent.values()))} "
-        f"(there is no include/{next(iter(absent))}); set ROCM_PATH to the ROCm that the profiler was built with"
+        f"{_VIRTUAL_GPUS} needs the headers of {', '.join(dict.fromkeys(absent.values()))}, but {rocm} has no "
+        f"include/{next(iter(absent))}; set ROCM_PATH to the ROCm installation that the profiler was built with"
     )
 
 
 def build_virtual_gpus(env: Mapping[str, str], say: Callable[[str], None], *, emulated: bool = False) -> Path:
-    """Returns the path of the library that gives the real profiler virtual GPUs, and builds it if it is not cached.
+    """Returns the path of the library that provides virtual GPUs to the real profiler, and builds it if necessary.
 
-    The library is preloaded, and replaces rocprofiler-sdk and AMD SMI. On the emulator those two are real, and the
-    library models only the GPUs' metrics.
+    The library is preloaded, and replaces rocprofiler-sdk and AMD SMI. On the emulator, both of those are real, and the
+    library only supplies the GPUs' metrics.
     """
     if cause := missing_rocm_headers(env):
         raise HarnessError(cause)
@@ -116,6 +119,7 @@ def _title(workloads: Sequence[str], target: Target) -> str:
 
 
 def _key(workload: str | None, target: Target, headers: Sequence[bytes] = ()) -> str:
+    """Returns a cache key that covers the sources, the compiler, the flags and the target of a build."""
     apps = shipped("apps")
     others = {folder for name, folder in projects().items() if name != workload}
     digest = hashlib.sha256()
@@ -131,7 +135,10 @@ def _key(workload: str | None, target: Target, headers: Sequence[bytes] = ()) ->
 
 
 def _build_missing(products: Mapping[str, Path], compile_in: Callable[[Sequence[str], Path], None]) -> None:
-    """Builds the files that the cache lacks. `compile_in` must put each in the build tree's subfolder of its name."""
+    """Builds the files in `products` that are not yet in the cache.
+
+    `compile_in(names, tree)` must build each one into the subfolder `tree/NAME`.
+    """
     cache = cache_folder("builds")
     # The lock only avoids building twice. The atomic rename is what keeps the cache consistent.
     with (
@@ -148,7 +155,7 @@ def _build_missing(products: Mapping[str, Path], compile_in: Callable[[Sequence[
             try:
                 draft.rename(product.parent)
             except OSError:
-                if not product.exists():  # otherwise another node was quicker
+                if not product.exists():  # if it exists, another node finished the same build first
                     raise
 
 
@@ -158,13 +165,13 @@ def _compile(target: Target, workloads: Sequence[str], tree: Path) -> None:
     if hipcc := find_hipcc():
         options.append(f"-DHARNESS_HIPCC={hipcc}")
     targets = ["all"] if len(workloads) == len(projects()) else workloads  # make takes named targets one at a time
-    hint = "use --bin-dir for programs built elsewhere"
+    hint = "you can build on another machine, and pass the programs with --bin-dir"
     run_cmake(shipped("apps"), tree, options, targets, _title(workloads, target), hint)
 
 
 def _compile_virtual_gpus(rocm: Path, targets: Sequence[str], tree: Path) -> None:
     source = shipped("apps") / "backends/virtual"
-    run_cmake(source, tree, [f"-DROCM_PATH={rocm}"], targets, _VIRTUAL_GPUS, f"with the headers of {rocm}")
+    run_cmake(source, tree, [f"-DROCM_PATH={rocm}"], targets, _VIRTUAL_GPUS, f"it used the headers in {rocm}")
 
 
 def run_cmake(
@@ -179,5 +186,5 @@ def run_cmake(
         ending = process.run(command, log, timeout=_TIME_LIMIT, grace=0)
         if not ending.succeeded:
             raise HarnessError(
-                f"building {title} failed: cmake {ending} ({hint}). Its last lines:\n{process.last_lines(log, 25)}"
+                f"building {title} failed: cmake {ending} ({hint}). The build log ends:\n{process.last_lines(log, 25)}"
             )

@@ -21,6 +21,8 @@ from harness.text import suggestion
 
 
 class Collection(Struct, frozen=True):
+    """The profiling tool that a launch uses, and the hardware counters that it requests."""
+
     tool: Tool
     device: Device
     executable: Path | None = None
@@ -47,7 +49,7 @@ def choose(
     if preset.counters and not options.has_simulated_gpus:
         events, lacks = tool.events(preset.counters, device)
         collection = replace(collection, events=tuple(dict.fromkeys(events)), lacks=lacks)
-    return replace(collection, skip=_obstacle(collection, options, mode))
+    return replace(collection, skip=_skip_for_tool(collection, options, mode))
 
 
 def _device(machine: Machine) -> Device:
@@ -68,16 +70,18 @@ def _executable(tool: Tool, options: Options, machine: Machine, env: Mapping[str
     return find_tool(tool.name, tools_root(machine.root, options), env)
 
 
-def _obstacle(collection: Collection, options: Options, mode: str) -> Ending | None:
+def _skip_for_tool(collection: Collection, options: Options, mode: str) -> Ending | None:
     tool = collection.tool
     if not tool.mode and mode != DEFAULT_MODE:
-        message = f"the mode {mode} exists only in {DEFAULT_TOOL}, and {tool.name} does not have it"
+        message = f"{tool.name} does not support the mode {mode}, which needs {DEFAULT_TOOL}"
         return Ending("skipped", reason=Reason.UNSUPPORTED.value, message=message)
     if options.emulator and not tool.traces:
         message = f"{tool.name} reads only hardware counters, and the emulator has none"
         return Ending("skipped", reason=Reason.UNSUPPORTED.value, message=message, capability="hardware_counters")
     if not tool.mode and not collection.executable:
-        message = f"{tool.name} is not on the PATH or in ROCm's folder; install it, or name it with --launcher"
+        message = (
+            f"{tool.name} is not on the PATH or in ROCm's bin folder; install it, or give its path with --launcher"
+        )
         return Ending("skipped", reason=Reason.NO_PROFILER.value, message=message)
     if cause := tool.why_unsupported(collection.device.arch):
         return Ending("skipped", reason=Reason.UNSUPPORTED.value, message=cause)

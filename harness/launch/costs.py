@@ -1,4 +1,4 @@
-"""Remembers how long each launch took last time, and uses that to order parallel launches."""
+"""Stores how long each launch took last time, and uses those times to order parallel launches."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -18,14 +18,18 @@ _BUSY_SHARE = 0.6
 
 class Cost(Struct, frozen=True):
     seconds: float = math.inf
-    """The launch's wall-clock time. It is infinite for a launch that has never run, so that it starts first."""
+    """The launch's wall-clock time.
+
+    It is infinite for a launch that has never run, so that such a launch starts first.
+    """
     cpu_seconds: float = 0
 
 
 def starting_order(costs: Sequence[Cost], jobs: int, cores: int) -> list[int]:
-    """Returns the indices of the launches, longest first, so that no worker is left with a long launch at the end.
+    """Returns the indices of the launches in the order in which they should start.
 
-    While all running launches mostly sleep, the longest CPU-bound launch starts next, because it can use their cores.
+    The longest launches start first, so that no worker is left with a long launch at the end. There is one exception:
+    if none of the running launches is CPU-bound, the longest CPU-bound launch starts next and uses the idle cores.
     """
     left = sorted(range(len(costs)), key=lambda index: -costs[index].seconds)
     busy = {index for index in left if costs[index].cpu_seconds >= _BUSY_SHARE * costs[index].seconds * cores / jobs}
@@ -42,7 +46,10 @@ def starting_order(costs: Sequence[Cost], jobs: int, cores: int) -> list[int]:
 
 
 def last_costs() -> dict[str, Cost]:
-    """Returns the last cost of each launch, keyed by its title. A damaged file is ignored: costs only set the order."""
+    """Returns the stored cost of each launch, keyed by its title.
+
+    A damaged file is ignored, because the costs affect only the order of launches.
+    """
     with suppress(OSError, HarnessError, msgspec.DecodeError):
         return msgspec.json.decode(_file().read_bytes(), type=dict[str, Cost])
     return {}

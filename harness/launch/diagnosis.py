@@ -1,4 +1,7 @@
-"""Examines the machine for `doctor`. The findings are a JSON document, from which the text report is also made."""
+"""Examines the machine for `doctor`, and returns the findings as a JSON document.
+
+The text report is made from that document.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -19,11 +22,11 @@ from harness.launch.machine import Machine, probe, saved_machine
 from harness.launch.plan import (
     NO_PROFILER,
     Profiler,
-    absent_program,
     collector_of,
     find_launcher,
     identify,
-    no_legacy_trace,
+    skip_for_legacy_trace,
+    skip_for_missing_program,
     skip_for_prerequisite,
     too_few_gpus,
 )
@@ -54,7 +57,7 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
         profiler = identify(None if collector and options.launcher else launcher, tools, env)
         emulated = Emulator.prepare(options.emulator, machine, env) if options.emulator else None
         simulated = options.has_simulated_gpus
-        runtime = Runtime(None, "not asked: the machine is simulated") if simulated else ask_runtime(env)
+        runtime = Runtime(None, "was not queried, because the machine is simulated") if simulated else ask_runtime(env)
         hipcc, amd_smi = find_hipcc(), find_tool("amd-smi", root, env)
         rocprofv3 = find_tool("rocprofv3", tools, env)
         lacks = profiler.lacks(machine, options.simulate, bool(emulated))
@@ -72,17 +75,19 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
             simulated=options.simulate,
         )
 
-        def obstacle(rules: RuleSet) -> str | None:
+        def skip_reason(rules: RuleSet) -> str | None:
             preset = rules.preset
             try:
                 collection = collectors.choose(preset, options, machine, env, rules.mode or DEFAULT_MODE)
-            except UsageError as error:  # the collector cannot serve this rule set
+            except UsageError as error:  # the collector does not support this rule set
                 return str(error)
             tool = collection.tool
             own = host if tool.mode else replace(host, launcher=None, profiler_version=None)  # as in a launch
-            skip = skip_for_prerequisite(preset, tool, own) or absent_program(preset, tool, own, options.simulate)
-            skip = skip or no_legacy_trace(rules.about, tool)
-            instead = "; --collector rocprofv3 tests the rocprofv3 that is here" if rocprofv3 else ""
+            skip = skip_for_prerequisite(preset, tool, own) or skip_for_missing_program(
+                preset, tool, own, options.simulate
+            )
+            skip = skip or skip_for_legacy_trace(rules.about, tool)
+            instead = "; to test the installed rocprofv3 instead, add --collector rocprofv3" if rocprofv3 else ""
             no_profiler = None if profiler.launcher or not tool.mode else NO_PROFILER + instead
             no_tool = None if options.simulate else _tool_missing_for(preset.workload, hipcc)
             no_counter = (collection.skip or Ending()).message
@@ -97,7 +102,7 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
 
         return _document(machine, lacks) | {
             "simulated": simulated,
-            "kfd": {"opens": machine.kfd_refusal is None, "cause": machine.kfd_refusal},
+            "kfd": {"opens": machine.kfd_error is None, "cause": machine.kfd_error},
             "masks": masks.in_force(env),
             "tools": {
                 "ROCm": _tool(None, profiler.rocm),
@@ -109,19 +114,19 @@ def diagnose(rule_sets: Sequence[RuleSet], options: Options) -> Document:
             },
             "runtime": {**asdict(runtime), "disagreements": disagreements(runtime, machine)},
             "gates": {gate: why_unmet(gate, host) for gate in PREREQUISITES},
-            "rule_sets": [_outlook(each, obstacle(each), lacks) for each in by_mode],
+            "rule_sets": [_rule_set_entry(each, skip_reason(each), lacks) for each in by_mode],
         }
 
 
 def diagnose_saved(rule_sets: Sequence[RuleSet], folder: Path) -> Document:
-    """Examines a saved KFD topology. Only the GPUs are known, so only they decide which rule sets can run."""
+    """Examines a saved KFD topology. Only the GPUs are known, so tools and prerequisites are not tested."""
     machine = saved_machine(folder)
     lacks = Profiler(None).lacks(machine, simulated=False)
-    outlooks = [_outlook(each, too_few_gpus(each.preset, machine, {}), lacks) for each in rule_sets]
-    return _document(machine, lacks) | {"saved_topology": str(folder), "rule_sets": outlooks}
+    entries = [_rule_set_entry(each, too_few_gpus(each.preset, machine, {}), lacks) for each in rule_sets]
+    return _document(machine, lacks) | {"saved_topology": str(folder), "rule_sets": entries}
 
 
-def first_profile(found: Document) -> Document:
+def draft_site_profile(found: Document) -> Document:
     """Returns a site profile that requires what this machine has now."""
     gpus = [gpu for gpu in found["gpus"] if gpu["accessible"]]
     archs = {gpu["arch"] for gpu in gpus}
@@ -171,7 +176,7 @@ def _document(machine: Machine, lacks: Mapping[str, str]) -> Document:
     return {"format": FORMAT, "gpus": gpus, "cards": cards, "denied": machine.topology.denied, "lacks": dict(lacks)}
 
 
-def _outlook(rule_set: RuleSet, obstacle: str | None, lacks: Mapping[str, str]) -> Document:
+def _rule_set_entry(rule_set: RuleSet, skip_reason: str | None, lacks: Mapping[str, str]) -> Document:
     launches = rule_set.preset.has_program
     required = {check.requires or check.format for check in rule_set.checks}
     required |= {_NEEDED_BY_KIND.get(check.key) for check in rule_set.checks}
@@ -179,15 +184,18 @@ def _outlook(rule_set: RuleSet, obstacle: str | None, lacks: Mapping[str, str]) 
     return {
         "name": rule_set.title,
         "launches": launches,
-        "can_run": not (launches and obstacle),
-        "why_not": obstacle if launches else None,
+        "can_run": not (launches and skip_reason),
+        "why_not": skip_reason if launches else None,
         "skips": skipped if launches else {},
     }
 
 
 def _tool_missing_for(workload: str | None, hipcc: Path | None) -> str | None:
     if workload in projects() and not hipcc:
-        return "no hipcc is found to build the workload; set ROCM_PATH, or build elsewhere and pass --bin-dir"
+        return (
+            "hipcc is needed to build the workload, but was not found; "
+            "set ROCM_PATH, or build on another machine and pass --bin-dir"
+        )
     if workload in scripts() and not find_spec("hip"):
         return "hip-python is not installed; install rocprof-harness[hip]"
     return None

@@ -22,7 +22,10 @@ def inherited(options: Options) -> dict[str, str]:
     """Returns the harness's environment without the profiler's settings, and with the user's `--env` added."""
     for name in _OUTPUT:
         if name in options.env:
-            raise UsageError(f"--env {name}: the output always goes to the run folder; choose that with --out")
+            raise UsageError(
+                f"--env {name}: this variable cannot be set, because the output always goes to the run folder; "
+                "use --out instead"
+            )
     kept = {name: value for name, value in os.environ.items() if not _is_setting(name)}
     if options.has_simulated_gpus:
         kept.pop(masks.CUDA, None)  # that mask refers to this machine's real GPUs
@@ -34,7 +37,7 @@ def settings(
 ) -> dict[str, str]:
     """Returns the profiler's settings: the base environment, overridden by the rule set and then by `--env`."""
     version = version or ASSUMED_VERSION
-    # Ranks, and a program's children, would otherwise write one file.
+    # Without the process id in the file names, MPI ranks and child processes would overwrite each other's files.
     own_files = [Setting("ROCPROFSYS_USE_PID", "ON")]
     by_default = own_files if preset.has_program and not preset.workload else []
     by_force = own_files if options.mpi or preset.ranks or options.command else []
@@ -51,17 +54,20 @@ def settings(
 
 
 def for_one_gpu(preset: Preset, options: Options, machine: Machine) -> dict[str, str]:
-    """Returns the setting that polls only a single-GPU workload's GPU. Polling all can be too slow for the rate."""
+    """Returns a setting that limits metric sampling to the GPU of a single-GPU workload, or else no setting.
+
+    Polling all of a machine's GPUs can take too long for the requested sampling rate.
+    """
     uses_the_first = preset.workload and preset.gpus_needed == 1 and not (preset.all_gpus or preset.args)
     if not uses_the_first or options.command or not (machine.visible and machine.numbers_known):
         return {}
     return {"ROCPROFSYS_SAMPLING_GPUS": str(machine.numbers[machine.visible[0]])}
 
 
-def for_prerequisites(gates: Collection[str], host: Host) -> dict[str, str]:
+def for_prerequisites(prerequisites: Collection[str], host: Host) -> dict[str, str]:
     """Returns the environment variables that turn on the launch's prerequisites, such as HSA_XNACK."""
-    variables = {"HSA_XNACK": "1"} if "xnack" in gates else {}
-    if "python" in gates and (folder := python_bindings(host)[0]):
+    variables = {"HSA_XNACK": "1"} if "xnack" in prerequisites else {}
+    if "python" in prerequisites and (folder := python_bindings(host)[0]):
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(folder), host.env.get("PYTHONPATH"))))
     return variables
 
@@ -77,13 +83,18 @@ def output_to(folder: Path) -> dict[str, str]:
     return dict.fromkeys(_OUTPUT, str(folder))
 
 
-def notes_on_what_is_left_out(chosen: Mapping[str, str]) -> list[str]:
+def notes_on_ignored_settings(chosen: Mapping[str, str]) -> list[str]:
     notes = []
     if names := sorted(name for name, value in os.environ.items() if _is_setting(name) and chosen.get(name) != value):
-        notes.append(f"these variables of your environment were left out of the run: {', '.join(names)}; use --env")
+        notes.append(
+            f"the launch ignored these variables from your environment: {', '.join(names)}; "
+            "pass them with --env if you want them"
+        )
     if chosen.get("ROCPROFSYS_CONFIG_FILE") == "":
         files = sorted(Path(os.environ.get("HOME", "/")).glob(".rocprof*-sys*.*"))
-        notes += (f"{file} is not read; to use a config file, add --env ROCPROFSYS_CONFIG_FILE=FILE" for file in files)
+        notes += (
+            f"the launch ignored {file}; to use a config file, add --env ROCPROFSYS_CONFIG_FILE=FILE" for file in files
+        )
     return notes
 
 

@@ -35,7 +35,7 @@ def new_run_folder(name: str, out: Path | None, alone: bool) -> Path:
     try:
         parent.mkdir(parents=True, exist_ok=True)
         if out and alone and not any(parent.iterdir()):
-            with suppress(FileExistsError):  # another launch was quicker
+            with suppress(FileExistsError):  # another launch claimed the folder first
                 (parent / LOG).touch(exist_ok=False)
                 return parent
         folder = parent / f"{plain_name(name)}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
@@ -47,14 +47,14 @@ def new_run_folder(name: str, out: Path | None, alone: bool) -> Path:
 
 @contextmanager
 def plain_path(folder: Path) -> Iterator[Path]:
-    """Yields the folder's path, or a symbolic link to the folder if the profiler would rewrite that path.
+    """Yields a path to the folder that the profiler will not alter. If necessary, it is a temporary symbolic link.
 
     The profiler drops non-ASCII characters from its output path, and expands patterns such as `%p`.
     """
     if not _REWRITTEN.search(str(folder)):
         yield folder
         return
-    # The cache comes first, since other nodes may see it.
+    # Prefer the cache folder, because it is more likely than /tmp to be shared with other nodes.
     places = (str(cache_folder("links")), tempfile.gettempdir(), "/tmp")
     place = next(place for place in places if not _REWRITTEN.search(place))
     with tempfile.TemporaryDirectory(dir=place, prefix="rocprof-harness-") as scratch:
@@ -68,14 +68,16 @@ def plain_name(name: str) -> str:
 
 
 def cache_folder(purpose: str) -> Path:
-    """Returns a cache folder. With no writable home, as in many containers, it is a temporary folder."""
+    """Returns a cache folder. If the home folder is not writable, as in many containers, it returns a temporary one."""
     chosen = os.environ.get("XDG_CACHE_HOME")
     try:
         folder = Path(chosen or Path.home() / ".cache", "rocprof-harness", purpose).absolute()
         folder.mkdir(parents=True, exist_ok=True)
     except (OSError, RuntimeError) as error:
         if chosen:
-            raise HarnessError(f"{chosen}: cannot be written; set XDG_CACHE_HOME to a folder that can") from error
+            raise HarnessError(
+                f"{chosen}: cannot write the cache there; set XDG_CACHE_HOME to a writable folder"
+            ) from error
         (folder := Path(_temporary_cache().name, purpose)).mkdir(exist_ok=True)
     return folder
 

@@ -37,7 +37,7 @@ class Machine(Struct, frozen=True):
     metrics_revisions: Mapping[Node, str | None]
     no_access: str | None = None
     """If no GPU is accessible, a message that gives the cause and the fix."""
-    kfd_refusal: str | None = None
+    kfd_error: str | None = None
 
     @property
     def usable_cards(self) -> set[int]:
@@ -58,18 +58,24 @@ class Machine(Struct, frozen=True):
             for node in sorted(self.topology.nodes, key=lambda node: node.pci)
         ]
 
-    def only(self, numbers: Sequence[int], asker: str) -> Machine:
-        """Returns the machine with only these GPUs visible. `asker` names the source of the numbers, for errors."""
+    def only(self, numbers: Sequence[int], origin: str) -> Machine:
+        """Returns the machine with only these GPUs visible.
+
+        `origin` says where the GPU numbers came from, such as `--gpus`, for the error message.
+        """
         choices = {self.numbers[node]: node for node in self.visible}
         for number in numbers:
             if number not in choices:
-                state = "is hidden by a mask" if number in self.numbers.values() else "is not there"
+                state = "is hidden by a device mask" if number in self.numbers.values() else "does not exist"
                 usable = ",".join(map(str, sorted(choices)))
-                raise UsageError(f"{asker}: GPU {number} {state}; the usable ones are {usable}")
+                raise UsageError(f"{origin}: GPU {number} {state}; the usable GPUs are {usable}")
         return replace(self, visible=tuple(choices[number] for number in dict.fromkeys(numbers)))
 
     def code_archs(self, env: Mapping[str, str]) -> set[str]:
-        """Returns the architectures to compile for. With HSA_OVERRIDE_GFX_VERSION, the runtime loads only that one."""
+        """Returns the architectures to compile for.
+
+        If HSA_OVERRIDE_GFX_VERSION is set, the runtime loads code only for that architecture.
+        """
         if override := re.fullmatch(r"(\d+)\.(\d+)\.(\d+)", env.get("HSA_OVERRIDE_GFX_VERSION", "")):
             major, minor, stepping = map(int, override.groups())
             return {f"gfx{major}{minor:x}{stepping:x}"}
@@ -82,8 +88,10 @@ class Machine(Struct, frozen=True):
 
 def probe(root: Path, env: Mapping[str, str], *, ask_amd_smi: bool = True) -> Machine:
     topology = read_topology(root / SYSFS) if os.path.lexists(root / SYSFS) else Topology()
-    kfd_refusal = _refusal(root / "dev/kfd")
-    accessible = () if kfd_refusal else tuple(node for node in topology.nodes if not _refusal(_render_node(root, node)))
+    kfd_error = _why_not_open(root / "dev/kfd")
+    accessible = (
+        () if kfd_error else tuple(node for node in topology.nodes if not _why_not_open(_render_node(root, node)))
+    )
     reported = _smi_numbers(root, env, accessible) if ask_amd_smi else None
     numbers = reported or _pci_order(accessible or topology.nodes)
     return Machine(
@@ -95,8 +103,8 @@ def probe(root: Path, env: Mapping[str, str], *, ask_amd_smi: bool = True) -> Ma
         # Whether AMD SMI numbers inaccessible GPUs depends on how access to them is denied.
         numbers_known=bool(reported) or (not topology.denied and accessible == topology.nodes),
         metrics_revisions={node: _metrics_revision(root, node) for node in topology.nodes},
-        no_access=None if accessible else _why_no_access(topology, kfd_refusal),
-        kfd_refusal=kfd_refusal,
+        no_access=None if accessible else _why_no_access(topology, kfd_error),
+        kfd_error=kfd_error,
     )
 
 
@@ -105,7 +113,7 @@ def saved_machine(folder: Path) -> Machine:
     places = (folder.parent if folder.name == "nodes" else folder, folder / "topology", folder / SYSFS)
     found = next((place for place in places if (place / "nodes").is_dir()), None)
     if not found:
-        raise UsageError(f"{folder}: not a KFD topology; expected a copy of /{SYSFS}, with its nodes/ folder")
+        raise UsageError(f"{folder}: this is not a KFD topology; expected a copy of /{SYSFS}, with its nodes/ folder")
     topology = read_topology(found)
     nodes = topology.nodes
     no_access = None if nodes else f"{folder} lists no GPU"
@@ -113,28 +121,33 @@ def saved_machine(folder: Path) -> Machine:
     return Machine(folder, topology, nodes, nodes, _pci_order(nodes), True, revisions, no_access)
 
 
-def _why_no_access(topology: Topology, kfd_refusal: str | None) -> str:
-    ask_for_some = "in Slurm, ask for GPUs with --gpus or --gres; in a container, pass --device /dev/dri"
+def _why_no_access(topology: Topology, kfd_error: str | None) -> str:
+    fix = "in Slurm, ask for GPUs with --gpus or --gres; in a container, pass --device /dev/dri"
     if topology.denied and not topology.nodes:
-        return f"this machine's {topology.denied} GPUs are all kept from this job; {ask_for_some}"
+        return f"this job is denied access to all {topology.denied} of the machine's GPUs; {fix}"
     if not topology.nodes:
-        return f"{NO_GPU_LISTED} in /{SYSFS}; use a machine with one and the amdgpu driver"
-    if kfd_refusal:
-        return f"{KFD_DOES_NOT_OPEN} ({kfd_refusal}); join its group, or in a container pass --device /dev/kfd"
-    return f"no GPU's /dev/dri/renderD* opens; join the group that owns those files; {ask_for_some}"
+        return f"{NO_GPU_LISTED} in /{SYSFS}; use a machine with an AMD GPU and the amdgpu driver"
+    if kfd_error:
+        return (
+            f"{KFD_DOES_NOT_OPEN} ({kfd_error}); join the group that owns it, or in a container pass --device /dev/kfd"
+        )
+    return f"none of the GPUs' /dev/dri/renderD* files can be opened; join the group that owns those files; {fix}"
 
 
 def _render_node(root: Path, node: Node) -> Path:
     return root / f"dev/dri/renderD{node.render_minor}"
 
 
-def _refusal(device: Path) -> str | None:
-    """Returns why a device is absent or forbidden, or None if it opens. Other errors are driver faults, and raise."""
+def _why_not_open(device: Path) -> str | None:
+    """Returns the error message if a device file is absent or forbidden, or None if it can be opened.
+
+    Any other error is a fault of the driver, and raises HarnessError.
+    """
     try:
         os.close(os.open(device, os.O_RDWR))
     except OSError as error:
         if error.errno not in _NO_ACCESS:
-            raise HarnessError(f"{device}: the driver cannot open it: {error.strerror}") from error
+            raise HarnessError(f"{device}: the driver failed to open this device: {error.strerror}") from error
         return error.strerror
     return None
 
@@ -152,7 +165,7 @@ def _smi_numbers(root: Path, env: Mapping[str, str], nodes: Sequence[Node]) -> d
 
 
 def _metrics_revision(root: Path, node: Node) -> str | None:
-    """Returns the revision of a GPU's gpu_metrics table, whose third and fourth bytes give its format and content."""
+    """Returns the revision of a GPU's gpu_metrics table, such as `1.5`. It is in the table's third and fourth bytes."""
     with suppress(OSError, IndexError):
         header = (root / f"sys/class/drm/renderD{node.render_minor}/device/gpu_metrics").read_bytes()
         return f"{header[2]}.{header[3]}"

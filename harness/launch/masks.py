@@ -1,4 +1,4 @@
-"""Interprets the masks that hide GPUs from a program, such as HIP_VISIBLE_DEVICES, as ROCr and HIP do."""
+"""Interprets device masks, such as HIP_VISIBLE_DEVICES, in the same way as ROCr and HIP."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,7 +8,10 @@ ROCR, HIP, CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_D
 
 
 def in_force(env: Mapping[str, str]) -> dict[str, str]:
-    """Returns the GPU masks in effect, in the order applied. HIP reads the CUDA variable only if its own is empty."""
+    """Returns the device masks that are in effect, in the order in which they are applied.
+
+    HIP reads CUDA_VISIBLE_DEVICES only if HIP_VISIBLE_DEVICES is empty or unset.
+    """
     masks = {ROCR: env[ROCR]} if ROCR in env else {}
     hip = HIP if env.get(HIP) else CUDA
     return {**masks, hip: env[hip]} if env.get(hip) else masks
@@ -24,12 +27,15 @@ def visible(nodes: Sequence[Node], env: Mapping[str, str]) -> tuple[Node, ...]:
     return tuple(nodes)
 
 
-def spelt(env: Mapping[str, str]) -> str:
+def as_text(env: Mapping[str, str]) -> str:
     return " and ".join(f"{name}={mask!r}" for name, mask in in_force(env).items())
 
 
 def _apply_hip(mask: str, nodes: Sequence[Node]) -> list[Node]:
-    """Returns the GPUs that a HIP mask selects. HIP skips a repeated entry, and stops at an invalid one or a space."""
+    """Returns the GPUs that a HIP mask selects.
+
+    HIP skips a repeated entry. It stops reading the mask at an invalid entry, or at an entry with a space.
+    """
     left: list[Node] = []
     for entry in mask.split(","):
         if "GPU-" in entry:

@@ -12,15 +12,18 @@ from harness.profiler.preset import Preset
 from harness.redaction import redacted
 
 _RANKS = re.compile(r"(?:^| )(?:-n ?|--?np |--n |--ntasks[ =])([1-9]\d*)(?= |$)")
-_ROLL_CALL = "rank-is-here"
+_RANK_MARKER = "rank-is-here"
 OVERSUBSCRIBE = {"OMPI_MCA_rmaps_base_oversubscribe": "1", "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe"}
-"""The variables that let Open MPI start more ranks than cores. Other MPIs allow that, and would reject its flag."""
+"""The variables that let Open MPI start more ranks than there are cores.
+
+They are used instead of `--oversubscribe`, because other MPI implementations reject that flag.
+"""
 UNBOUND = {"OMPI_MCA_hwloc_base_binding_policy": "none", "PRTE_MCA_hwloc_default_binding_policy": "none"}
-"""The variables that stop Open MPI from binding the ranks of all parallel launches to the same first cores."""
+"""The variables that turn off Open MPI's core binding, so that parallel launches do not all use the same cores."""
 
 
 def own_variables(*, shares_the_machine: bool) -> dict[str, str]:
-    """Returns the environment variables for an MPI command that the harness chose, rather than the user."""
+    """Returns the environment variables for an MPI command that the harness chose. A user's `--mpi` gets none."""
     return OVERSUBSCRIBE | (UNBOUND if shares_the_machine else {})
 
 
@@ -44,18 +47,26 @@ def with_ranks(given: Sequence[str], preset: Preset, host: Host) -> list[str]:
 
 
 def count_ranks(mpi: Sequence[str], env: Mapping[str, str], timeout: float) -> int:
-    """Returns the number of ranks that an MPI command starts. With no `-n`, it starts `echo` on each and counts."""
+    """Returns the number of ranks that an MPI command starts.
+
+    If the command has no `-n`, it is run once with `echo`, and the lines are counted.
+    """
     if stated := _RANKS.findall(" ".join(mpi)):
         return int(stated[-1])
     try:
-        ranks = ask([*mpi, "echo", _ROLL_CALL], timeout=timeout, env=env).count(_ROLL_CALL)
+        ranks = ask([*mpi, "echo", _RANK_MARKER], timeout=timeout, env=env).count(_RANK_MARKER)
     except ToolError as error:
-        raise HarnessError(redacted(f"--mpi: `{shlex.join(mpi)} echo`, run to count the ranks, {error}")) from error
+        raise HarnessError(
+            redacted(f"--mpi: cannot count the ranks, because `{shlex.join(mpi)} echo` {error}")
+        ) from error
     if not ranks:
-        raise UsageError(redacted(f"--mpi {shlex.join(mpi)}: cannot tell how many ranks it starts; add -n N"))
+        raise UsageError(redacted(f"--mpi {shlex.join(mpi)}: cannot tell how many ranks this command starts; add -n N"))
     return ranks
 
 
 def wrap(mpi: Sequence[str], settings: Mapping[str, str], command: Sequence[str]) -> list[str]:
-    """Returns the command wrapped in MPI. `env` sets the settings, because Open MPI does not forward variables."""
+    """Returns the command wrapped in the MPI command.
+
+    The settings are passed through `env`, because Open MPI does not forward environment variables to the ranks.
+    """
     return [*mpi, "env", *(f"{name}={value}" for name, value in settings.items()), *command]

@@ -27,8 +27,8 @@ from harness.scratch import scratch_folder
 
 _VERSION_TIMEOUT = 20
 NO_PROFILER = (
-    f"{LAUNCHER} is not on the PATH or in ROCm's folder; install rocprofiler-systems, "
-    "or name it with --launcher, ROCPROFSYS_BUILD_DIR or ROCPROFSYS_INSTALL_DIR"
+    f"{LAUNCHER} is not on the PATH or in ROCm's bin folder; install rocprofiler-systems, "
+    "or give its location with --launcher, ROCPROFSYS_BUILD_DIR or ROCPROFSYS_INSTALL_DIR"
 )
 
 
@@ -59,7 +59,10 @@ def find_launcher(root: Path, options: Options, env: Mapping[str, str]) -> Path 
 
 
 def collector_of(options: Options) -> Tool | None:
-    """Returns the tool that `--collector` uses in place of rocprof-sys, if any. `--simulate` has no other tool."""
+    """Returns the tool that `--collector` selects in place of rocprof-sys, or None.
+
+    With `--simulate` it is always None.
+    """
     tool = tools()[options.collector]
     return None if tool.mode or options.simulate else tool
 
@@ -68,7 +71,7 @@ def identify(launcher: Path | None, root: Path, env: Mapping[str, str], timeout:
     rocm = rocm_version(root, env, launcher)
     if not launcher:
         return Profiler(None, rocm=rocm)
-    # A wrapper that does not know --version may write its output all the same.
+    # A wrapper script that ignores --version may run the profiler, so send any output to a temporary folder.
     with scratch_folder("the profiler's output") as scratch:
         try:
             answer = ask(
@@ -84,7 +87,7 @@ def identify(launcher: Path | None, root: Path, env: Mapping[str, str], timeout:
 
 
 def chosen_gpus(options: Options) -> tuple[tuple[int, ...] | None, str]:
-    """Returns the GPUs that `--gpus` or ctest's resource groups assign to this launch, and the name of that source."""
+    """Returns the GPUs assigned to this launch, and what assigned them: `--gpus` or ctest's resource spec."""
     if options.gpus is not None:
         return options.gpus, "--gpus"
     groups = [
@@ -92,11 +95,14 @@ def chosen_gpus(options: Options) -> tuple[tuple[int, ...] | None, str]:
     ]
     ids = re.findall(r"id:([^,;]*)", ";".join(groups))
     if not all(map(str.isdecimal, ids)):
-        raise UsageError(f"ctest's resource spec names the GPUs {', '.join(ids)}; it must give the profiler's numbers")
+        raise UsageError(
+            f"ctest's resource spec names the GPUs {', '.join(ids)}; "
+            "each id must be a GPU number as the profiler counts them"
+        )
     return tuple(map(int, ids)) or None, "ctest's resource spec"
 
 
-def obstacle(
+def early_skip(
     preset: Preset,
     options: Options,
     machine: Machine,
@@ -104,13 +110,14 @@ def obstacle(
     env: Mapping[str, str],
     collection: Collection,
 ) -> Ending | None:
-    """Returns the skip if the launch lacks GPUs or a profiler, or else None.
+    """Returns a skip if the machine has too few GPUs or no profiler, or else None.
 
-    With one usable GPU, a workload that has `skip_on` patterns is launched, and reports for itself if it needs more.
+    A workload that has `skip_on` patterns is launched even with only one usable GPU. It then prints a message itself if
+    it needs more.
     """
     workload_decides = len(machine.usable_cards) == 1 and preset.skip_on and not options.command
     if not workload_decides and (cause := too_few_gpus(preset, machine, env)):
-        advice = "; where the ranks run on other machines, add --force" if options.mpi else ""
+        advice = "; if the ranks will run on other machines, add --force" if options.mpi else ""
         return Ending("skipped", reason=Reason.NO_GPU.value, message=cause + advice)
     if collection.skip:
         return collection.skip
@@ -127,28 +134,31 @@ def prerequisites_of(preset: Preset, tool: Tool) -> list[str]:
 
 
 def skip_for_prerequisite(preset: Preset, tool: Tool, host: Host) -> Ending | None:
-    for gate in prerequisites_of(preset, tool):
-        if cause := why_unmet(gate, host):
-            message = f"it requires {gate}, and {cause}"
-            return Ending("skipped", reason=Reason.CLOSED_GATE.value, message=message, capability=gate)
+    for prerequisite in prerequisites_of(preset, tool):
+        if cause := why_unmet(prerequisite, host):
+            message = f"the launch requires {prerequisite}, but {cause}"
+            return Ending("skipped", reason=Reason.CLOSED_GATE.value, message=message, capability=prerequisite)
     return None
 
 
-def no_legacy_trace(about: Sequence[str], tool: Tool) -> Ending | None:
-    """Returns a skip for a legacy-trace variant under another collector, which would only repeat the base launch."""
+def skip_for_legacy_trace(about: Sequence[str], tool: Tool) -> Ending | None:
+    """Returns a skip if the rule set tests the legacy trace, but the collector is not rocprof-sys.
+
+    The launch would be identical to that of the base rule set.
+    """
     if tool.mode or "legacy_trace" not in about:
         return None
-    message = f"the legacy trace is a format of {DEFAULT_TOOL}, and {tool.name} does not write it"
+    message = f"{tool.name} does not write a legacy trace; only {DEFAULT_TOOL} does"
     return Ending("skipped", reason=Reason.UNSUPPORTED.value, message=message, capability="legacy_trace")
 
 
-def absent_program(preset: Preset, tool: Tool, host: Host, simulated: bool) -> Ending | None:
+def skip_for_missing_program(preset: Preset, tool: Tool, host: Host, simulated: bool) -> Ending | None:
     program = tool.program(host.profiler_version or ASSUMED_VERSION, preset)
     if not program or host.find_profiler_program(program):
         return None
-    message = f"there is no {program} beside {host.launcher}; install all of rocprofiler-systems"
+    message = f"there is no {program} beside {host.launcher}; install the complete rocprofiler-systems package"
     if simulated and host.launcher and host.launcher.is_relative_to(host.machine.root):
-        message = f"the mock profiler does not imitate {program}; name the real profiler with --launcher"
+        message = f"the mock profiler does not imitate {program}; give the real profiler's path with --launcher"
     return Ending("skipped", reason=Reason.NO_PROFILER.value, message=message)
 
 
@@ -159,9 +169,11 @@ def too_few_gpus(preset: Preset, machine: Machine, env: Mapping[str, str]) -> st
     if machine.no_access:
         return machine.no_access
     if not usable:
-        return f"{masks.spelt(env)} leaves none of the {len(machine.accessible)} GPUs; correct it or unset it"
+        return f"{masks.as_text(env)} hides all {len(machine.accessible)} GPUs; correct the mask or unset it"
     total = len({node.card for node in machine.topology.nodes}) + machine.topology.denied
     advice = (
-        "use a machine with more" if total < preset.gpus_needed else "widen --gpus, the masks or the job's allocation"
+        "use a machine with more GPUs"
+        if total < preset.gpus_needed
+        else "allow more GPUs in --gpus, the device masks or the job's allocation"
     )
-    return f"it needs {preset.gpus_needed} GPUs and can use {usable}; {advice}"
+    return f"the launch needs {preset.gpus_needed} GPUs, but can use only {usable}; {advice}"

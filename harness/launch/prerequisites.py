@@ -1,4 +1,7 @@
-"""Tests the prerequisites ("gates") that a rule set can require. A missing one is reported with its cause and fix."""
+"""Tests the prerequisites that a rule set can require, such as MPI.
+
+Each test returns None if the prerequisite is met, and otherwise a message with the cause and the fix.
+"""
 
 import os
 import re
@@ -20,6 +23,8 @@ _ROOT_CONSENT = ("OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM")
 
 
 class Host(Struct, frozen=True):
+    """The machine, environment and profiler against which prerequisites are tested."""
+
     machine: Machine
     env: Mapping[str, str]
     launcher: Path | None
@@ -47,19 +52,19 @@ class Host(Struct, frozen=True):
 
 def unmet_prerequisites(host: Host, required: Iterable[str] = ()) -> dict[str, str]:
     """Returns the cause of each unmet prerequisite. `required` adds ones with an argument, such as `rocm>=7`."""
-    causes = {gate: why_unmet(gate, host) for gate in (*PREREQUISITES, *required)}
-    return {gate: cause for gate, cause in causes.items() if cause}
+    causes = {name: why_unmet(name, host) for name in (*PREREQUISITES, *required)}
+    return {name: cause for name, cause in causes.items() if cause}
 
 
-def why_unmet(gate: str, host: Host) -> str | None:
-    if gate.startswith("program:"):
-        program = gate.removeprefix("program:")
+def why_unmet(name: str, host: Host) -> str | None:
+    if name.startswith("program:"):
+        program = name.removeprefix("program:")
         return None if host.find_profiler_program(program) else _needs(program, "install or build it", host)
-    if match := re.fullmatch(r"(profiler|rocm)>=(.+)", gate):
+    if match := re.fullmatch(r"(profiler|rocm)>=(.+)", name):
         title, version = ("ROCm", host.rocm_version) if match[1] == "rocm" else ("rocprof-sys", host.profiler_version)
         # An unknown version does not cause a skip.
         return f"{title} is {version}; install {match[2]} or later" if version and older(version, match[2]) else None
-    return PREREQUISITES[gate](host)
+    return PREREQUISITES[name](host)
 
 
 def python_bindings(host: Host) -> tuple[Path | None, Path | None]:
@@ -76,9 +81,12 @@ def python_bindings(host: Host) -> tuple[Path | None, Path | None]:
 
 def _real_profiler(host: Host) -> str | None:
     if not host.launcher:
-        return "no rocprof-sys-run was found or chosen; install rocprofiler-systems, or name it with --launcher"
+        return "this launch has no rocprof-sys-run; install rocprofiler-systems, or give its path with --launcher"
     if host.is_mock:
-        return "the mock profiler imitates only GPU profiling; leave out --simulate, or add --launcher"
+        return (
+            "the mock profiler imitates only GPU profiling; "
+            "leave out --simulate, or give the real profiler's path with --launcher"
+        )
     return None
 
 
@@ -91,29 +99,35 @@ def _python(host: Host) -> str | None:
     folder, interpreter = python_bindings(host)
     if not folder:
         return "the profiler has no Python package; build it with ROCPROFSYS_USE_PYTHON=ON, or add it to PYTHONPATH"
-    return None if interpreter else f"no Python on the PATH is of a version that {folder}/rocprofsys was built for"
+    return None if interpreter else f"{folder}/rocprofsys was built for a version of Python that is not on the PATH"
 
 
 def _mpi(host: Host) -> str | None:
     if host.own_mpi:
         return None
     if not (launcher := host.find("mpiexec", "mpirun")):
-        return "neither mpiexec nor mpirun is on the PATH; install MPI or load its module, or name one with --mpi"
+        return (
+            "neither mpiexec nor mpirun is on the PATH; install MPI or load its module, or give the command with --mpi"
+        )
     is_open_mpi = re.search("orte|prte|openmpi", launcher.resolve().name)
     if is_open_mpi and os.geteuid() == 0 and not all(map(host.env.get, _ROOT_CONSENT)):
-        return f"Open MPI refuses to run as root; use another account, or set {'=1 and '.join(_ROOT_CONSENT)}=1"
+        return f"Open MPI refuses to run as root; run as another user, or set {'=1 and '.join(_ROOT_CONSENT)}=1"
     return None
 
 
-def _kernel_setting(name: str, most: int, capabilities: tuple[int, ...], absent: str | None, host: Host) -> str | None:
+def _kernel_setting(name: str, limit: int, capabilities: tuple[int, ...], absent: str | None, host: Host) -> str | None:
+    """Tests that a sysctl is at most `limit`, or that this process has one of the Linux capabilities that bypass it.
+
+    `absent` is the result if the kernel has no such setting.
+    """
     file = Path("/proc/sys/kernel", name)
     if not file.is_file():
         return absent
     value = int(file.read_text())
     held = re.search(r"CapEff:\s*(\w+)", Path("/proc/self/status").read_text())
-    if value <= most or (held and any(int(held[1], 16) >> capability & 1 for capability in capabilities)):
+    if value <= limit or (held and any(int(held[1], 16) >> capability & 1 for capability in capabilities)):
         return None
-    return f"{file} is {value}; as root, run `sysctl kernel.{name.replace('/', '.')}={most}`"
+    return f"{file} is {value}; as root, run `sysctl kernel.{name.replace('/', '.')}={limit}`"
 
 
 def _needs(program: str, fix: str, host: Host) -> str | None:
@@ -121,13 +135,13 @@ def _needs(program: str, fix: str, host: Host) -> str | None:
 
 
 def _gpu(kind: str, is_one: Callable[[Node], bool], host: Host) -> str | None:
-    return None if any(map(is_one, host.machine.visible)) else f"no usable GPU is {kind}; use a machine with one"
+    return None if any(map(is_one, host.machine.visible)) else f"no usable GPU is {kind}; use a machine that has one"
 
 
 def _xnack(host: Host) -> str | None:
     if host.env.get("HSA_XNACK") == "0":
-        return "HSA_XNACK=0 turns it off; set HSA_XNACK=1"
-    return _gpu("an MI200 or later, which have XNACK", lambda node: bool(re.match("gfx9(0a|[45])", node.arch)), host)
+        return "HSA_XNACK=0 turns XNACK off; set HSA_XNACK=1"
+    return _gpu("an MI200 or later, as XNACK requires", lambda node: bool(re.match("gfx9(0a|[45])", node.arch)), host)
 
 
 def _papi(host: Host) -> str | None:
@@ -135,7 +149,7 @@ def _papi(host: Host) -> str | None:
         return None
     if any(map(_links_papi, host.in_installation("lib*/librocprof-sys.so"))):
         return None
-    return "the profiler's installation has no PAPI; build it with ROCPROFSYS_USE_PAPI=ON"
+    return "the profiler was built without PAPI; rebuild it with ROCPROFSYS_USE_PAPI=ON"
 
 
 def _links_papi(library: Path) -> bool:
@@ -152,7 +166,7 @@ def _rdma(host: Host) -> str | None:
 
 def _bare_metal(host: Host) -> str | None:
     marks = [mark for mark in ("/.dockerenv", "/run/.containerenv") if Path(mark).exists()]
-    return f"{marks[0]} shows that this is a container; run outside one" if marks else None
+    return f"{marks[0]} shows that this is a container; run the harness outside the container" if marks else None
 
 
 PREREQUISITES: dict[str, Callable[[Host], str | None]] = {
@@ -165,7 +179,7 @@ PREREQUISITES: dict[str, Callable[[Host], str | None]] = {
         "perf_event_paranoid",
         2,
         (_CAP_SYS_ADMIN, _CAP_PERFMON),
-        "this kernel has no perf events; use one with CONFIG_PERF_EVENTS",
+        "this kernel has no perf events; use a kernel that was built with CONFIG_PERF_EVENTS",
     ),
     "ptrace": partial(_kernel_setting, "yama/ptrace_scope", 0, (_CAP_SYS_PTRACE,), None),
     "papi": _papi,
@@ -174,7 +188,7 @@ PREREQUISITES: dict[str, Callable[[Host], str | None]] = {
     "rdma": _rdma,
     "bare_metal": _bare_metal,
     "xnack": _xnack,
-    "instinct": partial(_gpu, "an Instinct", lambda node: bool(re.match("gfx9(0[68a]|[45])", node.arch))),
+    "instinct": partial(_gpu, "an Instinct GPU", lambda node: bool(re.match("gfx9(0[68a]|[45])", node.arch))),
     "radeon": partial(_gpu, "a Radeon card", lambda node: node.arch.startswith("gfx1") and not node.apu),
     "apu": partial(_gpu, "an APU", lambda node: node.apu),
 }

@@ -19,9 +19,9 @@ from harness.run.record import Ending
 from harness.scratch import scratch_folder
 
 GRACE = 5
-"""The seconds between SIGINT, after which the profiler still writes its files, and SIGKILL."""
-LONGEST_WRITING = 120
-"""The most seconds to wait after a time-out for a profiler that is still writing its files."""
+"""The seconds to wait between SIGINT and SIGKILL. After SIGINT, the profiler can still write its files."""
+MAX_WRITING_SECONDS = 120
+"""The maximum seconds to wait after a time-out while the profiler is still writing its files."""
 _MARK = "HARNESS_PROCESS_TREE"
 
 
@@ -51,7 +51,7 @@ def run(
 
 
 @contextmanager
-def beside(
+def in_background(
     command: Sequence[str], log: Path, env: Mapping[str, str], cwd: Path | None
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Runs a command in the background, and stops it at the end of the `with` block."""
@@ -110,7 +110,10 @@ def ask(command: Sequence[str], *, timeout: float, env: Mapping[str, str] | None
 
 
 def python_main(module: str) -> list[str]:
-    """Returns the command that calls a module's `main`. It ignores any other `harness` in the working directory."""
+    """Returns a command that calls a module's `main` in a new Python process.
+
+    The working directory is removed from `sys.path`, in case it contains another package named `harness`.
+    """
     return [
         sys.executable,
         "-c",
@@ -125,7 +128,10 @@ def last_lines(log: Path, count: int) -> str:
 
 
 def _wait(child: subprocess.Popen[bytes], timeout: float, watch: Callable[[float], None]) -> int | None:
-    """Returns the child's exit code, or None on time-out. It polls fast at first, to see short-lived children."""
+    """Returns the child's exit code, or None on a time-out.
+
+    It calls `watch` often at first, so that short-lived descendants are noticed.
+    """
     start = time.monotonic()
     while (elapsed := time.monotonic() - start) < timeout:
         with suppress(subprocess.TimeoutExpired):
@@ -138,7 +144,7 @@ def _end_tree(child: psutil.Process, mark: str, grace: float, writing: Callable[
     tree = _tree(child, mark, set())
     try:
         _signal_and_wait(tree, signal.SIGINT, grace)
-        deadline = time.monotonic() + LONGEST_WRITING
+        deadline = time.monotonic() + MAX_WRITING_SECONDS
         while time.monotonic() < deadline and any(map(_alive, tree)) and writing(tree):
             time.sleep(0.1)
     finally:
@@ -148,7 +154,10 @@ def _end_tree(child: psutil.Process, mark: str, grace: float, writing: Callable[
 
 
 def _tree(child: psutil.Process, mark: str, known: set[psutil.Process]) -> set[psutil.Process]:
-    """Returns the child and its living descendants. Orphans are found by session id, or by an environment variable."""
+    """Returns the child and its living descendants.
+
+    Orphaned descendants are found by their session id, or by a marker in their environment.
+    """
     tree = set(known)
     born = child.create_time()
     for pid in psutil.pids():
@@ -160,7 +169,7 @@ def _tree(child: psutil.Process, mark: str, known: set[psutil.Process]) -> set[p
 
 
 def _signal_and_wait(tree: set[psutil.Process], number: int, timeout: float) -> None:
-    for process in sorted(tree, key=lambda process: process.pid):  # parents first, or a shell would go on
+    for process in sorted(tree, key=lambda process: process.pid):  # parents first, so no shell starts its next command
         with suppress(psutil.Error):
             process.send_signal(number)
     deadline = time.monotonic() + timeout

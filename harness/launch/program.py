@@ -1,4 +1,4 @@
-"""Finds the user's program, determines its kind of file, and tracks the processes that it starts."""
+"""Finds the user's program, detects whether it is a script or a static binary, and tracks its child processes."""
 
 import os
 import struct
@@ -16,7 +16,7 @@ from harness.profiler.preset import DEFAULT_MODE
 from harness.profiler.wrappers import is_interpreter, is_profilers_helper
 from harness.run.record import Child
 
-MOST_CHILDREN = 1000
+MAX_CHILDREN = 1000
 
 _PT_INTERP = 3
 
@@ -53,12 +53,12 @@ def kind_of(program: Path) -> Literal["binary", "script", "static"]:
     return "binary"
 
 
-class Family:
+class ProcessTracker:
     """Tracks the launcher's descendants, because the profiler does not report the processes that it fails to record."""
 
     def __init__(self) -> None:
         self._seen: dict[int, Child] = {}
-        self._last_look = time.monotonic()
+        self._last_poll = time.monotonic()
         self._helpers: set[int] = set()
 
     @property
@@ -66,15 +66,18 @@ class Family:
         """Returns the observed descendants, except for the profiler's own helper processes."""
         return [child for child in self._seen.values() if child.pid not in self._helpers]
 
-    def look(self, launcher: psutil.Process) -> None:
-        interval, self._last_look = min(time.monotonic() - self._last_look, 1), time.monotonic()
+    def poll(self, launcher: psutil.Process) -> None:
+        interval, self._last_poll = min(time.monotonic() - self._last_poll, 1), time.monotonic()
         with suppress(psutil.Error):
             for process in launcher.children(recursive=True):
-                if process.pid in self._seen or len(self._seen) < MOST_CHILDREN:
+                if process.pid in self._seen or len(self._seen) < MAX_CHILDREN:
                     self._note(process, interval)
 
     def _note(self, process: psutil.Process, interval: float) -> None:
-        """Records a process, and adds the time since the last poll to its lifetime. That is right on average."""
+        """Records a process, and adds the time since the last poll to its lifetime.
+
+        The error averages out over the polls.
+        """
         with suppress(psutil.Error):
             if is_profilers_helper(" ".join(process.cmdline())):
                 self._helpers.add(process.pid)

@@ -12,19 +12,22 @@ from harness.launch.folders import cache_folder, locked, plain_name
 from harness.text import listed
 
 _THIS_PROCESS = os.urandom(8).hex()
-"""A token that lets this process and its workers configure a build tree only once.
+"""A random id of this process, which its workers inherit. It is stored in each build tree that they configure.
 
-The next process configures it again, because a library may have been installed since.
+A tree is thus configured once per command. The next command configures it again, because a library may have been
+installed in the meantime.
 """
 
 
 def build_project(source: Path, say: Callable[[str], None], target: str | None = None) -> Path:
-    """Builds a CMake project and returns its program, or the one that `target` names."""
+    """Builds a CMake project, and returns the path of its executable. `target` chooses among several executables."""
     name, programs = target or source.name, build_programs(source, say, target)
     if name in programs or len(programs) == 1:
         return programs.get(name) or next(iter(programs.values()))
-    found = f"makes the programs {listed(programs)}" if programs else "makes no program"
-    raise UsageError(f"{source}: the project {found}; it should make one, or one that has the folder's name")
+    found = f"builds the programs {listed(programs)}" if programs else "builds no program"
+    raise UsageError(
+        f"{source}: the project {found}; it must build exactly one program, or one of its programs must be named {name}"
+    )
 
 
 def build_programs(source: Path, say: Callable[[str], None], target: str | None = None) -> dict[str, Path]:
@@ -39,7 +42,7 @@ def build_programs(source: Path, say: Callable[[str], None], target: str | None 
     with locked(home / "lock"):
         stamp = tree / "configured-by"
         is_configured = stamp.is_file() and stamp.read_text() == _THIS_PROCESS
-        run_cmake(None if is_configured else source, tree, [], [target or "all"], name, f"in {tree}")
+        run_cmake(None if is_configured else source, tree, [], [target or "all"], name, f"the build folder is {tree}")
         stamp.write_text(_THIS_PROCESS)
         return _programs(tree)
 

@@ -1,4 +1,4 @@
-"""Finds where ROCm is installed: in a folder of its own, or by pip in a Python environment."""
+"""Finds ROCm's installation, which is either a folder such as /opt/rocm or a pip package."""
 
 import os
 import shutil
@@ -24,7 +24,10 @@ def rocm_home(env: Mapping[str, str]) -> Path:
 
 
 def installations_of(program: Path) -> list[Path]:
-    """Returns the installation folders that may hold a program's libraries. pip puts only a wrapper in `bin`."""
+    """Returns the installation folders that may hold a program's libraries.
+
+    With pip, the program in `bin` is only a wrapper, and the libraries are in the ROCm package.
+    """
     pip_home = _pip_home(shutil.which(_PIP_TOOL, path=program.parent))
     return [*([pip_home] if pip_home else []), program.resolve().parent.parent]
 

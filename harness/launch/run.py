@@ -20,17 +20,17 @@ from harness.launch.machine import Machine, host_name, probe
 from harness.launch.plan import (
     NO_PROFILER,
     Profiler,
-    absent_program,
     chosen_gpus,
+    early_skip,
     find_launcher,
     identify,
-    no_legacy_trace,
-    obstacle,
     prerequisites_of,
+    skip_for_legacy_trace,
+    skip_for_missing_program,
     skip_for_prerequisite,
 )
 from harness.launch.prerequisites import Host, python_bindings, unmet_prerequisites
-from harness.launch.program import Family, kind_of, located, search_path
+from harness.launch.program import ProcessTracker, kind_of, located, search_path
 from harness.launch.steps import Steps
 from harness.launch.tools import find_tool, sdk_version, tool_version
 from harness.launch.versions import system_versions
@@ -52,7 +52,10 @@ Say = Callable[[str], None]
 
 
 def launch(rules: RuleSet, options: Options, progress: Say, repeat: Sequence[str] = ()) -> Path:
-    """Launches a rule set and returns its new run folder. KeyboardInterrupt carries the folder, once it exists."""
+    """Launches a rule set, and returns its new run folder.
+
+    If the user interrupts the launch after the folder was created, the folder is the argument of the KeyboardInterrupt.
+    """
     try:
         with interruptible(), simulation.machine_root(options) as root:
             return Launch(rules, options, root, progress, repeat).fill_folder()
@@ -65,7 +68,7 @@ class Launch:
         name, preset = rules.name, rules.preset
         self.name, self.title, self.mode = name, rules.title, rules.mode or DEFAULT_MODE
         self.preset, self.options = preset, options
-        self.about, self.repeat, self.family = rules.about, repeat, Family()
+        self.about, self.repeat, self.tracker = rules.about, repeat, ProcessTracker()
         variables = {setting.name: setting.value or "" for setting in preset.env} | dict(options.env)
         self.secrets = Secrets(variables, [*repeat, *options.command, *preset.command, *preset.args])
         self.log_patterns = [*preset.skip_on, *preset.fail_on, *preset.must_print]
@@ -74,7 +77,7 @@ class Launch:
         self.say: Say = lambda text: progress(f"{rules.title}: {text}")
         self.timeout = options.timeout or preset.timeout_of(self.mode)
         self.env = environment.inherited(options)
-        # A usage error is an error on every machine, so these come before any skip.
+        # Usage errors are detected before any skip, so that they are reported on every machine.
         check_out(options.out)
         self.tools_root = simulation.tools_root(root, options)
         self.launcher = find_launcher(self.tools_root, options, self.env)
@@ -94,17 +97,17 @@ class Launch:
             self.env["PATH"] = search_path(self.env, options.bin_dir, self.launcher)
 
     def fill_folder(self) -> Path:
-        skip = obstacle(self.preset, self.options, self.machine, self.launcher, self.env, self.collection)
+        skip = early_skip(self.preset, self.options, self.machine, self.launcher, self.env, self.collection)
         if skip and not self.options.force:
             return self._skip(skip, identify(None, self.tools_root, self.env))
         if not self.launcher and self.mode != BASELINE:
             cause = NO_PROFILER if self.tool.mode else f"{self.tool.name} is not installed"
-            raise UsageError(f"--force: there is nothing to launch with: {cause}")
+            raise UsageError(f"--force cannot launch without a profiler: {cause}")
         profiler = identify(self.launcher if self.tool.mode else None, self.tools_root, self.env, self.timeout)
         host = self._host(profiler)
         skip = profiler.too_old_for(self.about) or skip_for_prerequisite(self.preset, self.tool, host)
-        skip = skip or no_legacy_trace(self.about, self.tool)
-        if absent := absent_program(self.preset, self.tool, host, self.options.simulate):
+        skip = skip or skip_for_legacy_trace(self.about, self.tool)
+        if absent := skip_for_missing_program(self.preset, self.tool, host, self.options.simulate):
             return self._skip(skip or absent, profiler)
         if skip and not self.options.force:
             return self._skip(skip, profiler)
@@ -122,7 +125,7 @@ class Launch:
         record = replace(
             record,
             lacks=lacks,
-            notes=record.notes + environment.notes_on_what_is_left_out(settings) + self._unused_collector(),
+            notes=record.notes + environment.notes_on_ignored_settings(settings) + self._unused_collector(),
             ranks=mpi.count_ranks(starter, self.env, self.timeout) if starter else None,
             virtual_gpus=bool(virtual_gpus or self.emulator),
             program_kind=kind_of(Path(shutil.which(program[0], path=self.env.get("PATH")) or program[0])),
@@ -140,16 +143,16 @@ class Launch:
         commands, target = self._commands(request, starter, self.emulator)
         is_built_in = self.preset.workload and not self.options.command
         cwd = None if is_built_in or self.options.command else folder
-        family = None if is_built_in else self.family
+        tracker = None if is_built_in else self.tracker
         shares = self.options.jobs > 1 and not self.preset.gpus_needed
         for_mpi = mpi.own_variables(shares_the_machine=shares) if starter and not self.mpi else {}
         env = {**for_mpi, **self.env, **request.settings}
         try:
             record.save(folder)
             self._note_driver_totals(record, "before")
-            ending = Steps(folder, env, cwd, self.timeout, self.say, family).run(commands, target)
+            ending = Steps(folder, env, cwd, self.timeout, self.say, tracker).run(commands, target)
             self._note_driver_totals(record, "after")
-            record = replace(record, ending=ending, children=self.family.children)
+            record = replace(record, ending=ending, children=self.tracker.children)
             if self.emulator and is_built_in and not starter and not ending.succeeded:
                 self.say("running the workload again with no profiler, to see whether the emulator is at fault")
                 alone = self.emulator.run_alone(request.program, self._workloads_variables(request), self.timeout)
@@ -177,7 +180,10 @@ class Launch:
         return [*self.tool.preparations(request), *steps], target
 
     def _with_commands(self, record: RunRecord, request: Request, starter: Sequence[str]) -> RunRecord:
-        """Returns the record with the commands added, except the emulator's wrapper, whose files are temporary."""
+        """Returns the record with the launch's commands added.
+
+        The emulator's wrapper command is left out, because it refers to temporary files.
+        """
         commands, target = self._commands(request, starter, None)
         shown = [self.secrets.in_command([word.replace(PID, "PID") for word in step]) for step in commands]
         steps = [self.secrets.in_command(target.command), *shown] if target else shown
@@ -242,13 +248,13 @@ class Launch:
 
     def _virtual_gpus(self, profiler: Profiler, record: RunRecord) -> dict[str, str]:
         if self.emulator and self.options.inject and not profiler.launcher:
-            raise UsageError(f"--inject changes the GPUs' metrics, and {self.tool.name} does not sample those")
+            raise UsageError(f"--inject changes the GPUs' metrics, but {self.tool.name} does not sample GPU metrics")
         is_real = self.options.simulate and self.options.launcher and profiler.launcher and not profiler.is_mock
         if not (self.launcher and (self.emulator or is_real)):
             return {}
-        # A script may be the user's own mock profiler, which does not need the library.
+        # A launcher that is a script may be the user's own mock profiler, which does not need the library.
         if kind_of(self.launcher) == "script" and (cause := missing_rocm_headers(self.env)):
-            record.notes.append(f"the launcher was given no virtual GPUs: {cause}")
+            record.notes.append(f"the launcher ran without virtual GPUs: {cause}")
             return {}
         build_virtual_gpus(self.env, self.say, emulated=bool(self.emulator))
         return simulation.virtual_gpus(self.machine, self.env, emulated=bool(self.emulator))
@@ -259,7 +265,7 @@ class Launch:
         why = (
             "a simulated machine has only the mock profiler"
             if self.options.simulate
-            else "these rules compare no counters"
+            else "these rules check no hardware counters"
         )
         return [f"--collector {asked} is not used: {why}"]
 
@@ -267,7 +273,7 @@ class Launch:
         return probe(root, self.env)
 
     def _choose_gpus(self, machine: Machine) -> tuple[Machine, dict[str, str]]:
-        numbers, asker = chosen_gpus(self.options)
+        numbers, origin = chosen_gpus(self.options)
         if numbers is None or not (machine.visible or self.options.force):
             return machine, {}
         # The user's masks are already applied. Left in place, they would be applied again on top of the new mask.
@@ -275,7 +281,7 @@ class Launch:
         self.options = replace(self.options, env=masks.without(self.options.env))
         if not machine.visible:
             return machine, {masks.ROCR: ",".join(map(str, numbers))}
-        machine = machine.only(numbers, asker)
+        machine = machine.only(numbers, origin)
         return machine, {masks.ROCR: machine.mask()}
 
     def _record(self, profiler: Profiler) -> RunRecord:
@@ -287,7 +293,7 @@ class Launch:
             versions[SDK] = sdk_version(self.env, profiler.launcher)
         if self.emulator:
             versions[EMULATOR] = self.emulator.version
-        assumption = f"{profiler.trouble}; it is given the settings of version {ASSUMED_VERSION}"
+        assumption = f"{profiler.trouble}; the harness assumes version {ASSUMED_VERSION}"
         formats = expected_formats(self.preset, self.mode)
         lacks = profiler.lacks(self.machine, self.options.simulate, bool(self.emulator))
         return RunRecord(

@@ -1,4 +1,7 @@
-"""Asks the HIP runtime which GPUs it sees. A child process asks, because a faulty driver can hang or kill it."""
+"""Asks the HIP runtime which GPUs it sees.
+
+The query runs in a child process, because a faulty driver can make it hang or crash.
+"""
 
 import json
 from collections.abc import Mapping
@@ -22,22 +25,25 @@ class Runtime(Struct, frozen=True):
 
 def ask_runtime(env: Mapping[str, str]) -> Runtime:
     if not find_spec("hip"):
-        return Runtime(None, "not asked: hip-python is not installed (install rocprof-harness[hip])")
+        return Runtime(None, "was not queried, because hip-python is not installed (install rocprof-harness[hip])")
     try:
         answer = ask(python_main(__name__), timeout=TIMEOUT, env=env)
         return Runtime(json.loads(answer.strip().rpartition("\n")[2]))  # the runtime may print first
     except (ToolError, ValueError) as error:
-        return Runtime(None, f"no answer: the process that asked {error}")
+        return Runtime(None, f"gave no answer: the query process {error}")
 
 
 def disagreements(runtime: Runtime, machine: Machine) -> list[str]:
     if runtime.gpus is None:
         return []
     expected = [node.pci for node in machine.visible]
-    found = [f"sysfs says that {pci} is usable, but HIP does not see it" for pci in expected if pci not in runtime.gpus]
+    found = [f"sysfs shows {pci} as usable, but HIP does not see it" for pci in expected if pci not in runtime.gpus]
     found += [f"HIP sees {pci}, which sysfs does not show as usable" for pci in runtime.gpus if pci not in expected]
     if not found and runtime.gpus != expected:
-        return [f"HIP's order is {', '.join(runtime.gpus)}; sysfs and the masks give {', '.join(expected)}"]
+        return [
+            f"HIP lists the GPUs in the order {', '.join(runtime.gpus)}, "
+            f"but sysfs and the device masks give {', '.join(expected)}"
+        ]
     return found
 
 
@@ -52,7 +58,7 @@ def main() -> None:
     def address_of(device: int) -> bytes:
         try:
             return bytes(checked(*hip.hipDeviceGetPCIBusId(32, device)))
-        except TypeError:  # older releases of hip-python fill a buffer of the caller's
+        except TypeError:  # older releases of hip-python write the address into a buffer
             address = bytearray(32)
             [status] = hip.hipDeviceGetPCIBusId(address, len(address), device)
             return bytes(checked(status, address))

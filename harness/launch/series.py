@@ -1,4 +1,4 @@
-"""Runs many short launches on one machine, and probes and builds only once for all of them."""
+"""Runs many short launches on one machine. The machine is probed only once, and each workload is built only once."""
 
 import resource
 from collections.abc import Callable, Sequence
@@ -23,7 +23,10 @@ T = TypeVar("T")
 
 
 class Series:
-    """A series of launches by one process. A simulated machine is made in `scratch`, which the caller removes."""
+    """A series of launches that one process makes.
+
+    Any simulated machine is created in the folder `scratch`, which the caller must remove.
+    """
 
     def __init__(self, options: Options, scratch: Path, say: Say, known: dict[object, Any]) -> None:
         """`known` caches the results of probes and builds. Several series with the same options may share it."""

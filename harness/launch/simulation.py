@@ -1,4 +1,7 @@
-"""Creates a simulated machine. It runs `harness.simulate` as a process, so that no checking code imports it."""
+"""Creates a simulated machine.
+
+It runs `harness.simulate` as a separate process, so that the code that checks runs never imports the simulation.
+"""
 
 import json
 import os
@@ -19,7 +22,7 @@ def machine_root(options: Options, within: Path | None = None) -> Iterator[Path]
     """Yields the root folder of the machine to launch on: `/`, or the temporary root of a simulated machine."""
     if options.emulator and (options.simulate or options.simulate_machine):
         raise UsageError(
-            "--emulator has a machine of its own, so it goes with neither --simulate nor --simulate-machine"
+            "--emulator cannot be combined with --simulate or --simulate-machine, because it emulates its own machine"
         )
     machine = "emulated" if options.emulator else options.simulate_machine
     requested = {"gpus": options.simulate_gpus, "machine": machine, "inject": _fault_here(options)}
@@ -31,12 +34,12 @@ def machine_root(options: Options, within: Path | None = None) -> Iterator[Path]
         return
     # /tmp is avoided, because it may be mounted noexec and other nodes cannot see it.
     with tempfile.TemporaryDirectory(dir=within or cache_folder("machines"), ignore_cleanup_errors=True) as root:
-        _ask("__main__", [root, *flags], "making the simulated machine")
+        _run_module("__main__", [root, *flags], "the process that creates the simulated machine")
         yield Path(root)
 
 
 def tools_root(root: Path, options: Options) -> Path:
-    """Returns the root folder in which to find the profiler and ROCm. The emulator uses this machine's own."""
+    """Returns the root folder in which to look for the profiler and ROCm. With the emulator, that is the real `/`."""
     return Path("/") if options.emulator else root
 
 
@@ -48,21 +51,23 @@ def _fault_here(options: Options) -> str | None:
     if node in (host_name(), host_name().partition(".")[0]):
         return fault
     if "SLURMD_NODENAME" not in os.environ:
-        raise UsageError(f"--inject {options.inject}: this node is {host_name()}")
+        raise UsageError(f"--inject {options.inject}: the fault is for {node}, but this node is {host_name()}")
     return None
 
 
 def virtual_gpus(machine: Machine, env: Mapping[str, str], *, emulated: bool) -> dict[str, str]:
     """Returns the environment variables that give a real profiler virtual GPUs. Their library must be built first."""
     arguments = [str(machine.root), "emulated" if emulated else "virtual", *(node.pci for node in machine.visible)]
-    variables: dict[str, str] = json.loads(_ask("virtual_gpus", arguments, "making the virtual GPUs", env))
+    variables: dict[str, str] = json.loads(
+        _run_module("virtual_gpus", arguments, "the process that creates the virtual GPUs", env)
+    )
     return variables
 
 
-def _ask(module: str, arguments: list[str], task: str, env: Mapping[str, str] | None = None) -> str:
+def _run_module(module: str, arguments: list[str], description: str, env: Mapping[str, str] | None = None) -> str:
     try:
         return process.ask([*process.python_main(f"harness.simulate.{module}"), *arguments], timeout=120, env=env)
     except process.ToolError as error:
         if error.status == UsageError.exit_code:
             raise UsageError(error.last_line) from error
-        raise HarnessError(f"{task} {error}") from error
+        raise HarnessError(f"{description} {error}") from error

@@ -1,4 +1,4 @@
-"""Compares this machine with a site profile. It builds and launches nothing, so it fits in a Slurm epilog."""
+"""Compares this machine with a site profile. Nothing is built or launched, so it is quick enough for a Slurm epilog."""
 
 from collections.abc import Mapping
 from datetime import datetime, timezone
@@ -20,12 +20,16 @@ from harness.options import Options
 from harness.profiler.tool import DEFAULT_TOOL
 from harness.result import Finding, Reason, Result, RunInfo, Status
 from harness.run.record import RunRecord
+from harness.text import counted
 
 
 def check_site(site: Site, options: Options) -> Result:
-    """Compares this machine with a site profile. GPU masks are ignored: in an epilog they are the ended job's."""
+    """Compares this machine with a site profile.
+
+    Device masks are ignored, because in a Slurm epilog they belong to the job that has just ended.
+    """
     if not describes_a_machine(site):
-        raise UsageError(f"{site.name} names no GPU, version or capability, so no machine could fall short of it")
+        raise UsageError(f"{site.name} requires no GPU, version or capability, so every machine would pass")
     env = masks.without(environment.inherited(options))
     started = datetime.now(timezone.utc).isoformat(timespec="seconds")
     record = RunRecord("", host_name(), started, simulated=options.has_simulated_gpus)
@@ -35,7 +39,7 @@ def check_site(site: Site, options: Options) -> Result:
         except HarnessError as error:  # a driver that does not answer is the node's fault
             checks, versions = [Finding("site-gpus", Status.FAIL, str(error), Reason.CORRUPT)], {}
         else:
-            record, skips = _described(record, machine, tools_root(root, options), options, env)
+            record, skips = _record_and_skips(record, machine, tools_root(root, options), options, env)
             checks, versions = check_machine(site, record, skips), system_versions(machine)
     info = RunInfo(
         site.name,
@@ -49,10 +53,10 @@ def check_site(site: Site, options: Options) -> Result:
     return Result(tuple(checks), (info,))
 
 
-def _described(
+def _record_and_skips(
     record: RunRecord, machine: Machine, tools: Path, options: Options, env: Mapping[str, str]
 ) -> tuple[RunRecord, list[Finding]]:
-    """Returns the record that a launch would write here, and the skips that it could end in."""
+    """Returns the `run.json` record that a launch would write on this machine, and the skips that it could produce."""
     collector, launcher = collector_of(options), find_launcher(tools, options, env)
     if collector and not options.launcher:
         launcher = find_tool(collector.name, tools, env)
@@ -70,9 +74,9 @@ def _described(
         collector=collector.name if collector else DEFAULT_TOOL,
         closed_gates=unmet_prerequisites(host),
     )
-    usable = machine.no_access or f"{record.host} can open {len(machine.usable_cards)}"
+    usable = machine.no_access or f"{record.host} has {counted(len(machine.usable_cards), 'usable card')}"
     skips = [Finding("site-gpus", Status.SKIP, usable, Reason.NO_GPU)]
     if not launcher or profiler.trouble:
-        absent = f"{collector.name} is not on the PATH or in ROCm's folder" if collector else NO_PROFILER
+        absent = f"{collector.name} is not on the PATH or in ROCm's bin folder" if collector else NO_PROFILER
         skips.insert(0, Finding("site-profiler", Status.SKIP, profiler.trouble or absent, Reason.NO_PROFILER))
     return record, skips

@@ -24,11 +24,11 @@ from harness.result import Finding, Reason, Result, RunInfo, Status
 from harness.run.run import open_run
 
 _MAX_OUTAGE = 300
-"""The harness gives up after Slurm's commands have failed for this many seconds."""
+"""The seconds for which Slurm's commands may keep failing before the harness gives up."""
 _FILE_LAG = 30
 """The seconds to wait for a finished job's result file to appear on a network file system."""
-_RAN_TO_ITS_END = ("COMPLETED", "FAILED", "FORGOTTEN")
-_ENDED = (*_RAN_TO_ITS_END, "CANCELLED", "TIMEOUT", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "BOOT_FAIL", "DEADLINE")
+_FINISHED = ("COMPLETED", "FAILED", "FORGOTTEN")
+_ENDED = (*_FINISHED, "CANCELLED", "TIMEOUT", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "BOOT_FAIL", "DEADLINE")
 _CANNOT_START = re.compile(r"Partition|BadConstraints|Invalid|JobHeldAdmin|DependencyNever|.*PerJob|launch.failed")
 _ASKS_FOR_GPUS = re.compile(r"--gres|--gpus|-G")
 
@@ -47,7 +47,7 @@ class _Job(Struct):
 
 
 class Jobs(Struct, frozen=True):
-    """The Slurm settings of a validation: its nodes, partition, sbatch options and longest wait in the queue."""
+    """The Slurm settings of a validation: the nodes, the partition, the sbatch options and the queue time-out."""
 
     nodes: str | None
     partition: str | None
@@ -69,7 +69,7 @@ def run_on_nodes(
         found = cluster.find_nodes(where.nodes, where.partition)
         _, at, faulty = (options.inject or "").partition("@")
         if at and faulty not in [node.name for node in found]:
-            raise UsageError(f"--inject {options.inject}: no job goes to a node of that name")
+            raise UsageError(f"--inject {options.inject}: {faulty} is not one of the selected nodes")
         folder = new_run_folder("slurm", options.out, alone=False)
         name = f"rocprof-harness-{os.urandom(6).hex()}"
         jobs = [_Job(node, folder / node.name, failure=node.trouble) for node in found]
@@ -114,7 +114,9 @@ def _wait(
     while active := [job for job in jobs if job.active]:
         tally = Counter(job.state.lower() if job.active else "done" for job in jobs)
         progress("Slurm: " + ", ".join(f"{count} {state}" for state, count in sorted(tally.items())))
-        time.sleep(min(15, 0.5 + (time.monotonic() - start) / 20))  # polling slows down, to spare slurmctld
+        time.sleep(
+            min(15, 0.5 + (time.monotonic() - start) / 20)
+        )  # poll less often over time, to limit the load on Slurm
         try:
             states, nodes = cluster.job_states(name), cluster.node_states(partition)
             for job in active:
@@ -136,19 +138,25 @@ def _will_not_start(job: JobState, node: ClusterNode | None, waited: float | Non
     if node and node.trouble:
         return node.trouble
     if _CANNOT_START.match(job.reason):
-        return f"Slurm's reason is {job.reason}"
-    return None if waited is None else f"it waited {waited:g} s (--queue-timeout); Slurm's reason is {job.reason}"
+        return f"Slurm gives the reason {job.reason}"
+    return (
+        None
+        if waited is None
+        else f"it waited longer than the --queue-timeout of {waited:g} s; Slurm gives the reason {job.reason}"
+    )
 
 
 def _cancel_all(name: str) -> None:
     try:
         cluster.cancel(name)
     except ToolError as error:
-        raise HarnessError(f"our jobs may still run ({error}); end them with `scancel --name={name}`") from error
+        raise HarnessError(
+            f"the submitted jobs could not be cancelled ({error}); cancel them with `scancel --name={name}`"
+        ) from error
 
 
 def _result(job: _Job, rule_names: Sequence[str], simulate: bool) -> Result:
-    result = None if job.failure or job.state not in _RAN_TO_ITS_END else _read_result(job)
+    result = None if job.failure or job.state not in _FINISHED else _read_result(job)
     if result is None:
         return _never_ran(job, rule_names, simulate)
     node = job.node.name
@@ -173,11 +181,14 @@ def _read_result(job: _Job) -> Result | None:
 
 def _never_ran(job: _Job, rule_names: Sequence[str], simulate: bool) -> Result:
     log, hint = job.folder / "job.log", None
-    message = job.failure or f"job {job.id} on {job.node.name} ended as {job.state} and gave no result"
+    message = job.failure or f"job {job.id} on {job.node.name} ended in the state {job.state} without writing a result"
     if not job.failure and log.exists():
         message += f"; job.log ends: {' | '.join(last_lines(log, 3).splitlines())}"
-    elif not job.failure and job.state in _RAN_TO_ITS_END:
-        hint = "the node must see the --out folder and the harness's installation, at the same paths"
+    elif not job.failure and job.state in _FINISHED:
+        hint = (
+            "the --out folder and the harness's installation must be on a shared file system, "
+            "at the same paths on every node"
+        )
     return Result.join(
         Result(
             (Finding("slurm-job", Status.FAIL, message, Reason.NOT_STARTED, hint=hint, rules=rules),),
@@ -188,7 +199,7 @@ def _never_ran(job: _Job, rule_names: Sequence[str], simulate: bool) -> Result:
 
 
 def _fail_if_no_gpu(job: _Job, check: Finding, run: RunInfo) -> Finding:
-    """Turns a skip into a failure if the job got no GPU at all. A node with merely too few GPUs may still skip."""
+    """Turns a `no-gpu` skip into a failure if the job got no GPU at all. With too few GPUs, it remains a skip."""
     if check.status is not Status.SKIP or check.reason is not Reason.NO_GPU:
         return check
     record = open_run(run.path).record

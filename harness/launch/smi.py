@@ -1,4 +1,4 @@
-"""Reads the driver's data through `amd-smi`, which is a source that does not depend on the profiler."""
+"""Reads GPU data through `amd-smi`, which is independent of the profiler."""
 
 import json
 import re
@@ -14,25 +14,25 @@ _TIMEOUT = 30
 _KB = {"B": 1 / 1024, "KB": 1, "MB": 1024, "GB": 1024**2, "TB": 1024**3}
 
 
-class _Question(NamedTuple):
+class _Query(NamedTuple):
     command: str
     fields: str
     """A regular expression for the keys that hold the readings."""
 
 
 _USAGE, _TEMPERATURE, _CLOCK = "metric -u", "metric -t", "metric -c"
-_QUESTIONS = {
-    "xgmi": _Question("xgmi", "bit_rate|max_bandwidth|read|write"),
-    "pcie": _Question("metric -P", "width|speed|bandwidth"),
-    "busy": _Question(_USAGE, "(gfx|umc|mm)_activity"),
-    **{name: _Question(_USAGE, name) for name in ("gfx_activity", "umc_activity", "mm_activity")},
-    **{f"{engine}_busy": _Question(_USAGE, f"{engine}_busy") for engine in ("vcn", "jpeg")},
-    **{f"{engine}_activity": _Question(_USAGE, f"{engine}_(activity|busy)") for engine in ("vcn", "jpeg")},
-    "temp": _Question(_TEMPERATURE, "hotspot|edge"),
-    **{f"{sensor}_temperature": _Question(_TEMPERATURE, sensor) for sensor in ("hotspot", "edge")},
-    **dict.fromkeys(("power", "current_socket_power"), _Question("metric -p", r"(\w+_)?socket_power")),
-    **{f"{unit}_clock": _Question(_CLOCK, rf"{unit}_\d+") for unit in ("gfx", "mem")},
-    "mem_usage": _Question("monitor", "vram_used"),
+_QUERIES = {
+    "xgmi": _Query("xgmi", "bit_rate|max_bandwidth|read|write"),
+    "pcie": _Query("metric -P", "width|speed|bandwidth"),
+    "busy": _Query(_USAGE, "(gfx|umc|mm)_activity"),
+    **{name: _Query(_USAGE, name) for name in ("gfx_activity", "umc_activity", "mm_activity")},
+    **{f"{engine}_busy": _Query(_USAGE, f"{engine}_busy") for engine in ("vcn", "jpeg")},
+    **{f"{engine}_activity": _Query(_USAGE, f"{engine}_(activity|busy)") for engine in ("vcn", "jpeg")},
+    "temp": _Query(_TEMPERATURE, "hotspot|edge"),
+    **{f"{sensor}_temperature": _Query(_TEMPERATURE, sensor) for sensor in ("hotspot", "edge")},
+    **dict.fromkeys(("power", "current_socket_power"), _Query("metric -p", r"(\w+_)?socket_power")),
+    **{f"{unit}_clock": _Query(_CLOCK, rf"{unit}_\d+") for unit in ("gfx", "mem")},
+    "mem_usage": _Query("monitor", "vram_used"),
 }
 _SECTIONS = "link_metrics|pcie|usage|temperature|power|clock"
 
@@ -67,7 +67,10 @@ def query(amd_smi: Path, subject: str) -> Any:
 
 
 def _entries(document: Any, key: str) -> Iterator[dict[str, Any]]:
-    """Yields the JSON objects that have a PCI address and this key, at any depth, since amd-smi's versions differ."""
+    """Yields the JSON objects that have a PCI address and this key.
+
+    It searches at every depth, because the layout differs between versions of amd-smi.
+    """
     if isinstance(document, dict) and key in document and isinstance(document.get("bdf"), str):
         yield document
     elif isinstance(document, dict | list):
@@ -83,21 +86,22 @@ def _kilobytes(amount: Any) -> int | None:
 
 
 def not_shown(amd_smi: Path, capabilities: Collection[str]) -> dict[str, str]:
-    """Returns the capabilities for which amd-smi prints "N/A" on every GPU, each with the subcommand that shows it."""
-    questions = {name: question for name, question in _QUESTIONS.items() if name in capabilities}
+    """Returns the capabilities for which amd-smi prints "N/A" on every GPU, each with the subcommand that was used."""
+    queries = {name: question for name, question in _QUERIES.items() if name in capabilities}
     answers = {}
-    for command in {question.command for question in questions.values()}:
+    for command in {question.command for question in queries.values()}:
         with suppress(ToolError):
             answers[command] = query(amd_smi, command)
     return {
-        name: command
-        for name, (command, keys) in questions.items()
-        if set(_shown(answers.get(command), keys)) == {False}
+        name: command for name, (command, keys) in queries.items() if set(_shown(answers.get(command), keys)) == {False}
     }
 
 
 def _shown(document: Any, fields: str) -> Iterator[bool]:
-    """Yields whether each field that matches `fields` has a reading, at any depth, since amd-smi's versions differ."""
+    """Yields, for each key that matches the regex `fields`, whether it has a reading.
+
+    It searches at every depth, because the layout differs between versions of amd-smi.
+    """
     if isinstance(document, list):
         for part in document:
             yield from _shown(part, fields)

@@ -13,13 +13,13 @@ from msgspec.structs import replace
 
 from harness.errors import UsageError
 from harness.launch import process
-from harness.launch.program import Family
+from harness.launch.program import ProcessTracker
 from harness.launch.writing import Writing
 from harness.profiler.tool import PID, Step, Target
 from harness.run.log import FILE_NAME as LOG
 from harness.run.record import Ending
 
-TARGETS_HEAD_START = 2
+ATTACH_DELAY_SECONDS = 2
 """The seconds that a program is given to load its libraries before the profiler attaches to it."""
 
 _CONTROL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x1f\x7f-\x9f]")
@@ -31,13 +31,16 @@ class Steps(Struct):
     cwd: Path | None
     timeout: float
     say: Callable[[str], None]
-    family: Family | None
+    tracker: ProcessTracker | None
     started: float = field(default_factory=time.monotonic)
 
     def run(self, commands: Sequence[Step], target: Target | None) -> Ending:
-        """Runs the commands in order until one fails, and returns how the launch ended. They attach to any `target`."""
+        """Runs the commands in order until one fails, and returns how the launch ended.
+
+        If there is a `target` program, it is started first, and the commands attach to it.
+        """
         try:
-            ending = self._against(target, commands) if target else self._in_turn(commands)
+            ending = self._attach_to(target, commands) if target else self._run_in_order(commands)
         except OSError as error:
             if error.filename not in (command[0] for command in (*commands, *([target.command] if target else []))):
                 raise
@@ -48,7 +51,7 @@ class Steps(Struct):
     def _time_left(self) -> float:
         return self.started + self.timeout - time.monotonic()
 
-    def _in_turn(self, commands: Sequence[Step]) -> Ending:
+    def _run_in_order(self, commands: Sequence[Step]) -> Ending:
         for command in commands:
             self.say("running")
             ending = process.run(
@@ -64,11 +67,13 @@ class Steps(Struct):
                 break
         return ending
 
-    def _against(self, target: Target, commands: Sequence[Step]) -> Ending:
-        with process.beside(target.command, self.folder / LOG, {**self.env, **target.env}, self.cwd) as child:
-            if _ends_within(child, min(TARGETS_HEAD_START, self._time_left)):
-                return _ended_early(child, "before it could be attached to")
-            ending = self._in_turn([[str(child.pid) if word == PID else word for word in step] for step in commands])
+    def _attach_to(self, target: Target, commands: Sequence[Step]) -> Ending:
+        with process.in_background(target.command, self.folder / LOG, {**self.env, **target.env}, self.cwd) as child:
+            if _ends_within(child, min(ATTACH_DELAY_SECONDS, self._time_left)):
+                return _ended_early(child, "before the profiler could attach to it")
+            ending = self._run_in_order(
+                [[str(child.pid) if word == PID else word for word in step] for step in commands]
+            )
             if not ending.succeeded:
                 return ending
             if target.outlives:
@@ -81,8 +86,8 @@ class Steps(Struct):
             return process.ending_of(child.returncode, self.timeout)
 
     def _watch(self, launcher: psutil.Process, seconds: float) -> None:
-        if self.family:
-            self.family.look(launcher)
+        if self.tracker:
+            self.tracker.poll(launcher)
         last = _CONTROL_CODES.sub("", process.last_lines(self.folder / LOG, 1))
         self.say(f"running, {seconds:.0f} s  {last[:60]}".rstrip())
 
@@ -95,4 +100,4 @@ def _ends_within(child: subprocess.Popen[bytes], seconds: float) -> bool:
 
 def _ended_early(child: subprocess.Popen[bytes], when: str) -> Ending:
     how = process.ending_of(child.returncode, 0)
-    return Ending("unfinished", message=f"the program {how} {when}; it should have gone on running")
+    return Ending("unfinished", message=f"the program {how} {when}; it was expected to keep running")

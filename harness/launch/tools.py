@@ -15,20 +15,23 @@ LAUNCHER_HOMES = ("ROCPROFSYS_BUILD_DIR", "ROCPROFSYS_INSTALL_DIR")
 
 
 def find_tool(name: str, root: Path, env: Mapping[str, str]) -> Path | None:
-    """Finds a tool on the PATH or in ROCm's `bin` folder. On a simulated machine, only its own tools are found."""
+    """Finds a tool on the PATH or in ROCm's `bin` folder. On a simulated machine, only the mock tools are found."""
     folders = [root / "bin"] if root != Path("/") else [*os.get_exec_path(env), *(h / "bin" for h in _rocm(root, env))]
     return _executable(name, os.pathsep.join(map(str, folders)))
 
 
 def named_launcher(flag: Path | None, env: Mapping[str, str]) -> Path | None:
-    """Returns the rocprof-sys-run that the user named, if any. If it does not exist, that is an error, not a skip."""
+    """Returns the rocprof-sys-run that the user chose with a flag or a variable, or None if they chose none.
+
+    If the chosen program does not exist, it raises UsageError, so that a typo cannot cause a skip.
+    """
     if flag:
         return require_program(str(flag), "--launcher", env, try_cwd=True)
     for variable in LAUNCHER_HOMES:
         if home := env.get(variable):
             if found := _executable(str(Path(home, "bin", LAUNCHER))) or _executable(str(Path(home, LAUNCHER))):
                 return found
-            raise UsageError(f"{variable}={home}: it holds no bin/{LAUNCHER}; correct the variable or unset it")
+            raise UsageError(f"{variable}={home}: this folder has no bin/{LAUNCHER}; correct the variable or unset it")
     rocm = env.get("ROCM_PATH")
     if rocm and not Path(rocm).is_dir() and not find_tool(LAUNCHER, Path("/"), env):
         raise UsageError(f"ROCM_PATH={rocm}: no such folder; correct the variable or unset it")
@@ -38,14 +41,15 @@ def named_launcher(flag: Path | None, env: Mapping[str, str]) -> Path | None:
 def require_program(name: str, role: str, env: Mapping[str, str], *, try_cwd: bool = False) -> Path:
     """Returns a program's absolute path, or raises UsageError.
 
-    With `try_cwd`, the working directory is searched first. That is for a name from a Path, which drops a leading `./`.
+    With `try_cwd`, the working directory is searched before the PATH. Use it if the name came from a `Path`, which
+    drops a leading `./`.
     """
     if found := (try_cwd and _executable(str(Path(name).absolute()))) or _executable(name, env.get("PATH")):
         return found
     if not os.path.lexists(name):
         cause = "no such file" if os.sep in name else "not found on the PATH"
     elif _executable(str(Path(name).absolute())):
-        cause = f"not found on the PATH; for the one in this folder, write ./{name}"
+        cause = f"not found on the PATH; to run the file in this folder, write ./{name}"
     else:
         cause = "not an executable file"
     raise UsageError(f"{role} {name}: {cause}")

@@ -82,7 +82,9 @@ def _properties(path: Path, *required: str) -> Properties:
     found = {line[0]: int(line[1]) for line in lines if len(line) == 2 and line[1].isdecimal()}
     for name in required:
         if name not in found:
-            raise HarnessError(f"{path}: cannot read the GPU topology: no line gives a number for {name}")
+            raise HarnessError(
+                f"{path}: cannot read the GPU topology: the property {name} is missing or is not a number"
+            )
     return found
 
 
@@ -99,7 +101,10 @@ def _xgmi_neighbours(node: Path) -> dict[int, int]:
 
 
 def _cards(gpus: dict[int, Properties]) -> dict[int, int]:
-    """Maps each GPU node to its card. Partitions of a card share a unique_id, or are functions of one PCI device."""
+    """Maps each GPU node to its card.
+
+    Two nodes are partitions of one card if they have the same unique_id, or are functions of the same PCI device.
+    """
     cards: dict[int, int] = {}
     seen: dict[int | str, int] = {}
     for number, gpu in sorted(gpus.items(), key=lambda item: _pci(item[1])):

@@ -8,7 +8,7 @@ from harness.run.versions import firmware_text
 
 
 def system_versions(machine: Machine) -> dict[str, str | None]:
-    """Returns the kernel, driver and firmware versions. An in-kernel amdgpu driver has no version of its own."""
+    """Returns the kernel, driver and firmware versions. The driver's is empty if amdgpu came with the kernel."""
     root = machine.root
     gpus = [_firmware(root, node) for node in machine.topology.nodes]
     return {

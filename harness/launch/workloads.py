@@ -22,7 +22,7 @@ from harness.text import suggestion
 
 
 def scripts() -> dict[str, Path]:
-    """Returns the script of each Python workload, by name. Such a workload is a folder with no CMake project."""
+    """Returns the script of each Python workload, by name. A Python workload's folder has no CMakeLists.txt."""
     found = shipped("apps").glob("*/*.py")
     return {script.parent.name: script for script in found if not (script.parent / "CMakeLists.txt").exists()}
 
@@ -39,7 +39,9 @@ def check_workload(rules: str, preset: Preset, bin_dir: Path | None) -> None:
             raise UsageError(f"{rules}: the workload {preset.project} is not a folder with a CMakeLists.txt")
         return
     if (workload := preset.workload) is None:
-        raise UsageError(f"{rules} names no workload; give it output to check (PATH) or a program to run (-- COMMAND)")
+        raise UsageError(
+            f"{rules} names no workload; give the PATH of existing output to check, or a -- COMMAND to launch"
+        )
     if bin_dir and not bin_dir.is_dir():
         raise UsageError(f"--bin-dir {bin_dir}: no such folder")
     known = [*projects(), *scripts(), *cpu_workloads()]
@@ -72,7 +74,10 @@ def workload_command(
 
 
 def plan_argument(preset: Preset, folder: Path) -> list[str]:
-    """Writes the rule set's plan to a file and returns its path. Quotes in an argument would abort some profilers."""
+    """Writes the rule set's `plan` for the workload to a JSON file, and returns the file's path as an argument list.
+
+    The JSON is not passed directly, because quotes in an argument make some profiler versions abort.
+    """
     if preset.plan is None:
         return []
     (folder / plan_step.FILE_NAME).write_bytes(msgspec.json.encode(preset.plan))
@@ -80,9 +85,10 @@ def plan_argument(preset: Preset, folder: Path) -> list[str]:
 
 
 def build_ahead(presets: Iterable[Preset], options: Options, say: Callable[[str], None]) -> None:
-    """Builds the workloads of many launches at once, which uses every core and is much quicker than one at a time.
+    """Builds the workloads of many launches together, which uses all cores and is faster than building them one by one.
 
-    It leaves out workloads whose launch may still be skipped. Errors are ignored here, as each launch reports its own.
+    It leaves out workloads whose launches may yet be skipped. Build errors are ignored here, because each launch
+    reports its own.
     """
     if options.command or options.bin_dir:
         return
@@ -104,4 +110,6 @@ def _prebuilt(workload: str, bin_dir: Path) -> Path:
     for program in (bin_dir / workload / workload, bin_dir / workload):
         if program.is_file() and os.access(program, os.X_OK):
             return program.absolute()
-    raise UsageError(f"--bin-dir {bin_dir}: it holds no program {workload}; `rocprof-harness build --out DIR` makes it")
+    raise UsageError(
+        f"--bin-dir {bin_dir}: this folder has no program {workload}; build it with `rocprof-harness build --out DIR`"
+    )

@@ -1,4 +1,4 @@
-"""Detects whether a profiler is still writing its files after SIGINT, rather than hanging or still running."""
+"""Detects whether a profiler is still writing its files after SIGINT, so that it is not killed too early."""
 
 import time
 from contextlib import suppress
@@ -11,10 +11,12 @@ from harness.run.log import FILE_NAME as LOG
 from harness.run.log import read_log
 
 STALL = 20
-"""A finalizing profiler is considered hung after this many seconds with no CPU time and no write."""
+"""The seconds without CPU time or file writes after which a finalizing profiler is considered hung."""
 
 
 class Writing:
+    """A callable that returns True while the profiler in a run folder is still writing its files."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._finalizing = False

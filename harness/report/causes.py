@@ -10,17 +10,17 @@ from harness.grouping import grouped
 from harness.profiler.metrics import XGMI_TOTALS
 from harness.report.consequences import causes_first, explains
 from harness.report.problems import Problem, problems_of
-from harness.report.symptoms import OF_SAMPLES, Effect, Symptom, gpus_of, symptoms
+from harness.report.symptoms import SAMPLE_EFFECTS, Effect, Symptom, gpus_of, symptoms
 from harness.report.titles import layer_of, title_of
 from harness.result import Finding, Layer, Reason, Result, RunInfo, Status
 
 _NO_READINGS = (Effect.NO_SAMPLES, Effect.FEW_SAMPLES, Effect.UNSUPPORTED_READING, Effect.FLAT_READING)
-_MANY = 3
-"""If about this many metrics or links of one GPU fail in the same way, they are assumed to share a cause."""
+_SHARED_CAUSE_THRESHOLD = 3
+"""The approximate number of a GPU's metrics or links that must fail in the same way to be given one cause."""
 _WORST_FIRST = (Status.FAIL, Status.WARN, Status.SKIP)
 
 _Group = list[Symptom]
-"""Symptoms with one cause. The first explains the others."""
+"""A list of symptoms that have one cause. The first symptom explains the others."""
 
 
 class Cause(Struct, frozen=True, eq=False):
@@ -28,7 +28,7 @@ class Cause(Struct, frozen=True, eq=False):
     """The worst status among the cause's findings."""
     title: str
     is_named: bool
-    """True if the title says more than the first finding does, so that reports show it as a heading."""
+    """True if the title adds information to the first finding's message. Reports then show the title as a heading."""
     layer: Layer | None
     problems: list[Problem]
     """The problems that the cause explains, with the most direct one first."""
@@ -82,7 +82,10 @@ def _groups(ordered: Sequence[Symptom]) -> list[_Group]:
 
 
 def _chains(ordered: Iterable[Symptom]) -> list[_Group]:
-    """Groups each symptom with the first one that explains it. A warning also joins a failure that it explains."""
+    """Puts each symptom into the group of the first earlier symptom that explains it.
+
+    A warning also joins the group of a failure that the warning explains.
+    """
     groups: list[_Group] = []
     candidates: list[tuple[Symptom, _Group]] = []
     for symptom in ordered:
@@ -109,9 +112,10 @@ def _joined(groups: Iterable[_Group], key: Callable[[_Group], Hashable | None]) 
 
 
 def _across_metrics(groups: Sequence[_Group]) -> list[_Group]:
-    """Merges the groups about different metrics of one GPU that probably share a cause.
+    """Merges the groups about different metrics of one GPU if they probably have the same cause.
 
-    They do if all lack real readings, if they are XGMI read and write, or if many fail in the same way.
+    That is assumed in three cases: the metrics all lack valid readings, they are XGMI read and write, or many of them
+    fail in the same way.
     """
 
     def place(group: _Group) -> tuple[object, ...]:
@@ -121,11 +125,11 @@ def _across_metrics(groups: Sequence[_Group]) -> list[_Group]:
 
     def key(group: _Group) -> Hashable | None:
         lead = group[0]
-        if lead.effect not in OF_SAMPLES:
+        if lead.effect not in SAMPLE_EFFECTS:
             return None
         if lead.effect in _NO_READINGS:
             return place(group), lead.files
-        if counts[place(group), lead.first.invariant] > _MANY:
+        if counts[place(group), lead.first.invariant] > _SHARED_CAUSE_THRESHOLD:
             return place(group), lead.first.invariant
         return (place(group), lead.first.invariant, lead.first.reason) if lead.data <= set(XGMI_TOTALS) else None
 
@@ -134,7 +138,7 @@ def _across_metrics(groups: Sequence[_Group]) -> list[_Group]:
 
 def _same_on_other_gpus(group: _Group) -> Hashable | None:
     lead = group[0]
-    if lead.effect not in OF_SAMPLES:
+    if lead.effect not in SAMPLE_EFFECTS:
         return None
     data = frozenset(name for symptom in group if symptom.effect == lead.effect for name in symptom.data)
     layers = frozenset(finding.layer for symptom in group for finding in symptom.findings if finding.layer)
@@ -142,7 +146,7 @@ def _same_on_other_gpus(group: _Group) -> Hashable | None:
 
 
 def _across_links(groups: Sequence[_Group]) -> list[_Group]:
-    """Merges the groups about slow links that end at the same GPU, if there are enough to blame that GPU."""
+    """Merges the groups about slow links that share a GPU, if there are enough to show that the GPU is at fault."""
 
     def ends(group: _Group) -> list[tuple[int, int]]:
         first = group[0].first
@@ -150,13 +154,15 @@ def _across_links(groups: Sequence[_Group]) -> list[_Group]:
         return [(first.run, gpu) for gpu in sorted(gpus_of(first))] if is_slow_link else []
 
     counts = Counter(end for group in groups for end in ends(group))
-    return _joined(groups, lambda group: next((end for end in ends(group) if counts[end] >= _MANY), None))
+    return _joined(
+        groups, lambda group: next((end for end in ends(group) if counts[end] >= _SHARED_CAUSE_THRESHOLD), None)
+    )
 
 
 def _attach_to_gpu_failures(failures: Sequence[_Group], warnings: Iterable[_Group]) -> Iterator[_Group]:
-    """Attaches a warning about missing readings to the failure of the same GPU, and yields the other warnings.
+    """Adds warnings about a GPU's missing readings to that GPU's failure, and yields the remaining warnings.
 
-    This applies where one GPU alone lacks readings for several metrics.
+    This is done only if the failure concerns a single GPU and several metrics.
     """
 
     def lone_gpu(group: _Group) -> tuple[int, int | None] | None:
@@ -189,7 +195,11 @@ def _by_problem(groups: Sequence[_Group]) -> list[_Group]:
 
 
 def folded(found: Iterable[Cause], result: Result) -> list[list[Cause]]:
-    """Groups causes for display: warnings and skips by check and reason, and identical failures across hosts."""
+    """Groups the causes that a report shows together.
+
+    Warnings and skips are grouped by check and reason. Failures are grouped if the same failure occurs on several
+    hosts.
+    """
     seen: Counter[object] = Counter()
 
     def display_key(cause: Cause) -> object:

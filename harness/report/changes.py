@@ -1,4 +1,4 @@
-"""Finds the measurements that changed in a history: on which hosts, since when, and with which version."""
+"""Finds the measurements that changed in a history, with the hosts, the date and any version change at that time."""
 
 import math
 from collections import Counter
@@ -20,19 +20,20 @@ WINDOW = 60
 """How many of a host's latest runs are searched for a step change."""
 CHANGE_HEADS = ("Rule set", "Measurement", "Hosts", "Where", "Now", "Largest move", "Since", "Began with")
 
-_RUNS_THAT_ARE_CURRENT = 5
-_JUMP = 8
-"""A change by this factor cannot be noise, so it is reported after a single run."""
-_JUMP_BELOW_PEAK = 100
+_RECENT_RUNS = 5
+_JUMP_FACTOR = 8
+"""The factor by which a measurement must change to be reported after a single run. Noise is never this large."""
+_NON_PEAK_JUMP_FACTOR = 100
 
 Window = Sequence[tuple[Run, Mapping[int, float]]]
 """A benchmark's latest runs, each with its measured values by measurement id."""
 
 
 class Benchmark(Struct, frozen=True, eq=False):
-    """The runs that have measurements for one rule set, launch mode and host, oldest first.
+    """The runs of one rule set in one launch mode on one host, oldest first.
 
-    `runs` also includes the later runs that have no measurements, so that their loss shows.
+    `runs` holds the runs that have measurements. It also holds any later runs that have none, so that missing
+    measurements are noticed.
     """
 
     rules: str
@@ -71,7 +72,7 @@ class Move(Struct, frozen=True):
 
     @property
     def factor(self) -> float:
-        """The ratio of the larger level to the smaller, so that half the bandwidth ranks with twice the time."""
+        """The size of the change, as the larger value divided by the smaller. Halving and doubling both give 2."""
         small, large = sorted((abs(self.step.before), abs(self.step.after)))
         return large / small if small else math.inf
 
@@ -89,7 +90,7 @@ class Move(Struct, frozen=True):
 
 
 class Change(Struct, frozen=True):
-    """Step changes that probably have one cause, such as an upgrade, with the largest first."""
+    """A group of step changes that probably have one cause, such as an upgrade. The largest comes first."""
 
     moves: Sequence[Move]
 
@@ -143,7 +144,7 @@ def changes(history: History, found: Iterable[Benchmark]) -> list[Change]:
     """Returns the changes in the benchmarks' measurements, with regressions first."""
     moves = [move for benchmark in found for move in _moves(history, benchmark)]
     moves.sort(key=lambda move: (not move.worse, -move.factor, move.benchmark.host))
-    return [Change(alike) for alike in grouped(moves, _event).values()]
+    return [Change(alike) for alike in grouped(moves, _cause_key).values()]
 
 
 def version_changes(earlier: Run, later: Run) -> Iterator[tuple[str, str, str]]:
@@ -162,16 +163,17 @@ def _latest(history: History, runs: Sequence[Run]) -> dict[int, Measured]:
     It looks at the last few runs, since a site may alternate between settings that give different measurements.
     """
     latest: dict[int, Measured] = {}
-    for run in reversed(runs[-_RUNS_THAT_ARE_CURRENT:]):
+    for run in reversed(runs[-_RECENT_RUNS:]):
         if history.values(run).keys() - latest.keys():
             latest = history.measurements(run) | latest
     return latest
 
 
-def _event(move: Move) -> object:
+def _cause_key(move: Move) -> object:
     """Returns a key that is equal for step changes that probably have one cause.
 
-    They are matched by version change, since an upgrade reaches hosts on different days, or else by date.
+    Changes are matched by the version change that came with them, because an upgrade may reach hosts on different days.
+    Without a version change, they are matched by date.
     """
     return move.benchmark.rules, measures.title(move.latest), move.word, move.versions or move.since.time[:10]
 
@@ -190,14 +192,15 @@ def _moves(history: History, benchmark: Benchmark) -> Iterator[Move]:
 
 def _last_move(values: Sequence[float], latest: Measured) -> Step | None:
     step = last_step(values) if measures.is_peak(latest) else None
-    jump = _last_jump(values, _JUMP if measures.is_peak(latest) else _JUMP_BELOW_PEAK)
+    jump = _last_jump(values, _JUMP_FACTOR if measures.is_peak(latest) else _NON_PEAK_JUMP_FACTOR)
     return jump if jump and (not step or jump.first_after > step.first_after) else step
 
 
 def _last_jump(values: Sequence[float], factor: float) -> Step | None:
     """Returns the latest jump by at least `factor`, or None.
 
-    The last value must differ that much both from the value before the jump and from the median until then.
+    The last value must differ by that factor from the value just before the jump, and from the median of all values
+    before the jump.
     """
 
     def is_far(value: float) -> bool:
@@ -211,10 +214,10 @@ def _last_jump(values: Sequence[float], factor: float) -> Step | None:
 
 
 def _vanished(history: History, benchmark: Benchmark, window: Window) -> Iterator[Move]:
-    """Yields the measurements that the latest run lacks, and that have never before been absent for so long.
+    """Yields the measurements that have disappeared from the latest runs.
 
-    One that is now taken with another size or on another GPU does not count. Nor does a kernel's time, since a run
-    stores only its longest kernels.
+    A measurement has disappeared if it has now been absent for longer than ever before. It has not if it is still taken
+    with another size or on another GPU. Kernel times are ignored, because a run stores only its longest kernels.
     """
     if all(own.keys() <= window[-1][1].keys() for _, own in window):
         return

@@ -11,7 +11,7 @@ from harness.report.table import Rows, aligned
 from harness.result import Finding, Reason, Result, RunInfo, failed, or_pass
 from harness.text import plain
 
-Way = Literal[
+ChangeKind = Literal[
     "lost",
     "appeared",
     "changed",
@@ -30,9 +30,9 @@ Way = Literal[
 class Item(Struct, frozen=True):
     """One difference between OLD and NEW."""
 
-    change: Way
+    change: ChangeKind
     what: str
-    """The kind of thing that differs, such as `kernel`, `check` or `node`."""
+    """The kind of item that differs, such as `kernel`, `check` or `node`."""
     name: str
     detail: str = ""
     fails: bool = False
@@ -40,7 +40,7 @@ class Item(Struct, frozen=True):
     new: str | None = None
     """The verdict or version in NEW. `old` holds the one in OLD."""
     percent: float | None = None
-    """How much longer the same work takes in NEW, in percent. It is negative for work that got faster."""
+    """The percentage by which the item takes longer in NEW than in OLD. It is negative if the item got faster."""
     hosts: tuple[str, ...] = ()
 
     @property
@@ -57,7 +57,7 @@ class Section(Struct, frozen=True):
 class Report(Struct, frozen=True):
     old: RunInfo
     new: RunInfo
-    """Describes the NEW run, or what the runs of the NEW fleet have in common. `old` does the same for OLD."""
+    """Describes the NEW run. For a fleet, it has the values that all of the runs share. `old` does the same for OLD."""
     descriptions: Mapping[str, str]
     """A one-line description of each side, under the keys `OLD` and `NEW`."""
     notes: Sequence[str]
@@ -100,6 +100,6 @@ def as_json(report: Report) -> str:
 def as_junit(report: Report) -> str:
     from harness.report import junit
 
-    # The suite keeps its name whichever hosts the two sides are from, and says if either was simulated.
+    # Use NEW for both runs, so that the suite's name has no host in it. It is marked simulated if either side was.
     new = replace(report.new, simulated=report.result.simulated)
     return junit.as_junit(Result(tuple(report.checks), (new, new)))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from harness.report.symptoms import OF_EVENTS, OF_THE_MACHINE, E, Symptom, compares_files, gpus_of
+from harness.report.symptoms import EVENT_EFFECTS, MACHINE_EFFECTS, E, Symptom, compares_files, gpus_of
 from harness.result import Reason, Status
 
 _COMPARISONS = {E.FILES_DIFFER, E.WRONG_TOTAL}
@@ -12,7 +12,7 @@ _CONSEQUENCES = {
     E.NO_GPUS: {E.NO_LINKS, E.NO_CAPABILITY},
     E.NO_LINKS: {E.NO_CAPABILITY, E.SLOW},
     E.BAD_ENDING: {E.NO_FILE, E.DAMAGED_FILE},
-    E.DAMAGED_FILE: {E.NO_SAMPLES, E.SAMPLING_GAP, E.FEW_SAMPLES, *_COMPARISONS, *OF_EVENTS} - {E.EXTRA_EVENTS},
+    E.DAMAGED_FILE: {E.NO_SAMPLES, E.SAMPLING_GAP, E.FEW_SAMPLES, *_COMPARISONS, *EVENT_EFFECTS} - {E.EXTRA_EVENTS},
     E.WRONG_CLOCK: {E.WRONG_TIME, E.SAMPLING_GAP},
     E.NO_SAMPLES: {E.FEW_SAMPLES, E.UNSUPPORTED_READING, E.FLAT_READING, *_COMPARISONS},
     E.DOUBLED_SAMPLES: {E.FILES_DIFFER},
@@ -25,7 +25,10 @@ _CONSEQUENCES = {
     E.EXTRA_EVENTS: {E.UNMATCHED_EVENTS},
     E.LOST_EVENTS: {E.UNMATCHED_EVENTS},
 }
-"""For each effect, the other effects that it can cause in the same data."""
+"""Maps a kind of fault to the other kinds that can follow from it.
+
+For example, a gap in the sampling also leads to too few samples and to wrong totals.
+"""
 
 
 def explains(cause: Symptom, result: Symptom) -> bool:
@@ -34,7 +37,7 @@ def explains(cause: Symptom, result: Symptom) -> bool:
         return cause.first.defect is not None and _defect_in_run(cause) == _defect_in_run(result)
     if result.effect != cause.effect and result.effect not in _CONSEQUENCES.get(cause.effect, ()):
         return False
-    if cause.effect in OF_THE_MACHINE:
+    if cause.effect in MACHINE_EFFECTS:
         return _machine_explains(cause, result)
     if cause.first.run != result.first.run:
         return False
@@ -51,14 +54,14 @@ def _on_same_data(cause: Symptom, result: Symptom) -> bool:
     if cause.effect == E.WRONG_CLOCK:
         return True
     if result.effect == E.FILES_DIFFER and result.first.cause and result.first.cause != cause.first.cause:
-        # A wrong unit also makes readings flat or impossible. No other fault explains a recognised cause.
+        # This finding has its own cause, such as a wrong unit. Only flat or impossible readings can share that cause.
         return cause.effect in (E.FLAT_READING, E.IMPOSSIBLE_READING) and _overlap(cause.data, result.data)
     if cause.effect == E.DAMAGED_FILE:
         is_on_its_data = not (cause.data and result.data) or _overlap(cause.data, result.data)
         return is_on_its_data and not _is_lost_from_another_file(result, cause)
     if cause.effect == E.WRONG_FIELD and cause.first.invariant != result.first.invariant:
         return False
-    return _overlap(cause.data, result.data) and (cause.effect in OF_EVENTS or _on_same_series(cause, result))
+    return _overlap(cause.data, result.data) and (cause.effect in EVENT_EFFECTS or _on_same_series(cause, result))
 
 
 def _defect_in_run(symptom: Symptom) -> object:
@@ -75,7 +78,10 @@ def _machine_explains(cause: Symptom, result: Symptom) -> bool:
 
 
 def _in_same_files(cause: Symptom, result: Symptom) -> bool:
-    """True if `cause` affects the files that show `result`. A fault in one file cannot explain a fault in another."""
+    """True if `cause` occurs in the files in which `result` was found.
+
+    A fault in one file cannot explain a fault in another.
+    """
     if cause.effect == result.effect != E.DAMAGED_FILE:
         return result.processes <= cause.processes
     if compares_files(cause.first):
@@ -104,7 +110,7 @@ def _on_same_series(cause: Symptom, result: Symptom) -> bool:
 
 
 def causes_first(symptom: Symptom) -> tuple[bool, int, bool, bool, int]:
-    """Returns a sort key: failures first, then causes before consequences, then the symptoms with the widest scope."""
+    """Returns a sort key that puts failures first, then causes before their consequences, then wider faults first."""
     first = symptom.first
     return (
         first.status != Status.FAIL,

@@ -16,9 +16,9 @@ from harness.text import duration
 
 
 def kernel_rows(sides: Iterable[Timings], *, whole_names: bool) -> list[list[str]]:
-    """Returns each kernel's name, launches, total and mean time, longest total first.
+    """Returns a row for each kernel, with its name, launch count, total time and mean time. The largest total is first.
 
-    It uses the file format that recorded the most launches.
+    `sides` has the timings from each file format. The format that recorded the most launches is used.
     """
     fullest = max((side.kernels for side in sides), key=lambda kernels: _count(kernels.values()), default={})
     by_name: dict[str, list[Ints]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Shows each kind of data in a run, and how far it can be trusted."""
+"""Builds the table that shows each kind of data in a run, and how far it can be trusted."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ _COLOURS = {"verified": "green", "wrong": "red", "unusable": "yellow"}
 
 
 def shows_data(result: Result) -> bool:
-    """True if the terminal report shows the table of data: only for a single run that `integrity` checked."""
+    """True if the terminal report should show the table, which it does for a single run checked with `integrity`."""
     return len(result.runs) == 1 and any(one.rules.partition(":")[0] == "integrity" for one in result.checks)
 
 

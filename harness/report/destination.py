@@ -15,7 +15,7 @@ from harness.run import discovery
 
 STDOUT, STDERR = 1, 2
 
-_A_REPORT = re.compile(
+_ANY_REPORT = re.compile(
     rb'\{\s*"format": \d+,\s*"verdict"|<\?xml[^>]*>\s*<testsuites|<!doctype html>|# HELP rocprof_harness_'
 )
 _OUR_REPORT = re.compile(
@@ -29,11 +29,14 @@ _PART_OF_A_RUN = re.compile(
     r"run\.json|console\.log|ledger-.*\.(json|bin)|metadata(-.*)?\.json|.*\.db-(wal|shm|journal)", re.I
 )
 _RULE_KEYS = {"checks", "include", "required_tables", "run", "known_failures"}
-_LARGEST_RULE_FILE = 16_000_000
+_MAX_RULE_FILE_BYTES = 16_000_000
 
 
 def stream_of(path: Path) -> int | None:
-    """Returns the descriptor of stdout or stderr if the path refers to it, as `-` does, or else None."""
+    """Returns the file descriptor of stdout or stderr if the path refers to one of them, or else None.
+
+    `-` means stdout.
+    """
     if path == Path("-"):
         return STDOUT
     for descriptor in (STDOUT, STDERR):
@@ -44,7 +47,7 @@ def stream_of(path: Path) -> int | None:
 
 
 def write(path: Path, text: str, *, append: bool = False) -> None:
-    """Writes a report. A regular file is replaced atomically; a stream, a pipe or a device gets one write."""
+    """Writes a report. A regular file is replaced atomically. A stream, a pipe or a device is written to directly."""
     descriptor = stream_of(path)
     if descriptor:
         own = sys.stdout if descriptor == STDOUT else sys.stderr
@@ -61,7 +64,7 @@ def write(path: Path, text: str, *, append: bool = False) -> None:
 
 
 def kind_of_our_report(path: Path) -> str | None:
-    """Returns `json`, `junit`, `html` or `prometheus` for a file that one of our commands wrote."""
+    """Returns `json`, `junit`, `html` or `prometheus` if the file is a report from the harness, or else None."""
     match = os.access(path, os.R_OK) and path.parent.name != "fd" and _OUR_REPORT.match(_head(path))
     return match.lastgroup if match else None
 
@@ -71,7 +74,7 @@ def refuse_to_overwrite_inputs(path: Path, inputs: Collection[Path]) -> None:
     real, places = path.resolve(), [place.resolve() for place in inputs]
     named = real.is_file() and any(place.is_file() and real.samefile(place) for place in places)
     within = any(map(real.is_relative_to, places)) and (_PART_OF_A_RUN.fullmatch(real.name) or _is_artifact(real))
-    if named or (within and not _A_REPORT.match(_head(real))):
+    if named or (within and not _ANY_REPORT.match(_head(real))):
         raise HarnessError(f"{path}: cannot write a report there: it is one of the run's inputs")
     unresolved = _absolute(path)
     for folder in filter(Path.is_dir, inputs):
@@ -84,7 +87,7 @@ def refuse_to_overwrite_inputs(path: Path, inputs: Collection[Path]) -> None:
 def refuse_to_overwrite_data(path: Path) -> None:
     """Raises an error if a report at this path would overwrite a database, profiler output or a rule file."""
     head = _head(path)
-    if head and not _A_REPORT.match(head):
+    if head and not _ANY_REPORT.match(head):
         is_database = head.startswith(MAGIC)
         kind = "a database" if is_database else "profiler output" if _is_artifact(path) else None
         if kind or _is_rule_file(path):
@@ -114,12 +117,12 @@ def _is_artifact(path: Path) -> bool:
 
 
 def _is_rule_file(path: Path) -> bool:
-    """True if the file looks like a rule file or a site profile.
+    """True if the file's content looks like a rule file or a site profile.
 
-    It goes by content, because included rule files are not among the inputs on the command line.
+    Comparing paths is not enough, because included rule files are not named on the command line.
     """
     try:
-        document = json.loads(path.read_bytes()) if path.stat().st_size < _LARGEST_RULE_FILE else None
+        document = json.loads(path.read_bytes()) if path.stat().st_size < _MAX_RULE_FILE_BYTES else None
     except (ValueError, RecursionError):
         return False
     return isinstance(document, dict) and "verdict" not in document and bool(_RULE_KEYS & document.keys())

@@ -18,7 +18,7 @@ class Table(Struct, frozen=True):
     title: str
     heads: list[str]
     rows: list[Row]
-    """The table's rows. Each starts with a rule set and a check, which `heads` does not name."""
+    """The table's rows. Each row begins with a rule set and a check, and `heads` names only the columns after those."""
 
 
 class Part(Struct, frozen=True):
@@ -57,7 +57,7 @@ def digest(history: History, hosts: Collection[str] = ()) -> Digest:
 def _part(history: History, runs: list[Run]) -> Part:
     found, measured = list(trends(history, runs)), benchmarks(history, runs)
     failed = [trend for trend in found if trend.has_failed]
-    flipping: list[Row] = [[*_named(one), one.flips, len(one.judged), one.recent] for one in failed if one.flips > 1]
+    flipping: list[Row] = [[*_named(one), one.flips, len(one.unskipped), one.recent] for one in failed if one.flips > 1]
     return Part(
         runs,
         measured,
@@ -83,7 +83,7 @@ def _failing(history: History, failed: Sequence[Trend]) -> Iterator[Row]:
 
 
 def _warning(history: History, found: Sequence[Trend]) -> Iterator[Row]:
-    """Yields a row for each current warning. Hosts share a row, since a known defect warns on all of them."""
+    """Yields a row for each current warning. All hosts share the row, because a known defect warns on every host."""
     alike: dict[tuple[str, str, str | None], dict[str, list[Run]]] = {}
     for trend in found:
         if streak := trend.streak(WARN):
@@ -96,18 +96,18 @@ def _warning(history: History, found: Sequence[Trend]) -> Iterator[Row]:
 
 def _recovered(failed: Sequence[Trend]) -> Iterator[Row]:
     for trend in failed:
-        if FAIL in trend.judged.rstrip(FAIL):
-            yield [*_named(trend), *_when(trend.runs[trend.signs.index(FAIL)]), trend.signs.count(FAIL), trend.state]
+        if FAIL in trend.unskipped.rstrip(FAIL):
+            yield [*_named(trend), *_when(trend.runs[trend.chars.index(FAIL)]), trend.chars.count(FAIL), trend.state]
 
 
 def _only_skipped(history: History, found: Sequence[Trend]) -> Iterator[Row]:
-    """Yields a row for each check that has only ever been skipped, on every host.
+    """Yields a row for each check that was skipped in every run on every host.
 
-    A skip on a host that lacks some hardware is no gap in coverage if another host runs the check.
+    A check that ran on at least one host is left out, because other hosts may simply lack the hardware.
     """
     checks = (trend for trend in found if not trend.invariant)
     for (rules, check), own in grouped(checks, lambda trend: (trend.rules, trend.id)).items():
-        if not any(trend.judged for trend in own) and (skips := [run for one in own for run in one.runs_with(SKIP)]):
+        if not any(trend.unskipped for trend in own) and (skips := [run for one in own for run in one.runs_with(SKIP)]):
             yield [rules, check, len(skips), *history.finding(max(skips, key=lambda run: run.time), rules, check)]
 
 

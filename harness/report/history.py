@@ -25,8 +25,8 @@ LOCK_TIMEOUT = 300
 UNAPPLIED = "n/a"
 """The status stored for a check that did not apply to the run."""
 
-# Each script upgrades the previous format, so a new file and a migrated one are alike. No script adds a column to
-# an older table, since that could make a name in a user's join ambiguous.
+# Each script upgrades the previous format, so a new file and a migrated file have the same schema. No script adds a
+# column to an existing table, because that could make a column name in a user's SQL join ambiguous.
 _MIGRATIONS = (
     f"""
     pragma application_id = {int.from_bytes(APPLICATION_ID, "big")};
@@ -59,7 +59,7 @@ _RUN_TEXTS = ("path", "host", "profiler_version", "rocm_version")
 class Run(NamedTuple):
     id: int
     time: str
-    """When the run started, or when it was checked if it records no start time, in UTC."""
+    """The run's start time in UTC. If the run records none, it is the time at which the run was checked."""
     host: str | None
     profiler_version: str | None
     rocm_version: str | None
@@ -113,7 +113,7 @@ class History:
     def _add_measurements(self, run: int | None, rules: str, mode: str, measurements: Iterable[Measured]) -> None:
         """Stores a run's measurements.
 
-        Each is keyed by rule set and launch mode too, since those change the workload's work.
+        The rule set and the launch mode are part of each measurement's key, because they affect its value.
         """
         execute = self._connection.execute
         for same in grouped(measurements, identity).values():
@@ -185,7 +185,7 @@ class History:
         return self._connection.execute(query, (run.id,)).fetchone() if self._format > 1 else None
 
     def checked_by(self, run: Run) -> str:
-        """Returns the names of a run's rule sets, joined as in the result of `measured_under`."""
+        """Returns the names of a run's rule sets, joined with commas as `measured_under` returns them."""
         query = "select distinct rules from checks where run = ?"
         return ", ".join(sorted(rules for (rules,) in self._connection.execute(query, (run.id,))))
 
@@ -222,7 +222,7 @@ _labels = lru_cache(maxsize=4096)(json.loads)
 def opened(path: Path, *, writing: bool = False) -> Iterator[History]:
     """Opens the history file in one transaction. It uses a rollback journal, because WAL does not work on NFS."""
     _refuse_other_files(path, writing)
-    # A reader needs `rw` too, to roll back what a killed writer left. It still opens a read-only file.
+    # A reader asks for `rw` too, so that it can roll back a killed writer's changes. A read-only file still opens.
     address = f"{path.absolute().as_uri()}?mode={'rwc' if writing else 'rw'}"
     try:
         with closing(sqlite3.connect(address, uri=True, timeout=LOCK_TIMEOUT, isolation_level=None)) as connection:
@@ -249,17 +249,17 @@ def _refuse_other_files(path: Path, writing: bool) -> None:
             raise UsageError(f"{path}: {'cannot write: no such folder' if writing else 'no such file'}")
         return
     if not path.is_file():
-        raise UsageError(f"{path}: not a regular file, so it cannot hold a history")
+        raise UsageError(f"{path}: this is not a regular file, so it cannot be a history file")
     with path.open("rb") as file:
         header = file.read(72)
     if header and header[68:] != APPLICATION_ID:
-        raise UsageError(f"{path}: not a history file of rocprof-harness, so it is left as it is")
+        raise UsageError(f"{path}: this is not a history file of rocprof-harness, so it is left unchanged")
 
 
 def _kernel_times(result: Result) -> Iterator[Measured]:
-    """Yields the mean duration of each run's longest kernels, unless the checks found its kernels wrong.
+    """Yields the mean duration of each run's longest kernels, unless a check found the run's kernel records wrong.
 
-    The HIP runtime's internal kernels are left out, since every program launches them with different sizes.
+    The HIP runtime's internal kernels are left out, because their sizes differ from launch to launch.
     """
     for index, run in enumerate(result.runs):
         if any(one.kind == "kernels" and one.status is DataStatus.WRONG for one in run.data):

@@ -71,7 +71,7 @@ def _suite(name: str, run: RunInfo, checks: Sequence[Finding], cause_of: Mapping
 
 
 def _cause(cause: Cause, check: str) -> Iterator[str]:
-    """Yields the lines of a failed test case that name its cause, the layer, and the other checks with that cause."""
+    """Yields the lines that give a failure's cause, the other checks with the same cause, and the layer at fault."""
     others = [id for id in cause.ids if id != check]
     if cause.is_named or others:
         yield f"cause: {cause.title}"

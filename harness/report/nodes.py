@@ -15,7 +15,7 @@ from harness.result import Layer, Node, Reason, Result, RunInfo, Status, Verdict
 from harness.run.phrases import WAS_INTERRUPTED
 from harness.text import counted, listed
 
-_MOST_CAUSES, _LONGEST_TITLE = 3, 200
+_MAX_CAUSES, _MAX_TITLE_LENGTH = 3, 200
 _LAYER_ORDER = (Layer.HARDWARE, Layer.INSTALLATION, None, Layer.PROFILER, Layer.WORKLOAD)
 _VERSION_TITLES = {"profiler_commit": "profiler commit"}
 
@@ -26,7 +26,7 @@ class Row(Struct, frozen=True):
     causes: list[Cause]
     """The causes of the verdict, or the warnings of a node that passed. Hardware causes come first."""
     notes: list[str]
-    """Notes on the harness's errors, on skipped rule sets, and on versions that differ from the other nodes'."""
+    """Notes about errors of the harness, skipped rule sets, and software versions that differ from other nodes."""
     runs: list[int]
     needs_draining: bool = False
 
@@ -46,13 +46,13 @@ class Row(Struct, frozen=True):
     @property
     def titles(self) -> dict[str, Cause]:
         """The node's first few causes, keyed by title. A cause that several runs show appears once."""
-        alike = grouped(self.causes, lambda cause: shortened(cause.title, _LONGEST_TITLE))
-        return {title: alike[title][0] for title in list(alike)[:_MOST_CAUSES]}
+        alike = grouped(self.causes, lambda cause: shortened(cause.title, _MAX_TITLE_LENGTH))
+        return {title: alike[title][0] for title in list(alike)[:_MAX_CAUSES]}
 
     @property
     def remarks(self) -> list[str]:
         """The text that follows the titles in the node's summary: the number of further causes, and the notes."""
-        more = len({cause.title for cause in self.causes}) - _MOST_CAUSES
+        more = len({cause.title for cause in self.causes}) - _MAX_CAUSES
         return [f"and {counted(more, 'more cause')}"] * (more > 0) + self.notes
 
     @property
@@ -84,7 +84,7 @@ def rows(result: Result, found: Sequence[Cause]) -> list[Row]:
     for host in sorted(runs, key=natural_order):
         own = checks.get(host, [])
         verdict = Verdict.ERROR if host in errors else verdict_of(own)
-        notes = [shortened(error.removeprefix(f"{host}: "), _LONGEST_TITLE) for error in errors.get(host, [])[:1]]
+        notes = [shortened(error.removeprefix(f"{host}: "), _MAX_TITLE_LENGTH) for error in errors.get(host, [])[:1]]
         by_rules = grouped(own, lambda check: check.rules)
         skipped = [rules for rules, findings in by_rules.items() if verdict_of(findings) == Verdict.SKIP]
         if skipped and verdict != Verdict.SKIP:
@@ -107,9 +107,10 @@ def _kind(cause: Cause) -> object:
 
 
 def _is_node_fault(cause: Cause, shared: set[object]) -> bool:
-    """True if the cause is a failure of this node, so that the node should be drained.
+    """True if the cause is a fault of this particular node, so that the node should be drained.
 
-    A failure that every node has points to the rules or the command line instead, unless it is in the hardware.
+    If all nodes have the same failure, the rules or the command line are more likely wrong. A hardware failure counts
+    even then.
     """
     was_tested = cause.lead.reason != Reason.NOT_STARTED and cause.lead.invariant != "record-readable"
     if cause.status != Status.FAIL or not was_tested or WAS_INTERRUPTED in cause.title:
@@ -153,9 +154,9 @@ def _for_slurm(table: Iterable[Row]) -> str:
 
 
 def _version_notes(runs: Sequence[RunInfo]) -> dict[str, list[str]]:
-    """Returns a note for each host whose latest run has versions that differ from the majority's.
+    """Returns a note for each host whose latest run has software versions that differ from most other hosts.
 
-    In a tie, all hosts get a note.
+    If two versions are equally common, the hosts of both get a note.
     """
     versions: dict[str, dict[str, str]] = defaultdict(dict)
     for run in sorted(runs, key=lambda run: run.started or ""):

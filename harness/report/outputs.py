@@ -31,7 +31,7 @@ class Outputs(Struct, frozen=True):
     inputs: tuple[Path, ...] = ()
     """The input files and folders on the command line. No report may overwrite them."""
     command: str | None = None
-    """The command line, which the HTML report shows for a run that does not record how to repeat it."""
+    """The command line. The HTML report shows it if the run has no recorded command to repeat it."""
     prometheus: Path | None = None
 
     @property
@@ -63,7 +63,7 @@ class Writer:
 
     @contextmanager
     def noting_failure(self, place: Path | str) -> Iterator[None]:
-        """Records an error in writing one report and continues, so that the other reports and the verdict survive."""
+        """Catches and records an error in writing one report, so that the other reports are still written."""
         try:
             yield
         except HarnessError as error:
@@ -103,7 +103,7 @@ def as_json(result: Result) -> str:
 
 
 def invalidate_reports(outputs: Outputs) -> None:
-    """Overwrites earlier reports with an error before the work starts, so that a kill leaves no stale pass."""
+    """Overwrites earlier reports with an error when a command starts, so that a killed command leaves no old pass."""
     for path in outputs.reports:
         invalidate_report(path, Result(errors=("the command did not finish",)), outputs.inputs)
 
@@ -142,7 +142,7 @@ def write_reports(
             from harness.report.markdown import as_markdown
 
             writer.write(Path(summary), as_markdown(result, since), append=True)
-    if outputs.html:  # last, since it shows what the history says
+    if outputs.html:  # after the history, because it shows since when each check has failed
         with writer.noting_failure(outputs.html):
             from harness.report.page.render import as_html
 

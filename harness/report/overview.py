@@ -21,8 +21,8 @@ from harness.text import listed, plain, ranges
 
 T = TypeVar("T")
 
-_MOST_FILES, _MOST_CATEGORIES, _MOST_METRICS, _MOST_TROUBLES = 4, 8, 20, 6
-_MOST_KERNELS, _MOST_MEASUREMENTS, _LONGEST_KERNEL_NAME = 5, 8, 70
+_MAX_FILES, _MAX_CATEGORIES, _MAX_METRICS, _MAX_TROUBLES = 4, 8, 20, 6
+_MAX_KERNELS, _MAX_MEASUREMENTS, _MAX_KERNEL_NAME_LENGTH = 5, 8, 70
 _INDEX = re.compile(r"\[\d+\]")
 
 
@@ -52,7 +52,7 @@ class Overview:
     def _report_lines(self, width: int) -> Iterable[str]:
         """Returns the table of report files, such as timemory and causal profiles, with damaged files first."""
         reports = sorted(self._summary.reports.items(), key=lambda item: not item[1].health.troubles)
-        shown, more = self._some(reports, _MOST_FILES)
+        shown, more = self._first_few(reports, _MAX_FILES)
         rows = [("Report", "Format", "Holds")]
         for name, one in shown:
             lines = [
@@ -65,8 +65,8 @@ class Overview:
     def _facts(self, width: int) -> Iterator[tuple[str, str]]:
         summary, run, room = self._summary, self._summary.run, width - len("Processes  ")
         yield "Run", f"{shown_path(str(run.path))}{' (simulated)' if summary.simulated else ''}"
-        files, more = self._some(
-            [(name, filesize.decimal(one.size), one.writer) for name, one in summary.files.items()], _MOST_FILES
+        files, more = self._first_few(
+            [(name, filesize.decimal(one.size), one.writer) for name, one in summary.files.items()], _MAX_FILES
         )
         for number, line in enumerate([*aligned(files, right=[1]), *more]):
             yield "" if number else "Files", line
@@ -91,7 +91,7 @@ class Overview:
                     names[key][name] += count
         if not counts:
             return ["No spans"]
-        keys, more = self._some(sorted(counts, key=lambda key: (-sum(counts[key]), key)), _MOST_CATEGORIES)
+        keys, more = self._first_few(sorted(counts, key=lambda key: (-sum(counts[key]), key)), _MAX_CATEGORIES)
         rows = [["Category", *self._heads]]
         rows += ([key[0] or "(none)", *(f"{count:,}" if count else "-" for count in counts[key])] for key in keys)
         numbers = range(1, len(rows[0]))
@@ -102,7 +102,10 @@ class Overview:
         return [*aligned(rows, numbers), *more]
 
     def _argument_lines(self, width: int) -> Iterable[str]:
-        """Returns the table of span arguments, commonest first, by category or with `--all` by span name."""
+        """Returns the table of argument names, most common first.
+
+        It has a row per category, or per span name with `--all`.
+        """
         names: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
         for side in self._sides:
             for (category, name), arguments in side.arguments.items():
@@ -111,7 +114,7 @@ class Overview:
                     names[key][argument] += side.spans[category][name]
         if not names:
             return []
-        keys, more = self._some(sorted(names, key=lambda key: (-max(names[key].values()), key)), _MOST_CATEGORIES)
+        keys, more = self._first_few(sorted(names, key=lambda key: (-max(names[key].values()), key)), _MAX_CATEGORIES)
         heads = ["Category", "Span name"] if self._everything else ["Category"]
         room = width - max(len(key[0]) for key in (heads, *keys)) - 2
         rows = [[*key, self._listed([name for name, _ in names[key].most_common()], room)] for key in keys]
@@ -119,41 +122,41 @@ class Overview:
 
     def _cost_lines(self) -> Iterator[list[str]]:
         timings = [side.timings for side in self._sides]
-        kernels, more = self._some(costs.kernel_rows(timings, whole_names=self._everything), _MOST_KERNELS)
+        kernels, more = self._first_few(costs.kernel_rows(timings, whole_names=self._everything), _MAX_KERNELS)
         if not self._everything:
-            kernels = [[shortened(name, _LONGEST_KERNEL_NAME), *times] for name, *times in kernels]
+            kernels = [[shortened(name, _MAX_KERNEL_NAME_LENGTH), *times] for name, *times in kernels]
         if kernels:
             yield [*aligned([["Kernel", "Count", "Total", "Mean"], *kernels], range(1, 4)), *more]
-        copies, more = self._some(costs.copy_rows(timings), _MOST_KERNELS)
+        copies, more = self._first_few(costs.copy_rows(timings), _MAX_KERNELS)
         if copies:
             yield [*aligned([["Copy", "Count", "Total", "Mean", "Bytes"], *copies], range(1, 5)), *more]
 
     def _measurement_lines(self) -> Iterable[str]:
         rows = costs.measurement_rows(measurements_of(self._summary.run), each=self._everything)
-        shown, more = self._some(rows, _MOST_MEASUREMENTS)
+        shown, more = self._first_few(rows, _MAX_MEASUREMENTS)
         heads = ["Measurement", "Count", "Range", "Place" if self._everything else "Worst"]
         return [*aligned([heads, *shown], [1]), *more] if rows else []
 
     def _metric_lines(self) -> Iterable[str]:
-        """Returns the table of metrics. Those that differ only in an index share a row, except with `--all`."""
+        """Returns the table of metrics. Without `--all`, metrics such as `CPU [0]` and `CPU [1]` share a row."""
         groups: dict[tuple[str, ...], list[list[Readings]]] = defaultdict(lambda: [[] for _ in self._sides])
         for column, side in enumerate(self._sides):
             for (name, _, _), one in side.series.items():
                 groups[(one.metric, name) if self._everything else (_INDEX.sub("[0]", one.metric),)][column].append(one)
         if not groups:
             return ["No counters"]
-        keys, more = self._some(sorted(groups, key=lambda key: (key[0] not in BY_NAME, key)), _MOST_METRICS)
+        keys, more = self._first_few(sorted(groups, key=lambda key: (key[0] not in BY_NAME, key)), _MAX_METRICS)
         heads = ["Metric", "Name in the file", "GPUs", "Links"] if self._everything else ["Metric", "GPUs", "Links"]
         rows = [[*heads, *self._heads, "Rate", "Range"], *(_metric_row(groups[key], key[1:]) for key in keys)]
         return [*aligned(rows, range(len(heads), len(rows[0]) - 1)), *more]
 
     def _health_lines(self) -> Iterable[str]:
-        troubles, more = self._some(list(_troubles(self._summary)), _MOST_TROUBLES)
+        troubles, more = self._first_few(list(_troubles(self._summary)), _MAX_TROUBLES)
         lines = [*troubles, *more] or ["no truncation, damage, recorded loss or unclosed span"]
         return aligned([("" if number else "Health", line) for number, line in enumerate(lines)])
 
-    def _some(self, items: Sequence[T], most: int) -> tuple[Sequence[T], list[str]]:
-        """Returns the items to show and, if some are left out, a line that counts those."""
+    def _first_few(self, items: Sequence[T], most: int) -> tuple[Sequence[T], list[str]]:
+        """Returns the items to show, and a line that says how many more there are if some are left out."""
         if self._everything or len(items) <= most + 1:
             return items, []
         return items[:most], [f"and {len(items) - most:,} more; --all lists them"]

@@ -1,4 +1,4 @@
-"""Groups the findings that did not pass into problems, the blocks that every report shows."""
+"""Groups the findings that did not pass into problems. Every report shows a problem as one block."""
 
 from collections.abc import Iterable, Sequence
 
@@ -93,7 +93,8 @@ def place(result: Result, run: int) -> str:
     return (several_hosts and result.runs[run].host) or result.runs[run].path
 
 
-def whereabouts(run: RunInfo) -> list[str]:
+def run_details(run: RunInfo) -> list[str]:
+    """Returns the run's host, profiler, ROCm version and kind of simulation, as far as they are known."""
     profiler, rocm = run.profiler_version and f"profiler {run.profiler_version}", run.rocm_version
     simulation = real_parts([run]) or (run.simulated and "simulated")
     return [fact for fact in (run.host, run.collector or profiler, rocm and f"ROCm {rocm}", simulation) if fact]

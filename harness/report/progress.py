@@ -1,4 +1,4 @@
-"""Shows progress on a terminal. It appears only once the wait is noticeable, and is erased afterwards."""
+"""Shows progress on a terminal. The display is erased when the command ends."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ if TYPE_CHECKING:
 QUIET_SECONDS = 0.4
 
 
-class Waiting:
+class ProgressDisplay:
     def __init__(self) -> None:
         self._since = time.monotonic()
         self._display: Progress | None = None
         self._lock = threading.Lock()
 
-    def __enter__(self) -> Waiting:
+    def __enter__(self) -> ProgressDisplay:
         return self
 
     def __exit__(self, *_: object) -> None:

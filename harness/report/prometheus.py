@@ -15,15 +15,15 @@ from harness.text import plain
 PREFIX = "rocprof_harness_"
 _HELP = {
     "exit_code": "The exit code of the command.",
-    "verdict": "1 for the verdict of the command, and 0 for the others.",
-    "node_verdict": "1 for the verdict of a node, and 0 for the others.",
-    "node_fault": "1 for the layer in which a node's fault lies.",
-    "rule_set_verdict": "1 for the verdict of a rule set on a node, and 0 for the others.",
+    "verdict": "1 if the command had the verdict in the label, and otherwise 0.",
+    "node_verdict": "1 if the node has the verdict in the label, and otherwise 0.",
+    "node_fault": "1 if the node has a fault in the layer that the label names.",
+    "rule_set_verdict": "1 if the rule set has the verdict in the label on this node, and otherwise 0.",
     "findings": "The number of findings with each status.",
     "failures": "The number of failed findings of a check.",
     "run_start_timestamp_seconds": "When the latest run of a rule set on a node began.",
     "simulated": "1 if the GPUs were simulated or emulated.",
-    "measurement": "A measurement, in the unit that its label gives. Repeated runs give their median.",
+    "measurement": "The value of a measurement, in the unit that the label names. For repeated runs, it is the median.",
 }
 _RESERVED_LABELS = {"host", "rules", "name", "unit", "job", "instance", "le", "quantile"}
 

@@ -1,4 +1,4 @@
-"""Detects step changes in a series of values: shifts to a new level that exceed the series' own noise."""
+"""Detects step changes in a series of values. A step is a lasting shift that is larger than the series' noise."""
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
@@ -7,14 +7,14 @@ from statistics import median
 
 from msgspec import Struct
 
-FEWEST_BEFORE = 5
-FEWEST_AFTER = 2
-SMALLEST_SHARE = 0.05
-"""The smallest step that is reported, as a fraction of the earlier level, however steady the series is."""
+MIN_VALUES_BEFORE = 5
+MIN_VALUES_AFTER = 2
+MIN_STEP_FRACTION = 0.05
+"""The smallest step that is ever reported, as a fraction of the earlier level."""
 NOISE_FACTOR = 6
 """The noise threshold, as a multiple of the median difference between consecutive values.
 
-A step or an outlier hardly changes that median.
+The median is used because a step or an outlier hardly changes it.
 """
 
 
@@ -29,12 +29,12 @@ class Step(Struct, frozen=True):
 
 def last_step(values: Sequence[float]) -> Step | None:
     """Returns the step change that led to the series' final level, or None if there is none."""
-    if len(values) < FEWEST_BEFORE + FEWEST_AFTER:
+    if len(values) < MIN_VALUES_BEFORE + MIN_VALUES_AFTER:
         return None
     noise = NOISE_FACTOR * median([abs(one - other) for one, other in pairwise(values)])
     smooth = _without_outliers(values)
     found, start = None, 0
-    while len(values) - start >= FEWEST_BEFORE + FEWEST_AFTER and _could_hold_a_step(smooth[start:], noise):
+    while len(values) - start >= MIN_VALUES_BEFORE + MIN_VALUES_AFTER and _could_hold_a_step(smooth[start:], noise):
         split = start + _best_split(smooth[start:])
         found = _step(values, start, split, noise) or found
         start = split
@@ -48,7 +48,7 @@ def _without_outliers(values: Sequence[float]) -> list[float]:
 
 
 def _could_hold_a_step(values: Sequence[float], noise: float) -> bool:
-    return max(values) - min(values) > max(noise, SMALLEST_SHARE * min(map(abs, values)))
+    return max(values) - min(values) > max(noise, MIN_STEP_FRACTION * min(map(abs, values)))
 
 
 def _best_split(values: Sequence[float]) -> int:
@@ -59,13 +59,13 @@ def _best_split(values: Sequence[float]) -> int:
         rest = count - split
         return abs(sums[split] / split - (sums[-1] - sums[split]) / rest) * sqrt(split * rest)
 
-    return max(range(FEWEST_BEFORE, count - FEWEST_AFTER + 1), key=contrast)
+    return max(range(MIN_VALUES_BEFORE, count - MIN_VALUES_AFTER + 1), key=contrast)
 
 
 def _step(values: Sequence[float], start: int, split: int, noise: float) -> Step | None:
-    earlier, latest = sorted(values[start:split]), values[-FEWEST_AFTER:]
+    earlier, latest = sorted(values[start:split]), values[-MIN_VALUES_AFTER:]
     before, after = median(earlier), median(values[split:])
-    margin = max(noise, SMALLEST_SHARE * abs(before))
+    margin = max(noise, MIN_STEP_FRACTION * abs(before))
     if abs(after - before) <= margin:
         return None
     # Some measurements alternate between two levels, so the latest values must be at a level that was rare before.

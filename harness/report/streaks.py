@@ -1,4 +1,4 @@
-"""Follows each check through a history: since when it fails or warns, whether it is flaky, and whether it ever ran."""
+"""Tracks each check through a history: since when it has failed or warned, whether it is flaky, and if it ever ran."""
 
 import re
 from collections import defaultdict
@@ -13,15 +13,15 @@ from harness.result import Status, titled
 
 PASS, WARN, FAIL, SKIP, NOT_RUN, ABSENT = ".wFs- "
 
-_SIGNS = {"pass": PASS, "warn": WARN, "fail": FAIL, "skip": SKIP, UNAPPLIED: NOT_RUN, None: ABSENT}
+_STATUS_CHARS = {"pass": PASS, "warn": WARN, "fail": FAIL, "skip": SKIP, UNAPPLIED: NOT_RUN, None: ABSENT}
 _SILENT_WHEN_PASSING = re.compile(
     r"(guards:)?(launch|log|every-process|complete|sound|no-data-loss)|something-checked|slurm-job|site.*"
 )
 _NOT_PASSED = re.compile(f"[{WARN}{FAIL}{SKIP}]")
 _RECENT = 20
 
-_Parts = dict[int, dict[str | None, str]]
-"""For one check, maps a run's id to the status character of each invariant that did not pass in that run."""
+_InvariantStatuses = dict[int, dict[str | None, str]]
+"""The invariants of one check that did not pass. It maps a run's id to each invariant's status character."""
 
 
 class Trend(Struct, frozen=True, dict=True):
@@ -31,11 +31,14 @@ class Trend(Struct, frozen=True, dict=True):
     id: str
     runs: Sequence[Run]
     """The runs of this rule set on this host, oldest first."""
-    signs: str
+    chars: str
     """The check's status in each of `runs`, as one character per run."""
     invariant: str | None = None
     explained: frozenset[int] = frozenset()
-    """The ids of the runs in which named invariants account for the check's status. Those have their own trends."""
+    """The ids of the runs in which the check's status came from named invariants.
+
+    Those invariants have their own trends, so the check is not reported a second time.
+    """
 
     @property
     def name(self) -> str:
@@ -43,44 +46,44 @@ class Trend(Struct, frozen=True, dict=True):
 
     @property
     def has_failed(self) -> bool:
-        return FAIL in self.signs and any(run.id not in self.explained for run in self.runs_with(FAIL))
+        return FAIL in self.chars and any(run.id not in self.explained for run in self.runs_with(FAIL))
 
     @property
     def host(self) -> str:
         return self.runs[0].host or "unknown"
 
     @cached_property
-    def judged(self) -> str:
-        return self.signs.replace(SKIP, "").replace(NOT_RUN, "").replace(ABSENT, "")
+    def unskipped(self) -> str:
+        return self.chars.replace(SKIP, "").replace(NOT_RUN, "").replace(ABSENT, "")
 
-    def streak(self, sign: str) -> list[Run]:
-        """Returns the latest unbroken series of runs with the status `sign`. A skipped run does not break it."""
-        start = len(self.signs.rstrip(sign + SKIP + NOT_RUN + ABSENT))
-        runs = self.runs_with(sign, start) if self.judged.endswith(sign) else []
+    def streak(self, char: str) -> list[Run]:
+        """Returns the latest unbroken series of runs with the status `char`. A skipped run does not break it."""
+        start = len(self.chars.rstrip(char + SKIP + NOT_RUN + ABSENT))
+        runs = self.runs_with(char, start) if self.unskipped.endswith(char) else []
         return [] if runs and runs[-1].id in self.explained else runs
 
-    def runs_with(self, sign: str, start: int = 0) -> list[Run]:
-        return [run for run, own in zip(self.runs[start:], self.signs[start:], strict=True) if own == sign]
+    def runs_with(self, char: str, start: int = 0) -> list[Run]:
+        return [run for run, own in zip(self.runs[start:], self.chars[start:], strict=True) if own == char]
 
     @property
     def last_pass(self) -> Run | None:
-        index = max(self.signs.rfind(PASS), self.signs.rfind(WARN))
+        index = max(self.chars.rfind(PASS), self.chars.rfind(WARN))
         return self.runs[index] if index >= 0 else None
 
     @property
     def flips(self) -> int:
-        outcomes = self.judged.replace(WARN, PASS)
+        outcomes = self.unskipped.replace(WARN, PASS)
         return outcomes.count(PASS + FAIL) + outcomes.count(FAIL + PASS)
 
     @property
     def state(self) -> str:
-        if self.judged.endswith(FAIL):
+        if self.unskipped.endswith(FAIL):
             return "failing"
-        return "passing" if self.signs.endswith((PASS, WARN)) else "not run"
+        return "passing" if self.chars.endswith((PASS, WARN)) else "not run"
 
     @property
     def recent(self) -> str:
-        return self.signs.replace(ABSENT, "")[-_RECENT:]
+        return self.chars.replace(ABSENT, "")[-_RECENT:]
 
     def since(self) -> str:
         """Returns a sentence that says since when this failing check has failed, and when it last passed."""
@@ -90,43 +93,44 @@ class Trend(Struct, frozen=True, dict=True):
 
 
 def trends(history: History, runs: Iterable[Run], only_rules: str | None = None) -> Iterator[Trend]:
-    """Yields the trend of each check and invariant. Each host has its own, and simulated runs are kept apart."""
+    """Yields the trend of each check and invariant, separately for each host and for real and simulated runs."""
     series: dict[tuple[str, str | None, bool], list[tuple[Run, Mapping[str, str]]]] = defaultdict(list)
     for run in runs:
         for rules, statuses in history.statuses(run, only_rules):
             series[rules, run.host, run.simulated].append((run, statuses))
     for (rules, _, _), own in series.items():
         own_runs, outcomes = zip(*own, strict=True)
-        parts: dict[str, _Parts] = defaultdict(dict)
+        parts: dict[str, _InvariantStatuses] = defaultdict(dict)
         for run in own_runs:
             for check, invariant, status in history.invariants(run, rules):
-                parts[check].setdefault(run.id, {})[invariant] = _SIGNS.get(status, "?")
-        # Most runs have the same statuses. For speed, each distinct set gets a letter, which each check translates.
+                parts[check].setdefault(run.id, {})[invariant] = _STATUS_CHARS.get(status, "?")
+        # Most runs have the same statuses. For speed, encode each run as one letter for its set of statuses, and then
+        # translate that string once for each check.
         endings = {id(statuses): statuses for statuses in outcomes}
         letters = {ending: chr(number) for number, ending in enumerate(endings)}
         encoded = "".join([letters[id(statuses)] for statuses in outcomes])
         for check in dict.fromkeys(check for statuses in endings.values() for check in statuses):
-            signs = encoded.translate([_SIGNS.get(statuses.get(check), "?") for statuses in endings.values()])
-            whole = Trend(rules, check, own_runs, _fill_in_absent(signs, check, outcomes))
-            yield from _by_invariant(whole, parts[check]) if check in parts else [whole]
+            chars = encoded.translate([_STATUS_CHARS.get(statuses.get(check), "?") for statuses in endings.values()])
+            trend = Trend(rules, check, own_runs, _fill_in_absent(chars, check, outcomes))
+            yield from _by_invariant(trend, parts[check]) if check in parts else [trend]
 
 
-def _by_invariant(whole: Trend, parts: _Parts) -> Iterator[Trend]:
-    runs = list(zip(whole.runs, whole.signs, strict=True))
-    explained = (run.id for run, sign in runs if run.id in parts and parts[run.id].get(None) != sign)
-    yield replace(whole, explained=frozenset(explained))
-    first = next(index for index, run in enumerate(whole.runs) if run.id in parts)
+def _by_invariant(trend: Trend, parts: _InvariantStatuses) -> Iterator[Trend]:
+    runs = list(zip(trend.runs, trend.chars, strict=True))
+    explained = (run.id for run, char in runs if run.id in parts and parts[run.id].get(None) != char)
+    yield replace(trend, explained=frozenset(explained))
+    first = next(index for index, run in enumerate(trend.runs) if run.id in parts)
     for name in dict.fromkeys(name for own in parts.values() for name in own if name):
-        signs = "".join(_sign_of(name, parts.get(run.id, {None: sign}), sign) for run, sign in runs)
-        # Older runs recorded no invariants, so the first invariants on record continue the whole check's streak.
-        start = len(whole.signs[:first].rstrip(signs[first] + SKIP + NOT_RUN + ABSENT))
-        yield replace(whole, invariant=name, signs=signs[:start] + whole.signs[start:first] + signs[first:])
+        chars = "".join(_invariant_status(name, parts.get(run.id, {None: char}), char) for run, char in runs)
+        # Older runs did not record invariants, so an invariant inherits the streak that its check had before that.
+        start = len(trend.chars[:first].rstrip(chars[first] + SKIP + NOT_RUN + ABSENT))
+        yield replace(trend, invariant=name, chars=chars[:start] + trend.chars[start:first] + chars[first:])
 
 
-def _sign_of(invariant: str, parts: Mapping[str | None, str], of_the_check: str) -> str:
+def _invariant_status(invariant: str, parts: Mapping[str | None, str], of_the_check: str) -> str:
     """Returns an invariant's status character in one run.
 
-    If the check failed with no invariant, as on an unreadable file, the invariant counts as not run.
+    If the check failed as a whole, for example on an unreadable file, the invariant counts as not run.
     """
     if invariant in parts:
         return parts[invariant]
@@ -135,23 +139,23 @@ def _sign_of(invariant: str, parts: Mapping[str | None, str], of_the_check: str)
     return PASS if of_the_check in (WARN, FAIL) else of_the_check
 
 
-def _fill_in_absent(signs: str, check: str, outcomes: Sequence[Mapping[str, str]]) -> str:
-    if ABSENT not in signs or not (first := _NOT_PASSED.search(signs)):
-        return signs
-    later = zip(signs[first.end() :], outcomes[first.end() :], strict=True)
-    return signs[: first.end()] + "".join(
-        _sign_when_absent(check, run) if sign == ABSENT else sign for sign, run in later
+def _fill_in_absent(chars: str, check: str, outcomes: Sequence[Mapping[str, str]]) -> str:
+    if ABSENT not in chars or not (first := _NOT_PASSED.search(chars)):
+        return chars
+    later = zip(chars[first.end() :], outcomes[first.end() :], strict=True)
+    return chars[: first.end()] + "".join(
+        _status_when_absent(check, run) if char == ABSENT else char for char, run in later
     )
 
 
-def _sign_when_absent(check: str, statuses: Mapping[str, str]) -> str:
+def _status_when_absent(check: str, statuses: Mapping[str, str]) -> str:
     """Returns the status character for a check that is absent from a run's result.
 
-    Some checks, such as `slurm-job`, are reported only when they do not pass, so they count as passed. Any other did
-    not run.
+    Some checks, such as `slurm-job`, are reported only when they do not pass, so their absence counts as a pass. Any
+    other absent check counts as not run.
     """
-    got_further = Status.PASS in statuses.values() or Status.WARN in statuses.values()
-    return PASS if got_further and _SILENT_WHEN_PASSING.fullmatch(check) else NOT_RUN
+    checks_ran = Status.PASS in statuses.values() or Status.WARN in statuses.values()
+    return PASS if checks_ran and _SILENT_WHEN_PASSING.fullmatch(check) else NOT_RUN
 
 
 def versions(run: Run) -> str:

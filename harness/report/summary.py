@@ -26,7 +26,7 @@ _WORDS = {Status.PASS: "passed", Status.WARN: "warned", Status.SKIP: "skipped", 
 
 
 class Merged(Struct, frozen=True):
-    """Findings that say the same thing, merged into one with all of their check ids, GPUs and files."""
+    """Several findings with the same message, merged into one that lists all their check ids, GPUs and files."""
 
     status: Status
     reason: Reason | None
@@ -73,7 +73,7 @@ def simulation_notice(runs: Sequence[RunInfo | RunRecord]) -> str:
 
 
 def real_parts(runs: Sequence[RunInfo | RunRecord]) -> str | None:
-    """Returns a phrase that names the software which was real in all of the simulated runs, or None if none was."""
+    """Returns a phrase that says which software was real in all simulated runs, or None if the profiler was a mock."""
     simulated = [run for run in runs if run.simulated]
     if simulated and all(run.emulated for run in simulated):
         return _EMULATED
@@ -81,10 +81,10 @@ def real_parts(runs: Sequence[RunInfo | RunRecord]) -> str | None:
 
 
 def merged(findings: Iterable[Finding]) -> list[Merged]:
-    return [_merge(same) for same in grouped(findings, _what_it_says).values()]
+    return [_merge(same) for same in grouped(findings, _message_key).values()]
 
 
-def _what_it_says(finding: Finding) -> object:
+def _message_key(finding: Finding) -> object:
     said = finding.text if finding.expected is None else (finding.subject, finding.expected, finding.seen)
     return finding.status, finding.reason, finding.invariant, said
 

@@ -17,7 +17,8 @@ ALL_METRICS = "*.*"
 class Effect(IntEnum):
     """The kind of fault that a finding shows.
 
-    Members are ordered along the data's path from the machine to the checks, so a cause sorts before its consequences.
+    The members follow the path of the data from the machine to the output files, so a cause sorts before its
+    consequences.
     """
 
     OLD_SOFTWARE = auto()
@@ -53,13 +54,13 @@ class Effect(IntEnum):
     """Some other field of an event is wrong. Such findings are grouped only if they have the same invariant."""
     SLOW = auto()
     OTHER = auto()
-    """The finding fits no other effect, so it neither explains another finding nor follows from one."""
+    """The finding has none of the effects above. It is never treated as the cause or consequence of another finding."""
 
 
 E = Effect
-OF_THE_MACHINE = frozenset(effect for effect in E if effect <= E.NO_CAPABILITY)
-OF_SAMPLES = frozenset(effect for effect in E if E.NO_SAMPLES <= effect <= E.WRONG_TOTAL)
-OF_EVENTS = frozenset(effect for effect in E if E.WRONG_TIME <= effect <= E.WRONG_FIELD)
+MACHINE_EFFECTS = frozenset(effect for effect in E if effect <= E.NO_CAPABILITY)
+SAMPLE_EFFECTS = frozenset(effect for effect in E if E.NO_SAMPLES <= effect <= E.WRONG_TOTAL)
+EVENT_EFFECTS = frozenset(effect for effect in E if E.WRONG_TIME <= effect <= E.WRONG_FIELD)
 BETWEEN_FILES = (E.FILES_DIFFER, E.UNMATCHED_EVENTS)
 
 _BY_INVARIANT = (
@@ -76,7 +77,7 @@ _BY_INVARIANT = (
     (E.SAMPLING_GAP, r"polls-not-(lost|slower)"),
     (E.UNSUPPORTED_READING, r"supported"),
 )
-_OF_SAMPLES_BY_REASON: dict[Reason | None, Effect] = {
+_SAMPLE_EFFECT_BY_REASON: dict[Reason | None, Effect] = {
     Reason.MISSING: E.NO_SAMPLES,
     Reason.NO_SAMPLES: E.NO_SAMPLES,
     Reason.GAP: E.SAMPLING_GAP,
@@ -86,7 +87,7 @@ _OF_SAMPLES_BY_REASON: dict[Reason | None, Effect] = {
     Reason.FLAT: E.FLAT_READING,
     Reason.DUPLICATE: E.WRONG_TOTAL,
 }
-_OF_EVENTS_BY_WORD = (
+_EVENT_EFFECT_BY_WORD = (
     (E.EXTRA_EVENTS, r"in-ledger$|once|unique|repeated|at-a-time|has-one-kernel"),
     (E.LOST_EVENTS, r"in-(trace|database|csv|json)$|total$|count$|recorded$|arrived$|has-kernel$|has-call$"),
     (
@@ -100,7 +101,7 @@ _OF_EVENTS_BY_WORD = (
     (E.WRONG_SIZE, r"size"),
     (E.WRONG_STREAM, r"stream"),
 )
-"""Maps words in an invariant's name to its effect on events. The name mentions the field that it is about."""
+"""Maps words in an invariant's name to the effect of its failure. For example, `thread` means a wrong thread."""
 
 
 class Symptom(Struct, frozen=True, eq=False):
@@ -125,7 +126,7 @@ class Symptom(Struct, frozen=True, eq=False):
 def symptoms(findings: Iterable[Finding], runs: Sequence[RunInfo]) -> Iterator[Symptom]:
     def same_fault_key(symptom: Symptom) -> object:
         """Returns a key that groups the same fault in two files of one process, even if the reported numbers differ."""
-        if symptom.effect not in OF_SAMPLES | OF_EVENTS | {E.WRONG_CLOCK}:
+        if symptom.effect not in SAMPLE_EFFECTS | EVENT_EFFECTS | {E.WRONG_CLOCK}:
             return symptom
         one = symptom.first
         return one.run, one.status, one.id, one.invariant, one.gpu, one.link, symptom.data, symptom.processes
@@ -167,10 +168,10 @@ def _effect(finding: Finding, run: RunInfo) -> Effect:
     if finding.id == "site-floors" and reason == Reason.OUT_OF_RANGE:
         return E.SLOW
     if finding.metric or reason == Reason.GAP:
-        return _OF_SAMPLES_BY_REASON.get(reason, E.OTHER)
+        return _SAMPLE_EFFECT_BY_REASON.get(reason, E.OTHER)
     if not invariant or set(finding.data).isdisjoint(EVENT_KINDS):
         return E.OTHER
-    effect = next((effect for effect, words in _OF_EVENTS_BY_WORD if re.search(words, invariant)), E.WRONG_FIELD)
+    effect = next((effect for effect, words in _EVENT_EFFECT_BY_WORD if re.search(words, invariant)), E.WRONG_FIELD)
     return E.UNMATCHED_EVENTS if effect == E.LOST_EVENTS and compares_files(finding) else effect
 
 
@@ -191,7 +192,7 @@ def _effect_on_machine(finding: Finding, run: RunInfo) -> Effect | None:
 def _data(finding: Finding, effect: Effect) -> Iterable[str]:
     if effect == E.NO_CAPABILITY:
         return [_capability(finding) or ""]
-    if effect not in OF_SAMPLES:
+    if effect not in SAMPLE_EFFECTS:
         return finding.data
     # These findings name one series as an example of many.
     if effect in (E.SAMPLING_GAP, E.DOUBLED_SAMPLES):

@@ -10,7 +10,7 @@ from harness.text import plain
 
 Rows = Sequence[Sequence[object]]
 
-_WIDEST_PADDING = 100
+_MAX_PADDING = 100
 
 
 def aligned(
@@ -18,7 +18,7 @@ def aligned(
 ) -> Iterator[str]:
     """Yields the rows as aligned lines with control characters escaped. `right` lists the right-aligned columns."""
     cells = [[plain(_text(value, "NULL")) for value in row] for row in rows]
-    widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in zip(*cells, strict=True)]
+    widths = [min(max(map(len, column)), _MAX_PADDING) for column in zip(*cells, strict=True)]
     for row in cells:
         padded = (cell.rjust(widths[i]) if i in right else cell.ljust(widths[i]) for i, cell in enumerate(row))
         yield indent + "  ".join(map(style, padded)).rstrip()

@@ -13,16 +13,16 @@ from harness.report import nodes
 from harness.report.causes import Cause, causes, folded
 from harness.report.data import data_lines, shows_data
 from harness.report.hostlist import hostlist
-from harness.report.problems import Problem, by_rule_set, host_of, whereabouts, worst_of
+from harness.report.problems import Problem, by_rule_set, host_of, run_details, worst_of
 from harness.report.summary import by_check, headline, simulation_notice, status_of, tally
 from harness.report.table import aligned
 from harness.result import Finding, Reason, Result, RunInfo, Status, titled, verdict_of
 from harness.text import listed, plain
 
 MAX_WARNING_LINES = 6
-"""The most lines of warnings, skips and notes to print, so that a run with no failure takes at most 12 lines."""
-MOST_LINES_A_PROBLEM = 8
-MOST_HEALTHY_ROWS = 50
+"""The maximum number of lines for warnings, skips and notes. It keeps a passing run's report within 12 lines."""
+MAX_LINES_PER_PROBLEM = 8
+MAX_HEALTHY_ROWS = 50
 """If a fleet has more healthy nodes than this, they are listed together on one line."""
 
 _COLOURS = {"pass": "green", "warn": "yellow", "skip": "cyan", "fail": "red", "error": "red"}
@@ -61,8 +61,8 @@ def _in_brief(result: Result, found: Sequence[Cause]) -> Iterator[str]:
         yield from _overview(result)
     notes = dict.fromkeys(f"  note  {plain(note)}" for run in result.runs for note in run.notes)
     folds = folded(found, result)
-    lesser = (alike for alike in folds if alike[0].status != Status.FAIL)
-    lines = [*(_one_line(alike, result, placed=len(groups) > 1) for alike in lesser), *notes]
+    not_failed = (alike for alike in folds if alike[0].status != Status.FAIL)
+    lines = [*(_one_line(alike, result, placed=len(groups) > 1) for alike in not_failed), *notes]
     most = MAX_WARNING_LINES if len(groups) == 1 else 3 * MAX_WARNING_LINES
     yield from lines[:most]
     if lines[most:]:
@@ -111,7 +111,7 @@ def _one_line(alike: Sequence[Cause], result: Result, *, placed: bool) -> str:
 
 
 def _heading(rules: str, run: RunInfo) -> str:
-    known = ", ".join(whereabouts(run))
+    known = ", ".join(run_details(run))
     return click.style(plain(f"{rules} on {_short(run.path)}"), bold=True) + (plain(f" ({known})") if known else "")
 
 
@@ -134,10 +134,10 @@ def _passes(checks: Sequence[Finding], run: RunInfo) -> Iterator[str]:
     for findings in passing:
         said = [finding for finding in findings if finding.status == Status.PASS]
         several = len(said) > len({finding.artifact for finding in said})
-        found = f"{len(said)} conditions hold" if several else said[0].message
+        found = f"{len(said)} conditions are met" if several else said[0].message
         yield f"  {_coloured('pass')}  {plain(said[0].id):{width}}  {click.style(plain(found), dim=True)}"
     if unapplied := [name for name in run.unapplied if name not in {check.id for check in checks}]:
-        yield click.style(plain(f"  n/a   {', '.join(unapplied)}: nothing here for these to look at"), dim=True)
+        yield click.style(plain(f"  n/a   {', '.join(unapplied)}: the run has no data for these checks"), dim=True)
 
 
 def _cause(cause: Cause, *, in_full: bool) -> Iterator[str]:
@@ -164,7 +164,7 @@ def _cause(cause: Cause, *, in_full: bool) -> Iterator[str]:
 
 
 def _details(problem: Problem) -> Iterator[str]:
-    shown = problem.merged if problem.status == Status.SKIP else problem.merged[:MOST_LINES_A_PROBLEM]
+    shown = problem.merged if problem.status == Status.SKIP else problem.merged[:MAX_LINES_PER_PROBLEM]
     for one, following in zip(shown, [*shown[1:], None], strict=True):
         yield one.sentence
         yield from (f"| {line}" for line in one.log_tail)
@@ -189,7 +189,7 @@ def _overview(result: Result) -> Iterator[str]:
 def _nodes(table: Sequence[nodes.Row], *, verbose: bool) -> Iterator[str]:
     """Yields the table of a fleet's nodes. The worst nodes come last, so that they stay on the screen."""
     healthy = [row for row in table if not row.is_notable]
-    shares_a_row = len(healthy) > MOST_HEALTHY_ROWS and not verbose
+    shares_a_row = len(healthy) > MAX_HEALTHY_ROWS and not verbose
     shown = [row for row in reversed(nodes.worst_first(table[::-1])) if row.is_notable or not shares_a_row]
     if shares_a_row:
         yield plain(f"No fault was found on {len(healthy):,} nodes: {hostlist(row.host for row in healthy)}")

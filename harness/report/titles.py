@@ -1,11 +1,11 @@
-"""Names the cause of a group of symptoms, and the layer in which it lies."""
+"""Writes the title of a cause, and determines which layer of the system is at fault."""
 
 import re
 from collections.abc import Iterable, Sequence
 
 from harness.profiler.metrics import title
 from harness.report.summary import merged
-from harness.report.symptoms import BETWEEN_FILES, OF_EVENTS, Effect, Symptom, compares_files, gpus_of
+from harness.report.symptoms import BETWEEN_FILES, EVENT_EFFECTS, Effect, Symptom, compares_files, gpus_of
 from harness.result import BEFORE_LOG_TAIL, Finding, Layer, Reason, RunInfo, Status
 from harness.run.phrases import GPU_METRICS_REVISION, KFD_DOES_NOT_OPEN, NO_GPU_LISTED
 from harness.text import listed
@@ -25,12 +25,15 @@ _LAYERS_BY_TEXT = (
     (Layer.INSTALLATION, f"cannot open shared object|loading shared libraries|{KFD_DOES_NOT_OPEN}|/dev/dri"),
     (Layer.WORKLOAD, r"Unexpected mismatch at index|(Result|Data verification): FAILED"),
 )
-"""Recognises the layer from a finding's text. Log lines and the machine probe's reasons have no other fields."""
+"""Regular expressions that identify the layer at fault from a finding's text.
+
+Findings about log lines and about the machine's probe have no other field that gives the layer.
+"""
 _PROFILER_LOG_LINE = r"\[P:\d+ T:\d+\]|\[rocprof"
 _USER_RULE_INVARIANT = r"(span|table|query|track)-"
-"""Matches the invariants of user-written rules.
+"""Matches the invariants of rules that users write.
 
-They state what the user expects of the program, so when one fails, the profiler may still be right.
+Such a rule describes the user's program, so its failure does not prove that the profiler is wrong.
 """
 
 
@@ -52,9 +55,10 @@ def title_of(group: Sequence[Symptom], run: RunInfo) -> tuple[str, bool]:
 
 
 def _recognised_cause(group: Sequence[Symptom]) -> str | None:
-    """Returns the cause that a check recognised in the data, such as swapped series, or None.
+    """Returns the cause that a check recognised in the data, such as two swapped series, or None.
 
-    It is ignored if an earlier fault accounts for it: for example, a sampling gap can halve a total.
+    That cause is ignored if a more basic fault explains the data. For example, a total that is half its expected value
+    may be due to a gap in the sampling.
     """
     is_direct = group[0].effect in (Effect.BAD_ENDING, Effect.FLAT_READING, Effect.FILES_DIFFER, Effect.WRONG_TOTAL)
     findings = [
@@ -101,7 +105,11 @@ def _gpus(numbers: Iterable[int | None]) -> str:
 
 
 def layer_of(group: Sequence[Symptom], run: RunInfo) -> Layer | None:
-    """Returns the layer at fault, or None if the run cannot tell, as for a flat counter with no driver totals."""
+    """Returns the layer at fault, or None if the run does not show it.
+
+    For example, without the driver's totals, a counter that does not grow could be the fault of the hardware or of the
+    profiler.
+    """
     lead = group[0]
     findings = [finding for symptom in group for finding in symptom.findings if finding.status == lead.first.status]
     if lead.first.defect:
@@ -124,9 +132,10 @@ def layer_of(group: Sequence[Symptom], run: RunInfo) -> Layer | None:
 
 
 def _is_profiler_fault(symptom: Symptom) -> bool:
-    """True if the symptom must be the profiler's fault: two of its files disagree, or its events break a built-in
-    check.
+    """True if the symptom must be the profiler's fault.
+
+    That is so if two of the profiler's files disagree, or if its events fail a built-in check.
     """
     first = symptom.first
     is_built_in = not re.match(_USER_RULE_INVARIANT, first.invariant or "")
-    return compares_files(first) or (symptom.effect in OF_EVENTS and is_built_in)
+    return compares_files(first) or (symptom.effect in EVENT_EFFECTS and is_built_in)

@@ -13,7 +13,7 @@ from harness.text import plain
 CheckKey = tuple[int, str, str]
 """Identifies a check in a result: the run's index, the rule set, and the check's id with its invariant."""
 
-MOST_CHANGES = 12
+MAX_CHANGES = 12
 
 
 def failing_since(history: History, result: Result) -> dict[CheckKey, str]:
@@ -58,6 +58,6 @@ def lines(history: History, hosts: Collection[str] = ()) -> Iterator[str]:
 
 def _change_lines(found: Sequence[Change]) -> Iterator[str]:
     yield from ("", "  Measurements that changed")
-    yield from aligned([CHANGE_HEADS, *(change.row for change in found[:MOST_CHANGES])], indent="    ")
-    if rest := found[MOST_CHANGES:]:
+    yield from aligned([CHANGE_HEADS, *(change.row for change in found[:MAX_CHANGES])], indent="    ")
+    if rest := found[MAX_CHANGES:]:
         yield f"    and {len(rest):,} more; --html lists them"

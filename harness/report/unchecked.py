@@ -1,4 +1,4 @@
-"""Names all that a result skipped, briefly enough for its last line."""
+"""Lists what a result skipped, in a form that is short enough for the report's last line."""
 
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -12,12 +12,12 @@ from harness.report.hostlist import hostlist
 from harness.result import Finding, Reason, Result, RunInfo, Status
 from harness.text import listed
 
-MOST_IDS = 5
+MAX_IDS = 5
 _CAUSES = {Reason.NO_GPU: "too few GPUs", Reason.NO_PROFILER: "no profiler", Reason.NO_TRANSFERS: "too few GPUs"}
 
 
 def not_checked(result: Result) -> str:
-    """The launches that were skipped as a whole, by cause, and then what the other launches skipped."""
+    """Returns a list of the launches that were skipped entirely, followed by the skipped checks of other launches."""
     launches = grouped(result.checks, lambda check: (check.rules, check.run))
     skipped = {key: own for key, own in launches.items() if all(one.status is Status.SKIP for one in own)}
     if len(launches) == 1 and all(one.capability in CAPABILITIES for own in skipped.values() for one in own):
@@ -33,7 +33,7 @@ def _whole_launches(
     everywhere, causes = {title for title, own in runs.items() if set(own) <= skipped.keys()}, {}
     for (title, run), own in skipped.items():
         causes[title] = _cause(own[0], result.runs[run])
-    for title, cause in list(causes.items()):  # a baseline is there only for the rule set's other modes
+    for title, cause in list(causes.items()):  # a baseline is skipped for the same cause as its other modes
         if (baseline := f"{_name(title)}:{BASELINE}") != title and baseline in causes:
             causes[baseline] = cause
     for cause, titles in grouped(causes, causes.__getitem__).items():
@@ -60,12 +60,15 @@ def _where(result: Result, own: Sequence[tuple[str, int]], skipped: Collection[t
 
 
 def _as_patterns(titles: Sequence[str], all_titles: Collection[str]) -> list[str]:
-    """A pattern stands for several titles only if it matches no other launch of the result."""
+    """Shortens a list of launch titles by using patterns such as `cpu/*`.
+
+    A pattern is used only if every launch in `all_titles` that it matches is also in `titles`.
+    """
     words, left = [], list(titles)
     while left:
         choices = {word: [one for one in all_titles if _matches(one, pattern)] for word, pattern in _patterns(left[0])}
         fitting = [(word, own) for word, own in choices.items() if set(own) <= set(left)]
-        # Of those that cover the most, the first is the plainest.
+        # `max` returns the first of the patterns that match the most titles, which is the simplest one.
         one_mode = f"{left[0]}:{DEFAULT_MODE}" if left[0] == _name(left[0]) else left[0]
         word, covered = max(fitting, key=lambda choice: len(choice[1]), default=(one_mode, left[:1]))
         words.append(word)
@@ -74,7 +77,10 @@ def _as_patterns(titles: Sequence[str], all_titles: Collection[str]) -> list[str
 
 
 def _patterns(title: str) -> Iterator[tuple[str, str]]:
-    """Each is given as it is shown and as it is matched: the rule set, with its variants, one variant, its group."""
+    """Yields the patterns that could replace a title, each as display text and as an `fnmatch` pattern.
+
+    For `cpu/mpi-legacy`, they are `cpu/mpi-legacy`, `cpu/mpi-legacy*`, `cpu/*-legacy` and `cpu/*`.
+    """
     name = _name(title)
     group, slash, own = name.rpartition("/")
     yield name, escape(name)
@@ -98,4 +104,4 @@ def _parts(skips: Sequence[Finding]) -> Iterator[str]:
     if lacking := dict.fromkeys(skip.capability for skip in skips if skip.capability):
         yield ", ".join(CAPABILITIES.get(name, name) for name in lacking)
     if ids := dict.fromkeys(skip.id for skip in skips if not skip.capability):
-        yield f"the check{'s' * (len(ids) > 1)} {listed(ids, MOST_IDS)}"
+        yield f"the check{'s' * (len(ids) > 1)} {listed(ids, MAX_IDS)}"

@@ -18,18 +18,24 @@ from harness.run.manifest import SWITCHES
 def as_bundled(
     paths: Sequence[str | os.PathLike[str]], rule_sets: Sequence[RuleSet], policy: Policy
 ) -> tuple[Sequence[RuleSet], Policy]:
-    """Returns the rule sets and policy stored in a bundle, unless the user named rule sets. `--site` overrides."""
+    """Returns the rule sets and the policy that are stored in a bundle.
+
+    If the user named rule sets, the bundle's settings are ignored. If the user gave `--site`, it replaces the bundle's
+    site profile.
+    """
     if rule_sets:
         return rule_sets, policy
     bundles = [bundle_at(path) for path in paths]
-    terms = {
+    settings = {
         (one.manifest.rules, one.manifest.site, one.manifest.switches) if one else ((), None, ()) for one in bundles
     }
-    if len(terms) > 1:
-        raise UsageError("these paths were not all bundled with the same rule sets and flags; give --rules")
+    if len(settings) > 1:
+        raise UsageError(
+            "these paths were not all bundled with the same rule sets and flags; choose the rule sets with --rules"
+        )
     if not (bundle := next(filter(None, bundles), None)):
         return rule_sets, policy
-    [(rules, site, switches)] = terms
+    [(rules, site, switches)] = settings
     options = replace(policy.options, **{name: True for name in SWITCHES if name in switches})
     if site and not policy.site:
         options = replace(options, site=bundle.folder / site)

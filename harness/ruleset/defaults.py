@@ -1,4 +1,4 @@
-"""Finds the rule sets for a run when the user names none: those that launched it, or else `integrity`."""
+"""Chooses the rule sets for a run if the user names none: the ones that launched the run, or else `integrity`."""
 
 import shlex
 from collections.abc import Sequence
@@ -26,12 +26,15 @@ class OwnRules(Struct, frozen=True):
     def skips(self, title: str) -> list[Finding]:
         """Returns a skip for each rule file that is missing here, so that its checks are not dropped silently."""
         hint = "give the rule file with --rules"
-        texts = (f"Expected {path}, the rule set that launched this run, found no such file" for path in self.absent)
+        texts = (
+            f"This run was launched with the rule set {path}, which does not exist on this machine"
+            for path in self.absent
+        )
         return [Finding("own-rules", Status.SKIP, text, Reason.MISSING, hint=hint, rules=title) for text in texts]
 
 
 def own_rules(runs: Sequence[Run]) -> dict[Run, OwnRules]:
-    """Returns the rule sets that launched each run. A node that left no output gets those of the other nodes."""
+    """Returns the rule sets that launched each run. For a node that left no output, the other nodes' are used."""
 
     @cache
     def loaded(sources: tuple[str, ...]) -> OwnRules:

@@ -12,9 +12,10 @@ from harness.profiler.preset import Preset
 
 
 def launches(rule_sets: Sequence[RuleSet], options: Options) -> list[list[RuleSet]]:
-    """Returns the rule sets of each launch. There is one launch for each mode of each rule set that has a program.
+    """Groups the rule sets by launch.
 
-    Rule sets with no program are added to every launch.
+    A rule set that has a program gets one launch for each of its modes. A rule set with no program is added to every
+    launch.
     """
     extras = [
         rules for rules in rule_sets if not (rules.preset.has_program or (options.command and _has_run_settings(rules)))
@@ -44,11 +45,11 @@ def _has_run_settings(rules: RuleSet) -> bool:
 
 def with_extras(rules: RuleSet, extras: Sequence[RuleSet]) -> list[RuleSet]:
     """Returns the rule set, followed by each of `extras` whose checks it does not already include."""
-    own = _wherever_written(rules)
-    return [rules, *(extra for extra in extras if not all(check in own for check in _wherever_written(extra)))]
+    own = _checks_without_location(rules)
+    return [rules, *(extra for extra in extras if not all(check in own for check in _checks_without_location(extra)))]
 
 
-def _wherever_written(rules: RuleSet) -> list[Check]:
+def _checks_without_location(rules: RuleSet) -> list[Check]:
     return [replace(check, written_at="") for check in (*rules.checks, *rules.for_other_modes)]
 
 

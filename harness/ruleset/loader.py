@@ -1,4 +1,4 @@
-"""Joins a rule set's files, its includes and its variant."""
+"""Loads a rule set by merging its files, the rule sets that it includes, and the chosen variant."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,7 +15,7 @@ from harness.profiler.preset import Preset
 from harness.profiler.tool import modes as known_modes
 from harness.ruleset.joined import Joined
 from harness.ruleset.names import BUILT_IN, MAIN_FILE, Address, find
-from harness.ruleset.parse import overlaid, refuse_unknown
+from harness.ruleset.parse import refuse_unknown, with_run_settings
 from harness.ruleset.source import Source
 
 MAX_INCLUDE_DEPTH = 32
@@ -60,13 +60,13 @@ def _rule_set(address: Address) -> RuleSet:
     for file in files.values():
         joined.add(file.source, file.real, file.part_of.name if file.is_built_in else None, modes[file.real])
     checks = tuple(entry.check for entry in joined.entries)
-    preset, description, about = _overlaid(files)
+    preset, description, about = _merged_settings(files)
     if not checks and not (preset.command or preset.project):
         raise UsageError(f'{address}: the rule set has no check, so it could never fail; add "checks" or "include"')
     return RuleSet(
         real.name,
         checks,
-        _with_counters(_with_log_demands(preset, files), checks),
+        _with_counters(_with_log_patterns(preset, files), checks),
         description,
         real.source,
         about,
@@ -76,7 +76,7 @@ def _rule_set(address: Address) -> RuleSet:
     )
 
 
-def _overlaid(files: _Files) -> tuple[Preset, str, tuple[str, ...]]:
+def _merged_settings(files: _Files) -> tuple[Preset, str, tuple[str, ...]]:
     """Returns a rule set's launch settings, description and `about` list. A later file overrides an earlier one."""
     preset, description = Preset(), ""
     about: tuple[str, ...] = ()
@@ -86,7 +86,7 @@ def _overlaid(files: _Files) -> tuple[Preset, str, tuple[str, ...]]:
             base = file.includes[0]
             description = f"{base.rule_set.name}, in its {variant} variant"
             preset = replace(preset, test_name=preset.test_name and f"{preset.test_name}-{variant}")
-        preset = overlaid(preset, file.source)
+        preset = with_run_settings(preset, file.source)
         description = file.source.document.get("description", description)
         about = tuple(file.source.document.get("about", about))
         if variant:  # a variant needs everything that its base rule set needs
@@ -101,17 +101,23 @@ def _modes_of(files: _Files, own: Iterable[Address]) -> dict[Address, tuple[str,
     allowed = dict.fromkeys(own, every)
     for real, file in reversed(list(files.items())):
         if not allowed[real]:
-            raise file.source.error((), 'it is included for no mode, since its includes\' "modes" do not overlap')
+            raise file.source.error(
+                (), 'this file would never apply, because the nested includes that lead to it have no "modes" in common'
+            )
         if allowed[real] != every:
             for key in sorted(file.source.document.keys() & {"run", "about", "thresholds"}):
-                raise file.source.error((key,), "a file that is included for some modes can only add checks")
+                raise file.source.error(
+                    (key,),
+                    "this key is not allowed here, "
+                    "because a file that is included for only some modes can only add checks",
+                )
         for include in file.includes:
             for one in include.files:
                 allowed[one] = allowed.get(one, set()) | (allowed[real] & set(include.modes or every))
     return {real: () if modes == every else tuple(sorted(modes)) for real, modes in allowed.items()}
 
 
-def _below(files: _Files) -> dict[Address, set[Address]]:
+def _transitive_includes(files: _Files) -> dict[Address, set[Address]]:
     """Maps each file to itself and every file that it includes, directly or indirectly."""
     below: dict[Address, set[Address]] = {}
     for real, file in files.items():
@@ -119,29 +125,33 @@ def _below(files: _Files) -> dict[Address, set[Address]]:
     return below
 
 
-def _with_log_demands(preset: Preset, files: _Files) -> Preset:
-    """Sets `fail_on` and `must_print`. A file overrides the files it includes, and sibling includes are combined."""
-    below = _below(files)
+def _with_log_patterns(preset: Preset, files: _Files) -> Preset:
+    """Returns the preset with `fail_on` and `must_print` set.
+
+    A file's patterns replace those of the files that it includes. The patterns of files that are included side by side
+    are combined.
+    """
+    below = _transitive_includes(files)
     runs = {real: file.source.document.get("run", {}) for real, file in files.items()}
     replaced_programs = [real for real, run in runs.items() if run.keys() & {"workload", "command"}][:-1]
 
-    def standing(key: str) -> list[Address]:
+    def not_overridden(key: str) -> list[Address]:
         setting = [real for real, run in runs.items() if key in run]
         return [real for real in setting if not any(real in below[other] for other in setting if other != real)]
 
     def patterns(key: str, reals: Iterable[Address]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(pattern for real in reals for pattern in runs[real][key]))
 
-    # A program that is not launched cannot print its lines.
-    printing = standing("must_print")
+    # Ignore `must_print` for an included workload that another file has replaced, because it is not launched.
+    printing = not_overridden("must_print")
     printing[:-1] = [real for real in printing[:-1] if below[real].isdisjoint(replaced_programs)]
     return replace(
-        preset, fail_on=patterns("fail_on", standing("fail_on")), must_print=patterns("must_print", printing)
+        preset, fail_on=patterns("fail_on", not_overridden("fail_on")), must_print=patterns("must_print", printing)
     )
 
 
 def _includes(files: _Files, joined: Joined) -> Iterator[Included]:
-    below = _below(files)
+    below = _transitive_includes(files)
     by_user = {include.rule_set for file in files.values() for include in file.includes if not file.is_built_in}
     for address, own in {one.rule_set: one.files for file in files.values() for one in file.includes}.items():
         reached = set().union(*(below[one] for one in own))
@@ -163,7 +173,7 @@ def _with_counters(preset: Preset, checks: Iterable[Check]) -> Preset:
 
 
 def _read(address: Address, chain: tuple[Address, ...], done: dict[Address, _File]) -> None:
-    """Adds each file to `done` once, after what it includes."""
+    """Reads a rule set's files into `done`. Each file is added once, after the files that it includes."""
     for part in address.parts():
         if (real := part.resolved()) in done:
             continue
@@ -193,7 +203,7 @@ def _source(part: Address, rule_set: Address) -> Source:
 def _included(
     source: Source, index: int, entry: str | dict[str, Any], chain: tuple[Address, ...]
 ) -> list[tuple[Address, tuple[str, ...]]]:
-    """Returns the rule sets that one entry of `include` names, each with the modes that it is for."""
+    """Returns the rule sets that one entry of `include` names, each with the launch modes that it applies to."""
     name, modes = (entry, ()) if isinstance(entry, str) else (entry["rules"], tuple(entry["modes"]))
     refuse_unknown(source, ("include", index, "modes"), modes, known_modes())
     try:
@@ -203,7 +213,7 @@ def _included(
     for file in (part.resolved() for address in addresses for part in address.parts()):
         if file in chain:
             cycle = " includes ".join(Path(str(step)).name for step in (*chain[chain.index(file) :], file))
-            raise source.error(("include", index), f"an include cycle: {cycle}; remove one of these includes")
+            raise source.error(("include", index), f"the includes form a cycle: {cycle}; remove one of these includes")
     if len(chain) > MAX_INCLUDE_DEPTH:
-        raise source.error(("include", index), f"includes go deeper than the limit of {MAX_INCLUDE_DEPTH}")
+        raise source.error(("include", index), f"the includes are nested deeper than the limit of {MAX_INCLUDE_DEPTH}")
     return [(address, modes) for address in addresses]

@@ -21,7 +21,7 @@ MAIN_FILE = "rules.json"
 
 
 class Address(Struct, frozen=True):
-    """A rule file or a folder of them, or one of its variants."""
+    """The location of a rule set: a rule file or a folder of rule files, and optionally the name of a variant."""
 
     path: Path
     variant: str = ""
@@ -80,7 +80,7 @@ def built_in() -> Sequence[str]:
 
 
 def as_path(name: str, beside: Path = Path()) -> Address | None:
-    """Reads `PATH` or `PATH@VARIANT`. Returns None if there is no such file or folder."""
+    """Parses `PATH` or `PATH@VARIANT`. It returns None if there is no such file or folder."""
     path, _, variant = name.rpartition("@")
     for one, own in ((name, ""), (path if variant else "", variant)):
         if one and os.path.exists(beside / one):  # noqa: PTH110 (Path.exists raises on an over-long name)
@@ -89,7 +89,7 @@ def as_path(name: str, beside: Path = Path()) -> Address | None:
 
 
 def find(name: str, beside: Path) -> list[Address]:
-    """Returns the rule sets that match a name. Built-in names win, so that a stray folder cannot shadow one."""
+    """Returns the rule sets that match a name. Built-in names take priority, so a local folder cannot hide one."""
     wanted = name.lower()
     known = [] if wanted.endswith(".json") else built_in()
     if wanted in known:

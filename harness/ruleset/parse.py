@@ -28,7 +28,7 @@ def checks_in(source: Source) -> Iterator[tuple[Place, Check]]:
         _refuse_unknown_kind(source, place, entry)
         for key, known in (("format", profiler_formats()), ("files", profiler_formats()), ("modes", modes())):
             refuse_unknown(source, (*place, key), as_list(entry.get(key, [])), known)
-        yield (*place, "id"), vetted(source, place, check_from({**entry, "written_at": source.where(place)}))
+        yield (*place, "id"), validated(source, place, check_from({**entry, "written_at": source.where(place)}))
     names: list[str] = []
     for index, entry in enumerate(source.document.get("required_tables", ())):
         place = ("required_tables", index)
@@ -39,10 +39,10 @@ def checks_in(source: Source) -> Iterator[tuple[Place, Check]]:
             for number, query in enumerate(entry.get("validation_queries", ()))
         ]
         table = {**entry, "id": f"{source.path.stem}:{name}{repeat}", "format": "rocpd", "validation_queries": queries}
-        yield place, vetted(source, place, from_json(TableCheck, table))
+        yield place, validated(source, place, from_json(TableCheck, table))
 
 
-def overlaid(preset: Preset, source: Source) -> Preset:
+def with_run_settings(preset: Preset, source: Source) -> Preset:
     """Applies a file's `run` object to a preset. `env`, `flags` and `timeouts` are merged; other keys are replaced."""
     run = source.document.get("run", {})
     for key in ("skip_on", "fail_on", "must_print"):
@@ -60,7 +60,7 @@ def overlaid(preset: Preset, source: Source) -> Preset:
 
 
 def _program(source: Source) -> Entry:
-    """Returns the preset fields for the file's workload or command, which replaces any included file's program."""
+    """Returns the preset fields for the file's workload or command. They replace the program of any included file."""
     run, folder = source.document.get("run", {}), source.path.absolute().parent
     none: Entry = {"workload": None, "project": None, "command": (), "args": run.get("args", ())}
     none["plan"] = run.get("plan")
@@ -81,7 +81,7 @@ def _built_in_workloads() -> set[str]:
 
 
 def _located(word: str, folder: Path) -> str:
-    """Makes a command's argument absolute if it is a path relative to the rule file. The command runs elsewhere."""
+    """Makes an argument absolute if it is a path relative to the rule file. The command runs in another folder."""
     is_path = word.startswith(("./", "../")) or ("/" in word and os.path.lexists(folder / word))
     return os.path.normpath(folder / word) if is_path or os.path.isfile(folder / word) else word  # noqa: PTH113
 
@@ -101,13 +101,16 @@ def _refuse_unknown_kind(source: Source, place: Place, entry: Entry) -> None:
 
 
 def refuse_unknown(source: Source, place: Place, names: Iterable[str], known: Collection[str]) -> None:
-    """Raises an error for an unknown format or mode. The schema lists neither, so new ones need no schema change."""
+    """Raises an error for an unknown format or mode.
+
+    The schema does not list them, so that new ones can be added freely.
+    """
     for name in names:
         if name not in known:
             raise source.error(place, f'unknown value "{name}"; {suggestion(name, known)}')
 
 
-def vetted(source: Source, place: Place, check: Check) -> Check:
+def validated(source: Source, place: Place, check: Check) -> Check:
     for keys, mistake in check.mistakes():
         raise source.error((*place, *keys), mistake)
     return check

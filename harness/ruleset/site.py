@@ -17,7 +17,7 @@ from harness.stored import from_json
 from harness.text import suggestion
 
 SCHEMA = Path(__file__).with_name("site.schema.json")
-MOST_NODES = 20_000
+MAX_NODES = 20_000
 
 
 def load_site(path: Path) -> Site:
@@ -25,30 +25,35 @@ def load_site(path: Path) -> Site:
     source.validate_against(SCHEMA)
     site = from_json(Site, {**source.document, "name": path.name})
     if site == Site(path.name) and "gpus" not in source.document:
-        raise source.error((), "the profile demands nothing; `rocprof-harness doctor --write-site FILE` starts one")
+        raise source.error(
+            (), "the site profile requires nothing; create a first one with `rocprof-harness doctor --write-site FILE`"
+        )
     for index, entry in enumerate(site.nodes):
-        if not 0 < len(list(islice(expanded(entry), MOST_NODES + 1))) <= MOST_NODES:
-            raise source.error(("nodes", index), f"the host list should stand for 1 to {MOST_NODES:,} nodes")
-    for index, floor in enumerate(site.floors):
-        _, colon, mode = (floor.rules or "").rpartition(":")
+        if not 0 < len(list(islice(expanded(entry), MAX_NODES + 1))) <= MAX_NODES:
+            raise source.error(("nodes", index), f"the host list must expand to between 1 and {MAX_NODES:,} nodes")
+    for index, minimum in enumerate(site.floors):
+        _, colon, mode = (minimum.rules or "").rpartition(":")
         if colon and not any(fnmatchcase(known, mode.lower()) for known in modes()):
             raise source.error(("floors", index, "rules"), f'no mode is called "{mode}"; {suggestion(mode, modes())}')
-    return replace(site, floors=tuple(_by_name(floor, path.parent) for floor in site.floors))
+    return replace(site, floors=tuple(_by_name(minimum, path.parent) for minimum in site.floors))
 
 
-def _by_name(floor: Floor, beside: Path) -> Floor:
-    """Returns a site profile's minimum with its rule set given by name, if it was given by a path."""
-    rules, colon, mode = (floor.rules or "").partition(":")
+def _by_name(minimum: Floor, beside: Path) -> Floor:
+    """If a minimum refers to its rule set by a path, returns the minimum with the rule set's name in its place."""
+    rules, colon, mode = (minimum.rules or "").partition(":")
     path, variant = re.fullmatch(r"(.*?)(?:@([\w-]+))?", rules, re.DOTALL).groups()  # type: ignore[union-attr]
     if not (variant or path.lower().endswith(".json")) and ("/" not in rules or _is_in_a_built_in_group(rules)):
-        return floor
+        return minimum
     address = as_path(rules, beside) or as_path(rules)
     name = address.resolved().name if address else "-".join(filter(None, (_name_elsewhere(Path(path)), variant)))
-    return replace(floor, rules=f"{name}{colon}{mode}")
+    return replace(minimum, rules=f"{name}{colon}{mode}")
 
 
 def _is_in_a_built_in_group(rules: str) -> bool:
-    """True for `cpu/mpi` and `counters/*`, and for their misspellings, which must stay as they were written."""
+    """True if the text names built-in rule sets, as `cpu/mpi` and `counters/*` do, and so is not a path.
+
+    A misspelling of such a name counts too, so that it is reported as the user wrote it.
+    """
     is_path = rules.startswith(("/", ".")) or rules.endswith("/")
     return not is_path and any(
         fnmatchcase(name, rules.lower()) or near_miss(rules, [name]) for name in built_in() if "/" in name
@@ -56,7 +61,7 @@ def _is_in_a_built_in_group(rules: str) -> bool:
 
 
 def _name_elsewhere(path: Path) -> str:
-    """Guesses a rule set's name from a path that does not exist here, as the profile may be from another machine."""
+    """Guesses a rule set's name from a path that does not exist. The site profile may be from another machine."""
     if path.name == "rules.json":
         return next((name for name in built_in() if path.parent.match(name)), path.stem)
     return path.stem if path.suffix.lower() == ".json" else path.name

@@ -36,6 +36,8 @@ _TYPE_NAMES = {
 
 
 class Source(Struct, frozen=True):
+    """A parsed JSON file that knows the line and column of each key, for error messages."""
+
     path: Path
     text: str
     document: Any
@@ -70,7 +72,7 @@ class Source(Struct, frozen=True):
         from jsonschema import Draft202012Validator
 
         errors = Draft202012Validator(json.loads(schema.read_bytes())).iter_errors(self.document)
-        # A misspelt key also makes the right one missing: name the cause, not the effect.
+        # A misspelt key causes both an "unknown key" and a "missing key" error. The first is more helpful.
         if error := min(errors, key=lambda error: error.validator != "additionalProperties", default=None):
             raise self.error(*_explained(error))
 
@@ -80,19 +82,19 @@ def _decoded(path: Path) -> str:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
         if len(raw) > MAX_BYTES:
-            raise UsageError(f"{path}: larger than the limit of {MAX_BYTES // 10**6} MB for a JSON file")
+            raise UsageError(f"{path}: the file is larger than the limit of {MAX_BYTES // 10**6} MB for a JSON file")
         text = raw.decode(json.detect_encoding(raw))
         json.loads(text)
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}: line {line}: not UTF-8 or UTF-16 text; save it as UTF-8") from error
+        raise UsageError(f"{path}: line {line}: the file is not UTF-8 or UTF-16 text; save it as UTF-8") from error
     except json.JSONDecodeError as error:
         raise _error_at(path, text, *_syntax_fault(text, error)) from error
     except (RecursionError, ValueError) as error:
         raise UsageError(
-            f"{path}: nested deeper than {MAX_DEPTH} levels, or a number of thousands of digits"
+            f"{path}: the JSON is nested deeper than {MAX_DEPTH} levels, or contains a number with thousands of digits"
         ) from error
     return text
 
@@ -127,7 +129,7 @@ def _places(text: str, path: Path) -> Iterator[tuple[Place, int]]:
         if word in ("{", "["):
             place.append("" if word == "{" else -1)
         if len(place) > MAX_DEPTH:
-            raise _error_at(path, text, token.start(), f"nested deeper than {MAX_DEPTH} levels")
+            raise _error_at(path, text, token.start(), f"the JSON is nested deeper than {MAX_DEPTH} levels")
         if word in ("NaN", "Infinity", "-Infinity"):
             raise _error_at(path, text, token.start(), f"{word} is not JSON; give a number")
         at_member = word in ("{", "[", ",")

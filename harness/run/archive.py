@@ -1,6 +1,6 @@
-"""Lets any command take a bundle in place of a run.
+"""Lets every command accept a bundle in place of a run folder.
 
-An archive is unpacked once, into a folder that lasts until exit.
+Each archive is unpacked once, into a temporary folder that is removed when the process exits.
 """
 
 import os
@@ -26,9 +26,10 @@ _opened: dict[tuple[Path, int, int], Bundle] = {}
 
 
 def located(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
-    """Resolves a path to or into a bundle, such as `bug.tar.gz/run/node01`, to the unpacked run.
+    """Converts the path of a bundle, or a path inside one, to the path of the unpacked run.
 
-    Other paths are unchanged.
+    For example, `bug.tar.gz/run/node01` becomes `run/node01` in the temporary folder. Any other path is returned
+    unchanged.
     """
     if bundle := bundle_at(path):
         inner = Path(path).relative_to(bundle.given)
@@ -37,8 +38,10 @@ def located(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
 
 
 def carried_rules(run: Path, source: str) -> str:
-    """Returns the bundle's copy of the rule file `source` if the run is in a bundle that has one, and otherwise
-    `source`."""
+    """Returns the path of a bundle's copy of the rule file `source`.
+
+    It returns `source` unchanged if the run is not in a bundle, or if the bundle has no copy.
+    """
     for folder in run.parents:
         if run.is_relative_to(folder / RUN_FOLDER) and (bundle := bundle_at(folder)):
             copy = bundle.manifest.launch_rules.get(source)
@@ -54,7 +57,7 @@ def shown(text: str) -> str:
 
 
 def bundle_at(path: str | os.PathLike[str]) -> Bundle | None:
-    """Returns the bundle that the path names or leads into, or None if there is none."""
+    """Returns the bundle that is at this path or that contains it, or None."""
     given = Path(path)
     if os.fspath(path) and os.path.isfile(given / manifest.FILE_NAME) and (given / RUN_FOLDER).is_dir():  # noqa: PTH113
         return Bundle(given, given, read_manifest(given, given))

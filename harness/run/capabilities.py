@@ -26,54 +26,57 @@ _SIMULATED = "a simulated GPU has no hardware counters"
 def missing_before_launch(
     gpus: Sequence[Gpu], profiler: str | None, driver: str | None, simulated: bool
 ) -> dict[str, str]:
-    """Returns the capabilities that the hardware and software versions rule out, with reasons.
+    """Returns the capabilities that the hardware or the software versions do not support, each with the reason.
 
-    `run.json` stores them.
+    A launch stores them in `run.json`.
     """
-    lacks = {}
+    missing = {}
     if cause := _why_no_xgmi(gpus):
-        lacks["xgmi"] = cause
+        missing["xgmi"] = cause
     if driver and older(driver, _FIRST_DRIVER_WITH_SDMA_USAGE):
         needed = f"that needs amdgpu {_FIRST_DRIVER_WITH_SDMA_USAGE} or later"
-        lacks["sdma_usage"] = f"amdgpu {driver} reports no SDMA usage; {needed}"
+        missing["sdma_usage"] = f"amdgpu {driver} reports no SDMA usage; {needed}"
     if simulated:
-        lacks["hardware_counters"] = _SIMULATED
-    return lacks | missing_capabilities(profiler)
+        missing["hardware_counters"] = _SIMULATED
+    return missing | missing_capabilities(profiler)
 
 
 def formats_turned_off(settings: Mapping[str, str]) -> dict[str, str]:
-    lacks = {}
+    missing = {}
     for name, format in process_formats().items():
         if format.switch and not is_on(settings.get(format.switch), default=True):
-            lacks[name] = f"the launch set {format.switch}={settings[format.switch]}"
-    return lacks
+            missing[name] = f"the launch set {format.switch}={settings[format.switch]}"
+    return missing
 
 
 def missing_after_launch(
     run: Run, recordings: Sequence[Recording], used_gpus: Collection[int], reported: Mapping[str, str]
 ) -> dict[str, str]:
-    """Returns the capabilities that `run.json`, the files or the caller report as missing, unless the files disprove
-    that."""
-    lacks = dict(reported)
+    """Returns the capabilities that a finished run lacks, each with the reason.
+
+    They come from `run.json`, the recordings and the caller. A capability is removed again if the recordings contain
+    its data.
+    """
+    missing = dict(reported)
     archs = {agent.arch for recording in recordings for agent in recording.agents}
     if archs and not (run.record and run.record.gpus) and all(map(_WITHOUT_XGMI_COUNTERS.fullmatch, archs)):
-        lacks["xgmi"] = f"{', '.join(sorted(archs))} GPUs have no XGMI counters"
+        missing["xgmi"] = f"{', '.join(sorted(archs))} GPUs have no XGMI counters"
     if any(SIMULATED in recording.writer for recording in recordings):
-        lacks["hardware_counters"] = _SIMULATED
-    lacks |= missing_capabilities(run.profiler_version)
-    # Real readings override the version number, since a build between two releases has the older release's number.
+        missing["hardware_counters"] = _SIMULATED
+    missing |= missing_capabilities(run.profiler_version)
+    # Readings count for more than the version, because a build between two releases has the older version number.
     for capability, metric in (("xgmi", "xgmi.read"), ("pcie", "pcie.width")):
         if any(has_readings(series.readings) for recording in recordings for series in recording.metric(metric)):
-            lacks.pop(capability, None)
+            missing.pop(capability, None)
     if run.record:
-        lacks |= run.record.lacks | run.record.closed_gates
+        missing |= run.record.lacks | run.record.closed_gates
     totals = [series for recording in recordings for series in recording.metric("xgmi.read")]
     if len({series.gpu for series in totals if abs(series.growth) > NOISE_KB} & set(used_gpus)) > 1:
-        lacks.pop("xgmi", None)  # recorded traffic overrides even the probe of the machine
+        missing.pop("xgmi", None)  # recorded traffic proves XGMI support, whatever the probe found
     for process in run.processes:
         for artifact in process:
-            lacks.pop(artifact.format, None)
-    return lacks
+            missing.pop(artifact.format, None)
+    return missing
 
 
 def _why_no_xgmi(gpus: Sequence[Gpu]) -> str | None:
@@ -90,5 +93,5 @@ def _why_no_xgmi(gpus: Sequence[Gpu]) -> str | None:
     if revisions and all(older(revision, "1.4") for revision in revisions):
         return f"the driver's {GPU_METRICS_REVISION} {max(revisions)}, but XGMI counters need 1.4 (MI300) or later"
     if not revisions and all(_WITHOUT_XGMI_COUNTERS.fullmatch(gpu.arch) for gpu in linked):
-        return f"{linked[0].arch} has XGMI links but no counters for them; those need an MI300 or later"
+        return f"{linked[0].arch} has XGMI links but no counters for them; XGMI counters need an MI300 or later"
     return None

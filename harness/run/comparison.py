@@ -1,4 +1,7 @@
-"""Chooses how to compare a file with the ledger: event by event where both allow it, and otherwise by totals."""
+"""Prepares the comparison of a profiler's file with the ledger.
+
+Events are compared one by one if both sides have enough detail. Otherwise only their totals are compared.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,7 +23,7 @@ _SETTINGS = {**CATEGORIES, "call": "hip_runtime_api|hip_api"}
 
 
 class Comparison(Struct, frozen=True, eq=False):
-    """The two sides for comparing one kind of event between the ledger and a profiler's file."""
+    """The ledger's events and the profiler's events of one kind, ready to be compared."""
 
     kind: str
     ledger: Ledger
@@ -51,7 +54,7 @@ def comparisons(kinds: Sequence[str], source: Source, facts: Facts) -> list[Comp
         return []
     found = []
     for kind in kinds:
-        if _has_in_full(source, kind, facts):
+        if _should_have_all(source, kind, facts):
             recorded, can_be_paired = program_view(source, kind, ledger.pid)
             rows = ledger_source(facts.run, ledger, kind, recorded) if can_be_paired else None
             found.append(Comparison(kind, ledger, rows, recorded))
@@ -64,10 +67,10 @@ def is_compared(kind: str, facts: Facts) -> bool:
         ledger.count(kind) or facts.run.events(ledger, kind, is_seen_by_a_profiler)
     ):
         return False
-    return any(_has_in_full(source, kind, facts) for source in facts.sources)
+    return any(_should_have_all(source, kind, facts) for source in facts.sources)
 
 
-def _has_in_full(source: Source, kind: str, facts: Facts) -> bool:
+def _should_have_all(source: Source, kind: str, facts: Facts) -> bool:
     is_omitted = kind == "allocation" and kind in source.recording.conventions.omits
     return source.coverage == "exact" and is_traced(kind, facts) and not is_omitted
 

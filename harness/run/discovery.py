@@ -28,16 +28,18 @@ _NO_ARTIFACT = re.compile(r"\..*|.*(\.(log|xml|html|md|bak|orig|old|bin)|~|-wal|
 
 
 class Artifact(Struct, frozen=True):
+    """One output file of a profiler, or one process in a merged file."""
+
     path: Path
     format: str
     member: Member | None = None
-    """The process that this artifact selects, if the file is a merged one."""
+    """The one process to read from the file, if the file holds the merged data of several processes."""
     members: int = 1
     """The number of processes in the file."""
     runs_sql: bool = True
     """True if SQL checks run on this artifact.
 
-    They query a merged file as a whole, so only one of its processes has this.
+    A SQL query sees all of a merged file, so this is true for only one of the processes in that file.
     """
     contents: tuple[Member, ...] = ()
     """All processes that were found in the file."""
@@ -95,9 +97,10 @@ def artifact_at(path: Path) -> Artifact:
 
 
 def run_folders(top: Path) -> dict[Path, list[Path]]:
-    """Groups the files under `top` by run.
+    """Groups the files under `top` by run folder.
 
-    A file's run is the nearest folder above it with a `run.json`, or else a log.
+    A file belongs to the nearest folder above it that has a `run.json`. If there is none, it belongs to the nearest
+    folder that has a log.
     """
     runs: dict[Path, list[Path]] = {}
     owners, launches = {top.parent: top}, set()
@@ -118,7 +121,7 @@ def artifacts_among(files: Sequence[Path], top: Path) -> list[Artifact]:
     candidates = (path for path in files if not _NO_ARTIFACT.fullmatch(path.name))
     sniffed = {path: _sniff(path, named=False) for path in candidates if _may_be_read(path, top)}
     artifacts = [found for found in sniffed.values() if isinstance(found, Artifact)]
-    # rocprof v1 leaves a database of its own format beside its counter files, which is no error in a launched run.
+    # A launch with rocprof v1 leaves a database in an unsupported format, so that is not an error in a run folder.
     if not artifacts and not any(path.name == record.FILE_NAME for path in files):
         for path, found in sniffed.items():
             if isinstance(found, OtherFile) and found.is_profiler_output:
@@ -143,7 +146,10 @@ def is_merged(artifact: Artifact) -> bool:
 
 
 def _split(artifacts: list[Artifact]) -> tuple[list[Artifact], list[Artifact]]:
-    """Returns the single-process files, and the processes in merged files that no other file already covers."""
+    """Returns the files that hold one process, and a separate artifact for each process in a merged file.
+
+    A process in a merged file is left out if an earlier file already has it.
+    """
     own_files = [one for one in artifacts if len(one.contents) < 2]
     seen = {member.key for one in own_files for member in one.contents}
     members: list[Artifact] = []
@@ -155,9 +161,9 @@ def _split(artifacts: list[Artifact]) -> tuple[list[Artifact], list[Artifact]]:
 
 
 def _join_members(processes: list[list[Artifact]], members: list[Artifact]) -> list[Artifact]:
-    """Adds each process of a merged file to the matching process's files, and returns those that match none.
+    """Adds each process of a merged file to the list of that process's other files, and returns the unmatched ones.
 
-    A merged file is often in a different folder from the other files.
+    The search covers all folders, because a merged file is often in a different folder from the other files.
     """
     for keys in (_named_process, _recorded_processes):
         if not members:
@@ -175,9 +181,10 @@ def _join_members(processes: list[list[Artifact]], members: list[Artifact]) -> l
 
 
 def _likeliest_first(pairs: list[tuple[Artifact, Artifact]]) -> list[tuple[Artifact, Artifact]]:
-    """Sorts candidate pairs of a file and a merged process, best match first.
+    """Sorts the possible pairings of a file with a process of a merged file, best match first.
 
-    Process ids repeat across nodes, so a host name in the file's path decides, or else the closest start time.
+    Process ids repeat across nodes. A pairing is therefore preferred if the file's path contains the process's host
+    name, and otherwise if their start times are closest.
     """
     named = {pair for pair in pairs if _path_names_host_of(*pair)}
     placed = {one for pair in named for one in pair}
@@ -195,7 +202,7 @@ def _path_names_host_of(file: Artifact, merged: Artifact) -> bool:
 
 
 def _paired(artifacts: list[Artifact]) -> list[list[Artifact]]:
-    """Groups the files of one folder by process, matching each format's files with those of the earlier formats."""
+    """Groups the files of one folder by process. Each process gets at most one file of each format."""
     processes: list[list[Artifact]] = []
     for format in timeline_formats():
         files = [artifact for artifact in artifacts if artifact.format == format]
@@ -237,14 +244,14 @@ def _recorded_processes(artifact: Artifact) -> set[object]:
 
 
 def _may_be_read(path: Path, top: Path) -> bool:
-    """False for a symbolic link that leads out of `top`, unless its target is itself a profiler output file."""
+    """True if the file is safe to open. A symbolic link out of `top` is safe only if it points to profiler output."""
     return not leads_outside(path, top) or isinstance(_sniff(Path(os.path.realpath(path)), named=False), Artifact)
 
 
 def _sniff(path: Path, *, named: bool) -> Artifact | OtherFile:
-    """Identifies a file by its content.
+    """Identifies a file's format by its content.
 
-    A file with a profiler's file name but unknown content counts as a damaged artifact.
+    If the content is not recognised but the name is that of a profiler's file, the file is treated as damaged output.
     """
     by_name = next((name for name, one in formats().items() if re.fullmatch(one.file_names, path.name, re.I)), None)
     if not path.is_file():
@@ -284,7 +291,6 @@ def _unreadable(error: OSError) -> None:
 
 
 def rank_of(artifact: Artifact) -> int | None:
-    """Returns a file's MPI rank: the number in its folder's name, as in `rank2/`, or else the number in its own
-    name."""
+    """Returns a file's MPI rank, from its folder's name (as in `rank2/`) or else from its own name."""
     folder = RANK_FOLDER.fullmatch(artifact.path.parent.name)
     return int(folder[1]) if folder else artifact.number

@@ -39,7 +39,7 @@ def why_unreadable(path: Path, tables: Sequence[EventTable], folder: Path) -> st
 
 
 class Events:
-    """The events of selected ledger tables, one table after another. Each access reads its column from the file."""
+    """The events of selected ledger tables, concatenated. A column is read from the file each time it is used."""
 
     def __init__(self, path: Path, tables: Sequence[EventTable], is_wanted: Callable[[EventTable], bool]) -> None:
         offsets = accumulate((table.rows * table.width * _WORD.itemsize for table in tables), initial=0)
@@ -69,7 +69,7 @@ class Events:
         )[0]
 
     def by_table(self, value: Callable[[EventTable], int]) -> Narrow:
-        """Returns `value(table)` for each row of each table, such as a code for the table's name."""
+        """Returns a column in which every event has the value `value(table)` of its table."""
         values = narrowed(np.array(list(map(value, self.tables)), np.int64))
         return np.repeat(values, [table.rows for table in self.tables])
 

@@ -1,4 +1,4 @@
-"""Works out which measurements a built-in workload must have reported, from the rest of its ledger."""
+"""Determines which measurements a built-in workload should have reported, from the copies and GPUs in its ledger."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,14 +19,16 @@ _ITERATIONS = re.compile(r"NUM_ITERATIONS=(-?\d+) NUM_SUBITERATIONS=")
 
 
 def makes_measurements(ledger: Ledger) -> bool:
-    """True if the ledger is from a built-in workload that verified its results and is new enough to report
-    measurements."""
+    """True if the ledger should contain measurements.
+
+    That requires a built-in workload that verified its results, in a version that reports measurements.
+    """
     is_recent = ledger.measurements is not None or ledger.kernels_by_gpu is not None
     return ledger.workload in WORKLOADS and ledger.verified and is_recent
 
 
 def missing(ledger: Ledger, log: Sequence[str] | None) -> list[Expected]:
-    """Returns the expected measurements that the ledger lacks. The ledger must satisfy `makes_measurements`."""
+    """Returns the expected measurements that the ledger lacks. Call it only if `makes_measurements` is true."""
     found = grouped(ledger.measurements or (), lambda one: (one.name, *_place(one.labels)))
     absent = {
         (name, *labels.items()): (name, labels)
@@ -37,10 +39,10 @@ def missing(ledger: Ledger, log: Sequence[str] | None) -> list[Expected]:
 
 
 def invalid_load_labels(ledger: Ledger, run: Run) -> list[str]:
-    """Returns the `load` labels that this launch cannot have produced. Such labels exempt a measurement from checks.
+    """Returns the `load` labels in the ledger that this launch cannot have produced.
 
-    Only transferBench writes `resting`, and only if NUM_ITERATIONS is negative. No workload can know that it shares a
-    GPU.
+    A wrong label matters, because `resting` and `shared` exempt a measurement from checks. Only transferBench writes
+    `resting`, and only if NUM_ITERATIONS is negative. No workload writes `shared`, which the harness adds itself.
     """
     counts = [match[1] for line in run.log or () if (match := _ITERATIONS.match(line))]
     if not counts and run.record and run.record.workload:
@@ -76,7 +78,7 @@ def _round_trips(ledger: Ledger, log: Sequence[str] | None) -> Iterator[Expected
 
 
 def _expected_from_transfer_bench(ledger: Ledger, log: Sequence[str] | None) -> Iterator[Expected]:
-    """Yields the measurements expected from transferBench, in which every GPU executor runs the same routes."""
+    """Yields the measurements expected from transferBench. Each GPU executor must measure the same pairs of GPUs."""
     yield from _between_gpus(ledger)
     on_gpus = [one for one in ledger.measurements or () if one.name in ("link_bandwidth", "memory_bandwidth")]
     executors = dict.fromkeys(one.labels["executor"] for one in on_gpus if "executor" in one.labels)
@@ -88,9 +90,10 @@ def _expected_from_transfer_bench(ledger: Ledger, log: Sequence[str] | None) -> 
 
 
 def missing_host_routes(ledger: Ledger) -> Iterator[tuple[str, int, int]]:
-    """Yields (executor, routes run, routes measured) for the CPU and NIC executors if they measured too few routes.
+    """Yields the CPU and NIC executors that have fewer measurements than the ledger has source-destination pairs.
 
-    Their measurements identify endpoints by number, not by PCI address, so they can only be counted.
+    Each item holds the executor, the number of pairs and the number of measurements. Only the numbers can be compared,
+    because these measurements name their endpoints by index and not by PCI address.
     """
     for by in ("cpu", "nic"):
         routes = sum(one.by == by for one in ledger.copies)

@@ -1,4 +1,7 @@
-"""Provides the context that a check may use besides the recording that it checks. It all comes from the run's files."""
+"""Provides what a check may need to know about a run, in addition to the recording that it checks.
+
+All of it comes from the run's files, and none from the machine that does the checking.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -32,18 +35,18 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
     preset: Preset
     options: Options
     reported_missing: Mapping[str, str]
-    """The capabilities that the caller found the machine to lack, each with the reason."""
+    """The capabilities that the caller already knows to be missing, each with the reason."""
     recordings: tuple[Recording, ...] = ()
     outlines: tuple[Outline, ...] = ()
     """A summary of every process in the run. It is empty until all of them have been read."""
 
     def why_missing(self, capability: str | None) -> str | None:
-        """Returns why the run lacked a capability, or None if it had the capability or that cannot be decided."""
+        """Returns why the run lacked a capability. It returns None unless the capability is known to be missing."""
         return self._missing.get(capability) if capability else None
 
     @property
     def expected_formats(self) -> Sequence[str] | None:
-        """The formats that the run must have. None means a trace or a database, whichever the settings ask for."""
+        """The formats that the run must have. If it is None, the settings decide between a trace and a database."""
         if record := self.run.record:
             return record.formats
         mode = next(iter(self.options.mode or self.preset.modes))
@@ -63,7 +66,10 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
         return self.run.settings.get(f"ROCPROFSYS_{name}")
 
     def is_program(self, region: str) -> bool:
-        """True if the region is the one around a whole program, which has the program's name."""
+        """True if this is the name of the region that spans a whole program.
+
+        The profiler names it after the program.
+        """
         return any(region == PurePath(program).name for one in self.recordings for program in one.processes.values())
 
     def preset_setting(self, name: str) -> str | None:
@@ -82,7 +88,7 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def host_ledgers(self) -> list[Ledger]:
-        """The ledgers of all processes on this host. A GPU's counters include the work of all of them."""
+        """The ledgers of all processes on this host. A GPU's counters include the activity of all these processes."""
         return [ledger for ledger in self.run.ledgers if not self.ledger or ledger.host == self.ledger.host]
 
     @cached_property
@@ -116,8 +122,7 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def tools(self) -> dict[str, str | None]:
-        """Maps the profiler, SDK and emulator that produced the run to their versions, or to None where that is
-        unknown."""
+        """The versions of the profiler, SDK and emulator that produced the run. An unknown version is None."""
         record = self.run.record
         versions = {**(record.versions if record else {}), DEFAULT_TOOL: self.version}
         profiler = self.recordings[0].tool if self.recordings else record.collector if record else DEFAULT_TOOL
@@ -137,7 +142,7 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def sources(self) -> tuple[Source, ...]:
-        """The process's recordings as sources that can be compared, one for each recording."""
+        """The process's recordings, each wrapped as a `Source` for comparisons."""
         return sources_of(self.recordings, self.run, may_merge_threads=self.may_merge_threads)
 
     def source(self, recording: Recording) -> Source:
@@ -149,8 +154,7 @@ class Facts(Struct, frozen=True, eq=False, dict=True):
         return self.recording("rocpd") or self.recordings[-1]
 
     def is_secondary(self, recording: Recording) -> bool:
-        """True if the recording is in a secondary format, such as CSV, and the process also has a trace or a
-        database."""
+        """True if the recording is CSV or another secondary format, and its process also has a trace or database."""
         return recording.format not in process_formats() and any(map(self.recording, process_formats()))
 
     def recording(self, format: str) -> Recording | None:

@@ -36,7 +36,8 @@ def records_in(recording: Recording) -> Counter[str]:
 def span_kinds(spans: Spans) -> Counter[str]:
     """Counts the spans of each kind of data.
 
-    The category decides, except for spans on a stream's track and sampled frames.
+    A span's category usually gives its kind. The span's name is needed too on a stream's track, which mixes kernels and
+    copies, and for call stack samples.
     """
     kinds: Counter[str] = Counter()
     for category, count in spans.count_by("category").items():
@@ -60,9 +61,9 @@ def series_kind(series: Series, recording: Recording) -> str:
 
 
 def metric_kind(metric: str) -> str:
-    """Returns the kind of data of a metric.
+    """Returns the kind of data that a metric belongs to, such as `cpu.frequency`.
 
-    All cores, threads and agents share one kind, with the same name in all formats.
+    The series of all cores, threads and agents belong to one kind, which has the same name in every file format.
     """
     if metric in BY_NAME:
         return metric
@@ -76,8 +77,8 @@ def metric_kind(metric: str) -> str:
 
 
 def kinds_of_metric(metric: str, recordings: Iterable[Recording]) -> set[str]:
-    """Returns the kinds of data of a metric.
+    """Returns the kinds of data that a metric's series belong to in these recordings.
 
-    It takes the recordings, because only a series shows if it is a hardware counter.
+    The metric's name is not enough, because only the series shows whether it is a hardware counter.
     """
     return {series_kind(one, file) for file in recordings for one in file.metric(metric)} or {metric_kind(metric)}

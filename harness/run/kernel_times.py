@@ -13,7 +13,7 @@ from harness.profiler.names import without_descriptor_suffix
 from harness.profiler.recording import Recording
 from harness.result import KernelTime
 
-MOST_KERNELS = 20
+MAX_KERNELS = 20
 
 
 class KernelTimes(Struct):
@@ -28,13 +28,13 @@ class KernelTimes(Struct):
 
     def longest(self) -> tuple[KernelTime, ...]:
         names = sorted(self.launches, key=lambda name: (-self.nanoseconds[name], name))
-        return tuple(KernelTime(name, self.launches[name], self.nanoseconds[name]) for name in names[:MOST_KERNELS])
+        return tuple(KernelTime(name, self.launches[name], self.nanoseconds[name]) for name in names[:MAX_KERNELS])
 
 
 def kernel_times(recordings: Sequence[Recording]) -> KernelTimes:
-    """Sums one process's kernel times, from its file with the most kernels.
+    """Sums the kernel times of one process, using whichever of its files has the most kernels.
 
-    A kernel without a valid end adds no time.
+    A kernel with no valid end time is counted, but adds no time.
     """
     recording = max(recordings, key=lambda one: (len(one.kernels), one.format == "rocpd"))
     kernels, times = recording.kernels, KernelTimes()
@@ -43,7 +43,7 @@ def kernel_times(recordings: Sequence[Recording]) -> KernelTimes:
     for block in blocks(len(kernels)):
         spans = kernels[block]
         durations = spans.duration
-        if recording.conventions.has_flows and spans.depth.any():  # slices that overlap have swapped their ends
+        if recording.conventions.has_flows and spans.depth.any():  # Perfetto swaps the ends of overlapping slices
             durations = Table("", BY_NAME["kernel"], spans, recording.conventions).end - spans.start
         totals += np.bincount(spans.name, np.where(spans.unclosed, 0, durations.clip(0)), len(totals))
     for code, count in codes.items():

@@ -1,4 +1,4 @@
-"""The format of `ledger-HOST-PID.json`, the workload's own record of what it did."""
+"""Defines the format of `ledger-HOST-PID.json`, the workload's own record of what it did."""
 
 from typing import Annotated, Literal
 
@@ -14,25 +14,27 @@ Count = Annotated[int, Meta(ge=0)]
 
 
 def direction(source: str, destination: str) -> str:
-    """Returns the direction of a copy between two places, such as `host-to-device`."""
+    """Returns the direction of a copy, such as `host-to-device`. Each argument is a PCI address or `host`."""
     return "-to-".join("host" if place == HOST else "device" for place in (source, destination))
 
 
 class Copies(Struct, frozen=True):
-    """All transfers from one place to another. A place is a PCI address, or `host`."""
+    """The totals of all transfers from one source to one destination. Each is a GPU's PCI address, or `host`."""
 
     source: str
     destination: str
     by: Literal["runtime", "kernel", "cpu", "nic"]
-    """What made the transfers: `runtime` is a `hipMemcpy*` call, and `kernel` is one of the workload's kernels."""
+    """How the transfers were made: `runtime` means a `hipMemcpy*` call, and `kernel` means a workload's kernel."""
     count: int
     bytes: int
     """The total size of the transfers."""
 
 
 class Region(Struct, frozen=True):
-    """All calls of one name at one place in a thread's call tree. The workload reads the clock just outside and just
-    inside each call's begin and end. These outer and inner readings bound the times that the profiler may record.
+    """The totals of all calls of one region at one position in a thread's call tree.
+
+    The workload reads the clock just before and just after each begin and end of the region. That gives an inner and an
+    outer duration, and the duration that the profiler records must lie between them.
     """
 
     name: str
@@ -43,16 +45,20 @@ class Region(Struct, frozen=True):
     inner_ns: int
     outer_ns: int
     shortest_ns: int
-    """The duration of the shortest call, by the inner clock readings."""
+    """The inner duration of the shortest call."""
     longest_ns: int
-    """The duration of the longest call, by the outer clock readings. `first_start` and `last_end` are outer readings
-    too, on `CLOCK_BOOTTIME`.
+    """The outer duration of the longest call.
+
+    `first_start` and `last_end` are also outer times, on `CLOCK_BOOTTIME`.
     """
     first_start: int
     last_end: int
     bytes: int = 0
     domain: str = ""
-    """The library that reports the region, such as `openmp`. The ledger then lists every region of that domain."""
+    """The library that reports the region, such as `openmp`.
+
+    If it is set, the ledger lists all of that library's regions.
+    """
     opaque: bool = False
     """True if a library may make internal calls inside this region, which the ledger does not list."""
 
@@ -72,14 +78,16 @@ class Usage(Struct, frozen=True):
 
 
 class EventTable(Struct, frozen=True):
-    """Events of one kind and name. The tables' rows follow one another in `ledger-HOST-PID.bin`.
+    """Describes a table of events that have the same kind and name.
 
-    A row is little-endian 64-bit integers: the thread, the start, the end, the result, and then one for each field.
+    The rows of all tables are stored consecutively in `ledger-HOST-PID.bin`. Each row consists of little-endian 64-bit
+    integers: the thread, the start, the end, the result, and then one value for each field.
     """
 
     kind: str
-    """The kind of event: `call`, `rccl`, `kernel`, `copy`, `allocation`, `region` or `stack`. Any other kind is read
-    and not compared.
+    """The kind of event: `call`, `rccl`, `kernel`, `copy`, `allocation`, `region` or `stack`.
+
+    Events of any other kind are accepted, but not compared.
     """
     name: str
     rows: Count
@@ -109,7 +117,10 @@ class Ledger(Struct, frozen=True):
     """The number of launches, by kernel name without namespace, template arguments or parameters."""
     copies: list[Copies]
     libraries: list[str]
-    """The libraries in use that make their own HIP calls and launches. With any, the counts are lower bounds."""
+    """The libraries in use that make their own HIP calls and kernel launches.
+
+    If there are any, the ledger's counts are only lower bounds.
+    """
     kernels_by_gpu: dict[str, int] | None = None
     """The number of kernel launches on each GPU, by PCI address. This field is optional."""
     measurements: list[Measurement] | None = None
@@ -139,5 +150,5 @@ class Ledger(Struct, frozen=True):
 
     @property
     def runtime_copies(self) -> list[Copies]:
-        """Returns the copies that a profiler should record: runtime copies, except those from host to host."""
+        """The copies that a profiler should record: all `hipMemcpy*` copies except those from host to host."""
         return [one for one in self.copies if one.by == "runtime" and {one.source, one.destination} != {HOST}]

@@ -1,4 +1,4 @@
-"""Converts a ledger's events into a `Source` that can be compared with a profiler's file, using its GPU numbers."""
+"""Converts a ledger's events into a `Source`, so that they can be compared with a profiler's file."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
@@ -26,7 +26,10 @@ CATEGORIES = {
     "allocation": "memory_allocation",
     "region": "timed",
 }
-"""The span category for each kind of ledger event. Regions share one, as a ledger does not name their API."""
+"""The span category for each kind of ledger event.
+
+All regions have the same category, because a ledger does not record which API created a region.
+"""
 
 _Columns = Mapping[Column, Callable[[], Narrow]]
 
@@ -51,8 +54,10 @@ class _EventDetails(Details):
 def ledger_source(
     run: Run, ledger: Ledger, kind: str, other: Source, only: Collection[str] | None = None
 ) -> Source | None:
-    """Returns the ledger's events of one kind that a profiler can record, or None if there are none. `only` selects
-    events by name.
+    """Returns the ledger's events of one kind that a profiler should record, or None if there are none.
+
+    GPUs are numbered and HIP calls are spelt as in `other`, the profiler's file. If `only` is given, only events with
+    those names are returned.
     """
     events = run.events(
         ledger, kind, lambda table: is_seen_by_a_profiler(table) and (only is None or table.name in only)
@@ -63,7 +68,7 @@ def ledger_source(
     recorded = other.recording.spans.count_by("name") if kind == "call" else {}
     spelling = {plain_call_name(name): name for name in recorded}
     strings = [name if name in recorded else spelling.get(plain_call_name(name), name) for name in names]
-    places = _Places(run, ledger, other)
+    places = _GpuNumbering(run, ledger, other)
     start, end, threads = events.first_columns("start", "end", "thread")
     threads = narrowed(threads)
     details = _EventDetails(events, {"thread": lambda: threads, **_columns(kind, events, places, run, ledger)})
@@ -76,7 +81,7 @@ def ledger_source(
         is_partial=True,
         has_readings=True,
     )
-    # The runtime allocates memory for itself.
+    # The ledger never lists all allocations, because the runtime also allocates memory for itself.
     has_all = not (ledger.libraries or len(events) < ledger.count(kind) or kind == "allocation")
     recording = Recording(Path(), "ledger", Health(), spans, conventions=conventions)
     return Source("ledger", recording, "exact" if has_all else "at least")
@@ -90,8 +95,10 @@ def arguments_of(table: EventTable) -> list[str]:
 
 
 def is_seen_by_a_profiler(table: EventTable) -> bool:
-    """True if a profiler should record these events. It need not record host allocations, which may bypass HIP, or
-    copies other than `hipMemcpy*` calls to or from a GPU.
+    """True if a profiler should record the events in this table.
+
+    Of the copies, it should record only `hipMemcpy*` calls to or from a GPU. It need not record host allocations,
+    because they may bypass HIP.
     """
     if table.kind == "copy":
         return table.name == "runtime" and _name(table) != direction(HOST, HOST)
@@ -104,9 +111,11 @@ def _name(table: EventTable) -> str:
     return table.name.upper() if table.kind == "allocation" else table.name
 
 
-class _Places:
-    """Maps each PCI address to the GPU and agent numbers that a file should use. If the run does not determine them,
-    any numbers are accepted that are consistent and differ between GPUs.
+class _GpuNumbering:
+    """Maps each PCI address to the GPU index and agent index that the profiler's file should use.
+
+    If the run does not determine these indices, the file may use any numbers, as long as each GPU always has the same
+    number and no two GPUs share one.
     """
 
     def __init__(self, run: Run, ledger: Ledger, other: Source) -> None:
@@ -129,7 +138,7 @@ class _Places:
         return bool(self._other.recording.spans.stream.max(initial=0) > 0)
 
 
-def _columns(kind: str, events: Events, places: _Places, run: Run, ledger: Ledger) -> _Columns:
+def _columns(kind: str, events: Events, places: _GpuNumbering, run: Run, ledger: Ledger) -> _Columns:
     def place(numbers: Mapping[str, int], label: str) -> Narrow:
         return events.by_table(lambda table: numbers.get(table.labels.get(label, "").lower(), UNKNOWN))
 
@@ -140,7 +149,7 @@ def _columns(kind: str, events: Events, places: _Places, run: Run, ledger: Ledge
         return lambda: np.where(is_known(), column(), UNKNOWN)
 
     def address(end: str) -> Callable[[], Ints]:
-        return where(partial(_is_handed_to_the_engine, events, end, run, ledger), field(f"{end}_address"))
+        return where(partial(_is_unstaged, events, end, run, ledger), field(f"{end}_address"))
 
     agent = partial(place, places.agents, "gpu")
     stream = where(lambda: _has_own_stream(events, run, ledger) & places.has_streams(), field("stream"))
@@ -167,8 +176,10 @@ def _columns(kind: str, events: Events, places: _Places, run: Run, ledger: Ledge
 
 
 def _is_on_own_gpu(copies: Events) -> Mask:
-    """Marks the copies whose stream is on the first GPU that they involve. For any other copy, HIP passes the stream's
-    GPU to the copy engine in place of that GPU, and the profiler records it so.
+    """Marks the copies whose stream belongs to the source GPU, or to the destination GPU if the source is the host.
+
+    For any other copy, HIP passes the stream's GPU to the copy engine, so the profiler records a different GPU from the
+    ledger.
     """
 
     def is_own(table: EventTable) -> bool:
@@ -178,9 +189,11 @@ def _is_on_own_gpu(copies: Events) -> Mask:
     return copies.by_table(is_own) > 0
 
 
-def _is_handed_to_the_engine(copies: Events, end: str, run: Run, ledger: Ledger) -> Mask:
-    """Marks the copies whose address at `end` reaches the copy engine unchanged: GPU memory or pinned host memory.
-    Other host memory is staged through a buffer of the runtime.
+def _is_unstaged(copies: Events, end: str, run: Run, ledger: Ledger) -> Mask:
+    """Marks the copies whose source or destination address reaches the copy engine unchanged.
+
+    `end` is `source` or `destination`. The address is unchanged for GPU memory and pinned host memory. The runtime
+    stages other host memory through its own buffer.
     """
     blocks = run.events(ledger, "allocation", lambda table: table.labels.get("gpu") == HOST)
     is_on_a_gpu = copies.by_table(lambda table: table.labels.get(end) != HOST) > 0
@@ -188,8 +201,10 @@ def _is_handed_to_the_engine(copies: Events, end: str, run: Run, ledger: Ledger)
 
 
 def _has_own_stream(work: Events, run: Run, ledger: Ledger) -> Mask:
-    """Marks the kernels or copies whose stream handle identifies one stream. An implicit stream's handle is the same on
-    every GPU, and any handle may be reused once a stream has been destroyed.
+    """Marks the kernels or copies whose stream handle identifies a single stream.
+
+    That excludes implicit streams, which have the same handle on every GPU. It also excludes everything after the first
+    destroyed stream, because handles may then be reused.
     """
     destroys = run.events(ledger, "call", lambda table: bool(hip.destroys_stream(table.name)))
     until = destroys["start"].min(initial=np.iinfo(np.int64).max)

@@ -21,17 +21,20 @@ class PeerTraffic(Struct):
 
     @property
     def least(self) -> int:
-        """The minimum KB that both the read and the write counter must show, since it is not known which counts which
-        way."""
+        """The smaller of the sent and received KB.
+
+        It is not known which direction the read and write counters each count, so each must show at least this amount.
+        """
         return min(self.sent, self.received)
 
 
 def peer_traffic(
     facts: Facts, gpu: int | None, ledgers: Sequence[Ledger]
 ) -> list[tuple[int | None, PeerTraffic]] | None:
-    """Returns the ledgers' XGMI traffic between a GPU and each peer, or None if there is no ledger.
+    """Returns the XGMI traffic between a GPU and each of its peers according to the ledgers, or None with no ledger.
 
-    If the ledgers' GPUs cannot be mapped to GPU indices, the traffic of the least busy GPU is used for every GPU.
+    If the ledgers' PCI addresses cannot be mapped to GPU indices, it returns the traffic of the least busy GPU, which
+    is a lower bound for every GPU.
     """
     if not ledgers:
         return None
@@ -49,9 +52,9 @@ def peer_traffic(
 
 
 def own_ledgers(facts: Facts) -> list[Ledger]:
-    """Returns only this process's ledger.
+    """Returns this process's ledger, as a list of at most one.
 
-    A process samples only while it runs, so it may miss other processes' traffic.
+    The other ledgers are left out because the profiler samples only while its process runs, and may miss their traffic.
     """
     return [facts.ledger] if facts.ledger else []
 
@@ -73,8 +76,10 @@ def _by_pci(ledgers: Sequence[Ledger], cards: dict[str, Gpu | None]) -> dict[str
 
 
 def pcie_kilobytes(facts: Facts, gpu: int | None) -> int:
-    """Returns the KB that the ledger says this GPU exchanged over PCIe: with the host, or with a GPU that it has no
-    XGMI link to."""
+    """Returns the KB that this GPU sent and received over PCIe, according to the ledger.
+
+    That covers copies to and from the host, and copies between GPUs that have no XGMI link.
+    """
     if not (facts.run.record and facts.ledger):
         return 0
     machine, total = facts.run.record.gpus, 0
@@ -87,7 +92,7 @@ def pcie_kilobytes(facts: Facts, gpu: int | None) -> int:
 
 
 def driver_growth(run: Run, metric: str, gpu: int | None) -> int | None:
-    """Returns the increase, in KB, of `amd-smi`'s XGMI total for a GPU during the launch, or None if it is unknown."""
+    """Returns how many KB a GPU's XGMI total grew during the launch according to `amd-smi`, or None if unknown."""
     if not run.record or metric not in XGMI_TOTALS:
         return None
     pci, way = _pci(run, gpu), metric.removeprefix("xgmi.")

@@ -28,13 +28,13 @@ class Pattern(Struct, frozen=True):
     needs_gpu: bool = False
     """True if a matching line is harmless for a program that uses no GPU."""
     by_the_workload: bool = False
-    """True if the workload prints this line, so that a crash of the profiler does not explain it."""
+    """True if the line comes from the workload itself, so that a profiler crash cannot be its cause."""
     exit_status: bool = False
-    """True if the line only repeats the exit status, which a workload may use to signal a skip."""
+    """True if the line only reports the exit status. A workload may use a nonzero status to ask for a skip."""
     ambiguous: bool = False
     """True if a healthy program could print this line too.
 
-    It is then ignored if the user's own program exits with 0.
+    The line is then ignored for a user's own program that exits with status 0.
     """
 
 
@@ -44,7 +44,10 @@ def known_patterns() -> list[Pattern]:
 
 
 def own_lines(run: Run) -> list[str]:
-    """Returns the log's lines up to any SIGINT that the harness sent, which the profiler would report as a crash."""
+    """Returns the log's lines up to the point where the harness sent SIGINT, or all lines if it sent none.
+
+    The later lines are left out because the profiler reports that signal as a crash.
+    """
     log = run.log or []
     if run.record and run.record.ending.how in ("timeout", "interrupted"):
         return log[: next((number for number, line in enumerate(log) if _OUR_INTERRUPT.search(line)), None)]
@@ -52,9 +55,9 @@ def own_lines(run: Run) -> list[str]:
 
 
 def matches(patterns: Iterable[Pattern], log: list[str]) -> Iterator[tuple[str, Pattern]]:
-    """Yields the first matching line of each pattern, with the pattern.
+    """Yields the first log line that matches each pattern, together with the pattern.
 
-    A line counts only for the first pattern it matches.
+    A line that matches one pattern is not tested against the later patterns.
     """
     for pattern in patterns:
         if not log:

@@ -1,5 +1,4 @@
-"""Collects a run's measurements: those in its ledgers, the width and speed of its links, and the profiler's
-overhead."""
+"""Collects a run's measurements: the values in its ledgers, its link widths and speeds, and profiler overhead."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,12 +17,15 @@ from harness.run.run import Run
 
 _LINK_RATINGS = {"gfx942": 64, "gfx950": 76.8}
 """The bandwidth of one XGMI link in one direction, in GB/s, from AMD's data sheets."""
-_LINKS_OF_A_CARD = 8
+_LINKS_PER_CARD = 8
 _WORK_TIME = "work_time"
 _HAS_UNEQUAL_LINKS = "gfx90a"
 """The MI250's architecture. Its dies are joined by one, two or four XGMI links, so their bandwidths differ."""
 _ALL_LINKED = ("gfx942", "gfx950")
-"""The architectures on which every card has an XGMI link to every other. Earlier ones may come without bridges."""
+"""The architectures on which every card has an XGMI link to every other card.
+
+Cards of earlier architectures may be installed without XGMI bridges.
+"""
 
 
 def measurements_of(run: Run, outlines: Sequence[Outline] = ()) -> tuple[Measured, ...]:
@@ -34,9 +36,9 @@ def measurements_of(run: Run, outlines: Sequence[Outline] = ()) -> tuple[Measure
 
 
 def _xgmi_reaches(gpus: Sequence[Gpu]) -> Iterator[Measured]:
-    """Yields the percentage of the machine's cards that each card reaches over XGMI.
+    """Yields, for each card, the percentage of the machine's cards that it reaches over XGMI.
 
-    A card that dropped off XGMI has no links left to measure, so bandwidth alone cannot reveal it.
+    Bandwidth measurements cannot reveal a card that has lost all its XGMI links, because it has no links to measure.
     """
     cards = grouped((gpu for gpu in gpus if gpu.arch in _ALL_LINKED), lambda gpu: gpu.card)
     if len(cards) < 2:
@@ -48,9 +50,10 @@ def _xgmi_reaches(gpus: Sequence[Gpu]) -> Iterator[Measured]:
 
 
 def hives(gpus: Sequence[Gpu]) -> list[list[Gpu]]:
-    """Returns the groups of cards joined by XGMI, among cards that should all be joined.
+    """Returns the XGMI hives, which are the groups of cards that are connected by XGMI.
 
-    Each card is its first partition.
+    It considers only architectures on which all cards should form one hive. Each card is represented by its first
+    partition.
     """
     cards = {card: gpu for card, (gpu, *_) in grouped(gpus, lambda gpu: gpu.card).items() if gpu.arch in _ALL_LINKED}
     groups: list[set[int]] = []
@@ -70,8 +73,10 @@ def _link_measurements(run: Run, outlines: Sequence[Outline]) -> Iterator[Measur
 
 
 def placed(measurement: Measurement, run: Run) -> Measured:
-    """Returns the measurement with the profiler's indices of its GPUs added, and for a link bandwidth the kind of
-    link."""
+    """Returns the measurement with the profiler's indices of its GPUs.
+
+    A link bandwidth also gets a label for the kind of link, such as `xgmi`.
+    """
     labels = measurement.labels
     known = {gpu.pci: gpu for gpu in run.record.gpus} if run.record else {}
     source = known.get(measurement.labels.get("gpu") or measurement.labels.get("source", ""))
@@ -83,7 +88,10 @@ def placed(measurement: Measurement, run: Run) -> Measured:
 
 
 def _kind_of_link(source: Gpu | None, destination: Gpu | None) -> dict[str, str]:
-    """Returns the labels that group links of equal expected speed. Links labelled `other`, such as PCIe, may differ."""
+    """Returns labels that are equal for links that should have the same bandwidth.
+
+    The exception is the label `other`, used for PCIe and unknown links, whose bandwidths may differ.
+    """
     if not (source and destination and destination.card in source.xgmi_peers):
         return {"link": "other"}
     if source.arch != _HAS_UNEQUAL_LINKS:
@@ -93,8 +101,7 @@ def _kind_of_link(source: Gpu | None, destination: Gpu | None) -> dict[str, str]
 
 
 def link_rating(source: Gpu, destination: Gpu) -> int:
-    """Returns the bandwidth that the driver states for the XGMI link between two GPUs, in MB/s, or 0 if it is
-    unknown."""
+    """Returns the driver's rated bandwidth of the XGMI link between two GPUs in MB/s, or 0 if it is unknown."""
     return dict(zip(source.xgmi_peers, source.xgmi_ratings, strict=False)).get(destination.card, 0)
 
 
@@ -114,8 +121,10 @@ def _ledger_measurements(ledger: Ledger, run: Run) -> Iterator[Measured]:
 
 
 def with_overheads(result: Result) -> Result:
-    """Adds an `overhead` measurement for each profiled launch: its work time divided by the baseline's on the same
-    host."""
+    """Adds an `overhead` measurement for each profiled launch.
+
+    The overhead is the launch's `work_time` divided by that of the baseline launch on the same host.
+    """
     times = [one for one in result.measurements if one.name == _WORK_TIME]
     overheads = []
     for one in times:
@@ -128,15 +137,15 @@ def with_overheads(result: Result) -> Result:
 
 
 def highest_between_cards(rate: Measured, gpus: Sequence[Gpu]) -> float | None:
-    """Returns the highest possible GB/s between two cards, which is that of all of a card's XGMI links together.
+    """Returns the highest possible bandwidth between two cards in GB/s, or None if no limit applies.
 
-    Some machines join two cards by several links. The result is None within one card, and for a kernel that only reads
-    or only writes, which may never use the link.
+    The limit is the sum over all of a card's XGMI links, because some machines join two cards by several links. No
+    limit applies within one card, or to a kernel that only reads or only writes and so may never use the link.
     """
     source, destination = _ends(rate, gpus)
     if not (source and destination) or source.card == destination.card or "arrays" in rate.labels:
         return None
-    return _LINKS_OF_A_CARD * _LINK_RATINGS[source.arch] if source.arch in _LINK_RATINGS else None
+    return _LINKS_PER_CARD * _LINK_RATINGS[source.arch] if source.arch in _LINK_RATINGS else None
 
 
 def _ends(link: Measured, gpus: Sequence[Gpu]) -> list[Gpu | None]:
@@ -145,8 +154,7 @@ def _ends(link: Measured, gpus: Sequence[Gpu]) -> list[Gpu | None]:
 
 
 def ratings(link: Measured, gpus: Sequence[Gpu]) -> list[float]:
-    """Returns the rated GB/s of a measured XGMI link: the driver's value, then the architecture's, where they are
-    known."""
+    """Returns the known ratings of a measured XGMI link in GB/s: first the driver's, and then the data sheet's."""
     source, destination = _ends(link, gpus)
     if not (source and destination and link.labels.get("link") == "xgmi" and link.unit == "GB/s"):
         return []

@@ -1,4 +1,4 @@
-"""Finds the per-node folders of a cluster run that hold no run, or hold another node's run."""
+"""Finds the nodes of a cluster run whose folders hold no run, or hold the run of another node."""
 
 import os
 import re
@@ -19,8 +19,8 @@ _NOT_A_NODE_NAME = (
 def nodes_without_a_run(top: Path, occupied: Collection[Path], launches: Collection[Path]) -> Iterator[Path]:
     """Yields the folders under `top` that look like a node's folder but hold no run.
 
-    `occupied` lists the folders that have a run's files. The folders in `launches` may hold anything, so they are
-    skipped.
+    `occupied` lists the folders that contain profiler output. `launches` lists the run folders, which are not searched
+    because a program may create any subfolder there.
     """
     used = {above for folder in occupied for above in (folder, *folder.parents)}
 
@@ -53,10 +53,12 @@ def why_no_run(link: Path, top: Path) -> str:
 
 
 def copies_of_other_nodes(top: Path, hosts: Mapping[Path, str]) -> Iterator[tuple[Path, str]]:
-    """Yields each run that is in one node's folder but was made on another node that has its own folder, with a
-    message."""
+    """Yields each run that seems to have been copied into the wrong node's folder, with a message.
+
+    For example, the folder `gpu02` holds a run that was made on `gpu01`, and `gpu01` has its own folder too.
+    """
     places = {run: [one for one in (run, *run.parents) if top in one.parents] for run in hosts}
-    homes = {
+    folder_of_host = {
         (folder.parent, host): folder.name
         for run, host in hosts.items()
         for folder in places[run]
@@ -65,7 +67,7 @@ def copies_of_other_nodes(top: Path, hosts: Mapping[Path, str]) -> Iterator[tupl
     for run, host in hosts.items():
         if not any(is_named_after(folder.name, host) for folder in places[run]):
             for folder in places[run]:
-                if _name_pattern(homes.get((folder.parent, host), "")) == _name_pattern(folder.name):
+                if _name_pattern(folder_of_host.get((folder.parent, host), "")) == _name_pattern(folder.name):
                     yield run, f"expected a run of {folder.name}, found one of {host}, which has a folder of its own"
 
 
@@ -74,7 +76,11 @@ def is_named_after(name: str, host: str) -> bool:
 
 
 def _is_node_link(link: Path, top: Path, peers: list[str]) -> bool:
-    """True if a symbolic link stands in for a node's folder: it is broken, or leads to another node or out of `top`."""
+    """True if a symbolic link takes the place of a node's folder.
+
+    The link must be named like a node. It must also be broken, point into another node's folder, or point outside
+    `top`.
+    """
     alike = [peer for peer in peers if _name_pattern(peer) == _name_pattern(link.name)]
     target = Path(os.path.realpath(link))
     if not os.path.exists(link):  # noqa: PTH110
@@ -122,6 +128,9 @@ def is_among(node: str, names: Collection[str]) -> bool:
 
 
 def names_of_host(host: str) -> tuple[str, str]:
-    """Returns the short and the full name by which a site profile may list a host. An unknown domain becomes `*`."""
+    """Returns the short and the fully qualified name under which a site profile may list a host.
+
+    If the host's domain is unknown, the second name ends in `.*`.
+    """
     short, _, domain = host.lower().partition(".")
     return short, f"{short}.{domain or '*'}"

@@ -1,4 +1,4 @@
-"""Summarises each process for the checks that look at the whole run, so that its recordings can be freed."""
+"""Keeps a small summary of each process, so that whole-run checks can run after its recordings are freed."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -23,10 +23,12 @@ class Outline(Struct, frozen=True):
     """True if the process recorded no call, kernel or region except the region around the whole program."""
     seconds: float
     fingerprints: frozenset[object]
-    """A fingerprint of each file. Two processes share one only if one's file is a copy of the other's."""
+    """A fingerprint of each of the process's files. If two processes share a fingerprint, one file is a copy."""
     links: Mapping[tuple[str, int], float]
-    """The highest link width and speed, keyed by metric and GPU. The maximum is used because an idle link may slow
-    down."""
+    """The highest link width and speed, keyed by metric and GPU.
+
+    The maximum is used because an idle link may drop to a lower speed.
+    """
 
 
 def outline_of(recordings: Sequence[Recording], file: str, *, alone: bool) -> Outline:

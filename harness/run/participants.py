@@ -1,4 +1,4 @@
-"""Works out which GPUs a run used. The profiler samples idle GPUs too, and those are not required to show traffic."""
+"""Determines which GPUs a run used. The profiler samples idle GPUs too, and the checks expect no traffic on those."""
 
 from collections.abc import Sequence
 
@@ -27,11 +27,12 @@ _MASKS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
 class Participants(Struct, frozen=True):
     gpus: tuple[int, ...]
-    """The profiler's indices of the GPUs used.
+    """The profiler's indices of the GPUs that the run used.
 
-    A partitioned card is listed as its first partition, which has all metrics.
+    For a partitioned card, this is the index of its first partition, because only that one reports all metrics.
     """
     source: str
+    """How the GPUs were identified, such as `by the ledger`."""
     warning: Finding | None = None
     unlinked: frozenset[int] = frozenset()
     """The GPUs that have no XGMI link to any other GPU that was used."""
@@ -82,7 +83,7 @@ def _inferred(run: Run, recordings: Sequence[Recording], machine: Sequence[Gpu])
     series = _series_by_gpu(recordings)
     chosen = chosen_devices(recordings)
     active = {gpu for gpu, own in series.items() if _was_busy(own) or traffic(own) > NOISE_KB}
-    if machine:  # HIP numbers the visible GPUs in its own order, so its device ids give only a count of cards
+    if machine:  # HIP numbers the GPUs in its own order, so its device ids show only how many cards were used
         visible = [gpu for gpu in machine if gpu.usable]
         count = len({visible[device].card for device in chosen if device < len(visible)})
         firsts = {card.index for gpu in visible if (card := card_of(machine, gpu.pci))}
@@ -91,7 +92,10 @@ def _inferred(run: Run, recordings: Sequence[Recording], machine: Sequence[Gpu])
     elif chosen and any(run.settings.get(mask) for mask in _MASKS):
         return _most_active(recordings, max(len(chosen), len(active)), "a device mask renumbered the GPUs")
     elif chosen != active and len(chosen) == len(active) and chosen == set(range(len(chosen))):
-        why = f"HIP's devices {listed(sorted(chosen), 8)} are not the GPUs that were active, as under a device mask"
+        why = (
+            f"the program selected HIP devices {listed(sorted(chosen), 8)}, "
+            "but other GPUs were active, which suggests a device mask"
+        )
         return _most_active(recordings, len(chosen), why)
     else:
         # Without a busy metric or a hipSetDevice call, a sampled GPU cannot be shown to be idle.
@@ -100,7 +104,10 @@ def _inferred(run: Run, recordings: Sequence[Recording], machine: Sequence[Gpu])
     warning = None
     if idle := sorted(set(series) - set(used_gpus)):
         names = listed((f"GPU {gpu}" for gpu in idle), 8)
-        message = f"Not checked because idle (never busy, no hipSetDevice call, no XGMI traffic): {names}"
+        message = (
+            "These GPUs were not checked, because they seem idle (never busy, "
+            f"no hipSetDevice call, no XGMI traffic): {names}"
+        )
         warning = warned(Reason.IDLE, message, "gpus-active", hint="name the GPUs that were used with --gpus")
     return Participants(tuple(sorted(used_gpus)), "by their activity and hipSetDevice", warning)
 
@@ -109,7 +116,7 @@ def _most_active(recordings: Sequence[Recording], count: int, why: str) -> Parti
     """Picks the `count` most active GPUs, with a warning, for a run whose GPUs cannot be identified exactly."""
     series = _series_by_gpu(recordings)
     unsampled = [gpu for gpu in range(count) if gpu not in series]
-    message = f"{why}, so the most active {counted(count, 'GPU')} are checked"
+    message = f"{why}, so the checks use the most active {counted(count, 'GPU')}"
     warning = warned(Reason.UNMAPPED, message, "gpus-mapped", hint="name the GPUs that were used with --gpus")
     return Participants(tuple(sorted((_ranked(series) + unsampled)[:count])), "by their number", warning)
 
@@ -134,9 +141,10 @@ def _was_busy(series: Sequence[Series]) -> bool:
 
 
 def _is_stuck(load: NDArray[np.float64], series: Sequence[Series]) -> bool:
-    """True if a GPU's busy reading is falsely stuck at 100%.
+    """True if a GPU's busy metric reads 100% although the GPU is idle.
 
-    An idle card can read 100% throughout, or from the moment that HIP opens it. Constant power reveals the second case.
+    Some idle cards read 100% for the whole run. Others read 100% from the moment that HIP opens them, which is detected
+    by their constant power draw.
     """
     powers = [one.readings for one in series if one.metric == "gpu.power" and one.readings.any()]
     is_idle = bool(powers) and all(np.ptp(power) < NOISE_WATTS for power in powers)

@@ -1,7 +1,7 @@
-"""Phrases by which the reports recognise why a launch was skipped or did not finish.
+"""Defines the phrases that the reports search for to find out why a launch was skipped or did not finish.
 
-`run.json` stores such a reason only as text, so no field of a finding identifies it. Reword a message around its
-phrase: if a phrase itself changes, stored runs lose their cause and layer.
+`run.json` stores these reasons only as text. The rest of a message may be reworded, but the phrases must not change,
+because the reports would no longer find the cause and layer in stored runs.
 """
 
 NO_GPU_LISTED = "no AMD GPU is listed"

@@ -11,9 +11,9 @@ from harness.run.facts import Facts
 
 
 def trees_of(trace: Recording, facts: Facts) -> Iterator[tuple[Artifact, str, list[Row]]]:
-    """Yields (file, component, rows) for each timemory profile of the trace's process that has call counts.
+    """Yields the file, the component and the rows of each timemory profile that has call counts for this trace.
 
-    Those files have the trace's folder, prefix and process number.
+    A profile belongs to the trace if it has the same folder, prefix and process number.
     """
     prefix = re.split("perfetto-trace", trace.path.name)[0]
     run = facts.run

@@ -1,7 +1,7 @@
-"""Converts a profiler's events to the program's view of them, so that they can be compared with the ledger.
+"""Converts a profiler's events to the form in which the program saw them, for comparison with the ledger.
 
-Calls and kernels that the compiler or the runtime adds are left out. The records of one copy become one event, and each
-kernel and copy takes the thread and the time of its HIP call.
+Calls and kernels that the compiler or the runtime adds are left out. Several records of one copy are merged into one
+event. Each kernel and copy gets the thread and the start time of its HIP call.
 """
 
 from collections.abc import Sequence
@@ -42,8 +42,10 @@ class _Rows(Details):
 
 
 def program_view(source: Source, kind: str, pid: int) -> tuple[Source, bool]:
-    """Returns a process's events of one kind, and whether they have the times and threads needed to pair them with the
-    ledger's."""
+    """Returns a process's events of one kind as the program saw them, and whether they can be paired one by one.
+
+    Events can be paired with the ledger's only if their threads and call times are known.
+    """
     if kind in ("allocation", "rccl"):
         return _only(source, source.table(BY_NAME[kind]).spans), True
     processes = source.processes
@@ -56,7 +58,7 @@ def program_view(source: Source, kind: str, pid: int) -> tuple[Source, bool]:
         calls = work.hip_calls
         is_implicit = calls.having("name", is_compiler_call) | _error_lookups_of_the_runtime(calls)
         return _only(source, calls[~is_implicit]), not source.threads_merged
-    rows = np.flatnonzero(work.own_kernels) if kind == "kernel" else _pieces_of_copies(work)
+    rows = np.flatnonzero(work.own_kernels) if kind == "kernel" else _copy_records(work)
     have_calls = bool(len(work.hip_calls)) and NONE not in work.call[rows] and not source.threads_merged
     if kind == "kernel":
         return _only(
@@ -73,7 +75,7 @@ def regions_on(source: Source, spans: Spans, threads: Ints) -> Source:
 
 
 def _error_lookups_of_the_runtime(calls: Spans) -> Mask:
-    """Marks the calls with which HIP itself gets the name of an error. They lie inside the call that failed."""
+    """Marks the calls, such as `hipGetErrorName`, that HIP itself makes from inside a call that failed."""
     is_lookup = calls.having("name", hip.names_an_error)
     return is_lookup & (depths(calls.start, calls.end, calls.lane) > 0) if is_lookup.any() else is_lookup
 
@@ -92,7 +94,7 @@ def _at_their_calls(
 ) -> Spans:
     """Returns kernels or copies with the start time and thread of their HIP calls.
 
-    One with no call keeps its own start.
+    A kernel or copy that has no HIP call keeps its own start time.
     """
     spans, has_call = work.spans[rows], work.call[rows] != NONE
     calls = work.hip_calls[work.call[rows][has_call]]
@@ -102,19 +104,19 @@ def _at_their_calls(
     return listed_spans([*strings, CATEGORIES[kind]], names, category, start, start, threads, details)
 
 
-def _pieces_of_copies(work: Work) -> Ints:
+def _copy_records(work: Work) -> Ints:
     """Returns the rows of all copy records, including the kernels that HIP uses for small and same-device copies."""
-    is_copy_kernel_of_a_copy = work.spans.having("name", is_copy_kernel)
+    is_blit_kernel = work.spans.having("name", is_copy_kernel)
     if len(work.hip_calls):
-        is_copy_kernel_of_a_copy &= work.of_call(work.calls.named(hip.copies), True)
-    return np.flatnonzero(~work.is_kernel | is_copy_kernel_of_a_copy)
+        is_blit_kernel &= work.of_call(work.calls.named(hip.copies), True)
+    return np.flatnonzero(~work.is_kernel | is_blit_kernel)
 
 
 def _copies(work: Work, rows: Ints) -> Spans:
-    """Combines the records of each copy into one span, named after its direction.
+    """Combines the records of each copy into one span, whose name is the copy's direction.
 
-    HIP may split a copy into several records, and stages it through the host if two GPUs have no peer access. A copy
-    done only by kernels has no name, size, agents or addresses.
+    HIP may split a copy into several records, and stages it through the host if two GPUs have no peer access. If HIP
+    carried out a copy only with kernels, its direction, size, agents and addresses are unknown.
     """
     spans, by_kernel, directions = work.spans[rows], work.is_kernel[rows], work.direction[rows]
     ids = np.where(work.call[rows] != NONE, work.call[rows], len(work.hip_calls) + work.ids[rows])

@@ -20,18 +20,19 @@ def is_instrumented(run: Run) -> bool:
 
 
 def why_no_files(run: Run) -> str | None:
-    """Returns a hint on why a program that ran to its end left no profiler files, or None if there is no known
-    cause."""
+    """Returns a hint on why a program finished without any profiler files, or None if no cause is known."""
     program = next(iter(_command(run)), "")
     if run.record and run.record.program_kind == "static":
         return f"{program} is linked statically, so the profiler cannot be loaded into it; link it dynamically"
     if run.record and run.record.program_kind == "script":
-        cure = "put the program that it starts after the --, or for Python write `python3 SCRIPT`"
-        return f"{program} is a script, and the profiler does not follow a shell or env into it; {cure}"
+        fix = "after the --, name the program that the script starts, or write `python3 SCRIPT` for a Python script"
+        return f"{program} is a script, and the profiler does not record programs that a shell or env starts; {fix}"
     if wrappers.leaves_no_files(program):
         return f"the profiler does not follow {program} into another program; {wrappers.how_to_launch(program)}"
     if run.log and not any("Finalizing rocprof-sys" in line for line in run.log):
-        return "the profiler never began to write; SIGTERM, SIGKILL, _exit() or a wrapping shell can cause that"
+        return (
+            "the profiler never began to write its files; SIGTERM, SIGKILL, _exit() or a wrapping shell can cause that"
+        )
     return None
 
 
@@ -43,7 +44,10 @@ def ended_badly(run: Run) -> bool:
 
 
 def may_do_real_work(child: Child, run: Run) -> bool:
-    """True if a child process may do real work, unlike a system utility. A shell is judged by its own children."""
+    """True if a child process may do work that should be profiled, because it is not a system utility.
+
+    For a shell or another wrapper, its own children decide.
+    """
     below = [one for one in run.record.children if one.parent == child.pid] if run.record else []
     if below and wrappers.is_wrapper(child.program):
         return any(not wrappers.is_utility(one.program) for one in below)
@@ -51,7 +55,10 @@ def may_do_real_work(child: Child, run: Run) -> bool:
 
 
 def unrecorded_children(run: Run, recorded: set[int]) -> list[Child]:
-    """Returns the children of recorded processes that wrote no files and have no descendant that did."""
+    """Returns the child processes that the profiler missed.
+
+    These are children of a recorded process for which neither they nor any of their descendants wrote a file.
+    """
     children = {pid: Child(pid, parent, "", 0) for pid, parent in forks(run.log or ()).items()}
     children |= {child.pid: child for child in run.record.children} if run.record else {}
     accounted = set(recorded)

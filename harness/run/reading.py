@@ -1,4 +1,4 @@
-"""Processes many runs, or the many processes of one run, in parallel, as far as cores and memory allow."""
+"""Reads several runs, or the processes of one run, in parallel, as far as cores and memory allow."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -25,9 +25,10 @@ _MIN_JOBS_FOR_WORKERS = 4
 
 
 def each_run(runs: Sequence[Run], work: Callable[[Run, Progress], T], progress: Progress) -> Iterator[T]:
-    """Yields `work` applied to each run.
+    """Calls `work` on each run, and yields the results.
 
-    Runs go in parallel, unless there are so few that their processes should instead.
+    The runs are handled in parallel. If there are too few runs to fill the cores, the processes within each run are
+    handled in parallel instead.
     """
     largest = max((_size(process) for run in runs for process in run.processes), default=0)
     many = len(runs) >= min(cores(), max((len(run.processes) for run in runs), default=0))
@@ -41,9 +42,10 @@ def each_process(
     *,
     columns: bool,
 ) -> Iterator[T]:
-    """Reads each process's files and yields `reduce` of its recordings, which are freed before the next ones are read.
+    """Reads each process's files, calls `reduce` on the recordings, and yields the result.
 
-    The second argument of `reduce` is the number of threads that it may use.
+    The recordings are freed before the next process is read. The second argument of `reduce` is the number of threads
+    that it may use.
     """
 
     def work(process: Process, progress: Progress) -> T:
@@ -110,5 +112,5 @@ def _workers(jobs: int, largest: int) -> int:
 
 
 def _threads(workers: int) -> int:
-    """Returns the number of threads to use. Under `ulimit -v` it is 1, since threads share that address space limit."""
+    """Returns the number of threads to use. It is 1 under `ulimit -v`, because all threads would share that limit."""
     return 1 if address_space_cap() else workers

@@ -1,4 +1,7 @@
-"""Defines `run.json`, the record of a launch. Checks use it instead of probing the machine that they run on."""
+"""Defines `run.json`, which describes a launch and its machine.
+
+The checks read this file instead of probing the machine that they run on, which may be a different one.
+"""
 
 import json
 from pathlib import Path
@@ -35,13 +38,15 @@ class Gpu(Struct, frozen=True):
 
 
 class Ending(Struct, frozen=True):
+    """How a launch ended, or why it was skipped."""
+
     how: Literal["unfinished", "exited", "signalled", "timeout", "interrupted", "skipped"] = "unfinished"
     code: int | None = None
     """The exit status, the signal number or the time limit in seconds, depending on `how`."""
     reason: str | None = None
-    """The value of the `Reason` why the launch was skipped, if it was."""
+    """For a skipped launch, the value of the `Reason` for the skip, such as `no-gpu`."""
     message: str | None = None
-    """The message that says why the launch was skipped and what to do about it, if it was."""
+    """For a skipped or unfinished launch, the message that gives the cause and any fix."""
     capability: str | None = None
     """The missing capability that caused the launch to be skipped, if any."""
 
@@ -49,7 +54,7 @@ class Ending(Struct, frozen=True):
     def is_ordinary(self) -> bool:
         """True if the program exited by itself.
 
-        A status of 128 plus a signal number, from a shell or mpirun, does not count.
+        It is false for a status from 129 to 159, with which a shell or mpirun reports that a signal killed the program.
         """
         return self.how == "exited" and self.code not in range(129, 160)
 
@@ -87,8 +92,11 @@ class RunRecord(Struct, frozen=True):
     notes: list[str] = field(default_factory=list)
     """Notes for the user about the launch, such as which inherited settings were dropped."""
     versions: dict[str, str] = field(default_factory=dict)
-    """The known versions, under the keys `harness`, `profiler` (rocprof-sys), `rocm`, `rocprofiler-sdk`, `rocprofv3`,
-    `rocjitsu`, `kernel`, `driver`, `firmware` and `profiler_commit`."""
+    """The versions of the software that the launch used, where they are known.
+
+    The keys are `harness`, `profiler` (rocprof-sys), `rocm`, `rocprofiler-sdk`, `rocprofv3`, `rocjitsu`, `kernel`,
+    `driver`, `firmware` and `profiler_commit`.
+    """
     gpus: list[Gpu] = field(default_factory=list)
     lacks: dict[str, str] = field(default_factory=dict)
     """The capabilities that the run is known to lack, each with the reason."""
@@ -98,20 +106,24 @@ class RunRecord(Struct, frozen=True):
     driver_xgmi: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
     """`amd-smi`'s XGMI totals in KB, keyed by `before` or `after`, then PCI address, then `read` or `write`."""
     driver_links: dict[str, dict[str, dict[str, dict[str, int]]]] = field(default_factory=dict)
-    """`amd-smi`'s per-link XGMI totals in KB. The keys are as in `driver_xgmi`, with the peer's PCI address before the
-    last."""
+    """`amd-smi`'s XGMI totals for each link, in KB.
+
+    The keys are `before` or `after`, then the GPU's PCI address, then the peer's PCI address, then `read` or `write`.
+    """
     virtual_gpus: bool = False
     """True if the real profiler ran on simulated GPUs."""
     emulated: bool = False
     """True if the GPUs came from AMD's emulator, so that the HIP runtime and rocprofiler-sdk were real too."""
     ending_without_profiler: Ending | None = None
-    """How the workload ended when it was run again without the profiler, which is done after it fails on the
-    emulator."""
+    """How the workload ended in a second run without the profiler.
+
+    The harness makes that run after a failure on the emulator, to see whether the emulator is at fault.
+    """
     program_kind: Literal["binary", "script", "static"] = "binary"
     children: list[Child] = field(default_factory=list)
     mode: str = DEFAULT_MODE
     steps: list[list[str]] = field(default_factory=list)
-    """All commands of the launch, if it ran others besides `command`."""
+    """All commands of the launch, in order. It is empty if `command` was the only one."""
     expected_exit: Exit = 0
     formats: list[str] | None = None
     """The formats that the launch must write, if the rule set or the launch mode specifies them."""

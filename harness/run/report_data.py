@@ -19,7 +19,7 @@ _MAX_CACHED_FILE_BYTES = 2 << 30
 
 class ReportData(Struct, frozen=True):
     recording: Recording
-    """The recording without the parts that hold a database connection, which cannot be sent from a worker process."""
+    """The recording without its spans and its database connection, so that a worker process can return it."""
     contents: Contents
     """The totals of the file's spans and series. It is empty if the file cannot be read."""
 
@@ -36,7 +36,7 @@ class ReportData(Struct, frozen=True):
 class ReportCache(Struct):
     """A cache of the HTML report's data for each file.
 
-    It holds every sample, so past a size limit files are read again.
+    The data includes every sample, so the cache has a size limit. Files that do not fit are read again for the report.
     """
 
     kept: dict[tuple[Path, str], ReportData] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Works out what a run's settings ask rocprof-sys to record. A result of None means that the settings leave it open."""
+"""Determines what a run's settings ask rocprof-sys to record. A result is None if the settings do not decide it."""
 
 import re
 from collections.abc import Mapping
@@ -14,9 +14,9 @@ from harness.run.sampling import sampling_of
 
 class RequestedSettings(Struct, frozen=True):
     settings: Mapping[str, str]
-    """The settings that are set and that certainly reached the profiler, keyed by name without `ROCPROFSYS_`."""
+    """The settings that are known to have reached the profiler, keyed by name without `ROCPROFSYS_`."""
     overridden: frozenset[str] = frozenset()
-    """The settings that the command may have changed, so that not even their defaults are certain."""
+    """The names of the settings that the launch command may have changed. Their values are unknown."""
 
     def turned_off(self, *switches: str) -> str | None:
         """Returns the first of these boolean settings that is turned off, or None."""
@@ -32,21 +32,24 @@ class RequestedSettings(Struct, frozen=True):
 
     @property
     def metrics(self) -> set[str] | None:
-        """The metric groups in AMD_SMI_METRICS, or None if it is unset or has an unknown one (newer versions then
-        sample all)."""
-        asked = set(words(self.settings.get("AMD_SMI_METRICS", "").lower()))
-        if asked == {"none"}:
+        """The metric groups that AMD_SMI_METRICS selects.
+
+        It is None if the setting is absent. It is also None if a group is unknown, because newer profilers then sample
+        all groups.
+        """
+        groups = set(words(self.settings.get("AMD_SMI_METRICS", "").lower()))
+        if groups == {"none"}:
             return set()
-        return asked if asked and asked <= METRIC_WORDS.keys() else None
+        return groups if groups and groups <= METRIC_WORDS.keys() else None
 
     def devices(self, name: str) -> set[int] | None:
         return indices(self.settings.get(name, ""))
 
     @property
     def counters(self) -> set[tuple[str, int | None]] | None:
-        """The hardware counters in ROCM_EVENTS, each with its GPU if it is limited to one.
+        """The hardware counters that ROCM_EVENTS selects, or None if that setting is absent.
 
-        It is None if that is unset.
+        Each counter is paired with the GPU that it is limited to, or with None for all GPUs.
         """
         if "ROCM_EVENTS" not in self.settings:
             return None
@@ -55,9 +58,9 @@ class RequestedSettings(Struct, frozen=True):
 
 
 def requested_settings(run: Run, recording: Recording) -> RequestedSettings:
-    """Returns the settings that certainly applied to a recording.
+    """Returns the settings that are known to have applied to a recording.
 
-    It leaves out those that the command sets again, and those that `rocprof-sys-sample` overrides.
+    It leaves out the settings that the launch command assigns itself, and those that `rocprof-sys-sample` overrides.
     """
     sampling = sampling_of(run)
     if recording.tool != "rocprof-sys" or not sampling.is_known:

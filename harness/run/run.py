@@ -29,7 +29,7 @@ from harness.stored import from_json, read_stored
 
 T = TypeVar("T")
 
-_FOLDERS_BELOW_A_RECORD = 3
+_MAX_DEPTH_WITHOUT_LOG = 3
 
 
 class Run(Struct, frozen=True, eq=False, dict=True):
@@ -38,7 +38,7 @@ class Run(Struct, frozen=True, eq=False, dict=True):
     folder: Path
     processes: tuple[Process, ...]
     is_folder: bool
-    """True if a whole folder was opened, so that an absent file counts as missing. It is false for single files."""
+    """True if the user named a folder, and false for single files. Only in a folder is an absent file a failure."""
     record: RunRecord | None = None
     ledgers: tuple[Ledger, ...] = ()
     log: list[str] | None = None
@@ -52,7 +52,7 @@ class Run(Struct, frozen=True, eq=False, dict=True):
     reports: tuple[Artifact, ...] = ()
     """The report files, such as timemory profiles, causal experiments and coverage."""
     merged: tuple[Artifact, ...] = ()
-    """The `merged.proto` files. One is also in `processes` only if its ranks' own traces are absent."""
+    """The `merged.proto` files. A merged trace is also listed in `processes` if the per-rank traces are absent."""
     metadata_files: tuple[Path, ...] = ()
     """The `metadata*.json` files, of which the profiler writes one for each process."""
     ledger_files: Mapping[Path, Ledger] = field(default_factory=dict)
@@ -70,8 +70,7 @@ class Run(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def main_ledgers(self) -> list[Ledger]:
-        """The ledgers of the launched processes, without those of child processes, which the profiler may not
-        follow."""
+        """The ledgers of the launched processes. Child processes are left out, because the profiler may miss them."""
         return [ledger for ledger in self.ledgers if not ledger.parent]
 
     @property
@@ -118,12 +117,12 @@ class Run(Struct, frozen=True, eq=False, dict=True):
         )
 
     def events(self, own: Ledger, kind: str, is_wanted: Callable[[EventTable], bool] = bool) -> Events:
-        """Returns a ledger's individual events of one kind. It is empty if the ledger has only totals."""
+        """Returns a ledger's individual events of one kind. There are none if the ledger has only totals."""
         file = next((rows_file(file) for file, other in self.ledger_files.items() if other is own), self.folder)
         return Events(file, own.events or (), lambda table: table.kind == kind and is_wanted(table))
 
     def once(self, search: Callable[..., T], *arguments: str) -> T:
-        """Returns `search(self, *arguments)`, and caches the result, since a log can have a million lines."""
+        """Returns `search(self, *arguments)`, and caches the result. It is meant for searches of a large log."""
         results: dict[object, T] = vars(self).setdefault("results", {})
         if (key := (search, *arguments)) not in results:
             results[key] = search(self, *arguments)
@@ -136,7 +135,7 @@ class Run(Struct, frozen=True, eq=False, dict=True):
     def name_of(self, file: Path | Artifact | Recording) -> str:
         """Returns a file's name relative to the run folder.
 
-        A process in a merged file reads `merged.db (process 7)`.
+        For one process of a merged file, the name has the form `merged.db (process 7)`.
         """
         path, name = (file, file.name) if isinstance(file, Path) else (file.path, file.label or file.path.name)
         return name if path.parent == self.folder else os.path.relpath(path.parent / name, self.folder)
@@ -147,15 +146,12 @@ def open_run(path: str | os.PathLike[str]) -> Run:
     runs = open_runs([path])
     run, *others = list(filter(_has_files, runs)) or runs
     if others and run.path != Path(located(path)):
-        raise UsageError(f"{path}: holds {len(others) + 1} runs; name one, such as {shown(str(run.path))}")
+        raise UsageError(f"{path}: this folder holds {len(others) + 1} runs; name one, such as {shown(str(run.path))}")
     return run
 
 
 def open_runs(paths: Iterable[str | os.PathLike[str]]) -> list[Run]:
-    """Opens every run in these folders and files.
-
-    Files from the same folder that are listed separately form one run.
-    """
+    """Opens every run in these folders and files. Single files that are in the same folder form one run."""
     runs: list[Run] = []
     loose: dict[Path, list[Path]] = {}
     for given in dict.fromkeys(map(located, paths)):
@@ -201,7 +197,10 @@ def _as_a_copy(run: Run, cause: str) -> Run:
 
 
 def files_beside(path: Path) -> list[Path]:
-    """Returns the JSON files and log that belong with a file or subfolder: those beside it, and those of its launch."""
+    """Returns the JSON files and the log that describe a profiler's file or output folder.
+
+    They are looked for beside the file, and in the run folder that contains it.
+    """
     if path.is_dir():
         return [] if (launch_folder := _launch_folder(path)) == path else _records_in(launch_folder)
     launch_folder = _launch_folder(path.parent)
@@ -211,14 +210,14 @@ def files_beside(path: Path) -> list[Path]:
 
 
 def _launch_folder(folder: Path) -> Path:
-    """Returns the launch folder that contains this folder, or else the folder itself.
+    """Returns the run folder that contains this folder, or the folder itself if there is none.
 
-    A `run.json` several levels up counts only with a log beside it, since it may belong to another program.
+    A `run.json` that is three or more levels up may belong to another program, so it counts only if a log is beside it.
     """
     if _has(folder, record.FILE_NAME):
         return folder
     for distance, above in enumerate(folder.resolve().parents, start=1):
-        if _has(above, record.FILE_NAME) and (distance < _FOLDERS_BELOW_A_RECORD or _has(above, log.FILE_NAME)):
+        if _has(above, record.FILE_NAME) and (distance < _MAX_DEPTH_WITHOUT_LOG or _has(above, log.FILE_NAME)):
             return above
     return folder
 

@@ -1,5 +1,4 @@
-"""Works out the sampling rates that a run requested, and parses the timers and thread CPU times in the profiler's
-log."""
+"""Determines the sampling rates that a run requested, and parses the timers and thread CPU times in its log."""
 
 import re
 from collections import Counter
@@ -98,7 +97,8 @@ class Sampling(Struct, frozen=True):
 def sampling_of(run: Run) -> Sampling:
     """Returns a run's sampling settings.
 
-    Launcher flags override the environment, and are read from their echo in the log.
+    Launcher flags override the environment. Their values are taken from the settings that the launcher prints to the
+    log.
     """
     log = run.log or []
     echoes = {

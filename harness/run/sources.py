@@ -1,4 +1,4 @@
-"""Turns each of a process's recordings into a `Source`, adding what `run.json` and the settings say about it."""
+"""Wraps each recording of a process in a `Source`, with the context from `run.json` and the settings."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal
@@ -35,9 +35,9 @@ def sources_of(recordings: Sequence[Recording], run: Run, *, may_merge_threads: 
 
 
 def coverage(recording: Recording, settings: Mapping[str, str]) -> Literal["exact", "window", "windows"]:
-    """Returns how much of the run a file covers.
+    """Returns whether a file covers the whole run (`exact`), one time window, or several time windows.
 
-    Tracing time limits apply only to a legacy trace, not to other files.
+    Settings such as TRACE_DELAY limit only a legacy trace. All other files cover the whole run.
     """
     if recording.format != "perfetto" or recording.mode == "cached":
         return "exact"
@@ -59,7 +59,7 @@ def _gpu_count(recording: Recording, run: Run) -> int:
 def _has_one_track(trace: Recording, recordings: Sequence[Recording]) -> bool:
     """True if a cached trace may have merged several threads onto one track.
 
-    It is false if the database has one thread.
+    It is false if the database shows that the process really had only one thread.
     """
     if trace.format != "perfetto" or trace.mode == "legacy":
         return False

@@ -1,4 +1,4 @@
-"""Sums up a run's contents, one recording at a time, for `inspect`, `compare`, `init` and the HTML report."""
+"""Summarises a run's contents for `inspect`, `compare`, `init` and the HTML report."""
 
 import math
 from collections import Counter, defaultdict
@@ -72,7 +72,10 @@ class Contents(Struct, dict=True):
     timings: Timings = field(default_factory=Timings)
     """The durations of processes, kernels and copies. They are collected only if `summarize` is asked for them."""
     arguments: dict[tuple[str, str], list[str]] = field(default_factory=dict)
-    """The argument names of the first span with each category and name. They are collected only on request."""
+    """The argument names for each category and span name, taken from the first such span.
+
+    They are collected only if `summarize` is asked for them.
+    """
 
     @property
     def categories(self) -> Counter[str]:
@@ -80,8 +83,10 @@ class Contents(Struct, dict=True):
 
     @cached_property
     def kernels(self) -> Counter[str]:
-        """The number of launches of each kernel, keyed by bare name, since the rest varies with compiler and
-        profiler."""
+        """The number of launches of each kernel, keyed by the kernel's plain name.
+
+        Namespaces and parameters are dropped, because their spelling depends on the compiler and the profiler.
+        """
         kernels: Counter[str] = Counter()
         for name, count in self.names["kernel"].items():
             kernels[plain_kernel_name(name) or name] += count

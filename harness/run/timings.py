@@ -14,7 +14,10 @@ from harness.profiler.spans import Spans
 
 
 class Timings(Struct):
-    """The durations in ns, as one array per process in order of start time. Spans without a valid end are left out."""
+    """Durations in nanoseconds, with one array for each process, in order of start time.
+
+    Spans with no valid end time are left out.
+    """
 
     kernels: dict[str, list[Ints]] = field(default_factory=lambda: defaultdict(list))
     """The durations of each kernel, keyed by its full name."""

@@ -21,7 +21,7 @@ Tree = dict[Path, Region]
 def totals(ledger: Ledger, kind: str, spans: Spans) -> Iterator[Totals]:
     """Yields the ledger's and the profiler's totals for one kind of event. `spans` must come from `program_view`.
 
-    The event counts come first, since the other totals mean little if those differ.
+    The event counts come first, because a wrong count also makes the other totals wrong.
     """
     at_least = bool(ledger.libraries)
     if kind == "call":
@@ -48,9 +48,12 @@ def _renamed(counts: Mapping[str, int], plain: Callable[[str], str]) -> Counter[
 
 
 def _by_rank(counts: Iterable[int]) -> Counter[str]:
-    """Labels per-GPU launch counts by their size order, since the files do not say which GPU has which PCI address."""
+    """Labels each GPU's launch count by its rank, from the busiest GPU to the least busy.
+
+    The GPUs cannot be matched directly, because the profiler's files do not give their PCI addresses.
+    """
     ranked = enumerate(sorted(counts, reverse=True), start=1)
-    return Counter({f"on the GPU that ranks {rank} by launches": count for rank, count in ranked})
+    return Counter({f"on the GPU that is number {rank} in launch count": count for rank, count in ranked})
 
 
 def _of_copies(ledger: Ledger, spans: Spans) -> Iterator[Totals]:
@@ -72,7 +75,7 @@ def names_in(threads: Iterable[Thread]) -> set[str]:
 
 
 def tree_of(threads: Iterable[Thread]) -> Tree:
-    """Returns the combined call tree of these threads. One thread id may have several, since ids can be reused."""
+    """Returns the merged call tree of these threads, such as all threads that had the same thread id in turn."""
     return joined(((*region.within, region.name), region) for thread in threads for region in thread.regions)
 
 
@@ -102,9 +105,9 @@ def counts_in(trees: Iterable[Tree]) -> Counter[str]:
 
 
 def innermost_only(tree: Tree, names: Collection[str]) -> Tree:
-    """Returns the call tree as it would be if the regions with these names never had children.
+    """Returns the call tree with the children of the named regions moved up to those regions' parents.
 
-    Where such a region is nested in itself, only the innermost one is kept.
+    If a named region is nested in itself, only its innermost level is kept.
     """
     kept = (
         (path, region)

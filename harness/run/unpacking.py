@@ -13,30 +13,32 @@ from harness.run.manifest import is_inside
 from harness.scratch import NO_ROOM, no_room
 
 NOWHERE = ".left-out"
-"""The target of the placeholder links that replace a run's pipes and links in a bundle.
+"""The target of the broken links that replace a run's pipes and unsafe links in a bundle.
 
-No member may have this name.
+An archive member with this name is refused, so these links can never lead to a file.
 """
-MOST_MEMBERS = 200_000
-_FREE_BYTES = 1 << 30
+MAX_MEMBERS = 200_000
+_BASE_ALLOWANCE_BYTES = 1 << 30
 _MAX_INFLATION = 200
-_LONGEST_HEADER = 1 << 20
+_MAX_HEADER_BYTES = 1 << 20
 _EXTENDED_HEADERS = (b"x", b"X", b"g", b"L", b"K")
 
 
 class _Member(tarfile.TarInfo):
     @classmethod
     def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "_Member":
-        """Parses a tar header, and rejects a huge extended one, which `tarfile` would read into memory whatever its
-        size."""
+        """Parses a tar header.
+
+        It rejects a huge extended header, because `tarfile` would read all of it into memory.
+        """
         member = super().frombuf(buf, encoding, errors)
-        if member.type in _EXTENDED_HEADERS and member.size > _LONGEST_HEADER:
+        if member.type in _EXTENDED_HEADERS and member.size > _MAX_HEADER_BYTES:
             raise tarfile.ReadError(f"a header has {member.size:,} bytes")
         return member
 
 
-def most_bytes(archive: Path) -> int:
-    return _FREE_BYTES + _MAX_INFLATION * archive.stat().st_size
+def max_unpacked_bytes(archive: Path) -> int:
+    return _BASE_ALLOWANCE_BYTES + _MAX_INFLATION * archive.stat().st_size
 
 
 def unpack(archive: Path, into: Path) -> Path:
@@ -44,7 +46,7 @@ def unpack(archive: Path, into: Path) -> Path:
     try:
         with gzip.open(archive) as stream, tarfile.open(fileobj=stream, mode="r:", tarinfo=_Member) as tar:
             _extract(tar, archive, into)
-            stream.read(_LONGEST_HEADER)  # gzip compares its checksum at the end
+            stream.read(_MAX_HEADER_BYTES)  # gzip compares its checksum at the end
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError, RecursionError) as error:
         raise UsageError(f"{archive}: not a complete .tar.gz archive: {error}") from error
     except OSError as error:
@@ -59,12 +61,12 @@ def unpack(archive: Path, into: Path) -> Path:
 
 def _extract(tar: tarfile.TarFile, archive: Path, into: Path) -> None:
     """Extracts the archive's members, refusing unsafe ones. Owners, modes and times are not restored."""
-    room = most_bytes(archive)
+    room = max_unpacked_bytes(archive)
     for count, member in enumerate(tar, start=1):
         if cause := _why_unsafe(member):
             raise UsageError(f"{archive}: refused, because its member {member.name:.200} {cause}")
-        if (room := room - member.size) < 0 or count > MOST_MEMBERS:
-            limit = f"1 GiB plus {_MAX_INFLATION} times its size" if room < 0 else f"{MOST_MEMBERS:,} files"
+        if (room := room - member.size) < 0 or count > MAX_MEMBERS:
+            limit = f"1 GiB plus {_MAX_INFLATION} times its size" if room < 0 else f"{MAX_MEMBERS:,} files"
             advice = "if you trust it, unpack it and name its folder"
             raise UsageError(f"{archive}: refused, because it unpacks to more than {limit}; {advice}")
         path = into / member.name

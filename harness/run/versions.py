@@ -28,16 +28,16 @@ def versions_of(record: RunRecord | None, log: Sequence[str], metadata_commit: s
 
 def stored_versions(record: RunRecord | None, recordings: Iterable[Recording]) -> dict[str, str]:
     """Returns the kernel and firmware versions stored in a process's database, unless `run.json` already has them."""
-    is_settled = record and ("kernel" in record.versions or (record.simulated and not record.emulated))
+    is_known = record and ("kernel" in record.versions or (record.simulated and not record.emulated))
     sql = next((one.sql for one in recordings if one.format == "rocpd"), None)
-    if is_settled or not sql:
+    if is_known or not sql:
         return {}
     firmware = {part: _column(sql, _FIRMWARE.format(field)) for part, field in _FIRMWARE_FIELDS.items()}
     return {"kernel": _distinct(_column(sql, _KERNELS)), "firmware": firmware_text(firmware)}
 
 
-def joined(lesser: Mapping[str, str], preferred: Mapping[str, str]) -> dict[str, str]:
-    return {name: version for name in NAMES if (version := preferred.get(name) or lesser.get(name))}
+def joined(fallback: Mapping[str, str], preferred: Mapping[str, str]) -> dict[str, str]:
+    return {name: version for name in NAMES if (version := preferred.get(name) or fallback.get(name))}
 
 
 def commit_in(text: str) -> str | None:

@@ -203,10 +203,10 @@ def test_floors(tmp_path, floor, failures):
     ("profile", "words"),
     [
         ({"floors": [{"measure": "link_bandwith", "min": 1}]}, "link_bandwidth"),
-        ({"floors": [{"measure": "gemm", "min": 1, "labels": {"precision": "fp64"}}]}, "name the rule set"),
+        ({"floors": [{"measure": "gemm", "min": 1, "labels": {"precision": "fp64"}}]}, "must name its rule set"),
         ({"nodes": ["gpu[08-01]"]}, "1 to 20,000 nodes"),
         ({"nodes": ["a[1-99999]b[1-99999]"]}, "1 to 20,000 nodes"),
-        ({"nodes": ["gpu01,gpu02"]}, "should be one name"),
+        ({"nodes": ["gpu01,gpu02"]}, "should be a host name"),
     ],
 )
 def test_a_demand_that_could_never_apply_is_refused(tmp_path, profile, words):

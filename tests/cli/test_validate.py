@@ -91,7 +91,7 @@ def test_files_that_are_no_recording(tmp_path, name, content, code, words):
         (["--rules", "gpu-connect", "--env", "ON"], "NAME=VALUE"),
         (["--rules", "gpu-connect", "--nodes", "a"], "go with --slurm"),
         (["--rules", "gpu-connect", "--timeout", "nan"], "--timeout"),
-        (["--rules", "integrity", HEALTHY, "--json", "-", "--junit", "-"], "standard output takes one"),
+        (["--rules", "integrity", HEALTHY, "--json", "-", "--junit", "-"], "can write to standard output"),
     ],
 )
 def test_wrong_calls(arguments, words):

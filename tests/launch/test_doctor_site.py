@@ -55,7 +55,7 @@ def test_old_and_absent_software(root):
 
 
 def test_a_profile_that_no_machine_could_fail_is_refused():
-    with pytest.raises(UsageError, match="no machine could fall short"):
+    with pytest.raises(UsageError, match="every machine would pass"):
         site_check.check_site(Site("site.json", nodes=("gpu01",)), Options())
 
 
@@ -81,7 +81,10 @@ def test_doctor_and_validate_agree_on_what_rocprofv3_cannot_launch(launcher, scr
     tools = {launcher("1.8.0").parent, script("bin/rocprofv3", "echo version: 1.3.2").parent}
     env = {**os.environ, "PATH": os.pathsep.join([*map(str, tools), os.environ["PATH"]])}
     Path("old.json").write_text(json.dumps({"about": ["legacy_trace"], "run": {"command": ["true"]}}))
-    for rules, cause in (("cpu/fork", "requires real_profiler"), ("old.json", "rocprofv3 does not write it")):
+    for rules, cause in (
+        ("cpu/fork", "requires real_profiler"),
+        ("old.json", "rocprofv3 does not write a legacy trace"),
+    ):
         flags = (f"--rules={rules}", "--collector=rocprofv3")
         launched = run("validate", *flags, env=env)
         assert (launched.returncode, cause in launched.stdout) == (77, True)

@@ -172,7 +172,7 @@ def test_gpus_are_chosen_in_the_profilers_numbering(launched, monkeypatch):
     assert "HIP_VISIBLE_DEVICES" not in environment(log)
     assert [gpu["index"] for gpu in record["gpus"] if gpu["usable"]] == [0, 7]
     assert record["driver_xgmi"].keys() == {"before", "after"}
-    with pytest.raises(UsageError, match="GPU 1 is hidden by a mask; the usable ones are 0,2,7"):
+    with pytest.raises(UsageError, match="GPU 1 is hidden by a device mask; the usable GPUs are 0,2,7"):
         on_a_machine(launched, simulate_machine="reordered", gpus=(1,))
 
 
@@ -186,7 +186,7 @@ def test_ctests_resource_groups_choose_the_gpus(launched, monkeypatch):
     ("options", "why"),
     [
         ({"simulate_gpus": 0}, "no AMD GPU"),
-        ({"simulate_gpus": 1}, "needs 2 GPUs and can use 1"),
+        ({"simulate_gpus": 1}, "needs 2 GPUs, but can use only 1"),
         ({"env": {"ROCR_VISIBLE_DEVICES": ""}}, "ROCR_VISIBLE_DEVICES='' leaves none"),
     ],
 )

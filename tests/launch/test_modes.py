@@ -213,7 +213,7 @@ def test_ranks_wrap_the_run_and_not_the_rewrite(launch, tmp_path, monkeypatch):
     [
         ({"requires": ["program:no-such-program"]}, "install or build it"),
         ({"requires": ["profiler>=1.6"]}, "rocprof-sys is 1.4.0; install 1.6 or later"),
-        ({"requires": ["xnack"]}, "use a machine with one"),
+        ({"requires": ["xnack"]}, "use a machine that has one"),
         ({"modes": ["python"]}, "ROCPROFSYS_USE_PYTHON=ON"),
         ({"modes": ["sample"], "tools": "run"}, "no rocprof-sys-sample beside"),
     ],

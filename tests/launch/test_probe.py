@@ -194,7 +194,7 @@ def test_another_order_is_a_disagreement():
 def test_doctor_says_what_can_run_and_why_not():
     text = run("rocprof-harness", "doctor", "--simulate", "--simulate-gpus", "1", "--rules", "gpu-connect").stdout
     assert "Simulated GPUs: 1 card" in text
-    assert "cannot run: it needs 2 GPUs and can use 1" in text
+    assert "cannot run: the launch needs 2 GPUs, but can use only 1" in text
 
 
 def test_the_ctest_spec_has_one_gpu_of_each_card():

@@ -41,5 +41,5 @@ def test_doctor_closes_the_gate_of_the_real_profiler_where_there_is_none(launche
         found = run("rocprof-harness", "doctor", "--rules=integrity", "--json", *flags, env={"PATH": "/nowhere"})
         return json.loads(found.stdout)["gates"]["real_profiler"]
 
-    assert "no rocprof-sys-run was found" in gate()
+    assert "has no rocprof-sys-run" in gate()
     assert gate("--launcher", launcher()) is None

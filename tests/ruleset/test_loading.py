@@ -138,7 +138,7 @@ def test_include_faults(write):
     write(checks("b", include=["a.json"]), "b.json")
     cycle = refusal(write(checks("a", include=["b.json"]), "a.json"))
     assert re.search(r"b\.json: line 1, .*a\.json includes b\.json includes a\.json; remove one", cycle)
-    assert "an include cycle" in refusal(write(checks("a", include=["."]), "alone/rules.json"))
+    assert "the includes form a cycle" in refusal(write(checks("a", include=["."]), "alone/rules.json"))
     assert 'did you mean "integrity"?' in refusal(write(checks("a", include=["integrety"])))
     write(checks("twice"), "first.json")
     assert 'already has the id "twice"' in refusal(write(checks("twice", include=["first.json"])))

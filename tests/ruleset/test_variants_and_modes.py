@@ -145,7 +145,7 @@ def test_the_modes_of_a_file_that_is_included_twice_add_up(write):
         ({"checks": [SAYS_HI]}, ["sampel"], 'did you mean "sample"?'),
         ({"checks": [SAYS_HI], "run": {"ranks": 2}}, ["sample"], "can only add checks"),
         ({"checks": [SAYS_HI | {"modes": ["run"]}]}, ["sample"], "would never apply"),
-        ({"include": [{"rules": "integrity", "modes": ["run"]}]}, ["sample"], "included for no mode"),
+        ({"include": [{"rules": "integrity", "modes": ["run"]}]}, ["sample"], 'have no "modes" in common'),
     ],
 )
 def test_mistakes_in_an_include_for_one_mode(write, inner, modes, said):

@@ -8,7 +8,7 @@ from harness import measures
 from harness.grouping import grouped
 from harness.result import Finding, Measured, Status
 
-MOST_GPUS = 16
+MAX_GPUS = 16
 
 
 class Matrix(Struct, frozen=True):
@@ -41,5 +41,5 @@ def matrices(measurements: Sequence[Measured], findings: Sequence[Finding]) -> l
         places = sorted({end for pair in cells for end in pair}, key=lambda end: (end not in at_fault, len(end), end))
         below_peak = "" if all(map(measures.is_peak, own)) else ", below its peak"
         title = f"{executor}, {own[0].unit}{below_peak}"
-        found.append(Matrix(title, sorted(places[:MOST_GPUS], key=lambda end: (len(end), end)), cells, faulty_links))
+        found.append(Matrix(title, sorted(places[:MAX_GPUS], key=lambda end: (len(end), end)), cells, faulty_links))
     return found

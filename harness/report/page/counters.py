@@ -1,4 +1,4 @@
-"""Chooses the curves that show a fault of a sampled metric."""
+"""Chooses the curves for a plot that shows a fault in a sampled metric."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -10,12 +10,12 @@ from harness.profiler.metrics import BY_NAME, in_common_unit, title
 from harness.profiler.recording import Recording, Series
 from harness.report.page import plot
 from harness.report.page.axis import LARGEST, Floats
-from harness.report.page.plot import LEFT, POINTS_A_PLOT, RIGHT, TOP, Label, Line, Plot
+from harness.report.page.plot import LEFT, POINTS_PER_PLOT, RIGHT, TOP, Label, Line, Plot
 from harness.result import Finding, Reason
 
 Role = Literal["healthy", "bad", "reference"]
 
-MOST_LINES_A_ROLE = 8
+MAX_LINES_PER_ROLE = 8
 
 
 class Curve(Struct, frozen=True):
@@ -30,18 +30,18 @@ class Curve(Struct, frozen=True):
 def counter_plot(
     findings: Sequence[Finding], faulty_gpus: set[int | None], recording: Recording, file: str, other: Recording | None
 ) -> Plot | None:
-    """Plots the metric that all the findings are about, on the faulty GPUs and on healthy ones.
+    """Plots the metric that the findings are about, for the faulty GPUs and for healthy GPUs.
 
-    `other` is the same process's other file, which is drawn too if the two disagree.
+    `other` is a second recording of the same process. It is plotted too if the finding is a mismatch.
     """
     first = findings[0]
     metric = first.metric or ""
     having = {series.gpu for series in recording.metric(metric)}
     places = [(finding.gpu, finding.link if finding.gpu in having else None) for finding in findings]
-    places = list(dict.fromkeys(places))[:MOST_LINES_A_ROLE]
+    places = list(dict.fromkeys(places))[:MAX_LINES_PER_ROLE]
     usual_link = places[0][1]
     others = sorted(gpu for gpu in having - faulty_gpus if gpu is not None)
-    curves = [_curve(recording, metric, gpu, usual_link, "healthy") for gpu in others[:MOST_LINES_A_ROLE]]
+    curves = [_curve(recording, metric, gpu, usual_link, "healthy") for gpu in others[:MAX_LINES_PER_ROLE]]
     curves += (_curve(recording, metric, gpu, link, "bad", usual_link) for gpu, link in places)
     if other and first.reason == Reason.MISMATCH:
         curves.append(_curve(other, metric, *places[0], "reference"))
@@ -65,7 +65,7 @@ def counter_plot(
     def across(times: Floats) -> Floats:
         return x.place((times - start) / 1e9)
 
-    columns = min(RIGHT - LEFT, POINTS_A_PLOT // (2 * len(drawn)))
+    columns = min(RIGHT - LEFT, POINTS_PER_PLOT // (2 * len(drawn)))
     lines = [
         Line(
             curve.label,
@@ -107,7 +107,8 @@ def _curve(
 ) -> Curve:
     """Returns the curve of one link, or of all of a GPU's links combined.
 
-    A running total is drawn as its growth since the first sample, which its absolute value would hide.
+    A running total is plotted relative to its first sample, because its growth is tiny compared with its absolute
+    value.
     """
     series = [one for one in recording.metric(metric) if one.gpu == gpu and link in (None, one.link)]
     usable = [np.isfinite(one.values) & ~one.unsupported for one in series]

@@ -26,7 +26,7 @@ from harness.run.summary import Contents
 
 LOG_LINES = 15
 
-_MOST_GPUS, _MOST_LINKS = 16, 16
+_MAX_GPUS, _MAX_LINKS = 16, 16
 _COMPARED_BY = {
     "HIP calls": ("calls-match-ledger", "regions-agree"),
     "Kernel launches": ("kernels-match-ledger", "kernels-agree"),
@@ -35,12 +35,13 @@ _COMPARED_BY = {
     "GPU samples": ("samples-agree",),
     "Between GPUs, KB": ("xgmi-matches-ledger", "samples-agree"),
 }
-"""The built-in checks whose status is shown next to each row of counts. The HTML report judges nothing itself."""
+"""The built-in checks that compare each row of counts. The report shows their statuses, and compares nothing itself."""
 _WHY_COUNTS_DIFFER = {
-    "HIP calls": "The runtime and libraries make calls that no ledger counts, and a trace may stop early.",
-    "Kernel launches": "Libraries launch kernels that no ledger counts, and a trace may stop early.",
-    "Copies": "HIP may split a copy, or carry it out with a kernel. Libraries make copies that no ledger counts.",
-    "Other regions": "Only the trace has allocations as regions, and each format keeps some categories of its own.",
+    "HIP calls": "The runtime and libraries make calls that the ledger does not count, and a trace may stop early.",
+    "Kernel launches": "Libraries launch kernels that the ledger does not count, and a trace may stop early.",
+    "Copies": "HIP may split a copy, or carry it out with a kernel. "
+    "Libraries make copies that the ledger does not count.",
+    "Other regions": "Only the trace records allocations as regions, and some categories exist in only one format.",
     "GPU samples": "The first or last sample may be in only one file, and a legacy trace omits unsupported links.",
     "Between GPUs, KB": "Links also carry overhead and other jobs' data, and sampling can miss the last transfers.",
 }
@@ -52,9 +53,12 @@ class HeatMap(Struct, frozen=True):
     rows: dict[int | None, list[float | None]]
     """For each GPU, the KB that each link carried, in the order of `links`. None means that there is no reading."""
     faulty_links: dict[int | None, set[int | None]]
-    """For each GPU, the links on which a check failed. None stands for all of its links."""
+    """For each GPU, the links on which a check failed. A link of None means all of the GPU's links."""
     unused: set[tuple[int | None, int | None]]
-    """The (GPU, link) slots with no link attached: their totals have been 0 since boot, unlike the GPU's others."""
+    """The (GPU, link) slots that have no link attached.
+
+    A slot counts as unused if its total has been 0 since boot, while another slot of the same GPU has a nonzero total.
+    """
 
     @property
     def highest(self) -> float:
@@ -82,7 +86,7 @@ class SourceCounts(Struct, frozen=True):
 
 class Evidence(Struct):
     read_error: str | None = None
-    """Why the run's files could not be read again."""
+    """The error message if the run's files could not be read again for the report."""
     record: RunRecord | None = None
     plots: dict[Problem, list[Plot]] = field(default_factory=lambda: defaultdict(list))
     heat_maps: list[HeatMap] = field(default_factory=list)
@@ -150,7 +154,7 @@ def _look_at_processes(
 
 
 def _checked(run: Run, checks: Sequence[Finding]) -> list[Process]:
-    """Returns the processes whose files were checked. The user may have named only some of a folder's files."""
+    """Returns the processes whose files were checked. The user may have named only some files in the folder."""
     named = {file for check in checks for file in (check.artifact, *check.also_in)}
     processes = [process for process in run.processes if named & set(map(run.name_of, process))]
     return processes or list(run.processes)
@@ -180,8 +184,8 @@ def _heat_maps(recording: Recording, faulty: Sequence[Finding]) -> list[HeatMap]
             failed = [check for check in faulty if check.metric == metric and check.status == Status.FAIL]
             faulty_links = {check.gpu: {own.link for own in failed if own.gpu == check.gpu} for check in failed}
             shown = [gpu for gpu in gpus if gpu in faulty_links or any(gpu == own for own, _ in growth)]
-            shown = sorted(sorted(shown, key=lambda gpu: gpu not in faulty_links)[:_MOST_GPUS])
-            links = sorted({link for _, link in growth}, key=lambda link: link or 0)[:_MOST_LINKS]
+            shown = sorted(sorted(shown, key=lambda gpu: gpu not in faulty_links)[:_MAX_GPUS])
+            links = sorted({link for _, link in growth}, key=lambda link: link or 0)[:_MAX_LINKS]
             rows: dict[int | None, list[float | None]] = {
                 gpu: [growth.get((gpu, link)) for link in links] for gpu in shown
             }

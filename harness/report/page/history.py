@@ -17,20 +17,20 @@ from harness.report.page.plot import LEFT, RIGHT, WIDTH, Label, Line, Mark, Plot
 from harness.result import Measured
 from harness.text import counted
 
-MOST_CARDS = 4
-MOST_PLOTS = 30
-MOST_LINES = 8
-MOST_ROWS = 200
-MOST_MARKS = 24
+MAX_CARDS = 4
+MAX_PLOTS = 30
+MAX_LINES = 8
+MAX_ROWS = 200
+MAX_MARKS = 24
 
-_LINES_A_ROLE_ON_A_CARD = 4
+_CARD_LINES_PER_ROLE = 4
 _COLUMNS = 100
 _LETTER_WIDTH = 6
-_LONGEST_LABEL = 14
+_MAX_LABEL_LENGTH = 14
 _DAY = timedelta(days=1)
 
 Kind = tuple[str, str, measures.Key]
-"""Identifies one plot: the rule set, the launch mode, and the measurement apart from its GPU, link or rank."""
+"""The key of one plot: the rule set, the launch mode, and the measurement without its GPU, link or rank."""
 
 
 class _Source(Struct, frozen=True):
@@ -64,18 +64,18 @@ def as_html(history: History, hosts: Collection[str] = ()) -> str:
         .get_template("history.html")
         .render(
             totals=found.totals,
-            lead=_lead(found.parts[0]) if found.parts else "The history holds no run",
+            lead=_headline(found.parts[0]) if found.parts else "The history holds no run",
             sections=[_section(history, part) for part in found.parts],
             hosts=hosts,
             title=measures.title,
             counted=counted,
             CHANGE_HEADS=CHANGE_HEADS,
-            MOST_ROWS=MOST_ROWS,
+            MAX_ROWS=MAX_ROWS,
         )
     )
 
 
-def _lead(part: Part) -> str:
+def _headline(part: Part) -> str:
     """Returns the report's headline."""
     clauses = []
     if hosts := list({host for change in part.changes if change.largest.worse for host in change.hosts}):
@@ -89,25 +89,28 @@ def _lead(part: Part) -> str:
 
 def _section(history: History, part: Part) -> _Section:
     kinds = _sources(part)
-    cards = [(change, _card(history, change, kinds[_kind(change.largest)])) for change in part.changes[:MOST_CARDS]]
-    # Changed measurements get a plot first. Kernels are many and non-peak measurements say least, so both come later.
+    cards = [(change, _card(history, change, kinds[_kind(change.largest)])) for change in part.changes[:MAX_CARDS]]
     first = {kind: sources[0] for kind, sources in kinds.items()}
     ranked = sorted(kinds, key=lambda kind: _rank(first[kind]))
-    plots = [_overview(history, kinds[kind]) for kind in sorted(ranked[:MOST_PLOTS])]
+    plots = [_overview(history, kinds[kind]) for kind in sorted(ranked[:MAX_PLOTS])]
     return _Section(part, cards, plots, len(kinds) - len(plots))
 
 
 def _rank(source: _Source) -> tuple[bool, bool, float]:
-    """Returns a sort key for plots: changed measurements first, then peak ones, then kernels with the longest first."""
+    """Returns a sort key that puts the most informative plots first.
+
+    Measurements that changed come first, and then peak measurements. Kernel times come after the others, longest first.
+    """
     latest = source.latest
     kernel_rank = 1 / max(latest.value, 1e-3) if latest.name == measures.KERNEL_TIME else 0
     return source.role == "steady", not measures.is_peak(latest), kernel_rank
 
 
 def _sources(part: Part) -> dict[Kind, list[_Source]]:
-    """Chooses each host's line in each plot: the measurement that changed most, or else its worst one.
+    """Chooses the measurement that represents each host in each plot.
 
-    Hosts with a change come first, and then the worst.
+    It is the one that changed most, or the worst if none changed. Hosts with a change are listed first, and then the
+    other hosts from worst to best.
     """
     kinds: dict[Kind, dict[Benchmark, _Source]] = {}
     for change in part.changes:
@@ -116,11 +119,11 @@ def _sources(part: Part) -> dict[Kind, list[_Source]]:
     steady: list[tuple[Kind, _Source]] = []
     for benchmark in part.benchmarks:
         worst: dict[Kind, _Source] = {}
-        for measurement_id, one in sorted(benchmark.latest.items(), key=lambda item: _merit(item[1])):
+        for measurement_id, one in sorted(benchmark.latest.items(), key=lambda item: _performance(item[1])):
             kind = benchmark.rules, benchmark.mode, measures.kind(one)
             worst.setdefault(kind, _Source(benchmark, measurement_id, one, "steady"))
         steady += worst.items()
-    for kind, source in sorted(steady, key=lambda item: _merit(item[1].latest)):
+    for kind, source in sorted(steady, key=lambda item: _performance(item[1].latest)):
         kinds.setdefault(kind, {}).setdefault(source.benchmark, source)
     return {kind: list(own.values()) for kind, own in kinds.items()}
 
@@ -133,14 +136,14 @@ def _card(history: History, change: Change, sources: Sequence[_Source]) -> Plot:
         if _kind(move) == _kind(largest):
             moved.setdefault(move.benchmark, _moved(move))
     steady = [source for source in sources if source.role == "steady"]
-    drawn = [*list(moved.values())[:_LINES_A_ROLE_ON_A_CARD], *steady[-_LINES_A_ROLE_ON_A_CARD:]]
+    drawn = [*list(moved.values())[:_CARD_LINES_PER_ROLE], *steady[-_CARD_LINES_PER_ROLE:]]
     start = largest.benchmark.runs[-WINDOW:][0].time
     return _plot(_caption(drawn[0]), _curves(history, drawn, start))
 
 
 def _overview(history: History, sources: Sequence[_Source]) -> Plot:
     """Plots one measurement over all runs for the first few hosts, with the best host as a reference."""
-    drawn = [*sources[: MOST_LINES - 1], *sources[MOST_LINES - 1 :][-1:]]
+    drawn = [*sources[: MAX_LINES - 1], *sources[MAX_LINES - 1 :][-1:]]
     some = f"; {len(drawn)} of {len(sources):,} hosts" if len(drawn) < len(sources) else ""
     return _plot(_caption(drawn[0]) + some, _curves(history, drawn))
 
@@ -181,15 +184,15 @@ def _dates(x: Axis) -> list[tuple[float, str]]:
 
 
 def _marks(curves: Sequence[_Curve], x: Axis) -> list[Mark]:
-    """Returns a vertical mark for each version change, at the run in which a plotted host first had it."""
+    """Returns a vertical mark for each version change, placed at the first plotted run that had the new version."""
     arrivals: dict[tuple[str, str, str], Run] = {}
     for curve in curves:
         for (earlier, _), (later, _) in pairwise(curve.points):
             for change in version_changes(earlier, later):
                 arrivals.setdefault(change, later)
     marks = []
-    free_until = [float(WIDTH)] * 2  # in each row of labels, which fill from the newest
-    for (name, old, new), run in sorted(arrivals.items(), key=lambda item: item[1].time, reverse=True)[:MOST_MARKS]:
+    free_until = [float(WIDTH)] * 2  # the free space in each row of labels, filled from the right
+    for (name, old, new), run in sorted(arrivals.items(), key=lambda item: item[1].time, reverse=True)[:MAX_MARKS]:
         at, label = float(x.place(np.array(_day(run)))), f"{name} {_cut(new)}"
         half = len(label) * _LETTER_WIDTH / 2
         row = next((row for row, edge in enumerate(free_until) if at + half <= edge), None)
@@ -200,7 +203,7 @@ def _marks(curves: Sequence[_Curve], x: Axis) -> list[Mark]:
 
 
 def _cut(text: str) -> str:
-    return text if len(text) <= _LONGEST_LABEL else f"{text[:8]}…{text[-5:]}"
+    return text if len(text) <= _MAX_LABEL_LENGTH else f"{text[:8]}…{text[-5:]}"
 
 
 def _caption(source: _Source) -> str:
@@ -224,5 +227,5 @@ def _moved(move: Move) -> _Source:
     return _Source(move.benchmark, move.measurement_id, move.latest, "worse" if move.worse else "better")
 
 
-def _merit(measurement: Measured) -> float:
+def _performance(measurement: Measured) -> float:
     return measurement.value if measures.higher_is_better(measurement) else -measurement.value

@@ -1,4 +1,4 @@
-"""Turns curves into the coordinates that a template macro draws as SVG, for both run and history plots."""
+"""Computes the SVG coordinates of the plots in the HTML reports of runs and of the history."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -12,10 +12,10 @@ from harness.report.page.axis import Axis, Floats, compact
 
 WIDTH, HEIGHT = 540, 232
 LEFT, RIGHT, TOP, BOTTOM = 52, 424, 36, 206
-POINTS_A_PLOT = 2400
+POINTS_PER_PLOT = 2400
 
 _LABEL_HEIGHT = 13
-_PERIODS_IN_A_GAP = 8
+_MIN_GAP_PERIODS = 8
 
 
 class Line(Struct, frozen=True):
@@ -88,12 +88,12 @@ def thinned(x: Floats, y: Floats, columns: int) -> NDArray[np.intp]:
 def path(x: Floats, y: Floats, columns: int, *, show_pauses: bool = False) -> str:
     """Returns the SVG path of a curve.
 
-    With `show_pauses`, it has a gap where sampling paused. A lone point is a dot.
+    With `show_pauses`, the line is broken where sampling paused. An isolated sample is drawn as a dot.
     """
     if not len(x):
         return ""
     steps = np.diff(x)
-    longest = max(_PERIODS_IN_A_GAP * float(np.median(steps)), 4) if show_pauses and len(steps) else np.inf
+    longest = max(_MIN_GAP_PERIODS * float(np.median(steps)), 4) if show_pauses and len(steps) else np.inf
     pauses = np.flatnonzero(steps > longest)
     rows = np.union1d(thinned(x, y, columns), [*pauses, *pauses + 1]).astype(int)
     lifted = {0, *(pauses + 1).tolist()}

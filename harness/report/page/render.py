@@ -17,16 +17,16 @@ from harness.report.page import templates
 from harness.report.page.bandwidth import matrices
 from harness.report.page.counters import larger_unit
 from harness.report.page.evidence import Evidence, gather
-from harness.report.problems import Problem, by_rule_set, grid, place, whereabouts, worst_of
+from harness.report.problems import Problem, by_rule_set, grid, place, run_details, worst_of
 from harness.report.trends import CheckKey
 from harness.result import Finding, Measured, Result, RunInfo, Status, Verdict
 from harness.run.report_data import ReportCache
 from harness.text import counted, duration, listed
 
-MOST_PROBLEMS = 60
-MOST_PLOTS = 36
-MOST_RUNS_IN_FULL = 8
-MOST_ROWS = 1000
+MAX_PROBLEMS = 60
+MAX_PLOTS = 36
+MAX_RUNS_IN_FULL = 8
+MAX_ROWS = 1000
 
 
 class _Section(Struct, frozen=True):
@@ -44,13 +44,13 @@ def as_html(
 ) -> str:
     found = causes(result)
     cards = folded(found, result)
-    shown = [first for first, *_ in cards[:MOST_PROBLEMS]]
+    shown = [first for first, *_ in cards[:MAX_PROBLEMS]]
     fleet = nodes.worst_first(nodes.rows(result, found)) if nodes.is_fleet(result) else []
     measurements = grouped(result.measurements, lambda one: one.run)
     plots = _plots(shown)
     by_run = grouped(result.checks, lambda check: check.run)
     checks = {run: by_run.get(run, []) for run in range(len(result.runs))}
-    in_full = list(dict.fromkeys([*(first.lead.run for first, *_ in cards), *checks]))[:MOST_RUNS_IN_FULL]
+    in_full = list(dict.fromkeys([*(first.lead.run for first, *_ in cards), *checks]))[:MAX_RUNS_IN_FULL]
     with np.errstate(all="ignore"):  # a damaged file can hold any number
         evidence = {
             run: gather(
@@ -66,12 +66,12 @@ def as_html(
         .get_template("page.html")
         .render(
             result=result,
-            lead=_lead(result, fleet),
+            lead=_headline(result, fleet),
             fleet=fleet,
             host_lists=nodes.host_lists(fleet),
-            card_of={cause: number for number, alike in enumerate(cards[:MOST_PROBLEMS]) for cause in alike},
+            card_of={cause: number for number, alike in enumerate(cards[:MAX_PROBLEMS]) for cause in alike},
             by_run=checks,
-            cards=cards[:MOST_PROBLEMS],
+            cards=cards[:MAX_PROBLEMS],
             problems_left_out=len(cards) - len(shown),
             matrices={run: matrices(measurements.get(run, []), checks[run]) for run in in_full},
             plots={problem: drawn for own in evidence.values() for problem, drawn in own.plots.items()},
@@ -93,10 +93,10 @@ def _plots(shown: Sequence[Cause]) -> list[tuple[Problem, str]]:
     for cause in shown:
         metrics = ((problem, one.metric) for problem in cause.problems for one in problem.findings if one.metric)
         plots += islice(metrics, 1)
-    return plots[:MOST_PLOTS]
+    return plots[:MAX_PLOTS]
 
 
-def _lead(result: Result, fleet: Sequence[nodes.Row]) -> str:
+def _headline(result: Result, fleet: Sequence[nodes.Row]) -> str:
     """Returns the report's headline."""
     if result.verdict == Verdict.ERROR:
         return "The harness could not do all that was asked"
@@ -133,11 +133,11 @@ def _environment() -> jinja2.Environment:
     environment = templates.environment()
     environment.filters |= {"size": _size, "shell": shlex.join, "duration": duration, "hostlist": hostlist}
     environment.globals |= {
-        "MOST_ROWS": MOST_ROWS,
+        "MAX_ROWS": MAX_ROWS,
         "place": place,
         "summary": summary,
         "worst_of": worst_of,
         "measures": measures,
-        "whereabouts": whereabouts,
+        "run_details": run_details,
     }
     return environment
