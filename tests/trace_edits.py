@@ -65,7 +65,7 @@ def edited_trace(path):
                     annotation.name = interned[sequence, "debug_annotation_names", annotation.name_iid]
             slices.append(Slice(packet))
             stacks.setdefault((sequence, event.track_uuid), []).append(slices[-1])
-        elif event.type == END:
+        elif event.type == END and stacks[sequence, event.track_uuid]:
             stacks[sequence, event.track_uuid].pop().end = packet
     yield trace, slices
     path.write_bytes(trace.SerializeToString())

@@ -84,6 +84,10 @@ class Health(Struct, frozen=True):
     """False if nothing in the file could be read."""
     unread: Mapping[str, int] = field(default_factory=dict)
     """The number of packets or records of each kind that the reader does not interpret."""
+    unmatched_ends: int = 0
+    """The number of end events in a trace that close no slice."""
+    tracing_stopped: int | None = None
+    """The time at which the tracing service stopped, if the trace records it."""
     has_end_marker: bool = True
     """False if the format has no end marker, so that truncation cannot be detected from the file alone."""
 

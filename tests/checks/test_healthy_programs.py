@@ -13,6 +13,7 @@ from harness.profiler.demangled_names import original_names
 from harness.run.record import Ending
 
 TRACE, DATABASE, PROFILE = "perfetto-trace-29455.proto", "rocpd-29455.db", "wall_clock-29455.json"
+IS_THE_PROGRAM = "name_id IN (SELECT id FROM {string} WHERE string = 'spin')"
 USERS = replace(RECORD, command=["rocprof-sys-run", "--", "./app"])
 
 
@@ -49,11 +50,21 @@ def test_a_lost_end_still_fails(exits, lost, category):
     assert ("slices-closed", "unclosed-slice") in findings(validate("integrity", exits), "fail")
 
 
-@pytest.mark.parametrize("lost", [WHOLE_LOG, NO_LINE])
-def test_the_region_cannot_end_after_the_log_does(exits, lost):
+@pytest.mark.parametrize("lost", [WHOLE_LOG, NO_LINE, CLOSED_STDERR])
+def test_the_region_cannot_end_after_the_profiler_does(exits, lost):
     edit_text(exits / "console.log", lost)
     with edited_trace(exits / TRACE) as (_, slices):
         next(one for one in slices if one.category == "host").end.timestamp += 3 * 10**9
+    assert ("profile-agrees", "mismatch") in findings(validate("integrity", exits), "fail")
+
+
+def test_a_region_that_starts_early_is_not_taken_for_one_that_ends_late(exits):
+    with (exits / "console.log").open("a") as log:
+        log.write("[12:47:00.000][P:29455 T:29455][library.cpp:1 finalize][info] a slow disk delayed this line\n")
+    assert defects_of_a_pass(exits) == {"program-region-left-open"}
+    with edited_trace(exits / TRACE) as (_, slices):
+        next(one for one in slices if one.category == "host").begin.timestamp -= 200_000_000
+    edit_database(exits / DATABASE, f"UPDATE {{region}} SET start = start - 200000000 WHERE {IS_THE_PROGRAM}")
     assert ("profile-agrees", "mismatch") in findings(validate("integrity", exits), "fail")
 
 

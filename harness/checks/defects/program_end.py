@@ -28,11 +28,16 @@ def ends_as_files_are_written(case: Case) -> bool:
     """
     name, window, facts = case.finding.subject, case.finding.window, case.facts
     assert name and window
-    if (seconds := facts.run.once(_seconds_logged_after, f"'{name}' was not stopped")) is not None:
-        return window[1] - window[0] <= 1e9 * seconds
-    # The log lacks that line if the program closes its standard error at exit, as xz does.
+    trace = facts.recording("perfetto")
+    if trace and trace.health.tracing_stopped and window[1] > trace.health.tracing_stopped:
+        return False
     spans = next((one.recording for one in facts.sources if not one.threads_merged), case.recording).spans
     is_own = spans.having("name", name.__eq__) & spans.having("category", "host".__eq__)
+    if (seconds := facts.run.once(_seconds_logged_after, f"'{name}' was not stopped")) is not None:
+        # A span that starts after the profile's end shows that the profile is too short, which is another fault.
+        same_thread = spans[np.isin(spans.lane, spans.lane[is_own]) | spans.having("category", is_sampled)]
+        return window[1] - window[0] <= 1e9 * seconds and not (same_thread.start > window[0]).any()
+    # The log lacks that line if the program closes its standard error at exit, as xz does.
     if not is_own.any() or not (_mode_can_leave_it_open(spans, facts) or _has_a_path_and_a_cut_log(name, facts)):
         return False
     if (spans[~is_own].end > window[0]).any():

@@ -1,33 +1,26 @@
-"""Recognises the known defects that a program's region names, signals, locks or child processes provoke."""
-
-from pathlib import Path
-
-import numpy as np
+"""Recognises the known defects that a program's overlapping regions, signals or locks provoke."""
 
 from harness.checks.defects.case import Case
+from harness.checks.defects.expected_calls import Call, closed_newest_first, overlaps_swap_ends
 from harness.profiler.settings import is_on
-from harness.run.discovery import number_in
 from harness.run.log_patterns import first_match
-from harness.run.totals import names_in
 
 
-def has_an_empty_name(case: Case) -> bool:
-    """True if the ledger lists a region with an empty name."""
-    return any("" in names_in(ledger.threads) for ledger in case.facts.run.ledgers)
-
-
-def is_of_user_regions_in_a_trace(case: Case) -> bool:
-    trace = case.recording
-    return trace.format == "perfetto" and bool(trace.spans.having("category", "user".__eq__).any())
+def user_regions_swap_ends(case: Case) -> bool:
+    return case.recording.format == "perfetto" and overlaps_swap_ends(case, "user")
 
 
 def have_each_others_ends(case: Case) -> bool:
-    """True if the regions that differ have the same set of end times in the trace and the database."""
+    """True if the trace's end times are the database's, with each end closing the newest open region of its thread."""
     trace, database = case.side("trace"), case.side("database")
     if not (trace and database):
         return False
     wrong = case.violation.wrong
-    return np.array_equal(np.sort(trace[0].end[wrong]), np.sort(database[0].end[wrong]))
+    threads, starts = trace[0].spans.lane[wrong].tolist(), trace[0].spans.start[wrong].tolist()
+    stored = zip(threads, starts, database[0].end[wrong].tolist(), strict=True)
+    closed, _ = closed_newest_first(Call("", thread, (start, start), (end, end)) for thread, start, end in stored)
+    traced = zip(threads, starts, trace[0].end[wrong].tolist(), strict=True)
+    return {(call.thread, call.start[0], call.end[0]) for call in closed} == set(traced)
 
 
 def waits_for_the_cache_lock(case: Case) -> bool:
@@ -49,18 +42,3 @@ def hangs_after_its_own_signal(case: Case) -> bool:
 def exits_on_a_closed_sample_file(case: Case) -> bool:
     """True if the log line that explains the exit status is the profiler's complaint about its file of samples."""
     return "temporary file for offloading buffer is in an invalid state" in (case.finding.subject or "")
-
-
-def is_of_a_forked_child(case: Case) -> bool:
-    """True if the files are named after a child process, and have records with the thread id of its parent."""
-    parents = {ledger.pid: ledger.parent for ledger in case.facts.run.ledgers if ledger.parent}
-    return any(
-        parents.get(number_in(one.path) or 0) in np.append(one.spans.thread, one.marks.thread)
-        for one in case.facts.recordings
-    )
-
-
-def repeats_its_parent(case: Case) -> bool:
-    """True if the file whose events are those of another file belongs to a child process."""
-    children = {ledger.pid for ledger in case.facts.run.ledgers if ledger.parent}
-    return number_in(Path(case.finding.artifact or "")) in children

@@ -1,26 +1,54 @@
 """The patterns of the defects that disturb ROCTx ranges."""
 
-from collections.abc import Iterable
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from harness.checks.defects.case import Case
+from harness.checks.defects.expected_calls import lacks_only, overlaps_swap_ends
 from harness.model.domains import BY_NAME
 from harness.profiler.names import ENDS_OF_RANGES
 from harness.profiler.plan_step import PlanStep
 from harness.profiler.reports import Profile, calls_by_name
 from harness.profiler.spans import Spans
-from harness.run.log_patterns import first_match, own_lines
+from harness.run.log_patterns import own_lines
+from harness.run.profiles import trees_of
 from harness.run.totals import counts_in, names_in, tree_of
 
-
-def stop_ignores_id(case: Case) -> bool:
-    return case.recording.tool == "rocprof-sys" and len(_markers(case)) > 0
+_NOT_STOPPED = re.compile(r"with label '(.*)' was not stopped")
 
 
-def stop_was_refused(case: Case) -> bool:
-    """True if the profiler logged that it dropped a range. The regions inside that range then lose their parent."""
-    return first_match(["roctxRangeStop does not have corresponding"], own_lines(case.facts.run)) is not None
+def ranges_swap_ends(case: Case) -> bool:
+    return case.recording.tool == "rocprof-sys" and overlaps_swap_ends(case, "marker")
+
+
+def lacks_handed_over_ranges(case: Case) -> bool:
+    """True if the only regions that the file lacks are the ranges that the plan stops on another thread."""
+    names = {step.name for step in _all_steps(case.facts.preset.plan or ()) if step.do == "roctx-handover"}
+    ledger = case.facts.ledger
+    if not (names and ledger and _refused_stops(case)) or case.recording.report:
+        return False
+    return lacks_only(names, ledger, case.recording, case.facts)
+
+
+def profile_has_refused_ranges(case: Case) -> bool:
+    """True if the counts differ only because the profile has each range whose stop the profiler refused."""
+    trace = case.facts.recording("perfetto")
+    assert trace
+    differing, traced = set((case.finding.subject or "").split()), Counter(trace.spans.count_by("name"))
+    never_stopped = {match[1] for match in map(_NOT_STOPPED.search, own_lines(case.facts.run)) if match}
+    for _, _, tree in trees_of(trace, case.facts):
+        surplus = calls_by_name(tree) - traced
+        lost = {name: surplus[name] for name in never_stopped & surplus.keys() if name not in ENDS_OF_RANGES}
+        if differing == set(" ".join(lost).split()) and sum(lost.values()) <= _refused_stops(case):
+            return True
+    return False
+
+
+def _refused_stops(case: Case) -> int:
+    return sum("roctxRangeStop does not have corresponding" in line for line in own_lines(case.facts.run))
 
 
 def nested_in_ended_ranges(case: Case) -> bool:
@@ -30,13 +58,15 @@ def nested_in_ended_ranges(case: Case) -> bool:
         return False
     found = calls_by_name(profile.trees["wall_clock"][0])
     expected = (counts_in([tree_of(ledger.threads)]) for ledger in ledgers)
-    return any(name in found for name in ENDS_OF_RANGES) and any(one and one <= found for one in expected)
+    return any(name in found for name in ENDS_OF_RANGES) and any(
+        counts and all(found[name] == count for name, count in counts.items()) for counts in expected
+    )
 
 
 def pause_ignored(case: Case) -> bool:
     """The markers that the ledger lacks are those of the plan's pauses."""
     plan, ledger = case.facts.preset.plan or (), case.facts.ledger
-    paused = {name for step in plan if step.do == "pause" for name in _names_in(step.steps)}
+    paused = {inner.name for step in plan if step.do == "pause" for inner in _all_steps(step.steps)}
     unlisted = _markers(case).count_by("name").keys() - names_in(ledger.threads if ledger else ())
     return bool(unlisted) and unlisted <= paused
 
@@ -60,8 +90,10 @@ def _markers(case: Case) -> Spans:
     return case.facts.source(case.recording).table(BY_NAME["marker"]).spans
 
 
-def _names_in(steps: Iterable[PlanStep]) -> set[str]:
-    return {name for step in steps for name in (step.name, *_names_in(step.steps))}
+def _all_steps(steps: Iterable[PlanStep]) -> Iterator[PlanStep]:
+    for step in steps:
+        yield step
+        yield from _all_steps(step.steps)
 
 
 def only_annotation_has_end(case: Case) -> bool:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from harness.checks.defects import (
     counters,
+    empty_names,
+    forks,
     gpu_work,
     libraries,
     open_spans,
@@ -62,10 +64,12 @@ class Match(NamedTuple):
 
 # A fault is attributed to the first row that explains it and whose defect this profiler version has.
 MATCHES = (
+    Match("fork-repeats-parent", "process-id-equal", forks.has_parents_process_id, _always),
+    Match("fork-repeats-parent", "*-thread-equal annotated-thread", forks.has_parents_thread_id, _always),
     Match(
         "fork-repeats-parent",
-        "process-id-equal *-thread-equal annotated-thread threads-apart region-total region-in-ledger call-tree",
-        programs.is_of_a_forked_child,
+        "threads-apart region-total region-in-ledger call-tree",
+        forks.has_parents_regions,
         _always,
     ),
     Match(
@@ -148,17 +152,16 @@ MATCHES = (
     Match("shmem-arguments-unrecorded", "arguments-recorded", lambda case: case.finding.subject == "shmem", _always),
     Match("roctx-start-lost", "call-tree region-times overlap-times", roctx.starts_at_its_end, _always),
     Match("roctx-pause-ignored", "region-in-ledger", roctx.pause_ignored, _always),
-    Match("roctx-stop-ignores-id", "overlap-times", roctx.stop_ignores_id, _always),
-    Match("roctx-stop-ignores-id", "call-tree profile-counts", roctx.stop_was_refused, _always),
+    Match("roctx-stop-ignores-id", "overlap-times", roctx.ranges_swap_ends, _always),
+    Match("roctx-stop-ignores-id", "call-tree", roctx.lacks_handed_over_ranges, _always),
+    Match("roctx-stop-ignores-id", "profile-counts", roctx.profile_has_refused_ranges, _always),
     Match("roctx-stop-ignores-id", "range-stop-matched"),
     Match("roctx-overlap-on-one-track", "overlap-times", roctx.only_annotation_has_end, _always),
-    Match("user-overlap-on-one-track", "overlap-times", programs.is_of_user_regions_in_a_trace, _always),
-    Match(
-        "empty-name-ends-another",
-        "call-tree region-times program-region file-linked",
-        programs.has_an_empty_name,
-        _always,
-    ),
+    Match("user-overlap-on-one-track", "overlap-times", programs.user_regions_swap_ends, _always),
+    Match("empty-name-ends-another", "call-tree region-times", empty_names.changes_the_regions, _always),
+    Match("empty-name-ends-another", "program-region", empty_names.ends_the_program_early, _always),
+    Match("empty-name-ends-another", "profile-totals", empty_names.shortens_a_total, _always),
+    Match("empty-name-ends-another", "file-linked", empty_names.leaves_unmatched_ends, _always),
     Match("roctx-ends-profiled", "call-tree", roctx.nested_in_ended_ranges, _always),
     # Profiles
     Match("roctx-ends-profiled", "profile-ranges"),
@@ -181,7 +184,7 @@ MATCHES = (
     Match("cpu-counters-whole", "reading-fraction", lambda case: not counters.is_of_a_database(case), _always),
     # Files and processes
     Match("cached-merge-broken", "merged-size", _settings_ask_for_a_cached_trace),
-    Match("fork-repeats-parent", "own-events", programs.repeats_its_parent, _always),
+    Match("fork-repeats-parent", "own-events", forks.is_copy_of_parents_file, _always),
     Match("lock-tracing-deadlocks", "ends-in-time", programs.waits_for_the_cache_lock, _always),
     Match("signal-handler-deadlocks", "ends-in-time", programs.hangs_after_its_own_signal, _always),
     Match("children-unrecorded", "child-recorded"),

@@ -111,7 +111,15 @@ def health_of(scan: Scan, strings: Sequence[str], of_tracks: Iterable[Finding]) 
     scanner = scan.scanner
     faults = (*_ending(scan), *_cut_members(scanner.sessions()), *_findings(scanner, strings), *of_tracks)
     has_end_marker = any(session.from_service for session in scanner.sessions()[-1:])
-    return Health(faults, readable=scanner.packets > 0, unread=_unread(scanner), has_end_marker=has_end_marker)
+    unmatched = scanner.findings().get("end_without_begin")
+    return Health(
+        faults,
+        readable=scanner.packets > 0,
+        unread=_unread(scanner),
+        unmatched_ends=unmatched.count if unmatched else 0,
+        tracing_stopped=max((one.disabled for one in scanner.sessions() if one.disabled), default=None),
+        has_end_marker=has_end_marker,
+    )
 
 
 def _ending(scan: Scan) -> Iterator[Finding]:
