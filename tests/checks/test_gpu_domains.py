@@ -1,6 +1,5 @@
 """ROCTx, graphs, memory, streams and RCCL, on recordings of the real profilers."""
 
-
 import pytest
 from support import edit_database, edit_json, said, writable_copy
 from sweeps import survivors_in_a_sample

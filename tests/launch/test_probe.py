@@ -11,7 +11,7 @@ from harness.errors import HarnessError
 from harness.launch import smi
 from harness.launch.collectors import choose
 from harness.launch.machine import probe
-from harness.launch.plan import Profiler, obstacle
+from harness.launch.plan import Profiler, early_skip
 from harness.launch.process import ToolError
 from harness.launch.runtime import Runtime, ask_runtime, disagreements
 from harness.launch.topology import SYSFS
@@ -140,10 +140,10 @@ def test_a_probe_that_broke_is_an_error(damage):
 def test_each_obstacle_says_what_to_do():
     root = root_of()
     collection = choose(Preset(), Options(), probe(root, {}), {})
-    skip = obstacle(Preset(min_gpus=1), Options(), probe(root, {}), None, {}, collection)
+    skip = early_skip(Preset(min_gpus=1), Options(), probe(root, {}), None, {}, collection)
     assert (skip.reason, "--launcher" in skip.message) == ("no-profiler", True)
     (root / "dev/kfd").unlink()
-    skip = obstacle(Preset(min_gpus=1), Options(), probe(root, {}), None, {}, collection)
+    skip = early_skip(Preset(min_gpus=1), Options(), probe(root, {}), None, {}, collection)
     assert (skip.reason, "--device /dev/kfd" in skip.message) == ("no-gpu", True)
 
 
