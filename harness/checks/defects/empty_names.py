@@ -1,6 +1,6 @@
 """Recognises the known defect in which a region with an empty name is lost, and its end event closes another region."""
 
-from harness.checks.cpu_ledgers.regions import CLOCK_GRAIN_NS, clock_offset, spans_named, with_marks
+from harness.checks.cpu_ledgers.regions import CLOCK_RESOLUTION_NS, clock_offset, spans_named, with_marks
 from harness.checks.defects.case import Case
 from harness.checks.defects.expected_calls import Call, are_recorded, calls_in, closed_newest_first, lacks_only
 from harness.checks.timeline import program_region
@@ -30,8 +30,8 @@ def ends_the_program_early(case: Case) -> bool:
         return False
     start, end = (time - clock_offset(ledger.threads, case.recording) for time in program)
     surplus = [call.end for call in _in_a_legacy_trace(ledger, case)[1] if call.thread == ledger.pid]
-    return start <= ledger.started + CLOCK_GRAIN_NS and any(
-        earliest - CLOCK_GRAIN_NS <= end <= latest + CLOCK_GRAIN_NS for earliest, latest in surplus[:1]
+    return start <= ledger.started + CLOCK_RESOLUTION_NS and any(
+        earliest - CLOCK_RESOLUTION_NS <= end <= latest + CLOCK_RESOLUTION_NS for earliest, latest in surplus[:1]
     )
 
 

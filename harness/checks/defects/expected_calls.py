@@ -83,7 +83,7 @@ def are_recorded(calls: Sequence[Call], spans: Spans, offset: int = 0) -> bool:
         for times, intervals in ((found.start, [one.start for one in own]), (found.end, [one.end for one in own])):
             earliest, latest = np.sort(intervals, axis=0).T
             times = np.sort(times) - offset
-            if (np.maximum(earliest - times, times - latest) > regions.CLOCK_GRAIN_NS).any():
+            if (np.maximum(earliest - times, times - latest) > regions.CLOCK_RESOLUTION_NS).any():
                 return False
     return True
 
@@ -118,11 +118,11 @@ def lacks_only(names: Collection[str], ledger: Ledger, recording: Recording, fac
     """True if the file's call trees and times match the ledger's once the named regions are removed from the ledger."""
     threads = [_without(names, thread) for thread in ledger.threads]
     if isinstance(recording.report, Profile):
-        return not any(regions.against_profile(threads, recording.report.trees["wall_clock"][0]))
+        return not any(regions.compare_profile(threads, recording.report.trees["wall_clock"][0]))
     recording = regions.with_marks(recording)
     return not len(regions.spans_named(recording, names)) and not any(
         outcome.invariant in ("call-tree", "region-times") if isinstance(outcome, Finding) else outcome.wrong.any()
-        for outcome in regions.against_timeline(ledger, threads, recording, facts)
+        for outcome in regions.compare_timeline(ledger, threads, recording, facts)
     )
 
 

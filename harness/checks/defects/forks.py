@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.checks.cpu_ledgers.regions import clock_offset, invented, spans_named, with_marks
+from harness.checks.cpu_ledgers.regions import check_no_extra_regions, clock_offset, spans_named, with_marks
 from harness.checks.defects.case import Case
 from harness.checks.defects.expected_calls import are_recorded, calls_in
 from harness.profiler.details import Mask
@@ -41,7 +41,7 @@ def has_parents_regions(case: Case) -> bool:
     is_own = spans.start - offset >= child.started
     before_the_fork = Counter(call.name for call in calls_in(parent, case.facts) if call.start[0] < child.started)
     return (
-        not any(invented(threads, recording))
+        not any(check_no_extra_regions(threads, recording))
         and Counter(spans[~is_own].count_by("name")) <= before_the_fork
         and are_recorded(calls_in(child, case.facts), spans[is_own], offset)
     )
