@@ -92,7 +92,7 @@ def test_every_two_values_meet_unless_they_are_forbidden_together():
 
 
 def test_features_that_cannot_give_a_program_are_a_wrong_call():
-    with pytest.raises(UsageError, match="add regions or kernels"):
+    with pytest.raises(UsageError, match="add the feature regions or kernels"):
         programs(Target("rocprofv3"), 1, features=["locks"])
 
 
