@@ -1,4 +1,7 @@
-"""The harness's own share of the CPU time of a campaign. Arguments go to `rocprof-harness fuzz`, as in `--count 50`."""
+"""Measures the share of a fuzz campaign's CPU time that the harness itself uses.
+
+The arguments, such as `--count 50`, are passed to `rocprof-harness fuzz`.
+"""
 
 import json
 import os
@@ -7,11 +10,11 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-UNDER_THE_MOCK = ("--simulate", "--seed", "1", "--count", "200")
+MOCK_CAMPAIGN = ("--simulate", "--seed", "1", "--count", "200")
 
 
 def own_share(command: Path, *flags: str) -> tuple[float, float]:
-    """The CPU seconds of all processes, and the share that went to neither the profiler nor the program."""
+    """Runs a fuzz campaign. Returns the CPU seconds of all its processes, and the fraction that the harness used."""
 
     def campaign(*words: str) -> dict:
         done = subprocess.run([command, "fuzz", "--json", "--out", out, *words], stdout=subprocess.PIPE, check=True)
@@ -21,7 +24,7 @@ def own_share(command: Path, *flags: str) -> tuple[float, float]:
         return os.times().children_user + os.times().children_system
 
     with TemporaryDirectory() as out:
-        campaign(*flags, "--count", "1")  # this builds the interpreter
+        campaign(*flags, "--count", "1")  # The first campaign builds the workload, which must not be timed.
         before = children_seconds()
         launches = campaign(*flags)["launch_cpu_seconds"]
     total = children_seconds() - before
@@ -29,5 +32,5 @@ def own_share(command: Path, *flags: str) -> tuple[float, float]:
 
 
 if __name__ == "__main__":
-    seconds, share = own_share(Path(sys.executable).with_name("rocprof-harness"), *sys.argv[1:] or UNDER_THE_MOCK)
-    print(f"{seconds:.1f} s of CPU time, of which the harness took {share:.0%}")
+    seconds, share = own_share(Path(sys.executable).with_name("rocprof-harness"), *sys.argv[1:] or MOCK_CAMPAIGN)
+    print(f"The campaign took {seconds:.1f} s of CPU time, and the harness itself used {share:.0%} of it.")

@@ -23,7 +23,7 @@ SMALL_ROUNDS, LARGE_ROUNDS = 5, 2
 
 
 class Tools(NamedTuple):
-    """The paths of the other tools. The names are those of the flags."""
+    """The paths of the tools that the harness is compared with. Each field is named after its command-line flag."""
 
     trace_processor: Path | None
     upstream_tests: Path | None
@@ -38,20 +38,23 @@ class Input(NamedTuple):
 class Task(NamedTuple):
     title: str
     commands: Callable[[Tools, Path], tuple[Command, Command]]
-    """Returns our command and the other tool's, for an input."""
+    """Takes an input's path, and returns the harness's command and the other tool's command."""
     needs: tuple[str, ...]
     inputs: tuple[Input, ...]
 
 
 def _sql_file(name: str, statement: str) -> Path:
-    """Writes the statement to a file, since older trace processors take none on the command line."""
+    """Writes the statement to a file, because older trace processors do not accept SQL on the command line."""
     path = inputs.CACHE / f"{name}.sql"
     path.write_text(statement, encoding="utf-8")
     return path
 
 
 def _rule_files(tools: Tools) -> list[Path]:
-    """Copies upstream's rules without `requires`, which makes its script skip a query on a machine with no GPU."""
+    """Copies upstream's rule files without their `requires` keys.
+
+    On a machine with no GPU, upstream's script would skip each query that has this key.
+    """
     copies = []
     for file in sorted((tools.upstream_tests / RULES).glob("*.json")):
         rules = json.loads(file.read_bytes(), object_hook=lambda item: {k: item[k] for k in item if k != "requires"})
@@ -61,7 +64,7 @@ def _rule_files(tools: Tools) -> list[Path]:
 
 
 def _script(tools: Tools, name: str) -> Command:
-    # Its bytecode is cached, as ours is, but outside the user's checkout.
+    # The script's imports get cached bytecode too, but the cache is kept outside upstream's checkout.
     return PYTHON, "-X", f"pycache_prefix={inputs.CACHE / 'bytecode'}", tools.upstream_tests / name
 
 
@@ -96,7 +99,7 @@ def _whole_test(tools: Tools, run: Path) -> tuple[Command, Command]:
 
 
 def _runs(file: str = "") -> tuple[Input, Input]:
-    """Returns a small and a large gpu-connect run, or one file of each."""
+    """Returns a small and a large gpu-connect run as inputs. If `file` is given, each input is only that file."""
     # The small run is a copy, since upstream's script opens a database for writing.
     return (
         Input("A real run", lambda: inputs.runs(1)[0] / file, SMALL_ROUNDS),

@@ -1,4 +1,4 @@
-"""The benchmark's input files. Each is made once, in .cache/bench."""
+"""Generates the benchmark's input files, and caches them in .cache/bench."""
 
 import shutil
 import subprocess

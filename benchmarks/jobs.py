@@ -1,6 +1,6 @@
 """Times `validate --rules 'cpu/*'` with several jobs and with one, under the real profiler that is on the PATH.
 
-Any other argument goes to `validate`. The exit code is 1 if the target is missed or a call does not pass.
+Other arguments are passed to `validate`. The exit code is 1 if the speed-up misses its target or `validate` fails.
 """
 
 import argparse
@@ -14,12 +14,12 @@ import time
 from pathlib import Path
 
 TARGET = 0.6
-"""The largest share of the time of one job."""
+"""With several jobs, `validate` may take at most this fraction of its time with one job."""
 VALIDATE = Path(sys.executable).with_name("validate")
 
 
 def timed(arguments: list[str], jobs: int) -> tuple[float, set[str]]:
-    """The seconds of one call, and the titles of the launches that it did not skip."""
+    """Runs `validate` once. Returns the elapsed seconds, and the titles of the launches that were not skipped."""
     with tempfile.TemporaryDirectory() as out:
         result = Path(out, "result.json")
         command = [str(VALIDATE), f"--jobs={jobs}", f"--out={out}/runs", f"--json={result}", *arguments]
@@ -37,19 +37,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--rules", default="cpu/*")
     parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=3, help="How often each of the two calls is timed.")
+    parser.add_argument("--rounds", type=int, default=3, help="The number of timed runs for each value of --jobs.")
     options, others = parser.parse_known_args()
     if options.jobs < 2 or options.rounds < 1:
         parser.error("--jobs must be at least 2, and --rounds at least 1")
     arguments = [f"--rules={options.rules}", "--allow-known-defects", *others]
-    print("The first call builds the workloads and learns the launches' durations. It does not count.")
+    print("The first run is a warm-up. It builds the workloads and records how long each launch takes.")
     _, expected = timed(arguments, options.jobs)
     seconds: dict[int, list[float]] = {1: [], options.jobs: []}
     for jobs in [*seconds] * options.rounds:
         took, launched = timed(arguments, jobs)
         seconds[jobs].append(took)
         if launched != expected:
-            sys.exit(f"Expected --jobs {jobs} to make the launches of the first call, but it made others")
+            sys.exit(f"Expected --jobs {jobs} to run the same launches as the warm-up, but they differ")
     one, several = map(statistics.median, seconds.values())
     print(
         f"On {len(os.sched_getaffinity(0))} cores, --jobs {options.jobs} takes {several:.1f} s and --jobs 1 takes "

@@ -1,4 +1,7 @@
-"""Lengthens a gpu-connect run by repeating its polls, in both files: make_samples.py OUT RUN POLLS"""
+"""Lengthens a gpu-connect run by repeating the samples in its trace and its database.
+
+Usage: make_samples.py OUT RUN POLLS
+"""
 
 import math
 import shutil
@@ -9,13 +12,13 @@ from pathlib import Path
 
 import numpy as np
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
-from template import COUNTER, END, Template, blank
+from template import COUNTER, END, Template, placeholder
 
 TRACE, DATABASE = "perfetto-trace.proto", "rocpd.db"
 POLL_NS = 20_000_000
 ACCUMULATORS = ("Data", "Acc")
 
-# Each repeat follows the last in time, and its accumulators go on from where the last one's stopped.
+# Each repeat starts after the previous one ends, and the running totals continue from their previous values.
 SCRIPT = """
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
@@ -39,7 +42,7 @@ UPDATE rocpd_region{suffix} SET end = end + {repeats} * {period} WHERE end = (SE
 
 
 def lengthen_database(path: Path, polls: int) -> tuple[int, int]:
-    """Gives the number of repeats, and the length of one."""
+    """Repeats the samples until there are `polls` polls. Returns the number of repeats and their period in ns."""
     with closing(sqlite3.connect(path)) as database:
         [[own_polls, period, events, suffix]] = database.execute(
             "SELECT COUNT(DISTINCT timestamp), MAX(timestamp) - MIN(timestamp) + ?,"
@@ -69,8 +72,9 @@ def lengthen_trace(path: Path, repeats: int, period: int) -> None:
         if any(word in name for word in ACCUMULATORS):
             steps[tracks == track] = np.ptp(values[tracks == track])
 
-    track_mark, time_mark, value_mark = blank(), blank(), blank()
-    small_ids = {int(track): number for number, track in enumerate(np.unique(tracks), 1)}  # a template's are narrow
+    track_mark, time_mark, value_mark = placeholder(), placeholder(), placeholder()
+    # A template cannot store a 64-bit track id in its 7-byte varint.
+    small_ids = {int(track): number for number, track in enumerate(np.unique(tracks), 1)}
     event = {"type": COUNTER, "track_uuid": track_mark, "double_counter_value": value_mark}
     sequence = {"trusted_packet_sequence_id": samples[0].trusted_packet_sequence_id, "sequence_flags": 2}
     template = Template([{**sequence, "timestamp": time_mark, "track_event": event}])

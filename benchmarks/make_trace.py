@@ -1,32 +1,36 @@
-"""Writes a large trace of eight threads: make_trace.py OUT SLICES SHAPE
+"""Writes a large synthetic trace with eight threads.
 
-`bare` has HIP calls with few annotations, about 48 bytes a slice. `calls` annotates them as the legacy writer does,
-about 250 bytes a slice. `work` gives each launch its kernel and each copy call its copy, too. `kernels` is the same,
-with 20,000 kernel names in place of one.
+Usage: make_trace.py OUT SLICES SHAPE
+
+SHAPE selects the content:
+- `bare` has HIP calls with no annotations, and takes about 48 bytes per slice.
+- `calls` annotates the HIP calls as a legacy trace does, and takes about 250 bytes per slice.
+- `work` adds a kernel dispatch for each launch call, and a memory copy for each copy call.
+- `kernels` is like `work`, but has 20,000 different kernel names.
 """
 
 import sys
 from pathlib import Path
 
 import numpy as np
-from template import BEGIN, END, Packet, Template, blank, encode
+from template import BEGIN, END, Packet, Template, encode, placeholder
 
 THREADS = 8
-ROUNDS_A_TURN = 500
-START_NS, STEP_NS, STEPS_A_ROUND = 1 << 44, 5_000, 10
-TIMES = [blank() for _ in range(STEPS_A_ROUND)]
-LAUNCH, COPY, WAIT = IDS = [blank() for _ in range(3)]
+ROUNDS_PER_BATCH = 500
+START_NS, STEP_NS, STEPS_PER_ROUND = 1 << 44, 5_000, 10
+TIMES = [placeholder() for _ in range(STEPS_PER_ROUND)]
+LAUNCH, COPY, WAIT = IDS = [placeholder() for _ in range(3)]
 CALL, KERNEL, TRANSFER = CATEGORIES = "rocm_hip_api", "rocm_kernel_dispatch", "rocm_memory_copy"
 NAMES = "hipLaunchKernel", "hipMemcpyAsync", "hipStreamSynchronize", "step", "MEMORY_COPY_HOST_TO_DEVICE"
 KERNEL_TRACKS, COPY_TRACKS, PROCESS_TRACK = 100, 200, 300
-KERNEL_NAMES, KERNEL_NAME = 20_000, blank()
+KERNEL_NAMES, KERNEL_NAME = 20_000, placeholder()
 
 Arguments = dict[str, int | str]
 NOTES: Arguments = {"parent_stack_id": 0, "external_id": 0}
 
 
 def kernel_names(shape: str) -> list[str]:
-    """Instances of 200 templates, as a library of matrix kernels has them."""
+    """Returns the names for the shape `kernels`. They are instances of 200 C++ templates, as in a BLAS library."""
     count = KERNEL_NAMES if shape == "kernels" else 0
     return [f"void blas::gemm_{number % 200}<float, {number}>(float const*, float*, int)" for number in range(count)]
 
@@ -97,13 +101,13 @@ def annotated(arguments: Arguments) -> Packet:
 def write(path: Path, slices: int, shape: str) -> None:
     threads = range(1, THREADS + 1)
     templates = {thread: Template(one_round(thread, shape)) for thread in threads}
-    slices_a_round = len(one_round(1, shape)) // 2
+    slices_per_round = len(one_round(1, shape)) // 2
     with path.open("wb") as out:
         out.writelines(encode(opening(thread, shape)) for thread in threads)
-        for first in range(0, slices // slices_a_round // THREADS, ROUNDS_A_TURN):
-            rounds = first + np.arange(ROUNDS_A_TURN)
+        for first in range(0, slices // slices_per_round // THREADS, ROUNDS_PER_BATCH):
+            rounds = first + np.arange(ROUNDS_PER_BATCH)
             for thread, template in templates.items():
-                starts = START_NS + rounds * STEPS_A_ROUND * STEP_NS + thread
+                starts = START_NS + rounds * STEPS_PER_ROUND * STEP_NS + thread
                 times = {mark: starts + step * STEP_NS for step, mark in enumerate(TIMES)}
                 ids = {mark: (rounds * len(IDS) + call) * THREADS + thread for call, mark in enumerate(IDS)}
                 names = {KERNEL_NAME: len(NAMES) + 1 + (rounds * THREADS + thread) % KERNEL_NAMES}

@@ -28,8 +28,8 @@ class Cost(NamedTuple):
 
 
 def attempt(command: Command) -> tuple[Cost, str | None]:
-    """Returns the command's cost, and its output if it failed."""
-    # An installed package has its bytecode, so a checkout may keep its own.
+    """Runs the command and returns its cost. The second value is its output if it failed, and None otherwise."""
+    # An installed package has compiled bytecode, so the checkout is allowed to cache its bytecode too.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     with tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
@@ -44,19 +44,19 @@ def attempt(command: Command) -> tuple[Cost, str | None]:
 def measure(command: Command) -> Cost:
     cost, failure = attempt(command)
     if failure is not None:
-        sys.exit(f"{' '.join(map(str, command))} failed, so its time means nothing:\n{failure}")
+        sys.exit(f"{' '.join(map(str, command))} failed, so it cannot be timed. It printed:\n{failure}")
     return cost
 
 
 def best(rounds: int, *commands: Command, cpu: bool) -> list[Cost]:
-    """Returns each command's fastest run. They take turns, so that a slow spell of the machine affects them alike."""
+    """Returns each command's fastest run. The commands alternate, so that a slow period affects them equally."""
     costs = [[measure(command).timed_by(cpu) for command in commands] for _ in range(rounds)]
     return [min(column) for column in zip(*costs, strict=True)]
 
 
-def under_the_cap(command: Command, cpu: bool) -> Cost | None:
-    """Returns None if the command runs out of memory. The cap is on address space, as `ulimit -v` sets it."""
+def with_memory_limit(command: Command, cpu: bool) -> Cost | None:
+    """Runs the command with 2 GB of address space, and returns its cost. Returns None if it runs out of memory."""
     cost, failure = attempt(["prlimit", f"--as={CAP_BYTES}", *command])
     if failure is not None and not any(words in failure for words in ("memory", "Unable to allocate")):
-        sys.exit(f"{' '.join(map(str, command))} failed, and not for lack of memory:\n{failure}")
+        sys.exit(f"{' '.join(map(str, command))} failed for a reason other than memory. It printed:\n{failure}")
     return cost.timed_by(cpu) if failure is None else None

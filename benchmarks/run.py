@@ -1,4 +1,4 @@
-"""Measures this checkout, and rewrites the tables of the manual's page on performance."""
+"""Runs the benchmarks on this checkout, and rewrites the tables in docs/reference/performance.md."""
 
 import argparse
 import os
@@ -13,7 +13,10 @@ TABLES = "comparisons", "scale", "capped"
 
 
 def native_program(text: str) -> Path:
-    """Refuses a script, which would download the trace processor or run its slower WebAssembly build."""
+    """Returns the path of a native trace processor.
+
+    A script is refused, because it would download the trace processor or run the slower WebAssembly build.
+    """
     path = Path(text).resolve()
     if path.is_file() and os.access(path, os.X_OK):
         with path.open("rb") as file:
@@ -35,16 +38,30 @@ def upstream_folder(text: str) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--trace-processor", type=native_program, metavar="PATH", help="a native trace_processor_shell")
-    add("--upstream-tests", type=upstream_folder, metavar="DIR", help="the tests folder of rocprofiler-systems")
+    add(
+        "--trace-processor",
+        type=native_program,
+        metavar="PATH",
+        help="The native trace_processor_shell to compare with.",
+    )
+    add(
+        "--upstream-tests",
+        type=upstream_folder,
+        metavar="DIR",
+        help="The tests folder of rocprofiler-systems, which has the validator scripts to compare with.",
+    )
     add(
         "--only",
         nargs="+",
         choices=TABLES,
         default=TABLES,
-        help="measure these tables, and keep the others as they are",
+        help="Measure only these tables. The page's other tables are not changed.",
     )
-    add("--cpu-time", action="store_true", help="print CPU time, for a busy machine, and leave the page as it is")
+    add(
+        "--cpu-time",
+        action="store_true",
+        help="Print CPU times, which vary less on a busy machine, and do not change the page.",
+    )
     flags = parser.parse_args()
     tables = {
         "comparisons": comparisons.table(Tools(flags.trace_processor, flags.upstream_tests), flags.cpu_time),
@@ -55,7 +72,7 @@ def main() -> None:
         if (markdown := show(tables[name])) and not flags.cpu_time:
             rewrite(name, markdown)
         else:
-            print(f"The page keeps its last table of {name}.")
+            print(f"The table `{name}` in the manual was not changed.")
 
 
 if __name__ == "__main__":

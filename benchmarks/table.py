@@ -1,4 +1,4 @@
-"""The generated tables of the manual's page on performance."""
+"""Prints the benchmark's tables, and writes them into docs/reference/performance.md."""
 
 import os
 import platform
@@ -17,7 +17,7 @@ Row = Sequence[object]
 class Table(NamedTuple):
     head: Row
     rows: Iterable[Row]
-    """They are measured as they are read."""
+    """A generator that runs each row's benchmark when that row is requested."""
     notes: Sequence[str] = ()
 
 

@@ -1,4 +1,7 @@
-"""Repeats some packets with new numbers in them, far faster than protobuf could write each."""
+"""Writes many copies of a few Perfetto packets, with different numbers in each copy.
+
+Patching the encoded bytes is much faster than encoding every packet with protobuf.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
@@ -12,12 +15,12 @@ Packet = dict[str, Any]
 BEGIN, END, COUNTER = 1, 2, 4
 
 _VARINT_BYTES = 7
-_blanks = count(0x1A5B6C7D00000)
+_placeholders = count(0x1A5B6C7D00000)
 
 
-def blank() -> int:
-    """A number to put where a later one belongs: in a varint, a fixed64 or a double."""
-    return next(_blanks)
+def placeholder() -> int:
+    """Returns a unique number that marks a varint, fixed64 or double field for `Template.filled` to overwrite."""
+    return next(_placeholders)
 
 
 def encode(packets: Sequence[Packet]) -> bytes:
@@ -29,10 +32,10 @@ class Template:
         self.bytes = encode(packets)
 
     def filled(self, values: Mapping[int, NDArray[Any]]) -> bytes:
-        """One copy for each row of the columns, which are given by their blanks."""
+        """Returns many copies of the packets. `values` maps each placeholder to an array with one value per copy."""
         copies = np.tile(np.frombuffer(self.bytes, np.uint8), (len(next(iter(values.values()))), 1))
         for mark, column in values.items():
-            for wanted, written in zip(_forms(np.array([mark])), _forms(column), strict=True):
+            for wanted, written in zip(_encodings(np.array([mark])), _encodings(column), strict=True):
                 for start in self._places(wanted.tobytes()):
                     copies[:, start : start + written.shape[1]] = written
         return copies.tobytes()
@@ -44,11 +47,11 @@ class Template:
             start = self.bytes.find(wanted, start + 1)
 
 
-def _forms(numbers: NDArray[Any]) -> Iterator[NDArray[np.uint8]]:
-    """Each number's bytes as a varint of fixed width, a fixed64 and a double."""
-    whole = numbers.astype(np.int64)
-    varints = (whole[:, None] >> 7 * np.arange(_VARINT_BYTES) & 127 | 128).astype(np.uint8)
+def _encodings(numbers: NDArray[Any]) -> Iterator[NDArray[np.uint8]]:
+    """Yields the numbers in three encodings: as fixed-width varints, as fixed64 values and as doubles."""
+    integers = numbers.astype(np.int64)
+    varints = (integers[:, None] >> 7 * np.arange(_VARINT_BYTES) & 127 | 128).astype(np.uint8)
     varints[:, -1] &= 127
     yield varints
-    for column in (whole, numbers.astype(np.float64)):
+    for column in (integers, numbers.astype(np.float64)):
         yield column.view(np.uint8).reshape(-1, 8)

@@ -1,4 +1,4 @@
-// Plain CUDA and cuBLAS loops that share no code with the workloads: what the GPU gives with nothing in the way.
+// Measures the GPU's speed with plain CUDA and cuBLAS loops, which share no code with the workloads.
 #include <cublasLt.h>
 #include <cublas_v2.h>
 #include <cuda_bf16.h>
@@ -15,9 +15,9 @@
     }
 
 constexpr int N = 8192;
-constexpr size_t BYTES = size_t{512} << 20;  // of a copy, and of the largest matrix
+constexpr size_t BYTES = size_t{512} << 20;  // the size of each copy, and of the largest matrix
 
-// Repeats `work`, ten at a time, for two seconds.
+// Calls `work` in batches of ten for two seconds.
 template <class Work>
 void report(const char* name, double amount, Work work) {
     cudaEvent_t start, stop;
@@ -38,7 +38,7 @@ void report(const char* name, double amount, Work work) {
     std::printf("%s: %.2f\n", name, done / seconds / 1e9);
 }
 
-// Numbers like the stress test's, since a GPU's power, and so its clock, depends on the data.
+// The data resembles the stress test's, because the data affects a GPU's power draw and therefore its clock.
 template <class T>
 __global__ void fill(T* matrix, unsigned seed, int largest) {
     unsigned index = blockIdx.x * blockDim.x + threadIdx.x, mixed = (index + seed) * 2654435761u;

@@ -1,4 +1,4 @@
-"""Holds the ledger of a run on one GPU to what CUPTI recorded, and to the figures that the workload printed."""
+"""Compares the ledger of a single-GPU run with CUPTI's records, and with the measurements that the workload printed."""
 
 import re
 from collections import Counter, defaultdict
@@ -16,7 +16,7 @@ Figures = dict[str, list[float]]
 
 @dataclass
 class Work:
-    """Launches by kernel, and the runtime's copies by direction."""
+    """The number of launches of each kernel, and the number and total bytes of memory copies in each direction."""
 
     kernels: Counter[str] = field(default_factory=Counter)
     copies: Counter[str] = field(default_factory=Counter)
@@ -34,7 +34,10 @@ def entered_work(ledger: Ledger) -> Work:
 
 
 def recorded_work(log: str, ledger: Ledger) -> Work:
-    """From the lines of witness.cpp. The kernels of a library that the ledger names are left out."""
+    """Counts the kernels and copies in the log that witness.cpp wrote.
+
+    If the ledger names a library, such as cuBLAS, only the workload's own kernels are counted.
+    """
     sources = "".join(path.read_text() for path in APPS.rglob("*.[ch]pp"))
     ours = set(re.findall(r"__global__ void (\w+)", sources))
     work = Work()
@@ -48,7 +51,7 @@ def recorded_work(log: str, ledger: Ledger) -> Work:
 
 
 def plain_name(symbol: str) -> str:
-    """The last name of a mangled symbol, before its template arguments and parameters."""
+    """Returns the function name in a mangled symbol, without its namespace, template arguments and parameters."""
     name, rest = symbol, re.sub(r"^_ZN?", "", symbol)
     while length := re.match(r"\d+", rest):
         end = length.end() + int(length[0])
@@ -62,7 +65,7 @@ def work_differences(entered: Work, recorded: Work) -> list[str]:
         theirs = getattr(recorded, what)
         for key in sorted(ours | theirs):
             if ours[key] != theirs[key]:
-                found.append(f"{key}: {ours[key]:,} {what} in the ledger and {theirs[key]:,} by CUPTI")
+                found.append(f"{key}: the ledger has {ours[key]:,} {what}, but CUPTI recorded {theirs[key]:,}")
     return found
 
 
@@ -93,10 +96,13 @@ def figure_differences(entered: Figures, printed: Figures) -> list[str]:
     for title in sorted(entered | printed):
         ours, shown = sorted(entered.get(title, [])), sorted(printed.get(title, []))
         if len(ours) != len(shown) or not all(map(is_printed_as, ours, shown)):
-            found.append(f"{title}: {ours} in the ledger and {shown} printed")
+            found.append(f"{title}: the ledger has {ours}, but the workload printed {shown}")
     return found
 
 
 def is_printed_as(value: float, shown: float) -> bool:
-    """A workload prints two decimals, and enters nine digits."""
+    """True if the two values are equal apart from rounding.
+
+    A workload prints two decimals, and writes nine significant digits to its ledger.
+    """
     return abs(value - shown) <= 0.005 + 1e-8 * value

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Builds the workloads for an NVIDIA GPU, runs them, and prints the three tables of docs/reference/rule-sets.md.
 
-It needs CUDA 13 with nvcc, cuBLAS, CUPTI and ncu, CMake, and a GPU with FP8. It exits 1 if a workload fails, a figure
-misses its target, or a ledger differs from what CUPTI recorded or the workload printed.
+It needs CUDA 13 with nvcc, cuBLAS, CUPTI and ncu, CMake, and a GPU with FP8. It exits 1 if a workload fails or a
+measurement misses its target. It also exits 1 if a ledger differs from CUPTI's records or from the workload's output.
 Example: benchmarks/nvidia/measure.py --build build/nvidia
 """
 
@@ -23,13 +23,14 @@ HERE = Path(__file__).resolve().parent
 APPS = HERE.parent.parent / "apps"
 REPEATS = 3
 
-# The counterpart of each workload's AMD counter, and how many times the control's count the kernel's must be.
+# For each workload: the ncu metric that corresponds to its AMD counter, and the minimum ratio of that metric between
+# the workload's kernel and its control kernel.
 CONTRASTS = {
     "valu_heavy": ("smsp__inst_executed_pipe_fma.sum", 10),
     "salu_heavy": ("smsp__inst_executed_pipe_uniform.sum", 4),
     "lds_basic": ("smsp__inst_executed_op_shared_ld.sum", 10),
     "lds_conflicts": ("l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum", 10),
-    "smem": ("smsp__inst_executed_pipe_uniform.sum", 10),  # loose: it also counts address arithmetic
+    "smem": ("smsp__inst_executed_pipe_uniform.sum", 10),  # this also counts address arithmetic
     "flat_memory": ("smsp__inst_executed_op_generic_ld.sum", 10),
     "buffer_read": ("smsp__inst_executed_op_global_ld.sum", 10),
     "buffer_write": ("lts__t_sectors_op_write.sum", 10),
@@ -55,7 +56,9 @@ def figures(pattern: str, output: str) -> dict[str, float]:
 
 
 def measure_speeds(build: Path) -> dict[str, tuple[float, float, float]]:
-    """One round: {row: (the workload's figure, the bare loop's, the least share)}."""
+    """Runs each workload once. Maps each table row to the workload's speed, the bare loop's speed and their
+    minimum ratio.
+    """
     bare = figures(r"(\w+): (\S+)", run(build / "bare"))
     copies = figures(r"Average (\w+): (\S+)", run(build / "sdma-test/sdma-test"))
     local = {"A2A_LOCAL": "1", "NUM_GPU_DEVICES": "1", "NUM_ITERATIONS": "20", "NUM_SUBITERATIONS": "10"}
@@ -82,7 +85,7 @@ def print_speeds(build: Path) -> bool:
 
 
 def count(program: Path, metric: str) -> list[float]:
-    """The metric's mean over the launches of the kernel, and of its control."""
+    """Returns the metric's mean per launch, first for the workload's kernel and then for its control kernel."""
     output = run("ncu", "--csv", "--clock-control", "none", "--print-units", "base", "--metrics", metric, program)
     rows = list(csv.DictReader(line for line in output.splitlines() if line.startswith('"')))
     return [
@@ -104,7 +107,7 @@ def print_contrasts(build: Path) -> bool:
 
 
 def build_witness(build: Path) -> Path:
-    """Some installations keep CUPTI beside the other libraries, and some in extras."""
+    """Builds the library that logs CUPTI's records. CUPTI may be in CUDA's own folder or in `extras/CUPTI`."""
     steps = subprocess.run(["nvcc", "--dryrun", HERE / "witness.cpp"], capture_output=True, text=True).stderr
     cuda = Path(re.findall(r"TOP=(.+)", steps)[0])
     homes = [cuda, cuda / "extras/CUPTI"]
@@ -114,7 +117,7 @@ def build_witness(build: Path) -> Path:
 
 
 def run_witnessed(program: Path, witness: Path) -> tuple[ledgers.Ledger, str, str]:
-    """Its ledger, CUPTI's records and its output."""
+    """Runs the workload under CUPTI. Returns the workload's ledger, CUPTI's log and the workload's output."""
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "cupti.log")
         settings = {"CUDA_INJECTION64_PATH": str(witness), "WITNESS_LOG": str(log), "HARNESS_LEDGER_DIR": folder}
@@ -143,7 +146,9 @@ def print_ledgers(build: Path) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--build", type=Path, default=Path("build/nvidia"), help="the build folder (%(default)s)")
+    parser.add_argument(
+        "--build", type=Path, default=Path("build/nvidia"), help="The folder to build in. The default is %(default)s."
+    )
     build = parser.parse_args().build.resolve()
 
     print(run("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader").strip())

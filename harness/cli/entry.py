@@ -1,4 +1,7 @@
-"""Entry points of the installed commands. They import late, so that Ctrl-C during start-up prints no traceback."""
+"""Entry points of the installed commands.
+
+They import their modules inside a `try` block, so that Ctrl-C during start-up prints no traceback.
+"""
 
 import gc
 import io
@@ -49,7 +52,7 @@ class _Output(io.FileIO):
 
 
 def _stream(original: Any, descriptor: int) -> io.TextIOWrapper:
-    if original is None:  # closed, as by `>&-`; the next file to be opened would take its place
+    if original is None:  # The stream was closed, as by `>&-`. The next file opened must not get its descriptor.
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
     buffer = io.BufferedWriter(_Output(descriptor, "w", closefd=False))
     # Characters that an ASCII terminal cannot show are escaped, so that printing the verdict never fails.

@@ -1,4 +1,4 @@
-"""Imports a command's module with the least start-up time."""
+"""Imports a command's module as quickly as possible."""
 
 import gc
 import os
@@ -23,5 +23,5 @@ def load(module: str, name: str) -> Any:
         gc.freeze()
         gc.set_threshold(_GC_THRESHOLD)
         gc.enable()
-        if unset:  # a launched program must not inherit it
+        if unset:  # a launched program must not inherit the limit
             del os.environ[_BLAS_THREADS]

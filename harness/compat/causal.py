@@ -10,11 +10,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from harness.compat.common import exit_with, read_report, say
+from harness.compat.common import exit_with, print_lines, read_report
 from harness.errors import UsageError
 from harness.grouping import grouped
 from harness.profiler.experiments import Experiments, Prediction, predictions
-from harness.text import plain
+from harness.text import counted, plain
 
 NOT_VALIDATED = 255
 
@@ -26,7 +26,7 @@ class _Expectation(Struct, frozen=True):
     speedup: float
     tolerance: float
 
-    def is_about(self, one: Prediction) -> bool:
+    def matches(self, one: Prediction) -> bool:
         named = self.experiment.search(one.experiment) or self.experiment.search(one.experiment.rpartition("/")[2])
         return bool(named and self.point.search(one.point)) and one.virtual_speedup == self.virtual_speedup
 
@@ -38,24 +38,70 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="validate-causal-json",
-        description="Check the speed-ups that causal experiments predict. It stands in for validate-causal-json.py.",
+        description="Check the speed-ups that causal experiments predict. "
+        "This command replaces upstream's validate-causal-json.py.",
         epilog="Example:\n  validate-causal-json -n 0 -i causal/experiments.json -v slow_func iteration 20 20 5\n\n"
-        "Exit: 0 passed, 255 a prediction is off or absent, 1 a file cannot be used, 2 bad flag.",
+        "The exit code is 0 if the checks pass, and 255 if a prediction is missing or outside its tolerance.\n"
+        "It is 1 if a file cannot be read, and 2 if a flag is invalid.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("-i", "--input", type=Path, nargs="*", required=True, metavar="FILE", help="the experiments, which are pooled")
-    add("-e", "--experiments", default=".*", metavar="REGEX", help="keep these experiments")
-    add("-p", "--progress-points", default=".*", metavar="REGEX", help="keep these progress points")
-    add("-s", "--speedups", type=int, nargs="*", default=[], metavar="N", help="keep these virtual speed-ups")
-    add("-m", "--min-experiments", type=int, default=2, metavar="N", help="the fewest for a prediction")
-    add("-n", "--num-points", type=int, default=5, metavar="N", help="print code with this many virtual speed-ups")
-    add("--samples", type=float, default=95, metavar="PERCENT", help="print samples within this of the peak")
-    add("-d", "--stddev", type=float, default=1, metavar="N", help="multiplies each deviation")
     add(
-        "-v", "--validate", nargs="*", default=[], metavar="WORD", help="EXPERIMENT POINT VIRTUAL EXPECTED TOLERANCE..."
+        "-i",
+        "--input",
+        type=Path,
+        nargs="*",
+        required=True,
+        metavar="FILE",
+        help="The files to check. Their experiments are combined.",
     )
-    add("--ci", action="store_true", help="widen each tolerance by the deviation")
+    add("-e", "--experiments", default=".*", metavar="REGEX", help="Use only the experiments whose names match.")
+    add(
+        "-p", "--progress-points", default=".*", metavar="REGEX", help="Use only the progress points whose names match."
+    )
+    add(
+        "-s",
+        "--speedups",
+        type=int,
+        nargs="*",
+        default=[],
+        metavar="N",
+        help="Use only these virtual speed-ups, in percent.",
+    )
+    add(
+        "-m",
+        "--min-experiments",
+        type=int,
+        default=2,
+        metavar="N",
+        help="Ignore a prediction that is based on fewer than N experiments.",
+    )
+    add(
+        "-n",
+        "--num-points",
+        type=int,
+        default=5,
+        metavar="N",
+        help="Print a function or line only if it has predictions for at least N virtual speed-ups.",
+    )
+    add(
+        "--samples",
+        type=float,
+        default=95,
+        metavar="PERCENT",
+        help="Print the code locations whose sample count is within this percentage of the highest count.",
+    )
+    add("-d", "--stddev", type=float, default=1, metavar="N", help="Multiply each standard deviation by N.")
+    add(
+        "-v",
+        "--validate",
+        nargs="*",
+        default=[],
+        metavar="WORD",
+        help="The predictions to check. Each takes five values: a regular expression for the experiment, one for "
+        "the progress point, the virtual speed-up, the expected speed-up and the tolerance.",
+    )
+    add("--ci", action="store_true", help="Add the standard deviation to each tolerance.")
     return parser
 
 
@@ -64,9 +110,9 @@ def _validate(flags: argparse.Namespace) -> int:
         expectations = list(_expectations(flags.validate))
         experiments, points = re.compile(flags.experiments), re.compile(flags.progress_points)
     except (ValueError, re.error) as error:
-        raise UsageError(f"a pattern or a number of -e, -p or -v is wrong: {error}") from error
+        raise UsageError(f"-e, -p or -v has an invalid regular expression or number: {error}") from error
     if not flags.input:
-        raise UsageError("-i names no file")
+        raise UsageError("-i needs at least one file")
     reports = [read_report(path, "causal", Experiments) for path in flags.input]
     kept = [
         one
@@ -74,10 +120,10 @@ def _validate(flags: argparse.Namespace) -> int:
         if experiments.search(one.experiment) and points.search(one.point) and one.count >= flags.min_experiments
     ]
     kept = [one for one in kept if one.virtual_speedup in flags.speedups or not flags.speedups]
-    say(_listing(sum((report.samples for report in reports), Counter()), kept, flags))
+    print_lines(_listing(sum((report.samples for report in reports), Counter()), kept, flags))
     if not expectations:
         return 0
-    say(["", f"Performing {len(expectations)} validations...", ""])
+    print_lines(["", f"Performing {len(expectations)} validations...", ""])
     misses = [list(_misses(expectation, kept, flags)) for expectation in expectations]
     for miss in (miss for own in misses for miss in own):
         print(plain(f"    {miss}"), file=sys.stderr)
@@ -85,13 +131,13 @@ def _validate(flags: argparse.Namespace) -> int:
         met = f"Expected {len(misses)}, found {misses.count([])}"
         print(f"\nCausal profiling predictions not validated. {met}", file=sys.stderr)
         return NOT_VALIDATED
-    say([f"Causal profiling predictions validated: {len(expectations)}"])
+    print_lines([f"Causal profiling predictions validated: {len(expectations)}"])
     return 0
 
 
 def _expectations(words: Sequence[str]) -> Iterator[_Expectation]:
     if len(words) % 5:
-        raise UsageError(f"-v takes five words for each expected speed-up, but {len(words)} were given")
+        raise UsageError(f"Expected five values after -v for each prediction, found {len(words)} values")
     for experiment, point, virtual, speedup, tolerance in zip(*[iter(words)] * 5, strict=True):
         yield _Expectation(re.compile(experiment), re.compile(point), int(virtual), float(speedup), float(tolerance))
 
@@ -113,10 +159,13 @@ def _label(one: Prediction) -> str:
 
 
 def _misses(expectation: _Expectation, kept: list[Prediction], flags: argparse.Namespace) -> Iterator[str]:
-    """Yields a message if no prediction matches the expectation, and one for each that is outside its tolerance."""
-    if not (own := list(filter(expectation.is_about, kept))):
-        named = f"/{expectation.experiment.pattern}/ with /{expectation.point.pattern}/"
-        yield f"no prediction for {named} at {expectation.virtual_speedup}%, from {flags.min_experiments} experiments"
+    """Yields a message for each matching prediction that is outside its tolerance, or if no prediction matches."""
+    if not (own := list(filter(expectation.matches, kept))):
+        yield (
+            f"Found no prediction for the experiment /{expectation.experiment.pattern}/ and the progress point "
+            f"/{expectation.point.pattern}/ at a virtual speed-up of {expectation.virtual_speedup}%. "
+            f"A prediction needs at least {counted(flags.min_experiments, 'experiment')}"
+        )
     for one in own:
         baseline = next(other for other in kept if (other.experiment, other.point) == (one.experiment, one.point))
         deviations = flags.stddev * baseline.deviation, flags.stddev * one.deviation
@@ -125,9 +174,10 @@ def _misses(expectation: _Expectation, kept: list[Prediction], flags: argparse.N
             yield f"{_label(one)} failed validation: {one.speedup:8.3f} != {expectation.speedup} +/- {tolerance:.3f}"
 
 
-def _widening(of_baseline: float, of_group: float, tolerance: float, ci: bool) -> float:
+def _widening(baseline_deviation: float, deviation: float, tolerance: float, ci: bool) -> float:
+    """Returns the amount that upstream's script adds to a tolerance, given two standard deviations."""
     if ci:
-        return max(of_baseline, of_group)
-    if of_baseline > max(tolerance, 0):
-        return math.sqrt(of_baseline)
-    return math.sqrt(of_group) if of_group > 1 else 0
+        return max(baseline_deviation, deviation)
+    if baseline_deviation > max(tolerance, 0):
+        return math.sqrt(baseline_deviation)
+    return math.sqrt(deviation) if deviation > 1 else 0

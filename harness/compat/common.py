@@ -22,7 +22,7 @@ R = TypeVar("R", bound=Report)
 
 
 def run_of(recording: Recording) -> Run:
-    """Returns the run made of this file and the files beside it. The file's format is trusted, not detected."""
+    """Returns a run that consists of this recording and the files beside it. The recording is not read again."""
     path = recording.path
     try:
         run = open_run(path)
@@ -47,10 +47,10 @@ def is_file(path: Path) -> bool:
 def show(result: Result, marks: Mapping[Status, str]) -> None:
     """Prints a line for each finding, with failures last."""
     for status in (Status.PASS, Status.SKIP, Status.WARN, Status.FAIL):
-        said = dict.fromkeys(tuple(_lines(one, marks[status])) for one in result.checks if one.status == status)
-        say(line for lines in said for line in lines)
+        printed = dict.fromkeys(tuple(_lines(one, marks[status])) for one in result.checks if one.status == status)
+        print_lines(line for lines in printed for line in lines)
     if result.simulated:
-        say([simulation_notice(result.runs)])
+        print_lines([simulation_notice(result.runs)])
 
 
 def _lines(finding: Finding, mark: str) -> Iterator[str]:
@@ -63,14 +63,15 @@ def _lines(finding: Finding, mark: str) -> Iterator[str]:
         yield f"   hint: {finding.hint}"
 
 
-def say(lines: Iterable[str]) -> None:
+def print_lines(lines: Iterable[str]) -> None:
     for line in lines:
         print(plain(line))
 
 
 def exit_with(command: Callable[[], int]) -> NoReturn:
+    """Runs the command and exits with its return value. After an error, it prints the message and exits 1."""
     try:
         sys.exit(command())
     except (HarnessError, OSError, MemoryError) as error:
-        say([f"Error: {str(error) or 'out of memory'}"])
+        print_lines([f"Error: {str(error) or 'out of memory'}"])
         sys.exit(1)

@@ -1,4 +1,4 @@
-"""Asks `amd-smi` whether this machine has what a rule `requires`, if the run's own record does not say."""
+"""Asks `amd-smi` whether this machine has the capabilities that the rules require, unless `run.json` says so."""
 
 import os
 from pathlib import Path
@@ -9,8 +9,11 @@ from harness.profiler.recording import Recording
 from harness.run.run import Run
 
 
-def lacks_here(rules: RuleSet, run: Run, recording: Recording) -> dict[str, str]:
-    """Returns each required capability that this machine lacks, with the cause. It is empty for another host's run."""
+def missing_capabilities(rules: RuleSet, run: Run, recording: Recording) -> dict[str, str]:
+    """Maps each required capability that this machine lacks to an explanation.
+
+    The result is empty if the run was simulated or was made on another host.
+    """
     record = run.record
     if (record.host if record else recording.host) != os.uname().nodename or (record and record.simulated):
         return {}
@@ -27,5 +30,5 @@ def _missing_in_amd_smi(capabilities: set[str]) -> dict[str, str]:
 
     if not (amd_smi := find_tool("amd-smi", Path("/"), os.environ)):
         return {}
-    cause = "`amd-smi {}` shows none on this machine, where the run was made"
+    cause = "`amd-smi {}` shows no such reading on this machine, which made the run"
     return {name: cause.format(command) for name, command in not_shown(amd_smi, capabilities).items()}

@@ -8,8 +8,8 @@ from harness import pipeline, ruleset
 from harness.checks import engine
 from harness.checks.check import RuleSet
 from harness.checks.policy import Policy
-from harness.compat.common import exit_with, is_file, run_of, say, show
-from harness.compat.requires import lacks_here
+from harness.compat.common import exit_with, is_file, print_lines, run_of, show
+from harness.compat.requires import missing_capabilities
 from harness.errors import UsageError
 from harness.options import Options
 from harness.profiler.formats.rocpd.members import members_of
@@ -32,20 +32,21 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="validate-rocpd",
-        description="Check a rocpd database against rule files. It stands in for upstream's validate-rocpd.py.",
+        description="Check a rocpd database against rule files. This command replaces upstream's validate-rocpd.py.",
         epilog="Example:\n  validate-rocpd -db rocpd.db -r validation-rules.json amd-smi-rules.json\n\n"
-        "Exit: 0 passed, 65 a check failed, 1 the rules or the database cannot be used, 64 no -db, 2 bad flag.",
+        "The exit code is 0 if the checks pass, and 65 if a check fails.\n"
+        "It is 1 if the rules or the database cannot be read, 64 if -db is missing, and 2 if a flag is invalid.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("-db", "--database", type=Path, metavar="PATH", help="the database; it is only read")
+    add("-db", "--database", type=Path, metavar="PATH", help="The database to check. It is opened read-only.")
     add(
         "-r",
         "--validation-rules",
         nargs="+",
         action="extend",
         metavar="PATH",
-        help="rule files; by default, kernels and regions must be there and sound",
+        help="The rule files to apply. The default rules require kernels and regions, with valid times.",
     )
     add(
         "--gpu-category-to-skip",
@@ -54,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         type=str.lower,
         choices=("instinct", "radeon", "apu"),
-        help="skip the queries that are tagged with one of these",
+        help="Skip the queries whose gpu_category_to_skip key lists one of these GPU categories.",
     )
     return parser
 
@@ -63,30 +64,30 @@ def _validate(arguments: Sequence[str] | None) -> int:
     parser = _parser()
     flags = parser.parse_args(arguments)
     if not (path := flags.database):
-        say(["No database is given: -db PATH is required", *parser.format_help().splitlines()])
+        print_lines(["No database was given. Name one with -db PATH.", *parser.format_help().splitlines()])
         return NO_DATABASE_GIVEN
     try:
         rule_sets = ruleset.load(flags.validation_rules or [_DEFAULT_RULES])
     except UsageError as error:
-        say([f"Error: {error}", "❌ No validation rules loaded. Exiting."])
+        print_lines([f"Error: {error}", "❌ No validation rules loaded. Exiting."])
         return 1
     if not is_file(path):
-        say([f"❌ Error: Database file '{path}' not found"])
+        print_lines([f"❌ Error: Database file '{path}' not found"])
         return 1
     if (other := identify_other_database(path)) and other.certain:
         raise UsageError(f"{path}: {other.what}")
     rules = RuleSet("the given rules", tuple(rule for given in rule_sets for rule in given.checks))
     by_process = engine.needs_columns(rules) and len(members_of(path)) > 1
     recording = read_database(path, columns=engine.needs_columns(rules) and not by_process)
-    if not recording.health.readable and path.stat().st_size:  # upstream takes an empty file for a failed check
-        say([f"SQLite error: {path}: {recording.health.troubles[0].message}"])
+    if not recording.health.readable and path.stat().st_size:  # upstream reports an empty file as a failed check
+        print_lines([f"SQLite error: {path}: {recording.health.troubles[0].message}"])
         return 1
     run = open_run(path) if by_process else run_of(recording)
     options = Options(gpu_category_to_skip=tuple(flags.gpu_category_to_skip))
-    result = pipeline.check([rules], [run], Policy(options, lacks=lacks_here(rules, run, recording)))
+    result = pipeline.check([rules], [run], Policy(options, lacks=missing_capabilities(rules, run, recording)))
     show(result, _MARKS)
     if result.verdict == Verdict.FAIL:
-        say([f"❌ Failure validating {path}"])
+        print_lines([f"❌ Failure validating {path}"])
         return CHECK_FAILED
-    say([f"✅ {path} validated" if result.verdict == Verdict.PASS else f"Every rule was skipped for {path}"])
+    print_lines([f"✅ {path} validated" if result.verdict == Verdict.PASS else f"Every rule was skipped for {path}"])
     return result.exit_code

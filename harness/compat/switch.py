@@ -1,7 +1,7 @@
-"""A pytest plugin that makes upstream's pytest layer start our validators. `--harness-validators` loads it.
+"""A pytest plugin that makes upstream's tests run the harness's validators. `--harness-validators` loads it.
 
-That layer starts every validator through one function, as `PYTHON FOLDER/SCRIPT ARGUMENTS`. Our installed commands
-are Python scripts too, so it is enough to give the function another folder and name.
+Upstream's tests start every validator through one function, as `PYTHON FOLDER/SCRIPT ARGUMENTS`. The harness's
+installed commands are Python scripts too, so the plugin only passes that function a different folder and script name.
 """
 
 import sys
@@ -13,7 +13,7 @@ import pytest
 
 _MODULE, _FUNCTION = "rocprofsys.validators", "_run_validation_script"
 _TESTS_OF_A_SCRIPT = "validation_usm"
-"""The pytest marker of upstream's tests of its own validator script, which depend on its exact messages."""
+"""The pytest marker on the tests of upstream's own script. They expect its exact messages, so they keep using it."""
 
 _COMMANDS = {
     f"{file.name}.py": Path(file.locate()).resolve()
@@ -23,7 +23,7 @@ _COMMANDS = {
 
 
 def pytest_collection_finish() -> None:
-    """Stops pytest if upstream's function is not loaded, because its validators would then silently run, not ours."""
+    """Stops pytest if the function to patch is not loaded. Otherwise upstream's scripts could run unnoticed."""
     if not hasattr(sys.modules.get(_MODULE), _FUNCTION):
         raise pytest.UsageError(
             f"--harness-validators: expected the pytest layer of rocprofiler-systems, which has {_MODULE}.{_FUNCTION}, "
@@ -37,7 +37,8 @@ def harness_validators(request: pytest.FixtureRequest, monkeypatch: pytest.Monke
 
     def run_ours(script_name: str, args: list[str], tests_dir: Path, *more: Any, **named: Any) -> Any:
         if not (command := _COMMANDS.get(script_name)):
-            pytest.fail(f"--harness-validators: expected one of {', '.join(sorted(_COMMANDS))}, found {script_name}")
+            known = ", ".join(sorted(_COMMANDS))
+            pytest.fail(f"--harness-validators: the harness cannot replace {script_name}. It can replace {known}")
         return run_script(command.name, args, command.parent, *more, **named)
 
     if not request.node.get_closest_marker(_TESTS_OF_A_SCRIPT):
@@ -45,4 +46,4 @@ def harness_validators(request: pytest.FixtureRequest, monkeypatch: pytest.Monke
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
-    terminalreporter.write_line("rocprof-harness: the harness's validators took the place of upstream's scripts")
+    terminalreporter.write_line("rocprof-harness: the tests ran the harness's validators instead of upstream's scripts")

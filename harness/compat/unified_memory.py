@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from harness.compat.common import exit_with, is_file, read_report, say
+from harness.compat.common import exit_with, is_file, print_lines, read_report
 from harness.errors import UsageError
 from harness.files import as_text
 from harness.profiler.formats.perfetto.reader import read_trace
 from harness.profiler.reports import DIRECTIONS, UnifiedMemory
 from harness.run.discovery import number_in
 
-WRONG_CALL, INVALID, NO_INPUT = 64, 65, 66
+USAGE_ERROR, INVALID, NO_INPUT = 64, 65, 66
 
 _FAULTS, _THROUGHPUT = "Unified Memory Page Faults", "Unified Memory Migration Throughput"
 
@@ -24,30 +24,36 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="validate-unified-memory",
-        description="Check unified-memory reports. It stands in for upstream's validate-unified-memory.py.",
+        description="Check unified-memory reports. This command replaces upstream's validate-unified-memory.py.",
         epilog="Example:\n  validate-unified-memory --output-dir rocprofsys-output\n\n"
-        "Exit: 0 passed, 65 a report is wrong, 66 a file is absent, 64 wrong call, 2 bad flag.",
+        "The exit code is 0 if the reports are valid, 65 if a report is invalid, and 66 if a file is missing.\n"
+        "It is 2 if a flag is unknown, and 64 unless you give either --output-dir or both files.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("--output-dir", type=Path, metavar="DIR", help="check every unified_memory*.txt and .json in it")
-    add("--txt-file", type=Path, metavar="FILE", help="the text report; goes with --json-file")
-    add("--json-file", type=Path, metavar="FILE", help="the JSON report")
+    add(
+        "--output-dir",
+        type=Path,
+        metavar="DIR",
+        help="Check every unified_memory*.txt and unified_memory*.json file in this folder.",
+    )
+    add("--txt-file", type=Path, metavar="FILE", help="The text report to check. It needs --json-file.")
+    add("--json-file", type=Path, metavar="FILE", help="The JSON report to check. It needs --txt-file.")
     return parser
 
 
 def _validate(flags: argparse.Namespace) -> int:
     if bool(flags.txt_file and flags.json_file) == bool(flags.output_dir):
-        say(["Error: give either --output-dir, or both --txt-file and --json-file"])
-        return WRONG_CALL
+        print_lines(["Error: give either --output-dir, or both --txt-file and --json-file"])
+        return USAGE_ERROR
     pairs = _pairs_in(flags.output_dir) if flags.output_dir else [(flags.txt_file, flags.json_file)]
     if absent := [path for pair in pairs for path in pair if not is_file(path)]:
-        say([f"Error: {absent[0]}: no such file"])
+        print_lines([f"Error: {absent[0]}: no such file"])
         return NO_INPUT
-    if faults := [fault for text, data in pairs for fault in _faults(text, data)]:
-        say([*(f"Error: {fault}" for fault in faults), "Failure validating unified memory outputs"])
+    if errors := [error for text, data in pairs for error in _errors(text, data)]:
+        print_lines([*(f"Error: {error}" for error in errors), "Failure validating unified memory outputs"])
         return INVALID
-    say(["All validation checks passed", *(f"{text} and {data} validated" for text, data in pairs)])
+    print_lines(["All validation checks passed", *(f"{text} and {data} validated" for text, data in pairs)])
     return 0
 
 
@@ -59,39 +65,41 @@ def _pairs_in(folder: Path) -> list[tuple[Path, Path]]:
     return [(folder / f"{stem}.txt", folder / f"{stem}.json") for stem in stems]
 
 
-def _faults(text_file: Path, json_file: Path) -> Iterator[str]:
+def _errors(text_file: Path, json_file: Path) -> Iterator[str]:
     try:
         counts = read_report(json_file, "unified-memory", UnifiedMemory).counts
     except UsageError as error:
         yield str(error)
         return
-    yield from (f"{text_file}: {fault}" for fault in _unlike_the_json(as_text(text_file.read_bytes()), counts))
+    yield from (f"{text_file}: {error}" for error in _text_report_errors(as_text(text_file.read_bytes()), counts))
     if not counts["migrations"]:
         found = (*json_file.parent.glob("perfetto*.proto"), *json_file.parent.glob("perfetto*.pftrace"))
         traces = list(filter(is_file, found))
         for trace in [path for path in traces if number_in(path) == number_in(json_file)] or sorted(traces)[:1]:
-            yield from (f"{trace}: {fault}" for fault in _unlike_faults_alone(trace))
+            yield from (f"{trace}: {error}" for error in _trace_errors(trace))
 
 
-def _unlike_the_json(text: str, counts: dict[str, int]) -> Iterator[str]:
+def _text_report_errors(text: str, counts: dict[str, int]) -> Iterator[str]:
+    """Checks that the text report has its headings, and that its counts equal those of the JSON report."""
     headings = ["Unified Memory profiling result", "Total Page Faults"]
     if counts["migrations"]:
         headings += ['Device "', "Count", "Avg Size", "Total Size", "Migration Throughput"]
     if absent := [heading for heading in headings if heading not in text]:
-        yield f"it lacks {', '.join(absent)}"
+        yield f"The text report lacks these headings: {', '.join(absent)}"
         return
     lines = {"page_faults": r"Total Page Faults:\s*(\d+)"}
     lines |= {way: rf"^\s*(\d+)\s.*{way.replace('_', ' ').title()}" for way in DIRECTIONS}
     for what, pattern in lines.items():
         if (stated := sum(map(int, re.findall(pattern, text, re.MULTILINE)))) != counts[what]:
-            yield f"it has {stated:,} for {what}, and the JSON report {counts[what]:,}"
+            yield f"Expected {what} to be {counts[what]:,} as in the JSON report, found {stated:,}"
 
 
-def _unlike_faults_alone(path: Path) -> Iterator[str]:
+def _trace_errors(path: Path) -> Iterator[str]:
+    """Checks the trace of a run that had page faults but no migrations."""
     trace = read_trace(path)
     yield from (trouble.message for trouble in trace.health.troubles if not trouble.benign)
     names = [series.name for series in trace.series]
     if not any(_FAULTS in name for name in names):
-        yield f'the report has page faults, and the trace no track "{_FAULTS}"'
+        yield f'The report has page faults, but the trace has no track "{_FAULTS}"'
     if any(_THROUGHPUT in name for name in names):
-        yield f'the report has no migration, and the trace a track "{_THROUGHPUT}"'
+        yield f'The report has no migrations, but the trace has a track "{_THROUGHPUT}"'

@@ -73,7 +73,7 @@ def test_amd_smi_decides_for_a_run_of_this_host(amd_smi, failing, requires, comm
     calls = amd_smi({"gpu_data": gpus})
     outcome = failing(requires)
     assert outcome.code == (0 if lacking else 65)
-    assert (f"Skipped: held: needs {requires}, and `amd-smi {command}` shows none" in outcome.text) == lacking
+    assert (f"Skipped: held: needs {requires}, and `amd-smi {command}` shows no" in outcome.text) == lacking
     assert calls.read_text() == f"{command} --json\n"
 
 

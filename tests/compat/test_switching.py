@@ -118,7 +118,7 @@ def test_the_pytest_layer_starts_our_validators_and_no_source_changes(checkout):
         "unknown_script": "FAILED",
         "their_script": "PASSED",
     }
-    assert "found validate-more.py" in done.stdout
+    assert "cannot replace validate-more.py" in done.stdout
     assert sources(checkout) == before
 
 
