@@ -10,9 +10,10 @@
 
 using namespace cpu;
 
-// OMPT's constants. Which kind of barrier or loop the runtime reports depends on its version and on the compiler.
-const Field WORKER{"thread_type", 2}, BEGINS{"endpoint", 1}, IMPLICIT{"flags", 2}, TASKWAIT{"kind", 5},
-    CRITICAL{"kind", 5}, SWITCHED{"prior_task_status", 7}, COMPLETED{"prior_task_status", 1};
+// OMPT's constants. BARRIER and LOOP match any of their subtypes, which depend on the runtime and the compiler.
+const Field WORKER{"thread_type", 2}, BEGINS{"endpoint", 1}, IMPLICIT{"flags", 2}, EXPLICIT{"flags", 4},
+    BARRIER{"kind", 1}, TASKWAIT{"kind", 5}, CRITICAL{"kind", 5}, LOOP{"work_type", 1},
+    SWITCHED{"prior_task_status", 7}, COMPLETED{"prior_task_status", 1};
 
 thread_local Timeline timeline("openmp");
 
@@ -37,11 +38,10 @@ void begin_to_wait() {
 }
 
 // Ends a wait. It cannot have ended before `reading`, which another thread took.
-template <class... Fields>
-void stop_waiting(Nanoseconds reading, Fields... arguments) {
+void stop_waiting(Nanoseconds reading, const Field& kind) {
     timeline.after(reading);
-    timeline.end(0, BEGINS, arguments...);
-    timeline.end(0, BEGINS, arguments...);
+    timeline.end(0, BEGINS, kind);
+    timeline.end(0, BEGINS, kind);
 }
 
 struct Team {
@@ -57,7 +57,7 @@ struct ImplicitTask {
 
     explicit ImplicitTask(const Team& team) : team(team) { timeline.begin("omp_implicit_task"); }
     ~ImplicitTask() {
-        stop_waiting(team.at_the_end);
+        stop_waiting(team.at_the_end, BARRIER);
         timeline.end(0, BEGINS, IMPLICIT, Field{"actual_parallelism", team.threads}, Field{"index", index});
     }
 };
@@ -68,13 +68,13 @@ void loop(int iterations) {
     timeline.begin("omp_work");
 #pragma omp for schedule(dynamic) nowait
     for (int iteration = 0; iteration < iterations; ++iteration) step(500 * MICROSECOND);
-    timeline.end(0, BEGINS, Field{"count", iterations});
+    timeline.end(0, BEGINS, LOOP, Field{"count", iterations});
 }
 
 // Any waiting thread may run a task, and the ledger records the thread that did.
 void tasks(int count) {
     for (int number = 0; number < count; ++number) {
-        timeline.instant("omp_task_create", Field{"has_dependences", 0});
+        timeline.instant("omp_task_create", EXPLICIT, Field{"has_dependences", 0});
 #pragma omp task
         {
             timeline.instant("omp_task_schedule", SWITCHED);
@@ -116,7 +116,7 @@ int parallel_region(Team& team) {
         arrive(team.at_the_barrier);
         begin_to_wait();
 #pragma omp barrier
-        stop_waiting(team.at_the_barrier);
+        stop_waiting(team.at_the_barrier, BARRIER);
         timeline.read();
         tasks(index + 1);
         critical_section();

@@ -1,12 +1,28 @@
-"""Maps rocprofiler-sdk's names for the constants of OMPT, the OpenMP tools interface, to their values."""
+"""Parses rocprofiler-sdk's names for the constants of OMPT, the OpenMP tools interface."""
 
-CONSTANTS = {
+_VALUES = {
     "worker": 2,
     "scope_begin": 1,
     "scope_end": 2,
+    "sync_region_barrier": 1,
     "sync_region_taskwait": 5,
+    "work_loop": 1,
     "mutex_critical": 5,
     "task_complete": 1,
     "task_switch": 7,
 }
 """The OMPT constants that appear in the ledger of `cpu/openmp`, each with its value in the OpenMP standard."""
+_WITH_SUBTYPES = ("sync_region_barrier", "work_loop")
+"""Which subtype of barrier or loop the runtime reports depends on its version and on the compiler."""
+_PREFIXES = ("scope_", "sync_region_", "work_", "mutex_", "task_", "taskwait_", "initial", "other", "unknown")
+_OTHER_CONSTANT = 0
+
+
+def constant(text: str) -> int | None:
+    """Returns the value of an OMPT constant, or None if the text is not one.
+
+    A subtype such as `work_loop_dynamic` has the value of its general type. A constant that the ledger never uses has
+    the value 0, which differs from all that it does use.
+    """
+    general = next((name for name in _WITH_SUBTYPES if text.startswith(name)), text)
+    return _VALUES.get(general, _OTHER_CONSTANT if text.startswith(_PREFIXES) else None)

@@ -114,7 +114,8 @@ def _ledger_measurements(ledger: Ledger, run: Run) -> Iterator[Measured]:
     if ledger.ended > ledger.started and not ledger.parent:
         labels |= {"mode": run.record.mode} if run.record else {}
         yield Measured(_WORK_TIME, (ledger.ended - ledger.started) / 1e9, "s", labels)
-        regions = [region for thread in ledger.threads for region in thread.regions if region.inner_ns]
+        # The clock readings around a library's region also include the library's own work.
+        regions = [one for thread in ledger.threads for one in thread.regions if one.inner_ns and not one.domain]
         if count := sum(region.count for region in regions):
             cost = sum(region.outer_ns - region.inner_ns for region in regions) / count
             yield Measured("region_cost", cost / 1000, "µs", labels)

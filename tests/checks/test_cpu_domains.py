@@ -120,6 +120,9 @@ def test_a_pass_says_what_was_compared(cpu_domains):
         ("1.8-shmem", b"shmem_quiet", b"shmem_noisy", {"function-recorded", "region-in-ledger"}),
         ("1.8-openmp", b"omp_", b"xyz_", {"domain-recorded"}),
         ("1.8-openmp", b"task_complete", b"task_detached", {"timed-arguments-equal"}),
+        ("1.8-openmp", b"work_loop_dynamic", b"work_single_other", {"timed-arguments-equal"}),
+        ("1.8-openmp", b"sync_region_taskwait", b"sync_region_barrier_", {"timed-arguments-equal"}),
+        ("1.8-openmp", b"region_barrier_implementation", b"region_taskgroup_of_this_size", {"timed-arguments-equal"}),
         ("1.8-kokkos", b"[scan]", b"[scam]", {"function-recorded", "region-in-ledger"}),
         ("1.8-kokkos", b"Host <- saved", b"Host <- other", {"function-recorded", "region-in-ledger"}),
         ("1.8-ucx", b"UCX Comm Send", b"UCX Comm Sent", {"bytes-counted"}),
@@ -145,6 +148,8 @@ SENT = "pmc_id IN (SELECT id FROM {info_pmc} WHERE name = 'UCX Comm Send')"
         ("1.8-ucx", "UPDATE {info_pmc} SET units = 'packets'", "bytes-unit"),
         ("1.8-ucx", "UPDATE {sample} SET track_id = (SELECT min(track_id) FROM {sample})", "query-result"),
         ("1.8-ucx", "DELETE FROM {arg}", "arguments-recorded"),
+        ("1.8-ucx", "DELETE FROM {arg} WHERE name = 'ep'", "argument-recorded"),
+        ("1.8-openmp", ARGUMENT.format("flags", event_of("omp_task_create")), "timed-arguments-equal"),
         ("1.8-ucx", f"UPDATE {{pmc_event}} SET value = value * 2 WHERE {SENT}", "bytes-match"),
         ("1.8-ucx", f"UPDATE {{pmc_event}} SET value = 501 WHERE value = 500 AND {SENT}", "bytes-of-call"),
         ("1.8-ucx", "UPDATE {sample} SET timestamp = timestamp + 50000000", "bytes-at-call"),
@@ -213,6 +218,15 @@ def test_a_frame_whose_annotation_has_another_time(copy):
 def test_an_argument_of_another_name_is_only_a_warning(copy):
     folder = replace_everywhere(copy("1.8-ucx"), b"tag_mask", b"tag_bits")
     assert (unexplained(folder), unexplained(folder, "warn")) == (set(), {"arguments-named"})
+
+
+def test_a_run_of_another_workload_fails(cpu_domains):
+    result = validate("cpu/ucx", cpu_domains / "1.8-openmp")
+    assert "Expected a run of the workload cpu/ucx, found a ledger of cpu/openmp" in said(result)
+
+
+def test_regions_of_a_library_do_not_count_as_the_profilers_cost(cpu_domains):
+    assert {one.name for one in judged(cpu_domains / "1.8-openmp").measurements} == {"work_time"}
 
 
 def test_the_calls_that_a_library_makes_within_its_own_are_not_judged(copy):

@@ -77,6 +77,18 @@ def test_a_later_version_is_not_excused(gpu_domains, tmp_path, name):
     assert validate(rules_of(name), folder, allow_known_defects=True).verdict == "fail"
 
 
+def test_wrong_nesting_in_a_profile_does_not_hide_wrong_times(gpu_domains, tmp_path):
+    def stretch(document):
+        for row in document["timemory"]["wall_clock"]["ranks"][0]["graph"]:
+            if row["prefix"].endswith("solve"):
+                row["entry"].update({key: 10 * row["entry"][key] for key in ("value", "accum", "repr_data")})
+
+    folder = writable_copy(gpu_domains / "1.8-roctx", tmp_path / "run")
+    edit_json(next(folder.glob("wall_clock*.json")), stretch)
+    result = validate("cpu/roctx", folder, allow_known_defects=True)
+    assert "region-times" in {one.invariant for one in failures(result)}
+
+
 def test_a_stop_on_another_thread_aborts_an_early_profiler(gpu_domains):
     result = validate("cpu/roctx-handover", gpu_domains / "1.4-roctx-handover")
     assert ("launch", "crashed", IGNORES_ID) in {(one.id, one.reason, one.defect) for one in failures(result)}
@@ -93,6 +105,21 @@ def test_a_simulated_launch_skips_roctx(tmp_path):
 
 
 EDITS = {
+    "the ranges are in the category of host functions": (
+        "1.8-roctx",
+        "UPDATE {string} SET string = 'user' WHERE string = 'rocm_marker_api'",
+        ("markers-categorised", "query-result"),
+    ),
+    "a mark has another mark's message": (
+        "1.8-roctx",
+        "UPDATE {arg} SET value = 'begun' WHERE name = 'message'",
+        ("marks-have-their-message", "query-result"),
+    ),
+    "all ranges have one id": (
+        "1.8-roctx",
+        "UPDATE {arg} SET value = '0' WHERE name = 'id'",
+        ("range-ids-unique", "query-result"),
+    ),
     "a mark is lost": (
         "rocprofv3-roctx",
         f"DELETE FROM {{sample}} WHERE {marker('begun')}",

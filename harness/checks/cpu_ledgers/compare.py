@@ -5,6 +5,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from harness.checks.cpu_ledgers import libraries, moved_bytes, regions, resources, samples, speedups, stacks, window
+from harness.checks.cpu_ledgers.arguments import check_arguments
 from harness.checks.violation import Outcome, Outcomes, faults_or_pass
 from harness.checks.window import is_partial
 from harness.profiler.experiments import Experiments
@@ -62,7 +63,7 @@ def _regions(
             *regions.compare_timeline(ledger, threads, recording, facts),
             *regions.check_no_extra_regions(threads, recording),
         ]
-        failures += (*libraries.check_categories(threads, recording), *libraries.check_arguments(ledger, recording))
+        failures += (*libraries.check_categories(threads, recording), *check_arguments(ledger, recording, facts.run))
         has_program_region = facts.run.by_profiler and facts.run.record and facts.run.record.mode != "python"
         if complete and has_program_region and len(recording.spans):
             failures += regions.check_program_region(ledger, recording)

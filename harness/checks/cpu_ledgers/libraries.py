@@ -14,15 +14,13 @@ from harness.profiler.names import is_sampled
 from harness.profiler.recording import Recording
 from harness.profiler.reports import Profile, Row
 from harness.profiler.spans import Spans
-from harness.result import Finding, Findings, Reason, failed, warned
+from harness.result import Finding, Findings, Reason, failed
 from harness.run.ledger import Ledger, Thread
-from harness.run.ledger_source import arguments_of
 from harness.text import listed
 
 _KOKKOS_DECORATIONS = re.compile(r"^\[kokkos\] |\[dev\d+\]$|\b\w+=(?=.*\[deep_copy\]$)")
 """Matches what the profiler adds to a Kokkos name: the prefix, the device, and the memory spaces of a copy."""
 _DEEP_COPY = re.compile(r"(?P<destination>.*) <- (?P<source>.*) \[deep_copy\]")
-_TRACE_ONLY_ANNOTATIONS = {"begin_ns", "end_ns", "corr_id", "stack_id"}
 
 
 class Matched(NamedTuple):
@@ -88,36 +86,6 @@ def check_categories(threads: Sequence[Thread], recording: Recording) -> Finding
         if domain != UNLISTED and (wrong := [name for name in names if domains.get(name, domain.name) != domain.name]):
             message = f"Expected a category of the {domains[wrong[0]]} domain for {listed(wrong)}, found `{category}`"
             yield failed(Reason.MISMATCH, message, "region-category")
-
-
-def check_arguments(ledger: Ledger, recording: Recording) -> Findings:
-    """Checks that each recorded library call has the arguments that the ledger lists.
-
-    `diff` compares their values. The return value is not required, because only a legacy trace records it.
-    """
-    spans, arguments = recording.spans, recording.spans.details.argument_table()
-    if recording.format == "perfetto" and not arguments.annotated:
-        return
-    bare: dict[str, list[str]] = {}
-    lacking: dict[str, list[str]] = {}
-    for table in ledger.events or ():
-        calls = spans[spans.having("name", table.name.__eq__) & ~spans.having("category", is_sampled)]
-        if (
-            table.kind == "region"
-            and (expected := [one for one in arguments_of(table) if one != "return"])
-            and len(calls)
-        ):
-            found = arguments.names_of(calls.id) - _TRACE_ONLY_ANNOTATIONS if arguments.annotated else frozenset()
-            if absent := [name for name in expected if name not in found]:
-                (lacking if found else bare)[table.name] = absent
-    domains = {region.name: region.domain for thread in ledger.threads for region in thread.regions}
-    for domain, names in grouped(bare, domains.get).items():
-        calls_and_arguments = listed((f"{name} ({', '.join(bare[name])})" for name in names), 3)
-        message = f"Expected the arguments of {calls_and_arguments}, found none"
-        yield failed(Reason.MISSING, message, "arguments-recorded", subject=domain)
-    for name, absent in lacking.items():
-        message = f"Expected {name} to have the arguments {listed(absent)}, found only arguments with other names"
-        yield warned(Reason.MISSING, message, "arguments-named", hint="a newer profiler may have renamed them")
 
 
 def _plain(name: str, regions: Collection[str]) -> str:

@@ -24,7 +24,7 @@ from harness.run.facts import Facts
 from harness.run.ledger import Ledger, Region, Thread
 from harness.run.ledger_source import ledger_source
 from harness.run.program_view import regions_on
-from harness.run.totals import Path, Tree, counts_in, innermost_only, names_in, tree_of
+from harness.run.totals import Path, Tree, counts_in, innermost_only, joined, names_in, tree_of
 from harness.text import counted, duration, listed
 
 Calls = list[tuple[int, int]]
@@ -123,6 +123,7 @@ def compare_profile(threads: Sequence[Thread], tree: list[Row]) -> Findings:
             calls = listed((f"{counted(count, 'call')} of {' > '.join(path)}" for path, count in shape), 4)
             message = f"Expected {counted(len(expected), 'thread')} with {calls}, found {len(found):,} in the profile"
             yield failed(Reason.MISMATCH, message, "call-tree")
+            yield from _compare_totals_by_name(threads, tree)
             return
         for path, _ in shape:
             totals = [int(one[path].total or 0) for one in found]
@@ -130,6 +131,18 @@ def compare_profile(threads: Sequence[Thread], tree: list[Row]) -> Findings:
             if text := _duration_mismatch(path, [one[path] for one in expected], totals, lengths):
                 yield failed(Reason.OUT_OF_RANGE, text, "region-times")
                 return
+
+
+def _compare_totals_by_name(threads: Sequence[Thread], tree: list[Row]) -> Findings:
+    """Compares each region's total time, wherever it is nested, so that wrong nesting does not hide wrong times."""
+    rows = grouped(tree, lambda row: row.name)
+    by_name = joined(((region.name,), region) for thread in threads for region in thread.regions)
+    for path, region in by_name.items():
+        own = rows.get(region.name, [])
+        total = sum(int(row.total or 0) for row in own)
+        if sum(row.count for row in own) == region.count and (text := _duration_mismatch(path, [region], [total], [])):
+            yield failed(Reason.OUT_OF_RANGE, text, "region-times")
+            return
 
 
 def _shape(tree: Mapping[Path, Region | Row]) -> tuple[tuple[Path, int], ...]:

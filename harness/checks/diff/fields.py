@@ -11,11 +11,10 @@ from harness.checks.violation import Violation
 from harness.model.domains import domain_of
 from harness.model.schema import ON_THE_HOST, Field
 from harness.model.table import Table
-from harness.profiler import hip
+from harness.profiler import hip, openmp
 from harness.profiler.columns import distinct, minority, narrowed, numbered
 from harness.profiler.details import UNKNOWN, Mask, Narrow, in_decimal
 from harness.profiler.names import is_same_kernel, without_descriptor_suffix
-from harness.profiler.openmp import CONSTANTS
 
 _BACKTRACE = re.compile(r"frame#\d+")
 _MIN_APIS_TO_INFER_ANNOTATION = 3
@@ -171,9 +170,11 @@ def _differing_number(name: str, first: Table, second: Table, expected: Narrow) 
 
     Files differ in which arguments they store, so a function is skipped if none of its calls has the argument.
     """
-    found = second.spans.argument(
-        name.partition(".")[0], parse=lambda text: CONSTANTS.get(text) or hip.value(name, text)
-    )
+
+    def parse(text: str) -> int:
+        return hip.value(name, text) if (constant := openmp.constant(text)) is None else constant
+
+    found = second.spans.argument(name.partition(".")[0], parse=parse)
     if (wrong := found != expected).any():
         wrong &= np.isin(first.spans.name, first.spans.name[found != UNKNOWN])
     values = (lambda row, own=own: f"{name} {own[row]}" for own in (expected, found))

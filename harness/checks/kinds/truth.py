@@ -76,6 +76,10 @@ class TruthCheck(RecordingCheck, frozen=True, kw_only=True):
     def _against(self, ledger: Ledger, recording: Recording, facts: Facts) -> Outcomes:
         from harness.checks.cpu_ledgers.compare import against  # slow, and only CPU workloads need it
 
+        if not facts.preset.project and facts.preset.workload not in (None, ledger.workload):
+            message = f"Expected a run of the workload {facts.preset.workload}, found a ledger of {ledger.workload}"
+            hint = "leave out --rules to check the run with the rule set that launched it"
+            return [failed(Reason.MISMATCH, message, "ledger-of-workload", hint=hint)]
         return against(self.truth, ledger, recording, facts, self.max_deviations, self.max_window_skew_ns)
 
 
